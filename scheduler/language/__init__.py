@@ -1,0 +1,1 @@
+"""The languages that users write and read. Nothing here imports Django."""

@@ -1,0 +1,94 @@
+"""ClassAd constants, to and from Python. Light enough for the commands to import."""
+
+from __future__ import annotations
+
+Ad = dict[str, str]
+"""Attribute names, each with the source text of its expression: {"In": '"a"', "Rank": "Memory / 2"}."""
+
+
+class Expr:
+    """A value with no Python twin (a list, a record, `error`), or an expression not yet evaluated."""
+
+    __slots__ = ("text",)
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Expr) and other.text == self.text
+
+    def __hash__(self) -> int:
+        return hash(self.text)
+
+    def __repr__(self) -> str:
+        return f"Expr({self.text!r})"
+
+
+Value = bool | int | float | str | Expr | None
+"""None is ClassAd's `undefined`."""
+
+ERROR = Expr("error")
+
+_WORDS: dict[str, Value] = {"true": True, "false": False, "undefined": None, "error": ERROR}
+_ESCAPES = {code: f"\\{code:03o}" for code in [*range(1, 32), 127]} | str.maketrans(
+    {"\\": "\\\\", '"': '\\"', "\n": "\\n", "\t": "\\t", "\r": "\\r"}
+)
+
+
+def quote(text: str) -> str:
+    return f'"{text.translate(_ESCAPES)}"'
+
+
+def literal(value: Value) -> str:
+    """The source text that evaluates to the value."""
+    if isinstance(value, str):
+        return quote(value)
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, Expr):
+        return value.text
+    if value is None:
+        return "undefined"
+    text = repr(value)
+    return f'real("{text.upper()}")' if text in ("inf", "-inf", "nan") else text
+
+
+def constant(text: str) -> Value:
+    """The value of a plain constant, read without the ClassAd library. Anything else is an Expr."""
+    if text.startswith('"'):
+        return _string(text)
+    whole, point, fraction = text.removeprefix("-").partition(".")
+    if text.isascii() and whole.isdigit() and len(whole) < 19 and (whole == "0" or whole[0] != "0"):
+        if not point:
+            return int(text)
+        if fraction.isdigit():
+            return float(text)
+    return _WORDS.get(text.lower(), Expr(text)) if len(text) < 10 else Expr(text)
+
+
+def _string(text: str) -> str | Expr:
+    if len(text) < 2 or not text.endswith('"') or "\0" in text:
+        return Expr(text)
+    pieces = text[1:-1].split("\\\\")
+    for at, piece in enumerate(pieces):
+        if "\\" in piece or '"' in piece:
+            piece = piece.replace('\\"', "\0").replace("\\n", "\n").replace("\\t", "\t").replace("\\r", "\r")
+            if "\\" in piece or '"' in piece:
+                return Expr(text)
+            pieces[at] = piece.replace("\0", '"')
+    return "\\".join(pieces)
+
+
+def is_true(value: Value) -> bool:
+    """ClassAd's rule for a condition: true, or a number other than zero."""
+    return isinstance(value, int | float) and value != 0
+
+
+def display(value: Value) -> str:
+    """The value as `condor_q -af` shows it: strings bare, the rest as source text."""
+    return value if isinstance(value, str) else literal(value)
+
+
+def lowered(ad: Ad) -> Ad:
+    """The ad keyed by lower-case name, which is how evaluation looks attributes up."""
+    return {name.lower(): text for name, text in ad.items()}

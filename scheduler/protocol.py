@@ -1,0 +1,219 @@
+"""What an agent and the server say to each other, as JSON text frames on one WebSocket.
+
+The agent dials PATH with `Authorization: Bearer TOKEN`, says Hello, and is answered by Welcome or Refused.
+Any message may be lost with its connection, so each is safe to repeat, and Hello lets both start afresh.
+A field may be added, with a default, within a VERSION. Anything else needs a new one.
+"""
+
+from __future__ import annotations
+
+from enum import StrEnum
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+
+VERSION = 1
+PATH = "/agent"
+
+Amount = Annotated[int, Meta(ge=0, lt=2**53)]
+Small = Annotated[int, Meta(ge=0, lt=2**31)]
+Seconds = Annotated[float, Meta(ge=0, lt=1e12)]
+Text = Annotated[str, Meta(max_length=8192, pattern=r"^[^\x00]*$")]
+
+
+class Message(Struct, tag=True, kw_only=True):
+    pass
+
+
+# From the agent
+
+
+class Hardware(Struct, kw_only=True):
+    cpus: Small
+    memory_mb: Amount
+    disk_kb: Amount
+    arch: Text  # as HTCondor spells it: X86_64, aarch64
+    gpus: list[Text] = []  # device ids, as CUDA_VISIBLE_DEVICES takes them
+
+
+class Accounts(Struct, kw_only=True):
+    """Whose jobs the agent takes. The server matches by this, and the agent checks again."""
+
+    own: Text
+    can_switch: bool
+    allow_root: bool = False
+    run_others_as_self: bool = False
+
+    def refusal(self, account: str | None) -> str | None:
+        """Why a job of this Unix account (None: the owner has none) cannot run here, if it cannot."""
+        if account == "root" and not self.allow_root:
+            return "its agent refuses root's jobs (start it with --allow-root to take them)"
+        if not (self.can_switch or self.run_others_as_self or account == self.own):
+            return (
+                f"its agent cannot switch accounts, so it takes only the jobs of {self.own} "
+                "(start it as root, or with --run-others-as-self)"
+            )
+        return None
+
+
+class Hello(Message, kw_only=True):
+    """Sent only once every process left by an earlier life of this agent is gone."""
+
+    protocol: int
+    version: Text
+    instance: Text  # made once for the agent's folder: tells a restart from a second agent on one token
+    hardware: Hardware
+    accounts: Accounts
+    runs: list[Amount]  # all that it still runs, or holds an unacknowledged result of
+    log_cursor: tuple[Amount, Amount] = (0, 0)  # of the last user log entry on disk
+
+
+class Usage(Struct, kw_only=True):
+    """Totals of a run's whole process tree so far."""
+
+    user_cpu: Seconds = 0
+    system_cpu: Seconds = 0
+    peak_memory_kb: Amount = 0
+
+
+class Started(Message, kw_only=True):
+    """Reports give ages, in seconds before sending, since the server keeps the time."""
+
+    run: Amount
+    age: Seconds = 0
+
+
+class Progress(Message, kw_only=True):
+    run: Amount
+    usage: Usage
+
+
+class Ending(StrEnum):
+    EXITED = "exited"  # by itself, with a code or on a signal
+    STOPPED = "stopped"  # on the server's order
+    FAILED = "failed"  # could not be started, or its files could not be moved: the job is held
+    LOST = "lost"  # killed by the agent's shutdown or death, or by the lease: the job runs again
+
+
+class Failure(Struct, kw_only=True):
+    reason: Text
+    code: Small  # HTCondor's HoldReasonCode
+    subcode: Small = 0  # errno, as a rule
+
+
+class Ended(Message, kw_only=True):
+    """Every process of the run is gone. Journalled, and sent on each connection, until acknowledged."""
+
+    run: Amount
+    ending: Ending
+    age: Seconds = 0
+    duration: Seconds | None = None  # None if it never started; otherwise this stands for Started too
+    exit_code: Small | None = None
+    signal: Small | None = None
+    usage: Usage = msgspec.field(default_factory=Usage)
+    failure: Failure | None = None
+    note: Text = ""  # why it was LOST
+
+
+Report = Started | Progress | Ended
+
+
+class Reports(Message, kw_only=True):
+    """One batch is in flight at a time: what happens until its Recorded arrives makes up the next."""
+
+    items: list[Report]
+    leaving: bool = False  # the agent is shutting down, so its slots must not be handed on
+
+
+class Heartbeat(Message, kw_only=True):
+    sent: float  # on the agent's own steady clock
+    load: Seconds = 0
+
+
+class LogWritten(Message, kw_only=True):
+    cursor: tuple[Amount, Amount]
+
+
+class Goodbye(Message, kw_only=True):
+    """The agent has no process left, and every result was acknowledged."""
+
+
+# From the server
+
+
+class Welcome(Message, kw_only=True):
+    """The lease runs from when Hello was sent. Started is to be repeated for each live run."""
+
+    name: str
+    lease_seconds: float
+    heartbeat_seconds: float
+
+
+class Refused(Message, kw_only=True):
+    reason: str
+    retry: bool = False
+
+
+class Renewed(Message, kw_only=True):
+    """The lease now runs from when that Heartbeat was sent."""
+
+    sent: float
+    lease_seconds: float
+    heartbeat_seconds: float
+
+
+class Recorded(Message, kw_only=True):
+    """The batch is committed: its results may leave the journal."""
+
+
+class RunSpec(Struct, kw_only=True):
+    id: int
+    job: str
+    account: str | None  # None: run under the uid reserved for `seat`
+    seat: int  # from 1, and no two open runs of a machine share one
+    executable: str
+    arguments: list[str]
+    environment: dict[str, str]  # the agent adds what it alone knows, such as the scratch folder
+    directory: str | None  # None: the scratch folder. Relative paths here are relative to it
+    input: str
+    output: str
+    error: str
+    soft_signal: int
+    grace_seconds: float
+    job_ad: str
+    machine_ad: str
+
+
+class Orders(Message, kw_only=True):
+    """An order about a run that the agent does not know, or one that it has already obeyed, does nothing."""
+
+    start: list[RunSpec] = []
+    stop: list[int] = []  # the soft signal, the grace time, then SIGKILL
+    kill: list[int] = []
+    suspend: list[int] = []
+    resume: list[int] = []
+
+
+class LogEntry(Struct, array_like=True):
+    cursor: tuple[int, int]  # event id, and place within a submit event's jobs
+    account: str
+    path: str
+    text: str
+
+
+class LogEntries(Message, kw_only=True):
+    """For an access point, in cursor order. One batch is in flight, until its LogWritten."""
+
+    entries: list[LogEntry]
+
+
+FromAgent = Hello | Reports | Heartbeat | LogWritten | Goodbye
+FromServer = Welcome | Refused | Renewed | Recorded | Orders | LogEntries
+
+decode_from_agent = msgspec.json.Decoder(FromAgent).decode
+decode_from_server = msgspec.json.Decoder(FromServer).decode
+
+
+def encode(message: Message) -> str:
+    return msgspec.json.encode(message).decode()
