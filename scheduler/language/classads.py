@@ -144,12 +144,13 @@ class Scope:
 def evaluate(
     text: str, ad: Mapping[str, str] = _NO_ATTRIBUTES, target: Mapping[str, str] | None = None
 ) -> Value:
-    """Evaluate a checked expression, loading only the attributes that it can reach."""
+    """Evaluate a checked expression once."""
     value = constant(text)
     if not isinstance(value, Expr):
         return value
-    scope = Scope(closure(own_references(text), ad))
-    return scope.evaluate(text, None if target is None else Scope(target))
+    if target is not None:
+        return Scope(ad).evaluate(text, Scope(target))
+    return Scope(closure(own_references(text), ad)).evaluate(text)
 
 
 def attribute(name: str, ad: Mapping[str, str], target: Mapping[str, str] | None = None) -> Value:

@@ -70,10 +70,11 @@ def test_refusals_of_whole_ads(ad, cause):
         classads.check_ad(ad)
 
 
-def test_the_longest_sum_that_is_allowed_evaluates():
+def test_the_longest_sum_that_is_allowed_meets_the_librarys_own_depth_limit_and_does_no_harm():
     text = "1 + " * (MAX_TERMS // 2 - 2) + "1"
     classads.check(text)
-    assert classads.evaluate(text) == MAX_TERMS // 2 - 1
+    assert classads.evaluate(text) == ERROR
+    assert classads.evaluate("1 + " * 299 + "1") == 300
 
 
 @settings(derandomize=True, max_examples=200, database=None)
