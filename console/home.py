@@ -1,0 +1,50 @@
+"""The folder in which a pool keeps its own files."""
+
+from __future__ import annotations
+
+import os
+import secrets
+from dataclasses import dataclass
+from pathlib import Path
+
+
+def write_private(path: Path, text: str) -> None:
+    """Replace the file in one step, with one that only its owner can read."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    with open(draft, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
+
+
+@dataclass(frozen=True)
+class Home:
+    path: Path
+
+    @classmethod
+    def from_environment(cls) -> Home:
+        return cls(Path(os.environ.get("CARAWAY_HOME") or Path.home() / ".caraway").absolute())
+
+    @property
+    def private(self) -> Path:
+        """Database, spool and secrets: out of every job's reach, whatever the mode of the home itself."""
+        folder = self.path / "data"
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return folder
+
+    @property
+    def env_file(self) -> Path:
+        return self.path / "env.sh"
+
+    @property
+    def stack_file(self) -> Path:
+        """Where `caraway up --full` notes the addresses of its PostgreSQL and Redis."""
+        return self.private / "stack.env"
+
+    def secret(self, name: str) -> str:
+        """A random value, made on first use and then kept."""
+        path = self.private / name
+        if not path.exists():
+            write_private(path, secrets.token_urlsafe(32))
+        return path.read_text()

@@ -1,0 +1,19 @@
+"""Management commands, for `caraway NAME` and manage.py alike."""
+
+import os
+
+ALIASES = {"check-pool": "check_pool"}
+
+
+def run(arguments: list[str]) -> int:
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "console.settings")
+    name, *rest = arguments or ["help"]
+    if name == "up":  # it chooses the home and the stack, so it runs before Django reads its settings
+        from console.launch.up import main
+
+        return main(rest)
+
+    from django.core.management import execute_from_command_line
+
+    execute_from_command_line(["caraway", ALIASES.get(name, name), *rest])
+    return 0

@@ -1,0 +1,57 @@
+"""Who may do what. Every way in asks here.
+
+A user sees the summary of every job, and reads and controls their own. An operator controls all jobs and
+machines. An admin also edits configuration and accounts.
+"""
+
+from __future__ import annotations
+
+from django.db.models import Q
+
+from scheduler.errors import NotAllowed
+from scheduler.models import Job, Submission, User
+
+SUMMARY_ATTRIBUTES = frozenset(
+    name.lower()
+    for name in (
+        "AccountingGroup", "AcctGroup", "AcctGroupUser", "ClusterId", "CompletionDate", "DAGManJobId",
+        "EnteredCurrentStatus", "JobBatchName", "JobCurrentStartDate", "JobPrio", "JobStartDate", "JobStatus",
+        "JobUniverse", "MyType", "Owner", "ProcId", "QDate", "RemoteHost", "RemoteWallClockTime", "RequestCpus",
+        "RequestDisk", "RequestGPUs", "RequestMemory", "ServerTime", "ShadowBday", "TotalSubmitProcs", "User",
+    )
+)  # fmt: skip
+"""All that a constraint, a sort or a column can see of another's job."""
+
+
+def operates(user: User) -> bool:
+    return user.is_operator or user.is_superuser
+
+
+def controls(user: User, owner_id: int) -> bool:
+    """Whether the user may read in full, and change, what that owner submitted."""
+    return owner_id == user.id or operates(user)
+
+
+def controlled_by(user: User, owner: str = "owner") -> Q:
+    """The same rule as a filter. `owner` is the path to the owner from the model being filtered."""
+    return Q() if operates(user) else Q(**{owner: user})
+
+
+def may_charge_others(user: User) -> bool:
+    return user.may_charge_others or operates(user)
+
+
+def require_control(user: User, subject: Job | Submission) -> None:
+    if not controls(user, subject.owner_id):
+        what = f"Job {subject.label}" if isinstance(subject, Job) else f"Submission {subject.id}"
+        raise NotAllowed(f"{what} belongs to another user.")
+
+
+def require_operator(user: User) -> None:
+    if not operates(user):
+        raise NotAllowed("Only an operator or an admin may do this.")
+
+
+def require_admin(user: User) -> None:
+    if not user.is_superuser:
+        raise NotAllowed("Only an admin may do this.")

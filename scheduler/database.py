@@ -1,0 +1,100 @@
+"""The one writer's lock, and the bulk writes that are too slow through model instances."""
+
+from __future__ import annotations
+
+import threading
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from itertools import islice
+from typing import Any, TypeVar
+
+import msgspec
+from django.db import connection, models, transaction
+
+T = TypeVar("T")
+
+_WRITER = 1
+_local_writer = threading.RLock()  # SQLite's own wait polls, with ever longer sleeps
+_local_locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
+
+
+def _postgresql() -> bool:
+    return connection.vendor == "postgresql"
+
+
+@contextmanager
+def writing() -> Iterator[None]:
+    """A transaction as the pool's only writer. Keep it short: plan, expand and evaluate outside."""
+    with nullcontext() if _postgresql() else _local_writer, transaction.atomic(savepoint=False):
+        if _postgresql():
+            with connection.cursor() as cursor:
+                cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_WRITER])
+        yield
+
+
+@contextmanager
+def one_at_a_time(name: str) -> Iterator[None]:
+    """Wait until no other thread or process is doing the named work. This opens no transaction."""
+    if not _postgresql():  # the embedded stack does all such work in one process
+        with _local_locks[name]:
+            yield
+        return
+    key = _WRITER + 1 + zlib.crc32(name.encode())
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_advisory_lock(%s)", [key])
+        try:
+            yield
+        finally:
+            cursor.execute("SELECT pg_advisory_unlock(%s)", [key])
+
+
+def chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    remaining = iter(items)
+    while chunk := list(islice(remaining, size)):
+        yield chunk
+
+
+def as_json(value: object) -> str:
+    """A value for a JSONField, as `insert` and `update` take it."""
+    return msgspec.json.encode(value).decode()
+
+
+def _names(model: type[models.Model], columns: Sequence[str]) -> tuple[str, list[str]]:
+    quoted: Callable[[str], str] = connection.ops.quote_name
+    return quoted(model._meta.db_table), [quoted(column) for column in columns]
+
+
+def insert(model: type[models.Model], columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    if not rows:
+        return
+    table, names = _names(model, columns)
+    with connection.cursor() as cursor:
+        if _postgresql():
+            with (
+                connection.wrap_database_errors,
+                cursor.copy(f"COPY {table} ({', '.join(names)}) FROM STDIN") as copy,
+            ):
+                for row in rows:
+                    copy.write_row(row)
+        else:
+            marks = ", ".join(["%s"] * len(names))
+            cursor.executemany(f"INSERT INTO {table} ({', '.join(names)}) VALUES ({marks})", rows)
+
+
+def update(model: type[models.Model], changes: dict[int, dict[str, Any]], *always: str) -> None:
+    """Write each row's changed columns, with one statement for each set of columns. `always` is SQL."""
+    groups: defaultdict[tuple[str, ...], list[tuple[Any, ...]]] = defaultdict(list)
+    for key, values in changes.items():
+        groups[tuple(values)].append((*values.values(), key))
+    for columns, rows in groups.items():
+        table, names = _names(model, columns)
+        statement = f"UPDATE {table} SET {', '.join([*(f'{name} = %s' for name in names), *always])} WHERE id"
+        shared = rows[0][:-1]
+        with connection.cursor() as cursor:
+            if all(row[:-1] == shared for row in rows):
+                for chunk in chunks((row[-1] for row in rows), 5000):
+                    cursor.execute(f"{statement} IN ({', '.join(['%s'] * len(chunk))})", [*shared, *chunk])
+            else:
+                cursor.executemany(f"{statement} = %s", rows)

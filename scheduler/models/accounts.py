@@ -1,0 +1,79 @@
+"""People, and the tokens with which their scripts and the machines' agents sign in."""
+
+from __future__ import annotations
+
+import hashlib
+import secrets
+import time
+from typing import Any
+
+from django.contrib.auth.models import AbstractUser
+from django.core.validators import RegexValidator
+from django.db import models
+from django.db.models import Q
+
+
+class User(AbstractUser):
+    """An admin is Django's superuser."""
+
+    is_operator = models.BooleanField("operator", default=False, help_text="Controls all jobs and machines.")
+    unix_account = models.CharField(
+        max_length=64,
+        blank=True,
+        validators=[RegexValidator(r"^\w[\w.@-]*\Z")],
+        help_text="The account that this user's jobs run as. With none, they run under a uid kept for the slot.",
+    )
+    may_charge_others = models.BooleanField(
+        default=False, help_text="May charge usage to another name, with accounting_group_user."
+    )
+    time_zone = models.CharField(max_length=64, blank=True, help_text="With none, the pool's.")
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        self.is_staff = self.is_superuser
+        super().save(*args, **kwargs)
+
+    @property
+    def role(self) -> str:
+        return "admin" if self.is_superuser else "operator" if self.is_operator else "user"
+
+
+def _digest(secret: str) -> str:
+    return hashlib.sha256(secret.encode()).hexdigest()  # secrets are random, so a fast hash is enough
+
+
+class TokenQuerySet(models.QuerySet["Token"]):
+    def usable(self) -> TokenQuerySet:
+        unexpired = Q(expires_at=None) | Q(expires_at__gt=time.time())
+        return self.filter(unexpired, Q(user=None) | Q(user__is_active=True), revoked_at=None)
+
+    def with_secret(self, secret: str) -> TokenQuerySet:
+        return self.usable().filter(digest=_digest(secret))
+
+    def issue(self, secret: str = "", **fields: Any) -> tuple[Token, str]:
+        """A new token and its secret, which is not stored."""
+        secret = secret or f"cw_{secrets.token_urlsafe(32)}"
+        return self.create(digest=_digest(secret), **fields), secret
+
+
+class Token(models.Model):
+    name = models.CharField(max_length=100)
+    digest = models.CharField(max_length=64, unique=True, editable=False)
+    user = models.ForeignKey(User, models.CASCADE, null=True, blank=True, related_name="tokens")
+    machine = models.ForeignKey("Machine", models.CASCADE, null=True, blank=True, related_name="tokens")
+    read_only = models.BooleanField(default=False)
+    created_at = models.FloatField(default=time.time)
+    expires_at = models.FloatField(null=True, blank=True)
+    revoked_at = models.FloatField(null=True, blank=True)
+
+    objects = TokenQuerySet.as_manager()
+
+    class Meta:
+        constraints = [
+            models.CheckConstraint(
+                condition=Q(user=None, machine__isnull=False) | Q(user__isnull=False, machine=None),
+                name="token_is_of_a_user_or_a_machine",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.name

@@ -1,0 +1,186 @@
+"""Jobs, queued and finished alike. Only the Ledger (scheduler/jobs/ledger.py) changes one."""
+
+from __future__ import annotations
+
+from django.db import models
+from django.db.models import Q
+
+from scheduler.models.accounts import User
+from scheduler.models.submissions import Cluster, Submission
+
+PROCS_PER_CLUSTER = 10**7
+
+
+def job_key(cluster: int, proc: int) -> int:
+    """A job's primary key, which keeps each cluster's jobs together and in order."""
+    return cluster * PROCS_PER_CLUSTER + proc
+
+
+def job_label(key: int) -> str:
+    return f"{key // PROCS_PER_CLUSTER}.{key % PROCS_PER_CLUSTER}"
+
+
+def in_cluster(cluster: int) -> Q:
+    return Q(id__range=(job_key(cluster, 0), job_key(cluster + 1, 0) - 1))
+
+
+class State(models.IntegerChoices):
+    """The numbers are HTCondor's JobStatus."""
+
+    IDLE = 1
+    RUNNING = 2
+    REMOVED = 3
+    COMPLETED = 4
+    HELD = 5
+    SUSPENDED = 7
+
+    @property
+    def word(self) -> str:
+        return self.name.lower()
+
+
+FINISHED = (State.REMOVED, State.COMPLETED)
+ACTIVE = (State.RUNNING, State.SUSPENDED)
+_UNSHAPED = Q(state=State.IDLE, in_queue=True, run=None, shape=None)
+
+
+class Shape(models.Model):
+    """All that matching can know of a job. Waiting jobs that share one are interchangeable."""
+
+    digest = models.CharField(max_length=64, unique=True)
+    significant = models.CharField(max_length=64, help_text="Digest of the names that machines refer to.")
+    owner = models.ForeignKey(User, models.PROTECT, related_name="+")
+    submitter = models.TextField(help_text="Who is charged: [group.]user.")
+    local_to = models.ForeignKey(
+        "Machine", models.PROTECT, null=True, blank=True, related_name="+", help_text="Local universe only."
+    )
+    ad = models.JSONField(help_text="Keyed by lower-case name.")
+    handover_until = models.FloatField(default=0, help_text="Till then, its runs may hand their slots on.")
+
+    def __str__(self) -> str:
+        return f"shape {self.id} of {self.submitter}"
+
+
+class JobQuerySet(models.QuerySet["Job"]):
+    def published(self) -> JobQuerySet:
+        return self.exclude(cluster_id__in=Cluster.objects.filter(published=False).values("id"))
+
+    def queue(self) -> JobQuerySet:
+        return self.published().filter(in_queue=True)
+
+    def history(self) -> JobQuerySet:
+        return self.filter(left_at__isnull=False)
+
+    def waiting(self) -> JobQuerySet:
+        """Those that may be given a slot now, in the order in which each shape's get one."""
+        return self.published().filter(shape__isnull=False).order_by("-priority", "id")
+
+    def unshaped(self) -> JobQuerySet:
+        return self.published().filter(_UNSHAPED)
+
+
+class Job(models.Model):
+    """In the queue, in history (`left_at`), or neither while max_materialize or max_idle keeps it back."""
+
+    id = models.BigIntegerField(primary_key=True)
+    cluster = models.ForeignKey(Cluster, models.DO_NOTHING, db_index=False, related_name="+")
+    submission = models.ForeignKey(Submission, models.DO_NOTHING, db_index=False, related_name="jobs")
+    owner = models.ForeignKey(User, models.PROTECT, db_index=False, related_name="jobs")
+    attributes = models.JSONField(default=dict, blank=True, help_text="Those that differ from the cluster's.")
+    version = models.PositiveIntegerField(db_default=0, default=0, help_text="Grows with every change.")
+
+    state = models.PositiveSmallIntegerField(choices=State)
+    last_state = models.PositiveSmallIntegerField(choices=State, null=True, blank=True)
+    in_queue = models.BooleanField(default=True)
+    priority = models.IntegerField(default=0)
+    shape = models.ForeignKey(
+        Shape, models.DO_NOTHING, null=True, blank=True, db_index=False, related_name="jobs"
+    )
+    run = models.ForeignKey("Run", models.DO_NOTHING, null=True, blank=True, db_index=False, related_name="+")
+    host = models.TextField(db_default="", blank=True, help_text="The slot of its latest run.")
+    due_at = models.FloatField(db_default=0, default=0, help_text="It gets no slot before this.")
+    has_policy = models.BooleanField(default=False, help_text="The policy sweep must look at it.")
+
+    queued_at = models.FloatField()
+    entered_state_at = models.FloatField()
+    first_started_at = models.FloatField(null=True, blank=True)
+    started_at = models.FloatField(null=True, blank=True)
+    completed_at = models.FloatField(null=True, blank=True)
+    left_at = models.FloatField(null=True, blank=True)
+
+    hold_reason = models.TextField(db_default="", blank=True)
+    hold_code = models.IntegerField(null=True, blank=True)
+    hold_subcode = models.IntegerField(null=True, blank=True)
+    last_hold_reason = models.TextField(db_default="", blank=True)
+    last_hold_code = models.IntegerField(null=True, blank=True)
+    last_hold_subcode = models.IntegerField(null=True, blank=True)
+    release_reason = models.TextField(db_default="", blank=True)
+    last_release_reason = models.TextField(db_default="", blank=True)
+    remove_reason = models.TextField(db_default="", blank=True)
+
+    matches = models.PositiveIntegerField(db_default=0, default=0)
+    starts = models.PositiveIntegerField(db_default=0, default=0)
+    completions = models.PositiveIntegerField(db_default=0, default=0)
+    holds = models.PositiveIntegerField(db_default=0, default=0)
+    system_holds = models.PositiveIntegerField(db_default=0, default=0)
+    suspensions = models.PositiveIntegerField(db_default=0, default=0)
+
+    exit_code = models.IntegerField(null=True, blank=True)
+    exit_signal = models.IntegerField(null=True, blank=True)
+    failed = models.BooleanField(db_default=False, default=False, help_text="Completed without success.")
+    wall_seconds = models.FloatField(db_default=0, default=0, help_text="Of all its ended runs.")
+    suspended_seconds = models.FloatField(db_default=0, default=0)
+    user_cpu = models.FloatField(db_default=0, default=0, help_text="Of its latest run.")
+    system_cpu = models.FloatField(db_default=0, default=0)
+    peak_memory_kb = models.BigIntegerField(null=True, blank=True)
+
+    objects = JobQuerySet.as_manager()
+
+    class Meta:
+        indexes = [
+            # Lists and their filters: scheduler/jobs/selection.py
+            models.Index(fields=["state", "id"], name="job_by_state"),
+            models.Index(fields=["owner", "id"], name="job_by_owner"),
+            models.Index(fields=["submission", "id"], name="job_by_submission"),
+            models.Index(fields=["id", "state", "cluster"], condition=Q(in_queue=True), name="job_queue"),
+            models.Index(fields=["left_at", "id"], condition=Q(left_at__isnull=False), name="job_history"),
+            # JobQuerySet.waiting and .unshaped, and the policy sweep
+            models.Index(
+                fields=["shape", "-priority", "id", "cluster"],
+                condition=Q(shape__isnull=False),
+                name="job_waiting",
+            ),
+            models.Index(fields=["due_at", "id"], condition=_UNSHAPED, name="job_unshaped"),
+            models.Index(fields=["id"], condition=Q(has_policy=True, in_queue=True), name="job_with_policy"),
+        ]
+        constraints = [
+            models.CheckConstraint(condition=Q(state__in=State.values), name="job_state_is_known"),
+            models.CheckConstraint(
+                condition=Q(state=State.HELD, hold_code__isnull=False)
+                | (~Q(state=State.HELD) & Q(hold_code=None)),
+                name="job_has_a_hold_code_only_while_held",
+            ),
+            models.CheckConstraint(
+                condition=Q(shape=None) | Q(state=State.IDLE, in_queue=True, run=None),
+                name="job_has_a_shape_only_while_waiting",
+            ),
+            models.CheckConstraint(
+                condition=Q(left_at=None) | Q(state__in=FINISHED, in_queue=False, run=None),
+                name="job_in_history_is_over",
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.label
+
+    @property
+    def label(self) -> str:
+        return job_label(self.id)
+
+    @property
+    def proc(self) -> int:
+        return self.id % PROCS_PER_CLUSTER
+
+    @property
+    def state_word(self) -> str:
+        return State(self.state).word

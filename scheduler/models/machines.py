@@ -1,0 +1,95 @@
+"""Machines and their slots. Dynamic slots, and what is free, are worked out from the open runs."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import msgspec
+from django.core.validators import RegexValidator
+from django.db import models
+
+from scheduler import protocol
+
+
+class Machine(models.Model):
+    class Mode(models.TextChoices):
+        ON = "on"
+        DRAINING = "draining"
+        OFF = "off"
+
+    # Set by an admin, and bound to the machine's token
+    name = models.CharField(max_length=200, unique=True, validators=[RegexValidator(r"^\w[\w.-]*\Z")])
+    file_system_domain = models.CharField(
+        max_length=200,
+        blank=True,
+        help_text="Machines that share one use files directly. With none, its name.",
+    )
+    is_access_point = models.BooleanField(
+        "access point", default=False, help_text="Its agent reads and writes files for jobs submitted there."
+    )
+    mode = models.CharField(max_length=10, choices=Mode, default=Mode.ON)
+
+    # From its agent's Hello
+    instance = models.TextField(blank=True, editable=False)
+    version = models.TextField(blank=True, editable=False)
+    hardware = models.JSONField(null=True, editable=False)
+    accounts = models.JSONField(null=True, editable=False)
+
+    connection = models.CharField(
+        max_length=32, blank=True, editable=False
+    )  # id of its socket, if it has one
+    last_contact = models.FloatField(null=True, editable=False)
+    lease_ends_at = models.FloatField(null=True, editable=False)  # none once it has left, or was given up
+    lost = models.BooleanField(default=False, editable=False)
+    load = models.FloatField(default=0, editable=False)
+    logged_through = models.BigIntegerField(default=0, editable=False)  # last event wholly in its user logs
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def domain(self) -> str:
+        return self.file_system_domain or self.name
+
+    @property
+    def connected(self) -> bool:
+        return bool(self.connection)
+
+    @cached_property
+    def reported_hardware(self) -> protocol.Hardware:
+        return msgspec.convert(self.hardware, protocol.Hardware)
+
+    @cached_property
+    def reported_accounts(self) -> protocol.Accounts:
+        return msgspec.convert(self.accounts, protocol.Accounts)
+
+
+class Slot(models.Model):
+    """Retired rather than deleted when the layout changes, since runs refer to it."""
+
+    machine = models.ForeignKey(Machine, models.CASCADE, related_name="slots")
+    number = models.PositiveIntegerField()
+    partitionable = models.BooleanField()
+    cpus = models.PositiveIntegerField()
+    memory_mb = models.PositiveBigIntegerField()
+    disk_kb = models.PositiveBigIntegerField()
+    resources = models.JSONField(default=dict, blank=True, help_text="Amount of each custom resource.")
+    devices = models.JSONField(default=dict, blank=True, help_text="Ids of each named resource.")
+    ad = models.JSONField(help_text="As when wholly free.")
+    retired = models.BooleanField(default=False)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["machine", "number"],
+                condition=models.Q(retired=False),
+                name="slot_number_is_used_once",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def name(self) -> str:
+        return f"slot{self.number}@{self.machine.name}"

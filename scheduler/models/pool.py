@@ -1,0 +1,20 @@
+"""The one row of facts about the pool as a whole."""
+
+from __future__ import annotations
+
+from django.db import models
+
+
+class PoolState(models.Model):
+    last_cluster = models.PositiveBigIntegerField(default=0)
+    listening_at = models.FloatField(default=0, help_text="When a server was last able to hear agents.")
+
+    class Meta:
+        constraints = [models.CheckConstraint(condition=models.Q(id=1), name="one_pool_state")]
+
+    def __str__(self) -> str:
+        return "the pool"
+
+    @classmethod
+    def load(cls) -> PoolState:
+        return cls.objects.get_or_create(id=1)[0]

@@ -1,0 +1,79 @@
+"""A run is one attempt at a job. An open run is the only claim that there is on a slot."""
+
+from __future__ import annotations
+
+from django.db import models
+from django.db.models import Q
+
+from scheduler.protocol import Ending
+
+
+class RunQuerySet(models.QuerySet["Run"]):
+    def open(self) -> RunQuerySet:
+        return self.filter(ended_at=None)
+
+
+class Run(models.Model):
+    class Order(models.TextChoices):
+        """What the agent is to make true. With STOP or KILL the run is stopping: it keeps its slot."""
+
+        RUN = "run"
+        SUSPEND = "suspend"
+        STOP = "stop"
+        KILL = "kill"
+
+    job = models.ForeignKey("Job", models.DO_NOTHING, related_name="runs")
+    machine = models.ForeignKey("Machine", models.PROTECT, db_index=False, related_name="runs")
+    slot = models.ForeignKey(
+        "Slot", models.PROTECT, null=True, blank=True, db_index=False, related_name="runs"
+    )  # none in the local universe
+    shape = models.ForeignKey("Shape", models.DO_NOTHING, db_index=False, related_name="runs")
+    seat = models.PositiveIntegerField(help_text="From 1. No two open runs of a machine share one.")
+    host = models.TextField(help_text="The slot's name: slot1_3@node7.")
+    order = models.CharField(max_length=8, choices=Order, default=Order.RUN)
+
+    # What it takes, and who is charged. A handover copies these to the next run.
+    cpus = models.PositiveIntegerField(default=0)
+    memory_mb = models.PositiveBigIntegerField(default=0)
+    disk_kb = models.PositiveBigIntegerField(default=0)
+    resources = models.JSONField(default=dict, blank=True, help_text="Amount of each custom resource.")
+    devices = models.JSONField(default=dict, blank=True, help_text="Ids taken of each named resource.")
+    limits = models.JSONField(default=dict, blank=True, help_text="Amount of each concurrency limit.")
+    submitter = models.TextField()
+    group = models.TextField(blank=True)
+    weight = models.FloatField(default=0)
+    machine_rank = models.FloatField(default=0)
+
+    created_at = models.FloatField()
+    started_at = models.FloatField(null=True, blank=True)
+    ended_at = models.FloatField(null=True, blank=True)
+    ending = models.CharField(max_length=8, blank=True, choices=[(end.value, end.value) for end in Ending])
+    exit_code = models.IntegerField(null=True, blank=True)
+    exit_signal = models.IntegerField(null=True, blank=True)
+    user_cpu = models.FloatField(default=0)
+    system_cpu = models.FloatField(default=0)
+    peak_memory_kb = models.BigIntegerField(default=0)
+
+    objects = RunQuerySet.as_manager()
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["ended_at"], condition=Q(ended_at__isnull=False), name="run_by_end"),
+        ]
+        constraints = [
+            models.UniqueConstraint(fields=["job"], condition=Q(ended_at=None), name="one_open_run_a_job"),
+            models.UniqueConstraint(
+                fields=["machine", "seat"], condition=Q(ended_at=None), name="one_open_run_a_seat"
+            ),
+            models.CheckConstraint(
+                condition=Q(ended_at=None, ending="") | (Q(ended_at__isnull=False) & ~Q(ending="")),
+                name="run_that_ended_says_how",
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"run {self.id} on {self.host}"
+
+    @property
+    def stopping(self) -> bool:
+        return self.order in (self.Order.STOP, self.Order.KILL)

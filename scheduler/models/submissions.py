@@ -1,0 +1,105 @@
+"""What a user submits: a submission of one or more clusters. Times everywhere are seconds since the epoch."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+from django.db import models
+from django.db.models import Q
+
+from scheduler.language.values import Ad, lowered
+from scheduler.models.accounts import User
+
+TOTALS = ("idle", "running", "suspended", "held", "completed", "removed")
+
+
+class SubmissionQuerySet(models.QuerySet["Submission"]):
+    def visible(self) -> SubmissionQuerySet:
+        return self.filter(published=True)
+
+    def unfinished(self) -> SubmissionQuerySet:
+        return self.filter(published=True, finished_at=None)
+
+
+class Submission(models.Model):
+    """Outlives its jobs. Its name is a label, and its totals are written only by the Ledger."""
+
+    name = models.CharField(max_length=200)
+    owner = models.ForeignKey(User, models.PROTECT, related_name="submissions")
+    first_cluster = models.PositiveBigIntegerField()
+    published = models.BooleanField(default=False)
+    idempotency_key = models.CharField(max_length=200, blank=True)
+    created_at = models.FloatField()
+    finished_at = models.FloatField(null=True, blank=True)
+
+    idle = models.PositiveIntegerField(default=0)
+    running = models.PositiveIntegerField(default=0)
+    suspended = models.PositiveIntegerField(default=0)
+    held = models.PositiveIntegerField(default=0)
+    completed = models.PositiveIntegerField(default=0)
+    removed = models.PositiveIntegerField(default=0)
+    failed = models.PositiveIntegerField(default=0, help_text="Those of the completed that did not succeed.")
+    controllers = models.PositiveIntegerField(default=0, help_text="Unfinished jobs that the totals omit.")
+
+    objects = SubmissionQuerySet.as_manager()
+
+    class Meta:
+        indexes = [models.Index(fields=["id"], condition=Q(finished_at=None), name="submission_unfinished")]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["owner", "idempotency_key"],
+                condition=~Q(idempotency_key=""),
+                name="submission_key_is_used_once",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def totals(self) -> dict[str, int]:
+        return {name: getattr(self, name) for name in TOTALS}
+
+    @property
+    def size(self) -> int:
+        return sum(self.totals.values())
+
+    @property
+    def unfinished(self) -> int:
+        return self.idle + self.running + self.suspended + self.held + self.controllers
+
+
+class Universe(models.IntegerChoices):
+    VANILLA = 5
+    SCHEDULER = 7  # a DAG's controller: it has no process, and the totals omit it
+    LOCAL = 12
+
+
+class Cluster(models.Model):
+    """The ad that its jobs share, which never changes. Its jobs are hidden until it is published."""
+
+    id = models.BigIntegerField(primary_key=True)
+    submission = models.ForeignKey(Submission, models.PROTECT, related_name="clusters")
+    owner = models.ForeignKey(User, models.PROTECT, related_name="+")
+    access_point = models.ForeignKey("Machine", models.PROTECT, null=True, blank=True, related_name="+")
+    universe = models.PositiveSmallIntegerField(choices=Universe, default=Universe.VANILLA)
+    ad = models.JSONField()
+    source = models.TextField(blank=True, help_text="The submit file, where it was sent as text.")
+    size = models.PositiveIntegerField()
+    logged = models.BooleanField(default=False, help_text="Its access point writes a user log for it.")
+    throttled = models.BooleanField(default=False, help_text="Some of its jobs have yet to enter the queue.")
+    published = models.BooleanField(default=False)
+    created_at = models.FloatField()
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["id"], condition=Q(published=False), name="cluster_hidden"),
+            models.Index(fields=["id"], condition=Q(throttled=True), name="cluster_throttled"),
+        ]
+
+    def __str__(self) -> str:
+        return str(self.id)
+
+    @cached_property
+    def lowered_ad(self) -> Ad:
+        return lowered(self.ad)
