@@ -1,0 +1,129 @@
+"""Every knob that Caraway reads: its default, what kind of value it takes, and what it does.
+
+Groups, concurrency limits and site rules have tables of their own. Their knobs are in `translation`.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Kind(StrEnum):
+    NUMBER = "number"  # zero or more; a constant expression such as 20 * 60 will do
+    POSITIVE = "number above zero"
+    FLAG = "true or false"
+    TEXT = "text"
+    EXPRESSION = "expression"
+
+
+class Section(StrEnum):
+    NEGOTIATION = "Negotiation"
+    MACHINES = "Machines"  # the knobs that a machine tag may set
+    JOBS = "Jobs"
+    POOL = "Pool"
+
+
+@dataclass(frozen=True)
+class Knob:
+    name: str
+    default: str
+    kind: Kind
+    help: str
+    section: Section
+
+
+NUMBER, POSITIVE, FLAG, TEXT, EXPRESSION = Kind
+
+# fmt: off
+_SECTIONS: dict[Section, list[tuple[str, str, Kind, str]]] = {
+    Section.NEGOTIATION: [
+        ("NEGOTIATOR_INTERVAL", "5", POSITIVE,
+         "Seconds between cycles when nothing has changed. A change starts a cycle at once."),
+        ("PRIORITY_HALFLIFE", "86400", POSITIVE, "Seconds in which past usage loses half of its weight."),
+        ("DEFAULT_PRIO_FACTOR", "1000", POSITIVE,
+         "Priority factor of a user with none of their own or their group's. Twice the factor, half the share."),
+        ("NICE_USER_PRIO_FACTOR", "1e10", POSITIVE, "Priority factor of jobs submitted with nice_user."),
+        ("GROUP_ACCEPT_SURPLUS", "false", FLAG,
+         "Whether a group that does not say otherwise may use quota that others leave unused."),
+        ("GROUP_AUTOREGROUP", "false", FLAG,
+         "Whether the users of a group that does not say otherwise compete again for slots left over."),
+        ("GROUP_SORT_EXPR", "", EXPRESSION,
+         "Groups are served in rising order of this. Empty: least usage for their quota first."),
+        ("NEGOTIATOR_ALLOW_QUOTA_OVERSUBSCRIPTION", "true", FLAG,
+         "If false, static quotas that sum past their parent's shrink in proportion."),
+        ("CONCURRENCY_LIMIT_DEFAULT", "2308032", NUMBER, "The size of a concurrency limit that is not listed."),
+        ("NEGOTIATOR_PRE_JOB_RANK",
+         "(10000000 * My.Rank) + (1000000 * (RemoteOwner =?= UNDEFINED)) - (100000 * Cpus) - Memory", EXPRESSION,
+         "Orders the slots that fit a job, highest first, ahead of the job's own rank."),
+        ("NEGOTIATOR_POST_JOB_RANK", "(RemoteOwner =?= UNDEFINED) * (1000 - SlotID)", EXPRESSION,
+         "Breaks ties between slots that the job's own rank leaves equal."),
+        ("NEGOTIATOR_CONSIDER_PREEMPTION", "true", FLAG,
+         "If false, no job is evicted for another, whatever RANK and PREEMPTION_REQUIREMENTS say."),
+        ("PREEMPTION_REQUIREMENTS", "false", EXPRESSION,
+         "When a user with a better priority may evict a job, such as RemoteUserPrio > 2 * SubmitterUserPrio."),
+        ("PREEMPTION_RANK",
+         "(RemoteUserPrio * 1000000) - ifThenElse(isUndefined(TotalJobRuntime), 0, TotalJobRuntime)", EXPRESSION,
+         "Of the jobs that may be evicted, the highest goes first."),
+        ("RESERVATION_DELAY", "600", NUMBER,
+         "Seconds for which later jobs may pass a wide job before a machine is reserved for it."),
+    ],
+    Section.MACHINES: [
+        ("NUM_CPUS", "$(DETECTED_CPUS)", POSITIVE, "CPUs that a machine offers, whatever it really has."),
+        ("MEMORY", "$(DETECTED_MEMORY)", POSITIVE, "Megabytes of memory that a machine offers."),
+        ("RESERVED_MEMORY", "0", NUMBER, "Megabytes of that memory kept back for the operating system."),
+        ("DISK", "$(DETECTED_DISK)", POSITIVE, "Kilobytes of scratch space that a machine offers."),
+        ("RESERVED_DISK", "0", NUMBER, "Megabytes of that space kept back."),
+        ("DETECT_GPUS", "true", FLAG, "Whether the GPUs that an agent finds are offered."),
+        ("NUM_SLOTS", "", NUMBER, "Splits a machine into this many equal static slots, if it has no slot types."),
+        ("START", "true", EXPRESSION, "The jobs that a machine accepts, such as TARGET.Project =?= \"tides\"."),
+        ("RANK", "0", EXPRESSION, "The jobs that a machine prefers. A higher one evicts a lower one."),
+        ("MAXJOBRETIREMENTTIME", "0", EXPRESSION, "Seconds from its start for which a job is safe from eviction."),
+        ("MachineMaxVacateTime", "600", NUMBER, "The most seconds between a job's soft signal and SIGKILL."),
+        ("SLOT_WEIGHT", "Cpus", EXPRESSION, "What a slot costs in usage, shares and quotas."),
+        ("STARTD_ATTRS", "", TEXT, "Names of other settings that become attributes of a machine's slots."),
+    ],
+    Section.JOBS: [
+        ("JOB_DEFAULT_REQUESTCPUS", "1", EXPRESSION, "request_cpus of a job that gives none."),
+        ("JOB_DEFAULT_REQUESTMEMORY", "128", EXPRESSION, "request_memory of a job that gives none, in megabytes."),
+        ("JOB_DEFAULT_REQUESTDISK", "MAX({1024, (TransferInputSizeMB + 1) * 1.25}) * 1024", EXPRESSION,
+         "request_disk of a job that gives none, in kilobytes."),
+        ("JOB_DEFAULT_LEASE_DURATION", "1200", POSITIVE,
+         "Seconds for which jobs keep running on a machine that is out of touch with the server."),
+        ("PERIODIC_EXPR_INTERVAL", "2", POSITIVE, "Seconds between sweeps of periodic policy."),
+        ("HOLD_IF_MEMORY_EXCEEDED", "false", FLAG, "Whether a job that uses more memory than it asked for is held."),
+    ],
+    Section.POOL: [
+        ("UID_DOMAIN", "caraway", TEXT, "What follows the @ in a user's full name."),
+    ],
+}
+
+# Families of machine knobs. In the names, <N> is a number and <NAME> any name.
+_FAMILIES: list[tuple[str, Kind, str]] = [
+    ("NUM_SLOTS_TYPE_<N>", NUMBER, "How many slots of this type a machine has."),
+    ("SLOT_TYPE_<N>", TEXT, "What each slot of this type gets, such as 25% or cpus=2, memory=4096, gpus=1."),
+    ("SLOT_TYPE_<N>_PARTITIONABLE", FLAG, "Whether jobs share a slot of this type. True by default for type 1."),
+    ("SLOT_TYPE_<N>_<NAME>", TEXT, "START, RANK or another attribute, for the slots of this type alone."),
+    ("SLOT<N>_<NAME>", TEXT, "START, RANK or another attribute, for the slot of this number alone."),
+    ("MACHINE_RESOURCE_<NAME>", TEXT, "A custom resource: how many there are, or a list of named devices."),
+]
+# fmt: on
+
+KNOBS = {row[0].upper(): Knob(*row, section) for section, rows in _SECTIONS.items() for row in rows}
+FAMILIES = [Knob(name, "", kind, help, Section.MACHINES) for name, kind, help in _FAMILIES]
+DEFAULTS = {name: knob.default for name, knob in KNOBS.items()}
+
+_PATTERNS = [
+    (
+        re.compile(knob.name.replace("<N>", r"[1-9]\d{0,3}").replace("<NAME>", r"(?!INVENTORY_|NAMES$)\w+")),
+        knob,
+    )
+    for knob in FAMILIES
+]
+
+
+def describe(name: str) -> Knob | None:
+    """The catalogue's entry for a name in any letter case, or its family's."""
+    name = name.upper()
+    return KNOBS.get(name) or next((knob for pattern, knob in _PATTERNS if pattern.fullmatch(name)), None)

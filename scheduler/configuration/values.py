@@ -1,0 +1,91 @@
+"""Knobs with their macros expanded, read as numbers, flags or text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from scheduler.configuration.catalogue import DEFAULTS, KNOBS, Kind, describe
+from scheduler.errors import BadInput
+from scheduler.language import classads
+from scheduler.language.config_file import flag_of, number_of
+from scheduler.language.config_macros import Macros
+from scheduler.protocol import Hardware
+
+LARGEST_NUMBER = 1e15
+# Stands in where a machine knob is read or checked with no machine in hand.
+ANY_HARDWARE = Hardware(cpus=64, memory_mb=262_144, disk_kb=2**30, arch="X86_64")
+
+
+def detected(machine: str, hardware: Hardware) -> dict[str, str]:
+    """The macros that say what a machine really has."""
+    cpus = str(hardware.cpus)
+    return {
+        "DETECTED_CPUS": cpus,
+        "DETECTED_CORES": cpus,
+        "DETECTED_CPUS_LIMIT": cpus,
+        "DETECTED_MEMORY": str(hardware.memory_mb),
+        "DETECTED_DISK": str(hardware.disk_kb),
+        "FULL_HOSTNAME": machine,
+        "HOSTNAME": machine.partition(".")[0],
+        "ARCH": hardware.arch,
+        "OPSYS": "LINUX",
+    }
+
+
+BUILT_IN = {"MINUTE": "60", "HOUR": "3600"} | DEFAULTS | detected("machine", ANY_HARDWARE)
+
+
+class Knobs(Mapping[str, str]):
+    """Upper-case names with their expanded text, defaults included. Look-ups take any letter case."""
+
+    def __init__(self, settings: Mapping[str, str]) -> None:
+        self.spellings = {name.upper(): name for name in settings}
+        # An empty value puts a knob back to its default, as it does in HTCondor.
+        self.unexpanded = BUILT_IN | {
+            name.upper(): text for name, text in settings.items() if text or name.upper() not in KNOBS
+        }
+        self.macros = Macros(self.unexpanded)
+
+    def __getitem__(self, name: str) -> str:
+        if name.upper() not in self.unexpanded:
+            raise KeyError(name)
+        return self.text(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.unexpanded)
+
+    def __len__(self) -> int:
+        return len(self.unexpanded)
+
+    def text(self, name: str) -> str:
+        """Empty for a knob that is neither set nor in the catalogue."""
+        return self.macros.value(name)
+
+    def number(self, name: str) -> float:
+        number = number_of(self.text(name) or "0")
+        if number is None:
+            raise BadInput(f"{name} must be a number, and {self.text(name)[:60]} is not one.")
+        return number
+
+    def flag(self, name: str) -> bool:
+        flag = flag_of(self.text(name))
+        if flag is None:
+            raise BadInput(f"{name} must be true or false, and {self.text(name)[:60]} is neither.")
+        return flag
+
+    def check(self, name: str) -> None:
+        """Raise BadInput unless the knob's value is of the kind that the catalogue gives for it."""
+        knob = describe(name)
+        if knob is None or not (text := self.text(name)):
+            return
+        if knob.kind is Kind.FLAG:
+            self.flag(name)
+        elif knob.kind is Kind.EXPRESSION:
+            classads.check(text, what=name)
+        elif knob.kind is not Kind.TEXT:
+            number = self.number(name)
+            if number < 0 or (number == 0 and knob.kind is Kind.POSITIVE):
+                least = "above zero" if knob.kind is Kind.POSITIVE else "zero or more"
+                raise BadInput(f"{name} must be {least}, and it is {number:g}.")
+            if number > LARGEST_NUMBER:
+                raise BadInput(f"{name} must be at most {LARGEST_NUMBER:g}, and it is {number:g}.")

@@ -1,0 +1,279 @@
+"""Reads and writes HTCondor's configuration syntax. What the knobs mean is scheduler.configuration's job."""
+
+from __future__ import annotations
+
+import operator
+import os
+import re
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from scheduler.errors import BadInput
+from scheduler.language import classads
+from scheduler.language.config_macros import NAME, Macros, substitute, with_earlier_value
+from scheduler.language.config_templates import TEMPLATES
+
+MAX_CHARACTERS = 1_000_000  # of a file and all that it includes
+MAX_KNOBS = 10_000
+MAX_INCLUDES = 100
+MAX_CONDITIONS = 1_000
+SYNTAX_VERSION = (25, 14, 1)  # what `if version >= ...` compares with
+
+_ASSIGNMENT = re.compile(rf"({NAME})\s*(@?=)(.*)", re.DOTALL)
+_CONDITIONAL = re.compile(r"(if|elif|else|endif)\b(?!\s*@?=)\s*(.*)", re.IGNORECASE)
+_STATEMENT = re.compile(r"@?(use|include|error|warning)\b([^:=]*):(.*)", re.IGNORECASE)
+_TEMPLATE = re.compile(r"(\w+)\s*(?:\(((?:[^()]|\([^()]*\))*+)\))?")
+_VERSION = re.compile(r"version\s*([<>=!]=|[<>])\s*(\d{1,4}(?:\.\d{1,4}){0,2})", re.IGNORECASE)
+_COMPARISONS = {
+    ">=": operator.ge,
+    "<=": operator.le,
+    "==": operator.eq,
+    "!=": operator.ne,
+    ">": operator.gt,
+    "<": operator.lt,
+}
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """A knob's last value, with its macros unexpanded, and where it was set."""
+
+    name: str
+    text: str
+    line: int | None = None
+    file: str | None = None
+
+
+@dataclass
+class ConfigFile:
+    assignments: dict[str, Assignment] = field(default_factory=dict)  # by upper-case name
+    skipped: list[str] = field(default_factory=list)  # lines that were understood and not acted on
+
+    @property
+    def texts(self) -> dict[str, str]:
+        return {name: assignment.text for name, assignment in self.assignments.items()}
+
+
+def parse_text(text: str, earlier: Mapping[str, str] | None = None) -> ConfigFile:
+    """Read text that was sent to the server, which may not reach its files or its environment."""
+    reader = _Reader(earlier or {})
+    reader.read(text, None)
+    return reader.result
+
+
+def parse_file(path: Path, earlier: Mapping[str, str] | None = None) -> ConfigFile:
+    """Read a file named by whoever starts the server, with its `include` lines and `$ENV`."""
+    reader = _Reader(earlier or {})
+    reader.include(path)
+    return reader.result
+
+
+def format_knob(name: str, text: str) -> str:
+    """The lines that read back as this value."""
+    if "\n" not in text and not text.endswith("\\"):
+        return f"{name} = {text}".rstrip()
+    marker = "end"
+    while f"@{marker}" in text:
+        marker += "_"
+    return f"{name} @={marker}\n{text}\n@{marker}"
+
+
+def flag_of(text: str) -> bool | None:
+    """The truth of a word or a constant expression, or None if it is neither."""
+    if text.lower() in ("yes", "t", "no", "f", ""):
+        return text.lower() in ("yes", "t")
+    number = number_of(text)
+    return None if number is None else number != 0
+
+
+def number_of(text: str) -> float | None:
+    """The finite value of a constant expression such as `20 * 60`, or None."""
+    try:
+        classads.check(text)
+    except BadInput:
+        return None
+    value = classads.evaluate(text)
+    return float(value) if isinstance(value, int | float) and abs(value) < 1e300 else None
+
+
+@dataclass
+class _Branch:
+    line: int
+    active: bool
+    settled: bool  # no later arm may be taken
+    in_else: bool = False
+
+
+Lines = Iterator[tuple[int, str]]
+
+
+def _continued(first: str, lines: Lines) -> str:
+    pieces = [first]
+    while pieces[-1].endswith("\\"):
+        pieces[-1] = pieces[-1][:-1]
+        pieces.append(next((line.strip() for _, line in lines if not line.lstrip().startswith("#")), ""))
+    return "".join(pieces)
+
+
+def _block(marker: str, lines: Lines) -> str:
+    body = []
+    for _, line in lines:
+        if line.strip() == f"@{marker}":
+            return "\n".join(body)
+        if not line.lstrip().startswith("#"):
+            body.append(line.rstrip())
+    raise BadInput(f"This value never ends: add a line that says @{marker}.")
+
+
+class _Reader:
+    def __init__(self, earlier: Mapping[str, str]) -> None:
+        self.result = ConfigFile()
+        self._knobs: ChainMap[str, str] = ChainMap({}, dict(earlier))
+        self._characters = self._includes = self._conditions = 0
+        self._reading: list[Path] = []
+
+    def include(self, path: Path) -> None:
+        self._includes += 1
+        if path.resolve() in self._reading:
+            raise BadInput(f"{path} includes itself.")
+        if self._includes > MAX_INCLUDES:
+            raise BadInput(f"More than {MAX_INCLUDES} files are included.")
+        try:
+            with path.open(encoding="utf-8") as file:
+                text = file.read(MAX_CHARACTERS + 1)
+        except OSError as error:
+            raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
+        except UnicodeDecodeError:
+            raise BadInput(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+        self._reading.append(path.resolve())
+        self.read(text, path)
+        self._reading.pop()
+
+    def read(self, text: str, path: Path | None) -> None:
+        self._count(text)
+        file = str(path) if path else None
+        if "\0" in text:
+            raise BadInput("The text holds a NUL character. Save it as UTF-8.", file=file)
+        lines: Lines = enumerate(re.split(r"\r\n|\r|\n", text.removeprefix("\ufeff")), 1)
+        branches: list[_Branch] = []
+        for number, line in lines:
+            if line.strip() and not line.lstrip().startswith("#"):
+                try:
+                    self._line(_continued(line.strip(), lines), number, path, lines, branches)
+                except BadInput as error:
+                    raise (error if error.line else BadInput(error.cause, number, file)) from None
+        if branches:
+            raise BadInput("This `if` has no `endif`.", branches[-1].line, file)
+
+    def _count(self, text: str) -> None:
+        self._characters += len(text)
+        if self._characters > MAX_CHARACTERS:
+            raise BadInput(f"The configuration is longer than {MAX_CHARACTERS:,} characters.")
+
+    def _line(self, line: str, number: int, path: Path | None, lines: Lines, branches: list[_Branch]) -> None:
+        active = not branches or branches[-1].active
+        if found := _CONDITIONAL.fullmatch(line):
+            self._branch(found[1].lower(), found[2], number, path, branches)
+        elif found := _ASSIGNMENT.fullmatch(line):
+            text = _block(found[3].strip(), lines) if found[2] == "@=" else found[3]
+            if active:
+                self._assign(found[1], text, number, path)
+        elif not active or (line.startswith("[") and line.endswith("]")):  # [headings] are comments
+            return
+        elif found := _STATEMENT.fullmatch(line):
+            self._statement(found[1].lower(), found[2].strip(), found[3].strip(), number, path)
+        else:
+            raise BadInput(f"Expected NAME = value, and found: {line[:60]}")
+
+    def _assign(self, name: str, text: str, number: int, path: Path | None) -> None:
+        written = _with_environment(text, path)
+        text = with_earlier_value(name, written, self._knobs.get(name.upper(), ""))
+        self._knobs[name.upper()] = text
+        self.result.assignments[name.upper()] = Assignment(name, text, number, str(path) if path else None)
+        if len(self.result.assignments) > MAX_KNOBS:
+            raise BadInput(f"The configuration sets more than {MAX_KNOBS:,} knobs.")
+
+    def _expand(self, text: str, path: Path | None) -> str:
+        return Macros(self._knobs).expand(_with_environment(text, path)).strip()
+
+    def _branch(self, word: str, test: str, number: int, path: Path | None, branches: list[_Branch]) -> None:
+        if word == "if":
+            branches.append(_Branch(number, False, settled=bool(branches) and not branches[-1].active))
+        elif not branches:
+            raise BadInput(f"This `{word}` has no `if`.")
+        if word in ("else", "endif") and test and not test.startswith("#"):
+            raise BadInput(f"Nothing may follow `{word}`. For another condition, write `elif`.")
+        if word == "endif":
+            branches.pop()
+            return
+        branch = branches[-1]
+        if branch.in_else:
+            raise BadInput(f"This `{word}` comes after an `else`.")
+        branch.in_else = word == "else"
+        branch.active = not branch.settled and (branch.in_else or self._holds(self._expand(test, path)))
+        branch.settled |= branch.active
+
+    def _holds(self, test: str) -> bool:
+        self._conditions += 1
+        if self._conditions > MAX_CONDITIONS:
+            raise BadInput(f"The configuration has more than {MAX_CONDITIONS:,} conditions.")
+        negated, plain = test.startswith("!"), test.removeprefix("!").strip()
+        word, _, name = plain.replace("\t", " ").partition(" ")
+        if word.lower() == "defined":
+            return negated != bool(self._knobs.get(name.strip().upper()))
+        if found := _VERSION.fullmatch(plain):
+            wanted = tuple(int(part) for part in found[2].split("."))
+            return negated != _COMPARISONS[found[1]](SYNTAX_VERSION[: len(wanted)], wanted)
+        if plain.isalpha() or not plain:
+            truth = flag_of(plain)
+        else:
+            negated, truth = False, flag_of(test)
+        if truth is None:
+            raise BadInput(f"The condition {test[:60]} is neither true nor false.")
+        return negated != truth
+
+    def _statement(self, word: str, option: str, rest: str, number: int, path: Path | None) -> None:
+        if word == "use":
+            self._use(option, rest, number, path)
+        elif word == "error":
+            raise BadInput(self._expand(rest, path))
+        elif word == "warning":
+            self.result.skipped.append(f"warning : {rest}")
+        elif "command" in option.lower() or rest.endswith("|"):
+            raise BadInput("`include command` is not supported. Save the command's output, and include that.")
+        elif path is None:
+            raise BadInput("`include` works only in a file given to `caraway up --config`. Paste the text.")
+        else:
+            included = path.parent / self._expand(rest, path)
+            if option.lower() != "ifexist" or included.exists():
+                self.include(included)
+
+    def _use(self, category: str, templates: str, number: int, path: Path | None) -> None:
+        if not category or not templates:
+            raise BadInput("Expected use CATEGORY : Template, such as use FEATURE : StaticSlots.")
+        for name, arguments in _TEMPLATE.findall(templates):
+            template = TEMPLATES.get((category.upper(), name.upper()))
+            if template is None:
+                self.result.skipped.append(f"use {category} : {name}")
+                continue
+            text = template(*(argument.strip() for argument in arguments.split(",")))
+            self._count(text)
+            lines: Lines = enumerate(text.strip().splitlines())
+            for _, line in lines:
+                self._line(_continued(line.strip(), lines), number, path, lines, [])
+
+
+def _with_environment(text: str, path: Path | None) -> str:
+    """Resolve $ENV now, since the processes that read the knob later have other environments."""
+
+    def replace(function: str, body: str) -> str | None:
+        if function != "ENV":
+            return None
+        if path is None:
+            raise BadInput(f"$ENV({body}) works only in a file given to `caraway up --config`.")
+        name, _, default = body.partition(":")
+        return os.environ.get(name.strip(), default)
+
+    return substitute(text, replace)

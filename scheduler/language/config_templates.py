@@ -1,0 +1,46 @@
+"""What each `use CATEGORY : Template(arguments)` line stands for, in Caraway's own knobs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+
+def _static_slots(kind: str = "", count: str = "", *share: str) -> str:
+    kind = kind or "1"
+    return f"""
+        NUM_SLOTS_TYPE_{kind} = {count or "$(NUM_CPUS)"}
+        SLOT_TYPE_{kind} = {", ".join(share) or "auto"}
+        SLOT_TYPE_{kind}_PARTITIONABLE = false
+    """
+
+
+def _partitionable_slot(kind: str = "", *share: str) -> str:
+    kind = kind or "1"
+    return f"""
+        NUM_SLOTS_TYPE_{kind} = 1
+        SLOT_TYPE_{kind} = {", ".join(share) or "100%"}
+        SLOT_TYPE_{kind}_PARTITIONABLE = true
+    """
+
+
+def _hold_if_runtime_exceeds(seconds: str = "", *_: str) -> str:
+    return f"""
+        MAX_JOB_RUNTIME = {seconds or "24 * 3600"}
+        SYSTEM_PERIODIC_HOLD_NAMES = $(SYSTEM_PERIODIC_HOLD_NAMES) Runtime
+        SYSTEM_PERIODIC_HOLD_Runtime = JobStatus == 2 && JobUniverse != 7 && \\
+            time() - JobCurrentStartDate > ($(MAX_JOB_RUNTIME))
+        SYSTEM_PERIODIC_HOLD_Runtime_REASON = "The job ran for more than $INT(MAX_JOB_RUNTIME) seconds"
+        SYSTEM_PERIODIC_HOLD_Runtime_SUBCODE = 103
+    """
+
+
+TEMPLATES: dict[tuple[str, str], Callable[..., str]] = {
+    ("FEATURE", "STATICSLOTS"): _static_slots,
+    ("FEATURE", "PARTITIONABLESLOT"): _partitionable_slot,
+    ("FEATURE", "GPUS"): lambda *_: "DETECT_GPUS = true",
+    ("POLICY", "ALWAYS_RUN_JOBS"): lambda *_: (
+        "START = true\nNEGOTIATOR_CONSIDER_PREEMPTION = false\nMAXJOBRETIREMENTTIME = 2147483647"
+    ),
+    ("POLICY", "HOLD_IF_MEMORY_EXCEEDED"): lambda *_: "HOLD_IF_MEMORY_EXCEEDED = true",
+    ("POLICY", "HOLD_IF_RUNTIME_EXCEEDS"): _hold_if_runtime_exceeds,
+}
