@@ -1,0 +1,134 @@
+"""Values and whole ads, in each of HTCondor's notations."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+
+from scheduler.language.values import Ad, Expr, constant, quote
+
+_TOKENS = r"""(?s)"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|."""
+_REAL = r"-?\d+(\.\d*)?[eE][-+]?\d\d?"
+
+
+def shown(value: object) -> str:
+    """A value from the API as `-af` prints it."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, float):
+        text = f"{value:.16G}"
+        return f"{text}.0" if text.lstrip("-").isdigit() else text
+    if isinstance(value, dict):
+        return str(value["expr"])
+    return "undefined" if value is None else str(value)
+
+
+def shown_quoted(value: object) -> str:
+    return quote(value) if isinstance(value, str) else shown(value)
+
+
+def _members(text: str, separator: str) -> list[str] | None:
+    """The parts of one bracketed list or record, or None if the brackets close before the text ends."""
+    members, start, depth = [], 1, 0
+    for token in re.finditer(_TOKENS, text):
+        depth += (token[0] in "{[(") - (token[0] in "}])")
+        if depth == 0 and token.end() < len(text):
+            return None
+        if depth == 0 or (depth == 1 and token[0] == separator):
+            members.append(text[start : token.start()].strip())
+            start = token.end()
+    return [member for member in members if member]
+
+
+def _structured(text: str) -> object:
+    """Source text as nested Python values, with an Expr for whatever would need evaluating."""
+    value = constant(text)
+    if not isinstance(value, Expr):
+        return value
+    if text.startswith("{") and (items := _members(text, ",")) is not None:
+        return [_structured(item) for item in items]
+    if text.startswith("[") and (fields := _members(text, ";")) is not None:
+        pairs = (field.partition("=") for field in fields)
+        return {name.strip(): _structured(source.strip()) for name, _, source in pairs}
+    if text.startswith('"') and re.fullmatch(r'"(?:[^"\\]|\\.)*"', text):
+        from scheduler.language.classads import evaluate
+
+        return evaluate(text)
+    return float(text) if re.fullmatch(_REAL, text) else value
+
+
+def _json(value: object) -> str:
+    if isinstance(value, Expr):
+        return f'"\\/Expr({json.dumps(value.text)[1:-1]})\\/"'
+    if isinstance(value, list):
+        return f"[{', '.join(map(_json, value))}]"
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{json.dumps(name)}: {_json(item)}" for name, item in value.items()) + "}"
+    return json.dumps(value)
+
+
+def _xml(value: object) -> str:
+    from html import escape
+
+    if isinstance(value, bool):
+        return f'<b v="{"t" if value else "f"}"/>'
+    if isinstance(value, list):
+        return f"<l>{''.join(map(_xml, value))}</l>"
+    if isinstance(value, dict):
+        return "<c>" + "".join(f'<a n="{escape(name)}">{_xml(v)}</a>' for name, v in value.items()) + "</c>"
+    if isinstance(value, Expr):
+        return f"<e>{escape(value.text, quote=False)}</e>"
+    tag = "s" if isinstance(value, str) else "i" if isinstance(value, int) else "r"
+    return "<un/>" if value is None else f"<{tag}>{escape(shown(value), quote=False)}</{tag}>"
+
+
+def _in_order(ad: Ad) -> list[tuple[str, str]]:
+    return sorted(ad.items(), key=lambda pair: pair[0].lower())
+
+
+def as_long(ads: Iterable[Ad]) -> Iterator[str]:
+    for ad in ads:
+        yield "".join(f"{name} = {text}\n" for name, text in _in_order(ad))
+
+
+def as_new(ads: Iterable[Ad]) -> Iterator[str]:
+    bodies = (";\n".join(f"  {name} = {text}" for name, text in _in_order(ad)) for ad in ads)
+    return _enclosed("{", (f"[\n{body}\n]" for body in bodies), "}")
+
+
+def as_json(ads: Iterable[Ad]) -> Iterator[str]:
+    bodies = (
+        ",\n".join(f"  {json.dumps(name)}: {_json(_structured(text))}" for name, text in _in_order(ad))
+        for ad in ads
+    )
+    return _enclosed("[", (f"{{\n{body}\n}}" for body in bodies), "]")
+
+
+def as_json_lines(ads: Iterable[Ad]) -> Iterator[str]:
+    for ad in ads:
+        yield _json({name: _structured(text) for name, text in _in_order(ad)})
+
+
+def as_xml(ads: Iterable[Ad]) -> Iterator[str]:
+    opening = '<?xml version="1.0"?>\n<!DOCTYPE classads SYSTEM "classads.dtd">\n<classads>\n'
+    for ad in ads:
+        lines = (f'    <a n="{name}">{_xml(_structured(text))}</a>\n' for name, text in _in_order(ad))
+        yield f"{opening}<c>\n{''.join(lines)}</c>"
+        opening = ""
+    yield f"{opening}</classads>"
+
+
+def _enclosed(opening: str, items: Iterable[str], closing: str) -> Iterator[str]:
+    """With no items there are no brackets either, as in HTCondor."""
+    before = opening
+    for item in items:
+        yield f"{before}\n{item}"
+        before = ","
+    if before != opening:
+        yield closing
+
+
+NOTATIONS = {"long": as_long, "new": as_new, "json": as_json, "jsonl": as_json_lines, "xml": as_xml}

@@ -1,0 +1,119 @@
+"""The pool's REST API, as the commands call it. Refusals are raised as the errors of `scheduler.errors`."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping
+
+from console.cli.transport import Address, Response, ServerAway, exchange
+from scheduler.errors import BadInput, CarawayError, Conflict, NotAllowed, NotFound
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_REFUSALS = {401: NotAllowed, 403: NotAllowed, 404: NotFound, 409: Conflict}
+
+
+def login_file() -> str:
+    folder = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+    return os.path.join(folder, "caraway", "login.json")
+
+
+def access_point() -> str:
+    """The machine whose agent can reach this user's files."""
+    return os.environ.get("CARAWAY_ACCESS_POINT", os.uname().nodename)
+
+
+def quoted(text: str) -> str:
+    """The text as one part of a path or a query."""
+    return "".join(chr(b) if b < 128 and chr(b).isalnum() else f"%{b:02X}" for b in os.fsencode(text))
+
+
+def connect() -> Client:
+    """The pool that the environment names, or else the one that `caraway login` saved."""
+    url, token = os.environ.get("CARAWAY_URL", "").rstrip("/"), os.environ.get("CARAWAY_TOKEN", "")
+    if url and token:
+        return Client(url, token)
+    try:
+        with open(login_file(), "rb") as file:
+            saved = json.load(file)
+        if url in ("", saved["url"]):  # a token goes only to the pool that gave it out
+            return Client(saved["url"], token or saved["token"])
+    except FileNotFoundError:
+        pass
+    except (ValueError, KeyError, TypeError):
+        raise BadInput(f"{login_file()} is damaged. Run `caraway login URL` again.") from None
+    raise NotAllowed(
+        f"You are not signed in to {url or 'a pool'}. Run `caraway login {url or 'URL'}`, "
+        "or source the env.sh that `caraway up` wrote."
+    )
+
+
+class Client:
+    """Paths are given without the leading /api/v1."""
+
+    def __init__(self, url: str, token: str) -> None:
+        self.address, self._token = Address(url), token.strip()
+
+    def get(self, path: str) -> Any:
+        return self.call("GET", path)
+
+    def post(self, path: str, body: Mapping[str, object]) -> Any:
+        return self.call("POST", path, body)
+
+    def call(self, method: str, path: str, body: Mapping[str, object] | None = None) -> Any:
+        data = b"" if body is None else json.dumps(body).encode()
+        answer = self.open(method, path, [data], len(data), "application/json").read()
+        try:
+            return json.loads(answer or b"null")
+        except ValueError:
+            raise ServerAway(f"What answers at {self.address.url} is not a Caraway pool.") from None
+
+    def open(
+        self,
+        method: str,
+        path: str,
+        body: Iterable[bytes] = (),
+        length: int = 0,
+        content_type: str = "application/octet-stream",
+    ) -> Response:
+        """Stream a request of the given length, and return the successful answer with its body unread."""
+        headers = {
+            "Authorization": f"Bearer {self._token}",
+            "Content-Type": content_type,
+            "Content-Length": str(length),
+        }
+        response = exchange(self.address, method, f"/api/v1{path}", headers, body)
+        if response.status >= 300:
+            raise self._refusal(response)
+        return response
+
+    def rows(self, path: str, query: Mapping[str, object], limit: int | None = None) -> Iterator[list[Any]]:
+        """Every row of a paged query, up to the limit."""
+        cursor = None
+        while limit is None or limit > 0:
+            paging = {name: value for name, value in (("limit", limit), ("cursor", cursor)) if value}
+            page = self.post(path, {**query, **paging})
+            yield from page["rows"][:limit]
+            if not (cursor := page.get("next")):
+                return
+            limit = None if limit is None else limit - len(page["rows"])
+
+    def _refusal(self, response: Response) -> CarawayError:
+        try:
+            answer = json.loads(response.read())
+            cause = answer["error"]
+        except (ValueError, KeyError, TypeError):
+            moved = (
+                f", and points to {response.headers['location']}" if "location" in response.headers else ""
+            )
+            return ServerAway(
+                f"The pool at {self.address.url} answered with status {response.status}{moved}."
+            )
+        if response.status in _REFUSALS:
+            return _REFUSALS[response.status](cause)
+        if response.status >= 500:
+            return ServerAway(cause)
+        return BadInput(cause, answer.get("line"), answer.get("file"))

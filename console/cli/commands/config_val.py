@@ -1,0 +1,33 @@
+"""condor_config_val"""
+
+from __future__ import annotations
+
+from console.cli.client import quoted
+from console.cli.flags import Flag, parse
+from console.cli.output import complain, say
+from console.cli.selection import WHERE, client_for
+from scheduler.errors import BadInput, NotFound
+
+USAGE = """condor_config_val [FLAG...] NAME...
+Shows the pool's settings. An admin changes them in the admin site."""
+FLAGS = (
+    Flag("v|erbose", "Show each name with its value"),
+    Flag("sc|hedd,st|artd,neg|otiator,col|lector,ma|ster", "Accepted; the pool has one configuration"),
+    *WHERE,
+)
+
+
+def main(argv: list[str]) -> int:
+    arguments = parse(argv, USAGE, FLAGS)
+    if not arguments.words:
+        raise BadInput("Name the settings to show.")
+    client, missing = client_for(arguments), False
+    for name in arguments.words:
+        try:
+            value = client.get(f"/config/{quoted(name)}")["value"]
+        except NotFound:
+            complain(f"Not defined: {name}")
+            missing = True
+        else:
+            say(f"{name} = {value}" if "verbose" in arguments else str(value))
+    return int(missing)

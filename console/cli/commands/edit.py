@@ -1,0 +1,80 @@
+"""condor_qedit and condor_prio"""
+
+from __future__ import annotations
+
+from console.cli.commands.actions import request
+from console.cli.flags import Arguments, Flag, is_integer, parse
+from console.cli.output import complain, say
+from console.cli.selection import CONSTRAINT, WHERE, Selection, client_for, is_job_id, select
+from scheduler.errors import BadInput, Conflict
+from scheduler.language.values import quote
+
+QEDIT_USAGE = """condor_qedit [FLAG...] {CLUSTER | CLUSTER.PROC | OWNER}... {NAME VALUE | NAME=VALUE}...
+Sets attributes of queued jobs. A value is an expression, so a string needs quotes: Note '"checked"'."""
+QEDIT_FLAGS = (
+    CONSTRAINT,
+    Flag("o|wner OWNER", "Only this user's jobs"),
+    Flag("j|obids IDS", "These jobs and clusters, with commas between them"),
+    *WHERE,
+)
+PRIO_USAGE = """condor_prio {-p PRIORITY | +CHANGE | -CHANGE} {CLUSTER | CLUSTER.PROC | OWNER | -all}...
+Of one user's jobs, those with the higher priority start first."""
+PRIO_FLAGS = (Flag("p|riority PRIORITY", "Set the priority"), Flag("a|ll", "All your jobs"), *WHERE)
+
+
+def qedit(argv: list[str]) -> int:
+    arguments = parse(argv, QEDIT_USAGE, QEDIT_FLAGS)
+    words = list(arguments.words)
+    selection = _take_selection(arguments, words)
+    attributes = _edits(words)
+    _, changed, skipped = request(client_for(arguments), "edit", selection | {"attributes": attributes})
+    if not changed:
+        raise Conflict(f"No attributes were set: {'; '.join(skipped) or 'no job in the queue matches'}.")
+    for name in sorted(attributes, key=str.lower):
+        say(f'Set attribute "{name}" for {changed} matching jobs.')
+    for cause, count in skipped.items():
+        complain(f"{count} job(s) left as they were: {cause}")
+    return 0
+
+
+def _take_selection(arguments: Arguments, words: list[str]) -> Selection:
+    """Take the leading words that name jobs. Here an owner narrows the ids, as in HTCondor."""
+    named = " ".join(arguments.values("jobids")).replace(",", " ").split()
+    constraints = arguments.values("constraint") + [f"Owner == {quote(o)}" for o in arguments.values("owner")]
+    while words and is_job_id(words[0]):
+        named.append(words.pop(0))
+    if not named and not constraints:
+        if not words:
+            raise BadInput("Name the jobs to edit, then each attribute and its value.")
+        named.append(words.pop(0))
+    return select(named, constraints)
+
+
+def _edits(words: list[str]) -> dict[str, str]:
+    edits, waiting = {}, iter(words)
+    for word in waiting:
+        name, equals, attached = word.partition("=")
+        value = attached if equals else next(waiting, "")
+        if not value.strip():
+            raise BadInput(f"{name} needs a value.")
+        edits[name.strip()] = value.strip()
+    if not edits:
+        raise BadInput("Give at least one attribute and its value, after the jobs to edit.")
+    return edits
+
+
+def prio(argv: list[str]) -> int:
+    arguments = parse(argv, PRIO_USAGE, PRIO_FLAGS)
+    steps = [word for word in arguments.words if word.startswith(("+", "-")) and is_integer(word)]
+    named = [word for word in arguments.words if word not in steps]
+    if len(steps) + ("priority" in arguments) != 1:
+        raise BadInput("Give one new priority with -p, or one change such as +5 or -5.")
+    if not named and "all" not in arguments:
+        raise BadInput("You did not specify any jobs. Give ids, an owner or -all.")
+    change = {"add": int(steps[0])} if steps else {"set": arguments.integer("priority")}
+    _, changed, skipped = request(
+        client_for(arguments), "priority", select(named) | change | {"mine": not named}
+    )
+    if not changed:  # HTCondor's exits with 0 here too
+        complain(f"No priority was changed: {'; '.join(skipped) or 'no job in the queue matches'}.")
+    return 0

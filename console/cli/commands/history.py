@@ -1,0 +1,72 @@
+"""condor_history"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import chain, islice, takewhile
+
+from console.cli import job_tables, listing
+from console.cli.client import Client
+from console.cli.flags import Flag, parse
+from console.cli.output import say
+from console.cli.selection import CONSTRAINT, WHERE, client_for, is_job_id, limit_of, select
+from scheduler.language.values import is_true
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from console.cli.listing import Row
+
+USAGE = """condor_history [FLAG...] [CLUSTER | CLUSTER.PROC | OWNER]...
+Lists the jobs that have left the queue, the latest to leave first."""
+FLAGS = (
+    CONSTRAINT,
+    Flag("completed|since TIME", "Only jobs that completed at or after this Unix time"),
+    Flag("si|nce ID_OR_EXPR", "Stop at this job, or at the first for which the expression is true"),
+    Flag("sc|anlimit COUNT", "Look no further back than this many jobs"),
+    Flag("forw|ards", "The earliest to leave first"),
+    Flag("b|ackwards", "The latest to leave first (the default)"),
+    *listing.FLAGS,
+    *WHERE,
+)
+
+
+def main(argv: list[str]) -> int:
+    arguments = parse(argv, USAGE, FLAGS)
+    client, limit = client_for(arguments), limit_of(arguments)
+    constraints = arguments.values("constraint")
+    if (earliest := arguments.integer("completedsince")) is not None:
+        constraints.append(f"CompletionDate >= {earliest}")
+    selection = select(arguments.words, constraints) | {"scope": "history"}
+    recent = _recent(client, arguments.value("since"), arguments.integer("scanlimit"))
+    forwards, found = "forwards" in arguments, False
+
+    def fetch(columns: list[str] | None, raw: bool = False) -> Iterator[Row]:
+        nonlocal found
+        rows = client.rows(
+            "/jobs/query", selection | {"columns": columns, "raw": raw}, None if forwards else limit
+        )
+        if recent is not None:
+            rows = takewhile(lambda row: row[0] in recent, rows)
+        if forwards:
+            rows = islice(reversed(list(rows)), limit)
+        first = list(islice(rows, 1))
+        found = bool(first)
+        return chain(first, rows)
+
+    if not listing.print_custom(arguments, fetch):
+        view = job_tables.HISTORY
+        listing.print_table(arguments, view.heading, map(view.line, fetch(view.columns)))
+    elif not found and listing.notation_of(arguments) == "json":
+        say("[\n]")  # unlike condor_q, which prints nothing
+    return 0
+
+
+def _recent(client: Client, since: str | None, most: int | None) -> set[str] | None:
+    """The ids of the jobs that left after the stopping point, if there is one."""
+    if since is None and most is None:
+        return None
+    if since is not None and is_job_id(since):
+        cluster, _, proc = since.partition(".")
+        since = f"ClusterId == {int(cluster)}" + (f" && ProcId == {int(proc)}" if proc else "")
+    rows = client.rows("/jobs/query", {"scope": "history", "columns": [since or "false"]}, most)
+    return {job for job, _ in takewhile(lambda row: not is_true(row[1]), rows)}

@@ -1,0 +1,28 @@
+"""Writes the folder of condor_* launchers. It is a folder of its own so as never to shadow a real HTCondor."""
+
+import shlex
+import site
+import sys
+from pathlib import Path
+
+from console.cli.registry import COMMANDS
+
+
+def write_commands(folder: Path) -> None:
+    """Each launcher runs this Python and this copy of Caraway, whatever the caller's environment says."""
+    search = [str(Path(__file__).resolve().parents[2]), *(p for p in sys.path if _holds_packages(p))]
+    program = f"import sys; sys.path += {search!r}; from console.cli.main import main; sys.exit(main())"
+    # -S skips the scan of site-packages for .pth files, which would double the start-up time.
+    python = shlex.join([sys.executable, "-IS", "-Xutf8", "-c", program])
+    folder.mkdir(parents=True, exist_ok=True)
+    launchers = {name: f"{python} {name}" for name in COMMANDS if name.startswith("condor_")}
+    launchers["caraway"] = shlex.join([sys.executable, "-P", "-m", "console.cli"])
+    for name, command in launchers.items():
+        draft = folder / f".{name}"
+        draft.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+        draft.chmod(0o755)
+        draft.replace(folder / name)
+
+
+def _holds_packages(path: str) -> bool:
+    return path in (*site.getsitepackages(), site.getusersitepackages())

@@ -1,0 +1,156 @@
+"""The output flags that condor_q, condor_history and condor_status share."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
+
+from console.cli.ad_text import NOTATIONS, shown, shown_quoted
+from console.cli.flags import Arguments, Flag
+from console.cli.output import duration, harmless, moment, say
+from scheduler.errors import BadInput
+from scheduler.language.values import Ad
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    Row = list[Any]
+    Fetch = Callable[[list[str] | None, bool], Iterable[Row]]
+    """(columns, raw) -> rows, each a key and then the values; with no columns, a key and the whole ad."""
+
+FLAGS = (
+    Flag("l|ong", "Show whole ads; -long:json, -long:xml and -long:new choose a notation"),
+    Flag("js|on", "Show whole ads as JSON"),
+    Flag("jsonl", "Show whole ads as JSON, one on each line"),
+    Flag("x|ml", "Show whole ads as XML"),
+    Flag("at|tributes A,B", "Show only these attributes of whole ads"),
+    Flag(
+        "autof|ormat,af EXPR...",
+        "Show the values of these attributes or expressions. Letters after -af: add\n"
+        "j job id, h headings, l labels, r source text, V quotes, T durations, Y dates,\n"
+        "and between values , commas, t tabs, n new lines; g parts ads by a blank line",
+    ),
+    Flag("f|ormat PATTERN EXPR", "Show a value through a printf pattern"),
+    Flag("lim|it,match COUNT", "Show no more than this many"),
+    Flag("w|ide", "Accepted; lines are cut only by -wide:WIDTH"),
+)
+_CONVERSION = r"%([-+ #0]*\d{0,4}(?:\.\d{0,4})?)(?:hh|h|ll|l|L|z)?([a-zA-Z%])"
+_ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\", '"': '"', "'": "'"}
+
+
+def print_custom(arguments: Arguments, fetch: Fetch) -> bool:
+    """Print what the output flags ask for, or return False if they leave it to the command's own table."""
+    if "autoformat" in arguments or "format" in arguments:
+        _print_columns(arguments, fetch)
+    elif notation := notation_of(arguments):
+        print_lines(NOTATIONS[notation](_ads(arguments, fetch)))
+    else:
+        return False
+    return True
+
+
+def notation_of(arguments: Arguments) -> str | None:
+    named = [given.modifier or given.name for given in arguments.given if given.name in NOTATIONS]
+    if unknown := set(named) - set(NOTATIONS):
+        raise BadInput(f"There is no notation {unknown.pop()!r}. There are {', '.join(NOTATIONS)}.")
+    return next((name for name in named if name != "long"), "long" if named else None)
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    lines = iter(lines)
+    while some := list(islice(lines, 500)):
+        say("\n".join(some))
+
+
+def print_table(arguments: Arguments, heading: str, lines: Iterable[str]) -> None:
+    """The heading waits for the first row, so that a query that fails never looks like an empty table."""
+    lines = iter(lines)
+    lines = chain(heading.split("\n"), list(islice(lines, 1)), lines)
+    width = arguments.modifier("wide")
+    print_lines((line[: int(width)] for line in lines) if width.isdecimal() else lines)
+
+
+def _ads(arguments: Arguments, fetch: Fetch) -> Iterator[Ad]:
+    names = " ".join(arguments.values("attributes")).replace(",", " ").split()
+    for _, *values in fetch(names or None, True):
+        if names:
+            yield {
+                name: text
+                for name, text in zip(names, values, strict=True)
+                if text not in (None, "undefined")
+            }
+        else:
+            yield values[0]
+
+
+def _print_columns(arguments: Arguments, fetch: Fetch) -> None:
+    modifiers = arguments.modifier("autoformat")
+    if unknown := set(modifiers) - set("jhlrVTY,tng"):
+        raise BadInput(f"-autoformat has no modifier {unknown.pop()!r}.")
+    patterns = arguments.values("format")
+    names = arguments.values("autoformat")
+    rows = fetch(patterns[1::2] + names, "r" in modifiers)
+    styles = [
+        _style(given.modifier)
+        for given in arguments.given
+        if given.name == "autoformat"
+        for _ in given.values
+    ]
+    if "j" in modifiers:
+        names, styles = ["ID", *names], [str, *styles]
+    if not patterns:
+        print_lines(_autoformat(names, styles, modifiers, rows))
+        return
+    printers = [_printf(pattern) for pattern in patterns[::2]]
+    for key, *values in rows:
+        sys.stdout.write("".join(printer(value) for printer, value in zip(printers, values, strict=False)))
+        if names:
+            print_lines(_autoformat(names, styles, modifiers, [[key, *values[len(printers) :]]]))
+
+
+def _style(modifiers: str) -> Callable[[object], str]:
+    styles = {"r": shown, "V": shown_quoted, "T": duration, "Y": moment}
+    return next((style for letter, style in styles.items() if letter in modifiers), shown)
+
+
+def _autoformat(
+    names: list[str], styles: list[Callable[[object], str]], modifiers: str, rows: Iterable[Row]
+) -> Iterator[str]:
+    first = 0 if "j" in modifiers else 1
+    table: Iterable[list[str]] = (
+        [style(value) for style, value in zip(styles, row[first:], strict=True)] for row in rows
+    )
+    if "l" in modifiers:
+        table = ([f"{name} = {cell}" for name, cell in zip(names, cells, strict=True)] for cells in table)
+    elif "h" in modifiers and (table := list(table)):
+        table = [names if first else [" ID", *names[1:]], *table]
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        table = ([cell.ljust(width) for cell, width in zip(cells, widths, strict=True)] for cells in table)
+    after = "\n" if "n" in modifiers else "," if "," in modifiers else ""
+    before = "\t" if "t" in modifiers else "" if "g" in modifiers else " "
+    opening = "\n" if "g" in modifiers else ""
+    return (opening + (after + before).join(cells) for cells in table)
+
+
+def _printf(pattern: str) -> Callable[[object], str]:
+    """A value that does not fit the pattern's conversion prints nothing at all, as in HTCondor."""
+    pattern = re.sub(r"\\(.)", lambda found: _ESCAPES.get(found[1], found[0]), pattern)
+    conversions = [found for found in re.finditer(_CONVERSION, pattern) if found[2] != "%"]
+    if not conversions:
+        return lambda _: pattern.replace("%%", "%")
+    (options, letter), (start, end) = conversions[0].groups(), conversions[0].span()
+    if len(conversions) > 1 or letter not in "diuoxXeEfFgGsvVTY":
+        raise BadInput(f"The pattern {pattern!r} must hold one conversion, such as %d, %f, %s or %v.")
+    before, after = pattern[:start].replace("%%", "%"), pattern[end:].replace("%%", "%")
+
+    def printer(value: object) -> str:
+        if letter in "vVTY" or (letter == "s" and value is not None):
+            return before + harmless(f"%{options}s" % _style(letter)(value)) + after
+        if isinstance(value, int | float):
+            return before + f"%{options}{letter}" % (int(value) if letter in "diuoxX" else value) + after
+        return ""
+
+    return printer

@@ -1,0 +1,118 @@
+"""One HTTP/1.1 exchange. http.client would do, but importing it takes longer than a whole command."""
+
+from __future__ import annotations
+
+import socket
+from collections.abc import Iterable, Iterator, Mapping
+from io import BufferedReader
+
+from scheduler.errors import BadInput, CarawayError
+
+CONNECT_SECONDS = 10
+SILENCE_SECONDS = 900  # the answer to a submission of a million jobs comes when all are queued
+PIECE_BYTES = 1 << 18
+
+
+class ServerAway(CarawayError):
+    """The server could not be reached, or it went away before it had answered."""
+
+
+class Address:
+    def __init__(self, url: str) -> None:
+        self.url = url.rstrip("/")
+        scheme, _, rest = self.url.partition("://")
+        self.authority, slash, path = rest.partition("/")
+        self.prefix = slash + path
+        self.secure = scheme.lower() == "https"
+        host, colon, port = self.authority.rpartition(":")
+        if not colon or port.endswith("]"):
+            host, port = self.authority, "443" if self.secure else "80"
+        plain = url.isascii() and url.isprintable() and " " not in url
+        if not (
+            plain and scheme.lower() in ("http", "https") and host and port.isdigit() and int(port) < 65536
+        ):
+            raise BadInput(f"{url!r} is not a pool's address, which looks like https://pool.example.org:8000")
+        self.host, self.port = host.strip("[]"), int(port)
+
+    def connect(self) -> socket.socket:
+        connection = socket.create_connection((self.host, self.port), CONNECT_SECONDS)
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if self.secure:
+            import ssl
+
+            connection = ssl.create_default_context().wrap_socket(connection, server_hostname=self.host)
+        connection.settimeout(SILENCE_SECONDS)
+        return connection
+
+
+class Response:
+    """Headers are keyed in lower case. The body is read once, whole or in pieces."""
+
+    def __init__(self, address: Address, stream: BufferedReader) -> None:
+        self._address, self._stream = address, stream
+        version, _, status = stream.readline(1024).decode("latin-1").partition(" ")
+        if not version.startswith("HTTP/"):
+            raise ConnectionError("it closed the connection" if not version else "it does not speak HTTP")
+        self.status = int(status[:3])
+        self.headers: dict[str, str] = {}
+        while line := stream.readline(65536).decode("latin-1").strip():
+            name, _, value = line.partition(":")
+            self.headers[name.lower()] = value.strip()
+
+    def read(self) -> bytes:
+        return b"".join(self.pieces())
+
+    def pieces(self) -> Iterator[bytes]:
+        try:
+            with self._stream as stream:
+                if self.headers.get("transfer-encoding") == "chunked":
+                    while size := int(stream.readline(1024).partition(b";")[0] or b"-1", 16):
+                        yield from self._exactly(size)
+                        stream.readline(2)
+                elif "content-length" in self.headers:
+                    yield from self._exactly(int(self.headers["content-length"]))
+                else:
+                    yield from iter(lambda: stream.read1(PIECE_BYTES), b"")
+        except (OSError, ValueError) as error:
+            raise _lost(self._address, error) from None
+
+    def _exactly(self, size: int) -> Iterator[bytes]:
+        while size:
+            if size < 0 or not (piece := self._stream.read1(min(size, PIECE_BYTES))):
+                raise ConnectionError("its answer was cut short")
+            size -= len(piece)
+            yield piece
+
+
+def exchange(
+    address: Address, method: str, path: str, headers: Mapping[str, str], body: Iterable[bytes] = ()
+) -> Response:
+    """The path is already quoted, and the headers give the body's length."""
+    lines = [f"{method} {address.prefix}{path} HTTP/1.1", f"Host: {address.authority}", "Connection: close"]
+    lines += [f"{name}: {value}" for name, value in headers.items()]
+    if not all(line.isascii() and line.isprintable() for line in lines):
+        raise BadInput("The token or a name holds a character that cannot be sent.")
+    try:
+        connection = address.connect()
+    except OSError as error:
+        raise ServerAway(f"Cannot reach the pool at {address.url}: {error.strerror or error}.") from None
+    with connection:  # the socket stays open for as long as the response's stream does
+        if _send(connection, "\r\n".join([*lines, "", ""]).encode()):
+            all(_send(connection, piece) for piece in body)
+        try:
+            return Response(address, connection.makefile("rb"))
+        except (OSError, ValueError) as error:
+            raise _lost(address, error) from None
+
+
+def _send(connection: socket.socket, piece: bytes) -> bool:
+    """A server that refuses a request stops reading it, and its answer says why."""
+    try:
+        connection.sendall(piece)
+    except OSError:
+        return False
+    return True
+
+
+def _lost(address: Address, error: Exception) -> ServerAway:
+    return ServerAway(f"Lost the pool at {address.url} before it had answered: {error}.")
