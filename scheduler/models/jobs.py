@@ -99,6 +99,7 @@ class Job(models.Model):
     run = models.ForeignKey("Run", models.DO_NOTHING, null=True, blank=True, db_index=False, related_name="+")
     host = models.TextField(db_default="", blank=True, help_text="The slot of its latest run.")
     due_at = models.FloatField(db_default=0, default=0, help_text="It gets no slot before this.")
+    deadline = models.FloatField(null=True, blank=True, help_text="It is held if it has not started by then.")
     has_policy = models.BooleanField(default=False, help_text="The policy sweep must look at it.")
 
     queued_at = models.FloatField()
@@ -122,9 +123,13 @@ class Job(models.Model):
     starts = models.PositiveIntegerField(db_default=0, default=0)
     completions = models.PositiveIntegerField(db_default=0, default=0)
     holds = models.PositiveIntegerField(db_default=0, default=0)
+    holds_by_code = models.JSONField(null=True, blank=True)
     system_holds = models.PositiveIntegerField(db_default=0, default=0)
     suspensions = models.PositiveIntegerField(db_default=0, default=0)
 
+    cpus = models.PositiveIntegerField(null=True, blank=True, help_text="Given to its latest run.")
+    memory_mb = models.PositiveBigIntegerField(null=True, blank=True)
+    disk_kb = models.PositiveBigIntegerField(null=True, blank=True)
     exit_code = models.IntegerField(null=True, blank=True)
     exit_signal = models.IntegerField(null=True, blank=True)
     failed = models.BooleanField(db_default=False, default=False, help_text="Completed without success.")
@@ -152,6 +157,7 @@ class Job(models.Model):
             ),
             models.Index(fields=["due_at", "id"], condition=_UNSHAPED, name="job_unshaped"),
             models.Index(fields=["id"], condition=Q(has_policy=True, in_queue=True), name="job_with_policy"),
+            models.Index(fields=["deadline"], condition=Q(deadline__isnull=False), name="job_by_deadline"),
         ]
         constraints = [
             models.CheckConstraint(condition=Q(state__in=State.values), name="job_state_is_known"),

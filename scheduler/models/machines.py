@@ -11,6 +11,12 @@ from django.db import models
 from scheduler import protocol
 
 
+class MachineQuerySet(models.QuerySet["Machine"]):
+    def present(self) -> MachineQuerySet:
+        """Those whose agents can be given a run now."""
+        return self.filter(leaving=False).exclude(connection="")
+
+
 class Machine(models.Model):
     class Mode(models.TextChoices):
         ON = "on"
@@ -40,9 +46,12 @@ class Machine(models.Model):
     )  # id of its socket, if it has one
     last_contact = models.FloatField(null=True, editable=False)
     lease_ends_at = models.FloatField(null=True, editable=False)  # none once it has left, or was given up
+    leaving = models.BooleanField(default=False, editable=False)
     lost = models.BooleanField(default=False, editable=False)
     load = models.FloatField(default=0, editable=False)
     logged_through = models.BigIntegerField(default=0, editable=False)  # last event wholly in its user logs
+
+    objects = MachineQuerySet.as_manager()
 
     def __str__(self) -> str:
         return self.name

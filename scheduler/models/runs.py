@@ -45,6 +45,9 @@ class Run(models.Model):
     machine_rank = models.FloatField(default=0)
 
     created_at = models.FloatField()
+    not_before = models.FloatField(
+        default=0, help_text="A deferred job's run is kept from the agent till then."
+    )
     started_at = models.FloatField(null=True, blank=True)
     ended_at = models.FloatField(null=True, blank=True)
     ending = models.CharField(max_length=8, blank=True, choices=[(end.value, end.value) for end in Ending])
