@@ -34,6 +34,11 @@ def orders_for(machine_id: int) -> str:
     return f"machine.{machine_id}"
 
 
+def logs_for(machine_id: int) -> str:
+    """The topic for events that an access point has to write to user logs."""
+    return f"logs.{machine_id}"
+
+
 class _Sender:
     def __init__(self) -> None:
         self.loop: asyncio.AbstractEventLoop | None = None
@@ -129,6 +134,7 @@ async def next_look(changed: asyncio.Event, seconds: float) -> None:
 
 
 NEGOTIATE = "scheduler.tasks.negotiate"
+APPLY_POLICY = "scheduler.tasks.apply_policy"
 _waker = ThreadPoolExecutor(1, "wake")
 _waking: set[str] = set()
 

@@ -156,6 +156,7 @@ class Migration(migrations.Migration):
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
                 ('last_cluster', models.PositiveBigIntegerField(default=0)),
+                ('significant', models.JSONField(default=list, help_text='Job attributes that machines refer to.')),
                 ('listening_at', models.FloatField(default=0, help_text='When a server was last able to hear agents.')),
             ],
             options={

@@ -7,6 +7,7 @@ from django.db import models
 
 class PoolState(models.Model):
     last_cluster = models.PositiveBigIntegerField(default=0)
+    significant = models.JSONField(default=list, help_text="Job attributes that machines refer to.")
     listening_at = models.FloatField(default=0, help_text="When a server was last able to hear agents.")
 
     class Meta:

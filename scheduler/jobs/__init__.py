@@ -1,0 +1,1 @@
+"""Jobs: the transition table, the Ledger that writes every change, and the operations built on it."""

@@ -1,0 +1,137 @@
+"""What users do to jobs. Pages, REST, commands and the admin site all come through here."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from scheduler import access
+from scheduler.database import chunks
+from scheduler.errors import BadInput, Conflict
+from scheduler.jobs import editing, lifecycle, queries
+from scheduler.jobs.holds import HoldCode
+from scheduler.jobs.ledger import Ledger, ledger
+from scheduler.jobs.selection import Selection, candidates, find_job
+from scheduler.language.values import Ad
+from scheduler.models import Job, User
+from scheduler.policy.rules import MAX_REASON
+
+CHUNK = 1000  # jobs in one transaction
+NOT_YOURS = "It belongs to another user."
+
+
+class Action(StrEnum):
+    HOLD = "hold"
+    RELEASE = "release"
+    REMOVE = "remove"
+    FORGET = "forget"  # condor_rm -forcex
+    SUSPEND = "suspend"
+    CONTINUE = "continue"
+    VACATE = "vacate"
+    EDIT = "edit"
+    PRIORITY = "priority"
+
+
+@dataclass(frozen=True)
+class Request:
+    action: Action
+    reason: str = ""
+    subcode: int = 0
+    attributes: Ad = field(default_factory=dict)
+    """To set: by EDIT, or by RELEASE just before it releases."""
+    set: int | None = None
+    add: int = 0
+    fast: bool = False
+    """VACATE with no grace time."""
+
+
+@dataclass
+class Outcome:
+    matched: int = 0
+    changed: int = 0
+    skipped: Counter[str] = field(default_factory=Counter)
+    """How many were left alone, by cause."""
+
+
+def act(by: User, request: Request, selection: Selection) -> Outcome:
+    outcome = Outcome()
+    for outcome in acting(by, request, selected_keys(by, selection)):  # noqa: B007
+        pass
+    return outcome
+
+
+def selected_keys(by: User, selection: Selection) -> Iterator[int]:
+    for batch in queries.scan(by, selection, candidates(selection, by)):
+        yield from batch.keys
+
+
+def acting(by: User, request: Request, keys: Iterable[int]) -> Iterator[Outcome]:
+    """Act on the jobs a chunk at a time, and yield the outcome so far after each commit."""
+    apply, outcome = _step(by, request), Outcome()
+    for chunk in chunks(keys, CHUNK):
+        with ledger(by.username) as book:
+            for job in book.load(Job.objects.published().filter(id__in=chunk).order_by("id")):
+                outcome.matched += 1
+                try:
+                    if not access.controls(by, job.owner_id):
+                        raise Conflict(NOT_YOURS)
+                    apply(book, job)
+                    outcome.changed += 1
+                except Conflict as refusal:
+                    outcome.skipped[str(refusal)] += 1
+        yield outcome
+
+
+def act_on_job(by: User, request: Request, label: str) -> Job:
+    """Act on one job and return it, or raise the reason why not."""
+    job = find_job(label)
+    access.require_control(by, job)
+    apply = _step(by, request)
+    with ledger(by.username) as book:
+        (job,) = book.load(Job.objects.filter(id=job.id))
+        apply(book, job)
+    return job
+
+
+def _step(by: User, request: Request) -> Callable[[Ledger, Job], None]:
+    """Check the request once, and return what it does to each job."""
+    if len(request.reason) > MAX_REASON or "\0" in request.reason:
+        raise BadInput(f"A reason must be text of at most {MAX_REASON:,} characters.")
+    if any(abs(number or 0) >= 2**31 for number in (request.subcode, request.set, request.add)):
+        raise BadInput(f"A subcode or a priority must be less than {2**31:,} in size.")
+    action = request.action
+    reason = f"{request.reason.strip() or f'{action.capitalize()} requested'} (by user {by.username})"
+    edits = (
+        editing.checked_edits(request.attributes, by) if request.attributes or action == Action.EDIT else {}
+    )
+
+    def release(book: Ledger, job: Job) -> None:
+        if lifecycle.is_spooling(job):
+            raise Conflict("Cannot release a job whose input files are still being sent.")
+        if edits and job.hold_code is not None:
+            editing.edit(book, job, edits)
+        lifecycle.release(book, job, reason)
+
+    def vacate(book: Ledger, job: Job) -> None:
+        lifecycle.evict(book, job, reason, request.fast)
+
+    def prioritise(book: Ledger, job: Job) -> None:
+        priority = (job.priority if request.set is None else request.set) + request.add
+        editing.edit(book, job, {"JobPrio": str(max(-(2**31), min(priority, 2**31 - 1)))}, request.reason)
+
+    steps: dict[Action, Callable[[Ledger, Job], None]] = {
+        Action.HOLD: lambda book, job: lifecycle.hold(
+            book, job, reason, HoldCode.UserRequest, request.subcode
+        ),
+        Action.RELEASE: release,
+        Action.REMOVE: lambda book, job: lifecycle.remove(book, job, reason),
+        Action.FORGET: lambda book, job: lifecycle.dismiss(book, job, reason),
+        Action.SUSPEND: lambda book, job: lifecycle.suspend(book, job, reason),
+        Action.CONTINUE: lambda book, job: lifecycle.resume(book, job, reason),
+        Action.VACATE: vacate,
+        Action.EDIT: lambda book, job: editing.edit(book, job, edits, request.reason),
+        Action.PRIORITY: prioritise,
+    }
+    return steps[action]

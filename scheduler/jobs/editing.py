@@ -1,0 +1,83 @@
+"""Changing a queued job's attributes."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from typing import Any
+
+from scheduler import access, signals
+from scheduler.errors import BadInput, Conflict, NotAllowed
+from scheduler.jobs import lifecycle
+from scheduler.jobs.ads import DERIVED, JobAd, overlaid
+from scheduler.jobs.ledger import Ledger
+from scheduler.language import classads
+from scheduler.language.values import Ad, Expr, constant, lowered
+from scheduler.models import Event, Job, State, User
+from scheduler.policy import deferral, rules
+
+MAX_ATTRIBUTES = 2000
+_FIXED = frozenset({"owner", "user", "osuser", "jobuniverse", "mytype", "dagmanjobid", "userlog", "iwd"})
+_CHARGING = frozenset({"accountinggroup", "acctgroup", "acctgroupuser", "niceuser"})
+_WHOLE_NUMBERS = {
+    "jobprio": "priority",
+    "numjobstarts": "starts",
+    "numjobcompletions": "completions",
+    "numholds": "holds",
+    "numsystemholds": "system_holds",
+}
+
+
+def checked_edits(edits: Ad, by: User) -> Ad:
+    """The edits as they will be stored. Raises for any that this user could make to no job."""
+    if not edits:
+        raise BadInput("Name at least one attribute to set.")
+    classads.check_ad(edits)
+    for name, text in edits.items():
+        key = name.lower()
+        if key in _WHOLE_NUMBERS:
+            value, least = constant(text.strip()), -(2**31) if key == "jobprio" else 0
+            if type(value) is not int or not least <= value < 2**31:
+                raise BadInput(f"{name} must be a whole number from {least:,} to {2**31 - 1:,}.")
+        elif key in _FIXED or key in DERIVED:
+            raise BadInput(f"{name} is kept by Caraway, and cannot be edited.")
+        elif key in _CHARGING and not access.operates(by):
+            raise NotAllowed(f"Only an operator may change {name}, since it says who is charged.")
+    return {name: classads.normalised(text.strip()) for name, text in edits.items()}
+
+
+def edit(book: Ledger, job: Job, edits: Ad, reason: str = "") -> None:
+    """Set attributes that passed `checked_edits`. They apply from the job's next run."""
+    if job.left_at is not None:
+        raise Conflict("Cannot edit a job that has left the queue.")
+    before = JobAd(job)
+    changes = {name: [before.get(name.lower()), text] for name, text in edits.items()}
+    columns: dict[str, Any] = {
+        _WHOLE_NUMBERS[name.lower()]: int(text)
+        for name, text in edits.items()
+        if name.lower() in _WHOLE_NUMBERS
+    }
+    if stored := {name: text for name, text in edits.items() if name.lower() not in _WHOLE_NUMBERS}:
+        columns["attributes"] = overlaid(job.attributes, stored)
+        if len(columns["attributes"]) > MAX_ATTRIBUTES:
+            raise Conflict(f"A job may have at most {MAX_ATTRIBUTES:,} attributes of its own.")
+        after = ChainMap(lowered(stored), lowered(job.attributes), job.cluster.lowered_ad)
+        _check_together(stored, after)
+        columns["has_policy"] = rules.needs_watching(after)
+    book.change(job, shape_id=None, **columns)
+    if job.state == State.IDLE:
+        if (job.has_policy or job.deadline is not None) and stored:
+            book.change(job, **deferral.schedule(job, book.now))
+        book.wake(signals.NEGOTIATE)
+    book.record(job, Event.Kind.EDITED, reason, changes=changes)
+    lifecycle.settle(book, job)
+
+
+def _check_together(edits: Ad, ad: ChainMap[str, str]) -> None:
+    """Expressions that are each within the limits may still be past them through one another."""
+    try:
+        if any(len(text) > 100 or isinstance(constant(text), Expr) for text in edits.values()):
+            classads.check_ad(dict(ad))
+        if any(name.lower() in deferral.CRON_FIELDS for name in edits):
+            deferral.next_cron_time(ad, 0)
+    except BadInput as error:
+        raise Conflict(str(error)) from None

@@ -1,0 +1,211 @@
+"""The unit of work through which every job changes.
+
+Inside `with ledger(actor) as book`, the caller is the pool's only writer. It loads jobs and changes them in
+memory, by the functions of `lifecycle`. On leaving, jobs, runs, events and totals are written together, in a
+number of statements that does not grow with the number of jobs, and everyone concerned is told to look.
+"""
+
+from __future__ import annotations
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django.db.models import QuerySet
+
+from scheduler import database, signals
+from scheduler.errors import Conflict
+from scheduler.jobs.transitions import Move, next_state
+from scheduler.models import Cluster, Event, Job, Run, State, Submission
+from scheduler.models.jobs import FINISHED
+from scheduler.models.submissions import Universe
+
+_EVENT_COLUMNS = ("at", "kind", "job_id", "cluster_id", "state", "actor", "reason", "data", "logged_by_id")
+_UNLOGGED = frozenset({Event.Kind.MATCHED, Event.Kind.EDITED, Event.Kind.DISMISSED})
+_WORDS = {state.value: state.word for state in State}
+
+
+def with_clusters(jobs: Iterable[Job], known: dict[int, Cluster] | None = None) -> list[Job]:
+    """The jobs, each with its cluster attached. A join would parse the shared ad once for each job."""
+    jobs, known = list(jobs), {} if known is None else known
+    if missing := {job.cluster_id for job in jobs} - known.keys():
+        known |= Cluster.objects.defer("source").in_bulk(missing)
+    cache = Job._meta.get_field("cluster").set_cached_value
+    for job in jobs:
+        cache(job, known[job.cluster_id])
+    return jobs
+
+
+class Ledger:
+    def __init__(self, actor: str) -> None:
+        self.actor = actor
+        self.now = time.time()
+        self._jobs: dict[int, Job] = {}
+        self._runs: dict[int, Run] = {}
+        self._clusters: dict[int, Cluster] = {}
+        self._seats: dict[int, set[int]] = {}
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self._job_changes: defaultdict[int, dict[str, Any]] = defaultdict(dict)
+        self._run_changes: defaultdict[int, dict[str, Any]] = defaultdict(dict)
+        self._new_runs: list[tuple[Job, Run]] = []
+        self._events: list[tuple[Any, ...]] = []
+        self._totals: defaultdict[int, Counter[str]] = defaultdict(Counter)
+        self._topics: set[str] = set()
+        self._tasks: set[str] = set()
+
+    def load(self, jobs: QuerySet[Job]) -> list[Job]:
+        """The jobs, with their clusters and open runs. One that is already loaded keeps its changes."""
+        loaded = with_clusters((self._jobs.setdefault(job.id, job) for job in jobs), self._clusters)
+        if missing := {job.run_id for job in loaded if job.run_id} - self._runs.keys():
+            self._runs |= Run.objects.in_bulk(missing)
+        for job in loaded:
+            if job.run_id:
+                job.run = self._runs[job.run_id]
+        return loaded
+
+    def load_runs(self, runs: QuerySet[Run]) -> list[tuple[Job, Run]]:
+        """The open ones among the runs, each with its job."""
+        found = [self._runs.setdefault(run.id, run) for run in runs.filter(ended_at=None)]
+        if found:
+            self.load(Job.objects.filter(id__in=[run.job_id for run in found]))
+        return [(self._jobs[run.job_id], run) for run in found if run.ended_at is None]
+
+    def change(self, job: Job, **columns: Any) -> None:
+        job.__dict__.update(columns)
+        self._job_changes[job.id].update(columns)
+
+    def change_run(self, run: Run, **columns: Any) -> None:
+        run.__dict__.update(columns)
+        if run.id:
+            self._run_changes[run.id].update(columns)
+        if "order" in columns:
+            self._topics.add(signals.orders_for(run.machine_id))
+
+    def move(self, job: Job, move: Move, **columns: Any) -> None:
+        """Take the job to its next state, and its submission's totals with it, or raise Conflict."""
+        state = next_state(job.state, move)
+        if job.left_at is not None:
+            raise Conflict(f"Cannot {move} a job that has left the queue.")
+        self._count(job, -1)
+        if job.state == State.SUSPENDED:
+            columns["suspended_seconds"] = job.suspended_seconds + self.now - job.entered_state_at
+        self.change(
+            job, state=state.value, last_state=job.state, entered_state_at=self.now, shape_id=None, **columns
+        )
+        self._count(job, +1)
+
+    def _count(self, job: Job, step: int) -> None:
+        totals = self._totals[job.submission_id]
+        if job.cluster.universe == Universe.SCHEDULER:
+            totals["controllers"] += step * (job.state not in FINISHED)
+        else:
+            totals[_WORDS[job.state]] += step
+            totals["failed"] += step * job.failed
+
+    def admit(self, cluster: Cluster, states: Counter[int]) -> None:
+        """Count the jobs of a cluster that is being published."""
+        for state, count in states.items():
+            column = "controllers" if cluster.universe == Universe.SCHEDULER else _WORDS[state]
+            self._totals[cluster.submission_id][column] += count
+
+    def record(self, job: Job, kind: Event.Kind, reason: str = "", logged: bool = True, **data: Any) -> None:
+        logged = logged and job.in_queue and kind not in _UNLOGGED
+        self._append(job.cluster, job.id, job.state, kind, reason, data, logged)
+        if job.has_policy or job.cluster.throttled:
+            self.wake(signals.APPLY_POLICY)
+
+    def record_submission(self, cluster: Cluster, first: int, count: int) -> None:
+        """One event for a range of the cluster's jobs that have entered the queue."""
+        data = {"first": first, "count": count}
+        self._append(cluster, None, State.IDLE.value, Event.Kind.SUBMITTED, "", data, True)
+
+    def _append(
+        self,
+        cluster: Cluster,
+        job: int | None,
+        state: int,
+        kind: Event.Kind,
+        reason: str,
+        data: Any,
+        logged: bool,
+    ) -> None:
+        writer = cluster.access_point_id if logged and cluster.logged else None
+        stored = database.as_json(data) if data else "{}"
+        self._events.append(
+            (self.now, kind.value, job, cluster.id, state, self.actor, reason, stored, writer)
+        )
+        if writer:
+            self._topics.add(signals.logs_for(writer))
+
+    def read_seats(self, machine_ids: Iterable[int]) -> None:
+        """Saves a query for each machine, before runs are opened on many."""
+        if missing := set(machine_ids) - self._seats.keys():
+            self._seats |= {machine_id: set() for machine_id in missing}
+            for machine_id, seat in (
+                Run.objects.open().filter(machine__in=missing).values_list("machine", "seat")
+            ):
+                self._seats[machine_id].add(seat)
+
+    def take_seat(self, machine_id: int) -> int:
+        self.read_seats([machine_id])
+        taken = self._seats[machine_id]
+        seat = next(seat for seat in range(1, len(taken) + 2) if seat not in taken)
+        taken.add(seat)
+        return seat
+
+    def open_run(self, job: Job, run: Run) -> None:
+        job.run = run
+        self._new_runs.append((job, run))
+        self._topics.add(signals.orders_for(run.machine_id))
+
+    def close_run(self, job: Job, run: Run, **columns: Any) -> None:
+        self.change_run(run, **columns)
+        job.run = None
+        self.change(job, run_id=None)
+
+    def wake(self, task: str) -> None:
+        self._tasks.add(task)
+
+    def flush(self) -> None:
+        """Write what has changed so far, so that queries in this transaction see it."""
+        database.update(Run, self._run_changes)
+        Run.objects.bulk_create([run for _, run in self._new_runs])
+        for job, run in self._new_runs:
+            self._runs[run.id] = run
+            self.change(job, run_id=run.id)
+        for columns in self._job_changes.values():
+            for name in ("attributes", "holds_by_code"):
+                if name in columns:
+                    columns[name] = database.as_json(columns[name])
+        database.update(Job, self._job_changes, "version = version + 1")
+        database.insert(Event, _EVENT_COLUMNS, self._events)
+        self._write_totals()
+        if self._job_changes or self._events:
+            signals.announce(*self._topics, signals.JOBS)
+        for task in self._tasks:
+            signals.wake(task)
+        self._start_afresh()
+
+    def _write_totals(self) -> None:
+        if not self._totals:
+            return
+        changes: dict[int, dict[str, Any]] = {}
+        for submission in Submission.objects.filter(id__in=self._totals):
+            steps = self._totals[submission.id]
+            columns = {name: getattr(submission, name) + steps[name] for name in sorted(steps)}
+            submission.__dict__.update(columns)
+            finished_at = None if submission.unfinished else submission.finished_at or self.now
+            changes[submission.id] = columns | {"finished_at": finished_at}
+        database.update(Submission, changes)
+
+
+@contextmanager
+def ledger(actor: str) -> Iterator[Ledger]:
+    with database.writing():
+        book = Ledger(actor)
+        yield book
+        book.flush()

@@ -1,0 +1,168 @@
+"""What each change to a job entails.
+
+Each function takes a job that the Ledger loaded. It either raises Conflict and changes nothing, or moves the
+job, orders its run to match, and records an event. None of them checks who asks: see `actions`.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from scheduler import signals
+from scheduler.errors import Conflict
+from scheduler.jobs.ads import JobAd
+from scheduler.jobs.holds import NOT_BY_THE_SYSTEM, HoldCode
+from scheduler.jobs.ledger import Ledger
+from scheduler.jobs.transitions import Move
+from scheduler.language.values import is_true
+from scheduler.models import Event, Job, Run, State
+from scheduler.models.jobs import ACTIVE, FINISHED
+from scheduler.policy import deferral
+
+Kind = Event.Kind
+
+
+def start(book: Ledger, job: Job, run: Run) -> None:
+    """Give a waiting job the run, which holds its claim on a slot."""
+    if job.run is not None:
+        raise Conflict("Cannot start a job whose last run has not ended.")
+    book.move(
+        job,
+        Move.START,
+        matches=job.matches + 1,
+        host=run.host,
+        cpus=run.cpus,
+        memory_mb=run.memory_mb,
+        disk_kb=run.disk_kb,
+        started_at=book.now,
+        first_started_at=job.first_started_at or book.now,
+    )
+    if job.deadline is not None:
+        run.not_before = deferral.start_time(JobAd(job)) or 0
+    book.open_run(job, run)
+    book.record(job, Kind.MATCHED, host=run.host)
+
+
+def hold(book: Ledger, job: Job, reason: str, code: int, subcode: int = 0, **data: Any) -> None:
+    counts = job.holds_by_code or {}
+    book.move(
+        job,
+        Move.HOLD,
+        hold_reason=reason,
+        hold_code=int(code),
+        hold_subcode=subcode,
+        holds=job.holds + 1,
+        holds_by_code=counts | {str(int(code)): counts.get(str(int(code)), 0) + 1},
+        system_holds=job.system_holds + (code not in NOT_BY_THE_SYSTEM),
+        release_reason="",
+        last_release_reason=job.release_reason or job.last_release_reason,
+        deadline=None,
+    )
+    book.record(job, Kind.HELD, reason, code=int(code), subcode=subcode, **_interrupted(job), **data)
+    _order(book, job, Run.Order.STOP)
+
+
+def release(book: Ledger, job: Job, reason: str, **data: Any) -> None:
+    book.move(job, Move.RELEASE, release_reason=reason, **_leaving_held(job))
+    _wait_again(book, job)
+    book.record(job, Kind.RELEASED, reason, **data)
+
+
+def remove(book: Ledger, job: Job, reason: str, **data: Any) -> None:
+    book.move(job, Move.REMOVE, remove_reason=reason, deadline=None, failed=False, **_leaving_held(job))
+    book.record(job, Kind.REMOVED, reason, **_interrupted(job), **data)
+    _order(book, job, Run.Order.STOP)
+    settle(book, job)
+
+
+def suspend(book: Ledger, job: Job, reason: str) -> None:
+    if job.state == State.RUNNING and job.run is None:
+        raise Conflict("Cannot suspend a job that has no process.")
+    book.move(job, Move.SUSPEND, suspensions=job.suspensions + 1)
+    _order(book, job, Run.Order.SUSPEND)
+    book.record(job, Kind.SUSPENDED, reason)
+
+
+def resume(book: Ledger, job: Job, reason: str) -> None:
+    book.move(job, Move.CONTINUE)
+    _order(book, job, Run.Order.RUN)
+    book.record(job, Kind.CONTINUED, reason)
+
+
+def evict(book: Ledger, job: Job, reason: str, fast: bool = False, started: bool = True, **data: Any) -> None:
+    """Send a running job back to the queue. It is not matched again until its run has ended."""
+    started = started and (job.run is None or job.run.started_at is not None)
+    book.move(job, Move.REQUEUE)
+    book.record(job, Kind.EVICTED, reason, logged=started, **_interrupted(job), **data)
+    _order(book, job, Run.Order.KILL if fast else Run.Order.STOP)
+    _wait_again(book, job)
+
+
+def retry(book: Ledger, job: Job, reason: str, **data: Any) -> None:
+    """Send a job that has exited back to the queue."""
+    book.move(job, Move.REQUEUE)
+    _wait_again(book, job)
+    book.record(job, Kind.RETRIED, reason, **data)
+
+
+def complete(book: Ledger, job: Job, **data: Any) -> None:
+    """Finish a job whose run, if it had one, is closed, and whose exit columns are set."""
+    success = JobAd(job).number("JobSuccessExitCode") or 0
+    book.move(job, Move.COMPLETE, completed_at=book.now, failed=job.exit_code != success)
+    book.record(job, Kind.COMPLETED, **data)
+    settle(book, job)
+
+
+def dismiss(book: Ledger, job: Job, reason: str) -> None:
+    """Send a removed job to history whatever its leave_in_queue says, as soon as its processes are gone."""
+    if job.state != State.REMOVED or job.left_at is not None:
+        raise Conflict("Only a job that is removed, and still in the queue, can be forced out of it.")
+    book.change(job, attributes=job.attributes | {"LeaveJobInQueue": "false"})
+    book.record(job, Kind.DISMISSED, reason)
+    _order(book, job, Run.Order.KILL)
+    settle(book, job)
+
+
+def settle(book: Ledger, job: Job) -> None:
+    """Move a finished job to history, unless its run is still stopping or leave_in_queue holds."""
+    if job.state not in FINISHED or job.run is not None or job.left_at is not None:
+        return
+    if not (job.has_policy and job.in_queue and is_true(JobAd(job).value("LeaveJobInQueue"))):
+        book.change(job, in_queue=False, left_at=book.now)
+
+
+def is_spooling(job: Job) -> bool:
+    return job.hold_code == HoldCode.SpoolingInput
+
+
+def _leaving_held(job: Job) -> dict[str, Any]:
+    if job.state != State.HELD:
+        return {}
+    return {
+        "last_hold_reason": job.hold_reason,
+        "last_hold_code": job.hold_code,
+        "last_hold_subcode": job.hold_subcode,
+        "hold_reason": "",
+        "hold_code": None,
+        "hold_subcode": None,
+    }
+
+
+def _interrupted(job: Job) -> dict[str, Any]:
+    """For the event of a move that cuts a started run short."""
+    run = job.run
+    if run is None or run.started_at is None or job.last_state not in ACTIVE:
+        return {}
+    return {"interrupted": run.id}
+
+
+def _order(book: Ledger, job: Job, order: Run.Order) -> None:
+    run = job.run
+    if run is not None and (not run.stopping or order == Run.Order.KILL):
+        book.change_run(run, order=order.value)
+
+
+def _wait_again(book: Ledger, job: Job) -> None:
+    if job.has_policy:
+        book.change(job, **deferral.schedule(job, book.now))
+    book.wake(signals.NEGOTIATE)

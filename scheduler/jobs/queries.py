@@ -1,0 +1,131 @@
+"""Reading jobs: rows of chosen expressions, whole ads, and counts."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import Count, Q
+
+from scheduler import access
+from scheduler.errors import BadInput
+from scheduler.jobs.ads import whole_ad
+from scheduler.jobs.ledger import with_clusters
+from scheduler.jobs.reader import Reader, Row
+from scheduler.jobs.selection import Selection, candidates
+from scheduler.language import classads
+from scheduler.language.values import Ad
+from scheduler.models import Job, State, User
+from scheduler.models.jobs import JobQuerySet
+
+BATCH = 5000
+MAX_COLUMNS = 200
+MAX_ROWS = 100_000  # in one page
+MAX_ADS = 2000
+PAGE_SECONDS = 2.0  # after which a scan answers with what it has, and a cursor
+
+
+@dataclass(frozen=True)
+class Batch:
+    keys: list[int]
+    """Of the jobs that met the selection."""
+    values: list[list[Any]]
+    """For each expression, its value in each of those jobs."""
+    scanned: int
+    cursor: str | None
+    """From which the scan goes on; None at its end."""
+
+
+def scan(
+    user: User | None,
+    selection: Selection,
+    jobs: JobQuerySet,
+    expressions: Sequence[str] = (),
+    *,
+    raw: bool = False,
+    cursor: str | None = None,
+    newest_first: bool = False,
+    limit: int | None = None,
+) -> Iterator[Batch]:
+    """Go through the selection's candidates (`jobs`) by id, or through history from the latest to leave."""
+    if len(expressions) > MAX_COLUMNS:
+        raise BadInput(f"At most {MAX_COLUMNS} columns can be asked for at once.")
+    for text in expressions:
+        classads.check(text)
+    by_leaving = selection.scope == "history"
+    reader = Reader(user, ["left_at"] if by_leaving else [])
+    jobs = jobs.order_by(*(["-left_at", "-id"] if by_leaving else ["-id"] if newest_first else ["id"]))
+    size = min(limit or BATCH, BATCH)
+    while True:
+        rest = jobs.filter(_after(cursor, by_leaving, newest_first)) if cursor else jobs
+        rows, kept, values = reader.read(rest[:size], selection.constraint, expressions, raw)
+        last: Row | None = rows[-1] if len(rows) == size else None
+        if limit is not None:
+            if len(kept) > limit:
+                kept, values, last = kept[:limit], [column[:limit] for column in values], kept[limit - 1]
+            limit -= len(kept)
+        cursor = None if last is None else f"{last[0]}:{last[2]!r}" if by_leaving else str(last[0])
+        yield Batch([row[0] for row in kept], values, len(rows), cursor)
+        if cursor is None or limit == 0:
+            return
+        size = min(size * 4, BATCH)
+
+
+def _after(cursor: str, by_leaving: bool, newest_first: bool) -> Q:
+    key_text, _, moment = cursor.partition(":")
+    try:
+        key, left_at = int(key_text[:18]), float(moment) if by_leaving else 0
+    except ValueError:
+        raise BadInput("The cursor is not one that this list gave out.") from None
+    if by_leaving:
+        return Q(left_at__lte=left_at) & (Q(left_at__lt=left_at) | Q(id__lt=key))
+    return Q(id__lt=key) if newest_first else Q(id__gt=key)
+
+
+def page(
+    user: User,
+    selection: Selection,
+    columns: Sequence[str] | None,
+    *,
+    raw: bool = False,
+    limit: int = MAX_ROWS,
+    cursor: str | None = None,
+    newest_first: bool = False,
+) -> tuple[list[tuple[Any, ...]], str | None]:
+    """Rows of a job's key and its values, or with no columns its key and its ad; and the next cursor."""
+    limit = min(limit, MAX_ADS if columns is None else MAX_ROWS)
+    ends, rows = time.monotonic() + PAGE_SECONDS, list[tuple[Any, ...]]()
+    jobs = candidates(selection, user)
+    for batch in scan(
+        user, selection, jobs, columns or (), raw=raw, cursor=cursor, newest_first=newest_first, limit=limit
+    ):
+        if columns is None:
+            found = {job.id: job for job in with_clusters(Job.objects.filter(id__in=batch.keys))}
+            rows += [(key, visible_ad(user, found[key])) for key in batch.keys]
+        else:
+            rows += zip(batch.keys, *batch.values, strict=True)
+        cursor = batch.cursor
+        if time.monotonic() > ends:
+            break
+    return rows, cursor
+
+
+def visible_ad(user: User, job: Job) -> Ad:
+    """The whole ad, or of another's job its summary."""
+    ad = whole_ad(job)
+    if access.controls(user, job.owner_id):
+        return ad
+    return {name: text for name, text in ad.items() if name.lower() in access.SUMMARY_ATTRIBUTES}
+
+
+def totals(user: User, selection: Selection) -> dict[str, int]:
+    jobs, counts = candidates(selection, user), Counter[int]()
+    if selection.constraint:
+        for batch in scan(user, selection, jobs, ["JobStatus"]):
+            counts.update(batch.values[0])
+    else:
+        counts.update(dict(jobs.order_by().values_list("state").annotate(Count("id"))))
+    return {state.word: counts[state] for state in State}

@@ -1,0 +1,128 @@
+"""Which jobs a query or an action is about, and the part of that which SQL can decide."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from django.db.models import Q
+
+from scheduler.errors import BadInput, NotFound
+from scheduler.jobs.ledger import with_clusters
+from scheduler.language import classads
+from scheduler.language.expression_limits import tokens
+from scheduler.models import Cluster, Job, State, User
+from scheduler.models.jobs import PROCS_PER_CLUSTER, JobQuerySet, in_cluster, job_key
+
+MAX_IDS = 20_000
+Scope = Literal["queue", "history", "all", "unfinished"]
+"""`unfinished` is the queue, and the jobs that a throttle has yet to let into it."""
+
+_ID = re.compile(r"(\d{1,11})(?:\.(\d{1,7})?)?", re.ASCII)
+_STATES = {state.word: state for state in State}
+_EQUALITY = re.compile(
+    r'(?:my \. )?(clusterid|jobstatus|owner) (?:==|=\?=|is) (0|[1-9]\d{0,10}|"[\w.@+-]+")', re.A
+)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Ids and owners add up; all else narrows."""
+
+    ids: Sequence[str] = ()
+    owners: Sequence[str] = ()
+    mine: bool = False
+    states: Sequence[str] = ()
+    submission: int | None = None
+    since: float | None = None
+    until: float | None = None
+    constraint: str = ""
+    scope: Scope = "queue"
+
+
+def parse_id(text: str) -> tuple[int, int | None]:
+    if not (match := _ID.fullmatch(text)):
+        raise BadInput(f"{text[:40]!r} is not a job id such as 5.0, or a cluster id such as 5.")
+    return int(match[1]), None if match[2] is None else int(match[2])
+
+
+def find_job(label: str) -> Job:
+    """The job with that id, finished or not, whoever owns it."""
+    match = _ID.fullmatch(label)
+    key = job_key(int(match[1]), int(match[2])) if match and match[2] else -1
+    for job in with_clusters(Job.objects.published().filter(id=key)):
+        return job
+    raise NotFound(f"There is no job {label[:40]}.")
+
+
+def candidates(selection: Selection, user: User) -> JobQuerySet:
+    """Every selected job; and, if there is a constraint, others that it may yet rule out."""
+    jobs = _in_scope(selection.scope).filter(_named(selection))
+    if selection.mine:
+        jobs = jobs.filter(owner=user)
+    if selection.states:
+        if unknown := set(selection.states) - _STATES.keys():
+            raise BadInput(f"{min(unknown)[:40]!r} is not a state. The states are {', '.join(_STATES)}.")
+        jobs = jobs.filter(state__in=[_STATES[word] for word in selection.states])
+    if selection.submission is not None:
+        jobs = jobs.filter(submission_id=selection.submission)
+    if selection.since is not None:
+        jobs = jobs.filter(queued_at__gte=selection.since)
+    if selection.until is not None:
+        jobs = jobs.filter(queued_at__lt=selection.until)
+    if selection.constraint:
+        classads.check(selection.constraint)
+        jobs = jobs.filter(_implied_by(selection.constraint))
+    return jobs
+
+
+def _in_scope(scope: Scope) -> JobQuerySet:
+    if scope == "history":
+        return Job.objects.history()
+    if scope == "all":
+        return Job.objects.published()
+    if scope == "unfinished" and Cluster.objects.filter(throttled=True).exists():
+        return Job.objects.published().filter(left_at=None)
+    return Job.objects.queue()
+
+
+def _named(selection: Selection) -> Q:
+    if len(selection.ids) + len(selection.owners) > MAX_IDS:
+        raise BadInput(f"At most {MAX_IDS:,} ids and owners can be named at once. Use a constraint.")
+    ids = [parse_id(text) for text in selection.ids]
+    clusters = {cluster for cluster, proc in ids if proc is None}
+    named = Q(id__in=[job_key(cluster, proc) for cluster, proc in ids if proc is not None]) if ids else Q()
+    if len(clusters) > 100:  # SQLite limits how deep a condition may nest
+        span = (job_key(min(clusters), 0), job_key(max(clusters), PROCS_PER_CLUSTER - 1))
+        named |= Q(id__range=span, cluster_id__in=clusters)
+    else:
+        for cluster in clusters:
+            named |= in_cluster(cluster)
+    if selection.owners:
+        named |= Q(owner__in=User.objects.filter(username__in=selection.owners))
+    return named
+
+
+def _implied_by(constraint: str) -> Q:
+    """An indexed condition that every job meets if it meets the constraint."""
+    clauses, depth = [list[str]()], 0
+    for word in (match[0].lower() for match in tokens(constraint)):
+        depth += (word in ("(", "[", "{")) - (word in (")", "]", "}"))
+        if depth == 0 and word in ("|", "?"):
+            return Q()
+        if depth == 0 and word == "&" and clauses[-1][-1:] == ["&"]:
+            clauses[-1].pop()
+            clauses.append([])
+        else:
+            clauses[-1].append(word)
+    implied = Q()
+    for clause in clauses[:20]:
+        if match := _EQUALITY.fullmatch(" ".join(clause).removeprefix("( ").removesuffix(" )")):
+            name, value = match.groups()
+            if name == "owner":
+                implied &= Q(owner__in=User.objects.filter(username__iexact=value.strip('"')))
+            elif value.isdigit():
+                implied &= in_cluster(int(value)) if name == "clusterid" else Q(state=min(int(value), 99))
+    return implied

@@ -1,0 +1,139 @@
+"""Sorts waiting jobs into shapes, so that a negotiation cycle's cost follows shapes and not jobs."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import time
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from scheduler import database
+from scheduler.jobs.ads import DERIVED, JobAd
+from scheduler.jobs.ledger import with_clusters
+from scheduler.language import classads
+from scheduler.language.values import Ad
+from scheduler.models import Cluster, Job, PoolState, Shape
+from scheduler.models.submissions import Universe
+
+CHUNK = 2000
+_ALWAYS = frozenset(
+    {"requirements", "rank", "concurrencylimits", "concurrencylimitsexpr", "jobuniverse", "owner", "niceuser"}
+    | {"accountinggroup", "acctgroup", "acctgroupuser", "maxjobretirementtime", "requiregpus"}
+)
+
+
+def _digest(facts: object) -> str:
+    return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
+
+
+def submitter_of(ad: Mapping[str, str]) -> str:
+    """Who is charged: [group.]user."""
+    names = (classads.attribute(name, ad) for name in ("AccountingGroup", "Owner"))
+    return next((name for name in names if isinstance(name, str) and name), "")
+
+
+def _requests(names: Iterable[str]) -> list[str]:
+    return [name for name in names if name.startswith("request")]
+
+
+class Shaper:
+    """Finds the shapes of many jobs. Most of a cluster's jobs cost one look-up in a dictionary."""
+
+    def __init__(self) -> None:
+        self.significant: list[str] = PoolState.load().significant
+        self._reach: dict[int, tuple[frozenset[str], list[str]]] = {}
+        self._known: dict[tuple[Any, ...], Shape] = {}
+        self._by_digest: dict[str, Shape] = {}
+
+    def _roots(self, *ads: Iterable[str]) -> set[str]:
+        return {*_ALWAYS, *self.significant, *(name for ad in ads for name in _requests(ad))}
+
+    def _reached(self, cluster: Cluster) -> tuple[frozenset[str], list[str]]:
+        """The names that matching can come to in the cluster's ad, and those of them that are columns."""
+        if cluster.id not in self._reach:
+            roots = self._roots(cluster.lowered_ad)
+            texts = classads.closure(roots, cluster.lowered_ad).values()
+            names = frozenset(roots.union(*map(classads.own_references, texts)))
+            self._reach[cluster.id] = names, [name for name in names if name in DERIVED]
+        return self._reach[cluster.id]
+
+    def shape_of(self, job: Job) -> Shape:
+        """The job's shape, which has an id only after `save`."""
+        names, derived = self._reached(job.cluster)
+        own = [
+            (name, text)
+            for name, text in job.attributes.items()
+            if (low := name.lower()) in names or low.startswith("request")
+        ]
+        if any(classads.own_references(text) for _, text in own):  # these may reach further than `names`
+            return self._worked_out(job)
+        key = (job.cluster_id, *own, *[DERIVED[name].of(job) for name in derived])
+        if key not in self._known:
+            self._known[key] = self._worked_out(job)
+        return self._known[key]
+
+    def _worked_out(self, job: Job) -> Shape:
+        cluster, whole = job.cluster, JobAd(job)
+        ad: Ad = classads.closure(self._roots(cluster.lowered_ad, map(str.lower, job.attributes)), whole)
+        local_to = cluster.access_point_id if cluster.universe == Universe.LOCAL else None
+        digest = _digest([job.owner_id, local_to, self.significant, ad])
+        if digest not in self._by_digest:
+            self._by_digest[digest] = Shape(
+                digest=digest,
+                significant=_digest(self.significant),
+                owner_id=job.owner_id,
+                submitter=submitter_of(whole),
+                local_to_id=local_to,
+                ad=ad,
+            )
+        return self._by_digest[digest]
+
+    def save(self) -> bool:
+        """Give the new shapes ids. False if the machines now refer to other attributes. Needs the lock."""
+        new = {digest: shape for digest, shape in self._by_digest.items() if shape.id is None}
+        for digest, key in Shape.objects.filter(digest__in=new).values_list("digest", "id") if new else ():
+            new.pop(digest).id = key
+        Shape.objects.bulk_create(new.values())
+        return bool(PoolState.load().significant == self.significant)
+
+    def forget(self) -> None:
+        """Between chunks, so that memory does not grow with the number of jobs."""
+        self._reach, self._known, self._by_digest = {}, {}, {}
+
+
+def set_significant(names: Iterable[str]) -> None:
+    """Say which job attributes the machines and the negotiator refer to. A new one reshapes every job."""
+    wanted = set(names) - _ALWAYS - {"currenttime"}
+    if wanted <= set(PoolState.load().significant):
+        return
+    with database.writing():
+        state = PoolState.load()
+        state.significant = sorted(wanted.union(state.significant))
+        state.save(update_fields=["significant"])
+        Job.objects.filter(shape__isnull=False).update(shape=None)
+        Shape.objects.filter(handover_until__gt=0).update(handover_until=0)
+
+
+def shape_waiting_jobs(seconds: float = 0.5) -> bool:
+    """Shape the idle jobs that are due and have none. True if time ran out with more to do."""
+    ends = time.monotonic() + seconds
+    while True:
+        now = time.time()
+        due = (
+            Job.objects.unshaped().filter(due_at__lte=now).exclude(deadline__lt=now).order_by("due_at", "id")
+        )
+        jobs = with_clusters(due.exclude(cluster__universe=Universe.SCHEDULER)[:CHUNK])
+        if not jobs:
+            return False
+        shaper = Shaper()
+        shapes = {job.id: (job.version, shaper.shape_of(job)) for job in jobs}
+        with database.writing():
+            if shaper.save():
+                versions = Job.objects.filter(id__in=shapes).values_list("id", "version")
+                unchanged = [key for key, version in versions if version == shapes[key][0]]
+                database.update(Job, {key: {"shape_id": shapes[key][1].id} for key in unchanged})
+        if len(jobs) < CHUNK:
+            return False
+        if time.monotonic() > ends:
+            return True

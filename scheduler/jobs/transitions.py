@@ -1,0 +1,48 @@
+"""The one table that says what may happen to a job."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import Final
+
+from scheduler.errors import Conflict
+from scheduler.models import State
+
+
+class Move(StrEnum):
+    START = "start"
+    COMPLETE = "complete"
+    REQUEUE = "vacate"
+    HOLD = "hold"
+    RELEASE = "release"
+    REMOVE = "remove"
+    SUSPEND = "suspend"
+    CONTINUE = "continue"
+
+
+TRANSITIONS: Final[Mapping[tuple[int, Move], State]] = {
+    (State.IDLE, Move.START): State.RUNNING,
+    (State.IDLE, Move.HOLD): State.HELD,
+    (State.IDLE, Move.REMOVE): State.REMOVED,
+    (State.RUNNING, Move.COMPLETE): State.COMPLETED,
+    (State.RUNNING, Move.REQUEUE): State.IDLE,
+    (State.RUNNING, Move.HOLD): State.HELD,
+    (State.RUNNING, Move.REMOVE): State.REMOVED,
+    (State.RUNNING, Move.SUSPEND): State.SUSPENDED,
+    (State.SUSPENDED, Move.CONTINUE): State.RUNNING,
+    (State.SUSPENDED, Move.COMPLETE): State.COMPLETED,  # it exited before the order reached it
+    (State.SUSPENDED, Move.REQUEUE): State.IDLE,
+    (State.SUSPENDED, Move.HOLD): State.HELD,
+    (State.SUSPENDED, Move.REMOVE): State.REMOVED,
+    (State.HELD, Move.RELEASE): State.IDLE,
+    (State.HELD, Move.REMOVE): State.REMOVED,
+    (State.COMPLETED, Move.REMOVE): State.REMOVED,  # only while leave_in_queue keeps it out of history
+}
+
+
+def next_state(state: int, move: Move) -> State:
+    try:
+        return TRANSITIONS[state, move]
+    except KeyError:
+        raise Conflict(f"Cannot {move} a job that is {State(state).word}.") from None

@@ -1,0 +1,66 @@
+"""Starting jobs on slots: for the negotiator, and straight from a run that has ended."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import Any
+
+from scheduler import signals
+from scheduler.jobs import lifecycle
+from scheduler.jobs.ledger import Ledger
+from scheduler.models import Job, Machine, Run, Shape, Slot
+
+_HANDED_ON = (
+    "machine_id", "slot_id", "shape_id", "seat", "host", "cpus", "memory_mb", "disk_kb", "resources", "devices",
+    "limits", "submitter", "group", "weight", "machine_rank",
+)  # fmt: skip
+
+
+def place(book: Ledger, job: Job, machine: Machine, slot: Slot | None, **claim: Any) -> Run:
+    """Start a waiting job. `claim` is the run's columns for what it takes and who is charged.
+
+    The caller has checked, under this ledger, that the machine is present and that the claim fits.
+    """
+    seat = book.take_seat(machine.id)
+    name = (
+        "local"
+        if slot is None
+        else f"slot{slot.number}_{seat}"
+        if slot.partitionable
+        else f"slot{slot.number}"
+    )
+    run = Run(
+        job_id=job.id,
+        machine_id=machine.id,
+        slot_id=slot.id if slot else None,
+        shape_id=job.shape_id,
+        seat=seat,
+        host=f"{name}@{machine.name}",
+        created_at=book.now,
+        **claim,
+    )
+    lifecycle.start(book, job, run)
+    return run
+
+
+def hand_on(book: Ledger, machine: Machine, ended: list[Run]) -> None:
+    """Give each ended run's slot to the next job of its shape, where the last cycle allowed that.
+
+    A slot that is not handed on is free as this transaction commits, and the negotiator is told.
+    """
+    by_shape: defaultdict[int, list[Run]] = defaultdict(list)
+    if machine.mode == Machine.Mode.ON and machine.connected and not machine.leaving:
+        for run in ended:
+            if not run.stopping:
+                by_shape[run.shape_id].append(run)
+    handed = 0
+    for shape in Shape.objects.filter(id__in=by_shape, handover_until__gt=book.now).defer("ad"):
+        runs = by_shape[shape.id]
+        for run, job in zip(
+            runs, book.load(Job.objects.waiting().filter(shape=shape)[: len(runs)]), strict=False
+        ):
+            claim = {column: getattr(run, column) for column in _HANDED_ON}
+            lifecycle.start(book, job, Run(job_id=job.id, created_at=book.now, **claim))
+            handed += 1
+    if handed < len(ended):
+        book.wake(signals.NEGOTIATE)

@@ -1,0 +1,99 @@
+"""Recording what agents report. This is the hot path: one transaction a batch, and no query a job."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from scheduler import signals
+from scheduler.jobs import lifecycle
+from scheduler.jobs.holds import HoldCode
+from scheduler.jobs.ledger import Ledger, ledger
+from scheduler.machines.placement import hand_on
+from scheduler.models import Event, Job, Machine, Run
+from scheduler.policy.exits import apply_exit_policy
+from scheduler.protocol import Ended, Ending, Failure, Progress, Reports, Started, Usage
+
+
+def record(machine_id: int, reports: Reports) -> None:
+    """Reports about a run that has ended, or is another machine's, are ignored: so repeats do no harm."""
+    with ledger("") as book:
+        machine = Machine.objects.get(id=machine_id)
+        book.actor = machine.name
+        if reports.leaving and not machine.leaving:
+            machine.leaving = True
+            machine.save(update_fields=["leaving"])
+        mentioned = Run.objects.filter(machine=machine, id__in={report.run for report in reports.items})
+        runs = {run.id: (job, run) for job, run in book.load_runs(mentioned)}
+        ended = []
+        for report in reports.items:
+            if report.run not in runs:
+                continue
+            job, run = runs[report.run]
+            if isinstance(report, Started):
+                _started(book, job, run, book.now - report.age)
+            elif isinstance(report, Progress):
+                _used(book, job, run, report.usage)
+                book.wake(signals.APPLY_POLICY)
+            else:
+                end_run(book, job, run, report)
+                ended.append(runs.pop(run.id)[1])
+        hand_on(book, machine, ended)
+
+
+def _started(book: Ledger, job: Job, run: Run, at: float) -> None:
+    if run.started_at is not None:
+        return
+    at = max(at, run.created_at)
+    book.change_run(run, started_at=at)
+    book.change(job, starts=job.starts + 1, started_at=at)
+    if not run.stopping:
+        book.change(job, deadline=None, exit_code=None, exit_signal=None)
+    claim = {"cpus": run.cpus, "memory_mb": run.memory_mb, "disk_kb": run.disk_kb}
+    book.record(job, Event.Kind.STARTED, logged=not run.stopping, run=run.id, host=run.host, **claim)
+
+
+def _used(book: Ledger, job: Job, run: Run, usage: Usage) -> None:
+    columns = {
+        "user_cpu": max(usage.user_cpu, run.user_cpu),
+        "system_cpu": max(usage.system_cpu, run.system_cpu),
+        "peak_memory_kb": max(usage.peak_memory_kb, run.peak_memory_kb),
+    }
+    book.change_run(run, **columns)
+    book.change(job, **columns)
+
+
+def end_run(book: Ledger, job: Job, run: Run, report: Ended) -> None:
+    """Close the run, which frees its slot, and move the job on unless it was moved when the run was stopped."""
+    at = max(book.now - report.age, run.started_at or run.created_at)
+    if report.duration is not None:
+        _started(book, job, run, at - report.duration)
+    if run.started_at is not None:
+        _used(book, job, run, report.usage)
+        book.change(job, wall_seconds=job.wall_seconds + at - run.started_at)
+    ending = {"exit_code": report.exit_code, "exit_signal": report.signal}
+    book.close_run(job, run, ended_at=at, ending=report.ending.value, **ending)
+    data: dict[str, Any] = {"run": run.id}
+    if run.stopping:
+        lifecycle.settle(book, job)
+    elif report.ending == Ending.EXITED:
+        book.change(job, completions=job.completions + 1, **ending)
+        apply_exit_policy(book, job, **data, **ending)
+    elif report.ending == Ending.FAILED:
+        failure = report.failure or Failure(reason="The machine gave no reason.", code=HoldCode.Unspecified)
+        book.change(job, **ending)
+        lifecycle.hold(book, job, failure.reason, failure.code, failure.subcode, **data)
+    else:
+        reason = report.note or "Its machine stopped it."
+        lifecycle.evict(book, job, reason, started=run.started_at is not None, **data)
+
+
+def abandon(book: Ledger, runs: list[tuple[Job, Run]], why: str) -> None:
+    """End runs that are known to have no process, though their agent never said so."""
+    for job, run in runs:
+        end_run(
+            book,
+            job,
+            run,
+            Ended(run=run.id, ending=Ending.STOPPED if run.stopping else Ending.LOST, note=why),
+        )
+        book.wake(signals.NEGOTIATE)

@@ -1,0 +1,1 @@
+"""Rules that act on jobs unattended: at exit, periodically, and at set times."""

@@ -1,0 +1,64 @@
+"""When a deferred or cron job is due, when it may take a slot, and when it is too late."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from cronsim import CronSim, CronSimError
+from django.conf import settings
+
+from scheduler.errors import BadInput
+from scheduler.jobs.ads import JobAd, overlaid
+from scheduler.language import classads
+from scheduler.language.values import display
+from scheduler.models import Job
+
+DISPATCH_SECONDS = 2  # added to every window, since the default one is 0
+DEFAULT_PREP_SECONDS = 300
+CRON_FIELDS = ("cronminute", "cronhour", "crondayofmonth", "cronmonth", "crondayofweek")
+
+
+def _seconds(ad: Mapping[str, str], name: str) -> float | None:
+    value = classads.attribute(name, ad)
+    return value if isinstance(value, int | float) and abs(value) < 1e12 else None
+
+
+def start_time(ad: Mapping[str, str]) -> float | None:
+    return _seconds(ad, "DeferralTime")
+
+
+def next_cron_time(ad: Mapping[str, str], after: float) -> int | None:
+    """The next minute, in the pool's time zone, that fits the job's cron fields, if it has any."""
+    values = [classads.attribute(name, ad) for name in CRON_FIELDS]
+    if all(value is None for value in values):
+        return None
+    line = " ".join("*" if value is None else display(value).replace(" ", "") for value in values)
+    try:
+        return int(
+            next(CronSim(line, datetime.fromtimestamp(after, ZoneInfo(settings.TIME_ZONE)))).timestamp()
+        )
+    except CronSimError as error:
+        raise BadInput(f"The cron schedule '{line}' is not valid: {str(error).lower()}.") from None
+    except StopIteration:
+        raise BadInput(f"The cron schedule '{line}' never comes round.") from None
+
+
+def schedule(job: Job, now: float) -> dict[str, Any]:
+    """The columns for a job that begins to wait. A cron job is set for its next time."""
+    ad, columns = JobAd(job), dict[str, Any]()
+    try:
+        due = next_cron_time(ad, now)
+    except BadInput:  # its fields are expressions whose values have changed: keep the last time
+        due = None
+    if due is not None:
+        columns["attributes"] = overlaid(job.attributes, {"DeferralTime": str(due)})
+    begins = start_time(ad) if due is None else due
+    if begins is None:
+        return {"due_at": 0, "deadline": None}
+    prep = _seconds(ad, "DeferralPrepTime")
+    window = max(_seconds(ad, "DeferralWindow") or 0, 0)
+    due_at = begins - (DEFAULT_PREP_SECONDS if prep is None else max(prep, 0))
+    return columns | {"due_at": due_at, "deadline": begins + window + DISPATCH_SECONDS}
