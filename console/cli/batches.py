@@ -45,7 +45,7 @@ def gather(rows: Iterable[list[Any]]) -> list[Batch]:
         cluster = job.partition(".")[0]
         key = (shown(owner), shown(name or f"ID: {cluster}"))
         if (batch := batches.get(key)) is None:
-            batch = batches[key] = Batch(*map(one_line, key), submitted, job)
+            batch = batches[key] = Batch(one_line(key[0]), one_line(key[1]), submitted, job)
         batch.last = job
         batch.counts[_COUNTED_AS.get(status, "DONE")] += 1
         batch.cluster_sizes[cluster] = int(number(size))
@@ -63,4 +63,5 @@ def table(batches: list[Batch]) -> Iterator[str]:
     for batch in batches:
         figures = batch.figures()
         counts = " ".join(f"{figures[title] or '_':>6}" for title in titles)
-        yield f"{batch.owner:{owners}} {batch.name:{names}} {moment(batch.submitted)} {counts} {batch.job_ids()}"
+        label = f"{batch.owner:{owners}} {batch.name:{names}}"
+        yield f"{label} {moment(batch.submitted)} {counts} {batch.job_ids()}"

@@ -1,4 +1,4 @@
-"""Writes the folder of condor_* launchers. It is a folder of its own so as never to shadow a real HTCondor."""
+"""Writes the folder of condor_* launchers. They are kept apart so as never to shadow a real HTCondor."""
 
 import shlex
 import site
@@ -16,7 +16,7 @@ def write_commands(folder: Path) -> None:
     python = shlex.join([sys.executable, "-IS", "-Xutf8", "-c", program])
     folder.mkdir(parents=True, exist_ok=True)
     launchers = {name: f"{python} {name}" for name in COMMANDS if name.startswith("condor_")}
-    launchers["caraway"] = shlex.join([sys.executable, "-P", "-m", "console.cli"])
+    launchers["caraway"] = shlex.join([sys.executable, "-P", "-c", program])
     for name, command in launchers.items():
         draft = folder / f".{name}"
         draft.write_text(f'#!/bin/sh\nexec {command} "$@"\n')

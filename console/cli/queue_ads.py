@@ -1,4 +1,4 @@
-"""`condor_status -schedd` and `-submitters`. No daemon sends such ads here, so they are made from the queue."""
+"""`condor_status -schedd` and `-submitters`. No daemon sends such ads, so they are made from the queue."""
 
 from __future__ import annotations
 

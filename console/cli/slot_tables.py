@@ -73,9 +73,10 @@ def _machines(slots: list[Slot]) -> Iterator[str]:
         first, free = own[0], [slot for slot in own if slot["State"] == "Unclaimed"]
         cpus, count = number(first["TotalCpus"]), sum(not slot["PartitionableSlot"] for slot in own)
         states = {shown(slot["State"])[:1] + shown(slot["Activity"])[:1].lower() for slot in own}
+        gpus, gigabytes = int(number(first["TotalGPUs"])) or "", number(first["TotalMemory"]) / 1024
         yield (
-            f"{name:{width}} {_platform(first):12} {count:5} {cpus:4.0f} {int(number(first['TotalGPUs'])) or '':>4} "
-            f"{number(first['TotalMemory']) / 1024:8.2f} {_sum(free, 'Cpus'):6.0f} {_sum(free, 'Memory') / 1024:7.2f} "
+            f"{name:{width}} {_platform(first):12} {count:5} {cpus:4.0f} {gpus:>4} {gigabytes:8.2f} "
+            f"{_sum(free, 'Cpus'):6.0f} {_sum(free, 'Memory') / 1024:7.2f} "
             f"{_sum(own, 'LoadAvg') / (cpus or 1):8.2f} {states.pop() if len(states) == 1 else '**'}"
         )
 

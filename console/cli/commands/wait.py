@@ -14,7 +14,7 @@ from console.cli.selection import is_job_id
 from scheduler.errors import BadInput
 
 USAGE = """condor_wait [FLAG...] LOG [CLUSTER | CLUSTER.PROC]
-Exits with 0 once the log shows that every job in it, or the job that you name, has completed or been removed."""
+Exits with 0 once the log shows that every job in it, or the one that you name, has ended."""
 FLAGS = (
     Flag("w|ait SECONDS", "Give up after this long, and exit with 1"),
     Flag("n|um COUNT", "Wait only until this many jobs have ended"),

@@ -1,0 +1,121 @@
+"""A Caraway pool, started the way a user starts one. $CARAWAY names another `caraway` than this Python's."""
+
+from __future__ import annotations
+
+import json
+import os
+import socket
+import sys
+import urllib.error
+import urllib.request
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from benchmarks.pools.pool import Pool, clean_environment, sourced, until
+from benchmarks.pools.process import Process
+
+CARAWAY = os.environ.get("CARAWAY") or str(Path(sys.executable).with_name("caraway"))
+_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+@dataclass(frozen=True)
+class CarawayPool(Pool):
+    """A test that stops the server or adds agents needs a pool of its own: see the `config` marker."""
+
+    server: Process = field(repr=False)
+    _closing: ExitStack = field(repr=False)
+
+    @property
+    def url(self) -> str:
+        return self.env["CARAWAY_URL"]
+
+    @property
+    def token(self) -> str:
+        """The first admin's."""
+        return self.env["CARAWAY_TOKEN"]
+
+    @property
+    def pid(self) -> int:
+        return self.server.pid
+
+    def manage(self, *arguments: object, stdin: str | None = None) -> str:
+        """Run a management command on this pool, and return what it printed."""
+        return self.run(CARAWAY, *arguments, stdin=stdin).stdout
+
+    def api(self, method: str, path: str, body: object = None, token: str | None = None) -> tuple[int, Any]:
+        """Call /api/v1 + path, and return the status and the JSON answer."""
+        headers = {"Authorization": f"Bearer {token or self.token}", "Content-Type": "application/json"}
+        data = None if body is None else json.dumps(body).encode()
+        request = urllib.request.Request(f"{self.url}/api/v1{path}", data, headers, method=method)
+        try:
+            answer = _DIRECT.open(request, timeout=120)
+        except urllib.error.HTTPError as refusal:
+            answer = refusal
+        with answer:
+            return answer.status, json.loads(answer.read() or "null")
+
+    def check(self) -> None:
+        self.manage("check-pool")
+
+    def stop(self) -> None:
+        self.server.stop()
+
+    def kill(self) -> None:
+        """SIGKILL for `caraway up` alone."""
+        self.server.kill()
+
+    def start(self) -> None:
+        """Start again after `stop` or `kill`, on the same home and port."""
+        (self.home / "env.sh").unlink(missing_ok=True)
+        self.server.start()
+        self.wait_until_ready()
+
+    def restart(self) -> None:
+        self.stop()
+        self.start()
+
+    def wait_until_ready(self) -> None:
+        self._wait_for(self.server, (self.home / "env.sh").exists)
+        self.env.update(sourced(self.home / "env.sh"))
+        self._wait_for(self.server, lambda: self.run("condor_status", "-af", "Name", check=False).stdout)
+
+    def add_agent(self, name: str, *flags: str, machine: tuple[str, ...] = ()) -> Process:
+        """Join another machine. `flags` go to `caraway agent`, and `machine` to `caraway add-machine`."""
+        token = self.manage("add-machine", name, *machine).split()[-1]
+        top = self.home.parent
+        command = [CARAWAY, "agent", "--url", self.url, "--home", top / name, "--allow-root", *flags]
+        agent = Process(command, clean_environment() | {"CARAWAY_AGENT_TOKEN": token}, top / f"{name}.log")
+        self._closing.callback(agent.close)
+        self._wait_for(agent, lambda: self.rows("condor_status", name, "-af", "Name"))
+        return agent
+
+    @staticmethod
+    def _wait_for(process: Process, ready: Any) -> None:
+        try:
+            until(lambda: not process.alive or ready(), 120, 0.1)
+            assert process.alive, "it exited"
+        except AssertionError as error:
+            raise AssertionError(
+                f"{process.command} did not come up: {error}\n{process.output()[-4000:]}"
+            ) from None
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+@contextmanager
+def caraway_pool(kind: str, home: Path, config: Path) -> Iterator[CarawayPool]:
+    stack = ["--full"] if kind == "caraway-full" else []
+    command = [CARAWAY, "up", "--home", home, "--port", free_port(), "--config", config, *stack]
+    with ExitStack() as closing:
+        server = Process(command, clean_environment(), home.with_suffix(".log"))
+        closing.callback(server.close)
+        pool = CarawayPool(kind, home, {}, server, closing)
+        pool.wait_until_ready()
+        yield pool

@@ -1,0 +1,200 @@
+"""Run the same workloads on several pools, one after another, and print the figures side by side.
+
+    python -m benchmarks.race [--pools caraway,htcondor] [--only start,throughput] [--json FILE]
+
+Lower is better in every row. Run it on a quiet machine and quote the ratios.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import signal
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from benchmarks.pools import KINDS, Pool, running, until
+
+Figures = dict[str, float]
+IN_PLACE = "should_transfer_files = NO\n"
+
+
+def timed(action: Callable[[], object]) -> float:
+    began = time.monotonic()
+    action()
+    return time.monotonic() - began
+
+
+def stamps(path: Path) -> list[float]:
+    return [float(line) for line in path.read_text().split()] if path.exists() else []
+
+
+def stamp(path: Path, index: int) -> float:
+    return until(lambda: stamps(path)[index:], 120, 0.01)[0]
+
+
+def script(folder: Path, body: str) -> Path:
+    path = folder / "job.sh"
+    path.write_text(f"#!/bin/sh\n{body}\n")
+    path.chmod(0o755)
+    return path
+
+
+def pauses(pool: Pool) -> list[float]:
+    """Gaps that land on every phase of a one-second timer.
+
+    Tuned HTCondor answers in 0.1 s or in 1.1 s, so a median would flip between the two: take a mean of many.
+    """
+    tries = 3 if pool.kind == "htcondor-default" else 24
+    return [2 + (attempt * 0.618) % 1 for attempt in range(tries)]
+
+
+def start(pool: Pool) -> Figures:
+    """From typing condor_submit to the job's first instruction, on an idle pool."""
+    delays = []
+    for pause in pauses(pool):
+        time.sleep(pause)
+        work = pool.scratch()
+        job = script(work, f"date +%s.%N >> {work}/started")
+        began = time.time()
+        pool.submit(f"executable = {job}\n{IN_PLACE}queue", work)
+        delays.append(stamp(work / "started", 0) - began)
+    return {"submit to start, mean s": statistics.mean(delays)}
+
+
+def release(pool: Pool) -> Figures:
+    """From typing condor_release to the held job running again."""
+    work, delays = pool.scratch(), []
+    job = script(work, f"date +%s.%N >> {work}/started; exec sleep 600")
+    cluster = pool.submit(f"executable = {job}\n{IN_PLACE}queue", work)
+    until(lambda: stamps(work / "started"), 120)
+    for attempt, pause in enumerate(pauses(pool)):
+        pool.run("condor_hold", cluster)
+        time.sleep(pause)
+        began = time.time()
+        pool.run("condor_release", cluster)
+        delays.append(stamp(work / "started", attempt + 1) - began)
+    pool.run("condor_rm", cluster)
+    return {"release to running, mean s": statistics.mean(delays)}
+
+
+def throughput(pool: Pool, jobs: int = 2000) -> Figures:
+    """Trivial jobs on 8 slots with a user log, from submit until the log says that all have ended."""
+    work = pool.scratch()
+    began = time.monotonic()
+    cluster = pool.submit(f"executable = /bin/true\nlog = all.log\n{IN_PLACE}queue {jobs}", work)
+    pool.run("condor_wait", "all.log", cwd=work, timeout=900)
+    took = time.monotonic() - began
+    until(lambda: pool.rows("condor_history", cluster, "-af", "ExitCode") == ["0"] * jobs, 60, 1)
+    floor = timed(lambda: subprocess.run(f"seq {jobs} | xargs -P8 -n1 /bin/true", shell=True, check=True))
+    return {f"{jobs} trivial jobs, s": took, "the same, as a multiple of xargs -P8": took / floor}
+
+
+def dag(pool: Pool, nodes: int = 30) -> Figures:
+    work = pool.scratch()
+    job = script(work, f"date +%s.%N >> {work}/ran")
+    (work / "node.sub").write_text(f"executable = {job}\n{IN_PLACE}queue\n")
+    lines = [f"JOB n{i} node.sub" for i in range(nodes)]
+    lines += [f"PARENT n{i} CHILD n{i + 1}" for i in range(nodes - 1)]
+    (work / "chain.dag").write_text("\n".join(lines) + "\n")
+    began = time.time()
+    pool.run("condor_submit_dag", "chain.dag", cwd=work)
+    return {
+        f"DAG chain of {nodes}, s": until(lambda: stamps(work / "ran")[nodes - 1 :], 420, 0.05)[0] - began
+    }
+
+
+def queue(pool: Pool, jobs: int = 100_000) -> Figures:
+    """A deep queue of idle jobs that no machine matches."""
+    work = pool.scratch()
+    text = (f"executable = /bin/true\narguments = $(Process)\n+Shard = $(Process)\n"
+            f"requirements = TARGET.NoSuchFeature =?= true\n{IN_PLACE}queue {jobs}")  # fmt: skip
+    figures = {f"submit {jobs} jobs, s": timed(lambda: pool.submit(text, work))}
+
+    def query(expected: int, *arguments: str) -> float:
+        def once() -> None:
+            assert len(pool.rows("condor_q", *arguments)) == expected
+
+        return statistics.median(timed(once) for _ in range(3))
+
+    figures["list them all, s"] = query(jobs, "-af", "ClusterId", "ProcId", "JobStatus")
+    figures["find 10 by constraint, s"] = query(
+        10, "-constraint", "Shard >= 500 && Shard < 510", "-af", "ProcId"
+    )
+    figures["totals, s"] = statistics.median(timed(lambda: pool.run("condor_q", "-totals")) for _ in range(3))
+    figures["hold them all, s"] = timed(lambda: pool.run("condor_hold", "-all"))
+    assert len(pool.rows("condor_q", "-constraint", "JobStatus == 5", "-af", "ProcId")) == jobs
+
+    def empty() -> bool:
+        answer = pool.run("condor_q", "-limit", "1", "-af", "ProcId", check=False)
+        return answer.returncode == 0 and not answer.stdout  # a busy HTCondor lets the query time out
+
+    def remove() -> None:
+        pool.run("condor_rm", "-all")
+        until(empty, 900, 0.5)
+
+    figures["remove them all, s"] = timed(remove)
+    return figures
+
+
+def resident_megabytes(pool: Pool) -> float:
+    """Proportional set size of the pool's first process and all below it, the jobs aside."""
+    waiting, total = [str(pool.pid)], 0
+    while waiting:
+        process = Path("/proc", waiting.pop())
+        try:
+            waiting += [pid for task in process.glob("task/*/children") for pid in task.read_text().split()]
+            if (process / "comm").read_text().strip() != "sleep":
+                total += int((process / "smaps_rollup").read_text().split("Pss:")[1].split()[0])
+        except (OSError, IndexError):  # it ended while being read
+            continue
+    return total / 1024
+
+
+def footprint(pool: Pool, jobs: int = 200) -> Figures:
+    idle = resident_megabytes(pool)
+    pool.submit(f"executable = /bin/sleep\narguments = 900\n{IN_PLACE}queue {jobs}", pool.scratch())
+    until(lambda: pool.rows("condor_q", "-af", "JobStatus") == ["2"] * jobs, 400, 1)
+    time.sleep(10)
+    busy = resident_megabytes(pool)
+    pool.run("condor_rm", "-all")
+    return {"idle memory, MB": idle, "memory per running job, MB": max(busy - idle, 0) / jobs}
+
+
+WORKLOADS = {run.__name__: run for run in (start, release, throughput, dag, queue, footprint)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--pools", default="caraway,htcondor", help=f"of {', '.join(KINDS)}")
+    parser.add_argument("--only", default=",".join(WORKLOADS), help=f"of {', '.join(WORKLOADS)}")
+    parser.add_argument("--json", type=Path)
+    options = parser.parse_args()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("stopped"))  # so that the pool is stopped too
+    kinds = options.pools.split(",")
+    table: dict[str, Figures] = {}
+    print(
+        f"{'':40}" + "".join(f"{kind:>18}" for kind in kinds) + ("    second/first" if len(kinds) > 1 else "")
+    )
+    for name in options.only.split(","):
+        rows: dict[str, Figures] = {}
+        for kind in kinds:
+            with running(kind, f"NUM_CPUS = {200 if name == 'footprint' else 8}") as pool:
+                for label, figure in WORKLOADS[name](pool).items():
+                    rows.setdefault(label, {})[kind] = figure
+        for label, row in rows.items():
+            ratio = f"{row[kinds[1]] / max(row[kinds[0]], 1e-6):15.1f}x" if len(kinds) > 1 else ""
+            print(f"{label:40}" + "".join(f"{row[kind]:18.3f}" for kind in kinds) + ratio, flush=True)
+        table |= rows
+    if options.json:
+        options.json.write_text(json.dumps(table, indent=1))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,3 +1,0 @@
-from console.cli.main import main
-
-raise SystemExit(main())

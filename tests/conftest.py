@@ -1,0 +1,54 @@
+"""Real pools for the tests that need one: `pytest --pool caraway`, `caraway-full` or `htcondor`."""
+
+from pathlib import Path
+
+import pytest
+
+from benchmarks.pools import KINDS, running
+
+PARITY = Path(__file__).with_name("parity")
+
+pytest.register_assert_rewrite("tests.helpers")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--pool", choices=KINDS, default="caraway", help="the kind of pool that tests run on")
+
+
+def pytest_configure(config):
+    config.addinivalue_line(
+        "markers", "config(text): run on a pool of its own, with these configuration lines"
+    )
+
+
+@pytest.fixture(scope="session")
+def kind(request):
+    return request.config.getoption("--pool")
+
+
+@pytest.fixture(scope="session")
+def shared_pool(kind):
+    """Under pytest-xdist each worker has one of its own."""
+    with running(kind, "NUM_CPUS = 16") as started:
+        yield started
+
+
+@pytest.fixture
+def pool(request, kind):
+    """The shared 16-core pool, or one of the test's own under @pytest.mark.config("NUM_CPUS = 2")."""
+    if kind.startswith("htcondor") and PARITY not in request.path.parents:
+        pytest.skip("only the scenarios in tests/parity hold on HTCondor")
+    if marker := request.node.get_closest_marker("config"):
+        with running(kind, marker.args[0]) as own:
+            yield own
+            own.check()
+    else:
+        shared = request.getfixturevalue("shared_pool")
+        yield shared
+        shared.run("condor_rm", "-all", check=False)
+        shared.check()
+
+
+@pytest.fixture
+def work(pool):
+    return pool.scratch()

@@ -1,0 +1,79 @@
+"""Steps that tests on a real pool share. They use the condor_* commands alone, so they fit HTCondor too."""
+
+import importlib.util
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+from benchmarks.pools import until
+
+IDLE, RUNNING, REMOVED, COMPLETED, HELD, SUSPENDED = "1", "2", "3", "4", "5", "7"
+HELD_JOB = "executable = /bin/true\nhold = true\n"
+NEVER_MATCHES = "requirements = TARGET.NoSuchFeature =?= true"
+HOLD = ("HoldReason", "HoldReasonCode", "HoldReasonSubCode")
+
+
+def needs(*modules):
+    missing = [name for name in modules if not importlib.util.find_spec(name)]
+    return pytest.mark.skipif(bool(missing), reason=f"not installed: {' '.join(missing)}")
+
+
+def write(path, text):
+    """An executable file with exactly this text."""
+    path.write_text(text, encoding="utf-8")
+    path.chmod(0o755)
+    return path
+
+
+def script(path, body):
+    return write(path, f"#!/bin/sh\n{body}\n")
+
+
+def populate(folder, files):
+    """Write each text byte for byte, in folders that any account can write."""
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(text.encode())
+    for inner in filter(Path.is_dir, folder.rglob("*")):
+        inner.chmod(0o777)
+
+
+def lines_of(path):
+    return path.read_text(encoding="utf-8").splitlines() if path.exists() else []
+
+
+def submit(pool, work, body, *lines, count=1, flags=()):
+    """Queue a shell script that runs in the folder and logs to job.log; return its cluster."""
+    path = script(work / f"job{len(list(work.glob('job*.sh')))}.sh", f"cd {work}\n{body}")
+    transfer = "YES" if "-spool" in flags else "NO"
+    head = [f"executable = {path}", "log = job.log", f"should_transfer_files = {transfer}"]
+    return pool.submit("\n".join([*head, *lines, f"queue {count}"]), work, *flags)
+
+
+def read(pool, job, *names, tool="condor_q"):
+    """The named attributes of one job, or [] if the tool does not list it."""
+    rows = pool.rows(tool, job, "-af:t", *names)
+    return rows[0].split("\t") if rows else []
+
+
+def reaches(pool, job, status):
+    until(lambda: read(pool, job, "JobStatus") == [status])
+
+
+def archived(pool, job, *names):
+    return until(lambda: read(pool, job, *names, tool="condor_history"))
+
+
+def events(work, *wanted):
+    """The numbers of the wanted kinds of event in job.log, in order."""
+    numbers = re.findall(r"^(\d{3}) \(", (work / "job.log").read_text(), re.MULTILINE)
+    return [number for number in numbers if number in wanted]
+
+
+def python(pool, work, *arguments):
+    """Run Python with the pool's commands on PATH; what it creates is open to any account."""
+    return pool.run(
+        "sh", "-c", 'umask 0 && exec "$@"', "sh", sys.executable, *arguments, cwd=work, timeout=120
+    )
