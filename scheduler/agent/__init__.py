@@ -1,0 +1,1 @@
+"""The agent: what runs on each machine. It imports neither Django nor the ClassAd library."""

@@ -1,0 +1,203 @@
+"""The agent's one connection to the server, and its orderly end."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import random
+import signal
+import zlib
+from importlib.metadata import version
+
+import msgspec
+from websockets.asyncio.client import ClientConnection, connect
+from websockets.exceptions import WebSocketException
+
+from scheduler import protocol
+from scheduler.agent.accounts import AccountBook
+from scheduler.agent.hardware import detect_hardware
+from scheduler.agent.home import Home
+from scheduler.agent.journal import Journal
+from scheduler.agent.keeper_client import KeeperClient
+from scheduler.agent.outbox import Outbox
+from scheduler.agent.processes import steady_time
+from scheduler.agent.runs import Runs
+from scheduler.agent.scratch import ScratchSpace
+from scheduler.agent.user_logs import UserLogs
+from scheduler.errors import CarawayError, NotAllowed
+
+logger = logging.getLogger(__name__)
+
+FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.1, 4.0
+WELCOME_SECONDS = 60
+LEAVING_GRACE_SECONDS = 3.0  # for jobs, after the soft signal
+FAREWELL_SECONDS = 2.0  # for the server, to take their results
+LARGEST_MESSAGE = 256 << 20
+
+
+class Agent:
+    def __init__(self, home: Home, accounts: AccountBook, space: ScratchSpace) -> None:
+        self.home, self.accounts = home, accounts
+        self.instance, self.version = home.instance(), version("caraway")
+        self.keeper = KeeperClient(_agent_number(home))
+        self.hardware = detect_hardware(space.root)
+        self.journal = Journal(home.path / "results")
+        self.outbox = Outbox(self.journal)
+        self.runs = Runs(self.keeper, accounts, space, self.outbox)
+        self.user_logs = UserLogs(home.path / "user-logs", accounts)
+        self.socket: ClientConnection | None = None  # once welcomed
+        self.heartbeat_seconds = 0.0
+
+    async def serve(self) -> None:
+        """Until told to stop. Raises NotAllowed if the server will not have this machine."""
+        told_to_stop = asyncio.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, told_to_stop.set)
+        dialling = asyncio.create_task(self._stay_connected())
+        dialling.add_done_callback(lambda _: told_to_stop.set())
+        try:
+            await told_to_stop.wait()
+            await self._leave()
+        finally:
+            self.keeper.close()
+            self.journal.close()
+        dialling.cancel()
+        with contextlib.suppress(asyncio.CancelledError):
+            await dialling
+
+    async def _leave(self) -> None:
+        self.runs.leave(LEAVING_GRACE_SECONDS)
+        with contextlib.suppress(TimeoutError, WebSocketException):
+            async with asyncio.timeout(LEAVING_GRACE_SECONDS + FAREWELL_SECONDS):
+                while self.runs.live or (self.socket and self.journal.entries):
+                    await asyncio.sleep(0.01)
+                if self.socket:
+                    await self.socket.send(protocol.encode(protocol.Goodbye()))
+
+    async def _stay_connected(self) -> None:
+        pause, last_trouble = FIRST_RETRY_SECONDS, ""
+        while True:
+            try:
+                await self._converse()
+            except NotAllowed:
+                raise
+            except (OSError, WebSocketException, CarawayError, msgspec.DecodeError, EOFError) as error:
+                if self.socket:
+                    pause, last_trouble = FIRST_RETRY_SECONDS, ""
+                trouble = str(error) or type(error).__name__
+                if trouble != last_trouble and not self.runs.leaving:
+                    logger.warning(
+                        "No connection to the server: %s. Jobs go on while it is retried.", trouble
+                    )
+                last_trouble = trouble
+            finally:
+                self.socket = None
+            await asyncio.sleep(pause * random.uniform(0.5, 1))
+            pause = min(pause * 1.25, LONGEST_RETRY_SECONDS)
+
+    async def _converse(self) -> None:
+        connection = self.home.connection()
+        async with connect(
+            "ws" + connection.url.rstrip("/")[len("http") :] + protocol.PATH,
+            additional_headers={"Authorization": f"Bearer {connection.token}"},
+            proxy=None if connection.is_loopback else True,
+            compression=None,
+            max_size=LARGEST_MESSAGE,
+            ping_timeout=60,
+            close_timeout=1,
+        ) as socket:
+            await self._greet(socket)
+            recorded = asyncio.Event()
+            entries: asyncio.Queue[list[protocol.LogEntry]] = asyncio.Queue()
+            try:
+                async with asyncio.TaskGroup() as tasks:
+                    tasks.create_task(self._listen(socket, recorded, entries))
+                    tasks.create_task(self._report(socket, recorded))
+                    tasks.create_task(self._beat(socket))
+                    tasks.create_task(self._write_logs(socket, entries))
+            except ExceptionGroup as group:
+                raise group.exceptions[0] from None
+
+    async def _greet(self, socket: ClientConnection) -> None:
+        hello = protocol.Hello(
+            protocol=protocol.VERSION,
+            version=self.version,
+            instance=self.instance,
+            hardware=self.hardware,
+            accounts=self.accounts.rules,
+            runs=[*self.runs.live, *self.journal.entries],
+            log_cursor=self.user_logs.state.cursor,
+        )
+        sent = steady_time()
+        with contextlib.suppress(WebSocketException):  # a refusal may be waiting to be read
+            await socket.send(protocol.encode(hello))
+        answer = protocol.decode_from_server(await asyncio.wait_for(socket.recv(), WELCOME_SECONDS))
+        if isinstance(answer, protocol.Refused):
+            raise _refusal(answer)
+        if not isinstance(answer, protocol.Welcome):
+            raise CarawayError(f"it answered Hello with {type(answer).__name__}")
+        logger.info("Joined the pool as %s.", answer.name)
+        self.socket = socket
+        self._renew(sent, answer)
+        self.runs.repeat_starts()
+
+    def _renew(self, sent: float, terms: protocol.Welcome | protocol.Renewed) -> None:
+        """Jobs must be dead before the server counts the lease as ended."""
+        self.heartbeat_seconds = terms.heartbeat_seconds
+        self.keeper.renew(sent + terms.lease_seconds - min(terms.lease_seconds / 10, 30))
+
+    async def _listen(
+        self,
+        socket: ClientConnection,
+        recorded: asyncio.Event,
+        entries: asyncio.Queue[list[protocol.LogEntry]],
+    ) -> None:
+        while True:
+            match message := protocol.decode_from_server(await socket.recv(decode=False)):
+                case protocol.Orders():
+                    self.runs.obey(message)
+                case protocol.Recorded():
+                    recorded.set()
+                case protocol.Renewed():
+                    self._renew(message.sent, message)
+                case protocol.LogEntries():
+                    entries.put_nowait(message.entries)
+                case protocol.Refused():
+                    raise _refusal(message)
+
+    async def _report(self, socket: ClientConnection, recorded: asyncio.Event) -> None:
+        while True:
+            batch = await self.outbox.next_batch()
+            recorded.clear()
+            await socket.send(protocol.encode(protocol.Reports(items=batch, leaving=self.runs.leaving)))
+            await recorded.wait()
+            self.outbox.acknowledge(batch)
+
+    async def _beat(self, socket: ClientConnection) -> None:
+        while True:
+            await asyncio.sleep(self.heartbeat_seconds)
+            await socket.send(
+                protocol.encode(protocol.Heartbeat(sent=steady_time(), load=os.getloadavg()[0]))
+            )
+
+    async def _write_logs(
+        self, socket: ClientConnection, entries: asyncio.Queue[list[protocol.LogEntry]]
+    ) -> None:
+        while True:
+            await asyncio.to_thread(self.user_logs.write, [])  # what a crash or a full disk left over
+            with contextlib.suppress(TimeoutError):
+                while True:
+                    batch = await asyncio.wait_for(entries.get(), self.heartbeat_seconds)
+                    cursor = await asyncio.to_thread(self.user_logs.write, batch)
+                    await socket.send(protocol.encode(protocol.LogWritten(cursor=cursor)))
+
+
+def _refusal(message: protocol.Refused) -> CarawayError:
+    return (CarawayError if message.retry else NotAllowed)(
+        f"The server refused this machine: {message.reason}"
+    )
+
+
+def _agent_number(home: Home) -> int:
+    """Marks the processes of this folder's agent. A copy of the folder must not get the same."""
+    return 1 << 29 | zlib.crc32(f"{home.instance()}{home.path}".encode()) % (1 << 29)

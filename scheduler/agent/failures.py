@@ -1,0 +1,44 @@
+"""Why a run could not go on, in the terms of a hold."""
+
+import contextlib
+import errno
+import os
+from collections.abc import Iterator
+from enum import IntEnum
+
+from scheduler.errors import CarawayError
+from scheduler.protocol import Failure
+
+LONGEST_REASON = 4000
+
+
+class HoldCode(IntEnum):
+    """HTCondor's numbers."""
+
+    FAILED_TO_CREATE_PROCESS = 6
+    UNABLE_TO_OPEN_OUTPUT = 7
+    UNABLE_TO_OPEN_INPUT = 8
+    TRANSFER_OUTPUT_ERROR = 12
+    TRANSFER_INPUT_ERROR = 13
+    IWD_ERROR = 14
+
+
+class RunFailure(CarawayError):
+    def __init__(self, reason: str, code: int, subcode: int = 0) -> None:
+        # Names of files are in it, which may be any bytes, and it must fit a message and one line of a log.
+        printable = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in reason)
+        super().__init__(printable[:LONGEST_REASON])
+        self.failure = Failure(reason=str(self), code=int(code), subcode=subcode)
+
+
+@contextlib.contextmanager
+def failing_as(code: HoldCode, what: str) -> Iterator[None]:
+    """Turn what the system refuses into a hold that says `what` was tried."""
+    try:
+        yield
+    except OSError as error:
+        number = error.errno or errno.EIO
+        cause = error.strerror or str(error) or os.strerror(number)
+        raise RunFailure(f"{what}: {cause} (errno {number})", code, number) from error
+    except ValueError as error:  # a NUL in a path
+        raise RunFailure(f"{what}: {error}", code, errno.EINVAL) from error

@@ -1,0 +1,82 @@
+"""The agent's own folder: where to dial, who it is, and the lock that keeps it to one agent."""
+
+import fcntl
+import ipaddress
+import os
+import secrets
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import msgspec
+
+from scheduler.agent.journal import write_atomically
+from scheduler.errors import BadInput, Conflict
+
+
+class Connection(msgspec.Struct):
+    url: str
+    token: str
+
+    @property
+    def is_loopback(self) -> bool:
+        host = urlsplit(self.url).hostname or ""
+        try:
+            return ipaddress.ip_address(host).is_loopback
+        except ValueError:
+            return host == "localhost"
+
+    def check(self, allow_http: bool) -> None:
+        try:
+            parts = urlsplit(self.url)
+            valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        except ValueError:
+            valid = False
+        if not valid:
+            raise BadInput(f"{self.url!r} is not a server's address, such as https://caraway.example.org")
+        if not (self.token.isascii() and self.token.isprintable()):
+            raise BadInput("The token holds characters that no token has. Copy it again.")
+        if parts.scheme == "http" and not (self.is_loopback or allow_http):
+            raise BadInput(
+                f"{self.url} is plain HTTP, so anyone on the network could read the token and run programs "
+                "here. Use https, or pass --allow-http."
+            )
+
+
+class Home:
+    def __init__(self, path: Path, allow_http: bool = False) -> None:
+        self.path, self.allow_http = path.resolve(), allow_http
+        self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+    def lock(self) -> None:
+        """Held until this process ends."""
+        descriptor = os.open(self.path / "agent.pid", os.O_RDWR | os.O_CREAT, 0o600)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            pid = os.read(descriptor, 32).decode().strip()
+            raise Conflict(
+                f"An agent (pid {pid}) already runs in {self.path}. Give each its own --home."
+            ) from None
+        os.ftruncate(descriptor, 0)
+        os.write(descriptor, f"{os.getpid()}\n".encode())
+
+    def instance(self) -> str:
+        file = self.path / "instance"
+        if not file.exists():
+            write_atomically(file, secrets.token_hex(16).encode())
+        return file.read_text().strip()
+
+    def save_connection(self, connection: Connection) -> None:
+        connection.check(self.allow_http)
+        write_atomically(self.path / "connection.json", msgspec.json.encode(connection))
+
+    def connection(self) -> Connection:
+        file = self.path / "connection.json"
+        try:
+            connection = msgspec.json.decode(file.read_bytes(), type=Connection)
+        except FileNotFoundError:
+            raise BadInput("This machine has not joined a pool yet. Give --url and --token.") from None
+        except msgspec.DecodeError as error:
+            raise BadInput(str(error), file=str(file)) from None
+        connection.check(self.allow_http)
+        return connection

@@ -1,0 +1,92 @@
+"""Results that the server has not acknowledged yet, kept on disk so that they outlive the agent."""
+
+import contextlib
+import logging
+import os
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+
+from scheduler.protocol import Ended
+
+logger = logging.getLogger(__name__)
+
+COMPACT_BYTES = 1 << 20
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """For the agent's own files, which nobody else may read."""
+    fresh = path.with_name(f"{path.name}.new")
+    with open(fresh, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+    fresh.replace(path)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
+class Entry(msgspec.Struct, array_like=True):
+    at: float
+    result: Ended
+
+
+class Journal:
+    """A line for each result. Acknowledged lines linger, which is harmless: the server ignores a repeat.
+
+    A line is written at once, which is enough if only the agent dies. It is worth an fsync only if the
+    server is slow to take it, so the caller asks for that separately.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.entries: dict[int, Entry] = {}
+        for line in path.read_bytes().splitlines() if path.exists() else ():
+            with contextlib.suppress(msgspec.DecodeError):  # cut short by a crash
+                entry = msgspec.json.decode(line, type=Entry)
+                self.entries[entry.result.run] = entry
+        self._rewrite()
+
+    def _rewrite(self) -> None:
+        write_atomically(self.path, b"".join(map(_line, self.entries.values())))
+        self.file = self.path.open("ab", buffering=0)
+
+    def add(self, result: Ended) -> None:
+        entry = self.entries[result.run] = Entry(time.time(), result)
+        try:
+            self.file.write(_line(entry))
+        except OSError as error:
+            logger.error("The result of run %d is kept in memory only: %s", result.run, error)
+
+    def unacknowledged(self) -> Iterable[Ended]:
+        now = time.time()
+        for entry in self.entries.values():
+            yield msgspec.structs.replace(entry.result, age=max(now - entry.at, 0))
+
+    def acknowledge(self, runs: Iterable[int]) -> None:
+        for run in runs:
+            self.entries.pop(run, None)
+        if self.file.tell() > COMPACT_BYTES and len(self.entries) < 100:
+            with contextlib.suppress(OSError):
+                previous = self.file
+                self._rewrite()
+                previous.close()
+
+    def sync(self) -> None:
+        with contextlib.suppress(OSError, ValueError):  # rewritten meanwhile, and so on disk
+            os.fsync(self.file.fileno())
+
+    def close(self) -> None:
+        self.file.close()
+        with contextlib.suppress(OSError):
+            self._rewrite()
+            self.file.close()
+
+
+def _line(entry: Entry) -> bytes:
+    return b"\n" + msgspec.json.encode(entry)  # the break comes first, to end a line that was cut short

@@ -1,0 +1,146 @@
+"""The agent's handle on its keeper, which it replaces if that dies."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from scheduler.agent import keeper_link, processes
+from scheduler.agent.accounts import Account
+from scheduler.protocol import Usage
+
+logger = logging.getLogger(__name__)
+
+PACKAGE_ROOT = str(Path(__file__).parents[2])
+# The keeper starts without site-packages, to stay small.
+BOOT = (
+    "import sys; sys.path.append(sys.argv[1]); "
+    "from scheduler.agent.keeper import main; main(*map(int, sys.argv[2:]))"
+)
+
+
+@dataclass
+class Launch:
+    """A program that is ready to start."""
+
+    command: list[str]
+    environment: dict[str, str]
+    account: Account
+    descriptors: list[int]  # its folder and three streams, opened as the account
+
+    def close(self) -> None:
+        while self.descriptors:
+            os.close(self.descriptors.pop())
+
+
+@dataclass
+class Exit:
+    status: int | None = None  # the exit code, or the signal negated
+    duration: float | None = None
+    interrupted: bool = False  # by an order, the lease or the keeper's death
+    usage: Usage = field(default_factory=Usage)
+    keeper_died: bool = False
+
+
+@dataclass
+class _Watch:
+    exit: asyncio.Future[Exit]
+    on_start: Callable[[], None]
+    on_usage: Callable[[Usage], None]
+
+
+def _usage(user: float, system: float, peak_kb: int) -> Usage:
+    return Usage(user_cpu=user, system_cpu=system, peak_memory_kb=peak_kb)
+
+
+class KeeperClient:
+    def __init__(self, agent_number: int) -> None:
+        self.agent_number = agent_number
+        self.watches: dict[int, _Watch] = {}
+        self.lease_ends = 0.0
+        self.loop = asyncio.get_running_loop()
+        processes.adopt_orphans()
+        self._start_keeper()
+
+    def _start_keeper(self) -> None:
+        processes.kill_leftovers(self.agent_number)
+        self.link, theirs = socket.socketpair()
+        with theirs:
+            arguments = [PACKAGE_ROOT, str(theirs.fileno()), str(self.agent_number)]
+            self.process = subprocess.Popen(
+                [sys.executable, "-I", "-S", "-X", "utf8", "-c", BOOT, *arguments],
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                cwd="/",
+                start_new_session=True,
+            )
+        self.loop.add_reader(self.link.fileno(), self._read, keeper_link.Reader(self.link))
+        self.renew(self.lease_ends)
+
+    def close(self) -> None:
+        """The keeper kills whatever is left."""
+        self.loop.remove_reader(self.link.fileno())
+        self.link.close()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.process.wait(timeout=2)
+
+    def _send(self, *message: object, descriptors: list[int] | None = None) -> None:
+        with contextlib.suppress(ConnectionError):  # _read deals with a dead keeper
+            keeper_link.send(self.link, keeper_link.frame(*message), descriptors or ())
+
+    def renew(self, lease_ends: float) -> None:
+        self.lease_ends = lease_ends
+        self._send("lease", lease_ends)
+
+    def start(
+        self,
+        run: int,
+        launch: Launch,
+        on_start: Callable[[], None] = lambda: None,
+        on_usage: Callable[[Usage], None] = lambda usage: None,
+    ) -> asyncio.Future[Exit]:
+        """Done once every process is gone, or with OSError if the program cannot be started."""
+        watch = self.watches[run] = _Watch(self.loop.create_future(), on_start, on_usage)
+        message = ("start", run, launch.command, launch.environment, launch.account.credentials)
+        self._send(*message, descriptors=launch.descriptors)
+        return watch.exit
+
+    def stop(self, run: int, soft_signal: int, grace_seconds: float) -> None:
+        self._send("stop", run, int(soft_signal), grace_seconds)
+
+    def suspend(self, run: int) -> None:
+        self._send("suspend", run)
+
+    def resume(self, run: int) -> None:
+        self._send("resume", run)
+
+    def _read(self, reader: keeper_link.Reader) -> None:
+        try:
+            messages = reader.read()
+        except ConnectionError:
+            self._replace_keeper()
+            return
+        for message in messages:
+            match message:
+                case ("started", run):
+                    self.watches[run].on_start()
+                case ("usage", run, usage):
+                    self.watches[run].on_usage(_usage(*usage))
+                case ("failed", run, number):
+                    self.watches.pop(run).exit.set_exception(OSError(number, os.strerror(number)))
+                case ("ended", run, status, duration, interrupted, usage):
+                    self.watches.pop(run).exit.set_result(Exit(status, duration, interrupted, _usage(*usage)))
+
+    def _replace_keeper(self) -> None:
+        logger.error("The keeper died. Killing its jobs, which will run again, and starting another.")
+        self.close()
+        self._start_keeper()
+        while self.watches:
+            self.watches.popitem()[1].exit.set_result(Exit(interrupted=True, keeper_died=True))

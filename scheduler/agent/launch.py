@@ -1,0 +1,83 @@
+"""Opening a program's folder and streams as its account, and explaining why it would not start."""
+
+import contextlib
+import errno
+import os
+import shutil
+
+from scheduler.agent.accounts import Account
+from scheduler.agent.failures import HoldCode, RunFailure, failing_as
+from scheduler.agent.keeper_client import Launch
+
+DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"
+
+
+def open_launch(
+    account: Account,
+    command: list[str],
+    environment: dict[str, str],
+    directory: str,
+    streams: tuple[str, str, str],
+) -> Launch:
+    """Paths are relative to `directory`. A bare name that is not there is looked for on the job's PATH."""
+    environment = {"PATH": DEFAULT_PATH, "HOME": account.home or directory, **environment}
+    stdin, stdout, stderr = (os.path.join(directory, path or os.devnull) for path in streams)
+    launch = Launch(list(command), environment, account, [])
+    keep = launch.descriptors.append
+    try:
+        with account.acting():
+            with failing_as(HoldCode.IWD_ERROR, f"Cannot enter the working directory '{directory}'"):
+                keep(os.open(os.path.join(directory, "."), os.O_PATH | os.O_DIRECTORY))
+            with failing_as(HoldCode.UNABLE_TO_OPEN_INPUT, f"Failed to open '{stdin}' as standard input"):
+                keep(_open_stream(stdin, os.O_RDONLY))
+            keep(_open_output(stdout, "output"))
+            keep(os.dup(launch.descriptors[-1]) if stderr == stdout else _open_output(stderr, "error"))
+            launch.command[0] = _find_program(command[0], directory, environment["PATH"])
+    except BaseException:
+        launch.close()
+        raise
+    return launch
+
+
+def _open_stream(path: str, flags: int) -> int:
+    """A pipe with nobody at its other end must not keep the agent waiting."""
+    descriptor = os.open(path, flags | os.O_NONBLOCK | os.O_NOCTTY, 0o666)
+    os.set_blocking(descriptor, True)
+    return descriptor
+
+
+def _open_output(path: str, stream: str) -> int:
+    with failing_as(HoldCode.UNABLE_TO_OPEN_OUTPUT, f"Failed to open '{path}' as standard {stream}"):
+        return _open_stream(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND)
+
+
+def _find_program(name: str, directory: str, search_path: str) -> str:
+    path = os.path.join(directory, name)
+    # Looking also makes a slow file server answer now, and not while the keeper waits.
+    if os.path.exists(path) or "/" in name:
+        return path
+    return shutil.which(name, path=search_path) or path
+
+
+def explain_exec_error(launch: Launch, error: OSError) -> RunFailure:
+    """The kernel says "no such file" of a script when it means its interpreter."""
+    program, first_line = launch.command[0], b""
+    with contextlib.suppress(OSError, ValueError), launch.account.acting():
+        if os.path.isfile(program):
+            with open(program, "rb") as file:
+                first_line = file.readline(256)
+    hint = ""
+    if first_line.startswith(b"#!") and first_line.endswith(b"\r\n"):
+        hint = ". Its #! line ends in CRLF, as saved on Windows: convert it with dos2unix"
+    elif first_line.startswith(b"\xef\xbb\xbf#!"):
+        hint = ". A byte-order mark stands before its #! line: save it without one"
+    elif first_line.startswith(b"#!") and error.errno == errno.ENOENT:
+        hint = (
+            f". The interpreter of its first line, {os.fsdecode(first_line.strip())}, is not on this machine"
+        )
+    elif error.errno == errno.ENOEXEC:
+        hint = ". It is not a program for this machine, and has no #! line"
+    elif error.errno == errno.EACCES:
+        hint = f". It must be executable by {launch.account.name}"
+    reason = f"Failed to execute '{program}': {error.strerror} (errno {error.errno}){hint}"
+    return RunFailure(reason, HoldCode.FAILED_TO_CREATE_PROCESS, error.errno or 0)

@@ -1,0 +1,69 @@
+"""What the agent has yet to tell the server about its runs."""
+
+import asyncio
+from itertools import chain, islice
+
+from scheduler.agent.journal import Journal
+from scheduler.agent.processes import steady_time
+from scheduler.protocol import Ended, Progress, Report, Started, Usage
+
+LARGEST_BATCH = 500
+SYNC_AFTER_SECONDS = 0.2
+# A run that ends sooner is reported once, which halves the server's work for trivial jobs.
+STARTED_AFTER_SECONDS = 0.02
+
+
+class Outbox:
+    def __init__(self, journal: Journal) -> None:
+        self.journal = journal
+        self.starts: dict[int, float] = {}
+        self.usages: dict[int, Usage] = {}
+        self.news = asyncio.Event()
+        self.loop = asyncio.get_running_loop()
+        self.sync_planned = False
+
+    def started(self, run: int, at: float) -> None:
+        self.starts[run] = at
+        self.loop.call_later(STARTED_AFTER_SECONDS + 0.002, self.news.set)
+
+    def progressed(self, run: int, usage: Usage) -> None:
+        self.usages[run] = usage
+        self.news.set()
+
+    def ended(self, result: Ended) -> None:
+        self.starts.pop(result.run, None)
+        self.usages.pop(result.run, None)
+        self.journal.add(result)
+        self.news.set()
+        if not self.sync_planned:
+            self.sync_planned = True
+            self.loop.call_later(SYNC_AFTER_SECONDS, self._sync, result.run)
+
+    def _sync(self, awaited_run: int) -> None:
+        """Put the journal on disk, unless the server is keeping up."""
+        self.sync_planned = False
+        if awaited_run in self.journal.entries:
+            self.loop.run_in_executor(None, self.journal.sync)
+        elif self.journal.entries:
+            self.sync_planned = True
+            self.loop.call_later(SYNC_AFTER_SECONDS, self._sync, next(iter(self.journal.entries)))
+
+    async def next_batch(self) -> list[Report]:
+        """Results stay until they are acknowledged. The rest is said afresh on a new connection."""
+        while not (batch := self._take()):
+            self.news.clear()
+            await self.news.wait()
+        return batch
+
+    def _take(self) -> list[Report]:
+        now = steady_time()
+        due = [run for run, at in self.starts.items() if now - at >= STARTED_AFTER_SECONDS]
+        reports = chain(
+            self.journal.unacknowledged(),
+            (Started(run=run, age=now - self.starts.pop(run)) for run in due),
+            (Progress(run=run, usage=self.usages.pop(run)) for run in list(self.usages)),
+        )
+        return list(islice(reports, LARGEST_BATCH))
+
+    def acknowledge(self, batch: list[Report]) -> None:
+        self.journal.acknowledge(report.run for report in batch if isinstance(report, Ended))

@@ -1,0 +1,110 @@
+"""Finding a run's processes, with no privilege and no cgroup.
+
+Each run is marked with its own value of RLIMIT_LOCKS, a limit that Linux no longer enforces. It is inherited
+through fork, exec and setsid, and anyone can read it, so it tells whose an orphan is.
+"""
+
+import contextlib
+import ctypes
+import os
+import resource
+import signal
+import time
+from collections.abc import Iterable
+
+RLIMIT_LOCKS = 10
+PR_SET_CHILD_SUBREAPER = 36
+SERIAL_BITS = 32  # a mark is the agent's number, followed by the run's serial number
+TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
+PAGE_KB = os.sysconf("SC_PAGE_SIZE") // 1024
+
+
+def steady_time() -> float:
+    """The same in every process, and it goes on while the machine sleeps, as a lease does."""
+    return time.clock_gettime(time.CLOCK_BOOTTIME)
+
+
+def adopt_orphans() -> None:
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def set_own_mark(mark: int) -> None:
+    resource.setrlimit(RLIMIT_LOCKS, (mark, resource.getrlimit(RLIMIT_LOCKS)[1]))
+
+
+def _read(path: str) -> bytes:
+    """Nothing, if the process has gone."""
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.readall()
+    except OSError:
+        return b""
+
+
+def mark_of(pid: int) -> int:
+    """0 if it has none."""
+    fields = _read(f"/proc/{pid}/limits").partition(b"Max file locks")[2].split(None, 1)
+    return int(fields[0]) if fields and fields[0].isdigit() else 0
+
+
+def _stat(pid: int) -> list[bytes]:
+    """The fields of proc_pid_stat(5), from the third on."""
+    return _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+
+
+def session_of(pid: int) -> int:
+    fields = _stat(pid)
+    return int(fields[3]) if fields else 0
+
+
+def children_of_thread(pid: int, thread: int | str) -> list[int]:
+    return [int(child) for child in _read(f"/proc/{pid}/task/{thread}/children").split()]
+
+
+def with_descendants(roots: Iterable[int]) -> list[int]:
+    """Parents come before their children."""
+    found = list(roots)
+    for pid in found:
+        with contextlib.suppress(OSError):
+            for thread in os.listdir(f"/proc/{pid}/task"):
+                found += children_of_thread(pid, thread)
+    return found
+
+
+def send_signal(pids: Iterable[int], number: int) -> None:
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.kill(pid, number)
+
+
+def measure(pids: Iterable[int]) -> tuple[float, float, int]:
+    """User and system seconds, with those of the children that they have waited for, and resident KiB."""
+    user = system = pages = 0
+    for fields in filter(None, map(_stat, pids)):
+        user += int(fields[11]) + int(fields[13])
+        system += int(fields[12]) + int(fields[14])
+        pages += int(fields[21])
+    return user / TICKS_PER_SECOND, system / TICKS_PER_SECOND, pages * PAGE_KB
+
+
+def own_peak_kb() -> int:
+    return int(_read("/proc/self/status").partition(b"VmHWM:")[2].split(None, 1)[0])
+
+
+def _alive(pid: int) -> bool:
+    with contextlib.suppress(ChildProcessError):
+        os.waitpid(pid, os.WNOHANG)
+    fields = _stat(pid)
+    return bool(fields) and (fields[0] != b"Z" or int(fields[17]) > 1)  # a zombie's threads may live on
+
+
+def kill_leftovers(agent_number: int) -> None:
+    """End whatever a dead keeper of this agent left behind, and return once it is gone."""
+    while True:
+        pids = (int(name) for name in os.listdir("/proc") if name.isdigit())
+        marked = (pid for pid in pids if mark_of(pid) >> SERIAL_BITS == agent_number)
+        living = list(filter(_alive, with_descendants(marked)))
+        if not living:
+            return
+        send_signal(living, signal.SIGKILL)
+        time.sleep(0.02)

@@ -1,0 +1,86 @@
+"""Scratch folders: one for each run, private to its account, and deleted afterwards."""
+
+import contextlib
+import os
+import subprocess
+import tempfile
+import threading
+from pathlib import Path
+
+from scheduler.agent.accounts import Account
+from scheduler.protocol import RunSpec
+
+JOB_AD, MACHINE_AD = ".job.ad", ".machine.ad"
+
+
+class ScratchSpace:
+    """Other accounts can seldom reach the agent's home, so the space is elsewhere, with a link to find it by."""
+
+    def __init__(self, home: Path, parent: Path) -> None:
+        self.link, self.parent = home / "scratch", parent
+        self.lock = threading.Lock()
+        self.close()  # what an earlier life left
+        self.root = self._make_root()
+
+    def _make_root(self) -> str:
+        self.parent.mkdir(parents=True, exist_ok=True)
+        root = tempfile.mkdtemp(prefix="caraway-scratch-", dir=self.parent.resolve())
+        os.chmod(root, 0o711)
+        self.link.unlink(missing_ok=True)
+        self.link.symlink_to(root)
+        return root
+
+    def close(self) -> None:
+        if self.link.is_symlink():
+            remove_tree(os.readlink(self.link))
+            self.link.unlink()
+
+    def make_folder(self, name: str) -> str:
+        with self.lock:
+            if not _is_ours(self.root):  # a cleaner of temporary files took it
+                self.root = self._make_root()
+        path = f"{self.root}/{name}"
+        os.mkdir(path, 0o700)
+        return path
+
+    def create(self, spec: RunSpec, account: Account) -> str:
+        path = self.make_folder(f"run_{spec.id}")
+        for name, text in ((JOB_AD, spec.job_ad), (MACHINE_AD, spec.machine_ad)):
+            with open(f"{path}/{name}", "xb", buffering=0) as file:
+                file.write(text.encode())
+        if account.credentials:
+            os.chown(path, *account.credentials[:2])
+        return path
+
+
+def _is_ours(path: str) -> bool:
+    try:
+        return os.lstat(path).st_uid == os.geteuid()
+    except FileNotFoundError:
+        return False
+
+
+def scratch_environment(path: str) -> dict[str, str]:
+    return {
+        **dict.fromkeys(("_CONDOR_SCRATCH_DIR", "TMPDIR", "TMP", "TEMP"), path),
+        "_CONDOR_JOB_AD": f"{path}/{JOB_AD}",
+        "_CONDOR_MACHINE_AD": f"{path}/{MACHINE_AD}",
+    }
+
+
+def remove_if_unused(path: str) -> bool:
+    """Most jobs leave nothing in their folder, and then this is all it takes."""
+    with contextlib.suppress(OSError):
+        os.unlink(f"{path}/{JOB_AD}")
+        os.unlink(f"{path}/{MACHINE_AD}")
+        os.rmdir(path)
+        return True
+    return False
+
+
+def remove_tree(path: str) -> None:
+    """By rm, which follows no link and copes with any depth."""
+    remove = ["rm", "-rf", "--one-file-system", "--", path]
+    if subprocess.run(remove, stderr=subprocess.DEVNULL, check=False).returncode and os.geteuid() != 0:
+        subprocess.run(["chmod", "-R", "u+rwX", "--", path], check=False)  # read-only folders
+        subprocess.run(remove, check=False)
