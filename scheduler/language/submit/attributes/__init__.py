@@ -1,0 +1,60 @@
+"""The rules that give a job its attributes.
+
+A rule reads commands and returns attributes. It never reads another rule's result, so it needs to run again for
+a later job only if one of the commands that it read varies.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from scheduler.language.submit.attributes import (
+    basics,
+    custom,
+    files,
+    policy,
+    process,
+    requirements,
+    resources,
+)
+from scheduler.language.submit.job import Job
+from scheduler.language.values import Ad
+
+Rule = Callable[[Job], Ad]
+
+_RULES: tuple[Rule, ...] = (
+    basics.universe,
+    basics.status,
+    basics.accounting,
+    basics.concurrency_limits,
+    basics.notification,
+    files.program,
+    files.sizes,
+    partial(files.stream, "input", "In"),
+    partial(files.stream, "output", "Out"),
+    partial(files.stream, "error", "Err"),
+    files.logs,
+    files.transfer,
+    process.arguments,
+    process.environment,
+    process.signals,
+    resources.requests,
+    resources.gpus,
+    resources.memory_retries,
+    policy.retries,
+    policy.deferral,
+    requirements.requirements,
+)
+
+
+def rules(job: Job) -> Iterator[Rule]:
+    """Those that apply to the present queue statement. A later one overrides an earlier one."""
+    yield basics.defaults
+    for command in job.given:
+        if command in basics.PLAIN_COMMANDS:
+            yield partial(basics.plain, command)
+    yield from _RULES
+    for key in job.custom:
+        if key.startswith("my."):
+            yield from custom.rule(job, key)

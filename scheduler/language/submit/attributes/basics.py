@@ -1,0 +1,159 @@
+"""What every job has, whose it is, and the commands that just set one attribute."""
+
+from __future__ import annotations
+
+import re
+
+from scheduler.language.submit import vocabulary
+from scheduler.language.submit.attributes.expressions import expression
+from scheduler.language.submit.job import Job
+from scheduler.language.submit.vocabulary import (
+    EXPRESSIONS,
+    FLAGS,
+    INTEGERS,
+    REFUSED,
+    STRINGS,
+    WITHOUT_EFFECT,
+)
+from scheduler.language.values import Ad, literal, quote
+
+VANILLA = 5
+UNIVERSES = {"vanilla": VANILLA, "scheduler": 7, "local": 12}
+PLAIN_COMMANDS = frozenset({*EXPRESSIONS, *STRINGS, *INTEGERS, *FLAGS, *REFUSED, *WITHOUT_EFFECT})
+
+_OTHER_UNIVERSES = ("container", "docker", "grid", "java", "mpi", "parallel", "standard", "vm")
+_NOTIFICATIONS = ("NEVER", "ALWAYS", "COMPLETE", "ERROR", "START")
+_SHORTEST_LEASE = 20
+_LIMIT = re.compile(r"[a-z_]\w*(\.[a-z_]\w*)?(:(\d+\.?\d*|\.\d+))?", re.ASCII)
+# A finished job waits up to ten days for condor_transfer_data.
+_UNTIL_FETCHED = (
+    "JobStatus == 4 && (time() - (CompletionDate ?: time())) < 864000"
+    " && (StageOutFinish ?: 0) < EnteredCurrentStatus"
+)
+_COUNTERS = """CommittedSlotTime CommittedSuspensionTime CommittedTime CumulativeSlotTime CumulativeSuspensionTime
+    CurrentHosts ExitStatus JobNotification JobPrio LastSuspensionTime NumCkpts NumJobCompletions NumJobStarts
+    NumRestarts NumSystemHolds TotalSuspensions"""
+_REALS = "CumulativeRemoteSysCpu CumulativeRemoteUserCpu Rank RemoteSysCpu RemoteUserCpu RemoteWallClockTime"
+DEFAULTS = {
+    "MyType": '"Job"',
+    "TargetType": '"Machine"',
+    "MinHosts": "1",
+    "MaxHosts": "1",
+    "ExitBySignal": "false",
+    "LeaveJobInQueue": "false",
+    **dict.fromkeys(_COUNTERS.split(), "0"),
+    **dict.fromkeys(_REALS.split(), "0.0"),
+}
+
+
+def defaults(job: Job) -> Ad:
+    context = job.context
+    ad = {
+        "ClusterId": str(context.cluster_id),
+        "Owner": quote(context.owner),
+        "QDate": str(context.now),
+        "EnteredCurrentStatus": str(context.now),
+        **DEFAULTS,
+    }
+    if context.uid_domain:
+        ad["User"] = quote(f"{context.owner}@{context.uid_domain}")
+    if context.spool:
+        ad["LeaveJobInQueue"] = _UNTIL_FETCHED
+    return ad
+
+
+def plain(command: str, job: Job) -> Ad:
+    value = job.command(command)
+    if not value:
+        return {}
+    if vocabulary.BOOLEANS.get(value.lower(), True):
+        if command in REFUSED:
+            raise job.fault(command, f"{REFUSED[command]} are not supported")
+        if command in WITHOUT_EFFECT:
+            job.warn(command, f"{command} is not supported, and has no effect.")
+    if command in EXPRESSIONS:
+        return {EXPRESSIONS[command]: expression(job, command)}
+    if command in STRINGS:
+        return {STRINGS[command]: quote(value.strip('"') if command == "batch_name" else value)}
+    if command in INTEGERS:
+        if command.startswith("max_") and job.integer(command) < 1:
+            raise job.fault(command, "it must be at least 1")
+        return {INTEGERS[command]: str(job.integer(command))}
+    return {FLAGS[command]: literal(job.flag(command, False))} if command in FLAGS else {}
+
+
+def universe_number(job: Job) -> int:
+    name = job.command("universe").lower() or "vanilla"
+    for known, number in UNIVERSES.items():
+        if name in (known, str(number)):
+            return number
+    cause = (
+        f"the {name} universe is not supported" if name in _OTHER_UNIVERSES else "there is no such universe"
+    )
+    raise job.fault("universe", f"{cause}; use vanilla or local")
+
+
+def universe(job: Job) -> Ad:
+    number, lease = universe_number(job), expression(job, "job_lease_duration")
+    ad = {"JobUniverse": str(number)}
+    if lease.lstrip("-").isdigit() and 0 != int(lease) < _SHORTEST_LEASE:
+        job.warn(
+            "job_lease_duration", f"job_lease_duration is raised to its minimum, {_SHORTEST_LEASE} seconds."
+        )
+        lease = str(_SHORTEST_LEASE)
+    if lease != "0" and (lease or number == VANILLA):
+        ad["JobLeaseDuration"] = lease or "2400"
+    return ad
+
+
+def status(job: Job) -> Ad:
+    if job.flag("hold", False):
+        if job.context.spool:
+            raise job.fault("hold", "a job cannot be submitted on hold with -spool or -remote")
+        return {
+            "JobStatus": "5",
+            "HoldReason": '''"submitted on hold at user's request"''',
+            "HoldReasonCode": "15",
+        }
+    if job.context.spool:
+        return {"JobStatus": "5", "HoldReason": '"Spooling input data files"', "HoldReasonCode": "16"}
+    return {"JobStatus": "1"}
+
+
+def accounting(job: Job) -> Ad:
+    for command in ("accounting_group", "accounting_group_user"):
+        if re.search(r"\s", job.command(command)):
+            raise job.fault(command, "the name cannot hold a blank")
+    ad, group, user = Ad(), job.command("accounting_group"), job.command("accounting_group_user")
+    if job.flag("nice_user", False):
+        if group:
+            job.warn(
+                "nice_user", "nice_user has no effect on the share of a job that names an accounting_group."
+            )
+        group = group or "nice-user"
+        if not job.command("max_job_retirement_time"):
+            ad["MaxJobRetirementTime"] = "0"
+    if group or user:
+        user = user or job.context.owner
+        ad |= {"AcctGroupUser": quote(user), "AccountingGroup": quote(f"{group}.{user}" if group else user)}
+    return ad | {"AcctGroup": quote(group)} if group else ad
+
+
+def concurrency_limits(job: Job) -> Ad:
+    names = job.command("concurrency_limits").lower().replace(",", " ").split()
+    if computed := expression(job, "concurrency_limits_expr"):
+        if names:
+            raise job.fault("concurrency_limits_expr", "it cannot be used together with concurrency_limits")
+        return {"ConcurrencyLimits": computed}
+    if not all(map(_LIMIT.fullmatch, names)):
+        raise job.fault("concurrency_limits", "each limit is a name or set.name, perhaps followed by :weight")
+    return {"ConcurrencyLimits": quote(",".join(sorted(names)))} if names else {}
+
+
+def notification(job: Job) -> Ad:
+    ad = Ad()
+    if when := job.choice("notification", _NOTIFICATIONS):
+        ad["JobNotification"] = str(_NOTIFICATIONS.index(when))
+    if names := job.command("email_attributes").replace(",", " ").split():
+        ad["EmailAttributes"] = quote(",".join(names))
+    return ad

@@ -1,0 +1,59 @@
+"""`+Name` and `MY.Name`, which set any attribute but those that the server keeps."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from scheduler.errors import BadInput
+from scheduler.language import classads
+from scheduler.language.submit import vocabulary
+from scheduler.language.submit.attributes.basics import DEFAULTS, UNIVERSES
+from scheduler.language.submit.attributes.expressions import checked
+from scheduler.language.submit.job import Job
+from scheduler.language.values import Ad, quote
+
+_KEPT_BY_SERVER = frozenset(
+    {"clusterid", "procid", "globaljobid", "qdate", "enteredcurrentstatus", "jobstatus", "user", "osuser"}
+)
+_SET_BY_OTHER_RULES = frozenset({"deferraltime", "requirements"})
+_WORKED_OUT = """AccountingGroup AcctGroup AcctGroupUser Args Arguments Cmd ConcurrencyLimits CronDayOfMonth
+    CronDayOfWeek CronHour CronMinute CronMonth DAGManNodesLog DeferralPrepTime DeferralWindow DiskUsage
+    EmailAttributes Env EnvDelim Environment Err ExecutableSize FileSystemDomain GPUsMaxCapability GPUsMinCapability
+    GPUsMinMemory GPUsMinRuntime HoldKillSig HoldReason HoldReasonCode ImageSize In Iwd JobLeaseDuration
+    JobMaxRetries JobSuccessExitCode JobUniverse KillSig MaxRequestMemory NextRequestMemory Out OutputDirectory Owner
+    RemoveKillSig RequestCpus RequestDisk RequestGPUs RequestMemory RequireGPUs RetryRequestMemory
+    ShouldTransferFiles StreamErr StreamIn StreamOut TransferErr TransferExecutable TransferIn TransferInput
+    TransferInputSizeMB TransferOut TransferOutput TransferOutputRemaps UserLog WhenToTransferOutput"""
+# Names ignore letter case, so `+requestmemory` must replace RequestMemory rather than stand beside it.
+_USUAL_SPELLINGS = {
+    name.lower(): name for name in (*_WORKED_OUT.split(), *DEFAULTS, *vocabulary.ATTRIBUTES.values())
+}
+
+
+def rule(job: Job, key: str) -> Iterator[Callable[[Job], Ad]]:
+    """The rule for one `my.name` macro, if it needs one."""
+    lower = key.removeprefix("my.")
+    name = _USUAL_SPELLINGS.get(lower, job.custom[key][3:])
+    if lower in _KEPT_BY_SERVER:
+        job.warn(key, f"The server sets {name}, so +{name} has no effect.")
+        return
+    if lower in _SET_BY_OTHER_RULES or (lower.startswith("request") and f"request_{lower[7:]}" in job.custom):
+        return
+    try:
+        classads.check_name(name)
+    except BadInput as error:
+        raise job.fault(key, error.cause) from None
+
+    def attribute(job: Job) -> Ad:
+        text = job.command(key)
+        try:
+            text = checked(text or "undefined")
+        except BadInput as error:
+            raise job.fault(key, error.cause) from None
+        if name == "Owner" and text not in ("undefined", quote(job.context.owner)):
+            raise job.fault(key, "a job belongs to the user who submits it")
+        if name == "JobUniverse" and text not in map(str, UNIVERSES.values()):
+            raise job.fault(key, "that universe is not supported")
+        return {} if name == "Owner" else {name: text}
+
+    yield attribute

@@ -1,0 +1,52 @@
+"""Reads commands whose value is an expression or a quantity."""
+
+from __future__ import annotations
+
+import math
+import re
+from functools import lru_cache
+
+from scheduler.errors import BadInput
+from scheduler.language import classads
+from scheduler.language.submit.job import Job
+
+KIB, MIB = 2**10, 2**20
+_QUANTITY = re.compile(
+    r"\+?(\d{1,18}(?:\.\d{0,18})?|\.\d{1,18})\s*(?:([KMGTP])(?:i?B)?)?", re.IGNORECASE | re.ASCII
+)
+
+
+def checked(text: str) -> str:
+    """The expression, spaced as HTCondor prints it."""
+    if text.isdigit() and text.isascii() and len(text) < 19:
+        return text.lstrip("0") or "0"
+    return _checked(text)
+
+
+@lru_cache(maxsize=256)
+def _checked(text: str) -> str:
+    if "\n" in text:
+        text = text.replace("\n", "\\n" if text.startswith('"') and text.count('"') == 2 else " ")
+    classads.check(text)
+    return classads.normalised(text)
+
+
+def expression(job: Job, command: str) -> str:
+    """Empty if the command is unset."""
+    return job.converted(command, checked) if job.command(command) else ""
+
+
+def quantity(text: str, unit: int) -> str:
+    """A size with an optional K, M, G or T, as a whole number of units. Anything else is an expression."""
+    match = _QUANTITY.fullmatch(text)
+    if not match:
+        return checked(text)
+    scale = KIB ** ("KMGTP".index(match[2].upper()) + 1) if match[2] else unit
+    units = math.ceil(float(match[1]) * scale / unit)
+    if units >= 2**59:
+        raise BadInput("the size is too large")
+    return str(units)
+
+
+def size(job: Job, command: str, unit: int) -> str:
+    return job.converted(command, lambda text: quantity(text, unit)) if job.command(command) else ""

@@ -1,0 +1,94 @@
+"""The executable, the standard streams, logs and file transfer."""
+
+from __future__ import annotations
+
+import re
+
+from scheduler.errors import BadInput
+from scheduler.language.submit import paths
+from scheduler.language.submit.attributes.expressions import KIB, size
+from scheduler.language.submit.job import Job
+from scheduler.language.values import Ad, literal, quote
+
+_SHOULD = {"YES": "YES", "TRUE": "YES", "NO": "NO", "FALSE": "NO", "IF_NEEDED": "IF_NEEDED"}
+_WHEN = ("ON_EXIT", "ON_EXIT_OR_EVICT", "ON_SUCCESS")
+
+
+def program(job: Job) -> Ad:
+    if not (job.command("executable") or job.command("shell")):
+        raise BadInput("The description names no executable. Add a line such as: executable = my_program")
+    ad = {"Cmd": quote(paths.executable(job))}
+    if not paths.transfers_executable(job):
+        ad["TransferExecutable"] = "false"
+    if folder := paths.working_directory(job):
+        ad["Iwd"] = quote(folder)
+    return ad
+
+
+def sizes(job: Job) -> Ad:
+    known = job.description.sizes
+    program = known.get(paths.executable(job), 0) if paths.transfers_executable(job) else 0
+    total = program + sum(known.get(path, 0) for path in paths.inputs(job))
+    image = size(job, "image_size", KIB)
+    if image and not (image.isdigit() and int(image)):
+        raise job.fault("image_size", "it must be a positive size")
+    return {
+        "ExecutableSize": str(program),
+        "ImageSize": image or str(program),
+        "DiskUsage": str(total),
+        "TransferInputSizeMB": str(-(-total // KIB)),
+    }
+
+
+def stream(command: str, attribute: str, job: Job) -> Ad:
+    path = job.command(command) or paths.NULL_FILE
+    transferred, streamed = job.flag(f"transfer_{command}", True), job.flag(f"stream_{command}", False)
+    if path == paths.NULL_FILE or not transferred:
+        return {attribute: quote(path), f"Transfer{attribute}": "false"}
+    return {attribute: quote(path), f"Stream{attribute}": literal(streamed)}
+
+
+def logs(job: Job) -> Ad:
+    named = {"log": "UserLog", "dagman_log": "DAGManNodesLog", "output_directory": "OutputDirectory"}
+    return {
+        attribute: quote(paths.joined(paths.working_directory(job), path))
+        for command, attribute in named.items()
+        if (path := job.command(command))
+    }
+
+
+def transfer_mode(job: Job) -> tuple[str, str]:
+    """Whether files are transferred, and when outputs are; the second is empty if they never are."""
+    should = _SHOULD.get(job.choice("should_transfer_files", tuple(_SHOULD)))
+    when = job.choice("when_to_transfer_output", _WHEN)
+    if should == "NO" and when:
+        raise job.fault("when_to_transfer_output", "this contradicts should_transfer_files = NO")
+    if should == "IF_NEEDED" and when == "ON_EXIT_OR_EVICT":
+        raise job.fault("when_to_transfer_output", "this needs should_transfer_files = YES, not IF_NEEDED")
+    should = should or ("YES" if when == "ON_EXIT_OR_EVICT" else "IF_NEEDED")
+    return should, "" if should == "NO" else when or "ON_EXIT"
+
+
+def transfer(job: Job) -> Ad:
+    should, when = transfer_mode(job)
+    ad = {"ShouldTransferFiles": quote(should)}
+    if when:
+        ad["WhenToTransferOutput"] = quote(when)
+    if should != "YES" and job.context.file_system_domain:
+        ad["FileSystemDomain"] = quote(job.context.file_system_domain)
+    for command, attribute in (
+        ("transfer_input_files", "TransferInput"),
+        ("transfer_output_files", "TransferOutput"),
+    ):
+        names = paths.file_list(job, command)
+        if names and should == "NO":
+            raise job.fault(command, "these files cannot be transferred with should_transfer_files = NO")
+        if names or (attribute == "TransferOutput" and job.command(command) and should != "NO"):
+            ad[attribute] = quote(",".join(names))
+    if (remaps := job.command("transfer_output_remaps")) and should != "NO":
+        if not (len(remaps) > 1 and remaps[0] == remaps[-1] == '"'):
+            raise job.fault("transfer_output_remaps", 'it must be in double quotes, as in "a = b; c = d"')
+        if re.search(r"=\s*+[A-Za-z][A-Za-z0-9+.-]{0,30}://", remaps):
+            raise job.fault("transfer_output_remaps", "transfers by URL are not supported")
+        ad["TransferOutputRemaps"] = quote(remaps[1:-1])
+    return ad

@@ -1,0 +1,56 @@
+"""What the job's process is given: arguments, environment and signals."""
+
+from __future__ import annotations
+
+from signal import Signals
+
+from scheduler.errors import BadInput
+from scheduler.language.arguments import environment_text, join_new, written_arguments, written_environment
+from scheduler.language.submit.attributes.basics import VANILLA, universe_number
+from scheduler.language.submit.environment import inherited
+from scheduler.language.submit.job import Job
+from scheduler.language.values import Ad, quote
+
+_SIGNAL_COMMANDS = {"kill_sig": "KillSig", "hold_kill_sig": "HoldKillSig", "remove_kill_sig": "RemoveKillSig"}
+
+
+def arguments(job: Job) -> Ad:
+    if "shell" in job.given and (script := job.command("shell")):
+        return {"Arguments": quote(join_new(["-c", script]))}
+    value = job.command("arguments")
+    try:
+        words = written_arguments(value)
+    except BadInput as error:
+        raise job.fault("arguments", error.cause) from None
+    if value and value[0] != '"':
+        return {"Args": quote(" ".join(words))}
+    return {"Arguments": quote(join_new(words))}
+
+
+def environment(job: Job) -> Ad:
+    old, new = job.command("env"), job.command("environment")
+    if old and new:
+        raise job.fault("env", "it cannot be used together with environment")
+    variables = inherited(job) | job.converted("env" if old else "environment", written_environment)
+    if old and not old.startswith('"') and not any(";" in value for value in variables.values()):
+        return {
+            "Env": quote(";".join(f"{name}={variables[name]}" for name in sorted(variables))),
+            "EnvDelim": '";"',
+        }
+    return {"Environment": quote(environment_text(variables))}
+
+
+def _signal_name(text: str) -> str:
+    name = text.upper()
+    for known in Signals:
+        if name in (known.name, known.name.removeprefix("SIG"), str(known.value)):
+            return known.name
+    raise BadInput("there is no such signal")
+
+
+def signals(job: Job) -> Ad:
+    ad = {} if universe_number(job) == VANILLA else {"KillSig": '"SIGTERM"'}
+    for command, attribute in _SIGNAL_COMMANDS.items():
+        if job.command(command):
+            ad[attribute] = quote(job.converted(command, _signal_name))
+    return ad

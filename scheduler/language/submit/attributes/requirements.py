@@ -1,0 +1,66 @@
+"""The job's Requirements: the user's own, and a clause for each need that those leave unsaid."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from scheduler.language import classads
+from scheduler.language.submit.attributes.basics import VANILLA, universe_number
+from scheduler.language.submit.attributes.expressions import expression
+from scheduler.language.submit.attributes.files import transfer_mode
+from scheduler.language.submit.attributes.resources import requested
+from scheduler.language.submit.job import Job
+from scheduler.language.submit.macros import architecture
+from scheduler.language.values import Ad, constant, quote
+
+_SYSTEM_NAMES = frozenset(
+    {"opsys", "opsysandver", "opsyslongname", "opsysshortname", "opsysname", "opsyslegacy"}
+)
+_SAME_DOMAIN = "(TARGET.FileSystemDomain == MY.FileSystemDomain)"
+_TRANSFERS = "(TARGET.HasFileTransfer)"
+
+
+def requirements(job: Job) -> Ad:
+    if forced := expression(job, "my.requirements"):
+        if job.command("requirements"):
+            job.warn("requirements", "+Requirements overrides requirements. Remove one of the two.")
+        return {"Requirements": forced}
+    own = expression(job, "requirements")
+    named = classads.target_references(own) if own else frozenset()
+    clauses = [f"({own})"] if own else []
+    if site := job.context.knobs.get("APPEND_REQUIREMENTS"):
+        clauses.append(f"({site})")
+    if "arch" not in named:
+        clauses.append(f"(TARGET.Arch == {quote(job.context.knobs.get('ARCH') or architecture())})")
+    if not named & _SYSTEM_NAMES:
+        clauses.append('(TARGET.OpSys == "LINUX")')
+    clauses += _resources(job, named)
+    if universe_number(job) == VANILLA:
+        clauses += _files(job, named)
+    return {"Requirements": " && ".join(clauses)}
+
+
+def _resources(job: Job, named: frozenset[str]) -> Iterator[str]:
+    amounts = requested(job)
+    if "Disk" not in amounts and "disk" not in named:
+        yield "(TARGET.Disk >= DiskUsage)"
+    for resource in dict.fromkeys(["Disk", "Memory", "Cpus", *sorted(amounts, key=str.lower)]):
+        amount = constant(amounts.get(resource, "0"))
+        if amount == 0 or (resource == "Cpus" and amount == 1):
+            continue
+        if resource.lower() in named and resource not in ("Disk", "Memory"):
+            continue
+        if isinstance(amount, str):
+            yield f"regexp(Request{resource},TARGET.{resource})"
+        else:
+            yield f"(TARGET.{resource} >= Request{resource})"
+
+
+def _files(job: Job, named: frozenset[str]) -> Iterator[str]:
+    should, _ = transfer_mode(job)
+    shares = bool(job.context.file_system_domain) and "filesystemdomain" not in named
+    if should == "NO":
+        if shares:
+            yield _SAME_DOMAIN
+    elif "hasfiletransfer" not in named:
+        yield f"({_SAME_DOMAIN} || {_TRANSFERS})" if shares and should == "IF_NEEDED" else _TRANSFERS

@@ -1,0 +1,117 @@
+"""Requests for CPUs, memory, disk, GPUs and a site's own resources."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+
+from scheduler.errors import BadInput
+from scheduler.language import classads
+from scheduler.language.submit.attributes.expressions import KIB, MIB, checked, expression, quantity, size
+from scheduler.language.submit.job import Job
+from scheduler.language.submit.proofreading import likely_spelling
+from scheduler.language.values import Ad, constant
+
+_DEFAULTS = {"Cpus": "1", "Memory": "128", "Disk": "MAX({ 1024,(TransferInputSizeMB + 1) * 1.25 }) * 1024"}
+_UNITS = {"Memory": MIB, "Disk": KIB}
+_STANDARD = ("Cpus", "Memory", "Disk", "GPUs")
+_GPU_BOUNDS = {
+    "gpus_minimum_capability": ("GPUsMinCapability", "Capability >="),
+    "gpus_maximum_capability": ("GPUsMaxCapability", "Capability <="),
+    "gpus_minimum_memory": ("GPUsMinMemory", "GlobalMemoryMb >="),
+    "gpus_minimum_runtime": ("GPUsMinRuntime", "MaxSupportedVersion >="),
+}
+
+
+def _request(job: Job, resource: str) -> str:
+    command, unit = f"request_{resource.lower()}", _UNITS.get(resource)
+    text = expression(job, f"my.request{resource.lower()}")
+    text = text or (size(job, command, unit) if unit else expression(job, command))
+    if text.startswith("-") and isinstance(constant(text), int | float) and job.command(command):
+        raise job.fault(command, "a request cannot be negative")
+    if text or resource not in _DEFAULTS:
+        return text
+    default = job.context.knobs.get(f"JOB_DEFAULT_REQUEST{resource.upper()}") or _DEFAULTS[resource]
+    return quantity(default, unit) if unit else checked(default)
+
+
+def requested(job: Job) -> Ad:
+    """Each resource that the job asks for, with the amount."""
+    resources = {resource.lower(): resource for resource in _STANDARD}
+    for key, name in job.custom.items():
+        if key.startswith("request_"):
+            resources.setdefault(key[8:], name[8:])
+    amounts = {resource: _request(job, resource) for resource in resources.values()}
+    return {resource: text for resource, text in amounts.items() if text not in ("", "undefined")}
+
+
+def requests(job: Job) -> Ad:
+    amounts = requested(job)
+    for resource in [resource for resource in amounts if resource not in _STANDARD]:
+        command = f"request_{resource.lower()}"
+        if not re.fullmatch(r"\w{1,100}", resource, re.ASCII) or not resource[0].isalpha():
+            raise job.fault(command, "that cannot be the name of a resource")
+        if spelling := _misspelt(command):
+            job.warn(command, f"{command} asks for a resource named {resource}. Did you mean {spelling}?")
+    return {f"Request{resource}": text for resource, text in amounts.items()}
+
+
+@lru_cache(maxsize=1024)
+def _misspelt(command: str) -> str | None:
+    return likely_spelling(command, cutoff=0.88)
+
+
+def _runtime_version(text: str) -> str:
+    """CUDA writes 11.2 as 11020."""
+    match = re.fullmatch(r"(\d{1,3})(?:\.(\d{1,2}))?", text, re.ASCII)
+    return str(int(match[1]) * 1000 + int(match[2] or 0) * 10) if match else checked(text)
+
+
+def gpus(job: Job) -> Ad:
+    if _request(job, "GPUs") in ("", "undefined"):
+        for command in ("require_gpus", *_GPU_BOUNDS):
+            if job.command(command):
+                job.warn(command, f"{command} has no effect without request_gpus.")
+        return {}
+    ad, own = Ad(), expression(job, "require_gpus")
+    clauses = []
+    for command, (attribute, comparison) in _GPU_BOUNDS.items():
+        if not job.command(command):
+            continue
+        if command == "gpus_minimum_memory":
+            ad[attribute] = size(job, command, MIB)
+        else:
+            ad[attribute] = job.converted(command, _runtime_version if "runtime" in command else checked)
+        if not own or comparison.split()[0].lower() not in classads.own_references(own):
+            clauses.append(f"{comparison} {attribute}")
+    if own:
+        clauses.insert(0, f"({own})" if clauses and re.search(r"\|\||\?", own) else own)
+    return ad | {"RequireGPUs": " && ".join(clauses)} if clauses else ad
+
+
+def _sizes(text: str) -> list[str]:
+    """Split at the commas that stand outside brackets."""
+    parts, depth, start = [], 0, 0
+    for mark in re.finditer(r"[(){},]", text):
+        depth += (mark[0] in "({") - (mark[0] in ")}")
+        if mark[0] == "," and not depth:
+            parts.append(text[start : mark.start()])
+            start = mark.end()
+    sizes = [quantity(part.strip(), MIB) for part in [*parts, text[start:]]]
+    numbers = [int(each) for each in sizes if each.isdigit()]
+    if numbers != sorted(set(numbers)):
+        raise BadInput("each size must be larger than the one before it")
+    return sizes
+
+
+def memory_retries(job: Job) -> Ad:
+    """Either a list of larger requests, or a rule for the next request and its ceiling."""
+    if job.command("retry_request_memory"):
+        return {"RetryRequestMemory": f"{{ {','.join(job.converted('retry_request_memory', _sizes))} }}"}
+    step, most = size(job, "retry_request_memory_increase", MIB), size(job, "retry_request_memory_max", MIB)
+    if step and not most:
+        raise job.fault("retry_request_memory_increase", "it needs retry_request_memory_max as well")
+    if not most:
+        return {}
+    following = f"RequestMemory + {step}" if step.isdigit() else step or most
+    return {"NextRequestMemory": following, "MaxRequestMemory": most}

@@ -1,0 +1,86 @@
+"""Picks the submitter's variables that a description asks for, so that no others leave their machine."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+
+from scheduler.errors import BadInput
+from scheduler.language.submit.description import Description
+from scheduler.language.submit.job import Job, trial_context, walk
+from scheduler.language.submit.limits import excerpt
+from scheduler.language.submit.local import LocalSide
+from scheduler.language.submit.templates import references, source, template
+from scheduler.language.submit.vocabulary import BOOLEANS
+
+_NOT_TEXT = re.compile("[\ud800-\udfff]")
+
+
+@lru_cache(maxsize=64)
+def _patterns(value: str) -> tuple[re.Pattern[str], re.Pattern[str]]:
+    from fnmatch import translate
+
+    words = re.findall(r"[^\s,;]+", value)
+    wanted = [word for word in words if not word.startswith("!")] or ["*"]
+    barred = [word[1:] for word in words if word.startswith("!")] or [""]
+    return (
+        re.compile("|".join(map(translate, wanted)), re.IGNORECASE),
+        re.compile("|".join(map(translate, barred)), re.IGNORECASE),
+    )
+
+
+def inherited(job: Job) -> dict[str, str]:
+    """The variables that `getenv` selects."""
+    value = job.command("getenv")
+    if not value or not BOOLEANS.get(value.lower(), True):
+        return {}
+    if job.macros.environment is None:
+        raise job.fault(
+            "getenv", "this copies the submitter's environment, so it works only with condor_submit"
+        )
+    if len(value) > 10_000:
+        raise job.fault("getenv", "the list is longer than 10,000 characters")
+    wanted, barred = _patterns("*" if value.lower() in BOOLEANS else value)
+    return {
+        name: text
+        for name, text in job.macros.environment.items()
+        if wanted.match(name) and not barred.match(name) and "\n" not in text
+    }
+
+
+def capture_environment(description: Description, local: LocalSide | None) -> Description:
+    texts = [
+        text
+        for statement in description.statements
+        for text in (*(setting.value for setting in statement.settings), *(statement.rows or ()))
+        if "$ENV(" in text
+    ]
+    bodies = {source(r.body) for text in texts for r in references(template(text)) if r.function == "ENV"}
+    names = {body.partition(":")[0] for body in bodies}
+    computed = [name for name in names if "$" in name]
+    whole = description._replace(environment=local and dict(local.environment))
+
+    def asked_for(job: Job) -> list[str]:
+        return [*inherited(job), *map(job.macros.expand, computed)]
+
+    if computed or _sets_getenv(description):
+        for found in walk(whole, trial_context(), asked_for):
+            names.update(found)
+    return description._replace(environment=local and _only(names, local.environment))
+
+
+def _sets_getenv(description: Description) -> bool:
+    return any(
+        name.lower() in ("getenv", "get_env")
+        for statement in description.statements
+        for name in (*statement.variables, *(setting.name for setting in statement.settings))
+    )
+
+
+def _only(names: set[str], environment: Mapping[str, str]) -> dict[str, str]:
+    chosen = {name: environment[name] for name in sorted(names) if name in environment}
+    for name, text in chosen.items():
+        if _NOT_TEXT.search(name + text):
+            raise BadInput(f"The environment variable {excerpt(name)!r} is not UTF-8 text.")
+    return chosen

@@ -1,0 +1,116 @@
+"""Turns a Description into job ads."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import chain
+from typing import NamedTuple
+
+from scheduler.errors import BadInput
+from scheduler.language import classads
+from scheduler.language.submit.attributes import Rule, rules
+from scheduler.language.submit.description import Description, check_count
+from scheduler.language.submit.job import Context, Job
+from scheduler.language.values import Ad, Expr, constant, lowered
+
+
+class Expansion(NamedTuple):
+    cluster_ad: Ad
+    """The whole ad of the first job, without ProcId."""
+    count: int  # type: ignore[assignment]
+    warnings: list[str]
+    """Those of the description too. Later jobs may add to them."""
+    jobs: Iterator[Ad]
+    """For each job in order, what differs from `cluster_ad`. It raises BadInput at a faulty job."""
+
+
+def expand(description: Description, context: Context) -> Expansion:
+    count = description.count
+    check_count(count)
+    if not count:
+        raise BadInput("Every queue statement is empty, so there are no jobs to queue.")
+    job, cluster_ad = Job(description, context), Ad()
+    differences = _differences(job, cluster_ad)
+    first = next(differences)
+    return Expansion(cluster_ad, count, job.warnings, chain([first], differences))
+
+
+def _differences(job: Job, cluster_ad: Ad) -> Iterator[Ad]:
+    """Applies every rule to a statement's first job, and to the others only the rules that read what varies."""
+    checker = _Checker()
+    for statement in job.statements():
+        procs = job.procs(statement)
+        next(procs)
+        ad, fixed, varying = _first_job(job)
+        if not cluster_ad:
+            cluster_ad.update(ad)
+        first = _difference(ad, cluster_ad)
+        checker.check_whole(cluster_ad | first)
+        yield first
+        shared = _difference(fixed, cluster_ad)
+        for _ in procs:
+            own = shared.copy()
+            for rule, overridden in varying:
+                for name, text in rule(job).items():
+                    if name in overridden:
+                        continue
+                    if cluster_ad.get(name) == text:
+                        own.pop(name, None)
+                    else:
+                        own[name] = text
+            checker.check_difference(own, cluster_ad)
+            yield own
+
+
+def _first_job(job: Job) -> tuple[Ad, Ad, list[tuple[Rule, frozenset[str]]]]:
+    """The job's ad, the part of it that its statement's jobs share, and the rules that give the rest.
+
+    A later rule overrides an earlier one, so each varying rule comes with the names that it may not set.
+    """
+    ad, fixed = Ad(), Ad()
+    varying: list[tuple[Rule, set[str]]] = []
+    for rule in rules(job):
+        job.macros.varied = False
+        attributes = rule(job)
+        ad |= attributes
+        if job.macros.varied:
+            varying.append((rule, set()))
+        elif attributes:
+            fixed |= attributes
+            for _, overridden in varying:
+                overridden.update(attributes)
+    return ad, fixed, [(rule, frozenset(overridden)) for rule, overridden in varying]
+
+
+def _difference(ad: Ad, cluster_ad: Ad) -> Ad:
+    absent = dict.fromkeys(cluster_ad.keys() - ad.keys(), "undefined")
+    return {name: text for name, text in (ad | absent).items() if cluster_ad.get(name) != text}
+
+
+class _Checker:
+    """Holds each job's ad to the limits on expressions, which count what an expression refers to.
+
+    Each expression has been checked by itself. A constant can push another past the limits only if that one
+    refers to it, and only if it is longer than it has been.
+    """
+
+    def __init__(self) -> None:
+        self._expressions: Ad = {}
+        self._longest: dict[str, int] = {}
+
+    def check_whole(self, ad: Ad) -> None:
+        by_key = lowered(ad)
+        expressions = {name: text for name, text in ad.items() if isinstance(constant(text), Expr)}
+        referenced = {key for text in expressions.values() for key in classads.own_references(text)}
+        lengths = {key: len(by_key.get(key, "")) for key in referenced}
+        if expressions != self._expressions or any(n > self._longest[key] for key, n in lengths.items()):
+            classads.check_ad({name: ad[name] for name in ad if name.lower() in referenced} | expressions)
+            self._expressions, self._longest = expressions, lengths
+
+    def check_difference(self, own: Ad, cluster_ad: Ad) -> None:
+        for name, text in own.items():
+            if text.isdigit() or self._expressions.get(name) == text:
+                continue
+            if len(text) > self._longest.get(name.lower(), len(text)) or isinstance(constant(text), Expr):
+                self.check_whole(cluster_ad | own)
+                return

@@ -1,0 +1,181 @@
+"""The macro functions: $F, $INT, $CHOICE and the rest."""
+
+from __future__ import annotations
+
+import math
+import posixpath
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from scheduler.errors import BadInput
+from scheduler.language.submit.limits import excerpt
+from scheduler.language.values import Value, constant, display
+
+if TYPE_CHECKING:
+    from scheduler.language.submit.macros import Macros
+
+_FORMAT = re.compile(r"((?:[^%]|%%)*+%[-+ #0]*+\d{0,3}(?:\.\d{0,3})?)l{0,2}([diouxXeEfFgGs])((?:[^%]|%%)*+)")
+
+
+def evaluated(text: str) -> Value:
+    """The value of an expression that stands alone. The ClassAd library is loaded only if it is needed."""
+    text = text.strip()
+    if text.isascii() and text.isdigit() and len(text) < 19:
+        return int(text)
+    if isinstance(value := constant(text), bool | int | float | str):
+        return value
+    from scheduler.language import classads
+
+    classads.check(text)
+    return classads.evaluate(text)
+
+
+def number(text: str) -> int | float:
+    value = evaluated(text) if text.strip() else None
+    if not isinstance(value, int | float) or not math.isfinite(value):
+        raise BadInput(f"{excerpt(text) or 'an empty value'} is not a number")
+    return value
+
+
+def _named(argument: str, macros: Macros) -> str:
+    """An argument is the name of a macro or, if there is no such macro, stands for itself."""
+    value = macros.value(argument.strip().lower())
+    return argument.strip() if value is None else value
+
+
+def _formatted(pattern: str, value: int | float | str) -> str:
+    match = _FORMAT.fullmatch(pattern)
+    if not match or (match[2] == "s") != isinstance(value, str):
+        raise BadInput(f"{excerpt(pattern)} is not a printf format for this value")
+    if match[2] in "ouxX":
+        value = int(value) % 2**64
+    return "".join(match.groups()) % value
+
+
+def _int(body: str, macros: Macros) -> str:
+    name, _, pattern = body.partition(",")
+    return _formatted(pattern or "%d", int(number(_named(name, macros))))
+
+
+def _real(body: str, macros: Macros) -> str:
+    name, _, pattern = body.partition(",")
+    return _formatted(pattern or "%.16G", float(number(_named(name, macros))))
+
+
+def _string(body: str, macros: Macros) -> str:
+    name, _, pattern = body.partition(",")
+    text = _named(name, macros)
+    try:
+        value = evaluated(text)
+    except BadInput:
+        value = text  # plain words are a string already
+    return _formatted(pattern or "%s", value if isinstance(value, str) else text)
+
+
+def _eval(body: str, macros: Macros) -> str:
+    return display(evaluated(_named(body, macros)))
+
+
+def _choices(text: str, macros: Macros) -> list[str]:
+    return [choice.strip() for choice in (text if "," in text else _named(text, macros)).split(",")]
+
+
+def _choice(body: str, macros: Macros) -> str:
+    name, _, rest = body.partition(",")
+    index, choices = int(number(_named(name, macros))), _choices(rest, macros)
+    if not (rest and 0 <= index < len(choices)):
+        raise BadInput(f"the list has no item {index}; the first is 0")
+    return choices[index]
+
+
+def _random_choice(body: str, macros: Macros) -> str:
+    choices = _choices(body, macros)
+    return choices[macros.draw(len(choices))]
+
+
+def _random_integer(body: str, macros: Macros) -> str:
+    if body.count(",") not in (1, 2):
+        raise BadInput("it takes a minimum, a maximum and perhaps a step")
+    low, high, step, *_ = [*(int(number(part)) for part in body.split(",")), 1]
+    if low > high or step < 1:
+        raise BadInput("the minimum must not pass the maximum, and the step must be positive")
+    return str(low + step * macros.draw((high - low) // step + 1))
+
+
+def _substring(body: str, macros: Macros) -> str:
+    if body.count(",") not in (1, 2):
+        raise BadInput("it takes a macro's name, a start and perhaps a length")
+    name, *bounds = body.split(",")
+    start, *length = (int(number(_named(bound, macros))) for bound in bounds)
+    rest = (macros.value(name.strip().lower()) or "")[start:]
+    return rest[: length[0]] if length else rest
+
+
+def _environment(body: str, macros: Macros) -> str:
+    if macros.environment is None:
+        raise BadInput("$ENV reads the submitter's environment, so it works only with condor_submit")
+    name, colon, default = body.partition(":")
+    return macros.environment.get(name, default if colon else "UNDEFINED")
+
+
+def _basename(body: str, macros: Macros) -> str:
+    name, _, suffix = body.partition(",")
+    return _path_parts("nx", name, macros).removesuffix(suffix.strip())
+
+
+def _path_parts(options: str, name: str, macros: Macros) -> str:
+    path = _named(name, macros)
+    if len(path) > 1 and path[0] == path[-1] == '"':
+        path = path[1:-1]
+    if "f" in options:
+        path = posixpath.join(macros.directory or "", path)
+    if "u" in options:
+        path = path.replace("\\", "/")
+    if set(options) & set("pdnx"):
+        path = _selected(options, path)
+    if "w" in options:
+        path = path.replace("/", "\\")
+    mark = "" if "q" not in options else "'" if "a" in options else '"'
+    return f"{mark}{path}{mark}"
+
+
+def _selected(options: str, path: str) -> str:
+    cut = path.rfind("/") + 1
+    folder, file = path[:cut], path[cut:]
+    stem, dot, extension = file.rpartition(".") if "." in file else (file, "", "")
+    if "d" in options:
+        folder = "/".join(folder.split("/")[-options.count("d") - 1 :])
+    elif "p" not in options:
+        folder = ""
+    if "n" in options or (folder and "x" in options):
+        return folder + (file if "x" in options else stem)
+    if "x" in options:
+        return extension if "b" in options else dot + extension
+    return folder.removesuffix("/") if "b" in options else folder
+
+
+_FUNCTIONS: dict[str, Callable[[str, Macros], str]] = {
+    "BASENAME": _basename,
+    "CHOICE": _choice,
+    "DIRNAME": lambda body, macros: _path_parts("p", body, macros),
+    "ENV": _environment,
+    "EVAL": _eval,
+    "INT": _int,
+    "RANDOM_CHOICE": _random_choice,
+    "RANDOM_INTEGER": _random_integer,
+    "REAL": _real,
+    "STRING": _string,
+    "SUBSTR": _substring,
+}
+
+
+def call(function: str, body: str, macros: Macros) -> str:
+    try:
+        if function in _FUNCTIONS:
+            return _FUNCTIONS[function](body, macros)
+        return _path_parts(function[1:].lower(), body, macros)
+    except BadInput as error:
+        if error.cause.startswith(("$", "Macros")) and not error.cause.startswith("$ENV reads"):
+            raise
+        raise BadInput(f"${function}({excerpt(body)}): {error.cause.rstrip('.')}.") from None

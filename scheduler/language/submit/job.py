@@ -1,0 +1,172 @@
+"""Steps through a description's jobs, and reads each one's commands."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple, TypeVar
+
+from scheduler.errors import BadInput
+from scheduler.language.submit import limits
+from scheduler.language.submit.description import Description, Setting, Statement
+from scheduler.language.submit.functions import evaluated, number
+from scheduler.language.submit.limits import excerpt
+from scheduler.language.submit.macros import Macros, built_in
+from scheduler.language.submit.queue import fields
+from scheduler.language.submit.vocabulary import BOOLEANS, COMMANDS, SPELLINGS
+
+T = TypeVar("T")
+
+UNKNOWN_CLUSTER = 987_654_321
+"""Stands for the cluster's id on the submitter's side, before the server has given one."""
+
+
+class Context(NamedTuple):
+    """What the server knows about a submission."""
+
+    cluster_id: int
+    owner: str
+    now: int
+    file_system_domain: str | None = None
+    spool: bool = False
+    uploaded: frozenset[str] = frozenset()
+    uid_domain: str = ""
+    knobs: Mapping[str, str] = {}
+
+
+def trial_context() -> Context:
+    return Context(UNKNOWN_CLUSTER, "", int(time.time()))
+
+
+class Job:
+    """A cursor over the jobs: `statements` moves it to each queue statement, and `procs` to each job there."""
+
+    macros: Macros
+
+    def __init__(self, description: Description, context: Context) -> None:
+        self.description, self.context = description, context
+        self.warnings = description.warnings[: limits.MAX_WARNINGS]
+        self.given: dict[str, str] = {}
+        """Each command that is set, with the spelling that sets it."""
+        self.custom: dict[str, str] = {}
+        """`my.name` and `request_name` macros in lower case, with their spelling."""
+        self._settings: dict[str, Setting] = {}
+        self.next_proc = 0
+
+    def statements(self) -> Iterator[Statement]:
+        description, cluster = self.description, str(self.context.cluster_id)
+        defaults = built_in(self.context.now, description.file)
+        defaults |= dict.fromkeys(("cluster", "clusterid", "joblistid"), cluster)
+        for statement in description.statements:
+            for setting in statement.settings:
+                if setting.name.lower() not in ("cluster", "clusterid"):
+                    self._settings[setting.name.lower()] = setting
+            for name in (*(setting.name for setting in statement.settings), *statement.variables):
+                self._register(name)
+            self.macros = Macros(
+                self._settings, defaults, description.directory, description.environment, description.seed
+            )
+            if statement.jobs:
+                yield statement
+
+    def _register(self, name: str) -> None:
+        key = name.lower()
+        if command := SPELLINGS.get(key):
+            self.given[command] = min(key, self.given.get(command, key), key=COMMANDS[command].index)
+        elif key.startswith(("my.", "request_")):
+            self.custom.setdefault(key, name)
+            if len(self.custom) > limits.MAX_ATTRIBUTES:
+                raise BadInput(f"A job may have at most {limits.MAX_ATTRIBUTES:,} attributes of its own.")
+
+    def procs(self, statement: Statement) -> Iterator[int]:
+        names = [name.lower() for name in statement.variables]
+        macros, first = self.macros, self.next_proc
+        allowance = limits.MAX_CLUSTER_TEXT // statement.jobs
+        for at, row in enumerate([""] if statement.rows is None else statement.rows):
+            items = dict(zip(names, fields(row, len(names)), strict=True)) if names else {}
+            index = str(statement.first_index + at * statement.index_step)
+            for step in range(statement.repeats):
+                proc = str(self.next_proc)
+                ids = {"process": proc, "procid": proc, "step": str(step), "row": index, "itemindex": index}
+                for name in names:
+                    ids.pop(name, None)
+                macros.start_job(ids, items)
+                yield self.next_proc
+                if macros.spent > allowance and self.next_proc > first:
+                    raise BadInput(
+                        f"Macros expand to more than {limits.MAX_CLUSTER_TEXT:,} characters for all jobs together."
+                    )
+                self.next_proc += 1
+
+    def command(self, name: str) -> str:
+        """The expanded value of a command under any of its names, or of a custom macro. Empty if it is unset."""
+        key = self.given.get(name)
+        if key is None:
+            if name not in self.custom:
+                return ""
+            key = name
+        try:
+            return (self.macros.value(key) or "").strip()
+        except BadInput as error:
+            raise self._placed(key, error.cause) from None
+
+    def attribute(self, name: str) -> str:
+        """The text of `+Name`, which overrides whatever a command gives that attribute."""
+        return self.command(f"my.{name.lower()}")
+
+    def flag(self, name: str, default: bool) -> bool:
+        value = self.command(name)
+        if not value or value.lower() in BOOLEANS:
+            return BOOLEANS.get(value.lower(), default)
+        result = self.converted(name, evaluated)
+        if not isinstance(result, int | float):
+            raise self.fault(name, "it must be true or false")
+        return bool(result)
+
+    def integer(self, name: str) -> int:
+        value = int(self.converted(name, number))
+        if not -(2**63) <= value < 2**63:
+            raise self.fault(name, "the number is too large")
+        return value
+
+    def choice(self, name: str, choices: tuple[str, ...]) -> str:
+        """One of the choices, which are in upper case, or "" if the command is unset."""
+        value = self.command(name).strip('"').upper()
+        if value and value not in choices:
+            raise self.fault(name, f"it must be one of {', '.join(choices)}")
+        return value
+
+    def converted(self, name: str, convert: Callable[[str], T]) -> T:
+        value = self.command(name)
+        try:
+            return convert(value)
+        except BadInput as error:
+            raise self.fault(name, error.cause) from None
+
+    def fault(self, name: str, cause: str) -> BadInput:
+        key = self.given.get(name, name)
+        shown = self.custom.get(key, key).replace("MY.", "+")
+        cause = cause.removeprefix(f"{excerpt(self.command(name))} is ").rstrip(".")
+        return self._placed(key, f"{excerpt(shown)} = {excerpt(self.command(name))}: {cause}.")
+
+    def warn(self, name: str, cause: str) -> None:
+        warning = str(self._placed(self.given.get(name, name), cause))
+        if len(self.warnings) < limits.MAX_WARNINGS and warning not in self.warnings:
+            self.warnings.append(warning)
+
+    def _placed(self, key: str, cause: str) -> BadInput:
+        setting = self._settings.get(key)
+        return BadInput(cause, setting.line, setting.file) if setting else BadInput(cause)
+
+
+def walk(description: Description, context: Context, read: Callable[[Job], T]) -> Iterator[T]:
+    """What `read` gives for each job, or just once for a statement whose jobs all give the same."""
+    job = Job(description, context)
+    for statement in job.statements():
+        end = job.next_proc + statement.jobs
+        for _ in job.procs(statement):
+            job.macros.varied = False
+            yield read(job)
+            if not job.macros.varied:
+                break
+        job.next_proc = end

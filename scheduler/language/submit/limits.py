@@ -1,0 +1,19 @@
+"""How large a submit description may be. docs/submitting.md lists these."""
+
+MAX_JOBS = 2_000_000
+MAX_TEXT = 64_000_000  # characters of a description with its includes and item lists
+MAX_LINES = 500_000  # of commands; rows of items count as jobs
+MAX_QUEUE_STATEMENTS = 100_000
+MAX_INCLUDES = 1_000
+MAX_NESTING = 40  # of includes, of macros, and of `if`
+MAX_VARIABLES = 1_000  # of one queue statement
+MAX_ATTRIBUTES = 1_000  # +Name and request_name commands
+MAX_VALUE = 1_000_000  # characters of one value, before and after its macros are expanded
+MAX_JOB_TEXT = 8_000_000  # characters that macros produce for one job
+MAX_CLUSTER_TEXT = 4_000_000_000  # and for all jobs together
+MAX_WARNINGS = 20
+
+
+def excerpt(text: str) -> str:
+    """Enough of the user's text to recognise it in a message."""
+    return text if len(text) <= 80 else f"{text[:77]}..."

@@ -1,0 +1,94 @@
+"""What condor_submit checks and measures before it sends a description to the server."""
+
+from __future__ import annotations
+
+import os
+import stat
+from contextlib import suppress
+
+from scheduler.language.submit import paths
+from scheduler.language.submit.description import Description
+from scheduler.language.submit.job import UNKNOWN_CLUSTER, Job, trial_context, walk
+
+
+def _known(path: str) -> bool:
+    """Whether the path is settled before the cluster has an id and the job a machine."""
+    return "$$(" not in path and str(UNKNOWN_CLUSTER) not in path
+
+
+def _kibibytes(path: str) -> int:
+    """Of a file or a whole folder. An input that is missing now may be there when the job starts."""
+    size = 0
+    with suppress(OSError):
+        if not os.path.isdir(path):
+            size = os.stat(path).st_size
+        for folder, _, names in os.walk(path):
+            size += sum(os.lstat(os.path.join(folder, name)).st_size for name in names)
+    return -(-size // 1024)
+
+
+def _check_executable(job: Job, path: str) -> None:
+    try:
+        mode = os.stat(path).st_mode
+        if not stat.S_ISREG(mode):
+            raise job.fault("executable", f"{path} is {'a folder' if stat.S_ISDIR(mode) else 'not a file'}")
+        with open(path, "rb") as program:
+            first_line = program.readline(4096)
+    except FileNotFoundError:
+        raise job.fault("executable", f"the file {path} does not exist") from None
+    except OSError as error:
+        raise job.fault("executable", f"cannot read {path}: {error.strerror}") from None
+    if not first_line:
+        raise job.fault("executable", f"the file {path} is empty")
+    if (
+        first_line.startswith(b"#!")
+        and first_line.endswith(b"\r\n")
+        and not job.flag("allow_crlf_script", False)
+    ):
+        raise job.fault(
+            "executable",
+            "its #! line ends in CRLF (Windows line ends), so Linux would not find the interpreter. "
+            f"Convert it with: dos2unix {path}",
+        )
+    if first_line.startswith(b"\xef\xbb\xbf#!"):
+        raise job.fault("executable", "a byte-order mark hides its #! line. Save it as UTF-8 without one")
+
+
+def _check_folders(job: Job) -> None:
+    folder = paths.working_directory(job)
+    if folder and _known(folder) and not os.path.isdir(folder):
+        raise job.fault("initialdir", f"no such directory: {folder}")
+    if log := job.command("log"):
+        path = paths.joined(folder, log)
+        if _known(os.path.dirname(path)) and not os.path.isdir(os.path.dirname(path)):
+            raise job.fault("log", f"no such directory: {os.path.dirname(path)}")
+        if os.path.isdir(path):
+            raise job.fault("log", f"{path} is a folder")
+
+
+def check_local_files(description: Description) -> None:
+    """Refuse what HTCondor's condor_submit refuses, and record in the description how large the inputs are."""
+    sizes = description.sizes
+
+    def measure(job: Job) -> None:
+        program = paths.executable(job)
+        if job.command("executable") and paths.transfers_executable(job) and _known(program):
+            if program not in sizes:
+                _check_executable(job, program)
+                sizes[program] = _kibibytes(program)
+        for path in paths.inputs(job):
+            if path not in sizes and (size := _kibibytes(path)):
+                sizes[path] = size
+
+    for check in (_check_folders, measure):
+        for _ in walk(description, trial_context(), check):
+            pass
+
+
+def local_inputs(description: Description) -> list[str]:
+    """The absolute paths that `-spool` uploads, each once. A folder keeps its trailing slash."""
+
+    def needed(job: Job) -> list[str]:
+        return [paths.executable(job)] * paths.transfers_executable(job) + paths.inputs(job)
+
+    return list(dict.fromkeys(path for found in walk(description, trial_context(), needed) for path in found))

@@ -1,0 +1,177 @@
+"""Expands macros, and knows which results differ from job to job so that the rest are worked out once."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Mapping
+
+from scheduler.errors import BadInput
+from scheduler.language.submit import functions
+from scheduler.language.submit.description import Setting
+from scheduler.language.submit.limits import MAX_JOB_TEXT, MAX_NESTING, MAX_VALUE
+from scheduler.language.submit.templates import NAME, Reference, Template, template
+
+_REFERENCE_COST = 20  # in characters, so that references to empty macros count against the limits too
+
+
+def literal_text(text: str) -> str:
+    """Escape a value so that neither macro expansion nor the match changes it."""
+    if "\n" in text or "\r" in text:
+        raise BadInput("A value in a submit description cannot hold a line break.")
+    escaped = text.replace("$$(", "$$(DOLLARDOLLAR)(").replace("$", "$(DOLLAR)")
+    return f"{escaped}$SUBSTR(DOLLAR,1)" if text.endswith("\\") else escaped  # or it would continue the line
+
+
+def architecture() -> str:
+    machine = os.uname().machine
+    return machine.upper() if machine == "x86_64" else machine
+
+
+def built_in(now: float, file: str | None) -> dict[str, str]:
+    """The macros that stand before the first line. A description may set them anew."""
+    year, month, day = time.strftime("%Y %m %d", time.localtime(now)).split()
+    return {
+        "dollar": "$",
+        "arch": architecture(),
+        "opsys": "LINUX",
+        "islinux": "1",
+        "iswindows": "0",
+        "submit_file": file or "",
+        "submit_time": str(int(now)),
+        "year": year,
+        "month": month,
+        "day": day,
+    }
+
+
+class Macros:
+    """The macros at one place in a description. Names are in lower case.
+
+    Reading anything that belongs to the present job sets `varied`; callers clear it to learn what they read.
+    """
+
+    def __init__(
+        self,
+        settings: Mapping[str, Setting],
+        defaults: Mapping[str, str],
+        directory: str | None,
+        environment: Mapping[str, str] | None,
+        seed: int,
+    ) -> None:
+        self.settings, self.directory, self.environment = settings, directory, environment
+        self.varied = False
+        self.spent = 0
+        self._defaults, self._seed = defaults, seed
+        self._shared: dict[str, str | None] = {}
+        self._own: dict[str, str] = {}
+        self._items: Mapping[str, str] = {}
+        self._path: list[str] = []
+
+    def start_job(self, ids: dict[str, str], items: Mapping[str, str]) -> None:
+        """Both must have the same names for each job. Items may hold macros themselves."""
+        self._own, self._items, self.spent = ids, items, 0
+
+    def value(self, name: str) -> str | None:
+        if name in self._shared:
+            return self._shared[name]
+        if name in self._own:
+            self.varied = True
+            return self._own[name]
+        own = name in self._items
+        if own:
+            text = self._items[name]
+        elif name in self.settings:
+            text = self.settings[name].value
+        elif name == "jobid" and "process" in self._own:
+            text = "$(Cluster).$(Process)"
+        else:
+            return self._shared.setdefault(name, self._defaults.get(name))
+        if "$" in text:
+            varied, self.varied = self.varied, own
+            text = self._within(name, text)
+            own, self.varied = self.varied, varied
+        if own:
+            self.varied = True
+            self._own[name] = text
+        else:
+            self._shared[name] = text
+        return text
+
+    def _within(self, name: str, text: str) -> str:
+        path = self._path
+        if name in path:
+            loop = " -> ".join([*path[path.index(name) :], name])
+            raise BadInput(f"Macros refer to one another in a loop: {loop}.")
+        if len(path) >= MAX_NESTING:
+            raise BadInput(f"Macros nest more than {MAX_NESTING} deep.")
+        path.append(name)
+        try:
+            return self._filled(template(text))
+        finally:
+            path.pop()
+
+    def expand(self, text: str) -> str:
+        return self._filled(template(text))
+
+    def _filled(self, parts: Template) -> str:
+        pieces, size = [], 0
+        for part in parts:
+            if isinstance(part, str):
+                piece = part
+            else:
+                piece = (self.value(part.name) or "") if part.name else self._called(part)
+            size += len(piece)
+            if size > MAX_VALUE:
+                raise BadInput(f"Macros expand to more than {MAX_VALUE:,} characters in one value.")
+            pieces.append(piece)
+        self.spent += size + _REFERENCE_COST * len(parts)
+        if self.spent > MAX_JOB_TEXT:
+            raise BadInput(f"Macros expand to more than {MAX_JOB_TEXT:,} characters for one job.")
+        return "".join(pieces)
+
+    def _called(self, reference: Reference) -> str:
+        self._path.append("$(...)")  # counts towards the nesting, which keeps Python's stack shallow
+        try:
+            body = self._filled(reference.body)
+        finally:
+            self._path.pop()
+        if reference.function:
+            return functions.call(reference.function, body, self)
+        name, _, default = body.partition(":")
+        if not NAME.fullmatch(name):
+            return f"$({body})"
+        value = self.value(name.lower())
+        return default if value is None else value
+
+    def draw(self, choices: int) -> int:
+        """A random number below `choices`, the same on both sides for the same job and macro."""
+        import random
+
+        self.varied = True
+        place = f"{self._seed} {self._own.get('process')} {self._path}"
+        earlier = self._own[place] = self._own.get(place, "") + "."
+        return random.Random(f"{place} {len(earlier)}").randrange(choices)
+
+
+def with_earlier_value(name: str, text: str, earlier: str | None) -> str:
+    """Write a macro's earlier value into its new one, so that `path = $(path)/a` extends it."""
+
+    def replaced(parts: Template) -> str:
+        pieces, size = [], 0
+        for part in parts:
+            if isinstance(part, str):
+                pieces.append(part)
+            else:
+                body = replaced(part.body)
+                named, _, default = body.partition(":")
+                if part.function or named.lower() != name:
+                    pieces.append(f"${part.function}({body})")
+                else:
+                    pieces.append(default if earlier is None else earlier)
+            size += len(pieces[-1])
+            if size > MAX_VALUE:
+                raise BadInput(f"The value of {name} is longer than {MAX_VALUE:,} characters.")
+        return "".join(pieces)
+
+    return replaced(template(text)) if f"$({name}" in text.lower() else text

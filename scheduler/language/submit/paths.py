@@ -1,0 +1,58 @@
+"""The paths that a job's commands name. Both sides use this, so they agree on them."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+
+from scheduler.language.submit.job import Job
+
+NULL_FILE = "/dev/null"
+_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]{0,30}://")
+
+
+def joined(folder: str | None, path: str) -> str:
+    """Not normalised, since `..` after a link leads elsewhere than it reads."""
+    return re.sub("//+", "/", posixpath.join(folder or "", path))
+
+
+def working_directory(job: Job) -> str | None:
+    """None for a job that runs in a scratch folder and has no folder of its own."""
+    given, submit_folder = job.command("initialdir"), job.description.directory
+    if not given:
+        return submit_folder
+    if submit_folder is None and not given.startswith("/"):
+        raise job.fault("initialdir", "there is no submit folder, so this must be an absolute path")
+    return joined(submit_folder, given)
+
+
+def transfers_executable(job: Job) -> bool:
+    if job.command("shell"):
+        return False
+    if job.description.directory is None and job.command("executable") not in job.context.uploaded:
+        return False
+    return job.flag("transfer_executable", True)
+
+
+def executable(job: Job) -> str:
+    """A transferred executable is relative to the submit folder, and not to initialdir."""
+    if job.command("shell"):
+        return "/bin/sh"
+    given = job.command("executable")
+    return joined(job.description.directory, given) if transfers_executable(job) else given
+
+
+def file_list(job: Job, command: str) -> list[str]:
+    names = [name.strip() for name in job.command(command).strip('"').replace("\n", ",").split(",")]
+    if url := next(filter(_URL.match, names), None):
+        raise job.fault(command, f"transfers by URL ({url.partition(':')[0]}://) are not supported")
+    return [name for name in names if name]
+
+
+def inputs(job: Job) -> list[str]:
+    """Standard input and the input files, as they are seen from the submit folder's machine."""
+    names = file_list(job, "transfer_input_files")
+    if job.command("input") not in ("", NULL_FILE) and job.flag("transfer_input", True):
+        names.append(job.command("input"))
+    folder = working_directory(job) if names else None
+    return [joined(folder, name) for name in names]

@@ -1,0 +1,61 @@
+"""Notices what a person probably did not mean: misspelt commands, curly quotes, lines that come too late."""
+
+from __future__ import annotations
+
+import re
+
+from scheduler.errors import BadInput
+from scheduler.language.submit.description import Setting
+from scheduler.language.submit.limits import MAX_WARNINGS, excerpt
+from scheduler.language.submit.vocabulary import COMMANDS, SPELLINGS, is_command
+
+_USE = re.compile(r"(?:\$[A-Za-z_]*\(|\bdefined\s)([^$()]*)", re.IGNORECASE)
+_WORD = re.compile(r"[\w.]+")
+_CURLY = re.compile("[\u2018\u2019\u201c\u201d]")
+
+
+def likely_spelling(name: str, cutoff: float = 0.8) -> str | None:
+    import difflib
+
+    return next(iter(difflib.get_close_matches(name.lower()[:80], COMMANDS, 1, cutoff)), None)
+
+
+class Proofreader:
+    def __init__(self) -> None:
+        self._warnings: dict[str, None] = {}
+        self._used: set[str] = set()
+        self._macros: dict[str, Setting] = {}
+
+    def warn(self, cause: str, line: int | None = None, file: str | None = None) -> None:
+        if len(self._warnings) < MAX_WARNINGS:
+            self._warnings[str(BadInput(cause, line, file))] = None
+
+    def note_uses(self, text: str) -> None:
+        for use in _USE.finditer(text):
+            self._used.update(_WORD.findall(use[1].lower()))
+
+    def check(self, setting: Setting) -> None:
+        key = setting.name.lower()
+        if not is_command(key):
+            self._macros.setdefault(key, setting)
+        if key in SPELLINGS and (curly := _CURLY.search(setting.value)):
+            cause = f"{setting.name} holds a curly quote ({curly[0]}), which does not quote anything."
+            if curly.start() == 0:
+                raise BadInput(f"{cause} Type straight quotes instead.")
+            self.warn(f"{cause} The job gets it as it is.", setting.line, setting.file)
+
+    def finish(self, after_last_queue: list[Setting], jobs: int) -> list[str]:
+        if not jobs:
+            self.warn("Every queue statement is empty, so no jobs were queued.")
+        for name, _, line, file in after_last_queue:
+            if is_command(name.lower()):
+                self.warn(
+                    f"{excerpt(name)} comes after the last queue statement, so no job has it.", line, file
+                )
+        unused = [setting for key, setting in self._macros.items() if key not in self._used]
+        for name, value, line, file in unused[:MAX_WARNINGS]:
+            spelling = likely_spelling(name)
+            if spelling or line:  # a workflow gives every node the same variables, whichever it uses
+                hint = f"Did you mean {spelling}?" if spelling else "Is it a typo?"
+                self.warn(f"the line '{excerpt(f'{name} = {value}')}' was unused. {hint}", line, file)
+        return list(self._warnings)

@@ -1,0 +1,115 @@
+"""The queue statement: `queue [count] [variables] [in | from | matching] [slice] [items]`."""
+
+from __future__ import annotations
+
+import re
+
+from scheduler.errors import BadInput
+from scheduler.language.submit.description import Setting, Statement, check_count
+from scheduler.language.submit.functions import number
+from scheduler.language.submit.limits import MAX_VARIABLES, excerpt
+from scheduler.language.submit.lines import Lines
+from scheduler.language.submit.local import LocalSide, needs_local, read_text, split_lines
+
+_KEYWORD = re.compile(r"(?<!\S)(in|from|matching)(?![^\s(\[])", re.IGNORECASE)
+_OPTION = re.compile(r"(files|dirs|any|table)(?![^\s(\[])\s*", re.IGNORECASE)
+_SLICE = re.compile(r"\[ *+(-?\d{1,9})? *+: *+(-?\d{1,9})? *+(?:: *+(-?\d{1,9})? *+)?\]\s*")
+_VARIABLE = re.compile(r"\+?[A-Za-z_][\w.]*", re.ASCII)
+_WORD = re.compile(r"[^\s,]+")
+_FIELD_END = re.compile(r"[, \t][ \t]*")
+_UNIT_SEPARATOR = "\x1f"
+
+
+def fields(row: str, count: int) -> list[str]:
+    """A row's value for each variable. The last takes the rest of the row."""
+    if count == 1:
+        return [row]
+    if _UNIT_SEPARATOR in row:
+        found = [field.strip() for field in row.split(_UNIT_SEPARATOR)[:count]]
+    else:
+        found = _FIELD_END.split(row, count - 1)
+    return found + [""] * (count - len(found))
+
+
+def opens_list(arguments: str) -> bool:
+    """Whether the statement's items follow on lines of their own."""
+    return bool(_KEYWORD.search(arguments)) and arguments.count("(") > arguments.count(")")
+
+
+def statement(arguments: str, settings: list[Setting], lines: Lines, local: LocalSide | None) -> Statement:
+    """`arguments` is what follows the word queue, with its macros expanded."""
+    keyword = _KEYWORD.search(arguments)
+    if not keyword:
+        return Statement(settings, _count(arguments), [], None)
+    count, variables = _count_and_variables(arguments[: keyword.start()])
+    form, rest, kind = keyword[1].lower(), arguments[keyword.end() :].strip(), ""
+    option = _OPTION.match(rest)
+    if option and rest[option.end() :] and form == ("from" if option[1].lower() == "table" else "matching"):
+        kind, rest = option[1].lower(), rest[option.end() :]
+    chosen = slice(None)
+    if bounds := _SLICE.match(rest):
+        chosen, rest = slice(*(bound and int(bound) for bound in bounds.groups())), rest[bounds.end() :]
+        if chosen.step is not None and chosen.step < 1:
+            raise BadInput("The step of a slice must be positive.")
+    if not rest:
+        raise BadInput(f"Nothing follows queue ... {form}.")
+    rows = _rows(form, kind, rest, lines, local)
+    if kind == "table":
+        variables, rows = _table(variables, rows)
+    if len(variables) > MAX_VARIABLES:
+        raise BadInput(f"A queue statement may have at most {MAX_VARIABLES:,} variables.")
+    first, _, step = chosen.indices(len(rows))
+    return Statement(settings, count, variables or ["Item"], rows[chosen], first, step)
+
+
+def _count(text: str) -> int:
+    try:
+        count = int(number(text)) if text.strip() else 1
+    except BadInput:
+        raise BadInput(
+            f"queue {excerpt(text)}: expected a count, or variables followed by in, from or matching."
+        ) from None
+    if count < 0:
+        raise BadInput("The count of a queue statement cannot be negative.")
+    check_count(count)
+    return count
+
+
+def _count_and_variables(text: str) -> tuple[int, list[str]]:
+    words = list(_WORD.finditer(text))
+    variables: list[str] = []
+    while words and _VARIABLE.fullmatch(words[-1][0]):
+        variables.append(words.pop()[0].replace("+", "MY."))
+    return _count(text[: words[-1].end()] if words else ""), variables[::-1]
+
+
+def _rows(form: str, kind: str, rest: str, lines: Lines, local: LocalSide | None) -> list[str]:
+    if rest.startswith("("):
+        rows = [rest[1:-1]] if rest.endswith(")") else [rest[1:], *lines.rows()]
+    elif form != "from":
+        rows = [rest]
+    elif rest.endswith("|"):
+        rows = split_lines(needs_local(local, "queue from a command").output_of(rest[:-1]), rest)
+    else:
+        rows = split_lines(read_text(rest, needs_local(local, "queue from a file").directory), rest)
+    if form == "from":
+        return [stripped for row in rows if (stripped := row.strip(" \t"))]
+    words = _WORD.findall(" ".join(rows))
+    if form == "in":
+        return words
+    paths = needs_local(local, "queue matching").matching(words, kind)
+    split_lines("\n".join(paths), "the names that match")  # refuses names that are not text
+    return [path.replace("$", "$(DOLLAR)") for path in paths]
+
+
+def _table(variables: list[str], rows: list[str]) -> tuple[list[str], list[str]]:
+    """Comma-separated values, whose first row names the variables unless the statement does."""
+    import csv
+
+    try:
+        table = list(csv.reader(rows, skipinitialspace=True))
+    except csv.Error as error:
+        raise BadInput(f"The table is not valid CSV: {error}.") from None
+    if table and not variables:
+        variables = [name.strip() for name in table.pop(0)]
+    return variables, [_UNIT_SEPARATOR.join(row) + _UNIT_SEPARATOR * (len(variables) > 1) for row in table]

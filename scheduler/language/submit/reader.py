@@ -1,0 +1,195 @@
+"""Turns the text of a submit description into a Description."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from collections.abc import Sequence
+
+from scheduler.errors import BadInput
+from scheduler.language.submit import limits, queue
+from scheduler.language.submit.description import Description, Setting, Statement, check_count
+from scheduler.language.submit.environment import capture_environment
+from scheduler.language.submit.limits import excerpt
+from scheduler.language.submit.lines import Branches, Lines
+from scheduler.language.submit.local import LocalSide, needs_local, read_text
+from scheduler.language.submit.macros import Macros, built_in, with_earlier_value
+from scheduler.language.submit.proofreading import Proofreader
+
+_ASSIGNMENT = re.compile(r"((?:[^\s=:@$]++|\$\w*\([^()]*\))++)\s*+(@?=)\s*+(.*)", re.DOTALL)
+_NAME = re.compile(r"\+?[\w.]+", re.ASCII)
+_QUEUE = re.compile(r"queue(?:\s+(.*))?", re.IGNORECASE)
+_DIRECTIVE = re.compile(r"@?(include|error|warning|use)\b([^:=]*):(.*)", re.IGNORECASE)
+
+
+def parse(
+    text: str,
+    *,
+    local: LocalSide | None = None,
+    file: str | None = None,
+    before: Sequence[str] = (),
+    append: Sequence[str] = (),
+    queue: str | None = None,
+) -> Description:
+    """Read a description. Without `local`, whatever needs the submitter's side is refused by name.
+
+    The lines of `before` precede the text, those of `append` precede each queue statement, and `queue` is the
+    statement for a text that has none.
+    """
+    appended = [line for line in append if not _is_queue(line)]
+    given = [line for line in append if _is_queue(line)]
+    if queue is not None:
+        given.append(queue if _is_queue(queue) else f"queue {queue}")
+    reader = _Reader(local, file, appended)
+    for line in before:
+        reader.read_argument(line)
+    reader.read(text, file)
+    if given and reader.statements:
+        raise BadInput("-queue cannot be used with a description that has a queue statement.", None, file)
+    for line in given:
+        reader.read_argument(line)
+    return reader.finish()
+
+
+def _is_queue(line: str) -> bool:
+    return bool(_QUEUE.fullmatch(line.strip().partition("\n")[0])) and not _ASSIGNMENT.match(line.strip())
+
+
+class _Reader:
+    def __init__(self, local: LocalSide | None, file: str | None, appended: list[str]) -> None:
+        self.statements: list[Statement] = []
+        self._local, self._file, self._appended = local, file, appended
+        self._settings: dict[str, Setting] = {}
+        self._pending: dict[str, Setting] = {}
+        self._built_in = built_in(time.time(), file)
+        self._seed = int.from_bytes(os.urandom(6))
+        self._proofreader = Proofreader()
+        self._including: list[str] = []
+        self._includes = self._characters = self._lines = self._jobs = 0
+
+    def _macros(self) -> Macros:
+        directory, environment = self._local or (None, None)
+        return Macros(self._settings, self._built_in, directory, environment, self._seed)
+
+    def _expanded(self, text: str) -> str:
+        if "$" not in text:
+            return text
+        macros = self._macros()
+        expanded = macros.expand(text).strip()
+        self._charge(macros.spent)
+        return expanded
+
+    def _charge(self, characters: int) -> None:
+        self._characters += characters
+        if self._characters > limits.MAX_TEXT:
+            raise BadInput(f"The description is longer than {limits.MAX_TEXT:,} characters in all.")
+
+    def read_argument(self, text: str) -> None:
+        self.read(text, f"the argument {excerpt(text)!r}", numbered=False)
+
+    def read(self, text: str, file: str | None, numbered: bool = True) -> None:
+        lines, branches = Lines(text, file, numbered), Branches(self._macros, self._charge)
+        try:
+            for line in lines:
+                self._lines += 1
+                if self._lines > limits.MAX_LINES:
+                    raise BadInput(f"The description has more than {limits.MAX_LINES:,} lines.")
+                self._proofreader.note_uses(line)
+                if line and not branches.follow(line, lines.number):
+                    self._line(line, lines, branches.active)
+        except BadInput as error:
+            if error.line or error.file:
+                raise
+            raise BadInput(error.cause, lines.line, file) from None
+        branches.finish(file)
+
+    def _line(self, line: str, lines: Lines, active: bool) -> None:
+        if assignment := _ASSIGNMENT.fullmatch(line):
+            name, operator, value = assignment.groups()
+            if operator == "@=":
+                value = lines.block(value)
+                self._proofreader.note_uses(value)
+            if active:
+                self._assign(self._expanded(name), value, lines)
+        elif statement := _QUEUE.fullmatch(line):
+            if active:
+                self._queue(statement[1] or "", lines)
+            elif queue.opens_list(line):
+                lines.rows()
+        elif not active:
+            return
+        elif directive := _DIRECTIVE.fullmatch(line):
+            self._directive(directive[1].lower(), directive[2].split(), directive[3].strip(), lines)
+        else:
+            raise BadInput(f"Expected name = value or a queue statement, and found: {excerpt(line)}")
+
+    def _assign(self, name: str, value: str, lines: Lines) -> None:
+        if not _NAME.fullmatch(name):
+            raise BadInput(f"{excerpt(name)!r} cannot be the name of a command or macro.")
+        name = name.replace("+", "MY.")
+        key = name.lower()
+        earlier = self._settings[key].value if key in self._settings else self._built_in.get(key)
+        setting = Setting(name, with_earlier_value(key, value, earlier), lines.line, lines.file)
+        if len(setting.value) > limits.MAX_VALUE:
+            raise BadInput(f"The value of {excerpt(name)} is longer than {limits.MAX_VALUE:,} characters.")
+        if "$ENV(" in value:
+            needs_local(self._local, "$ENV")
+        self._charge(len(name) + len(setting.value))
+        self._proofreader.check(setting)
+        self._settings[key] = self._pending[key] = setting
+
+    def _queue(self, arguments: str, lines: Lines) -> None:
+        for line in self._appended:
+            self.read_argument(line)
+        statement = queue.statement(self._expanded(arguments), [*self._pending.values()], lines, self._local)
+        self._pending = {}
+        rows = "\n".join(statement.rows or ())
+        self._charge(len(rows))
+        self._proofreader.note_uses(rows)
+        self._jobs += statement.jobs
+        check_count(self._jobs)
+        self.statements.append(statement)
+        if len(self.statements) > limits.MAX_QUEUE_STATEMENTS:
+            raise BadInput(f"There are more than {limits.MAX_QUEUE_STATEMENTS:,} queue statements.")
+
+    def _directive(self, word: str, options: list[str], text: str, lines: Lines) -> None:
+        if word == "include":
+            self._include(needs_local(self._local, "include"), options, self._expanded(text))
+        elif word == "warning":
+            self._proofreader.warn(self._expanded(text), lines.line, lines.file)
+        elif word == "error":
+            raise BadInput(self._expanded(text) or "The description stops here with an error.")
+        else:
+            raise BadInput("use names a template of an HTCondor pool, and those are not supported.")
+
+    def _include(self, local: LocalSide, options: list[str], target: str) -> None:
+        words = [option.lower() for option in options]
+        cache = self._expanded(options[-1]) if words[-2:-1] == ["into"] else None
+        if unknown := set(words[:-2] if cache else words) - {"ifexist", "ifexists", "command"}:
+            raise BadInput(f"include has no option {excerpt(min(unknown))}.")
+        if target in self._including:
+            raise BadInput(f"Files include one another in a loop: {' -> '.join([*self._including, target])}.")
+        self._includes += 1
+        if len(self._including) == limits.MAX_NESTING or self._includes > limits.MAX_INCLUDES:
+            raise BadInput(
+                f"Includes nest more than {limits.MAX_NESTING} deep, or number more than {limits.MAX_INCLUDES:,}."
+            )
+        if "command" in words or target.endswith("|"):
+            text = local.cached_output_of(target.removesuffix("|"), cache)
+        elif words and not os.path.exists(os.path.join(local.directory, target)):
+            return
+        else:
+            text = read_text(target, local.directory)
+        self._charge(len(text))
+        self._including.append(target)
+        self.read(text, target)
+        self._including.pop()
+
+    def finish(self) -> Description:
+        if not self.statements:
+            raise BadInput("The description has no queue statement, so it queues no jobs.", None, self._file)
+        warnings = self._proofreader.finish([*self._pending.values()], self._jobs)
+        directory = self._local and self._local.directory
+        description = Description(self.statements, warnings, self._file, directory, None, {}, self._seed)
+        return capture_environment(description, self._local)

@@ -1,0 +1,183 @@
+"""Every submit command that HTCondor has, and what becomes of it here."""
+
+from __future__ import annotations
+
+LANGUAGE_VERSION = (25, 14, 1)
+"""The HTCondor release whose language this is, for `if version`."""
+
+BOOLEANS = {"true": True, "t": True, "yes": True, "false": False, "f": False, "no": False}
+
+# Commands that set one attribute, by the kind of value. The attribute's name spells the command too.
+EXPRESSIONS = {
+    "allowed_execute_duration": "AllowedExecuteDuration",
+    "allowed_job_duration": "AllowedJobDuration",
+    "job_max_vacate_time": "JobMaxVacateTime",
+    "keep_claim_idle": "KeepClaimIdle",
+    "leave_in_queue": "LeaveJobInQueue",
+    "max_job_retirement_time": "MaxJobRetirementTime",
+    "max_transfer_input_mb": "MaxTransferInputMB",
+    "max_transfer_output_mb": "MaxTransferOutputMB",
+    "next_job_start_delay": "NextJobStartDelay",
+    "noop_job": "IsNoopJob",
+    "noop_job_exit_code": "NoopJobExitCode",
+    "noop_job_exit_signal": "NoopJobExitSignal",
+    "on_exit_hold": "OnExitHold",
+    "on_exit_hold_reason": "OnExitHoldReason",
+    "on_exit_hold_subcode": "OnExitHoldSubCode",
+    "on_exit_remove": "OnExitRemove",
+    "periodic_hold": "PeriodicHold",
+    "periodic_hold_reason": "PeriodicHoldReason",
+    "periodic_hold_subcode": "PeriodicHoldSubCode",
+    "periodic_release": "PeriodicRelease",
+    "periodic_remove": "PeriodicRemove",
+    "periodic_vacate": "PeriodicVacate",
+    "rank": "Rank",
+    "stack_size": "StackSize",
+    "want_graceful_removal": "WantGracefulRemoval",
+}
+STRINGS = {
+    "batch_id": "JobBatchId",
+    "batch_name": "JobBatchName",
+    "description": "JobDescription",
+    "job_ad_information_attrs": "JobAdInformationAttrs",
+    "job_machine_attrs": "JobMachineAttrs",
+    "notify_user": "NotifyUser",
+    "remote_initialdir": "RemoteIwd",
+    "submit_event_notes": "SubmitEventNotes",
+    "submit_event_user_notes": "SubmitEventUserNotes",
+    "ulog_execute_attrs": "UserLogExecuteEventAttrs",
+}
+INTEGERS = {
+    "coresize": "CoreSize",
+    "job_machine_attrs_history_length": "JobMachineAttrsHistoryLength",
+    "kill_sig_timeout": "KillSigTimeout",
+    "max_idle": "JobMaterializeMaxIdle",
+    "max_materialize": "JobMaterializeLimit",
+    "priority": "JobPrio",
+}
+FLAGS = {
+    "load_profile": "LoadProfile",
+    "log_xml": "UserLogUseXML",
+    "preserve_relative_paths": "PreserveRelativePaths",
+    "run_as_owner": "RunAsOwner",
+    "want_io_proxy": "WantIOProxy",
+}
+
+# The commands that `attributes/` works out, and other names of those above, in order of precedence.
+_OTHER_NAMES = {
+    "accounting_group": "AcctGroup",
+    "accounting_group_user": "AcctGroupUser",
+    "allow_crlf_script": "",
+    "arguments": "args",
+    "concurrency_limits": "",
+    "concurrency_limits_expr": "",
+    "coresize": "core_size",
+    "cron_day_of_month": "CronDayOfMonth",
+    "cron_day_of_week": "CronDayOfWeek",
+    "cron_hour": "CronHour",
+    "cron_minute": "CronMinute",
+    "cron_month": "CronMonth",
+    "cron_prep_time": "CronPrepTime",
+    "cron_window": "CronWindow",
+    "dagman_log": "DAGManNodesLog",
+    "deferral_prep_time": "DeferralPrepTime",
+    "deferral_time": "DeferralTime",
+    "deferral_window": "DeferralWindow",
+    "email_attributes": "EmailAttributes",
+    "env": "",
+    "environment": "",
+    "error": "stderr",
+    "executable": "cmd",
+    "getenv": "get_env",
+    "gpus_maximum_capability": "",
+    "gpus_minimum_capability": "",
+    "gpus_minimum_memory": "",
+    "gpus_minimum_runtime": "",
+    "hold": "",
+    "hold_kill_sig": "HoldKillSig",
+    "image_size": "ImageSize",
+    "initialdir": "iwd initial_dir job_iwd",
+    "input": "stdin",
+    "job_lease_duration": "JobLeaseDuration",
+    "kill_sig": "KillSig",
+    "log": "UserLog",
+    "max_idle": "materialize_max_idle",
+    "max_retries": "JobMaxRetries",
+    "nice_user": "NiceUser",
+    "notification": "JobNotification",
+    "output": "stdout",
+    "output_directory": "OutputDirectory",
+    "priority": "prio",
+    "rank": "preferences",
+    "remove_kill_sig": "RemoveKillSig",
+    "request_cpus": "RequestCpus",
+    "request_disk": "RequestDisk",
+    "request_gpus": "RequestGPUs",
+    "request_memory": "RequestMemory",
+    "require_gpus": "RequireGPUs",
+    "requirements": "",
+    "retry_request_memory": "",
+    "retry_request_memory_increase": "",
+    "retry_request_memory_max": "",
+    "retry_until": "",
+    "shell": "",
+    "should_transfer_files": "ShouldTransferFiles",
+    "skip_filechecks": "",
+    "stream_error": "StreamErr",
+    "stream_input": "StreamIn",
+    "stream_output": "StreamOut",
+    "success_exit_code": "JobSuccessExitCode",
+    "transfer_error": "TransferErr",
+    "transfer_executable": "TransferExecutable",
+    "transfer_input": "TransferIn",
+    "transfer_input_files": "TransferInputFiles",
+    "transfer_output": "TransferOut",
+    "transfer_output_files": "TransferOutputFiles",
+    "transfer_output_remaps": "TransferOutputRemaps",
+    "universe": "JobUniverse",
+    "when_to_transfer_output": "WhenToTransferOutput",
+}
+
+_REFUSED = {
+    "containers": "container_image container_service_names container_target_dir docker_image "
+    "docker_network_type docker_override_entrypoint mount_under_scratch",
+    "grid jobs": "grid_resource",
+    "parallel jobs": "machine_count",
+    "Java jobs": "jar_files java_vm_args java_vm_arguments",
+    "virtual machines": "vm_type vm_disk vm_memory",
+    "checkpoints": "checkpoint_destination checkpoint_exit_code transfer_checkpoint_files",
+    "transfers by URL": "output_destination public_input_files transfer_plugins",
+    "credentials for jobs": "aws_access_key_id_file aws_secret_access_key_file gs_access_key_id_file "
+    "gs_secret_access_key_file scitokens_file use_oauth_services use_scitokens use_x509userproxy x509userproxy",
+    "encrypted folders": "encrypt_execute_directory",
+    "changes of Unix group": "primary_unix_group",
+    "dataflow jobs": "skip_if_dataflow",
+    "matches by CUDA version": "cuda_version",
+}
+REFUSED = {name: feature for feature, names in _REFUSED.items() for name in names.split()}
+"""Commands without which the job would give another result, each with the feature that it belongs to."""
+
+_IGNORED = """aws_region batch_extra_submit_args batch_project batch_queue batch_runtime container_is_common
+    copy_to_spool delegate_job_gsi_credentials_lifetime docker_pull_policy dont_encrypt_input_files
+    dont_encrypt_output_files encrypt_input_files encrypt_output_files erase_output_and_error_on_restart
+    manifest manifest_dir match_list_length rendezvousdir retry_request_disk retry_request_disk_increase
+    retry_request_disk_max starter_debug starter_log submit_event_notes_attrs transfer_container
+    want_job_networking wantnametag"""
+WITHOUT_EFFECT = frozenset(
+    _IGNORED.split()
+    + ["job_ad_information_attrs", "job_machine_attrs", "load_profile", "log_xml", "want_io_proxy"]
+)
+"""Commands that draw a warning. Those that are in a table above are stored all the same."""
+
+ATTRIBUTES = EXPRESSIONS | STRINGS | INTEGERS | FLAGS
+
+COMMANDS = {
+    name: f"{name} {_OTHER_NAMES.get(name, '')} {ATTRIBUTES.get(name, '')}".lower().split()
+    for name in sorted({*ATTRIBUTES, *_OTHER_NAMES, *REFUSED, *WITHOUT_EFFECT})
+}
+"""Each command, with all its names in lower case."""
+SPELLINGS = {spelling: name for name, spellings in COMMANDS.items() for spelling in spellings}
+
+
+def is_command(key: str) -> bool:
+    return key in SPELLINGS or key.startswith(("my.", "request_"))
