@@ -31,6 +31,10 @@ _POLICY = {
 }
 
 
+class ShortOfHardware(BadInput):
+    """The knobs make sense, but not for this machine."""
+
+
 @dataclass
 class SlotLayout:
     number: int
@@ -138,7 +142,7 @@ def _shares(knob: str, text: str, totals: Mapping[str, int]) -> dict[str, int | 
         elif name in resources:
             written[resources[name]] = share
         elif name not in _SWAP and _amount(knob, name, share, 0):
-            raise BadInput(f"{knob} asks for {name}, which the machine does not have.")
+            raise ShortOfHardware(f"{knob} asks for {name}, which the machine does not have.")
     return {
         name: _amount(knob, name, written.get(name, for_the_rest), total) for name, total in totals.items()
     }
@@ -164,7 +168,7 @@ def _divide(resource: str, total: int, asked: list[int | None]) -> list[int]:
     fixed, automatic = sum(amount or 0 for amount in asked), asked.count(None)
     least = fixed + (automatic if resource in _STANDARD else 0)
     if least > total:
-        raise BadInput(f"The slots need {least:,} of {resource}, and the machine offers {max(total, 0):,}.")
+        raise ShortOfHardware(f"The slots need {least:,} of {resource}, and the machine offers {max(total, 0):,}.")
     each, extra = divmod(total - fixed, automatic or 1)
     # Slots of one type stay alike, except that no device or custom resource is left out.
     shares = iter(each + (at < extra and resource not in _STANDARD) for at in range(automatic))
@@ -214,6 +218,8 @@ def _slot_ad(machine: str, slot: SlotLayout, shared: Ad, knobs: Knobs) -> Ad:
     # A custom attribute may replace a description of the machine, but not what the slot is or holds.
     layers = (shared, custom, {"Machine": shared["Machine"], "Requirements": "Start"}, policy, facts)
     ad = dict({name.lower(): (name, text) for layer in layers for name, text in layer.items()}.values())
+    for name, text in (custom | policy).items():  # one by one first, so that the right one is blamed
+        classads.check(text, what=name)
     classads.check_ad(ad)
     return ad | {
         name: classads.normalised(text) for name, text in (custom | policy).items() if ad.get(name) == text

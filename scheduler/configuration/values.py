@@ -16,6 +16,14 @@ LARGEST_NUMBER = 1e15
 ANY_HARDWARE = Hardware(cpus=64, memory_mb=262_144, disk_kb=2**30, arch="X86_64")
 
 
+class KnobError(BadInput):
+    """A fault in one knob, which an import can trace to its line."""
+
+    def __init__(self, knob: str, cause: str) -> None:
+        super().__init__(cause)
+        self.knob = knob
+
+
 def detected(machine: str, hardware: Hardware) -> dict[str, str]:
     """The macros that say what a machine really has."""
     cpus = str(hardware.cpus)

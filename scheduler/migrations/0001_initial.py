@@ -2,6 +2,7 @@ import django.contrib.auth.models
 import django.contrib.auth.validators
 import django.core.validators
 import django.db.models.deletion
+import django.db.models.functions.text
 import django.utils.timezone
 import time
 from django.conf import settings
@@ -17,6 +18,33 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
+        migrations.CreateModel(
+            name='ConfigurationChange',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('at', models.FloatField(default=time.time)),
+                ('actor', models.TextField(verbose_name='who')),
+                ('summary', models.TextField(verbose_name='what')),
+                ('diff', models.TextField(help_text='Lines taken out (-) and put in (+), in configuration syntax.')),
+                ('file_knobs', models.JSONField(editable=False, help_text='What the file given to --config said, if this change read it.', null=True)),
+            ],
+            options={
+                'ordering': ['-id'],
+            },
+        ),
+        migrations.CreateModel(
+            name='ConfigurationSnapshot',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('name', models.CharField(max_length=200, unique=True)),
+                ('at', models.FloatField(default=time.time, editable=False)),
+                ('actor', models.TextField(editable=False, verbose_name='taken by')),
+                ('knobs', models.JSONField(editable=False)),
+            ],
+            options={
+                'ordering': ['-id'],
+            },
+        ),
         migrations.CreateModel(
             name='Machine',
             fields=[
@@ -36,14 +64,6 @@ class Migration(migrations.Migration):
                 ('lost', models.BooleanField(default=False, editable=False)),
                 ('load', models.FloatField(default=0, editable=False)),
                 ('logged_through', models.BigIntegerField(default=0, editable=False)),
-            ],
-        ),
-        migrations.CreateModel(
-            name='Setting',
-            fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('name', models.CharField(max_length=200, unique=True)),
-                ('value', models.TextField(blank=True)),
             ],
         ),
         migrations.CreateModel(
@@ -77,14 +97,6 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
-            name='AccountingGroup',
-            fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('name', models.CharField(max_length=200, unique=True)),
-                ('parent', models.ForeignKey(blank=True, null=True, on_delete=django.db.models.deletion.PROTECT, related_name='children', to='scheduler.accountinggroup')),
-            ],
-        ),
-        migrations.CreateModel(
             name='Cluster',
             fields=[
                 ('id', models.BigIntegerField(primary_key=True, serialize=False)),
@@ -99,6 +111,19 @@ class Migration(migrations.Migration):
                 ('owner', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='+', to=settings.AUTH_USER_MODEL)),
                 ('access_point', models.ForeignKey(blank=True, null=True, on_delete=django.db.models.deletion.PROTECT, related_name='+', to='scheduler.machine')),
             ],
+        ),
+        migrations.CreateModel(
+            name='ConcurrencyLimit',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('name', models.CharField(help_text='What jobs give in concurrency_limits, in any letter case: solver, or licence.matlab.', max_length=150, validators=[django.core.validators.RegexValidator('(?a)^\\w[\\w-]*(\\.[\\w-]+)*\\Z', 'A name is made of letters, digits, _ and -, with dots between its parts.')])),
+                ('size', models.FloatField(help_text='How much running jobs may hold at once, pool-wide. Lowering it evicts nothing.', validators=[django.core.validators.MinValueValidator(0, 'A limit cannot be negative.'), django.core.validators.MaxValueValidator(1000000000000000.0, 'This is too large.')])),
+                ('is_set_default', models.BooleanField(default=False, help_text="The name is a set's: each NAME.something without a limit of its own gets this size.", verbose_name='default for a set')),
+            ],
+            options={
+                'ordering': ['name'],
+                'constraints': [models.UniqueConstraint(fields=('name', 'is_set_default'), name='limit_name_is_used_once', violation_error_message='There is already a limit of this name.'), models.CheckConstraint(condition=models.Q(('size__gte', 0)), name='limit_is_not_negative')],
+            },
         ),
         migrations.CreateModel(
             name='Job',
@@ -200,6 +225,18 @@ class Migration(migrations.Migration):
             field=models.ForeignKey(blank=True, db_index=False, null=True, on_delete=django.db.models.deletion.DO_NOTHING, related_name='+', to='scheduler.run'),
         ),
         migrations.CreateModel(
+            name='Setting',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('name', models.CharField(help_text='A knob such as NUM_CPUS, or a macro or machine attribute of your own.', max_length=200, validators=[django.core.validators.RegexValidator('(?a)^\\w[\\w.-]*\\Z', 'A name is made of letters, digits, _, - and dots.')])),
+                ('value', models.TextField(blank=True, help_text='As in a configuration file. $(NAME) is another setting.')),
+            ],
+            options={
+                'ordering': [django.db.models.functions.text.Lower('name')],
+                'constraints': [models.UniqueConstraint(django.db.models.functions.text.Lower('name'), name='setting_name_is_used_once', violation_error_message='There is already a setting of this name.')],
+            },
+        ),
+        migrations.CreateModel(
             name='Shape',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -221,6 +258,23 @@ class Migration(migrations.Migration):
             model_name='job',
             name='shape',
             field=models.ForeignKey(blank=True, db_index=False, null=True, on_delete=django.db.models.deletion.DO_NOTHING, related_name='jobs', to='scheduler.shape'),
+        ),
+        migrations.CreateModel(
+            name='SiteRule',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('kind', models.CharField(choices=[('hold', 'Hold a job when true'), ('release', 'Release a held job when true'), ('remove', 'Remove a job when true'), ('submit', 'Refuse a submission unless true')], max_length=10)),
+                ('name', models.CharField(blank=True, help_text='Shown in the reason. One periodic rule of each kind may have none.', max_length=100, validators=[django.core.validators.RegexValidator('(?a)^\\w+\\Z', 'A name is made of letters, digits and _.')])),
+                ('expression', models.TextField(help_text='About a job, such as JobStatus == 2 && NumJobStarts > 10.')),
+                ('reason', models.TextField(blank=True, help_text='An expression that gives the text to show, such as "Too many restarts".')),
+                ('subcode', models.TextField(blank=True, help_text='For a hold: an expression that gives its subcode.')),
+                ('warn_only', models.BooleanField(default=False, help_text='For a submit requirement: warn, and accept the submission.')),
+                ('position', models.PositiveIntegerField(default=1, help_text='Lower ones are tried first.', verbose_name='order')),
+            ],
+            options={
+                'ordering': ['kind', 'position', 'id'],
+                'constraints': [models.UniqueConstraint(models.F('kind'), django.db.models.functions.text.Lower('name'), name='rule_name_is_used_once', violation_error_message='There is already a rule of this kind and name.')],
+            },
         ),
         migrations.CreateModel(
             name='Slot',
@@ -289,6 +343,40 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name='UserPriority',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('submitter', models.CharField(help_text="A user's name, after the group's if their jobs have one: ann, or ocean.ann.", max_length=400, unique=True, validators=[django.core.validators.RegexValidator('^[^\\s#$]\\S*\\Z', "A submitter's name has no spaces.")])),
+                ('factor', models.FloatField(blank=True, help_text="Twice the factor, half the share. With none, the group's or DEFAULT_PRIO_FACTOR.", null=True, validators=[django.core.validators.MinValueValidator(1, 'A priority factor must be 1 or more.'), django.core.validators.MaxValueValidator(1000000000000000.0, 'This is too large.')], verbose_name='priority factor')),
+                ('floor', models.FloatField(blank=True, help_text="Cores served before anyone's share.", null=True, validators=[django.core.validators.MinValueValidator(0, 'A floor cannot be negative.'), django.core.validators.MaxValueValidator(1000000000000000.0, 'This is too large.')])),
+                ('ceiling', models.FloatField(blank=True, help_text='The most cores held at once.', null=True, validators=[django.core.validators.MinValueValidator(0, 'A ceiling cannot be negative.'), django.core.validators.MaxValueValidator(1000000000000000.0, 'This is too large.')])),
+            ],
+            options={
+                'verbose_name_plural': 'user priorities',
+                'ordering': ['submitter'],
+                'constraints': [models.CheckConstraint(condition=models.Q(('floor__lte', models.F('ceiling'))), name='floor_is_under_the_ceiling', violation_error_message='The floor cannot be above the ceiling.')],
+            },
+        ),
+        migrations.CreateModel(
+            name='AccountingGroup',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('name', models.CharField(help_text="What jobs give as accounting_group. A subgroup's starts with its parent's: ocean.deep.", max_length=150, validators=[django.core.validators.RegexValidator('(?a)^\\w[\\w-]*(\\.[\\w-]+)*\\Z', 'A name is made of letters, digits, _ and -, with dots between its parts.')])),
+                ('quota', models.FloatField(blank=True, help_text="A number of cores (of slot weight). Static quotas are taken from the parent's first.", null=True, validators=[django.core.validators.MinValueValidator(0, 'A quota cannot be negative.'), django.core.validators.MaxValueValidator(1000000000000000.0, 'This is too large.')], verbose_name='static quota')),
+                ('fraction', models.FloatField(blank=True, help_text="A fraction, from 0 to 1, of what the static quotas leave of the parent's.", null=True, validators=[django.core.validators.MinValueValidator(0, 'A quota cannot be negative.'), django.core.validators.MaxValueValidator(1000000000000000.0, 'This is too large.'), django.core.validators.MaxValueValidator(1, 'A dynamic quota is a fraction, so at most 1: write 0.25 for a quarter.')], verbose_name='dynamic quota')),
+                ('accept_surplus', models.BooleanField(blank=True, help_text='May it use quota that other groups leave unused?', null=True)),
+                ('autoregroup', models.BooleanField(blank=True, help_text='Do its users compete again, by priority, for slots left over?', null=True)),
+                ('priority_factor', models.FloatField(blank=True, help_text='Of its users who have none of their own. With none, DEFAULT_PRIO_FACTOR.', null=True, validators=[django.core.validators.MinValueValidator(1, 'A priority factor must be 1 or more.'), django.core.validators.MaxValueValidator(1000000000000000.0, 'This is too large.')])),
+                ('restricted', models.BooleanField(default=False, help_text='Only its members may submit to it or to its subgroups.', verbose_name='members only')),
+                ('members', models.ManyToManyField(blank=True, related_name='accounting_groups', to=settings.AUTH_USER_MODEL)),
+                ('parent', models.ForeignKey(blank=True, help_text='With none, the name decides: a name without a dot shares the whole pool.', null=True, on_delete=django.db.models.deletion.PROTECT, related_name='children', to='scheduler.accountinggroup')),
+            ],
+            options={
+                'ordering': [django.db.models.functions.text.Lower('name')],
+                'constraints': [models.UniqueConstraint(django.db.models.functions.text.Lower('name'), name='group_name_is_used_once', violation_error_message='There is already a group of this name.'), models.CheckConstraint(condition=models.Q(('quota', None), ('fraction', None), _connector='OR'), name='group_has_one_kind_of_quota', violation_error_message='Give a static quota or a dynamic one, not both.'), models.CheckConstraint(condition=models.Q(('quota__gte', 0)), name='group_quota_is_not_negative'), models.CheckConstraint(condition=models.Q(('fraction__range', (0, 1))), name='group_fraction_is_a_fraction')],
+            },
+        ),
+        migrations.CreateModel(
             name='Event',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -304,6 +392,19 @@ class Migration(migrations.Migration):
             ],
             options={
                 'indexes': [models.Index(condition=models.Q(('job', None)), fields=['cluster'], name='event_of_cluster'), models.Index(condition=models.Q(('logged_by__isnull', False)), fields=['logged_by', 'id'], name='event_to_log')],
+            },
+        ),
+        migrations.CreateModel(
+            name='MachineTag',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('name', models.CharField(help_text="A machine's tags are read in order of name, after the pool's settings.", max_length=100, validators=[django.core.validators.RegexValidator('(?a)^\\w+\\Z', 'A name is made of letters, digits and _.')])),
+                ('settings', models.TextField(blank=True, help_text='Lines of a configuration file: slots, resources, attributes, START, RANK and so on.')),
+                ('machines', models.ManyToManyField(blank=True, related_name='tags', to='scheduler.machine')),
+            ],
+            options={
+                'ordering': [django.db.models.functions.text.Lower('name')],
+                'constraints': [models.UniqueConstraint(django.db.models.functions.text.Lower('name'), name='tag_name_is_used_once', violation_error_message='There is already a tag of this name.')],
             },
         ),
         migrations.AddConstraint(

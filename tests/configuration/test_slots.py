@@ -70,7 +70,8 @@ def test_declared_gpus_replace_the_ones_found(text, devices):
 
 def test_the_ad_carries_resources_attributes_and_policy():
     first, second = slots(
-        'MACHINE_RESOURCE_Dongles = 5\nRack = "north"\nSTARTD_ATTRS = Rack, Unset cpus\nCpus = 99\nNUM_SLOTS = 2',
+        'MACHINE_RESOURCE_Dongles = 5\nRack = "north"\nSTARTD_ATTRS = Rack, Unset cpus',
+        "Cpus = 99\nNUM_SLOTS = 2",
         'START = $(START) && Owner == "ann"\nSLOT2_Rack = "$(HOSTNAME)"\nSLOT2_RANK = 5',
     )
     expected = {
@@ -92,7 +93,7 @@ def test_the_ad_carries_resources_attributes_and_policy():
         ("NUM_SLOTS = 9", "need 9 of Cpus, and the machine offers 8"),
         ("use FEATURE : StaticSlots(1, 2, memory=60%)", "need 19,200 of Memory"),
         ("SLOT_TYPE_1 = gpus=1", "asks for gpus, which the machine does not have"),
-        ("SLOT_TYPE_1 = cpus=many", "cpus=many must be an amount"),
+        ("SLOT_TYPE_1 = cpus=many", "Cpus=many must be an amount"),
         ("NUM_CPUS = 1000000\nuse FEATURE : StaticSlots", "2,000 slots"),
         ("NUM_CPUS = four", "NUM_CPUS must be a number"),
         ("START = (", "Start = .* is not a valid expression"),

@@ -1,0 +1,90 @@
+"""The one way to change the configuration: checked as a whole, recorded, and applied to the machines."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from django.db import transaction
+
+from scheduler import access, signals
+from scheduler.configuration.checks import check_settings
+from scheduler.configuration.export import all_knobs
+from scheduler.configuration.stored import stored_settings
+from scheduler.database import writing
+from scheduler.errors import BadInput
+from scheduler.language.config_file import MAX_KNOBS, format_knob
+from scheduler.machines import layout
+from scheduler.models import ConfigurationChange, User
+
+CONFIGURATION = "configuration"
+"""The topic that is announced after a change."""
+
+
+@dataclass
+class Outcome:
+    """Its diff is filled in as the change ends, and is empty if nothing differs."""
+
+    diff: str = ""
+    file_knobs: dict[str, str] | None = None
+
+
+@contextmanager
+def changing(by: User | None, summary: str, *, rehearsal: bool = False) -> Iterator[Outcome]:
+    """Write to the configuration's tables inside this. All of it is kept, or none: a rehearsal keeps none.
+
+    With no user, the caller vouches for the change: it comes from the command that starts the server.
+    """
+    if by is not None:
+        access.require_admin(by)
+    with recording(by.username if by else "caraway up", summary, rehearsal=rehearsal) as outcome:
+        yield outcome
+
+
+@contextmanager
+def recording(actor: str, summary: str, *, rehearsal: bool = False) -> Iterator[Outcome]:
+    """`changing`, for a caller that has decided for itself who may make this change."""
+    outcome, refusal = Outcome(), None
+    with writing():
+        try:
+            with transaction.atomic():
+                before, inputs = all_knobs(), layout.Inputs.load()
+                yield outcome
+                _conclude(outcome, before, inputs)
+                if outcome.diff or outcome.file_knobs is not None:
+                    ConfigurationChange.objects.create(
+                        actor=actor, summary=summary, diff=outcome.diff, file_knobs=outcome.file_knobs
+                    )
+                    signals.announce(CONFIGURATION, signals.MACHINES)
+                    signals.wake(signals.NEGOTIATE)
+                transaction.set_rollback(rehearsal)
+        except BadInput as error:  # raised outside, so that it spoils no transaction around this one
+            refusal = error
+    if refusal:
+        raise refusal
+
+
+def _conclude(outcome: Outcome, before: Mapping[str, str], inputs: layout.Inputs) -> None:
+    after = all_knobs()
+    if len(after) > MAX_KNOBS:
+        raise BadInput(f"The configuration may hold at most {MAX_KNOBS:,} knobs.")
+    outcome.diff = difference(before, after)
+    if (now := layout.Inputs.load()) != inputs:
+        check_settings(stored_settings())
+        layout.apply_to_all(inputs, now)
+
+
+def difference(before: Mapping[str, str], after: Mapping[str, str]) -> str:
+    lines: list[str] = []
+    for name in {**before, **after}:
+        if before.get(name) == after.get(name):
+            continue
+        old, new = (format_knob(name, side[name]).split("\n") if name in side else [] for side in (before, after))
+        if len(old) > 1 and len(new) > 1:  # a block: its first line, and then only the lines that differ
+            changed = list(difflib.unified_diff(old, new, n=0, lineterm=""))[2:]
+            lines += [f"  {new[0]}", *(f"{line[0]} {line[1:]}" for line in changed if line[0] != "@")]
+        else:
+            lines += [f"- {line}" for line in old] + [f"+ {line}" for line in new]
+    return "\n".join(lines)

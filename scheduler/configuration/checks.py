@@ -1,0 +1,96 @@
+"""What is refused in a configuration, what earns a warning, and what has no effect."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import suppress
+
+from django.db.models import Sum
+
+from scheduler.configuration.catalogue import Section, describe
+from scheduler.configuration.slots import ShortOfHardware, lay_out, machine_knobs
+from scheduler.configuration.stored import knobs, stored_settings
+from scheduler.configuration.values import ANY_HARDWARE, KnobError, Knobs
+from scheduler.errors import BadInput
+from scheduler.language.config_file import parse_text
+from scheduler.language.config_macros import words
+from scheduler.models import AccountingGroup, MachineTag, Slot
+
+_SLOT_PREFIX = re.compile(r"^SLOT(_TYPE_)?\d+_")
+
+
+def check_settings(settings: Mapping[str, str]) -> None:
+    """Raise KnobError for a value of the wrong kind, in the pool's settings or in any tag's."""
+    _check(Knobs(settings))
+    for tag in MachineTag.objects.all():
+        try:
+            _check(machine_knobs(settings, [tag.settings], "machine", ANY_HARDWARE))
+        except BadInput as error:
+            raise KnobError(f"TAG_SETTINGS_{tag.name}", f"In the tag {tag.name}: {error}") from None
+
+
+def _check(values: Knobs) -> None:
+    for name, spelling in values.spellings.items():
+        try:
+            values.text(name)
+            values.check(spelling)
+        except BadInput as error:
+            raise KnobError(name, error.cause) from None
+    with suppress(ShortOfHardware):  # only a real machine can tell
+        lay_out("machine", ANY_HARDWARE, values)
+
+
+def _used(values: Knobs, only: Section | None = None) -> set[str]:
+    """The knobs that Caraway reads, and the macros and attributes that those name."""
+    for name in values.spellings:
+        if (knob := describe(name)) and only in (None, knob.section):
+            values.text(name)
+        if _SLOT_PREFIX.sub("", name) == "STARTD_ATTRS":
+            for attribute in words(values.text(name)):
+                values.text(attribute)
+    return values.macros.used
+
+
+def unused_settings() -> set[str]:
+    """Upper-case names of the settings that have no effect."""
+    settings = stored_settings()
+    used = _used(Knobs(settings))
+    for tag in MachineTag.objects.all():
+        used |= _used(machine_knobs(settings, [tag.settings], "machine", ANY_HARDWARE))
+    return {name.upper() for name in settings} - used
+
+
+def unused_in_tag(tag: MachineTag) -> list[str]:
+    settings = stored_settings()
+    parsed = parse_text(tag.settings, Knobs(settings).unexpanded)
+    used = _used(machine_knobs(settings, [tag.settings], "machine", ANY_HARDWARE), Section.MACHINES)
+    return [it.name for name, it in parsed.assignments.items() if name not in used] + parsed.skipped
+
+
+def quota_warnings() -> list[str]:
+    """Quotas that sum past their parent's. They are accepted, and the warning says what comes of it."""
+    children = defaultdict(list)
+    for group in AccountingGroup.objects.all():
+        children[group.parent_id].append(group)
+    in_use = Slot.objects.filter(retired=False)
+    warnings = []
+    oversubscribe = knobs().flag("NEGOTIATOR_ALLOW_QUOTA_OVERSUBSCRIPTION")
+
+    def descend(parent: AccountingGroup | None, size: float | None) -> None:
+        siblings, where = children[parent and parent.id], f"under {parent}" if parent else "at the top"
+        static = sum(group.quota or 0 for group in siblings)
+        fractions = sum(group.fraction or 0 for group in siblings)
+        if size is not None and static > size + 1e-6:
+            result = "they cannot all be met at once" if oversubscribe else "they shrink in proportion"
+            owner = parent or "the pool"
+            warnings.append(f"The static quotas {where} sum to {static:g} and {owner} has {size:g}, so {result}.")
+        if fractions > 1 + 1e-6:
+            warnings.append(f"The dynamic quotas {where} sum to {fractions:g}, so they are scaled down to 1.")
+        for group in siblings:
+            part = None if size is None else max(0, size - static) * (group.fraction or 0) / max(1, fractions)
+            descend(group, part if group.quota is None else group.quota)
+
+    descend(None, in_use.aggregate(cores=Sum("cpus"))["cores"])
+    return warnings

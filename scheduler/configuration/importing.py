@@ -1,0 +1,120 @@
+"""Brings in configuration text: from an admin, or from the file that the server is started with."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from scheduler import access
+from scheduler.configuration.changes import changing
+from scheduler.configuration.checks import quota_warnings, unused_settings
+from scheduler.configuration.export import all_knobs
+from scheduler.configuration.translation import store
+from scheduler.configuration.values import BUILT_IN, KnobError, Knobs
+from scheduler.errors import BadInput, NotFound
+from scheduler.language.config_file import ConfigFile, format_knob, parse_file, parse_text
+from scheduler.models import ConfigurationChange, User
+
+_STATIC, _DYNAMIC = "GROUP_QUOTA_", "GROUP_QUOTA_DYNAMIC_"
+
+
+@dataclass
+class Imported:
+    diff: str
+    ignored: list[str]
+    warnings: list[str]
+
+
+def import_text(
+    text: str, by: User, *, replace: bool = False, rehearsal: bool = False, summary: str = ""
+) -> Imported:
+    """Read the text after the present configuration or, with `replace`, in its place."""
+    access.require_admin(by)
+    parsed = parse_text(text, BUILT_IN if replace else Knobs(all_knobs()).unexpanded)
+    summary = summary or ("Replaced the configuration by an import" if replace else "Imported configuration")
+    with _located(parsed), changing(by, summary, rehearsal=rehearsal) as outcome:
+        written = {it.name: it.text for it in parsed.assignments.values()}
+        missing = store(_merged({} if replace else all_knobs(), written))
+        ignored, warnings = _ignored(parsed) + missing, quota_warnings()
+    return Imported(outcome.diff, ignored, warnings)
+
+
+def import_file(path: Path, by: User | None) -> list[str]:
+    """Apply what has changed in the file since it was last read, and return what it says to no effect.
+
+    So a start with the same file changes nothing, and leaves later edits in the admin site as they are.
+    """
+    parsed = parse_file(path, BUILT_IN)
+    with _located(parsed), changing(by, f"Read {path}") as outcome:
+        reads = ConfigurationChange.objects.filter(file_knobs__isnull=False)
+        last: dict[str, str] = reads.values_list("file_knobs", flat=True).first() or {}
+        if parsed.texts == last:
+            return _ignored(parsed)
+        changed = _changed(parsed, last)
+        missing = store(_merged(all_knobs(), changed, last.keys() - parsed.texts.keys()))
+        outcome.file_knobs = parsed.texts
+        return _ignored(parsed) + missing
+
+
+def set_knob(name: str, value: str, by: User) -> Imported:
+    text = format_knob(name, value)
+    if list(parse_text(format_knob(name, "")).assignments) != [name.upper()]:
+        raise BadInput(f"{name[:60]} cannot be the name of a knob.")
+    try:
+        return import_text(text, by, summary=f"Set {name}")
+    except BadInput as error:
+        raise BadInput(error.cause) from None
+
+
+def unset_knob(name: str, by: User) -> None:
+    with changing(by, f"Unset {name}"):
+        present = all_knobs()
+        if name.upper() not in map(str.upper, present):
+            raise NotFound(f"{name} is not set.")
+        store(_merged(present, {}, [name.upper()]))
+
+
+def _changed(parsed: ConfigFile, last: Mapping[str, str]) -> dict[str, str]:
+    """The knobs that differ as written or through a macro, and those that a changed list may now name."""
+    old, new = Knobs(last), Knobs(parsed.texts)
+
+    def differs(name: str) -> bool:
+        if last.get(name) != parsed.assignments[name].text:
+            return True
+        return not name.startswith("TAG_SETTINGS_") and old.text(name) != new.text(name)
+
+    changed = {name for name in parsed.assignments if differs(name)}
+    if any(name.endswith("_NAMES") for name in changed):
+        changed |= parsed.assignments.keys() - set(map(str.upper, all_knobs()))
+    return {it.name: it.text for name, it in parsed.assignments.items() if name in changed}
+
+
+def _merged(present: Mapping[str, str], new: Mapping[str, str], unset: Iterable[str] = ()) -> dict[str, str]:
+    gone = {*unset, *map(str.upper, new)}
+    # A group's new dynamic quota takes the place of its old static one, which would win.
+    gone |= {_STATIC + name.upper()[len(_DYNAMIC) :] for name in new if name.upper().startswith(_DYNAMIC)}
+    return {name: text for name, text in present.items() if name.upper() not in gone} | dict(new)
+
+
+def _ignored(parsed: ConfigFile) -> list[str]:
+    kept = set(map(str.upper, all_knobs())) - unused_settings()
+    written = Knobs(parsed.texts)
+    for name in kept & parsed.assignments.keys():
+        if not name.startswith("TAG_SETTINGS_"):
+            written.text(name)  # the macros that went into a group, a limit or a rule had their effect
+    effective = kept | written.macros.used
+    return [
+        it.name for name, it in parsed.assignments.items() if it.text and name not in effective
+    ] + parsed.skipped
+
+
+@contextmanager
+def _located(parsed: ConfigFile) -> Iterator[None]:
+    try:
+        yield
+    except KnobError as error:
+        if at := parsed.assignments.get(error.knob.upper()):
+            raise BadInput(error.cause, at.line, at.file) from None
+        raise

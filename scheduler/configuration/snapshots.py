@@ -1,0 +1,39 @@
+"""Named copies of the whole configuration."""
+
+from __future__ import annotations
+
+from django.utils import timezone
+
+from scheduler import access
+from scheduler.configuration.changes import changing
+from scheduler.configuration.checks import quota_warnings
+from scheduler.configuration.export import all_knobs
+from scheduler.configuration.importing import Imported
+from scheduler.configuration.translation import store
+from scheduler.database import writing
+from scheduler.errors import BadInput, Conflict
+from scheduler.models import ConfigurationSnapshot, User
+
+
+def take(name: str, by: User) -> ConfigurationSnapshot:
+    access.require_admin(by)
+    if not 0 < len(name.strip()) <= 200 or not name.isprintable():
+        raise BadInput("A snapshot's name is from 1 to 200 printable characters.")
+    with writing():
+        snapshot, created = ConfigurationSnapshot.objects.get_or_create(
+            name=name.strip(), defaults={"actor": by.username, "knobs": all_knobs()}
+        )
+    if not created:
+        raise Conflict(f"There is already a snapshot named {snapshot.name}.")
+    return snapshot
+
+
+def restore(snapshot: ConfigurationSnapshot, by: User, *, rehearsal: bool = False) -> Imported:
+    """Put the whole configuration back, and keep what it replaces as a snapshot too."""
+    with changing(by, f"Restored the snapshot {snapshot.name}", rehearsal=rehearsal) as outcome:
+        replaced = all_knobs()
+        missing, warnings = store(snapshot.knobs), quota_warnings()
+        if all_knobs() != replaced:
+            name = f"Before restoring {snapshot.name[:150]}, {timezone.localtime():%Y-%m-%d %H:%M:%S.%f}"
+            ConfigurationSnapshot.objects.create(name=name, actor=by.username, knobs=replaced)
+    return Imported(outcome.diff, missing, warnings)

@@ -1,0 +1,217 @@
+"""Makes the tables say what a set of knobs says: the reverse of `export`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from django.core.exceptions import ValidationError
+from django.db import models
+
+from scheduler.configuration.catalogue import describe
+from scheduler.configuration.export import GROUP_KNOBS, PRIORITY_FIELDS, SET_DEFAULT
+from scheduler.configuration.values import BUILT_IN, KnobError, Knobs
+from scheduler.errors import BadInput
+from scheduler.language import classads
+from scheduler.language.config_file import number_of
+from scheduler.language.config_macros import substitute, words
+from scheduler.models import (
+    AccountingGroup,
+    ConcurrencyLimit,
+    Machine,
+    MachineTag,
+    Setting,
+    SiteRule,
+    User,
+    UserPriority,
+)
+
+Row = TypeVar("Row", bound=models.Model)
+
+_TABLES = {
+    "accounting groups": r"GROUP_(NAMES|(QUOTA|ACCEPT_SURPLUS|AUTOREGROUP|PRIO_FACTOR|MEMBERS)_.+)",
+    "concurrency limits": rf"{SET_DEFAULT}.+",
+    "user priorities": r"USER_PRIORITIES",
+    "site rules": r"SYSTEM_PERIODIC_(HOLD|RELEASE|REMOVE)(_.+)?|SUBMIT_REQUIREMENT_.+",
+    "machine tags": r"TAG_(SETTINGS|MACHINES)_.+",
+}
+
+
+def table_of(name: str, value: str) -> str | None:
+    """Where a knob with this expanded value is kept, if not among the settings."""
+    name = name.upper()
+    if name in BUILT_IN or describe(name):
+        return None
+    if name.endswith("_LIMIT") and number_of(value) is not None:
+        return "concurrency limits"
+    return next((table for table, pattern in _TABLES.items() if re.fullmatch(pattern, name)), None)
+
+
+def store(configuration: Mapping[str, str]) -> list[str]:
+    """Replace the whole configuration. Returns what it named that does not exist, and so was left out."""
+    return _Translation(configuration).store()
+
+
+def check_rule(rule: SiteRule) -> None:
+    for suffix, text in (("", rule.expression), ("_REASON", rule.reason), ("_SUBCODE", rule.subcode)):
+        if text:
+            with _blaming(rule.knob + suffix):
+                classads.check(text, what=rule.knob + suffix)
+
+
+@contextmanager
+def _blaming(knob: str) -> Iterator[None]:
+    try:
+        yield
+    except BadInput as error:
+        raise (error if isinstance(error, KnobError) else KnobError(knob, error.cause)) from None
+
+
+def _save(row: Row, knob: str, field_knobs: Mapping[str, str] | None = None, **values: Any) -> Row:
+    if row.pk and all(getattr(row, field) == value for field, value in values.items()):
+        return row
+    for field, value in values.items():
+        setattr(row, field, value)
+    try:
+        row.full_clean(validate_constraints=isinstance(row, UserPriority))
+    except ValidationError as error:
+        field, messages = next(iter(error.message_dict.items()))
+        knob = (field_knobs or {}).get(field, knob)
+        raise KnobError(knob, f"{knob}: {messages[0]}") from None
+    row.save()
+    return row
+
+
+class _Translation:
+    def __init__(self, configuration: Mapping[str, str]) -> None:
+        self.knobs = Knobs(configuration)
+        self.written = dict(configuration)
+        self.tables = {}
+        for name in configuration:
+            with _blaming(name):
+                is_tag = name.upper().startswith("TAG_SETTINGS_")  # its macros are each machine's to expand
+                self.tables[name.upper()] = table_of(name, "" if is_tag else self.knobs.text(name))
+        self.missing: list[str] = []
+
+    def store(self) -> list[str]:
+        self._settings()
+        self._groups()
+        self._limits()
+        self._priorities()
+        self._rules()
+        self._tags()
+        return self.missing
+
+    def _named(self, table: str) -> list[str]:
+        return [name for name in self.written if self.tables[name.upper()] == table]
+
+    def _number(self, name: str) -> float | None:
+        with _blaming(name):
+            return self.knobs.number(name) if self.knobs.text(name) else None
+
+    def _flag(self, name: str) -> bool | None:
+        with _blaming(name):
+            return self.knobs.flag(name) if self.knobs.text(name) else None
+
+    def _existing(self, model: type[Row], field: str, knob: str) -> list[Row]:
+        names = words(self.knobs.text(knob))
+        found = model._default_manager.in_bulk(names, field_name=field) if names else {}
+        self.missing += [
+            f"{name} in {knob} (there is no such {model._meta.verbose_name})"
+            for name in names
+            if name not in found
+        ]
+        return list(found.values())
+
+    def _inlined(self, function: str, body: str) -> str | None:
+        """A setting is later read without the tables, so a knob of theirs that it names is put in now."""
+        name = re.split(r"[:,]", body)[0]
+        if not self.tables.get(name.strip().upper()):
+            return None
+        value = self.knobs.text(name.strip())
+        return f"${function}({value}{body[len(name) :]})" if function else value
+
+    def _settings(self) -> None:
+        rows = {row.name.upper(): row for row in Setting.objects.all()}
+        for name, text in self.written.items():
+            if not self.tables[name.upper()]:
+                row = rows.pop(name.upper(), Setting())
+                _save(row, name, name=name, value=substitute(text, self._inlined))
+        Setting.objects.filter(id__in=[row.id for row in rows.values()]).delete()
+
+    def _groups(self) -> None:
+        rows = {row.name.lower(): row for row in AccountingGroup.objects.all()}
+        wanted = {name.lower(): name for name in words(self.knobs.text("GROUP_NAMES"))}
+        for gone in sorted(rows.keys() - wanted.keys(), reverse=True):  # subgroups first
+            if any(name.startswith(f"{gone}.") for name in wanted):
+                raise KnobError("GROUP_NAMES", f"GROUP_NAMES lists a subgroup of {gone}, and not {gone}.")
+            rows[gone].delete()
+        for key, name in sorted(wanted.items()):
+            knobs = {field: prefix + name for field, prefix in GROUP_KNOBS.items()}
+            values = {
+                field: self._flag(knob) if field in ("accept_surplus", "autoregroup") else self._number(knob)
+                for field, knob in knobs.items()
+            }
+            if values["quota"] is not None:  # as in HTCondor, a static quota wins
+                values["fraction"] = None
+            restricted = bool(self._flag(f"GROUP_MEMBERS_ONLY_{name}"))
+            row = rows.get(key, AccountingGroup())
+            _save(row, "GROUP_NAMES", knobs, name=name, restricted=restricted, **values)
+            row.members.set(self._existing(User, "username", f"GROUP_MEMBERS_{name}"))
+
+    def _limits(self) -> None:
+        rows = {(row.name, row.is_set_default): row for row in ConcurrencyLimit.objects.all()}
+        for knob in self._named("concurrency limits"):
+            is_default = knob.upper().startswith(SET_DEFAULT)
+            name = (knob[len(SET_DEFAULT) :] if is_default else knob[: -len("_LIMIT")]).lower()
+            if (size := self._number(knob)) is not None:
+                row = rows.pop((name, is_default), ConcurrencyLimit())
+                _save(row, knob, name=name, is_set_default=is_default, size=size)
+        ConcurrencyLimit.objects.filter(id__in=[row.id for row in rows.values()]).delete()
+
+    def _priorities(self) -> None:
+        rows, knob = {row.submitter: row for row in UserPriority.objects.all()}, "USER_PRIORITIES"
+        for line in filter(str.strip, self.knobs.text(knob).splitlines()):
+            submitter, *pairs = line.split()
+            values: dict[str, float | None] = dict.fromkeys(PRIORITY_FIELDS)
+            for field, _, text in (pair.lower().partition("=") for pair in pairs):
+                if field not in values or (number := number_of(text)) is None:
+                    raise KnobError(knob, f"A line of {knob} is like `ann factor=500 floor=2`, not `{line}`.")
+                values[field] = number
+            _save(rows.pop(submitter, UserPriority()), knob, submitter=submitter, **values)
+        UserPriority.objects.filter(id__in=[row.id for row in rows.values()]).delete()
+
+    def _rules(self) -> None:
+        rows = {row.knob.upper(): row for row in SiteRule.objects.all()}
+        for kind in SiteRule.Kind:
+            listed = words(self.knobs.text(f"{SiteRule.family(kind)}_NAMES"))
+            names = list({name.lower(): name for name in listed}.values())
+            for position, name in enumerate(names if kind == kind.SUBMIT else [*names, ""], 1):
+                knob = SiteRule(kind=kind, name=name).knob
+                if not (expression := self.knobs.text(knob)):
+                    self.missing += [f"{name} in {SiteRule.family(kind)}_NAMES ({knob} is not set)"] * bool(name)
+                    continue
+                rule = _save(
+                    rows.pop(knob.upper(), SiteRule()),
+                    knob,
+                    kind=kind,
+                    name=name,
+                    position=position,
+                    expression=expression,
+                    reason=self.knobs.text(f"{knob}_REASON"),
+                    subcode=self.knobs.text(f"{knob}_SUBCODE") if kind == kind.HOLD else "",
+                    warn_only=kind == kind.SUBMIT and bool(self._flag(f"{knob}_IS_WARNING")),
+                )
+                check_rule(rule)
+        SiteRule.objects.filter(id__in=[row.id for row in rows.values()]).delete()
+
+    def _tags(self) -> None:
+        rows = {row.name.lower(): row for row in MachineTag.objects.all()}
+        for knob in self._named("machine tags"):
+            if knob.upper().startswith("TAG_SETTINGS_"):
+                name = knob[len("TAG_SETTINGS_") :]
+                tag = _save(rows.pop(name.lower(), MachineTag()), knob, name=name, settings=self.written[knob])
+                tag.machines.set(self._existing(Machine, "name", f"TAG_MACHINES_{name}"))
+        MachineTag.objects.filter(id__in=[row.id for row in rows.values()]).delete()
