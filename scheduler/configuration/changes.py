@@ -81,7 +81,9 @@ def difference(before: Mapping[str, str], after: Mapping[str, str]) -> str:
     for name in {**before, **after}:
         if before.get(name) == after.get(name):
             continue
-        old, new = (format_knob(name, side[name]).split("\n") if name in side else [] for side in (before, after))
+        old, new = (
+            format_knob(name, side[name]).split("\n") if name in side else [] for side in (before, after)
+        )
         if len(old) > 1 and len(new) > 1:  # a block: its first line, and then only the lines that differ
             changed = list(difflib.unified_diff(old, new, n=0, lineterm=""))[2:]
             lines += [f"  {new[0]}", *(f"{line[0]} {line[1:]}" for line in changed if line[0] != "@")]

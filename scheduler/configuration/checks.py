@@ -85,7 +85,9 @@ def quota_warnings() -> list[str]:
         if size is not None and static > size + 1e-6:
             result = "they cannot all be met at once" if oversubscribe else "they shrink in proportion"
             owner = parent or "the pool"
-            warnings.append(f"The static quotas {where} sum to {static:g} and {owner} has {size:g}, so {result}.")
+            warnings.append(
+                f"The static quotas {where} sum to {static:g} and {owner} has {size:g}, so {result}."
+            )
         if fractions > 1 + 1e-6:
             warnings.append(f"The dynamic quotas {where} sum to {fractions:g}, so they are scaled down to 1.")
         for group in siblings:

@@ -168,7 +168,9 @@ def _divide(resource: str, total: int, asked: list[int | None]) -> list[int]:
     fixed, automatic = sum(amount or 0 for amount in asked), asked.count(None)
     least = fixed + (automatic if resource in _STANDARD else 0)
     if least > total:
-        raise ShortOfHardware(f"The slots need {least:,} of {resource}, and the machine offers {max(total, 0):,}.")
+        raise ShortOfHardware(
+            f"The slots need {least:,} of {resource}, and the machine offers {max(total, 0):,}."
+        )
     each, extra = divmod(total - fixed, automatic or 1)
     # Slots of one type stay alike, except that no device or custom resource is left out.
     shares = iter(each + (at < extra and resource not in _STANDARD) for at in range(automatic))

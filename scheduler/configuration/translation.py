@@ -191,7 +191,9 @@ class _Translation:
             for position, name in enumerate(names if kind == kind.SUBMIT else [*names, ""], 1):
                 knob = SiteRule(kind=kind, name=name).knob
                 if not (expression := self.knobs.text(knob)):
-                    self.missing += [f"{name} in {SiteRule.family(kind)}_NAMES ({knob} is not set)"] * bool(name)
+                    self.missing += [f"{name} in {SiteRule.family(kind)}_NAMES ({knob} is not set)"] * bool(
+                        name
+                    )
                     continue
                 rule = _save(
                     rows.pop(knob.upper(), SiteRule()),
@@ -212,6 +214,8 @@ class _Translation:
         for knob in self._named("machine tags"):
             if knob.upper().startswith("TAG_SETTINGS_"):
                 name = knob[len("TAG_SETTINGS_") :]
-                tag = _save(rows.pop(name.lower(), MachineTag()), knob, name=name, settings=self.written[knob])
+                tag = _save(
+                    rows.pop(name.lower(), MachineTag()), knob, name=name, settings=self.written[knob]
+                )
                 tag.machines.set(self._existing(Machine, "name", f"TAG_MACHINES_{name}"))
         MachineTag.objects.filter(id__in=[row.id for row in rows.values()]).delete()

@@ -35,7 +35,9 @@ class Inputs:
     def slots_of(self, machine: Machine) -> list[SlotLayout]:
         tags = {name: text for name, (text, machines) in self.tags.items() if machine.id in machines}
         hardware = machine.reported_hardware
-        slots = lay_out(machine.name, hardware, machine_knobs(self.settings, tags.values(), machine.name, hardware))
+        slots = lay_out(
+            machine.name, hardware, machine_knobs(self.settings, tags.values(), machine.name, hardware)
+        )
         for slot in slots:
             slot.ad = {name: text for name, text in slot.ad.items() if name.lower() not in _BOUND}
             slot.ad |= {"FileSystemDomain": quote(machine.domain), "MachineTags": quote(",".join(tags))}
@@ -126,5 +128,9 @@ def _fit(runs: Sequence[Run], slot: dict[str, Any]) -> bool:
             sum(run.resources.get(name, 0) for run in runs) <= slot["resources"].get(name, 0)
             for name in {name for run in runs for name in run.resources}
         )
-        and all(set(ids) <= set(slot["devices"].get(name, ())) for run in runs for name, ids in run.devices.items())
+        and all(
+            set(ids) <= set(slot["devices"].get(name, ()))
+            for run in runs
+            for name, ids in run.devices.items()
+        )
     )

@@ -1,6 +1,12 @@
-from scheduler.models.accounting import AccountingGroup
+from scheduler.models.accounting import AccountingGroup, ConcurrencyLimit, UserPriority
 from scheduler.models.accounts import Token, User
-from scheduler.models.configuration import Setting
+from scheduler.models.configuration import (
+    ConfigurationChange,
+    ConfigurationSnapshot,
+    MachineTag,
+    Setting,
+    SiteRule,
+)
 from scheduler.models.events import Event
 from scheduler.models.jobs import Job, Shape, State
 from scheduler.models.machines import Machine, Slot
@@ -11,16 +17,22 @@ from scheduler.models.submissions import Cluster, Submission
 __all__ = [
     "AccountingGroup",
     "Cluster",
+    "ConcurrencyLimit",
+    "ConfigurationChange",
+    "ConfigurationSnapshot",
     "Event",
     "Job",
     "Machine",
+    "MachineTag",
     "PoolState",
     "Run",
     "Setting",
     "Shape",
+    "SiteRule",
     "Slot",
     "State",
     "Submission",
     "Token",
     "User",
+    "UserPriority",
 ]
