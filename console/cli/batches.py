@@ -12,23 +12,37 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-COLUMNS = ["JobStatus", "Owner", "JobBatchName", "QDate", "TotalSubmitProcs"]
+COLUMNS = [
+    "JobStatus",
+    "Owner",
+    "JobBatchName",
+    "QDate",
+    "TotalSubmitProcs",
+    "DAG_NodesTotal",
+    "DAG_NodesDone",
+]
 _COUNTED_AS = {1: "IDLE", 2: "RUN", 6: "RUN", 7: "RUN", 5: "HOLD"}
 
 
 class Batch:
+    """A DAG's controller is not counted as a job. It gives the numbers of nodes done and in all."""
+
     def __init__(self, owner: str, name: str, submitted: object, first: str) -> None:
         self.owner, self.name, self.submitted = owner, name, submitted
         self.first = self.last = first
         self.counts: Counter[str] = Counter()
         self.cluster_sizes: dict[str, int] = {}
+        self.nodes: Counter[str] = Counter()
+
+    def add(self, job: str, status: int, cluster_size: object) -> None:
+        self.first, self.last = self.first if self.counts else job, job
+        self.counts[_COUNTED_AS.get(status, "DONE")] += 1
+        self.cluster_sizes[job.partition(".")[0]] = int(number(cluster_size))
 
     def figures(self) -> dict[str, int]:
-        waiting = self.counts["RUN"] + self.counts["IDLE"] + self.counts["HOLD"]
+        waiting = {title: self.counts[title] for title in ("RUN", "IDLE", "HOLD")}
         total = max(sum(self.cluster_sizes.values()), self.counts.total())
-        return {"DONE": total - waiting, "TOTAL": total} | {
-            n: self.counts[n] for n in ("RUN", "IDLE", "HOLD")
-        }
+        return waiting | (self.nodes or {"DONE": total - sum(waiting.values()), "TOTAL": total})
 
     def job_ids(self) -> str:
         if self.first == self.last:
@@ -41,14 +55,14 @@ class Batch:
 def gather(rows: Iterable[list[Any]]) -> list[Batch]:
     """The rows hold COLUMNS, in the order of their ids."""
     batches: dict[tuple[str, str], Batch] = {}
-    for job, status, owner, name, submitted, size in rows:
-        cluster = job.partition(".")[0]
-        key = (shown(owner), shown(name or f"ID: {cluster}"))
+    for job, status, owner, name, submitted, size, nodes, nodes_done in rows:
+        key = (shown(owner), shown(name or f"ID: {job.partition('.')[0]}"))
         if (batch := batches.get(key)) is None:
             batch = batches[key] = Batch(one_line(key[0]), one_line(key[1]), submitted, job)
-        batch.last = job
-        batch.counts[_COUNTED_AS.get(status, "DONE")] += 1
-        batch.cluster_sizes[cluster] = int(number(size))
+        if nodes is None:
+            batch.add(job, status, size)
+        else:
+            batch.nodes.update(TOTAL=int(number(nodes)), DONE=int(number(nodes_done)))
     return sorted(batches.values(), key=lambda batch: batch.owner)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 
 from console.cli.transport import Address, Response, ServerAway, exchange
 from scheduler.errors import BadInput, CarawayError, Conflict, NotAllowed, NotFound
@@ -56,6 +57,11 @@ class Client:
 
     def __init__(self, url: str, token: str) -> None:
         self.address, self._token = Address(url), token.strip()
+
+    @cached_property
+    def pool(self) -> Any:
+        """The pool's name, and who the token's user is there."""
+        return self.get("/pool")
 
     def get(self, path: str) -> Any:
         return self.call("GET", path)

@@ -55,17 +55,26 @@ class Arguments:
     def modifier(self, name: str) -> str:
         return "".join(given.modifier for given in self.given if given.name == name)
 
+    def integers(self, name: str) -> list[int]:
+        for text in self.values(name):
+            if not is_integer(text):
+                raise BadInput(f"-{name} needs a whole number, not {text!r}.")
+        return [int(text) for text in self.values(name)]
+
     def integer(self, name: str) -> int | None:
-        text = self.value(name)
-        if text is not None and not is_integer(text):
-            raise BadInput(f"-{name} needs a whole number, not {text!r}.")
-        return None if text is None else int(text)
+        return next(reversed(self.integers(name)), None)
+
+    def choice(self, name: str, choices: Sequence[str]) -> str:
+        """The first choice is the default."""
+        if (text := (self.value(name) or choices[0]).lower()) not in choices:
+            raise BadInput(f"-{name} must be one of {', '.join(choices)}, not {text!r}.")
+        return text
 
 
 COMMON = (
     Flag("h|elp", "Show this text"),
     Flag("vers|ion", "Show the version"),
-    Flag("deb|ug", "Accepted, and has no effect"),
+    Flag("deb|ug,expert", "Accepted, and has no effect"),
 )
 
 

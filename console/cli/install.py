@@ -3,6 +3,7 @@
 import shlex
 import site
 import sys
+from itertools import dropwhile
 from pathlib import Path
 
 from console.cli.registry import COMMANDS
@@ -10,7 +11,7 @@ from console.cli.registry import COMMANDS
 
 def write_commands(folder: Path) -> None:
     """Each launcher runs this Python and this copy of Caraway, whatever the caller's environment says."""
-    search = [str(Path(__file__).resolve().parents[2]), *(p for p in sys.path if _holds_packages(p))]
+    search = [str(Path(__file__).resolve().parents[2]), *_installed_paths()]
     program = f"import sys; sys.path += {search!r}; from console.cli.main import main; sys.exit(main())"
     # -S skips the scan of site-packages for .pth files, which would double the start-up time.
     python = shlex.join([sys.executable, "-IS", "-Xutf8", "-c", program])
@@ -24,5 +25,7 @@ def write_commands(folder: Path) -> None:
         draft.replace(folder / name)
 
 
-def _holds_packages(path: str) -> bool:
-    return path in (*site.getsitepackages(), site.getusersitepackages())
+def _installed_paths() -> list[str]:
+    """Site-packages, and the folders that its .pth files added after it."""
+    sites = (*site.getsitepackages(), site.getusersitepackages())
+    return list(dropwhile(lambda path: path not in sites, sys.path))

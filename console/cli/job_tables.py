@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 
 from console.cli.ad_text import shown
 from console.cli.output import duration, moment, number, one_line
@@ -11,6 +12,8 @@ from console.cli.output import duration, moment, number, one_line
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
+
+    from console.cli.listing import Fetch
 
     Job = dict[str, Any]
 
@@ -24,13 +27,17 @@ class View:
     def __init__(self, heading: str, columns: str, line: Callable[[Job], str]) -> None:
         self.heading, self.columns, self._line = heading, columns.split(), line
 
-    def line(self, row: list[Any]) -> str:
-        return one_line(self._line(dict(zip(["id", *self.columns], row, strict=False))))
+    def jobs(self, fetch: Fetch) -> Iterator[Job]:
+        names = ["id", *self.columns]
+        return (dict(zip(names, row, strict=True)) for row in fetch(self.columns, False))
+
+    def lines(self, jobs: Iterable[Job]) -> Iterator[str]:
+        return map(one_line, map(self._line, jobs))
 
 
-def id_and_owner(job: Job) -> str:
+def id_and_owner(job: Job, width: int = 14) -> str:
     cluster, proc = job["id"].split(".")
-    return f"{cluster:>4}.{proc:<3} {shown(job['Owner']):14}"
+    return f"{cluster:>4}.{proc:<3} {shown(job['Owner']):{width}}"
 
 
 def current_run(job: Job) -> float:
@@ -54,23 +61,28 @@ def command(job: Job) -> str:
     return f"{program} {shown(job['Arguments'] or job['Args'] or '')}".rstrip()
 
 
-def _timed(job: Job, clock: Callable[[Job], float]) -> str:
-    return f"{id_and_owner(job)} {moment(job['QDate'])} {duration(clock(job))}"
+def _timed(job: Job, clock: Callable[[Job], float], width: int = 14) -> str:
+    return f"{id_and_owner(job, width)} {moment(job['QDate'])} {duration(clock(job))}"
 
 
-def jobs_view(title: str = "RUN_TIME", clock: Callable[[Job], float] = run_time) -> View:
+def jobs_view(title: str, clock: Callable[[Job], float], nodes: bool) -> View:
+    """With `nodes`, there is room for a DAG node's name in the owner's column."""
+    owner, width = ("OWNER/NODENAME", 17) if nodes else ("OWNER", 14)
+
     def line(job: Job) -> str:
         megabytes = number(job["MemoryUsage"]) or number(job["ImageSize"]) / 1024
         state, priority = STATE_LETTERS.get(job["JobStatus"], "?"), shown(job["JobPrio"] or 0)
-        return f"{_timed(job, clock)} {state:2} {priority:3} {megabytes:4.1f} {command(job)}"
+        return f"{_timed(job, clock, width)} {state:2} {priority:3} {megabytes:4.1f} {command(job)}"
 
-    heading = f" ID      OWNER            SUBMITTED     {title} ST PRI SIZE CMD"
     return View(
-        heading, f"Owner QDate JobPrio MemoryUsage ImageSize RemoteUserCpu {_RUN_TIME} {_COMMAND}", line
+        f" ID      {owner:{width}}   SUBMITTED     {title} ST PRI SIZE CMD",
+        f"Owner QDate JobPrio MemoryUsage ImageSize RemoteUserCpu {_RUN_TIME} {_COMMAND}"
+        + " DAGManJobId DAGNodeName" * nodes,
+        line,
     )
 
 
-def running_view(title: str = "RUN_TIME", clock: Callable[[Job], float] = run_time) -> View:
+def running_view(title: str, clock: Callable[[Job], float]) -> View:
     return View(
         f" ID      OWNER            SUBMITTED     {title} HOST(S)",
         f"Owner QDate RemoteHost RemoteUserCpu {_RUN_TIME}",
@@ -78,10 +90,26 @@ def running_view(title: str = "RUN_TIME", clock: Callable[[Job], float] = run_ti
     )
 
 
-def _held_line(job: Job) -> str:
+def _hold_codes(job: Job) -> str:
     subcode = f"/{shown(job['HoldReasonSubCode'])}" if job["HoldReasonSubCode"] else ""
-    codes = f"{shown(job['HoldReasonCode']):>4}{subcode:4}"
-    return f"{id_and_owner(job)} {moment(job['EnteredCurrentStatus'])} {codes} {shown(job['HoldReason'])}"
+    return f"{shown(job['HoldReasonCode']):>4}{subcode:4}"
+
+
+def _held_line(job: Job) -> str:
+    return f"{id_and_owner(job)} {moment(job['EnteredCurrentStatus'])} {_hold_codes(job)} {shown(job['HoldReason'])}"
+
+
+def hold_code_lines(held: Iterable[Job]) -> Iterator[str]:
+    """One row for each owner and kind of hold, with its first job."""
+    firsts, counts = dict[str, "Job"](), Counter[str]()
+    for job in held:
+        kind = f"{shown(job['Owner']):14} {_hold_codes(job)}"
+        firsts.setdefault(kind, job)
+        counts[kind] += 1
+    yield "OWNER          CODE/SUB    COUNT  OLDEST_JOB_ID HELD_SINCE  HOLD_REASON"
+    for kind, job in firsts.items():
+        since = moment(job["EnteredCurrentStatus"])
+        yield one_line(f"{kind} {counts[kind]:9} {job['id']:13} {since} {shown(job['HoldReason'])}")
 
 
 def _idle_line(job: Job) -> str:

@@ -52,6 +52,10 @@ def print_custom(arguments: Arguments, fetch: Fetch) -> bool:
     return True
 
 
+def is_custom(arguments: Arguments) -> bool:
+    return any(name in arguments for name in ("autoformat", "format", *NOTATIONS))
+
+
 def notation_of(arguments: Arguments) -> str | None:
     named = [given.modifier or given.name for given in arguments.given if given.name in NOTATIONS]
     if unknown := set(named) - set(NOTATIONS):

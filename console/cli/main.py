@@ -26,9 +26,9 @@ def main(argv: list[str] | None = None) -> int:
         say(_overview())
         return 0
     if name in ("-version", "--version"):
-        from console.cli.commands.version import own_version
+        from importlib.metadata import version
 
-        say(f"caraway {own_version()}")
+        say(f"caraway {version('caraway')}")
         return 0
     if name.startswith("condor_"):
         complain(f"ERROR: Caraway has no {name}. `caraway --help` lists its commands.")

@@ -37,13 +37,13 @@ def print_queue_ads(client: Client, arguments: Arguments, constraint: str) -> No
 
 
 def _scheduler(client: Client) -> Iterator[dict[str, str | int]]:
-    name, totals = client.get("/pool")["name"], client.post("/jobs/totals", {"scope": "queue"})
+    name, totals = client.pool["name"], client.post("/jobs/totals", {"scope": "queue"})
     counts = {f"Total{title}": totals[state] for title, (state, _) in _COUNTS.items()}
     yield {"MyType": "Scheduler", "Name": name, "Machine": name, "TotalJobAds": sum(totals.values())} | counts
 
 
 def _submitters(client: Client) -> Iterator[dict[str, str | int]]:
-    pool = client.get("/pool")
+    pool = client.pool
     users: defaultdict[str, Counter[int]] = defaultdict(Counter)
     for _, owner, status in client.rows("/jobs/query", {"scope": "queue", "columns": ["Owner", "JobStatus"]}):
         users[f"{owner}@{pool['uid_domain']}"][status] += 1

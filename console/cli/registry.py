@@ -1,7 +1,8 @@
 """Every command: its name, where its `function(argv) -> exit code` is, and a line for `caraway --help`."""
 
 COMMANDS = {
-    "login": ("login:main", "Sign in to a pool, and get its condor_* commands"),
+    "login": ("login:login", "Sign in to a pool, and get its condor_* commands"),
+    "logout": ("login:logout", "Forget the token that `login` saved"),
     "run": ("run:main", "Run one command as a job, and follow its output"),
     "condor_submit": ("submit:main", "Queue the jobs of a submit file"),
     "condor_q": ("queue:main", "List the jobs in the queue"),

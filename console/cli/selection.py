@@ -22,7 +22,7 @@ def client_for(arguments: Arguments) -> Client:
     """A command aimed at another queue by -name must not act on this one."""
     client = connect()
     if name := arguments.value("name"):
-        own = client.get("/pool")["name"]
+        own = client.pool["name"]
         if name.rpartition("@")[2].lower() not in map(str.lower, (own, client.address.host, access_point())):
             raise NotFound(f"Can't find address of schedd {name}. This pool has one queue, named {own}.")
     return client

@@ -35,7 +35,8 @@ class Address:
         self.host, self.port = host.strip("[]"), int(port)
 
     def connect(self) -> socket.socket:
-        connection = socket.create_connection((self.host, self.port), CONNECT_SECONDS)
+        host = self.host.encode()  # given text, the socket module would import the IDNA codec
+        connection = socket.create_connection((host, self.port), CONNECT_SECONDS)  # type: ignore[arg-type]
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if self.secure:
             import ssl

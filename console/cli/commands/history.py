@@ -55,7 +55,7 @@ def main(argv: list[str]) -> int:
 
     if not listing.print_custom(arguments, fetch):
         view = job_tables.HISTORY
-        listing.print_table(arguments, view.heading, map(view.line, fetch(view.columns)))
+        listing.print_table(arguments, view.heading, view.lines(view.jobs(fetch)))
     elif not found and listing.notation_of(arguments) == "json":
         say("[\n]")  # unlike condor_q, which prints nothing
     return 0

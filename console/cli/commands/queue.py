@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator, Mapping
 
-from console.cli import batches, job_tables, listing
+from console.cli import batches, job_tables, listing, workflows
 from console.cli.client import Client
 from console.cli.flags import Arguments, Flag, parse
 from console.cli.output import say
@@ -13,10 +13,10 @@ from console.cli.selection import CONSTRAINT, WHERE, Selection, client_for, limi
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from console.cli.listing import Row
+    from console.cli.listing import Fetch, Row
 
 USAGE = """condor_q [FLAG...] [CLUSTER | CLUSTER.PROC | OWNER]...
-Lists your jobs that are in the queue, or the jobs that you name."""
+Lists your jobs that are in the queue (for an operator, everyone's), or the jobs that you name."""
 FLAGS = (
     CONSTRAINT,
     Flag("all|users", "Everyone's jobs"),
@@ -25,6 +25,8 @@ FLAGS = (
     Flag("ba|tch", "One row for each batch of jobs (the default)"),
     Flag("nob|atch", "One row for each job"),
     Flag("ho|ld,held", "Held jobs, with their reasons"),
+    Flag("hold-c|odes", "Held jobs, counted by kind of hold"),
+    Flag("da|g", "With -nobatch, each DAG's nodes under it"),
     Flag("r|un", "Running jobs, with their slots"),
     Flag("id|le", "Idle jobs, with their requests"),
     Flag("cp|utime", "Show CPU time in place of run time"),
@@ -34,45 +36,42 @@ FLAGS = (
     *listing.FLAGS,
     *WHERE,
 )
-STATES = {"hold": ["held"], "run": ["running", "suspended"], "idle": ["idle"]}
+STATES = {"hold": ["held"], "hold-codes": ["held"], "run": ["running", "suspended"], "idle": ["idle"]}
 SUMMARY_ORDER = ("completed", "removed", "idle", "running", "held", "suspended")
 
 
 def main(argv: list[str]) -> int:
     arguments = parse(argv, USAGE, FLAGS)
-    client, selection = client_for(arguments), _selection(arguments)
+    client = client_for(arguments)
+    selection = _selection(client, arguments)
 
     def fetch(columns: list[str] | None, raw: bool = False) -> Iterator[Row]:
         return client.rows("/jobs/query", selection | {"columns": columns, "raw": raw}, limit_of(arguments))
 
     if listing.print_custom(arguments, fetch):
         return 0
-    totals = client.post("/jobs/totals", selection)
-    pool = client.get("/pool")
-    banner = (
-        f"\n\n-- Schedd: {pool['name']} : <{client.address.authority}> @ {time.strftime('%m/%d/%y %H:%M:%S')}"
-    )
+    queue = f"{client.pool['name']} : <{client.address.authority}>"
+    banner = f"\n\n-- Schedd: {queue} @ {time.strftime('%m/%d/%y %H:%M:%S')}"
     if "totals" in arguments:
-        say(banner)
-    elif view := _view(arguments):
-        listing.print_table(arguments, f"{banner}\n{view.heading}", map(view.line, fetch(view.columns)))
-        if "run" in arguments or "idle" in arguments:
-            return 0
-        say()
-    else:
-        listing.print_table(arguments, banner, batches.table(batches.gather(fetch(batches.COLUMNS))))
-        say()
-    _print_totals(client, totals, pool["user"] if selection["mine"] else None)
+        listing.print_table(arguments, banner, _totals(client, selection))
+        return 0
+    _print_jobs(arguments, banner, fetch)
+    if "dag" in arguments or not any(flag in arguments for flag in ("run", "idle", "hold-codes")):
+        say("\n".join(["", *_totals(client, selection)]))
     return 0
 
 
-def _selection(arguments: Arguments) -> Selection:
+def _selection(client: Client, arguments: Arguments) -> Selection:
     named = arguments.words + [name.partition("@")[0] for name in arguments.values("submitter")]
-    return select(named, arguments.values("constraint")) | {
-        "scope": "queue",
-        "mine": not named and "allusers" not in arguments,
-        "states": [state for flag, states in STATES.items() if flag in arguments for state in states],
-    }
+    constraints = arguments.values("constraint")
+    mine = not (named or "allusers" in arguments or client.pool["operator"])
+    shows_nodes = "dag" in arguments or not (_view(arguments) or listing.is_custom(arguments))
+    if shows_nodes and named and all(name.isascii() and name.isdigit() for name in named):
+        clusters = [int(name[:18]) for name in named]
+        if family := workflows.with_their_nodes(client, clusters):
+            named, constraints = [], [family, *constraints]
+    states = [state for flag, states in STATES.items() if flag in arguments for state in states]
+    return select(named, constraints) | {"scope": "queue", "mine": mine, "states": states}
 
 
 def _view(arguments: Arguments) -> job_tables.View | None:
@@ -82,21 +81,37 @@ def _view(arguments: Arguments) -> job_tables.View | None:
         title, clock = "CPU_TIME", job_tables.cpu_time
     if "batch" in arguments:
         return None
-    if "hold" in arguments:
+    if "hold" in arguments or "hold-codes" in arguments:
         return job_tables.HELD
     if "idle" in arguments:
         return job_tables.IDLE
-    if "run" in arguments:
+    if "run" in arguments and "dag" not in arguments:
         return job_tables.running_view(title, clock)
-    one_each = any(flag in arguments for flag in ("nobatch", "cputime", "currentrun"))
-    return job_tables.jobs_view(title, clock) if one_each else None
+    one_each = any(flag in arguments for flag in ("nobatch", "run", "cputime", "currentrun"))
+    return job_tables.jobs_view(title, clock, "dag" in arguments) if one_each else None
 
 
-def _print_totals(client: Client, totals: Mapping[str, int], user: str | None) -> None:
-    say(f"Total for query: {summary(totals)} ")
-    if user:
-        say(f"Total for {user}: {summary(client.post('/jobs/totals', {'scope': 'queue', 'mine': True}))} ")
-    say(f"Total for all users: {summary(client.post('/jobs/totals', {'scope': 'queue'}))}\n")
+def _print_jobs(arguments: Arguments, banner: str, fetch: Fetch) -> None:
+    if not (view := _view(arguments)):
+        listing.print_table(arguments, banner, batches.table(batches.gather(fetch(batches.COLUMNS, False))))
+    elif "hold-codes" in arguments:
+        listing.print_table(arguments, banner, job_tables.hold_code_lines(view.jobs(fetch)))
+    else:
+        jobs = workflows.as_tree(view.jobs(fetch)) if "DAGNodeName" in view.columns else view.jobs(fetch)
+        listing.print_table(arguments, f"{banner}\n{view.heading}", view.lines(jobs))
+
+
+def _totals(client: Client, selection: Selection) -> list[str]:
+    """Lines that count the same jobs share one request, so they cannot disagree."""
+    narrowing = {name: value for name, value in selection.items() if value}
+    own = {client.pool["user"]: {"scope": "queue", "mine": True}} if selection["mine"] else {}
+    summaries: dict[str, str] = {}
+    lines = []
+    for title, query in [("query", narrowing), *own.items(), ("all users", {"scope": "queue"})]:
+        if (key := repr(sorted(query.items()))) not in summaries:
+            summaries[key] = summary(client.post("/jobs/totals", query))
+        lines.append(f"Total for {title}: {summaries[key]} ")
+    return [*lines[:-1], lines[-1].rstrip(), ""]
 
 
 def summary(totals: Mapping[str, int]) -> str:

@@ -13,18 +13,12 @@ HTCONDOR_VERSION = "25.14.1 2026-10-16"
 FLAGS = (Flag("a|rch", "Show only the architecture"), Flag("o|psys", "Show only the operating system"))
 
 
-def own_version() -> str:
-    from importlib.metadata import version
-
-    return version("caraway")
-
-
 def main(argv: list[str]) -> int:
     arguments = parse(argv, "condor_version [FLAG...]", FLAGS)
     system = os.uname()
     chosen = {"arch": system.machine.upper(), "opsys": system.sysname.upper()}
     lines = [text for flag, text in chosen.items() if flag in arguments] or [
-        f"$CondorVersion: {HTCONDOR_VERSION} BuildID: Caraway-{own_version()} $",
+        f"$CondorVersion: {HTCONDOR_VERSION} BuildID: Caraway $",
         f"$CondorPlatform: {chosen['arch']}-{system.sysname} $",
     ]
     say("\n".join(lines))

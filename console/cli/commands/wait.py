@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import re
 import sys
 import time
 from collections.abc import Iterator
-from io import BufferedReader
 
 from console.cli.flags import Flag, parse
-from console.cli.output import complain, say
+from console.cli.output import say
 from console.cli.selection import is_job_id
+from console.cli.user_log import ABORTED, EXECUTING, SUBMITTED, TERMINATED, Event, UserLog, open_log
 from scheduler.errors import BadInput
 
 USAGE = """condor_wait [FLAG...] LOG [CLUSTER | CLUSTER.PROC]
@@ -22,9 +21,7 @@ FLAGS = (
     Flag("e|cho", "Show each event"),
     Flag("a|llevents", "Go on when all jobs have ended"),
 )
-SUBMITTED, EXECUTING, TERMINATED, ABORTED = 0, 1, 5, 9
 STATUS = {SUBMITTED: "submitted", EXECUTING: "executing on host", TERMINATED: "completed", ABORTED: "aborted"}
-_HEADER = re.compile(rb"^(\d{3}) \((\d{1,18})\.(\d{1,18})\.\d+\) .*", re.MULTILINE)
 
 
 def main(argv: list[str]) -> int:
@@ -40,30 +37,22 @@ def main(argv: list[str]) -> int:
     status, echo, endless = (flag in arguments for flag in ("status", "echo", "allevents"))
     waiting: set[tuple[int, int]] = set()
     ended = 0
-    try:
-        log = open(path, "rb")  # noqa: SIM115
-    except OSError as error:
-        complain(f"Couldn't open {path}: {error.strerror}")
-        return 1
-    with log:
-        for record in _follow(log, deadline):
-            if record is None:
+    with open_log(path) as file:
+        for event in _follow(UserLog(file), deadline):
+            if event is None:
                 if not waiting and not endless:
                     say("All jobs done.")
                     return 0
-            elif (header := _HEADER.search(record)) and (job := (int(header[2]), int(header[3]))):
-                if job[: len(wanted)] != wanted:
-                    continue
-                event = int(header[1])
+            elif event.job[: len(wanted)] == wanted:
                 if echo:
-                    say(record.decode(errors="replace") + "\n...")
-                if status and event in STATUS:
-                    host = header[0].decode(errors="replace").partition(" on host:")[2]
-                    say(f"{job[0]}.{job[1]}.0 {STATUS[event]}{host}")
-                if event == SUBMITTED:
-                    waiting.add(job)
-                elif event in (TERMINATED, ABORTED):
-                    waiting.discard(job)
+                    say(event.text.decode(errors="replace") + "\n...")
+                if status and event.number in STATUS:
+                    host = event.headline.decode(errors="replace").partition(" on host:")[2]
+                    say(f"{event.job[0]}.{event.job[1]}.0 {STATUS[event.number]}{host}")
+                if event.number == SUBMITTED:
+                    waiting.add(event.job)
+                elif event.number in (TERMINATED, ABORTED):
+                    waiting.discard(event.job)
                     if (ended := ended + 1) == enough:
                         say(f"Specifed number of jobs ({enough}) done.")  # HTCondor's spelling
                         return 0
@@ -78,15 +67,13 @@ def _job_prefix(word: str) -> tuple[int, ...]:
     return tuple(map(int, parts[:2]))
 
 
-def _follow(log: BufferedReader, deadline: float) -> Iterator[bytes | None]:
-    """Each whole record, and None whenever the log has no more for now. It ends at the deadline."""
-    unfinished, last_news = b"", time.monotonic()
+def _follow(log: UserLog, deadline: float) -> Iterator[Event | None]:
+    """Each event, and None whenever the log has no more for now. It ends at the deadline."""
+    last_news = time.monotonic()
     while True:
-        if news := log.read(1 << 20):
-            *records, unfinished = (unfinished + news).replace(b"\r\n", b"\n").split(b"\n...\n")
-            unfinished, last_news = unfinished[-(1 << 20) :], time.monotonic()
-            yield from records
-            continue
+        for event in log.new_events():
+            last_news = time.monotonic()
+            yield event
         yield None
         if (now := time.monotonic()) >= deadline:
             return

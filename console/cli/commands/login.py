@@ -1,0 +1,71 @@
+"""caraway login and caraway logout"""
+
+from __future__ import annotations
+
+import json
+import os
+import shlex
+import sys
+import tempfile
+from getpass import getpass
+from pathlib import Path
+
+from console.cli.client import Client, login_file
+from console.cli.flags import Flag, parse
+from console.cli.install import write_commands
+from console.cli.output import complain, say
+from console.cli.transport import Address
+from scheduler.errors import BadInput
+
+USAGE = """caraway login [FLAG...] URL
+Signs you in to a pool with a token from its account page, and writes a folder of condor_* commands.
+It asks for the token, or reads it from standard input."""
+FLAGS = (Flag("t|oken TOKEN", "Use this token. Others on this machine can see a command line."),)
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+def login(argv: list[str]) -> int:
+    arguments = parse(argv, USAGE, FLAGS)
+    if len(arguments.words) != 1:
+        raise BadInput("Give the pool's address, as in `caraway login https://pool.example.org`.")
+    address = Address(arguments.words[0])
+    if not address.secure and address.host not in LOOPBACK:
+        complain(f"WARNING: {address.url} is not https, so your token will cross the network unencrypted.")
+    token = (arguments.value("token") or _ask_for_token(address.url)).strip()
+    if not token:
+        raise BadInput(f"No token was given. Make one at {address.url}/account/")
+    pool = Client(address.url, token).pool
+    _save(Path(login_file()), {"url": address.url, "token": token})
+    folder = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share", "caraway", "bin")
+    write_commands(folder)
+    say(f"Signed in to {pool['name']} as {pool['user']}.")
+    if str(folder) not in os.get_exec_path():
+        say("For the condor_* commands, run this and add it to your shell's profile:")
+        say(f"  export PATH={shlex.quote(str(folder))}:$PATH")
+    if overriding := [name for name in ("CARAWAY_URL", "CARAWAY_TOKEN") if os.environ.get(name)]:
+        complain(f"WARNING: this shell's own settings come first. Run `unset {' '.join(overriding)}`.")
+    return 0
+
+
+def logout(argv: list[str]) -> int:
+    parse(argv, "caraway logout\nForgets the token that `caraway login` saved.", ())
+    Path(login_file()).unlink(missing_ok=True)
+    say("Signed out. The token itself works until you revoke it on the pool's account page.")
+    return 0
+
+
+def _ask_for_token(url: str) -> str:
+    if not sys.stdin.isatty():
+        return sys.stdin.buffer.readline(4096).decode("utf-8-sig", "replace")
+    try:
+        return getpass(f"Make a token at {url}/account/ and paste it here: ")
+    except EOFError:
+        return ""
+
+
+def _save(path: Path, saved: dict[str, str]) -> None:
+    """Whole or not at all, and never readable by others."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as draft:
+        json.dump(saved, draft)
+    os.replace(draft.name, path)
