@@ -1,8 +1,8 @@
 """HTCondor's submit language.
 
-`parse` runs where the submitter's files are, and gives a Description that can travel as JSON. `expand` runs on
-the server, touches no file, and turns a Description into job ads. Only `expand` needs the ClassAd library, so
-it is loaded on first use.
+`parse` runs where the submitter's files are, and gives a Description that can travel as JSON. `expand` runs
+on the server, touches no file, and turns a Description into job ads. Only `expand` needs the ClassAd library,
+so it is loaded on first use.
 """
 
 from __future__ import annotations

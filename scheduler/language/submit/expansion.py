@@ -36,7 +36,7 @@ def expand(description: Description, context: Context) -> Expansion:
 
 
 def _differences(job: Job, cluster_ad: Ad) -> Iterator[Ad]:
-    """Applies every rule to a statement's first job, and to the others only the rules that read what varies."""
+    """Applies every rule to a statement's first job, and to the others only those that read what varies."""
     checker = _Checker()
     for statement in job.statements():
         procs = job.procs(statement)

@@ -39,7 +39,7 @@ def trial_context() -> Context:
 
 
 class Job:
-    """A cursor over the jobs: `statements` moves it to each queue statement, and `procs` to each job there."""
+    """A cursor over the jobs: `statements` moves it to each queue statement, `procs` to each job there."""
 
     macros: Macros
 
@@ -94,12 +94,12 @@ class Job:
                 yield self.next_proc
                 if macros.spent > allowance and self.next_proc > first:
                     raise BadInput(
-                        f"Macros expand to more than {limits.MAX_CLUSTER_TEXT:,} characters for all jobs together."
+                        f"Macros expand to more than {limits.MAX_CLUSTER_TEXT:,} characters in all."
                     )
                 self.next_proc += 1
 
     def command(self, name: str) -> str:
-        """The expanded value of a command under any of its names, or of a custom macro. Empty if it is unset."""
+        """The expanded value of a command under any of its names, or of a custom macro. Empty if unset."""
         key = self.given.get(name)
         if key is None:
             if name not in self.custom:

@@ -67,15 +67,15 @@ def _check_folders(job: Job) -> None:
 
 
 def check_local_files(description: Description) -> None:
-    """Refuse what HTCondor's condor_submit refuses, and record in the description how large the inputs are."""
+    """Refuse what HTCondor's condor_submit refuses, and note in the description how large the inputs are."""
     sizes = description.sizes
 
     def measure(job: Job) -> None:
         program = paths.executable(job)
-        if job.command("executable") and paths.transfers_executable(job) and _known(program):
-            if program not in sizes:
-                _check_executable(job, program)
-                sizes[program] = _kibibytes(program)
+        sent = job.command("executable") and paths.transfers_executable(job)
+        if sent and _known(program) and program not in sizes:
+            _check_executable(job, program)
+            sizes[program] = _kibibytes(program)
         for path in paths.inputs(job):
             if path not in sizes and (size := _kibibytes(path)):
                 sizes[path] = size
@@ -85,10 +85,11 @@ def check_local_files(description: Description) -> None:
             pass
 
 
-def local_inputs(description: Description) -> list[str]:
+def local_inputs(description: Description, cluster: int = UNKNOWN_CLUSTER) -> list[str]:
     """The absolute paths that `-spool` uploads, each once. A folder keeps its trailing slash."""
 
     def needed(job: Job) -> list[str]:
         return [paths.executable(job)] * paths.transfers_executable(job) + paths.inputs(job)
 
-    return list(dict.fromkeys(path for found in walk(description, trial_context(), needed) for path in found))
+    context = trial_context()._replace(cluster_id=cluster)
+    return list(dict.fromkeys(path for found in walk(description, context, needed) for path in found))

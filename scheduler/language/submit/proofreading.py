@@ -44,7 +44,7 @@ class Proofreader:
                 raise BadInput(f"{cause} Type straight quotes instead.")
             self.warn(f"{cause} The job gets it as it is.", setting.line, setting.file)
 
-    def finish(self, after_last_queue: list[Setting], jobs: int) -> list[str]:
+    def finish(self, after_last_queue: list[Setting], jobs: int, warn_unused: bool) -> list[str]:
         if not jobs:
             self.warn("Every queue statement is empty, so no jobs were queued.")
         for name, _, line, file in after_last_queue:
@@ -52,7 +52,7 @@ class Proofreader:
                 self.warn(
                     f"{excerpt(name)} comes after the last queue statement, so no job has it.", line, file
                 )
-        unused = [setting for key, setting in self._macros.items() if key not in self._used]
+        unused = [setting for key, setting in self._macros.items() if warn_unused and key not in self._used]
         for name, value, line, file in unused[:MAX_WARNINGS]:
             spelling = likely_spelling(name)
             if spelling or line:  # a workflow gives every node the same variables, whichever it uses

@@ -31,6 +31,7 @@ def parse(
     before: Sequence[str] = (),
     append: Sequence[str] = (),
     queue: str | None = None,
+    warn_unused: bool = True,
 ) -> Description:
     """Read a description. Without `local`, whatever needs the submitter's side is refused by name.
 
@@ -49,7 +50,7 @@ def parse(
         raise BadInput("-queue cannot be used with a description that has a queue statement.", None, file)
     for line in given:
         reader.read_argument(line)
-    return reader.finish()
+    return reader.finish(warn_unused)
 
 
 def _is_queue(line: str) -> bool:
@@ -172,9 +173,8 @@ class _Reader:
             raise BadInput(f"Files include one another in a loop: {' -> '.join([*self._including, target])}.")
         self._includes += 1
         if len(self._including) == limits.MAX_NESTING or self._includes > limits.MAX_INCLUDES:
-            raise BadInput(
-                f"Includes nest more than {limits.MAX_NESTING} deep, or number more than {limits.MAX_INCLUDES:,}."
-            )
+            bounds = f"more than {limits.MAX_NESTING} deep, or number more than {limits.MAX_INCLUDES:,}"
+            raise BadInput(f"Includes nest {bounds}.")
         if "command" in words or target.endswith("|"):
             text = local.cached_output_of(target.removesuffix("|"), cache)
         elif words and not os.path.exists(os.path.join(local.directory, target)):
@@ -186,10 +186,13 @@ class _Reader:
         self.read(text, target)
         self._including.pop()
 
-    def finish(self) -> Description:
+    def finish(self, warn_unused: bool) -> Description:
         if not self.statements:
-            raise BadInput("The description has no queue statement, so it queues no jobs.", None, self._file)
-        warnings = self._proofreader.finish([*self._pending.values()], self._jobs)
+            if self._local is None:
+                raise BadInput("The description has no queue statement. End it with the line: queue")
+            self._proofreader.warn("There is no queue statement, so one job is queued.", None, self._file)
+            self.read_argument("queue")  # as HTCondor's condor_submit does
+        warnings = self._proofreader.finish([*self._pending.values()], self._jobs, warn_unused)
         directory = self._local and self._local.directory
         description = Description(self.statements, warnings, self._file, directory, None, {}, self._seed)
         return capture_environment(description, self._local)

@@ -5,6 +5,9 @@ from __future__ import annotations
 LANGUAGE_VERSION = (25, 14, 1)
 """The HTCondor release whose language this is, for `if version`."""
 
+KNOBS = ("JOB_DEFAULT_REQUESTCPUS", "JOB_DEFAULT_REQUESTMEMORY", "JOB_DEFAULT_REQUESTDISK")
+"""The pool's settings that shape a job's ad."""
+
 BOOLEANS = {"true": True, "t": True, "yes": True, "false": False, "f": False, "no": False}
 
 # Commands that set one attribute, by the kind of value. The attribute's name spells the command too.
@@ -148,7 +151,8 @@ _REFUSED = {
     "checkpoints": "checkpoint_destination checkpoint_exit_code transfer_checkpoint_files",
     "transfers by URL": "output_destination public_input_files transfer_plugins",
     "credentials for jobs": "aws_access_key_id_file aws_secret_access_key_file gs_access_key_id_file "
-    "gs_secret_access_key_file scitokens_file use_oauth_services use_scitokens use_x509userproxy x509userproxy",
+    "gs_secret_access_key_file s3_access_key_id_file s3_secret_access_key_file scitokens_file "
+    "use_oauth_services use_scitoken use_scitokens use_x509userproxy x509userproxy",
     "encrypted folders": "encrypt_execute_directory",
     "changes of Unix group": "primary_unix_group",
     "dataflow jobs": "skip_if_dataflow",
@@ -162,11 +166,9 @@ _IGNORED = """aws_region batch_extra_submit_args batch_project batch_queue batch
     dont_encrypt_output_files encrypt_input_files encrypt_output_files erase_output_and_error_on_restart
     manifest manifest_dir match_list_length rendezvousdir retry_request_disk retry_request_disk_increase
     retry_request_disk_max starter_debug starter_log submit_event_notes_attrs transfer_container
-    want_job_networking wantnametag"""
-WITHOUT_EFFECT = frozenset(
-    _IGNORED.split()
-    + ["job_ad_information_attrs", "job_machine_attrs", "load_profile", "log_xml", "want_io_proxy"]
-)
+    want_job_networking wantnametag job_ad_information_attrs job_machine_attrs load_profile log_xml
+    want_io_proxy"""
+WITHOUT_EFFECT = frozenset(_IGNORED.split())
 """Commands that draw a warning. Those that are in a table above are stored all the same."""
 
 ATTRIBUTES = EXPRESSIONS | STRINGS | INTEGERS | FLAGS

@@ -1,7 +1,7 @@
 """The rules that give a job its attributes.
 
-A rule reads commands and returns attributes. It never reads another rule's result, so it needs to run again for
-a later job only if one of the commands that it read varies.
+A rule reads commands and returns attributes. It never reads another rule's result, so it needs to run again
+for a later job only if one of the commands that it read varies.
 """
 
 from __future__ import annotations

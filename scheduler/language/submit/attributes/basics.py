@@ -30,9 +30,9 @@ _UNTIL_FETCHED = (
     "JobStatus == 4 && (time() - (CompletionDate ?: time())) < 864000"
     " && (StageOutFinish ?: 0) < EnteredCurrentStatus"
 )
-_COUNTERS = """CommittedSlotTime CommittedSuspensionTime CommittedTime CumulativeSlotTime CumulativeSuspensionTime
-    CurrentHosts ExitStatus JobNotification JobPrio LastSuspensionTime NumCkpts NumJobCompletions NumJobStarts
-    NumRestarts NumSystemHolds TotalSuspensions"""
+_COUNTERS = """CommittedSlotTime CommittedSuspensionTime CommittedTime CumulativeSlotTime
+    CumulativeSuspensionTime CurrentHosts ExitStatus JobNotification JobPrio LastSuspensionTime NumCkpts
+    NumJobCompletions NumJobStarts NumRestarts NumSystemHolds TotalSuspensions"""
 _REALS = "CumulativeRemoteSysCpu CumulativeRemoteUserCpu Rank RemoteSysCpu RemoteUserCpu RemoteWallClockTime"
 DEFAULTS = {
     "MyType": '"Job"',

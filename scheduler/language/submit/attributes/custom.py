@@ -18,12 +18,13 @@ _KEPT_BY_SERVER = frozenset(
 _SET_BY_OTHER_RULES = frozenset({"deferraltime", "requirements"})
 _WORKED_OUT = """AccountingGroup AcctGroup AcctGroupUser Args Arguments Cmd ConcurrencyLimits CronDayOfMonth
     CronDayOfWeek CronHour CronMinute CronMonth DAGManNodesLog DeferralPrepTime DeferralWindow DiskUsage
-    EmailAttributes Env EnvDelim Environment Err ExecutableSize FileSystemDomain GPUsMaxCapability GPUsMinCapability
-    GPUsMinMemory GPUsMinRuntime HoldKillSig HoldReason HoldReasonCode ImageSize In Iwd JobLeaseDuration
-    JobMaxRetries JobSuccessExitCode JobUniverse KillSig MaxRequestMemory NextRequestMemory Out OutputDirectory Owner
-    RemoveKillSig RequestCpus RequestDisk RequestGPUs RequestMemory RequireGPUs RetryRequestMemory
-    ShouldTransferFiles StreamErr StreamIn StreamOut TransferErr TransferExecutable TransferIn TransferInput
-    TransferInputSizeMB TransferOut TransferOutput TransferOutputRemaps UserLog WhenToTransferOutput"""
+    EmailAttributes Env EnvDelim Environment Err ExecutableSize FileSystemDomain GPUsMaxCapability
+    GPUsMinCapability GPUsMinMemory GPUsMinRuntime HoldKillSig HoldReason HoldReasonCode ImageSize In Iwd
+    JobLeaseDuration JobMaxRetries JobSuccessExitCode JobUniverse KillSig MaxRequestMemory NextRequestMemory
+    Out OutputDirectory Owner RemoveKillSig RequestCpus RequestDisk RequestGPUs RequestMemory RequireGPUs
+    RetryRequestMemory ShouldTransferFiles StreamErr StreamIn StreamOut TransferErr TransferExecutable
+    TransferIn TransferInput TransferInputSizeMB TransferOut TransferOutput TransferOutputRemaps UserLog
+    WhenToTransferOutput"""
 # Names ignore letter case, so `+requestmemory` must replace RequestMemory rather than stand beside it.
 _USUAL_SPELLINGS = {
     name.lower(): name for name in (*_WORKED_OUT.split(), *DEFAULTS, *vocabulary.ATTRIBUTES.values())

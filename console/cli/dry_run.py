@@ -1,0 +1,63 @@
+"""`condor_submit -dry-run`: the job ads that a description would give, made here and sent nowhere."""
+
+from __future__ import annotations
+
+import getpass
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+
+from console.cli.ad_text import as_long
+from console.cli.client import connect
+from console.cli.output import complain, harmless, say
+from console.cli.transport import ServerAway
+from scheduler.errors import BadInput, NotAllowed, NotFound
+from scheduler.language.submit import Context, Description, Expansion, expand
+from scheduler.language.submit.vocabulary import KNOBS
+
+
+def dry_run(description: Description, path: str, options: str, spool: bool) -> tuple[int, list[str]]:
+    """Write the ads to the path, or to standard output for `-`. Return the cluster's id and the warnings."""
+    chosen = dict(option.partition("=")[::2] for option in options.split(",") if option)
+    cluster = chosen.pop("cluster", "1")
+    if chosen.keys() - {"full"} or not (cluster.isascii() and cluster.isdigit() and len(cluster) < 10):
+        raise BadInput("-dry-run takes the options full and cluster=NUMBER, as in -dry-run:full,cluster=5.")
+    expansion = expand(description, _context(int(cluster), spool))
+    texts = _whole_ads(expansion) if "full" in chosen else _differences(expansion)
+    if path == "-":
+        say()
+        sys.stdout.writelines(harmless(f"{text}\n") for text in texts)
+    else:
+        with open(path, "w", encoding="utf-8") as file:
+            file.writelines(f"{text}\n" for text in texts)
+    return int(cluster), expansion.warnings
+
+
+def _context(cluster: int, spool: bool) -> Context:
+    context = Context(cluster, getpass.getuser(), int(time.time()), spool=spool)
+    try:
+        client, knobs = connect(), {}
+        pool = client.get("/pool")
+        for name in KNOBS:
+            with suppress(NotFound):
+                knobs[name] = str(client.get(f"/config/{name}")["value"])
+    except (ServerAway, NotAllowed) as error:
+        complain(f"WARNING: These ads lack the pool's own defaults. {error}")
+        return context
+    domain = None if spool else pool.get("file_system_domain")
+    return context._replace(
+        owner=pool["user"], uid_domain=pool["uid_domain"], file_system_domain=domain, knobs=knobs
+    )
+
+
+def _differences(expansion: Expansion) -> Iterator[str]:
+    """The first job in full, then what each other job has of its own."""
+    for proc, own in enumerate(expansion.jobs):
+        ad = {**({} if proc else expansion.cluster_ad), "ProcId": str(proc), **own}
+        yield "".join(f"{name}={text}\n" for name, text in ad.items())
+
+
+def _whole_ads(expansion: Expansion) -> Iterator[str]:
+    shared = expansion.cluster_ad
+    return as_long({**shared, "ProcId": str(proc), **own} for proc, own in enumerate(expansion.jobs))
