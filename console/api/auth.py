@@ -1,0 +1,58 @@
+"""Bearer tokens. A route takes a user's token unless it names another of the schemes below."""
+
+from __future__ import annotations
+
+from django.http import HttpRequest
+from ninja.security import HttpBearer
+
+from console.api.errors import NotSignedIn
+from scheduler.errors import NotAllowed
+from scheduler.models import Token, User
+
+
+class ApiRequest(HttpRequest):
+    auth: Token
+    user: User
+    """Not set for an agent's token, which has `auth.machine` instead."""
+
+
+def token_of(authorization: str) -> Token:
+    """The usable token that an Authorization header holds."""
+    scheme, _, secret = authorization.strip().partition(" ")
+    if scheme.lower() != "bearer":
+        raise NotSignedIn("Send the header `Authorization: Bearer TOKEN`. The Account page makes tokens.")
+    for token in Token.objects.with_secret(secret.strip()).select_related("user"):
+        return token
+    raise NotSignedIn("The token is unknown, expired or revoked. The Account page makes new ones.")
+
+
+def user_of(token: Token) -> User:
+    if token.user is None:
+        raise NotAllowed("This is an agent's token, and the call needs a user's.")
+    return token.user
+
+
+class Bearer(HttpBearer):
+    def __init__(self, *, only_reads: bool = False, for_agents: bool = False) -> None:
+        super().__init__()
+        self.only_reads, self.for_agents = only_reads, for_agents
+
+    def __call__(self, request: HttpRequest) -> Token:
+        return self.authenticate(request, request.META.get("HTTP_AUTHORIZATION", ""))
+
+    def authenticate(self, request: HttpRequest, token: str) -> Token:
+        found = token_of(token)
+        if self.for_agents:
+            if found.machine_id is None:
+                raise NotAllowed("This is a user's token, and the call needs an agent's.")
+            return found
+        request.user = user_of(found)
+        if found.read_only and not (self.only_reads or request.method in ("GET", "HEAD")):
+            raise NotAllowed("This token is read-only.")
+        return found
+
+
+USER = Bearer()
+QUERY = Bearer(only_reads=True)
+"""For a POST that changes nothing, and so is open to read-only tokens."""
+AGENT = Bearer(for_agents=True)

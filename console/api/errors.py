@@ -1,0 +1,94 @@
+"""Every refusal, as JSON that names its cause."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from http import HTTPStatus
+
+from django.conf import settings
+from django.core.exceptions import RequestDataTooBig
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from ninja.errors import HttpError, ValidationError
+
+from console.api.wire import Output, json_response
+from scheduler.errors import BadInput, CarawayError, Conflict, NotAllowed, NotFound
+
+PREFIX = "/api/v1/"
+
+
+class NotSignedIn(CarawayError):
+    """The request has no token that is good now."""
+
+
+class Refusal(Output):
+    error: str
+    """The cause, in words for the user."""
+    line: int | None = None
+    """The line at fault, where the cause is in a text that was sent."""
+    file: str | None = None
+
+
+STATUSES: dict[type[CarawayError], int] = {
+    BadInput: 400,
+    NotSignedIn: 401,
+    NotAllowed: 403,
+    NotFound: 404,
+    Conflict: 409,
+}
+HANDLED = (CarawayError, HttpError, ValidationError, RequestDataTooBig)
+
+
+def _answer(status: int, cause: str, line: int | None = None, file: str | None = None) -> HttpResponse:
+    response = json_response({"error": cause, "line": line, "file": file}, status)
+    if status == 401:
+        response["WWW-Authenticate"] = "Bearer"
+    return response
+
+
+def refusal(error: Exception) -> HttpResponse:
+    """The answer to an error of one of the HANDLED kinds."""
+    if isinstance(error, HttpError):  # which is also how ninja wraps what the body's parser raises
+        cause = error.__cause__
+        return refusal(cause) if isinstance(cause, BadInput) else _answer(error.status_code, str(error))
+    if isinstance(error, ValidationError):
+        return _answer(400, " ".join(_fault(f["loc"], f["msg"]) for f in error.errors[:5]))
+    if isinstance(error, RequestDataTooBig):
+        return _answer(413, f"The body is larger than {settings.DATA_UPLOAD_MAX_MEMORY_SIZE:,} bytes.")
+    if isinstance(error, BadInput):
+        return _answer(400, error.cause, error.line, error.file)
+    return _answer(next((s for kind, s in STATUSES.items() if isinstance(error, kind)), 400), str(error))
+
+
+def _fault(place: tuple[str | int, ...], message: str) -> str:
+    """Pydantic's place starts with the part of the request, and for a body the argument's name."""
+    field = ".".join(map(str, place[2 if place[0] == "body" else 1 :])) or "The body"
+    return f"{field[:80]}: {message.removeprefix('Value error, ').rstrip('.')}."
+
+
+def errors_as_json(
+    get_response: Callable[[HttpRequest], HttpResponseBase],
+) -> Callable[[HttpRequest], HttpResponseBase]:
+    """Middleware for what goes wrong outside a route: no such path or method, a bad Host, a crash."""
+
+    def middleware(request: HttpRequest) -> HttpResponseBase:
+        if not request.path_info.startswith(PREFIX):
+            return get_response(request)
+        if "\0" in request.path_info or "%00" in request.META.get("QUERY_STRING", ""):
+            return _answer(400, "The address holds a NUL character.")
+        response = get_response(request)
+        if response.status_code < 400 or response.get("Content-Type", "").startswith("application/json"):
+            return response
+        causes = {
+            400: "The request is malformed, or its Host is not one of CARAWAY_ALLOWED_HOSTS.",
+            404: f"There is no route {request.path_info[:200]}. {PREFIX}docs lists the routes.",
+            405: f"This route takes {response.get('Allow')}, and not {request.method}.",
+            500: "The server failed. Its log says why.",
+        }
+        status = response.status_code
+        answer = _answer(status, causes.get(status) or f"{HTTPStatus(status).phrase}.")
+        for header in ("Allow", "Content-Range"):
+            if header in response:
+                answer[header] = response[header]
+        return answer
+
+    return middleware

@@ -1,0 +1,165 @@
+"""Reading jobs, and acting on them."""
+
+from typing import Annotated, Any, Literal
+
+from django.http import HttpResponse
+from ninja import Body, Router
+from pydantic import Field
+
+from console.api.auth import QUERY, ApiRequest
+from console.api.wire import Cursor, Input, JsonValue, Key, Moment, Output, Rows, encodable, json_response
+from scheduler import access
+from scheduler.errors import BadInput
+from scheduler.jobs import actions, queries
+from scheduler.jobs.actions import Action
+from scheduler.jobs.ads import whole_ad
+from scheduler.jobs.selection import Scope, Selection, find_job
+from scheduler.language.values import constant
+from scheduler.models import Job
+from scheduler.models.jobs import job_label
+
+router = Router(tags=["Jobs"])
+
+StateWord = Literal["idle", "running", "suspended", "held", "completed", "removed"]
+
+
+class Selected(Input):
+    """Ids and owners add up, and all else narrows."""
+
+    ids: list[str] = []
+    """Jobs such as `5.0`, and clusters such as `5`."""
+    owners: list[str] = []
+    mine: bool = False
+    states: list[StateWord] = []
+    submission: Key | None = None
+    since: Moment | None = None
+    until: Moment | None = None
+    constraint: str = ""
+    """A ClassAd expression."""
+    scope: Scope = "queue"
+    """`unfinished` is the queue, and the jobs that a throttle has yet to let into it."""
+
+    def selection(self) -> Selection:
+        return Selection(**{name: getattr(self, name) for name in Selected.model_fields})
+
+
+class JobQuery(Selected):
+    columns: list[str] | None = None
+    """Attributes or expressions. With null, whole ads."""
+    raw: bool = False
+    """Give each attribute's source text in place of its value."""
+    newest_first: bool = False
+    limit: Annotated[int, Field(ge=1)] = queries.MAX_ROWS
+    """A page may hold fewer, or none, and still have a `next`."""
+    cursor: Cursor = None
+
+
+class Details(Input):
+    reason: str = ""
+    subcode: int = 0
+    """For hold."""
+    attributes: dict[str, str] = {}
+    """For edit, or for release to set first. Each is ClassAd text, so a string needs its quotes."""
+    set: int | None = None
+    """For priority: the new one."""
+    add: int = 0
+    """For priority: the change."""
+    fast: bool = False
+    """For vacate: kill at once."""
+
+    def request(self, action: Action) -> actions.Request:
+        return actions.Request(action, **{name: getattr(self, name) for name in Details.model_fields})
+
+
+class BulkAction(Selected, Details):
+    scope: Scope = "unfinished"
+    all: bool = False
+    """Needed where nothing else narrows the selection, so that an empty list of ids cannot mean every job."""
+
+
+class Totals(Output):
+    idle: int
+    running: int
+    suspended: int
+    held: int
+    completed: int
+    removed: int
+
+
+class Outcome(Output):
+    matched: int
+    changed: int
+    skipped: dict[str, int]
+    """How many were left alone, by cause."""
+
+
+class JobDetails(Output):
+    id: str
+    state: StateWord
+    submission: int
+    attributes: dict[str, JsonValue]
+
+
+@router.post("/jobs/query", response=Rows, auth=QUERY)
+def query_jobs(request: ApiRequest, query: JobQuery) -> HttpResponse:
+    """Rows of chosen expressions. Of another user's job, constraint and columns see only the summary."""
+    rows, cursor = queries.page(
+        request.user,
+        query.selection(),
+        query.columns,
+        raw=query.raw,
+        limit=query.limit,
+        cursor=query.cursor,
+        newest_first=query.newest_first,
+    )
+    keys, *columns = zip(*rows, strict=True) if rows else [()]
+    values = (map(encodable, column) if float in set(map(type, column)) else column for column in columns)
+    return json_response({"rows": list(zip(map(job_label, keys), *values, strict=True)), "next": cursor})
+
+
+@router.post("/jobs/totals", response=Totals, auth=QUERY)
+def count_jobs(request: ApiRequest, selected: Selected) -> dict[str, int]:
+    return queries.totals(request.user, selected.selection())
+
+
+@router.post("/jobs/actions/{action}", response=Outcome)
+def act_on_jobs(request: ApiRequest, action: Action, body: BulkAction) -> actions.Outcome:
+    """Act on every selected job that you control and whose state allows it."""
+    selection = body.selection()
+    if not body.all and selection == Selection([], [], states=[], scope=selection.scope):
+        raise BadInput('Nothing is selected. Give ids, owners or a constraint, or say "all": true.')
+    return actions.act(request.user, body.request(action), selection)
+
+
+@router.get("/jobs/{job_id}", response=JobDetails)
+def get_job(request: ApiRequest, job_id: str) -> HttpResponse:
+    """A job of the queue or of history, with all its attributes."""
+    job = find_job(job_id)
+    access.require_control(request.user, job)
+    return _described(job)
+
+
+def _described(job: Job) -> HttpResponse:
+    attributes = {name: encodable(constant(text)) for name, text in whole_ad(job).items()}
+    return json_response(
+        {"id": job.label, "state": job.state_word, "submission": job.submission_id, "attributes": attributes}
+    )
+
+
+def _add_action(action: Action) -> None:
+    """A path for each action, where one pattern would hide the paths that other routers add under a job."""
+
+    @router.post(
+        f"/jobs/{{job_id}}/{action}",
+        response=JobDetails,
+        operation_id=f"{action}_job",
+        url_name=f"{action}_job",
+        summary=f"{action.capitalize()} Job",
+    )
+    def act_on_job(request: ApiRequest, job_id: str, details: Body[Details] = Details()) -> Any:  # noqa: B008
+        """Answers with the job as it now is, or with 409 if its state forbids this."""
+        return _described(actions.act_on_job(request.user, details.request(action), job_id))
+
+
+for _action in Action:
+    _add_action(_action)

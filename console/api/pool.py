@@ -1,0 +1,47 @@
+"""Facts about the pool as a whole."""
+
+import socket
+from importlib.metadata import version
+
+from ninja import Router
+
+from console.api.auth import ApiRequest
+from console.api.wire import Output
+from scheduler.configuration import knobs
+from scheduler.errors import NotFound
+
+router = Router(tags=["Pool"])
+VERSION = version("caraway")
+
+
+class Pool(Output):
+    name: str
+    version: str
+    user: str
+    """Whose token this is."""
+    role: str
+    uid_domain: str
+
+
+class Setting(Output):
+    name: str
+    value: str
+    """With its macros expanded."""
+
+
+@router.get("/pool", response=Pool)
+def get_pool(request: ApiRequest) -> Pool:
+    return Pool(
+        name=socket.gethostname(),
+        version=VERSION,
+        user=request.user.username,
+        role=request.user.role,
+        uid_domain=knobs().text("UID_DOMAIN"),
+    )
+
+
+@router.get("/config/{name}", response=Setting)
+def get_setting(request: ApiRequest, name: str) -> Setting:
+    if not (value := knobs().get(name)):
+        raise NotFound(f"The setting {name[:80]} is not defined.")
+    return Setting(name=name, value=value)

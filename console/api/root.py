@@ -1,0 +1,53 @@
+"""The API as a whole: its routers, and its OpenAPI description."""
+
+from __future__ import annotations
+
+from http import HTTPStatus
+from importlib.metadata import version
+from typing import Any
+
+from ninja import NinjaAPI
+from ninja.openapi.schema import OpenAPISchema
+from ninja.operation import Operation
+
+from console.api import auth, errors, wire
+
+ROUTERS = (
+    "submissions",
+    "jobs",
+    "machines",
+    "pool",
+)
+"""Modules of this package. Each has a `router` whose paths start at the API's root."""
+
+
+class Api(NinjaAPI):
+    def get_openapi_operation_id(self, operation: Operation) -> str:
+        return operation.view_func.__name__
+
+    def get_openapi_schema(self, **options: Any) -> OpenAPISchema:
+        """Any route may refuse, and all do so in one form."""
+        schema = super().get_openapi_schema(**options)
+        schema["components"]["schemas"]["Refusal"] = errors.Refusal.model_json_schema(mode="serialization")
+        content = {"application/json": {"schema": {"$ref": "#/components/schemas/Refusal"}}}
+        for operations in schema["paths"].values():
+            for operation in operations.values():
+                for status in errors.STATUSES.values():
+                    described = {"description": HTTPStatus(status).phrase, "content": content}
+                    operation["responses"].setdefault(status, described)
+        return schema
+
+
+api = Api(
+    title="Caraway",
+    version=version("caraway"),
+    description="Submit, watch and control jobs. Make a token on the Account page, and give it to Authorize.",
+    urls_namespace="api",
+    auth=auth.USER,
+    parser=wire.BodyParser(),
+    renderer=wire.Renderer(),
+)
+for kind in errors.HANDLED:
+    api.add_exception_handler(kind, lambda request, error: errors.refusal(error))  # type: ignore[arg-type]
+for name in ROUTERS:
+    api.add_router("", f"console.api.{name}.router")

@@ -1,0 +1,123 @@
+"""Submitting, and what was submitted."""
+
+from typing import Annotated, Any, Literal
+
+from ninja import Header, Query, Router, Status
+from pydantic import Field
+
+from console.api.auth import ApiRequest
+from console.api.jobs import Totals
+from console.api.wire import Input, Key, Moment, Next, Output, page_of
+from scheduler.errors import BadInput, NotFound
+from scheduler.jobs import submitting
+from scheduler.language.submit import Description, parse
+from scheduler.machines import user_logs
+from scheduler.models import Submission
+
+router = Router(tags=["Submissions"])
+
+
+class NewSubmission(Input):
+    name: str = ""
+    """A label. Two submissions may share one."""
+    description: str | None = Field(None, examples=["executable = /bin/sleep\narguments = 60\nqueue 3"])
+    """The text of a submit file."""
+    resolved: dict[str, Any] | None = None
+    """In place of the text, what condor_submit made of it on the submitter's side."""
+    source: str = ""
+    """With `resolved`: the text as it was written."""
+    access_point: str | None = None
+    """With `resolved`: the machine whose agent can reach the submitter's files."""
+    spool: bool = False
+    """Hold the jobs until their input files have been sent."""
+
+    def parsed(self) -> Description:
+        if (self.description is None) == (self.resolved is None):
+            raise BadInput("Give the text of a submit file as `description`, or give `resolved`, not both.")
+        return Description.from_json(self.resolved) if self.description is None else parse(self.description)
+
+
+class SubmissionSummary(Output):
+    id: int
+    name: str
+    owner: str
+    cluster: int
+    """Its first. A DAG has more."""
+    totals: Totals
+    failed: int
+    """How many of the completed did not succeed."""
+    created_at: Moment
+    finished_at: Moment | None
+
+
+class Receipt(SubmissionSummary):
+    count: int
+    warnings: list[str]
+    repeated: bool
+    """The Idempotency-Key had been used, so nothing more was queued."""
+
+
+class SubmissionPage(Output):
+    submissions: list[SubmissionSummary]
+    next: Next
+
+
+def summary(submission: Submission) -> dict[str, Any]:
+    plain = ("id", "name", "totals", "failed", "created_at", "finished_at")
+    return {name: getattr(submission, name) for name in plain} | {
+        "owner": submission.owner.username,
+        "cluster": submission.first_cluster,
+    }
+
+
+def find_submission(key: int) -> Submission:
+    for submission in Submission.objects.visible().select_related("owner").filter(id=key):
+        return submission
+    raise NotFound(f"There is no submission {key}.")
+
+
+@router.post("/submissions", response={201: Receipt})
+def submit(
+    request: ApiRequest,
+    body: NewSubmission,
+    key: Annotated[str, Header(alias="Idempotency-Key", max_length=200, pattern=r"^[ -~]*$")] = "",
+) -> Status[dict[str, Any]]:
+    """Queue every job of a description, or none. A retry with the same Idempotency-Key queues no more."""
+    receipt = submitting.submit(
+        request.user,
+        body.parsed(),
+        name=body.name,
+        access_point=body.access_point,
+        spool=body.spool,
+        idempotency_key=key,
+        source=body.description or body.source,
+    )
+    user_logs.wait_until_written(receipt.cluster)
+    extra = {"count": receipt.count, "warnings": receipt.warnings, "repeated": receipt.repeated}
+    return Status(201, summary(find_submission(receipt.submission.id)) | extra)
+
+
+@router.get("/submissions", response=SubmissionPage)
+def list_submissions(
+    request: ApiRequest,
+    owner: str = "",
+    name: str = "",
+    state: Literal["any", "unfinished", "finished"] = "any",
+    limit: Query[Annotated[int, Field(ge=1, le=1000)]] = 100,
+    cursor: Query[Key | None] = None,
+) -> dict[str, Any]:
+    """The newest first."""
+    found = Submission.objects.visible().select_related("owner").order_by("-id")
+    if owner:
+        found = found.filter(owner__username=owner)
+    if name:
+        found = found.filter(name=name)
+    if state != "any":
+        found = found.filter(finished_at__isnull=state == "unfinished")
+    page, following = page_of(found if cursor is None else found.filter(id__lt=cursor), limit)
+    return {"submissions": [summary(submission) for submission in page], "next": following}
+
+
+@router.get("/submissions/{submission_id}", response=SubmissionSummary)
+def get_submission(request: ApiRequest, submission_id: Key) -> dict[str, Any]:
+    return summary(find_submission(submission_id))

@@ -1,0 +1,98 @@
+"""How requests and answers are spelt in JSON."""
+
+from __future__ import annotations
+
+import math
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+from django.db.models import Model, QuerySet
+from django.http import HttpRequest, HttpResponse
+from ninja.parser import Parser
+from ninja.renderers import BaseRenderer
+from pydantic import BaseModel, ConfigDict, Field
+
+from scheduler.errors import BadInput
+from scheduler.language.values import Expr, literal
+
+M = TypeVar("M", bound=Model)
+
+Key = Annotated[int, Field(ge=0, lt=2**53)]
+"""A row's id: small enough for the database, and for every JSON reader."""
+Moment = Annotated[float, Field(description="Seconds since the epoch.", allow_inf_nan=False)]
+Cursor = Annotated[str | None, Field(max_length=200, description="The `next` of the page before.")]
+Next = Annotated[str | None, Field(description="The cursor of the next page, or null at the end.")]
+
+
+class Input(BaseModel):
+    """A request's body. An unknown field is refused: a misspelt `constraint` must not select every job."""
+
+    model_config = ConfigDict(extra="forbid", strict=True, use_attribute_docstrings=True)
+
+
+class Output(BaseModel):
+    """An answer, read from a dict or from an object's attributes."""
+
+    model_config = ConfigDict(
+        from_attributes=True, use_attribute_docstrings=True, json_schema_serialization_defaults_required=True
+    )
+
+
+class Expression(Output):
+    """A value that JSON has no twin for, as ClassAd text."""
+
+    expr: str
+
+
+JsonValue = bool | int | float | str | Expression | None
+"""Null is ClassAd's `undefined`."""
+
+
+class Rows(Output):
+    rows: list[list[JsonValue | dict[str, str]]]
+    """Each is an id and then a value for each column; with no columns, an id and the whole ad as text."""
+    next: Next
+
+
+def page_of(ordered: QuerySet[M], limit: int) -> tuple[list[M], str | None]:
+    """The first rows of a list that is ordered by id, and the cursor for the rest."""
+    rows = list(ordered[: limit + 1])
+    return rows[:limit], str(rows[limit - 1].pk) if len(rows) > limit else None
+
+
+def encodable(value: object) -> object:
+    """The encoder would turn an infinity into null, which means `undefined`."""
+    return Expr(literal(value)) if type(value) is float and not math.isfinite(value) else value
+
+
+def _expression(value: object) -> dict[str, str]:
+    if not isinstance(value, Expr):
+        raise NotImplementedError(f"{type(value).__name__} has no JSON form")
+    return {"expr": value.text}
+
+
+encode = msgspec.json.Encoder(enc_hook=_expression).encode
+
+
+def json_response(data: object, status: int = 200) -> HttpResponse:
+    """For a large answer, which a route returns in this form to skip the check against its schema."""
+    return HttpResponse(encode(data), status=status, content_type="application/json")
+
+
+class Renderer(BaseRenderer):
+    media_type = "application/json"
+
+    def render(self, request: HttpRequest, data: Any, *, response_status: int) -> bytes:
+        return encode(data)
+
+
+class BodyParser(Parser):
+    def parse_body(self, request: HttpRequest) -> dict[str, Any]:
+        body = request.body
+        try:
+            fields = msgspec.json.decode(body, type=dict[str, Any])
+        except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
+            raise BadInput(f"The body must be a JSON object in UTF-8: {error}.") from None
+        if b"\\u0000" in body and b"\\u0000" in body.replace(b"\\\\", b""):
+            raise BadInput("The body holds a NUL character.")
+        return fields
