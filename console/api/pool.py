@@ -8,7 +8,6 @@ from ninja import Router
 from console.api.auth import ApiRequest
 from console.api.wire import Output
 from scheduler.configuration import knobs
-from scheduler.errors import NotFound
 
 router = Router(tags=["Pool"])
 VERSION = version("caraway")
@@ -23,12 +22,6 @@ class Pool(Output):
     uid_domain: str
 
 
-class Setting(Output):
-    name: str
-    value: str
-    """With its macros expanded."""
-
-
 @router.get("/pool", response=Pool)
 def get_pool(request: ApiRequest) -> Pool:
     return Pool(
@@ -38,10 +31,3 @@ def get_pool(request: ApiRequest) -> Pool:
         role=request.user.role,
         uid_domain=knobs().text("UID_DOMAIN"),
     )
-
-
-@router.get("/config/{name}", response=Setting)
-def get_setting(request: ApiRequest, name: str) -> Setting:
-    if not (value := knobs().get(name)):
-        raise NotFound(f"The setting {name[:80]} is not defined.")
-    return Setting(name=name, value=value)

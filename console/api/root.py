@@ -13,9 +13,7 @@ from ninja.operation import Operation
 from console.api import auth, errors, wire
 
 ROUTERS = (
-    "submissions",
     "jobs",
-    "machines",
     "pool",
 )
 """Modules of this package. Each has a `router` whose paths start at the API's root."""
