@@ -72,7 +72,7 @@ def _targets(arguments: Arguments) -> Iterator[tuple[str, Selection]]:
     if "all" in arguments:
         if arguments.words or "constraint" in arguments:
             raise BadInput("-all cannot be used with job ids, owners or a constraint.")
-        yield "", {}
+        yield "", {"all": True}
     for word in arguments.words:
         yield f" in cluster {word.rstrip('.')}" if is_job_id(word) else f' of user "{word}"', select([word])
     for constraint in arguments.values("constraint"):
