@@ -1,16 +1,15 @@
 """Facts about the pool as a whole."""
 
 import socket
-from importlib.metadata import version
 
 from ninja import Router
 
 from console.api.auth import ApiRequest
 from console.api.wire import Output
+from scheduler import __version__
 from scheduler.configuration import knobs
 
 router = Router(tags=["Pool"])
-VERSION = version("caraway")
 
 
 class Pool(Output):
@@ -26,7 +25,7 @@ class Pool(Output):
 def get_pool(request: ApiRequest) -> Pool:
     return Pool(
         name=socket.gethostname(),
-        version=VERSION,
+        version=__version__,
         user=request.user.username,
         role=request.user.role,
         uid_domain=knobs().text("UID_DOMAIN"),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from http import HTTPStatus
-from importlib.metadata import version
 from typing import Any
 
 from ninja import NinjaAPI
@@ -11,6 +10,7 @@ from ninja.openapi.schema import OpenAPISchema
 from ninja.operation import Operation
 
 from console.api import auth, errors, wire
+from scheduler import __version__
 
 ROUTERS = (
     "jobs",
@@ -38,7 +38,7 @@ class Api(NinjaAPI):
 
 api = Api(
     title="Caraway",
-    version=version("caraway"),
+    version=__version__,
     description="Submit, watch and control jobs. Make a token on the Account page, and give it to Authorize.",
     urls_namespace="api",
     auth=auth.USER,

@@ -7,13 +7,12 @@ import os
 import random
 import signal
 import zlib
-from importlib.metadata import version
 
 import msgspec
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import WebSocketException
 
-from scheduler import protocol
+from scheduler import __version__, protocol
 from scheduler.agent.accounts import AccountBook
 from scheduler.agent.hardware import detect_hardware
 from scheduler.agent.home import Home
@@ -38,7 +37,7 @@ LARGEST_MESSAGE = 256 << 20
 class Agent:
     def __init__(self, home: Home, accounts: AccountBook, space: ScratchSpace) -> None:
         self.home, self.accounts = home, accounts
-        self.instance, self.version = home.instance(), version("caraway")
+        self.instance, self.version = home.instance(), __version__
         self.keeper = KeeperClient(_agent_number(home))
         self.hardware = detect_hardware(space.root)
         self.journal = Journal(home.path / "results")
