@@ -7,7 +7,7 @@ from pydantic import Field
 
 from console.api.auth import ApiRequest
 from console.api.jobs import Totals
-from console.api.wire import Input, Key, Moment, Next, Output, page_of
+from console.api.wire import Input, Key, Limit, Moment, Next, Output, page_of
 from scheduler.errors import BadInput, NotFound
 from scheduler.jobs import submitting
 from scheduler.language.submit import Description, parse
@@ -103,7 +103,7 @@ def list_submissions(
     owner: str = "",
     name: str = "",
     state: Literal["any", "unfinished", "finished"] = "any",
-    limit: Query[Annotated[int, Field(ge=1, le=1000)]] = 100,
+    limit: Query[Limit] = 100,
     cursor: Query[Key | None] = None,
 ) -> dict[str, Any]:
     """The newest first."""

@@ -20,6 +20,7 @@ M = TypeVar("M", bound=Model)
 Key = Annotated[int, Field(ge=0, lt=2**53)]
 """A row's id: small enough for the database, and for every JSON reader."""
 Moment = Annotated[float, Field(description="Seconds since the epoch.", allow_inf_nan=False)]
+Limit = Annotated[int, Field(ge=1, le=10_000)]
 Cursor = Annotated[str | None, Field(max_length=200, description="The `next` of the page before.")]
 Next = Annotated[str | None, Field(description="The cursor of the next page, or null at the end.")]
 

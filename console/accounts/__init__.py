@@ -1,0 +1,1 @@
+"""Signing in, and what people may change about their own accounts."""

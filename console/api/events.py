@@ -1,0 +1,146 @@
+"""The event feed, one job's record, and waiting for a submission to end."""
+
+from typing import Annotated, Any
+
+from django.http import HttpResponse
+from ninja import Header, Query, Router
+from pydantic import Field
+
+from console.api.auth import ApiRequest
+from console.api.jobs import StateWord
+from console.api.submissions import SubmissionSummary, find_submission, summary
+from console.api.waiting import EVENT_STREAM, Provisional
+from console.api.wire import Key, Limit, Moment, Next, Output, encode, json_response, page_of
+from scheduler import access
+from scheduler.jobs import feed
+from scheduler.jobs.selection import find_job
+from scheduler.models import Event
+
+router = Router(tags=["Events"])
+
+STREAM_BATCH = 1000
+Seconds = Annotated[float, Field(ge=0, le=86_400)]
+Place = Annotated[str | None, Field(pattern=r"^([0-9]{1,15}|now)$")]
+FromCursor = Annotated[
+    Place, Query(description="An event's id, a `next`, or `now`. With none, from the first event that is kept.")
+]
+LastEventId = Annotated[Place, Header(alias="Last-Event-ID", description="Takes the place of `cursor`.")]
+
+
+class JobEvent(Output):
+    id: int
+    at: Moment
+    kind: Event.Kind
+    job: str | None
+    """Null for `submitted`, which stands for `data.count` jobs of the cluster."""
+    cluster: int
+    submission: int
+    state: StateWord
+    """The job's, afterwards."""
+    actor: str
+    reason: str
+    data: dict[str, Any]
+
+
+class Feed(Output):
+    events: list[JobEvent]
+    next: str
+    """The cursor for the next call. The feed has no end."""
+    more: bool
+    """The next call will not have to wait."""
+
+
+class EventPage(Output):
+    events: list[JobEvent]
+    next: Next
+
+
+class JobRun(Output):
+    id: int
+    host: str
+    created_at: Moment
+    started_at: Moment | None
+    ended_at: Moment | None
+    ending: str
+    """Empty while it lasts."""
+    exit_code: int | None
+    exit_signal: int | None
+    cpus: int
+    memory_mb: int
+    user_cpu: float
+    system_cpu: float
+    peak_memory_kb: int
+
+
+class RunPage(Output):
+    runs: list[JobRun]
+    next: Next
+
+
+def _read(request: ApiRequest, place: str | None, limit: int, submission: int | None) -> feed.Stretch:
+    cursor = None if place is None else feed.latest() if place == "now" else int(place)
+    return feed.read(request.user, cursor, limit, None if submission is None else find_submission(submission))
+
+
+@router.get("/events", response=Feed)
+def poll_events(
+    request: ApiRequest,
+    cursor: FromCursor = None,
+    submission: Query[Key | None] = None,
+    wait: Query[Seconds] = 0,
+    limit: Query[Limit] = 1000,
+    last: LastEventId = None,
+) -> HttpResponse:
+    """The events of the jobs that you control. If there are none yet, waits up to `wait` seconds for one."""
+    stretch = _read(request, last or cursor, limit, submission)
+    answer = {"events": stretch.events, "next": str(stretch.cursor), "more": stretch.more}
+    return Provisional(encode(answer), 0 if stretch.events else wait, stretch.cursor, stretch.more)
+
+
+@router.get(
+    "/events/stream",
+    openapi_extra={"responses": {200: {"content": {EVENT_STREAM: {}}}}},
+)
+def stream_events(
+    request: ApiRequest,
+    cursor: FromCursor = None,
+    submission: Query[Key | None] = None,
+    seconds: Query[Seconds] = 86_400,
+    last: LastEventId = None,
+) -> HttpResponse:
+    """The same feed as server-sent events, for so many seconds. Reconnect with the last `id` that you saw."""
+    stretch = _read(request, last or cursor, STREAM_BATCH, submission)
+    messages = [b"id: %d\ndata: %s\n\n" % (event["id"], encode(event)) for event in stretch.events]
+    # An id with no data moves a client's cursor and raises no event. It also keeps a quiet stream open.
+    messages.append(b"id: %d\n\n" % stretch.cursor)
+    return Provisional(b"".join(messages), seconds, stretch.cursor, stretch.more, EVENT_STREAM)
+
+
+@router.get("/submissions/{submission_id}/wait", response=SubmissionSummary, tags=["Submissions"])
+def wait_for_submission(request: ApiRequest, submission_id: Key, timeout: Query[Seconds] = 600) -> HttpResponse:
+    """Answers when every job has completed or been removed, or at the timeout with `finished_at` null."""
+    submission = find_submission(submission_id)
+    return Provisional(encode(summary(submission)), 0 if submission.finished_at else timeout)
+
+
+@router.get("/jobs/{job_id}/events", response=EventPage, tags=["Jobs"])
+def list_job_events(
+    request: ApiRequest, job_id: str, limit: Query[Limit] = 1000, cursor: Query[Key] = 0
+) -> HttpResponse:
+    """What happened to the job, who did it and why, the earliest first."""
+    job = find_job(job_id)
+    access.require_control(request.user, job)
+    events = feed.of_job(job, cursor, limit + 1)
+    following = str(events[limit - 1]["id"]) if len(events) > limit else None
+    return json_response({"events": events[:limit], "next": following})
+
+
+@router.get("/jobs/{job_id}/runs", response=RunPage, tags=["Jobs"])
+def list_job_runs(
+    request: ApiRequest, job_id: str, limit: Query[Limit] = 1000, cursor: Query[Key] = 0
+) -> dict[str, Any]:
+    """Each attempt at the job, with its slot and its ending, the earliest first."""
+    job = find_job(job_id)
+    access.require_control(request.user, job)
+    runs, following = page_of(job.runs.filter(id__gt=cursor).order_by("id"), limit)
+    return {"runs": runs, "next": following}
