@@ -2,6 +2,7 @@
 
 The agent dials PATH with `Authorization: Bearer TOKEN`, says Hello, and is answered by Welcome or Refused.
 Any message may be lost with its connection, so each is safe to repeat, and Hello lets both start afresh.
+Files, and the answers to errands, go over plain HTTP under the same PATH: see console/transfers.py.
 A field may be added, with a default, within a VERSION. Anything else needs a new one.
 """
 
@@ -15,6 +16,8 @@ from msgspec import Meta, Struct
 
 VERSION = 1
 PATH = "/agent"
+SCRATCH = "$$(CondorScratchDir)"
+STREAMS = ("stdout", "stderr")
 
 Amount = Annotated[int, Meta(ge=0, lt=2**53)]
 Small = Annotated[int, Meta(ge=0, lt=2**31)]
@@ -167,22 +170,62 @@ class Recorded(Message, kw_only=True):
     """The batch is committed: its results may leave the journal."""
 
 
+class Source(Struct, array_like=True, frozen=True):
+    """A file or folder to be sent."""
+
+    path: Text
+    name: Text  # relative, and what it is called on arrival. Empty: a folder's contents, without the folder
+    program: bool = False  # arrives executable, whatever it was
+
+
+class Destination(Struct, kw_only=True):
+    """Where a job's outputs land. Relative paths are relative to `folder`."""
+
+    folder: str
+    remaps: dict[str, str] = {}
+    streams: dict[str, str] = {}  # the path for each of STREAMS that is wanted
+
+
+class Route(StrEnum):
+    DIRECT = "direct"  # the machine shares the access point's files, and copies them itself
+    RELAYED = "relayed"  # through the spool, from and to the access point
+    KEPT = "kept"  # from and to the spool, where they stay
+
+
+class Transfer(Struct, kw_only=True):
+    route: Route
+    inputs: list[Source]
+    outputs: list[Source] | None  # None: the new and changed files at the top of the scratch folder
+    destination: Destination
+    streamed: list[str] = []  # those of STREAMS that are sent as they grow
+    only_with_exit_code: int | None = None  # otherwise just the streams come back
+    keeps_work: bool = False  # what an evicted run made is given to the next
+    ran_before: bool = False
+    shared_by: int | None = None  # the cluster, if its other jobs may need the same inputs
+    most_input_bytes: int | None = None
+    most_output_bytes: int | None = None
+
+
 class RunSpec(Struct, kw_only=True):
+    """The agent replaces SCRATCH in its command, environment and streams."""
+
     id: int
     job: str
-    account: str | None  # None: run under the uid reserved for `seat`
-    seat: int  # from 1, and no two open runs of a machine share one
-    executable: str
-    arguments: list[str]
-    environment: dict[str, str]  # the agent adds what it alone knows, such as the scratch folder
-    directory: str | None  # None: the scratch folder. Relative paths here are relative to it
-    input: str
-    output: str
-    error: str
-    soft_signal: int
-    grace_seconds: float
-    job_ad: str
-    machine_ad: str
+    account: str | None = None  # None: run under the uid reserved for `seat`
+    seat: int = 1  # from 1, and no two open runs of a machine share one
+    executable: str = ""
+    arguments: list[str] = []
+    environment: dict[str, str] = {}  # the agent adds what it alone knows, such as the scratch folder
+    directory: str | None = None  # None: the scratch folder. Relative paths here are relative to it
+    input: str = ""
+    output: str = ""
+    error: str = ""
+    soft_signal: int = 15
+    grace_seconds: float = 0
+    job_ad: str = ""
+    machine_ad: str = ""
+    transfer: Transfer | None = None
+    failure: Failure | None = None  # the job's ad makes no sense here: to be reported back, with nothing run
 
 
 class Orders(Message, kw_only=True):
@@ -208,8 +251,101 @@ class LogEntries(Message, kw_only=True):
     entries: list[LogEntry]
 
 
+class ReadFile(Message, kw_only=True):
+    """Answered with `size` and the bytes. A negative offset counts from the end."""
+
+    path: str
+    offset: int = 0
+    length: int = 64 << 20
+
+
+class ReadRun(Message, kw_only=True):
+    """As ReadFile, for one of STREAMS of a live run, or else a file in the folder where it runs."""
+
+    run: int
+    stream: str = ""
+    path: str = ""
+    offset: int
+    length: int
+
+
+class ListFiles(Message, kw_only=True):
+    """Answered with `files`: those of the paths that exist, and what is in the folders among them."""
+
+    paths: list[str]
+
+
+class WriteFile(Message, kw_only=True):
+    """Replaces the file in one step. An append may be repeated if the agent dies before it has answered."""
+
+    path: str
+    text: str
+    append: bool = False
+
+
+class RunScript(Message, kw_only=True):
+    """Answered with how it ended, and with the end of what it printed as `text`."""
+
+    command: list[str]
+    directory: str
+    environment: dict[str, str] = {}
+
+
+class ResolveSubmit(Message, kw_only=True):
+    """Does what condor_submit does before it calls the server. Answered with a Description's JSON as `text`."""
+
+    file: str
+    text: str | None = None  # None: read the file
+    directory: str
+    environment: dict[str, str] = {}
+    before: list[str] = []
+    append: list[str] = []
+    queue: str | None = None
+
+
+class SupplyInputs(Message, kw_only=True):
+    """Answered with a bundle. Sources whose fingerprint is `known` are only named in it."""
+
+    sources: list[Source]
+    known: list[str]
+    most_bytes: int | None
+
+
+class LandOutputs(Message, kw_only=True):
+    """The bundle is fetched from the server by the errand's id."""
+
+    job: str
+    destination: Destination
+
+
+Request = ReadFile | ReadRun | ListFiles | WriteFile | RunScript | ResolveSubmit | SupplyInputs | LandOutputs
+
+
+class Errand(Struct, kw_only=True):
+    id: int
+    account: str | None
+    request: Request
+
+
+class Errands(Message, kw_only=True):
+    """Errands that this connection has not carried yet. One that is no longer `open` is to be given up."""
+
+    new: list[Errand]
+    open: list[int]
+
+
+class Answer(Struct, kw_only=True, omit_defaults=True):
+    error: Text = ""  # why it could not be done
+    errno: Small = 0
+    size: Amount = 0
+    files: dict[str, Amount] = {}  # sizes by path
+    exit_code: Small | None = None
+    signal: Small | None = None
+    text: str = ""
+
+
 FromAgent = Hello | Reports | Heartbeat | LogWritten | Goodbye
-FromServer = Welcome | Refused | Renewed | Recorded | Orders | LogEntries
+FromServer = Welcome | Refused | Renewed | Recorded | Orders | LogEntries | Errands
 
 decode_from_agent = msgspec.json.Decoder(FromAgent).decode
 decode_from_server = msgspec.json.Decoder(FromServer).decode

@@ -117,6 +117,8 @@ class Runs:
 
     def _prepare(self, run: Run) -> Launch:
         spec = run.spec
+        if spec.failure:
+            raise RunFailure(spec.failure.reason, spec.failure.code, spec.failure.subcode)
         account = self.accounts.find(spec.account, spec.seat)
         with failing_as(HoldCode.FAILED_TO_CREATE_PROCESS, f"Cannot make a folder in '{self.space.root}'"):
             run.folder = self.space.create(spec, account)

@@ -105,6 +105,7 @@ class Migration(migrations.Migration):
                 ('source', models.TextField(blank=True, help_text='The submit file, where it was sent as text.')),
                 ('size', models.PositiveIntegerField()),
                 ('logged', models.BooleanField(default=False, help_text='Its access point writes a user log for it.')),
+                ('spooled', models.BooleanField(default=False, help_text="Submitted with -spool: its paths are another host's.")),
                 ('throttled', models.BooleanField(default=False, help_text='Some of its jobs have yet to enter the queue.')),
                 ('published', models.BooleanField(default=False)),
                 ('created_at', models.FloatField()),
@@ -343,6 +344,15 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name='Upload',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('created_at', models.FloatField()),
+                ('owner', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to=settings.AUTH_USER_MODEL)),
+                ('submission', models.OneToOneField(blank=True, null=True, on_delete=django.db.models.deletion.CASCADE, related_name='+', to='scheduler.submission')),
+            ],
+        ),
+        migrations.CreateModel(
             name='UserPriority',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -405,6 +415,22 @@ class Migration(migrations.Migration):
             options={
                 'ordering': [django.db.models.functions.text.Lower('name')],
                 'constraints': [models.UniqueConstraint(django.db.models.functions.text.Lower('name'), name='tag_name_is_used_once', violation_error_message='There is already a tag of this name.')],
+            },
+        ),
+        migrations.CreateModel(
+            name='Errand',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('account', models.TextField(blank=True, help_text='The Unix account to act as.')),
+                ('request', models.JSONField()),
+                ('answer', models.JSONField(blank=True, null=True)),
+                ('wakes', models.TextField(blank=True, help_text='The task that waits for the answer.')),
+                ('expires_at', models.FloatField(blank=True, help_text='Whoever asked has given up by then.', null=True)),
+                ('machine', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='+', to='scheduler.machine')),
+                ('run', models.ForeignKey(blank=True, help_text='Whose files it moves.', null=True, on_delete=django.db.models.deletion.CASCADE, related_name='+', to='scheduler.run')),
+            ],
+            options={
+                'indexes': [models.Index(condition=models.Q(('answer__isnull', True)), fields=['machine', 'id'], name='errand_open')],
             },
         ),
         migrations.AddConstraint(

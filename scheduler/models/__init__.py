@@ -8,6 +8,7 @@ from scheduler.models.configuration import (
     SiteRule,
 )
 from scheduler.models.events import Event
+from scheduler.models.files import Errand, Upload
 from scheduler.models.jobs import Job, Shape, State
 from scheduler.models.machines import Machine, Slot
 from scheduler.models.pool import PoolState
@@ -20,6 +21,7 @@ __all__ = [
     "ConcurrencyLimit",
     "ConfigurationChange",
     "ConfigurationSnapshot",
+    "Errand",
     "Event",
     "Job",
     "Machine",
@@ -33,6 +35,7 @@ __all__ = [
     "State",
     "Submission",
     "Token",
+    "Upload",
     "User",
     "UserPriority",
 ]

@@ -87,6 +87,9 @@ class Cluster(models.Model):
     source = models.TextField(blank=True, help_text="The submit file, where it was sent as text.")
     size = models.PositiveIntegerField()
     logged = models.BooleanField(default=False, help_text="Its access point writes a user log for it.")
+    spooled = models.BooleanField(
+        default=False, help_text="Submitted with -spool: its paths are another host's."
+    )
     throttled = models.BooleanField(default=False, help_text="Some of its jobs have yet to enter the queue.")
     published = models.BooleanField(default=False)
     created_at = models.FloatField()

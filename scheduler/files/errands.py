@@ -1,0 +1,128 @@
+"""Asking an agent to do something as a user: the server itself opens no user's path and runs no user's program.
+
+An errand is a row, so any process can send one, and it outlives the server. It is delivered on each of the
+machine's connections until it is answered, so one that an agent died over is done again.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Collection, Iterable
+
+import msgspec
+from django.db import transaction
+from django.db.models import Q
+
+from scheduler import protocol, signals
+from scheduler.database import writing
+from scheduler.errors import CarawayError
+from scheduler.files import spool
+from scheduler.models import Errand, Machine, Run, User
+from scheduler.protocol import Answer, Request
+
+PATIENCE_SECONDS = 10
+LARGEST_DELIVERY = 200
+
+
+class MachineAway(CarawayError):
+    """The machine that has the files is not connected, or does not answer."""
+
+
+def topic(machine_id: int) -> str:
+    return f"errands.{machine_id}"
+
+
+def send(
+    machine_id: int,
+    owner: User,
+    request: Request,
+    *,
+    wakes: str = "",
+    run: Run | None = None,
+    expires_at: float | None = None,
+) -> int:
+    """Returns the errand's id. It may be called in a transaction. `wakes` is a task to wake on its answer."""
+    with writing():
+        errand = Errand.objects.create(
+            machine_id=machine_id,
+            account=owner.unix_account,
+            request=msgspec.to_builtins(request),
+            wakes=wakes,
+            run=run,
+            expires_at=expires_at,
+        )
+        signals.announce(topic(machine_id))
+    return errand.id
+
+
+def answers(ids: Iterable[int]) -> dict[int, Answer]:
+    """Of those that have one. It stays until the errand is forgotten."""
+    rows = Errand.objects.filter(id__in=ids, answer__isnull=False).values_list("id", "answer")
+    return {errand_id: msgspec.convert(answer, Answer) for errand_id, answer in rows}
+
+
+def data(errand_id: int) -> bytes:
+    """The bytes that came with the answer to a ReadFile or a ReadRun."""
+    return spool.errand_file(errand_id).read_bytes()
+
+
+def forget(ids: Iterable[int]) -> None:
+    """One that has no answer yet is given up: its script is killed."""
+    with writing():
+        errands = Errand.objects.filter(id__in=list(ids))
+        found = list(errands.values_list("id", flat=True))
+        signals.announce(
+            *map(topic, set(errands.filter(answer__isnull=True).values_list("machine", flat=True)))
+        )
+        errands.delete()
+        transaction.on_commit(lambda: _remove_files(found))
+
+
+def _remove_files(ids: list[int]) -> None:
+    for errand_id in ids:
+        spool.errand_file(errand_id).unlink(missing_ok=True)
+
+
+def ask(machine: Machine, owner: User, request: Request) -> tuple[Answer, bytes]:
+    """Send a quick errand, and wait for its answer and bytes. Never call this in a transaction."""
+    if not machine.connected:
+        raise MachineAway(f"The machine {machine.name} is not connected.")
+    began = time.monotonic()
+    errand_id = send(machine.id, owner, request, expires_at=time.time() + 2 * PATIENCE_SECONDS)
+    try:
+        while not (found := answers([errand_id])):
+            if (waited := time.monotonic() - began) > PATIENCE_SECONDS:
+                raise MachineAway(f"The machine {machine.name} did not answer in {PATIENCE_SECONDS} seconds.")
+            time.sleep(0.003 + waited / 10)
+        return found[errand_id], data(errand_id)
+    finally:
+        forget([errand_id])
+
+
+def news(machine_id: int, carried: Collection[int] | None) -> protocol.Errands | None:
+    """What to tell a connection. `carried` is the `open` of the last such message that it took, if any."""
+    unanswered = Errand.objects.filter(machine=machine_id, answer__isnull=True).order_by("id")
+    ids, known = list(unanswered.values_list("id", flat=True)), set(carried or ())
+    if carried is not None and known == set(ids):
+        return None
+    fresh = [errand_id for errand_id in ids if errand_id not in known][:LARGEST_DELIVERY]
+    new = [
+        protocol.Errand(id=row.id, account=row.account or None, request=msgspec.convert(row.request, Request))
+        for row in unanswered.filter(id__in=fresh)
+    ]
+    if len(fresh) == LARGEST_DELIVERY:
+        signals.announce(topic(machine_id))
+    return protocol.Errands(new=new, open=[*known.intersection(ids), *(errand.id for errand in new)])
+
+
+def record_answer(errand: Errand, answer: Answer) -> None:
+    with writing():
+        Errand.objects.filter(id=errand.id, answer__isnull=True).update(answer=msgspec.to_builtins(answer))
+        if errand.wakes:
+            signals.wake(errand.wakes)
+
+
+def forget_abandoned() -> None:
+    abandoned = Q(expires_at__lt=time.time()) | Q(run__ended_at__isnull=False)
+    if ids := list(Errand.objects.filter(abandoned).values_list("id", flat=True)[:1000]):
+        forget(ids)

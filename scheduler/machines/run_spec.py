@@ -1,0 +1,137 @@
+"""What an agent is told about a run: the job's ad, worked out into a command, an environment and files."""
+
+from __future__ import annotations
+
+import errno
+import logging
+import signal
+from collections.abc import Mapping
+
+from scheduler.errors import BadInput
+from scheduler.files.plans import FilePlan
+from scheduler.jobs.ads import JobAd, whole_ad
+from scheduler.jobs.holds import HoldCode
+from scheduler.language import classads
+from scheduler.language.arguments import job_arguments, job_environment
+from scheduler.language.values import Ad, lowered, quote
+from scheduler.models import Machine, Run, User
+from scheduler.protocol import Failure, RunSpec
+
+log = logging.getLogger(__name__)
+
+DEFAULT_GRACE_SECONDS = 600.0
+THREAD_VARIABLES = (
+    "CUBACORES", "GOMAXPROCS", "JULIA_NUM_THREADS", "MKL_NUM_THREADS", "NUMEXPR_NUM_THREADS", "OMP_NUM_THREADS",
+    "OMP_THREAD_LIMIT", "OPENBLAS_NUM_THREADS", "PYTHON_CPU_COUNT", "ROOT_MAX_THREADS",
+    "TF_LOOP_PARALLEL_ITERATIONS", "TF_NUM_THREADS",
+)  # fmt: skip
+
+
+def run_specs(runs: list[Run]) -> list[RunSpec]:
+    """One for each run. A job whose ad makes no sense gets one that the agent reports as failed."""
+    owners = User.objects.filter(id__in={run.job.owner_id for run in runs})
+    accounts = dict(owners.values_list("id", "unix_account"))
+    domains = _access_point_domains(runs)
+    specs = []
+    for run in runs:
+        try:
+            specs.append(_spec(run, accounts[run.job.owner_id] or None, file_plan(run, domains)))
+        except BadInput as error:
+            specs.append(_failed(run, str(error)))
+        except Exception as error:  # one job must not keep the others from starting
+            log.exception("Cannot work out how to run job %s", run.job.label)
+            specs.append(_failed(run, repr(error)))
+    return specs
+
+
+def _access_point_domains(runs: list[Run]) -> dict[int | None, str]:
+    domains: dict[int | None, str] = {None: "", **{run.machine_id: run.machine.domain for run in runs}}
+    if others := {run.job.cluster.access_point_id for run in runs} - domains.keys():
+        domains |= {machine.id: machine.domain for machine in Machine.objects.filter(id__in=others)}
+    return domains
+
+
+def file_plan(run: Run, domains: Mapping[int | None, str] | None = None) -> FilePlan:
+    home = (domains or _access_point_domains([run]))[run.job.cluster.access_point_id]
+    return FilePlan(run.job, lowered(_machine_ad(run)), (run.machine.domain, home))
+
+
+def _machine_ad(run: Run) -> Ad:
+    """The run's own share of its slot."""
+    ad: Ad = dict(run.slot.ad) if run.slot else {"Machine": quote(run.machine.name)}
+    ad |= {"Name": quote(run.host), "State": '"Claimed"', "Activity": '"Busy"'}
+    if run.slot and run.slot.partitionable:
+        ad.pop("PartitionableSlot", None)
+        ad |= {"DynamicSlot": "true", "SlotType": '"Dynamic"'}
+        ad |= {"Cpus": str(run.cpus), "Memory": str(run.memory_mb), "Disk": str(run.disk_kb)}
+        for resource in run.slot.resources:
+            ad[_spelling(run, resource)] = str(run.resources.get(resource, 0))
+        for resource in run.slot.devices:
+            ad[f"Assigned{_spelling(run, resource)}"] = quote(",".join(run.devices.get(resource, ())))
+    return ad
+
+
+def _spelling(run: Run, resource: str) -> str:
+    return next((name for name in (run.slot.ad if run.slot else ()) if name.lower() == resource), resource)
+
+
+def _spec(run: Run, account: str | None, plan: FilePlan) -> RunSpec:
+    return RunSpec(
+        id=run.id,
+        job=run.job.label,
+        account=account,
+        seat=run.seat,
+        executable=plan.executable,
+        arguments=job_arguments(plan.text("Args"), plan.text("Arguments")),
+        environment=_environment(run, job_environment(plan.text("Env"), plan.text("Environment"))),
+        directory=plan.directory,
+        input=plan.input,
+        output=plan.stream_path("stdout"),
+        error=plan.stream_path("stderr"),
+        soft_signal=kill_signal(plan.ad, "KillSig") or signal.SIGTERM.value,
+        grace_seconds=_grace_seconds(run, plan.ad),
+        job_ad=_printed(whole_ad(run.job)),
+        machine_ad=_printed(_machine_ad(run)),
+        transfer=plan.transfer(),
+    )
+
+
+def _environment(run: Run, own: dict[str, str]) -> dict[str, str]:
+    """The job's own values win, except for the devices, which are not its to choose."""
+    environment = dict.fromkeys(THREAD_VARIABLES, str(max(run.cpus, 1))) if run.slot else {}
+    environment |= own
+    environment |= {"BATCH_SYSTEM": "HTCondor", "_CONDOR_SLOT": run.host.partition("@")[0]}
+    for resource in run.slot.devices if run.slot else ():
+        assigned = ",".join(run.devices.get(resource, ()))
+        environment[f"_CONDOR_Assigned{_spelling(run, resource)}"] = assigned
+        if resource == "gpus":
+            environment["CUDA_VISIBLE_DEVICES"] = assigned
+    return environment
+
+
+def kill_signal(ad: JobAd, attribute: str) -> int | None:
+    value = ad.value(attribute)
+    if isinstance(value, str):
+        value = signal.Signals.__members__.get(f"SIG{value.upper().removeprefix('SIG')}")
+    return int(value) if isinstance(value, int) and 0 < value < signal.NSIG else None
+
+
+def _grace_seconds(run: Run, ad: JobAd) -> float:
+    """What the job asks for, within what the machine allows."""
+    allowed = classads.evaluate(run.slot.ad.get("MachineMaxVacateTime", "undefined")) if run.slot else None
+    most = allowed if isinstance(allowed, int | float) and allowed >= 0 else DEFAULT_GRACE_SECONDS
+    asked = ad.number("JobMaxVacateTime")
+    return float(min(asked, most) if asked is not None and asked >= 0 else most)
+
+
+def _printed(ad: Ad) -> str:
+    return "".join([f"{name} = {text}\n" for name, text in ad.items()])
+
+
+def _failed(run: Run, cause: str) -> RunSpec:
+    reason = f"Cannot start the job on {run.host}: {cause}"[:4000]
+    return RunSpec(
+        id=run.id,
+        job=run.job.label,
+        failure=Failure(reason=reason, code=HoldCode.FailedToCreateProcess.value, subcode=errno.EINVAL),
+    )

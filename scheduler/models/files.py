@@ -1,0 +1,41 @@
+"""What the database knows of the spool, and of the work that agents are asked to do besides runs."""
+
+from __future__ import annotations
+
+from django.db import models
+from django.db.models import Q
+
+from scheduler.models.accounts import User
+
+
+class Upload(models.Model):
+    """A folder of input files in the spool: open to more files until a submission takes it."""
+
+    owner = models.ForeignKey(User, models.CASCADE, related_name="+")
+    submission = models.OneToOneField("Submission", models.CASCADE, null=True, blank=True, related_name="+")
+    created_at = models.FloatField()
+
+    def __str__(self) -> str:
+        return f"upload {self.id}"
+
+
+class Errand(models.Model):
+    """A protocol.Request to one machine's agent, and in time its protocol.Answer."""
+
+    machine = models.ForeignKey("Machine", models.CASCADE, db_index=False, related_name="+")
+    account = models.TextField(blank=True, help_text="The Unix account to act as.")
+    request = models.JSONField()
+    answer = models.JSONField(null=True, blank=True)
+    run = models.ForeignKey(
+        "Run", models.CASCADE, null=True, blank=True, related_name="+", help_text="Whose files it moves."
+    )
+    wakes = models.TextField(blank=True, help_text="The task that waits for the answer.")
+    expires_at = models.FloatField(null=True, blank=True, help_text="Whoever asked has given up by then.")
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["machine", "id"], condition=Q(answer__isnull=True), name="errand_open")
+        ]
+
+    def __str__(self) -> str:
+        return f"errand {self.id}"
