@@ -1,0 +1,33 @@
+"""A DAG's files on the machine that it is submitted from. The command and the agent use this."""
+
+from __future__ import annotations
+
+import os
+import re
+from contextlib import suppress
+from functools import cache
+
+from scheduler.language.dag.reader import read, rescue_path
+from scheduler.language.dag.workflow import Options, Sources, Workflow
+from scheduler.language.submit.local import read_text
+
+
+def rescue_numbers(files: list[str], directory: str) -> list[int]:
+    """Of the rescue files that exist, in order."""
+    folder, stem = os.path.split(os.path.join(directory, rescue_path(files, 0).removesuffix("000")))
+    pattern = re.compile(rf"{re.escape(stem)}([0-9]{{3}})")
+    with suppress(OSError):  # reading the DAG file itself will name the cause
+        return sorted(int(match[1]) for match in map(pattern.fullmatch, os.listdir(folder)) if match)
+    return []
+
+
+def gather(files: list[str], directory: str, options: Options, rescue: int) -> tuple[Sources, Workflow]:
+    """Read and check the DAG, and keep the text of each file that this took."""
+    sources = Sources(files, {}, rescue)
+
+    @cache
+    def text_of(path: str) -> str:
+        sources.texts[path] = read_text(os.path.join(".", path) if path == "-" else path, directory)
+        return sources.texts[path]
+
+    return sources, read(files, text_of, options, rescue)

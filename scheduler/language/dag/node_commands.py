@@ -1,0 +1,131 @@
+"""The commands that set something of one node, or of ALL_NODES.
+
+Each reads its line once, and returns the node's name with what to do to each node that the name stands for.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+
+from scheduler.errors import BadInput
+from scheduler.language.dag.limits import MAX_NAME
+from scheduler.language.dag.words import Line
+from scheduler.language.dag.workflow import Kind, Node, Script
+from scheduler.language.submit.limits import excerpt
+
+Change = Callable[[Node], None]
+NODE = "a node's name"
+
+_VARIABLE = re.compile(r'[ \t]*+([^ \t="]++)[ \t]*+=[ \t]*+"((?:[^"\\]++|\\.)*+)"')
+_VARIABLE_NAME = re.compile(r"\+?[\w.]+", re.ASCII)
+_ESCAPE = re.compile(r'\\(["\\])')
+
+
+def _setting(**fields: object) -> Change:
+    def change(node: Node) -> None:
+        for name, value in fields.items():
+            setattr(node.work, name, value)
+
+    return change
+
+
+def _unless_final(command: str, change: Change) -> Change:
+    def checked(node: Node) -> None:
+        if node.kind == Kind.FINAL:
+            raise BadInput(f"{command} cannot be used on the FINAL node {excerpt(node.name)}.")
+        change(node)
+
+    return checked
+
+
+def category_name(line: Line) -> str:
+    name = line.word("a category")
+    if len(name) > MAX_NAME:
+        raise BadInput(f"A category's name may have at most {MAX_NAME:,} characters.")
+    return name
+
+
+def _variables(line: Line) -> tuple[str, Change]:
+    name = line.word(NODE)
+    appending = line.keyword("PREPEND", "APPEND") == "APPEND"
+    text, at, pairs = line.rest(), 0, dict[str, str]()
+    while at < len(text) or not pairs:
+        if not (pair := _VARIABLE.match(text, at)):
+            found = excerpt(text[at:].strip())
+            raise BadInput(f'Expected name="value", in straight double quotes, and found {found!r}.')
+        if not _VARIABLE_NAME.fullmatch(pair[1]) or pair[1].lower().startswith("queue"):
+            raise BadInput(f"{excerpt(pair[1])!r} cannot be the name of a variable.")
+        pairs.pop(pair[1], None)
+        pairs[pair[1]], at = _ESCAPE.sub(r"\1", pair[2]), pair.end()
+
+    def change(node: Node) -> None:
+        for key, value in pairs.items():  # to the end, where it overrides the same name in another case
+            node.work.prepended.pop(key, None)
+            node.work.appended.pop(key, None)
+            (node.work.appended if appending else node.work.prepended)[key] = value
+
+    return name, change
+
+
+def _script(line: Line) -> tuple[str, Change]:
+    status, seconds, output, error = None, 0, "", ""
+    while option := line.keyword("DEFER", "DEBUG"):
+        if option == "DEFER":
+            status, seconds = line.integer("an exit code"), line.integer("a number of seconds", 0)
+            continue
+        file = line.word("a file")
+        if not (stream := line.keyword("STDOUT", "STDERR", "ALL")):
+            raise BadInput("DEBUG takes a file, and then STDOUT, STDERR or ALL.")
+        output, error = file * (stream != "STDERR"), file * (stream != "STDOUT")
+    when = line.keyword("PRE", "POST", "HOLD")
+    if when is None:
+        raise BadInput("SCRIPT must be followed by PRE or POST.")
+    if when == "HOLD":
+        raise BadInput("HOLD scripts are not supported.")
+    name, program = line.word(NODE), line.word("a program")
+    command = [program, *re.findall(r"[^ \t]+", line.rest())]
+    return name, _setting(**{when.lower(): Script(command, status, seconds, output, error)})
+
+
+def _retry(line: Line) -> tuple[str, Change]:
+    name, retries = line.word(NODE), line.integer("a number of retries", 0)
+    unless = line.integer("an exit code") if line.keyword("UNLESS-EXIT") else None
+    fields = {"retries": retries} if unless is None else {"retries": retries, "unless_exit": unless}
+    return name, _unless_final("RETRY", _setting(**fields))
+
+
+def _abort(line: Line) -> tuple[str, Change]:
+    name, code = line.word(NODE), line.integer("an exit code")
+    result = line.integer("the DAG's exit code", 0, 255) if line.keyword("RETURN") else None
+    return name, _unless_final("ABORT-DAG-ON", _setting(abort_on=code, abort_return=result))
+
+
+def _pre_skip(line: Line) -> tuple[str, Change]:
+    return line.word(NODE), _setting(pre_skip=line.integer("an exit code", 1, 255))
+
+
+def _priority(line: Line) -> tuple[str, Change]:
+    name, priority = line.word(NODE), line.integer("a priority")
+    return name, _unless_final("PRIORITY", lambda node: setattr(node, "priority", priority))
+
+
+def _category(line: Line) -> tuple[str, Change]:
+    name, category = line.word(NODE), category_name(line)
+    return name, _unless_final("CATEGORY", lambda node: setattr(node, "category", category))
+
+
+def _done(line: Line) -> tuple[str, Change]:
+    return line.word(NODE), _unless_final("DONE", lambda node: setattr(node, "done", True))
+
+
+NODE_COMMANDS: dict[str, Callable[[Line], tuple[str, Change]]] = {
+    "VARS": _variables,
+    "SCRIPT": _script,
+    "RETRY": _retry,
+    "ABORT-DAG-ON": _abort,
+    "PRE-SKIP": _pre_skip,
+    "PRIORITY": _priority,
+    "CATEGORY": _category,
+    "DONE": _done,
+}

@@ -1,0 +1,341 @@
+"""Reads DAG files, with all that they include and splice, into a Workflow."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from scheduler.errors import BadInput
+from scheduler.language.dag import graph, limits
+from scheduler.language.dag.node_commands import NODE, NODE_COMMANDS, category_name
+from scheduler.language.dag.settings import read_settings
+from scheduler.language.dag.words import Line, Lines
+from scheduler.language.dag.workflow import Kind, Node, Options, Place, Sources, Work, Workflow
+from scheduler.language.submit.limits import excerpt
+
+ALL_NODES = "ALL_NODES"
+_RESERVED = ("PARENT", "CHILD", ALL_NODES)
+_WITHOUT_EFFECT = ("DOT", "JOBSTATE-LOG", "NODE-STATUS-FILE", "SAVE-POINT-FILE")
+_UNSUPPORTED = ("SERVICE", "PROVISIONER", "CONNECT", "PIN-IN", "PIN-OUT")
+_ATTRIBUTE = re.compile(r"([A-Za-z_]\w*)\s*=\s*(\S.*)", re.ASCII)
+_COST_OF_A_NODE = 10  # in characters, wherever one line reaches many nodes
+
+
+def rescue_path(files: list[str], number: int) -> str:
+    return f"{files[0]}{'_multi' * (len(files) > 1)}.rescue{number:03}"
+
+
+def read(files: list[str], text_of: Callable[[str], str], options: Options, rescue: int = 0) -> Workflow:
+    """`text_of` is given paths from the submit folder, and raises BadInput for one that it cannot read."""
+    reader = _Reader(text_of)
+    if options.config:
+        reader.configure(options.config)
+    for number, file in enumerate(files):
+        directory = posixpath.dirname(file) if options.use_dag_dir else ""
+        _Scope(reader, f"{number}." * (len(files) > 1), directory).read(file)
+    workflow = reader.workflow
+    if not reader.named:
+        raise BadInput("The DAG has no nodes. Declare one with a line such as: JOB A a.sub", None, files[0])
+    if rescue:
+        reader.resume(rescue_path(files, rescue))
+    workflow.nodes = graph.in_layers(workflow.nodes)
+    return workflow
+
+
+def read_sources(sources: Sources, options: Options) -> Workflow:
+    def text_of(path: str) -> str:
+        if path not in sources.texts:
+            raise BadInput(f"{excerpt(path)} is not among the DAG's files.")
+        return sources.texts[path]
+
+    if not sources.files:
+        raise BadInput("No DAG file is named.")
+    return read(sources.files, text_of, options, sources.rescue)
+
+
+@contextmanager
+def _at(place: Place) -> Iterator[None]:
+    """Give an error this place, unless it has one."""
+    try:
+        yield
+    except BadInput as error:
+        if error.line or error.file:
+            raise
+        raise place.fault(error.cause) from None
+
+
+class _Reader:
+    """What all the files of one DAG share."""
+
+    def __init__(self, text_of: Callable[[str], str]) -> None:
+        self.workflow = Workflow()
+        self.named: dict[str, Node] = {}
+        self.final: Node | None = None
+        self._text_of = text_of
+        self._open: list[str] = []
+        self._files = self._characters = 0
+
+    def charge(self, characters: int) -> None:
+        self._characters += characters
+        if self._characters > limits.MAX_TEXT:
+            raise BadInput(f"Written out in full, the DAG is longer than {limits.MAX_TEXT:,} characters.")
+
+    def warn(self, place: Place, cause: str) -> None:
+        if len(self.workflow.warnings) < limits.MAX_WARNINGS:
+            self.workflow.warnings.append(f"{place}: {cause}")
+
+    @contextmanager
+    def opened(self, path: str) -> Iterator[str]:
+        if path in self._open:
+            raise BadInput(f"Files include one another in a loop: {' -> '.join([*self._open, path])}.")
+        self._files += 1
+        if len(self._open) > limits.MAX_NESTING or self._files > limits.MAX_FILES:
+            raise BadInput(
+                f"Includes and splices nest more than {limits.MAX_NESTING} deep, "
+                f"or number more than {limits.MAX_FILES:,}."
+            )
+        text = self._text_of(path)
+        self.charge(len(text))
+        self._open.append(path)
+        yield text
+        self._open.pop()
+
+    def add(self, node: Node) -> None:
+        if len(node.name) > limits.MAX_NAME:
+            raise BadInput(f"A node's name may have at most {limits.MAX_NAME:,} characters.")
+        if earlier := self.named.get(node.name):
+            raise BadInput(f"The name {excerpt(node.name)} is already used, on {earlier.place}.")
+        if len(self.named) == limits.MAX_NODES:
+            raise BadInput(f"The DAG has more than {limits.MAX_NODES:,} nodes.")
+        if node.kind == Kind.FINAL:
+            if self.final:
+                raise BadInput(f"There is already a FINAL node, on {self.final.place}.")
+            self.final = node
+        self.charge(len(node.name) + len(node.work.directory))
+        self.named[node.name] = node
+        self.workflow.nodes.append(node)
+
+    def configure(self, path: str) -> None:
+        with self.opened(path) as text:
+            self.workflow.settings = read_settings(text, path, self.warn) | self.workflow.settings
+
+    def resume(self, path: str) -> None:
+        """The DAG may have been edited since its rescue file was written, so a node may be gone."""
+        with self.opened(path) as text:
+            for line in Lines(text, path):
+                with _at(line.place):
+                    if line.command not in ("DONE", "RETRY"):
+                        raise BadInput("A rescue file holds only DONE and RETRY lines.")
+                    name, change = NODE_COMMANDS[line.command](line)
+                    if name in self.named:
+                        change(self.named[name])
+                    else:
+                        self.warn(line.place, f"The DAG no longer has a node named {excerpt(name)}.")
+
+
+class _Scope:
+    """One DAG file or splice, with the files that it includes. Its commands name its own nodes alone."""
+
+    def __init__(self, reader: _Reader, prefix: str, directory: str, spliced_at: Place | None = None) -> None:
+        self._reader, self._workflow = reader, reader.workflow
+        self._prefix, self._directory, self._spliced_at = prefix, directory, spliced_at
+        self._nodes: dict[str, Node] = {}
+        self._splices: dict[str, _Scope] = {}
+        self._descriptions: dict[str, str] = {}
+        self._later: list[Line] = []
+        self._first: list[Node] = []
+        self._last: list[Node] = []
+
+    def read(self, path: str) -> None:
+        """Nodes are declared first, so that a command may stand before the node that it names."""
+        first = len(self._workflow.nodes)
+        self._declare_all(path)
+        for line in self._later:
+            with _at(line.place):
+                self._apply(line)
+                line.finish()
+        self._later.clear()
+        for node in self._nodes.values():
+            node.category = self._scoped(node.category)
+            if node.kind != Kind.SUBDAG and not node.work.inline and node.work.file in self._descriptions:
+                node.work.file, node.work.inline = self._descriptions[node.work.file], True
+        members = self._workflow.nodes[first:]
+        if self._spliced_at and not members:
+            raise self._spliced_at.fault(f"The spliced file {excerpt(path)} has no nodes.")
+        self._first = [node for node in members if not node.parents]
+        self._last = [node for node in members if not node.children]
+
+    def _scoped(self, category: str) -> str:
+        """A category belongs to its splice, unless its name starts with +."""
+        own = self._spliced_at and category and not category.startswith("+")
+        return self._prefix + category if own else category
+
+    def _path(self, path: str) -> str:
+        return posixpath.join(self._directory, path)
+
+    def _declare_all(self, path: str) -> None:
+        with self._reader.opened(path) as text:
+            lines = Lines(text, path)
+            for line in lines:
+                with _at(line.place):
+                    self._declare(line, lines)
+
+    def _declare(self, line: Line, lines: Lines) -> None:
+        match line.command:
+            case "JOB":
+                self._node(Kind.JOB, line, lines)
+            case "FINAL" if self._spliced_at:
+                raise BadInput("A splice cannot have a FINAL node.")
+            case "FINAL":
+                self._node(Kind.FINAL, line, lines)
+            case "SUBDAG":
+                if not line.keyword("EXTERNAL"):
+                    raise BadInput("SUBDAG must be followed by EXTERNAL.")
+                self._node(Kind.SUBDAG, line, lines)
+            case "SPLICE":
+                self._splice(line)
+            case "INCLUDE":
+                path = line.word("a file")
+                line.finish()
+                self._declare_all(self._path(path))
+            case "SUBMIT-DESCRIPTION":
+                self._description(line, lines)
+            case _:
+                self._later.append(line)
+
+    def _new_name(self, line: Line) -> str:
+        name = line.word(NODE)
+        if name.upper() in _RESERVED:
+            raise BadInput(f"{name} is a keyword, and cannot be the name of a node.")
+        if name in self._nodes or name in self._splices:
+            place = self._nodes[name].place if name in self._nodes else self._splices[name]._spliced_at
+            raise BadInput(f"The name {excerpt(name)} is already used, on {place}.")
+        return name
+
+    def _keep(self, text: str, place: Place) -> str:
+        key = f"the description that follows {place}"
+        self._workflow.descriptions[key] = text
+        return key
+
+    def _description(self, line: Line, lines: Lines) -> None:
+        name = line.word("a name")
+        if name in self._descriptions:
+            raise BadInput(f"The name {excerpt(name)} is already used, by {self._descriptions[name]}.")
+        if not (block := lines.block(line.word("{"))):
+            raise BadInput("The name of a SUBMIT-DESCRIPTION must be followed by { or @=tag.")
+        line.finish()
+        self._descriptions[name] = self._keep(block[0], line.place)
+
+    def _node(self, kind: Kind, line: Line, lines: Lines) -> None:
+        name = self._new_name(line)
+        work = Work(line.word("a DAG file" if kind == Kind.SUBDAG else "a submit file"))
+        if block := lines.block(work.file):
+            if kind == Kind.SUBDAG:
+                raise BadInput("A sub-DAG needs a file of its own.")
+            work.file, work.inline = self._keep(block[0], line.place), True
+            line.text += f" {block[1]}"
+        work.directory = self._directory
+        node = Node(self._prefix + name, kind, line.place, work)
+        while option := line.keyword("DIR", "NOOP", *["DONE"] * (kind != Kind.FINAL)):
+            if option == "DIR":
+                work.directory = self._path(line.word("a folder"))
+            work.noop |= option == "NOOP"
+            node.done |= option == "DONE"
+        line.finish()
+        self._reader.add(node)
+        self._nodes[name] = node
+
+    def _splice(self, line: Line) -> None:
+        name, file = self._new_name(line), line.word("a DAG file")
+        directory = self._path(line.word("a folder")) if line.keyword("DIR") else self._directory
+        line.finish()
+        splice = _Scope(self._reader, f"{self._prefix}{name}+", directory, line.place)
+        splice.read(posixpath.join(directory, file))
+        self._splices[name] = splice
+
+    def _apply(self, line: Line) -> None:
+        match line.command:
+            case "PARENT":
+                self._edges(line)
+            case command if command in NODE_COMMANDS:
+                name, change = NODE_COMMANDS[command](line)
+                for node in self._meant_by(name):
+                    self._reader.charge(len(line.text) + _COST_OF_A_NODE)
+                    change(node)
+            case "MAXJOBS":
+                category = self._scoped(category_name(line))
+                self._workflow.category_limits[category] = line.integer("a number of nodes", 0)
+            case "CONFIG":
+                self._reader.configure(self._path(line.word("a file")))
+            case "ENV":
+                self._environment(line)
+            case "SET-JOB-ATTR":
+                if not (attribute := _ATTRIBUTE.fullmatch(line.rest())):
+                    raise BadInput("SET_JOB_ATTR must be followed by name = value.")
+                self._workflow.attributes[attribute[1]] = attribute[2]
+            case "REJECT":
+                raise BadInput("The file is marked REJECT, so it cannot be run.")
+            case command if command in _WITHOUT_EFFECT:
+                line.rest()
+                self._reader.warn(line.place, f"{line.text.split()[0]} is not supported, and has no effect.")
+            case command if command in _UNSUPPORTED:
+                raise BadInput(f"{line.text.split()[0]} is not supported.")
+            case _:
+                raise BadInput(
+                    f"Expected a DAG command, such as JOB or PARENT, and found: {excerpt(line.text)}"
+                )
+
+    def _environment(self, line: Line) -> None:
+        verb = line.keyword("GET", "SET")
+        if verb == "GET":
+            self._workflow.wanted_variables += line.words()
+        elif verb == "SET":
+            self._workflow.variables |= variables_of(line.rest())
+        else:
+            raise BadInput("ENV must be followed by GET or SET.")
+
+    def _meant_by(self, name: str) -> list[Node]:
+        if name.upper() == ALL_NODES:
+            return [node for node in self._nodes.values() if node.kind != Kind.FINAL]
+        if name in self._splices:
+            raise BadInput(f"{excerpt(name)} is a splice, and this command takes a node.")
+        return [self._find(name)]
+
+    def _find(self, name: str) -> Node:
+        if name in self._nodes:
+            return self._nodes[name]
+        alike = next((other for other in (*self._nodes, *self._splices) if other.lower() == name.lower()), "")
+        hint = f" Letter case counts in names: there is one named {excerpt(alike)}." if alike else ""
+        raise BadInput(f"There is no node named {excerpt(name)}.{hint}")
+
+    def _edges(self, line: Line) -> None:
+        names = line.words()
+        at = next((at for at, name in enumerate(names) if name.upper() == "CHILD"), 0)
+        if not 0 < at < len(names) - 1:
+            raise BadInput("PARENT must be followed by one or more nodes, CHILD, and one or more nodes.")
+        parents, children = self._linked(names[:at], last=True), self._linked(names[at + 1 :], last=False)
+        self._workflow.nodes += graph.connect(parents, children, line.place)
+
+    def _linked(self, names: list[str], last: bool) -> list[Node]:
+        nodes: list[Node] = []
+        for name in dict.fromkeys(names):
+            if splice := self._splices.get(name):
+                found = splice._last if last else splice._first
+            else:
+                found = [self._find(name)]
+            if found[:1] == [self._reader.final]:
+                raise BadInput(f"The FINAL node {excerpt(name)} cannot be a parent or a child.")
+            self._reader.charge(_COST_OF_A_NODE * len(found))
+            nodes += found
+        return nodes
+
+
+def variables_of(text: str) -> dict[str, str]:
+    """`a=1;b=2`, as ENV SET and -insert_env take it. A leading punctuation mark replaces the semicolon."""
+    separator = text[0] if text.startswith(tuple("!#$%&*+,-/:<>?@^`|~")) else ";"
+    pairs = [entry.strip().partition("=") for entry in text.split(separator) if entry.strip()]
+    if not pairs or not all(name and equals for name, equals, _ in pairs):
+        raise BadInput(f"Expected name=value;name=value, and found {excerpt(text)!r}.")
+    return {name.strip(): value.strip() for name, _, value in pairs}

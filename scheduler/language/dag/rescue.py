@@ -1,0 +1,23 @@
+"""The text of a rescue file, which HTCondor's DAGMan can go on from as well."""
+
+from __future__ import annotations
+
+import time
+
+from scheduler.language.dag.words import written
+
+
+def rescue_text(file: str, at: float, total: int, done: list[str], failed: list[str]) -> str:
+    head = [
+        "Rescue DAG file, created after running",
+        f"  the {' '.join(file.splitlines())} DAG file",
+        f"Created {time.strftime('%m/%d/%Y %H:%M:%S', time.gmtime(at))} UTC",
+        "Rescue DAG version: 2.1.0",
+        "",
+        f"Total number of Nodes: {total}",
+        f"Nodes premarked DONE: {len(done)}",
+        f"Nodes that failed: {len(failed)}",
+        f"  {','.join([*failed, '<ENDLIST>'])}",
+    ]
+    lines = [*(f"# {line}".rstrip() for line in head), "", *(f"DONE {written(name)}" for name in done)]
+    return "\n".join(lines) + "\n"
