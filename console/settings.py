@@ -57,7 +57,10 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
+    "console.pages.middleware.PageMiddleware",
 ]
+LOGIN_URL = "/sign-in/"
+CSRF_FAILURE_VIEW = "console.pages.errors.stale_form"
 ROOT_URLCONF = "console.urls"
 ASGI_APPLICATION = "console.asgi.application"
 TEMPLATES = [

@@ -1,0 +1,117 @@
+"""The socket of a live page. Its address is /live followed by the page's own."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Hashable
+from dataclasses import dataclass
+from importlib import import_module
+from io import BytesIO
+from itertools import zip_longest
+from typing import Any, cast
+from urllib.parse import urlsplit
+
+from channels.generic.websocket import AsyncWebsocketConsumer
+from console.live.threads import reading
+from django.conf import settings
+from django.contrib.auth import get_user
+from django.core.exceptions import DisallowedHost
+from django.core.handlers.asgi import ASGIRequest
+from django.http import Http404
+from django.urls import resolve
+
+from console.live.feeds import watching
+from console.live.pages import LivePage, PageRequest
+from console.pages.middleware import time_zone_of
+from scheduler import signals
+from scheduler.errors import CarawayError
+
+PREFIX = "/live"
+CHECK_SECONDS = 5  # between two looks at the session, each with a heartbeat for the browser
+COME_BACK, SIGNED_OUT, GONE = 1012, 4401, 4404  # close codes: static/live.js reads them
+
+
+@dataclass(frozen=True)
+class Visit:
+    request: PageRequest
+    page: LivePage
+    arguments: dict[str, Any]
+
+    @property
+    def key(self) -> Hashable:
+        """Visits with one key see the same."""
+        user = self.request.user
+        return self.request.get_full_path(), user.role, user.time_zone, self.page.shared or user.id
+
+    def render(self) -> list[str] | None:
+        """The parts, or none if the page's subject is gone or is no longer the user's to see."""
+        try:
+            with time_zone_of(self.request.user):
+                return self.page.render_parts(self.request, self.arguments)
+        except (CarawayError, Http404):
+            return None
+
+
+def admit(scope: dict[str, Any]) -> Visit | None:
+    """The visit, if the socket comes from one of our own pages, for a live page and a signed-in user."""
+    request = ASGIRequest(scope | {"method": "GET", "path": scope["path"].removeprefix(PREFIX)}, BytesIO())
+    origin = request.headers.get("Origin", "")
+    try:
+        if urlsplit(origin).netloc != request.get_host() and origin not in settings.CSRF_TRUSTED_ORIGINS:
+            return None
+        match = request.resolver_match = resolve(request.path_info)
+    except (DisallowedHost, Http404, ValueError):
+        return None
+    sessions = import_module(settings.SESSION_ENGINE)
+    request.session = sessions.SessionStore(request.COOKIES.get(settings.SESSION_COOKIE_NAME))
+    request.user = get_user(request)
+    page = getattr(match.func, "live", None)
+    if page is None or not request.user.is_authenticated:
+        return None
+    return Visit(cast(PageRequest, request), page, match.kwargs)
+
+
+class PageSocket(AsyncWebsocketConsumer):  # type: ignore[misc]
+    channel_layer_alias = None  # it hears of changes through its feed
+    pushing: asyncio.Task[None] | None = None
+
+    async def connect(self) -> None:
+        if (visit := await reading(admit, self.scope)) is None:
+            await self.close()
+            return
+        await self.accept()
+        self.pushing = asyncio.create_task(self._serve(visit))
+
+    async def disconnect(self, code: int) -> None:
+        if self.pushing:
+            self.pushing.cancel()
+
+    async def _serve(self, visit: Visit) -> None:
+        try:
+            code = await self._push(visit)
+        except Exception:  # the database is away, or the browser has just left
+            code = COME_BACK
+        await self.close(code)
+
+    async def _push(self, visit: Visit) -> int:
+        """Send each part that differs from what was last sent, and return the code to close with."""
+        sent: list[str] = []
+        checked_at = time.monotonic()
+        with watching(visit.key, visit.page, visit.render) as (feed, rendered):
+            while not feed.failed:
+                if feed.parts is None:
+                    return GONE
+                if time.monotonic() - checked_at >= CHECK_SECONDS:
+                    checked_at = time.monotonic()
+                    if (again := await reading(admit, self.scope)) is None:
+                        return SIGNED_OUT
+                    if again.key != visit.key:
+                        break
+                    await self.send(" ")
+                changed = "".join(new for new, old in zip_longest(feed.parts, sent) if new != old)
+                sent = feed.parts
+                if changed:
+                    await self.send(changed)
+                await signals.next_look(rendered, checked_at + CHECK_SECONDS - time.monotonic())
+        return COME_BACK

@@ -1,0 +1,62 @@
+"""Errors as pages, or as notices on the page that asked."""
+
+from __future__ import annotations
+
+from http import HTTPStatus
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.template.loader import render_to_string
+
+from console.api.errors import STATUSES
+from console.pages.notices import notice
+from scheduler.errors import CarawayError
+
+_TITLES = {
+    HTTPStatus.BAD_REQUEST: "That cannot be used",
+    HTTPStatus.FORBIDDEN: "That is not allowed",
+    HTTPStatus.NOT_FOUND: "Nothing is here",
+    HTTPStatus.CONFLICT: "That cannot be done now",
+}
+
+
+def status_of(error: CarawayError) -> HTTPStatus:
+    return HTTPStatus(next((code for kind, code in STATUSES.items() if isinstance(error, kind)), 400))
+
+
+def refusal(request: HttpRequest, error: CarawayError) -> HttpResponse:
+    return _answer(request, status_of(error), str(error))
+
+
+def _answer(request: HttpRequest, status: HTTPStatus, cause: str) -> HttpResponse:
+    if "HX-Request" in request.headers:
+        return notice(cause, "error", status)
+    context = {"status": status.value, "title": _TITLES[status], "cause": cause}
+    return render(request, "error.html", context, status=status)
+
+
+def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
+    cause = "The request was malformed or too large, or named a host that is not in CARAWAY_ALLOWED_HOSTS."
+    return _answer(request, HTTPStatus.BAD_REQUEST, cause)
+
+
+def forbidden(request: HttpRequest, exception: Exception) -> HttpResponse:
+    return _answer(request, HTTPStatus.FORBIDDEN, "Your role does not permit this.")
+
+
+def stale_form(request: HttpRequest, reason: str = "") -> HttpResponse:
+    cause = "The form is from an earlier sign-in, or from another site. Reload the page and try again."
+    return _answer(request, HTTPStatus.FORBIDDEN, cause)
+
+
+def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
+    return _answer(request, HTTPStatus.NOT_FOUND, "No page has this address.")
+
+
+def server_error(request: HttpRequest) -> HttpResponse:
+    """Rendered without the request, since the database may be what failed."""
+    cause = "The server met a fault, and has logged it. Your jobs are not affected."
+    if "HX-Request" in request.headers:
+        return notice(cause, "error", 500)
+    context = {"status": 500, "title": "Something went wrong", "cause": cause}
+    return HttpResponse(render_to_string("error.html", context), status=500)

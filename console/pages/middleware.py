@@ -1,0 +1,46 @@
+"""What holds for every page: the content policy, the user's time zone, and how a refusal is shown."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+
+from django.conf import settings
+from django.contrib.auth.models import AnonymousUser
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import resolve_url
+from django.utils import timezone
+from django_htmx.http import HttpResponseClientRefresh
+
+from console.pages.errors import refusal
+from scheduler.errors import CarawayError
+from scheduler.models import User
+
+CONTENT_POLICY = (
+    "default-src 'self'; img-src 'self' data:; object-src 'none'; base-uri 'none'; "
+    "form-action 'self'; frame-ancestors 'none'"
+)
+
+
+def time_zone_of(user: User | AnonymousUser) -> AbstractContextManager[None]:
+    return timezone.override(getattr(user, "time_zone", "") or None)
+
+
+class PageMiddleware:
+    def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
+        self.get_response = get_response
+
+    def __call__(self, request: HttpRequest) -> HttpResponse:
+        with time_zone_of(request.user):
+            response = self.get_response(request)
+        if "HX-Request" in request.headers and _asks_to_sign_in(response):
+            response = HttpResponseClientRefresh()  # or the sign-in page would land inside this one
+        response.headers.setdefault("Content-Security-Policy", CONTENT_POLICY)
+        return response
+
+    def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
+        return refusal(request, error) if isinstance(error, CarawayError) else None
+
+
+def _asks_to_sign_in(response: HttpResponse) -> bool:
+    return "Location" in response and response["Location"].startswith(f"{resolve_url(settings.LOGIN_URL)}?")

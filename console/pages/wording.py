@@ -1,0 +1,45 @@
+"""Amounts and times as people say them."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime
+
+from django.utils import timezone
+
+_SPANS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
+_LAST_MOMENT = 2.5e11  # a job may be deferred to any number, but dates end with the year 9999
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def duration(seconds: float, units: int = 2) -> str:
+    """In its largest unit and, by default, the next: 3 h 12 min."""
+    if seconds < 1:
+        return "under 1 s" if seconds > 0 else "0 s"
+    rest, words = int(seconds), list[str]()
+    for unit, span in [entry for entry in _SPANS if entry[1] <= seconds][:units]:
+        amount, rest = divmod(rest, span)
+        words += [f"{amount:,} {unit}"] if amount else []
+    return " ".join(words)
+
+
+def relative(seconds_ago: float) -> str:
+    if seconds_ago < -1:
+        return f"in {duration(-seconds_ago)}"
+    return "just now" if seconds_ago < 60 else f"{duration(seconds_ago, units=1)} ago"
+
+
+def size(count: float) -> str:
+    """Bytes, in powers of 1,024 as submit files count them."""
+    for unit in ("B", "KB", "MB", "GB"):
+        if abs(count) < 1024:
+            return f"{count:,.{0 if count >= 100 else 1}f}".removesuffix(".0") + f" {unit}"
+        count /= 1024
+    return f"{count:,.1f}".removesuffix(".0") + " TB"
+
+
+def local(moment: float) -> datetime:
+    """In the time zone of the user who is looking."""
+    return timezone.localtime(datetime.fromtimestamp(min(max(moment, 0), _LAST_MOMENT), UTC))

@@ -1,0 +1,138 @@
+"""The tags and filters that all pages share: {% load caraway %}."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from functools import cache
+
+from django import template
+from django.urls import NoReverseMatch, reverse
+from django.utils.html import format_html, format_html_join
+from django.utils.safestring import SafeString
+from lucide.templatetags.lucide import lucide
+
+from console.pages import wording
+from scheduler.models import Job, Submission
+
+register = template.Library()
+
+STATE_ICONS = {
+    "idle": "clock",
+    "running": "play",
+    "suspended": "moon",
+    "held": "pause",
+    "completed": "check",
+    "failed": "triangle-alert",
+    "removed": "x",
+}
+
+
+@register.simple_tag
+@cache
+def icon(name: str) -> str:
+    """Any name from lucide.dev. It is decoration: put words beside it."""
+    return lucide(name, size=16, **{"class": "icon", "aria_hidden": "true"})
+
+
+@register.simple_tag
+def badge(state: str, label: str = "") -> SafeString:
+    """A state in colour, shape and words. Other things borrow a state's look, with their own label."""
+    text = label or state.capitalize()
+    return format_html('<span class="badge {}">{}{}</span>', state, icon(STATE_ICONS[state]), text)
+
+
+@register.simple_tag
+def job_badge(job: Job) -> SafeString:
+    return badge("failed" if job.failed else job.state_word)
+
+
+@register.filter
+def outcomes(submission: Submission) -> dict[str, int]:
+    """Its totals in the order of a progress bar, with the failed set apart from the completed."""
+    counts = submission.totals | {"failed": submission.failed}
+    counts["completed"] -= submission.failed
+    order = ("completed", "failed", "removed", "running", "suspended", "held", "idle")
+    return {state: counts[state] for state in order if counts[state]}
+
+
+def _bar(label: str, shares: list[tuple[str, float]]) -> SafeString:
+    """SVG, since the content policy allows no style attribute to give a width."""
+    segments, start = [], 0.0
+    for kind, share in shares:
+        segments.append((kind, f"{start:.2%}", f"{share:.2%}"))
+        start += share
+    rectangles = format_html_join("", '<rect class="{}" x="{}" width="{}" height="100%"/>', segments)
+    return format_html(
+        '<svg class="bar" role="img" aria-label="{0}"><title>{0}</title>{1}</svg>', label, rectangles
+    )
+
+
+@register.simple_tag
+def progress(counts: Mapping[str, int]) -> SafeString:
+    """A bar with a stretch for each state: {% progress submission|outcomes %}."""
+    present = {state: count for state, count in counts.items() if count}
+    label = ", ".join(f"{count:,} {state}" for state, count in present.items()) or "No jobs"
+    widths = {state: max(count, sum(present.values()) / 100) for state, count in present.items()}
+    return _bar(label, [(state, width / sum(widths.values())) for state, width in widths.items()])
+
+
+@register.simple_tag
+def meter(used: float | None, whole: float | None, state: str = "running") -> SafeString:
+    """A bar for one amount out of another, in a state's colour."""
+    share = (used or 0) / whole if whole else 0
+    return _bar(f"{share:.0%}", [(state, min(max(share, 0), 1))])
+
+
+def _time(moment: float | None, text: str = "") -> str:
+    if not moment:
+        return "\N{EM DASH}"
+    at = wording.local(moment)
+    exact = f"{at:%Y-%m-%d %H:%M:%S}"
+    iso, zone = at.isoformat(timespec="seconds"), at.tzname()
+    return format_html('<time datetime="{}" title="{} {}">{}</time>', iso, exact, zone, text or exact)
+
+
+@register.filter
+def ago(moment: float | None) -> str:
+    """Seconds since the epoch as "5 min ago" or "in 2 h", with the exact time on hover."""
+    return _time(moment, wording.relative(time.time() - (moment or 0)))
+
+
+@register.filter
+def when(moment: float | None) -> str:
+    return _time(moment)
+
+
+@register.filter
+def duration(seconds: float | None) -> str:
+    return wording.duration(seconds or 0)
+
+
+@register.filter
+def size(amount: float | None, unit: str = "B") -> str:
+    """{{ job.memory_mb|size:"MB" }} gives 1.5 GB."""
+    return wording.size((amount or 0) * 1024 ** ("B", "KB", "MB").index(unit))
+
+
+@register.filter
+def counted(number: int, noun: str) -> str:
+    """{{ 1200|counted:"job" }} gives 1,200 jobs."""
+    return wording.counted(number, noun)
+
+
+@register.filter
+def commas(number: float) -> str:
+    return f"{number:,}"
+
+
+@register.simple_tag(takes_context=True)
+def nav_link(context: template.Context, name: str, label: str, *sections: str) -> str:
+    """A link that is marked as current under its own address, and under those of the other `sections`."""
+    try:
+        url = reverse(name)
+    except NoReverseMatch:
+        return ""
+    path = context["request"].path
+    current = path == url if url == "/" else path.startswith((url, *sections))
+    return format_html('<a href="{}" aria-current="{}">{}</a>', url, "page" if current else "false", label)

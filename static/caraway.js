@@ -1,0 +1,77 @@
+// Behaviour that all pages share. Templates ask for it with data- attributes, since no inline script may run.
+(() => {
+  const root = document.documentElement;
+  const dialog = document.getElementById("dialog");
+  const notices = document.getElementById("notices");
+
+  function on(type, selector, handle) {
+    document.addEventListener(type, (event) => {
+      const element = event.target.closest?.(selector);
+      if (element) handle(element, event);
+    });
+  }
+
+  on("click", "[data-switch-theme]", () => {
+    const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
+    root.dataset.theme = (root.dataset.theme || system) === "dark" ? "light" : "dark";
+    document.cookie = `theme=${root.dataset.theme}; path=/; max-age=31536000; samesite=lax`;
+  });
+
+  on("click", "[data-copy]", async (button) => {
+    const source = document.querySelector(button.dataset.copy);
+    getSelection().selectAllChildren(source); // all that can be done on plain HTTP, which has no clipboard
+    await navigator.clipboard?.writeText(source.value ?? source.textContent.trim());
+  });
+
+  function closeMenus(except) {
+    for (const menu of document.querySelectorAll(".menu[open]")) menu.open = menu === except;
+  }
+
+  document.addEventListener("click", ({ target }) => {
+    closeMenus(target.closest(".menu > div :is(a, button)") ? null : target.closest(".menu"));
+  });
+
+  document.addEventListener("keydown", (event) => {
+    if (event.key === "Escape") closeMenus();
+    if (event.key === "/" && !event.target.matches("input, textarea, select")) {
+      event.preventDefault();
+      document.getElementById("search")?.focus();
+    }
+  });
+
+  // Notices, and the dialog
+
+  function raiseNotices() {
+    notices.hidePopover();
+    notices.showPopover(); // above a dialog that opened since
+    const latest = notices.lastElementChild;
+    if (latest.matches(".success") || dialog.open) setTimeout(() => latest.remove(), 6000);
+    while (notices.children.length > 3) notices.firstElementChild.remove();
+  }
+
+  notices.showPopover();
+  on("click", "[data-dismiss]", (button) => button.closest(".notice").remove());
+  on("click", "[data-close]", () => dialog.close());
+  document.addEventListener("done", () => dialog.close());
+  dialog.addEventListener("close", () => dialog.open || dialog.replaceChildren());
+
+  function sayNoAnswer() {
+    notices.append(document.getElementById("no-answer").content.cloneNode(true));
+    raiseNotices();
+  }
+
+  document.addEventListener("htmx:sendError", sayNoAnswer);
+
+  document.addEventListener("htmx:beforeSwap", ({ detail }) => {
+    const { status } = detail.xhr;
+    if (status < 400) return;
+    if (status < 500 || detail.xhr.getResponseHeader("HX-Retarget")) {
+      Object.assign(detail, { shouldSwap: true, isError: false });
+    } else sayNoAnswer();
+  });
+
+  document.addEventListener("htmx:afterSwap", ({ detail }) => {
+    if (detail.target === notices) raiseNotices();
+    if (detail.target === dialog && !dialog.open) dialog.showModal();
+  });
+})();
