@@ -1,0 +1,30 @@
+"""Where Caraway's ads differ from HTCondor's on purpose. docs/submitting.md gives the reasons."""
+
+from __future__ import annotations
+
+HTCONDOR_CONFIG = """NUM_CPUS = 1
+JOB_DEFAULT_REQUESTDISK = MAX({1024, (TransferInputSizeMB + 1) * 1.25}) * 1024
+"""
+
+# These tell of the moment, the program or the pool, and no description sets them.
+INCOMPARABLE = frozenset(
+    {"qdate", "enteredcurrentstatus", "owner", "filesystemdomain", "condorversion", "condorplatform", "submitversion"}
+)
+
+_SAME_DOMAIN = "(TARGET.FileSystemDomain == MY.FileSystemDomain)"
+_CLAUSES = {
+    # Our machines have no CondorVersion to ask about.
+    '(versionGE(split(TARGET.CondorVersion)[1],"25.12.0") || (TARGET.Disk >= RequestDisk))': (
+        "(TARGET.Disk >= RequestDisk)"
+    ),
+    # Our side of the check is signed in to no pool, so it has no file system domain.
+    f"({_SAME_DOMAIN} || (TARGET.HasFileTransfer))": "(TARGET.HasFileTransfer)",
+    f" && {_SAME_DOMAIN}": "",
+}
+
+
+def as_ours(ad: dict[str, str]) -> dict[str, str]:
+    requirements = ad["requirements"]
+    for theirs, ours in _CLAUSES.items():
+        requirements = requirements.replace(theirs, ours)
+    return ad | {"requirements": requirements}
