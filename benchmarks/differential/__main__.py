@@ -1,7 +1,7 @@
 """python -m benchmarks.differential [--scale 0.1]
 
-Gives generated descriptions to both systems' `condor_submit -dry-run`. They must refuse the same ones, and agree
-on every attribute of every job but for what `expected.py` lists. It exits with 1 if they do not.
+Gives generated descriptions to both systems' `condor_submit -dry-run`. They must refuse the same ones, and
+agree on every attribute of every job but for what `expected.py` lists. It exits with 1 if they do not.
 """
 
 from __future__ import annotations
@@ -22,7 +22,9 @@ from console.cli.main import main as caraway
 DESCRIPTIONS = 3000
 EXPORTED = {"SURVEY": "owls", "SURVEY_SITE": "north ridge"}
 # One shell runs them all, since starting a process from Python would cost as much as the command does.
-LOOP = 'for f in *.sub; do condor_submit -dry-run "$f.theirs" "$f" >/dev/null 2>"$f.said" || rm -f "$f.theirs"; done'
+LOOP = """for f in *.sub; do
+    condor_submit -dry-run "$f.theirs" "$f" >/dev/null 2>"$f.said" || rm -f "$f.theirs"
+done"""
 
 Jobs = list[dict[str, str]]
 
@@ -41,10 +43,14 @@ def run_ours(file: Path) -> str:
     """In this process, and signed in to no pool. Returns the complaints."""
     environment = EXPORTED | {"XDG_CONFIG_HOME": str(file.parent), "USER": "condorpeer"}
     said = io.StringIO()
-    with patch.dict(os.environ, environment, clear=True), chdir(file.parent):
-        with redirect_stdout(io.StringIO()), redirect_stderr(said):
-            if caraway(["condor_submit", "-dry-run", f"{file.name}.ours", file.name]):
-                Path(f"{file}.ours").unlink(missing_ok=True)
+    with (
+        patch.dict(os.environ, environment, clear=True),
+        chdir(file.parent),
+        redirect_stdout(io.StringIO()),
+        redirect_stderr(said),
+    ):
+        if caraway(["condor_submit", "-dry-run", f"{file.name}.ours", file.name]):
+            Path(f"{file}.ours").unlink(missing_ok=True)
     return said.getvalue()
 
 

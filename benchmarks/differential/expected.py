@@ -8,7 +8,24 @@ JOB_DEFAULT_REQUESTDISK = MAX({1024, (TransferInputSizeMB + 1) * 1.25}) * 1024
 
 # These tell of the moment, the program or the pool, and no description sets them.
 INCOMPARABLE = frozenset(
-    {"qdate", "enteredcurrentstatus", "owner", "filesystemdomain", "condorversion", "condorplatform", "submitversion"}
+    {
+        "qdate",
+        "enteredcurrentstatus",
+        "owner",
+        "filesystemdomain",
+        "condorversion",
+        "condorplatform",
+        "submitversion",
+    }
+    # The server raises a memory request itself, where HTCondor stores a script that does.
+    | {
+        "transformonevict",
+        "transformbody_requestmemory",
+        "retryrequestmemory",
+        "nextrequestmemory",
+        "maxrequestmemory",
+    }
+    | {"scheddinterval"}
 )
 
 _SAME_DOMAIN = "(TARGET.FileSystemDomain == MY.FileSystemDomain)"
@@ -17,6 +34,11 @@ _CLAUSES = {
     '(versionGE(split(TARGET.CondorVersion)[1],"25.12.0") || (TARGET.Disk >= RequestDisk))': (
         "(TARGET.Disk >= RequestDisk)"
     ),
+    ' && versioncmp(split(TARGET.CondorVersion)[1],"8.9.7") >= 0': "",
+    # The server keeps the time, and matches GPUs to RequireGPUs.
+    " && TARGET.HasJobDeferral && (((time() + ScheddInterval) >= (DeferralTime - DeferralPrepTime))": "",
+    " && (time() < (DeferralTime + DeferralWindow)))": "",
+    "countMatches(MY.RequireGPUs,TARGET.AvailableGPUs)": "TARGET.GPUs",
     # Our side of the check is signed in to no pool, so it has no file system domain.
     f"({_SAME_DOMAIN} || (TARGET.HasFileTransfer))": "(TARGET.HasFileTransfer)",
     f" && {_SAME_DOMAIN}": "",

@@ -13,6 +13,7 @@ from console.cli.client import connect
 from console.cli.output import complain, harmless, say
 from console.cli.transport import ServerAway
 from scheduler.errors import BadInput, NotAllowed, NotFound
+from scheduler.language.old_strings import to_old
 from scheduler.language.submit import Context, Description, Expansion, expand
 from scheduler.language.submit.vocabulary import KNOBS
 
@@ -55,7 +56,7 @@ def _differences(expansion: Expansion) -> Iterator[str]:
     """The first job in full, then what each other job has of its own."""
     for proc, own in enumerate(expansion.jobs):
         ad = {**({} if proc else expansion.cluster_ad), "ProcId": str(proc), **own}
-        yield "".join(f"{name}={text}\n" for name, text in ad.items())
+        yield "".join(f"{name}={to_old(text)}\n" for name, text in ad.items())
 
 
 def _whole_ads(expansion: Expansion) -> Iterator[str]:

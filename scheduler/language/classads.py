@@ -97,7 +97,8 @@ def normalised(text: str) -> str:
     """A checked expression as HTCondor prints it, with its spacing, and `=!=` rather than `isnt`."""
     if not isinstance(constant(text), Expr):
         return literal(constant(text))
-    return _unparsed(_parse(text))
+    # The printer drops the escapes from strings, so text that has some stays as it was written.
+    return text.strip() if "\\" in text else _unparsed(_parse(text))
 
 
 def _unparsed(native: Any) -> str:

@@ -129,7 +129,7 @@ def _path_parts(options: str, name: str, macros: Macros) -> str:
     if len(path) > 1 and path[0] == path[-1] == '"':
         path = path[1:-1]
     if "f" in options:
-        path = posixpath.join(macros.directory or "", path)
+        path = posixpath.join(macros.directory or "", path.removeprefix("./"))
     if "u" in options:
         path = path.replace("\\", "/")
     if set(options) & set("pdnx"):
@@ -143,7 +143,7 @@ def _path_parts(options: str, name: str, macros: Macros) -> str:
 def _selected(options: str, path: str) -> str:
     cut = path.rfind("/") + 1
     folder, file = path[:cut], path[cut:]
-    stem, dot, extension = file.rpartition(".") if "." in file else (file, "", "")
+    stem, extension = posixpath.splitext(file)
     if "d" in options:
         folder = "/".join(folder.split("/")[-options.count("d") - 1 :])
     elif "p" not in options:
@@ -151,7 +151,7 @@ def _selected(options: str, path: str) -> str:
     if "n" in options or (folder and "x" in options):
         return folder + (file if "x" in options else stem)
     if "x" in options:
-        return extension if "b" in options else dot + extension
+        return extension[1:] if "b" in options else extension
     return folder.removesuffix("/") if "b" in options else folder
 
 

@@ -71,10 +71,10 @@ def check_local_files(description: Description) -> None:
     sizes = description.sizes
 
     def measure(job: Job) -> None:
-        program = paths.executable(job)
-        sent = job.command("executable") and paths.transfers_executable(job)
-        if sent and _known(program) and program not in sizes:
-            _check_executable(job, program)
+        program = paths.local_executable(job)
+        if job.command("executable") and _known(program) and program not in sizes:
+            if paths.transfers_executable(job):
+                _check_executable(job, program)
             sizes[program] = _kibibytes(program)
         for path in paths.inputs(job):
             if path not in sizes and (size := _kibibytes(path)):

@@ -139,7 +139,7 @@ class Macros:
         if reference.function:
             return functions.call(reference.function, body, self)
         name, _, default = body.partition(":")
-        if not NAME.fullmatch(name):
+        if body and not NAME.fullmatch(name):
             return f"$({body})"
         value = self.value(name.lower())
         return default if value is None else value

@@ -34,12 +34,15 @@ def transfers_executable(job: Job) -> bool:
     return job.flag("transfer_executable", True)
 
 
+def local_executable(job: Job) -> str:
+    """It is relative to the submit folder, and not to initialdir."""
+    return joined(job.description.directory, job.command("executable"))
+
+
 def executable(job: Job) -> str:
-    """A transferred executable is relative to the submit folder, and not to initialdir."""
     if job.command("shell"):
         return "/bin/sh"
-    given = job.command("executable")
-    return joined(job.description.directory, given) if transfers_executable(job) else given
+    return local_executable(job) if transfers_executable(job) else job.command("executable")
 
 
 def file_list(job: Job, command: str) -> list[str]:

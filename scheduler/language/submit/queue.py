@@ -13,7 +13,8 @@ from scheduler.language.submit.local import LocalSide, needs_local, read_text, s
 
 _KEYWORD = re.compile(r"(?<!\S)(in|from|matching)(?![^\s(\[])", re.IGNORECASE)
 _OPTION = re.compile(r"(files|dirs|any|table)(?![^\s(\[])\s*", re.IGNORECASE)
-_SLICE = re.compile(r"\[ *+(-?\d{1,9})? *+: *+(-?\d{1,9})? *+(?:: *+(-?\d{1,9})? *+)?\]\s*")
+_BOUND = r" *+(-?\d{1,9})? *+"
+_SLICE = re.compile(rf"\[{_BOUND}(?::{_BOUND}(?::{_BOUND})?|(?=\][\s(]))\]\s*")  # [12]*.csv is a pattern
 _VARIABLE = re.compile(r"\+?[A-Za-z_][\w.]*", re.ASCII)
 _WORD = re.compile(r"[^\s,]+")
 _FIELD_END = re.compile(r"[, \t][ \t]*")

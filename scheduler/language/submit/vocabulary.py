@@ -5,7 +5,13 @@ from __future__ import annotations
 LANGUAGE_VERSION = (25, 14, 1)
 """The HTCondor release whose language this is, for `if version`."""
 
-KNOBS = ("JOB_DEFAULT_REQUESTCPUS", "JOB_DEFAULT_REQUESTMEMORY", "JOB_DEFAULT_REQUESTDISK")
+KNOBS = (
+    "APPEND_REQUIREMENTS",
+    "DEFAULT_JOB_MAX_RETRIES",
+    "JOB_DEFAULT_REQUESTCPUS",
+    "JOB_DEFAULT_REQUESTDISK",
+    "JOB_DEFAULT_REQUESTMEMORY",
+)
 """The pool's settings that shape a job's ad."""
 
 BOOLEANS = {"true": True, "t": True, "yes": True, "false": False, "f": False, "no": False}
@@ -45,6 +51,7 @@ STRINGS = {
     "job_ad_information_attrs": "JobAdInformationAttrs",
     "job_machine_attrs": "JobMachineAttrs",
     "notify_user": "NotifyUser",
+    "project_name": "ProjectName",
     "remote_initialdir": "RemoteIwd",
     "submit_event_notes": "SubmitEventNotes",
     "submit_event_user_notes": "SubmitEventUserNotes",
@@ -145,7 +152,7 @@ _REFUSED = {
     "containers": "container_image container_service_names container_target_dir docker_image "
     "docker_network_type docker_override_entrypoint mount_under_scratch",
     "grid jobs": "grid_resource",
-    "parallel jobs": "machine_count",
+    "parallel jobs": "machine_count node_count",
     "Java jobs": "jar_files java_vm_args java_vm_arguments",
     "virtual machines": "vm_type vm_disk vm_memory",
     "checkpoints": "checkpoint_destination checkpoint_exit_code transfer_checkpoint_files",
@@ -155,6 +162,9 @@ _REFUSED = {
     "use_oauth_services use_scitoken use_scitokens use_x509userproxy x509userproxy",
     "encrypted folders": "encrypt_execute_directory",
     "changes of Unix group": "primary_unix_group",
+    "common input files": "transfer_common_input",
+    "tool daemons": "suspend_job_at_exec tool_daemon_cmd",
+    "commands of HTCondor 6": "arguments2 environment2 exit_requirements",
     "dataflow jobs": "skip_if_dataflow",
     "matches by CUDA version": "cuda_version",
 }
@@ -167,7 +177,7 @@ _IGNORED = """aws_region batch_extra_submit_args batch_project batch_queue batch
     manifest manifest_dir match_list_length rendezvousdir retry_request_disk retry_request_disk_increase
     retry_request_disk_max starter_debug starter_log submit_event_notes_attrs transfer_container
     want_job_networking wantnametag job_ad_information_attrs job_machine_attrs load_profile log_xml
-    want_io_proxy"""
+    want_io_proxy disk_usage jobset on_evict_checks"""
 WITHOUT_EFFECT = frozenset(_IGNORED.split())
 """Commands that draw a warning. Those that are in a table above are stored all the same."""
 

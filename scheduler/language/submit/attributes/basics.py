@@ -23,7 +23,6 @@ PLAIN_COMMANDS = frozenset({*EXPRESSIONS, *STRINGS, *INTEGERS, *FLAGS, *REFUSED,
 
 _OTHER_UNIVERSES = ("container", "docker", "grid", "java", "mpi", "parallel", "standard", "vm")
 _NOTIFICATIONS = ("NEVER", "ALWAYS", "COMPLETE", "ERROR", "START")
-_SHORTEST_LEASE = 20
 _LIMIT = re.compile(r"[a-z_]\w*(\.[a-z_]\w*)?(:(\d+\.?\d*|\.\d+))?", re.ASCII)
 # A finished job waits up to ten days for condor_transfer_data.
 _UNTIL_FETCHED = (
@@ -57,6 +56,10 @@ def defaults(job: Job) -> Ad:
     }
     if context.uid_domain:
         ad["User"] = quote(f"{context.owner}@{context.uid_domain}")
+    if job.description.directory is not None:
+        ad["JobSubmitMethod"] = "0"
+    if job.description.file:
+        ad["JobSubmitFile"] = quote(job.description.file)
     if context.spool:
         ad["LeaveJobInQueue"] = _UNTIL_FETCHED
     return ad
@@ -74,9 +77,11 @@ def plain(command: str, job: Job) -> Ad:
     if command in EXPRESSIONS:
         return {EXPRESSIONS[command]: expression(job, command)}
     if command in STRINGS:
-        return {STRINGS[command]: quote(value.strip('"') if command == "batch_name" else value)}
+        return {STRINGS[command]: quote(value.strip('"') if command.startswith("batch_") else value)}
     if command in INTEGERS:
-        if command.startswith("max_") and job.integer(command) < 1:
+        if command == "max_materialize" and job.integer(command) < 1:
+            return {}  # no limit
+        if command == "max_idle" and job.integer(command) < 1:
             raise job.fault(command, "it must be at least 1")
         return {INTEGERS[command]: str(job.integer(command))}
     return {FLAGS[command]: literal(job.flag(command, False))} if command in FLAGS else {}
@@ -96,12 +101,7 @@ def universe_number(job: Job) -> int:
 def universe(job: Job) -> Ad:
     number, lease = universe_number(job), expression(job, "job_lease_duration")
     ad = {"JobUniverse": str(number)}
-    if lease.lstrip("-").isdigit() and 0 != int(lease) < _SHORTEST_LEASE:
-        job.warn(
-            "job_lease_duration", f"job_lease_duration is raised to its minimum, {_SHORTEST_LEASE} seconds."
-        )
-        lease = str(_SHORTEST_LEASE)
-    if lease != "0" and (lease or number == VANILLA):
+    if lease or number == VANILLA:
         ad["JobLeaseDuration"] = lease or "2400"
     return ad
 

@@ -20,11 +20,11 @@ _WORKED_OUT = """AccountingGroup AcctGroup AcctGroupUser Args Arguments Cmd Conc
     CronDayOfWeek CronHour CronMinute CronMonth DAGManNodesLog DeferralPrepTime DeferralWindow DiskUsage
     EmailAttributes Env EnvDelim Environment Err ExecutableSize FileSystemDomain GPUsMaxCapability
     GPUsMinCapability GPUsMinMemory GPUsMinRuntime HoldKillSig HoldReason HoldReasonCode ImageSize In Iwd
-    JobLeaseDuration JobMaxRetries JobSuccessExitCode JobUniverse KillSig MaxRequestMemory NextRequestMemory
-    Out OutputDirectory Owner RemoveKillSig RequestCpus RequestDisk RequestGPUs RequestMemory RequireGPUs
-    RetryRequestMemory ShouldTransferFiles StreamErr StreamIn StreamOut TransferErr TransferExecutable
-    TransferIn TransferInput TransferInputSizeMB TransferOut TransferOutput TransferOutputRemaps UserLog
-    WhenToTransferOutput"""
+    JobLeaseDuration JobMaxRetries JobSubmitFile JobSubmitMethod JobSuccessExitCode JobUniverse KillSig
+    MaxRequestMemory NextRequestMemory Out OutputDirectory Owner RemoveKillSig RequestCpus RequestDisk
+    RequestGPUs RequestMemory RequireGPUs RetryRequestMemory ShouldTransferFiles StreamErr StreamIn
+    StreamOut TransferErr TransferExecutable TransferIn TransferInput TransferInputSizeMB TransferOut
+    TransferOutput TransferOutputRemaps UserLog WhenToTransferOutput"""
 # Names ignore letter case, so `+requestmemory` must replace RequestMemory rather than stand beside it.
 _USUAL_SPELLINGS = {
     name.lower(): name for name in (*_WORKED_OUT.split(), *DEFAULTS, *vocabulary.ATTRIBUTES.values())

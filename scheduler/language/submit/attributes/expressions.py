@@ -8,6 +8,7 @@ from functools import lru_cache
 
 from scheduler.errors import BadInput
 from scheduler.language import classads
+from scheduler.language.old_strings import from_old
 from scheduler.language.submit.job import Job
 
 KIB, MIB = 2**10, 2**20
@@ -25,6 +26,7 @@ def checked(text: str) -> str:
 
 @lru_cache(maxsize=256)
 def _checked(text: str) -> str:
+    text = from_old(text)
     if "\n" in text:
         text = text.replace("\n", "\\n" if text.startswith('"') and text.count('"') == 2 else " ")
     classads.check(text)

@@ -27,7 +27,7 @@ def program(job: Job) -> Ad:
 
 def sizes(job: Job) -> Ad:
     known = job.description.sizes
-    program = known.get(paths.executable(job), 0) if paths.transfers_executable(job) else 0
+    program = known.get(paths.local_executable(job), 0)
     total = program + sum(known.get(path, 0) for path in paths.inputs(job))
     image = size(job, "image_size", KIB)
     if image and not (image.isdigit() and int(image)):
@@ -43,9 +43,10 @@ def sizes(job: Job) -> Ad:
 def stream(command: str, attribute: str, job: Job) -> Ad:
     path = job.command(command) or paths.NULL_FILE
     transferred, streamed = job.flag(f"transfer_{command}", True), job.flag(f"stream_{command}", False)
-    if path == paths.NULL_FILE or not transferred:
+    if not transferred or (path == paths.NULL_FILE and not job.command(f"transfer_{command}")):
         return {attribute: quote(path), f"Transfer{attribute}": "false"}
-    return {attribute: quote(path), f"Stream{attribute}": literal(streamed)}
+    ad = {attribute: quote(path), f"Stream{attribute}": literal(streamed)}
+    return ad | {f"Transfer{attribute}": "true"} if job.command(f"transfer_{command}") else ad
 
 
 def logs(job: Job) -> Ad:

@@ -31,7 +31,7 @@ def requirements(job: Job) -> Ad:
     if site := job.context.knobs.get("APPEND_REQUIREMENTS"):
         clauses.append(f"({site})")
     if "arch" not in named:
-        clauses.append(f"(TARGET.Arch == {quote(job.context.knobs.get('ARCH') or architecture())})")
+        clauses.append(f"(TARGET.Arch == {quote(architecture())})")
     if not named & _SYSTEM_NAMES:
         clauses.append('(TARGET.OpSys == "LINUX")')
     clauses += _resources(job, named)

@@ -109,9 +109,7 @@ def memory_retries(job: Job) -> Ad:
     if job.command("retry_request_memory"):
         return {"RetryRequestMemory": f"{{ {','.join(job.converted('retry_request_memory', _sizes))} }}"}
     step, most = size(job, "retry_request_memory_increase", MIB), size(job, "retry_request_memory_max", MIB)
-    if step and not most:
-        raise job.fault("retry_request_memory_increase", "it needs retry_request_memory_max as well")
-    if not most:
-        return {}
-    following = f"RequestMemory + {step}" if step.isdigit() else step or most
-    return {"NextRequestMemory": following, "MaxRequestMemory": most}
+    following = f"RequestMemory + {step}" if step.isdigit() else step
+    if following and most:
+        return {"NextRequestMemory": following, "MaxRequestMemory": most}
+    return {"RetryRequestMemory": f"{{ {following or most} }}"} if following or most else {}
