@@ -5,6 +5,7 @@ from console.api.root import api
 
 urlpatterns = [
     path("", include("console.pages.urls")),
+    path("", include("console.accounts.urls")),
     path("api/v1/", api.urls),
     path("admin/", admin.site.urls),
 ]

@@ -27,7 +27,9 @@ class SignInForm(AuthenticationForm):
         key = f"sign-in:{hashlib.sha256(who.encode()).hexdigest()}"
         cache.add(key, 0, timeout=PAUSE_MINUTES * 60)
         if cache.incr(key) > MAX_TRIES:
-            raise ValidationError(f"There have been too many wrong passwords. Try again in {PAUSE_MINUTES} minutes.")
+            raise ValidationError(
+                f"There have been too many wrong passwords. Try again in {PAUSE_MINUTES} minutes."
+            )
         fields = super().clean()
         if self.user_cache is not None:
             cache.delete(key)

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from typing import cast
+
 from django.http import HttpRequest
 from ninja.security import HttpBearer
+from ninja.utils import check_csrf
 
 from console.api.errors import NotSignedIn
 from scheduler.errors import NotAllowed
@@ -26,6 +29,15 @@ def token_of(authorization: str) -> Token:
     raise NotSignedIn("The token is unknown, expired or revoked. The Account page makes new ones.")
 
 
+def _session_token(request: HttpRequest) -> Token:
+    """The pages link to some routes and upload to others, so a browser's sign-in stands for a token."""
+    if check_csrf(request) is not None:
+        raise NotAllowed(
+            "The page is from an earlier sign-in, or from another site. Reload it and try again."
+        )
+    return Token(user=cast(User, request.user), name="session")
+
+
 def user_of(token: Token) -> User:
     if token.user is None:
         raise NotAllowed("This is an agent's token, and the call needs a user's.")
@@ -41,7 +53,7 @@ class Bearer(HttpBearer):
         return self.authenticate(request, request.META.get("HTTP_AUTHORIZATION", ""))
 
     def authenticate(self, request: HttpRequest, token: str) -> Token:
-        found = token_of(token)
+        found = token_of(token) if token or not request.user.is_authenticated else _session_token(request)
         if self.for_agents:
             if found.machine_id is None:
                 raise NotAllowed("This is a user's token, and the call needs an agent's.")

@@ -54,9 +54,10 @@ def refusal(error: Exception) -> HttpResponse:
         return _answer(400, " ".join(_fault(f["loc"], f["msg"]) for f in error.errors[:5]))
     if isinstance(error, RequestDataTooBig):
         return _answer(413, f"The body is larger than {settings.DATA_UPLOAD_MAX_MEMORY_SIZE:,} bytes.")
+    status = next((STATUSES[kind] for kind in type(error).__mro__ if kind in STATUSES), 400)
     if isinstance(error, BadInput):
-        return _answer(400, error.cause, error.line, error.file)
-    return _answer(next((s for kind, s in STATUSES.items() if isinstance(error, kind)), 400), str(error))
+        return _answer(status, error.cause, error.line, error.file)
+    return _answer(status, str(error))
 
 
 def _fault(place: tuple[str | int, ...], message: str) -> str:

@@ -22,7 +22,8 @@ STREAM_BATCH = 1000
 Seconds = Annotated[float, Field(ge=0, le=86_400)]
 Place = Annotated[str | None, Field(pattern=r"^([0-9]{1,15}|now)$")]
 FromCursor = Annotated[
-    Place, Query(description="An event's id, a `next`, or `now`. With none, from the first event that is kept.")
+    Place,
+    Query(description="An event's id, a `next`, or `now`. With none, from the first event that is kept."),
 ]
 LastEventId = Annotated[Place, Header(alias="Last-Event-ID", description="Takes the place of `cursor`.")]
 
@@ -117,7 +118,9 @@ def stream_events(
 
 
 @router.get("/submissions/{submission_id}/wait", response=SubmissionSummary, tags=["Submissions"])
-def wait_for_submission(request: ApiRequest, submission_id: Key, timeout: Query[Seconds] = 600) -> HttpResponse:
+def wait_for_submission(
+    request: ApiRequest, submission_id: Key, timeout: Query[Seconds] = 600
+) -> HttpResponse:
     """Answers when every job has completed or been removed, or at the timeout with `finished_at` null."""
     submission = find_submission(submission_id)
     return Provisional(encode(summary(submission)), 0 if submission.finished_at else timeout)

@@ -15,6 +15,7 @@ from scheduler import __version__
 ROUTERS = (
     "jobs",
     "pool",
+    "account",
 )
 """Modules of this package. Each has a `router` whose paths start at the API's root."""
 

@@ -61,7 +61,9 @@ async def _start(send: ASGISendCallable, answer: HttpResponseBase, whole: bool) 
         for name, value in answer.items()
         if whole or name != "Content-Length"
     ]
-    await send({"type": "http.response.start", "status": answer.status_code, "headers": headers, "trailers": False})
+    await send(
+        {"type": "http.response.start", "status": answer.status_code, "headers": headers, "trailers": False}
+    )
 
 
 async def _write(send: ASGISendCallable, body: bytes, more: bool) -> None:

@@ -57,4 +57,7 @@ def _described(events: QuerySet[Event], limit: int) -> list[dict[str, Any]]:
     """The earliest of these events, as plain data."""
     plain = ("id", "at", "kind", "job", "cluster", "state", "actor", "reason", "data")
     rows = events.order_by("id").values(*plain, submission=F("cluster__submission"))[:limit]
-    return [{**row, "job": row["job"] and job_label(row["job"]), "state": State(row["state"]).word} for row in rows]
+    return [
+        {**row, "job": row["job"] and job_label(row["job"]), "state": State(row["state"]).word}
+        for row in rows
+    ]
