@@ -63,7 +63,7 @@ def test_each_command_reaches_its_node():
     assert (left.work.directory, left.work.noop, left.priority, left.category) == ("west", True, -4, "slow")
     assert left.work.prepended == {"size": "2", "APPEND_IT": "no"}
     assert (left.work.pre, left.work.pre_skip) == (
-        Script(["check.sh", "$JOB"], 4, 60, "pre.log", "pre.log"),
+        Script(["check.sh", "$JOB"], 4, 60, "pre.log"),
         75,
     )
     assert (right.work.abort_on, right.work.abort_return) == (3, 1)
@@ -115,7 +115,8 @@ def test_names_are_literal_and_survive_a_rescue_file(name):
 def test_splices_scope_names_folders_and_categories_and_are_joined_at_their_ends():
     part = jobs("x y z") + "PARENT x CHILD y z\nCATEGORY x own\nCATEGORY y +all\nMAXJOBS own 1\n"
     workflow = read(
-        "SPLICE s p.dag DIR sub\nSPLICE t p.dag DIR sub\nPARENT s CHILD t\nRETRY ALL_NODES 5\nMAXJOBS t+own 7",
+        "SPLICE s p.dag DIR sub\nSPLICE t p.dag DIR sub\nPARENT s CHILD t\n"
+"RETRY ALL_NODES 5\nMAXJOBS t+own 7",
         {"sub/p.dag": part},
     )
     found = {node.name: node for node in workflow.nodes}
@@ -200,14 +201,14 @@ def test_gathered_sources_give_the_server_the_same_dag(tmp_path):
     (tmp_path / "run/f.dag.rescue002").write_text("DONE b\nDONE gone\n")
     options = Options(use_dag_dir=True)
     assert rescue_numbers(["run/f.dag"], str(tmp_path)) == [2]
-    sources, workflow = gather(["run/f.dag"], str(tmp_path), options, rescue=2)
+    sources, workflow = gather(["run/f.dag"], str(tmp_path), options)
     assert meaning(read_sources(sources, options)) == meaning(workflow)
     assert [(node.done, node.work.directory) for node in workflow.nodes] == [(True, "run"), (False, "run")]
     assert "no longer has a node named gone" in workflow.warnings[0]
 
 
 WORDS = st.sampled_from(
-    [*DIAMOND.split(), *["SPLICE", "INCLUDE", "part", "f.dag", "ENV", "SET", "CONFIG", "@=x", "@x", "\\", '"', "'", "\r"]]
+    [*DIAMOND.split(), "SPLICE", "INCLUDE", "part", "f.dag", "ENV", "SET", "CONFIG", "@=x", *"\\\"'\r"]
 )
 LINES = st.sampled_from(DIAMOND.splitlines()) | st.lists(WORDS | st.text(max_size=3), max_size=6).map(
     " ".join

@@ -21,13 +21,16 @@ def rescue_numbers(files: list[str], directory: str) -> list[int]:
     return []
 
 
-def gather(files: list[str], directory: str, options: Options, rescue: int) -> tuple[Sources, Workflow]:
-    """Read and check the DAG, and keep the text of each file that this took."""
-    sources = Sources(files, {}, rescue)
+def gather(
+    files: list[str], directory: str, options: Options, rescue: int | None = None
+) -> tuple[Sources, Workflow]:
+    """Read and check the DAG, and keep the text of each file. By default it goes on from the latest rescue."""
+    latest = max(rescue_numbers(files, directory), default=0)
+    sources = Sources(files, {}, latest if rescue is None else rescue, latest)
 
     @cache
     def text_of(path: str) -> str:
         sources.texts[path] = read_text(os.path.join(".", path) if path == "-" else path, directory)
         return sources.texts[path]
 
-    return sources, read(files, text_of, options, rescue)
+    return sources, read(files, text_of, options, sources.rescue)

@@ -69,15 +69,14 @@ def _variables(line: Line) -> tuple[str, Change]:
 
 
 def _script(line: Line) -> tuple[str, Change]:
-    status, seconds, output, error = None, 0, "", ""
+    status, seconds, file = None, 0, ""
     while option := line.keyword("DEFER", "DEBUG"):
         if option == "DEFER":
             status, seconds = line.integer("an exit code"), line.integer("a number of seconds", 0)
             continue
         file = line.word("a file")
-        if not (stream := line.keyword("STDOUT", "STDERR", "ALL")):
+        if not line.keyword("STDOUT", "STDERR", "ALL"):
             raise BadInput("DEBUG takes a file, and then STDOUT, STDERR or ALL.")
-        output, error = file * (stream != "STDERR"), file * (stream != "STDOUT")
     when = line.keyword("PRE", "POST", "HOLD")
     if when is None:
         raise BadInput("SCRIPT must be followed by PRE or POST.")
@@ -85,7 +84,7 @@ def _script(line: Line) -> tuple[str, Change]:
         raise BadInput("HOLD scripts are not supported.")
     name, program = line.word(NODE), line.word("a program")
     command = [program, *re.findall(r"[^ \t]+", line.rest())]
-    return name, _setting(**{when.lower(): Script(command, status, seconds, output, error)})
+    return name, _setting(**{when.lower(): Script(command, status, seconds, file)})
 
 
 def _retry(line: Line) -> tuple[str, Change]:

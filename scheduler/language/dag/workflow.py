@@ -32,8 +32,7 @@ class Script:
     command: list[str]
     defer_status: int | None = None
     defer_seconds: int = 0
-    output: str = ""
-    error: str = ""
+    debug_file: str = ""
 
 
 @dataclass(slots=True)
@@ -114,3 +113,5 @@ class Sources:
     """By path from the submit folder."""
     rescue: int = 0
     """The number of the rescue file to go on from, if any."""
+    latest_rescue: int = 0
+    """The highest number in use."""
