@@ -65,7 +65,8 @@ def differences(file: Path) -> Iterator[tuple[str, str]]:
     elif ours is not None and theirs is not None:
         if len(ours) != len(theirs):
             yield "the number of jobs", f"ours {len(ours)}, theirs {len(theirs)}"
-        for own, other in zip(ours, map(expected.as_ours, theirs), strict=False):
+        for own, ad in zip(ours, theirs, strict=False):
+            other = expected.as_ours(ad, theirs[0])
             for name in sorted((own.keys() | other.keys()) - expected.INCOMPARABLE):
                 if own.get(name) != other.get(name):
                     yield name, f"ours {own.get(name)}, theirs {other.get(name)}"

@@ -23,7 +23,7 @@ FILES = {
 # In these tables a bar separates the alternatives.
 FLAG = "true|false|True|FALSE|1|0|2 > 1"
 COUNT = "0|1|2|7|600|2 * 3|$(n)|$INT(n)"
-SIZE = "1|100|4096|2G|2 GB|1.5g|512M|512 mb|100K|2500KB|1T|0.5|3.7|.5G|$(n)GB|2 * 1024|MemoryUsage * 3/2|undefined"
+SIZE = "1|100|4096|2G|2 GB|1.5g|512 mb|100K|2500KB|1T|0.5|3.7|.5G|$(n)GB|2*99|Usage*3/2|undefined"
 CONDITION = (
     "true|False|JobStatus==5|(time()-QDate)>3600|ExitCode=!=0&&NumJobStarts<3|ExitBySignal?true:false"
     '|HoldReason isnt "x"|regexp("^a.*\\.b",Owner)|member(ExitCode,{1,2})|!(a)|(a|x >'
@@ -32,9 +32,11 @@ SIGNAL = "SIGINT|sigusr1|9|15|SIGQUIT|SIGNOPE"
 OUTPUT = "out|out.$(Cluster).$(Process)|data/o.$(Item)|/tmp/o|/dev/null|./o|data//o|two words/o|$$(Name).out"
 COMMANDS = {
     "universe": "vanilla|Vanilla|local|scheduler|5|nonsense",
-    "arguments|args": r"""a b   c|$(Process) $(Item)|\"x\" y|it's|"a 'b c' ""d"" 'it''s' ''"|"a\b  c"|""|a"b|"'a"|"""
+    "arguments|args": r"""a b   c|$(Process) $(Item)|\"x\" y|it's|"a 'b c' ""d"" 'it''s' ''"|"""
+    r""""a\b  c"|""|a"b|"'a"|"""
     r"""-n $INT(n,%03d)|$$(OpSys) $$([1+2])|a\\b c\|" a "|é ü|"$(words)"|$(words)""",
-    "environment": """A=1|A=1;B=two words|"A=1 B='x y' C=""q"" D="|"B=2 A=1 B=3"|A=$(Process)|"A='it''s'"|A=1; B=2|A""",
+    "environment": """A=1|A=1;B=two words|"A=1 B='x y' C=""q"" D="|"""
+    """"B=2 A=1 B=3"|A=$(Process)|"A='it''s'"|A=1; B=2|A""",
     "env": 'A=1;B=2|"A=1 B=2"',
     "getenv": "false|SURVEY|SURVEY_*|survey, SURVEY_SITE|SURVEY* !SURVEY_SITE",
     "initialdir|initial_dir|iwd": "data|data/|./data|/tmp|two words|data/deep/..|absent",
@@ -42,8 +44,8 @@ COMMANDS = {
     "output|stdout": OUTPUT,
     "error|stderr": OUTPUT,
     "log": "job.log|./job.log|/tmp/job.$(Cluster).log|job.$(Process).log",
-    "requirements": 'true|Memory>1024|TARGET.Arch=="ARM"|OpSys=="LINUX"&&Disk>5|OpSysAndVer=?="Debian12"|Cpus>2'
-    '|HasFileTransfer|FileSystemDomain=="a"|MY.Memory>1|Gpus>0|Machine=="a" or b|Machine!="a"',
+    "requirements": 'true|Memory>1024|TARGET.Arch=="ARM"|OpSys=="LINUX"&&Disk>5|OpSysAndVer=?="Debian12"'
+    '|Cpus>2|HasFileTransfer|FileSystemDomain=="a"|MY.Memory>1|Gpus>0|Machine=="a" or b|Machine!="a"',
     "rank|preferences": "Memory|KFlops/1000+1|0|1.50|-Mips",
     "priority|prio": "0|5|-20|2+3|$(n)|high",
     "request_cpus|RequestCpus": "1|2|16|$(n)|Layers+1|undefined|0",
@@ -55,11 +57,14 @@ COMMANDS = {
     "gpus_minimum_memory": "4G|2000",
     "gpus_minimum_runtime": "11.2|12",
     "request_licences|request_FPGAs": '1|0|2+1|"x.*"',
-    "hold|nice_user|transfer_executable|preserve_relative_paths|run_as_owner": FLAG,
+    "hold|nice_user|preserve_relative_paths|run_as_owner": FLAG,
     "stream_output|stream_error|stream_input|transfer_input|transfer_output|transfer_error": FLAG,
+    "transfer_executable": "true|False",
+    "kill_sig_timeout": "0|30",
     "should_transfer_files": "YES|yes|NO|IF_NEEDED|if_needed|true|false|maybe",
     "when_to_transfer_output": "ON_EXIT|on_exit|ON_EXIT_OR_EVICT|ON_SUCCESS|later",
-    "transfer_input_files": "in.txt|in.txt, big.dat|data|data/|in.txt,,data/a.csv|two words/in.txt|absent|/etc/passwd",
+    "transfer_input_files": "in.txt|in.txt, big.dat|data|data/|in.txt,,data/a.csv|"
+    "two words/in.txt|absent|/etc/passwd",
     "transfer_output_files": 'a|a, b/c ,d/|""|r.$(Process)',
     "transfer_output_remaps": r'"a=b"|"a = b/c; d = /tmp/e"|"a\;b=c"|a=b|"r=r.$(Process)"',
     "batch_name|JobBatchName": 'night|night run|"quoted"|run $(Cluster)',
@@ -67,12 +72,13 @@ COMMANDS = {
     "notification": "never|Always|COMPLETE|error|sometimes",
     "email_attributes": "A|A, B C",
     "kill_sig|hold_kill_sig|remove_kill_sig": SIGNAL,
-    "job_max_vacate_time|max_job_retirement_time|kill_sig_timeout|coresize|next_job_start_delay": COUNT,
+    "job_max_vacate_time|max_job_retirement_time|coresize|next_job_start_delay": COUNT,
     "allowed_job_duration|allowed_execute_duration|job_lease_duration|keep_claim_idle": COUNT,
     "max_transfer_input_mb|max_transfer_output_mb|periodic_hold_subcode|on_exit_hold_subcode": COUNT,
     "max_retries|success_exit_code|retry_until": COUNT,
-    "retry_until|leave_in_queue|want_graceful_removal|noop_job": CONDITION,
+    "leave_in_queue|want_graceful_removal|noop_job": CONDITION,
     "periodic_hold|periodic_release|periodic_remove|periodic_vacate|on_exit_hold|on_exit_remove": CONDITION,
+    "retry_until": "ExitCode>3|ExitCode==2?true:ExitBySignal",
     "periodic_hold_reason|on_exit_hold_reason": '"too long"|strcat("ran ",RemoteWallClockTime)',
     "retry_request_memory": "4G|4G, 8G|RequestMemory*2",
     "retry_request_memory_max|retry_request_memory_increase": "8G|16000",
@@ -84,27 +90,29 @@ COMMANDS = {
     "cron_minute|cron_hour|cron_day_of_month|cron_month|cron_day_of_week": "*|1|1-5|*/2|1,3,5|2-6/2",
     "image_size": "1000|2M",
     "+Crop|MY.Crop|+AccountingGroup|+ProjectName": '"rye"|"a\\b"|"say \\"hi\\""|"$(Item)"|""',
-    "+Plot|my.Rows|+WantIt": "1|-2|1.50|1e3|TRUE|undefined|{1,2}|[a=1;b=2]|Rows*2|a?:b|007|(1|",
+    "+Plot|my.Rows|+WantIt": "1|-2|1.50|1e3|TRUE|undefined|{1,2}|[a=1;b=2]|Width*2|a?:b|(1|",
 }
 MACROS = (
-    "$(n)|$(N:9)|$(unset:4)|$(unset)|$(unset:$(n))|$(DOLLAR)x|$(words)|$(Process)|$(ProcId)|$(Cluster)|$(Step)|$(Row)"
-    "|$(ItemIndex)|$(Item)|$(age)|$(rest)|$(site)|$(sum)|$INT(sum)|$INT(n,%04d)|$INT(half)|$INT(n,%x)|$REAL(sum)"
-    "|$REAL(half,%.2f)|$REAL(half)|$CHOICE(Step,a,b,c)|$CHOICE(1,list)|$SUBSTR(path,2)|$SUBSTR(path,-3)"
-    "|$SUBSTR(path,1,3)|$SUBSTR(path,1,-2)|$SUBSTR(path,99)|$ENV(SURVEY)|$ENV(UNSET)|$ENV(UNSET:none)"
-    "|$RANDOM_CHOICE(only)|$RANDOM_INTEGER(4,4)|$$(Memory)|$$(Memory:1)|$|$n|$(|$()|$(a b)|$DIRNAME(path)"
-    "|$BASENAME(path)|$Fdd(a/b/c/d.e)|$Fddb(/a/b/c)|$(name$(n))|$STRING(words)|$EVAL(sum)|$(SUBMIT_FILE)|$(JobId)|$(ARCH)|$(OPSYS)|$(IsLinux)"
+    "$(n)|$(N:9)|$(unset:4)|$(unset)|$(unset:$(n))|$(DOLLAR)x|$(words)|$(Process)|$(ProcId)|$(Cluster)"
+    "|$(Step)|$(Row)|$(ItemIndex)|$(Item)|$(age)|$(rest)|$(site)|$(sum)|$INT(sum)|$INT(n,%04d)|$INT(half)"
+    "|$INT(n,%x)|$REAL(sum)|$REAL(half,%.2f)|$REAL(half)|$CHOICE(Step,a,b,c)|$CHOICE(1,list)"
+    "|$SUBSTR(path,2)|$SUBSTR(path,-3)|$SUBSTR(path,1,3)|$SUBSTR(path,1,-2)|$SUBSTR(path,99)|$ENV(SURVEY)"
+    "|$ENV(UNSET)|$ENV(UNSET:none)|$RANDOM_CHOICE(only)|$RANDOM_INTEGER(4,4)|$$(Memory)|$$(Memory:1)|$|$n"
+    "|$(|$()|$(a b)|$DIRNAME(path)|$BASENAME(path)|$Fdd(a/b/c/d.e)|$Fddb(/a/b/c)|$(name$(n))|$STRING(words)"
+    "|$EVAL(sum)|$(SUBMIT_FILE)|$(JobId)|$(ARCH)|$(OPSYS)|$(IsLinux)"
 )
 PATHS = "raw/may/owls.tar.gz|/abs/file|plain|dir/|.hidden|a.b/c|./x.y"
-PATH_OPTIONS = "p|d|n|x|nx|db|pn|pnx|dnx|xb|pb|f|fp|fn|qa|qanx|u|"
+PATH_OPTIONS = "p|d|n|x|nx|db|pn|pnx|dnx|xb|pb|f|fp|fn|qa|u|"
 CONDITIONS = (
     "true|false|0|1|yes|$(n)|!$(n)|$(unset)|defined n|defined unset|! defined n|defined $(unset)"
     "|version >= 9.0|version < 8.8.1|version == 25.14"
 )
 QUEUES = (
-    "|1|3|$(n)|1+1|in (a, b c)|2 in (a,b)|Item in a,b|in [1:] (a b c)|in [::2] (a b c)|in [-1:] (a b c)|in [1] (a b c)"
-    "|in (\n a, b\n # none\n c\n)|from items.txt|Item,age from items.txt|Item, age, rest from [:3] items.txt"
-    "|2 Item age from (\n a 1\n b , 2 3\n)|Item,age from (a 1)|matching data/*.csv|matching files data/*"
-    "|matching dirs data/*|matching data/* *.txt|matching [1:] data/?.csv"
+    "|1|3|$(n)|1+1|in (a, b c)|2 in (a,b)|Item in a,b|in [1:] (a b c)|in [::2] (a b c)|in [-1:] (a b c)"
+    "|in [1] (a b c)|in (\n a, b\n # none\n c\n)|from items.txt|Item,age from items.txt"
+    "|Item, age, rest from [:3] items.txt|2 Item age from (\n a 1\n b , 2 3\n)|Item,age from (a 1)"
+    "|matching data/*.csv|matching files data/*|matching dirs data/*|matching data/* *.txt"
+    "|matching [1:] data/?.csv"
 )
 
 

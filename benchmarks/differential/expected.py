@@ -36,7 +36,8 @@ _CLAUSES = {
     ),
     ' && versioncmp(split(TARGET.CondorVersion)[1],"8.9.7") >= 0': "",
     # The server keeps the time, and matches GPUs to RequireGPUs.
-    " && TARGET.HasJobDeferral && (((time() + ScheddInterval) >= (DeferralTime - DeferralPrepTime))": "",
+    " && TARGET.HasJobDeferral": "",
+    " && (((time() + ScheddInterval) >= (DeferralTime - DeferralPrepTime))": "",
     " && (time() < (DeferralTime + DeferralWindow)))": "",
     "countMatches(MY.RequireGPUs,TARGET.AvailableGPUs)": "TARGET.GPUs",
     # Our side of the check is signed in to no pool, so it has no file system domain.
@@ -45,7 +46,22 @@ _CLAUSES = {
 }
 
 
-def as_ours(ad: dict[str, str]) -> dict[str, str]:
+# HTCondor corrects these in a cluster's first job, and forgets to in the others.
+_OF_THE_FIRST = (
+    "jobleaseduration",
+    "transferin",
+    "transferout",
+    "transfererr",
+    "streamin",
+    "streamout",
+    "streamerr",
+)
+
+
+def as_ours(ad: dict[str, str], first: dict[str, str]) -> dict[str, str]:
+    """One of HTCondor's ads as we would give it. `first` is the ad of the cluster's first job."""
+    ad = {name: text.replace("\t", "\\t") for name, text in ad.items() if name not in _OF_THE_FIRST}
+    ad |= {name: first[name] for name in _OF_THE_FIRST if name in first}
     requirements = ad["requirements"]
     for theirs, ours in _CLAUSES.items():
         requirements = requirements.replace(theirs, ours)

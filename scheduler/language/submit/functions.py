@@ -129,7 +129,7 @@ def _path_parts(options: str, name: str, macros: Macros) -> str:
     if len(path) > 1 and path[0] == path[-1] == '"':
         path = path[1:-1]
     if "f" in options:
-        path = posixpath.join(macros.directory or "", path.removeprefix("./"))
+        path = posixpath.join(macros.working_directory(), path.removeprefix("./"))
     if "u" in options:
         path = path.replace("\\", "/")
     if set(options) & set("pdnx"):

@@ -11,6 +11,7 @@ from scheduler.language.submit import functions
 from scheduler.language.submit.description import Setting
 from scheduler.language.submit.limits import MAX_JOB_TEXT, MAX_NESTING, MAX_VALUE
 from scheduler.language.submit.templates import NAME, Reference, Template, template
+from scheduler.language.submit.vocabulary import COMMANDS
 
 _REFERENCE_COST = 20  # in characters, so that references to empty macros count against the limits too
 
@@ -143,6 +144,12 @@ class Macros:
             return f"$({body})"
         value = self.value(name.lower())
         return default if value is None else value
+
+    def working_directory(self) -> str:
+        """Where `$Ff` starts from: initialdir, or the submit folder while initialdir itself is expanded."""
+        names = COMMANDS["initialdir"]
+        given = None if set(names) & set(self._path) else next(filter(None, map(self.value, names)), None)
+        return os.path.join(self.directory or "", given or "")
 
     def draw(self, choices: int) -> int:
         """A random number below `choices`, the same on both sides for the same job and macro."""

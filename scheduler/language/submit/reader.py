@@ -19,7 +19,7 @@ from scheduler.language.submit.proofreading import Proofreader
 
 _ASSIGNMENT = re.compile(r"((?:[^\s=:@$]++|\$\w*\([^()]*\))++)\s*+(@?=)\s*+(.*)", re.DOTALL)
 _NAME = re.compile(r"\+?[\w.]+", re.ASCII)
-_QUEUE = re.compile(r"queue(?:\s+(.*))?", re.IGNORECASE)
+_QUEUE = re.compile(r"(?:queue|iterate)(?:\s+(.*))?", re.IGNORECASE)
 _DIRECTIVE = re.compile(r"@?(include|error|warning|use)\b([^:=]*):(.*)", re.IGNORECASE)
 
 

@@ -23,6 +23,7 @@ PLAIN_COMMANDS = frozenset({*EXPRESSIONS, *STRINGS, *INTEGERS, *FLAGS, *REFUSED,
 
 _OTHER_UNIVERSES = ("container", "docker", "grid", "java", "mpi", "parallel", "standard", "vm")
 _NOTIFICATIONS = ("NEVER", "ALWAYS", "COMPLETE", "ERROR", "START")
+_SHORTEST_LEASE = 20
 _LIMIT = re.compile(r"[a-z_]\w*(\.[a-z_]\w*)?(:(\d+\.?\d*|\.\d+))?", re.ASCII)
 # A finished job waits up to ten days for condor_transfer_data.
 _UNTIL_FETCHED = (
@@ -101,7 +102,10 @@ def universe_number(job: Job) -> int:
 def universe(job: Job) -> Ad:
     number, lease = universe_number(job), expression(job, "job_lease_duration")
     ad = {"JobUniverse": str(number)}
-    if lease or number == VANILLA:
+    if lease.lstrip("-").isdigit() and 0 != int(lease) < _SHORTEST_LEASE:
+        job.warn("job_lease_duration", f"The lease is raised to its minimum, {_SHORTEST_LEASE} seconds.")
+        lease = str(_SHORTEST_LEASE)
+    if lease != "0" and (lease or number == VANILLA):
         ad["JobLeaseDuration"] = lease or "2400"
     return ad
 

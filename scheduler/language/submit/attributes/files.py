@@ -43,10 +43,9 @@ def sizes(job: Job) -> Ad:
 def stream(command: str, attribute: str, job: Job) -> Ad:
     path = job.command(command) or paths.NULL_FILE
     transferred, streamed = job.flag(f"transfer_{command}", True), job.flag(f"stream_{command}", False)
-    if not transferred or (path == paths.NULL_FILE and not job.command(f"transfer_{command}")):
+    if path == paths.NULL_FILE or not transferred:
         return {attribute: quote(path), f"Transfer{attribute}": "false"}
-    ad = {attribute: quote(path), f"Stream{attribute}": literal(streamed)}
-    return ad | {f"Transfer{attribute}": "true"} if job.command(f"transfer_{command}") else ad
+    return {attribute: quote(path), f"Stream{attribute}": literal(streamed)}
 
 
 def logs(job: Job) -> Ad:
@@ -82,14 +81,12 @@ def transfer(job: Job) -> Ad:
         ("transfer_output_files", "TransferOutput"),
     ):
         names = paths.file_list(job, command)
-        if names and should == "NO":
+        if job.command(command) and should == "NO":
             raise job.fault(command, "these files cannot be transferred with should_transfer_files = NO")
-        if names or (attribute == "TransferOutput" and job.command(command) and should != "NO"):
+        if names or (attribute == "TransferOutput" and job.command(command)):
             ad[attribute] = quote(",".join(names))
-    if (remaps := job.command("transfer_output_remaps")) and should != "NO":
-        if not (len(remaps) > 1 and remaps[0] == remaps[-1] == '"'):
-            raise job.fault("transfer_output_remaps", 'it must be in double quotes, as in "a = b; c = d"')
+    if remaps := paths.unquoted(job.command("transfer_output_remaps")):
         if re.search(r"=\s*+[A-Za-z][A-Za-z0-9+.-]{0,30}://", remaps):
             raise job.fault("transfer_output_remaps", "transfers by URL are not supported")
-        ad["TransferOutputRemaps"] = quote(remaps[1:-1])
+        ad["TransferOutputRemaps"] = quote(remaps)
     return ad

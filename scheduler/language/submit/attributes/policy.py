@@ -20,6 +20,7 @@ _CRON_FIELDS = {
     "cron_day_of_week": ("CronDayOfWeek", 0, 7),
 }
 _CRON_PART = re.compile(r"\s*(?:\*|(\d{1,2})(?:-(\d{1,2}))?)(?:/0?[1-9]\d?)?\s*", re.ASCII)
+_ARITHMETIC = re.compile(r"[-+*/() 0-9]+")
 _CLOCK = re.compile(r'("(?:[^"\\]|\\.)*")|\btime\(\)', re.IGNORECASE)
 
 
@@ -39,7 +40,7 @@ def retries(job: Job) -> Ad:
         ad["JobSuccessExitCode"] = str(job.integer("success_exit_code"))
         reasons[1] = "ExitCode =?= JobSuccessExitCode"
     if until:
-        value = constant(until)
+        value = classads.evaluate(until) if _ARITHMETIC.fullmatch(until) else constant(until)
         if not isinstance(value, int | Expr):
             raise job.fault("retry_until", "it must be an exit code or a condition")
         reasons.append(f"ExitCode =?= {value}" if type(value) is int else _operand(until))

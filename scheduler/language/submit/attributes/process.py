@@ -30,8 +30,8 @@ def arguments(job: Job) -> Ad:
 def environment(job: Job) -> Ad:
     old, new = job.command("env"), job.command("environment")
     if old and new:
-        raise job.fault("env", "it cannot be used together with environment")
-    variables = inherited(job) | job.converted("env" if old else "environment", written_environment)
+        job.warn("env", "environment overrides env. Remove one of the two.")
+    variables = inherited(job) | job.converted("environment" if new else "env", written_environment)
     if old and not old.startswith('"') and not any(";" in value for value in variables.values()):
         return {
             "Env": quote(";".join(f"{name}={variables[name]}" for name in sorted(variables))),

@@ -46,7 +46,7 @@ def _resources(job: Job, named: frozenset[str]) -> Iterator[str]:
         yield "(TARGET.Disk >= DiskUsage)"
     for resource in dict.fromkeys(["Disk", "Memory", "Cpus", *sorted(amounts, key=str.lower)]):
         amount = constant(amounts.get(resource, "0"))
-        if amount == 0 or (resource == "Cpus" and amount == 1):
+        if amount == 0 or (resource in ("Cpus", "Memory") and amount == 1):
             continue
         if resource.lower() in named and resource not in ("Disk", "Memory"):
             continue
