@@ -1,0 +1,110 @@
+"""Machines and their slots."""
+
+import shlex
+from typing import Any
+from urllib.parse import urlsplit
+
+from django.http import HttpRequest, HttpResponse
+from ninja import Query, Router, Status
+
+from console.api.auth import QUERY, ApiRequest
+from console.api.wire import Input, Key, Limit, Moment, Next, Output, Rows, encodable, json_response
+from scheduler import access, signals
+from scheduler.machines import joining, occupancy, slot_ads
+from scheduler.models import Machine
+
+router = Router(tags=["Machines"])
+
+
+class SlotQuery(Input):
+    constraint: str = ""
+    columns: list[str] | None = None
+    """Attributes or expressions. With null, whole ads."""
+    raw: bool = False
+    """Give each attribute's source text in place of its value."""
+
+
+class NewMachine(Input):
+    name: str
+    file_system_domain: str = ""
+    is_access_point: bool = False
+
+
+class Invitation(Output):
+    name: str
+    token: str
+    """Its agent's. Given this once, and not stored."""
+    command: str
+    """To run on the machine."""
+    warning: str
+
+
+class MachineSummary(Output):
+    name: str
+    status: occupancy.Status
+    file_system_domain: str
+    is_access_point: bool
+    version: str
+    last_contact: Moment | None
+    load: float
+    cpus: int
+    used_cpus: int
+    memory_mb: int
+    used_memory_mb: int
+    jobs: int
+
+
+class MachinePage(Output):
+    machines: list[MachineSummary]
+    next: Next
+
+
+def _summary(entry: occupancy.Occupancy) -> dict[str, Any]:
+    own = ("name", "is_access_point", "version", "last_contact", "load")
+    counted = ("status", "cpus", "used_cpus", "memory_mb", "used_memory_mb", "jobs")
+    return (
+        {name: getattr(entry.machine, name) for name in own}
+        | {name: getattr(entry, name) for name in counted}
+        | {"file_system_domain": entry.machine.domain}
+    )
+
+
+def invite(request: HttpRequest, name: str, **fields: Any) -> dict[str, str]:
+    """Enrol a machine, whose agent is to dial the address that this request came to."""
+    machine, secret = joining.enrol(name, **fields)
+    signals.announce(signals.MACHINES)
+    url = request.build_absolute_uri("/").rstrip("/")
+    words, warning = ["caraway", "agent", "--url", url, "--token", secret], ""
+    if urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1"):
+        warning = "This address works only on the server itself. Elsewhere, put in one that reaches it."
+    elif not request.is_secure():
+        words.append("--allow-http")
+        warning = "The address is plain HTTP, so the token and the jobs' files cross the network unencrypted."
+    return {"name": machine.name, "token": secret, "command": shlex.join(words), "warning": warning}
+
+
+@router.post("/slots/query", response=Rows, auth=QUERY)
+def query_slots(request: ApiRequest, query: SlotQuery) -> HttpResponse:
+    """The slots as condor_status lists them, each row led by the slot's name. One page holds them all."""
+    rows = slot_ads.query(query.constraint, query.columns, query.raw)
+    return json_response({"rows": [list(map(encodable, row)) for row in rows], "next": None})
+
+
+@router.get("/machines", response=MachinePage)
+def list_machines(request: ApiRequest, limit: Query[Limit] = 1000, cursor: Query[Key] = 0) -> HttpResponse:
+    found = occupancy.occupancies(Machine.objects.filter(id__gt=cursor).order_by("id")[: limit + 1])
+    following = str(found[limit - 1].machine.id) if len(found) > limit else None
+    return json_response({"machines": [_summary(entry) for entry in found[:limit]], "next": following})
+
+
+@router.post("/machines", response={201: Invitation})
+def add_machine(request: ApiRequest, new: NewMachine) -> Status[dict[str, str]]:
+    """For admins."""
+    access.require_admin(request.user)
+    return Status(201, invite(request, **new.model_dump()))
+
+
+@router.get("/machines/{name}", response=MachineSummary)
+def get_machine(request: ApiRequest, name: str) -> dict[str, Any]:
+    (entry,) = occupancy.occupancies(Machine.objects.filter(id=occupancy.find_machine(name).id))
+    return _summary(entry)

@@ -1,0 +1,10 @@
+from django.urls import path
+
+from console.pages.machines import changes, views
+
+urlpatterns = [
+    path("slots/", views.slots, name="slots"),
+    path("machines/", views.machines, name="machines"),
+    path("machines/+/", changes.add, name="machine-add"),  # no machine can have this name
+    path("machines/<name>/", views.machine, name="machine"),
+]

@@ -1,0 +1,107 @@
+"""The pool's machines, its slots, and one machine."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from django.core.paginator import Paginator
+from django.db.models import F, QuerySet
+
+from console.live.pages import Context, PageRequest, live_page
+from console.pages.machines import slot_map
+from scheduler import access, signals
+from scheduler.language.old_strings import to_old
+from scheduler.machines.layout import Inputs
+from scheduler.machines.occupancy import find_machine, occupancies, status_of
+from scheduler.models import Machine, Run, Slot
+from scheduler.models.jobs import job_label
+
+TOPICS = (signals.JOBS, signals.MACHINES)
+PAGE_SIZE = 50
+MOST_RUNS = 500  # that one page lists
+
+
+def _named(request: PageRequest) -> QuerySet[Machine]:
+    words = request.GET.get("q", "").replace("\0", "").strip()
+    return Machine.objects.filter(name__icontains=words).order_by("name")
+
+
+@live_page("machines/list.html", parts=["machines/_pool.html"], topics=TOPICS, shared=True)
+def machines(request: PageRequest) -> Context:
+    found = occupancies(_named(request))
+    present = [entry for entry in found if entry.machine.connected]
+    only = request.GET.get("owner", "")
+    by_owner = bool(only) or request.GET.get("colour") == "owner"
+    amounts = ("cpus", "used_cpus", "memory_mb", "used_memory_mb", "jobs")
+    return {
+        "totals": {name: sum(getattr(entry, name) for entry in present) for name in amounts},
+        "connected": len(present),
+        "by_owner": by_owner,
+        "map": slot_map.draw(found, by_owner, only),
+        "page": Paginator(sorted(found, key=lambda entry: entry.status == "online"), PAGE_SIZE).get_page(
+            request.GET.get("page")
+        ),
+    }
+
+
+def _runs(runs: QuerySet[Run]) -> list[Context]:
+    """Only what every user may see of another's job."""
+    columns = ("id", "job", "slot", "host", "order", "cpus", "memory_mb", "created_at")
+    rows = runs.order_by("machine", "seat").values(*columns, owner=F("shape__owner__username"))[:MOST_RUNS]
+    return [{**row, "job": job_label(row["job"]), "state": slot_map.ORDERS[row["order"]]} for row in rows]
+
+
+@live_page("machines/slots.html", parts=["machines/_slots.html"], topics=TOPICS, shared=True)
+def slots(request: PageRequest) -> Context:
+    offered = Slot.objects.filter(retired=False, machine__in=_named(request).exclude(connection=""))
+    offered = offered.select_related("machine").defer("ad").order_by("machine__name", "number")
+    page = Paginator(offered, 10 if offered.filter(partitionable=True).exists() else 100).get_page(
+        request.GET.get("page")
+    )
+    claims = defaultdict(list)
+    for run in _runs(Run.objects.open().filter(slot__in=list(page))):
+        claims[run["slot"]].append(run)
+    rows = [
+        {
+            "slot": slot,
+            "status": status_of(slot.machine),
+            "runs": claims[slot.id],
+            "cpus": max(slot.cpus - sum(run["cpus"] for run in claims[slot.id]), 0),
+            "memory_mb": max(slot.memory_mb - sum(run["memory_mb"] for run in claims[slot.id]), 0),
+        }
+        for slot in page
+    ]
+    return {"page": page, "rows": rows}
+
+
+@live_page(
+    "machines/machine.html",
+    parts=["machines/_head.html", "machines/_machine.html"],
+    topics=TOPICS,
+    shared=True,
+)
+def machine(request: PageRequest, name: str) -> Context:
+    found = find_machine(name)
+    (entry,) = occupancies(Machine.objects.filter(id=found.id))
+    offered = list(found.slots.filter(retired=False).order_by("number"))
+    shown = next((slot for slot in offered if str(slot.number) == request.GET.get("slot")), None)
+    shown = shown or (offered[0] if offered else None)
+    resources = defaultdict[str, list[int]](lambda: [0, 0])
+    for slot in offered:
+        for resource, amount in slot.resources.items():
+            resources[resource][1] += amount
+    runs = found.runs.open()
+    for claim in runs.exclude(resources={}).values_list("resources", flat=True):
+        for resource, amount in claim.items():
+            resources[resource][0] += amount
+    return {
+        "machine": found,
+        "entry": entry,
+        "operates": access.operates(request.user),
+        "problem": "" if offered else Inputs.load().problem(found),
+        "resources": sorted(item for item in resources.items() if item[1][1]),
+        "runs": _runs(runs),
+        "slots": offered,
+        "shown": shown,
+        "attributes": lambda: [(key, to_old(text)) for key, text in sorted(shown.ad.items())] if shown else [],
+    }
