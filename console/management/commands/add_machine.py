@@ -1,0 +1,30 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management.base import BaseCommand, CommandError
+
+from scheduler.errors import CarawayError
+from scheduler.machines.joining import enrol
+
+
+class Command(BaseCommand):
+    help = "Add a machine to the pool, and print the token for its agent."
+    requires_system_checks = []
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("name")
+        parser.add_argument(
+            "--file-system-domain", default="", help="machines that share one use files directly"
+        )
+        parser.add_argument("--access-point", action="store_true", help="users submit from this machine")
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        try:
+            _, secret = enrol(
+                options["name"],
+                file_system_domain=options["file_system_domain"],
+                is_access_point=options["access_point"],
+            )
+        except CarawayError as error:
+            raise CommandError(error) from None
+        self.stdout.write(f"On that machine, run:\n  caraway agent --url SERVER --token {secret}")

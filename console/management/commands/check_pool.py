@@ -1,0 +1,15 @@
+from typing import Any
+
+from django.core.management.base import BaseCommand, CommandError
+
+from scheduler.jobs.invariants import violations
+
+
+class Command(BaseCommand):
+    help = "Check the pool's records against its rules."
+    requires_system_checks = []
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        if faults := violations():
+            raise CommandError("\n".join(["The pool's records break its rules:", *faults]))
+        self.stdout.write("The pool's records keep every rule.")

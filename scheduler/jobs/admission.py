@@ -1,0 +1,87 @@
+"""What the site asks of a job before it may be queued."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from django.db.models import F, Sum
+
+from scheduler import access
+from scheduler.configuration import Knobs
+from scheduler.errors import BadInput, NotAllowed
+from scheduler.jobs.ads import DERIVED, JobAd
+from scheduler.language import classads
+from scheduler.language.values import constant, is_true
+from scheduler.models import AccountingGroup, Cluster, Job, SiteRule, Submission, User
+from scheduler.policy.rules import MAX_REASON
+
+_CHARGING = ("accountinggroup", "acctgroupuser")
+_REMEMBERED = 10_000
+
+
+def check_room(by: User, count: int, knobs: Knobs) -> None:
+    most = int(knobs.number("MAX_JOBS_PER_OWNER"))
+    queued = Sum(F("idle") + F("running") + F("suspended") + F("held"), default=0)
+    present = Submission.objects.unfinished().filter(owner=by).aggregate(jobs=queued)["jobs"]
+    if present + count > most:
+        raise NotAllowed(
+            f"You have {present:,} unfinished jobs, and {count:,} more would pass this pool's limit of "
+            f"{most:,} for one user (MAX_JOBS_PER_OWNER)."
+        )
+
+
+class Gate:
+    """Checks the jobs of one cluster. Those that agree in all that the checks read are checked once."""
+
+    def __init__(self, by: User, cluster: Cluster, warnings: list[str]) -> None:
+        self._by, self._warnings = by, warnings
+        self._rules = list(SiteRule.objects.filter(kind=SiteRule.Kind.SUBMIT))
+        roots = {*_CHARGING, *(name for rule in self._rules for name in classads.own_references(rule.expression))}
+        texts = classads.closure(roots, cluster.lowered_ad).values()
+        self._read = roots.union(*map(classads.own_references, texts))
+        self._derived = [DERIVED[name] for name in self._read & DERIVED.keys()]
+        self._passed: set[tuple[object, ...]] = set()
+
+    def check(self, job: Job) -> None:
+        own = [(name, text) for name, text in job.attributes.items() if name.lower() in self._read]
+        key = (*own, *[derived.of(job) for derived in self._derived])
+        if key in self._passed:
+            return
+        ad = JobAd(job)
+        _check_charging(self._by, ad)
+        for rule in self._rules:
+            self._apply(rule, ad)
+        if len(self._passed) < _REMEMBERED and not any(classads.own_references(text) for _, text in own):
+            self._passed.add(key)
+
+    def _apply(self, rule: SiteRule, ad: JobAd) -> None:
+        if is_true(classads.evaluate(rule.expression, ad)):
+            return
+        reason = classads.evaluate(rule.reason or "undefined", ad)
+        said = reason[:MAX_REASON] if isinstance(reason, str) and reason else f"it needs {rule.expression}"
+        message = f"The site's submit requirement {rule.name} is not met: {said}"
+        if not rule.warn_only:
+            raise BadInput(message)
+        if not any(warning.startswith(message.partition(":")[0]) for warning in self._warnings):
+            self._warnings.append(message)
+
+
+def _check_charging(by: User, ad: Mapping[str, str]) -> None:
+    charged, user = (constant(ad.get(name, "undefined")) for name in _CHARGING)
+    if not (isinstance(charged, str | None) and isinstance(user, str | None)):
+        raise BadInput("AccountingGroup and AcctGroupUser must each be a plain string, in double quotes.")
+    if not (charged or user):
+        return
+    name = charged or by.username
+    parts = name.lower().split(".")
+    prefixes = [".".join(parts[: length + 1]) for length in range(len(parts))]
+    groups = [group for group in AccountingGroup.objects.all() if group.name.lower() in prefixes]
+    is_own = f".{name}".endswith(f".{by.username}") or any(it.name.lower() == name.lower() for it in groups)
+    if not (is_own and user in (None, by.username)) and not access.may_charge_others(by):
+        raise NotAllowed(
+            f"You may not charge usage to {name if not is_own else user}. Leave accounting_group_user out, or "
+            "ask an admin for the right to charge others."
+        )
+    for group in groups:
+        if group.restricted and not access.operates(by) and not group.members.filter(id=by.id).exists():
+            raise NotAllowed(f"Only its members may submit to the accounting group {group.name}.")

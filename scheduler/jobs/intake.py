@@ -1,0 +1,95 @@
+"""Turns the ads of a new cluster into rows of the job table, at a few microseconds each."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from scheduler import database
+from scheduler.jobs.admission import Gate
+from scheduler.jobs.ads import DERIVED, JobAd
+from scheduler.jobs.holds import HoldCode
+from scheduler.jobs.shapes import Shaper
+from scheduler.language import classads
+from scheduler.language.values import Ad, lowered
+from scheduler.models import Cluster, Job, Shape, State
+from scheduler.models.jobs import job_key
+from scheduler.models.submissions import Universe
+from scheduler.policy import deferral, rules
+
+_LIMIT = 2**31 - 1
+_SETTING_COLUMNS = rules.WATCHED | {"jobstatus", "jobprio", "holdreason", "holdreasoncode", "holdreasonsubcode"}
+_COLUMNS = ("state", "priority", "hold_reason", "hold_code", "hold_subcode", "has_policy", "due_at", "deadline")
+_ROW = (
+    "submission_id", "shape_id", "id", "attributes", "cluster_id", "owner_id", "in_queue", "queued_at",
+    "entered_state_at", *_COLUMNS,
+)  # fmt: skip
+
+Draft = tuple[Shape | None, tuple[Any, ...]]
+
+
+def stored_part(ad: Ad, dropped: Iterable[str] = ()) -> Ad:
+    """The attributes that are not kept in columns."""
+    return {name: text for name, text in ad.items() if (low := name.lower()) not in DERIVED and low not in dropped}
+
+
+def _whole(name: str, ad: Ad, default: int = 0) -> int:
+    value = classads.attribute(name, ad)
+    return max(-_LIMIT, min(int(value), _LIMIT)) if isinstance(value, int | float) and abs(value) < 1e18 else default
+
+
+def _columns(ad: Ad) -> dict[str, Any]:
+    held = _whole("JobStatus", ad) == State.HELD
+    reason = classads.attribute("HoldReason", ad)
+    return {
+        "state": (State.HELD if held else State.IDLE).value,
+        "priority": _whole("JobPrio", ad),
+        "hold_reason": (reason if isinstance(reason, str) else "submitted on hold") if held else "",
+        "hold_code": _whole("HoldReasonCode", ad, HoldCode.SubmittedOnHold.value) if held else None,
+        "hold_subcode": _whole("HoldReasonSubCode", ad) if held else None,
+        "has_policy": rules.needs_watching(ad),
+        "due_at": 0,
+        "deadline": None,
+    }
+
+
+class Intake:
+    """`draft` does the thinking, outside the writer's lock; `write` does the writing, inside it."""
+
+    def __init__(self, cluster: Cluster, submitted_ad: Ad, fixed: Iterable[str], gate: Gate) -> None:
+        self.states = Counter[int]()
+        self._cluster, self._gate = cluster, gate
+        self._submitted = lowered(submitted_ad)
+        self._dropped = frozenset(name.lower() for name in fixed)
+        self._special = self._dropped | _SETTING_COLUMNS | DERIVED.keys()
+        self._usual = _columns(self._submitted)
+        self._shaper = Shaper()
+        at = cluster.created_at
+        self._shared = (cluster.id, cluster.owner_id, not cluster.throttled, at, at)
+        # One instance stands for each job in turn: making a model instance costs more than all the rest
+        self._job = Job(cluster=cluster, owner_id=cluster.owner_id, queued_at=at, entered_state_at=at)
+
+    def draft(self, differences: Iterable[Ad]) -> list[Draft]:
+        self._shaper.forget()
+        cluster, job, drafts = self._cluster, self._job, []
+        may_wait = not cluster.throttled and cluster.universe != Universe.SCHEDULER
+        for key, own in enumerate(differences, job_key(cluster.id, self.states.total())):
+            columns = self._usual
+            if any(name.lower() in self._special for name in own):
+                columns, own = _columns(self._submitted | lowered(own)), stored_part(own, self._dropped)
+            job.__dict__.update(columns, id=key, attributes=own)
+            if job.has_policy and job.state == State.IDLE and deferral.applies_to(JobAd(job)):
+                job.__dict__.update(deferral.schedule(job, cluster.created_at))
+            self._gate.check(job)
+            self.states[job.state] += 1
+            waits = may_wait and job.state == State.IDLE and job.deadline is None
+            stored = database.as_json(job.attributes) if job.attributes else "{}"
+            row = (key, stored, *self._shared, *[job.__dict__[name] for name in _COLUMNS])
+            drafts.append((self._shaper.shape_of(job) if waits else None, row))
+        return drafts
+
+    def write(self, drafts: list[Draft]) -> None:
+        current, submission = self._shaper.save(), self._cluster.submission_id
+        rows = [(submission, shape.id if shape and current else None, *row) for shape, row in drafts]
+        database.insert(Job, _ROW, rows)

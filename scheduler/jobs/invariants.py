@@ -1,0 +1,108 @@
+"""The rules that the pool's records always keep, as checks that say where they are broken."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+
+from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet, Subquery, Sum
+
+from scheduler import database
+from scheduler.models import Event, Job, Run, Slot, State, Submission
+from scheduler.models.jobs import ACTIVE, FINISHED, job_label
+from scheduler.models.submissions import TOTALS, Universe
+
+_SHOWN = 20  # of each kind of fault
+_STOPPING = (Run.Order.STOP, Run.Order.KILL)
+
+
+def _each(jobs: QuerySet[Job], fault: str) -> Iterator[str]:
+    for key in jobs.values_list("id", flat=True)[:_SHOWN]:
+        yield f"Job {job_label(key)} {fault}."
+
+
+def _jobs_agree_with_runs() -> Iterator[str]:
+    jobs = Job.objects.published()
+    placed = jobs.filter(cluster__universe__in=[Universe.VANILLA, Universe.LOCAL])
+    yield from _each(placed.filter(state__in=ACTIVE, run=None), "is running with no run")
+    yield from _each(jobs.filter(run__ended_at__isnull=False), "points to a run that has ended")
+    yield from _each(jobs.filter(state__in=ACTIVE, run__order__in=_STOPPING), "is running on a stopping run")
+    going = jobs.filter(run__isnull=False).exclude(run__order__in=_STOPPING)
+    yield from _each(going.exclude(state__in=ACTIVE), "is not running, and its run was not told to stop")
+    yield from _each(
+        going.filter(state=State.SUSPENDED).exclude(run__order=Run.Order.SUSPEND), "is suspended in name only"
+    )
+    yield from _each(jobs.filter(state__in=FINISHED, in_queue=False, left_at=None), "is over and nowhere")
+    lingering = placed.filter(state__in=FINISHED, in_queue=True, run=None, has_policy=False)
+    yield from _each(lingering, "is over, and nothing keeps it in the queue")
+    for run in Run.objects.open().exclude(job__run=F("id"))[:_SHOWN]:
+        yield f"Run {run.id} claims {run.host}, and its job does not know of it."
+
+
+def _runs_do_not_overlap() -> Iterator[str]:
+    earlier = Run.objects.filter(job=OuterRef("job"), id__lt=OuterRef("id"), ended_at__gt=OuterRef("created_at"))
+    overlapping = Run.objects.filter(Exists(earlier)).values("job")
+    yield from _each(Job.objects.filter(id__in=overlapping), "had two runs at once")
+
+
+def _slots_are_not_shared_wrongly() -> Iterator[str]:
+    """A machine's only slot may shrink under its runs, so a partitionable one is judged by its newest run."""
+    claims = Run.objects.open().filter(slot__retired=False).values("slot")
+    used = {row["slot"]: row for row in claims.annotate(n=Count("id"), c=Sum("cpus"), m=Sum("memory_mb"))}
+    for slot in Slot.objects.filter(id__in=claims).select_related("machine"):
+        use = used[slot.id]
+        too_much = use["c"] > slot.cpus or use["m"] > slot.memory_mb if slot.partitionable else use["n"] > 1
+        if too_much and slot.runs.open().filter(created_at__gt=slot.resized_at).exists():
+            yield f"{slot.name} has {use['n']} runs with {use['c']} CPUs and {use['m']} MB, which is too much."
+    devices = Counter(
+        (machine, kind, device)
+        for machine, taken in Run.objects.open().exclude(devices={}).values_list("machine__name", "devices")
+        for kind, ids in taken.items()
+        for device in ids
+    )
+    for (machine, kind, device), count in devices.items():
+        if count > 1:
+            yield f"{count} runs share {device} of the {kind} on {machine}."
+
+
+def _totals_add_up() -> Iterator[str]:
+    counted: defaultdict[int, Counter[str]] = defaultdict(Counter)
+    groups = Job.objects.published().values_list("submission", "state", "failed", "cluster__universe")
+    for submission, state, failed, universe, count in groups.annotate(Count("id")).order_by():
+        if universe == Universe.SCHEDULER:
+            counted[submission]["controllers"] += count * (state not in FINISHED)
+        else:
+            counted[submission].update({State(state).word: count, "failed": count * failed})
+    for submission in Submission.objects.visible().iterator():
+        for name in (*TOTALS, "failed", "controllers"):
+            if (stored := getattr(submission, name)) != (found := counted[submission.id][name]):
+                yield f"Submission {submission.id} counts {stored} {name}, and has {found}."
+        if (submission.finished_at is None) != bool(submission.unfinished):
+            yield f"Submission {submission.id} is wrong about whether it has finished."
+
+
+def _no_reason_is_lost() -> Iterator[str]:
+    jobs = Job.objects.published()
+    story = Event.objects.filter(job=OuterRef("id")).order_by("-id")
+    told = jobs.filter(last_state__isnull=False).annotate(told=Subquery(story.values("state")[:1]))
+    yield from _each(told.filter(Q(told=None) | ~Q(told=F("state"))), "changed state with no event")
+    held = jobs.filter(holds__gt=0).annotate(
+        why=Subquery(story.filter(kind=Event.Kind.HELD).values("reason")[:1])
+    )
+    kept = Q(state=State.HELD, hold_reason=F("why")) | ~Q(state=State.HELD) & Q(last_hold_reason=F("why"))
+    yield from _each(held.filter(why__isnull=False).exclude(kept), "lost the reason for its latest hold")
+
+
+CHECKS: list[Callable[[], Iterator[str]]] = [
+    _jobs_agree_with_runs,
+    _runs_do_not_overlap,
+    _slots_are_not_shared_wrongly,
+    _totals_add_up,
+    _no_reason_is_lost,
+]
+
+
+def violations() -> list[str]:
+    """Safe on a running pool: it reads one moment's records, and holds up nobody."""
+    with database.one_moment():
+        return [fault for check in CHECKS for fault in check()]

@@ -1,0 +1,264 @@
+"""Queueing a description's jobs as one cluster: all of them, or none.
+
+A small cluster takes one transaction. A large one is inserted in hidden chunks, so that other writers get their
+turns, and one last transaction publishes it.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from itertools import islice
+from posixpath import basename
+
+from django.db.models import F
+
+from scheduler import database, signals
+from scheduler.configuration import Knobs, knobs
+from scheduler.errors import BadInput, Conflict
+from scheduler.jobs import admission
+from scheduler.jobs.ads import overlaid
+from scheduler.jobs.intake import Intake, stored_part
+from scheduler.jobs.ledger import Ledger, ledger
+from scheduler.language import classads
+from scheduler.language.submit import Context, Description, Expansion, expand
+from scheduler.language.values import Ad, lowered, quote
+from scheduler.models import Cluster, Job, Machine, PoolState, Submission, User
+from scheduler.models.jobs import in_cluster
+from scheduler.models.submissions import Universe
+from scheduler.policy import throttles
+
+CHUNK = 5000
+MAX_NAME = 200
+LOG_ATTRIBUTES = ("userlog", "dagmannodeslog")
+ABANDONED_AFTER = 3600  # seconds for which a cluster may stay hidden
+
+
+@dataclass(frozen=True)
+class Receipt:
+    submission: Submission
+    cluster: Cluster
+    count: int
+    warnings: list[str]
+    repeated: bool = False
+    """The idempotency key had been used, and this is what it submitted then."""
+
+
+class _IdTaken(Exception):
+    """Another submission took the cluster id that this one had counted on."""
+
+
+class _KeyUsed(Exception):
+    """A twin of this submission was published first."""
+
+
+@dataclass(frozen=True)
+class _Order:
+    by: User
+    description: Description
+    knobs: Knobs
+    name: str = ""
+    access_point: Machine | None = None
+    spool: bool = False
+    uploaded: frozenset[str] = frozenset()
+    idempotency_key: str = ""
+    source: str = ""
+    into: Submission | None = None
+    attributes: Ad | None = None
+    on_publish: Callable[[Ledger, Cluster], None] | None = None
+
+
+def submit(
+    by: User,
+    description: Description,
+    *,
+    name: str = "",
+    access_point: Machine | None = None,
+    spool: bool = False,
+    uploaded: Iterable[str] = (),
+    idempotency_key: str = "",
+    source: str = "",
+    into: Submission | None = None,
+    attributes: Ad | None = None,
+    on_publish: Callable[[Ledger, Cluster], None] | None = None,
+) -> Receipt:
+    """Queue the jobs, or raise and queue nothing.
+
+    `into` is a submission to add the cluster to. `attributes` override the description's, for every job.
+    `on_publish` runs in the transaction that publishes the cluster, and may raise to prevent that.
+    """
+    for what, text in (("A submission's name", name), ("An idempotency key", idempotency_key)):
+        if len(text) > MAX_NAME or "\0" in text:
+            raise BadInput(f"{what} must be text of at most {MAX_NAME} characters.")
+    order = _Order(
+        by, description, knobs(), name.strip(), access_point, spool, frozenset(uploaded), idempotency_key,
+        source, into, attributes, on_publish,
+    )  # fmt: skip
+    if earlier := _earlier(order):
+        return earlier
+    if into is None:
+        admission.check_room(by, description.count, order.knobs)
+    try:
+        try:  # macros may use the id, so guess it: that saves a commit, and a faulty description burns none
+            return _submit(order, PoolState.load().last_cluster + 1, reserved=False)
+        except _IdTaken:
+            return _submit(order, _reserve_id(), reserved=True)
+    except _KeyUsed:
+        receipt = _earlier(order)
+        assert receipt
+        return receipt
+
+
+def preview(
+    by: User,
+    description: Description,
+    *,
+    access_point: Machine | None = None,
+    spool: bool = False,
+    uploaded: Iterable[str] = (),
+) -> Expansion:
+    """The jobs that `submit` would make. Raises if it would refuse the first."""
+    order = _Order(by, description, knobs(), "", access_point, spool, frozenset(uploaded))
+    admission.check_room(by, description.count, order.knobs)
+    expansion, _, intake = _prepare(order, PoolState.load().last_cluster + 1)
+    intake.draft([{}])
+    return expansion
+
+
+def _earlier(order: _Order) -> Receipt | None:
+    if order.idempotency_key:
+        for submission in Submission.objects.filter(owner=order.by, idempotency_key=order.idempotency_key):
+            cluster = submission.clusters.get(id=submission.first_cluster)
+            return Receipt(submission, cluster, cluster.size, [], repeated=True)
+    return None
+
+
+def _reserve_id() -> int:
+    with database.writing():
+        PoolState.objects.update(last_cluster=F("last_cluster") + 1)
+        return PoolState.load().last_cluster
+
+
+def _prepare(order: _Order, cluster_id: int) -> tuple[Expansion, Cluster, Intake]:
+    by, access_point, now = order.by, order.access_point, time.time()
+    domain = order.knobs.text("UID_DOMAIN")
+    expansion = expand(
+        order.description,
+        Context(
+            cluster_id=cluster_id,
+            owner=by.username,
+            now=int(now),
+            file_system_domain=access_point.domain if access_point else None,
+            spool=order.spool,
+            uploaded=order.uploaded,
+            uid_domain=domain,
+            knobs=order.knobs,
+        ),
+    )
+    fixed = {"Owner": quote(by.username), "User": quote(f"{by.username}@{domain}")} | (order.attributes or {})
+    if order.name and "jobbatchname" not in lowered(expansion.cluster_ad | fixed):
+        fixed["JobBatchName"] = quote(order.name)
+    submitted = overlaid(expansion.cluster_ad, fixed)
+    cluster = Cluster(
+        id=cluster_id,
+        owner=by,
+        access_point=access_point,
+        ad=stored_part(submitted),
+        source=order.source,
+        size=expansion.count,
+        created_at=now,
+    )
+    cluster.universe = _universe(order, cluster.lowered_ad)
+    cluster.throttled = throttles.applies_to(cluster.lowered_ad)
+    if access_point and any(name in cluster.lowered_ad for name in LOG_ATTRIBUTES):
+        cluster.logged = bool(by.unix_account)
+        if not cluster.logged:
+            expansion.warnings.append("The log will not be written: an admin has yet to give you a Unix account.")
+    gate = admission.Gate(by, cluster, expansion.warnings)
+    return expansion, cluster, Intake(cluster, submitted, [*fixed, "JobUniverse"], gate)
+
+
+def _universe(order: _Order, ad: Ad) -> Universe:
+    number = classads.attribute("JobUniverse", ad)
+    if number == Universe.SCHEDULER and "JobUniverse" in (order.attributes or {}):
+        return Universe.SCHEDULER
+    if number not in (Universe.SCHEDULER, Universe.LOCAL):
+        return Universe.VANILLA
+    if order.access_point is None:
+        raise BadInput("A local-universe job runs where it is submitted, so submit it on an access point.")
+    return Universe.LOCAL
+
+
+def _submit(order: _Order, cluster_id: int, reserved: bool) -> Receipt:
+    expansion, cluster, intake = _prepare(order, cluster_id)
+    drafts = intake.draft(islice(expansion.jobs, CHUNK))
+    with ledger(order.by.username) as book:
+        if not reserved and not PoolState.objects.filter(last_cluster=cluster_id - 1).update(
+            last_cluster=cluster_id
+        ):
+            raise _IdTaken
+        cluster.submission = order.into or Submission.objects.create(
+            name=_name(order, cluster), owner=order.by, first_cluster=cluster_id, created_at=cluster.created_at
+        )
+        cluster.save(force_insert=True)
+        intake.write(drafts)
+        if cluster.size <= CHUNK:
+            _publish(book, order, cluster, intake)
+    if cluster.size > CHUNK:
+        try:
+            while drafts := intake.draft(islice(expansion.jobs, CHUNK)):
+                with database.writing():
+                    intake.write(drafts)
+            with ledger(order.by.username) as book:
+                _publish(book, order, cluster, intake)
+        except Exception:
+            _discard(cluster)
+            raise
+    submission = Submission.objects.get(id=cluster.submission_id)
+    return Receipt(submission, cluster, cluster.size, expansion.warnings)
+
+
+def _name(order: _Order, cluster: Cluster) -> str:
+    label, command = (classads.attribute(name, cluster.lowered_ad) for name in ("JobBatchName", "Cmd"))
+    fallback = label if isinstance(label, str) and label else basename(str(command or ""))
+    return order.name or fallback[:MAX_NAME] or f"cluster {cluster.id}"
+
+
+def _publish(book: Ledger, order: _Order, cluster: Cluster, intake: Intake) -> None:
+    if _earlier(order):
+        raise _KeyUsed
+    if not Cluster.objects.filter(id=cluster.id, discarded=False).update(published=True):
+        raise Conflict("The submission took too long, and was given up. Nothing was queued.")
+    cluster.published = True
+    if order.into is None:
+        Submission.objects.filter(id=cluster.submission_id).update(
+            published=True, idempotency_key=order.idempotency_key
+        )
+    book.admit(cluster, intake.states)
+    if cluster.throttled:
+        throttles.let_in(book, cluster)
+    else:
+        book.record_submission(cluster, 0, cluster.size)
+    if order.on_publish:
+        order.on_publish(book, cluster)
+    book.wake(signals.NEGOTIATE)
+
+
+def _discard(cluster: Cluster) -> None:
+    with database.writing():
+        if not Cluster.objects.filter(id=cluster.id, published=False).update(discarded=True):
+            return
+    jobs = Job.objects.filter(in_cluster(cluster.id))
+    while True:
+        with database.writing():
+            if not database.delete(jobs.filter(id__in=jobs.values("id")[:CHUNK])):
+                database.delete(Cluster.objects.filter(id=cluster.id))
+                Submission.objects.filter(id=cluster.submission_id, published=False).delete()
+                return
+
+
+def discard_abandoned(age: float = ABANDONED_AFTER) -> None:
+    """Clear away the hidden chunks of submissions whose process died."""
+    for cluster in Cluster.objects.filter(published=False, created_at__lte=time.time() - age).defer("ad"):
+        _discard(cluster)

@@ -1,0 +1,122 @@
+"""What the server keeps for one connection of an agent. The socket's own code is in console/live/agents.py."""
+
+from __future__ import annotations
+
+import math
+import time
+
+from django.db.models import Value
+from django.db.models.functions import Greatest
+
+from scheduler import database, protocol, signals
+from scheduler.errors import Conflict, NotAllowed
+from scheduler.jobs.ledger import ledger, with_clusters
+from scheduler.machines import joining, leases, reports
+from scheduler.machines.run_spec import run_specs
+from scheduler.models import Job, Machine, Run, Slot, Token
+
+Order = Run.Order
+
+
+class Session:
+    """Its methods are called one at a time. They raise Conflict once a newer connection has taken over."""
+
+    def __init__(self, secret: str, hello: protocol.Hello) -> None:
+        self._token = joining.agent_token(secret)
+        assert self._token.machine_id
+        self.machine = joining.join(self._token.machine_id, hello)
+        self.welcome = protocol.Welcome(name=self.machine.name, **leases.terms()._asdict())
+        self.next_due = math.inf
+        """When a deferred run is to be sent."""
+        self._mine = Machine.objects.filter(id=self.machine.id, connection=self.machine.connection)
+        self._runs = Run.objects.open().filter(machine=self.machine)
+        # The last order given for each run that the agent has. An empty one means: say it again.
+        self._told: dict[int, str] = dict.fromkeys(hello.runs, "")
+
+    def orders(self) -> protocol.Orders | None:
+        """What the agent has yet to be told."""
+        now, orders = time.time(), protocol.Orders()
+        wanted = list(
+            self._runs.filter(machine__connection=self.machine.connection).values_list(
+                "id", "order", "not_before"
+            )
+        )
+        if gone := self._told.keys() - {key for key, _, _ in wanted}:
+            self._require_current()
+            orders.kill += sorted(gone)  # the server has given these up
+            self._told = {key: order for key, order in self._told.items() if key not in gone}
+        lists = {"run": orders.resume, "suspend": orders.suspend, "stop": orders.stop, "kill": orders.kill}
+        new, unsent, self.next_due = [], [], math.inf
+        for key, order, not_before in wanted:
+            if key in self._told:
+                if self._told[key] != order:
+                    lists[order].append(key)
+                    self._told[key] = order
+            elif order in (Order.STOP, Order.KILL):
+                unsent.append(key)
+            elif not_before > now:
+                self.next_due = min(self.next_due, not_before)
+            elif order == Order.RUN:
+                new.append(key)
+        if unsent:
+            self._abandon(unsent, "")
+        if new:
+            runs = [run for run in self._load(new) if (run.job.deadline or math.inf) >= now]
+            orders.start = run_specs(runs)
+            self._told |= {run.id: Order.RUN.value for run in runs}
+        return orders if orders.start or any(lists.values()) else None
+
+    def _load(self, keys: list[int]) -> list[Run]:
+        runs = list(Run.objects.filter(id__in=keys).order_by("id"))
+        found = Job.objects.filter(id__in=[run.job_id for run in runs]).select_related("owner")
+        jobs = {job.id: job for job in with_clusters(found)}
+        slots = Slot.objects.select_related("machine").in_bulk({run.slot_id for run in runs if run.slot_id})
+        for run in runs:
+            run.job, run.slot = jobs[run.job_id], slots.get(run.slot_id)
+            run.machine = run.slot.machine if run.slot else self.machine
+        return runs
+
+    def _abandon(self, keys: list[int], why: str) -> None:
+        """End runs that the agent was never told of."""
+        with ledger(self.machine.name) as book:
+            if self._mine.exists():
+                reports.abandon(book, book.load_runs(self._runs.filter(id__in=keys)), why)
+
+    def record(self, batch: protocol.Reports) -> protocol.Orders | None:
+        """Commit the reports, and give the orders that follow from them."""
+        reports.record(self.machine.id, batch)
+        for report in batch.items:
+            if isinstance(report, protocol.Ended):
+                self._told.pop(report.run, None)
+        return self.orders()
+
+    def renew(self, heartbeat: protocol.Heartbeat) -> protocol.Renewed:
+        if not Token.objects.usable().filter(id=self._token.id).exists():
+            raise NotAllowed("its token was revoked.")
+        terms = leases.terms()
+        with database.writing():
+            now = time.time()
+            # Never shortened: the agent may not hear this answer, and go by the last
+            lease = Greatest("lease_ends_at", Value(now + terms.lease_seconds))
+            self._mine.update(last_contact=now, load=heartbeat.load, lease_ends_at=lease)
+        self._require_current()
+        return protocol.Renewed(sent=heartbeat.sent, **terms._asdict())
+
+    def _require_current(self) -> None:
+        if not self._mine.exists():
+            raise Conflict("this connection was given up.")
+
+    def close(self, said_goodbye: bool) -> None:
+        """Without a goodbye, the runs that the agent may have stay its own until the lease ends."""
+        with ledger(self.machine.name) as book:
+            if not self._mine.exists():
+                return
+            runs = book.load_runs(self._runs)
+            if said_goodbye:
+                self._mine.update(lease_ends_at=None)
+            else:
+                runs = [(job, run) for job, run in runs if run.id not in self._told]
+            reports.abandon(book, runs, f"{self.machine.name} left the pool.")
+            self._mine.update(connection="")
+            signals.announce(signals.MACHINES)
+            book.wake(signals.NEGOTIATE)

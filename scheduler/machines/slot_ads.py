@@ -1,0 +1,122 @@
+"""Slots as condor_status lists them: each partitionable one with what is left of it, and one for each run."""
+
+from __future__ import annotations
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from scheduler.configuration import knobs
+from scheduler.errors import BadInput
+from scheduler.jobs.ads import overlaid
+from scheduler.jobs.queries import MAX_COLUMNS
+from scheduler.language import classads
+from scheduler.language.values import Ad, Value, is_true, literal, lowered
+from scheduler.models import Machine, Run, Slot
+from scheduler.models.jobs import job_label
+
+MAX_SECONDS = 20
+_ACTIVITIES = {"run": "Busy", "suspend": "Suspended", "stop": "Vacating", "kill": "Killing"}
+
+
+def slot_ads() -> Iterator[Ad]:
+    """Of the machines that are connected and not switched off."""
+    domain, runs = knobs().text("UID_DOMAIN"), defaultdict(list)
+    for run in Run.objects.open().filter(slot__isnull=False).select_related("shape__owner").order_by("seat"):
+        runs[run.slot_id].append(run)
+    for slot in (
+        Slot.objects.filter(machine__in=Machine.objects.exclude(connection=""))
+        .select_related("machine")
+        .order_by("machine__name", "number")
+    ):
+        claims = runs[slot.id]
+        offered = not slot.retired and slot.machine.mode != Machine.Mode.OFF
+        if offered and (slot.partitionable or not claims):
+            yield _ad(slot, _unclaimed(slot, claims))
+        for run in claims:
+            yield _ad(slot, _claimed(slot, run, domain))
+
+
+def _ad(slot: Slot, facts: dict[str, Value]) -> Ad:
+    machine = slot.machine
+    facts |= {
+        "TotalLoadAvg": machine.load,
+        "LastHeardFrom": int(machine.last_contact or 0),
+        "MyCurrentTime": int(time.time()),
+        "EnteredCurrentState": facts["EnteredCurrentActivity"],
+    }
+    spellings = {name.lower(): name for name in slot.ad}
+    changes = {spellings.get(name.lower(), name): literal(value) for name, value in facts.items()}
+    return {name: text for name, text in overlaid(slot.ad, changes).items() if changes.get(name) != "undefined"}
+
+
+def _unclaimed(slot: Slot, claims: list[Run]) -> dict[str, Value]:
+    draining = slot.machine.mode == Machine.Mode.DRAINING
+    facts: dict[str, Value] = {
+        "State": "Drained" if draining else "Unclaimed",
+        "Activity": "Retiring" if draining and claims else "Idle",
+        "Draining": draining or None,
+        "EnteredCurrentActivity": int(slot.resized_at),
+        "LoadAvg": 0.0,
+        "NumDynamicSlots": len(claims) if slot.partitionable else None,
+        "Cpus": max(slot.cpus - sum(run.cpus for run in claims), 0),
+        "Memory": max(slot.memory_mb - sum(run.memory_mb for run in claims), 0),
+        "Disk": max(slot.disk_kb - sum(run.disk_kb for run in claims), 0),
+    }
+    for name, amount in slot.resources.items():
+        facts[name] = amount - sum(run.resources.get(name, 0) for run in claims)
+    return facts
+
+
+def _claimed(slot: Slot, run: Run, domain: str) -> dict[str, Value]:
+    user = f"{run.shape.owner.username}@{domain}"
+    cpu_seconds, age = run.user_cpu + run.system_cpu, max(time.time() - run.created_at, 1)
+    facts: dict[str, Value] = {
+        "Name": run.host,
+        "State": "Preempting" if run.stopping else "Claimed",
+        "Activity": _ACTIVITIES[run.order],
+        "EnteredCurrentActivity": int(run.created_at),
+        "JobStart": int(run.started_at or run.created_at),
+        "LoadAvg": round(cpu_seconds / age, 3),
+        "JobId": job_label(run.job_id),
+        "RemoteOwner": user,
+        "RemoteUser": user,
+        "AccountingGroup": f"{run.submitter}@{domain}" if run.submitter != run.shape.owner.username else None,
+        "RemoteGroup": run.group or None,
+        "CurrentRank": run.machine_rank,
+    }
+    if slot.partitionable:
+        facts |= {"SlotType": "Dynamic", "DynamicSlot": True, "PartitionableSlot": None, "DSlotId": run.seat}
+        facts |= {"Cpus": run.cpus, "Memory": run.memory_mb, "Disk": run.disk_kb}
+        facts |= {name: run.resources.get(name, 0) for name in slot.resources}
+        facts |= {f"Assigned{name}": ",".join(run.devices.get(name, ())) or None for name in slot.devices}
+    return facts
+
+
+def query(constraint: str, columns: Sequence[str] | None, raw: bool = False) -> list[tuple[Any, ...]]:
+    """Rows of a slot's name and its values, or with no columns its name and its ad.
+
+    With `raw`, a column that is an attribute's name gives its source text.
+    """
+    expressions = [constraint or "true", *(columns or ())]
+    if len(expressions) > MAX_COLUMNS:
+        raise BadInput(f"At most {MAX_COLUMNS} columns can be asked for at once.")
+    for text in expressions:
+        classads.check(text)
+    rows, ends = list[tuple[Any, ...]](), time.monotonic() + MAX_SECONDS
+    for ad in slot_ads():
+        if time.monotonic() > ends:
+            raise BadInput(f"The query is too slow: it took more than {MAX_SECONDS} seconds.")
+        view = lowered(ad)
+        if not is_true(classads.evaluate(expressions[0], view)):
+            continue
+        values = [ad] if columns is None else [_cell(text, view, raw) for text in columns]
+        rows.append((classads.attribute("Name", view), *values))
+    return rows
+
+
+def _cell(text: str, ad: Ad, raw: bool) -> Value:
+    if not text.isidentifier():
+        return text if raw else classads.evaluate(text, ad)
+    return ad.get(text.lower(), "undefined") if raw else classads.attribute(text, ad)

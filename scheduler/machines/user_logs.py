@@ -1,0 +1,149 @@
+"""Turns events into user log entries, for the access point whose agent appends them."""
+
+from __future__ import annotations
+
+import posixpath
+import time
+from collections.abc import Iterator
+
+from scheduler import database
+from scheduler.jobs.ads import JobAd
+from scheduler.jobs.ledger import with_clusters
+from scheduler.jobs.submitting import LOG_ATTRIBUTES
+from scheduler.language import user_log
+from scheduler.models import Cluster, Event, Job, Machine, Run, User
+from scheduler.models.jobs import job_key
+from scheduler.protocol import LogEntry
+
+Cursor = tuple[int, int]
+Kind = Event.Kind
+
+BATCH = 1000  # jobs
+_WHOLE = 2**40  # a place after every entry of an event
+_VACATED = 1022  # HTCondor's code for an eviction on request
+_PATIENCE_SECONDS = 30
+
+
+class LogFeed:
+    """One connection's place in a machine's events. `confirm` follows each batch, once it is on disk."""
+
+    def __init__(self, machine: Machine, agents_cursor: Cursor) -> None:
+        self._machine = machine
+        self._cursor = self._ahead = max(agents_cursor, (machine.logged_through, _WHOLE))
+        self._awaited = True
+
+    def next_batch(self) -> list[LogEntry] | None:
+        """None when there is nothing new. A batch may be empty, and is still to be confirmed."""
+        event_id, place = self._cursor
+        logged = Event.objects.filter(logged_by=self._machine, id__gte=event_id + (place == _WHOLE))
+        spans, room = [], BATCH
+        for event in logged.order_by("id")[:BATCH]:
+            keys = _jobs_of(event)
+            done = place // len(LOG_ATTRIBUTES) if event.id == event_id else 0
+            spans.append((event, done, taken := keys[done : done + room]))
+            room -= len(taken)
+            whole = done + len(taken) >= len(keys)
+            self._ahead = (event.id, _WHOLE if whole else (done + len(taken)) * len(LOG_ATTRIBUTES) - 1)
+            self._awaited |= event.kind == Kind.SUBMITTED
+            if not room:
+                break
+        return [entry for entry in self._entries(spans) if entry.cursor > self._cursor] if spans else None
+
+    def _entries(self, spans: list[tuple[Event, int, range]]) -> Iterator[LogEntry]:
+        wanted = {key for _, _, keys in spans for key in keys}
+        jobs = {job.id: job for job in with_clusters(Job.objects.filter(id__in=wanted))}
+        runs = Run.objects.in_bulk({key for event, _, _ in spans if (key := _run_of(event))})
+        owners = User.objects.filter(id__in={job.owner_id for job in jobs.values()})
+        accounts = dict(owners.values_list("id", "unix_account"))
+        for event, done, keys in spans:
+            for index, job in enumerate(map(jobs.get, keys), done):
+                if job and accounts[job.owner_id]:
+                    ad = JobAd(job)
+                    text = _text(event, job, ad, runs.get(_run_of(event)), self._machine.name)
+                    for place, path in enumerate(_paths(ad), index * len(LOG_ATTRIBUTES)):
+                        yield LogEntry((event.id, place), accounts[job.owner_id], path, text)
+
+    def confirm(self) -> None:
+        """The database is told now and then, and at once when condor_submit may be waiting."""
+        self._cursor = self._ahead
+        through = self._cursor[0] - (self._cursor[1] != _WHOLE)
+        if self._awaited or through - self._machine.logged_through > 10 * BATCH:
+            with database.writing():
+                Machine.objects.filter(id=self._machine.id, logged_through__lt=through).update(
+                    logged_through=through
+                )
+            self._machine.logged_through, self._awaited = through, False
+
+
+def _jobs_of(event: Event) -> range:
+    first = event.job_id or job_key(event.cluster_id, event.data["first"])
+    return range(first, first + (1 if event.job_id else event.data["count"]))
+
+
+def _run_of(event: Event) -> int:
+    return int(event.data.get("interrupted") or event.data.get("run") or 0)
+
+
+def _paths(ad: JobAd) -> list[str]:
+    named = (posixpath.join(ad.text("Iwd") or "/", path) for name in LOG_ATTRIBUTES if (path := ad.text(name)))
+    return list(dict.fromkeys(named))
+
+
+def _text(event: Event, job: Job, ad: JobAd, run: Run | None, access_point: str) -> str:
+    head, data = user_log.Head(job.cluster_id, job.proc, event.at), event.data
+    usage = user_log.Usage(run.user_cpu, run.system_cpu) if run else user_log.Usage()
+    outcome = (data.get("exit_code", job.exit_code), data.get("exit_signal"))
+    cut_short = "interrupted" in data
+    match event.kind:
+        case Kind.SUBMITTED:
+            node = ad.text("DAGNodeName")
+            notes = ad.text("SubmitEventNotes") or (f"DAG Node: {node}" if node else "")
+            return user_log.submitted(head, access_point, notes, ad.text("SubmitEventUserNotes") or "")
+        case Kind.STARTED:
+            amounts = (data.get(name, 0) for name in ("cpus", "disk_kb", "memory_mb"))
+            return user_log.executing(head, data.get("host", access_point), *amounts)
+        case Kind.COMPLETED:
+            size = user_log.image_size(head, run.peak_memory_kb) if run and run.peak_memory_kb else ""
+            return size + user_log.terminated(head, usage, *outcome, _resources(ad, run))
+        case Kind.RETRIED:
+            return user_log.requeued(head, usage, *outcome, event.reason)
+        case Kind.EVICTED:
+            return user_log.evicted(head, usage, _VACATED)
+        case Kind.HELD:
+            codes = data["code"], data["subcode"]
+            return cut_short * user_log.evicted(head, usage, *codes) + user_log.held(head, event.reason, *codes)
+        case Kind.REMOVED:
+            return cut_short * user_log.evicted(head, usage, 0) + user_log.aborted(head, event.reason)
+        case Kind.RELEASED:
+            return user_log.released(head, event.reason)
+        case Kind.SUSPENDED:
+            return user_log.suspended(head)
+        case _:
+            return user_log.unsuspended(head)
+
+
+def _resources(ad: JobAd, run: Run | None) -> list[user_log.Resource]:
+    if run is None or run.slot_id is None:
+        return []
+    seconds = max((run.ended_at or 0) - (run.started_at or 0), 1)
+    rows = (
+        ("Cpus", (run.user_cpu + run.system_cpu) / seconds, "RequestCpus", run.cpus),
+        ("Disk (KB)", None, "RequestDisk", run.disk_kb),
+        ("Memory (MB)", (run.peak_memory_kb + 1023) // 1024, "RequestMemory", run.memory_mb),
+    )
+    return [user_log.Resource(label, used, ad.number(name) or given, given) for label, used, name, given in rows]
+
+
+def wait_until_written(cluster: Cluster) -> bool:
+    """Wait for the cluster's submit events to be on disk. False if its access point is away or stuck."""
+    if not cluster.logged:
+        return True
+    event_id = cluster.events.filter(job=None).order_by("id").values_list("id", flat=True).first() or 0
+    machine = Machine.objects.filter(id=cluster.access_point_id or 0).values_list("logged_through", "connection")
+    ends, pause = time.monotonic() + _PATIENCE_SECONDS + cluster.size / 1000, 0.004
+    while True:
+        time.sleep(pause)
+        through, connection = machine.get()
+        if through >= event_id or not connection or time.monotonic() > ends:
+            return bool(through >= event_id)
+        pause = min(pause * 1.3, 0.1)

@@ -1,0 +1,51 @@
+"""max_materialize and max_idle: a cluster's jobs enter the queue a few at a time, in order."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from django.db.models import Count, Q
+
+from scheduler import signals
+from scheduler.jobs.ledger import Ledger, ledger
+from scheduler.language import classads
+from scheduler.models import Cluster, Job, State
+from scheduler.models.jobs import in_cluster, job_key
+
+_LIMITS = ("jobmaterializelimit", "jobmaterializemaxidle")
+_AT_ONCE = 2000
+
+
+def applies_to(ad: Mapping[str, str]) -> bool:
+    return any(name in ad for name in _LIMITS)
+
+
+def _room(cluster: Cluster) -> int:
+    waiting = Count("id", filter=Q(state__in=[State.IDLE, State.HELD]))
+    counts = Job.objects.filter(in_cluster(cluster.id), in_queue=True).aggregate(all=Count("id"), waiting=waiting)
+    limits = (classads.attribute(name, cluster.lowered_ad) for name in _LIMITS)
+    pairs = zip(limits, counts.values(), strict=True)
+    return min([_AT_ONCE, *(max(limit, 1) - count for limit, count in pairs if isinstance(limit, int))])
+
+
+def let_in(book: Ledger, cluster: Cluster) -> None:
+    """Let in as many as the limits allow. One that was removed while it waited is passed over."""
+    if (room := _room(cluster)) <= 0:
+        return
+    rest = Job.objects.filter(in_cluster(cluster.id), id__gte=job_key(cluster.id, cluster.let_in), left_at=None)
+    jobs = book.load(rest.order_by("id")[: room + 1])
+    for job in jobs[:room]:
+        book.change(job, in_queue=True, queued_at=book.now, entered_state_at=book.now)
+        book.record_submission(cluster, job.proc, 1)
+    cluster.throttled = len(jobs) > room
+    cluster.let_in = jobs[-1].proc if cluster.throttled else cluster.size
+    cluster.save(update_fields=["throttled", "let_in"])
+    book.wake(signals.NEGOTIATE)
+
+
+def let_all_in() -> None:
+    for cluster in Cluster.objects.filter(throttled=True, published=True).defer("source"):
+        if _room(cluster) > 0:
+            with ledger("policy") as book:
+                cluster.refresh_from_db(fields=["let_in"])
+                let_in(book, cluster)
