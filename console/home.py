@@ -38,6 +38,14 @@ class Home:
         return self.path / "env.sh"
 
     @property
+    def sqlite(self) -> Path:
+        return self.private / "caraway.sqlite3"
+
+    @property
+    def postgresql(self) -> Path:
+        return self.private / "postgresql"
+
+    @property
     def stack_file(self) -> Path:
         """Where `caraway up --full` notes the addresses of its PostgreSQL and Redis."""
         return self.private / "stack.env"

@@ -98,3 +98,22 @@ def update(model: type[models.Model], changes: dict[int, dict[str, Any]], *alway
                     cursor.execute(f"{statement} IN ({', '.join(['%s'] * len(chunk))})", [*shared, *chunk])
             else:
                 cursor.executemany(f"{statement} = %s", rows)
+
+
+def delete(rows: models.QuerySet[Any]) -> int:
+    """One statement, for rows that nothing refers to. Django's own `delete` would load each."""
+    return int(rows._raw_delete(rows.db))
+
+
+@contextmanager
+def one_moment() -> Iterator[None]:
+    """Every query inside sees the same commit, and no writer waits for them."""
+    if connection.in_atomic_block:
+        yield
+        return
+    with connection.cursor() as cursor:
+        cursor.execute("BEGIN ISOLATION LEVEL REPEATABLE READ" if _postgresql() else "BEGIN DEFERRED")
+        try:
+            yield
+        finally:
+            cursor.execute("ROLLBACK")

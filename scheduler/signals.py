@@ -162,3 +162,8 @@ def wake(task: str) -> None:
 def woken(task: str) -> None:
     """Called as a task starts: any later change needs another run."""
     cache.delete(f"queued:{task}")
+
+
+def is_due(name: str, seconds: float) -> bool:
+    """True about once in so many seconds, among all the processes that ask."""
+    return cache.add(f"due:{name}", True, timeout=max(seconds - 1, 1))

@@ -21,6 +21,7 @@ from scheduler.jobs.transitions import Move, next_state
 from scheduler.models import Cluster, Event, Job, Run, State, Submission
 from scheduler.models.jobs import FINISHED
 from scheduler.models.submissions import Universe
+from scheduler.policy.rules import site_has_rules
 
 _EVENT_COLUMNS = ("at", "kind", "job_id", "cluster_id", "state", "actor", "reason", "data", "logged_by_id")
 _UNLOGGED = frozenset({Event.Kind.MATCHED, Event.Kind.EDITED, Event.Kind.DISMISSED})
@@ -186,6 +187,8 @@ class Ledger:
         self._write_totals()
         if self._job_changes or self._events:
             signals.announce(*self._topics, signals.JOBS)
+        if self._job_changes and site_has_rules():
+            self.wake(signals.APPLY_POLICY)
         for task in self._tasks:
             signals.wake(task)
         self._start_afresh()

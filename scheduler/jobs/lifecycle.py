@@ -62,8 +62,8 @@ def hold(book: Ledger, job: Job, reason: str, code: int, subcode: int = 0, **dat
     _order(book, job, Run.Order.STOP)
 
 
-def release(book: Ledger, job: Job, reason: str, **data: Any) -> None:
-    book.move(job, Move.RELEASE, release_reason=reason, **_leaving_held(job))
+def release(book: Ledger, job: Job, reason: str, looping: bool = False, **data: Any) -> None:
+    book.move(job, Move.RELEASE, release_reason=reason, looping=looping, **_leaving_held(job))
     _wait_again(book, job)
     book.record(job, Kind.RELEASED, reason, **data)
 

@@ -38,7 +38,8 @@ def _stored(text: str) -> Ad:
 class Reader:
     """For one scan. With a `user`, it sees only the summary of the jobs that they do not control."""
 
-    def __init__(self, user: User | None = None, also: Iterable[str] = ()) -> None:
+    def __init__(self, user: User | None = None, also: Iterable[str] = (), patience: float = MAX_SECONDS) -> None:
+        self._patience = patience
         self._limited_to = None if user is None or access.operates(user) else user.id
         self._columns = ["id", "owner_id", *also]
         self._clusters: dict[int, Ad] = {}
@@ -55,7 +56,7 @@ class Reader:
         for text in (constraint, *expressions):
             self._need(classads.own_references(text) if text else ())
         while True:
-            self._deadline = time.monotonic() + MAX_SECONDS
+            self._deadline = time.thread_time() + self._patience
             rows = kept = self._fetch(jobs)
             try:
                 if constraint:
@@ -162,9 +163,9 @@ class Reader:
         return scope.evaluate(expression)
 
     def _check_time(self) -> None:
-        if time.monotonic() > self._deadline:
+        if time.thread_time() > self._deadline:
             raise BadInput(
-                f"The expression is too slow: one batch of jobs took more than {MAX_SECONDS} seconds."
+                f"The expression is too slow: one batch of jobs took more than {self._patience} seconds."
             )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -113,7 +114,7 @@ def _reconcile(machine: Machine, wanted: Sequence[SlotLayout], rows: Sequence[Sl
         alike = new is not None and new["partitionable"] == row.partitionable
         # A machine's only slot may shrink under its runs, since nothing else could be given their share.
         if new and alike and (len(wanted) == 1 or _fit(runs[row.id], new)):
-            Slot.objects.filter(id=row.id).update(**unmet.pop(row.number))
+            Slot.objects.filter(id=row.id).update(**unmet.pop(row.number), resized_at=time.time())
         else:
             Slot.objects.filter(id=row.id).update(retired=True)
     Slot.objects.bulk_create(Slot(machine=machine, number=number, **new) for number, new in unmet.items())

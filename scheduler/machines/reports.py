@@ -33,7 +33,6 @@ def record(machine_id: int, reports: Reports) -> None:
                 _started(book, job, run, book.now - report.age)
             elif isinstance(report, Progress):
                 _used(book, job, run, report.usage)
-                book.wake(signals.APPLY_POLICY)
             else:
                 end_run(book, job, run, report)
                 ended.append(runs.pop(run.id)[1])

@@ -101,6 +101,7 @@ class Job(models.Model):
     due_at = models.FloatField(db_default=0, default=0, help_text="It gets no slot before this.")
     deadline = models.FloatField(null=True, blank=True, help_text="It is held if it has not started by then.")
     has_policy = models.BooleanField(default=False, help_text="The policy sweep must look at it.")
+    looping = models.BooleanField(db_default=False, default=False, help_text="Rules hold and release it in turn.")
 
     queued_at = models.FloatField()
     entered_state_at = models.FloatField()
@@ -157,6 +158,7 @@ class Job(models.Model):
             ),
             models.Index(fields=["due_at", "id"], condition=_UNSHAPED, name="job_unshaped"),
             models.Index(fields=["id"], condition=Q(has_policy=True, in_queue=True), name="job_with_policy"),
+            models.Index(fields=["id"], condition=Q(looping=True, in_queue=True), name="job_looping"),
             models.Index(fields=["deadline"], condition=Q(deadline__isnull=False), name="job_by_deadline"),
         ]
         constraints = [

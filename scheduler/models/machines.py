@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from functools import cached_property
 
 import msgspec
@@ -86,6 +87,7 @@ class Slot(models.Model):
     devices = models.JSONField(default=dict, blank=True, help_text="Ids of each named resource.")
     ad = models.JSONField(help_text="As when wholly free.")
     retired = models.BooleanField(default=False)
+    resized_at = models.FloatField(default=time.time)
 
     class Meta:
         constraints = [

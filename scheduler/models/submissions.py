@@ -91,7 +91,9 @@ class Cluster(models.Model):
         default=False, help_text="Submitted with -spool: its paths are another host's."
     )
     throttled = models.BooleanField(default=False, help_text="Some of its jobs have yet to enter the queue.")
+    let_in = models.PositiveIntegerField(default=0, help_text="If throttled: the next of them to enter.")
     published = models.BooleanField(default=False)
+    discarded = models.BooleanField(default=False, help_text="It was never published, and is being deleted.")
     created_at = models.FloatField()
 
     class Meta:

@@ -18,12 +18,17 @@ from scheduler.models import Job
 
 DISPATCH_SECONDS = 2  # added to every window, since the default one is 0
 DEFAULT_PREP_SECONDS = 300
+LEAST_PREP_SECONDS = 4  # time for a sweep to see that the job is due, and for a cycle
 CRON_FIELDS = ("cronminute", "cronhour", "crondayofmonth", "cronmonth", "crondayofweek")
 
 
 def _seconds(ad: Mapping[str, str], name: str) -> float | None:
     value = classads.attribute(name, ad)
     return value if isinstance(value, int | float) and abs(value) < 1e12 else None
+
+
+def applies_to(ad: Mapping[str, str]) -> bool:
+    return any(ad.get(name) for name in ("deferraltime", *CRON_FIELDS))
 
 
 def start_time(ad: Mapping[str, str]) -> float | None:
@@ -60,5 +65,5 @@ def schedule(job: Job, now: float) -> dict[str, Any]:
         return {"due_at": 0, "deadline": None}
     prep = _seconds(ad, "DeferralPrepTime")
     window = max(_seconds(ad, "DeferralWindow") or 0, 0)
-    due_at = begins - (DEFAULT_PREP_SECONDS if prep is None else max(prep, 0))
+    due_at = begins - (DEFAULT_PREP_SECONDS if prep is None else max(prep, LEAST_PREP_SECONDS))
     return columns | {"due_at": due_at, "deadline": begins + window + DISPATCH_SECONDS}

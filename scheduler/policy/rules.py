@@ -5,8 +5,11 @@ from __future__ import annotations
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
+from scheduler.configuration.stored import knobs
+from scheduler.models import SiteRule
 from scheduler.language import classads
 from scheduler.language.expression_limits import outline
 from scheduler.language.values import Expr, constant, literal
@@ -23,6 +26,17 @@ WATCHED = frozenset(_TRIGGERS)
 def needs_watching(ad: Mapping[str, str]) -> bool:
     """Whether the ad holds anything that the sweep must look at."""
     return any(ad.get(name, "false") not in ("false", "undefined") for name in _TRIGGERS)
+
+
+def site_has_rules() -> bool:
+    """Whether policy may act on a job that has none of its own. Up to two seconds out of date."""
+    return _site_has_rules(int(time.monotonic() / 2))
+
+
+@lru_cache(maxsize=1)
+def _site_has_rules(_period: int) -> bool:
+    periodic = SiteRule.objects.exclude(kind=SiteRule.Kind.SUBMIT)
+    return periodic.exists() or knobs().flag("HOLD_IF_MEMORY_EXCEEDED")
 
 
 def values_seen(expression: str, ad: Mapping[str, str]) -> dict[str, str]:

@@ -1,0 +1,72 @@
+"""The one application that a web process serves.
+
+Django runs as WSGI on pools of threads. Its ASGI handler would read a whole upload before a view could refuse
+it, and start a thread, with a database connection, for each request.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from a2wsgi import WSGIMiddleware
+from channels.routing import URLRouter
+from django import db
+from django.core.wsgi import get_wsgi_application
+from django.urls import re_path
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "console.settings")
+_django: Any = get_wsgi_application()
+
+from console import routing  # noqa: E402
+from console.live.agents import Receive, Send  # noqa: E402
+from console.live.threads import changing  # noqa: E402
+from scheduler import signals  # noqa: E402
+from scheduler.machines import leases  # noqa: E402
+
+log = logging.getLogger(__name__)
+
+# A call may wait for a user log or move a large file, so calls get more threads, and never a page's
+_calls: Any = WSGIMiddleware(_django, workers=32)
+_pages: Any = WSGIMiddleware(_django, workers=8)
+
+
+async def _on_threads(scope: Mapping[str, Any], receive: Receive, send: Send) -> None:
+    await (_calls if scope["path"].startswith("/api/") else _pages)(scope, receive, send)
+
+
+async def _no_such_socket(scope: Mapping[str, Any], receive: Receive, send: Send) -> None:
+    await send({"type": "websocket.close"})
+
+
+async def _pulse() -> None:
+    while True:
+        try:
+            await changing(leases.pulse)
+        except db.Error as error:
+            log.warning("Cannot reach the database: %s", error)
+        await asyncio.sleep(leases.PULSE_SECONDS)
+
+
+async def _lifespan(scope: Mapping[str, Any], receive: Receive, send: Send) -> None:
+    await receive()
+    signals.send_from_this_loop()
+    pulse = asyncio.create_task(_pulse())
+    await send({"type": "lifespan.startup.complete"})
+    await receive()
+    pulse.cancel()
+    await send({"type": "lifespan.shutdown.complete"})
+
+
+_BY_PROTOCOL: dict[str, Any] = {
+    "http": URLRouter([*routing.WAITING, re_path("", _on_threads)]),  # type: ignore[arg-type]
+    "websocket": URLRouter([*routing.SOCKETS, re_path("", _no_such_socket)]),  # type: ignore[arg-type]
+    "lifespan": _lifespan,
+}
+
+
+async def application(scope: Mapping[str, Any], receive: Receive, send: Send) -> None:
+    await _BY_PROTOCOL[scope["type"]](scope, receive, send)

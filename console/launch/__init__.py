@@ -1,0 +1,1 @@
+"""Starting a pool on one machine."""

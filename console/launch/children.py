@@ -1,0 +1,115 @@
+"""The processes that `caraway up` starts, keeps alive and stops."""
+
+from __future__ import annotations
+
+import ctypes
+import fcntl
+import json
+import logging
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from console.home import write_private
+from scheduler.errors import CarawayError
+
+log = logging.getLogger(__name__)
+
+_PR_SET_PDEATHSIG = 1
+_prctl = ctypes.CDLL(None).prctl
+_STOP_SECONDS = 15
+_RESTART_SECONDS = 1
+
+
+def caraway(*arguments: str) -> list[str]:
+    program = "import sys; from console.cli.main import main; sys.exit(main())"
+    root = str(Path(__file__).resolve().parents[2])
+    return [sys.executable, "-P", "-c", f"import sys; sys.path.append({root!r}); {program}", *arguments]
+
+
+def wait_for(what: str, ready: Callable[[], object], seconds: float = 120) -> None:
+    ends = time.monotonic() + seconds
+    while not ready():
+        if time.monotonic() > ends:
+            raise CarawayError(f"Gave up waiting for {what}, after {seconds:.0f} seconds.")
+        time.sleep(0.05)
+
+
+class Child:
+    """In a session of its own, so that Ctrl-C reaches only `caraway up`, which stops things in order."""
+
+    def __init__(
+        self,
+        name: str,
+        command: Sequence[str | Path],
+        stop_signal: int = signal.SIGTERM,
+        outlives: bool = False,
+        **options: Any,
+    ) -> None:
+        self.name, self._command, self._stop_signal = name, command, stop_signal
+        self._options = options if outlives else options | {"preexec_fn": self._end_with_parent}
+        self._process: subprocess.Popen[bytes] | None = None
+        self._started_at = 0.0
+
+    def _end_with_parent(self) -> None:
+        _prctl(_PR_SET_PDEATHSIG, self._stop_signal)
+
+    @property
+    def alive(self) -> bool:
+        return self._process is not None and self._process.poll() is None
+
+    def keep_alive(self) -> None:
+        if self.alive or time.monotonic() < self._started_at + _RESTART_SECONDS:
+            return
+        if self._process:
+            log.warning("%s ended with status %s, and is being restarted.", self.name, self._process.returncode)
+        self._started_at = time.monotonic()
+        self._process = subprocess.Popen(
+            self._command, stdin=subprocess.DEVNULL, start_new_session=True, **self._options
+        )
+
+    def _signal(self, number: int) -> None:
+        if self._process:
+            self._process.send_signal(number)
+
+    def stop(self) -> None:
+        self._signal(self._stop_signal)
+        try:
+            wait_for(self.name, lambda: not self.alive, _STOP_SECONDS)
+        except CarawayError:
+            self._signal(signal.SIGKILL)
+
+
+class LocalAgent(Child):
+    """It outlives a server that is killed, so that its jobs go on, and the next server adopts it."""
+
+    def __init__(self, folder: Path, url: str, token: str) -> None:
+        folder.mkdir(mode=0o700, exist_ok=True)
+        write_private(folder / "connection.json", json.dumps({"url": url, "token": token}))
+        flags = ["--allow-root"] * (os.geteuid() == 0) + ["--allow-http"]
+        super().__init__("The agent", caraway("agent", f"--home={folder}", *flags), outlives=True)
+        self._pid_file = folder / "agent.pid"
+
+    def _adopted_pid(self) -> int | None:
+        if self._process is None:
+            with suppress(FileNotFoundError), self._pid_file.open() as file:
+                try:
+                    fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    return int(file.read())
+        return None
+
+    @property
+    def alive(self) -> bool:
+        return super().alive or self._adopted_pid() is not None
+
+    def _signal(self, number: int) -> None:
+        if pid := self._adopted_pid():
+            os.kill(pid, number)
+        super()._signal(number)

@@ -1,0 +1,32 @@
+"""Kombu's in-memory broker, with workers that sleep until a message comes where Kombu's would poll."""
+
+from __future__ import annotations
+
+import threading
+from collections import defaultdict
+from queue import Empty
+from typing import Any
+
+from kombu.transport import memory
+
+_arrived: defaultdict[str, threading.Event] = defaultdict(threading.Event)
+
+
+class Channel(memory.Channel):
+    def _put(self, queue: str, message: Any, **kwargs: Any) -> None:
+        super()._put(queue, message, **kwargs)
+        _arrived[queue].set()
+
+
+class Transport(memory.Transport):
+    """For workers that each consume one queue."""
+
+    Channel = Channel
+
+    def drain_events(self, connection: Any, timeout: float | None = None) -> None:
+        (queue,) = self._callbacks
+        _arrived[queue].clear()
+        try:
+            self.cycle.get(self._deliver)
+        except Empty:
+            _arrived[queue].wait()

@@ -1,0 +1,76 @@
+"""Brings a pool's records up to date before it starts: tables, first admin, this machine, configuration."""
+
+from __future__ import annotations
+
+import os
+import pwd
+import secrets
+import socket
+from dataclasses import dataclass
+from pathlib import Path
+
+from django.conf import settings
+from django.core.management import call_command
+from django.db import connection
+from django.db.migrations.executor import MigrationExecutor
+
+from console.home import Home, write_private
+from scheduler import database
+from scheduler.configuration import import_file
+from scheduler.jobs.submitting import discard_abandoned
+from scheduler.machines import leases
+from scheduler.models import Machine, Token, User
+
+
+@dataclass(frozen=True)
+class Prepared:
+    admin: User
+    admin_token: str
+    password: str
+    """Empty unless the admin was made just now."""
+    machine: Machine
+    agent_token: str
+    ignored: list[str]
+
+
+def prepare(home: Home, config: Path | None) -> Prepared:
+    executor = MigrationExecutor(connection)
+    if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+        call_command("migrate", verbosity=0, skip_checks=True)
+    if settings.EMBEDDED:  # no other server can be at work
+        leases.drop_connections()
+        discard_abandoned(age=0)
+    ignored = import_file(config, None) if config else []
+    with database.writing():
+        admin, password = _first_admin()
+        machine = _this_machine(home)
+        tokens = _kept_token(home, "admin-token", user=admin), _kept_token(home, "agent-token", machine=machine)
+    return Prepared(admin, tokens[0], password, machine, tokens[1], ignored)
+
+
+def _first_admin() -> tuple[User, str]:
+    if admin := User.objects.filter(is_superuser=True, is_active=True).order_by("id").first():
+        return admin, ""
+    account, password = pwd.getpwuid(os.geteuid()).pw_name, secrets.token_urlsafe(12)
+    admin = User.objects.filter(username=account).first() or User(username=account)
+    admin.is_superuser, admin.is_active, admin.unix_account = True, True, account
+    admin.set_password(password)
+    admin.save()
+    return admin, password
+
+
+def _this_machine(home: Home) -> Machine:
+    """Known by its token, since a laptop's host name comes and goes."""
+    token = Token.objects.with_secret(home.secret("agent-token")).first()
+    if token and token.machine:
+        return token.machine
+    return Machine.objects.get_or_create(name=socket.gethostname(), defaults={"is_access_point": True})[0]
+
+
+def _kept_token(home: Home, name: str, **holder: User | Machine) -> str:
+    """The same from one start to the next, unless it was revoked."""
+    secret = home.secret(name)
+    if not Token.objects.with_secret(secret).filter(**holder).exists():
+        _, secret = Token.objects.issue(name="caraway up", **holder)
+        write_private(home.private / name, secret)
+    return secret

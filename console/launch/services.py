@@ -1,0 +1,80 @@
+"""The three kinds of server process. The embedded stack runs the same three on threads."""
+
+from __future__ import annotations
+
+import gc
+import socket
+import sys
+import threading
+from collections.abc import Callable
+
+import uvicorn
+from celery.beat import Service
+
+from console.celery import QUEUES, app, make_app
+from scheduler.errors import CarawayError
+
+LARGEST_MESSAGE = 64 << 20
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=2048)
+    except (OSError, OverflowError) as error:
+        raise CarawayError(f"Cannot listen on port {port} of {host} ({error}). Choose another with --port.") from None
+
+
+def web_server() -> uvicorn.Server:
+    from console.asgi import application
+
+    sys.setswitchinterval(0.001)  # a short request crosses threads often, and must not queue behind a long one
+    config = uvicorn.Config(
+        application,
+        interface="asgi3",
+        ws="websockets-sansio",
+        ws_max_size=LARGEST_MESSAGE,
+        ws_per_message_deflate=False,
+        ws_ping_timeout=60,
+        lifespan="on",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        timeout_graceful_shutdown=2,
+    )
+    return uvicorn.Server(config)
+
+
+def work(queue: str) -> None:
+    """Run a Celery worker for one queue. It needs an application of its own, which remembers the queue."""
+    own = make_app()
+    own.WorkController(
+        queues=[queue],
+        hostname=f"{queue}@{socket.gethostname()}",
+        pool_cls="solo",
+        concurrency=1,
+        prefetch_multiplier=0,
+        without_heartbeat=True,
+        without_mingle=True,
+        without_gossip=True,
+    ).start()
+
+
+def beat() -> None:
+    Service(app, max_interval=60).start()
+
+
+def on_thread(name: str, target: Callable[..., object], *arguments: object) -> threading.Thread:
+    thread = threading.Thread(target=target, args=arguments, name=name, daemon=True)
+    thread.start()
+    return thread
+
+
+def start_workers(queues: list[str] | None = None) -> list[threading.Thread]:
+    return [on_thread(queue, work, queue) for queue in queues or QUEUES]
+
+
+def settle_memory() -> None:
+    """What start-up made lives for good, so the garbage collector need not go over it again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000, 10, 10)

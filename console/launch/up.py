@@ -1,0 +1,176 @@
+"""`caraway up`: a whole pool on this machine, in the foreground."""
+
+from __future__ import annotations
+
+import argparse
+import fcntl
+import os
+import shlex
+import signal
+import socket
+import sys
+import threading
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn
+
+import django
+import django.db
+
+from console.cli.install import write_commands
+from console.home import Home, write_private
+from console.launch.children import Child, LocalAgent, caraway, wait_for
+from scheduler.errors import CarawayError
+
+if TYPE_CHECKING:
+    from console.launch.preparing import Prepared
+
+_EVERYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+def _parse(argv: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="caraway up", description="Run a pool on this machine.")
+    parser.add_argument("--home", type=Path, help="where it keeps its files (CARAWAY_HOME, or ~/.caraway)")
+    parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (%(default)s)")
+    parser.add_argument("--port", type=int, default=8000, help="the port to listen on (%(default)s)")
+    parser.add_argument("--config", type=Path, help="a file in HTCondor's configuration syntax, to import")
+    parser.add_argument("--full", action="store_true", help="use PostgreSQL, Redis and separate processes")
+    return parser.parse_args(argv)
+
+
+def main(argv: list[str]) -> NoReturn:
+    options, code = _parse(argv), 0
+    if options.home:
+        os.environ["CARAWAY_HOME"] = str(options.home.expanduser().absolute())
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, _interrupt)
+    try:
+        with ExitStack() as closing:
+            _run(options, Home.from_environment(), closing)
+    except KeyboardInterrupt:
+        pass
+    except (CarawayError, OSError, django.db.OperationalError) as error:
+        print(f"caraway up: {error}", file=sys.stderr)
+        code = 1
+    sys.stdout.flush()
+    os._exit(code)  # a thread may be deep in a request, and what it has not committed was never promised
+
+
+def _interrupt(*_: object) -> None:
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)  # stopping takes seconds, and must not be cut short
+    raise KeyboardInterrupt
+
+
+def _run(options: argparse.Namespace, home: Home, closing: ExitStack) -> None:
+    _claim(home, options.full, closing)
+    children: list[Child] = []
+    if options.full:
+        from console.launch.servers import start_servers
+
+        children += start_servers(home, closing)
+    local = _EVERYWHERE.get(options.host, options.host)
+    local = f"[{local}]" if ":" in local else local
+    if local != "127.0.0.1" or options.host in _EVERYWHERE:
+        names = ["localhost", "127.0.0.1", local, socket.gethostname(), socket.getfqdn()]
+        os.environ.setdefault("CARAWAY_ALLOWED_HOSTS", "*" if options.host in _EVERYWHERE else ",".join(names))
+    django.setup()
+    from console.launch import services
+    from console.launch.preparing import prepare
+
+    listener = services.listen(options.host, options.port)
+    url = f"http://{local}:{listener.getsockname()[1]}"
+    pool = prepare(home, options.config)
+    threads, processes = _start_services(listener, closing)
+    agent = LocalAgent(home.private / "agent", url, pool.agent_token)
+    closing.callback(agent.stop)  # first of all, while a server can still requeue its jobs
+    children += [*processes, agent]
+
+    def supervise() -> None:
+        for child in children:
+            child.keep_alive()
+        for thread in threads:
+            if not thread.is_alive():
+                raise CarawayError(f"The {thread.name} thread has stopped.")
+
+    def joined() -> bool:
+        supervise()
+        before = pool.machine.last_contact or 0
+        return type(pool.machine).objects.present().filter(id=pool.machine.id, last_contact__gt=before).exists()
+
+    wait_for("this machine's agent to join", joined)
+    services.settle_memory()
+    _write_environment(home, url, pool)
+    print(_welcome(home, url, pool), flush=True)
+    while not threading.Event().wait(0.5):
+        supervise()
+
+
+def _claim(home: Home, full: bool, closing: ExitStack) -> None:
+    lock = closing.enter_context((home.private / "up.lock").open("w"))
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise CarawayError(f"A pool is already running in {home.path}. Give each its own --home.") from None
+    if full and "DATABASE_URL" in os.environ:
+        raise CarawayError("--full starts a database of its own. Leave it out, or unset DATABASE_URL.")
+    if (home.sqlite if full else home.postgresql / "data").exists():
+        made = "without" if full else "with"
+        raise CarawayError(f"The pool in {home.path} was made {made} --full. Start it so, or use another --home.")
+    home.env_file.unlink(missing_ok=True)
+
+
+def _start_services(listener: socket.socket, closing: ExitStack) -> tuple[list[threading.Thread], list[Child]]:
+    from django.conf import settings
+
+    from console.launch import services
+
+    if settings.EMBEDDED:
+        server = services.web_server()
+        web = services.on_thread("web", server.run, [listener])
+        closing.callback(web.join, 5)
+        closing.callback(setattr, server, "should_exit", True)
+        wait_for("the web server", lambda: server.started or not web.is_alive())
+        return [web, *services.start_workers(), services.on_thread("beat", services.beat)], []
+    processes = [
+        Child("The web process", caraway("web", f"--fd={listener.fileno()}"), pass_fds=[listener.fileno()]),
+        Child("The worker", caraway("worker")),
+        Child("The beat", caraway("beat")),
+    ]
+    for process in processes:
+        closing.callback(process.stop)
+    return [], processes
+
+
+def _write_environment(home: Home, url: str, pool: Prepared) -> None:
+    commands = home.path / "bin"
+    write_commands(commands)
+    values = {
+        "CARAWAY_HOME": str(home.path),
+        "CARAWAY_URL": url,
+        "CARAWAY_TOKEN": pool.admin_token,
+        "CARAWAY_ACCESS_POINT": pool.machine.name,
+    }
+    lines = [f"export {name}={shlex.quote(value)}\n" for name, value in values.items()]
+    write_private(home.env_file, "".join([*lines, f'export PATH={shlex.quote(str(commands))}:"$PATH"\n']))
+
+
+def _welcome(home: Home, url: str, pool: Prepared) -> str:
+    name = pool.admin.username
+    password = (
+        f"with the password {pool.password}  (shown this once)"
+        if pool.password
+        else f"(for a new password, run `caraway changepassword {name}`)"
+    )
+    lines = [
+        f"\nCaraway is running at {url}",
+        f"  Sign in as {name} {password}",
+        f"  For the caraway and condor_* commands, run:  . {shlex.quote(str(home.env_file))}",
+        "  Ctrl-C stops it, and puts running jobs back in the queue.",
+    ]
+    if pool.admin.unix_account == "root":
+        lines.append(f"Notice: {name}'s jobs run as root. To change that, set the user's Unix account.")
+    if pool.ignored:
+        lines.append(f"Ignored in the configuration: {', '.join(pool.ignored)}")
+    return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""Sockets: those of live pages, and those of agents."""

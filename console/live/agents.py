@@ -1,0 +1,146 @@
+"""An agent's WebSocket. Plain ASGI: a Channels consumer would send each message through a shared thread."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+from django import db
+
+from console.live.threads import changing
+from scheduler import protocol, signals
+from scheduler.errors import CarawayError, NotAllowed
+from scheduler.files import errands
+from scheduler.machines import joining
+from scheduler.machines.session import Session
+from scheduler.machines.user_logs import LogFeed
+
+log = logging.getLogger(__name__)
+
+Receive = Callable[[], Awaitable[Mapping[str, Any]]]
+Send = Callable[[dict[str, Any]], Awaitable[None]]
+
+LOOK_ANYWAY_SECONDS = 5
+
+
+class _Closed(Exception):
+    """The agent hung up."""
+
+
+class _Socket:
+    def __init__(self, receive: Receive, send: Send) -> None:
+        self._receive, self._send = receive, send
+
+    async def hear(self) -> protocol.FromAgent:
+        event = await self._receive()
+        if event["type"] != "websocket.receive":
+            raise _Closed
+        message: protocol.FromAgent = protocol.decode_from_agent(event.get("text") or event.get("bytes") or "")
+        return message
+
+    async def say(self, message: protocol.Message | None) -> None:
+        if message is not None:
+            try:
+                await self._send({"type": "websocket.send", "text": protocol.encode(message)})
+            except (OSError, RuntimeError):
+                raise _Closed from None
+
+
+class _Conversation:
+    def __init__(self, socket: _Socket, session: Session, hello: protocol.Hello) -> None:
+        self.socket, self.session = socket, session
+        self.machine_id = session.machine.id
+        self.feed = LogFeed(session.machine, hello.log_cursor)
+        self.turn = asyncio.Lock()  # orders are worked out, and sent, one lot at a time
+        self.log_written = asyncio.Event()
+        self.said_goodbye = False
+
+    async def run(self) -> None:
+        await self.socket.say(self.session.welcome)
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                for part in (self._listen, self._give_orders, self._feed_logs, self._send_errands):
+                    tasks.create_task(part())
+        except ExceptionGroup as group:
+            raise group.exceptions[0] from None
+
+    async def _listen(self) -> None:
+        while True:
+            match message := await self.socket.hear():
+                case protocol.Reports():
+                    async with self.turn:
+                        await self.socket.say(await changing(self.session.record, message))
+                    await self.socket.say(protocol.Recorded())
+                case protocol.Heartbeat():
+                    await self.socket.say(await changing(self.session.renew, message))
+                case protocol.LogWritten():
+                    self.log_written.set()
+                case protocol.Goodbye():
+                    self.said_goodbye = True
+                    raise _Closed
+
+    async def _give_orders(self) -> None:
+        async with signals.listening(signals.orders_for(self.machine_id)) as changed:
+            while True:
+                async with self.turn:
+                    await self.socket.say(await changing(self.session.orders))
+                await signals.next_look(changed, min(self.session.next_due - time.time(), LOOK_ANYWAY_SECONDS))
+
+    async def _feed_logs(self) -> None:
+        if not self.session.machine.is_access_point:
+            return
+        async with signals.listening(signals.logs_for(self.machine_id)) as changed:
+            while True:
+                while (entries := await changing(self.feed.next_batch)) is not None:
+                    if entries:
+                        self.log_written.clear()
+                        await self.socket.say(protocol.LogEntries(entries=entries))
+                        await self.log_written.wait()
+                    await changing(self.feed.confirm)
+                await signals.next_look(changed, LOOK_ANYWAY_SECONDS)
+
+    async def _send_errands(self) -> None:
+        carried = None
+        async with signals.listening(errands.topic(self.machine_id)) as changed:
+            while True:
+                if news := await changing(errands.news, self.machine_id, carried):
+                    await self.socket.say(news)
+                    carried = news.open
+                await signals.next_look(changed, LOOK_ANYWAY_SECONDS)
+
+
+async def agent_socket(scope: Mapping[str, Any], receive: Receive, send: Send) -> None:
+    secret = dict(scope["headers"]).get(b"authorization", b"").decode("latin-1").removeprefix("Bearer ")
+    await receive()
+    await send({"type": "websocket.accept"})
+    socket = _Socket(receive, send)
+    with suppress(_Closed):
+        try:
+            await _serve(socket, secret)
+        except CarawayError as refusal:
+            await socket.say(protocol.Refused(reason=str(refusal), retry=not isinstance(refusal, NotAllowed)))
+        except msgspec.DecodeError as error:
+            reason = f"it sent what protocol {protocol.VERSION} does not allow ({error}). Check its version."
+            await socket.say(protocol.Refused(reason=reason, retry=True))
+        except db.Error as error:
+            log.warning("Hung up on an agent, since the database failed: %s", error)
+        with suppress(OSError, RuntimeError):
+            await send({"type": "websocket.close"})
+
+
+async def _serve(socket: _Socket, secret: str) -> None:
+    await changing(joining.agent_token, secret)  # before a stranger's message is read
+    hello = await socket.hear()
+    if not isinstance(hello, protocol.Hello):
+        raise NotAllowed("it did not begin with Hello.")
+    session = await changing(Session, secret, hello)
+    conversation = _Conversation(socket, session, hello)
+    try:
+        await conversation.run()
+    finally:
+        await changing(session.close, conversation.said_goodbye)

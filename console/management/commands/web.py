@@ -1,0 +1,22 @@
+import socket
+from argparse import ArgumentParser
+from typing import Any
+
+from console.launch import services
+from console.management.service import ServiceCommand
+
+
+class Command(ServiceCommand):
+    help = "Serve pages, REST and sockets."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--host", default="127.0.0.1")
+        parser.add_argument("--port", type=int, default=8000)
+        parser.add_argument("--fd", type=int, help="a listening socket to use in their place")
+
+    def serve(self, options: dict[str, Any]) -> None:
+        inherited = options["fd"] is not None
+        listener = socket.socket(fileno=options["fd"]) if inherited else services.listen(options["host"], options["port"])
+        server = services.web_server()
+        services.settle_memory()
+        server.run([listener])

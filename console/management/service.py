@@ -1,0 +1,23 @@
+"""The base of the commands that each run one process of the full stack."""
+
+from typing import Any
+
+from django.conf import settings
+from django.core.management.base import BaseCommand, CommandError
+
+from scheduler.errors import CarawayError
+
+
+class ServiceCommand(BaseCommand):
+    requires_system_checks = []
+
+    def serve(self, options: dict[str, Any]) -> None:
+        raise NotImplementedError
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        if settings.EMBEDDED:
+            raise CommandError("This needs DATABASE_URL and REDIS_URL. With neither, use `caraway up`.")
+        try:
+            self.serve(options)
+        except CarawayError as error:
+            raise CommandError(error) from None

@@ -1,0 +1,43 @@
+"""The server's side of deferral: a job that has not started in its window is held, whatever machines do."""
+
+from __future__ import annotations
+
+import time
+from datetime import datetime
+
+from django.utils import timezone
+
+from scheduler.jobs import lifecycle
+from scheduler.jobs.ads import JobAd
+from scheduler.jobs.holds import HoldCode
+from scheduler.jobs.ledger import ledger
+from scheduler.models import Job
+from scheduler.policy import deferral
+
+CHUNK = 1000
+
+
+def some_came_due() -> bool:
+    return Job.objects.unshaped().filter(due_at__lte=time.time(), deadline__isnull=False).exists()
+
+
+def hold_late_jobs() -> None:
+    late = Job.objects.published().filter(deadline__lt=time.time())
+    while late.exists():
+        with ledger("policy") as book:
+            for job in book.load(late[:CHUNK]):
+                lifecycle.hold(book, job, _missed(job), HoldCode.MissedDeferredExecutionTime)
+
+
+def _clock(moment: float) -> str:
+    return f"{datetime.fromtimestamp(max(moment, 0), timezone.get_default_timezone()):%Y-%m-%d %H:%M:%S %Z}"
+
+
+def _missed(job: Job) -> str:
+    closed = (job.deadline or 0) - deferral.DISPATCH_SECONDS
+    due = deferral.start_time(JobAd(job))
+    cause = f"{job.host} did not start it" if job.run else "it had no slot"
+    return (
+        f"Job missed deferred execution time. It was due at {_clock(closed if due is None else due)}, its "
+        f"window closed at {_clock(closed)}, and {cause}."
+    )

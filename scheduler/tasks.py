@@ -1,0 +1,41 @@
+"""Celery's entry points. Each may run at any time, twice, or late: the database says what there is to do."""
+
+from celery import shared_task
+
+from scheduler import signals
+from scheduler.configuration import knobs
+from scheduler.jobs import submitting
+from scheduler.machines import leases
+from scheduler.negotiation.cycle import run_cycle
+from scheduler.policy import deadlines, periodic, throttles
+
+SWEEP_SECONDS = 2
+
+
+@shared_task
+def negotiate() -> None:
+    signals.woken(signals.NEGOTIATE)
+    run_cycle()
+
+
+@shared_task
+def apply_policy() -> None:
+    signals.woken(signals.APPLY_POLICY)
+    throttles.let_all_in()
+    periodic.look()
+
+
+@shared_task
+def sweep() -> None:
+    """Keeps the time, and looks for work in case a wake-up was lost."""
+    leases.expire()
+    deadlines.hold_late_jobs()
+    if periodic.has_work():
+        signals.wake(signals.APPLY_POLICY)
+    if signals.is_due("negotiation", knobs().number("NEGOTIATOR_INTERVAL")) or deadlines.some_came_due():
+        signals.wake(signals.NEGOTIATE)
+
+
+@shared_task
+def tidy() -> None:
+    submitting.discard_abandoned()
