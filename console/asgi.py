@@ -61,9 +61,13 @@ async def _lifespan(scope: Mapping[str, Any], receive: Receive, send: Send) -> N
     await send({"type": "lifespan.shutdown.complete"})
 
 
+def _router(routes: dict[str, Any]) -> Any:
+    return URLRouter([re_path(pattern, target) for pattern, target in routes.items()])
+
+
 _BY_PROTOCOL: dict[str, Any] = {
-    "http": URLRouter([*routing.WAITING, re_path("", _on_threads)]),  # type: ignore[arg-type]
-    "websocket": URLRouter([*routing.SOCKETS, re_path("", _no_such_socket)]),  # type: ignore[arg-type]
+    "http": _router(routing.WAITING | {"": _on_threads}),
+    "websocket": _router(routing.SOCKETS | {"": _no_such_socket}),
     "lifespan": _lifespan,
 }
 

@@ -2,11 +2,9 @@
 
 from typing import Any
 
-from django.urls import path
-
+from console.api import waiting
 from console.live.agents import agent_socket
+from console.live.sockets import PageSocket
 
-SOCKETS: list[Any] = [
-    path("agent", agent_socket),  # type: ignore[arg-type]
-]
-WAITING: list[Any] = []
+SOCKETS: dict[str, Any] = {r"^agent$": agent_socket, r"^live/": PageSocket.as_asgi()}
+WAITING: dict[str, Any] = {r"^api/v1/(?:events|submissions/\d+/wait)$": waiting.serve}

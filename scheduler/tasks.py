@@ -6,7 +6,6 @@ from scheduler import signals
 from scheduler.configuration import knobs
 from scheduler.jobs import submitting
 from scheduler.machines import leases
-from scheduler.negotiation.cycle import run_cycle
 from scheduler.policy import deadlines, periodic, throttles
 
 SWEEP_SECONDS = 2
@@ -15,6 +14,8 @@ SWEEP_SECONDS = 2
 @shared_task
 def negotiate() -> None:
     signals.woken(signals.NEGOTIATE)
+    from scheduler.negotiation.cycle import run_cycle
+
     run_cycle()
 
 

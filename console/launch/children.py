@@ -68,7 +68,9 @@ class Child:
         if self.alive or time.monotonic() < self._started_at + _RESTART_SECONDS:
             return
         if self._process:
-            log.warning("%s ended with status %s, and is being restarted.", self.name, self._process.returncode)
+            log.warning(
+                "%s ended with status %s, and is being restarted.", self.name, self._process.returncode
+            )
         self._started_at = time.monotonic()
         self._process = subprocess.Popen(
             self._command, stdin=subprocess.DEVNULL, start_new_session=True, **self._options

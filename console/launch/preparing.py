@@ -44,7 +44,10 @@ def prepare(home: Home, config: Path | None) -> Prepared:
     with database.writing():
         admin, password = _first_admin()
         machine = _this_machine(home)
-        tokens = _kept_token(home, "admin-token", user=admin), _kept_token(home, "agent-token", machine=machine)
+        tokens = (
+            _kept_token(home, "admin-token", user=admin),
+            _kept_token(home, "agent-token", machine=machine),
+        )
     return Prepared(admin, tokens[0], password, machine, tokens[1], ignored)
 
 

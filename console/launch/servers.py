@@ -22,7 +22,9 @@ from scheduler.errors import CarawayError
 
 def _program(name: str, package: str) -> Path:
     """Debian keeps PostgreSQL's server programs off the PATH."""
-    versions = sorted(Path("/usr/lib/postgresql").glob("*/bin"), key=lambda it: float(it.parent.name), reverse=True)
+    versions = sorted(
+        Path("/usr/lib/postgresql").glob("*/bin"), key=lambda it: float(it.parent.name), reverse=True
+    )
     if found := shutil.which(name, path=os.pathsep.join([*os.get_exec_path(), *map(str, versions)])):
         return Path(found)
     raise CarawayError(f"--full needs the program {name}. Install it with: apt-get install {package}")
@@ -43,7 +45,9 @@ def _postgresql(home: Home, closing: ExitStack) -> tuple[Child, str]:
     reached = f"/proc/self/fd/{descriptor}"
     options: dict[str, Any] = {"pass_fds": [descriptor], "cwd": "/"}
     if os.geteuid() == 0:
-        account = next((it for it in pwd.getpwall() if it.pw_name == "postgres"), None) or pwd.getpwnam("nobody")
+        account = next((it for it in pwd.getpwall() if it.pw_name == "postgres"), None) or pwd.getpwnam(
+            "nobody"
+        )
         for path in (folder, folder / "password"):
             os.chown(path, account.pw_uid, account.pw_gid)
         options |= {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": []}
@@ -56,16 +60,27 @@ def _postgresql(home: Home, closing: ExitStack) -> tuple[Child, str]:
             raise CarawayError(f"initdb failed: {done.stderr.strip()}")
         (folder / "new").rename(folder / "data")
     log = closing.enter_context((home.private / "postgresql.log").open("ab"))
-    settings = ["--listen_addresses=127.0.0.1", "--unix_socket_directories=", "--max_connections=200", "--jit=off"]
+    settings = [
+        "--listen_addresses=127.0.0.1",
+        "--unix_socket_directories=",
+        "--max_connections=200",
+        "--jit=off",
+    ]
     command = [str(initdb.with_name("postgres")), "-D", f"{reached}/data", f"--port={port}", *settings]
     server = Child("PostgreSQL", command, signal.SIGINT, stdout=log, stderr=log, **options)
     return server, f"postgresql://caraway:{password}@127.0.0.1:{port}/postgres"
 
 
 def _redis(home: Home, closing: ExitStack) -> tuple[Child, str]:
-    program, password, port = _program("redis-server", "redis-server"), home.secret("redis-password"), _free_port()
+    program, password, port = (
+        _program("redis-server", "redis-server"),
+        home.secret("redis-password"),
+        _free_port(),
+    )
     settings = home.private / "redis.conf"
-    write_private(settings, f'bind 127.0.0.1\nport {port}\nrequirepass {password}\nsave ""\nloglevel warning\n')
+    write_private(
+        settings, f'bind 127.0.0.1\nport {port}\nrequirepass {password}\nsave ""\nloglevel warning\n'
+    )
     log = closing.enter_context((home.private / "redis.log").open("ab"))
     server = Child("Redis", [program, settings], cwd=home.private, stdout=log, stderr=log)
     return server, f"redis://:{password}@127.0.0.1:{port}/0"

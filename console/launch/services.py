@@ -22,13 +22,17 @@ def listen(host: str, port: int) -> socket.socket:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         return socket.create_server((host, port), family=family, backlog=2048)
     except (OSError, OverflowError) as error:
-        raise CarawayError(f"Cannot listen on port {port} of {host} ({error}). Choose another with --port.") from None
+        raise CarawayError(
+            f"Cannot listen on port {port} of {host} ({error}). Choose another with --port."
+        ) from None
 
 
 def web_server() -> uvicorn.Server:
     from console.asgi import application
 
-    sys.setswitchinterval(0.001)  # a short request crosses threads often, and must not queue behind a long one
+    sys.setswitchinterval(
+        0.001
+    )  # a short request crosses threads often, and must not queue behind a long one
     config = uvicorn.Config(
         application,
         interface="asgi3",

@@ -74,7 +74,9 @@ def _run(options: argparse.Namespace, home: Home, closing: ExitStack) -> None:
     local = f"[{local}]" if ":" in local else local
     if local != "127.0.0.1" or options.host in _EVERYWHERE:
         names = ["localhost", "127.0.0.1", local, socket.gethostname(), socket.getfqdn()]
-        os.environ.setdefault("CARAWAY_ALLOWED_HOSTS", "*" if options.host in _EVERYWHERE else ",".join(names))
+        os.environ.setdefault(
+            "CARAWAY_ALLOWED_HOSTS", "*" if options.host in _EVERYWHERE else ",".join(names)
+        )
     django.setup()
     from console.launch import services
     from console.launch.preparing import prepare
@@ -97,7 +99,9 @@ def _run(options: argparse.Namespace, home: Home, closing: ExitStack) -> None:
     def joined() -> bool:
         supervise()
         before = pool.machine.last_contact or 0
-        return type(pool.machine).objects.present().filter(id=pool.machine.id, last_contact__gt=before).exists()
+        return (
+            type(pool.machine).objects.present().filter(id=pool.machine.id, last_contact__gt=before).exists()
+        )
 
     wait_for("this machine's agent to join", joined)
     services.settle_memory()
@@ -117,11 +121,15 @@ def _claim(home: Home, full: bool, closing: ExitStack) -> None:
         raise CarawayError("--full starts a database of its own. Leave it out, or unset DATABASE_URL.")
     if (home.sqlite if full else home.postgresql / "data").exists():
         made = "without" if full else "with"
-        raise CarawayError(f"The pool in {home.path} was made {made} --full. Start it so, or use another --home.")
+        raise CarawayError(
+            f"The pool in {home.path} was made {made} --full. Start it so, or use another --home."
+        )
     home.env_file.unlink(missing_ok=True)
 
 
-def _start_services(listener: socket.socket, closing: ExitStack) -> tuple[list[threading.Thread], list[Child]]:
+def _start_services(
+    listener: socket.socket, closing: ExitStack
+) -> tuple[list[threading.Thread], list[Child]]:
     from django.conf import settings
 
     from console.launch import services

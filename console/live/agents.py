@@ -40,7 +40,9 @@ class _Socket:
         event = await self._receive()
         if event["type"] != "websocket.receive":
             raise _Closed
-        message: protocol.FromAgent = protocol.decode_from_agent(event.get("text") or event.get("bytes") or "")
+        message: protocol.FromAgent = protocol.decode_from_agent(
+            event.get("text") or event.get("bytes") or ""
+        )
         return message
 
     async def say(self, message: protocol.Message | None) -> None:
@@ -89,7 +91,9 @@ class _Conversation:
             while True:
                 async with self.turn:
                     await self.socket.say(await changing(self.session.orders))
-                await signals.next_look(changed, min(self.session.next_due - time.time(), LOOK_ANYWAY_SECONDS))
+                await signals.next_look(
+                    changed, min(self.session.next_due - time.time(), LOOK_ANYWAY_SECONDS)
+                )
 
     async def _feed_logs(self) -> None:
         if not self.session.machine.is_access_point:

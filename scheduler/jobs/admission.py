@@ -36,7 +36,10 @@ class Gate:
     def __init__(self, by: User, cluster: Cluster, warnings: list[str]) -> None:
         self._by, self._warnings = by, warnings
         self._rules = list(SiteRule.objects.filter(kind=SiteRule.Kind.SUBMIT))
-        roots = {*_CHARGING, *(name for rule in self._rules for name in classads.own_references(rule.expression))}
+        roots = {
+            *_CHARGING,
+            *(name for rule in self._rules for name in classads.own_references(rule.expression)),
+        }
         texts = classads.closure(roots, cluster.lowered_ad).values()
         self._read = roots.union(*map(classads.own_references, texts))
         self._derived = [DERIVED[name] for name in self._read & DERIVED.keys()]

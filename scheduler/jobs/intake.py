@@ -19,8 +19,23 @@ from scheduler.models.submissions import Universe
 from scheduler.policy import deferral, rules
 
 _LIMIT = 2**31 - 1
-_SETTING_COLUMNS = rules.WATCHED | {"jobstatus", "jobprio", "holdreason", "holdreasoncode", "holdreasonsubcode"}
-_COLUMNS = ("state", "priority", "hold_reason", "hold_code", "hold_subcode", "has_policy", "due_at", "deadline")
+_SETTING_COLUMNS = rules.WATCHED | {
+    "jobstatus",
+    "jobprio",
+    "holdreason",
+    "holdreasoncode",
+    "holdreasonsubcode",
+}
+_COLUMNS = (
+    "state",
+    "priority",
+    "hold_reason",
+    "hold_code",
+    "hold_subcode",
+    "has_policy",
+    "due_at",
+    "deadline",
+)
 _ROW = (
     "submission_id", "shape_id", "id", "attributes", "cluster_id", "owner_id", "in_queue", "queued_at",
     "entered_state_at", *_COLUMNS,
@@ -31,12 +46,18 @@ Draft = tuple[Shape | None, tuple[Any, ...]]
 
 def stored_part(ad: Ad, dropped: Iterable[str] = ()) -> Ad:
     """The attributes that are not kept in columns."""
-    return {name: text for name, text in ad.items() if (low := name.lower()) not in DERIVED and low not in dropped}
+    return {
+        name: text for name, text in ad.items() if (low := name.lower()) not in DERIVED and low not in dropped
+    }
 
 
 def _whole(name: str, ad: Ad, default: int = 0) -> int:
     value = classads.attribute(name, ad)
-    return max(-_LIMIT, min(int(value), _LIMIT)) if isinstance(value, int | float) and abs(value) < 1e18 else default
+    return (
+        max(-_LIMIT, min(int(value), _LIMIT))
+        if isinstance(value, int | float) and abs(value) < 1e18
+        else default
+    )
 
 
 def _columns(ad: Ad) -> dict[str, Any]:

@@ -40,7 +40,9 @@ def _jobs_agree_with_runs() -> Iterator[str]:
 
 
 def _runs_do_not_overlap() -> Iterator[str]:
-    earlier = Run.objects.filter(job=OuterRef("job"), id__lt=OuterRef("id"), ended_at__gt=OuterRef("created_at"))
+    earlier = Run.objects.filter(
+        job=OuterRef("job"), id__lt=OuterRef("id"), ended_at__gt=OuterRef("created_at")
+    )
     overlapping = Run.objects.filter(Exists(earlier)).values("job")
     yield from _each(Job.objects.filter(id__in=overlapping), "had two runs at once")
 

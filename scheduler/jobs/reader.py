@@ -38,7 +38,9 @@ def _stored(text: str) -> Ad:
 class Reader:
     """For one scan. With a `user`, it sees only the summary of the jobs that they do not control."""
 
-    def __init__(self, user: User | None = None, also: Iterable[str] = (), patience: float = MAX_SECONDS) -> None:
+    def __init__(
+        self, user: User | None = None, also: Iterable[str] = (), patience: float = MAX_SECONDS
+    ) -> None:
         self._patience = patience
         self._limited_to = None if user is None or access.operates(user) else user.id
         self._columns = ["id", "owner_id", *also]

@@ -175,7 +175,9 @@ def _prepare(order: _Order, cluster_id: int) -> tuple[Expansion, Cluster, Intake
     if access_point and any(name in cluster.lowered_ad for name in LOG_ATTRIBUTES):
         cluster.logged = bool(by.unix_account)
         if not cluster.logged:
-            expansion.warnings.append("The log will not be written: an admin has yet to give you a Unix account.")
+            expansion.warnings.append(
+                "The log will not be written: an admin has yet to give you a Unix account."
+            )
     gate = admission.Gate(by, cluster, expansion.warnings)
     return expansion, cluster, Intake(cluster, submitted, [*fixed, "JobUniverse"], gate)
 
@@ -200,7 +202,10 @@ def _submit(order: _Order, cluster_id: int, reserved: bool) -> Receipt:
         ):
             raise _IdTaken
         cluster.submission = order.into or Submission.objects.create(
-            name=_name(order, cluster), owner=order.by, first_cluster=cluster_id, created_at=cluster.created_at
+            name=_name(order, cluster),
+            owner=order.by,
+            first_cluster=cluster_id,
+            created_at=cluster.created_at,
         )
         cluster.save(force_insert=True)
         intake.write(drafts)

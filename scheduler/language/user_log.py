@@ -30,7 +30,11 @@ class Resource(NamedTuple):
 def _record(number: int, head: Head, *lines: str) -> str:
     """A line break in a user's text would forge a record, so each line is kept to one."""
     stamp = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(head.at))
-    kept = (line[: len(line) - len(rest)] + _BREAKS.sub(" ", rest) for line in lines for rest in [line.lstrip("\t")])
+    kept = (
+        line[: len(line) - len(rest)] + _BREAKS.sub(" ", rest)
+        for line in lines
+        for rest in [line.lstrip("\t")]
+    )
     body = "\n".join(kept)
     return f"{number:03} ({head.cluster:03}.{head.proc:03}.000) {stamp} {body}\n...\n"
 

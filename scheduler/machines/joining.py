@@ -68,7 +68,9 @@ def join(machine_id: int, hello: protocol.Hello) -> Machine:
         known = set(hello.runs)
         started = runs.filter(started_at__isnull=False).values_list("id", flat=True)
         if missing := set(started) - known:
-            abandon(book, book.load_runs(runs.filter(id__in=missing)), f"The agent on {machine.name} restarted.")
+            abandon(
+                book, book.load_runs(runs.filter(id__in=missing)), f"The agent on {machine.name} restarted."
+            )
         apply_layout(machine)
         signals.announce(signals.MACHINES, signals.orders_for(machine.id))
         book.wake(signals.NEGOTIATE)

@@ -48,7 +48,9 @@ def _ad(slot: Slot, facts: dict[str, Value]) -> Ad:
     }
     spellings = {name.lower(): name for name in slot.ad}
     changes = {spellings.get(name.lower(), name): literal(value) for name, value in facts.items()}
-    return {name: text for name, text in overlaid(slot.ad, changes).items() if changes.get(name) != "undefined"}
+    return {
+        name: text for name, text in overlaid(slot.ad, changes).items() if changes.get(name) != "undefined"
+    }
 
 
 def _unclaimed(slot: Slot, claims: list[Run]) -> dict[str, Value]:

@@ -85,7 +85,9 @@ def _run_of(event: Event) -> int:
 
 
 def _paths(ad: JobAd) -> list[str]:
-    named = (posixpath.join(ad.text("Iwd") or "/", path) for name in LOG_ATTRIBUTES if (path := ad.text(name)))
+    named = (
+        posixpath.join(ad.text("Iwd") or "/", path) for name in LOG_ATTRIBUTES if (path := ad.text(name))
+    )
     return list(dict.fromkeys(named))
 
 
@@ -111,7 +113,9 @@ def _text(event: Event, job: Job, ad: JobAd, run: Run | None, access_point: str)
             return user_log.evicted(head, usage, _VACATED)
         case Kind.HELD:
             codes = data["code"], data["subcode"]
-            return cut_short * user_log.evicted(head, usage, *codes) + user_log.held(head, event.reason, *codes)
+            return cut_short * user_log.evicted(head, usage, *codes) + user_log.held(
+                head, event.reason, *codes
+            )
         case Kind.REMOVED:
             return cut_short * user_log.evicted(head, usage, 0) + user_log.aborted(head, event.reason)
         case Kind.RELEASED:
@@ -131,7 +135,9 @@ def _resources(ad: JobAd, run: Run | None) -> list[user_log.Resource]:
         ("Disk (KB)", None, "RequestDisk", run.disk_kb),
         ("Memory (MB)", (run.peak_memory_kb + 1023) // 1024, "RequestMemory", run.memory_mb),
     )
-    return [user_log.Resource(label, used, ad.number(name) or given, given) for label, used, name, given in rows]
+    return [
+        user_log.Resource(label, used, ad.number(name) or given, given) for label, used, name, given in rows
+    ]
 
 
 def wait_until_written(cluster: Cluster) -> bool:
@@ -139,7 +145,9 @@ def wait_until_written(cluster: Cluster) -> bool:
     if not cluster.logged:
         return True
     event_id = cluster.events.filter(job=None).order_by("id").values_list("id", flat=True).first() or 0
-    machine = Machine.objects.filter(id=cluster.access_point_id or 0).values_list("logged_through", "connection")
+    machine = Machine.objects.filter(id=cluster.access_point_id or 0).values_list(
+        "logged_through", "connection"
+    )
     ends, pause = time.monotonic() + _PATIENCE_SECONDS + cluster.size / 1000, 0.004
     while True:
         time.sleep(pause)

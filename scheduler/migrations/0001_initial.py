@@ -107,7 +107,9 @@ class Migration(migrations.Migration):
                 ('logged', models.BooleanField(default=False, help_text='Its access point writes a user log for it.')),
                 ('spooled', models.BooleanField(default=False, help_text="Submitted with -spool: its paths are another host's.")),
                 ('throttled', models.BooleanField(default=False, help_text='Some of its jobs have yet to enter the queue.')),
+                ('let_in', models.PositiveIntegerField(default=0, help_text='If throttled: the next of them to enter.')),
                 ('published', models.BooleanField(default=False)),
+                ('discarded', models.BooleanField(default=False, help_text='It was never published, and is being deleted.')),
                 ('created_at', models.FloatField()),
                 ('owner', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='+', to=settings.AUTH_USER_MODEL)),
                 ('access_point', models.ForeignKey(blank=True, null=True, on_delete=django.db.models.deletion.PROTECT, related_name='+', to='scheduler.machine')),
@@ -140,6 +142,7 @@ class Migration(migrations.Migration):
                 ('due_at', models.FloatField(db_default=0, default=0, help_text='It gets no slot before this.')),
                 ('deadline', models.FloatField(blank=True, help_text='It is held if it has not started by then.', null=True)),
                 ('has_policy', models.BooleanField(default=False, help_text='The policy sweep must look at it.')),
+                ('looping', models.BooleanField(db_default=False, default=False, help_text='Rules hold and release it in turn.')),
                 ('queued_at', models.FloatField()),
                 ('entered_state_at', models.FloatField()),
                 ('first_started_at', models.FloatField(blank=True, null=True)),
@@ -290,6 +293,7 @@ class Migration(migrations.Migration):
                 ('devices', models.JSONField(blank=True, default=dict, help_text='Ids of each named resource.')),
                 ('ad', models.JSONField(help_text='As when wholly free.')),
                 ('retired', models.BooleanField(default=False)),
+                ('resized_at', models.FloatField(default=time.time)),
                 ('machine', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='slots', to='scheduler.machine')),
             ],
         ),
@@ -492,6 +496,10 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name='job',
             index=models.Index(condition=models.Q(('has_policy', True), ('in_queue', True)), fields=['id'], name='job_with_policy'),
+        ),
+        migrations.AddIndex(
+            model_name='job',
+            index=models.Index(condition=models.Q(('in_queue', True), ('looping', True)), fields=['id'], name='job_looping'),
         ),
         migrations.AddIndex(
             model_name='job',

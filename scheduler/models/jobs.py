@@ -101,7 +101,9 @@ class Job(models.Model):
     due_at = models.FloatField(db_default=0, default=0, help_text="It gets no slot before this.")
     deadline = models.FloatField(null=True, blank=True, help_text="It is held if it has not started by then.")
     has_policy = models.BooleanField(default=False, help_text="The policy sweep must look at it.")
-    looping = models.BooleanField(db_default=False, default=False, help_text="Rules hold and release it in turn.")
+    looping = models.BooleanField(
+        db_default=False, default=False, help_text="Rules hold and release it in turn."
+    )
 
     queued_at = models.FloatField()
     entered_state_at = models.FloatField()

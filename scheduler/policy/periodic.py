@@ -44,7 +44,9 @@ def look() -> None:
         if since is None or not cache.get(_RESTING):
             began = time.monotonic()
             sweep(site)
-            rest = max(knobs().number("PERIODIC_EXPR_INTERVAL") - 1, (time.monotonic() - began) / MOST_OF_THE_TIME)
+            rest = max(
+                knobs().number("PERIODIC_EXPR_INTERVAL") - 1, (time.monotonic() - began) / MOST_OF_THE_TIME
+            )
             cache.set(_RESTING, True, timeout=max(rest, 1))
         else:
             changed = Event.objects.filter(id__gt=since, id__lte=latest).values("job")
@@ -80,7 +82,9 @@ def _suspects(jobs: JobQuerySet, site: Site) -> Iterator[list[int]]:
                         found.add(row[0])
                     if is_true(value) and verdicts.can_act(kind, *row[2:4]):
                         found.add(row[0])
-            for (key, _, state, _, started_at, *_), stays, *allowed in zip(rows, *columns[len(tests) :], strict=True):
+            for (key, _, state, _, started_at, *_), stays, *allowed in zip(
+                rows, *columns[len(tests) :], strict=True
+            ):
                 if state in FINISHED and not is_true(stays):
                     found.add(key)
                 if state in ACTIVE and any(is_true(it) and now - (started_at or now) > it for it in allowed):

@@ -9,10 +9,10 @@ from functools import lru_cache
 from typing import Any
 
 from scheduler.configuration.stored import knobs
-from scheduler.models import SiteRule
 from scheduler.language import classads
 from scheduler.language.expression_limits import outline
 from scheduler.language.values import Expr, constant, literal
+from scheduler.models import SiteRule
 from scheduler.policy.deferral import CRON_FIELDS
 
 MAX_REASON = 2000

@@ -22,7 +22,9 @@ def applies_to(ad: Mapping[str, str]) -> bool:
 
 def _room(cluster: Cluster) -> int:
     waiting = Count("id", filter=Q(state__in=[State.IDLE, State.HELD]))
-    counts = Job.objects.filter(in_cluster(cluster.id), in_queue=True).aggregate(all=Count("id"), waiting=waiting)
+    counts = Job.objects.filter(in_cluster(cluster.id), in_queue=True).aggregate(
+        all=Count("id"), waiting=waiting
+    )
     limits = (classads.attribute(name, cluster.lowered_ad) for name in _LIMITS)
     pairs = zip(limits, counts.values(), strict=True)
     return min([_AT_ONCE, *(max(limit, 1) - count for limit, count in pairs if isinstance(limit, int))])
@@ -32,7 +34,9 @@ def let_in(book: Ledger, cluster: Cluster) -> None:
     """Let in as many as the limits allow. One that was removed while it waited is passed over."""
     if (room := _room(cluster)) <= 0:
         return
-    rest = Job.objects.filter(in_cluster(cluster.id), id__gte=job_key(cluster.id, cluster.let_in), left_at=None)
+    rest = Job.objects.filter(
+        in_cluster(cluster.id), id__gte=job_key(cluster.id, cluster.let_in), left_at=None
+    )
     jobs = book.load(rest.order_by("id")[: room + 1])
     for job in jobs[:room]:
         book.change(job, in_queue=True, queued_at=book.now, entered_state_at=book.now)

@@ -31,7 +31,10 @@ OWN_RULES = {
     "remove": "PeriodicRemove",
     "vacate": "PeriodicVacate",
 }
-DURATIONS = {"AllowedJobDuration": HoldCode.JobDurationExceeded, "AllowedExecuteDuration": HoldCode.JobExecuteExceeded}
+DURATIONS = {
+    "AllowedJobDuration": HoldCode.JobDurationExceeded,
+    "AllowedExecuteDuration": HoldCode.JobExecuteExceeded,
+}
 
 
 @dataclass(frozen=True)
@@ -107,7 +110,9 @@ def _pause(job: Job) -> float:
     """How long a job stays held before policy may release it again: ever longer, if rules pass it to and fro."""
     if job.holds < LOOP_RELEASES:
         return 0
-    releases = job.events.filter(kind=Event.Kind.RELEASED, actor=ACTOR, at__gt=time.time() - LOOP_WINDOW).count()
+    releases = job.events.filter(
+        kind=Event.Kind.RELEASED, actor=ACTOR, at__gt=time.time() - LOOP_WINDOW
+    ).count()
     return 0 if releases < LOOP_RELEASES else min(2.0 ** (releases - LOOP_RELEASES), LONGEST_PAUSE)
 
 
@@ -148,7 +153,9 @@ def _out_of_memory(job: Job, ad: JobAd) -> Iterator[Verdict]:
 def _next_memory(ad: JobAd, given: int) -> int | None:
     """The next size that retry_request_memory, or its increase and maximum, allow."""
     count = classads.evaluate("size(RetryRequestMemory)", ad)
-    sizes = [classads.evaluate(f"RetryRequestMemory[{at}]", ad) for at in range(count if type(count) is int else 0)]
-    if step := ad.number("RetryRequestMemoryIncrease"):
-        sizes.append(min(given + step, ad.number("RetryRequestMemoryMax") or 0))
+    sizes = [
+        classads.evaluate(f"RetryRequestMemory[{at}]", ad) for at in range(count if type(count) is int else 0)
+    ]
+    if following := ad.number("NextRequestMemory"):
+        sizes.append(min(following, ad.number("MaxRequestMemory") or 0))
     return next((int(size) for size in sizes if isinstance(size, int | float) and given < size < 2**40), None)

@@ -16,7 +16,11 @@ class Command(ServiceCommand):
 
     def serve(self, options: dict[str, Any]) -> None:
         inherited = options["fd"] is not None
-        listener = socket.socket(fileno=options["fd"]) if inherited else services.listen(options["host"], options["port"])
+        listener = (
+            socket.socket(fileno=options["fd"])
+            if inherited
+            else services.listen(options["host"], options["port"])
+        )
         server = services.web_server()
         services.settle_memory()
         server.run([listener])

@@ -1,0 +1,143 @@
+"""A standing cast of users, and a pool in this process whose machines are make-believe."""
+
+import pytest
+from django.core.cache import cache
+
+from scheduler import protocol
+from scheduler.configuration.importing import import_text
+from scheduler.jobs import actions, submitting
+from scheduler.jobs.ads import JobAd
+from scheduler.jobs.invariants import violations
+from scheduler.jobs.selection import find_job
+from scheduler.language.submit import parse
+from scheduler.machines.joining import enrol
+from scheduler.machines.session import Session
+from scheduler.models import Run, User
+from scheduler.policy import periodic, throttles
+from scheduler.policy.verdicts import Site
+
+SLEEPER = "executable = /bin/sleep\narguments = 600\n"
+
+
+class PretendAgent:
+    """Talks to a real Session, and runs nothing. `runs` holds the specs that it was told to start."""
+
+    def __init__(self, name, cpus, memory_mb, **fields):
+        self.machine, self.secret = enrol(name, **fields)
+        self.hardware = protocol.Hardware(cpus=cpus, memory_mb=memory_mb, disk_kb=10**9, arch="X86_64")
+        self.runs = {}
+        self.connect()
+
+    def connect(self, **changes):
+        accounts = protocol.Accounts(own="root", can_switch=True)
+        hello = {"protocol": protocol.VERSION, "version": "0", "instance": "one", "runs": list(self.runs)}
+        hello = protocol.Hello(hardware=self.hardware, accounts=accounts, **hello | changes)
+        self.session = Session(self.secret, hello)
+        self.machine = self.session.machine
+
+    def _hear(self, orders):
+        orders = orders or protocol.Orders()
+        self.runs |= {spec.id: spec for spec in orders.start}
+        return orders
+
+    def listen(self):
+        return self._hear(self.session.orders())
+
+    def report(self, *items):
+        for item in items:
+            if isinstance(item, protocol.Ended):
+                self.runs.pop(item.run, None)
+        return self._hear(self.session.record(protocol.Reports(items=list(items))))
+
+    def obey(self):
+        """Start what is new and stop what is unwanted, until there is nothing more to do."""
+        self.listen()
+        while True:
+            known = Run.objects.open().filter(id__in=self.runs)
+            items = [
+                protocol.Ended(run=run.id, ending=protocol.Ending.STOPPED)
+                if run.stopping
+                else protocol.Started(run=run.id)
+                for run in known
+                if run.stopping or run.started_at is None
+            ]
+            if not items:
+                return
+            self.report(*items)
+
+
+class Grid:
+    def __init__(self, owner, admin):
+        self.owner, self.admin, self.agents = owner, admin, {}
+
+    def configure(self, text):
+        import_text(text, self.admin)
+
+    def join(self, name="node1", cpus=4, memory_mb=8192, **fields):
+        self.agents[name] = PretendAgent(name, cpus, memory_mb, **fields)
+        return self.agents[name]
+
+    def submit(self, text=f"{SLEEPER}queue", by=None, **options):
+        return submitting.submit(by or self.owner, parse(text), **options)
+
+    def negotiate(self):
+        """A cycle, with the agents obeying before and after it."""
+        for agent in self.agents.values():
+            agent.obey()
+        from scheduler.negotiation.cycle import run_cycle
+
+        run_cycle()
+        for agent in self.agents.values():
+            agent.obey()
+
+    def sweep(self):
+        throttles.let_all_in()
+        periodic.sweep(Site.load())
+
+    def job(self, label):
+        return find_job(label)
+
+    def value(self, label, name):
+        return JobAd(find_job(label)).value(name)
+
+    def act(self, action, label, by=None, **details):
+        request = actions.Request(actions.Action(action), **details)
+        return actions.act_on_job(by or self.owner, request, label)
+
+    def finish(self, label, exit_code=0, signal=None, **details):
+        run = find_job(label).run
+        agent, code = self.agents[run.machine.name], None if signal else exit_code
+        ending = {"ending": protocol.Ending.EXITED, "duration": 0, "exit_code": code, "signal": signal}
+        agent.report(protocol.Ended(run=run.id, **ending | details))
+        agent.obey()
+
+
+def _user(name, **fields):
+    return User.objects.create_user(name, password=name, **fields)
+
+
+@pytest.fixture
+def owner(db):
+    return _user("ada", unix_account="ada")
+
+
+@pytest.fixture
+def outsider(db):
+    return _user("bob")
+
+
+@pytest.fixture
+def operator(db):
+    return _user("olga", is_operator=True)
+
+
+@pytest.fixture
+def admin(db):
+    return _user("admin", is_superuser=True)
+
+
+@pytest.fixture
+def grid(owner, admin):
+    cache.clear()
+    yield Grid(owner, admin)
+    assert violations() == []
