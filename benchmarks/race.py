@@ -1,6 +1,6 @@
 """Run the same workloads on several pools, one after another, and print the figures side by side.
 
-    python -m benchmarks.race [--pools caraway,htcondor] [--only start,throughput] [--json FILE]
+    python -m benchmarks.race [--pools caraway,htcondor] [--only start,throughput] [--scale 0.1]
 
 Lower is better in every row. Run it on a quiet machine and quote the ratios.
 """
@@ -20,6 +20,7 @@ from pathlib import Path
 from benchmarks.pools import KINDS, Pool, running, until
 
 Figures = dict[str, float]
+RUNNING_JOBS = 200
 IN_PLACE = "should_transfer_files = NO\n"
 
 
@@ -44,19 +45,23 @@ def script(folder: Path, body: str) -> Path:
     return path
 
 
-def pauses(pool: Pool) -> list[float]:
+def scaled(count: int, scale: float, least: int = 2) -> int:
+    return max(round(count * scale), least)
+
+
+def pauses(pool: Pool, scale: float) -> list[float]:
     """Gaps that land on every phase of a one-second timer.
 
     Tuned HTCondor answers in 0.1 s or in 1.1 s, so a median would flip between the two: take a mean of many.
     """
-    tries = 3 if pool.kind == "htcondor-default" else 24
+    tries = 3 if pool.kind == "htcondor-default" else scaled(24, min(scale, 1))
     return [2 + (attempt * 0.618) % 1 for attempt in range(tries)]
 
 
-def start(pool: Pool) -> Figures:
+def start(pool: Pool, scale: float) -> Figures:
     """From typing condor_submit to the job's first instruction, on an idle pool."""
     delays = []
-    for pause in pauses(pool):
+    for pause in pauses(pool, scale):
         time.sleep(pause)
         work = pool.scratch()
         job = script(work, f"date +%s.%N >> {work}/started")
@@ -66,13 +71,13 @@ def start(pool: Pool) -> Figures:
     return {"submit to start, mean s": statistics.mean(delays)}
 
 
-def release(pool: Pool) -> Figures:
+def release(pool: Pool, scale: float) -> Figures:
     """From typing condor_release to the held job running again."""
     work, delays = pool.scratch(), []
     job = script(work, f"date +%s.%N >> {work}/started; exec sleep 600")
     cluster = pool.submit(f"executable = {job}\n{IN_PLACE}queue", work)
     until(lambda: stamps(work / "started"), 120)
-    for attempt, pause in enumerate(pauses(pool)):
+    for attempt, pause in enumerate(pauses(pool, scale)):
         pool.run("condor_hold", cluster)
         time.sleep(pause)
         began = time.time()
@@ -82,9 +87,9 @@ def release(pool: Pool) -> Figures:
     return {"release to running, mean s": statistics.mean(delays)}
 
 
-def throughput(pool: Pool, jobs: int = 2000) -> Figures:
+def throughput(pool: Pool, scale: float) -> Figures:
     """Trivial jobs on 8 slots with a user log, from submit until the log says that all have ended."""
-    work = pool.scratch()
+    work, jobs = pool.scratch(), scaled(2000, scale)
     began = time.monotonic()
     cluster = pool.submit(f"executable = /bin/true\nlog = all.log\n{IN_PLACE}queue {jobs}", work)
     pool.run("condor_wait", "all.log", cwd=work, timeout=900)
@@ -94,8 +99,8 @@ def throughput(pool: Pool, jobs: int = 2000) -> Figures:
     return {f"{jobs} trivial jobs, s": took, "the same, as a multiple of xargs -P8": took / floor}
 
 
-def dag(pool: Pool, nodes: int = 30) -> Figures:
-    work = pool.scratch()
+def dag(pool: Pool, scale: float) -> Figures:
+    work, nodes = pool.scratch(), scaled(30, scale)
     job = script(work, f"date +%s.%N >> {work}/ran")
     (work / "node.sub").write_text(f"executable = {job}\n{IN_PLACE}queue\n")
     lines = [f"JOB n{i} node.sub" for i in range(nodes)]
@@ -108,9 +113,9 @@ def dag(pool: Pool, nodes: int = 30) -> Figures:
     }
 
 
-def queue(pool: Pool, jobs: int = 100_000) -> Figures:
+def queue(pool: Pool, scale: float) -> Figures:
     """A deep queue of idle jobs that no machine matches."""
-    work = pool.scratch()
+    work, jobs = pool.scratch(), scaled(100_000, scale, least=510)
     text = (f"executable = /bin/true\narguments = $(Process)\n+Shard = $(Process)\n"
             f"requirements = TARGET.NoSuchFeature =?= true\n{IN_PLACE}queue {jobs}")  # fmt: skip
     figures = {f"submit {jobs} jobs, s": timed(lambda: pool.submit(text, work))}
@@ -155,8 +160,8 @@ def resident_megabytes(pool: Pool) -> float:
     return total / 1024
 
 
-def footprint(pool: Pool, jobs: int = 200) -> Figures:
-    idle = resident_megabytes(pool)
+def footprint(pool: Pool, scale: float) -> Figures:
+    jobs, idle = scaled(RUNNING_JOBS, scale), resident_megabytes(pool)
     pool.submit(f"executable = /bin/sleep\narguments = 900\n{IN_PLACE}queue {jobs}", pool.scratch())
     until(lambda: pool.rows("condor_q", "-af", "JobStatus") == ["2"] * jobs, 400, 1)
     time.sleep(10)
@@ -174,7 +179,8 @@ def main() -> None:
     )
     parser.add_argument("--pools", default="caraway,htcondor", help=f"of {', '.join(KINDS)}")
     parser.add_argument("--only", default=",".join(WORKLOADS), help=f"of {', '.join(WORKLOADS)}")
-    parser.add_argument("--json", type=Path)
+    parser.add_argument("--scale", type=float, default=1, help="multiply the size of each workload by this")
+    parser.add_argument("--json", type=Path, help="write the figures to this file too")
     options = parser.parse_args()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("stopped"))  # so that the pool is stopped too
     kinds = options.pools.split(",")
@@ -184,9 +190,10 @@ def main() -> None:
     )
     for name in options.only.split(","):
         rows: dict[str, Figures] = {}
+        cpus = scaled(RUNNING_JOBS, options.scale) if name == "footprint" else 8
         for kind in kinds:
-            with running(kind, f"NUM_CPUS = {200 if name == 'footprint' else 8}") as pool:
-                for label, figure in WORKLOADS[name](pool).items():
+            with running(kind, f"NUM_CPUS = {cpus}\nMEMORY = {max(64000, 320 * cpus)}") as pool:
+                for label, figure in WORKLOADS[name](pool, options.scale).items():
                     rows.setdefault(label, {})[kind] = figure
         for label, row in rows.items():
             ratio = f"{row[kinds[1]] / max(row[kinds[0]], 1e-6):15.1f}x" if len(kinds) > 1 else ""

@@ -96,7 +96,8 @@ def _hold_codes(job: Job) -> str:
 
 
 def _held_line(job: Job) -> str:
-    return f"{id_and_owner(job)} {moment(job['EnteredCurrentStatus'])} {_hold_codes(job)} {shown(job['HoldReason'])}"
+    since = moment(job["EnteredCurrentStatus"])
+    return f"{id_and_owner(job)} {since} {_hold_codes(job)} {shown(job['HoldReason'])}"
 
 
 def hold_code_lines(held: Iterable[Job]) -> Iterator[str]:

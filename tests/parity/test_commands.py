@@ -8,10 +8,7 @@ import pytest
 from pytest import param
 
 from benchmarks.pools import until
-from tests.helpers import (
-    HELD_JOB,
-    write,
-)
+from tests.helpers import HELD_JOB, archived, write
 
 SAMPLES = (
     HELD_JOB + '+Crop = "winter rye"\n+Plot = $(Process)\n+Area = Plot * 2.5\n+Wet = Plot == 1\nqueue 3\n'
@@ -95,7 +92,7 @@ def test_nobatch_gives_each_job_a_row(pool, work):
     assert ["ID", "OWNER", "SUBMITTED", "RUN_TIME", "ST", "PRI", "SIZE", "CMD"] in map(str.split, lines)
     rows = job_rows(lines)
     assert len(rows) == 6
-    for proc, (row, state) in enumerate(zip(rows, "RIIHHH"), start=1):
+    for proc, (row, state) in enumerate(zip(rows, "RIIHHH", strict=True), start=1):
         shape = rf"{cluster}\.{proc} \S+ {WHEN} 0\+00:\d\d:\d\d {state} 4 [\d.]+ sleep 300"
         assert re.fullmatch(shape, " ".join(row))
 
@@ -195,7 +192,7 @@ def test_history_lists_the_latest_to_leave_first(pool, work):
     cluster = pool.submit(SAMPLES, work)
     for proc in (1, 2, 0):
         pool.run("condor_rm", f"{cluster}.{proc}")
-        until(lambda: pool.rows("condor_history", f"{cluster}.{proc}", "-af", "JobStatus") == ["3"])
+        assert archived(pool, f"{cluster}.{proc}", "JobStatus") == ["3"]
     assert pool.rows("condor_history", cluster, "-af", "Plot") == ["0", "2", "1"]
     assert pool.rows("condor_history", cluster, "-limit", 2, "-af", "Plot") == ["0", "2"]
     assert pool.rows("condor_history", "-constraint", f"ClusterId == {cluster} && Wet", "-af", "Plot") == [

@@ -2,6 +2,7 @@
 
 import re
 import time
+from itertools import pairwise
 
 import pytest
 
@@ -113,7 +114,7 @@ def test_completed_totals_only_grow_and_end_at_the_number_of_nodes(flow, pool):
     """A chain has moments with no node job in the queue; the totals must outlive them."""
     names = ["n1", "n2", "n3", "n4", "n5"]
     flow.close(*names)
-    chain = "".join(f"PARENT {parent} CHILD {child}\n" for parent, child in zip(names, names[1:]))
+    chain = "".join(f"PARENT {parent} CHILD {child}\n" for parent, child in pairwise(names))
     dag = flow.submit(jobs(" ".join(names)) + chain)
     totals, seen = ("DAG_NodesDone", "DAG_JobsCompleted"), []
 
@@ -123,9 +124,9 @@ def test_completed_totals_only_grow_and_end_at_the_number_of_nodes(flow, pool):
         return seen[-1]
 
     for done, name in enumerate(names):
-        until(lambda: sample() == [done, done] and name in flow.trace(), every=0.1)
+        until(lambda n=done, name=name: sample() == [n, n] and name in flow.trace(), every=0.1)
         flow.open(name)
-    for series in zip(*seen):
+    for series in zip(*seen, strict=True):
         assert list(series) == sorted(series)
     assert flow.result(dag, *totals, "DAG_JobsSubmitted", "DAG_NodesTotal") == "5 5 5 5"
     assert flow.ended(dag, "DAGNodeName", "JobStatus") == [f"{name} 4" for name in names]

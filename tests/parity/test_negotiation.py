@@ -261,7 +261,7 @@ def test_when_one_group_runs_out_of_jobs_every_slot_goes_to_the_other(pool, work
 def test_users_share_the_pool_in_inverse_proportion_to_their_priority_factors(pool, work, factors, shares):
     close_the_pool(pool)
     clusters = []
-    for user, factor in zip(("early", "late"), factors):
+    for user, factor in zip(("early", "late"), factors, strict=True):
         set_factor(pool, user, factor)
         clusters.append(sleepers(pool, work, 12, f"accounting_group_user = {user}"))
     open_the_pool(pool)

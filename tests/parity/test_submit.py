@@ -256,7 +256,7 @@ def test_the_description_may_come_from_standard_input(pool, work):
     param("executable = absent.sh\nhold = true\nqueue", "absent.sh", id="missing executable"),
     param("executable = dos.sh\nhold = true\nqueue", "crlf", id="script with CRLF line ends"),
     param(HELD_JOB + "initialdir = nowhere\nqueue", "nowhere", id="missing initialdir"),
-    param(HELD_JOB + "requirements = (Memory > 100\nqueue", "requirements", id="requirements that do not parse"),
+    param(HELD_JOB + "requirements = (Memory > 100\nqueue", "requirements", id="unparsable requirements"),
     param(HELD_JOB + "request_memory = 512 = auto\nqueue", "memory", id="request that does not parse"),
     param(HELD_JOB + "queue name from absent.txt", "absent.txt", id="missing item list"),
 ])  # fmt: skip

@@ -103,11 +103,12 @@ def _print_jobs(arguments: Arguments, banner: str, fetch: Fetch) -> None:
 
 def _totals(client: Client, selection: Selection) -> list[str]:
     """Lines that count the same jobs share one request, so they cannot disagree."""
-    narrowing = {name: value for name, value in selection.items() if value}
-    own = {client.pool["user"]: {"scope": "queue", "mine": True}} if selection["mine"] else {}
-    summaries: dict[str, str] = {}
-    lines = []
-    for title, query in [("query", narrowing), *own.items(), ("all users", {"scope": "queue"})]:
+    queries = [("query", {name: value for name, value in selection.items() if value})]
+    if selection["mine"]:
+        queries.append((client.pool["user"], {"scope": "queue", "mine": True}))
+    queries.append(("all users", {"scope": "queue"}))
+    lines, summaries = [], dict[str, str]()
+    for title, query in queries:
         if (key := repr(sorted(query.items()))) not in summaries:
             summaries[key] = summary(client.post("/jobs/totals", query))
         lines.append(f"Total for {title}: {summaries[key]} ")
