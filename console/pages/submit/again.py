@@ -1,0 +1,97 @@
+"""A submit file that would make a job once more, to be changed and submitted again."""
+
+from __future__ import annotations
+
+from scheduler.errors import BadInput
+from scheduler.jobs.ads import overlaid
+from scheduler.jobs.previews import words_of
+from scheduler.language import classads
+from scheduler.language.arguments import environment_text, job_environment, join_arguments
+from scheduler.language.old_strings import to_old
+from scheduler.language.submit import Context, expand, literal_text, parse
+from scheduler.language.values import Ad, lowered
+from scheduler.models import Job
+from scheduler.negotiation.planning.clauses import clauses
+
+_STRINGS = {
+    "iwd": "initialdir",
+    "in": "input",
+    "out": "output",
+    "err": "error",
+    "transferinput": "transfer_input_files",
+    "transferoutput": "transfer_output_files",
+    "shouldtransferfiles": "should_transfer_files",
+}
+_EXPRESSIONS = {
+    "requestcpus": "request_cpus",
+    "requestmemory": "request_memory",
+    "requestdisk": "request_disk",
+    "requestgpus": "request_gpus",
+    "rank": "rank",
+}
+_LEFT_BEHIND = (
+    # Said by the first lines, in another form
+    "cmd", "args", "arguments", "env", "envdelim", "environment", "requirements", "transferexecutable",
+    # True of that submission alone
+    "owner", "user", "jobbatchname", "jobuniverse", "filesystemdomain", "userlog", "deferraltime",
+    "leavejobinqueue", "executablesize", "imagesize", "diskusage", "transferinputsizemb",
+)  # fmt: skip
+_FAMILIES = ("dag", "jobmaterialize")
+
+
+def text_for(job: Job) -> str:
+    """The file as it was written, where that says no more and no less than this job."""
+    cluster = job.cluster
+    unchanged = cluster.size == 1 and not job.attributes
+    if cluster.source and unchanged and not (cluster.access_point_id or cluster.spooled):
+        return cluster.source
+    stored = overlaid(cluster.ad, job.attributes)
+    ad = lowered(stored)
+    lines = _process(ad)
+    usual = _made_by(lines)
+    for name, command in _STRINGS.items():
+        if ad.get(name) != usual.get(name) and isinstance(text := classads.attribute(name, ad), str):
+            lines.append(f"{command} = {literal_text(text)}")
+    lines += [
+        f"{command} = {_written(ad[name])}"
+        for name, command in _EXPRESSIONS.items()
+        if ad.get(name, "undefined") not in ("undefined", usual.get(name))
+    ]
+    if job.priority:
+        lines.append(f"priority = {job.priority}")
+    usual = _made_by(lines)
+    lines += [
+        f"+{name} = {_written(text)}"
+        for name, text in stored.items()
+        if text not in ("undefined", usual.get(key := name.lower()))
+        and not (key in _LEFT_BEHIND or key.startswith(_FAMILIES))
+    ]
+    given = clauses(usual.get("requirements", "true"))
+    own = [c for c in clauses(ad.get("requirements", "true")) if c not in given and "MY.FileSystemDomain" not in c]
+    if own:
+        lines.append(f"requirements = {_written(' && '.join(f'({c})' if len(own) > 1 else c for c in own))}")
+    return "\n".join([*lines, "queue", ""])
+
+
+def _process(ad: Ad) -> list[str]:
+    program, *words = words_of(ad)
+    lines = [f"executable = {literal_text(program)}"]
+    if words:
+        lines.append(f"arguments = {literal_text(join_arguments(words))}")
+    old, new = (value if isinstance(value := classads.attribute(name, ad), str) else None for name in ("Env", "Environment"))
+    if variables := job_environment(old, new):
+        quoted = environment_text(variables).replace('"', '""')
+        lines.append(f'environment = "{literal_text(quoted)}"')
+    return lines
+
+
+def _written(expression: str) -> str:
+    return literal_text(to_old(expression))
+
+
+def _made_by(lines: list[str]) -> Ad:
+    """What these lines give by themselves, which need not be said again."""
+    try:
+        return lowered(expand(parse("\n".join([*lines, "queue"])), Context(0, "", 0)).cluster_ad)
+    except BadInput:  # the page's preview will show the fault at its line
+        return {}

@@ -1,0 +1,79 @@
+"""A command as people type it at a shell, turned into the lines of a submit file.
+
+One that is just a program and its words runs directly. Anything more is given to /bin/sh. Either way each value
+of a list is one word, whatever it holds.
+"""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Collection
+from typing import NamedTuple
+
+from scheduler.errors import BadInput
+from scheduler.language.arguments import join_new
+from scheduler.language.submit import literal_text
+
+_MACRO = re.compile(r"(\$\((?:Item|ItemIndex|Row|Step|Process|ProcId|Cluster|ClusterId)\))", re.IGNORECASE)
+_ITEM = re.compile(r"\$\(Item\)", re.IGNORECASE)
+_PIECE = re.compile(r"""'[^']*'|"(?:[^"\\]|\\.)*"|\\.|[^'"\\]+""")
+_NOTHING = "$SUBSTR(DOLLAR,1)"
+
+
+class Command(NamedTuple):
+    lines: list[str]
+    rows: list[str]
+    """The values, as the rows of a queue statement."""
+    program: str
+    """Empty if the shell runs it."""
+
+
+def translate(command: str, values: list[str], uploaded: Collection[str]) -> Command:
+    """A command that does not say where its value goes gets it last."""
+    if values and not _MACRO.search(command):
+        command += " $(Item)"
+    if _ITEM.search(command) and not values:
+        raise BadInput("The command uses $(Item), and the list of values is empty.")
+    try:
+        program, *words = shlex.split(command)
+    except ValueError:
+        raise BadInput("The command has a quote that is never closed, or ends in a backslash.") from None
+    pieces = _PIECE.findall(command)
+    if program.removeprefix("./") in uploaded:
+        program = program.removeprefix("./")
+    findable = ("/" in program or program in uploaded) and "=" not in program and not _MACRO.search(program)
+    if not findable or any(map(_needs_shell, pieces)):
+        script = "".join(map(_outside_quotes, pieces))
+        return Command([f"shell = {_escaped(script)}"], [_row(shlex.quote(value)) for value in values], "")
+    lines = [f"executable = {literal_text(program)}"]
+    if words:
+        joined = " ".join(map(_word, words)).replace('"', '""')
+        lines.append(f'arguments = "{_escaped(joined)}"')
+    return Command(lines, [_row(value.replace("'", "''").replace('"', '""')) for value in values], program)
+
+
+def _needs_shell(piece: str) -> bool:
+    if piece[0] in "'\\":
+        return False
+    special = r"[$`]" if piece[0] == '"' else r"[$`|&;<>()*?\[~#]"
+    return bool(re.search(special, _MACRO.sub("", piece)))
+
+
+def _outside_quotes(piece: str) -> str:
+    """Values come with quotes of their own, so any that are open are closed round them."""
+    return _ITEM.sub(rf"{piece[0]}\g<0>{piece[0]}", piece) if piece[0] in "'\"" else piece
+
+
+def _word(word: str) -> str:
+    return "'" + word.replace("'", "''") + "'" if _ITEM.search(word) else join_new([word])
+
+
+def _escaped(text: str) -> str:
+    """Only the macros that number and name a job are the submit file's. Any other $ is the command's."""
+    return "".join(part if at % 2 else literal_text(part) for at, part in enumerate(_MACRO.split(text)))
+
+
+def _row(value: str) -> str:
+    """A row that starts with # would be a comment, and one with ) would end the list."""
+    return _NOTHING * value.startswith(("#", ")")) + literal_text(value)

@@ -1,0 +1,147 @@
+"""The page, its preview, and its buttons. None sends the fields back, so nothing that was typed is lost."""
+
+from __future__ import annotations
+
+import hashlib
+import secrets
+from typing import Any
+
+from django.contrib import messages
+from django.contrib.auth.decorators import login_required
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.urls import reverse
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_POST, require_safe
+from django_htmx.http import HttpResponseClientRedirect
+
+from console.accounts import saved_templates
+from console.live.pages import PageRequest
+from console.pages.submit import again
+from console.pages.submit.form import Draft, FieldError, SubmitForm
+from scheduler import access
+from scheduler.errors import BadInput, CarawayError
+from scheduler.files import uploads
+from scheduler.jobs import previews, submitting
+from scheduler.jobs.selection import find_job
+from scheduler.language.submit import parse
+
+
+@login_required
+@require_safe
+@never_cache  # so that Back gives a new nonce
+def page(request: PageRequest) -> HttpResponse:
+    """`?from=5.0` starts from that job, with `&whole` from its submit file; `?template=3` from a template."""
+    initial: dict[str, Any] = {"nonce": secrets.token_hex(8)}
+    context: dict[str, Any] = {"templates": saved_templates.templates_of(request.user).only("name")}
+    if label := request.GET.get("from"):
+        job = context["job"] = find_job(label)
+        access.require_control(request.user, job)
+        whole = context["whole"] = "whole" in request.GET and job.cluster.source
+        initial |= {"mode": "file", "name": job.submission.name, "text": whole or again.text_for(job)}
+        context["has_upload"] = uploads.of(job.submission) is not None
+    elif (key := request.GET.get("template", "")).isdecimal():
+        context["template"] = saved_templates.find(request.user, int(key[:15]))
+        initial |= context["template"].fields
+    return render(request, "submit/page.html", context | {"form": SubmitForm(initial=initial)})
+
+
+class _Attempt:
+    """What the fields say, as far as they could be read."""
+
+    def __init__(self, request: PageRequest) -> None:
+        self.request, self.form = request, SubmitForm(request.POST)
+        self.draft = Draft("", [])
+        self.upload = None
+        self.files: dict[str, int] = {}
+
+    def read(self) -> None:
+        self.form.is_valid()
+        if key := self.form.cleaned_data.get("upload"):
+            self.upload = uploads.find(self.request.user, key)
+            self.files = uploads.names(self.upload)
+        self.draft = self.form.draft(self.files)
+
+    def show(self, status: int = 200, **context: Any) -> HttpResponse:
+        return render(self.request, "submit/_preview.html", context, status=status)
+
+    def refuse(self, error: CarawayError, status: int) -> HttpResponse:
+        cause, line = (error.cause, error.line) if isinstance(error, BadInput) else (str(error), None)
+        field = error.field if isinstance(error, FieldError) else self.draft.field_at(line)
+        return self.show(status, fault={"cause": cause, "field": field, "line": field == "text" and line})
+
+
+@login_required
+@require_POST
+def preview(request: PageRequest) -> HttpResponse:
+    attempt = _Attempt(request)
+    if attempt.form.is_blank:
+        return attempt.show()
+    try:
+        attempt.read()
+        return attempt.show(preview=previews.preview(request.user, parse(attempt.draft.text), attempt.files))
+    except CarawayError as error:
+        return attempt.refuse(error, 200)
+
+
+@login_required
+@require_POST
+def as_file(request: PageRequest) -> HttpResponse:
+    """The submit file that the simple form stands for."""
+    attempt = _Attempt(request)
+    attempt.read()
+    return HttpResponse(attempt.draft.text, content_type="text/plain; charset=utf-8")
+
+
+@login_required
+@require_POST
+def submit(request: PageRequest) -> HttpResponse:
+    attempt = _Attempt(request)
+    try:
+        attempt.read()
+        fields, text = attempt.form.cleaned_data, attempt.draft.text
+        # The same content from the same page is a double click, or a retry after an answer was lost
+        content = repr((fields["nonce"], fields["name"], fields["upload"], text))
+        receipt = submitting.submit(
+            request.user,
+            parse(text),
+            name=fields["name"],
+            source=text,
+            uploaded=attempt.files,
+            on_publish=uploads.attaching(attempt.upload) if attempt.upload else None,
+            idempotency_key=hashlib.sha256(content.encode()).hexdigest() if fields["nonce"] else "",
+        )
+    except CarawayError as error:
+        return attempt.refuse(error, 400)
+    for warning in receipt.warnings:
+        messages.warning(request, warning)
+    return HttpResponseClientRedirect(reverse("submission", args=[receipt.submission.id]))
+
+
+@login_required
+@require_POST
+def copy_files(request: PageRequest, label: str) -> HttpResponse:
+    """Answers with the id of a new upload, which holds the files that the job was submitted with."""
+    job = find_job(label)
+    access.require_control(request.user, job)
+    return HttpResponse(str(uploads.copy(request.user, job.submission).id), content_type="text/plain")
+
+
+@login_required
+@require_POST
+def save_template(request: PageRequest) -> HttpResponse:
+    fields = {name: value for name in saved_templates.FIELDS if (value := request.POST.get(name))}
+    saved_templates.save(request.user, request.POST.get("template_name", ""), fields)
+    return _templates(request)
+
+
+@login_required
+@require_POST
+def delete_template(request: PageRequest, template_id: int) -> HttpResponse:
+    saved_templates.find(request.user, template_id).delete()
+    return _templates(request)
+
+
+def _templates(request: PageRequest) -> HttpResponse:
+    templates = saved_templates.templates_of(request.user).only("name")
+    return render(request, "submit/_templates.html", {"templates": templates})
