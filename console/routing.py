@@ -7,4 +7,4 @@ from console.live.agents import agent_socket
 from console.live.sockets import PageSocket
 
 SOCKETS: dict[str, Any] = {r"^agent$": agent_socket, r"^live/": PageSocket.as_asgi()}
-WAITING: dict[str, Any] = {r"^api/v1/(?:events|submissions/\d+/wait)$": waiting.serve}
+WAITING: dict[str, Any] = {r"^api/v1/(?:events|events/stream|submissions/\d+/wait)$": waiting.serve}

@@ -13,7 +13,10 @@ from console.api import auth, errors, wire
 from scheduler import __version__
 
 ROUTERS = (
+    "submissions",
     "jobs",
+    "events",
+    "machines",
     "pool",
     "account",
 )

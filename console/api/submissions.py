@@ -8,11 +8,11 @@ from pydantic import Field
 from console.api.auth import ApiRequest
 from console.api.jobs import Totals
 from console.api.wire import Input, Key, Limit, Moment, Next, Output, page_of
-from scheduler.errors import BadInput, NotFound
+from scheduler.errors import BadInput, Conflict, NotFound
 from scheduler.jobs import submitting
 from scheduler.language.submit import Description, parse
 from scheduler.machines import user_logs
-from scheduler.models import Submission
+from scheduler.models import Machine, Submission
 
 router = Router(tags=["Submissions"])
 
@@ -55,6 +55,8 @@ class Receipt(SubmissionSummary):
     warnings: list[str]
     repeated: bool
     """The Idempotency-Key had been used, so nothing more was queued."""
+    spool: bool
+    """The jobs are held until their inputs are sent: as asked, or since `access_point` is not one."""
 
 
 class SubmissionPage(Output):
@@ -76,6 +78,10 @@ def find_submission(key: int) -> Submission:
     raise NotFound(f"There is no submission {key}.")
 
 
+def _access_point(name: str | None) -> Machine | None:
+    return Machine.objects.filter(name__iexact=name, is_access_point=True).first() if name else None
+
+
 @router.post("/submissions", response={201: Receipt})
 def submit(
     request: ApiRequest,
@@ -83,18 +89,24 @@ def submit(
     key: Annotated[str, Header(alias="Idempotency-Key", max_length=200, pattern=r"^[ -~]*$")] = "",
 ) -> Status[dict[str, Any]]:
     """Queue every job of a description, or none. A retry with the same Idempotency-Key queues no more."""
+    machine = None if body.spool else _access_point(body.access_point)
     receipt = submitting.submit(
         request.user,
         body.parsed(),
         name=body.name,
-        access_point=body.access_point,
-        spool=body.spool,
+        access_point=machine,
+        spool=body.spool or (body.resolved is not None and machine is None),
         idempotency_key=key,
         source=body.description or body.source,
     )
-    user_logs.wait_until_written(receipt.cluster)
+    if receipt.repeated and receipt.cluster.source != (body.description or body.source):
+        raise Conflict(
+            f"This Idempotency-Key was used for other jobs, in submission {receipt.submission.id}."
+        )
     extra = {"count": receipt.count, "warnings": receipt.warnings, "repeated": receipt.repeated}
-    return Status(201, summary(find_submission(receipt.submission.id)) | extra)
+    if not user_logs.wait_until_written(receipt.cluster):
+        receipt.warnings.append("The log is not written yet: the access point's agent is not answering.")
+    return Status(201, summary(receipt.submission) | extra | {"spool": receipt.cluster.spooled})
 
 
 @router.get("/submissions", response=SubmissionPage)

@@ -12,6 +12,7 @@ import time
 from functools import cache
 
 from asgiref.typing import ASGIReceiveCallable, ASGISendCallable, HTTPScope
+from django import db
 from django.core.handlers.asgi import ASGIRequest
 from django.core.handlers.base import BaseHandler
 from django.http import HttpResponse, HttpResponseBase
@@ -52,7 +53,10 @@ def _ask(scope: HTTPScope, cursor: int | None) -> HttpResponseBase:
     request = ASGIRequest(dict(scope), io.BytesIO())
     if cursor is not None:
         request.META["HTTP_LAST_EVENT_ID"] = str(cursor)
-    return _django().get_response(request)
+    answer = _django().get_response(request)
+    if answer.status_code == 500:
+        db.close_old_connections()  # the database may have restarted
+    return answer
 
 
 async def _start(send: ASGISendCallable, answer: HttpResponseBase, whole: bool) -> None:

@@ -109,7 +109,9 @@ def _linked_tiles(machines: list[Occupancy], owners: dict[str, str] | None) -> d
         "machine", "job", "host", "order", "shape__owner__username", "cpus"
     ):
         label = job_label(job)
-        said = escape(f"{host}: job {label} of {owner}, {ORDERS[order]}, {cpus} {'core' if cpus == 1 else 'cores'}")
+        said = escape(
+            f"{host}: job {label} of {owner}, {ORDERS[order]}, {cpus} {'core' if cpus == 1 else 'cores'}"
+        )
         text = escape(owner[0].upper()) if owners is not None else cpus if cpus > 1 else ""
         tiles[machine] += (
             f'<a class="{_look(order, owner, owners)}" href="{reverse("job", args=[label])}" title="{said}" '

@@ -103,5 +103,7 @@ def machine(request: PageRequest, name: str) -> Context:
         "runs": _runs(runs),
         "slots": offered,
         "shown": shown,
-        "attributes": lambda: [(key, to_old(text)) for key, text in sorted(shown.ad.items())] if shown else [],
+        "attributes": lambda: (
+            [(key, to_old(text)) for key, text in sorted(shown.ad.items())] if shown else []
+        ),
     }

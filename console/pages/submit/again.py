@@ -67,7 +67,11 @@ def text_for(job: Job) -> str:
         and not (key in _LEFT_BEHIND or key.startswith(_FAMILIES))
     ]
     given = clauses(usual.get("requirements", "true"))
-    own = [c for c in clauses(ad.get("requirements", "true")) if c not in given and "MY.FileSystemDomain" not in c]
+    own = [
+        c
+        for c in clauses(ad.get("requirements", "true"))
+        if c not in given and "MY.FileSystemDomain" not in c
+    ]
     if own:
         lines.append(f"requirements = {_written(' && '.join(f'({c})' if len(own) > 1 else c for c in own))}")
     return "\n".join([*lines, "queue", ""])
@@ -78,7 +82,10 @@ def _process(ad: Ad) -> list[str]:
     lines = [f"executable = {literal_text(program)}"]
     if words:
         lines.append(f"arguments = {literal_text(join_arguments(words))}")
-    old, new = (value if isinstance(value := classads.attribute(name, ad), str) else None for name in ("Env", "Environment"))
+    old, new = (
+        value if isinstance(value := classads.attribute(name, ad), str) else None
+        for name in ("Env", "Environment")
+    )
     if variables := job_environment(old, new):
         quoted = environment_text(variables).replace('"', '""')
         lines.append(f'environment = "{literal_text(quoted)}"')

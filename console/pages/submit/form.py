@@ -14,7 +14,9 @@ from scheduler.errors import BadInput
 from scheduler.jobs.submitting import MAX_NAME
 from scheduler.language.submit import limits, literal_text
 
-START_WINDOW = 365 * 86_400  # the form's start time means "not before", where a bare deferral means "or never"
+START_WINDOW = (
+    365 * 86_400
+)  # the form's start time means "not before", where a bare deferral means "or never"
 _CODE = {"class": "mono", "autocapitalize": "off"}
 _COMMANDS = {
     "cpus": "request_cpus",
@@ -42,14 +44,18 @@ class Draft(NamedTuple):
         return self.fields[min(line, len(self.fields)) - 1] if self.fields else "text"
 
 
-def _line(label: str, placeholder: str = "", help_text: str = "", most: int = 10_000, code: bool = False) -> forms.CharField:
+def _line(
+    label: str, placeholder: str = "", help_text: str = "", most: int = 10_000, code: bool = False
+) -> forms.CharField:
     widget = forms.TextInput({"placeholder": placeholder, "spellcheck": "false"} | (_CODE if code else {}))
     return forms.CharField(label=label, required=False, max_length=most, help_text=help_text, widget=widget)
 
 
 def _number(label: str, placeholder: str, least: int) -> forms.IntegerField:
     widget = forms.NumberInput({"placeholder": placeholder})
-    return forms.IntegerField(label=label, required=False, min_value=least, max_value=limits.MAX_JOBS, widget=widget)
+    return forms.IntegerField(
+        label=label, required=False, min_value=least, max_value=limits.MAX_JOBS, widget=widget
+    )
 
 
 class SubmitForm(forms.Form):
@@ -59,7 +65,9 @@ class SubmitForm(forms.Form):
         choices=[("form", "Simple form"), ("file", "Submit file")], initial="form", required=False
     )
     name = _line("Name", "A label for these jobs", most=MAX_NAME)
-    command = _line("Command", "/bin/sleep 60", "As at a shell. <code>$(Process)</code> is each job's number.", code=True)
+    command = _line(
+        "Command", "/bin/sleep 60", "As at a shell. <code>$(Process)</code> is each job's number.", code=True
+    )
     directory = _line("Working directory", "A scratch folder", code=True)
     requirements = _line("Requirements", "Any machine", 'Such as <code>Machine == "node1"</code>.', code=True)
     cpus = _number("Cores", "1", least=1)
@@ -140,7 +148,9 @@ def _settings(fields: dict[str, Any], inputs: list[str]) -> Iterator[tuple[str, 
             folder = literal_text(fields["directory"])
         yield "directory", f"initialdir = {folder}"
     if awkward := [name for name in inputs if "," in name or name != name.strip('" ')]:
-        raise BadInput(f"Rename {awkward[0]}: an input's name cannot hold a comma, or end in a quote or a blank.")
+        raise BadInput(
+            f"Rename {awkward[0]}: an input's name cannot hold a comma, or end in a quote or a blank."
+        )
     if inputs:
         yield "", f"transfer_input_files = {literal_text(', '.join(inputs))}"
     for field, name in _COMMANDS.items():
