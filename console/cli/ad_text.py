@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 
+from scheduler.language.old_strings import to_old
 from scheduler.language.values import Ad, Expr, constant, quote
 
 _TOKENS = r"""(?s)"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|."""
@@ -22,12 +23,16 @@ def shown(value: object) -> str:
         text = f"{value:.16G}"
         return f"{text}.0" if text.lstrip("-").isdigit() else text
     if isinstance(value, dict):
-        return str(value["expr"])
+        return to_old(value["expr"])
     return "undefined" if value is None else str(value)
 
 
 def shown_quoted(value: object) -> str:
-    return quote(value) if isinstance(value, str) else shown(value)
+    return to_old(quote(value)) if isinstance(value, str) else shown(value)
+
+
+def shown_source(text: object) -> str:
+    return to_old(shown(text))
 
 
 def _members(text: str, separator: str) -> list[str] | None:
@@ -91,7 +96,7 @@ def _in_order(ad: Ad) -> list[tuple[str, str]]:
 
 def as_long(ads: Iterable[Ad]) -> Iterator[str]:
     for ad in ads:
-        yield "".join(f"{name} = {text}\n" for name, text in _in_order(ad))
+        yield "".join(f"{name} = {to_old(text)}\n" for name, text in _in_order(ad))
 
 
 def as_new(ads: Iterable[Ad]) -> Iterator[str]:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from console.cli.output import say
 from scheduler.errors import BadInput
+from scheduler.language.old_strings import from_old
 
 
 class Flag:
@@ -51,6 +52,10 @@ class Arguments:
     def value(self, name: str) -> str | None:
         """The last one given."""
         return next(reversed(self.values(name)), None)
+
+    def expressions(self, name: str) -> list[str]:
+        """Values that are expressions as people type them, in the syntax that the pool takes."""
+        return [from_old(text) for text in self.values(name)]
 
     def modifier(self, name: str) -> str:
         return "".join(given.modifier for given in self.given if given.name == name)

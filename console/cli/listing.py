@@ -7,10 +7,11 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 
-from console.cli.ad_text import NOTATIONS, shown, shown_quoted
+from console.cli.ad_text import NOTATIONS, shown, shown_quoted, shown_source
 from console.cli.flags import Arguments, Flag
 from console.cli.output import duration, harmless, moment, say
 from scheduler.errors import BadInput
+from scheduler.language.old_strings import from_old
 from scheduler.language.values import Ad
 
 TYPE_CHECKING = False
@@ -96,7 +97,7 @@ def _print_columns(arguments: Arguments, fetch: Fetch) -> None:
         raise BadInput(f"-autoformat has no modifier {unknown.pop()!r}.")
     patterns = arguments.values("format")
     names = arguments.values("autoformat")
-    rows = fetch(patterns[1::2] + names, "r" in modifiers)
+    rows = fetch([from_old(text) for text in patterns[1::2] + names], "r" in modifiers)
     styles = [
         _style(given.modifier)
         for given in arguments.given
@@ -116,7 +117,7 @@ def _print_columns(arguments: Arguments, fetch: Fetch) -> None:
 
 
 def _style(modifiers: str) -> Callable[[object], str]:
-    styles = {"r": shown, "V": shown_quoted, "T": duration, "Y": moment}
+    styles = {"r": shown_source, "V": shown_quoted, "T": duration, "Y": moment}
     return next((style for letter, style in styles.items() if letter in modifiers), shown)
 
 

@@ -8,6 +8,7 @@ from importlib import import_module
 
 from console.cli.output import complain, say
 from console.cli.registry import COMMANDS
+from scheduler import __version__
 from scheduler.errors import CarawayError
 
 SERVER_COMMANDS = {
@@ -26,9 +27,7 @@ def main(argv: list[str] | None = None) -> int:
         say(_overview())
         return 0
     if name in ("-version", "--version"):
-        from importlib.metadata import version
-
-        say(f"caraway {version('caraway')}")
+        say(f"caraway {__version__}")
         return 0
     if name.startswith("condor_"):
         complain(f"ERROR: Caraway has no {name}. `caraway --help` lists its commands.")

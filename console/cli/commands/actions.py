@@ -9,6 +9,7 @@ from console.cli.flags import Arguments, Flag, parse
 from console.cli.output import complain, say
 from console.cli.selection import CONSTRAINT, WHERE, Selection, client_for, is_job_id, select
 from scheduler.errors import BadInput, NotAllowed, NotFound
+from scheduler.language.old_strings import from_old
 
 
 class Action:
@@ -76,7 +77,7 @@ def _targets(arguments: Arguments) -> Iterator[tuple[str, Selection]]:
     for word in arguments.words:
         yield f" in cluster {word.rstrip('.')}" if is_job_id(word) else f' of user "{word}"', select([word])
     for constraint in arguments.values("constraint"):
-        yield f" matching constraint ({constraint})", select([], [constraint])
+        yield f" matching constraint ({constraint})", select([], [from_old(constraint)])
 
 
 def _act(action: Action, arguments: Arguments) -> int:

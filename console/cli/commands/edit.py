@@ -7,6 +7,7 @@ from console.cli.flags import Arguments, Flag, is_integer, parse
 from console.cli.output import complain, say
 from console.cli.selection import CONSTRAINT, WHERE, Selection, client_for, is_job_id, select
 from scheduler.errors import BadInput, Conflict
+from scheduler.language.old_strings import from_old
 from scheduler.language.values import quote
 
 QEDIT_USAGE = """condor_qedit [FLAG...] {CLUSTER | CLUSTER.PROC | OWNER}... {NAME VALUE | NAME=VALUE}...
@@ -40,7 +41,9 @@ def qedit(argv: list[str]) -> int:
 def _take_selection(arguments: Arguments, words: list[str]) -> Selection:
     """Take the leading words that name jobs. Here an owner narrows the ids, as in HTCondor."""
     named = " ".join(arguments.values("jobids")).replace(",", " ").split()
-    constraints = arguments.values("constraint") + [f"Owner == {quote(o)}" for o in arguments.values("owner")]
+    constraints = arguments.expressions("constraint") + [
+        f"Owner == {quote(o)}" for o in arguments.values("owner")
+    ]
     while words and is_job_id(words[0]):
         named.append(words.pop(0))
     if not named and not constraints:
@@ -57,7 +60,7 @@ def _edits(words: list[str]) -> dict[str, str]:
         value = attached if equals else next(waiting, "")
         if not value.strip():
             raise BadInput(f"{name} needs a value.")
-        edits[name.strip()] = value.strip()
+        edits[name.strip()] = from_old(value.strip())
     if not edits:
         raise BadInput("Give at least one attribute and its value, after the jobs to edit.")
     return edits

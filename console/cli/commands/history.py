@@ -33,11 +33,11 @@ FLAGS = (
 def main(argv: list[str]) -> int:
     arguments = parse(argv, USAGE, FLAGS)
     client, limit = client_for(arguments), limit_of(arguments)
-    constraints = arguments.values("constraint")
+    constraints = arguments.expressions("constraint")
     if (earliest := arguments.integer("completedsince")) is not None:
         constraints.append(f"CompletionDate >= {earliest}")
     selection = select(arguments.words, constraints) | {"scope": "history"}
-    recent = _recent(client, arguments.value("since"), arguments.integer("scanlimit"))
+    recent = _recent(client, next(iter(arguments.expressions("since")), None), arguments.integer("scanlimit"))
     forwards, found = "forwards" in arguments, False
 
     def fetch(columns: list[str] | None, raw: bool = False) -> Iterator[Row]:

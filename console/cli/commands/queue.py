@@ -63,8 +63,8 @@ def main(argv: list[str]) -> int:
 
 def _selection(client: Client, arguments: Arguments) -> Selection:
     named = arguments.words + [name.partition("@")[0] for name in arguments.values("submitter")]
-    constraints = arguments.values("constraint")
-    mine = not (named or "allusers" in arguments or client.pool["operator"])
+    constraints = arguments.expressions("constraint")
+    mine = not (named or "allusers" in arguments or client.pool["role"] != "user")
     shows_nodes = "dag" in arguments or not (_view(arguments) or listing.is_custom(arguments))
     if shows_nodes and named and all(name.isascii() and name.isdigit() for name in named):
         clusters = [int(name[:18]) for name in named]

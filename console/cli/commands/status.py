@@ -41,7 +41,9 @@ NARROWING = {
 def main(argv: list[str]) -> int:
     arguments = parse(argv, USAGE, FLAGS)
     client = client_for(arguments)
-    terms = arguments.values("constraint") + [term for flag, term in NARROWING.items() if flag in arguments]
+    terms = arguments.expressions("constraint") + [
+        term for flag, term in NARROWING.items() if flag in arguments
+    ]
     if arguments.words:
         terms.append(" || ".join(map(_is_named, arguments.words)))
     constraint = all_of(terms)
@@ -68,7 +70,7 @@ def _is_named(name: str) -> str:
 
 def _slots(client: Client, arguments: Arguments, query: dict[str, object]) -> Iterator[Row]:
     rows = sorted(client.rows("/slots/query", query), key=lambda row: _natural(row[0]))
-    if keys := [key for key in arguments.values("sort") if key != "no"]:
+    if keys := [key for key in arguments.expressions("sort") if key != "no"]:
         found = client.rows("/slots/query", query | {"columns": keys, "raw": False})
         ranks = {name: [_rank(value) for value in values] for name, *values in found}
         rows.sort(key=lambda row: ranks.get(row[0], []))

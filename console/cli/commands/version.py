@@ -6,6 +6,7 @@ import os
 
 from console.cli.flags import Flag, parse
 from console.cli.output import say
+from scheduler import __version__
 
 HTCONDOR_VERSION = "25.14.1 2026-10-16"
 """The release whose commands these follow. Tools compare it to decide which flags they may use."""
@@ -18,7 +19,7 @@ def main(argv: list[str]) -> int:
     system = os.uname()
     chosen = {"arch": system.machine.upper(), "opsys": system.sysname.upper()}
     lines = [text for flag, text in chosen.items() if flag in arguments] or [
-        f"$CondorVersion: {HTCONDOR_VERSION} BuildID: Caraway $",
+        f"$CondorVersion: {HTCONDOR_VERSION} BuildID: Caraway-{__version__} $",
         f"$CondorPlatform: {chosen['arch']}-{system.sysname} $",
     ]
     say("\n".join(lines))
