@@ -18,8 +18,8 @@ from scheduler.models.submissions import Universe
 
 CHUNK = 2000
 _ALWAYS = frozenset(
-    {"requirements", "rank", "concurrencylimits", "concurrencylimitsexpr", "jobuniverse", "owner", "niceuser"}
-    | {"accountinggroup", "acctgroup", "acctgroupuser", "maxjobretirementtime", "requiregpus"}
+    {"requirements", "rank", "concurrencylimits", "jobuniverse", "owner", "accountinggroup"}
+    | {"maxjobretirementtime", "jobmaxvacatetime", "requiregpus"}
 )
 
 

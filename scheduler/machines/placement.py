@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Any
 
+import msgspec
+
 from scheduler import signals
 from scheduler.jobs import lifecycle
 from scheduler.jobs.ledger import Ledger
 from scheduler.models import Job, Machine, Run, Shape, Slot
+from scheduler.negotiation.planning.plan import Permit
 
 _HANDED_ON = (
     "machine_id", "slot_id", "shape_id", "seat", "host", "cpus", "memory_mb", "disk_kb", "resources", "devices",
@@ -54,13 +57,19 @@ def hand_on(book: Ledger, machine: Machine, ended: list[Run]) -> None:
             if not run.stopping:
                 by_shape[run.shape_id].append(run)
     handed = 0
-    for shape in Shape.objects.filter(id__in=by_shape, handover_until__gt=book.now).defer("ad"):
-        runs = by_shape[shape.id]
-        for run, job in zip(
-            runs, book.load(Job.objects.waiting().filter(shape=shape)[: len(runs)]), strict=False
-        ):
-            claim = {column: getattr(run, column) for column in _HANDED_ON}
-            lifecycle.start(book, job, Run(job_id=job.id, created_at=book.now, **claim))
-            handed += 1
+    for shape in Shape.objects.filter(id__in=by_shape, handover_until__gt=book.now).only("handover_terms"):
+        permit = msgspec.convert(shape.handover_terms, Permit)
+        runs = [run for run in by_shape[shape.id] if run.slot_id not in permit.barred_slots]
+        for run, job in zip(runs, next_jobs(book, shape.id, len(runs)), strict=False):
+            if permit.before is None or (-job.priority, job.id) < permit.before:
+                claim = {column: getattr(run, column) for column in _HANDED_ON}
+                lifecycle.start(book, job, Run(job_id=job.id, created_at=book.now, **claim))
+                handed += 1
     if handed < len(ended):
         book.wake(signals.NEGOTIATE)
+
+
+def next_jobs(book: Ledger, shape: int, count: int) -> list[Job]:
+    """The first of a shape's waiting jobs, less any that this ledger has moved and not yet written."""
+    jobs = book.load(Job.objects.waiting().filter(shape=shape)[:count])
+    return [job for job in jobs if job.shape_id == shape]

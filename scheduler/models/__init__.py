@@ -11,6 +11,7 @@ from scheduler.models.events import Event
 from scheduler.models.files import Errand, Upload
 from scheduler.models.jobs import Job, Shape, State
 from scheduler.models.machines import Machine, Slot
+from scheduler.models.negotiation import Drain, NegotiationCycle, Reservation, Submitter
 from scheduler.models.pool import PoolState
 from scheduler.models.runs import Run
 from scheduler.models.submissions import Cluster, Submission
@@ -21,12 +22,15 @@ __all__ = [
     "ConcurrencyLimit",
     "ConfigurationChange",
     "ConfigurationSnapshot",
+    "Drain",
     "Errand",
     "Event",
     "Job",
     "Machine",
     "MachineTag",
+    "NegotiationCycle",
     "PoolState",
+    "Reservation",
     "Run",
     "Setting",
     "Shape",
@@ -34,6 +38,7 @@ __all__ = [
     "Slot",
     "State",
     "Submission",
+    "Submitter",
     "Token",
     "Upload",
     "User",

@@ -56,6 +56,10 @@ class Shape(models.Model):
     )
     ad = models.JSONField(help_text="Keyed by lower-case name.")
     handover_until = models.FloatField(default=0, help_text="Till then, its runs may hand their slots on.")
+    handover_terms = models.JSONField(
+        default=dict, blank=True, help_text="A Permit: where, and to which jobs."
+    )
+    refusal = models.JSONField(null=True, blank=True, help_text="A Refusal: why its jobs were left waiting.")
 
     def __str__(self) -> str:
         return f"shape {self.id} of {self.submitter}"

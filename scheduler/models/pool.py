@@ -9,6 +9,7 @@ class PoolState(models.Model):
     last_cluster = models.PositiveBigIntegerField(default=0)
     significant = models.JSONField(default=list, help_text="Job attributes that machines refer to.")
     listening_at = models.FloatField(default=0, help_text="When a server was last able to hear agents.")
+    accounted_at = models.FloatField(default=0, help_text="Usage is charged to submitters up to here.")
 
     class Meta:
         constraints = [models.CheckConstraint(condition=models.Q(id=1), name="one_pool_state")]

@@ -1,0 +1,1 @@
+"""Which job gets which slot, and why the others wait."""

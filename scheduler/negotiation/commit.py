@@ -1,0 +1,120 @@
+"""Carries out a plan, as far as it still holds.
+
+Only a cycle makes new claims, and cycles never overlap: a hand-over just renews one. So slots, limits and quotas
+have at least the room that the snapshot showed, and what needs a second look is machines, slots and jobs.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import groupby, islice
+
+from scheduler import database, signals
+from scheduler.jobs import lifecycle
+from scheduler.jobs.holds import HoldCode
+from scheduler.jobs.ledger import Ledger, ledger
+from scheduler.machines.placement import next_jobs, place
+from scheduler.models import Machine, Run, Slot
+from scheduler.negotiation.loading import Site
+from scheduler.negotiation.planning.plan import Eviction, Match
+from scheduler.negotiation.planning.snapshot import ROOT, Snapshot
+
+ACTOR = "negotiator"
+CHUNK = 500
+_STANDARD = ("cpus", "memory", "disk")
+_TERMS = ("cpus", "memory_mb", "disk_kb", "resources", "devices", "ad")
+
+
+class Starter:
+    def __init__(self, site: Site, snapshot: Snapshot) -> None:
+        self._site = site
+        groups = {submitter.name: submitter.group for submitter in snapshot.submitters}
+        self._charged = {shape.id: (shape.submitter, groups[shape.submitter]) for shape in snapshot.shapes}
+
+    def start(self, book: Ledger, matches: Sequence[Match]) -> int:
+        """Start jobs for matches that come grouped by shape. Any that fall through are planned again."""
+        slots = self._unchanged({match.slot for match in matches})
+        book.read_seats({slot.machine_id for slot in slots.values()})
+        devices, started = _free_devices(slots), 0
+        for shape, alike in groupby(matches, key=lambda match: match.shape):
+            valid = [match for match in alike if match.slot in slots]
+            submitter, group = self._charged[shape]
+            for match, job in zip(valid, next_jobs(book, shape, len(valid)), strict=False):
+                slot, taken = slots[match.slot], match.resources
+                place(
+                    book,
+                    job,
+                    self._site.machines[slot.machine_id],
+                    slot,
+                    cpus=taken["cpus"],
+                    memory_mb=taken["memory"],
+                    disk_kb=taken["disk"],
+                    resources={name: amount for name, amount in taken.items() if name not in _STANDARD},
+                    devices={
+                        name: list(islice(free, int(taken[name])))
+                        for name, free in devices[slot.id].items()
+                        if taken.get(name)
+                    },
+                    limits=match.limits,
+                    submitter=submitter,
+                    group="" if group == ROOT else group,
+                    weight=match.weight,
+                    machine_rank=match.machine_rank,
+                )
+                started += 1
+        if started < len(matches):
+            book.wake(signals.NEGOTIATE)
+        return started
+
+    def _unchanged(self, keys: set[int]) -> dict[int, Slot]:
+        rows, open_machines = self._site.rows, Machine.objects.present().filter(mode=Machine.Mode.ON)
+        now = Slot.objects.filter(id__in=keys, retired=False, machine__in=open_machines)
+        return {
+            key: rows[key]
+            for key, *terms in now.values_list("id", *_TERMS)
+            if terms == [getattr(rows[key], name) for name in _TERMS]
+        }
+
+
+def _free_devices(slots: dict[int, Slot]) -> dict[int, dict[str, Iterator[str]]]:
+    """A device that is declared twice can be given to two jobs."""
+    free = {key: {name: list(ids) for name, ids in slot.devices.items()} for key, slot in slots.items()}
+    if with_devices := [key for key, slot in slots.items() if slot.devices]:
+        for key, held in Run.objects.open().filter(slot__in=with_devices).values_list("slot", "devices"):
+            for name, ids in held.items():
+                for device in ids:
+                    if device in free[key].get(name, ()):
+                        free[key][name].remove(device)
+    return {key: {name: iter(ids) for name, ids in each.items()} for key, each in free.items()}
+
+
+def in_chunks(matches: Sequence[Match]) -> list[list[Match]]:
+    """Each shape's together, still in the order in which its jobs get them."""
+    by_shape = defaultdict(list)
+    for match in matches:
+        by_shape[match.shape].append(match)
+    return list(database.chunks((match for each in by_shape.values() for match in each), CHUNK))
+
+
+def evict(evictions: Sequence[Eviction]) -> int:
+    evicted = 0
+    for chunk in database.chunks(evictions, CHUNK):
+        reasons = {eviction.run: eviction.reason for eviction in chunk}
+        with ledger(ACTOR) as book:
+            for job, run in book.load_runs(Run.objects.filter(id__in=reasons)):
+                if not run.stopping:
+                    lifecycle.evict(book, job, reasons[run.id])
+                    evicted += 1
+    return evicted
+
+
+def hold(shape: int, fault: str) -> None:
+    """Hold the waiting jobs of a shape that cannot be matched."""
+    held = CHUNK
+    while held == CHUNK:
+        with ledger(ACTOR) as book:
+            jobs = next_jobs(book, shape, CHUNK)
+            for job in jobs:
+                lifecycle.hold(book, job, f"The job cannot be matched. {fault}", HoldCode.JobPolicyUndefined)
+        held = len(jobs)

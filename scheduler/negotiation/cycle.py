@@ -1,0 +1,75 @@
+"""One negotiation cycle: shape the waiting jobs, read a snapshot, plan, and commit."""
+
+from __future__ import annotations
+
+import time
+
+from scheduler import database, signals
+from scheduler.configuration import Knobs, knobs
+from scheduler.jobs import shapes
+from scheduler.jobs.ledger import ledger
+from scheduler.models import Drain, Job, PoolState, Reservation
+from scheduler.negotiation import commit, draining
+from scheduler.negotiation.accounting import charge_usage
+from scheduler.negotiation.loading import Queue, Site, assemble, load_queue, load_site
+from scheduler.negotiation.local import start_local
+from scheduler.negotiation.outcome import Outcome
+from scheduler.negotiation.planning.plan import Plan
+from scheduler.negotiation.planning.planner import negotiate
+from scheduler.negotiation.planning.snapshot import Snapshot
+from scheduler.negotiation.rules import load_policy
+
+PERMIT_INTERVALS = 4
+"""A hand-over permit lasts so many of NEGOTIATOR_INTERVAL, and is renewed halfway."""
+
+
+def run_cycle() -> int:
+    """Returns the number of jobs that it started."""
+    with database.one_at_a_time("negotiation"):
+        settings, state, now = knobs(), PoolState.load(), time.time()
+        charge_usage(state, settings)
+        if not _has_work(now):
+            return 0
+        draining.resume_emptied()
+        site, policy = load_site(), load_policy(settings)
+        shapes.set_significant(site.refers_to(policy))
+        if shapes.shape_waiting_jobs():
+            signals.wake(signals.NEGOTIATE)
+        queue = load_queue(site.running_shapes)
+        snapshot = assemble(site, queue, policy, settings, now)
+        plan = negotiate(snapshot, time.thread_time)
+        return _commit(plan, snapshot, site, queue, settings)
+
+
+def _has_work(now: float) -> bool:
+    return (
+        Job.objects.filter(shape__isnull=False).exists()
+        or Job.objects.unshaped().filter(due_at__lte=now).exists()
+        or Reservation.objects.exists()
+        or Drain.objects.under_way().exists()
+    )
+
+
+def _commit(plan: Plan, snapshot: Snapshot, site: Site, queue: Queue, settings: Knobs) -> int:
+    started = 0
+    for shape in queue.local:
+        count, refusal = start_local(shape, queue.rows[shape.id].local_to_id or 0)
+        started += count
+        if count < sum(batch.count for batch in shape.idle):
+            plan.refusals[shape.id] = refusal
+    for key, fault in plan.faults.items():
+        commit.hold(key, fault)
+    evicted = commit.evict(plan.evictions)
+
+    outcome = Outcome(snapshot, queue, plan, PERMIT_INTERVALS * settings.number("NEGOTIATOR_INTERVAL"))
+    if not (plan.matches or started or evicted or outcome.differs):
+        return 0
+    starter, chunks = commit.Starter(site, snapshot), commit.in_chunks(plan.matches) or [[]]
+    for chunk in chunks:
+        with ledger(commit.ACTOR) as book:
+            if chunk is chunks[0]:
+                outcome.store()
+            started += starter.start(book, chunk)
+            if chunk is chunks[-1]:
+                outcome.record(started, evicted)
+    return started

@@ -1,0 +1,96 @@
+"""Drain, off and on: whether a machine takes jobs, and what becomes of those that it has."""
+
+from __future__ import annotations
+
+import time
+
+from django.db.models import Exists, OuterRef
+
+from scheduler import access, database, signals
+from scheduler.errors import BadInput, Conflict, NotFound
+from scheduler.jobs import lifecycle
+from scheduler.jobs.ledger import ledger
+from scheduler.models import Drain, Machine, Run, User
+from scheduler.models.jobs import ACTIVE
+
+Mode, Pace = Machine.Mode, Drain.Pace
+MAX_REASON = 1000
+
+
+def drain(by: User, name: str, pace: str = Pace.GRACEFUL, reason: str = "", resume: bool = False) -> Machine:
+    """The machine takes no more jobs, until the drain is cancelled or, with `resume`, until it is empty."""
+    return _close(by, name, Mode.DRAINING, pace, reason, resume)
+
+
+def turn_off(by: User, name: str, pace: str = Pace.GRACEFUL, reason: str = "") -> Machine:
+    """As a drain, but its slots also leave the pool. Its agent stays connected, to be turned on again."""
+    return _close(by, name, Mode.OFF, pace, reason, False)
+
+
+def cancel_drain(by: User, name: str) -> Machine:
+    access.require_operator(by)
+    with database.writing():
+        machine = _find(name)
+        if machine.mode == Mode.DRAINING:
+            return _open(machine)
+    raise Conflict(f"{machine.name} is not being drained: it is {machine.mode}.")
+
+
+def turn_on(by: User, name: str) -> Machine:
+    """The machine takes jobs again, whether it was off or draining."""
+    access.require_operator(by)
+    with database.writing():
+        return _open(_find(name))
+
+
+def resume_emptied() -> None:
+    busy = Run.objects.open().filter(machine=OuterRef("id"), slot__isnull=False)
+    emptied = Machine.objects.filter(~Exists(busy), drain__resume=True)
+    if Drain.objects.filter(resume=True).exists() and emptied.exists():
+        with database.writing():
+            for machine in emptied:
+                _open(machine)
+
+
+def _find(name: str) -> Machine:
+    """By its name or, as HTCondor's commands allow, by one of its slots'."""
+    machine = Machine.objects.filter(name=name.rpartition("@")[2]).first()
+    if machine is None:
+        raise NotFound(f"There is no machine named {name[:200]}.")
+    return machine
+
+
+def _set_mode(machine: Machine, mode: str) -> None:
+    machine.mode = mode
+    machine.save(update_fields=["mode"])
+    signals.announce(signals.MACHINES)
+    signals.wake(signals.NEGOTIATE)
+
+
+def _open(machine: Machine) -> Machine:
+    Drain.objects.filter(machine=machine).delete()
+    _set_mode(machine, Mode.ON)
+    return machine
+
+
+def _close(by: User, name: str, mode: str, pace: str, reason: str, resume: bool) -> Machine:
+    access.require_operator(by)
+    if pace not in Pace.values:
+        raise BadInput(f"The pace must be one of {', '.join(Pace.values)}.")
+    if len(reason) > MAX_REASON or "\0" in reason:
+        raise BadInput(f"A reason is a text of at most {MAX_REASON:,} characters.")
+    if _find(name).mode == Mode.OFF and mode == Mode.DRAINING:
+        raise Conflict(f"{name} is off, so there is nothing to drain.")
+    with ledger(by.username) as book:
+        machine = _find(name)
+        _set_mode(machine, mode)
+        terms = {"pace": pace, "reason": reason, "resume": resume, "actor": by.username, "at": time.time()}
+        record, _ = Drain.objects.update_or_create(terms, machine=machine)
+        record.machine = machine
+        if pace in (Pace.QUICK, Pace.FAST):
+            for job, run in book.load_runs(Run.objects.filter(machine=machine, slot__isnull=False)):
+                if job.state in ACTIVE and not run.stopping:
+                    lifecycle.evict(book, job, record.eviction_reason, fast=pace == Pace.FAST)
+                elif pace == Pace.FAST:
+                    book.change_run(run, order=Run.Order.KILL.value)
+    return machine

@@ -1,0 +1,225 @@
+"""Reads the pool into a snapshot. Nothing here writes."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+from django.db.models import Count, F, Max, Min
+
+from scheduler import database, models
+from scheduler.configuration import Knobs, knobs
+from scheduler.language import classads
+from scheduler.language.values import literal, lowered
+from scheduler.models.jobs import PROCS_PER_CLUSTER
+from scheduler.negotiation.accounting import load_submitters
+from scheduler.negotiation.planning.preemption import FACTS
+from scheduler.negotiation.planning.snapshot import (
+    Availability,
+    Batch,
+    Policy,
+    Reservation,
+    Run,
+    Shape,
+    Slot,
+    Snapshot,
+)
+from scheduler.negotiation.rules import groups_of, load_policy
+
+_RUN_COLUMNS = (
+    "slot", "cpus", "memory_mb", "disk_kb", "resources", "job__priority", "job", "order", "id", "shape",
+    "submitter", "weight", "limits", "machine_rank", "created_at",
+)  # fmt: skip
+_STOPPING = (models.Run.Order.STOP, models.Run.Order.KILL)
+
+
+@dataclass
+class Site:
+    """The machines, with their slots and open runs."""
+
+    machines: dict[int, models.Machine]
+    rows: dict[int, models.Slot]
+    slots: list[Slot]
+
+    @property
+    def running_shapes(self) -> set[int]:
+        return {run.shape for slot in self.slots for run in slot.runs}
+
+    def refers_to(self, policy: Policy) -> set[str]:
+        """The job attributes that the slots and the negotiator's own expressions read."""
+        texts = set().union(*(slot.ad.values() for slot in self.slots))
+        texts |= {policy.pre_job_rank, policy.post_job_rank, policy.preemption_requirements}
+        texts = (texts | {policy.preemption_rank}) - {""}
+        return set().union(*map(self._read_from_job, texts))
+
+    def _read_from_job(self, text: str) -> set[str]:
+        """A bare name is the job's only where a slot lacks it."""
+        return {
+            name
+            for name in classads.target_references(text)
+            if name not in classads.own_references(text)
+            or f"target.{name}" in text.lower()
+            or (name not in FACTS and any(name not in slot.ad for slot in self.slots))
+        }
+
+
+def amounts(cpus: int, memory_mb: int, disk_kb: int, resources: Mapping[str, float]) -> dict[str, float]:
+    return {"cpus": cpus, "memory": memory_mb, "disk": disk_kb, **resources}
+
+
+def _open_runs() -> dict[int, list[Run]]:
+    runs = defaultdict(list)
+    rows = models.Run.objects.open().filter(slot__isnull=False).values_list(*_RUN_COLUMNS)
+    for slot, cpus, memory, disk, resources, priority, job, order, key, shape, submitter, *rest in rows:
+        taken = amounts(cpus, memory, disk, resources)
+        weight, limits, rank, started = rest
+        runs[slot].append(
+            Run(
+                key,
+                shape,
+                submitter,
+                taken,
+                weight,
+                limits,
+                rank,
+                started,
+                (-priority, job),
+                order in _STOPPING,
+            )
+        )
+    return runs
+
+
+def availability(machine: models.Machine) -> Availability:
+    if machine.mode == models.Machine.Mode.OFF:
+        return Availability.OFF
+    if machine.leaving or not machine.connected:
+        return Availability.AWAY
+    return Availability.OPEN if machine.mode == models.Machine.Mode.ON else Availability.DRAINING
+
+
+def _vacating(machine: models.Machine) -> str:
+    drain: models.Drain | None = getattr(machine, "drain", None)
+    return drain.eviction_reason if drain and drain.pace != models.Drain.Pace.PEACEFUL else ""
+
+
+def load_site(with_runs: bool = True) -> Site:
+    machines = models.Machine.objects.select_related("drain").in_bulk()
+    runs = _open_runs() if with_runs else {}
+    rows = models.Slot.objects.filter(retired=False).in_bulk()
+    if retired := runs.keys() - rows.keys():
+        rows |= models.Slot.objects.in_bulk(retired)
+    changing = {rows[key].machine_id for key in retired}
+    slots = []
+    for key, row in sorted(rows.items()):
+        if (machine := machines.get(row.machine_id)) is None:  # it joined between the two queries
+            continue
+        state = availability(machine)
+        if row.retired:
+            state = Availability.RETIRED
+        elif machine.id in changing and state == Availability.OPEN:
+            state = Availability.DRAINING
+        load = literal(float(machine.load))
+        live = {"state": '"Unclaimed"', "activity": '"Idle"', "loadavg": load, "totalloadavg": load}
+        slots.append(
+            Slot(
+                id=key,
+                machine=machine.name,
+                ad=live | lowered(row.ad),
+                total=amounts(row.cpus, row.memory_mb, row.disk_kb, row.resources),
+                partitionable=row.partitionable,
+                runs=runs.get(key, ()),
+                availability=state,
+                accounts=machine.reported_accounts if machine.accounts else None,
+                vacating=_vacating(machine),
+            )
+        )
+    return Site(machines, rows, slots)
+
+
+def _batches(*columns: str, **filters: Any) -> dict[int, list[Batch]]:
+    rows = (
+        models.Job.objects.waiting().filter(**filters).order_by().values_list("shape", "priority", *columns)
+    )
+    batches = defaultdict(list)
+    for shape, priority, *_, count, first, last in rows.annotate(Count("id"), Min("id"), Max("id")):
+        batches[shape].append(Batch(count, priority, first, last))
+    for each in batches.values():
+        each.sort(key=lambda batch: batch.turn(0))
+    return batches
+
+
+def _interleaved(batches: Mapping[int, list[Batch]], rows: Mapping[int, models.Shape]) -> set[int]:
+    """The shapes whose clusters alternate with those of another shape of the same submitter."""
+    spans = sorted(
+        (rows[shape].submitter, batch.priority, batch.first_job, batch.last_job, shape)
+        for shape, each in batches.items()
+        for batch in each
+    )
+    clusters = PROCS_PER_CLUSTER
+    return {
+        one[4]
+        for one, other in pairwise(spans)
+        if one[:2] == other[:2] and other[2] < one[3] and one[2] // clusters != one[3] // clusters
+    }
+
+
+@dataclass
+class Queue:
+    """The shapes that have a waiting job or an open run."""
+
+    rows: dict[int, models.Shape]
+    shapes: list[Shape]
+    local: list[Shape]
+    """Those of the local universe, which need no slot."""
+
+
+def load_queue(running: Iterable[int]) -> Queue:
+    batches = _batches()
+    wanted = models.Shape.objects.annotate(account=F("owner__unix_account"))
+    rows = wanted.in_bulk(batches.keys() | running)
+    for chunk in database.chunks(_interleaved(batches, rows), 5000):
+        batches |= _batches("cluster", shape__in=chunk)
+    since: dict[int, float] = {}
+    for chunk in database.chunks((each[0].first_job for each in batches.values()), 5000):
+        since.update(models.Job.objects.filter(id__in=chunk).values_list("id", "entered_state_at"))
+    queue = Queue(dict(rows), [], [])
+    for key, row in sorted(rows.items()):
+        idle = batches.get(key, ())
+        shape = Shape(
+            id=key,
+            submitter=row.submitter,
+            ad=row.ad,
+            idle=idle,
+            account=row.account or None,
+            waiting_since=since.get(idle[0].first_job, 0) if idle else 0,
+            passed_since=(row.refusal or {}).get("passed_since"),
+        )
+        (queue.local if row.local_to_id else queue.shapes).append(shape)
+    return queue
+
+
+def assemble(site: Site, queue: Queue, policy: Policy, settings: Knobs, now: float) -> Snapshot:
+    groups = list(models.AccountingGroup.objects.order_by())
+    names = {shape.submitter for shape in queue.shapes}
+    reservations = models.Reservation.objects.order_by("id").values_list(
+        "slot", "shape", "jobs", "preempting"
+    )
+    return Snapshot(
+        now=now,
+        slots=site.slots,
+        shapes=queue.shapes,
+        submitters=load_submitters(names, groups, settings, now),
+        groups=groups_of(groups, settings),
+        policy=policy,
+        reservations=[Reservation(*row) for row in reservations],
+    )
+
+
+def load_snapshot(now: float) -> Snapshot:
+    """The pool as the next cycle would see it, less any jobs that have no shape yet."""
+    site, settings = load_site(), knobs()
+    return assemble(site, load_queue(site.running_shapes), load_policy(settings), settings, now)

@@ -1,0 +1,27 @@
+"""Jobs of the local universe run on their access point, and take no slot."""
+
+from __future__ import annotations
+
+from scheduler.jobs.ledger import ledger
+from scheduler.machines.placement import next_jobs, place
+from scheduler.models import Machine, Run
+from scheduler.negotiation.commit import ACTOR
+from scheduler.negotiation.planning.plan import Cause, Refusal
+from scheduler.negotiation.planning.snapshot import Shape
+
+MOST_A_MACHINE = 200
+
+
+def start_local(shape: Shape, machine_id: int) -> tuple[int, Refusal]:
+    """How many jobs were started, and why any others wait."""
+    with ledger(ACTOR) as book:
+        machine = Machine.objects.get(id=machine_id)
+        if machine.leaving or not machine.connected:
+            return 0, Refusal(Cause.UNAVAILABLE, machine.name)
+        if machine.reported_accounts.refusal(shape.account):
+            return 0, Refusal(Cause.ACCOUNT, machine.name)
+        room = MOST_A_MACHINE - Run.objects.open().filter(machine=machine, slot=None).count()
+        jobs = next_jobs(book, shape.id, max(room, 0))
+        for job in jobs:
+            place(book, job, machine, None, submitter=shape.submitter)
+        return len(jobs), Refusal(Cause.BUSY, machine.name, size=MOST_A_MACHINE)

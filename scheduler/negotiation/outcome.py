@@ -1,0 +1,87 @@
+"""Stores what a cycle decided besides its matches: refusals, permits, reservations, and its own record."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from dataclasses import asdict
+from typing import Any
+
+import msgspec
+
+from scheduler import database, signals
+from scheduler.models import NegotiationCycle, Reservation, Shape
+from scheduler.negotiation.loading import Queue
+from scheduler.negotiation.planning.plan import Plan
+from scheduler.negotiation.planning.snapshot import Snapshot
+
+CYCLES = "cycles"
+"""The topic that is announced when a cycle has been recorded."""
+KEPT_CYCLES = 1000
+
+
+def _plain(value: object) -> Any:
+    return msgspec.json.decode(msgspec.json.encode(value, order="deterministic"))
+
+
+class Outcome:
+    """Only what differs from the last cycle's is written, so a cycle that changes nothing writes nothing."""
+
+    def __init__(self, snapshot: Snapshot, queue: Queue, plan: Plan, permit_seconds: float) -> None:
+        self._snapshot, self._plan = snapshot, plan
+        self._shapes: dict[int, dict[str, Any]] = {}
+        self._refusals_differ = False
+        for key, row in queue.rows.items():
+            columns: dict[str, Any] = {}
+            if (refusal := plan.refusals.get(key)) and _plain(refusal) != row.refusal:
+                columns["refusal"] = database.as_json(refusal)
+                self._refusals_differ = True
+            left = row.handover_until - snapshot.now
+            if permit := plan.permits.get(key):
+                if left < permit_seconds / 2 or _plain(permit) != row.handover_terms:
+                    columns["handover_until"] = snapshot.now + permit_seconds
+                    columns["handover_terms"] = database.as_json(_plain(permit))
+            elif left > 0:
+                columns["handover_until"] = 0
+            if columns:
+                self._shapes[key] = columns
+        self._reservations_differ = set(plan.reservations) != set(snapshot.reservations)
+
+        started, self._waiting = Counter(match.shape for match in plan.matches), Counter[str]()
+        for shape in (*queue.shapes, *queue.local):
+            if refusal := plan.refusals.get(shape.id):
+                self._waiting[refusal.cause.value] += sum(it.count for it in shape.idle) - started[shape.id]
+
+    @property
+    def differs(self) -> bool:
+        return bool(self._shapes) or self._reservations_differ
+
+    def store(self) -> None:
+        """Call as the writer."""
+        database.update(Shape, self._shapes)
+        if self._refusals_differ:
+            signals.announce(signals.JOBS)
+        if self._reservations_differ:
+            Reservation.objects.all().delete()
+            Reservation.objects.bulk_create(
+                Reservation(slot_id=it.slot, shape_id=it.shape, jobs=it.jobs, preempting=it.preempting)
+                for it in self._plan.reservations
+            )
+            signals.announce(signals.MACHINES)
+            signals.wake(signals.NEGOTIATE)  # room that is no longer kept is for others
+
+    def record(self, matches: int, evictions: int) -> None:
+        """Call as the writer."""
+        if not (matches or evictions or self._refusals_differ):
+            return
+        cycle = NegotiationCycle.objects.create(
+            started_at=self._snapshot.now,
+            seconds=time.time() - self._snapshot.now,
+            matches=matches,
+            evictions=evictions,
+            refusals=self._waiting,
+            shares={name: asdict(share) for name, share in self._plan.shares.items()},
+        )
+        if cycle.id % 100 == 0:
+            NegotiationCycle.objects.filter(id__lte=cycle.id - KEPT_CYCLES).delete()
+        signals.announce(CYCLES)

@@ -1,0 +1,1 @@
+"""Snapshot in, plan out. Nothing here reads a database or a clock."""

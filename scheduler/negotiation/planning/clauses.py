@@ -1,0 +1,59 @@
+"""Splits a condition into the clauses that must all hold."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+
+from scheduler.language.expression_limits import outline, tokens
+
+_SIZE_CLAUSE = re.compile(r"(?:TARGET\.)?(\w+)\s*>=\s*(?:MY\.)?Request\1", re.IGNORECASE)
+
+
+@lru_cache(maxsize=2048)
+def clauses(text: str) -> tuple[str, ...]:
+    """The operands of the outermost `&&`s, without brackets that enclose them whole."""
+    text = text.strip()
+    depth, cuts, outermost = 0, [], []
+    for token in tokens(text):
+        depth -= token[0] in (")", "]", "}")
+        if depth == 0:
+            outermost.append(token)
+        depth += token[0] in ("(", "[", "{")
+    words = [token[0] for token in outermost]
+    if words == ["(", ")"]:
+        return clauses(text[outermost[0].end() : outermost[1].start()])
+    if "?" in words or any(pair == ("|", "|") for pair in zip(words, words[1:], strict=False)):
+        return (text,)
+    for first, second in zip(outermost, outermost[1:], strict=False):
+        if first[0] == second[0] == "&":
+            cuts += [first.start(), second.end()]
+    if not cuts:
+        return (text,)
+    edges = [0, *cuts, len(text)]
+    return tuple(
+        clause
+        for start, end in zip(edges[::2], edges[1::2], strict=True)
+        for clause in clauses(text[start:end])
+    )
+
+
+def joined(parts: list[str]) -> str:
+    return " && ".join(f"({part})" for part in parts) or "true"
+
+
+def sized_resource(clause: str) -> str | None:
+    """The resource of a clause such as `TARGET.Memory >= RequestMemory`, which submitting adds."""
+    found = _SIZE_CLAUSE.fullmatch(clause)
+    return found[1].lower() if found else None
+
+
+@lru_cache(maxsize=256)
+def for_gpus(condition: str, own: frozenset[str]) -> str:
+    """require_gpus as a condition on a slot, where a GPU's Capability is the attribute GPUs_Capability."""
+    properties, pieces, end = outline(condition).bare - own, [], 0
+    for token in tokens(condition):
+        if token[0].lower() in properties and not condition[: token.start()].endswith("."):
+            pieces += [condition[end : token.start()], "TARGET.GPUs_"]
+            end = token.start()
+    return "".join([*pieces, condition[end:]])

@@ -1,0 +1,123 @@
+"""What is free in each slot while a plan is made, and the best offer that each shape can get."""
+
+from __future__ import annotations
+
+import heapq
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from typing import NamedTuple
+
+from scheduler.language import classads
+from scheduler.negotiation.planning.matching import (
+    Catalogue,
+    Suitor,
+    Verdict,
+    excerpt,
+    fits,
+    number,
+    scope,
+    with_amounts,
+)
+from scheduler.negotiation.planning.plan import Match
+from scheduler.negotiation.planning.snapshot import Policy, Resources, Slot
+
+_STEPS = {"memory": 128, "disk": 1024}  # HTCondor rounds a request up to these
+
+
+class _Offer(NamedTuple):
+    order: tuple[float, float, float]
+    slot: int
+    changes: int
+
+
+class Inventory:
+    def __init__(self, catalogue: Catalogue, policy: Policy) -> None:
+        self._catalogue, self._policy = catalogue, policy
+        self.free: dict[int, dict[str, float]] = {}
+        self.kept: defaultdict[int, dict[int, Resources]] = defaultdict(dict)
+        """By slot and shape: what reservations keep from other shapes."""
+        self._changed: list[int] = []
+        self._changes: Counter[int] = Counter()
+        self._offers: dict[int, tuple[list[_Offer], int]] = {}
+        for slot in catalogue.slots.values():
+            self.free[slot.id] = dict(slot.total)
+            for run in slot.runs:
+                self._subtract(slot, run.resources)
+        self._with_room = {slot for slot in catalogue.open if self.free[slot]["cpus"] > 0}
+
+    def _subtract(self, slot: Slot, resources: Resources) -> None:
+        free = self.free[slot.id]
+        for name, amount in (resources if slot.partitionable else slot.total).items():
+            free[name] = free.get(name, 0) - amount
+
+    def take(self, match: Match) -> None:
+        self._subtract(self._catalogue.slots[match.slot], match.resources)
+        if self.free[match.slot]["cpus"] <= 0:
+            self._with_room.discard(match.slot)
+        self._changed.append(match.slot)
+        self._changes[match.slot] += 1
+
+    def terms(self, suitor: Suitor, slot: Slot, free: Resources) -> Match | None:
+        """What one of the shape's jobs would take of the slot with so much free, if they match."""
+        verdict = suitor.verdict(slot, free)
+        return self._match(suitor, slot, free, verdict) if _agreed(verdict, free) else None
+
+    def _match(self, suitor: Suitor, slot: Slot, free: Resources, verdict: Verdict) -> Match:
+        resources = dict(verdict.requests if slot.partitionable else slot.total)
+        for name, step in _STEPS.items():
+            resources[name] = min(math.ceil(resources[name] / step) * step, free[name])
+        weight = self._catalogue.weight(slot, resources)
+        return Match(suitor.shape.id, slot.id, resources, weight, verdict.limits, verdict.machine_rank)
+
+    def free_for(self, shape: int, slot: int) -> Resources:
+        if slot not in self.kept:
+            return self.free[slot]
+        free = dict(self.free[slot])
+        for holder, kept in self.kept[slot].items():
+            for name, amount in kept.items() if holder != shape else ():
+                free[name] -= amount
+        return free
+
+    def best(self, suitor: Suitor, allowed: Callable[[Match], bool]) -> Match | None:
+        """The allowed match on the slot that ranks highest now."""
+        offers, passed, found = self._current_offers(suitor), [], None
+        while offers and not found:
+            offer = heapq.heappop(offers)
+            if offer.changes == self._changes[offer.slot]:
+                passed.append(offer)
+                slot = self._catalogue.slots[offer.slot]
+                match = self.terms(suitor, slot, self.free_for(suitor.shape.id, slot.id))
+                found = match if match and allowed(match) else None
+        for offer in passed:
+            heapq.heappush(offers, offer)
+        return found
+
+    def _current_offers(self, suitor: Suitor) -> list[_Offer]:
+        """A heap for each shape, which catches up only on the slots that changed since its last turn."""
+        offers, seen = self._offers.get(suitor.shape.id, ([], None))
+        slots = self._with_room if seen is None else self._with_room.intersection(self._changed[seen:])
+        for key in slots & suitor.suitable:
+            slot, free = self._catalogue.slots[key], self.free[key]
+            verdict = suitor.verdict(slot, free)
+            if _agreed(verdict, free):
+                heapq.heappush(offers, _Offer(self._order(suitor, slot, verdict), key, self._changes[key]))
+        self._offers[suitor.shape.id] = offers, len(self._changed)
+        return offers
+
+    def _order(self, suitor: Suitor, slot: Slot, verdict: Verdict) -> tuple[float, float, float]:
+        free, policy = self.free[slot.id], self._policy
+        if policy.pre_job_rank:
+            first = self._rank(policy.pre_job_rank, suitor, slot)
+        else:
+            first = 1e7 * verdict.machine_rank - 1e5 * free["cpus"] - free["memory"]
+        last = self._rank(policy.post_job_rank, suitor, slot) if policy.post_job_rank else 0
+        return -first, -verdict.job_rank, -last
+
+    def _rank(self, text: str, suitor: Suitor, slot: Slot) -> float:
+        items = excerpt(classads.own_references(text) | suitor.reads, self._catalogue.ad(slot))
+        return number(scope(with_amounts(items, self.free[slot.id])).evaluate(text, scope(suitor.items)))
+
+
+def _agreed(verdict: Verdict, free: Resources) -> bool:
+    return verdict.job_accepts and verdict.slot_accepts and fits(verdict.requests, free)

@@ -1,0 +1,122 @@
+"""Says which runs may hand their slots straight on: those whose slots a cycle would give straight back."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from scheduler.negotiation.planning.plan import Match, Permit
+from scheduler.negotiation.planning.snapshot import Run, Turn
+from scheduler.negotiation.planning.table import Line, Table
+
+Charge = tuple[str, float, tuple[tuple[str, float], ...]]
+"""A submitter, a weight and limits: all that decides a claim's standing."""
+
+
+@dataclass
+class _Rivals:
+    """Waiting shapes that are charged alike."""
+
+    lines: list[Line] = field(default_factory=list)
+    homes: set[int] = field(default_factory=set)
+    capped: bool = False
+    """They wait for a limit, a quota or a ceiling, so they could take any slot that suits them."""
+
+
+def grant(table: Table) -> None:
+    rivals: defaultdict[Charge, _Rivals] = defaultdict(_Rivals)
+    for line in table.waiting():
+        alike = rivals[_charge(line.submitter, line)]
+        alike.lines.append(line)
+        alike.homes |= line.homes
+        alike.capped = table.standing(line) is None
+    for alike in rivals.values():
+        alike.lines.sort(key=lambda line: line.turn)
+
+    claims: defaultdict[int, list[tuple[int, Run | Match]]] = defaultdict(list)
+    for slot in table.slots.values():
+        for run in slot.runs:
+            claims[run.shape].append((slot.id, run))
+    for match in table.plan.matches:
+        claims[match.shape].append((match.slot, match))
+
+    outcomes: dict[Charge, tuple[set[int], list[_Rivals]] | None] = {}
+    reserved = {reservation.slot for reservation in table.plan.reservations}
+    for line in table.waiting():
+        barred, own = set(), {}
+        with table.guarding(line.shape):
+            for slot, claim in claims.get(line.shape.id, ()):
+                charge = _charge(line.submitter, claim)
+                if charge not in outcomes:
+                    outcomes[charge] = _contest(table, charge, rivals)
+                outcome = outcomes[charge]
+                if (
+                    not outcome
+                    or slot in outcome[0]
+                    or slot in reserved
+                    or not _holds(table, line, slot, claim)
+                ):
+                    barred.add(slot)
+                else:
+                    own[charge] = outcome[1]
+            slots = {slot for slot, _ in claims.get(line.shape.id, ())} - barred
+            if slots:
+                before = _next_of_own(line, slots, [alike for each in own.values() for alike in each])
+                table.plan.permits[line.shape.id] = Permit(frozenset(barred), before)
+
+
+def _charge(submitter: str, claim: Line | Run | Match) -> Charge:
+    return submitter, claim.weight, tuple(claim.limits.items())
+
+
+def _contest(
+    table: Table, charge: Charge, rivals: dict[Charge, _Rivals]
+) -> tuple[set[int], list[_Rivals]] | None:
+    """If such a run ended: the slots that others would win, and the submitter's own shapes that could start.
+
+    None if the submitter would not get another such run anywhere.
+    """
+    name, weight, limits = charge[0], charge[1], dict(charge[2])
+    lost, own = set[int](), []
+    with table.shares.without(name, weight, limits):
+        standing = table.shares.standing(name, weight, limits)
+        if standing is None:
+            return None
+        for alike in rivals.values():
+            theirs = table.standing(alike.lines[0])
+            if theirs and alike.lines[0].submitter == name:
+                own.append(alike)
+            elif theirs and theirs < standing:
+                if alike.capped:
+                    return None
+                lost |= alike.homes
+    return lost, own
+
+
+def _holds(table: Table, line: Line, key: int, claim: Run | Match) -> bool:
+    """Whether the shape would still match the slot as it is configured now, and fit in the claim."""
+    if key not in line.homes:
+        return False
+    free = {name: left + claim.resources.get(name, 0) for name, left in table.inventory.free[key].items()}
+    verdict = line.suitor.verdict(table.slots[key], free)
+    return (
+        verdict.job_accepts
+        and verdict.slot_accepts
+        and verdict.limits == claim.limits
+        and all(
+            amount <= min(free[name], claim.resources.get(name, 0))
+            for name, amount in verdict.requests.items()
+        )
+    )
+
+
+def _next_of_own(line: Line, slots: set[int], own: list[_Rivals]) -> Turn | None:
+    turns = []
+    for alike in own:
+        competing = (
+            other.turn
+            for other in alike.lines
+            if other is not line and other.left and (alike.capped or not slots.isdisjoint(other.homes))
+        )
+        turns.append(next(competing, None))
+    return min(filter(None, turns), default=None)

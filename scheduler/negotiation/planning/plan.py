@@ -1,0 +1,96 @@
+"""What the planner proposes. The caller rechecks it against the database as it commits."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from scheduler.negotiation.planning.snapshot import Reservation, Resources, Turn
+
+
+class Cause(StrEnum):
+    NO_MACHINES = "no_machines"
+    TOO_LARGE = "too_large"
+    REQUIREMENTS = "requirements"
+    REFUSED = "refused"
+    ACCOUNT = "account"
+    OVER_LIMIT = "over_limit"  # these three: one job alone takes more than is allowed
+    OVER_QUOTA = "over_quota"
+    OVER_CEILING = "over_ceiling"
+    UNAVAILABLE = "unavailable"
+    LIMIT = "limit"
+    QUOTA = "quota"
+    CEILING = "ceiling"
+    RESERVED = "reserved"  # a slot is being cleared for it
+    PREEMPTING = "preempting"
+    FAIR_SHARE = "fair_share"
+    BUSY = "busy"
+
+
+HOPELESS = frozenset(
+    {Cause.TOO_LARGE, Cause.REQUIREMENTS, Cause.REFUSED, Cause.ACCOUNT}
+    | {Cause.OVER_LIMIT, Cause.OVER_QUOTA, Cause.OVER_CEILING}
+)
+"""Waiting will not help: the job or the pool has to change."""
+
+
+@dataclass(frozen=True)
+class Refusal:
+    cause: Cause
+    subject: str = ""
+    """The limit, group, submitter or machine that the cause is about."""
+    asked: float = 0
+    size: float = 0
+    """What one job takes of the limit, quota or ceiling, and how large that is."""
+    passed_since: float | None = None
+    """Since when smaller jobs with less claim have been starting where this one would fit."""
+
+
+@dataclass(frozen=True)
+class Match:
+    """The shape's next idle job is to start on the slot."""
+
+    shape: int
+    slot: int
+    resources: Resources
+    weight: float
+    limits: Resources
+    machine_rank: float
+
+
+@dataclass(frozen=True)
+class Eviction:
+    run: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class Permit:
+    """When one of a shape's runs ends, its next job may take over the slot without a cycle."""
+
+    barred_slots: frozenset[int] = frozenset()
+    before: Turn | None = None
+    """The turn of the submitter's first waiting job of another shape, which must not be overtaken."""
+
+
+@dataclass(frozen=True)
+class Share:
+    """A group's figures, in slot weight. Each covers its subgroups too."""
+
+    quota: float
+    allotted: float
+    used: float
+    demand: float
+
+
+@dataclass
+class Plan:
+    matches: list[Match] = field(default_factory=list)
+    evictions: list[Eviction] = field(default_factory=list)
+    refusals: dict[int, Refusal] = field(default_factory=dict)
+    """By shape, for each that still has idle jobs."""
+    faults: dict[int, str] = field(default_factory=dict)
+    """By shape: why its jobs are to be held."""
+    permits: dict[int, Permit] = field(default_factory=dict)
+    reservations: list[Reservation] = field(default_factory=list)
+    shares: dict[str, Share] = field(default_factory=dict)

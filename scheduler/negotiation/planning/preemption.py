@@ -1,0 +1,211 @@
+"""Evicts runs: from machines that are being drained, and for jobs that a machine or fair share prefers."""
+
+from __future__ import annotations
+
+import heapq
+from collections import Counter
+from collections.abc import Mapping
+
+from scheduler.language import classads
+from scheduler.language.values import Value, is_true, literal
+from scheduler.negotiation.planning.matching import excerpt, number, scope, with_amounts
+from scheduler.negotiation.planning.plan import Cause, Eviction, Match, Refusal
+from scheduler.negotiation.planning.snapshot import Reservation, Run, Slot
+from scheduler.negotiation.planning.table import Line, Table
+
+FACTS = frozenset(
+    [f"{side}{fact}" for side in ("submitter", "remote") for fact in ("userprio", "userresourcesinuse")]
+    + [f"{side}group{fact}" for side in ("submitter", "remote") for fact in ("", "quota", "resourcesinuse")]
+    + ["remoteuser", "remoteowner", "accountinggroup", "jobstart", "totaljobruntime", "currentrank"]
+    + ["enteredcurrentstate", "enteredcurrentactivity", "submitternegotiatinggroup", "remotenegotiatinggroup"]
+)
+"""What PREEMPTION_REQUIREMENTS and PREEMPTION_RANK can read, besides the slot and the waiting job."""
+MOST_A_CYCLE = 200
+
+
+def retires_at(table: Table, slot: Slot, run: Run) -> float:
+    """When the run may get its soft signal, so as to be gone by the end of its retirement time."""
+    job = table.shapes[run.shape].ad
+
+    def agreed(machines: str, jobs: str) -> float:
+        offered = number(
+            scope(excerpt([machines], slot.ad)).evaluate(f"MY.{machines}", scope(tuple(job.items())))
+        )
+        asked = classads.attribute(jobs, job)
+        return min(offered, asked) if isinstance(asked, int | float) else offered
+
+    retirement = agreed("maxjobretirementtime", "maxjobretirementtime")
+    return run.started + max(0, retirement - agreed("machinemaxvacatetime", "jobmaxvacatetime"))
+
+
+def _evict_when_retired(table: Table, slot: Slot, run: Run, reason: str) -> None:
+    if run.stopping:
+        return
+    due, plan = retires_at(table, slot, run), table.plan
+    if due <= max(table.now, run.started):
+        plan.evictions.append(Eviction(run.id, reason))
+
+
+def vacate(table: Table) -> None:
+    for slot in table.slots.values():
+        for run in slot.runs if slot.vacating else ():
+            _evict_when_retired(table, slot, run, slot.vacating)
+
+
+def preempt(table: Table, owed: list[Reservation]) -> None:
+    """Worked out afresh each cycle, so a run that is still retiring is spared if the need has passed."""
+    if not table.policy.consider_preemption:
+        return
+    ranked = {slot.id for slot in table.slots.values() if slot.runs and slot.ad.get("rank", "0") != "0"}
+    if ranked or table.policy.preemption_requirements or owed:
+        _Preemption(table, ranked, owed).run()
+
+
+class _Preemption:
+    def __init__(self, table: Table, ranked: set[int], owed: list[Reservation]) -> None:
+        self.table, self.shares, self.policy = table, table.shares, table.policy
+        self.ranked = ranked
+        self.owed = {(r.slot, r.shape) for r in owed if r.preempting}
+        self.free = {key: dict(free) for key, free in table.inventory.free.items()}
+        self.victims: set[Run] = set()
+        self.promised: list[tuple[Line, Match]] = []
+
+    def run(self) -> None:
+        table = self.table
+        lines = sorted(table.waiting(), key=lambda line: (self._priority(line.submitter), line.turn))
+        for line in lines:
+            with table.guarding(line.shape):
+                self._make_room_for(line)
+        for run in self.victims:
+            self.shares.charge(run.submitter, run.weight, run.limits)
+        for line, match in self.promised:
+            self.shares.charge(line.submitter, match.weight, match.limits, -1)
+            table.plan.refusals[line.shape.id] = Refusal(Cause.PREEMPTING, table.slots[match.slot].machine)
+        jobs = Counter((match.slot, match.shape) for _, match in self.promised)
+        table.plan.reservations += [Reservation(*key, count, preempting=True) for key, count in jobs.items()]
+
+    def _priority(self, name: str) -> float:
+        return self.shares.submitters[name].priority
+
+    def _make_room_for(self, line: Line) -> None:
+        """Slots that are already being cleared for it come first, then those with the likeliest victims."""
+        owed = {slot for slot, shape in self.owed if shape == line.shape.id}
+        slots = line.homes if self.policy.preemption_requirements else line.homes & (self.ranked | owed)
+        if self._full():
+            slots &= owed
+        options = []
+        for key in slots:
+            if candidates := self._candidates(line, self.table.slots[key]):
+                options.append((key not in owed, candidates[0][0], key, [run for _, run in candidates]))
+        heapq.heapify(options)
+        left = line.left
+        while options and left:
+            fresh, _, key, runs = heapq.heappop(options)
+            while left and not (fresh and self._full()) and self._clear(line, self.table.slots[key], runs):
+                left -= 1
+
+    def _full(self) -> bool:
+        return len(self.table.plan.evictions) >= MOST_A_CYCLE
+
+    def _candidates(self, line: Line, slot: Slot) -> list[tuple[tuple[float, ...], Run]]:
+        """The runs that the shape may take the place of, likeliest first."""
+        rank, found = line.suitor.verdict(slot).machine_rank, []
+        for run in slot.runs:
+            if run in self.victims or run.shape == line.shape.id:
+                continue
+            cleared = run.stopping and (slot.id, line.shape.id) in self.owed
+            if (
+                cleared
+                or rank > run.machine_rank
+                or (rank == run.machine_rank and self._outranks(line, slot, run))
+            ):
+                if self.policy.preemption_rank:
+                    liking = number(self._evaluate(self.policy.preemption_rank, line, slot, run))
+                else:
+                    liking = 1e6 * self._priority(run.submitter) - (self.table.now - run.started)
+                found.append(((not run.stopping, run.machine_rank - rank, -liking, -run.id), run))
+        return sorted(found, key=lambda pair: pair[0])
+
+    def _outranks(self, line: Line, slot: Slot, run: Run) -> bool:
+        """By priority. The taker must have the better claim even so, or the slot would only swing back."""
+        condition = self.policy.preemption_requirements
+        if not condition or self._priority(line.submitter) >= self._priority(run.submitter):
+            return False
+        with self.shares.without(run.submitter, run.weight, run.limits):
+            ours, theirs = self.table.standing(line), self.shares.standing(run.submitter, run.weight, {})
+        if ours is None or (theirs is not None and theirs <= ours):
+            return False
+        return is_true(self._evaluate(condition, line, slot, run))
+
+    def _clear(self, line: Line, slot: Slot, candidates: list[Run]) -> bool:
+        """Promise one job the room of as few of the candidates as it needs."""
+        verdict = line.suitor.verdict(slot)
+        free, chosen = dict(self.free[slot.id]), []
+        match = self.table.inventory.terms(line.suitor, slot, free)
+        for run in candidates:
+            if match:
+                break
+            short = [name for name, amount in verdict.requests.items() if amount > free[name]]
+            if run in self.victims or (short and not any(run.resources.get(name) for name in short)):
+                continue
+            cleared = run.stopping and (slot.id, line.shape.id) in self.owed
+            if cleared or verdict.machine_rank > run.machine_rank or self._outranks(line, slot, run):
+                chosen.append(run)
+                for name, amount in (run.resources if slot.partitionable else slot.total).items():
+                    free[name] = free.get(name, 0) + amount
+                match = self.table.inventory.terms(line.suitor, slot, free)
+        if match is None or not self._recharge(line, match, chosen):
+            return False
+        self.free[slot.id] = {name: left - match.resources.get(name, 0) for name, left in free.items()}
+        self.victims.update(chosen)
+        self.promised.append((line, match))
+        for run in chosen:
+            if verdict.machine_rank > run.machine_rank:
+                reason = f"Preempted for a job of {line.submitter}, which the RANK of {slot.machine} prefers."
+            else:
+                reason = (
+                    f"Preempted for {line.submitter}, whose priority of {self._priority(line.submitter):.6g} is "
+                    f"better than {self._priority(run.submitter):.6g}: PREEMPTION_REQUIREMENTS = "
+                    f"{self.policy.preemption_requirements} was true."
+                )
+            _evict_when_retired(self.table, slot, run, reason)
+        return True
+
+    def _recharge(self, line: Line, match: Match, victims: list[Run]) -> bool:
+        """Move the charge from the victims to the taker, unless a limit, quota or ceiling forbids it."""
+        for run in victims:
+            self.shares.charge(run.submitter, run.weight, run.limits, -1)
+        if self.shares.standing(line.submitter, match.weight, match.limits):
+            self.shares.charge(line.submitter, match.weight, match.limits)
+            return True
+        for run in victims:
+            self.shares.charge(run.submitter, run.weight, run.limits)
+        return False
+
+    def _evaluate(self, text: str, line: Line, slot: Slot, run: Run) -> Value:
+        names = classads.target_references(text) | classads.own_references(text)
+        items = with_amounts(excerpt(names - FACTS, self.table.catalogue.ad(slot)), run.resources)
+        facts = self._facts(line, run)
+        items += tuple((name, literal(facts[name])) for name in sorted(names & FACTS))
+        return scope(items).evaluate(text, scope(line.suitor.items))
+
+    def _facts(self, line: Line, run: Run) -> Mapping[str, Value]:
+        facts: dict[str, Value] = {
+            "totaljobruntime": int(self.table.now - run.started),
+            "currentrank": run.machine_rank,
+        }
+        facts |= dict.fromkeys(("remoteuser", "remoteowner", "accountinggroup"), run.submitter)
+        facts |= dict.fromkeys(
+            ("jobstart", "enteredcurrentstate", "enteredcurrentactivity"), int(run.started)
+        )
+        for side, name in (("submitter", line.submitter), ("remote", run.submitter)):
+            group = self.shares.submitters[name].group
+            facts |= {
+                f"{side}userprio": self._priority(name),
+                f"{side}userresourcesinuse": self.shares.usage[name],
+                f"{side}group": group,
+                f"{side}negotiatinggroup": group,
+                f"{side}groupquota": self.shares.tree.quota[group],
+                f"{side}groupresourcesinuse": self.shares.group_usage[group],
+            }
+        return facts

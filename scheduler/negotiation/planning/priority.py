@@ -1,0 +1,11 @@
+"""A submitter's real priority, which follows their usage with a half-life."""
+
+import math
+
+from scheduler.negotiation.planning.snapshot import BEST_PRIORITY
+
+
+def decayed(real_priority: float, usage: float, seconds: float, half_life: float) -> float:
+    """The real priority after holding `usage` slot weight for so many seconds."""
+    kept = math.pow(0.5, max(seconds, 0) / half_life)
+    return max(BEST_PRIORITY, kept * real_priority + (1 - kept) * usage)

@@ -1,0 +1,41 @@
+"""Names the cause for each shape that still has jobs waiting when all the slots have been given out."""
+
+from __future__ import annotations
+
+from scheduler.negotiation.planning.matching import Catalogue, Suitor
+from scheduler.negotiation.planning.plan import Cause, Refusal
+from scheduler.negotiation.planning.table import Line, Table
+
+
+def mismatch(suitor: Suitor, catalogue: Catalogue) -> Cause | None:
+    """Why no open slot could run the shape even if it were free, if none could."""
+    steps = (
+        (catalogue.current, Cause.NO_MACHINES),
+        (suitor.large_enough, Cause.TOO_LARGE),
+        (suitor.wanted, Cause.REQUIREMENTS),
+        (suitor.willing, Cause.REFUSED),
+        (suitor.suitable, Cause.ACCOUNT),
+        (suitor.suitable & catalogue.open, Cause.UNAVAILABLE),
+    )
+    return next((cause for slots, cause in steps if not slots), None)
+
+
+def record(table: Table) -> None:
+    refusals = table.plan.refusals
+    for key, line in table.lines.items():
+        if line.left and (cause := mismatch(line.suitor, table.catalogue)):
+            refusals[key] = Refusal(cause)
+        elif line.left and (obstacle := _obstacle(table, line)):
+            refusals[key] = obstacle
+    wanted: dict[str, set[int]] = {}
+    """The slots that each submitter waits for, strongest claim first."""
+    for _, line in table.by_standing():
+        rivals = (name for name, slots in wanted.items() if not slots.isdisjoint(line.homes))
+        first = next(rivals, line.submitter)
+        refusal = Refusal(Cause.BUSY) if first == line.submitter else Refusal(Cause.FAIR_SHARE, first)
+        refusals.setdefault(line.shape.id, refusal)
+        wanted.setdefault(line.submitter, set()).update(line.homes)
+
+
+def _obstacle(table: Table, line: Line) -> Refusal | None:
+    return table.shares.obstacle(line.submitter, line.weight, line.limits)

@@ -1,0 +1,100 @@
+"""The state of one negotiation: the shapes that wait, what is free, who holds what, and the plan so far."""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+from scheduler.errors import BadInput
+from scheduler.negotiation.planning.inventory import Inventory
+from scheduler.negotiation.planning.matching import Catalogue, Suitor
+from scheduler.negotiation.planning.plan import Match, Plan
+from scheduler.negotiation.planning.shares import Shares, Standing
+from scheduler.negotiation.planning.snapshot import Availability, Resources, Shape, Slot, Snapshot, Turn
+
+
+class Line:
+    """A shape's jobs that are still waiting."""
+
+    def __init__(self, suitor: Suitor, catalogue: Catalogue) -> None:
+        self.suitor, self.shape, self.submitter = suitor, suitor.shape, suitor.shape.submitter
+        self.homes = suitor.suitable & catalogue.open
+        self.left = sum(batch.count for batch in self.shape.idle)
+        self._batches, self._started = deque(self.shape.idle), 0
+        self.weight: float = 0
+        self.limits: Resources = {}
+        """With `weight`: what one of its jobs is charged on the smallest slot that suits it."""
+        if self.homes:
+            slot = catalogue.smallest(self.homes)
+            verdict = suitor.verdict(slot)
+            self.weight = catalogue.weight(slot, verdict.requests if slot.partitionable else slot.total)
+            self.limits = verdict.limits
+
+    @property
+    def turn(self) -> Turn:
+        return self._batches[0].turn(self._started)
+
+    def advance(self) -> None:
+        self.left -= 1
+        self._started += 1
+        if self._started == self._batches[0].count:
+            self._batches.popleft()
+            self._started = 0
+
+
+class Table:
+    def __init__(self, snapshot: Snapshot, timer: Callable[[], float]) -> None:
+        self.snapshot, self.now, self.policy = snapshot, snapshot.now, snapshot.policy
+        self.plan = Plan()
+        self.shapes = {shape.id: shape for shape in snapshot.shapes}
+        self.catalogue = Catalogue(snapshot.slots, snapshot.now)
+        self.slots = self.catalogue.slots
+        self.inventory = Inventory(self.catalogue, self.policy)
+        self.shares = Shares(snapshot, sum(map(self._size, snapshot.slots)))
+        self.lines: dict[int, Line] = {}
+        self.placed: list[tuple[Match, Turn]] = []
+        for shape in snapshot.shapes:
+            if shape.idle:
+                with self.guarding(shape):
+                    self.lines[shape.id] = Line(Suitor(shape, self.catalogue, timer), self.catalogue)
+
+    def _size(self, slot: Slot) -> float:
+        if slot.availability in (Availability.OPEN, Availability.DRAINING):
+            return self.catalogue.weight(slot, slot.total)
+        return sum(run.weight for run in slot.runs)
+
+    @contextmanager
+    def guarding(self, shape: Shape) -> Iterator[None]:
+        """A shape whose expressions fail leaves the negotiation, which goes on without it."""
+        try:
+            yield
+        except BadInput as error:
+            self.plan.faults[shape.id] = str(error)
+            if shape.id in self.lines:
+                self.lines[shape.id].left = 0
+
+    def waiting(self) -> list[Line]:
+        """The lines that still have jobs, and a slot to hope for."""
+        return [line for line in self.lines.values() if line.left and line.homes]
+
+    def demand(self, lines: Iterable[Line]) -> dict[str, float]:
+        weights: defaultdict[str, float] = defaultdict(float)
+        for line in lines:
+            weights[line.submitter] += line.left * line.weight
+        return self.shares.demand(weights)
+
+    def standing(self, line: Line) -> Standing | None:
+        return self.shares.standing(line.submitter, line.weight, line.limits)
+
+    def by_standing(self) -> list[tuple[Standing, Line]]:
+        """The waiting lines that lack only a slot, strongest claim first."""
+        claims = [(standing, line) for line in self.waiting() if (standing := self.standing(line))]
+        return sorted(claims, key=lambda claim: (claim[0], claim[1].turn, claim[1].shape.id))
+
+    def start(self, line: Line, match: Match) -> None:
+        self.plan.matches.append(match)
+        self.placed.append((match, line.turn))
+        self.inventory.take(match)
+        self.shares.charge(line.submitter, match.weight, match.limits)
+        line.advance()

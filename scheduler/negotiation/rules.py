@@ -1,0 +1,53 @@
+"""The configuration, as the planner takes it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from scheduler.configuration import Knobs, knobs
+from scheduler.configuration.catalogue import DEFAULTS
+from scheduler.models import AccountingGroup, ConcurrencyLimit
+from scheduler.negotiation.planning.snapshot import ROOT, Group, Policy
+
+
+def groups_of(rows: Iterable[AccountingGroup], settings: Knobs | None = None) -> list[Group]:
+    settings, rows = settings or knobs(), list(rows)
+    names = {row.id: row.name for row in rows}
+
+    def either(own: bool | None, knob: str) -> bool:
+        return settings.flag(knob) if own is None else own
+
+    return [
+        Group(
+            name=row.name,
+            parent=names[row.parent_id] if row.parent_id else ROOT,
+            quota=row.quota,
+            fraction=row.fraction,
+            accept_surplus=either(row.accept_surplus, "GROUP_ACCEPT_SURPLUS"),
+            autoregroup=either(row.autoregroup, "GROUP_AUTOREGROUP"),
+        )
+        for row in rows
+    ]
+
+
+def load_policy(settings: Knobs | None = None) -> Policy:
+    settings = settings or knobs()
+    limits = list(ConcurrencyLimit.objects.values_list("name", "size", "is_set_default"))
+
+    def unless_default(knob: str) -> str:
+        text = settings.text(knob)
+        return "" if text.lower() == DEFAULTS[knob].lower() else text
+
+    return Policy(
+        pre_job_rank=unless_default("NEGOTIATOR_PRE_JOB_RANK"),
+        post_job_rank=unless_default("NEGOTIATOR_POST_JOB_RANK"),
+        group_sort=unless_default("GROUP_SORT_EXPR"),
+        consider_preemption=settings.flag("NEGOTIATOR_CONSIDER_PREEMPTION"),
+        preemption_requirements=unless_default("PREEMPTION_REQUIREMENTS"),
+        preemption_rank=unless_default("PREEMPTION_RANK"),
+        allow_quota_oversubscription=settings.flag("NEGOTIATOR_ALLOW_QUOTA_OVERSUBSCRIPTION"),
+        reserve_after=settings.number("RESERVATION_DELAY"),
+        limits={name.lower(): size for name, size, of_set in limits if not of_set},
+        limit_set_defaults={name.lower(): size for name, size, of_set in limits if of_set},
+        limit_default=settings.number("CONCURRENCY_LIMIT_DEFAULT"),
+    )
