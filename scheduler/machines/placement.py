@@ -14,8 +14,8 @@ from scheduler.models import Job, Machine, Run, Shape, Slot
 from scheduler.negotiation.planning.plan import Permit
 
 _HANDED_ON = (
-    "machine_id", "slot_id", "shape_id", "seat", "host", "cpus", "memory_mb", "disk_kb", "resources", "devices",
-    "limits", "submitter", "group", "weight", "machine_rank",
+    "machine_id", "slot_id", "shape_id", "seat", "host", "cpus", "memory_mb", "disk_kb", "resources",
+    "devices", "limits", "submitter", "group", "weight", "machine_rank",
 )  # fmt: skip
 
 

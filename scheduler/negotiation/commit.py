@@ -1,7 +1,7 @@
 """Carries out a plan, as far as it still holds.
 
-Only a cycle makes new claims, and cycles never overlap: a hand-over just renews one. So slots, limits and quotas
-have at least the room that the snapshot showed, and what needs a second look is machines, slots and jobs.
+Only a cycle makes new claims, and cycles never overlap: a hand-over just renews one. So slots, limits and
+quotas have at least the room that the snapshot showed. Machines, slots and jobs need a second look.
 """
 
 from __future__ import annotations

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from functools import lru_cache
+from itertools import pairwise
 
 from scheduler.language.expression_limits import outline, tokens
 
@@ -23,9 +24,9 @@ def clauses(text: str) -> tuple[str, ...]:
     words = [token[0] for token in outermost]
     if words == ["(", ")"]:
         return clauses(text[outermost[0].end() : outermost[1].start()])
-    if "?" in words or any(pair == ("|", "|") for pair in zip(words, words[1:], strict=False)):
+    if "?" in words or any(pair == ("|", "|") for pair in pairwise(words)):
         return (text,)
-    for first, second in zip(outermost, outermost[1:], strict=False):
+    for first, second in pairwise(outermost):
         if first[0] == second[0] == "&":
             cuts += [first.start(), second.end()]
     if not cuts:

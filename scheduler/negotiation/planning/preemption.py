@@ -164,8 +164,8 @@ class _Preemption:
                 reason = f"Preempted for a job of {line.submitter}, which the RANK of {slot.machine} prefers."
             else:
                 reason = (
-                    f"Preempted for {line.submitter}, whose priority of {self._priority(line.submitter):.6g} is "
-                    f"better than {self._priority(run.submitter):.6g}: PREEMPTION_REQUIREMENTS = "
+                    f"Preempted for {line.submitter}, whose priority of {self._priority(line.submitter):.6g} "
+                    f"is better than {self._priority(run.submitter):.6g}: PREEMPTION_REQUIREMENTS = "
                     f"{self.policy.preemption_requirements} was true."
                 )
             _evict_when_retired(self.table, slot, run, reason)
