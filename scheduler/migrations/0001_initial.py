@@ -67,6 +67,32 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name='NegotiationCycle',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('started_at', models.FloatField()),
+                ('seconds', models.FloatField()),
+                ('matches', models.PositiveIntegerField()),
+                ('evictions', models.PositiveIntegerField()),
+                ('refusals', models.JSONField(help_text='The number of jobs left waiting, for each cause.')),
+                ('shares', models.JSONField(help_text="Each group's quota, allotted, used and demand.")),
+            ],
+            options={
+                'ordering': ['-id'],
+            },
+        ),
+        migrations.CreateModel(
+            name='Submitter',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('name', models.TextField(unique=True)),
+                ('real_priority', models.FloatField(help_text='As it was at `accounted_at`. It has decayed since.')),
+                ('accounted_at', models.FloatField()),
+                ('weighted_seconds', models.FloatField(default=0, help_text='All that it has used.')),
+                ('first_used_at', models.FloatField()),
+            ],
+        ),
+        migrations.CreateModel(
             name='User',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -181,12 +207,25 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name='Drain',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('pace', models.CharField(choices=[('peaceful', 'Let its jobs finish'), ('graceful', 'Evict each job when its retirement time is over'), ('quick', 'Evict its jobs now, with their soft signal'), ('fast', 'Kill its jobs now')], max_length=10)),
+                ('resume', models.BooleanField(default=False, help_text='It takes jobs again once it is empty.')),
+                ('reason', models.TextField(blank=True)),
+                ('actor', models.TextField()),
+                ('at', models.FloatField()),
+                ('machine', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, related_name='drain', to='scheduler.machine')),
+            ],
+        ),
+        migrations.CreateModel(
             name='PoolState',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
                 ('last_cluster', models.PositiveBigIntegerField(default=0)),
                 ('significant', models.JSONField(default=list, help_text='Job attributes that machines refer to.')),
                 ('listening_at', models.FloatField(default=0, help_text='When a server was last able to hear agents.')),
+                ('accounted_at', models.FloatField(default=0, help_text='Usage is charged to submitters up to here.')),
             ],
             options={
                 'constraints': [models.CheckConstraint(condition=models.Q(('id', 1)), name='one_pool_state')],
@@ -249,6 +288,8 @@ class Migration(migrations.Migration):
                 ('submitter', models.TextField(help_text='Who is charged: [group.]user.')),
                 ('ad', models.JSONField(help_text='Keyed by lower-case name.')),
                 ('handover_until', models.FloatField(default=0, help_text='Till then, its runs may hand their slots on.')),
+                ('handover_terms', models.JSONField(blank=True, default=dict, help_text='A Permit: where, and to which jobs.')),
+                ('refusal', models.JSONField(blank=True, help_text='A Refusal: why its jobs were left waiting.', null=True)),
                 ('local_to', models.ForeignKey(blank=True, help_text='Local universe only.', null=True, on_delete=django.db.models.deletion.PROTECT, related_name='+', to='scheduler.machine')),
                 ('owner', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='+', to=settings.AUTH_USER_MODEL)),
             ],
@@ -301,6 +342,16 @@ class Migration(migrations.Migration):
             model_name='run',
             name='slot',
             field=models.ForeignKey(blank=True, db_index=False, null=True, on_delete=django.db.models.deletion.PROTECT, related_name='runs', to='scheduler.slot'),
+        ),
+        migrations.CreateModel(
+            name='Reservation',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('jobs', models.PositiveIntegerField()),
+                ('preempting', models.BooleanField(help_text='Runs are evicted to make the room.')),
+                ('shape', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='reservations', to='scheduler.shape')),
+                ('slot', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='reservations', to='scheduler.slot')),
+            ],
         ),
         migrations.CreateModel(
             name='Submission',

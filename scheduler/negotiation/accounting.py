@@ -24,7 +24,7 @@ _NICE = "nice-user."
 
 def charge_usage(state: PoolState, settings: Knobs) -> None:
     """Charge the time that runs have held their slots since this was last done. Needs the cycle's lock."""
-    now, since = time.time(), state.accounted_at
+    now, since = time.time(), float(state.accounted_at)
     if now - since < CHARGE_SECONDS:
         return
     held = Coalesce("ended_at", Value(now)) - Greatest("created_at", Value(since))

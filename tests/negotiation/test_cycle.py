@@ -34,6 +34,7 @@ def test_jobs_start_by_priority_and_then_by_age_across_shapes(grid):
 
 def test_an_idle_pool_and_a_full_one_are_left_unwritten(grid):
     grid.join(cpus=1)
+    run_cycle()
     with CaptureQueriesContext(connection) as idle:
         run_cycle()
     assert len(idle) <= 8
