@@ -1,0 +1,87 @@
+// The Submit page: the editor's line numbers, faults shown where they are, and a draft that survives a reload.
+(() => {
+  const form = document.getElementById("draft");
+  const { text, mode, nonce } = form.elements;
+  const numbers = document.getElementById("line-numbers");
+  const DRAFT = `draft:${form.dataset.user}:${location.search}`;
+  const changed = () => form.dispatchEvent(new Event("input"));
+  let faultyLine = 0;
+
+  // Only the numbers in view are drawn, since a list of items may have a million lines.
+  function drawNumbers() {
+    const height = parseFloat(getComputedStyle(text).lineHeight);
+    const first = Math.floor(text.scrollTop / height);
+    const last = Math.min(text.value.split("\n").length, first + text.clientHeight / height + 2);
+    numbers.replaceChildren();
+    for (let line = first + 1; line <= last; line++) {
+      numbers.appendChild(document.createElement(line === faultyLine ? "mark" : "span")).textContent = line;
+    }
+    numbers.style.translate = `0 ${first * height - text.scrollTop}px`;
+    text.style.setProperty("--line-at", faultyLine ? faultyLine - 1 : -9);
+  }
+
+  function goToFaultyLine() {
+    const start = text.value.split("\n", faultyLine - 1).reduce((sum, line) => sum + line.length + 1, 0);
+    text.setSelectionRange(start, start);
+    text.scrollTop = (faultyLine - 4) * parseFloat(getComputedStyle(text).lineHeight);
+  }
+
+  function showFault(focus) {
+    document.getElementById("field-fault")?.remove();
+    for (const field of form.querySelectorAll("[aria-invalid]")) field.removeAttribute("aria-invalid");
+    const fault = document.getElementById("fault");
+    const field = form.elements[fault?.dataset.field];
+    faultyLine = Number(fault?.dataset.line ?? 0);
+    drawNumbers();
+    if (!field?.closest?.(".field")) return;
+    const note = Object.assign(document.createElement("p"), { id: "field-fault", className: "error-text" });
+    note.textContent = fault.textContent;
+    (field.closest(".editor") ?? field).after(note);
+    field.setAttribute("aria-invalid", "true");
+    field.setAttribute("aria-errormessage", note.id);
+    if (focus) field.focus();
+    if (focus && faultyLine) goToFaultyLine();
+  }
+
+  document.getElementById("preview").addEventListener("htmx:afterSwap", ({ detail }) => {
+    showFault(detail.xhr.status !== 200);
+  });
+  text.addEventListener("scroll", drawNumbers);
+  new ResizeObserver(drawNumbers).observe(text);
+
+  document.getElementById("as-file").addEventListener("htmx:afterRequest", ({ detail: { xhr } }) => {
+    if (xhr.status !== 200 || !xhr.responseText) return;
+    const differs = text.value.trim() && text.value !== xhr.responseText;
+    if (differs && !confirm("Replace the text that is in the editor?")) return;
+    text.value = xhr.responseText;
+    mode.value = "file";
+    text.focus();
+    changed();
+  });
+
+  form.addEventListener("keydown", (event) => {
+    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) document.getElementById("queue").click();
+  });
+
+  // The draft
+
+  function keep() {
+    const fields = [...new FormData(form)].filter(([name]) => name !== nonce.name);
+    try {
+      sessionStorage.setItem(DRAFT, JSON.stringify(fields));
+    } catch {
+      sessionStorage.removeItem(DRAFT); // too large to keep, and an older draft would mislead
+    }
+  }
+
+  for (const [name, value] of JSON.parse(sessionStorage.getItem(DRAFT) ?? "[]")) {
+    if (form.elements[name]) form.elements[name].value = value;
+  }
+  form.addEventListener("input", keep);
+  form.addEventListener("input", drawNumbers);
+  form.addEventListener("files-changed", keep);
+  form.addEventListener("reset", () => setTimeout(changed));
+  form.addEventListener("htmx:beforeOnLoad", ({ detail }) => {
+    if (detail.elt === form && detail.xhr.getResponseHeader("HX-Redirect")) sessionStorage.removeItem(DRAFT);
+  });
+})();

@@ -1,0 +1,100 @@
+// Sends the Submit page's files to the spool, one at a time, each with its progress.
+(() => {
+  const zone = document.getElementById("uploads");
+  const form = zone.closest("form");
+  const { upload } = form.elements;
+  const headers = JSON.parse(document.body.getAttribute("hx-headers"));
+  const announce = () => form.dispatchEvent(new Event("files-changed"));
+  const addressOf = (name) => `${zone.dataset.api}/${upload.value}/files/${encodeURIComponent(name)}`;
+  let work = Promise.resolve();
+  let unfinished = 0;
+
+  function request(method, address, body, row) {
+    return new Promise((resolve, reject) => {
+      const xhr = new XMLHttpRequest();
+      xhr.open(method, address);
+      xhr.responseType = "json";
+      for (const header of Object.entries(headers)) xhr.setRequestHeader(...header);
+      if (row) {
+        row.addEventListener("cancel", () => xhr.abort());
+        xhr.upload.onprogress = ({ loaded, total }) => (row.querySelector("progress").value = loaded / total);
+      }
+      xhr.onloadend = () => {
+        if (xhr.status >= 200 && xhr.status < 300) resolve(xhr.response);
+        else reject(new Error(xhr.response?.error ?? "It could not be read, or the server did not answer."));
+      };
+      xhr.send(body);
+    });
+  }
+
+  // Nothing can be submitted until every step has ended, or a job might start without one of its files.
+  function inTurn(label, step) {
+    const row = document.getElementById("sending-file").content.firstElementChild.cloneNode(true);
+    const name = row.querySelector("span");
+    name.textContent = label;
+    row.querySelector("button").addEventListener("click", () => {
+      row.remove();
+      row.dispatchEvent(new Event("cancel"));
+    });
+    document.getElementById("sending").append(row);
+    document.getElementById("queue").disabled = ++unfinished > 0;
+    work = work.then(async () => {
+      try {
+        if (row.isConnected) await step(row);
+        row.remove();
+      } catch (error) {
+        Object.assign(name, { className: "error-text", textContent: `${label}: ${error.message}` });
+        row.querySelector("progress").remove();
+      }
+      document.getElementById("queue").disabled = --unfinished > 0;
+      announce();
+    });
+  }
+
+  function add(files) {
+    for (const file of files) {
+      inTurn(file.name, async (row) => {
+        if (file.size > zone.dataset.mostBytes) throw new Error("It is larger than the limit for an upload.");
+        upload.value ||= (await request("POST", zone.dataset.api)).id;
+        await request("PUT", addressOf(file.name), file, row);
+      });
+    }
+  }
+
+  document.getElementById("choose-files").addEventListener("change", ({ target }) => {
+    add([...target.files]);
+    target.value = "";
+  });
+
+  for (const type of ["dragover", "dragleave", "drop"]) {
+    form.addEventListener(type, (event) => {
+      if (!event.dataTransfer.types.includes("Files")) return;
+      event.preventDefault();
+      zone.classList.toggle("over", type === "dragover");
+      if (type === "drop") add([...event.dataTransfer.files]);
+    });
+  }
+
+  zone.addEventListener("click", ({ target }) => {
+    const name = target.closest("[data-remove]")?.dataset.remove;
+    if (name) inTurn(name, () => request("DELETE", addressOf(name)));
+  });
+
+  zone.addEventListener("htmx:afterSwap", () => {
+    if (!zone.querySelector("[data-gone]")) return;
+    upload.value = "";
+    form.dispatchEvent(new Event("input"));
+  });
+
+  form.addEventListener("reset", () => {
+    upload.value = "";
+    setTimeout(announce);
+  });
+
+  document.getElementById("files").addEventListener("htmx:afterProcessNode", () => {
+    if (upload.value) announce();
+    else if (zone.dataset.copyFrom) {
+      inTurn("The job's files", async () => (upload.value = await request("POST", zone.dataset.copyFrom)));
+    }
+  }, { once: true });
+})();
