@@ -292,7 +292,7 @@ class RunScript(Message, kw_only=True):
 
 
 class ResolveSubmit(Message, kw_only=True):
-    """Does what condor_submit does before it calls the server. Answered with a Description's JSON as `text`."""
+    """Does condor_submit's own part of submitting. Answered with a Description's JSON as `text`."""
 
     file: str
     text: str | None = None  # None: read the file
@@ -314,7 +314,6 @@ class SupplyInputs(Message, kw_only=True):
 class LandOutputs(Message, kw_only=True):
     """The bundle is fetched from the server by the errand's id."""
 
-    job: str
     destination: Destination
 
 

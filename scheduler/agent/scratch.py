@@ -14,7 +14,7 @@ JOB_AD, MACHINE_AD = ".job.ad", ".machine.ad"
 
 
 class ScratchSpace:
-    """Other accounts can seldom reach the agent's home, so the space is elsewhere, with a link to find it by."""
+    """Other accounts can seldom reach the agent's home, so the space is elsewhere, behind a link."""
 
     def __init__(self, home: Path, parent: Path) -> None:
         self.link, self.parent = home / "scratch", parent

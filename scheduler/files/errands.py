@@ -1,4 +1,4 @@
-"""Asking an agent to do something as a user: the server itself opens no user's path and runs no user's program.
+"""Asking an agent to do something as a user: the server opens no user's path and runs no user's program.
 
 An errand is a row, so any process can send one, and it outlives the server. It is delivered on each of the
 machine's connections until it is answered, so one that an agent died over is done again.
@@ -14,14 +14,13 @@ from django.db import transaction
 from django.db.models import Q
 
 from scheduler import protocol, signals
-from scheduler.database import writing
+from scheduler.database import chunks, writing
 from scheduler.errors import CarawayError
 from scheduler.files import spool
 from scheduler.models import Errand, Machine, Run, User
 from scheduler.protocol import Answer, Request
 
 PATIENCE_SECONDS = 10
-LARGEST_DELIVERY = 200
 
 
 class MachineAway(CarawayError):
@@ -94,7 +93,7 @@ def ask(machine: Machine, owner: User, request: Request) -> tuple[Answer, bytes]
             if (waited := time.monotonic() - began) > PATIENCE_SECONDS:
                 raise MachineAway(f"The machine {machine.name} did not answer in {PATIENCE_SECONDS} seconds.")
             time.sleep(0.003 + waited / 10)
-        return found[errand_id], data(errand_id)
+        return found[errand_id], b"" if found[errand_id].error else data(errand_id)
     finally:
         forget([errand_id])
 
@@ -105,14 +104,12 @@ def news(machine_id: int, carried: Collection[int] | None) -> protocol.Errands |
     ids, known = list(unanswered.values_list("id", flat=True)), set(carried or ())
     if carried is not None and known == set(ids):
         return None
-    fresh = [errand_id for errand_id in ids if errand_id not in known][:LARGEST_DELIVERY]
     new = [
         protocol.Errand(id=row.id, account=row.account or None, request=msgspec.convert(row.request, Request))
+        for fresh in chunks((errand_id for errand_id in ids if errand_id not in known), 500)
         for row in unanswered.filter(id__in=fresh)
     ]
-    if len(fresh) == LARGEST_DELIVERY:
-        signals.announce(topic(machine_id))
-    return protocol.Errands(new=new, open=[*known.intersection(ids), *(errand.id for errand in new)])
+    return protocol.Errands(new=new, open=ids)
 
 
 def record_answer(errand: Errand, answer: Answer) -> None:

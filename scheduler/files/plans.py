@@ -90,7 +90,7 @@ class FilePlan:
         return is_true(self.ad.value(f"Stream{_STREAM_ATTRIBUTES[stream]}"))
 
     def stream_path(self, stream: str) -> str:
-        """What the process writes to. With no access point, a stream that has no name is kept all the same."""
+        """What the process writes to. With no access point, even a stream with no name is kept."""
         name = self.stream_name(stream)
         if not name and self.route is not Route.KEPT:
             return os.devnull

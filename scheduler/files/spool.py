@@ -7,20 +7,27 @@ errands/ID                a bundle or a piece of a file, on its way between two 
 
 from __future__ import annotations
 
+import contextlib
 import errno
+import os
 import posixpath
+import secrets
 import shutil
+import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from django.core.files.storage import default_storage
 
 from scheduler.configuration import knobs
-from scheduler.errors import CarawayError
+from scheduler.errors import BadInput, CarawayError
 from scheduler.models import Job
-from scheduler.transfer.bundles import Item
+from scheduler.protocol import Destination
+from scheduler.transfer.bundles import Entry, FileTrouble, Item, trying_to
+from scheduler.transfer.landing import DRAFT, flush, land, write_file
 
 _LOOK_EVERY_BYTES = 16 << 20
+_BLOCK_BYTES = 4096
 
 
 class SpoolFull(CarawayError):
@@ -53,28 +60,75 @@ def inside(folder: Path, path: str) -> Path:
     return folder / posixpath.normpath(f"/{path}").lstrip("/")
 
 
-class Room:
+def listing(folder: Path) -> dict[str, int]:
+    """The size of each file below the folder, by its relative path. Drafts come and go, and are left out."""
+    found = {}
+    for inner, _, names in os.walk(folder):
+        for name in names:
+            if not name.startswith(DRAFT):
+                with contextlib.suppress(FileNotFoundError):
+                    found[f"{inner}/{name}"[len(str(folder)) + 1 :]] = os.path.getsize(f"{inner}/{name}")
+    return dict(sorted(found.items()))
+
+
+def retention_seconds() -> float:
+    return knobs().number("SPOOL_RETENTION_DAYS") * 86400
+
+
+def has_expired(finished_at: float | None) -> bool:
+    """Given when a submission ended."""
+    return finished_at is not None and finished_at + retention_seconds() < time.time()
+
+
+class _Room:
     """Keeps some of the disk free, since the database may be on it too."""
 
     def __init__(self) -> None:
-        self._reserve = knobs().number("RESERVED_SPOOL_MB") * 2**20
         self._granted = 0.0
-        area("").mkdir(parents=True, exist_ok=True)
 
     def take(self, size: int) -> None:
         if size > self._granted:
-            spare = shutil.disk_usage(area("")).free - self._reserve
+            area("").mkdir(parents=True, exist_ok=True)
+            spare = shutil.disk_usage(area("")).free - knobs().number("RESERVED_SPOOL_MB") * 2**20
             if size > spare:
-                raise OSError(errno.ENOSPC, "No space left in the server's spool")
+                raise SpoolFull
             self._granted = min(spare, size + _LOOK_EVERY_BYTES)
         self._granted -= size
 
-    def for_pieces(self, pieces: Iterable[bytes]) -> Iterator[bytes]:
+
+def keep(items: Iterable[Item], destination: Destination) -> None:
+    """All of the files are on disk when this returns, and none is in its place if it raises."""
+    room = _Room()
+
+    def fitting() -> Iterator[Item]:
+        for entry, pieces in items:
+            room.take(entry.size + _BLOCK_BYTES)
+            yield Entry(entry.kind, entry.raw_name, entry.size, entry.mode), pieces
+
+    with _explained(destination.folder):
+        land(fitting(), destination, secrets.token_hex(8), durable=True)
+
+
+def write(path: Path, pieces: Iterable[bytes], durable: bool) -> None:
+    room = _Room()
+
+    def fitting() -> Iterator[bytes]:
         for piece in pieces:
-            self.take(len(piece))
+            room.take(len(piece))
             yield piece
 
-    def for_items(self, items: Iterable[Item]) -> Iterator[Item]:
-        for entry, pieces in items:
-            self.take(entry.size + 4096)
-            yield entry, pieces
+    with _explained(str(path.parent)):
+        write_file(str(path), path.name, fitting(), os.O_TRUNC, 0o600)
+        if durable:
+            with trying_to("write", path.name):
+                flush(str(path))
+
+
+@contextlib.contextmanager
+def _explained(folder: str) -> Iterator[None]:
+    try:
+        yield
+    except FileTrouble as trouble:
+        if trouble.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise SpoolFull from trouble
+        raise BadInput(str(trouble).replace(f"{folder}/", "")) from trouble

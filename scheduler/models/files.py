@@ -13,6 +13,7 @@ class Upload(models.Model):
 
     owner = models.ForeignKey(User, models.CASCADE, related_name="+")
     submission = models.OneToOneField("Submission", models.CASCADE, null=True, blank=True, related_name="+")
+    size = models.PositiveBigIntegerField(default=0, help_text="In bytes.")
     created_at = models.FloatField()
 
     def __str__(self) -> str:

@@ -27,7 +27,7 @@ class Kind(StrEnum):
     FILE = "file"
     FOLDER = "folder"
     STREAM = "stream"  # named as in STREAMS. Its bytes belong at `offset`
-    PART = "part"  # what follows is one Source's: `name` is its path, and `text` its fingerprint
+    PART = "part"  # what follows is the next Source's, and `text` is its fingerprint
     KNOWN = "known"  # a PART of which nothing follows, since the receiver has it
     FAILED = "failed"  # `text` says why, and `mode` is the errno
     END = "end"

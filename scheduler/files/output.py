@@ -1,0 +1,181 @@
+"""A job's standard streams and its files, wherever they are: on its machine, in the spool, or at the user's."""
+
+from __future__ import annotations
+
+import errno
+import posixpath
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from scheduler import access
+from scheduler.errors import BadInput, Conflict, NotFound
+from scheduler.files import errands, spool
+from scheduler.files.plans import FilePlan
+from scheduler.machines.run_spec import file_plan
+from scheduler.models import Job, Machine, Run, User
+from scheduler.protocol import STREAMS, Answer, Destination, ListFiles, ReadFile, ReadRun, Route, Source
+from scheduler.transfer import gathering
+from scheduler.transfer.bundles import Entry, Item, Kind
+from scheduler.transfer.landing import remapped
+
+LONGEST_READ = 8 << 20
+
+
+@dataclass(frozen=True)
+class Piece:
+    data: bytes = b""
+    offset: int = 0
+    size: int = 0
+    """Of the whole, so far."""
+    live: bool = False
+    """It comes from a run that is still going."""
+    note: str = ""
+    """Why there is nothing to read."""
+
+
+def read(by: User, job: Job, stream: str, offset: int = 0, length: int = 65536) -> Piece:
+    """Bytes of the latest run's stream. A negative offset counts from the end. It may wait for a machine."""
+    access.require_control(by, job)
+    if stream not in STREAMS:
+        raise NotFound(f"A job's streams are {' and '.join(STREAMS)}.")
+    length = min(length, LONGEST_READ)
+    if not (run := _latest_run(job)):
+        return Piece(note="The job has not run.")
+    plan = file_plan(run)
+    if plan.route is not Route.KEPT and not plan.stream_name(stream):
+        command = "output" if stream == "stdout" else "error"
+        return Piece(note=f"It is not kept: the submit description has no {command} = FILE line.")
+    if run.ended_at is None:
+        request = ReadRun(run=run.id, stream=stream, offset=offset, length=length)
+        answer, data = errands.ask(run.machine, job.owner, request)
+        if answer.errno != errno.ESRCH:  # the run has just ended, and its files have landed
+            return _piece(answer, data, offset, live=True)
+    return _read_landed(job, plan, _stream_place(job, plan, stream), offset, length)
+
+
+def read_running(by: User, job: Job, name: str, offset: int = 0, length: int = 65536) -> Piece:
+    """As `read`, for a file that a running job is to send back."""
+    access.require_control(by, job)
+    if not (run := _latest_run(job)) or run.ended_at is not None:
+        raise Conflict(f"Job {job.label} is not running.")
+    if name not in [source.path for source in file_plan(run).outputs() or ()]:
+        raise NotFound(f"{name[:200]!r} is not among the job's transfer_output_files.")
+    request = ReadRun(run=run.id, path=name, offset=offset, length=min(length, LONGEST_READ))
+    return _piece(*errands.ask(run.machine, job.owner, request), offset, live=True)
+
+
+def listing(by: User, job: Job) -> dict[str, int]:
+    """The size of each file that the job has produced. In a user's folder, only those that it names count."""
+    access.require_control(by, job)
+    if not (run := _latest_run(job)):
+        return {}
+    return {name: size for name, (_, size) in sorted(_files(job, file_plan(run)).items())}
+
+
+def contents(by: User, job: Job, name: str) -> tuple[int, Iterator[bytes]]:
+    """The size and the bytes of a file in the job's `listing`."""
+    access.require_control(by, job)
+    run = _latest_run(job)
+    plan = run and file_plan(run)
+    if not plan or name not in (files := _files(job, plan)):
+        raise NotFound(f"Job {job.label} has no file named {name[:200]!r}.")
+    place, size = files[name]
+    first = _read_landed(job, plan, place, 0, min(size, LONGEST_READ))
+    if first.note:
+        raise NotFound(first.note)
+
+    def pieces(piece: Piece) -> Iterator[bytes]:
+        yield piece.data
+        while piece.data and (offset := piece.offset + len(piece.data)) < size:
+            piece = _read_landed(job, plan, place, offset, min(size - offset, LONGEST_READ))
+            yield piece.data
+
+    return size, pieces(first)
+
+
+def kept(by: User, job: Job) -> tuple[Destination, Iterator[Item]]:
+    """What the spool holds of a job's outputs, and where condor_transfer_data is to put them."""
+    access.require_control(by, job)
+    run = _latest_run(job)
+    plan = run and file_plan(run)
+    if not plan or job.run_id:
+        raise Conflict(f"Job {job.label} has not finished a run yet.")
+    if plan.route is not Route.KEPT:
+        raise BadInput(f"Job {job.label} was not spooled: its outputs went straight to its folder.")
+    if spool.has_expired(job.submission.finished_at):
+        raise NotFound(f"The files of job {job.label} have expired from the spool.")
+    folder, destination = spool.outputs_folder(job), plan.destination()
+    destination.streams = {stream: name for stream, name in destination.streams.items() if plan.stream_name(stream)}
+
+    def items() -> Iterator[Item]:
+        if (folder / "files").exists():
+            yield from gathering.opened(gathering.walk(Source("files", ""), str(folder / "files")))
+        for stream in destination.streams:
+            if not (folder / stream).exists():
+                yield Entry(Kind.STREAM, stream.encode()), ()
+                continue
+            for entry, pieces in gathering.opened(gathering.walk(Source(stream, stream), str(folder / stream))):
+                yield Entry(Kind.STREAM, entry.raw_name, entry.size), pieces
+
+    return destination, items()
+
+
+def _latest_run(job: Job) -> Run | None:
+    run = Run.objects.filter(job=job).select_related("machine", "slot").order_by("-id").first()
+    if run:
+        run.job = job
+    return run
+
+
+def _stream_place(job: Job, plan: FilePlan, stream: str) -> str:
+    stream = plan.merged(stream)
+    if plan.route is Route.KEPT:
+        return str(spool.outputs_folder(job) / stream)
+    destination = plan.destination()
+    folder = destination.folder if stream in destination.streams else plan.folder
+    return posixpath.join(folder, plan.stream_name(stream))
+
+
+def _files(job: Job, plan: FilePlan) -> dict[str, tuple[str, int]]:
+    """The place and the size of each, by the name that the user knows it by."""
+    destination = plan.destination()
+    if plan.route is Route.KEPT:
+        folder, files = spool.outputs_folder(job), {}
+        for name, size in spool.listing(folder / "files").items():
+            files[_label(remapped(name, destination.remaps))] = str(folder / "files" / name), size
+        for stream, name in destination.streams.items():
+            if (path := Path(_stream_place(job, plan, stream))).exists():
+                files[_label(name)] = str(path), path.stat().st_size
+        return files
+    paths = [_stream_place(job, plan, stream) for stream in STREAMS if plan.stream_name(stream)]
+    named = [source.name for source in plan.outputs() or () if source.name] or destination.remaps
+    paths += [posixpath.join(destination.folder, remapped(name, destination.remaps)) for name in named]
+    found = errands.ask(_access_point(job), job.owner, ListFiles(paths=paths))[0].files if paths else {}
+    inside = posixpath.join(destination.folder, "")
+    return {_label(path.removeprefix(inside)): (path, size) for path, size in found.items()}
+
+
+def _label(path: str) -> str:
+    """Fit for an address."""
+    return posixpath.normpath(f"/{path}").lstrip("/").encode(errors="replace").decode()
+
+
+def _access_point(job: Job) -> Machine:
+    return Machine.objects.get(id=job.cluster.access_point_id or 0)
+
+
+def _read_landed(job: Job, plan: FilePlan, place: str, offset: int, length: int) -> Piece:
+    if plan.route is not Route.KEPT:
+        request = ReadFile(path=place, offset=offset, length=length)
+        return _piece(*errands.ask(_access_point(job), job.owner, request), offset)
+    try:
+        data, size = gathering.read_range(place, offset, length)
+    except FileNotFoundError:
+        return Piece(note="It has expired from the spool." * spool.has_expired(job.submission.finished_at))
+    return Piece(data, gathering.start_of(offset, size), size)
+
+
+def _piece(answer: Answer, data: bytes, offset: int, live: bool = False) -> Piece:
+    note = answer.error and f"{answer.error[0].upper()}{answer.error[1:]}."
+    return Piece(data, gathering.start_of(offset, answer.size), answer.size, live, note)

@@ -1,0 +1,206 @@
+"""The server's part in moving a run's files. A machine reaches only its own open runs, and its own errands.
+
+Each call gives a bundle, which is empty where there is only success to tell, or else the id of an errand that
+the access point has been sent. `outcome` gives that errand's bundle in time.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+
+from scheduler.database import writing
+from scheduler.errors import BadInput, CarawayError, NotFound
+from scheduler.files import errands, spool
+from scheduler.files.plans import FilePlan
+from scheduler.machines.run_spec import file_plan
+from scheduler.models import Errand, Machine, Run, Upload
+from scheduler.protocol import STREAMS, Answer, Destination, LandOutputs, Route, SupplyInputs, Transfer
+from scheduler.transfer import bundles, gathering
+from scheduler.transfer.bundles import Entry, FileTrouble, Item, Kind, Readable
+from scheduler.transfer.landing import remapped
+
+Bundle = Iterator[bytes]
+LONGEST_ANSWER = 100 << 20
+
+
+class Gone(CarawayError):
+    """The run has ended or is another machine's, or the errand was given up."""
+
+
+def open_run(machine: Machine, run_id: int) -> Run:
+    runs = Run.objects.open().filter(id=run_id, machine=machine)
+    if not (run := runs.select_related("machine", "slot", "job__cluster", "job__owner").first()):
+        raise Gone(f"This machine has no open run {run_id}.")
+    return run
+
+
+def open_errand(machine: Machine, errand_id: int) -> Errand:
+    unanswered = Errand.objects.filter(id=errand_id, machine=machine, answer__isnull=True)
+    if not (errand := unanswered.exclude(run__ended_at__isnull=False).first()):
+        raise Gone(f"This machine has no open errand {errand_id}.")
+    return errand
+
+
+def _transfer(plan: FilePlan) -> Transfer:
+    transfer = plan.transfer()
+    if transfer is None or transfer.route is Route.DIRECT:
+        raise BadInput("This run's files do not pass through the server.")
+    return transfer
+
+
+def inputs(run: Run, known: list[str]) -> Bundle | int:
+    transfer = _transfer(file_plan(run))
+    if transfer.route is Route.RELAYED:
+        request = SupplyInputs(sources=transfer.inputs, known=known, most_bytes=transfer.most_input_bytes)
+        return errands.send(run.job.cluster.access_point_id or 0, run.job.owner, request, run=run)
+    upload = Upload.objects.filter(submission=run.job.submission_id).first()
+    folder = spool.upload_folder(upload.id if upload else 0)
+
+    def locate(path: str) -> str:
+        if not os.path.exists(place := spool.inside(folder, path)):
+            raise FileTrouble(f"'{path}' is not among the files that were uploaded", errno.ENOENT)
+        return str(place)
+
+    return bundles.encode(gathering.supply(transfer.inputs, known, transfer.most_input_bytes, locate))
+
+
+def outputs(run: Run, body: Readable) -> Bundle | int:
+    plan = file_plan(run)
+    transfer = _transfer(plan)
+    try:
+        if transfer.route is Route.KEPT:
+            _keep(plan, bundles.decode(body))
+            return bundles.encode([])
+        with _received(body) as draft, writing():
+            request = LandOutputs(destination=transfer.destination)
+            errand_id = errands.send(run.job.cluster.access_point_id or 0, run.job.owner, request, run=run)
+            draft.replace(spool.errand_file(errand_id))
+        return errand_id
+    except (spool.SpoolFull, BadInput) as error:
+        return _refusal(body, error)
+
+
+def _keep(plan: FilePlan, items: Iterable[Item]) -> None:
+    """They replace what an earlier run left."""
+    folder = spool.outputs_folder(plan.job)
+    shutil.rmtree(folder / "files", ignore_errors=True)
+    streams = {stream: str(folder / stream) for stream in STREAMS}
+    spool.keep(items, Destination(folder=str(folder / "files"), streams=streams))
+    if plan.ad.text("DAGNodeName") and (upload := Upload.objects.filter(submission=plan.job.submission_id).first()):
+        _pass_on(plan, folder, spool.upload_folder(upload.id))
+
+
+def _pass_on(plan: FilePlan, made: Path, shared: Path) -> None:
+    """An uploaded DAG's folder stands in for a submit folder, where a node finds what its parents made."""
+    destination = plan.destination()
+    names = {made / "files" / name: remapped(name, destination.remaps) for name in spool.listing(made / "files")}
+    names |= {made / stream: name for stream in destination.streams if (name := plan.stream_name(stream))}
+    for path, name in names.items():
+        target, draft = spool.inside(shared, name), made / "link"
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            draft.unlink(missing_ok=True)
+            os.link(path, draft)
+            draft.replace(target)
+        except OSError as error:
+            raise BadInput(f"cannot put '{name}' among the DAG's files: {error.strerror}") from None
+
+
+def outcome(run: Run, errand_id: int) -> Bundle | int:
+    if not (errand := Errand.objects.filter(id=errand_id, run=run).first()):
+        raise NotFound(f"Run {run.id} has no errand {errand_id}.")
+    if errand.answer is None:
+        return errand_id
+    answer, path = msgspec.convert(errand.answer, Answer), spool.errand_file(errand_id)
+    if answer.error:
+        bundle = _failure(answer.error, answer.errno)
+    elif errand.request["type"] == SupplyInputs.__name__:
+        bundle = stored(path)
+    else:
+        bundle = bundles.encode([])
+    errands.forget([errand_id])
+    return bundle
+
+
+def take_answer(errand: Errand, body: Readable) -> None:
+    """The body is a line of JSON, and then the bytes that go with it."""
+    try:
+        answer = msgspec.json.decode(body.readline(LONGEST_ANSWER), type=Answer)
+    except msgspec.DecodeError as error:
+        raise BadInput(f"This is not an answer: {error}.") from None
+    try:
+        with _received(body, durable=bool(errand.wakes)) as draft:
+            draft.replace(spool.errand_file(errand.id))
+    except spool.SpoolFull as error:
+        _drain(body)
+        answer = Answer(error=str(error), errno=errno.ENOSPC)
+    errands.record_answer(errand, answer)
+
+
+def save_work(run: Run, body: Readable) -> Bundle:
+    """What an evicted run had made, for the job's next run."""
+    folder = spool.outputs_folder(run.job)
+    try:
+        with _received(body, durable=True) as draft:
+            folder.mkdir(parents=True, exist_ok=True)
+            draft.replace(folder / "work")
+    except spool.SpoolFull as error:
+        return _refusal(body, error)
+    return bundles.encode([])
+
+
+def saved_work(run: Run) -> Bundle:
+    path = spool.outputs_folder(run.job) / "work"
+    return stored(path) if path.exists() else bundles.encode([])
+
+
+def stored(path: Path) -> Bundle:
+    """The file may be deleted as soon as this returns."""
+
+    def pieces(file: BinaryIO) -> Bundle:
+        with file:
+            yield from _pieces(file)
+
+    try:
+        return pieces(path.open("rb"))
+    except FileNotFoundError:
+        raise NotFound("The spool no longer has these files.") from None
+
+
+def _pieces(stream: Readable) -> Iterator[bytes]:
+    return iter(lambda: stream.read(bundles.PIECE_BYTES), b"")
+
+
+@contextlib.contextmanager
+def _received(body: Readable, durable: bool = False) -> Iterator[Path]:
+    """A file with the rest of the body, which is deleted unless it is moved."""
+    draft = spool.area("errands") / f"draft-{secrets.token_hex(8)}"
+    try:
+        spool.write(draft, _pieces(body), durable)
+        yield draft
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _drain(body: Readable) -> None:
+    """An agent reads no answer until it has sent everything."""
+    for _ in _pieces(body):
+        pass
+
+
+def _refusal(body: Readable, error: CarawayError) -> Bundle:
+    _drain(body)
+    return _failure(str(error), errno.ENOSPC if isinstance(error, spool.SpoolFull) else errno.EINVAL)
+
+
+def _failure(text: str, number: int) -> Bundle:
+    return bundles.encode([(Entry(Kind.FAILED, mode=number, text=text), ())])

@@ -1,0 +1,159 @@
+"""Input files sent to the spool: before a submission from the browser or REST, or just after one with -spool."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import time
+from collections.abc import Callable, Iterable, Iterator
+
+from django.db.models import F
+from django.db.models.functions import Greatest
+
+from scheduler import access
+from scheduler.configuration import knobs
+from scheduler.database import writing
+from scheduler.errors import BadInput, Conflict, NotFound
+from scheduler.files import spool
+from scheduler.jobs import lifecycle
+from scheduler.jobs.actions import CHUNK
+from scheduler.jobs.holds import HoldCode
+from scheduler.jobs.ledger import Ledger, ledger
+from scheduler.models import Cluster, Job, Submission, Upload, User
+from scheduler.models.jobs import in_cluster
+from scheduler.protocol import Destination
+from scheduler.transfer import bundles
+from scheduler.transfer.bundles import Entry, Item, Kind, Readable
+
+MOST_FILES = 1_000_000
+LARGEST_READ = 64 << 20
+
+
+def begin(by: User) -> Upload:
+    with writing():
+        return Upload.objects.create(owner=by, created_at=time.time())
+
+
+def find(by: User, upload_id: int) -> Upload:
+    if not (upload := Upload.objects.filter(id=upload_id, owner=by).first()):
+        raise NotFound(f"You have no upload {upload_id}. One that no submission takes is deleted after a day.")
+    return upload
+
+
+def of(submission: Submission) -> Upload | None:
+    return Upload.objects.filter(submission=submission).first()
+
+
+def names(upload: Upload) -> dict[str, int]:
+    """Each file's size."""
+    return spool.listing(spool.upload_folder(upload.id))
+
+
+def read(upload: Upload, name: str) -> bytes:
+    path = spool.inside(spool.upload_folder(upload.id), name)
+    if not os.path.isfile(path):
+        raise NotFound(f"No file named {name[:200]!r} was uploaded.")
+    if path.stat().st_size > LARGEST_READ:
+        raise spool.TooLarge(f"{name} is larger than {LARGEST_READ >> 20} MB.")
+    return path.read_bytes()
+
+
+def add(upload: Upload, name: str, stream: Readable, size: int, executable: bool = False) -> None:
+    """It is on disk when this returns, and has replaced any file of that name. On an error nothing changes."""
+    _require_open(upload)
+    bundles.check_name(name)
+    entry = Entry(Kind.FILE, os.fsencode(name), size, 0o755 if executable else 0o644)
+    replaced = _size_of(upload, name)
+    _store(upload, [(entry, bundles.exactly(stream, size))], replaced)
+
+
+def remove(upload: Upload, name: str) -> None:
+    _require_open(upload)
+    path = spool.inside(spool.upload_folder(upload.id), name)
+    if not os.path.isfile(path):
+        raise NotFound(f"No file named {name[:200]!r} was uploaded.")
+    _resize(upload, -path.stat().st_size)
+    path.unlink()
+
+
+def copy(by: User, submission: Submission) -> Upload | None:
+    """A new upload with a submission's input files, if it still has any, for submitting again."""
+    access.require_control(by, submission)
+    if not (original := of(submission)):
+        return None
+    upload = begin(by)
+    with contextlib.suppress(FileNotFoundError):  # files are only ever replaced, so links do for copies
+        shutil.copytree(spool.upload_folder(original.id), spool.upload_folder(upload.id), copy_function=os.link)
+    _resize(upload, original.size)
+    return upload
+
+
+def attaching(upload: Upload) -> Callable[[Ledger, Cluster], None]:
+    """For `submit`'s on_publish: the submission takes the upload."""
+
+    def attach(book: Ledger, cluster: Cluster) -> None:
+        if not Upload.objects.filter(id=upload.id, submission=None).update(submission=cluster.submission_id):
+            raise Conflict(f"Upload {upload.id} already belongs to a submission. Upload the files again.")
+
+    return attach
+
+
+def spool_inputs(by: User, cluster_id: int, bundle: Readable) -> None:
+    """Take the inputs of a cluster that was submitted with -spool, and lift the hold that waits for them."""
+    cluster = Cluster.objects.filter(id=cluster_id, published=True).select_related("submission").first()
+    if cluster is None:
+        raise NotFound(f"There is no cluster {cluster_id}.")
+    access.require_control(by, cluster.submission)
+    waiting = Job.objects.filter(in_cluster(cluster.id), hold_code=HoldCode.SpoolingInput).order_by("id")
+    if not waiting.exists():
+        raise Conflict(f"No job of cluster {cluster.id} is waiting for its input files.")
+    with writing():
+        defaults = {"owner_id": cluster.owner_id, "created_at": time.time()}
+        upload, _ = Upload.objects.get_or_create(submission=cluster.submission, defaults=defaults)
+    _store(upload, bundles.decode(bundle))
+    last = -1
+    while True:
+        with ledger(by.username) as book:
+            if not (jobs := book.load(waiting.filter(id__gt=last)[:CHUNK])):
+                return
+            for job in jobs:
+                lifecycle.release(book, job, "Data files spooled")
+            last = jobs[-1].id
+
+
+def _require_open(upload: Upload) -> None:
+    if upload.submission_id is not None:
+        raise Conflict(f"Upload {upload.id} belongs to a submission, and can no longer change.")
+
+
+def _size_of(upload: Upload, name: str) -> int:
+    path = spool.upload_folder(upload.id) / name
+    return path.stat().st_size if os.path.isfile(path) else 0
+
+
+def _resize(upload: Upload, change: int) -> None:
+    with writing():
+        Upload.objects.filter(id=upload.id).update(size=Greatest(F("size") + change, 0))
+        upload.refresh_from_db(fields=["size"])
+
+
+def _store(upload: Upload, items: Iterable[Item], replaced: int = 0) -> None:
+    limit, added = knobs().number("MAX_UPLOAD_MB"), -replaced
+
+    def within_limit() -> Iterator[Item]:
+        nonlocal added
+        for count, (entry, pieces) in enumerate(items):
+            added += entry.size
+            if upload.size + added > limit * 2**20 or count >= MOST_FILES:
+                raise spool.TooLarge(
+                    f"{entry.name[:200]!r} takes this submission past its limit of {limit:,g} MB "
+                    f"(MAX_UPLOAD_MB) or {MOST_FILES:,} files."
+                )
+            yield entry, pieces
+
+    try:
+        spool.keep(within_limit(), Destination(folder=str(spool.upload_folder(upload.id))))
+    except bundles.CutShort:
+        raise BadInput("The upload was cut short, so none of it was kept. Send it again.") from None
+    _resize(upload, added)

@@ -1,0 +1,149 @@
+"""Reading files and folders as the items of a bundle, with whatever rights the calling thread has."""
+
+from __future__ import annotations
+
+import errno
+import hashlib
+import os
+import stat
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from io import FileIO
+from typing import NamedTuple
+
+from scheduler.protocol import Source
+from scheduler.transfer.bundles import DEEPEST_NAME, PIECE_BYTES, Entry, FileTrouble, Item, Kind, trying_to
+
+
+class Found(NamedTuple):
+    entry: Entry
+    path: str
+    shown: str  # the path as the user knows it
+    status: os.stat_result
+
+
+def open_regular(path: str) -> FileIO:
+    """Links are resolved as text first, or /proc/self/fd would lead to the files that this process has open."""
+    return _open_resolved(os.path.realpath(path))
+
+
+def _open_resolved(path: str) -> FileIO:
+    extra = os.O_NONBLOCK | os.O_NOCTTY | os.O_NOFOLLOW
+    file = FileIO(path, opener=lambda name, flags: os.open(name, flags | extra))
+    if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+        file.close()
+        raise OSError(errno.EINVAL, "It is not a regular file")
+    return file
+
+
+def read_range(path: str, offset: int, length: int) -> tuple[bytes, int]:
+    """The bytes, and the file's size. A negative offset counts from the end."""
+    with open_regular(path) as file:
+        size = os.fstat(file.fileno()).st_size
+        start = start_of(offset, size)
+        return os.pread(file.fileno(), min(length, size - start), start), size
+
+
+def start_of(offset: int, size: int) -> int:
+    return min(offset, size) if offset >= 0 else max(size + offset, 0)
+
+
+def walk(source: Source, path: str | None = None) -> Iterator[Found]:
+    """Folders come before what is in them. `path` is where the source really is, if not at its own."""
+    with trying_to("read", source.path):
+        path = os.path.realpath(path or source.path)
+        status = os.stat(path)
+        if not stat.S_ISDIR(status.st_mode) and not source.name:
+            raise OSError(errno.ENOTDIR, os.strerror(errno.ENOTDIR))
+        if not (stat.S_ISDIR(status.st_mode) or stat.S_ISREG(status.st_mode)):
+            raise OSError(errno.EINVAL, "It is not a regular file")
+    for found in _descend(path, source.path, source.name, status):
+        found.entry.mode |= 0o111 * source.program
+        yield found
+
+
+def _descend(path: str, shown: str, name: str, status: os.stat_result) -> Iterator[Found]:
+    """Sockets, pipes and devices inside a folder are left out."""
+    if stat.S_ISREG(status.st_mode):
+        entry = Entry(Kind.FILE, os.fsencode(name), status.st_size, status.st_mode & 0o777)
+        yield Found(entry, path, shown, status)
+    elif stat.S_ISDIR(status.st_mode):
+        with trying_to("read", shown):
+            if name.count("/") >= DEEPEST_NAME - 1:
+                raise OSError(errno.ENAMETOOLONG, f"It is more than {DEEPEST_NAME} folders deep")
+            children = sorted(os.listdir(path))
+        if name:
+            yield Found(Entry(Kind.FOLDER, os.fsencode(name)), path, shown, status)
+        for child in children:
+            inner_shown = os.path.join(shown, child)
+            with trying_to("read", inner_shown):
+                inner, inner_status = _follow(f"{path}/{child}")
+            yield from _descend(inner, inner_shown, os.path.join(name, child), inner_status)
+
+
+def _follow(path: str) -> tuple[str, os.stat_result]:
+    status = os.lstat(path)
+    if stat.S_ISLNK(status.st_mode):
+        path = os.path.realpath(path)
+        status = os.stat(path)
+        if stat.S_ISDIR(status.st_mode):
+            raise OSError(errno.ELOOP, "It is a link to a folder, which is followed only if it is listed")
+    return path, status
+
+
+def opened(files: Iterable[Found]) -> Iterator[Item]:
+    for entry, path, shown, _ in files:
+        if entry.kind is Kind.FOLDER:
+            yield entry, ()
+            continue
+        with trying_to("read", shown):
+            file = _open_resolved(path)
+        with file:
+            yield entry, pieces_of(file, entry.size, shown)
+
+
+def pieces_of(file: FileIO, size: int, shown: str) -> Iterator[bytes]:
+    while size:
+        with trying_to("read", shown):
+            if not (piece := file.read(min(size, PIECE_BYTES))):
+                raise OSError(errno.EIO, "It shrank while it was being read")
+        size -= len(piece)
+        yield piece
+
+
+def sizes(source: Source, path: str | None = None) -> dict[str, int]:
+    """Of the source's files, by the names that they would arrive under."""
+    return {entry.name: entry.size for entry, *_ in walk(source, path) if entry.kind is Kind.FILE}
+
+
+class Allowance:
+    """A limit on the bytes of one transfer, which a submit command sets."""
+
+    def __init__(self, most_bytes: int | None, command: str) -> None:
+        self._left, self._command = most_bytes, command
+
+    def spend(self, files: Iterable[Found]) -> Iterator[Found]:
+        for found in files:
+            if self._left is not None:
+                self._left -= found.entry.size
+                if self._left < 0:
+                    raise FileTrouble(f"'{found.shown}' takes the job past its {self._command}", errno.EFBIG)
+            yield found
+
+
+def supply(
+    sources: Sequence[Source],
+    known: Collection[str],
+    most_bytes: int | None,
+    locate: Callable[[str], str] = str,
+) -> Iterator[Item]:
+    """A part for each source, in order. One that has not changed since the receiver got it is only named."""
+    allowance, known = Allowance(most_bytes, "max_transfer_input_mb"), set(known)
+    for source in sources:
+        path, digest = locate(source.path), hashlib.blake2b(repr(source).encode(), digest_size=16)
+        for entry, _, _, status in allowance.spend(walk(source, path)):
+            digest.update(b"%s\0%d %d %d\0" % (entry.raw_name, entry.size, status.st_ino, status.st_ctime_ns))
+        if (fingerprint := digest.hexdigest()) in known:
+            yield Entry(Kind.KNOWN, text=fingerprint), ()
+        else:
+            yield Entry(Kind.PART, text=fingerprint), ()
+            yield from opened(walk(source, path))

@@ -1,0 +1,126 @@
+"""Writing the items of a bundle to their places, with whatever rights the calling thread has."""
+
+from __future__ import annotations
+
+import contextlib
+import errno
+import os
+import stat
+from collections.abc import Iterable
+
+from scheduler.protocol import Destination
+from scheduler.transfer.bundles import Item, Kind, trying_to
+
+DRAFT = ".caraway-draft-"
+_WRITING = os.O_WRONLY | os.O_CREAT | os.O_NONBLOCK | os.O_NOCTTY | os.O_NOFOLLOW
+
+
+def remapped(name: str, remaps: dict[str, str]) -> str:
+    """A folder's remap takes along what is in it."""
+    head = name if remaps else ""
+    while head:
+        if target := remaps.get(head):
+            whole = target + os.path.basename(head) if target.endswith("/") else target
+            return whole + name[len(head) :]
+        head = os.path.dirname(head)
+    return name
+
+
+def write_file(path: str, shown: str, pieces: Iterable[bytes], flags: int, mode: int, offset: int = 0) -> None:
+    """Errors in getting the pieces are not taken for errors in writing them."""
+    with trying_to("write", shown):
+        try:
+            descriptor = os.open(path, _WRITING | flags, mode)
+        except FileNotFoundError:
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            descriptor = os.open(path, _WRITING | flags, mode)
+    try:
+        if offset:
+            with trying_to("write", shown):
+                os.lseek(descriptor, offset, os.SEEK_SET)
+        for piece in pieces:
+            with trying_to("write", shown):
+                rest = memoryview(piece)
+                while rest:
+                    rest = rest[os.write(descriptor, rest) :]
+    finally:
+        with trying_to("write", shown):  # a file server may refuse only now
+            os.close(descriptor)
+
+
+def unpack(items: Iterable[Item], folder: str) -> None:
+    """Into a new folder that is thrown away if this fails."""
+    for entry, pieces in items:
+        name = entry.name
+        if entry.kind is Kind.FILE:
+            write_file(f"{folder}/{name}", name, pieces, os.O_TRUNC, entry.mode & 0o777 | 0o600)
+        elif entry.kind is Kind.FOLDER:
+            with trying_to("make the folder", name):
+                os.makedirs(f"{folder}/{name}", exist_ok=True)
+
+
+def land(items: Iterable[Item], destination: Destination, tag: str, durable: bool = False) -> None:
+    """No file takes its place until all have arrived whole. `tag` keeps apart the drafts of two landings."""
+    drafts: list[tuple[str, str]] = []
+    folders: dict[str, str] = {}
+    try:
+        for entry, pieces in items:
+            if entry.kind in (Kind.FILE, Kind.FOLDER):
+                name = remapped(entry.name, destination.remaps)
+            elif entry.kind is not Kind.STREAM or not (name := destination.streams.get(entry.name, "")):
+                continue
+            shown = os.path.join(destination.folder, name)
+            with trying_to("write", shown):
+                if entry.kind is Kind.FOLDER:
+                    os.makedirs(shown, exist_ok=True)
+                    continue
+                path, replaceable = _place(shown, folders)
+            if entry.offset or not replaceable:
+                write_file(path, shown, pieces, 0, 0o666, entry.offset)
+                continue
+            draft = f"{os.path.dirname(path)}/{DRAFT}{tag}-{len(drafts)}"
+            drafts.append((draft, path))
+            write_file(draft, shown, pieces, os.O_TRUNC, (entry.mode or 0o666) & 0o777 | 0o600)
+        _settle(drafts, durable)
+    except BaseException:
+        for draft, _ in drafts:
+            with contextlib.suppress(OSError):
+                os.unlink(draft)
+        raise
+
+
+def _place(shown: str, folders: dict[str, str]) -> tuple[str, bool]:
+    """Where the path leads, and whether what is there may be replaced, as /dev/null may not."""
+    folder, name = os.path.split(shown)
+    if folder not in folders:
+        folders[folder] = os.path.realpath(folder)
+    path = os.path.join(folders[folder], name)
+    try:
+        if stat.S_ISLNK(mode := os.lstat(path).st_mode):
+            path = os.path.realpath(path)
+            mode = os.stat(path).st_mode
+    except FileNotFoundError:
+        return path, True
+    if stat.S_ISDIR(mode):
+        raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
+    return path, stat.S_ISREG(mode)
+
+
+def _settle(drafts: list[tuple[str, str]], durable: bool) -> None:
+    for draft, path in drafts if durable else ():
+        with trying_to("write", path):
+            flush(draft)
+    for draft, path in drafts:
+        with trying_to("write", path):
+            os.replace(draft, path)
+    for folder in {os.path.dirname(path) for _, path in drafts} if durable else ():
+        with trying_to("write", folder):
+            flush(folder)
+
+
+def flush(path: str) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
