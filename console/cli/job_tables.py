@@ -123,7 +123,7 @@ def _idle_line(job: Job) -> str:
 
 def _history_line(job: Job) -> str:
     times = f"{moment(job['QDate'])} {duration(job['RemoteWallClockTime'])}"
-    ended = f"{STATE_LETTERS.get(job['JobStatus'], '?'):2} {moment(job['CompletionDate'])}"
+    ended = f"{STATE_LETTERS.get(job['JobStatus'], '?'):2} {moment(job['CompletionDate'], unknown='')}"
     return f"{job['id']:12} {shown(job['Owner']):14} {times} {ended} {command(job)}"
 
 

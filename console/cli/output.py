@@ -32,10 +32,10 @@ def number(value: object) -> float:
     return value if isinstance(value, int | float) and abs(value) < 1e15 else 0
 
 
-def moment(epoch: object) -> str:
+def moment(epoch: object, unknown: str = "???") -> str:
     """As in `12/25 22:26`, always 11 wide."""
     if not number(epoch):
-        return "    ???    "
+        return unknown.center(11)
     when = time.localtime(number(epoch))
     return f"{when.tm_mon:2}/{when.tm_mday:<2} {when.tm_hour:02}:{when.tm_min:02}"
 

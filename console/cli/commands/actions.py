@@ -8,7 +8,7 @@ from console.cli.client import Client
 from console.cli.flags import Arguments, Flag, parse
 from console.cli.output import complain, say
 from console.cli.selection import CONSTRAINT, WHERE, Selection, client_for, is_job_id, select
-from scheduler.errors import BadInput, NotAllowed, NotFound
+from scheduler.errors import NOT_YOURS, BadInput
 from scheduler.language.old_strings import from_old
 
 
@@ -37,98 +37,96 @@ FLAGS = (
 
 
 def hold(argv: list[str]) -> int:
-    return _act(HOLD, _parse("condor_hold", argv, Flag("s|ubcode NUMBER", "Set HoldReasonSubCode")))
+    return _run("condor_hold", HOLD, argv, Flag("s|ubcode NUMBER", "Set HoldReasonSubCode"))
 
 
 def release(argv: list[str]) -> int:
-    return _act(RELEASE, _parse("condor_release", argv))
+    return _run("condor_release", RELEASE, argv)
 
 
 def remove(argv: list[str]) -> int:
-    arguments = _parse(
-        "condor_rm", argv, Flag("f|orcex", "Take jobs that are already removed out of the queue")
-    )
-    return _act(FORGET if "forcex" in arguments else REMOVE, arguments)
+    return _run("condor_rm", REMOVE, argv, Flag("f|orcex", "Take jobs that are already removed out of the queue"))
 
 
 def suspend(argv: list[str]) -> int:
-    return _act(SUSPEND, _parse("condor_suspend", argv))
+    return _run("condor_suspend", SUSPEND, argv)
 
 
 def resume(argv: list[str]) -> int:
-    return _act(CONTINUE, _parse("condor_continue", argv))
+    return _run("condor_continue", CONTINUE, argv)
 
 
 def vacate(argv: list[str]) -> int:
-    return _act(VACATE, _parse("condor_vacate_job", argv, Flag("f|ast", "Kill at once, with no grace time")))
+    return _run("condor_vacate_job", VACATE, argv, Flag("f|ast", "Kill at once, with no grace time"))
 
 
-def _parse(command: str, argv: list[str], *extra: Flag) -> Arguments:
+def _run(command: str, action: Action, argv: list[str], *extra: Flag) -> int:
+    """As in HTCondor, single jobs succeed together if any one does: the others may just have ended."""
     usage = f"{command} [FLAG...] [CLUSTER | CLUSTER.PROC | OWNER | -constraint EXPR | -all]..."
-    return parse(argv, usage, (*extra, *FLAGS))
+    arguments = parse(argv, usage, (*extra, *FLAGS))
+    action = FORGET if "forcex" in arguments else action
+    jobs = [word for word in arguments.words if _is_one_job(word)]
+    groups = list(_groups(arguments))
+    if not jobs and not groups:
+        raise BadInput("You did not specify any jobs. Give ids, an owner, -constraint or -all.")
+    details = {
+        "reason": arguments.value("reason") or f"via {command}",
+        "subcode": arguments.integer("subcode") or 0,
+        "fast": "fast" in arguments,
+        "states": ["held"] * ("held" in arguments),
+    }
+    client = client_for(arguments)
+    of_groups = [_act_on_many(client, action, selection | details, phrase) for phrase, selection in groups]
+    of_jobs = [_act_on_job(client, action, select([job]) | details, job) for job in jobs]
+    return int(not all(of_groups) or (bool(jobs) and not any(of_jobs)))
 
 
-def _targets(arguments: Arguments) -> Iterator[tuple[str, Selection]]:
+def _is_one_job(word: str) -> bool:
+    return is_job_id(word) and "." in word.rstrip(".")
+
+
+def _groups(arguments: Arguments) -> Iterator[tuple[str, Selection]]:
     """Each set of jobs that the command line names, with the words that describe it. They add up."""
-    if "all" in arguments:
-        if arguments.words or "constraint" in arguments:
-            raise BadInput("-all cannot be used with job ids, owners or a constraint.")
+    named = bool(arguments.words) or "constraint" in arguments
+    if "all" in arguments and named:
+        raise BadInput("-all cannot be used with job ids, owners or a constraint.")
+    if "all" in arguments or ("held" in arguments and not named):
         yield "", {"all": True}
     for word in arguments.words:
-        yield f" in cluster {word.rstrip('.')}" if is_job_id(word) else f' of user "{word}"', select([word])
+        if not is_job_id(word):
+            yield f' of user "{word}"', select([word])
+        elif not _is_one_job(word):
+            yield f" in cluster {word.rstrip('.')}", select([word])
     for constraint in arguments.values("constraint"):
         yield f" matching constraint ({constraint})", select([], [from_old(constraint)])
 
 
-def _act(action: Action, arguments: Arguments) -> int:
-    targets = list(_targets(arguments)) or [("", {})] * ("held" in arguments)
-    if not targets:
-        raise BadInput("You did not specify any jobs. Give ids, an owner, -constraint or -all.")
-    details = {
-        "reason": arguments.value("reason"),
-        "subcode": arguments.integer("subcode"),
-        "fast": "fast" in arguments,
-        "states": ["held"] * ("held" in arguments),
-    }
-    client, failed = client_for(arguments), False
-    for phrase, selection in targets:
-        body = selection | {name: value for name, value in details.items() if value}
-        job = phrase.removeprefix(" in cluster ")
-        if is_job_id(job) and "." in job:
-            failed |= not _act_on_job(client, action, body, job)
-        else:
-            failed |= not _act_on_many(client, action, body, phrase)
-    return int(failed)
-
-
 def request(client: Client, route: str, body: Selection) -> tuple[int, int, dict[str, int]]:
     """How many jobs matched, how many changed, and a count of the others by cause."""
-    try:
-        answer = client.post(f"/jobs/actions/{route}", body)
-    except NotFound:
-        return 0, 0, {}
+    answer = client.post(f"/jobs/actions/{route}", body)
     return answer["matched"], answer["changed"], answer["skipped"]
 
 
 def _act_on_job(client: Client, action: Action, body: Selection, job: str) -> bool:
-    try:
-        matched, changed, skipped = request(client, action.route, body)
-    except NotAllowed as error:
-        complain(f"\nPermission denied to {action.verb} job {job}: {error}")
-        return False
+    matched, changed, skipped = request(client, action.route, body)
     if changed:
         say(f"Job {job} {action.done}")
+    elif NOT_YOURS in skipped:
+        complain(f"\nPermission denied to {action.verb} job {job}")
     elif matched:
-        complain(f"\nJob {job} {action.unfit} ({'; '.join(skipped)})")
+        complain("\n".join(["", f"Job {job} {action.unfit}", *skipped]))
     else:
         complain(f"\nJob {job} not found")
     return bool(changed)
 
 
 def _act_on_many(client: Client, action: Action, body: Selection, phrase: str) -> bool:
-    _, changed, skipped = request(client, action.route, body)
+    matched, changed, skipped = request(client, action.route, body)
     if changed:
         say(f"All jobs{phrase} have been {action.done}")
+    elif not matched and "all" in body:
+        complain("There are no jobs in the queue" if not body["states"] else "There are no held jobs")
+        return True
     else:
         complain(f"\nCouldn't find/{action.verb} all jobs{phrase}")
         for cause, count in skipped.items():
