@@ -1,5 +1,8 @@
 """Errors whose message is meant for the user. Each way in turns them into its own kind of answer."""
 
+NOT_YOURS = "It belongs to another user."
+"""The cause for which a bulk action skips a job that the user does not control."""
+
 
 class CarawayError(Exception):
     """The base of them all."""

@@ -9,7 +9,7 @@ from enum import StrEnum
 
 from scheduler import access
 from scheduler.database import chunks
-from scheduler.errors import BadInput, Conflict
+from scheduler.errors import NOT_YOURS, BadInput, Conflict
 from scheduler.jobs import editing, lifecycle, queries
 from scheduler.jobs.holds import HoldCode
 from scheduler.jobs.ledger import Ledger, ledger
@@ -19,7 +19,6 @@ from scheduler.models import Job, User
 from scheduler.policy.rules import MAX_REASON
 
 CHUNK = 1000  # jobs in one transaction
-NOT_YOURS = "It belongs to another user."
 
 
 class Action(StrEnum):

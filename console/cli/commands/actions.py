@@ -45,7 +45,9 @@ def release(argv: list[str]) -> int:
 
 
 def remove(argv: list[str]) -> int:
-    return _run("condor_rm", REMOVE, argv, Flag("f|orcex", "Take jobs that are already removed out of the queue"))
+    return _run(
+        "condor_rm", REMOVE, argv, Flag("f|orcex", "Take jobs that are already removed out of the queue")
+    )
 
 
 def suspend(argv: list[str]) -> int:
