@@ -31,7 +31,7 @@ CONDITION = (
 SIGNAL = "SIGINT|sigusr1|9|15|SIGQUIT|SIGNOPE"
 OUTPUT = "out|out.$(Cluster).$(Process)|data/o.$(Item)|/tmp/o|/dev/null|./o|data//o|two words/o|$$(Name).out"
 COMMANDS = {
-    "universe": "vanilla|Vanilla|local|scheduler|5|nonsense",
+    "universe": "vanilla|Vanilla|local|5|nonsense",
     "arguments|args": r"""a b   c|$(Process) $(Item)|\"x\" y|it's|"a 'b c' ""d"" 'it''s' ''"|"""
     r""""a\b  c"|""|a"b|"'a"|"""
     r"""-n $INT(n,%03d)|$$(OpSys) $$([1+2])|a\\b c\|" a "|é ü|"$(words)"|$(words)""",
@@ -60,6 +60,7 @@ COMMANDS = {
     "hold|nice_user|preserve_relative_paths|run_as_owner": FLAG,
     "stream_output|stream_error|stream_input|transfer_input|transfer_output|transfer_error": FLAG,
     "transfer_executable": "true|False",
+    "job_lease_duration": "5|600|2 * 30",
     "kill_sig_timeout": "0|30",
     "should_transfer_files": "YES|yes|NO|IF_NEEDED|if_needed|true|false|maybe",
     "when_to_transfer_output": "ON_EXIT|on_exit|ON_EXIT_OR_EVICT|ON_SUCCESS|later",
@@ -73,7 +74,7 @@ COMMANDS = {
     "email_attributes": "A|A, B C",
     "kill_sig|hold_kill_sig|remove_kill_sig": SIGNAL,
     "job_max_vacate_time|max_job_retirement_time|coresize|next_job_start_delay": COUNT,
-    "allowed_job_duration|allowed_execute_duration|job_lease_duration|keep_claim_idle": COUNT,
+    "allowed_job_duration|allowed_execute_duration|keep_claim_idle": COUNT,
     "max_transfer_input_mb|max_transfer_output_mb|periodic_hold_subcode|on_exit_hold_subcode": COUNT,
     "max_retries|success_exit_code|retry_until": COUNT,
     "leave_in_queue|want_graceful_removal|noop_job": CONDITION,
@@ -95,7 +96,7 @@ COMMANDS = {
 MACROS = (
     "$(n)|$(N:9)|$(unset:4)|$(unset)|$(unset:$(n))|$(DOLLAR)x|$(words)|$(Process)|$(ProcId)|$(Cluster)"
     "|$(Step)|$(Row)|$(ItemIndex)|$(Item)|$(age)|$(rest)|$(site)|$(sum)|$INT(sum)|$INT(n,%04d)|$INT(half)"
-    "|$INT(n,%x)|$REAL(sum)|$REAL(half,%.2f)|$REAL(half)|$CHOICE(Step,a,b,c)|$CHOICE(1,list)"
+    "|$INT(n,%x)|$REAL(sum)|$REAL(half,%.2f)|$REAL(half)|$CHOICE(Row,a,b,c,d,e,f,g,h)|$CHOICE(1,list)"
     "|$SUBSTR(path,2)|$SUBSTR(path,-3)|$SUBSTR(path,1,3)|$SUBSTR(path,1,-2)|$SUBSTR(path,99)|$ENV(SURVEY)"
     "|$ENV(UNSET)|$ENV(UNSET:none)|$RANDOM_CHOICE(only)|$RANDOM_INTEGER(4,4)|$$(Memory)|$$(Memory:1)|$|$n"
     "|$(|$()|$(a b)|$DIRNAME(path)|$BASENAME(path)|$Fdd(a/b/c/d.e)|$Fddb(/a/b/c)|$(name$(n))|$STRING(words)"

@@ -36,7 +36,8 @@ _ESCAPES = {code: f"\\{code:03o}" for code in [*range(1, 32), 127]} | str.maketr
 
 
 def quote(text: str) -> str:
-    return f'"{text.translate(_ESCAPES)}"'
+    plain = text.isprintable() and '"' not in text and "\\" not in text  # translate is five times slower
+    return f'"{text if plain else text.translate(_ESCAPES)}"'
 
 
 def literal(value: Value) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple
 
@@ -12,6 +13,8 @@ from scheduler.language.submit.attributes import Rule, rules
 from scheduler.language.submit.description import Description, check_count
 from scheduler.language.submit.job import Context, Job
 from scheduler.language.values import Ad, Expr, constant, lowered
+
+_REMEMBERED = 200
 
 
 class Expansion(NamedTuple):
@@ -50,10 +53,8 @@ def _differences(job: Job, cluster_ad: Ad) -> Iterator[Ad]:
         shared = _difference(fixed, cluster_ad)
         for _ in procs:
             own = shared.copy()
-            for rule, overridden in varying:
-                for name, text in rule(job).items():
-                    if name in overridden:
-                        continue
+            for rule in varying:
+                for name, text in rule.attributes(job).items():
                     if cluster_ad.get(name) == text:
                         own.pop(name, None)
                     else:
@@ -62,29 +63,59 @@ def _differences(job: Job, cluster_ad: Ad) -> Iterator[Ad]:
             yield own
 
 
-def _first_job(job: Job) -> tuple[Ad, Ad, list[tuple[Rule, frozenset[str]]]]:
-    """The job's ad, the part of it that its statement's jobs share, and the rules that give the rest.
+class _VaryingRule:
+    """Remembers its results while they are few: a thousand items may ask for just three sizes of memory."""
 
-    A later rule overrides an earlier one, so each varying rule comes with the names that it may not set.
-    """
-    ad, fixed = Ad(), Ad()
-    varying: list[tuple[Rule, set[str]]] = []
+    def __init__(self, rule: Rule) -> None:
+        self.overridden: set[str] = set()
+        """The attributes that a later rule sets."""
+        self._rule = rule
+        self._reads: set[str] = set()
+        self._results: dict[tuple[str, ...], Ad] = {}
+
+    def attributes(self, job: Job) -> Ad:
+        if len(self._results) == _REMEMBERED:
+            return self._applied(job)
+        ad = self._results.get(tuple(map(job.macro, self._reads)))
+        if ad is None:
+            job.varying_reads.clear()
+            ad = self._applied(job)
+            if not job.varying_reads <= self._reads:
+                self._reads, self._results = self._reads | job.varying_reads, {}
+            self._results[tuple(map(job.macro, self._reads))] = ad
+        return ad
+
+    def _applied(self, job: Job) -> Ad:
+        ad = self._rule(job)
+        if self.overridden.isdisjoint(ad):
+            return ad
+        return {name: text for name, text in ad.items() if name not in self.overridden}
+
+
+def _first_job(job: Job) -> tuple[Ad, Ad, list[_VaryingRule]]:
+    """The job's ad, the part of it that its statement's jobs share, and the rules that give the rest."""
+    ad, fixed, varying = Ad(), Ad(), list[_VaryingRule]()
     for rule in rules(job):
-        job.macros.varied = False
+        job.varying_reads.clear()
         attributes = rule(job)
         ad |= attributes
-        if job.macros.varied:
-            varying.append((rule, set()))
+        if job.varying_reads:
+            varying.append(_VaryingRule(rule))
         elif attributes:
             fixed |= attributes
-            for _, overridden in varying:
-                overridden.update(attributes)
-    return ad, fixed, [(rule, frozenset(overridden)) for rule, overridden in varying]
+            for earlier in varying:
+                earlier.overridden.update(attributes)
+    return ad, fixed, varying
 
 
 def _difference(ad: Ad, cluster_ad: Ad) -> Ad:
     absent = dict.fromkeys(cluster_ad.keys() - ad.keys(), "undefined")
     return {name: text for name, text in (ad | absent).items() if cluster_ad.get(name) != text}
+
+
+@lru_cache(maxsize=512)
+def _is_expression(text: str) -> bool:
+    return isinstance(constant(text), Expr)
 
 
 class _Checker:
@@ -100,7 +131,7 @@ class _Checker:
 
     def check_whole(self, ad: Ad) -> None:
         by_key = lowered(ad)
-        expressions = {name: text for name, text in ad.items() if isinstance(constant(text), Expr)}
+        expressions = {name: text for name, text in ad.items() if _is_expression(text)}
         referenced = {key for text in expressions.values() for key in classads.own_references(text)}
         lengths = {key: len(by_key.get(key, "")) for key in referenced}
         if expressions != self._expressions or any(n > self._longest[key] for key, n in lengths.items()):
@@ -109,8 +140,8 @@ class _Checker:
 
     def check_difference(self, own: Ad, cluster_ad: Ad) -> None:
         for name, text in own.items():
-            if text.isdigit() or self._expressions.get(name) == text:
-                continue
-            if len(text) > self._longest.get(name.lower(), len(text)) or isinstance(constant(text), Expr):
+            longer = len(text) > self._longest.get(name.lower(), len(text))
+            plain = text.isdigit() or (text[0] == text[-1] == '"' and text.count('"') == 2)
+            if longer or (not plain and self._expressions.get(name) != text and _is_expression(text)):
                 self.check_whole(cluster_ad | own)
                 return

@@ -50,6 +50,8 @@ class Job:
         """Each command that is set, with the spelling that sets it."""
         self.custom: dict[str, str] = {}
         """`my.name` and `request_name` macros in lower case, with their spelling."""
+        self.varying_reads: set[str] = set()
+        """The macros read since this was cleared that may differ from job to job."""
         self._settings: dict[str, Setting] = {}
         self.next_proc = 0
 
@@ -80,6 +82,7 @@ class Job:
 
     def procs(self, statement: Statement) -> Iterator[int]:
         names = [name.lower() for name in statement.variables]
+        shadowed = {"process", "procid", "step", "row", "itemindex"}.intersection(names)
         macros, first = self.macros, self.next_proc
         allowance = limits.MAX_CLUSTER_TEXT // statement.jobs
         for at, row in enumerate([""] if statement.rows is None else statement.rows):
@@ -88,8 +91,8 @@ class Job:
             for step in range(statement.repeats):
                 proc = str(self.next_proc)
                 ids = {"process": proc, "procid": proc, "step": str(step), "row": index, "itemindex": index}
-                for name in names:
-                    ids.pop(name, None)
+                for name in shadowed:
+                    del ids[name]
                 macros.start_job(ids, items)
                 yield self.next_proc
                 if macros.spent > allowance and self.next_proc > first:
@@ -100,21 +103,22 @@ class Job:
 
     def command(self, name: str) -> str:
         """The expanded value of a command under any of its names, or of a custom macro. Empty if unset."""
-        key = self.given.get(name)
-        if key is None:
-            if name not in self.custom:
-                return ""
-            key = name
+        if name in self.given:
+            return self.macro(self.given[name])
+        return self.macro(name) if name in self.custom else ""
+
+    def macro(self, key: str) -> str:
         try:
-            return (self.macros.value(key) or "").strip()
+            value = self.macros.value(key)
         except BadInput as error:
             raise self._placed(key, error.cause) from None
-
-    def attribute(self, name: str) -> str:
-        """The text of `+Name`, which overrides whatever a command gives that attribute."""
-        return self.command(f"my.{name.lower()}")
+        if key in self.macros.own:
+            self.varying_reads.add(key)
+        return value.strip() if value else ""
 
     def flag(self, name: str, default: bool) -> bool:
+        if name not in self.given:
+            return default
         value = self.command(name)
         if not value or value.lower() in BOOLEANS:
             return BOOLEANS.get(value.lower(), default)

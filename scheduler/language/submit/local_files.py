@@ -20,8 +20,9 @@ def _kibibytes(path: str) -> int:
     """Of a file or a whole folder. An input that is missing now may be there when the job starts."""
     size = 0
     with suppress(OSError):
-        if not os.path.isdir(path):
-            size = os.stat(path).st_size
+        found = os.stat(path)
+        if not stat.S_ISDIR(found.st_mode):
+            return -(-found.st_size // 1024)
         for folder, _, names in os.walk(path):
             size += sum(os.lstat(os.path.join(folder, name)).st_size for name in names)
     return -(-size // 1024)

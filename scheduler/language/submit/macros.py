@@ -65,26 +65,27 @@ class Macros:
         self.spent = 0
         self._defaults, self._seed = defaults, seed
         self._shared: dict[str, str | None] = {}
-        self._own: dict[str, str] = {}
+        self.own: dict[str, str] = {}
+        """The values that belong to the present job."""
         self._items: Mapping[str, str] = {}
         self._path: list[str] = []
 
     def start_job(self, ids: dict[str, str], items: Mapping[str, str]) -> None:
         """Both must have the same names for each job. Items may hold macros themselves."""
-        self._own, self._items, self.spent = ids, items, 0
+        self.own, self._items, self.spent = ids, items, 0
 
     def value(self, name: str) -> str | None:
         if name in self._shared:
             return self._shared[name]
-        if name in self._own:
+        if name in self.own:
             self.varied = True
-            return self._own[name]
+            return self.own[name]
         own = name in self._items
         if own:
             text = self._items[name]
         elif name in self.settings:
             text = self.settings[name].value
-        elif name == "jobid" and "process" in self._own:
+        elif name == "jobid" and "process" in self.own:
             text = "$(Cluster).$(Process)"
         else:
             return self._shared.setdefault(name, self._defaults.get(name))
@@ -94,7 +95,7 @@ class Macros:
             own, self.varied = self.varied, varied
         if own:
             self.varied = True
-            self._own[name] = text
+            self.own[name] = text
         else:
             self._shared[name] = text
         return text
@@ -156,8 +157,8 @@ class Macros:
         import random
 
         self.varied = True
-        place = f"{self._seed} {self._own.get('process')} {self._path}"
-        earlier = self._own[place] = self._own.get(place, "") + "."
+        place = f"{self._seed} {self.own.get('process')} {self._path}"
+        earlier = self.own[place] = self.own.get(place, "") + "."
         return random.Random(f"{place} {len(earlier)}").randrange(choices)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import posixpath
 import re
 
 from scheduler.language.submit.job import Job
@@ -13,7 +12,8 @@ _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]{0,30}://")
 
 def joined(folder: str | None, path: str) -> str:
     """Not normalised, since `..` after a link leads elsewhere than it reads."""
-    return re.sub("//+", "/", posixpath.join(folder or "", path))
+    whole = f"{folder}/{path}" if folder and not path.startswith("/") else path
+    return re.sub("//+", "/", whole) if "//" in whole else whole
 
 
 def working_directory(job: Job) -> str | None:
@@ -35,8 +35,9 @@ def transfers_executable(job: Job) -> bool:
 
 
 def local_executable(job: Job) -> str:
-    """It is relative to the submit folder, and not to initialdir."""
-    return joined(job.description.directory, job.command("executable"))
+    """One that is transferred is relative to the submit folder, and not to initialdir."""
+    folder = job.description.directory if transfers_executable(job) else working_directory(job)
+    return joined(folder, job.command("executable"))
 
 
 def executable(job: Job) -> str:

@@ -12,6 +12,7 @@ from scheduler.language.old_strings import from_old
 from scheduler.language.submit.job import Job
 
 KIB, MIB = 2**10, 2**20
+_PLAIN_STRING = re.compile(r'"[ !#-\[\]-~]*+"')  # printable ASCII with no quote or backslash
 _QUANTITY = re.compile(
     r"\+?(\d{1,18}(?:\.\d{0,18})?|\.\d{1,18})\s*(?:([KMGTP])(?:i?B)?)?", re.IGNORECASE | re.ASCII
 )
@@ -21,7 +22,7 @@ def checked(text: str) -> str:
     """The expression, spaced as HTCondor prints it."""
     if text.isdigit() and text.isascii() and len(text) < 19:
         return text.lstrip("0") or "0"
-    return _checked(text)
+    return text if _PLAIN_STRING.fullmatch(text) else _checked(text)
 
 
 @lru_cache(maxsize=256)

@@ -83,7 +83,7 @@ def _fixed_time(job: Job, command: str) -> str:
     while waiting:
         name = waiting.pop()
         if name not in known:
-            own = job.macros.value(name) if name == "procid" else expression(job, f"my.{name}")
+            own = job.macro(name) if name == "procid" else expression(job, f"my.{name}")
             known[name] = own or "undefined"
             waiting += classads.own_references(known[name])
     classads.check(text, known, "deferral_time")

@@ -1,0 +1,142 @@
+from random import Random
+
+import pytest
+from pytest import param
+
+from benchmarks.differential.descriptions import description
+from scheduler.errors import BadInput
+from scheduler.language import classads
+from scheduler.language.submit import Context, Description, expand, parse
+
+DOUBLING = "a0 = xx\n" + "".join(f"a{n + 1} = $(a{n})$(a{n})\n" for n in range(35))
+
+
+@pytest.mark.parametrize(("text", "line", "cause"), [
+    ("nonsense", 2, "Expected name = value"),
+    ("a b = 1", 2, "Expected name = value"),
+    ("x = 1\narguments = a \"b c\"", 3, "double quote"),
+    ("arguments = \u201ca b\u201d", 2, "curly quote"),
+    ("requirements = OpSys == \u201cLINUX\u201d", 2, "curly quote"),
+    ("+Site = \u201cnorth\u201d", 2, "curly quote"),
+    ("requirements = Memory = 1", 2, "write =="),
+    ("request_memory = 1,5G", 2, "request_memory = 1,5G"),
+    ("request_cpus = -1", 2, "negative"),
+    ("hold = perhaps", 2, "true or false"),
+    ("kill_sig = SIGNOPE", 2, "no such signal"),
+    ("cron_month = 13", 2, "from 1 to 12"),
+    ("universe = docker", 2, "docker universe is not supported"),
+    ("container_image = a.sif", 2, "container_image = a.sif: containers are not supported"),
+    ("transfer_input_files = https://example.org/a", 2, "URL"),
+    ("should_transfer_files = NO\ntransfer_output_files = \"\"", 3, "should_transfer_files = NO"),
+    ('+Owner = "eve"', 2, "belongs to the user who submits"),
+    ("executable = absent.sh", 2, "absent.sh does not exist"),
+    ("executable = data", 2, "is a folder"),
+    ("initialdir = absent", 2, "no such directory"),
+    ("log = absent/log", 2, "no such directory"),
+    ("include : absent", 2, "Cannot read absent"),
+    ("error : stop here", 2, "stop here"),
+    ("if true", 2, "never closed"),
+    ("else", 2, "no if before it"),
+    ("x @=end", 2, "never closed"),
+    ("queue in (a", 2, "never closed"),
+    ("queue from false |", 2, "failed with status 1"),
+    ("queue -1", 2, "negative"),
+    ("queue in [::0] (a)", 2, "step"),
+    ("arguments = $CHOICE(Process, a, b)\nqueue 3", 2, "no item 2"),
+    ("a = $(b)\nb = $(a)\narguments = $(a)", 4, "loop: a -> b -> a"),
+    ("queue 2000001", 2, "limit for one cluster is 2,000,000"),
+    ("queue 1500000 in (a b)", 2, "limit for one cluster"),
+    ("x = a\0b", 2, "NUL"),
+    param(f"{DOUBLING}arguments = $(a35)", 38, "more than 1,000,000 characters", id="doubling macros"),
+    param("x = xx\n" + "x = $(x)$(x)\n" * 40, 21, "longer than 1,000,000", id="a macro that doubles itself"),
+    param("arguments = " + "$(" * 1000, 2, "nest more than 40", id="deep macros"),
+    param("if true\n" * 1000, 42, "nests more than 40", id="deep conditions"),
+    param("rank = " + "1+" * 200_000 + "1", 2, "terms", id="a long sum"),
+    param("queue " + "(" * 100_000, 2, "expected a count", id="a deep count"),
+])  # fmt: skip
+def test_a_fault_is_refused_with_its_line_and_cause(desk, text, line, cause):
+    refusal = desk.refusal(f"{text}\nqueue")
+    assert cause in refusal.cause
+    assert refusal.line == line
+
+
+@pytest.mark.parametrize(("content", "text", "cause"), [
+    (b"#!/bin/sh\r\n", "executable = file", "CRLF"),
+    (b"\xef\xbb\xbf#!/bin/sh\n", "executable = file", "byte-order mark"),
+    (b"include : ./file\n", "include : file", "loop"),
+    ("a\nb\n".encode("utf-16"), "queue from file", "UTF-8"),
+    (b"a\ncaf\xe9\n", "queue from file", "line 2 of file"),
+])  # fmt: skip
+def test_a_faulty_file_is_refused_with_its_cause(desk, content, text, cause):
+    (desk.folder / "file").write_bytes(content)
+    assert cause in str(desk.refusal(f"{text}\nqueue"))
+
+
+@pytest.mark.parametrize(("text", "warning"), [
+    ("reqest_memory = 1G\nqueue", "Did you mean request_memory?"),
+    ("request_cpu = 2\nqueue", "Did you mean request_cpus?"),
+    ("colour = red\nqueue", "'colour = red' was unused"),
+    ("manifest = true\nqueue", "manifest is not supported"),
+    ("arguments = it\u2019s\nqueue", "curly quote"),
+    ("queue\noutput = o", "after the last queue statement"),
+])  # fmt: skip
+def test_warnings(desk, text, warning):
+    (only,) = desk.expand(text).warnings
+    assert warning in only
+
+
+@pytest.mark.parametrize(("text", "name"), [
+    ("include : /etc/passwd\nqueue", "include"),
+    ("arguments = $ENV(HOME)\nqueue", r"\$ENV"),
+    ("arguments = $(Item)\nqueue in ($ENV(HOME))", r"\$ENV"),
+    ("getenv = true\nqueue", "getenv"),
+    ("queue from /etc/passwd", "queue from a file"),
+    ("queue from id |", "queue from a command"),
+    ("queue matching /*", "queue matching"),
+    ("", "no queue statement"),
+])  # fmt: skip
+def test_the_server_refuses_by_name_what_needs_the_submitter(text, name):
+    with pytest.raises(BadInput, match=name):
+        list(expand(parse(f"executable = /bin/true\n{text}"), Context(1, "ada", 0)).jobs)
+
+
+@pytest.mark.parametrize("change", [
+    {"statements": 1}, {"statements": [[[], -1, [], None, 0, 1]]}, {"directory": "here"}, {"file": "\0"},
+    {"statements": [[[], 10**9, [], None, 0, 1]]}, {"sizes": {"a": -1}}, {"seed": None},
+])  # fmt: skip
+def test_a_malformed_parsed_description_is_refused(desk, change):
+    with pytest.raises(BadInput):
+        Description.from_json(desk.parse("queue").to_json() | change)
+
+
+PIECES = [
+    *"$()\"'\\=+-,:[]{}@#% \t\n\0é²٣\u2028\ud800",
+    "$(",
+    "$$(",
+    "$INT(",
+    "9" * 30,
+    "1e999",
+    "queue ",
+    "MY.",
+]
+
+
+def mutated(text, random):
+    for _ in range(random.randint(1, 4)):
+        at, source = random.randrange(len(text)), random.randrange(len(text))
+        piece = random.choice([random.choice(PIECES), text[source : source + random.randint(1, 20)], ""])
+        text = text[:at] + piece + text[at + random.choice([0, 0, 1, 5]) :]
+    return text
+
+
+def test_damaged_text_gives_valid_ads_or_a_refusal(desk):
+    random, accepted = Random(4), 0
+    for seed in range(600):
+        try:
+            expansion = desk.expand(mutated(description(seed), random))
+            ads = [expansion.cluster_ad | own for _, own in zip(range(3), expansion.jobs, strict=False)]
+        except BadInput:
+            continue
+        classads.check_ad(ads[-1])
+        accepted += 1
+    assert 60 < accepted < 540
