@@ -39,13 +39,7 @@ def changing(by: User | None, summary: str, *, rehearsal: bool = False) -> Itera
     """
     if by is not None:
         access.require_admin(by)
-    with recording(by.username if by else "caraway up", summary, rehearsal=rehearsal) as outcome:
-        yield outcome
-
-
-@contextmanager
-def recording(actor: str, summary: str, *, rehearsal: bool = False) -> Iterator[Outcome]:
-    """`changing`, for a caller that has decided for itself who may make this change."""
+    actor = by.username if by else "caraway up"
     outcome, refusal = Outcome(), None
     with writing():
         try:

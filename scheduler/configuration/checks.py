@@ -26,7 +26,7 @@ def check_settings(settings: Mapping[str, str]) -> None:
     _check(Knobs(settings))
     for tag in MachineTag.objects.all():
         try:
-            _check(machine_knobs(settings, [tag.settings], "machine", ANY_HARDWARE))
+            _check(machine_knobs(settings, [tag.text], "machine", ANY_HARDWARE))
         except BadInput as error:
             raise KnobError(f"TAG_SETTINGS_{tag.name}", f"In the tag {tag.name}: {error}") from None
 
@@ -58,14 +58,14 @@ def unused_settings() -> set[str]:
     settings = stored_settings()
     used = _used(Knobs(settings))
     for tag in MachineTag.objects.all():
-        used |= _used(machine_knobs(settings, [tag.settings], "machine", ANY_HARDWARE))
+        used |= _used(machine_knobs(settings, [tag.text], "machine", ANY_HARDWARE))
     return {name.upper() for name in settings} - used
 
 
 def unused_in_tag(tag: MachineTag) -> list[str]:
     settings = stored_settings()
     parsed = parse_text(tag.settings, Knobs(settings).unexpanded)
-    used = _used(machine_knobs(settings, [tag.settings], "machine", ANY_HARDWARE), Section.MACHINES)
+    used = _used(machine_knobs(settings, [tag.text], "machine", ANY_HARDWARE), Section.MACHINES)
     return [it.name for name, it in parsed.assignments.items() if name not in used] + parsed.skipped
 
 

@@ -21,6 +21,7 @@ GROUP_KNOBS = {
 }
 PRIORITY_FIELDS = ("factor", "floor", "ceiling")
 SET_DEFAULT = "CONCURRENCY_LIMIT_DEFAULT_"
+TAG_TEXTS = ("TAG_SETTINGS_", "TAG_ATTRIBUTES_")  # their macros are each machine's to expand
 
 Pairs = Iterator[tuple[str, str]]
 
@@ -39,10 +40,7 @@ def as_text(configuration: Mapping[str, str]) -> str:
 
 def value_of(name: str) -> str:
     """One knob's expanded value, as condor_config_val gives it."""
-    value = knobs().get(name)
-    if value is None:
-        everything = Knobs(all_knobs())
-        value = everything.get(name)
+    value = knobs().get(name) or Knobs(all_knobs()).get(name)
     if not value:
         raise NotFound(f"Not defined: {name}")
     return value
@@ -96,5 +94,7 @@ def _rules() -> Pairs:
 def _tags() -> Pairs:
     for tag in MachineTag.objects.prefetch_related("machines"):
         yield f"TAG_SETTINGS_{tag.name}", tag.settings
+        if tag.attributes:
+            yield f"TAG_ATTRIBUTES_{tag.name}", tag.attributes
         if machines := sorted(machine.name for machine in tag.machines.all()):
             yield f"TAG_MACHINES_{tag.name}", ", ".join(machines)

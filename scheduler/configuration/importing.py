@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from textwrap import shorten
 
 from scheduler import access
 from scheduler.configuration.changes import changing
 from scheduler.configuration.checks import quota_warnings, unused_settings
-from scheduler.configuration.export import all_knobs
+from scheduler.configuration.export import TAG_TEXTS, all_knobs
 from scheduler.configuration.translation import store
-from scheduler.configuration.values import BUILT_IN, KnobError, Knobs
-from scheduler.errors import BadInput, NotFound
+from scheduler.configuration.values import BUILT_IN, KnobError, Knobs, blaming
+from scheduler.errors import BadInput
 from scheduler.language.config_file import ConfigFile, format_knob, parse_file, parse_text
+from scheduler.language.config_macros import NAME
 from scheduler.models import ConfigurationChange, User
 
 _STATIC, _DYNAMIC = "GROUP_QUOTA_", "GROUP_QUOTA_DYNAMIC_"
@@ -27,14 +30,12 @@ class Imported:
     warnings: list[str]
 
 
-def import_text(
-    text: str, by: User, *, replace: bool = False, rehearsal: bool = False, summary: str = ""
-) -> Imported:
+def import_text(text: str, by: User, *, replace: bool = False) -> Imported:
     """Read the text after the present configuration or, with `replace`, in its place."""
     access.require_admin(by)
     parsed = parse_text(text, BUILT_IN if replace else Knobs(all_knobs()).unexpanded)
-    summary = summary or ("Replaced the configuration by an import" if replace else "Imported configuration")
-    with _located(parsed), changing(by, summary, rehearsal=rehearsal) as outcome:
+    summary = "Replaced the configuration by an import" if replace else "Imported configuration"
+    with _located(parsed), changing(by, summary) as outcome:
         written = {it.name: it.text for it in parsed.assignments.values()}
         missing = store(_merged({} if replace else all_knobs(), written))
         ignored, warnings = _ignored(parsed) + missing, quota_warnings()
@@ -58,22 +59,21 @@ def import_file(path: Path, by: User | None) -> list[str]:
         return _ignored(parsed) + missing
 
 
-def set_knob(name: str, value: str, by: User) -> Imported:
-    text = format_knob(name, value)
-    if list(parse_text(format_knob(name, "")).assignments) != [name.upper()]:
-        raise BadInput(f"{name[:60]} cannot be the name of a knob.")
-    try:
-        return import_text(text, by, summary=f"Set {name}")
-    except BadInput as error:
-        raise BadInput(error.cause) from None
-
-
-def unset_knob(name: str, by: User) -> None:
-    with changing(by, f"Unset {name}"):
-        present = all_knobs()
-        if name.upper() not in map(str.upper, present):
-            raise NotFound(f"{name} is not set.")
-        store(_merged(present, {}, [name.upper()]))
+def set_knobs(values: Mapping[str, str | None], by: User) -> Imported:
+    """Set each knob as a line of a file would, or with None take it out. Raises KnobError."""
+    with changing(by, shorten(f"Set {', '.join(values)}", 200, placeholder="...")) as outcome:
+        present, parsed = all_knobs(), ConfigFile()
+        earlier = Knobs(present).unexpanded
+        for name, text in values.items():
+            if not re.fullmatch(NAME, name):
+                raise KnobError(name, f"{name[:60]} cannot be the name of a knob.")
+            with blaming(name):
+                if text is not None:
+                    parsed.assignments |= parse_text(format_knob(name, text), earlier).assignments
+        written = {it.name: it.text for it in parsed.assignments.values()}
+        missing = store(_merged(present, written, map(str.upper, values)))
+        ignored, warnings = _ignored(parsed) + missing, quota_warnings()
+    return Imported(outcome.diff, ignored, warnings)
 
 
 def _changed(parsed: ConfigFile, last: Mapping[str, str]) -> dict[str, str]:
@@ -83,7 +83,7 @@ def _changed(parsed: ConfigFile, last: Mapping[str, str]) -> dict[str, str]:
     def differs(name: str) -> bool:
         if last.get(name) != parsed.assignments[name].text:
             return True
-        return not name.startswith("TAG_SETTINGS_") and old.text(name) != new.text(name)
+        return not name.startswith(TAG_TEXTS) and old.text(name) != new.text(name)
 
     changed = {name for name in parsed.assignments if differs(name)}
     if any(name.endswith("_NAMES") for name in changed):
@@ -102,7 +102,7 @@ def _ignored(parsed: ConfigFile) -> list[str]:
     kept = set(map(str.upper, all_knobs())) - unused_settings()
     written = Knobs(parsed.texts)
     for name in kept & parsed.assignments.keys():
-        if not name.startswith("TAG_SETTINGS_"):
+        if not name.startswith(TAG_TEXTS):
             written.text(name)  # the macros that went into a group, a limit or a rule had their effect
     effective = kept | written.macros.used
     return [

@@ -200,7 +200,7 @@ def _slot_ad(machine: str, slot: SlotLayout, shared: Ad, knobs: Knobs) -> Ad:
     prefixes = (f"SLOT{slot.number}_", f"SLOT_TYPE_{slot.kind}_", "")
 
     def own(knob: str) -> str:
-        return next(filter(None, (knobs.text(prefix + knob) for prefix in prefixes)), "")
+        return next(filter(None, (knobs.expression(prefix + knob) for prefix in prefixes)), "")
 
     facts = {
         "Name": quote(f"slot{slot.number}@{machine}"),

@@ -28,9 +28,9 @@ def take(name: str, by: User) -> ConfigurationSnapshot:
     return snapshot
 
 
-def restore(snapshot: ConfigurationSnapshot, by: User, *, rehearsal: bool = False) -> Imported:
+def restore(snapshot: ConfigurationSnapshot, by: User) -> Imported:
     """Put the whole configuration back, and keep what it replaces as a snapshot too."""
-    with changing(by, f"Restored the snapshot {snapshot.name}", rehearsal=rehearsal) as outcome:
+    with changing(by, f"Restored the snapshot {snapshot.name}") as outcome:
         replaced = all_knobs()
         missing, warnings = store(snapshot.knobs), quota_warnings()
         if all_knobs() != replaced:

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from django.core.exceptions import ValidationError
 from django.db import models
 
 from scheduler.configuration.catalogue import describe
-from scheduler.configuration.export import GROUP_KNOBS, PRIORITY_FIELDS, SET_DEFAULT
-from scheduler.configuration.values import BUILT_IN, KnobError, Knobs
-from scheduler.errors import BadInput
+from scheduler.configuration.export import GROUP_KNOBS, PRIORITY_FIELDS, SET_DEFAULT, TAG_TEXTS
+from scheduler.configuration.values import BUILT_IN, KnobError, Knobs, blaming
 from scheduler.language import classads
-from scheduler.language.config_file import number_of
+from scheduler.language.config_file import number_of, parse_text
 from scheduler.language.config_macros import substitute, words
+from scheduler.language.old_strings import from_old
 from scheduler.models import (
     AccountingGroup,
     ConcurrencyLimit,
@@ -35,7 +34,7 @@ _TABLES = {
     "concurrency limits": rf"{SET_DEFAULT}.+",
     "user priorities": r"USER_PRIORITIES",
     "site rules": r"SYSTEM_PERIODIC_(HOLD|RELEASE|REMOVE)(_.+)?|SUBMIT_REQUIREMENT_.+",
-    "machine tags": r"TAG_(SETTINGS|MACHINES)_.+",
+    "machine tags": r"TAG_(SETTINGS|ATTRIBUTES|MACHINES)_.+",
 }
 
 
@@ -44,7 +43,8 @@ def table_of(name: str, value: str) -> str | None:
     name = name.upper()
     if name in BUILT_IN or describe(name):
         return None
-    if name.endswith("_LIMIT") and number_of(value) is not None:
+    # Any other NAME_LIMIT is somebody's macro. A number with a comment is meant as a limit, and is refused.
+    if name.endswith("_LIMIT") and number_of(value.partition("#")[0]) is not None:
         return "concurrency limits"
     return next((table for table, pattern in _TABLES.items() if re.fullmatch(pattern, name)), None)
 
@@ -57,16 +57,8 @@ def store(configuration: Mapping[str, str]) -> list[str]:
 def check_rule(rule: SiteRule) -> None:
     for suffix, text in (("", rule.expression), ("_REASON", rule.reason), ("_SUBCODE", rule.subcode)):
         if text:
-            with _blaming(rule.knob + suffix):
-                classads.check(text, what=rule.knob + suffix)
-
-
-@contextmanager
-def _blaming(knob: str) -> Iterator[None]:
-    try:
-        yield
-    except BadInput as error:
-        raise (error if isinstance(error, KnobError) else KnobError(knob, error.cause)) from None
+            with blaming(rule.knob + suffix):
+                classads.check(from_old(text), what=rule.knob + suffix)
 
 
 def _save(row: Row, knob: str, field_knobs: Mapping[str, str] | None = None, **values: Any) -> Row:
@@ -90,8 +82,8 @@ class _Translation:
         self.written = dict(configuration)
         self.tables = {}
         for name in configuration:
-            with _blaming(name):
-                is_tag = name.upper().startswith("TAG_SETTINGS_")  # its macros are each machine's to expand
+            with blaming(name):
+                is_tag = name.upper().startswith(TAG_TEXTS)
                 self.tables[name.upper()] = table_of(name, "" if is_tag else self.knobs.text(name))
         self.missing: list[str] = []
 
@@ -108,11 +100,11 @@ class _Translation:
         return [name for name in self.written if self.tables[name.upper()] == table]
 
     def _number(self, name: str) -> float | None:
-        with _blaming(name):
+        with blaming(name):
             return self.knobs.number(name) if self.knobs.text(name) else None
 
     def _flag(self, name: str) -> bool | None:
-        with _blaming(name):
+        with blaming(name):
             return self.knobs.flag(name) if self.knobs.text(name) else None
 
     def _existing(self, model: type[Row], field: str, knob: str) -> list[Row]:
@@ -211,11 +203,16 @@ class _Translation:
 
     def _tags(self) -> None:
         rows = {row.name.lower(): row for row in MachineTag.objects.all()}
-        for knob in self._named("machine tags"):
-            if knob.upper().startswith("TAG_SETTINGS_"):
-                name = knob[len("TAG_SETTINGS_") :]
-                tag = _save(
-                    rows.pop(name.lower(), MachineTag()), knob, name=name, settings=self.written[knob]
-                )
-                tag.machines.set(self._existing(Machine, "name", f"TAG_MACHINES_{name}"))
+        texts = [knob for knob in self._named("machine tags") if knob.upper().startswith(TAG_TEXTS)]
+        for key, knob in {knob.split("_", 2)[2].lower(): knob for knob in texts}.items():
+            name = knob.split("_", 2)[2]
+            settings, attributes = (
+                self.knobs.unexpanded.get(prefix + key.upper(), "") for prefix in TAG_TEXTS
+            )
+            with blaming(f"TAG_ATTRIBUTES_{name}"):
+                parse_text(attributes)
+            tag = _save(
+                rows.pop(key, MachineTag()), knob, name=name, settings=settings, attributes=attributes
+            )
+            tag.machines.set(self._existing(Machine, "name", f"TAG_MACHINES_{name}"))
         MachineTag.objects.filter(id__in=[row.id for row in rows.values()]).delete()

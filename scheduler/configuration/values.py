@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 from scheduler.configuration.catalogue import DEFAULTS, KNOBS, Kind, describe
 from scheduler.errors import BadInput
 from scheduler.language import classads
 from scheduler.language.config_file import flag_of, number_of
 from scheduler.language.config_macros import Macros
+from scheduler.language.old_strings import from_old
 from scheduler.protocol import Hardware
 
 LARGEST_NUMBER = 1e15
@@ -22,6 +24,14 @@ class KnobError(BadInput):
     def __init__(self, knob: str, cause: str) -> None:
         super().__init__(cause)
         self.knob = knob
+
+
+@contextmanager
+def blaming(knob: str) -> Iterator[None]:
+    try:
+        yield
+    except BadInput as error:
+        raise (error if isinstance(error, KnobError) else KnobError(knob, error.cause)) from None
 
 
 def detected(machine: str, hardware: Hardware) -> dict[str, str]:
@@ -69,27 +79,35 @@ class Knobs(Mapping[str, str]):
         """Empty for a knob that is neither set nor in the catalogue."""
         return self.macros.value(name)
 
+    def expression(self, name: str) -> str:
+        """In the syntax of ads, where a backslash in a string is an escape. In a knob it is not."""
+        return from_old(self.text(name))
+
     def number(self, name: str) -> float:
         number = number_of(self.text(name) or "0")
         if number is None:
-            raise BadInput(f"{name} must be a number, and {self.text(name)[:60]} is not one.")
+            raise self._refusal(name, "must be a number")
         return number
 
     def flag(self, name: str) -> bool:
         flag = flag_of(self.text(name))
         if flag is None:
-            raise BadInput(f"{name} must be true or false, and {self.text(name)[:60]} is neither.")
+            raise self._refusal(name, "must be true or false")
         return flag
+
+    def _refusal(self, name: str, demand: str) -> BadInput:
+        hint = " A comment needs a line of its own." if "#" in self.text(name) else ""
+        return BadInput(f"{name} {demand}, and it is {self.text(name)[:60]}.{hint}")
 
     def check(self, name: str) -> None:
         """Raise BadInput unless the knob's value is of the kind that the catalogue gives for it."""
         knob = describe(name)
-        if knob is None or not (text := self.text(name)):
+        if knob is None or not self.text(name):
             return
         if knob.kind is Kind.FLAG:
             self.flag(name)
         elif knob.kind is Kind.EXPRESSION:
-            classads.check(text, what=name)
+            classads.check(self.expression(name), what=name)
         elif knob.kind is not Kind.TEXT:
             number = self.number(name)
             if number < 0 or (number == 0 and knob.kind is Kind.POSITIVE):

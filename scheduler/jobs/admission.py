@@ -35,7 +35,7 @@ class Gate:
 
     def __init__(self, by: User, cluster: Cluster, warnings: list[str]) -> None:
         self._by, self._warnings = by, warnings
-        self._rules = list(SiteRule.objects.filter(kind=SiteRule.Kind.SUBMIT))
+        self._rules = [rule.evaluable() for rule in SiteRule.objects.filter(kind=SiteRule.Kind.SUBMIT)]
         roots = {
             *_CHARGING,
             *(name for rule in self._rules for name in classads.own_references(rule.expression)),

@@ -72,7 +72,7 @@ def parse_file(path: Path, earlier: Mapping[str, str] | None = None) -> ConfigFi
 
 def format_knob(name: str, text: str) -> str:
     """The lines that read back as this value."""
-    if "\n" not in text and not text.endswith("\\"):
+    if "\n" not in text and "\r" not in text and not text.endswith("\\"):
         return f"{name} = {text}".rstrip()
     marker = "end"
     while f"@{marker}" in text:

@@ -30,7 +30,7 @@ class Inputs:
         machines = defaultdict(set)
         for tag, machine in MachineTag.machines.through.objects.values_list("machinetag_id", "machine_id"):
             machines[tag].add(machine)
-        tags = {tag.name: (tag.settings, frozenset(machines[tag.id])) for tag in MachineTag.objects.all()}
+        tags = {tag.name: (tag.text, frozenset(machines[tag.id])) for tag in MachineTag.objects.all()}
         return cls(stored_settings(), tags)
 
     def slots_of(self, machine: Machine) -> list[SlotLayout]:

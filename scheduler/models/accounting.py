@@ -97,7 +97,8 @@ class AccountingGroup(models.Model):
         super().save(*args, **kwargs)
         for child in self.children.all():  # they follow a new name
             if child.name != f"{self.name}.{child.leaf}":
-                child.name = f"{self.name}.{child.leaf}"
+                child.clean()
+                child.clean_fields()
                 child.save()
 
     @property

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import copy
 import time
 
 from django.core.exceptions import ValidationError
 from django.core.validators import RegexValidator
 from django.db import models
 from django.db.models.functions import Lower
+
+from scheduler.language.config_file import parse_text
+from scheduler.language.old_strings import from_old
 
 _WORD = RegexValidator(r"(?a)^\w+\Z", "A name is made of letters, digits and _.")
 
@@ -40,9 +44,12 @@ class MachineTag(models.Model):
         validators=[_WORD],
         help_text="A machine's tags are read in order of name, after the pool's settings.",
     )
+    attributes = models.TextField(
+        blank=True, help_text='For jobs to ask for, one on each line: HasSolver = true, or Rack = "north".'
+    )
     settings = models.TextField(
         blank=True,
-        help_text="Lines of a configuration file: slots, resources, attributes, START, RANK and so on.",
+        help_text="Lines of a configuration file: START, RANK, slots, resources or another machine setting.",
     )
     machines = models.ManyToManyField("Machine", blank=True, related_name="tags")
 
@@ -58,6 +65,13 @@ class MachineTag(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def text(self) -> str:
+        """All that the tag says, as configuration text. Raises BadInput if its attributes do not parse."""
+        names = " ".join(it.name for it in parse_text(self.attributes).assignments.values())
+        listed = f"STARTD_ATTRS = $(STARTD_ATTRS) {names}" if names else ""
+        return "\n\n".join([self.settings, self.attributes, listed])
 
 
 class SiteRule(models.Model):
@@ -108,6 +122,14 @@ class SiteRule(models.Model):
     def knob(self) -> str:
         """Its name in a configuration file, which reasons quote."""
         return f"{self.family(self.kind)}_{self.name}" if self.name else self.family(self.kind)
+
+    def evaluable(self) -> SiteRule:
+        """A copy whose strings have the escapes of ads. As they are written, a backslash escapes nothing."""
+        rule = copy.copy(self)
+        rule.expression, rule.reason, rule.subcode = map(
+            from_old, (self.expression, self.reason, self.subcode)
+        )
+        return rule
 
     def clean(self) -> None:
         if self.kind == self.Kind.SUBMIT and not self.name:

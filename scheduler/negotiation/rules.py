@@ -35,7 +35,7 @@ def load_policy(settings: Knobs | None = None) -> Policy:
     limits = list(ConcurrencyLimit.objects.values_list("name", "size", "is_set_default"))
 
     def unless_default(knob: str) -> str:
-        text = settings.text(knob)
+        text = settings.expression(knob)
         return "" if text.lower() == DEFAULTS[knob].lower() else text
 
     return Policy(

@@ -47,7 +47,7 @@ class Site:
     def load(cls) -> Site:
         rules = [
             (it.kind, Rule(it.knob, it.expression, it.reason or "undefined", it.subcode or "undefined", True))
-            for it in SiteRule.objects.exclude(kind=SiteRule.Kind.SUBMIT)
+            for it in map(SiteRule.evaluable, SiteRule.objects.exclude(kind=SiteRule.Kind.SUBMIT))
         ]
         return cls(rules, knobs().flag("HOLD_IF_MEMORY_EXCEEDED"))
 
