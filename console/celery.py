@@ -15,9 +15,9 @@ QUEUES = {
     "negotiation": [tasks.negotiate],
     "sweeps": [tasks.sweep],
     "policy": [tasks.apply_policy],
-    "background": [tasks.tidy],
+    "background": [tasks.sum_usage, tasks.tidy],
 }
-SECONDS_BETWEEN = {tasks.sweep: tasks.SWEEP_SECONDS, tasks.tidy: 600}
+SECONDS_BETWEEN = {tasks.sweep: tasks.SWEEP_SECONDS, tasks.sum_usage: 60, tasks.tidy: 600}
 
 
 def make_app() -> Celery:

@@ -2,7 +2,7 @@
 
 from celery import shared_task
 
-from scheduler import signals
+from scheduler import signals, usage
 from scheduler.configuration import knobs
 from scheduler.jobs import submitting
 from scheduler.machines import leases
@@ -35,6 +35,11 @@ def sweep() -> None:
         signals.wake(signals.APPLY_POLICY)
     if signals.is_due("negotiation", knobs().number("NEGOTIATOR_INTERVAL")) or deadlines.some_came_due():
         signals.wake(signals.NEGOTIATE)
+
+
+@shared_task
+def sum_usage() -> None:
+    usage.roll_up()
 
 
 @shared_task

@@ -100,6 +100,8 @@ class Session:
             lease = Greatest("lease_ends_at", Value(now + terms.lease_seconds))
             self._mine.update(last_contact=now, load=heartbeat.load, lease_ends_at=lease)
         self._require_current()
+        if self._mine.exclude(is_access_point=self.machine.is_access_point).exists():
+            raise Conflict("an admin has changed whether it is an access point.")  # so it connects afresh
         return protocol.Renewed(sent=heartbeat.sent, **terms._asdict())
 
     def _require_current(self) -> None:

@@ -15,6 +15,7 @@ from scheduler.models.negotiation import Drain, NegotiationCycle, Reservation, S
 from scheduler.models.pool import PoolState
 from scheduler.models.runs import Run
 from scheduler.models.submissions import Cluster, Submission
+from scheduler.models.usage import UsagePeriod
 
 __all__ = [
     "AccountingGroup",
@@ -41,6 +42,7 @@ __all__ = [
     "Submitter",
     "Token",
     "Upload",
+    "UsagePeriod",
     "User",
     "UserPriority",
 ]

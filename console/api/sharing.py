@@ -1,0 +1,95 @@
+"""How the pool is shared: what the Sharing pages show."""
+
+from typing import Any
+
+from ninja import Query, Router
+
+from console.api.auth import ApiRequest
+from console.api.wire import Limit, Moment, Output
+from scheduler import sharing, usage
+from scheduler.errors import BadInput
+from scheduler.models import NegotiationCycle
+from scheduler.models.usage import PERIOD
+
+router = Router(tags=["Sharing"])
+
+
+class GroupStanding(Output):
+    """Amounts are in slot weight, and include the subgroups'. `<none>` is the whole pool."""
+
+    name: str
+    quota: float
+    share: float
+    used: float
+    waiting: float
+
+
+class Groups(Output):
+    groups: list[GroupStanding]
+
+
+class Holder(Output):
+    submitter: str
+    jobs: int
+    amount: float
+
+
+class LimitStanding(Output):
+    name: str
+    size: float
+    used: float
+    holders: list[Holder]
+
+
+class Limits(Output):
+    limits: list[LimitStanding]
+
+
+class Cycle(Output):
+    started_at: Moment
+    seconds: float
+    matches: int
+    evictions: int
+    refusals: dict[str, int]
+    """Jobs left waiting, for each cause."""
+
+
+class Cycles(Output):
+    cycles: list[Cycle]
+
+
+class UsageLine(Output):
+    user: str
+    group: str
+    core_hours: float
+
+
+class Usage(Output):
+    since: Moment
+    until: Moment
+    """Both as asked, widened to quarters of an hour."""
+    usage: list[UsageLine]
+
+
+@router.get("/groups", response=Groups)
+def list_groups(request: ApiRequest) -> dict[str, Any]:
+    return {"groups": sharing.groups()}
+
+
+@router.get("/limits", response=Limits)
+def list_limits(request: ApiRequest) -> dict[str, Any]:
+    return {"limits": sharing.limits()}
+
+
+@router.get("/cycles", response=Cycles)
+def list_cycles(request: ApiRequest, limit: Query[Limit] = 50) -> dict[str, Any]:
+    """The latest that decided something, newest first."""
+    return {"cycles": list(NegotiationCycle.objects.defer("shares")[:limit])}
+
+
+@router.get("/usage", response=Usage)
+def get_usage(request: ApiRequest, since: Query[Moment], until: Query[Moment]) -> dict[str, Any]:
+    if not 0 <= since <= until < 2**40:
+        raise BadInput("since and until are seconds since the epoch, and since must come first.")
+    since, until = since - since % PERIOD, until + -until % PERIOD
+    return {"since": since, "until": until, "usage": usage.report(since, until)}

@@ -1,0 +1,40 @@
+"""A submitter's usage over time, as SVG paths on a grid of one unit a step and 100 units of height."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from scheduler.negotiation.planning.priority import decayed
+from scheduler.usage import Point
+
+
+@dataclass(frozen=True)
+class Chart:
+    steps: int
+    top: int
+    """The number of cores at the chart's upper edge."""
+    peak: float
+    bars: str
+    line: str
+
+
+def chart(points: Sequence[Point], step: float, half_life: float, present: float) -> Chart:
+    """Bars of cores held, and a line of real priority that ends at its `present` value."""
+    priorities: dict[int, float] = {}
+    for index, point in enumerate(points):
+        if point.real_priority is not None:
+            priorities[index] = point.real_priority
+        elif index - 1 in priorities:  # it is recorded only while there is usage
+            priorities[index] = decayed(priorities[index - 1], point.cores, step, half_life)
+    priorities[len(points) - 1] = present
+    peak = max(point.cores for point in points)
+    top = math.ceil(max(peak, *priorities.values()) - 1e-6)
+
+    def height(cores: float) -> str:
+        return f"{100 - 100 * cores / top:.1f}"
+
+    bars = "".join(f"M{at}.1 100V{height(it.cores)}h.8V100z" for at, it in enumerate(points) if it.cores)
+    corners = [f"{at + 0.5} {height(priority)}" for at, priority in priorities.items()]
+    return Chart(len(points), top, peak, bars, f"M{corners[0]}L{'L'.join(corners)}")

@@ -1,0 +1,90 @@
+"""The usage report: core-hours by user and group between two dates."""
+
+from __future__ import annotations
+
+import csv
+from collections import Counter
+from datetime import date, datetime, time, timedelta
+from typing import Any
+
+from django import forms
+from django.contrib.auth.decorators import login_required
+from django.core.validators import MaxValueValidator
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.utils import timezone
+from django.utils.http import content_disposition_header
+from django.views.decorators.http import require_safe
+
+from console.live.pages import PageRequest
+from scheduler import usage
+from scheduler.errors import BadInput
+
+_LAST_DAY = date(9000, 1, 1)
+
+
+def _day_field(label: str) -> forms.DateField:
+    widget = forms.DateInput({"type": "date"}, "%Y-%m-%d")
+    return forms.DateField(
+        label=label, widget=widget, input_formats=["%Y-%m-%d"], validators=[MaxValueValidator(_LAST_DAY)]
+    )
+
+
+class DatesForm(forms.Form):
+    first = _day_field("From")
+    last = _day_field("To")
+
+    @classmethod
+    def of(cls, request: PageRequest) -> DatesForm:
+        today = timezone.localdate()
+        return cls({"first": today - timedelta(days=29), "last": today} | request.GET.dict())
+
+    def clean(self) -> dict[str, Any]:
+        if not self.errors and self.cleaned_data["last"] < self.cleaned_data["first"]:
+            self.add_error("last", "The last day is before the first.")
+        return self.cleaned_data
+
+    def lines(self) -> list[usage.Line]:
+        """Both days are whole, in the time zone of the user who is looking."""
+        days = self.cleaned_data["first"], self.cleaned_data["last"] + timedelta(days=1)
+        return usage.report(*(timezone.make_aware(datetime.combine(day, time())).timestamp() for day in days))
+
+
+@login_required
+@require_safe
+def usage_page(request: PageRequest) -> HttpResponse:
+    form = DatesForm.of(request)
+    lines = form.lines() if form.is_valid() else []
+    by_user: Counter[str] = Counter()
+    by_group: Counter[str] = Counter()
+    for line in lines:
+        by_user.update({line.user: line.core_hours})
+        by_group.update({line.group: line.core_hours})
+    context = {
+        "form": form,
+        "total": sum(line.core_hours for line in lines),
+        "tables": [("User", by_user.most_common()), ("Group", by_group.most_common())],
+    }
+    return render(request, "sharing/usage.html", context)
+
+
+def _as_text(cell: str) -> str:
+    """A spreadsheet would run a name that starts like a formula."""
+    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+
+
+@login_required
+@require_safe
+def usage_csv(request: PageRequest) -> HttpResponse:
+    form = DatesForm.of(request)
+    if not form.is_valid():
+        raise BadInput(
+            " ".join(f"{name}: {' '.join(map(str, causes))}" for name, causes in form.errors.items())
+        )
+    name = "usage-{first}-to-{last}.csv".format(**form.cleaned_data)
+    headers = {"Content-Disposition": content_disposition_header(True, name)}
+    response = HttpResponse(content_type="text/csv; charset=utf-8", headers=headers)
+    writer = csv.writer(response)
+    writer.writerow(["user", "group", "core_hours"])
+    writer.writerows([_as_text(it.user), _as_text(it.group), f"{it.core_hours:.4f}"] for it in form.lines())
+    return response

@@ -1,0 +1,130 @@
+"""Groups, users, limits and cycles, live. They show only what everyone may see of the queue."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass
+
+from console.live.pages import Context, PageRequest, live_page
+from console.sharing.charts import chart
+from scheduler import sharing, signals, usage
+from scheduler.configuration import knobs
+from scheduler.configuration.changes import CONFIGURATION
+from scheduler.errors import BadInput
+from scheduler.models import NegotiationCycle
+from scheduler.models.usage import PERIOD
+from scheduler.negotiation.accounting import priorities
+from scheduler.negotiation.outcome import CYCLES
+from scheduler.negotiation.planning.plan import Cause
+from scheduler.negotiation.planning.snapshot import ROOT
+
+SHOWN_USERS = SHOWN_CYCLES = 50
+_TOPICS = (signals.JOBS, signals.MACHINES, CONFIGURATION)
+_CAUSES = {
+    Cause.NO_MACHINES: "with no machine in the pool",
+    Cause.TOO_LARGE: "too large for any machine",
+    Cause.REQUIREMENTS: "whose requirements match nothing",
+    Cause.REFUSED: "that the machines refuse",
+    Cause.ACCOUNT: "with no machine for their account",
+    Cause.OVER_LIMIT: "larger than a limit",
+    Cause.OVER_QUOTA: "larger than their group's quota",
+    Cause.OVER_CEILING: "larger than their user's ceiling",
+    Cause.UNAVAILABLE: "whose machines are off or draining",
+    Cause.LIMIT: "on a limit that is used up",
+    Cause.QUOTA: "in a group that is at its quota",
+    Cause.CEILING: "of a user who is at their ceiling",
+    Cause.RESERVED: "for which a machine is being cleared",
+    Cause.PREEMPTING: "for which another job is being evicted",
+    Cause.FAIR_SHARE: "behind others in fair share",
+    Cause.BUSY: "whose machines are busy",
+}
+
+
+@dataclass(frozen=True)
+class Span:
+    label: str
+    step: int
+    steps: int
+
+
+SPANS = {
+    "6h": Span("6 hours", PERIOD, 24),
+    "day": Span("Day", 2 * PERIOD, 48),
+    "week": Span("Week", 12 * PERIOD, 56),
+    "month": Span("Month", 48 * PERIOD, 60),
+}
+
+
+def _group_row(standing: sharing.GroupStanding, scale: float) -> Context:
+    notes = [
+        standing.fraction is not None and f"{standing.fraction * 100:g}%",
+        standing.accept_surplus and "accepts surplus",
+        standing.autoregroup and "autoregroup",
+    ]
+    marks = {
+        "used_at": standing.used,
+        "demand_at": standing.used + standing.waiting,
+        "quota_at": standing.quota,
+    }
+    return {
+        "standing": standing,
+        "label": "Whole pool" if standing.name == ROOT else standing.name,
+        "indents": range(standing.depth),
+        "notes": [note for note in notes if note],
+    } | {name: f"{min(amount / scale, 1):.2%}" for name, amount in marks.items()}
+
+
+@live_page("sharing/groups.html", parts=["sharing/_groups.html"], topics=_TOPICS, every=30, shared=True)
+def groups(request: PageRequest) -> Context:
+    standings = sharing.groups()
+    scale = max(1, *(max(it.quota, it.used) for it in standings))  # demand may run off the end
+    return {"rows": [_group_row(standing, scale) for standing in standings]}
+
+
+@live_page("sharing/users.html", parts=["sharing/_users.html"], topics=[CONFIGURATION, CYCLES], shared=True)
+def users(request: PageRequest) -> Context:
+    key, wanted, chosen = (
+        request.GET.get("span", "day"),
+        request.GET.get("q", "").strip(),
+        request.GET.get("user"),
+    )
+    if key not in SPANS:
+        raise BadInput(f"The span must be one of {', '.join(SPANS)}.")
+    span, half_life = SPANS[key], knobs().number("PRIORITY_HALFLIFE")
+    since = (time.time() // span.step + 1 - span.steps) * span.step
+    found = [it for it in priorities() if wanted.lower() in it.name.lower()]
+    busiest = sorted(found, key=lambda it: (it.name != chosen, -it.in_use, -it.real))[:SHOWN_USERS]
+    history = usage.history([it.name for it in busiest], since, span.step, span.steps)
+    rows = {
+        it.name: {
+            "standing": it,
+            "chart": chart(history[it.name], span.step, half_life, it.real),
+            "core_hours": sum(point.core_seconds for point in history[it.name]) / 3600,
+        }
+        for it in found
+        if it.name in history
+    }
+    return {
+        "rows": rows.values(),
+        "chosen": rows[busiest[0].name] if rows else None,
+        "more": len(found) - len(rows),
+        "wanted": wanted,
+        "span": key,
+        "spans": SPANS,
+        "since": since,
+        "half_life": half_life,
+    }
+
+
+@live_page("sharing/limits.html", parts=["sharing/_limits.html"], topics=_TOPICS, every=30, shared=True)
+def limits(request: PageRequest) -> Context:
+    return {"limits": sharing.limits()}
+
+
+@live_page("sharing/cycles.html", parts=["sharing/_cycles.html"], topics=[CYCLES], every=30, shared=True)
+def cycles(request: PageRequest) -> Context:
+    rows = []
+    for cycle in NegotiationCycle.objects.defer("shares")[:SHOWN_CYCLES]:
+        most_first = sorted(cycle.refusals.items(), key=lambda refusal: -refusal[1])
+        rows.append((cycle, [(_CAUSES[cause], jobs) for cause, jobs in most_first]))
+    return {"rows": rows}

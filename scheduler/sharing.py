@@ -1,0 +1,94 @@
+"""How the pool is shared at this moment, among groups and among the holders of limits."""
+
+from __future__ import annotations
+
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+
+from scheduler.models import Run
+from scheduler.negotiation.loading import load_snapshot
+from scheduler.negotiation.planning.snapshot import ROOT
+from scheduler.negotiation.planning.table import Table
+from scheduler.negotiation.rules import load_policy
+
+
+@dataclass(frozen=True)
+class GroupStanding:
+    """Amounts are in slot weight, and include the subgroups'."""
+
+    name: str
+    depth: int
+    quota: float
+    share: float
+    used: float
+    waiting: float
+    """For jobs that some machine could run."""
+    fraction: float | None
+    accept_surplus: bool
+    autoregroup: bool
+
+
+@dataclass
+class Holder:
+    submitter: str
+    jobs: int = 0
+    amount: float = 0
+
+
+@dataclass(frozen=True)
+class LimitStanding:
+    name: str
+    size: float
+    holders: list[Holder]
+    is_set_default: bool = False
+
+    @property
+    def used(self) -> float:
+        return sum(holder.amount for holder in self.holders)
+
+    @property
+    def used_up(self) -> bool:
+        return self.used >= self.size
+
+
+def groups() -> list[GroupStanding]:
+    """The whole pool, then each group before its subgroups, by the planner's own reckoning."""
+    table = Table(load_snapshot(time.time()), time.thread_time)
+    demand = table.demand(table.waiting())
+    table.shares.allot(demand)
+    tree, standings = table.shares.tree, []
+    for name, share in table.shares.of_groups(demand).items():
+        group = tree.groups[name]
+        standings.append(
+            GroupStanding(
+                name=name,
+                depth=len(tree.path[name]) - 1,
+                quota=share.quota,
+                share=share.allotted,
+                used=share.used,
+                waiting=max(0, share.demand - share.used),
+                fraction=group.fraction,
+                accept_surplus=group.accept_surplus and name != ROOT,
+                autoregroup=group.autoregroup,
+            )
+        )
+    return sorted(standings, key=lambda it: (it.name != ROOT, it.name.lower().split(".")))
+
+
+def limits() -> list[LimitStanding]:
+    """Those that an admin has set, and any others that running jobs hold."""
+    holders: defaultdict[str, dict[str, Holder]] = defaultdict(dict)
+    for submitter, held in Run.objects.open().exclude(limits={}).values_list("submitter", "limits"):
+        for name, amount in held.items():
+            holder = holders[name].setdefault(submitter, Holder(submitter))
+            holder.jobs += 1
+            holder.amount += amount
+    policy = load_policy()
+    standings = [
+        LimitStanding(f"{name}.*", size, [], True) for name, size in policy.limit_set_defaults.items()
+    ]
+    for name in {*policy.limits, *holders}:
+        most_first = sorted(holders[name].values(), key=lambda holder: (-holder.amount, holder.submitter))
+        standings.append(LimitStanding(name, policy.limit(name), most_first))
+    return sorted(standings, key=lambda limit: limit.name)

@@ -1,0 +1,146 @@
+"""Core time by submitter and quarter of an hour: summed from runs by a beat, so that reports stay quick."""
+
+from __future__ import annotations
+
+import time
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from django.db.models import F, Max, Sum
+from django.db.models.functions import Coalesce, Floor, Greatest, Least
+
+from scheduler.database import one_at_a_time, writing
+from scheduler.models import Run, UsagePeriod
+from scheduler.models.usage import PERIOD
+from scheduler.negotiation.accounting import priorities
+
+SETTLING = 30  # seconds in which an agent's report of an end can be expected to arrive
+
+Key = tuple[float, str, str]
+"""A period's start, a submitter, and their group."""
+
+
+@dataclass(frozen=True)
+class Line:
+    group: str
+    user: str
+    core_hours: float
+
+
+@dataclass
+class Point:
+    core_seconds: float = 0
+    cores: float = 0
+    """Held on average."""
+    real_priority: float | None = None
+
+
+def _counted_until() -> float:
+    return UsagePeriod.objects.aggregate(latest=Max("counted_at"))["latest"] or 0
+
+
+def _from_runs(since: float, until: float) -> dict[Key, float]:
+    """Core-seconds between the two moments. The database sums the runs that span the same periods."""
+    seconds: defaultdict[Key, float] = defaultdict(float)
+    start, end = Greatest("created_at", since), Least(Coalesce("ended_at", until), until)
+    for runs in (Run.objects.open(), Run.objects.filter(ended_at__gt=since)):
+        spans = (
+            runs.filter(created_at__lt=until, cpus__gt=0)
+            .annotate(first=Floor(start / PERIOD), last=Floor(Greatest(start, end) / PERIOD))
+            .values_list("first", "last", "submitter", "group")
+            .annotate(
+                cores=Sum("cpus"),
+                before=Sum(F("cpus") * (start - F("first") * PERIOD)),
+                after=Sum(F("cpus") * ((F("last") + 1) * PERIOD - Greatest(start, end))),
+            )
+        )
+        for first, last, submitter, group, cores, before, after in spans:
+            for period in range(int(first), int(last) + 1):
+                unused = before * (period == first) + after * (period == last)
+                seconds[period * PERIOD, submitter, group] += cores * PERIOD - unused
+    return {key: amount for key, amount in seconds.items() if amount > 1e-6}
+
+
+def roll_up(now: float | None = None) -> None:
+    """Add what has been used since the last call. Runs that ended before then may be pruned."""
+    until = (time.time() if now is None else now) - SETTLING
+    with one_at_a_time("usage"):
+        since = _counted_until()
+        if until <= since or not (seconds := _from_runs(since, until)):
+            return
+        real_priorities = {it.name: it.real for it in priorities()}
+        begun = UsagePeriod.objects.filter(starts_at__gt=since - PERIOD)
+        for *key, amount in begun.values_list("starts_at", "submitter", "group", "core_seconds"):
+            if tuple(key) in seconds:
+                seconds[tuple(key)] += amount
+        rows = [
+            UsagePeriod(
+                starts_at=start,
+                submitter=submitter,
+                group=group,
+                core_seconds=amount,
+                counted_at=until,
+                real_priority=real_priorities.get(submitter) if start + 2 * PERIOD > until else None,
+            )
+            for (start, submitter, group), amount in seconds.items()
+        ]
+        with writing():
+            UsagePeriod.objects.bulk_create(
+                rows,
+                batch_size=1000,
+                update_conflicts=True,
+                unique_fields=["starts_at", "submitter", "group"],
+                update_fields=["core_seconds", "counted_at", "real_priority"],
+            )
+
+
+def _not_yet_counted(since: float, until: float) -> dict[Key, float]:
+    since, until = max(since, _counted_until()), min(until, time.time())
+    return _from_runs(since, until) if since < until else {}
+
+
+def report(since: float, until: float) -> list[Line]:
+    """Core-hours of each submitter between two starts of periods, most first."""
+    seconds: defaultdict[tuple[str, str], float] = defaultdict(float)
+    with one_at_a_time("usage"):
+        periods = UsagePeriod.objects.filter(starts_at__gte=since, starts_at__lt=until)
+        for submitter, group, amount in periods.values_list("submitter", "group").annotate(
+            Sum("core_seconds")
+        ):
+            seconds[submitter, group] += amount
+        for (_, submitter, group), amount in _not_yet_counted(since, until).items():
+            seconds[submitter, group] += amount
+    lines = (Line(group, user_of(name, group), amount / 3600) for (name, group), amount in seconds.items())
+    return sorted(lines, key=lambda line: (-line.core_hours, line.group, line.user))
+
+
+def user_of(submitter: str, group: str) -> str:
+    """The submitter's name without their group's."""
+    in_group = group and submitter.lower().startswith(f"{group.lower()}.")
+    return submitter[len(group) + 1 :] if in_group else submitter
+
+
+def history(submitters: Collection[str], since: float, step: int, steps: int) -> dict[str, list[Point]]:
+    """A point for each step from `since`. Both are whole periods. The step under way is averaged so far."""
+    points = {name: [Point() for _ in range(steps)] for name in submitters}
+    until, now = since + step * steps, time.time()
+
+    def add(index: int, submitter: str, core_seconds: float) -> Point:
+        point = points[submitter][index]
+        point.core_seconds += core_seconds
+        point.cores += core_seconds / max(1, min(step, now - since - index * step))
+        return point
+
+    with one_at_a_time("usage"):
+        for index, submitter, amount, priority in (
+            UsagePeriod.objects.filter(starts_at__gte=since, starts_at__lt=until, submitter__in=submitters)
+            .annotate(index=Floor((F("starts_at") - since) / step))
+            .values_list("index", "submitter")
+            .annotate(Sum("core_seconds"), Max("real_priority"))
+        ):
+            add(int(index), submitter, amount).real_priority = priority
+        for (start, submitter, _), amount in _not_yet_counted(since, until).items():
+            if submitter in points:
+                add(int((start - since) // step), submitter, amount)
+    return points
