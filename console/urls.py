@@ -1,11 +1,12 @@
-from django.contrib import admin
 from django.urls import include, path
 
+from console import admin
 from console.api.root import api
 
 urlpatterns = [
     path("", include("console.pages.urls")),
     path("", include("console.accounts.urls")),
+    path("sharing/", include("console.sharing.urls")),
     path("api/v1/", api.urls),
     path("admin/", admin.site.urls),
 ]

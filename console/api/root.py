@@ -13,6 +13,8 @@ from console.api import auth, errors, wire
 from scheduler import __version__
 
 ROUTERS = (
+    "configuration",
+    "sharing",
     "submissions",
     "jobs",
     "events",

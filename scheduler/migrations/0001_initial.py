@@ -409,6 +409,21 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name='UsagePeriod',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('starts_at', models.FloatField()),
+                ('submitter', models.TextField()),
+                ('group', models.TextField(blank=True)),
+                ('core_seconds', models.FloatField(default=0)),
+                ('counted_at', models.FloatField(db_index=True, help_text='Runs had been summed up to this moment.')),
+                ('real_priority', models.FloatField(blank=True, help_text="The submitter's, at that moment.", null=True)),
+            ],
+            options={
+                'constraints': [models.UniqueConstraint(fields=('starts_at', 'submitter', 'group'), name='usage_is_counted_once')],
+            },
+        ),
+        migrations.CreateModel(
             name='UserPriority',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -465,7 +480,8 @@ class Migration(migrations.Migration):
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
                 ('name', models.CharField(help_text="A machine's tags are read in order of name, after the pool's settings.", max_length=100, validators=[django.core.validators.RegexValidator('(?a)^\\w+\\Z', 'A name is made of letters, digits and _.')])),
-                ('settings', models.TextField(blank=True, help_text='Lines of a configuration file: slots, resources, attributes, START, RANK and so on.')),
+                ('attributes', models.TextField(blank=True, help_text='For jobs to ask for, one on each line: HasSolver = true, or Rack = "north".')),
+                ('settings', models.TextField(blank=True, help_text='Lines of a configuration file: START, RANK, slots, resources or another machine setting.')),
                 ('machines', models.ManyToManyField(blank=True, related_name='tags', to='scheduler.machine')),
             ],
             options={

@@ -1,0 +1,160 @@
+"""Users with their roles, and the tokens of users and machines."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.contrib.auth import admin as auth_admin
+from django.contrib.auth.forms import UserChangeForm, UserCreationForm
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.template.defaultfilters import pluralize
+from django.template.response import TemplateResponse
+
+from console.admin.base import EditingAdmin, OwnsRecords, moment, readable
+from console.admin.site import admin_of, site
+from scheduler.configuration import changing
+from scheduler.models import Token, User
+
+_ROLES = {
+    "user": "User: sees the queue, and controls their own jobs",
+    "operator": "Operator: controls all jobs and machines",
+    "admin": "Admin: also edits configuration and accounts",
+}
+
+
+class RoleForm(forms.ModelForm[User]):
+    role = forms.ChoiceField(choices=_ROLES, initial="user", widget=forms.RadioSelect)
+
+    def save(self, commit: bool = True) -> User:
+        if role := self.cleaned_data.get("role"):
+            self.instance.is_superuser, self.instance.is_operator = role == "admin", role == "operator"
+        return super().save(commit)
+
+
+class NewUserForm(RoleForm, UserCreationForm[User]):
+    pass
+
+
+class UserForm(RoleForm, UserChangeForm[User]):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.initial["role"] = self.instance.role
+
+
+@admin.register(User, site=site)
+class UserAdmin(OwnsRecords, auth_admin.UserAdmin[User]):
+    form, add_form = UserForm, NewUserForm
+    add_form_template = None
+    actions = None
+    list_display = ["username", "role", "unix_account", "email", "status", "last_login"]
+    list_filter = ["is_active"]
+    search_fields = ["username", "email", "unix_account"]
+    filter_horizontal = ()
+    _JOBS = ("Jobs", {"fields": ["unix_account", "may_charge_others"]})
+    fieldsets: Any = [
+        (None, {"fields": ["username", "first_name", "last_name", "email", "password"]}),
+        ("Access", {"fields": ["role", "is_active"]}),
+        _JOBS,
+    ]
+    add_fieldsets: Any = [(None, {"fields": ["username", "email", "password1", "password2", "role"]}), _JOBS]
+
+    def status(self, user: User) -> str:
+        return "Active" if user.is_active else "Disabled"
+
+    def get_readonly_fields(self, request: HttpRequest, obj: User | None = None) -> list[str]:
+        """Jobs and usage are kept under the name."""
+        return ["username"] if obj else []
+
+    def get_form(self, request: HttpRequest, obj: User | None = None, *args: Any, **kwargs: Any) -> Any:
+        form: Any = super().get_form(request, obj, *args, **kwargs)
+        if obj != request.user:
+            return form
+
+        class OwnForm(form):  # type: ignore[misc]
+            def clean(self) -> None:
+                if self.cleaned_data.get("role") != "admin" or not self.cleaned_data.get("is_active"):
+                    raise forms.ValidationError("You cannot lock yourself out. Another admin can do that.")
+
+        return OwnForm
+
+    def has_delete_permission(self, request: HttpRequest, obj: User | None = None) -> bool:
+        return obj != request.user
+
+    def delete_model(self, request: HttpRequest, obj: User) -> None:
+        with changing(admin_of(request), f"Deleted the user {obj}"):  # who may be a member of groups
+            obj.delete()
+
+
+def show_secret(request: HttpRequest, token: Token, secret: str) -> HttpResponse:
+    """In the answer itself, since a message would leave it in a cookie or in the database."""
+    context = {
+        "title": f"A token for {token.user or token.machine}",
+        "opts": Token._meta,
+        "token": token,
+        "secret": secret,
+        "url": request.build_absolute_uri("/").rstrip("/"),
+    }
+    return TemplateResponse(request, "admin/secret.html", site.each_context(request) | context)
+
+
+class TokenForm(forms.ModelForm[Token]):
+    days = forms.IntegerField(
+        min_value=1, max_value=3650, required=False, help_text="Until it expires. With none, it never does."
+    )
+
+    def clean(self) -> dict[str, Any]:
+        values = self.cleaned_data
+        if bool(values.get("user")) == bool(values.get("machine")):
+            self.add_error("user", "Choose a user or a machine, and not both.")
+        elif values.get("machine") and values.get("read_only"):
+            self.add_error("read_only", "Only a user's token can be read-only.")
+        return values
+
+
+@admin.register(Token, site=site)
+class TokenAdmin(EditingAdmin):
+    form = TokenForm
+    introduction = (
+        "Scripts and agents sign in with tokens. A token's secret is shown once, and is not stored."
+    )
+    actions = ["revoke"]
+    list_display = ["name", "user", "machine", "status", readable(Token, "created_at")]
+    list_select_related = ["user", "machine"]
+    search_fields = ["name", "user__username", "machine__name"]
+
+    def status(self, token: Token) -> str:
+        if token.revoked_at:
+            return f"Revoked {moment(token.revoked_at)}"
+        if token.expires_at and token.expires_at < time.time():
+            return f"Expired {moment(token.expires_at)}"
+        rights = "Read-only" if token.read_only else "Usable"
+        return f"{rights} until {moment(token.expires_at)}" if token.expires_at else rights
+
+    def get_fields(self, request: HttpRequest, obj: Token | None = None) -> Any:
+        return self.list_display if obj else ["name", "user", "machine", "days", "read_only"]
+
+    def has_change_permission(self, request: HttpRequest, obj: Token | None = None) -> bool:
+        return False
+
+    def get_actions(self, request: HttpRequest) -> dict[str, Any]:
+        return {"revoke": self.get_action("revoke")}
+
+    def save_model(self, request: HttpRequest, obj: Any, form: TokenForm, change: bool) -> None:
+        values = dict(form.cleaned_data)
+        days = values.pop("days")
+        issued, obj.secret = Token.objects.issue(**values, expires_at=days and time.time() + days * 86400)
+        obj.pk = issued.pk
+
+    def response_add(
+        self, request: HttpRequest, obj: Any, post_url_continue: str | None = None
+    ) -> HttpResponse:
+        return show_secret(request, obj, obj.secret)
+
+    @admin.action(description="Revoke")
+    def revoke(self, request: HttpRequest, tokens: QuerySet[Token]) -> None:
+        count = tokens.filter(revoked_at=None).update(revoked_at=time.time())
+        messages.success(request, f"Revoked {count} token{pluralize(count)}.")

@@ -1,0 +1,149 @@
+"""What the admins of all models share: lists that stay quick, and values shown as people read them."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Any
+
+from django import forms
+from django.contrib import admin
+from django.core.paginator import Paginator
+from django.db import models
+from django.http import HttpRequest, HttpResponse
+from django.utils import timezone
+from django.utils.html import format_html
+from django.utils.text import capfirst
+
+from scheduler.database import writing
+
+_MOMENTS = ("at", "deadline", "last_contact", "not_before", "handover_until")
+
+Column = Callable[[Any], Any]
+
+
+def moment(seconds: float | None) -> str | None:
+    if not seconds:
+        return None
+    return f"{timezone.localtime(datetime.fromtimestamp(min(seconds, 2**37), UTC)):%Y-%m-%d %H:%M:%S}"
+
+
+def preformatted(text: str) -> str:
+    return format_html("<pre>{}</pre>", text)
+
+
+def _structure(value: Any) -> str | None:
+    if not value:
+        return None
+    if isinstance(value, dict) and all(isinstance(text, str) for text in value.values()):
+        return preformatted("\n".join(f"{name} = {text}" for name, text in value.items()))
+    return preformatted(json.dumps(value, indent=2, ensure_ascii=False))
+
+
+def readable(model: type[models.Model], name: str) -> str | Column:
+    """A field as a list or a read-only form should show it."""
+    field = model._meta.get_field(name)
+    show: Column
+    if isinstance(field, models.JSONField):
+        show = _structure
+    elif isinstance(field, models.FloatField) and (name.endswith("_at") or name in _MOMENTS):
+        show = moment
+    else:
+        return name
+
+    def column(row: models.Model) -> Any:
+        return show(getattr(row, name)) or "\N{EN DASH}"
+
+    column.__name__ = f"shown_{name}"
+    return admin.display(description="when" if name == "at" else field.verbose_name)(column)
+
+
+class _FirstPage(Paginator[Any]):
+    """Counts only far enough to tell whether there is more. The rest is reached by id."""
+
+    @cached_property
+    def count(self) -> int:
+        return len(self.object_list.values_list("pk")[: self.per_page + 1])  # type: ignore[attr-defined]
+
+
+class ListedAdmin(admin.ModelAdmin[Any]):
+    introduction = ""
+    show_facets = admin.ShowFacets.NEVER
+
+    def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> Any:
+        title = capfirst(self.opts.verbose_name_plural)
+        return super().changelist_view(request, {"title": title, "introduction": self.introduction})
+
+    def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        """Plain widgets. A row that was added in one of Django's popups would skip its preview."""
+        if isinstance(db_field, models.ManyToManyField):
+            return db_field.formfield(widget=forms.CheckboxSelectMultiple)
+        return db_field.formfield(**kwargs)
+
+    def delete_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        if request.method != "POST":
+            return super().delete_view(request, *args, **kwargs)
+        with writing():
+            return super().delete_view(request, *args, **kwargs)
+
+
+class RecordAdmin(ListedAdmin):
+    """For rows that only the scheduler writes, of which there may be millions. Newest first."""
+
+    paginator = _FirstPage
+    list_max_show_all = 0
+    show_full_result_count = False
+    sortable_by = ()
+    ordering = ["-pk"]
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
+        return self.fields or [readable(self.model, field.name) for field in self.opts.fields]
+
+    def get_list_display(self, request: HttpRequest) -> Any:
+        if tuple(self.list_display) != ("__str__",):
+            return self.list_display
+        brief = [it for it in self.opts.fields if not it.is_relation and not isinstance(it, models.JSONField)]
+        return [readable(self.model, field.name) for field in brief[:7]]
+
+    def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> Any:
+        response: Any = super().changelist_view(request)
+        listed = getattr(response, "context_data", {}).get("cl")
+        if listed and listed.multi_page:
+            last = list(listed.result_list)[-1]
+            response.context_data["older"] = listed.get_query_string({"pk__lt": last.pk})
+        return response
+
+
+class EditingAdmin(ListedAdmin):
+    """Takes the writer's lock before Django opens its transaction: the other order can deadlock."""
+
+    def changeform_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        if request.method != "POST":
+            return super().changeform_view(request, *args, **kwargs)
+        with writing():
+            return super().changeform_view(request, *args, **kwargs)
+
+
+class OwnsRecords(ListedAdmin):
+    """For users and machines. Django would load each of their million jobs to say that it keeps them."""
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        kept_by = [
+            f"Its {relation.related_model._meta.verbose_name_plural}"
+            for relation in self.opts.get_fields(include_hidden=True)
+            if isinstance(relation, models.ManyToOneRel)
+            and relation.on_delete is models.PROTECT
+            and relation.related_model._base_manager.filter(**{f"{relation.field.name}__in": objs}).exists()
+        ]
+        return [], {}, set(), kept_by

@@ -1,0 +1,109 @@
+"""Forms that change the configuration. Each is rehearsed first, and shows its effects before it is kept."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterable
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.core.exceptions import ValidationError
+from django.db import models
+from django.http import HttpRequest
+from django.utils.text import normalize_newlines
+
+from console.admin.base import EditingAdmin
+from console.admin.site import admin_of
+from scheduler.configuration import changing
+from scheduler.configuration.preview import Rehearsal, rehearse
+from scheduler.errors import BadInput
+
+
+def has_seen(request: HttpRequest, rehearsal: Rehearsal[Any]) -> bool:
+    """Whether the form comes from a page that previewed exactly this change."""
+    return request.POST.get("previewed") == rehearsal.digest
+
+
+def warn(request: HttpRequest, warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        messages.warning(request, warning)
+
+
+class SourceField(forms.CharField):
+    """Expressions and configuration text. Browsers send a line's end as CRLF."""
+
+    widget = forms.Textarea(attrs={"class": "source", "rows": 3, "spellcheck": "false"})
+
+    def to_python(self, value: Any) -> str:
+        return normalize_newlines(super().to_python(value) or "")
+
+
+class ConfigurationForm(forms.ModelForm[Any]):
+    request: HttpRequest
+    unseen: Rehearsal[Any] | None = None
+
+    def write(self, row: Any) -> None:
+        """Save the form's row, or a copy of it. May raise BadInput."""
+        row.save()
+        for name, field in self.fields.items():
+            if isinstance(field, forms.ModelMultipleChoiceField):
+                getattr(row, name).set(self.cleaned_data[name])
+
+    def is_valid(self) -> bool:
+        """False, with no errors, while the admin has yet to see what the change would do."""
+        if not super().is_valid():
+            return False
+        try:
+            rehearsal = rehearse(admin_of(self.request), lambda: self.write(copy.copy(self.instance)))
+        except BadInput as refusal:
+            self.add_error(None, str(refusal))
+        except ValidationError as refusal:
+            self.add_error(None, ValidationError(refusal.messages))
+        else:
+            if rehearsal.has_effects and not has_seen(self.request, rehearsal):
+                self.unseen = rehearsal
+        return not self.errors and self.unseen is None
+
+
+class ConfigurationAdmin(EditingAdmin):
+    form: type[ConfigurationForm] = ConfigurationForm
+
+    def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        if isinstance(db_field, models.TextField):
+            return db_field.formfield(form_class=SourceField, widget=SourceField.widget)
+        return super().formfield_for_dbfield(db_field, request, **kwargs)
+
+    def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
+        form: Any = super().get_form(request, obj, change, **kwargs)  # a new class each time
+        form.request = request
+        return form
+
+    def _summary(self, verb: str, *rows: Any) -> str:
+        noun = self.opts.verbose_name if len(rows) == 1 else self.opts.verbose_name_plural
+        return f"{verb} the {noun} {', '.join(map(str, rows))}"
+
+    def save_model(self, request: HttpRequest, obj: Any, form: ConfigurationForm, change: bool) -> None:
+        with changing(admin_of(request), self._summary("Changed" if change else "Added", obj)):
+            form.write(obj)
+        warn(request, self.warnings(obj))
+
+    def save_related(self, *args: Any, **kwargs: Any) -> None:
+        """`write` has saved them, as part of the same change."""
+
+    def warnings(self, row: Any) -> list[str]:
+        """What an admin should know about the row that they have just saved."""
+        return []
+
+    def delete_model(self, request: HttpRequest, obj: Any) -> None:
+        with changing(admin_of(request), self._summary("Deleted", obj)):
+            obj.delete()
+
+    def delete_queryset(self, request: HttpRequest, queryset: models.QuerySet[Any]) -> None:
+        with changing(admin_of(request), self._summary("Deleted", *queryset)):
+            queryset.delete()
+
+    def render_delete_form(self, request: HttpRequest, context: dict[str, Any]) -> Any:
+        if not context["protected"]:
+            context["preview"] = rehearse(admin_of(request), copy.copy(context["object"]).delete)
+        return super().render_delete_form(request, context)

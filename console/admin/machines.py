@@ -1,0 +1,133 @@
+"""Machines: what is bound to each one's token, and its tags."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.template.defaultfilters import pluralize
+from django.urls import reverse
+from django.utils.html import format_html
+
+from console.admin.accounts import show_secret
+from console.admin.base import OwnsRecords, readable
+from console.admin.changing import ConfigurationAdmin, ConfigurationForm
+from console.admin.site import admin_of, site
+from scheduler import signals
+from scheduler.configuration import changing
+from scheduler.machines import layout
+from scheduler.models import Machine, MachineTag, Token
+
+_BOUND = ["file_system_domain", "is_access_point"]
+
+
+class MachineForm(ConfigurationForm):
+    tags = forms.ModelMultipleChoiceField(
+        MachineTag.objects.all(),
+        required=False,
+        widget=forms.CheckboxSelectMultiple,
+        help_text="Named sets of attributes and policy.",
+    )
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if self.instance.pk:
+            self.initial["tags"] = list(self.instance.tags.all())
+
+    def clean_name(self) -> str:
+        name: str = self.cleaned_data["name"]
+        if Machine.objects.filter(name__iexact=name).exists():
+            raise forms.ValidationError(f"There is already a machine named {name}.")
+        return name
+
+    def write(self, row: Machine) -> None:
+        row.save(update_fields=_BOUND if row.pk else None)  # the other columns are its connection's
+        row.tags.set(self.cleaned_data["tags"])
+        layout.apply_layout(row)
+        signals.announce(signals.MACHINES)
+        signals.wake(signals.NEGOTIATE)
+
+
+def _retag(tag: MachineTag, add: bool, _: Any, request: HttpRequest, machines: QuerySet[Machine]) -> None:
+    chosen = list(machines)
+    count = f"{len(chosen)} machine{pluralize(len(chosen))}"
+    summary = f"Put the tag {tag} on {count}" if add else f"Took the tag {tag} off {count}"
+    with changing(admin_of(request), summary):
+        (tag.machines.add if add else tag.machines.remove)(*chosen)
+    messages.success(request, f"{summary}.")
+
+
+@admin.register(Machine, site=site)
+class MachineAdmin(OwnsRecords, ConfigurationAdmin):
+    introduction = "Adding a machine gives you the token and the command with which its agent joins."
+    form = MachineForm
+    list_display = [
+        "name",
+        "status",
+        "access_point",
+        "domain",
+        "tag_names",
+        readable(Machine, "last_contact"),
+    ]
+    list_filter = ["tags"]
+    search_fields = ["name", "file_system_domain"]
+    ordering = ["name"]
+    _REPORTED = ["slots", "its_tokens", "version", *map(partial(readable, Machine), ("hardware", "accounts"))]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Machine]:
+        return super().get_queryset(request).prefetch_related("tags")
+
+    def get_fieldsets(self, request: HttpRequest, obj: Machine | None = None) -> Any:
+        edited = (None, {"fields": ["name", *_BOUND, "tags"]})
+        return [edited, ("Now", {"fields": ["status", *self._REPORTED]})] if obj else [edited]
+
+    def get_readonly_fields(self, request: HttpRequest, obj: Machine | None = None) -> Any:
+        return ["name", "status", *self._REPORTED] if obj else []
+
+    def get_actions(self, request: HttpRequest) -> dict[str, Any]:
+        actions = {}
+        for tag in MachineTag.objects.all():
+            for add, verb in ((True, "Add"), (False, "Remove")):
+                key = f"{verb.lower()}_{tag.pk}"
+                actions[key] = (partial(_retag, tag, add), key, f"{verb} the tag {tag}")
+        return actions
+
+    def status(self, machine: Machine) -> str:
+        if not machine.hardware:
+            return "Never joined"
+        return machine.get_mode_display() if machine.connected else "Not connected"
+
+    def access_point(self, machine: Machine) -> str:
+        return "Yes" if machine.is_access_point else "No"
+
+    @admin.display(description="tags")
+    def tag_names(self, machine: Machine) -> str:
+        return ", ".join(tag.name for tag in machine.tags.all())
+
+    def slots(self, machine: Machine) -> str:
+        if problem := layout.Inputs.load().problem(machine):
+            return f"None. {problem}"
+        return str(machine.slots.filter(retired=False).count())
+
+    @admin.display(description="tokens")
+    def its_tokens(self, machine: Machine) -> str:
+        return format_html(
+            '<a href="{0}?machine__id__exact={1}">{2} usable</a> \N{MIDDLE DOT} '
+            '<a href="{3}?machine={1}&name=agent">Make another</a>',
+            reverse("admin:scheduler_token_changelist"),
+            machine.pk,
+            Token.objects.usable().filter(machine=machine).count(),
+            reverse("admin:scheduler_token_add"),
+        )
+
+    def response_add(
+        self, request: HttpRequest, obj: Any, post_url_continue: str | None = None
+    ) -> HttpResponse:
+        return show_secret(request, *Token.objects.issue(name="agent", machine=obj))
+
+    def has_delete_permission(self, request: HttpRequest, obj: Machine | None = None) -> bool:
+        return obj is None or not obj.connected

@@ -1,0 +1,158 @@
+"""Submissions, jobs and what happened to them. They are read-only, and actions are the same as everyone's."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.contrib.admin.helpers import ActionForm
+from django.db.models import Q, QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.template.defaultfilters import pluralize
+from django.template.response import TemplateResponse
+
+from console.admin.base import RecordAdmin, preformatted, readable
+from console.admin.site import admin_of, site
+from scheduler.errors import BadInput
+from scheduler.jobs.actions import Action, Outcome, Request, acting
+from scheduler.jobs.selection import parse_id
+from scheduler.models import Cluster, Event, Job, Run, Slot, Submission, User
+from scheduler.models.jobs import PROCS_PER_CLUSTER, job_key, job_label
+from scheduler.models.submissions import TOTALS
+from scheduler.policy.rules import MAX_REASON
+
+_DONE = {
+    Action.HOLD: "Held",
+    Action.RELEASE: "Released",
+    Action.REMOVE: "Removed",
+    Action.SUSPEND: "Suspended",
+    Action.CONTINUE: "Continued",
+    Action.VACATE: "Vacated",
+}
+
+
+def _keys_named(term: str) -> tuple[int, int] | None:
+    """The first and last key of the job or the cluster that a search names."""
+    try:
+        cluster, proc = parse_id(term)
+    except BadInput:
+        return None
+    return job_key(cluster, proc or 0), job_key(cluster, PROCS_PER_CLUSTER - 1 if proc is None else proc)
+
+
+def _job_action(action: Action) -> Callable[..., HttpResponse | None]:
+    def apply(listed: ActingAdmin, request: HttpRequest, rows: QuerySet[Any]) -> HttpResponse | None:
+        keys = list(listed.jobs_of(rows).order_by("id").values_list("id", flat=True))
+        if action == Action.REMOVE and keys and "confirmed" not in request.POST:
+            title = f"Remove {len(keys):,} job{pluralize(len(keys))}?"
+            context = {**site.each_context(request), "title": title, "opts": listed.opts}
+            return TemplateResponse(request, "admin/confirm_removal.html", context)
+        steps = acting(admin_of(request), Request(action, request.POST.get("reason", "")), keys)
+        *_, outcome = Outcome(), *steps
+        done = f"{_DONE[action]} {outcome.changed:,} job{pluralize(outcome.changed)}."
+        messages.add_message(request, messages.SUCCESS if outcome.changed else messages.WARNING, done)
+        for cause, count in outcome.skipped.items():
+            messages.warning(request, f"Skipped {count:,}. {cause}")
+        return None
+
+    apply.__name__ = action.value
+    return admin.action(description=action.capitalize())(apply)
+
+
+class ReasonForm(ActionForm):
+    reason = forms.CharField(label="Reason:", required=False, max_length=MAX_REASON)
+
+
+class ActingAdmin(RecordAdmin):
+    action_form = ReasonForm
+    actions = [_job_action(action) for action in _DONE]
+    list_select_related = ["owner"]
+
+    def jobs_of(self, rows: QuerySet[Any]) -> QuerySet[Job]:
+        return rows
+
+
+@admin.register(Job, site=site)
+class JobAdmin(ActingAdmin):
+    list_display = ["job", "state", "owner", "host", readable(Job, "queued_at"), "exit_code", "hold_reason"]
+    list_filter = ["state", "in_queue"]
+    search_fields = ["id"]
+    search_help_text = "A job such as 5.0, a cluster such as 5, or an owner's whole name."
+
+    @admin.display(description="job")
+    def job(self, job: Job) -> str:
+        return job.label
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Job]:
+        return Job.objects.published().order_by("-pk")
+
+    def get_search_results(self, request: HttpRequest, queryset: QuerySet[Job], search_term: str) -> Any:
+        if not (term := search_term.strip()):
+            return queryset, False
+        if keys := _keys_named(term):
+            return queryset.filter(id__range=keys), False
+        return queryset.filter(owner=User.objects.filter(username=term).first()), False
+
+
+@admin.register(Submission, site=site)
+class SubmissionAdmin(ActingAdmin):
+    list_display = ["id", "name", "owner", readable(Submission, "created_at"), *TOTALS]
+    list_display_links = ["id", "name"]
+    search_fields = ["name", "owner__username__exact"]
+    search_help_text = "Part of a name, or an owner's whole name."
+
+    def jobs_of(self, rows: QuerySet[Submission]) -> QuerySet[Job]:
+        return Job.objects.filter(submission__in=rows, left_at=None)
+
+
+@admin.register(Cluster, site=site)
+class ClusterAdmin(RecordAdmin):
+    list_display = ["id", "submission", "owner", "universe", "size", readable(Cluster, "created_at")]
+    list_select_related = ["submission", "owner"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Cluster]:
+        return super().get_queryset(request).defer("ad", "source")
+
+    def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
+        return [field for field in super().get_fields(request, obj) if field != "source"] + ["submit_file"]
+
+    def submit_file(self, cluster: Cluster) -> str:
+        return preformatted(cluster.source)
+
+
+class OfJobAdmin(RecordAdmin):
+    search_fields = ["job"]
+    search_help_text = "A job such as 5.0, or a cluster such as 5."
+
+    @admin.display(description="job")
+    def of_job(self, row: Run | Event) -> str | None:
+        return None if row.job_id is None else job_label(row.job_id)
+
+    def get_search_results(self, request: HttpRequest, queryset: QuerySet[Any], search_term: str) -> Any:
+        if not (term := search_term.strip()):
+            return queryset, False
+        keys = _keys_named(term)
+        return queryset.filter(Q(job__id__range=keys)) if keys else queryset.none(), False
+
+
+@admin.register(Run, site=site)
+class RunAdmin(OfJobAdmin):
+    list_display = [
+        "id", "of_job", "host", "submitter", readable(Run, "created_at"), readable(Run, "ended_at"), "ending",
+    ]  # fmt: skip
+
+
+@admin.register(Event, site=site)
+class EventAdmin(OfJobAdmin):
+    list_display = ["id", readable(Event, "at"), "of_job", "kind", "actor", "reason"]
+
+
+@admin.register(Slot, site=site)
+class SlotAdmin(RecordAdmin):
+    list_display = ["name", "partitionable", "cpus", "memory_mb", "disk_kb", "retired"]
+    list_filter = ["retired", "partitionable"]
+    list_select_related = ["machine"]
+    search_fields = ["machine__name"]
+    search_help_text = "Part of a machine's name."

@@ -1,0 +1,114 @@
+"""The catalogue's knobs, in a form for each section, and the plain list of all that is set."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from django import forms
+from django.contrib import admin, messages
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.template.response import TemplateResponse
+from django.utils.html import format_html
+
+from console.admin.changing import ConfigurationAdmin, ConfigurationForm, SourceField, has_seen, warn
+from console.admin.site import admin_of, site
+from scheduler.configuration.catalogue import FAMILIES, KNOBS, Kind, Knob, Section, describe
+from scheduler.configuration.checks import unused_settings
+from scheduler.configuration.importing import set_knobs
+from scheduler.configuration.preview import rehearse
+from scheduler.configuration.stored import stored_settings
+from scheduler.configuration.translation import table_of
+from scheduler.configuration.values import KnobError
+from scheduler.errors import BadInput
+from scheduler.models import Setting
+
+
+def _field(knob: Knob, value: str) -> forms.Field:
+    widget: forms.Widget
+    if knob.kind is Kind.FLAG:
+        choices = {"": f"Default ({knob.default})", "true": "true", "false": "false"}
+        widget = forms.Select(
+            choices=[*({value: value} | choices if value not in choices else choices).items()]
+        )
+    elif knob.kind is Kind.EXPRESSION or "\n" in value:
+        widget = forms.Textarea({"class": "source", "rows": 2, "placeholder": knob.default})
+    else:
+        widget = forms.TextInput({"class": "source", "placeholder": knob.default})
+    # The hidden initial value keeps a page that was open for long from undoing another admin's change.
+    return SourceField(
+        label=knob.name,
+        help_text=knob.help,
+        initial=value,
+        required=False,
+        widget=widget,
+        show_hidden_initial=True,
+    )
+
+
+@site.page("settings/<slug:name>/", "settings")
+def edit_section(request: HttpRequest, name: str) -> HttpResponse:
+    section = next((section for section in Section if section.lower() == name), None)
+    if section is None:
+        raise Http404
+    stored = {name.upper(): value for name, value in stored_settings().items()}
+    form, preview, by = forms.Form(request.POST or None, label_suffix=""), None, admin_of(request)
+    for key, knob in KNOBS.items():
+        if knob.section is section:
+            form.fields[knob.name] = _field(knob, stored.get(key, ""))
+    if form.is_valid():
+        values = {name: form.cleaned_data[name] or None for name in form.changed_data}
+        try:
+            preview = rehearse(by, lambda: set_knobs(values, by))
+        except BadInput as error:
+            at_fault = {name.upper(): name for name in form.fields}
+            form.add_error(
+                at_fault.get(error.knob.upper()) if isinstance(error, KnobError) else None, error.cause
+            )
+        else:
+            if not preview.has_effects or has_seen(request, preview):
+                saved = set_knobs(values, by)
+                messages.success(
+                    request, f"Saved {', '.join(values)}." if saved.diff else "Nothing was changed."
+                )
+                warn(request, saved.warnings if preview.has_effects else ())
+                return redirect(request.path)
+    context = {
+        "title": f"Settings: {section.lower()}",
+        "form": form,
+        "preview": preview,
+        "families": [knob for knob in FAMILIES if knob.section is section],
+    }
+    return TemplateResponse(request, "admin/settings.html", site.each_context(request) | context)
+
+
+class SettingForm(ConfigurationForm):
+    def write(self, row: Setting) -> None:
+        if table := table_of(row.name, row.value):
+            raise BadInput(f"{row.name} is kept with the {table}. Set it there, or import it.")
+        super().write(row)
+
+
+@admin.register(Setting, site=site)
+class SettingAdmin(ConfigurationAdmin):
+    introduction = "Everything that is set for the whole pool, with your own macros and machine attributes."
+    form = SettingForm
+    search_fields = ["name", "value"]
+
+    def get_list_display(self, request: HttpRequest) -> Any:
+        unused = unused_settings()
+
+        def value(setting: Setting) -> str:
+            return format_html("<code>{}</code>", setting.value)
+
+        def meaning(setting: Setting) -> str:
+            if setting.name.upper() in unused:
+                return "No effect: Caraway does not read it, and no other setting names it."
+            return knob.help if (knob := describe(setting.name)) else "Named by another setting."
+
+        return ["name", value, meaning]
+
+    def warnings(self, row: Setting) -> list[str]:
+        if row.name.upper() not in unused_settings():
+            return []
+        return [f"{row.name} has no effect until another setting, such as STARTD_ATTRS, names it."]

@@ -1,0 +1,90 @@
+"""The site itself: who may enter, how its menu is arranged, and what becomes of a refusal."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, cast
+
+from django.contrib import admin, messages
+from django.contrib.auth.views import redirect_to_login
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import URLPattern, URLResolver, path, reverse
+
+from scheduler.configuration.catalogue import Section
+from scheduler.errors import CarawayError
+from scheduler.models import User
+
+View = Callable[..., HttpResponse]
+
+_MENU = {
+    "Sharing": ["AccountingGroup", "UserPriority", "ConcurrencyLimit", "SiteRule"],
+    "Settings": [*Section, "Setting"],
+    "Whole configuration": ["ConfigurationChange", "ConfigurationSnapshot", "Import"],
+    "Machines and people": ["Machine", "MachineTag", "User", "Token"],
+}
+
+
+def admin_of(request: HttpRequest) -> User:
+    """Every view of this site has checked that an admin is signed in."""
+    return cast(User, request.user)
+
+
+class Site(admin.AdminSite):
+    site_title = "Caraway"
+    index_title = "Administration"
+    empty_value_display = "\N{EN DASH}"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._pages: list[URLPattern] = []
+
+    def page(self, route: str, name: str) -> Callable[[View], View]:
+        """Add a view that belongs to no one model."""
+
+        def add(view: View) -> View:
+            self._pages.append(path(route, self.admin_view(view), name=name))
+            return view
+
+        return add
+
+    def get_urls(self) -> list[URLResolver | URLPattern]:
+        return [*self._pages, *super().get_urls()]
+
+    def has_permission(self, request: HttpRequest) -> bool:
+        return request.user.is_active and admin_of(request).is_superuser
+
+    def login(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
+        """There is one place to sign in, and it is not this."""
+        if not request.user.is_authenticated:
+            return redirect_to_login(request.GET.get("next", reverse("admin:index")))
+        if not self.has_permission(request):
+            raise PermissionDenied("Only an admin may use the admin site.")
+        return redirect("admin:index")
+
+    def admin_view(self, view: Callable[..., Any], cacheable: bool = False) -> Any:
+        @wraps(view)
+        def explaining(request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+            try:
+                return view(request, *args, **kwargs)
+            except CarawayError as refusal:
+                messages.error(request, str(refusal))
+                return redirect(request.get_full_path() if request.method == "POST" else "admin:index")
+
+        return super().admin_view(explaining, cacheable)
+
+    def get_app_list(self, request: HttpRequest, app_label: str | None = None) -> list[Any]:
+        entries = {
+            model["object_name"]: model for app in super().get_app_list(request) for model in app["models"]
+        }
+        pages = [(section, section, reverse("admin:settings", args=[section.lower()])) for section in Section]
+        for key, name, url in [*pages, ("Import", "Import and export", reverse("admin:import"))]:
+            entries[key] = {"object_name": key, "name": name, "admin_url": url}
+        menu = {title: [entries.pop(key) for key in keys if key in entries] for title, keys in _MENU.items()}
+        menu["Records"] = list(entries.values())
+        return [{"name": title, "models": models} for title, models in menu.items()]
+
+
+site = Site()
