@@ -7,12 +7,16 @@ from django.contrib.auth.decorators import login_required
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.cache import never_cache
-from django.views.decorators.http import require_http_methods
+from django.views.decorators.http import require_http_methods, require_POST
 
 from console.live.pages import PageRequest
 from console.api.machines import invite
+from console.pages.notices import notice
 from scheduler import access
 from scheduler.errors import CarawayError
+from scheduler.machines.occupancy import find_machine
+from scheduler.models import Drain
+from scheduler.negotiation import draining
 
 
 class MachineForm(forms.Form):
@@ -45,3 +49,31 @@ def add(request: PageRequest) -> HttpResponse:
         except CarawayError as error:
             form.add_error("name", str(error))
     return render(request, "machines/_add.html", {"form": form}, status=400 if form.is_bound else 200)
+
+
+class ClosingForm(forms.Form):
+    pace = forms.ChoiceField(label="Its running jobs", choices=Drain.Pace, initial=Drain.Pace.PEACEFUL)
+    reason = forms.CharField(required=False, max_length=draining.MAX_REASON)
+    resume = forms.BooleanField(label="Take jobs again once it is empty", required=False)
+
+
+@login_required
+@require_http_methods(["GET", "POST"])
+def close(request: PageRequest, name: str, off: bool) -> HttpResponse:
+    """The dialog that drains a machine or turns it off, and its answer."""
+    access.require_operator(request.user)
+    machine = find_machine(name)
+    form = ClosingForm(request.POST if request.method == "POST" else None)
+    if off:
+        del form.fields["resume"]
+    if form.is_valid():
+        (draining.turn_off if off else draining.drain)(request.user, machine.name, **form.cleaned_data)
+        return notice(f"{machine.name} takes no more jobs.")
+    context = {"form": form, "machine": machine, "off": off, "jobs": machine.runs.open().count()}
+    return render(request, "machines/_close.html", context, status=400 if form.is_bound else 200)
+
+
+@login_required
+@require_POST
+def turn_on(request: PageRequest, name: str) -> HttpResponse:
+    return notice(f"{draining.turn_on(request.user, find_machine(name).name).name} takes jobs again.")

@@ -79,9 +79,10 @@ def preview(request: PageRequest) -> HttpResponse:
         return attempt.show()
     try:
         attempt.read()
-        return attempt.show(preview=previews.preview(request.user, parse(attempt.draft.text), attempt.files))
+        found = previews.preview(request.user, parse(attempt.draft.text), attempt.files)
     except CarawayError as error:
         return attempt.refuse(error, 200)
+    return attempt.show(preview=found, survey=found.survey, more=found.count - len(found.commands))
 
 
 @login_required
