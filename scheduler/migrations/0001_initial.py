@@ -385,6 +385,15 @@ class Migration(migrations.Migration):
             field=models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='clusters', to='scheduler.submission'),
         ),
         migrations.CreateModel(
+            name='SubmitTemplate',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('name', models.CharField(max_length=100)),
+                ('fields', models.JSONField(help_text="The page's fields, as they were typed.")),
+                ('owner', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='submit_templates', to=settings.AUTH_USER_MODEL)),
+            ],
+        ),
+        migrations.CreateModel(
             name='Token',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -596,6 +605,10 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name='cluster',
             index=models.Index(condition=models.Q(('throttled', True)), fields=['id'], name='cluster_throttled'),
+        ),
+        migrations.AddConstraint(
+            model_name='submittemplate',
+            constraint=models.UniqueConstraint(fields=('owner', 'name'), name='template_name_is_used_once'),
         ),
         migrations.AddConstraint(
             model_name='token',

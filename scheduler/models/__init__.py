@@ -16,6 +16,7 @@ from scheduler.models.pool import PoolState
 from scheduler.models.runs import Run
 from scheduler.models.submissions import Cluster, Submission
 from scheduler.models.usage import UsagePeriod
+from scheduler.models.templates import SubmitTemplate
 
 __all__ = [
     "AccountingGroup",
@@ -39,6 +40,7 @@ __all__ = [
     "Slot",
     "State",
     "Submission",
+    "SubmitTemplate",
     "Submitter",
     "Token",
     "Upload",
