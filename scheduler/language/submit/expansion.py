@@ -12,9 +12,11 @@ from scheduler.language import classads
 from scheduler.language.submit.attributes import Rule, rules
 from scheduler.language.submit.description import Description, check_count
 from scheduler.language.submit.job import Context, Job
+from scheduler.language.submit.limits import MAX_CLUSTER_TEXT, MAX_RESTATED_TEXT
 from scheduler.language.values import Ad, Expr, constant, lowered
 
 _REMEMBERED = 200
+_ATTRIBUTE_COST = 100  # the work of making an attribute, in characters
 
 
 class Expansion(NamedTuple):
@@ -40,7 +42,7 @@ def expand(description: Description, context: Context) -> Expansion:
 
 def _differences(job: Job, cluster_ad: Ad) -> Iterator[Ad]:
     """Applies every rule to a statement's first job, and to the others only those that read what varies."""
-    checker = _Checker()
+    checker, stored = _Checker(), 0
     for statement in job.statements():
         procs = job.procs(statement)
         next(procs)
@@ -49,6 +51,10 @@ def _differences(job: Job, cluster_ad: Ad) -> Iterator[Ad]:
             cluster_ad.update(ad)
         first = _difference(ad, cluster_ad)
         checker.check_whole(cluster_ad | first)
+        stored += statement.jobs * _size(
+            {name: ad[name] for name in ad if name in first or name not in fixed}
+        )
+        _check_sizes(stored, (_size(ad) + _ATTRIBUTE_COST * len(ad)) * len(job.description.statements))
         yield first
         shared = _difference(fixed, cluster_ad)
         for _ in procs:
@@ -61,6 +67,20 @@ def _differences(job: Job, cluster_ad: Ad) -> Iterator[Ad]:
                         own[name] = text
             checker.check_difference(own, cluster_ad)
             yield own
+
+
+def _size(ad: Ad) -> int:
+    return sum(map(len, ad.values()))
+
+
+def _check_sizes(stored: int, restated: int) -> None:
+    """Judged from each statement's first job, so that the refusal comes before the work."""
+    if stored > MAX_CLUSTER_TEXT:
+        raise BadInput(f"What differs between these jobs comes to more than {MAX_CLUSTER_TEXT:,} characters.")
+    if restated > MAX_RESTATED_TEXT:
+        raise BadInput(
+            "There are too many queue statements for jobs this large. Use one, with a list of items."
+        )
 
 
 class _VaryingRule:

@@ -15,7 +15,9 @@ from scheduler.language.values import Value, constant, display
 if TYPE_CHECKING:
     from scheduler.language.submit.macros import Macros
 
-_FORMAT = re.compile(r"((?:[^%]|%%)*+%[-+ #0]*+\d{0,3}(?:\.\d{0,3})?)l{0,2}([diouxXeEfFgGs])((?:[^%]|%%)*+)")
+_FORMAT = re.compile(
+    r"((?:[^%]|%%)*+%[-+ #0]*+\d{0,3}(?:\.\d{0,3})?)l{0,2}([diouxXeEfFgGs])((?:[^%]|%%)*+)", re.ASCII
+)
 
 
 def evaluated(text: str) -> Value:

@@ -2,8 +2,10 @@
 
 MAX_JOBS = 2_000_000
 MAX_TEXT = 64_000_000  # characters of a description with its includes and item lists
-MAX_LINES = 500_000  # of commands; rows of items count as jobs
-MAX_QUEUE_STATEMENTS = 100_000
+MAX_LINES = 100_000  # of commands; rows of items count as jobs
+MAX_FILE_LINES = 5_000_000  # of any kind, in one file
+MAX_LINE = 8_000_000  # characters, which leaves room for a long list of items
+MAX_QUEUE_STATEMENTS = 25_000
 MAX_INCLUDES = 1_000
 MAX_NESTING = 40  # of includes, of macros, and of `if`
 MAX_VARIABLES = 1_000  # of one queue statement
@@ -11,6 +13,7 @@ MAX_ATTRIBUTES = 1_000  # +Name and request_name commands
 MAX_VALUE = 1_000_000  # characters of one value, before and after its macros are expanded
 MAX_JOB_TEXT = 8_000_000  # characters that macros produce for one job
 MAX_CLUSTER_TEXT = 4_000_000_000  # and for all jobs together
+MAX_RESTATED_TEXT = 400_000_000  # the size of a job's ad times the number of queue statements
 MAX_WARNINGS = 20
 
 

@@ -10,7 +10,7 @@ from typing import IO, NamedTuple
 
 from scheduler.errors import BadInput
 from scheduler.language.arguments import written_arguments
-from scheduler.language.submit.limits import MAX_TEXT, excerpt
+from scheduler.language.submit.limits import MAX_FILE_LINES, MAX_TEXT, excerpt
 
 
 def _text(stream: IO[bytes], name: str) -> str:
@@ -40,6 +40,8 @@ def split_lines(text: str, file: str | None) -> list[str]:
     if len(text) > MAX_TEXT:
         raise BadInput(f"The text is longer than {MAX_TEXT:,} characters.", None, file)
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    if text.count("\n") > MAX_FILE_LINES:
+        raise BadInput(f"The text has more than {MAX_FILE_LINES:,} lines.", None, file)
     if fault := re.search("[\0\ud800-\udfff]", text):
         cause = "This holds a NUL character or is not UTF-8 text. Save the file with the encoding UTF-8."
         raise BadInput(cause, text.count("\n", 0, fault.start()) + 1, file)

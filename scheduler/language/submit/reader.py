@@ -96,6 +96,8 @@ class _Reader:
                 self._lines += 1
                 if self._lines > limits.MAX_LINES:
                     raise BadInput(f"The description has more than {limits.MAX_LINES:,} lines.")
+                if len(line) > limits.MAX_LINE:
+                    raise BadInput(f"The line is longer than {limits.MAX_LINE:,} characters.")
                 self._proofreader.note_uses(line)
                 if line and not branches.follow(line, lines.number):
                     self._line(line, lines, branches.active)

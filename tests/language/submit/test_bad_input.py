@@ -43,6 +43,7 @@ DOUBLING = "a0 = xx\n" + "".join(f"a{n + 1} = $(a{n})$(a{n})\n" for n in range(3
     ("queue -1", 2, "negative"),
     ("queue in [::0] (a)", 2, "step"),
     ("arguments = $CHOICE(Process, a, b)\nqueue 3", 2, "no item 2"),
+    ("arguments = $INT(1,%\u0663d)", 2, "printf format"),
     ("a = $(b)\nb = $(a)\narguments = $(a)", 4, "loop: a -> b -> a"),
     ("queue 2000001", 2, "limit for one cluster is 2,000,000"),
     ("queue 1500000 in (a b)", 2, "limit for one cluster"),
@@ -53,6 +54,10 @@ DOUBLING = "a0 = xx\n" + "".join(f"a{n + 1} = $(a{n})$(a{n})\n" for n in range(3
     param("if true\n" * 1000, 42, "nests more than 40", id="deep conditions"),
     param("rank = " + "1+" * 200_000 + "1", 2, "terms", id="a long sum"),
     param("queue " + "(" * 100_000, 2, "expected a count", id="a deep count"),
+    param("x = " + "a" * 9_000_000, 2, "line is longer", id="a long line"),
+    param("\n" * 6_000_000, None, "more than 5,000,000 lines", id="many lines"),
+    param(f"queue\narguments = {'a' * 10_000}\nqueue 1000000", None, "differs between", id="large jobs"),
+    param(f"arguments = {'a' * 500_000}" + "\nqueue" * 1000, None, "too many queue", id="large statements"),
 ])  # fmt: skip
 def test_a_fault_is_refused_with_its_line_and_cause(desk, text, line, cause):
     refusal = desk.refusal(f"{text}\nqueue")
