@@ -56,7 +56,7 @@
       inTurn(file.name, async (row) => {
         if (file.size > zone.dataset.mostBytes) throw new Error("It is larger than the limit for an upload.");
         upload.value ||= (await request("POST", zone.dataset.api)).id;
-        await request("PUT", addressOf(file.name), file, row);
+        await request("PUT", `${addressOf(file.name)}?executable=true`, file, row); // a browser cannot tell
       });
     }
   }
@@ -94,7 +94,7 @@
   document.getElementById("files").addEventListener("htmx:afterProcessNode", () => {
     if (upload.value) announce();
     else if (zone.dataset.copyFrom) {
-      inTurn("The job's files", async () => (upload.value = await request("POST", zone.dataset.copyFrom)));
+      inTurn("The job's files", async () => (upload.value = (await request("POST", zone.dataset.copyFrom)).id));
     }
   }, { once: true });
 })();

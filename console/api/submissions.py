@@ -9,6 +9,7 @@ from console.api.auth import ApiRequest
 from console.api.jobs import Totals
 from console.api.wire import Input, Key, Limit, Moment, Next, Output, page_of
 from scheduler.errors import BadInput, Conflict, NotFound
+from scheduler.files import uploads
 from scheduler.jobs import submitting
 from scheduler.language.submit import Description, parse
 from scheduler.machines import user_logs
@@ -22,6 +23,8 @@ class NewSubmission(Input):
     """A label. Two submissions may share one."""
     description: str | None = Field(None, examples=["executable = /bin/sleep\narguments = 60\nqueue 3"])
     """The text of a submit file."""
+    upload: Key | None = None
+    """With `description`: the id of an upload, whose files it may name as executable and inputs."""
     resolved: dict[str, Any] | None = None
     """In place of the text, what condor_submit made of it on the submitter's side."""
     source: str = ""
@@ -89,6 +92,7 @@ def submit(
     key: Annotated[str, Header(alias="Idempotency-Key", max_length=200, pattern=r"^[ -~]*$")] = "",
 ) -> Status[dict[str, Any]]:
     """Queue every job of a description, or none. A retry with the same Idempotency-Key queues no more."""
+    upload = None if body.upload is None else uploads.find(request.user, body.upload)
     machine = None if body.spool else _access_point(body.access_point)
     receipt = submitting.submit(
         request.user,
@@ -96,6 +100,8 @@ def submit(
         name=body.name,
         access_point=machine,
         spool=body.spool or (body.resolved is not None and machine is None),
+        uploaded=uploads.names(upload) if upload else (),
+        on_publish=uploads.attaching(upload) if upload else None,
         idempotency_key=key,
         source=body.description or body.source,
     )

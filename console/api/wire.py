@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import math
 from typing import Annotated, Any, TypeVar
 
@@ -89,7 +90,7 @@ class Renderer(BaseRenderer):
 
 class BodyParser(Parser):
     def parse_body(self, request: HttpRequest) -> dict[str, Any]:
-        body = request.body
+        body = request.body.removeprefix(codecs.BOM_UTF8)
         try:
             fields = msgspec.json.decode(body, type=dict[str, Any])
         except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:

@@ -8,7 +8,7 @@ from typing import Any
 
 from django.contrib import messages
 from django.contrib.auth.decorators import login_required
-from django.http import HttpResponse
+from django.http import HttpResponse, JsonResponse
 from django.shortcuts import render
 from django.urls import reverse
 from django.views.decorators.cache import never_cache
@@ -20,11 +20,13 @@ from console.live.pages import PageRequest
 from console.pages.submit import again
 from console.pages.submit.form import Draft, FieldError, SubmitForm
 from scheduler import access
+from scheduler.configuration import knobs
 from scheduler.errors import BadInput, CarawayError
 from scheduler.files import uploads
 from scheduler.jobs import previews, submitting
 from scheduler.jobs.selection import find_job
 from scheduler.language.submit import parse
+from scheduler.models import Upload
 
 
 @login_required
@@ -33,7 +35,10 @@ from scheduler.language.submit import parse
 def page(request: PageRequest) -> HttpResponse:
     """`?from=5.0` starts from that job, with `&whole` from its submit file; `?template=3` from a template."""
     initial: dict[str, Any] = {"nonce": secrets.token_hex(8)}
-    context: dict[str, Any] = {"templates": saved_templates.templates_of(request.user).only("name")}
+    context: dict[str, Any] = {
+        "templates": saved_templates.templates_of(request.user).only("name"),
+        "most_bytes": int(knobs().number("MAX_UPLOAD_MB") * 2**20),
+    }
     if label := request.GET.get("from"):
         job = context["job"] = find_job(label)
         access.require_control(request.user, job)
@@ -52,7 +57,7 @@ class _Attempt:
     def __init__(self, request: PageRequest) -> None:
         self.request, self.form = request, SubmitForm(request.POST)
         self.draft = Draft("", [])
-        self.upload = None
+        self.upload: Upload | None = None
         self.files: dict[str, int] = {}
 
     def read(self) -> None:
@@ -123,9 +128,18 @@ def submit(request: PageRequest) -> HttpResponse:
 @require_POST
 def copy_files(request: PageRequest, label: str) -> HttpResponse:
     """Answers with the id of a new upload, which holds the files that the job was submitted with."""
-    job = find_job(label)
-    access.require_control(request.user, job)
-    return HttpResponse(str(uploads.copy(request.user, job.submission).id), content_type="text/plain")
+    upload = uploads.copy(request.user, find_job(label).submission)
+    return JsonResponse({"id": upload.id if upload else ""})
+
+
+@login_required
+@require_safe
+def files(request: PageRequest) -> HttpResponse:
+    key = request.GET.get("upload", "")[:15]
+    still_open = Upload.objects.filter(owner=request.user, submission=None)
+    upload = still_open.filter(id=int(key)).first() if key.isdecimal() else None
+    listed = sorted(uploads.names(upload).items()) if upload else []
+    return render(request, "submit/_files.html", {"files": listed, "gone": key and not upload})
 
 
 @login_required

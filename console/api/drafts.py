@@ -1,0 +1,94 @@
+"""Before submitting: the preview, and saved templates."""
+
+from typing import Any
+
+from ninja import Router, Status
+
+from console.accounts import saved_templates
+from console.api.auth import QUERY, ApiRequest
+from console.api.wire import Input, Key, Output
+from scheduler.files import uploads
+from scheduler.jobs import previews
+from scheduler.language.submit import parse
+from scheduler.models import SubmitTemplate
+
+router = Router(tags=["Submissions"])
+
+
+class Draft(Input):
+    description: str
+    upload: Key | None = None
+
+
+class ClauseCount(Output):
+    text: str
+    machines: int
+    """How many meet it."""
+    hint: str
+
+
+class DraftSurvey(Output):
+    machines: int
+    suitable: int
+    clauses: list[ClauseCount]
+    sentence: str
+    """Why no machine could run it, if none could."""
+
+
+class Preview(Output):
+    count: int
+    commands: list[str]
+    """Of the first few jobs."""
+    warnings: list[str]
+    survey: DraftSurvey
+    """For the first job."""
+
+
+class NewTemplate(Input):
+    name: str
+    fields: dict[str, str]
+    """The Submit page's. For a submit file: {"mode": "file", "text": "..."}."""
+
+
+class Template(Output):
+    id: int
+    name: str
+    fields: dict[str, str]
+
+
+class TemplateName(Output):
+    id: int
+    name: str
+
+
+class TemplateList(Output):
+    templates: list[TemplateName]
+
+
+@router.post("/previews", response=Preview, auth=QUERY)
+def preview_submission(request: ApiRequest, draft: Draft) -> previews.Preview:
+    """What a description would queue, and how many machines could run it. Nothing is queued."""
+    uploaded = () if draft.upload is None else uploads.names(uploads.find(request.user, draft.upload))
+    return previews.preview(request.user, parse(draft.description), uploaded)
+
+
+@router.get("/templates", response=TemplateList)
+def list_templates(request: ApiRequest) -> dict[str, Any]:
+    return {"templates": list(saved_templates.templates_of(request.user).only("name"))}
+
+
+@router.post("/templates", response=Template)
+def save_template(request: ApiRequest, new: NewTemplate) -> SubmitTemplate:
+    """It replaces any of yours that has the same name."""
+    return saved_templates.save(request.user, new.name, new.fields)
+
+
+@router.get("/templates/{template_id}", response=Template)
+def get_template(request: ApiRequest, template_id: Key) -> SubmitTemplate:
+    return saved_templates.find(request.user, template_id)
+
+
+@router.delete("/templates/{template_id}", response={204: None})
+def delete_template(request: ApiRequest, template_id: Key) -> Status[None]:
+    saved_templates.find(request.user, template_id).delete()
+    return Status(204, None)

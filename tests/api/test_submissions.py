@@ -1,0 +1,95 @@
+import io
+
+import pytest
+
+from scheduler.files import uploads
+from scheduler.language.submit import LocalSide, parse
+from scheduler.models import Job
+from tests.cast import SLEEPER
+
+THREE = {"name": "aaa", "description": f"{SLEEPER}queue 3"}
+NONE = dict.fromkeys(("idle", "running", "suspended", "held", "completed", "removed"), 0)
+
+
+def test_a_submission_follows_its_jobs(grid, api):
+    answer = api("POST", "/submissions", THREE)
+    made = answer.json()
+    assert (answer.status_code, made["name"], made["cluster"], made["count"]) == (201, "aaa", 1, 3)
+    grid.act("hold", "1.1")
+    assert api.ok("GET", f"/submissions/{made['id']}")["totals"] == NONE | {"idle": 2, "held": 1}
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [("request_memory = 2 +", "request_memory"), ("include : /etc/passwd", "include"), ("x = $ENV(HOME)", "$ENV")],
+)
+def test_a_fault_is_given_with_its_line_and_nothing_is_queued(grid, api, line, cause):
+    answer = api("POST", "/submissions", {"description": f"{SLEEPER}{line}\n+X = $(x:1)\nqueue"})
+    assert (answer.status_code, answer.json()["line"]) == (400, 3)
+    assert cause in answer.json()["error"]
+    assert not Job.objects.exists()
+
+
+def test_a_retry_with_the_same_key_queues_no_more(grid, api, api_as, outsider):
+    key = {"Idempotency-Key": "nightly-7"}
+    first, again = (api.ok("POST", "/submissions", THREE, **key) for _ in range(2))
+    assert (again["id"], first["repeated"], again["repeated"]) == (first["id"], False, True)
+    assert api_as(outsider).ok("POST", "/submissions", THREE, **key)["id"] != first["id"]
+    assert Job.objects.count() == 6
+
+
+def test_a_key_that_was_used_for_other_jobs_is_refused(grid, api):
+    key = {"Idempotency-Key": "nightly-7"}
+    api.ok("POST", "/submissions", THREE, **key)
+    api.refused(409, "POST", "/submissions", {"description": f"{SLEEPER}queue"}, **key)
+    assert Job.objects.count() == 3
+
+
+def test_an_upload_goes_to_one_submission_of_its_owner(grid, api, api_as, owner, outsider):
+    upload = uploads.begin(owner)
+    uploads.add(upload, "run.sh", io.BytesIO(b"true"), 4)
+    body = {"description": "executable = run.sh\nqueue", "upload": upload.id}
+    api_as(outsider).refused(404, "POST", "/submissions", body)
+    api.ok("POST", "/submissions", body)
+    assert grid.value("1.0", "TransferExecutable") is not False
+    api.refused(409, "POST", "/submissions", body)
+
+
+@pytest.mark.parametrize(("host", "spooled"), [("Login", False), ("node1", True), ("laptop", True)])
+def test_inputs_are_spooled_from_any_host_that_is_no_access_point(grid, api, host, spooled):
+    grid.join("login", is_access_point=True)
+    grid.join("node1")
+    resolved = parse(f"{SLEEPER}queue", local=LocalSide("/home/ada", {})).to_json()
+    made = api.ok("POST", "/submissions", {"resolved": resolved, "access_point": host})
+    assert (made["spool"], made["totals"]["held"]) == (spooled, spooled)
+
+
+def test_the_list_is_paged_newest_first(grid, api, outsider, django_assert_num_queries):
+    for name in "abcde":
+        grid.submit(name=name, by=outsider if name == "c" else None)
+    names, cursor = [], ""
+    while cursor is not None:
+        with django_assert_num_queries(2):
+            page = api.ok("GET", f"/submissions?owner=ada&limit=2{cursor and f'&cursor={cursor}'}")
+        names.append([submission["name"] for submission in page["submissions"]])
+        cursor = page["next"]
+    assert names == [["e", "d"], ["b", "a"]]
+
+
+def test_a_preview_counts_jobs_and_machines_and_queues_nothing(grid, api):
+    grid.join("small", memory_mb=1024)
+    grid.join("large")
+    text = "executable = /bin/echo\narguments = $(Process)\nrequest_memory = 2GB\nqueue 100"
+    found = api.ok("POST", "/previews", {"description": text})
+    assert (found["count"], found["commands"][:2]) == (100, ["/bin/echo 0", "/bin/echo 1"])
+    assert (found["survey"]["machines"], found["survey"]["suitable"]) == (2, 1)
+    assert not Job.objects.exists()
+
+
+def test_a_template_is_replaced_by_name_and_can_be_deleted(api):
+    for command in ("true", "false"):
+        saved = api.ok("POST", "/templates", {"name": "daily", "fields": {"command": command}})
+    assert api.ok("GET", "/templates")["templates"] == [{"id": saved["id"], "name": "daily"}]
+    assert api.ok("GET", f"/templates/{saved['id']}")["fields"] == {"command": "false"}
+    api.ok("DELETE", f"/templates/{saved['id']}")
+    assert api.ok("GET", "/templates")["templates"] == []

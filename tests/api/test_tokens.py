@@ -1,0 +1,77 @@
+import time
+
+import pytest
+from django.test import Client
+
+from scheduler.models import Token
+
+
+def bearer(secret):
+    return Client(headers={"Authorization": f"Bearer {secret}"}).get("/api/v1/pool")
+
+
+def test_a_new_token_works_is_stored_hashed_and_is_never_shown_again(api):
+    made = api.ok("POST", "/tokens", {"name": "laptop"})
+    assert bearer(made["secret"]).json()["user"] == "ada"
+    assert made["secret"] not in str(Token.objects.values().get(id=made["id"]))
+    assert made["secret"] not in str(api.ok("GET", "/tokens"))
+    assert made["expires_at"] == pytest.approx(time.time() + 90 * 86400, abs=600)
+
+
+def test_a_revoked_token_is_refused(api):
+    made = api.ok("POST", "/tokens", {"name": "laptop"})
+    api.ok("DELETE", f"/tokens/{made['id']}")
+    answer = bearer(made["secret"])
+    assert (answer.status_code, answer["WWW-Authenticate"]) == (401, "Bearer")
+    assert [token["name"] for token in api.ok("GET", "/tokens")["tokens"]] == ["test"]
+
+
+def test_an_expired_token_is_refused(api_as, owner):
+    assert "expired" in api_as(owner, expires_at=time.time() - 1).refused(401, "GET", "/pool")
+
+
+def test_a_disabled_users_token_is_refused(api, owner):
+    owner.is_active = False
+    owner.save()
+    api.refused(401, "GET", "/pool")
+
+
+def test_a_token_cannot_make_one_that_outlasts_it(api_as, owner):
+    ends = time.time() + 60
+    made = api_as(owner, expires_at=ends).ok("POST", "/tokens", {"name": "for ever", "days": None})
+    assert made["expires_at"] == ends
+
+
+@pytest.mark.parametrize("body", [{"name": " "}, {"name": "a\nb"}, {"name": "a", "days": 0}, {"name": "a" * 101}])
+def test_a_faulty_token_is_not_made(api, body):
+    api.refused(400, "POST", "/tokens", body)
+    assert Token.objects.count() == 1
+
+
+def test_a_read_only_token_may_query_but_not_act(grid, api_as, owner):
+    grid.submit()
+    reader = api_as(owner, read_only=True)
+    assert reader.ok("POST", "/jobs/query", {"columns": []})["rows"] == [["1.0"]]
+    assert "read-only" in reader.refused(403, "POST", "/jobs/1.0/hold")
+
+
+def test_a_browsers_sign_in_changes_nothing_without_its_csrf_token(grid, owner):
+    grid.submit()
+    browser = Client(enforce_csrf_checks=True)
+    browser.force_login(owner)
+    browser.get("/account/")
+    hold = {"path": "/api/v1/jobs/1.0/hold", "content_type": "application/json"}
+    assert browser.get("/api/v1/jobs/1.0").status_code == 200
+    assert browser.post(**hold).status_code == 403
+    assert browser.post(**hold, headers={"X-CSRFToken": browser.cookies["csrftoken"].value}).status_code == 200
+
+
+def test_a_wrong_token_is_not_made_good_by_a_sign_in(client, owner):
+    client.force_login(owner)
+    assert client.get("/api/v1/pool", headers={"Authorization": "Bearer wrong"}).status_code == 401
+
+
+def test_the_time_zone_can_be_set_to_a_real_one_only(api):
+    assert api.ok("PATCH", "/account", {"time_zone": "Asia/Tokyo"})["time_zone"] == "Asia/Tokyo"
+    api.refused(400, "PATCH", "/account", {"time_zone": "../etc"})
+    assert api.ok("GET", "/account")["time_zone"] == "Asia/Tokyo"
