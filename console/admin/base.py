@@ -82,12 +82,6 @@ class ListedAdmin(admin.ModelAdmin[Any]):
             return db_field.formfield(widget=forms.CheckboxSelectMultiple)
         return db_field.formfield(**kwargs)
 
-    def delete_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
-        if request.method != "POST":
-            return super().delete_view(request, *args, **kwargs)
-        with writing():
-            return super().delete_view(request, *args, **kwargs)
-
 
 class RecordAdmin(ListedAdmin):
     """For rows that only the scheduler writes, of which there may be millions. Newest first."""
@@ -125,8 +119,18 @@ class RecordAdmin(ListedAdmin):
         return response
 
 
-class EditingAdmin(ListedAdmin):
+class _DeletingAdmin(ListedAdmin):
     """Takes the writer's lock before Django opens its transaction: the other order can deadlock."""
+
+    def delete_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        if request.method != "POST":
+            return super().delete_view(request, *args, **kwargs)
+        with writing():
+            return super().delete_view(request, *args, **kwargs)
+
+
+class EditingAdmin(_DeletingAdmin):
+    """Does the same for forms."""
 
     def changeform_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
         if request.method != "POST":
@@ -135,7 +139,7 @@ class EditingAdmin(ListedAdmin):
             return super().changeform_view(request, *args, **kwargs)
 
 
-class OwnsRecords(ListedAdmin):
+class OwnsRecords(_DeletingAdmin):
     """For users and machines. Django would load each of their million jobs to say that it keeps them."""
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:

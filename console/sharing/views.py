@@ -20,7 +20,7 @@ from scheduler.negotiation.planning.snapshot import ROOT
 
 SHOWN_USERS = SHOWN_CYCLES = 50
 _TOPICS = (signals.JOBS, signals.MACHINES, CONFIGURATION)
-_CAUSES = {
+CAUSES = {
     Cause.NO_MACHINES: "with no machine in the pool",
     Cause.TOO_LARGE: "too large for any machine",
     Cause.REQUIREMENTS: "whose requirements match nothing",
@@ -126,5 +126,5 @@ def cycles(request: PageRequest) -> Context:
     rows = []
     for cycle in NegotiationCycle.objects.defer("shares")[:SHOWN_CYCLES]:
         most_first = sorted(cycle.refusals.items(), key=lambda refusal: -refusal[1])
-        rows.append((cycle, [(_CAUSES[cause], jobs) for cause, jobs in most_first]))
+        rows.append((cycle, [(CAUSES[cause], jobs) for cause, jobs in most_first]))
     return {"rows": rows}

@@ -1,0 +1,68 @@
+import pytest
+
+from console.sharing.views import CAUSES
+from scheduler import sharing
+from scheduler.negotiation.planning.plan import Cause
+from tests.cast import SLEEPER
+
+
+@pytest.fixture
+def busy(grid, client, outsider):
+    grid.configure(
+        "GROUP_NAMES = ocean, ocean.deep, ocean-b\nGROUP_QUOTA_DYNAMIC_ocean = 0.5\nGROUP_QUOTA_ocean.deep = 4\n"
+        "SOLVER_LIMIT = 5\nCONCURRENCY_LIMIT_DEFAULT_db = 9"
+    )
+    grid.join(cpus=12)
+    grid.submit(f"{SLEEPER}accounting_group = ocean.deep\nconcurrency_limits = db.main\nqueue 7")
+    grid.submit(f"{SLEEPER}concurrency_limits = solver:2\nqueue 3", by=outsider)
+    grid.negotiate()
+    client.force_login(outsider)
+
+
+def test_groups_come_in_tree_order_with_their_subgroups_figures(busy):
+    assert [(it.name, it.depth, it.quota, it.used, it.waiting) for it in sharing.groups()] == [
+        ("<none>", 0, 12, 6, 4),
+        ("ocean", 1, 6, 4, 3),
+        ("ocean.deep", 2, 4, 4, 3),
+        ("ocean-b", 1, 0, 0, 0),
+    ]
+
+
+def test_limits_name_their_holders(busy):
+    assert [(it.name, it.size, it.holders) for it in sharing.limits()] == [
+        ("db.*", 9, []),
+        ("db.main", 9, [sharing.Holder("ocean.deep.ada", 4, 4)]),
+        ("solver", 5, [sharing.Holder("bob", 2, 4)]),
+    ]
+
+
+def test_a_cycle_shows_its_matches_and_refusals(busy, client):
+    ((cycle, refusals),) = client.get("/sharing/cycles/").context["rows"]
+    assert (cycle.matches, refusals) == (6, [(CAUSES[Cause.QUOTA], 3), (CAUSES[Cause.LIMIT], 1)])
+    assert CAUSES.keys() == set(Cause)
+
+
+def test_users_can_be_found_and_chosen(busy, client):
+    def shown(query):
+        context = client.get(f"/sharing/users/?{query}").context
+        return [row["standing"].name for row in context["rows"]], context["chosen"]["standing"].name
+
+    assert shown("") == (["bob", "ocean.deep.ada"], "ocean.deep.ada")
+    assert shown("user=bob&span=month") == (["bob", "ocean.deep.ada"], "bob")
+    assert shown("q=OCEAN") == (["ocean.deep.ada"], "ocean.deep.ada")
+    assert client.get("/sharing/users/?span=ever").status_code == 400
+
+
+@pytest.mark.parametrize(
+    ("page", "queries"), [("", 14), ("users/", 14), ("limits/", 5), ("cycles/", 3), ("usage/", 6)]
+)
+def test_a_page_takes_a_fixed_number_of_queries(busy, client, page, queries, django_assert_num_queries):
+    with django_assert_num_queries(queries):
+        assert client.get(f"/sharing/{page}").status_code == 200
+
+
+@pytest.mark.parametrize("page", ["", "users/", "limits/", "cycles/", "usage/", "usage.csv"])
+def test_a_page_needs_a_sign_in_and_copes_with_an_empty_pool(client, owner, page):
+    assert client.get(f"/sharing/{page}").status_code == 302
+    client.force_login(owner)
+    assert client.get(f"/sharing/{page}").status_code == 200
