@@ -6,6 +6,7 @@ from scheduler import signals, usage
 from scheduler.configuration import knobs
 from scheduler.jobs import submitting
 from scheduler.machines import leases
+from scheduler.negotiation.cycle import run_cycle
 from scheduler.policy import deadlines, periodic, throttles
 
 SWEEP_SECONDS = 2
@@ -14,8 +15,6 @@ SWEEP_SECONDS = 2
 @shared_task
 def negotiate() -> None:
     signals.woken(signals.NEGOTIATE)
-    from scheduler.negotiation.cycle import run_cycle
-
     run_cycle()
 
 

@@ -13,6 +13,7 @@ from scheduler.language.submit import parse
 from scheduler.machines.joining import enrol
 from scheduler.machines.session import Session
 from scheduler.models import Run, User
+from scheduler.negotiation.cycle import run_cycle
 from scheduler.policy import periodic, throttles
 from scheduler.policy.verdicts import Site
 
@@ -84,8 +85,6 @@ class Grid:
         """A cycle, with the agents obeying before and after it."""
         for agent in self.agents.values():
             agent.obey()
-        from scheduler.negotiation.cycle import run_cycle
-
         run_cycle()
         for agent in self.agents.values():
             agent.obey()

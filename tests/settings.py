@@ -1,15 +1,26 @@
-"""For tests that run in this process. Those that start a pool give it a home of its own."""
+"""For tests that run in this process. Those that start a pool give it a home of its own.
+
+With TEST_ON_POSTGRESQL set, they run on private PostgreSQL and Redis servers.
+"""
 
 import atexit
 import os
-import shutil
 import tempfile
+from contextlib import ExitStack
+from pathlib import Path
 from unittest import mock
 
-_home = tempfile.mkdtemp(prefix="caraway-test-")
-atexit.register(shutil.rmtree, _home, ignore_errors=True)
+from console.home import Home
+from console.launch.servers import start_servers
 
-with mock.patch.dict(os.environ, CARAWAY_HOME=_home):
+_closing = ExitStack()
+atexit.register(_closing.close)
+_home = _closing.enter_context(tempfile.TemporaryDirectory(prefix="caraway-test-"))
+
+with mock.patch.dict(os.environ, CARAWAY_HOME=_home, DATABASE_URL="", REDIS_URL=""):
+    if os.environ.get("TEST_ON_POSTGRESQL"):
+        del os.environ["DATABASE_URL"], os.environ["REDIS_URL"]
+        start_servers(Home(Path(_home)), _closing)
     from console.settings import *  # noqa: F403
 
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

@@ -1,0 +1,50 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+PYTEST := $(BIN)/pytest -q -n 3
+PIN := $(BIN)/uv pip compile --quiet --no-header --no-annotate pyproject.toml
+SLOW := tests/browser tests/system
+
+.PHONY: run demo test test-all lint format bench pins
+
+run: $(VENV)/installed
+	$(BIN)/caraway up $(FLAGS)
+
+demo: $(VENV)/installed
+	$(BIN)/caraway demo $(FLAGS)
+
+# Needs no server and no browser
+test: $(VENV)/installed-dev
+	$(PYTEST) $(addprefix --ignore=,$(SLOW))
+
+# Needs Debian's postgresql, redis-server and chromium
+test-all: test
+	$(PYTEST) $(SLOW)
+	TEST_ON_POSTGRESQL=1 $(PYTEST) --pool caraway-full
+
+lint: $(VENV)/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(VENV)/installed-dev
+	$(BIN)/ruff check --fix .
+	$(BIN)/ruff format .
+
+bench: $(VENV)/installed-dev
+	$(BIN)/python -m benchmarks.race $(FLAGS)
+
+# After a change to the dependencies in pyproject.toml
+pins: $(VENV)/installed-dev
+	$(PIN) -o requirements.txt
+	$(PIN) --all-extras -c requirements.txt -o requirements-dev.txt
+
+$(VENV)/installed: pyproject.toml requirements.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet -r requirements.txt -e .
+	touch $@
+
+$(VENV)/installed-dev: requirements-dev.txt $(VENV)/installed
+	$(BIN)/pip install --quiet -r requirements-dev.txt
+	touch $@

@@ -1,0 +1,90 @@
+import pytest
+
+from scheduler import protocol
+from scheduler.errors import BadInput, Conflict, NotAllowed
+from scheduler.jobs import actions, queries
+from scheduler.jobs.selection import Selection
+from scheduler.models import Run, State
+from scheduler.negotiation.cycle import run_cycle
+from tests.cast import SLEEPER
+
+
+@pytest.fixture
+def running(grid):
+    agent = grid.join(cpus=1)
+    grid.submit()
+    grid.negotiate()
+    return agent
+
+
+def test_a_held_job_keeps_its_slot_until_its_processes_are_gone(grid, running):
+    (run,) = running.runs
+    grid.act("hold", "1.0", reason="wrong data")
+    grid.act("release", "1.0")
+    run_cycle()
+    assert running.listen() == protocol.Orders(stop=[run])
+    assert (grid.job("1.0").state, Run.objects.count()) == (State.IDLE, 1)
+
+    grid.negotiate()
+    assert grid.job("1.0").state == State.RUNNING and list(running.runs) != [run]
+
+
+@pytest.mark.parametrize("way_out", ["release", "remove"])
+def test_leaving_held_keeps_the_reason(grid, running, way_out):
+    grid.act("hold", "1.0", reason="wrong data", subcode=7)
+    grid.act(way_out, "1.0")
+    names = ("HoldReason", "LastHoldReason", "LastHoldReasonCode", "LastHoldReasonSubCode")
+    assert [grid.value("1.0", name) for name in names] == [None, "wrong data (by user ada)", 1, 7]
+
+
+def test_a_removed_job_reaches_history_once_its_run_has_ended(grid, running):
+    assert grid.act("remove", "1.0").left_at is None
+    running.obey()
+    assert grid.job("1.0").left_at is not None
+    with pytest.raises(Conflict):
+        grid.act("release", "1.0")
+
+
+def test_an_exit_that_crosses_a_hold_does_not_complete_the_job(grid, running):
+    grid.act("hold", "1.0")
+    grid.finish("1.0")
+    assert grid.job("1.0").state == State.HELD
+
+
+def test_suspend_and_continue_reach_the_agent(grid, running):
+    (run,) = running.runs
+    grid.act("suspend", "1.0")
+    assert running.listen().suspend == [run]
+    grid.act("continue", "1.0")
+    assert running.listen().resume == [run]
+
+
+def test_only_the_owner_and_operators_control_a_job(grid, outsider, operator):
+    grid.submit()
+    with pytest.raises(NotAllowed):
+        grid.act("hold", "1.0", by=outsider)
+    assert grid.act("hold", "1.0", by=operator).state == State.HELD
+
+
+def test_a_bulk_action_says_why_it_left_jobs_alone(grid, outsider):
+    grid.submit(f"{SLEEPER}queue 3")
+    grid.submit(by=outsider)
+    grid.act("hold", "1.0")
+    outcome = actions.act(grid.owner, actions.Request(actions.Action.HOLD), Selection())
+    assert (outcome.matched, outcome.changed) == (4, 2)
+    assert outcome.skipped == {"Cannot hold a job that is held.": 1, actions.NOT_YOURS: 1}
+
+
+@pytest.mark.parametrize("name", ["Owner", "jobstatus", "ClusterId", "HoldReason"])
+def test_what_caraway_keeps_cannot_be_edited(grid, name):
+    grid.submit()
+    with pytest.raises(BadInput, match="cannot be edited"):
+        grid.act("edit", "1.0", attributes={name: "1"})
+
+
+def test_constraints_and_columns_see_only_the_summary_of_anothers_job(grid, outsider):
+    grid.submit(f'{SLEEPER}+Secret = "tides"\nqueue')
+    probe = Selection(constraint='Secret == "tides"')
+    assert len(queries.page(grid.owner, probe, ["Owner"])[0]) == 1
+    assert queries.page(outsider, probe, ["Owner"])[0] == []
+    assert queries.page(outsider, Selection(), ["Owner", "Secret", "Cmd"])[0][0][1:] == ("ada", None, None)

@@ -1,0 +1,125 @@
+import pytest
+
+from scheduler.errors import BadInput, NotAllowed
+from scheduler.jobs import submitting
+from scheduler.models import AccountingGroup, Cluster, Job, State, Submission
+from tests.cast import SLEEPER
+
+
+@pytest.fixture
+def small_chunks(monkeypatch):
+    monkeypatch.setattr(submitting, "CHUNK", 3)
+
+
+def test_jobs_keep_only_what_differs_from_their_cluster(grid):
+    receipt = grid.submit("executable = /bin/echo\narguments = $(Process)\npriority = $(Process)\nqueue 3")
+    assert (receipt.cluster.id, receipt.count, receipt.submission.name) == (1, 3, "echo")
+    assert receipt.submission.totals["idle"] == 3
+    assert [(job.attributes, job.priority) for job in Job.objects.order_by("id")] == [
+        ({}, 0),
+        ({"Args": '"1"'}, 1),
+        ({"Args": '"2"'}, 2),
+    ]
+
+
+def test_two_submissions_may_share_a_name(grid):
+    first, second = grid.submit(name="aaa"), grid.submit(name="aaa")
+    grid.act("remove", "1.0")
+    assert first.submission.id != second.submission.id
+    assert list(Submission.objects.order_by("id").values_list("removed", "idle")) == [(1, 0), (0, 1)]
+
+
+@pytest.mark.parametrize("at", [0, 1, 7], ids=["first job", "first chunk", "later chunk"])
+def test_a_fault_in_any_job_queues_nothing(grid, small_chunks, at):
+    sizes = ["1"] * 8
+    sizes[at] = "1+"
+    with pytest.raises(BadInput):
+        grid.submit(f"{SLEEPER}request_cpus = $(n)\nqueue n in ({', '.join(sizes)})")
+    assert (Job.objects.count(), Cluster.objects.count(), Submission.objects.count()) == (0, 0, 0)
+
+
+def test_a_large_cluster_is_hidden_until_it_is_whole(grid, small_chunks):
+    seen = []
+    grid.submit(f"{SLEEPER}queue 8", on_publish=lambda book, cluster: seen.append(Job.objects.count()))
+    assert seen == [8] and Job.objects.waiting().count() == 8
+
+
+def test_what_a_dead_process_left_hidden_is_cleared_away(grid, small_chunks, monkeypatch):
+    def die(*_):
+        raise SystemExit
+
+    monkeypatch.setattr(
+        submitting,
+        "ledger",
+        lambda actor, real=submitting.ledger: die() if Job.objects.exists() else real(actor),
+    )
+    with pytest.raises(SystemExit):
+        grid.submit(f"{SLEEPER}queue 8")
+    assert (Job.objects.count(), Job.objects.queue().count(), Job.objects.waiting().count()) == (8, 0, 0)
+    submitting.discard_abandoned(age=0)
+    assert (Job.objects.count(), Submission.objects.count()) == (0, 0)
+
+
+def test_a_key_submits_once_for_each_user(grid, outsider):
+    first, again = grid.submit(idempotency_key="k"), grid.submit(idempotency_key="k")
+    assert (again.repeated, again.submission, again.count) == (True, first.submission, 1)
+    assert not grid.submit(by=outsider, idempotency_key="k").repeated
+    assert Job.objects.count() == 2
+
+
+def test_a_job_may_start_out_held(grid):
+    grid.submit(f"{SLEEPER}hold = $CHOICE(Process, false, true)\nqueue 2")
+    assert [(job.state, job.hold_code) for job in Job.objects.order_by("id")] == [
+        (State.IDLE, None),
+        (State.HELD, 15),
+    ]
+
+
+def test_nobody_can_submit_as_another(grid):
+    try:
+        grid.submit(f'{SLEEPER}+Owner = "bob$(Process)"\nqueue 2')
+    except BadInput:
+        grid.submit(f"{SLEEPER}queue 2")
+    assert [grid.value(label, "Owner") for label in ("1.0", "1.1")] == ["ada", "ada"]
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "accounting_group_user = bob",
+        "accounting_group = tides\naccounting_group_user = bob",
+        '+AccountingGroup = "tides.bob"',
+        '+AccountingGroup = "$CHOICE(Process, tides.ada, tides.bob)"',
+    ],
+)
+def test_charging_another_name_needs_the_right_to(grid, owner, lines):
+    with pytest.raises(NotAllowed, match="bob"):
+        grid.submit(f"{SLEEPER}{lines}\nqueue 2")
+    owner.may_charge_others = True
+    assert grid.submit(f"{SLEEPER}{lines}\nqueue 2").count == 2
+
+
+def test_a_restricted_group_and_its_subgroups_take_only_members(grid, owner):
+    group = AccountingGroup.objects.create(name="Tides", restricted=True)
+    with pytest.raises(NotAllowed, match="members"):
+        grid.submit(f"{SLEEPER}accounting_group = tides.deep\nqueue")
+    group.members.add(owner)
+    assert grid.submit(f"{SLEEPER}accounting_group = tides.deep\nqueue").count == 1
+
+
+def test_a_submit_requirement_may_be_only_a_warning(grid):
+    grid.configure(
+        "SUBMIT_REQUIREMENT_NAMES = Few\nSUBMIT_REQUIREMENT_Few = ProcId < 2\nSUBMIT_REQUIREMENT_Few_IS_WARNING = true"
+    )
+    assert grid.submit(f"{SLEEPER}queue 2").warnings == []
+    assert grid.submit(f"{SLEEPER}queue 5").warnings == [
+        "The site's submit requirement Few is not met: it needs ProcId < 2"
+    ]
+
+
+def test_one_users_limit_leaves_others_alone(grid, outsider):
+    grid.configure("MAX_JOBS_PER_OWNER = 3")
+    grid.submit(f"{SLEEPER}queue 2")
+    with pytest.raises(NotAllowed, match="limit of 3"):
+        grid.submit(f"{SLEEPER}queue 2")
+    assert grid.submit(f"{SLEEPER}queue 3", by=outsider).count == 3

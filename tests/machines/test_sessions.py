@@ -1,0 +1,125 @@
+import time
+
+import pytest
+from django.db import connection
+from django.db.models import F
+from django.test.utils import CaptureQueriesContext
+
+from scheduler import protocol
+from scheduler.errors import Conflict, NotAllowed
+from scheduler.machines import leases
+from scheduler.models import Job, Machine, PoolState, Run, State, Token
+from scheduler.negotiation.cycle import run_cycle
+from tests.cast import SLEEPER
+
+
+@pytest.fixture
+def agent(grid):
+    agent = grid.join()
+    grid.submit()
+    grid.negotiate()
+    return agent
+
+
+def exits(runs):
+    return [protocol.Ended(run=run, ending=protocol.Ending.EXITED, duration=0, exit_code=0) for run in runs]
+
+
+def let_time_pass(seconds, heard):
+    Machine.objects.update(
+        lease_ends_at=F("lease_ends_at") - seconds, last_contact=F("last_contact") - seconds
+    )
+    PoolState.objects.update(listening_at=time.time() - (0 if heard else seconds))
+
+
+def test_a_finished_job_hands_its_slot_on_with_no_cycle_and_no_query_for_each_job(grid):
+    agent = grid.join(cpus=12)
+    grid.submit(f"{SLEEPER}queue 40")
+    grid.negotiate()
+    agent.report(*exits(list(agent.runs)[:1]))
+    counts = []
+    for size in (2, 12):
+        with CaptureQueriesContext(connection) as seen:
+            assert len(agent.report(*exits(list(agent.runs)[:size])).start) == size
+        counts.append(len(seen))
+    assert counts[1] <= counts[0] + 3  # a statement for each set of changed columns
+
+
+def test_a_result_is_recorded_once(grid, agent):
+    (ended,) = exits(agent.runs)
+    agent.report(ended, ended)
+    agent.connect(runs=[ended.run])
+    agent.report(ended)
+    assert grid.job("1.0").completions == 1
+
+
+def test_jobs_go_on_through_a_lost_connection(grid, agent):
+    (run,) = agent.runs
+    agent.session.close(said_goodbye=False)
+    agent.connect()
+    assert agent.listen().start == [] and grid.job("1.0").run_id == run
+
+
+def test_a_run_that_a_restarted_agent_lacks_is_requeued(grid, agent):
+    agent.connect(runs=[])
+    assert grid.job("1.0").state == State.IDLE
+
+
+def test_a_run_that_never_reached_the_agent_is_sent_again(grid):
+    agent = grid.join()
+    grid.submit()
+    run_cycle()
+    (lost,) = agent.listen().start
+    agent.connect(runs=[])
+    assert [spec.id for spec in agent.listen().start] == [lost.id]
+
+
+def test_a_silent_machine_keeps_its_jobs_until_its_lease_ends(grid, agent):
+    (run,) = agent.runs
+    let_time_pass(1100, heard=True)
+    leases.expire()
+    assert grid.job("1.0").state == State.RUNNING and not Machine.objects.present().exists()
+
+    let_time_pass(200, heard=True)
+    leases.expire()
+    assert grid.job("1.0").state == State.IDLE and Machine.objects.get().lost
+    agent.connect()
+    assert agent.listen().kill == [run]
+
+
+def test_the_servers_downtime_does_not_count_against_a_lease(grid, agent):
+    let_time_pass(5000, heard=False)
+    leases.expire()
+    leases.pulse()
+    leases.expire()
+    assert grid.job("1.0").state == State.RUNNING
+
+
+def test_a_goodbye_requeues_at_once(grid, agent):
+    agent.session.close(said_goodbye=True)
+    assert Job.objects.get().state == State.IDLE and not Run.objects.open().exists()
+
+
+def test_an_older_connection_is_fenced_off(grid, agent):
+    older = agent.session
+    agent.connect()
+    with pytest.raises(Conflict):
+        older.orders()
+    older.close(said_goodbye=True)
+    assert grid.job("1.0").state == State.RUNNING and Machine.objects.get().connected
+
+
+def test_a_second_agent_on_one_token_must_wait(agent):
+    with pytest.raises(Conflict, match="another agent"):
+        agent.connect(instance="two", runs=[])
+
+
+def test_another_protocol_is_refused_by_name(agent):
+    with pytest.raises(NotAllowed, match="protocol 99"):
+        agent.connect(protocol=99)
+
+
+def test_a_revoked_token_ends_the_connection(agent):
+    Token.objects.update(revoked_at=time.time())
+    with pytest.raises(NotAllowed):
+        agent.session.renew(protocol.Heartbeat(sent=0))

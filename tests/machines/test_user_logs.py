@@ -1,0 +1,58 @@
+import htcondor2
+import pytest
+
+from scheduler.machines import user_logs
+from scheduler.models import Machine
+from tests.cast import SLEEPER
+
+
+@pytest.fixture
+def home(grid):
+    return grid.join(is_access_point=True).machine
+
+
+def drain(machine, cursor=(0, 0), batches=99):
+    feed, entries = user_logs.LogFeed(Machine.objects.get(id=machine.id), cursor), []
+    while batches and (batch := feed.next_batch()) is not None:
+        entries += batch
+        batches -= 1
+        feed.confirm()
+    return entries
+
+
+def read(entries, folder):
+    (folder / "log").write_text("".join(entry.text for entry in entries))
+    return list(htcondor2.JobEventLog(str(folder / "log")).events(0))
+
+
+def test_htcondor_reads_every_kind_of_event(grid, home, tmp_path):
+    grid.submit(f"{SLEEPER}log = /w/log\nmax_retries = 1\nqueue 2", access_point=home)
+    grid.negotiate()
+    for action in ("suspend", "continue", "vacate", "hold", "release"):
+        grid.act(action, "1.0", reason="first line\n...\n005 (001.000.000) forged")
+        grid.negotiate()
+    grid.finish("1.0", signal=9)
+    grid.negotiate()
+    grid.finish("1.0", exit_code=3)
+    grid.act("remove", "1.1")
+    events = read(drain(home), tmp_path)
+    assert [event.type for event in events if event.proc == 0] == [0, 1, 10, 11, 4, 1, 4, 12, 13, 1, 4, 1, 5]
+    assert [event.type for event in events if event.proc == 1] == [0, 1, 4, 9]
+    assert [event["ReturnValue"] for event in events if event.type == 5] == [3]
+
+
+@pytest.mark.parametrize("written", range(1, 15))
+def test_a_feed_goes_on_from_any_entry(grid, home, monkeypatch, written):
+    monkeypatch.setattr(user_logs, "BATCH", 2)
+    grid.submit(f'{SLEEPER}log = /w/log\n+DAGManNodesLog = "/w/nodes"\nqueue 5', access_point=home)
+    grid.act("hold", "1.2")
+    grid.act("remove", "1.2")
+    whole = drain(home)
+    assert len(whole) == 14
+    Machine.objects.update(logged_through=0)
+    assert drain(home, whole[written - 1].cursor) == whole[written:]
+
+
+def test_an_owner_with_no_unix_account_is_told_that_there_will_be_no_log(grid, home, outsider):
+    receipt = grid.submit(f"{SLEEPER}log = /w/log\nqueue", by=outsider, access_point=home)
+    assert "Unix account" in receipt.warnings[0] and drain(home) == []

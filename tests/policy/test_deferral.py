@@ -1,0 +1,63 @@
+import time
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from scheduler.models import Job, Run, State
+from scheduler.policy import deadlines, deferral
+from tests.cast import SLEEPER
+
+
+@pytest.fixture
+def later(monkeypatch):
+    real = time.time
+    return lambda seconds: monkeypatch.setattr(time, "time", lambda: real() + seconds)
+
+
+def test_a_deferred_job_takes_a_slot_when_nearly_due_and_starts_when_due(grid, later):
+    agent = grid.join()
+    grid.submit(f"{SLEEPER}deferral_time = CurrentTime + 600\ndeferral_window = 30\nqueue")
+    grid.negotiate()
+    assert not Run.objects.exists() and not deadlines.some_came_due()
+    later(400)
+    assert deadlines.some_came_due()
+    grid.negotiate()
+    assert Run.objects.exists() and not agent.runs
+    later(601)
+    assert len(agent.listen().start) == 1
+
+
+@pytest.mark.parametrize("matched", [False, True])
+def test_a_job_that_misses_its_window_is_held_with_the_times(grid, later, matched):
+    agent = grid.join()
+    grid.submit(f"{SLEEPER}deferral_time = (CurrentTime + 60)\ndeferral_window = 30\nqueue")
+    if matched:
+        grid.negotiate()
+    later(89)
+    deadlines.hold_late_jobs()
+    assert Job.objects.get().state != State.HELD
+    later(93)
+    assert agent.listen().start == []
+    deadlines.hold_late_jobs()
+    job = Job.objects.get()
+    assert job.hold_code == 20
+    due = grid.value("1.0", "DeferralTime")
+    assert all(time.strftime("%H:%M:%S", time.localtime(at)) in job.hold_reason for at in (due, due + 30))
+
+
+@pytest.mark.parametrize(
+    ("after", "times"),
+    [
+        pytest.param("2026-03-28 12:00", ["03-29 03:00 CEST", "03-30 02:30 CEST"], id="skipped: just after"),
+        pytest.param(
+            "2026-10-24 12:00", ["10-25 02:30 CEST", "10-26 02:30 CET"], id="repeated: the first time"
+        ),
+    ],
+)
+def test_cron_runs_once_across_a_clock_change(settings, after, times):
+    settings.TIME_ZONE, zone = "Europe/Berlin", ZoneInfo("Europe/Berlin")
+    moment = datetime.fromisoformat(after).replace(tzinfo=zone).timestamp()
+    for expected in times:
+        moment = deferral.next_cron_time({"cronminute": "30", "cronhour": "2"}, moment)
+        assert f"{datetime.fromtimestamp(moment, zone):%m-%d %H:%M %Z}" == expected

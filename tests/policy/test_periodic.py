@@ -1,0 +1,108 @@
+import time
+
+import pytest
+from django.db.models import F
+
+from scheduler import protocol
+from scheduler.models import Event, Job, State
+from scheduler.policy import periodic, verdicts
+from tests.cast import SLEEPER
+
+
+def test_the_event_keeps_the_expression_and_what_it_saw(grid):
+    grid.submit(f"{SLEEPER}+Errors = $(Process)\nperiodic_hold = Errors > 0\nqueue 2")
+    grid.sweep()
+    assert [job.state for job in Job.objects.order_by("id")] == [State.IDLE, State.HELD]
+    event = Event.objects.get(kind="held")
+    assert (event.actor, event.data["expression"], event.data["saw"]) == (
+        "policy",
+        "Errors > 0",
+        {"Errors": "1"},
+    )
+
+
+def test_a_verdict_on_a_job_that_has_since_changed_is_dropped(grid, monkeypatch):
+    grid.submit(f"{SLEEPER}+Errors = 1\nperiodic_remove = Errors > 0\nqueue")
+    carry_out = periodic._carry_out
+
+    def late(decided):
+        grid.act("edit", "1.0", attributes={"Errors": "0"})
+        carry_out(decided)
+
+    monkeypatch.setattr(periodic, "_carry_out", late)
+    grid.sweep()
+    assert grid.job("1.0").state == State.IDLE
+
+
+def test_a_bad_expression_affects_only_its_own_job(grid):
+    grid.submit(f'{SLEEPER}periodic_remove = "a" > 3\nqueue')
+    grid.submit(f"{SLEEPER}periodic_remove = JobStatus == 1\nqueue")
+    grid.sweep()
+    assert (grid.job("1.0").hold_code, grid.job("2.0").state) == (5, State.REMOVED)
+    assert "evaluated to ERROR" in grid.job("1.0").hold_reason
+
+
+def test_a_job_that_changes_is_looked_at_between_sweeps(grid):
+    grid.submit(f"{SLEEPER}periodic_hold = Errors > 0\nqueue")
+    periodic.look()
+    grid.act("edit", "1.0", attributes={"Errors": "1"})
+    periodic.look()
+    assert grid.job("1.0").state == State.HELD
+
+
+def test_rules_that_pass_a_job_to_and_fro_are_slowed_down(grid):
+    grid.submit(f"{SLEEPER}periodic_hold = true\nperiodic_release = true\nqueue")
+    for _ in range(12):
+        grid.sweep()
+    assert grid.job("1.0").holds == verdicts.LOOP_RELEASES + 1
+    Job.objects.update(entered_state_at=F("entered_state_at") - 2)
+    grid.sweep()
+    assert grid.job("1.0").looping
+
+
+def test_the_spooling_hold_is_never_lifted(grid):
+    grid.configure("SYSTEM_PERIODIC_RELEASE = true")
+    grid.submit(f"{SLEEPER}periodic_release = true\nqueue", spool=True)
+    grid.sweep()
+    assert grid.job("1.0").hold_code == 16
+
+
+def test_a_finished_job_leaves_when_leave_in_queue_lets_it(grid):
+    grid.join()
+    grid.submit(f"{SLEEPER}leave_in_queue = time() - CompletionDate < 100\nqueue")
+    grid.negotiate()
+    grid.finish("1.0")
+    grid.sweep()
+    assert grid.job("1.0").in_queue
+    Job.objects.update(completed_at=time.time() - 200)
+    grid.sweep()
+    assert not grid.job("1.0").in_queue
+
+
+@pytest.mark.parametrize(
+    ("lines", "given"),
+    [
+        ("", [128]),
+        ("retry_request_memory = 256, 1 GB", [128, 256, 1024]),
+        ("retry_request_memory_increase = 300\nretry_request_memory_max = 600", [128, 428, 600]),
+    ],
+)
+def test_a_job_over_its_memory_gets_more_while_it_may_and_is_then_held(grid, lines, given):
+    grid.configure("use POLICY : Hold_If_Memory_Exceeded")
+    agent = grid.join()
+    grid.submit(f"{SLEEPER}request_memory = 128\n{lines}\nqueue")
+    for _ in given:
+        grid.negotiate()
+        agent.report(protocol.Progress(run=max(agent.runs), usage=protocol.Usage(peak_memory_kb=2 << 20)))
+        grid.sweep()
+    job = grid.job("1.0")
+    assert [run.memory_mb for run in job.runs.order_by("id")] == given
+    assert job.hold_reason.startswith(f"The job used 2,048 MB of memory, and asked for {given[-1]:,} MB.")
+
+
+def test_a_throttle_passes_over_a_job_that_was_removed_before_its_turn(grid):
+    grid.submit(f"{SLEEPER}max_materialize = 1\nqueue 3")
+    grid.act("remove", "1.1")
+    grid.act("remove", "1.0")
+    grid.sweep()
+    assert [job.label for job in Job.objects.queue()] == ["1.2"]
