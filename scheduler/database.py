@@ -27,7 +27,7 @@ def _postgresql() -> bool:
 @contextmanager
 def writing() -> Iterator[None]:
     """A transaction as the pool's only writer. Keep it short: plan, expand and evaluate outside."""
-    with nullcontext() if _postgresql() else _local_writer, transaction.atomic(savepoint=False):
+    with nullcontext() if _postgresql() else _local_writer, transaction.atomic():
         if _postgresql():
             with connection.cursor() as cursor:
                 cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_WRITER])

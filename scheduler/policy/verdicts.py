@@ -133,9 +133,10 @@ def _out_of_memory(job: Job, ad: JobAd) -> Iterator[Verdict]:
     used, given = ((job.run.peak_memory_kb if job.run else 0) + 1023) // 1024, job.memory_mb or 0
     if not used > given > 0:
         return
-    facts = f"The job used {used:,} MB of memory, and asked for {given:,} MB."
+    asked = int(ad.number("RequestMemory") or given)  # slots are cut in steps, so it may have been given more
+    facts = f"The job used {used:,} MB of memory, and asked for {asked:,} MB."
     evidence: dict[str, Any] = {"rule": "HOLD_IF_MEMORY_EXCEEDED"}
-    evidence["saw"] = {"MemoryUsage": str(used), "RequestMemory": str(given)}
+    evidence["saw"] = {"MemoryUsage": str(used), "RequestMemory": str(asked), "MemoryProvisioned": str(given)}
     if more := _next_memory(ad, given):
 
         def retry(book: Ledger, job: Job) -> None:

@@ -84,7 +84,7 @@ def test_a_finished_job_leaves_when_leave_in_queue_lets_it(grid):
     [
         ("", [128]),
         ("retry_request_memory = 256, 1 GB", [128, 256, 1024]),
-        ("retry_request_memory_increase = 300\nretry_request_memory_max = 600", [128, 428, 600]),
+        ("retry_request_memory_increase = 384\nretry_request_memory_max = 640", [128, 512, 640]),
     ],
 )
 def test_a_job_over_its_memory_gets_more_while_it_may_and_is_then_held(grid, lines, given):
