@@ -55,7 +55,7 @@ class UserAdmin(OwnsRecords, auth_admin.UserAdmin[User]):
     search_fields = ["username", "email", "unix_account"]
     filter_horizontal = ()
     _JOBS = ("Jobs", {"fields": ["unix_account", "may_charge_others"]})
-    fieldsets: Any = [
+    fieldsets = [
         (None, {"fields": ["username", "first_name", "last_name", "email", "password"]}),
         ("Access", {"fields": ["role", "is_active"]}),
         _JOBS,

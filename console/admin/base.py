@@ -144,10 +144,10 @@ class OwnsRecords(_DeletingAdmin):
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
         kept_by = [
-            f"Its {relation.related_model._meta.verbose_name_plural}"
+            f"Its {relation.field.model._meta.verbose_name_plural}"
             for relation in self.opts.get_fields(include_hidden=True)
             if isinstance(relation, models.ManyToOneRel)
             and relation.on_delete is models.PROTECT
-            and relation.related_model._base_manager.filter(**{f"{relation.field.name}__in": objs}).exists()
+            and relation.field.model._base_manager.filter(**{f"{relation.field.name}__in": objs}).exists()
         ]
         return [], {}, set(), kept_by

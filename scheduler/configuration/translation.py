@@ -172,7 +172,7 @@ class _Translation:
                 if field not in values or (number := number_of(text)) is None:
                     raise KnobError(knob, f"A line of {knob} is like `ann factor=500 floor=2`, not `{line}`.")
                 values[field] = number
-            _save(rows.pop(submitter, UserPriority()), knob, submitter=submitter, **values)
+            _save(rows.pop(submitter, UserPriority()), knob, None, submitter=submitter, **values)
         UserPriority.objects.filter(id__in=[row.id for row in rows.values()]).delete()
 
     def _rules(self) -> None:

@@ -118,7 +118,7 @@ def _continued(first: str, lines: Lines) -> str:
 
 
 def _block(marker: str, lines: Lines) -> str:
-    body = []
+    body: list[str] = []
     for _, line in lines:
         if line.strip() == f"@{marker}":
             return "\n".join(body)
@@ -225,7 +225,7 @@ class _Reader:
             return negated != bool(self._knobs.get(name.strip().upper()))
         if found := _VERSION.fullmatch(plain):
             wanted = tuple(int(part) for part in found[2].split("."))
-            return negated != _COMPARISONS[found[1]](SYNTAX_VERSION[: len(wanted)], wanted)
+            return negated != bool(_COMPARISONS[found[1]](SYNTAX_VERSION[: len(wanted)], wanted))
         if plain.isalpha() or not plain:
             truth = flag_of(plain)
         else:

@@ -12,6 +12,7 @@ from django.db.models.functions import Lower
 
 from scheduler.language.config_file import parse_text
 from scheduler.language.old_strings import from_old
+from scheduler.models.machines import Machine
 
 _WORD = RegexValidator(r"(?a)^\w+\Z", "A name is made of letters, digits and _.")
 
@@ -51,7 +52,7 @@ class MachineTag(models.Model):
         blank=True,
         help_text="Lines of a configuration file: START, RANK, slots, resources or another machine setting.",
     )
-    machines = models.ManyToManyField("Machine", blank=True, related_name="tags")
+    machines = models.ManyToManyField(Machine, blank=True, related_name="tags")
 
     class Meta:
         ordering = [Lower("name")]

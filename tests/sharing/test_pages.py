@@ -9,8 +9,8 @@ from tests.cast import SLEEPER
 @pytest.fixture
 def busy(grid, client, outsider):
     grid.configure(
-        "GROUP_NAMES = ocean, ocean.deep, ocean-b\nGROUP_QUOTA_DYNAMIC_ocean = 0.5\nGROUP_QUOTA_ocean.deep = 4\n"
-        "SOLVER_LIMIT = 5\nCONCURRENCY_LIMIT_DEFAULT_db = 9"
+        "GROUP_NAMES = ocean, ocean.deep, ocean-b\nGROUP_QUOTA_DYNAMIC_ocean = 0.5\n"
+        "GROUP_QUOTA_ocean.deep = 4\nSOLVER_LIMIT = 5\nCONCURRENCY_LIMIT_DEFAULT_db = 9"
     )
     grid.join(cpus=12)
     grid.submit(f"{SLEEPER}accounting_group = ocean.deep\nconcurrency_limits = db.main\nqueue 7")

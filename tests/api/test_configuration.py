@@ -1,17 +1,13 @@
 import pytest
 
 from scheduler.configuration.export import all_knobs
-from scheduler.models import Token
 from tests.cast import SLEEPER
 
 
 @pytest.fixture
-def call(client, admin):
+def call(api_as, admin):
     def send(method, path, body=None, by=admin):
-        headers = {"Authorization": f"Bearer {Token.objects.issue(user=by, name='test')[1]}"}
-        answer = getattr(client, method)(
-            f"/api/v1{path}", body, content_type="application/json", headers=headers
-        )
+        answer = api_as(by)(method.upper(), path, body)
         return answer.status_code, answer.json() if answer.content else None
 
     return send
