@@ -71,7 +71,9 @@ def roll_up(now: float | None = None) -> None:
             return
         real_priorities = {it.name: it.real for it in priorities()}
         begun = UsagePeriod.objects.filter(starts_at__gt=since - PERIOD)
-        for start, submitter, group, amount in begun.values_list("starts_at", "submitter", "group", "core_seconds"):
+        for start, submitter, group, amount in begun.values_list(
+            "starts_at", "submitter", "group", "core_seconds"
+        ):
             if (start, submitter, group) in seconds:
                 seconds[start, submitter, group] += amount
         rows = [

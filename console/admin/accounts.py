@@ -8,11 +8,13 @@ from typing import Any
 from django import forms
 from django.contrib import admin, messages
 from django.contrib.auth import admin as auth_admin
-from django.contrib.auth.forms import UserChangeForm, UserCreationForm
+from django.contrib.auth.forms import UserCreationForm
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.template.defaultfilters import pluralize
 from django.template.response import TemplateResponse
+from django.urls import reverse
+from django.utils.html import format_html
 
 from console.admin.base import EditingAdmin, OwnsRecords, moment, readable
 from console.admin.site import admin_of, site
@@ -39,7 +41,7 @@ class NewUserForm(RoleForm, UserCreationForm[User]):
     pass
 
 
-class UserForm(RoleForm, UserChangeForm[User]):
+class UserForm(RoleForm):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.initial["role"] = self.instance.role
@@ -49,6 +51,7 @@ class UserForm(RoleForm, UserChangeForm[User]):
 class UserAdmin(OwnsRecords, auth_admin.UserAdmin[User]):
     form, add_form = UserForm, NewUserForm
     add_form_template = None
+    change_user_password_template = "admin/password.html"
     actions = None
     list_display = ["username", "role", "unix_account", "email", "status", "last_login"]
     list_filter = ["is_active"]
@@ -56,7 +59,7 @@ class UserAdmin(OwnsRecords, auth_admin.UserAdmin[User]):
     filter_horizontal = ()
     _JOBS = ("Jobs", {"fields": ["unix_account", "may_charge_others"]})
     fieldsets = [
-        (None, {"fields": ["username", "first_name", "last_name", "email", "password"]}),
+        (None, {"fields": ["username", "first_name", "last_name", "email", "signing_in"]}),
         ("Access", {"fields": ["role", "is_active"]}),
         _JOBS,
     ]
@@ -65,9 +68,15 @@ class UserAdmin(OwnsRecords, auth_admin.UserAdmin[User]):
     def status(self, user: User) -> str:
         return "Active" if user.is_active else "Disabled"
 
+    @admin.display(description="password")
+    def signing_in(self, user: User) -> str:
+        return format_html(
+            '<a href="{}">Set a new one</a>', reverse("admin:auth_user_password_change", args=[user.pk])
+        )
+
     def get_readonly_fields(self, request: HttpRequest, obj: User | None = None) -> list[str]:
         """Jobs and usage are kept under the name."""
-        return ["username"] if obj else []
+        return ["username", "signing_in"] if obj else []
 
     def get_form(self, request: HttpRequest, obj: User | None = None, *args: Any, **kwargs: Any) -> Any:
         form: Any = super().get_form(request, obj, *args, **kwargs)

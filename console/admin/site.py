@@ -76,12 +76,15 @@ class Site(admin.AdminSite):
         return super().admin_view(explaining, cacheable)
 
     def get_app_list(self, request: HttpRequest, app_label: str | None = None) -> list[Any]:
+        if not self.has_permission(request):  # the page that follows signing out
+            return []
         entries = {
             model["object_name"]: model for app in super().get_app_list(request) for model in app["models"]
         }
         pages = [(section, section, reverse("admin:settings", args=[section.lower()])) for section in Section]
         for key, name, url in [*pages, ("Import", "Import and export", reverse("admin:import"))]:
             entries[key] = {"object_name": key, "name": name, "admin_url": url}
+        entries["Setting"]["name"] = "All that is set"
         menu = {title: [entries.pop(key) for key in keys if key in entries] for title, keys in _MENU.items()}
         menu["Records"] = list(entries.values())
         return [{"name": title, "models": models} for title, models in menu.items()]

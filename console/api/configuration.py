@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
-from ninja import Query, Router, Status
+from ninja import Router, Status
 
 from console.api.auth import ApiRequest
 from console.api.wire import Input, Key, Limit, Moment, Next, Output, page_of
@@ -166,7 +166,7 @@ def import_configuration(request: ApiRequest, body: ConfigurationText) -> dict[s
 
 @router.get("/configuration/changes", response=RecordedChanges)
 def list_configuration_changes(
-    request: ApiRequest, limit: Query[Limit] = 100, cursor: Query[Key] = NEWEST
+    request: ApiRequest, limit: Limit = 100, cursor: Key = NEWEST
 ) -> dict[str, Any]:
     access.require_admin(request.user)
     changes, after = page_of(ConfigurationChange.objects.filter(id__lt=cursor).defer("file_knobs"), limit)
@@ -174,9 +174,7 @@ def list_configuration_changes(
 
 
 @router.get("/configuration/snapshots", response=Snapshots)
-def list_snapshots(
-    request: ApiRequest, limit: Query[Limit] = 100, cursor: Query[Key] = NEWEST
-) -> dict[str, Any]:
+def list_snapshots(request: ApiRequest, limit: Limit = 100, cursor: Key = NEWEST) -> dict[str, Any]:
     access.require_admin(request.user)
     found, after = page_of(ConfigurationSnapshot.objects.filter(id__lt=cursor).defer("knobs"), limit)
     return {"snapshots": found, "next": after}

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ninja import Query, Router
+from ninja import Router
 
 from console.api.auth import ApiRequest
 from console.api.wire import Limit, Moment, Output
@@ -82,13 +82,13 @@ def list_limits(request: ApiRequest) -> dict[str, Any]:
 
 
 @router.get("/cycles", response=Cycles)
-def list_cycles(request: ApiRequest, limit: Query[Limit] = 50) -> dict[str, Any]:
+def list_cycles(request: ApiRequest, limit: Limit = 50) -> dict[str, Any]:
     """The latest that decided something, newest first."""
     return {"cycles": list(NegotiationCycle.objects.defer("shares")[:limit])}
 
 
 @router.get("/usage", response=Usage)
-def get_usage(request: ApiRequest, since: Query[Moment], until: Query[Moment]) -> dict[str, Any]:
+def get_usage(request: ApiRequest, since: Moment, until: Moment) -> dict[str, Any]:
     if not 0 <= since <= until < 2**40:
         raise BadInput("since and until are seconds since the epoch, and since must come first.")
     since, until = since - since % PERIOD, until + -until % PERIOD

@@ -79,7 +79,10 @@ def quota_warnings() -> list[str]:
     oversubscribe = knobs().flag("NEGOTIATOR_ALLOW_QUOTA_OVERSUBSCRIPTION")
 
     def descend(parent: AccountingGroup | None, size: float | None) -> None:
-        siblings, where = children[parent.id if parent else None], f"under {parent}" if parent else "at the top"
+        siblings, where = (
+            children[parent.id if parent else None],
+            f"under {parent}" if parent else "at the top",
+        )
         static = sum(group.quota or 0 for group in siblings)
         fractions = sum(group.fraction or 0 for group in siblings)
         if size is not None and static > size + 1e-6:

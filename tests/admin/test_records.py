@@ -92,6 +92,8 @@ def test_a_user_is_given_a_role_and_an_account(site):
     site.save("user/add/", username="eve", role="operator", unix_account="eve", **secret)
     eve = User.objects.get(username="eve")
     assert (eve.role, eve.unix_account, eve.check_password("tide tables 42")) == ("operator", "eve", True)
+    site.save(f"user/{eve.id}/password/", password1="ice cores 77", password2="ice cores 77")
+    assert User.objects.get(username="eve").check_password("ice cores 77")
     site.save(f"user/{eve.id}/change/", role="admin", is_active="on")
     assert User.objects.get(username="eve").role == "admin"
 
