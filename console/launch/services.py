@@ -65,7 +65,8 @@ def work(queue: str) -> None:
 
 
 def beat() -> None:
-    Service(app, max_interval=60).start()
+    # The schedule is fixed, so it is kept in memory and not in a file in the working directory
+    Service(app, max_interval=60, scheduler_cls="celery.beat:Scheduler").start()
 
 
 def on_thread(name: str, target: Callable[..., object], *arguments: object) -> threading.Thread:
