@@ -33,8 +33,13 @@ def submitter_of(ad: Mapping[str, str]) -> str:
     return next((name for name in names if isinstance(name, str) and name), "")
 
 
-def _requests(names: Iterable[str]) -> list[str]:
-    return [name for name in names if name.startswith("request")]
+def _roots(significant: Iterable[str], *ads: Iterable[str]) -> set[str]:
+    return {*_ALWAYS, *significant, *(name for ad in ads for name in ad if name.startswith("request"))}
+
+
+def matching_part(ad: Ad, significant: Iterable[str]) -> Ad:
+    """What would be the shape's ad, for a whole ad keyed by lower-case name."""
+    return classads.closure(_roots(significant, ad), ad)
 
 
 class Shaper:
@@ -46,13 +51,10 @@ class Shaper:
         self._known: dict[tuple[Any, ...], Shape] = {}
         self._by_digest: dict[str, Shape] = {}
 
-    def _roots(self, *ads: Iterable[str]) -> set[str]:
-        return {*_ALWAYS, *self.significant, *(name for ad in ads for name in _requests(ad))}
-
     def _reached(self, cluster: Cluster) -> tuple[frozenset[str], list[str]]:
         """The names that matching can come to in the cluster's ad, and those of them that are columns."""
         if cluster.id not in self._reach:
-            roots = self._roots(cluster.lowered_ad)
+            roots = _roots(self.significant, cluster.lowered_ad)
             texts = classads.closure(roots, cluster.lowered_ad).values()
             names = frozenset(roots.union(*map(classads.own_references, texts)))
             self._reach[cluster.id] = names, [name for name in names if name in DERIVED]
@@ -75,7 +77,8 @@ class Shaper:
 
     def _worked_out(self, job: Job) -> Shape:
         cluster, whole = job.cluster, JobAd(job)
-        ad: Ad = classads.closure(self._roots(cluster.lowered_ad, map(str.lower, job.attributes)), whole)
+        roots = _roots(self.significant, cluster.lowered_ad, map(str.lower, job.attributes))
+        ad = classads.closure(roots, whole)
         local_to = cluster.access_point_id if cluster.universe == Universe.LOCAL else None
         digest = _digest([job.owner_id, local_to, self.significant, ad])
         if digest not in self._by_digest:

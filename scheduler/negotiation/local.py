@@ -12,14 +12,18 @@ from scheduler.negotiation.planning.snapshot import Shape
 MOST_A_MACHINE = 200
 
 
+def local_obstacle(machine: Machine, account: str | None) -> Cause | None:
+    if machine.leaving or not machine.connected:
+        return Cause.UNAVAILABLE
+    return Cause.ACCOUNT if machine.reported_accounts.refusal(account) else None
+
+
 def start_local(shape: Shape, machine_id: int) -> tuple[int, Refusal]:
     """How many jobs were started, and why any others wait."""
     with ledger(ACTOR) as book:
         machine = Machine.objects.get(id=machine_id)
-        if machine.leaving or not machine.connected:
-            return 0, Refusal(Cause.UNAVAILABLE, machine.name)
-        if machine.reported_accounts.refusal(shape.account):
-            return 0, Refusal(Cause.ACCOUNT, machine.name)
+        if cause := local_obstacle(machine, shape.account):
+            return 0, Refusal(cause, machine.name)
         room = MOST_A_MACHINE - Run.objects.open().filter(machine=machine, slot=None).count()
         jobs = next_jobs(book, shape.id, max(room, 0))
         for job in jobs:

@@ -10,7 +10,8 @@ import math
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -176,13 +177,28 @@ class Suitor:
 
     def on(self, view: View, amounts: tuple[float, ...] = ()) -> Verdict:
         if (view, amounts) not in self._verdicts:
-            began = self._timer()
             items = with_amounts(view.items, dict(zip(view.counted, amounts, strict=False)))
-            self._verdicts[view, amounts] = self._judge(scope(self.items), scope(items))
-            self._seconds += self._timer() - began
-            if self._seconds > SLOWEST_SECONDS:
-                raise BadInput(f"Its expressions took more than {SLOWEST_SECONDS} seconds to match.")
+            with self._timed():
+                self._verdicts[view, amounts] = self._judge(scope(self.items), scope(items))
         return self._verdicts[view, amounts]
+
+    def meeting(self, clause: str) -> frozenset[int]:
+        """The slots that meet one clause of the shape's requirements."""
+        views, _ = self._catalogue.views(self.reads | classads.target_references(clause))
+        slots: set[int] = set()
+        for view in views:
+            with self._timed():
+                if is_true(scope(self.items).evaluate(clause, scope(view.items))):
+                    slots |= view.slots
+        return self._catalogue.current & slots
+
+    @contextmanager
+    def _timed(self) -> Iterator[None]:
+        began = self._timer()
+        yield
+        self._seconds += self._timer() - began
+        if self._seconds > SLOWEST_SECONDS:
+            raise BadInput(f"Its expressions took more than {SLOWEST_SECONDS} seconds to match.")
 
     def _judge(self, job: classads.Scope, slot: classads.Scope) -> Verdict:
         accepts, requests = is_true(job.evaluate(self._conditions, slot)), dict[str, float](_LEAST)

@@ -25,12 +25,17 @@ class Cause(StrEnum):
     PREEMPTING = "preempting"
     FAIR_SHARE = "fair_share"
     BUSY = "busy"
+    # The planner never sees a job that waits for one of these.
+    THROTTLED = "throttled"
+    DEFERRED = "deferred"
+    STOPPING = "stopping"
+    PENDING = "pending"
 
 
-HOPELESS = frozenset(
-    {Cause.TOO_LARGE, Cause.REQUIREMENTS, Cause.REFUSED, Cause.ACCOUNT}
-    | {Cause.OVER_LIMIT, Cause.OVER_QUOTA, Cause.OVER_CEILING}
-)
+_NEVER = frozenset({Cause.TOO_LARGE, Cause.REQUIREMENTS, Cause.REFUSED, Cause.ACCOUNT})
+MISMATCHES = _NEVER | {Cause.NO_MACHINES, Cause.UNAVAILABLE}
+"""These hold whatever is running."""
+HOPELESS = _NEVER | {Cause.OVER_LIMIT, Cause.OVER_QUOTA, Cause.OVER_CEILING}
 """Waiting will not help: the job or the pool has to change."""
 
 

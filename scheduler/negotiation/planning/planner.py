@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from scheduler.negotiation.planning import permits, preemption, refusals, reservations
-from scheduler.negotiation.planning.plan import Match, Plan
+from scheduler.negotiation.planning.plan import Match, Plan, Share
 from scheduler.negotiation.planning.shares import Tier
 from scheduler.negotiation.planning.snapshot import Snapshot, Turn
 from scheduler.negotiation.planning.table import Line, Table
@@ -34,6 +34,14 @@ def negotiate(snapshot: Snapshot, timer: Callable[[], float] = float) -> Plan:
     reservations.reserve(table, kept)
     permits.grant(table)
     return table.plan
+
+
+def current_shares(snapshot: Snapshot) -> dict[str, Share]:
+    """Each group's figures as they stand, with no slot given out."""
+    table = Table(snapshot, float)
+    demand = table.demand(table.waiting())
+    table.shares.allot(demand)
+    return table.shares.of_groups(demand)
 
 
 def _serve_allotments(table: Table, demand: dict[str, float]) -> None:

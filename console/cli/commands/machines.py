@@ -1,0 +1,104 @@
+"""condor_drain, condor_off, condor_on and condor_reschedule"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from console.cli.client import Client, access_point, connect, quoted
+from console.cli.flags import Arguments, Flag, parse
+from console.cli.output import complain, say
+from console.cli.selection import all_of
+from scheduler.errors import BadInput, Conflict, NotFound
+
+POOL = Flag("po|ol HOST", "Accepted; the pool is the one that you are signed in to")
+REASON = Flag("rea|son TEXT", "Shown on the machine's page, and in its jobs' events")
+PACES = (
+    Flag("g|raceful,force-graceful", "Evict each job when its retirement time is over (the default)"),
+    Flag("pe|aceful", "Let its jobs finish"),
+    Flag("q|uick", "Evict its jobs now, with their soft signal"),
+    Flag("f|ast", "Kill its jobs now"),
+)
+TARGETS = (
+    Flag("a|ll", "Every machine"),
+    Flag("n|ame MACHINE", "This machine"),
+    Flag("con|straint EXPR", "The machines with a listed slot for which the expression is true"),
+    Flag("da|emon,subsystem NAME", "Only startd can be named: the agent itself keeps running"),
+    Flag("st|artd", "The same as -daemon startd"),
+    POOL,
+)
+WHICH = "With no machine named, this one."
+
+
+def _pace(arguments: Arguments) -> dict[str, object]:
+    paces = [given.name for given in arguments.given if given.name in [flag.name for flag in PACES]]
+    return {"pace": paces[-1] if paces else "graceful", "reason": arguments.value("reason") or ""}
+
+
+def _machines(client: Client, arguments: Arguments) -> list[str]:
+    arguments.choice("daemon", ["startd"])
+    if "all" in arguments:
+        names, cursor = list[str](), "0"
+        while cursor:
+            page = client.get(f"/machines?cursor={cursor}")
+            names += [machine["name"] for machine in page["machines"]]
+            cursor = page["next"]
+        return names
+    names = arguments.words + arguments.values("name")
+    if "constraint" in arguments:
+        query = {"constraint": all_of(arguments.expressions("constraint")), "columns": ["Machine"]}
+        names += [machine for _, machine in client.rows("/slots/query", query)]
+        if not names:
+            raise NotFound("No machine matches the constraint.")
+    return list(dict.fromkeys(names)) or [access_point()]
+
+
+def _send(client: Client, names: list[str], action: str, body: Mapping[str, object], done: str) -> int:
+    failed = False
+    for name in names:
+        try:
+            say(done.format(client.post(f"/machines/{quoted(name)}/{action}", body)["name"]))
+        except (NotFound, Conflict) as error:
+            complain(f"ERROR: {error}")
+            failed = True
+    return int(failed)
+
+
+def drain(argv: list[str]) -> int:
+    flags = (
+        Flag("c|ancel", "Stop draining, and take jobs again"),
+        *PACES,
+        REASON,
+        Flag(
+            "res|ume-on-completion,restart-on-completion,reconfig-on-completion",
+            "Take jobs again once it is empty",
+        ),
+        POOL,
+    )
+    arguments = parse(argv, "condor_drain [FLAG...] MACHINE...\nMakes a machine take no more jobs.", flags)
+    if not arguments.words:
+        raise BadInput("Name the machine to drain.")
+    if "cancel" in arguments:
+        return _send(connect(), arguments.words, "cancel-drain", {}, "Sent request to cancel draining on {}")
+    body = _pace(arguments) | {"resume": "resume-on-completion" in arguments}
+    return _send(connect(), arguments.words, "drain", body, "Sent request to drain {}")
+
+
+def off(argv: list[str]) -> int:
+    usage = f"condor_off [FLAG...] [MACHINE...]\nTakes a machine's slots out of the pool. {WHICH}"
+    arguments, client = parse(argv, usage, (*PACES, REASON, *TARGETS)), connect()
+    done = 'Sent "Kill-Daemon" command for "startd" to {}'
+    return _send(client, _machines(client, arguments), "off", _pace(arguments), done)
+
+
+def on(argv: list[str]) -> int:
+    usage = f"condor_on [FLAG...] [MACHINE...]\nMakes a machine that is off take jobs again. {WHICH}"
+    arguments, client = parse(argv, usage, TARGETS), connect()
+    return _send(client, _machines(client, arguments), "on", {}, 'Sent "Spawn-Daemon" command for "startd" to {}')
+
+
+def reschedule(argv: list[str]) -> int:
+    usage = "condor_reschedule\nStarts a negotiation cycle now. Any change that matters starts one by itself."
+    parse(argv, usage, (Flag("a|ll", "Accepted; the pool has one queue"), Flag("n|ame NAME", "Likewise"), POOL))
+    connect().post("/reschedule", {})
+    say('Sent "Reschedule" command to local schedd')
+    return 0

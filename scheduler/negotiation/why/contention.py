@@ -1,0 +1,61 @@
+"""Sentences for a job that some machine could run, with who holds what it waits for."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from django.db.models import Q, Sum
+
+from scheduler.models import Run
+from scheduler.negotiation.planning.plan import Cause, Refusal
+from scheduler.negotiation.why.words import counted, figure, listed
+
+MOST_HOLDERS = 10
+
+
+@dataclass(frozen=True)
+class Holder:
+    submitter: str
+    amount: float
+    """Of the limit, or else of slot weight."""
+
+
+def holders_of(refusal: Refusal, slots: frozenset[int]) -> list[Holder]:
+    runs, held = Run.objects.open(), defaultdict[str, float](float)
+    amounts: Iterable[tuple[str, float]] = ()
+    if refusal.cause == Cause.LIMIT:
+        taking = runs.exclude(limits={}).values_list("submitter", "limits")
+        amounts = ((name, limits.get(refusal.subject, 0)) for name, limits in taking)
+    elif refusal.cause == Cause.QUOTA:
+        inside = Q(group=refusal.subject) | Q(group__startswith=f"{refusal.subject}.")
+        amounts = runs.filter(inside).values_list("submitter").annotate(Sum("weight"))
+    elif refusal.cause in (Cause.BUSY, Cause.FAIR_SHARE, Cause.RESERVED, Cause.PREEMPTING):
+        by_slot = runs.values_list("submitter", "slot").annotate(Sum("weight"))
+        amounts = ((name, weight) for name, slot, weight in by_slot if slot in slots)
+    for name, amount in amounts:
+        held[name] += amount
+    holders = [Holder(name, amount) for name, amount in sorted(held.items()) if amount]
+    return sorted(holders, key=lambda holder: -holder.amount)[:MOST_HOLDERS]
+
+
+def sentence_for(refusal: Refusal, holders: list[Holder], machines: int) -> str:
+    subject, size, asked = refusal.subject, figure(refusal.size), figure(refusal.asked)
+    cores, needs = counted(refusal.size, "core"), counted(refusal.asked, "core")
+    held_by = listed(f"{it.submitter} holds {figure(it.amount)}" for it in holders)
+    held_by = f": {held_by}" if held_by else ""
+    busy = "The one machine that fits it is" if machines == 1 else f"All {machines:,} machines that fit it are"
+    return {
+        Cause.OVER_LIMIT: f"It needs {asked} of the limit {subject}, which is only {size} in all.",
+        Cause.OVER_QUOTA: f"It needs {needs}, and the whole quota of its group {subject} is {cores}.",
+        Cause.OVER_CEILING: f"It needs {needs}, and {subject} may hold at most {cores} at once.",
+        Cause.LIMIT: f"The limit {subject} is used up, and it needs {asked} of the {size}{held_by}.",
+        Cause.QUOTA: f"Its group {subject} is at its quota of {cores}{held_by}.",
+        Cause.CEILING: f"{subject} is at their ceiling of {cores}, so it waits for one of their jobs to end.",
+        Cause.RESERVED: f"{subject} is reserved for it, and it starts when enough of the jobs there have ended.",
+        Cause.PREEMPTING: f"Jobs on {subject} are being evicted for it, as their retirement time ends.",
+        Cause.FAIR_SHARE: f"{busy} busy, and {subject} is ahead in fair share for the next free slot.",
+        Cause.BUSY: f"{busy} busy.",
+        Cause.PENDING: "It is about to be matched to a machine.",
+    }[refusal.cause]

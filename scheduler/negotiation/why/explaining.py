@@ -1,0 +1,156 @@
+"""One job's answer. The cause is the planner's: its last refusal, or its own tests made again."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import msgspec
+
+from scheduler import access
+from scheduler.errors import BadInput, Conflict
+from scheduler.jobs import actions
+from scheduler.jobs.ads import JobAd
+from scheduler.jobs.shapes import Shaper, matching_part
+from scheduler.language.values import Ad, lowered
+from scheduler.models import Job, Machine, State, User
+from scheduler.models.submissions import Universe
+from scheduler.negotiation import draining
+from scheduler.negotiation.loading import Site, load_site
+from scheduler.negotiation.local import local_obstacle
+from scheduler.negotiation.planning.matching import Catalogue, Suitor
+from scheduler.negotiation.planning.plan import HOPELESS, MISMATCHES, Cause, Refusal
+from scheduler.negotiation.planning.snapshot import Shape
+from scheduler.negotiation.rules import load_policy
+from scheduler.negotiation.why.contention import Holder, holders_of, sentence_for
+from scheduler.negotiation.why.fixes import Fix, find_fix
+from scheduler.negotiation.why.surveys import Survey, Surveyor
+from scheduler.negotiation.why.words import TITLES
+from scheduler.policy import deferral
+
+
+@dataclass(frozen=True)
+class Explanation:
+    cause: Cause
+    sentence: str
+    survey: Survey | None = None
+    holders: list[Holder] = field(default_factory=list)
+    fix: Fix | None = None
+    due_at: float | None = None
+    """When a deferred job is to start."""
+    passed_since: float | None = None
+    """Since when smaller jobs have been passing it."""
+
+    @property
+    def title(self) -> str:
+        return TITLES[self.cause]
+
+    @property
+    def hopeless(self) -> bool:
+        return self.cause in HOPELESS
+
+
+class Explainer:
+    """Reads the machines once, for any number of jobs."""
+
+    def __init__(self, by: User) -> None:
+        self._by = by
+
+    @cached_property
+    def site(self) -> Site:
+        return load_site(with_runs=False)
+
+    @cached_property
+    def _catalogue(self) -> Catalogue:
+        return Catalogue(self.site.slots, time.time())
+
+    @cached_property
+    def _spellings(self) -> dict[str, str]:
+        written = {name.lower(): name for row in self.site.rows.values() for name in row.ad}
+        return {name: written.get(name, name) for slot in self.site.slots for name in slot.ad}
+
+    def surveyor(self, ad: Ad, owner: User) -> Surveyor:
+        shape = Shape(0, "", ad, account=owner.unix_account or None)
+        return Surveyor(Suitor(shape, self._catalogue, time.thread_time), self._catalogue, self._spellings)
+
+    def explain(self, job: Job) -> Explanation:
+        if unready := _unready(job):
+            return unready
+        shape = job.shape or Shaper().shape_of(job)
+        refusal = msgspec.convert(shape.refusal, Refusal) if shape.refusal else Refusal(Cause.PENDING)
+        if shape.local_to_id:
+            return _local(self.site.machines[shape.local_to_id], job.owner, refusal)
+        try:
+            surveyor = self.surveyor(shape.ad, job.owner)
+            survey = surveyor.survey()
+            if survey.cause or refusal.cause in MISMATCHES:  # the machines may have changed since the cycle
+                refusal = Refusal(survey.cause or Cause.PENDING)
+            fix = find_fix(surveyor, survey, refusal, access.operates(self._by))
+        except BadInput as error:
+            return Explanation(Cause.REQUIREMENTS, f"It cannot be matched. {error}")
+        holders = holders_of(refusal, surveyor.suitor.suitable)
+        sentence = survey.sentence or sentence_for(refusal, holders, survey.open)
+        return Explanation(refusal.cause, sentence, survey, holders, fix, passed_since=refusal.passed_since)
+
+
+def _unready(job: Job) -> Explanation | None:
+    """For an idle job that is not asking for a slot."""
+    if not job.in_queue:
+        sentence = "Its submission's max_idle or max_materialize keeps it back until earlier jobs make room."
+        return Explanation(Cause.THROTTLED, sentence)
+    if job.run_id:
+        return Explanation(Cause.STOPPING, f"Its last run, on {job.host}, has yet to stop.")
+    if job.due_at > time.time():
+        due_at = deferral.start_time(JobAd(job))
+        return Explanation(Cause.DEFERRED, "Its start time has not come yet.", due_at=due_at)
+    if job.cluster.universe == Universe.SCHEDULER:
+        return Explanation(Cause.PENDING, "Its workflow is about to start.")
+    return None
+
+
+def _local(machine: Machine, owner: User, refusal: Refusal) -> Explanation:
+    where = f"It runs only on its access point {machine.name}"
+    cause = local_obstacle(machine, owner.unix_account or None)
+    if cause == Cause.UNAVAILABLE:
+        return Explanation(cause, f"{where}, whose agent is not connected.")
+    if cause == Cause.ACCOUNT:
+        return Explanation(cause, f"{where}, but {machine.reported_accounts.refusal(owner.unix_account or None)}.")
+    if refusal.cause == Cause.BUSY:
+        return Explanation(Cause.BUSY, f"{where}, which already runs {refusal.size:g} local jobs, its most.")
+    return Explanation(Cause.PENDING, f"{where}, and is about to start.")
+
+
+def explain(by: User, job: Job) -> Explanation:
+    access.require_control(by, job)
+    if job.state != State.IDLE:
+        raise Conflict(f"Job {job.label} is not waiting: it is {job.state_word}.")
+    return Explainer(by).explain(job)
+
+
+def preview(ad: Ad, owner: User) -> Survey:
+    """For the checked ad of a job that is not queued yet."""
+    explainer = Explainer(owner)
+    significant = explainer.site.refers_to(load_policy())
+    return explainer.surveyor(matching_part(lowered(ad), significant), owner).survey()
+
+
+def alike(job: Job) -> list[int]:
+    """The jobs of its submission that wait for just the same reason, itself included."""
+    if job.shape_id is None:
+        return [job.id]
+    same = Job.objects.filter(shape=job.shape_id, cluster__submission=job.submission_id)
+    return list(same.values_list("id", flat=True))
+
+
+def apply_fix(by: User, job: Job, label: str, to_all: bool = False) -> int:
+    """Make the change that was offered under this label. Returns the number of jobs that were edited."""
+    fix = explain(by, job).fix
+    if fix is None or fix.label != label:
+        raise Conflict("The pool or the job has changed, and that would no longer help.")
+    if fix.turn_on:
+        draining.turn_on(by, fix.turn_on)
+        return 0
+    request = actions.Request(actions.Action.EDIT, reason=fix.label, attributes=fix.attributes)
+    *_, outcome = actions.acting(by, request, alike(job) if to_all else [job.id])
+    return outcome.changed

@@ -1,0 +1,104 @@
+"""Many jobs' causes at once, counted from the refusals stored with their shapes."""
+
+from __future__ import annotations
+
+import time
+from collections import defaultdict
+from dataclasses import dataclass
+
+from django.db.models import Case, Count, Min, Q, Value, When
+
+from scheduler import access, database
+from scheduler.jobs.ledger import with_clusters
+from scheduler.models import Cluster, Job, Shape, State, Submission, User
+from scheduler.models.jobs import job_label
+from scheduler.models.submissions import Universe
+from scheduler.negotiation.planning.plan import HOPELESS, Cause
+from scheduler.negotiation.why.explaining import Explainer
+from scheduler.negotiation.why.words import TITLES
+
+MOST_STUCK = 10
+
+
+@dataclass(frozen=True)
+class Waiting:
+    cause: Cause
+    count: int
+    job_label: str
+    """The first of them, which the sentence is about."""
+    sentence: str
+    """For one who may not read the job, just the title."""
+
+    @property
+    def title(self) -> str:
+        return TITLES[self.cause]
+
+    @property
+    def hopeless(self) -> bool:
+        return self.cause in HOPELESS
+
+
+@dataclass(frozen=True)
+class Stuck:
+    submission: Submission
+    count: int
+    job_label: str
+    sentence: str
+
+
+def _sentence(explainer: Explainer, key: int, cause: Cause) -> str:
+    for job in with_clusters(Job.objects.filter(id=key, state=State.IDLE)):
+        return explainer.explain(job).sentence
+    return f"{TITLES[cause]}."
+
+
+def summarise(by: User, submission: Submission) -> list[Waiting]:
+    """Its idle jobs by cause: those that can never run first, then the most common."""
+    if not submission.idle:
+        return []
+    clusters = submission.clusters.filter(published=True).exclude(universe=Universe.SCHEDULER).values("id")
+    shaped = Job.objects.filter(shape__isnull=False, cluster__in=clusters).values_list("shape")
+    rows = {shape: (count, first) for shape, count, first in shaped.annotate(Count("id"), Min("id"))}
+    found: defaultdict[Cause, list[tuple[int, int]]] = defaultdict(list)
+    for chunk in database.chunks(rows, 5000):
+        for shape, cause in Shape.objects.filter(id__in=chunk).values_list("id", "refusal__cause"):
+            found[Cause(cause or Cause.PENDING)].append(rows[shape])
+    if sum(count for count, _ in rows.values()) < submission.idle:
+        unready = Case(
+            When(in_queue=False, then=Value(Cause.THROTTLED.value)),
+            When(Q(run__isnull=False), then=Value(Cause.STOPPING.value)),
+            When(due_at__gt=time.time(), then=Value(Cause.DEFERRED.value)),
+            default=Value(Cause.PENDING.value),
+        )
+        others = submission.jobs.filter(state=State.IDLE, shape=None, cluster__in=clusters)
+        for cause, count, first in others.values_list(unready).annotate(Count("id"), Min("id")):
+            found[Cause(cause)].append((count, first))
+
+    explainer, summary = Explainer(by), []
+    for cause, parts in found.items():
+        key = min(first for _, first in parts)
+        readable = access.controls(by, submission.owner_id)
+        sentence = _sentence(explainer, key, cause) if readable else f"{TITLES[cause]}."
+        summary.append(Waiting(cause, sum(count for count, _ in parts), job_label(key), sentence))
+    return sorted(summary, key=lambda it: (not it.hopeless, -it.count))
+
+
+def hopeless(by: User) -> list[Stuck]:
+    """The newest of the user's submissions (an operator's: anyone's) with jobs that can never run as they are."""
+    waiting = Job.objects.waiting().order_by()
+    shapes = Shape.objects.filter(
+        access.controlled_by(by), id__in=waiting.values("shape"), refusal__cause__in=sorted(HOPELESS)
+    )
+    by_cluster = waiting.filter(shape__in=shapes).values_list("cluster").annotate(Count("id"), Min("id"))
+    rows = list(by_cluster.order_by("-cluster")[:1000])
+    owning = dict(Cluster.objects.filter(id__in=[row[0] for row in rows]).values_list("id", "submission"))
+    found: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
+    for cluster, count, first in rows:
+        found[owning[cluster]].append((count, first))
+    explainer, stuck = Explainer(by), []
+    for submission in Submission.objects.filter(id__in=found).order_by("-id")[:MOST_STUCK]:
+        parts = found[submission.id]
+        key = min(first for _, first in parts)
+        sentence = _sentence(explainer, key, Cause.REQUIREMENTS)
+        stuck.append(Stuck(submission, sum(count for count, _ in parts), job_label(key), sentence))
+    return stuck

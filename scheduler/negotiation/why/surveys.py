@@ -1,0 +1,189 @@
+"""How a job fares against each machine, by the planner's own tests, whatever is running."""
+
+from __future__ import annotations
+
+import difflib
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from scheduler.language import classads
+from scheduler.language.values import Expr, constant, is_true
+from scheduler.negotiation.planning.clauses import clauses
+from scheduler.negotiation.planning.matching import Catalogue, Suitor, excerpt, scope
+from scheduler.negotiation.planning.plan import Cause
+from scheduler.negotiation.planning.refusals import mismatch
+from scheduler.negotiation.planning.snapshot import Availability, Slot
+from scheduler.negotiation.why.words import amount, clipped, counted, listed
+
+MOST_CLAUSES = 200
+_STATES = {Availability.OFF: "off", Availability.DRAINING: "draining", Availability.AWAY: "not connected"}
+
+
+@dataclass(frozen=True)
+class Clause:
+    text: str
+    machines: int
+    """Those that meet it."""
+    together: int
+    """Those that meet it and all the clauses before it."""
+    hint: str = ""
+
+
+@dataclass(frozen=True)
+class Size:
+    """Memory is in megabytes, and disk in kilobytes."""
+
+    resource: str
+    asked: float
+    largest: float
+
+
+@dataclass(frozen=True)
+class Objection:
+    """Of machines that meet the job's requirements."""
+
+    text: str
+    machines: list[str]
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Each count of machines is of those that passed the test before it too."""
+
+    machines: int
+    large_enough: int
+    wanted: int
+    willing: int
+    suitable: int
+    open: int
+    sizes: list[Size]
+    clauses: list[Clause]
+    objections: list[Objection]
+    cause: Cause | None
+    sentence: str
+    """Why no machine could run it now even if it were free. Empty if one could."""
+
+
+class Surveyor:
+    def __init__(self, suitor: Suitor, catalogue: Catalogue, spellings: Mapping[str, str]) -> None:
+        """`spellings` gives each of the machines' attributes as it is written, by its lower-case name."""
+        self.suitor, self.catalogue, self._spellings = suitor, catalogue, spellings
+
+    def survey(self) -> Survey:
+        suitor, catalogue = self.suitor, self.catalogue
+        cause, sizes = mismatch(suitor, catalogue), self._sizes()
+        tested, objections = self._clauses(), self._objections()
+        steps = (catalogue.current, suitor.large_enough, suitor.wanted, suitor.willing, suitor.suitable)
+        machines, large_enough, wanted, willing, suitable = (len(self.machines(slots)) for slots in steps)
+        available = len(self.machines(suitor.suitable & catalogue.open))
+        sentence = self._sentence(cause, sizes, tested, objections) if cause else ""
+        return Survey(
+            machines, large_enough, wanted, willing, suitable, available, sizes, tested, objections, cause, sentence
+        )
+
+    def _slots(self, keys: Iterable[int]) -> list[Slot]:
+        return [self.catalogue.slots[key] for key in sorted(keys)]
+
+    def machines(self, slots: Iterable[int]) -> list[str]:
+        return sorted({self.catalogue.slots[key].machine for key in slots})
+
+    def _sizes(self) -> list[Size]:
+        if not (slots := self._slots(self.catalogue.current)):
+            return []
+        roomiest = max(slots, key=lambda slot: (slot.total["cpus"], slot.total["memory"]))
+        return [
+            Size(name, asked, max(slot.total.get(name, 0) for slot in slots))
+            for name, asked in self.suitor.verdict(roomiest).requests.items()
+        ]
+
+    def _clauses(self) -> list[Clause]:
+        tested, remaining = [], self.catalogue.current
+        for text in self.suitor.clauses[:MOST_CLAUSES]:
+            slots = self.suitor.meeting(text)
+            remaining &= slots
+            hint = "" if slots or not self.catalogue.current else self._hint(text)
+            tested.append(Clause(text, len(self.machines(slots)), len(self.machines(remaining)), hint))
+        return tested
+
+    def unknown_names(self, clause: str) -> dict[str, str | None]:
+        """The clause's names that neither the job nor any machine has, each with its likely spelling."""
+        names = classads.target_references(clause) - {"currenttime", *self._spellings}
+        names -= classads.own_references(clause) & self.suitor.shape.ad.keys()
+        likely = {name: difflib.get_close_matches(name, self._spellings, 1, 0.75) for name in sorted(names)[:5]}
+        return {name: self._spellings[found[0]] if found else None for name, found in likely.items()}
+
+    def _hint(self, clause: str) -> str:
+        for name, likely in self.unknown_names(clause).items():
+            at = clause.lower().find(name)
+            guess = f" Did you mean {likely}?" if likely else ""
+            return f"No machine has an attribute named {clause[at : at + len(name)]}.{guess}"
+        for name in sorted(classads.target_references(clause) & self._spellings.keys()):
+            if clause not in self.suitor.sized:
+                values = {slot.ad[name] for slot in self._slots(self.catalogue.current) if name in slot.ad}
+                plain = sorted(clipped(text, 40) for text in values if not isinstance(constant(text), Expr))
+                return f"The machines have {self._spellings[name]} = {listed(plain)}." if plain else ""
+        return ""
+
+    def _objections(self) -> list[Objection]:
+        suitor, grounds = self.suitor, defaultdict(set)
+        for slot in self._slots(suitor.wanted - suitor.willing):
+            grounds[f"START needs {clipped(self._refusing_clause(slot))}"].add(slot.id)
+        for slot in self._slots(suitor.willing - suitor.suitable):
+            grounds[(slot.accounts and slot.accounts.refusal(suitor.shape.account)) or ""].add(slot.id)
+        for slot in self._slots(suitor.suitable - self.catalogue.open):
+            grounds[_STATES[slot.availability]].add(slot.id)
+        return [Objection(text, self.machines(slots)) for text, slots in grounds.items()]
+
+    def _refusing_clause(self, slot: Slot) -> str:
+        start = slot.ad.get("start", slot.ad.get("requirements", "undefined"))
+        own = scope(excerpt(classads.own_references(start) | self.suitor.reads, self.catalogue.ad(slot)))
+        job = scope(self.suitor.items)
+        return next((clause for clause in clauses(start) if not is_true(own.evaluate(clause, job))), start)
+
+    def _sentence(self, cause: Cause, sizes: list[Size], tested: list[Clause], against: list[Objection]) -> str:
+        if cause == Cause.NO_MACHINES:
+            return "No machine offers a slot to the pool yet."
+        if cause == Cause.TOO_LARGE:
+            return _too_large(sizes)
+        if cause == Cause.REQUIREMENTS:
+            return self._unmet(tested)
+        if cause == Cause.UNAVAILABLE:
+            states = [
+                f"{listed(it.machines)} {'is' if len(it.machines) == 1 else 'are'} {it.text}"
+                for it in against
+                if it.text in _STATES.values()
+            ]
+            return f"No machine that fits it is taking jobs: {'; '.join(states)}."
+        if cause == Cause.ACCOUNT:
+            objection = next(it for it in against if not it.text.startswith("START"))
+            return f"It fits {objection.machines[0]}, but {objection.text}."
+        count = len(self.machines(self.suitor.wanted))
+        who = against[0].machines[0] + " refuses" if count == 1 else f"All {count:,} machines that fit it refuse"
+        return f"{who} it: {listed((it.text for it in against), 2)}."
+
+    def _unmet(self, tested: list[Clause]) -> str:
+        for clause in tested:
+            if not clause.machines:
+                hint = f": {clause.hint[0].lower()}{clause.hint[1:]}" if clause.hint else "."
+                return f"No machine meets its requirement {clipped(clause.text)}{hint}"
+        for clause in tested:
+            if not clause.together:
+                return (
+                    f"No machine meets all its requirements at once: {clipped(clause.text)} rules out those "
+                    "that meet the ones before it."
+                )
+        large = counted(len(self.machines(self.suitor.large_enough)), "machine")
+        return f"Its requirements rule out the {large} large enough for it."
+
+
+def _too_large(sizes: list[Size]) -> str:
+    for size in sizes:
+        if size.asked > size.largest:
+            asked, largest = amount(size.resource, size.asked), amount(size.resource, size.largest)
+            if asked == largest:
+                asked = f"just over {asked}"
+            there_is = f"the largest slot has {largest}" if size.largest else "no machine has any"
+            return f"No machine is large enough: it asks for {asked}, and {there_is}."
+    together = listed((amount(size.resource, size.asked) for size in sizes), len(sizes))
+    return f"No machine is large enough: no one slot has {together}."

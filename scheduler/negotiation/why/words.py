@@ -1,0 +1,61 @@
+"""The small pieces of which the sentences are made."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from scheduler.negotiation.planning.plan import Cause
+
+TITLES = {
+    Cause.NO_MACHINES: "The pool has no machines",
+    Cause.TOO_LARGE: "No machine is large enough",
+    Cause.REQUIREMENTS: "No machine meets the requirements",
+    Cause.REFUSED: "The machines refuse",
+    Cause.ACCOUNT: "No agent takes the owner's account",
+    Cause.OVER_LIMIT: "Larger than a limit",
+    Cause.OVER_QUOTA: "Larger than the group's quota",
+    Cause.OVER_CEILING: "Larger than the user's ceiling",
+    Cause.UNAVAILABLE: "Machines are off or draining",
+    Cause.LIMIT: "A limit is used up",
+    Cause.QUOTA: "The group is at its quota",
+    Cause.CEILING: "The user is at their ceiling",
+    Cause.RESERVED: "A machine is reserved",
+    Cause.PREEMPTING: "Other jobs are making way",
+    Cause.FAIR_SHARE: "Others are ahead in fair share",
+    Cause.BUSY: "Machines are busy",
+    Cause.THROTTLED: "Kept back by a throttle",
+    Cause.DEFERRED: "Not due yet",
+    Cause.STOPPING: "The last run is stopping",
+    Cause.PENDING: "About to be matched",
+}
+
+
+def counted(number: float, noun: str) -> str:
+    return f"{figure(number)} {noun}{'' if number == 1 else 's'}"
+
+
+def figure(number: float) -> str:
+    return f"{number:,.2f}".rstrip("0").removesuffix(".")
+
+
+def amount(resource: str, number: float) -> str:
+    """As in "2 cores" or "1.5 GB of memory"."""
+    if resource in ("cpus", "gpus"):
+        return counted(number, "core" if resource == "cpus" else "GPU")
+    if resource not in ("memory", "disk"):
+        return f"{figure(number)} {resource}"
+    units = ["KB", "MB", "GB", "TB"][resource == "memory" :]
+    while number >= 1024 and len(units) > 1:
+        number, units = number / 1024, units[1:]
+    return f"{figure(number)} {units[0]} of {resource}"
+
+
+def listed(items: Iterable[str], most: int = 3) -> str:
+    words = list(items)
+    if len(words) > most + 1:
+        words[most:] = [f"{len(words) - most:,} others"]
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def clipped(text: str, length: int = 120) -> str:
+    return text if len(text) <= length else f"{text[: length - 3]}..."
