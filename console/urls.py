@@ -6,6 +6,7 @@ from console.api.root import api
 urlpatterns = [
     path("", include("console.pages.urls")),
     path("", include("console.accounts.urls")),
+    path("", include("console.pages.waiting")),
     path("sharing/", include("console.sharing.urls")),
     path("api/v1/", api.urls),
     path("admin/", admin.site.urls),

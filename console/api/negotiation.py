@@ -122,7 +122,9 @@ def explain_submission(request: ApiRequest, submission_id: Key) -> dict[str, Any
 
 @router.get("/priorities", response=Priorities)
 def list_priorities(request: ApiRequest) -> dict[str, Any]:
-    groups = [{"name": name, **asdict(share)} for name, share in current_shares(load_snapshot(time.time())).items()]
+    groups = [
+        {"name": name, **asdict(share)} for name, share in current_shares(load_snapshot(time.time())).items()
+    ]
     return {"users": accounting.priorities(), "groups": groups}
 
 

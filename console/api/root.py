@@ -19,6 +19,7 @@ ROUTERS = (
     "jobs",
     "events",
     "machines",
+    "negotiation",
     "pool",
     "account",
 )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from console.cli import listing
 from console.cli.client import Client
@@ -13,7 +13,7 @@ from scheduler.language.values import Ad, Expr, constant, display, is_true, lite
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from console.cli.listing import Row
+    from console.cli.listing import Fetch, Row
 
 _COUNTS = {"RunningJobs": ("running", 2), "IdleJobs": ("idle", 1), "HeldJobs": ("held", 5)}
 
@@ -21,8 +21,18 @@ _COUNTS = {"RunningJobs": ("running", 2), "IdleJobs": ("idle", 1), "HeldJobs": (
 def print_queue_ads(client: Client, arguments: Arguments, constraint: str) -> None:
     schedd = "schedd" in arguments
     made = _scheduler(client) if schedd else _submitters(client)
+    ads = matching(made, constraint)
+    if not listing.print_custom(arguments, fetch_from(ads)) and ads:
+        listing.print_lines(_table(ads, "Total" if schedd else ""))
+
+
+def matching(made: Iterable[Mapping[str, str | float]], constraint: str) -> list[Ad]:
     ads = [{name: literal(value) for name, value in ad.items()} for ad in made]
-    ads = [ad for ad in ads if is_true(_evaluate(constraint or "true", ad))]
+    return [ad for ad in ads if is_true(_evaluate(constraint or "true", ad))]
+
+
+def fetch_from(ads: list[Ad]) -> Fetch:
+    """For the output flags, on ads that the command itself has made."""
 
     def fetch(columns: list[str] | None, raw: bool) -> Iterator[Row]:
         for ad in ads:
@@ -32,8 +42,7 @@ def print_queue_ads(client: Client, arguments: Arguments, constraint: str) -> No
                 values = [_evaluate(column, ad) for column in columns]
                 yield ["", *({"expr": v.text} if isinstance(v, Expr) else v for v in values)]
 
-    if not listing.print_custom(arguments, fetch) and ads:
-        listing.print_lines(_table(ads, "Total" if schedd else ""))
+    return fetch
 
 
 def _scheduler(client: Client) -> Iterator[dict[str, str | int]]:

@@ -18,6 +18,11 @@ COMMANDS = {
     "condor_vacate_job": ("actions:vacate", "Take jobs off their machines, to start again"),
     "condor_qedit": ("edit:qedit", "Change attributes of queued jobs"),
     "condor_prio": ("edit:prio", "Change the priority of queued jobs"),
+    "condor_userprio": ("userprio:main", "Show and set users' priorities"),
+    "condor_drain": ("machines:drain", "Make a machine take no more jobs"),
+    "condor_off": ("machines:off", "Take a machine's slots out of the pool"),
+    "condor_on": ("machines:on", "Put them back"),
+    "condor_reschedule": ("machines:reschedule", "Start a negotiation cycle now"),
     "condor_config_val": ("config_val:main", "Show the pool's settings"),
     "condor_version": ("version:main", "Show the version"),
 }

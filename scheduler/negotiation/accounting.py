@@ -7,12 +7,11 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
-from django.db.models import F, Sum, Value
+from django.db.models import Count, F, Sum, Value
 from django.db.models.functions import Coalesce, Greatest
 
 from scheduler import access, database, signals
 from scheduler.configuration import Knobs, knobs
-from scheduler.errors import NotFound
 from scheduler.models import AccountingGroup, PoolState, Run, Submitter, User, UserPriority
 from scheduler.negotiation.planning import snapshot
 from scheduler.negotiation.planning.priority import decayed
@@ -101,6 +100,7 @@ class Priority:
     floor: float
     ceiling: float | None
     in_use: float
+    jobs: int
     weighted_seconds: float
     first_used_at: float | None
     last_used_at: float | None
@@ -109,7 +109,8 @@ class Priority:
 def priorities() -> list[Priority]:
     """Everyone who has used the pool or has a setting of their own, best priority first."""
     past = Submitter.objects.in_bulk(field_name="name")
-    in_use = dict(Run.objects.open().filter(weight__gt=0).values_list("submitter").annotate(Sum("weight")))
+    runs = Run.objects.open().filter(slot__isnull=False).values_list("submitter")
+    in_use, jobs = dict(runs.annotate(Sum("weight"))), dict(runs.annotate(Count("id")))
     names = {*past, *in_use, *UserPriority.objects.values_list("submitter", flat=True)}
     rows = [
         Priority(
@@ -121,6 +122,7 @@ def priorities() -> list[Priority]:
             floor=it.floor,
             ceiling=it.ceiling,
             in_use=in_use.get(it.name, 0),
+            jobs=jobs.get(it.name, 0),
             weighted_seconds=past[it.name].weighted_seconds if it.name in past else 0,
             first_used_at=past[it.name].first_used_at if it.name in past else None,
             last_used_at=past[it.name].accounted_at if it.name in past else None,
@@ -144,6 +146,5 @@ def reset_usage(by: User, name: str | None = None) -> None:
     access.require_admin(by)
     with database.writing():
         rows = Submitter.objects.all() if name is None else Submitter.objects.filter(name=name)
-        if not rows.delete()[0] and name is not None:
-            raise NotFound(f"No usage is recorded for {name}.")
+        rows.delete()
         signals.wake(signals.NEGOTIATE)

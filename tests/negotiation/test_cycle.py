@@ -6,20 +6,13 @@ from django.test.utils import CaptureQueriesContext
 
 from scheduler import protocol
 from scheduler.jobs.holds import HoldCode
-from scheduler.models import Job, Machine, NegotiationCycle, Reservation, Run, Shape, State, Submitter
+from scheduler.models import Machine, NegotiationCycle, Reservation, Run, Shape, Submitter
 from scheduler.negotiation import accounting, cycle
 from scheduler.negotiation.cycle import run_cycle
 from tests.cast import SLEEPER
+from tests.negotiation.helpers import running, submit
 
 pytestmark = pytest.mark.django_db
-
-
-def submit(grid, count, *lines, **options):
-    return grid.submit("\n".join([SLEEPER, *lines, f"queue {count}"]), **options).cluster.id
-
-
-def running():
-    return [job.label for job in Job.objects.filter(state=State.RUNNING).order_by("id")]
 
 
 def test_jobs_start_by_priority_and_then_by_age_across_shapes(grid):

@@ -93,12 +93,16 @@ def off(argv: list[str]) -> int:
 def on(argv: list[str]) -> int:
     usage = f"condor_on [FLAG...] [MACHINE...]\nMakes a machine that is off take jobs again. {WHICH}"
     arguments, client = parse(argv, usage, TARGETS), connect()
-    return _send(client, _machines(client, arguments), "on", {}, 'Sent "Spawn-Daemon" command for "startd" to {}')
+    return _send(
+        client, _machines(client, arguments), "on", {}, 'Sent "Spawn-Daemon" command for "startd" to {}'
+    )
 
 
 def reschedule(argv: list[str]) -> int:
     usage = "condor_reschedule\nStarts a negotiation cycle now. Any change that matters starts one by itself."
-    parse(argv, usage, (Flag("a|ll", "Accepted; the pool has one queue"), Flag("n|ame NAME", "Likewise"), POOL))
+    parse(
+        argv, usage, (Flag("a|ll", "Accepted; the pool has one queue"), Flag("n|ame NAME", "Likewise"), POOL)
+    )
     connect().post("/reschedule", {})
     say('Sent "Reschedule" command to local schedd')
     return 0

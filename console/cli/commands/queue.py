@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator, Mapping
 
-from console.cli import batches, job_tables, listing, workflows
+from console.cli import analysis, batches, job_tables, listing, workflows
 from console.cli.client import Client
 from console.cli.flags import Arguments, Flag, parse
 from console.cli.output import say
@@ -31,6 +31,8 @@ FLAGS = (
     Flag("id|le", "Idle jobs, with their requests"),
     Flag("cp|utime", "Show CPU time in place of run time"),
     Flag("cur|rentrun", "Show the time of the current run alone"),
+    Flag("an|alyze", "Why each idle job waits"),
+    Flag("bet|ter-analyze,better-analyse", "The same, with the machines that meet each of its requirements"),
     Flag("t|otals", "Only the totals"),
     Flag("str|eam-results", "Accepted; rows are always printed as they come"),
     *listing.FLAGS,
@@ -52,6 +54,10 @@ def main(argv: list[str]) -> int:
         return 0
     queue = f"{client.pool['name']} : <{client.address.authority}>"
     banner = f"\n\n-- Schedd: {queue} @ {time.strftime('%m/%d/%y %H:%M:%S')}"
+    if "analyze" in arguments or "better-analyze" in arguments:
+        say(banner)
+        analysis.print_analyses(client, fetch(analysis.COLUMNS), "better-analyze" in arguments)
+        return 0
     if "totals" in arguments:
         listing.print_table(arguments, banner, _totals(client, selection))
         return 0

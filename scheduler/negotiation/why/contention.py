@@ -45,7 +45,9 @@ def sentence_for(refusal: Refusal, holders: list[Holder], machines: int) -> str:
     cores, needs = counted(refusal.size, "core"), counted(refusal.asked, "core")
     held_by = listed(f"{it.submitter} holds {figure(it.amount)}" for it in holders)
     held_by = f": {held_by}" if held_by else ""
-    busy = "The one machine that fits it is" if machines == 1 else f"All {machines:,} machines that fit it are"
+    busy = (
+        "The one machine that fits it is" if machines == 1 else f"All {machines:,} machines that fit it are"
+    )
     return {
         Cause.OVER_LIMIT: f"It needs {asked} of the limit {subject}, which is only {size} in all.",
         Cause.OVER_QUOTA: f"It needs {needs}, and the whole quota of its group {subject} is {cores}.",
@@ -53,7 +55,7 @@ def sentence_for(refusal: Refusal, holders: list[Holder], machines: int) -> str:
         Cause.LIMIT: f"The limit {subject} is used up, and it needs {asked} of the {size}{held_by}.",
         Cause.QUOTA: f"Its group {subject} is at its quota of {cores}{held_by}.",
         Cause.CEILING: f"{subject} is at their ceiling of {cores}, so it waits for one of their jobs to end.",
-        Cause.RESERVED: f"{subject} is reserved for it, and it starts when enough of the jobs there have ended.",
+        Cause.RESERVED: f"{subject} is reserved for it, and it starts when enough jobs there have ended.",
         Cause.PREEMPTING: f"Jobs on {subject} are being evicted for it, as their retirement time ends.",
         Cause.FAIR_SHARE: f"{busy} busy, and {subject} is ahead in fair share for the next free slot.",
         Cause.BUSY: f"{busy} busy.",

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import msgspec
+from django.db.models import QuerySet
 
 from scheduler import access
 from scheduler.errors import BadInput, Conflict
@@ -115,7 +116,9 @@ def _local(machine: Machine, owner: User, refusal: Refusal) -> Explanation:
     if cause == Cause.UNAVAILABLE:
         return Explanation(cause, f"{where}, whose agent is not connected.")
     if cause == Cause.ACCOUNT:
-        return Explanation(cause, f"{where}, but {machine.reported_accounts.refusal(owner.unix_account or None)}.")
+        return Explanation(
+            cause, f"{where}, but {machine.reported_accounts.refusal(owner.unix_account or None)}."
+        )
     if refusal.cause == Cause.BUSY:
         return Explanation(Cause.BUSY, f"{where}, which already runs {refusal.size:g} local jobs, its most.")
     return Explanation(Cause.PENDING, f"{where}, and is about to start.")
@@ -135,12 +138,11 @@ def preview(ad: Ad, owner: User) -> Survey:
     return explainer.surveyor(matching_part(lowered(ad), significant), owner).survey()
 
 
-def alike(job: Job) -> list[int]:
+def alike(job: Job) -> QuerySet[Job]:
     """The jobs of its submission that wait for just the same reason, itself included."""
     if job.shape_id is None:
-        return [job.id]
-    same = Job.objects.filter(shape=job.shape_id, cluster__submission=job.submission_id)
-    return list(same.values_list("id", flat=True))
+        return Job.objects.filter(id=job.id)
+    return Job.objects.filter(shape=job.shape_id, cluster__submission=job.submission_id)
 
 
 def apply_fix(by: User, job: Job, label: str, to_all: bool = False) -> int:
@@ -152,5 +154,5 @@ def apply_fix(by: User, job: Job, label: str, to_all: bool = False) -> int:
         draining.turn_on(by, fix.turn_on)
         return 0
     request = actions.Request(actions.Action.EDIT, reason=fix.label, attributes=fix.attributes)
-    *_, outcome = actions.acting(by, request, alike(job) if to_all else [job.id])
-    return outcome.changed
+    keys = list(alike(job).values_list("id", flat=True)) if to_all else [job.id]
+    return max((outcome.changed for outcome in actions.acting(by, request, keys)), default=0)

@@ -45,9 +45,9 @@ def find_fix(surveyor: Surveyor, survey: Survey, refusal: Refusal, operates: boo
 
 
 def _candidates(surveyor: Surveyor, survey: Survey, refusal: Refusal) -> Iterator[Fix]:
-    if refusal.cause in (Cause.OVER_QUOTA, Cause.OVER_CEILING) and refusal.size >= 1:
-        if any(size.resource == "cpus" and size.asked == refusal.asked for size in survey.sizes):
-            yield _ask_for("cpus", math.floor(refusal.size))
+    in_cores = any(size.resource == "cpus" and size.asked == refusal.asked for size in survey.sizes)
+    if refusal.cause in (Cause.OVER_QUOTA, Cause.OVER_CEILING) and refusal.size >= 1 and in_cores:
+        yield _ask_for("cpus", math.floor(refusal.size))
     if refusal.cause == Cause.REQUIREMENTS:
         yield from _other_requirements(surveyor, survey)
     if refusal.cause in (Cause.TOO_LARGE, Cause.REQUIREMENTS):
@@ -74,7 +74,9 @@ def _other_requirements(surveyor: Surveyor, survey: Survey) -> Iterator[Fix]:
     suspects = [
         clause.text
         for clause in sorted(survey.clauses, key=lambda clause: clause.machines)
-        if clause.text in own and clause.text not in surveyor.suitor.sized and clause.machines < survey.machines
+        if clause.text in own
+        and clause.text not in surveyor.suitor.sized
+        and clause.machines < survey.machines
     ]
     for text in suspects:
         for name, likely in surveyor.unknown_names(text).items():

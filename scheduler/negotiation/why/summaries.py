@@ -84,7 +84,7 @@ def summarise(by: User, submission: Submission) -> list[Waiting]:
 
 
 def hopeless(by: User) -> list[Stuck]:
-    """The newest of the user's submissions (an operator's: anyone's) with jobs that can never run as they are."""
+    """The newest of the user's submissions (an operator's: anyone's) with jobs that can never run."""
     waiting = Job.objects.waiting().order_by()
     shapes = Shape.objects.filter(
         access.controlled_by(by), id__in=waiting.values("shape"), refusal__cause__in=sorted(HOPELESS)

@@ -79,7 +79,17 @@ class Surveyor:
         available = len(self.machines(suitor.suitable & catalogue.open))
         sentence = self._sentence(cause, sizes, tested, objections) if cause else ""
         return Survey(
-            machines, large_enough, wanted, willing, suitable, available, sizes, tested, objections, cause, sentence
+            machines,
+            large_enough,
+            wanted,
+            willing,
+            suitable,
+            available,
+            sizes,
+            tested,
+            objections,
+            cause,
+            sentence,
         )
 
     def _slots(self, keys: Iterable[int]) -> list[Slot]:
@@ -110,7 +120,9 @@ class Surveyor:
         """The clause's names that neither the job nor any machine has, each with its likely spelling."""
         names = classads.target_references(clause) - {"currenttime", *self._spellings}
         names -= classads.own_references(clause) & self.suitor.shape.ad.keys()
-        likely = {name: difflib.get_close_matches(name, self._spellings, 1, 0.75) for name in sorted(names)[:5]}
+        likely = {
+            name: difflib.get_close_matches(name, self._spellings, 1, 0.75) for name in sorted(names)[:5]
+        }
         return {name: self._spellings[found[0]] if found else None for name, found in likely.items()}
 
     def _hint(self, clause: str) -> str:
@@ -141,7 +153,9 @@ class Surveyor:
         job = scope(self.suitor.items)
         return next((clause for clause in clauses(start) if not is_true(own.evaluate(clause, job))), start)
 
-    def _sentence(self, cause: Cause, sizes: list[Size], tested: list[Clause], against: list[Objection]) -> str:
+    def _sentence(
+        self, cause: Cause, sizes: list[Size], tested: list[Clause], against: list[Objection]
+    ) -> str:
         if cause == Cause.NO_MACHINES:
             return "No machine offers a slot to the pool yet."
         if cause == Cause.TOO_LARGE:
@@ -159,7 +173,11 @@ class Surveyor:
             objection = next(it for it in against if not it.text.startswith("START"))
             return f"It fits {objection.machines[0]}, but {objection.text}."
         count = len(self.machines(self.suitor.wanted))
-        who = against[0].machines[0] + " refuses" if count == 1 else f"All {count:,} machines that fit it refuse"
+        who = (
+            against[0].machines[0] + " refuses"
+            if count == 1
+            else f"All {count:,} machines that fit it refuse"
+        )
         return f"{who} it: {listed((it.text for it in against), 2)}."
 
     def _unmet(self, tested: list[Clause]) -> str:

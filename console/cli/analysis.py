@@ -1,0 +1,83 @@
+"""`condor_q -analyze` and `-better-analyze`: the pool's answer to why each job waits."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterable, Iterator
+
+from console.cli import listing
+from console.cli.client import Client
+from console.cli.output import moment, one_line
+from scheduler.errors import Conflict, NotAllowed
+from scheduler.language.old_strings import to_old
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from console.cli.listing import Row
+
+COLUMNS = ["JobStatus", "HoldReason"]
+_STATES = {2: "is running", 3: "is removed", 4: "is completed", 5: "is held", 7: "is suspended"}
+_UNITS = {"memory": " MB", "disk": " KB"}
+
+
+def print_analyses(client: Client, rows: Iterable[Row], in_full: bool) -> None:
+    for label, status, hold_reason in rows:
+        listing.print_lines(_lines(client, label, status, hold_reason, in_full))
+
+
+def _lines(client: Client, label: str, status: int, hold_reason: str | None, in_full: bool) -> Iterator[str]:
+    head = "\n{}.{:0>3}:  ".format(*label.split("."))
+    if status in _STATES:
+        yield f"{head}Job {_STATES[status]}." + (f"\n\nHold reason: {hold_reason}" if hold_reason else "")
+        return
+    try:
+        why = client.get(f"/jobs/{label}/why")
+    except (Conflict, NotAllowed) as refusal:
+        yield f"{head}{refusal}"
+        return
+    yield (
+        head
+        + one_line(why["sentence"])
+        + (f" It is due at {moment(why['due_at'])}." if why["due_at"] else "")
+    )
+    if survey := why["survey"]:
+        if in_full and survey["machines"]:
+            yield from _evidence(survey)
+        yield from _counts(survey)
+    if why["holders"]:
+        yield "\nIn use by:"
+        yield from (f"  {it['amount']:6g} {one_line(it['submitter'])}" for it in why["holders"])
+    if fix := why["fix"]:
+        edits = [word for name, text in fix["attributes"].items() for word in (name, to_old(text))]
+        command = ["condor_qedit", label, *edits] if edits else ["condor_on", fix["turn_on"]]
+        yield f"\nTo let it run: {one_line(fix['label'])}\n    {shlex.join(command)}"
+
+
+def _evidence(survey: Any) -> Iterator[str]:
+    yield "\nThe Requirements expression reduces to these conditions:\n"
+    yield "        Machines  With those\nStep     Matched       above  Condition"
+    yield "-----  ---------  ----------  ---------"
+    for at, clause in enumerate(survey["clauses"]):
+        yield f"{f'[{at}]':5}  {clause['machines']:9}  {clause['together']:10}  {one_line(clause['text'])}"
+        if clause["hint"]:
+            yield " " * 30 + one_line(clause["hint"])
+    yield f"\n{'Resource':12} {'Asked':>16} {'Largest slot':>16}"
+    for size in survey["sizes"]:
+        asked, largest = (
+            f"{size[name]:.0f}{_UNITS.get(size['resource'], '')}" for name in ("asked", "largest")
+        )
+        yield f"{size['resource']:12} {asked:>16} {largest:>16}"
+
+
+def _counts(survey: Any) -> Iterator[str]:
+    yield f"\nOf {survey['machines']} machines,"
+    yield f"  {survey['machines'] - survey['wanted']:6} are rejected by your job's requirements"
+    yield f"  {survey['wanted'] - survey['suitable']:6} reject your job because of their own requirements"
+    yield f"  {survey['suitable'] - survey['open']:6} match but are off, draining or not connected"
+    yield f"  {survey['open']:6} are able to run your job"
+    for objection in survey["objections"]:
+        machines = objection["machines"]
+        more = f" and {len(machines) - 3} more" if len(machines) > 3 else ""
+        yield f"\n{', '.join(machines[:3])}{more}: {one_line(objection['text'])}"

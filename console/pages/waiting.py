@@ -1,0 +1,25 @@
+"""The button that makes the one change that would let a job run."""
+
+from __future__ import annotations
+
+from django.contrib.auth.decorators import login_required
+from django.http import HttpResponse
+from django.urls import path
+from django.views.decorators.http import require_POST
+
+from console.live.pages import PageRequest
+from console.pages.notices import notice
+from console.pages.wording import counted
+from scheduler.jobs.selection import find_job
+from scheduler.negotiation import why
+
+
+@login_required
+@require_POST
+def fix(request: PageRequest, label: str) -> HttpResponse:
+    offered = request.POST.get("fix", "")
+    edited = why.apply_fix(request.user, find_job(label), offered, to_all="all" in request.POST)
+    return notice(f"Changed {counted(edited, 'job')}." if edited else "Done.")
+
+
+urlpatterns = [path("jobs/<str:label>/fix/", fix, name="fix-job")]

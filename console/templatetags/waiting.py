@@ -1,0 +1,40 @@
+"""Why jobs wait, for the pages of a job and of a submission: {% load waiting %}."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from django import template
+
+from scheduler import access
+from scheduler.models import Job, State, Submission
+from scheduler.negotiation import why
+from scheduler.negotiation.why import words
+
+register = template.Library()
+
+
+@register.inclusion_tag("waiting/_job.html", takes_context=True)
+def why_waiting(context: template.Context, job: Job) -> dict[str, Any]:
+    """Empty unless the job is idle, and the user may read it."""
+    user = context["request"].user
+    if job.state != State.IDLE or not access.controls(user, job.owner_id):
+        return {}
+    answer = why.explain(user, job)
+    alike = why.alike(job).count() if answer.fix and answer.fix.attributes else 0
+    return {"job": job, "why": answer, "alike": alike}
+
+
+@register.inclusion_tag("waiting/_submission.html", takes_context=True)
+def waiting_summary(context: template.Context, submission: Submission) -> dict[str, Any]:
+    return {"causes": why.summarise(context["request"].user, submission)}
+
+
+@register.filter
+def amount_of(number: float, resource: str) -> str:
+    return words.amount(resource, number)
+
+
+@register.filter
+def listed(names: list[str]) -> str:
+    return words.listed(names)

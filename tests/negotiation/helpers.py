@@ -1,0 +1,12 @@
+"""For tests that use the `grid` fixture."""
+
+from scheduler.models import Job, State
+from tests.cast import SLEEPER
+
+
+def submit(grid, count, *lines, **options):
+    return grid.submit("\n".join([SLEEPER, *lines, f"queue {count}"]), **options)
+
+
+def running():
+    return [job.label for job in Job.objects.filter(state=State.RUNNING).order_by("id")]
