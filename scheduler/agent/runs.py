@@ -1,38 +1,58 @@
-"""The life of a run on this machine: prepare, start, wait, report, clean up."""
+"""The life of a run on this machine: prepare, start, wait, send its files, report, clean up."""
 
 import asyncio
+import contextlib
 import logging
+import os
 import signal
-from dataclasses import dataclass
+import threading
+from dataclasses import dataclass, field
 
 from scheduler.agent import scratch
-from scheduler.agent.accounts import AccountBook
+from scheduler.agent.accounts import Account, AccountBook
+from scheduler.agent.courier import Courier, GivenUp
 from scheduler.agent.failures import HoldCode, RunFailure, failing_as
+from scheduler.agent.input_cache import InputCache
 from scheduler.agent.keeper_client import Exit, KeeperClient, Launch
 from scheduler.agent.launch import explain_exec_error, open_launch
 from scheduler.agent.outbox import Outbox
 from scheduler.agent.processes import steady_time
-from scheduler.protocol import Ended, Ending, Orders, RunSpec
+from scheduler.agent.transfers import RunFiles
+from scheduler.protocol import SCRATCH, Ended, Ending, Orders, Route, RunSpec
 
 logger = logging.getLogger(__name__)
 
 REMEMBERED_RUNS = 4096  # so that a repeated order to start one does nothing
+STREAMING_SECONDS = 1.0
 
 
-@dataclass
+@dataclass(slots=True)
 class Run:
     spec: RunSpec
+    account: Account | None = None
     folder: str | None = None
+    directory: str = ""
+    streams: dict[str, str] = field(default_factory=dict)
+    files: RunFiles | None = None
     started_at: float | None = None
+    outcome: Exit | None = None
     cut_short: Ending | None = None
     suspended: bool = False
+    stopped: threading.Event = field(default_factory=threading.Event)  # its transfers are to end
 
 
 class Runs:
     def __init__(
-        self, keeper: KeeperClient, accounts: AccountBook, space: scratch.ScratchSpace, outbox: Outbox
+        self,
+        keeper: KeeperClient,
+        accounts: AccountBook,
+        space: scratch.ScratchSpace,
+        outbox: Outbox,
+        courier: Courier,
     ) -> None:
-        self.keeper, self.accounts, self.space, self.outbox = keeper, accounts, space, outbox
+        self.keeper, self.accounts, self.space = keeper, accounts, space
+        self.outbox, self.courier, self.cache = outbox, courier, InputCache(space)
+        self.machine = ""  # its name in the pool, once known
         self.live: dict[int, Run] = {}
         self.seen = dict.fromkeys(outbox.journal.entries)
         self.tasks: set[asyncio.Task[None]] = set()
@@ -49,7 +69,8 @@ class Runs:
             run.suspended = False
             self.keeper.resume(run.spec.id)
         for run in self._known(orders.stop):
-            self._stop(run, Ending.STOPPED, run.spec.soft_signal, run.spec.grace_seconds)
+            soft_signal = orders.signals.get(run.spec.id, run.spec.soft_signal)
+            self._stop(run, Ending.STOPPED, soft_signal, run.spec.grace_seconds)
         for run in self._known(orders.kill):
             self._stop(run, Ending.STOPPED, signal.SIGKILL, 0)
 
@@ -63,71 +84,115 @@ class Runs:
             if run.started_at is not None:
                 self.outbox.started(run.spec.id, run.started_at)
 
+    async def expire_cached_inputs(self) -> None:
+        if self.cache.parts:
+            running = {run.spec.transfer.shared_by for run in self.live.values() if run.spec.transfer}
+            await asyncio.to_thread(self.cache.expire, running)
+
     def _known(self, ids: list[int]) -> list[Run]:
         return [self.live[run] for run in ids if run in self.live]
 
     def _stop(self, run: Run, ending: Ending, soft_signal: int, grace_seconds: float) -> None:
+        """The grace time is also for saving its work, and for a finished job's outputs as the agent leaves."""
         run.cut_short = run.cut_short or ending
         valid = soft_signal in signal.valid_signals()
         self.keeper.stop(run.spec.id, soft_signal if valid else signal.SIGTERM, grace_seconds)
+        patient = run.started_at is not None and (run.outcome is None or ending is Ending.LOST)
+        asyncio.get_running_loop().call_later(grace_seconds if patient else 0, run.stopped.set)
 
     def _begin(self, spec: RunSpec) -> None:
         self.seen[spec.id] = None
         if len(self.seen) > REMEMBERED_RUNS:
             del self.seen[next(iter(self.seen))]
-        run = self.live[spec.id] = Run(spec, cut_short=Ending.LOST if self.leaving else None)
+        run = self.live[spec.id] = Run(spec)
+        if self.leaving:
+            self._stop(run, Ending.LOST, signal.SIGKILL, 0)
         task = asyncio.create_task(self._live(run))
         self.tasks.add(task)
         task.add_done_callback(self.tasks.discard)
 
     async def _live(self, run: Run) -> None:
-        outcome, failure = Exit(interrupted=True), None
+        failure, whole = None, False
         try:
-            outcome = await self._execute(run)
+            run.outcome = await self._execute(run)
+            if run.files:
+                await asyncio.to_thread(_send_files, run, run.files, run.outcome)
+            whole = not run.outcome.interrupted
+        except GivenUp:
+            pass
         except RunFailure as error:
             failure = error
         except Exception as error:  # a fault of ours must not leave the slot claimed for ever
             logger.exception("Run %d of job %s failed", run.spec.id, run.spec.job)
             failure = RunFailure(f"The agent failed: {error!r}", HoldCode.FAILED_TO_CREATE_PROCESS)
+        run.stopped.set()
         del self.live[run.spec.id]
-        self.outbox.ended(_result(run, outcome, failure))
+        self.outbox.ended(_result(run, whole, failure))
         await asyncio.sleep(0)  # the report goes first
-        if run.folder and not scratch.remove_if_unused(run.folder):
+        if run.folder and (run.files or not scratch.remove_if_unused(run.folder)):
             await asyncio.to_thread(scratch.remove_tree, run.folder)
 
     async def _execute(self, run: Run) -> Exit:
         launch = await asyncio.to_thread(self._prepare, run)
-        try:
+        with contextlib.closing(launch):
             if run.cut_short:
-                return Exit(interrupted=True)
+                raise GivenUp
             exited = self.keeper.start(
                 run.spec.id,
                 launch,
                 lambda: self._started(run),
                 lambda usage: self.outbox.progressed(run.spec.id, usage),
             )
-        finally:
-            launch.close()
+        launch.environment.clear()  # like the ads, it is of no more use, and a job may run for weeks
+        run.spec.environment, run.spec.job_ad, run.spec.machine_ad = {}, "", ""
         if run.suspended:
             self.keeper.suspend(run.spec.id)
+        streaming = run.files and run.files.plan.streamed and asyncio.create_task(_stream(run.files))
         try:
             return await exited
         except OSError as error:
             raise await asyncio.to_thread(explain_exec_error, launch, error) from error
+        finally:
+            if streaming:
+                streaming.cancel()
 
     def _prepare(self, run: Run) -> Launch:
         spec = run.spec
         if spec.failure:
             raise RunFailure(spec.failure.reason, spec.failure.code, spec.failure.subcode)
-        account = self.accounts.find(spec.account, spec.seat)
+        account = run.account = self.accounts.find(spec.account, spec.seat)
         with failing_as(HoldCode.FAILED_TO_CREATE_PROCESS, f"Cannot make a folder in '{self.space.root}'"):
-            run.folder = self.space.create(spec, account)
+            folder = run.folder = self.space.create(spec, account)
+
+        def placed(text: str) -> str:
+            return text.replace(SCRATCH, folder)
+
+        run.directory = spec.directory or folder
+        run.streams = {
+            stream: os.path.join(run.directory, placed(path) or os.devnull)
+            for stream, path in (("stdout", spec.output), ("stderr", spec.error))
+        }
+        if spec.transfer:
+            run.files = RunFiles(
+                run=spec.id,
+                job=spec.job,
+                plan=spec.transfer,
+                account=account,
+                scratch=folder,
+                directory=run.directory,
+                streams=run.streams,
+                machine=self.machine,
+                courier=self.courier,
+                cache=self.cache,
+                stopped=run.stopped,
+            )
+            run.files.bring_in()
         return open_launch(
             account,
-            [spec.executable, *spec.arguments],
-            scratch.scratch_environment(run.folder) | spec.environment,
-            spec.directory or run.folder,
-            (spec.input, spec.output, spec.error),
+            [placed(word) for word in (spec.executable, *spec.arguments)],
+            scratch.scratch_environment(folder) | {name: placed(text) for name, text in spec.environment.items()},
+            run.directory,
+            (placed(spec.input), *run.streams.values()),
         )
 
     def _started(self, run: Run) -> None:
@@ -135,18 +200,34 @@ class Runs:
         self.outbox.started(run.spec.id, run.started_at)
 
 
-def _result(run: Run, outcome: Exit, error: RunFailure | None) -> Ended:
-    """A job that had exited before the order to stop it came has still exited."""
+async def _stream(files: RunFiles) -> None:
+    with contextlib.suppress(GivenUp):
+        while True:
+            await asyncio.sleep(STREAMING_SECONDS)
+            await asyncio.to_thread(files.send_growth)
+
+
+def _send_files(run: Run, files: RunFiles, outcome: Exit) -> None:
+    if not outcome.interrupted and outcome.status is not None:
+        files.send_out(outcome.status)
+    elif run.cut_short:
+        if files.plan.keeps_work:
+            files.save_work()
+        if files.plan.route is Route.KEPT:
+            files.send_streams()
+
+
+def _result(run: Run, whole: bool, error: RunFailure | None) -> Ended:
+    """`whole`: it exited by itself and its files have landed, even if an order to stop it came just after."""
+    outcome = run.outcome or Exit()
     result = Ended(run=run.spec.id, ending=Ending.EXITED, duration=outcome.duration, usage=outcome.usage)
     if outcome.duration is None and run.started_at is not None:
         result.duration = steady_time() - run.started_at
-    if outcome.status is not None:
-        result.exit_code, result.signal = (
-            (outcome.status, None) if outcome.status >= 0 else (None, -outcome.status)
-        )
+    if (status := outcome.status) is not None:
+        result.exit_code, result.signal = (status, None) if status >= 0 else (None, -status)
     if error and not run.cut_short:
         result.ending, result.failure = Ending.FAILED, error.failure
-    elif error or outcome.interrupted:
+    elif not whole:
         result.ending = run.cut_short or Ending.LOST
     if result.ending is Ending.LOST:
         if run.cut_short:

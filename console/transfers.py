@@ -1,0 +1,92 @@
+"""The routes by which agents move files and answer errands. They are part of the agent protocol, not of REST.
+
+An answer is 200 with a bundle, or 202 with the address to ask again at, or 410 once the run or errand is over.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
+from django.urls import URLPattern, path
+from django.views.decorators.csrf import csrf_exempt
+from django.views.decorators.http import require_http_methods
+
+from console.api.auth import token_of
+from console.api.errors import refusal
+from scheduler.errors import BadInput, CarawayError, NotAllowed
+from scheduler.files import run_files, spool
+from scheduler.files.run_files import Bundle, open_errand, open_run
+from scheduler.models import Machine
+from scheduler.transfer import bundles
+from scheduler.transfer.bundles import Readable
+
+LONGEST_LIST = 64 << 20
+
+
+def _inputs(machine: Machine, body: Readable, run: int) -> Bundle | int:
+    found = open_run(machine, run)
+    try:
+        known = msgspec.json.decode(body.read(LONGEST_LIST), type=list[str])
+    except msgspec.DecodeError as error:
+        raise BadInput(f"This is not a list of fingerprints: {error}.") from None
+    return run_files.inputs(found, known)
+
+
+def _outputs(machine: Machine, body: Readable, run: int) -> Bundle | int:
+    return run_files.outputs(open_run(machine, run), body)
+
+
+def _outcome(machine: Machine, body: Readable, run: int, errand: int) -> Bundle | int:
+    return run_files.outcome(open_run(machine, run), errand)
+
+
+def _save_work(machine: Machine, body: Readable, run: int) -> Bundle:
+    return run_files.save_work(open_run(machine, run), body)
+
+
+def _saved_work(machine: Machine, body: Readable, run: int) -> Bundle:
+    return run_files.saved_work(open_run(machine, run))
+
+
+def _cargo(machine: Machine, body: Readable, errand: int) -> Bundle:
+    return run_files.stored(spool.errand_file(open_errand(machine, errand).id))
+
+
+def _answer(machine: Machine, body: Readable, errand: int) -> Bundle:
+    run_files.take_answer(open_errand(machine, errand), body)
+    return bundles.encode([])
+
+
+def _route(method: str, address: str, handler: Callable[..., Bundle | int]) -> URLPattern:
+    def view(request: HttpRequest, **ids: Any) -> HttpResponseBase:
+        try:
+            machine = token_of(request.headers.get("Authorization", "")).machine
+            if machine is None:
+                raise NotAllowed("This is a user's token, and the call needs an agent's.")
+            # Django's own stream would hide a chunked body, which has no length.
+            result = handler(machine, request.META["wsgi.input"], **ids)
+        except CarawayError as error:
+            return refusal(error)
+        except ConnectionError:
+            return HttpResponse(status=408)
+        if isinstance(result, int):
+            return HttpResponse(status=202, headers={"Location": f"runs/{ids['run']}/errands/{result}"})
+        return StreamingHttpResponse(
+            result, content_type="application/octet-stream", headers={"X-Accel-Buffering": "no"}
+        )
+
+    return path(address, csrf_exempt(require_http_methods([method])(view)))
+
+
+urlpatterns = [
+    _route("POST", "runs/<int:run>/inputs", _inputs),
+    _route("POST", "runs/<int:run>/outputs", _outputs),
+    _route("GET", "runs/<int:run>/errands/<int:errand>", _outcome),
+    _route("POST", "runs/<int:run>/work", _save_work),
+    _route("GET", "runs/<int:run>/earlier-work", _saved_work),
+    _route("GET", "errands/<int:errand>/cargo", _cargo),
+    _route("POST", "errands/<int:errand>/answer", _answer),
+]

@@ -1,0 +1,138 @@
+"""The agent's HTTP calls, which carry files. They block, so they are made on worker threads."""
+
+import contextlib
+import errno
+import io
+import json
+import ssl
+import threading
+import urllib.error
+import urllib.request
+from collections.abc import Callable, Generator, Iterable, Iterator
+from functools import cached_property
+from http.client import HTTPException, HTTPResponse
+from typing import TypeVar
+
+from scheduler import protocol
+from scheduler.agent.home import Home
+from scheduler.errors import CarawayError
+from scheduler.transfer import bundles
+from scheduler.transfer.bundles import FileTrouble, Item, SenderFailed
+
+T = TypeVar("T")
+Body = Callable[[], Generator[bytes, None, None] | bytes]
+
+SILENCE_SECONDS = 300
+LONGEST_PAUSE = 4.0
+
+
+class GivenUp(CarawayError):
+    """The run or errand is over: it was stopped here, or the server no longer knows it."""
+
+
+def unless(stopped: threading.Event, items: Iterable[Item]) -> Iterator[Item]:
+    """The items, until the event is set."""
+
+    def checked(pieces: Iterable[T]) -> Iterator[T]:
+        for piece in pieces:
+            if stopped.is_set():
+                raise GivenUp
+            yield piece
+
+    return ((entry, checked(pieces)) for entry, pieces in checked(items))
+
+
+def success(reply: bundles.Readable) -> None:
+    """For a call whose bundle is empty, or tells of a failure."""
+    for _ in bundles.decode(reply):
+        pass
+
+
+class _Reply(io.RawIOBase):
+    """Trouble with the connection must not pass for trouble with a file."""
+
+    def __init__(self, response: HTTPResponse) -> None:
+        self.response = response
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        try:
+            return self.response.readinto(buffer)
+        except (OSError, HTTPException) as error:
+            raise bundles.CutShort from error
+
+
+class Courier:
+    def __init__(self, home: Home) -> None:
+        self.home = home
+
+    @cached_property
+    def _tls(self) -> ssl.SSLContext:
+        return ssl.create_default_context()
+
+    def call(
+        self, path: str, body: Body | None, take: Callable[[bundles.Readable], T], stopped: threading.Event
+    ) -> T:
+        """Send the body, if any, and let `take` read the bundle that answers it.
+
+        Both start afresh whenever the connection breaks, until the call succeeds or is `stopped`.
+        """
+        address, pause = path, 0.0
+        while not stopped.wait(pause):
+            try:
+                with self._open(address, body if address == path else None) as response:
+                    if response.status == 200:
+                        address = path  # an errand's outcome is given once
+                        return take(io.BufferedReader(_Reply(response), 1 << 16))
+                    address = response.headers["Location"]
+                    pause = min(pause * 1.2 + 0.004, 1)
+                    continue
+            except urllib.error.HTTPError as refusal:
+                _raise_if_final(refusal)
+                address = path if refusal.status == 404 else address
+            except SenderFailed as failure:
+                if failure.errno != errno.EAGAIN:
+                    raise
+            except (OSError, HTTPException):
+                pass
+            pause = min(pause * 1.5 + 0.1, LONGEST_PAUSE)
+        raise GivenUp
+
+    def open_once(self, path: str) -> contextlib.AbstractContextManager[bundles.Readable]:
+        return io.BufferedReader(_Reply(self._open(path, None)), 1 << 16)
+
+    def _open(self, path: str, body: Body | None) -> HTTPResponse:
+        connection, opener = self.home.connection(), urllib.request.OpenerDirector()
+        secure = connection.url.startswith("https")
+        for handler in (  # and none for redirects, which would take the token along
+            urllib.request.ProxyHandler({} if connection.is_loopback else None),
+            urllib.request.HTTPSHandler(context=self._tls) if secure else urllib.request.HTTPHandler(),
+            urllib.request.HTTPErrorProcessor(),
+            urllib.request.HTTPDefaultErrorHandler(),
+        ):
+            opener.add_handler(handler)
+        data = body() if body else None
+        request = urllib.request.Request(
+            f"{connection.url.rstrip('/')}{protocol.PATH}/{path}",
+            data,
+            {"Authorization": f"Bearer {connection.token}", "Content-Type": "application/octet-stream"},
+        )
+        try:
+            response: HTTPResponse = opener.open(request, timeout=SILENCE_SECONDS)
+        finally:
+            if isinstance(data, Generator):
+                data.close()  # it may be acting as a user
+        return response
+
+
+def _raise_if_final(refusal: urllib.error.HTTPError) -> None:
+    with refusal:
+        if refusal.status == 410:
+            raise GivenUp
+        if refusal.status in (400, 413):
+            cause = refusal.reason
+            with contextlib.suppress(OSError, HTTPException, ValueError, KeyError):
+                cause = json.load(refusal)["error"]
+            raise FileTrouble(f"the server refused the files: {cause}", errno.EINVAL)

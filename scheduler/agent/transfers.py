@@ -1,0 +1,220 @@
+"""One run's files: into its scratch folder, and out again. All of it blocks, so it runs on worker threads."""
+
+import contextlib
+import errno
+import itertools
+import os
+import stat
+import threading
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator
+
+import msgspec
+
+from scheduler.agent.accounts import Account
+from scheduler.agent.courier import Courier, success, unless
+from scheduler.agent.failures import HoldCode, RunFailure
+from scheduler.agent.input_cache import InputCache, Part
+from scheduler.agent.scratch import OWN_FILES
+from scheduler.protocol import Route, Source, Transfer
+from scheduler.transfer import bundles, gathering
+from scheduler.transfer.bundles import Entry, FileTrouble, Item, Kind, Readable, SenderFailed, trying_to
+from scheduler.transfer.gathering import Allowance
+from scheduler.transfer.landing import land, unpack
+
+Items = Callable[[], Iterable[Item]]
+_FAR_SIDES = {Route.RELAYED: "the access point", Route.KEPT: "the server's spool"}
+
+
+class RunFiles(msgspec.Struct, kw_only=True):
+    run: int
+    job: str
+    plan: Transfer
+    account: Account
+    scratch: str
+    directory: str
+    streams: dict[str, str]  # the file that each is written to
+    machine: str
+    courier: Courier
+    cache: InputCache
+    stopped: threading.Event
+    before: dict[str, tuple[int, int]] = {}
+    sent: dict[str, int] = {}  # bytes of each streamed one
+    sending: threading.Lock = msgspec.field(default_factory=threading.Lock)
+
+    def bring_in(self) -> None:
+        try:
+            if self.plan.inputs:
+                self._bring_inputs()
+                with self.account.acting():
+                    self._note_inputs()
+            if self.plan.keeps_work and self.plan.ran_before:
+                self.courier.call(f"runs/{self.run}/earlier-work", None, self._unpack_bundle, self.stopped)
+        except FileTrouble as trouble:
+            reason = f"Transfer input files failure at {self._side(trouble)}: {trouble}"
+            raise RunFailure(reason, HoldCode.TRANSFER_INPUT_ERROR, trouble.errno) from trouble
+
+    def _side(self, trouble: FileTrouble) -> str:
+        far = _FAR_SIDES.get(self.plan.route) if isinstance(trouble, SenderFailed) else None
+        return far or f"execution point {self.machine}"
+
+    def _bring_inputs(self) -> None:
+        plan, address = self.plan, f"runs/{self.run}/inputs"
+        if plan.route is Route.DIRECT:
+            files = itertools.chain.from_iterable(map(gathering.walk, plan.inputs))
+            self._unpack(gathering.opened(Allowance(plan.most_input_bytes, "max_transfer_input_mb").spend(files)))
+        elif plan.shared_by is None:
+            self.courier.call(address, lambda: b"[]", self._unpack_bundle, self.stopped)
+        else:
+            with self.cache.turn(plan.shared_by, plan.inputs, self.stopped) as parts:
+                known = [part.fingerprint for part in parts.values() if os.path.exists(part.path)]
+                body = msgspec.json.encode(known)
+                self.courier.call(address, lambda: body, lambda reply: self._store(reply, parts), self.stopped)
+            for source in plan.inputs:
+                with trying_to("read the kept copy of", source.path):
+                    file = open(parts[source].path, "rb")  # noqa: SIM115
+                with file:
+                    self._unpack_bundle(file)
+
+    def _store(self, reply: Readable, parts: dict[Source, Part]) -> None:
+        begun = 0
+
+        def place(item: Item) -> int:
+            nonlocal begun
+            begun += item[0].kind in (Kind.PART, Kind.KNOWN)
+            return begun - 1
+
+        for index, items in itertools.groupby(unless(self.stopped, bundles.decode(reply)), place):
+            source, (head, _) = self.plan.inputs[index], next(items)
+            if head.kind is Kind.PART:
+                parts[source] = self.cache.store(source, head.text, items)
+
+    def _unpack_bundle(self, bundle: Readable) -> None:
+        self._unpack(bundles.decode(bundle))
+
+    def _unpack(self, items: Iterable[Item]) -> None:
+        with self.account.acting():
+            unpack(unless(self.stopped, items), self.scratch)
+
+    def _note_inputs(self) -> None:
+        """They are dated back a little, so that a change within the same tick of the clock still shows."""
+        earlier = time.time() - 2
+        with trying_to("read", self.scratch):
+            for name in self._top_files():
+                os.utime(f"{self.scratch}/{name}", (earlier, earlier))
+            self.before = self._top_files()
+
+    def _top_files(self) -> dict[str, tuple[int, int]]:
+        files = {}
+        for name in sorted(set(os.listdir(self.scratch)) - OWN_FILES):
+            with contextlib.suppress(OSError):  # a link to nothing
+                if stat.S_ISREG((status := os.stat(f"{self.scratch}/{name}")).st_mode):
+                    files[name] = status.st_mtime_ns, status.st_size
+        return files
+
+    def send_out(self, status: int) -> None:
+        """`status` is the exit code, or the signal negated. Streams come back even if another output cannot."""
+        troubles: list[FileTrouble] = []
+        wanted = self.plan.only_with_exit_code in (None, status)
+        try:
+            self._send(lambda: self._outputs(troubles) if wanted else ())
+        except FileTrouble as trouble:
+            troubles.insert(0, trouble)
+            with contextlib.suppress(FileTrouble):
+                self._send(tuple)
+        if troubles:
+            raise self._output_failure(troubles[0], status)
+
+    def _output_failure(self, trouble: FileTrouble, status: int) -> RunFailure:
+        reason = f"Transfer output files failure at {self._side(trouble)}: {trouble}"
+        if isinstance(trouble, _NotMade):
+            ending = f"exited with code {status}" if status >= 0 else f"was killed by signal {-status}"
+            reason = f"The job {ending} {'before it had made' if status else 'but did not make'} its output"
+            reason += f" '{trouble}' on execution point {self.machine}."
+            reason += " Its standard error may say why." if status else " Check transfer_output_files."
+        return RunFailure(reason, HoldCode.TRANSFER_OUTPUT_ERROR, trouble.errno)
+
+    def _outputs(self, troubles: list[FileTrouble]) -> Iterator[Item]:
+        """One that is missing does not keep the others from coming back."""
+        troubles.clear()
+        allowance = Allowance(self.plan.most_output_bytes, "max_transfer_output_mb")
+        for source in self._output_sources():
+            path = os.path.join(self.directory, source.path)
+            if os.path.lexists(path):
+                yield from gathering.opened(allowance.spend(gathering.walk(source, path)))
+            else:
+                troubles.append(_NotMade(source.path, errno.ENOENT))
+
+    def _output_sources(self) -> list[Source]:
+        if self.plan.outputs is not None:
+            return self.plan.outputs
+        with trying_to("read", self.scratch):
+            return [Source(name, name) for name, now in self._top_files().items() if now != self.before.get(name)]
+
+    def send_streams(self) -> None:
+        """For a run that was stopped: what it printed may show why it had to be."""
+        with contextlib.suppress(FileTrouble):
+            self._send(tuple)
+
+    def send_growth(self) -> None:
+        with contextlib.suppress(FileTrouble):  # the last transfer will tell
+            self._send(tuple, only_streamed=True)
+
+    def save_work(self) -> None:
+        """Unlike outputs, it is put back where it was."""
+
+        def items() -> Iterator[Item]:
+            for source in self._output_sources():
+                name = os.path.normpath(source.path)
+                if not name.startswith(("/", "../")) and os.path.exists(path := f"{self.scratch}/{name}"):
+                    yield from gathering.opened(gathering.walk(Source(name, "" if name == "." else name), path))
+
+        with contextlib.suppress(FileTrouble):  # the next run starts from what was saved before
+            self.courier.call(f"runs/{self.run}/work", lambda: self._encoded(items), success, self.stopped)
+
+    def _send(self, outputs: Items, only_streamed: bool = False) -> None:
+        plan, reached = self.plan, dict[str, int]()
+
+        def items() -> Iterator[Item]:
+            yield from outputs()
+            for stream in plan.streamed if only_streamed else plan.destination.streams:
+                yield from self._stream(stream, reached)
+
+        with self.sending:
+            if plan.route is Route.DIRECT:
+                with self.account.acting():
+                    land(unless(self.stopped, items()), plan.destination, self.job)
+            elif self._is_worth_a_call(items, only_streamed):
+                self.courier.call(f"runs/{self.run}/outputs", lambda: self._encoded(items), success, self.stopped)
+                self.sent = self.sent | {stream: reached[stream] for stream in plan.streamed if stream in reached}
+
+    def _is_worth_a_call(self, items: Items, only_streamed: bool) -> bool:
+        """In the spool, a stream that is missing reads as an empty one."""
+        plan = self.plan
+        if plan.route is Route.KEPT:
+            if plan.ran_before:
+                return True
+        elif not only_streamed and plan.destination.streams:
+            return True
+        with self.account.acting():
+            return any(entry.size or entry.kind is not Kind.STREAM for entry, _ in items())
+
+    def _stream(self, stream: str, reached: dict[str, int]) -> Iterator[Item]:
+        try:
+            file = gathering.open_regular(self.streams[stream])
+        except OSError:  # the job deleted it, or it is a device
+            yield Entry(Kind.STREAM, stream.encode(), offset=self.sent.get(stream, 0)), ()
+            return
+        with file:
+            size = reached[stream] = os.fstat(file.fileno()).st_size
+            offset = file.seek(self.sent.get(stream, 0) if size >= self.sent.get(stream, 0) else 0)
+            entry = Entry(Kind.STREAM, stream.encode(), size - offset, offset=offset)
+            yield entry, gathering.pieces_of(file, entry.size, stream)
+
+    def _encoded(self, items: Items) -> Generator[bytes, None, None]:
+        with self.account.acting():
+            yield from bundles.encode(unless(self.stopped, items()), telling=False)
+
+
+class _NotMade(FileTrouble):
+    """The message is just the output's name."""
