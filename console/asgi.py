@@ -32,10 +32,22 @@ log = logging.getLogger(__name__)
 # A call may wait for a user log or move a large file, so calls get more threads, and never a page's
 _calls: Any = WSGIMiddleware(_django, workers=32)
 _pages: Any = WSGIMiddleware(_django, workers=8)
+_transfers: Any = WSGIMiddleware(_django, workers=16)
 
 
 async def _on_threads(scope: Mapping[str, Any], receive: Receive, send: Send) -> None:
     await (_calls if scope["path"].startswith("/api/") else _pages)(scope, receive, send)
+
+
+async def _transfer(scope: Mapping[str, Any], receive: Receive, send: Send) -> None:
+    """An agent's body has no stated length, and a2wsgi would take a broken connection for its end."""
+
+    async def receive_whole() -> Mapping[str, Any]:
+        if (event := await receive())["type"] == "http.disconnect":
+            raise ConnectionResetError
+        return event
+
+    await _transfers(scope, receive_whole, send)
 
 
 async def _no_such_socket(scope: Mapping[str, Any], receive: Receive, send: Send) -> None:
@@ -66,7 +78,7 @@ def _router(routes: dict[str, Any]) -> Any:
 
 
 _BY_PROTOCOL: dict[str, Any] = {
-    "http": _router(routing.WAITING | {"": _on_threads}),
+    "http": _router(routing.WAITING | {"^(?=agent/)": _transfer, "": _on_threads}),
     "websocket": _router(routing.SOCKETS | {"": _no_such_socket}),
     "lifespan": _lifespan,
 }

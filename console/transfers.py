@@ -16,6 +16,7 @@ from django.views.decorators.http import require_http_methods
 
 from console.api.auth import token_of
 from console.api.errors import refusal
+from console.api.wire import json_response
 from scheduler.errors import BadInput, CarawayError, NotAllowed
 from scheduler.files import run_files, spool
 from scheduler.files.run_files import Bundle, open_errand, open_run
@@ -68,6 +69,8 @@ def _route(method: str, address: str, handler: Callable[..., Bundle | int]) -> U
                 raise NotAllowed("This is a user's token, and the call needs an agent's.")
             # Django's own stream would hide a chunked body, which has no length.
             result = handler(machine, request.META["wsgi.input"], **ids)
+        except run_files.Gone as error:
+            return json_response({"error": str(error)}, 410)
         except CarawayError as error:
             return refusal(error)
         except ConnectionError:

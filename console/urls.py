@@ -9,6 +9,7 @@ urlpatterns = [
     path("", include("console.pages.waiting")),
     path("sharing/", include("console.sharing.urls")),
     path("api/v1/", api.urls),
+    path("agent/", include("console.transfers")),
     path("admin/", admin.site.urls),
 ]
 

@@ -233,6 +233,7 @@ class Orders(Message, kw_only=True):
 
     start: list[RunSpec] = []
     stop: list[int] = []  # the soft signal, the grace time, then SIGKILL
+    signals: dict[int, int] = {}  # for some of those, another soft signal than their RunSpec's
     kill: list[int] = []
     suspend: list[int] = []
     resume: list[int] = []

@@ -4,6 +4,7 @@ from celery import shared_task
 
 from scheduler import signals, usage
 from scheduler.configuration import knobs
+from scheduler.files import expiry
 from scheduler.jobs import submitting
 from scheduler.machines import leases
 from scheduler.negotiation.cycle import run_cycle
@@ -44,3 +45,4 @@ def sum_usage() -> None:
 @shared_task
 def tidy() -> None:
     submitting.discard_abandoned()
+    expiry.expire()

@@ -12,6 +12,8 @@ from ninja.errors import HttpError, ValidationError
 
 from console.api.wire import Output, json_response
 from scheduler.errors import BadInput, CarawayError, Conflict, NotAllowed, NotFound
+from scheduler.files.errands import MachineAway
+from scheduler.files.spool import SpoolFull, TooLarge
 
 PREFIX = "/api/v1/"
 
@@ -34,6 +36,9 @@ STATUSES: dict[type[CarawayError], int] = {
     NotAllowed: 403,
     NotFound: 404,
     Conflict: 409,
+    TooLarge: 413,
+    MachineAway: 503,
+    SpoolFull: 507,
 }
 HANDLED = (CarawayError, HttpError, ValidationError, RequestDataTooBig)
 

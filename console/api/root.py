@@ -17,6 +17,7 @@ ROUTERS = (
     "sharing",
     "submissions",
     "jobs",
+    "files",
     "events",
     "machines",
     "negotiation",

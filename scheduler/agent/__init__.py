@@ -1,1 +1,1 @@
-"""The agent: what runs on each machine. It imports neither Django nor the ClassAd library."""
+"""The agent: what runs on each machine. It does not import Django."""

@@ -14,6 +14,8 @@ from websockets.exceptions import WebSocketException
 
 from scheduler import __version__, protocol
 from scheduler.agent.accounts import AccountBook
+from scheduler.agent.courier import Courier
+from scheduler.agent.errands import Errands
 from scheduler.agent.hardware import detect_hardware
 from scheduler.agent.home import Home
 from scheduler.agent.journal import Journal
@@ -42,7 +44,8 @@ class Agent:
         self.hardware = detect_hardware(space.root)
         self.journal = Journal(home.path / "results")
         self.outbox = Outbox(self.journal)
-        self.runs = Runs(self.keeper, accounts, space, self.outbox)
+        self.runs = Runs(self.keeper, accounts, space, self.outbox, Courier(home))
+        self.errands = Errands(self.runs)
         self.user_logs = UserLogs(home.path / "user-logs", accounts)
         self.socket: ClientConnection | None = None  # once welcomed
         self.heartbeat_seconds = 0.0
@@ -65,6 +68,7 @@ class Agent:
             await dialling
 
     async def _leave(self) -> None:
+        self.errands.leave()
         self.runs.leave(LEAVING_GRACE_SECONDS)
         with contextlib.suppress(TimeoutError, WebSocketException):
             async with asyncio.timeout(LEAVING_GRACE_SECONDS + FAREWELL_SECONDS):
@@ -136,7 +140,7 @@ class Agent:
         if not isinstance(answer, protocol.Welcome):
             raise CarawayError(f"it answered Hello with {type(answer).__name__}")
         logger.info("Joined the pool as %s.", answer.name)
-        self.socket = socket
+        self.socket, self.runs.machine = socket, answer.name
         self._renew(sent, answer)
         self.runs.repeat_starts()
 
@@ -161,6 +165,8 @@ class Agent:
                     self._renew(message.sent, message)
                 case protocol.LogEntries():
                     entries.put_nowait(message.entries)
+                case protocol.Errands() if not self.runs.leaving:
+                    self.errands.obey(message)
                 case protocol.Refused():
                     raise _refusal(message)
 
@@ -174,6 +180,7 @@ class Agent:
 
     async def _beat(self, socket: ClientConnection) -> None:
         while True:
+            await self.runs.expire_cached_inputs()
             await asyncio.sleep(self.heartbeat_seconds)
             await socket.send(
                 protocol.encode(protocol.Heartbeat(sent=steady_time(), load=os.getloadavg()[0]))

@@ -2,30 +2,21 @@
 
 import asyncio
 import contextlib
-import encodings.utf_8_sig  # noqa: F401  (a user's account may be unable to read Python's own files)
 import errno
-import glob  # noqa: F401
-import json
 import logging
 import os
-import signal
 import threading
 from collections.abc import Callable, Generator, Iterable
 from http.client import HTTPException
-from typing import BinaryIO
 
 import msgspec
 
 from scheduler import protocol
-from scheduler.agent import scratch
+from scheduler.agent import scripts
 from scheduler.agent.accounts import Account
 from scheduler.agent.courier import GivenUp, success, unless
-from scheduler.agent.launch import explain_exec_error, open_launch
 from scheduler.agent.runs import Runs
-from scheduler.errors import BadInput, CarawayError
-from scheduler.language.arguments import written_arguments
-from scheduler.language.submit import LocalSide, check_local_files, parse, read_text
-from scheduler.language.submit.limits import MAX_TEXT
+from scheduler.errors import CarawayError
 from scheduler.protocol import Answer, Errand, Source
 from scheduler.transfer import bundles, gathering
 from scheduler.transfer.bundles import Entry, FileTrouble, Kind, printable, trying_to
@@ -33,8 +24,6 @@ from scheduler.transfer.landing import land, write_file
 
 logger = logging.getLogger(__name__)
 
-SCRIPT_GRACE_SECONDS = 5
-SCRIPT_TAIL_BYTES = 4096
 MOST_LISTED = 100_000
 
 Result = tuple[Answer, Callable[[], Iterable[bytes]]]
@@ -51,7 +40,7 @@ class Errands:
     def obey(self, message: protocol.Errands) -> None:
         for errand_id in self.open.keys() - set(message.open):
             self.open.pop(errand_id).set()
-            self.runs.keeper.stop(-errand_id, signal.SIGTERM, SCRIPT_GRACE_SECONDS)
+            scripts.stop(self.runs.keeper, errand_id)
         for errand in message.new:
             if errand.id not in self.open:
                 stopped = self.open[errand.id] = threading.Event()
@@ -67,13 +56,12 @@ class Errands:
         with contextlib.suppress(GivenUp):
             try:
                 account = await asyncio.to_thread(self.runs.accounts.find, errand.account)
+                script = scripts.Script(errand.id, account, stopped, self.runs.keeper, self.runs.space)
                 if isinstance(errand.request, protocol.RunScript):
-                    answer = await self._script(errand.id, account, errand.request, stopped)
-                    await asyncio.to_thread(self._answer, errand, (answer, tuple), stopped)
+                    result: Result = await _run(script, errand.request), tuple
                 else:
-                    await asyncio.to_thread(
-                        lambda: self._answer(errand, self._work(errand, account, stopped), stopped)
-                    )
+                    result = await asyncio.to_thread(self._work, errand, script)
+                await asyncio.to_thread(self._answer, errand, result, stopped)
             except GivenUp:
                 raise
             except Exception as error:
@@ -90,7 +78,8 @@ class Errands:
 
         self.runs.courier.call(f"errands/{errand.id}/answer", body, success, stopped)
 
-    def _work(self, errand: Errand, account: Account, stopped: threading.Event) -> Result:
+    def _work(self, errand: Errand, script: scripts.Script) -> Result:
+        account, stopped = script.account, script.stopped
         match request := errand.request:
             case protocol.ReadFile():
                 return _read(account, request.path, request.offset, request.length)
@@ -101,7 +90,9 @@ class Errands:
             case protocol.WriteFile():
                 _write(account, request, f"errand{errand.id}")
             case protocol.ResolveSubmit():
-                return Answer(text=self._resolve(errand.id, account, request, stopped)), tuple
+                from scheduler.agent.resolving import resolve
+
+                return Answer(text=resolve(request, script, self.loop)), tuple
             case protocol.SupplyInputs():
                 return Answer(), lambda: _supply(account, request, stopped)
             case protocol.LandOutputs():
@@ -131,87 +122,11 @@ class Errands:
         except (OSError, HTTPException) as error:  # the run's machine sends them again
             raise FileTrouble(f"the outputs did not arrive: {error}", errno.EAGAIN) from error
 
-    def _resolve(
-        self, errand_id: int, account: Account, request: protocol.ResolveSubmit, stopped: threading.Event
-    ) -> str:
-        def run(words: list[str]) -> tuple[int, bytes]:
-            script = protocol.RunScript(
-                command=words, directory=request.directory, environment=request.environment
-            )
-            running = self._run(errand_id, account, script, stopped, os.devnull, lambda file: file.read(MAX_TEXT))
-            return asyncio.run_coroutine_threadsafe(running, self.loop).result()
 
-        class AsOwner(LocalSide):
-            def output_of(self, command: str) -> str:
-                """A child of this thread would have the agent's own rights."""
-                if not (words := written_arguments(command.strip())):
-                    raise BadInput("No command is named.")
-                status, output = run(words)
-                if status or len(output) >= MAX_TEXT:
-                    fault = f"failed with status {status}" if status else "printed too much"
-                    raise BadInput(f"{command.strip()[:200]} {fault}.")
-                return output.decode("utf-8-sig", "surrogateescape")
-
-        with account.acting():
-            file = os.path.join(request.directory, request.file)
-            description = parse(
-                read_text(file) if request.text is None else request.text,
-                local=AsOwner(request.directory, request.environment),
-                file=request.file,
-                before=request.before,
-                append=request.append,
-                queue=request.queue,
-            )
-            check_local_files(description)
-        return json.dumps(description.to_json())
-
-    async def _script(
-        self, errand_id: int, account: Account, script: protocol.RunScript, stopped: threading.Event
-    ) -> Answer:
-        status, tail = await self._run(errand_id, account, script, stopped, None, _tail)
-        text = tail.decode(errors="replace").replace("\0", "")
-        return Answer(exit_code=status, text=text) if status >= 0 else Answer(signal=-status, text=text)
-
-    async def _run(
-        self,
-        errand_id: int,
-        account: Account,
-        script: protocol.RunScript,
-        stopped: threading.Event,
-        error: str | None,
-        read: Callable[[BinaryIO], bytes],
-    ) -> tuple[int, bytes]:
-        """The exit code or the signal negated, and what `read` takes of the output. No `error` joins the two."""
-        folder = await asyncio.to_thread(self.runs.space.make_folder, f"errand_{errand_id}", account)
-        streams = ("", f"{folder}/output", error or f"{folder}/output")
-        try:
-            while True:
-                launch = await asyncio.to_thread(
-                    open_launch, account, script.command, script.environment, script.directory, streams
-                )
-                with contextlib.closing(launch):
-                    if stopped.is_set():
-                        raise GivenUp
-                    exited = self.runs.keeper.start(-errand_id, launch)
-                try:
-                    outcome = await exited
-                except OSError as failure:
-                    raise await asyncio.to_thread(explain_exec_error, launch, failure) from failure
-                if not outcome.interrupted and outcome.status is not None:
-                    return outcome.status, await asyncio.to_thread(_take, account, streams[1], read)
-                await asyncio.sleep(1)  # the lease ran out, or the keeper died
-        finally:
-            await asyncio.to_thread(scratch.remove_tree, folder)
-
-
-def _take(account: Account, path: str, read: Callable[[BinaryIO], bytes]) -> bytes:
-    with account.acting(), trying_to("read", path), gathering.open_regular(path) as file:
-        return read(file)
-
-
-def _tail(file: BinaryIO) -> bytes:
-    file.seek(max(file.seek(0, os.SEEK_END) - SCRIPT_TAIL_BYTES, 0))
-    return file.read(SCRIPT_TAIL_BYTES)
+async def _run(script: scripts.Script, request: protocol.RunScript) -> Answer:
+    status, tail = await script.run(request, scripts.tail, errors=True)
+    text = tail.decode(errors="replace").replace("\0", "")
+    return Answer(exit_code=status, text=text) if status >= 0 else Answer(signal=-status, text=text)
 
 
 def _read(account: Account, path: str, offset: int, length: int) -> Result:

@@ -8,8 +8,7 @@ from enum import IntEnum
 
 from scheduler.errors import CarawayError
 from scheduler.protocol import Failure
-
-LONGEST_REASON = 4000
+from scheduler.transfer.bundles import printable
 
 
 class HoldCode(IntEnum):
@@ -25,9 +24,7 @@ class HoldCode(IntEnum):
 
 class RunFailure(CarawayError):
     def __init__(self, reason: str, code: int, subcode: int = 0) -> None:
-        # Names of files are in it, which may be any bytes, and it must fit a message and one line of a log.
-        printable = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in reason)
-        super().__init__(printable[:LONGEST_REASON])
+        super().__init__(printable(reason))
         self.failure = Failure(reason=str(self), code=int(code), subcode=subcode)
 
 

@@ -51,14 +51,18 @@ class InputCache:
         self.serial = itertools.count()
 
     @contextlib.contextmanager
-    def turn(self, cluster: int, sources: list[Source], stopped: threading.Event) -> Iterator[dict[Source, Part]]:
+    def turn(
+        self, cluster: int, sources: list[Source], stopped: threading.Event
+    ) -> Iterator[dict[Source, Part]]:
         """The parts at hand, once no other run is fetching one of the rest. The caller adds what it fetches."""
         keys = {(cluster, source) for source in sources}
         with self.changed:
             while not self.changed.wait_for(lambda: self.fetching.isdisjoint(keys), 0.2):
                 if stopped.is_set():
                     raise GivenUp
-            at_hand = {source: self.parts[cluster, source] for _, source in keys if (cluster, source) in self.parts}
+            at_hand = {
+                source: self.parts[cluster, source] for _, source in keys if (cluster, source) in self.parts
+            }
             missing = {key for key in keys if key not in self.parts}
             self.fetching |= missing
         try:
@@ -71,7 +75,9 @@ class InputCache:
 
     def store(self, source: Source, fingerprint: str, items: Iterable[Item]) -> Part:
         part = Part(fingerprint, f"{self.space.root}/input_{next(self.serial)}")
-        write_file(part.path, source.name or source.path, bundles.encode(items, telling=False), os.O_EXCL, 0o600)
+        write_file(
+            part.path, source.name or source.path, bundles.encode(items, telling=False), os.O_EXCL, 0o600
+        )
         part.size = os.path.getsize(part.path) + BLOCK_BYTES
         return part
 

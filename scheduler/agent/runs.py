@@ -128,8 +128,7 @@ class Runs:
         run.stopped.set()
         del self.live[run.spec.id]
         self.outbox.ended(_result(run, whole, failure))
-        await asyncio.sleep(0)  # the report goes first
-        if run.folder and (run.files or not scratch.remove_if_unused(run.folder)):
+        if run.folder:
             await asyncio.to_thread(scratch.remove_tree, run.folder)
 
     async def _execute(self, run: Run) -> Exit:
@@ -190,7 +189,8 @@ class Runs:
         return open_launch(
             account,
             [placed(word) for word in (spec.executable, *spec.arguments)],
-            scratch.scratch_environment(folder) | {name: placed(text) for name, text in spec.environment.items()},
+            scratch.scratch_environment(folder)
+            | {name: placed(text) for name, text in spec.environment.items()},
             run.directory,
             (placed(spec.input), *run.streams.values()),
         )

@@ -1,16 +1,20 @@
 """Scratch folders: one for each run, private to its account, and deleted afterwards."""
 
 import contextlib
+import itertools
 import os
 import subprocess
 import tempfile
 import threading
+from collections.abc import Mapping
 from pathlib import Path
 
 from scheduler.agent.accounts import Account
 from scheduler.protocol import RunSpec
 
 JOB_AD, MACHINE_AD = ".job.ad", ".machine.ad"
+FEW_FILES = 100
+OWN_FILES = frozenset({JOB_AD, MACHINE_AD, "_condor_stdout", "_condor_stderr"})
 
 
 class ScratchSpace:
@@ -32,25 +36,29 @@ class ScratchSpace:
 
     def close(self) -> None:
         if self.link.is_symlink():
-            remove_tree(os.readlink(self.link))
+            if _is_ours(root := os.readlink(self.link)):  # once it is gone, anyone may take its name
+                remove_tree(root)
             self.link.unlink()
 
-    def make_folder(self, name: str) -> str:
+    def make_folder(self, name: str, account: Account, files: Mapping[str, str] = {}) -> str:
         with self.lock:
             if not _is_ours(self.root):  # a cleaner of temporary files took it
                 self.root = self._make_root()
         path = f"{self.root}/{name}"
         os.mkdir(path, 0o700)
+        try:
+            for file_name, text in files.items():
+                with open(f"{path}/{file_name}", "xb", buffering=0) as file:
+                    file.write(text.encode())
+            if account.credentials:
+                os.chown(path, *account.credentials[:2])
+        except OSError:
+            remove_tree(path)
+            raise
         return path
 
     def create(self, spec: RunSpec, account: Account) -> str:
-        path = self.make_folder(f"run_{spec.id}")
-        for name, text in ((JOB_AD, spec.job_ad), (MACHINE_AD, spec.machine_ad)):
-            with open(f"{path}/{name}", "xb", buffering=0) as file:
-                file.write(text.encode())
-        if account.credentials:
-            os.chown(path, *account.credentials[:2])
-        return path
+        return self.make_folder(f"run_{spec.id}", account, {JOB_AD: spec.job_ad, MACHINE_AD: spec.machine_ad})
 
 
 def _is_ours(path: str) -> bool:
@@ -68,11 +76,11 @@ def scratch_environment(path: str) -> dict[str, str]:
     }
 
 
-def remove_if_unused(path: str) -> bool:
-    """Most jobs leave nothing in their folder, and then this is all it takes."""
-    with contextlib.suppress(OSError):
-        os.unlink(f"{path}/{JOB_AD}")
-        os.unlink(f"{path}/{MACHINE_AD}")
+def _remove_if_small(path: str) -> bool:
+    """Most jobs leave a few files at most, and then no process is needed."""
+    with contextlib.suppress(OSError), os.scandir(path) as entries:
+        for entry in itertools.islice(entries, FEW_FILES):
+            os.unlink(entry.path)
         os.rmdir(path)
         return True
     return False
@@ -80,6 +88,8 @@ def remove_if_unused(path: str) -> bool:
 
 def remove_tree(path: str) -> None:
     """By rm, which follows no link and copes with any depth."""
+    if _remove_if_small(path):
+        return
     remove = ["rm", "-rf", "--one-file-system", "--", path]
     if subprocess.run(remove, stderr=subprocess.DEVNULL, check=False).returncode and os.geteuid() != 0:
         subprocess.run(["chmod", "-R", "u+rwX", "--", path], check=False)  # read-only folders

@@ -62,14 +62,18 @@ class RunFiles(msgspec.Struct, kw_only=True):
         plan, address = self.plan, f"runs/{self.run}/inputs"
         if plan.route is Route.DIRECT:
             files = itertools.chain.from_iterable(map(gathering.walk, plan.inputs))
-            self._unpack(gathering.opened(Allowance(plan.most_input_bytes, "max_transfer_input_mb").spend(files)))
+            self._unpack(
+                gathering.opened(Allowance(plan.most_input_bytes, "max_transfer_input_mb").spend(files))
+            )
         elif plan.shared_by is None:
             self.courier.call(address, lambda: b"[]", self._unpack_bundle, self.stopped)
         else:
             with self.cache.turn(plan.shared_by, plan.inputs, self.stopped) as parts:
                 known = [part.fingerprint for part in parts.values() if os.path.exists(part.path)]
                 body = msgspec.json.encode(known)
-                self.courier.call(address, lambda: body, lambda reply: self._store(reply, parts), self.stopped)
+                self.courier.call(
+                    address, lambda: body, lambda reply: self._store(reply, parts), self.stopped
+                )
             for source in plan.inputs:
                 with trying_to("read the kept copy of", source.path):
                     file = open(parts[source].path, "rb")  # noqa: SIM115
@@ -149,7 +153,9 @@ class RunFiles(msgspec.Struct, kw_only=True):
         if self.plan.outputs is not None:
             return self.plan.outputs
         with trying_to("read", self.scratch):
-            return [Source(name, name) for name, now in self._top_files().items() if now != self.before.get(name)]
+            return [
+                Source(name, name) for name, now in self._top_files().items() if now != self.before.get(name)
+            ]
 
     def send_streams(self) -> None:
         """For a run that was stopped: what it printed may show why it had to be."""
@@ -167,7 +173,9 @@ class RunFiles(msgspec.Struct, kw_only=True):
             for source in self._output_sources():
                 name = os.path.normpath(source.path)
                 if not name.startswith(("/", "../")) and os.path.exists(path := f"{self.scratch}/{name}"):
-                    yield from gathering.opened(gathering.walk(Source(name, "" if name == "." else name), path))
+                    yield from gathering.opened(
+                        gathering.walk(Source(name, "" if name == "." else name), path)
+                    )
 
         with contextlib.suppress(FileTrouble):  # the next run starts from what was saved before
             self.courier.call(f"runs/{self.run}/work", lambda: self._encoded(items), success, self.stopped)
@@ -185,8 +193,12 @@ class RunFiles(msgspec.Struct, kw_only=True):
                 with self.account.acting():
                     land(unless(self.stopped, items()), plan.destination, self.job)
             elif self._is_worth_a_call(items, only_streamed):
-                self.courier.call(f"runs/{self.run}/outputs", lambda: self._encoded(items), success, self.stopped)
-                self.sent = self.sent | {stream: reached[stream] for stream in plan.streamed if stream in reached}
+                self.courier.call(
+                    f"runs/{self.run}/outputs", lambda: self._encoded(items), success, self.stopped
+                )
+                self.sent = self.sent | {
+                    stream: reached[stream] for stream in plan.streamed if stream in reached
+                }
 
     def _is_worth_a_call(self, items: Items, only_streamed: bool) -> bool:
         """In the spool, a stream that is missing reads as an empty one."""

@@ -26,7 +26,9 @@ def expire() -> None:
                 uploads.delete()
     # Folders are listed before rows are read, and a row is always made before its folder.
     for batch in chunks(_numbered("uploads"), 500):
-        for upload_id in set(batch).difference(Upload.objects.filter(id__in=batch).values_list("id", flat=True)):
+        for upload_id in set(batch).difference(
+            Upload.objects.filter(id__in=batch).values_list("id", flat=True)
+        ):
             shutil.rmtree(spool.upload_folder(upload_id), ignore_errors=True)
     for batch in chunks(_numbered("outputs"), 500):
         wanted = Submission.objects.filter(id__in=batch).exclude(finished_at__lt=ended_before)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import errno
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from scheduler import access
@@ -54,6 +55,23 @@ def read(by: User, job: Job, stream: str, offset: int = 0, length: int = 65536) 
     return _read_landed(job, plan, _stream_place(job, plan, stream), offset, length)
 
 
+def stream(
+    by: User, job: Job, name: str, offset: int = 0, length: int | None = None
+) -> tuple[Piece, int, Iterator[bytes]]:
+    """As `read`, at any length: the first piece, the number of bytes in all, and those bytes."""
+    first = read(by, job, name, offset, LONGEST_READ if length is None else length)
+    size = min(first.size - first.offset, first.size if length is None else length)
+    return first, size, _continued(first, size, partial(read, by, job, name))
+
+
+def _continued(piece: Piece, size: int, read_at: Callable[[int, int], Piece]) -> Iterator[bytes]:
+    end = piece.offset + size
+    yield piece.data
+    while piece.data and (offset := piece.offset + len(piece.data)) < end:
+        piece = read_at(offset, min(end - offset, LONGEST_READ))
+        yield piece.data
+
+
 def read_running(by: User, job: Job, name: str, offset: int = 0, length: int = 65536) -> Piece:
     """As `read`, for a file that a running job is to send back."""
     access.require_control(by, job)
@@ -84,18 +102,12 @@ def contents(by: User, job: Job, name: str) -> tuple[int, Iterator[bytes]]:
     first = _read_landed(job, plan, place, 0, min(size, LONGEST_READ))
     if first.note:
         raise NotFound(first.note)
-
-    def pieces(piece: Piece) -> Iterator[bytes]:
-        yield piece.data
-        while piece.data and (offset := piece.offset + len(piece.data)) < size:
-            piece = _read_landed(job, plan, place, offset, min(size - offset, LONGEST_READ))
-            yield piece.data
-
-    return size, pieces(first)
+    size = min(size, first.size)
+    return size, _continued(first, size, partial(_read_landed, job, plan, place))
 
 
-def kept(by: User, job: Job) -> tuple[Destination, Iterator[Item]]:
-    """What the spool holds of a job's outputs, and where condor_transfer_data is to put them."""
+def kept(by: User, job: Job) -> tuple[Destination, int, Iterator[Item]]:
+    """Where condor_transfer_data is to put the outputs that the spool holds, their size, and the outputs."""
     access.require_control(by, job)
     run = _latest_run(job)
     plan = run and file_plan(run)
@@ -106,7 +118,9 @@ def kept(by: User, job: Job) -> tuple[Destination, Iterator[Item]]:
     if spool.has_expired(job.submission.finished_at):
         raise NotFound(f"The files of job {job.label} have expired from the spool.")
     folder, destination = spool.outputs_folder(job), plan.destination()
-    destination.streams = {stream: name for stream, name in destination.streams.items() if plan.stream_name(stream)}
+    destination.streams = {
+        stream: name for stream, name in destination.streams.items() if plan.stream_name(stream)
+    }
 
     def items() -> Iterator[Item]:
         if (folder / "files").exists():
@@ -115,10 +129,12 @@ def kept(by: User, job: Job) -> tuple[Destination, Iterator[Item]]:
             if not (folder / stream).exists():
                 yield Entry(Kind.STREAM, stream.encode()), ()
                 continue
-            for entry, pieces in gathering.opened(gathering.walk(Source(stream, stream), str(folder / stream))):
+            for entry, pieces in gathering.opened(
+                gathering.walk(Source(stream, stream), str(folder / stream))
+            ):
                 yield Entry(Kind.STREAM, entry.raw_name, entry.size), pieces
 
-    return destination, items()
+    return destination, sum(spool.listing(folder).values()), items()
 
 
 def _latest_run(job: Job) -> Run | None:

@@ -95,14 +95,18 @@ def _keep(plan: FilePlan, items: Iterable[Item]) -> None:
     shutil.rmtree(folder / "files", ignore_errors=True)
     streams = {stream: str(folder / stream) for stream in STREAMS}
     spool.keep(items, Destination(folder=str(folder / "files"), streams=streams))
-    if plan.ad.text("DAGNodeName") and (upload := Upload.objects.filter(submission=plan.job.submission_id).first()):
+    if plan.ad.text("DAGNodeName") and (
+        upload := Upload.objects.filter(submission=plan.job.submission_id).first()
+    ):
         _pass_on(plan, folder, spool.upload_folder(upload.id))
 
 
 def _pass_on(plan: FilePlan, made: Path, shared: Path) -> None:
     """An uploaded DAG's folder stands in for a submit folder, where a node finds what its parents made."""
     destination = plan.destination()
-    names = {made / "files" / name: remapped(name, destination.remaps) for name in spool.listing(made / "files")}
+    names = {
+        made / "files" / name: remapped(name, destination.remaps) for name in spool.listing(made / "files")
+    }
     names |= {made / stream: name for stream in destination.streams if (name := plan.stream_name(stream))}
     for path, name in names.items():
         target, draft = spool.inside(shared, name), made / "link"

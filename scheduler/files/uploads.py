@@ -37,7 +37,9 @@ def begin(by: User) -> Upload:
 
 def find(by: User, upload_id: int) -> Upload:
     if not (upload := Upload.objects.filter(id=upload_id, owner=by).first()):
-        raise NotFound(f"You have no upload {upload_id}. One that no submission takes is deleted after a day.")
+        raise NotFound(
+            f"You have no upload {upload_id}. One that no submission takes is deleted after a day."
+        )
     return upload
 
 
@@ -84,7 +86,9 @@ def copy(by: User, submission: Submission) -> Upload | None:
         return None
     upload = begin(by)
     with contextlib.suppress(FileNotFoundError):  # files are only ever replaced, so links do for copies
-        shutil.copytree(spool.upload_folder(original.id), spool.upload_folder(upload.id), copy_function=os.link)
+        shutil.copytree(
+            spool.upload_folder(original.id), spool.upload_folder(upload.id), copy_function=os.link
+        )
     _resize(upload, original.size)
     return upload
 

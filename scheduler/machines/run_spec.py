@@ -14,7 +14,7 @@ from scheduler.jobs.holds import HoldCode
 from scheduler.language import classads
 from scheduler.language.arguments import job_arguments, job_environment
 from scheduler.language.values import Ad, lowered, quote
-from scheduler.models import Machine, Run, User
+from scheduler.models import Job, Machine, Run, State
 from scheduler.protocol import Failure, RunSpec
 
 log = logging.getLogger(__name__)
@@ -28,14 +28,12 @@ THREAD_VARIABLES = (
 
 
 def run_specs(runs: list[Run]) -> list[RunSpec]:
-    """One for each run. A job whose ad makes no sense gets one that the agent reports as failed."""
-    owners = User.objects.filter(id__in={run.job.owner_id for run in runs})
-    accounts = dict(owners.values_list("id", "unix_account"))
+    """A job whose ad makes no sense gets one that the agent reports as failed."""
     domains = _access_point_domains(runs)
     specs = []
     for run in runs:
         try:
-            specs.append(_spec(run, accounts[run.job.owner_id] or None, file_plan(run, domains)))
+            specs.append(_spec(run, file_plan(run, domains)))
         except BadInput as error:
             specs.append(_failed(run, str(error)))
         except Exception as error:  # one job must not keep the others from starting
@@ -75,11 +73,11 @@ def _spelling(run: Run, resource: str) -> str:
     return next((name for name in (run.slot.ad if run.slot else ()) if name.lower() == resource), resource)
 
 
-def _spec(run: Run, account: str | None, plan: FilePlan) -> RunSpec:
+def _spec(run: Run, plan: FilePlan) -> RunSpec:
     return RunSpec(
         id=run.id,
         job=run.job.label,
-        account=account,
+        account=run.job.owner.unix_account or None,
         seat=run.seat,
         executable=plan.executable,
         arguments=job_arguments(plan.text("Args"), plan.text("Arguments")),
@@ -88,7 +86,7 @@ def _spec(run: Run, account: str | None, plan: FilePlan) -> RunSpec:
         input=plan.input,
         output=plan.stream_path("stdout"),
         error=plan.stream_path("stderr"),
-        soft_signal=kill_signal(plan.ad, "KillSig") or signal.SIGTERM.value,
+        soft_signal=_signal(plan.ad, "KillSig") or signal.SIGTERM.value,
         grace_seconds=_grace_seconds(run, plan.ad),
         job_ad=_printed(whole_ad(run.job)),
         machine_ad=_printed(_machine_ad(run)),
@@ -109,7 +107,17 @@ def _environment(run: Run, own: dict[str, str]) -> dict[str, str]:
     return environment
 
 
-def kill_signal(ad: JobAd, attribute: str) -> int | None:
+def stop_signals(jobs: list[Job]) -> dict[int, int]:
+    """By run, for those that were held or removed and have a signal of their own for that."""
+    attributes: dict[int, str] = {State.HELD: "HoldKillSig", State.REMOVED: "RemoveKillSig"}
+    return {
+        job.run_id: number
+        for job in jobs
+        if job.run_id and job.state in attributes and (number := _signal(JobAd(job), attributes[job.state]))
+    }
+
+
+def _signal(ad: JobAd, attribute: str) -> int | None:
     value = ad.value(attribute)
     if isinstance(value, str):
         value = signal.Signals.__members__.get(f"SIG{value.upper().removeprefix('SIG')}")

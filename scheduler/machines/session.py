@@ -12,7 +12,7 @@ from scheduler import database, protocol, signals
 from scheduler.errors import Conflict, NotAllowed
 from scheduler.jobs.ledger import ledger, with_clusters
 from scheduler.machines import joining, leases, reports
-from scheduler.machines.run_spec import run_specs
+from scheduler.machines.run_spec import run_specs, stop_signals
 from scheduler.models import Job, Machine, Run, Slot, Token
 
 Order = Run.Order
@@ -58,6 +58,8 @@ class Session:
                 self.next_due = min(self.next_due, not_before)
             elif order == Order.RUN:
                 new.append(key)
+        if orders.stop:
+            orders.signals = stop_signals(with_clusters(Job.objects.filter(run__in=orders.stop)))
         if unsent:
             self._abandon(unsent, "")
         if new:

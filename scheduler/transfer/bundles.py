@@ -107,8 +107,13 @@ def _line(entry: Entry) -> bytes:
     return msgspec.json.encode(entry) + b"\n"
 
 
-def encode(items: Iterable[Item]) -> Iterator[bytes]:
-    """Trouble with a file is sent to the receiver. Amid that file's bytes it cannot be, so it is raised."""
+def length(entries: Iterable[Entry]) -> int:
+    """Of the bundle that holds them."""
+    return sum(len(_line(entry)) + entry.size for entry in entries) + len(_line(Entry(Kind.END)))
+
+
+def encode(items: Iterable[Item], telling: bool = True) -> Iterator[bytes]:
+    """If `telling`, trouble with a file goes to the receiver. Amid that file's bytes it can only be raised."""
     waiting, between_files = bytearray(), True
     try:
         for entry, pieces in items:
@@ -122,7 +127,7 @@ def encode(items: Iterable[Item]) -> Iterator[bytes]:
                 waiting.clear()
             between_files = True
     except FileTrouble as trouble:
-        if not between_files:
+        if not (telling and between_files):
             raise
         waiting += _line(Entry(Kind.FAILED, mode=trouble.errno, text=str(trouble)))
     yield bytes(waiting + _line(Entry(Kind.END)))

@@ -110,11 +110,6 @@ def pieces_of(file: FileIO, size: int, shown: str) -> Iterator[bytes]:
         yield piece
 
 
-def sizes(source: Source, path: str | None = None) -> dict[str, int]:
-    """Of the source's files, by the names that they would arrive under."""
-    return {entry.name: entry.size for entry, *_ in walk(source, path) if entry.kind is Kind.FILE}
-
-
 class Allowance:
     """A limit on the bytes of one transfer, which a submit command sets."""
 

@@ -26,7 +26,9 @@ def remapped(name: str, remaps: dict[str, str]) -> str:
     return name
 
 
-def write_file(path: str, shown: str, pieces: Iterable[bytes], flags: int, mode: int, offset: int = 0) -> None:
+def write_file(
+    path: str, shown: str, pieces: Iterable[bytes], flags: int, mode: int, offset: int = 0
+) -> None:
     """Errors in getting the pieces are not taken for errors in writing them."""
     with trying_to("write", shown):
         try:

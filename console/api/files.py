@@ -1,0 +1,180 @@
+"""Uploads for a submission, and a job's output and files."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from itertools import chain
+from typing import Annotated, Any, Literal
+
+import msgspec
+from django.http import HttpResponse, HttpResponseBase, StreamingHttpResponse
+from django.utils.http import content_disposition_header
+from ninja import Query, Router
+from pydantic import Field
+
+from console.api.auth import ApiRequest
+from console.api.wire import Key, Output, json_response
+from scheduler.errors import BadInput
+from scheduler.files import output, uploads
+from scheduler.jobs.selection import find_job
+from scheduler.models import Upload
+from scheduler.transfer import bundles
+
+router = Router(tags=["Files"])
+
+BYTES = "application/octet-stream"
+_CONTENT = {"content": {BYTES: {"schema": {"type": "string", "format": "binary"}}}}
+_TAKES_BYTES: dict[str, Any] = {"requestBody": _CONTENT}
+_GIVES_BYTES: dict[str, Any] = {"responses": {200: {"description": "OK", **_CONTENT}}}
+_GIVES_A_RANGE: dict[str, Any] = {
+    "responses": {
+        **_GIVES_BYTES["responses"],
+        206: {"description": "The bytes that `Range` asked for", **_CONTENT},
+        416: {"description": "There are no such bytes yet"},
+    }
+}
+_RANGE = re.compile(r"bytes=(\d{0,15})-(\d{0,15})", re.ASCII)
+
+Offset = Annotated[int, Field(gt=-(2**53), lt=2**53, description="A negative one counts from the end.")]
+Length = Annotated[int, Field(ge=0, le=output.LONGEST_READ)]
+
+
+class File(Output):
+    name: str
+    size: int
+
+
+class Files(Output):
+    files: list[File]
+
+
+class Uploaded(Files):
+    id: int
+    """Give it as `upload` when submitting."""
+
+
+def _files(sizes: dict[str, int]) -> list[dict[str, object]]:
+    return [{"name": bundles.printable(name), "size": size} for name, size in sizes.items()]
+
+
+def _uploaded(upload: Upload) -> dict[str, object]:
+    return {"id": upload.id, "files": _files(uploads.names(upload))}
+
+
+def _download(response: HttpResponseBase, name: str) -> HttpResponseBase:
+    """Whatever a job wrote, a browser saves it and never shows it as a page."""
+    response["Content-Type"] = BYTES
+    response["Content-Disposition"] = content_disposition_header(True, posixpath.basename(name)) or ""
+    response["Content-Security-Policy"] = "sandbox; default-src 'none'"
+    response["Cache-Control"] = "no-store"
+    return response
+
+
+@router.post("/uploads", response={201: Uploaded})
+def begin_upload(request: ApiRequest) -> HttpResponse:
+    """An empty folder for a submission's input files. It is deleted if none takes it within a day."""
+    return json_response(_uploaded(uploads.begin(request.user)), 201)
+
+
+@router.get("/uploads/{int:upload}", response=Uploaded)
+def get_upload(request: ApiRequest, upload: Key) -> dict[str, object]:
+    return _uploaded(uploads.find(request.user, upload))
+
+
+@router.put("/uploads/{int:upload}/files/{path:name}", response=File, openapi_extra=_TAKES_BYTES)
+def upload_file(request: ApiRequest, upload: Key, name: str, executable: bool = False) -> dict[str, object]:
+    """The body is the file. A submission's `executable` can be run whatever is said here."""
+    found, length = uploads.find(request.user, upload), request.headers.get("Content-Length") or "0"
+    if "Transfer-Encoding" in request.headers or not length.isdecimal():
+        raise BadInput("Send the file's size as Content-Length.")
+    uploads.add(found, name, request, int(length), executable)
+    return {"name": name, "size": int(length)}
+
+
+@router.delete("/uploads/{int:upload}/files/{path:name}", response={204: None})
+def delete_uploaded_file(request: ApiRequest, upload: Key, name: str) -> HttpResponse:
+    uploads.remove(uploads.find(request.user, upload), name)
+    return HttpResponse(status=204)
+
+
+@router.get("/jobs/{job}/output/{stream}", openapi_extra=_GIVES_A_RANGE)
+def read_output(
+    request: ApiRequest,
+    job: str,
+    stream: Literal["stdout", "stderr"],
+    offset: Query[Offset] = 0,
+    length: Query[Length | None] = None,
+) -> HttpResponseBase:
+    """From the running job, or from where it landed: all of it, or what `Range` or the parameters ask for.
+
+    `X-Offset` is where the bytes start, and `X-Size` the size so far. `X-Job-State` is the job's state from
+    before the read: once it is `completed`, nothing more will come. `X-Note` says why there is no output.
+    """
+    found, ranged = find_job(job), _range(request)
+    offset, length = ranged or (offset, length)
+    first, size, pieces = output.stream(request.user, found, stream, offset, length)
+    response = _described(StreamingHttpResponse(pieces), first, size, found.state_word)
+    if ranged:
+        response.status_code = 206 if size else 416
+        span = f"{first.offset}-{first.offset + size - 1}" if size else "*"
+        response["Content-Range"] = f"bytes {span}/{first.size}"
+    response["Accept-Ranges"] = "bytes"
+    return _download(response, f"{found.label}.{stream}.txt")
+
+
+def _range(request: ApiRequest) -> tuple[int, int | None] | None:
+    """As an offset and a length. HTTP has a server ignore a Range that it does not take."""
+    if not (match := _RANGE.fullmatch(request.headers.get("Range", ""))):
+        return None
+    first, last = match.groups()
+    if not first:
+        return (-int(last), int(last)) if last else None
+    return (int(first), max(int(last) - int(first) + 1, 0) if last else None)
+
+
+def _described(response: HttpResponseBase, piece: output.Piece, size: int, state: str) -> HttpResponseBase:
+    headers = {"Content-Length": size, "X-Offset": piece.offset, "X-Size": piece.size, "X-Job-State": state}
+    for name, value in headers.items():
+        response[name] = value
+    if piece.note:
+        response["X-Note"] = piece.note.encode("ascii", "backslashreplace").decode()
+    return response
+
+
+@router.get("/jobs/{job}/running-files/{path:name}", openapi_extra=_GIVES_BYTES)
+def read_running_file(
+    request: ApiRequest, job: str, name: str, offset: Query[Offset] = 0, length: Query[Length] = 65536
+) -> HttpResponseBase:
+    """Part of one of a running job's `transfer_output_files`, with the same headers as its output."""
+    found = find_job(job)
+    piece = output.read_running(request.user, found, name, offset, length)
+    return _download(_described(HttpResponse(piece.data), piece, len(piece.data), found.state_word), name)
+
+
+@router.get("/jobs/{job}/files", response=Files)
+def list_files(request: ApiRequest, job: str) -> HttpResponse:
+    """What the job's last run left in the spool; or, in its owner's folder, the outputs that it names."""
+    return json_response({"files": _files(output.listing(request.user, find_job(job)))})
+
+
+@router.get("/jobs/{job}/files/{path:name}", openapi_extra=_GIVES_BYTES)
+def download_file(request: ApiRequest, job: str, name: str) -> HttpResponseBase:
+    size, pieces = output.contents(request.user, find_job(job), name)
+    return _download(StreamingHttpResponse(pieces, headers={"Content-Length": size}), name)
+
+
+# For the commands alone: these carry the bundles of scheduler/transfer/bundles.py.
+
+
+@router.put("/clusters/{int:cluster}/inputs", include_in_schema=False)
+def spool_inputs(request: ApiRequest, cluster: Key) -> HttpResponse:
+    uploads.spool_inputs(request.user, cluster, request)
+    return HttpResponse(status=204)
+
+
+@router.get("/jobs/{job}/bundle", include_in_schema=False)
+def fetch_outputs(request: ApiRequest, job: str) -> HttpResponseBase:
+    """A line of JSON that says where the files belong, and then the files."""
+    destination, size, items = output.kept(request.user, find_job(job))
+    body: Iterator[bytes] = chain([msgspec.json.encode(destination) + b"\n"], bundles.encode(items))
+    return _download(StreamingHttpResponse(body, headers={"X-Size": size}), f"{job}.bundle")

@@ -1,0 +1,47 @@
+"""condor_transfer_data."""
+
+from __future__ import annotations
+
+import time
+
+from console.cli.flags import Flag, parse
+from console.cli.output import complain, say
+from console.cli.selection import CONSTRAINT, WHERE, client_for, select
+from console.cli.spool import fetch_outputs
+from console.cli.transport import ServerAway
+from scheduler.errors import BadInput, CarawayError
+
+USAGE = """condor_transfer_data [FLAG...] (CLUSTER | CLUSTER.PROC | USER)...
+Fetches the outputs of jobs that were submitted with -spool. A completed job then leaves the queue."""
+FLAGS = (Flag("a|ll", "All of your jobs"), CONSTRAINT, *WHERE)
+HAS_RUN = "NumJobStarts > 0 && JobStatus != 2 && JobStatus != 7"
+
+
+def main(argv: list[str]) -> int:
+    arguments = parse(argv, USAGE, FLAGS)
+    if not (arguments.words or "constraint" in arguments or "all" in arguments):
+        raise BadInput("Name a job, a cluster or a user, or give -constraint or -all.")
+    client = client_for(arguments)
+    selection = select(arguments.words, [*arguments.values("constraint"), HAS_RUN])
+    # A job that is named can be fetched again from history, for as long as the spool keeps its files.
+    named = bool(selection["ids"]) and not selection["owners"]
+    query = selection | {"mine": not arguments.words, "scope": "all" if named else "queue"}
+    rows = list(client.rows("/jobs/query", query | {"columns": ["JobStatus"]}))
+    if not rows:
+        complain("There are no outputs to fetch: no such job has finished a run.")
+        return 1
+    say("Fetching data files...")
+    failed = False
+    for job, status in rows:
+        try:
+            fetch_outputs(client, job)
+        except ServerAway:
+            raise
+        except CarawayError as error:
+            complain(f"ERROR: job {job}: {error}")
+            failed = True
+            continue
+        if status == 4:
+            fetched = {"StageOutFinish": str(int(time.time()))}
+            client.post("/jobs/actions/edit", {"ids": [job], "attributes": fetched})
+    return int(failed)

@@ -1,0 +1,72 @@
+"""Sending a cluster's inputs to the pool's spool, and fetching a job's outputs from it."""
+
+from __future__ import annotations
+
+import io
+import os
+import posixpath
+import sys
+import time
+from collections.abc import Iterable, Iterator
+
+import msgspec
+
+from console.cli.client import Client
+from console.cli.transport import ServerAway
+from scheduler.protocol import Destination, Source
+from scheduler.transfer import bundles, gathering
+from scheduler.transfer.landing import land
+
+QUIET_SECONDS = 0.5
+
+
+def with_progress(pieces: Iterable[bytes], what: str, total: int) -> Iterator[bytes]:
+    """On a terminal, a transfer that takes a while shows how far it is."""
+    done, shown, due = 0, False, time.monotonic() + QUIET_SECONDS
+    try:
+        for piece in pieces:
+            yield piece
+            done = min(done + len(piece), total)
+            if time.monotonic() >= due and sys.stderr.isatty():
+                shown, due = True, time.monotonic() + 0.2
+                sys.stderr.write(f"\r{what}: {done / 2**20:,.0f} of {total / 2**20:,.0f} MB\x1b[K")
+                sys.stderr.flush()
+    finally:
+        if shown:
+            sys.stderr.write("\r\x1b[K")
+
+
+def upload_inputs(client: Client, cluster: int, paths: list[str]) -> None:
+    """Send the files and folders at these absolute paths, which lifts the hold that waits for them."""
+    sources = [Source(path, posixpath.normpath(path).lstrip("/")) for path in paths]
+    files = [found for source in sources for found in gathering.walk(source)]
+    length = bundles.length(found.entry for found in files)
+    body = with_progress(bundles.encode(gathering.opened(files), telling=False), "Sending inputs", length)
+    client.open("PUT", f"/clusters/{cluster}/inputs", body, length).read()
+
+
+class _Stream(io.RawIOBase):
+    def __init__(self, pieces: Iterator[bytes]) -> None:
+        self._pieces, self._rest = pieces, memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        self._rest = self._rest or memoryview(next(self._pieces, b""))
+        size = min(len(buffer), len(self._rest))
+        buffer[:size], self._rest = self._rest[:size], self._rest[size:]
+        return size
+
+
+def fetch_outputs(client: Client, job: str) -> None:
+    """They land where the job's submit file put them. With no folder of its own, that is the present one."""
+    response = client.open("GET", f"/jobs/{job}/bundle")
+    pieces = with_progress(response.pieces(), f"Fetching {job}", int(response.headers["x-size"]))
+    stream = io.BufferedReader(_Stream(pieces), 1 << 16)
+    destination = msgspec.json.decode(stream.readline(), type=Destination)
+    destination.folder = os.path.abspath(destination.folder)
+    try:
+        land(bundles.decode(stream), destination, job)
+    except bundles.CutShort:
+        raise ServerAway(f"The outputs of job {job} were cut short, so none was written.") from None

@@ -1,0 +1,47 @@
+"""Reading a DAG node's submit file as its owner. Only an access point that runs DAGs ever loads this."""
+
+import asyncio
+import importlib
+import json
+import os
+
+from scheduler.agent.scripts import Script
+from scheduler.errors import BadInput
+from scheduler.language.arguments import written_arguments
+from scheduler.language.submit import LocalSide, check_local_files, parse, read_text
+from scheduler.language.submit.limits import MAX_TEXT, excerpt
+from scheduler.protocol import ResolveSubmit, RunScript
+
+# The parser loads these as it needs them, but the owner's account may be unable to read Python's own files.
+for _module in ("csv", "difflib", "encodings.utf_8_sig", "glob", "random", "scheduler.language.classads"):
+    importlib.import_module(_module)
+
+
+def resolve(request: ResolveSubmit, script: Script, loop: asyncio.AbstractEventLoop) -> str:
+    """The Description, as JSON. It blocks."""
+
+    class AsOwner(LocalSide):
+        def output_of(self, command: str) -> str:
+            """The keeper runs it, since a child of this thread could take back the agent's own rights."""
+            if not (words := written_arguments(command.strip())):
+                raise BadInput("No command is named.")
+            wanted = RunScript(command=words, directory=request.directory, environment=request.environment)
+            running = script.run(wanted, lambda output: output.read(MAX_TEXT + 1), errors=False)
+            status, output = asyncio.run_coroutine_threadsafe(running, loop).result()
+            if status:
+                raise BadInput(f"{excerpt(command.strip())} failed with status {status}.")
+            return output.decode("utf-8-sig", "surrogateescape")
+
+    with script.account.acting():
+        description = parse(
+            read_text(os.path.join(request.directory, request.file))
+            if request.text is None
+            else request.text,
+            local=AsOwner(request.directory, request.environment),
+            file=request.file,
+            before=request.before,
+            append=request.append,
+            queue=request.queue,
+        )
+        check_local_files(description)
+    return json.dumps(description.to_json())

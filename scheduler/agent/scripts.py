@@ -1,0 +1,76 @@
+"""Running a user's program for an errand. The keeper parents it like a job, under the errand's id negated."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import threading
+from collections.abc import Callable
+from io import FileIO
+
+from scheduler.agent.accounts import Account
+from scheduler.agent.courier import GivenUp
+from scheduler.agent.keeper_client import KeeperClient
+from scheduler.agent.launch import explain_exec_error, open_launch
+from scheduler.agent.scratch import ScratchSpace, remove_tree
+from scheduler.protocol import RunScript
+from scheduler.transfer.bundles import trying_to
+from scheduler.transfer.gathering import open_regular
+
+GRACE_SECONDS = 5
+TAIL_BYTES = 4096
+
+
+def tail(output: FileIO) -> bytes:
+    output.seek(max(output.seek(0, os.SEEK_END) - TAIL_BYTES, 0))
+    return output.read(TAIL_BYTES)
+
+
+class Script:
+    def __init__(
+        self,
+        errand: int,
+        account: Account,
+        stopped: threading.Event,
+        keeper: KeeperClient,
+        space: ScratchSpace,
+    ) -> None:
+        self.errand, self.account, self.stopped = errand, account, stopped
+        self.keeper, self.space = keeper, space
+
+    async def run(
+        self, script: RunScript, read: Callable[[FileIO], bytes], errors: bool
+    ) -> tuple[int, bytes]:
+        """Its exit code or its signal negated, and what `read` takes of its output, with or without errors."""
+        folder = await asyncio.to_thread(self.space.make_folder, f"errand_{self.errand}", self.account)
+        output = f"{folder}/output"
+        try:
+            while (status := await self._attempt(script, ("", output, output if errors else ""))) is None:
+                await asyncio.sleep(1)  # the lease ran out, or the keeper died
+            return status, await asyncio.to_thread(self._read, output, read)
+        finally:
+            await asyncio.to_thread(remove_tree, folder)
+
+    async def _attempt(self, script: RunScript, streams: tuple[str, str, str]) -> int | None:
+        launch = await asyncio.to_thread(
+            open_launch, self.account, script.command, script.environment, script.directory, streams
+        )
+        with contextlib.closing(launch):
+            if self.stopped.is_set():
+                raise GivenUp
+            exited = self.keeper.start(-self.errand, launch)
+        try:
+            outcome = await exited
+        except OSError as failure:
+            raise await asyncio.to_thread(explain_exec_error, launch, failure) from failure
+        if self.stopped.is_set():
+            raise GivenUp
+        return None if outcome.interrupted else outcome.status
+
+    def _read(self, path: str, read: Callable[[FileIO], bytes]) -> bytes:
+        with self.account.acting(), trying_to("read", path), open_regular(path) as file:
+            return read(file)
+
+
+def stop(keeper: KeeperClient, errand: int) -> None:
+    keeper.stop(-errand, signal.SIGTERM, GRACE_SECONDS)
