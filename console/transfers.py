@@ -1,6 +1,6 @@
 """The routes by which agents move files and answer errands. They are part of the agent protocol, not of REST.
 
-An answer is 200 with a bundle, or 202 with the address to ask again at, or 410 once the run or errand is over.
+An answer is 200 with a bundle, 202 with the address to ask again at, or 410 once the run or errand is over.
 """
 
 from __future__ import annotations

@@ -54,7 +54,7 @@ class InputCache:
     def turn(
         self, cluster: int, sources: list[Source], stopped: threading.Event
     ) -> Iterator[dict[Source, Part]]:
-        """The parts at hand, once no other run is fetching one of the rest. The caller adds what it fetches."""
+        """The parts at hand, once no other run is fetching the rest. The caller adds what it fetches."""
         keys = {(cluster, source) for source in sources}
         with self.changed:
             while not self.changed.wait_for(lambda: self.fetching.isdisjoint(keys), 0.2):

@@ -93,7 +93,7 @@ class Runs:
         return [self.live[run] for run in ids if run in self.live]
 
     def _stop(self, run: Run, ending: Ending, soft_signal: int, grace_seconds: float) -> None:
-        """The grace time is also for saving its work, and for a finished job's outputs as the agent leaves."""
+        """The grace time also covers saving its work, and a finished job's outputs as the agent leaves."""
         run.cut_short = run.cut_short or ending
         valid = soft_signal in signal.valid_signals()
         self.keeper.stop(run.spec.id, soft_signal if valid else signal.SIGTERM, grace_seconds)

@@ -41,7 +41,7 @@ class Script:
     async def run(
         self, script: RunScript, read: Callable[[FileIO], bytes], errors: bool
     ) -> tuple[int, bytes]:
-        """Its exit code or its signal negated, and what `read` takes of its output, with or without errors."""
+        """Its exit code or its signal negated, and what `read` takes of its output (and `errors`)."""
         folder = await asyncio.to_thread(self.space.make_folder, f"errand_{self.errand}", self.account)
         output = f"{folder}/output"
         try:

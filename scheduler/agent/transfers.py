@@ -91,7 +91,7 @@ class RunFiles(msgspec.Struct, kw_only=True):
         for index, items in itertools.groupby(unless(self.stopped, bundles.decode(reply)), place):
             source, (head, _) = self.plan.inputs[index], next(items)
             if head.kind is Kind.PART:
-                parts[source] = self.cache.store(source, head.text, items)
+                parts[source] = self.cache.store(source, head.text, items)  # noqa: B031
 
     def _unpack_bundle(self, bundle: Readable) -> None:
         self._unpack(bundles.decode(bundle))
@@ -117,7 +117,7 @@ class RunFiles(msgspec.Struct, kw_only=True):
         return files
 
     def send_out(self, status: int) -> None:
-        """`status` is the exit code, or the signal negated. Streams come back even if another output cannot."""
+        """`status` is the exit code, or the signal negated. Streams come back even if an output cannot."""
         troubles: list[FileTrouble] = []
         wanted = self.plan.only_with_exit_code in (None, status)
         try:

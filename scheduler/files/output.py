@@ -1,4 +1,4 @@
-"""A job's standard streams and its files, wherever they are: on its machine, in the spool, or at the user's."""
+"""A job's streams and files, wherever they are: on its machine, in the spool, or at the user's."""
 
 from __future__ import annotations
 

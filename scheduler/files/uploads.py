@@ -1,4 +1,4 @@
-"""Input files sent to the spool: before a submission from the browser or REST, or just after one with -spool."""
+"""Input files sent to the spool: before a submission from the browser or REST, or after one with -spool."""
 
 from __future__ import annotations
 
@@ -62,7 +62,7 @@ def read(upload: Upload, name: str) -> bytes:
 
 
 def add(upload: Upload, name: str, stream: Readable, size: int, executable: bool = False) -> None:
-    """It is on disk when this returns, and has replaced any file of that name. On an error nothing changes."""
+    """It is on disk when this returns, in place of any file of that name. On an error nothing changes."""
     _require_open(upload)
     bundles.check_name(name)
     entry = Entry(Kind.FILE, os.fsencode(name), size, 0o755 if executable else 0o644)

@@ -113,7 +113,7 @@ def length(entries: Iterable[Entry]) -> int:
 
 
 def encode(items: Iterable[Item], telling: bool = True) -> Iterator[bytes]:
-    """If `telling`, trouble with a file goes to the receiver. Amid that file's bytes it can only be raised."""
+    """If `telling`, trouble with a file goes to the receiver. Amid that file's bytes it is raised."""
     waiting, between_files = bytearray(), True
     try:
         for entry, pieces in items:

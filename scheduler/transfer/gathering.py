@@ -22,7 +22,7 @@ class Found(NamedTuple):
 
 
 def open_regular(path: str) -> FileIO:
-    """Links are resolved as text first, or /proc/self/fd would lead to the files that this process has open."""
+    """Links are resolved as text first, or /proc/self/fd would lead to this process's open files."""
     return _open_resolved(os.path.realpath(path))
 
 
