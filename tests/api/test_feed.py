@@ -25,7 +25,9 @@ def test_a_reader_who_follows_the_cursor_sees_each_event_once(grid, api, monkeyp
     for proc in range(4):
         grid.act("hold", f"1.{proc}")
     events, cursor = everything(api, "limit=2")
-    assert [(e["kind"], e["job"]) for e in events] == [("submitted", None)] + [("held", f"1.{n}") for n in range(4)]
+    assert [(e["kind"], e["job"]) for e in events] == [("submitted", None)] + [
+        ("held", f"1.{n}") for n in range(4)
+    ]
     assert api.ok("GET", f"/events?cursor={cursor}") == {"events": [], "next": cursor, "more": False}
     grid.act("release", "1.2")
     (event,) = api.ok("GET", f"/events?cursor={cursor}")["events"]

@@ -29,7 +29,11 @@ def test_attributes_and_priority_can_be_changed(grid, api):
     grid.submit()
     api.ok("POST", "/jobs/1.0/edit", {"attributes": {"Note": '"checked"', "Twice": "JobPrio * 2"}})
     attributes = api.ok("POST", "/jobs/1.0/priority", {"add": 4})["attributes"]
-    assert [attributes[name] for name in ("Note", "JobPrio", "Twice")] == ["checked", 4, {"expr": "JobPrio * 2"}]
+    assert [attributes[name] for name in ("Note", "JobPrio", "Twice")] == [
+        "checked",
+        4,
+        {"expr": "JobPrio * 2"},
+    ]
 
 
 def test_values_that_json_lacks_are_not_mistaken_for_undefined(grid, api):
@@ -65,7 +69,9 @@ def test_a_bulk_action_says_how_many_changed_and_why_the_rest_did_not(grid, api,
     assert grid.job("2.0").state_word == "idle"
 
 
-@pytest.mark.parametrize("body", [{}, {"ids": []}, {"constraint": ""}, {"constrain": "false"}, {"scope": "all"}])
+@pytest.mark.parametrize(
+    "body", [{}, {"ids": []}, {"constraint": ""}, {"constrain": "false"}, {"scope": "all"}]
+)
 def test_a_selection_that_names_nothing_does_not_mean_every_job(grid, api, body):
     grid.submit()
     api.refused(400, "POST", "/jobs/actions/remove", body)
@@ -92,7 +98,9 @@ def test_a_jobs_events_start_with_its_submission_and_are_paged(grid, api):
         ("GET", "/events", None, 4),
     ],
 )
-def test_reads_take_a_fixed_number_of_queries(grid, api, django_assert_num_queries, method, path, body, queries):
+def test_reads_take_a_fixed_number_of_queries(
+    grid, api, django_assert_num_queries, method, path, body, queries
+):
     for name in "abc":
         grid.join(name)
         grid.submit(f"{SLEEPER}queue 5")

@@ -21,7 +21,11 @@ def test_a_submission_follows_its_jobs(grid, api):
 
 @pytest.mark.parametrize(
     ("line", "cause"),
-    [("request_memory = 2 +", "request_memory"), ("include : /etc/passwd", "include"), ("x = $ENV(HOME)", "$ENV")],
+    [
+        ("request_memory = 2 +", "request_memory"),
+        ("include : /etc/passwd", "include"),
+        ("x = $ENV(HOME)", "$ENV"),
+    ],
 )
 def test_a_fault_is_given_with_its_line_and_nothing_is_queued(grid, api, line, cause):
     answer = api("POST", "/submissions", {"description": f"{SLEEPER}{line}\n+X = $(x:1)\nqueue"})

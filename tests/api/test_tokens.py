@@ -42,7 +42,9 @@ def test_a_token_cannot_make_one_that_outlasts_it(api_as, owner):
     assert made["expires_at"] == ends
 
 
-@pytest.mark.parametrize("body", [{"name": " "}, {"name": "a\nb"}, {"name": "a", "days": 0}, {"name": "a" * 101}])
+@pytest.mark.parametrize(
+    "body", [{"name": " "}, {"name": "a\nb"}, {"name": "a", "days": 0}, {"name": "a" * 101}]
+)
 def test_a_faulty_token_is_not_made(api, body):
     api.refused(400, "POST", "/tokens", body)
     assert Token.objects.count() == 1
@@ -63,7 +65,9 @@ def test_a_browsers_sign_in_changes_nothing_without_its_csrf_token(grid, owner):
     hold = {"path": "/api/v1/jobs/1.0/hold", "content_type": "application/json"}
     assert browser.get("/api/v1/jobs/1.0").status_code == 200
     assert browser.post(**hold).status_code == 403
-    assert browser.post(**hold, headers={"X-CSRFToken": browser.cookies["csrftoken"].value}).status_code == 200
+    assert (
+        browser.post(**hold, headers={"X-CSRFToken": browser.cookies["csrftoken"].value}).status_code == 200
+    )
 
 
 def test_a_wrong_token_is_not_made_good_by_a_sign_in(client, owner):
