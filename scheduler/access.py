@@ -16,8 +16,9 @@ SUMMARY_ATTRIBUTES = frozenset(
     for name in (
         "AccountingGroup", "AcctGroup", "AcctGroupUser", "ClusterId", "CompletionDate", "DAGManJobId",
         "EnteredCurrentStatus", "JobBatchName", "JobCurrentStartDate", "JobPrio", "JobStartDate", "JobStatus",
-        "JobUniverse", "MyType", "Owner", "ProcId", "QDate", "RemoteHost", "RemoteWallClockTime", "RequestCpus",
-        "RequestDisk", "RequestGPUs", "RequestMemory", "ServerTime", "ShadowBday", "TotalSubmitProcs", "User",
+        "JobUniverse", "MyType", "Owner", "ProcId", "QDate", "RemoteHost", "RemoteWallClockTime",
+        "RequestCpus", "RequestDisk", "RequestGPUs", "RequestMemory", "ServerTime", "ShadowBday",
+        "TotalSubmitProcs", "User",
     )
 )  # fmt: skip
 """All that a constraint, a sort or a column can see of another's job."""

@@ -8,8 +8,8 @@ from scheduler.errors import BadInput, Conflict, NotFound
 from scheduler.models import SubmitTemplate, User
 
 FIELDS = (
-    "mode", "name", "command", "directory", "requirements", "cpus", "memory", "disk", "gpus", "count", "values",
-    "text",
+    "mode", "name", "command", "directory", "requirements", "cpus", "memory", "disk", "gpus", "count",
+    "values", "text",
 )  # fmt: skip
 """A start time and uploaded files belong to one submission, and are not kept."""
 MAX_NAME = 100

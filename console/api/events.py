@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 
 from django.http import HttpResponse
-from ninja import Header, Query, Router
+from ninja import Header, Router
 from pydantic import Field
 
 from console.api.auth import ApiRequest
@@ -20,12 +20,14 @@ router = Router(tags=["Events"])
 
 STREAM_BATCH = 1000
 Seconds = Annotated[float, Field(ge=0, le=86_400)]
-Place = Annotated[str | None, Field(pattern=r"^([0-9]{1,15}|now)$")]
+PLACE = r"^([0-9]{1,15}|now)$"
 FromCursor = Annotated[
-    Place,
-    Query(description="An event's id, a `next`, or `now`. With none, from the first event that is kept."),
+    str | None,
+    Field(pattern=PLACE, description="An event's id, a `next`, or `now`. With none, the first that is kept."),
 ]
-LastEventId = Annotated[Place, Header(alias="Last-Event-ID", description="Takes the place of `cursor`.")]
+LastEventId = Annotated[
+    str | None, Header(alias="Last-Event-ID", pattern=PLACE, description="Takes the place of `cursor`.")
+]
 
 
 class JobEvent(Output):
@@ -87,9 +89,9 @@ def _read(request: ApiRequest, place: str | None, limit: int, submission: int | 
 def poll_events(
     request: ApiRequest,
     cursor: FromCursor = None,
-    submission: Query[Key | None] = None,
-    wait: Query[Seconds] = 0,
-    limit: Query[Limit] = 1000,
+    submission: Key | None = None,
+    wait: Seconds = 0,
+    limit: Limit = 1000,
     last: LastEventId = None,
 ) -> HttpResponse:
     """The events of the jobs that you control. If there are none yet, waits up to `wait` seconds for one."""
@@ -105,8 +107,8 @@ def poll_events(
 def stream_events(
     request: ApiRequest,
     cursor: FromCursor = None,
-    submission: Query[Key | None] = None,
-    seconds: Query[Seconds] = 86_400,
+    submission: Key | None = None,
+    seconds: Seconds = 86_400,
     last: LastEventId = None,
 ) -> HttpResponse:
     """The same feed as server-sent events, for so many seconds. Reconnect with the last `id` that you saw."""
@@ -118,18 +120,14 @@ def stream_events(
 
 
 @router.get("/submissions/{submission_id}/wait", response=SubmissionSummary, tags=["Submissions"])
-def wait_for_submission(
-    request: ApiRequest, submission_id: Key, timeout: Query[Seconds] = 600
-) -> HttpResponse:
+def wait_for_submission(request: ApiRequest, submission_id: Key, timeout: Seconds = 600) -> HttpResponse:
     """Answers when every job has completed or been removed, or at the timeout with `finished_at` null."""
     submission = find_submission(submission_id)
     return Provisional(encode(summary(submission)), 0 if submission.finished_at else timeout)
 
 
 @router.get("/jobs/{job_id}/events", response=EventPage, tags=["Jobs"])
-def list_job_events(
-    request: ApiRequest, job_id: str, limit: Query[Limit] = 1000, cursor: Query[Key] = 0
-) -> HttpResponse:
+def list_job_events(request: ApiRequest, job_id: str, limit: Limit = 1000, cursor: Key = 0) -> HttpResponse:
     """What happened to the job, who did it and why, the earliest first."""
     job = find_job(job_id)
     access.require_control(request.user, job)
@@ -139,9 +137,7 @@ def list_job_events(
 
 
 @router.get("/jobs/{job_id}/runs", response=RunPage, tags=["Jobs"])
-def list_job_runs(
-    request: ApiRequest, job_id: str, limit: Query[Limit] = 1000, cursor: Query[Key] = 0
-) -> dict[str, Any]:
+def list_job_runs(request: ApiRequest, job_id: str, limit: Limit = 1000, cursor: Key = 0) -> dict[str, Any]:
     """Each attempt at the job, with its slot and its ending, the earliest first."""
     job = find_job(job_id)
     access.require_control(request.user, job)

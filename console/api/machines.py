@@ -5,7 +5,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from django.http import HttpRequest, HttpResponse
-from ninja import Query, Router, Status
+from ninja import Router, Status
 
 from console.api.auth import QUERY, ApiRequest
 from console.api.wire import Input, Key, Limit, Moment, Next, Output, Rows, encodable, json_response
@@ -91,7 +91,7 @@ def query_slots(request: ApiRequest, query: SlotQuery) -> HttpResponse:
 
 
 @router.get("/machines", response=MachinePage)
-def list_machines(request: ApiRequest, limit: Query[Limit] = 1000, cursor: Query[Key] = 0) -> HttpResponse:
+def list_machines(request: ApiRequest, limit: Limit = 1000, cursor: Key = 0) -> HttpResponse:
     found = occupancy.occupancies(Machine.objects.filter(id__gt=cursor).order_by("id")[: limit + 1])
     following = str(found[limit - 1].machine.id) if len(found) > limit else None
     return json_response({"machines": [_summary(entry) for entry in found[:limit]], "next": following})

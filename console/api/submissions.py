@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from ninja import Header, Query, Router, Status
+from ninja import Header, Router, Status
 from pydantic import Field
 
 from console.api.auth import ApiRequest
@@ -121,8 +121,8 @@ def list_submissions(
     owner: str = "",
     name: str = "",
     state: Literal["any", "unfinished", "finished"] = "any",
-    limit: Query[Limit] = 100,
-    cursor: Query[Key | None] = None,
+    limit: Limit = 100,
+    cursor: Key | None = None,
 ) -> dict[str, Any]:
     """The newest first."""
     found = Submission.objects.visible().select_related("owner").order_by("-id")

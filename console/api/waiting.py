@@ -1,7 +1,8 @@
 """Long polls and streams, which hold no thread while they wait.
 
-Their routes are ordinary ones that answer at once, with a Provisional if there may be more to say. `serve` asks
-the route again whenever jobs change. So each look checks the token anew, and a revoked one ends its stream.
+Their routes are ordinary ones that answer at once, with a Provisional if there may be more to say. `serve`
+asks the route again whenever jobs change. So each look checks the token anew, and a revoked one ends its
+stream.
 """
 
 from __future__ import annotations
