@@ -39,6 +39,39 @@
     }
   });
 
+  on("htmx:configRequest", "form[data-filter]", (form, { detail }) => {
+    for (const [name, value] of [...detail.formData]) if (!value) detail.formData.delete(name);
+  });
+
+  // Ticked rows
+
+  function countTicks() {
+    const boxes = [...document.querySelectorAll("[data-tick]")];
+    const ticked = boxes.filter((box) => box.checked).length;
+    for (const label of document.querySelectorAll("[data-tick-count]")) {
+      label.textContent = ticked ? `${ticked} ticked:` : label.dataset.tickCount;
+    }
+    for (const all of document.querySelectorAll("[data-tick-all]")) {
+      all.checked = ticked > 0 && ticked === boxes.length;
+      all.indeterminate = ticked > 0 && !all.checked;
+    }
+  }
+
+  function clearTicks() {
+    for (const box of document.querySelectorAll("[data-tick]")) box.checked = false;
+    for (const row of document.querySelectorAll("tr.stale")) row.remove();
+    countTicks();
+  }
+
+  on("change", "[data-tick-all]", (all) => {
+    for (const box of document.querySelectorAll("[data-tick]")) box.checked = all.checked;
+    countTicks();
+  });
+  on("change", "[data-tick]", countTicks);
+  document.addEventListener("pushed", countTicks);
+  document.addEventListener("done", clearTicks);
+  window.addEventListener("pageshow", countTicks);
+
   // Notices, and the dialog
 
   function raiseNotices() {

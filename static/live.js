@@ -54,6 +54,16 @@
     if (focused !== document.activeElement) focused?.focus({ preventScroll: true });
   }
 
+  // hx-swap="morph" does the same with the answer to a request.
+  htmx.defineExtension("morph", {
+    isInlineSwap: (style) => style === "morph",
+    handleSwap(style, target, fragment) {
+      if (style !== "morph") return false;
+      morph(target, fragment.firstElementChild);
+      return [target];
+    },
+  });
+
   let watchdog, warning;
 
   function showConnected(connected) {
@@ -65,8 +75,9 @@
   }
 
   function reconnect() {
+    const socket = document.querySelector("#live[ws-connect]");
+    if (!socket) return;
     showConnected(false);
-    const socket = document.getElementById("live");
     htmx.swap(socket, socket.outerHTML, { swapStyle: "outerHTML" });
   }
 
@@ -87,6 +98,6 @@
   });
 
   window.addEventListener("pageshow", (event) => {
-    if (event.persisted && document.getElementById("live")) reconnect();
+    if (event.persisted) reconnect();
   });
 })();

@@ -52,7 +52,7 @@ def live_page(
 
     `template` includes each of `parts`, and a part is one element with an id. Parts are rendered again when a
     topic is announced, and at least `every` so many seconds. With `shared` they must be the same for all
-    users of a role, who then share one rendering.
+    users of a role, who then share one rendering. The context may give another address to follow as `live`.
     """
 
     def decorate(context: Callable[..., Context]) -> Callable[..., HttpResponse]:
@@ -60,7 +60,7 @@ def live_page(
         @require_safe
         @wraps(context)
         def view(request: PageRequest, /, **arguments: Any) -> HttpResponse:
-            return render(request, template, {"live": True} | context(request, **arguments))
+            return render(request, template, {"live": request.get_full_path()} | context(request, **arguments))
 
         vars(view)["live"] = LivePage(context, parts, topics, every, shared)
         return view

@@ -1,3 +1,22 @@
-from django.urls import URLPattern
+from django.urls import path, re_path
 
-urlpatterns: list[URLPattern] = []
+from console.pages import overview, search, submissions
+from console.pages.jobs import attributes, bulk, detail, export, output, table
+
+_JOB = r"^jobs/(?P<label>[0-9]+\.[0-9]+)/"
+
+urlpatterns = [
+    path("", overview.overview, name="overview"),
+    path("search/", search.search, name="search"),
+    path("submissions/", submissions.submissions, name="submissions"),
+    path("submissions/<int:id>/", submissions.submission, name="submission"),
+    path("jobs/", table.jobs, name="jobs"),
+    re_path(r"^jobs/export\.(?P<kind>csv|json)$", export.export_jobs, name="export-jobs"),
+    re_path(rf"^jobs/actions/(?P<word>{'|'.join(bulk.OFFERS)})/$", bulk.act_on_jobs, name="act-on-jobs"),
+    path("jobs/check-attribute/", attributes.check_attribute, name="check-attribute"),
+    re_path(rf"{_JOB}$", detail.job, name="job"),
+    re_path(rf"{_JOB}attributes/$", attributes.attributes, name="job-attributes"),
+    re_path(rf"{_JOB}files/$", output.files, name="job-files"),
+    re_path(rf"{_JOB}(?P<name>stdout|stderr)/$", output.stream, name="job-output"),
+    re_path(rf"{_JOB}(?P<word>{'|'.join(detail.AT_ONCE)})/$", detail.act_on_job, name="act-on-job"),
+]

@@ -1,12 +1,19 @@
-"""Amounts and times as people say them."""
+"""Amounts and times as people say them, and text that is safe to show."""
 
 from __future__ import annotations
 
+import re
 from datetime import UTC, datetime
 
 from django.utils import timezone
 
 _SPANS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
+_ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
+_CONTROL_SIGNS = (
+    {code: 0x2400 + code for code in range(32) if chr(code) not in "\t\n"}
+    | dict.fromkeys(range(127, 160), 0xFFFD)
+    | {ord("\r"): ord("\n")}
+)
 _LAST_MOMENT = 2.5e11  # a job may be deferred to any number, but dates end with the year 9999
 
 
@@ -43,3 +50,10 @@ def size(count: float) -> str:
 def local(moment: float) -> datetime:
     """In the time zone of the user who is looking."""
     return timezone.localtime(datetime.fromtimestamp(min(max(moment, 0), _LAST_MOMENT), UTC))
+
+
+def printable(text: str) -> str:
+    """Without terminal escapes, and with a visible sign for each other control character."""
+    if text.isprintable():
+        return text
+    return _ESCAPE.sub("", text).replace("\r\n", "\n").translate(_CONTROL_SIGNS)

@@ -43,6 +43,12 @@ def badge(state: str, label: str = "") -> SafeString:
 
 
 @register.simple_tag
+def state_mark(state: str) -> SafeString:
+    """A state's icon alone, for a line whose words tell the state."""
+    return format_html('<span class="mark {}">{}</span>', state, icon(STATE_ICONS[state]))
+
+
+@register.simple_tag
 def job_badge(job: Job) -> SafeString:
     return badge("failed" if job.failed else job.state_word)
 

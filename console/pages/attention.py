@@ -1,0 +1,101 @@
+"""What needs the user. To add a kind of entry, write a function like these and name it in SOURCES."""
+
+from __future__ import annotations
+
+import time
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+from django.db.models import Count, Max, Q
+from django.urls import reverse
+
+from console.pages.jobs import describing
+from console.pages.wording import counted, relative
+from scheduler import access
+from scheduler.jobs.holds import HoldCode
+from scheduler.models import Job, Machine, Submission, User
+
+SHOWN = 5  # of each kind
+FAILURES_SECONDS = 86400
+
+
+@dataclass(frozen=True)
+class Entry:
+    state: str
+    """Whose colour and icon it takes."""
+    title: str
+    url: str
+    detail: str = ""
+    action: str = ""
+    action_url: str = ""
+    """Of a dialog that would mend it."""
+
+    @property
+    def key(self) -> int:
+        """The same from push to push, so that a button under the pointer never becomes another entry's."""
+        return zlib.crc32(self.url.encode())
+
+
+def held_jobs(user: User) -> Iterator[Entry]:
+    held = Job.objects.filter(access.controlled_by(user), hold_code__isnull=False)
+    groups = held.values_list("hold_code", "hold_subcode").annotate(count=Count("*"), latest=Max("id"))
+    causes = sorted((group for group in groups if group[0] != HoldCode.SpoolingInput), key=lambda g: -g[2])
+    examples = Job.objects.published().filter(id__in=[latest for *_, latest in causes[: SHOWN * 2]])
+    reasons = dict(examples.values_list("id", "hold_reason"))
+    for code, subcode, count, latest in causes:
+        if latest in reasons:
+            query = {"state": "held", "cause": f"{code}.{subcode}"}
+            memory = describing.out_of_memory(code, subcode)
+            yield Entry(
+                "held",
+                f"{counted(count, 'job')} {describing.hold_cause(code or 0, subcode or 0)}",
+                reverse("jobs", query=query),
+                reasons[latest],
+                "Release with more memory" if memory else "Release",
+                reverse("act-on-jobs", args=["more-memory" if memory else "release"], query=query),
+            )
+    if len(causes) > SHOWN * 2:
+        rest = sum(count for _, _, count, _ in causes[SHOWN * 2 :])
+        yield Entry("held", f"{counted(rest, 'job')} held for other causes", reverse("jobs", query={"state": "held"}))
+
+
+def failures(user: User) -> Iterator[Entry]:
+    recent = Q(finished_at=None) | Q(finished_at__gt=time.time() - FAILURES_SECONDS)
+    failing = Submission.objects.visible().filter(access.controlled_by(user), recent, failed__gt=0)
+    found = list(failing.select_related("owner").order_by("-id")[: SHOWN + 1])
+    for each in found[:SHOWN]:
+        title = f"{each.failed:,} of {counted(each.size, 'job')} failed in {each.name}"
+        url = reverse("submission", args=[each.id], query={"state": "failed"})
+        yield Entry("failed", title, url, f"Submitted by {each.owner} {relative(time.time() - each.created_at)}")
+    if len(found) > SHOWN:
+        yield Entry("failed", "More submissions have failures", reverse("submissions", query={"show": "failed"}))
+
+
+def lost_machines(user: User) -> Iterator[Entry]:
+    silent = Q(connection="", leaving=False, lease_ends_at__isnull=False)
+    found = list(Machine.objects.filter(Q(lost=True) | silent).order_by("-last_contact")[: SHOWN + 1])
+    for machine in found[:SHOWN]:
+        heard = f"Last heard from {relative(time.time() - (machine.last_contact or 0))}"
+        if machine.lost:
+            title, fate = f"The machine {machine.name} is lost", "Its jobs went back to the queue"
+        else:
+            title, fate = f"The machine {machine.name} is not answering", "Its jobs may still be running"
+        yield Entry("failed", title, reverse("machine", args=[machine.name]), f"{heard}. {fate}.")
+    if len(found) > SHOWN:
+        yield Entry("failed", "More machines are lost or not answering", reverse("machines"))
+
+
+def looping_jobs(user: User) -> Iterator[Entry]:
+    if count := Job.objects.filter(access.controlled_by(user), looping=True, in_queue=True).count():
+        title = f"{counted(count, 'job')} being held and released in a loop"
+        detail = "Their rules undo each other, so they have been slowed down. Each job's story shows the rules."
+        yield Entry("held", title, reverse("jobs", query={"state": "queue", "cause": "loop"}), detail)
+
+
+SOURCES: list[Callable[[User], Iterable[Entry]]] = [lost_machines, looping_jobs, held_jobs, failures]
+
+
+def entries(user: User) -> list[Entry]:
+    """A user's own troubles, or for an operator everyone's."""
+    return [entry for source in SOURCES for entry in source(user)]

@@ -1,0 +1,36 @@
+"""Forms that read a page's address, or a dialog's few fields."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from django import forms
+from django.http import QueryDict
+
+from scheduler.errors import BadInput
+
+
+class PageForm(forms.Form):
+    def checked(self) -> dict[str, Any]:
+        """The values, or BadInput that names the first field at fault. `clean_` methods may raise it too."""
+        for name, errors in self.errors.items():
+            raise BadInput(f"{self[name].label}: {errors[0]}")
+        return self.cleaned_data
+
+
+def key_field() -> forms.IntegerField:
+    """An optional id or count, in the range that both databases take."""
+    return forms.IntegerField(min_value=0, max_value=2**62, required=False)
+
+
+def changed(query: QueryDict, **changes: object) -> QueryDict:
+    """A copy with the changes, and without empty values."""
+    copy = QueryDict(mutable=True)
+    for name, value in (query.dict() | changes).items():
+        if value not in (None, ""):
+            copy[name] = str(value)
+    return copy
+
+
+def link(query: QueryDict, **changes: object) -> str:
+    return f"?{changed(query, **changes).urlencode()}"

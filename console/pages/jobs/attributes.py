@@ -1,0 +1,49 @@
+"""A job's attributes, to search and to edit."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+
+from django.contrib.auth.decorators import login_required
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.views.decorators.http import require_POST
+
+from console.live.pages import Context, PageRequest, live_page
+from console.pages.jobs.detail import controlled_job, heading_context
+from scheduler.errors import BadInput, NotAllowed
+from scheduler.jobs import editing
+from scheduler.jobs.ads import JobAd, whole_ad
+from scheduler.language import classads
+from scheduler.language.old_strings import from_old, to_old
+from scheduler.language.values import literal, lowered
+
+
+@live_page("jobs/attributes.html", parts=["jobs/_heading.html", "jobs/_attributes.html"])
+def attributes(request: PageRequest, label: str) -> Context:
+    job, sought = controlled_job(request, label), request.GET.get("q", "").strip().casefold()
+    ad = {name: to_old(text) for name, text in whole_ad(job).items() if name != "ServerTime"}
+    rows = [
+        (name, ad[name], job.left_at is None and editing.is_editable(name, request.user))
+        for name in sorted(ad, key=str.lower)
+        if sought in f"{name} = {ad[name]}".casefold()
+    ]
+    return heading_context(job) | {"attributes": rows}
+
+
+@login_required
+@require_POST
+def check_attribute(request: PageRequest) -> HttpResponse:
+    """Say, as it is typed, whether an edit would be taken. With one job, also what it comes to there."""
+    name, text = request.POST.get("name", "").strip(), from_old(request.POST.get("value", "").strip())
+    label, context = request.GET.get("id"), dict[str, str]()
+    ad = JobAd(controlled_job(request, label)) if label else {}
+    if name and text:
+        try:
+            edits = lowered(editing.checked_edits({name: text}, request.user))
+            edited = ChainMap(edits, dict(ad))
+            classads.check(text, edited, name)
+            context["value"] = to_old(literal(classads.attribute(name, edited)))[:200]
+        except (BadInput, NotAllowed) as error:
+            context["error"] = str(error)
+    return render(request, "jobs/_checked.html", context | {"one_job": bool(label)})

@@ -1,0 +1,169 @@
+"""Acting on ticked jobs, or on all that match: a confirmation, steps that show progress, and the result."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from typing import Any, NamedTuple
+
+from django import forms
+from django.contrib.auth.decorators import login_required
+from django.core import signing
+from django.http import HttpResponse, QueryDict
+from django.shortcuts import render
+from django.views.decorators.http import require_http_methods
+
+from console.live.pages import PageRequest
+from console.pages import wording
+from console.pages.forms import PageForm, key_field
+from console.pages.jobs import finding
+from console.pages.jobs.filters import JobFilter
+from console.pages.notices import notice
+from scheduler.errors import BadInput
+from scheduler.jobs import actions
+from scheduler.jobs.actions import Action, Outcome
+from scheduler.language.old_strings import from_old
+from scheduler.models import State
+from scheduler.policy.rules import MAX_REASON
+
+STEP_SECONDS = 0.5
+MORE_MEMORY = "more-memory"
+
+
+class Offer(NamedTuple):
+    question: str
+    button: str
+    done: str
+    meaning: str
+    needs: tuple[str, ...] = ()
+    """Fields of the form."""
+    reads: tuple[str, ...] = ()
+    """Attributes, from whose highest value the form suggests one."""
+
+
+def _plain(verb: str, done: str, meaning: str) -> Offer:
+    return Offer(f"{verb} {{}}?", verb, done, meaning)
+
+
+OFFERS = {
+    "hold": _plain("Hold", "Held", "Running jobs are stopped, and start afresh when they are released."),
+    "release": _plain("Release", "Released", "Held jobs go back to waiting for a machine."),
+    "remove": _plain("Remove", "Removed", "Running jobs are stopped. This cannot be undone."),
+    "suspend": _plain("Suspend", "Suspended", "Running jobs are frozen, and keep their slots."),
+    "continue": _plain("Continue", "Continued", "Suspended jobs go on from where they were."),
+    "vacate": _plain("Vacate", "Vacated", "Running jobs are stopped, and wait for a machine again."),
+    "priority": Offer(
+        "Set the priority of {}", "Set priority", "Changed",
+        "Among one user's jobs, a higher priority starts first.", ("priority",), ("JobPrio",),
+    ),
+    "edit": Offer(
+        "Set an attribute of {}", "Set attribute", "Changed", "It applies from a job's next run.", ("name", "value"),
+    ),
+    MORE_MEMORY: Offer(
+        "Release {} with more memory", "Release", "Released",
+        "A larger request may wait longer for a machine.", ("memory",), ("RequestMemory", "MemoryUsage"),
+    ),
+}
+
+
+class ActionForm(PageForm):
+    reason = forms.CharField(max_length=MAX_REASON, required=False)
+    priority = forms.IntegerField(required=False)
+    memory = forms.IntegerField(min_value=1, max_value=2**40, required=False)
+    name = forms.CharField(required=False)
+    value = forms.CharField(required=False)
+    total = key_field()
+    cursor = forms.CharField(required=False)
+
+    def request(self, word: str) -> actions.Request:
+        given = self.checked()
+        for needed in OFFERS[word].needs:
+            if given[needed] in (None, ""):
+                raise BadInput(f"Give the {needed}.")
+        if word == MORE_MEMORY:
+            memory = {"RequestMemory": str(given["memory"])}
+            return actions.Request(Action.RELEASE, given["reason"], attributes=memory)
+        edits = {given["name"]: from_old(given["value"])} if word == "edit" else {}
+        return actions.Request(Action(word), given["reason"], attributes=edits, set=given["priority"])
+
+
+@login_required
+@require_http_methods(["GET", "POST"])
+def act_on_jobs(request: PageRequest, word: str) -> HttpResponse:
+    ticked = tuple(request.GET.getlist("id"))
+    if ticked:  # they are acted on even if they have since ceased to match
+        wanted = JobFilter.read(request.user, QueryDict(), ids=ticked)
+    else:
+        wanted = JobFilter.read(request.user, request.GET)
+    return _step(request, word, wanted) if request.method == "POST" else _confirmation(request, word, wanted)
+
+
+def _confirmation(request: PageRequest, word: str, wanted: JobFilter) -> HttpResponse:
+    offer = OFFERS[word]
+    states, newest, numbers = Counter[int](), 0, set[float]()
+    for batch in finding.batches(wanted, ["JobStatus", *offer.reads], unfinished=not wanted.ids):
+        states.update(batch.values[0])
+        newest = max([newest, *batch.keys[:1]])
+        numbers |= {value for column in batch.values[1:] for value in column if type(value) is int}
+    if not states:
+        return notice("No job in the queue matches, so there is nothing to change.", "warning")
+    count = states.total()
+    subject = f"job {wanted.ids[0]}" if count == len(wanted.ids) == 1 else wording.counted(count, "job")
+    context = {
+        "word": word,
+        "question": offer.question.format(subject),
+        "offer": offer,
+        "ticked": bool(wanted.ids),
+        "states": [(State(state).word, number) for state, number in states.most_common()],
+        "total": count,
+        "cursor": newest + 1,  # jobs that are submitted from now on were not counted, and are left alone
+        "highest": max(numbers, default=0),
+        "doubled": max(numbers, default=512) * 2,
+    }
+    return render(request, "jobs/_confirm.html", context)
+
+
+def _step(request: PageRequest, word: str, wanted: JobFilter) -> HttpResponse:
+    """Act for a short while. If jobs remain, the answer asks for the next step by itself."""
+    form = ActionForm(request.POST)
+    order, given = form.request(word), form.cleaned_data
+    outcome = _unsealed(request.POST.get("outcome", ""))
+    cursor = _act(wanted, order, given["cursor"] or None, outcome)
+    verb = OFFERS[word].done
+    if cursor is None and not outcome.skipped and outcome.changed == given["total"]:
+        return notice(f"{verb} {wording.counted(outcome.changed, 'job')}.")
+    context: dict[str, Any] = {
+        "verb": verb,
+        "outcome": outcome,
+        "skipped": outcome.skipped.most_common(10),
+        "total": given["total"] or 0,
+        "gone": max((given["total"] or 0) - outcome.matched, 0) if cursor is None else 0,
+    }
+    if cursor is not None:
+        sealed = signing.dumps([outcome.matched, outcome.changed, outcome.skipped])
+        context["onward"] = request.POST.dict() | {"cursor": cursor, "outcome": sealed}
+    return render(request, "jobs/_outcome.html", context)
+
+
+def _act(wanted: JobFilter, order: actions.Request, cursor: str | None, outcome: Outcome) -> str | None:
+    """Add to the outcome until the step's time is up, and return the cursor of the next step, if any.
+
+    Newest first, so that a slot which a job gives up is not handed to one that is about to be stopped.
+    """
+    ends = time.monotonic() + STEP_SECONDS
+    for batch in finding.batches(wanted, cursor=cursor, unfinished=not wanted.ids):
+        *_, done = Outcome(), *actions.acting(wanted.user, order, batch.keys)
+        outcome.matched += done.matched
+        outcome.changed += done.changed
+        outcome.skipped.update(done.skipped)
+        if time.monotonic() > ends:
+            return batch.cursor
+    return None
+
+
+def _unsealed(sealed: str) -> Outcome:
+    try:
+        matched, changed, skipped = signing.loads(sealed) if sealed else (0, 0, {})
+    except signing.BadSignature:
+        raise BadInput("The count so far is not one that this server gave out.") from None
+    return Outcome(matched, changed, Counter(skipped))

@@ -1,0 +1,90 @@
+"""A job in a few words, for its row and its page."""
+
+from __future__ import annotations
+
+import shlex
+import signal
+import time
+from contextlib import suppress
+
+from django.utils.text import capfirst
+
+from console.pages import wording
+from scheduler.jobs.ads import JobAd
+from scheduler.jobs.holds import MEMORY_SUBCODE, HoldCode
+from scheduler.language.arguments import job_arguments
+from scheduler.errors import BadInput
+from scheduler.models import Job, State
+from scheduler.models.jobs import ACTIVE
+from scheduler.policy import deferral
+
+_HOLDS: dict[int, str] = {
+    HoldCode.UserRequest: "held on request",
+    HoldCode.JobPolicy: "held by the job's own policy",
+    HoldCode.JobPolicyUndefined: "held by a policy that could not be worked out",
+    HoldCode.FailedToCreateProcess: "could not be started",
+    HoldCode.UnableToOpenOutput: "could not open an output file",
+    HoldCode.UnableToOpenInput: "could not open an input file",
+    HoldCode.TransferOutputError: "could not send output back",
+    HoldCode.TransferInputError: "could not fetch input",
+    HoldCode.IwdError: "could not enter the working directory",
+    HoldCode.SubmittedOnHold: "submitted on hold",
+    HoldCode.SpoolingInput: "waiting for input to be uploaded",
+    HoldCode.MissedDeferredExecutionTime: "missed the time to start",
+    HoldCode.StartdHeldJob: "held by a machine",
+    HoldCode.UnableToInitUserLog: "could not write the user log",
+    HoldCode.FailedToAccessUserAccount: "could not run as the owner's account",
+    HoldCode.InvalidCronSettings: "held for a faulty schedule",
+    HoldCode.SystemPolicy: "held by the pool's policy",
+    HoldCode.JobOutOfResources: "used more than was asked for",
+    HoldCode.JobDurationExceeded: "ran for too long",
+    HoldCode.JobExecuteExceeded: "ran for too long",
+}
+
+
+def out_of_memory(code: int | None, subcode: int | None) -> bool:
+    return code == HoldCode.JobOutOfResources and subcode in (0, MEMORY_SUBCODE)
+
+
+def hold_cause(code: int, subcode: int) -> str:
+    """Words that follow "3 jobs"."""
+    return "ran out of memory" if out_of_memory(code, subcode) else _HOLDS.get(code, f"held with code {code}")
+
+
+def ending(exit_code: int | None, exit_signal: int | None) -> str:
+    if exit_signal is None:
+        return "" if exit_code is None else f"exit code {exit_code}"
+    with suppress(ValueError):
+        return f"signal {exit_signal} ({signal.Signals(exit_signal).name})"
+    return f"signal {exit_signal}"
+
+
+def command(ad: JobAd) -> str:
+    words = ad.text("Arguments") or ad.text("Args") or ""
+    with suppress(BadInput):  # an edit may have left them unbalanced
+        words = shlex.join(job_arguments(ad.text("Args"), ad.text("Arguments")))
+    return f"{ad.text('Cmd') or ''} {words}".strip()
+
+
+def run_seconds(job: Job) -> float:
+    """Of all its runs, the present one included."""
+    running = job.state in ACTIVE and job.started_at
+    return job.wall_seconds + (time.time() - running if running else 0)
+
+
+def due(job: Job) -> float | None:
+    """When a deferred job that has yet to start is to do so."""
+    return deferral.start_time(JobAd(job)) if job.deadline is not None else None
+
+
+def note(job: Job, controlled: bool) -> str:
+    """What is most worth knowing beside its state. Of another's job, that is at most where it runs."""
+    if controlled and (moment := due(job)):
+        return f"Due {wording.relative(time.time() - moment)}"
+    if job.state in ACTIVE:
+        return job.host.rpartition("@")[2]
+    if not controlled:
+        return ""
+    if job.state == State.COMPLETED:
+        return capfirst(ending(job.exit_code, job.exit_signal)) if job.failed else ""
+    return job.hold_reason or job.remove_reason

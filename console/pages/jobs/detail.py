@@ -1,0 +1,92 @@
+"""The page of one job, and the buttons on it that act at once."""
+
+from __future__ import annotations
+
+import time
+
+from django.contrib.auth.decorators import login_required
+from django.http import HttpResponse
+from django.views.decorators.http import require_POST
+
+from console.live.pages import Context, PageRequest, live_page
+from console.pages.forms import PageForm, key_field
+from console.pages.jobs import describing, story
+from console.pages.jobs.bulk import OFFERS
+from console.pages.notices import notice
+from scheduler import access, signals
+from scheduler.jobs import actions
+from scheduler.jobs.ads import JobAd
+from scheduler.jobs.selection import find_job
+from scheduler.jobs.transitions import TRANSITIONS
+from scheduler.models import Job, Run
+
+AT_ONCE = ("hold", "release", "suspend", "continue", "vacate")
+
+
+class StoryForm(PageForm):
+    before = key_field()
+
+
+def controlled_job(request: PageRequest, label: str) -> Job:
+    job = find_job(label)
+    access.require_control(request.user, job)
+    return job
+
+
+def heading_context(job: Job) -> Context:
+    """For jobs/_heading.html."""
+    moves = {move.value for state, move in TRANSITIONS if state == job.state and job.left_at is None}
+    return {"job": job, "can": moves, "command": describing.command(JobAd(job))}
+
+
+def _usage(job: Job, run: Run | None) -> Context:
+    """What the latest run used, against what the job asks for."""
+    ad, used = JobAd(job), dict[str, float]()
+    if run and run.started_at:
+        seconds, cpu = (run.ended_at or time.time()) - run.started_at, run.user_cpu + run.system_cpu
+        used = {"memory": run.peak_memory_kb / 1024, "cpu_seconds": cpu, "cores": cpu / max(seconds, 0.1)}
+    return {
+        "asked_memory": (job.run_id and job.memory_mb) or ad.number("RequestMemory") or job.memory_mb,
+        "asked_cores": ad.number("RequestCpus") or 1,
+        "asked_disk": ad.number("RequestDisk"),
+        "used": used,
+    }
+
+
+def _alike(job: Job) -> int:
+    """How many of its owner's jobs, itself included, are held for the same cause."""
+    return Job.objects.filter(hold_code=job.hold_code, hold_subcode=job.hold_subcode, owner=job.owner_id).count()
+
+
+@live_page(
+    "jobs/detail.html",
+    parts=["jobs/_heading.html", "jobs/_detail.html"],
+    topics=[signals.JOBS, signals.MACHINES],
+    every=2,
+)
+def job(request: PageRequest, label: str) -> Context:
+    found = controlled_job(request, label)
+    entries, earlier = story.events(found, StoryForm(request.GET).checked()["before"])
+    runs = list(found.runs.select_related("machine").order_by("-id")[: story.SHOWN])
+    now = time.time()
+    return heading_context(found) | {
+        "entries": entries,
+        "earlier": earlier,
+        "runs": [(run, story.outcome(run), (run.ended_at or now) - (run.started_at or now)) for run in runs],
+        "latest_run": runs[0] if runs else None,
+        "usage": _usage(found, runs[0] if runs else None),
+        "run_seconds": describing.run_seconds(found),
+        "ending": describing.ending(found.exit_code, found.exit_signal),
+        "due": describing.due(found),
+        "directory": JobAd(found).text("Iwd"),
+        "cause": describing.hold_cause(found.hold_code or 0, found.hold_subcode or 0),
+        "out_of_memory": describing.out_of_memory(found.hold_code, found.hold_subcode),
+        "alike": 0 if found.hold_code is None else _alike(found),
+    }
+
+
+@login_required
+@require_POST
+def act_on_job(request: PageRequest, label: str, word: str) -> HttpResponse:
+    changed = actions.act_on_job(request.user, actions.Request(actions.Action(word)), label)
+    return notice(f"{OFFERS[word].done} job {changed.label}.")

@@ -1,0 +1,155 @@
+"""Which jobs a table shows, as its address says: and the part of that which SQL can decide."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from django import forms
+from django.db.models import Q, QuerySet
+from django.http import QueryDict
+
+from console.pages.forms import PageForm
+from scheduler import access
+from scheduler.errors import BadInput
+from scheduler.jobs.selection import Scope, Selection, candidates
+from scheduler.language import classads
+from scheduler.language.old_strings import from_old
+from scheduler.models import Cluster, State, Submission, User
+from scheduler.models.jobs import FINISHED, JobQuerySet, job_key
+
+MAX_COLUMNS = 20
+BY_ID = ("id", "-id")
+UNFINISHED = (State.IDLE, State.RUNNING, State.SUSPENDED, State.HELD)
+STATES: dict[str, tuple[State, ...]] = {
+    "": (),
+    "queue": UNFINISHED,
+    **{state.word: (state,) for state in UNFINISHED},
+    "history": FINISHED,
+    "completed": (State.COMPLETED,),
+    "failed": (State.COMPLETED,),
+    "removed": (State.REMOVED,),
+}
+_SUBMIT_SECONDS = 600  # clusters take their ids in order of time, give or take a slow submit
+
+
+class FilterForm(PageForm):
+    state = forms.ChoiceField(choices=[(word, word.capitalize() or "All") for word in STATES], required=False)
+    q = forms.CharField(label="Text", max_length=200, required=False)
+    constraint = forms.CharField(max_length=4000, required=False)
+    owner = forms.CharField(max_length=150, required=False)
+    submission = forms.IntegerField(label="Submission number", min_value=1, max_value=2**53, required=False)
+    since = forms.DateTimeField(label="Submitted from", required=False)
+    until = forms.DateTimeField(label="Submitted before", required=False)
+    columns = forms.CharField(label="More columns", max_length=2000, required=False)
+    cause = forms.RegexField(r"\A(loop|\d{1,9}\.-?\d{1,10})\Z", label="Cause of the hold", required=False)
+    sort = forms.CharField(max_length=130, required=False)
+
+    def clean_constraint(self) -> str:
+        constraint = from_old(self.cleaned_data["constraint"])
+        if constraint:
+            classads.check(constraint)
+        return constraint
+
+    def clean_columns(self) -> tuple[str, ...]:
+        names = tuple(dict.fromkeys(re.findall(r"[^\s,]+", self.cleaned_data["columns"])))
+        if len(names) > MAX_COLUMNS:
+            raise BadInput(f"A table can have at most {MAX_COLUMNS} more columns.")
+        for name in names:
+            classads.check_name(name)
+        return names
+
+    def clean_sort(self) -> str:
+        sort: str = self.cleaned_data["sort"] or "-id"
+        classads.check_name(sort.removeprefix("-"))
+        return sort
+
+
+@dataclass(frozen=True)
+class JobFilter:
+    user: User
+    state: str
+    q: str
+    constraint: str
+    owner: str
+    submission: int | None
+    since: datetime | None
+    until: datetime | None
+    columns: tuple[str, ...]
+    cause: str
+    sort: str
+    ids: tuple[str, ...] = ()
+
+    @classmethod
+    def read(cls, user: User, query: QueryDict, **fixed: Any) -> JobFilter:
+        return cls(user, **FilterForm(query).checked() | fixed)
+
+    @property
+    def states(self) -> tuple[State, ...]:
+        return STATES[self.state]
+
+    @property
+    def unfinished(self) -> bool:
+        """Whether it takes nothing from history."""
+        return bool(self.states) and set(self.states) <= set(UNFINISHED)
+
+    @property
+    def must_scan(self) -> bool:
+        return bool(self.q or self.constraint or self.sort not in BY_ID)
+
+    @property
+    def narrows_submissions(self) -> bool:
+        """Whether it may take only some of the jobs that a submission's totals count."""
+        return bool(self.q or self.constraint or self.cause or self.since or self.until)
+
+    def selection(self, scope: Scope) -> Selection:
+        return Selection(
+            ids=self.ids,
+            submission=self.submission,
+            since=self.since.timestamp() if self.since else None,
+            until=self.until.timestamp() if self.until else None,
+            constraint=self.constraint,
+            scope=scope,
+        )
+
+    def candidates(self, scope: Scope) -> JobQuerySet:
+        """All that match, and others that the text, the constraint or `states` may yet rule out."""
+        jobs = candidates(self.selection(scope), self.user).filter(self._key_range())
+        if self.owner:  # by id, so that the database can choose its index
+            jobs = jobs.filter(owner__in=list(self._owners()))
+        if self.state == "failed":
+            jobs = jobs.filter(access.controlled_by(self.user), failed=True)
+        if self.cause == "loop":
+            jobs = jobs.filter(access.controlled_by(self.user), looping=True)
+        elif self.cause:
+            code, subcode = self.cause.split(".")
+            jobs = jobs.filter(access.controlled_by(self.user), hold_code=code, hold_subcode=subcode)
+        return jobs
+
+    def submissions(self) -> QuerySet[Submission]:
+        """Those whose totals count the jobs that match."""
+        found = Submission.objects.visible()
+        if self.unfinished:
+            found = found.unfinished()
+        if self.state == "failed":
+            found = found.filter(access.controlled_by(self.user), failed__gt=0)
+        if self.owner:
+            found = found.filter(owner__in=self._owners())
+        return found.filter(id=self.submission) if self.submission else found
+
+    def _owners(self) -> QuerySet[User, int]:
+        return User.objects.filter(username__iexact=self.owner).values_list("id", flat=True)
+
+    def _key_range(self) -> Q:
+        """A job's time has no index, but its cluster's has, and that bounds the job's key."""
+        clusters, bounds = Cluster.objects.values_list("id", flat=True), Q()
+        if self.since:
+            earlier = clusters.filter(created_at__lt=self.since.timestamp() - _SUBMIT_SECONDS)
+            bounds &= Q(id__gte=job_key(earlier.order_by("-created_at").first() or 0, 0))
+        if self.until:
+            later = clusters.filter(created_at__gt=self.until.timestamp() + _SUBMIT_SECONDS)
+            if first_later := later.order_by("created_at").first():
+                bounds &= Q(id__lt=job_key(first_later, 0))
+        return bounds

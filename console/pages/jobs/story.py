@@ -1,0 +1,83 @@
+"""A job's events and runs, in plain words."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from django.utils.text import capfirst
+
+from console.pages.jobs import describing
+from scheduler.jobs.holds import name_of
+from scheduler.language.old_strings import to_old
+from scheduler.models import Event, Job, Run, State
+from scheduler.protocol import Ending
+
+SHOWN = 100  # of the latest events, and of the latest runs
+Kind = Event.Kind
+
+_HEADLINES = {
+    Kind.SUBMITTED: "Submitted by {actor}",
+    Kind.MATCHED: "Given the slot {host}",
+    Kind.STARTED: "Started on {actor}",
+    Kind.COMPLETED: "Finished{ending}",
+    Kind.RETRIED: "Ended{ending}, and went back to the queue",
+    Kind.EVICTED: "Sent back to the queue by {actor}",
+    Kind.HELD: "Held by {actor}",
+    Kind.RELEASED: "Released by {actor}",
+    Kind.REMOVED: "Removed by {actor}",
+    Kind.SUSPENDED: "Suspended by {actor}",
+    Kind.CONTINUED: "Continued by {actor}",
+    Kind.EDITED: "Edited by {actor}",
+    Kind.DISMISSED: "Sent to history by {actor}",
+}
+
+
+@dataclass(frozen=True)
+class Entry:
+    event: Event
+    headline: str
+    state: str
+    reason: str
+    code: str
+    expression: str
+    changes: list[tuple[str, str, str]]
+
+
+def _entry(event: Event, job: Job) -> Entry:
+    data = event.data
+    ending = describing.ending(data.get("exit_code"), data.get("exit_signal"))
+    headline = _HEADLINES[Kind(event.kind)].format(
+        actor=event.actor or "Caraway", host=data.get("host", ""), ending=ending and f" with {ending}"
+    )
+    changes = data.get("changes", {})
+    reason = event.reason.removesuffix(f" (by user {event.actor})")
+    return Entry(
+        event=event,
+        headline=headline,
+        state="failed" if event.kind == Kind.COMPLETED and job.failed else State(event.state).word,
+        reason="" if reason.endswith(" requested") and reason.count(" ") == 1 else reason,
+        code=f"{data['code']}.{data.get('subcode', 0)}, {name_of(data['code'])}" if "code" in data else "",
+        expression=to_old(data.get("expression", "")),
+        changes=[(name, to_old(old or "undefined"), to_old(new)) for name, (old, new) in changes.items()],
+    )
+
+
+def events(job: Job, before: int | None) -> tuple[list[Entry], int | None]:
+    """The latest events before the given one, newest first; and the id to ask with for earlier ones."""
+    own = job.events.order_by("-id")
+    found = list((own.filter(id__lt=before) if before else own)[: SHOWN + 1])
+    if len(found) > SHOWN:
+        return [_entry(event, job) for event in found[:SHOWN]], found[SHOWN - 1].id
+    submitted = Event(id=0, kind=Kind.SUBMITTED, at=job.queued_at, actor=job.owner.username, state=State.IDLE)
+    return [_entry(event, job) for event in (*found, submitted)], None
+
+
+def outcome(run: Run) -> str:
+    if run.ended_at is None:
+        return "Stopping" if run.stopping else "Running" if run.started_at else "About to start"
+    return {
+        Ending.EXITED: capfirst(describing.ending(run.exit_code, run.exit_signal)),
+        Ending.STOPPED: "Stopped",
+        Ending.FAILED: "Its files could not be moved" if run.started_at else "Could not start",
+        Ending.LOST: "Lost with its agent",
+    }[Ending(run.ending)]

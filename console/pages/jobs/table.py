@@ -1,0 +1,167 @@
+"""Queue and history in one table, on a page of its own and on each submission's."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
+from typing import Any
+
+from django import forms
+from django.http import HttpResponse, QueryDict
+from django.utils.html import escape
+
+from console.live.pages import Context, PageRequest, live_page
+from console.pages.forms import PageForm, changed, key_field, link
+from console.pages.jobs import describing, finding
+from console.pages.jobs.filters import STATES, JobFilter
+from console.pages.jobs.finding import PAGE, Found
+from scheduler import access
+from scheduler.errors import BadInput
+from scheduler.jobs.ads import JobAd
+from scheduler.jobs.ledger import with_clusters
+from scheduler.language.values import display
+from scheduler.models import Job, Submission
+
+CELL = 200  # characters
+_TUCKED_AWAY = ("owner", "submission", "since", "until", "columns", "cause")
+
+
+class PlaceForm(PageForm):
+    """Where the table is: which page, and how far its scan has come."""
+
+    after = key_field()
+    scan = forms.RegexField(r"\A(\d{1,18}|done)\Z", required=False)
+    found = forms.RegexField(rf"\A\d{{1,18}}( \d{{1,18}}){{0,{PAGE}}}\Z", required=False)
+    scanned = key_field()
+    of = key_field()
+    stopped = forms.BooleanField(required=False)
+
+
+_NO_PLACE = dict.fromkeys(PlaceForm.base_fields)
+
+
+@dataclass(frozen=True)
+class Row:
+    job: Job
+    submission: Submission
+    controlled: bool
+    state: str
+    command: str
+    note: str
+    run_seconds: float
+    cells: list[str]
+
+
+@dataclass(frozen=True)
+class Heading:
+    label: str
+    link: str
+    order: str
+    """As aria-sort says it, or empty."""
+
+
+def _rows(wanted: JobFilter, keys: list[int]) -> list[Row]:
+    jobs = {job.id: job for job in with_clusters(Job.objects.published().filter(id__in=keys))}
+    owned = Submission.objects.select_related("owner").only("name", "owner__username")
+    submissions = owned.in_bulk({job.submission_id for job in jobs.values()})
+    values = finding.values_of(wanted, keys, wanted.columns)
+    rows = []
+    for job in filter(None, map(jobs.get, keys)):
+        controlled = access.controls(wanted.user, job.owner_id)
+        rows.append(
+            Row(
+                job=job,
+                submission=submissions[job.submission_id],
+                controlled=controlled,
+                state="failed" if job.failed and controlled else job.state_word,
+                command=describing.command(JobAd(job))[:CELL] if controlled else "",
+                note=describing.note(job, controlled)[:CELL],
+                run_seconds=describing.run_seconds(job),
+                cells=["" if value is None else display(value)[:CELL] for value in values.get(job.id, ())],
+            )
+        )
+    return rows
+
+
+def _headings(wanted: JobFilter, query: QueryDict) -> Context:
+    def heading(label: str, sort: str) -> Heading:
+        order = {sort: "ascending", f"-{sort}": "descending"}.get(wanted.sort, "")
+        return Heading(label, link(query, sort=f"-{sort}" if order == "ascending" else sort), order)
+
+    return {
+        "job": heading("Job", "id"),
+        "state": heading("State", "JobStatus"),
+        "submission": heading("Submission", "JobBatchName"),
+        "owner": heading("Owner", "Owner"),
+        "command": heading("Command", "Cmd"),
+        "run_time": heading("Run time", "RemoteWallClockTime"),
+        "submitted": heading("Submitted", "QDate"),
+        "more": [heading(name, name) for name in wanted.columns],
+    }
+
+
+def _table(request: PageRequest, query: QueryDict) -> Context:
+    wanted, place = JobFilter.read(request.user, query), PlaceForm(request.GET).checked()
+    found = Found([int(key) for key in place["found"].split()], place["scan"] or None, place["scanned"] or 0)
+    if place["scan"] == "done":
+        found = Found(found.keys)
+    elif not place["stopped"]:
+        found = finding.find(wanted, place["after"], found)
+    filtered = changed(query, **_NO_PLACE)
+    context = {
+        "rows": _rows(wanted, found.keys[:PAGE]),
+        "headings": _headings(wanted, filtered),
+        "filter_query": filtered.urlencode(),
+        "first_page": place["after"] is not None and link(filtered),
+        "next_page": len(found.keys) > PAGE and link(filtered, after=found.keys[PAGE - 1]),
+    }
+    # Adding up all of history's totals takes time that grows with it, for a figure that few want
+    if not wanted.narrows_submissions and (wanted.submission or wanted.unfinished):
+        context["total"] = finding.size_of(wanted)
+    so_far = changed(filtered, after=place["after"], found=" ".join(map(str, found.keys)))
+    if found.cursor:
+        size = place["of"] or finding.size_of(wanted)
+        onward = link(so_far, scan=found.cursor, scanned=found.scanned, of=size)
+        scan = {"onward": onward, "scanned": found.scanned, "of": size, "stopped": place["stopped"]}
+        return context | {"scan": scan, "live": ""}
+    if place["scan"]:  # a long scan is not repeated: the rows that it found stay live
+        context["live"] = request.path + link(so_far, scan="done")
+    return context
+
+
+def table_context(request: PageRequest, **defaults: Any) -> Context:
+    """For jobs/_browser.html. `defaults` are filters that hold unless the address gives others."""
+    query = changed(request.GET, **{name: request.GET.get(name) or value for name, value in defaults.items()})
+    context: Context = {
+        "asked": query,
+        "states": [(word, word.capitalize() or "All") for word in STATES],
+        "more_filters": any(request.GET.get(name) for name in _TUCKED_AWAY if name not in defaults),
+    }
+    try:
+        return context | _table(request, query)
+    except BadInput as error:
+        if "HX-Request" in request.headers:
+            raise
+        return context | {"filter_error": str(error), "live": ""}
+
+
+def errors_beside_the_filter(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
+    """A filter that cannot be used leaves the table, and the address bar, as they were."""
+
+    @wraps(view)
+    def guarded(request: PageRequest, /, **arguments: Any) -> HttpResponse:
+        try:
+            return view(request, **arguments)
+        except BadInput as error:
+            headers = {"HX-Retarget": "#filter-error", "HX-Reswap": "innerHTML", "HX-Reselect": "span"}
+            headers["HX-Push-Url"] = "false"
+            return HttpResponse(f"<span>{escape(error)}</span>", status=400, headers=headers)
+
+    return guarded
+
+
+@errors_beside_the_filter
+@live_page("jobs/list.html", parts=["jobs/_table.html"])
+def jobs(request: PageRequest) -> Context:
+    return table_context(request)

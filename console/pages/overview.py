@@ -1,0 +1,64 @@
+"""The first page: how the pool is doing, and what needs the user."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+
+from django import forms
+from django.db.models import Sum
+
+from console.live.pages import Context, PageRequest, live_page
+from console.pages import attention
+from console.pages.charts import Series, chart
+from console.pages.forms import PageForm
+from console.pages.submissions import summaries
+from scheduler import samples, signals
+from scheduler.models import Run, Submission
+
+PEOPLE_SHOWN = 8
+LATEST_SHOWN = 5
+_STATES = ("running", "idle", "held", "suspended")
+_SHORTEST_CHART = 120  # seconds: a young pool's charts start where its samples do
+
+
+class SpanForm(PageForm):
+    span = forms.ChoiceField(choices=[(name, name) for name in samples.SPANS], required=False)
+
+
+def _people() -> dict[str, Counter[str]]:
+    """Each user's unfinished jobs by state, and their cores; the heaviest user first."""
+    queued = Submission.objects.unfinished().values_list("owner__username").annotate(*map(Sum, _STATES))
+    people = {name: Counter(dict(zip(_STATES, counts, strict=True))) for name, *counts in queued}
+    for name, cores in Run.objects.open().values_list("shape__owner__username").annotate(Sum("cpus")):
+        people.setdefault(name, Counter())["cores"] = cores
+    return dict(sorted(people.items(), key=lambda entry: (-entry[1]["cores"], -entry[1]["idle"], entry[0])))
+
+
+def _charts(span: samples.Span, present: tuple[float, ...]) -> Context:
+    now = time.time()
+    times, idle, running, held, cores, used = zip(*samples.over(span, now), (now, *present), strict=True)
+    start, gap = min(times[0], now - max(_SHORTEST_CHART, span.step * 12)), max(span.step * 3, 60)
+    jobs = [Series("Idle", "idle", idle), Series("Held", "held", held), Series("Running", "running", running, True)]
+    cores_series = [Series("In the pool", "idle", cores), Series("In use", "running", used, True)]
+    return {"jobs_chart": chart(times, jobs, start, gap), "cores_chart": chart(times, cores_series, start, gap)}
+
+
+@live_page("overview/page.html", parts=["overview/_body.html"], topics=[signals.JOBS, signals.MACHINES])
+def overview(request: PageRequest) -> Context:
+    span = SpanForm(request.GET).checked()["span"] or "hour"
+    people, cores = _people(), samples.cores()
+    totals = sum(people.values(), Counter[str]())
+    present = (totals["idle"], totals["running"], totals["held"], cores, totals["cores"])
+    latest = list(Submission.objects.visible().select_related("owner").order_by("-id")[:LATEST_SHOWN])
+    return _charts(samples.SPANS[span], present) | {
+        "span": span,
+        "spans": list(samples.SPANS),
+        "states": [(state, totals[state]) for state in _STATES if state != "suspended" or totals[state]],
+        "cores": cores,
+        "cores_used": totals["cores"],
+        "people": list(people.items())[:PEOPLE_SHOWN],
+        "more_people": max(len(people) - PEOPLE_SHOWN, 0),
+        "attention": attention.entries(request.user),
+        "summaries": summaries(request.user, latest),
+    }

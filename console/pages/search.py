@@ -1,0 +1,55 @@
+"""The one search box: a job id, a submission, a user or a machine."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+
+from django import forms
+from django.contrib.auth.decorators import login_required
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import reverse
+from django.views.decorators.http import require_GET
+
+from console.live.pages import PageRequest
+from console.pages.forms import PageForm
+from console.pages.submissions import summaries
+from scheduler import access
+from scheduler.errors import NotFound
+from scheduler.jobs.selection import find_job
+from scheduler.models import Cluster, Machine, Submission, User
+
+SHOWN = 10
+
+
+class SearchForm(PageForm):
+    q = forms.CharField(label="Search", max_length=200, required=False)
+
+
+@login_required
+@require_GET
+def search(request: PageRequest) -> HttpResponse:
+    text = SearchForm(request.GET).checked()["q"]
+    with suppress(NotFound):
+        job = find_job(text)
+        if access.controls(request.user, job.owner_id):
+            return redirect("job", job.label)
+        summary_row = {"submission": job.submission_id, "sort": "id", "after": job.id - 1}
+        return redirect(reverse("jobs", query=summary_row))
+    if not text:
+        return render(request, "search.html")
+    visible = Submission.objects.visible().select_related("owner").order_by("-id")
+    found = list(visible.filter(name__icontains=text)[: SHOWN + 1])
+    if number := re.fullmatch(r"#?(\d{1,18})", text, re.ASCII):  # a submission's own, or a cluster's
+        keys = [number[1], *Cluster.objects.filter(id=number[1]).values_list("submission", flat=True)]
+        found = list(dict.fromkeys([*visible.filter(id__in=keys), *found]))
+    machine = text.rpartition("@")[2] or text  # a slot's name finds its machine
+    context = {
+        "text": text,
+        "summaries": summaries(request.user, found[:SHOWN]),
+        "more_submissions": len(found) > SHOWN,
+        "people": User.objects.filter(username__icontains=text).order_by("username")[:SHOWN],
+        "machines": Machine.objects.filter(name__icontains=machine).order_by("name")[:SHOWN],
+    }
+    return render(request, "search.html", context)

@@ -1,0 +1,116 @@
+"""The list of submissions, and the page of one."""
+
+from __future__ import annotations
+
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from django import forms
+from django.db.models import Q
+
+from console.api.submissions import find_submission
+from console.live.pages import Context, PageRequest, live_page
+from console.pages.forms import PageForm, key_field, link
+from console.pages.jobs.table import errors_beside_the_filter, table_context
+from scheduler import access
+from scheduler.models import Cluster, Job, State, Submission, User
+from scheduler.models.jobs import job_key
+
+PAGE = 30
+SAMPLED = 8  # completed jobs of each submission, from which its time left is judged
+VIEWS = {
+    "": ("All", Q()),
+    "active": ("Active", Q(finished_at=None)),
+    "held": ("With holds", Q(finished_at=None, held__gt=0)),
+    "failed": ("With failures", Q(failed__gt=0)),
+    "finished": ("Finished", Q(finished_at__isnull=False)),
+}
+
+
+class ListForm(PageForm):
+    show = forms.ChoiceField(choices=[(name, label) for name, (label, _) in VIEWS.items()], required=False)
+    q = forms.CharField(label="Name", max_length=200, required=False)
+    owner = forms.CharField(max_length=150, required=False)
+    after = key_field()
+
+
+@dataclass(frozen=True)
+class Summary:
+    submission: Submission
+    controlled: bool
+    seconds_left: float | None
+
+    @property
+    def state(self) -> str:
+        """The one state that best stands for all its jobs."""
+        states = ("running", "idle", "held", "suspended", "controllers", "failed", "completed")
+        state = next((state for state in states if getattr(self.submission, state)), "removed")
+        return "running" if state == "controllers" else state
+
+    @property
+    def done(self) -> int:
+        return self.submission.completed + self.submission.removed
+
+    @property
+    def seconds_taken(self) -> float:
+        return (self.submission.finished_at or time.time()) - self.submission.created_at
+
+
+def _seconds_left(submission: Submission, run_times: list[float]) -> float:
+    """At its present width, and with each running job half done. Held jobs are not waited for."""
+    if not run_times:  # as for a DAG, whose jobs are in other clusters: go by its pace so far
+        pace = (time.time() - submission.created_at) / submission.completed
+        return pace * (submission.idle + submission.running)
+    return fmean(run_times) * (submission.idle / submission.running + 0.5)
+
+
+def summaries(user: User, submissions: Sequence[Submission]) -> list[Summary]:
+    under_way = [submission for submission in submissions if submission.running and submission.completed]
+    keys = {
+        job_key(submission.first_cluster, submission.completed * step // SAMPLED)
+        for submission in under_way
+        for step in range(SAMPLED)
+    }
+    run_times = defaultdict(list)
+    for key, state, seconds in Job.objects.filter(id__in=keys).values_list("submission", "state", "wall_seconds"):
+        if state == State.COMPLETED:
+            run_times[key].append(seconds)
+    left = {submission.id: _seconds_left(submission, run_times[submission.id]) for submission in under_way}
+    return [Summary(each, access.controls(user, each.owner_id), left.get(each.id)) for each in submissions]
+
+
+@live_page("submissions/list.html", parts=["submissions/_list.html"])
+def submissions(request: PageRequest) -> Context:
+    asked = ListForm(request.GET).checked()
+    found = Submission.objects.visible().filter(VIEWS[asked["show"]][1]).select_related("owner")
+    if asked["q"]:
+        found = found.filter(name__icontains=asked["q"])
+    if asked["owner"]:
+        found = found.filter(owner__in=User.objects.filter(username__iexact=asked["owner"]))
+    if asked["after"]:
+        found = found.filter(id__lt=asked["after"])
+    page = list(found.order_by("-id")[: PAGE + 1])
+    return {
+        "summaries": summaries(request.user, page[:PAGE]),
+        "asked": asked,
+        "views": [(name, label) for name, (label, _) in VIEWS.items()],
+        "filtered": any(asked.values()),
+        "first_page": asked["after"] and link(request.GET, after=None),
+        "next_page": len(page) > PAGE and link(request.GET, after=page[PAGE - 1].id),
+    }
+
+
+@errors_beside_the_filter
+@live_page("submissions/detail.html", parts=["submissions/_heading.html", "jobs/_table.html"])
+def submission(request: PageRequest, id: int) -> Context:
+    found = find_submission(id)
+    (summary,) = summaries(request.user, [found])
+    sources = Cluster.objects.filter(id=found.first_cluster).values_list("source", flat=True)
+    return table_context(request, submission=found.id, sort="id") | {
+        "submission": found,
+        "summary": summary,
+        "source": lambda: sources.first() if summary.controlled else "",
+    }
