@@ -8,16 +8,21 @@ from celery import Celery
 from celery.signals import task_prerun
 from django.db import close_old_connections
 
-from scheduler import tasks
+from scheduler import samples, tasks
 
 # Each queue has a worker of its own, so that no kind of work waits behind another.
 QUEUES = {
     "negotiation": [tasks.negotiate],
-    "sweeps": [tasks.sweep],
+    "sweeps": [tasks.sweep, tasks.take_sample],
     "policy": [tasks.apply_policy],
     "background": [tasks.sum_usage, tasks.tidy],
 }
-SECONDS_BETWEEN = {tasks.sweep: tasks.SWEEP_SECONDS, tasks.sum_usage: 60, tasks.tidy: 600}
+SECONDS_BETWEEN = {
+    tasks.sweep: tasks.SWEEP_SECONDS,
+    tasks.take_sample: samples.SECONDS,
+    tasks.sum_usage: 60,
+    tasks.tidy: 600,
+}
 
 
 def make_app() -> Celery:

@@ -1,8 +1,10 @@
 """Celery's entry points. Each may run at any time, twice, or late: the database says what there is to do."""
 
+import time
+
 from celery import shared_task
 
-from scheduler import signals, usage
+from scheduler import samples, signals, usage
 from scheduler.configuration import knobs
 from scheduler.files import expiry
 from scheduler.jobs import submitting
@@ -35,6 +37,11 @@ def sweep() -> None:
         signals.wake(signals.APPLY_POLICY)
     if signals.is_due("negotiation", knobs().number("NEGOTIATOR_INTERVAL")) or deadlines.some_came_due():
         signals.wake(signals.NEGOTIATE)
+
+
+@shared_task
+def take_sample() -> None:
+    samples.take(time.time())
 
 
 @shared_task

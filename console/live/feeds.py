@@ -8,9 +8,8 @@ import time
 from collections.abc import AsyncIterator, Callable, Hashable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
-from console.live.threads import reading
-
 from console.live.pages import LivePage
+from console.live.threads import reading
 from scheduler import signals
 
 log = logging.getLogger(__name__)

@@ -60,7 +60,9 @@ def live_page(
         @require_safe
         @wraps(context)
         def view(request: PageRequest, /, **arguments: Any) -> HttpResponse:
-            return render(request, template, {"live": request.get_full_path()} | context(request, **arguments))
+            return render(
+                request, template, {"live": request.get_full_path()} | context(request, **arguments)
+            )
 
         vars(view)["live"] = LivePage(context, parts, topics, every, shared)
         return view

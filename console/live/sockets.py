@@ -13,7 +13,6 @@ from typing import Any, cast
 from urllib.parse import urlsplit
 
 from channels.generic.websocket import AsyncWebsocketConsumer
-from console.live.threads import reading
 from django.conf import settings
 from django.contrib.auth import get_user
 from django.core.exceptions import DisallowedHost
@@ -23,6 +22,7 @@ from django.urls import resolve
 
 from console.live.feeds import watching
 from console.live.pages import LivePage, PageRequest
+from console.live.threads import reading
 from console.pages.middleware import time_zone_of
 from scheduler import signals
 from scheduler.errors import CarawayError

@@ -1,4 +1,4 @@
-"""How async code reaches the database. Reads and writes have threads of their own, so neither stalls the other."""
+"""How async code reaches the database. Reads and writes have their own threads: neither stalls the other."""
 
 from __future__ import annotations
 

@@ -15,6 +15,7 @@ from console.pages.wording import counted, relative
 from scheduler import access
 from scheduler.jobs.holds import HoldCode
 from scheduler.models import Job, Machine, Submission, User
+from scheduler.negotiation import why
 
 SHOWN = 5  # of each kind
 FAILURES_SECONDS = 86400
@@ -57,7 +58,9 @@ def held_jobs(user: User) -> Iterator[Entry]:
             )
     if len(causes) > SHOWN * 2:
         rest = sum(count for _, _, count, _ in causes[SHOWN * 2 :])
-        yield Entry("held", f"{counted(rest, 'job')} held for other causes", reverse("jobs", query={"state": "held"}))
+        yield Entry(
+            "held", f"{counted(rest, 'job')} held for other causes", reverse("jobs", query={"state": "held"})
+        )
 
 
 def failures(user: User) -> Iterator[Entry]:
@@ -67,9 +70,13 @@ def failures(user: User) -> Iterator[Entry]:
     for each in found[:SHOWN]:
         title = f"{each.failed:,} of {counted(each.size, 'job')} failed in {each.name}"
         url = reverse("submission", args=[each.id], query={"state": "failed"})
-        yield Entry("failed", title, url, f"Submitted by {each.owner} {relative(time.time() - each.created_at)}")
+        yield Entry(
+            "failed", title, url, f"Submitted by {each.owner} {relative(time.time() - each.created_at)}"
+        )
     if len(found) > SHOWN:
-        yield Entry("failed", "More submissions have failures", reverse("submissions", query={"show": "failed"}))
+        yield Entry(
+            "failed", "More submissions have failures", reverse("submissions", query={"show": "failed"})
+        )
 
 
 def lost_machines(user: User) -> Iterator[Entry]:
@@ -89,11 +96,25 @@ def lost_machines(user: User) -> Iterator[Entry]:
 def looping_jobs(user: User) -> Iterator[Entry]:
     if count := Job.objects.filter(access.controlled_by(user), looping=True, in_queue=True).count():
         title = f"{counted(count, 'job')} being held and released in a loop"
-        detail = "Their rules undo each other, so they have been slowed down. Each job's story shows the rules."
+        detail = (
+            "Their rules undo each other, so they have been slowed down. Each job's story shows the rules."
+        )
         yield Entry("held", title, reverse("jobs", query={"state": "queue", "cause": "loop"}), detail)
 
 
-SOURCES: list[Callable[[User], Iterable[Entry]]] = [lost_machines, looping_jobs, held_jobs, failures]
+def hopeless_jobs(user: User) -> Iterator[Entry]:
+    for stuck in why.hopeless(user)[:SHOWN]:
+        title = f"{counted(stuck.count, 'job')} in {stuck.submission.name} can never run as things stand"
+        yield Entry("failed", title, reverse("job", args=[stuck.job_label]), stuck.sentence)
+
+
+SOURCES: list[Callable[[User], Iterable[Entry]]] = [
+    lost_machines,
+    hopeless_jobs,
+    looping_jobs,
+    held_jobs,
+    failures,
+]
 
 
 def entries(user: User) -> list[Entry]:

@@ -1,10 +1,11 @@
-"""Line charts for parts/chart.html. They are plain SVG, so that the stylesheet colours them in either theme."""
+"""Line charts for parts/chart.html. They are plain SVG, which the stylesheet colours in either theme."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from django.utils.html import format_html_join
 from django.utils.safestring import SafeString
@@ -49,7 +50,7 @@ def _round_top(highest: float) -> int:
 def _stretches(times: Sequence[float], gap: float) -> list[range]:
     """A line is broken where the server took no samples."""
     breaks = [0, *(at for at in range(1, len(times)) if times[at] - times[at - 1] > gap), len(times)]
-    return [range(start, end) for start, end in zip(breaks, breaks[1:], strict=False)]
+    return [range(start, end) for start, end in pairwise(breaks)]
 
 
 def chart(times: Sequence[float], series: Sequence[Series], start: float, gap: float) -> Chart:

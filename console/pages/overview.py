@@ -39,9 +39,16 @@ def _charts(span: samples.Span, present: tuple[float, ...]) -> Context:
     now = time.time()
     times, idle, running, held, cores, used = zip(*samples.over(span, now), (now, *present), strict=True)
     start, gap = min(times[0], now - max(_SHORTEST_CHART, span.step * 12)), max(span.step * 3, 60)
-    jobs = [Series("Idle", "idle", idle), Series("Held", "held", held), Series("Running", "running", running, True)]
+    jobs = [
+        Series("Idle", "idle", idle),
+        Series("Held", "held", held),
+        Series("Running", "running", running, True),
+    ]
     cores_series = [Series("In the pool", "idle", cores), Series("In use", "running", used, True)]
-    return {"jobs_chart": chart(times, jobs, start, gap), "cores_chart": chart(times, cores_series, start, gap)}
+    return {
+        "jobs_chart": chart(times, jobs, start, gap),
+        "cores_chart": chart(times, cores_series, start, gap),
+    }
 
 
 @live_page("overview/page.html", parts=["overview/_body.html"], topics=[signals.JOBS, signals.MACHINES])

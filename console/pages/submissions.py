@@ -7,9 +7,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
+from typing import NamedTuple
 
 from django import forms
 from django.db.models import Q
+from django.urls import reverse
 
 from console.api.submissions import find_submission
 from console.live.pages import Context, PageRequest, live_page
@@ -21,6 +23,7 @@ from scheduler.models.jobs import job_key
 
 PAGE = 30
 SAMPLED = 8  # completed jobs of each submission, from which its time left is judged
+_ACTION_ICONS = {"hold": "pause", "release": "play", "remove": "x"}
 VIEWS = {
     "": ("All", Q()),
     "active": ("Active", Q(finished_at=None)),
@@ -37,6 +40,14 @@ class ListForm(PageForm):
     after = key_field()
 
 
+class Action(NamedTuple):
+    word: str
+    label: str
+    icon: str
+    url: str
+    """Of its dialog."""
+
+
 @dataclass(frozen=True)
 class Summary:
     submission: Submission
@@ -49,6 +60,22 @@ class Summary:
         states = ("running", "idle", "held", "suspended", "controllers", "failed", "completed")
         state = next((state for state in states if getattr(self.submission, state)), "removed")
         return "running" if state == "controllers" else state
+
+    @property
+    def actions(self) -> list[Action]:
+        """Those that would change at least one of its jobs."""
+        it = self.submission
+        wanted = {"hold": it.unfinished - it.held, "release": it.held, "remove": it.unfinished}
+        return [
+            Action(
+                word,
+                word.capitalize(),
+                icon,
+                reverse("act-on-jobs", args=[word], query={"submission": it.id}),
+            )
+            for word, icon in _ACTION_ICONS.items()
+            if self.controlled and wanted[word]
+        ]
 
     @property
     def done(self) -> int:
@@ -75,7 +102,9 @@ def summaries(user: User, submissions: Sequence[Submission]) -> list[Summary]:
         for step in range(SAMPLED)
     }
     run_times = defaultdict(list)
-    for key, state, seconds in Job.objects.filter(id__in=keys).values_list("submission", "state", "wall_seconds"):
+    for key, state, seconds in Job.objects.filter(id__in=keys).values_list(
+        "submission", "state", "wall_seconds"
+    ):
         if state == State.COMPLETED:
             run_times[key].append(seconds)
     left = {submission.id: _seconds_left(submission, run_times[submission.id]) for submission in under_way}

@@ -1,4 +1,4 @@
-from django.urls import path, re_path
+from django.urls import include, path, re_path
 
 from console.pages import overview, search, submissions
 from console.pages.jobs import attributes, bulk, detail, export, output, table
@@ -6,6 +6,8 @@ from console.pages.jobs import attributes, bulk, detail, export, output, table
 _JOB = r"^jobs/(?P<label>[0-9]+\.[0-9]+)/"
 
 urlpatterns = [
+    path("", include("console.pages.machines.urls")),
+    path("submit/", include("console.pages.submit.urls")),
     path("", overview.overview, name="overview"),
     path("search/", search.search, name="search"),
     path("submissions/", submissions.submissions, name="submissions"),

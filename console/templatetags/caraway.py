@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, lru_cache
 
 from django import template
 from django.urls import NoReverseMatch, reverse
@@ -36,6 +36,7 @@ def icon(name: str) -> str:
 
 
 @register.simple_tag
+@lru_cache(maxsize=256)
 def badge(state: str, label: str = "") -> SafeString:
     """A state in colour, shape and words. Other things borrow a state's look, with their own label."""
     text = label or state.capitalize()
@@ -113,6 +114,12 @@ def when(moment: float | None) -> str:
 @register.filter
 def duration(seconds: float | None) -> str:
     return wording.duration(seconds or 0)
+
+
+@register.filter
+def roughly(seconds: float) -> str:
+    """For an estimate, whose seconds would only flicker."""
+    return wording.duration(max(seconds, 1), units=2 if seconds >= 3600 else 1)
 
 
 @register.filter

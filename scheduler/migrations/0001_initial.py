@@ -268,6 +268,23 @@ class Migration(migrations.Migration):
             field=models.ForeignKey(blank=True, db_index=False, null=True, on_delete=django.db.models.deletion.DO_NOTHING, related_name='+', to='scheduler.run'),
         ),
         migrations.CreateModel(
+            name='Sample',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('step', models.PositiveIntegerField()),
+                ('at', models.BigIntegerField()),
+                ('looks', models.PositiveIntegerField(default=0)),
+                ('idle', models.FloatField(default=0)),
+                ('running', models.FloatField(default=0)),
+                ('held', models.FloatField(default=0)),
+                ('cores', models.FloatField(default=0)),
+                ('cores_used', models.FloatField(default=0)),
+            ],
+            options={
+                'constraints': [models.UniqueConstraint(fields=('step', 'at'), name='one_sample_a_step')],
+            },
+        ),
+        migrations.CreateModel(
             name='Setting',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),

@@ -14,9 +14,10 @@ from scheduler.models.machines import Machine, Slot
 from scheduler.models.negotiation import Drain, NegotiationCycle, Reservation, Submitter
 from scheduler.models.pool import PoolState
 from scheduler.models.runs import Run
+from scheduler.models.samples import Sample
 from scheduler.models.submissions import Cluster, Submission
-from scheduler.models.usage import UsagePeriod
 from scheduler.models.templates import SubmitTemplate
+from scheduler.models.usage import UsagePeriod
 
 __all__ = [
     "AccountingGroup",
@@ -34,6 +35,7 @@ __all__ = [
     "PoolState",
     "Reservation",
     "Run",
+    "Sample",
     "Setting",
     "Shape",
     "SiteRule",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap
+from contextlib import suppress
 
 from django.contrib.auth.decorators import login_required
 from django.http import HttpResponse
@@ -17,6 +18,13 @@ from scheduler.jobs.ads import JobAd, whole_ad
 from scheduler.language import classads
 from scheduler.language.old_strings import from_old, to_old
 from scheduler.language.values import literal, lowered
+from scheduler.models import User
+
+
+def _is_editable(name: str, user: User) -> bool:
+    with suppress(BadInput, NotAllowed):
+        return bool(editing.checked_edits({name: "0"}, user))
+    return False
 
 
 @live_page("jobs/attributes.html", parts=["jobs/_heading.html", "jobs/_attributes.html"])
@@ -24,7 +32,7 @@ def attributes(request: PageRequest, label: str) -> Context:
     job, sought = controlled_job(request, label), request.GET.get("q", "").strip().casefold()
     ad = {name: to_old(text) for name, text in whole_ad(job).items() if name != "ServerTime"}
     rows = [
-        (name, ad[name], job.left_at is None and editing.is_editable(name, request.user))
+        (name, ad[name], job.left_at is None and _is_editable(name, request.user))
         for name in sorted(ad, key=str.lower)
         if sought in f"{name} = {ad[name]}".casefold()
     ]

@@ -19,10 +19,13 @@ from console.pages.forms import PageForm, key_field
 from console.pages.jobs import finding
 from console.pages.jobs.filters import JobFilter
 from console.pages.notices import notice
+from scheduler import access
 from scheduler.errors import BadInput
 from scheduler.jobs import actions
 from scheduler.jobs.actions import Action, Outcome
-from scheduler.language.old_strings import from_old
+from scheduler.jobs.ads import JobAd
+from scheduler.jobs.selection import find_job
+from scheduler.language.old_strings import from_old, to_old
 from scheduler.models import State
 from scheduler.policy.rules import MAX_REASON
 
@@ -53,15 +56,27 @@ OFFERS = {
     "continue": _plain("Continue", "Continued", "Suspended jobs go on from where they were."),
     "vacate": _plain("Vacate", "Vacated", "Running jobs are stopped, and wait for a machine again."),
     "priority": Offer(
-        "Set the priority of {}", "Set priority", "Changed",
-        "Among one user's jobs, a higher priority starts first.", ("priority",), ("JobPrio",),
+        "Set the priority of {}",
+        "Set priority",
+        "Changed",
+        "Among one user's jobs, a higher priority starts first.",
+        ("priority",),
+        ("JobPrio",),
     ),
     "edit": Offer(
-        "Set an attribute of {}", "Set attribute", "Changed", "It applies from a job's next run.", ("name", "value"),
+        "Set an attribute of {}",
+        "Set attribute",
+        "Changed",
+        "It applies from a job's next run.",
+        ("name", "value"),
     ),
     MORE_MEMORY: Offer(
-        "Release {} with more memory", "Release", "Released",
-        "A larger request may wait longer for a machine.", ("memory",), ("RequestMemory", "MemoryUsage"),
+        "Release {} with more memory",
+        "Release",
+        "Released",
+        "A larger request may wait longer for a machine.",
+        ("memory",),
+        ("RequestMemory", "MemoryUsage"),
     ),
 }
 
@@ -120,6 +135,10 @@ def _confirmation(request: PageRequest, word: str, wanted: JobFilter) -> HttpRes
         "highest": max(numbers, default=0),
         "doubled": max(numbers, default=512) * 2,
     }
+    if word == "edit" and count == len(wanted.ids) == 1:
+        job, name = find_job(wanted.ids[0]), request.GET.get("name", "")
+        access.require_control(request.user, job)
+        context |= {"label": job.label, "name": name, "value": to_old(JobAd(job).get(name.lower(), ""))}
     return render(request, "jobs/_confirm.html", context)
 
 

@@ -10,10 +10,10 @@ from contextlib import suppress
 from django.utils.text import capfirst
 
 from console.pages import wording
+from scheduler.errors import BadInput
 from scheduler.jobs.ads import JobAd
 from scheduler.jobs.holds import MEMORY_SUBCODE, HoldCode
 from scheduler.language.arguments import job_arguments
-from scheduler.errors import BadInput
 from scheduler.models import Job, State
 from scheduler.models.jobs import ACTIVE
 from scheduler.policy import deferral
@@ -49,6 +49,13 @@ def out_of_memory(code: int | None, subcode: int | None) -> bool:
 def hold_cause(code: int, subcode: int) -> str:
     """Words that follow "3 jobs"."""
     return "ran out of memory" if out_of_memory(code, subcode) else _HOLDS.get(code, f"held with code {code}")
+
+
+def filter_cause(cause: str) -> str:
+    """What a table's `cause` filter takes."""
+    if cause == "loop":
+        return "those held and released in a loop"
+    return f"this cause: {hold_cause(*map(int, cause.split('.')))}"
 
 
 def ending(exit_code: int | None, exit_signal: int | None) -> str:

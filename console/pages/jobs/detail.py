@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from urllib.parse import urlencode
 
 from django.contrib.auth.decorators import login_required
 from django.http import HttpResponse
@@ -21,6 +22,7 @@ from scheduler.jobs.transitions import TRANSITIONS
 from scheduler.models import Job, Run
 
 AT_ONCE = ("hold", "release", "suspend", "continue", "vacate")
+_STREAMS = {"stdout": "Standard output", "stderr": "Standard error"}
 
 
 class StoryForm(PageForm):
@@ -45,17 +47,22 @@ def _usage(job: Job, run: Run | None) -> Context:
     if run and run.started_at:
         seconds, cpu = (run.ended_at or time.time()) - run.started_at, run.user_cpu + run.system_cpu
         used = {"memory": run.peak_memory_kb / 1024, "cpu_seconds": cpu, "cores": cpu / max(seconds, 0.1)}
+    memory = (job.run_id and job.memory_mb) or ad.number("RequestMemory") or job.memory_mb
     return {
-        "asked_memory": (job.run_id and job.memory_mb) or ad.number("RequestMemory") or job.memory_mb,
+        "asked_memory": memory,
+        "memory_state": "failed" if memory and used.get("memory", 0) > memory else "running",
         "asked_cores": ad.number("RequestCpus") or 1,
-        "asked_disk": ad.number("RequestDisk"),
         "used": used,
     }
 
 
-def _alike(job: Job) -> int:
-    """How many of its owner's jobs, itself included, are held for the same cause."""
-    return Job.objects.filter(hold_code=job.hold_code, hold_subcode=job.hold_subcode, owner=job.owner_id).count()
+def _alike(job: Job) -> Context:
+    """How many of its owner's jobs, itself included, are held for the same cause; and their filter."""
+    if job.hold_code is None:
+        return {}
+    alike = Job.objects.filter(hold_code=job.hold_code, hold_subcode=job.hold_subcode, owner=job.owner_id)
+    query = {"state": "held", "cause": f"{job.hold_code}.{job.hold_subcode}", "owner": job.owner.username}
+    return {"alike": alike.count(), "alike_query": urlencode(query)}
 
 
 @live_page(
@@ -81,7 +88,8 @@ def job(request: PageRequest, label: str) -> Context:
         "directory": JobAd(found).text("Iwd"),
         "cause": describing.hold_cause(found.hold_code or 0, found.hold_subcode or 0),
         "out_of_memory": describing.out_of_memory(found.hold_code, found.hold_subcode),
-        "alike": 0 if found.hold_code is None else _alike(found),
+        "streams": _STREAMS.items(),
+        **_alike(found),
     }
 
 

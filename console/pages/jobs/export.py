@@ -36,7 +36,9 @@ def export_jobs(request: PageRequest, kind: str) -> StreamingHttpResponse:
     headers = {"Content-Type": media_type, "Content-Disposition": f'attachment; filename="jobs.{kind}"'}
     batches = _rows(wanted, attributes)
     first = next(batches)  # a constraint that is too slow is refused before the answer has begun
-    return StreamingHttpResponse(write(["id", "state", *attributes], chain([first], batches)), headers=headers)
+    return StreamingHttpResponse(
+        write(["id", "state", *attributes], chain([first], batches)), headers=headers
+    )
 
 
 def _rows(wanted: JobFilter, attributes: Sequence[str]) -> Iterator[Rows]:

@@ -23,7 +23,16 @@ from scheduler.models import Job, State
 
 PAGE = 50
 STEP_SECONDS = 0.8
-_SEARCHED = ("JobBatchName", "Owner", "Cmd", "Args", "Arguments", "HoldReason", "RemoteHost", "LastRemoteHost")
+_SEARCHED = (
+    "JobBatchName",
+    "Owner",
+    "Cmd",
+    "Args",
+    "Arguments",
+    "HoldReason",
+    "RemoteHost",
+    "LastRemoteHost",
+)
 
 
 @dataclass(frozen=True)
@@ -49,7 +58,9 @@ def batches(
         jobs = jobs.filter(state__in=wanted.states)
     columns = [*expressions, *(_SEARCHED if wanted.q else ())]
     selection = wanted.selection("all")
-    for batch in queries.scan(wanted.user, selection, jobs, columns, cursor=cursor, newest_first=newest_first):
+    for batch in queries.scan(
+        wanted.user, selection, jobs, columns, cursor=cursor, newest_first=newest_first
+    ):
         yield _with_text(batch, wanted.q, len(expressions)) if wanted.q else batch
 
 

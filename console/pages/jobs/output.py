@@ -1,4 +1,4 @@
-"""A job's output, followed as it grows, and its files. The page asks for these apart: a machine may be slow."""
+"""A job's output, followed as it grows, and its files. They load apart, since a machine may be slow."""
 
 from __future__ import annotations
 
@@ -8,23 +8,27 @@ from django.contrib.auth.decorators import login_required
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_GET
+from django_htmx.http import reswap, retarget
 
 from console.live.pages import Context, PageRequest
-from console.pages.forms import PageForm, key_field
+from console.pages.forms import PageForm, key_field, link
 from console.pages.jobs.detail import controlled_job
 from console.pages.wording import printable
 from scheduler.files import output
 from scheduler.files.errands import MachineAway
+from scheduler.models import Job, User
 
 PIECE = 64 * 1024
+MOST_SHOWN = 16 * PIECE  # then the page starts again from the end, so that it never grows slow
 FILES_SHOWN = 200
 
 
 class RangeForm(PageForm):
-    """With neither, the end of the stream."""
+    """With neither `after` nor `before`, the end of the stream."""
 
     after = key_field()
     before = key_field()
+    shown = key_field()
 
 
 def _text(data: bytes, more_to_come: bool) -> tuple[str, int]:
@@ -33,28 +37,45 @@ def _text(data: bytes, more_to_come: bool) -> tuple[str, int]:
     return printable(text), used
 
 
+def _earlier(user: User, job: Job, name: str, before: int) -> Context:
+    piece = output.read(user, job, name, max(before - PIECE, 0), min(before, PIECE))
+    return {"piece": piece, "text": _text(piece.data, False)[0], "earlier": piece.offset}
+
+
+def _later(user: User, job: Job, name: str, after: int | None, shown: int) -> Context:
+    """What follows `after`, or else the stream's end; and how to ask for more, if more may come."""
+    piece, skipped = output.read(user, job, name, -PIECE if after is None else after, PIECE), 0
+    if after is not None and piece.size - after > 4 * PIECE:  # it grows faster than anyone reads
+        piece = output.read(user, job, name, -PIECE, PIECE)
+        skipped = piece.offset - after
+    behind = piece.offset + len(piece.data) < piece.size
+    more = behind or (job.run_id is not None and not piece.note)
+    text, used = _text(piece.data, more)
+    return {
+        "piece": piece,
+        "text": text,
+        "skipped": skipped,
+        "earlier": after is None and piece.offset,
+        "onward": more and f"?after={piece.offset + used}&shown={shown + used}",
+        "pause": 50 if behind else 1000,
+    }
+
+
 @login_required
 @require_GET
 def stream(request: PageRequest, label: str, name: str) -> HttpResponse:
     job, asked = controlled_job(request, label), RangeForm(request.GET).checked()
-    after, before = asked["after"], asked["before"]
-    context: Context = {"job": job, "stream": name, "first": after is None and before is None}
-    try:
-        if before is not None:
-            piece = output.read(request.user, job, name, max(before - PIECE, 0), min(before, PIECE))
-        else:
-            piece = output.read(request.user, job, name, -PIECE if after is None else after, PIECE)
-            if after is not None and piece.size - after > 4 * PIECE:  # it grows faster than anyone reads
-                piece = output.read(request.user, job, name, -PIECE, PIECE)
-                context["skipped"] = piece.offset - after
-    except MachineAway as error:
-        if before is not None:
-            raise
-        return render(request, "jobs/_output.html", context | {"away": str(error), "after": after})
-    more = before is None and (piece.live or piece.offset + len(piece.data) < piece.size)
-    text, used = _text(piece.data, more)
-    context |= {"piece": piece, "text": text, "more": more, "after": piece.offset + used}
-    return render(request, "jobs/_output.html", context | {"earlier": after is None and piece.offset})
+    afresh = (asked["shown"] or 0) > MOST_SHOWN
+    after, shown = (None, 0) if afresh else (asked["after"], asked["shown"] or 0)
+    if asked["before"] is not None:
+        context = _earlier(request.user, job, name, asked["before"])
+    else:
+        try:
+            context = _later(request.user, job, name, after, shown)
+        except MachineAway as error:
+            context = {"away": str(error), "onward": link(request.GET), "pause": 5000}
+    response = render(request, "jobs/_output.html", context | {"job": job, "stream": name})
+    return reswap(retarget(response, "closest pre"), "innerHTML") if afresh else response
 
 
 @login_required

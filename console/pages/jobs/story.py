@@ -40,6 +40,7 @@ class Entry:
     reason: str
     code: str
     expression: str
+    saw: list[tuple[str, str]]
     changes: list[tuple[str, str, str]]
 
 
@@ -58,6 +59,7 @@ def _entry(event: Event, job: Job) -> Entry:
         reason="" if reason.endswith(" requested") and reason.count(" ") == 1 else reason,
         code=f"{data['code']}.{data.get('subcode', 0)}, {name_of(data['code'])}" if "code" in data else "",
         expression=to_old(data.get("expression", "")),
+        saw=[(name, to_old(value)) for name, value in data.get("saw", {}).items()],
         changes=[(name, to_old(old or "undefined"), to_old(new)) for name, (old, new) in changes.items()],
     )
 

@@ -9,9 +9,11 @@ from typing import Any
 
 from django import forms
 from django.http import HttpResponse, QueryDict
+from django.urls import reverse
 from django.utils.html import escape
 
 from console.live.pages import Context, PageRequest, live_page
+from console.pages import wording
 from console.pages.forms import PageForm, changed, key_field, link
 from console.pages.jobs import describing, finding
 from console.pages.jobs.filters import STATES, JobFilter
@@ -25,6 +27,14 @@ from scheduler.models import Job, Submission
 
 CELL = 200  # characters
 _TUCKED_AWAY = ("owner", "submission", "since", "until", "columns", "cause")
+_OTHER_ACTIONS = {
+    "suspend": "Suspend",
+    "continue": "Continue",
+    "vacate": "Vacate",
+    "priority": "Change priority",
+    "edit": "Set an attribute",
+    "more-memory": "Release with more memory",
+}
 
 
 class PlaceForm(PageForm):
@@ -43,13 +53,16 @@ _NO_PLACE = dict.fromkeys(PlaceForm.base_fields)
 
 @dataclass(frozen=True)
 class Row:
-    job: Job
+    label: str
+    url: str
+    """Empty for another's job."""
     submission: Submission
-    controlled: bool
+    submission_url: str
     state: str
     command: str
     note: str
-    run_seconds: float
+    run_time: str
+    queued_at: float
     cells: list[str]
 
 
@@ -66,18 +79,21 @@ def _rows(wanted: JobFilter, keys: list[int]) -> list[Row]:
     owned = Submission.objects.select_related("owner").only("name", "owner__username")
     submissions = owned.in_bulk({job.submission_id for job in jobs.values()})
     values = finding.values_of(wanted, keys, wanted.columns)
+    jobs_url, submissions_url = reverse("jobs"), reverse("submissions")  # reversing for each row is slow
     rows = []
     for job in filter(None, map(jobs.get, keys)):
         controlled = access.controls(wanted.user, job.owner_id)
         rows.append(
             Row(
-                job=job,
+                label=job.label,
+                url=f"{jobs_url}{job.label}/" if controlled else "",
                 submission=submissions[job.submission_id],
-                controlled=controlled,
+                submission_url=f"{submissions_url}{job.submission_id}/",
                 state="failed" if job.failed and controlled else job.state_word,
                 command=describing.command(JobAd(job))[:CELL] if controlled else "",
                 note=describing.note(job, controlled)[:CELL],
-                run_seconds=describing.run_seconds(job),
+                run_time=wording.duration(seconds) if (seconds := describing.run_seconds(job)) else "",
+                queued_at=job.queued_at,
                 cells=["" if value is None else display(value)[:CELL] for value in values.get(job.id, ())],
             )
         )
@@ -113,6 +129,7 @@ def _table(request: PageRequest, query: QueryDict) -> Context:
         "rows": _rows(wanted, found.keys[:PAGE]),
         "headings": _headings(wanted, filtered),
         "filter_query": filtered.urlencode(),
+        "cause": wanted.cause and describing.filter_cause(wanted.cause),
         "first_page": place["after"] is not None and link(filtered),
         "next_page": len(found.keys) > PAGE and link(filtered, after=found.keys[PAGE - 1]),
     }
@@ -136,6 +153,8 @@ def table_context(request: PageRequest, **defaults: Any) -> Context:
     context: Context = {
         "asked": query,
         "states": [(word, word.capitalize() or "All") for word in STATES],
+        "other_actions": _OTHER_ACTIONS.items(),
+        "filtered": any(value for name, value in request.GET.items() if name not in ("sort", "columns")),
         "more_filters": any(request.GET.get(name) for name in _TUCKED_AWAY if name not in defaults),
     }
     try:

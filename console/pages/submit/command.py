@@ -1,7 +1,7 @@
 """A command as people type it at a shell, turned into the lines of a submit file.
 
-One that is just a program and its words runs directly. Anything more is given to /bin/sh. Either way each value
-of a list is one word, whatever it holds.
+One that is just a program and its words runs directly. Anything more is given to /bin/sh. Either way each
+value of a list is one word, whatever it holds.
 """
 
 from __future__ import annotations
