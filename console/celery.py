@@ -14,6 +14,7 @@ from scheduler import samples, tasks
 QUEUES = {
     "negotiation": [tasks.negotiate],
     "sweeps": [tasks.sweep, tasks.take_sample],
+    "dags": [tasks.advance_dags],
     "policy": [tasks.apply_policy],
     "background": [tasks.sum_usage, tasks.tidy],
 }

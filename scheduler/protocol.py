@@ -304,6 +304,16 @@ class ResolveSubmit(Message, kw_only=True):
     queue: str | None = None
 
 
+class ReadDag(Message, kw_only=True):
+    """Answered with the JSON of a DAG's Sources as `text`."""
+
+    files: list[str]
+    directory: str
+    use_dag_dir: bool = False
+    config: str = ""
+    rescue: int | None = None  # None: the latest
+
+
 class SupplyInputs(Message, kw_only=True):
     """Answered with a bundle. Sources whose fingerprint is `known` are only named in it."""
 
@@ -318,7 +328,17 @@ class LandOutputs(Message, kw_only=True):
     destination: Destination
 
 
-Request = ReadFile | ReadRun | ListFiles | WriteFile | RunScript | ResolveSubmit | SupplyInputs | LandOutputs
+Request = (
+    ReadFile
+    | ReadRun
+    | ListFiles
+    | WriteFile
+    | RunScript
+    | ResolveSubmit
+    | ReadDag
+    | SupplyInputs
+    | LandOutputs
+)
 
 
 class Errand(Struct, kw_only=True):

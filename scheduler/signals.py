@@ -135,6 +135,7 @@ async def next_look(changed: asyncio.Event, seconds: float) -> None:
 
 NEGOTIATE = "scheduler.tasks.negotiate"
 APPLY_POLICY = "scheduler.tasks.apply_policy"
+ADVANCE_DAGS = "scheduler.tasks.advance_dags"
 _waker = ThreadPoolExecutor(1, "wake")
 _waking: set[str] = set()
 

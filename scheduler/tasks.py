@@ -6,6 +6,7 @@ from celery import shared_task
 
 from scheduler import samples, signals, usage
 from scheduler.configuration import knobs
+from scheduler.dags import advancing, storing
 from scheduler.files import expiry
 from scheduler.jobs import submitting
 from scheduler.machines import leases
@@ -29,12 +30,20 @@ def apply_policy() -> None:
 
 
 @shared_task
+def advance_dags() -> None:
+    signals.woken(signals.ADVANCE_DAGS)
+    advancing.advance()
+
+
+@shared_task
 def sweep() -> None:
     """Keeps the time, and looks for work in case a wake-up was lost."""
     leases.expire()
     deadlines.hold_late_jobs()
     if periodic.has_work():
         signals.wake(signals.APPLY_POLICY)
+    if advancing.has_work():
+        signals.wake(signals.ADVANCE_DAGS)
     if signals.is_due("negotiation", knobs().number("NEGOTIATOR_INTERVAL")) or deadlines.some_came_due():
         signals.wake(signals.NEGOTIATE)
 
@@ -51,5 +60,6 @@ def sum_usage() -> None:
 
 @shared_task
 def tidy() -> None:
+    storing.discard_abandoned()
     submitting.discard_abandoned()
     expiry.expire()

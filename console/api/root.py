@@ -16,6 +16,7 @@ ROUTERS = (
     "configuration",
     "sharing",
     "submissions",
+    "dags",
     "jobs",
     "files",
     "events",

@@ -81,7 +81,7 @@ def find_submission(key: int) -> Submission:
     raise NotFound(f"There is no submission {key}.")
 
 
-def _access_point(name: str | None) -> Machine | None:
+def find_access_point(name: str | None) -> Machine | None:
     return Machine.objects.filter(name__iexact=name, is_access_point=True).first() if name else None
 
 
@@ -93,7 +93,7 @@ def submit(
 ) -> Status[dict[str, Any]]:
     """Queue every job of a description, or none. A retry with the same Idempotency-Key queues no more."""
     upload = None if body.upload is None else uploads.find(request.user, body.upload)
-    machine = None if body.spool else _access_point(body.access_point)
+    machine = None if body.spool else find_access_point(body.access_point)
     receipt = submitting.submit(
         request.user,
         body.parsed(),

@@ -5,6 +5,7 @@ COMMANDS = {
     "logout": ("login:logout", "Forget the token that `login` saved"),
     "run": ("run:main", "Run one command as a job, and follow its output"),
     "condor_submit": ("submit:main", "Queue the jobs of a submit file"),
+    "condor_submit_dag": ("submit_dag:main", "Queue a DAG of jobs"),
     "condor_q": ("queue:main", "List the jobs in the queue"),
     "condor_watch_q": ("watch:main", "Watch the progress of jobs"),
     "condor_history": ("history:main", "List the jobs that have left the queue"),

@@ -93,6 +93,10 @@ class Errands:
                 from scheduler.agent.resolving import resolve
 
                 return Answer(text=resolve(request, script, self.loop)), tuple
+            case protocol.ReadDag():
+                from scheduler.agent.resolving import read_dag
+
+                return Answer(text=read_dag(request, account)), tuple
             case protocol.SupplyInputs():
                 return Answer(), lambda: _supply(account, request, stopped)
             case protocol.LandOutputs():

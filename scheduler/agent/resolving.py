@@ -1,16 +1,21 @@
-"""Reading a DAG node's submit file as its owner. Only an access point that runs DAGs ever loads this."""
+"""Reading a DAG node's file as its owner. Only an access point that runs DAGs ever loads this."""
 
 import asyncio
 import importlib
 import json
 import os
 
+import msgspec
+
+from scheduler.agent.accounts import Account
 from scheduler.agent.scripts import Script
 from scheduler.errors import BadInput
 from scheduler.language.arguments import written_arguments
+from scheduler.language.dag.local import gather
+from scheduler.language.dag.workflow import Options
 from scheduler.language.submit import LocalSide, check_local_files, parse, read_text
 from scheduler.language.submit.limits import MAX_TEXT, excerpt
-from scheduler.protocol import ResolveSubmit, RunScript
+from scheduler.protocol import ReadDag, ResolveSubmit, RunScript
 
 # The parser loads these as it needs them, but the owner's account may be unable to read Python's own files.
 for _module in ("csv", "difflib", "encodings.utf_8_sig", "glob", "random", "scheduler.language.classads"):
@@ -45,3 +50,11 @@ def resolve(request: ResolveSubmit, script: Script, loop: asyncio.AbstractEventL
         )
         check_local_files(description)
     return json.dumps(description.to_json())
+
+
+def read_dag(request: ReadDag, account: Account) -> str:
+    """The Sources, as JSON. It blocks."""
+    options = Options(use_dag_dir=request.use_dag_dir, config=request.config)
+    with account.acting():
+        sources, _ = gather(request.files, request.directory, options, request.rescue)
+    return msgspec.json.encode(sources).decode()

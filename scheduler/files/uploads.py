@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import os
 import shutil
 import time
@@ -64,6 +65,16 @@ def read(upload: Upload, name: str) -> bytes:
 def add(upload: Upload, name: str, stream: Readable, size: int, executable: bool = False) -> None:
     """It is on disk when this returns, in place of any file of that name. On an error nothing changes."""
     _require_open(upload)
+    _put(upload, name, stream, size, executable)
+
+
+def amend(upload: Upload, name: str, content: bytes) -> None:
+    """Change a file of a DAG that is to be retried. A program stays one."""
+    executable = os.access(spool.inside(spool.upload_folder(upload.id), name), os.X_OK)
+    _put(upload, name, io.BytesIO(content), len(content), executable)
+
+
+def _put(upload: Upload, name: str, stream: Readable, size: int, executable: bool) -> None:
     bundles.check_name(name)
     entry = Entry(Kind.FILE, os.fsencode(name), size, 0o755 if executable else 0o644)
     replaced = _size_of(upload, name)

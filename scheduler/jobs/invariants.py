@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet, Subquery, Sum
 
 from scheduler import database
+from scheduler.dags.invariants import dags_add_up
 from scheduler.models import Event, Job, Run, Slot, State, Submission
 from scheduler.models.jobs import ACTIVE, FINISHED, job_label
 from scheduler.models.submissions import TOTALS, Universe
@@ -100,6 +101,7 @@ CHECKS: list[Callable[[], Iterator[str]]] = [
     _runs_do_not_overlap,
     _slots_are_not_shared_wrongly,
     _totals_add_up,
+    dags_add_up,
     _no_reason_is_lost,
 ]
 

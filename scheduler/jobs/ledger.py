@@ -16,6 +16,7 @@ from typing import Any
 from django.db.models import QuerySet
 
 from scheduler import database, signals
+from scheduler.dags import watching
 from scheduler.errors import Conflict
 from scheduler.jobs.transitions import Move, next_state
 from scheduler.models import Cluster, Event, Job, Run, State, Submission
@@ -55,6 +56,7 @@ class Ledger:
         self._new_runs: list[tuple[Job, Run]] = []
         self._events: list[tuple[Any, ...]] = []
         self._totals: defaultdict[int, Counter[str]] = defaultdict(Counter)
+        self._moved: dict[int, Cluster] = {}
         self._topics: set[str] = set()
         self._tasks: set[str] = set()
 
@@ -78,6 +80,8 @@ class Ledger:
     def change(self, job: Job, **columns: Any) -> None:
         job.__dict__.update(columns)
         self._job_changes[job.id].update(columns)
+        if "run_id" in columns or "left_at" in columns:
+            self._moved[job.cluster_id] = job.cluster
 
     def change_run(self, run: Run, **columns: Any) -> None:
         run.__dict__.update(columns)
@@ -134,6 +138,8 @@ class Ledger:
         data: Any,
         logged: bool,
     ) -> None:
+        if kind != Event.Kind.STARTED:
+            self._moved[cluster.id] = cluster
         writer = cluster.access_point_id if logged and cluster.logged else None
         stored = database.as_json(data) if data else "{}"
         self._events.append(
@@ -185,6 +191,7 @@ class Ledger:
         database.update(Job, self._job_changes, "version = version + 1")
         database.insert(Event, _EVENT_COLUMNS, self._events)
         self._write_totals()
+        watching.note_changes(self._moved.values())
         if self._job_changes or self._events:
             signals.announce(*self._topics, signals.JOBS)
         if self._job_changes and site_has_rules():

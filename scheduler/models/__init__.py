@@ -7,6 +7,7 @@ from scheduler.models.configuration import (
     Setting,
     SiteRule,
 )
+from scheduler.models.dags import Dag, InlineDescription, Node
 from scheduler.models.events import Event
 from scheduler.models.files import Errand, Upload
 from scheduler.models.jobs import Job, Shape, State
@@ -25,13 +26,16 @@ __all__ = [
     "ConcurrencyLimit",
     "ConfigurationChange",
     "ConfigurationSnapshot",
+    "Dag",
     "Drain",
     "Errand",
     "Event",
+    "InlineDescription",
     "Job",
     "Machine",
     "MachineTag",
     "NegotiationCycle",
+    "Node",
     "PoolState",
     "Reservation",
     "Run",

@@ -67,7 +67,7 @@ def test_each_command_reaches_its_node():
         75,
     )
     assert (right.work.abort_on, right.work.abort_return) == (3, 1)
-    assert workflow.descriptions[right.work.file] == "    executable = c"
+    assert workflow.descriptions[right.work.inline] == "    executable = c"
     assert (split.work.retries, split.work.unless_exit, tidy.work.retries) == (2, 9, 0)
     assert workflow.category_limits == {"slow": 2}
 

@@ -5,9 +5,8 @@ from __future__ import annotations
 import os
 import re
 from contextlib import suppress
-from functools import cache
 
-from scheduler.language.dag.reader import read, rescue_path
+from scheduler.language.dag.reader import collect, rescue_path
 from scheduler.language.dag.workflow import Options, Sources, Workflow
 from scheduler.language.submit.local import read_text
 
@@ -24,13 +23,12 @@ def rescue_numbers(files: list[str], directory: str) -> list[int]:
 def gather(
     files: list[str], directory: str, options: Options, rescue: int | None = None
 ) -> tuple[Sources, Workflow]:
-    """Read and check the DAG, and keep the text of each file. By default it goes on from the latest rescue."""
+    """Unless it is told which, it goes on from the latest rescue file."""
     latest = max(rescue_numbers(files, directory), default=0)
-    sources = Sources(files, {}, latest if rescue is None else rescue, latest)
 
-    @cache
     def text_of(path: str) -> str:
-        sources.texts[path] = read_text(os.path.join(".", path) if path == "-" else path, directory)
-        return sources.texts[path]
+        return read_text("./-" if path == "-" else path, directory)
 
-    return sources, read(files, text_of, options, sources.rescue)
+    sources, workflow = collect(files, text_of, options, latest if rescue is None else rescue)
+    sources.latest_rescue = latest
+    return sources, workflow

@@ -44,6 +44,20 @@ def read(files: list[str], text_of: Callable[[str], str], options: Options, resc
     return workflow
 
 
+def collect(
+    files: list[str], text_of: Callable[[str], str], options: Options, rescue: int = 0
+) -> tuple[Sources, Workflow]:
+    """Read and check the DAG, and keep the text of each file that this took."""
+    sources = Sources(files, {}, rescue)
+
+    def kept(path: str) -> str:
+        if path not in sources.texts:
+            sources.texts[path] = text_of(path)
+        return sources.texts[path]
+
+    return sources, read(files, kept, options, rescue)
+
+
 def read_sources(sources: Sources, options: Options) -> Workflow:
     def text_of(path: str) -> str:
         if path not in sources.texts:
@@ -143,7 +157,7 @@ class _Scope:
         self._prefix, self._directory, self._spliced_at = prefix, directory, spliced_at
         self._nodes: dict[str, Node] = {}
         self._splices: dict[str, _Scope] = {}
-        self._descriptions: dict[str, str] = {}
+        self._descriptions: dict[str, tuple[str, int]] = {}
         self._later: list[Line] = []
         self._first: list[Node] = []
         self._last: list[Node] = []
@@ -159,8 +173,8 @@ class _Scope:
         self._later.clear()
         for node in self._nodes.values():
             node.category = self._scoped(node.category)
-            if node.kind != Kind.SUBDAG and not node.work.inline and node.work.file in self._descriptions:
-                node.work.file, node.work.inline = self._descriptions[node.work.file], True
+            if node.kind != Kind.SUBDAG and node.work.file in self._descriptions:
+                node.work.file, node.work.inline = self._descriptions[node.work.file]
         members = self._workflow.nodes[first:]
         if self._spliced_at and not members:
             raise self._spliced_at.fault(f"The spliced file {excerpt(path)} has no nodes.")
@@ -214,15 +228,14 @@ class _Scope:
             raise BadInput(f"The name {excerpt(name)} is already used, on {place}.")
         return name
 
-    def _keep(self, text: str, place: Place) -> str:
-        key = f"the description that follows {place}"
-        self._workflow.descriptions[key] = text
-        return key
+    def _keep(self, text: str, place: Place) -> tuple[str, int]:
+        self._workflow.descriptions.append(text)
+        return f"the description that follows {place}", len(self._workflow.descriptions) - 1
 
     def _description(self, line: Line, lines: Lines) -> None:
         name = line.word("a name")
         if name in self._descriptions:
-            raise BadInput(f"The name {excerpt(name)} is already used, by {self._descriptions[name]}.")
+            raise BadInput(f"The name {excerpt(name)} is already used, by {self._descriptions[name][0]}.")
         if not (block := lines.block(line.word("{"))):
             raise BadInput("The name of a SUBMIT-DESCRIPTION must be followed by { or @=tag.")
         line.finish()
@@ -234,7 +247,7 @@ class _Scope:
         if block := lines.block(work.file):
             if kind == Kind.SUBDAG:
                 raise BadInput("A sub-DAG needs a file of its own.")
-            work.file, work.inline = self._keep(block[0], line.place), True
+            work.file, work.inline = self._keep(block[0], line.place)
             line.text += f" {block[1]}"
         work.directory = self._directory
         node = Node(self._prefix + name, kind, line.place, work)

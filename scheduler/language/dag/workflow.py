@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
@@ -40,8 +41,9 @@ class Work:
     """What a node runs, and how its result is judged."""
 
     file: str = ""
-    """The submit file or DAG file, or the key of an inline description."""
-    inline: bool = False
+    """The submit file or DAG file, or what messages call an inline description."""
+    inline: int | None = None
+    """Its place among the workflow's descriptions."""
     directory: str = ""
     noop: bool = False
     prepended: dict[str, str] = field(default_factory=dict)
@@ -75,8 +77,7 @@ class Node:
 class Workflow:
     nodes: list[Node] = field(default_factory=list)
     """By layer, and within a layer in the order of the file."""
-    descriptions: dict[str, str] = field(default_factory=dict)
-    """Inline submit descriptions, by a key that says where each stands."""
+    descriptions: list[str] = field(default_factory=list)
     category_limits: dict[str, int] = field(default_factory=dict)
     settings: dict[str, int] = field(default_factory=dict)
     """From the CONFIG file, named as in `Options`."""
@@ -102,6 +103,11 @@ class Options:
     output_directory: str = ""
     append: list[str] = field(default_factory=list)
     """Submit commands for the controller."""
+
+    def report_path(self, file: str) -> str:
+        if self.output_directory:
+            file = posixpath.join(self.output_directory, posixpath.basename(file))
+        return f"{file}.dagman.out"
 
 
 @dataclass

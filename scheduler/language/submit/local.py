@@ -13,7 +13,7 @@ from scheduler.language.arguments import written_arguments
 from scheduler.language.submit.limits import MAX_FILE_LINES, MAX_TEXT, excerpt
 
 
-def _text(stream: IO[bytes], name: str) -> str:
+def stream_text(stream: IO[bytes], name: str) -> str:
     data = stream.read(MAX_TEXT + 1)
     if len(data) > MAX_TEXT:
         raise BadInput(f"{name} is larger than {MAX_TEXT:,} bytes.")
@@ -27,10 +27,10 @@ def _text(stream: IO[bytes], name: str) -> str:
 def read_text(path: str, directory: str = "") -> str:
     """The text of a submit file or item list. `-` is standard input."""
     if path == "-":
-        return _text(sys.stdin.buffer, "standard input")
+        return stream_text(sys.stdin.buffer, "standard input")
     try:
         with open(os.path.join(directory, path), "rb") as stream:
-            return _text(stream, path)
+            return stream_text(stream, path)
     except OSError as error:
         raise BadInput(f"Cannot read {excerpt(path)}: {error.strerror}.") from None
 
@@ -74,7 +74,7 @@ class LocalSide(NamedTuple):
             raise BadInput(f"Cannot run {shown}: {error.strerror}.") from None
         with process:  # closes the pipe, which ends a command that writes past the limit
             assert process.stdout
-            text = _text(process.stdout, f"the output of {shown}")
+            text = stream_text(process.stdout, f"the output of {shown}")
         if process.returncode:
             raise BadInput(f"{shown} failed with status {process.returncode}.")
         return text

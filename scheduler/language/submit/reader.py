@@ -67,6 +67,7 @@ class _Reader:
         self._seed = int.from_bytes(os.urandom(6))
         self._proofreader = Proofreader()
         self._including: list[str] = []
+        self._appending = False
         self._includes = self._characters = self._lines = self._jobs = 0
 
     def _macros(self) -> Macros:
@@ -143,8 +144,12 @@ class _Reader:
         self._settings[key] = self._pending[key] = setting
 
     def _queue(self, arguments: str, lines: Lines) -> None:
+        if self._appending:
+            raise BadInput("A command that is appended cannot queue jobs.")
+        self._appending = True
         for line in self._appended:
             self.read_argument(line)
+        self._appending = False
         statement = queue.statement(self._expanded(arguments), [*self._pending.values()], lines, self._local)
         self._pending = {}
         rows = "\n".join(statement.rows or ())

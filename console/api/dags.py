@@ -1,0 +1,190 @@
+"""Submitting DAGs, following their nodes, and retrying them."""
+
+from typing import Annotated, Any, Literal
+
+from ninja import Header, Query, Router, Status
+from pydantic import Field
+
+from console.api.auth import ApiRequest
+from console.api.submissions import SubmissionSummary, find_access_point, find_submission, summary
+from console.api.wire import Input, Key, Limit, Moment, Next, Output, page_of
+from scheduler.dags import accepting, overview, retrying
+from scheduler.dags.results import outcome_of, tally_of
+from scheduler.errors import BadInput, Conflict
+from scheduler.files import uploads
+from scheduler.jobs.submitting import Receipt
+from scheduler.language.dag.limits import MAX_RESCUE
+from scheduler.language.dag.workflow import Kind, Options, Sources
+from scheduler.machines import user_logs
+from scheduler.models import Node
+from scheduler.models.jobs import job_label
+
+router = Router(tags=["DAGs"])
+
+Throttle = Annotated[int | None, Field(ge=0, lt=2**31, description="0 is no limit.")]
+Rescue = Annotated[int, Field(ge=0, le=MAX_RESCUE)]
+NodeState = Literal["done", "failed", "active", "ready", "waiting", "futile", "stopped"]
+
+
+class DagOptions(Input):
+    """The flags of condor_submit_dag."""
+
+    max_jobs: Throttle = None
+    max_idle: Throttle = None
+    max_pre: Throttle = None
+    max_post: Throttle = None
+    always_run_post: bool | None = None
+    priority: int = 0
+    use_dag_dir: bool = False
+    batch_name: str = ""
+    config: str = ""
+    output_directory: str = ""
+    append: list[str] = []
+
+
+class LocalDag(Input):
+    """What condor_submit_dag read on an access point."""
+
+    access_point: str
+    directory: str = Field(pattern="^/")
+    environment: dict[str, str] = {}
+    texts: dict[str, str]
+    rescue: Rescue = 0
+    latest_rescue: Rescue = 0
+
+
+class NewDag(Input):
+    files: list[str] = Field(min_length=1, max_length=1000, examples=[["flow.dag"]])
+    """The DAG file. Several run as one DAG."""
+    upload: Key | None = None
+    """From POST /uploads. It holds the DAG file, the submit files, and their executables and inputs."""
+    local: LocalDag | None = None
+    """In place of `upload`."""
+    name: str = ""
+    options: DagOptions = DagOptions()
+
+
+class DagReceipt(SubmissionSummary):
+    controller: int
+    """The cluster of the job that stands for the DAG. Hold, release or remove that job to control it."""
+    warnings: list[str]
+    repeated: bool
+
+
+class DagSummary(Output):
+    controller: int
+    parent: int | None
+    """The controller of the DAG that this one is a node of."""
+    files: list[str]
+    state: Literal["running", "held", "stopping", "succeeded", "failed", "removed"]
+    exit_code: int | None
+    reason: str
+    total: int
+    nodes: dict[NodeState, int]
+    created_at: Moment
+    ended_at: Moment | None
+
+
+class NodeSummary(Output):
+    name: str
+    kind: Literal["job", "subdag", "final"]
+    layer: int
+    state: NodeState
+    retries: int
+    cluster: int | None
+    """Of its latest attempt. A sub-DAG's is its controller."""
+    exit_code: int | None
+    """Of the last step that ended. A signal is negative."""
+    reason: str
+    failed_job: str | None
+    began_at: Moment | None
+    ended_at: Moment | None
+
+
+class NodePage(Output):
+    nodes: list[NodeSummary]
+    next: Next
+
+
+class Retry(Input):
+    files: dict[str, str] = {}
+    """New text for files of an uploaded DAG."""
+
+
+def _answer(receipt: Receipt) -> Status[dict[str, Any]]:
+    user_logs.wait_until_written(receipt.cluster)
+    extra = {"controller": receipt.cluster.id, "warnings": receipt.warnings, "repeated": receipt.repeated}
+    return Status(201, summary(receipt.submission) | extra)
+
+
+@router.post("/dags", response={201: DagReceipt})
+def submit_dag(
+    request: ApiRequest,
+    body: NewDag,
+    key: Annotated[str, Header(alias="Idempotency-Key", max_length=200, pattern=r"^[ -~]*$")] = "",
+) -> Status[dict[str, Any]]:
+    """Queue a DAG as one submission, or refuse it with the file and the line at fault."""
+    options, local = Options(**dict(body.options)), body.local
+    if local is None and body.upload is not None:
+        upload = uploads.find(request.user, body.upload)
+        return _answer(accepting.accept_upload(request.user, upload, body.files, options, body.name, key))
+    if local is None or body.upload is not None:
+        raise BadInput("Give the `upload` that holds the DAG's files, or give `local`, not both.")
+    if not (machine := find_access_point(local.access_point)):
+        raise Conflict(
+            f"{local.access_point[:200] or 'This machine'} is not an access point, so no agent can read the "
+            "DAG's files when their turn comes. Submit it on one, or upload it on the Submit page."
+        )
+    sources = Sources(body.files, local.texts, local.rescue, local.latest_rescue)
+    site = accepting.Site(machine, local.directory, local.environment)
+    return _answer(
+        accepting.accept(request.user, sources, options, site, name=body.name, idempotency_key=key)
+    )
+
+
+@router.get("/submissions/{submission_id}/dag", response=DagSummary)
+def get_dag(request: ApiRequest, submission_id: Key, controller: Query[Key | None] = None) -> dict[str, Any]:
+    """Its latest run. `controller` picks an earlier run, or a sub-DAG."""
+    dag = overview.find_dag(request.user, find_submission(submission_id), controller)
+    plain = ("files", "exit_code", "reason", "created_at", "ended_at")
+    return {name: getattr(dag, name) for name in plain} | {
+        "controller": dag.controller_id,
+        "parent": dag.parent.controller_id if dag.parent else None,
+        "state": overview.state_of(dag),
+        "total": dag.size,
+        "nodes": overview.node_counts(dag),
+    }
+
+
+@router.get("/submissions/{submission_id}/dag/nodes", response=NodePage)
+def list_nodes(
+    request: ApiRequest,
+    submission_id: Key,
+    controller: Query[Key | None] = None,
+    state: NodeState | None = None,
+    limit: Limit = 100,
+    cursor: Key = 0,
+) -> dict[str, Any]:
+    """Parents come before their children."""
+    dag = overview.find_dag(request.user, find_submission(submission_id), controller)
+    nodes = dag.in_order().filter(id__gt=cursor).exclude(kind=Kind.JOIN).defer("children", "work")
+    page, following = page_of(nodes.filter(state__in=overview.GROUPS[state]) if state else nodes, limit)
+    return {"nodes": [_node(node) for node in page], "next": following}
+
+
+def _node(node: Node) -> dict[str, Any]:
+    outcome, failed_job = outcome_of(node), overview.job_at_fault(node)
+    return {name: getattr(node, name) for name in ("name", "kind", "layer", "began_at", "ended_at")} | {
+        "state": overview.GROUP_OF[node.state],
+        "retries": node.attempt,
+        "cluster": tally_of(node).cluster or None,
+        "exit_code": outcome.code,
+        "reason": outcome.reason,
+        "failed_job": job_label(failed_job) if failed_job else None,
+    }
+
+
+@router.post("/submissions/{submission_id}/dag/retry", response={201: DagReceipt})
+def retry_dag(request: ApiRequest, submission_id: Key, body: Retry) -> Status[dict[str, Any]]:
+    """Run what a failed or removed DAG left undone, in the same submission. Its files are read again."""
+    return _answer(retrying.retry(request.user, find_submission(submission_id), body.files))

@@ -1,0 +1,176 @@
+"""condor_submit_dag"""
+
+from __future__ import annotations
+
+import os
+import shlex
+import time
+from contextlib import suppress
+from dataclasses import asdict
+from fnmatch import fnmatchcase
+
+from console.cli.client import Client, access_point
+from console.cli.flags import Arguments, Flag, parse
+from console.cli.output import complain, say
+from console.cli.selection import client_for
+from scheduler.errors import BadInput, Conflict
+from scheduler.language.dag.local import gather, rescue_numbers
+from scheduler.language.dag.reader import rescue_path, variables_of
+from scheduler.language.dag.workflow import Options, Workflow
+from scheduler.language.submit import read_text
+
+USAGE = """condor_submit_dag [FLAG...] DAG_FILE...
+Queues a DAG. If it has a rescue file, the nodes that the latest one marks as done are not run again."""
+_NO_EFFECT = "Accepted, and has no effect"
+FLAGS = (
+    Flag("f|orce", "Start afresh: overwrite the last run's files, and set its rescue files aside"),
+    Flag("maxj|obs N", "At most this many nodes in the queue (no limit)"),
+    Flag("maxi|dle N", "Submit no more while this many jobs are idle or held (1000)"),
+    Flag("maxpr|e N", "At most this many PRE scripts at once (20)"),
+    Flag("maxpo|st N", "At most this many POST scripts at once (20)"),
+    Flag("p|riority N", "Added to each node's priority"),
+    Flag("bat|ch-name,batch_name NAME", "The name of the DAG and its jobs"),
+    Flag("alw|aysrunpost", "Run a node's POST script even if its PRE script fails"),
+    Flag("donta|lwaysrunpost", "Do not (the default)"),
+    Flag("aut|orescue 0|1", "Whether to go on from the latest rescue file (1)"),
+    Flag("dores|cuefrom N", "Go on from this rescue file, and set later ones aside"),
+    Flag("up|date_submit", "Run a DAG again without clearing the last run's files"),
+    Flag("us|edagdir", "Run each DAG file in its own folder"),
+    Flag("conf|ig FILE", "Read throttles from this DAGMan configuration file"),
+    Flag("out|file_dir FOLDER", "Where to write DAG_FILE.dagman.out"),
+    Flag("a|ppend COMMAND", "A submit command for the DAG's controller"),
+    Flag("insert_s|ub_file FILE", "A file of such commands"),
+    Flag("imp|ort_env", "Give scripts and submit files all of your environment"),
+    Flag("inc|lude_env NAMES", "Give them these variables as well"),
+    Flag("insert_e|nv NAME=VALUE", "Give them these values"),
+    Flag("no_s|ubmit", "Check the DAG, and queue nothing"),
+    Flag("t|erse", "Print only the controller's id"),
+    *(Flag(spec, _NO_EFFECT) for spec in ("v|erbose", "d|ebug LEVEL", "not|ification WHEN", "maxh|old N")),
+    *(Flag(spec, _NO_EFFECT) for spec in ("do_r|ecurse,no_r|ecurse", "all|owversionmismatch")),
+    Flag("sup|press_notification,dont_s|uppress_notification", _NO_EFFECT),
+)
+_USUAL_VARIABLES = ("PATH", "PYTHONPATH", "PERL*", "PEGASUS_*", "TZ", "HOME", "USER", "LANG", "LC_ALL")
+_OF_A_RUN = ("condor.sub", "dagman.log", "lib.out", "lib.err", "nodes.log", "metrics")
+_RULE = "-" * 71
+
+
+def main(argv: list[str]) -> int:
+    arguments = parse(_in_lower_case(argv), USAGE, FLAGS)
+    if not (files := arguments.words):
+        raise BadInput("Name a DAG file. -help lists the flags.")
+    options, directory = _options(arguments), os.getcwd()
+    sources, workflow = gather(files, directory, options, _rescue_wanted(arguments))
+    if "no_submit" in arguments:
+        for warning in workflow.warnings:
+            complain(f"WARNING: {warning}")
+        say(f"{', '.join(files)} is sound. -no_submit was given, so nothing was queued.")
+        return 0
+    client = client_for(arguments)
+    _make_way(client, arguments, files, sources.rescue)
+    _create_files(files[0], options)
+    local = {
+        "access_point": access_point(),
+        "directory": directory,
+        "environment": _environment(arguments, workflow),
+        "texts": sources.texts,
+        "rescue": sources.rescue,
+        "latest_rescue": max(rescue_numbers(files, directory), default=0),
+    }
+    receipt = client.post("/dags", {"files": files, "options": asdict(options), "local": local})
+    page = f"{client.address.url}/submissions/{receipt['id']}/"
+    _record(argv, files[0], options, f"Submitted as job {receipt['controller']}.0. Follow it at {page}")
+    for warning in receipt["warnings"]:
+        complain(f"WARNING: {warning}")
+    if "terse" in arguments:
+        say(f"{receipt['controller']}.0")
+        return 0
+    if sources.rescue:
+        say(f"Running rescue DAG {sources.rescue}")
+    say(f"Submitting job(s).\n1 job(s) submitted to cluster {receipt['controller']}.\n{_RULE}")
+    say(f"{'The DAG, live':51}: {page}")
+    say(f"{'Log of DAGMan debugging messages':51}: {options.report_path(files[0])}")
+    say(f"{'Log of the life of condor_dagman itself':51}: {files[0]}.dagman.log\n{_RULE}")
+    return 0
+
+
+def _in_lower_case(argv: list[str]) -> list[str]:
+    """This command's flags, unlike the others', take any letter case."""
+    return [word.lower() if word.startswith("-") and "=" not in word else word for word in argv]
+
+
+def _options(arguments: Arguments) -> Options:
+    inserted = [read_text(file).splitlines() for file in arguments.values("insert_sub_file")]
+    post = [given.name for given in arguments.given if given.name.endswith("alwaysrunpost")]
+    return Options(
+        max_jobs=_throttle(arguments, "maxjobs"),
+        max_idle=_throttle(arguments, "maxidle"),
+        max_pre=_throttle(arguments, "maxpre"),
+        max_post=_throttle(arguments, "maxpost"),
+        always_run_post=post[-1] == "alwaysrunpost" if post else None,
+        priority=arguments.integer("priority") or 0,
+        use_dag_dir="usedagdir" in arguments,
+        batch_name=arguments.value("batch-name") or "",
+        config=arguments.value("config") or "",
+        output_directory=arguments.value("outfile_dir") or "",
+        append=[*(line for lines in inserted for line in lines), *arguments.values("append")],
+    )
+
+
+def _throttle(arguments: Arguments, flag: str) -> int | None:
+    if (limit := arguments.integer(flag)) is not None and limit < 0:
+        raise BadInput(f"-{flag} cannot be negative. 0 is no limit.")
+    return limit
+
+
+def _rescue_wanted(arguments: Arguments) -> int | None:
+    """None is the latest."""
+    if number := arguments.integer("dorescuefrom"):
+        return number
+    return 0 if "force" in arguments or arguments.integer("autorescue") == 0 else None
+
+
+def _environment(arguments: Arguments, workflow: Workflow) -> dict[str, str]:
+    included = [name for names in arguments.values("include_env") for name in names.replace(",", " ").split()]
+    patterns = (
+        ["*"] if "import_env" in arguments else [*_USUAL_VARIABLES, *workflow.wanted_variables, *included]
+    )
+    chosen = {name: text for name, text in os.environ.items() if any(fnmatchcase(name, p) for p in patterns)}
+    for text in arguments.values("insert_env"):
+        chosen |= variables_of(text)
+    return chosen
+
+
+def _make_way(client: Client, arguments: Arguments, files: list[str], rescue: int) -> None:
+    """A DAG that has run is run again only on purpose, and never while it is still running."""
+    if os.path.exists(marker := f"{files[0]}.condor.sub"):
+        log = os.path.realpath(f"{files[0]}.dagman.log")
+        query = {"scope": "queue", "mine": True, "constraint": "JobUniverse == 7", "columns": ["UserLog"]}
+        for job, its_log in client.rows("/jobs/query", query):
+            if isinstance(its_log, str) and os.path.realpath(its_log) == log:
+                raise Conflict(f"{files[0]} is still running, as job {job}. Wait for it, or remove it.")
+        if not (rescue or "force" in arguments or "update_submit" in arguments):
+            raise Conflict(
+                f'"{marker}" already exists, so this DAG has been run. Use -force to run it afresh.'
+            )
+    if "force" in arguments:
+        for suffix in _OF_A_RUN:
+            with suppress(FileNotFoundError):
+                os.remove(f"{files[0]}.{suffix}")
+    if "force" in arguments or "dorescuefrom" in arguments:
+        for number in rescue_numbers(files, os.getcwd()):
+            if number > rescue:
+                os.replace(rescue_path(files, number), f"{rescue_path(files, number)}.old")
+
+
+def _create_files(file: str, options: Options) -> None:
+    """Before it is queued, so that a folder that cannot be written to is refused."""
+    for path in (f"{file}.lib.out", f"{file}.lib.err", f"{file}.nodes.log", options.report_path(file)):
+        open(path, "a").close()
+
+
+def _record(argv: list[str], file: str, options: Options, news: str) -> None:
+    command = " ".join(shlex.join(["condor_submit_dag", *argv]).splitlines())
+    with open(f"{file}.condor.sub", "w", encoding="utf-8") as marker:
+        marker.write(f"# Generated by {command}\nerror : Submit this DAG with condor_submit_dag.\n")
+    with open(options.report_path(file), "a", encoding="utf-8") as report:
+        report.write(f"{time.strftime('%m/%d/%y %H:%M:%S')} {news}\n")

@@ -1,0 +1,181 @@
+"""Accepting a DAG: its nodes are stored, and then published together with its controller."""
+
+from __future__ import annotations
+
+import posixpath
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+import msgspec
+
+from scheduler import signals
+from scheduler.dags import storing, uploaded
+from scheduler.dags.progress import attributes_of
+from scheduler.errors import BadInput, Conflict
+from scheduler.files import uploads
+from scheduler.jobs import submitting
+from scheduler.jobs.ledger import Ledger
+from scheduler.jobs.transitions import Move
+from scheduler.language.arguments import join_arguments
+from scheduler.language.dag import limits
+from scheduler.language.dag.reader import read_sources
+from scheduler.language.dag.workflow import Options, Sources, Workflow
+from scheduler.language.submit import Description, literal_text, parse
+from scheduler.language.values import Ad
+from scheduler.models import Cluster, Dag, Event, Job, Machine, State, Submission, Upload, User
+from scheduler.models.jobs import in_cluster, job_key
+from scheduler.models.submissions import Universe
+
+_LIMITS = {
+    "DAGMan_MaxJobs": ("max_jobs", 0),
+    "DAGMan_MaxIdle": ("max_idle", 1000),
+    "DAGMan_MaxPreScripts": ("max_pre", 20),
+    "DAGMan_MaxPostScripts": ("max_post", 20),
+}
+_INHERITED = ("accounting_group", "accounting_group_user")
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where a DAG's files are: in a folder of an access point, or else of its submission's upload."""
+
+    access_point: Machine | None = None
+    directory: str = ""
+    environment: dict[str, str] = field(default_factory=dict)
+
+
+def accept(
+    by: User,
+    sources: Sources,
+    options: Options,
+    site: Site,
+    *,
+    name: str = "",
+    idempotency_key: str = "",
+    into: Submission | None = None,
+    parent: Dag | None = None,
+    resumes: Dag | None = None,
+    attributes: Ad | None = None,
+    on_publish: Callable[[Ledger, Cluster], None] | None = None,
+) -> submitting.Receipt:
+    """Queue the DAG, or raise and queue nothing. The nodes that `resumes` finished are not run again."""
+    if parent and parent.depth >= limits.MAX_NESTING:
+        raise BadInput(f"Sub-DAGs nest more than {limits.MAX_NESTING} deep.")
+    if not by.unix_account and site.access_point:
+        raise Conflict("An admin must give you a Unix account before an access point can read your files.")
+    workflow = read_sources(sources, options)
+    settled = _settled(options, workflow)
+    description = _controller(sources.files, settled, workflow, site)
+    dag = Dag(
+        owner=by,
+        parent=parent,
+        depth=parent.depth + 1 if parent else 0,
+        access_point=site.access_point,
+        directory=site.directory,
+        files=sources.files,
+        options=msgspec.to_builtins(replace(options, always_run_post=bool(settled.always_run_post))),
+        environment=site.environment | workflow.variables,
+        inherited=parent.inherited if parent else _inherited(options),
+        resumed_from=sources.rescue,
+        next_rescue=min(sources.latest_rescue + 1, limits.MAX_RESCUE),
+        created_at=time.time(),
+    )
+
+    def publish(book: Ledger, cluster: Cluster) -> None:
+        _refuse_a_twin(dag)
+        dag.submission_id, dag.controller, dag.due_at = cluster.submission_id, cluster, 0
+        dag.save()
+        (controller,) = book.load(Job.objects.filter(in_cluster(cluster.id)))
+        book.change(controller, attributes=controller.attributes | attributes_of(dag))
+        if controller.state == State.IDLE:
+            start_controller(book, controller)
+        book.wake(signals.ADVANCE_DAGS)
+        if on_publish:
+            on_publish(book, cluster)
+
+    forced = {"JobUniverse": str(Universe.SCHEDULER.value), "LeaveJobInQueue": "true"}
+    forced |= {attribute: str(getattr(settled, option)) for attribute, (option, _) in _LIMITS.items()}
+    try:
+        storing.store(dag, workflow, resumes)
+        receipt = submitting.submit(
+            by,
+            description,
+            name=name or options.batch_name or posixpath.basename(sources.files[0])[: submitting.MAX_NAME],
+            access_point=site.access_point,
+            idempotency_key=idempotency_key,
+            into=into,
+            attributes=forced | (attributes or {}),
+            on_publish=publish,
+        )
+    finally:
+        storing.discard_if_hidden(dag)
+    return replace(receipt, warnings=workflow.warnings + receipt.warnings + about_scripts(workflow, site))
+
+
+def accept_upload(
+    by: User, upload: Upload, files: list[str], options: Options, name: str = "", idempotency_key: str = ""
+) -> submitting.Receipt:
+    sources, attach = uploaded.sources_in(upload, "", files, options), uploads.attaching(upload)
+    return accept(by, sources, options, Site(), name=name, idempotency_key=idempotency_key, on_publish=attach)
+
+
+def start_controller(book: Ledger, controller: Job) -> None:
+    """It has no process, so it needs no slot and no run."""
+    first = controller.first_started_at or book.now
+    book.move(
+        controller, Move.START, starts=controller.starts + 1, started_at=book.now, first_started_at=first
+    )
+    book.record(controller, Event.Kind.STARTED)
+
+
+def _settled(options: Options, workflow: Workflow) -> Options:
+    """A flag overrides the CONFIG file, which overrides the default."""
+    chosen = {
+        name: workflow.settings.get(name, default) if (given := getattr(options, name)) is None else given
+        for name, default in (*_LIMITS.values(), ("always_run_post", False))
+    }
+    if not all(0 <= value < 2**31 for value in chosen.values()) or abs(options.priority) >= 2**31:
+        raise BadInput(f"A throttle cannot be negative, and it or a priority must be less than {2**31:,}.")
+    return replace(options, **chosen)
+
+
+def _controller(files: list[str], options: Options, workflow: Workflow, site: Site) -> Description:
+    words = [word for file in files for word in ("-Dag", file)]
+    label = literal_text(options.batch_name) or f"{literal_text(posixpath.basename(files[0]))}+$(Cluster)"
+    lines = [
+        "executable = condor_dagman",
+        "transfer_executable = false",
+        f"arguments = {literal_text(join_arguments(words))}",
+        f"batch_name = {label}",
+        f"priority = {options.priority}",
+        'MY.JobBatchId = "$(Cluster).0"',
+        *[f"log = {literal_text(files[0])}.dagman.log"] * bool(site.access_point),
+        *(f"MY.{name} = {value}" for name, value in workflow.attributes.items()),
+    ]
+    description = parse("queue", before=lines, append=options.append)
+    if description.count != 1 or len(description.statements) != 1:
+        raise BadInput("The commands appended for a DAG's controller cannot queue jobs.")
+    return description._replace(directory=site.directory) if site.access_point else description
+
+
+def _inherited(options: Options) -> list[str]:
+    return [line for line in options.append if line.partition("=")[0].strip().lower() in _INHERITED]
+
+
+def about_scripts(workflow: Workflow, site: Site) -> list[str]:
+    if site.access_point or not any(node.work.pre or node.work.post for node in workflow.nodes):
+        return []
+    return ["An uploaded DAG has no access point, so its scripts run as jobs and count in its totals."]
+
+
+def _refuse_a_twin(dag: Dag) -> None:
+    """Two runs of one file would write the same outputs. In HTCondor a lock file prevents it."""
+    if dag.access_point_id is None or dag.parent_id:
+        return
+    alike = Dag.objects.filter(
+        ended_at=None, owner=dag.owner, access_point=dag.access_point_id, directory=dag.directory
+    ).exclude(controller=None)
+    for files, cluster in alike.values_list("files", "controller"):
+        if files == dag.files and Job.objects.filter(id=job_key(cluster, 0), in_queue=True).exists():
+            raise Conflict(f"{dag} is already running, as job {cluster}.0.")

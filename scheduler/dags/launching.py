@@ -1,0 +1,141 @@
+"""Submitting the jobs of nodes whose turn has come. The thinking is done outside the writer's lock."""
+
+from __future__ import annotations
+
+import json
+import posixpath
+from collections.abc import Callable
+from functools import partial
+
+import msgspec
+from django.db.models import Q, QuerySet
+
+from scheduler.dags import accepting, judging, macros, uploaded
+from scheduler.dags.progress import Progress, S, progressing
+from scheduler.dags.results import NOT_SUBMITTED
+from scheduler.errors import BadInput, CarawayError
+from scheduler.files import errands
+from scheduler.jobs import submitting
+from scheduler.jobs.ads import JobAd
+from scheduler.jobs.ledger import Ledger
+from scheduler.language.dag.workflow import Kind, Options, Sources
+from scheduler.language.submit import Description
+from scheduler.language.values import Ad, quote
+from scheduler.models import Cluster, Dag, Job, Node, State
+from scheduler.protocol import Answer
+
+_LONGEST_REASON = 2000
+
+
+class _Overtaken(Exception):
+    """The node is no longer to be submitted: its controller was held or removed meanwhile."""
+
+
+def unlaunched(dag: Dag) -> QuerySet[Node]:
+    """The nodes that have all that they need to be submitted."""
+    if dag.access_point_id:
+        waiting = Q(state=S.SUBMITTING, errand__answer__isnull=False)
+    else:
+        waiting = Q(state__in=(S.PRE, S.SUBMITTING, S.POST), awaited=None)
+    return Node.objects.filter(waiting, dag=dag)
+
+
+def launch(dag: Dag, controller: Job) -> None:
+    if dag.access_point_id and not dag.counts.get(S.SUBMITTING):
+        return
+    nodes = sorted(unlaunched(dag), key=lambda node: (-node.priority, node.id))
+    answers = errands.answers(node.errand_id for node in nodes if node.errand_id)
+    for node in nodes:
+        try:
+            _launch(dag, controller, node, answers.get(node.errand_id or 0))
+        except _Overtaken:
+            return
+        except CarawayError as error:
+            _fail(dag, node, str(error)[:_LONGEST_REASON].replace("\0", ""))
+
+
+def _launch(dag: Dag, controller: Job, node: Node, answer: Answer | None) -> None:
+    if answer and answer.error:
+        raise BadInput(answer.error)
+    attributes, tie = _attributes(dag, controller, node), partial(_tie, controller, node)
+    if node.kind == Kind.SUBDAG and node.state == S.SUBMITTING:
+        _launch_subdag(dag, node, answer, attributes, tie)
+        return
+    files: frozenset[str] = frozenset()
+    if answer:
+        description = Description.from_json(json.loads(answer.text))
+        log = posixpath.join(dag.directory, f"{dag.files[0]}.nodes.log")
+        attributes["DAGManNodesLog"] = quote(log)
+    else:
+        description, files = uploaded.description_of(dag, node)
+        attributes["DAGNodeDirectory"] = quote(uploaded.folder_of(dag, node))
+    submitting.submit(
+        dag.owner,
+        description,
+        access_point=dag.access_point,
+        uploaded=files,
+        into=dag.submission,
+        attributes=attributes,
+        on_publish=tie,
+    )
+
+
+def _launch_subdag(
+    dag: Dag, node: Node, answer: Answer | None, attributes: Ad, tie: Callable[[Ledger, Cluster], None]
+) -> None:
+    directory = posixpath.join(dag.directory, node.task.directory)
+    options = Options(priority=macros.priority_of(dag, node), always_run_post=dag.chosen.always_run_post)
+    if answer:
+        sources, resumes = msgspec.json.decode(answer.text, type=Sources), None
+    else:
+        sources = uploaded.sources_in(uploaded.upload_of(dag), directory, [node.task.file], options)
+        resumes = uploaded.run_to_resume(dag, directory, sources.files)
+    site = accepting.Site(dag.access_point, directory, dag.environment)
+    accepting.accept(
+        dag.owner,
+        sources,
+        options,
+        site,
+        into=dag.submission,
+        parent=dag,
+        resumes=resumes,
+        attributes=attributes,
+        on_publish=tie,
+    )
+
+
+def _attributes(dag: Dag, controller: Job, node: Node) -> Ad:
+    batch = JobAd(controller)
+    return {
+        "DAGManJobId": str(dag.controller_id),
+        "DAGNodeName": quote(node.name),
+        "DAGParentNodeNames": quote(node.parent_names),
+        "DAGManNodeRetry": str(node.attempt),
+        "DAG_Status": str(int(dag.status)),
+        **{name: quote(text) for name in ("JobBatchName", "JobBatchId") if (text := batch.text(name))},
+    }
+
+
+def _as_loaded(node: Node) -> QuerySet[Node]:
+    return Node.objects.filter(id=node.id, state=node.state, attempt=node.attempt, awaited=None)
+
+
+def _tie(controller: Job, node: Node, book: Ledger, cluster: Cluster) -> None:
+    """Runs as the cluster is published, which is what makes it happen exactly once."""
+    progress = Progress(book, Dag.objects.get(id=node.dag_id))
+    state = progress.controller.state
+    if (state != controller.state and state in (State.HELD, State.REMOVED)) or not _as_loaded(node).exists():
+        raise _Overtaken
+    progress.end_step(node)
+    progress.move(node, S.QUEUED if node.state == S.SUBMITTING else S(node.state), awaited_id=cluster.id)
+    progress.flush()
+
+
+def _fail(dag: Dag, loaded: Node, error: str) -> None:
+    with progressing(dag.id) as progress:
+        for node in _as_loaded(loaded):
+            if node.state == S.SUBMITTING:
+                judging.job_ended(progress, node, NOT_SUBMITTED, error)
+            else:
+                judging.script_ended(progress, node, NOT_SUBMITTED, error)
+        progress.look_again()

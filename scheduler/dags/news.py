@@ -1,0 +1,118 @@
+"""Reading what has become of the jobs and scripts that nodes wait for."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from django.db.models import Count, Min, Q
+
+from scheduler.dags import judging
+from scheduler.dags.progress import JOB_COUNTS, Progress, S
+from scheduler.dags.results import NOT_SUBMITTED, REMOVED, Tally, stored, tally_of
+from scheduler.files import errands
+from scheduler.jobs import lifecycle
+from scheduler.language.dag.workflow import Kind
+from scheduler.models import Job, Node, State
+from scheduler.models.jobs import ACTIVE, FINISHED, in_cluster
+
+BATCH = 200  # nodes, or jobs to remove, in one transaction
+_JOBS_RECOUNTED_A_SECOND = 10_000  # so that a node of very many jobs is not counted again at each one's end
+
+
+def hear_of_jobs(progress: Progress) -> None:
+    nodes = list(
+        progress.nodes().filter(stale=True, not_before__lte=progress.book.now).order_by("id")[:BATCH]
+    )
+    groups = _job_groups(node.awaited_id for node in nodes if node.awaited_id)
+    for node in nodes:
+        assert node.awaited_id is not None
+        tally, rows = _tally(node, groups[node.awaited_id]), groups[node.awaited_id]
+        pause = tally.submitted / _JOBS_RECOUNTED_A_SECOND if tally.submitted > BATCH else 0
+        progress.change(node, stale=False, not_before=pause and progress.book.now + pause)
+        if node.state == S.QUEUED:
+            _keep(progress, node, tally, rows)
+        if tally.completed == tally.submitted:
+            _step_ended(progress, node, tally)
+        elif progress.dag.phase == progress.dag.Phase.STOPPING:
+            _remove_jobs(progress, node, f"Its DAG, job {progress.controller.label}, was stopped.")
+        elif tally.failure is not None:
+            _remove_jobs(progress, node, "Another job of its DAG node failed.")
+
+
+def hear_of_scripts(progress: Progress) -> None:
+    if not progress.dag.counts.get(S.PRE) and not progress.dag.counts.get(S.POST):
+        return
+    nodes = list(progress.nodes().filter(state__in=(S.PRE, S.POST), errand__answer__isnull=False)[:BATCH])
+    answers = errands.answers(node.errand_id for node in nodes if node.errand_id)
+    for node in nodes:
+        assert node.errand_id is not None
+        answer = answers[node.errand_id]
+        code = -answer.signal if answer.signal else answer.exit_code
+        judging.script_ended(
+            progress, node, NOT_SUBMITTED if code is None else code, answer.error, answer.text
+        )
+
+
+def _job_groups(clusters: Iterable[int]) -> dict[int, list[dict[str, Any]]]:
+    """Each cluster's jobs, grouped by how they stand, in the order in which they came to."""
+    groups: dict[int, list[dict[str, Any]]] = defaultdict(list)
+    if ranges := [in_cluster(cluster) for cluster in clusters]:
+        rows = (
+            Job.objects.filter(Q(*ranges, _connector=Q.OR))
+            .values_list("cluster", "state", "exit_code", "exit_signal", "in_queue")
+            .annotate(
+                Count("id"), Count("run"), Min("id"), Min("first_started_at"), at=Min("entered_state_at")
+            )
+        )
+        names = ("state", "code", "signal", "in_queue", "jobs", "runs", "first", "started_at", "at")
+        for cluster, *values in sorted(rows, key=lambda row: row[-1]):
+            groups[cluster].append(dict(zip(names, values, strict=True)))
+    return groups
+
+
+def _tally(node: Node, rows: list[dict[str, Any]]) -> Tally:
+    """A job is over once its processes are gone, and a sub-DAG's controller once it has left the queue."""
+    tally = Tally(cluster=node.awaited_id or 0)
+    for row in rows:
+        state, jobs = row["state"], row["jobs"]
+        tally.submitted += jobs
+        tally.idle += jobs * (state == State.IDLE and row["in_queue"])
+        tally.running += jobs * (state in ACTIVE)
+        tally.held += jobs * (state == State.HELD)
+        if state not in FINISHED:
+            continue
+        tally.completed += 0 if node.kind == Kind.SUBDAG and row["in_queue"] else jobs - row["runs"]
+        if state == State.REMOVED:
+            code = REMOVED
+            tally.removed += jobs
+        else:
+            code = -row["signal"] if row["signal"] else row["code"] or 0
+            tally.exit_codes[code] = tally.exit_codes.get(code, 0) + jobs
+        if code and tally.failure is None:
+            tally.failure, tally.failed_job = code, row["first"]
+    return tally
+
+
+def _keep(progress: Progress, node: Node, tally: Tally, rows: list[dict[str, Any]]) -> None:
+    earlier = tally_of(node)
+    progress.count_jobs(Counter({name: getattr(tally, name) - getattr(earlier, name) for name in JOB_COUNTS}))
+    started_at = min((row["started_at"] for row in rows if row["started_at"]), default=None)
+    progress.change(node, tally=stored(tally), started_at=started_at)
+
+
+def _step_ended(progress: Progress, node: Node, tally: Tally) -> None:
+    if node.state == S.QUEUED:
+        judging.job_ended(progress, node, tally.failure or 0)
+    else:
+        judging.script_ended(progress, node, tally.failure or 0, job=tally.failed_job)
+
+
+def _remove_jobs(progress: Progress, node: Node, reason: str) -> None:
+    """Some of them: the Ledger then marks the node again, until none is left."""
+    assert node.awaited_id is not None
+    unfinished = Job.objects.filter(in_cluster(node.awaited_id)).exclude(state__in=FINISHED)
+    for job in progress.book.load(unfinished[: 5 * BATCH]):
+        lifecycle.remove(progress.book, job, reason)
+        progress.change(node, not_before=0)

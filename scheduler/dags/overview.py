@@ -1,0 +1,55 @@
+"""A DAG as its page and the API tell of it."""
+
+from __future__ import annotations
+
+from scheduler import access
+from scheduler.dags.progress import S, count
+from scheduler.dags.results import outcome_of, tally_of
+from scheduler.dags.retrying import latest_run
+from scheduler.errors import NotFound
+from scheduler.models import Dag, Job, Node, State, Submission, User
+from scheduler.models.jobs import job_key
+
+GROUPS = {
+    "done": (S.DONE,),
+    "failed": (S.FAILED,),
+    "active": (S.PRE, S.QUEUED, S.POST_DUE, S.POST),
+    "ready": (S.PRE_DUE, S.READY, S.SUBMITTING, S.DEFERRED),
+    "waiting": (S.WAITING,),
+    "futile": (S.FUTILE,),
+    "stopped": (S.STOPPED,),
+}
+"""The states of nodes, as coarsely as users care about them."""
+GROUP_OF = {state.value: group for group, states in GROUPS.items() for state in states}
+
+
+def find_dag(by: User, submission: Submission, controller: int | None = None) -> Dag:
+    """The latest run of the submission's DAG, or the run or sub-DAG that has this controller."""
+    access.require_control(by, submission)
+    dag = (
+        latest_run(submission)
+        if controller is None
+        else submission.dags.filter(controller=controller).first()
+    )
+    if dag is None:
+        raise NotFound(f"Submission {submission.id} has no {'such ' * (controller is not None)}DAG.")
+    return dag
+
+
+def state_of(dag: Dag) -> str:
+    if dag.ended_at is None:
+        held = Job.objects.filter(id=job_key(dag.controller_id or 0, 0), state=State.HELD).exists()
+        return "held" if held else "stopping" if dag.phase == Dag.Phase.STOPPING else "running"
+    if dag.status == Dag.Status.REMOVED:
+        return "removed"
+    return "failed" if dag.exit_code else "succeeded"
+
+
+def node_counts(dag: Dag) -> dict[str, int]:
+    return {group: count(dag, *states) for group, states in GROUPS.items()}
+
+
+def job_at_fault(node: Node) -> int | None:
+    """The key of the job whose standard error tells why the node failed."""
+    outcome = outcome_of(node)
+    return outcome.script_job or tally_of(node).failed_job

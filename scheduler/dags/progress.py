@@ -1,0 +1,139 @@
+"""The unit of work through which a DAG changes: its nodes, its counts and its controller's ad, together."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from django.db.models import QuerySet
+
+from scheduler import database, signals
+from scheduler.files import errands
+from scheduler.jobs.ledger import Ledger, ledger
+from scheduler.language.dag.workflow import Kind
+from scheduler.language.values import Ad
+from scheduler.models import Dag, Job, Node
+from scheduler.models.jobs import job_key
+from scheduler.protocol import Request
+
+ACTOR = "DAG"
+S = Node.State
+UNDER_WAY = (S.PRE_DUE, S.PRE, S.READY, S.SUBMITTING, S.QUEUED, S.POST_DUE, S.POST, S.DEFERRED)
+JOB_COUNTS = ("submitted", "idle", "running", "held", "completed")
+_NODE_COUNTS = {
+    "Done": (S.DONE,),
+    "Prerun": (S.PRE_DUE, S.PRE),
+    "Queued": (S.SUBMITTING, S.QUEUED),
+    "Postrun": (S.POST_DUE, S.POST),
+    "Holdrun": (),
+    "Ready": (S.READY, S.DEFERRED),
+    "Unready": (S.WAITING, S.STOPPED),
+    "Failed": (S.FAILED,),
+    "Futile": (S.FUTILE,),
+}
+_THROTTLED_AS = {S.READY.value: "ready", S.SUBMITTING.value: "queued", S.QUEUED.value: "queued"}
+_CHANGING = (
+    "phase", "status", "exit_code", "reason", "counts", "jobs", "throttles", "closing_errands", "due_at",
+    "ended_at",
+)  # fmt: skip
+
+
+def count(dag: Dag, *states: str) -> int:
+    return sum(dag.counts.get(state, 0) for state in states)
+
+
+def add_to_counts(dag: Dag, state: str, category: str, step: int) -> None:
+    dag.counts[state] = dag.counts.get(state, 0) + step
+    if category and state in _THROTTLED_AS:
+        dag.throttles[category][_THROTTLED_AS[state]] += step
+
+
+def attributes_of(dag: Dag) -> Ad:
+    numbers = {
+        "DAG_NodesTotal": dag.size,
+        **{f"DAG_Nodes{name}": count(dag, *states) for name, states in _NODE_COUNTS.items()},
+        **{f"DAG_Jobs{name.capitalize()}": dag.jobs.get(name, 0) for name in JOB_COUNTS},
+        "DAG_Status": int(dag.status),
+        "DAG_InRecovery": 0,
+    }
+    return {name: str(number) for name, number in numbers.items()}
+
+
+class Progress:
+    def __init__(self, book: Ledger, dag: Dag) -> None:
+        self.book, self.dag = book, dag
+        assert dag.controller_id is not None
+        (self.controller,) = book.load(Job.objects.filter(id=job_key(dag.controller_id, 0)))
+        self._saved = self._state()
+        self._changes: defaultdict[int, dict[str, Any]] = defaultdict(dict)
+        self._spent_errands: list[int] = []
+
+    def _state(self) -> str:
+        return database.as_json([getattr(self.dag, name) for name in _CHANGING])
+
+    def nodes(self) -> QuerySet[Node]:
+        """With all changes so far."""
+        self.write_nodes()
+        return Node.objects.filter(dag=self.dag)
+
+    def write_nodes(self) -> None:
+        for columns in self._changes.values():
+            for name in ("tally", "outcome"):
+                if columns.get(name) is not None:
+                    columns[name] = database.as_json(columns[name])
+        database.update(Node, self._changes)
+        self._changes.clear()
+
+    def change(self, node: Node, **columns: Any) -> None:
+        node.__dict__.update(columns)
+        self._changes[node.id].update(columns)
+
+    def move(self, node: Node, state: Node.State, **columns: Any) -> None:
+        self.move_unloaded(node.id, node.kind, node.category, node.state, state)
+        self.change(node, state=state.value, **columns)
+
+    def move_unloaded(self, key: int, kind: str, category: str, old: str, new: str) -> None:
+        """For the many nodes that one ending can reach, which would be slow to load."""
+        self._changes[key]["state"] = str(new)
+        if kind != Kind.JOIN:
+            add_to_counts(self.dag, str(old), category, -1)
+            add_to_counts(self.dag, str(new), category, +1)
+
+    def count_jobs(self, steps: Counter[str]) -> None:
+        self.dag.jobs = {name: self.dag.jobs.get(name, 0) + steps[name] for name in JOB_COUNTS}
+
+    def send(self, request: Request, expires_at: float | None = None) -> int:
+        assert self.dag.access_point_id is not None
+        machine, owner = self.dag.access_point_id, self.dag.owner
+        return errands.send(machine, owner, request, wakes=signals.ADVANCE_DAGS, expires_at=expires_at)
+
+    def end_step(self, node: Node) -> None:
+        """Stop waiting for the node's errand or cluster. A script that still runs is killed."""
+        if node.errand_id:
+            self._spent_errands.append(node.errand_id)
+        self.change(node, errand_id=None, awaited_id=None, stale=False, not_before=0)
+
+    def look_again(self, at: float = 0) -> None:
+        self.dag.due_at = at if self.dag.due_at is None else min(at, self.dag.due_at)
+
+    def flush(self) -> None:
+        self.write_nodes()
+        if self._spent_errands:
+            errands.forget(self._spent_errands)
+        attributes = attributes_of(self.dag)
+        if not attributes.items() <= self.controller.attributes.items():
+            attributes["DAG_AdUpdateTime"] = str(int(self.book.now))
+            self.book.change(self.controller, attributes=self.controller.attributes | attributes)
+        if self._state() != self._saved:
+            self.dag.save(update_fields=_CHANGING)
+            signals.announce(signals.JOBS)
+
+
+@contextmanager
+def progressing(dag_id: int) -> Iterator[Progress]:
+    with ledger(ACTOR) as book:
+        progress = Progress(book, Dag.objects.select_related("owner").get(id=dag_id))
+        yield progress
+        progress.flush()

@@ -1,0 +1,73 @@
+"""The files that a DAG leaves beside its own: the rescue file, FILE.metrics and FILE.dagman.out."""
+
+from __future__ import annotations
+
+import json
+import posixpath
+import time
+from collections.abc import Iterator
+
+from django.db.models import QuerySet
+
+from scheduler import __version__
+from scheduler.dags.progress import S, count
+from scheduler.dags.results import outcome_of
+from scheduler.language.dag.reader import rescue_path
+from scheduler.language.dag.rescue import rescue_text
+from scheduler.language.dag.workflow import Kind
+from scheduler.models import Dag, Node
+from scheduler.protocol import WriteFile
+
+_EXPLAINED = 1000  # failed nodes
+_STATUS_NAMES = {0: "OK", 2: "NODE_FAILED", 3: "ABORT", 4: "RM"}
+
+
+def closing_files(dag: Dag, nodes: QuerySet[Node], now: float) -> Iterator[WriteFile]:
+    def beside(name: str) -> str:
+        return posixpath.join(dag.directory, name)
+
+    lines = [
+        f"Node {node.name} failed. {outcome_of(node).reason}"
+        for node in nodes.filter(state=S.FAILED).only("name", "outcome")[:_EXPLAINED]
+    ]
+    if dag.exit_code:
+        named = nodes.filter(kind__in=(Kind.JOB, Kind.SUBDAG)).order_by("id").values_list("name", flat=True)
+        done, failed = list(named.filter(state=S.DONE)), list(named.filter(state=S.FAILED))
+        rescue = rescue_path(dag.files, dag.next_rescue)
+        lines.append(f"Writing Rescue DAG to {rescue}")
+        yield WriteFile(path=beside(rescue), text=rescue_text(dag.files[0], now, dag.size, done, failed))
+    yield WriteFile(
+        path=beside(f"{dag.files[0]}.metrics"), text=json.dumps(_metrics(dag, now), indent=4) + "\n"
+    )
+    lines += [
+        *dag.reason.splitlines(),
+        f"DAG status: {int(dag.status)} (DAG_STATUS_{_STATUS_NAMES[dag.status]})",
+        f"Of {dag.size} nodes total: {count(dag, S.DONE)} done, {count(dag, S.FAILED)} failed, "
+        f"{count(dag, S.FUTILE)} futile",
+        *["All jobs Completed!"] * (not dag.exit_code),
+        f"**** DAG {dag.controller_id}.0 EXITING WITH STATUS {dag.exit_code}",
+    ]
+    stamp = time.strftime("%m/%d/%y %H:%M:%S", time.localtime(now))
+    report = "".join(f"{stamp} {line}\n" for line in lines)
+    yield WriteFile(path=beside(dag.chosen.report_path(dag.files[0])), text=report, append=True)
+
+
+def _metrics(dag: Dag, now: float) -> dict[str, object]:
+    return {
+        "client": "caraway",
+        "version": __version__,
+        "type": "metrics",
+        "start_time": round(dag.created_at, 3),
+        "end_time": round(now, 3),
+        "duration": round(now - dag.created_at, 3),
+        "exitcode": dag.exit_code,
+        "dagman_id": str(dag.controller_id),
+        "parent_dagman_id": str(dag.parent.controller_id) if dag.parent else "",
+        "rescue_dag_number": dag.resumed_from,
+        "has_final_node": dag.final_number is not None,
+        "total_nodes": dag.size,
+        "nodes_succeeded": count(dag, S.DONE),
+        "nodes_failed": count(dag, S.FAILED),
+        "jobs_submitted": dag.jobs.get("submitted", 0),
+        "DagStatus": int(dag.status),
+    }

@@ -1,0 +1,71 @@
+"""Going on from where a DAG stopped: its files are read again, and the nodes that are done stay done."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import msgspec
+
+from scheduler import access
+from scheduler.dags import accepting, uploaded
+from scheduler.errors import BadInput, Conflict, NotFound
+from scheduler.files import errands, uploads
+from scheduler.jobs.ledger import Ledger
+from scheduler.jobs.submitting import Receipt
+from scheduler.language.dag.workflow import Sources
+from scheduler.models import Cluster, Dag, Submission, User
+from scheduler.protocol import ReadDag
+
+
+def latest_run(submission: Submission) -> Dag | None:
+    """Of the submission's own DAG file, as against its sub-DAGs."""
+    return submission.dags.filter(parent=None).order_by("id").last()
+
+
+def can_retry(dag: Dag) -> bool:
+    return dag.parent_id is None and dag.ended_at is not None and bool(dag.exit_code)
+
+
+def retry(by: User, submission: Submission, edits: Mapping[str, str]) -> Receipt:
+    """`edits` replace files of an uploaded DAG. They are kept even if the DAG is then refused."""
+    access.require_control(by, submission)
+    if not (dag := latest_run(submission)):
+        raise NotFound(f"Submission {submission.id} is not a DAG.")
+    if not can_retry(dag):
+        raise Conflict(
+            f"{dag} {'succeeded' if dag.ended_at else 'has not ended'}, so there is nothing to retry."
+        )
+    sources = _read_again(dag, edits)
+
+    def only_once(book: Ledger, cluster: Cluster) -> None:
+        if submission.dags.filter(parent=None, id__gt=dag.id).exclude(controller=cluster).exists():
+            raise Conflict(f"{dag} is already being retried.")
+
+    site = accepting.Site(dag.access_point, dag.directory, dag.environment)
+    return accepting.accept(
+        dag.owner, sources, dag.chosen, site, into=submission, resumes=dag, on_publish=only_once
+    )
+
+
+def _read_again(dag: Dag, edits: Mapping[str, str]) -> Sources:
+    options = dag.chosen
+    if dag.access_point is None:
+        upload = uploaded.upload_of(dag)
+        for name, text in edits.items():
+            uploads.amend(upload, name, text.encode())
+        return uploaded.sources_in(upload, dag.directory, dag.files, options)
+    if edits:
+        raise BadInput(
+            f"This DAG's files are on {dag.access_point.name}, in {dag.directory}: edit them there."
+        )
+    request = ReadDag(
+        files=dag.files,
+        directory=dag.directory,
+        use_dag_dir=options.use_dag_dir,
+        config=options.config,
+        rescue=0,
+    )
+    answer, _ = errands.ask(dag.access_point, dag.owner, request)
+    if answer.error:
+        raise BadInput(answer.error)
+    return msgspec.json.decode(answer.text, type=Sources)

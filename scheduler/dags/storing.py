@@ -1,0 +1,101 @@
+"""Turning a Workflow into rows, in short transactions. They stay hidden until the DAG has a controller."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from dataclasses import fields
+from typing import Any
+
+from scheduler import database
+from scheduler.dags.progress import S, add_to_counts
+from scheduler.language.dag import workflow as language
+from scheduler.language.dag.workflow import Kind, Work, Workflow
+from scheduler.models import Dag, InlineDescription, Node
+
+_CHUNK = 2000
+_ABANDONED_SECONDS = 3600
+_LONGEST_PARENT_NAMES = 2000
+_DEFAULT_WORK = {field.name: getattr(Work(), field.name) for field in fields(Work)}
+_COLUMNS = (
+    "id", "dag_id", "name", "kind", "layer", "work", "priority", "category", "parent_names", "children",
+    "opening", "state", "waiting_on",
+)  # fmt: skip
+_CARRIED = ("began_at", "started_at", "ended_at", "tally")  # into a retry, by the nodes that are done
+_NOTHING = (None,) * len(_CARRIED)
+
+
+def store(dag: Dag, workflow: Workflow, resumes: Dag | None) -> None:
+    """Save the DAG with its nodes. Its counts are left for the caller to save."""
+    nodes, done = workflow.nodes, _done_in(resumes) if resumes else {}
+    for node in nodes:
+        node.done |= node.name in done and node.kind in (Kind.JOB, Kind.SUBDAG)
+    dag.size, dag.layers = sum(node.kind != Kind.JOIN for node in nodes), nodes[-1].layer + 1
+    dag.final_number = len(nodes) - 1 if nodes[-1].kind == Kind.FINAL else None
+    limits = {name: limit for name, limit in workflow.category_limits.items() if limit}
+    dag.throttles = {name: {"limit": limit, "ready": 0, "queued": 0} for name, limit in limits.items()}
+    with database.writing():
+        dag.save()
+    for rows in database.chunks(_rows(dag, nodes, done), _CHUNK):
+        with database.writing():
+            database.insert(Node, _COLUMNS + _CARRIED, rows)
+    texts = ((dag.node_key(at), dag.id, text) for at, text in enumerate(workflow.descriptions))
+    for descriptions in database.chunks(texts, _CHUNK):
+        with database.writing():
+            database.insert(InlineDescription, ("id", "dag_id", "text"), descriptions)
+
+
+def _done_in(dag: Dag) -> dict[str, tuple[Any, ...]]:
+    rows = dag.nodes.filter(state=S.DONE).values_list("name", *_CARRIED)
+    return {name: (*times, tally and database.as_json(tally)) for name, *times, tally in rows}
+
+
+def _rows(
+    dag: Dag, nodes: list[language.Node], done: dict[str, tuple[Any, ...]]
+) -> Iterator[tuple[Any, ...]]:
+    numbers = {node: number for number, node in enumerate(nodes)}
+    known_as: dict[language.Node, str | None] = {}  # a join stands for its parents, None for too many
+    for node, number in numbers.items():
+        waiting_on = sum(not parent.done for parent in node.parents) + (node.kind == Kind.FINAL)
+        parent_names = _joined([known_as[parent] for parent in node.parents])
+        category = node.category if node.category in dag.throttles else ""
+        if node.kind == Kind.JOIN:
+            opening, node.done, known_as[node] = S.DONE, not waiting_on, parent_names
+        else:
+            opening, known_as[node] = S.PRE_DUE if node.work.pre else S.READY, node.name
+        state = S.DONE if node.done else S.WAITING if waiting_on else opening
+        if node.kind != Kind.JOIN:
+            add_to_counts(dag, state.value, category, 1)
+        work = {
+            name: value
+            for name, usual in _DEFAULT_WORK.items()
+            if (value := getattr(node.work, name)) != usual
+        }
+        yield (
+            dag.node_key(number), dag.id, node.name, node.kind.value, node.layer, database.as_json(work),
+            node.priority, category, parent_names or "", str([numbers[child] for child in node.children]),
+            opening.value, state.value, waiting_on,
+            *(done.get(node.name, _NOTHING) if node.done else _NOTHING),
+        )  # fmt: skip
+
+
+def _joined(names: list[str | None]) -> str | None:
+    text = ",".join(name for name in names if name)
+    return None if None in names or len(text) > _LONGEST_PARENT_NAMES else text
+
+
+def discard_if_hidden(dag: Dag) -> None:
+    hidden = Dag.objects.filter(id=dag.id, controller=None)
+    if not hidden.exists():
+        return
+    while first := dag.in_order().values_list("id", flat=True).first():
+        with database.writing():
+            database.delete(Node.objects.filter(id__range=(first, first + _CHUNK)))
+    with database.writing():
+        hidden.delete()
+
+
+def discard_abandoned() -> None:
+    """Those whose server died as it stored them."""
+    for dag in Dag.objects.filter(controller=None, created_at__lt=time.time() - _ABANDONED_SECONDS):
+        discard_if_hidden(dag)

@@ -1,0 +1,77 @@
+"""A DAG with no access point. Its submission's upload stands for its folder, and takes its jobs' outputs."""
+
+from __future__ import annotations
+
+import io
+import os
+import posixpath
+
+from scheduler.dags import macros
+from scheduler.dags.progress import S
+from scheduler.errors import BadInput, NotFound
+from scheduler.files import spool, uploads
+from scheduler.language.arguments import join_arguments
+from scheduler.language.dag.reader import collect
+from scheduler.language.dag.workflow import Options, Sources
+from scheduler.language.submit import Description, literal_text, parse
+from scheduler.language.submit.job import trial_context, walk
+from scheduler.language.submit.local import stream_text
+from scheduler.models import Dag, Node, Upload
+
+
+def upload_of(dag: Dag) -> Upload:
+    upload = uploads.of(dag.submission) if dag.submission else None
+    if upload is None:
+        raise NotFound("The DAG's files are no longer in the spool.")
+    return upload
+
+
+def folder_of(dag: Dag, node: Node) -> str:
+    return posixpath.join(dag.directory, node.task.directory)
+
+
+def text_of(upload: Upload, name: str) -> str:
+    try:
+        return stream_text(io.BytesIO(uploads.read(upload, name)), name)
+    except NotFound as error:
+        raise BadInput(str(error)) from None
+
+
+def sources_in(upload: Upload, directory: str, files: list[str], options: Options) -> Sources:
+    return collect(files, lambda path: text_of(upload, posixpath.join(directory, path)), options)[0]
+
+
+def run_to_resume(parent: Dag, directory: str, files: list[str]) -> Dag | None:
+    """The sub-DAG's last run, if that failed. It serves in place of a rescue file."""
+    runs = Dag.objects.filter(submission=parent.submission_id, directory=directory, files=files)
+    last = runs.order_by("id").last()
+    return last if last and last.ended_at and last.exit_code else None
+
+
+def description_of(dag: Dag, node: Node) -> tuple[Description, frozenset[str]]:
+    """The jobs of the node's present step, and those of their executables that were uploaded."""
+    upload, folder = upload_of(dag), folder_of(dag, node)
+    if node.state == S.SUBMITTING:
+        file, text, before, append = macros.wording(dag, node)
+        if text is None:
+            text = text_of(upload, posixpath.join(folder, file))
+        description = parse(text, file=file, before=before, append=append)
+    else:
+        description = _script_job(dag, node)
+    root = spool.upload_folder(upload.id)
+    named = set(walk(description, trial_context(), lambda job: job.command("executable")))
+    relative = (name for name in named if not name.startswith("/"))
+    present = (name for name in relative if os.path.isfile(spool.inside(root, posixpath.join(folder, name))))
+    return description, frozenset(present)
+
+
+def _script_job(dag: Dag, node: Node) -> Description:
+    """With no access point to run it, a script is a job that is given a copy of its folder."""
+    program, *arguments = macros.script_command(dag, node)
+    lines = [
+        f"executable = {literal_text(program)}",
+        f"arguments = {literal_text(join_arguments(arguments))}",
+        "transfer_input_files = ./",
+        *dag.inherited,
+    ]
+    return parse("queue", before=lines)

@@ -1,0 +1,178 @@
+"""DAGs and their nodes. Only a `Progress` (scheduler/dags/progress.py) changes one that has been accepted."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import msgspec
+from django.db import models
+from django.db.models import Q
+
+from scheduler.language.dag.workflow import Options, Work
+from scheduler.models.accounts import User
+from scheduler.models.submissions import Cluster, Submission
+
+NODES_PER_DAG = 10**7
+
+
+class Dag(models.Model):
+    """One run of a DAG file. A sub-DAG, or a retry, is another in the same submission."""
+
+    class Phase(models.TextChoices):
+        RUNNING = "running"
+        STOPPING = "stopping"  # aborted or removed: it waits for the processes of its nodes to go
+        FINAL = "final"  # only its FINAL node is left
+        CLOSING = "closing"  # its rescue file and report are being written
+        ENDED = "ended"
+
+    class Status(models.IntegerChoices):
+        """The numbers are HTCondor's DAG_Status."""
+
+        OK = 0
+        NODE_FAILED = 2
+        ABORTED = 3
+        REMOVED = 4
+
+    owner = models.ForeignKey(User, models.PROTECT, related_name="+")
+    # Both are null until all of its nodes are stored
+    submission = models.ForeignKey(Submission, models.PROTECT, null=True, blank=True, related_name="dags")
+    controller = models.OneToOneField(Cluster, models.PROTECT, null=True, blank=True, related_name="+")
+    parent = models.ForeignKey("self", models.PROTECT, null=True, blank=True, related_name="+")
+    depth = models.PositiveSmallIntegerField(default=0)
+
+    access_point = models.ForeignKey("Machine", models.PROTECT, null=True, blank=True, related_name="+")
+    directory = models.TextField(blank=True, help_text="The submit folder, or a folder of the upload.")
+    files = models.JSONField()
+    options = models.JSONField()
+    environment = models.JSONField(default=dict, blank=True)
+    inherited = models.JSONField(default=list, blank=True, help_text="Submit commands for each node.")
+    resumed_from = models.PositiveSmallIntegerField(default=0, help_text="The number of a rescue file.")
+    next_rescue = models.PositiveSmallIntegerField(default=1)
+    size = models.PositiveIntegerField(help_text="Its nodes, without the joins.")
+    layers = models.PositiveIntegerField()
+    final_number = models.PositiveIntegerField(null=True, blank=True)
+
+    phase = models.CharField(max_length=8, choices=Phase, default=Phase.RUNNING)
+    status = models.PositiveSmallIntegerField(choices=Status, default=Status.OK)
+    exit_code = models.IntegerField(null=True, blank=True)
+    reason = models.TextField(blank=True, help_text="Why it was stopped, and what could not be written.")
+    counts = models.JSONField(default=dict, help_text="Nodes by state.")
+    jobs = models.JSONField(default=dict, help_text="The sum of the tallies of every attempt.")
+    throttles = models.JSONField(default=dict, help_text="For each category: its limit, ready and queued.")
+    closing_errands = models.JSONField(default=list, blank=True)
+    due_at = models.FloatField(
+        null=True, blank=True, help_text="It needs a look then, whatever its nodes do."
+    )
+    postponed_until = models.FloatField(default=0, help_text="After a fault, so that it blocks no other.")
+    created_at = models.FloatField()
+    ended_at = models.FloatField(null=True, blank=True)
+
+    class Meta:
+        indexes = [
+            # scheduler/dags/advancing.py
+            models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="dag_due"),
+            models.Index(fields=["phase"], condition=Q(ended_at=None), name="dag_unfinished"),
+        ]
+
+    def __str__(self) -> str:
+        return ", ".join(self.files)
+
+    @cached_property
+    def chosen(self) -> Options:
+        return msgspec.convert(self.options, Options)
+
+    def node_key(self, number: int) -> int:
+        return self.id * NODES_PER_DAG + number
+
+    def in_order(self) -> models.QuerySet[Node]:
+        """Its nodes as a range of keys, which needs no sort."""
+        keys = (self.node_key(0), self.node_key(NODES_PER_DAG - 1))
+        return Node.objects.filter(id__range=keys).order_by("id")
+
+
+class Node(models.Model):
+    """Numbered by layer, so that parents precede their children."""
+
+    class State(models.TextChoices):
+        WAITING = "waiting"
+        PRE_DUE = "pre_due"
+        PRE = "pre"
+        READY = "ready"
+        SUBMITTING = "submitting"
+        QUEUED = "queued"
+        POST_DUE = "post_due"
+        POST = "post"
+        DEFERRED = "deferred"  # a script asked to be run again later
+        DONE = "done"
+        FAILED = "failed"
+        FUTILE = "futile"  # an ancestor failed
+        STOPPED = "stopped"  # under way when the DAG was aborted or removed
+
+    id = models.BigIntegerField(primary_key=True)
+    dag = models.ForeignKey(Dag, models.DO_NOTHING, db_index=False, related_name="nodes")
+    name = models.TextField()
+    kind = models.CharField(max_length=6)
+    layer = models.PositiveIntegerField()
+    work = models.JSONField()
+    priority = models.IntegerField(default=0)
+    category = models.TextField(blank=True, help_text="Only one that has a limit.")
+    parent_names = models.TextField(blank=True, help_text="Blank if they are very many.")
+    children = models.JSONField(help_text="Their numbers.")
+    opening = models.CharField(max_length=10, choices=State, help_text="Its state once its parents are done.")
+
+    state = models.CharField(max_length=10, choices=State)
+    waiting_on = models.PositiveIntegerField(help_text="How many of its parents are not done.")
+    attempt = models.PositiveIntegerField(db_default=0, default=0)
+    errand = models.ForeignKey(
+        "Errand", models.DO_NOTHING, null=True, blank=True, db_index=False, related_name="+"
+    )
+    awaited = models.ForeignKey(
+        Cluster, models.DO_NOTHING, null=True, blank=True, db_index=False, related_name="+"
+    )
+    stale = models.BooleanField(db_default=False, default=False, help_text="The awaited jobs have changed.")
+    not_before = models.FloatField(db_default=0, default=0)
+    tally = models.JSONField(null=True, blank=True, help_text="Of the latest attempt's jobs.")
+    outcome = models.JSONField(null=True, blank=True, help_text="Of the latest attempt's steps.")
+    began_at = models.FloatField(null=True, blank=True)
+    started_at = models.FloatField(null=True, blank=True, help_text="When its first job got a slot.")
+    ended_at = models.FloatField(null=True, blank=True)
+
+    class Meta:
+        indexes = [
+            # scheduler/dags/starting.py, and the page
+            models.Index(fields=["dag", "state", "category", "-priority", "id"], name="node_by_state"),
+            models.Index(fields=["dag", "layer", "state", "kind"], name="node_by_layer"),
+            # scheduler/dags/advancing.py
+            models.Index(fields=["dag", "id"], condition=Q(stale=True), name="node_stale"),
+            models.Index(fields=["dag", "errand"], condition=Q(errand__isnull=False), name="node_on_errand"),
+        ]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["awaited"], condition=Q(awaited__isnull=False), name="one_node_awaits_a_cluster"
+            ),
+            models.CheckConstraint(
+                condition=~Q(state="queued", awaited=None), name="queued_node_awaits_a_cluster"
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def number(self) -> int:
+        return self.id % NODES_PER_DAG
+
+    @cached_property
+    def task(self) -> Work:
+        return msgspec.convert(self.work, Work)
+
+
+class InlineDescription(models.Model):
+    """A submit description that stands in a DAG file."""
+
+    id = models.BigIntegerField(primary_key=True, help_text="Made from its number, as a node's is.")
+    dag = models.ForeignKey(Dag, models.CASCADE, related_name="+")
+    text = models.TextField()
+
+    def __str__(self) -> str:
+        return f"description {self.id}"

@@ -1,0 +1,320 @@
+import json
+import random
+import time
+from itertools import pairwise
+
+import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from scheduler.dags import advancing, launching, storing
+from scheduler.errors import BadInput, Conflict
+from scheduler.jobs import submitting
+from scheduler.models import Dag, Errand, Node, State
+
+
+def jobs(names, file="step.sub"):
+    return "".join(f"JOB {name} {file}\n" for name in names.split())
+
+
+def chain(names):
+    return jobs(names) + "".join(f"PARENT {a} CHILD {b}\n" for a, b in pairwise(names.split()))
+
+
+def test_a_node_is_submitted_once_all_its_parents_are_done_and_totals_omit_the_controller(flow):
+    flow.submit(jobs("a b c d") + "PARENT a b CHILD c\nPARENT c CHILD d")
+    assert flow.running() == ["a", "b"]
+    flow.finish("a")
+    assert flow.submitted() == ["a", "b"]
+    flow.finish("b")
+    assert flow.grid.value(flow.label("c"), "DAGParentNodeNames") == "a,b"
+    assert flow.values("DAG_NodesDone DAG_NodesQueued DAG_NodesUnready DAG_JobsRunning") == [2, 1, 1, 1]
+    flow.finish("c")
+    flow.finish("d")
+    flow.submission.refresh_from_db()
+    assert (flow.submission.completed, flow.submission.size, flow.submission.unfinished) == (4, 4, 0)
+    assert flow.values("JobStatus ExitCode DAG_JobsCompleted") == [4, 0, 4]
+    assert json.loads((flow.folder / "flow.dag.metrics").read_text())["nodes_succeeded"] == 4
+    assert (flow.folder / "flow.dag.dagman.out").read_text().endswith("EXITING WITH STATUS 0\n")
+    assert not Errand.objects.exists()
+
+
+def test_a_submission_does_not_finish_between_two_nodes(flow):
+    flow.submit(chain("a b"))
+    flow.grid.finish(flow.label("a"))
+    flow.submission.refresh_from_db()
+    assert (flow.submission.completed, flow.submission.finished_at) == (1, None)
+
+
+def test_a_join_waits_for_every_parent_and_passes_a_failure_on(flow):
+    above, below = "a b c d e", "v w x y z"
+    flow.submit(jobs(f"{above} {below} last") + f"PARENT {above} CHILD {below}\nPARENT z CHILD last")
+    for name in "abcd":
+        flow.finish(name)
+    assert flow.running() == ["e"]
+    flow.finish("e", 1)
+    assert flow.values("ExitCode DAG_NodesFutile DAG_NodesTotal") == [1, 6, 11]
+    flow.submit()
+    flow.finish("e")
+    assert flow.running() == below.split()
+
+
+def test_a_failed_job_takes_the_rest_of_its_node_with_it(flow):
+    flow.submit(
+        "JOB fan three.sub\nSCRIPT POST fan s $RETURN $JOB_COUNT $job_abort_count $EXIT_CODE_COUNTS x$JOB"
+    )
+    flow.finish("fan")
+    flow.finish("fan", signal=9)
+    assert [job.state for _, job in flow.jobs()] == [State.COMPLETED, State.COMPLETED, State.REMOVED]
+    assert flow.scripts() == ["-9 3 1 -9:1,0:1 x$JOB"]
+
+
+def test_a_removed_job_fails_its_node_and_a_held_one_is_waited_for(flow):
+    flow.submit(jobs("held gone"))
+    held = flow.label("held")
+    flow.act("hold", held)
+    flow.act("remove", flow.label("gone"))
+    assert (flow.states(), flow.reason("gone")) == (
+        {"held": "queued", "gone": "failed"},
+        "Its job was removed.",
+    )
+    assert flow.values("DAG_JobsHeld DAG_Status JobStatus") == [1, 2, 2]
+    flow.act("release", held)
+    flow.finish("held")
+    assert flow.values("DAG_JobsHeld ExitCode") == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [(None, "Cannot read bad.sub"), ("executable = /bin/true\nrequest_cpus = (\nqueue", "line 2 of bad.sub")],
+)
+def test_a_submit_file_that_is_refused_fails_its_node_with_the_cause_and_no_retry(flow, text, cause):
+    if text:
+        flow.write("bad.sub", text)
+    flow.submit("JOB bad bad.sub\nRETRY bad 5")
+    assert cause in flow.reason("bad")
+    assert cause in (flow.folder / "flow.dag.dagman.out").read_text()
+    assert (flow.values("ExitCode"), flow.dag.nodes.get().attempt) == ([1], 0)
+
+
+@pytest.mark.parametrize("name", ["$(Cluster)", "$$(Memory)", "a\\", "<i>é;#", "x=y"])
+def test_a_name_reaches_the_job_as_it_was_written(flow, name):
+    flow.submit(f'JOB "{name}" step.sub')
+    (run,) = flow.grid.agents["node1"].runs.values()
+    assert (flow.running(), run.arguments) == ([name], [name])
+
+
+def test_variables_precede_the_file_unless_appended(flow):
+    flow.write("own.sub", "executable = /bin/true\na = file\nb = file\narguments = $(a) $(b) $(c)\nqueue")
+    flow.submit('JOB n own.sub\nVARS n a="vars" c="end\\\\"\nVARS n APPEND b="vars"')
+    assert flow.grid.value(flow.label("n"), "Args") == "file vars end\\"
+
+
+def test_a_retry_runs_the_whole_node_again(flow):
+    flow.submit(
+        jobs("a") + "RETRY a 1\nSCRIPT PRE a s pre $RETRY\nSCRIPT POST a s post $RETURN $PRE_SCRIPT_RETURN"
+    )
+    flow.end_script("pre 0")
+    flow.finish("a", 3)
+    flow.end_script("post 3 0", 1)
+    flow.end_script("pre 1", 4, text="no input\n")
+    assert (flow.reason("a"), flow.submitted()) == ("Its PRE script exited with code 4.", ["a"])
+
+
+def test_a_post_script_can_be_made_to_run_after_a_failed_pre_script(flow):
+    flow.submit(jobs("a") + "SCRIPT PRE a s pre\nSCRIPT DEBUG log ALL POST a s $RETURN", always_run_post=True)
+    flow.end_script("pre", 2)
+    flow.end_script("-1004", text="mended\n")
+    assert (flow.values("ExitCode"), flow.submitted(), (flow.folder / "log").read_text()) == (
+        [0],
+        [],
+        "mended\n",
+    )
+
+
+def test_a_deferred_script_runs_again_after_its_time(flow, monkeypatch):
+    flow.submit(jobs("a") + "SCRIPT DEFER 4 60 PRE a s pre")
+    flow.end_script("pre", 4)
+    assert (flow.scripts(), flow.states()) == ([], {"a": "deferred"})
+    later = time.time() + 61
+    monkeypatch.setattr(time, "time", lambda: later)
+    flow.settle()
+    assert flow.scripts() == ["pre"]
+
+
+def test_throttles_come_from_flags_or_the_config_file_and_can_be_edited(flow):
+    flow.write("conf", "DAGMAN_MAX_JOBS_SUBMITTED = 1\nDAGMAN_MAX_PRE_SCRIPTS = 9")
+    flow.submit(jobs("a b c d") + "CONFIG conf\nSCRIPT PRE ALL_NODES s $JOB", max_pre=3)
+    assert flow.scripts() == ["a", "b", "c"]
+    for name in "abcd":
+        flow.end_script(name)
+    assert flow.running() == ["a"]
+    flow.act("edit", attributes={"DAGMan_MaxJobs": "3"})
+    assert flow.running() == ["a", "b", "c"]
+
+
+def test_no_more_nodes_are_submitted_while_too_many_jobs_are_idle(flow):
+    flow.submit(jobs(" ".join(f"n{n}" for n in range(30))), max_idle=5)
+    assert flow.values("DAG_JobsRunning DAG_JobsIdle DAG_NodesReady") == [16, 5, 9]
+
+
+def test_a_held_dag_submits_nothing_even_if_its_files_were_being_read(flow):
+    flow.accept(chain("a b"))
+    advancing.advance()
+    flow.run_errands()
+    flow.act("hold")
+    assert (flow.submitted(), flow.states()["a"]) == ([], "ready")
+    flow.act("release")
+    assert (flow.running(), flow.values("JobStatus")) == (["a"], [2])
+
+
+def test_removal_stops_scripts_and_sub_dags_and_then_runs_the_final_node(flow):
+    flow.write("inner.dag", chain("x y"))
+    flow.submit(
+        "SUBDAG EXTERNAL sub inner.dag\nFINAL end step.sub\nSCRIPT PRE end s end $DAG_STATUS\n"
+        + jobs("slow")
+        + "SCRIPT PRE slow s slow"
+    )
+    flow.finish("x")
+    flow.act("remove")
+    assert (flow.running(), flow.scripts()) == ([], ["end 4"])
+    assert "DONE x\n" in (flow.folder / "inner.dag.rescue001").read_text()
+    flow.end_script("end 4")
+    assert flow.grid.job(flow.controller).in_queue
+    flow.finish("end")
+    assert flow.states() == {"sub": "stopped", "slow": "stopped", "end": "done"}
+    assert (flow.grid.job(flow.controller).in_queue, flow.values("JobStatus")) == (False, [3])
+
+
+def test_forcing_the_controller_out_stops_the_final_node_too(flow):
+    flow.submit(jobs("a") + "FINAL end step.sub")
+    flow.act("remove")
+    assert flow.running() == ["end"]
+    flow.act("forget")
+    assert (flow.running(), flow.dag.phase) == ([], "ended")
+
+
+def test_an_abort_with_zero_is_a_success_that_starts_nothing_more(flow):
+    flow.submit(chain("a b") + jobs("other") + "ABORT-DAG-ON a 0")
+    flow.finish("a")
+    assert flow.states() == {"a": "done", "b": "waiting", "other": "stopped"}
+    assert flow.values("ExitCode DAG_Status") == [0, 3]
+    assert not list(flow.folder.glob("*rescue*"))
+
+
+def test_a_sub_dags_jobs_count_in_the_same_submission_and_its_retry_resumes(flow):
+    flow.write("inner.dag", chain("x y"))
+    flow.submit("SUBDAG EXTERNAL sub inner.dag\nRETRY sub 1\nPRIORITY sub 4", priority=1)
+    assert flow.grid.value(flow.label("x"), "JobPrio") == 5
+    flow.finish("x")
+    flow.finish("y", 1)
+    flow.finish("y")
+    flow.submission.refresh_from_db()
+    assert (flow.submitted(), flow.submission.completed) == (["sub", "x", "y", "sub", "y"], 3)
+    assert flow.values("ExitCode DAG_NodesTotal DAG_JobsSubmitted") == [0, 1, 2]
+
+
+def test_a_sub_dag_that_names_itself_ends_at_the_limit(flow, monkeypatch):
+    monkeypatch.setattr("scheduler.language.dag.limits.MAX_NESTING", 3)
+    flow.submit("SUBDAG EXTERNAL again flow.dag")
+    assert (flow.values("ExitCode"), Dag.objects.count()) == ([1], 4)
+
+
+def test_a_rescue_file_that_cannot_be_written_is_told_of(flow):
+    (flow.folder / "flow.dag.metrics").mkdir()
+    flow.submit(jobs("a"))
+    flow.finish("a")
+    assert "flow.dag.metrics" in flow.dag.reason
+    assert flow.values("JobStatus") == [4]
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_refused_dag_leaves_no_rows(flow):
+    flow.submit(jobs("a"))
+    with pytest.raises(Conflict, match=r"flow\.dag is already running, as job 1\.0"):
+        flow.accept()
+    with pytest.raises(BadInput, match="cannot queue jobs"):
+        flow.accept(append=["x = 1\nqueue 2"])
+    assert (Dag.objects.count(), Node.objects.count()) == (1, 1)
+
+
+def test_nodes_left_by_a_server_that_died_while_storing_them_are_cleared_away(flow, monkeypatch):
+    with monkeypatch.context() as dying, pytest.raises(SystemExit):
+        dying.setattr(submitting, "submit", lambda *_, **__: exit())
+        dying.setattr(storing, "discard_if_hidden", lambda _: None)
+        flow.accept(chain("a b"))
+    assert not advancing.has_work()
+    Dag.objects.update(created_at=0)
+    storing.discard_abandoned()
+    assert (Dag.objects.count(), Node.objects.count()) == (0, 0)
+
+
+@pytest.mark.django_db(transaction=True)
+def test_each_node_is_submitted_once_wherever_the_task_is_cut_short(flow):
+    """A worker can be killed at any statement, and the one after it finds only what was committed."""
+    chance = random.Random(6)
+    flow.accept(jobs("a b c d e") + "PARENT a CHILD b c d\nPARENT b c d CHILD e")
+
+    def dying(execute, sql, *rest):
+        if "advisory" not in sql and chance.random() < 0.03:
+            raise SystemExit
+        return execute(sql, *rest)
+
+    deaths = 0
+    while not flow.dag.ended_at:
+        try:
+            with connection.execute_wrapper(dying):
+                advancing.advance()
+        except SystemExit:
+            deaths += 1
+        flow.run_errands()
+        flow.grid.negotiate()
+        for name in flow.running():
+            flow.grid.finish(flow.label(name))
+    assert deaths > 5
+    assert (flow.submitted(), flow.values("ExitCode DAG_JobsSubmitted")) == (list("abcde"), [0, 5])
+
+
+@pytest.mark.django_db(transaction=True)
+def test_two_workers_that_read_the_same_node_submit_it_once(flow, monkeypatch):
+    flow.accept(jobs("a"))
+    advancing.advance()
+    flow.run_errands()
+    read_by_both = list(launching.unlaunched(flow.dag))
+    answers = launching.errands.answers([read_by_both[0].errand_id])
+    monkeypatch.setattr(launching, "unlaunched", lambda _: read_by_both)
+    monkeypatch.setattr(launching.errands, "answers", lambda _: answers)
+    dag, controller = flow.dag, flow.grid.job(flow.controller)
+    launching.launch(dag, controller)
+    launching.launch(dag, controller)
+    assert flow.submitted() == ["a"]
+
+
+def test_a_fault_in_one_dag_postpones_it_and_holds_up_no_other(flow, transactional_db):
+    flow.accept(jobs("a"))
+    Node.objects.update(work={"retries": "many"})
+    (flow.folder / "other").mkdir()
+    broken, flow.folder = flow.dag, flow.folder / "other"
+    flow.accept(jobs("b", "../step.sub"))
+    advancing.advance()
+    broken.refresh_from_db()
+    assert broken.postponed_until > time.time()
+    assert flow.states() == {"b": "submitting"}
+
+
+def test_the_cost_of_a_step_does_not_follow_the_size_of_the_dag(flow):
+    def queries(size):
+        flow.submit(chain(" ".join(f"n{n}" for n in range(size))))
+        flow.grid.finish(flow.label("n0"))
+        with CaptureQueriesContext(connection) as step:
+            advancing.advance()
+        flow.settle()
+        with CaptureQueriesContext(connection) as failure:
+            flow.finish("n1", 1)
+        assert flow.values("DAG_NodesFutile") == [size - 2]
+        (flow.folder / "flow.dag.rescue001").unlink()
+        return len(step), len(failure)
+
+    (small, small_failure), (large, large_failure) = queries(3), queries(2000)
+    assert small == large
+    assert large_failure < small_failure + 20
