@@ -28,7 +28,8 @@ def answer(grid, label, by=None):
             "",
             "request_memory = 20 GB",
             "too_large",
-            "No machine is large enough: it asks for 20 GB of memory, and the largest slot has 16 GB of memory.",
+            "No machine is large enough: it asks for 20 GB of memory, "
+            "and the largest slot has 16 GB of memory.",
             "Ask for 16 GB of memory",
         ),
         (
@@ -72,8 +73,8 @@ def answer(grid, label, by=None):
             "",
             'requirements = Machine == "deep"\nrequest_cpus = 3',
             "requirements",
-            "No machine meets all its requirements at once: TARGET.Cpus >= RequestCpus rules out those that meet "
-            "the ones before it.",
+            "No machine meets all its requirements at once: TARGET.Cpus >= RequestCpus rules out those "
+            "that meet the ones before it.",
             'Drop Machine == "deep"',
         ),
         (

@@ -1,0 +1,151 @@
+"""What holds on any pool, through several cycles with runs ending and handing their slots on."""
+
+import random
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+
+from scheduler.negotiation.planning.planner import negotiate
+from scheduler.negotiation.planning.snapshot import ROOT, Availability, Group
+from tests.negotiation.planning.model import Model
+
+SLACK = 1e-5
+LIMITS = {"": {}, "a": {"a": 1}, "a:2, b": {"a": 2, "b": 1}, "b:0.5": {"b": 0.5}}
+
+
+def generated(chance):
+    groups = []
+    for name in ["a", "a.x", "a.y", "b", "a.x.z", "c"][: chance.randint(0, 6)]:
+        quota = chance.choice([{"quota": chance.randint(0, 20)}, {"fraction": chance.random()}, {}])
+        flags = {"accept_surplus": chance.random() < 0.4, "autoregroup": chance.random() < 0.15}
+        groups.append(Group(name, name.rpartition(".")[0] or ROOT, **quota, **flags))
+    pool = Model(
+        *groups,
+        limits={"a": chance.randint(0, 9), "b": chance.randint(1, 4)},
+        allow_quota_oversubscription=chance.random() < 0.5,
+        preemption_requirements=chance.choice(["", "", "true"]),
+        reserve_after=chance.choice([0, 600]),
+    )
+    for _ in range(chance.randint(1, 6)):
+        key = pool.machine(
+            chance.choice([1, 2, 4, 8, 16]),
+            chance.choice([1024, 4096, 65536]),
+            static=chance.random() < 0.25,
+            resources=chance.choice([{}, {"gpus": 2}]),
+            rack=chance.choice("12"),
+            start=chance.choice(["true", "true", "TARGET.Colour == 1"]),
+            rank=chance.choice(["0", "0", "TARGET.Colour"]),
+        )
+        if chance.random() < 0.1:
+            pool.slots[key] = replace(pool.slots[key], availability=Availability.DRAINING)
+    for number in range(chance.randint(1, 6)):
+        pool.user(
+            chance.choice(["", *(f"{group.name}." for group in groups)]) + f"user{number}",
+            factor=chance.choice([1, 1000, 5000]),
+            floor=chance.choice([0, 0, 3]),
+            ceiling=chance.choice([None, None, 6]),
+        )
+    return pool
+
+
+def add_jobs(pool, chance):
+    pool.queue(
+        chance.choice(list(pool.submitters)),
+        chance.randint(1, 30),
+        cpus=chance.choice([1, 1, 1, 2, 4, 16]),
+        priority=chance.randint(0, 1),
+        requestmemory=chance.choice(["128", "1024", "8192"]),
+        requestgpus=chance.choice("0001"),
+        requirements=chance.choice(["true", "true", "TARGET.Rack == 1"]),
+        colour=chance.choice("12"),
+        concurrencylimits=f'"{chance.choice(["", "", *LIMITS])}"',
+    )
+
+
+def free(slot):
+    if slot.runs and not slot.partitionable:
+        return dict.fromkeys(slot.total, 0)
+    return {
+        name: it - sum(run.resources.get(name, 0) for run in slot.runs) for name, it in slot.total.items()
+    }
+
+
+def suits(shape, slot, amounts):
+    """Worked out here without the planner's matching."""
+    return (
+        (shape.ad["requirements"] == "true" or slot.ad["rack"] == "1")
+        and (slot.ad["start"] == "true" or shape.ad["colour"] == "1")
+        and all(
+            int(shape.ad[f"request{name}"]) <= amounts.get(name, 0) for name in ("cpus", "memory", "gpus")
+        )
+    )
+
+
+def limits_held(pool):
+    held = Counter()
+    for run in pool.runs:
+        held.update(run.limits)
+    return held
+
+
+def held_under(pool, group, counted):
+    inside = (it for it in pool.groups if f"{it.name}.".startswith(f"{group.name}.") and counted(it))
+    names = {it.name for it in inside}
+    return sum(used for name, used in pool.usage.items() if pool.submitters[name].group in names)
+
+
+def may_take(pool, shape, weight):
+    submitter, held = pool.submitters[shape.submitter], limits_held(pool)
+    wanted = LIMITS[shape.ad["concurrencylimits"].strip('"')]
+    above = [it for it in pool.groups if shape.submitter.startswith(f"{it.name}.")]
+    regroups = any(it.autoregroup and it.name == submitter.group for it in above)
+    within_quotas = all(
+        it.accept_surplus or held_under(pool, it, bool) + weight <= pool.plan.shares[it.name].quota
+        for it in above
+    )
+    return (
+        all(held[name] + amount <= pool.policy.limits[name] for name, amount in wanted.items())
+        and (submitter.ceiling is None or pool.usage[submitter.name] + weight <= submitter.ceiling)
+        and (regroups or within_quotas)
+    )
+
+
+def check_bounds(pool):
+    for slot in pool.slots.values():
+        assert min(free(slot).values()) >= 0
+        assert slot.partitionable or len(slot.runs) <= 1
+        assert slot.availability == Availability.OPEN or not slot.runs
+        assert all(suits(pool.shapes[run.shape], slot, run.resources) for run in slot.runs)
+    assert all(held <= pool.policy.limits[name] for name, held in limits_held(pool).items())
+    assert all(it.ceiling is None or pool.usage[name] <= it.ceiling for name, it in pool.submitters.items())
+    for group in pool.groups:
+        held = held_under(pool, group, lambda it: not it.autoregroup)
+        assert group.accept_surplus or held <= pool.plan.shares[group.name].quota + SLACK
+
+
+def check_nothing_is_wasted(pool, reserved):
+    for slot in pool.slots.values():
+        if slot.availability == Availability.OPEN and slot.id not in reserved:
+            for shape in pool.shapes.values():
+                weight = int(shape.ad["requestcpus"]) if slot.partitionable else slot.total["cpus"]
+                assert not (shape.idle and suits(shape, slot, free(slot)) and may_take(pool, shape, weight))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_any_pool(seed):
+    chance = random.Random(seed)
+    for _ in range(15):
+        pool = generated(chance)
+        for _ in range(6):
+            for _ in range(chance.randint(0, 3)):
+                add_jobs(pool, chance)
+            plan = pool.cycle()
+            before = pool.planned
+            assert plan == negotiate(before)
+            assert plan.refusals.keys() == {key for key, shape in pool.shapes.items() if shape.idle}
+            check_bounds(pool)
+            check_nothing_is_wasted(pool, {it.slot for it in (*before.reservations, *plan.reservations)})
+            pool.wait(400)
+            pool.end(lambda run: chance.random() < 0.3)
+            check_bounds(pool)
