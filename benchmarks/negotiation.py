@@ -1,0 +1,136 @@
+"""One negotiation cycle that fills a large pool, commit included, and again with ten times the idle jobs.
+
+    python -m benchmarks.negotiation [--scale 0.1] [--full]
+
+The database and the cycle are real. The machines only say hello, and run nothing.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import django
+
+from console.home import Home
+from console.launch.servers import start_servers
+
+MACHINES, CORES_EACH, JOBS, SHAPES, USERS, GROUPS = 500, 20, 100_000, 200, 100, 20
+MOST_SECONDS, MOST_GROWTH = 5, 2
+
+
+def build_pool(machines: int) -> None:
+    from scheduler import protocol
+    from scheduler.configuration.importing import import_text
+    from scheduler.machines.joining import enrol, join
+    from scheduler.models import User
+
+    lines = [f"GROUP_NAMES = {', '.join(f'g{at}' for at in range(GROUPS))}", "GROUP_ACCEPT_SURPLUS = true"]
+    lines += [f"GROUP_QUOTA_DYNAMIC_g{at} = {(at % 4 + 1) / 50}" for at in range(GROUPS)]
+    lines += ["SOLVER_LIMIT = 300", "Rack = $(DETECTED_DISK) % 10", "STARTD_ATTRS = Rack"]
+    import_text("\n".join(lines), User.objects.create(username="admin", is_superuser=True))
+    User.objects.bulk_create(User(username=f"user{at}") for at in range(USERS))
+    accounts = protocol.Accounts(own="root", can_switch=True)
+    for at in range(machines):
+        memory = 65536 << at % 3
+        hardware = protocol.Hardware(cpus=CORES_EACH, memory_mb=memory, disk_kb=10**9 + at, arch="X86_64")
+        hello = protocol.Hello(
+            protocol=protocol.VERSION,
+            version="0",
+            instance="one",
+            runs=[],
+            hardware=hardware,
+            accounts=accounts,
+        )
+        join(enrol(f"node{at}")[0].id, hello)
+
+
+def queue_jobs(count: int) -> None:
+    from scheduler.jobs.submitting import submit
+    from scheduler.language.submit import parse
+    from scheduler.models import User
+
+    for shape in range(SHAPES):
+        user = shape % USERS
+        lines = [
+            "executable = /bin/true",
+            f"accounting_group = g{user % GROUPS}",
+            f"request_memory = {512 + 8 * shape}",
+            f"requirements = TARGET.Rack != {shape % 10}" * (shape % 3 == 0),
+            "rank = TARGET.TotalMemory" * (shape % 5 == 0),
+            "concurrency_limits = solver" * (shape % 11 == 0),
+            f"queue {count // SHAPES}",
+        ]
+        submit(User.objects.get(username=f"user{user}"), parse("\n".join(lines)))
+
+
+def empty_the_machines() -> None:
+    from scheduler.jobs.ledger import ledger
+    from scheduler.machines.reports import abandon
+    from scheduler.models import Machine, Run
+
+    for machine in Machine.objects.all():
+        with ledger("benchmark") as book:
+            abandon(book, book.load_runs(Run.objects.open().filter(machine=machine)), "To be matched again.")
+
+
+def timed_cycles() -> tuple[int, int, float, float]:
+    """The idle jobs, those started, and the seconds of the cycle that fills the pool and of the next."""
+    from scheduler.jobs.invariants import violations
+    from scheduler.jobs.shapes import shape_waiting_jobs
+    from scheduler.models import Job, Machine
+    from scheduler.negotiation.cycle import run_cycle
+
+    while shape_waiting_jobs():
+        pass
+    Machine.objects.update(last_contact=time.time())
+    waiting = Job.objects.waiting()
+    assert waiting.values("shape").order_by().distinct().count() == SHAPES
+    idle, began = waiting.count(), time.perf_counter()
+    started, filled = run_cycle(), time.perf_counter()
+    run_cycle()
+    ended = time.perf_counter()
+    assert started == Machine.objects.count() * CORES_EACH, f"only {started} jobs started"
+    assert not violations()
+    return idle, started, filled - began, ended - filled
+
+
+def measure(scale: float) -> None:
+    build_pool(max(10, round(MACHINES * scale)))
+    jobs, seconds = round(JOBS * scale), []
+    print(f"{'idle jobs':>12}{'started':>10}{'cycle, s':>10}{'next cycle, s':>15}")
+    for more in (jobs, 9 * jobs):
+        empty_the_machines()
+        queue_jobs(more)
+        idle, started, filling, full = timed_cycles()
+        print(f"{idle:12,}{started:10,}{filling:10.2f}{full:15.2f}", flush=True)
+        seconds.append(filling)
+    print(f"The first took {seconds[0]:.2f} s (target: {MOST_SECONDS} at full size).")
+    print(f"Ten times the jobs took {seconds[1] / seconds[0]:.2f} times as long (target: {MOST_GROWTH}).")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--scale", type=float, default=1, help="multiply the machines and the jobs by this")
+    parser.add_argument("--full", action="store_true", help="on PostgreSQL and Redis")
+    options = parser.parse_args()
+    with ExitStack() as closing:
+        home = closing.enter_context(tempfile.TemporaryDirectory(prefix="caraway-benchmark-"))
+        os.environ.update(CARAWAY_HOME=home, DJANGO_SETTINGS_MODULE="console.settings")
+        for name in ("DATABASE_URL", "REDIS_URL"):
+            os.environ.pop(name, None)
+        if options.full:
+            start_servers(Home(Path(home)), closing)
+        django.setup()  # the functions above import models only after this
+        from django.core.management import call_command
+
+        call_command("migrate", verbosity=0)
+        measure(options.scale)
+
+
+if __name__ == "__main__":
+    main()
