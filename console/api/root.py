@@ -10,6 +10,7 @@ from ninja.openapi.schema import OpenAPISchema
 from ninja.operation import Operation
 
 from console.api import auth, errors, wire
+from console.api.reference import ReferencePage
 from scheduler import __version__
 
 ROUTERS = (
@@ -17,6 +18,7 @@ ROUTERS = (
     "sharing",
     "submissions",
     "dags",
+    "drafts",
     "jobs",
     "files",
     "events",
@@ -48,7 +50,8 @@ class Api(NinjaAPI):
 api = Api(
     title="Caraway",
     version=__version__,
-    description="Submit, watch and control jobs. Make a token on the Account page, and give it to Authorize.",
+    description="Submit, watch and control jobs. The Account page makes tokens.",
+    docs=ReferencePage(),
     urls_namespace="api",
     auth=auth.USER,
     parser=wire.BodyParser(),
