@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from django.http import HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.utils.http import content_disposition_header
-from ninja import Query, Router
+from ninja import Router
 from pydantic import Field
 
 from console.api.auth import ApiRequest
@@ -102,8 +102,8 @@ def read_output(
     request: ApiRequest,
     job: str,
     stream: Literal["stdout", "stderr"],
-    offset: Query[Offset] = 0,
-    length: Query[Length | None] = None,
+    offset: Offset = 0,
+    length: Length | None = None,
 ) -> HttpResponseBase:
     """From the running job, or from where it landed: all of it, or what `Range` or the parameters ask for.
 
@@ -143,7 +143,7 @@ def _described(response: HttpResponseBase, piece: output.Piece, size: int, state
 
 @router.get("/jobs/{job}/running-files/{path:name}", openapi_extra=_GIVES_BYTES)
 def read_running_file(
-    request: ApiRequest, job: str, name: str, offset: Query[Offset] = 0, length: Query[Length] = 65536
+    request: ApiRequest, job: str, name: str, offset: Offset = 0, length: Length = 65536
 ) -> HttpResponseBase:
     """Part of one of a running job's `transfer_output_files`, with the same headers as its output."""
     found = find_job(job)
