@@ -82,12 +82,18 @@ class CarawayPool(Pool):
         self.env.update(sourced(self.home / "env.sh"))
         self._wait_for(self.server, lambda: self.run("condor_status", "-af", "Name", check=False).stdout)
 
-    def add_agent(self, name: str, *flags: str, machine: tuple[str, ...] = ()) -> Process:
-        """Join another machine. `flags` go to `caraway agent`, and `machine` to `caraway add-machine`."""
+    def add_agent(
+        self, name: str, *flags: str, machine: tuple[str, ...] = (), through: tuple[str, ...] = ()
+    ) -> Process:
+        """Join another machine. `flags` go to `caraway agent`, and `machine` to `caraway add-machine`.
+
+        `through` is a command that ends by becoming the agent, such as `env NAME=VALUE`.
+        """
         token = self.manage("add-machine", name, *machine).split()[-1]
         top = self.home.parent
         command = [CARAWAY, "agent", "--url", self.url, "--home", top / name, "--allow-root", *flags]
-        agent = Process(command, clean_environment() | {"CARAWAY_AGENT_TOKEN": token}, top / f"{name}.log")
+        environment = clean_environment() | {"CARAWAY_AGENT_TOKEN": token}
+        agent = Process([*through, *command], environment, top / f"{name}.log")
         self._closing.callback(agent.close)
         self._wait_for(agent, lambda: self.rows("condor_status", name, "-af", "Name"))
         return agent

@@ -1,0 +1,69 @@
+"""A network link on loopback, which counts what crosses it and can be cut."""
+
+from __future__ import annotations
+
+import socket
+import threading
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+
+class Link:
+    """Give an agent `url` in place of the server's."""
+
+    def __init__(self, server_url: str) -> None:
+        self._server = ("127.0.0.1", urlsplit(server_url).port)
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
+        self.bytes_from_server = 0
+        self._sockets: set[socket.socket] = set()
+        self._whole = threading.Event()
+        self._whole.set()
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def cut(self) -> None:
+        """As when a cable is pulled: neither end is told, and nothing arrives."""
+        self._whole.clear()
+
+    def mend(self, reset: bool = False) -> None:
+        """What was on its way arrives late, or with `reset` is lost with its connection."""
+        if reset:
+            _hang_up(*self._sockets.copy())
+        self._whole.set()
+
+    def close(self) -> None:
+        _hang_up(self._listener)
+        self._listener.close()
+        self.mend(reset=True)
+
+    def _accept(self) -> None:
+        with suppress(OSError):
+            while True:
+                threading.Thread(target=self._serve, args=[self._listener.accept()[0]], daemon=True).start()
+
+    def _serve(self, near: socket.socket) -> None:
+        self._whole.wait()
+        with suppress(OSError), near, socket.create_connection(self._server) as far:
+            for end in (near, far):
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            self._sockets |= {near, far}
+            upstream = threading.Thread(target=self._copy, args=[near, far, False], daemon=True)
+            upstream.start()
+            self._copy(far, near, True)
+            upstream.join()
+            self._sockets -= {near, far}
+
+    def _copy(self, source: socket.socket, sink: socket.socket, from_server: bool) -> None:
+        with suppress(OSError):
+            while data := source.recv(1 << 18):
+                self._whole.wait()
+                self.bytes_from_server += len(data) * from_server
+                sink.sendall(data)
+        self._whole.wait()
+        _hang_up(source, sink)
+
+
+def _hang_up(*sockets: socket.socket) -> None:
+    for each in sockets:
+        with suppress(OSError):
+            each.shutdown(socket.SHUT_RDWR)
