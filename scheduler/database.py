@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 import msgspec
 from django.db import connection, models, transaction
+from django.db.models.expressions import RawSQL
 
 T = TypeVar("T")
 
@@ -61,6 +62,13 @@ def as_json(value: object) -> str:
     return msgspec.json.encode(value).decode()
 
 
+def listed(keys: Iterable[int]) -> RawSQL:
+    """For `__in`, as one parameter. Django takes longer over a long list than the database does."""
+    if _postgresql():
+        return RawSQL("SELECT unnest(%s::bigint[])", [f"{{{as_json(list(keys))[1:-1]}}}"])
+    return RawSQL("SELECT value FROM json_each(%s)", [as_json(list(keys))])
+
+
 def _names(model: type[models.Model], columns: Sequence[str]) -> tuple[str, list[str]]:
     quoted: Callable[[str], str] = connection.ops.quote_name
     return quoted(model._meta.db_table), [quoted(column) for column in columns]
@@ -94,8 +102,8 @@ def update(model: type[models.Model], changes: dict[int, dict[str, Any]], *alway
         shared = rows[0][:-1]
         with connection.cursor() as cursor:
             if all(row[:-1] == shared for row in rows):
-                for chunk in chunks((row[-1] for row in rows), 5000):
-                    cursor.execute(f"{statement} IN ({', '.join(['%s'] * len(chunk))})", [*shared, *chunk])
+                keys = listed(row[-1] for row in rows)
+                cursor.execute(f"{statement} IN ({keys.sql})", [*shared, *keys.params])
             else:
                 cursor.executemany(f"{statement} = %s", rows)
 

@@ -1,7 +1,7 @@
-"""Messages that say "look now". They carry no facts, are sent after commit, and may be lost: a beat looks anyway.
+"""Messages that say "look now". They carry no facts, follow the commit, and may be lost: a beat looks anyway.
 
-`announce` reaches sockets over the channel layer, and `wake` queues a Celery task. Both are coalesced, and both
-hand the sending to another thread, so that a slow or absent Redis never holds up a change.
+`announce` reaches sockets over the channel layer, and `wake` queues a Celery task. Both are coalesced, and
+both hand the sending to another thread, so that a slow or absent Redis never holds up a change.
 """
 
 from __future__ import annotations

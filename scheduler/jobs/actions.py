@@ -18,7 +18,7 @@ from scheduler.language.values import Ad
 from scheduler.models import Job, User
 from scheduler.policy.rules import MAX_REASON
 
-CHUNK = 1000  # jobs in one transaction
+CHUNK = 2000  # jobs in one transaction
 
 
 class Action(StrEnum):
@@ -71,16 +71,25 @@ def acting(by: User, request: Request, keys: Iterable[int]) -> Iterator[Outcome]
     apply, outcome = _step(by, request), Outcome()
     for chunk in chunks(keys, CHUNK):
         with ledger(by.username) as book:
-            for job in book.load(Job.objects.published().filter(id__in=chunk).order_by("id")):
-                outcome.matched += 1
+            for job in _load(book, request, chunk):
+                count = book.stands_for(job)
+                outcome.matched += count
                 try:
                     if not access.controls(by, job.owner_id):
                         raise Conflict(NOT_YOURS)
                     apply(book, job)
-                    outcome.changed += 1
+                    outcome.changed += count
                 except Conflict as refusal:
-                    outcome.skipped[str(refusal)] += 1
+                    outcome.skipped[str(refusal)] += count
         yield outcome
+
+
+def _load(book: Ledger, request: Request, keys: list[int]) -> list[Job]:
+    if request.action in (Action.HOLD, Action.RELEASE, Action.REMOVE) and not request.attributes:
+        jobs = book.load_one_of_each(keys)
+    else:
+        jobs = book.load(Job.objects.filter(id__in=keys).order_by("id"))
+    return [job for job in jobs if job.cluster.published]
 
 
 def act_on_job(by: User, request: Request, label: str) -> Job:

@@ -82,8 +82,8 @@ def _check_charging(by: User, ad: Mapping[str, str]) -> None:
     is_own = f".{name}".endswith(f".{by.username}") or any(it.name.lower() == name.lower() for it in groups)
     if not (is_own and user in (None, by.username)) and not access.may_charge_others(by):
         raise NotAllowed(
-            f"You may not charge usage to {name if not is_own else user}. Leave accounting_group_user out, or "
-            "ask an admin for the right to charge others."
+            f"You may not charge usage to {name if not is_own else user}. Leave accounting_group_user out, "
+            "or ask an admin for the right to charge others."
         )
     for group in groups:
         if group.restricted and not access.operates(by) and not group.members.filter(id=by.id).exists():

@@ -18,6 +18,7 @@ from django.db.models import QuerySet
 from scheduler import database, signals
 from scheduler.dags import watching
 from scheduler.errors import Conflict
+from scheduler.jobs import twins
 from scheduler.jobs.transitions import Move, next_state
 from scheduler.models import Cluster, Event, Job, Run, State, Submission
 from scheduler.models.jobs import FINISHED
@@ -48,6 +49,7 @@ class Ledger:
         self._runs: dict[int, Run] = {}
         self._clusters: dict[int, Cluster] = {}
         self._seats: dict[int, set[int]] = {}
+        self._twins: dict[int, list[int]] = {}
         self._start_afresh()
 
     def _start_afresh(self) -> None:
@@ -69,6 +71,15 @@ class Ledger:
             if job.run_id:
                 job.run = self._runs[job.run_id]
         return loaded
+
+    def load_one_of_each(self, keys: list[int]) -> list[Job]:
+        """Like `load`, but one job stands for its twins: whatever is done to it is written for them too."""
+        self._twins = twins.among(Job.objects.filter(id__in=database.listed(keys)))
+        alone = set(keys).difference(*self._twins.values())
+        return self.load(Job.objects.filter(id__in=database.listed(alone)).order_by("id"))
+
+    def stands_for(self, job: Job) -> int:
+        return 1 + len(self._twins.get(job.id, ()))
 
     def load_runs(self, runs: QuerySet[Run]) -> list[tuple[Job, Run]]:
         """The open ones among the runs, each with its job."""
@@ -104,7 +115,7 @@ class Ledger:
         self._count(job, +1)
 
     def _count(self, job: Job, step: int) -> None:
-        totals = self._totals[job.submission_id]
+        totals, step = self._totals[job.submission_id], step * self.stands_for(job)
         if job.cluster.universe == Universe.SCHEDULER:
             totals["controllers"] += step * (job.state not in FINISHED)
         else:
@@ -188,6 +199,7 @@ class Ledger:
             for name in ("attributes", "holds_by_code"):
                 if name in columns:
                     columns[name] = database.as_json(columns[name])
+        self._copy_to_twins()
         database.update(Job, self._job_changes, "version = version + 1")
         database.insert(Event, _EVENT_COLUMNS, self._events)
         self._write_totals()
@@ -199,6 +211,17 @@ class Ledger:
         for task in self._tasks:
             signals.wake(task)
         self._start_afresh()
+
+    def _copy_to_twins(self) -> None:
+        if not self._twins:
+            return
+        for key in self._twins.keys() & self._job_changes.keys():
+            self._job_changes.update(dict.fromkeys(self._twins[key], self._job_changes[key]))
+        self._events = [
+            (at, kind, key, *rest)
+            for at, kind, first, *rest in self._events
+            for key in (first, *self._twins.get(first, ()))
+        ]
 
     def _write_totals(self) -> None:
         if not self._totals:

@@ -11,8 +11,8 @@ from django.db.models import Q
 
 from scheduler.errors import BadInput, NotFound
 from scheduler.jobs.ledger import with_clusters
+from scheduler.jobs.narrowing import implied_by
 from scheduler.language import classads
-from scheduler.language.expression_limits import tokens
 from scheduler.models import Cluster, Job, State, User
 from scheduler.models.jobs import PROCS_PER_CLUSTER, JobQuerySet, in_cluster, job_key
 
@@ -22,9 +22,6 @@ Scope = Literal["queue", "history", "all", "unfinished"]
 
 _ID = re.compile(r"(\d{1,11})(?:\.(\d{1,7})?)?", re.ASCII)
 _STATES = {state.word: state for state in State}
-_EQUALITY = re.compile(
-    r'(?:my \. )?(clusterid|jobstatus|owner) (?:==|=\?=|is) (0|[1-9]\d{0,10}|"[\w.@+-]+")', re.A
-)
 
 
 @dataclass(frozen=True)
@@ -74,7 +71,7 @@ def candidates(selection: Selection, user: User) -> JobQuerySet:
         jobs = jobs.filter(queued_at__lt=selection.until)
     if selection.constraint:
         classads.check(selection.constraint)
-        jobs = jobs.filter(_implied_by(selection.constraint))
+        jobs = jobs.filter(implied_by(selection.constraint))
     return jobs
 
 
@@ -103,26 +100,3 @@ def _named(selection: Selection) -> Q:
     if selection.owners:
         named |= Q(owner__in=User.objects.filter(username__in=selection.owners))
     return named
-
-
-def _implied_by(constraint: str) -> Q:
-    """An indexed condition that every job meets if it meets the constraint."""
-    clauses, depth = [list[str]()], 0
-    for word in (match[0].lower() for match in tokens(constraint)):
-        depth += (word in ("(", "[", "{")) - (word in (")", "]", "}"))
-        if depth == 0 and word in ("|", "?"):
-            return Q()
-        if depth == 0 and word == "&" and clauses[-1][-1:] == ["&"]:
-            clauses[-1].pop()
-            clauses.append([])
-        else:
-            clauses[-1].append(word)
-    implied = Q()
-    for clause in clauses[:20]:
-        if match := _EQUALITY.fullmatch(" ".join(clause).removeprefix("( ").removesuffix(" )")):
-            name, value = match.groups()
-            if name == "owner":
-                implied &= Q(owner__in=User.objects.filter(username__iexact=value.strip('"')))
-            elif value.isdigit():
-                implied &= in_cluster(int(value)) if name == "clusterid" else Q(state=min(int(value), 99))
-    return implied

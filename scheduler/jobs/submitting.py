@@ -1,7 +1,7 @@
 """Queueing a description's jobs as one cluster: all of them, or none.
 
-A small cluster takes one transaction. A large one is inserted in hidden chunks, so that other writers get their
-turns, and one last transaction publishes it.
+A small cluster takes one transaction. A large one is inserted in hidden chunks, so that other writers get
+their turns, and one last transaction publishes it.
 """
 
 from __future__ import annotations

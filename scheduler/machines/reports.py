@@ -62,7 +62,7 @@ def _used(book: Ledger, job: Job, run: Run, usage: Usage) -> None:
 
 
 def end_run(book: Ledger, job: Job, run: Run, report: Ended) -> None:
-    """Close the run, which frees its slot, and move the job on unless it was moved when the run was stopped."""
+    """Close the run, which frees its slot, and move the job on unless stopping the run did that."""
     at = max(book.now - report.age, run.started_at or run.created_at)
     if report.duration is not None:
         _started(book, job, run, at - report.duration)

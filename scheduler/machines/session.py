@@ -1,4 +1,4 @@
-"""What the server keeps for one connection of an agent. The socket's own code is in console/live/agents.py."""
+"""What the server keeps for one connection of an agent. The socket is in console/live/agents.py."""
 
 from __future__ import annotations
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from django.db import models
+from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models import Q
 
 from scheduler.models.accounts import User
@@ -65,6 +66,13 @@ class Shape(models.Model):
         return f"shape {self.id} of {self.submitter}"
 
 
+class KeyField(models.BigIntegerField):  # type: ignore[type-arg]
+    """SQLite stores rows by a key that is declared `integer`. Any other key needs an index of its own."""
+
+    def db_type(self, connection: BaseDatabaseWrapper) -> str | None:
+        return "integer" if connection.vendor == "sqlite" else super().db_type(connection)
+
+
 class JobQuerySet(models.QuerySet["Job"]):
     def published(self) -> JobQuerySet:
         return self.exclude(cluster_id__in=Cluster.objects.filter(published=False).values("id"))
@@ -86,7 +94,7 @@ class JobQuerySet(models.QuerySet["Job"]):
 class Job(models.Model):
     """In the queue, in history (`left_at`), or neither while max_materialize or max_idle keeps it back."""
 
-    id = models.BigIntegerField(primary_key=True)
+    id = KeyField(primary_key=True)
     cluster = models.ForeignKey(Cluster, models.DO_NOTHING, db_index=False, related_name="+")
     submission = models.ForeignKey(Submission, models.DO_NOTHING, db_index=False, related_name="jobs")
     owner = models.ForeignKey(User, models.PROTECT, db_index=False, related_name="jobs")

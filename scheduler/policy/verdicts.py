@@ -107,7 +107,7 @@ def _acting(kind: str, rule: Rule, job: Job, ad: JobAd) -> Iterator[Verdict]:
 
 
 def _pause(job: Job) -> float:
-    """How long a job stays held before policy may release it again: ever longer, if rules pass it to and fro."""
+    """How long a job stays held before policy may release it: ever longer, if rules pass it to and fro."""
     if job.holds < LOOP_RELEASES:
         return 0
     releases = job.events.filter(
@@ -124,7 +124,8 @@ def _overrun(job: Job, ad: JobAd) -> Iterator[Verdict]:
         if (allowed := ad.number(name)) is not None and ran > allowed > 0:
             minutes, seconds = divmod(int(allowed), 60)
             what = "job" if code == HoldCode.JobDurationExceeded else "execute"
-            reason = f"The job exceeded allowed {what} duration of {minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
+            clock = f"{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
+            reason = f"The job exceeded allowed {what} duration of {clock}"
             saw = {name: str(int(allowed)), "seconds run": str(int(ran))}
             yield partial(lifecycle.hold, reason=reason, code=code, rule=name, saw=saw)
 

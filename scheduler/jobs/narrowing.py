@@ -1,0 +1,99 @@
+"""The simple clauses of a constraint, as SQL. It may let through jobs that fail, but loses none that pass."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from django.db.models import BooleanField, F, Func, Q
+
+from scheduler.jobs.ads import DERIVED
+from scheduler.language.expression_limits import tokens
+from scheduler.models import User
+from scheduler.models.jobs import PROCS_PER_CLUSTER, in_cluster
+
+MAX_CLAUSES = 20
+_OPERATORS = {"==": "=", "=?=": "=", "is": "=", "<": "<", "<=": "<=", ">": ">", ">=": ">="}
+_COMPARISON = re.compile(
+    r"(?:my \. )?([a-z_]\w*) (==|=\?=|is|[<>]=?) (0|[1-9]\d{0,10}|\"[\w.@+-]+\")", re.A | re.I
+)
+# Whole numbers that are a column as it stands, or rounded down
+_COLUMNS = {
+    name: DERIVED[name].columns[0]
+    for name in (
+        "jobstatus", "jobprio", "qdate", "enteredcurrentstatus", "completiondate", "holdreasoncode",
+        "holdreasonsubcode", "numjobstarts", "exitcode", "exitsignal",
+    )
+}  # fmt: skip
+
+
+class _OwnNumberMayPass(Func):
+    """False only where the job has its own attribute, spelt just so, and it is a whole number that fails."""
+
+    output_field = BooleanField()
+
+    def __init__(self, name: str, operator: str, number: int) -> None:
+        super().__init__(F("attributes"))
+        self.name, self.test = name, f"{operator} {number:d}"
+
+    def as_sqlite(self, compiler: Any, connection: Any, **_: Any) -> Any:
+        text = f"json_extract({compiler.compile(self.source_expressions[0])[0]}, %s)"
+        whole = f"CAST({text} AS INTEGER)"
+        sql = f"COALESCE({whole} {self.test} OR CAST({whole} AS TEXT) != {text}, TRUE)"
+        return sql, [f"$.{self.name}"] * 3
+
+    def as_postgresql(self, compiler: Any, connection: Any) -> Any:
+        text = f"({compiler.compile(self.source_expressions[0])[0]} ->> %s)"
+        sql = f"CASE WHEN {text} ~ '^[1-9][0-9]{{0,17}}$' THEN {text}::bigint {self.test} ELSE true END"
+        return sql, [self.name] * 2
+
+
+def implied_by(constraint: str) -> Q:
+    implied = Q()
+    for clause in _clauses(constraint)[:MAX_CLAUSES]:
+        if match := _COMPARISON.fullmatch(" ".join(clause).removeprefix("( ").removesuffix(" )")):
+            name, operator, value = match.groups()
+            implied &= _compared(name, _OPERATORS[operator.lower()], value)
+    return implied
+
+
+def _clauses(constraint: str) -> list[list[str]]:
+    """The tokens of each part that must be true for the whole to be."""
+    clauses, depth = [list[str]()], 0
+    for word in (match[0] for match in tokens(constraint)):
+        depth += (word in ("(", "[", "{")) - (word in (")", "]", "}"))
+        if depth == 0 and word in ("|", "?"):
+            return []
+        if depth == 0 and word == "&" and clauses[-1][-1:] == ["&"]:
+            clauses[-1].pop()
+            clauses.append([])
+        else:
+            clauses[-1].append(word)
+    return clauses
+
+
+def _compared(name: str, operator: str, value: str) -> Q:
+    key = name.lower()
+    if not value.isdigit():
+        is_owner = key == "owner" and operator == "="
+        return Q(owner__in=User.objects.filter(username__iexact=value.strip('"'))) if is_owner else Q()
+    number = int(value)
+    if key == "clusterid":
+        return in_cluster(number) if operator == "=" else _within("id", operator, number, PROCS_PER_CLUSTER)
+    if key == "jobstatus" and operator == "=":
+        return Q(state=number)  # an equality leaves the index in order of id
+    if key in _COLUMNS:
+        return _within(_COLUMNS[key], operator, number)
+    if key in DERIVED or key in ("true", "false", "currenttime"):
+        return Q()
+    return Q(_OwnNumberMayPass(name, operator, number))
+
+
+def _within(column: str, operator: str, number: int, unit: int = 1) -> Q:
+    """Compares the column, divided by the unit and rounded down, with the number."""
+    bounds = Q()
+    if operator[0] != "<":
+        bounds &= Q(**{f"{column}__gte": (number + (operator == ">")) * unit})
+    if operator[0] != ">":
+        bounds &= Q(**{f"{column}__lt": (number + (operator != "<")) * unit})
+    return bounds

@@ -1,0 +1,30 @@
+"""Jobs that a hold, a release or a removal cannot tell apart, so that it is worked out once for them all."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from django.db.models import Aggregate, TextField
+
+from scheduler.models import Job
+from scheduler.models.jobs import JobQuerySet
+from scheduler.models.submissions import Universe
+
+# Those moves read a job's attributes only if it has a policy, and they overwrite its shape
+_OWN = ("id", "attributes", "version", "shape_id")
+_COMPARED = [field.attname for field in Job._meta.fields if field.attname not in _OWN]
+
+
+class _Joined(Aggregate):
+    function = "GROUP_CONCAT"
+    output_field = TextField()
+
+    def as_postgresql(self, compiler: Any, connection: Any) -> Any:
+        return self.as_sql(compiler, connection, template="STRING_AGG(%(expressions)s::text, ',')")
+
+
+def among(jobs: JobQuerySet) -> dict[int, list[int]]:
+    """For the first job of each set of twins, the keys of the others."""
+    plain = jobs.filter(run=None, has_policy=False, matches=0, cluster__universe=Universe.VANILLA)
+    sets = plain.order_by().values(*_COMPARED).annotate(keys=_Joined("id")).values_list("keys", flat=True)
+    return {first: others for first, *others in (sorted(map(int, keys.split(","))) for keys in sets)}

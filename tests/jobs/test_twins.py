@@ -1,0 +1,41 @@
+"""Acting on many jobs at once must leave each as acting on it alone would."""
+
+from contextlib import suppress
+
+from scheduler.errors import Conflict
+from scheduler.jobs.actions import Action, Request, act
+from scheduler.jobs.selection import Selection
+from scheduler.models import Event, Job, Submission
+from scheduler.models.jobs import in_cluster
+
+MIXED = "executable = /bin/true\narguments = $(Process)\nqueue 4\nhold = true\nqueue 3\nhold = false\n" + (
+    "leave_in_queue = true\nqueue 2"
+)
+DIFFERING = ("id", "cluster_id", "submission_id", "queued_at", "entered_state_at", "shape_id")
+
+
+def record_of(cluster):
+    jobs = [
+        {name: value for name, value in job.items() if name not in DIFFERING}
+        | {"left_at": bool(job["left_at"])}
+        for job in Job.objects.filter(in_cluster(cluster)).order_by("id").values()
+    ]
+    events = Event.objects.filter(cluster=cluster).exclude(job=None).order_by("job", "id")
+    return (
+        jobs,
+        list(events.values_list("kind", "state", "reason", "data")),
+        Submission.objects.get(first_cluster=cluster).totals,
+    )
+
+
+def test_a_bulk_action_does_what_single_actions_do(grid, owner):
+    together, singly = (grid.submit(MIXED).cluster.id for _ in range(2))
+    for action in ("hold", "release", "release", "hold", "remove"):
+        outcome = act(owner, Request(Action(action)), Selection(ids=[str(together)]))
+        changed = 0
+        for proc in range(9):
+            with suppress(Conflict):
+                grid.act(action, f"{singly}.{proc}")
+                changed += 1
+        assert (outcome.matched, outcome.changed, outcome.skipped.total()) == (9, changed, 9 - changed)
+        assert record_of(together) == record_of(singly)
