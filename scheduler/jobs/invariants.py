@@ -56,7 +56,7 @@ def _slots_are_not_shared_wrongly() -> Iterator[str]:
         use = used[slot.id]
         too_much = use["c"] > slot.cpus or use["m"] > slot.memory_mb if slot.partitionable else use["n"] > 1
         if too_much and slot.runs.open().filter(created_at__gt=slot.resized_at).exists():
-            yield f"{slot.name} has {use['n']} runs with {use['c']} CPUs and {use['m']} MB, which is too much."
+            yield f"{slot.name} has {use['n']} runs with {use['c']} CPUs and {use['m']} MB: too much."
     devices = Counter(
         (machine, kind, device)
         for machine, taken in Run.objects.open().exclude(devices={}).values_list("machine__name", "devices")

@@ -4,6 +4,7 @@ import django.core.validators
 import django.db.models.deletion
 import django.db.models.functions.text
 import django.utils.timezone
+import scheduler.models.jobs
 import time
 from django.conf import settings
 from django.db import migrations, models
@@ -107,7 +108,7 @@ class Migration(migrations.Migration):
                 ('is_active', models.BooleanField(default=True, help_text='Designates whether this user should be treated as active. Unselect this instead of deleting accounts.', verbose_name='active')),
                 ('date_joined', models.DateTimeField(default=django.utils.timezone.now, verbose_name='date joined')),
                 ('is_operator', models.BooleanField(default=False, help_text='Controls all jobs and machines.', verbose_name='operator')),
-                ('unix_account', models.CharField(blank=True, help_text="The account that this user's jobs run as. With none, they run under a uid kept for the slot.", max_length=64, validators=[django.core.validators.RegexValidator('^\\w[\\w.@-]*\\Z')])),
+                ('unix_account', models.CharField(blank=True, help_text="The account that this user's jobs run as. With none, a uid kept for the slot.", max_length=64, validators=[django.core.validators.RegexValidator('^\\w[\\w.@-]*\\Z')])),
                 ('may_charge_others', models.BooleanField(default=False, help_text='May charge usage to another name, with accounting_group_user.')),
                 ('time_zone', models.CharField(blank=True, help_text="With none, the pool's.", max_length=64)),
                 ('groups', models.ManyToManyField(blank=True, help_text='The groups this user belongs to. A user will get all permissions granted to each of their groups.', related_name='user_set', related_query_name='user', to='auth.group', verbose_name='groups')),
@@ -198,7 +199,7 @@ class Migration(migrations.Migration):
         migrations.CreateModel(
             name='Job',
             fields=[
-                ('id', models.BigIntegerField(primary_key=True, serialize=False)),
+                ('id', scheduler.models.jobs.KeyField(primary_key=True, serialize=False)),
                 ('attributes', models.JSONField(blank=True, default=dict, help_text="Those that differ from the cluster's.")),
                 ('version', models.PositiveIntegerField(db_default=0, default=0, help_text='Grows with every change.')),
                 ('state', models.PositiveSmallIntegerField(choices=[(1, 'Idle'), (2, 'Running'), (3, 'Removed'), (4, 'Completed'), (5, 'Held'), (7, 'Suspended')])),

@@ -21,7 +21,7 @@ class User(AbstractUser):
         max_length=64,
         blank=True,
         validators=[RegexValidator(r"^\w[\w.@-]*\Z")],
-        help_text="The account that this user's jobs run as. With none, they run under a uid kept for the slot.",
+        help_text="The account that this user's jobs run as. With none, a uid kept for the slot.",
     )
     may_charge_others = models.BooleanField(
         default=False, help_text="May charge usage to another name, with accounting_group_user."

@@ -42,7 +42,7 @@ constraints = st.recursive(
     clauses,
     lambda part: st.builds(
         str.format,
-        st.sampled_from(["{} && {}", "{} && {}", "{} || {}", "({} && {})", "{} ?: {}"]),
+        st.sampled_from(["{} && {}", "{} && {}", "{} || {}", "({} && {})", "{} ? true : {}"]),
         part,
         part,
     ),
