@@ -38,6 +38,7 @@ class Hardware(Struct, kw_only=True):
     disk_kb: Amount
     arch: Text  # as HTCondor spells it: X86_64, aarch64
     gpus: list[Text] = []  # device ids, as CUDA_VISIBLE_DEVICES takes them
+    gpu_properties: dict[Text, float | Text] = {}  # such as Capability: what holds for all of them
 
 
 class Accounts(Struct, kw_only=True):

@@ -40,6 +40,8 @@ class Why(Output):
     """One change that would let it run. Send its attributes to the job's edit action."""
     due_at: Moment | None
     passed_since: Moment | None
+    subject: str
+    """The limit, group, submitter or machine that the cause is about."""
 
 
 class WaitingJobs(Output):

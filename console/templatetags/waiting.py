@@ -5,13 +5,21 @@ from __future__ import annotations
 from typing import Any
 
 from django import template
+from django.urls import reverse
 
 from scheduler import access
 from scheduler.models import Job, State, Submission
 from scheduler.negotiation import why
+from scheduler.negotiation.planning.plan import Cause
 from scheduler.negotiation.why import words
 
 register = template.Library()
+
+_SET_IN = {
+    (Cause.LIMIT, Cause.OVER_LIMIT): ("concurrencylimit", "Change the limit"),
+    (Cause.QUOTA, Cause.OVER_QUOTA): ("accountinggroup", "Change the quota"),
+    (Cause.CEILING, Cause.OVER_CEILING): ("userpriority", "Change the ceiling"),
+}
 
 
 @register.inclusion_tag("waiting/_job.html", takes_context=True)
@@ -22,7 +30,12 @@ def why_waiting(context: template.Context, job: Job) -> dict[str, Any]:
         return {}
     answer = why.explain(user, job)
     alike = why.alike(job).count() if answer.fix and answer.fix.attributes else 0
-    return {"job": job, "why": answer, "alike": alike}
+    settings = [
+        (reverse(f"admin:scheduler_{model}_changelist", query={"q": answer.subject}), label)
+        for causes, (model, label) in _SET_IN.items()
+        if user.is_superuser and answer.cause in causes
+    ]
+    return {"job": job, "why": answer, "alike": alike, "settings": settings}
 
 
 @register.inclusion_tag("waiting/_submission.html", takes_context=True)

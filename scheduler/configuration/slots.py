@@ -193,6 +193,9 @@ def _machine_ad(name: str, hardware: Hardware, knobs: Knobs, totals: Mapping[str
         "HasJobDeferral": "true",
         "Requirements": "Start",
     }
+    for fact, value in hardware.gpu_properties.items() if totals.get("GPUs") else ():
+        classads.check_name(f"GPUs_{fact}")
+        ad[f"GPUs_{fact}"] = literal(value) if fact == "Capability" else literal(value).removesuffix(".0")
     return ad | {f"Total{resource}": str(total) for resource, total in totals.items()}
 
 

@@ -15,7 +15,7 @@ from scheduler.language.values import constant, is_true
 from scheduler.models import AccountingGroup, Cluster, Job, SiteRule, Submission, User
 from scheduler.policy.rules import MAX_REASON
 
-_CHARGING = ("accountinggroup", "acctgroupuser")
+CHARGING = ("accountinggroup", "acctgroupuser", "acctgroup")
 _REMEMBERED = 10_000
 
 
@@ -37,7 +37,7 @@ class Gate:
         self._by, self._warnings = by, warnings
         self._rules = [rule.evaluable() for rule in SiteRule.objects.filter(kind=SiteRule.Kind.SUBMIT)]
         roots = {
-            *_CHARGING,
+            *CHARGING,
             *(name for rule in self._rules for name in classads.own_references(rule.expression)),
         }
         texts = classads.closure(roots, cluster.lowered_ad).values()
@@ -51,7 +51,7 @@ class Gate:
         if key in self._passed:
             return
         ad = JobAd(job)
-        _check_charging(self._by, ad)
+        check_charging(self._by, ad)
         for rule in self._rules:
             self._apply(rule, ad)
         if len(self._passed) < _REMEMBERED and not any(classads.own_references(text) for _, text in own):
@@ -69,16 +69,22 @@ class Gate:
             self._warnings.append(message)
 
 
-def _check_charging(by: User, ad: Mapping[str, str]) -> None:
-    charged, user = (constant(ad.get(name, "undefined")) for name in _CHARGING)
-    if not (isinstance(charged, str | None) and isinstance(user, str | None)):
-        raise BadInput("AccountingGroup and AcctGroupUser must each be a plain string, in double quotes.")
-    if not (charged or user):
+def check_charging(by: User, ad: Mapping[str, str]) -> None:
+    """For a new job's ad, or for the attributes that an edit sets."""
+    charged, user, label = (constant(ad.get(name, "undefined")) for name in CHARGING)
+    if not (
+        isinstance(charged, str | None) and isinstance(user, str | None) and isinstance(label, str | None)
+    ):
+        raise BadInput("AccountingGroup, AcctGroup and AcctGroupUser must each be a string in double quotes.")
+    if not (charged or user or label):
         return
     name = charged or by.username
-    parts = name.lower().split(".")
-    prefixes = [".".join(parts[: length + 1]) for length in range(len(parts))]
-    groups = [group for group in AccountingGroup.objects.all() if group.name.lower() in prefixes]
+    named = [f"{text}.".lower() for text in (name, label or "")]  # a machine's START may go by AcctGroup
+    groups = [
+        group
+        for group in AccountingGroup.objects.all()
+        if any(text.startswith(f"{group.name.lower()}.") for text in named)
+    ]
     is_own = f".{name}".endswith(f".{by.username}") or any(it.name.lower() == name.lower() for it in groups)
     if not (is_own and user in (None, by.username)) and not access.may_charge_others(by):
         raise NotAllowed(
@@ -87,4 +93,4 @@ def _check_charging(by: User, ad: Mapping[str, str]) -> None:
         )
     for group in groups:
         if group.restricted and not access.operates(by) and not group.members.filter(id=by.id).exists():
-            raise NotAllowed(f"Only its members may submit to the accounting group {group.name}.")
+            raise NotAllowed(f"Only its members may use the accounting group {group.name}.")

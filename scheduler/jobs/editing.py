@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import ChainMap
 from typing import Any
 
-from scheduler import access, signals
-from scheduler.errors import BadInput, Conflict, NotAllowed
-from scheduler.jobs import lifecycle
+from scheduler import signals
+from scheduler.errors import BadInput, Conflict
+from scheduler.jobs import admission, lifecycle
 from scheduler.jobs.ads import DERIVED, JobAd, overlaid
 from scheduler.jobs.ledger import Ledger
 from scheduler.language import classads
@@ -17,7 +17,6 @@ from scheduler.policy import deferral, rules
 
 MAX_ATTRIBUTES = 2000
 _FIXED = frozenset({"owner", "user", "osuser", "jobuniverse", "mytype", "dagmanjobid", "userlog", "iwd"})
-_CHARGING = frozenset({"accountinggroup", "acctgroup", "acctgroupuser", "niceuser"})
 _WHOLE_NUMBERS = {
     "jobprio": "priority",
     "numjobstarts": "starts",
@@ -25,6 +24,11 @@ _WHOLE_NUMBERS = {
     "numholds": "holds",
     "numsystemholds": "system_holds",
 }
+
+
+def is_free_attribute(name: str) -> bool:
+    """Whether it means nothing to Caraway's bookkeeping, so that the job's owner may set it to anything."""
+    return not any(name.lower() in names for names in (_FIXED, DERIVED, _WHOLE_NUMBERS, admission.CHARGING))
 
 
 def checked_edits(edits: Ad, by: User) -> Ad:
@@ -40,9 +44,9 @@ def checked_edits(edits: Ad, by: User) -> Ad:
                 raise BadInput(f"{name} must be a whole number from {least:,} to {2**31 - 1:,}.")
         elif key in _FIXED or key in DERIVED:
             raise BadInput(f"{name} is kept by Caraway, and cannot be edited.")
-        elif key in _CHARGING and not access.operates(by):
-            raise NotAllowed(f"Only an operator may change {name}, since it says who is charged.")
-    return {name: classads.normalised(text.strip()) for name, text in edits.items()}
+    stored = {name: classads.normalised(text.strip()) for name, text in edits.items()}
+    admission.check_charging(by, lowered(stored))
+    return stored
 
 
 def edit(book: Ledger, job: Job, edits: Ad, reason: str = "") -> None:

@@ -89,14 +89,29 @@ def answer(grid, label, by=None):
             "",
             "refused",
             'All 2 machines that fit it refuse it: START needs TARGET.Project =?= "tides".',
+            'Set Project to "tides"',
+        ),
+        (
+            'START = Owner == "bob"',
+            "",
+            "refused",
+            'All 2 machines that fit it refuse it: START needs Owner == "bob".',
             None,
+        ),
+        ("START = false", "", "refused", "All 2 machines that fit it refuse it: START needs false.", None),
+        (
+            RACKS,
+            'requirements = Rack == "Nrth"',
+            "requirements",
+            'No machine meets its requirement Rack == "Nrth": the machines have Rack = "north".',
+            'Change "Nrth" to "north"',
         ),
         (
             "SOLVER_LIMIT = 2",
             "concurrency_limits = solver:3",
             "over_limit",
             "It needs 3 of the limit solver, which is only 2 in all.",
-            None,
+            "Ask for 2 of solver",
         ),
         (
             "GROUP_NAMES = ice\nGROUP_QUOTA_ice = 2",
@@ -176,6 +191,12 @@ def test_only_an_operator_is_offered_to_turn_a_machine_on(grid, operator):
     why.apply_fix(operator, grid.job("1.0"), "Turn on a")
     grid.negotiate()
     assert running() == ["1.0"]
+
+    submit(grid, 1, 'requirements = Machine == "b"')
+    grid.negotiate()
+    why.apply_fix(operator, grid.job("2.0"), "Stop draining b")
+    grid.negotiate()
+    assert running() == ["1.0", "2.0"]
 
 
 def test_an_agent_that_cannot_switch_accounts_is_named(grid):

@@ -22,8 +22,9 @@ from scheduler.models import User
 
 
 def _is_editable(name: str, user: User) -> bool:
-    with suppress(BadInput, NotAllowed):
-        return bool(editing.checked_edits({name: "0"}, user))
+    for sample in ("0", '""'):
+        with suppress(BadInput, NotAllowed):
+            return bool(editing.checked_edits({name: sample}, user))
     return False
 
 

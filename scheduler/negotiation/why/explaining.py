@@ -42,6 +42,8 @@ class Explanation:
     """When a deferred job is to start."""
     passed_since: float | None = None
     """Since when smaller jobs have been passing it."""
+    subject: str = ""
+    """The limit, group, submitter or machine that the cause is about."""
 
     @property
     def title(self) -> str:
@@ -92,7 +94,9 @@ class Explainer:
             return Explanation(Cause.REQUIREMENTS, f"It cannot be matched. {error}")
         holders = holders_of(refusal, surveyor.suitor.suitable)
         sentence = survey.sentence or sentence_for(refusal, holders, survey.open)
-        return Explanation(refusal.cause, sentence, survey, holders, fix, passed_since=refusal.passed_since)
+        return Explanation(
+            refusal.cause, sentence, survey, holders, fix, None, refusal.passed_since, refusal.subject
+        )
 
 
 def _unready(job: Job) -> Explanation | None:

@@ -140,14 +140,14 @@ class Surveyor:
     def _objections(self) -> list[Objection]:
         suitor, grounds = self.suitor, defaultdict(set)
         for slot in self._slots(suitor.wanted - suitor.willing):
-            grounds[f"START needs {clipped(self._refusing_clause(slot))}"].add(slot.id)
+            grounds[f"START needs {clipped(self.refusing_clause(slot))}"].add(slot.id)
         for slot in self._slots(suitor.willing - suitor.suitable):
             grounds[(slot.accounts and slot.accounts.refusal(suitor.shape.account)) or ""].add(slot.id)
         for slot in self._slots(suitor.suitable - self.catalogue.open):
             grounds[_STATES[slot.availability]].add(slot.id)
         return [Objection(text, self.machines(slots)) for text, slots in grounds.items()]
 
-    def _refusing_clause(self, slot: Slot) -> str:
+    def refusing_clause(self, slot: Slot) -> str:
         start = slot.ad.get("start", slot.ad.get("requirements", "undefined"))
         own = scope(excerpt(classads.own_references(start) | self.suitor.reads, self.catalogue.ad(slot)))
         job = scope(self.suitor.items)
