@@ -53,15 +53,16 @@
 
   function add(files) {
     for (const file of files) {
-      inTurn(file.name, async (row) => {
+      const name = file.webkitRelativePath || file.name;
+      inTurn(name, async (row) => {
         if (file.size > zone.dataset.mostBytes) throw new Error("It is larger than the limit for an upload.");
         upload.value ||= (await request("POST", zone.dataset.api)).id;
-        await request("PUT", `${addressOf(file.name)}?executable=true`, file, row); // a browser cannot tell
+        await request("PUT", `${addressOf(name)}?executable=true`, file, row); // a browser cannot tell
       });
     }
   }
 
-  document.getElementById("choose-files").addEventListener("change", ({ target }) => {
+  zone.addEventListener("change", ({ target }) => {
     add([...target.files]);
     target.value = "";
   });

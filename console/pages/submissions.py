@@ -15,15 +15,18 @@ from django.urls import reverse
 
 from console.api.submissions import find_submission
 from console.live.pages import Context, PageRequest, live_page
+from console.pages.dags.section import dag_context
 from console.pages.forms import PageForm, key_field, link
 from console.pages.jobs.table import errors_beside_the_filter, table_context
 from scheduler import access
+from scheduler.dags.overview import states_of
 from scheduler.models import Cluster, Job, State, Submission, User
 from scheduler.models.jobs import job_key
 
 PAGE = 30
 SAMPLED = 8  # completed jobs of each submission, from which its time left is judged
 _ACTION_ICONS = {"hold": "pause", "release": "play", "remove": "x"}
+_DAG_STATES = {"held": "held", "succeeded": "completed", "failed": "failed", "removed": "removed"}
 VIEWS = {
     "": ("All", Q()),
     "active": ("Active", Q(finished_at=None)),
@@ -53,10 +56,13 @@ class Summary:
     submission: Submission
     controlled: bool
     seconds_left: float | None
+    dag_state: str | None = None
 
     @property
     def state(self) -> str:
         """The one state that best stands for all its jobs."""
+        if self.dag_state in _DAG_STATES:
+            return _DAG_STATES[self.dag_state]
         states = ("running", "idle", "held", "suspended", "controllers", "failed", "completed")
         state = next((state for state in states if getattr(self.submission, state)), "removed")
         return "running" if state == "controllers" else state
@@ -65,7 +71,8 @@ class Summary:
     def actions(self) -> list[Action]:
         """Those that would change at least one of its jobs."""
         it = self.submission
-        wanted = {"hold": it.unfinished - it.held, "release": it.held, "remove": it.unfinished}
+        held = it.held + it.controllers * (self.dag_state == "held")
+        wanted = {"hold": it.unfinished - held, "release": held, "remove": it.unfinished}
         return [
             Action(
                 word,
@@ -108,7 +115,11 @@ def summaries(user: User, submissions: Sequence[Submission]) -> list[Summary]:
         if state == State.COMPLETED:
             run_times[key].append(seconds)
     left = {submission.id: _seconds_left(submission, run_times[submission.id]) for submission in under_way}
-    return [Summary(each, access.controls(user, each.owner_id), left.get(each.id)) for each in submissions]
+    dags = states_of(submission.id for submission in submissions)
+    return [
+        Summary(each, access.controls(user, each.owner_id), left.get(each.id), dags.get(each.id))
+        for each in submissions
+    ]
 
 
 @live_page("submissions/list.html", parts=["submissions/_list.html"])
@@ -133,13 +144,19 @@ def submissions(request: PageRequest) -> Context:
 
 
 @errors_beside_the_filter
-@live_page("submissions/detail.html", parts=["submissions/_heading.html", "jobs/_table.html"])
+@live_page(
+    "submissions/detail.html", parts=["submissions/_heading.html", "dags/_dag.html", "jobs/_table.html"]
+)
 def submission(request: PageRequest, id: int) -> Context:
     found = find_submission(id)
     (summary,) = summaries(request.user, [found])
     sources = Cluster.objects.filter(id=found.first_cluster).values_list("source", flat=True)
-    return table_context(request, submission=found.id, sort="id") | {
-        "submission": found,
-        "summary": summary,
-        "source": lambda: sources.first() if summary.controlled else "",
-    }
+    return (
+        table_context(request, submission=found.id, sort="id")
+        | dag_context(request, found)
+        | {
+            "submission": found,
+            "summary": summary,
+            "source": lambda: sources.first() if summary.controlled else "",
+        }
+    )

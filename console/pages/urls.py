@@ -7,6 +7,7 @@ _JOB = r"^jobs/(?P<label>[0-9]+\.[0-9]+)/"
 
 urlpatterns = [
     path("", include("console.pages.machines.urls")),
+    path("", include("console.pages.dags.urls")),
     path("submit/", include("console.pages.submit.urls")),
     path("", overview.overview, name="overview"),
     path("search/", search.search, name="search"),

@@ -109,6 +109,7 @@ def _attributes(dag: Dag, controller: Job, node: Node) -> Ad:
     return {
         "DAGManJobId": str(dag.controller_id),
         "DAGNodeName": quote(node.name),
+        "SubmitEventNotes": quote(f"DAG Node: {node.name}"),
         "DAGParentNodeNames": quote(node.parent_names),
         "DAGManNodeRetry": str(node.attempt),
         "DAG_Status": str(int(dag.status)),

@@ -32,6 +32,7 @@ def wording(dag: Dag, node: Node) -> Wording:
     work = node.task
     facts = {
         "JOB": node.name,
+        "DAG_NODE_NAME": node.name,
         "RETRY": node.attempt,
         "DAG_PARENT_NAMES": node.parent_names,
         "DAG_STATUS": int(dag.status),

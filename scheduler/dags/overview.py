@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from scheduler import access
 from scheduler.dags.progress import S, count
 from scheduler.dags.results import outcome_of, tally_of
@@ -37,8 +39,24 @@ def find_dag(by: User, submission: Submission, controller: int | None = None) ->
 
 
 def state_of(dag: Dag) -> str:
+    return _state(dag, dag.ended_at is None and bool(_held([dag])))
+
+
+def states_of(submissions: Iterable[int]) -> dict[int | None, str]:
+    """For those of the submissions that are DAGs, the state of the latest run."""
+    runs = Dag.objects.filter(submission__in=list(submissions), parent=None).order_by("id")
+    dags = list(runs.only("submission", "controller", "phase", "status", "exit_code", "ended_at"))
+    held = _held(dag for dag in dags if dag.ended_at is None)
+    return {dag.submission_id: _state(dag, dag.controller_id in held) for dag in dags}
+
+
+def _held(dags: Iterable[Dag]) -> set[int]:
+    keys = [job_key(dag.controller_id or 0, 0) for dag in dags]
+    return set(Job.objects.filter(id__in=keys, state=State.HELD).values_list("cluster", flat=True))
+
+
+def _state(dag: Dag, held: bool) -> str:
     if dag.ended_at is None:
-        held = Job.objects.filter(id=job_key(dag.controller_id or 0, 0), state=State.HELD).exists()
         return "held" if held else "stopping" if dag.phase == Dag.Phase.STOPPING else "running"
     if dag.status == Dag.Status.REMOVED:
         return "removed"

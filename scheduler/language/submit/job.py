@@ -83,6 +83,7 @@ class Job:
     def procs(self, statement: Statement) -> Iterator[int]:
         names = [name.lower() for name in statement.variables]
         shadowed = {"process", "procid", "step", "row", "itemindex"}.intersection(names)
+        shadowed |= self._settings.keys() & {"step", "row", "itemindex"}
         macros, first = self.macros, self.next_proc
         allowance = limits.MAX_CLUSTER_TEXT // statement.jobs
         for at, row in enumerate([""] if statement.rows is None else statement.rows):

@@ -1,0 +1,82 @@
+"""What a user needs after a node has failed: the end of its standard error, and a way to go on."""
+
+from __future__ import annotations
+
+import posixpath
+from contextlib import suppress
+
+from django.contrib import messages
+from django.contrib.auth.decorators import login_required
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.urls import reverse
+from django.views.decorators.http import require_http_methods, require_safe
+from django_htmx.http import HttpResponseClientRedirect
+
+from console.api.submissions import find_submission
+from console.live.pages import PageRequest
+from scheduler.dags import overview, retrying, uploaded
+from scheduler.dags.progress import S
+from scheduler.errors import BadInput, CarawayError
+from scheduler.files import errands, output, uploads
+from scheduler.jobs.selection import find_job
+from scheduler.models import Dag
+
+TAIL_BYTES, TAIL_LINES = 4096, 12
+EDITABLE_BYTES, EDITABLE_FILES = 100_000, 20
+_FIELD = "file:"
+
+
+@login_required
+@require_safe
+def error_tail(request: PageRequest, label: str) -> HttpResponse:
+    """It may have to wait for a machine, so the page asks for it afterwards."""
+    job = find_job(label)
+    try:
+        piece = output.read(request.user, job, "stderr", -TAIL_BYTES, TAIL_BYTES)
+    except errands.MachineAway as error:
+        piece = output.Piece(note=str(error))
+    text = "\n".join(piece.data.decode(errors="replace").rstrip().splitlines()[-TAIL_LINES:])
+    return render(request, "dags/_error_tail.html", {"text": text, "note": piece.note})
+
+
+@login_required
+@require_http_methods(["GET", "POST"])
+def retry(request: PageRequest, id: int) -> HttpResponse:
+    submission = find_submission(id)
+    dag = overview.find_dag(request.user, submission)
+    texts = _editable(dag)
+    if request.method == "GET":
+        context = {"dag": dag, "counts": overview.node_counts(dag), "texts": texts.items()}
+        return render(request, "dags/_retry.html", context)
+    # A browser sends every line end as CRLF, which would break a script's #! line
+    sent = {name: request.POST.get(_FIELD + name, text).replace("\r\n", "\n") for name, text in texts.items()}
+    edits = {name: text for name, text in sent.items() if text != texts[name].replace("\r\n", "\n")}
+    try:
+        receipt = retrying.retry(request.user, submission, edits)
+    except CarawayError as error:
+        return render(request, "dags/_fault.html", {"fault": error}, status=400)
+    for warning in receipt.warnings:
+        messages.warning(request, warning)
+    return HttpResponseClientRedirect(reverse("submission", args=[id]))
+
+
+def _editable(dag: Dag) -> dict[str, str]:
+    """The small text files of an uploaded DAG, starting with those that its failed nodes name."""
+    if dag.access_point_id:
+        return {}
+    upload = uploaded.upload_of(dag)
+    sizes, failed = uploads.names(upload), dag.nodes.filter(state=S.FAILED).only("work")[:EDITABLE_FILES]
+    named = [posixpath.normpath(posixpath.join(node.task.directory, node.task.file)) for node in failed]
+    sources = sorted(sizes, key=lambda name: (not name.endswith((".dag", ".sub", ".sh", ".py")), name))
+    small = [
+        name
+        for name in dict.fromkeys([*named, *dag.files, *sources])
+        if 0 < sizes.get(name, 0) <= EDITABLE_BYTES
+    ]
+    texts = {}
+    for name in small[:EDITABLE_FILES]:
+        with suppress(BadInput):
+            if "\0" not in (text := uploaded.text_of(upload, name)):
+                texts[name] = text
+    return texts

@@ -1,0 +1,110 @@
+"""Submitting a DAG, with its files, from the browser."""
+
+from __future__ import annotations
+
+import posixpath
+
+from django import forms
+from django.contrib import messages
+from django.contrib.auth.decorators import login_required
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.urls import reverse
+from django.views.decorators.http import require_POST, require_safe
+from django_htmx.http import HttpResponseClientRedirect
+
+from console.live.pages import Context, PageRequest
+from console.pages.forms import PageForm
+from scheduler.configuration import knobs
+from scheduler.dags import accepting, uploaded
+from scheduler.errors import BadInput, CarawayError
+from scheduler.files import uploads
+from scheduler.jobs.submitting import MAX_NAME
+from scheduler.language.dag.reader import read
+from scheduler.language.dag.workflow import Kind, Options, Workflow
+from scheduler.models import Upload
+
+_CHOICES, _MISSING_SHOWN = 200, 5
+
+
+class UploadForm(PageForm):
+    upload = forms.IntegerField(min_value=1, max_value=2**53, required=False, widget=forms.HiddenInput)
+    file = forms.CharField(required=False, strip=False)
+    name = forms.CharField(max_length=MAX_NAME, required=False, help_text="By default, that of the DAG file.")
+    max_jobs = forms.IntegerField(
+        label="Most nodes at once",
+        min_value=0,
+        max_value=10**9,
+        required=False,
+        help_text="By default, no limit.",
+    )
+
+
+@login_required
+@require_safe
+def page(request: PageRequest) -> HttpResponse:
+    most_bytes = int(knobs().number("MAX_UPLOAD_MB") * 2**20)
+    return render(request, "dags/upload.html", {"form": UploadForm(), "most_bytes": most_bytes})
+
+
+def _options(asked: Context) -> Options:
+    """Paths are taken from the DAG file's own folder, where it would have been submitted."""
+    return Options(max_jobs=asked["max_jobs"], use_dag_dir=True)
+
+
+def _choose(request: PageRequest, asked: Context, shown: Context) -> tuple[Upload, str]:
+    """The upload and its DAG file. `shown` is given the files that could be chosen instead."""
+    upload = uploads.find(request.user, asked["upload"]) if asked["upload"] else None
+    if not upload or not (names := set(uploads.names(upload))):
+        raise BadInput("Add the DAG file, and the files that it names.")
+    choices = sorted(names, key=lambda name: (not name.lower().endswith(".dag"), name.count("/"), name))
+    chosen = asked["file"] if asked["file"] in names else choices[0]
+    shown |= {"choices": choices[:_CHOICES], "names": names, "chosen": chosen}
+    return upload, chosen
+
+
+def _missing(workflow: Workflow, names: set[str]) -> list[str]:
+    needed = (node.work for node in workflow.nodes if node.kind != Kind.JOIN and not node.done)
+    paths = {
+        posixpath.join(work.directory, work.file) for work in needed if work.inline is None and not work.noop
+    }
+    return sorted(set(map(posixpath.normpath, paths)) - names)
+
+
+@login_required
+@require_POST
+def preview(request: PageRequest) -> HttpResponse:
+    shown: Context = {}
+    try:
+        asked = UploadForm(request.POST).checked()
+        if asked["upload"]:
+            upload, file = _choose(request, asked, shown)
+            workflow = read([file], lambda path: uploaded.text_of(upload, path), _options(asked))
+            missing = _missing(workflow, shown["names"])
+            shown |= {
+                "nodes": sum(node.kind != Kind.JOIN for node in workflow.nodes),
+                "layers": workflow.nodes[-1].layer + 1,
+                "warnings": workflow.warnings + accepting.about_scripts(workflow, accepting.Site()),
+                "missing": missing[:_MISSING_SHOWN],
+                "more_missing": max(len(missing) - _MISSING_SHOWN, 0),
+            }
+    except CarawayError as error:
+        shown["fault"] = error
+    return render(request, "dags/_preview.html", shown)
+
+
+@login_required
+@require_POST
+def submit(request: PageRequest) -> HttpResponse:
+    """An upload belongs to one submission, so its id is the key that makes a double click submit once."""
+    shown: Context = {}
+    try:
+        asked = UploadForm(request.POST).checked()
+        upload, file = _choose(request, asked, shown)
+        key = f"dag of upload {upload.id}"
+        receipt = accepting.accept_upload(request.user, upload, [file], _options(asked), asked["name"], key)
+    except CarawayError as error:
+        return render(request, "dags/_preview.html", shown | {"fault": error}, status=400)
+    for warning in receipt.warnings:
+        messages.warning(request, warning)
+    return HttpResponseClientRedirect(reverse("submission", args=[receipt.submission.id]))
