@@ -16,6 +16,7 @@ INCOMPARABLE = frozenset(
         "condorversion",
         "condorplatform",
         "submitversion",
+        "totalsubmitprocs",
     }
     # The server raises a memory request itself, where HTCondor stores a script that does.
     | {

@@ -14,6 +14,7 @@ from scheduler.language.submit.local import LocalSide
 from scheduler.language.submit.templates import references, source, template
 from scheduler.language.submit.vocabulary import BOOLEANS
 
+_TOKENS = ("CARAWAY_TOKEN", "CARAWAY_AGENT_TOKEN")
 _NOT_TEXT = re.compile("[\ud800-\udfff]")
 
 
@@ -31,7 +32,7 @@ def _patterns(value: str) -> tuple[re.Pattern[str], re.Pattern[str]]:
 
 
 def inherited(job: Job) -> dict[str, str]:
-    """The variables that `getenv` selects."""
+    """The variables that `getenv` selects. No * takes a token, since operators can read a job's ad."""
     value = job.command("getenv")
     if not value or not BOOLEANS.get(value.lower(), True):
         return {}
@@ -42,10 +43,11 @@ def inherited(job: Job) -> dict[str, str]:
     if len(value) > 10_000:
         raise job.fault("getenv", "the list is longer than 10,000 characters")
     wanted, barred = _patterns("*" if value.lower() in BOOLEANS else value)
+    withheld = [name for name in _TOKENS if name not in value.upper()]
     return {
         name: text
         for name, text in job.macros.environment.items()
-        if wanted.match(name) and not barred.match(name) and "\n" not in text
+        if wanted.match(name) and not barred.match(name) and "\n" not in text and name not in withheld
     }
 
 

@@ -45,6 +45,7 @@ class Job:
 
     def __init__(self, description: Description, context: Context) -> None:
         self.description, self.context = description, context
+        self.count = description.count
         self.warnings = description.warnings[: limits.MAX_WARNINGS]
         self.given: dict[str, str] = {}
         """Each command that is set, with the spelling that sets it."""

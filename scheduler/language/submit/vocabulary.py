@@ -152,7 +152,6 @@ _REFUSED = {
     "containers": "container_image container_service_names container_target_dir docker_image "
     "docker_network_type docker_override_entrypoint mount_under_scratch",
     "grid jobs": "grid_resource",
-    "parallel jobs": "machine_count node_count",
     "Java jobs": "jar_files java_vm_args java_vm_arguments",
     "virtual machines": "vm_type vm_disk vm_memory",
     "checkpoints": "checkpoint_destination checkpoint_exit_code transfer_checkpoint_files",
@@ -177,7 +176,7 @@ _IGNORED = """aws_region batch_extra_submit_args batch_project batch_queue batch
     manifest manifest_dir match_list_length rendezvousdir retry_request_disk retry_request_disk_increase
     retry_request_disk_max starter_debug starter_log submit_event_notes_attrs transfer_container
     want_job_networking wantnametag job_ad_information_attrs job_machine_attrs load_profile log_xml
-    want_io_proxy disk_usage jobset on_evict_checks"""
+    want_io_proxy machine_count node_count disk_usage jobset on_evict_checks"""
 WITHOUT_EFFECT = frozenset(_IGNORED.split())
 """Commands that draw a warning. Those that are in a table above are stored all the same."""
 

@@ -53,6 +53,7 @@ def defaults(job: Job) -> Ad:
         "Owner": quote(context.owner),
         "QDate": str(context.now),
         "EnteredCurrentStatus": str(context.now),
+        "TotalSubmitProcs": str(job.count),
         **DEFAULTS,
     }
     if context.uid_domain:

@@ -12,9 +12,8 @@ from scheduler.language.submit.attributes.expressions import checked
 from scheduler.language.submit.job import Job
 from scheduler.language.values import Ad, quote
 
-_KEPT_BY_SERVER = frozenset(
-    {"clusterid", "procid", "globaljobid", "qdate", "enteredcurrentstatus", "jobstatus", "user", "osuser"}
-)
+_KEPT_BY_SERVER = {"user", "osuser", "qdate", "enteredcurrentstatus", "jobstatus"}
+_KEPT_BY_SERVER |= {"clusterid", "procid", "globaljobid", "totalsubmitprocs"}
 _SET_BY_OTHER_RULES = frozenset({"deferraltime", "requirements"})
 _WORKED_OUT = """AccountingGroup AcctGroup AcctGroupUser Args Arguments Cmd ConcurrencyLimits CronDayOfMonth
     CronDayOfWeek CronHour CronMinute CronMonth DAGManNodesLog DeferralPrepTime DeferralWindow DiskUsage
