@@ -5,6 +5,7 @@ import socket
 from ninja import Router
 
 from console.api.auth import ApiRequest
+from console.api.submissions import find_access_point
 from console.api.wire import Output
 from scheduler import __version__
 from scheduler.configuration import knobs
@@ -19,14 +20,18 @@ class Pool(Output):
     """Whose token this is."""
     role: str
     uid_domain: str
+    file_system_domain: str | None
+    """That of the machine named as `access_point`, if it is one."""
 
 
 @router.get("/pool", response=Pool)
-def get_pool(request: ApiRequest) -> Pool:
+def get_pool(request: ApiRequest, access_point: str = "") -> Pool:
+    machine = find_access_point(access_point)
     return Pool(
         name=socket.gethostname(),
         version=__version__,
         user=request.user.username,
         role=request.user.role,
         uid_domain=knobs().text("UID_DOMAIN"),
+        file_system_domain=machine.domain if machine else None,
     )

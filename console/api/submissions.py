@@ -94,12 +94,13 @@ def submit(
     """Queue every job of a description, or none. A retry with the same Idempotency-Key queues no more."""
     upload = None if body.upload is None else uploads.find(request.user, body.upload)
     machine = None if body.spool else find_access_point(body.access_point)
+    description = body.parsed()
     receipt = submitting.submit(
         request.user,
-        body.parsed(),
+        description,
         name=body.name,
         access_point=machine,
-        spool=body.spool or (body.resolved is not None and machine is None),
+        spool=body.spool or (description.directory is not None and machine is None),
         uploaded=uploads.names(upload) if upload else (),
         on_publish=uploads.attaching(upload) if upload else None,
         idempotency_key=key,

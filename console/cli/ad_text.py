@@ -1,4 +1,4 @@
-"""Values and whole ads, in each of HTCondor's notations."""
+"""Whole ads, in each of HTCondor's notations."""
 
 from __future__ import annotations
 
@@ -6,33 +6,12 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 
+from console.cli.value_text import shown
 from scheduler.language.old_strings import to_old
-from scheduler.language.values import Ad, Expr, constant, quote
+from scheduler.language.values import Ad, Expr, constant
 
 _TOKENS = r"""(?s)"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|."""
 _REAL = r"-?\d+(\.\d*)?[eE][-+]?\d\d?"
-
-
-def shown(value: object) -> str:
-    """A value from the API as `-af` prints it."""
-    if isinstance(value, str):
-        return value
-    if isinstance(value, bool):
-        return "true" if value else "false"
-    if isinstance(value, float):
-        text = f"{value:.16G}"
-        return f"{text}.0" if text.lstrip("-").isdigit() else text
-    if isinstance(value, dict):
-        return to_old(value["expr"])
-    return "undefined" if value is None else str(value)
-
-
-def shown_quoted(value: object) -> str:
-    return to_old(quote(value)) if isinstance(value, str) else shown(value)
-
-
-def shown_source(text: object) -> str:
-    return to_old(shown(text))
 
 
 def _members(text: str, separator: str) -> list[str] | None:
@@ -136,4 +115,4 @@ def _enclosed(opening: str, items: Iterable[str], closing: str) -> Iterator[str]
         yield closing
 
 
-NOTATIONS = {"long": as_long, "new": as_new, "json": as_json, "jsonl": as_json_lines, "xml": as_xml}
+WRITERS = {"long": as_long, "new": as_new, "json": as_json, "jsonl": as_json_lines, "xml": as_xml}

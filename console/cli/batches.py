@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from console.cli.ad_text import shown
 from console.cli.output import moment, number, one_line
+from console.cli.value_text import shown
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

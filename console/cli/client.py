@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
 
+from console.cli import light_json
 from console.cli.transport import Address, Response, ServerAway, exchange
 from scheduler.errors import BadInput, CarawayError, Conflict, NotAllowed, NotFound
 
@@ -39,7 +38,7 @@ def connect() -> Client:
         return Client(url, token)
     try:
         with open(login_file(), "rb") as file:
-            saved = json.load(file)
+            saved = light_json.loads(file.read())
         if url in ("", saved["url"]):  # a token goes only to the pool that gave it out
             return Client(saved["url"], token or saved["token"])
     except FileNotFoundError:
@@ -57,11 +56,13 @@ class Client:
 
     def __init__(self, url: str, token: str) -> None:
         self.address, self._token = Address(url), token.strip()
+        self._pool: Any = None
 
-    @cached_property
+    @property
     def pool(self) -> Any:
-        """The pool's name, and who the token's user is there."""
-        return self.get("/pool")
+        """The pool's name, who the token's user is there, and whether this machine is an access point."""
+        self._pool = self._pool or self.get(f"/pool?access_point={quoted(access_point())}")
+        return self._pool
 
     def get(self, path: str) -> Any:
         return self.call("GET", path)
@@ -70,10 +71,10 @@ class Client:
         return self.call("POST", path, body)
 
     def call(self, method: str, path: str, body: Mapping[str, object] | None = None) -> Any:
-        data = b"" if body is None else json.dumps(body).encode()
+        data = b"" if body is None else light_json.dumps(body).encode()
         answer = self.open(method, path, [data], len(data), "application/json").read()
         try:
-            return json.loads(answer or b"null")
+            return light_json.loads(answer or b"null")
         except ValueError:
             raise ServerAway(f"What answers at {self.address.url} is not a Caraway pool.") from None
 
@@ -109,7 +110,7 @@ class Client:
 
     def _refusal(self, response: Response) -> CarawayError:
         try:
-            answer = json.loads(response.read())
+            answer = light_json.loads(response.read())
             cause = answer["error"]
         except (ValueError, KeyError, TypeError):
             moved = (

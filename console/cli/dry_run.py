@@ -28,7 +28,7 @@ def dry_run(description: Description, path: str, options: str, spool: bool) -> t
     texts = _whole_ads(expansion) if "full" in chosen else _differences(expansion)
     if path == "-":
         say()
-        sys.stdout.writelines(harmless(f"{text}\n") for text in texts)
+        sys.stdout.writelines(harmless(f"{text}.\n") for text in texts)
     else:
         with open(path, "w", encoding="utf-8") as file:
             file.writelines(f"{text}\n" for text in texts)
@@ -39,14 +39,14 @@ def _context(cluster: int, spool: bool) -> Context:
     context = Context(cluster, getpass.getuser(), int(time.time()), spool=spool)
     try:
         client, knobs = connect(), {}
-        pool = client.get("/pool")
+        pool = client.pool
         for name in KNOBS:
             with suppress(NotFound):
                 knobs[name] = str(client.get(f"/config/{name}")["value"])
     except (ServerAway, NotAllowed) as error:
         complain(f"WARNING: These ads lack the pool's own defaults. {error}")
         return context
-    domain = None if spool else pool.get("file_system_domain")
+    domain = None if spool else pool["file_system_domain"]
     return context._replace(
         owner=pool["user"], uid_domain=pool["uid_domain"], file_system_domain=domain, knobs=knobs
     )

@@ -92,13 +92,16 @@ def _is_flag(word: str) -> bool:
     return word.startswith("-") and word.lstrip("-")[:1].isalpha()
 
 
-def parse(argv: Sequence[str], usage: str, flags: Sequence[Flag]) -> Arguments:
-    """The usage's first line starts with the command's name. -help and -version print and exit."""
+def parse(argv: Sequence[str], usage: str, flags: Sequence[Flag], flags_first: bool = False) -> Arguments:
+    """The usage's first line starts with the command's name. -help and -version print and exit.
+
+    With `flags_first`, the first word and all that follows it are words.
+    """
     arguments, waiting = Arguments(), list(reversed(argv))
     while waiting:
         word = waiting.pop()
-        if word == "--":
-            arguments.words += reversed(waiting)
+        if word == "--" or (flags_first and not _is_flag(word)):
+            arguments.words += [word] * (word != "--") + waiting[::-1]
             break
         if not _is_flag(word):
             arguments.words.append(word)

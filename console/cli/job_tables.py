@@ -6,8 +6,8 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
-from console.cli.ad_text import shown
 from console.cli.output import duration, moment, number, one_line
+from console.cli.value_text import shown
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 
-from console.cli.ad_text import NOTATIONS, shown, shown_quoted, shown_source
 from console.cli.flags import Arguments, Flag
-from console.cli.output import duration, harmless, moment, say
+from console.cli.output import say
+from console.cli.value_text import shown, style_for
 from scheduler.errors import BadInput
 from scheduler.language.old_strings import from_old
 from scheduler.language.values import Ad
@@ -22,6 +21,7 @@ if TYPE_CHECKING:
     Fetch = Callable[[list[str] | None, bool], Iterable[Row]]
     """(columns, raw) -> rows, each a key and then the values; with no columns, a key and the whole ad."""
 
+NOTATIONS = ("long", "new", "json", "jsonl", "xml")
 FLAGS = (
     Flag("l|ong", "Show whole ads; -long:json, -long:xml and -long:new choose a notation"),
     Flag("js|on", "Show whole ads as JSON"),
@@ -38,8 +38,6 @@ FLAGS = (
     Flag("lim|it,match COUNT", "Show no more than this many"),
     Flag("w|ide", "Accepted; lines are cut only by -wide:WIDTH"),
 )
-_CONVERSION = r"%([-+ #0]*\d{0,4}(?:\.\d{0,4})?)(?:hh|h|ll|l|L|z)?([a-zA-Z%])"
-_ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\", '"': '"', "'": "'"}
 
 
 def print_custom(arguments: Arguments, fetch: Fetch) -> bool:
@@ -47,7 +45,9 @@ def print_custom(arguments: Arguments, fetch: Fetch) -> bool:
     if "autoformat" in arguments or "format" in arguments:
         _print_columns(arguments, fetch)
     elif notation := notation_of(arguments):
-        print_lines(NOTATIONS[notation](_ads(arguments, fetch)))
+        from console.cli.ad_text import WRITERS
+
+        print_lines(WRITERS[notation](_ads(arguments, fetch)))
     else:
         return False
     return True
@@ -99,7 +99,7 @@ def _print_columns(arguments: Arguments, fetch: Fetch) -> None:
     names = arguments.values("autoformat")
     rows = fetch([from_old(text) for text in patterns[1::2] + names], "r" in modifiers)
     styles = [
-        _style(given.modifier)
+        style_for(given.modifier)
         for given in arguments.given
         if given.name == "autoformat"
         for _ in given.values
@@ -109,25 +109,20 @@ def _print_columns(arguments: Arguments, fetch: Fetch) -> None:
     if not patterns:
         print_lines(_autoformat(names, styles, modifiers, rows))
         return
-    printers = [_printf(pattern) for pattern in patterns[::2]]
+    from console.cli.printf import printer_for
+
+    printers = [printer_for(pattern) for pattern in patterns[::2]]
     for key, *values in rows:
         sys.stdout.write("".join(printer(value) for printer, value in zip(printers, values, strict=False)))
         if names:
             print_lines(_autoformat(names, styles, modifiers, [[key, *values[len(printers) :]]]))
 
 
-def _style(modifiers: str) -> Callable[[object], str]:
-    styles = {"r": shown_source, "V": shown_quoted, "T": duration, "Y": moment}
-    return next((style for letter, style in styles.items() if letter in modifiers), shown)
-
-
 def _autoformat(
     names: list[str], styles: list[Callable[[object], str]], modifiers: str, rows: Iterable[Row]
 ) -> Iterator[str]:
     first = 0 if "j" in modifiers else 1
-    table: Iterable[list[str]] = (
-        [style(value) for style, value in zip(styles, row[first:], strict=True)] for row in rows
-    )
+    table: Iterable[Sequence[str]] = chain.from_iterable(_cells(styles, rows, first))
     if "l" in modifiers:
         table = ([f"{name} = {cell}" for name, cell in zip(names, cells, strict=True)] for cells in table)
     elif "h" in modifiers and (table := list(table)):
@@ -137,25 +132,19 @@ def _autoformat(
     after = "\n" if "n" in modifiers else "," if "," in modifiers else ""
     before = "\t" if "t" in modifiers else "" if "g" in modifiers else " "
     opening = "\n" if "g" in modifiers else ""
-    return (opening + (after + before).join(cells) for cells in table)
+    lines = map((after + before).join, table)
+    return map(opening.__add__, lines) if opening else lines
 
 
-def _printf(pattern: str) -> Callable[[object], str]:
-    """A value that does not fit the pattern's conversion prints nothing at all, as in HTCondor."""
-    pattern = re.sub(r"\\(.)", lambda found: _ESCAPES.get(found[1], found[0]), pattern)
-    conversions = [found for found in re.finditer(_CONVERSION, pattern) if found[2] != "%"]
-    if not conversions:
-        return lambda _: pattern.replace("%%", "%")
-    (options, letter), (start, end) = conversions[0].groups(), conversions[0].span()
-    if len(conversions) > 1 or letter not in "diuoxXeEfFgGsvVTY":
-        raise BadInput(f"The pattern {pattern!r} must hold one conversion, such as %d, %f, %s or %v.")
-    before, after = pattern[:start].replace("%%", "%"), pattern[end:].replace("%%", "%")
-
-    def printer(value: object) -> str:
-        if letter in "vVTY" or (letter == "s" and value is not None):
-            return before + harmless(f"%{options}s" % _style(letter)(value)) + after
-        if isinstance(value, int | float):
-            return before + f"%{options}{letter}" % (int(value) if letter in "diuoxX" else value) + after
-        return ""
-
-    return printer
+def _cells(
+    styles: list[Callable[[object], str]], rows: Iterable[Row], first: int
+) -> Iterator[Iterator[Sequence[str]]]:
+    """Many rows at once and a column at a time, so that whole numbers and text cost no call in Python."""
+    rows = iter(rows)
+    while some := list(islice(rows, 2000)):
+        columns = list(zip(*some, strict=True))[first:]
+        texts = [
+            map(str if style is shown and set(map(type, column)) <= {int, str} else style, column)
+            for style, column in zip(styles, columns, strict=True)
+        ]
+        yield zip(*texts, strict=True)

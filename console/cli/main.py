@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
-from importlib import import_module
 
 from console.cli.output import complain, say
 from console.cli.registry import COMMANDS
 from scheduler import __version__
 from scheduler.errors import CarawayError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 SERVER_COMMANDS = {
     "up": "Start a pool on this machine",
@@ -33,14 +37,25 @@ def main(argv: list[str] | None = None) -> int:
         complain(f"ERROR: Caraway has no {name}. `caraway --help` lists its commands.")
         return 1
     if name == "agent":
-        return int(import_module("scheduler.agent.main").main(arguments) or 0)
-    return int(import_module("console.management").run([name, *arguments]))
+        return int(_load("scheduler.agent.main", "main")(arguments) or 0)
+    return int(_load("console.management", "run")([name, *arguments]))
+
+
+def launch() -> None:
+    """For the condor_* launchers. A command's process is brief, so it is not worth tidying."""
+    gc.set_threshold(100_000)
+    os._exit(main())
+
+
+def _load(module: str, function: str) -> Any:
+    """By name, so that a command loads only its own module, and not even importlib."""
+    return getattr(__import__(module, fromlist=[function]), function)
 
 
 def _run_client(name: str, arguments: list[str]) -> int:
     module, function = COMMANDS[name][0].split(":")
     try:
-        code: int = getattr(import_module(f"console.cli.commands.{module}"), function)(arguments)
+        code: int = _load(f"console.cli.commands.{module}", function)(arguments)
         sys.stdout.flush()
     except BrokenPipeError:  # `condor_q | head`; Python would complain again as it flushed on exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

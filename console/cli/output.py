@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-import re
 import sys
 import time
 
-_CONTROLS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
-
 
 def harmless(text: str) -> str:
-    return _CONTROLS.sub(lambda found: f"\\{ord(found[0]) & 0xFF:03o}", text)
+    if one_line(text).isprintable():
+        return text
+    return text.translate({ord(each): f"\\{ord(each) & 0xFF:03o}" for each in set(text) if _is_control(each)})
+
+
+def _is_control(character: str) -> bool:
+    surrogate = "\ud800" <= character <= "\udfff"
+    return character not in "\n\t" and (character < " " or "\x7f" <= character <= "\x9f" or surrogate)
 
 
 def one_line(text: object) -> str:

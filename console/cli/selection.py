@@ -12,6 +12,7 @@ Selection = dict[str, object]
 """As the API takes it: ids and owners add up, and mine, states, constraint and scope narrow."""
 
 CONSTRAINT = Flag("c|onstraint EXPR", "Only those for which the expression is true")
+USER_LOG = Flag("userl|og LOG", "Only the clusters that this user log tells of")
 WHERE = (
     Flag("n|ame NAME", "Go on only if this is the name of the pool's queue"),
     Flag("po|ol HOST", "Accepted; the pool is the one that you are signed in to"),
@@ -57,3 +58,13 @@ def all_of(constraints: Iterable[str]) -> str:
 def limit_of(arguments: Arguments) -> int | None:
     limit = arguments.integer("limit")
     return None if limit is None or limit < 0 else limit
+
+
+def logged_clusters(arguments: Arguments) -> list[str]:
+    """The constraints that -userlog stands for."""
+    if not (path := arguments.value("userlog")):
+        return []
+    from console.cli.user_log import clusters_in
+    from console.cli.workflows import is_among
+
+    return [is_among("ClusterId", clusters_in(path))]

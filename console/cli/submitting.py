@@ -13,7 +13,8 @@ def send(
     client: Client, description: Description, *, spool: bool = False, name: str = "", source: str = ""
 ) -> dict[str, Any]:
     """Queue the jobs and return the receipt. `source` is the text as written, for the submission's page."""
-    request = {"resolved": description.to_json(), "access_point": access_point(), "spool": spool}
+    here = access_point() if description.directory else None
+    request = {"resolved": description.to_json(), "access_point": here, "spool": spool}
     receipt: dict[str, Any] = client.post("/submissions", request | {"name": name, "source": source})
     if receipt.get("spool", spool):  # the pool chooses it too, for a machine that is no access point
         _upload(client, description, receipt["cluster"])

@@ -1,10 +1,11 @@
-"""One HTTP/1.1 exchange. http.client would do, but importing it takes longer than a whole command."""
+"""One HTTP/1.1 exchange. Importing http.client, or even socket, takes longer than a whole command."""
 
 from __future__ import annotations
 
-import socket
+import _socket
+from _socket import socket as Connection
 from collections.abc import Iterable, Iterator, Mapping
-from io import BufferedReader
+from io import BufferedReader, RawIOBase
 
 from scheduler.errors import BadInput, CarawayError
 
@@ -34,16 +35,52 @@ class Address:
             raise BadInput(f"{url!r} is not a pool's address, which looks like https://pool.example.org:8000")
         self.host, self.port = host.strip("[]"), int(port)
 
-    def connect(self) -> socket.socket:
-        host = self.host.encode()  # given text, the socket module would import the IDNA codec
-        connection = socket.create_connection((host, self.port), CONNECT_SECONDS)  # type: ignore[arg-type]
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    def connect(self) -> Connection:
         if self.secure:
+            import socket
             import ssl
 
-            connection = ssl.create_default_context().wrap_socket(connection, server_hostname=self.host)
+            plain = socket.create_connection((self.host, self.port), CONNECT_SECONDS)
+            connection: Connection = ssl.create_default_context().wrap_socket(
+                plain, server_hostname=self.host
+            )
+        else:
+            connection = self._first_to_answer()
+        connection.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
         connection.settimeout(SILENCE_SECONDS)
         return connection
+
+    def _first_to_answer(self) -> Connection:
+        """As socket.create_connection. The host goes as bytes, since text would load the IDNA codec."""
+        places = _socket.getaddrinfo(self.host.encode(), self.port, type=_socket.SOCK_STREAM)
+        for family, kind, _, _, place in places:
+            connection = Connection(family, kind)
+            connection.settimeout(CONNECT_SECONDS)
+            try:
+                connection.connect(place)
+            except OSError as error:
+                connection.close()
+                failure = error
+            else:
+                return connection
+        raise failure
+
+
+class _Incoming(RawIOBase):
+    """Closing it closes the connection."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        return self._connection.recv_into(buffer)
+
+    def close(self) -> None:
+        self._connection.close()
+        super().close()
 
 
 class Response:
@@ -97,16 +134,16 @@ def exchange(
         connection = address.connect()
     except OSError as error:
         raise ServerAway(f"Cannot reach the pool at {address.url}: {error.strerror or error}.") from None
-    with connection:  # the socket stays open for as long as the response's stream does
-        if _send(connection, "\r\n".join([*lines, "", ""]).encode()):
-            all(_send(connection, piece) for piece in body)
-        try:
-            return Response(address, connection.makefile("rb"))
-        except (OSError, ValueError) as error:
-            raise _lost(address, error) from None
+    stream = BufferedReader(_Incoming(connection))
+    if _send(connection, "\r\n".join([*lines, "", ""]).encode()):
+        all(_send(connection, piece) for piece in body)
+    try:
+        return Response(address, stream)
+    except (OSError, ValueError) as error:
+        raise _lost(address, error) from None
 
 
-def _send(connection: socket.socket, piece: bytes) -> bool:
+def _send(connection: Connection, piece: bytes) -> bool:
     """A server that refuses a request stops reading it, and its answer says why."""
     try:
         connection.sendall(piece)

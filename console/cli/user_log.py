@@ -38,3 +38,8 @@ def open_log(path: str) -> BufferedReader:
         return open(path, "rb")
     except OSError as error:
         raise NotFound(f"Couldn't open {path}: {error.strerror}") from None
+
+
+def clusters_in(path: str) -> set[int]:
+    with open_log(path) as file:
+        return {event.job[0] for event in UserLog(file).new_events()}

@@ -6,14 +6,16 @@ and so every stored ad, has C's escapes instead.
 
 from __future__ import annotations
 
-import re
-
-_PLAIN_BACKSLASH = re.compile(r'\\(?!"\s*+\S)')  # before the quote that ends the text, it escapes nothing
+_PLAIN_BACKSLASH = r'\\(?!"\s*+\S)'  # before the quote that ends the text, it escapes nothing
 
 
 def from_old(text: str) -> str:
     """An expression as a user wrote it, in the library's syntax."""
-    return _PLAIN_BACKSLASH.sub(r"\\\\", text) if "\\" in text else text
+    if "\\" not in text:
+        return text
+    import re  # the commands start faster without it
+
+    return re.sub(_PLAIN_BACKSLASH, r"\\\\", text)
 
 
 def to_old(text: str) -> str:

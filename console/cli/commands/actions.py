@@ -11,6 +11,9 @@ from console.cli.selection import CONSTRAINT, WHERE, Selection, client_for, is_j
 from scheduler.errors import NOT_YOURS, BadInput
 from scheduler.language.old_strings import from_old
 
+Outcome = tuple[int, int, dict[str, int]]
+"""How many jobs matched, how many changed, and a count of the others by cause."""
+
 
 class Action:
     """An action's route, and HTCondor's words for it."""
@@ -26,12 +29,14 @@ FORGET = Action("forget", "remove", "removed locally", "not in `X' state to be f
 SUSPEND = Action("suspend", "suspend", "suspended", "not running to be suspended")
 CONTINUE = Action("continue", "continue", "continued", "not running to be continued")
 VACATE = Action("vacate", "vacate", "vacated", "not running to be vacated")
+FAST_VACATE = Action("vacate", "fast-vacate", "fast-vacated", "not running to be fast-vacated")
 
 FLAGS = (
     CONSTRAINT,
     Flag("a|ll", "Every job that you may control"),
     Flag("held", "Only those that are held"),
     Flag("r|eason TEXT", "Why, for the job's record"),
+    Flag("t|otals", "Count the jobs by outcome too"),
     *WHERE,
 )
 
@@ -66,7 +71,7 @@ def _run(command: str, action: Action, argv: list[str], *extra: Flag) -> int:
     """As in HTCondor, single jobs succeed together if any one does: the others may just have ended."""
     usage = f"{command} [FLAG...] [CLUSTER | CLUSTER.PROC | OWNER | -constraint EXPR | -all]..."
     arguments = parse(argv, usage, (*extra, *FLAGS))
-    action = FORGET if "forcex" in arguments else action
+    action = FORGET if "forcex" in arguments else FAST_VACATE if "fast" in arguments else action
     jobs = [word for word in arguments.words if _is_one_job(word)]
     groups = list(_groups(arguments))
     if not jobs and not groups:
@@ -78,8 +83,15 @@ def _run(command: str, action: Action, argv: list[str], *extra: Flag) -> int:
         "states": ["held"] * ("held" in arguments),
     }
     client = client_for(arguments)
-    of_groups = [_act_on_many(client, action, selection | details, phrase) for phrase, selection in groups]
-    of_jobs = [_act_on_job(client, action, select([job]) | details, job) for job in jobs]
+
+    def act(selection: Selection) -> Outcome:
+        outcome = request(client, action.route, selection | details)
+        if "totals" in arguments:
+            say(_totals(action, outcome))
+        return outcome
+
+    of_groups = [_tell_of_many(action, phrase, act(selection)) for phrase, selection in groups]
+    of_jobs = [_tell_of_job(action, job, act(select([job]))) for job in jobs]
     return int(not all(of_groups) or (bool(jobs) and not any(of_jobs)))
 
 
@@ -103,14 +115,24 @@ def _groups(arguments: Arguments) -> Iterator[tuple[str, Selection]]:
         yield f" matching constraint ({constraint})", select([], [from_old(constraint)])
 
 
-def request(client: Client, route: str, body: Selection) -> tuple[int, int, dict[str, int]]:
-    """How many jobs matched, how many changed, and a count of the others by cause."""
+def request(client: Client, route: str, body: Selection) -> Outcome:
     answer = client.post(f"/jobs/actions/{route}", body)
     return answer["matched"], answer["changed"], answer["skipped"]
 
 
-def _act_on_job(client: Client, action: Action, body: Selection, job: str) -> bool:
-    matched, changed, skipped = request(client, action.route, body)
+def _totals(action: Action, outcome: Outcome) -> str:
+    matched, changed, skipped = outcome
+    denied = skipped.get(NOT_YOURS, 0)
+    unfit = matched - changed - denied
+    done_before = unfit if action.unfit.startswith("already") else 0
+    return (
+        f"{changed} Succeeded, 0 Failed, {int(not matched)} Not Found, {unfit - done_before} Bad Status, "
+        f"{done_before} Already Done, {denied} Permission Denied"
+    )
+
+
+def _tell_of_job(action: Action, job: str, outcome: Outcome) -> bool:
+    matched, changed, skipped = outcome
     if changed:
         say(f"Job {job} {action.done}")
     elif NOT_YOURS in skipped:
@@ -122,12 +144,13 @@ def _act_on_job(client: Client, action: Action, body: Selection, job: str) -> bo
     return bool(changed)
 
 
-def _act_on_many(client: Client, action: Action, body: Selection, phrase: str) -> bool:
-    matched, changed, skipped = request(client, action.route, body)
+def _tell_of_many(action: Action, phrase: str, outcome: Outcome) -> bool:
+    """The phrase is empty for -all, which succeeds on an empty queue."""
+    matched, changed, skipped = outcome
     if changed:
         say(f"All jobs{phrase} have been {action.done}")
-    elif not matched and "all" in body:
-        complain("There are no jobs in the queue" if not body["states"] else "There are no held jobs")
+    elif not matched and not phrase:
+        complain("There are no jobs in the queue")
         return True
     else:
         complain(f"\nCouldn't find/{action.verb} all jobs{phrase}")

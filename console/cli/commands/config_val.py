@@ -12,6 +12,7 @@ USAGE = """condor_config_val [FLAG...] NAME...
 Shows the pool's settings. An admin changes them in the admin site."""
 FLAGS = (
     Flag("v|erbose", "Show each name with its value"),
+    Flag("du|mp", "For an admin: every setting, or those whose names hold one of the words"),
     Flag("sc|hedd,st|artd,neg|otiator,col|lector,ma|ster", "Accepted; the pool has one configuration"),
     *WHERE,
 )
@@ -19,6 +20,11 @@ FLAGS = (
 
 def main(argv: list[str]) -> int:
     arguments = parse(argv, USAGE, FLAGS)
+    if "dump" in arguments:
+        for name, value in sorted(client_for(arguments).get("/configuration")["knobs"].items()):
+            if any(word.upper() in name.upper() for word in arguments.words or [""]):
+                say(f"{name} = {value}")
+        return 0
     if not arguments.words:
         raise BadInput("Name the settings to show.")
     client, missing = client_for(arguments), False

@@ -9,7 +9,16 @@ from console.cli import job_tables, listing
 from console.cli.client import Client
 from console.cli.flags import Flag, parse
 from console.cli.output import say
-from console.cli.selection import CONSTRAINT, WHERE, client_for, is_job_id, limit_of, select
+from console.cli.selection import (
+    CONSTRAINT,
+    USER_LOG,
+    WHERE,
+    client_for,
+    is_job_id,
+    limit_of,
+    logged_clusters,
+    select,
+)
 from scheduler.language.values import is_true
 
 TYPE_CHECKING = False
@@ -20,6 +29,7 @@ USAGE = """condor_history [FLAG...] [CLUSTER | CLUSTER.PROC | OWNER]...
 Lists the jobs that have left the queue, the latest to leave first."""
 FLAGS = (
     CONSTRAINT,
+    USER_LOG,
     Flag("completed|since TIME", "Only jobs that completed at or after this Unix time"),
     Flag("si|nce ID_OR_EXPR", "Stop at this job, or at the first for which the expression is true"),
     Flag("sc|anlimit COUNT", "Look no further back than this many jobs"),
@@ -33,7 +43,7 @@ FLAGS = (
 def main(argv: list[str]) -> int:
     arguments = parse(argv, USAGE, FLAGS)
     client, limit = client_for(arguments), limit_of(arguments)
-    constraints = arguments.expressions("constraint")
+    constraints = arguments.expressions("constraint") + logged_clusters(arguments)
     if (earliest := arguments.integer("completedsince")) is not None:
         constraints.append(f"CompletionDate >= {earliest}")
     selection = select(arguments.words, constraints) | {"scope": "history"}

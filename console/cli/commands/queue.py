@@ -5,11 +5,20 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator, Mapping
 
-from console.cli import analysis, batches, job_tables, listing, workflows
+from console.cli import batches, job_tables, listing, workflows
 from console.cli.client import Client
 from console.cli.flags import Arguments, Flag, parse
 from console.cli.output import say
-from console.cli.selection import CONSTRAINT, WHERE, Selection, client_for, limit_of, select
+from console.cli.selection import (
+    CONSTRAINT,
+    USER_LOG,
+    WHERE,
+    Selection,
+    client_for,
+    limit_of,
+    logged_clusters,
+    select,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -19,6 +28,7 @@ USAGE = """condor_q [FLAG...] [CLUSTER | CLUSTER.PROC | OWNER]...
 Lists your jobs that are in the queue (for an operator, everyone's), or the jobs that you name."""
 FLAGS = (
     CONSTRAINT,
+    USER_LOG,
     Flag("all|users", "Everyone's jobs"),
     Flag("sub|mitter OWNER", "This user's jobs"),
     Flag("g|lobal", "Accepted; the pool has one queue"),
@@ -55,6 +65,8 @@ def main(argv: list[str]) -> int:
     queue = f"{client.pool['name']} : <{client.address.authority}>"
     banner = f"\n\n-- Schedd: {queue} @ {time.strftime('%m/%d/%y %H:%M:%S')}"
     if "analyze" in arguments or "better-analyze" in arguments:
+        from console.cli import analysis
+
         say(banner)
         analysis.print_analyses(client, fetch(analysis.COLUMNS), "better-analyze" in arguments)
         return 0
@@ -69,7 +81,7 @@ def main(argv: list[str]) -> int:
 
 def _selection(client: Client, arguments: Arguments) -> Selection:
     named = arguments.words + [name.partition("@")[0] for name in arguments.values("submitter")]
-    constraints = arguments.expressions("constraint")
+    constraints = arguments.expressions("constraint") + logged_clusters(arguments)
     mine = not (named or "allusers" in arguments or client.pool["role"] != "user")
     shows_nodes = "dag" in arguments or not (_view(arguments) or listing.is_custom(arguments))
     if shows_nodes and named and all(name.isascii() and name.isdigit() for name in named):

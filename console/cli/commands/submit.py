@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 
 from console.cli.client import Client
 from console.cli.flags import Arguments, Flag, Given, parse
@@ -52,7 +53,8 @@ def main(argv: list[str]) -> int:
         say("Dry-Run job(s)", end="")
         cluster, warnings = dry_run(description, path, arguments.modifier("dry-run"), spool)
         if path != "-":
-            say(f"{'.' * min(count, MOST_DOTS)}\n{count} job(s) dry-run to cluster {cluster}.")
+            say("." * min(count, MOST_DOTS))
+        say(f"{count} job(s) dry-run to cluster {cluster}.")
     else:
         if remote := arguments.value("remote"):
             arguments.given.append(Given("name", "", [remote]))
@@ -60,6 +62,8 @@ def main(argv: list[str]) -> int:
         receipt = send(client, description, spool=spool, source=text)
         _report(client, arguments, receipt["cluster"], count, from_input=file == "-")
         warnings = receipt["warnings"]
+        if sys.stderr.isatty() and "terse" not in arguments:
+            complain(f"To monitor your job(s), run: condor_watch_q -clusters {receipt['cluster']}")
     for warning in warnings:
         complain(f"WARNING: {warning}")
     return 0

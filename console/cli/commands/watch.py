@@ -9,11 +9,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from console.cli import watch_table
-from console.cli.ad_text import shown
 from console.cli.client import Client, connect
 from console.cli.flags import Arguments, Flag, is_integer, parse
 from console.cli.output import complain, say
-from console.cli.user_log import UserLog, open_log
+from console.cli.user_log import clusters_in
+from console.cli.value_text import shown
 from console.cli.watch_table import ACTIVE, DONE, HELD, IDLE, Group
 from console.cli.workflows import CONTROLLER_UNIVERSE, cluster_of, is_among
 from scheduler.errors import BadInput
@@ -118,8 +118,7 @@ def _chosen(client: Client, arguments: Arguments) -> set[int]:
     users, batches = arguments.values("users"), arguments.values("batches")
     least, clusters = arguments.integer("larger-than"), set(arguments.integers("clusters"))
     for path in arguments.values("files"):
-        with open_log(path) as file:
-            clusters |= {event.job[0] for event in UserLog(file).new_events()}
+        clusters |= clusters_in(path)
     mine = not any(flag in arguments for flag in ("users", "batches", "larger-than", "clusters", "files"))
     if mine or users or batches or least is not None:
         query = {"scope": "queue", "mine": mine, "columns": ["Owner", "JobBatchName"]}

@@ -1,0 +1,148 @@
+"""caraway run"""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import signal
+import sys
+from typing import NoReturn
+
+from console.cli.client import Client, connect
+from console.cli.commands.tail import follow
+from console.cli.flags import Arguments, Flag, parse
+from console.cli.output import complain
+from console.cli.submitting import send
+from console.cli.transport import ServerAway
+from scheduler.errors import BadInput
+from scheduler.language import submit
+from scheduler.language.arguments import join_arguments
+from scheduler.language.submit.description import Setting
+from scheduler.language.values import quote
+
+USAGE = """caraway run [FLAG...] -- COMMAND [ARGUMENT...]
+Runs the command as a job, shows its output as it comes, and exits with its code. Ctrl-C removes the job.
+On an access point it runs in this folder, with this environment. From elsewhere, or with -send, it runs in
+a scratch folder, and the files that it makes there are brought back."""
+SUBMIT_COMMANDS = {
+    "cpus": "request_cpus",
+    "memory": "request_memory",
+    "disk": "request_disk",
+    "gpus": "request_gpus",
+    "group": "accounting_group",
+}
+FLAGS = (
+    Flag("c|pus COUNT", "How many CPUs it needs"),
+    Flag("m|emory SIZE", "How much memory, such as 4G"),
+    Flag("di|sk SIZE", "How much scratch space"),
+    Flag("gp|us COUNT", "How many GPUs"),
+    Flag("gr|oup GROUP", "The accounting group to charge"),
+    Flag("r|equirements EXPR", "Which machines will do"),
+    Flag("n|ame NAME", "The name that condor_q and the pages show"),
+    Flag("s|end PATH", "Send this file or folder with it"),
+    Flag("a|ppend LINE", "Any other line of a submit file"),
+)
+DID_NOT_FINISH, NOT_FOUND, KILLED = 125, 127, 128  # as `timeout` and the shell have them
+
+
+def main(argv: list[str]) -> int:
+    arguments = parse(argv, USAGE, FLAGS, flags_first=True)
+    if not arguments.words:
+        raise BadInput("Give a command, as in `caraway run -- hostname`.")
+    client = connect()
+    domain = None if "send" in arguments else client.pool["file_system_domain"]
+    if domain and not shutil.which(arguments.words[0]):
+        complain(f"ERROR: {arguments.words[0]} is not a program that can be run here.")
+        return NOT_FOUND
+    description = _described(arguments, domain)
+    name = arguments.value("name") or os.path.basename(arguments.words[0])[:100]
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, _exit_by)
+    receipt = send(client, description, spool=not domain, name=name)
+    for warning in receipt["warnings"]:
+        complain(f"WARNING: {warning}")
+    job = f"{receipt['cluster']}.0"
+    if sys.stderr.isatty():
+        complain(f"Job {job} is queued. If it waits, `condor_q -better-analyze {job}` says why.")
+    try:
+        return _outcome(client, job, fetch=not domain)
+    except ServerAway as error:
+        raise ServerAway(f"{error} Job {job} goes on: `condor_tail -f {job}` follows it.") from None
+    except (KeyboardInterrupt, SystemExit, BrokenPipeError):
+        _remove(client, job, "caraway run was stopped")
+        raise
+
+
+def _exit_by(number: int, _: object) -> NoReturn:
+    raise SystemExit(KILLED + number)
+
+
+def _verbatim(text: str) -> str:
+    """As `literal_text`, for a value that is never written as a line, and so may hold line breaks."""
+    return re.sub(r"[^\r\n]+", lambda line: submit.literal_text(line[0]), text)
+
+
+def _described(arguments: Arguments, domain: str | None) -> submit.Description:
+    """With a domain, the job uses this folder where it is, and only its output goes through the pool."""
+    program, *words = arguments.words
+    requirements = [f"({text})" for text in arguments.values("requirements")]
+    exact = dict[str, str]()
+    lines = [f"{key} = {value}" for flag, key in SUBMIT_COMMANDS.items() if (value := arguments.value(flag))]
+    if domain:
+        exact |= {"executable": os.path.abspath(shutil.which(program) or program), "initialdir": os.getcwd()}
+        lines += ["getenv = true", "should_transfer_files = NO"]
+        requirements.append(f"TARGET.FileSystemDomain == {quote(domain)}")
+    else:
+        sends_program = "/" in program and not os.path.isabs(program)
+        if "/" not in program:  # the job's machine looks it up
+            program, words = "/usr/bin/env", ["--", program, *words]
+        exact |= {"executable": program, "transfer_input_files": ",".join(_sent(arguments))}
+        lines += [f"transfer_executable = {sends_program}", "leave_in_queue = false"]
+        lines += ["should_transfer_files = YES"]
+    exact["arguments"] = join_arguments(words)
+    description = submit.parse(
+        "",
+        local=submit.LocalSide(os.getcwd(), os.environ),
+        before=[*lines, f"requirements = {' && '.join(requirements)}"],
+        append=arguments.values("append"),
+        queue="1",
+    )
+    description.statements[0].settings.extend(Setting(key, _verbatim(text)) for key, text in exact.items())
+    if domain:
+        return description._replace(directory=None)
+    submit.check_local_files(description)
+    return description
+
+
+def _sent(arguments: Arguments) -> list[str]:
+    for path in arguments.values("send"):
+        if "," in path or not os.path.exists(path):
+            raise BadInput(
+                f"Cannot send {path}: {'its name holds a comma' if ',' in path else 'no such file'}."
+            )
+    return arguments.values("send")
+
+
+def _outcome(client: Client, job: str, fetch: bool) -> int:
+    state = follow(client, job)
+    ad = client.get(f"/jobs/{job}")["attributes"]
+    if state == "held":  # nobody would be there to see its output after a release
+        complain(f"ERROR: Job {job} was held, and is now removed: {ad.get('HoldReason')}")
+        _remove(client, job, "caraway run does not wait for a held job")
+        return DID_NOT_FINISH
+    if state == "removed":
+        complain(f"ERROR: Job {job} was removed: {ad.get('RemoveReason')}")
+        return DID_NOT_FINISH
+    if fetch:
+        from console.cli.spool import fetch_outputs
+
+        fetch_outputs(client, job)
+    if ad["ExitBySignal"]:
+        complain(f"Job {job} was ended by signal {ad['ExitSignal']} ({signal.strsignal(ad['ExitSignal'])}).")
+        return KILLED + int(ad["ExitSignal"])
+    return int(ad["ExitCode"])
+
+
+def _remove(client: Client, job: str, reason: str) -> None:
+    client.post("/jobs/actions/remove", {"ids": [job], "reason": reason})
