@@ -1,7 +1,7 @@
 """Whether a shape and a slot accept each other, and on what terms.
 
-An evaluation costs far more than a look-up, so slots that agree on all that a shape reads are judged once,
-and sizes are compared as numbers.
+An evaluation costs far more than a look-up. So each expression is evaluated once for all the shapes and slots
+that agree on what it reads, and sizes are compared as numbers.
 """
 
 from __future__ import annotations
@@ -10,18 +10,19 @@ import math
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import starmap
 
 from scheduler.errors import BadInput
 from scheduler.language import classads
-from scheduler.language.values import Value, is_true, literal
+from scheduler.language.values import Expr, Value, constant, is_true, literal
 from scheduler.negotiation.planning.clauses import clauses, for_gpus, joined, sized_resource
 from scheduler.negotiation.planning.snapshot import Availability, Resources, Shape, Slot
 
 Items = tuple[tuple[str, str], ...]
+Timed = Callable[[Callable[[], Value]], Value]
 SLOWEST_SECONDS = 2
 _LEAST = {"cpus": 1, "memory": 1, "disk": 1}
 _LIMIT = re.compile(r"([\w.-]{1,200})(?::(\d{1,15}(?:\.\d*)?|\.\d+))?")
@@ -65,12 +66,50 @@ def parse_limits(value: Value) -> dict[str, float]:
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """What a shape can see of some slots, which is the same for them all."""
+    """What an expression can see of some slots, which is the same for them all."""
 
     items: Items
     slots: frozenset[int]
     counted: tuple[str, ...]
     """The resources in it, whose amounts fall as a partitionable slot fills."""
+
+    def amounts(self, slot: Slot, free: Resources | None) -> tuple[float, ...]:
+        if free is None or not self.counted or not slot.partitionable:
+            return ()
+        return tuple(max(0, free.get(name, 0)) for name in self.counted)
+
+
+@dataclass(frozen=True, eq=False)
+class Views:
+    """The different views that some names give."""
+
+    each: list[View]
+    of_slot: dict[int, View]
+    read_from_job: frozenset[str]
+
+
+class Question:
+    """An expression, the job's or the slot's, for all the jobs that agree on what it reads of them."""
+
+    def __init__(self, text: str, is_jobs: bool, job: Items, views: Views) -> None:
+        self._text, self._is_jobs, self._job, self.views = text, is_jobs, job, views
+        self._answers: dict[tuple[View, tuple[float, ...]], Value] = {}
+        self._true_of: frozenset[int] | None = None
+
+    def answer(self, view: View, amounts: tuple[float, ...], timed: Timed) -> Value:
+        if (view, amounts) not in self._answers:
+            job = scope(self._job)
+            slot = scope(with_amounts(view.items, dict(zip(view.counted, amounts, strict=False))))
+            own, other = (job, slot) if self._is_jobs else (slot, job)
+            self._answers[view, amounts] = timed(lambda: own.evaluate(self._text, other))
+        return self._answers[view, amounts]
+
+    def true_of(self, timed: Timed) -> frozenset[int]:
+        """The slots for which it holds when they are wholly free."""
+        if self._true_of is None:
+            passing = (view.slots for view in self.views.each if is_true(self.answer(view, (), timed)))
+            self._true_of = frozenset().union(*passing)
+        return self._true_of
 
 
 @dataclass(frozen=True)
@@ -97,15 +136,18 @@ class Catalogue:
         self._amounts = {name: sorted({s.total.get(name, 0) for s in slots}) for name in self.resources}
         self._by_size = sorted(slots, key=lambda slot: (not slot.partitionable, slot.total["cpus"], slot.id))
         self._holding: dict[tuple[str, int], frozenset[int]] = {}
-        self._views: dict[frozenset[str], tuple[list[View], dict[int, View]]] = {}
+        self._views: dict[frozenset[str], Views] = {}
+        self._questions: dict[tuple[str, bool, Items], Question] = {}
+        self._ads: dict[int, dict[str, str]] = {}
         self._taking: dict[str | None, frozenset[int]] = {}
 
     def ad(self, slot: Slot) -> dict[str, str]:
-        return {**slot.ad, "currenttime": str(int(self.now))}
+        if slot.id not in self._ads:
+            self._ads[slot.id] = {**slot.ad, "currenttime": str(int(self.now))}
+        return self._ads[slot.id]
 
-    def views(self, names: frozenset[str]) -> tuple[list[View], dict[int, View]]:
-        """The different views that the names give, and each slot's."""
-        names = names & self._names | {"requirements", "rank"}
+    def views(self, names: frozenset[str]) -> Views:
+        names &= self._names
         if names not in self._views:
             alike = defaultdict(list)
             for slot in self.slots.values():
@@ -114,8 +156,24 @@ class Catalogue:
                 View(items, frozenset(slots), tuple(name for name, _ in items if name in self._amounts))
                 for items, slots in alike.items()
             ]
-            self._views[names] = views, {slot: view for view in views for slot in view.slots}
+            texts = {text for view in views for _, text in view.items}
+            read = frozenset().union(*map(classads.target_references, texts))
+            self._views[names] = Views(views, {slot: view for view in views for slot in view.slots}, read)
         return self._views[names]
+
+    def question(self, text: str, is_jobs: bool, ad: Mapping[str, str]) -> Question:
+        """References are followed back and forth between the job's ad and the slots'."""
+        own, other = classads.own_references(text), classads.target_references(text)
+        of_job, of_slot = (own, other) if is_jobs else (other, own)
+        while True:
+            job = excerpt(of_job, ad)
+            views = self.views(of_slot.union(*(classads.target_references(it) for _, it in job)))
+            if views.read_from_job & ad.keys() <= of_job:
+                break
+            of_job |= views.read_from_job
+        if (text, is_jobs, job) not in self._questions:
+            self._questions[text, is_jobs, job] = Question(text, is_jobs, job, views)
+        return self._questions[text, is_jobs, job]
 
     def holding(self, resource: str, amount: float) -> frozenset[int]:
         """The slots that have so much in all."""
@@ -164,79 +222,94 @@ class Suitor:
         self.reads = frozenset().union(*map(classads.target_references, texts))
         if "currenttime" in self.reads:
             self.items += (("currenttime", str(int(catalogue.now))),)
-        self.views, self._view_of = catalogue.views(self.reads)
+        self._ad = dict(self.items)
+        self._views = catalogue.views(self.reads | {"requirements", "rank"})
+        self._requests = {name: f"request{name}" for name in catalogue.resources}
+        self._constants = {
+            name: value
+            for name in ("rank", "concurrencylimits", *self._requests.values())
+            if not isinstance(value := constant(shape.ad.get(name, "undefined")), Expr)
+        }
+        self._questions: dict[tuple[str, bool], Question] = {}
         self._verdicts: dict[tuple[View, tuple[float, ...]], Verdict] = {}
         self._seconds = 0.0
 
     def verdict(self, slot: Slot, free: Resources | None = None) -> Verdict:
         """On the slot with so much free, or wholly free."""
-        view = self._view_of[slot.id]
-        if free is None or not view.counted or not slot.partitionable:
-            return self.on(view)
-        return self.on(view, tuple(max(0, free.get(name, 0)) for name in view.counted))
-
-    def on(self, view: View, amounts: tuple[float, ...] = ()) -> Verdict:
-        if (view, amounts) not in self._verdicts:
-            items = with_amounts(view.items, dict(zip(view.counted, amounts, strict=False)))
-            with self._timed():
-                self._verdicts[view, amounts] = self._judge(scope(self.items), scope(items))
-        return self._verdicts[view, amounts]
+        view = self._views.of_slot[slot.id]
+        key = view, view.amounts(slot, free)
+        if key not in self._verdicts:
+            requests, complete = self._requested(slot, free)
+            self._verdicts[key] = Verdict(
+                job_accepts=complete and is_true(self._ask(self._conditions, True, slot, free)),
+                slot_accepts=is_true(self._ask("MY.Requirements", False, slot, free)),
+                requests=requests,
+                limits=parse_limits(self._attribute("concurrencylimits", slot, free)),
+                job_rank=number(self._attribute("rank", slot, free)),
+                machine_rank=number(self._ask("MY.Rank", False, slot, free)),
+            )
+        return self._verdicts[key]
 
     def meeting(self, clause: str) -> frozenset[int]:
         """The slots that meet one clause of the shape's requirements."""
-        views, _ = self._catalogue.views(self.reads | classads.target_references(clause))
-        slots: set[int] = set()
-        for view in views:
-            with self._timed():
-                if is_true(scope(self.items).evaluate(clause, scope(view.items))):
-                    slots |= view.slots
-        return self._catalogue.current & slots
+        return self._catalogue.current & self._question(clause, True).true_of(self._timed)
 
-    @contextmanager
-    def _timed(self) -> Iterator[None]:
+    def _question(self, text: str, is_jobs: bool) -> Question:
+        if (text, is_jobs) not in self._questions:
+            self._questions[text, is_jobs] = self._catalogue.question(text, is_jobs, self._ad)
+        return self._questions[text, is_jobs]
+
+    def _ask(self, text: str, is_jobs: bool, slot: Slot, free: Resources | None) -> Value:
+        question = self._question(text, is_jobs)
+        view = question.views.of_slot[slot.id]
+        return question.answer(view, view.amounts(slot, free), self._timed)
+
+    def _attribute(self, name: str, slot: Slot, free: Resources | None) -> Value:
+        return self._constants[name] if name in self._constants else self._ask(f"MY.{name}", True, slot, free)
+
+    def _timed(self, evaluate: Callable[[], Value]) -> Value:
         began = self._timer()
-        yield
+        value = evaluate()
         self._seconds += self._timer() - began
         if self._seconds > SLOWEST_SECONDS:
             raise BadInput(f"Its expressions took more than {SLOWEST_SECONDS} seconds to match.")
+        return value
 
-    def _judge(self, job: classads.Scope, slot: classads.Scope) -> Verdict:
-        accepts, requests = is_true(job.evaluate(self._conditions, slot)), dict[str, float](_LEAST)
-        for name in self._catalogue.resources:
-            amount = job.evaluate(f"MY.Request{name}", slot) if f"request{name}" in self.shape.ad else None
+    def _requested(self, slot: Slot, free: Resources | None = None) -> tuple[Resources, bool]:
+        """What it asks for, and whether each request that its requirements compare is a number."""
+        requests, complete = dict[str, float](_LEAST), True
+        for name, attribute in self._requests.items():
+            amount = self._attribute(attribute, slot, free)
             if not isinstance(amount, int | float) or not math.isfinite(amount):
-                accepts = accepts and name not in self.sized.values()
+                complete = complete and name not in self.sized.values()
             elif amount > 0:
                 requests[name] = math.ceil(amount)
-        limited = "concurrencylimits" in self.shape.ad
-        return Verdict(
-            job_accepts=accepts,
-            slot_accepts=is_true(slot.evaluate("MY.Requirements", job)),
-            requests=requests,
-            limits=parse_limits(job.evaluate("MY.ConcurrencyLimits", slot)) if limited else {},
-            job_rank=number(job.evaluate("MY.Rank", slot)),
-            machine_rank=number(slot.evaluate("MY.Rank", job)),
-        )
+        return requests, complete
 
-    def _where(self, holds: Callable[[Verdict], bool]) -> frozenset[int]:
-        return frozenset().union(*(view.slots for view in self.views if holds(self.on(view))))
+    @cached_property
+    def _sized_up(self) -> list[tuple[frozenset[int], bool]]:
+        """The slots that hold its requests, in sets of which it asks the same."""
+        catalogue, sets = self._catalogue, []
+        texts = classads.closure(self._requests.values(), self._ad).values()
+        reads = frozenset().union(*map(classads.target_references, texts))
+        views = catalogue.views(reads)
+        for view in (self._views if views.read_from_job else views).each:
+            requests, complete = self._requested(catalogue.slots[min(view.slots)])
+            sets.append((view.slots.intersection(*starmap(catalogue.holding, requests.items())), complete))
+        return sets
 
     @cached_property
     def large_enough(self) -> frozenset[int]:
-        holding = self._catalogue.holding
-        parts = (
-            view.slots.intersection(*(holding(*request) for request in self.on(view).requests.items()))
-            for view in self.views
-        )
-        return frozenset().union(*parts) & self._catalogue.current
+        return frozenset().union(*(slots for slots, _ in self._sized_up)) & self._catalogue.current
 
     @cached_property
     def wanted(self) -> frozenset[int]:
-        return self.large_enough & self._where(lambda verdict: verdict.job_accepts)
+        fitting = frozenset().union(*(slots for slots, complete in self._sized_up if complete))
+        return fitting & self.meeting(self._conditions)
 
     @cached_property
     def willing(self) -> frozenset[int]:
-        return self.wanted & self._where(lambda verdict: verdict.slot_accepts)
+        return self.wanted & self._question("MY.Requirements", False).true_of(self._timed)
 
     @cached_property
     def suitable(self) -> frozenset[int]:

@@ -153,3 +153,15 @@ def test_limits(limits, started):
     pool.machine(20)
     pool.queue("ann", concurrencylimits=f'"{limits}"')
     assert len(pool.cycle().matches) == started
+
+
+def test_references_are_followed_back_and_forth_between_job_and_machine():
+    pool = Model()
+    pool.machine(8, price="TARGET.Size * 2", rack="1")
+    pool.machine(8, price="TARGET.Size * 2", rack="5")
+    asking = {"requirements": "TARGET.Price < 7", "requestcpus": "TARGET.Price"}
+    cheap = pool.queue("ann", 9, size="TARGET.Rack + 1", **asking)
+    dear = pool.queue("ann", 9, size="4", **asking)
+    plan = pool.cycle()
+    assert [(it.shape, it.slot, it.weight) for it in plan.matches] == [(cheap, 1, 4)] * 2
+    assert plan.refusals[dear].cause == "requirements"
