@@ -64,20 +64,27 @@ def as_json(value: object) -> str:
 
 def listed(keys: Iterable[int]) -> RawSQL:
     """For `__in`, as one parameter. Django takes longer over a long list than the database does."""
-    if _postgresql():
-        return RawSQL("SELECT unnest(%s::bigint[])", [f"{{{as_json(list(keys))[1:-1]}}}"])
-    return RawSQL("SELECT value FROM json_each(%s)", [as_json(list(keys))])
+    return RawSQL(unpacking(), [packed(keys)])
 
 
-def _names(model: type[models.Model], columns: Sequence[str]) -> tuple[str, list[str]]:
-    quoted: Callable[[str], str] = connection.ops.quote_name
-    return quoted(model._meta.db_table), [quoted(column) for column in columns]
+def packed(keys: Iterable[int]) -> str:
+    text = as_json(list(keys))
+    return f"{{{text[1:-1]}}}" if _postgresql() else text
+
+
+def unpacking() -> str:
+    return "SELECT unnest(%s::bigint[])" if _postgresql() else "SELECT value FROM json_each(%s)"
+
+
+def quoted(model: type[models.Model], columns: Sequence[str]) -> tuple[str, list[str]]:
+    quote: Callable[[str], str] = connection.ops.quote_name
+    return quote(model._meta.db_table), [quote(column) for column in columns]
 
 
 def insert(model: type[models.Model], columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
     if not rows:
         return
-    table, names = _names(model, columns)
+    table, names = quoted(model, columns)
     with connection.cursor() as cursor:
         if _postgresql():
             with (
@@ -97,13 +104,12 @@ def update(model: type[models.Model], changes: dict[int, dict[str, Any]], *alway
     for key, values in changes.items():
         groups[tuple(values)].append((*values.values(), key))
     for columns, rows in groups.items():
-        table, names = _names(model, columns)
+        table, names = quoted(model, columns)
         statement = f"UPDATE {table} SET {', '.join([*(f'{name} = %s' for name in names), *always])} WHERE id"
         shared = rows[0][:-1]
         with connection.cursor() as cursor:
             if all(row[:-1] == shared for row in rows):
-                keys = listed(row[-1] for row in rows)
-                cursor.execute(f"{statement} IN ({keys.sql})", [*shared, *keys.params])
+                cursor.execute(f"{statement} IN ({unpacking()})", [*shared, packed(row[-1] for row in rows)])
             else:
                 cursor.executemany(f"{statement} = %s", rows)
 

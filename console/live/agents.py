@@ -16,9 +16,8 @@ from console.live.threads import changing
 from scheduler import protocol, signals
 from scheduler.errors import CarawayError, NotAllowed
 from scheduler.files import errands
-from scheduler.machines import joining
+from scheduler.machines import joining, user_logs
 from scheduler.machines.session import Session
-from scheduler.machines.user_logs import LogFeed
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +25,7 @@ Receive = Callable[[], Awaitable[Mapping[str, Any]]]
 Send = Callable[[dict[str, Any]], Awaitable[None]]
 
 LOOK_ANYWAY_SECONDS = 5
+LOG_GATHERING_SECONDS = 0.05
 
 
 class _Closed(Exception):
@@ -57,7 +57,7 @@ class _Conversation:
     def __init__(self, socket: _Socket, session: Session, hello: protocol.Hello) -> None:
         self.socket, self.session = socket, session
         self.machine_id = session.machine.id
-        self.feed = LogFeed(session.machine, hello.log_cursor)
+        self.feed = user_logs.LogFeed(session.machine, hello.log_cursor)
         self.turn = asyncio.Lock()  # orders are worked out, and sent, one lot at a time
         self.log_written = asyncio.Event()
         self.said_goodbye = False
@@ -106,6 +106,8 @@ class _Conversation:
                         await self.socket.say(protocol.LogEntries(entries=entries))
                         await self.log_written.wait()
                     await changing(self.feed.confirm)
+                    if 2 < len(entries) < user_logs.BATCH:  # a busy pool: gather more for each sync to disk
+                        await asyncio.sleep(LOG_GATHERING_SECONDS)
                 await signals.next_look(changed, LOOK_ANYWAY_SECONDS)
 
     async def _send_errands(self) -> None:

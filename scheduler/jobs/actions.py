@@ -17,6 +17,7 @@ from scheduler.jobs.selection import Selection, candidates, find_job
 from scheduler.language.values import Ad
 from scheduler.models import Job, User
 from scheduler.policy.rules import MAX_REASON
+from scheduler.prepared import by_id
 
 CHUNK = 2000  # jobs in one transaction
 
@@ -88,7 +89,7 @@ def _load(book: Ledger, request: Request, keys: list[int]) -> list[Job]:
     if request.action in (Action.HOLD, Action.RELEASE, Action.REMOVE) and not request.attributes:
         jobs = book.load_one_of_each(keys)
     else:
-        jobs = book.load(Job.objects.filter(id__in=keys).order_by("id"))
+        jobs = book.load(by_id(Job, keys).values())
     return [job for job in jobs if job.cluster.published]
 
 

@@ -13,8 +13,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from django.db.models import QuerySet
-
 from scheduler import database, signals
 from scheduler.dags import watching
 from scheduler.errors import Conflict
@@ -24,6 +22,7 @@ from scheduler.models import Cluster, Event, Job, Run, State, Submission
 from scheduler.models.jobs import FINISHED
 from scheduler.models.submissions import Universe
 from scheduler.policy.rules import site_has_rules
+from scheduler.prepared import by_id, create
 
 _EVENT_COLUMNS = ("at", "kind", "job_id", "cluster_id", "state", "actor", "reason", "data", "logged_by_id")
 _UNLOGGED = frozenset({Event.Kind.MATCHED, Event.Kind.EDITED, Event.Kind.DISMISSED})
@@ -34,7 +33,7 @@ def with_clusters(jobs: Iterable[Job], known: dict[int, Cluster] | None = None) 
     """The jobs, each with its cluster attached. A join would parse the shared ad once for each job."""
     jobs, known = list(jobs), {} if known is None else known
     if missing := {job.cluster_id for job in jobs} - known.keys():
-        known |= Cluster.objects.defer("source").in_bulk(missing)
+        known |= by_id(Cluster, missing, "source")
     cache = Job._meta.get_field("cluster").set_cached_value
     for job in jobs:
         cache(job, known[job.cluster_id])
@@ -62,11 +61,11 @@ class Ledger:
         self._topics: set[str] = set()
         self._tasks: set[str] = set()
 
-    def load(self, jobs: QuerySet[Job]) -> list[Job]:
+    def load(self, jobs: Iterable[Job]) -> list[Job]:
         """The jobs, with their clusters and open runs. One that is already loaded keeps its changes."""
         loaded = with_clusters((self._jobs.setdefault(job.id, job) for job in jobs), self._clusters)
         if missing := {job.run_id for job in loaded if job.run_id} - self._runs.keys():
-            self._runs |= Run.objects.in_bulk(missing)
+            self._runs |= by_id(Run, missing)
         for job in loaded:
             if job.run_id:
                 job.run = self._runs[job.run_id]
@@ -76,16 +75,15 @@ class Ledger:
         """Like `load`, but one job stands for its twins: whatever is done to it is written for them too."""
         self._twins = twins.among(Job.objects.filter(id__in=database.listed(keys)))
         alone = set(keys).difference(*self._twins.values())
-        return self.load(Job.objects.filter(id__in=database.listed(alone)).order_by("id"))
+        return self.load(by_id(Job, alone).values())
 
     def stands_for(self, job: Job) -> int:
         return 1 + len(self._twins.get(job.id, ()))
 
-    def load_runs(self, runs: QuerySet[Run]) -> list[tuple[Job, Run]]:
+    def load_runs(self, runs: Iterable[Run]) -> list[tuple[Job, Run]]:
         """The open ones among the runs, each with its job."""
-        found = [self._runs.setdefault(run.id, run) for run in runs.filter(ended_at=None)]
-        if found:
-            self.load(Job.objects.filter(id__in=[run.job_id for run in found]))
+        found = [self._runs.setdefault(run.id, run) for run in runs if run.ended_at is None]
+        self.load(by_id(Job, [run.job_id for run in found]).values())
         return [(self._jobs[run.job_id], run) for run in found if run.ended_at is None]
 
     def change(self, job: Job, **columns: Any) -> None:
@@ -191,7 +189,7 @@ class Ledger:
     def flush(self) -> None:
         """Write what has changed so far, so that queries in this transaction see it."""
         database.update(Run, self._run_changes)
-        Run.objects.bulk_create([run for _, run in self._new_runs])
+        create([run for _, run in self._new_runs])
         for job, run in self._new_runs:
             self._runs[run.id] = run
             self.change(job, run_id=run.id)
@@ -227,7 +225,7 @@ class Ledger:
         if not self._totals:
             return
         changes: dict[int, dict[str, Any]] = {}
-        for submission in Submission.objects.filter(id__in=self._totals):
+        for submission in by_id(Submission, self._totals).values():
             steps = self._totals[submission.id]
             columns = {name: getattr(submission, name) + steps[name] for name in sorted(steps)}
             submission.__dict__.update(columns)

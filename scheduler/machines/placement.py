@@ -12,11 +12,18 @@ from scheduler.jobs import lifecycle
 from scheduler.jobs.ledger import Ledger
 from scheduler.models import Job, Machine, Run, Shape, Slot
 from scheduler.negotiation.planning.plan import Permit
+from scheduler.prepared import Prepared
 
 _HANDED_ON = (
     "machine_id", "slot_id", "shape_id", "seat", "host", "cpus", "memory_mb", "disk_kb", "resources",
     "devices", "limits", "submitter", "group", "weight", "machine_rank",
 )  # fmt: skip
+_waiting = Prepared(lambda shape: Job.objects.waiting().filter(shape=shape))
+_permits = Prepared(
+    lambda keys, now: Shape.objects.filter(id__in=keys, handover_until__gt=now).values_list(
+        "id", "handover_terms"
+    )
+)
 
 
 def place(book: Ledger, job: Job, machine: Machine, slot: Slot | None, **claim: Any) -> Run:
@@ -57,10 +64,10 @@ def hand_on(book: Ledger, machine: Machine, ended: list[Run]) -> None:
             if not run.stopping:
                 by_shape[run.shape_id].append(run)
     handed = 0
-    for shape in Shape.objects.filter(id__in=by_shape, handover_until__gt=book.now).only("handover_terms"):
-        permit = msgspec.convert(shape.handover_terms, Permit)
-        runs = [run for run in by_shape[shape.id] if run.slot_id not in permit.barred_slots]
-        for run, job in zip(runs, next_jobs(book, shape.id, len(runs)), strict=False):
+    for shape, terms in _permits(by_shape, book.now) if by_shape else ():
+        permit = msgspec.convert(terms, Permit)
+        runs = [run for run in by_shape[shape] if run.slot_id not in permit.barred_slots]
+        for run, job in zip(runs, next_jobs(book, shape, len(runs)), strict=False):
             if permit.before is None or (-job.priority, job.id) < permit.before:
                 claim = {column: getattr(run, column) for column in _HANDED_ON}
                 lifecycle.start(book, job, Run(job_id=job.id, created_at=book.now, **claim))
@@ -71,5 +78,5 @@ def hand_on(book: Ledger, machine: Machine, ended: list[Run]) -> None:
 
 def next_jobs(book: Ledger, shape: int, count: int) -> list[Job]:
     """The first of a shape's waiting jobs, less any that this ledger has moved and not yet written."""
-    jobs = book.load(Job.objects.waiting().filter(shape=shape)[:count])
+    jobs = book.load(_waiting(shape, first=count))
     return [job for job in jobs if job.shape_id == shape]

@@ -11,19 +11,21 @@ from scheduler.jobs.ledger import Ledger, ledger
 from scheduler.machines.placement import hand_on
 from scheduler.models import Event, Job, Machine, Run
 from scheduler.policy.exits import apply_exit_policy
+from scheduler.prepared import by_id
 from scheduler.protocol import Ended, Ending, Failure, Progress, Reports, Started, Usage
 
 
 def record(machine_id: int, reports: Reports) -> None:
     """Reports about a run that has ended, or is another machine's, are ignored: so repeats do no harm."""
     with ledger("") as book:
-        machine = Machine.objects.get(id=machine_id)
+        machine = by_id(Machine, [machine_id])[machine_id]
         book.actor = machine.name
         if reports.leaving and not machine.leaving:
             machine.leaving = True
             machine.save(update_fields=["leaving"])
-        mentioned = Run.objects.filter(machine=machine, id__in={report.run for report in reports.items})
-        runs = {run.id: (job, run) for job, run in book.load_runs(mentioned)}
+        mentioned = by_id(Run, {report.run for report in reports.items}).values()
+        own = (run for run in mentioned if run.machine_id == machine_id)
+        runs = {run.id: (job, run) for job, run in book.load_runs(own)}
         ended = []
         for report in reports.items:
             if report.run not in runs:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import time
 
-from django.db.models import Value
+from django.db.models import QuerySet, Value
 from django.db.models.functions import Greatest
 
 from scheduler import database, protocol, signals
@@ -13,9 +13,16 @@ from scheduler.errors import Conflict, NotAllowed
 from scheduler.jobs.ledger import ledger, with_clusters
 from scheduler.machines import joining, leases, reports
 from scheduler.machines.run_spec import run_specs, stop_signals
-from scheduler.models import Job, Machine, Run, Slot, Token
+from scheduler.models import Job, Machine, Run, Slot, Token, User
+from scheduler.prepared import Prepared, by_id
 
 Order = Run.Order
+
+
+@Prepared
+def _wanted(machine: int, connection: str) -> QuerySet[Run, tuple[int, str, float]]:
+    runs = Run.objects.open().filter(machine=machine, machine__connection=connection)
+    return runs.values_list("id", "order", "not_before")
 
 
 class Session:
@@ -36,11 +43,7 @@ class Session:
     def orders(self) -> protocol.Orders | None:
         """What the agent has yet to be told."""
         now, orders = time.time(), protocol.Orders()
-        wanted = list(
-            self._runs.filter(machine__connection=self.machine.connection).values_list(
-                "id", "order", "not_before"
-            )
-        )
+        wanted = _wanted(self.machine.id, self.machine.connection)
         if gone := self._told.keys() - {key for key, _, _ in wanted}:
             self._require_current()
             orders.kill += sorted(gone)  # the server has given these up
@@ -69,13 +72,14 @@ class Session:
         return orders if orders.start or any(lists.values()) else None
 
     def _load(self, keys: list[int]) -> list[Run]:
-        runs = list(Run.objects.filter(id__in=keys).order_by("id"))
-        found = Job.objects.filter(id__in=[run.job_id for run in runs]).select_related("owner")
-        jobs = {job.id: job for job in with_clusters(found)}
-        slots = Slot.objects.select_related("machine").in_bulk({run.slot_id for run in runs if run.slot_id})
+        runs = list(by_id(Run, keys).values())
+        jobs = by_id(Job, [run.job_id for run in runs])
+        owners = by_id(User, {job.owner_id for job in with_clusters(jobs.values())})
+        slots = by_id(Slot, {run.slot_id for run in runs if run.slot_id})
+        (machine,) = by_id(Machine, [self.machine.id]).values()
         for run in runs:
-            run.job, run.slot = jobs[run.job_id], slots.get(run.slot_id)
-            run.machine = run.slot.machine if run.slot else self.machine
+            run.job, run.slot, run.machine = jobs[run.job_id], slots.get(run.slot_id or 0), machine
+            run.job.owner = owners[run.job.owner_id]
         return runs
 
     def _abandon(self, keys: list[int], why: str) -> None:

@@ -13,6 +13,7 @@ from scheduler.jobs.submitting import LOG_ATTRIBUTES
 from scheduler.language import user_log
 from scheduler.models import Cluster, Event, Job, Machine, Run, User
 from scheduler.models.jobs import job_key
+from scheduler.prepared import Prepared, by_id
 from scheduler.protocol import LogEntry
 
 Cursor = tuple[int, int]
@@ -22,6 +23,9 @@ BATCH = 1000  # jobs
 _WHOLE = 2**40  # a place after every entry of an event
 _VACATED = 1022  # HTCondor's code for an eviction on request
 _PATIENCE_SECONDS = 30
+_logged = Prepared(
+    lambda machine, start: Event.objects.filter(logged_by=machine, id__gte=start).order_by("id")
+)
 
 
 class LogFeed:
@@ -35,9 +39,8 @@ class LogFeed:
     def next_batch(self) -> list[LogEntry] | None:
         """None when there is nothing new. A batch may be empty, and is still to be confirmed."""
         event_id, place = self._cursor
-        logged = Event.objects.filter(logged_by=self._machine, id__gte=event_id + (place == _WHOLE))
         spans, room = [], BATCH
-        for event in logged.order_by("id")[:BATCH]:
+        for event in _logged(self._machine.id, event_id + (place == _WHOLE), first=BATCH):
             keys = _jobs_of(event)
             done = place // len(LOG_ATTRIBUTES) if event.id == event_id else 0
             spans.append((event, done, taken := keys[done : done + room]))
@@ -51,10 +54,10 @@ class LogFeed:
 
     def _entries(self, spans: list[tuple[Event, int, range]]) -> Iterator[LogEntry]:
         wanted = {key for _, _, keys in spans for key in keys}
-        jobs = {job.id: job for job in with_clusters(Job.objects.filter(id__in=wanted))}
-        runs = Run.objects.in_bulk({key for event, _, _ in spans if (key := _run_of(event))})
-        owners = User.objects.filter(id__in={job.owner_id for job in jobs.values()})
-        accounts = dict(owners.values_list("id", "unix_account"))
+        jobs = by_id(Job, wanted)
+        runs = by_id(Run, {key for event, _, _ in spans if (key := _run_of(event))})
+        owners = by_id(User, {job.owner_id for job in with_clusters(jobs.values())})
+        accounts = {key: owner.unix_account for key, owner in owners.items()}
         for event, done, keys in spans:
             for index, job in enumerate(map(jobs.get, keys), done):
                 if job and accounts[job.owner_id]:

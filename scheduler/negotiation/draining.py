@@ -88,7 +88,7 @@ def _close(by: User, name: str, mode: str, pace: str, reason: str, resume: bool)
         record, _ = Drain.objects.update_or_create(terms, machine=machine)
         record.machine = machine
         if pace in (Pace.QUICK, Pace.FAST):
-            for job, run in book.load_runs(Run.objects.filter(machine=machine, slot__isnull=False)):
+            for job, run in book.load_runs(Run.objects.open().filter(machine=machine, slot__isnull=False)):
                 if job.state in ACTIVE and not run.stopping:
                     lifecycle.evict(book, job, record.eviction_reason, fast=pace == Pace.FAST)
                 elif pace == Pace.FAST:
