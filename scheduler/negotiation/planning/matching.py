@@ -92,15 +92,16 @@ class Question:
     """An expression, the job's or the slot's, for all the jobs that agree on what it reads of them."""
 
     def __init__(self, text: str, is_jobs: bool, job: Items, views: Views) -> None:
-        self._text, self._is_jobs, self._job, self.views = text, is_jobs, job, views
+        self._text, self._is_jobs, self.views = text, is_jobs, views
+        # Not from `scope`: a slot may have the same items, and the library cannot match an ad with itself.
+        self._job = classads.Scope(dict(job))
         self._answers: dict[tuple[View, tuple[float, ...]], Value] = {}
         self._true_of: frozenset[int] | None = None
 
     def answer(self, view: View, amounts: tuple[float, ...], timed: Timed) -> Value:
         if (view, amounts) not in self._answers:
-            job = scope(self._job)
             slot = scope(with_amounts(view.items, dict(zip(view.counted, amounts, strict=False))))
-            own, other = (job, slot) if self._is_jobs else (slot, job)
+            own, other = (self._job, slot) if self._is_jobs else (slot, self._job)
             self._answers[view, amounts] = timed(lambda: own.evaluate(self._text, other))
         return self._answers[view, amounts]
 

@@ -165,3 +165,10 @@ def test_references_are_followed_back_and_forth_between_job_and_machine():
     plan = pool.cycle()
     assert [(it.shape, it.slot, it.weight) for it in plan.matches] == [(cheap, 1, 4)] * 2
     assert plan.refusals[dear].cause == "requirements"
+
+
+def test_a_job_matches_a_machine_that_has_just_what_it_has():
+    pool = Model()
+    pool.machine(1, rack="5")
+    pool.queue("ann", 1, rack="5", requirements="TARGET.Rack == MY.Rack")
+    assert pool.cycle().matches
