@@ -42,7 +42,7 @@ class Prepared(Generic[Row]):
         sql, parameters = compiler.as_sql()
         columns = [column for column, _, _ in compiler.select or ()]
         converters = compiler.get_converters(columns)
-        make = _maker(found.model, columns) if found._iterable_class is ModelIterable else tuple
+        make: Any = _maker(found.model, columns) if found._iterable_class is ModelIterable else tuple
         return sql, parameters, lambda rows: list(map(make, compiler.apply_converters(rows, converters)))
 
     def __call__(

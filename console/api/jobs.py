@@ -66,6 +66,8 @@ class Details(Input):
     """For priority: the change."""
     fast: bool = False
     """For vacate: kill at once."""
+    take_over: bool = False
+    """For hold: make a hold by a policy or a fault your own, so that no policy lifts it."""
 
     def request(self, action: Action) -> actions.Request:
         return actions.Request(action, **{name: getattr(self, name) for name in Details.model_fields})

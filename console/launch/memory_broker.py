@@ -23,10 +23,10 @@ class Transport(memory.Transport):
 
     Channel = Channel
 
-    def drain_events(self, connection: Any, timeout: float | None = None) -> None:
-        (queue,) = self._callbacks
+    def drain_events(self, connection: Any, **_: Any) -> None:
+        (queue,) = self._callbacks  # type: ignore[misc]
         _arrived[queue].clear()
         try:
-            self.cycle.get(self._deliver)
+            self.cycle.get(self._deliver)  # type: ignore[union-attr]
         except Empty:
             _arrived[queue].wait()

@@ -45,6 +45,8 @@ class Request:
     add: int = 0
     fast: bool = False
     """VACATE with no grace time."""
+    take_over: bool = False
+    """HOLD a job that a policy or a fault has held already, as condor_hold does."""
 
 
 @dataclass
@@ -116,6 +118,12 @@ def _step(by: User, request: Request) -> Callable[[Ledger, Job], None]:
         editing.checked_edits(request.attributes, by) if request.attributes or action == Action.EDIT else {}
     )
 
+    def hold(book: Ledger, job: Job) -> None:
+        if request.take_over and job.hold_code not in (None, HoldCode.UserRequest, HoldCode.SpoolingInput):
+            lifecycle.take_over_hold(book, job, reason, request.subcode)
+        else:
+            lifecycle.hold(book, job, reason, HoldCode.UserRequest, request.subcode)
+
     def release(book: Ledger, job: Job) -> None:
         if lifecycle.is_spooling(job):
             raise Conflict("Cannot release a job whose input files are still being sent.")
@@ -131,9 +139,7 @@ def _step(by: User, request: Request) -> Callable[[Ledger, Job], None]:
         editing.edit(book, job, {"JobPrio": str(max(-(2**31), min(priority, 2**31 - 1)))}, request.reason)
 
     steps: dict[Action, Callable[[Ledger, Job], None]] = {
-        Action.HOLD: lambda book, job: lifecycle.hold(
-            book, job, reason, HoldCode.UserRequest, request.subcode
-        ),
+        Action.HOLD: hold,
         Action.RELEASE: release,
         Action.REMOVE: lambda book, job: lifecycle.remove(book, job, reason),
         Action.FORGET: lambda book, job: lifecycle.dismiss(book, job, reason),

@@ -44,22 +44,17 @@ def start(book: Ledger, job: Job, run: Run) -> None:
 
 
 def hold(book: Ledger, job: Job, reason: str, code: int, subcode: int = 0, **data: Any) -> None:
-    counts = job.holds_by_code or {}
-    book.move(
-        job,
-        Move.HOLD,
-        hold_reason=reason,
-        hold_code=int(code),
-        hold_subcode=subcode,
-        holds=job.holds + 1,
-        holds_by_code=counts | {str(int(code)): counts.get(str(int(code)), 0) + 1},
-        system_holds=job.system_holds + (code not in NOT_BY_THE_SYSTEM),
-        release_reason="",
-        last_release_reason=job.release_reason or job.last_release_reason,
-        deadline=None,
-    )
+    book.move(job, Move.HOLD, **_entering_held(job, reason, code, subcode))
     book.record(job, Kind.HELD, reason, code=int(code), subcode=subcode, **_interrupted(job), **data)
     _order(book, job, Run.Order.STOP)
+
+
+def take_over_hold(book: Ledger, job: Job, reason: str, subcode: int) -> None:
+    """Make a hold the user's own, so that no policy lifts it."""
+    book.move(
+        job, Move.HOLD_ANEW, **_leaving_held(job) | _entering_held(job, reason, HoldCode.UserRequest, subcode)
+    )
+    book.record(job, Kind.HELD, reason, code=job.hold_code, subcode=subcode)
 
 
 def release(book: Ledger, job: Job, reason: str, looping: bool = False, **data: Any) -> None:
@@ -133,6 +128,21 @@ def settle(book: Ledger, job: Job) -> None:
 
 def is_spooling(job: Job) -> bool:
     return job.hold_code == HoldCode.SpoolingInput
+
+
+def _entering_held(job: Job, reason: str, code: int, subcode: int) -> dict[str, Any]:
+    counts = job.holds_by_code or {}
+    return {
+        "hold_reason": reason,
+        "hold_code": int(code),
+        "hold_subcode": subcode,
+        "holds": job.holds + 1,
+        "holds_by_code": counts | {str(int(code)): counts.get(str(int(code)), 0) + 1},
+        "system_holds": job.system_holds + (code not in NOT_BY_THE_SYSTEM),
+        "release_reason": "",
+        "last_release_reason": job.release_reason or job.last_release_reason,
+        "deadline": None,
+    }
 
 
 def _leaving_held(job: Job) -> dict[str, Any]:

@@ -15,6 +15,7 @@ class Move(StrEnum):
     COMPLETE = "complete"
     REQUEUE = "vacate"
     HOLD = "hold"
+    HOLD_ANEW = "hold anew"
     RELEASE = "release"
     REMOVE = "remove"
     SUSPEND = "suspend"
@@ -35,6 +36,7 @@ TRANSITIONS: Final[Mapping[tuple[int, Move], State]] = {
     (State.SUSPENDED, Move.REQUEUE): State.IDLE,
     (State.SUSPENDED, Move.HOLD): State.HELD,
     (State.SUSPENDED, Move.REMOVE): State.REMOVED,
+    (State.HELD, Move.HOLD_ANEW): State.HELD,
     (State.HELD, Move.RELEASE): State.IDLE,
     (State.HELD, Move.REMOVE): State.REMOVED,
     (State.COMPLETED, Move.REMOVE): State.REMOVED,  # only while leave_in_queue keeps it out of history

@@ -31,6 +31,7 @@ def place(book: Ledger, job: Job, machine: Machine, slot: Slot | None, **claim: 
 
     The caller has checked, under this ledger, that the machine is present and that the claim fits.
     """
+    assert job.shape_id
     seat = book.take_seat(machine.id)
     name = (
         "local"

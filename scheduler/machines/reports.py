@@ -49,7 +49,7 @@ def _started(book: Ledger, job: Job, run: Run, at: float) -> None:
     book.change(job, starts=job.starts + 1, started_at=at)
     if not run.stopping:
         book.change(job, deadline=None, exit_code=None, exit_signal=None)
-    claim = {"cpus": run.cpus, "memory_mb": run.memory_mb, "disk_kb": run.disk_kb}
+    claim: dict[str, Any] = {"cpus": run.cpus, "memory_mb": run.memory_mb, "disk_kb": run.disk_kb}
     book.record(job, Event.Kind.STARTED, logged=not run.stopping, run=run.id, host=run.host, **claim)
 
 

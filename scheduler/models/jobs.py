@@ -94,7 +94,7 @@ class JobQuerySet(models.QuerySet["Job"]):
 class Job(models.Model):
     """In the queue, in history (`left_at`), or neither while max_materialize or max_idle keeps it back."""
 
-    id = KeyField(primary_key=True)
+    id: models.BigIntegerField[int, int] = KeyField(primary_key=True)
     cluster = models.ForeignKey(Cluster, models.DO_NOTHING, db_index=False, related_name="+")
     submission = models.ForeignKey(Submission, models.DO_NOTHING, db_index=False, related_name="jobs")
     owner = models.ForeignKey(User, models.PROTECT, db_index=False, related_name="jobs")

@@ -64,8 +64,10 @@ class Rule:
 
     @classmethod
     def of_job(cls, name: str, ad: Mapping[str, str]) -> Rule:
-        texts = (ad.get(f"{name}{suffix}".lower(), "undefined") for suffix in ("", "Reason", "SubCode"))
-        return cls(name, *texts)
+        own, reason, subcode = (
+            ad.get(f"{name.lower()}{end}", "undefined") for end in ("", "reason", "subcode")
+        )
+        return cls(name, own, reason, subcode)
 
     def explain(self, ad: Mapping[str, str], outcome: str = "TRUE") -> str:
         own_words = classads.evaluate(self.reason, ad)

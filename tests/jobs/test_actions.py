@@ -88,3 +88,12 @@ def test_constraints_and_columns_see_only_the_summary_of_anothers_job(grid, outs
     assert len(queries.page(grid.owner, probe, ["Owner"])[0]) == 1
     assert queries.page(outsider, probe, ["Owner"])[0] == []
     assert queries.page(outsider, Selection(), ["Owner", "Secret", "Cmd"])[0][0][1:] == ("ada", None, None)
+
+
+def test_a_user_can_take_over_a_policys_hold_so_that_it_is_not_lifted(grid):
+    grid.submit("executable = /bin/true\nhold = true\nperiodic_release = true\nqueue")
+    grid.act("hold", "1.0", reason="mine now", take_over=True)
+    grid.sweep()
+    assert (grid.value("1.0", "HoldReasonCode"), grid.value("1.0", "LastHoldReasonCode")) == (1, 15)
+    with pytest.raises(Conflict, match="held"):
+        grid.act("hold", "1.0", take_over=True)

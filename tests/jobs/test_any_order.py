@@ -54,7 +54,9 @@ class Walk:
         action = self.random.choice([*actions.Action, *[actions.Action.HOLD, actions.Action.RELEASE] * 2])
         attributes = {"RequestMemory": str(self.random.randint(1, 999))} if action == "edit" else {}
         number = self.random.randint(1, 99)
-        request = actions.Request(action, f"reason {number}", number, attributes, add=1)
+        request = actions.Request(
+            action, f"reason {number}", number, attributes, add=1, take_over=number > 50
+        )
         actions.act(self.grid.owner, request, Selection(ids=chosen, scope="all"))
 
     def negotiate(self):

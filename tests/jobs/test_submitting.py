@@ -109,7 +109,8 @@ def test_a_restricted_group_and_its_subgroups_take_only_members(grid, owner):
 
 def test_a_submit_requirement_may_be_only_a_warning(grid):
     grid.configure(
-        "SUBMIT_REQUIREMENT_NAMES = Few\nSUBMIT_REQUIREMENT_Few = ProcId < 2\nSUBMIT_REQUIREMENT_Few_IS_WARNING = true"
+        "SUBMIT_REQUIREMENT_NAMES = Few\nSUBMIT_REQUIREMENT_Few = ProcId < 2\n"
+        "SUBMIT_REQUIREMENT_Few_IS_WARNING = true"
     )
     assert grid.submit(f"{SLEEPER}queue 2").warnings == []
     assert grid.submit(f"{SLEEPER}queue 5").warnings == [

@@ -80,6 +80,7 @@ def _run(command: str, action: Action, argv: list[str], *extra: Flag) -> int:
         "reason": arguments.value("reason") or f"via {command}",
         "subcode": arguments.integer("subcode") or 0,
         "fast": "fast" in arguments,
+        "take_over": action is HOLD,
         "states": ["held"] * ("held" in arguments),
     }
     client = client_for(arguments)
