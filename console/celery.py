@@ -2,27 +2,32 @@
 
 from __future__ import annotations
 
+import threading
+import time
 from typing import Any
 
-from celery import Celery
-from celery.signals import task_prerun
+from celery import Celery, Task
+from celery.signals import task_prerun, task_success
 from django.db import close_old_connections
 
 from scheduler import samples, tasks
+from scheduler.upkeep import timings
 
 # Each queue has a worker of its own, so that no kind of work waits behind another.
 QUEUES = {
     "negotiation": [tasks.negotiate],
-    "sweeps": [tasks.sweep, tasks.take_sample],
     "dags": [tasks.advance_dags],
+    "sweeps": [tasks.sweep, tasks.take_sample, tasks.count_waits],
     "policy": [tasks.apply_policy],
-    "background": [tasks.sum_usage, tasks.tidy],
+    "background": [tasks.sum_usage, tasks.tidy, tasks.prune_history],
 }
 SECONDS_BETWEEN = {
     tasks.sweep: tasks.SWEEP_SECONDS,
     tasks.take_sample: samples.SECONDS,
+    tasks.count_waits: 10,
     tasks.sum_usage: 60,
     tasks.tidy: 600,
+    tasks.prune_history: 60,
 }
 
 
@@ -38,9 +43,18 @@ def make_app() -> Celery:
     return made
 
 
+_task = threading.local()
+
+
 @task_prerun.connect
-def _drop_broken_connection(**_: Any) -> None:
-    close_old_connections()
+def _before_task(**_: Any) -> None:
+    close_old_connections()  # if it has broken
+    _task.began = time.monotonic()
+
+
+@task_success.connect
+def _note_its_time(sender: Task[..., Any], **_: Any) -> None:
+    timings.note(sender.name, time.monotonic() - _task.began)
 
 
 app = make_app()

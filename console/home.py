@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import fcntl
 import os
 import secrets
 from dataclasses import dataclass
 from pathlib import Path
+
+KEPT_IN_BACKUPS = ("secret-key", "admin-token", "agent-token", "agent/instance")
+"""Files of the private folder that the database's records depend on."""
 
 
 def write_private(path: Path, text: str) -> None:
@@ -54,5 +58,10 @@ class Home:
         """A random value, made on first use and then kept."""
         path = self.private / name
         if not path.exists():
-            write_private(path, secrets.token_urlsafe(32))
+            with (self.private / "secrets.lock").open(
+                "w"
+            ) as lock:  # processes that start together must agree
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                if not path.exists():
+                    write_private(path, secrets.token_urlsafe(48))
         return path.read_text()

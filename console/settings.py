@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import django_stubs_ext
 import environ
@@ -31,6 +32,22 @@ SECRET_KEY = env.str("CARAWAY_SECRET_KEY", "") or HOME.secret("secret-key")
 DEBUG = env.bool("CARAWAY_DEBUG", False)
 ALLOWED_HOSTS = env.list("CARAWAY_ALLOWED_HOSTS", default=["localhost", "127.0.0.1", "[::1]"])
 CSRF_TRUSTED_ORIGINS = env.list("CARAWAY_TRUSTED_ORIGINS", default=[])
+
+# The address that users open, where a proxy serves it. uvicorn takes the scheme from X-Forwarded-Proto.
+PUBLIC_URL = env.str("CARAWAY_PUBLIC_URL", "").strip().lower().rstrip("/")
+if PUBLIC_URL:
+    _public = urlsplit(PUBLIC_URL)
+    if _public.scheme != "https" or not _public.hostname or f"https://{_public.netloc}" != PUBLIC_URL:
+        raise ImproperlyConfigured(
+            "CARAWAY_PUBLIC_URL must be https://HOST or https://HOST:PORT, with no path."
+        )
+    ALLOWED_HOSTS.append(f"[{_public.hostname}]" if ":" in _public.hostname else _public.hostname)
+    CSRF_TRUSTED_ORIGINS.append(PUBLIC_URL)
+    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
+    SECURE_SSL_HOST = _public.netloc
+    SECURE_REDIRECT_EXEMPT = ["^healthz$", "^readyz$"]
+    SECURE_HSTS_SECONDS = 180 * 86400
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
 
 INSTALLED_APPS = [
     "django.contrib.admin",
@@ -130,14 +147,30 @@ CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"  # keeps no file: every entry is a plain interval
 
+LOG_FORMAT = env.str("CARAWAY_LOG_FORMAT", "plain").lower()
+if LOG_FORMAT not in ("plain", "json"):
+    raise ImproperlyConfigured("CARAWAY_LOG_FORMAT must be plain or json.")
+_LOG_LEVEL = env.str("CARAWAY_LOG_LEVEL", "INFO").upper()
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "formatters": {
+        "plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"},
+        "json": {
+            "()": "pythonjsonlogger.msgspec.MsgspecFormatter",
+            "fmt": "%(levelname)s %(name)s %(process)d %(message)s",
+            "rename_fields": {"levelname": "level", "name": "logger"},
+            "timestamp": True,
+        },
+    },
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": LOG_FORMAT}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         "django": {"level": "ERROR", "handlers": []},
-        "scheduler": {"level": env.str("CARAWAY_LOG_LEVEL", "INFO")},
+        "scheduler": {"level": _LOG_LEVEL},
+        # A line for each event of each job is for a collector, and would flood a terminal
+        "scheduler.events": {
+            "level": _LOG_LEVEL if LOG_FORMAT == "json" or _LOG_LEVEL == "DEBUG" else "ERROR"
+        },
     },
 }

@@ -7,6 +7,7 @@ urlpatterns = [
     path("", include("console.pages.urls")),
     path("", include("console.accounts.urls")),
     path("", include("console.pages.waiting")),
+    path("", include("console.operations.views")),
     path("sharing/", include("console.sharing.urls")),
     path("api/v1/", api.urls),
     path("agent/", include("console.transfers")),

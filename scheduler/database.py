@@ -116,7 +116,7 @@ def update(model: type[models.Model], changes: dict[int, dict[str, Any]], *alway
 
 def delete(rows: models.QuerySet[Any]) -> int:
     """One statement, for rows that nothing refers to. Django's own `delete` would load each."""
-    return int(rows._raw_delete(rows.db))
+    return int(rows._raw_delete(rows.db) or 0)  # None if the filter could match nothing
 
 
 @contextmanager

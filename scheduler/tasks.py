@@ -12,6 +12,7 @@ from scheduler.jobs import submitting
 from scheduler.machines import leases
 from scheduler.negotiation.cycle import run_cycle
 from scheduler.policy import deadlines, periodic, throttles
+from scheduler.upkeep import pruning, timings
 
 SWEEP_SECONDS = 2
 
@@ -56,6 +57,16 @@ def take_sample() -> None:
 @shared_task
 def sum_usage() -> None:
     usage.roll_up()
+
+
+@shared_task
+def count_waits() -> None:
+    timings.count_waits()
+
+
+@shared_task
+def prune_history() -> None:
+    pruning.prune()
 
 
 @shared_task

@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 SERVER_COMMANDS = {
     "up": "Start a pool on this machine",
     "agent": "Lend this machine to a pool",
+    "doctor": "Check this installation, and say how to mend what is wrong",
+    "backup": "Write the database and the spool to one file",
+    "restore": "Fill a new pool from a backup",
     "check-pool": "Check the pool's records against its rules",
     "help": "List the other management commands, which act on the pool in CARAWAY_HOME",
 }

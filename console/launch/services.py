@@ -13,6 +13,7 @@ from celery.beat import Service
 
 from console.celery import QUEUES, app, make_app
 from scheduler.errors import CarawayError
+from scheduler.upkeep import vitals
 
 LARGEST_MESSAGE = 64 << 20
 
@@ -30,6 +31,7 @@ def listen(host: str, port: int) -> socket.socket:
 def web_server() -> uvicorn.Server:
     from console.asgi import application
 
+    vitals.act_as(vitals.WEB)
     sys.setswitchinterval(
         0.001
     )  # a short request crosses threads often, and must not queue behind a long one
@@ -51,6 +53,7 @@ def web_server() -> uvicorn.Server:
 
 def work(queue: str) -> None:
     """Run a Celery worker for one queue. It needs an application of its own, which remembers the queue."""
+    vitals.act_as(queue)
     own = make_app()
     own.WorkController(
         queues=[queue],
@@ -65,6 +68,7 @@ def work(queue: str) -> None:
 
 
 def beat() -> None:
+    vitals.act_as(vitals.BEAT)
     # The schedule is fixed, so it is kept in memory and not in a file in the working directory
     Service(app, max_interval=60, scheduler_cls="celery.beat:Scheduler").start()
 

@@ -64,7 +64,7 @@ def _interrupt(*_: object) -> None:
 
 
 def _run(options: argparse.Namespace, home: Home, closing: ExitStack) -> None:
-    _claim(home, options.full, closing)
+    claim(home, options.full, closing)
     children: list[Child] = []
     if options.full:
         from console.launch.servers import start_servers
@@ -111,7 +111,7 @@ def _run(options: argparse.Namespace, home: Home, closing: ExitStack) -> None:
         supervise()
 
 
-def _claim(home: Home, full: bool, closing: ExitStack) -> None:
+def claim(home: Home, full: bool, closing: ExitStack) -> None:
     lock = closing.enter_context((home.private / "up.lock").open("w"))
     try:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -12,6 +12,10 @@ def run(arguments: list[str]) -> int:
         from console.launch.up import main
 
         return main(rest)
+    if name == "restore":  # likewise
+        from console.launch import restore
+
+        return restore.main(rest)
 
     from django.core.management import execute_from_command_line
 

@@ -110,6 +110,8 @@ _SECTIONS: dict[Section, list[tuple[str, str, Kind, str]]] = {
     ],
     Section.POOL: [
         ("MAX_UPLOAD_MB", "10240", POSITIVE, "Megabytes of input files that one submission may upload."),
+        ("HISTORY_RETENTION_DAYS", "", NUMBER,
+         "Days after a submission's end for which its jobs stay in history. Empty: for ever."),
         ("SPOOL_RETENTION_DAYS", "14", NUMBER,
          "Days after a submission's end for which its spooled files are kept."),
         ("RESERVED_SPOOL_MB", "100", NUMBER, "Megabytes of the spool's disk that files may not fill."),

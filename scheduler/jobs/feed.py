@@ -9,7 +9,7 @@ from django.db.models import F, Max, Min, Q, QuerySet
 
 from scheduler import access
 from scheduler.errors import BadInput
-from scheduler.models import Event, Job, Submission, User
+from scheduler.models import Event, Job, PoolState, Submission, User
 from scheduler.models.jobs import State, job_label
 
 WINDOW = 100_000  # ids that one read looks through, however few of them are the reader's
@@ -24,7 +24,8 @@ class Stretch:
 
 
 def latest() -> int:
-    return Event.objects.aggregate(last=Max("id"))["last"] or 0
+    kept = Event.objects.aggregate(last=Max("id"))["last"] or 0
+    return max([kept, *PoolState.objects.values_list("last_pruned_event", flat=True)])
 
 
 def read(user: User, cursor: int | None, limit: int, submission: Submission | None = None) -> Stretch:
@@ -38,7 +39,9 @@ def read(user: User, cursor: int | None, limit: int, submission: Submission | No
         cursor = (firsts.aggregate(first=Min("id"))["first"] or head + 1) - 1
     if cursor > head:
         raise BadInput("The cursor is past the latest event, so this pool did not give it out.")
-    end = min(head, cursor + WINDOW)
+    # Pruning and restoring leave wide gaps
+    following = Event.objects.filter(id__gt=cursor).aggregate(first=Min("id"))["first"] or head
+    end = min(head, following - 1 + WINDOW)
     events = events.filter(access.controlled_by(user, "cluster__owner"), id__gt=cursor, id__lte=end)
     found = _described(events, limit)
     if len(found) == limit:

@@ -77,6 +77,7 @@ def _totals_add_up() -> Iterator[str]:
         else:
             counted[submission].update({State(state).word: count, "failed": count * failed})
     for submission in Submission.objects.visible().iterator():
+        counted[submission.id].update(submission.pruned)
         for name in (*TOTALS, "failed", "controllers"):
             if (stored := getattr(submission, name)) != (found := counted[submission.id][name]):
                 yield f"Submission {submission.id} counts {stored} {name}, and has {found}."

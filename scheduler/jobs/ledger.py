@@ -7,11 +7,15 @@ number of statements that does not grow with the number of jobs, and everyone co
 
 from __future__ import annotations
 
+import logging
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
+
+from django.db import transaction
 
 from scheduler import database, signals
 from scheduler.dags import watching
@@ -19,10 +23,12 @@ from scheduler.errors import Conflict
 from scheduler.jobs import twins
 from scheduler.jobs.transitions import Move, next_state
 from scheduler.models import Cluster, Event, Job, Run, State, Submission
-from scheduler.models.jobs import FINISHED
+from scheduler.models.jobs import FINISHED, job_label
 from scheduler.models.submissions import Universe
 from scheduler.policy.rules import site_has_rules
 from scheduler.prepared import by_id, create
+
+_events_log = logging.getLogger("scheduler.events")
 
 _EVENT_COLUMNS = ("at", "kind", "job_id", "cluster_id", "state", "actor", "reason", "data", "logged_by_id")
 _UNLOGGED = frozenset({Event.Kind.MATCHED, Event.Kind.EDITED, Event.Kind.DISMISSED})
@@ -38,6 +44,13 @@ def with_clusters(jobs: Iterable[Job], known: dict[int, Cluster] | None = None) 
     for job in jobs:
         cache(job, known[job.cluster_id])
     return jobs
+
+
+def _log(events: list[tuple[Any, ...]]) -> None:
+    for _, kind, key, cluster, state, actor, reason, *_ in events:
+        job = key and job_label(key)
+        facts = {"event": kind, "job": job, "cluster": cluster, "state": _WORDS[state], "actor": actor}
+        _events_log.info("%s %s", job or cluster, kind, extra=facts | {"reason": reason})
 
 
 class Ledger:
@@ -200,6 +213,8 @@ class Ledger:
         self._copy_to_twins()
         database.update(Job, self._job_changes, "version = version + 1")
         database.insert(Event, _EVENT_COLUMNS, self._events)
+        if self._events and _events_log.isEnabledFor(logging.INFO):
+            transaction.on_commit(partial(_log, self._events))
         self._write_totals()
         watching.note_changes(self._moved.values())
         if self._job_changes or self._events:

@@ -47,6 +47,18 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name='Histogram',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('name', models.TextField(unique=True)),
+                ('buckets', models.JSONField(default=dict, help_text='For each bound in seconds, how many were within it.')),
+                ('count', models.PositiveBigIntegerField(default=0)),
+                ('seconds', models.FloatField(default=0)),
+                ('latest_at', models.FloatField(default=0)),
+                ('counted_through', models.BigIntegerField(default=0, help_text='If it is taken from rows: the last id.')),
+            ],
+        ),
+        migrations.CreateModel(
             name='Machine',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -81,6 +93,17 @@ class Migration(migrations.Migration):
             options={
                 'ordering': ['-id'],
             },
+        ),
+        migrations.CreateModel(
+            name='ServerProcess',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('name', models.TextField(help_text='PID@HOST.', unique=True)),
+                ('roles', models.JSONField(help_text='web, beat, or the queues that it works on.')),
+                ('version', models.TextField()),
+                ('started_at', models.FloatField()),
+                ('seen_at', models.FloatField()),
+            ],
         ),
         migrations.CreateModel(
             name='Submitter',
@@ -268,6 +291,7 @@ class Migration(migrations.Migration):
                 ('significant', models.JSONField(default=list, help_text='Job attributes that machines refer to.')),
                 ('listening_at', models.FloatField(default=0, help_text='When a server was last able to hear agents.')),
                 ('accounted_at', models.FloatField(default=0, help_text='Usage is charged to submitters up to here.')),
+                ('last_pruned_event', models.BigIntegerField(default=0, help_text="The feed's cursors reach this far.")),
             ],
             options={
                 'constraints': [models.CheckConstraint(condition=models.Q(('id', 1)), name='one_pool_state')],
@@ -443,6 +467,7 @@ class Migration(migrations.Migration):
                 ('removed', models.PositiveIntegerField(default=0)),
                 ('failed', models.PositiveIntegerField(default=0, help_text='Those of the completed that did not succeed.')),
                 ('controllers', models.PositiveIntegerField(default=0, help_text='Unfinished jobs that the totals omit.')),
+                ('pruned', models.JSONField(blank=True, default=dict, help_text='Of each total, the jobs no longer kept.')),
                 ('owner', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='submissions', to=settings.AUTH_USER_MODEL)),
             ],
         ),

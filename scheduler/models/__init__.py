@@ -19,6 +19,7 @@ from scheduler.models.samples import Sample
 from scheduler.models.submissions import Cluster, Submission
 from scheduler.models.templates import SubmitTemplate
 from scheduler.models.usage import UsagePeriod
+from scheduler.models.vitals import Histogram, ServerProcess
 
 __all__ = [
     "AccountingGroup",
@@ -30,6 +31,7 @@ __all__ = [
     "Drain",
     "Errand",
     "Event",
+    "Histogram",
     "InlineDescription",
     "Job",
     "Machine",
@@ -40,6 +42,7 @@ __all__ = [
     "Reservation",
     "Run",
     "Sample",
+    "ServerProcess",
     "Setting",
     "Shape",
     "SiteRule",

@@ -10,6 +10,7 @@ class PoolState(models.Model):
     significant = models.JSONField(default=list, help_text="Job attributes that machines refer to.")
     listening_at = models.FloatField(default=0, help_text="When a server was last able to hear agents.")
     accounted_at = models.FloatField(default=0, help_text="Usage is charged to submitters up to here.")
+    last_pruned_event = models.BigIntegerField(default=0, help_text="The feed's cursors reach this far.")
 
     class Meta:
         constraints = [models.CheckConstraint(condition=models.Q(id=1), name="one_pool_state")]

@@ -40,6 +40,7 @@ class Submission(models.Model):
     removed = models.PositiveIntegerField(default=0)
     failed = models.PositiveIntegerField(default=0, help_text="Those of the completed that did not succeed.")
     controllers = models.PositiveIntegerField(default=0, help_text="Unfinished jobs that the totals omit.")
+    pruned = models.JSONField(default=dict, blank=True, help_text="Of each total, the jobs no longer kept.")
 
     objects = SubmissionQuerySet.as_manager()
 

@@ -1,0 +1,47 @@
+"""`caraway restore`. Like `caraway up` it chooses the home and the stack, so it runs before Django starts."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import django
+import django.db
+
+from console.home import KEPT_IN_BACKUPS, Home, write_private
+from console.launch.servers import start_servers
+from console.launch.up import claim
+from scheduler.errors import CarawayError
+
+
+def main(argv: list[str]) -> int:
+    parser = argparse.ArgumentParser(prog="caraway restore", description="Fill a new pool from a backup.")
+    parser.add_argument("file", type=Path, help="what `caraway backup` wrote")
+    parser.add_argument("--home", type=Path, help="the new pool's folder (CARAWAY_HOME, or ~/.caraway)")
+    parser.add_argument("--full", action="store_true", help="for a pool that `caraway up --full` will run")
+    options = parser.parse_args(argv)
+    if options.home:
+        os.environ["CARAWAY_HOME"] = str(options.home.expanduser().absolute())
+    home = Home.from_environment()
+    try:
+        with ExitStack() as closing:
+            options.file.open("rb").close()
+            claim(home, options.full, closing)
+            if options.full:
+                start_servers(home, closing)
+            django.setup()
+            from scheduler.upkeep.restoring import restore
+
+            closing.callback(django.db.connections.close_all)
+            for name, secret in restore(options.file).items():
+                if name in KEPT_IN_BACKUPS:
+                    (home.private / name).parent.mkdir(mode=0o700, exist_ok=True)
+                    write_private(home.private / name, secret.decode())
+    except (CarawayError, OSError, django.db.Error) as error:
+        print(f"caraway restore: {error}", file=sys.stderr)
+        return 1
+    print(f"Restored {options.file}. Start the pool; its users' tokens and its agents' still hold.")
+    return 0

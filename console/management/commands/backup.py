@@ -1,0 +1,40 @@
+import os
+import tempfile
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from django import db
+from django.conf import settings
+from django.core.management.base import BaseCommand, CommandError
+
+from console.home import KEPT_IN_BACKUPS
+from scheduler.errors import CarawayError
+from scheduler.upkeep import backup
+
+
+class Command(BaseCommand):
+    help = "Write the database and the spool to one file. The pool may be running."
+    requires_system_checks = []
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("file", type=Path, help="replaced only once the new backup is whole")
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        path, private = options["file"].absolute(), settings.HOME.private
+        secrets = {
+            name: (private / name).read_bytes() for name in KEPT_IN_BACKUPS if (private / name).exists()
+        }
+        if path.resolve().is_relative_to(Path(settings.MEDIA_ROOT).resolve()):
+            raise CommandError("A backup cannot be written into the spool that it copies.")
+        try:
+            with tempfile.TemporaryDirectory(prefix=f".{path.name}.", dir=path.parent) as folder:
+                with open(draft := Path(folder, "draft"), "wb") as file:
+                    draft.chmod(0o600)
+                    counts = backup.write(file, secrets)
+                    file.flush()
+                    os.fsync(file.fileno())
+                draft.replace(path)
+        except (CarawayError, OSError, db.Error) as error:
+            raise CommandError(f"No backup was written to {path}: {error}") from None
+        self.stdout.write(f"Wrote {path}. Jobs: {counts['jobs']:,}. Spooled files: {counts['files']:,}.")

@@ -1,0 +1,136 @@
+"""The checks of `caraway doctor`: the status page's, and those too slow or too private for a page."""
+
+from __future__ import annotations
+
+import ssl
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from django import db
+from django.conf import settings
+from django.core import checks
+from websockets.exceptions import WebSocketException
+from websockets.sync.client import connect
+
+from console.operations import findings
+from console.operations.findings import Finding
+from console.operations.views import lacks_migrations
+from scheduler import protocol
+from scheduler.jobs.invariants import violations
+from scheduler.models import User
+from scheduler.upkeep import vitals
+
+Check = Callable[[], Iterator[Finding]]
+
+_CONNECTIONS_OF_A_WEB_PROCESS = 50  # one for each of its threads
+
+
+def _settings() -> Iterator[Finding]:
+    if settings.DEBUG:
+        yield Finding("Error pages show settings and code to anyone.", "Unset CARAWAY_DEBUG.")
+    if not settings.PUBLIC_URL and not settings.EMBEDDED and not settings.HOME.stack_file.exists():
+        remedy = "Set CARAWAY_PUBLIC_URL to the https:// address that users open."
+        yield Finding("Cookies are not kept to HTTPS, and only localhost is served.", remedy, grave=False)
+    for message in checks.run_checks(include_deployment_checks=bool(settings.PUBLIC_URL)):
+        if message.is_serious(checks.WARNING):
+            yield Finding(message.msg, message.hint or "Run `caraway check --deploy`.", message.is_serious())
+
+
+def _folders() -> Iterator[Finding]:
+    spool = Path(settings.MEDIA_ROOT)
+    try:
+        spool.mkdir(mode=0o700, parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=spool).close()
+    except OSError as error:
+        remedy = "Give it to the server's account, or correct CARAWAY_SPOOL."
+        yield Finding(f"The spool, {spool}, cannot be written: {error.strerror}.", remedy)
+        return
+    for folder in (settings.HOME.private, spool):
+        if all(path.stat().st_mode & 0o001 for path in (folder, *folder.resolve().parents)):
+            yield Finding(f"Any account can reach into {folder}.", f"Run `chmod 700 {folder}`.")
+
+
+def _database() -> Iterator[Finding]:
+    try:
+        if settings.EMBEDDED and not Path(db.connection.settings_dict["NAME"]).exists():
+            remedy = "Set CARAWAY_HOME to the pool's folder, or start one with `caraway up`."
+            yield Finding(f"There is no pool in {settings.HOME.path}.", remedy)
+        elif lacks_migrations():
+            yield Finding("The database lacks this version's tables.", "Run `caraway migrate`.")
+    except db.Error as error:
+        yield Finding(f"The database does not answer: {error}".strip(), "Start it, or correct DATABASE_URL.")
+
+
+def _postgresql() -> Iterator[Finding]:
+    if settings.EMBEDDED:
+        return
+    with db.connection.cursor() as cursor:
+        cursor.execute("SELECT name, setting FROM pg_settings")
+        chosen = dict(cursor.fetchall())
+    for name in ("fsync", "synchronous_commit"):
+        if chosen[name] == "off":
+            yield Finding(f"With {name} off, a power cut loses jobs.", "Turn it on in postgresql.conf.")
+    needed = sum(
+        _CONNECTIONS_OF_A_WEB_PROCESS if vitals.WEB in process.roles else len(process.roles) + 1
+        for process in vitals.alive()
+    )
+    if needed > (allowed := int(chosen["max_connections"])):
+        remedy = "Raise max_connections in postgresql.conf."
+        yield Finding(
+            f"PostgreSQL allows {allowed} connections, and a busy pool needs {needed}.", remedy, False
+        )
+
+
+def _address() -> Iterator[Finding]:
+    """Dials as an agent would, which tries the name, the certificate and the proxy's WebSockets at once."""
+    if not (url := settings.PUBLIC_URL):
+        return
+    try:
+        connect(
+            url.replace("http", "ws", 1) + protocol.PATH, open_timeout=5, close_timeout=1, proxy=None
+        ).close()
+    except ssl.SSLCertVerificationError as error:
+        remedy = "Renew it. For a private authority, name its certificate in SSL_CERT_FILE."
+        yield Finding(f"The certificate of {url} is not trusted: {error.verify_message}", remedy)
+    except OSError as error:
+        yield Finding(f"{url} does not answer: {error}", "Start nginx, or correct CARAWAY_PUBLIC_URL.")
+    except WebSocketException as error:
+        remedy = "See that the proxy reaches the web processes, and passes Upgrade headers on."
+        yield Finding(f"{url} gives agents no WebSocket: {error}", remedy)
+
+
+def _accounts() -> Iterator[Finding]:
+    if not User.objects.filter(is_superuser=True, is_active=True).exists():
+        yield Finding("The pool has no admin.", "Run `caraway createsuperuser`.")
+
+
+def _records() -> Iterator[Finding]:
+    if faults := violations():
+        remedy = "Take a backup, and report what `caraway check-pool` prints."
+        yield Finding(f"The pool's records break its rules. {faults[0]}", remedy)
+
+
+_WITHOUT_DATABASE: dict[str, Check] = {
+    "Settings": _settings,
+    "Folders": _folders,
+    "Redis": findings.broker,
+    "Public address": _address,
+}
+_WITH_DATABASE: dict[str, Check] = {
+    "Server processes": findings.processes,
+    "PostgreSQL's settings": _postgresql,
+    "Disk": findings.disks,
+    "Accounts": _accounts,
+    "Machines": findings.machines,
+    "Records": _records,
+}
+
+
+def examine() -> Iterator[tuple[str, list[Finding]]]:
+    """Each part that this installation has, with what is wrong there."""
+    absent = [findings.broker, _postgresql] * settings.EMBEDDED + [_address] * (not settings.PUBLIC_URL)
+    yield "Database", (unusable := list(_database()))
+    for part, check in (_WITHOUT_DATABASE | ({} if unusable else _WITH_DATABASE)).items():
+        if check not in absent:
+            yield part, list(check())

@@ -1,0 +1,77 @@
+"""Prometheus metrics. All come from the database, so every web process gives the same answer."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from django.db.models import Count, Q, Sum
+from prometheus_client import Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.registry import Collector
+
+from console.operations.findings import ROLES
+from scheduler.models import Histogram, Job, Machine, Run, Slot, State, Submission
+from scheduler.upkeep import timings, vitals
+
+_QUEUED = ("idle", "running", "suspended", "held")
+
+
+def _gauge(name: str, meaning: str, label: str, values: Mapping[str, float]) -> Metric:
+    family = GaugeMetricFamily(f"caraway_{name}", meaning, labels=[label])
+    for key, value in values.items():
+        family.add_metric([key], value)
+    return family
+
+
+def _queue() -> Iterator[Metric]:
+    columns = (*_QUEUED, "completed", "removed", "failed")
+    totals = Submission.objects.visible().aggregate(**{name: Sum(name, default=0) for name in columns})
+    yield _gauge("jobs", "Unfinished jobs.", "state", {state: totals[state] for state in _QUEUED})
+    finished = CounterMetricFamily("caraway_jobs_finished", "Jobs that have ended.", labels=["outcome"])
+    finished.add_metric(["succeeded"], totals["completed"] - totals["failed"])
+    finished.add_metric(["failed"], totals["failed"])
+    finished.add_metric(["removed"], totals["removed"])
+    yield finished
+    first = Job.objects.queue().filter(state=State.IDLE).order_by("id").values_list("queued_at", flat=True)
+    age = time.time() - min(first[:1], default=time.time())
+    yield GaugeMetricFamily("caraway_oldest_idle_job_seconds", "Age of the oldest idle job.", max(age, 0))
+
+
+def _machines() -> Iterator[Metric]:
+    away = Q(connection="")
+    agents = Machine.objects.aggregate(
+        connected=Count("id", filter=~away),
+        out_of_touch=Count("id", filter=away & Q(lease_ends_at__isnull=False)),
+        gone=Count("id", filter=away & Q(lease_ends_at=None)),
+    )
+    yield _gauge("agents", "Machines, by their agent's connection.", "state", agents)
+    slots = Slot.objects.filter(retired=False, machine__in=Machine.objects.present())
+    offered = slots.aggregate(cpus=Sum("cpus", default=0))["cpus"]
+    yield GaugeMetricFamily("caraway_cores", "Cores of connected machines.", offered)
+    claimed = Run.objects.open().aggregate(cpus=Sum("cpus", default=0))["cpus"]
+    yield GaugeMetricFamily("caraway_cores_claimed", "Cores that runs hold.", claimed)
+
+
+def _server() -> Iterator[Metric]:
+    filled = Counter(role for process in vitals.alive() for role in process.roles)
+    yield _gauge("processes", "Live server processes.", "role", {role: filled[role] for role in ROLES})
+    waits = HistogramMetricFamily("caraway_job_wait_seconds", "From submission to the first slot.")
+    took = HistogramMetricFamily("caraway_task_seconds", "Cycles, sweeps and other tasks.", labels=["task"])
+    latest = {}
+    for row in Histogram.objects.order_by("name"):
+        buckets = [*sorted(row.buckets.items(), key=lambda it: float(it[0])), ("+Inf", row.count)]
+        if row.name == timings.WAITS:
+            waits.add_metric([], buckets, row.seconds)
+        else:
+            task = row.name.rpartition(".")[2]
+            took.add_metric([task], buckets, row.seconds)
+            latest[task] = row.latest_at
+    yield from (waits, took)
+    yield _gauge("task_last_success_timestamp_seconds", "When each task last succeeded.", "task", latest)
+
+
+class PoolMetrics(Collector):
+    def collect(self) -> list[Metric]:
+        return [*_queue(), *_machines(), *_server()]

@@ -1,0 +1,78 @@
+"""Probes for a load balancer, metrics for Prometheus, and the status page."""
+
+from __future__ import annotations
+
+from django import db
+from django.db.migrations.executor import MigrationExecutor
+from django.http import HttpRequest, HttpResponse
+from django.urls import path
+from django.views.decorators.http import require_safe
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from console.api.auth import QUERY
+from console.api.errors import refusal
+from console.live.pages import Context, PageRequest, live_page
+from console.operations import findings
+from console.operations.metrics import PoolMetrics
+from scheduler import __version__, access, signals
+from scheduler.errors import CarawayError
+from scheduler.models import Histogram
+from scheduler.upkeep import timings, vitals
+
+
+def _plain(text: str, status: int = 200) -> HttpResponse:
+    return HttpResponse(f"{text}\n", "text/plain", status, headers={"Cache-Control": "no-store"})
+
+
+def lacks_migrations() -> bool:
+    executor = MigrationExecutor(db.connection)
+    return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))
+
+
+@require_safe
+def health(request: HttpRequest) -> HttpResponse:
+    """It asks nothing of the database, since restarting this process would not mend that."""
+    return _plain("alive")
+
+
+@require_safe
+def readiness(request: HttpRequest) -> HttpResponse:
+    """Without Redis or workers a web process is still of use: it takes submissions and agents' reports."""
+    try:
+        return _plain("the database needs `caraway migrate`", 503) if lacks_migrations() else _plain("ready")
+    except db.Error:
+        return _plain("the database does not answer", 503)
+
+
+@require_safe
+def metrics(request: HttpRequest) -> HttpResponse:
+    try:
+        QUERY(request)
+    except CarawayError as error:
+        return refusal(error)
+    return HttpResponse(generate_latest(PoolMetrics()), CONTENT_TYPE_LATEST)
+
+
+@live_page(
+    "operations/status.html", parts=["operations/_status.html"], topics=[signals.MACHINES], shared=True
+)
+def status(request: PageRequest) -> Context:
+    tasks = [
+        {"name": row.name.rpartition(".")[2], "row": row, "mean_ms": 1000 * row.seconds / row.count}
+        for row in Histogram.objects.exclude(name=timings.WAITS).order_by("name")
+    ]
+    return {
+        "findings": findings.of_running_pool(),
+        "detailed": access.operates(request.user),
+        "processes": vitals.alive(),
+        "tasks": tasks,
+        "version": __version__,
+    }
+
+
+urlpatterns = [
+    path("healthz", health, name="health"),
+    path("readyz", readiness, name="readiness"),
+    path("metrics", metrics, name="metrics"),
+    path("status/", status, name="status"),
+]

@@ -1,0 +1,30 @@
+"""What the server's processes say of themselves. It is in the database, so any one can tell of all."""
+
+from __future__ import annotations
+
+from django.db import models
+
+
+class ServerProcess(models.Model):
+    name = models.TextField(unique=True, help_text="PID@HOST.")
+    roles = models.JSONField(help_text="web, beat, or the queues that it works on.")
+    version = models.TextField()
+    started_at = models.FloatField()
+    seen_at = models.FloatField()
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class Histogram(models.Model):
+    """How long something has taken, over all processes and for all time."""
+
+    name = models.TextField(unique=True)
+    buckets = models.JSONField(default=dict, help_text="For each bound in seconds, how many were within it.")
+    count = models.PositiveBigIntegerField(default=0)
+    seconds = models.FloatField(default=0)
+    latest_at = models.FloatField(default=0)
+    counted_through = models.BigIntegerField(default=0, help_text="If it is taken from rows: the last id.")
+
+    def __str__(self) -> str:
+        return self.name

@@ -1,0 +1,1 @@
+"""Keeping a pool well: signs of life, measurements, pruning and backups."""

@@ -1,0 +1,113 @@
+"""A pool in one zip file, which either stack can write and either can read.
+
+manifest.json     the format, and the migrations that the tables had
+tables/NAME       a line of JSON that names the columns, then one for each row
+spool/PATH        percent-encoded, since a file's name need not be text
+secrets/NAME      what the caller asked to have kept with it
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import time
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+from urllib.parse import quote
+
+from django.db import connection, models
+from django.db.migrations.loader import MigrationLoader
+from django.db.models import Max
+
+from scheduler import __version__, database
+from scheduler.errors import Conflict
+from scheduler.files import spool
+from scheduler.transfer.landing import DRAFT
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+_NAMED_BY_ID = {
+    "uploads": "scheduler_upload",
+    "outputs": "scheduler_submission",
+    "errands": "scheduler_errand",
+}
+
+Migrations = list[tuple[str, str]]
+
+
+def tables_after(migrations: Migrations) -> dict[str, type[models.Model]]:
+    """By the migrations and not the code, so that a release can back up and restore an earlier one's."""
+    apps = MigrationLoader(None).project_state(migrations).apps
+    return {model._meta.db_table: model for model in apps.get_models(include_auto_created=True)}
+
+
+def write(file: IO[bytes], secrets: Mapping[str, bytes]) -> dict[str, int]:
+    """Safe while the pool runs: the tables are of one moment, and the spool is read after them."""
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        with database.one_moment():
+            loader = MigrationLoader(connection)
+            migrations = sorted(loader.applied_migrations)
+            if unknown := set(migrations) - loader.graph.nodes.keys():
+                raise Conflict(f"The database has migrations that this version lacks: {sorted(unknown)}.")
+            if not migrations:
+                raise Conflict("There is no pool here to back up. Check CARAWAY_HOME or DATABASE_URL.")
+            tables = tables_after(migrations)
+            rows = {name: _write_table(archive, name, model) for name, model in tables.items()}
+            newest = {
+                area: tables[name]._default_manager.aggregate(last=Max("id"))["last"] or 0
+                for area, name in _NAMED_BY_ID.items()
+            }
+        files = sum(_write_spooled(archive, path) for path in _spooled(newest))
+        for name, secret in secrets.items():
+            archive.writestr(f"secrets/{name}", secret)
+        manifest = {"format": FORMAT, "version": __version__, "at": time.time(), "migrations": migrations}
+        archive.writestr(MANIFEST, json.dumps(manifest))
+    return {"jobs": rows["scheduler_job"], "files": files}
+
+
+def _write_table(archive: zipfile.ZipFile, name: str, model: type[models.Model]) -> int:
+    columns, count = [field.attname for field in model._meta.concrete_fields], 0
+    encode = json.JSONEncoder(separators=(",", ":"), default=str).encode
+    with archive.open(f"tables/{name}", "w", force_zip64=True) as file:
+        file.write(f"{encode(columns)}\n".encode())
+        for chunk in database.chunks(model._default_manager.values_list(*columns).iterator(), 2000):
+            file.write("".join(f"{encode(row)}\n" for row in chunk).encode())
+            count += len(chunk)
+    return count
+
+
+def _spooled(newest: Mapping[str, int]) -> Iterator[Path]:
+    """Leaves out what was made after the tables were read: a restored pool will use those ids again."""
+    for folder, inner, names in os.walk(spool.area(""), onerror=_unless_gone):
+        last = newest.get(os.path.relpath(folder, spool.area("")))
+        for entries in (inner, names):
+            entries[:] = [
+                name
+                for name in sorted(entries)
+                if not name.startswith(DRAFT)
+                and not (last is not None and name.isdigit() and int(name) > last)
+            ]
+            yield from (Path(folder, name) for name in entries)
+
+
+def _unless_gone(error: OSError) -> None:
+    if not isinstance(error, FileNotFoundError):
+        raise error
+
+
+def _write_spooled(archive: zipfile.ZipFile, path: Path) -> bool:
+    name = f"spool/{quote(os.fsencode(path.relative_to(spool.area(''))))}"
+    with suppress(FileNotFoundError):  # it has just expired
+        entry = zipfile.ZipInfo.from_file(path, name, strict_timestamps=False)
+        if entry.is_dir():
+            archive.writestr(entry, b"")
+            return False
+        entry.compress_type = zipfile.ZIP_DEFLATED
+        with path.open("rb") as source, archive.open(entry, "w", force_zip64=True) as copy:
+            shutil.copyfileobj(source, copy)
+        return True
+    return False

@@ -1,0 +1,70 @@
+"""Forgetting the jobs of submissions that ended long ago. The submissions, their totals and usage stay."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter, defaultdict
+
+from django.db.models import Count, Exists, F, Max, OuterRef, Q, QuerySet
+
+from scheduler import database, signals, usage
+from scheduler.configuration import knobs
+from scheduler.models import Event, Job, PoolState, Run, State, Submission
+from scheduler.models.jobs import in_cluster
+from scheduler.models.submissions import Universe
+from scheduler.upkeep import timings
+
+STEP = 250  # jobs in one transaction
+TURN_SECONDS = 20  # after which the queue's other tasks get theirs
+_RETENTION = "HISTORY_RETENTION_DAYS"
+_UNLOGGED = Q(logged_by__logged_through__lt=F("id"))
+
+
+def prune(now: float | None = None) -> int:
+    """Forget as many expired jobs as one turn allows, and say how many. Writers wait for a step at most."""
+    if not knobs().text(_RETENTION):
+        return 0
+    now, ends, pruned = now or time.time(), time.monotonic() + TURN_SECONDS, 0
+    usage.roll_up(now)
+    timings.count_waits()
+    expired = _expired(now - max(knobs().number(_RETENTION) * 86400, usage.SETTLING))
+    while time.monotonic() < ends and (keys := list(expired.values_list("id", flat=True)[:STEP])):
+        began = time.monotonic()
+        with database.writing():
+            pruned += _forget(list(expired.filter(id__in=keys).values_list("id", flat=True)))
+        time.sleep(time.monotonic() - began)
+    return pruned
+
+
+def _expired(before: float) -> QuerySet[Job]:
+    """Leaves out those that a user log or a user's priority has yet to take in."""
+    uncharged = Run.objects.filter(
+        job=OuterRef("id"), weight__gt=0, ended_at__gt=PoolState.load().accounted_at
+    )
+    unlogged = Event.objects.filter(_UNLOGGED)
+    return (
+        Job.objects.filter(left_at__lt=before, submission__finished_at__lt=before)
+        .exclude(Exists(uncharged))
+        .exclude(Exists(unlogged.filter(job=OuterRef("id"))))
+        .order_by("left_at", "id")
+    )
+
+
+def _forget(keys: list[int]) -> int:
+    jobs, events = Job.objects.filter(id__in=keys), Event.objects.filter(job__in=keys)
+    clusters = set(jobs.values_list("cluster", flat=True))
+    gone: defaultdict[int, Counter[str]] = defaultdict(Counter)
+    counted = jobs.exclude(cluster__universe=Universe.SCHEDULER).values_list("submission", "state", "failed")
+    for submission_id, state, failed, count in counted.annotate(Count("id")).order_by():
+        gone[submission_id].update({State(state).word: count, "failed": count * failed})
+    for submission_id, before in Submission.objects.filter(id__in=gone).values_list("id", "pruned"):
+        Submission.objects.filter(id=submission_id).update(pruned=Counter(before) + gone[submission_id])
+    last = events.aggregate(last=Max("id"))["last"] or 0
+    PoolState.objects.filter(last_pruned_event__lt=last).update(last_pruned_event=last)
+    database.delete(events)
+    Run.objects.filter(job__in=keys).only("id").delete()
+    jobs.only("id").delete()
+    emptied = [cluster for cluster in clusters if not Job.objects.filter(in_cluster(cluster)).exists()]
+    database.delete(Event.objects.filter(job=None, cluster__in=emptied))
+    signals.announce(signals.JOBS)
+    return len(keys)

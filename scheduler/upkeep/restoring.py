@@ -1,0 +1,124 @@
+"""Filling an empty pool from a backup, of this release or an earlier one, and of either stack."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import zipfile
+import zlib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote_to_bytes
+
+from django.core.management import call_command
+from django.core.management.color import no_style
+from django.db import connection, models
+from django.db.migrations.executor import MigrationExecutor
+from django.db.migrations.loader import MigrationLoader
+
+from scheduler import database
+from scheduler.errors import BadInput, Conflict
+from scheduler.files import spool
+from scheduler.upkeep.backup import FORMAT, MANIFEST, Migrations, tables_after
+
+# Agents remember ids that were given out after the backup was taken, so none of those may be used again
+_KNOWN_TO_AGENTS = ("scheduler_run", "scheduler_event", "scheduler_errand")
+_ID_GAP = 10**9
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, json.JSONDecodeError)
+
+
+def restore(path: Path) -> dict[str, bytes]:
+    """All of it or none, and never over a pool that is in use. Returns the secrets that were kept with it."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            migrations = _migrations_of(archive)
+            secrets = {name: archive.read(entry) for name, entry in _under(archive, "secrets/").items()}
+            _require_empty()
+            MigrationExecutor(connection).migrate(sorted(dict(migrations).items()))
+            try:
+                _fill_spool(archive)
+                with database.writing():
+                    _fill_tables(archive, tables_after(migrations))
+            except BaseException:
+                for area in spool.area("").glob("*"):
+                    shutil.rmtree(area, ignore_errors=True)
+                raise
+    except _DAMAGE as error:
+        raise BadInput(f"This is not a whole backup of Caraway ({error}).", file=str(path)) from None
+    call_command("migrate", verbosity=0, skip_checks=True)
+    return secrets
+
+
+def _migrations_of(archive: zipfile.ZipFile) -> Migrations:
+    manifest = json.loads(archive.read(MANIFEST))
+    migrations = [(app, name) for app, name in manifest["migrations"]]
+    if manifest["format"] != FORMAT or not set(migrations) <= MigrationLoader(None).graph.nodes.keys():
+        raise BadInput(
+            f"The backup is from Caraway {manifest['version']}. Restore it with that or a later one."
+        )
+    return migrations
+
+
+def _under(archive: zipfile.ZipFile, folder: str) -> dict[str, zipfile.ZipInfo]:
+    entries = archive.infolist()
+    return {it.filename.removeprefix(folder): it for it in entries if it.filename.startswith(folder)}
+
+
+def _require_empty() -> None:
+    with connection.cursor() as cursor:
+        for table in {"scheduler_user", "scheduler_machine"} & set(connection.introspection.table_names()):
+            cursor.execute(f"SELECT 1 FROM {table} LIMIT 1")
+            if cursor.fetchone():
+                raise Conflict("There is already a pool here. Restore into a new home, or an empty database.")
+    if any(path.name != "lost+found" for path in spool.area("").glob("*")):
+        raise Conflict(f"The spool, {spool.area('')}, is not empty. Move its contents away first.")
+
+
+def _fill_spool(archive: zipfile.ZipFile) -> None:
+    for name, entry in _under(archive, "spool/").items():
+        path = spool.inside(spool.area(""), os.fsdecode(unquote_to_bytes(name)))
+        (path if entry.is_dir() else path.parent).mkdir(parents=True, exist_ok=True)
+        if not entry.is_dir():
+            with archive.open(entry) as source, path.open("wb") as copy:
+                shutil.copyfileobj(source, copy)
+            path.chmod(entry.external_attr >> 16 & 0o777)
+    os.sync()
+
+
+def _fill_tables(archive: zipfile.ZipFile, tables: Mapping[str, type[models.Model]]) -> None:
+    with connection.cursor() as cursor:
+        for statement in connection.ops.sql_flush(no_style(), list(tables)):  # what `migrate` put there
+            cursor.execute(statement)
+        for name, model in tables.items():
+            with archive.open(f"tables/{name}") as file:
+                by_name = {field.attname: field for field in model._meta.concrete_fields}
+                fields = [by_name[column] for column in json.loads(file.readline())]
+                columns, readers = [str(field.column) for field in fields], [_reader(it) for it in fields]
+                for lines in database.chunks(file, 5000):
+                    rows = [
+                        [read(it) for read, it in zip(readers, json.loads(line), strict=True)]
+                        for line in lines
+                    ]
+                    database.insert(model, columns, rows)
+        for statement in connection.ops.sequence_reset_sql(no_style(), list(tables.values())):
+            cursor.execute(statement)
+        for name in _KNOWN_TO_AGENTS:
+            last = f"(SELECT COALESCE(MAX(id), 0) + {_ID_GAP} FROM {name})"
+            if connection.vendor == "postgresql":
+                cursor.execute(f"SELECT setval(pg_get_serial_sequence(%s, 'id'), {last})", [name])
+            else:
+                cursor.execute("DELETE FROM sqlite_sequence WHERE name = %s", [name])
+                cursor.execute(f"INSERT INTO sqlite_sequence VALUES (%s, {last})", [name])
+    tables["scheduler_machine"]._default_manager.update(connection="")
+    tables["scheduler_serverprocess"]._default_manager.all().delete()
+
+
+def _reader(field: models.Field[Any, Any]) -> Callable[[Any], Any]:
+    """From a value as JSON gave it to one that `database.insert` takes."""
+    if isinstance(field, models.JSONField):
+        return lambda value: None if value is None and field.null else database.as_json(value)
+    if isinstance(field, models.DateField | models.UUIDField | models.DecimalField):
+        return lambda value: field.get_db_prep_save(field.to_python(value), connection)
+    return lambda value: value

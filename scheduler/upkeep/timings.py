@@ -1,0 +1,65 @@
+"""Histograms of how long tasks take and jobs wait. Each process adds its own to the database's."""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+
+from django.db.models import Count, Exists, F, Max, OuterRef, Q, Sum
+
+from scheduler import database
+from scheduler.models import Histogram, Run
+
+WAITS = "job waits"
+TASK_BOUNDS = (0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 60)
+WAIT_BOUNDS = (0.1, 1, 10, 60, 600, 3600, 6 * 3600, 86400, 7 * 86400)
+_RUNS_AT_ONCE = 20_000
+
+_unsaved: deque[tuple[str, float, float]] = deque(maxlen=100_000)
+
+
+def note(task: str, seconds: float) -> None:
+    """For a task that has just succeeded. It costs no query."""
+    _unsaved.append((task, seconds, time.time()))
+
+
+def _add(row: Histogram, within: dict[float, int], count: int, seconds: float) -> None:
+    row.buckets = {str(bound): row.buckets.get(str(bound), 0) + more for bound, more in within.items()}
+    row.count += count
+    row.seconds += seconds
+    row.save()
+
+
+def save_noted() -> None:
+    """Needs the writer's lock."""
+    noted = [_unsaved.popleft() for _ in range(len(_unsaved))]
+    for task in {name for name, _, _ in noted}:
+        own = [(seconds, at) for name, seconds, at in noted if name == task]
+        row = Histogram.objects.get_or_create(name=task)[0]
+        row.latest_at = max(row.latest_at, own[-1][1])
+        within = {bound: sum(seconds <= bound for seconds, _ in own) for bound in TASK_BOUNDS}
+        _add(row, within, len(own), sum(seconds for seconds, _ in own))
+
+
+def count_waits() -> None:
+    """Add the time from submission to first slot of each job that has had one since the last call."""
+    with database.one_at_a_time("waits"):
+        row = Histogram.objects.filter(name=WAITS).first() or Histogram(name=WAITS)
+        while True:
+            fresh = Run.objects.filter(id__gt=row.counted_through).order_by("id")
+            if (last := fresh[:_RUNS_AT_ONCE].aggregate(last=Max("id"))["last"]) is None:
+                return
+            earlier = Run.objects.filter(job=OuterRef("job"), id__lt=OuterRef("id"))
+            found = (
+                fresh.filter(~Exists(earlier), id__lte=last)
+                .alias(wait=F("created_at") - F("job__queued_at"))
+                .aggregate(
+                    count=Count("id"),
+                    seconds=Sum(F("created_at") - F("job__queued_at"), default=0.0),
+                    **{f"within{n}": Count("id", filter=Q(wait__lte=b)) for n, b in enumerate(WAIT_BOUNDS)},
+                )
+            )
+            row.counted_through, row.latest_at = last, time.time()
+            within = {bound: found[f"within{n}"] for n, bound in enumerate(WAIT_BOUNDS)}
+            with database.writing():
+                _add(row, within, found["count"], found["seconds"])

@@ -1,0 +1,61 @@
+"""Each server process leaves a sign of life every few seconds, which is how the others miss it."""
+
+from __future__ import annotations
+
+import logging
+import os
+import socket
+import threading
+import time
+
+from django import db
+from django.db.models import QuerySet
+
+from scheduler import __version__, database
+from scheduler.models import ServerProcess
+from scheduler.upkeep import timings
+
+log = logging.getLogger(__name__)
+
+WEB, BEAT = "web", "beat"
+EVERY_SECONDS = 5
+MISSED_AFTER_SECONDS = 20
+_FORGOTTEN_AFTER_SECONDS = 7 * 86400
+
+_roles: list[str] = []
+_started_at = time.time()
+_new_role = threading.Event()
+_reporter = threading.Lock()
+
+
+def act_as(role: str) -> None:
+    """From now on this process reports that it does this: WEB, BEAT, or the work of the named queue."""
+    _roles.append(role)
+    _new_role.set()
+    if _reporter.acquire(blocking=False):
+        threading.Thread(target=_keep_reporting, name="vitals", daemon=True).start()
+
+
+def _keep_reporting() -> None:
+    while True:
+        _new_role.clear()
+        try:
+            report(f"{os.getpid()}@{socket.gethostname()}", sorted(_roles))
+        except db.Error as error:
+            log.warning("Cannot reach the database: %s", error)
+            db.connection.close()
+        _new_role.wait(EVERY_SECONDS)
+
+
+def report(name: str, roles: list[str]) -> None:
+    with database.writing():
+        now = time.time()
+        facts = {"roles": roles, "version": __version__, "started_at": _started_at, "seen_at": now}
+        if not ServerProcess.objects.filter(name=name).update(**facts):
+            ServerProcess.objects.filter(seen_at__lt=now - _FORGOTTEN_AFTER_SECONDS).delete()
+            ServerProcess.objects.create(name=name, **facts)
+        timings.save_noted()
+
+
+def alive() -> QuerySet[ServerProcess]:
+    return ServerProcess.objects.filter(seen_at__gt=time.time() - MISSED_AFTER_SECONDS).order_by("name")
