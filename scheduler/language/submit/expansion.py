@@ -129,7 +129,7 @@ def _first_job(job: Job) -> tuple[Ad, Ad, list[_VaryingRule]]:
 
 
 def _difference(ad: Ad, cluster_ad: Ad) -> Ad:
-    absent = dict.fromkeys(cluster_ad.keys() - ad.keys(), "undefined")
+    absent = {name: "undefined" for name in cluster_ad if name not in ad}
     return {name: text for name, text in (ad | absent).items() if cluster_ad.get(name) != text}
 
 

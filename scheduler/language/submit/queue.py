@@ -17,7 +17,8 @@ _BOUND = r" *+(-?\d{1,9})? *+"
 _SLICE = re.compile(rf"\[{_BOUND}(?::{_BOUND}(?::{_BOUND})?|(?=\][\s(]))\]\s*")  # [12]*.csv is a pattern
 _VARIABLE = re.compile(r"\+?[A-Za-z_][\w.]*", re.ASCII)
 _WORD = re.compile(r"[^\s,]+")
-_FIELD_END = re.compile(r"[, \t][ \t]*")
+_BLANKS = " \t\xa0"  # the last is the no-break space of text that was pasted from a web page
+_FIELD_END = re.compile(f"[,{_BLANKS}][{_BLANKS}]*")
 _UNIT_SEPARATOR = "\x1f"
 
 
@@ -94,7 +95,7 @@ def _rows(form: str, kind: str, rest: str, lines: Lines, local: LocalSide | None
     else:
         rows = split_lines(read_text(rest, needs_local(local, "queue from a file").directory), rest)
     if form == "from":
-        return [stripped for row in rows if (stripped := row.strip(" \t"))]
+        return [stripped for row in rows if (stripped := row.strip(_BLANKS))]
     words = _WORD.findall(" ".join(rows))
     if form == "in":
         return words
@@ -108,9 +109,16 @@ def _table(variables: list[str], rows: list[str]) -> tuple[list[str], list[str]]
     import csv
 
     try:
-        table = list(csv.reader(rows, skipinitialspace=True))
+        lines = (f"{row}\n" for row in rows)  # a quoted value keeps its line breaks
+        table = [row for row in csv.reader(lines, skipinitialspace=True) if any(map(str.strip, row))]
     except csv.Error as error:
         raise BadInput(f"The table is not valid CSV: {error}.") from None
     if table and not variables:
         variables = [name.strip() for name in table.pop(0)]
+        widest = max((at for row in table for at, value in enumerate(row, 1) if value.strip()), default=0)
+        if widest > len(variables) or not any(map(_VARIABLE.fullmatch, variables)):
+            raise BadInput(
+                "The table's first row must name each of its columns, with commas between them. "
+                f"It is: {excerpt(','.join(variables))}"
+            )
     return variables, [_UNIT_SEPARATOR.join(row) + _UNIT_SEPARATOR * (len(variables) > 1) for row in table]

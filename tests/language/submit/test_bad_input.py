@@ -1,11 +1,8 @@
-from random import Random
-
 import pytest
 from pytest import param
 
-from benchmarks.differential.descriptions import description
+from benchmarks.differential.fuzz import damaged, is_accepted
 from scheduler.errors import BadInput
-from scheduler.language import classads
 from scheduler.language.submit import Context, Description, expand, parse
 
 DOUBLING = "a0 = xx\n" + "".join(f"a{n + 1} = $(a{n})$(a{n})\n" for n in range(35))
@@ -70,6 +67,8 @@ def test_a_fault_is_refused_with_its_line_and_cause(desk, text, line, cause):
     (b"\xef\xbb\xbf#!/bin/sh\n", "executable = file", "byte-order mark"),
     (b"include : ./file\n", "include : file", "loop"),
     ("a\nb\n".encode("utf-16"), "queue from file", "UTF-8"),
+    (b"a;b\n1;2\n", "queue from table file", "with commas between them. It is: a;b"),
+    (b"Trees\na,b\n1,2\n", "queue from table file", "must name each of its columns"),
     (b"a\ncaf\xe9\n", "queue from file", "line 2 of file"),
 ])  # fmt: skip
 def test_a_faulty_file_is_refused_with_its_cause(desk, content, text, cause):
@@ -82,6 +81,7 @@ def test_a_faulty_file_is_refused_with_its_cause(desk, content, text, cause):
     ("request_cpu = 2\nqueue", "Did you mean request_cpus?"),
     ("colour = red\nqueue", "'colour = red' was unused"),
     ("manifest = true\nqueue", "manifest is not supported"),
+    ("machine_count = 1\nqueue", "machine_count is not supported"),
     ("arguments = it\u2019s\nqueue", "curly quote"),
     ("queue\noutput = o", "after the last queue statement"),
 ])  # fmt: skip
@@ -114,34 +114,6 @@ def test_a_malformed_parsed_description_is_refused(desk, change):
         Description.from_json(desk.parse("queue").to_json() | change)
 
 
-PIECES = [
-    *"$()\"'\\=+-,:[]{}@#% \t\n\0é²٣\u2028\ud800",
-    "$(",
-    "$$(",
-    "$INT(",
-    "9" * 30,
-    "1e999",
-    "queue ",
-    "MY.",
-]
-
-
-def mutated(text, random):
-    for _ in range(random.randint(1, 4)):
-        at, source = random.randrange(len(text)), random.randrange(len(text))
-        piece = random.choice([random.choice(PIECES), text[source : source + random.randint(1, 20)], ""])
-        text = text[:at] + piece + text[at + random.choice([0, 0, 1, 5]) :]
-    return text
-
-
 def test_damaged_text_gives_valid_ads_or_a_refusal(desk):
-    random, accepted = Random(4), 0
-    for seed in range(600):
-        try:
-            expansion = desk.expand(mutated(description(seed), random))
-            ads = [expansion.cluster_ad | own for _, own in zip(range(3), expansion.jobs, strict=False)]
-        except BadInput:
-            continue
-        classads.check_ad(ads[-1])
-        accepted += 1
+    accepted = sum(is_accepted(damaged(seed), desk.folder) for seed in range(600))
     assert 60 < accepted < 540

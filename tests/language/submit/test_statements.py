@@ -20,6 +20,8 @@ from scheduler.language.submit import local_inputs
     ("queue a b from (\nx\ny,,z\n)", ["x||0", "y|,z|1"]),
     ("queue a, b from (x 1)", ["x|1|0"]),
     ('queue from table (\na,b\n"x, y",2\n)', ["x, y|2|0"]),
+    ('queue from table (\na,b\n,\n"x\ny",2\n)', ["x\ny|2|0"]),
+    ("queue a, b from (x,\xa01)", ["x|1|0"]),
     ("queue a from seq 4 5 |", ["4||0", "5||1"]),
     ("queue a matching files data/*", ["data/a.csv||0", "data/b.csv||1"]),
     ("queue a matching dirs data/*", ["data/deep/||0"]),
