@@ -95,7 +95,7 @@ class Summary:
 
 def _seconds_left(submission: Submission, run_times: list[float]) -> float:
     """At its present width, and with each running job half done. Held jobs are not waited for."""
-    if not run_times:  # as for a DAG, whose jobs are in other clusters: go by its pace so far
+    if not run_times:  # none of the sampled jobs has completed: go by its pace so far
         pace = (time.time() - submission.created_at) / submission.completed
         return pace * (submission.idle + submission.running)
     return fmean(run_times) * (submission.idle / submission.running + 0.5)
@@ -114,8 +114,8 @@ def summaries(user: User, submissions: Sequence[Submission]) -> list[Summary]:
     ):
         if state == State.COMPLETED:
             run_times[key].append(seconds)
-    left = {submission.id: _seconds_left(submission, run_times[submission.id]) for submission in under_way}
     dags = states_of(submission.id for submission in submissions)
+    left = {each.id: _seconds_left(each, run_times[each.id]) for each in under_way if each.id not in dags}
     return [
         Summary(each, access.controls(user, each.owner_id), left.get(each.id), dags.get(each.id))
         for each in submissions

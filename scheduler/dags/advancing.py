@@ -12,11 +12,30 @@ from scheduler.database import one_at_a_time, writing
 from scheduler.files import errands
 from scheduler.models import Dag, Job, Node, State
 from scheduler.models.jobs import in_cluster
+from scheduler.prepared import Prepared
 
 log = logging.getLogger(__name__)
 
 _TURN_SECONDS = 2  # then other tasks of its queue get a turn
 _POSTPONED_SECONDS = 10
+
+_due = Prepared(lambda now: Dag.objects.filter(due_at__lte=now).values_list("id"))
+_stale = Prepared(
+    lambda now: Node.objects.filter(stale=True, not_before__lte=now).values_list("dag").distinct()
+)
+_answered = Prepared(
+    lambda: Node.objects.filter(errand__isnull=False, errand__answer__isnull=False).values_list(
+        "dag", "state"
+    )
+)
+_closing = Prepared(
+    lambda: Dag.objects.filter(ended_at=None, phase=Dag.Phase.CLOSING).values_list(
+        "id", "controller", "closing_errands"
+    )
+)
+_postponed = Prepared(
+    lambda keys, now: Dag.objects.filter(id__in=keys, postponed_until__gt=now).values_list("id")
+)
 
 
 def advance() -> None:
@@ -24,41 +43,38 @@ def advance() -> None:
     with one_at_a_time("dags"):
         until = time.monotonic() + _TURN_SECONDS
         while dags := _with_news():
-            for dag_id in dags:
-                _advance(dag_id)
+            for dag_id, needs_step in dags.items():
+                _advance(dag_id, needs_step)
             if time.monotonic() > until:
                 signals.wake(signals.ADVANCE_DAGS)
                 return
 
 
 def has_work() -> bool:
-    return Dag.objects.filter(ended_at=None).exists() and bool(_with_news())
+    return bool(_with_news())
 
 
-def _with_news() -> list[int]:
-    now = time.time()
-    found = {
-        *Dag.objects.filter(due_at__lte=now).values_list("id", flat=True),
-        *Node.objects.filter(stale=True, not_before__lte=now).values_list("dag", flat=True),
-        *Node.objects.filter(errand__isnull=False, errand__answer__isnull=False).values_list(
-            "dag", flat=True
-        ),
-    }
-    closing = Dag.objects.filter(ended_at=None, phase=Dag.Phase.CLOSING)
-    for dag_id, controller, waited_for in closing.values_list("id", "controller", "closing_errands"):
+def _with_news() -> dict[int, bool]:
+    """Each with whether it needs a step. Otherwise all its news is that submit files have been read."""
+    now, answered = time.time(), _answered()
+    found = {dag_id: False for dag_id, _ in answered}
+    found |= {dag_id: True for dag_id, state in answered if state != Node.State.SUBMITTING}
+    found |= {dag_id: True for (dag_id,) in _due(now) + _stale(now)}
+    for dag_id, controller, waited_for in _closing():
         held = Job.objects.filter(in_cluster(controller), state=State.HELD)
         if len(errands.answers(waited_for)) == len(waited_for) and not held.exists():
-            found.add(dag_id)
-    if not found:
-        return []
-    return list(Dag.objects.filter(id__in=found, postponed_until__lte=now).values_list("id", flat=True))
+            found[dag_id] = True
+    for (dag_id,) in _postponed(found, now) if found else ():
+        del found[dag_id]
+    return found
 
 
-def _advance(dag_id: int) -> None:
+def _advance(dag_id: int, needs_step: bool) -> None:
     try:
-        with progressing(dag_id) as progress:
-            _step(progress)
-        launching.launch(progress.dag, progress.controller)
+        if needs_step:
+            with progressing(dag_id) as progress:
+                _step(progress)
+        launching.launch(dag_id)
     except Exception:
         log.exception("DAG %d could not be advanced, and is left for %d seconds", dag_id, _POSTPONED_SECONDS)
         with writing():
@@ -84,7 +100,8 @@ def _step(progress: Progress) -> None:
         if not was_stopping:
             ending.mark_awaiting_nodes(progress)
         ending.stop_nodes(progress)
-    if not held:
-        ending.wind_up(progress)
-    if not dag.access_point_id and launching.unlaunched(dag).exists():
+    if held:
+        return
+    ending.wind_up(progress)
+    if not dag.access_point_id and launching.unlaunched(dag):
         progress.look_again()  # which covers a crash before they are launched

@@ -4,17 +4,23 @@ from __future__ import annotations
 
 import posixpath
 
-from django.db.models import F, Q
+from django.db.models import Q
 
+from scheduler import database
 from scheduler.dags.progress import Progress, S
 from scheduler.dags.results import NOT_SUBMITTED, REMOVED, SKIPPED, Outcome, ending, outcome_of, stored
-from scheduler.database import chunks
 from scheduler.language.dag.workflow import Kind
 from scheduler.models import Dag, Node
+from scheduler.prepared import Prepared
 from scheduler.protocol import WriteFile
 
 _KEPT_OUTPUT = 4000  # characters
 _READ_AHEAD = 500  # nodes, so that a long chain of descendants does not take a query for each
+_free = Prepared(
+    lambda keys: Node.objects.filter(id__in=keys, waiting_on=0, state=S.WAITING).values_list(
+        "id", "kind", "category", "opening"
+    )
+)
 
 
 def script_ended(
@@ -106,16 +112,14 @@ def _succeed(progress: Progress, node: Node, outcome: Outcome) -> None:
 
 def _release(progress: Progress, children: list[int]) -> None:
     """Waiting nodes are never loaded, so these queries need not see the changes yet to be written."""
-    for chunk in chunks(map(progress.dag.node_key, children), 5000):
-        Node.objects.filter(id__in=chunk).update(waiting_on=F("waiting_on") - 1)
-        free = Node.objects.filter(id__in=chunk, waiting_on=0)
-        for key, state, kind, category, opening in free.values_list(
-            "id", "state", "kind", "category", "opening"
-        ):
-            if state == S.WAITING:
-                progress.move_unloaded(key, kind, category, state, opening)
-                if kind == Kind.JOIN:
-                    _release(progress, Node.objects.values_list("children", flat=True).get(id=key))
+    if not children:
+        return
+    keys = [progress.dag.node_key(number) for number in children]
+    database.update(Node, {key: {} for key in keys}, "waiting_on = waiting_on - 1")
+    for key, kind, category, opening in _free(keys):
+        progress.move_unloaded(key, kind, category, S.WAITING, opening)
+        if kind == Kind.JOIN:
+            _release(progress, Node.objects.values_list("children", flat=True).get(id=key))
 
 
 def _give_up_on(progress: Progress, children: list[int]) -> None:
@@ -127,7 +131,7 @@ def _give_up_on(progress: Progress, children: list[int]) -> None:
     frontier = set(map(progress.dag.node_key, children))
     reached = set(frontier)
     while frontier:
-        for chunk in chunks(sorted(frontier - read.keys()), 5000):
+        for chunk in database.chunks(sorted(frontier - read.keys()), 5000):
             ahead = Q(id__range=(chunk[-1], chunk[-1] + min(len(reached) - 1, _READ_AHEAD)))
             rows = Node.objects.filter(Q(id__in=chunk) | ahead).values_list("id", "state", "kind", "children")
             read |= {row[0]: row[1:] for row in rows}

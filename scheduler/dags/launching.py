@@ -8,42 +8,48 @@ from collections.abc import Callable
 from functools import partial
 
 import msgspec
-from django.db.models import Q, QuerySet
 
-from scheduler.dags import accepting, judging, macros, uploaded
-from scheduler.dags.progress import Progress, S, progressing
+from scheduler.dags import accepting, judging, macros, news, uploaded
+from scheduler.dags.progress import Progress, S, attach, controller_of, count, load_dag, progressing
 from scheduler.dags.results import NOT_SUBMITTED
 from scheduler.errors import BadInput, CarawayError
 from scheduler.files import errands
 from scheduler.jobs import submitting
 from scheduler.jobs.ads import JobAd
-from scheduler.jobs.ledger import Ledger
+from scheduler.jobs.ledger import Ledger, with_clusters
 from scheduler.language.dag.workflow import Kind, Options, Sources
 from scheduler.language.submit import Description
 from scheduler.language.values import Ad, quote
-from scheduler.models import Cluster, Dag, Job, Node, State
+from scheduler.models import Cluster, Dag, Job, Node
+from scheduler.prepared import Prepared
 from scheduler.protocol import Answer
 
 _LONGEST_REASON = 2000
+
+_read = Prepared(lambda dag: Node.objects.filter(dag=dag, state=S.SUBMITTING, errand__answer__isnull=False))
+_without_jobs = Prepared(
+    lambda dag: Node.objects.filter(dag=dag, state__in=(S.PRE, S.SUBMITTING, S.POST), awaited=None)
+)
+_unchanged = Prepared(
+    lambda key, state, attempt: Node.objects.filter(id=key, state=state, attempt=attempt, awaited=None)
+)
 
 
 class _Overtaken(Exception):
     """The node is no longer to be submitted: its controller was held or removed meanwhile."""
 
 
-def unlaunched(dag: Dag) -> QuerySet[Node]:
+def unlaunched(dag: Dag) -> list[Node]:
     """The nodes that have all that they need to be submitted."""
-    if dag.access_point_id:
-        waiting = Q(state=S.SUBMITTING, errand__answer__isnull=False)
-    else:
-        waiting = Q(state__in=(S.PRE, S.SUBMITTING, S.POST), awaited=None)
-    return Node.objects.filter(waiting, dag=dag)
+    return (_read if dag.access_point_id else _without_jobs)(dag.id)
 
 
-def launch(dag: Dag, controller: Job) -> None:
-    if dag.access_point_id and not dag.counts.get(S.SUBMITTING):
+def launch(dag_id: int) -> None:
+    dag = load_dag(dag_id)
+    if not (nodes := sorted(unlaunched(dag), key=lambda node: (-node.priority, node.id))):
         return
-    nodes = sorted(unlaunched(dag), key=lambda node: (-node.priority, node.id))
+    (controller,) = with_clusters(controller_of(dag))
+    attach(dag, "owner", "submission", "access_point")
     answers = errands.answers(node.errand_id for node in nodes if node.errand_id)
     for node in nodes:
         try:
@@ -57,7 +63,7 @@ def launch(dag: Dag, controller: Job) -> None:
 def _launch(dag: Dag, controller: Job, node: Node, answer: Answer | None) -> None:
     if answer and answer.error:
         raise BadInput(answer.error)
-    attributes, tie = _attributes(dag, controller, node), partial(_tie, controller, node)
+    attributes, tie = _attributes(dag, controller, node), partial(_tie, node)
     if node.kind == Kind.SUBDAG and node.state == S.SUBMITTING:
         _launch_subdag(dag, node, answer, attributes, tie)
         return
@@ -117,18 +123,20 @@ def _attributes(dag: Dag, controller: Job, node: Node) -> Ad:
     }
 
 
-def _as_loaded(node: Node) -> QuerySet[Node]:
-    return Node.objects.filter(id=node.id, state=node.state, attempt=node.attempt, awaited=None)
+def _as_loaded(node: Node) -> list[Node]:
+    return _unchanged(node.id, node.state, node.attempt)
 
 
-def _tie(controller: Job, node: Node, book: Ledger, cluster: Cluster) -> None:
+def _tie(node: Node, book: Ledger, cluster: Cluster) -> None:
     """Runs as the cluster is published, which is what makes it happen exactly once."""
-    progress = Progress(book, Dag.objects.get(id=node.dag_id))
-    state = progress.controller.state
-    if (state != controller.state and state in (State.HELD, State.REMOVED)) or not _as_loaded(node).exists():
+    progress = Progress(book, load_dag(node.dag_id))
+    if not progress.may_submit or not _as_loaded(node):
         raise _Overtaken
     progress.end_step(node)
     progress.move(node, S.QUEUED if node.state == S.SUBMITTING else S(node.state), awaited_id=cluster.id)
+    news.hear_of(progress, [node])
+    if count(progress.dag, S.READY) or node.awaited_id is None:
+        progress.look_again()
     progress.flush()
 
 

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections import Counter
 from typing import Any
 
-from django.db.models import Count, Min, Q
+from django.db.models import Count, Min
 
 from scheduler.dags import judging
 from scheduler.dags.progress import JOB_COUNTS, Progress, S
@@ -15,20 +14,34 @@ from scheduler.files import errands
 from scheduler.jobs import lifecycle
 from scheduler.language.dag.workflow import Kind
 from scheduler.models import Job, Node, State
-from scheduler.models.jobs import ACTIVE, FINISHED, in_cluster
+from scheduler.models.jobs import ACTIVE, FINISHED, in_cluster, job_key
+from scheduler.prepared import Prepared
 
 BATCH = 200  # nodes, or jobs to remove, in one transaction
 _JOBS_RECOUNTED_A_SECOND = 10_000  # so that a node of very many jobs is not counted again at each one's end
+_GROUP = ("state", "code", "signal", "in_queue", "jobs", "runs", "first", "started_at", "at")
+_stale = Prepared(
+    lambda dag, now: Node.objects.filter(dag=dag, stale=True, not_before__lte=now).order_by("id")
+)
+_grouped = Prepared(
+    lambda first, last: (
+        Job.objects.filter(id__gte=first, id__lte=last)
+        .values_list("state", "exit_code", "exit_signal", "in_queue")
+        .annotate(Count("id"), Count("run"), Min("id"), Min("first_started_at"), at=Min("entered_state_at"))
+        .order_by("at")
+    )
+)
 
 
 def hear_of_jobs(progress: Progress) -> None:
-    nodes = list(
-        progress.nodes().filter(stale=True, not_before__lte=progress.book.now).order_by("id")[:BATCH]
-    )
-    groups = _job_groups(node.awaited_id for node in nodes if node.awaited_id)
+    hear_of(progress, _stale(progress.dag.id, progress.book.now, first=BATCH))
+
+
+def hear_of(progress: Progress, nodes: list[Node]) -> None:
     for node in nodes:
         assert node.awaited_id is not None
-        tally, rows = _tally(node, groups[node.awaited_id]), groups[node.awaited_id]
+        rows = _job_groups(node.awaited_id)
+        tally = _tally(node, rows)
         pause = tally.submitted / _JOBS_RECOUNTED_A_SECOND if tally.submitted > BATCH else 0
         progress.change(node, stale=False, not_before=pause and progress.book.now + pause)
         if node.state == S.QUEUED:
@@ -55,21 +68,10 @@ def hear_of_scripts(progress: Progress) -> None:
         )
 
 
-def _job_groups(clusters: Iterable[int]) -> dict[int, list[dict[str, Any]]]:
-    """Each cluster's jobs, grouped by how they stand, in the order in which they came to."""
-    groups: dict[int, list[dict[str, Any]]] = defaultdict(list)
-    if ranges := [in_cluster(cluster) for cluster in clusters]:
-        rows = (
-            Job.objects.filter(Q(*ranges, _connector=Q.OR))
-            .values_list("cluster", "state", "exit_code", "exit_signal", "in_queue")
-            .annotate(
-                Count("id"), Count("run"), Min("id"), Min("first_started_at"), at=Min("entered_state_at")
-            )
-        )
-        names = ("state", "code", "signal", "in_queue", "jobs", "runs", "first", "started_at", "at")
-        for cluster, *values in sorted(rows, key=lambda row: row[-1]):
-            groups[cluster].append(dict(zip(names, values, strict=True)))
-    return groups
+def _job_groups(cluster: int) -> list[dict[str, Any]]:
+    """The cluster's jobs, grouped by how they stand, in the order in which they came to."""
+    rows = _grouped(job_key(cluster, 0), job_key(cluster + 1, 0) - 1)
+    return [dict(zip(_GROUP, row, strict=True)) for row in rows]
 
 
 def _tally(node: Node, rows: list[dict[str, Any]]) -> Tally:

@@ -3,25 +3,27 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import ForeignKey, QuerySet
 
 from scheduler import database, signals
 from scheduler.files import errands
 from scheduler.jobs.ledger import Ledger, ledger
 from scheduler.language.dag.workflow import Kind
 from scheduler.language.values import Ad
-from scheduler.models import Dag, Job, Node
+from scheduler.models import Dag, Job, Node, State
 from scheduler.models.jobs import job_key
+from scheduler.prepared import by_id
 from scheduler.protocol import Request
 
 ACTOR = "DAG"
 S = Node.State
 UNDER_WAY = (S.PRE_DUE, S.PRE, S.READY, S.SUBMITTING, S.QUEUED, S.POST_DUE, S.POST, S.DEFERRED)
-JOB_COUNTS = ("submitted", "idle", "running", "held", "completed")
+_PUBLISHED_COUNTS = ("submitted", "idle", "running", "held", "completed")
+JOB_COUNTS = (*_PUBLISHED_COUNTS, "failed")
 _NODE_COUNTS = {
     "Done": (S.DONE,),
     "Prerun": (S.PRE_DUE, S.PRE),
@@ -34,10 +36,8 @@ _NODE_COUNTS = {
     "Futile": (S.FUTILE,),
 }
 _THROTTLED_AS = {S.READY.value: "ready", S.SUBMITTING.value: "queued", S.QUEUED.value: "queued"}
-_CHANGING = (
-    "phase", "status", "exit_code", "reason", "counts", "jobs", "throttles", "closing_errands", "due_at",
-    "ended_at",
-)  # fmt: skip
+_CHANGING = ("phase", "status", "exit_code", "reason", "due_at", "ended_at")
+_CHANGING_JSON = ("counts", "jobs", "throttles", "closing_errands")
 
 
 def count(dag: Dag, *states: str) -> int:
@@ -54,24 +54,54 @@ def attributes_of(dag: Dag) -> Ad:
     numbers = {
         "DAG_NodesTotal": dag.size,
         **{f"DAG_Nodes{name}": count(dag, *states) for name, states in _NODE_COUNTS.items()},
-        **{f"DAG_Jobs{name.capitalize()}": dag.jobs.get(name, 0) for name in JOB_COUNTS},
+        **{f"DAG_Jobs{name.capitalize()}": dag.jobs.get(name, 0) for name in _PUBLISHED_COUNTS},
         "DAG_Status": int(dag.status),
         "DAG_InRecovery": 0,
     }
     return {name: str(number) for name, number in numbers.items()}
 
 
+def load_dag(dag_id: int) -> Dag:
+    return by_id(Dag, [dag_id])[dag_id]
+
+
+def controller_of(dag: Dag) -> Iterable[Job]:
+    return by_id(Job, [job_key(dag.controller_id or 0, 0)]).values()
+
+
+def attach(dag: Dag, *relations: str) -> None:
+    """Read related rows by prepared queries, where Django would compile one for each."""
+    for name in relations:
+        field = Dag._meta.get_field(name)
+        assert isinstance(field, ForeignKey)
+        if (key := getattr(dag, field.attname)) and not field.is_cached(dag):
+            field.set_cached_value(dag, by_id(field.related_model, [key])[key])
+
+
 class Progress:
     def __init__(self, book: Ledger, dag: Dag) -> None:
         self.book, self.dag = book, dag
-        assert dag.controller_id is not None
-        (self.controller,) = book.load(Job.objects.filter(id=job_key(dag.controller_id, 0)))
+        (self.controller,) = book.load(controller_of(dag))
         self._saved = self._state()
         self._changes: defaultdict[int, dict[str, Any]] = defaultdict(dict)
         self._spent_errands: list[int] = []
 
-    def _state(self) -> str:
-        return database.as_json([getattr(self.dag, name) for name in _CHANGING])
+    def _state(self) -> dict[str, Any]:
+        """The DAG's columns that change, as they are stored."""
+        plain = {name: getattr(self.dag, name) for name in _CHANGING}
+        plain |= {"phase": str(self.dag.phase), "status": int(self.dag.status)}
+        return plain | {name: database.as_json(getattr(self.dag, name)) for name in _CHANGING_JSON}
+
+    @property
+    def may_submit(self) -> bool:
+        """Once it is removed, only its FINAL node may be."""
+        if self.controller.state == State.REMOVED:
+            return (
+                self.dag.phase == Dag.Phase.FINAL
+                and self.dag.status == Dag.Status.REMOVED
+                and self.controller.in_queue
+            )
+        return self.controller.state != State.HELD
 
     def nodes(self) -> QuerySet[Node]:
         """With all changes so far."""
@@ -106,6 +136,7 @@ class Progress:
 
     def send(self, request: Request, expires_at: float | None = None) -> int:
         assert self.dag.access_point_id is not None
+        attach(self.dag, "owner")
         machine, owner = self.dag.access_point_id, self.dag.owner
         return errands.send(machine, owner, request, wakes=signals.ADVANCE_DAGS, expires_at=expires_at)
 
@@ -126,14 +157,14 @@ class Progress:
         if not attributes.items() <= self.controller.attributes.items():
             attributes["DAG_AdUpdateTime"] = str(int(self.book.now))
             self.book.change(self.controller, attributes=self.controller.attributes | attributes)
-        if self._state() != self._saved:
-            self.dag.save(update_fields=_CHANGING)
+        if changed := {name: value for name, value in self._state().items() if value != self._saved[name]}:
+            database.update(Dag, {self.dag.id: changed})
             signals.announce(signals.JOBS)
 
 
 @contextmanager
 def progressing(dag_id: int) -> Iterator[Progress]:
     with ledger(ACTOR) as book:
-        progress = Progress(book, Dag.objects.select_related("owner").get(id=dag_id))
+        progress = Progress(book, load_dag(dag_id))
         yield progress
         progress.flush()

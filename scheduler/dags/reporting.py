@@ -5,12 +5,13 @@ from __future__ import annotations
 import json
 import posixpath
 import time
+from collections import Counter
 from collections.abc import Iterator
 
 from django.db.models import QuerySet
 
 from scheduler import __version__
-from scheduler.dags.progress import S, count
+from scheduler.dags.progress import S, attributes_of, count
 from scheduler.dags.results import outcome_of
 from scheduler.language.dag.reader import rescue_path
 from scheduler.language.dag.rescue import rescue_text
@@ -19,6 +20,10 @@ from scheduler.models import Dag, Node
 from scheduler.protocol import WriteFile
 
 _EXPLAINED = 1000  # failed nodes
+_COLUMNS = {
+    "Done": "Done", "Pre": "Prerun", "Queued": "Queued", "Post": "Postrun", "Ready": "Ready",
+    "Un-Ready": "Unready", "Failed": "Failed", "Futile": "Futile",
+}  # fmt: skip
 _STATUS_NAMES = {0: "OK", 2: "NODE_FAILED", 3: "ABORT", 4: "RM"}
 
 
@@ -37,26 +42,34 @@ def closing_files(dag: Dag, nodes: QuerySet[Node], now: float) -> Iterator[Write
         lines.append(f"Writing Rescue DAG to {rescue}")
         yield WriteFile(path=beside(rescue), text=rescue_text(dag.files[0], now, dag.size, done, failed))
     yield WriteFile(
-        path=beside(f"{dag.files[0]}.metrics"), text=json.dumps(_metrics(dag, now), indent=4) + "\n"
+        path=beside(f"{dag.files[0]}.metrics"), text=json.dumps(_metrics(dag, nodes, now), indent=4) + "\n"
     )
     lines += [
         *dag.reason.splitlines(),
         f"DAG status: {int(dag.status)} (DAG_STATUS_{_STATUS_NAMES[dag.status]})",
-        f"Of {dag.size} nodes total: {count(dag, S.DONE)} done, {count(dag, S.FAILED)} failed, "
-        f"{count(dag, S.FUTILE)} futile",
+        f"Of {dag.size} nodes total:",
+        *_table(dag),
         *["All jobs Completed!"] * (not dag.exit_code),
-        f"**** DAG {dag.controller_id}.0 EXITING WITH STATUS {dag.exit_code}",
+        f"**** condor_dagman (condor_DAGMAN) job {dag.controller_id}.0 EXITING WITH STATUS {dag.exit_code}",
     ]
     stamp = time.strftime("%m/%d/%y %H:%M:%S", time.localtime(now))
     report = "".join(f"{stamp} {line}\n" for line in lines)
     yield WriteFile(path=beside(dag.chosen.report_path(dag.files[0])), text=report, append=True)
 
 
-def _metrics(dag: Dag, now: float) -> dict[str, object]:
+def _table(dag: Dag) -> list[str]:
+    attributes = attributes_of(dag)
+    numbers = [attributes[f"DAG_Nodes{name}"] for name in _COLUMNS.values()]
+    return ["".join(f"{cell:>9}" for cell in row) for row in (_COLUMNS, ["==="] * len(_COLUMNS), numbers)]
+
+
+def _metrics(dag: Dag, nodes: QuerySet[Node], now: float) -> dict[str, object]:
+    subdags = Counter(nodes.filter(kind=Kind.SUBDAG).values_list("state", flat=True))
     return {
         "client": "caraway",
         "version": __version__,
         "type": "metrics",
+        "metrics_version": 2,
         "start_time": round(dag.created_at, 3),
         "end_time": round(now, 3),
         "duration": round(now - dag.created_at, 3),
@@ -65,9 +78,16 @@ def _metrics(dag: Dag, now: float) -> dict[str, object]:
         "parent_dagman_id": str(dag.parent.controller_id) if dag.parent else "",
         "rescue_dag_number": dag.resumed_from,
         "has_final_node": dag.final_number is not None,
+        "nodes": dag.size - subdags.total(),
+        "nodes_failed": count(dag, S.FAILED) - subdags[S.FAILED],
+        "nodes_succeeded": count(dag, S.DONE) - subdags[S.DONE],
+        "dag_nodes": subdags.total(),
+        "dag_nodes_failed": subdags[S.FAILED],
+        "dag_nodes_succeeded": subdags[S.DONE],
         "total_nodes": dag.size,
-        "nodes_succeeded": count(dag, S.DONE),
-        "nodes_failed": count(dag, S.FAILED),
+        "total_nodes_run": count(dag, S.DONE, S.FAILED),
         "jobs_submitted": dag.jobs.get("submitted", 0),
+        "jobs_succeeded": dag.jobs.get("completed", 0) - dag.jobs.get("failed", 0),
+        "jobs_failed": dag.jobs.get("failed", 0),
         "DagStatus": int(dag.status),
     }

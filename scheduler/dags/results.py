@@ -27,6 +27,10 @@ class Tally(Struct, omit_defaults=True):
     """The exit code of the first job to fail."""
     failed_job: int | None = None
 
+    @property
+    def failed(self) -> int:
+        return self.removed + sum(jobs for code, jobs in self.exit_codes.items() if code)
+
 
 class Outcome(Struct, omit_defaults=True):
     """The exit code of each step that has ended."""

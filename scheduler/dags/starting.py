@@ -12,10 +12,14 @@ from scheduler.dags.results import outcome_of
 from scheduler.jobs.ads import JobAd
 from scheduler.language.dag.workflow import Kind
 from scheduler.models import Node
+from scheduler.prepared import Prepared
 from scheduler.protocol import ReadDag, Request, ResolveSubmit, RunScript
 
 AT_ONCE = 50  # nodes of one DAG that are being submitted, or steps that one transaction begins
 _ORDER = ("-priority", "id")
+_ready = Prepared(
+    lambda dag, category: Node.objects.filter(dag=dag, state=S.READY, category=category).order_by(*_ORDER)
+)
 
 
 def begin_steps(progress: Progress) -> None:
@@ -85,8 +89,8 @@ def _first_ready(progress: Progress, room: int) -> list[Node]:
         for category, throttle in progress.dag.throttles.items()
         if throttle["ready"] and throttle["queued"] < throttle["limit"]
     }
-    ready = progress.nodes().filter(state=S.READY).order_by(*_ORDER)
-    nodes = [node for category, most in rooms.items() for node in ready.filter(category=category)[:most]]
+    progress.write_nodes()
+    nodes = [node for name, most in rooms.items() for node in _ready(progress.dag.id, name, first=most)]
     return sorted(nodes, key=lambda node: (-node.priority, node.id))[:room]
 
 

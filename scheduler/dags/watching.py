@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from scheduler import signals
-from scheduler.database import chunks
+from scheduler import database, signals
 from scheduler.models import Cluster, Dag, Node
 from scheduler.models.submissions import Universe
+from scheduler.prepared import Prepared
+
+_awaiting = Prepared(lambda clusters: Node.objects.filter(awaited__in=clusters).values_list("id"))
 
 
 def note_changes(clusters: Iterable[Cluster]) -> None:
@@ -18,9 +20,9 @@ def note_changes(clusters: Iterable[Cluster]) -> None:
             nodes.append(cluster.id)
         if cluster.universe == Universe.SCHEDULER:
             controllers.append(cluster.id)
-    for chunk in chunks(nodes, 5000):
-        Node.objects.filter(awaited__in=chunk).update(stale=True)
-    for chunk in chunks(controllers, 5000):
-        Dag.objects.filter(controller__in=chunk, ended_at=None).update(due_at=0)
+    if nodes:
+        database.update(Node, {key: {"stale": True} for (key,) in _awaiting(nodes)})
+    if controllers:
+        Dag.objects.filter(controller__in=database.listed(controllers), ended_at=None).update(due_at=0)
     if nodes or controllers:
         signals.wake(signals.ADVANCE_DAGS)

@@ -1,3 +1,4 @@
+import copy
 import json
 import random
 import time
@@ -282,11 +283,10 @@ def test_two_workers_that_read_the_same_node_submit_it_once(flow, monkeypatch):
     flow.run_errands()
     read_by_both = list(launching.unlaunched(flow.dag))
     answers = launching.errands.answers([read_by_both[0].errand_id])
-    monkeypatch.setattr(launching, "unlaunched", lambda _: read_by_both)
+    monkeypatch.setattr(launching, "unlaunched", lambda _: copy.deepcopy(read_by_both))
     monkeypatch.setattr(launching.errands, "answers", lambda _: answers)
-    dag, controller = flow.dag, flow.grid.job(flow.controller)
-    launching.launch(dag, controller)
-    launching.launch(dag, controller)
+    launching.launch(flow.dag_id)
+    launching.launch(flow.dag_id)
     assert flow.submitted() == ["a"]
 
 

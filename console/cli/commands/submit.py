@@ -9,7 +9,7 @@ from console.cli.client import Client
 from console.cli.flags import Arguments, Flag, Given, parse
 from console.cli.output import complain, say
 from console.cli.selection import WHERE, client_for
-from console.cli.submitting import send
+from console.cli.submitting import DAG_SUBMIT_FILE, send
 from scheduler.errors import BadInput
 from scheduler.language import submit
 
@@ -41,6 +41,10 @@ def main(argv: list[str]) -> int:
         raise BadInput("Interactive jobs are not supported. `caraway run -- COMMAND` runs one command.")
     file, queue = _file_and_queue(arguments)
     text = "" if file is None and queue is not None else submit.read_text(file or "-")
+    if text.startswith(DAG_SUBMIT_FILE) and "dry-run" not in arguments:
+        from console.cli.commands.submit_dag import submit_generated
+
+        return submit_generated(text, "terse" in arguments)
     description = _described(arguments, text, None if file == "-" else file, queue)
     count, spool = description.count, "spool" in arguments or "remote" in arguments
     if 0 < (most := arguments.integer("maxjobs") or 0) < count:

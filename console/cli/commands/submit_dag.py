@@ -13,6 +13,7 @@ from console.cli.client import Client, access_point
 from console.cli.flags import Arguments, Flag, parse
 from console.cli.output import complain, say
 from console.cli.selection import client_for
+from console.cli.submitting import DAG_SUBMIT_FILE
 from scheduler.errors import BadInput, Conflict
 from scheduler.language.dag.local import gather, rescue_numbers
 from scheduler.language.dag.reader import rescue_path, variables_of
@@ -43,9 +44,10 @@ FLAGS = (
     Flag("imp|ort_env", "Give scripts and submit files all of your environment"),
     Flag("inc|lude_env NAMES", "Give them these variables as well"),
     Flag("insert_e|nv NAME=VALUE", "Give them these values"),
-    Flag("no_s|ubmit", "Check the DAG, and queue nothing"),
+    Flag("not|ification WHEN", "Mail a summary: never, complete or error"),
+    Flag("no_s|ubmit", "Check the DAG, and write DAG_FILE.condor.sub for condor_submit to queue later"),
     Flag("t|erse", "Print only the controller's id"),
-    *(Flag(spec, _NO_EFFECT) for spec in ("v|erbose", "d|ebug LEVEL", "not|ification WHEN", "maxh|old N")),
+    *(Flag(spec, _NO_EFFECT) for spec in ("v|erbose", "d|ebug LEVEL", "maxh|old N")),
     *(Flag(spec, _NO_EFFECT) for spec in ("do_r|ecurse,no_r|ecurse", "all|owversionmismatch")),
     Flag("sup|press_notification,dont_s|uppress_notification", _NO_EFFECT),
 )
@@ -54,19 +56,29 @@ _OF_A_RUN = ("condor.sub", "dagman.log", "lib.out", "lib.err", "nodes.log", "met
 _RULE = "-" * 71
 
 
-def main(argv: list[str]) -> int:
+def submit_generated(text: str, terse: bool) -> int:
+    """What condor_submit does with a DAG_FILE.condor.sub."""
+    try:
+        argv = shlex.split(text.splitlines()[0].removeprefix(DAG_SUBMIT_FILE))
+    except ValueError as error:
+        raise BadInput(f"The first line is not as condor_submit_dag wrote it: {error}.") from None
+    return main([*["-terse"] * terse, *argv], later=True)
+
+
+def main(argv: list[str], later: bool = False) -> int:
     arguments = parse(_in_lower_case(argv), USAGE, FLAGS)
     if not (files := arguments.words):
         raise BadInput("Name a DAG file. -help lists the flags.")
     options, directory = _options(arguments), os.getcwd()
     sources, workflow = gather(files, directory, options, _rescue_wanted(arguments))
-    if "no_submit" in arguments:
+    if "no_submit" in arguments and not later:
         for warning in workflow.warnings:
             complain(f"WARNING: {warning}")
-        say(f"{', '.join(files)} is sound. -no_submit was given, so nothing was queued.")
+        _write_submit_file(argv, files[0])
+        say(f'-no_submit given, so nothing was queued. Queue it with:\n"condor_submit {files[0]}.condor.sub"')
         return 0
     client = client_for(arguments)
-    _make_way(client, arguments, files, sources.rescue)
+    _make_way(client, arguments, files, sources.rescue, later)
     _create_files(files[0], options)
     local = {
         "access_point": access_point(),
@@ -78,7 +90,8 @@ def main(argv: list[str]) -> int:
     }
     receipt = client.post("/dags", {"files": files, "options": asdict(options), "local": local})
     page = f"{client.address.url}/submissions/{receipt['id']}/"
-    _record(argv, files[0], options, f"Submitted as job {receipt['controller']}.0. Follow it at {page}")
+    _write_submit_file(argv, files[0])
+    _record(files[0], options, f"Submitted as job {receipt['controller']}.0. Follow it at {page}")
     for warning in receipt["warnings"]:
         complain(f"WARNING: {warning}")
     if "terse" in arguments:
@@ -112,7 +125,11 @@ def _options(arguments: Arguments) -> Options:
         batch_name=arguments.value("batch-name") or "",
         config=arguments.value("config") or "",
         output_directory=arguments.value("outfile_dir") or "",
-        append=[*(line for lines in inserted for line in lines), *arguments.values("append")],
+        append=[
+            *(f"notification = {when}" for when in arguments.values("notification")),
+            *(line for lines in inserted for line in lines),
+            *arguments.values("append"),
+        ],
     )
 
 
@@ -140,15 +157,15 @@ def _environment(arguments: Arguments, workflow: Workflow) -> dict[str, str]:
     return chosen
 
 
-def _make_way(client: Client, arguments: Arguments, files: list[str], rescue: int) -> None:
+def _make_way(client: Client, arguments: Arguments, files: list[str], rescue: int, later: bool) -> None:
     """A DAG that has run is run again only on purpose, and never while it is still running."""
-    if os.path.exists(marker := f"{files[0]}.condor.sub"):
-        log = os.path.realpath(f"{files[0]}.dagman.log")
+    log = os.path.realpath(f"{files[0]}.dagman.log")
+    if os.path.exists(marker := f"{files[0]}.condor.sub") and os.path.exists(log):
         query = {"scope": "queue", "mine": True, "constraint": "JobUniverse == 7", "columns": ["UserLog"]}
         for job, its_log in client.rows("/jobs/query", query):
             if isinstance(its_log, str) and os.path.realpath(its_log) == log:
                 raise Conflict(f"{files[0]} is still running, as job {job}. Wait for it, or remove it.")
-        if not (rescue or "force" in arguments or "update_submit" in arguments):
+        if not (rescue or later or "force" in arguments or "update_submit" in arguments):
             raise Conflict(
                 f'"{marker}" already exists, so this DAG has been run. Use -force to run it afresh.'
             )
@@ -168,9 +185,12 @@ def _create_files(file: str, options: Options) -> None:
         open(path, "a").close()
 
 
-def _record(argv: list[str], file: str, options: Options, news: str) -> None:
-    command = " ".join(shlex.join(["condor_submit_dag", *argv]).splitlines())
+def _write_submit_file(argv: list[str], file: str) -> None:
+    flags = " ".join(shlex.join(argv).splitlines())
     with open(f"{file}.condor.sub", "w", encoding="utf-8") as marker:
-        marker.write(f"# Generated by {command}\nerror : Submit this DAG with condor_submit_dag.\n")
+        marker.write(f"{DAG_SUBMIT_FILE}{flags}\n# condor_submit runs the line above, and reads no other.\n")
+
+
+def _record(file: str, options: Options, news: str) -> None:
     with open(options.report_path(file), "a", encoding="utf-8") as report:
         report.write(f"{time.strftime('%m/%d/%y %H:%M:%S')} {news}\n")
