@@ -58,7 +58,12 @@ class CarawayPool(Pool):
             return answer.status, json.loads(answer.read() or "null")
 
     def check(self) -> None:
-        self.manage("check-pool")
+        """The server is asked where it can be, since starting Django takes longer than most tests do."""
+        if self.server.alive:
+            answer = self.api("GET", "/pool/violations")
+            assert answer == (200, {"violations": []}), answer
+        else:
+            self.manage("check-pool")
 
     def stop(self) -> None:
         self.server.stop()

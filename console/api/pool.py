@@ -7,8 +7,9 @@ from ninja import Router
 from console.api.auth import ApiRequest
 from console.api.submissions import find_access_point
 from console.api.wire import Output
-from scheduler import __version__
+from scheduler import __version__, access
 from scheduler.configuration import knobs
+from scheduler.jobs import invariants
 
 router = Router(tags=["Pool"])
 
@@ -35,3 +36,14 @@ def get_pool(request: ApiRequest, access_point: str = "") -> Pool:
         uid_domain=knobs().text("UID_DOMAIN"),
         file_system_domain=machine.domain if machine else None,
     )
+
+
+class Violations(Output):
+    violations: list[str]
+
+
+@router.get("/pool/violations", response=Violations)
+def check_pool(request: ApiRequest) -> Violations:
+    """For an admin: how the pool's records break its rules, as `caraway check-pool` reports it."""
+    access.require_admin(request.user)
+    return Violations(violations=invariants.violations())
