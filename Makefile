@@ -33,7 +33,8 @@ format: $(VENV)/installed-dev
 	$(BIN)/ruff format .
 
 bench: $(VENV)/installed-dev
-	$(BIN)/python -m benchmarks.race $(FLAGS)
+	benchmarks/pools/htcondor.sh install
+	$(BIN)/python -m benchmarks.race --pools caraway,caraway-full,htcondor,hyperqueue $(FLAGS)
 
 # After a change to the dependencies in pyproject.toml
 pins: $(VENV)/installed-dev

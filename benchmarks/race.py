@@ -17,10 +17,15 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import psutil
+
+from benchmarks import hyperqueue_peer
 from benchmarks.pools import KINDS, Pool, running, until
 
 Figures = dict[str, float]
 RUNNING_JOBS = 200
+SIZES = {"throughput": 2000, "dag": 30}
+LABELS = {"throughput": "{} trivial jobs, s", "dag": "DAG chain of {}, s"}
 IN_PLACE = "should_transfer_files = NO\n"
 
 
@@ -89,18 +94,18 @@ def release(pool: Pool, scale: float) -> Figures:
 
 def throughput(pool: Pool, scale: float) -> Figures:
     """Trivial jobs on 8 slots with a user log, from submit until the log says that all have ended."""
-    work, jobs = pool.scratch(), scaled(2000, scale)
+    work, jobs = pool.scratch(), scaled(SIZES["throughput"], scale)
     began = time.monotonic()
     cluster = pool.submit(f"executable = /bin/true\nlog = all.log\n{IN_PLACE}queue {jobs}", work)
     pool.run("condor_wait", "all.log", cwd=work, timeout=900)
     took = time.monotonic() - began
     until(lambda: pool.rows("condor_history", cluster, "-af", "ExitCode") == ["0"] * jobs, 60, 1)
     floor = timed(lambda: subprocess.run(f"seq {jobs} | xargs -P8 -n1 /bin/true", shell=True, check=True))
-    return {f"{jobs} trivial jobs, s": took, "the same, as a multiple of xargs -P8": took / floor}
+    return {LABELS["throughput"].format(jobs): took, "the same, as a multiple of xargs -P8": took / floor}
 
 
 def dag(pool: Pool, scale: float) -> Figures:
-    work, nodes = pool.scratch(), scaled(30, scale)
+    work, nodes = pool.scratch(), scaled(SIZES["dag"], scale)
     job = script(work, f"date +%s.%N >> {work}/ran")
     (work / "node.sub").write_text(f"executable = {job}\n{IN_PLACE}queue\n")
     lines = [f"JOB n{i} node.sub" for i in range(nodes)]
@@ -109,7 +114,7 @@ def dag(pool: Pool, scale: float) -> Figures:
     began = time.time()
     pool.run("condor_submit_dag", "chain.dag", cwd=work)
     return {
-        f"DAG chain of {nodes}, s": until(lambda: stamps(work / "ran")[nodes - 1 :], 420, 0.05)[0] - began
+        LABELS["dag"].format(nodes): until(lambda: stamps(work / "ran")[nodes - 1 :], 420, 0.05)[0] - began
     }
 
 
@@ -160,24 +165,55 @@ def resident_megabytes(pool: Pool) -> float:
     return total / 1024
 
 
+def cpu_seconds(pool: Pool) -> float:
+    first = psutil.Process(pool.pid)
+    return sum(sum(process.cpu_times()[:2]) for process in (first, *first.children(recursive=True)))
+
+
 def footprint(pool: Pool, scale: float) -> Figures:
+    time.sleep(5)
+    before, began = cpu_seconds(pool), time.monotonic()
+    time.sleep(30 * min(scale, 1))
+    idling = 100 * (cpu_seconds(pool) - before) / (time.monotonic() - began)
     jobs, idle = scaled(RUNNING_JOBS, scale), resident_megabytes(pool)
     pool.submit(f"executable = /bin/sleep\narguments = 900\n{IN_PLACE}queue {jobs}", pool.scratch())
     until(lambda: pool.rows("condor_q", "-af", "JobStatus") == ["2"] * jobs, 400, 1)
     time.sleep(10)
     busy = resident_megabytes(pool)
     pool.run("condor_rm", "-all")
-    return {"idle memory, MB": idle, "memory per running job, MB": max(busy - idle, 0) / jobs}
+    return {
+        "idle CPU, % of a core": idling,
+        "idle memory, MB": idle,
+        "memory per running job, MB": max(busy - idle, 0) / jobs,
+    }
 
 
 WORKLOADS = {run.__name__: run for run in (start, release, throughput, dag, queue, footprint)}
+
+
+def measure(kind: str, workload: str, scale: float) -> Figures:
+    if kind == "hyperqueue":
+        if workload not in SIZES:
+            return {}
+        size = scaled(SIZES[workload], scale)
+        return {LABELS[workload].format(size): hyperqueue_peer.seconds(size, chained=workload == "dag")}
+    cpus = scaled(RUNNING_JOBS, scale) if workload == "footprint" else 8
+    with running(kind, f"NUM_CPUS = {cpus}\nMEMORY = {max(64000, 320 * cpus)}") as pool:
+        return WORKLOADS[workload](pool, scale)
+
+
+def cell(row: Figures, kind: str, first: str) -> str:
+    """A figure, and how many times the first pool's it is."""
+    if kind not in row:
+        return ""
+    return f"{row[kind]:.3f}" + f" ({row[kind] / max(row.get(first, 0), 1e-6):5.1f}x)" * (kind != first)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--pools", default="caraway,htcondor", help=f"of {', '.join(KINDS)}")
+    parser.add_argument("--pools", default="caraway,htcondor", help=f"of {', '.join(KINDS)}, hyperqueue")
     parser.add_argument("--only", default=",".join(WORKLOADS), help=f"of {', '.join(WORKLOADS)}")
     parser.add_argument("--scale", type=float, default=1, help="multiply the size of each workload by this")
     parser.add_argument("--json", type=Path, help="write the figures to this file too")
@@ -185,19 +221,14 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("stopped"))  # so that the pool is stopped too
     kinds = options.pools.split(",")
     table: dict[str, Figures] = {}
-    print(
-        f"{'':40}" + "".join(f"{kind:>18}" for kind in kinds) + ("    second/first" if len(kinds) > 1 else "")
-    )
+    print(f"{'':40}" + "".join(f"{kind:>24}" for kind in kinds))
     for name in options.only.split(","):
         rows: dict[str, Figures] = {}
-        cpus = scaled(RUNNING_JOBS, options.scale) if name == "footprint" else 8
         for kind in kinds:
-            with running(kind, f"NUM_CPUS = {cpus}\nMEMORY = {max(64000, 320 * cpus)}") as pool:
-                for label, figure in WORKLOADS[name](pool, options.scale).items():
-                    rows.setdefault(label, {})[kind] = figure
+            for label, figure in measure(kind, name, options.scale).items():
+                rows.setdefault(label, {})[kind] = figure
         for label, row in rows.items():
-            ratio = f"{row[kinds[1]] / max(row[kinds[0]], 1e-6):15.1f}x" if len(kinds) > 1 else ""
-            print(f"{label:40}" + "".join(f"{row[kind]:18.3f}" for kind in kinds) + ratio, flush=True)
+            print(f"{label:40}" + "".join(f"{cell(row, kind, kinds[0]):>24}" for kind in kinds), flush=True)
         table |= rows
     if options.json:
         options.json.write_text(json.dumps(table, indent=1))

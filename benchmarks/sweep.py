@@ -1,0 +1,67 @@
+"""How long the policy sweep takes over a deep queue, and what pages and job starts feel meanwhile.
+
+    python -m benchmarks.sweep [--pools caraway,caraway-full] [--scale 0.1]
+
+Each queued job has a periodic expression that reads an attribute of its own, so no two evaluate alike.
+"""
+
+from __future__ import annotations
+
+import argparse
+import statistics
+import time
+
+from benchmarks.pools import running
+from benchmarks.race import IN_PLACE, scaled, script, stamp, timed
+
+WATCHED = f"""executable = /bin/true
++Patience = $INT(Seconds)
+Seconds = 86400 + $(Process)
+requirements = TARGET.NoSuchFeature =?= true
+periodic_remove = time() - QDate > Patience
+periodic_release = HoldReasonCode == 34 && NumJobStarts < 3
+{IN_PLACE}"""
+SWEEPING = """import time
+from scheduler.policy import periodic
+for _ in range(3):
+    began = time.monotonic()
+    periodic.sweep(periodic.Site.load())
+    print(time.monotonic() - began)
+"""
+WATCHING_SECONDS = 30  # long enough for the pool's own sweep to come round
+
+
+def measure(kind: str, jobs: int) -> dict[str, float]:
+    with running(kind, "NUM_CPUS = 8\nPERIODIC_EXPR_INTERVAL = 1") as pool:
+        work = pool.scratch()
+        pool.submit(f"{WATCHED}queue {jobs}", work)
+        job = script(work, f"date +%s.%N >> {work}/started")
+        starts, lists, ends = list[float](), list[float](), time.monotonic() + WATCHING_SECONDS
+        while time.monotonic() < ends:
+            began = time.time()
+            pool.submit(f"executable = {job}\n{IN_PLACE}queue", work)
+            starts.append(stamp(work / "started", len(starts)) - began)
+            lists.append(timed(lambda: pool.run("condor_q", "-limit", "50", "-nobatch")))
+        sweeps = pool.run("caraway", "shell", "--verbosity=0", "--command", SWEEPING).stdout.split()
+    return {
+        f"one sweep of {jobs} jobs, s": statistics.median(map(float, sweeps)),
+        "submit to start, median s": statistics.median(starts),
+        "submit to start, worst s": max(starts),
+        "list 50 jobs, worst s": max(lists),
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--pools", default="caraway")
+    parser.add_argument("--scale", type=float, default=1)
+    options = parser.parse_args()
+    for kind in options.pools.split(","):
+        for label, figure in measure(kind, scaled(100_000, options.scale)).items():
+            print(f"{kind:14}{label:36}{figure:8.3f}")
+
+
+if __name__ == "__main__":
+    main()
