@@ -14,6 +14,8 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
+from scheduler.errors import NotAllowed
+
 VERSION = 1
 PATH = "/agent"
 SCRATCH = "$$(CondorScratchDir)"
@@ -152,6 +154,7 @@ class Welcome(Message, kw_only=True):
     name: str
     lease_seconds: float
     heartbeat_seconds: float
+    given_up: list[int] = []  # those of Hello's runs that the new lease does not cover
 
 
 class Refused(Message, kw_only=True):
@@ -368,8 +371,31 @@ class Answer(Struct, kw_only=True, omit_defaults=True):
 FromAgent = Hello | Reports | Heartbeat | LogWritten | Goodbye
 FromServer = Welcome | Refused | Renewed | Recorded | Orders | LogEntries | Errands
 
-decode_from_agent = msgspec.json.Decoder(FromAgent).decode
+_decode_from_agent = msgspec.json.Decoder(FromAgent).decode
 decode_from_server = msgspec.json.Decoder(FromServer).decode
+
+
+class _AnyHello(Struct):
+    """All that every version's first message has in common."""
+
+    protocol: int = VERSION
+
+
+def require_version(version: int) -> None:
+    if version != VERSION:
+        raise NotAllowed(
+            f"it speaks protocol {version}, and the server {VERSION}. "
+            "Install the server's version of Caraway on it."
+        )
+
+
+def decode_from_agent(frame: str | bytes) -> FromAgent:
+    try:
+        message: FromAgent = _decode_from_agent(frame)
+    except msgspec.ValidationError:
+        require_version(msgspec.json.decode(frame, type=_AnyHello).protocol)
+        raise
+    return message
 
 
 def encode(message: Message) -> str:

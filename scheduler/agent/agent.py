@@ -141,6 +141,7 @@ class Agent:
             raise CarawayError(f"it answered Hello with {type(answer).__name__}")
         logger.info("Joined the pool as %s.", answer.name)
         self.socket, self.runs.machine = socket, answer.name
+        self.runs.give_up(answer.given_up)
         self._renew(sent, answer)
         self.runs.repeat_starts()
 

@@ -7,13 +7,14 @@ the agent can keep a job alive past its lease. It imports only the standard libr
 import contextlib
 import errno
 import os
+import resource
 import select
 import signal
 import socket
 import subprocess
 from collections.abc import Sequence
 
-from scheduler.agent import keeper_link, processes
+from scheduler.agent import keeper_link, processes, safeguards
 from scheduler.agent.processes import send_signal, steady_time, with_descendants
 
 SAMPLE_SECONDS = 1.0
@@ -21,6 +22,7 @@ LONGEST_SILENCE = 60.0  # between reports of a long run's usage
 STRAGGLER_SECONDS = 2.0  # grace for what outlives the first process of a stopped run
 KILL_AGAIN_SECONDS = 0.02
 OWN_GROWTH_KB = 2048
+OPEN_FILES = 8192  # each run's tripwire takes two
 NEVER = float("inf")
 
 Credentials = tuple[int, int, Sequence[int]]
@@ -32,6 +34,7 @@ class Family:
     def __init__(self, run: int, leader: int) -> None:
         self.run, self.leader = run, leader
         self.began = steady_time()
+        self.tripwire = safeguards.Tripwire(leader)
         self.status: int | None = None  # the leader's exit code, or its signal negated
         self.duration = 0.0
         self.soft_signal: int | None = None
@@ -58,6 +61,7 @@ class Keeper:
         self.families: dict[int, Family] = {}  # by run
         self.leaders: dict[int, Family] = {}  # by pid, until reaped
         self.lease_ends = self.sample_at = 0.0
+        self.alarm_clock = safeguards.AlarmClock()
         self.agent_alive = True
         self.own_peak_kb = processes.own_peak_kb()
 
@@ -94,6 +98,7 @@ class Keeper:
 
     def on_lease(self, ends: float) -> None:
         self.lease_ends = ends
+        self.alarm_clock.set(ends)
 
     def on_start(
         self, run: int, command: list[str], environment: dict[str, str], account: Credentials | None
@@ -192,7 +197,7 @@ class Keeper:
         children = self.children()
         for family in ending:
             if family not in children:
-                del self.families[family.run]
+                self.families.pop(family.run).tripwire.close()
                 self.tell(
                     "ended", family.run, family.status, family.duration, family.interrupted, family.usage()
                 )
@@ -254,6 +259,8 @@ def enter(folder: int, account: Credentials | None) -> None:
 def main(descriptor: int, agent_number: int) -> None:
     processes.adopt_orphans()
     os.umask(0o022)
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, OPEN_FILES)), hard))
     # Unlike ignoring a signal, a handler is not passed on to jobs. Only the agent's end ends the keeper.
     ignored = [number for number in signal.Signals if signal.getsignal(number) == signal.SIG_IGN]
     for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, *ignored):

@@ -74,6 +74,19 @@ class Runs:
         for run in self._known(orders.kill):
             self._stop(run, Ending.STOPPED, signal.SIGKILL, 0)
 
+    def give_up(self, ids: list[int]) -> None:
+        """Their jobs may be running elsewhere by now, so they must not touch another file."""
+        for run in self._known(ids):
+            self._stop(run, Ending.STOPPED, signal.SIGKILL, 0)
+            run.stopped.set()
+
+    def _await_lease(self, run: Run) -> None:
+        """Blocks. Once the lease has ended, only the server can say whether the job is still this run's."""
+        while steady_time() >= self.keeper.lease_ends and not run.stopped.wait(0.1):
+            pass
+        if run.stopped.is_set():
+            raise GivenUp
+
     def leave(self, grace_seconds: float) -> None:
         self.leaving = True
         for run in self.live.values():
@@ -184,8 +197,10 @@ class Runs:
                 courier=self.courier,
                 cache=self.cache,
                 stopped=run.stopped,
+                await_lease=lambda: self._await_lease(run),
             )
             run.files.bring_in()
+        self._await_lease(run)  # opening its streams empties them
         return open_launch(
             account,
             [placed(word) for word in (spec.executable, *spec.arguments)],

@@ -38,6 +38,7 @@ class RunFiles(msgspec.Struct, kw_only=True):
     courier: Courier
     cache: InputCache
     stopped: threading.Event
+    await_lease: Callable[[], None]
     before: dict[str, tuple[int, int]] = {}
     sent: dict[str, int] = {}  # bytes of each streamed one
     sending: threading.Lock = msgspec.field(default_factory=threading.Lock)
@@ -191,7 +192,7 @@ class RunFiles(msgspec.Struct, kw_only=True):
         with self.sending:
             if plan.route is Route.DIRECT:
                 with self.account.acting():
-                    land(unless(self.stopped, items()), plan.destination, self.job)
+                    land(self._leased(unless(self.stopped, items())), plan.destination, self.job)
             elif self._is_worth_a_call(items, only_streamed):
                 self.courier.call(
                     f"runs/{self.run}/outputs", lambda: self._encoded(items), success, self.stopped
@@ -199,6 +200,13 @@ class RunFiles(msgspec.Struct, kw_only=True):
                 self.sent = self.sent | {
                     stream: reached[stream] for stream in plan.streamed if stream in reached
                 }
+
+    def _leased(self, items: Iterable[Item]) -> Iterator[Item]:
+        """No server stands between this run and the user's folder, where a later run's outputs may be."""
+        for item in items:
+            self.await_lease()
+            yield item
+        self.await_lease()
 
     def _is_worth_a_call(self, items: Items, only_streamed: bool) -> bool:
         """In the spool, a stream that is missing reads as an empty one."""

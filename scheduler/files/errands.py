@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterable
 
 import msgspec
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from scheduler import protocol, signals
 from scheduler.database import chunks, writing
@@ -98,9 +98,14 @@ def ask(machine: Machine, owner: User, request: Request) -> tuple[Answer, bytes]
         forget([errand_id])
 
 
+def wanted(machine_id: int) -> QuerySet[Errand]:
+    """Those that still need an answer. The files of a run that has ended must not land."""
+    return Errand.objects.filter(machine=machine_id, answer__isnull=True, run__ended_at__isnull=True)
+
+
 def news(machine_id: int, carried: Collection[int] | None) -> protocol.Errands | None:
     """What to tell a connection. `carried` is the `open` of the last such message that it took, if any."""
-    unanswered = Errand.objects.filter(machine=machine_id, answer__isnull=True).order_by("id")
+    unanswered = wanted(machine_id).order_by("id")
     ids, known = list(unanswered.values_list("id", flat=True)), set(carried or ())
     if carried is not None and known == set(ids):
         return None

@@ -44,8 +44,7 @@ def open_run(machine: Machine, run_id: int) -> Run:
 
 
 def open_errand(machine: Machine, errand_id: int) -> Errand:
-    unanswered = Errand.objects.filter(id=errand_id, machine=machine, answer__isnull=True)
-    if not (errand := unanswered.exclude(run__ended_at__isnull=False).first()):
+    if not (errand := errands.wanted(machine.id).filter(id=errand_id).first()):
         raise Gone(f"This machine has no open errand {errand_id}.")
     return errand
 

@@ -46,11 +46,7 @@ def join(machine_id: int, hello: protocol.Hello) -> Machine:
 
     Raises NotAllowed if the agent need not try again, and Conflict if it should.
     """
-    if hello.protocol != protocol.VERSION:
-        raise NotAllowed(
-            f"it speaks protocol {hello.protocol}, and the server {protocol.VERSION}. "
-            "Install the server's version of Caraway on it."
-        )
+    protocol.require_version(hello.protocol)
     terms = leases.terms()
     with ledger("") as book:
         machine = Machine.objects.get(id=machine_id)

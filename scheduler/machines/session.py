@@ -32,11 +32,14 @@ class Session:
         self._token = joining.agent_token(secret)
         assert self._token.machine_id
         self.machine = joining.join(self._token.machine_id, hello)
-        self.welcome = protocol.Welcome(name=self.machine.name, **leases.terms()._asdict())
         self.next_due = math.inf
         """When a deferred run is to be sent."""
         self._mine = Machine.objects.filter(id=self.machine.id, connection=self.machine.connection)
         self._runs = Run.objects.open().filter(machine=self.machine)
+        given_up = set(hello.runs).difference(self._runs.values_list("id", flat=True))
+        self.welcome = protocol.Welcome(
+            name=self.machine.name, given_up=sorted(given_up), **leases.terms()._asdict()
+        )
         # The last order given for each run that the agent has. An empty one means: say it again.
         self._told: dict[int, str] = dict.fromkeys(hello.runs, "")
 

@@ -1,0 +1,48 @@
+"""What the kernel does for a keeper that has been stopped or killed, with no help from any process."""
+
+import ctypes
+import fcntl
+import os
+import signal
+import socket
+import time
+
+_TIMER_ABSTIME = 1
+_librt = ctypes.CDLL("librt.so.1")
+
+
+class _SignalEvent(ctypes.Structure):
+    """sigevent(3type). All zeros but for the number means: send that signal."""
+
+    _fields_ = (("value", ctypes.c_void_p), ("number", ctypes.c_int), ("rest", ctypes.c_byte * 52))
+
+
+class AlarmClock:
+    """Sends this process SIGCONT, so that not even SIGSTOP keeps it from ending its jobs with the lease."""
+
+    def __init__(self) -> None:
+        self._timer, event = ctypes.c_void_p(), _SignalEvent(number=signal.SIGCONT)
+        _librt.timer_create(time.CLOCK_BOOTTIME, ctypes.byref(event), ctypes.byref(self._timer))
+
+    def set(self, steady_time: float) -> None:
+        """It rings again each second after that."""
+        setting = (ctypes.c_long * 4)(1, 0, int(steady_time), int(steady_time % 1 * 1e9))
+        _librt.timer_settime(self._timer, _TIMER_ABSTIME, setting, None)
+
+
+class Tripwire:
+    """Kills a process group when this process dies.
+
+    Whichever end of the pair the kernel closes first, the other signals its owner that it has news.
+    """
+
+    def __init__(self, group: int) -> None:
+        self._ends = socket.socketpair()
+        for end in self._ends:
+            fcntl.fcntl(end, fcntl.F_SETOWN, -group)
+            fcntl.fcntl(end, fcntl.F_SETSIG, signal.SIGKILL)
+            fcntl.fcntl(end, fcntl.F_SETFL, os.O_ASYNC)
+
+    def close(self) -> None:
+        for end in self._ends:
+            end.close()
