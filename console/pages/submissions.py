@@ -30,8 +30,8 @@ _DAG_STATES = {"held": "held", "succeeded": "completed", "failed": "failed", "re
 VIEWS = {
     "": ("All", Q()),
     "active": ("Active", Q(finished_at=None)),
-    "held": ("With holds", Q(finished_at=None, held__gt=0)),
-    "failed": ("With failures", Q(failed__gt=0)),
+    "held": ("Held", Q(finished_at=None, held__gt=0)),
+    "failed": ("Failed", Q(failed__gt=0)),
     "finished": ("Finished", Q(finished_at__isnull=False)),
 }
 

@@ -69,6 +69,18 @@ def page(open_as):
 
 
 @pytest.fixture
+def queue(pool):
+    """queue(text) submits over REST as the first admin, and returns the submission."""
+
+    def submit(text, name=""):
+        status, submission = pool.api("POST", "/submissions", {"name": name, "description": text})
+        assert status == 201, submission
+        return submission
+
+    return submit
+
+
+@pytest.fixture
 def accessible():
     """accessible(page) fails on a serious finding of axe-core or on sideways scrolling, in either theme."""
 

@@ -1,0 +1,207 @@
+"""The console over 100,000 queued and 1,000,000 finished jobs, and over a tenth of them.
+
+    python -m benchmarks.console [--pools caraway,caraway-full] [--scale 0.1]
+
+Each row shows its goal, and the exit status is 1 if any is missed. It needs Chromium.
+"""
+
+from __future__ import annotations
+
+import argparse
+import http.client
+import json
+import shutil
+import signal
+import statistics
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any, NamedTuple, cast
+from urllib.parse import urlencode, urlsplit
+
+from playwright.sync_api import sync_playwright
+from websockets.exceptions import ConnectionClosed
+from websockets.sync.client import connect
+from websockets.typing import Origin
+
+from benchmarks.pools import CarawayPool, running, until
+
+QUEUED, FINISHED, TRIVIAL = 100_000, 1_000_000, 2000
+TRIES, OPEN_PAGES = 20, 50
+ORIGINALS = ("", "requirements = TARGET.NoSuchFeature =?= true", "hold = true")  # see benchmarks/filling.py
+
+
+class Call(NamedTuple):
+    address: str
+    body: dict[str, Any] | None = None
+    as_user: bool = False
+
+
+@dataclass
+class Console:
+    pool: CarawayPool
+    sessions: list[str]
+    """The admin's, and then the users'. The first user owns the largest submission."""
+    largest: dict[str, Any]
+
+    def milliseconds(self, call: Call, tries: int) -> list[float]:
+        link, taken = http.client.HTTPConnection(urlsplit(self.pool.url).netloc), []
+        headers = {"Cookie": f"sessionid={self.sessions[call.as_user]}"}
+        if call.address.startswith("/api/"):
+            headers = {"Authorization": f"Bearer {self.pool.token}", "Content-Type": "application/json"}
+        method, body = ("GET", None) if call.body is None else ("POST", json.dumps(call.body))
+        for _ in range(tries + 1):
+            began = time.perf_counter()
+            link.request(method, call.address, body, headers)
+            answer = link.getresponse()
+            text = answer.read()
+            taken.append((time.perf_counter() - began) * 1000)
+            assert answer.status == 200, f"{call.address}: {answer.status} {text[:200]!r}"
+            assert b'id="scan"' not in text, f"{call.address} did not finish in one step"
+        link.close()
+        return taken[1:]  # the first compiles templates
+
+    def calls(self) -> dict[str, Call]:
+        key, job = self.largest["id"], f"{self.largest['cluster']}.7"
+        days_ago = time.strftime("%Y-%m-%dT%H:%M", time.gmtime(time.time() - 4 * 86400))
+        listing = {"columns": ["JobStatus", "Owner", "Cmd"], "limit": 100}
+        return {
+            "overview": Call("/"),
+            "overview, as a user": Call("/", as_user=True),
+            "submissions": Call("/submissions/"),
+            "submissions that failed": Call("/submissions/?show=failed"),
+            "largest submission": Call(f"/submissions/{key}/"),
+            "its held jobs": Call(f"/submissions/{key}/?state=held"),
+            "jobs": Call("/jobs/"),
+            "jobs in the queue": Call("/jobs/?state=queue"),
+            "jobs in history": Call("/jobs/?state=history"),
+            "jobs that failed": Call("/jobs/?state=failed"),
+            "one user's queue": Call("/jobs/?state=queue&owner=user3"),
+            "one user's history": Call("/jobs/?state=history&owner=user3"),
+            "jobs by time": Call(f"/jobs/?until={days_ago}"),
+            "an idle job": Call(f"/jobs/{job}/"),
+            "a held job": Call("/jobs/3.0/"),
+            "a finished job": Call("/jobs/1.0/"),
+            "a job's attributes": Call(f"/jobs/{job}/attributes/"),
+            "machines": Call("/machines/"),
+            "slots": Call("/slots/"),
+            "search for a job's cluster": Call("/search/?q=12"),
+            "REST submissions": Call("/api/v1/submissions"),
+            "REST queue": Call("/api/v1/jobs/query", listing),
+            "REST history": Call("/api/v1/jobs/query", listing | {"scope": "history"}),
+            "REST events": Call("/api/v1/jobs/1.0/events"),
+            "REST machines": Call("/api/v1/machines"),
+        }
+
+
+def fill(pool: CarawayPool, queued: int, finished: int) -> Console:
+    sessions = pool.run(sys.executable, "-m", "benchmarks.filling", queued, finished, timeout=900).stdout
+    (largest,) = pool.api("GET", "/submissions?limit=1")[1]["submissions"]
+    last = f"{largest['cluster']}.{largest['totals']['idle'] - 1}"
+    pool.api("POST", "/jobs/2.0/hold", {})  # a release wakes the negotiator, which has the copies to look at
+    pool.api("POST", "/jobs/2.0/release", {})
+    until(lambda: pool.api("GET", f"/jobs/{last}/why")[1]["cause"] != "pending", 300, 0.5)
+    return Console(pool, sessions.split(), largest)
+
+
+def percentile(values: list[float]) -> float:
+    return statistics.quantiles(values, n=20, method="inclusive")[-1]
+
+
+def state_on_screen(console: Console) -> float:
+    """From before the call that holds or releases a job until Chromium shows it, on the job's page."""
+    shown = """word => window.shown = new Promise(resolve => new MutationObserver(() => {
+        if (state.textContent === word) resolve(Date.now());
+    }).observe(state, {subtree: true, childList: true, characterData: true}))"""
+    pool, delays = console.pool, []
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page.context.add_cookies([{"name": "sessionid", "value": console.sessions[0], "url": pool.url}])
+        page.goto(f"{pool.url}/jobs/2.0/")
+        page.wait_for_selector("[data-live=on]")
+        for action, word in [("hold", "Held"), ("release", "Idle")] * (TRIES // 2):
+            time.sleep(0.4)
+            page.evaluate(f"word => void ({shown})(word)", word)
+            began = time.time() * 1000
+            pool.api("POST", f"/jobs/2.0/{action}", {})
+            delays.append(page.evaluate("window.shown") - began)
+    return percentile(delays)
+
+
+@contextmanager
+def pages_open(console: Console) -> Iterator[None]:
+    """Sockets as browsers hold them: ten users, with five pages each."""
+    addresses = ("/", "/submissions/", "/jobs/", "/jobs/?state=queue", "/machines/")
+    url = console.pool.url
+
+    def listen(socket: Any) -> None:
+        with suppress(ConnectionClosed):
+            while True:
+                socket.recv()
+
+    with ExitStack() as sockets:
+        for number in range(OPEN_PAGES):
+            user, page = divmod(number, len(addresses))
+            cookie = {"Cookie": f"sessionid={console.sessions[user]}"}
+            address = f"ws{url.removeprefix('http')}/live{addresses[page]}"
+            socket = sockets.enter_context(connect(address, origin=Origin(url), additional_headers=cookie, proxy=None))
+            assert socket.recv(60)
+            threading.Thread(target=listen, args=[socket], daemon=True).start()
+        yield
+
+
+def jobs_a_second(pool: CarawayPool, count: int) -> float:
+    began = time.monotonic()
+    key = pool.api("POST", "/submissions", {"description": f"executable = /bin/true\nqueue {count}"})[1]["id"]
+    until(lambda: pool.api("GET", f"/submissions/{key}/wait")[1]["totals"]["completed"] == count, 900)
+    return count / (time.monotonic() - began)
+
+
+def measure(pool: CarawayPool, scale: float) -> Iterator[tuple[str, str, str, bool]]:
+    """Rows: what was measured, the figures, the goal, and whether it was met."""
+    for line in ORIGINALS:
+        pool.api("POST", "/submissions", {"description": f"executable = /bin/true\n{line}\nqueue"})
+    until(lambda: pool.rows("condor_history", "1.0", "-af", "ExitCode"))
+    queued, finished = round(QUEUED * scale), round(FINISHED * scale)
+    console = fill(pool, queued // 10, finished // 10)
+    tenth = {name: percentile(console.milliseconds(call, TRIES)) for name, call in console.calls().items()}
+    console = fill(pool, queued - queued // 10, finished - finished // 10)
+    for name, call in console.calls().items():
+        whole = percentile(console.milliseconds(call, TRIES))
+        figures = f"{whole:.0f} ms, {whole / tenth[name]:.1f}x a tenth's"
+        yield name, figures, "150 ms, 2x", whole <= min(150, 2 * tenth[name])
+    scans = {"constraint": "Shard < 0 || RequestCpus > 64", "q": "nowhere", "sort": "Shard"}
+    for name, value in scans.items():
+        worst = max(console.milliseconds(Call(f"/jobs/?{urlencode({'state': 'queue', name: value})}"), 2))
+        yield f"scan of the queue: {name}", f"{worst:.0f} ms", "1,000 ms", worst <= 1000
+    delay = state_on_screen(console)
+    yield "a change of state on screen", f"{delay:.0f} ms", "250 ms", delay <= 250
+    count = max(round(TRIVIAL * scale), 50)
+    alone = jobs_a_second(pool, count)
+    with pages_open(console):
+        watched = jobs_a_second(pool, count)
+    alone = (alone + jobs_a_second(pool, count)) / 2
+    figures = f"{watched:.0f} of {alone:.0f} jobs/s, {watched / alone:.0%}"
+    yield f"throughput with {OPEN_PAGES} pages open", figures, "80%", watched >= 0.8 * alone
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--pools", default="caraway,caraway-full")
+    parser.add_argument("--scale", type=float, default=1, help="multiply the numbers of jobs by this")
+    options, missed = parser.parse_args(), 0
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("stopped"))  # so that the pool is stopped too
+    for kind in options.pools.split(","):
+        print(f"{kind:34}{'95th percentile':>28}{'goal':>14}")
+        with running(kind) as pool:
+            for name, figures, goal, met in measure(cast(CarawayPool, pool), options.scale):
+                print(f"{name:34}{figures:>28}{goal:>14}{'' if met else '  MISSED'}", flush=True)
+                missed += not met
+    sys.exit(bool(missed))
+
+
+if __name__ == "__main__":
+    main()

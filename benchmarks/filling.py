@@ -1,0 +1,129 @@
+"""Fills a pool with copies of its first three jobs, which are one completed, one idle and one held.
+
+    python -m benchmarks.filling QUEUED FINISHED
+
+adds that many, to the pool in CARAWAY_HOME, and prints a session key for each user. Half of the queued jobs
+are one submission; all others are in submissions of a hundred. A finished job has a run and an event.
+"""
+
+from __future__ import annotations
+
+import copy
+import os
+import sys
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import django
+
+os.environ.setdefault("DJANGO_SETTINGS_MODULE", "console.settings")
+django.setup()
+
+from django.db import connection, models  # noqa: E402
+from django.test import Client  # noqa: E402
+
+from scheduler import database  # noqa: E402
+from scheduler.models import Cluster, Event, Job, PoolState, Run, Submission, User  # noqa: E402
+from scheduler.models.jobs import PROCS_PER_CLUSTER, job_key  # noqa: E402
+
+USERS = 20
+SIZE = 100
+AT_ONCE = 500  # submissions in one transaction
+HISTORY_SECONDS = 5 * 86400
+COMPLETED, IDLE, HELD = 1, 2, 3  # the clusters of the originals
+_KEY = f"c.id * {PROCS_PER_CLUSTER} + procs.n"
+
+
+def _copy(row: models.Model, first: int, size: int, changes: Mapping[str, str]) -> None:
+    """One statement that copies the row for each job of the clusters from `first` on."""
+    quoted, meta = connection.ops.quote_name, row._meta
+    columns = [it.column or "" for it in meta.concrete_fields if it.column != "id" or "id" in changes]
+    values = [changes.get(column, f"original.{quoted(column)}") for column in columns]
+    with connection.cursor() as cursor:
+        cursor.execute(
+            f"""INSERT INTO {meta.db_table} ({", ".join(map(quoted, columns))})
+            WITH RECURSIVE procs(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM procs WHERE n + 1 < {size})
+            SELECT {", ".join(values)}
+            FROM {meta.db_table} original CROSS JOIN {Cluster._meta.db_table} c CROSS JOIN procs
+            WHERE original.id = {row.pk} AND c.id >= {first} ORDER BY c.id, procs.n"""
+        )
+
+
+def _clusters(original: Cluster, size: int, times: list[float], users: list[User]) -> int:
+    """A submission and a cluster for each time. Returns the first cluster's id."""
+    first, total = PoolState.load().last_cluster + 1, {COMPLETED: "completed", IDLE: "idle", HELD: "held"}
+    PoolState.objects.update(last_cluster=first + len(times) - 1)
+    submissions = Submission.objects.bulk_create(
+        Submission(
+            name=f"sweep-{key}",
+            owner=users[key % len(users)],
+            first_cluster=key,
+            published=True,
+            created_at=at,
+            finished_at=at + 1 if original.id == COMPLETED else None,
+            **{total[original.id]: size},
+        )
+        for key, at in enumerate(times, first)
+    )
+    clusters = []
+    for submission in submissions:
+        cluster = copy.copy(original)
+        cluster.id, cluster.size, cluster.created_at = submission.first_cluster, size, submission.created_at
+        cluster.submission, cluster.owner = submission, submission.owner
+        cluster.ad = original.ad | {"Owner": f'"{submission.owner}"', "JobBatchName": f'"{submission.name}"'}
+        clusters.append(cluster)
+    Cluster.objects.bulk_create(clusters)
+    return first
+
+
+def add(original: int, size: int, times: list[float], users: list[User]) -> None:
+    job = Job.objects.select_related("cluster").get(id=job_key(original, 0))
+    own = f"""'{{"Args":"\\"' || procs.n || '\\"","Shard":"' || procs.n || '"}}'"""
+    changes: dict[str, Any] = {
+        "id": _KEY,
+        "cluster_id": "c.id",
+        "submission_id": "c.submission_id",
+        "owner_id": "c.owner_id",
+        "queued_at": "c.created_at",
+        "shape_id": "NULL",
+        "attributes": f"({own})::jsonb" if connection.vendor == "postgresql" else own,
+    }
+    for chunk in database.chunks(times, AT_ONCE):
+        with database.writing():
+            first = _clusters(job.cluster, size, chunk, users)
+            if original != COMPLETED:
+                _copy(job, first, size, changes)
+                continue
+            ended = "c.created_at + 1"
+            _copy(job, first, size, changes | {"completed_at": ended, "left_at": ended})
+            times_of_run = {"created_at": "c.created_at", "started_at": "c.created_at", "ended_at": ended}
+            _copy(Run.objects.get(job=job), first, size, {"job_id": _KEY, **times_of_run})
+            event = Event.objects.get(job=job, kind=Event.Kind.COMPLETED)
+            _copy(event, first, size, {"job_id": _KEY, "cluster_id": "c.id", "at": ended})
+
+
+def main(queued: int, finished: int) -> None:
+    users = [User.objects.get_or_create(username=f"user{number}")[0] for number in range(USERS)]
+    postgresql, now = connection.vendor == "postgresql", time.time()
+    with connection.cursor() as cursor:  # the copies need no check of each row's foreign keys
+        cursor.execute("SET session_replication_role = replica" if postgresql else "PRAGMA foreign_keys = OFF")
+    # Ids and times rise together, as in a real pool, even when this adds to an earlier filling
+    newest = Cluster.objects.filter(id__gt=HELD).order_by("-id").first()
+    began, count = newest.created_at if newest else now - HISTORY_SECONDS, finished // SIZE
+    span = (now - began) / 2
+    add(COMPLETED, SIZE, [began + span * step / count for step in range(count)], users)
+    add(HELD, SIZE, [began + span] * (queued // 10 // SIZE), users)
+    add(IDLE, SIZE, [began + span] * (queued * 4 // 10 // SIZE), users)
+    add(IDLE, queued // 2, [began + span], users[:1])
+    if postgresql:  # which its autovacuum would have done as the history grew
+        with connection.cursor() as cursor:
+            cursor.execute("VACUUM ANALYZE")
+    for user in (User.objects.filter(is_superuser=True)[0], *users):
+        client = Client()
+        client.force_login(user)
+        print(client.session.session_key)
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

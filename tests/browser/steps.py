@@ -1,0 +1,37 @@
+"""What a user does on any page."""
+
+from contextlib import contextmanager
+
+from playwright.sync_api import expect
+
+HELD = "executable = /bin/sleep\narguments = 600\nhold = true\n"
+STUCK = "executable = /bin/true\nrequirements = TARGET.NoSuchFeature =?= true\n"
+
+
+def first_job(submission):
+    return f"{submission['cluster']}.0"
+
+
+def visit(page, address):
+    """Open a live page, and wait until its socket has spoken."""
+    page.goto(address)
+    expect(page.locator("html")).to_have_attribute("data-live", "on")
+
+
+def click(within, name):
+    within.get_by_role("button", name=name, exact=True).click()
+
+
+def confirm(page, name):
+    click(page.get_by_role("dialog"), name)
+
+
+def row(page, label):
+    return page.locator(f'[id="job-{label}"]')
+
+
+@contextmanager
+def without_reloading(page):
+    page.evaluate("window.sameLoad = true")
+    yield
+    assert page.evaluate("window.sameLoad")

@@ -1,0 +1,55 @@
+"""What "Needs attention" and a job's page say when something has gone wrong, and the remedies they offer."""
+
+import html
+
+from console.pages import attention
+from scheduler import protocol
+from scheduler.models import Machine
+from tests.cast import SLEEPER
+
+
+def titles(user):
+    return [entry.title for entry in attention.entries(user)]
+
+
+def test_each_sees_their_own_troubles_and_an_operator_everyones(busy, owner, outsider, operator):
+    assert titles(owner) == titles(operator) == ["1 job held on request", "1 of 10 jobs failed in mixed"]
+    assert titles(outsider) == []
+
+
+def test_a_lost_machine_is_listed(grid, owner):
+    grid.join()
+    Machine.objects.update(lost=True, connection="")
+    assert titles(owner) == ["The machine node1 is lost"]
+
+
+def test_all_that_ran_out_of_memory_are_released_with_more(grid, ada, owner):
+    grid.configure("use POLICY : Hold_If_Memory_Exceeded")
+    agent = grid.join()
+    grid.submit(f"{SLEEPER}request_memory = 128\nqueue 3")
+    grid.negotiate()
+    for label in ("1.0", "1.1"):
+        usage = protocol.Usage(peak_memory_kb=300 * 1024)
+        agent.report(protocol.Progress(run=grid.job(label).run_id, usage=usage))
+    grid.sweep()
+    grid.act("hold", "1.2")
+    grid.negotiate()
+
+    assert "Do that for all 2 like it" in ada.get("/jobs/1.0/").text
+    entry = attention.entries(owner)[0]
+    assert (entry.title, entry.action) == ("2 jobs ran out of memory", "Release with more memory")
+    assert 'name="memory" value="600"' in ada.get(entry.action_url).text
+    assert "Released 2 jobs." in ada.post(entry.action_url, {"memory": 600, "total": 2}).text
+    assert [grid.value(f"1.{proc}", "RequestMemory") for proc in range(3)] == [600, 600, 128]
+    assert titles(owner) == ["1 job held on request"]
+
+
+def test_a_policy_shows_what_it_saw_and_a_loop_is_listed(grid, ada, owner, monkeypatch):
+    monkeypatch.setattr("scheduler.policy.verdicts.LONGEST_PAUSE", 1e-9)
+    grid.submit(f"{SLEEPER}+Size = 7\nperiodic_hold = Size > 5\nperiodic_release = true\nqueue")
+    for _ in range(14):
+        grid.sweep()
+    story = html.unescape(ada.get("/jobs/1.0/").text)
+    assert "<code>Size > 5</code>" in story
+    assert "<code>Size = 7</code>" in story
+    assert "1 job being held and released in a loop" in titles(owner)
