@@ -5,27 +5,27 @@ import pytest
 from tests.cast import SLEEPER
 
 LISTS = {
-    "/": 0,
-    "/?span=month": 0,
-    "/submissions/": 0,
-    "/jobs/": 0,
-    "/jobs/?state=queue": 0,
-    "/jobs/?state=history&columns=Size,ExitCode": 0,
-    "/jobs/?constraint=Size>2&sort=Size": 0,
-    "/machines/": 0,
-    "/slots/": 0,
-    "/submit/": 0,
-    "/account/": 0,
-    "/search/?q=mix": 0,
+    "/": 15,
+    "/?span=month": 15,
+    "/submissions/": 5,
+    "/jobs/": 6,
+    "/jobs/?state=queue": 10,
+    "/jobs/?state=history&columns=Size,ExitCode": 9,
+    "/jobs/?constraint=Size>2&sort=Size": 8,
+    "/machines/": 6,
+    "/slots/": 6,
+    "/submit/": 4,
+    "/account/": 3,
+    "/search/?q=mix": 8,
 }
 DETAILS = {
-    "/submissions/1/": 0,
-    "/jobs/1.1/": 0,
-    "/jobs/1.2/": 0,
-    "/jobs/1.4/": 0,
-    "/jobs/1.9/": 0,
-    "/jobs/1.4/attributes/": 0,
-    "/machines/node1/": 0,
+    "/submissions/1/": 21,
+    "/jobs/1.1/": 8,
+    "/jobs/1.2/": 9,
+    "/jobs/1.4/": 8,
+    "/jobs/1.9/": 12,
+    "/jobs/1.4/attributes/": 5,
+    "/machines/node1/": 9,
 }
 
 
@@ -37,19 +37,18 @@ def test_an_empty_pool_says_what_to_do_next(ada):
     assert "Submit your first job" in ada.get("/").text
 
 
-def test_query_counts_are_fixed(ada, busy, outsider, django_assert_max_num_queries):
-    def count(address):
-        ada.get(address)  # so that what is cached for a while counts neither time
-        with django_assert_max_num_queries(100) as queries:
-            assert ada.get(address).status_code == 200
-        return len(queries)
+def test_more_jobs_take_no_more_queries(ada, busy, outsider, django_assert_max_num_queries):
+    def open_each():
+        for address, most in (LISTS | DETAILS).items():
+            with django_assert_max_num_queries(most, info=address):
+                assert ada.get(address).status_code == 200
 
-    assert {address: count(address) for address in LISTS | DETAILS} == LISTS | DETAILS
+    open_each()
     for number in range(6):
         busy.submit(f"{SLEEPER}hold = {number % 2 == 0}\nqueue 20", name="mixer")
         busy.submit(f"{SLEEPER}queue 20", by=outsider)
     busy.negotiate()
-    assert {address: count(address) for address in LISTS | DETAILS} == LISTS | DETAILS
+    open_each()
 
 
 @pytest.mark.parametrize(

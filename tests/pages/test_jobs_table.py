@@ -118,9 +118,9 @@ def test_an_action_goes_in_steps_and_leaves_alone_what_came_after_its_count(ada,
 
 
 def test_exports_keep_formulas_and_escapes_harmless(ada, grid):
-    grid.submit(f'{SLEEPER}+Note = " @SUM(1)"\n+Below = -3\nhold = true\nqueue', name="=1+1\x1b[31m,\"x\"")
+    grid.submit(f'{SLEEPER}+Note = " @SUM(1)"\n+Below = -3\nhold = true\nqueue', name='=1+1\x1b[31m,"x"')
     (record,) = csv.DictReader(streamed(ada.get("/jobs/export.csv?columns=Note,Below")).splitlines())
-    assert (record["JobBatchName"], record["Note"], record["Below"]) == ("'=1+1,\"x\"", "' @SUM(1)", "-3")
+    assert (record["JobBatchName"], record["Note"], record["Below"]) == ('\'=1+1,"x"', "' @SUM(1)", "-3")
     assert '"JobBatchName":"=1+1\\u001b[31m' in streamed(ada.get("/jobs/export.json"))
 
 
@@ -130,7 +130,7 @@ def test_an_outsider_learns_nothing_by_filter_column_or_export_and_changes_nothi
         assert labels(bob.get("/jobs/", query)) == []
     shown = [bob.get(address).text for address in ("/", "/jobs/?columns=HoldReason,Cmd", "/submissions/1/")]
     shown += [streamed(bob.get(f"/jobs/export.{kind}")) for kind in ("csv", "json")]
-    assert not re.search("disk is full|/bin/sleep 600|/bin/sleep\"|/bin/sleep,", "".join(shown))
+    assert not re.search('disk is full|/bin/sleep 600|/bin/sleep"|/bin/sleep,', "".join(shown))
     for page in ("", "attributes/", "stdout/", "files/"):
         assert bob.get(f"/jobs/1.1/{page}").status_code == 403
     assert bob.get("/jobs/actions/edit/?id=1.4&name=Args").status_code == 403
