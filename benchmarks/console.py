@@ -147,7 +147,9 @@ def pages_open(console: Console) -> Iterator[None]:
             user, page = divmod(number, len(addresses))
             cookie = {"Cookie": f"sessionid={console.sessions[user]}"}
             address = f"ws{url.removeprefix('http')}/live{addresses[page]}"
-            socket = sockets.enter_context(connect(address, origin=Origin(url), additional_headers=cookie, proxy=None))
+            socket = sockets.enter_context(
+                connect(address, origin=Origin(url), additional_headers=cookie, proxy=None)
+            )
             assert socket.recv(60)
             threading.Thread(target=listen, args=[socket], daemon=True).start()
         yield

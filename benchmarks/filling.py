@@ -79,7 +79,7 @@ def _clusters(original: Cluster, size: int, times: list[float], users: list[User
 
 def add(original: int, size: int, times: list[float], users: list[User]) -> None:
     job = Job.objects.select_related("cluster").get(id=job_key(original, 0))
-    own = f"""'{{"Args":"\\"' || procs.n || '\\"","Shard":"' || procs.n || '"}}'"""
+    own = """'{{"Args":"\\"' || procs.n || '\\"","Shard":"' || procs.n || '"}}'"""
     changes: dict[str, Any] = {
         "id": _KEY,
         "cluster_id": "c.id",
@@ -107,7 +107,9 @@ def main(queued: int, finished: int) -> None:
     users = [User.objects.get_or_create(username=f"user{number}")[0] for number in range(USERS)]
     postgresql, now = connection.vendor == "postgresql", time.time()
     with connection.cursor() as cursor:  # the copies need no check of each row's foreign keys
-        cursor.execute("SET session_replication_role = replica" if postgresql else "PRAGMA foreign_keys = OFF")
+        cursor.execute(
+            "SET session_replication_role = replica" if postgresql else "PRAGMA foreign_keys = OFF"
+        )
     # Ids and times rise together, as in a real pool, even when this adds to an earlier filling
     newest = Cluster.objects.filter(id__gt=HELD).order_by("-id").first()
     began, count = newest.created_at if newest else now - HISTORY_SECONDS, finished // SIZE

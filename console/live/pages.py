@@ -36,8 +36,8 @@ class LivePage:
     shared: bool
 
     def render_parts(self, request: PageRequest, arguments: dict[str, Any]) -> list[str]:
-        context = self.context(request, **arguments) | {"request": request, "user": request.user}
-        return [render_to_string(part, context).strip() for part in self.parts]
+        context = self.context(request, **arguments)
+        return [render_to_string(part, context, request).strip() for part in self.parts]
 
 
 def live_page(

@@ -107,7 +107,7 @@ def test_attributes_are_searched_checked_and_edited_by_keyboard(page, pool, queu
 
 def test_another_user_sees_a_summary_row_and_no_more(open_as, queue):
     made = queue(f"{HELD}arguments = a-secret\nqueue")
-    page, label = open_as("bob"), first_job(made)
+    page, label = open_as("ada"), first_job(made)
     visit(page, f"/submissions/{made['id']}/")
     expect(row(page, label)).to_contain_text("Held")
     assert "a-secret" not in page.content()

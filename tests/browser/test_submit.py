@@ -62,7 +62,7 @@ def test_the_form_becomes_a_file_whose_faults_stand_at_their_line(page):
 
 
 def test_a_start_time_is_read_and_shown_in_the_users_time_zone(open_as):
-    page = open_as("kiri")
+    page = open_as("ada")
     page.goto("/account/")
     page.get_by_label("Time zone").select_option("Pacific/Auckland")
     click(page, "Save time zone")

@@ -1,5 +1,7 @@
 """Each page opens, empty or full, with a number of queries that the number of jobs does not change."""
 
+import re
+
 import pytest
 
 from tests.cast import SLEEPER
@@ -49,6 +51,15 @@ def test_more_jobs_take_no_more_queries(ada, busy, outsider, django_assert_max_n
         busy.submit(f"{SLEEPER}queue 20", by=outsider)
     busy.negotiate()
     open_each()
+
+
+def test_each_pushed_part_has_its_place_in_its_page(ada, busy):
+    for address in LISTS | DETAILS:
+        answer = ada.get(address)
+        match = answer.resolver_match
+        if live := getattr(match.func, "live", None):
+            for part in filter(None, live.render_parts(answer.wsgi_request, match.kwargs)):
+                assert re.match(r'<\w+ id="[^"]+"', part)[0] in answer.text
 
 
 @pytest.mark.parametrize(
