@@ -75,7 +75,9 @@ def run(pool: Pool, shape: Shape, nodes: int, option: str = "") -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--pool", choices=("caraway", "caraway-full"), default="caraway")
     parser.add_argument("--scale", type=float, default=1, help="multiply the size of each DAG by this")
     options = parser.parse_args()

@@ -14,13 +14,21 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 
 from scheduler import protocol, signals
-from scheduler.database import chunks, writing
+from scheduler.database import delete, writing
 from scheduler.errors import CarawayError
 from scheduler.files import spool
 from scheduler.models import Errand, Machine, Run, User
+from scheduler.prepared import Prepared, by_id
 from scheduler.protocol import Answer, Request
 
 PATIENCE_SECONDS = 10
+_answered = Prepared(
+    lambda ids: Errand.objects.filter(id__in=ids, answer__isnull=False).values_list("id", "answer")
+)
+_unanswered = Prepared(
+    lambda ids: Errand.objects.filter(id__in=ids, answer__isnull=True).values_list("machine")
+)
+_open = Prepared(lambda machine: wanted(machine).order_by("id").values_list("id"))
 
 
 class MachineAway(CarawayError):
@@ -56,7 +64,7 @@ def send(
 
 def answers(ids: Iterable[int]) -> dict[int, Answer]:
     """Of those that have one. It stays until the errand is forgotten."""
-    rows = Errand.objects.filter(id__in=ids, answer__isnull=False).values_list("id", "answer")
+    rows = _answered(list(ids))
     return {errand_id: msgspec.convert(answer, Answer) for errand_id, answer in rows}
 
 
@@ -67,13 +75,10 @@ def data(errand_id: int) -> bytes:
 
 def forget(ids: Iterable[int]) -> None:
     """One that has no answer yet is given up: its script is killed."""
+    found = list(ids)
     with writing():
-        errands = Errand.objects.filter(id__in=list(ids))
-        found = list(errands.values_list("id", flat=True))
-        signals.announce(
-            *map(topic, set(errands.filter(answer__isnull=True).values_list("machine", flat=True)))
-        )
-        errands.delete()
+        signals.announce(*{topic(machine_id) for (machine_id,) in _unanswered(found)})
+        delete(Errand.objects.filter(id__in=found))
         transaction.on_commit(lambda: _remove_files(found))
 
 
@@ -105,14 +110,12 @@ def wanted(machine_id: int) -> QuerySet[Errand]:
 
 def news(machine_id: int, carried: Collection[int] | None) -> protocol.Errands | None:
     """What to tell a connection. `carried` is the `open` of the last such message that it took, if any."""
-    unanswered = wanted(machine_id).order_by("id")
-    ids, known = list(unanswered.values_list("id", flat=True)), set(carried or ())
+    ids, known = [errand_id for (errand_id,) in _open(machine_id)], set(carried or ())
     if carried is not None and known == set(ids):
         return None
     new = [
         protocol.Errand(id=row.id, account=row.account or None, request=msgspec.convert(row.request, Request))
-        for fresh in chunks((errand_id for errand_id in ids if errand_id not in known), 500)
-        for row in unanswered.filter(id__in=fresh)
+        for row in by_id(Errand, set(ids) - known).values()
     ]
     return protocol.Errands(new=new, open=ids)
 

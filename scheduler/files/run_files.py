@@ -56,8 +56,13 @@ def _transfer(plan: FilePlan) -> Transfer:
     return transfer
 
 
+def _in_upload(plan: FilePlan, folder: Path, path: str) -> Path:
+    """A DAG's node may have a folder of its own there."""
+    return spool.inside(folder, os.path.join(plan.ad.text("DAGNodeDirectory") or "", path))
+
+
 def inputs(run: Run, known: list[str]) -> Bundle | int:
-    transfer = _transfer(file_plan(run))
+    transfer = _transfer(plan := file_plan(run))
     if transfer.route is Route.RELAYED:
         request = SupplyInputs(sources=transfer.inputs, known=known, most_bytes=transfer.most_input_bytes)
         return errands.send(run.job.cluster.access_point_id or 0, run.job.owner, request, run=run)
@@ -65,7 +70,7 @@ def inputs(run: Run, known: list[str]) -> Bundle | int:
     folder = spool.upload_folder(upload.id if upload else 0)
 
     def locate(path: str) -> str:
-        if not os.path.exists(place := spool.inside(folder, path)):
+        if not os.path.exists(place := _in_upload(plan, folder, path)):
             raise FileTrouble(f"'{path}' is not among the files that were uploaded", errno.ENOENT)
         return str(place)
 
@@ -108,7 +113,7 @@ def _pass_on(plan: FilePlan, made: Path, shared: Path) -> None:
     }
     names |= {made / stream: name for stream in destination.streams if (name := plan.stream_name(stream))}
     for path, name in names.items():
-        target, draft = spool.inside(shared, name), made / "link"
+        target, draft = _in_upload(plan, shared, name), made / "link"
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
             draft.unlink(missing_ok=True)
