@@ -128,7 +128,10 @@ def main() -> None:
         django.setup()  # the functions above import models only after this
         from django.core.management import call_command
 
+        from console.launch.services import settle_memory
+
         call_command("migrate", verbosity=0)
+        settle_memory()  # as the server does
         measure(options.scale)
 
 

@@ -18,6 +18,7 @@ from scheduler.configuration.values import BUILT_IN
 from scheduler.errors import BadInput
 from scheduler.language.config_file import parse_text
 from scheduler.models import AccountingGroup, ConcurrencyLimit, MachineTag, SiteRule, UserPriority
+from scheduler.negotiation.why.words import counted
 
 
 def _or_the_pools(knob: str) -> forms.Select:
@@ -50,13 +51,22 @@ class GroupAdmin(ConfigurationAdmin):
     introduction = "Groups divide the pool by quota. A job names one with accounting_group."
     form = GroupForm
     actions = None  # each deletion has its own preview
-    list_display = ["name", "quota", "fraction", "surplus", "regroups", "priority_factor", "restricted"]
+    list_display = ["name", "share", "surplus", "regroups", "priority_factor", "open_to"]
     search_fields = ["name"]
     fieldsets = [
         (None, {"fields": ["name", "parent"]}),
         ("Share", {"fields": ["quota", "fraction", "accept_surplus", "autoregroup", "priority_factor"]}),
         ("Who may use it", {"fields": ["restricted", "members"]}),
     ]
+
+    @admin.display(description="quota")
+    def share(self, group: AccountingGroup) -> str:
+        if group.fraction is not None:
+            return f"{group.fraction * 100:g}% of {group.name.rpartition('.')[0] or 'the pool'}"
+        return counted(group.quota or 0, "core")
+
+    def open_to(self, group: AccountingGroup) -> str:
+        return "Members" if any(it.restricted for it in group.lineage) else "Everyone"
 
     @admin.display(description="accepts surplus")
     def surplus(self, group: AccountingGroup) -> str:

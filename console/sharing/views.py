@@ -34,6 +34,7 @@ CAUSES = {
     Cause.QUOTA: "in a group that is at its quota",
     Cause.CEILING: "of a user who is at their ceiling",
     Cause.RESERVED: "for which a machine is being cleared",
+    Cause.YIELDING: "leaving room for another job",
     Cause.PREEMPTING: "for which another job is being evicted",
     Cause.FAIR_SHARE: "behind others in fair share",
     Cause.BUSY: "whose machines are busy",

@@ -44,7 +44,7 @@ class Inventory:
             self.free[slot.id] = dict(slot.total)
             for run in slot.runs:
                 self._subtract(slot, run.resources)
-        self._with_room = {slot for slot in catalogue.open if self.free[slot]["cpus"] > 0}
+        self.with_room = {slot for slot in catalogue.open if self.free[slot]["cpus"] > 0}
 
     def _subtract(self, slot: Slot, resources: Resources) -> None:
         free = self.free[slot.id]
@@ -54,7 +54,7 @@ class Inventory:
     def take(self, match: Match) -> None:
         self._subtract(self._catalogue.slots[match.slot], match.resources)
         if self.free[match.slot]["cpus"] <= 0:
-            self._with_room.discard(match.slot)
+            self.with_room.discard(match.slot)
         self._changed.append(match.slot)
         self._changes[match.slot] += 1
 
@@ -96,7 +96,7 @@ class Inventory:
     def _current_offers(self, suitor: Suitor) -> list[_Offer]:
         """A heap for each shape, which catches up only on the slots that changed since its last turn."""
         offers, seen = self._offers.get(suitor.shape.id, ([], None))
-        slots = self._with_room if seen is None else self._with_room.intersection(self._changed[seen:])
+        slots = self.with_room if seen is None else self.with_room.intersection(self._changed[seen:])
         for key in slots & suitor.suitable:
             slot, free = self._catalogue.slots[key], self.free[key]
             verdict = suitor.verdict(slot, free)

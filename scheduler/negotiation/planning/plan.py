@@ -22,6 +22,7 @@ class Cause(StrEnum):
     QUOTA = "quota"
     CEILING = "ceiling"
     RESERVED = "reserved"  # a slot is being cleared for it
+    YIELDING = "yielding"  # it would start, but for another shape's reservation
     PREEMPTING = "preempting"
     FAIR_SHARE = "fair_share"
     BUSY = "busy"
@@ -37,6 +38,7 @@ MISMATCHES = _NEVER | {Cause.NO_MACHINES, Cause.UNAVAILABLE}
 """These hold whatever is running."""
 HOPELESS = _NEVER | {Cause.OVER_LIMIT, Cause.OVER_QUOTA, Cause.OVER_CEILING}
 """Waiting will not help: the job or the pool has to change."""
+CAPS = frozenset({Cause.LIMIT, Cause.QUOTA, Cause.CEILING})
 
 
 @dataclass(frozen=True)

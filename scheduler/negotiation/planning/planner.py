@@ -21,18 +21,20 @@ def negotiate(snapshot: Snapshot, timer: Callable[[], float] = float) -> Plan:
     demand = table.demand(table.waiting())
     table.shares.allot(demand)
     kept = reservations.honour(table)
-    _serve(table, Tier.FLOOR)
-    _serve_allotments(table, demand)
-    _serve(table, Tier.REGROUP)
-    _serve(table, Tier.SURPLUS)
+    with reservations.charged(table, kept):
+        _serve(table, Tier.FLOOR)
+        _serve_allotments(table, demand)
+        _serve(table, Tier.REGROUP)
+        _serve(table, Tier.SURPLUS)
 
     table.shares.allot(demand)
     table.plan.shares = table.shares.of_groups(demand)
-    refusals.record(table)
+    refusals.record(table, kept)
     preemption.vacate(table)
     preemption.preempt(table, kept)
     reservations.reserve(table, kept)
-    permits.grant(table)
+    with reservations.charged(table, table.plan.reservations):
+        permits.grant(table)
     return table.plan
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from scheduler.negotiation.planning.matching import Catalogue, Suitor
 from scheduler.negotiation.planning.plan import Cause, Refusal
+from scheduler.negotiation.planning.snapshot import Reservation
 from scheduler.negotiation.planning.table import Line, Table
 
 
@@ -20,12 +21,12 @@ def mismatch(suitor: Suitor, catalogue: Catalogue) -> Cause | None:
     return next((cause for slots, cause in steps if not slots), None)
 
 
-def record(table: Table) -> None:
+def record(table: Table, owed: list[Reservation]) -> None:
     refusals = table.plan.refusals
     for key, line in table.lines.items():
         if line.left and (cause := mismatch(line.suitor, table.catalogue)):
             refusals[key] = Refusal(cause)
-        elif line.left and (obstacle := _obstacle(table, line)):
+        elif line.left and (obstacle := table.obstacle(line)):
             refusals[key] = obstacle
     wanted: dict[str, set[int]] = {}
     """The slots that each submitter waits for, strongest claim first."""
@@ -33,9 +34,17 @@ def record(table: Table) -> None:
         rivals = (name for name, slots in wanted.items() if not slots.isdisjoint(line.homes))
         first = next(rivals, line.submitter)
         refusal = Refusal(Cause.BUSY) if first == line.submitter else Refusal(Cause.FAIR_SHARE, first)
+        if owed and _has_room(table, line):
+            refusal = Refusal(Cause.YIELDING)
         refusals.setdefault(line.shape.id, refusal)
         wanted.setdefault(line.submitter, set()).update(line.homes)
 
 
-def _obstacle(table: Table, line: Line) -> Refusal | None:
-    return table.shares.obstacle(line.submitter, line.weight, line.limits)
+def _has_room(table: Table, line: Line) -> bool:
+    """Whether it could start if nothing were reserved."""
+    inventory = table.inventory
+    with table.guarding(line.shape):
+        slots = sorted(line.homes & inventory.with_room)
+        matches = (inventory.terms(line.suitor, table.slots[key], inventory.free[key]) for key in slots)
+        return any(match and table.may_start(line, match) for match in matches)
+    return False

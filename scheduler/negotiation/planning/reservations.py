@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 
 from scheduler.negotiation.planning.matching import fits
-from scheduler.negotiation.planning.plan import Cause, Refusal
-from scheduler.negotiation.planning.shares import Standing
+from scheduler.negotiation.planning.plan import CAPS, HOPELESS, Cause, Refusal
+from scheduler.negotiation.planning.shares import Standing, Tier
 from scheduler.negotiation.planning.snapshot import Reservation, Run, Slot
 from scheduler.negotiation.planning.table import Line, Table
 
@@ -24,43 +26,67 @@ def honour(table: Table) -> list[Reservation]:
         with table.guarding(line.shape):
             while jobs and _redeem(table, line, slot):
                 jobs -= 1
-            if jobs and (reservation.preempting or table.standing(line)):
+            obstacle = table.obstacle(line)
+            # Room would be kept in vain while the job waits for a quota, a ceiling or a limit.
+            if jobs and (reservation.preempting or not obstacle):
                 needs = line.suitor.verdict(slot).requests if slot.partitionable else slot.total
-                table.inventory.kept[slot.id][line.shape.id] = {
-                    n: amount * jobs for n, amount in needs.items()
-                }
+                table.inventory.kept[slot.id][line.shape.id] = {n: it * jobs for n, it in needs.items()}
+            if jobs and (reservation.preempting or not (obstacle and obstacle.cause in HOPELESS)):
                 owed.append(replace(reservation, jobs=jobs))
-    return owed
+    return [it for it in owed if it.preempting or not _start_elsewhere(table, it)]
 
 
 def _redeem(table: Table, line: Line, slot: Slot) -> bool:
     match = table.inventory.terms(line.suitor, slot, table.inventory.free[slot.id])
-    if match is None or not table.shares.standing(line.submitter, match.weight, match.limits):
+    if match is None or not table.may_start(line, match):
         return False
     table.start(line, match)
     return True
 
 
+def _start_elsewhere(table: Table, reservation: Reservation) -> bool:
+    line = table.lines[reservation.shape]
+    with table.guarding(line.shape):
+        if line.left and (match := table.inventory.best(line.suitor, partial(table.may_start, line))):
+            table.start(line, match)
+            table.inventory.kept[reservation.slot].pop(reservation.shape, None)
+            return True
+    return False
+
+
+@contextmanager
+def charged(table: Table, reservations: list[Reservation]) -> Iterator[None]:
+    """As if the wide jobs ran already, so that smaller ones leave them their part of each quota and limit."""
+    lines = [table.lines[it.shape] for it in reservations if not it.preempting]
+    for line in lines:
+        table.shares.charge(line.submitter, line.weight, line.limits)
+    yield
+    for line in lines:
+        table.shares.charge(line.submitter, line.weight, line.limits, -1)
+
+
 def reserve(table: Table, owed: list[Reservation]) -> None:
-    """One slot at a time for a shape. It is kept until a job starts there, though the claim may weaken."""
+    """One slot at a time for a shape. It is kept until a job starts, though the claim may weaken."""
     plan = table.plan
     standing = {r.shape: r for r in owed if not r.preempting and table.lines[r.shape].left}
     taken = {reservation.slot for reservation in [*plan.reservations, *standing.values()]}
     starts = _Starts(table)
-    for claim, line in table.by_standing():
+    claims: list[tuple[Standing | None, Line]] = [*table.by_standing()]
+    claims += [(None, line) for line in table.waiting() if plan.refusals[line.shape.id].cause in CAPS]
+    for claim, line in claims:
         key = line.shape.id
-        if plan.refusals[key].cause == Cause.PREEMPTING:
+        refusal, reservation, since = plan.refusals[key], standing.get(key), line.shape.passed_since
+        if refusal.cause == Cause.PREEMPTING:
             continue
-        reservation, since = standing.get(key), line.shape.passed_since
         if reservation is None:
-            passed_on = starts.passing(line, claim)
-            if next(passed_on, None) is None:
+            passed_by = starts.passing(line, claim) if claim else starts.using_up(line, refusal)
+            if next(passed_by, None) is None:
                 continue
             since = table.now if since is None else max(since, line.shape.waiting_since)
             if table.now - since >= table.policy.reserve_after:
                 reservation = _choose(table, line, taken)
         if reservation is None:
-            plan.refusals[key] = replace(plan.refusals[key], passed_since=since)
+            plan.refusals[key] = replace(refusal, passed_since=since)
         else:
             taken.add(reservation.slot)
             plan.reservations.append(reservation)
@@ -76,7 +102,7 @@ class _Starts:
         runs = [(slot.id, run) for slot in table.slots.values() for run in slot.runs]
         for match, turn in table.placed:
             name = table.shapes[match.shape].submitter
-            run = Run(0, match.shape, name, match.resources, match.weight, started=table.now, turn=turn)
+            run = Run(0, match.shape, name, match.resources, match.weight, match.limits, 0, table.now, turn)
             runs.append((match.slot, run))
         self._alike: defaultdict[int, list[tuple[int, Run]]] = defaultdict(list)
         for slot, run in sorted(runs, key=lambda pair: -pair[1].started):
@@ -99,6 +125,23 @@ class _Starts:
                 if slot in line.homes and (not own or run.turn > line.turn):
                     if fits(line.suitor.verdict(self._table.slots[slot]).requests, run.resources):
                         break
+                    yield run
+
+    def using_up(self, line: Line, refusal: Refusal) -> Iterator[Run]:
+        """Smaller jobs with less claim that have started meanwhile on the quota, ceiling or limit."""
+        shares, subject = self._table.shares, refusal.subject
+        tier = Tier.ALLOTMENT if refusal.cause == Cause.QUOTA else Tier.REGROUP
+        for runs in self._alike.values():
+            run = runs[0][1]
+            above = shares.tree.path[shares.submitters[run.submitter].group]
+            if refusal.cause == Cause.LIMIT:
+                taken = run.limits.get(subject, 0)
+            else:
+                inside = subject in above if refusal.cause == Cause.QUOTA else subject == run.submitter
+                taken = run.weight * inside
+            if 0 < taken < refusal.asked and run.started >= line.shape.waiting_since:
+                theirs, ours = shares.place(tier, run.submitter), shares.place(tier, line.submitter)
+                if run.turn > line.turn if run.submitter == line.submitter else theirs > ours:
                     yield run
 
 

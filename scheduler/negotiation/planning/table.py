@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from scheduler.errors import BadInput
 from scheduler.negotiation.planning.inventory import Inventory
 from scheduler.negotiation.planning.matching import Catalogue, Suitor
-from scheduler.negotiation.planning.plan import Match, Plan
+from scheduler.negotiation.planning.plan import Match, Plan, Refusal
 from scheduler.negotiation.planning.shares import Shares, Standing
 from scheduler.negotiation.planning.snapshot import Availability, Resources, Shape, Slot, Snapshot, Turn
 
@@ -86,6 +86,12 @@ class Table:
 
     def standing(self, line: Line) -> Standing | None:
         return self.shares.standing(line.submitter, line.weight, line.limits)
+
+    def obstacle(self, line: Line) -> Refusal | None:
+        return self.shares.obstacle(line.submitter, line.weight, line.limits)
+
+    def may_start(self, line: Line, match: Match) -> bool:
+        return self.shares.standing(line.submitter, match.weight, match.limits) is not None
 
     def by_standing(self) -> list[tuple[Standing, Line]]:
         """The waiting lines that lack only a slot, strongest claim first."""

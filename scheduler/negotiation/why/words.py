@@ -20,6 +20,7 @@ TITLES = {
     Cause.QUOTA: "The group is at its quota",
     Cause.CEILING: "The user is at their ceiling",
     Cause.RESERVED: "A machine is reserved",
+    Cause.YIELDING: "Room is kept for another job",
     Cause.PREEMPTING: "Other jobs are making way",
     Cause.FAIR_SHARE: "Others are ahead in fair share",
     Cause.BUSY: "Machines are busy",

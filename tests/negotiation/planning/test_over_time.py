@@ -79,6 +79,28 @@ def test_a_wide_job_gets_one_machine_reserved_after_ten_minutes_of_being_passed(
 
 
 @pytest.mark.parametrize(
+    ("groups", "policy", "ceiling", "wide_user"),
+    [
+        pytest.param([Group("ice", quota=8)], {}, None, "ice.wide", id="quota"),
+        pytest.param([], {"limits": {"solver": 8}}, None, "ice.wide", id="limit"),
+        pytest.param([], {}, 8, "ice.stream", id="ceiling"),
+    ],
+)
+def test_small_jobs_cannot_use_up_for_ever_what_a_wide_job_needs(groups, policy, ceiling, wide_user):
+    pool = Model(*groups or [Group("ice", quota=99)], **policy)
+    for _ in range(3):
+        pool.machine(8)
+    pool.user("ice.stream", ceiling=ceiling)
+    small = pool.queue("ice.stream", concurrencylimits='"solver"')
+    pool.cycle()
+    pool.wait(HOUR)
+    pool.queue(wide_user, 1, cpus=6, priority=1, concurrencylimits='"solver:6"')
+    causes = [plan.refusals[small].cause for plan in stream(pool, 16)]
+    assert causes.index("yielding") == 11
+    assert sorted(run.weight for run in pool.runs) == [1, 1, 6]
+
+
+@pytest.mark.parametrize(
     ("job", "terms"),
     [
         pytest.param({"cpus": 9}, {}, id="no machine could hold it"),

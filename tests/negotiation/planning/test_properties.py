@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from scheduler.negotiation.planning.planner import negotiate
-from scheduler.negotiation.planning.snapshot import ROOT, Availability, Group
+from scheduler.negotiation.planning.snapshot import ROOT, Availability, Group, Run
 from tests.negotiation.planning.model import Model
 
 SLACK = 1e-5
@@ -124,12 +124,22 @@ def check_bounds(pool):
         assert group.accept_surplus or held <= pool.plan.shares[group.name].quota + SLACK
 
 
-def check_nothing_is_wasted(pool, reserved):
+def check_nothing_is_wasted(pool):
+    """A reservation keeps room in its slot, and a wide job's part of each quota and limit."""
+    reservations, slots = pool.planned.reservations, dict(pool.slots)
+    for it in reservations:
+        if not it.preempting:
+            shape, slot = pool.shapes[it.shape], pool.slots[it.slot]
+            limits = LIMITS[shape.ad["concurrencylimits"].strip('"')]
+            promised = Run(0, shape.id, shape.submitter, {}, int(shape.ad["requestcpus"]), limits)
+            pool.slots[it.slot] = replace(slot, runs=[*slot.runs, promised])
+    reserved = {it.slot for it in reservations}
     for slot in pool.slots.values():
         if slot.availability == Availability.OPEN and slot.id not in reserved:
             for shape in pool.shapes.values():
                 weight = int(shape.ad["requestcpus"]) if slot.partitionable else slot.total["cpus"]
                 assert not (shape.idle and suits(shape, slot, free(slot)) and may_take(pool, shape, weight))
+    pool.slots = slots
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -141,11 +151,10 @@ def test_any_pool(seed):
             for _ in range(chance.randint(0, 3)):
                 add_jobs(pool, chance)
             plan = pool.cycle()
-            before = pool.planned
-            assert plan == negotiate(before)
+            assert plan == negotiate(pool.planned)
             assert plan.refusals.keys() == {key for key, shape in pool.shapes.items() if shape.idle}
             check_bounds(pool)
-            check_nothing_is_wasted(pool, {it.slot for it in (*before.reservations, *plan.reservations)})
+            check_nothing_is_wasted(pool)
             pool.wait(400)
             pool.end(lambda run: chance.random() < 0.3)
             check_bounds(pool)
