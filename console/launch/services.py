@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import resource
 import socket
 import sys
 import threading
@@ -32,6 +33,10 @@ def web_server() -> uvicorn.Server:
     from console.asgi import application
 
     vitals.act_as(vitals.WEB)
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(
+        resource.RLIMIT_NOFILE, (most_files, most_files)
+    )  # each agent and open page is a socket
     sys.setswitchinterval(
         0.001
     )  # a short request crosses threads often, and must not queue behind a long one

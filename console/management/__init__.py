@@ -2,8 +2,6 @@
 
 import os
 
-ALIASES = {"check-pool": "check_pool"}
-
 
 def run(arguments: list[str]) -> int:
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "console.settings")
@@ -19,5 +17,5 @@ def run(arguments: list[str]) -> int:
 
     from django.core.management import execute_from_command_line
 
-    execute_from_command_line(["caraway", ALIASES.get(name, name), *rest])
+    execute_from_command_line(["caraway", name if name.startswith("-") else name.replace("-", "_"), *rest])
     return 0

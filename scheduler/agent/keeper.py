@@ -28,6 +28,14 @@ NEVER = float("inf")
 Credentials = tuple[int, int, Sequence[int]]
 
 
+def next_report(began: float, now: float) -> float:
+    """Rarer as a run ages, and on ticks that all runs share, so that a machine's reports go together."""
+    pause = LONGEST_SILENCE
+    while pause > max((now - began) / 4, 2.5):
+        pause /= 2
+    return (now // pause + 1) * pause
+
+
 class Family:
     """The processes of one run."""
 
@@ -213,7 +221,7 @@ class Keeper:
         for family in self.families.values():
             usage = family.usage(*processes.measure(with_descendants(children.get(family, ()))))
             if now >= family.tell_at:
-                family.tell_at = now + min(max((now - family.began) / 4, 2.5), LONGEST_SILENCE)
+                family.tell_at = next_report(family.began, now)
                 self.tell("usage", family.run, usage)
 
 

@@ -39,7 +39,10 @@ def _counts(dag: Dag) -> Iterator[str]:
 
 
 def _controller(dag: Dag) -> Iterator[str]:
-    controller = Job.objects.get(id=job_key(dag.controller_id or 0, 0))
+    controller = Job.objects.filter(id=job_key(dag.controller_id or 0, 0)).first()
+    if controller is None:
+        yield from [] if dag.ended_at else ["has no controller"]  # that of one that ended may be pruned
+        return
     if dag.ended_at and controller.in_queue:
         yield "has ended, and its controller is still in the queue"
     if not attributes_of(dag).items() <= controller.attributes.items():

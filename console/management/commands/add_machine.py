@@ -1,6 +1,7 @@
 from argparse import ArgumentParser
 from typing import Any
 
+from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError
 
 from scheduler.errors import CarawayError
@@ -27,4 +28,6 @@ class Command(BaseCommand):
             )
         except CarawayError as error:
             raise CommandError(error) from None
-        self.stdout.write(f"On that machine, run:\n  caraway agent --url SERVER --token {secret}")
+        self.stdout.write(
+            f"On that machine, run:\n  caraway agent --url {settings.PUBLIC_URL or 'SERVER'} --token {secret}"
+        )
