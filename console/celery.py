@@ -19,6 +19,7 @@ QUEUES = {
     "dags": [tasks.advance_dags],
     "sweeps": [tasks.sweep, tasks.take_sample, tasks.count_waits],
     "policy": [tasks.apply_policy],
+    "grid": [tasks.tend_grid, tasks.sweep_grid],
     "background": [tasks.sum_usage, tasks.tidy, tasks.prune_history],
 }
 SECONDS_BETWEEN = {
@@ -26,6 +27,7 @@ SECONDS_BETWEEN = {
     tasks.take_sample: samples.SECONDS,
     tasks.count_waits: 10,
     tasks.sum_usage: 60,
+    tasks.sweep_grid: 600,
     tasks.tidy: 600,
     tasks.prune_history: 60,
 }

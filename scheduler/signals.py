@@ -136,6 +136,7 @@ async def next_look(changed: asyncio.Event, seconds: float) -> None:
 NEGOTIATE = "scheduler.tasks.negotiate"
 APPLY_POLICY = "scheduler.tasks.apply_policy"
 ADVANCE_DAGS = "scheduler.tasks.advance_dags"
+TEND_GRID = "scheduler.tasks.tend_grid"
 _waker = ThreadPoolExecutor(1, "wake")
 _waking: set[str] = set()
 

@@ -8,6 +8,7 @@ from scheduler import samples, signals, usage
 from scheduler.configuration import knobs
 from scheduler.dags import advancing, storing
 from scheduler.files import expiry
+from scheduler.grid import manager, upkeep
 from scheduler.jobs import submitting
 from scheduler.machines import leases
 from scheduler.negotiation.cycle import run_cycle
@@ -37,6 +38,17 @@ def advance_dags() -> None:
 
 
 @shared_task
+def tend_grid() -> None:
+    signals.woken(signals.TEND_GRID)
+    manager.look()
+
+
+@shared_task
+def sweep_grid() -> None:
+    upkeep.sweep()
+
+
+@shared_task
 def sweep() -> None:
     """Keeps the time, and looks for work in case a wake-up was lost."""
     leases.expire()
@@ -45,6 +57,8 @@ def sweep() -> None:
         signals.wake(signals.APPLY_POLICY)
     if advancing.has_work():
         signals.wake(signals.ADVANCE_DAGS)
+    if manager.is_due():
+        signals.wake(signals.TEND_GRID)
     if signals.is_due("negotiation", knobs().number("NEGOTIATOR_INTERVAL")) or deadlines.some_came_due():
         signals.wake(signals.NEGOTIATE)
 

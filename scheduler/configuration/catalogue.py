@@ -115,6 +115,9 @@ _SECTIONS: dict[Section, list[tuple[str, str, Kind, str]]] = {
         ("SPOOL_RETENTION_DAYS", "14", NUMBER,
          "Days after a submission's end for which its spooled files are kept."),
         ("RESERVED_SPOOL_MB", "100", NUMBER, "Megabytes of the spool's disk that files may not fill."),
+        ("GRID_ALLOWED_HOSTS", "", TEXT,
+         "Hosts, each perhaps with a :port, that EC2 jobs may name besides AWS's own endpoints."),
+        ("GRIDMANAGER_JOB_PROBE_INTERVAL", "10", POSITIVE, "Most seconds between two looks at a grid job."),
         ("UID_DOMAIN", "caraway", TEXT, "What follows the @ in a user's full name."),
     ],
 }

@@ -15,7 +15,7 @@ from scheduler.language import classads
 from scheduler.language.values import Ad, lowered
 from scheduler.models import Cluster, Job, Shape, State
 from scheduler.models.jobs import job_key
-from scheduler.models.submissions import Universe
+from scheduler.models.submissions import UNMATCHED
 from scheduler.policy import deferral, rules
 
 _LIMIT = 2**31 - 1
@@ -94,7 +94,7 @@ class Intake:
     def draft(self, differences: Iterable[Ad]) -> list[Draft]:
         self._shaper.forget()
         cluster, job, drafts = self._cluster, self._job, []
-        may_wait = not cluster.throttled and cluster.universe != Universe.SCHEDULER
+        may_wait = not cluster.throttled and cluster.universe not in UNMATCHED
         for key, own in enumerate(differences, job_key(cluster.id, self.states.total())):
             columns = self._usual
             if any(name.lower() in self._special for name in own):

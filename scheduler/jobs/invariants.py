@@ -9,6 +9,7 @@ from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet, Subquery, 
 
 from scheduler import database
 from scheduler.dags.invariants import dags_add_up
+from scheduler.grid.invariants import launches_agree_with_jobs
 from scheduler.models import Event, Job, Run, Slot, State, Submission
 from scheduler.models.jobs import ACTIVE, FINISHED, job_label
 from scheduler.models.submissions import TOTALS, Universe
@@ -103,6 +104,7 @@ CHECKS: list[Callable[[], Iterator[str]]] = [
     _slots_are_not_shared_wrongly,
     _totals_add_up,
     dags_add_up,
+    launches_agree_with_jobs,
     _no_reason_is_lost,
 ]
 

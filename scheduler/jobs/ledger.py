@@ -162,6 +162,8 @@ class Ledger:
     ) -> None:
         if kind != Event.Kind.STARTED:
             self._moved[cluster.id] = cluster
+        if cluster.universe == Universe.GRID:
+            self.wake(signals.TEND_GRID)
         writer = cluster.access_point_id if logged and cluster.logged else None
         stored = database.as_json(data) if data else "{}"
         self._events.append(

@@ -112,15 +112,15 @@ def dismiss(book: Ledger, job: Job, reason: str) -> None:
     """Send a removed job to history whatever its leave_in_queue says, as soon as its processes are gone."""
     if job.state != State.REMOVED or job.left_at is not None:
         raise Conflict("Only a job that is removed, and still in the queue, can be forced out of it.")
-    book.change(job, attributes=job.attributes | {"LeaveJobInQueue": "false"})
+    book.change(job, attributes=job.attributes | {"LeaveJobInQueue": "false"}, away=False)
     book.record(job, Kind.DISMISSED, reason)
     _order(book, job, Run.Order.KILL)
     settle(book, job)
 
 
 def settle(book: Ledger, job: Job) -> None:
-    """Move a finished job to history, unless its run is still stopping or leave_in_queue holds."""
-    if job.state not in FINISHED or job.run is not None or job.left_at is not None:
+    """Move a finished job to history, unless its run or launch is still stopping or leave_in_queue holds."""
+    if job.state not in FINISHED or job.run is not None or job.away or job.left_at is not None:
         return
     if not (job.has_policy and job.in_queue and is_true(JobAd(job).value("LeaveJobInQueue"))):
         book.change(job, in_queue=False, left_at=book.now)

@@ -14,7 +14,7 @@ from scheduler.jobs.ledger import with_clusters
 from scheduler.language import classads
 from scheduler.language.values import Ad
 from scheduler.models import Cluster, Job, PoolState, Shape
-from scheduler.models.submissions import Universe
+from scheduler.models.submissions import UNMATCHED, Universe
 
 CHUNK = 2000
 _ALWAYS = frozenset(
@@ -126,7 +126,7 @@ def shape_waiting_jobs(seconds: float = 0.5) -> bool:
         due = (
             Job.objects.unshaped().filter(due_at__lte=now).exclude(deadline__lt=now).order_by("due_at", "id")
         )
-        jobs = with_clusters(due.exclude(cluster__universe=Universe.SCHEDULER)[:CHUNK])
+        jobs = with_clusters(due.exclude(cluster__universe__in=UNMATCHED)[:CHUNK])
         if not jobs:
             return False
         shaper = Shaper()

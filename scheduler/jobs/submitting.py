@@ -17,6 +17,7 @@ from django.db.models import F
 from scheduler import database, signals
 from scheduler.configuration import Knobs, knobs
 from scheduler.errors import BadInput, Conflict
+from scheduler.grid import keys, resources
 from scheduler.jobs import admission
 from scheduler.jobs.ads import overlaid
 from scheduler.jobs.intake import Intake, stored_part
@@ -178,6 +179,8 @@ def _prepare(order: _Order, cluster_id: int) -> tuple[Expansion, Cluster, Intake
             expansion.warnings.append(
                 "The log will not be written: an admin has yet to give you a Unix account."
             )
+    if cluster.universe == Universe.GRID:
+        resources.check(by.id, cluster.lowered_ad, order.description.private)
     gate = admission.Gate(by, cluster, expansion.warnings)
     return expansion, cluster, Intake(cluster, submitted, [*fixed, "JobUniverse"], gate)
 
@@ -186,6 +189,8 @@ def _universe(order: _Order, ad: Ad) -> Universe:
     number = classads.attribute("JobUniverse", ad)
     if number == Universe.SCHEDULER and "JobUniverse" in (order.attributes or {}):
         return Universe.SCHEDULER
+    if number == Universe.GRID:
+        return Universe.GRID
     if number not in (Universe.SCHEDULER, Universe.LOCAL):
         return Universe.VANILLA
     if order.access_point is None:
@@ -241,6 +246,8 @@ def _publish(book: Ledger, order: _Order, cluster: Cluster, intake: Intake) -> N
         Submission.objects.filter(id=cluster.submission_id).update(
             published=True, idempotency_key=order.idempotency_key
         )
+    if cluster.universe == Universe.GRID:
+        keys.keep_for(cluster, order.description.private)
     book.admit(cluster, intake.states)
     if cluster.throttled:
         throttles.let_in(book, cluster)

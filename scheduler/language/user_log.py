@@ -81,6 +81,15 @@ def executing(head: Head, slot: str, cpus: int, disk_kb: int, memory_mb: int) ->
     return _record(1, head, first, f"\tSlotName: {slot}", *amounts)
 
 
+def submitted_to_grid(head: Head, resource: str, remote_id: str) -> str:
+    lines = f"    GridResource: {resource}", f"    GridJobId: {resource} {remote_id}"
+    return _record(27, head, "Job submitted to grid resource", *lines)
+
+
+def executing_on_grid(head: Head, resource: str) -> str:
+    return _record(1, head, f"Job executing on host: {resource}")
+
+
 def evicted(head: Head, usage: Usage, code: int, subcode: int = 0) -> str:
     first = f"Job was evicted. Code {code} Subcode {subcode}"
     return _record(4, head, first, "\t(0) CPU times", *_usage(usage, "Run"), *_bytes("Run"))

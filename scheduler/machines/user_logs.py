@@ -104,6 +104,10 @@ def _text(event: Event, job: Job, ad: JobAd, run: Run | None, access_point: str)
             node = ad.text("DAGNodeName")
             notes = ad.text("SubmitEventNotes") or (f"DAG Node: {node}" if node else "")
             return user_log.submitted(head, access_point, notes, ad.text("SubmitEventUserNotes") or "")
+        case Kind.LAUNCHED:
+            return user_log.submitted_to_grid(head, data["resource"], data["remote_id"])
+        case Kind.STARTED if "resource" in data:
+            return user_log.executing_on_grid(head, data["resource"])
         case Kind.STARTED:
             amounts = (data.get(name, 0) for name in ("cpus", "disk_kb", "memory_mb"))
             return user_log.executing(head, data.get("host", access_point), *amounts)

@@ -10,6 +10,7 @@ from scheduler.models.configuration import (
 from scheduler.models.dags import Dag, InlineDescription, Node
 from scheduler.models.events import Event
 from scheduler.models.files import Errand, Upload
+from scheduler.models.grid import Keyring, Launch
 from scheduler.models.jobs import Job, Shape, State
 from scheduler.models.machines import Machine, Slot
 from scheduler.models.negotiation import Drain, NegotiationCycle, Reservation, Submitter
@@ -34,6 +35,8 @@ __all__ = [
     "Histogram",
     "InlineDescription",
     "Job",
+    "Keyring",
+    "Launch",
     "Machine",
     "MachineTag",
     "NegotiationCycle",

@@ -10,6 +10,7 @@ class Event(models.Model):
     class Kind(models.TextChoices):
         SUBMITTED = "submitted"  # one for many jobs: it has no job, and its data gives `first` and `count`
         MATCHED = "matched"
+        LAUNCHED = "launched"  # a grid job was handed to its resource
         STARTED = "started"
         COMPLETED = "completed"
         RETRIED = "retried"  # it exited, and its policy sent it back to the queue

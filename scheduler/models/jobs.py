@@ -110,6 +110,7 @@ class Job(models.Model):
     )
     run = models.ForeignKey("Run", models.DO_NOTHING, null=True, blank=True, db_index=False, related_name="+")
     host = models.TextField(db_default="", blank=True, help_text="The slot of its latest run.")
+    away = models.BooleanField(db_default=False, default=False, help_text="It has an open Launch.")
     due_at = models.FloatField(db_default=0, default=0, help_text="It gets no slot before this.")
     deadline = models.FloatField(null=True, blank=True, help_text="It is held if it has not started by then.")
     has_policy = models.BooleanField(default=False, help_text="The policy sweep must look at it.")

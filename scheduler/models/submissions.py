@@ -73,7 +73,12 @@ class Submission(models.Model):
 class Universe(models.IntegerChoices):
     VANILLA = 5
     SCHEDULER = 7  # a DAG's controller: it has no process, and the totals omit it
+    GRID = 9  # it runs elsewhere: see scheduler/grid
     LOCAL = 12
+
+
+UNMATCHED = (Universe.SCHEDULER, Universe.GRID)
+"""Their jobs never wait for one of this pool's machines."""
 
 
 class Cluster(models.Model):

@@ -46,6 +46,8 @@ class Description(NamedTuple):
     """KiB by absolute path, as `check_local_files` found them."""
     seed: int
     """Makes both sides draw the same random values."""
+    private: dict[str, str]
+    """EC2 keys and user data by path, as `check_local_files` read them. They are stored only encrypted."""
 
     @property
     def count(self) -> int:  # type: ignore[override]
@@ -60,7 +62,7 @@ class Description(NamedTuple):
         import msgspec
 
         try:
-            fields = msgspec.convert(data, dict[str, Any])
+            fields = {"private": {}} | msgspec.convert(data, dict[str, Any])
             description = msgspec.convert([fields.get(name) for name in cls._fields], cls)
             encoded = msgspec.json.encode(description)
         except (msgspec.ValidationError, UnicodeError) as error:

@@ -13,7 +13,7 @@ from scheduler.language.submit.functions import evaluated, number
 from scheduler.language.submit.limits import excerpt
 from scheduler.language.submit.macros import Macros, built_in
 from scheduler.language.submit.queue import fields
-from scheduler.language.submit.vocabulary import BOOLEANS, COMMANDS, SPELLINGS
+from scheduler.language.submit.vocabulary import BOOLEANS, COMMANDS, OPEN_FAMILIES, SPELLINGS
 
 T = TypeVar("T")
 
@@ -50,7 +50,7 @@ class Job:
         self.given: dict[str, str] = {}
         """Each command that is set, with the spelling that sets it."""
         self.custom: dict[str, str] = {}
-        """`my.name` and `request_name` macros in lower case, with their spelling."""
+        """The macros of OPEN_FAMILIES in lower case, with their spelling."""
         self.varying_reads: set[str] = set()
         """The macros read since this was cleared that may differ from job to job."""
         self._settings: dict[str, Setting] = {}
@@ -76,7 +76,7 @@ class Job:
         key = name.lower()
         if command := SPELLINGS.get(key):
             self.given[command] = min(key, self.given.get(command, key), key=COMMANDS[command].index)
-        elif key.startswith(("my.", "request_")):
+        elif key.startswith(OPEN_FAMILIES):
             self.custom.setdefault(key, name)
             if len(self.custom) > limits.MAX_ATTRIBUTES:
                 raise BadInput(f"A job may have at most {limits.MAX_ATTRIBUTES:,} attributes of its own.")
@@ -113,7 +113,7 @@ class Job:
         try:
             value = self.macros.value(key)
         except BadInput as error:
-            raise self._placed(key, error.cause) from None
+            raise self.placed(key, error.cause) from None
         if key in self.macros.own:
             self.varying_reads.add(key)
         return value.strip() if value else ""
@@ -153,14 +153,14 @@ class Job:
         key = self.given.get(name, name)
         shown = self.custom.get(key, key).replace("MY.", "+")
         cause = cause.removeprefix(f"{excerpt(self.command(name))} is ").rstrip(".")
-        return self._placed(key, f"{excerpt(shown)} = {excerpt(self.command(name))}: {cause}.")
+        return self.placed(key, f"{excerpt(shown)} = {excerpt(self.command(name))}: {cause}.")
 
     def warn(self, name: str, cause: str) -> None:
-        warning = str(self._placed(self.given.get(name, name), cause))
+        warning = str(self.placed(self.given.get(name, name), cause))
         if len(self.warnings) < limits.MAX_WARNINGS and warning not in self.warnings:
             self.warnings.append(warning)
 
-    def _placed(self, key: str, cause: str) -> BadInput:
+    def placed(self, key: str, cause: str) -> BadInput:
         setting = self._settings.get(key)
         return BadInput(cause, setting.line, setting.file) if setting else BadInput(cause)
 

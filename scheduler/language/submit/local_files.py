@@ -6,7 +6,7 @@ import os
 import stat
 from contextlib import suppress
 
-from scheduler.language.submit import paths
+from scheduler.language.submit import grid, paths
 from scheduler.language.submit.description import Description
 from scheduler.language.submit.job import UNKNOWN_CLUSTER, Job, trial_context, walk
 
@@ -81,7 +81,7 @@ def check_local_files(description: Description) -> None:
             if path not in sizes and (size := _kibibytes(path)):
                 sizes[path] = size
 
-    for check in (_check_folders, measure):
+    for check in (_check_folders, measure, grid.read_private_files):
         for _ in walk(description, trial_context(), check):
             pass
 

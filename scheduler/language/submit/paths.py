@@ -26,8 +26,16 @@ def working_directory(job: Job) -> str | None:
     return joined(submit_folder, given)
 
 
+def in_grid_universe(job: Job) -> bool:
+    return job.command("universe").lower() in ("grid", "9")
+
+
+def grid_type(job: Job) -> str:
+    return "".join(job.command("grid_resource").lower().split()[:1]) if in_grid_universe(job) else ""
+
+
 def transfers_executable(job: Job) -> bool:
-    if job.command("shell"):
+    if job.command("shell") or grid_type(job) == "ec2":
         return False
     if job.description.directory is None and job.command("executable") not in job.context.uploaded:
         return False

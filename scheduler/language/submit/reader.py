@@ -201,5 +201,5 @@ class _Reader:
             self.read_argument("queue")  # as HTCondor's condor_submit does
         warnings = self._proofreader.finish([*self._pending.values()], self._jobs, warn_unused)
         directory = self._local and self._local.directory
-        description = Description(self.statements, warnings, self._file, directory, None, {}, self._seed)
+        description = Description(self.statements, warnings, self._file, directory, None, {}, self._seed, {})
         return capture_environment(description, self._local)

@@ -72,6 +72,24 @@ FLAGS = {
     "run_as_owner": "RunAsOwner",
     "want_io_proxy": "WantIOProxy",
 }
+EC2_STRINGS = {
+    "ec2_ami_id": "EC2AmiID",
+    "ec2_availability_zone": "EC2AvailabilityZone",
+    "ec2_block_device_mapping": "EC2BlockDeviceMapping",
+    "ec2_iam_profile_arn": "EC2IamProfileArn",
+    "ec2_iam_profile_name": "EC2IamProfileName",
+    "ec2_instance_type": "EC2InstanceType",
+    "ec2_keypair": "EC2KeyPair",
+    "ec2_security_groups": "EC2SecurityGroups",
+    "ec2_security_ids": "EC2SecurityIDs",
+    "ec2_spot_price": "EC2SpotPrice",
+    "ec2_user_data": "EC2UserData",
+    "ec2_vpc_ip": "EC2VpcIP",
+    "ec2_vpc_subnet": "EC2VpcSubnet",
+}
+EC2_TAG = "ec2_tag_"
+OPEN_FAMILIES = ("my.", "request_", EC2_TAG)
+"""Prefixes after which the user chooses the name."""
 
 # The commands that `attributes/` works out, and other names of those above, in order of precedence.
 _OTHER_NAMES = {
@@ -93,6 +111,12 @@ _OTHER_NAMES = {
     "deferral_prep_time": "DeferralPrepTime",
     "deferral_time": "DeferralTime",
     "deferral_window": "DeferralWindow",
+    **EC2_STRINGS,
+    "ec2_access_key_id": "EC2AccessKeyId",
+    "ec2_keypair": "ec2_key_pair EC2KeyPair",
+    "ec2_secret_access_key": "EC2SecretAccessKey",
+    "ec2_tag_names": "EC2TagNames",
+    "ec2_user_data_file": "EC2UserDataFile",
     "email_attributes": "EmailAttributes",
     "env": "",
     "environment": "",
@@ -103,6 +127,7 @@ _OTHER_NAMES = {
     "gpus_minimum_capability": "",
     "gpus_minimum_memory": "",
     "gpus_minimum_runtime": "",
+    "grid_resource": "GridResource",
     "hold": "",
     "hold_kill_sig": "HoldKillSig",
     "image_size": "ImageSize",
@@ -145,13 +170,16 @@ _OTHER_NAMES = {
     "transfer_output_files": "TransferOutputFiles",
     "transfer_output_remaps": "TransferOutputRemaps",
     "universe": "JobUniverse",
+    "wantnametag": "",
     "when_to_transfer_output": "WhenToTransferOutput",
 }
 
 _REFUSED = {
     "containers": "container_image container_service_names container_target_dir docker_image "
     "docker_network_type docker_override_entrypoint mount_under_scratch",
-    "grid jobs": "grid_resource",
+    "new EC2 key pairs": "ec2_keypair_file ec2_key_pair_file",
+    "EC2 volumes and elastic addresses": "ec2_ebs_volumes ec2_elastic_ip",
+    "raw EC2 parameters": "ec2_parameter_names",
     "Java jobs": "jar_files java_vm_args java_vm_arguments",
     "virtual machines": "vm_type vm_disk vm_memory",
     "checkpoints": "checkpoint_destination checkpoint_exit_code transfer_checkpoint_files",
@@ -175,7 +203,7 @@ _IGNORED = """aws_region batch_extra_submit_args batch_project batch_queue batch
     dont_encrypt_output_files encrypt_input_files encrypt_output_files erase_output_and_error_on_restart
     manifest manifest_dir match_list_length rendezvousdir retry_request_disk retry_request_disk_increase
     retry_request_disk_max starter_debug starter_log submit_event_notes_attrs transfer_container
-    want_job_networking wantnametag job_ad_information_attrs job_machine_attrs load_profile log_xml
+    want_job_networking job_ad_information_attrs job_machine_attrs load_profile log_xml
     want_io_proxy machine_count node_count disk_usage jobset on_evict_checks"""
 WITHOUT_EFFECT = frozenset(_IGNORED.split())
 """Commands that draw a warning. Those that are in a table above are stored all the same."""
@@ -191,4 +219,4 @@ SPELLINGS = {spelling: name for name, spellings in COMMANDS.items() for spelling
 
 
 def is_command(key: str) -> bool:
-    return key in SPELLINGS or key.startswith(("my.", "request_"))
+    return key in SPELLINGS or key.startswith(OPEN_FAMILIES)

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from scheduler.language.submit import grid
 from scheduler.language.submit.attributes import (
     basics,
     custom,
@@ -25,6 +26,7 @@ Rule = Callable[[Job], Ad]
 
 _RULES: tuple[Rule, ...] = (
     basics.universe,
+    grid.attributes,
     basics.status,
     basics.accounting,
     basics.concurrency_limits,

@@ -18,10 +18,10 @@ from scheduler.language.submit.vocabulary import (
 from scheduler.language.values import Ad, literal, quote
 
 VANILLA = 5
-UNIVERSES = {"vanilla": VANILLA, "scheduler": 7, "local": 12}
+UNIVERSES = {"vanilla": VANILLA, "scheduler": 7, "grid": 9, "local": 12}
 PLAIN_COMMANDS = frozenset({*EXPRESSIONS, *STRINGS, *INTEGERS, *FLAGS, *REFUSED, *WITHOUT_EFFECT})
 
-_OTHER_UNIVERSES = ("container", "docker", "grid", "java", "mpi", "parallel", "standard", "vm")
+_OTHER_UNIVERSES = ("container", "docker", "java", "mpi", "parallel", "standard", "vm")
 _NOTIFICATIONS = ("NEVER", "ALWAYS", "COMPLETE", "ERROR", "START")
 _SHORTEST_LEASE = 20
 _LIMIT = re.compile(r"[a-z_]\w*(\.[a-z_]\w*)?(:(\d+\.?\d*|\.\d+))?", re.ASCII)

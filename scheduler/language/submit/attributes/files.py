@@ -65,6 +65,10 @@ def transfer_mode(job: Job) -> tuple[str, str]:
         raise job.fault("when_to_transfer_output", "this contradicts should_transfer_files = NO")
     if should == "IF_NEEDED" and when == "ON_EXIT_OR_EVICT":
         raise job.fault("when_to_transfer_output", "this needs should_transfer_files = YES, not IF_NEEDED")
+    if paths.grid_type(job) == "condor":
+        if should == "NO":
+            raise job.fault("should_transfer_files", "a job for another pool takes its files along")
+        should = "YES"
     should = should or ("YES" if when == "ON_EXIT_OR_EVICT" else "IF_NEEDED")
     return should, "" if should == "NO" else when or "ON_EXIT"
 

@@ -11,6 +11,7 @@ from scheduler.language.submit.attributes.files import transfer_mode
 from scheduler.language.submit.attributes.resources import requested
 from scheduler.language.submit.job import Job
 from scheduler.language.submit.macros import architecture
+from scheduler.language.submit.paths import in_grid_universe
 from scheduler.language.values import Ad, constant, quote
 
 _SYSTEM_NAMES = frozenset(
@@ -26,6 +27,8 @@ def requirements(job: Job) -> Ad:
             job.warn("requirements", "+Requirements overrides requirements. Remove one of the two.")
         return {"Requirements": forced}
     own = expression(job, "requirements")
+    if in_grid_universe(job):  # a remote pool adds the clauses that suit its own machines
+        return {"Requirements": own or "true"}
     named = classads.target_references(own) if own else frozenset()
     clauses = [f"({own})"] if own else []
     if site := job.context.knobs.get("APPEND_REQUIREMENTS"):

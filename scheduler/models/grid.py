@@ -1,0 +1,76 @@
+"""Jobs that run elsewhere, and the keys that it takes. Only scheduler/grid writes these."""
+
+from __future__ import annotations
+
+from django.db import models
+from django.db.models import Q
+
+from scheduler.models.accounts import User
+
+
+class Keyring(models.Model):
+    """Secrets, encrypted: those that came with one cluster, or those saved in an account under a name."""
+
+    owner = models.ForeignKey(User, models.CASCADE, related_name="+")
+    name = models.CharField(max_length=300, blank=True)
+    cluster = models.OneToOneField(
+        "Cluster", models.DO_NOTHING, null=True, blank=True, db_constraint=False, related_name="+"
+    )
+    sealed = models.TextField(editable=False)
+    saved_at = models.FloatField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["owner", "name"], condition=Q(cluster=None), name="keyring_name_is_used_once"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.name or f"the keys of cluster {self.cluster_id}"
+
+
+class LaunchQuerySet(models.QuerySet["Launch"]):
+    def open(self) -> LaunchQuerySet:
+        return self.filter(ended_at=None)
+
+
+class Launch(models.Model):
+    """One attempt at a grid job. It is written before the first call, and ends once nothing of it is left."""
+
+    class Phase(models.TextChoices):
+        """What was last known of it at the other end."""
+
+        NEW = "new"
+        WAITING = "waiting"
+        RUNNING = "running"
+        HELD = "held"
+
+    job = models.ForeignKey("Job", models.DO_NOTHING, db_constraint=False, related_name="launches")
+    owner = models.ForeignKey(User, models.PROTECT, related_name="+")
+    resource = models.TextField()
+    key_files = models.TextField(blank=True, help_text="The paths of its keys, as the job named them.")
+    token = models.CharField(max_length=64, unique=True, help_text="By which it is found after a crash.")
+    remote_id = models.TextField(blank=True)
+    phase = models.CharField(max_length=8, choices=Phase, default=Phase.NEW)
+    closing = models.BooleanField(default=False, help_text="Its job has no more use for it.")
+    errand_id = models.BigIntegerField(null=True, blank=True, help_text="The errand that moves its files.")
+
+    created_at = models.FloatField()
+    tried_at = models.FloatField(null=True, blank=True, help_text="Of the last call that may have made it.")
+    ended_at = models.FloatField(null=True, blank=True)
+    look_at = models.FloatField(default=0)
+    job_state = models.PositiveSmallIntegerField(help_text="At the last look. A change brings the next on.")
+    failures = models.PositiveIntegerField(default=0, help_text="In a row.")
+    trouble = models.TextField(blank=True, help_text="The latest of them.")
+
+    objects = LaunchQuerySet.as_manager()
+
+    class Meta:
+        verbose_name_plural = "launches"
+        constraints = [
+            models.UniqueConstraint(fields=["job"], condition=Q(ended_at=None), name="one_open_launch_a_job")
+        ]
+
+    def __str__(self) -> str:
+        return self.remote_id or self.token
