@@ -8,6 +8,7 @@ urlpatterns = [
     path("", include("console.accounts.urls")),
     path("", include("console.pages.waiting")),
     path("", include("console.operations.views")),
+    path("", include("console.grid.account")),
     path("sharing/", include("console.sharing.urls")),
     path("api/v1/", api.urls),
     path("agent/", include("console.transfers")),

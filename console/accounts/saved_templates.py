@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from django.db.models import QuerySet
 
+from console.grid import ec2_form
 from scheduler.errors import BadInput, Conflict, NotFound
 from scheduler.models import SubmitTemplate, User
 
 FIELDS = (
     "mode", "name", "command", "directory", "requirements", "cpus", "memory", "disk", "gpus", "count",
-    "values", "text",
+    "values", "text", *ec2_form.FIELDS,
 )  # fmt: skip
 """A start time and uploaded files belong to one submission, and are not kept."""
 MAX_NAME = 100

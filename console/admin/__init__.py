@@ -2,7 +2,7 @@
 
 from django.apps import apps
 
-from console.admin import accounts, configuration, history, machines, records, settings  # noqa: F401
+from console.admin import accounts, configuration, grid, history, machines, records, settings  # noqa: F401
 from console.admin.base import RecordAdmin
 from console.admin.site import site
 

@@ -24,6 +24,7 @@ ROUTERS = (
     "events",
     "machines",
     "negotiation",
+    "grid",
     "pool",
     "account",
 )

@@ -10,6 +10,12 @@ from django.http import QueryDict
 from scheduler.errors import BadInput
 
 
+class FieldError(BadInput):
+    def __init__(self, field: str, cause: str) -> None:
+        super().__init__(cause)
+        self.field = field
+
+
 class PageForm(forms.Form):
     def checked(self) -> dict[str, Any]:
         """The values, or BadInput that names the first field at fault. `clean_` methods may raise it too."""

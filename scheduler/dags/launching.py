@@ -14,6 +14,7 @@ from scheduler.dags.progress import Progress, S, attach, controller_of, count, l
 from scheduler.dags.results import NOT_SUBMITTED
 from scheduler.errors import BadInput, CarawayError
 from scheduler.files import errands
+from scheduler.grid import keys
 from scheduler.jobs import submitting
 from scheduler.jobs.ads import JobAd
 from scheduler.jobs.ledger import Ledger, with_clusters
@@ -69,7 +70,7 @@ def _launch(dag: Dag, controller: Job, node: Node, answer: Answer | None) -> Non
         return
     files: frozenset[str] = frozenset()
     if answer:
-        description = Description.from_json(json.loads(answer.text))
+        description = Description.from_json(json.loads(keys.unguarded(answer.text)))
         log = posixpath.join(dag.directory, f"{dag.files[0]}.nodes.log")
         attributes["DAGManNodesLog"] = quote(log)
     else:

@@ -17,6 +17,7 @@ from scheduler import protocol, signals
 from scheduler.database import delete, writing
 from scheduler.errors import CarawayError
 from scheduler.files import spool
+from scheduler.grid import keys
 from scheduler.models import Errand, Machine, Run, User
 from scheduler.prepared import Prepared, by_id
 from scheduler.protocol import Answer, Request
@@ -121,6 +122,8 @@ def news(machine_id: int, carried: Collection[int] | None) -> protocol.Errands |
 
 
 def record_answer(errand: Errand, answer: Answer) -> None:
+    if errand.request["type"] == protocol.ResolveSubmit.__name__:
+        answer = msgspec.structs.replace(answer, text=keys.guarded(answer.text))
     with writing():
         Errand.objects.filter(id=errand.id, answer__isnull=True).update(answer=msgspec.to_builtins(answer))
         if errand.wakes:

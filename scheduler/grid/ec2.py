@@ -224,12 +224,12 @@ def _parameters(launch: Launch) -> dict[str, Any]:
 
 
 def _user_data(launch: Launch, ad: JobAd) -> bytes:
-    data = (ad.text("EC2UserData") or "").encode()
+    encoded = [ad.text("EC2UserDataBase64") or ""]
     if path := ad.text("EC2UserDataFile"):
-        if (encoded := keys.of_cluster(launch.job.cluster_id).get(path)) is None:
+        if path not in (files := keys.of_cluster(launch.job.cluster_id)):
             raise Lasting(f"{path} was not read when the job was submitted.")
-        try:
-            data += base64.b64decode(encoded)
-        except ValueError:
-            raise Lasting(f"What was sent for {path} is malformed.") from None
-    return data
+        encoded.append(files[path])
+    try:
+        return (ad.text("EC2UserData") or "").encode() + b"".join(map(base64.b64decode, encoded))
+    except ValueError:
+        raise Lasting("Its user data is not valid base64.") from None

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 EC2 = "ec2"
 KEPT_SECONDS = 86_400  # after its submission's end, so that the sweep for strays can still use a keyring
+_SEALED = "sealed:"
 _KEY = re.compile(r"[!-~]{1,256}")
 
 
@@ -68,6 +69,11 @@ def saved(owner_id: int, name: str) -> dict[str, str]:
     return _contents(saved_keyring(owner_id, name))
 
 
+def saved_at(user: User) -> float | None:
+    keyring = saved_keyring(user.id, EC2)
+    return keyring.saved_at if keyring else None
+
+
 def checked_key(text: str, what: str) -> str:
     key = text.removeprefix("\ufeff").strip()
     if not _KEY.fullmatch(key):
@@ -100,3 +106,12 @@ def forget_unneeded() -> None:
     if unneeded.exists():
         with writing():
             unneeded.delete()
+
+
+def guarded(description: str) -> str:
+    """A Description's JSON, fit to be stored while it waits to be submitted."""
+    return _SEALED + seal(description) if '"private": {"' in description else description
+
+
+def unguarded(text: str) -> str:
+    return unseal(text.removeprefix(_SEALED)) if text.startswith(_SEALED) else text

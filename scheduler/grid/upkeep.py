@@ -1,4 +1,4 @@
-"""The sweep for instances that have no job, and for keys and launches that nothing needs."""
+"""The sweep for instances that have no job, and for keys that nothing needs."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from scheduler import database
 from scheduler.errors import CarawayError
 from scheduler.grid import keys, resources
 from scheduler.grid.manager import way_of
-from scheduler.models import Job, Launch
+from scheduler.models import Launch
 
 log = logging.getLogger(__name__)
 
@@ -20,10 +20,6 @@ def sweep() -> None:
     with database.one_at_a_time("grid"):
         _end_strays()
     keys.forget_unneeded()
-    pruned = Launch.objects.filter(ended_at__isnull=False).exclude(job__in=Job.objects.values("id"))
-    if pruned.exists():
-        with database.writing():
-            database.delete(pruned)
 
 
 def _end_strays() -> None:

@@ -27,13 +27,18 @@ class Preview:
     warnings: list[str]
     survey: why.Survey
     """For the first job."""
+    grid_resource: str
+    """Where it would run, if not on this pool's machines."""
 
 
 def preview(by: User, description: Description, uploaded: Iterable[str] = ()) -> Preview:
     expansion = submitting.preview(by, description, uploaded=uploaded)
     ads = [overlaid(expansion.cluster_ad, own) for own in islice(expansion.jobs, SHOWN)]
     commands = [_typed(words_of(lowered(ad))) for ad in ads]
-    return Preview(expansion.count, commands, expansion.warnings, why.preview(ads[0], by))
+    resource = classads.attribute("GridResource", lowered(ads[0]))
+    return Preview(
+        expansion.count, commands, expansion.warnings, why.preview(ads[0], by), str(resource or "")
+    )
 
 
 def words_of(ad: Mapping[str, str]) -> list[str]:

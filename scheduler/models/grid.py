@@ -13,9 +13,7 @@ class Keyring(models.Model):
 
     owner = models.ForeignKey(User, models.CASCADE, related_name="+")
     name = models.CharField(max_length=300, blank=True)
-    cluster = models.OneToOneField(
-        "Cluster", models.DO_NOTHING, null=True, blank=True, db_constraint=False, related_name="+"
-    )
+    cluster = models.OneToOneField("Cluster", models.CASCADE, null=True, blank=True, related_name="+")
     sealed = models.TextField(editable=False)
     saved_at = models.FloatField()
 
@@ -46,7 +44,7 @@ class Launch(models.Model):
         RUNNING = "running"
         HELD = "held"
 
-    job = models.ForeignKey("Job", models.DO_NOTHING, db_constraint=False, related_name="launches")
+    job = models.ForeignKey("Job", models.CASCADE, related_name="launches")
     owner = models.ForeignKey(User, models.PROTECT, related_name="+")
     resource = models.TextField()
     key_files = models.TextField(blank=True, help_text="The paths of its keys, as the job named them.")

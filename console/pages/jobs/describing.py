@@ -19,6 +19,7 @@ from scheduler.models.jobs import ACTIVE
 from scheduler.policy import deferral
 
 _HOLDS: dict[int, str] = {
+    HoldCode.Unspecified: "held for an error",
     HoldCode.UserRequest: "held on request",
     HoldCode.JobPolicy: "held by the job's own policy",
     HoldCode.JobPolicyUndefined: "held by a policy that could not be worked out",

@@ -18,7 +18,8 @@ Kind = Event.Kind
 _HEADLINES = {
     Kind.SUBMITTED: "Submitted by {actor}",
     Kind.MATCHED: "Given the slot {host}",
-    Kind.STARTED: "Started on {actor}",
+    Kind.LAUNCHED: "Handed to {resource} as {remote_id}",
+    Kind.STARTED: "Started on {machine}",
     Kind.COMPLETED: "Finished{ending}",
     Kind.RETRIED: "Ended{ending}, and went back to the queue",
     Kind.EVICTED: "Sent back to the queue by {actor}",
@@ -48,7 +49,12 @@ def _entry(event: Event, job: Job) -> Entry:
     data = event.data
     ending = describing.ending(data.get("exit_code"), data.get("exit_signal"))
     headline = _HEADLINES[Kind(event.kind)].format(
-        actor=event.actor or "Caraway", host=data.get("host", ""), ending=ending and f" with {ending}"
+        actor=event.actor or "Caraway",
+        machine=data.get("host") if "resource" in data else event.actor,
+        resource=data.get("resource"),
+        remote_id=data.get("remote_id"),
+        host=data.get("host", ""),
+        ending=ending and f" with {ending}",
     )
     changes = data.get("changes", {})
     reason = event.reason.removesuffix(f" (by user {event.actor})")

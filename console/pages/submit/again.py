@@ -11,6 +11,7 @@ from scheduler.language.old_strings import to_old
 from scheduler.language.submit import Context, expand, literal_text, parse
 from scheduler.language.values import Ad, lowered
 from scheduler.models import Job
+from scheduler.models.submissions import Universe
 from scheduler.negotiation.planning.clauses import clauses
 
 _STRINGS = {
@@ -44,6 +45,8 @@ def text_for(job: Job) -> str:
     cluster = job.cluster
     unchanged = cluster.size == 1 and not job.attributes
     if cluster.source and unchanged and not (cluster.access_point_id or cluster.spooled):
+        return cluster.source
+    if cluster.source and cluster.universe == Universe.GRID:
         return cluster.source
     stored = overlaid(cluster.ad, job.attributes)
     ad = lowered(stored)

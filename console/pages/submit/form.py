@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 from django import forms
 
+from console.grid import ec2_form
+from console.pages.forms import FieldError
 from console.pages.submit import command
 from scheduler.errors import BadInput
 from scheduler.jobs.submitting import MAX_NAME
@@ -25,12 +27,6 @@ _COMMANDS = {
     "gpus": "request_gpus",
     "requirements": "requirements",
 }
-
-
-class FieldError(BadInput):
-    def __init__(self, field: str, cause: str) -> None:
-        super().__init__(cause)
-        self.field = field
 
 
 class Draft(NamedTuple):
@@ -58,11 +54,13 @@ def _number(label: str, placeholder: str, least: int) -> forms.IntegerField:
     )
 
 
-class SubmitForm(forms.Form):
+class SubmitForm(ec2_form.Ec2Fields):
     use_required_attribute = False
 
     mode = forms.ChoiceField(
-        choices=[("form", "Simple form"), ("file", "Submit file")], initial="form", required=False
+        choices=[("form", "Simple form"), ("file", "Submit file"), ("ec2", "EC2 instance")],
+        initial="form",
+        required=False,
     )
     name = _line("Name", "A label for these jobs", most=MAX_NAME)
     command = _line(
@@ -107,7 +105,8 @@ class SubmitForm(forms.Form):
 
     @property
     def is_blank(self) -> bool:
-        return not (self["text" if self.in_editor else "command"].value() or "").strip()
+        first = {"file": "text", "ec2": "ec2_ami_id"}.get(self["mode"].value(), "command")
+        return not (self[first].value() or "").strip()
 
     def checked(self) -> dict[str, Any]:
         """The cleaned fields. A fault in one that is hidden just now is not held against the others."""
@@ -120,6 +119,9 @@ class SubmitForm(forms.Form):
         fields = self.checked()
         if self.in_editor:
             return Draft(fields["text"], [])
+        if fields["mode"] == "ec2":
+            sources, settings = zip(*ec2_form.lines_for(fields), strict=True)
+            return Draft("\n".join([*settings, "queue", ""]), [*sources, ""])
         if not fields["command"]:
             raise FieldError("command", "Type the command to run.")
         values = [value for line in fields["values"].split("\n") if (value := line.strip())]

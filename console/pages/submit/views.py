@@ -17,8 +17,9 @@ from django_htmx.http import HttpResponseClientRedirect
 
 from console.accounts import saved_templates
 from console.live.pages import PageRequest
+from console.pages.forms import FieldError
 from console.pages.submit import again
-from console.pages.submit.form import Draft, FieldError, SubmitForm
+from console.pages.submit.form import Draft, SubmitForm
 from scheduler import access
 from scheduler.configuration import knobs
 from scheduler.errors import BadInput, CarawayError

@@ -84,6 +84,7 @@ EC2_STRINGS = {
     "ec2_security_ids": "EC2SecurityIDs",
     "ec2_spot_price": "EC2SpotPrice",
     "ec2_user_data": "EC2UserData",
+    "ec2_user_data_base64": "EC2UserDataBase64",
     "ec2_vpc_ip": "EC2VpcIP",
     "ec2_vpc_subnet": "EC2VpcSubnet",
 }

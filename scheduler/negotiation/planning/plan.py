@@ -30,6 +30,7 @@ class Cause(StrEnum):
     THROTTLED = "throttled"
     DEFERRED = "deferred"
     STOPPING = "stopping"
+    ELSEWHERE = "elsewhere"
     PENDING = "pending"
 
 

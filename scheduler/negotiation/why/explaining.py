@@ -11,6 +11,7 @@ from django.db.models import QuerySet
 
 from scheduler import access
 from scheduler.errors import BadInput, Conflict
+from scheduler.grid import waiting
 from scheduler.jobs import actions
 from scheduler.jobs.ads import JobAd
 from scheduler.jobs.shapes import Shaper, matching_part
@@ -104,6 +105,8 @@ def _unready(job: Job) -> Explanation | None:
     if not job.in_queue:
         sentence = "Its submission's max_idle or max_materialize keeps it back until earlier jobs make room."
         return Explanation(Cause.THROTTLED, sentence)
+    if job.cluster.universe == Universe.GRID:
+        return Explanation(Cause.ELSEWHERE, waiting.sentence_for(job))
     if job.run_id:
         return Explanation(Cause.STOPPING, f"Its last run, on {job.host}, has yet to stop.")
     if job.due_at > time.time():

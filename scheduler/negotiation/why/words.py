@@ -27,6 +27,7 @@ TITLES = {
     Cause.THROTTLED: "Kept back by a throttle",
     Cause.DEFERRED: "Not due yet",
     Cause.STOPPING: "The last run is stopping",
+    Cause.ELSEWHERE: "Waiting outside this pool",
     Cause.PENDING: "About to be matched",
 }
 

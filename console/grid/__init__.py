@@ -1,0 +1,1 @@
+"""The pages' part in jobs that run elsewhere."""

@@ -1,0 +1,86 @@
+"""The Submit page's fields for an EC2 instance, and the lines that they stand for."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Iterator
+from typing import Any
+
+from django import forms
+
+from console.pages.forms import FieldError
+from scheduler.errors import BadInput
+from scheduler.language.submit import literal_text
+
+DEFAULT_REGION = "us-east-1"
+_COMMANDS = ("ec2_ami_id", "ec2_instance_type", "ec2_keypair", "ec2_vpc_subnet", "ec2_availability_zone",
+             "ec2_spot_price")  # fmt: skip
+
+
+def _line(label: str, placeholder: str, help_text: str = "") -> forms.CharField:
+    widget = forms.TextInput({"placeholder": placeholder, "spellcheck": "false", "autocapitalize": "off"})
+    return forms.CharField(label=label, required=False, max_length=1000, help_text=help_text, widget=widget)
+
+
+def _lines(label: str, placeholder: str) -> forms.CharField:
+    widget = forms.Textarea({"rows": 4, "placeholder": placeholder, "spellcheck": "false", "class": "mono"})
+    return forms.CharField(label=label, required=False, max_length=16_384, widget=widget)
+
+
+class Ec2Fields(forms.Form):
+    ec2_region = _line("Region or endpoint", DEFAULT_REGION)
+    ec2_ami_id = _line("Image", "ami-0123456789abcdef0")
+    ec2_instance_type = _line("Instance type", "Such as t3.small")
+    ec2_keypair = _line("Key pair", "None")
+    ec2_groups = _line("Security groups", "Names or ids, with commas")
+    ec2_vpc_subnet = _line("Subnet", "The default one")
+    ec2_availability_zone = _line("Zone", "Any")
+    ec2_profile = _line("Instance profile", "A name or an ARN")
+    ec2_spot_price = _line("Spot price", "On demand", "The most dollars an hour.")
+    ec2_tags = _lines("Tags", "Name=value, one on each line")
+    ec2_user_data = _lines("User data", "#!/bin/sh")
+
+
+FIELDS = tuple(Ec2Fields.base_fields)
+
+
+def lines_for(fields: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """Each with the field that it came from."""
+    if not fields["ec2_ami_id"]:
+        raise FieldError("ec2_ami_id", "Give the id of the image to start.")
+    place = fields["ec2_region"] or DEFAULT_REGION
+    groups = fields["ec2_groups"].replace(",", " ").split()
+    profile = "ec2_iam_profile_arn" if fields["ec2_profile"].startswith("arn:") else "ec2_iam_profile_name"
+    settings = [
+        ("ec2_region", "grid_resource", f"ec2 {place if '/' in place else _endpoint(place)}"),
+        ("name", "executable", fields["name"] or "instance"),
+        *((command, command, fields[command]) for command in _COMMANDS),
+        ("ec2_groups", "ec2_security_ids", ",".join(it for it in groups if it.startswith("sg-"))),
+        ("ec2_groups", "ec2_security_groups", ",".join(it for it in groups if not it.startswith("sg-"))),
+        ("ec2_profile", profile, fields["ec2_profile"]),
+    ]
+    for tag in filter(str.strip, fields["ec2_tags"].splitlines()):
+        name, _, value = map(str.strip, tag.partition("="))
+        if not (value and name.isascii() and name.replace("_", "a").isalnum()):
+            raise FieldError(
+                "ec2_tags", "Write each tag as Name=value, with letters, digits and _ in the name."
+            )
+        settings.append(("ec2_tags", f"ec2_tag_{name}", value))
+    yield "ec2_region", "universe = grid"
+    for field, command, value in settings:
+        if value:
+            yield field, f"{command} = {_literal(field, ' '.join(value.splitlines()))}"
+    if data := fields["ec2_user_data"].splitlines():
+        encoded = base64.b64encode("\n".join([*data, ""]).encode()).decode()  # a value has no line breaks
+        yield "ec2_user_data", f"ec2_user_data_base64 = {encoded}"
+
+
+def _endpoint(region: str) -> str:
+    return f"https://ec2.{region.lower()}.amazonaws.com/"
+
+
+def _literal(field: str, text: str) -> str:
+    try:
+        return literal_text(text)
+    except BadInput as error:
+        raise FieldError(field, error.cause) from None
