@@ -79,7 +79,7 @@ def _clusters(original: Cluster, size: int, times: list[float], users: list[User
 
 def add(original: int, size: int, times: list[float], users: list[User]) -> None:
     job = Job.objects.select_related("cluster").get(id=job_key(original, 0))
-    own = """'{{"Args":"\\"' || procs.n || '\\"","Shard":"' || procs.n || '"}}'"""
+    own = """'{"Args":"\\"' || procs.n || '\\"","Shard":"' || procs.n || '"}'"""
     changes: dict[str, Any] = {
         "id": _KEY,
         "cluster_id": "c.id",

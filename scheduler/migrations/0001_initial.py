@@ -701,6 +701,10 @@ class Migration(migrations.Migration):
             model_name='submission',
             index=models.Index(condition=models.Q(('finished_at', None)), fields=['id'], name='submission_unfinished'),
         ),
+        migrations.AddIndex(
+            model_name='submission',
+            index=models.Index(condition=models.Q(('failed__gt', 0)), fields=['id'], name='submission_failed'),
+        ),
         migrations.AddConstraint(
             model_name='submission',
             constraint=models.UniqueConstraint(condition=models.Q(('idempotency_key', ''), _negated=True), fields=('owner', 'idempotency_key'), name='submission_key_is_used_once'),
@@ -724,6 +728,14 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name='job',
             index=models.Index(condition=models.Q(('left_at__isnull', False)), fields=['left_at', 'id'], name='job_history'),
+        ),
+        migrations.AddIndex(
+            model_name='job',
+            index=models.Index(condition=models.Q(('hold_code__isnull', False)), fields=['hold_code', 'hold_subcode', 'owner', 'id'], name='job_by_hold'),
+        ),
+        migrations.AddIndex(
+            model_name='job',
+            index=models.Index(condition=models.Q(('failed', True)), fields=['id'], name='job_failed'),
         ),
         migrations.AddIndex(
             model_name='job',
@@ -776,6 +788,10 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name='cluster',
             index=models.Index(condition=models.Q(('throttled', True)), fields=['id'], name='cluster_throttled'),
+        ),
+        migrations.AddIndex(
+            model_name='cluster',
+            index=models.Index(fields=['created_at'], name='cluster_by_time'),
         ),
         migrations.AddConstraint(
             model_name='submittemplate',

@@ -45,7 +45,10 @@ class Submission(models.Model):
     objects = SubmissionQuerySet.as_manager()
 
     class Meta:
-        indexes = [models.Index(fields=["id"], condition=Q(finished_at=None), name="submission_unfinished")]
+        indexes = [
+            models.Index(fields=["id"], condition=Q(finished_at=None), name="submission_unfinished"),
+            models.Index(fields=["id"], condition=Q(failed__gt=0), name="submission_failed"),
+        ]
         constraints = [
             models.UniqueConstraint(
                 fields=["owner", "idempotency_key"],
@@ -106,6 +109,7 @@ class Cluster(models.Model):
         indexes = [
             models.Index(fields=["id"], condition=Q(published=False), name="cluster_hidden"),
             models.Index(fields=["id"], condition=Q(throttled=True), name="cluster_throttled"),
+            models.Index(fields=["created_at"], name="cluster_by_time"),  # console/pages/jobs/filters.py
         ]
 
     def __str__(self) -> str:

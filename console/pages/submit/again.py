@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from console.pages.submit.command import quoted_arguments
 from scheduler.errors import BadInput
 from scheduler.jobs.ads import overlaid
 from scheduler.jobs.previews import words_of
 from scheduler.language import classads
-from scheduler.language.arguments import environment_text, job_environment, join_arguments
+from scheduler.language.arguments import environment_text, job_environment
 from scheduler.language.old_strings import to_old
 from scheduler.language.submit import Context, expand, literal_text, parse
 from scheduler.language.values import Ad, lowered
@@ -35,7 +36,7 @@ _LEFT_BEHIND = (
     "cmd", "args", "arguments", "env", "envdelim", "environment", "requirements", "transferexecutable",
     # True of that submission alone
     "owner", "user", "jobbatchname", "jobuniverse", "filesystemdomain", "userlog", "deferraltime",
-    "leavejobinqueue", "executablesize", "imagesize", "diskusage", "transferinputsizemb",
+    "leavejobinqueue", "executablesize", "imagesize", "diskusage", "transferinputsizemb", "totalsubmitprocs",
 )  # fmt: skip
 _FAMILIES = ("dag", "jobmaterialize")
 
@@ -84,7 +85,7 @@ def _process(ad: Ad) -> list[str]:
     program, *words = words_of(ad)
     lines = [f"executable = {literal_text(program)}"]
     if words:
-        lines.append(f"arguments = {literal_text(join_arguments(words))}")
+        lines.append(f"arguments = {literal_text(quoted_arguments(words))}")
     old, new = (
         value if isinstance(value := classads.attribute(name, ad), str) else None
         for name in ("Env", "Environment")

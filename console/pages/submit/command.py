@@ -48,8 +48,7 @@ def translate(command: str, values: list[str], uploaded: Collection[str]) -> Com
         return Command([f"shell = {_escaped(script)}"], [_row(shlex.quote(value)) for value in values], "")
     lines = [f"executable = {literal_text(program)}"]
     if words:
-        joined = " ".join(map(_word, words)).replace('"', '""')
-        lines.append(f'arguments = "{_escaped(joined)}"')
+        lines.append(f"arguments = {_escaped(quoted_arguments(words))}")
     return Command(lines, [_row(value.replace("'", "''").replace('"', '""')) for value in values], program)
 
 
@@ -65,8 +64,14 @@ def _outside_quotes(piece: str) -> str:
     return _ITEM.sub(rf"{piece[0]}\g<0>{piece[0]}", piece) if piece[0] in "'\"" else piece
 
 
+def quoted_arguments(words: list[str]) -> str:
+    """The value of an `arguments =` line as a person would write it, with quotes round whole words."""
+    return '"' + " ".join(map(_word, words)).replace('"', '""') + '"'
+
+
 def _word(word: str) -> str:
-    return "'" + word.replace("'", "''") + "'" if _ITEM.search(word) else join_new([word])
+    bare = join_new([word]) == word and not _ITEM.search(word)
+    return word if bare else "'" + word.replace("'", "''") + "'"
 
 
 def _escaped(text: str) -> str:
