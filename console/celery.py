@@ -17,6 +17,7 @@ from scheduler.upkeep import timings
 QUEUES = {
     "negotiation": [tasks.negotiate],
     "dags": [tasks.advance_dags],
+    "notices": [tasks.send_notices],
     "sweeps": [tasks.sweep, tasks.take_sample, tasks.count_waits],
     "policy": [tasks.apply_policy],
     "grid": [tasks.tend_grid, tasks.sweep_grid],

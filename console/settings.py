@@ -1,5 +1,6 @@
 """Settings of both stacks. DATABASE_URL and REDIS_URL choose the full one; nothing else differs."""
 
+import socket
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -106,6 +107,11 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
 ]
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+SENDS_MAIL = bool(_mail_server := env.str("CARAWAY_EMAIL_URL", ""))
+vars().update(env.email_url_config(_mail_server or "dummymail://"))
+DEFAULT_FROM_EMAIL = env.str("CARAWAY_EMAIL_FROM", "") or f"Caraway <caraway@{socket.gethostname()}>"
+EMAIL_TIMEOUT = 10
+
 TIME_ZONE = env.str("CARAWAY_TIME_ZONE", "") or tzlocal.get_localzone_name() or "UTC"
 USE_I18N = False
 

@@ -137,6 +137,7 @@ NEGOTIATE = "scheduler.tasks.negotiate"
 APPLY_POLICY = "scheduler.tasks.apply_policy"
 ADVANCE_DAGS = "scheduler.tasks.advance_dags"
 TEND_GRID = "scheduler.tasks.tend_grid"
+SEND_NOTICES = "scheduler.tasks.send_notices"
 _waker = ThreadPoolExecutor(1, "wake")
 _waking: set[str] = set()
 

@@ -12,6 +12,7 @@ from scheduler.grid import manager, upkeep
 from scheduler.jobs import submitting
 from scheduler.machines import leases
 from scheduler.negotiation.cycle import run_cycle
+from scheduler.notices import delivery
 from scheduler.policy import deadlines, periodic, throttles
 from scheduler.upkeep import pruning, timings
 
@@ -44,6 +45,12 @@ def tend_grid() -> None:
 
 
 @shared_task
+def send_notices() -> None:
+    signals.woken(signals.SEND_NOTICES)
+    delivery.send_all()
+
+
+@shared_task
 def sweep_grid() -> None:
     upkeep.sweep()
 
@@ -55,6 +62,8 @@ def sweep() -> None:
     deadlines.hold_late_jobs()
     if periodic.has_work():
         signals.wake(signals.APPLY_POLICY)
+    if delivery.has_work():
+        signals.wake(signals.SEND_NOTICES)
     if advancing.has_work():
         signals.wake(signals.ADVANCE_DAGS)
     if manager.is_due():
@@ -85,6 +94,7 @@ def prune_history() -> None:
 
 @shared_task
 def tidy() -> None:
+    delivery.forget_old()
     storing.discard_abandoned()
     submitting.discard_abandoned()
     expiry.expire()

@@ -1,7 +1,7 @@
 from django.contrib.auth.views import LogoutView
 from django.urls import path
 
-from console.accounts import views
+from console.accounts import notices, views
 from console.accounts.sign_in import sign_in
 
 urlpatterns = [
@@ -11,4 +11,6 @@ urlpatterns = [
     path("account/time-zone/", views.change_time_zone, name="time-zone"),
     path("account/tokens/", views.make_token, name="token-make"),
     path("account/tokens/<int:token_id>/revoke/", views.revoke_token, name="token-revoke"),
+    path("account/webhook/", notices.webhook, name="webhook"),
+    path("account/notices/", notices.recent, name="recent-notices"),
 ]

@@ -17,6 +17,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_POST
 
 from console.accounts import time_zones, tokens
+from console.accounts.notices import notices_context
 from console.live.pages import PageRequest
 from console.pages.notices import notice
 
@@ -61,6 +62,7 @@ def account(request: PageRequest) -> HttpResponse:
         messages.success(request, "Your password is changed, and your other browsers are signed out.")
         return redirect("account")
     context = {"password_form": form, "zones": time_zones.zone_names(), "pool_zone": settings.TIME_ZONE}
+    context |= notices_context(request.user)
     return render(request, "accounts/account.html", context | _tokens(request))
 
 

@@ -27,6 +27,7 @@ ROUTERS = (
     "grid",
     "pool",
     "account",
+    "notices",
 )
 """Modules of this package. Each has a `router` whose paths start at the API's root."""
 

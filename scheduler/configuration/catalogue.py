@@ -118,6 +118,9 @@ _SECTIONS: dict[Section, list[tuple[str, str, Kind, str]]] = {
         ("GRID_ALLOWED_HOSTS", "", TEXT,
          "Hosts, each perhaps with a :port, that EC2 jobs may name besides AWS's own endpoints."),
         ("GRIDMANAGER_JOB_PROBE_INTERVAL", "10", POSITIVE, "Most seconds between two looks at a grid job."),
+        ("EMAIL_DOMAIN", "", TEXT, "What follows the @ in the address of a user whose account has none."),
+        ("WEBHOOK_ALLOWED_HOSTS", "", TEXT,
+         "Hosts that users' webhooks may call, such as chat.example.org, *.example.org, ci.lab:8080."),
         ("UID_DOMAIN", "caraway", TEXT, "What follows the @ in a user's full name."),
     ],
 }

@@ -32,6 +32,7 @@ _events_log = logging.getLogger("scheduler.events")
 
 _EVENT_COLUMNS = ("at", "kind", "job_id", "cluster_id", "state", "actor", "reason", "data", "logged_by_id")
 _UNLOGGED = frozenset({Event.Kind.MATCHED, Event.Kind.EDITED, Event.Kind.DISMISSED})
+_NO_NEWS_TO_A_DAG = frozenset({Event.Kind.SUBMITTED, Event.Kind.MATCHED})
 _WORDS = {state.value: state.word for state in State}
 
 
@@ -102,7 +103,7 @@ class Ledger:
     def change(self, job: Job, **columns: Any) -> None:
         job.__dict__.update(columns)
         self._job_changes[job.id].update(columns)
-        if "run_id" in columns or "left_at" in columns:
+        if "left_at" in columns or columns.get("run_id", 0) is None:
             self._moved[job.cluster_id] = job.cluster
 
     def change_run(self, run: Run, **columns: Any) -> None:
@@ -160,7 +161,7 @@ class Ledger:
         data: Any,
         logged: bool,
     ) -> None:
-        if kind != Event.Kind.STARTED:
+        if kind not in _NO_NEWS_TO_A_DAG:
             self._moved[cluster.id] = cluster
         if cluster.universe == Universe.GRID:
             self.wake(signals.TEND_GRID)

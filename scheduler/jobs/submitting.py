@@ -28,6 +28,7 @@ from scheduler.language.values import Ad, lowered, quote
 from scheduler.models import Cluster, Job, Machine, PoolState, Submission, User
 from scheduler.models.jobs import in_cluster
 from scheduler.models.submissions import Universe
+from scheduler.notices.subscribing import subscribe
 from scheduler.policy import throttles
 
 CHUNK = 5000
@@ -215,14 +216,14 @@ def _submit(order: _Order, cluster_id: int, reserved: bool) -> Receipt:
         cluster.save(force_insert=True)
         intake.write(drafts)
         if cluster.size <= CHUNK:
-            _publish(book, order, cluster, intake)
+            _publish(book, order, cluster, intake, expansion.warnings)
     if cluster.size > CHUNK:
         try:
             while drafts := intake.draft(islice(expansion.jobs, CHUNK)):
                 with database.writing():
                     intake.write(drafts)
             with ledger(order.by.username) as book:
-                _publish(book, order, cluster, intake)
+                _publish(book, order, cluster, intake, expansion.warnings)
         except Exception:
             _discard(cluster)
             raise
@@ -236,7 +237,7 @@ def _name(order: _Order, cluster: Cluster) -> str:
     return order.name or fallback[:MAX_NAME] or f"cluster {cluster.id}"
 
 
-def _publish(book: Ledger, order: _Order, cluster: Cluster, intake: Intake) -> None:
+def _publish(book: Ledger, order: _Order, cluster: Cluster, intake: Intake, warnings: list[str]) -> None:
     if _earlier(order):
         raise _KeyUsed
     if not Cluster.objects.filter(id=cluster.id, discarded=False).update(published=True):
@@ -253,6 +254,7 @@ def _publish(book: Ledger, order: _Order, cluster: Cluster, intake: Intake) -> N
         throttles.let_in(book, cluster)
     else:
         book.record_submission(cluster, 0, cluster.size)
+    subscribe(cluster, order.knobs, warnings)
     if order.on_publish:
         order.on_publish(book, cluster)
     book.wake(signals.NEGOTIATE)

@@ -6,6 +6,7 @@ import django.db.models.functions.text
 import django.utils.timezone
 import scheduler.models.jobs
 import time
+import uuid
 from django.conf import settings
 from django.db import migrations, models
 
@@ -19,6 +20,36 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
+        migrations.CreateModel(
+            name='User',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('password', models.CharField(max_length=128, verbose_name='password')),
+                ('last_login', models.DateTimeField(blank=True, null=True, verbose_name='last login')),
+                ('is_superuser', models.BooleanField(default=False, help_text='Designates that this user has all permissions without explicitly assigning them.', verbose_name='superuser status')),
+                ('username', models.CharField(error_messages={'unique': 'A user with that username already exists.'}, help_text='Required. 150 characters or fewer. Letters, digits and @/./+/-/_ only.', max_length=150, unique=True, validators=[django.contrib.auth.validators.UnicodeUsernameValidator()], verbose_name='username')),
+                ('first_name', models.CharField(blank=True, max_length=150, verbose_name='first name')),
+                ('last_name', models.CharField(blank=True, max_length=150, verbose_name='last name')),
+                ('email', models.EmailField(blank=True, max_length=254, verbose_name='email address')),
+                ('is_staff', models.BooleanField(default=False, help_text='Designates whether the user can log into this admin site.', verbose_name='staff status')),
+                ('is_active', models.BooleanField(default=True, help_text='Designates whether this user should be treated as active. Unselect this instead of deleting accounts.', verbose_name='active')),
+                ('date_joined', models.DateTimeField(default=django.utils.timezone.now, verbose_name='date joined')),
+                ('is_operator', models.BooleanField(default=False, help_text='Controls all jobs and machines.', verbose_name='operator')),
+                ('unix_account', models.CharField(blank=True, help_text="The account that this user's jobs run as. With none, a uid kept for the slot.", max_length=64, validators=[django.core.validators.RegexValidator('^\\w[\\w.@-]*\\Z')])),
+                ('may_charge_others', models.BooleanField(default=False, help_text='May charge usage to another name, with accounting_group_user.')),
+                ('time_zone', models.CharField(blank=True, help_text="With none, the pool's.", max_length=64)),
+                ('groups', models.ManyToManyField(blank=True, help_text='The groups this user belongs to. A user will get all permissions granted to each of their groups.', related_name='user_set', related_query_name='user', to='auth.group', verbose_name='groups')),
+                ('user_permissions', models.ManyToManyField(blank=True, help_text='Specific permissions for this user.', related_name='user_set', related_query_name='user', to='auth.permission', verbose_name='user permissions')),
+            ],
+            options={
+                'verbose_name': 'user',
+                'verbose_name_plural': 'users',
+                'abstract': False,
+            },
+            managers=[
+                ('objects', django.contrib.auth.models.UserManager()),
+            ],
+        ),
         migrations.CreateModel(
             name='ConfigurationChange',
             fields=[
@@ -106,6 +137,28 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name='Submission',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('name', models.CharField(max_length=200)),
+                ('first_cluster', models.PositiveBigIntegerField()),
+                ('published', models.BooleanField(default=False)),
+                ('idempotency_key', models.CharField(blank=True, max_length=200)),
+                ('created_at', models.FloatField()),
+                ('finished_at', models.FloatField(blank=True, null=True)),
+                ('idle', models.PositiveIntegerField(default=0)),
+                ('running', models.PositiveIntegerField(default=0)),
+                ('suspended', models.PositiveIntegerField(default=0)),
+                ('held', models.PositiveIntegerField(default=0)),
+                ('completed', models.PositiveIntegerField(default=0)),
+                ('removed', models.PositiveIntegerField(default=0)),
+                ('failed', models.PositiveIntegerField(default=0, help_text='Those of the completed that did not succeed.')),
+                ('controllers', models.PositiveIntegerField(default=0, help_text='Unfinished jobs that the totals omit.')),
+                ('pruned', models.JSONField(blank=True, default=dict, help_text='Of each total, the jobs no longer kept.')),
+                ('owner', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='submissions', to=settings.AUTH_USER_MODEL)),
+            ],
+        ),
+        migrations.CreateModel(
             name='Submitter',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -117,33 +170,11 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
-            name='User',
+            name='Webhook',
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('password', models.CharField(max_length=128, verbose_name='password')),
-                ('last_login', models.DateTimeField(blank=True, null=True, verbose_name='last login')),
-                ('is_superuser', models.BooleanField(default=False, help_text='Designates that this user has all permissions without explicitly assigning them.', verbose_name='superuser status')),
-                ('username', models.CharField(error_messages={'unique': 'A user with that username already exists.'}, help_text='Required. 150 characters or fewer. Letters, digits and @/./+/-/_ only.', max_length=150, unique=True, validators=[django.contrib.auth.validators.UnicodeUsernameValidator()], verbose_name='username')),
-                ('first_name', models.CharField(blank=True, max_length=150, verbose_name='first name')),
-                ('last_name', models.CharField(blank=True, max_length=150, verbose_name='last name')),
-                ('email', models.EmailField(blank=True, max_length=254, verbose_name='email address')),
-                ('is_staff', models.BooleanField(default=False, help_text='Designates whether the user can log into this admin site.', verbose_name='staff status')),
-                ('is_active', models.BooleanField(default=True, help_text='Designates whether this user should be treated as active. Unselect this instead of deleting accounts.', verbose_name='active')),
-                ('date_joined', models.DateTimeField(default=django.utils.timezone.now, verbose_name='date joined')),
-                ('is_operator', models.BooleanField(default=False, help_text='Controls all jobs and machines.', verbose_name='operator')),
-                ('unix_account', models.CharField(blank=True, help_text="The account that this user's jobs run as. With none, a uid kept for the slot.", max_length=64, validators=[django.core.validators.RegexValidator('^\\w[\\w.@-]*\\Z')])),
-                ('may_charge_others', models.BooleanField(default=False, help_text='May charge usage to another name, with accounting_group_user.')),
-                ('time_zone', models.CharField(blank=True, help_text="With none, the pool's.", max_length=64)),
-                ('groups', models.ManyToManyField(blank=True, help_text='The groups this user belongs to. A user will get all permissions granted to each of their groups.', related_name='user_set', related_query_name='user', to='auth.group', verbose_name='groups')),
-                ('user_permissions', models.ManyToManyField(blank=True, help_text='Specific permissions for this user.', related_name='user_set', related_query_name='user', to='auth.permission', verbose_name='user permissions')),
-            ],
-            options={
-                'verbose_name': 'user',
-                'verbose_name_plural': 'users',
-                'abstract': False,
-            },
-            managers=[
-                ('objects', django.contrib.auth.models.UserManager()),
+                ('owner', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, primary_key=True, related_name='+', serialize=False, to=settings.AUTH_USER_MODEL)),
+                ('url', models.TextField()),
+                ('secret', models.TextField(help_text='Signing needs it, so it is not hashed.')),
             ],
         ),
         migrations.CreateModel(
@@ -163,6 +194,7 @@ class Migration(migrations.Migration):
                 ('created_at', models.FloatField()),
                 ('owner', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='+', to=settings.AUTH_USER_MODEL)),
                 ('access_point', models.ForeignKey(blank=True, null=True, on_delete=django.db.models.deletion.PROTECT, related_name='+', to='scheduler.machine')),
+                ('submission', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='clusters', to='scheduler.submission')),
             ],
         ),
         migrations.CreateModel(
@@ -209,6 +241,7 @@ class Migration(migrations.Migration):
                 ('owner', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='+', to=settings.AUTH_USER_MODEL)),
                 ('parent', models.ForeignKey(blank=True, null=True, on_delete=django.db.models.deletion.PROTECT, related_name='+', to='scheduler.dag')),
                 ('access_point', models.ForeignKey(blank=True, null=True, on_delete=django.db.models.deletion.PROTECT, related_name='+', to='scheduler.machine')),
+                ('submission', models.ForeignKey(blank=True, null=True, on_delete=django.db.models.deletion.PROTECT, related_name='dags', to='scheduler.submission')),
             ],
         ),
         migrations.CreateModel(
@@ -451,41 +484,20 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
-            name='Submission',
+            name='Watch',
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('name', models.CharField(max_length=200)),
-                ('first_cluster', models.PositiveBigIntegerField()),
-                ('published', models.BooleanField(default=False)),
-                ('idempotency_key', models.CharField(blank=True, max_length=200)),
-                ('created_at', models.FloatField()),
-                ('finished_at', models.FloatField(blank=True, null=True)),
-                ('idle', models.PositiveIntegerField(default=0)),
-                ('running', models.PositiveIntegerField(default=0)),
-                ('suspended', models.PositiveIntegerField(default=0)),
-                ('held', models.PositiveIntegerField(default=0)),
-                ('completed', models.PositiveIntegerField(default=0)),
-                ('removed', models.PositiveIntegerField(default=0)),
-                ('failed', models.PositiveIntegerField(default=0, help_text='Those of the completed that did not succeed.')),
-                ('controllers', models.PositiveIntegerField(default=0, help_text='Unfinished jobs that the totals omit.')),
-                ('pruned', models.JSONField(blank=True, default=dict, help_text='Of each total, the jobs no longer kept.')),
-                ('owner', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='submissions', to=settings.AUTH_USER_MODEL)),
+                ('submission', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, primary_key=True, related_name='+', serialize=False, to='scheduler.submission')),
+                ('mail_to', models.JSONField(blank=True, default=list)),
+                ('mail_success', models.BooleanField(default=False, help_text='Otherwise only trouble is mailed.')),
+                ('alerted', models.BooleanField(default=False, help_text='It has needed attention once.')),
+                ('failing_since', models.FloatField(blank=True, null=True)),
+                ('not_before', models.FloatField(default=0, help_text='When to look again at trouble that may pass.')),
             ],
         ),
         migrations.AddField(
             model_name='job',
             name='submission',
             field=models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.DO_NOTHING, related_name='jobs', to='scheduler.submission'),
-        ),
-        migrations.AddField(
-            model_name='dag',
-            name='submission',
-            field=models.ForeignKey(blank=True, null=True, on_delete=django.db.models.deletion.PROTECT, related_name='dags', to='scheduler.submission'),
-        ),
-        migrations.AddField(
-            model_name='cluster',
-            name='submission',
-            field=models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='clusters', to='scheduler.submission'),
         ),
         migrations.CreateModel(
             name='SubmitTemplate',
@@ -671,6 +683,25 @@ class Migration(migrations.Migration):
             options={
                 'indexes': [models.Index(fields=['dag', 'state', 'category', '-priority', 'id'], name='node_by_state'), models.Index(fields=['dag', 'layer', 'state', 'kind'], name='node_by_layer'), models.Index(condition=models.Q(('stale', True)), fields=['dag', 'id'], name='node_stale'), models.Index(condition=models.Q(('errand__isnull', False)), fields=['dag', 'errand'], name='node_on_errand')],
                 'constraints': [models.UniqueConstraint(condition=models.Q(('awaited__isnull', False)), fields=('awaited',), name='one_node_awaits_a_cluster'), models.CheckConstraint(condition=models.Q(('awaited', None), ('state', 'queued'), _negated=True), name='queued_node_awaits_a_cluster')],
+            },
+        ),
+        migrations.CreateModel(
+            name='Notice',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('key', models.UUIDField(default=uuid.uuid4, help_text='The same in each try, so that repeats can be told.')),
+                ('route', models.CharField(choices=[('mail', 'Mail'), ('webhook', 'Webhook')], max_length=7)),
+                ('mail_to', models.JSONField(blank=True, default=list)),
+                ('content', models.JSONField()),
+                ('created_at', models.FloatField()),
+                ('due_at', models.FloatField(blank=True, help_text='Null once it is delivered or given up.', null=True)),
+                ('tries', models.PositiveSmallIntegerField(default=0)),
+                ('error', models.TextField(blank=True, help_text='Of the latest try.')),
+                ('delivered_at', models.FloatField(blank=True, null=True)),
+                ('owner', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to=settings.AUTH_USER_MODEL)),
+            ],
+            options={
+                'indexes': [models.Index(condition=models.Q(('due_at__isnull', False)), fields=['due_at'], name='notice_due')],
             },
         ),
         migrations.AddIndex(

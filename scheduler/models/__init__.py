@@ -14,6 +14,7 @@ from scheduler.models.grid import Keyring, Launch
 from scheduler.models.jobs import Job, Shape, State
 from scheduler.models.machines import Machine, Slot
 from scheduler.models.negotiation import Drain, NegotiationCycle, Reservation, Submitter
+from scheduler.models.notices import Notice, Watch, Webhook
 from scheduler.models.pool import PoolState
 from scheduler.models.runs import Run
 from scheduler.models.samples import Sample
@@ -41,6 +42,7 @@ __all__ = [
     "MachineTag",
     "NegotiationCycle",
     "Node",
+    "Notice",
     "PoolState",
     "Reservation",
     "Run",
@@ -59,4 +61,6 @@ __all__ = [
     "UsagePeriod",
     "User",
     "UserPriority",
+    "Watch",
+    "Webhook",
 ]

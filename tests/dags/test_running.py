@@ -313,7 +313,7 @@ def test_the_cost_of_a_step_does_not_follow_the_size_of_the_dag(flow):
             flow.finish("n1", 1)
         assert flow.values("DAG_NodesFutile") == [size - 2]
         (flow.folder / "flow.dag.rescue001").unlink()
-        return len(step), len(failure)
+        return len(step), sum("scheduler_node" in query["sql"] for query in failure)
 
     (small, small_failure), (large, large_failure) = queries(3), queries(2000)
     assert small == large

@@ -1,0 +1,66 @@
+"""Who is to be told of a submission, and the messages on their way."""
+
+from __future__ import annotations
+
+import uuid
+
+from django.db import models
+from django.db.models import Q
+
+from scheduler.models.accounts import User
+from scheduler.models.submissions import Submission
+
+
+class Webhook(models.Model):
+    owner = models.OneToOneField(User, models.CASCADE, primary_key=True, related_name="+")
+    url = models.TextField()
+    secret = models.TextField(help_text="Signing needs it, so it is not hashed.")
+
+    def __str__(self) -> str:
+        return f"the webhook of user {self.owner_id}"
+
+
+class Watch(models.Model):
+    """A submission that someone waits to hear of. It is deleted as the notice of the end is written."""
+
+    submission = models.OneToOneField(Submission, models.CASCADE, primary_key=True, related_name="+")
+    mail_to = models.JSONField(default=list, blank=True)
+    mail_success = models.BooleanField(default=False, help_text="Otherwise only trouble is mailed.")
+    alerted = models.BooleanField(default=False, help_text="It has needed attention once.")
+    failing_since = models.FloatField(null=True, blank=True)
+    not_before = models.FloatField(default=0, help_text="When to look again at trouble that may pass.")
+
+    def __str__(self) -> str:
+        return f"watch on submission {self.submission_id}"
+
+
+class Notice(models.Model):
+    """One message by one route."""
+
+    class Route(models.TextChoices):
+        MAIL = "mail"
+        WEBHOOK = "webhook"
+
+    key = models.UUIDField(default=uuid.uuid4, help_text="The same in each try, so that repeats can be told.")
+    owner = models.ForeignKey(User, models.CASCADE, related_name="+")
+    route = models.CharField(max_length=7, choices=Route)
+    mail_to = models.JSONField(default=list, blank=True)
+    content = models.JSONField()
+    created_at = models.FloatField()
+    due_at = models.FloatField(null=True, blank=True, help_text="Null once it is delivered or given up.")
+    tries = models.PositiveSmallIntegerField(default=0)
+    error = models.TextField(blank=True, help_text="Of the latest try.")
+    delivered_at = models.FloatField(null=True, blank=True)
+
+    class Meta:
+        # scheduler/notices/delivery.py
+        indexes = [models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="notice_due")]
+
+    def __str__(self) -> str:
+        return str(self.content["text"])
+
+    @property
+    def state(self) -> str:
+        if self.delivered_at:
+            return "delivered"
+        return "failed" if self.due_at is None and self.error else "waiting"

@@ -1,0 +1,100 @@
+"""A user's webhook: where it may point, and calling it. It is signed as Standard Webhooks specifies."""
+
+from __future__ import annotations
+
+import base64
+import hmac
+import re
+import secrets
+import time
+from contextlib import closing
+from http.client import HTTPConnection, HTTPSConnection
+from urllib.parse import SplitResult, urlsplit
+
+from django.http.request import split_domain_port
+from django.utils.http import is_same_domain
+
+from scheduler import __version__
+from scheduler.configuration import knobs
+from scheduler.database import as_json, writing
+from scheduler.errors import BadInput, CarawayError, NotFound
+from scheduler.models import Notice, User, Webhook
+
+MAX_URL = 2000
+PATIENCE_SECONDS = 10
+_SECRET_PREFIX = "whsec_"
+_USUAL_PORTS = {"http": 80, "https": 443}
+
+
+class Refused(CarawayError):
+    """The receiver answered, and not with success."""
+
+
+def allowed_hosts() -> list[str]:
+    return knobs().text("WEBHOOK_ALLOWED_HOSTS").lower().replace(",", " ").split()
+
+
+def of(user: User) -> Webhook | None:
+    return Webhook.objects.filter(owner=user).first()
+
+
+def require(user: User) -> Webhook:
+    if not (webhook := of(user)):
+        raise NotFound("You have no webhook.")
+    return webhook
+
+
+def set_webhook(user: User, url: str) -> Webhook:
+    """It gets a new secret each time."""
+    _checked(url := url.strip())
+    secret = _SECRET_PREFIX + base64.b64encode(secrets.token_bytes(32)).decode()
+    with writing():
+        return Webhook.objects.update_or_create(owner=user, defaults={"url": url, "secret": secret})[0]
+
+
+def remove_webhook(user: User) -> None:
+    with writing():
+        Webhook.objects.filter(owner=user).delete()
+        waiting = Notice.objects.filter(owner=user, route=Notice.Route.WEBHOOK, due_at__isnull=False)
+        waiting.update(due_at=None, error="The webhook was removed.")
+
+
+def _checked(url: str) -> tuple[SplitResult, str, int]:
+    """The parts, host and port of an address that an admin has allowed."""
+    try:
+        parts = urlsplit(url)
+        host, port = split_domain_port(parts.netloc)[0], parts.port or _USUAL_PORTS[parts.scheme]
+    except (ValueError, KeyError):
+        host = ""
+    if not host or parts.scheme not in _USUAL_PORTS or len(url) > MAX_URL or not re.fullmatch("[!-~]+", url):
+        raise BadInput(
+            f"A webhook is an address such as https://host/path, of at most {MAX_URL:,} ASCII characters, "
+            "with no spaces, user name or password."
+        )
+    for entry in allowed_hosts():
+        pattern, its_port = split_domain_port(entry.removeprefix("*"))
+        if is_same_domain(host, pattern) and port == int(its_port or _USUAL_PORTS[parts.scheme]):
+            return parts, host.strip("[]"), port
+    raise BadInput(f"Webhooks may not go to {parts.netloc}. An admin can add it to WEBHOOK_ALLOWED_HOSTS.")
+
+
+def call(notice: Notice) -> None:
+    """http.client follows no redirect and uses no proxy, so it reaches only the host that was checked."""
+    webhook = require(notice.owner)
+    parts, host, port = _checked(webhook.url)
+    body, stamp = as_json(notice.content).encode(), int(time.time())
+    key = base64.b64decode(webhook.secret.removeprefix(_SECRET_PREFIX))
+    signature = hmac.digest(key, f"{notice.key}.{stamp}.".encode() + body, "sha256")
+    headers = {
+        "Content-Type": "application/json",
+        "User-Agent": f"Caraway/{__version__}",
+        "Webhook-Id": str(notice.key),
+        "Webhook-Timestamp": str(stamp),
+        "Webhook-Signature": f"v1,{base64.b64encode(signature).decode()}",
+    }
+    kind = HTTPSConnection if parts.scheme == "https" else HTTPConnection
+    with closing(kind(host, port, timeout=PATIENCE_SECONDS)) as connection:
+        connection.request("POST", (parts.path or "/") + f"?{parts.query}" * bool(parts.query), body, headers)
+        status = connection.getresponse().status
+    if not 200 <= status < 300:
+        raise Refused(f"It answered {status}{', and redirects are not followed' * (300 <= status < 400)}.")
