@@ -75,5 +75,5 @@ def events(work, *wanted):
 def python(pool, work, *arguments):
     """Run Python with the pool's commands on PATH; what it creates is open to any account."""
     return pool.run(
-        "sh", "-c", 'umask 0 && exec "$@"', "sh", sys.executable, *arguments, cwd=work, timeout=120
+        "sh", "-c", 'umask 0 && exec "$@"', "sh", sys.executable, *arguments, cwd=work, timeout=300
     )

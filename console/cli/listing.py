@@ -93,8 +93,6 @@ def _ads(arguments: Arguments, fetch: Fetch) -> Iterator[Ad]:
 
 def _print_columns(arguments: Arguments, fetch: Fetch) -> None:
     modifiers = arguments.modifier("autoformat")
-    if unknown := set(modifiers) - set("jhlrVTY,tng"):
-        raise BadInput(f"-autoformat has no modifier {unknown.pop()!r}.")
     patterns = arguments.values("format")
     names = arguments.values("autoformat")
     rows = fetch([from_old(text) for text in patterns[1::2] + names], "r" in modifiers)

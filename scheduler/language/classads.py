@@ -20,6 +20,7 @@ from scheduler.language.values import ERROR, Ad, Expr, Value, constant, literal,
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,127}")
 _RESERVED = frozenset({"true", "false", "undefined", "error", "is", "isnt", "my", "target", "parent"})
 _NO_ATTRIBUTES: Mapping[str, str] = {}
+_ITSELF = classad2.ExprTree("self")
 
 
 def _excerpt(text: str) -> str:
@@ -123,6 +124,7 @@ class Scope:
 
     def __init__(self, ad: Mapping[str, str]) -> None:
         self._native = classad2.ClassAd()
+        self._native["MY"] = _ITSELF  # the library defines MY only where there is a target
         self._names = frozenset(ad)
         for name, text in ad.items():
             self.set(name, text)

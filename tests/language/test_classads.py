@@ -83,3 +83,9 @@ def test_a_literal_reads_back_the_same_with_and_without_the_library(value):
     text = literal(value)
     assert classads.Scope({}).evaluate(text) == value
     assert constant(text) in (value, Expr(text))
+
+
+@pytest.mark.parametrize("target", [None, {"cores": "9"}])
+def test_my_means_the_own_ad_with_a_target_or_without(target):
+    ad = {"cores": "2", "memory": "my.Cores * 100"}
+    assert classads.evaluate("MY.Memory + MY.Cores", ad, target) == 202
