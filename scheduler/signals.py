@@ -26,6 +26,8 @@ JOBS = "jobs"
 """The topic for any change to a job, a run or a submission."""
 MACHINES = "machines"
 """The topic for machines that join, leave or change."""
+TOKENS = "tokens"
+"""The topic for tokens that an admin has revoked."""
 _PAUSES = {JOBS: 0.04, MACHINES: 0.04}  # seconds between two messages on a busy topic
 
 

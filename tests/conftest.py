@@ -8,7 +8,7 @@ from benchmarks.pools import KINDS, running
 
 PARITY = Path(__file__).with_name("parity")
 
-pytest_plugins = ["tests.cast"]
+pytest_plugins = ["tests.cast", "tests.callers"]
 pytest.register_assert_rewrite("tests.helpers")
 
 

@@ -1,17 +1,32 @@
-"""Signing in with a password, with a limit on wrong guesses."""
+"""Signing in with a password, with a limit on wrong guesses; and choosing one through an admin's link."""
 
 from __future__ import annotations
 
 import hashlib
 from typing import Any
 
-from django.contrib.auth.forms import AuthenticationForm
-from django.contrib.auth.views import LoginView
+from django.contrib.auth.forms import AuthenticationForm, SetPasswordForm
+from django.contrib.auth.views import LoginView, PasswordResetConfirmView
 from django.core.cache import cache
 from django.core.exceptions import ValidationError
 
+from scheduler.models import User
+
 MAX_TRIES = 10
+MAX_TRIES_FROM_AN_ADDRESS = 100
 PAUSE_MINUTES = 5
+PASSWORD_RULE = "At least 8 characters, and not a common one."
+
+
+def _try(who: str, most: int) -> str:
+    """Counted before the password is checked, so that guesses sent together do not slip through."""
+    key = f"sign-in:{hashlib.sha256(who.encode()).hexdigest()}"
+    cache.add(key, 0, timeout=PAUSE_MINUTES * 60)
+    if cache.incr(key) > most:
+        raise ValidationError(
+            f"There have been too many wrong passwords. Try again in {PAUSE_MINUTES} minutes."
+        )
+    return key
 
 
 class SignInForm(AuthenticationForm):
@@ -21,19 +36,32 @@ class SignInForm(AuthenticationForm):
     }
 
     def clean(self) -> dict[str, Any]:
-        """Tries are counted by name and address, so that a stranger's guesses do not lock a user out."""
-        address = self.request.META.get("REMOTE_ADDR") if self.request else ""
-        who = f"{address} {self.cleaned_data.get('username')}"
-        key = f"sign-in:{hashlib.sha256(who.encode()).hexdigest()}"
-        cache.add(key, 0, timeout=PAUSE_MINUTES * 60)
-        if cache.incr(key) > MAX_TRIES:
-            raise ValidationError(
-                f"There have been too many wrong passwords. Try again in {PAUSE_MINUTES} minutes."
-            )
+        """Tries are counted by address, so that a stranger's guesses do not lock a user out."""
+        address = self.request.META.get("REMOTE_ADDR", "") if self.request else ""
+        of_address = _try(address, MAX_TRIES_FROM_AN_ADDRESS)
+        of_name = _try(f"{address} {self.cleaned_data.get('username')}", MAX_TRIES)
         fields = super().clean()
         if self.user_cache is not None:
-            cache.delete(key)
+            cache.delete(of_name)
+            if cache.get(of_address):
+                cache.decr(of_address)
         return fields
+
+
+class FirstPasswordForm(SetPasswordForm[User]):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        new, again = self.fields.values()
+        new.help_text, again.label, again.help_text = PASSWORD_RULE, "New password again", ""
+
+
+class ChoosePassword(PasswordResetConfirmView):
+    template_name, form_class = "accounts/choose_password.html", FirstPasswordForm
+    post_reset_login, success_url = True, "/"
+
+    def get_user(self, uidb64: str) -> Any:
+        user = super().get_user(uidb64)
+        return user if user and user.is_active else None
 
 
 sign_in = LoginView.as_view(template_name="accounts/sign_in.html", form_class=SignInForm, next_page="/")

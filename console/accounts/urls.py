@@ -2,13 +2,15 @@ from django.contrib.auth.views import LogoutView
 from django.urls import path
 
 from console.accounts import notices, views
-from console.accounts.sign_in import sign_in
+from console.accounts.sign_in import ChoosePassword, sign_in
 
 urlpatterns = [
     path("sign-in/", sign_in, name="sign-in"),
     path("sign-out/", LogoutView.as_view(next_page="sign-in"), name="sign-out"),
+    path("password/<uidb64>/<token>/", ChoosePassword.as_view(), name="choose-password"),
     path("account/", views.account, name="account"),
     path("account/time-zone/", views.change_time_zone, name="time-zone"),
+    path("account/spool/clear/", views.clear_spool, name="spool-clear"),
     path("account/tokens/", views.make_token, name="token-make"),
     path("account/tokens/<int:token_id>/revoke/", views.revoke_token, name="token-revoke"),
     path("account/webhook/", notices.webhook, name="webhook"),

@@ -18,8 +18,10 @@ from django.views.decorators.http import require_http_methods, require_POST
 
 from console.accounts import time_zones, tokens
 from console.accounts.notices import notices_context
+from console.accounts.sign_in import PASSWORD_RULE
 from console.live.pages import PageRequest
 from console.pages.notices import notice
+from scheduler.files import allowance
 
 LIFETIMES = [(7, "In a week"), (30, "In 30 days"), (90, "In 90 days"), (365, "In a year"), ("", "Never")]
 
@@ -39,7 +41,7 @@ class PasswordForm(PasswordChangeForm):
         super().__init__(*args, **kwargs)
         old, new, again = self.fields.values()
         old.label, again.label = "Current password", "New password again"
-        new.help_text, again.help_text = "At least 8 characters, and not a common one.", ""
+        new.help_text, again.help_text = PASSWORD_RULE, ""
         del old.widget.attrs["autofocus"]
 
 
@@ -63,7 +65,16 @@ def account(request: PageRequest) -> HttpResponse:
         return redirect("account")
     context = {"password_form": form, "zones": time_zones.zone_names(), "pool_zone": settings.TIME_ZONE}
     context |= notices_context(request.user)
-    return render(request, "accounts/account.html", context | _tokens(request))
+    spool = {"spool_used": allowance.used_by(request.user.id), "spool_limit": allowance.limit()}
+    return render(request, "accounts/account.html", context | spool | _tokens(request))
+
+
+@login_required
+@require_POST
+def clear_spool(request: PageRequest) -> HttpResponse:
+    allowance.discard_finished(request.user)
+    messages.success(request, "The files of your finished submissions are deleted.")
+    return redirect("account")
 
 
 @login_required

@@ -11,13 +11,16 @@ from django.contrib.auth import admin as auth_admin
 from django.contrib.auth.forms import UserCreationForm
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404
 from django.template.defaultfilters import pluralize
 from django.template.response import TemplateResponse
 from django.urls import reverse
 from django.utils.html import format_html
 
+from console.accounts import people
 from console.admin.base import EditingAdmin, OwnsRecords, moment, readable
 from console.admin.site import admin_of, site
+from scheduler import signals
 from scheduler.configuration import changing
 from scheduler.models import Token, User
 
@@ -38,7 +41,15 @@ class RoleForm(forms.ModelForm[User]):
 
 
 class NewUserForm(RoleForm, UserCreationForm[User]):
-    pass
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        first, again = self.fields["password1"], self.fields["password2"]
+        first.required, again.required = False, bool(self.data.get("password1"))
+        first.help_text = "Leave it empty to get a link to send, with which they choose their own."
+
+    def save(self, commit: bool = True) -> User:
+        self.cleaned_data["password1"] = self.cleaned_data["password1"] or None  # which no password matches
+        return super().save(commit)
 
 
 class UserForm(RoleForm):
@@ -71,8 +82,17 @@ class UserAdmin(OwnsRecords, auth_admin.UserAdmin[User]):
     @admin.display(description="password")
     def signing_in(self, user: User) -> str:
         return format_html(
-            '<a href="{}">Set a new one</a>', reverse("admin:auth_user_password_change", args=[user.pk])
+            '<a href="{}">Reset it with a link</a> \N{MIDDLE DOT} <a href="{}">Set a new one</a>',
+            reverse("admin:reset-password", args=[user.pk]),
+            reverse("admin:auth_user_password_change", args=[user.pk]),
         )
+
+    def response_add(
+        self, request: HttpRequest, obj: User, post_url_continue: str | None = None
+    ) -> HttpResponse:
+        if obj.has_usable_password():
+            return super().response_add(request, obj, post_url_continue)
+        return _password_page(request, obj, f"Invite {obj}", people.password_link(obj))
 
     def get_readonly_fields(self, request: HttpRequest, obj: User | None = None) -> list[str]:
         """Jobs and usage are kept under the name."""
@@ -96,6 +116,19 @@ class UserAdmin(OwnsRecords, auth_admin.UserAdmin[User]):
     def delete_model(self, request: HttpRequest, obj: User) -> None:
         with changing(admin_of(request), f"Deleted the user {obj}"):  # who may be a member of groups
             obj.delete()
+
+
+def _password_page(request: HttpRequest, user: User, title: str, link: str) -> HttpResponse:
+    link = link and request.build_absolute_uri(link)
+    context = {"title": title, "opts": User._meta, "person": user, "link": link}
+    return TemplateResponse(request, "admin/password_link.html", site.each_context(request) | context)
+
+
+@site.page("scheduler/user/<int:key>/reset-password/", "reset-password")
+def reset_password(request: HttpRequest, key: int) -> HttpResponse:
+    user = get_object_or_404(User, id=key)
+    link = people.reset_password(admin_of(request), user) if request.method == "POST" else ""
+    return _password_page(request, user, f"Reset the password of {user}", link)
 
 
 def show_secret(request: HttpRequest, token: Token, secret: str) -> HttpResponse:
@@ -166,4 +199,5 @@ class TokenAdmin(EditingAdmin):
     @admin.action(description="Revoke")
     def revoke(self, request: HttpRequest, tokens: QuerySet[Token]) -> None:
         count = tokens.filter(revoked_at=None).update(revoked_at=time.time())
+        signals.announce(signals.TOKENS)
         messages.success(request, f"Revoked {count} token{pluralize(count)}.")

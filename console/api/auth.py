@@ -1,4 +1,4 @@
-"""Bearer tokens. A route takes a user's token unless it names another of the schemes below."""
+"""Bearer tokens. Every route takes a user's, and refuses an agent's."""
 
 from __future__ import annotations
 
@@ -8,15 +8,18 @@ from django.http import HttpRequest
 from ninja.security import HttpBearer
 from ninja.utils import check_csrf
 
+from console.accounts import request_rate
 from console.api.errors import NotSignedIn
 from scheduler.errors import NotAllowed
 from scheduler.models import Token, User
+
+ASKED_AGAIN = "caraway.asked_again"
+"""In the META of a waiting call's later looks, which are not requests of the user's."""
 
 
 class ApiRequest(HttpRequest):
     auth: Token
     user: User
-    """Not set for an agent's token, which has `auth.machine` instead."""
 
 
 def token_of(authorization: str) -> Token:
@@ -45,20 +48,20 @@ def user_of(token: Token) -> User:
 
 
 class Bearer(HttpBearer):
-    def __init__(self, *, only_reads: bool = False, for_agents: bool = False) -> None:
+    def __init__(self, *, only_reads: bool = False) -> None:
         super().__init__()
-        self.only_reads, self.for_agents = only_reads, for_agents
+        self.only_reads = only_reads
 
     def __call__(self, request: HttpRequest) -> Token:
         return self.authenticate(request, request.META.get("HTTP_AUTHORIZATION", ""))
 
     def authenticate(self, request: HttpRequest, token: str) -> Token:
-        found = token_of(token) if token or not request.user.is_authenticated else _session_token(request)
-        if self.for_agents:
-            if found.machine_id is None:
-                raise NotAllowed("This is a user's token, and the call needs an agent's.")
-            return found
+        """A browser behind a proxy that signs people in may send an Authorization of another scheme."""
+        by_session = not token.strip().lower().startswith("bearer") and request.user.is_authenticated
+        found = _session_token(request) if by_session else token_of(token)
         request.user = user_of(found)
+        if ASKED_AGAIN not in request.META:
+            request_rate.count(request.user)
         if found.read_only and not (self.only_reads or request.method in ("GET", "HEAD")):
             raise NotAllowed("This token is read-only.")
         return found
@@ -67,4 +70,3 @@ class Bearer(HttpBearer):
 USER = Bearer()
 QUERY = Bearer(only_reads=True)
 """For a POST that changes nothing, and so is open to read-only tokens."""
-AGENT = Bearer(for_agents=True)

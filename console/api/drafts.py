@@ -1,4 +1,4 @@
-"""Before submitting: the preview, and saved templates."""
+"""Before submitting: the preview, saved templates, and the text of an earlier job."""
 
 from typing import Any
 
@@ -7,8 +7,11 @@ from ninja import Router, Status
 from console.accounts import saved_templates
 from console.api.auth import QUERY, ApiRequest
 from console.api.wire import Input, Key, Output
+from console.pages.submit import again
+from scheduler import access
 from scheduler.files import uploads
 from scheduler.jobs import previews
+from scheduler.jobs.selection import find_job
 from scheduler.language.submit import parse
 from scheduler.models import SubmitTemplate
 
@@ -44,6 +47,10 @@ class Preview(Output):
     """For the first job."""
 
 
+class JobDescription(Output):
+    description: str
+
+
 class NewTemplate(Input):
     name: str
     fields: dict[str, str]
@@ -70,6 +77,14 @@ def preview_submission(request: ApiRequest, draft: Draft) -> previews.Preview:
     """What a description would queue, and how many machines could run it. Nothing is queued."""
     uploaded = () if draft.upload is None else uploads.names(uploads.find(request.user, draft.upload))
     return previews.preview(request.user, parse(draft.description), uploaded)
+
+
+@router.get("/jobs/{job_id}/description", response=JobDescription, tags=["Jobs"])
+def describe_job(request: ApiRequest, job_id: str) -> JobDescription:
+    """A submit file that would make this one job again."""
+    job = find_job(job_id)
+    access.require_control(request.user, job)
+    return JobDescription(description=again.text_for(job))
 
 
 @router.get("/templates", response=TemplateList)

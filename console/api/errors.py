@@ -10,6 +10,7 @@ from django.core.exceptions import RequestDataTooBig
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from ninja.errors import HttpError, ValidationError
 
+from console.accounts.request_rate import TooManyRequests
 from console.api.wire import Output, json_response
 from scheduler.errors import BadInput, CarawayError, Conflict, NotAllowed, NotFound
 from scheduler.files.errands import MachineAway
@@ -37,6 +38,7 @@ STATUSES: dict[type[CarawayError], int] = {
     NotFound: 404,
     Conflict: 409,
     TooLarge: 413,
+    TooManyRequests: 429,
     MachineAway: 503,
     SpoolFull: 507,
 }
@@ -62,7 +64,10 @@ def refusal(error: Exception) -> HttpResponse:
     status = next((STATUSES[kind] for kind in type(error).__mro__ if kind in STATUSES), 400)
     if isinstance(error, BadInput):
         return _answer(status, error.cause, error.line, error.file)
-    return _answer(status, str(error))
+    answer = _answer(status, str(error))
+    if isinstance(error, TooManyRequests):
+        answer["Retry-After"] = error.seconds
+    return answer
 
 
 def _fault(place: tuple[str | int, ...], message: str) -> str:

@@ -13,9 +13,10 @@ from ninja import Router
 from pydantic import Field
 
 from console.api.auth import ApiRequest
+from console.api.submissions import find_submission
 from console.api.wire import Key, Output, json_response
-from scheduler.errors import BadInput
-from scheduler.files import output, uploads
+from scheduler.errors import BadInput, NotFound
+from scheduler.files import allowance, output, uploads
 from scheduler.jobs.selection import find_job
 from scheduler.models import Upload
 from scheduler.transfer import bundles
@@ -71,9 +72,15 @@ def _download(response: HttpResponseBase, name: str) -> HttpResponseBase:
 
 
 @router.post("/uploads", response={201: Uploaded})
-def begin_upload(request: ApiRequest) -> HttpResponse:
-    """An empty folder for a submission's input files. It is deleted if none takes it within a day."""
-    return json_response(_uploaded(uploads.begin(request.user)), 201)
+def begin_upload(request: ApiRequest, copy_of: Key | None = None) -> HttpResponse:
+    """A folder for a submission's input files. It is deleted if none takes it within a day.
+
+    It is empty, or starts with the inputs of the submission that `copy_of` names.
+    """
+    upload = uploads.begin(request.user) if copy_of is None else uploads.copy(request.user, find_submission(copy_of))
+    if upload is None:
+        raise NotFound(f"Submission {copy_of} has no uploaded files in the spool.")
+    return json_response(_uploaded(upload), 201)
 
 
 @router.get("/uploads/{int:upload}", response=Uploaded)
@@ -161,6 +168,13 @@ def list_files(request: ApiRequest, job: str) -> HttpResponse:
 def download_file(request: ApiRequest, job: str, name: str) -> HttpResponseBase:
     size, pieces = output.contents(request.user, find_job(job), name)
     return _download(StreamingHttpResponse(pieces, headers={"Content-Length": size}), name)
+
+
+@router.delete("/submissions/{submission_id}/files", response={204: None})
+def delete_files(request: ApiRequest, submission_id: Key) -> HttpResponse:
+    """Delete a finished submission's inputs and outputs from the spool, before they expire."""
+    allowance.discard_submission(request.user, find_submission(submission_id))
+    return HttpResponse(status=204)
 
 
 # For the commands alone: these carry the bundles of scheduler/transfer/bundles.py.

@@ -26,8 +26,10 @@ ROUTERS = (
     "negotiation",
     "grid",
     "pool",
+    "overview",
     "account",
     "notices",
+    "users",
 )
 """Modules of this package. Each has a `router` whose paths start at the API's root."""
 

@@ -18,6 +18,7 @@ from django.core.handlers.asgi import ASGIRequest
 from django.core.handlers.base import BaseHandler
 from django.http import HttpResponse, HttpResponseBase
 
+from console.api.auth import ASKED_AGAIN
 from console.live.threads import reading
 from scheduler import signals
 
@@ -50,8 +51,10 @@ def _django() -> BaseHandler:
     return handler
 
 
-def _ask(scope: HTTPScope, cursor: int | None) -> HttpResponseBase:
+def _ask(scope: HTTPScope, cursor: int | None, again: bool) -> HttpResponseBase:
     request = ASGIRequest(dict(scope), io.BytesIO())
+    if again:
+        request.META[ASKED_AGAIN] = True
     if cursor is not None:
         request.META["HTTP_LAST_EVENT_ID"] = str(cursor)
     answer = _django().get_response(request)
@@ -76,11 +79,11 @@ async def _write(send: ASGISendCallable, body: bytes, more: bool) -> None:
 
 
 async def _answer(scope: HTTPScope, send: ASGISendCallable) -> None:
-    began, cursor, streaming = time.monotonic(), None, False
+    began, cursor, streaming, again = time.monotonic(), None, False, False
     async with signals.listening(signals.JOBS) as changed:
         while True:
             asked = time.monotonic()
-            answer = await reading(_ask, scope, cursor)
+            answer, again = await reading(_ask, scope, cursor, again), True
             if not isinstance(answer, Provisional):
                 break
             now = time.monotonic()

@@ -26,6 +26,7 @@ Send = Callable[[dict[str, Any]], Awaitable[None]]
 
 LOOK_ANYWAY_SECONDS = 5
 LOG_GATHERING_SECONDS = 0.05
+TOKEN_LOOK_SECONDS = 60
 
 
 class _Closed(Exception):
@@ -54,8 +55,8 @@ class _Socket:
 
 
 class _Conversation:
-    def __init__(self, socket: _Socket, session: Session, hello: protocol.Hello) -> None:
-        self.socket, self.session = socket, session
+    def __init__(self, socket: _Socket, session: Session, hello: protocol.Hello, secret: str) -> None:
+        self.socket, self.session, self.secret = socket, session, secret
         self.machine_id = session.machine.id
         self.feed = user_logs.LogFeed(session.machine, hello.log_cursor)
         self.turn = asyncio.Lock()  # orders are worked out, and sent, one lot at a time
@@ -66,6 +67,7 @@ class _Conversation:
         await self.socket.say(self.session.welcome)
         try:
             async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._watch_token())
                 for part in (self._listen, self._give_orders, self._feed_logs, self._send_errands):
                     tasks.create_task(part())
         except ExceptionGroup as group:
@@ -85,6 +87,13 @@ class _Conversation:
                 case protocol.Goodbye():
                     self.said_goodbye = True
                     raise _Closed
+
+    async def _watch_token(self) -> None:
+        """Heartbeats check it too, but whoever holds a stolen token need not send any."""
+        async with signals.listening(signals.TOKENS) as revoked:
+            while True:
+                await signals.next_look(revoked, TOKEN_LOOK_SECONDS)
+                await changing(joining.agent_token, self.secret)
 
     async def _give_orders(self) -> None:
         async with signals.listening(signals.orders_for(self.machine_id)) as changed:
@@ -145,7 +154,7 @@ async def _serve(socket: _Socket, secret: str) -> None:
     if not isinstance(hello, protocol.Hello):
         raise NotAllowed("it did not begin with Hello.")
     session = await changing(Session, secret, hello)
-    conversation = _Conversation(socket, session, hello)
+    conversation = _Conversation(socket, session, hello, secret)
     try:
         await conversation.run()
     finally:

@@ -16,7 +16,6 @@ _TITLES = {
     HTTPStatus.BAD_REQUEST: "That cannot be used",
     HTTPStatus.FORBIDDEN: "That is not allowed",
     HTTPStatus.NOT_FOUND: "Nothing is here",
-    HTTPStatus.CONFLICT: "That cannot be done now",
 }
 
 
@@ -31,7 +30,7 @@ def refusal(request: HttpRequest, error: CarawayError) -> HttpResponse:
 def _answer(request: HttpRequest, status: HTTPStatus, cause: str) -> HttpResponse:
     if "HX-Request" in request.headers:
         return notice(cause, "error", status)
-    context = {"status": status.value, "title": _TITLES[status], "cause": cause}
+    context = {"status": status.value, "title": _TITLES.get(status, "That cannot be done now"), "cause": cause}
     return render(request, "error.html", context, status=status)
 
 

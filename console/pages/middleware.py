@@ -1,4 +1,4 @@
-"""What holds for every page: the content policy, the user's time zone, and how a refusal is shown."""
+"""What holds for every page: the content policy, the time zone, the request rate, and how a refusal is shown."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ from django.shortcuts import resolve_url
 from django.utils import timezone
 from django_htmx.http import HttpResponseClientRefresh
 
+from console.accounts import request_rate
+from console.api.errors import PREFIX
 from console.pages.errors import refusal
 from scheduler.errors import CarawayError
 from scheduler.models import User
@@ -37,6 +39,14 @@ class PageMiddleware:
             response = HttpResponseClientRefresh()  # or the sign-in page would land inside this one
         response.headers.setdefault("Content-Security-Policy", CONTENT_POLICY)
         return response
+
+    def process_view(self, request: HttpRequest, *view: object) -> HttpResponse | None:
+        if not request.path_info.startswith(PREFIX) and isinstance(request.user, User):
+            try:
+                request_rate.count(request.user)
+            except request_rate.TooManyRequests as error:
+                return refusal(request, error)
+        return None
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
         return refusal(request, error) if isinstance(error, CarawayError) else None

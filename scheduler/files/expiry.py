@@ -8,9 +8,11 @@ import shutil
 import time
 from pathlib import Path
 
+from django.db.models import Q
+
 from scheduler.database import chunks, writing
 from scheduler.files import errands, spool
-from scheduler.models import Errand, Submission, Upload
+from scheduler.models import Errand, KeptOutputs, Submission, Upload
 
 UNUSED_SECONDS = 86400  # for an upload that no submission took, and for what a crash left half written
 
@@ -20,10 +22,11 @@ def expire() -> None:
     errands.forget_abandoned()
     ended_before = now - spool.retention_seconds()
     unused = Upload.objects.filter(submission=None, created_at__lt=now - UNUSED_SECONDS)
-    for uploads in (unused, Upload.objects.filter(submission__finished_at__lt=ended_before)):
-        if uploads.exists():
+    expired = Q(submission__finished_at__lt=ended_before)
+    for rows in (unused, Upload.objects.filter(expired), KeptOutputs.objects.filter(expired)):
+        if rows.exists():
             with writing():
-                uploads.delete()
+                rows.delete()
     # Folders are listed before rows are read, and a row is always made before its folder.
     for batch in chunks(_numbered("uploads"), 500):
         for upload_id in set(batch).difference(

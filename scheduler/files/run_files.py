@@ -19,7 +19,7 @@ import msgspec
 
 from scheduler.database import writing
 from scheduler.errors import BadInput, CarawayError, NotFound
-from scheduler.files import errands, spool
+from scheduler.files import allowance, errands, spool
 from scheduler.files.plans import FilePlan
 from scheduler.machines.run_spec import file_plan
 from scheduler.models import Errand, Machine, Run, Upload
@@ -84,21 +84,22 @@ def outputs(run: Run, body: Readable) -> Bundle | int:
         if transfer.route is Route.KEPT:
             _keep(plan, bundles.decode(body))
             return bundles.encode([])
-        with _received(body) as draft, writing():
+        with _received(_pieces(body)) as draft, writing():
             request = LandOutputs(destination=transfer.destination)
             errand_id = errands.send(run.job.cluster.access_point_id or 0, run.job.owner, request, run=run)
             draft.replace(spool.errand_file(errand_id))
         return errand_id
-    except (spool.SpoolFull, BadInput) as error:
+    except (spool.SpoolFull, spool.TooLarge, BadInput) as error:
         return _refusal(body, error)
 
 
 def _keep(plan: FilePlan, items: Iterable[Item]) -> None:
     """They replace what an earlier run left."""
     folder = spool.outputs_folder(plan.job)
-    shutil.rmtree(folder / "files", ignore_errors=True)
     streams = {stream: str(folder / stream) for stream in STREAMS}
-    spool.keep(items, Destination(folder=str(folder / "files"), streams=streams))
+    with allowance.keeping_outputs(plan.job) as room:
+        shutil.rmtree(folder / "files", ignore_errors=True)
+        spool.keep(room.items(items), Destination(folder=str(folder / "files"), streams=streams))
     if plan.ad.text("DAGNodeName") and (
         upload := Upload.objects.filter(submission=plan.job.submission_id).first()
     ):
@@ -146,7 +147,7 @@ def take_answer(errand: Errand, body: Readable) -> None:
     except msgspec.DecodeError as error:
         raise BadInput(f"This is not an answer: {error}.") from None
     try:
-        with _received(body, durable=bool(errand.wakes)) as draft:
+        with _received(_pieces(body), durable=bool(errand.wakes)) as draft:
             draft.replace(spool.errand_file(errand.id))
     except spool.SpoolFull as error:
         _drain(body)
@@ -158,10 +159,13 @@ def save_work(run: Run, body: Readable) -> Bundle:
     """What an evicted run had made, for the job's next run."""
     folder = spool.outputs_folder(run.job)
     try:
-        with _received(body, durable=True) as draft:
+        with (
+            allowance.keeping_outputs(run.job) as room,
+            _received(room.pieces(_pieces(body)), durable=True) as draft,
+        ):
             folder.mkdir(parents=True, exist_ok=True)
             draft.replace(folder / "work")
-    except spool.SpoolFull as error:
+    except (spool.SpoolFull, spool.TooLarge) as error:
         return _refusal(body, error)
     return bundles.encode([])
 
@@ -189,11 +193,11 @@ def _pieces(stream: Readable) -> Iterator[bytes]:
 
 
 @contextlib.contextmanager
-def _received(body: Readable, durable: bool = False) -> Iterator[Path]:
-    """A file with the rest of the body, which is deleted unless it is moved."""
+def _received(pieces: Iterable[bytes], durable: bool = False) -> Iterator[Path]:
+    """A file with these bytes, which is deleted unless it is moved."""
     draft = spool.area("errands") / f"draft-{secrets.token_hex(8)}"
     try:
-        spool.write(draft, _pieces(body), durable)
+        spool.write(draft, pieces, durable)
         yield draft
     finally:
         draft.unlink(missing_ok=True)
@@ -207,7 +211,8 @@ def _drain(body: Readable) -> None:
 
 def _refusal(body: Readable, error: CarawayError) -> Bundle:
     _drain(body)
-    return _failure(str(error), errno.ENOSPC if isinstance(error, spool.SpoolFull) else errno.EINVAL)
+    numbers = {spool.SpoolFull: errno.ENOSPC, spool.TooLarge: errno.EDQUOT}
+    return _failure(str(error), numbers.get(type(error), errno.EINVAL))
 
 
 def _failure(text: str, number: int) -> Bundle:

@@ -17,6 +17,7 @@ from scheduler.configuration import knobs
 from scheduler.database import writing
 from scheduler.errors import BadInput, Conflict, NotFound
 from scheduler.files import spool
+from scheduler.files.allowance import Allowance
 from scheduler.jobs import lifecycle
 from scheduler.jobs.actions import CHUNK
 from scheduler.jobs.holds import HoldCode
@@ -95,6 +96,7 @@ def copy(by: User, submission: Submission) -> Upload | None:
     access.require_control(by, submission)
     if not (original := of(submission)):
         return None
+    Allowance(by.id).take(original.size)
     upload = begin(by)
     with contextlib.suppress(FileNotFoundError):  # files are only ever replaced, so links do for copies
         shutil.copytree(
@@ -168,7 +170,8 @@ def _store(upload: Upload, items: Iterable[Item], replaced: int = 0) -> None:
             yield entry, pieces
 
     try:
-        spool.keep(within_limit(), Destination(folder=str(spool.upload_folder(upload.id))))
+        allowed = Allowance(upload.owner_id, replaced).items(within_limit())
+        spool.keep(allowed, Destination(folder=str(spool.upload_folder(upload.id))))
     except bundles.CutShort:
         raise BadInput("The upload was cut short, so none of it was kept. Send it again.") from None
     _resize(upload, added)

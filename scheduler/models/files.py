@@ -20,6 +20,16 @@ class Upload(models.Model):
         return f"upload {self.id}"
 
 
+class KeptOutputs(models.Model):
+    """How much of the spool the outputs of a submission's jobs take."""
+
+    submission = models.OneToOneField("Submission", models.CASCADE, related_name="+")
+    size = models.PositiveBigIntegerField(help_text="In bytes.")
+
+    def __str__(self) -> str:
+        return f"outputs of submission {self.submission_id}"
+
+
 class Errand(models.Model):
     """A protocol.Request to one machine's agent, and in time its protocol.Answer."""
 

@@ -1,3 +1,5 @@
+"""Callers of the REST API, in this process."""
+
 import json
 
 import pytest

@@ -1,0 +1,72 @@
+"""Making and changing accounts, and the links with which people choose their own passwords."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+from django.contrib.auth.tokens import default_token_generator
+from django.core.exceptions import ValidationError
+from django.urls import reverse
+from django.utils.http import urlsafe_base64_encode
+
+from scheduler import access, database
+from scheduler.errors import BadInput, Conflict, NotFound
+from scheduler.models import User
+
+Role = Literal["user", "operator", "admin"]
+
+
+def find(name: str) -> User:
+    for user in User.objects.filter(username=name):
+        return user
+    raise NotFound(f"There is no user named {name[:150]}.")
+
+
+def enrol(name: str, role: Role = "user", **fields: Any) -> User:
+    """A new account, which has no password yet."""
+    user = User(username=name)
+    user.set_unusable_password()
+    with database.writing():
+        if User.objects.filter(username__iexact=name).exists():
+            raise Conflict(f"There is already a user named {name}.")
+        _save(user, role, fields)
+    return user
+
+
+def change(by: User, name: str, role: Role | None = None, **fields: Any) -> User:
+    access.require_admin(by)
+    with database.writing():
+        user = find(name)
+        if user == by and (role not in (None, "admin") or not fields.get("is_active", True)):
+            raise Conflict("You cannot lock yourself out. Another admin can do that.")
+        _save(user, role, fields)
+    return user
+
+
+def _save(user: User, role: Role | None, fields: dict[str, Any]) -> None:
+    if role:
+        user.is_superuser, user.is_operator = role == "admin", role == "operator"
+    for name, value in fields.items():
+        setattr(user, name, value)
+    try:
+        user.clean_fields()
+    except ValidationError as error:
+        name, causes = min(error.message_dict.items())
+        raise BadInput(f"{name}: {causes[0]}") from None
+    user.save()
+
+
+def password_link(user: User) -> str:
+    """The path of a page that sets the password once, within PASSWORD_RESET_TIMEOUT."""
+    key = urlsafe_base64_encode(str(user.pk).encode())
+    return reverse("choose-password", args=[key, default_token_generator.make_token(user)])
+
+
+def reset_password(by: User, user: User) -> str:
+    """The old password, any earlier link and every sign-in stop working. Tokens are left as they are."""
+    access.require_admin(by)
+    if user == by:
+        raise Conflict("Change your own password on the Account page.")
+    user.set_unusable_password()
+    user.save(update_fields=["password"])
+    return password_link(user)

@@ -1,0 +1,42 @@
+"""A limit on how fast one user may make requests, so that a runaway script leaves room for others.
+
+Each web process counts for itself, in memory: a count costs no query, and needs no Redis.
+"""
+
+from __future__ import annotations
+
+import math
+import threading
+import time
+
+from django.conf import settings
+
+from scheduler.errors import CarawayError
+from scheduler.models import User
+
+
+class TooManyRequests(CarawayError):
+    def __init__(self, limit: int, seconds: int) -> None:
+        super().__init__(
+            f"You have made more than {limit:,} requests in a minute, which is this pool's limit for one "
+            f"user (CARAWAY_REQUESTS_PER_MINUTE). Try again in {seconds} s."
+        )
+        self.seconds = seconds
+
+
+_lock = threading.Lock()
+_paid_until: dict[int, float] = {}
+"""Each request costs its share of a minute, and a user may be a minute in debt."""
+
+
+def count(user: User) -> None:
+    """An admin is never refused, and so can always reach the account that is at fault."""
+    limit = settings.REQUESTS_PER_MINUTE
+    if user.is_superuser or not limit:
+        return
+    with _lock:
+        now = time.monotonic()
+        debt = max(_paid_until.get(user.id, now) - now, 0) + 60 / limit
+        if debt > 60:
+            raise TooManyRequests(limit, math.ceil(debt - 60))
+        _paid_until[user.id] = now + debt

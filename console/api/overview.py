@@ -1,0 +1,54 @@
+"""What the Overview page shows."""
+
+import time
+from typing import Any, Literal
+
+from ninja import Router
+
+from console.api.auth import ApiRequest
+from console.api.wire import Moment, Output
+from console.pages import attention
+from scheduler import samples
+
+router = Router(tags=["Pool"])
+
+
+class Sample(Output):
+    """Each is a mean over the sample's time."""
+
+    at: Moment
+    idle: float
+    running: float
+    held: float
+    cores: float
+    cores_used: float
+
+
+class Samples(Output):
+    samples: list[Sample]
+
+
+class Trouble(Output):
+    title: str
+    detail: str
+    url: str
+    """The path of the page that shows it."""
+
+
+class Troubles(Output):
+    troubles: list[Trouble]
+
+
+@router.get("/pool/samples", response=Samples)
+def list_samples(
+    request: ApiRequest, span: Literal["hour", "day", "week", "month"] = "hour"
+) -> dict[str, Any]:
+    """Jobs and cores over time, the oldest first."""
+    names, rows = ("at", *samples.MEASURES), samples.over(samples.SPANS[span], time.time())
+    return {"samples": [dict(zip(names, row, strict=True)) for row in rows]}
+
+
+@router.get("/pool/attention", response=Troubles)
+def list_troubles(request: ApiRequest) -> dict[str, Any]:
+    """Held jobs by cause, failures and lost machines: your own, or for an operator everyone's."""
+    return {"troubles": attention.entries(request.user)}

@@ -1,0 +1,81 @@
+"""Accounts, for admins."""
+
+from typing import Any
+
+from ninja import Router, Status
+
+from console.accounts import people
+from console.accounts.people import Role
+from console.api.auth import ApiRequest
+from console.api.wire import Input, Key, Limit, Next, Output, page_of
+from scheduler import access
+from scheduler.models import User
+
+router = Router(tags=["Users"])
+
+
+class NewUser(Input):
+    username: str
+    role: Role = "user"
+    email: str = ""
+    unix_account: str = ""
+    """What their jobs run as. With none, a uid kept for the slot."""
+
+
+class UserChange(Input):
+    """What is left out stays as it is."""
+
+    role: Role | None = None
+    email: str | None = None
+    unix_account: str | None = None
+    may_charge_others: bool | None = None
+    is_active: bool | None = None
+    """False ends their sign-ins, sockets and streams, and stops their tokens. Their jobs go on."""
+
+
+class Person(Output):
+    username: str
+    role: Role
+    email: str
+    unix_account: str
+    may_charge_others: bool
+    is_active: bool
+
+
+class PersonPage(Output):
+    users: list[Person]
+    next: Next
+
+
+class PasswordLink(Output):
+    username: str
+    link: str
+    """For that person, who chooses a password with it. It works once, within three days."""
+
+
+@router.get("/users", response=PersonPage)
+def list_users(request: ApiRequest, limit: Limit = 1000, cursor: Key = 0) -> dict[str, Any]:
+    access.require_admin(request.user)
+    users, following = page_of(User.objects.filter(id__gt=cursor).order_by("id"), limit)
+    return {"users": users, "next": following}
+
+
+@router.post("/users", response={201: PasswordLink})
+def invite_user(request: ApiRequest, new: NewUser) -> Status[dict[str, str]]:
+    access.require_admin(request.user)
+    user = people.enrol(new.username, new.role, email=new.email, unix_account=new.unix_account)
+    link = request.build_absolute_uri(people.password_link(user))
+    return Status(201, {"username": user.username, "link": link})
+
+
+@router.patch("/users/{username}", response=Person)
+def change_user(request: ApiRequest, username: str, change: UserChange) -> User:
+    return people.change(request.user, username, **change.model_dump(exclude_none=True))
+
+
+@router.post("/users/{username}/reset-password", response=PasswordLink)
+def reset_password(request: ApiRequest, username: str) -> dict[str, str]:
+    """Their password and their sign-ins stop working. Their tokens do not."""
+    access.require_admin(request.user)
+    link = people.reset_password(request.user, people.find(username))
+    return {"username": username, "link": request.build_absolute_uri(link)}

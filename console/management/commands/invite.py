@@ -1,0 +1,27 @@
+import os
+from argparse import ArgumentParser
+from typing import Any, get_args
+
+from django.conf import settings
+from django.core.management.base import BaseCommand, CommandError
+
+from console.accounts import people
+from scheduler.errors import CarawayError
+
+
+class Command(BaseCommand):
+    help = "Add a user, and print a link with which they choose a password."
+    requires_system_checks = []
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("name")
+        parser.add_argument("--role", choices=get_args(people.Role), default="user")
+        parser.add_argument("--unix-account", default="", help="what their jobs run as")
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        try:
+            user = people.enrol(options["name"], options["role"], unix_account=options["unix_account"])
+        except CarawayError as error:
+            raise CommandError(error) from None
+        link = (settings.PUBLIC_URL or os.environ.get("CARAWAY_URL", "")) + people.password_link(user)
+        self.stdout.write(f"Send {user} this link, which works once, within three days:\n  {link}")

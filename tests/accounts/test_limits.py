@@ -1,0 +1,113 @@
+"""Each limit gives one user a refusal that names it, and leaves the others alone."""
+
+import errno
+import io
+from types import SimpleNamespace
+
+import pytest
+
+from console.accounts import request_rate
+from scheduler.files import allowance, expiry, run_files, spool
+from scheduler.transfer import bundles
+from tests.cast import SLEEPER
+
+KB = 1024
+
+
+def test_queued_jobs(grid, api, api_as, outsider):
+    grid.configure("MAX_JOBS_PER_OWNER = 5")
+    three = {"description": f"{SLEEPER}queue 3"}
+    api.ok("POST", "/submissions", three)
+    assert "MAX_JOBS_PER_OWNER" in api.refused(403, "POST", "/submissions", three)
+    api_as(outsider).ok("POST", "/submissions", three)
+    grid.act("remove", "1.0")
+    api.ok("POST", "/submissions", three)
+
+
+def test_the_request_rate(api, api_as, client, owner, outsider, admin, settings, monkeypatch):
+    settings.REQUESTS_PER_MINUTE, clock = 3, SimpleNamespace(monotonic=lambda: 0.0)
+    monkeypatch.setattr(request_rate, "_paid_until", {})
+    monkeypatch.setattr(request_rate, "time", clock)
+    client.force_login(owner)
+    assert client.get("/account/").status_code == client.get("/api/v1/pool").status_code == 200
+    api.ok("GET", "/pool")
+    answer, page = api("GET", "/pool"), client.get("/account/")
+    assert (answer.status_code, answer["Retry-After"], page.status_code) == (429, "20", 429)
+    assert "CARAWAY_REQUESTS_PER_MINUTE" in answer.json()["error"]
+    assert "Try again in 20 s" in page.text
+    api_as(outsider).ok("GET", "/pool")
+    for _ in range(5):
+        api_as(admin).ok("GET", "/pool")
+    clock.monotonic = lambda: 20.0
+    api.ok("GET", "/pool")
+    api.refused(429, "GET", "/pool")
+
+
+@pytest.fixture
+def small_spool(grid, settings, tmp_path):
+    settings.MEDIA_ROOT = tmp_path
+    grid.configure("MAX_SPOOL_MB_PER_OWNER = 1")
+
+
+def put(api, size, name="data", upload=None):
+    upload = upload or api.ok("POST", "/uploads")["id"]
+    return upload, api("PUT", f"/uploads/{upload}/files/{name}", b"x" * size)
+
+
+def test_spool_space_for_uploads(small_spool, api, api_as, outsider):
+    first, _ = put(api, 600 * KB)
+    second, answer = put(api, 600 * KB)
+    assert answer.status_code == 413
+    assert "MAX_SPOOL_MB_PER_OWNER" in answer.json()["error"]
+    assert api.ok("GET", f"/uploads/{second}")["files"] == []
+    assert put(api, 900 * KB, upload=first)[1].status_code == 200, "a file that is replaced counts once"
+    assert put(api_as(outsider), 900 * KB)[1].status_code == 200
+
+
+def send_output(grid, label, size):
+    """The error's number, if the server refuses it."""
+    item = (bundles.Entry(bundles.Kind.FILE, b"result", size, 0o644), [b"x" * size])
+    run = grid.job(label).run
+    answer = run_files.outputs(run, io.BytesIO(b"".join(bundles.encode([item]))))
+    try:
+        list(bundles.decode(io.BytesIO(b"".join(answer))))
+    except bundles.FileTrouble as trouble:
+        return trouble.errno
+    return None
+
+
+@pytest.fixture
+def two_running(small_spool, grid):
+    grid.join()
+    submissions = [grid.submit().submission for _ in range(2)]
+    grid.negotiate()
+    return submissions
+
+
+def test_spool_space_for_outputs_and_making_room(two_running, grid, api, owner):
+    files = f"/submissions/{two_running[0].id}/files"
+    assert [send_output(grid, "1.0", 600 * KB) for _ in range(2)] == [None, None]
+    assert send_output(grid, "2.0", 600 * KB) == errno.EDQUOT
+    assert allowance.used_by(owner.id) == 600 * KB
+    api.refused(409, "DELETE", files)
+    grid.finish("1.0")
+    api.ok("DELETE", files)
+    assert not spool.outputs_folder(grid.job("1.0")).exists()
+    assert send_output(grid, "2.0", 600 * KB) is None
+
+
+def test_the_account_page_clears_only_what_is_finished(two_running, grid, client, owner):
+    send_output(grid, "1.0", 300 * KB)
+    send_output(grid, "2.0", 100 * KB)
+    grid.finish("1.0")
+    client.force_login(owner)
+    assert client.post("/account/spool/clear/", follow=True).context["spool_used"] == 100 * KB
+    assert spool.listing(spool.area("outputs")).keys() == {f"{two_running[1].id}/2.0/files/result"}
+
+
+def test_expired_files_no_longer_count(two_running, grid, owner):
+    send_output(grid, "1.0", 300 * KB)
+    grid.finish("1.0")
+    grid.configure("SPOOL_RETENTION_DAYS = 0")
+    expiry.expire()
+    assert allowance.used_by(owner.id) == 0
