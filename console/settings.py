@@ -50,6 +50,10 @@ if PUBLIC_URL:
     SECURE_HSTS_SECONDS = 180 * 86400
     SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
 
+PROXY_USER_HEADER = env.str("CARAWAY_PROXY_USER_HEADER", "")
+PROXY_SECRET = env.str("CARAWAY_PROXY_SECRET", "")
+REQUESTS_PER_MINUTE = env.int("CARAWAY_REQUESTS_PER_MINUTE", 6000)
+
 INSTALLED_APPS = [
     "django.contrib.admin",
     "django.contrib.auth",
@@ -76,6 +80,7 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
     "console.pages.middleware.PageMiddleware",
+    "console.accounts.proxy.sign_in_by_proxy",
 ]
 LOGIN_URL = "/sign-in/"
 CSRF_FAILURE_VIEW = "console.pages.errors.stale_form"

@@ -10,8 +10,6 @@ from django.contrib.auth.views import LoginView, PasswordResetConfirmView
 from django.core.cache import cache
 from django.core.exceptions import ValidationError
 
-from scheduler.models import User
-
 MAX_TRIES = 10
 MAX_TRIES_FROM_AN_ADDRESS = 100
 PAUSE_MINUTES = 5
@@ -48,7 +46,7 @@ class SignInForm(AuthenticationForm):
         return fields
 
 
-class FirstPasswordForm(SetPasswordForm[User]):
+class FirstPasswordForm(SetPasswordForm):  # type: ignore[type-arg]
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         new, again = self.fields.values()

@@ -76,7 +76,7 @@ class TemplateList(Output):
 def preview_submission(request: ApiRequest, draft: Draft) -> previews.Preview:
     """What a description would queue, and how many machines could run it. Nothing is queued."""
     uploaded = () if draft.upload is None else uploads.names(uploads.find(request.user, draft.upload))
-    return previews.preview(request.user, parse(draft.description), uploaded)
+    return previews.preview(request.user, parse(draft.description, uploaded=uploaded), uploaded)
 
 
 @router.get("/jobs/{job_id}/description", response=JobDescription, tags=["Jobs"])

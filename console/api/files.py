@@ -77,7 +77,11 @@ def begin_upload(request: ApiRequest, copy_of: Key | None = None) -> HttpRespons
 
     It is empty, or starts with the inputs of the submission that `copy_of` names.
     """
-    upload = uploads.begin(request.user) if copy_of is None else uploads.copy(request.user, find_submission(copy_of))
+    upload = (
+        uploads.begin(request.user)
+        if copy_of is None
+        else uploads.copy(request.user, find_submission(copy_of))
+    )
     if upload is None:
         raise NotFound(f"Submission {copy_of} has no uploaded files in the spool.")
     return json_response(_uploaded(upload), 201)

@@ -1,5 +1,6 @@
 """Submitting, and what was submitted."""
 
+from collections.abc import Collection
 from typing import Annotated, Any, Literal
 
 from ninja import Header, Router, Status
@@ -34,10 +35,12 @@ class NewSubmission(Input):
     spool: bool = False
     """Hold the jobs until their input files have been sent."""
 
-    def parsed(self) -> Description:
+    def parsed(self, uploaded: Collection[str]) -> Description:
         if (self.description is None) == (self.resolved is None):
             raise BadInput("Give the text of a submit file as `description`, or give `resolved`, not both.")
-        return Description.from_json(self.resolved) if self.description is None else parse(self.description)
+        if self.description is None:
+            return Description.from_json(self.resolved)
+        return parse(self.description, uploaded=uploaded)
 
 
 class SubmissionSummary(Output):
@@ -93,15 +96,16 @@ def submit(
 ) -> Status[dict[str, Any]]:
     """Queue every job of a description, or none. A retry with the same Idempotency-Key queues no more."""
     upload = None if body.upload is None else uploads.find(request.user, body.upload)
+    uploaded = uploads.names(upload) if upload else {}
     machine = None if body.spool else find_access_point(body.access_point)
-    description = body.parsed()
+    description = body.parsed(uploaded)
     receipt = submitting.submit(
         request.user,
         description,
         name=body.name,
         access_point=machine,
         spool=body.spool or (description.directory is not None and machine is None),
-        uploaded=uploads.names(upload) if upload else (),
+        uploaded=uploaded,
         on_publish=uploads.attaching(upload) if upload else None,
         idempotency_key=key,
         source=body.description or body.source,

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 
 from console.cli import light_json
-from console.cli.transport import Address, Response, ServerAway, exchange
+from console.cli.transport import ALLOW_HTTP, Address, Response, ServerAway, exchange
 from scheduler.errors import BadInput, CarawayError, Conflict, NotAllowed, NotFound
 
 TYPE_CHECKING = False
@@ -40,7 +40,7 @@ def connect() -> Client:
         with open(login_file(), "rb") as file:
             saved = light_json.loads(file.read())
         if url in ("", saved["url"]):  # a token goes only to the pool that gave it out
-            return Client(saved["url"], token or saved["token"])
+            return Client(saved["url"], token or saved["token"], saved.get("allow_http", False))
     except FileNotFoundError:
         pass
     except (ValueError, KeyError, TypeError):
@@ -54,9 +54,11 @@ def connect() -> Client:
 class Client:
     """Paths are given without the leading /api/v1."""
 
-    def __init__(self, url: str, token: str) -> None:
+    def __init__(self, url: str, token: str, allow_http: bool = False) -> None:
         self.address, self._token = Address(url), token.strip()
         self._pool: Any = None
+        allowed = os.environ.get(ALLOW_HTTP, "").rstrip("/")
+        self.address.require_privacy(allow_http or allowed == self.address.url)
 
     @property
     def pool(self) -> Any:

@@ -12,6 +12,8 @@ from scheduler.errors import BadInput, CarawayError
 CONNECT_SECONDS = 10
 SILENCE_SECONDS = 900  # the answer to a submission of a million jobs comes when all are queued
 PIECE_BYTES = 1 << 18
+ALLOW_HTTP = "CARAWAY_ALLOW_HTTP"
+"""Holds the one address beyond this machine to which a token may go unencrypted."""
 
 
 class ServerAway(CarawayError):
@@ -34,6 +36,18 @@ class Address:
         ):
             raise BadInput(f"{url!r} is not a pool's address, which looks like https://pool.example.org:8000")
         self.host, self.port = host.strip("[]"), int(port)
+
+    @property
+    def is_local(self) -> bool:
+        numeric = self.host.replace(".", "").isdigit() and self.host.count(".") == 3
+        return self.host.lower() in ("localhost", "::1") or (numeric and self.host.startswith("127."))
+
+    def require_privacy(self, allow_http: bool) -> None:
+        if not (self.secure or self.is_local or allow_http):
+            raise BadInput(
+                f"{self.url} is plain HTTP, so anyone on the network could read your token. Use https; or, "
+                f"to accept that, give `caraway login` -allow-http or set {ALLOW_HTTP}={self.url}"
+            )
 
     def connect(self) -> Connection:
         if self.secure:

@@ -18,6 +18,7 @@ import django
 import django.db
 
 from console.cli.install import write_commands
+from console.cli.transport import ALLOW_HTTP, Address
 from console.home import Home, write_private
 from console.launch.children import Child, LocalAgent, caraway, wait_for
 from scheduler.errors import CarawayError
@@ -42,9 +43,7 @@ def main(argv: list[str]) -> NoReturn:
     options, code = _parse(argv), 0
     if options.home:
         os.environ["CARAWAY_HOME"] = str(options.home.expanduser().absolute())
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
-            signal.signal(number, _interrupt)
+    stop_on_signals()
     try:
         with ExitStack() as closing:
             _run(options, Home.from_environment(), closing)
@@ -55,6 +54,12 @@ def main(argv: list[str]) -> NoReturn:
         code = 1
     sys.stdout.flush()
     os._exit(code)  # a thread may be deep in a request, and what it has not committed was never promised
+
+
+def stop_on_signals() -> None:
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, _interrupt)
 
 
 def _interrupt(*_: object) -> None:
@@ -160,6 +165,8 @@ def _write_environment(home: Home, url: str, pool: Prepared) -> None:
         "CARAWAY_TOKEN": pool.admin_token,
         "CARAWAY_ACCESS_POINT": pool.machine.name,
     }
+    if not Address(url).is_local:  # --host named one of this machine's own addresses
+        values[ALLOW_HTTP] = url
     lines = [f"export {name}={shlex.quote(value)}\n" for name, value in values.items()]
     write_private(home.env_file, "".join([*lines, f'export PATH={shlex.quote(str(commands))}:"$PATH"\n']))
 

@@ -30,7 +30,11 @@ def refusal(request: HttpRequest, error: CarawayError) -> HttpResponse:
 def _answer(request: HttpRequest, status: HTTPStatus, cause: str) -> HttpResponse:
     if "HX-Request" in request.headers:
         return notice(cause, "error", status)
-    context = {"status": status.value, "title": _TITLES.get(status, "That cannot be done now"), "cause": cause}
+    context = {
+        "status": status.value,
+        "title": _TITLES.get(status, "That cannot be done now"),
+        "cause": cause,
+    }
     return render(request, "error.html", context, status=status)
 
 

@@ -1,4 +1,4 @@
-"""What holds for every page: the content policy, the time zone, the request rate, and how a refusal is shown."""
+"""What holds for every page: content policy, time zone, request rate, and how a refusal is shown."""
 
 from __future__ import annotations
 

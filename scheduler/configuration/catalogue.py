@@ -110,6 +110,8 @@ _SECTIONS: dict[Section, list[tuple[str, str, Kind, str]]] = {
     ],
     Section.POOL: [
         ("MAX_UPLOAD_MB", "10240", POSITIVE, "Megabytes of input files that one submission may upload."),
+        ("MAX_SPOOL_MB_PER_OWNER", "102400", POSITIVE,
+         "Megabytes of uploads and outputs that one user may have in the spool."),
         ("HISTORY_RETENTION_DAYS", "", NUMBER,
          "Days after a submission's end for which its jobs stay in history. Empty: for ever."),
         ("SPOOL_RETENTION_DAYS", "14", NUMBER,

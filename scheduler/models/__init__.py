@@ -9,7 +9,7 @@ from scheduler.models.configuration import (
 )
 from scheduler.models.dags import Dag, InlineDescription, Node
 from scheduler.models.events import Event
-from scheduler.models.files import Errand, Upload
+from scheduler.models.files import Errand, KeptOutputs, Upload
 from scheduler.models.grid import Keyring, Launch
 from scheduler.models.jobs import Job, Shape, State
 from scheduler.models.machines import Machine, Slot
@@ -36,6 +36,7 @@ __all__ = [
     "Histogram",
     "InlineDescription",
     "Job",
+    "KeptOutputs",
     "Keyring",
     "Launch",
     "Machine",

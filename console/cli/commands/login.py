@@ -20,8 +20,10 @@ from scheduler.errors import BadInput
 USAGE = """caraway login [FLAG...] URL
 Signs you in to a pool with a token from its account page, and writes a folder of condor_* commands.
 It asks for the token, or reads it from standard input."""
-FLAGS = (Flag("t|oken TOKEN", "Use this token. Others on this machine can see a command line."),)
-LOOPBACK = ("localhost", "127.0.0.1", "::1")
+FLAGS = (
+    Flag("t|oken TOKEN", "Use this token. Others on this machine can see a command line."),
+    Flag("a|llow-http", "Allow a plain http:// address that is not on this machine"),
+)
 
 
 def login(argv: list[str]) -> int:
@@ -29,13 +31,13 @@ def login(argv: list[str]) -> int:
     if len(arguments.words) != 1:
         raise BadInput("Give the pool's address, as in `caraway login https://pool.example.org`.")
     address = Address(arguments.words[0])
-    if not address.secure and address.host not in LOOPBACK:
-        complain(f"WARNING: {address.url} is not https, so your token will cross the network unencrypted.")
+    allow_http = "allow-http" in arguments
+    address.require_privacy(allow_http)
     token = (arguments.value("token") or _ask_for_token(address.url)).strip()
     if not token:
         raise BadInput(f"No token was given. Make one at {address.url}/account/")
-    pool = Client(address.url, token).pool
-    _save(Path(login_file()), {"url": address.url, "token": token})
+    pool = Client(address.url, token, allow_http).pool
+    _save(Path(login_file()), {"url": address.url, "token": token, "allow_http": allow_http})
     folder = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share", "caraway", "bin")
     write_commands(folder)
     say(f"Signed in to {pool['name']} as {pool['user']}.")
@@ -63,7 +65,7 @@ def _ask_for_token(url: str) -> str:
         return ""
 
 
-def _save(path: Path, saved: dict[str, str]) -> None:
+def _save(path: Path, saved: dict[str, object]) -> None:
     """Whole or not at all, and never readable by others."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as draft:

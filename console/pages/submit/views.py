@@ -85,7 +85,9 @@ def preview(request: PageRequest) -> HttpResponse:
         return attempt.show()
     try:
         attempt.read()
-        found = previews.preview(request.user, parse(attempt.draft.text), attempt.files)
+        found = previews.preview(
+            request.user, parse(attempt.draft.text, uploaded=attempt.files), attempt.files
+        )
     except CarawayError as error:
         return attempt.refuse(error, 200)
     return attempt.show(preview=found, survey=found.survey, more=found.count - len(found.commands))
@@ -111,7 +113,7 @@ def submit(request: PageRequest) -> HttpResponse:
         content = repr((fields["nonce"], fields["name"], fields["upload"], text))
         receipt = submitting.submit(
             request.user,
-            parse(text),
+            parse(text, uploaded=attempt.files),
             name=fields["name"],
             source=text,
             uploaded=attempt.files,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import IO, NamedTuple
 
 from scheduler.errors import BadInput
@@ -104,6 +104,34 @@ class LocalSide(NamedTuple):
                 if kind != ("files" if folder else "dirs"):
                     found[os.path.join(path, "") if folder else path] = None
         return list(found)
+
+
+def matching_among(names: Collection[str], patterns: list[str], kind: str) -> list[str]:
+    """As `LocalSide.matching`, in a folder that holds just the files with these names."""
+    from fnmatch import fnmatchcase
+
+    folders = {name[: slash.end()] for name in names for slash in re.finditer("/", name)}
+    paths = sorted([*(names if kind != "dirs" else ()), *(folders if kind != "files" else ())])
+    known, found = set(paths), dict[str, None]()
+    patterns = [pattern.removeprefix("./").rstrip("/") for pattern in patterns]
+    wild = {pattern for pattern in patterns if re.search(r"[*?[]", pattern)}
+    if len(wild) > 1000 or sum(map(len, wild)) * len(paths) > 50_000_000:
+        raise BadInput("queue matching has too many patterns for this many uploaded files.")
+
+    def fits(path: str, wanted: list[str]) -> bool:
+        parts = path.rstrip("/").split("/")
+        return len(parts) == len(wanted) and all(
+            fnmatchcase(part, it) and (it.startswith(".") or not part.startswith("."))
+            for part, it in zip(parts, wanted, strict=True)
+        )
+
+    for pattern in dict.fromkeys(patterns):
+        if pattern in wild:
+            wanted = pattern.split("/")
+            found |= dict.fromkeys(path for path in paths if fits(path, wanted))
+        else:
+            found |= dict.fromkeys(known & {pattern, f"{pattern}/"})
+    return list(found)
 
 
 def needs_local(local: LocalSide | None, feature: str) -> LocalSide:

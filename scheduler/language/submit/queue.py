@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 
 from scheduler.errors import BadInput
 from scheduler.language.submit.description import Setting, Statement, check_count
 from scheduler.language.submit.functions import number
 from scheduler.language.submit.limits import MAX_VARIABLES, excerpt
 from scheduler.language.submit.lines import Lines
-from scheduler.language.submit.local import LocalSide, needs_local, read_text, split_lines
+from scheduler.language.submit.local import LocalSide, matching_among, needs_local, read_text, split_lines
 
 _KEYWORD = re.compile(r"(?<!\S)(in|from|matching)(?![^\s(\[])", re.IGNORECASE)
 _OPTION = re.compile(r"(files|dirs|any|table)(?![^\s(\[])\s*", re.IGNORECASE)
@@ -38,7 +39,9 @@ def opens_list(arguments: str) -> bool:
     return bool(_KEYWORD.search(arguments)) and arguments.count("(") > arguments.count(")")
 
 
-def statement(arguments: str, settings: list[Setting], lines: Lines, local: LocalSide | None) -> Statement:
+def statement(
+    arguments: str, settings: list[Setting], lines: Lines, local: LocalSide | None, uploaded: Collection[str]
+) -> Statement:
     """`arguments` is what follows the word queue, with its macros expanded."""
     keyword = _KEYWORD.search(arguments)
     if not keyword:
@@ -55,7 +58,7 @@ def statement(arguments: str, settings: list[Setting], lines: Lines, local: Loca
             raise BadInput("The step of a slice must be positive.")
     if not rest:
         raise BadInput(f"Nothing follows queue ... {form}.")
-    rows = _rows(form, kind, rest, lines, local)
+    rows = _rows(form, kind, rest, lines, local, uploaded)
     if kind == "table":
         variables, rows = _table(variables, rows)
     if len(variables) > MAX_VARIABLES:
@@ -85,7 +88,9 @@ def _count_and_variables(text: str) -> tuple[int, list[str]]:
     return _count(text[: words[-1].end()] if words else ""), variables[::-1]
 
 
-def _rows(form: str, kind: str, rest: str, lines: Lines, local: LocalSide | None) -> list[str]:
+def _rows(
+    form: str, kind: str, rest: str, lines: Lines, local: LocalSide | None, uploaded: Collection[str]
+) -> list[str]:
     if rest.startswith("("):
         rows = [rest[1:-1]] if rest.endswith(")") else [rest[1:], *lines.rows()]
     elif form != "from":
@@ -99,7 +104,10 @@ def _rows(form: str, kind: str, rest: str, lines: Lines, local: LocalSide | None
     words = _WORD.findall(" ".join(rows))
     if form == "in":
         return words
-    paths = needs_local(local, "queue matching").matching(words, kind)
+    if uploaded:
+        paths = matching_among(uploaded, words, kind)
+    else:
+        paths = needs_local(local, "queue matching, with no files uploaded,").matching(words, kind)
     split_lines("\n".join(paths), "the names that match")  # refuses names that are not text
     return [path.replace("$", "$(DOLLAR)") for path in paths]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from scheduler.errors import BadInput
 from scheduler.language.submit import limits, queue
@@ -27,6 +27,7 @@ def parse(
     text: str,
     *,
     local: LocalSide | None = None,
+    uploaded: Collection[str] = (),
     file: str | None = None,
     before: Sequence[str] = (),
     append: Sequence[str] = (),
@@ -36,13 +37,13 @@ def parse(
     """Read a description. Without `local`, whatever needs the submitter's side is refused by name.
 
     The lines of `before` precede the text, those of `append` precede each queue statement, and `queue` is the
-    statement for a text that has none.
+    statement for a text that has none. `queue matching` looks among the `uploaded` names, if there are any.
     """
     appended = [line for line in append if not _is_queue(line)]
     given = [line for line in append if _is_queue(line)]
     if queue is not None:
         given.append(queue if _is_queue(queue) else f"queue {queue}")
-    reader = _Reader(local, file, appended)
+    reader = _Reader(local, uploaded, file, appended)
     for line in before:
         reader.read_argument(line)
     reader.read(text, file)
@@ -58,9 +59,11 @@ def _is_queue(line: str) -> bool:
 
 
 class _Reader:
-    def __init__(self, local: LocalSide | None, file: str | None, appended: list[str]) -> None:
+    def __init__(
+        self, local: LocalSide | None, uploaded: Collection[str], file: str | None, appended: list[str]
+    ) -> None:
         self.statements: list[Statement] = []
-        self._local, self._file, self._appended = local, file, appended
+        self._local, self._uploaded, self._file, self._appended = local, uploaded, file, appended
         self._settings: dict[str, Setting] = {}
         self._pending: dict[str, Setting] = {}
         self._built_in = built_in(time.time(), file)
@@ -150,7 +153,9 @@ class _Reader:
         for line in self._appended:
             self.read_argument(line)
         self._appending = False
-        statement = queue.statement(self._expanded(arguments), [*self._pending.values()], lines, self._local)
+        statement = queue.statement(
+            self._expanded(arguments), [*self._pending.values()], lines, self._local, self._uploaded
+        )
         self._pending = {}
         rows = "\n".join(statement.rows or ())
         self._charge(len(rows))

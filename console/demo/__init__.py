@@ -1,0 +1,1 @@
+"""`caraway demo`: a throwaway pool with machines, users and a varied load of real jobs."""
