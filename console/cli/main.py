@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 
 SERVER_COMMANDS = {
     "up": "Start a pool on this machine",
+    "demo": "Start a throwaway pool with sample users and jobs",
     "agent": "Lend this machine to a pool",
+    "add-machine": "Add a machine, and print the token for its agent",
+    "invite": "Add a user, and print a link with which they choose a password",
     "doctor": "Check this installation, and say how to mend what is wrong",
     "backup": "Write the database and the spool to one file",
     "restore": "Fill a new pool from a backup",

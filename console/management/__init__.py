@@ -10,6 +10,10 @@ def run(arguments: list[str]) -> int:
         from console.launch.up import main
 
         return main(rest)
+    if name == "demo":  # likewise
+        from console.demo import main as demo
+
+        return demo.main(rest)
     if name == "restore":  # likewise
         from console.launch import restore
 

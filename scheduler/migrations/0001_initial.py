@@ -494,6 +494,14 @@ class Migration(migrations.Migration):
                 ('not_before', models.FloatField(default=0, help_text='When to look again at trouble that may pass.')),
             ],
         ),
+        migrations.CreateModel(
+            name='KeptOutputs',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('size', models.PositiveBigIntegerField(help_text='In bytes.')),
+                ('submission', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='scheduler.submission')),
+            ],
+        ),
         migrations.AddField(
             model_name='job',
             name='submission',
