@@ -190,6 +190,14 @@ class Destination(Struct, kw_only=True):
     streams: dict[str, str] = {}  # the path for each of STREAMS that is wanted
 
 
+class Delivery(Struct, kw_only=True):
+    """What condor_transfer_data is told before the bundle of a job's outputs."""
+
+    destination: Destination
+    logs: list[str] = []  # the paths of its user logs
+    events: str = ""  # all of its events so far, as they are written there
+
+
 class Route(StrEnum):
     DIRECT = "direct"  # the machine shares the access point's files, and copies them itself
     RELAYED = "relayed"  # through the spool, from and to the access point

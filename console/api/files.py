@@ -193,6 +193,6 @@ def spool_inputs(request: ApiRequest, cluster: Key) -> HttpResponse:
 @router.get("/jobs/{job}/bundle", include_in_schema=False)
 def fetch_outputs(request: ApiRequest, job: str) -> HttpResponseBase:
     """A line of JSON that says where the files belong, and then the files."""
-    destination, size, items = output.kept(request.user, find_job(job))
-    body: Iterator[bytes] = chain([msgspec.json.encode(destination) + b"\n"], bundles.encode(items))
+    delivery, size, items = output.kept(request.user, find_job(job))
+    body: Iterator[bytes] = chain([msgspec.json.encode(delivery) + b"\n"], bundles.encode(items))
     return _download(StreamingHttpResponse(body, headers={"X-Size": size}), f"{job}.bundle")

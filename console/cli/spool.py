@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import io
 import os
 import posixpath
 import sys
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 import msgspec
 
 from console.cli.client import Client
 from console.cli.transport import ServerAway
-from scheduler.protocol import Destination, Source
+from scheduler.protocol import Delivery, Source
 from scheduler.transfer import bundles, gathering
 from scheduler.transfer.landing import land
 
 QUIET_SECONDS = 0.5
+EVENT_END = b"\n...\n"
 
 
 def with_progress(pieces: Iterable[bytes], what: str, total: int) -> Iterator[bytes]:
@@ -64,9 +68,35 @@ def fetch_outputs(client: Client, job: str) -> None:
     response = client.open("GET", f"/jobs/{job}/bundle")
     pieces = with_progress(response.pieces(), f"Fetching {job}", int(response.headers["x-size"]))
     stream = io.BufferedReader(_Stream(pieces), 1 << 16)
-    destination = msgspec.json.decode(stream.readline(), type=Destination)
-    destination.folder = os.path.abspath(destination.folder)
+    delivery = msgspec.json.decode(stream.readline(), type=Delivery)
+    delivery.destination.folder = os.path.abspath(delivery.destination.folder)
     try:
-        land(bundles.decode(stream), destination, job)
+        land(bundles.decode(stream), delivery.destination, job)
     except bundles.CutShort:
         raise ServerAway(f"The outputs of job {job} were cut short, so none was written.") from None
+    for path in delivery.logs:
+        with bundles.trying_to("write", path):
+            _append_missing(path, _events(delivery.events.encode()))
+
+
+def _events(text: bytes) -> list[bytes]:
+    return [event + EVENT_END for event in text.split(EVENT_END)[:-1]]
+
+
+@functools.cache
+def _logged(path: str) -> Counter[bytes]:
+    """Read once, however many jobs share the log."""
+    with contextlib.suppress(FileNotFoundError), open(path, "rb") as log:
+        return Counter(_events(log.read()))
+    return Counter()
+
+
+def _append_missing(path: str, events: list[bytes]) -> None:
+    """A job's outputs may be fetched more than once."""
+    logged, met = _logged(path), Counter[bytes]()
+    with open(path, "ab") as log:
+        for event in events:
+            met[event] += 1
+            if met[event] > logged[event]:
+                logged[event] += 1
+                log.write(event)

@@ -16,7 +16,7 @@ from scheduler import __version__, protocol
 from scheduler.agent.accounts import AccountBook
 from scheduler.agent.courier import Courier
 from scheduler.agent.errands import Errands
-from scheduler.agent.hardware import detect_hardware
+from scheduler.agent.hardware import detect_hardware, free_disk_kb
 from scheduler.agent.home import Home
 from scheduler.agent.journal import Journal
 from scheduler.agent.keeper_client import KeeperClient
@@ -34,6 +34,7 @@ WELCOME_SECONDS = 60
 LEAVING_GRACE_SECONDS = 3.0  # for jobs, after the soft signal
 FAREWELL_SECONDS = 2.0  # for the server, to take their results
 LARGEST_MESSAGE = 256 << 20
+SLIGHT_DISK_KB = 1024
 
 
 class Agent:
@@ -182,10 +183,21 @@ class Agent:
     async def _beat(self, socket: ClientConnection) -> None:
         while True:
             await self.runs.expire_cached_inputs()
+            if not self.runs.live and self._disk_has_changed():
+                await socket.close(reason="its free disk space has changed")  # the next Hello tells
             await asyncio.sleep(self.heartbeat_seconds)
             await socket.send(
                 protocol.encode(protocol.Heartbeat(sent=steady_time(), load=os.getloadavg()[0]))
             )
+
+    def _disk_has_changed(self) -> bool:
+        """Or a machine that started with a full disk would never get a job, and one that filled up, all."""
+        with contextlib.suppress(OSError):
+            offered, free = self.hardware.disk_kb, free_disk_kb(self.runs.space.root)
+            if max(offered, free) > 2 * min(offered, free) + SLIGHT_DISK_KB:
+                self.hardware.disk_kb = free
+                return True
+        return False
 
     async def _write_logs(
         self, socket: ClientConnection, entries: asyncio.Queue[list[protocol.LogEntry]]

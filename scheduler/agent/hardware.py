@@ -18,11 +18,15 @@ def detect_hardware(scratch_root: str) -> Hardware:
     return Hardware(
         cpus=len(os.sched_getaffinity(0)),
         memory_mb=psutil.virtual_memory().total >> 20,
-        disk_kb=shutil.disk_usage(scratch_root).free >> 10,
+        disk_kb=free_disk_kb(scratch_root),
         arch=ARCHITECTURES.get(platform.machine(), platform.machine()),
         gpus=gpus,
         gpu_properties=gpu_properties,
     )
+
+
+def free_disk_kb(path: str) -> int:
+    return shutil.disk_usage(path).free >> 10
 
 
 def detect_gpus() -> tuple[list[str], dict[str, float | str]]:

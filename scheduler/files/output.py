@@ -13,9 +13,20 @@ from scheduler import access
 from scheduler.errors import BadInput, Conflict, NotFound
 from scheduler.files import errands, spool
 from scheduler.files.plans import FilePlan
+from scheduler.machines import user_logs
 from scheduler.machines.run_spec import file_plan
 from scheduler.models import Job, Machine, Run, User
-from scheduler.protocol import STREAMS, Answer, Destination, ListFiles, ReadFile, ReadRun, Route, Source
+from scheduler.protocol import (
+    STREAMS,
+    Answer,
+    Delivery,
+    Destination,
+    ListFiles,
+    ReadFile,
+    ReadRun,
+    Route,
+    Source,
+)
 from scheduler.transfer import gathering
 from scheduler.transfer.bundles import Entry, Item, Kind
 from scheduler.transfer.landing import remapped
@@ -106,7 +117,7 @@ def contents(by: User, job: Job, name: str) -> tuple[int, Iterator[bytes]]:
     return size, _continued(first, size, partial(_read_landed, job, plan, place))
 
 
-def kept(by: User, job: Job) -> tuple[Destination, int, Iterator[Item]]:
+def kept(by: User, job: Job) -> tuple[Delivery, int, Iterator[Item]]:
     """Where condor_transfer_data is to put the outputs that the spool holds, their size, and the outputs."""
     access.require_control(by, job)
     run = _latest_run(job)
@@ -121,6 +132,12 @@ def kept(by: User, job: Job) -> tuple[Destination, int, Iterator[Item]]:
     destination.streams = {
         stream: name for stream, name in destination.streams.items() if plan.stream_name(stream)
     }
+    if by.id == job.owner_id:
+        logs, events = user_logs.whole_story(job)
+        delivery = Delivery(destination=destination, logs=logs, events=events)
+    else:  # the owner's paths must not be written with another user's rights
+        streams = {stream: stream for stream in destination.streams}
+        delivery = Delivery(destination=Destination(folder=job.label, streams=streams))
 
     def items() -> Iterator[Item]:
         if (folder / "files").exists():
@@ -134,7 +151,7 @@ def kept(by: User, job: Job) -> tuple[Destination, int, Iterator[Item]]:
             ):
                 yield Entry(Kind.STREAM, entry.raw_name, entry.size), pieces
 
-    return destination, sum(spool.listing(folder).values()), items()
+    return delivery, sum(spool.listing(folder).values()), items()
 
 
 def _latest_run(job: Job) -> Run | None:

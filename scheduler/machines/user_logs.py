@@ -78,6 +78,22 @@ class LogFeed:
             self._machine.logged_through, self._awaited = through, False
 
 
+def whole_story(job: Job) -> tuple[list[str], str]:
+    """The paths of a job's logs and all of its events, for a job whose log no access point writes."""
+    ad = JobAd(job)
+    if not (paths := _paths(ad)):
+        return [], ""
+    submitted = [event for event in job.cluster.events.filter(job=None) if job.id in _jobs_of(event)]
+    own = Event.objects.filter(job=job).exclude(kind__in=(Kind.MATCHED, Kind.EDITED, Kind.DISMISSED))
+    runs = job.runs.in_bulk()
+    unstarted = {key for key, run in runs.items() if run.started_at is None}
+    return paths, "".join(
+        _text(event, job, ad, runs.get(_run_of(event)), "spool")
+        for event in [*submitted, *own.order_by("id")]
+        if not (event.kind == Kind.EVICTED and _run_of(event) in unstarted)
+    )
+
+
 def _jobs_of(event: Event) -> range:
     first = event.job_id or job_key(event.cluster_id, event.data["first"])
     return range(first, first + (1 if event.job_id else event.data["count"]))
