@@ -1,0 +1,67 @@
+"""What the simple form, and "Submit again", make of what was typed."""
+
+import html
+import re
+
+import pytest
+
+from scheduler.jobs.ads import JobAd
+from scheduler.jobs.previews import words_of
+from scheduler.models import Job, Submission
+
+
+def commands():
+    return [words_of(JobAd(job)) for job in Job.objects.order_by("id")]
+
+
+@pytest.mark.parametrize(
+    ("fields", "expected"),
+    [
+        ({"command": "/bin/echo 'a b' \"it's\" ''"}, [["/bin/echo", "a b", "it's", ""]]),
+        ({"command": "/bin/echo $(Process)", "count": 2}, [["/bin/echo", "0"], ["/bin/echo", "1"]]),
+        (
+            {"command": "/bin/echo", "values": "a, 'b'\r\n\r\n# $(x)\r\n"},
+            [["/bin/echo", "a, 'b'"], ["/bin/echo", "# $(x)"]],
+        ),
+        ({"command": "wc $(Item) > out", "values": "x; y"}, [["/bin/sh", "-c", "wc 'x; y' > out"]]),
+    ],
+    ids=["quotes group words", "jobs are numbered", "a value is one word", "a value is not shell code"],
+)
+def test_the_form_queues_the_command_that_was_typed(ada, grid, fields, expected):
+    assert ada.post("/submit/queue/", fields).status_code == 200
+    assert commands() == expected
+
+
+@pytest.mark.parametrize(
+    ("field", "text"),
+    [
+        ("command", "/bin/echo 'open"),
+        ("requirements", "a &&"),
+        ("memory", "2 +"),
+        ("start", "2001-01-01T00:00"),
+    ],
+)
+def test_a_fault_names_its_field_and_queues_nothing(ada, grid, field, text):
+    answer = ada.post("/submit/queue/", {"command": "/bin/true", field: text})
+    assert answer.status_code == 400
+    assert f'data-field="{field}"' in answer.text
+    assert not Submission.objects.exists()
+
+
+def test_the_same_form_sent_twice_is_queued_once(ada, grid):
+    first, second = (ada.post("/submit/queue/", {"command": "/bin/true", "nonce": "n"}) for _ in range(2))
+    assert first["HX-Redirect"] == second["HX-Redirect"]
+    assert Submission.objects.count() == 1
+
+
+def test_submitting_again_makes_that_one_job_as_it_was_edited(ada, grid):
+    grid.submit("executable = /bin/echo\narguments = \"'a b' $(Process)\"\n+Size = 4\nqueue 3")
+    grid.join()
+    grid.act("edit", "1.2", attributes={"RequestMemory": "900"})
+    page = ada.get("/submit/?from=1.2").text
+    text = html.unescape(re.search(r'<textarea name="text"[^>]*>(.*?)</textarea>', page, re.S)[1])
+    assert "arguments = \"'a b' 2\"" in text
+    assert "warning" not in ada.post("/submit/preview/", {"mode": "file", "text": text}).text
+    ada.post("/submit/queue/", {"mode": "file", "text": text})
+    assert commands()[3:] == [["/bin/echo", "a b", "2"]]
+    assert (grid.value("2.0", "RequestMemory"), grid.value("2.0", "Size")) == (900, 4)
