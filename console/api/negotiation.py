@@ -41,7 +41,7 @@ class Why(Output):
     due_at: Moment | None
     passed_since: Moment | None
     subject: str
-    """The limit, group, submitter or machine that the cause is about."""
+    """The limit, group, submitter, machine or resource that the cause is about."""
 
 
 class WaitingJobs(Output):

@@ -15,30 +15,11 @@ from scheduler.models import NegotiationCycle
 from scheduler.models.usage import PERIOD
 from scheduler.negotiation.accounting import priorities
 from scheduler.negotiation.outcome import CYCLES
-from scheduler.negotiation.planning.plan import Cause
 from scheduler.negotiation.planning.snapshot import ROOT
+from scheduler.negotiation.why.words import TITLES
 
 SHOWN_USERS = SHOWN_CYCLES = 50
 _TOPICS = (signals.JOBS, signals.MACHINES, CONFIGURATION)
-CAUSES = {
-    Cause.NO_MACHINES: "with no machine in the pool",
-    Cause.TOO_LARGE: "too large for any machine",
-    Cause.REQUIREMENTS: "whose requirements match nothing",
-    Cause.REFUSED: "that the machines refuse",
-    Cause.ACCOUNT: "with no machine for their account",
-    Cause.OVER_LIMIT: "larger than a limit",
-    Cause.OVER_QUOTA: "larger than their group's quota",
-    Cause.OVER_CEILING: "larger than their user's ceiling",
-    Cause.UNAVAILABLE: "whose machines are off or draining",
-    Cause.LIMIT: "on a limit that is used up",
-    Cause.QUOTA: "in a group that is at its quota",
-    Cause.CEILING: "of a user who is at their ceiling",
-    Cause.RESERVED: "for which a machine is being cleared",
-    Cause.YIELDING: "leaving room for another job",
-    Cause.PREEMPTING: "for which another job is being evicted",
-    Cause.FAIR_SHARE: "behind others in fair share",
-    Cause.BUSY: "whose machines are busy",
-}
 
 
 @dataclass(frozen=True)
@@ -127,5 +108,5 @@ def cycles(request: PageRequest) -> Context:
     rows = []
     for cycle in NegotiationCycle.objects.defer("shares")[:SHOWN_CYCLES]:
         most_first = sorted(cycle.refusals.items(), key=lambda refusal: -refusal[1])
-        rows.append((cycle, [(CAUSES[cause], jobs) for cause, jobs in most_first]))
+        rows.append((cycle, [(TITLES[cause], jobs) for cause, jobs in most_first]))
     return {"rows": rows}

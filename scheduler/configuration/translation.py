@@ -71,7 +71,8 @@ def _save(row: Row, knob: str, field_knobs: Mapping[str, str] | None = None, **v
     except ValidationError as error:
         field, messages = next(iter(error.message_dict.items()))
         knob = (field_knobs or {}).get(field, knob)
-        raise KnobError(knob, f"{knob}: {messages[0]}") from None
+        culprit = f", at {values['name'][:60]}" if field == "name" and knob.endswith("_NAMES") else ""
+        raise KnobError(knob, f"{knob}{culprit}: {messages[0]}") from None
     row.save()
     return row
 

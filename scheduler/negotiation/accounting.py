@@ -110,7 +110,8 @@ def priorities() -> list[Priority]:
     """Everyone who has used the pool or has a setting of their own, best priority first."""
     past = Submitter.objects.in_bulk(field_name="name")
     runs = Run.objects.open().filter(slot__isnull=False).values_list("submitter")
-    in_use, jobs = dict(runs.annotate(Sum("weight"))), dict(runs.annotate(Count("id")))
+    held = list(runs.annotate(Sum("weight"), Count("id")))
+    in_use, jobs = {name: weight for name, weight, _ in held}, {name: count for name, _, count in held}
     names = {*past, *in_use, *UserPriority.objects.values_list("submitter", flat=True)}
     rows = [
         Priority(

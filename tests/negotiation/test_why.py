@@ -145,6 +145,12 @@ def test_a_job_that_can_never_run_is_told_so_and_its_fix_works(grid, knobs, line
     [
         ("", "", "busy", "The one machine that fits it is busy."),
         (
+            "MACHINE_RESOURCE_GPUs = 2",
+            "request_gpus = 1",
+            "busy",
+            "The one machine that fits it is busy: there are cores free, but not 1 GPU with them.",
+        ),
+        (
             "SOLVER_LIMIT = 2",
             "concurrency_limits = Solver",
             "limit",

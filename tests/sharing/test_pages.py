@@ -1,8 +1,8 @@
 import pytest
 
-from console.sharing.views import CAUSES
 from scheduler import sharing
 from scheduler.negotiation.planning.plan import Cause
+from scheduler.negotiation.why.words import TITLES
 from tests.cast import SLEEPER
 
 
@@ -38,8 +38,8 @@ def test_limits_name_their_holders(busy):
 
 def test_a_cycle_shows_its_matches_and_refusals(busy, client):
     ((cycle, refusals),) = client.get("/sharing/cycles/").context["rows"]
-    assert (cycle.matches, refusals) == (6, [(CAUSES[Cause.QUOTA], 3), (CAUSES[Cause.LIMIT], 1)])
-    assert CAUSES.keys() == set(Cause)
+    assert (cycle.matches, refusals) == (6, [(TITLES[Cause.QUOTA], 3), (TITLES[Cause.LIMIT], 1)])
+    assert TITLES.keys() == set(Cause)
 
 
 def test_users_can_be_found_and_chosen(busy, client):

@@ -46,7 +46,7 @@ CAPS = frozenset({Cause.LIMIT, Cause.QUOTA, Cause.CEILING})
 class Refusal:
     cause: Cause
     subject: str = ""
-    """The limit, group, submitter or machine that the cause is about."""
+    """The limit, group, submitter, machine or resource that the cause is about."""
     asked: float = 0
     size: float = 0
     """What one job takes of the limit, quota or ceiling, and how large that is."""

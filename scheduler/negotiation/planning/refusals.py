@@ -33,11 +33,24 @@ def record(table: Table, owed: list[Reservation]) -> None:
     for _, line in table.by_standing():
         rivals = (name for name, slots in wanted.items() if not slots.isdisjoint(line.homes))
         first = next(rivals, line.submitter)
-        refusal = Refusal(Cause.BUSY) if first == line.submitter else Refusal(Cause.FAIR_SHARE, first)
+        refusal = _busy(table, line) if first == line.submitter else Refusal(Cause.FAIR_SHARE, first)
         if owed and _has_room(table, line):
             refusal = Refusal(Cause.YIELDING)
         refusals.setdefault(line.shape.id, refusal)
         wanted.setdefault(line.submitter, set()).update(line.homes)
+
+
+def _busy(table: Table, line: Line) -> Refusal:
+    """Names the resource that is short on every slot that has the cores, if there is one."""
+    short: dict[str, float] | None = None
+    with table.guarding(line.shape):
+        for key in sorted(line.homes & table.inventory.with_room):
+            free, requests = table.inventory.free[key], line.suitor.verdict(table.slots[key]).requests
+            if requests["cpus"] <= free["cpus"]:
+                short = {name: it for name, it in (short or requests).items() if it > free.get(name, 0)}
+                if not short:
+                    break
+    return next((Refusal(Cause.BUSY, *lack) for lack in (short or {}).items()), Refusal(Cause.BUSY))
 
 
 def _has_room(table: Table, line: Line) -> bool:

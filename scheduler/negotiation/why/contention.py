@@ -10,7 +10,7 @@ from django.db.models import Q, Sum
 
 from scheduler.models import Run
 from scheduler.negotiation.planning.plan import Cause, Refusal
-from scheduler.negotiation.why.words import counted, figure, listed
+from scheduler.negotiation.why.words import amount, counted, figure, listed
 
 MOST_HOLDERS = 10
 
@@ -34,9 +34,9 @@ def holders_of(refusal: Refusal, slots: frozenset[int]) -> list[Holder]:
     elif refusal.cause in (Cause.BUSY, Cause.FAIR_SHARE, Cause.RESERVED, Cause.PREEMPTING):
         by_slot = runs.values_list("submitter", "slot").annotate(Sum("weight"))
         amounts = ((name, weight) for name, slot, weight in by_slot if slot in slots)
-    for name, amount in amounts:
-        held[name] += amount
-    holders = [Holder(name, amount) for name, amount in sorted(held.items()) if amount]
+    for name, taken in amounts:
+        held[name] += taken
+    holders = [Holder(name, taken) for name, taken in sorted(held.items()) if taken]
     return sorted(holders, key=lambda holder: -holder.amount)[:MOST_HOLDERS]
 
 
@@ -48,6 +48,7 @@ def sentence_for(refusal: Refusal, holders: list[Holder], machines: int) -> str:
     busy = (
         "The one machine that fits it is" if machines == 1 else f"All {machines:,} machines that fit it are"
     )
+    short = f": there are cores free, but not {amount(subject, refusal.asked)} with them" if subject else ""
     return {
         Cause.OVER_LIMIT: f"It needs {asked} of the limit {subject}, which is only {size} in all.",
         Cause.OVER_QUOTA: f"It needs {needs}, and the whole quota of its group {subject} is {cores}.",
@@ -59,6 +60,6 @@ def sentence_for(refusal: Refusal, holders: list[Holder], machines: int) -> str:
         Cause.YIELDING: "There is room for it, but that is reserved for a job with a better claim.",
         Cause.PREEMPTING: f"Jobs on {subject} are being evicted for it, as their retirement time ends.",
         Cause.FAIR_SHARE: f"{busy} busy, and {subject} is ahead in fair share for the next free slot.",
-        Cause.BUSY: f"{busy} busy.",
+        Cause.BUSY: f"{busy} busy{short}.",
         Cause.PENDING: "It is about to be matched to a machine.",
     }[refusal.cause]

@@ -44,7 +44,7 @@ class Explanation:
     passed_since: float | None = None
     """Since when smaller jobs have been passing it."""
     subject: str = ""
-    """The limit, group, submitter or machine that the cause is about."""
+    """The limit, group, submitter, machine or resource that the cause is about."""
 
     @property
     def title(self) -> str:
