@@ -68,7 +68,7 @@ class UserAdmin(OwnsRecords, auth_admin.UserAdmin[User]):
     list_filter = ["is_active"]
     search_fields = ["username", "email", "unix_account"]
     filter_horizontal = ()
-    _JOBS = ("Jobs", {"fields": ["unix_account", "may_charge_others"]})
+    _JOBS: Any = ("Jobs", {"fields": ["unix_account", "may_charge_others"]})
     fieldsets = [
         (None, {"fields": ["username", "first_name", "last_name", "email", "signing_in"]}),
         ("Access", {"fields": ["role", "is_active"]}),

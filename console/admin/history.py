@@ -102,9 +102,11 @@ def export_configuration(request: HttpRequest) -> HttpResponse:
 @admin.register(ConfigurationChange, site=site)
 class ChangeAdmin(RecordAdmin):
     list_display = [readable(ConfigurationChange, "at"), "actor", "summary", "first_lines"]
-    fields: Any = [readable(ConfigurationChange, "at"), "actor", "summary", "lines"]
     search_fields = ["summary", "diff", "actor"]
     search_help_text = "A knob, a group or a user."
+
+    def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
+        return [readable(ConfigurationChange, "at"), "actor", "summary", "lines"]
 
     @admin.display(description="diff")
     def lines(self, change: ConfigurationChange, most: int | None = None) -> str:

@@ -34,9 +34,9 @@ def grant(table: Table) -> None:
         alike.lines.sort(key=lambda line: line.turn)
 
     claims: defaultdict[int, list[tuple[int, Run | Match]]] = defaultdict(list)
-    for slot in table.slots.values():
-        for run in slot.runs:
-            claims[run.shape].append((slot.id, run))
+    for slot in table.slots:
+        for run in table.slots[slot].runs:
+            claims[run.shape].append((slot, run))
     for match in table.plan.matches:
         claims[match.shape].append((match.slot, match))
 

@@ -161,4 +161,4 @@ def _choose(table: Table, line: Line, taken: set[int]) -> Reservation | None:
 
     slots = (table.slots[key] for key in line.homes - taken)
     best = min((slot for slot in slots if slot.partitionable), key=wait, default=None)
-    return best and Reservation(best.id, line.shape.id)
+    return Reservation(best.id, line.shape.id) if best else None
