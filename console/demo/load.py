@@ -16,26 +16,31 @@ class Work(NamedTuple):
     name: str
     file: str
     inputs: tuple[str, ...] = ("work.sh",)
+    repeats: bool = True
 
 
 LOAD = (
     Work("climate", "ocean model", "ocean.sub"),
     Work("imaging", "mosaic", "mosaic.dag", ("work.sh", "mosaic.dag", "stage.sub")),
     Work("student", "fit curves", "fit.sub"),
-    Work("student", "plot results", "plot.sub"),
-    Work("imaging", "train classifier", "train.sub"),
-    Work("admin", "check disks", "check.sub"),
+    Work("student", "plot results", "plot.sub", repeats=False),
+    Work("imaging", "train classifier", "train.sub", repeats=False),
+    Work("admin", "check disks", "check.sub", repeats=False),
     Work("genomics", "align reads", "align.sub"),
 )
 USERS = sorted({work.user for work in LOAD} - {"admin"})
 
 
+def begin(clients: Mapping[str, Client]) -> None:
+    for work in LOAD:
+        _submit(clients[work.user], work)
+
+
 def top_up(clients: Mapping[str, Client]) -> None:
-    """Submit each piece of work that has no unfinished submission. What is held or stuck is there once."""
     unfinished = clients["admin"].get("/submissions?state=unfinished&limit=1000")["submissions"]
     present = {(submission["owner"], submission["name"]) for submission in unfinished}
     for work in LOAD:
-        if (work.user, work.name) not in present:
+        if work.repeats and (work.user, work.name) not in present:
             _submit(clients[work.user], work)
 
 

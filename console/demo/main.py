@@ -63,7 +63,7 @@ def _run(port: int, closing: ExitStack) -> None:
         agent.keep_alive()
     clients = {name: Client(url, tokens[name]) for name in (ADMIN, *load.USERS)}
     wait_for("the machines to join", lambda: _all_online(clients[ADMIN]))
-    load.top_up(clients)
+    load.begin(clients)
     print(_welcome(home, url, password), flush=True)
     while True:
         time.sleep(TOP_UP_SECONDS)
