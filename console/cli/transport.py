@@ -148,7 +148,7 @@ def exchange(
         connection = address.connect()
     except OSError as error:
         raise ServerAway(f"Cannot reach the pool at {address.url}: {error.strerror or error}.") from None
-    stream = BufferedReader(_Incoming(connection))
+    stream: BufferedReader = BufferedReader(_Incoming(connection))
     if _send(connection, "\r\n".join([*lines, "", ""]).encode()):
         all(_send(connection, piece) for piece in body)
     try:
