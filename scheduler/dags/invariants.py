@@ -5,17 +5,19 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from django.db.models import Count
+from django.db.models import Count, Exists, OuterRef, Q
 
 from scheduler.dags.progress import UNDER_WAY, S, attributes_of
 from scheduler.dags.results import tally_of
 from scheduler.language.dag.workflow import Kind
 from scheduler.models import Dag, Job, Node
-from scheduler.models.jobs import job_key
+from scheduler.models.jobs import PROCS_PER_CLUSTER, job_key
 
 
 def dags_add_up() -> Iterator[str]:
-    for dag in Dag.objects.exclude(controller=None).iterator():
+    controllers = Job.objects.filter(id=OuterRef("controller") * PROCS_PER_CLUSTER)
+    unpruned = Dag.objects.filter(Q(ended_at=None) | Exists(controllers))
+    for dag in unpruned.exclude(controller=None).iterator():
         for fault in (*_counts(dag), *_controller(dag), *_order(dag)):
             yield f"The DAG of job {dag.controller_id}.0 {fault}."
 

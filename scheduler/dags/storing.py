@@ -7,11 +7,14 @@ from collections.abc import Iterator
 from dataclasses import fields
 from typing import Any
 
+from django.db.models import Exists, OuterRef
+
 from scheduler import database
 from scheduler.dags.progress import S, add_to_counts
 from scheduler.language.dag import workflow as language
 from scheduler.language.dag.workflow import Kind, Work, Workflow
-from scheduler.models import Dag, InlineDescription, Node
+from scheduler.models import Dag, InlineDescription, Job, Node
+from scheduler.models.jobs import PROCS_PER_CLUSTER
 
 _CHUNK = 2000
 _ABANDONED_SECONDS = 3600
@@ -85,17 +88,28 @@ def _joined(names: list[str | None]) -> str | None:
 
 
 def discard_if_hidden(dag: Dag) -> None:
-    hidden = Dag.objects.filter(id=dag.id, controller=None)
-    if not hidden.exists():
-        return
+    if Dag.objects.filter(id=dag.id, controller=None).exists():
+        _discard(dag)
+
+
+def _discard(dag: Dag) -> None:
     while first := dag.in_order().values_list("id", flat=True).first():
         with database.writing():
             database.delete(Node.objects.filter(id__range=(first, first + _CHUNK)))
     with database.writing():
-        hidden.delete()
+        Dag.objects.filter(id=dag.id).delete()
 
 
 def discard_abandoned() -> None:
     """Those whose server died as it stored them."""
     for dag in Dag.objects.filter(controller=None, created_at__lt=time.time() - _ABANDONED_SECONDS):
         discard_if_hidden(dag)
+
+
+def discard_pruned() -> None:
+    """A DAG goes when its controller has gone from the history, and a sub-DAG before its parent."""
+    controllers = Job.objects.filter(id=OuterRef("controller") * PROCS_PER_CLUSTER)
+    pruned = Dag.objects.filter(~Exists(controllers), ended_at__isnull=False)
+    for dag in pruned.order_by("-id"):
+        if not Dag.objects.filter(parent=dag).exists():
+            _discard(dag)

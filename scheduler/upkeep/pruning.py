@@ -9,6 +9,7 @@ from django.db.models import Count, Exists, F, Max, OuterRef, Q, QuerySet
 
 from scheduler import database, signals, usage
 from scheduler.configuration import knobs
+from scheduler.dags import storing
 from scheduler.models import Event, Job, PoolState, Run, State, Submission
 from scheduler.models.jobs import in_cluster
 from scheduler.models.submissions import Universe
@@ -33,6 +34,8 @@ def prune(now: float | None = None) -> int:
         with database.writing():
             pruned += _forget(list(expired.filter(id__in=keys).values_list("id", flat=True)))
         time.sleep(time.monotonic() - began)
+    if pruned:
+        storing.discard_pruned()
     return pruned
 
 

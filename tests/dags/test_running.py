@@ -11,7 +11,8 @@ from django.test.utils import CaptureQueriesContext
 from scheduler.dags import advancing, launching, storing
 from scheduler.errors import BadInput, Conflict
 from scheduler.jobs import submitting
-from scheduler.models import Dag, Errand, Node, State
+from scheduler.models import Dag, Errand, Machine, Node, PoolState, State
+from scheduler.upkeep import pruning
 
 
 def jobs(names, file="step.sub"):
@@ -219,6 +220,17 @@ def test_a_sub_dag_that_names_itself_ends_at_the_limit(flow, monkeypatch):
     monkeypatch.setattr("scheduler.language.dag.limits.MAX_NESTING", 3)
     flow.submit("SUBDAG EXTERNAL again flow.dag")
     assert (flow.values("ExitCode"), Dag.objects.count()) == ([1], 4)
+
+
+def test_a_dag_and_its_sub_dags_are_pruned_with_their_jobs(flow):
+    flow.grid.configure("HISTORY_RETENTION_DAYS = 1")
+    flow.write("inner.dag", jobs("x"))
+    flow.submit("SUBDAG EXTERNAL sub inner.dag")
+    flow.finish("x")
+    Machine.objects.update(logged_through=10**9)
+    PoolState.objects.update(accounted_at=time.time())
+    assert pruning.prune(time.time() + 2 * 86400) == 3
+    assert (Dag.objects.count(), Node.objects.count()) == (0, 0)
 
 
 def test_a_rescue_file_that_cannot_be_written_is_told_of(flow):
