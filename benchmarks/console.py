@@ -31,7 +31,7 @@ from benchmarks.pools import CarawayPool, running, until
 
 QUEUED, FINISHED, TRIVIAL = 100_000, 1_000_000, 2000
 TRIES, OPEN_PAGES = 20, 50
-ORIGINALS = ("", "requirements = TARGET.NoSuchFeature =?= true", "hold = true")  # see benchmarks/filling.py
+ORIGINALS = ("", "requirements = TARGET.NoSuchFeature =?= true", "hold = true")  # jobs 1.0, 2.0 and 3.0
 
 
 class Call(NamedTuple):
@@ -100,10 +100,8 @@ class Console:
 def fill(pool: CarawayPool, queued: int, finished: int) -> Console:
     sessions = pool.run(sys.executable, "-m", "benchmarks.filling", queued, finished, timeout=900).stdout
     (largest,) = pool.api("GET", "/submissions?limit=1")[1]["submissions"]
-    last = f"{largest['cluster']}.{largest['totals']['idle'] - 1}"
-    pool.api("POST", "/jobs/2.0/hold", {})  # a release wakes the negotiator, which has the copies to look at
-    pool.api("POST", "/jobs/2.0/release", {})
-    until(lambda: pool.api("GET", f"/jobs/{last}/why")[1]["cause"] != "pending", 300, 0.5)
+    pool.run("condor_reschedule")
+    until(lambda: "pending" not in str(pool.api("GET", f"/submissions/{largest['id']}/why")[1]), 300, 0.5)
     return Console(pool, sessions.split(), largest)
 
 

@@ -1,4 +1,4 @@
-"""Fills a pool with copies of its first three jobs, which are one completed, one idle and one held.
+"""Gives a pool a long queue, and a long history made of copies of its job 1.0, which has completed.
 
     python -m benchmarks.filling QUEUED FINISHED
 
@@ -13,7 +13,6 @@ import os
 import sys
 import time
 from collections.abc import Mapping
-from typing import Any
 
 import django
 
@@ -24,6 +23,8 @@ from django.db import connection, models  # noqa: E402
 from django.test import Client  # noqa: E402
 
 from scheduler import database  # noqa: E402
+from scheduler.jobs import submitting  # noqa: E402
+from scheduler.language.submit import parse  # noqa: E402
 from scheduler.models import Cluster, Event, Job, PoolState, Run, Submission, User  # noqa: E402
 from scheduler.models.jobs import PROCS_PER_CLUSTER, job_key  # noqa: E402
 
@@ -31,11 +32,12 @@ USERS = 20
 SIZE = 100
 AT_ONCE = 500  # submissions in one transaction
 HISTORY_SECONDS = 5 * 86400
-COMPLETED, IDLE, HELD = 1, 2, 3  # the clusters of the originals
+QUEUED = "executable = /bin/true\narguments = $(Process)\n+Shard = $(Process)\n{}\nqueue {}"
+IDLE, HELD = "requirements = TARGET.NoSuchFeature =?= true", "hold = true"
 _KEY = f"c.id * {PROCS_PER_CLUSTER} + procs.n"
 
 
-def _copy(row: models.Model, first: int, size: int, changes: Mapping[str, str]) -> None:
+def _copy(row: models.Model, first: int, changes: Mapping[str, str]) -> None:
     """One statement that copies the row for each job of the clusters from `first` on."""
     quoted, meta = connection.ops.quote_name, row._meta
     columns = [it.column or "" for it in meta.concrete_fields if it.column != "id" or "id" in changes]
@@ -43,16 +45,16 @@ def _copy(row: models.Model, first: int, size: int, changes: Mapping[str, str]) 
     with connection.cursor() as cursor:
         cursor.execute(
             f"""INSERT INTO {meta.db_table} ({", ".join(map(quoted, columns))})
-            WITH RECURSIVE procs(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM procs WHERE n + 1 < {size})
+            WITH RECURSIVE procs(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM procs WHERE n + 1 < {SIZE})
             SELECT {", ".join(values)}
             FROM {meta.db_table} original CROSS JOIN {Cluster._meta.db_table} c CROSS JOIN procs
             WHERE original.id = {row.pk} AND c.id >= {first} ORDER BY c.id, procs.n"""
         )
 
 
-def _clusters(original: Cluster, size: int, times: list[float], users: list[User]) -> int:
+def _clusters(original: Cluster, times: list[float], users: list[User]) -> int:
     """A submission and a cluster for each time. Returns the first cluster's id."""
-    first, total = PoolState.load().last_cluster + 1, {COMPLETED: "completed", IDLE: "idle", HELD: "held"}
+    first = PoolState.load().last_cluster + 1
     PoolState.objects.update(last_cluster=first + len(times) - 1)
     submissions = Submission.objects.bulk_create(
         Submission(
@@ -61,15 +63,15 @@ def _clusters(original: Cluster, size: int, times: list[float], users: list[User
             first_cluster=key,
             published=True,
             created_at=at,
-            finished_at=at + 1 if original.id == COMPLETED else None,
-            **{total[original.id]: size},
+            finished_at=at + 1,
+            completed=SIZE,
         )
         for key, at in enumerate(times, first)
     )
     clusters = []
     for submission in submissions:
         cluster = copy.copy(original)
-        cluster.id, cluster.size, cluster.created_at = submission.first_cluster, size, submission.created_at
+        cluster.id, cluster.size, cluster.created_at = submission.first_cluster, SIZE, submission.created_at
         cluster.submission, cluster.owner = submission, submission.owner
         cluster.ad = original.ad | {"Owner": f'"{submission.owner}"', "JobBatchName": f'"{submission.name}"'}
         clusters.append(cluster)
@@ -77,30 +79,35 @@ def _clusters(original: Cluster, size: int, times: list[float], users: list[User
     return first
 
 
-def add(original: int, size: int, times: list[float], users: list[User]) -> None:
-    job = Job.objects.select_related("cluster").get(id=job_key(original, 0))
+def add_history(times: list[float], users: list[User]) -> None:
+    job = Job.objects.select_related("cluster").get(id=job_key(1, 0))
+    run, event = Run.objects.get(job=job), Event.objects.get(job=job, kind=Event.Kind.COMPLETED)
     own = """'{"Args":"\\"' || procs.n || '\\"","Shard":"' || procs.n || '"}'"""
-    changes: dict[str, Any] = {
+    began, ended = "c.created_at", "c.created_at + 1"
+    changes = {
         "id": _KEY,
         "cluster_id": "c.id",
         "submission_id": "c.submission_id",
         "owner_id": "c.owner_id",
-        "queued_at": "c.created_at",
-        "shape_id": "NULL",
         "attributes": f"({own})::jsonb" if connection.vendor == "postgresql" else own,
+        "queued_at": began,
+        "completed_at": ended,
+        "left_at": ended,
     }
     for chunk in database.chunks(times, AT_ONCE):
         with database.writing():
-            first = _clusters(job.cluster, size, chunk, users)
-            if original != COMPLETED:
-                _copy(job, first, size, changes)
-                continue
-            ended = "c.created_at + 1"
-            _copy(job, first, size, changes | {"completed_at": ended, "left_at": ended})
-            times_of_run = {"created_at": "c.created_at", "started_at": "c.created_at", "ended_at": ended}
-            _copy(Run.objects.get(job=job), first, size, {"job_id": _KEY, **times_of_run})
-            event = Event.objects.get(job=job, kind=Event.Kind.COMPLETED)
-            _copy(event, first, size, {"job_id": _KEY, "cluster_id": "c.id", "at": ended})
+            first = _clusters(job.cluster, chunk, users)
+            _copy(job, first, changes)
+            _copy(run, first, {"job_id": _KEY, "created_at": began, "started_at": began, "ended_at": ended})
+            _copy(event, first, {"job_id": _KEY, "cluster_id": "c.id", "at": ended})
+
+
+def add_queue(count: int, users: list[User]) -> None:
+    """These are really submitted. A tenth are held, and the rest are idle, since no machine suits them."""
+    for number in range(count // 2 // SIZE):
+        description = parse(QUEUED.format(IDLE if number % 5 else HELD, SIZE))
+        submitting.submit(users[number // 5 % len(users)], description, name=f"batch-{number}")
+    submitting.submit(users[0], parse(QUEUED.format(IDLE, count // 2)), name="largest")
 
 
 def main(queued: int, finished: int) -> None:
@@ -110,14 +117,13 @@ def main(queued: int, finished: int) -> None:
         cursor.execute(
             "SET session_replication_role = replica" if postgresql else "PRAGMA foreign_keys = OFF"
         )
-    # Ids and times rise together, as in a real pool, even when this adds to an earlier filling
-    newest = Cluster.objects.filter(id__gt=HELD).order_by("-id").first()
-    began, count = newest.created_at if newest else now - HISTORY_SECONDS, finished // SIZE
-    span = (now - began) / 2
-    add(COMPLETED, SIZE, [began + span * step / count for step in range(count)], users)
-    add(HELD, SIZE, [began + span] * (queued // 10 // SIZE), users)
-    add(IDLE, SIZE, [began + span] * (queued * 4 // 10 // SIZE), users)
-    add(IDLE, queued // 2, [began + span], users[:1])
+    # Clusters' ids and times rise together, as in a real pool, even when this adds to an earlier filling
+    earlier = Cluster.objects.filter(owner__in=users).order_by("-id").first()
+    began, count = earlier.created_at if earlier else now - HISTORY_SECONDS, finished // SIZE
+    ended = (began + now) / 2
+    add_history([began + (ended - began) * step / count for step in range(count)], users)
+    add_queue(queued, users)
+    Cluster.objects.filter(created_at__gt=ended).filter(owner__in=users).update(created_at=ended)
     if postgresql:  # which its autovacuum would have done as the history grew
         with connection.cursor() as cursor:
             cursor.execute("VACUUM ANALYZE")

@@ -57,6 +57,11 @@ def chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
         yield chunk
 
 
+def unindexed(column: str) -> models.Expression:
+    """A whole number's column, in a form whose index SQLite will not prefer to a better, partial one."""
+    return models.ExpressionWrapper(models.F(column) + 0, models.BigIntegerField())
+
+
 def as_json(value: object) -> str:
     """A value for a JSONField, as `insert` and `update` take it."""
     return msgspec.json.encode(value).decode()

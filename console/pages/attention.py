@@ -11,6 +11,7 @@ from django.db.models import Count, Max, Q
 from django.urls import reverse
 
 from console.pages.jobs import describing
+from console.pages.jobs.filters import few_of
 from console.pages.wording import counted, relative
 from scheduler import access
 from scheduler.jobs.holds import HoldCode
@@ -39,7 +40,7 @@ class Entry:
 
 
 def held_jobs(user: User) -> Iterator[Entry]:
-    held = Job.objects.filter(access.controlled_by(user), hold_code__isnull=False)
+    held = few_of(user, Job.objects.filter(hold_code__isnull=False))
     groups = held.values_list("hold_code", "hold_subcode").annotate(count=Count("*"), latest=Max("id"))
     causes = sorted((group for group in groups if group[0] != HoldCode.SpoolingInput), key=lambda g: -g[2])
     examples = Job.objects.published().filter(id__in=[latest for *_, latest in causes[: SHOWN * 2]])
@@ -94,7 +95,7 @@ def lost_machines(user: User) -> Iterator[Entry]:
 
 
 def looping_jobs(user: User) -> Iterator[Entry]:
-    if count := Job.objects.filter(access.controlled_by(user), looping=True, in_queue=True).count():
+    if count := few_of(user, Job.objects.filter(looping=True, in_queue=True)).count():
         title = f"{counted(count, 'job')} being held and released in a loop"
         detail = (
             "Their rules undo each other, so they have been slowed down. Each job's story shows the rules."
@@ -103,7 +104,7 @@ def looping_jobs(user: User) -> Iterator[Entry]:
 
 
 def hopeless_jobs(user: User) -> Iterator[Entry]:
-    for stuck in why.hopeless(user)[:SHOWN]:
+    for stuck in why.hopeless(user):
         title = f"{counted(stuck.count, 'job')} in {stuck.submission.name} can never run as things stand"
         yield Entry("failed", title, reverse("job", args=[stuck.job_label]), stuck.sentence)
 

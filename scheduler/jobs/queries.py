@@ -10,7 +10,7 @@ from typing import Any
 
 from django.db.models import Count, Q
 
-from scheduler import access
+from scheduler import access, database
 from scheduler.errors import BadInput
 from scheduler.jobs.ads import whole_ad
 from scheduler.jobs.ledger import with_clusters
@@ -127,5 +127,6 @@ def totals(user: User, selection: Selection) -> dict[str, int]:
         for batch in scan(user, selection, jobs, ["JobStatus"]):
             counts.update(batch.values[0])
     else:
-        counts.update(dict(jobs.order_by().values_list("state").annotate(Count("id"))))
+        states = jobs.order_by().values_list(database.unindexed("state"))
+        counts.update(dict(states.annotate(Count("id"))))
     return {state.word: counts[state] for state in State}

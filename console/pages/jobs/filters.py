@@ -8,16 +8,16 @@ from datetime import datetime
 from typing import Any
 
 from django import forms
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, Min, OuterRef, Q, QuerySet
 from django.http import QueryDict
 
 from console.pages.forms import PageForm
-from scheduler import access
+from scheduler import access, database
 from scheduler.errors import BadInput
 from scheduler.jobs.selection import Scope, Selection, candidates
 from scheduler.language import classads
 from scheduler.language.old_strings import from_old
-from scheduler.models import Cluster, State, Submission, User
+from scheduler.models import Cluster, Dag, State, Submission, User
 from scheduler.models.jobs import FINISHED, JobQuerySet, job_key
 
 MAX_COLUMNS = 20
@@ -33,6 +33,13 @@ STATES: dict[str, tuple[State, ...]] = {
     "removed": (State.REMOVED,),
 }
 _SUBMIT_SECONDS = 600  # clusters take their ids in order of time, give or take a slow submit
+
+
+def few_of(user: User, jobs: JobQuerySet) -> JobQuerySet:
+    """Those that the user controls, among jobs that an index of their own finds sooner than the owner's."""
+    return (
+        jobs if access.operates(user) else jobs.alias(whose=database.unindexed("owner")).filter(whose=user.id)
+    )
 
 
 class FilterForm(PageForm):
@@ -115,18 +122,33 @@ class JobFilter:
         )
 
     def candidates(self, scope: Scope) -> JobQuerySet:
-        """All that match, and others that the text, the constraint or `states` may yet rule out."""
+        """All that match, and others that the text or the constraint may yet rule out."""
         jobs = candidates(self.selection(scope), self.user).filter(self._key_range())
         if self.owner:  # by id, so that the database can choose its index
             jobs = jobs.filter(owner__in=list(self._owners()))
+        if self.states and (self.owner or self.submission):
+            jobs = self._from_first_match(jobs)
+        if len(self.states) == 1 and not (self.owner or self.submission or self.state == "failed"):
+            jobs = jobs.filter(state=self.states[0])
+        elif self.states:  # put so, it cannot draw the query to the index of states, which would need a sort
+            jobs = jobs.exclude(state__in=[state for state in State if state not in self.states])
         if self.state == "failed":
-            jobs = jobs.filter(access.controlled_by(self.user), failed=True)
+            jobs = few_of(self.user, jobs.filter(failed=True))
         if self.cause == "loop":
-            jobs = jobs.filter(access.controlled_by(self.user), looping=True)
+            jobs = few_of(self.user, jobs.filter(looping=True, in_queue=True))
         elif self.cause:
             code, subcode = self.cause.split(".")
-            jobs = jobs.filter(access.controlled_by(self.user), hold_code=code, hold_subcode=subcode)
+            jobs = few_of(self.user, jobs.filter(hold_code=code, hold_subcode=subcode))
         return jobs
+
+    def _from_first_match(self, jobs: JobQuerySet) -> JobQuerySet:
+        """The totals tell which stretch of an owner's or a submission's jobs has none in these states."""
+        counted = Q(*((f"{state.word}__gt", 0) for state in self.states), _connector=Q.OR)
+        with_controllers = Exists(Dag.objects.filter(submission=OuterRef("id")))  # which totals omit
+        (first,) = (
+            self.submissions().filter(counted | with_controllers).aggregate(Min("first_cluster")).values()
+        )
+        return jobs.none() if first is None else jobs.filter(id__gte=job_key(first, 0))
 
     def submissions(self) -> QuerySet[Submission]:
         """Those whose totals count the jobs that match."""

@@ -54,8 +54,6 @@ def batches(
 ) -> Iterator[Batch]:
     """Every job that matches, by id, with the values of the expressions."""
     jobs = wanted.candidates("unfinished" if unfinished or wanted.unfinished else "all")
-    if wanted.states:
-        jobs = jobs.filter(state__in=wanted.states)
     columns = [*expressions, *(_SEARCHED if wanted.q else ())]
     selection = wanted.selection("all")
     for batch in queries.scan(
@@ -94,14 +92,14 @@ def find(wanted: JobFilter, after: int | None, so_far: Found) -> Found:
 
 
 def _indexed(wanted: JobFilter, after: int | None) -> list[int]:
-    """A query for each state, since no index gives several states in the order of their ids."""
+    """No index gives several states in the order of their ids, so those take a query each."""
     descending = wanted.sort == "-id"
     keys = wanted.candidates("all").order_by(wanted.sort).values_list("id", flat=True)
     if after is not None:
         keys = keys.filter(id__lt=after) if descending else keys.filter(id__gt=after)
-    by_state = wanted.state != "failed" and [keys.filter(state=state) for state in wanted.states]
-    found = [key for part in by_state or [keys] for key in part[: PAGE + 1]]
-    return sorted(found, reverse=descending)[: PAGE + 1]
+    several = len(wanted.states) > 1 and not (wanted.owner or wanted.submission)
+    parts = [keys.filter(state=state) for state in wanted.states] if several else [keys]
+    return sorted((key for part in parts for key in part[: PAGE + 1]), reverse=descending)[: PAGE + 1]
 
 
 def _in_id_order(wanted: JobFilter, after: int | None, found: Found) -> Iterator[Found]:

@@ -17,7 +17,7 @@ from scheduler.negotiation.planning.plan import HOPELESS, Cause
 from scheduler.negotiation.why.explaining import Explainer
 from scheduler.negotiation.why.words import TITLES
 
-MOST_STUCK = 10
+MOST_STUCK = 5
 
 
 @dataclass(frozen=True)
@@ -87,9 +87,7 @@ def summarise(by: User, submission: Submission) -> list[Waiting]:
 def hopeless(by: User) -> list[Stuck]:
     """The newest of the user's submissions (an operator's: anyone's) with jobs that can never run."""
     waiting = Job.objects.waiting().order_by()
-    shapes = Shape.objects.filter(
-        access.controlled_by(by), id__in=waiting.values("shape"), refusal__cause__in=sorted(HOPELESS)
-    )
+    shapes = Shape.objects.filter(access.controlled_by(by), refusal__cause__in=sorted(HOPELESS))
     by_cluster = waiting.filter(shape__in=shapes).values_list("cluster").annotate(Count("id"), Min("id"))
     rows = list(by_cluster.order_by("-cluster")[:1000])
     owning = dict(Cluster.objects.filter(id__in=[row[0] for row in rows]).values_list("id", "submission"))
