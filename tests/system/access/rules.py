@@ -1,0 +1,203 @@
+"""Who may use each route. A route with no line here fails test_routes.py.
+
+The key is the route's name, or its path if it has none. `Rule` gives what a call needs besides the usual
+arguments (see `World.arguments`), so that it gets as far as the check of who is calling.
+"""
+
+from dataclasses import dataclass, field
+
+ADMINS = frozenset({"admin"})
+OPERATORS = ADMINS | {"operator"}
+OWNER = OPERATORS | {"owner"}
+"""Of the job or submission that the call names."""
+USERS = OWNER | {"other user"}
+ANYONE = USERS | {"anonymous", "agent", "other agent", "read-only token"}
+SELF = frozenset({"owner"})
+"""A token, a template or an upload is its owner's alone."""
+AGENT = frozenset({"agent"})
+"""Of the machine that has the run."""
+
+
+@dataclass(frozen=True)
+class Rule:
+    who: frozenset
+    body: dict = field(default_factory=dict)
+    query: str = ""
+    arguments: dict = field(default_factory=dict)
+    """For the path. A value that names one of the world's arguments stands for that one."""
+    only_reads: bool = False
+    """A POST that is open to a read-only token."""
+    takes_tokens: bool = False
+    """As every route under /api/ does."""
+
+
+JOB = {"description": "executable = /bin/true\nqueue"}
+DAG = {"submission_id": "dag", "id": "dag"}
+FILE = {"name": "file"}
+KNOB = {"name": "NUM_CPUS"}
+
+RULES = {
+    # Signing in, and one's own account
+    "sign-in": ANYONE,
+    "sign-out": ANYONE,
+    "choose-password": ANYONE,
+    "account": USERS,
+    "time-zone": USERS,
+    "spool-clear": USERS,
+    "token-make": USERS,
+    "token-revoke": SELF,
+    "ec2-keys": USERS,
+    "ec2-keys-forget": USERS,
+    # Monitoring
+    "health": ANYONE,
+    "readiness": ANYONE,
+    "status": USERS,
+    "metrics": Rule(USERS, takes_tokens=True),
+    # Pages
+    "overview": USERS,
+    "search": Rule(USERS, query="q=1.0"),
+    "submissions": USERS,
+    "submission": USERS,
+    "jobs": USERS,
+    "export-jobs": USERS,
+    "act-on-jobs": Rule(USERS, query="id=1.1"),
+    "check-attribute": USERS,
+    "job": OWNER,
+    "job-attributes": OWNER,
+    "job-files": OWNER,
+    "job-output": Rule(OWNER, arguments={"name": "stdout"}),
+    "act-on-job": OWNER,
+    "fix-job": OWNER,
+    "error-tail": OWNER,
+    "retry-dag": Rule(OWNER, arguments=DAG),
+    "submit": USERS,
+    "submit-queue": USERS,
+    "submit-preview": USERS,
+    "submit-as-file": USERS,
+    "submit-files": USERS,
+    "submit-copy-files": OWNER,
+    "submit-dag": USERS,
+    "submit-dag-preview": USERS,
+    "submit-dag-queue": USERS,
+    "template-save": USERS,
+    "template-delete": SELF,
+    "slots": USERS,
+    "machines": USERS,
+    "machine": USERS,
+    "machine-add": ADMINS,
+    "machine-drain": OPERATORS,
+    "machine-off": OPERATORS,
+    "machine-on": OPERATORS,
+    "sharing": USERS,
+    "sharing-users": USERS,
+    "sharing-limits": USERS,
+    "sharing-cycles": USERS,
+    "sharing-usage": USERS,
+    "sharing-usage-csv": USERS,
+    # REST: submissions and DAGs
+    "api:openapi-json": ANYONE,
+    "api:openapi-view": ANYONE,
+    "api:api-root": frozenset(),
+    "api:submit": Rule(USERS, JOB),
+    "api:preview_submission": Rule(USERS, JOB, only_reads=True),
+    "api:list_submissions": USERS,
+    "api:get_submission": USERS,
+    "api:wait_for_submission": USERS,
+    "api:explain_submission": USERS,
+    "api:submit_dag": USERS,
+    "api:get_dag": Rule(OWNER, arguments=DAG),
+    "api:list_nodes": Rule(OWNER, arguments=DAG),
+    "api:retry_dag": Rule(OWNER, arguments=DAG),
+    "api:list_templates": USERS,
+    "api:save_template": USERS,
+    "api:get_template": SELF,
+    "api:delete_template": SELF,
+    # REST: jobs
+    "api:query_jobs": Rule(USERS, {"scope": "all"}, only_reads=True),
+    "api:count_jobs": Rule(USERS, only_reads=True),
+    "api:act_on_jobs": Rule(USERS, {"all": True}),
+    "api:get_job": OWNER,
+    "api:describe_job": OWNER,
+    "api:explain_job": OWNER,
+    "api:list_job_events": OWNER,
+    "api:list_job_runs": OWNER,
+    "api:hold_job": OWNER,
+    "api:release_job": OWNER,
+    "api:remove_job": OWNER,
+    "api:forget_job": OWNER,
+    "api:suspend_job": OWNER,
+    "api:continue_job": OWNER,
+    "api:vacate_job": OWNER,
+    "api:edit_job": Rule(OWNER, {"attributes": {"Colour": "1"}}),
+    "api:priority_job": Rule(OWNER, {"set": 1}),
+    "api:poll_events": USERS,
+    "api:stream_events": USERS,
+    # REST: files
+    "api:begin_upload": USERS,
+    "api:get_upload": SELF,
+    "api:upload_file": Rule(SELF, arguments=FILE),
+    "api:delete_uploaded_file": Rule(SELF, arguments=FILE),
+    "api:spool_inputs": OWNER,
+    "api:read_output": OWNER,
+    "api:read_running_file": Rule(OWNER, arguments=FILE),
+    "api:list_files": OWNER,
+    "api:download_file": Rule(OWNER, arguments=FILE),
+    "api:fetch_outputs": OWNER,
+    "api:delete_files": OWNER,
+    # REST: the pool
+    "api:get_pool": USERS,
+    "api:check_pool": ADMINS,
+    "api:list_samples": USERS,
+    "api:list_troubles": USERS,
+    "api:query_slots": Rule(USERS, only_reads=True),
+    "api:list_machines": USERS,
+    "api:get_machine": USERS,
+    "api:add_machine": Rule(ADMINS, {"name": "new"}),
+    "api:drain_machine": OPERATORS,
+    "api:cancel_machine_drain": OPERATORS,
+    "api:turn_machine_off": OPERATORS,
+    "api:turn_machine_on": OPERATORS,
+    "api:reschedule": USERS,
+    "api:list_groups": USERS,
+    "api:list_limits": USERS,
+    "api:list_cycles": USERS,
+    "api:get_usage": Rule(USERS, query="since=0&until=4000000000"),
+    "api:list_priorities": USERS,
+    "api:change_priority": Rule(ADMINS, {"submitter": "ada", "factor": 2}),
+    "api:reset_usage": Rule(ADMINS, {"submitter": None}),
+    # REST: configuration and accounts
+    "api:get_knob": Rule(USERS, arguments=KNOB),
+    "api:set_knob": Rule(ADMINS, {"value": "2"}, arguments=KNOB),
+    "api:unset_knob": Rule(ADMINS, arguments=KNOB),
+    "api:export_configuration": ADMINS,
+    "api:change_configuration": Rule(ADMINS, {"knobs": {"NUM_CPUS": "2"}}),
+    "api:import_configuration": Rule(ADMINS, {"text": "NUM_CPUS = 2", "dry_run": True}),
+    "api:list_configuration_changes": ADMINS,
+    "api:list_snapshots": ADMINS,
+    "api:take_snapshot": Rule(ADMINS, {"name": "new"}),
+    "api:get_snapshot": ADMINS,
+    "api:delete_snapshot": ADMINS,
+    "api:restore_snapshot": ADMINS,
+    "api:get_account": USERS,
+    "api:change_account": USERS,
+    "api:get_ec2_keys": USERS,
+    "api:save_ec2_keys": USERS,
+    "api:forget_ec2_keys": USERS,
+    "api:list_tokens": USERS,
+    "api:make_token": USERS,
+    "api:revoke_token": SELF,
+    "api:list_users": ADMINS,
+    "api:invite_user": Rule(ADMINS, {"username": "new"}),
+    "api:change_user": ADMINS,
+    "api:reset_password": ADMINS,
+    # Agents' transfers
+    "agent/runs/<int:run>/inputs": AGENT,
+    "agent/runs/<int:run>/outputs": AGENT,
+    "agent/runs/<int:run>/errands/<int:errand>": AGENT,
+    "agent/runs/<int:run>/work": AGENT,
+    "agent/runs/<int:run>/earlier-work": AGENT,
+    "agent/errands/<int:errand>/cargo": AGENT,
+    "agent/errands/<int:errand>/answer": AGENT,
+    # The admin site is for admins alone, but for this
+    "admin:logout": ANYONE,
+}
