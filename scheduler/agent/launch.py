@@ -8,6 +8,7 @@ import shutil
 from scheduler.agent.accounts import Account
 from scheduler.agent.failures import HoldCode, RunFailure, failing_as
 from scheduler.agent.keeper_client import Launch
+from scheduler.transfer.gathering import open_path
 
 DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"
 
@@ -40,8 +41,7 @@ def open_launch(
 
 
 def _open_stream(path: str, flags: int) -> int:
-    """A pipe with nobody at its other end must not keep the agent waiting."""
-    descriptor = os.open(path, flags | os.O_NONBLOCK | os.O_NOCTTY, 0o666)
+    descriptor = open_path(path, flags)
     os.set_blocking(descriptor, True)
     return descriptor
 

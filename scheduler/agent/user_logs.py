@@ -18,6 +18,7 @@ from scheduler.agent.accounts import AccountBook
 from scheduler.agent.failures import RunFailure
 from scheduler.agent.journal import write_atomically
 from scheduler.protocol import LogEntry
+from scheduler.transfer.gathering import open_path
 
 logger = logging.getLogger(__name__)
 
@@ -88,8 +89,7 @@ class UserLogs:
 
 
 def _append_once(append: Append) -> None:
-    flags = os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK | os.O_NOCTTY
-    descriptor = os.open(append.path, flags, 0o664)
+    descriptor = open_path(append.path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o664)
     try:
         status = os.fstat(descriptor)
         if not stat.S_ISREG(status.st_mode):

@@ -21,14 +21,19 @@ class Found(NamedTuple):
     status: os.stat_result
 
 
+def open_path(path: str, flags: int, mode: int = 0o666) -> int:
+    """Never waits on a pipe. A link is resolved as text, or /proc/self/fd would lead to our open files."""
+    flags |= os.O_NONBLOCK | os.O_NOCTTY | os.O_NOFOLLOW
+    try:
+        return os.open(path, flags, mode)
+    except OSError:
+        if not os.path.islink(path):
+            raise
+    return os.open(os.path.realpath(path), flags, mode)
+
+
 def open_regular(path: str) -> FileIO:
-    """Links are resolved as text first, or /proc/self/fd would lead to this process's open files."""
-    return _open_resolved(os.path.realpath(path))
-
-
-def _open_resolved(path: str) -> FileIO:
-    extra = os.O_NONBLOCK | os.O_NOCTTY | os.O_NOFOLLOW
-    file = FileIO(path, opener=lambda name, flags: os.open(name, flags | extra))
+    file = FileIO(path, opener=open_path)
     if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
         file.close()
         raise OSError(errno.EINVAL, "It is not a regular file")
@@ -96,7 +101,7 @@ def opened(files: Iterable[Found]) -> Iterator[Item]:
             yield entry, ()
             continue
         with trying_to("read", shown):
-            file = _open_resolved(path)
+            file = open_regular(path)
         with file:
             yield entry, pieces_of(file, entry.size, shown)
 

@@ -1,0 +1,86 @@
+"""What an agent keeps on disk, across its own crashes."""
+
+import errno
+import os
+
+import pytest
+
+from scheduler.agent import user_logs
+from scheduler.agent.accounts import AccountBook, describe_accounts
+from scheduler.agent.failures import RunFailure
+from scheduler.agent.journal import Journal
+from scheduler.agent.launch import open_launch
+from scheduler.protocol import Ended, Ending, LogEntry
+
+ACCOUNTS = AccountBook(describe_accounts(allow_root=True, run_others_as_self=False))
+ME = ACCOUNTS.rules.own
+
+
+class Crash(BaseException):
+    pass
+
+
+def entries(log, *numbers):
+    return [LogEntry((number, 0), ME, str(log), f"event {number}\n") for number in numbers]
+
+
+@pytest.fixture
+def restart(tmp_path):
+    return lambda: user_logs.UserLogs(tmp_path / "state", ACCOUNTS)
+
+
+def write_until(error, room, logs, batch, monkeypatch):
+    """The log takes so many bytes, and then the error strikes."""
+
+    def append(wanted):
+        with open(wanted.path, "ab") as log:
+            log.write(wanted.data[:room])
+        raise error
+
+    with monkeypatch.context() as patch:
+        patch.setattr(user_logs, "_append_once", append)
+        logs.write(batch)
+
+
+@pytest.mark.parametrize("written", [0, 3, 8, 16], ids=["nothing", "mid-event", "one event", "everything"])
+def test_each_event_is_logged_once_wherever_the_agent_crashed(tmp_path, restart, monkeypatch, written):
+    log = tmp_path / "log"
+    restart().write(entries(log, 1))
+    with pytest.raises(Crash):
+        write_until(Crash, written, restart(), entries(log, 2, 3), monkeypatch)
+    assert restart().write(entries(log, 1, 2, 3, 4)) == (4, 0)
+    assert log.read_text() == "event 1\nevent 2\nevent 3\nevent 4\n"
+
+
+def test_events_for_a_full_disk_wait_and_keep_their_order(tmp_path, restart, monkeypatch):
+    log, logs = tmp_path / "log", restart()
+    write_until(OSError(errno.ENOSPC, "full"), 3, logs, entries(log, 1), monkeypatch)
+    logs.write(entries(log, 2))
+    assert log.read_text() == "event 1\nevent 2\n"
+
+
+def test_a_log_that_cannot_be_written_does_not_hold_up_another(tmp_path, restart):
+    os.mkfifo(tmp_path / "pipe")
+    broken = entries(tmp_path / "absent/log", 1) + entries(tmp_path / "pipe", 2)
+    logs = restart()
+    logs.write(broken + entries(tmp_path / "log", 3))
+    assert ((tmp_path / "log").read_text(), logs.state.appends) == ("event 3\n", [])
+
+
+def test_results_outlive_the_agent_and_a_line_that_was_cut_short(tmp_path):
+    def crash_after(run):
+        journal = Journal(tmp_path / "results")
+        journal.add(Ended(run=run, ending=Ending.EXITED, exit_code=run))
+        journal.file.write(b'\n[12.5,{"type":"End')
+        journal.file.close()
+        return [result.exit_code for result in journal.unacknowledged()]
+
+    assert [crash_after(1), crash_after(2)] == [[1], [1, 2]]
+
+
+def test_a_jobs_input_cannot_be_one_of_the_agents_open_files(tmp_path):
+    with (tmp_path / "private").open("w") as file:
+        (tmp_path / "private").unlink()  # so that only the descriptor leads to it
+        streams = (f"/proc/self/fd/{file.fileno()}", "", "")
+        with pytest.raises(RunFailure, match="as standard input"):
+            open_launch(ACCOUNTS.find(ME), ["/bin/cat"], {}, str(tmp_path), streams)
