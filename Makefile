@@ -5,7 +5,7 @@ PYTEST := $(BIN)/pytest -q -n 3
 PIN := $(BIN)/uv pip compile --quiet --no-header --no-annotate pyproject.toml
 SLOW := tests/browser tests/system
 
-.PHONY: run demo test test-all lint format bench pins
+.PHONY: run demo test test-all lint format bench chaos pins
 
 run: $(VENV)/installed
 	$(BIN)/caraway up $(FLAGS)
@@ -35,6 +35,9 @@ format: $(VENV)/installed-dev
 bench: $(VENV)/installed-dev
 	benchmarks/pools/htcondor.sh install
 	$(BIN)/python -m benchmarks.race --pools caraway,caraway-full,htcondor,hyperqueue $(FLAGS)
+
+chaos: $(VENV)/installed-dev
+	$(BIN)/python -m benchmarks.chaos $(FLAGS)
 
 # After a change to the dependencies in pyproject.toml
 pins: $(VENV)/installed-dev

@@ -1,0 +1,182 @@
+"""Holds what the pool says against what the jobs recorded and what the users were told."""
+
+from __future__ import annotations
+
+import errno
+import fcntl
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from benchmarks.chaos.load import DIAMOND, SPOOLING, Load, Order
+from benchmarks.chaos.site import Site
+from benchmarks.pools.caraway import CARAWAY
+
+REMOVED, COMPLETED = "3", "4"
+BY_USER = 1  # the hold code
+# Submitted, eXecuting, Evicted, Terminated, Aborted, Held and Released.
+LETTERS = {"000": "S", "001": "X", "004": "E", "005": "T", "009": "A", "012": "H", "013": "R"}
+STORY = re.compile("S(XE|(XE?)?HR)*(XT|(XE?)?H?A)")
+FEED_LETTERS = {"held": "H", "released": "R", "completed": "T", "removed": "A"}
+LOG_EVENT = re.compile(r"(\d{3}) \((\d+)\.(\d+)\.000\) .*(\n\s.*)*")
+
+
+class Note(NamedTuple):
+    """A line of a record."""
+
+    what: str
+    job: str
+    run: str
+    at: float
+    code: str
+
+
+class Job(NamedTuple):
+    """As the pool has it."""
+
+    id: str
+    status: str
+    code: str
+
+
+class Checker:
+    def __init__(self, site: Site, load: Load) -> None:
+        self.site, self.load, self.pool = site, load, site.pool
+        self.jobs = defaultdict[str, list[Job]](list)
+        columns = ("-af", "Task", "ClusterId", "ProcId", "JobStatus", "ExitCode")
+        rows = {*self.pool.rows("condor_q", *columns), *self.pool.rows("condor_history", *columns)}
+        for task, cluster, proc, status, code in sorted(map(str.split, rows), key=lambda row: int(row[1])):
+            self.jobs[task].append(Job(f"{cluster}.{proc}", status, code))
+        self.events = defaultdict[str, list[dict[str, Any]]](list)
+        for event in load.events:
+            self.events[event["job"]].append(event)
+        self.notes = defaultdict[str, list[Note]](list)
+        for path in load.records.iterdir():
+            for what, job, run, at, code in map(str.split, path.read_text().splitlines()):
+                self.notes[path.name].append(Note(what, job, run, float(at), code))
+
+    def tally(self) -> str:
+        orders, runs = (
+            self.load.orders,
+            sum(note.what == "start" for each in self.notes.values() for note in each),
+        )
+        return (
+            f"{len(orders)} submissions ({sum(order.acknowledged for order in orders)} acknowledged), "
+            f"{sum(map(len, self.jobs.values()))} jobs, {runs} runs, "
+            f"{len(self.load.holds)} holds, {sum(self.load.removals.values())} removals"
+        )
+
+    def violations(self) -> Iterator[str]:
+        for order in self.load.orders:
+            yield from self._order(order)
+        yield from self._leftovers()
+
+    def _order(self, order: Order) -> Iterator[str]:
+        tasks = order.tasks + [order.name] * (order.style == "dag")
+        found = [task for task in tasks if self.jobs[task]]
+        if not found and not any(self.notes[task] for task in tasks):
+            if order.acknowledged:
+                yield f"lost submission: {order.name} was acknowledged"
+            return
+        if found != tasks:
+            yield f"partial submission: {order.name} has only {found}"
+        for task in found:
+            jobs = self.jobs[task]
+            if order.style == "dag":
+                yield from self._node(order, task, jobs)
+            elif len(jobs) > 1:
+                yield f"repeated submission: {task} is {len(jobs)} jobs"
+            for job in jobs:
+                yield from self._ending(order, job)
+                if task != order.name and job.status == COMPLETED:
+                    yield from self._result(order, task, job)
+            if any(note.what == "overlap" for note in self.notes[task]):
+                yield f"ran twice at once: {task}, job {jobs[-1].id}"
+        if order.style != "spool":
+            yield from self._log(order)
+
+    def _node(self, order: Order, task: str, jobs: list[Job]) -> Iterator[str]:
+        if (codes := [job.code for job in jobs]) not in (["0"], ["1", "0"]):
+            yield f"wrong DAG: the jobs of {task} exited with {codes}"
+        for parent in DIAMOND.get(task.partition(".")[2], ()):
+            before, own = self.notes[f"{order.name}.{parent}"], self.notes[task]
+            if own and not (before and before[-1].what == "end" and before[-1].at < own[0].at):
+                yield f"wrong DAG: {task} began before {parent} had ended"
+
+    def _ending(self, order: Order, job: Job) -> Iterator[str]:
+        events = self.events[job.id]
+        may_be_removed = job.id in self.load.removals or (order.style == "spool" and not order.acknowledged)
+        if job.status not in (COMPLETED, REMOVED):
+            yield f"never ended: job {job.id} has status {job.status}"
+        elif (count := sum(event["kind"] in ("completed", "removed") for event in events)) != 1:
+            yield f"not one result: job {job.id} has {count}"
+        elif (job.status == REMOVED and not may_be_removed) or (
+            job.status == COMPLETED and self.load.removals.get(job.id)
+        ):
+            yield f"wrong ending: job {job.id} has status {job.status}"
+        for hold in (event for event in events if event["kind"] == "held"):
+            if hold["data"]["code"] not in (BY_USER, SPOOLING) and hold["data"]["subcode"] != errno.ENOSPC:
+                yield f"held for no fault of its own: job {job.id}: {hold['reason']}"
+
+    def _result(self, order: Order, task: str, job: Job) -> Iterator[str]:
+        notes = [note for note in self.notes[task] if note.job == job.id]
+        starts = [note for note in notes if note.what == "start"]
+        end = next((note for note in notes if note.what == "end" and note.run == starts[-1].run), None)
+        recorded = [event["seen"] for event in self.events[job.id] if event["kind"] == "completed"]
+        if starts and recorded and starts[-1].at > recorded[0]:
+            yield f"ran after its result: job {job.id}"
+        if end is None or end.code != job.code:
+            yield f"wrong result: job {job.id} has exit code {job.code}, and its last run noted {end}"
+        elif job == self.jobs[task][-1]:
+            wanted = {f"{task}.out": f"{end.run}\n".encode()}
+            if (order.folder / "input").exists():
+                wanted[f"{task}.result"] = wanted[f"{task}.out"] + (order.folder / "input").read_bytes()
+            for name, data in wanted.items():
+                if (found := _contents(order.folder / name)) != data:
+                    yield f"wrong output: {name} of job {job.id}: {len(found)} bytes, from {found[:30]!r}"
+
+    def _log(self, order: Order) -> Iterator[str]:
+        stories, texts = defaultdict[str, str](str), defaultdict[str, str](str)
+        *entries, rest = _contents(order.folder / "log").decode().split("\n...\n")
+        for entry in [*entries, *filter(None, [rest])]:
+            if not (match := LOG_EVENT.fullmatch(entry)) or entry is rest:
+                yield f"wrong user log: that of {order.name} has {entry[:200]!r}"
+                continue
+            stories[job_id := f"{int(match[2])}.{int(match[3])}"] += LETTERS.get(match[1], "")
+            texts[job_id] += entry
+        for job in (job for task in order.tasks for job in self.jobs[task]):
+            story = stories[job.id]
+            fed = "".join(FEED_LETTERS.get(event["kind"], "") for event in self.events[job.id])
+            if not STORY.fullmatch(story) or re.sub("[SXE]", "", story) != fed:
+                yield f"wrong user log: job {job.id} has {story}, and the feed {fed}"
+            for reason, held in self.load.holds.items():
+                if held == job.id and (count := texts[job.id].count(reason)) != 1:
+                    yield f"wrong user log: job {job.id} has its acknowledged hold {count} times"
+
+    def _leftovers(self) -> Iterator[str]:
+        for record in self.load.records.iterdir():
+            with record.open() as file:
+                try:
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    yield f"process left: of {record.name}"
+        for space in self.site.scratch_spaces():
+            yield from (f"scratch folder left: {path}" for path in space.iterdir() if path.is_dir())
+        for order in self.load.orders:
+            yield from (f"draft left: {path}" for path in order.folder.glob(".caraway-*"))
+        slots = [row.split() for row in self.pool.rows("condor_status", "-af", "Machine", "State")]
+        yield from (f"slot left claimed: on {machine}" for machine, state in slots if state != "Unclaimed")
+        for name in self.site.machines.keys() - {machine for machine, _ in slots}:
+            yield f"machine never came back: {name}"
+        if (check := self.pool.run(CARAWAY, "check-pool", check=False)).returncode:
+            yield f"check-pool: {check.stdout}{check.stderr}".strip()
+
+
+def _contents(path: Path) -> bytes:
+    return path.read_bytes() if path.exists() else b""
+
+
+def by_kind(violations: list[str]) -> Counter[str]:
+    return Counter(violation.partition(":")[0] for violation in violations)

@@ -1,0 +1,115 @@
+"""The pool under test: a server and three more machines, with disks, links and clocks that can be spoilt."""
+
+from __future__ import annotations
+
+import shutil
+import subprocess
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from benchmarks.pools import CarawayPool, running, until
+from benchmarks.pools.link import Link
+from benchmarks.pools.pool import clean_environment
+from benchmarks.pools.process import Process
+
+LEASE_SECONDS = 10
+CONFIG = f"""
+NUM_CPUS = 4
+JOB_DEFAULT_LEASE_DURATION = {LEASE_SECONDS}
+NEGOTIATOR_INTERVAL = 5
+RESERVED_SPOOL_MB = 0
+"""
+ACCESS_POINT = "door"
+DOMAINS = {ACCESS_POINT: "lab", "near": "lab", "far": "elsewhere"}
+
+
+class Disk:
+    """A file system of its own, in this process's mount namespace."""
+
+    SIZE = 2 << 30
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        path.mkdir(exist_ok=True)
+        subprocess.run(["mount", "-t", "tmpfs", "-o", f"size={self.SIZE},mode=755", "none", path], check=True)
+
+    def _resize(self, size: int) -> bool:
+        command = ["mount", "--options-mode=ignore", "-o", f"remount,size={size}", str(self.path)]
+        return subprocess.run(command, capture_output=True).returncode == 0
+
+    def fill(self) -> None:
+        """It fails if a file has grown meanwhile. A size of 0 would mean no limit."""
+        until(lambda: self._resize(max(shutil.disk_usage(self.path).used, 1)))
+
+    def make_room(self) -> None:
+        until(lambda: self._resize(self.SIZE))
+
+    def close(self) -> None:
+        subprocess.run(["umount", "--lazy", self.path], check=True)
+
+
+@dataclass
+class Machine:
+    agent: Process
+    link: Link
+    scratch: Disk
+    clock_error: Path
+
+
+@dataclass
+class Site:
+    pool: CarawayPool
+    spool: Disk
+    machines: dict[str, Machine]
+
+    def scratch_spaces(self) -> list[Path]:
+        local = (self.pool.home / "data/agent/scratch").resolve()
+        return [local, *(path for each in self.machines.values() for path in each.scratch.path.iterdir())]
+
+
+def child_of(parent: Process, word: str) -> psutil.Process:
+    """The child with this word on its command line, once there is one."""
+
+    def found() -> psutil.Process | None:
+        with suppress(psutil.NoSuchProcess):
+            for child in psutil.Process(parent.pid).children():
+                if any(word in (each, Path(each).name, *each.split()) for each in child.cmdline()):
+                    return child
+        return None
+
+    child = until(found, 120)
+    assert child
+    return child
+
+
+@contextmanager
+def site(kind: str) -> Iterator[Site]:
+    with running(kind, CONFIG) as pool, ExitStack() as stack:
+        assert isinstance(pool, CarawayPool)
+        pool.env["CARAWAY_ACCESS_POINT"] = ACCESS_POINT
+        spool = stack.enter_context(closing(Disk(pool.home / "data/spool")))
+        yield Site(pool, spool, {name: _machine(pool, name, stack) for name in DOMAINS})
+
+
+def _machine(pool: CarawayPool, name: str, stack: ExitStack) -> Machine:
+    scratch = stack.enter_context(closing(Disk(pool.home.with_name(f"{name}-scratch"))))
+    link = stack.enter_context(closing(Link(pool.url)))
+    clock_error = pool.home.with_name(f"{name}-clock")
+    clock_error.touch()
+    path = [
+        str(Path(__file__).with_name("wrong_clock")),
+        *filter(None, [clean_environment().get("PYTHONPATH")]),
+    ]
+    agent = pool.add_agent(
+        name,
+        f"--url={link.url}",
+        f"--scratch={scratch.path}",
+        machine=("--file-system-domain", DOMAINS[name], *["--access-point"] * (name == ACCESS_POINT)),
+        through=("env", f"PYTHONPATH={':'.join(path)}", f"CLOCK_ERROR_FILE={clock_error}"),
+    )
+    stack.callback(agent.close)
+    return Machine(agent, link, scratch, clock_error)

@@ -1,0 +1,78 @@
+"""A short run of `make chaos`, and proof that its checker notices a broken product."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from benchmarks.chaos.faults import KINDS, plan
+
+ROOT = Path(__file__).parents[2]
+
+# By the violation that it must cause: a module, and what is added to its end.
+SABOTAGE = {
+    "ran twice at once": (
+        "scheduler/agent/keeper.py",
+        "Keeper.on_lease = lambda self, ends: setattr(self, 'lease_ends', ends + 3600)",
+    ),
+    "wrong user log": (
+        "scheduler/agent/user_logs.py",
+        "def _append_once(append):\n    with open(append.path, 'ab') as log: log.write(append.data * 2)",
+    ),
+    "wrong output": (
+        "scheduler/transfer/landing.py",
+        "def _settle(drafts, durable, settle=_settle):\n"
+        "    for draft, _ in drafts * (not durable): os.truncate(draft, os.path.getsize(draft) // 2)\n"
+        "    settle(drafts, durable)",
+    ),
+    "wrong result": (
+        "scheduler/agent/runs.py",
+        "def _result(*arguments, true_result=_result):\n"
+        "    result = true_result(*arguments)\n"
+        "    if result.exit_code == 11 and result.run % 2: result.exit_code = 12\n"
+        "    return result",
+    ),
+    "scratch folder left": ("scheduler/agent/scratch.py", "_remove_if_small = lambda path: '/run_' in path"),
+    "lost submission": (
+        "console/cli/submitting.py",
+        "def send(*arguments, send=send, **options):\n"
+        "    if 'max_retries' in options['source']: return {'cluster': 1, 'warnings': []}\n"
+        "    return send(*arguments, **options)",
+    ),
+}
+
+
+def chaos(kind, *flags, **environment):
+    command = [sys.executable, "-m", "benchmarks.chaos", "--pool", kind, *map(str, flags)]
+    done = subprocess.run(command, cwd=ROOT, env=os.environ | environment, capture_output=True, text=True)
+    print(done.stdout, done.stderr)
+    return done.returncode, done.stdout.rpartition("\nSeed ")[2]
+
+
+def test_a_seed_fixes_the_plan_and_every_kind_has_its_turn():
+    kinds = KINDS["caraway-full"]
+    assert plan(kinds, 200, 1) == plan(kinds, 200, 1) != plan(kinds, 200, 2)
+    assert {fault.kind for fault in plan(kinds, len(kinds), 1)} == set(kinds)
+
+
+def test_one_fault_of_each_kind_does_no_harm(kind):
+    code, report = chaos(kind, "--seed", 1, "--faults", len(KINDS[kind]))
+    assert (code, report.splitlines()[-1]) == (0, "0 violations")
+    assert all(f"1  {each.name}\n" in report for each in KINDS[kind])
+
+
+def test_the_checker_notices_each_way_in_which_the_product_was_broken(kind, tmp_path):
+    if kind != "caraway":
+        pytest.skip("the checker is the same on both stacks")
+    for folder in ("console", "scheduler", "static", "templates"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    for module, addition in SABOTAGE.values():
+        with (tmp_path / module).open("a") as file:
+            file.write(f"\n{addition}\n")
+    flags = ("--seed", 2, "--faults", 1, "--only", "long partition", "--settle", 0)
+    code, report = chaos(kind, *flags, PYTHONPATH=str(tmp_path))
+    assert code == 1
+    assert [violation for violation in SABOTAGE if f"  {violation}\n" not in report] == []
