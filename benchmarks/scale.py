@@ -1,0 +1,235 @@
+"""A large pool on the full stack, with SIMULATED agents: what it costs, how pages answer, and a restart.
+
+    python -m benchmarks.scale [--scale 0.1]
+
+At full size, 1,000 agents of 32 cores keep 32,000 jobs running while 1,000,000 wait. A job lasts an hour on
+average. Costs are those of the server: web, worker, beat, PostgreSQL and Redis. A missed goal exits 1.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import resource
+import socket
+import statistics
+import sys
+import time
+import urllib.request
+from collections import Counter
+from contextlib import ExitStack, suppress
+
+import psutil
+from prometheus_client.parser import text_string_to_metric_families
+from websockets.sync.client import connect
+
+from benchmarks.pools import CarawayPool, running, until
+from benchmarks.simulated_agents import CORES, Fleet
+
+AGENTS, QUEUED, USERS, OPEN_PAGES, JOB_SECONDS = 1000, 1_000_000, 10, 50, 3600
+PAGE_GOAL, RESTART_GOAL = 0.5, 60
+PAGES = (
+    "/",
+    "/submissions/",
+    "/submissions/1/",
+    "/jobs/",
+    "/jobs/?state=running",
+    "/jobs/1.0/",
+    "/machines/",
+    "/slots/",
+    "/sharing/users/",
+    "/status/",
+)
+_PARTS = ("web", "worker", "beat", "postgres", "redis-server")
+_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+_ENROL = """
+import json
+from django.test import Client
+from scheduler.database import writing
+from scheduler.machines.joining import enrol
+(client := Client()).force_login(User.objects.get())
+with writing():
+    agents = [enrol(f"simulated{n}")[1] for n in range(%d)]
+    users = [Token.objects.issue(name="a", user=User.objects.create_user(f"user{n}"))[1] for n in range(%d)]
+print(json.dumps([client.session.session_key, agents, users]))
+"""
+_DATABASE_BYTES = """
+from django.db import connection
+print(connection.cursor().execute("SELECT pg_database_size(current_database())").fetchone()[0])
+"""
+
+
+def show(label: str, figure: str) -> None:
+    print(f"{label:52}{figure}", flush=True)
+
+
+class Meter:
+    """Processor time and memory of each part of the server, from when it was made."""
+
+    def __init__(self, pool: CarawayPool) -> None:
+        self._pool, self._began = pool, time.monotonic()
+        self._cpu, self.megabytes = self._read()
+
+    def _read(self) -> tuple[Counter[str], float]:
+        cpu, megabytes = Counter[str](), 0.0
+        for process in psutil.Process(self._pool.pid).children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                for part in {process.name(), *process.cmdline()} & set(_PARTS):
+                    cpu[part] += sum(process.cpu_times()[:4])
+                    megabytes += process.memory_info().rss / 2**20 * (part == "web")
+        return cpu, megabytes
+
+    def stop(self, after: float = 0) -> Meter:
+        time.sleep(after)
+        cpu, megabytes = self._read()
+        self.seconds, self.grown = time.monotonic() - self._began, megabytes - self.megabytes
+        self.parts = {part: max(cpu[part] - self._cpu[part], 0) / self.seconds for part in _PARTS}
+        self.cores = sum(self.parts.values())
+        return self
+
+    def __str__(self) -> str:
+        parts = ", ".join(f"{part} {cores:.2f}" for part, cores in self.parts.items() if cores >= 0.005)
+        return f"{self.cores:.2f} cores ({parts})"
+
+
+def fetch(pool: CarawayPool, path: str, session: str) -> str:
+    with _DIRECT.open(
+        urllib.request.Request(pool.url + path, headers={"Cookie": f"sessionid={session}"})
+    ) as got:
+        assert "sign-in" not in got.url
+        return str(got.read().decode())
+
+
+def metrics(pool: CarawayPool, session: str) -> dict[tuple[str, ...], float]:
+    families = text_string_to_metric_families(fetch(pool, "/metrics", session))
+    return {(it.name, *it.labels.values()): it.value for family in families for it in family.samples}
+
+
+def queue(pool: CarawayPool, users: list[str], jobs: int) -> None:
+    def stored() -> int:
+        return int(pool.manage("shell", "-c", _DATABASE_BYTES).split()[-1])
+
+    before, began = stored(), time.monotonic()
+    for number, token in enumerate(users):
+        text = f"executable = /bin/sleep\narguments = 3600\nrequest_memory = {100 + number}\n"
+        body = {"name": "simulated", "description": f"{text}queue {-(-jobs // len(users))}"}
+        status, answer = pool.api("POST", "/submissions", body, token)
+        assert status == 201, answer
+    show(f"Submit {jobs:,} jobs", f"{time.monotonic() - began:.1f} s")
+    show("A queued job: database space", f"{(stored() - before) / jobs:.0f} bytes")
+
+
+def time_pages(pool: CarawayPool, session: str) -> bool:
+    slowest = 0.0
+    for path in PAGES:
+        fetch(pool, path, session)  # the first visit compiles its templates
+        times = []
+        for _ in range(5):
+            began = time.monotonic()
+            fetch(pool, path, session)
+            times.append(time.monotonic() - began)
+        slowest = max(slowest, *times)
+        show(
+            f"Page {path}",
+            f"median {statistics.median(times) * 1000:.0f} ms, most {max(times) * 1000:.0f} ms",
+        )
+    return slowest <= PAGE_GOAL
+
+
+def watch_pages(pool: CarawayPool, session: str, steady: Meter, window: float) -> None:
+    """Each address differs, so no two share a rendering."""
+    options = {"origin": pool.url, "additional_headers": {"Cookie": f"sessionid={session}"}, "proxy": None}
+    with ExitStack() as closing:
+        meter = Meter(pool)
+        for number in range(OPEN_PAGES):
+            address = f"ws{pool.url[4:]}/live{PAGES[number % len(PAGES)].split('?')[0]}?viewer={number}"
+            closing.enter_context(connect(address, max_size=None, max_queue=None, close_timeout=0, **options))
+        meter.stop(window)
+    cost = f"{(meter.cores - steady.cores) / OPEN_PAGES * 1000:.1f} ms of CPU a second"
+    show(f"An open page, of {OPEN_PAGES}", f"{cost}, {meter.grown / OPEN_PAGES * 1024:.0f} kB")
+
+
+def turn_over(pool: CarawayPool, fleet: Fleet, steady: Meter) -> None:
+    """One job at a time on each machine, which is the dearest way: nothing is batched."""
+    meter, before = Meter(pool), fleet.tally["exited"]
+    while time.monotonic() - meter._began < 5:
+        wanted = fleet.tally["exited"] + len(fleet.agents)
+        fleet.end_a_job_on_each()
+        until(lambda wanted=wanted: fleet.tally["exited"] >= wanted, 300, 0.05)
+    meter.stop()
+    jobs = fleet.tally["exited"] - before
+    cost = (meter.cores - steady.cores) * meter.seconds / jobs
+    show("A job, from taking a slot to handing it on", f"{cost * 1000:.1f} ms of CPU")
+    show("Jobs ending as fast as the server takes them", f"{jobs / meter.seconds:.0f} a second, {meter}")
+
+
+def restart(pool: CarawayPool, fleet: Fleet) -> bool:
+    """All of it, PostgreSQL and Redis too."""
+    joins = [agent.joins for agent in fleet.agents]
+    pool.stop()
+    began = time.monotonic()
+    pool.start()
+    until(lambda: all(it.connected and it.joins > n for it, n in zip(fleet.agents, joins, strict=True)), 600)
+    back = time.monotonic() - began
+    count = "print(Run.objects.filter(started_at__isnull=False).exclude(ending__in=['', 'exited']).count())"
+    requeued = int(pool.manage("shell", "-c", count).split()[-1]) + fleet.tally["stopped"]
+    show("Restart: from its start till every agent is back", f"{back:.1f} s, {requeued} jobs requeued")
+    return back <= RESTART_GOAL and not requeued
+
+
+def measure(pool: CarawayPool, scale: float, closing: ExitStack) -> dict[str, bool]:
+    agents, window = (
+        max(round(AGENTS * scale), 1),
+        15 if scale >= 0.1 else 2,
+    )  # 15 s holds a heartbeat of each
+    session, tokens, users = json.loads(pool.manage("shell", "-c", _ENROL % (agents, USERS)).splitlines()[-1])
+    assert (
+        pool.api("POST", f"/machines/{socket.gethostname()}/off", {})[0] == 200
+    )  # it would run them for real
+    queue(pool, users, round(QUEUED * scale) + agents * CORES)
+    fleet, meter = Fleet(pool.url, tokens, JOB_SECONDS), Meter(pool)
+    closing.enter_context(fleet.serving())
+    until(lambda: fleet.connected == agents, 600)
+    show(f"Connect {agents:,} simulated agents", f"{meter.stop().seconds:.1f} s")
+    until(lambda: fleet.running >= agents * CORES, 900, 0.05)
+    show(f"Start {agents * CORES:,} jobs on them", f"{meter.stop().seconds:.1f} s, {meter}")
+    steady = Meter(pool).stop(window)
+    found = metrics(pool, session)
+    show(
+        "Running, and queued",
+        f"{found['caraway_jobs', 'running']:,.0f} and {found['caraway_jobs', 'idle']:,.0f}",
+    )
+    show("The server, steady", str(steady))
+    cost = f"{steady.cores / agents * 1000:.2f} ms of CPU a second, {meter.grown / agents * 1024:.0f} kB"
+    show("An agent with its jobs: its share of that", cost)
+    pages_kept_up = time_pages(pool, session)
+    watch_pages(pool, session, steady, window / 2)
+    turn_over(pool, fleet, steady)
+    found = metrics(pool, session)
+    for task in ("negotiate", "sweep"):
+        mean = found["caraway_task_seconds_sum", task] / found["caraway_task_seconds_count", task]
+        show(f"Mean time to {task}", f"{mean * 1000:.0f} ms")
+    return {"pages answer within 500 ms": pages_kept_up, "a restart loses nothing": restart(pool, fleet)}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the agents and the queue")
+    options = parser.parse_args()
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    print(f"Simulated agents, sharing {os.cpu_count()} cores with the server")
+    with ExitStack() as closing:
+        pool = closing.enter_context(running("caraway-full", ""))
+        assert isinstance(pool, CarawayPool)
+        goals = measure(pool, options.scale, closing)
+        pool.check()
+    for goal, met in goals.items():
+        show(f"Goal: {goal}", "met" if met else "MISSED")
+    return 0 if all(goals.values()) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,166 @@
+"""Agents that speak the real protocol over real sockets, and only pretend to run their jobs.
+
+They retry, beat and report at the real agent's pace. Every job reports its usage as a long-running one does.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import random
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import uvloop
+from websockets.asyncio.client import ClientConnection, connect
+from websockets.exceptions import WebSocketException
+
+from scheduler import __version__, protocol
+from scheduler.agent.agent import FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS, WELCOME_SECONDS
+from scheduler.agent.keeper import LONGEST_SILENCE
+
+CORES = 32
+
+
+class SimulatedAgent:
+    def __init__(self, url: str, token: str, job_seconds: float, tally: Counter[str]) -> None:
+        self._url, self._token = url.replace("http", "ws", 1) + protocol.PATH, token
+        self._job_seconds, self._tally, self._random = job_seconds, tally, random.Random(token)
+        self.connected = False
+        self.joins = 0
+        self.running: dict[int, float] = {}  # when each began
+        self._results: dict[int, protocol.Ended] = {}  # until acknowledged
+        self._untold: list[protocol.Report] = []
+        self._news, self._recorded = asyncio.Event(), asyncio.Event()
+
+    async def serve(self) -> None:
+        pause = FIRST_RETRY_SECONDS
+        while True:
+            try:
+                await self._converse()
+            except* (OSError, WebSocketException, EOFError):
+                pause, self.connected = FIRST_RETRY_SECONDS if self.connected else pause, False
+            await asyncio.sleep(pause * self._random.uniform(0.5, 1))
+            pause = min(pause * 1.25, LONGEST_RETRY_SECONDS)
+
+    async def _converse(self) -> None:
+        headers = {"Authorization": f"Bearer {self._token}"}
+        options = {"proxy": None, "compression": None, "max_size": None, "ping_timeout": 60}
+        async with connect(self._url, additional_headers=headers, **options) as socket:
+            hello = protocol.Hello(
+                protocol=protocol.VERSION,
+                version=__version__,
+                instance="simulated",
+                hardware=protocol.Hardware(cpus=CORES, memory_mb=128_000, disk_kb=10**9, arch="X86_64"),
+                accounts=protocol.Accounts(own="root", can_switch=True),
+                runs=[*self.running, *self._results],
+            )
+            await socket.send(protocol.encode(hello))
+            welcome = protocol.decode_from_server(await asyncio.wait_for(socket.recv(), WELCOME_SECONDS))
+            if not isinstance(welcome, protocol.Welcome):
+                raise ConnectionError(welcome)
+            self.connected, self.joins, now = True, self.joins + 1, time.monotonic()
+            self._untold = [protocol.Started(run=run, age=now - at) for run, at in self.running.items()]
+            self._news.set()
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._listen(socket))
+                tasks.create_task(self._report(socket))
+                tasks.create_task(self._beat(socket, welcome.heartbeat_seconds))
+                tasks.create_task(self._measure())
+
+    async def _listen(self, socket: ClientConnection) -> None:
+        while True:
+            match message := protocol.decode_from_server(await socket.recv()):
+                case protocol.Orders():
+                    for spec in message.start:
+                        self._start(spec.id)
+                    for run in (*message.stop, *message.kill):
+                        self.end(run, protocol.Ending.STOPPED)
+                case protocol.Recorded():
+                    self._recorded.set()
+
+    def _start(self, run: int) -> None:
+        if run not in self.running and run not in self._results:
+            self.running[run] = time.monotonic()
+            self._tally["started"] += 1
+            self._untold.append(protocol.Started(run=run))
+            self._news.set()
+            lasts = self._random.expovariate(1 / self._job_seconds)
+            asyncio.get_running_loop().call_later(lasts, self.end, run)
+
+    def end(self, run: int, ending: protocol.Ending = protocol.Ending.EXITED) -> None:
+        if began := self.running.pop(run, None):
+            code = 0 if ending == protocol.Ending.EXITED else None
+            lasted = time.monotonic() - began
+            self._results[run] = protocol.Ended(run=run, ending=ending, duration=lasted, exit_code=code)
+            self._news.set()
+
+    async def _report(self, socket: ClientConnection) -> None:
+        while True:
+            await self._news.wait()
+            self._news.clear()
+            results, untold, self._untold = list(self._results.values()), self._untold, []
+            if results or untold:
+                self._recorded.clear()
+                await socket.send(protocol.encode(protocol.Reports(items=[*untold, *results])))
+                await self._recorded.wait()
+                for result in results:
+                    self._tally[self._results.pop(result.run).ending] += 1
+
+    async def _beat(self, socket: ClientConnection, seconds: float) -> None:
+        while True:
+            await asyncio.sleep(seconds)
+            await socket.send(
+                protocol.encode(protocol.Heartbeat(sent=time.monotonic(), load=len(self.running)))
+            )
+
+    async def _measure(self) -> None:
+        await asyncio.sleep(self._random.uniform(0, LONGEST_SILENCE))
+        while True:
+            for run, began in self.running.items():
+                usage = protocol.Usage(user_cpu=time.monotonic() - began, peak_memory_kb=50_000)
+                self._untold.append(protocol.Progress(run=run, usage=usage))
+            self._news.set()
+            await asyncio.sleep(LONGEST_SILENCE)
+
+
+class Fleet:
+    """Many agents on one thread. `tally` counts the runs started, and the acknowledged results by kind."""
+
+    def __init__(self, url: str, tokens: list[str], job_seconds: float) -> None:
+        self.tally: Counter[str] = Counter()
+        self.agents = [SimulatedAgent(url, token, job_seconds, self.tally) for token in tokens]
+        self.loop = uvloop.new_event_loop()
+
+    @property
+    def connected(self) -> int:
+        return sum(agent.connected for agent in self.agents)
+
+    @property
+    def running(self) -> int:
+        return sum(len(agent.running) for agent in self.agents)
+
+    def end_a_job_on_each(self) -> None:
+        for agent in self.agents:
+            self.loop.call_soon_threadsafe(lambda it=agent: it.end(min(it.running, default=0)))
+
+    @contextmanager
+    def serving(self) -> Iterator[None]:
+        async def serve() -> None:
+            async with asyncio.TaskGroup() as tasks:
+                for agent in self.agents:
+                    tasks.create_task(agent.serve())
+
+        def run() -> None:
+            with suppress(asyncio.CancelledError):
+                self.loop.run_until_complete(task)
+
+        task = self.loop.create_task(serve())
+        (thread := threading.Thread(target=run, daemon=True)).start()
+        try:
+            yield
+        finally:
+            self.loop.call_soon_threadsafe(task.cancel)
+            thread.join(15)

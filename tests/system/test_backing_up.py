@@ -1,0 +1,104 @@
+"""Backups of a running pool, restored on the other stack."""
+
+import os
+import zipfile
+from contextlib import ExitStack
+
+import pytest
+
+from benchmarks.pools import running, until
+from benchmarks.pools.caraway import CARAWAY, caraway_pool
+from tests.helpers import HELD_JOB, RUNNING, archived, lines_of, reaches, submit
+
+ODD_NAME = os.fsdecode(b"r\xe9sultat 100%.txt")
+STORY = ("ClusterId", "ProcId", "JobStatus", "ExitCode", "QDate", "Note", "HoldReason")
+
+
+def restore(pool, file, home, *flags):
+    return pool.run(CARAWAY, "restore", file, "--home", home, *flags, check=False)
+
+
+def spool_of(home):
+    paths = (home / "data/spool").glob("[uo]*/**/*")
+    return {it.relative_to(home): (it.stat().st_mode, it.read_bytes()) for it in paths if it.is_file()}
+
+
+def leave_a_file_in_the_spool(pool):
+    text = "executable = /bin/cp\narguments = /bin/true result\nqueue"
+    cluster = pool.api("POST", "/submissions", {"name": "copy", "description": text})[1]["cluster"]
+    assert archived(pool, f"{cluster}.0", "ExitCode") == ["0"]
+    return cluster
+
+
+def test_a_running_pool_moves_to_the_full_stack_and_back():
+    with ExitStack() as closing:
+        pool = closing.enter_context(running("caraway"))
+        top, work = pool.home.parent, pool.scratch()
+        made = leave_a_file_in_the_spool(pool)
+        (next(pool.home.glob("data/spool/outputs/*/*/files")) / ODD_NAME).write_bytes(b"\0\xff")
+        held = pool.submit(f'{HELD_JOB}+Note = "naïve \\"q\\"\t\\\\ x"\nqueue 3', work)
+        going = submit(pool, work, "echo >> starts; sleep 600")
+        story = pool.rows("condor_history", "-af", *STORY) + pool.rows("condor_q", held, "-af", *STORY)
+        spooled, token = spool_of(pool.home), pool.token
+
+        for moves, kind in enumerate(("caraway-full", "caraway"), 1):
+            until(lambda moves=moves: len(lines_of(work / "starts")) == moves)
+            reaches(pool, f"{going}.0", RUNNING)
+            pool.manage("backup", file := top / "backup.zip")
+            assert file.stat().st_mode & 0o777 == 0o600
+            pool.stop()
+            done = restore(pool, file, top / kind, *["--full"] * (kind == "caraway-full"))
+            assert done.returncode == 0, done.stderr
+            pool = closing.enter_context(caraway_pool(kind, top / kind, top / "pool.conf"))
+
+            assert pool.token == token
+            assert pool.rows("condor_history", made, "-af", *STORY) == story[:1]
+            assert pool.rows("condor_q", held, "-af", *STORY) == story[1:]
+            assert spool_of(pool.home).items() >= spooled.items()
+            assert pool.api("GET", f"/jobs/{made}.0/files")[0] == 200
+            new = submit(pool, work, "true")
+            assert (new, archived(pool, f"{new}.0", "ExitCode")) == (going + moves, ["0"])
+            assert pool.api("GET", "/events")[1]["events"][-1]["id"] > 10**9
+            pool.check()
+
+
+@pytest.fixture(scope="module")
+def stopped():
+    with running("caraway") as pool:
+        work = pool.scratch()
+        leave_a_file_in_the_spool(pool)
+        pool.manage("backup", work / "backup.zip")
+        assert "already running" in restore(pool, work / "backup.zip", pool.home).stderr
+        pool.stop()
+        yield pool, work / "backup.zip"
+
+
+def test_restore_never_overwrites_a_pool(stopped):
+    pool, file = stopped
+    before = spool_of(pool.home)
+    done = restore(pool, file, pool.home)
+    assert (done.returncode, "already a pool here" in done.stderr) == (1, True)
+    assert spool_of(pool.home) == before != {}
+
+
+def test_a_damaged_backup_is_refused_and_leaves_room_for_a_sound_one(stopped, tmp_path):
+    pool, file = stopped
+    (tmp_path / "cut").write_bytes(file.read_bytes()[:-100])
+    with zipfile.ZipFile(file) as whole, zipfile.ZipFile(tmp_path / "partial", "w") as partial:
+        for entry in whole.infolist():
+            if entry.filename != "tables/scheduler_run":
+                partial.writestr(entry, whole.read(entry))
+
+    for name in ("cut", "partial"):
+        done = restore(pool, tmp_path / name, tmp_path / "home")
+        assert (done.returncode, "not a whole backup" in done.stderr) == (1, True), done.stderr
+
+    assert restore(pool, file, tmp_path / "home").returncode == 0
+
+
+def test_a_backup_that_fails_keeps_the_last_one(stopped, tmp_path):
+    pool, file = stopped
+    before = file.read_bytes()
+    done = pool.run("env", f"CARAWAY_HOME={tmp_path}", CARAWAY, "backup", file, check=False)
+    assert (done.returncode, "no pool here" in done.stderr) == (1, True), done.stderr
+    assert file.read_bytes() == before
