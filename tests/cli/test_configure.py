@@ -5,7 +5,9 @@ def test_settings_are_rehearsed_set_listed_and_taken_out(pool):
     def configure(*words, **options):
         return pool.run(CARAWAY, "configure", *words, **options)
 
-    assert "+TIDES_LIMIT = 3" in configure("-dry-run", "-file", "-", stdin="TIDES_LIMIT = 3\r\n").stdout.upper()
+    assert (
+        "+TIDES_LIMIT = 3" in configure("-dry-run", "-file", "-", stdin="TIDES_LIMIT = 3\r\n").stdout.upper()
+    )
     assert "TIDES" not in configure().stdout.upper()
     configure("TIDES_LIMIT=3")
     assert "TIDES_LIMIT = 3" in configure().stdout.upper()

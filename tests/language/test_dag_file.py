@@ -76,7 +76,9 @@ def test_each_command_reaches_its_node():
     "saved",
     [
         pytest.param("\ufeff" + DIAMOND.replace("\n", "\r\n"), id="on Windows"),
-        pytest.param(DIAMOND.replace("\n", " \t\n").replace("\nJOB ", "\n  Job\t").rstrip(), id="stray blanks"),
+        pytest.param(
+            DIAMOND.replace("\n", " \t\n").replace("\nJOB ", "\n  Job\t").rstrip(), id="stray blanks"
+        ),
         pytest.param(
             DIAMOND.lower().replace("$job", "$JOB").replace("append_it", "APPEND_IT"), id="lower case"
         ),
@@ -116,7 +118,7 @@ def test_splices_scope_names_folders_and_categories_and_are_joined_at_their_ends
     part = jobs("x y z") + "PARENT x CHILD y z\nCATEGORY x own\nCATEGORY y +all\nMAXJOBS own 1\n"
     workflow = read(
         "SPLICE s p.dag DIR sub\nSPLICE t p.dag DIR sub\nPARENT s CHILD t\n"
-"RETRY ALL_NODES 5\nMAXJOBS t+own 7",
+        "RETRY ALL_NODES 5\nMAXJOBS t+own 7",
         {"sub/p.dag": part},
     )
     found = {node.name: node for node in workflow.nodes}

@@ -20,7 +20,11 @@ def test_the_demo_shows_every_state_and_leaves_nothing_behind(tmp_path):
         pool = Pool("caraway", script.parent, sourced(script))
 
         def seen(tool, *arguments):
-            return set(pool.rows(tool, "-allusers", *arguments) if tool == "condor_q" else pool.rows(tool, *arguments))
+            return set(
+                pool.rows(tool, "-allusers", *arguments)
+                if tool == "condor_q"
+                else pool.rows(tool, *arguments)
+            )
 
         assert seen("condor_status", "-af", "Machine") == {"login", "node1", "node2", "node3"}
         until(lambda: seen("condor_q", "-af", "JobStatus") >= {"1", "2", "5"}, 90, 1)

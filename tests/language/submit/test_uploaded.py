@@ -12,7 +12,8 @@ NAMES = ["a.txt", "b.txt", "A.TXT", ".hidden.txt", "c.csv", "in/d.txt", "in/deep
 
 @pytest.mark.parametrize("kind", ["", "files", "dirs"])
 @pytest.mark.parametrize(
-    "patterns", ["*", "*.txt", ".*", "in/*", "*/*.txt", "[bc].*", "c.csv ?.txt a.txt", "in", "none", "../*.txt"]
+    "patterns",
+    ["*", "*.txt", ".*", "in/*", "*/*.txt", "[bc].*", "c.csv ?.txt a.txt", "in", "none", "../*.txt"],
 )
 def test_it_agrees_with_a_folder(tmp_path, patterns, kind):
     populate(tmp_path / "top", dict.fromkeys(NAMES, ""))

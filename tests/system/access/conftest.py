@@ -39,7 +39,9 @@ class World:
         owner, self.grid = grid.owner, grid
         agent = grid.join()
         inputs = self._upload({SECRET: SECRET})
-        submission = grid.submit(JOBS, name="work", source=JOBS, on_publish=uploads.attaching(inputs)).submission
+        submission = grid.submit(
+            JOBS, name="work", source=JOBS, on_publish=uploads.attaching(inputs)
+        ).submission
         grid.act("hold", "1.2", reason=SECRET)
         grid.negotiate()
         grid.finish("1.0", exit_code=3)
@@ -50,7 +52,9 @@ class World:
         files = self._upload({"a.dag": f"JOB {SECRET} a.sub", "a.sub": "executable = /bin/true\nqueue"})
         dag = accept_upload(owner, files, ["a.dag"], Options(), "flow").submission
         run = grid.job("1.1").run
-        errand = errands.send(agent.machine.id, owner, SupplyInputs(sources=[], known=[], most_bytes=1), run=run)
+        errand = errands.send(
+            agent.machine.id, owner, SupplyInputs(sources=[], known=[], most_bytes=1), run=run
+        )
         spool.errand_file(errand).parent.mkdir(exist_ok=True)
         spool.errand_file(errand).write_text(SECRET)
         self.arguments = {

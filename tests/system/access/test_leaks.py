@@ -15,7 +15,7 @@ CONSTRAINTS = (
     'MY["Project"] == "xyzzy"',
     'eval("Project") == "xyzzy"',
     'JobStatus > 0 && Owner == "ada" && Project is "xyzzy"',
-    'RequestDisk == 4242',
+    "RequestDisk == 4242",
 )
 
 

@@ -20,7 +20,9 @@ class Person:
         self.pool, self.browser = pool, requests.Session()
         self.browser.trust_env = False
         page = self.browser.get(pool.api("POST", "/users", {"username": name, "role": role})[1]["link"])
-        self.post(page.url.removeprefix(pool.url), data=dict.fromkeys(("new_password1", "new_password2"), PASSWORD))
+        self.post(
+            page.url.removeprefix(pool.url), data=dict.fromkeys(("new_password1", "new_password2"), PASSWORD)
+        )
         self.token = self.post("/api/v1/tokens", json={"name": "script"}).json()["secret"]
 
     def post(self, path, **options):
@@ -80,7 +82,10 @@ def test_the_agents_socket_refuses_an_admins_token(pool):
 
 @pytest.mark.config("NUM_CPUS = 1")
 def test_revoking_a_machines_token_closes_its_socket_though_it_sends_no_heartbeat(pool):
-    admin, token = Person(pool, "second-admin", "admin"), pool.api("POST", "/machines", {"name": "spare"})[1]["token"]
+    admin, token = (
+        Person(pool, "second-admin", "admin"),
+        pool.api("POST", "/machines", {"name": "spare"})[1]["token"],
+    )
     hello = protocol.Hello(
         protocol=protocol.VERSION,
         version="0",
