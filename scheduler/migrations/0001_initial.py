@@ -51,6 +51,45 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name='AttachedPool',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('name', models.CharField(help_text='What filters and REST calls know it by.', max_length=40, unique=True, validators=[django.core.validators.RegexValidator('^(?!(all|own)\\Z)[a-z][a-z0-9-]*\\Z', 'Use small letters, digits and hyphens. The names all and own are taken.')])),
+                ('collector', models.CharField(help_text='Such as cm.example.org:9618.', max_length=300, unique=True)),
+                ('sealed_token', models.TextField(editable=False)),
+                ('mirrored', models.BooleanField(default=True, help_text='Show its jobs and machines here. Without this, jobs can only be sent to it.')),
+                ('attributes', models.TextField(blank=True, help_text='Job attributes to mirror besides the usual ones.', verbose_name='more attributes')),
+                ('heard_at', models.FloatField(editable=False, null=True)),
+                ('trouble', models.TextField(blank=True, editable=False)),
+                ('job_attributes', models.JSONField(default=list, editable=False)),
+                ('slot_attributes', models.JSONField(default=list, editable=False)),
+                ('accounting', models.JSONField(default=list, editable=False)),
+                ('limits', models.JSONField(default=dict, editable=False)),
+            ],
+            options={
+                'verbose_name': 'HTCondor pool',
+                'ordering': ['name'],
+            },
+        ),
+        migrations.CreateModel(
+            name='Cluster',
+            fields=[
+                ('id', models.BigIntegerField(primary_key=True, serialize=False)),
+                ('universe', models.PositiveSmallIntegerField(choices=[(5, 'Vanilla'), (7, 'Scheduler'), (9, 'Grid'), (12, 'Local')], default=5)),
+                ('ad', models.JSONField()),
+                ('source', models.TextField(blank=True, help_text='The submit file, where it was sent as text.')),
+                ('size', models.PositiveIntegerField()),
+                ('logged', models.BooleanField(default=False, help_text='Its access point writes a user log for it.')),
+                ('spooled', models.BooleanField(default=False, help_text="Submitted with -spool: its paths are another host's.")),
+                ('throttled', models.BooleanField(default=False, help_text='Some of its jobs have yet to enter the queue.')),
+                ('let_in', models.PositiveIntegerField(default=0, help_text='If throttled: the next of them to enter.')),
+                ('published', models.BooleanField(default=False)),
+                ('discarded', models.BooleanField(default=False, help_text='It was never published, and is being deleted.')),
+                ('created_at', models.FloatField()),
+                ('owner', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='+', to=settings.AUTH_USER_MODEL)),
+            ],
+        ),
+        migrations.CreateModel(
             name='ConfigurationChange',
             fields=[
                 ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
@@ -156,6 +195,7 @@ class Migration(migrations.Migration):
                 ('controllers', models.PositiveIntegerField(default=0, help_text='Unfinished jobs that the totals omit.')),
                 ('pruned', models.JSONField(blank=True, default=dict, help_text='Of each total, the jobs no longer kept.')),
                 ('owner', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='submissions', to=settings.AUTH_USER_MODEL)),
+                ('pool', models.ForeignKey(blank=True, db_index=False, null=True, on_delete=django.db.models.deletion.PROTECT, related_name='submissions', to='scheduler.attachedpool')),
             ],
         ),
         migrations.CreateModel(
@@ -175,26 +215,6 @@ class Migration(migrations.Migration):
                 ('owner', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, primary_key=True, related_name='+', serialize=False, to=settings.AUTH_USER_MODEL)),
                 ('url', models.TextField()),
                 ('secret', models.TextField(help_text='Signing needs it, so it is not hashed.')),
-            ],
-        ),
-        migrations.CreateModel(
-            name='Cluster',
-            fields=[
-                ('id', models.BigIntegerField(primary_key=True, serialize=False)),
-                ('universe', models.PositiveSmallIntegerField(choices=[(5, 'Vanilla'), (7, 'Scheduler'), (9, 'Grid'), (12, 'Local')], default=5)),
-                ('ad', models.JSONField()),
-                ('source', models.TextField(blank=True, help_text='The submit file, where it was sent as text.')),
-                ('size', models.PositiveIntegerField()),
-                ('logged', models.BooleanField(default=False, help_text='Its access point writes a user log for it.')),
-                ('spooled', models.BooleanField(default=False, help_text="Submitted with -spool: its paths are another host's.")),
-                ('throttled', models.BooleanField(default=False, help_text='Some of its jobs have yet to enter the queue.')),
-                ('let_in', models.PositiveIntegerField(default=0, help_text='If throttled: the next of them to enter.')),
-                ('published', models.BooleanField(default=False)),
-                ('discarded', models.BooleanField(default=False, help_text='It was never published, and is being deleted.')),
-                ('created_at', models.FloatField()),
-                ('owner', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='+', to=settings.AUTH_USER_MODEL)),
-                ('access_point', models.ForeignKey(blank=True, null=True, on_delete=django.db.models.deletion.PROTECT, related_name='+', to='scheduler.machine')),
-                ('submission', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='clusters', to='scheduler.submission')),
             ],
         ),
         migrations.CreateModel(
@@ -264,6 +284,7 @@ class Migration(migrations.Migration):
                 ('priority', models.IntegerField(default=0)),
                 ('host', models.TextField(blank=True, db_default='', help_text='The slot of its latest run.')),
                 ('away', models.BooleanField(db_default=False, default=False, help_text='It has an open Launch.')),
+                ('mirror_digest', models.BigIntegerField(blank=True, help_text='Of what its schedd last said.', null=True)),
                 ('due_at', models.FloatField(db_default=0, default=0, help_text='It gets no slot before this.')),
                 ('deadline', models.FloatField(blank=True, help_text='It is held if it has not started by then.', null=True)),
                 ('has_policy', models.BooleanField(default=False, help_text='The policy sweep must look at it.')),
@@ -317,6 +338,25 @@ class Migration(migrations.Migration):
                 ('machine', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, related_name='drain', to='scheduler.machine')),
             ],
         ),
+        migrations.AddField(
+            model_name='cluster',
+            name='access_point',
+            field=models.ForeignKey(blank=True, null=True, on_delete=django.db.models.deletion.PROTECT, related_name='+', to='scheduler.machine'),
+        ),
+        migrations.CreateModel(
+            name='PoolOwner',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('name', models.CharField(help_text="As in a job's Owner.", max_length=100, validators=[django.core.validators.RegexValidator('^\\w[\\w.@-]*\\Z')])),
+                ('sealed_token', models.TextField(blank=True, editable=False)),
+                ('pool', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='owners', to='scheduler.attachedpool')),
+                ('stand_in', models.ForeignKey(editable=False, null=True, on_delete=django.db.models.deletion.PROTECT, related_name='+', to=settings.AUTH_USER_MODEL)),
+                ('user', models.ForeignKey(blank=True, help_text='Who reads and controls them.', null=True, on_delete=django.db.models.deletion.PROTECT, related_name='+', to=settings.AUTH_USER_MODEL)),
+            ],
+            options={
+                'verbose_name': 'HTCondor owner',
+            },
+        ),
         migrations.CreateModel(
             name='PoolState',
             fields=[
@@ -330,6 +370,45 @@ class Migration(migrations.Migration):
             options={
                 'constraints': [models.CheckConstraint(condition=models.Q(('id', 1)), name='one_pool_state')],
             },
+        ),
+        migrations.CreateModel(
+            name='RemoteCall',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('request', models.JSONField()),
+                ('answer', models.JSONField(blank=True, null=True)),
+                ('expires_at', models.FloatField(help_text='It is not begun after this.')),
+                ('pool', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='scheduler.attachedpool')),
+            ],
+        ),
+        migrations.CreateModel(
+            name='RemoteSlot',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('name', models.TextField()),
+                ('machine', models.TextField()),
+                ('state', models.TextField()),
+                ('partitionable', models.BooleanField()),
+                ('cpus', models.PositiveIntegerField()),
+                ('used_cpus', models.PositiveIntegerField()),
+                ('memory_mb', models.PositiveBigIntegerField()),
+                ('used_memory_mb', models.PositiveBigIntegerField()),
+                ('jobs', models.PositiveIntegerField()),
+                ('ad', models.JSONField(help_text='As when wholly free, and only what matching reads.')),
+                ('pool', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='slots', to='scheduler.attachedpool')),
+            ],
+        ),
+        migrations.CreateModel(
+            name='RemoteUsage',
+            fields=[
+                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
+                ('starts_at', models.FloatField()),
+                ('submitter', models.TextField()),
+                ('group', models.TextField(blank=True)),
+                ('core_seconds', models.FloatField(default=0)),
+                ('real_priority', models.FloatField(blank=True, null=True)),
+                ('pool', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='usage', to='scheduler.attachedpool')),
+            ],
         ),
         migrations.CreateModel(
             name='Run',
@@ -392,10 +471,19 @@ class Migration(migrations.Migration):
                 ('held', models.FloatField(default=0)),
                 ('cores', models.FloatField(default=0)),
                 ('cores_used', models.FloatField(default=0)),
+                ('pool', models.ForeignKey(blank=True, db_index=False, null=True, on_delete=django.db.models.deletion.CASCADE, related_name='+', to='scheduler.attachedpool')),
             ],
-            options={
-                'constraints': [models.UniqueConstraint(fields=('step', 'at'), name='one_sample_a_step')],
-            },
+        ),
+        migrations.CreateModel(
+            name='Schedd',
+            fields=[
+                ('id', models.PositiveSmallIntegerField(primary_key=True, serialize=False)),
+                ('name', models.TextField()),
+                ('heard_at', models.FloatField(null=True)),
+                ('trouble', models.TextField(blank=True)),
+                ('last_in_history', models.TextField(blank=True, help_text='The GlobalJobId up to which history was read.')),
+                ('pool', models.ForeignKey(on_delete=django.db.models.deletion.CASCADE, related_name='schedds', to='scheduler.attachedpool')),
+            ],
         ),
         migrations.CreateModel(
             name='Setting',
@@ -507,6 +595,11 @@ class Migration(migrations.Migration):
             name='submission',
             field=models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.DO_NOTHING, related_name='jobs', to='scheduler.submission'),
         ),
+        migrations.AddField(
+            model_name='cluster',
+            name='submission',
+            field=models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='clusters', to='scheduler.submission'),
+        ),
         migrations.CreateModel(
             name='SubmitTemplate',
             fields=[
@@ -588,6 +681,17 @@ class Migration(migrations.Migration):
                 'ordering': [django.db.models.functions.text.Lower('name')],
                 'constraints': [models.UniqueConstraint(django.db.models.functions.text.Lower('name'), name='group_name_is_used_once', violation_error_message='There is already a group of this name.'), models.CheckConstraint(condition=models.Q(('quota', None), ('fraction', None), _connector='OR'), name='group_has_one_kind_of_quota', violation_error_message='Give a static quota or a dynamic one, not both.'), models.CheckConstraint(condition=models.Q(('quota__gte', 0)), name='group_quota_is_not_negative'), models.CheckConstraint(condition=models.Q(('fraction__range', (0, 1))), name='group_fraction_is_a_fraction')],
             },
+        ),
+        migrations.CreateModel(
+            name='RemoteCluster',
+            fields=[
+                ('cluster', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, primary_key=True, related_name='remote', serialize=False, to='scheduler.cluster')),
+                ('number', models.BigIntegerField()),
+                ('queued_at', models.BigIntegerField()),
+                ('batch', models.CharField(db_index=True, help_text='Those of one submission share it.', max_length=64)),
+                ('owner', models.ForeignKey(on_delete=django.db.models.deletion.RESTRICT, related_name='+', to='scheduler.poolowner')),
+                ('schedd', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='+', to='scheduler.schedd')),
+            ],
         ),
         migrations.CreateModel(
             name='Keyring',
@@ -712,9 +816,37 @@ class Migration(migrations.Migration):
                 'indexes': [models.Index(condition=models.Q(('due_at__isnull', False)), fields=['due_at'], name='notice_due')],
             },
         ),
+        migrations.AddConstraint(
+            model_name='poolowner',
+            constraint=models.UniqueConstraint(fields=('pool', 'name'), name='pool_owner_is_listed_once'),
+        ),
+        migrations.AddConstraint(
+            model_name='poolowner',
+            constraint=models.UniqueConstraint(fields=('pool', 'user'), name='user_is_one_owner_a_pool'),
+        ),
+        migrations.AddConstraint(
+            model_name='remoteslot',
+            constraint=models.UniqueConstraint(fields=('pool', 'name'), name='remote_slot_is_listed_once'),
+        ),
+        migrations.AddConstraint(
+            model_name='remoteusage',
+            constraint=models.UniqueConstraint(fields=('pool', 'starts_at', 'submitter'), name='remote_usage_is_kept_once'),
+        ),
         migrations.AddIndex(
             model_name='errand',
             index=models.Index(condition=models.Q(('answer__isnull', True)), fields=['machine', 'id'], name='errand_open'),
+        ),
+        migrations.AddConstraint(
+            model_name='sample',
+            constraint=models.UniqueConstraint(condition=models.Q(('pool', None)), fields=('step', 'at'), name='one_sample_a_step'),
+        ),
+        migrations.AddConstraint(
+            model_name='sample',
+            constraint=models.UniqueConstraint(fields=('pool', 'step', 'at'), name='one_sample_a_pool_and_step'),
+        ),
+        migrations.AddConstraint(
+            model_name='schedd',
+            constraint=models.UniqueConstraint(fields=('pool', 'name'), name='schedd_is_listed_once'),
         ),
         migrations.AddConstraint(
             model_name='slot',
@@ -743,6 +875,10 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name='submission',
             index=models.Index(condition=models.Q(('failed__gt', 0)), fields=['id'], name='submission_failed'),
+        ),
+        migrations.AddIndex(
+            model_name='submission',
+            index=models.Index(condition=models.Q(('pool__isnull', False)), fields=['pool', 'id'], name='submission_mirrored'),
         ),
         migrations.AddConstraint(
             model_name='submission',
@@ -839,5 +975,9 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name='token',
             constraint=models.CheckConstraint(condition=models.Q(models.Q(('machine__isnull', False), ('user', None)), models.Q(('machine', None), ('user__isnull', False)), _connector='OR'), name='token_is_of_a_user_or_a_machine'),
+        ),
+        migrations.AddConstraint(
+            model_name='remotecluster',
+            constraint=models.UniqueConstraint(fields=('schedd', 'number', 'queued_at'), name='cluster_is_mirrored_once'),
         ),
     ]

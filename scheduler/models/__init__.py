@@ -1,5 +1,14 @@
 from scheduler.models.accounting import AccountingGroup, ConcurrencyLimit, UserPriority
 from scheduler.models.accounts import Token, User
+from scheduler.models.attached import (
+    AttachedPool,
+    PoolOwner,
+    RemoteCall,
+    RemoteCluster,
+    RemoteSlot,
+    RemoteUsage,
+    Schedd,
+)
 from scheduler.models.configuration import (
     ConfigurationChange,
     ConfigurationSnapshot,
@@ -25,6 +34,7 @@ from scheduler.models.vitals import Histogram, ServerProcess
 
 __all__ = [
     "AccountingGroup",
+    "AttachedPool",
     "Cluster",
     "ConcurrencyLimit",
     "ConfigurationChange",
@@ -44,10 +54,16 @@ __all__ = [
     "NegotiationCycle",
     "Node",
     "Notice",
+    "PoolOwner",
     "PoolState",
+    "RemoteCall",
+    "RemoteCluster",
+    "RemoteSlot",
+    "RemoteUsage",
     "Reservation",
     "Run",
     "Sample",
+    "Schedd",
     "ServerProcess",
     "Setting",
     "Shape",

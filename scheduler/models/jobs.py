@@ -10,6 +10,8 @@ from scheduler.models.accounts import User
 from scheduler.models.submissions import Cluster, Submission
 
 PROCS_PER_CLUSTER = 10**7
+CLUSTERS_PER_SCHEDD = 10**9  # the first such block of ids is ours, and each mirrored schedd has another
+FIRST_MIRRORED_KEY = CLUSTERS_PER_SCHEDD * PROCS_PER_CLUSTER
 
 
 def job_key(cluster: int, proc: int) -> int:
@@ -77,6 +79,10 @@ class JobQuerySet(models.QuerySet["Job"]):
     def published(self) -> JobQuerySet:
         return self.exclude(cluster_id__in=Cluster.objects.filter(published=False).values("id"))
 
+    def own(self) -> JobQuerySet:
+        """Without those of attached pools."""
+        return self.filter(id__lt=FIRST_MIRRORED_KEY)
+
     def queue(self) -> JobQuerySet:
         return self.published().filter(in_queue=True)
 
@@ -111,6 +117,7 @@ class Job(models.Model):
     run = models.ForeignKey("Run", models.DO_NOTHING, null=True, blank=True, db_index=False, related_name="+")
     host = models.TextField(db_default="", blank=True, help_text="The slot of its latest run.")
     away = models.BooleanField(db_default=False, default=False, help_text="It has an open Launch.")
+    mirror_digest = models.BigIntegerField(null=True, blank=True, help_text="Of what its schedd last said.")
     due_at = models.FloatField(db_default=0, default=0, help_text="It gets no slot before this.")
     deadline = models.FloatField(null=True, blank=True, help_text="It is held if it has not started by then.")
     has_policy = models.BooleanField(default=False, help_text="The policy sweep must look at it.")
@@ -210,6 +217,10 @@ class Job(models.Model):
     @property
     def proc(self) -> int:
         return self.id % PROCS_PER_CLUSTER
+
+    @property
+    def is_mirrored(self) -> bool:
+        return self.id >= FIRST_MIRRORED_KEY
 
     @property
     def state_word(self) -> str:

@@ -1,11 +1,15 @@
 """What the pool looked like, for its charts."""
 
 from django.db import models
+from django.db.models import Q
 
 
 class Sample(models.Model):
     """The mean of the `looks` that were taken in `step` seconds from `at`."""
 
+    pool = models.ForeignKey(
+        "AttachedPool", models.CASCADE, null=True, blank=True, db_index=False, related_name="+"
+    )  # none for this pool
     step = models.PositiveIntegerField()
     at = models.BigIntegerField()
     looks = models.PositiveIntegerField(default=0)
@@ -16,7 +20,10 @@ class Sample(models.Model):
     cores_used = models.FloatField(default=0)
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["step", "at"], name="one_sample_a_step")]
+        constraints = [
+            models.UniqueConstraint(fields=["step", "at"], condition=Q(pool=None), name="one_sample_a_step"),
+            models.UniqueConstraint(fields=["pool", "step", "at"], name="one_sample_a_pool_and_step"),
+        ]
 
     def __str__(self) -> str:
         return f"{self.step} s from {self.at}"

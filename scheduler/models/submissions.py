@@ -26,6 +26,9 @@ class Submission(models.Model):
 
     name = models.CharField(max_length=200)
     owner = models.ForeignKey(User, models.PROTECT, related_name="submissions")
+    pool = models.ForeignKey(
+        "AttachedPool", models.PROTECT, null=True, blank=True, db_index=False, related_name="submissions"
+    )  # none for this pool's own
     first_cluster = models.PositiveBigIntegerField()
     published = models.BooleanField(default=False)
     idempotency_key = models.CharField(max_length=200, blank=True)
@@ -48,6 +51,8 @@ class Submission(models.Model):
         indexes = [
             models.Index(fields=["id"], condition=Q(finished_at=None), name="submission_unfinished"),
             models.Index(fields=["id"], condition=Q(failed__gt=0), name="submission_failed"),
+            # The pool filter: scheduler/grid/mirror/places.py
+            models.Index(fields=["pool", "id"], condition=Q(pool__isnull=False), name="submission_mirrored"),
         ]
         constraints = [
             models.UniqueConstraint(
