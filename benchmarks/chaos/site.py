@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shutil
 import subprocess
 from collections.abc import Iterator
@@ -72,12 +73,13 @@ class Site:
 
 
 def child_of(parent: Process, word: str) -> psutil.Process:
-    """The child with this word on its command line, once there is one."""
+    """The child with this name, or this word on its command line, once there is one."""
 
     def found() -> psutil.Process | None:
         with suppress(psutil.NoSuchProcess):
             for child in psutil.Process(parent.pid).children():
-                if any(word in (each, Path(each).name, *each.split()) for each in child.cmdline()):
+                words = re.findall(r"[^\s/;]+", " ".join(child.cmdline()[1:]))
+                if word in (child.name(), *words):
                     return child
         return None
 

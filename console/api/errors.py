@@ -17,6 +17,7 @@ from scheduler.files.errands import MachineAway
 from scheduler.files.spool import SpoolFull, TooLarge
 
 PREFIX = "/api/v1/"
+DATABASE_AWAY = "The server cannot use its database just now. Running jobs go on. Try again shortly."
 
 
 class NotSignedIn(CarawayError):
@@ -94,6 +95,7 @@ def errors_as_json(
             404: f"There is no route {request.path_info[:200]}. {PREFIX}docs lists the routes.",
             405: f"This route takes {response.get('Allow')}, and not {request.method}.",
             500: "The server failed. Its log says why.",
+            503: DATABASE_AWAY,
         }
         status = response.status_code
         answer = _answer(status, causes.get(status) or f"{HTTPStatus(status).phrase}.")

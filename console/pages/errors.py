@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import sys
 from http import HTTPStatus
 
+from django.db import OperationalError
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.template.loader import render_to_string
 
-from console.api.errors import STATUSES
+from console.api.errors import DATABASE_AWAY, STATUSES
 from console.pages.notices import notice
 from scheduler.errors import CarawayError
 
@@ -58,8 +60,10 @@ def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 def server_error(request: HttpRequest) -> HttpResponse:
     """Rendered without the request, since the database may be what failed."""
-    cause = "The server met a fault, and has logged it. Your jobs are not affected."
+    status, cause = 500, "The server met a fault, and has logged it. Your jobs are not affected."
+    if isinstance(sys.exception(), OperationalError):
+        status, cause = 503, DATABASE_AWAY
     if "HX-Request" in request.headers:
-        return notice(cause, "error", 500)
-    context = {"status": 500, "title": "Something went wrong", "cause": cause}
-    return HttpResponse(render_to_string("error.html", context), status=500)
+        return notice(cause, "error", status)
+    context = {"status": status, "title": "Something went wrong", "cause": cause}
+    return HttpResponse(render_to_string("error.html", context), status=status)

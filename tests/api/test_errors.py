@@ -1,4 +1,5 @@
 import pytest
+from django.db import OperationalError
 
 
 @pytest.mark.parametrize(
@@ -34,6 +35,15 @@ def test_a_crash_is_json_too_and_gives_nothing_away(api, monkeypatch):
     monkeypatch.setattr("console.api.pool.knobs", lambda: 1 / 0)
     api.client.raise_request_exception = False
     assert api.refused(500, "GET", "/pool") == "The server failed. Its log says why."
+
+
+def test_a_database_that_is_away_is_named_as_the_cause(api, monkeypatch):
+    def away():
+        raise OperationalError("the database system is shutting down")
+
+    monkeypatch.setattr("console.api.pool.knobs", away)
+    api.client.raise_request_exception = False
+    assert "cannot use its database" in api.refused(503, "GET", "/pool")
 
 
 def test_a_byte_order_mark_before_the_body_is_passed_over(api):

@@ -13,7 +13,7 @@ from scheduler.configuration import snapshots
 from scheduler.dags.accepting import accept_upload
 from scheduler.files import errands, spool, uploads
 from scheduler.language.dag.workflow import Options
-from scheduler.models import Token
+from scheduler.models import Token, Webhook
 from scheduler.protocol import SupplyInputs
 
 SECRET = "xyzzy"
@@ -77,6 +77,9 @@ class World:
         }
         """What goes into a route's path, by the name of the place."""
         self.users = {"owner": owner, "other user": outsider, "operator": operator, "admin": grid.admin}
+        for user in self.users.values():
+            mark = SECRET if user == owner else "own"
+            Webhook.objects.create(owner=user, url=f"http://127.0.0.1/{mark}", secret=mark)
         self.tokens = {who: Token.objects.issue(user=user, name="t")[1] for who, user in self.users.items()}
         self.tokens["read-only token"] = Token.objects.issue(user=owner, name="t", read_only=True)[1]
         self.tokens |= {"agent": agent.secret, "other agent": grid.join("node2").secret}

@@ -14,6 +14,7 @@ from django.urls import URLResolver, get_resolver, reverse
 from django.utils.regex_helper import normalize
 
 from console import admin, routing
+from console.api.errors import DATABASE_AWAY
 from console.api.root import api
 from console.live.sockets import admit
 from scheduler.errors import NotAllowed
@@ -98,7 +99,7 @@ def faults_of(world, client, who, name, method, path, rule):
     status, allowed = answer.status_code, may(who, name, method, rule)
     if status == 405:
         return
-    if status >= 500 and status != 503:
+    if status >= 500 and (status != 503 or DATABASE_AWAY in text):
         yield f"fails with {status}"
     elif allowed and is_refusal(answer) and not name.endswith(("sign-out", "logout")):
         # The admin site has pages for records that this world lacks, or that nobody may add or delete.
@@ -162,7 +163,7 @@ def test_admin_actions(world, who):
 
 @every_caller
 def test_sockets(world, who):
-    """What each lets in. tests/system/test_sockets.py opens them for real."""
+    """What each lets in. test_sockets.py opens them for real."""
     assert list(routing.SOCKETS) == ["^agent$", "^live/"]
     try:
         assert agent_token(world.tokens.get(who, "")).machine and "agent" in who
