@@ -1,4 +1,4 @@
-"""What is served on the event loop: sockets, and the requests that wait. Django serves the rest, on threads."""
+"""What is served on the event loop: sockets, and the requests that wait. Django serves the rest."""
 
 from typing import Any
 

@@ -11,4 +11,4 @@ from scheduler.models import Keyring
 
 @admin.register(Keyring, site=site)
 class KeyringAdmin(RecordAdmin):
-    list_display = fields = ["__str__", "owner", readable(Keyring, "saved_at")]  # type: ignore[assignment]
+    list_display = fields = ["__str__", "owner", readable(Keyring, "saved_at")]  # type: ignore[assignment,list-item]

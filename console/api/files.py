@@ -146,7 +146,7 @@ def _range(request: ApiRequest) -> tuple[int, int | None] | None:
 def _described(response: HttpResponseBase, piece: output.Piece, size: int, state: str) -> HttpResponseBase:
     headers = {"Content-Length": size, "X-Offset": piece.offset, "X-Size": piece.size, "X-Job-State": state}
     for name, value in headers.items():
-        response[name] = value
+        response[name] = str(value)
     if piece.note:
         response["X-Note"] = piece.note.encode("ascii", "backslashreplace").decode()
     return response

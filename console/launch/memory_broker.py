@@ -23,7 +23,7 @@ class Transport(memory.Transport):
 
     Channel = Channel
 
-    def drain_events(self, connection: Any, **_: Any) -> None:
+    def drain_events(self, connection: Any, timeout: float | None = None, **_: Any) -> None:
         (queue,) = self._callbacks  # type: ignore[misc]
         _arrived[queue].clear()
         try:

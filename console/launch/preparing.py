@@ -74,6 +74,6 @@ def _kept_token(home: Home, name: str, **holder: User | Machine) -> str:
     """The same from one start to the next, unless it was revoked."""
     secret = home.secret(name)
     if not Token.objects.with_secret(secret).filter(**holder).exists():
-        _, secret = Token.objects.issue(name="caraway up", **holder)
+        _, secret = Token.objects.issue("", name="caraway up", **holder)
         write_private(home.private / name, secret)
     return secret

@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable
 
 import uvicorn
-from celery.beat import Service
+from celery.beat import Scheduler, Service
 
 from console.celery import QUEUES, app, make_app
 from scheduler.errors import CarawayError
@@ -34,12 +34,9 @@ def web_server() -> uvicorn.Server:
 
     vitals.act_as(vitals.WEB)
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(
-        resource.RLIMIT_NOFILE, (most_files, most_files)
-    )  # each agent and open page is a socket
-    sys.setswitchinterval(
-        0.001
-    )  # a short request crosses threads often, and must not queue behind a long one
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # each agent and page is a socket
+    # A short request crosses threads often, and must not queue behind a long one
+    sys.setswitchinterval(0.001)
     config = uvicorn.Config(
         application,
         interface="asgi3",
@@ -75,7 +72,7 @@ def work(queue: str) -> None:
 def beat() -> None:
     vitals.act_as(vitals.BEAT)
     # The schedule is fixed, so it is kept in memory and not in a file in the working directory
-    Service(app, max_interval=60, scheduler_cls="celery.beat:Scheduler").start()
+    Service(app, max_interval=60, scheduler_cls=Scheduler).start()
 
 
 def on_thread(name: str, target: Callable[..., object], *arguments: object) -> threading.Thread:

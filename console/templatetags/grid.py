@@ -38,7 +38,7 @@ def where_it_runs(job: Job) -> dict[str, Any]:
         return {}
     ad, launch = JobAd(job), job.launches.order_by("id").last()
     kind, _, place = (ad.text("GridResource") or "").partition(" ")
-    facts = (
+    facts: dict[str, object] = (
         {"Endpoint": place} if kind == "ec2" else {"Schedd": place, "Job there": launch and launch.remote_id}
     )
     facts |= {label: ad.text(name) for label, name in _FACTS.items()}

@@ -18,7 +18,7 @@ def open_launch(
     command: list[str],
     environment: dict[str, str],
     directory: str,
-    streams: tuple[str, str, str],
+    streams: tuple[str, ...],
 ) -> Launch:
     """Paths are relative to `directory`. A bare name that is not there is looked for on the job's PATH."""
     environment = {"PATH": DEFAULT_PATH, "HOME": account.home or directory, **environment}

@@ -58,7 +58,7 @@ class Outbox:
     def _take(self) -> list[Report]:
         now = steady_time()
         due = [run for run, at in self.starts.items() if now - at >= STARTED_AFTER_SECONDS]
-        reports = chain(
+        reports = chain[Report](
             self.journal.unacknowledged(),
             (Started(run=run, age=now - self.starts.pop(run)) for run in due),
             (Progress(run=run, usage=self.usages.pop(run)) for run in list(self.usages)),

@@ -6,6 +6,7 @@ import posixpath
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import msgspec
 
@@ -131,7 +132,7 @@ def start_controller(book: Ledger, controller: Job) -> None:
 
 def _settled(options: Options, workflow: Workflow) -> Options:
     """A flag overrides the CONFIG file, which overrides the default."""
-    chosen = {
+    chosen: dict[str, Any] = {
         name: workflow.settings.get(name, default) if (given := getattr(options, name)) is None else given
         for name, default in (*_LIMITS.values(), ("always_run_post", False))
     }

@@ -75,7 +75,7 @@ def attach(dag: Dag, *relations: str) -> None:
         field = Dag._meta.get_field(name)
         assert isinstance(field, ForeignKey)
         if (key := getattr(dag, field.attname)) and not field.is_cached(dag):
-            field.set_cached_value(dag, by_id(field.related_model, [key])[key])
+            field.set_cached_value(dag, by_id(field.remote_field.model, [key])[key])
 
 
 class Progress:

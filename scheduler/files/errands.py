@@ -60,7 +60,7 @@ def send(
             expires_at=expires_at,
         )
         signals.announce(topic(machine_id))
-    return errand.id
+    return int(errand.id)
 
 
 def answers(ids: Iterable[int]) -> dict[int, Answer]:

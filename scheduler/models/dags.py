@@ -82,7 +82,7 @@ class Dag(models.Model):
         return msgspec.convert(self.options, Options)
 
     def node_key(self, number: int) -> int:
-        return self.id * NODES_PER_DAG + number
+        return int(self.id) * NODES_PER_DAG + number
 
     def in_order(self) -> models.QuerySet[Node]:
         """Its nodes as a range of keys, which needs no sort."""

@@ -42,9 +42,7 @@ class Machine(models.Model):
     hardware = models.JSONField(null=True, editable=False)
     accounts = models.JSONField(null=True, editable=False)
 
-    connection = models.CharField(
-        max_length=32, blank=True, editable=False
-    )  # id of its socket, if it has one
+    connection = models.CharField(max_length=32, blank=True, editable=False)  # the id of its socket, if any
     last_contact = models.FloatField(null=True, editable=False)
     lease_ends_at = models.FloatField(null=True, editable=False)  # none once it has left, or was given up
     leaving = models.BooleanField(default=False, editable=False)

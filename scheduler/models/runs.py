@@ -24,9 +24,10 @@ class Run(models.Model):
 
     job = models.ForeignKey("Job", models.DO_NOTHING, related_name="runs")
     machine = models.ForeignKey("Machine", models.PROTECT, db_index=False, related_name="runs")
+    # None in the local universe
     slot = models.ForeignKey(
         "Slot", models.PROTECT, null=True, blank=True, db_index=False, related_name="runs"
-    )  # none in the local universe
+    )
     shape = models.ForeignKey("Shape", models.DO_NOTHING, db_index=False, related_name="runs")
     seat = models.PositiveIntegerField(help_text="From 1. No two open runs of a machine share one.")
     host = models.TextField(help_text="The slot's name: slot1_3@node7.")

@@ -26,7 +26,8 @@ def test_an_uploaded_dags_nodes_scripts_and_sub_dags_find_what_earlier_ones_made
     files = {
         "flow.dag": "JOB count count.sub DIR north\nSCRIPT POST count label.sh $JOB\n"
         "SUBDAG EXTERNAL report inner.dag DIR south\nPARENT count CHILD report\n",
-        "north/count.sub": "executable = count.sh\ntransfer_input_files = tides.txt\noutput = count.txt\nqueue",
+        "north/count.sub": "executable = count.sh\ntransfer_input_files = tides.txt\n"
+        "output = count.txt\nqueue",
         "north/count.sh": "#!/bin/sh\nwc -l < tides.txt\n",
         "north/label.sh": '#!/bin/sh\necho "$1 $(cat count.txt)" > labelled.txt\n',
         "north/tides.txt": "high\nlow\n",

@@ -125,7 +125,7 @@ def _table(request: PageRequest, query: QueryDict) -> Context:
     elif not place["stopped"]:
         found = finding.find(wanted, place["after"], found)
     filtered = changed(query, **_NO_PLACE)
-    context = {
+    context: dict[str, Any] = {
         "rows": _rows(wanted, found.keys[:PAGE]),
         "headings": _headings(wanted, filtered),
         "filter_query": filtered.urlencode(),

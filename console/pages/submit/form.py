@@ -5,7 +5,8 @@ from __future__ import annotations
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from django import forms
 
@@ -16,9 +17,8 @@ from scheduler.errors import BadInput
 from scheduler.jobs.submitting import MAX_NAME
 from scheduler.language.submit import limits, literal_text
 
-START_WINDOW = (
-    365 * 86_400
-)  # the form's start time means "not before", where a bare deferral means "or never"
+# The form's start time means "not before", where a bare deferral means "or never"
+START_WINDOW = 365 * 86_400
 _CODE = {"class": "mono", "autocapitalize": "off"}
 _COMMANDS = {
     "cpus": "request_cpus",
@@ -29,7 +29,8 @@ _COMMANDS = {
 }
 
 
-class Draft(NamedTuple):
+@dataclass(frozen=True)
+class Draft:
     text: str
     fields: list[str]
     """For each of the first lines, the field that it came from. Empty for what was typed in the editor."""

@@ -62,7 +62,7 @@ class Description(NamedTuple):
         import msgspec
 
         try:
-            fields = {"private": {}} | msgspec.convert(data, dict[str, Any])
+            fields: dict[str, Any] = {"private": {}} | msgspec.convert(data, dict[str, Any])
             description = msgspec.convert([fields.get(name) for name in cls._fields], cls)
             encoded = msgspec.json.encode(description)
         except (msgspec.ValidationError, UnicodeError) as error:
