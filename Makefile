@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/pytest -q -n 3
 PIN := $(BIN)/uv pip compile --quiet --no-header --no-annotate pyproject.toml
-SLOW := tests/browser tests/system
+SLOW := tests/parity tests/browser tests/system
 
 .PHONY: run demo test test-all lint format bench chaos pins
 

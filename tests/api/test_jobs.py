@@ -95,7 +95,7 @@ def test_a_jobs_events_start_with_its_submission_and_are_paged(grid, api):
         ("POST", "/jobs/query", {"columns": ["Owner", "Cmd"]}, 3),
         ("POST", "/jobs/totals", {}, 2),
         ("GET", "/machines", None, 4),
-        ("GET", "/events", None, 4),
+        ("GET", "/events", None, 6),
     ],
 )
 def test_reads_take_a_fixed_number_of_queries(

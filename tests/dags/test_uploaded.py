@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from tests.api.conftest import Caller
+from tests.callers import Caller
 
 from scheduler.models import Token
 from tests.dags.conftest import STEP

@@ -2,7 +2,7 @@ import base64
 import hmac
 
 import pytest
-from tests.api.conftest import Caller
+from tests.callers import Caller
 
 from scheduler.errors import BadInput
 from scheduler.models import Notice, Token

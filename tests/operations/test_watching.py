@@ -158,7 +158,7 @@ def test_doctor_gives_a_remedy_for_each_fault(doctor, admin, settings, tmp_path)
     passed, said = doctor()
 
     assert not passed
-    for words in ("these queues: sweeps", "caraway createsuperuser", "CARAWAY_SPOOL", "Unset CARAWAY_DEBUG"):
+    for words in ("queues: dags, notices", "caraway createsuperuser", "CARAWAY_SPOOL", "Unset CARAWAY_DEBUG"):
         assert words in said
 
 

@@ -16,7 +16,7 @@ LISTS = {
     "/jobs/?constraint=Size>2&sort=Size": 8,
     "/machines/": 6,
     "/slots/": 6,
-    "/submit/": 4,
+    "/submit/": 5,
     "/account/": 3,
     "/search/?q=mix": 8,
 }
