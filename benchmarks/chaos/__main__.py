@@ -61,7 +61,8 @@ def main() -> int:
         load = Load(place.pool, options.seed)
         load.begin()
         with load.going():
-            inflicted = faults.inflict(place, faults.plan(options.kinds, options.faults, options.seed), say)
+            plan = faults.plan(options.kinds, options.faults, options.seed)
+            inflicted = faults.inflict(place, plan, load.jobs_begun, say)
         say("Waiting for the jobs to end")
         load.finish()
         # Logs are written, and folders deleted, just after a job ends.

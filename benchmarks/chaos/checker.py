@@ -21,6 +21,7 @@ LETTERS = {"000": "S", "001": "X", "004": "E", "005": "T", "009": "A", "012": "H
 STORY = re.compile("S(XE|(XE?)?HR)*(XT|(XE?)?H?A)")
 FEED_LETTERS = {"held": "H", "released": "R", "completed": "T", "removed": "A"}
 LOG_EVENT = re.compile(r"(\d{3}) \((\d+)\.(\d+)\.000\) .*(\n\s.*)*")
+CRASH = re.compile(r"The [\w ]+ ended with status (?!-9)-?\d+|(?:Run|Errand) \d+ .*failed")
 
 
 class Note(NamedTuple):
@@ -72,6 +73,9 @@ class Checker:
         for order in self.load.orders:
             yield from self._order(order)
         yield from self._leftovers()
+        yield from (f"crash: {line}" for line in CRASH.findall(self.pool.server.output()))
+        for name, machine in self.site.machines.items():
+            yield from (f"crash: on {name}: {line}" for line in CRASH.findall(machine.agent.output()))
 
     def _order(self, order: Order) -> Iterator[str]:
         tasks = order.tasks + [order.name] * (order.style == "dag")

@@ -22,6 +22,8 @@ BRIEF, SHORT = (0.0, 1.0), (1.0, LEASE_SECONDS / 2)
 LONG = (LEASE_SECONDS * 1.8, LEASE_SECONDS * 2.2)
 EITHER = (1.0, LEASE_SECONDS * 1.8)
 RECOVERY_SECONDS = 2
+JOBS_BETWEEN_OUTAGES, LONGEST_CALM = 5, 8
+_HALT_THE_POOL = ("server", "web", "worker", "database")
 _PROGRAMS = {"PostgreSQL": "postgres", "Redis": "redis-server"}
 _KEEPER = "scheduler.agent.keeper"
 
@@ -34,6 +36,8 @@ class Fault:
     seconds: float
     chance: float
     """From 0 to 1, for whatever else its kind leaves open."""
+    awaits_work: bool
+    """Most outages let some jobs start first, or a slow host would spend the whole run restarting."""
 
     @property
     def target(self) -> tuple[str, str]:
@@ -176,8 +180,16 @@ def plan(kinds: list[Kind], count: int, seed: int) -> list[Fault]:
     while len(faults) < count:
         deck = deck or dice.sample(kinds, len(kinds))
         now += dice.uniform(0, 2 * SECONDS_APART)
+        calm = dice.random() < 2 / 3
         candidates = (
-            Fault(kind, machine, now, dice.uniform(*kind.lasts), dice.random())
+            Fault(
+                kind,
+                machine,
+                now,
+                dice.uniform(*kind.lasts),
+                dice.random(),
+                calm and kind.part in _HALT_THE_POOL,
+            )
             for kind in deck
             for machine in (dice.sample([*DOMAINS], len(DOMAINS)) if kind.on_machine else [""])
         )
@@ -188,7 +200,9 @@ def plan(kinds: list[Kind], count: int, seed: int) -> list[Fault]:
     return faults
 
 
-def inflict(site: Site, faults: list[Fault], say: Callable[[str], None]) -> Counter[str]:
+def inflict(
+    site: Site, faults: list[Fault], jobs_begun: Callable[[], int], say: Callable[[str], None]
+) -> Counter[str]:
     """Returns, once every one is mended, how many there were of each kind."""
     turns, done = {fault.target: threading.Lock() for fault in faults}, Counter[str]()
 
@@ -200,10 +214,16 @@ def inflict(site: Site, faults: list[Fault], say: Callable[[str], None]) -> Coun
             turns[fault.target].release()
 
     with ThreadPoolExecutor(len(turns) or 1) as threads:
-        begun, last = [], 0.0
+        begun, last, jobs_before = [], 0.0, 0
         for fault in faults:
             time.sleep(fault.at - last)
             turns[fault.target].acquire()
+            if fault.awaits_work:
+                calm_ends = time.monotonic() + LONGEST_CALM
+                while jobs_begun() < jobs_before + JOBS_BETWEEN_OUTAGES and time.monotonic() < calm_ends:
+                    time.sleep(0.05)
+            if fault.kind.part in _HALT_THE_POOL:
+                jobs_before = jobs_begun()
             say(f"fault {len(begun) + 1}: {fault}")
             begun.append(threads.submit(suffer, fault))
             done[fault.kind.name] += 1

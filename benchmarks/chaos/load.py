@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fcntl
+import itertools
 import os
 import random
 import shutil
@@ -19,12 +20,13 @@ from typing import Any
 from benchmarks.chaos.site import DOMAINS, LEASE_SECONDS
 from benchmarks.pools import CarawayPool, until
 
-MOST_UNFINISHED = 120
+MOST_UNFINISHED = 150
+SUBMITTERS = 3  # a command may wait long for a server or an access point that is away
 PATIENCE_SECONDS = 90
 LONG_SECONDS = 3 * LEASE_SECONDS
 SPOOLING = 16  # the hold code
 DIAMOND = {"top": (), "left": ("top",), "right": ("top",), "bottom": ("left", "right")}
-WEIGHTS = {"short": 4, "long": 1, "transfer": 4, "spool": 2, "retry": 2, "dag": 2}
+WEIGHTS = {"short": 4, "long": 0.5, "transfer": 4, "spool": 2, "retry": 2, "dag": 2}
 
 
 @dataclass
@@ -51,7 +53,7 @@ class Load:
         self.events: list[dict[str, Any]] = []
         """As the feed gave them, each with the time at which it was `seen`."""
         self._unfinished: dict[str, None] = {}
-        self._cursor = "0"
+        self._cursor, self._numbers = "0", itertools.count()
         self._storm = os.open(self.records, os.O_RDONLY)  # while it is locked, long jobs go on
 
     def begin(self) -> None:
@@ -68,20 +70,23 @@ class Load:
     def going(self) -> Iterator[None]:
         over = threading.Event()
 
-        def repeat(step: Callable[[random.Random], None], pause: float) -> None:
-            dice = random.Random(f"{self.seed} {step.__name__}")
+        def repeat(step: Callable[[random.Random], None], pause: float, user: int) -> None:
+            dice = random.Random(f"{self.seed} {user}")
             while not over.wait(dice.uniform(0, 2 * pause)):
                 step(dice)
 
-        steps = {self._submit_another: 0.8, self._meddle: 1.0, self._watch: 0.2}
+        steps = [(self._meddle, 1.0), (self._watch, 0.2), *[(self._submit_another, 1.5)] * SUBMITTERS]
         with ThreadPoolExecutor(len(steps)) as threads:
-            users = [threads.submit(repeat, *step) for step in steps.items()]
+            users = [threads.submit(repeat, *step, user) for user, step in enumerate(steps)]
             try:
                 yield
             finally:
                 over.set()
         for user in users:
             user.result()
+
+    def jobs_begun(self) -> int:
+        return len(os.listdir(self.records))
 
     def finish(self) -> None:
         """Until every job has ended, or none has for a long time."""
@@ -107,7 +112,7 @@ class Load:
             self._submit(dice.choices([*WEIGHTS], [*WEIGHTS.values()])[0], dice)
 
     def _submit(self, style: str, dice: random.Random, *more: str) -> Order:
-        order = Order(f"{style}{len(self.orders)}", style, self.pool.scratch())
+        order = Order(f"{style}{next(self._numbers)}", style, self.pool.scratch())
         count = dice.randint(1, {"short": 20, "long": 2, "lasting": 1}.get(style, 4))
         task = f"{order.name}.$({'node' if style == 'dag' else 'Process'})"
         seconds = {"short": 0, "long": LONG_SECONDS, "lasting": 3600}.get(style, dice.choice([0, 0.3, 2]))

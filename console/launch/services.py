@@ -62,6 +62,7 @@ def work(queue: str) -> None:
         hostname=f"{queue}@{socket.gethostname()}",
         pool_cls="solo",
         concurrency=1,
+        use_eventloop=False,  # Celery has one event loop for the whole process, and it is not thread-safe
         prefetch_multiplier=0,
         without_heartbeat=True,
         without_mingle=True,
