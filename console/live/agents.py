@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import random
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
@@ -12,12 +13,12 @@ from typing import Any
 import msgspec
 from django import db
 
-from console.live.threads import changing
+from console.live.threads import Gatherer, changing
 from scheduler import protocol, signals
 from scheduler.errors import CarawayError, NotAllowed
 from scheduler.files import errands
 from scheduler.machines import joining, user_logs
-from scheduler.machines.session import Session
+from scheduler.machines.session import Session, renew_all
 
 log = logging.getLogger(__name__)
 
@@ -25,8 +26,17 @@ Receive = Callable[[], Awaitable[Mapping[str, Any]]]
 Send = Callable[[dict[str, Any]], Awaitable[None]]
 
 LOOK_ANYWAY_SECONDS = 5
+AGENTS_A_SECOND = 20  # that look for a lost message, at most: in a large pool each looks less often
 LOG_GATHERING_SECONDS = 0.05
 TOKEN_LOOK_SECONDS = 60
+
+_conversations: set[_Conversation] = set()
+_heartbeats = Gatherer(renew_all, pause=lambda: min(len(_conversations) / 2000, 0.5))
+
+
+def _look_anyway_seconds() -> float:
+    """Spread out, so that agents that came back together do not keep looking together."""
+    return max(LOOK_ANYWAY_SECONDS, len(_conversations) / AGENTS_A_SECOND * random.uniform(0.5, 1.5))
 
 
 class _Closed(Exception):
@@ -65,6 +75,7 @@ class _Conversation:
 
     async def run(self) -> None:
         await self.socket.say(self.session.welcome)
+        _conversations.add(self)
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._watch_token())
@@ -72,6 +83,8 @@ class _Conversation:
                     tasks.create_task(part())
         except ExceptionGroup as group:
             raise group.exceptions[0] from None
+        finally:
+            _conversations.discard(self)
 
     async def _listen(self) -> None:
         while True:
@@ -81,7 +94,10 @@ class _Conversation:
                         await self.socket.say(await changing(self.session.record, message))
                     await self.socket.say(protocol.Recorded())
                 case protocol.Heartbeat():
-                    await self.socket.say(await changing(self.session.renew, message))
+                    answer = await _heartbeats((self.session, message))
+                    if isinstance(answer, CarawayError):
+                        raise answer
+                    await self.socket.say(answer)
                 case protocol.LogWritten():
                     self.log_written.set()
                 case protocol.Goodbye():
@@ -92,7 +108,7 @@ class _Conversation:
         """Heartbeats check it too, but whoever holds a stolen token need not send any."""
         async with signals.listening(signals.TOKENS) as revoked:
             while True:
-                await signals.next_look(revoked, TOKEN_LOOK_SECONDS)
+                await signals.next_look(revoked, TOKEN_LOOK_SECONDS + _look_anyway_seconds())
                 await changing(joining.agent_token, self.secret)
 
     async def _give_orders(self) -> None:
@@ -101,7 +117,7 @@ class _Conversation:
                 async with self.turn:
                     await self.socket.say(await changing(self.session.orders))
                 await signals.next_look(
-                    changed, min(self.session.next_due - time.time(), LOOK_ANYWAY_SECONDS)
+                    changed, min(self.session.next_due - time.time(), _look_anyway_seconds())
                 )
 
     async def _feed_logs(self) -> None:
@@ -117,7 +133,7 @@ class _Conversation:
                     await changing(self.feed.confirm)
                     if 2 < len(entries) < user_logs.BATCH:  # a busy pool: gather more for each sync to disk
                         await asyncio.sleep(LOG_GATHERING_SECONDS)
-                await signals.next_look(changed, LOOK_ANYWAY_SECONDS)
+                await signals.next_look(changed, _look_anyway_seconds())
 
     async def _send_errands(self) -> None:
         carried = None
@@ -126,7 +142,7 @@ class _Conversation:
                 if news := await changing(errands.news, self.machine_id, carried):
                     await self.socket.say(news)
                     carried = news.open
-                await signals.next_look(changed, LOOK_ANYWAY_SECONDS)
+                await signals.next_look(changed, _look_anyway_seconds())
 
 
 async def agent_socket(scope: Mapping[str, Any], receive: Receive, send: Send) -> None:

@@ -24,7 +24,13 @@ def record(machine_id: int, reports: Reports) -> None:
             machine.leaving = True
             machine.save(update_fields=["leaving"])
         mentioned = by_id(Run, {report.run for report in reports.items}).values()
-        own = (run for run in mentioned if run.machine_id == machine_id)
+        # Each new connection repeats every start, and the jobs of those need not be read
+        news = {report.run for report in reports.items if not isinstance(report, Started)}
+        own = (
+            run
+            for run in mentioned
+            if run.machine_id == machine_id and (run.id in news or run.started_at is None)
+        )
         runs = {run.id: (job, run) for job, run in book.load_runs(own)}
         ended = []
         for report in reports.items:

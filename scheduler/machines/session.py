@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Sequence
 
-from django.db.models import QuerySet, Value
-from django.db.models.functions import Greatest
+from django.db.models import QuerySet
 
 from scheduler import database, protocol, signals
-from scheduler.errors import Conflict, NotAllowed
+from scheduler.errors import CarawayError, Conflict, NotAllowed
 from scheduler.jobs.ledger import ledger, with_clusters
 from scheduler.machines import joining, leases, reports
 from scheduler.machines.run_spec import run_specs, stop_signals
@@ -17,6 +17,7 @@ from scheduler.models import Job, Machine, Run, Slot, Token, User
 from scheduler.prepared import Prepared, by_id
 
 Order = Run.Order
+_GIVEN_UP = "this connection was given up."
 
 
 @Prepared
@@ -29,14 +30,14 @@ class Session:
     """Its methods are called one at a time. They raise Conflict once a newer connection has taken over."""
 
     def __init__(self, secret: str, hello: protocol.Hello) -> None:
-        self._token = joining.agent_token(secret)
-        assert self._token.machine_id
-        self.machine = joining.join(self._token.machine_id, hello)
+        token = joining.agent_token(secret)
+        assert token.machine_id
+        self.token_id, self.machine = token.id, joining.join(token.machine_id, hello)
         self.next_due = math.inf
         """When a deferred run is to be sent."""
         self._mine = Machine.objects.filter(id=self.machine.id, connection=self.machine.connection)
         self._runs = Run.objects.open().filter(machine=self.machine)
-        given_up = set(hello.runs).difference(self._runs.values_list("id", flat=True))
+        given_up = set(hello.runs) - {key for key, _, _ in _wanted(self.machine.id, self.machine.connection)}
         self.welcome = protocol.Welcome(
             name=self.machine.name, given_up=sorted(given_up), **leases.terms()._asdict()
         )
@@ -100,34 +101,51 @@ class Session:
         return self.orders()
 
     def renew(self, heartbeat: protocol.Heartbeat) -> protocol.Renewed:
-        if not Token.objects.usable().filter(id=self._token.id).exists():
-            raise NotAllowed("its token was revoked.")
-        terms = leases.terms()
-        with database.writing():
-            now = time.time()
-            # Never shortened: the agent may not hear this answer, and go by the last
-            lease = Greatest("lease_ends_at", Value(now + terms.lease_seconds))
-            self._mine.update(last_contact=now, load=heartbeat.load, lease_ends_at=lease)
-        self._require_current()
-        if self._mine.exclude(is_access_point=self.machine.is_access_point).exists():
-            raise Conflict("an admin has changed whether it is an access point.")  # so it connects afresh
-        return protocol.Renewed(sent=heartbeat.sent, **terms._asdict())
+        (answer,) = renew_all([(self, heartbeat)])
+        if isinstance(answer, CarawayError):
+            raise answer
+        return answer
 
     def _require_current(self) -> None:
         if not self._mine.exists():
-            raise Conflict("this connection was given up.")
+            raise Conflict(_GIVEN_UP)
 
     def close(self, said_goodbye: bool) -> None:
         """Without a goodbye, the runs that the agent may have stay its own until the lease ends."""
         with ledger(self.machine.name) as book:
             if not self._mine.exists():
                 return
-            runs = book.load_runs(self._runs)
+            runs = self._runs.all()
             if said_goodbye:
                 self._mine.update(lease_ends_at=None)
             else:
-                runs = [(job, run) for job, run in runs if run.id not in self._told]
-            reports.abandon(book, runs, f"{self.machine.name} left the pool.")
+                runs = runs.exclude(id__in=database.listed(self._told))
+            reports.abandon(book, book.load_runs(runs), f"{self.machine.name} left the pool.")
             self._mine.update(connection="")
             signals.announce(signals.MACHINES)
             book.wake(signals.NEGOTIATE)
+
+
+def renew_all(beats: Sequence[tuple[Session, protocol.Heartbeat]]) -> list[protocol.Renewed | CarawayError]:
+    """Many machines' heartbeats in one commit. Each gets its answer, or the reason to hang up."""
+    terms, answers, changes = leases.terms(), list[protocol.Renewed | CarawayError](), {}
+    tokens = Token.objects.usable().filter(id__in=database.listed(each.token_id for each, _ in beats))
+    usable = set(tokens.values_list("id", flat=True))
+    with database.writing():
+        now = time.time()
+        machines = by_id(Machine, [each.machine.id for each, _ in beats], "hardware", "accounts")
+        for session, heartbeat in beats:
+            machine = machines.get(session.machine.id)
+            if session.token_id not in usable:
+                answers.append(NotAllowed("its token was revoked."))
+            elif machine is None or machine.connection != session.machine.connection:
+                answers.append(Conflict(_GIVEN_UP))
+            elif machine.is_access_point != session.machine.is_access_point:  # so it connects afresh
+                answers.append(Conflict("an admin has changed whether it is an access point."))
+            else:
+                # Never shortened: the agent may not hear this answer, and go by the last
+                lease = max(machine.lease_ends_at or 0, now + terms.lease_seconds)
+                changes[machine.id] = {"last_contact": now, "load": heartbeat.load, "lease_ends_at": lease}
+                answers.append(protocol.Renewed(sent=heartbeat.sent, **terms._asdict()))
+        database.update(Machine, changes)
+    return answers

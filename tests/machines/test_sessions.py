@@ -8,6 +8,7 @@ from django.test.utils import CaptureQueriesContext
 from scheduler import protocol
 from scheduler.errors import Conflict, NotAllowed
 from scheduler.machines import leases
+from scheduler.machines.session import renew_all
 from scheduler.models import Job, Machine, PoolState, Run, State, Token
 from scheduler.negotiation.cycle import run_cycle
 from tests.cast import SLEEPER
@@ -123,3 +124,12 @@ def test_a_revoked_token_ends_the_connection(agent):
     Token.objects.update(revoked_at=time.time())
     with pytest.raises(NotAllowed):
         agent.session.renew(protocol.Heartbeat(sent=0))
+
+
+def test_heartbeats_that_share_a_commit_are_judged_one_by_one(grid):
+    sound, revoked, _ = agents = [grid.join(name) for name in ("sound", "revoked", "replaced")]
+    revoked.machine.tokens.update(revoked_at=1)
+    Machine.objects.filter(name="replaced").update(connection="newer")
+    answers = renew_all([(each.session, protocol.Heartbeat(sent=7, load=3)) for each in agents])
+    assert [type(answer) for answer in answers] == [protocol.Renewed, NotAllowed, Conflict]
+    assert list(Machine.objects.filter(load=3)) == [sound.machine]
