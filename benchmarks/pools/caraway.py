@@ -121,9 +121,9 @@ def free_port() -> int:
 
 
 @contextmanager
-def caraway_pool(kind: str, home: Path, config: Path) -> Iterator[CarawayPool]:
-    stack = ["--full"] if kind == "caraway-full" else []
-    command = [CARAWAY, "up", "--home", home, "--port", free_port(), "--config", config, *stack]
+def caraway_pool(kind: str, home: Path, config: Path | None) -> Iterator[CarawayPool]:
+    flags = ["--full"] * (kind == "caraway-full") + [f"--config={config}"] * bool(config)
+    command = [CARAWAY, "up", "--home", home, "--port", free_port(), *flags]
     with ExitStack() as closing:
         server = Process(command, clean_environment(), home.with_suffix(".log"))
         closing.callback(server.close)

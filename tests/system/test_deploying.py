@@ -9,7 +9,6 @@ import shlex
 import shutil
 import subprocess
 import sys
-import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -71,10 +70,8 @@ def test_a_public_address_must_be_https(tmp_path):
 
 
 @pytest.fixture
-def top():
-    with tempfile.TemporaryDirectory(prefix="site-", dir="/tmp") as folder:
-        os.chmod(folder, 0o755)  # nginx's workers and the jobs have accounts of their own
-        yield Path(folder)
+def top(reachable_folder):
+    return reachable_folder
 
 
 @pytest.fixture

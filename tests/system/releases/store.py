@@ -1,0 +1,120 @@
+"""Stores a small pool of this release, which every later one must open. Run it once for each release:
+
+    python -m tests.system.releases.store    # as root, to give it a host name of its own
+
+The pool is caught in a crash: a job has ended while the server was away, so only the agent's journal knows.
+"""
+
+import os
+import shutil
+import socket
+import sqlite3
+import sys
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+import psutil
+import requests
+
+from benchmarks.pools import until
+from benchmarks.pools.caraway import caraway_pool
+from scheduler import __version__
+
+HOST, ADMIN = "stored", "admin"
+SECRETS = {name: f"stored-{name}" for name in ("secret-key", "admin-token", "agent-token", "agent/instance")}
+CONFIG = """
+NUM_CPUS = 2
+MEMORY = 4096
+DISK = 1000000
+JOB_DEFAULT_REQUESTDISK = 1024
+SPOOL_RETENTION_DAYS = 36500
+MAX_JOBS_PER_OWNER = 4321
+"""
+SORT = "executable = /usr/bin/sort\narguments = -o sorted herbs\ntransfer_input_files = herbs\n"
+HERBS = "fennel\ncaraway\ndill\n"
+FLOW = {
+    "flow.dag": "JOB first first.sub\nJOB second second.sub\nPARENT first CHILD second\n",
+    "first.sub": f"{SORT}queue\n",
+    "second.sub": "executable = /bin/cat\narguments = sorted\ntransfer_input_files = sorted\nhold = true\nqueue\n",
+    "herbs": HERBS,
+}
+_ADMIN = f"User.objects.update(username={ADMIN!r}, password='!', unix_account='')"
+
+
+def write_secrets(home):
+    for name, secret in SECRETS.items():
+        (home / "data" / name).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (home / "data" / name).write_text(secret)
+
+
+def call(pool, method, path, data=None):
+    """For a body or an answer that is not JSON."""
+    with requests.Session() as session:
+        session.trust_env, session.headers["Authorization"] = False, f"Bearer {pool.token}"
+        return session.request(method, f"{pool.url}/api/v1{path}", data=data)
+
+
+def upload(pool, files):
+    key = pool.api("POST", "/uploads")[1]["id"]
+    for name, text in files.items():
+        call(pool, "PUT", f"/uploads/{key}/files/{name}", text).raise_for_status()
+    return key
+
+
+def fill(pool):
+    """Job 1.0 has ended, 2.0 is held, 3.0 runs, and DAG 4 waits for its held second node, 6.0."""
+
+    def submit(path, files, **body):
+        status, answer = pool.api("POST", path, body | {"upload": upload(pool, files)})
+        assert status == 201, answer
+
+    def reaches(job, state):
+        until(lambda: pool.api("GET", f"/jobs/{job}")[1].get("state") == state, 120)
+
+    submit("/submissions", {"herbs": HERBS}, name="ended", description=f"{SORT}queue")
+    submit("/submissions", {"herbs": HERBS}, name="held", description=f"{SORT}hold = true\nqueue")
+    submit(
+        "/submissions",
+        {"nap": "#!/bin/sh\nsleep 600 & wait\nexit 7\n"},
+        description="executable = nap\nqueue",
+    )
+    submit("/dags", FLOW, files=["flow.dag"])
+    reaches("1.0", "completed")
+    reaches("6.0", "held")
+    until(lambda: pool.api("GET", "/jobs/3.0/runs")[1]["runs"][0]["started_at"])
+
+
+def crash(pool):
+    agent = psutil.Process(int((pool.home / "data/agent/agent.pid").read_text()))
+    (nap,) = [each for each in agent.children(recursive=True) if each.name() == "sleep"]
+    pool.kill()
+    nap.kill()
+    until(lambda: b'"exit_code":7' in (pool.home / "data/agent/results").read_bytes())
+    agent.kill()
+
+
+def store(target):
+    with tempfile.TemporaryDirectory(dir="/tmp") as top:
+        home, config = Path(top, "home"), Path(top, "pool.conf")
+        config.write_text(CONFIG)
+        write_secrets(home)
+        with caraway_pool("caraway", home, config) as pool:
+            pool.manage("shell", "-c", _ADMIN)
+            fill(pool)
+            crash(pool)
+            target.mkdir()
+            pool.manage("backup", target / "backup.zip")
+        shutil.copytree(home / "data/spool", target / "spool")
+        shutil.copy(home / "data/agent/results", target / "journal")
+        with closing(sqlite3.connect(home / "data/caraway.sqlite3")) as database:
+            text = "\n".join([*database.iterdump(), ""])
+        (target / "database.sql").write_text(text)
+        assert top not in text
+
+
+if __name__ == "__main__":
+    if sys.argv[1:] != ["--own-host-name"]:
+        os.execvp("unshare", ["unshare", "--uts", sys.executable, "-m", __spec__.name, "--own-host-name"])
+    socket.sethostname(HOST)
+    store(Path(__file__).with_name(__version__))
