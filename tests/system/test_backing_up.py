@@ -10,6 +10,8 @@ from benchmarks.pools import running, until
 from benchmarks.pools.caraway import CARAWAY, caraway_pool
 from tests.helpers import HELD_JOB, RUNNING, archived, lines_of, reaches, submit
 
+pytestmark = pytest.mark.usefixtures("once")
+
 ODD_NAME = os.fsdecode(b"r\xe9sultat 100%.txt")
 STORY = ("ClusterId", "ProcId", "JobStatus", "ExitCode", "QDate", "Note", "HoldReason")
 

@@ -64,9 +64,7 @@ def test_one_fault_of_each_kind_does_no_harm(kind):
     assert all(f"1  {each.name}\n" in report for each in KINDS[kind])
 
 
-def test_the_checker_notices_each_way_in_which_the_product_was_broken(kind, tmp_path):
-    if kind != "caraway":
-        pytest.skip("the checker is the same on both stacks")
+def test_the_checker_notices_each_way_in_which_the_product_was_broken(once, kind, tmp_path):
     for folder in ("console", "scheduler", "static", "templates"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     for module, addition in SABOTAGE.values():

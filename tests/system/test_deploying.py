@@ -26,6 +26,7 @@ PASSWORD = "a password for this test"
 SECRETS = ("CARAWAY_PUBLIC_URL", "POSTGRES_PASSWORD", "REDIS_PASSWORD")
 _MAKE_TOKEN = "print(Token.objects.issue(name='test', user=User.objects.get())[1])"
 
+pytestmark = pytest.mark.usefixtures("once")
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can make network namespaces")
 
 

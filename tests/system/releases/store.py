@@ -36,7 +36,7 @@ HERBS = "fennel\ncaraway\ndill\n"
 FLOW = {
     "flow.dag": "JOB first first.sub\nJOB second second.sub\nPARENT first CHILD second\n",
     "first.sub": f"{SORT}queue\n",
-    "second.sub": "executable = /bin/cat\narguments = sorted\ntransfer_input_files = sorted\nhold = true\nqueue\n",
+    "second.sub": "executable = /bin/cat\ninput = sorted\nhold = true\nqueue\n",
     "herbs": HERBS,
 }
 _ADMIN = f"User.objects.update(username={ADMIN!r}, password='!', unix_account='')"
