@@ -58,7 +58,7 @@ def _ask(scope: HTTPScope, cursor: int | None, again: bool) -> HttpResponseBase:
     if cursor is not None:
         request.META["HTTP_LAST_EVENT_ID"] = str(cursor)
     answer = _django().get_response(request)
-    if answer.status_code == 500:
+    if answer.status_code >= 500:
         db.close_old_connections()  # the database may have restarted
     return answer
 
