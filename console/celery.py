@@ -21,6 +21,7 @@ QUEUES = {
     "sweeps": [tasks.sweep, tasks.take_sample, tasks.count_waits],
     "policy": [tasks.apply_policy],
     "grid": [tasks.tend_grid, tasks.sweep_grid],
+    "mirror": [tasks.mirror_pools],
     "background": [tasks.sum_usage, tasks.tidy, tasks.prune_history],
 }
 SECONDS_BETWEEN = {

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from django.db.models import Q, Sum
 
 from scheduler import database
-from scheduler.models import Machine, Run, Sample, Slot, Submission
+from scheduler.grid.mirror import places
+from scheduler.models import AttachedPool, Machine, Run, Sample, Slot, Submission
 
 SECONDS = 10  # between two looks
 MEASURES = ("idle", "running", "held", "cores", "cores_used")
@@ -26,32 +27,51 @@ SPANS = {
 }
 
 
-def cores() -> int:
+def cores(pool: AttachedPool | None = None) -> int:
     """Of the machines that are connected."""
+    if pool:
+        return pool.slots.aggregate(cores=Sum("cpus"))["cores"] or 0
     slots = Slot.objects.filter(retired=False, machine__in=Machine.objects.present())
     return slots.aggregate(cores=Sum("cpus"))["cores"] or 0
 
 
+def cores_used(pool: AttachedPool | None = None) -> int:
+    used = (
+        pool.slots.aggregate(cores=Sum("used_cpus"))
+        if pool
+        else Run.objects.open().aggregate(cores=Sum("cpus"))
+    )
+    return used["cores"] or 0
+
+
 def take(now: float) -> None:
+    """An attached pool that cannot be heard leaves a gap in its charts."""
+    _take(now, None)
+    heard = [name for name in places.mirrored_names() if not places.stale(name)]
+    for pool in AttachedPool.objects.filter(name__in=heard).only("id") if heard else ():
+        _take(now, pool)
+
+
+def _take(now: float, pool: AttachedPool | None) -> None:
     """Add a look at the pool to the present sample of each span, and drop those that have aged out."""
-    totals = Submission.objects.unfinished().aggregate(Sum("idle"), Sum("running"), Sum("held"))
-    used = Run.objects.open().aggregate(Sum("cpus"))
-    look = dict(zip(MEASURES, [*totals.values(), cores(), *used.values()], strict=True))
+    unfinished = Submission.objects.unfinished().filter(pool=pool)
+    totals = unfinished.aggregate(Sum("idle"), Sum("running"), Sum("held"))
+    look = dict(zip(MEASURES, [*totals.values(), cores(pool), cores_used(pool)], strict=True))
     with database.writing():
         aged = Q()
         for seconds, step in SPANS.values():
-            key = {"step": step, "at": int(now // step * step)}
+            key = {"pool": pool, "step": step, "at": int(now // step * step)}
             sample = Sample.objects.filter(**key).first() or Sample(**key)
             sample.looks += 1
             for name, value in look.items():
                 mean = getattr(sample, name)
                 setattr(sample, name, mean + ((value or 0) - mean) / sample.looks)
             sample.save()
-            aged |= Q(step=step, at__lt=now - seconds)
+            aged |= Q(pool=pool, step=step, at__lt=now - seconds)
         Sample.objects.filter(aged).delete()
 
 
-def over(span: Span, now: float) -> list[tuple[float, ...]]:
+def over(span: Span, now: float, pool: AttachedPool | None = None) -> list[tuple[float, ...]]:
     """Oldest first: each sample's time, and then its MEASURES."""
-    samples = Sample.objects.filter(step=span.step, at__gte=now - span.seconds)
+    samples = Sample.objects.filter(pool=pool, step=span.step, at__gte=now - span.seconds)
     return list(samples.order_by("at").values_list("at", *MEASURES))

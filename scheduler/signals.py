@@ -140,8 +140,10 @@ APPLY_POLICY = "scheduler.tasks.apply_policy"
 ADVANCE_DAGS = "scheduler.tasks.advance_dags"
 TEND_GRID = "scheduler.tasks.tend_grid"
 SEND_NOTICES = "scheduler.tasks.send_notices"
+MIRROR = "scheduler.tasks.mirror_pools"
 _waker = ThreadPoolExecutor(1, "wake")
 _waking: set[str] = set()
+_alarms: dict[str, threading.Timer] = {}
 
 
 def _queue(task: str) -> None:
@@ -162,6 +164,15 @@ def _wake_now(task: str) -> None:
 def wake(task: str) -> None:
     """Have the named task of scheduler/tasks.py run soon, unless it is already waiting to."""
     transaction.on_commit(partial(_wake_now, task))
+
+
+def wake_in(task: str, seconds: float) -> None:
+    """For a pace that is quicker than the beat's. It replaces this process's earlier alarm for the task."""
+    if earlier := _alarms.get(task):
+        earlier.cancel()
+    alarm = _alarms[task] = threading.Timer(seconds, _wake_now, [task])
+    alarm.daemon = True
+    alarm.start()
 
 
 def woken(task: str) -> None:

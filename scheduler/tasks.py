@@ -9,6 +9,7 @@ from scheduler.configuration import knobs
 from scheduler.dags import advancing, storing
 from scheduler.files import expiry
 from scheduler.grid import manager, upkeep
+from scheduler.grid.mirror import turns
 from scheduler.jobs import submitting
 from scheduler.machines import leases
 from scheduler.negotiation.cycle import run_cycle
@@ -45,6 +46,12 @@ def tend_grid() -> None:
 
 
 @shared_task
+def mirror_pools() -> None:
+    signals.woken(signals.MIRROR)
+    turns.take()
+
+
+@shared_task
 def send_notices() -> None:
     signals.woken(signals.SEND_NOTICES)
     delivery.send_all()
@@ -68,6 +75,8 @@ def sweep() -> None:
         signals.wake(signals.ADVANCE_DAGS)
     if manager.is_due():
         signals.wake(signals.TEND_GRID)
+    if turns.is_due():
+        signals.wake(signals.MIRROR)
     if signals.is_due("negotiation", knobs().number("NEGOTIATOR_INTERVAL")) or deadlines.some_came_due():
         signals.wake(signals.NEGOTIATE)
 

@@ -6,12 +6,13 @@ import time
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
+from typing import Any
 
-from django.db.models import F, Max, Sum
+from django.db.models import F, Max, QuerySet, Sum
 from django.db.models.functions import Coalesce, Floor, Greatest, Least
 
 from scheduler.database import one_at_a_time, writing
-from scheduler.models import Run, UsagePeriod
+from scheduler.models import AttachedPool, Run, UsagePeriod
 from scheduler.models.usage import PERIOD
 from scheduler.negotiation.accounting import priorities
 
@@ -97,21 +98,26 @@ def roll_up(now: float | None = None) -> None:
             )
 
 
-def _not_yet_counted(since: float, until: float) -> dict[Key, float]:
+def _periods(since: float, until: float, pool: AttachedPool | None) -> QuerySet[Any]:
+    kept: QuerySet[Any] = pool.usage.all() if pool else UsagePeriod.objects.all()
+    return kept.filter(starts_at__gte=since, starts_at__lt=until)
+
+
+def _not_yet_counted(since: float, until: float, pool: AttachedPool | None) -> dict[Key, float]:
     since, until = max(since, _counted_until()), min(until, time.time())
-    return _from_runs(since, until) if since < until else {}
+    return _from_runs(since, until) if since < until and not pool else {}
 
 
-def report(since: float, until: float) -> list[Line]:
+def report(since: float, until: float, pool: AttachedPool | None = None) -> list[Line]:
     """Core-hours of each submitter between two starts of periods, most first."""
     seconds: defaultdict[tuple[str, str], float] = defaultdict(float)
     with one_at_a_time("usage"):
-        periods = UsagePeriod.objects.filter(starts_at__gte=since, starts_at__lt=until)
+        periods = _periods(since, until, pool)
         for submitter, group, amount in periods.values_list("submitter", "group").annotate(
             Sum("core_seconds")
         ):
             seconds[submitter, group] += amount
-        for (_, submitter, group), amount in _not_yet_counted(since, until).items():
+        for (_, submitter, group), amount in _not_yet_counted(since, until, pool).items():
             seconds[submitter, group] += amount
     lines = (Line(group, user_of(name, group), amount / 3600) for (name, group), amount in seconds.items())
     return sorted(lines, key=lambda line: (-line.core_hours, line.group, line.user))
@@ -123,7 +129,9 @@ def user_of(submitter: str, group: str) -> str:
     return submitter[len(group) + 1 :] if in_group else submitter
 
 
-def history(submitters: Collection[str], since: float, step: int, steps: int) -> dict[str, list[Point]]:
+def history(
+    submitters: Collection[str], since: float, step: int, steps: int, pool: AttachedPool | None = None
+) -> dict[str, list[Point]]:
     """A point for each step from `since`. Both are whole periods. The step under way is averaged so far."""
     points = {name: [Point() for _ in range(steps)] for name in submitters}
     until, now = since + step * steps, time.time()
@@ -136,13 +144,14 @@ def history(submitters: Collection[str], since: float, step: int, steps: int) ->
 
     with one_at_a_time("usage"):
         for index, submitter, amount, priority in (
-            UsagePeriod.objects.filter(starts_at__gte=since, starts_at__lt=until, submitter__in=submitters)
+            _periods(since, until, pool)
+            .filter(submitter__in=submitters)
             .annotate(index=Floor((F("starts_at") - since) / step))
             .values_list("index", "submitter")
             .annotate(Sum("core_seconds"), Max("real_priority"))
         ):
             add(int(index), submitter, amount).real_priority = priority
-        for (start, submitter, _), amount in _not_yet_counted(since, until).items():
+        for (start, submitter, _), amount in _not_yet_counted(since, until, pool).items():
             if submitter in points:
                 add(int((start - since) // step), submitter, amount)
     return points

@@ -7,6 +7,7 @@ import os
 import socket
 import sys
 import urllib.error
+import urllib.parse
 import urllib.request
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -56,6 +57,22 @@ class CarawayPool(Pool):
             answer = refusal
         with answer:
             return answer.status, json.loads(answer.read() or "null")
+
+    def session(self) -> str:
+        """The key of a new session of the first admin's."""
+        code = (
+            "from django.test import Client; from scheduler.models import User; client = Client(); "
+            "client.force_login(User.objects.filter(is_superuser=True)[0]); print(client.session.session_key)"
+        )
+        return self.manage("shell", "-c", code).split()[-1]
+
+    def page(self, path: str, form: dict[str, object] | None = None, session: str = "") -> str:
+        """What the first admin's browser is shown at the path, or after sending the form there."""
+        csrf = "x" * 32
+        headers = {"Cookie": f"sessionid={session or self.session()}; csrftoken={csrf}", "X-CSRFToken": csrf}
+        data = None if form is None else urllib.parse.urlencode(form).encode()
+        with _DIRECT.open(urllib.request.Request(f"{self.url}{path}", data, headers), timeout=120) as answer:
+            return str(answer.read().decode())
 
     def check(self) -> None:
         """The server is asked where it can be, since starting Django takes longer than most tests do."""

@@ -2,11 +2,185 @@
 
 from __future__ import annotations
 
-from django.contrib import admin
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import partial
+from typing import Any
 
-from console.admin.base import RecordAdmin, readable
+from django import forms
+from django.contrib import admin, messages
+from django.db import transaction
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+
+from console.admin.base import EditingAdmin, RecordAdmin, readable
 from console.admin.site import site
-from scheduler.models import Keyring
+from scheduler import database
+from scheduler.errors import BadInput
+from scheduler.grid import keys, pools
+from scheduler.grid.mirror import calls, owners, recording, turns
+from scheduler.language import classads
+from scheduler.models import AttachedPool, Keyring, Launch, PoolOwner, RemoteCluster, User
+
+
+def _checked(read: Callable[[str], Any], text: str) -> Any:
+    try:
+        return read(text)
+    except BadInput as refusal:
+        raise forms.ValidationError(str(refusal)) from None
+
+
+class TokenField(forms.CharField):
+    """What is typed here is never sent back, even with the form's errors."""
+
+    def __init__(self, help_text: str) -> None:
+        widget = _BlankTextarea({"class": "source", "rows": 3, "spellcheck": "false", "autocomplete": "off"})
+        super().__init__(
+            label="IDTOKEN", required=False, max_length=20_000, widget=widget, help_text=help_text
+        )
+
+    def clean(self, value: Any) -> str:
+        text = super().clean(value)
+        return _checked(pools.token_in, text) if text else ""
+
+
+class _BlankTextarea(forms.Textarea):
+    def format_value(self, value: Any) -> str:
+        return ""
+
+
+class PoolForm(forms.ModelForm[AttachedPool]):
+    token = TokenField(
+        "As condor_token_create prints it. To act on every owner's jobs, its identity must be among the "
+        "schedd's QUEUE_SUPER_USERS. It is stored encrypted. Leave this empty to keep the one that is saved."
+    )
+
+    def clean_collector(self) -> str:
+        return str(_checked(pools.collector_address, self.cleaned_data["collector"]))
+
+    def clean_token(self) -> str:
+        if token := self.cleaned_data["token"]:
+            self.instance.sealed_token = keys.seal(token)
+        elif not self.instance.sealed_token:
+            raise forms.ValidationError("Give a token of that pool's.")
+        return ""
+
+    def clean_attributes(self) -> str:
+        names = list(dict.fromkeys(self.cleaned_data["attributes"].replace(",", " ").split()))
+        if len(names) > recording.MOST_NAMES:
+            raise forms.ValidationError(f"At most {recording.MOST_NAMES} can be added.")
+        for name in names:
+            _checked(classads.check_name, name)
+        return " ".join(names)
+
+    def clean(self) -> None:
+        super().clean()
+        moved = self.cleaned_data.get("collector", self.instance.collector) != self.instance.collector
+        if moved and _has_launches(self.instance):
+            self.add_error("collector", "Grid jobs are using the present address. Remove them first.")
+
+
+def _has_launches(pool: AttachedPool) -> bool:
+    used = Launch.objects.open().filter(resource__startswith="condor ").values_list("resource", flat=True)
+    return any(pools.collector_address(it.split()[2]) == pool.collector for it in used.distinct())
+
+
+def _between_turns(request: HttpRequest) -> Any:
+    """The mirror must not write the rows of a pool that is being changed."""
+    return database.one_at_a_time("mirror") if request.method == "POST" else nullcontext()
+
+
+@admin.register(AttachedPool, site=site)
+class PoolAdmin(EditingAdmin):
+    introduction = (
+        "The jobs and machines of an attached pool appear beside this one's, and jobs can be sent to it."
+    )
+    form = PoolForm
+    fields = ["name", "collector", "token", "mirrored", "attributes"]
+    list_display = ["name", "collector", readable(AttachedPool, "heard_at"), "trouble"]
+    actions = None
+
+    def changeform_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        with _between_turns(request):
+            response = super().changeform_view(request, *args, **kwargs)
+        if "_test" not in request.POST or not (pool := vars(request).get("saved_pool")):
+            return response
+        for good, finding in calls.test_connection(pool):
+            messages.add_message(request, messages.SUCCESS if good else messages.ERROR, finding)
+        return redirect("admin:scheduler_attachedpool_change", pool.id)
+
+    def render_change_form(self, request: HttpRequest, context: Any, *args: Any, **kwargs: Any) -> Any:
+        return super().render_change_form(request, context | {"can_test": True}, *args, **kwargs)
+
+    def save_model(self, request: HttpRequest, obj: AttachedPool, form: Any, change: bool) -> None:
+        obj.save()
+        if change and "mirrored" in form.changed_data:
+            owners.forget_jobs(obj)
+        vars(request)["saved_pool"] = obj
+        transaction.on_commit(partial(turns.hurry, obj))
+
+    def delete_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
+        with _between_turns(request):
+            return super().delete_view(request, *args, **kwargs)
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        return [], {}, set(), ["The grid jobs that are there"] if any(map(_has_launches, objs)) else []
+
+    def delete_model(self, request: HttpRequest, obj: AttachedPool) -> None:
+        owners.detach(obj)
+        transaction.on_commit(turns.hurry)
+
+
+class OwnerForm(forms.ModelForm[PoolOwner]):
+    user = forms.ModelChoiceField(
+        User.objects.filter(is_active=True).order_by("username"),
+        required=False,
+        help_text="Who reads and controls this owner's jobs.",
+    )
+    token = TokenField(
+        "This owner's own, without which the user cannot send jobs there. It is stored encrypted. Leave this "
+        "empty to keep the one that is saved."
+    )
+    drop_token = forms.BooleanField(label="Delete the saved token", required=False)
+
+    def clean(self) -> None:
+        super().clean()
+        given, owner = self.cleaned_data, self.instance
+        name, token = given.get("name", owner.name), given.get("token")
+        if token and not pools.speaks_for(token, name):
+            self.add_error("token", f"This is a token of {pools.subject_of(token)}, and not of {name}.")
+        elif token or given.get("drop_token"):
+            owner.sealed_token = keys.seal(token) if token else ""
+        others = PoolOwner.objects.exclude(id=owner.id).filter(pool=given.get("pool", owner.pool_id))
+        if given.get("user") and (other := others.filter(user=given["user"]).first()):
+            self.add_error("user", f"{given['user']} is already mapped to {other}.")
+
+
+@admin.register(PoolOwner, site=site)
+class OwnerAdmin(EditingAdmin):
+    introduction = "An owner is listed once one of their jobs has been seen. You can also add one beforehand."
+    form = OwnerForm
+    fields = ["pool", "name", "user", "token", "drop_token"]
+    list_display = ["name", "pool", "user", "own_token"]
+    list_filter = ["pool"]
+    list_select_related = ["pool", "user"]
+    search_fields = ["name"]
+    ordering = ["pool", "name"]
+    actions = None
+
+    def own_token(self, owner: PoolOwner) -> str:
+        return "Saved" if owner.sealed_token else "None"
+
+    def get_readonly_fields(self, request: HttpRequest, obj: PoolOwner | None = None) -> Any:
+        return ["pool", "name"] if obj else []
+
+    def save_model(self, request: HttpRequest, obj: PoolOwner, form: Any, change: bool) -> None:
+        obj.save()
+        if "user" in form.changed_data:
+            owners.hand_over(obj)
+
+    def has_delete_permission(self, request: HttpRequest, obj: PoolOwner | None = None) -> bool:
+        return obj is None or not RemoteCluster.objects.filter(owner=obj).exists()
 
 
 @admin.register(Keyring, site=site)

@@ -24,6 +24,7 @@ _MENU = {
     "Settings": [*Section, "Setting"],
     "Whole configuration": ["ConfigurationChange", "ConfigurationSnapshot", "Import"],
     "Machines and people": ["Machine", "MachineTag", "User", "Token"],
+    "Other pools": ["AttachedPool", "PoolOwner"],
 }
 
 

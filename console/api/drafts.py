@@ -10,6 +10,7 @@ from console.api.wire import Input, Key, Output
 from console.pages.submit import again
 from scheduler import access
 from scheduler.files import uploads
+from scheduler.grid import pools
 from scheduler.jobs import previews
 from scheduler.jobs.selection import find_job
 from scheduler.language.submit import parse
@@ -21,6 +22,8 @@ router = Router(tags=["Submissions"])
 class Draft(Input):
     description: str
     upload: Key | None = None
+    pool: str = ""
+    """As for a submission."""
 
 
 class ClauseCount(Output):
@@ -76,7 +79,8 @@ class TemplateList(Output):
 def preview_submission(request: ApiRequest, draft: Draft) -> previews.Preview:
     """What a description would queue, and how many machines could run it. Nothing is queued."""
     uploaded = () if draft.upload is None else uploads.names(uploads.find(request.user, draft.upload))
-    return previews.preview(request.user, parse(draft.description, uploaded=uploaded), uploaded)
+    description = pools.sent_to(parse(draft.description, uploaded=uploaded), draft.pool)
+    return previews.preview(request.user, description, uploaded)
 
 
 @router.get("/jobs/{job_id}/description", response=JobDescription, tags=["Jobs"])

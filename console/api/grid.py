@@ -7,6 +7,8 @@ from ninja import Router, Status
 from console.api.auth import ApiRequest
 from console.api.wire import Input, Moment, Output
 from scheduler.grid import keys
+from scheduler.grid.mirror import places
+from scheduler.models import PoolOwner
 
 router = Router(tags=["Grid"])
 
@@ -19,6 +21,48 @@ class Ec2Keys(Input):
 class SavedKeys(Output):
     saved_at: Moment | None
     """Null if there are none. The keys themselves are never given out."""
+
+
+class Source(Output):
+    heard_at: Moment | None
+    trouble: str
+    """Why it could not be read at the last try."""
+    is_stale: bool
+    """What is shown of it dates from `heard_at`."""
+
+
+class Schedd(Source):
+    name: str
+
+
+class AttachedPool(Source):
+    name: str
+    mirrored: bool
+    owner: str | None
+    """Whom you are mapped to there."""
+    schedds: list[Schedd]
+
+
+class AttachedPools(Output):
+    pools: list[AttachedPool]
+
+
+@router.get("/pools", response=AttachedPools)
+def list_pools(request: ApiRequest) -> dict[str, Any]:
+    """The attached HTCondor pools, and how fresh their data is."""
+    owners = dict(PoolOwner.objects.filter(user=request.user).values_list("pool__name", "name"))
+    pools: dict[str, dict[str, Any]] = {}
+    for source in places.read_sources():
+        facts = {name: getattr(source, name) for name in (*Source.model_fields, "mirrored")}
+        if source.schedd:
+            pools[source.pool]["schedds"].append(facts | {"name": source.schedd})
+        else:
+            pools[source.pool] = facts | {
+                "name": source.pool,
+                "owner": owners.get(source.pool),
+                "schedds": [],
+            }
+    return {"pools": list(pools.values())}
 
 
 @router.get("/account/ec2-keys", response=SavedKeys)

@@ -38,6 +38,8 @@ class Selected(Input):
     """A ClassAd expression."""
     scope: Scope = "queue"
     """`unfinished` is the queue, and the jobs that a throttle has yet to let into it."""
+    pool: Annotated[str, Field(max_length=40)] = ""
+    """`own`, `all`, or an attached pool. With none it is `own`, but ids and a submission reach any."""
 
     def selection(self) -> Selection:
         return Selection(**{name: getattr(self, name) for name in Selected.model_fields})
@@ -128,7 +130,7 @@ def count_jobs(request: ApiRequest, selected: Selected) -> dict[str, int]:
 def act_on_jobs(request: ApiRequest, action: Action, body: BulkAction) -> actions.Outcome:
     """Act on every selected job that you control and whose state allows it."""
     selection = body.selection()
-    if not body.all and selection == Selection([], [], states=[], scope=selection.scope):
+    if not body.all and selection == Selection([], [], states=[], scope=selection.scope, pool=selection.pool):
         raise BadInput('Nothing is selected. Give ids, owners or a constraint, or say "all": true.')
     return actions.act(request.user, body.request(action), selection)
 

@@ -8,8 +8,9 @@ from django.http import HttpRequest, HttpResponse
 from ninja import Router, Status
 
 from console.api.auth import QUERY, ApiRequest
-from console.api.wire import Input, Key, Limit, Moment, Next, Output, Rows, encodable, json_response
+from console.api.wire import Input, Key, Limit, Moment, Next, Output, PoolName, Rows, encodable, json_response
 from scheduler import access, signals
+from scheduler.grid.mirror import places, standings
 from scheduler.machines import joining, occupancy, slot_ads
 from scheduler.models import Machine
 
@@ -22,6 +23,7 @@ class SlotQuery(Input):
     """Attributes or expressions. With null, whole ads."""
     raw: bool = False
     """Give each attribute's source text in place of its value."""
+    pool: PoolName = ""
 
 
 class NewMachine(Input):
@@ -86,13 +88,21 @@ def invite(request: HttpRequest, name: str, **fields: Any) -> dict[str, str]:
 @router.post("/slots/query", response=Rows, auth=QUERY)
 def query_slots(request: ApiRequest, query: SlotQuery) -> HttpResponse:
     """The slots as condor_status lists them, each row led by the slot's name. One page holds them all."""
-    rows = slot_ads.query(query.constraint, query.columns, query.raw)
+    pool = places.chosen(query.pool)
+    ads = map(standings.slot_ad, pool.slots.order_by("name")) if pool else None
+    rows = slot_ads.query(query.constraint, query.columns, query.raw, ads)
     return json_response({"rows": [list(map(encodable, row)) for row in rows], "next": None})
 
 
 @router.get("/machines", response=MachinePage)
-def list_machines(request: ApiRequest, limit: Limit = 1000, cursor: Key = 0) -> HttpResponse:
-    found = occupancy.occupancies(Machine.objects.filter(id__gt=cursor).order_by("id")[: limit + 1])
+def list_machines(
+    request: ApiRequest, limit: Limit = 1000, cursor: Key = 0, pool: PoolName = ""
+) -> HttpResponse:
+    if attached := places.chosen(pool):
+        rest = (entry for entry in standings.occupancies(attached) if entry.machine.id > cursor)
+        found = sorted(rest, key=lambda entry: entry.machine.id)
+    else:
+        found = occupancy.occupancies(Machine.objects.filter(id__gt=cursor).order_by("id")[: limit + 1])
     following = str(found[limit - 1].machine.id) if len(found) > limit else None
     return json_response({"machines": [_summary(entry) for entry in found[:limit]], "next": following})
 

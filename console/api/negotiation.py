@@ -8,11 +8,12 @@ from ninja import Body, Router
 from pydantic import Field
 
 from console.api.auth import ApiRequest
-from console.api.wire import Input, Key, Moment, Output
+from console.api.wire import Input, Key, Moment, Output, PoolName
 from scheduler import signals
 from scheduler.configuration import knobs
 from scheduler.configuration.priorities import set_priority
 from scheduler.errors import NotFound
+from scheduler.grid.mirror import places, standings
 from scheduler.jobs.selection import find_job
 from scheduler.models import Machine, Submission
 from scheduler.negotiation import accounting, draining, why
@@ -123,7 +124,13 @@ def explain_submission(request: ApiRequest, submission_id: Key) -> dict[str, Any
 
 
 @router.get("/priorities", response=Priorities)
-def list_priorities(request: ApiRequest) -> dict[str, Any]:
+def list_priorities(request: ApiRequest, pool: PoolName = "") -> dict[str, Any]:
+    if attached := places.chosen(pool):
+        shares = [
+            asdict(it) | {"allotted": it.share, "demand": it.used + it.waiting}
+            for it in standings.groups(attached)
+        ]
+        return {"users": standings.priorities(attached), "groups": shares}
     groups = [
         {"name": name, **asdict(share)} for name, share in current_shares(load_snapshot(time.time())).items()
     ]

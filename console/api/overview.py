@@ -6,9 +6,10 @@ from typing import Any, Literal
 from ninja import Router
 
 from console.api.auth import ApiRequest
-from console.api.wire import Moment, Output
+from console.api.wire import Moment, Output, PoolName
 from console.pages import attention
 from scheduler import samples
+from scheduler.grid.mirror import places
 
 router = Router(tags=["Pool"])
 
@@ -41,14 +42,17 @@ class Troubles(Output):
 
 @router.get("/pool/samples", response=Samples)
 def list_samples(
-    request: ApiRequest, span: Literal["hour", "day", "week", "month"] = "hour"
+    request: ApiRequest, span: Literal["hour", "day", "week", "month"] = "hour", pool: PoolName = ""
 ) -> dict[str, Any]:
     """Jobs and cores over time, the oldest first."""
-    names, rows = ("at", *samples.MEASURES), samples.over(samples.SPANS[span], time.time())
+    names, rows = (
+        ("at", *samples.MEASURES),
+        samples.over(samples.SPANS[span], time.time(), places.chosen(pool)),
+    )
     return {"samples": [dict(zip(names, row, strict=True)) for row in rows]}
 
 
 @router.get("/pool/attention", response=Troubles)
-def list_troubles(request: ApiRequest) -> dict[str, Any]:
+def list_troubles(request: ApiRequest, pool: PoolName = "") -> dict[str, Any]:
     """Held jobs by cause, failures and lost machines: your own, or for an operator everyone's."""
-    return {"troubles": attention.entries(request.user)}
+    return {"troubles": attention.entries(request.user, places.chosen(pool))}

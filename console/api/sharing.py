@@ -5,9 +5,10 @@ from typing import Any
 from ninja import Router
 
 from console.api.auth import ApiRequest
-from console.api.wire import Limit, Moment, Output
+from console.api.wire import Limit, Moment, Output, PoolName
 from scheduler import sharing, usage
 from scheduler.errors import BadInput
+from scheduler.grid.mirror import places, standings
 from scheduler.models import NegotiationCycle
 from scheduler.models.usage import PERIOD
 
@@ -72,13 +73,15 @@ class Usage(Output):
 
 
 @router.get("/groups", response=Groups)
-def list_groups(request: ApiRequest) -> dict[str, Any]:
-    return {"groups": sharing.groups()}
+def list_groups(request: ApiRequest, pool: PoolName = "") -> dict[str, Any]:
+    attached = places.chosen(pool)
+    return {"groups": standings.groups(attached) if attached else sharing.groups()}
 
 
 @router.get("/limits", response=Limits)
-def list_limits(request: ApiRequest) -> dict[str, Any]:
-    return {"limits": sharing.limits()}
+def list_limits(request: ApiRequest, pool: PoolName = "") -> dict[str, Any]:
+    attached = places.chosen(pool)
+    return {"limits": standings.limits(attached) if attached else sharing.limits()}
 
 
 @router.get("/cycles", response=Cycles)
@@ -88,8 +91,8 @@ def list_cycles(request: ApiRequest, limit: Limit = 50) -> dict[str, Any]:
 
 
 @router.get("/usage", response=Usage)
-def get_usage(request: ApiRequest, since: Moment, until: Moment) -> dict[str, Any]:
+def get_usage(request: ApiRequest, since: Moment, until: Moment, pool: PoolName = "") -> dict[str, Any]:
     if not 0 <= since <= until < 2**40:
         raise BadInput("since and until are seconds since the epoch, and since must come first.")
     since, until = since - since % PERIOD, until + -until % PERIOD
-    return {"since": since, "until": until, "usage": usage.report(since, until)}
+    return {"since": since, "until": until, "usage": usage.report(since, until, places.chosen(pool))}

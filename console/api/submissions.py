@@ -8,9 +8,11 @@ from pydantic import Field
 
 from console.api.auth import ApiRequest
 from console.api.jobs import Totals
-from console.api.wire import Input, Key, Limit, Moment, Next, Output, page_of
+from console.api.wire import Input, Key, Limit, Moment, Next, Output, PoolName, page_of
 from scheduler.errors import BadInput, Conflict, NotFound
 from scheduler.files import uploads
+from scheduler.grid import pools
+from scheduler.grid.mirror import places
 from scheduler.jobs import submitting
 from scheduler.language.submit import Description, parse
 from scheduler.machines import user_logs
@@ -34,6 +36,8 @@ class NewSubmission(Input):
     """With `resolved`: the machine whose agent can reach the submitter's files."""
     spool: bool = False
     """Hold the jobs until their input files have been sent."""
+    pool: str = ""
+    """Send the jobs to this attached HTCondor pool: `POOL`, or `POOL/SCHEDD` if it has several."""
 
     def parsed(self, uploaded: Collection[str]) -> Description:
         if (self.description is None) == (self.resolved is None):
@@ -47,6 +51,8 @@ class SubmissionSummary(Output):
     id: int
     name: str
     owner: str
+    pool: str | None
+    """The attached pool that it is mirrored from."""
     cluster: int
     """Its first. A DAG has more."""
     totals: Totals
@@ -74,6 +80,7 @@ def summary(submission: Submission) -> dict[str, Any]:
     plain = ("id", "name", "totals", "failed", "created_at", "finished_at")
     return {name: getattr(submission, name) for name in plain} | {
         "owner": submission.owner.username,
+        "pool": submission.pool and submission.pool.name,
         "cluster": submission.first_cluster,
     }
 
@@ -98,7 +105,7 @@ def submit(
     upload = None if body.upload is None else uploads.find(request.user, body.upload)
     uploaded = uploads.names(upload) if upload else {}
     machine = None if body.spool else find_access_point(body.access_point)
-    description = body.parsed(uploaded)
+    description = pools.sent_to(body.parsed(uploaded), body.pool)
     receipt = submitting.submit(
         request.user,
         description,
@@ -126,11 +133,13 @@ def list_submissions(
     owner: str = "",
     name: str = "",
     state: Literal["any", "unfinished", "finished"] = "any",
+    pool: PoolName = "",
     limit: Limit = 100,
     cursor: Key | None = None,
 ) -> dict[str, Any]:
-    """The newest first."""
-    found = Submission.objects.visible().select_related("owner").order_by("-id")
+    """The newest first. `pool` may also be `all`."""
+    found = Submission.objects.visible().filter(places.rows_in(pool)).select_related("owner").order_by("-id")
+    found = found.prefetch_related("pool") if pool else found
     if owner:
         found = found.filter(owner__username=owner)
     if name:

@@ -23,6 +23,9 @@ Key = Annotated[int, Field(ge=0, lt=2**53)]
 Moment = Annotated[float, Field(description="Seconds since the epoch.", allow_inf_nan=False)]
 Limit = Annotated[int, Field(ge=1, le=10_000)]
 Cursor = Annotated[str | None, Field(max_length=200, description="The `next` of the page before.")]
+PoolName = Annotated[
+    str, Field(max_length=40, description="An attached HTCondor pool, in place of this one.")
+]
 Next = Annotated[str | None, Field(description="The cursor of the next page, or null at the end.")]
 
 

@@ -27,14 +27,20 @@ def _gauge(name: str, meaning: str, label: str, values: Mapping[str, float]) -> 
 
 def _queue() -> Iterator[Metric]:
     columns = (*_QUEUED, "completed", "removed", "failed")
-    totals = Submission.objects.visible().aggregate(**{name: Sum(name, default=0) for name in columns})
+    totals = (
+        Submission.objects.visible()
+        .filter(pool=None)
+        .aggregate(**{name: Sum(name, default=0) for name in columns})
+    )
     yield _gauge("jobs", "Unfinished jobs.", "state", {state: totals[state] for state in _QUEUED})
     finished = CounterMetricFamily("caraway_jobs_finished", "Jobs that have ended.", labels=["outcome"])
     finished.add_metric(["succeeded"], totals["completed"] - totals["failed"])
     finished.add_metric(["failed"], totals["failed"])
     finished.add_metric(["removed"], totals["removed"])
     yield finished
-    first = Job.objects.queue().filter(state=State.IDLE).order_by("id").values_list("queued_at", flat=True)
+    first = (
+        Job.objects.queue().own().filter(state=State.IDLE).order_by("id").values_list("queued_at", flat=True)
+    )
     age = time.time() - min(first[:1], default=time.time())
     yield GaugeMetricFamily("caraway_oldest_idle_job_seconds", "Age of the oldest idle job.", max(age, 0))
 

@@ -14,8 +14,9 @@ from console.pages.jobs import describing
 from console.pages.jobs.filters import few_of
 from console.pages.wording import counted, relative
 from scheduler import access
+from scheduler.grid.mirror import places
 from scheduler.jobs.holds import HoldCode
-from scheduler.models import Job, Machine, Submission, User
+from scheduler.models import AttachedPool, Job, Machine, Submission, User
 from scheduler.negotiation import why
 
 SHOWN = 5  # of each kind
@@ -39,15 +40,20 @@ class Entry:
         return zlib.crc32(self.url.encode())
 
 
-def held_jobs(user: User) -> Iterator[Entry]:
-    held = few_of(user, Job.objects.filter(hold_code__isnull=False))
+def _query_for(pool: AttachedPool | None) -> dict[str, str]:
+    return {"pool": pool.name} if pool else {}
+
+
+def held_jobs(user: User, pool: AttachedPool | None = None) -> Iterator[Entry]:
+    in_pool, there = places.jobs_in(pool.name if pool else places.OWN, by_index=False), _query_for(pool)
+    held = few_of(user, Job.objects.filter(in_pool, hold_code__isnull=False))
     groups = held.values_list("hold_code", "hold_subcode").annotate(count=Count("*"), latest=Max("id"))
     causes = sorted((group for group in groups if group[0] != HoldCode.SpoolingInput), key=lambda g: -g[2])
     examples = Job.objects.published().filter(id__in=[latest for *_, latest in causes[: SHOWN * 2]])
     reasons = dict(examples.values_list("id", "hold_reason"))
     for code, subcode, count, latest in causes:
         if latest in reasons:
-            query = {"state": "held", "cause": f"{code}.{subcode}"}
+            query = {"state": "held", "cause": f"{code}.{subcode}"} | there
             memory = describing.out_of_memory(code, subcode)
             yield Entry(
                 "held",
@@ -60,13 +66,15 @@ def held_jobs(user: User) -> Iterator[Entry]:
     if len(causes) > SHOWN * 2:
         rest = sum(count for _, _, count, _ in causes[SHOWN * 2 :])
         yield Entry(
-            "held", f"{counted(rest, 'job')} held for other causes", reverse("jobs", query={"state": "held"})
+            "held",
+            f"{counted(rest, 'job')} held for other causes",
+            reverse("jobs", query={"state": "held"} | there),
         )
 
 
-def failures(user: User) -> Iterator[Entry]:
+def failures(user: User, pool: AttachedPool | None = None) -> Iterator[Entry]:
     recent = Q(finished_at=None) | Q(finished_at__gt=time.time() - FAILURES_SECONDS)
-    failing = Submission.objects.visible().filter(access.controlled_by(user), recent, failed__gt=0)
+    failing = Submission.objects.visible().filter(access.controlled_by(user), recent, failed__gt=0, pool=pool)
     found = list(failing.select_related("owner").order_by("-id")[: SHOWN + 1])
     for each in found[:SHOWN]:
         title = f"{each.failed:,} of {counted(each.size, 'job')} failed in {each.name}"
@@ -76,7 +84,9 @@ def failures(user: User) -> Iterator[Entry]:
         )
     if len(found) > SHOWN:
         yield Entry(
-            "failed", "More submissions have failures", reverse("submissions", query={"show": "failed"})
+            "failed",
+            "More submissions have failures",
+            reverse("submissions", query={"show": "failed"} | _query_for(pool)),
         )
 
 
@@ -118,6 +128,8 @@ SOURCES: list[Callable[[User], Iterable[Entry]]] = [
 ]
 
 
-def entries(user: User) -> list[Entry]:
+def entries(user: User, pool: AttachedPool | None = None) -> list[Entry]:
     """A user's own troubles, or for an operator everyone's."""
+    if pool:
+        return [*held_jobs(user, pool), *failures(user, pool)]
     return [entry for source in SOURCES for entry in source(user)]

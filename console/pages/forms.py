@@ -29,6 +29,10 @@ def key_field() -> forms.IntegerField:
     return forms.IntegerField(min_value=0, max_value=2**62, required=False)
 
 
+def pool_field() -> forms.CharField:
+    return forms.CharField(max_length=40, required=False)
+
+
 def changed(query: QueryDict, **changes: object) -> QueryDict:
     """A copy with the changes, and without empty values."""
     copy = QueryDict(mutable=True)

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import time
 from collections import Counter
+from typing import Any
 
 from django import forms
-from django.db.models import Sum
+from django.db.models import QuerySet, Sum
 
 from console.live.pages import Context, PageRequest, live_page
 from console.pages import attention
 from console.pages.charts import Series, chart
-from console.pages.forms import PageForm
+from console.pages.forms import PageForm, pool_field
 from console.pages.submissions import summaries
 from scheduler import samples, signals
-from scheduler.models import Run, Submission
+from scheduler.grid.mirror import places, standings
+from scheduler.models import AttachedPool, Run, Submission
 
 PEOPLE_SHOWN = 8
 LATEST_SHOWN = 5
@@ -24,20 +26,31 @@ _SHORTEST_CHART = 120  # seconds: a young pool's charts start where its samples 
 
 class SpanForm(PageForm):
     span = forms.ChoiceField(choices=[(name, name) for name in samples.SPANS], required=False)
+    pool = pool_field()
 
 
-def _people() -> dict[str, Counter[str]]:
+def _people(pool: AttachedPool | None) -> dict[str, Counter[str]]:
     """Each user's unfinished jobs by state, and their cores; the heaviest user first."""
-    queued = Submission.objects.unfinished().values_list("owner__username").annotate(*map(Sum, _STATES))
+    queued = (
+        Submission.objects.unfinished()
+        .filter(pool=pool)
+        .values_list("owner__username")
+        .annotate(*map(Sum, _STATES))
+    )
     people = {name: Counter(dict(zip(_STATES, counts, strict=True))) for name, *counts in queued}
-    for name, cores in Run.objects.open().values_list("shape__owner__username").annotate(Sum("cpus")):
+    users: QuerySet[Any] = Run.objects.open().values_list("shape__owner__username")
+    if pool:
+        users = standings.running(pool.name).filter(cpus__gt=0).values_list("owner__username")
+    for name, cores in users.annotate(Sum("cpus")):
         people.setdefault(name, Counter())["cores"] = cores
     return dict(sorted(people.items(), key=lambda entry: (-entry[1]["cores"], -entry[1]["idle"], entry[0])))
 
 
-def _charts(span: samples.Span, present: tuple[float, ...]) -> Context:
+def _charts(span: samples.Span, present: tuple[float, ...], pool: AttachedPool | None) -> Context:
     now = time.time()
-    times, idle, running, held, cores, used = zip(*samples.over(span, now), (now, *present), strict=True)
+    times, idle, running, held, cores, used = zip(
+        *samples.over(span, now, pool), (now, *present), strict=True
+    )
     start, gap = min(times[0], now - max(_SHORTEST_CHART, span.step * 12)), max(span.step * 3, 60)
     jobs = [
         Series("Idle", "idle", idle),
@@ -53,12 +66,17 @@ def _charts(span: samples.Span, present: tuple[float, ...]) -> Context:
 
 @live_page("overview/page.html", parts=["overview/_body.html"], topics=[signals.JOBS, signals.MACHINES])
 def overview(request: PageRequest) -> Context:
-    span = SpanForm(request.GET).checked()["span"] or "hour"
-    people, cores = _people(), samples.cores()
+    asked = SpanForm(request.GET).checked()
+    span, pool = asked["span"] or "hour", places.chosen(asked["pool"])
+    people, cores = _people(pool), samples.cores(pool)
     totals = sum(people.values(), Counter[str]())
+    if pool:
+        totals["cores"] = samples.cores_used(pool)
     present = (totals["idle"], totals["running"], totals["held"], cores, totals["cores"])
-    latest = list(Submission.objects.visible().select_related("owner").order_by("-id")[:LATEST_SHOWN])
-    return _charts(samples.SPANS[span], present) | {
+    visible = pool.submissions.all() if pool else Submission.objects.visible().filter(pool=None)
+    latest = list(visible.select_related("owner").order_by("-id")[:LATEST_SHOWN])
+    return _charts(samples.SPANS[span], present, pool) | {
+        "pool": pool,
         "span": span,
         "spans": list(samples.SPANS),
         "states": [(state, totals[state]) for state in _STATES if state != "suspended" or totals[state]],
@@ -66,6 +84,6 @@ def overview(request: PageRequest) -> Context:
         "cores_used": totals["cores"],
         "people": list(people.items())[:PEOPLE_SHOWN],
         "more_people": max(len(people) - PEOPLE_SHOWN, 0),
-        "attention": attention.entries(request.user),
+        "attention": attention.entries(request.user, pool),
         "summaries": summaries(request.user, latest),
     }

@@ -16,10 +16,11 @@ from django.urls import reverse
 from console.api.submissions import find_submission
 from console.live.pages import Context, PageRequest, live_page
 from console.pages.dags.section import dag_context
-from console.pages.forms import PageForm, key_field, link
+from console.pages.forms import PageForm, key_field, link, pool_field
 from console.pages.jobs.table import errors_beside_the_filter, table_context
 from scheduler import access
 from scheduler.dags.overview import states_of
+from scheduler.grid.mirror import places
 from scheduler.models import Cluster, Job, State, Submission, User
 from scheduler.models.jobs import job_key
 
@@ -41,6 +42,7 @@ class ListForm(PageForm):
     q = forms.CharField(label="Name", max_length=200, required=False)
     owner = forms.CharField(max_length=150, required=False)
     after = key_field()
+    pool = pool_field()
 
 
 class Action(NamedTuple):
@@ -126,6 +128,8 @@ def summaries(user: User, submissions: Sequence[Submission]) -> list[Summary]:
 def submissions(request: PageRequest) -> Context:
     asked = ListForm(request.GET).checked()
     found = Submission.objects.visible().filter(VIEWS[asked["show"]][1]).select_related("owner")
+    found = found.filter(places.rows_in(asked["pool"]))
+    found = found.prefetch_related("pool") if asked["pool"] else found
     if asked["q"]:
         found = found.filter(name__icontains=asked["q"])
     if asked["owner"]:
@@ -137,7 +141,7 @@ def submissions(request: PageRequest) -> Context:
         "summaries": summaries(request.user, page[:PAGE]),
         "asked": asked,
         "views": [(name, label) for name, (label, _) in VIEWS.items()],
-        "filtered": any(asked.values()),
+        "filtered": any(value for name, value in asked.items() if name != "pool"),
         "first_page": asked["after"] and link(request.GET, after=None),
         "next_page": len(page) > PAGE and link(request.GET, after=page[PAGE - 1].id),
     }
@@ -156,6 +160,7 @@ def submission(request: PageRequest, id: int) -> Context:
         | dag_context(request, found)
         | {
             "submission": found,
+            "pool": found.pool,
             "summary": summary,
             "source": lambda: sources.first() if summary.controlled else "",
         }

@@ -19,6 +19,7 @@ from django.views.decorators.http import require_safe
 from console.live.pages import PageRequest
 from scheduler import usage
 from scheduler.errors import BadInput
+from scheduler.grid.mirror import places
 
 _LAST_DAY = date(9000, 1, 1)
 
@@ -47,7 +48,8 @@ class DatesForm(forms.Form):
     def lines(self) -> list[usage.Line]:
         """Both days are whole, in the time zone of the user who is looking."""
         days = self.cleaned_data["first"], self.cleaned_data["last"] + timedelta(days=1)
-        return usage.report(*(timezone.make_aware(datetime.combine(day, time())).timestamp() for day in days))
+        since, until = (timezone.make_aware(datetime.combine(day, time())).timestamp() for day in days)
+        return usage.report(since, until, places.chosen(self.data.get("pool", "")))
 
 
 @login_required
@@ -62,6 +64,7 @@ def usage_page(request: PageRequest) -> HttpResponse:
         by_group.update({line.group: line.core_hours})
     context = {
         "form": form,
+        "pool": places.chosen(request.GET.get("pool", "")),
         "total": sum(line.core_hours for line in lines),
         "tables": [("User", by_user.most_common()), ("Group", by_group.most_common())],
     }

@@ -11,6 +11,7 @@ from scheduler import sharing, signals, usage
 from scheduler.configuration import knobs
 from scheduler.configuration.changes import CONFIGURATION
 from scheduler.errors import BadInput
+from scheduler.grid.mirror import places, standings
 from scheduler.models import NegotiationCycle
 from scheduler.models.usage import PERIOD
 from scheduler.negotiation.accounting import priorities
@@ -58,9 +59,10 @@ def _group_row(standing: sharing.GroupStanding, scale: float) -> Context:
 
 @live_page("sharing/groups.html", parts=["sharing/_groups.html"], topics=_TOPICS, every=30, shared=True)
 def groups(request: PageRequest) -> Context:
-    standings = sharing.groups()
-    scale = max(1, *(max(it.quota, it.used) for it in standings))  # demand may run off the end
-    return {"rows": [_group_row(standing, scale) for standing in standings]}
+    pool = places.chosen(request.GET.get("pool", ""))
+    found = standings.groups(pool) if pool else sharing.groups()
+    scale = max(1, *(max(it.quota, it.used) for it in found))  # demand may run off the end
+    return {"pool": pool, "rows": [_group_row(standing, scale) for standing in found]}
 
 
 @live_page("sharing/users.html", parts=["sharing/_users.html"], topics=[CONFIGURATION, CYCLES], shared=True)
@@ -74,9 +76,11 @@ def users(request: PageRequest) -> Context:
         raise BadInput(f"The span must be one of {', '.join(SPANS)}.")
     span, half_life = SPANS[key], knobs().number("PRIORITY_HALFLIFE")
     since = (time.time() // span.step + 1 - span.steps) * span.step
-    found = [it for it in priorities() if wanted.lower() in it.name.lower()]
+    pool = places.chosen(request.GET.get("pool", ""))
+    everyone = standings.priorities(pool) if pool else priorities()
+    found = [it for it in everyone if wanted.lower() in it.name.lower()]
     busiest = sorted(found, key=lambda it: (it.name != chosen, -it.in_use, -it.real))[:SHOWN_USERS]
-    history = usage.history([it.name for it in busiest], since, span.step, span.steps)
+    history = usage.history([it.name for it in busiest], since, span.step, span.steps, pool)
     rows = {
         it.name: {
             "standing": it,
@@ -87,6 +91,7 @@ def users(request: PageRequest) -> Context:
         if it.name in history
     }
     return {
+        "pool": pool,
         "rows": rows.values(),
         "chosen": rows[busiest[0].name] if rows else None,
         "more": len(found) - len(rows),
@@ -100,7 +105,8 @@ def users(request: PageRequest) -> Context:
 
 @live_page("sharing/limits.html", parts=["sharing/_limits.html"], topics=_TOPICS, every=30, shared=True)
 def limits(request: PageRequest) -> Context:
-    return {"limits": sharing.limits()}
+    pool = places.chosen(request.GET.get("pool", ""))
+    return {"pool": pool, "limits": standings.limits(pool) if pool else sharing.limits()}
 
 
 @live_page("sharing/cycles.html", parts=["sharing/_cycles.html"], topics=[CYCLES], every=30, shared=True)

@@ -5,18 +5,22 @@ from __future__ import annotations
 import time
 from collections.abc import Mapping
 from functools import cache, lru_cache
+from urllib.parse import quote
 
 from django import template
+from django.template.loader import render_to_string
 from django.urls import NoReverseMatch, reverse
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 from lucide.templatetags.lucide import lucide
 
 from console.pages import wording
+from scheduler.grid.mirror import places
 from scheduler.models import Job, Submission
 
 register = template.Library()
 
+_OF_NO_POOL = ("account", "status")
 STATE_ICONS = {
     "idle": "clock",
     "running": "play",
@@ -139,6 +143,46 @@ def commas(number: float) -> str:
     return f"{number:,}"
 
 
+def shown_pool(context: template.Context) -> str:
+    """The attached pool that the page is about, or `all`. Empty for this pool."""
+    name = str(context.get("pool") or context["request"].GET.get("pool", ""))
+    return "" if name == places.OWN else name
+
+
+@register.simple_tag(takes_context=True)
+def pool_query(context: template.Context, joiner: str = "?") -> str:
+    """Ends a link that is to stay with the pool that is shown."""
+    name = shown_pool(context)
+    return name and f"{joiner}pool={quote(name)}"
+
+
+@register.simple_tag(takes_context=True)
+def pool_input(context: template.Context) -> str:
+    """Does the same for a form."""
+    name = shown_pool(context)
+    return name and format_html('<input type="hidden" name="pool" value="{}">', name)
+
+
+@register.simple_tag(takes_context=True)
+def pool_switch(context: template.Context, with_all: bool = False) -> str:
+    """Empty unless a pool is attached."""
+    if not (names := places.mirrored_names()):
+        return ""
+    choices = {"": "This pool", **{name: name for name in names}} | ({places.ALL: "All"} if with_all else {})
+    shown = shown_pool(context)
+    return render_to_string(
+        "grid/_switch.html", {"choices": choices, "shown": shown if shown in choices else ""}
+    )
+
+
+@register.simple_tag(takes_context=True)
+def staleness(context: template.Context) -> str:
+    """Says how old the data is of a pool that cannot be heard. It belongs in a live part."""
+    name = shown_pool(context)
+    sources = places.stale(name) if name else []
+    return render_to_string("grid/_stale.html", {"sources": sources}) if sources else ""
+
+
 @register.simple_tag(takes_context=True)
 def nav_link(context: template.Context, name: str, label: str, *sections: str) -> str:
     """A link that is marked as current under its own address, and under those of the other `sections`."""
@@ -148,4 +192,5 @@ def nav_link(context: template.Context, name: str, label: str, *sections: str) -
         return ""
     path = context["request"].path
     current = path == url if url == "/" else path.startswith((url, *sections))
+    url += pool_query(context) if name not in _OF_NO_POOL else ""
     return format_html('<a href="{}" aria-current="{}">{}</a>', url, "page" if current else "false", label)

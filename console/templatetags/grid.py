@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import Any
 
 from django import template
 
 from scheduler.grid import keys
+from scheduler.grid.mirror import places
 from scheduler.jobs.ads import JobAd
-from scheduler.models import Job
+from scheduler.models import Job, RemoteCluster
 from scheduler.models.submissions import Universe
 
 register = template.Library()
@@ -26,6 +28,14 @@ _FACTS = {
 }
 
 
+@register.simple_tag
+def destinations() -> list[str]:
+    """Each as `pools.sent_to` takes it."""
+    schedds = [source for source in places.sources() if source.schedd]
+    counts = Counter(source.pool for source in schedds)
+    return [it.pool if counts[it.pool] == 1 else f"{it.pool}/{it.schedd}" for it in schedds]
+
+
 @register.filter
 def is_instance(job: Job) -> bool:
     return "ec2amiid" in job.cluster.lowered_ad
@@ -34,6 +44,15 @@ def is_instance(job: Job) -> bool:
 @register.inclusion_tag("grid/_job.html")
 def where_it_runs(job: Job) -> dict[str, Any]:
     """Empty for a job of this pool's own machines."""
+    if job.is_mirrored:
+        remote = RemoteCluster.objects.select_related("schedd__pool", "owner").get(cluster=job.cluster_id)
+        there = {
+            "Pool": remote.schedd.pool,
+            "Schedd": remote.schedd,
+            "Job there": f"{remote.number}.{job.proc}",
+        }
+        there |= {"Owner there": remote.owner.name, "Slot": job.host}
+        return {"title": "In HTCondor", "facts": [(label, text) for label, text in there.items() if text]}
     if job.cluster.universe != Universe.GRID:
         return {}
     ad, launch = JobAd(job), job.launches.order_by("id").last()

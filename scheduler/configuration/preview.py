@@ -129,8 +129,8 @@ def rehearse(by: User, change: Callable[[], T]) -> Rehearsal[T]:
 
 def _subjects(kind: str) -> JobQuerySet:
     if kind == SiteRule.Kind.REMOVE:
-        return Job.objects.queue().exclude(state=State.REMOVED)
-    jobs = Job.objects.queue().exclude(state__in=FINISHED)
+        return Job.objects.queue().own().exclude(state=State.REMOVED)
+    jobs = Job.objects.queue().own().exclude(state__in=FINISHED)
     if kind == SiteRule.Kind.HOLD:
         return jobs.exclude(state=State.HELD)
     if kind == SiteRule.Kind.RELEASE:

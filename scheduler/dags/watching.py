@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from scheduler import database, signals
 from scheduler.models import Cluster, Dag, Node
+from scheduler.models.jobs import CLUSTERS_PER_SCHEDD
 from scheduler.models.submissions import Universe
 from scheduler.prepared import Prepared
 
@@ -16,6 +17,8 @@ def note_changes(clusters: Iterable[Cluster]) -> None:
     """It costs nothing for jobs that belong to no DAG."""
     nodes, controllers = list[int](), list[int]()
     for cluster in clusters:
+        if cluster.id >= CLUSTERS_PER_SCHEDD:  # an attached pool's DAGMan runs it
+            continue
         if "DAGNodeName" in cluster.ad:
             nodes.append(cluster.id)
         if cluster.universe == Universe.SCHEDULER:

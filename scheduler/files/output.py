@@ -52,13 +52,13 @@ def read(by: User, job: Job, stream: str, offset: int = 0, length: int = 65536) 
     if stream not in STREAMS:
         raise NotFound(f"A job's streams are {' and '.join(STREAMS)}.")
     length = min(length, LONGEST_READ)
-    if not (run := _latest_run(job)):
-        return Piece(note="The job has not run.")
-    plan = file_plan(run)
+    run = _latest_run(job)
+    if not (plan := _plan(job, run)):
+        return Piece(note="It stays with its HTCondor pool." if job.is_mirrored else "The job has not run.")
     if plan.route is not Route.KEPT and not plan.stream_name(stream):
         command = "output" if stream == "stdout" else "error"
         return Piece(note=f"It is not kept: the submit description has no {command} = FILE line.")
-    if run.ended_at is None:
+    if run and run.ended_at is None:
         request = ReadRun(run=run.id, stream=stream, offset=offset, length=length)
         answer, data = errands.ask(run.machine, job.owner, request)
         if answer.errno != errno.ESRCH:  # the run has just ended, and its files have landed
@@ -97,16 +97,15 @@ def read_running(by: User, job: Job, name: str, offset: int = 0, length: int = 6
 def listing(by: User, job: Job) -> dict[str, int]:
     """The size of each file that the job has produced. In a user's folder, only those that it names count."""
     access.require_control(by, job)
-    if not (run := _latest_run(job)):
+    if not (plan := _plan(job, _latest_run(job))):
         return {}
-    return {name: size for name, (_, size) in sorted(_files(job, file_plan(run)).items())}
+    return {name: size for name, (_, size) in sorted(_files(job, plan).items())}
 
 
 def contents(by: User, job: Job, name: str) -> tuple[int, Iterator[bytes]]:
     """The size and the bytes of a file in the job's `listing`."""
     access.require_control(by, job)
-    run = _latest_run(job)
-    plan = run and file_plan(run)
+    plan = _plan(job, _latest_run(job))
     if not plan or name not in (files := _files(job, plan)):
         raise NotFound(f"Job {job.label} has no file named {name[:200]!r}.")
     place, size = files[name]
@@ -120,8 +119,7 @@ def contents(by: User, job: Job, name: str) -> tuple[int, Iterator[bytes]]:
 def kept(by: User, job: Job) -> tuple[Delivery, int, Iterator[Item]]:
     """Where condor_transfer_data is to put the outputs that the spool holds, their size, and the outputs."""
     access.require_control(by, job)
-    run = _latest_run(job)
-    plan = run and file_plan(run)
+    plan = _plan(job, _latest_run(job))
     if not plan or job.run_id:
         raise Conflict(f"Job {job.label} has not finished a run yet.")
     if plan.route is not Route.KEPT:
@@ -152,6 +150,16 @@ def kept(by: User, job: Job) -> tuple[Delivery, int, Iterator[Item]]:
                 yield Entry(Kind.STREAM, entry.raw_name, entry.size), pieces
 
     return delivery, sum(spool.listing(folder).values()), items()
+
+
+def came_back(job: Job) -> bool:
+    """Whether it is a grid job whose outputs a remote schedd has sent back."""
+    resource = job.cluster.lowered_ad.get("gridresource", "")
+    return job.completions > 0 and not job.is_mirrored and resource.startswith('"condor ')
+
+
+def _plan(job: Job, run: Run | None) -> FilePlan | None:
+    return file_plan(run) if run else FilePlan(job) if came_back(job) else None
 
 
 def _latest_run(job: Job) -> Run | None:

@@ -36,6 +36,8 @@ class FilePlan:
         cluster, should = self.job.cluster, self._should_transfer
         if cluster.spooled or cluster.access_point_id is None:
             return Route.KEPT
+        if cluster.universe == Universe.GRID:
+            return Route.RELAYED
         if should == "NO" or cluster.universe == Universe.LOCAL or (shares_files and should != "YES"):
             return None
         return Route.DIRECT if shares_files else Route.RELAYED

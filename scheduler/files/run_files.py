@@ -66,7 +66,11 @@ def inputs(run: Run, known: list[str]) -> Bundle | int:
     if transfer.route is Route.RELAYED:
         request = SupplyInputs(sources=transfer.inputs, known=known, most_bytes=transfer.most_input_bytes)
         return errands.send(run.job.cluster.access_point_id or 0, run.job.owner, request, run=run)
-    upload = Upload.objects.filter(submission=run.job.submission_id).first()
+    return bundles.encode(uploaded_inputs(plan, transfer, known))
+
+
+def uploaded_inputs(plan: FilePlan, transfer: Transfer, known: list[str]) -> Iterator[Item]:
+    upload = Upload.objects.filter(submission=plan.job.submission_id).first()
     folder = spool.upload_folder(upload.id if upload else 0)
 
     def locate(path: str) -> str:
@@ -74,7 +78,7 @@ def inputs(run: Run, known: list[str]) -> Bundle | int:
             raise FileTrouble(f"'{path}' is not among the files that were uploaded", errno.ENOENT)
         return str(place)
 
-    return bundles.encode(gathering.supply(transfer.inputs, known, transfer.most_input_bytes, locate))
+    return gathering.supply(transfer.inputs, known, transfer.most_input_bytes, locate)
 
 
 def outputs(run: Run, body: Readable) -> Bundle | int:
@@ -82,7 +86,7 @@ def outputs(run: Run, body: Readable) -> Bundle | int:
     transfer = _transfer(plan)
     try:
         if transfer.route is Route.KEPT:
-            _keep(plan, bundles.decode(body))
+            keep_outputs(plan, bundles.decode(body))
             return bundles.encode([])
         with _received(_pieces(body)) as draft, writing():
             request = LandOutputs(destination=transfer.destination)
@@ -93,7 +97,7 @@ def outputs(run: Run, body: Readable) -> Bundle | int:
         return _refusal(body, error)
 
 
-def _keep(plan: FilePlan, items: Iterable[Item]) -> None:
+def keep_outputs(plan: FilePlan, items: Iterable[Item]) -> None:
     """They replace what an earlier run left."""
     folder = spool.outputs_folder(plan.job)
     streams = {stream: str(folder / stream) for stream in STREAMS}

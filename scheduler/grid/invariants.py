@@ -11,7 +11,7 @@ _SHOWN = 20
 
 def launches_agree_with_jobs() -> Iterator[str]:
     launched = Launch.objects.open().values("job")
-    for job in Job.objects.filter(away=True).exclude(id__in=launched)[:_SHOWN]:
+    for job in Job.objects.own().filter(away=True).exclude(id__in=launched)[:_SHOWN]:
         yield f"Job {job.label} waits for a launch that has ended."
     for job in Job.objects.filter(id__in=launched, away=False).exclude(state=State.REMOVED)[:_SHOWN]:
         yield f"Job {job.label} does not know of its launch."

@@ -10,7 +10,7 @@ from django.utils.module_loading import import_string
 
 from scheduler.configuration import knobs
 from scheduler.errors import BadInput, NotAllowed
-from scheduler.grid import keys
+from scheduler.grid import keys, pools
 from scheduler.grid.backend import Backend
 from scheduler.language import classads
 from scheduler.language.submit.grid import KEY_ATTRIBUTES, resource_words
@@ -80,6 +80,8 @@ def ec2_keys(owner_id: int, paths: list[str], files: Mapping[str, str]) -> tuple
 
 def check(owner_id: int, ad: Mapping[str, str], files: Mapping[str, str]) -> None:
     """Refuse at submission a job that would only be held."""
-    kind, *_ = allowed_resource(ad).split()
+    kind, *place = allowed_resource(ad).split()
     if kind == "ec2":
         ec2_keys(owner_id, key_files(ad), files)
+    else:
+        pools.identity_at(place[1], owner_id)

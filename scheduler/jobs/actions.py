@@ -10,12 +10,14 @@ from enum import StrEnum
 from scheduler import access
 from scheduler.database import chunks
 from scheduler.errors import NOT_YOURS, BadInput, Conflict
+from scheduler.grid.mirror import calls
 from scheduler.jobs import editing, lifecycle, queries
 from scheduler.jobs.holds import HoldCode
 from scheduler.jobs.ledger import Ledger, ledger
 from scheduler.jobs.selection import Selection, candidates, find_job
 from scheduler.language.values import Ad
 from scheduler.models import Job, User
+from scheduler.models.jobs import FIRST_MIRRORED_KEY
 from scheduler.policy.rules import MAX_REASON
 from scheduler.prepared import by_id
 
@@ -73,6 +75,12 @@ def acting(by: User, request: Request, keys: Iterable[int]) -> Iterator[Outcome]
     """Act on the jobs a chunk at a time, and yield the outcome so far after each commit."""
     apply, outcome = _step(by, request), Outcome()
     for chunk in chunks(keys, CHUNK):
+        if max(chunk) >= FIRST_MIRRORED_KEY:
+            changed, skipped = _ask_htcondor(by, request, [key for key in chunk if key >= FIRST_MIRRORED_KEY])
+            outcome.matched += changed + skipped.total()
+            outcome.changed += changed
+            outcome.skipped.update(skipped)
+            chunk = [key for key in chunk if key < FIRST_MIRRORED_KEY]
         with ledger(by.username) as book:
             for job in _load(book, request, chunk):
                 count = book.stands_for(job)
@@ -100,10 +108,29 @@ def act_on_job(by: User, request: Request, label: str) -> Job:
     job = find_job(label)
     access.require_control(by, job)
     apply = _step(by, request)
+    if job.is_mirrored:
+        for cause in _ask_htcondor(by, request, [job.id])[1]:
+            raise Conflict(cause)
+        return find_job(label)
     with ledger(by.username) as book:
         (job,) = book.load(Job.objects.filter(id=job.id))
         apply(book, job)
     return job
+
+
+def _ask_htcondor(by: User, request: Request, keys: list[int]) -> tuple[int, Counter[str]]:
+    """An attached pool changes its own jobs, and the mirror follows."""
+    details = {name: getattr(request, name) for name in ("subcode", "set", "add", "fast")}
+    return calls.act(by, keys, request.action.value, _reason(by, request), _edits(by, request), **details)
+
+
+def _reason(by: User, request: Request) -> str:
+    return f"{request.reason.strip() or f'{request.action.capitalize()} requested'} (by user {by.username})"
+
+
+def _edits(by: User, request: Request) -> Ad:
+    wanted = request.attributes or request.action == Action.EDIT
+    return editing.checked_edits(request.attributes, by) if wanted else {}
 
 
 def _step(by: User, request: Request) -> Callable[[Ledger, Job], None]:
@@ -112,11 +139,7 @@ def _step(by: User, request: Request) -> Callable[[Ledger, Job], None]:
         raise BadInput(f"A reason must be text of at most {MAX_REASON:,} characters.")
     if any(abs(number or 0) >= 2**31 for number in (request.subcode, request.set, request.add)):
         raise BadInput(f"A subcode or a priority must be less than {2**31:,} in size.")
-    action = request.action
-    reason = f"{request.reason.strip() or f'{action.capitalize()} requested'} (by user {by.username})"
-    edits = (
-        editing.checked_edits(request.attributes, by) if request.attributes or action == Action.EDIT else {}
-    )
+    reason, edits = _reason(by, request), _edits(by, request)
 
     def hold(book: Ledger, job: Job) -> None:
         if request.take_over and job.hold_code not in (None, HoldCode.UserRequest, HoldCode.SpoolingInput):
@@ -149,4 +172,4 @@ def _step(by: User, request: Request) -> Callable[[Ledger, Job], None]:
         Action.EDIT: lambda book, job: editing.edit(book, job, edits, request.reason),
         Action.PRIORITY: prioritise,
     }
-    return steps[action]
+    return steps[request.action]

@@ -22,7 +22,7 @@ _REMEMBERED = 10_000
 def check_room(by: User, count: int, knobs: Knobs) -> None:
     most = int(knobs.number("MAX_JOBS_PER_OWNER"))
     queued = Sum(F("idle") + F("running") + F("suspended") + F("held"), default=0)
-    present = Submission.objects.unfinished().filter(owner=by).aggregate(jobs=queued)["jobs"]
+    present = Submission.objects.unfinished().filter(owner=by, pool=None).aggregate(jobs=queued)["jobs"]
     if present + count > most:
         raise NotAllowed(
             f"You have {present:,} unfinished jobs, and {count:,} more would pass this pool's limit of "

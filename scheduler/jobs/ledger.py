@@ -23,7 +23,7 @@ from scheduler.errors import Conflict
 from scheduler.jobs import twins
 from scheduler.jobs.transitions import Move, next_state
 from scheduler.models import Cluster, Event, Job, Run, State, Submission
-from scheduler.models.jobs import FINISHED, job_label
+from scheduler.models.jobs import CLUSTERS_PER_SCHEDD, FINISHED, job_label
 from scheduler.models.submissions import Universe
 from scheduler.policy.rules import site_has_rules
 from scheduler.prepared import by_id, create
@@ -140,6 +140,10 @@ class Ledger:
             column = "controllers" if cluster.universe == Universe.SCHEDULER else _WORDS[state]
             self._totals[cluster.submission_id][column] += count
 
+    def adopt(self, job: Job) -> None:
+        """Count a job of an attached pool, in whatever state it is first seen."""
+        self._count(job, +1)
+
     def record(self, job: Job, kind: Event.Kind, reason: str = "", logged: bool = True, **data: Any) -> None:
         logged = logged and job.in_queue and kind not in _UNLOGGED
         self._append(job.cluster, job.id, job.state, kind, reason, data, logged)
@@ -163,7 +167,7 @@ class Ledger:
     ) -> None:
         if kind not in _NO_NEWS_TO_A_DAG:
             self._moved[cluster.id] = cluster
-        if cluster.universe == Universe.GRID:
+        if cluster.universe == Universe.GRID and cluster.id < CLUSTERS_PER_SCHEDD:
             self.wake(signals.TEND_GRID)
         writer = cluster.access_point_id if logged and cluster.logged else None
         stored = database.as_json(data) if data else "{}"

@@ -10,6 +10,7 @@ from typing import Literal
 from django.db.models import Q
 
 from scheduler.errors import BadInput, NotFound
+from scheduler.grid.mirror import places
 from scheduler.jobs.ledger import with_clusters
 from scheduler.jobs.narrowing import implied_by
 from scheduler.language import classads
@@ -37,6 +38,8 @@ class Selection:
     until: float | None = None
     constraint: str = ""
     scope: Scope = "queue"
+    pool: str = ""
+    """`own`, `all`, or an attached pool. With none it is our own, but ids and a submission reach any."""
 
 
 def parse_id(text: str) -> tuple[int, int | None]:
@@ -57,6 +60,8 @@ def find_job(label: str) -> Job:
 def candidates(selection: Selection, user: User) -> JobQuerySet:
     """Every selected job; and, if there is a constraint, others that it may yet rule out."""
     jobs = _in_scope(selection.scope).filter(_named(selection))
+    if selection.pool or not (selection.ids or selection.submission is not None):
+        jobs = jobs.filter(places.jobs_in(selection.pool, by_index=selection.scope != "history"))
     if selection.mine:
         jobs = jobs.filter(owner=user)
     if selection.states:
@@ -98,5 +103,6 @@ def _named(selection: Selection) -> Q:
         for cluster in clusters:
             named |= in_cluster(cluster)
     if selection.owners:
-        named |= Q(owner__in=User.objects.filter(username__in=selection.owners))
+        owned = Q(owner__in=User.objects.filter(username__in=selection.owners))
+        named |= owned & places.jobs_in(places.OWN) if ids and not selection.pool else owned
     return named

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from scheduler.configuration import knobs
@@ -96,10 +96,12 @@ def _claimed(slot: Slot, run: Run, domain: str) -> dict[str, Value]:
     return facts
 
 
-def query(constraint: str, columns: Sequence[str] | None, raw: bool = False) -> list[tuple[Any, ...]]:
+def query(
+    constraint: str, columns: Sequence[str] | None, raw: bool = False, ads: Iterable[Ad] | None = None
+) -> list[tuple[Any, ...]]:
     """Rows of a slot's name and its values, or with no columns its name and its ad.
 
-    With `raw`, a column that is an attribute's name gives its source text.
+    With `raw`, a column that is an attribute's name gives its source text. `ads` are another pool's slots.
     """
     expressions = [constraint or "true", *(columns or ())]
     if len(expressions) > MAX_COLUMNS:
@@ -107,7 +109,7 @@ def query(constraint: str, columns: Sequence[str] | None, raw: bool = False) -> 
     for text in expressions:
         classads.check(text)
     rows, ends = list[tuple[Any, ...]](), time.monotonic() + MAX_SECONDS
-    for ad in slot_ads():
+    for ad in slot_ads() if ads is None else ads:
         if time.monotonic() > ends:
             raise BadInput(f"The query is too slow: it took more than {MAX_SECONDS} seconds.")
         view = lowered(ad)

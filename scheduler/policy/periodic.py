@@ -55,7 +55,7 @@ def look() -> None:
 
 
 def sweep(site: Site, among: JobQuerySet | None = None) -> None:
-    jobs = Job.objects.queue() if among is None else among
+    jobs = (Job.objects.queue() if among is None else among).own()
     if site.enforces_memory:
         greedy = Job.objects.filter(state__in=ACTIVE, run__peak_memory_kb__gt=F("memory_mb") * 1024)
         _judge(list(greedy.filter(memory_mb__gt=0).values_list("id", flat=True)), site)

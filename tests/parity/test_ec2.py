@@ -1,6 +1,7 @@
 """The grid universe's ec2 type, against a stand-in for EC2 on loopback."""
 
 import base64
+import html
 
 import pytest
 
@@ -63,6 +64,25 @@ def test_a_missing_image_holds_the_job_and_the_reason_survives_periodic_remove(p
     assert archived(pool, job, "JobStatus", "HoldReason") == [REMOVED, "undefined"]
     assert MISSING_IMAGE in archived(pool, job, "LastHoldReason")[0]
     assert set(cloud.instances()) == before
+
+
+def test_a_spooled_job_is_removed_by_its_policy_for_ec2s_hold_and_not_for_the_spooling(
+    pool, work, cloud, kind
+):
+    policy = (
+        '(JobStatus == 5 && HoldReason =!= "Spooling input data files") || '
+        "(JobStatus == 1 && (CurrentTime - QDate) > 3600 * 6)"
+    )
+    job = cloud.submit(pool, work, f"periodic_remove = {policy}", image=MISSING_IMAGE, flags=["-spool"])
+    assert archived(pool, job, "JobStatus") == [REMOVED]
+    if kind.startswith("caraway"):
+        assert MISSING_IMAGE in archived(pool, job, "LastHoldReason")[0]
+        page = html.unescape(pool.page(f"/jobs/{job}.0/"))
+        removal, refusal, *earlier = page.partition('id="story"')[2].split("<li ")[1:]
+        assert "Removed by policy" in removal and "JobStatus = 5" in removal
+        assert MISSING_IMAGE in removal.partition('HoldReason = "')[2]
+        assert "Held by" in refusal and MISSING_IMAGE in refusal
+        assert any("Spooling input data files" in entry for entry in earlier)
 
 
 def test_the_reason_survives_a_periodic_remove_that_fires_as_the_job_is_held(pool, work, cloud, kind):

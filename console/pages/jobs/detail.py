@@ -15,6 +15,8 @@ from console.pages.jobs import describing, story
 from console.pages.jobs.bulk import OFFERS
 from console.pages.notices import notice
 from scheduler import access, signals
+from scheduler.files import output
+from scheduler.grid.mirror import places
 from scheduler.jobs import actions
 from scheduler.jobs.ads import JobAd
 from scheduler.jobs.selection import find_job
@@ -38,7 +40,9 @@ def controlled_job(request: PageRequest, label: str) -> Job:
 def heading_context(job: Job) -> Context:
     """For jobs/_heading.html."""
     moves = {move.value for state, move in TRANSITIONS if state == job.state and job.left_at is None}
-    return {"job": job, "can": moves, "command": describing.command(JobAd(job))}
+    places.watch([job.id])
+    context = {"job": job, "can": moves, "command": describing.command(JobAd(job))}
+    return context | {"pool": job.submission.pool} if job.is_mirrored else context
 
 
 def _usage(job: Job, run: Run | None) -> Context:
@@ -47,6 +51,9 @@ def _usage(job: Job, run: Run | None) -> Context:
     if run and run.started_at:
         seconds, cpu = (run.ended_at or time.time()) - run.started_at, run.user_cpu + run.system_cpu
         used = {"memory": run.peak_memory_kb / 1024, "cpu_seconds": cpu, "cores": cpu / max(seconds, 0.1)}
+    elif job.peak_memory_kb and (seconds := describing.run_seconds(job)):  # it runs elsewhere
+        cpu = job.user_cpu + job.system_cpu
+        used = {"memory": job.peak_memory_kb / 1024, "cpu_seconds": cpu, "cores": cpu / max(seconds, 0.1)}
     memory = (job.run_id and job.memory_mb) or ad.number("RequestMemory") or job.memory_mb
     return {
         "asked_memory": memory,
@@ -62,6 +69,9 @@ def _alike(job: Job) -> Context:
         return {}
     alike = Job.objects.filter(hold_code=job.hold_code, hold_subcode=job.hold_subcode, owner=job.owner_id)
     query = {"state": "held", "cause": f"{job.hold_code}.{job.hold_subcode}", "owner": job.owner.username}
+    if job.is_mirrored:
+        query["pool"] = str(job.submission.pool)
+    alike = alike.filter(places.jobs_in(query.get("pool", ""), by_index=False))
     return {"alike": alike.count(), "alike_query": urlencode(query)}
 
 
@@ -81,6 +91,7 @@ def job(request: PageRequest, label: str) -> Context:
         "earlier": earlier,
         "runs": [(run, story.outcome(run), (run.ended_at or now) - (run.started_at or now)) for run in runs],
         "latest_run": runs[0] if runs else None,
+        "came_back": not runs and output.came_back(found),
         "usage": _usage(found, runs[0] if runs else None),
         "run_seconds": describing.run_seconds(found),
         "ending": describing.ending(found.exit_code, found.exit_signal),

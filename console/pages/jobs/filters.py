@@ -11,14 +11,15 @@ from django import forms
 from django.db.models import Exists, Min, OuterRef, Q, QuerySet
 from django.http import QueryDict
 
-from console.pages.forms import PageForm
+from console.pages.forms import PageForm, pool_field
 from scheduler import access, database
 from scheduler.errors import BadInput
+from scheduler.grid.mirror import places
 from scheduler.jobs.selection import Scope, Selection, candidates
 from scheduler.language import classads
 from scheduler.language.old_strings import from_old
 from scheduler.models import Cluster, Dag, State, Submission, User
-from scheduler.models.jobs import FINISHED, JobQuerySet, job_key
+from scheduler.models.jobs import CLUSTERS_PER_SCHEDD, FINISHED, JobQuerySet, job_key
 
 MAX_COLUMNS = 20
 BY_ID = ("id", "-id")
@@ -52,6 +53,7 @@ class FilterForm(PageForm):
     until = forms.DateTimeField(label="Submitted before", required=False)
     columns = forms.CharField(label="More columns", max_length=2000, required=False)
     cause = forms.RegexField(r"\A(loop|\d{1,9}\.-?\d{1,10})\Z", label="Cause of the hold", required=False)
+    pool = pool_field()
     sort = forms.CharField(max_length=130, required=False)
 
     def clean_constraint(self) -> str:
@@ -87,6 +89,7 @@ class JobFilter:
     columns: tuple[str, ...]
     cause: str
     sort: str
+    pool: str
     ids: tuple[str, ...] = ()
 
     @classmethod
@@ -119,6 +122,7 @@ class JobFilter:
             until=self.until.timestamp() if self.until else None,
             constraint=self.constraint,
             scope=scope,
+            pool=self.pool,
         )
 
     def candidates(self, scope: Scope) -> JobQuerySet:
@@ -146,7 +150,10 @@ class JobFilter:
         counted = Q(*((f"{state.word}__gt", 0) for state in self.states), _connector=Q.OR)
         with_controllers = Exists(Dag.objects.filter(submission=OuterRef("id")))  # which totals omit
         (first,) = (
-            self.submissions().filter(counted | with_controllers).aggregate(Min("first_cluster")).values()
+            self.submissions()
+            .filter(counted | with_controllers | Q(controllers__gt=0))
+            .aggregate(Min("first_cluster"))
+            .values()
         )
         return jobs.none() if first is None else jobs.filter(id__gte=job_key(first, 0))
 
@@ -159,14 +166,19 @@ class JobFilter:
             found = found.filter(access.controlled_by(self.user), failed__gt=0)
         if self.owner:
             found = found.filter(owner__in=self._owners())
-        return found.filter(id=self.submission) if self.submission else found
+        return (
+            found.filter(id=self.submission) if self.submission else found.filter(places.rows_in(self.pool))
+        )
 
     def _owners(self) -> QuerySet[User, int]:
         return User.objects.filter(username__iexact=self.owner).values_list("id", flat=True)
 
     def _key_range(self) -> Q:
         """A job's time has no index, but its cluster's has, and that bounds the job's key."""
-        clusters, bounds = Cluster.objects.values_list("id", flat=True), Q()
+        if self.submission or self.pool not in ("", places.OWN):  # mirrored ids are in no order of time
+            return Q()
+        own = Cluster.objects.alias(key=database.unindexed("id")).filter(key__lt=CLUSTERS_PER_SCHEDD)
+        clusters, bounds = own.values_list("id", flat=True), Q()
         if self.since:
             earlier = clusters.filter(created_at__lt=self.since.timestamp() - _SUBMIT_SECONDS)
             bounds &= Q(id__gte=job_key(earlier.order_by("-created_at").first() or 0, 0))

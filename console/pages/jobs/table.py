@@ -20,6 +20,7 @@ from console.pages.jobs.filters import STATES, JobFilter
 from console.pages.jobs.finding import PAGE, Found
 from scheduler import access
 from scheduler.errors import BadInput
+from scheduler.grid.mirror import places
 from scheduler.jobs.ads import JobAd
 from scheduler.jobs.ledger import with_clusters
 from scheduler.language.values import display
@@ -78,6 +79,7 @@ def _rows(wanted: JobFilter, keys: list[int]) -> list[Row]:
     jobs = {job.id: job for job in with_clusters(Job.objects.published().filter(id__in=keys))}
     owned = Submission.objects.select_related("owner").only("name", "owner__username")
     submissions = owned.in_bulk({job.submission_id for job in jobs.values()})
+    places.watch(jobs)
     values = finding.values_of(wanted, keys, wanted.columns)
     jobs_url, submissions_url = reverse("jobs"), reverse("submissions")  # reversing for each row is slow
     rows = []
@@ -154,7 +156,9 @@ def table_context(request: PageRequest, **defaults: Any) -> Context:
         "asked": query,
         "states": [(word, word.capitalize() or "All") for word in STATES],
         "other_actions": _OTHER_ACTIONS.items(),
-        "filtered": any(value for name, value in request.GET.items() if name not in ("sort", "columns")),
+        "filtered": any(
+            value for name, value in request.GET.items() if name not in ("sort", "columns", "pool")
+        ),
         "more_filters": any(request.GET.get(name) for name in _TUCKED_AWAY if name not in defaults),
     }
     try:

@@ -11,6 +11,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from html import escape
 from typing import NamedTuple
+from urllib.parse import quote
 
 from django.urls import reverse
 from django.utils.safestring import SafeString, mark_safe
@@ -50,13 +51,13 @@ class SlotMap:
     density: str
 
 
-def draw(machines: list[Occupancy], by_owner: bool, only: str = "") -> SlotMap:
-    """With `only`, that owner's tiles stand out from all the others."""
+def draw(machines: list[Occupancy], by_owner: bool, only: str = "", pool: str = "") -> SlotMap:
+    """With `only`, that owner's tiles stand out from all the others. `pool` names an attached one."""
     machines = sorted((entry for entry in machines if entry.room or entry.runs), key=_by_name)
     owners = _owner_looks(machines, only) if by_owner else None
-    large = sum(entry.jobs + entry.room for entry in machines) <= MOST_LARGE_TILES
+    large = not pool and sum(entry.jobs + entry.room for entry in machines) <= MOST_LARGE_TILES
     linked = _linked_tiles(machines, owners) if large else None
-    folder, blocks, totals = reverse("machines"), [], Counter[str]()
+    folder, slots, blocks, totals = reverse("machines"), reverse("slots"), [], Counter[str]()
     for entry in machines:
         counts = Counter[str]()
         for (order, owner), count in entry.runs.items():
@@ -67,7 +68,8 @@ def draw(machines: list[Occupancy], by_owner: bool, only: str = "") -> SlotMap:
         totals.update(counts, **{spare: entry.room})
         name = escape(entry.machine.name)
         said = f"{name}: {entry.status}, {entry.jobs} in use, {entry.room} spare"
-        link = f'href="{folder}{name}/" title="{said}"'
+        address = f"{slots}?pool={pool}&amp;q={quote(entry.machine.name)}" if pool else f"{folder}{name}/"
+        link = f'href="{address}" title="{said}"'
         if linked is None:  # the table beside the map is the way in for a keyboard
             blocks.append(f'<a {link} tabindex="-1"><b>{name}</b><span>{busy}{rest}</span></a>')
         else:

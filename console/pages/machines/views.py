@@ -10,6 +10,7 @@ from django.db.models import F, QuerySet
 from console.live.pages import Context, PageRequest, live_page
 from console.pages.machines import slot_map
 from scheduler import access, signals
+from scheduler.grid.mirror import places, standings
 from scheduler.language.old_strings import to_old
 from scheduler.machines.layout import Inputs
 from scheduler.machines.occupancy import find_machine, occupancies, status_of
@@ -21,15 +22,19 @@ PAGE_SIZE = 50
 MOST_RUNS = 500  # that one page lists
 
 
+def _words(request: PageRequest) -> str:
+    return request.GET.get("q", "").replace("\0", "").strip()
+
+
 def _named(request: PageRequest) -> QuerySet[Machine]:
-    words = request.GET.get("q", "").replace("\0", "").strip()
-    return Machine.objects.filter(name__icontains=words).order_by("name")
+    return Machine.objects.filter(name__icontains=_words(request)).order_by("name")
 
 
 @live_page("machines/list.html", parts=["machines/_pool.html"], topics=TOPICS, shared=True)
 def machines(request: PageRequest) -> Context:
-    found = occupancies(_named(request))
-    present = [entry for entry in found if entry.machine.connected]
+    pool = places.chosen(request.GET.get("pool", ""))
+    found = standings.occupancies(pool, _words(request)) if pool else occupancies(_named(request))
+    present = [entry for entry in found if pool or entry.machine.connected]
     only = request.GET.get("owner", "")
     by_owner = bool(only) or request.GET.get("colour") == "owner"
     amounts = ("cpus", "used_cpus", "memory_mb", "used_memory_mb", "jobs")
@@ -37,7 +42,8 @@ def machines(request: PageRequest) -> Context:
         "totals": {name: sum(getattr(entry, name) for entry in present) for name in amounts},
         "connected": len(present),
         "by_owner": by_owner,
-        "map": slot_map.draw(found, by_owner, only),
+        "pool": pool,
+        "map": slot_map.draw(found, by_owner, only, pool.name if pool else ""),
         "page": Paginator(sorted(found, key=lambda entry: entry.status == "online"), PAGE_SIZE).get_page(
             request.GET.get("page")
         ),
@@ -53,6 +59,9 @@ def _runs(runs: QuerySet[Run]) -> list[Context]:
 
 @live_page("machines/slots.html", parts=["machines/_slots.html"], topics=TOPICS, shared=True)
 def slots(request: PageRequest) -> Context:
+    if pool := places.chosen(request.GET.get("pool", "")):
+        theirs = pool.slots.filter(machine__icontains=_words(request)).defer("ad").order_by("machine", "name")
+        return {"pool": pool, "page": Paginator(theirs, 100).get_page(request.GET.get("page"))}
     offered = Slot.objects.filter(retired=False, machine__in=_named(request).exclude(connection=""))
     offered = offered.select_related("machine").defer("ad").order_by("machine__name", "number")
     page = Paginator(offered, 10 if offered.filter(partitionable=True).exists() else 100).get_page(

@@ -97,6 +97,7 @@ class SubmitForm(ec2_form.Ec2Fields):
             }
         ),
     )
+    pool = forms.CharField(required=False, max_length=400)
     upload = forms.IntegerField(required=False, min_value=0, max_value=2**53, widget=forms.HiddenInput)
     nonce = forms.CharField(required=False, max_length=64, widget=forms.HiddenInput)
 
@@ -112,7 +113,7 @@ class SubmitForm(ec2_form.Ec2Fields):
     def checked(self) -> dict[str, Any]:
         """The cleaned fields. A fault in one that is hidden just now is not held against the others."""
         for field, errors in self.errors.items():
-            if not self.in_editor or field in ("name", "text", "upload", "nonce"):
+            if not self.in_editor or field in ("name", "text", "pool", "upload", "nonce"):
                 raise FieldError(field, " ".join(map(str, errors)))
         return self.cleaned_data
 

@@ -24,9 +24,10 @@ from scheduler import access
 from scheduler.configuration import knobs
 from scheduler.errors import BadInput, CarawayError
 from scheduler.files import uploads
+from scheduler.grid import pools
 from scheduler.jobs import previews, submitting
 from scheduler.jobs.selection import find_job
-from scheduler.language.submit import parse
+from scheduler.language.submit import Description, parse
 from scheduler.models import Upload
 
 
@@ -35,7 +36,7 @@ from scheduler.models import Upload
 @never_cache  # so that Back gives a new nonce
 def page(request: PageRequest) -> HttpResponse:
     """`?from=5.0` starts from that job, with `&whole` from its submit file; `?template=3` from a template."""
-    initial: dict[str, Any] = {"nonce": secrets.token_hex(8)}
+    initial: dict[str, Any] = {"nonce": secrets.token_hex(8), "pool": request.GET.get("pool", "")}
     context: dict[str, Any] = {
         "templates": saved_templates.templates_of(request.user).only("name"),
         "most_bytes": int(knobs().number("MAX_UPLOAD_MB") * 2**20),
@@ -45,6 +46,7 @@ def page(request: PageRequest) -> HttpResponse:
         access.require_control(request.user, job)
         whole = context["whole"] = "whole" in request.GET and job.cluster.source
         initial |= {"mode": "file", "name": job.submission.name, "text": whole or again.text_for(job)}
+        initial["pool"] = pools.destination_of(job)
         context["has_upload"] = uploads.of(job.submission) is not None
     elif (key := request.GET.get("template", "")).isdecimal():
         context["template"] = saved_templates.find(request.user, int(key[:15]))
@@ -68,6 +70,11 @@ class _Attempt:
             self.files = uploads.names(self.upload)
         self.draft = self.form.draft(self.files)
 
+    def description(self) -> Description:
+        fields = self.form.cleaned_data
+        pool = "" if fields.get("mode") == "ec2" else fields["pool"]
+        return pools.sent_to(parse(self.draft.text, uploaded=self.files), pool)
+
     def show(self, status: int = 200, **context: Any) -> HttpResponse:
         return render(self.request, "submit/_preview.html", context, status=status)
 
@@ -85,9 +92,7 @@ def preview(request: PageRequest) -> HttpResponse:
         return attempt.show()
     try:
         attempt.read()
-        found = previews.preview(
-            request.user, parse(attempt.draft.text, uploaded=attempt.files), attempt.files
-        )
+        found = previews.preview(request.user, attempt.description(), attempt.files)
     except CarawayError as error:
         return attempt.refuse(error, 200)
     return attempt.show(preview=found, survey=found.survey, more=found.count - len(found.commands))
@@ -110,10 +115,10 @@ def submit(request: PageRequest) -> HttpResponse:
         attempt.read()
         fields, text = attempt.form.cleaned_data, attempt.draft.text
         # The same content from the same page is a double click, or a retry after an answer was lost
-        content = repr((fields["nonce"], fields["name"], fields["upload"], text))
+        content = repr((fields["nonce"], fields["name"], fields["upload"], fields["pool"], text))
         receipt = submitting.submit(
             request.user,
-            parse(text, uploaded=attempt.files),
+            attempt.description(),
             name=fields["name"],
             source=text,
             uploaded=attempt.files,

@@ -25,6 +25,7 @@ from scheduler.negotiation.planning.matching import Catalogue, Suitor
 from scheduler.negotiation.planning.plan import HOPELESS, MISMATCHES, Cause, Refusal
 from scheduler.negotiation.planning.snapshot import Shape
 from scheduler.negotiation.rules import load_policy
+from scheduler.negotiation.why import attached
 from scheduler.negotiation.why.contention import Holder, holders_of, sentence_for
 from scheduler.negotiation.why.fixes import Fix, find_fix
 from scheduler.negotiation.why.surveys import Survey, Surveyor
@@ -79,6 +80,8 @@ class Explainer:
         return Surveyor(Suitor(shape, self._catalogue, time.thread_time), self._catalogue, self._spellings)
 
     def explain(self, job: Job) -> Explanation:
+        if job.is_mirrored:
+            return Explanation(*attached.explain(job))
         if unready := _unready(job):
             return unready
         shape = job.shape or Shaper().shape_of(job)

@@ -182,6 +182,7 @@ RULES = {
     "api:restore_snapshot": ADMINS,
     "api:get_account": USERS,
     "api:change_account": USERS,
+    "api:list_pools": USERS,
     "api:get_ec2_keys": USERS,
     "api:save_ec2_keys": USERS,
     "api:forget_ec2_keys": USERS,

@@ -25,7 +25,7 @@ _WORKED_OUT = """AccountingGroup AcctGroup AcctGroupUser Args Arguments Cmd Conc
     StreamOut TransferErr TransferExecutable TransferIn TransferInput TransferInputSizeMB TransferOut
     TransferOutput TransferOutputRemaps UserLog WhenToTransferOutput"""
 # Names ignore letter case, so `+requestmemory` must replace RequestMemory rather than stand beside it.
-_USUAL_SPELLINGS = {
+USUAL_SPELLINGS = {
     name.lower(): name for name in (*_WORKED_OUT.split(), *DEFAULTS, *vocabulary.ATTRIBUTES.values())
 }
 
@@ -33,7 +33,7 @@ _USUAL_SPELLINGS = {
 def rule(job: Job, key: str) -> Iterator[Callable[[Job], Ad]]:
     """The rule for one `my.name` macro, if it needs one."""
     lower = key.removeprefix("my.")
-    name = _USUAL_SPELLINGS.get(lower, job.custom[key][3:])
+    name = USUAL_SPELLINGS.get(lower, job.custom[key][3:])
     if lower in _KEPT_BY_SERVER:
         job.warn(key, f"The server sets {name}, so +{name} has no effect.")
         return

@@ -1,0 +1,181 @@
+"""HTCondor's bindings, in a process of their own: they block, and their configuration is global.
+
+`link` starts it for one collector and one token. It answers each line of JSON with another. Ads go out as
+HTCondor prints them. It does not import Django.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import select
+import shutil
+import socket
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import classad2
+import htcondor2
+
+IDLE_SECONDS = 120
+NOBODY = 65534
+_LOCATION = ["Name", "MyAddress", "CondorVersion"]
+
+
+class Refusal(Exception):
+    """Trying again would not help."""
+
+
+class Session:
+    def __init__(self, collector: str) -> None:
+        self._address = collector
+        self._collector = htcondor2.Collector(collector)
+        self._schedds: dict[str, Any] = {}
+        self._submitted: Any = None
+
+    def _schedd(self, name: str) -> Any:
+        if name not in self._schedds:
+            self.schedds()
+        if name not in self._schedds:
+            raise LookupError(f"The collector {self._address} lists no schedd named {name}.")
+        return htcondor2.Schedd(self._schedds[name])
+
+    def schedds(self) -> list[str]:
+        found = self._collector.query(htcondor2.AdType.Schedd, projection=_LOCATION)
+        self._schedds = {ad["Name"]: ad for ad in found}
+        return sorted(self._schedds)
+
+    def diagnose(self, schedd: str = "", level: str = "READ") -> str:
+        """Who the token makes us there. The bindings' own errors are vague, so this goes step by step."""
+        what = f"the schedd {schedd}" if schedd else "the collector"
+        if schedd:
+            self._schedd(schedd)
+        sinful = self._schedds[schedd]["MyAddress"] if schedd else self._address
+        place, _, options = sinful.strip("<>").partition("?")
+        host, _, port = place.rpartition(":")
+        try:
+            with socket.create_connection((host.strip("[]"), int(port)), timeout=5) as reached:
+                peer = reached.getpeername()[0]
+        except socket.gaierror:
+            raise LookupError(f"The name {host} is not known to this server's DNS.") from None
+        except OSError as error:
+            raise LookupError(f"Cannot connect to {what} at {place}: {error.strerror or error}.") from None
+        if not schedd:
+            sinful = f"<{f'[{peer}]' if ':' in peer else peer}:{port}?{options or f'alias={host}'}>"
+        try:
+            return str(htcondor2.ping(sinful, level).get("MyRemoteUserName", ""))
+        except htcondor2.HTCondorException as error:
+            raise Refusal(
+                f"Something answers for {what} at {place}, but does not take the token for {level}. Check "
+                f"that this pool signed the token, allows IDTOKENS, and has its identity in ALLOW_{level}. "
+                f"({error})"
+            ) from None
+
+    def ads(self, kind: str, constraint: str, projection: list[str]) -> list[str]:
+        found = self._collector.query(htcondor2.AdType[kind], constraint, projection)
+        return [_printed(ad) for ad in found]
+
+    def limits(self) -> dict[str, str]:
+        """The negotiator's knobs that look like concurrency limits, and are not HTCondor's own."""
+        limits = {}
+        for negotiator in self._collector.query(htcondor2.AdType.Negotiator)[:1]:
+            knobs = htcondor2.RemoteParam(negotiator)
+            for name in map(str.upper, knobs.keys()):
+                is_own = name.endswith("_LIMIT") and name not in htcondor2.param
+                if is_own or name.startswith("CONCURRENCY_LIMIT_DEFAULT_"):
+                    limits[name] = knobs[name]
+        return limits
+
+    def knows(self, schedd: str, user: str) -> bool:
+        """Whether it has a record of the user, without which even a queue superuser can change no job."""
+        return bool(self._schedd(schedd).queryUserAds(f"User == {classad2.quote(user)}", ["User"]))
+
+    def summary(self, schedd: str) -> str:
+        return str(self._schedd(schedd).query(opts=htcondor2.QueryOpt.SummaryOnly)[0].printOld())
+
+    def query(self, schedd: str, constraint: str, projection: list[str], limit: int = -1) -> list[str]:
+        return [_printed(ad) for ad in self._schedd(schedd).query(constraint, projection, limit=limit)]
+
+    def rows(self, schedd: str, projection: list[str]) -> list[list[int]]:
+        """Whole numbers of every job."""
+        found = self._schedd(schedd).query(projection=projection)
+        return [[value if type(value := ad.get(name)) is int else 0 for name in projection] for ad in found]
+
+    def history(self, schedd: str, projection: list[str], since: str, limit: int) -> list[str]:
+        found = self._schedd(schedd).history(None, projection, limit, classad2.ExprTree(since))
+        return [_printed(ad) for ad in found]
+
+    def act(self, schedd: str, action: str, ids: list[str], reason: str, subcode: int = 0) -> dict[str, int]:
+        why = reason, subcode  # the bindings drop a reason that comes alone
+        return dict(self._schedd(schedd).act(htcondor2.JobAction[action], ids, why))
+
+    def edit(self, schedd: str, ids: list[str], attributes: dict[str, str]) -> None:
+        for name, text in attributes.items():
+            self._schedd(schedd).edit(ids, name, text)
+
+    def submit(self, schedd: str, commands: dict[str, str]) -> str:
+        """The job is held until `spool`."""
+        self._submitted = self._schedd(schedd).submit(htcondor2.Submit(commands), spool=True)
+        return f"{self._submitted.cluster()}.0"
+
+    def spool(self, schedd: str) -> None:
+        self._schedd(schedd).spool(self._submitted)
+
+    def reschedule(self, schedd: str) -> None:
+        self._schedd(schedd).reschedule()
+
+    def retrieve(self, schedd: str, constraint: str) -> None:
+        self._schedd(schedd).retrieve(constraint)
+
+    def answer(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        call: Callable[..., Any] = getattr(self, name)
+        try:
+            return {"result": call(**arguments)}
+        except (Refusal, LookupError) as error:
+            return {"error": str(error), "lasting": isinstance(error, Refusal)}
+        except Exception as error:
+            self._schedds = {}  # one that has restarted has a new address
+            return self._explained(name, arguments.get("schedd", ""), " ".join(str(error).split()))
+
+    def _explained(self, name: str, schedd: str, message: str) -> dict[str, Any]:
+        """If the daemon is there and knows us, it has refused what was asked."""
+        try:
+            self.diagnose()
+            self.diagnose(
+                schedd, "WRITE" if name in ("act", "edit", "submit", "spool", "retrieve") else "READ"
+            )
+        except (Refusal, LookupError) as error:
+            return {"error": str(error), "lasting": isinstance(error, Refusal)}
+        except Exception:
+            return {"error": message, "lasting": False}
+        return {"error": message, "lasting": name in ("edit", "submit") and "connect" not in message.lower()}
+
+
+def _printed(ad: Any) -> str:
+    """Without the clock, so that the text of a job that has not changed stays the same."""
+    ad.pop("ServerTime", None)
+    try:
+        return str(ad.printOld())
+    except UnicodeDecodeError as error:
+        return bytes(error.object).decode(errors="replace")
+
+
+def main() -> None:
+    replies, folder = os.fdopen(os.dup(1), "w"), os.getcwd()
+    os.dup2(2, 1)  # the library may print
+    "a".encode("idna")  # loads the codec while Python's own files can still be read
+    if os.getuid() == 0:
+        os.setgroups([])
+        os.setgid(NOBODY)
+        os.setuid(NOBODY)
+    session = Session(os.environ["_CONDOR_COLLECTOR_HOST"])
+    try:
+        while select.select([sys.stdin], [], [], IDLE_SECONDS)[0] and (line := sys.stdin.readline()):
+            print(json.dumps(session.answer(*json.loads(line))), file=replies, flush=True)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,100 @@
+"""One of our jobs as submit commands for another schedd. Its policy stays here, with its logs and its DAG."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from pathlib import Path
+
+from scheduler.files.plans import FilePlan
+from scheduler.grid.backend import Lasting
+from scheduler.grid.job_files import STREAM_FILES, transfer_of
+from scheduler.jobs.ads import overlaid
+from scheduler.jobs.holds import HoldCode
+from scheduler.language.old_strings import to_old
+from scheduler.language.submit.attributes.custom import USUAL_SPELLINGS
+from scheduler.language.values import Ad, lowered, quote
+from scheduler.models import Launch
+
+TOKEN, READY = "CarawayLaunch", "CarawayReady"
+# A finished job waits a month for its outputs to be fetched
+_STAYS = "(JobStatus == 3 || JobStatus == 4) && time() - EnteredCurrentStatus < 2592000"
+_STANDARD = frozenset(
+    """args arguments env envdelim environment killsig removekillsig holdkillsig killsigtimeout coresize
+    stacksize jobmaxvacatetime maxjobretirementtime jobbatchname jobdescription projectname
+    jobsuccessexitcode rank concurrencylimits preserverelativepaths requiregpus maxtransferoutputmb
+    imagesize""".split()  # noqa: SIM905
+)
+_OURS = re.compile(r"dag|grid|caraway|submit_|remote_?iwd|user$|osuser$|requirements$|request")
+_MAY_NAME_A_FILE = re.compile(
+    "transfer|proxy|cred|token|auth|file|image$|manifest|cmd|dir|path|log|plugin|common|checkpoint|input|output"
+)
+
+
+def _escaped(text: str) -> str:
+    return " ".join(text.splitlines()).replace("$", "$(DOLLAR)")
+
+
+def _ad_of(launch: Launch) -> Ad:
+    """As in HTCondor, +remote_Name sets Name at the other end."""
+    ad = overlaid(launch.job.cluster.ad, launch.job.attributes)
+    prefixed = {name: text for name, text in ad.items() if name.lower().startswith("remote_")}
+    plain = {name: text for name, text in ad.items() if name not in prefixed}
+    merged = overlaid(plain, {name[len("remote_") :]: text for name, text in prefixed.items()})
+    return {name: text for name, text in merged.items() if text != "undefined"}
+
+
+def forwarded(launch: Launch, plan: FilePlan, owner: str, folder: Path) -> tuple[dict[str, str], Ad]:
+    """The commands; and attributes to set after spooling, lest the bindings open a file that one names."""
+    ad, later = _ad_of(launch), Ad()
+    own = lowered(ad)
+    commands = {
+        "requirements": f"({to_old(own.get('requirements', 'true'))}) && MY.{READY} =?= true",
+        "priority": str(launch.job.priority),
+        "leave_in_queue": _STAYS,
+        f"MY.{TOKEN}": quote(launch.token),
+        "MY.JobBatchName": to_old(quote(launch.job.submission.name)),
+    }
+    if group := plan.ad.text("AcctGroup"):
+        commands |= {"accounting_group": group, "accounting_group_user": owner}
+    for name, text in ad.items():
+        key = name.lower()
+        if key.startswith("request") and key[7:].isalnum():
+            commands[f"request_{name[7:]}"] = to_old(text)
+        elif key in _STANDARD:
+            commands[f"MY.{name}"] = to_old(text)
+        elif key not in USUAL_SPELLINGS and not _OURS.match(key):
+            if _MAY_NAME_A_FILE.search(key):
+                later[name] = to_old(text)
+            else:
+                commands[f"MY.{name}"] = to_old(text)
+    for old, new in (("args", "Arguments"), ("env", "Environment")):
+        if old in own and new.lower() not in own:  # the empty one that submitting adds would come first
+            commands[f"MY.{new}"] = "undefined"
+    commands |= _files(plan, folder)
+    return {name: _escaped(text) for name, text in commands.items()}, later | {READY: "true"}
+
+
+def _files(plan: FilePlan, folder: Path) -> dict[str, str]:
+    transfer = transfer_of(plan)
+    program = next((source.name for source in transfer.inputs if source.program), "")
+    names = sorted(path.name for path in folder.iterdir())
+    for name in names:
+        if name != name.strip() or re.search(r'[,"\\]|\$\$\(', name) or not name.isprintable():
+            raise Lasting(f"HTCondor cannot take an input named {name!r}.", HoldCode.TransferInputError)
+    commands = {
+        "initialdir": str(folder),
+        "executable": str(folder / program) if program else plan.text("Cmd").rstrip("\\"),
+        "transfer_executable": str(bool(program)),
+        "should_transfer_files": "YES",
+        "transfer_input_files": ",".join(name for name in names if name != program),
+        "skip_filechecks": "true",
+    }
+    if plan.text("In") != "/dev/null" and (stdin := posixpath.basename(plan.text("In"))) in names:
+        commands["input"] = stdin
+    for stream, command in (("stdout", "output"), ("stderr", "error")):
+        if plan.merged(stream) in transfer.destination.streams:
+            commands[command] = STREAM_FILES[plan.merged(stream)]
+    if transfer.outputs is not None:
+        commands["MY.TransferOutput"] = to_old(quote(",".join(source.path for source in transfer.outputs)))
+    return {name: text for name, text in commands.items() if text}

@@ -1,0 +1,111 @@
+"""A grid job's inputs and outputs, between a folder of the server's and its access point or the spool."""
+
+from __future__ import annotations
+
+import errno
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from scheduler import signals
+from scheduler.database import writing
+from scheduler.errors import CarawayError
+from scheduler.files import errands, run_files, spool
+from scheduler.files.plans import FilePlan
+from scheduler.grid.backend import Lasting, NotYet, Passing
+from scheduler.jobs.holds import HoldCode
+from scheduler.models import Errand, Launch
+from scheduler.protocol import STREAMS, LandOutputs, Request, Route, Source, SupplyInputs, Transfer
+from scheduler.transfer import bundles, gathering, landing
+from scheduler.transfer.bundles import Entry, FileTrouble, Item, Kind
+
+STREAM_FILES = {stream: f"_caraway_{stream}" for stream in STREAMS}
+
+
+def transfer_of(plan: FilePlan) -> Transfer:
+    transfer = plan.transfer()
+    assert transfer, "a grid job always takes its files along"
+    return transfer
+
+
+@contextmanager
+def _holding_for(code: HoldCode, what: str) -> Iterator[None]:
+    try:
+        yield
+    except (Passing, Lasting):
+        raise
+    except spool.SpoolFull as error:
+        raise Passing(str(error)) from None
+    except CarawayError as error:
+        raise Lasting(f"Transfer {what} files failure: {error}", code, getattr(error, "errno", 0)) from None
+
+
+def _send(launch: Launch, request: Request, bundle: Path | None = None) -> None:
+    with writing():
+        machine = launch.job.cluster.access_point_id or 0
+        launch.errand_id = errands.send(machine, launch.job.owner, request, wakes=signals.TEND_GRID)
+        if bundle:
+            bundle.replace(spool.errand_file(launch.errand_id))
+        Launch.objects.filter(id=launch.id).update(errand_id=launch.errand_id)
+
+
+def _was_sent(launch: Launch, kind: type[Request]) -> bool:
+    return Errand.objects.filter(id=launch.errand_id or 0, request__type=kind.__name__).exists()
+
+
+def _answered(launch: Launch) -> int:
+    errand_id = launch.errand_id or 0
+    if not (answer := errands.answers([errand_id]).get(errand_id)):
+        raise NotYet
+    if answer.error:
+        raise FileTrouble(answer.error, answer.errno or errno.EIO)
+    return errand_id
+
+
+def forget_errand(launch: Launch) -> None:
+    if launch.errand_id:
+        errands.forget([launch.errand_id])
+        launch.errand_id = None
+
+
+def fetch_inputs(launch: Launch, plan: FilePlan, folder: Path) -> None:
+    transfer = transfer_of(plan)
+    with _holding_for(HoldCode.TransferInputError, "input"):
+        if transfer.route is Route.KEPT:
+            landing.unpack(run_files.uploaded_inputs(plan, transfer, []), str(folder))
+        elif transfer.inputs:
+            if not _was_sent(launch, SupplyInputs):
+                most = transfer.most_input_bytes
+                _send(launch, SupplyInputs(sources=transfer.inputs, known=[], most_bytes=most))
+            with spool.errand_file(_answered(launch)).open("rb") as bundle:
+                landing.unpack(bundles.decode(bundle), str(folder))
+
+
+def are_landing(launch: Launch) -> bool:
+    return _was_sent(launch, LandOutputs)
+
+
+def land_outputs(launch: Launch, plan: FilePlan, folder: Path) -> None:
+    transfer = transfer_of(plan)
+    with _holding_for(HoldCode.TransferOutputError, "output"):
+        if transfer.route is Route.KEPT:
+            run_files.keep_outputs(plan, _outputs_in(folder))
+            return
+        forget_errand(launch)
+        draft = spool.area("errands") / f"draft-{launch.token}"
+        spool.write(draft, bundles.encode(_outputs_in(folder)), durable=True)
+        _send(launch, LandOutputs(destination=transfer.destination), draft)
+    raise NotYet
+
+
+def confirm_landing(launch: Launch) -> None:
+    with _holding_for(HoldCode.TransferOutputError, "output"):
+        _answered(launch)
+
+
+def _outputs_in(folder: Path) -> Iterator[Item]:
+    streams = {os.fsencode(name): stream.encode() for stream, name in STREAM_FILES.items()}
+    for entry, pieces in gathering.opened(gathering.walk(Source("outputs", ""), str(folder))):
+        stream = streams.get(entry.raw_name)
+        yield Entry(Kind.STREAM, stream, entry.size) if stream else entry, pieces

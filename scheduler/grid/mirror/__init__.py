@@ -1,0 +1,1 @@
+"""The mirror of attached HTCondor pools. HTCondor is the truth for its jobs: this only follows."""

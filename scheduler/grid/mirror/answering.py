@@ -1,0 +1,102 @@
+"""The worker's side of `calls`."""
+
+from __future__ import annotations
+
+import time
+from collections import defaultdict
+from contextlib import suppress
+from typing import Any
+
+from scheduler import database
+from scheduler.errors import CarawayError, Conflict
+from scheduler.grid import keys, pools
+from scheduler.grid.backend import RemoteError
+from scheduler.grid.link import Link, link_to
+from scheduler.grid.mirror.queues import PROJECTION, Memory, Pass, numbers_of
+from scheduler.language.old_strings import to_old
+from scheduler.models import AttachedPool, Job, PoolOwner, RemoteCall, Schedd
+from scheduler.models.jobs import job_label
+
+_ACTIONS = {"forget": "RemoveX"}
+_REFUSALS = {
+    "TotalNotFound": "HTCondor no longer has it in its queue.",
+    "TotalBadStatus": "HTCondor says that its state forbids this.",
+    "TotalAlreadyDone": "HTCondor says that this was done already.",
+    "TotalPermissionDenied": "HTCondor refuses: its state forbids this, or the token may not act on it.",
+    "TotalError": "HTCondor met an error.",
+}
+
+
+def link_of(pool: AttachedPool, owner: PoolOwner | None = None) -> Link:
+    """As the owner, where an admin has given their token."""
+    token = keys.unseal((owner and owner.sealed_token) or pool.sealed_token)
+    pools.subject_of(token)  # says so if it has expired
+    return link_to(pool.collector, token)
+
+
+def answer_calls() -> None:
+    for call in RemoteCall.objects.filter(answer__isnull=True).select_related("pool").order_by("id"):
+        answer: dict[str, Any]
+        try:
+            if call.expires_at < time.time():
+                raise Conflict(f"{call.pool} is slow to answer, so this was not tried.")
+            is_test = call.request["kind"] == "test"
+            answer = {"result": _findings(call.pool) if is_test else _act(call.request)}
+        except CarawayError as error:
+            answer = {"error": str(error)}
+        with database.writing():
+            RemoteCall.objects.filter(id=call.id).update(answer=answer)
+
+
+def _findings(pool: AttachedPool) -> list[tuple[bool, str]]:
+    link = link_of(pool)
+    user = link.call("diagnose")
+    findings = [(True, f"The collector takes the token, as {user}.")]
+    if not (schedds := link.call("schedds")):
+        findings.append((False, "The collector lists no schedd."))
+    for schedd in schedds[:20]:
+        try:
+            for level in ("READ", "WRITE"):
+                link.call("diagnose", schedd=schedd, level=level)
+            findings.append((True, f"The schedd {schedd} lets it read and write."))
+            if not link.call("knows", schedd=schedd, user=user):
+                advice = f"so it can change no job there. Run: condor_qusers -add {user}"
+                findings.append((False, f"The schedd {schedd} has no record of {user}, {advice}"))
+        except RemoteError as error:
+            findings.append((False, str(error)))
+    return findings
+
+
+def _act(request: dict[str, Any]) -> dict[str, int]:
+    """The refusals, by cause."""
+    schedd = Schedd.objects.select_related("pool").get(id=request["schedd"])
+    link = link_of(schedd.pool, PoolOwner.objects.get(id=request["owner"]))
+    labels = {key: job_label(number) for key, number in numbers_of(request["keys"]).items()}
+    action, ids, refused = request["action"], list(labels.values()), {}
+    if edits := request["edits"]:
+        link.call("edit", schedd=schedd.name, ids=ids, attributes={it: to_old(edits[it]) for it in edits})
+        _mirror_too(schedd.pool, list(edits))
+    if action == "priority":
+        wanted = defaultdict(list)
+        for key, priority in Job.objects.filter(id__in=labels).values_list("id", "priority"):
+            new = (priority if request["set"] is None else request["set"]) + request["add"]
+            wanted[max(-(2**31), min(new, 2**31 - 1))].append(labels[key])
+        for priority, alike in wanted.items():
+            link.call("edit", schedd=schedd.name, ids=alike, attributes={"JobPrio": str(priority)})
+    elif action != "edit":
+        name = _ACTIONS.get(action, action.capitalize()) + "Fast" * (action == "vacate" and request["fast"])
+        why = {"reason": request["reason"], "subcode": request["subcode"]}
+        totals = link.call("act", schedd=schedd.name, action=name, ids=ids, **why)
+        refused = {cause: totals[total] for total, cause in _REFUSALS.items() if totals[total]}
+    with suppress(RemoteError):  # it is done, and the next pass will show that
+        Pass(schedd, link_of(schedd.pool), Memory(since=1)).refresh(request["keys"])
+    return refused
+
+
+def _mirror_too(pool: AttachedPool, names: list[str]) -> None:
+    """What a user sets here, they expect to see here."""
+    known = {name.lower() for name in (*PROJECTION, *pool.attributes.split())}
+    if new := [name for name in names if name.lower() not in known]:
+        pool.attributes = " ".join([*pool.attributes.split(), *new])
+        with database.writing():
+            pool.save(update_fields=["attributes"])

@@ -1,0 +1,62 @@
+"""Whose the mirrored jobs are, and forgetting a pool's."""
+
+from __future__ import annotations
+
+from django.db.models import F
+
+from scheduler import database, signals
+from scheduler.grid.mirror import places
+from scheduler.models import AttachedPool, Cluster, Event, Job, PoolOwner, RemoteCluster, Submission, User
+from scheduler.models.jobs import PROCS_PER_CLUSTER
+
+
+def owner_named(pool: AttachedPool, name: str) -> PoolOwner:
+    return PoolOwner.objects.get_or_create(pool=pool, name=name[:100] or "nobody")[0]
+
+
+def user_of(owner: PoolOwner) -> int:
+    """Needs the writer's lock."""
+    if owner.user_id is None and owner.stand_in_id is None:
+        name = f"{owner.name}@{owner.pool.name}"
+        while User.objects.filter(username__iexact=name).exists():
+            name += "+"
+        owner.stand_in = User.objects.create_user(name, is_active=False)
+        owner.save(update_fields=["stand_in"])
+    return owner.user_id or owner.stand_in_id or 0
+
+
+def hand_over(owner: PoolOwner) -> None:
+    """Give the owner's jobs, past and present, to the user whom it is now mapped to."""
+    with database.writing():
+        clusters = Cluster.objects.filter(remote__owner=owner)
+        if clusters.exists():
+            user, submissions = user_of(owner), clusters.values("submission")
+            Job.objects.filter(submission__in=submissions).update(owner=user, version=F("version") + 1)
+            Submission.objects.filter(id__in=submissions).update(owner=user)
+            clusters.update(owner=user)
+            signals.announce(signals.JOBS)
+
+
+def forget_jobs(pool: AttachedPool) -> None:
+    """All that was mirrored of it. Nothing changes in the pool itself."""
+    with database.writing():
+        for schedd in pool.schedds.all():
+            keys = places.keys_of(schedd.id)
+            block = [key // PROCS_PER_CLUSTER for key in keys]
+            database.delete(Event.objects.filter(job__id__range=keys))
+            database.delete(Event.objects.filter(job=None, cluster__id__range=block))
+            database.delete(Job.objects.filter(id__range=keys))
+            database.delete(RemoteCluster.objects.filter(schedd=schedd))
+            database.delete(Cluster.objects.filter(id__range=block))
+        pool.schedds.all().delete()
+        pool.slots.all().delete()
+        Submission.objects.filter(pool=pool).delete()
+        signals.announce(signals.JOBS, signals.MACHINES)
+
+
+def detach(pool: AttachedPool) -> None:
+    with database.writing():
+        forget_jobs(pool)
+        stand_ins = list(pool.owners.exclude(stand_in=None).values_list("stand_in", flat=True))
+        pool.delete()
+        User.objects.filter(id__in=stand_ins, is_active=False, submissions=None).delete()

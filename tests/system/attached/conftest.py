@@ -1,0 +1,100 @@
+"""A real HTCondor pool, attached to the Caraway in this process through the admin site's own forms."""
+
+import os
+from types import SimpleNamespace
+
+import pytest
+from django.core.cache import cache
+from django.test import Client
+from django.urls import reverse
+
+from benchmarks.pools import until
+from benchmarks.pools.attaching import CONSOLE, OWNER, running_site
+from scheduler import signals
+from scheduler.grid import link, manager
+from scheduler.grid.mirror import answering, calls, turns
+from scheduler.models import AttachedPool, Job, Launch, PoolOwner
+from scheduler.models.jobs import FIRST_MIRRORED_KEY
+
+CONFIG = """NUM_CPUS = 4
+GROUP_NAMES = physics physics.theory
+GROUP_QUOTA_physics = 3
+GROUP_QUOTA_physics.theory = 1
+SOLVER_LIMIT = 1
+UPDATE_INTERVAL = 2
+NEGOTIATOR_INTERVAL = 1
+NEGOTIATOR_UPDATE_INTERVAL = 1
+"""
+
+
+@pytest.fixture(scope="package")
+def started_site():
+    with running_site(CONFIG) as started:
+        yield started
+
+
+@pytest.fixture
+def site(started_site):
+    """With nothing in its queue or its history."""
+    yield started_site
+    link.close_spent(every=True)
+    started_site.run("condor_qedit", "-constraint", "true", "LeaveJobInQueue", "false", check=False)
+    started_site.run("condor_rm", "-all", check=False)
+    until(lambda: not started_site.rows("condor_q", "-allusers", "-af", "ClusterId"))
+    for history in started_site.home.glob("spool/history*"):
+        os.truncate(history, 0)
+
+
+@pytest.fixture
+def as_admin(grid, monkeypatch):
+    """With no worker in this process, whoever waits for a call answers it."""
+    monkeypatch.setattr(signals, "wake_in", lambda *_: None)
+    monkeypatch.setattr(signals, "_wake_now", lambda *_: None)
+    waiting = SimpleNamespace(**vars(calls.time) | {"sleep": lambda _: answering.answer_calls()})
+    monkeypatch.setattr(calls, "time", waiting)
+    client = Client()
+    client.force_login(grid.admin)
+    return client
+
+
+class Attached:
+    def __init__(self, site, admin):
+        self.site, self.admin = site, admin
+        fields = {
+            "name": "campus",
+            "collector": site.collector,
+            "token": site.token(CONSOLE),
+            "mirrored": "on",
+        }
+        assert admin.post(reverse("admin:scheduler_attachedpool_add"), fields).status_code == 302
+        self.pool = AttachedPool.objects.get()
+        until(lambda: self.look() or self.pool.schedds.exclude(heard_at=None))
+
+    def map(self, user, name=OWNER, token=True):
+        fields = {"pool": self.pool.id, "name": name, "user": user.id, "token": self.site.token(name) * token}
+        known = PoolOwner.objects.filter(name=name).first()
+        page = "admin:scheduler_poolowner_" + ("change" if known else "add")
+        assert self.admin.post(reverse(page, args=[known.id] if known else []), fields).status_code == 302
+
+    def look(self):
+        """A turn of the mirror and of the grid manager, as if every pause had passed."""
+        for part in ("collector", "priorities", *self.pool.schedds.values_list("id", flat=True)):
+            if pace := cache.get(key := f"mirror:{self.pool.id}:{part}"):
+                pace.due_at = 0
+                cache.set(key, pace)
+        turns.take()
+        Launch.objects.update(look_at=0)
+        manager.look()
+
+    def until(self, check):
+        return until(lambda: self.look() or check())
+
+    def label(self, cluster, proc=0):
+        """Here, of one of HTCondor's jobs."""
+        mirrored = Job.objects.filter(id__gte=FIRST_MIRRORED_KEY, cluster__remote__number=cluster)
+        return self.until(lambda: [job.label for job in mirrored.all() if job.proc == proc])[0]
+
+
+@pytest.fixture
+def attached(site, as_admin):
+    return Attached(site, as_admin)

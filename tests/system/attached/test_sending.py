@@ -1,0 +1,94 @@
+"""`grid_resource = condor`, and sending jobs to an attached pool from the Submit page and REST."""
+
+import pytest
+from django.test import Client
+from django.urls import reverse
+
+from benchmarks.pools import until
+from benchmarks.pools.attaching import CONSOLE
+from scheduler.errors import NotAllowed
+from scheduler.models import Job, State
+from tests.cast import SLEEPER
+from tests.helpers import HELD, REMOVED, RUNNING, archived, reaches, read
+
+
+def away(grid, attached, label, state):
+    """Wait until our job is in that state, and return its id at the schedd."""
+    attached.until(lambda: grid.job(label).state == state)
+    return grid.job(label).launches.last().remote_id
+
+
+def test_a_job_never_runs_as_anyone_but_the_users_own_owner(grid, site, attached, api):
+    job = {"description": f"{SLEEPER}queue", "pool": "campus"}
+    assert "yet to map you" in api.refused(403, "POST", "/submissions", job)
+    attached.map(grid.owner, token=False)
+    assert f"as {CONSOLE}@pool.test, and not as" in api.refused(403, "POST", "/submissions", job)
+    fields = {"pool": attached.pool.id, "name": "visitor", "token": site.token(CONSOLE)}
+    assert "and not of visitor" in attached.admin.post(reverse("admin:scheduler_poolowner_add"), fields).text
+    attached.map(grid.admin, "condor")
+    with pytest.raises(NotAllowed, match="no job runs as that identity"):
+        grid.submit(
+            f"universe = grid\ngrid_resource = condor x {site.collector}\n{SLEEPER}queue", by=grid.admin
+        )
+    with pytest.raises(NotAllowed, match="has not attached that pool"):
+        grid.submit(f"universe = grid\ngrid_resource = condor x 127.0.0.1:1\n{SLEEPER}queue")
+    assert not Job.objects.all()
+
+    attached.pool.owners.filter(user=grid.owner).delete()
+    attached.map(grid.owner, "visitor")
+    label = f"{api.ok('POST', '/submissions', job)['cluster']}.0"
+    attached.until(lambda: grid.job(label).launches.exclude(remote_id=""))
+    assert site.rows("condor_q", "-allusers", "-af", "Owner", "User") == ["visitor visitor@pool.test"]
+
+
+def test_the_submit_page_sends_a_command_whose_output_and_exit_code_come_back(grid, site, attached):
+    attached.map(grid.owner)
+    client = Client()
+    client.force_login(grid.owner)
+    assert "HTCondor: campus" in client.get("/submit/").text
+    fields = {
+        "mode": "form",
+        "name": "far $(x)",
+        "pool": "campus",
+        "command": "echo 'a \"b\" \\'; echo c >made; exit 3",
+    }
+    assert site.schedd in client.post(reverse("submit-preview"), fields).text
+    assert client.post(reverse("submit-queue"), fields).status_code == 200
+    remote = away(grid, attached, "1.0", State.COMPLETED)
+    assert grid.job("1.0").exit_code == 3
+    assert "Standard output" in client.get("/jobs/1.0/").text
+    assert "a &quot;b&quot; \\" in client.get(reverse("job-output", args=["1.0", "stdout"])).text
+    assert "made" in client.get(reverse("job-files", args=["1.0"])).text
+    attached.until(lambda: grid.job("1.0").left_at)
+    assert archived(site, remote, "JobStatus", "ExitCode", "JobBatchName") == ["4", "3", "far $(x)"]
+    assert 'value="campus" selected' in client.get("/submit/?from=1.0").text
+
+
+def test_holds_releases_and_removals_go_both_ways(grid, site, attached, api):
+    attached.map(grid.owner)
+    api.ok("POST", "/submissions", {"description": f'{SLEEPER}+Project = "tides"\nqueue 2', "pool": "campus"})
+    remote, other = (away(grid, attached, label, State.RUNNING) for label in ("1.0", "1.1"))
+    assert read(site, remote, "JobStatus", "Project") == [RUNNING, "tides"]
+
+    grid.act("hold", "1.0", reason="Wait")
+    attached.until(lambda: read(site, remote, "JobStatus") == [HELD])
+    assert read(site, remote, "HoldReason")[0].startswith("Wait (by user ada)")
+    grid.act("release", "1.0")
+    assert away(grid, attached, "1.0", State.RUNNING) == remote
+
+    site.run("condor_hold", "-reason", "Disk full", remote)
+    away(grid, attached, "1.0", State.HELD)
+    assert grid.job("1.0").hold_reason.startswith("Disk full")
+    site.run("condor_release", remote)
+    reaches(site, remote, RUNNING)
+    away(grid, attached, "1.0", State.RUNNING)
+
+    assert grid.act("remove", "1.0").in_queue
+    attached.until(lambda: grid.job("1.0").left_at)
+    assert archived(site, remote, "JobStatus") == [REMOVED]
+
+    site.run("condor_rm", other)
+    away(grid, attached, "1.1", State.HELD)
+    assert "removed at the schedd" in grid.job("1.1").hold_reason
+    attached.until(lambda: not grid.job("1.1").away)
+    until(lambda: not site.rows("condor_q", "-af", "ClusterId"))
