@@ -6,6 +6,8 @@ or `check_ad` before it is stored or evaluated. The library takes 0.1 s to load,
 
 from __future__ import annotations
 
+import importlib
+import os
 import re
 from collections.abc import Iterable, Mapping
 from datetime import datetime
@@ -21,6 +23,20 @@ _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,127}")
 _RESERVED = frozenset({"true", "false", "undefined", "error", "is", "isnt", "my", "target", "parent"})
 _NO_ATTRIBUTES: Mapping[str, str] = {}
 _ITSELF = classad2.ExprTree("self")
+
+
+def _load_htcondors_functions() -> None:
+    """split, stringListMember and their kin come with the bindings, which are to read no configuration."""
+    before = os.environ.get("CONDOR_CONFIG")
+    os.environ["CONDOR_CONFIG"] = "ONLY_ENV"
+    try:
+        importlib.import_module("htcondor2")
+    finally:
+        del os.environ["CONDOR_CONFIG"]
+        os.environ.update({} if before is None else {"CONDOR_CONFIG": before})
+
+
+_load_htcondors_functions()
 
 
 def _excerpt(text: str) -> str:

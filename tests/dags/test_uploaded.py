@@ -3,9 +3,9 @@
 import re
 
 import pytest
-from tests.callers import Caller
 
 from scheduler.models import Token
+from tests.callers import Caller
 from tests.dags.conftest import STEP
 
 DIAMOND = "".join(f"JOB {name} step.sub\n" for name in "abcd") + "PARENT a CHILD b c\nPARENT b c CHILD d\n"

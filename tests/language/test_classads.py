@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -89,3 +92,13 @@ def test_a_literal_reads_back_the_same_with_and_without_the_library(value):
 def test_my_means_the_own_ad_with_a_target_or_without(target):
     ad = {"cores": "2", "memory": "my.Cores * 100"}
     assert classads.evaluate("MY.Memory + MY.Cores", ad, target) == 202
+
+
+def test_the_functions_that_htcondor_adds_to_the_library_are_there_in_a_fresh_process():
+    text = 'stringListMember("b", "a,b") && split("a b")[1] == splitUserName("b@c")[0]'
+    code = "import os; from scheduler.language import classads; "
+    code += f"print(classads.evaluate({text!r}), os.environ['CONDOR_CONFIG'])"
+    printed = subprocess.check_output(
+        [sys.executable, "-c", code], env={"CONDOR_CONFIG": "/absent"}, text=True
+    )
+    assert printed == "True /absent\n"

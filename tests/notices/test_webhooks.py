@@ -2,11 +2,11 @@ import base64
 import hmac
 
 import pytest
-from tests.callers import Caller
 
 from scheduler.errors import BadInput
 from scheduler.models import Notice, Token
 from scheduler.notices import webhooks
+from tests.callers import Caller
 from tests.cast import SLEEPER
 
 

@@ -6,8 +6,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 from benchmarks.chaos.faults import KINDS, plan
 
 ROOT = Path(__file__).parents[2]

@@ -28,7 +28,7 @@ NEGOTIATOR_UPDATE_INTERVAL = 1
 
 
 @pytest.fixture(scope="package")
-def started_site():
+def started_site(once):
     with running_site(CONFIG) as started:
         yield started
 

@@ -175,8 +175,8 @@ def test_machines_shares_and_why_a_job_waits_come_from_its_ads(grid, site, attac
     assert [answer.cause for answer in answers] == list(waiting.values())
     assert "NoSuchFeature" in attached.admin.get(f"/jobs/{labels[0]}/").text
 
-    shown = dict(zip(PAGES, ("sleep", label, "sleep", machine, machine, "physics.theory", OWNER, "solver", OWNER),
-                     strict=True))  # fmt: skip
+    texts = ("sleep", label, "sleep", machine, machine, "physics.theory", OWNER, "limit-solver", OWNER)
+    shown = dict(zip(PAGES, texts, strict=True))
     for path, text in shown.items():
         assert text in attached.admin.get(path, {"pool": "campus"}).text, path
         assert text not in attached.admin.get(path).text.replace("/bin/sleep 60", ""), path
@@ -188,7 +188,7 @@ def test_machines_shares_and_why_a_job_waits_come_from_its_ads(grid, site, attac
         assert attached.admin.get(path).status_code == 200
 
 
-def test_an_unreachable_pool_shows_its_age_and_no_job_is_taken_to_have_ended(grid, as_admin, api_as):
+def test_an_unreachable_pool_shows_its_age_and_no_job_is_taken_to_have_ended(once, grid, as_admin, api_as):
     with running_site("NUM_CPUS = 1") as site:
         attached = Attached(site, as_admin)
         label = attached.label(submit(site, f"{HELD_JOB}queue"))

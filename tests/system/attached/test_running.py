@@ -10,9 +10,10 @@ from benchmarks.pools.caraway import CARAWAY
 from tests.cloud import KEY_ID, SECRET, running_cloud
 from tests.helpers import COMPLETED, REMOVED, RUNNING, archived, populate, reaches, read, script
 
-pytestmark = pytest.mark.config(
-    "NUM_CPUS = 2\nGRIDMANAGER_JOB_PROBE_INTERVAL = 1\nGRID_ALLOWED_HOSTS = 127.0.0.1"
-)
+pytestmark = [
+    pytest.mark.usefixtures("once"),
+    pytest.mark.config("NUM_CPUS = 2\nGRIDMANAGER_JOB_PROBE_INTERVAL = 1\nGRID_ALLOWED_HOSTS = 127.0.0.1"),
+]
 
 # It queues a job and launches it, and is killed as the named call returns
 DOOMED_WORKER = """
@@ -92,8 +93,8 @@ def test_a_dag_node_runs_in_htcondor_on_its_parents_files(pool, work, site):
     files = {
         "greeting": "hello\n",
         "first.sub": "executable = /bin/echo\narguments = ocean\noutput = words\nqueue",
-        "far.sub": f"{in_htcondor(site)}executable = shout.sh\ntransfer_input_files = words\ninput = greeting\n"
-        "output = far.out\nerror = far.err\nlog = job.log\nqueue",
+        "far.sub": f"{in_htcondor(site)}executable = shout.sh\ntransfer_input_files = words\n"
+        "input = greeting\noutput = far.out\nerror = far.err\nlog = job.log\nqueue",
         "last.sub": "executable = /bin/cat\narguments = loud\noutput = result\nqueue",
         "all.dag": "JOB A first.sub\nJOB B far.sub\nJOB C last.sub\nPARENT A CHILD B\nPARENT B CHILD C\n",
     }

@@ -14,7 +14,12 @@ from tests.helpers import HELD, REMOVED, RUNNING, archived, reaches, read
 
 def away(grid, attached, label, state):
     """Wait until our job is in that state, and return its id at the schedd."""
-    attached.until(lambda: grid.job(label).state == state)
+    try:
+        attached.until(lambda: grid.job(label).state == state)
+    except AssertionError:
+        print(list(grid.job(label).events.values_list("kind", "reason")))
+        print(attached.site.rows("condor_q", "-af:j", "JobStatus", "HoldReason"))
+        raise
     return grid.job(label).launches.last().remote_id
 
 
