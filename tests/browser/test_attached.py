@@ -1,0 +1,97 @@
+"""The console in front of a real HTCondor pool, checked with that pool's own commands."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from benchmarks.pools import until
+from benchmarks.pools.attaching import CONSOLE, OWNER, running_site
+from tests.browser.steps import click, confirm, visit, without_reloading
+from tests.helpers import HELD, REMOVED, RUNNING, archived, populate, reaches, read
+
+SLEEPER = "executable = /bin/sleep\narguments = 3600\nbatch_name = aaa\nqueue"
+NODES = 4
+
+
+@pytest.fixture
+def site():
+    with running_site("NUM_CPUS = 2") as started:
+        yield started
+
+
+def attach_and_map(page, site, user):
+    page.goto("/admin/scheduler/attachedpool/add/")
+    for label, text in {
+        "Name": "campus",
+        "Collector": site.collector,
+        "IDTOKEN": site.token(CONSOLE),
+    }.items():
+        page.get_by_label(label).fill(text)
+    click(page, "Save and test the connection")
+    expect(page.get_by_text("lets it read and write")).to_be_visible(timeout=90_000)
+    page.goto("/admin/scheduler/poolowner/add/")
+    page.get_by_label("Pool").select_option(label="campus")
+    page.get_by_label("Name").fill(OWNER)
+    page.get_by_label("User").select_option(label=user)
+    click(page, "Save")
+    expect(page.get_by_text("was added successfully")).to_be_visible()
+
+
+def hold_release_and_remove(page, site, accessible):
+    job = site.submit(SLEEPER, site.scratch())
+    visit(page, "/jobs/")
+    page.get_by_role("navigation", name="Pool").get_by_role("link", name="campus").click()
+    expect(page.locator("#jobs .badge")).to_have_text("Running")
+    accessible(page)
+    page.locator("#jobs tbody th a").click()
+    expect(page.locator("#elsewhere")).to_contain_text(f"{job}.0")
+    state, heading = page.locator("#state"), page.locator("#heading")
+    with without_reloading(page):
+        click(heading, "Hold")
+        expect(state).to_have_text("Held")
+        assert read(site, job, "JobStatus") == [HELD]
+        click(heading, "Release")
+        expect(state).to_have_text("Running")
+        assert read(site, job, "JobStatus") == [RUNNING]
+        site.run("condor_hold", job)
+        expect(state).to_have_text("Held")
+        site.run("condor_release", job)
+        reaches(site, job, RUNNING)
+        expect(state).to_have_text("Running")
+        click(heading, "Remove")
+        confirm(page, "Remove")
+        expect(state).to_have_text("Removed")
+    assert archived(site, job, "JobStatus", "JobBatchName") == [REMOVED, "aaa"]
+    assert read(site, job, "JobStatus") == []
+
+
+def follow_a_dag(page, pool, site):
+    work = site.scratch()
+    nodes = "".join(f"JOB n{at} node.sub\n" for at in range(NODES))
+    chain = "".join(f"PARENT n{at} CHILD n{at + 1}\n" for at in range(NODES - 1))
+    populate(work, {"node.sub": "executable = /bin/true\nqueue\n", "chain.dag": nodes + chain})
+    site.run("condor_submit_dag", "-batch-name", "chain", "chain.dag", cwd=work)
+    seen = []
+
+    def has_finished():
+        found = pool.api("GET", "/submissions?pool=campus&name=chain")[1]["submissions"]
+        seen.extend((it["id"], sum(it["totals"].values()), it["totals"]["completed"]) for it in found)
+        return found and found[0]["finished_at"]
+
+    until(has_finished, 120)
+    ids, sizes, completed = map(list, zip(*seen, strict=True))
+    assert len(set(ids)) == 1
+    assert sizes == sorted(sizes) and completed == sorted(completed)
+    assert (sizes[-1], completed[-1]) == (NODES, NODES) and len(set(completed)) > 2
+    visit(page, f"/submissions/{ids[0]}/")
+    expect(page.locator("#total-completed")).to_have_text(re.compile(f"{NODES} completed"))
+
+
+@pytest.mark.config("NUM_CPUS = 1")
+def test_a_mapped_user_controls_a_job_and_a_dags_totals_only_accumulate(pool, site, open_as, accessible):
+    """One test, since two pools and a browser take long to start."""
+    ada = open_as("ada")
+    attach_and_map(open_as(""), site, "ada")
+    hold_release_and_remove(ada, site, accessible)
+    follow_a_dag(ada, pool, site)
