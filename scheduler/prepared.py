@@ -59,6 +59,12 @@ class Prepared(Generic[Row]):
             return convert(cursor.fetchall())
 
 
+def exists(build: Callable[..., QuerySet[Any]]) -> Callable[..., bool]:
+    """As Prepared, for whether there is any such row. An idle pool asks these all day."""
+    query = Prepared(lambda *arguments: build(*arguments).order_by().values_list("pk"))
+    return lambda *arguments: bool(query(*arguments, first=1))
+
+
 def _maker(model: type[Model], columns: list[Any]) -> Callable[[Iterable[Any]], Any]:
     names = [column.target.attname for column in columns]
 

@@ -6,11 +6,14 @@ from functools import lru_cache
 
 from scheduler.configuration.values import Knobs
 from scheduler.models import Setting
+from scheduler.prepared import Prepared
+
+_settings = Prepared(lambda: Setting.objects.order_by("id").values_list("name", "value"))
 
 
 def stored_settings() -> dict[str, str]:
     """Each setting as it was written, with its macros unexpanded."""
-    return dict(Setting.objects.order_by("id").values_list("name", "value"))
+    return dict(_settings())
 
 
 def knobs() -> Knobs:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from operator import or_
 from typing import NamedTuple
 
 from django.db.models import F, Q
@@ -12,6 +13,7 @@ from scheduler.configuration import knobs
 from scheduler.jobs.ledger import ledger
 from scheduler.machines.reports import abandon
 from scheduler.models import Machine, PoolState, Run
+from scheduler.prepared import Prepared
 
 PULSE_SECONDS = 3
 _LONGEST_HEARTBEAT = 15
@@ -43,12 +45,21 @@ def drop_connections() -> None:
         Machine.objects.update(connection="")
 
 
+def _silent(heard_until: float, quiet_since: float) -> tuple[Q, Q]:
+    """Machines that have gone quiet, and those whose lease has ended."""
+    return ~Q(connection="") & Q(last_contact__lt=quiet_since), Q(lease_ends_at__lt=heard_until)
+
+
+_listening_at = Prepared(lambda: PoolState.objects.values_list("listening_at"))
+_overdue = Prepared(lambda *times: Machine.objects.filter(or_(*_silent(*times))).values_list("id", "name"))
+
+
 def expire() -> None:
     """Stop counting on machines that have gone quiet, and requeue the jobs of those whose lease has ended."""
-    heard_until = PoolState.load().listening_at
-    quiet = ~Q(connection="") & Q(last_contact__lt=heard_until - _MISSED_HEARTBEATS * _LONGEST_HEARTBEAT)
-    ended = Q(lease_ends_at__lt=heard_until)
-    for key, name in Machine.objects.filter(quiet | ended).values_list("id", "name"):
+    (heard_until,) = max(_listening_at(), default=(0.0,))
+    times = heard_until, heard_until - _MISSED_HEARTBEATS * _LONGEST_HEARTBEAT
+    for key, name in _overdue(*times):
+        quiet, ended = _silent(*times)
         with ledger("lease") as book:
             machine = Machine.objects.filter(id=key)
             machine.filter(quiet).update(connection="")

@@ -18,6 +18,7 @@ from scheduler.negotiation.planning.plan import Plan
 from scheduler.negotiation.planning.planner import negotiate
 from scheduler.negotiation.planning.snapshot import Snapshot
 from scheduler.negotiation.rules import load_policy
+from scheduler.prepared import exists
 
 PERMIT_INTERVALS = 4
 """A hand-over permit lasts so many of NEGOTIATOR_INTERVAL, and is renewed halfway."""
@@ -41,13 +42,14 @@ def run_cycle() -> int:
         return _commit(plan, snapshot, site, queue, settings)
 
 
+_any_shaped = exists(lambda: Job.objects.filter(shape__isnull=False))
+_any_unshaped = exists(lambda now: Job.objects.unshaped().filter(due_at__lte=now))
+_any_reserved = exists(lambda: Reservation.objects.all())
+_any_draining = exists(lambda: Drain.objects.under_way())
+
+
 def _has_work(now: float) -> bool:
-    return (
-        Job.objects.filter(shape__isnull=False).exists()
-        or Job.objects.unshaped().filter(due_at__lte=now).exists()
-        or Reservation.objects.exists()
-        or Drain.objects.under_way().exists()
-    )
+    return _any_shaped() or _any_unshaped(now) or _any_reserved() or _any_draining()
 
 
 def _commit(plan: Plan, snapshot: Snapshot, site: Site, queue: Queue, settings: Knobs) -> int:

@@ -17,6 +17,7 @@ from scheduler.errors import CarawayError, Conflict
 from scheduler.models import Notice, User
 from scheduler.notices import noticing, webhooks
 from scheduler.notices.summary import Summary
+from scheduler.prepared import exists
 
 log = logging.getLogger(__name__)
 
@@ -26,19 +27,22 @@ RECENT = 10
 _TURN_SECONDS = 10  # then new notices are written, which go ahead of those that are tried again
 
 
-def _due() -> QuerySet[Notice]:
-    return Notice.objects.filter(due_at__lte=time.time())
+def _due(now: float) -> QuerySet[Notice]:
+    return Notice.objects.filter(due_at__lte=now)
+
+
+_any_due, _any_news = exists(_due), exists(noticing.with_news)
 
 
 def has_work() -> bool:
-    return _due().exists() or noticing.with_news().exists()
+    return _any_due(time.time()) or _any_news(time.time())
 
 
 def send_all() -> None:
     with one_at_a_time("notices"):
         noticing.look()
         until = time.monotonic() + _TURN_SECONDS
-        while notice := _due().select_related("owner").order_by("tries", "due_at").first():
+        while notice := _due(time.time()).select_related("owner").order_by("tries", "due_at").first():
             _try(notice)
             if time.monotonic() > until:
                 break
@@ -77,7 +81,7 @@ def send_test(user: User) -> Notice:
     webhooks.require(user)
     content, now = Summary(type="test", text=f"This is a test of {user.username}'s webhook."), time.time()
     with writing():
-        if _due().filter(owner=user, content__type="test").exists():
+        if _due(time.time()).filter(owner=user, content__type="test").exists():
             raise Conflict("A test is already on its way.")
         signals.wake(signals.SEND_NOTICES)
         return Notice.objects.create(

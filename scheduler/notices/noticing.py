@@ -15,14 +15,14 @@ HOLD_SECONDS = 5  # a hold that a rule lifts sooner needs nobody
 FAILURE_SECONDS = 60  # a submission that ends so soon after a failure sends the one notice of its end
 
 
-def with_news() -> QuerySet[Watch]:
+def with_news(now: float) -> QuerySet[Watch]:
     trouble = Q(submission__held__gt=0) | Q(submission__failed__gt=0)
-    first_trouble = trouble & Q(alerted=False, not_before__lte=time.time())
+    first_trouble = trouble & Q(alerted=False, not_before__lte=now)
     return Watch.objects.filter(Q(submission__finished_at__isnull=False) | first_trouble)
 
 
 def look() -> None:
-    for watch in with_news().select_related("submission__owner").order_by("not_before")[:BATCH]:
+    for watch in with_news(time.time()).select_related("submission__owner").order_by("not_before")[:BATCH]:
         if watch.submission.finished_at:
             _ended(watch)
         else:

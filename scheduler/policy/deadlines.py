@@ -12,20 +12,30 @@ from scheduler.jobs.ads import JobAd
 from scheduler.jobs.holds import HoldCode
 from scheduler.jobs.ledger import ledger
 from scheduler.models import Job
+from scheduler.models.jobs import JobQuerySet
 from scheduler.policy import deferral
+from scheduler.prepared import exists
 
 CHUNK = 1000
 
 
+def _late(now: float) -> JobQuerySet:
+    return Job.objects.published().filter(deadline__lt=now)
+
+
+_any_late = exists(_late)
+_any_due = exists(lambda now: Job.objects.unshaped().filter(due_at__lte=now, deadline__isnull=False))
+
+
 def some_came_due() -> bool:
-    return Job.objects.unshaped().filter(due_at__lte=time.time(), deadline__isnull=False).exists()
+    return _any_due(time.time())
 
 
 def hold_late_jobs() -> None:
-    late = Job.objects.published().filter(deadline__lt=time.time())
-    while late.exists():
+    now = time.time()
+    while _any_late(now):
         with ledger("policy") as book:
-            for job in book.load(late[:CHUNK]):
+            for job in book.load(_late(now)[:CHUNK]):
                 lifecycle.hold(book, job, _missed(job), HoldCode.MissedDeferredExecutionTime)
 
 

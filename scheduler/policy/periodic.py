@@ -19,6 +19,7 @@ from scheduler.models import Cluster, Event, Job
 from scheduler.models.jobs import ACTIVE, FINISHED, JobQuerySet
 from scheduler.policy import rules, verdicts
 from scheduler.policy.verdicts import Site, Verdict
+from scheduler.prepared import exists
 
 log = logging.getLogger(__name__)
 
@@ -28,12 +29,12 @@ MOST_OF_THE_TIME = 0.1  # that passes over the whole queue may take
 _CURSOR, _RESTING = "policy:cursor", "policy:resting"
 
 
+_any_with_policy = exists(lambda: Job.objects.filter(has_policy=True, in_queue=True))
+_any_throttled = exists(lambda: Cluster.objects.filter(throttled=True))
+
+
 def has_work() -> bool:
-    return (
-        rules.site_has_rules()
-        or Job.objects.filter(has_policy=True, in_queue=True).exists()
-        or Cluster.objects.filter(throttled=True).exists()
-    )
+    return rules.site_has_rules() or _any_with_policy() or _any_throttled()
 
 
 def look() -> None:

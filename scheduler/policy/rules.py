@@ -14,6 +14,7 @@ from scheduler.language.expression_limits import outline
 from scheduler.language.values import Expr, constant, literal
 from scheduler.models import SiteRule
 from scheduler.policy.deferral import CRON_FIELDS
+from scheduler.prepared import exists
 
 MAX_REASON = 2000
 _TRIGGERS = (
@@ -33,10 +34,12 @@ def site_has_rules() -> bool:
     return _site_has_rules(int(time.monotonic() / 2))
 
 
+_any_periodic = exists(lambda: SiteRule.objects.exclude(kind=SiteRule.Kind.SUBMIT))
+
+
 @lru_cache(maxsize=1)
 def _site_has_rules(_period: int) -> bool:
-    periodic = SiteRule.objects.exclude(kind=SiteRule.Kind.SUBMIT)
-    return periodic.exists() or knobs().flag("HOLD_IF_MEMORY_EXCEEDED")
+    return _any_periodic() or knobs().flag("HOLD_IF_MEMORY_EXCEEDED")
 
 
 def values_seen(expression: str, ad: Mapping[str, str]) -> dict[str, str]:
