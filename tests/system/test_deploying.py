@@ -79,6 +79,8 @@ def top(reachable_folder):
 def closing(top):
     with ExitStack() as stack:
         yield stack
+    for log in sorted(top.glob("*.log")):  # shown if the test fails
+        print(log.name, log.read_text()[-1500:], sep="\n")
 
 
 def start_target(site):
@@ -145,7 +147,7 @@ def test_the_units_behind_nginx_serve_a_browser_commands_and_distant_agents(top,
     script(top / "copy.sh", "cp input copy$1; grep -o '192.0.2.[23]$' /proc/net/fib_trie | head -1")
     job = "executable = copy.sh\narguments = $(N)\ntransfer_input_files = input\noutput = out$(N)\n"
     client("condor_submit", "-", stdin=f'{job}requirements = Machine == "node$(N)"\nqueue N in 1, 2')
-    until(lambda: client("condor_history", "1", "-af", "ExitCode").split() == ["0", "0"], 120)
+    until(lambda: client("condor_q", "1", "-af", "JobStatus").split() == ["4", "4"], 120)
     client("condor_transfer_data", "1")
     assert [(top / f"copy{n}").read_bytes() == content for n in "12"] == [True, True]
     assert [(top / f"out{n}").read_text() for n in "12"] == ["192.0.2.2\n", "192.0.2.3\n"]
