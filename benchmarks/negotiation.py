@@ -26,7 +26,8 @@ MOST_SECONDS, MOST_GROWTH = 5, 2
 def build_pool(machines: int) -> None:
     from scheduler import protocol
     from scheduler.configuration.importing import import_text
-    from scheduler.machines.joining import enrol, join
+    from scheduler.machines.joining import enrol
+    from scheduler.machines.session import open_all
     from scheduler.models import User
 
     lines = [f"GROUP_NAMES = {', '.join(f'g{at}' for at in range(GROUPS))}", "GROUP_ACCEPT_SURPLUS = true"]
@@ -46,7 +47,7 @@ def build_pool(machines: int) -> None:
             hardware=hardware,
             accounts=accounts,
         )
-        join(enrol(f"node{at}")[0].id, hello)
+        open_all([(enrol(f"node{at}")[1], hello)])
 
 
 def queue_jobs(count: int) -> None:

@@ -11,13 +11,19 @@ from scheduler.jobs.invariants import violations
 from scheduler.jobs.selection import find_job
 from scheduler.language.submit import parse
 from scheduler.machines.joining import enrol
-from scheduler.machines.session import Session
+from scheduler.machines.session import open_all, renew_all
 from scheduler.models import Run, User
 from scheduler.negotiation.cycle import run_cycle
 from scheduler.policy import periodic, throttles
 from scheduler.policy.verdicts import Site
 
 SLEEPER = "executable = /bin/sleep\narguments = 600\n"
+
+
+def _sole(answers):
+    if isinstance(answer := answers[0], Exception):
+        raise answer
+    return answer
 
 
 class PretendAgent:
@@ -32,9 +38,12 @@ class PretendAgent:
     def connect(self, **changes):
         accounts = protocol.Accounts(own="root", can_switch=True)
         hello = {"protocol": protocol.VERSION, "version": "0", "instance": "one", "runs": list(self.runs)}
-        hello = protocol.Hello(hardware=self.hardware, accounts=accounts, **hello | changes)
-        self.session = Session(self.secret, hello)
+        self.hello = protocol.Hello(hardware=self.hardware, accounts=accounts, **hello | changes)
+        self.session = _sole(open_all([(self.secret, self.hello)]))
         self.machine = self.session.machine
+
+    def beat(self):
+        return _sole(renew_all([(self.session, protocol.Heartbeat(sent=0))]))
 
     def _hear(self, orders):
         orders = orders or protocol.Orders()

@@ -18,7 +18,7 @@ from scheduler import protocol, signals
 from scheduler.errors import CarawayError, NotAllowed
 from scheduler.files import errands
 from scheduler.machines import joining, user_logs
-from scheduler.machines.session import Session, renew_all
+from scheduler.machines.session import Session, open_all, renew_all
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +31,7 @@ LOG_GATHERING_SECONDS = 0.05
 TOKEN_LOOK_SECONDS = 60
 
 _conversations: set[_Conversation] = set()
+_arrivals = Gatherer(open_all)
 _heartbeats = Gatherer(renew_all, pause=lambda: min(len(_conversations) / 2000, 0.5))
 
 
@@ -94,10 +95,7 @@ class _Conversation:
                         await self.socket.say(await changing(self.session.record, message))
                     await self.socket.say(protocol.Recorded())
                 case protocol.Heartbeat():
-                    answer = await _heartbeats((self.session, message))
-                    if isinstance(answer, CarawayError):
-                        raise answer
-                    await self.socket.say(answer)
+                    await self.socket.say(await _heartbeats((self.session, message)))
                 case protocol.LogWritten():
                     self.log_written.set()
                 case protocol.Goodbye():
@@ -169,7 +167,7 @@ async def _serve(socket: _Socket, secret: str) -> None:
     hello = await socket.hear()
     if not isinstance(hello, protocol.Hello):
         raise NotAllowed("it did not begin with Hello.")
-    session = await changing(Session, secret, hello)
+    session = await _arrivals((secret, hello))
     conversation = _Conversation(socket, session, hello, secret)
     try:
         await conversation.run()

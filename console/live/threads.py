@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Generic, TypeVar, TypeVarTuple
 
 from django import db
 
+from scheduler.errors import CarawayError
+
 T = TypeVar("T")
 Item = TypeVar("Item")
 Arguments = TypeVarTuple("Arguments")
+
+LARGEST_BATCH = 100
 
 _readers = ThreadPoolExecutor(3, "reading")
 _writers = ThreadPoolExecutor(4, "changing")
@@ -35,28 +39,39 @@ async def changing(function: Callable[[*Arguments], T], *arguments: *Arguments) 
 
 
 class Gatherer(Generic[Item, T]):
-    """Gives `function` at once all the items that came while it was busy, or in the pause that follows."""
+    """Gives `function` at once the items that came while it was busy, or in the pause that follows.
 
-    def __init__(self, function: Callable[[list[Item]], list[T]], pause: Callable[[], float]) -> None:
+    It answers each with a result, or with an error that is raised for that caller alone.
+    """
+
+    def __init__(
+        self, function: Callable[[list[Item]], list[T | CarawayError]], pause: Callable[[], float] = lambda: 0
+    ) -> None:
         self._function, self._pause = function, pause
-        self._waiting: list[tuple[Item, asyncio.Future[T]]] = []
+        self._waiting: list[tuple[Item, asyncio.Future[T | Exception]]] = []
         self._task: asyncio.Task[None] | None = None
 
     async def __call__(self, item: Item) -> T:
-        self._waiting.append((item, answer := asyncio.Future[T]()))
+        self._waiting.append((item, future := asyncio.Future[T | Exception]()))
         if self._task is None or self._task.done():
             self._task = asyncio.create_task(self._serve())
-        return await asyncio.shield(answer)  # a caller that leaves must not spoil the others' batch
+        if isinstance(answer := await future, Exception):
+            raise answer
+        return answer
 
     async def _serve(self) -> None:
-        while batch := self._waiting:
-            self._waiting = []
-            try:
-                results = await changing(self._function, [item for item, _ in batch])
-            except Exception as error:
-                for _, answer in batch:
-                    answer.set_exception(error)
-            else:
-                for (_, answer), result in zip(batch, results, strict=True):
-                    answer.set_result(result)
-            await asyncio.sleep(self._pause())
+        while batch := self._waiting[:LARGEST_BATCH]:
+            del self._waiting[:LARGEST_BATCH]
+            answers = await self._answers([item for item, _ in batch])
+            for (_, future), answer in zip(batch, answers, strict=True):
+                if not future.cancelled():
+                    future.set_result(answer)
+            await asyncio.sleep(0 if len(batch) == LARGEST_BATCH else self._pause())
+
+    async def _answers(self, items: list[Item]) -> Sequence[T | Exception]:
+        try:
+            return await changing(self._function, items)
+        except Exception as error:
+            if len(items) == 1 or isinstance(error, db.OperationalError):
+                return [error] * len(items)
+        return [(await self._answers([item]))[0] for item in items]  # one item must not spoil the others

@@ -3,18 +3,27 @@
 from __future__ import annotations
 
 import secrets
-from typing import Any
+from collections import defaultdict
+from collections.abc import Sequence
+from copy import copy
+from typing import Any, NamedTuple
 
 import msgspec
 from django.core.exceptions import ValidationError
 
 from scheduler import database, protocol, signals
-from scheduler.errors import BadInput, Conflict, NotAllowed
-from scheduler.jobs.ledger import ledger
+from scheduler.errors import BadInput, CarawayError, Conflict, NotAllowed
+from scheduler.jobs.ledger import Ledger, ledger
 from scheduler.machines import leases
 from scheduler.machines.layout import apply_layout
 from scheduler.machines.reports import abandon
 from scheduler.models import Machine, Run, Token
+from scheduler.prepared import Prepared, by_id
+
+_NO_TOKEN = "its token is not a machine's, or was revoked."
+_open_runs = Prepared(
+    lambda keys: Run.objects.open().filter(machine__in=keys).values_list("machine", "id", "started_at")
+)
 
 
 def enrol(name: str, **fields: Any) -> tuple[Machine, str]:
@@ -37,37 +46,71 @@ def enrol(name: str, **fields: Any) -> tuple[Machine, str]:
 def agent_token(secret: str) -> Token:
     token = Token.objects.with_secret(secret).filter(machine__isnull=False).first()
     if token is None:
-        raise NotAllowed("its token is not a machine's, or was revoked.")
+        raise NotAllowed(_NO_TOKEN)
     return token
 
 
-def join(machine_id: int, hello: protocol.Hello) -> Machine:
-    """Make this connection the machine's only one, and compare the two sides' runs.
+class Joined(NamedTuple):
+    machine: Machine
+    token_id: int
+    open_runs: set[int]
 
-    Raises NotAllowed if the agent need not try again, and Conflict if it should.
+
+def join_all(
+    arrivals: Sequence[tuple[str, protocol.Hello]], terms: leases.Terms
+) -> list[Joined | CarawayError]:
+    """Make each connection its machine's only one, and compare the two sides' runs.
+
+    After a restart all agents come at once, so many share a commit. Each is given with its token's secret.
+    One that is refused gets NotAllowed if it need not try again, and Conflict if it should.
     """
-    protocol.require_version(hello.protocol)
-    terms = leases.terms()
+    tokens = Token.objects.filter(machine__isnull=False).by_secret(secret for secret, _ in arrivals)
+    keys = {token.machine_id for token in tokens.values() if token.machine_id}
+    answers = list[Joined | CarawayError]()
     with ledger("") as book:
-        machine = Machine.objects.get(id=machine_id)
-        book.actor = machine.name
-        runs = Run.objects.open().filter(machine=machine)
-        if machine.instance != hello.instance and (machine.connected or runs.exists()):
-            raise Conflict("another agent is using its token, or left jobs whose lease has yet to end.")
-        machine.instance, machine.version = hello.instance, hello.version
-        machine.hardware = msgspec.to_builtins(hello.hardware)
-        machine.accounts = msgspec.to_builtins(hello.accounts)
-        machine.connection, machine.leaving, machine.lost = secrets.token_hex(16), False, False
-        machine.last_contact = book.now
-        machine.lease_ends_at = max(machine.lease_ends_at or 0, book.now + terms.lease_seconds)
-        machine.save()
-        known = set(hello.runs)
-        started = runs.filter(started_at__isnull=False).values_list("id", flat=True)
-        if missing := set(started) - known:
-            abandon(
-                book, book.load_runs(runs.filter(id__in=missing)), f"The agent on {machine.name} restarted."
-            )
-        apply_layout(machine)
-        signals.announce(signals.MACHINES, signals.orders_for(machine.id))
-        book.wake(signals.NEGOTIATE)
-    return machine
+        machines, runs = by_id(Machine, keys), defaultdict[int, dict[int, float | None]](dict)
+        for key, run, started_at in _open_runs(keys):
+            runs[key][run] = started_at
+        for secret, hello in arrivals:
+            try:
+                if not (token := tokens.get(secret)) or token.machine_id not in machines:
+                    raise NotAllowed(_NO_TOKEN)
+                machine = machines[token.machine_id]
+                _take_in(book, machine, hello, runs[machine.id], terms.lease_seconds)
+            except CarawayError as refusal:
+                answers.append(refusal)
+            else:
+                answers.append(Joined(copy(machine), token.id, set(runs[machine.id])))
+        if joined := {each.machine.id: each.machine for each in answers if isinstance(each, Joined)}:
+            database.update(Machine, {key: _columns(machine) for key, machine in joined.items()})
+            book.flush()  # the layout goes by the runs that are left
+            apply_layout(*joined.values())
+            signals.announce(signals.MACHINES, *map(signals.orders_for, joined))
+            book.wake(signals.NEGOTIATE)
+    return answers
+
+
+def _take_in(
+    book: Ledger, machine: Machine, hello: protocol.Hello, runs: dict[int, float | None], lease: float
+) -> None:
+    """`runs` has the start of each open one, and loses those that end here."""
+    protocol.require_version(hello.protocol)
+    if machine.instance != hello.instance and (machine.connected or runs):
+        raise Conflict("another agent is using its token, or left jobs whose lease has yet to end.")
+    book.actor = machine.name
+    machine.instance, machine.version = hello.instance, hello.version
+    machine.hardware = msgspec.to_builtins(hello.hardware)
+    machine.accounts = msgspec.to_builtins(hello.accounts)
+    machine.connection, machine.leaving, machine.lost = secrets.token_hex(16), False, False
+    machine.last_contact = book.now
+    machine.lease_ends_at = max(machine.lease_ends_at or 0, book.now + lease)
+    missing = {run for run, started_at in runs.items() if started_at is not None} - set(hello.runs)
+    abandon(book, book.load_runs(by_id(Run, missing).values()), f"The agent on {machine.name} restarted.")
+    for run in missing:
+        del runs[run]
+
+
+def _columns(machine: Machine) -> dict[str, Any]:
+    plain = ("instance", "version", "connection", "leaving", "lost", "last_contact", "lease_ends_at")
+    as_json = {name: database.as_json(getattr(machine, name)) for name in ("hardware", "accounts")}
+    return {name: getattr(machine, name) for name in plain} | as_json

@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from django.db.models import QuerySet
+
 from scheduler.configuration.slots import SlotLayout, lay_out, machine_knobs
 from scheduler.configuration.stored import stored_settings
 from scheduler.errors import BadInput
@@ -57,23 +59,29 @@ class Inputs:
 _BOUND = ("filesystemdomain", "machinetags")  # an admin sets these on the machine, and no knob does
 
 
-def apply_layout(machine: Machine) -> None:
+def apply_layout(*machines: Machine) -> None:
     """Call as the writer. A machine that the configuration does not fit offers no slots."""
-    if not machine.hardware:
-        return
-    try:
-        wanted = Inputs.load().slots_of(machine)
-    except BadInput as error:
-        log.warning("%s offers no slots: %s", machine.name, error)
-        wanted = []
-    _reconcile(machine, wanted, list(machine.slots.filter(retired=False)))
+    inputs, rows = Inputs.load(), _offered(Slot.objects.filter(machine__in=machines))
+    for machine in machines:
+        if machine.hardware:
+            try:
+                wanted = inputs.slots_of(machine)
+            except BadInput as error:
+                log.warning("%s offers no slots: %s", machine.name, error)
+                wanted = []
+            _reconcile(machine, wanted, rows[machine.id])
+
+
+def _offered(slots: QuerySet[Slot]) -> defaultdict[int, list[Slot]]:
+    rows = defaultdict(list)
+    for row in slots.filter(retired=False):
+        rows[row.machine_id].append(row)
+    return rows
 
 
 def apply_to_all(before: Inputs, now: Inputs) -> None:
     """Call as the writer. Raises BadInput if the change would leave a machine without its slots."""
-    rows = defaultdict(list)
-    for row in Slot.objects.filter(retired=False):
-        rows[row.machine_id].append(row)
+    rows = _offered(Slot.objects.all())
     for machine in Machine.objects.filter(hardware__isnull=False):
         try:
             wanted = now.slots_of(machine)

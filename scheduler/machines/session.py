@@ -29,18 +29,14 @@ def _wanted(machine: int, connection: str) -> QuerySet[Run, tuple[int, str, floa
 class Session:
     """Its methods are called one at a time. They raise Conflict once a newer connection has taken over."""
 
-    def __init__(self, secret: str, hello: protocol.Hello) -> None:
-        token = joining.agent_token(secret)
-        assert token.machine_id
-        self.token_id, self.machine = token.id, joining.join(token.machine_id, hello)
+    def __init__(self, joined: joining.Joined, hello: protocol.Hello, terms: leases.Terms) -> None:
+        self.machine, self.token_id = joined.machine, joined.token_id
         self.next_due = math.inf
         """When a deferred run is to be sent."""
         self._mine = Machine.objects.filter(id=self.machine.id, connection=self.machine.connection)
         self._runs = Run.objects.open().filter(machine=self.machine)
-        given_up = set(hello.runs) - {key for key, _, _ in _wanted(self.machine.id, self.machine.connection)}
-        self.welcome = protocol.Welcome(
-            name=self.machine.name, given_up=sorted(given_up), **leases.terms()._asdict()
-        )
+        given_up = sorted(set(hello.runs) - joined.open_runs)
+        self.welcome = protocol.Welcome(name=self.machine.name, given_up=given_up, **terms._asdict())
         # The last order given for each run that the agent has. An empty one means: say it again.
         self._told: dict[int, str] = dict.fromkeys(hello.runs, "")
 
@@ -100,12 +96,6 @@ class Session:
                 self._told.pop(report.run, None)
         return self.orders()
 
-    def renew(self, heartbeat: protocol.Heartbeat) -> protocol.Renewed:
-        (answer,) = renew_all([(self, heartbeat)])
-        if isinstance(answer, CarawayError):
-            raise answer
-        return answer
-
     def _require_current(self) -> None:
         if not self._mine.exists():
             raise Conflict(_GIVEN_UP)
@@ -124,6 +114,15 @@ class Session:
             self._mine.update(connection="")
             signals.announce(signals.MACHINES)
             book.wake(signals.NEGOTIATE)
+
+
+def open_all(arrivals: Sequence[tuple[str, protocol.Hello]]) -> list[Session | CarawayError]:
+    """For each token's secret and Hello, a session or the reason to hang up."""
+    terms = leases.terms()
+    return [
+        answer if isinstance(answer, CarawayError) else Session(answer, hello, terms)
+        for answer, (_, hello) in zip(joining.join_all(arrivals, terms), arrivals, strict=True)
+    ]
 
 
 def renew_all(beats: Sequence[tuple[Session, protocol.Heartbeat]]) -> list[protocol.Renewed | CarawayError]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import secrets
 import time
+from collections.abc import Iterable
 from typing import Any
 
 from django.contrib.auth.models import AbstractUser
@@ -48,6 +49,11 @@ class TokenQuerySet(models.QuerySet["Token"]):
 
     def with_secret(self, secret: str) -> TokenQuerySet:
         return self.usable().filter(digest=_digest(secret))
+
+    def by_secret(self, secrets: Iterable[str]) -> dict[str, Token]:
+        """The usable ones among them."""
+        digests = {_digest(secret): secret for secret in secrets}
+        return {digests[token.digest]: token for token in self.usable().filter(digest__in=digests)}
 
     def issue(self, secret: str = "", **fields: Any) -> tuple[Token, str]:
         """A new token and its secret, which is not stored."""

@@ -1,7 +1,6 @@
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
-from scheduler import protocol
 from scheduler.configuration import knobs
 from scheduler.configuration.export import all_knobs
 from scheduler.errors import Conflict
@@ -171,7 +170,7 @@ def test_a_machines_domain_and_role_reach_it_with_no_restart(site, grid):
     site.save(f"machine/{agent.machine.id}/change/", file_system_domain="lab", is_access_point="on")
     assert agent.machine.slots.get().ad["FileSystemDomain"] == '"lab"'
     with pytest.raises(Conflict):
-        agent.session.renew(protocol.Heartbeat(sent=0, load=0))
+        agent.beat()
     agent.connect()
     assert agent.machine.is_access_point
 

@@ -1,14 +1,17 @@
+import asyncio
 import time
 
 import pytest
 from django.db import connection
 from django.db.models import F
 from django.test.utils import CaptureQueriesContext
+from msgspec.structs import replace
 
+from console.live.threads import Gatherer
 from scheduler import protocol
 from scheduler.errors import Conflict, NotAllowed
 from scheduler.machines import leases
-from scheduler.machines.session import renew_all
+from scheduler.machines.session import Session, open_all, renew_all
 from scheduler.models import Job, Machine, PoolState, Run, State, Token
 from scheduler.negotiation.cycle import run_cycle
 from tests.cast import SLEEPER
@@ -123,7 +126,7 @@ def test_another_protocol_is_refused_by_name(agent):
 def test_a_revoked_token_ends_the_connection(agent):
     Token.objects.update(revoked_at=time.time())
     with pytest.raises(NotAllowed):
-        agent.session.renew(protocol.Heartbeat(sent=0))
+        agent.beat()
 
 
 def test_heartbeats_that_share_a_commit_are_judged_one_by_one(grid):
@@ -133,3 +136,28 @@ def test_heartbeats_that_share_a_commit_are_judged_one_by_one(grid):
     answers = renew_all([(each.session, protocol.Heartbeat(sent=7, load=3)) for each in agents])
     assert [type(answer) for answer in answers] == [protocol.Renewed, NotAllowed, Conflict]
     assert list(Machine.objects.filter(load=3)) == [sound.machine]
+
+
+def test_agents_that_join_together_are_judged_one_by_one(grid, agent):
+    other = grid.join("node2")
+    restarted = replace(agent.hello, runs=[])
+    stranger = replace(other.hello, instance="another")
+    answers = open_all([(agent.secret, restarted), ("wrong", restarted), (other.secret, stranger)] * 2)
+    assert [type(answer) for answer in answers] == [Session, NotAllowed, Conflict] * 2
+    assert Machine.objects.get(name="node1").connection == answers[3].machine.connection
+    assert answers[0].machine.connection != answers[3].machine.connection
+    assert grid.job("1.0").state == State.IDLE
+
+
+def test_an_item_that_breaks_a_batch_spoils_no_other():
+    batches = []
+
+    def invert(numbers):
+        batches.append(numbers)
+        return [1 / number for number in numbers]
+
+    async def together():
+        return await asyncio.gather(*map(Gatherer(invert), (1, 0, 4)), return_exceptions=True)
+
+    one, failed, four = asyncio.run(together())
+    assert (batches[0], one, type(failed), four) == ([1, 0, 4], 1, ZeroDivisionError, 0.25)
