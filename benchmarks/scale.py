@@ -179,14 +179,11 @@ def restart(pool: CarawayPool, fleet: Fleet) -> bool:
 
 
 def measure(pool: CarawayPool, scale: float, closing: ExitStack) -> dict[str, bool]:
-    agents, window = (
-        max(round(AGENTS * scale), 1),
-        15 if scale >= 0.1 else 2,
-    )  # 15 s holds a heartbeat of each
+    agents = max(round(AGENTS * scale), 1)
+    window = 15 if scale >= 0.1 else 2  # 15 s holds a heartbeat of each
     session, tokens, users = json.loads(pool.manage("shell", "-c", _ENROL % (agents, USERS)).splitlines()[-1])
-    assert (
-        pool.api("POST", f"/machines/{socket.gethostname()}/off", {})[0] == 200
-    )  # it would run them for real
+    status, _ = pool.api("POST", f"/machines/{socket.gethostname()}/off", {})  # it would really run them
+    assert status == 200
     queue(pool, users, round(QUEUED * scale) + agents * CORES)
     fleet, meter = Fleet(pool.url, tokens, JOB_SECONDS), Meter(pool)
     closing.enter_context(fleet.serving())
@@ -194,6 +191,7 @@ def measure(pool: CarawayPool, scale: float, closing: ExitStack) -> dict[str, bo
     show(f"Connect {agents:,} simulated agents", f"{meter.stop().seconds:.1f} s")
     until(lambda: fleet.running >= agents * CORES, 900, 0.05)
     show(f"Start {agents * CORES:,} jobs on them", f"{meter.stop().seconds:.1f} s, {meter}")
+    until(lambda: fleet.reported, 300)
     steady = Meter(pool).stop(window)
     found = metrics(pool, session)
     show(
@@ -226,6 +224,7 @@ def main() -> int:
         assert isinstance(pool, CarawayPool)
         goals = measure(pool, options.scale, closing)
         pool.check()
+    show("Load average over the last 1, 5 and 15 minutes", ", ".join(f"{it:.1f}" for it in os.getloadavg()))
     for goal, met in goals.items():
         show(f"Goal: {goal}", "met" if met else "MISSED")
     return 0 if all(goals.values()) else 1

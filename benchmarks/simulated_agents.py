@@ -106,6 +106,7 @@ class SimulatedAgent:
                 self._recorded.clear()
                 await socket.send(protocol.encode(protocol.Reports(items=[*untold, *results])))
                 await self._recorded.wait()
+                self._tally["start recorded"] += sum(isinstance(it, protocol.Started) for it in untold)
                 for result in results:
                     self._tally[self._results.pop(result.run).ending] += 1
 
@@ -141,6 +142,11 @@ class Fleet:
     @property
     def running(self) -> int:
         return sum(len(agent.running) for agent in self.agents)
+
+    @property
+    def reported(self) -> bool:
+        """Whether the server has recorded as many starts as there are cores."""
+        return self.tally["start recorded"] >= len(self.agents) * CORES
 
     def end_a_job_on_each(self) -> None:
         for agent in self.agents:
