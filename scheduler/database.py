@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import threading
 import zlib
 from collections import defaultdict
@@ -17,6 +18,7 @@ from django.db.models.expressions import RawSQL
 T = TypeVar("T")
 
 _WRITER = 1
+_MANY_ROWS = 8  # from which one UPDATE of them all costs PostgreSQL less than one for each
 _local_writer = threading.RLock()  # SQLite's own wait polls, with ever longer sleeps
 _local_locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 
@@ -115,8 +117,27 @@ def update(model: type[models.Model], changes: dict[int, dict[str, Any]], *alway
         with connection.cursor() as cursor:
             if all(row[:-1] == shared for row in rows):
                 cursor.execute(f"{statement} IN ({unpacking()})", [*shared, packed(row[-1] for row in rows)])
+            elif _postgresql() and len(rows) >= _MANY_ROWS:
+                taken = [*(f"{name} = given.{name}" for name in names), *always]
+                given = f"SELECT id, {', '.join(names)} FROM json_populate_recordset(NULL::{table}, %s)"
+                cursor.execute(
+                    f"UPDATE {table} SET {', '.join(taken)} FROM ({given}) given WHERE {table}.id = given.id",
+                    [_as_records(model, [*columns, "id"], rows)],
+                )
             else:
                 cursor.executemany(f"{statement} = %s", rows)
+
+
+def _as_records(model: type[models.Model], columns: list[str], rows: list[tuple[Any, ...]]) -> str:
+    records = [dict(zip(columns, row, strict=True)) for row in rows]
+    for field in model._meta.concrete_fields:
+        for record in records if field.attname in columns else ():
+            value = record[field.attname]
+            if isinstance(field, models.JSONField):
+                record[field.attname] = msgspec.Raw(value or "null")
+            elif isinstance(value, float) and not math.isfinite(value):  # which JSON has no number for
+                record[field.attname] = str(value)
+    return as_json(records)
 
 
 def delete(rows: models.QuerySet[Any]) -> int:

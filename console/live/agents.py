@@ -31,6 +31,7 @@ LOG_GATHERING_SECONDS = 0.05
 TOKEN_LOOK_SECONDS = 60
 
 _conversations: set[_Conversation] = set()
+_token_checks = Gatherer(joining.machines_of)
 _arrivals = Gatherer(open_all)
 _heartbeats = Gatherer(renew_all, pause=lambda: min(len(_conversations) / 2000, 0.5))
 
@@ -71,6 +72,7 @@ class _Conversation:
         self.machine_id = session.machine.id
         self.feed = user_logs.LogFeed(session.machine, hello.log_cursor)
         self.turn = asyncio.Lock()  # orders are worked out, and sent, one lot at a time
+        self.reports = asyncio.Queue[protocol.Reports](1)  # so that no heartbeat waits behind them
         self.log_written = asyncio.Event()
         self.said_goodbye = False
 
@@ -79,8 +81,9 @@ class _Conversation:
         _conversations.add(self)
         try:
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._watch_token())
-                for part in (self._listen, self._give_orders, self._feed_logs, self._send_errands):
+                for part in (self._listen, self._record, self._watch_token):
+                    tasks.create_task(part())
+                for part in (self._give_orders, self._feed_logs, self._send_errands):
                     tasks.create_task(part())
         except ExceptionGroup as group:
             raise group.exceptions[0] from None
@@ -88,26 +91,35 @@ class _Conversation:
             _conversations.discard(self)
 
     async def _listen(self) -> None:
+        with suppress(_Closed):
+            while not self.said_goodbye:
+                match message := await self.socket.hear():
+                    case protocol.Reports():
+                        await self.reports.put(message)
+                    case protocol.Heartbeat():
+                        await self.socket.say(await _heartbeats((self.session, message)))
+                    case protocol.LogWritten():
+                        self.log_written.set()
+                    case protocol.Goodbye():
+                        await self.reports.join()  # or a job that has ended would be requeued
+                        self.said_goodbye = True
+        await self.reports.join()
+        raise _Closed
+
+    async def _record(self) -> None:
         while True:
-            match message := await self.socket.hear():
-                case protocol.Reports():
-                    async with self.turn:
-                        await self.socket.say(await changing(self.session.record, message))
-                    await self.socket.say(protocol.Recorded())
-                case protocol.Heartbeat():
-                    await self.socket.say(await _heartbeats((self.session, message)))
-                case protocol.LogWritten():
-                    self.log_written.set()
-                case protocol.Goodbye():
-                    self.said_goodbye = True
-                    raise _Closed
+            reports = await self.reports.get()
+            async with self.turn:
+                await self.socket.say(await changing(self.session.record, reports))
+            await self.socket.say(protocol.Recorded())
+            self.reports.task_done()
 
     async def _watch_token(self) -> None:
         """Heartbeats check it too, but whoever holds a stolen token need not send any."""
         async with signals.listening(signals.TOKENS) as revoked:
             while True:
                 await signals.next_look(revoked, TOKEN_LOOK_SECONDS + _look_anyway_seconds())
-                await changing(joining.agent_token, self.secret)
+                await _token_checks(self.secret)
 
     async def _give_orders(self) -> None:
         async with signals.listening(signals.orders_for(self.machine_id)) as changed:
@@ -163,7 +175,7 @@ async def agent_socket(scope: Mapping[str, Any], receive: Receive, send: Send) -
 
 
 async def _serve(socket: _Socket, secret: str) -> None:
-    await changing(joining.agent_token, secret)  # before a stranger's message is read
+    await _token_checks(secret)  # before a stranger's message is read
     hello = await socket.hear()
     if not isinstance(hello, protocol.Hello):
         raise NotAllowed("it did not begin with Hello.")

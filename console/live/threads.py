@@ -48,6 +48,7 @@ class Gatherer(Generic[Item, T]):
         self, function: Callable[[list[Item]], list[T | CarawayError]], pause: Callable[[], float] = lambda: 0
     ) -> None:
         self._function, self._pause = function, pause
+        self._thread = ThreadPoolExecutor(1, function.__name__)  # so it never queues behind other work
         self._waiting: list[tuple[Item, asyncio.Future[T | Exception]]] = []
         self._task: asyncio.Task[None] | None = None
 
@@ -70,7 +71,7 @@ class Gatherer(Generic[Item, T]):
 
     async def _answers(self, items: list[Item]) -> Sequence[T | Exception]:
         try:
-            return await changing(self._function, items)
+            return await asyncio.wrap_future(self._thread.submit(_call, self._function, items))
         except Exception as error:
             if len(items) == 1 or isinstance(error, db.OperationalError):
                 return [error] * len(items)

@@ -43,11 +43,10 @@ def enrol(name: str, **fields: Any) -> tuple[Machine, str]:
         return machine, Token.objects.issue(name=f"agent of {name}"[:100], machine=machine)[1]
 
 
-def agent_token(secret: str) -> Token:
-    token = Token.objects.with_secret(secret).filter(machine__isnull=False).first()
-    if token is None:
-        raise NotAllowed(_NO_TOKEN)
-    return token
+def machines_of(secrets: Sequence[str]) -> list[int | CarawayError]:
+    """For each, the id of the machine whose token it is, or a refusal."""
+    tokens = Token.objects.by_secret(secrets)
+    return [(each in tokens and tokens[each].machine_id) or NotAllowed(_NO_TOKEN) for each in secrets]
 
 
 class Joined(NamedTuple):

@@ -1,6 +1,7 @@
 import shlex
 
-from scheduler.machines.joining import agent_token
+from scheduler.machines.joining import machines_of
+from scheduler.models import Machine
 from tests.cast import SLEEPER
 
 
@@ -28,7 +29,7 @@ def test_adding_a_machine_gives_the_command_that_joins_it(api_as, admin):
     api = api_as(admin)
     words = shlex.split(api.ok("POST", "/machines", {"name": "node9"})["command"])
     assert words[:4] == ["caraway", "agent", "--url", "http://testserver"]
-    assert agent_token(words[words.index("--token") + 1]).machine.name == "node9"
+    assert machines_of([words[words.index("--token") + 1]]) == [Machine.objects.get(name="node9").id]
     assert api.ok("GET", "/machines/node9")["status"] == "new"
     api.refused(409, "POST", "/machines", {"name": "NODE9"})
     api.refused(400, "POST", "/machines", {"name": "a b"})

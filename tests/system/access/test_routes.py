@@ -18,7 +18,7 @@ from console.api.errors import DATABASE_AWAY
 from console.api.root import api
 from console.live.sockets import admit
 from scheduler.errors import NotAllowed
-from scheduler.machines.joining import agent_token
+from scheduler.machines.joining import machines_of
 from scheduler.models import MachineTag
 from tests.system.access.rules import ADMINS, ANYONE, RULES, USERS, Rule
 
@@ -165,10 +165,8 @@ def test_admin_actions(world, who):
 def test_sockets(world, who):
     """What each lets in. test_sockets.py opens them for real."""
     assert list(routing.SOCKETS) == ["^agent$", "^live/"]
-    try:
-        assert agent_token(world.tokens.get(who, "")).machine and "agent" in who
-    except NotAllowed:
-        assert "agent" not in who
+    (machine,) = machines_of([world.tokens.get(who, "")])
+    assert type(machine) is (int if "agent" in who else NotAllowed)
     cookie = world.client(who).cookies.output(attrs=[], header="")
     headers = {"host": "localhost", "origin": "http://localhost", "cookie": cookie}
     headers["authorization"] = f"Bearer {world.tokens.get(who)}"
