@@ -5,6 +5,9 @@ PYTEST := $(BIN)/pytest -q -n 3
 PIN := $(BIN)/uv pip compile --quiet --no-header --no-annotate pyproject.toml
 SLOW := tests/parity tests/browser tests/system
 
+# The tests start Python thousands of times, and each start would compile the project again
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run demo test test-all lint format bench chaos pins
 
 run: $(VENV)/installed
@@ -17,7 +20,7 @@ demo: $(VENV)/installed
 test: $(VENV)/installed-dev
 	$(PYTEST) $(addprefix --ignore=,$(SLOW))
 
-# Needs Debian's postgresql, redis-server and chromium
+# Needs root, and the programs that .ci/run installs
 test-all: test
 	$(PYTEST) $(SLOW)
 	TEST_ON_POSTGRESQL=1 $(PYTEST) --pool caraway-full
