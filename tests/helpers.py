@@ -1,6 +1,7 @@
 """Steps that tests on a real pool share. They use the condor_* commands alone, so they fit HTCondor too."""
 
 import importlib.util
+import os
 import re
 import sys
 from pathlib import Path
@@ -18,6 +19,11 @@ HOLD = ("HoldReason", "HoldReasonCode", "HoldReasonSubCode")
 def needs(*modules):
     missing = [name for name in modules if not importlib.util.find_spec(name)]
     return pytest.mark.skipif(bool(missing), reason=f"not installed: {' '.join(missing)}")
+
+
+def needs_root():
+    if os.geteuid() != 0:
+        pytest.skip("only root can start HTCondor under an account of its own")
 
 
 def write(path, text):
@@ -77,3 +83,8 @@ def python(pool, work, *arguments):
     return pool.run(
         "sh", "-c", 'umask 0 && exec "$@"', "sh", sys.executable, *arguments, cwd=work, timeout=300
     )
+
+
+def lets_go(pool, job):
+    """HTCondor may overlook a job that is released before its last run has ended."""
+    until(lambda: read(pool, job, "RemoteHost") == ["undefined"])

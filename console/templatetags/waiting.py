@@ -33,7 +33,7 @@ def why_waiting(context: template.Context, job: Job) -> dict[str, Any]:
     settings = [
         (reverse(f"admin:scheduler_{model}_changelist", query={"q": answer.subject}), label)
         for causes, (model, label) in _SET_IN.items()
-        if user.is_superuser and answer.cause in causes
+        if user.is_superuser and not job.is_mirrored and answer.cause in causes
     ]
     return {"job": job, "why": answer, "alike": alike, "settings": settings}
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -18,10 +19,11 @@ from scheduler.models import Launch, State
 from scheduler.protocol import Usage
 
 TRANSFER_SECONDS = 3600
+STOPPING_SECONDS = 120
 _READ = [
     TOKEN, READY, "ClusterId", "ProcId", "JobStatus", "HoldReason", "HoldReasonCode", "HoldReasonSubCode",
     "RemoveReason", "ExitCode", "ExitBySignal", "ExitSignal", "RemoteHost", "LastRemoteHost", "RemoteUserCpu",
-    "RemoteSysCpu", "ResidentSetSize", "RemoteWallClockTime",
+    "RemoteSysCpu", "ResidentSetSize", "RemoteWallClockTime", "EnteredCurrentStatus",
 ]  # fmt: skip
 _STATES = {
     State.IDLE: Seen.WAITING,
@@ -71,11 +73,13 @@ class Condor(Backend):
         recorded = {launch.token: launch.remote_id for launch in launches}
         tokens = ", ".join(map(quote, recorded))
         constraint = f"Owner == {quote(self._owner)} && member({TOKEN}, {{{tokens}}})"
-        found, spare = dict[str, Sighting](), list[str]()
+        found, spare, stopping = dict[str, Sighting](), list[str](), set[str]()
         for ad in map(Foreign, self._call("query", constraint=constraint, projection=_READ)):
             token = ad.text(TOKEN)
             if ad.value(READY) is True and recorded.get(token) in ("", ad.label) and token not in found:
                 found[token] = self._sighting(ad)
+                if _is_stopping(ad):
+                    stopping.add(token)
             else:  # a crash left it half made
                 spare.append(ad.label)
         if spare:
@@ -84,7 +88,7 @@ class Condor(Backend):
             reason = f"The schedd {self._schedd} no longer has its job {remote_id}."
             state = Seen.FAILED if remote_id else Seen.ABSENT
             found.setdefault(token, Sighting(state, remote_id, gone=True, reason=reason))
-        return found
+        return {token: seen for token, seen in found.items() if token not in stopping}
 
     def _sighting(self, ad: Foreign) -> Sighting:
         status = ad.whole("JobStatus")
@@ -158,6 +162,12 @@ class Condor(Backend):
             )
             raise Lasting(cause, HoldCode.TransferOutputError)
         self._call("retrieve", TRANSFER_SECONDS, constraint=constraint)
+
+
+def _is_stopping(ad: Foreign) -> bool:
+    """A schedd may overlook, for a long while, a job that was released before its last run let go."""
+    is_recent = abs(time.time() - ad.number("EnteredCurrentStatus")) < STOPPING_SECONDS
+    return ad.state == State.HELD and bool(ad.text("RemoteHost")) and is_recent
 
 
 def _is(label: str) -> str:

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from benchmarks.pools import until
 from benchmarks.pools.attaching import CONSOLE, OWNER, running_site
 from tests.browser.steps import click, confirm, visit, without_reloading
-from tests.helpers import HELD, REMOVED, RUNNING, archived, populate, reaches, read
+from tests.helpers import HELD, REMOVED, RUNNING, archived, lets_go, needs_root, populate, reaches, read
 
 SLEEPER = "executable = /bin/sleep\narguments = 3600\nbatch_name = aaa\nqueue"
 NODES = 4
@@ -16,6 +16,7 @@ NODES = 4
 
 @pytest.fixture
 def site():
+    needs_root()
     with running_site("NUM_CPUS = 2") as started:
         yield started
 
@@ -51,11 +52,13 @@ def hold_release_and_remove(page, site, accessible):
         click(heading, "Hold")
         expect(state).to_have_text("Held")
         assert read(site, job, "JobStatus") == [HELD]
+        lets_go(site, job)
         click(heading, "Release")
         expect(state).to_have_text("Running")
         assert read(site, job, "JobStatus") == [RUNNING]
         site.run("condor_hold", job)
         expect(state).to_have_text("Held")
+        lets_go(site, job)
         site.run("condor_release", job)
         reaches(site, job, RUNNING)
         expect(state).to_have_text("Running")

@@ -15,6 +15,7 @@ from scheduler.grid import link, manager
 from scheduler.grid.mirror import answering, calls, turns
 from scheduler.models import AttachedPool, Job, Launch, PoolOwner
 from scheduler.models.jobs import FIRST_MIRRORED_KEY
+from tests.helpers import needs_root
 
 CONFIG = """NUM_CPUS = 4
 GROUP_NAMES = physics physics.theory
@@ -29,6 +30,7 @@ NEGOTIATOR_UPDATE_INTERVAL = 1
 
 @pytest.fixture(scope="package")
 def started_site(once):
+    needs_root()
     with running_site(CONFIG) as started:
         yield started
 

@@ -15,7 +15,19 @@ from scheduler.models import AttachedPool, Job, State, Submission, User
 from scheduler.negotiation import why
 from scheduler.negotiation.planning.plan import Cause
 from tests.cast import SLEEPER
-from tests.helpers import HELD, HELD_JOB, NEVER_MATCHES, REMOVED, RUNNING, SUSPENDED, archived, reaches, read
+from tests.helpers import (
+    HELD,
+    HELD_JOB,
+    NEVER_MATCHES,
+    REMOVED,
+    RUNNING,
+    SUSPENDED,
+    archived,
+    lets_go,
+    needs_root,
+    reaches,
+    read,
+)
 from tests.system.attached.conftest import Attached
 
 PAGES = ("/", "/jobs/", "/submissions/", "/machines/", "/slots/", "/sharing/", "/sharing/users/",
@@ -48,7 +60,7 @@ def test_the_connection_test_names_each_cause_and_never_shows_the_token(site, as
     assert "Connection refused" in tested(f"127.0.0.1:{free_port()}", token)
     assert "does not take the token for READ" in tested(site.collector, f"{token[:-8]}AAAAAAAA")
     assert "condor_qusers -add" not in good
-    assert "condor_qusers -add visitor@pool.test" in tested(site.collector, site.token("visitor"))
+    assert "condor_qusers -add newcomer@pool.test" in tested(site.collector, site.token("newcomer"))
     assert "ALLOW_WRITE" in tested(site.collector, site.token("stranger"))
     assert "This is not an IDTOKEN" in tested(site.collector, "sesame")
     assert "a host and perhaps a port" in tested("https://cm/", token)
@@ -105,6 +117,7 @@ def test_the_mapped_user_and_operators_act_on_its_jobs(grid, site, attached, ope
     grid.act("priority", label, add=7)
     assert read(site, cluster, "Project", "JobPrio") == ["tides", "7"]
     assert (grid.value(label, "Project"), grid.job(label).priority) == ("tides", 7)
+    lets_go(site, cluster)
     grid.act("release", label, by=operator)
     reaches(site, cluster, RUNNING)
     grid.act("remove", label)
@@ -189,6 +202,7 @@ def test_machines_shares_and_why_a_job_waits_come_from_its_ads(grid, site, attac
 
 
 def test_an_unreachable_pool_shows_its_age_and_no_job_is_taken_to_have_ended(once, grid, as_admin, api_as):
+    needs_root()
     with running_site("NUM_CPUS = 1") as site:
         attached = Attached(site, as_admin)
         label = attached.label(submit(site, f"{HELD_JOB}queue"))

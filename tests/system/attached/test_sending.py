@@ -14,12 +14,7 @@ from tests.helpers import HELD, REMOVED, RUNNING, archived, reaches, read
 
 def away(grid, attached, label, state):
     """Wait until our job is in that state, and return its id at the schedd."""
-    try:
-        attached.until(lambda: grid.job(label).state == state)
-    except AssertionError:
-        print(list(grid.job(label).events.values_list("kind", "reason")))
-        print(attached.site.rows("condor_q", "-af:j", "JobStatus", "HoldReason"))
-        raise
+    attached.until(lambda: grid.job(label).state == state)
     return grid.job(label).launches.last().remote_id
 
 
