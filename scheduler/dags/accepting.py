@@ -27,6 +27,7 @@ from scheduler.language.values import Ad
 from scheduler.models import Cluster, Dag, Event, Job, Machine, State, Submission, Upload, User
 from scheduler.models.jobs import in_cluster, job_key
 from scheduler.models.submissions import Universe
+from scheduler.policy import deferral
 
 _LIMITS = {
     "DAGMan_MaxJobs": ("max_jobs", 0),
@@ -85,6 +86,8 @@ def accept(
 
     def publish(book: Ledger, cluster: Cluster) -> None:
         _refuse_a_twin(dag)
+        if deferral.applies_to(cluster.lowered_ad):
+            raise BadInput("A DAG cannot be deferred as a whole. Defer its first nodes.")
         dag.submission_id, dag.controller, dag.due_at = cluster.submission_id, cluster, 0
         dag.save()
         (controller,) = book.load(Job.objects.filter(in_cluster(cluster.id)))
@@ -124,9 +127,8 @@ def accept_upload(
 def start_controller(book: Ledger, controller: Job) -> None:
     """It has no process, so it needs no slot and no run."""
     first = controller.first_started_at or book.now
-    book.move(
-        controller, Move.START, starts=controller.starts + 1, started_at=book.now, first_started_at=first
-    )
+    times = {"started_at": book.now, "first_started_at": first, "deadline": None}
+    book.move(controller, Move.START, starts=controller.starts + 1, **times)
     book.record(controller, Event.Kind.STARTED)
 
 

@@ -126,7 +126,7 @@ def close(book: Ledger, job: Job, launch: Launch) -> None:
 
 def _start(book: Ledger, job: Job, launch: Launch, seen: Sighting) -> None:
     host = seen.host or launch.remote_id
-    times = {"started_at": book.now, "first_started_at": job.first_started_at or book.now}
+    times = {"started_at": book.now, "first_started_at": job.first_started_at or book.now, "deadline": None}
     book.move(job, Move.START, starts=job.starts + 1, host=host, exit_code=None, exit_signal=None, **times)
     book.record(job, Event.Kind.STARTED, host=host, resource=launch.resource)
     launch.phase = Phase.RUNNING

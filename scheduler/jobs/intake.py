@@ -66,7 +66,9 @@ def _columns(ad: Ad) -> dict[str, Any]:
     return {
         "state": (State.HELD if held else State.IDLE).value,
         "priority": _whole("JobPrio", ad),
-        "hold_reason": (reason if isinstance(reason, str) else "submitted on hold") if held else "",
+        "hold_reason": (reason[: rules.MAX_REASON] if isinstance(reason, str) else "submitted on hold")
+        if held
+        else "",
         "hold_code": _whole("HoldReasonCode", ad, HoldCode.SubmittedOnHold.value) if held else None,
         "hold_subcode": _whole("HoldReasonSubCode", ad) if held else None,
         "has_policy": rules.needs_watching(ad),
@@ -100,8 +102,10 @@ class Intake:
             if any(name.lower() in self._special for name in own):
                 columns, own = _columns(self._submitted | lowered(own)), stored_part(own, self._dropped)
             job.__dict__.update(columns, id=key, attributes=own)
-            if job.has_policy and job.state == State.IDLE and deferral.applies_to(JobAd(job)):
-                job.__dict__.update(deferral.schedule(job, cluster.created_at))
+            if job.has_policy and deferral.applies_to(ad := JobAd(job)):
+                deferral.next_cron_time(ad, cluster.created_at)  # refuses a schedule that has none
+                if job.state == State.IDLE:
+                    job.__dict__.update(deferral.schedule(job, cluster.created_at))
             self._gate.check(job)
             self.states[job.state] += 1
             waits = may_wait and job.state == State.IDLE and job.deadline is None

@@ -173,6 +173,6 @@ def _order(book: Ledger, job: Job, order: Run.Order) -> None:
 
 
 def _wait_again(book: Ledger, job: Job) -> None:
-    if job.has_policy:
+    if job.has_policy or job.due_at:
         book.change(job, **deferral.schedule(job, book.now))
     book.wake(signals.NEGOTIATE)

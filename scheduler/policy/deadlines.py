@@ -40,7 +40,7 @@ def hold_late_jobs() -> None:
 
 
 def _clock(moment: float) -> str:
-    return f"{datetime.fromtimestamp(max(moment, 0), timezone.get_default_timezone()):%Y-%m-%d %H:%M:%S %Z}"
+    return f"{datetime.fromtimestamp(moment, timezone.get_default_timezone()):%Y-%m-%d %H:%M:%S %Z}"
 
 
 def _missed(job: Job) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -13,18 +14,19 @@ from django.conf import settings
 from scheduler.errors import BadInput
 from scheduler.jobs.ads import JobAd, overlaid
 from scheduler.language import classads
-from scheduler.language.values import display
+from scheduler.language.values import constant, display, literal
 from scheduler.models import Job
 
 DISPATCH_SECONDS = 2  # added to every window, since the default one is 0
 DEFAULT_PREP_SECONDS = 300
 LEAST_PREP_SECONDS = 4  # time for a sweep to see that the job is due, and for a cycle
+LATEST = 250_000_000_000  # in the year 9892: a later time has no date
 CRON_FIELDS = ("cronminute", "cronhour", "crondayofmonth", "cronmonth", "crondayofweek")
 
 
 def _seconds(ad: Mapping[str, str], name: str) -> float | None:
     value = classads.attribute(name, ad)
-    return value if isinstance(value, int | float) and abs(value) < 1e12 else None
+    return max(0, min(value, LATEST)) if isinstance(value, int | float) else None
 
 
 def applies_to(ad: Mapping[str, str]) -> bool:
@@ -41,14 +43,17 @@ def next_cron_time(ad: Mapping[str, str], after: float) -> int | None:
     if all(value is None for value in values):
         return None
     line = " ".join("*" if value is None else display(value).replace(" ", "") for value in values)
+    return _next_time(line, after, settings.TIME_ZONE)
+
+
+@lru_cache(maxsize=64)  # a cluster's jobs share one
+def _next_time(line: str, after: float, zone: str) -> int:
     try:
-        return int(
-            next(CronSim(line, datetime.fromtimestamp(after, ZoneInfo(settings.TIME_ZONE)))).timestamp()
-        )
-    except CronSimError as error:
-        raise BadInput(f"The cron schedule '{line}' is not valid: {str(error).lower()}.") from None
+        return int(next(CronSim(line, datetime.fromtimestamp(after, ZoneInfo(zone)))).timestamp())
+    except (CronSimError, ValueError) as error:
+        raise BadInput(f"The cron schedule '{line[:80]}' is not valid: {str(error)[:80].lower()}.") from None
     except StopIteration:
-        raise BadInput(f"The cron schedule '{line}' never comes round.") from None
+        raise BadInput(f"The cron schedule '{line[:80]}' never comes round.") from None
 
 
 def schedule(job: Job, now: float) -> dict[str, Any]:
@@ -58,12 +63,12 @@ def schedule(job: Job, now: float) -> dict[str, Any]:
         due = next_cron_time(ad, now)
     except BadInput:  # its fields are expressions whose values have changed: keep the last time
         due = None
-    if due is not None:
-        columns["attributes"] = overlaid(job.attributes, {"DeferralTime": str(due)})
     begins = start_time(ad) if due is None else due
     if begins is None:
         return {"due_at": 0, "deadline": None}
+    if begins != constant(ad.get("deferraltime", "undefined")):  # so that it does not move with the clock
+        columns["attributes"] = overlaid(job.attributes, {"DeferralTime": literal(begins)})
     prep = _seconds(ad, "DeferralPrepTime")
-    window = max(_seconds(ad, "DeferralWindow") or 0, 0)
+    window = _seconds(ad, "DeferralWindow") or 0
     due_at = begins - (DEFAULT_PREP_SECONDS if prep is None else max(prep, LEAST_PREP_SECONDS))
     return columns | {"due_at": due_at, "deadline": begins + window + DISPATCH_SECONDS}

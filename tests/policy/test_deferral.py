@@ -4,6 +4,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from scheduler.errors import BadInput
 from scheduler.models import Job, Run, State
 from scheduler.policy import deadlines, deferral
 from tests.cast import SLEEPER
@@ -61,3 +62,56 @@ def test_cron_runs_once_across_a_clock_change(settings, after, times):
     for expected in times:
         moment = deferral.next_cron_time({"cronminute": "30", "cronhour": "2"}, moment)
         assert f"{datetime.fromtimestamp(moment, zone):%m-%d %H:%M %Z}" == expected
+
+
+def test_a_job_whose_deferral_is_taken_away_while_it_is_held_starts_on_release(grid):
+    grid.join()
+    grid.submit(f"{SLEEPER}deferral_time = CurrentTime + 86400\nqueue")
+    grid.act("hold", "1.0")
+    grid.act("release", "1.0", attributes={"DeferralTime": "undefined"})
+    grid.negotiate()
+    assert grid.job("1.0").starts == 1
+
+
+def test_an_edited_time_is_worked_out_once_too(grid, later):
+    agent = grid.join()
+    grid.submit()
+    grid.act("edit", "1.0", attributes={"DeferralTime": "time() + 600", "DeferralWindow": "30"})
+    assert grid.value("1.0", "DeferralTime") == int(grid.job("1.0").attributes["DeferralTime"])
+    later(400)
+    grid.negotiate()
+    later(601)
+    assert len(agent.listen().start) == 1
+
+
+def test_a_far_time_is_waited_for_and_a_vast_window_stays_open(grid, later):
+    grid.join()
+    grid.submit(f"{SLEEPER}deferral_time = {2**40 - 1}\nqueue")
+    grid.submit(f"{SLEEPER}deferral_time = CurrentTime\ndeferral_window = {10**15}\nqueue")
+    later(60)
+    deadlines.hold_late_jobs()
+    grid.negotiate()
+    assert [job.state for job in Job.objects.order_by("id")] == [State.IDLE, State.RUNNING]
+
+
+def test_a_late_job_is_held_whatever_time_it_was_given_after_its_match(grid, later):
+    grid.join()
+    grid.submit(f"{SLEEPER}deferral_time = CurrentTime + 60\nqueue")
+    grid.negotiate()
+    grid.act("edit", "1.0", attributes={"DeferralTime": str(9 * 10**11)})
+    later(90)
+    deadlines.hold_late_jobs()
+    assert grid.job("1.0").hold_code == 20
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        pytest.param("cron_month = 2\ncron_day_of_month = 30", id="no such day"),
+        pytest.param("cron_month = 2\ncron_day_of_month = 30\nhold = true", id="on hold"),
+        pytest.param(f'+CronMinute = "{"9" * 5000}"', id="vast number"),
+    ],
+)
+def test_a_cron_schedule_with_no_next_time_is_refused_and_not_run_at_once(grid, lines):
+    with pytest.raises(BadInput, match="The cron schedule"):
+        grid.submit(f"{SLEEPER}{lines}\nqueue")
