@@ -6,7 +6,9 @@ import re
 from typing import Any
 
 from django.db.models import BooleanField, F, Func, Q
+from django.db.models.lookups import Exact
 
+from scheduler import access, database
 from scheduler.jobs.ads import DERIVED
 from scheduler.language.expression_limits import tokens
 from scheduler.models import User
@@ -17,6 +19,8 @@ _OPERATORS = {"==": "=", "=?=": "=", "is": "=", "<": "<", "<=": "<=", ">": ">", 
 _COMPARISON = re.compile(
     r"(?:my \. )?([a-z_]\w*) (==|=\?=|is|[<>]=?) (0|[1-9]\d{0,10}|\"[\w.@+-]+\")", re.A | re.I
 )
+_NOT_ATTRIBUTES = frozenset({"true", "false", "currenttime"})
+_OPEN_TO_ALL = access.SUMMARY_ATTRIBUTES | _NOT_ATTRIBUTES
 # Whole numbers that are a column as it stands, or rounded down
 _COLUMNS = {
     name: DERIVED[name].columns[0]
@@ -48,12 +52,17 @@ class _OwnNumberMayPass(Func):
         return sql, [self.name] * 2
 
 
-def implied_by(constraint: str) -> Q:
+def implied_by(constraint: str, user: User, mirrored: bool) -> Q:
+    """`mirrored` jobs may be among them, whose Owner is a name in their own pool and not one of ours."""
     implied = Q()
     for clause in _clauses(constraint)[:MAX_CLAUSES]:
         if match := _COMPARISON.fullmatch(" ".join(clause).removeprefix("( ").removesuffix(" )")):
             name, operator, value = match.groups()
-            implied &= _compared(name, _OPERATORS[operator.lower()], value)
+            if not (mirrored and name.lower() == "owner"):
+                implied &= _compared(name, _OPERATORS[operator.lower()], value)
+            if name.lower() not in _OPEN_TO_ALL and not access.operates(user):
+                # It is undefined in another's job, and a scan's cursor and count must not tell otherwise
+                implied &= Q(Exact(database.unindexed("owner_id"), user.id))
     return implied
 
 
@@ -84,7 +93,7 @@ def _compared(name: str, operator: str, value: str) -> Q:
         return Q(state=number)  # an equality leaves the index in order of id
     if key in _COLUMNS:
         return _within(_COLUMNS[key], operator, number)
-    if key in DERIVED or key in ("true", "false", "currenttime"):
+    if key in DERIVED or key in _NOT_ATTRIBUTES:
         return Q()
     return Q(_OwnNumberMayPass(name, operator, number))
 

@@ -60,7 +60,8 @@ def find_job(label: str) -> Job:
 def candidates(selection: Selection, user: User) -> JobQuerySet:
     """Every selected job; and, if there is a constraint, others that it may yet rule out."""
     jobs = _in_scope(selection.scope).filter(_named(selection))
-    if selection.pool or not (selection.ids or selection.submission is not None):
+    reaches_any = not selection.pool and (bool(selection.ids) or selection.submission is not None)
+    if not reaches_any:
         jobs = jobs.filter(places.jobs_in(selection.pool, by_index=selection.scope != "history"))
     if selection.mine:
         jobs = jobs.filter(owner=user)
@@ -76,7 +77,8 @@ def candidates(selection: Selection, user: User) -> JobQuerySet:
         jobs = jobs.filter(queued_at__lt=selection.until)
     if selection.constraint:
         classads.check(selection.constraint)
-        jobs = jobs.filter(implied_by(selection.constraint))
+        mirrored = reaches_any or selection.pool not in ("", places.OWN)
+        jobs = jobs.filter(implied_by(selection.constraint, user, mirrored))
     return jobs
 
 

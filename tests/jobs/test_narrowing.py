@@ -74,3 +74,12 @@ def test_a_query_agrees_with_evaluating_each_job(jobs, owner, constraint):
 def test_simple_clauses_are_decided_in_sql(grid, owner, constraint):
     grid.submit("executable = /bin/true\n+Shard = $(Process)\npriority = $(Process)\nqueue 100")
     assert 1 <= candidates(Selection(constraint=constraint), owner).count() <= 11
+
+
+def test_an_owner_is_found_by_the_name_in_the_ad_where_jobs_may_be_an_attached_pools(grid, owner):
+    """There the ad has the other pool's name for the user."""
+    cluster = grid.submit().cluster
+    cluster.ad["Owner"] = '"alovelace"'
+    cluster.save()
+    for selection in ({"pool": "all"}, {"ids": ["1"]}):
+        assert queries.totals(owner, Selection(constraint='Owner == "alovelace"', **selection))["idle"] == 1
