@@ -1,8 +1,10 @@
 """Celery's entry points. Each may run at any time, twice, or late: the database says what there is to do."""
 
+import logging
 import time
 
 from celery import shared_task
+from django.db import OperationalError
 
 from scheduler import samples, signals, usage
 from scheduler.configuration import knobs
@@ -16,6 +18,8 @@ from scheduler.negotiation.cycle import run_cycle
 from scheduler.notices import delivery
 from scheduler.policy import deadlines, periodic, throttles
 from scheduler.upkeep import pruning, timings
+
+log = logging.getLogger(__name__)
 
 SWEEP_SECONDS = 2
 
@@ -65,8 +69,13 @@ def sweep_grid() -> None:
 @shared_task
 def sweep() -> None:
     """Keeps the time, and looks for work in case a wake-up was lost."""
-    leases.expire()
-    deadlines.hold_late_jobs()
+    for keep_time in (leases.expire, deadlines.hold_late_jobs):
+        try:
+            keep_time()
+        except OperationalError:
+            raise
+        except Exception:  # one job's fault must not leave the whole pool unswept
+            log.exception("A step of the sweep failed")
     if periodic.has_work():
         signals.wake(signals.APPLY_POLICY)
     if delivery.has_work():

@@ -2,12 +2,12 @@
 
 from typing import Annotated, Any, Literal
 
-from ninja import Header, Query, Router, Status
+from ninja import Query, Router, Status
 from pydantic import Field
 
 from console.api.auth import ApiRequest
 from console.api.submissions import SubmissionSummary, find_access_point, find_submission, summary
-from console.api.wire import Input, Key, Limit, Moment, Next, Output, page_of
+from console.api.wire import IdempotencyKey, Input, Key, Limit, Moment, Next, Output, page_of
 from scheduler.dags import accepting, overview, retrying
 from scheduler.dags.results import outcome_of, tally_of
 from scheduler.errors import BadInput, Conflict
@@ -121,7 +121,7 @@ def _answer(receipt: Receipt) -> Status[dict[str, Any]]:
 def submit_dag(
     request: ApiRequest,
     body: NewDag,
-    key: Annotated[str, Header(alias="Idempotency-Key", max_length=200, pattern=r"^[ -~]*$")] = "",
+    key: IdempotencyKey = "",
 ) -> Status[dict[str, Any]]:
     """Queue a DAG as one submission, or refuse it with the file and the line at fault."""
     options, local = Options(**dict(body.options)), body.local

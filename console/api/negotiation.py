@@ -8,14 +8,14 @@ from ninja import Body, Router
 from pydantic import Field
 
 from console.api.auth import ApiRequest
+from console.api.submissions import find_submission
 from console.api.wire import Input, Key, Moment, Output, PoolName
 from scheduler import signals
 from scheduler.configuration import knobs
 from scheduler.configuration.priorities import set_priority
-from scheduler.errors import NotFound
 from scheduler.grid.mirror import places, standings
 from scheduler.jobs.selection import find_job
-from scheduler.models import Machine, Submission
+from scheduler.models import Machine
 from scheduler.negotiation import accounting, draining, why
 from scheduler.negotiation.loading import load_snapshot
 from scheduler.negotiation.planning.plan import Cause
@@ -117,10 +117,7 @@ def explain_job(request: ApiRequest, job_id: str) -> why.Explanation:
 
 @router.get("/submissions/{submission_id}/why", response=Causes)
 def explain_submission(request: ApiRequest, submission_id: Key) -> dict[str, Any]:
-    submission = Submission.objects.visible().filter(id=submission_id).first()
-    if submission is None:
-        raise NotFound(f"There is no submission {submission_id}.")
-    return {"causes": why.summarise(request.user, submission)}
+    return {"causes": why.summarise(request.user, find_submission(submission_id))}
 
 
 @router.get("/priorities", response=Priorities)

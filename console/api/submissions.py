@@ -1,14 +1,14 @@
 """Submitting, and what was submitted."""
 
 from collections.abc import Collection
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from ninja import Header, Router, Status
+from ninja import Router, Status
 from pydantic import Field
 
 from console.api.auth import ApiRequest
 from console.api.jobs import Totals
-from console.api.wire import Input, Key, Limit, Moment, Next, Output, PoolName, page_of
+from console.api.wire import IdempotencyKey, Input, Key, Limit, Moment, Next, Output, PoolName, page_of
 from scheduler.errors import BadInput, Conflict, NotFound
 from scheduler.files import uploads
 from scheduler.grid import pools
@@ -99,7 +99,7 @@ def find_access_point(name: str | None) -> Machine | None:
 def submit(
     request: ApiRequest,
     body: NewSubmission,
-    key: Annotated[str, Header(alias="Idempotency-Key", max_length=200, pattern=r"^[ -~]*$")] = "",
+    key: IdempotencyKey = "",
 ) -> Status[dict[str, Any]]:
     """Queue every job of a description, or none. A retry with the same Idempotency-Key queues no more."""
     upload = None if body.upload is None else uploads.find(request.user, body.upload)

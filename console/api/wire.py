@@ -9,6 +9,7 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 from django.db.models import Model, QuerySet
 from django.http import HttpRequest, HttpResponse
+from ninja import Header
 from ninja.parser import Parser
 from ninja.renderers import BaseRenderer
 from pydantic import BaseModel, ConfigDict, Field
@@ -26,6 +27,7 @@ Cursor = Annotated[str | None, Field(max_length=200, description="The `next` of 
 PoolName = Annotated[
     str, Field(max_length=40, description="An attached HTCondor pool, in place of this one.")
 ]
+IdempotencyKey = Annotated[str, Header(alias="Idempotency-Key", max_length=200, pattern=r"^[ -~]*$")]
 Next = Annotated[str | None, Field(description="The cursor of the next page, or null at the end.")]
 
 

@@ -22,6 +22,7 @@ from scheduler.policy.rules import MAX_REASON
 from scheduler.prepared import by_id
 
 CHUNK = 2000  # jobs in one transaction
+_EDITED_AT_ONCE = 2_000_000  # characters that one transaction sets, over all its jobs
 
 
 class Action(StrEnum):
@@ -74,7 +75,8 @@ def selected_keys(by: User, selection: Selection) -> Iterator[int]:
 def acting(by: User, request: Request, keys: Iterable[int]) -> Iterator[Outcome]:
     """Act on the jobs a chunk at a time, and yield the outcome so far after each commit."""
     apply, outcome = _step(by, request), Outcome()
-    for chunk in chunks(keys, CHUNK):
+    edited = sum(map(len, request.attributes.values()))
+    for chunk in chunks(keys, min(CHUNK, 1 + _EDITED_AT_ONCE // (edited + 1))):
         if max(chunk) >= FIRST_MIRRORED_KEY:
             changed, skipped = _ask_htcondor(by, request, [key for key in chunk if key >= FIRST_MIRRORED_KEY])
             outcome.matched += changed + skipped.total()

@@ -16,6 +16,7 @@ from scheduler.models import AccountingGroup, Cluster, Job, SiteRule, Submission
 from scheduler.policy.rules import MAX_REASON
 
 CHARGING = ("accountinggroup", "acctgroupuser", "acctgroup")
+MAX_CHARGED_NAME = 400  # usage is indexed by it, and PostgreSQL refuses a long key
 _REMEMBERED = 10_000
 
 
@@ -79,6 +80,8 @@ def check_charging(by: User, ad: Mapping[str, str]) -> None:
     if not (charged or user or label):
         return
     name = charged or by.username
+    if len(name) > MAX_CHARGED_NAME:
+        raise BadInput(f"An accounting group with its user has at most {MAX_CHARGED_NAME} characters.")
     named = [f"{text}.".lower() for text in (name, label or "")]  # a machine's START may go by AcctGroup
     groups = [
         group

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -146,7 +147,7 @@ class JobAd(Mapping[str, str]):
 
     def number(self, name: str) -> float | None:
         value = self.value(name)
-        return value if isinstance(value, int | float) else None
+        return value if isinstance(value, int | float) and math.isfinite(value) else None
 
 
 def overlaid(ad: Ad, changes: Ad) -> Ad:

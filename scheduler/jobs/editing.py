@@ -11,11 +11,14 @@ from scheduler.jobs import admission, lifecycle
 from scheduler.jobs.ads import DERIVED, JobAd, overlaid
 from scheduler.jobs.ledger import Ledger
 from scheduler.language import classads
+from scheduler.language.expression_limits import SHORT_VALUE
 from scheduler.language.values import Ad, Expr, constant, lowered
 from scheduler.models import Event, Job, State, User
 from scheduler.policy import deferral, rules
 
 MAX_ATTRIBUTES = 2000
+_COUNTER_RANGE = (0, 10**9)  # its column must have room to go on counting
+_PRIORITY_RANGE = (-(2**31), 2**31 - 1)
 _FIXED = frozenset({"owner", "user", "osuser", "jobuniverse", "mytype", "dagmanjobid", "userlog", "iwd"})
 _WHOLE_NUMBERS = {
     "jobprio": "priority",
@@ -39,9 +42,10 @@ def checked_edits(edits: Ad, by: User) -> Ad:
     for name, text in edits.items():
         key = name.lower()
         if key in _WHOLE_NUMBERS:
-            value, least = constant(text.strip()), -(2**31) if key == "jobprio" else 0
-            if type(value) is not int or not least <= value < 2**31:
-                raise BadInput(f"{name} must be a whole number from {least:,} to {2**31 - 1:,}.")
+            value = constant(text.strip())
+            least, most = _PRIORITY_RANGE if key == "jobprio" else _COUNTER_RANGE
+            if type(value) is not int or not least <= value <= most:
+                raise BadInput(f"{name} must be a whole number from {least:,} to {most:,}.")
         elif key in _FIXED or key in DERIVED:
             raise BadInput(f"{name} is kept by Caraway, and cannot be edited.")
     stored = {name: classads.normalised(text.strip()) for name, text in edits.items()}
@@ -79,7 +83,7 @@ def edit(book: Ledger, job: Job, edits: Ad, reason: str = "") -> None:
 def _check_together(edits: Ad, ad: ChainMap[str, str]) -> None:
     """Expressions that are each within the limits may still be past them through one another."""
     try:
-        if any(len(text) > 100 or isinstance(constant(text), Expr) for text in edits.values()):
+        if any(len(text) > SHORT_VALUE or isinstance(constant(text), Expr) for text in edits.values()):
             classads.check_ad(dict(ad))
         if any(name.lower() in deferral.CRON_FIELDS for name in edits):
             deferral.next_cron_time(ad, 0)

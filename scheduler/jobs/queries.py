@@ -104,7 +104,7 @@ def page(
     ):
         if columns is None:
             found = {job.id: job for job in with_clusters(Job.objects.filter(id__in=batch.keys))}
-            rows += [(key, visible_ad(user, found[key])) for key in batch.keys]
+            rows += [(key, visible_ad(user, found[key])) for key in batch.keys if key in found]
         else:
             rows += zip(batch.keys, *batch.values, strict=True)
         cursor = batch.cursor

@@ -15,6 +15,7 @@ from scheduler import access
 from scheduler.errors import BadInput
 from scheduler.jobs.ads import DERIVED
 from scheduler.language import classads
+from scheduler.language.expression_limits import SHORT_VALUE
 from scheduler.language.values import ERROR, Ad, Expr, Value, constant, is_true, literal, lowered
 from scheduler.models import Cluster, Job, User
 from scheduler.models.jobs import PROCS_PER_CLUSTER
@@ -156,7 +157,9 @@ class Reader:
             if loaded[name] != (text := text or "undefined"):
                 loaded[name] = text
                 scope.set(name, text)
-            risky = risky or (not text.isdigit() and (len(text) > 100 or isinstance(constant(text), Expr)))
+            risky = risky or (
+                not text.isdigit() and (len(text) > SHORT_VALUE or isinstance(constant(text), Expr))
+            )
         self._check_time()
         if risky and not _within_limits(
             expression, tuple(_outlined(text) for text in loaded.values()), names

@@ -223,6 +223,8 @@ def _submit(order: _Order, cluster_id: int, reserved: bool) -> Receipt:
                 with database.writing():
                     intake.write(drafts)
             with ledger(order.by.username) as book:
+                if order.into is None and not _earlier(order):  # others may have been published meanwhile
+                    admission.check_room(order.by, cluster.size, order.knobs)
                 _publish(book, order, cluster, intake, expansion.warnings)
         except Exception:
             _discard(cluster)

@@ -156,7 +156,8 @@ class Scope:
     def evaluate(self, text: str, target: Scope | None = None) -> Value:
         try:
             return _value(self._bound(text).eval(self._native, target and target._native))
-        except (classad2.ClassAdException, ValueError, OverflowError):
+        # A SystemError is what the bindings make of a list that holds bytes which are not text
+        except (classad2.ClassAdException, ValueError, OverflowError, SystemError):
             return ERROR
 
 

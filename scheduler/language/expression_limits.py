@@ -19,6 +19,14 @@ MAX_CHARACTERS = 1_000_000  # of a string, or of all that an expression could bu
 MAX_TERMS = 4_000  # names, constants and operators, with references expanded
 MAX_DEPTH = 50  # of brackets, and of attributes that refer to one another
 MAX_PATTERN_MATCHES = 100
+SHORT_VALUE = 100
+"""Each attribute counts as at least this long, so a shorter constant needs no new check of its ad."""
+# The server writes these after the check. Counted at this length, no two of them can be multiplied.
+_WRITTEN_LATER = dict.fromkeys(
+    ("holdreason", "lastholdreason", "releasereason", "lastreleasereason", "removereason", "jobbatchname",
+     "dagnodename", "dagparentnodenames", "submiteventnotes"),
+    500,
+)  # fmt: skip
 # Read by PCRE at the start of a pattern. Its own limit lets one hopeless match run for a tenth of a second.
 _BACKTRACKING_LIMIT = '"(*LIMIT_MATCH=20000)"'
 
@@ -182,7 +190,8 @@ class Budget:
             if len(self._path) >= MAX_DEPTH:
                 raise ExpressionError(f"its references nest more than {MAX_DEPTH} deep")
             self._path.append(name)
-            self._known[name] = self._of_text(self._ad.get(name, "undefined"))
+            cost = self._known[name] = self._of_text(self._ad.get(name, "undefined"))
+            cost.characters = max(cost.characters, _WRITTEN_LATER.get(name, SHORT_VALUE))
             self._path.pop()
         return self._known[name]
 

@@ -154,7 +154,7 @@ def _out_of_memory(job: Job, ad: JobAd) -> Iterator[Verdict]:
 
 def _next_memory(ad: JobAd, given: int) -> int | None:
     """The next size that retry_request_memory, or its increase and maximum, allow."""
-    count = classads.evaluate("size(RetryRequestMemory)", ad)
+    count = classads.evaluate("isList(RetryRequestMemory) ? size(RetryRequestMemory) : 0", ad)
     sizes = [
         classads.evaluate(f"RetryRequestMemory[{at}]", ad) for at in range(count if type(count) is int else 0)
     ]

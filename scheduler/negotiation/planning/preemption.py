@@ -32,7 +32,7 @@ def retires_at(table: Table, slot: Slot, run: Run) -> float:
             scope(excerpt([machines], slot.ad)).evaluate(f"MY.{machines}", scope(tuple(job.items())))
         )
         asked = classads.attribute(jobs, job)
-        return min(offered, asked) if isinstance(asked, int | float) else offered
+        return min(offered, max(0, asked)) if isinstance(asked, int | float) else offered
 
     retirement = agreed("maxjobretirementtime", "maxjobretirementtime")
     return run.started + max(0, retirement - agreed("machinemaxvacatetime", "jobmaxvacatetime"))

@@ -79,12 +79,13 @@ def reserve(table: Table, owed: list[Reservation]) -> None:
         if refusal.cause == Cause.PREEMPTING:
             continue
         if reservation is None:
-            passed_by = starts.passing(line, claim) if claim else starts.using_up(line, refusal)
-            if next(passed_by, None) is None:
-                continue
-            since = table.now if since is None else max(since, line.shape.waiting_since)
-            if table.now - since >= table.policy.reserve_after:
-                reservation = _choose(table, line, taken)
+            with table.guarding(line.shape):
+                passed_by = starts.passing(line, claim) if claim else starts.using_up(line, refusal)
+                if next(passed_by, None) is None:
+                    continue
+                since = table.now if since is None else max(since, line.shape.waiting_since)
+                if table.now - since >= table.policy.reserve_after:
+                    reservation = _choose(table, line, taken)
         if reservation is None:
             plan.refusals[key] = replace(refusal, passed_since=since)
         else:
