@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from django.utils.text import capfirst
 
 from console.pages.jobs import describing
-from scheduler.jobs.holds import name_of
+from scheduler.jobs.holds import HoldCode, name_of
 from scheduler.language.old_strings import to_old
+from scheduler.language.submit.attributes.basics import SPOOLING
 from scheduler.models import Event, Job, Run, State
 from scheduler.protocol import Ending
 
@@ -77,6 +78,10 @@ def events(job: Job, before: int | None) -> tuple[list[Entry], int | None]:
     if len(found) > SHOWN:
         return [_entry(event, job) for event in found[:SHOWN]], found[SHOWN - 1].id
     submitted = Event(id=0, kind=Kind.SUBMITTED, at=job.queued_at, actor=job.owner.username, state=State.IDLE)
+    if job.cluster.spooled:  # it was born held, so no event says so
+        held = Event(id=-1, kind=Kind.HELD, at=job.queued_at, state=State.HELD, reason=SPOOLING)
+        held.data = {"code": HoldCode.SpoolingInput.value}
+        found.append(held)
     return [_entry(event, job) for event in (*found, submitted)], None
 
 

@@ -165,7 +165,7 @@ class _Writer:
 
     def _new_rows(self, cluster: Cluster, members: list[_Seen]) -> list[dict[str, Any]]:
         rows, job = [], Job(cluster=cluster, submission_id=cluster.submission_id)
-        shared = {
+        shared: dict[str, Any] = {
             "cluster_id": cluster.id,
             "submission_id": cluster.submission_id,
             "owner_id": cluster.owner_id,

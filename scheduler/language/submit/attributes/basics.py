@@ -18,6 +18,7 @@ from scheduler.language.submit.vocabulary import (
 from scheduler.language.values import Ad, literal, quote
 
 VANILLA = 5
+SPOOLING = "Spooling input data files"
 UNIVERSES = {"vanilla": VANILLA, "scheduler": 7, "grid": 9, "local": 12}
 PLAIN_COMMANDS = frozenset({*EXPRESSIONS, *STRINGS, *INTEGERS, *FLAGS, *REFUSED, *WITHOUT_EFFECT})
 
@@ -121,7 +122,7 @@ def status(job: Job) -> Ad:
             "HoldReasonCode": "15",
         }
     if job.context.spool:
-        return {"JobStatus": "5", "HoldReason": '"Spooling input data files"', "HoldReasonCode": "16"}
+        return {"JobStatus": "5", "HoldReason": quote(SPOOLING), "HoldReasonCode": "16"}
     return {"JobStatus": "1"}
 
 
