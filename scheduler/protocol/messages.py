@@ -1,36 +1,19 @@
-"""What an agent and the server say to each other, as JSON text frames on one WebSocket.
-
-The agent dials PATH with `Authorization: Bearer TOKEN`, says Hello, and is answered by Welcome or Refused.
-Any message may be lost with its connection, so each is safe to repeat, and Hello lets both start afresh.
-Files, and the answers to errands, go over plain HTTP under the same PATH: see console/transfers.py.
-A field may be added, with a default, within a VERSION. Anything else needs a new one.
-"""
+"""Joining, reports and orders, and how a frame is read and written."""
 
 from __future__ import annotations
 
 from enum import StrEnum
-from typing import Annotated
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from scheduler.errors import NotAllowed
+from scheduler.protocol.basics import Amount, Message, Seconds, Small, Text
+from scheduler.protocol.errands import Errands
+from scheduler.protocol.files import Transfer
 
 VERSION = 1
 PATH = "/agent"
-SCRATCH = "$$(CondorScratchDir)"
-STREAMS = ("stdout", "stderr")
-
-Amount = Annotated[int, Meta(ge=0, lt=2**53)]
-Small = Annotated[int, Meta(ge=0, lt=2**31)]
-Seconds = Annotated[float, Meta(ge=0, lt=1e12)]
-Text = Annotated[str, Meta(max_length=8192, pattern=r"^[^\x00]*$")]
-
-
-class Message(Struct, tag=True, kw_only=True):
-    pass
-
-
 # From the agent
 
 
@@ -174,50 +157,6 @@ class Recorded(Message, kw_only=True):
     """The batch is committed: its results may leave the journal."""
 
 
-class Source(Struct, array_like=True, frozen=True):
-    """A file or folder to be sent."""
-
-    path: Text
-    name: Text  # relative, and what it is called on arrival. Empty: a folder's contents, without the folder
-    program: bool = False  # arrives executable, whatever it was
-
-
-class Destination(Struct, kw_only=True):
-    """Where a job's outputs land. Relative paths are relative to `folder`."""
-
-    folder: str
-    remaps: dict[str, str] = {}
-    streams: dict[str, str] = {}  # the path for each of STREAMS that is wanted
-
-
-class Delivery(Struct, kw_only=True):
-    """What condor_transfer_data is told before the bundle of a job's outputs."""
-
-    destination: Destination
-    logs: list[str] = []  # the paths of its user logs
-    events: str = ""  # all of its events so far, as they are written there
-
-
-class Route(StrEnum):
-    DIRECT = "direct"  # the machine shares the access point's files, and copies them itself
-    RELAYED = "relayed"  # through the spool, from and to the access point
-    KEPT = "kept"  # from and to the spool, where they stay
-
-
-class Transfer(Struct, kw_only=True):
-    route: Route
-    inputs: list[Source]
-    outputs: list[Source] | None  # None: the new and changed files at the top of the scratch folder
-    destination: Destination
-    streamed: list[str] = []  # those of STREAMS that are sent as they grow
-    only_with_exit_code: int | None = None  # otherwise just the streams come back
-    keeps_work: bool = False  # what an evicted run made is given to the next
-    ran_before: bool = False
-    shared_by: int | None = None  # the cluster, if its other jobs may need the same inputs
-    most_input_bytes: int | None = None
-    most_output_bytes: int | None = None
-
-
 class RunSpec(Struct, kw_only=True):
     """The agent replaces SCRATCH in its command, environment and streams."""
 
@@ -262,118 +201,6 @@ class LogEntries(Message, kw_only=True):
     """For an access point, in cursor order. One batch is in flight, until its LogWritten."""
 
     entries: list[LogEntry]
-
-
-class ReadFile(Message, kw_only=True):
-    """Answered with `size` and the bytes. A negative offset counts from the end."""
-
-    path: str
-    offset: int = 0
-    length: int = 64 << 20
-
-
-class ReadRun(Message, kw_only=True):
-    """As ReadFile, for one of STREAMS of a live run, or else a file in the folder where it runs."""
-
-    run: int
-    stream: str = ""
-    path: str = ""
-    offset: int
-    length: int
-
-
-class ListFiles(Message, kw_only=True):
-    """Answered with `files`: those of the paths that exist, and what is in the folders among them."""
-
-    paths: list[str]
-
-
-class WriteFile(Message, kw_only=True):
-    """Replaces the file in one step. An append may be repeated if the agent dies before it has answered."""
-
-    path: str
-    text: str
-    append: bool = False
-
-
-class RunScript(Message, kw_only=True):
-    """Answered with how it ended, and with the end of what it printed as `text`."""
-
-    command: list[str]
-    directory: str
-    environment: dict[str, str] = {}
-
-
-class ResolveSubmit(Message, kw_only=True):
-    """Does condor_submit's own part of submitting. Answered with a Description's JSON as `text`."""
-
-    file: str
-    text: str | None = None  # None: read the file
-    directory: str
-    environment: dict[str, str] = {}
-    before: list[str] = []
-    append: list[str] = []
-    queue: str | None = None
-
-
-class ReadDag(Message, kw_only=True):
-    """Answered with the JSON of a DAG's Sources as `text`."""
-
-    files: list[str]
-    directory: str
-    use_dag_dir: bool = False
-    config: str = ""
-    rescue: int | None = None  # None: the latest
-
-
-class SupplyInputs(Message, kw_only=True):
-    """Answered with a bundle. Sources whose fingerprint is `known` are only named in it."""
-
-    sources: list[Source]
-    known: list[str]
-    most_bytes: int | None
-
-
-class LandOutputs(Message, kw_only=True):
-    """The bundle is fetched from the server by the errand's id."""
-
-    destination: Destination
-
-
-Request = (
-    ReadFile
-    | ReadRun
-    | ListFiles
-    | WriteFile
-    | RunScript
-    | ResolveSubmit
-    | ReadDag
-    | SupplyInputs
-    | LandOutputs
-)
-
-
-class Errand(Struct, kw_only=True):
-    id: int
-    account: str | None
-    request: Request
-
-
-class Errands(Message, kw_only=True):
-    """Errands that this connection has not carried yet. One that is no longer `open` is to be given up."""
-
-    new: list[Errand]
-    open: list[int]
-
-
-class Answer(Struct, kw_only=True, omit_defaults=True):
-    error: Text = ""  # why it could not be done
-    errno: Small = 0
-    size: Amount = 0
-    files: dict[str, Amount] = {}  # sizes by path
-    exit_code: Small | None = None
-    signal: Small | None = None
-    text: str = ""
 
 
 FromAgent = Hello | Reports | Heartbeat | LogWritten | Goodbye

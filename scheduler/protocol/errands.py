@@ -1,0 +1,120 @@
+"""What an agent may be asked to do as a user, besides runs, and its answer."""
+
+from __future__ import annotations
+
+from msgspec import Struct
+
+from scheduler.protocol.basics import Amount, Message, Small, Text
+from scheduler.protocol.files import Destination, Source
+
+
+class ReadFile(Message, kw_only=True):
+    """Answered with `size` and the bytes. A negative offset counts from the end."""
+
+    path: str
+    offset: int = 0
+    length: int = 64 << 20
+
+
+class ReadRun(Message, kw_only=True):
+    """As ReadFile, for one of STREAMS of a live run, or else a file in the folder where it runs."""
+
+    run: int
+    stream: str = ""
+    path: str = ""
+    offset: int
+    length: int
+
+
+class ListFiles(Message, kw_only=True):
+    """Answered with `files`: those of the paths that exist, and what is in the folders among them."""
+
+    paths: list[str]
+
+
+class WriteFile(Message, kw_only=True):
+    """Replaces the file in one step. An append may be repeated if the agent dies before it has answered."""
+
+    path: str
+    text: str
+    append: bool = False
+
+
+class RunScript(Message, kw_only=True):
+    """Answered with how it ended, and with the end of what it printed as `text`."""
+
+    command: list[str]
+    directory: str
+    environment: dict[str, str] = {}
+
+
+class ResolveSubmit(Message, kw_only=True):
+    """Does condor_submit's own part of submitting. Answered with a Description's JSON as `text`."""
+
+    file: str
+    text: str | None = None  # None: read the file
+    directory: str
+    environment: dict[str, str] = {}
+    before: list[str] = []
+    append: list[str] = []
+    queue: str | None = None
+
+
+class ReadDag(Message, kw_only=True):
+    """Answered with the JSON of a DAG's Sources as `text`."""
+
+    files: list[str]
+    directory: str
+    use_dag_dir: bool = False
+    config: str = ""
+    rescue: int | None = None  # None: the latest
+
+
+class SupplyInputs(Message, kw_only=True):
+    """Answered with a bundle. Sources whose fingerprint is `known` are only named in it."""
+
+    sources: list[Source]
+    known: list[str]
+    most_bytes: int | None
+
+
+class LandOutputs(Message, kw_only=True):
+    """The bundle is fetched from the server by the errand's id."""
+
+    destination: Destination
+
+
+Request = (
+    ReadFile
+    | ReadRun
+    | ListFiles
+    | WriteFile
+    | RunScript
+    | ResolveSubmit
+    | ReadDag
+    | SupplyInputs
+    | LandOutputs
+)
+
+
+class Errand(Struct, kw_only=True):
+    id: int
+    account: str | None
+    request: Request
+
+
+class Errands(Message, kw_only=True):
+    """Errands that this connection has not carried yet. One that is no longer `open` is to be given up."""
+
+    new: list[Errand]
+    open: list[int]
+
+
+class Answer(Struct, kw_only=True, omit_defaults=True):
+    error: Text = ""  # why it could not be done
+    errno: Small = 0
+    size: Amount = 0
+    files: dict[str, Amount] = {}  # sizes by path
+    exit_code: Small | None = None
+    signal: Small | None = None
+    text: str = ""

@@ -1,0 +1,56 @@
+"""Which files go with a run, by what route, and where they land."""
+
+from __future__ import annotations
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from scheduler.protocol.basics import Text
+
+SCRATCH = "$$(CondorScratchDir)"
+STREAMS = ("stdout", "stderr")
+
+
+class Source(Struct, array_like=True, frozen=True):
+    """A file or folder to be sent."""
+
+    path: Text
+    name: Text  # relative, and what it is called on arrival. Empty: a folder's contents, without the folder
+    program: bool = False  # arrives executable, whatever it was
+
+
+class Destination(Struct, kw_only=True):
+    """Where a job's outputs land. Relative paths are relative to `folder`."""
+
+    folder: str
+    remaps: dict[str, str] = {}
+    streams: dict[str, str] = {}  # the path for each of STREAMS that is wanted
+
+
+class Delivery(Struct, kw_only=True):
+    """What condor_transfer_data is told before the bundle of a job's outputs."""
+
+    destination: Destination
+    logs: list[str] = []  # the paths of its user logs
+    events: str = ""  # all of its events so far, as they are written there
+
+
+class Route(StrEnum):
+    DIRECT = "direct"  # the machine shares the access point's files, and copies them itself
+    RELAYED = "relayed"  # through the spool, from and to the access point
+    KEPT = "kept"  # from and to the spool, where they stay
+
+
+class Transfer(Struct, kw_only=True):
+    route: Route
+    inputs: list[Source]
+    outputs: list[Source] | None  # None: the new and changed files at the top of the scratch folder
+    destination: Destination
+    streamed: list[str] = []  # those of STREAMS that are sent as they grow
+    only_with_exit_code: int | None = None  # otherwise just the streams come back
+    keeps_work: bool = False  # what an evicted run made is given to the next
+    ran_before: bool = False
+    shared_by: int | None = None  # the cluster, if its other jobs may need the same inputs
+    most_input_bytes: int | None = None
+    most_output_bytes: int | None = None
