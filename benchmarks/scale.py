@@ -189,9 +189,8 @@ def measure(pool: CarawayPool, scale: float, closing: ExitStack) -> dict[str, bo
     closing.enter_context(fleet.serving())
     until(lambda: fleet.connected == agents, 600)
     show(f"Connect {agents:,} simulated agents", f"{meter.stop().seconds:.1f} s")
-    until(lambda: fleet.running >= agents * CORES, 900, 0.05)
+    until(lambda: fleet.reported, 900)
     show(f"Start {agents * CORES:,} jobs on them", f"{meter.stop().seconds:.1f} s, {meter}")
-    until(lambda: fleet.reported, 300)
     steady = Meter(pool).stop(window)
     found = metrics(pool, session)
     show(
