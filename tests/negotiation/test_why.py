@@ -270,3 +270,14 @@ def test_rest_gives_the_answer_with_its_evidence(grid, client, outsider):
     assert client.get("/api/v1/jobs/1.0/why").status_code == 403
     client.post("/jobs/1.0/fix/", {"fix": "Ask for 4 cores"})
     assert grid.value("1.0", "RequestCpus") == 9
+
+
+def test_a_large_pool_is_not_surveyed_to_say_that_it_is_busy(grid, monkeypatch):
+    grid.join(cpus=1)
+    submission = grid.submit("executable = /bin/true\nqueue 2").submission
+    grid.negotiate()
+    submission.refresh_from_db()
+    monkeypatch.setattr("scheduler.negotiation.why.explaining.LARGE_POOL", 0)
+    monkeypatch.delattr("scheduler.negotiation.why.explaining.load_site")
+    (waiting,) = why.summarise(grid.owner, submission)
+    assert (waiting.count, waiting.sentence) == (1, "Every machine that fits it is busy.")

@@ -40,14 +40,15 @@ def holders_of(refusal: Refusal, slots: frozenset[int]) -> list[Holder]:
     return sorted(holders, key=lambda holder: -holder.amount)[:MOST_HOLDERS]
 
 
-def sentence_for(refusal: Refusal, holders: list[Holder], machines: int) -> str:
+def sentence_for(refusal: Refusal, holders: list[Holder], machines: int | None) -> str:
     subject, size, asked = refusal.subject, figure(refusal.size), figure(refusal.asked)
     cores, needs = counted(refusal.size, "core"), counted(refusal.asked, "core")
     held_by = listed(f"{it.submitter} holds {figure(it.amount)}" for it in holders)
     held_by = f": {held_by}" if held_by else ""
     busy = (
-        "The one machine that fits it is" if machines == 1 else f"All {machines:,} machines that fit it are"
+        "Every machine that fits it is" if machines is None else f"All {machines:,} machines that fit it are"
     )
+    busy = "The one machine that fits it is" if machines == 1 else busy
     short = f": there are cores free, but not {amount(subject, refusal.asked)} with them" if subject else ""
     return {
         Cause.OVER_LIMIT: f"It needs {asked} of the limit {subject}, which is only {size} in all.",

@@ -32,6 +32,8 @@ from scheduler.negotiation.why.surveys import Survey, Surveyor
 from scheduler.negotiation.why.words import TITLES
 from scheduler.policy import deferral
 
+LARGE_POOL = 200  # machines
+
 
 @dataclass(frozen=True)
 class Explanation:
@@ -78,6 +80,14 @@ class Explainer:
     def surveyor(self, ad: Ad, owner: User) -> Surveyor:
         shape = Shape(0, "", ad, account=owner.unix_account or None)
         return Surveyor(Suitor(shape, self._catalogue, time.thread_time), self._catalogue, self._spellings)
+
+    def sentence(self, job: Job) -> str:
+        """In a large pool, a job that only waits its turn is not worth a survey of every machine."""
+        if job.shape and job.shape.refusal and not job.shape.local_to_id:
+            refusal = msgspec.convert(job.shape.refusal, Refusal)
+            if refusal.cause in (Cause.BUSY, Cause.FAIR_SHARE) and Machine.objects.count() > LARGE_POOL:
+                return sentence_for(refusal, [], None)
+        return self.explain(job).sentence
 
     def explain(self, job: Job) -> Explanation:
         if job.is_mirrored:

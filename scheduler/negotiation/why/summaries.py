@@ -48,7 +48,7 @@ class Stuck:
 
 def _sentence(explainer: Explainer, key: int, cause: Cause) -> str:
     for job in with_clusters(Job.objects.filter(id=key, state=State.IDLE)):
-        return explainer.explain(job).sentence
+        return explainer.sentence(job)
     return f"{TITLES[cause]}."
 
 
@@ -57,7 +57,8 @@ def summarise(by: User, submission: Submission) -> list[Waiting]:
     if not submission.idle:
         return []
     clusters = submission.clusters.filter(published=True).exclude(universe=Universe.SCHEDULER).values("id")
-    shaped = Job.objects.filter(shape__isnull=False, cluster__in=clusters).values_list("shape")
+    own = Shape.objects.filter(owner=submission.owner_id)  # so that no other user's jobs are read
+    shaped = Job.objects.filter(shape__isnull=False, shape__in=own, cluster__in=clusters).values_list("shape")
     rows = {shape: (count, first) for shape, count, first in shaped.annotate(Count("id"), Min("id"))}
     found: defaultdict[Cause, list[tuple[int, int]]] = defaultdict(list)
     for chunk in database.chunks(rows, 5000):
