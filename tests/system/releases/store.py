@@ -65,8 +65,8 @@ def upload(pool, files):
 def fill(pool):
     """Job 1.0 has ended, 2.0 is held, 3.0 runs, and DAG 4 waits for its held second node, 6.0."""
 
-    def submit(path, files, **body):
-        status, answer = pool.api("POST", path, body | {"upload": upload(pool, files)})
+    def submit(path, inputs, **body):
+        status, answer = pool.api("POST", path, body | {"upload": upload(pool, inputs)})
         assert status == 201, answer
 
     def reaches(job, state):
@@ -96,11 +96,10 @@ def crash(pool):
 
 def store(target):
     with tempfile.TemporaryDirectory(dir="/tmp") as top:
-        home, config = Path(top, "home"), Path(top, "pool.conf")
-        config.write_text(CONFIG)
-        write_secrets(home)
-        with caraway_pool("caraway", home, config) as pool:
+        write_secrets(home := Path(top, "home"))
+        with caraway_pool("caraway", home, None) as pool:
             pool.manage("shell", "-c", _ADMIN)
+            assert pool.api("POST", "/configuration/import", {"text": CONFIG})[0] == 200
             fill(pool)
             crash(pool)
             target.mkdir()
@@ -109,8 +108,8 @@ def store(target):
         shutil.copy(home / "data/agent/results", target / "journal")
         with closing(sqlite3.connect(home / "data/caraway.sqlite3")) as database:
             text = "\n".join([*database.iterdump(), ""])
-        (target / "database.sql").write_text(text)
         assert top not in text
+        (target / "database.sql").write_text(text)
 
 
 if __name__ == "__main__":
