@@ -146,11 +146,11 @@ def watch_pages(pool: CarawayPool, session: str, steady: Meter, window: float) -
             address = f"ws{pool.url[4:]}/live{PAGES[number % len(PAGES)].split('?')[0]}?viewer={number}"
             closing.enter_context(connect(address, max_size=None, max_queue=None, close_timeout=0, **options))
         meter.stop(window)
-    cost = f"{(meter.cores - steady.cores) / OPEN_PAGES * 1000:.1f} ms of CPU a second"
+    cost = f"{(meter.parts['web'] - steady.parts['web']) / OPEN_PAGES * 1000:.1f} ms of web's CPU a second"
     show(f"An open page, of {OPEN_PAGES}", f"{cost}, {meter.grown / OPEN_PAGES * 1024:.0f} kB")
 
 
-def turn_over(pool: CarawayPool, fleet: Fleet, steady: Meter) -> None:
+def turn_over(pool: CarawayPool, fleet: Fleet) -> None:
     """One job at a time on each machine, which is the dearest way: nothing is batched."""
     meter, before = Meter(pool), fleet.tally["exited"]
     while time.monotonic() - meter._began < 5:
@@ -159,8 +159,8 @@ def turn_over(pool: CarawayPool, fleet: Fleet, steady: Meter) -> None:
         until(lambda wanted=wanted: fleet.tally["exited"] >= wanted, 300, 0.05)
     meter.stop()
     jobs = fleet.tally["exited"] - before
-    cost = (meter.cores - steady.cores) * meter.seconds / jobs
-    show("A job, from taking a slot to handing it on", f"{cost * 1000:.1f} ms of CPU")
+    cost = meter.cores * meter.seconds / jobs  # with a share of the steady work
+    show("A job, from taking a slot to handing it on", f"at most {cost * 1000:.1f} ms of CPU")
     show("Jobs ending as fast as the server takes them", f"{jobs / meter.seconds:.0f} a second, {meter}")
 
 
@@ -202,7 +202,7 @@ def measure(pool: CarawayPool, scale: float, closing: ExitStack) -> dict[str, bo
     show("An agent with its jobs: its share of that", cost)
     pages_kept_up = time_pages(pool, session)
     watch_pages(pool, session, steady, window / 2)
-    turn_over(pool, fleet, steady)
+    turn_over(pool, fleet)
     found = metrics(pool, session)
     for task in ("negotiate", "sweep"):
         mean = found["caraway_task_seconds_sum", task] / found["caraway_task_seconds_count", task]

@@ -33,6 +33,7 @@ SECONDS_BETWEEN = {
     tasks.tidy: 600,
     tasks.prune_history: 60,
 }
+LONG_CYCLE_SECONDS, LONGEST_REST_SECONDS = 1, 5
 
 
 def make_app() -> Celery:
@@ -58,7 +59,9 @@ def _before_task(**_: Any) -> None:
 
 @task_success.connect
 def _note_its_time(sender: Task[..., Any], **_: Any) -> None:
-    timings.note(sender.name, time.monotonic() - _task.began)
+    timings.note(sender.name, seconds := time.monotonic() - _task.began)
+    if sender.name == tasks.negotiate.name and seconds > LONG_CYCLE_SECONDS:
+        time.sleep(min(2 * seconds, LONGEST_REST_SECONDS))  # a large pool always has another cycle to run
 
 
 app = make_app()
