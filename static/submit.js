@@ -59,6 +59,14 @@
     changed();
   });
 
+  // A file that the command names is the program, or an input of every job.
+  document.getElementById("list-files").addEventListener("click", () => {
+    const words = form.elements.command.value.split(/[\s<>=;|&"']+/).map((word) => word.replace(/^\.\//, ""));
+    const names = [...form.querySelectorAll("[data-remove]")].map((button) => button.dataset.remove);
+    form.elements.values.value = names.filter((name) => !words.includes(name)).join("\n");
+    changed();
+  });
+
   form.addEventListener("keydown", (event) => {
     if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) document.getElementById("queue").click();
   });

@@ -27,6 +27,13 @@
     });
   }
 
+  function count(change) {
+    unfinished += change;
+    document.getElementById("queue").disabled = unfinished > 0;
+    const left = document.getElementById("files-left");
+    Object.assign(left, { hidden: unfinished < 2, textContent: `${unfinished} files to go` });
+  }
+
   // Nothing can be submitted until every step has ended, or a job might start without one of its files.
   function inTurn(label, step) {
     const row = document.getElementById("sending-file").content.firstElementChild.cloneNode(true);
@@ -37,7 +44,7 @@
       row.dispatchEvent(new Event("cancel"));
     });
     document.getElementById("sending").append(row);
-    document.getElementById("queue").disabled = ++unfinished > 0;
+    count(+1);
     work = work.then(async () => {
       try {
         if (row.isConnected) await step(row);
@@ -46,8 +53,8 @@
         Object.assign(name, { className: "error-text", textContent: `${label}: ${error.message}` });
         row.querySelector("progress").remove();
       }
-      document.getElementById("queue").disabled = --unfinished > 0;
-      announce();
+      count(-1);
+      if (!unfinished) announce(); // each time draws the whole list and the preview again
     });
   }
 
@@ -56,7 +63,10 @@
       const name = file.webkitRelativePath || file.name;
       inTurn(name, async (row) => {
         if (file.size > zone.dataset.mostBytes) throw new Error("It is larger than the limit for an upload.");
-        upload.value ||= (await request("POST", zone.dataset.api)).id;
+        if (!upload.value) {
+          upload.value = (await request("POST", zone.dataset.api)).id;
+          form.dispatchEvent(new Event("input")); // so that the draft keeps it
+        }
         await request("PUT", `${addressOf(name)}?executable=true`, file, row); // a browser cannot tell
       });
     }

@@ -124,6 +124,12 @@ def summaries(user: User, submissions: Sequence[Submission]) -> list[Summary]:
     ]
 
 
+def _keeps_outputs(submission: Submission) -> bool:
+    """Outputs of jobs from an access point go straight to the user's folder."""
+    in_spool = Q(access_point=None) | Q(spooled=True)
+    return Cluster.objects.filter(in_spool, id=submission.first_cluster).exists()
+
+
 @live_page("submissions/list.html", parts=["submissions/_list.html"])
 def submissions(request: PageRequest) -> Context:
     asked = ListForm(request.GET).checked()
@@ -162,6 +168,7 @@ def submission(request: PageRequest, id: int) -> Context:
             "submission": found,
             "pool": found.pool,
             "summary": summary,
+            "keeps_outputs": lambda: _keeps_outputs(found),
             "source": lambda: sources.first() if summary.controlled else "",
         }
     )

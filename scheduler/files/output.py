@@ -116,6 +116,20 @@ def contents(by: User, job: Job, name: str) -> tuple[int, Iterator[bytes]]:
     return size, _continued(first, size, partial(_read_landed, job, plan, place))
 
 
+def in_spool(by: User, job: Job) -> dict[str, str]:
+    """Where the spool has each file of the job's `listing`, and each unnamed stream that is not empty."""
+    access.require_control(by, job)
+    plan = _plan(job, _latest_run(job))
+    if not plan or plan.route is not Route.KEPT:
+        return {}
+    places = {name: place for name, (place, _) in _files(job, plan).items()}
+    for stream in STREAMS:
+        path = spool.outputs_folder(job) / stream
+        if str(path) not in places.values() and path.is_file() and path.stat().st_size:
+            places[f"_{stream}" if stream in places else stream] = str(path)
+    return places
+
+
 def kept(by: User, job: Job) -> tuple[Delivery, int, Iterator[Item]]:
     """Where condor_transfer_data is to put the outputs that the spool holds, their size, and the outputs."""
     access.require_control(by, job)

@@ -1,4 +1,5 @@
 import re
+import zipfile
 
 from playwright.sync_api import expect
 
@@ -35,6 +36,38 @@ def test_a_script_and_its_input_run_once_for_each_value_despite_a_double_click(p
     expect(preview).to_contain_text("1 job will be queued")
     page.goto("/submissions/?q=greetings")
     expect(page.locator("#submissions tbody tr")).to_have_count(1)
+
+
+def test_a_sweep_gives_each_job_its_file_and_the_failed_are_mended_and_rerun(page, work):
+    inputs = {"a b.in": "1", "c.in": "bad", "d $x.in": "bad"}
+    for name, text in inputs.items():
+        (work / name).write_text(text)
+    program = script(work / "double.sh", 'ls *.in; expr "$(cat "$1")" + 10 > sum')
+
+    def run(completed):
+        click(page, "Submit")
+        page.wait_for_url(SUBMISSION)
+        expect(page.locator("#total-completed")).to_have_text(f"{completed} completed")
+        expect(page.locator("#remove-all")).to_have_count(0)
+        with page.expect_download() as download:
+            page.get_by_role("link", name="Download outputs").click()
+        with zipfile.ZipFile(download.value.path()) as outputs:
+            return {name.split(".", 1)[1]: outputs.read(name).decode() for name in outputs.namelist()}
+
+    page.goto("/submit/")
+    page.get_by_label("Add files").set_input_files([program, *(work / name for name in inputs)])
+    expect(page.locator("#files li")).to_have_count(4)
+    page.get_by_label("Command").fill("./double.sh $(Item) 2>&1")
+    click(page, "List the uploaded files")
+    first = run(1)
+    assert (first["0/stdout"], first["0/sum"]) == ("a b.in\n", "11\n")
+
+    page.get_by_role("link", name="Rerun 2 failed").click()
+    expect(page.locator("#files li")).to_have_count(4)
+    (work / "c.in").write_text("2")
+    (work / "d $x.in").write_text("3")
+    page.get_by_label("Add files").set_input_files([work / "c.in", work / "d $x.in"])
+    assert run(2) == {"0/stdout": "c.in\n", "0/sum": "12\n", "1/stdout": "d $x.in\n", "1/sum": "13\n"}
 
 
 def test_the_form_becomes_a_file_whose_faults_stand_at_their_line(page):

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from console.pages.submit.command import quoted_arguments
-from scheduler.errors import BadInput
+from scheduler.errors import BadInput, NotFound
 from scheduler.jobs.ads import overlaid
 from scheduler.jobs.previews import words_of
 from scheduler.language import classads
@@ -15,6 +17,7 @@ from scheduler.models import Job
 from scheduler.models.submissions import Universe
 from scheduler.negotiation.planning.clauses import clauses
 
+MOST_FAILED = 1000
 _STRINGS = {
     "iwd": "initialdir",
     "in": "input",
@@ -49,7 +52,35 @@ def text_for(job: Job) -> str:
         return cluster.source
     if cluster.source and cluster.universe == Universe.GRID:
         return cluster.source
-    stored = overlaid(cluster.ad, job.attributes)
+    return "\n".join([*_lines(job), "queue", ""])
+
+
+def text_for_all(jobs: Sequence[Job]) -> str:
+    """What the jobs share comes first, to be changed in one place. Then each has its own lines."""
+    settings = [dict(line.split(" = ", 1) for line in _lines(job)) for job in jobs]
+    names = list(dict.fromkeys(name for each in settings for name in each))
+    differing = [name for name in names if len({each.get(name) for each in settings}) > 1]
+    lines = [f"{name} = {settings[0][name]}" for name in names if name not in differing]
+    for job, own in zip(jobs, settings, strict=True):
+        lines += ["", f"# Was job {job.label}"]
+        lines += [f"{name} = {own.get(name, 'undefined' * name.startswith('+'))}" for name in differing]
+        lines.append("queue")
+    return "\n".join([*lines, ""])
+
+
+def failed_with(job: Job) -> list[Job]:
+    """The jobs of its submission that failed."""
+    jobs = Job.objects.filter(submission=job.submission_id, failed=True).select_related("cluster")
+    failed = list(jobs.order_by("id")[: MOST_FAILED + 1])
+    if not failed:
+        raise NotFound("No job of this submission has failed, or those that did have left the history.")
+    if len(failed) > MOST_FAILED:
+        raise BadInput(f"More than {MOST_FAILED:,} of its jobs failed. Use Submit again, for the whole file.")
+    return failed
+
+
+def _lines(job: Job) -> list[str]:
+    stored = overlaid(job.cluster.ad, job.attributes)
     ad = lowered(stored)
     lines = _process(ad)
     usual = _made_by(lines)
@@ -78,7 +109,7 @@ def text_for(job: Job) -> str:
     ]
     if own:
         lines.append(f"requirements = {_written(' && '.join(f'({c})' if len(own) > 1 else c for c in own))}")
-    return "\n".join([*lines, "queue", ""])
+    return lines
 
 
 def _process(ad: Ad) -> list[str]:

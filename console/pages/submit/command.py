@@ -45,11 +45,19 @@ def translate(command: str, values: list[str], uploaded: Collection[str]) -> Com
     findable = ("/" in program or program in uploaded) and "=" not in program and not _MACRO.search(program)
     if not findable or any(map(_needs_shell, pieces)):
         script = "".join(map(_outside_quotes, pieces))
+        if lists_files(values, uploaded):  # the rows must be bare names, so the script has the quotes
+            script = _ITEM.sub(r"'\g<0>'", script)
+            return Command([f"shell = {_escaped(script)}"], list(map(_row, values)), "")
         return Command([f"shell = {_escaped(script)}"], [_row(shlex.quote(value)) for value in values], "")
     lines = [f"executable = {literal_text(program)}"]
     if words:
         lines.append(f"arguments = {_escaped(quoted_arguments(words))}")
     return Command(lines, [_row(value.replace("'", "''").replace('"', '""')) for value in values], program)
+
+
+def lists_files(values: list[str], uploaded: Collection[str]) -> bool:
+    """Whether each value is an uploaded file, with a name that reads the same in a command and in a list."""
+    return bool(values) and all(value in uploaded and not re.search("['\",]", value) for value in values)
 
 
 def _needs_shell(piece: str) -> bool:

@@ -130,7 +130,8 @@ class SubmitForm(ec2_form.Ec2Fields):
         with _blaming("command"):
             run = command.translate(fields["command"], values, uploaded)
         lines = [("command", line) for line in run.lines]
-        lines += _settings(fields, sorted(set(uploaded) - {run.program}))
+        own = set(values) if command.lists_files(values, uploaded) else set()
+        lines += _settings(fields, sorted(set(uploaded) - own - {run.program}), with_item=bool(own))
         queue = f"queue {fields['count']}" if fields["count"] else "queue"
         lines.append(("count", f"{queue} Item from (" if values else queue))
         rest = [*run.rows, ")"] if values else []
@@ -146,7 +147,7 @@ def _blaming(field: str) -> Iterator[None]:
         raise FieldError(field, error.cause) from None
 
 
-def _settings(fields: dict[str, Any], inputs: list[str]) -> Iterator[tuple[str, str]]:
+def _settings(fields: dict[str, Any], inputs: list[str], with_item: bool) -> Iterator[tuple[str, str]]:
     if fields["directory"]:
         with _blaming("directory"):
             folder = literal_text(fields["directory"])
@@ -155,8 +156,8 @@ def _settings(fields: dict[str, Any], inputs: list[str]) -> Iterator[tuple[str, 
         raise BadInput(
             f"Rename {awkward[0]}: an input's name cannot hold a comma, or end in a quote or a blank."
         )
-    if inputs:
-        yield "", f"transfer_input_files = {literal_text(', '.join(inputs))}"
+    if names := [*map(literal_text, inputs), *["$(Item)"] * with_item]:
+        yield "", f"transfer_input_files = {', '.join(names)}"
     for field, name in _COMMANDS.items():
         if value := " ".join(str(fields[field] or "").splitlines()):
             yield field, f"{name} = {value}"

@@ -35,7 +35,10 @@ from scheduler.models import Upload
 @require_safe
 @never_cache  # so that Back gives a new nonce
 def page(request: PageRequest) -> HttpResponse:
-    """`?from=5.0` starts from that job, with `&whole` from its submit file; `?template=3` from a template."""
+    """`?from=5.0` starts from that job, with `&whole` from its submit file; `?template=3` from a template.
+
+    With `&failed` it starts from every job that failed in that job's submission.
+    """
     initial: dict[str, Any] = {"nonce": secrets.token_hex(8), "pool": request.GET.get("pool", "")}
     context: dict[str, Any] = {
         "templates": saved_templates.templates_of(request.user).only("name"),
@@ -45,7 +48,9 @@ def page(request: PageRequest) -> HttpResponse:
         job = context["job"] = find_job(label)
         access.require_control(request.user, job)
         whole = context["whole"] = "whole" in request.GET and job.cluster.source
-        initial |= {"mode": "file", "name": job.submission.name, "text": whole or again.text_for(job)}
+        failed = context["failed"] = again.failed_with(job) if "failed" in request.GET else []
+        text = again.text_for_all(failed) if failed else whole or again.text_for(job)
+        initial |= {"mode": "file", "name": job.submission.name, "text": text}
         initial["pool"] = pools.destination_of(job)
         context["has_upload"] = uploads.of(job.submission) is not None
     elif (key := request.GET.get("template", "")).isdecimal():

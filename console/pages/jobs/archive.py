@@ -1,0 +1,75 @@
+"""All that a submission's jobs have left in the spool, as one zip file that is made while it is sent."""
+
+from __future__ import annotations
+
+import io
+import os
+import zipfile
+from collections.abc import Iterator
+
+from django.contrib.auth.decorators import login_required
+from django.http import StreamingHttpResponse
+from django.views.decorators.http import require_GET
+
+from console.api.submissions import find_submission
+from console.live.pages import PageRequest
+from scheduler import access
+from scheduler.errors import NotFound
+from scheduler.files import output, spool
+from scheduler.models import Job, Submission, User
+
+JOBS_AT_ONCE = 200
+PIECE = 1 << 20
+
+
+class _Unsent(io.BytesIO):
+    """It cannot tell its position, so zipfile never goes back over what has been sent."""
+
+    def tell(self) -> int:
+        raise io.UnsupportedOperation
+
+    def take(self) -> bytes:
+        data = self.getvalue()
+        self.seek(0)
+        self.truncate()
+        return data
+
+
+@login_required
+@require_GET
+def outputs(request: PageRequest, id: int) -> StreamingHttpResponse:
+    submission = find_submission(id)
+    access.require_control(request.user, submission)
+    if spool.has_expired(submission.finished_at):
+        raise NotFound("The files of this submission have expired from the spool.")
+    headers = {
+        "Content-Type": "application/zip",
+        "Content-Disposition": f'attachment; filename="submission-{submission.id}.zip"',
+    }
+    return StreamingHttpResponse(_zipped(_files(request.user, submission)), headers=headers)
+
+
+def _files(user: User, submission: Submission) -> Iterator[tuple[str, str]]:
+    jobs = Job.objects.filter(submission=submission).select_related("cluster", "submission").order_by("id")
+    last = -1
+    while some := list(jobs.filter(id__gt=last)[:JOBS_AT_ONCE]):
+        for job in some:
+            for name, place in output.in_spool(user, job).items():
+                yield f"{job.label}/{name}", place
+        last = some[-1].id
+
+
+def _zipped(files: Iterator[tuple[str, str]]) -> Iterator[bytes]:
+    unsent = _Unsent()
+    with zipfile.ZipFile(unsent, "w") as archive:
+        for name, place in files:
+            try:
+                entry = zipfile.ZipInfo.from_file(place, name, strict_timestamps=False)
+                descriptor = os.open(place, os.O_RDONLY | os.O_NOFOLLOW)
+            except FileNotFoundError:  # a later run has replaced it, or it has just expired
+                continue
+            with open(descriptor, "rb") as source, archive.open(entry, "w") as target:
+                while piece := source.read(PIECE):
+                    target.write(piece)
+                    yield unsent.take()
+    yield unsent.take()
