@@ -10,7 +10,7 @@ from scheduler.models import SubmitTemplate, User
 
 FIELDS = (
     "mode", "name", "command", "directory", "requirements", "cpus", "memory", "disk", "gpus", "count",
-    "values", "text", "pool", *ec2_form.FIELDS,
+    "values", "group", "limits", "text", "pool", *ec2_form.FIELDS,
 )  # fmt: skip
 """A start time and uploaded files belong to one submission, and are not kept."""
 MAX_NAME = 100

@@ -68,6 +68,7 @@ class Dag(models.Model):
     ended_at = models.FloatField(null=True, blank=True)
 
     class Meta:
+        verbose_name = "DAG"
         indexes = [
             # scheduler/dags/advancing.py
             models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="dag_due"),

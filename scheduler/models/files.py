@@ -26,6 +26,9 @@ class KeptOutputs(models.Model):
     submission = models.OneToOneField("Submission", models.CASCADE, related_name="+")
     size = models.PositiveBigIntegerField(help_text="In bytes.")
 
+    class Meta:
+        verbose_name_plural = "kept outputs"
+
     def __str__(self) -> str:
         return f"outputs of submission {self.submission_id}"
 

@@ -30,6 +30,9 @@ class Watch(models.Model):
     failing_since = models.FloatField(null=True, blank=True)
     not_before = models.FloatField(default=0, help_text="When to look again at trouble that may pass.")
 
+    class Meta:
+        verbose_name_plural = "watches"
+
     def __str__(self) -> str:
         return f"watch on submission {self.submission_id}"
 

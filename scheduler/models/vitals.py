@@ -12,6 +12,9 @@ class ServerProcess(models.Model):
     started_at = models.FloatField()
     seen_at = models.FloatField()
 
+    class Meta:
+        verbose_name_plural = "server processes"
+
     def __str__(self) -> str:
         return self.name
 

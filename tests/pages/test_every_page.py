@@ -16,12 +16,12 @@ LISTS = {
     "/jobs/?constraint=Size>2&sort=Size": 8,
     "/machines/": 6,
     "/slots/": 6,
-    "/submit/": 5,
+    "/submit/": 7,
     "/account/": 3,
     "/search/?q=mix": 8,
 }
 DETAILS = {
-    "/submissions/1/": 21,
+    "/submissions/1/": 22,
     "/jobs/1.1/": 8,
     "/jobs/1.2/": 9,
     "/jobs/1.4/": 8,

@@ -4,6 +4,7 @@ import html
 import re
 
 import pytest
+from django.test import Client
 
 from scheduler.jobs.ads import JobAd
 from scheduler.jobs.previews import words_of
@@ -46,6 +47,21 @@ def test_a_fault_names_its_field_and_queues_nothing(ada, grid, field, text):
     assert answer.status_code == 400
     assert f'data-field="{field}"' in answer.text
     assert not Submission.objects.exists()
+
+
+def test_the_form_names_a_group_and_limits(ada, grid):
+    ada.post("/submit/queue/", {"command": "/bin/true", "group": "ice", "limits": "Solver:2"})
+    ad = JobAd(Job.objects.get())
+    assert (ad["accountinggroup"], ad["concurrencylimits"]) == ('"ice.ada"', '"solver:2"')
+
+
+def test_another_users_outputs_and_failed_jobs_are_refused(ada, outsider, grid):
+    stranger = Client()
+    stranger.force_login(outsider)
+    ada.post("/submit/queue/", {"command": "/bin/true"})
+    job = Job.objects.get()
+    for address in (f"/submissions/{job.submission_id}/outputs.zip", f"/submit/?from={job.label}&failed"):
+        assert stranger.get(address).status_code == 403
 
 
 def test_the_same_form_sent_twice_is_queued_once(ada, grid):

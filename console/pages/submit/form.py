@@ -26,6 +26,8 @@ _COMMANDS = {
     "disk": "request_disk",
     "gpus": "request_gpus",
     "requirements": "requirements",
+    "group": "accounting_group",
+    "limits": "concurrency_limits",
 }
 
 
@@ -73,6 +75,8 @@ class SubmitForm(ec2_form.Ec2Fields):
     memory = _line("Memory", "Such as 2 GB")
     disk = _line("Disk", "Such as 10 GB")
     gpus = _number("GPUs", "0", least=0)
+    group = _line("Group")
+    limits = _line("Licences and other limits", "None", code=True)
     count = _number("How many", "1", least=1)
     values = forms.CharField(
         label="List of values",

@@ -28,7 +28,9 @@ from scheduler.grid import pools
 from scheduler.jobs import previews, submitting
 from scheduler.jobs.selection import find_job
 from scheduler.language.submit import Description, parse
-from scheduler.models import Upload
+from scheduler.models import AccountingGroup, ConcurrencyLimit, Upload
+
+LIMITS_NAMED = 12
 
 
 @login_required
@@ -42,6 +44,8 @@ def page(request: PageRequest) -> HttpResponse:
     initial: dict[str, Any] = {"nonce": secrets.token_hex(8), "pool": request.GET.get("pool", "")}
     context: dict[str, Any] = {
         "templates": saved_templates.templates_of(request.user).only("name"),
+        "groups": AccountingGroup.objects.order_by("name").values_list("name", flat=True),
+        "limits": ConcurrencyLimit.objects.order_by("name")[:LIMITS_NAMED],
         "most_bytes": int(knobs().number("MAX_UPLOAD_MB") * 2**20),
     }
     if label := request.GET.get("from"):
