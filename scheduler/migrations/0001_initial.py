@@ -174,6 +174,9 @@ class Migration(migrations.Migration):
                 ('started_at', models.FloatField()),
                 ('seen_at', models.FloatField()),
             ],
+            options={
+                'verbose_name_plural': 'server processes',
+            },
         ),
         migrations.CreateModel(
             name='Submission',
@@ -263,6 +266,9 @@ class Migration(migrations.Migration):
                 ('access_point', models.ForeignKey(blank=True, null=True, on_delete=django.db.models.deletion.PROTECT, related_name='+', to='scheduler.machine')),
                 ('submission', models.ForeignKey(blank=True, null=True, on_delete=django.db.models.deletion.PROTECT, related_name='dags', to='scheduler.submission')),
             ],
+            options={
+                'verbose_name': 'DAG',
+            },
         ),
         migrations.CreateModel(
             name='InlineDescription',
@@ -581,6 +587,9 @@ class Migration(migrations.Migration):
                 ('failing_since', models.FloatField(blank=True, null=True)),
                 ('not_before', models.FloatField(default=0, help_text='When to look again at trouble that may pass.')),
             ],
+            options={
+                'verbose_name_plural': 'watches',
+            },
         ),
         migrations.CreateModel(
             name='KeptOutputs',
@@ -589,6 +598,9 @@ class Migration(migrations.Migration):
                 ('size', models.PositiveBigIntegerField(help_text='In bytes.')),
                 ('submission', models.OneToOneField(on_delete=django.db.models.deletion.CASCADE, related_name='+', to='scheduler.submission')),
             ],
+            options={
+                'verbose_name_plural': 'kept outputs',
+            },
         ),
         migrations.AddField(
             model_name='job',
