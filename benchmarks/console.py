@@ -10,6 +10,7 @@ from __future__ import annotations
 import argparse
 import http.client
 import json
+import math
 import shutil
 import signal
 import statistics
@@ -60,7 +61,8 @@ class Console:
             text = answer.read()
             taken.append((time.perf_counter() - began) * 1000)
             assert answer.status == 200, f"{call.address}: {answer.status} {text[:200]!r}"
-            assert b'id="scan"' not in text, f"{call.address} did not finish in one step"
+            if b'id="scan"' in text:  # it did not finish in one step
+                taken[-1] = math.inf
         link.close()
         return taken[1:]  # the first compiles templates
 

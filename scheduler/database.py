@@ -64,6 +64,16 @@ def unindexed(column: str) -> models.Expression:
     return models.ExpressionWrapper(models.F(column) + 0, models.BigIntegerField())
 
 
+class Loose(models.Func):
+    """A bound on a key, to be used only for want of another. SQLite takes just one, and else the first."""
+
+    template = "(%(expressions)s)"
+    output_field = models.BooleanField()
+
+    def as_sqlite(self, compiler: Any, connection: Any, **_: Any) -> Any:
+        return self.as_sql(compiler, connection, template="likely(%(expressions)s)")
+
+
 def as_json(value: object) -> str:
     """A value for a JSONField, as `insert` and `update` take it."""
     return msgspec.json.encode(value).decode()

@@ -5,7 +5,9 @@ from __future__ import annotations
 from django.db import models
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models import Q
+from django.db.models.lookups import LessThan
 
+from scheduler.database import Loose
 from scheduler.models.accounts import User
 from scheduler.models.submissions import Cluster, Submission
 
@@ -81,7 +83,7 @@ class JobQuerySet(models.QuerySet["Job"]):
 
     def own(self) -> JobQuerySet:
         """Without those of attached pools."""
-        return self.filter(id__lt=FIRST_MIRRORED_KEY)
+        return self.filter(Loose(LessThan(models.F("id"), FIRST_MIRRORED_KEY)))
 
     def queue(self) -> JobQuerySet:
         return self.published().filter(in_queue=True)

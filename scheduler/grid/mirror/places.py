@@ -43,8 +43,8 @@ def jobs_in(name: str, by_index: bool = True) -> Q:
         return Q()
     key = F("id") if by_index else database.unindexed("id")
     if not (pool := chosen(name)):
-        return Q(LessThan(key, FIRST_MIRRORED_KEY))
-    blocks = (Q(Range(key, keys_of(it))) for it in pool.schedds.values_list("id", flat=True))
+        return Q(database.Loose(LessThan(key, FIRST_MIRRORED_KEY)))
+    blocks = (Q(database.Loose(Range(key, keys_of(it)))) for it in pool.schedds.values_list("id", flat=True))
     return Q(Q(id__in=[]), *blocks, _connector=Q.OR)
 
 
