@@ -90,7 +90,7 @@ def _launch(dag: Dag, controller: Job, node: Node, answer: Answer | None) -> Non
 def _launch_subdag(
     dag: Dag, node: Node, answer: Answer | None, attributes: Ad, tie: Callable[[Ledger, Cluster], None]
 ) -> None:
-    directory = posixpath.join(dag.directory, node.task.directory)
+    directory = node.task.folder(dag.directory)
     options = Options(priority=macros.priority_of(dag, node), always_run_post=dag.chosen.always_run_post)
     if answer:
         sources, resumes = msgspec.json.decode(answer.text, type=Sources), None

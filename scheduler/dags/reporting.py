@@ -35,7 +35,7 @@ def closing_files(dag: Dag, nodes: QuerySet[Node], now: float) -> Iterator[Write
         f"Node {node.name} failed. {outcome_of(node).reason}"
         for node in nodes.filter(state=S.FAILED).only("name", "outcome")[:_EXPLAINED]
     ]
-    if dag.exit_code:
+    if dag.exit_code or dag.status == Dag.Status.NODE_FAILED:  # even where FINAL made it a success
         named = nodes.filter(kind__in=(Kind.JOB, Kind.SUBDAG)).order_by("id").values_list("name", flat=True)
         done, failed = list(named.filter(state=S.DONE)), list(named.filter(state=S.FAILED))
         rescue = rescue_path(dag.files, dag.next_rescue)

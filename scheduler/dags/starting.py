@@ -54,7 +54,7 @@ def _begin_scripts(progress: Progress, due: Node.State, running: Node.State, lim
         progress.move(node, running, began_at=node.began_at or progress.book.now)
         if dag.access_point_id:
             program, *arguments = macros.script_command(dag, node)
-            directory = posixpath.join(dag.directory, node.task.directory)
+            directory = node.task.folder(dag.directory)
             command = [posixpath.join(directory, program), *arguments]
             script = RunScript(command=command, directory=directory, environment=dag.environment)
             progress.change(node, errand_id=progress.send(script))
@@ -96,7 +96,7 @@ def _first_ready(progress: Progress, room: int) -> list[Node]:
 
 def _reading(progress: Progress, node: Node) -> Request:
     dag = progress.dag
-    directory = posixpath.join(dag.directory, node.task.directory)
+    directory = node.task.folder(dag.directory)
     if node.kind == Kind.SUBDAG:
         return ReadDag(files=[node.task.file], directory=directory)
     wording = macros.wording(dag, node)._asdict()

@@ -330,3 +330,18 @@ def test_the_cost_of_a_step_does_not_follow_the_size_of_the_dag(flow):
     (small, small_failure), (large, large_failure) = queries(3), queries(2000)
     assert small == large
     assert large_failure < small_failure + 20
+
+
+def test_a_nodes_iwd_is_spelt_as_its_folder_is(flow):
+    (flow.folder / "sub").mkdir()
+    flow.submit("JOB a step.sub\nJOB b ../step.sub DIR ./sub/")
+    folders = [flow.grid.value(flow.label(name), "Iwd") for name in "ab"]
+    assert folders == [str(flow.folder), str(flow.folder / "sub")]
+
+
+def test_a_failure_leaves_a_rescue_file_though_the_final_node_succeeds(flow):
+    flow.submit(jobs("a") + "FINAL end step.sub")
+    flow.finish("a", 1)
+    flow.finish("end")
+    assert flow.values("ExitCode") == [0]
+    assert "\nDONE " not in (flow.folder / "flow.dag.rescue001").read_text()

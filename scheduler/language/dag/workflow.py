@@ -5,6 +5,7 @@ from __future__ import annotations
 import posixpath
 from dataclasses import dataclass, field
 from enum import StrEnum
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from scheduler.errors import BadInput
@@ -55,6 +56,11 @@ class Work:
     unless_exit: int | None = None
     abort_on: int | None = None
     abort_return: int | None = None
+
+    def folder(self, top: str) -> str:
+        """Spelt as getcwd would spell it, since it becomes Iwd. `..` stays, as it may follow a link."""
+        path = posixpath.join(top, self.directory)
+        return str(PurePosixPath(path)) if path.startswith("/") else path
 
 
 @dataclass(slots=True, eq=False)
