@@ -8,6 +8,7 @@ from contextlib import suppress
 import psutil
 import pynvml
 
+from scheduler.agent.system import detect_system
 from scheduler.protocol import Hardware
 
 ARCHITECTURES = {"x86_64": "X86_64"}  # HTCondor spells the others as the kernel does
@@ -20,6 +21,7 @@ def detect_hardware(scratch_root: str) -> Hardware:
         memory_mb=psutil.virtual_memory().total >> 20,
         disk_kb=free_disk_kb(scratch_root),
         arch=ARCHITECTURES.get(platform.machine(), platform.machine()),
+        system=detect_system(),
         gpus=gpus,
         gpu_properties=gpu_properties,
     )

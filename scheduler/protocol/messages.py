@@ -22,6 +22,7 @@ class Hardware(Struct, kw_only=True):
     memory_mb: Amount
     disk_kb: Amount
     arch: Text  # as HTCondor spells it: X86_64, aarch64
+    system: dict[Text, bool | Small | Text] = {}  # such as OpSysAndVer, Microarch and has_avx2
     gpus: list[Text] = []  # device ids, as CUDA_VISIBLE_DEVICES takes them
     gpu_properties: dict[Text, float | Text] = {}  # such as Capability: what holds for all of them
 

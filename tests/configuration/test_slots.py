@@ -1,5 +1,6 @@
 import pytest
 
+from scheduler.agent import system
 from scheduler.configuration.slots import lay_out, machine_knobs
 from scheduler.errors import BadInput
 from scheduler.protocol import Hardware
@@ -102,3 +103,12 @@ def test_the_ad_carries_resources_attributes_and_policy():
 def test_a_layout_that_cannot_be_made_says_why(text, message):
     with pytest.raises(BadInput, match=message):
         slots(text)
+
+
+def test_a_slot_tells_of_its_distribution_and_processor():
+    facts = system.distribution({"ID": "ubuntu", "VERSION_ID": "22.04", "PRETTY_NAME": "Ubuntu 22.04.4 LTS"})
+    facts |= system.processor(["sse2", "cx16", "lahf_lm", "popcnt", "sse4_1", "sse4_2", "ssse3", "avx"])
+    hardware = Hardware(cpus=1, memory_mb=9, disk_kb=9, arch="X86_64", system=facts | {"Trusted": True})
+    (slot,) = lay_out("node", hardware, machine_knobs({}, [], "node", hardware))
+    names = ("OpSysAndVer", "OpSysMajorVer", "OpSysVer", "Microarch", "has_avx", "has_avx2", "Trusted")
+    assert [*map(slot.ad.get, names)] == ['"Ubuntu22"', "22", "2204", '"x86_64-v2"', "true", None, None]
