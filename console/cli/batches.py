@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from console.cli.output import moment, number, one_line
 from console.cli.value_text import shown
@@ -20,6 +20,7 @@ COLUMNS = [
     "TotalSubmitProcs",
     "DAG_NodesTotal",
     "DAG_NodesDone",
+    "JobMaterializeLimit ?: JobMaterializeMaxIdle",
 ]
 _COUNTED_AS = {1: "IDLE", 2: "RUN", 6: "RUN", 7: "RUN", 5: "HOLD"}
 
@@ -33,6 +34,7 @@ class Batch:
         self.counts: Counter[str] = Counter()
         self.cluster_sizes: dict[str, int] = {}
         self.nodes: Counter[str] = Counter()
+        self.to_come = 0  # jobs that max_materialize or max_idle has yet to let into the queue
 
     def add(self, job: str, status: int, cluster_size: object) -> None:
         self.first, self.last = self.first if self.counts else job, job
@@ -42,7 +44,8 @@ class Batch:
     def figures(self) -> dict[str, int]:
         waiting = {title: self.counts[title] for title in ("RUN", "IDLE", "HOLD")}
         total = max(sum(self.cluster_sizes.values()), self.counts.total())
-        return waiting | (self.nodes or {"DONE": total - sum(waiting.values()), "TOTAL": total})
+        done = max(total - sum(waiting.values()) - self.to_come, 0)
+        return waiting | (self.nodes or {"DONE": done, "TOTAL": total})
 
     def job_ids(self) -> str:
         if self.first == self.last:
@@ -52,17 +55,22 @@ class Batch:
         return f"{self.first} ... {self.last}"
 
 
-def gather(rows: Iterable[list[Any]]) -> list[Batch]:
-    """The rows hold COLUMNS, in the order of their ids."""
+def gather(rows: Iterable[list[Any]], count_left: Callable[[str], int]) -> list[Batch]:
+    """The rows hold COLUMNS, in the order of their ids. `count_left` counts a cluster's jobs in history."""
+    throttled: Counter[tuple[Batch, str]] = Counter()
     batches: dict[tuple[str, str], Batch] = {}
-    for job, status, owner, name, submitted, size, nodes, nodes_done in rows:
+    for job, status, owner, name, submitted, size, nodes, nodes_done, throttle in rows:
         key = (shown(owner), shown(name or f"ID: {job.partition('.')[0]}"))
         if (batch := batches.get(key)) is None:
             batch = batches[key] = Batch(one_line(key[0]), one_line(key[1]), submitted, job)
         if nodes is None:
             batch.add(job, status, size)
+            if throttle is not None:
+                throttled[batch, job.partition(".")[0]] += 1
         else:
             batch.nodes.update(TOTAL=int(number(nodes)), DONE=int(number(nodes_done)))
+    for (batch, cluster), queued in throttled.items():
+        batch.to_come += max(batch.cluster_sizes[cluster] - queued - count_left(cluster), 0)
     return sorted(batches.values(), key=lambda batch: batch.owner)
 
 

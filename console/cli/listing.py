@@ -40,14 +40,17 @@ FLAGS = (
 )
 
 
-def print_custom(arguments: Arguments, fetch: Fetch) -> bool:
-    """Print what the output flags ask for, or return False if they leave it to the command's own table."""
-    if "autoformat" in arguments or "format" in arguments:
-        _print_columns(arguments, fetch)
-    elif notation := notation_of(arguments):
+def print_custom(arguments: Arguments, fetch: Fetch, keys: Sequence[str] = ()) -> bool:
+    """Print what the output flags ask for, or return False if they leave it to the command's own table.
+
+    Beside a notation, -af chooses the attributes, and the `keys` are added to them.
+    """
+    if (notation := notation_of(arguments)) and "format" not in arguments:
         from console.cli.ad_text import WRITERS
 
-        print_lines(WRITERS[notation](_ads(arguments, fetch)))
+        print_lines(WRITERS[notation](_ads(arguments, fetch, keys)))
+    elif "autoformat" in arguments or "format" in arguments:
+        _print_columns(arguments, fetch)
     else:
         return False
     return True
@@ -78,8 +81,10 @@ def print_table(arguments: Arguments, heading: str, lines: Iterable[str]) -> Non
     print_lines((line[: int(width)] for line in lines) if width.isdecimal() else lines)
 
 
-def _ads(arguments: Arguments, fetch: Fetch) -> Iterator[Ad]:
+def _ads(arguments: Arguments, fetch: Fetch, keys: Sequence[str]) -> Iterator[Ad]:
     names = " ".join(arguments.values("attributes")).replace(",", " ").split()
+    if chosen := arguments.values("autoformat"):
+        names = [*{name.lower(): name for name in (*names, *chosen, *keys)}.values()]
     for _, *values in fetch(names or None, True):
         if names:
             yield {

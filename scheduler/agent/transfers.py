@@ -53,6 +53,8 @@ class RunFiles(msgspec.Struct, kw_only=True):
                 self.courier.call(f"runs/{self.run}/earlier-work", None, self._unpack_bundle, self.stopped)
         except FileTrouble as trouble:
             reason = f"Transfer input files failure at {self._side(trouble)}: {trouble}"
+            if trouble.errno == errno.EFBIG and self.plan.most_input_bytes is not None:
+                raise RunFailure(reason, HoldCode.MAX_TRANSFER_INPUT_SIZE_EXCEEDED) from trouble
             raise RunFailure(reason, HoldCode.TRANSFER_INPUT_ERROR, trouble.errno) from trouble
 
     def _side(self, trouble: FileTrouble) -> str:
@@ -137,6 +139,8 @@ class RunFiles(msgspec.Struct, kw_only=True):
             reason = f"The job {ending} {'before it had made' if status else 'but did not make'} its output"
             reason += f" '{trouble}' on execution point {self.machine}."
             reason += " Its standard error may say why." if status else " Check transfer_output_files."
+        if trouble.errno == errno.EFBIG and self.plan.most_output_bytes is not None:
+            return RunFailure(reason, HoldCode.MAX_TRANSFER_OUTPUT_SIZE_EXCEEDED)
         return RunFailure(reason, HoldCode.TRANSFER_OUTPUT_ERROR, trouble.errno)
 
     def _outputs(self, troubles: list[FileTrouble]) -> Iterator[Item]:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 
-from scheduler.configuration.stored import knobs, stored_settings
-from scheduler.configuration.values import Knobs
+from scheduler.configuration.stored import stored_settings
+from scheduler.configuration.values import Knobs, detected
 from scheduler.errors import NotFound
 from scheduler.language.config_file import format_knob
 from scheduler.language.values import literal
-from scheduler.models import AccountingGroup, ConcurrencyLimit, MachineTag, SiteRule, UserPriority
+from scheduler.models import AccountingGroup, ConcurrencyLimit, Machine, MachineTag, SiteRule, UserPriority
 
 GROUP_KNOBS = {
     "quota": "GROUP_QUOTA_",
@@ -39,11 +39,20 @@ def as_text(configuration: Mapping[str, str]) -> str:
 
 
 def value_of(name: str) -> str:
-    """One knob's expanded value, as condor_config_val gives it."""
-    value = knobs().get(name) or Knobs(all_knobs()).get(name)
+    """One knob's expanded value, as condor_config_val gives it on the access point."""
+    own = _of_access_point()
+    value = Knobs(own | stored_settings()).get(name) or Knobs(own | all_knobs()).get(name)
     if not value:
         raise NotFound(f"Not defined: {name}")
     return value
+
+
+def _of_access_point() -> dict[str, str]:
+    """What a machine knows of itself. With no access point, the first machine stands in."""
+    for machine in Machine.objects.order_by("-is_access_point", "id").iterator(20):
+        if machine.hardware:
+            return detected(machine.name, machine.reported_hardware) | {"FILESYSTEM_DOMAIN": machine.domain}
+    return {}
 
 
 def _written(value: float | bool) -> str:

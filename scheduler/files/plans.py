@@ -55,7 +55,16 @@ class FilePlan:
     def directory(self) -> str | None:
         """Where it runs. None is the scratch folder."""
         stays = self.route is None or (self._uses_machines_paths and not self._names("TransferInput"))
-        return self.folder or None if stays else None
+        return self._elsewhere or self.folder or None if stays else None
+
+    @property
+    def _elsewhere(self) -> str:
+        """remote_initialdir, which moves the process and not its standard streams."""
+        given = self.text("RemoteIwd") if self.route is None else ""
+        return given and posixpath.join(self.folder, given)
+
+    def _in_place(self, path: str) -> str:
+        return posixpath.join(self.folder, path) if path and self._elsewhere else path
 
     def _transfers(self, what: str) -> bool:
         return self.route is not None and self.ad.value(f"Transfer{what}") is not False
@@ -76,7 +85,7 @@ class FilePlan:
     @property
     def input(self) -> str:
         path = self.text("In")
-        return f"{SCRATCH}/{posixpath.basename(path)}" if self._input_travels else path
+        return f"{SCRATCH}/{posixpath.basename(path)}" if self._input_travels else self._in_place(path)
 
     def stream_name(self, stream: str) -> str:
         """The path that the user gave for it, if any."""
@@ -97,7 +106,7 @@ class FilePlan:
         if not name and self.route is not Route.KEPT:
             return os.devnull
         if name and (not self._transfers(_STREAM_ATTRIBUTES[stream]) or self._stays(name)):
-            return name
+            return self._in_place(name)
         if self.route is Route.DIRECT and self._is_streamed(stream):
             return posixpath.join(self.folder, name)
         return f"{SCRATCH}/_condor_{self.merged(stream)}"

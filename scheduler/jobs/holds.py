@@ -26,6 +26,8 @@ class HoldCode(IntEnum):
     FailedToAccessUserAccount = 23
     InvalidCronSettings = 25
     SystemPolicy = 26
+    MaxTransferInputSizeExceeded = 32
+    MaxTransferOutputSizeExceeded = 33
     JobOutOfResources = 34
     JobDurationExceeded = 46
     JobExecuteExceeded = 47

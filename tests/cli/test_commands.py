@@ -1,5 +1,8 @@
 """The commands on a real pool, where the scenarios of tests/parity do not go."""
 
+import json
+
+from benchmarks.pools import until
 from tests.helpers import HELD_JOB, archived, read
 
 
@@ -47,3 +50,54 @@ def test_getenv_copies_the_token_only_when_it_is_named(pool, work):
         (environment,) = read(pool, pool.submit(f"{HELD_JOB}getenv = {getenv}\nqueue", work), "Environment")
         assert "CARAWAY_URL" in environment
         assert (pool.token in environment) == copied
+
+
+def test_the_batch_view_does_not_count_jobs_yet_to_be_materialized_as_done(pool, work):
+    cluster = pool.submit(f"{HELD_JOB}batch_name = trickle\nmax_materialize = 2\nqueue 6", work)
+    pool.run("condor_rm", f"{cluster}.0")
+    until(lambda: pool.rows("condor_q", cluster, "-af", "ProcId") == ["1", "2"])
+    (row,) = [row for row in pool.rows("condor_q", cluster, "-progress") if " trickle " in row]
+    assert row.split()[4:9] == ["1", "_", "_", "2", "6"]
+
+
+def test_edits_come_from_a_file_and_af_chooses_the_attributes_of_a_notation(pool, work):
+    cluster = pool.submit(f"{HELD_JOB}log = job.log\nqueue", work, "-batch-id", "b7")
+    pool.run("condor_qedit", cluster, "-edits", "-", stdin='# plots\r\nCrop = "rye"\r\n')
+    ads = json.loads(pool.run("condor_q", cluster, "-json", "-af", "Crop", "JobBatchId").stdout)
+    assert ads == [{"ClusterId": cluster, "ProcId": 0, "Crop": "rye", "JobBatchId": "b7"}]
+
+
+def test_wait_for_more_jobs_than_have_ended_is_no_success(pool, tmp_path):
+    events = (
+        "000 (001.000.000) 2026-01-05 10:00:00 Job submitted",
+        "009 (001.000.000) 2026-01-05 10:00:01 Job",
+    )
+    (tmp_path / "log").write_text("".join(f"{event}\n...\n" for event in events))
+    waits = (pool.run("condor_wait", "-num", n, "-wait", 0, tmp_path / "log", check=False) for n in (1, 2))
+    assert [wait.returncode for wait in waits] == [0, 1]
+
+
+def test_config_val_tells_of_the_real_machine(pool):
+    (machine,) = pool.rows(
+        "condor_status", "-limit", 1, "-af", "Machine", "DetectedMemory", "FileSystemDomain"
+    )
+    assert (
+        pool.rows("condor_config_val", "FULL_HOSTNAME", "DETECTED_MEMORY", "FILESYSTEM_DOMAIN")
+        == machine.split()
+    )
+
+
+def test_remote_initialdir_moves_the_process_and_not_its_output(pool, work):
+    (work / "far").mkdir()
+    cluster = pool.submit(f"executable = /bin/pwd\nremote_initialdir = {work}/far\noutput = out\nqueue", work)
+    archived(pool, cluster, "JobStatus")
+    assert (work / "out").read_text() == f"{work}/far\n"
+
+
+def test_a_transfer_past_its_limit_holds_the_job_with_a_code_of_its_own(pool, work):
+    (work / "in").write_text("x")
+    text = "shell = cp in out\nshould_transfer_files = yes\ntransfer_input_files = in\n"
+    cluster = pool.submit(
+        f"{text}queue max_transfer_input_mb, max_transfer_output_mb from (\n0 1\n1 0\n)", work
+    )
+    until(lambda: pool.rows("condor_q", cluster, "-af", "HoldReasonCode") == ["32", "33"])

@@ -16,6 +16,7 @@ QEDIT_FLAGS = (
     CONSTRAINT,
     Flag("o|wner OWNER", "Only this user's jobs"),
     Flag("j|obids IDS", "These jobs and clusters, with commas between them"),
+    Flag("e|dits FILE", "Read NAME = VALUE lines from the file, or - for standard input"),
     *WHERE,
 )
 PRIO_USAGE = """condor_prio {-p PRIORITY | +CHANGE | -CHANGE} {CLUSTER | CLUSTER.PROC | OWNER | -all}...
@@ -27,7 +28,7 @@ def qedit(argv: list[str]) -> int:
     arguments = parse(argv, QEDIT_USAGE, QEDIT_FLAGS)
     words = list(arguments.words)
     selection = _take_selection(arguments, words)
-    attributes = _edits(words)
+    attributes = _edits(words + [line for file in arguments.values("edits") for line in _lines(file)])
     _, changed, skipped = request(client_for(arguments), "edit", selection | {"attributes": attributes})
     if not changed:
         raise Conflict(f"No attributes were set: {'; '.join(skipped) or 'no job in the queue matches'}.")
@@ -51,6 +52,15 @@ def _take_selection(arguments: Arguments, words: list[str]) -> Selection:
             raise BadInput("Name the jobs to edit, then each attribute and its value.")
         named.append(words.pop(0))
     return select(named, constraints)
+
+
+def _lines(file: str) -> list[str]:
+    from scheduler.language.submit import read_text
+
+    lines = [line for line in map(str.strip, read_text(file).splitlines()) if line and line[0] != "#"]
+    if odd := next((line for line in lines if "=" not in line), None):
+        raise BadInput(f"{file}: expected NAME = VALUE, and found: {odd[:80]}")
+    return lines
 
 
 def _edits(words: list[str]) -> dict[str, str]:

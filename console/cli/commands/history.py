@@ -35,6 +35,7 @@ FLAGS = (
     Flag("sc|anlimit COUNT", "Look no further back than this many jobs"),
     Flag("forw|ards", "The earliest to leave first"),
     Flag("b|ackwards", "The latest to leave first (the default)"),
+    Flag("str|eam-results,loc|al,sche|dd", "Accepted; the pool has one history"),
     *listing.FLAGS,
     *WHERE,
 )

@@ -32,7 +32,7 @@ FLAGS = (
     Flag("all|users", "Everyone's jobs"),
     Flag("sub|mitter OWNER", "This user's jobs"),
     Flag("g|lobal", "Accepted; the pool has one queue"),
-    Flag("ba|tch", "One row for each batch of jobs (the default)"),
+    Flag("ba|tch,prog|ress", "One row for each batch of jobs (the default)"),
     Flag("nob|atch", "One row for each job"),
     Flag("ho|ld,held", "Held jobs, with their reasons"),
     Flag("hold-c|odes", "Held jobs, counted by kind of hold"),
@@ -60,7 +60,7 @@ def main(argv: list[str]) -> int:
     def fetch(columns: list[str] | None, raw: bool = False) -> Iterator[Row]:
         return client.rows("/jobs/query", selection | {"columns": columns, "raw": raw}, limit_of(arguments))
 
-    if listing.print_custom(arguments, fetch):
+    if listing.print_custom(arguments, fetch, ("ClusterId", "ProcId")):
         return 0
     queue = f"{client.pool['name']} : <{client.address.authority}>"
     banner = f"\n\n-- Schedd: {queue} @ {time.strftime('%m/%d/%y %H:%M:%S')}"
@@ -73,7 +73,7 @@ def main(argv: list[str]) -> int:
     if "totals" in arguments:
         listing.print_table(arguments, banner, _totals(client, selection))
         return 0
-    _print_jobs(arguments, banner, fetch)
+    _print_jobs(client, arguments, banner, fetch)
     if "dag" in arguments or not any(flag in arguments for flag in ("run", "idle", "hold-codes")):
         say("\n".join(["", *_totals(client, selection)]))
     return 0
@@ -105,13 +105,17 @@ def _view(arguments: Arguments) -> job_tables.View | None:
         return job_tables.IDLE
     if "run" in arguments and "dag" not in arguments:
         return job_tables.running_view(title, clock)
-    one_each = any(flag in arguments for flag in ("nobatch", "run", "cputime", "currentrun"))
+    one_each = any(flag in arguments for flag in ("nobatch", "run", "cputime"))
     return job_tables.jobs_view(title, clock, "dag" in arguments) if one_each else None
 
 
-def _print_jobs(arguments: Arguments, banner: str, fetch: Fetch) -> None:
+def _print_jobs(client: Client, arguments: Arguments, banner: str, fetch: Fetch) -> None:
+    def count_left(cluster: str) -> int:
+        return sum(client.post("/jobs/totals", {"ids": [cluster], "scope": "history"}).values())
+
     if not (view := _view(arguments)):
-        listing.print_table(arguments, banner, batches.table(batches.gather(fetch(batches.COLUMNS, False))))
+        gathered = batches.gather(fetch(batches.COLUMNS, False), count_left)
+        listing.print_table(arguments, banner, batches.table(gathered))
     elif "hold-codes" in arguments:
         listing.print_table(arguments, banner, job_tables.hold_code_lines(view.jobs(fetch)))
     else:

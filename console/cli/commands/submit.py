@@ -21,6 +21,7 @@ FLAGS = (
     Flag("a|ppend LINE", "Read this line just before each queue statement"),
     Flag("q|ueue ARGUMENT...", "The queue statement, for a file that has none. Put it last"),
     Flag("bat|ch-name NAME", "The name that condor_q and the pages show"),
+    Flag("batch-i|d ID", "Set JobBatchId"),
     Flag("f|ile FILE", "The submit file, for a name that would pass for a flag or NAME=VALUE"),
     Flag("dr|y-run,du|mp FILE", "Queue nothing, and write the job ads to the file, or - for standard output"),
     Flag("s|pool", "Upload the input files, and keep the outputs for condor_transfer_data"),
@@ -92,6 +93,8 @@ def _described(arguments: Arguments, text: str, file: str | None, queue: str | N
     appended = arguments.values("append")
     if name := arguments.value("batch-name"):
         appended.append(f"batch_name = {name}")
+    if batch := arguments.value("batch-id"):
+        appended.append(f"batch_id = {batch}")
     if "allow-crlf-script" in arguments:
         appended.append("allow_crlf_script = true")
     description = submit.parse(

@@ -40,7 +40,7 @@ def main(argv: list[str]) -> int:
     with open_log(path) as file:
         for event in _follow(UserLog(file), deadline):
             if event is None:
-                if not waiting and not endless:
+                if not waiting and not endless and enough is None:
                     say("All jobs done.")
                     return 0
             elif event.job[: len(wanted)] == wanted:

@@ -13,6 +13,7 @@ DOUBLING = "a0 = xx\n" + "".join(f"a{n + 1} = $(a{n})$(a{n})\n" for n in range(3
     ("a b = 1", 2, "Expected name = value"),
     ("x = 1\narguments = a \"b c\"", 3, "double quote"),
     ("arguments = \u201ca b\u201d", 2, "curly quote"),
+    ("transfer_executable = true\nshould_transfer_files = no", 2, "contradicts"),
     ("requirements = OpSys == \u201cLINUX\u201d", 2, "curly quote"),
     ("+Site = \u201cnorth\u201d", 2, "curly quote"),
     ("requirements = Memory = 1", 2, "write =="),

@@ -78,6 +78,8 @@ def transfer(job: Job) -> Ad:
     ad = {"ShouldTransferFiles": quote(should)}
     if when:
         ad["WhenToTransferOutput"] = quote(when)
+    if should == "NO" and job.flag("transfer_executable", False) and paths.transfers_executable(job):
+        raise job.fault("transfer_executable", "this contradicts should_transfer_files = NO")
     if should != "YES" and job.context.file_system_domain:
         ad["FileSystemDomain"] = quote(job.context.file_system_domain)
     for command, attribute in (
