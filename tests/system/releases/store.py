@@ -1,15 +1,13 @@
 """Stores a small pool of this release, which every later one must open. Run it once for each release:
 
-    python -m tests.system.releases.store    # as root, to give it a host name of its own
+    python -m tests.system.releases.store
 
 The pool is caught in a crash: a job has ended while the server was away, so only the agent's journal knows.
 """
 
-import os
 import shutil
-import socket
 import sqlite3
-import sys
+import subprocess
 import tempfile
 from contextlib import closing
 from pathlib import Path
@@ -18,7 +16,8 @@ import psutil
 import requests
 
 from benchmarks.pools import until
-from benchmarks.pools.caraway import caraway_pool
+from benchmarks.pools.caraway import CARAWAY, caraway_pool
+from benchmarks.pools.pool import clean_environment
 from scheduler import __version__
 
 HOST, ADMIN = "stored", "admin"
@@ -39,7 +38,14 @@ FLOW = {
     "second.sub": "executable = /bin/cat\ninput = sorted\nhold = true\nqueue\n",
     "herbs": HERBS,
 }
-_ADMIN = f"User.objects.update(username={ADMIN!r}, password='!', unix_account='')"
+_FOUND = f"""
+from django.core.management import call_command
+call_command("migrate", verbosity=0)
+admin = User.objects.create_superuser({ADMIN!r})
+machine = Machine.objects.create(name={HOST!r}, is_access_point=True)
+Token.objects.issue({SECRETS["admin-token"]!r}, name="stored", user=admin)
+Token.objects.issue({SECRETS["agent-token"]!r}, name="stored", machine=machine)
+"""
 
 
 def write_secrets(home):
@@ -97,8 +103,9 @@ def crash(pool):
 def store(target):
     with tempfile.TemporaryDirectory(dir="/tmp") as top:
         write_secrets(home := Path(top, "home"))
+        environment = clean_environment() | {"CARAWAY_HOME": str(home)}
+        subprocess.run([CARAWAY, "shell", "-c", _FOUND], env=environment, check=True)
         with caraway_pool("caraway", home, None) as pool:
-            pool.manage("shell", "-c", _ADMIN)
             assert pool.api("POST", "/configuration/import", {"text": CONFIG})[0] == 200
             fill(pool)
             crash(pool)
@@ -113,7 +120,4 @@ def store(target):
 
 
 if __name__ == "__main__":
-    if sys.argv[1:] != ["--own-host-name"]:
-        os.execvp("unshare", ["unshare", "--uts", sys.executable, "-m", __spec__.name, "--own-host-name"])
-    socket.sethostname(HOST)
     store(Path(__file__).with_name(__version__))
