@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
-from django.db.models import Count, Max, Q
+from django.db.models import Count, Exists, Max, OuterRef, Q
 from django.urls import reverse
 
 from console.pages.jobs import describing
@@ -16,7 +16,7 @@ from console.pages.wording import counted, relative
 from scheduler import access
 from scheduler.grid.mirror import places
 from scheduler.jobs.holds import HoldCode
-from scheduler.models import AttachedPool, Job, Machine, Submission, User
+from scheduler.models import AttachedPool, Dag, Job, Machine, Submission, User
 from scheduler.negotiation import why
 
 SHOWN = 5  # of each kind
@@ -75,6 +75,8 @@ def held_jobs(user: User, pool: AttachedPool | None = None) -> Iterator[Entry]:
 def failures(user: User, pool: AttachedPool | None = None) -> Iterator[Entry]:
     recent = Q(finished_at=None) | Q(finished_at__gt=time.time() - FAILURES_SECONDS)
     failing = Submission.objects.visible().filter(access.controlled_by(user), recent, failed__gt=0, pool=pool)
+    mended = Dag.objects.filter(submission=OuterRef("id"), parent=None, exit_code=0)  # by a retry
+    failing = failing.exclude(Exists(mended))
     found = list(failing.select_related("owner").order_by("-id")[: SHOWN + 1])
     for each in found[:SHOWN]:
         title = f"{each.failed:,} of {counted(each.size, 'job')} failed in {each.name}"

@@ -164,6 +164,7 @@ def submission(request: PageRequest, id: int) -> Context:
     return (
         table_context(request, submission=found.id, sort="id")
         | dag_context(request, found)
+        | ({"total": None} if summary.dag_state else {})  # it leaves out controllers, which have rows
         | {
             "submission": found,
             "pool": found.pool,

@@ -117,17 +117,13 @@ def contents(by: User, job: Job, name: str) -> tuple[int, Iterator[bytes]]:
 
 
 def in_spool(by: User, job: Job) -> dict[str, str]:
-    """Where the spool has each file of the job's `listing`, and each unnamed stream that is not empty."""
+    """Where the spool has each file of the job's `listing`. An empty stdout or stderr is left out."""
     access.require_control(by, job)
     plan = _plan(job, _latest_run(job))
     if not plan or plan.route is not Route.KEPT:
         return {}
-    places = {name: place for name, (place, _) in _files(job, plan).items()}
-    for stream in STREAMS:
-        path = spool.outputs_folder(job) / stream
-        if str(path) not in places.values() and path.is_file() and path.stat().st_size:
-            places[f"_{stream}" if stream in places else stream] = str(path)
-    return places
+    files = _files(job, plan).items()
+    return {name: place for name, (place, size) in files if size or name not in STREAMS}
 
 
 def kept(by: User, job: Job) -> tuple[Delivery, int, Iterator[Item]]:

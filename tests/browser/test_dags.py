@@ -39,6 +39,9 @@ def test_an_uploaded_dag_shows_why_a_node_failed_and_goes_on_after_an_edit(page,
     expect(page.locator("#node-counts")).to_contain_text("3 done")
     expect(page.locator("#total-completed")).to_have_text("3 completed")
     expect(page.locator("#timeline tbody svg rect:not(.waited)")).to_have_count(3)
+    expect(page.locator("#remove-all")).to_have_count(0)
+    page.goto("/")
+    expect(page.get_by_text("failed in flow.dag")).to_have_count(0)
 
 
 @pytest.mark.config("NUM_CPUS = 2")

@@ -76,6 +76,8 @@ def failed_with(job: Job) -> list[Job]:
         raise NotFound("No job of this submission has failed, or those that did have left the history.")
     if len(failed) > MOST_FAILED:
         raise BadInput(f"More than {MOST_FAILED:,} of its jobs failed. Use Submit again, for the whole file.")
+    if any(each.cluster.universe == Universe.GRID for each in failed):
+        raise BadInput("These are grid jobs. Use Submit again, for the whole file.")
     return failed
 
 
