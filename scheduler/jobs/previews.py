@@ -34,7 +34,7 @@ class Preview:
 def preview(by: User, description: Description, uploaded: Iterable[str] = ()) -> Preview:
     expansion = submitting.preview(by, description, uploaded=uploaded)
     ads = [overlaid(expansion.cluster_ad, own) for own in islice(expansion.jobs, SHOWN)]
-    commands = [_typed(words_of(lowered(ad))) for ad in ads]
+    commands = [as_typed(words_of(lowered(ad))) for ad in ads]
     resource = classads.attribute("GridResource", lowered(ads[0]))
     return Preview(
         expansion.count, commands, expansion.warnings, why.preview(ads[0], by), str(resource or "")
@@ -48,5 +48,6 @@ def words_of(ad: Mapping[str, str]) -> list[str]:
     return [display(program), *job_arguments(old, new)]
 
 
-def _typed(words: list[str]) -> str:
+def as_typed(words: list[str]) -> str:
+    """A script for the shell is shown bare, since quoting it once more makes it unreadable."""
     return words[2] if words[:2] == ["/bin/sh", "-c"] and len(words) == 3 else shlex.join(words)

@@ -64,6 +64,11 @@ def test_another_users_outputs_and_failed_jobs_are_refused(ada, outsider, grid):
         assert stranger.get(address).status_code == 403
 
 
+def test_a_shell_command_is_shown_as_it_was_typed(ada, grid):
+    ada.post("/submit/queue/", {"command": "echo 'a b' | wc"})
+    assert ">echo 'a b' | wc<" in html.unescape(ada.get("/jobs/").text)
+
+
 def test_the_same_form_sent_twice_is_queued_once(ada, grid):
     first, second = (ada.post("/submit/queue/", {"command": "/bin/true", "nonce": "n"}) for _ in range(2))
     assert first["HX-Redirect"] == second["HX-Redirect"]

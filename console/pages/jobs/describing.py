@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 import signal
 import time
 from contextlib import suppress
@@ -13,6 +12,7 @@ from console.pages import wording
 from scheduler.errors import BadInput
 from scheduler.jobs.ads import JobAd
 from scheduler.jobs.holds import MEMORY_SUBCODE, HoldCode
+from scheduler.jobs.previews import as_typed
 from scheduler.language.arguments import job_arguments
 from scheduler.models import Job, State
 from scheduler.models.jobs import ACTIVE
@@ -68,10 +68,11 @@ def ending(exit_code: int | None, exit_signal: int | None) -> str:
 
 
 def command(ad: JobAd) -> str:
-    words = ad.text("Arguments") or ad.text("Args") or ""
+    if not (program := ad.text("Cmd")):
+        return ad.text("Arguments") or ad.text("Args") or ""
     with suppress(BadInput):  # an edit may have left them unbalanced
-        words = shlex.join(job_arguments(ad.text("Args"), ad.text("Arguments")))
-    return f"{ad.text('Cmd') or ''} {words}".strip()
+        return as_typed([program, *job_arguments(ad.text("Args"), ad.text("Arguments"))])
+    return f"{program} {ad.text('Arguments') or ad.text('Args')}"
 
 
 def run_seconds(job: Job) -> float:
