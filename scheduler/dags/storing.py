@@ -11,6 +11,7 @@ from django.db.models import Exists, OuterRef
 
 from scheduler import database
 from scheduler.dags.progress import S, add_to_counts
+from scheduler.errors import BadInput
 from scheduler.language.dag import workflow as language
 from scheduler.language.dag.workflow import Kind, Work, Workflow
 from scheduler.models import Dag, InlineDescription, Job, Node
@@ -19,6 +20,7 @@ from scheduler.models.jobs import PROCS_PER_CLUSTER
 _CHUNK = 2000
 _ABANDONED_SECONDS = 3600
 _LONGEST_PARENT_NAMES = 2000
+_LONGEST_CATEGORY = 2000  # bytes: nodes are indexed by it, and PostgreSQL refuses a long key
 _DEFAULT_WORK = {field.name: getattr(Work(), field.name) for field in fields(Work)}
 _COLUMNS = (
     "id", "dag_id", "name", "kind", "layer", "work", "priority", "category", "parent_names", "children",
@@ -36,6 +38,8 @@ def store(dag: Dag, workflow: Workflow, resumes: Dag | None) -> None:
     dag.size, dag.layers = sum(node.kind != Kind.JOIN for node in nodes), nodes[-1].layer + 1
     dag.final_number = len(nodes) - 1 if nodes[-1].kind == Kind.FINAL else None
     limits = {name: limit for name, limit in workflow.category_limits.items() if limit}
+    if any(len(name.encode()) > _LONGEST_CATEGORY for name in limits):
+        raise BadInput(f"A category's name, with its splices, may have at most {_LONGEST_CATEGORY:,} bytes.")
     dag.throttles = {name: {"limit": limit, "ready": 0, "queued": 0} for name, limit in limits.items()}
     with database.writing():
         dag.save()

@@ -103,8 +103,8 @@ class Intake:
                 columns, own = _columns(self._submitted | lowered(own)), stored_part(own, self._dropped)
             job.__dict__.update(columns, id=key, attributes=own)
             if job.has_policy and deferral.applies_to(ad := JobAd(job)):
-                deferral.next_cron_time(ad, cluster.created_at)  # refuses a schedule that has none
-                if job.state == State.IDLE:
+                is_cron = deferral.next_cron_time(ad, cluster.created_at)  # raises if it never comes round
+                if job.state == State.IDLE and not (is_cron and cluster.throttled):
                     job.__dict__.update(deferral.schedule(job, cluster.created_at))
             self._gate.check(job)
             self.states[job.state] += 1

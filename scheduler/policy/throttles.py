@@ -11,6 +11,7 @@ from scheduler.jobs.ledger import Ledger, ledger
 from scheduler.language import classads
 from scheduler.models import Cluster, Job, State
 from scheduler.models.jobs import in_cluster, job_key
+from scheduler.policy import deferral
 
 _LIMITS = ("jobmaterializelimit", "jobmaterializemaxidle")
 _AT_ONCE = 2000
@@ -40,6 +41,8 @@ def let_in(book: Ledger, cluster: Cluster) -> None:
     jobs = book.load(rest.order_by("id")[: room + 1])
     for job in jobs[:room]:
         book.change(job, in_queue=True, queued_at=book.now, entered_state_at=book.now)
+        if job.has_policy and job.state == State.IDLE:  # a cron job's next time counts from now
+            book.change(job, **deferral.schedule(job, book.now))
         book.record_submission(cluster, job.proc, 1)
     cluster.throttled = len(jobs) > room
     cluster.let_in = jobs[-1].proc if cluster.throttled else cluster.size

@@ -345,3 +345,9 @@ def test_a_failure_leaves_a_rescue_file_though_the_final_node_succeeds(flow):
     flow.finish("end")
     assert flow.values("ExitCode") == [0]
     assert "\nDONE " not in (flow.folder / "flow.dag.rescue001").read_text()
+
+
+def test_a_category_too_long_for_the_nodes_index_is_refused(flow):
+    name = "".join(map(chr, range(0x4E00, 0x4E00 + 1000)))
+    with pytest.raises(BadInput, match="2,000 bytes"):
+        flow.accept(f"JOB A step.sub\nCATEGORY A {name}\nMAXJOBS {name} 1")

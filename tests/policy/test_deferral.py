@@ -115,3 +115,13 @@ def test_a_late_job_is_held_whatever_time_it_was_given_after_its_match(grid, lat
 def test_a_cron_schedule_with_no_next_time_is_refused_and_not_run_at_once(grid, lines):
     with pytest.raises(BadInput, match="The cron schedule"):
         grid.submit(f"{SLEEPER}{lines}\nqueue")
+
+
+def test_a_cron_job_that_a_throttle_keeps_back_is_given_its_time_when_it_is_let_in(grid, later):
+    grid.submit(f"{SLEEPER}cron_minute = 0\nmax_materialize = 1\nqueue 2")
+    later(7200)
+    deadlines.hold_late_jobs()
+    grid.act("remove", "1.0")
+    grid.sweep()
+    assert grid.job("1.1").state == State.IDLE
+    assert grid.job("1.1").deadline > grid.value("1.1", "DeferralTime") > time.time() - 60
