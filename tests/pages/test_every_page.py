@@ -17,7 +17,7 @@ LISTS = {
     "/machines/": 6,
     "/slots/": 6,
     "/submit/": 7,
-    "/account/": 3,
+    "/account/": 11,
     "/search/?q=mix": 8,
 }
 DETAILS = {
