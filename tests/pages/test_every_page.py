@@ -21,7 +21,7 @@ LISTS = {
     "/search/?q=mix": 8,
 }
 DETAILS = {
-    "/submissions/1/": 22,
+    "/submissions/1/": 23,
     "/jobs/1.1/": 8,
     "/jobs/1.2/": 9,
     "/jobs/1.4/": 8,
