@@ -64,6 +64,7 @@ RULES = {
     "export-jobs": USERS,
     "act-on-jobs": Rule(USERS, query="id=1.1"),
     "check-attribute": USERS,
+    "submission-outputs": OWNER,
     "job": OWNER,
     "job-attributes": OWNER,
     "job-files": OWNER,
