@@ -39,6 +39,7 @@ def site(kind):
 def pool(site):
     yield site[0]
     site[0].run("condor_rm", "-all", check=False)
+    until(lambda: not site[0].rows("condor_q", "-af", "ProcId"))  # or its machine would rank first
     site[0].check()
 
 
