@@ -3,28 +3,45 @@
 from __future__ import annotations
 
 import hashlib
+from contextlib import suppress
 from typing import Any
 
 from django.contrib.auth.forms import AuthenticationForm, SetPasswordForm
 from django.contrib.auth.views import LoginView, PasswordResetConfirmView
 from django.core.cache import cache
+from django.core.cache.backends.base import BaseCache
+from django.core.cache.backends.locmem import LocMemCache
 from django.core.exceptions import ValidationError
+from redis import RedisError
 
 MAX_TRIES = 10
 MAX_TRIES_FROM_AN_ADDRESS = 100
 PAUSE_MINUTES = 5
 PASSWORD_RULE = "At least 8 characters, and not a common one."
 
+_own_counts = LocMemCache("sign-in", {"OPTIONS": {"MAX_ENTRIES": 10_000}})
+"""While Redis is away each web process counts for itself, so that an admin can still sign in."""
 
-def _try(who: str, most: int) -> str:
+
+def _count(counts: BaseCache, key: str) -> int:
+    while True:
+        counts.add(key, 0, timeout=PAUSE_MINUTES * 60)
+        with suppress(ValueError):  # it expired in between
+            return counts.incr(key)
+
+
+def _try(who: str, most: int) -> tuple[BaseCache, str]:
     """Counted before the password is checked, so that guesses sent together do not slip through."""
     key = f"sign-in:{hashlib.sha256(who.encode()).hexdigest()}"
-    cache.add(key, 0, timeout=PAUSE_MINUTES * 60)
-    if cache.incr(key) > most:
+    try:
+        counts, tries = cache, _count(cache, key)
+    except RedisError:
+        counts, tries = _own_counts, _count(_own_counts, key)
+    if tries > most:
         raise ValidationError(
             f"There have been too many wrong passwords. Try again in {PAUSE_MINUTES} minutes."
         )
-    return key
+    return counts, key
 
 
 class SignInForm(AuthenticationForm):
@@ -36,13 +53,13 @@ class SignInForm(AuthenticationForm):
     def clean(self) -> dict[str, Any]:
         """Tries are counted by address, so that a stranger's guesses do not lock a user out."""
         address = self.request.META.get("REMOTE_ADDR", "") if self.request else ""
-        of_address = _try(address, MAX_TRIES_FROM_AN_ADDRESS)
-        of_name = _try(f"{address} {self.cleaned_data.get('username')}", MAX_TRIES)
+        by_address, of_address = _try(address, MAX_TRIES_FROM_AN_ADDRESS)
+        by_name, of_name = _try(f"{address} {self.cleaned_data.get('username')}", MAX_TRIES)
         fields = super().clean()
         if self.user_cache is not None:
-            cache.delete(of_name)
-            if cache.get(of_address):
-                cache.decr(of_address)
+            with suppress(RedisError, ValueError):
+                by_name.delete(of_name)
+                by_address.decr(of_address)
         return fields
 
 

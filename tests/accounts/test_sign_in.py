@@ -35,6 +35,15 @@ def test_guesses_spread_over_many_names_pause_the_address(owner, monkeypatch):
     assert "too many wrong passwords" in attempt("ada", "ada").text
 
 
+def test_without_redis_users_sign_in_and_guesses_are_still_counted(owner, settings, tmp_path):
+    backend = "django.core.cache.backends.redis.RedisCache"
+    settings.CACHES = {"default": {"BACKEND": backend, "LOCATION": f"unix://{tmp_path}/gone"}}
+    assert attempt("ada", "ada").status_code == 302
+    for _ in range(sign_in.MAX_TRIES):
+        assert "do not match" in attempt("ada", "guess").text
+    assert "too many wrong passwords" in attempt("ada", "ada").text
+
+
 def test_signing_in_never_leads_to_another_site(owner):
     form = {"username": "ada", "password": "ada", "next": "https://elsewhere.invalid/"}
     assert Client().post("/sign-in/", form)["Location"] == "/"
