@@ -1,6 +1,9 @@
 """Settings of both stacks. DATABASE_URL and REDIS_URL choose the full one; nothing else differs."""
 
+import logging
+import os
 import socket
+import zoneinfo
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -24,12 +27,17 @@ REDIS_URL = env.str("REDIS_URL", "")
 if bool(DATABASE_URL) != bool(REDIS_URL):
     raise ImproperlyConfigured("Set both DATABASE_URL and REDIS_URL for the full stack, or neither.")
 EMBEDDED = not DATABASE_URL
+if DATABASE_URL and not DATABASE_URL.startswith(("postgresql://", "postgres://")):
+    raise ImproperlyConfigured("DATABASE_URL must begin with postgresql://.")
+if REDIS_URL and not REDIS_URL.startswith(("redis://", "rediss://", "unix://")):
+    raise ImproperlyConfigured("REDIS_URL must begin with redis://, rediss:// or unix://.")
 
 # The wheel carries templates/ and static/ inside this package; a checkout has them beside it.
 _PACKAGE = Path(__file__).resolve().parent
 ASSETS = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent
 
-SECRET_KEY = env.str("CARAWAY_SECRET_KEY", "") or HOME.secret("secret-key")
+# `env` would take a secret that begins with $ for the name of another variable
+SECRET_KEY = os.environ.get("CARAWAY_SECRET_KEY") or HOME.secret("secret-key")
 DEBUG = env.bool("CARAWAY_DEBUG", False)
 ALLOWED_HOSTS = env.list("CARAWAY_ALLOWED_HOSTS", default=["localhost", "127.0.0.1", "[::1]"])
 CSRF_TRUSTED_ORIGINS = env.list("CARAWAY_TRUSTED_ORIGINS", default=[])
@@ -51,8 +59,11 @@ if PUBLIC_URL:
     SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
 
 PROXY_USER_HEADER = env.str("CARAWAY_PROXY_USER_HEADER", "")
-PROXY_SECRET = env.str("CARAWAY_PROXY_SECRET", "")
-REQUESTS_PER_MINUTE = env.int("CARAWAY_REQUESTS_PER_MINUTE", 6000)
+PROXY_SECRET = os.environ.get("CARAWAY_PROXY_SECRET", "")
+_rate = env.str("CARAWAY_REQUESTS_PER_MINUTE", "").strip() or "6000"
+if not _rate.isdecimal():
+    raise ImproperlyConfigured("CARAWAY_REQUESTS_PER_MINUTE must be a whole number, or 0 for no limit.")
+REQUESTS_PER_MINUTE = int(_rate)
 
 INSTALLED_APPS = [
     "django.contrib.admin",
@@ -118,6 +129,10 @@ DEFAULT_FROM_EMAIL = env.str("CARAWAY_EMAIL_FROM", "") or f"Caraway <caraway@{so
 EMAIL_TIMEOUT = 10
 
 TIME_ZONE = env.str("CARAWAY_TIME_ZONE", "") or tzlocal.get_localzone_name() or "UTC"
+try:
+    zoneinfo.ZoneInfo(TIME_ZONE)
+except (KeyError, ValueError, OSError):
+    raise ImproperlyConfigured("CARAWAY_TIME_ZONE must name a zone, such as Europe/Paris.") from None
 USE_I18N = False
 
 DATABASES: dict[str, dict[str, Any]]
@@ -162,6 +177,8 @@ LOG_FORMAT = env.str("CARAWAY_LOG_FORMAT", "plain").lower()
 if LOG_FORMAT not in ("plain", "json"):
     raise ImproperlyConfigured("CARAWAY_LOG_FORMAT must be plain or json.")
 _LOG_LEVEL = env.str("CARAWAY_LOG_LEVEL", "INFO").upper()
+if _LOG_LEVEL not in logging.getLevelNamesMapping():
+    raise ImproperlyConfigured("CARAWAY_LOG_LEVEL must be DEBUG, INFO, WARNING or ERROR.")
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,

@@ -6,6 +6,7 @@ import argparse
 import os
 import sys
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import django
@@ -14,7 +15,19 @@ import django.db
 from console.home import KEPT_IN_BACKUPS, Home, write_private
 from console.launch.servers import start_servers
 from console.launch.up import claim
-from scheduler.errors import CarawayError
+from scheduler.errors import CarawayError, Conflict
+
+
+def _keep_secrets(home: Home, secrets: dict[str, bytes]) -> None:
+    given = os.environ.get("CARAWAY_SECRET_KEY", "").encode()
+    if given and given != secrets.get("secret-key", given):
+        raise Conflict(
+            "CARAWAY_SECRET_KEY is not the key of the backup, so users' stored keys could not be read. "
+            "Unset it, or set it to the backup's secrets/secret-key."
+        )
+    for name in secrets.keys() & KEPT_IN_BACKUPS:
+        (home.private / name).parent.mkdir(mode=0o700, exist_ok=True)
+        write_private(home.private / name, secrets[name].decode())
 
 
 def main(argv: list[str]) -> int:
@@ -36,10 +49,7 @@ def main(argv: list[str]) -> int:
             from scheduler.upkeep.restoring import restore
 
             closing.callback(django.db.connections.close_all)
-            for name, secret in restore(options.file).items():
-                if name in KEPT_IN_BACKUPS:
-                    (home.private / name).parent.mkdir(mode=0o700, exist_ok=True)
-                    write_private(home.private / name, secret.decode())
+            restore(options.file, partial(_keep_secrets, home))
     except (CarawayError, OSError, django.db.Error) as error:
         print(f"caraway restore: {error}", file=sys.stderr)
         return 1

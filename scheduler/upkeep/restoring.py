@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import shutil
+import time
 import zipfile
 import zlib
 from collections.abc import Callable, Mapping
@@ -22,6 +23,7 @@ from scheduler import database
 from scheduler.errors import BadInput, Conflict
 from scheduler.files import spool
 from scheduler.upkeep.backup import FORMAT, MANIFEST, Migrations, tables_after
+from scheduler.upkeep.vitals import MISSED_AFTER_SECONDS
 
 # Agents remember ids that were given out after the backup was taken, so none of those may be used again
 _KNOWN_TO_AGENTS = ("scheduler_run", "scheduler_event", "scheduler_errand")
@@ -29,13 +31,17 @@ _ID_GAP = 10**9
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, json.JSONDecodeError)
 
 
-def restore(path: Path) -> dict[str, bytes]:
-    """All of it or none, and never over a pool that is in use. Returns the secrets that were kept with it."""
+def restore(path: Path, keep_secrets: Callable[[dict[str, bytes]], None]) -> None:
+    """All of it or none, and never over a pool that is in use.
+
+    The secrets go first: once the tables are committed, a second try would be refused.
+    """
     try:
         with zipfile.ZipFile(path) as archive:
             migrations = _migrations_of(archive)
             secrets = {name: archive.read(entry) for name, entry in _under(archive, "secrets/").items()}
             _require_empty()
+            keep_secrets(secrets)
             MigrationExecutor(connection).migrate(sorted(dict(migrations).items()))
             try:
                 _fill_spool(archive)
@@ -48,7 +54,6 @@ def restore(path: Path) -> dict[str, bytes]:
     except _DAMAGE as error:
         raise BadInput(f"This is not a whole backup of Caraway ({error}).", file=str(path)) from None
     call_command("migrate", verbosity=0, skip_checks=True)
-    return secrets
 
 
 def _migrations_of(archive: zipfile.ZipFile) -> Migrations:
@@ -68,10 +73,19 @@ def _under(archive: zipfile.ZipFile, folder: str) -> dict[str, zipfile.ZipInfo]:
 
 def _require_empty() -> None:
     with connection.cursor() as cursor:
-        for table in {"scheduler_user", "scheduler_machine"} & set(connection.introspection.table_names()):
+        present = set(connection.introspection.table_names())
+        for table in {"scheduler_user", "scheduler_machine"} & present:
             cursor.execute(f"SELECT 1 FROM {table} LIMIT 1")
             if cursor.fetchone():
                 raise Conflict("There is already a pool here. Restore into a new home, or an empty database.")
+        if "scheduler_serverprocess" in present:  # one would keep its own secret key, and sweep the spool
+            recently = time.time() - MISSED_AFTER_SECONDS
+            cursor.execute("SELECT name FROM scheduler_serverprocess WHERE seen_at > %s", [recently])
+            if process := cursor.fetchone():
+                raise Conflict(
+                    f"A server process, {process[0]}, is using this database. Stop them all, wait "
+                    f"{MISSED_AFTER_SECONDS} seconds, and restore before you start them again."
+                )
     if any(path.name != "lost+found" for path in spool.area("").glob("*")):
         raise Conflict(f"The spool, {spool.area('')}, is not empty. Move its contents away first.")
 

@@ -1,6 +1,8 @@
 """Backups of a running pool, restored on the other stack."""
 
 import os
+import sqlite3
+import time
 import zipfile
 from contextlib import ExitStack
 
@@ -96,6 +98,25 @@ def test_a_damaged_backup_is_refused_and_leaves_room_for_a_sound_one(stopped, tm
         assert (done.returncode, "not a whole backup" in done.stderr) == (1, True), done.stderr
 
     assert restore(pool, file, tmp_path / "home").returncode == 0
+
+
+def test_a_key_from_the_environment_is_kept_and_no_other_is_taken_for_it(stopped, tmp_path):
+    pool, file, home = stopped[0], tmp_path / "backup.zip", tmp_path / "home"
+    pool.run("env", f"CARAWAY_HOME={pool.home}", "CARAWAY_SECRET_KEY=$old", CARAWAY, "backup", file)
+    done = pool.run("env", "CARAWAY_SECRET_KEY=new", CARAWAY, "restore", file, "--home", home, check=False)
+    assert (done.returncode, "not the key of the backup" in done.stderr) == (1, True), done.stderr
+    assert restore(pool, file, home).returncode == 0
+    assert (home / "data/secret-key").read_text() == "$old"
+
+
+def test_restore_refuses_a_database_that_a_server_is_using(stopped, tmp_path):
+    pool, file = stopped
+    (tmp_path / "data").mkdir()
+    with sqlite3.connect(tmp_path / "data/caraway.sqlite3") as database:
+        row = f"SELECT '7@head' AS name, {time.time() + 600} AS seen_at"
+        database.execute(f"CREATE TABLE scheduler_serverprocess AS {row}")
+    done = restore(pool, file, tmp_path)
+    assert (done.returncode, "7@head, is using this database" in done.stderr) == (1, True), done.stderr
 
 
 def test_a_backup_that_fails_keeps_the_last_one(stopped, tmp_path):

@@ -9,8 +9,19 @@ from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError
 
 from console.home import KEPT_IN_BACKUPS
-from scheduler.errors import CarawayError
+from scheduler.errors import BadInput, CarawayError
 from scheduler.upkeep import backup
+
+
+def _check_place(path: Path, copied: tuple[Path, ...]) -> None:
+    """The finished backup replaces whatever has its name."""
+    for folder in copied:
+        if path.resolve().is_relative_to(folder.resolve()):
+            raise BadInput(f"It would be inside {folder}, which holds the pool itself.")
+    if path.is_symlink() or (path.exists() and not path.is_file()):
+        raise BadInput("That is a folder, a link or a device. Name a file.")
+    if not path.parent.is_dir():
+        raise BadInput(f"There is no folder {path.parent}.")
 
 
 class Command(BaseCommand):
@@ -25,9 +36,9 @@ class Command(BaseCommand):
         secrets = {
             name: (private / name).read_bytes() for name in KEPT_IN_BACKUPS if (private / name).exists()
         }
-        if path.resolve().is_relative_to(Path(settings.MEDIA_ROOT).resolve()):
-            raise CommandError("A backup cannot be written into the spool that it copies.")
+        secrets["secret-key"] = settings.SECRET_KEY.encode()  # which may come from the environment
         try:
+            _check_place(path, (private, Path(settings.MEDIA_ROOT)))
             with tempfile.TemporaryDirectory(prefix=f".{path.name}.", dir=path.parent) as folder:
                 with open(draft := Path(folder, "draft"), "wb") as file:
                     draft.chmod(0o600)
