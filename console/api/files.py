@@ -26,10 +26,10 @@ router = Router(tags=["Files"])
 BYTES = "application/octet-stream"
 _CONTENT = {"content": {BYTES: {"schema": {"type": "string", "format": "binary"}}}}
 _TAKES_BYTES: dict[str, Any] = {"requestBody": _CONTENT}
-_GIVES_BYTES: dict[str, Any] = {"responses": {200: {"description": "OK", **_CONTENT}}}
+GIVES_BYTES: dict[str, Any] = {"responses": {200: {"description": "OK", **_CONTENT}}}
 _GIVES_A_RANGE: dict[str, Any] = {
     "responses": {
-        **_GIVES_BYTES["responses"],
+        **GIVES_BYTES["responses"],
         206: {"description": "The bytes that `Range` asked for", **_CONTENT},
         416: {"description": "There are no such bytes yet"},
     }
@@ -62,7 +62,7 @@ def _uploaded(upload: Upload) -> dict[str, object]:
     return {"id": upload.id, "files": _files(uploads.names(upload))}
 
 
-def _download(response: HttpResponseBase, name: str) -> HttpResponseBase:
+def as_download(response: HttpResponseBase, name: str) -> HttpResponseBase:
     """Whatever a job wrote, a browser saves it and never shows it as a page."""
     response["Content-Type"] = BYTES
     response["Content-Disposition"] = content_disposition_header(True, posixpath.basename(name)) or ""
@@ -130,7 +130,7 @@ def read_output(
         span = f"{first.offset}-{first.offset + size - 1}" if size else "*"
         response["Content-Range"] = f"bytes {span}/{first.size}"
     response["Accept-Ranges"] = "bytes"
-    return _download(response, f"{found.label}.{stream}.txt")
+    return as_download(response, f"{found.label}.{stream}.txt")
 
 
 def _range(request: ApiRequest) -> tuple[int, int | None] | None:
@@ -152,14 +152,14 @@ def _described(response: HttpResponseBase, piece: output.Piece, size: int, state
     return response
 
 
-@router.get("/jobs/{job}/running-files/{path:name}", openapi_extra=_GIVES_BYTES)
+@router.get("/jobs/{job}/running-files/{path:name}", openapi_extra=GIVES_BYTES)
 def read_running_file(
     request: ApiRequest, job: str, name: str, offset: Offset = 0, length: Length = 65536
 ) -> HttpResponseBase:
     """Part of one of a running job's `transfer_output_files`, with the same headers as its output."""
     found = find_job(job)
     piece = output.read_running(request.user, found, name, offset, length)
-    return _download(_described(HttpResponse(piece.data), piece, len(piece.data), found.state_word), name)
+    return as_download(_described(HttpResponse(piece.data), piece, len(piece.data), found.state_word), name)
 
 
 @router.get("/jobs/{job}/files", response=Files)
@@ -168,10 +168,10 @@ def list_files(request: ApiRequest, job: str) -> HttpResponse:
     return json_response({"files": _files(output.listing(request.user, find_job(job)))})
 
 
-@router.get("/jobs/{job}/files/{path:name}", openapi_extra=_GIVES_BYTES)
+@router.get("/jobs/{job}/files/{path:name}", openapi_extra=GIVES_BYTES)
 def download_file(request: ApiRequest, job: str, name: str) -> HttpResponseBase:
     size, pieces = output.contents(request.user, find_job(job), name)
-    return _download(StreamingHttpResponse(pieces, headers={"Content-Length": size}), name)
+    return as_download(StreamingHttpResponse(pieces, headers={"Content-Length": size}), name)
 
 
 @router.delete("/submissions/{submission_id}/files", response={204: None})
@@ -195,4 +195,4 @@ def fetch_outputs(request: ApiRequest, job: str) -> HttpResponseBase:
     """A line of JSON that says where the files belong, and then the files."""
     delivery, size, items = output.kept(request.user, find_job(job))
     body: Iterator[bytes] = chain([msgspec.json.encode(delivery) + b"\n"], bundles.encode(items))
-    return _download(StreamingHttpResponse(body, headers={"X-Size": size}), f"{job}.bundle")
+    return as_download(StreamingHttpResponse(body, headers={"X-Size": size}), f"{job}.bundle")

@@ -1,7 +1,7 @@
 from django.urls import include, path, re_path
 
 from console.pages import overview, search, submissions
-from console.pages.jobs import archive, attributes, bulk, detail, export, output, table
+from console.pages.jobs import attributes, bulk, detail, export, output, table
 
 _JOB = r"^jobs/(?P<label>[0-9]+\.[0-9]+)/"
 
@@ -13,7 +13,6 @@ urlpatterns = [
     path("search/", search.search, name="search"),
     path("submissions/", submissions.submissions, name="submissions"),
     path("submissions/<int:id>/", submissions.submission, name="submission"),
-    path("submissions/<int:id>/outputs.zip", archive.outputs, name="submission-outputs"),
     path("jobs/", table.jobs, name="jobs"),
     re_path(r"^jobs/export\.(?P<kind>csv|json)$", export.export_jobs, name="export-jobs"),
     re_path(rf"^jobs/actions/(?P<word>{'|'.join(bulk.OFFERS)})/$", bulk.act_on_jobs, name="act-on-jobs"),

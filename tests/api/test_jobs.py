@@ -1,5 +1,7 @@
 import pytest
 
+from console.pages.jobs import finding
+from scheduler.jobs import queries
 from tests.cast import SLEEPER
 
 
@@ -13,6 +15,21 @@ def test_hold_release_and_remove_answer_with_the_job_or_with_409(grid, api):
     api.refused(409, "POST", "/jobs/1.0/release")
     api.ok("POST", "/jobs/1.0/remove")
     assert api.ok("GET", "/jobs/1.0")["state"] == "removed"
+
+
+@pytest.mark.parametrize("step_seconds", [0, 60])
+def test_a_search_gives_each_match_once_in_the_order_asked_for(grid, api, monkeypatch, step_seconds):
+    monkeypatch.setattr(finding, "STEP_SECONDS", step_seconds)
+    monkeypatch.setattr(queries, "BATCH", 40)
+    grid.submit(f"{SLEEPER}+Size = $(Process) * 7 % 120\nqueue 120", name="Tides")
+    grid.submit(f"{SLEEPER}+Size = 500\nqueue", name="winds")
+    search, sizes = {"text": "tide", "sort": "-Size", "columns": ["Size"]}, []
+    while search.get("cursor", "") is not None:
+        page = api.ok("POST", "/jobs/search", search)
+        sizes += [size for _, size in page["rows"]]
+        search["cursor"] = page["next"]
+    assert sizes == list(range(119, -1, -1))
+    api.refused(400, "POST", "/jobs/search", {"text": "tide", "cursor": "scan=done"})
 
 
 def test_a_running_job_can_be_suspended_continued_and_vacated(grid, api):

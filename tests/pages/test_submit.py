@@ -60,7 +60,10 @@ def test_another_users_outputs_and_failed_jobs_are_refused(ada, outsider, grid):
     stranger.force_login(outsider)
     ada.post("/submit/queue/", {"command": "/bin/true"})
     job = Job.objects.get()
-    for address in (f"/submissions/{job.submission_id}/outputs.zip", f"/submit/?from={job.label}&failed"):
+    for address in (
+        f"/api/v1/submissions/{job.submission_id}/outputs.zip",
+        f"/submit/?from={job.label}&failed",
+    ):
         assert stranger.get(address).status_code == 403
 
 

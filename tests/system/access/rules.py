@@ -64,7 +64,6 @@ RULES = {
     "export-jobs": USERS,
     "act-on-jobs": Rule(USERS, query="id=1.1"),
     "check-attribute": USERS,
-    "submission-outputs": OWNER,
     "job": OWNER,
     "job-attributes": OWNER,
     "job-files": OWNER,
@@ -117,6 +116,7 @@ RULES = {
     "api:delete_template": SELF,
     # REST: jobs
     "api:query_jobs": Rule(USERS, {"scope": "all"}, only_reads=True),
+    "api:search_jobs": Rule(USERS, {"text": "sleep"}, only_reads=True),
     "api:count_jobs": Rule(USERS, only_reads=True),
     "api:act_on_jobs": Rule(USERS, {"all": True}),
     "api:get_job": OWNER,
@@ -146,6 +146,7 @@ RULES = {
     "api:list_files": OWNER,
     "api:download_file": Rule(OWNER, arguments=FILE),
     "api:fetch_outputs": OWNER,
+    "api:zip_outputs": OWNER,
     "api:delete_files": OWNER,
     # REST: the pool
     "api:get_pool": USERS,

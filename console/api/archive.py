@@ -1,22 +1,23 @@
 """All that a submission's jobs have left in the spool, as one zip file that is made while it is sent."""
 
-from __future__ import annotations
-
 import io
 import os
 import zipfile
 from collections.abc import Iterator
 
-from django.contrib.auth.decorators import login_required
-from django.http import StreamingHttpResponse
-from django.views.decorators.http import require_GET
+from django.http import HttpResponseBase, StreamingHttpResponse
+from ninja import Router
 
+from console.api.auth import ApiRequest
+from console.api.files import GIVES_BYTES, as_download
 from console.api.submissions import find_submission
-from console.live.pages import PageRequest
+from console.api.wire import Key
 from scheduler import access
 from scheduler.errors import NotFound
 from scheduler.files import output, spool
 from scheduler.models import Job, Submission, User
+
+router = Router(tags=["Files"])
 
 JOBS_AT_ONCE = 200
 PIECE = 1 << 20
@@ -35,18 +36,15 @@ class _Unsent(io.BytesIO):
         return data
 
 
-@login_required
-@require_GET
-def outputs(request: PageRequest, id: int) -> StreamingHttpResponse:
-    submission = find_submission(id)
+@router.get("/submissions/{submission_id}/outputs.zip", openapi_extra=GIVES_BYTES)
+def zip_outputs(request: ApiRequest, submission_id: Key) -> HttpResponseBase:
+    """All that its jobs have left in the spool, in a folder for each job."""
+    submission = find_submission(submission_id)
     access.require_control(request.user, submission)
     if spool.has_expired(submission.finished_at):
         raise NotFound("The files of this submission have expired from the spool.")
-    headers = {
-        "Content-Type": "application/zip",
-        "Content-Disposition": f'attachment; filename="submission-{submission.id}.zip"',
-    }
-    return StreamingHttpResponse(_zipped(_files(request.user, submission)), headers=headers)
+    response = StreamingHttpResponse(_zipped(_files(request.user, submission)))
+    return as_download(response, f"submission-{submission.id}.zip")
 
 
 def _files(user: User, submission: Submission) -> Iterator[tuple[str, str]]:

@@ -1,0 +1,51 @@
+"""The Jobs page's search by text and its sorts, which have to scan."""
+
+from typing import Annotated, Literal
+from urllib.parse import urlencode
+
+from django.http import HttpResponse, QueryDict
+from ninja import Router
+from pydantic import Field
+
+from console.api.auth import QUERY, ApiRequest
+from console.api.jobs import StateWord
+from console.api.wire import Input, Key, PoolName, Rows, encodable, json_response
+from console.pages.jobs import finding
+from console.pages.jobs.filters import JobFilter
+from console.pages.jobs.table import PlaceForm
+from scheduler.models.jobs import job_label
+
+router = Router(tags=["Jobs"])
+
+
+class Search(Input):
+    text: str = ""
+    """Part of the name, owner, command, arguments, hold reason or machine, in any letter case."""
+    sort: str = "-id"
+    """`id` or any attribute, with `-` for descending."""
+    state: StateWord | Literal["", "queue", "history", "failed"] = ""
+    owner: str = ""
+    submission: Key | None = None
+    constraint: str = ""
+    pool: PoolName = ""
+    columns: list[str] = []
+    """Attributes."""
+    cursor: Annotated[str | None, Field(max_length=2000)] = None
+    """The `next` of the page before."""
+
+
+@router.post("/jobs/search", response=Rows, auth=QUERY)
+def search_jobs(request: ApiRequest, search: Search) -> HttpResponse:
+    """Fifty rows a page. While a long scan is under way, pages are empty and have a `next`."""
+    fields = search.model_dump(exclude_none=True) | {"q": search.text, "columns": " ".join(search.columns)}
+    wanted = JobFilter.read(request.user, QueryDict(urlencode(fields)))
+    place = PlaceForm(QueryDict(search.cursor)).checked()
+    so_far = finding.Found([int(key) for key in place["found"].split()], place["scan"] or None)
+    found = finding.find(wanted, place["after"], so_far)
+    if found.cursor:
+        step = {"after": place["after"] or "", "scan": found.cursor, "found": " ".join(map(str, found.keys))}
+        return json_response({"rows": [], "next": urlencode(step)})
+    keys = found.keys[: finding.PAGE]
+    values = finding.values_of(wanted, keys, wanted.columns)
+    rows = [[job_label(key), *map(encodable, values.get(key, ()))] for key in keys]
+    return json_response({"rows": rows, "next": f"after={keys[-1]}" if len(found.keys) > len(keys) else None})
