@@ -8,7 +8,7 @@ import shutil
 from scheduler.agent.accounts import Account
 from scheduler.agent.failures import HoldCode, RunFailure, failing_as
 from scheduler.agent.keeper_client import Launch
-from scheduler.transfer.gathering import open_path
+from scheduler.transfer.gathering import open_path, refuse_own_terminal
 
 DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"
 
@@ -41,7 +41,7 @@ def open_launch(
 
 
 def _open_stream(path: str, flags: int) -> int:
-    descriptor = open_path(path, flags)
+    descriptor = refuse_own_terminal(open_path(path, flags))
     os.set_blocking(descriptor, True)
     return descriptor
 

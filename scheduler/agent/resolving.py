@@ -1,9 +1,13 @@
 """Reading a DAG node's file as its owner. Only an access point that runs DAGs ever loads this."""
 
 import asyncio
+import contextlib
+import errno
 import importlib
 import json
 import os
+import stat
+from collections.abc import Iterator
 
 import msgspec
 
@@ -15,11 +19,32 @@ from scheduler.language.dag.local import gather
 from scheduler.language.dag.workflow import Options
 from scheduler.language.submit import LocalSide, check_local_files, parse, read_text
 from scheduler.language.submit.limits import MAX_TEXT, excerpt
+from scheduler.language.submit.local import OPENER
 from scheduler.protocol import ReadDag, ResolveSubmit, RunScript
+from scheduler.transfer.gathering import open_path
 
 # The parser loads these as it needs them, but the owner's account may be unable to read Python's own files.
 for _module in ("csv", "difflib", "encodings.utf_8_sig", "glob", "random", "scheduler.language.classads"):
     importlib.import_module(_module)
+
+
+def _open_file(path: str, flags: int) -> int:
+    """A pipe or a terminal could keep the thread for ever."""
+    descriptor = open_path(path, flags)
+    if not stat.S_ISREG(os.fstat(descriptor).st_mode) and path != os.devnull:
+        os.close(descriptor)
+        raise OSError(errno.EINVAL, "It is not a regular file")
+    return descriptor
+
+
+@contextlib.contextmanager
+def _reading_for(account: Account) -> Iterator[None]:
+    earlier = OPENER.set(_open_file)
+    try:
+        with account.acting():
+            yield
+    finally:
+        OPENER.reset(earlier)
 
 
 def resolve(request: ResolveSubmit, script: Script, loop: asyncio.AbstractEventLoop) -> str:
@@ -37,7 +62,7 @@ def resolve(request: ResolveSubmit, script: Script, loop: asyncio.AbstractEventL
                 raise BadInput(f"{excerpt(command.strip())} failed with status {status}.")
             return output.decode("utf-8-sig", "surrogateescape")
 
-    with script.account.acting():
+    with _reading_for(script.account):
         description = parse(
             read_text(os.path.join(request.directory, request.file))
             if request.text is None
@@ -55,6 +80,6 @@ def resolve(request: ResolveSubmit, script: Script, loop: asyncio.AbstractEventL
 def read_dag(request: ReadDag, account: Account) -> str:
     """The Sources, as JSON. It blocks."""
     options = Options(use_dag_dir=request.use_dag_dir, config=request.config)
-    with account.acting():
+    with _reading_for(account):
         sources, _ = gather(request.files, request.directory, options, request.rescue)
     return msgspec.json.encode(sources).decode()

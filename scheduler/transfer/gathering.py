@@ -21,6 +21,15 @@ class Found(NamedTuple):
     status: os.stat_result
 
 
+def refuse_own_terminal(descriptor: int) -> int:
+    """Any account may open /dev/tty, and through us would get the terminal that we were started in."""
+    status = os.fstat(descriptor)
+    if stat.S_ISCHR(status.st_mode) and status.st_rdev == os.makedev(5, 0):
+        os.close(descriptor)
+        raise OSError(errno.ENXIO, "A job has no terminal")
+    return descriptor
+
+
 def open_path(path: str, flags: int, mode: int = 0o666) -> int:
     """Never waits on a pipe. A link is resolved as text, or /proc/self/fd would lead to our open files."""
     flags |= os.O_NONBLOCK | os.O_NOCTTY | os.O_NOFOLLOW

@@ -10,6 +10,7 @@ from collections.abc import Iterable
 
 from scheduler.protocol import Destination
 from scheduler.transfer.bundles import Item, Kind, trying_to
+from scheduler.transfer.gathering import refuse_own_terminal
 
 DRAFT = ".caraway-draft-"
 _WRITING = os.O_WRONLY | os.O_CREAT | os.O_NONBLOCK | os.O_NOCTTY | os.O_NOFOLLOW
@@ -32,7 +33,7 @@ def write_file(
     """Errors in getting the pieces are not taken for errors in writing them."""
     with trying_to("write", shown):
         try:
-            descriptor = os.open(path, _WRITING | flags, mode)
+            descriptor = refuse_own_terminal(os.open(path, _WRITING | flags, mode))
         except FileNotFoundError:
             os.makedirs(os.path.dirname(path), exist_ok=True)
             descriptor = os.open(path, _WRITING | flags, mode)

@@ -8,6 +8,7 @@ import re
 from scheduler.errors import BadInput
 from scheduler.language.submit import paths
 from scheduler.language.submit.job import Job
+from scheduler.language.submit.local import OPENER
 from scheduler.language.submit.vocabulary import EC2_STRINGS, EC2_TAG
 from scheduler.language.values import Ad, quote
 
@@ -51,7 +52,7 @@ def read_private_files(job: Job) -> None:
     for command in _FILE_COMMANDS if paths.grid_type(job) == "ec2" else ():
         if (path := _key_file(job, command)) and path not in private:
             try:
-                with open(path, "rb") as file:
+                with open(path, "rb", opener=OPENER.get()) as file:
                     data = file.read(MOST_USER_DATA + 1)
             except OSError as error:
                 cause = f"Cannot read the file that {command} names: {error.strerror}."

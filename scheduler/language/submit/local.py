@@ -5,12 +5,16 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
+from contextvars import ContextVar
 from typing import IO, NamedTuple
 
 from scheduler.errors import BadInput
 from scheduler.language.arguments import written_arguments
 from scheduler.language.submit.limits import MAX_FILE_LINES, MAX_TEXT, excerpt
+
+OPENER: ContextVar[Callable[[str, int], int] | None] = ContextVar("opener", default=None)
+"""Set by a process that reads for someone else, whose paths must not lead to its own streams and files."""
 
 
 def stream_text(stream: IO[bytes], name: str) -> str:
@@ -25,11 +29,11 @@ def stream_text(stream: IO[bytes], name: str) -> str:
 
 
 def read_text(path: str, directory: str = "") -> str:
-    """The text of a submit file or item list. `-` is standard input."""
-    if path == "-":
+    """The text of a submit file or item list. `-` is the submitter's standard input."""
+    if path == "-" and not OPENER.get():
         return stream_text(sys.stdin.buffer, "standard input")
     try:
-        with open(os.path.join(directory, path), "rb") as stream:
+        with open(os.path.join(directory, path), "rb", opener=OPENER.get()) as stream:
             return stream_text(stream, path)
     except OSError as error:
         raise BadInput(f"Cannot read {excerpt(path)}: {error.strerror}.") from None
@@ -87,7 +91,7 @@ class LocalSide(NamedTuple):
         if not os.path.exists(path):
             text = self.output_of(command)
             try:
-                with open(path, "w", encoding="utf-8") as stream:
+                with open(path, "w", encoding="utf-8", opener=OPENER.get()) as stream:
                     stream.write(text)
             except OSError as error:
                 raise BadInput(f"Cannot write {excerpt(cache)}: {error.strerror}.") from None

@@ -9,6 +9,7 @@ from contextlib import suppress
 from scheduler.language.submit import grid, paths
 from scheduler.language.submit.description import Description
 from scheduler.language.submit.job import UNKNOWN_CLUSTER, Job, trial_context, walk
+from scheduler.language.submit.local import OPENER
 
 
 def _known(path: str) -> bool:
@@ -33,7 +34,7 @@ def _check_executable(job: Job, path: str) -> None:
         mode = os.stat(path).st_mode
         if not stat.S_ISREG(mode):
             raise job.fault("executable", f"{path} is {'a folder' if stat.S_ISDIR(mode) else 'not a file'}")
-        with open(path, "rb") as program:
+        with open(path, "rb", opener=OPENER.get()) as program:
             first_line = program.readline(4096)
     except FileNotFoundError:
         raise job.fault("executable", f"the file {path} does not exist") from None
