@@ -4,9 +4,10 @@ import logging
 import time
 
 from celery import shared_task
+from django.contrib.sessions.backends.db import SessionStore
 from django.db import OperationalError
 
-from scheduler import samples, signals, usage
+from scheduler import database, samples, signals, usage
 from scheduler.configuration import knobs
 from scheduler.dags import advancing, storing
 from scheduler.files import expiry
@@ -116,3 +117,5 @@ def tidy() -> None:
     storing.discard_abandoned()
     submitting.discard_abandoned()
     expiry.expire()
+    with database.writing():
+        SessionStore.clear_expired()

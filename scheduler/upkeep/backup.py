@@ -56,6 +56,7 @@ def write(file: IO[bytes], secrets: Mapping[str, bytes]) -> dict[str, int]:
             if not migrations:
                 raise Conflict("There is no pool here to back up. Check CARAWAY_HOME or DATABASE_URL.")
             tables = tables_after(migrations)
+            _require_spool(tables)
             rows = {name: _write_table(archive, name, model) for name, model in tables.items()}
             newest = {
                 area: tables[name]._default_manager.aggregate(last=Max("id"))["last"] or 0
@@ -67,6 +68,16 @@ def write(file: IO[bytes], secrets: Mapping[str, bytes]) -> dict[str, int]:
         manifest = {"format": FORMAT, "version": __version__, "at": time.time(), "migrations": migrations}
         archive.writestr(MANIFEST, json.dumps(manifest))
     return {"jobs": rows["scheduler_job"], "files": files}
+
+
+def _require_spool(tables: Mapping[str, type[models.Model]]) -> None:
+    """Or the right database with the wrong home, or an unmounted disk, would give a backup with no files."""
+    for area, name in (("uploads", "scheduler_upload"), ("outputs", "scheduler_keptoutputs")):
+        if tables[name]._default_manager.filter(size__gt=0).exists() and not spool.area(area).is_dir():
+            raise Conflict(
+                f"The pool has spooled files, but {spool.area(area)} is missing. Check CARAWAY_HOME and "
+                "CARAWAY_SPOOL. If the files are lost, make that folder."
+            )
 
 
 def _write_table(archive: zipfile.ZipFile, name: str, model: type[models.Model]) -> int:

@@ -1,9 +1,12 @@
 import pytest
+from django.contrib.sessions.models import Session
 from django.core.cache import cache
 from django.core.exceptions import ImproperlyConfigured
 from django.test import Client
+from django.utils import timezone
 
 from console.accounts import sign_in
+from scheduler import tasks
 from scheduler.models import User
 
 SECRET = "a secret of the proxy's"
@@ -42,6 +45,14 @@ def test_without_redis_users_sign_in_and_guesses_are_still_counted(owner, settin
     for _ in range(sign_in.MAX_TRIES):
         assert "do not match" in attempt("ada", "guess").text
     assert "too many wrong passwords" in attempt("ada", "ada").text
+
+
+def test_only_expired_sign_ins_are_tidied_away(owner):
+    attempt("ada", "ada")
+    Session.objects.update(expire_date=timezone.now())
+    kept = attempt("ada", "ada").cookies["sessionid"].value
+    tasks.tidy()
+    assert [session.pk for session in Session.objects.all()] == [kept]
 
 
 def test_signing_in_never_leads_to_another_site(owner):

@@ -124,4 +124,7 @@ def test_a_backup_that_fails_keeps_the_last_one(stopped, tmp_path):
     before = file.read_bytes()
     done = pool.run("env", f"CARAWAY_HOME={tmp_path}", CARAWAY, "backup", file, check=False)
     assert (done.returncode, "no pool here" in done.stderr) == (1, True), done.stderr
+    unmounted = f"CARAWAY_HOME={pool.home}", f"CARAWAY_SPOOL={tmp_path}"
+    done = pool.run("env", *unmounted, CARAWAY, "backup", file, check=False)
+    assert (done.returncode, "outputs is missing" in done.stderr) == (1, True), done.stderr
     assert file.read_bytes() == before
