@@ -13,6 +13,7 @@ from django.core import checks
 from websockets.exceptions import WebSocketException
 from websockets.sync.client import connect
 
+from console.accounts.proxy import SHORTEST_SECRET
 from console.operations import findings
 from console.operations.findings import Finding
 from console.operations.views import lacks_migrations
@@ -32,6 +33,9 @@ def _settings() -> Iterator[Finding]:
     if not settings.PUBLIC_URL and not settings.EMBEDDED and not settings.HOME.stack_file.exists():
         remedy = "Set CARAWAY_PUBLIC_URL to the https:// address that users open."
         yield Finding("Cookies are not kept to HTTPS, and only localhost is served.", remedy, grave=False)
+    if settings.PROXY_USER_HEADER and len(settings.PROXY_SECRET) < SHORTEST_SECRET:
+        remedy = f"Set CARAWAY_PROXY_SECRET to {SHORTEST_SECRET} characters or more."
+        yield Finding("Sign-in by a proxy has no sound secret, so no web process can start.", remedy)
     for message in checks.run_checks(include_deployment_checks=bool(settings.PUBLIC_URL)):
         if message.is_serious(checks.WARNING):
             yield Finding(message.msg, message.hint or "Run `caraway check --deploy`.", message.is_serious())

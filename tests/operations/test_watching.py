@@ -154,12 +154,14 @@ def test_doctor_gives_a_remedy_for_each_fault(doctor, admin, settings, tmp_path)
     type(admin).objects.update(is_superuser=False)
     (tmp_path / "file").touch()
     settings.MEDIA_ROOT, settings.DEBUG = tmp_path / "file", True
+    settings.PROXY_USER_HEADER = "X-Remote-User"
 
     passed, said = doctor()
 
     assert not passed
     for words in ("queues: dags, notices", "caraway createsuperuser", "CARAWAY_SPOOL", "Unset CARAWAY_DEBUG"):
         assert words in said
+    assert "Set CARAWAY_PROXY_SECRET" in said
 
 
 def test_committed_events_are_logged_as_json_lines(grid, caplog, django_capture_on_commit_callbacks):
