@@ -28,6 +28,8 @@ _HOLDS: dict[int, str] = {
     HoldCode.UnableToOpenInput: "could not open an input file",
     HoldCode.TransferOutputError: "could not send output back",
     HoldCode.TransferInputError: "could not fetch input",
+    HoldCode.MaxTransferInputSizeExceeded: "had too much input to transfer",
+    HoldCode.MaxTransferOutputSizeExceeded: "had too much output to transfer",
     HoldCode.IwdError: "could not enter the working directory",
     HoldCode.SubmittedOnHold: "submitted on hold",
     HoldCode.SpoolingInput: "waiting for input to be uploaded",
