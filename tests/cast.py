@@ -2,6 +2,7 @@
 
 import pytest
 from django.core.cache import cache
+from django.db import connection
 
 from scheduler import protocol
 from scheduler.configuration.importing import import_text
@@ -18,6 +19,7 @@ from scheduler.policy import periodic, throttles
 from scheduler.policy.verdicts import Site
 
 SLEEPER = "executable = /bin/sleep\narguments = 600\n"
+LOCKING = 2 if connection.vendor == "postgresql" else 0  # the queries of database.one_at_a_time
 
 
 def _sole(answers):
@@ -147,5 +149,8 @@ def admin(db):
 @pytest.fixture
 def grid(owner, admin):
     cache.clear()
+    if connection.vendor == "postgresql":  # whose sequences, unlike SQLite's, outlast a rollback
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT setval('scheduler_submission_id_seq', 1, false)")
     yield Grid(owner, admin)
     assert violations() == []

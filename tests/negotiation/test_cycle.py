@@ -9,7 +9,7 @@ from scheduler.jobs.holds import HoldCode
 from scheduler.models import Machine, NegotiationCycle, Reservation, Run, Shape, Submitter
 from scheduler.negotiation import accounting, cycle
 from scheduler.negotiation.cycle import run_cycle
-from tests.cast import SLEEPER
+from tests.cast import LOCKING, SLEEPER
 from tests.negotiation.helpers import running, submit
 
 pytestmark = pytest.mark.django_db
@@ -30,7 +30,7 @@ def test_an_idle_pool_and_a_full_one_are_left_unwritten(grid):
     run_cycle()
     with CaptureQueriesContext(connection) as idle:
         run_cycle()
-    assert len(idle) <= 8
+    assert len(idle) <= 8 + LOCKING
     submit(grid, 3)
     grid.negotiate()
     grid.negotiate()

@@ -3,7 +3,7 @@ import pytest
 from scheduler import sharing
 from scheduler.negotiation.planning.plan import Cause
 from scheduler.negotiation.why.words import TITLES
-from tests.cast import SLEEPER
+from tests.cast import LOCKING, SLEEPER
 
 
 @pytest.fixture
@@ -54,7 +54,8 @@ def test_users_can_be_found_and_chosen(busy, client):
 
 
 @pytest.mark.parametrize(
-    ("page", "queries"), [("", 14), ("users/", 14), ("limits/", 5), ("cycles/", 3), ("usage/", 6)]
+    ("page", "queries"),
+    [("", 14), ("users/", 14 + LOCKING), ("limits/", 5), ("cycles/", 3), ("usage/", 6 + LOCKING)],
 )
 def test_a_page_takes_a_fixed_number_of_queries(busy, client, page, queries, django_assert_num_queries):
     with django_assert_num_queries(queries):

@@ -19,7 +19,7 @@ rule square:
 # What a Snakemake profile for HTCondor holds: a command that submits a job script, and one that reports.
 SUBMIT = """cp "$2" "job-$$.sh"
 condor_submit -terse executable="job-$$.sh" request_cpus="$1" getenv=true should_transfer_files=NO \\
-    batch_name=snakemake output="job-$$.out" error="job-$$.err" -queue 1 /dev/null | cut -d' ' -f1"""
+    batch_name=snakemake output="job-$$.out" error="job-$$.err" /dev/null -queue 1 | cut -d' ' -f1"""
 STATUS = """[ -n "$(condor_q "$1" -af JobStatus)" ] && { echo running; exit; }
 case $(condor_history "$1" -limit 1 -af ExitCode) in
     0) echo success ;; "") echo running ;; *) echo failed ;;
