@@ -20,7 +20,9 @@ from scheduler.errors import BadInput
 from scheduler.grid import keys, pools
 from scheduler.grid.mirror import calls, owners, recording, turns
 from scheduler.language import classads
-from scheduler.models import AttachedPool, Keyring, Launch, PoolOwner, RemoteCluster, User
+from scheduler.models import AttachedPool, Keyring, PoolOwner, RemoteCluster, User
+
+_REMOVE_THEM = "Remove them first, with condor_rm -forcex if the pool no longer answers."
 
 
 def _checked(read: Callable[[str], Any], text: str) -> Any:
@@ -77,12 +79,17 @@ class PoolForm(forms.ModelForm[AttachedPool]):
         super().clean()
         moved = self.cleaned_data.get("collector", self.instance.collector) != self.instance.collector
         if moved and _has_launches(self.instance):
-            self.add_error("collector", "Grid jobs are using the present address. Remove them first.")
+            self.add_error("collector", f"Grid jobs are using the present address. {_REMOVE_THEM}")
 
 
-def _has_launches(pool: AttachedPool) -> bool:
-    used = Launch.objects.open().filter(resource__startswith="condor ").values_list("resource", flat=True)
-    return any(pools.collector_address(it.split()[2]) == pool.collector for it in used.distinct())
+def _has_launches(pool: AttachedPool, **narrower: object) -> bool:
+    """Not of jobs that were forced out, or a pool that is gone for good could never be let go."""
+    return pools.launches_at(pool).filter(job__away=True, **narrower).exists()
+
+
+def _is_in_use(owner: PoolOwner) -> bool:
+    """Only this mapping can find, and remove, the jobs that its user has sent."""
+    return owner.user_id is not None and _has_launches(owner.pool, owner=owner.user_id)
 
 
 def _between_turns(request: HttpRequest) -> Any:
@@ -124,7 +131,8 @@ class PoolAdmin(EditingAdmin):
             return super().delete_view(request, *args, **kwargs)
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
-        return [], {}, set(), ["The grid jobs that are there"] if any(map(_has_launches, objs)) else []
+        in_use = any(map(_has_launches, objs))
+        return [], {}, set(), [f"The grid jobs that are there. {_REMOVE_THEM}"] if in_use else []
 
     def delete_model(self, request: HttpRequest, obj: AttachedPool) -> None:
         owners.detach(obj)
@@ -151,6 +159,8 @@ class OwnerForm(forms.ModelForm[PoolOwner]):
             self.add_error("token", f"This is a token of {pools.subject_of(token)}, and not of {name}.")
         elif token or given.get("drop_token"):
             owner.sealed_token = keys.seal(token) if token else ""
+        if {"user", "drop_token"} & set(self.changed_data) and _is_in_use(owner):
+            self.add_error(None, f"{owner.user} has grid jobs that run as this owner. {_REMOVE_THEM}")
         others = PoolOwner.objects.exclude(id=owner.id).filter(pool=given.get("pool", owner.pool_id))
         if given.get("user") and (other := others.filter(user=given["user"]).first()):
             self.add_error("user", f"{given['user']} is already mapped to {other}.")
@@ -180,7 +190,7 @@ class OwnerAdmin(EditingAdmin):
             owners.hand_over(obj)
 
     def has_delete_permission(self, request: HttpRequest, obj: PoolOwner | None = None) -> bool:
-        return obj is None or not RemoteCluster.objects.filter(owner=obj).exists()
+        return obj is None or not (RemoteCluster.objects.filter(owner=obj).exists() or _is_in_use(obj))
 
 
 @admin.register(Keyring, site=site)

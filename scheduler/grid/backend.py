@@ -31,6 +31,10 @@ class Passing(RemoteError):
     """Worth trying again later."""
 
 
+class NoRoom(Passing):
+    """For what this launch asks. The user's others may fare better."""
+
+
 class Lasting(RemoteError):
     """It will not pass until someone does something, so the job is held."""
 

@@ -66,10 +66,13 @@ class Session:
         try:
             return str(htcondor2.ping(sinful, level).get("MyRemoteUserName", ""))
         except htcondor2.HTCondorException as error:
-            raise Refusal(
-                f"Something answers for {what} at {place}, but does not take the token for {level}. Check "
-                f"that this pool signed the token, allows IDTOKENS, and has its identity in ALLOW_{level}. "
-                f"({error})"
+            refusal = f"Something answers for {what} at {place}, but does not take the token for {level}."
+            if level != "READ":
+                raise Refusal(f"{refusal} Check that its identity is in ALLOW_{level}. ({error})") from None
+            # A shared port answers for a daemon that is down, and the bindings' error is then the same
+            raise LookupError(
+                f"{refusal} Check that the daemon is running, and that this pool signed the token, allows "
+                f"IDTOKENS, and has its identity in ALLOW_READ. ({error})"
             ) from None
 
     def ads(self, kind: str, constraint: str, projection: list[str]) -> list[str]:
@@ -142,9 +145,10 @@ class Session:
         """If the daemon is there and knows us, it has refused what was asked."""
         try:
             self.diagnose()
-            self.diagnose(
-                schedd, "WRITE" if name in ("act", "edit", "submit", "spool", "retrieve") else "READ"
-            )
+            if schedd:
+                self.diagnose(schedd)
+            if name in ("act", "edit", "submit", "spool", "retrieve"):
+                self.diagnose(schedd, "WRITE")
         except (Refusal, LookupError) as error:
             return {"error": str(error), "lasting": isinstance(error, Refusal)}
         except Exception:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from scheduler.files.plans import FilePlan
 from scheduler.grid import job_files, pools
-from scheduler.grid.backend import Backend, Lasting, Seen, Sighting
+from scheduler.grid.backend import Backend, Lasting, RemoteError, Seen, Sighting
 from scheduler.grid.foreign import Foreign
 from scheduler.grid.forwarding import READY, TOKEN, forwarded
 from scheduler.grid.link import PATIENCE_SECONDS, hand_over, link_to
@@ -65,7 +66,8 @@ class Condor(Backend):
             except Lasting:
                 self._discard([remote_id])
                 raise
-        self._call("reschedule")
+        with suppress(RemoteError):  # the job is whole by now, and must be recorded
+            self._call("reschedule")
         job_files.forget_errand(launch)
         return remote_id
 

@@ -16,7 +16,7 @@ from django.utils.crypto import salted_hmac
 
 from scheduler.database import chunks
 from scheduler.grid import keys, resources
-from scheduler.grid.backend import Backend, Lasting, Passing, Seen, Sighting
+from scheduler.grid.backend import Backend, Lasting, NoRoom, Passing, Seen, Sighting
 from scheduler.jobs.ads import JobAd
 from scheduler.language.values import quote
 from scheduler.models import Launch
@@ -31,7 +31,7 @@ CONSISTENT_AFTER = 300  # seconds for which EC2 may deny a new instance
 _FILTER_VALUES = 190  # one call takes 200
 _PASSING = frozenset(
     {"RequestLimitExceeded", "Throttling", "ThrottlingException", "EC2ThrottledException", "RequestExpired"}
-    | {"RequestTimeout", "InsufficientInstanceCapacity", "IncorrectInstanceState", "PendingVerification"}
+    | {"RequestTimeout", "IncorrectInstanceState", "PendingVerification"}
     | {"InvalidInstanceID.NotFound"}
 )
 _STATES = {
@@ -100,6 +100,8 @@ class Ec2(Backend):
             message = f"{fault.get('Code', status)}: {fault.get('Message', '')}"
             for key in self._keys:  # some refusals repeat the key id
                 message = message.replace(key, "(key)")
+            if fault.get("Code") == "InsufficientInstanceCapacity":
+                raise NoRoom(message) from None
             if status >= 500 or status == 429 or fault.get("Code") in _PASSING:
                 raise Passing(message, in_doubt=status >= 500 and fault.get("Code") not in _PASSING) from None
             raise Lasting(message) from None
@@ -167,6 +169,12 @@ def _missing(launch: Launch) -> Sighting | None:
         return Sighting(Seen.ABSENT, gone=certain)
     if not certain:
         return None
+    if not launch.key_files and (keys.saved_at(launch.owner) or 0) > (launch.tried_at or 0):
+        reason = (
+            f"EC2 has no instance {launch.remote_id} for the keys that were saved after its launch. If they "
+            "are another AWS account's, it may still be running: terminate it in the earlier account."
+        )
+        return Sighting(Seen.FAILED, launch.remote_id, gone=True, reason=reason)
     if launch.phase == Launch.Phase.RUNNING:  # EC2 lists a terminated instance for only about an hour
         return Sighting(Seen.EXITED, launch.remote_id, gone=True, exit_code=0)
     return Sighting(

@@ -18,10 +18,20 @@ from django.db.models import F, Min, Q
 
 from scheduler import database, signals
 from scheduler.configuration import knobs
-from scheduler.errors import CarawayError
+from scheduler.errors import CarawayError, NotAllowed
 from scheduler.files import errands
 from scheduler.grid import reconciling, resources
-from scheduler.grid.backend import Backend, Lasting, NotYet, Passing, RemoteError, Seen, Sighting, pause_after
+from scheduler.grid.backend import (
+    Backend,
+    Lasting,
+    NoRoom,
+    NotYet,
+    Passing,
+    RemoteError,
+    Seen,
+    Sighting,
+    pause_after,
+)
 from scheduler.grid.reconciling import Step
 from scheduler.jobs.ads import JobAd
 from scheduler.jobs.ledger import Ledger, ledger
@@ -199,6 +209,8 @@ class _Turn:
                 with self._recording([launch]) as book:
                     launch.look_at, launch.failures = book.now + _LONGEST_REST, 0
                     launch.trouble = "Its access point has yet to move its files."
+            except NoRoom as error:
+                self._failed([launch], error)
             except Passing as error:  # the rest would fare no better, and would add to any throttling
                 self._failed(launches[at:], error)
                 return
@@ -238,7 +250,9 @@ class _Turn:
                     reconciling.refused(book, launch.job, lasting)
                 launch.failures, launch.trouble = failures, str(error)
                 launch.look_at, launch.job_state = book.now + pause, launch.job.state
-                if launch.tried_at is None and launch.job.state != State.IDLE:
+                # Its job was forced out, and an admin has since taken away the pool or the mapping
+                is_abandoned = isinstance(error, NotAllowed) and not launch.job.away
+                if is_abandoned or (launch.tried_at is None and launch.job.state != State.IDLE):
                     reconciling.close(book, launch.job, launch)
 
 

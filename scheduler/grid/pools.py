@@ -6,6 +6,7 @@ import base64
 import json
 import re
 import time
+from contextlib import suppress
 from typing import NamedTuple
 
 from scheduler.errors import BadInput, Conflict, NotAllowed, NotFound
@@ -13,7 +14,8 @@ from scheduler.grid import keys
 from scheduler.language.submit import Description
 from scheduler.language.submit.description import Setting
 from scheduler.language.values import constant
-from scheduler.models import AttachedPool, Job, PoolOwner, Schedd
+from scheduler.models import AttachedPool, Job, Launch, PoolOwner, Schedd
+from scheduler.models.grid import LaunchQuerySet
 from scheduler.models.jobs import FIRST_MIRRORED_KEY
 
 DEFAULT_PORT = 9618
@@ -85,6 +87,21 @@ def identity_at(collector: str, user_id: int) -> Identity:
     return Identity(pool, owner.name, token)
 
 
+def launches_at(pool: AttachedPool) -> LaunchQuerySet:
+    """Those that are open."""
+    launches = Launch.objects.open().filter(resource__startswith="condor ")
+    resources = launches.order_by().values_list("resource", flat=True).distinct()
+    return launches.filter(resource__in=[it for it in resources if _collector_in(it) == pool.collector])
+
+
+def _collector_in(resource: str) -> str:
+    """Empty unless it names a schedd. An edit can leave any text in GridResource."""
+    words = resource.split()
+    with suppress(BadInput):
+        return collector_address(words[2]) if len(words) == 3 and words[0] == "condor" else ""
+    return ""
+
+
 def sent_to(description: Description, destination: str) -> Description:
     """The same jobs, in the grid universe. `destination` is POOL, or POOL/SCHEDD."""
     if not destination:
@@ -106,11 +123,11 @@ def sent_to(description: Description, destination: str) -> Description:
 def destination_of(job: Job) -> str:
     """Where `sent_to` would send another like it. Empty for one that has nothing to do with HTCondor."""
     schedds = Schedd.objects.select_related("pool")
-    resource = str(constant(job.cluster.lowered_ad.get("gridresource", '""'))).split()
+    resource = str(constant(job.cluster.lowered_ad.get("gridresource", '""')))
     if job.is_mirrored:
         schedd = schedds.filter(id=job.id // FIRST_MIRRORED_KEY).first()
-    elif resource[:1] == ["condor"]:
-        schedd = schedds.filter(name=resource[1], pool__collector=collector_address(resource[2])).first()
+    elif collector := _collector_in(resource):
+        schedd = schedds.filter(name=resource.split()[1], pool__collector=collector).first()
     else:
         return ""
     if not schedd:

@@ -10,6 +10,7 @@ from django.db.models import Q
 from scheduler import database
 from scheduler.errors import CarawayError
 from scheduler.grid import keys, resources
+from scheduler.grid.backend import Lasting
 from scheduler.grid.manager import way_of
 from scheduler.models import Launch
 
@@ -34,6 +35,9 @@ def _end_strays() -> None:
             for remote_id, token in found.items():
                 if known.get(token) not in ("", remote_id):
                     log.warning("Terminating %s at %s, which has no job.", remote_id, launch.resource)
-                    backend.cancel([Launch(remote_id=remote_id, token=token)])
+                    try:
+                        backend.cancel([Launch(remote_id=remote_id, token=token)])
+                    except Lasting as error:  # a protected one must not shield the rest
+                        log.warning("Cannot terminate %s: %s", remote_id, error)
         except CarawayError as error:
             log.warning("Cannot look for stray instances at %s: %s", launch.resource, error)

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 from botocore.awsrequest import AWSResponse
-from botocore.exceptions import ReadTimeoutError
+from botocore.exceptions import ClientError, ReadTimeoutError
 from django.core import serializers
 from django.urls import reverse
 
@@ -151,6 +151,27 @@ def test_throttling_is_waited_out_with_one_call_for_all_and_ever_longer_pauses(g
     assert "Request limit exceeded." in why.explain(grid.owner, grid.job("1.2")).sentence
     tend(2)
     assert grid.job("1.0").submission.running == 3
+
+
+def test_a_job_for_which_ec2_has_no_room_does_not_hold_up_the_others(grid, ec2, tend):
+    def no_room(params, **_):
+        if params["InstanceType"] == "p5.48xlarge":
+            fault = {"Error": {"Code": "InsufficientInstanceCapacity"}}
+            raise ClientError(fault | {"ResponseMetadata": {"HTTPStatusCode": 500}}, "RunInstances")
+
+    grid.submit(ec2.description("ec2_instance_type = p5.48xlarge"))
+    grid.submit(ec2.description())
+    with intercepted(ec2, "provide-client-params.ec2.RunInstances", no_room):
+        tend(2)
+    assert (grid.job("1.0").state, grid.job("2.0").state) == (State.IDLE, State.RUNNING)
+
+
+def test_an_instance_that_new_keys_cannot_see_is_not_taken_to_have_completed(grid, ec2, tend, instance):
+    keys.save_ec2(grid.owner, KEY_ID, "of-another-account")
+    events = backend._client(ec2.url, KEY_ID, "of-another-account").meta.events
+    events.register("after-call.ec2.DescribeInstances", lambda parsed, **_: parsed["Reservations"].clear())
+    tend(seconds_later=400)
+    assert f"{instance} for the keys that were saved after" in grid.job("1.0").hold_reason
 
 
 def test_a_new_instance_may_be_unknown_for_a_while_but_not_for_ever(grid, ec2, tend):

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import logging
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import suppress
 from typing import Any
 
@@ -13,9 +14,12 @@ from scheduler.grid import keys, pools
 from scheduler.grid.backend import RemoteError
 from scheduler.grid.link import Link, link_to
 from scheduler.grid.mirror.queues import PROJECTION, Memory, Pass, numbers_of
+from scheduler.grid.mirror.recording import MOST_NAMES
 from scheduler.language.old_strings import to_old
 from scheduler.models import AttachedPool, Job, PoolOwner, RemoteCall, Schedd
 from scheduler.models.jobs import job_label
+
+log = logging.getLogger(__name__)
 
 _ACTIONS = {"forget": "RemoveX"}
 _REFUSALS = {
@@ -44,6 +48,9 @@ def answer_calls() -> None:
             answer = {"result": _findings(call.pool) if is_test else _act(call.request)}
         except CarawayError as error:
             answer = {"error": str(error)}
+        except Exception:  # left unanswered, it would be tried again, and hold up every pass
+            log.exception("Cannot answer a call to %s", call.pool)
+            answer = {"error": "Caraway met a fault: see its log."}
         with database.writing():
             RemoteCall.objects.filter(id=call.id).update(answer=answer)
 
@@ -71,8 +78,20 @@ def _act(request: dict[str, Any]) -> dict[str, int]:
     """The refusals, by cause."""
     schedd = Schedd.objects.select_related("pool").get(id=request["schedd"])
     link = link_of(schedd.pool, PoolOwner.objects.get(id=request["owner"]))
-    labels = {key: job_label(number) for key, number in numbers_of(request["keys"]).items()}
-    action, ids, refused = request["action"], list(labels.values()), {}
+    mirror = Pass(schedd, link_of(schedd.pool), Memory(since=1))
+    # A schedd that was made anew uses its numbers again, and the pool's token may act on anyone's job
+    present = mirror.still_there(request["keys"])
+    labels = {key: job_label(number) for key, number in numbers_of(present).items()}
+    refused = Counter({_REFUSALS["TotalNotFound"]: len(request["keys"]) - len(labels)})
+    if labels:
+        refused.update(_change(link, schedd, labels, request))
+    with suppress(RemoteError):  # it is done, and the next pass will show that
+        mirror.refresh(request["keys"])
+    return +refused
+
+
+def _change(link: Link, schedd: Schedd, labels: dict[int, str], request: dict[str, Any]) -> dict[str, int]:
+    action, ids = request["action"], list(labels.values())
     if edits := request["edits"]:
         link.call("edit", schedd=schedd.name, ids=ids, attributes={it: to_old(edits[it]) for it in edits})
         _mirror_too(schedd.pool, list(edits))
@@ -87,16 +106,15 @@ def _act(request: dict[str, Any]) -> dict[str, int]:
         name = _ACTIONS.get(action, action.capitalize()) + "Fast" * (action == "vacate" and request["fast"])
         why = {"reason": request["reason"], "subcode": request["subcode"]}
         totals = link.call("act", schedd=schedd.name, action=name, ids=ids, **why)
-        refused = {cause: totals[total] for total, cause in _REFUSALS.items() if totals[total]}
-    with suppress(RemoteError):  # it is done, and the next pass will show that
-        Pass(schedd, link_of(schedd.pool), Memory(since=1)).refresh(request["keys"])
-    return refused
+        return {cause: totals[total] for total, cause in _REFUSALS.items()}
+    return {}
 
 
 def _mirror_too(pool: AttachedPool, names: list[str]) -> None:
     """What a user sets here, they expect to see here."""
     known = {name.lower() for name in (*PROJECTION, *pool.attributes.split())}
-    if new := [name for name in names if name.lower() not in known]:
+    room = max(MOST_NAMES - len(pool.attributes.split()), 0)
+    if new := [name for name in names if name.lower() not in known][:room]:
         pool.attributes = " ".join([*pool.attributes.split(), *new])
         with database.writing():
             pool.save(update_fields=["attributes"])

@@ -125,12 +125,16 @@ class Pass:
             agree = True
         memory.since, memory.disagreed = summary.number("ServerTime") - _SLACK, not agree
 
-    def refresh(self, keys: list[int]) -> None:
-        """After an action on these jobs."""
+    def still_there(self, keys: list[int]) -> set[int]:
+        """Reads these jobs again. One whose number is now another job's is not there."""
         seen = set[int]()
         for runs in database.chunks(_runs(numbers_of(keys).values()), _MOST_RUNS):
             seen |= recording.record(self._schedd, self._query(_any_of(runs)))
-        if not seen.issuperset(keys):
+        return seen.intersection(keys)
+
+    def refresh(self, keys: list[int]) -> None:
+        """After an action on these jobs."""
+        if not self.still_there(keys).issuperset(keys):
             self._read_history()
 
     def _query(self, constraint: str, limit: int = -1) -> list[str]:

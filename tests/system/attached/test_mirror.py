@@ -11,7 +11,7 @@ from benchmarks.pools.caraway import free_port
 from scheduler import samples
 from scheduler.errors import BadInput, Conflict, NotAllowed
 from scheduler.grid.mirror import turns
-from scheduler.models import AttachedPool, Job, State, Submission, User
+from scheduler.models import AttachedPool, Job, RemoteCluster, State, Submission, User
 from scheduler.negotiation import why
 from scheduler.negotiation.planning.plan import Cause
 from tests.cast import SLEEPER
@@ -125,6 +125,15 @@ def test_the_mapped_user_and_operators_act_on_its_jobs(grid, site, attached, ope
     attached.until(lambda: grid.job(label).left_at)
     story = grid.job(label).events.filter(kind__in=["held", "released", "removed"]).order_by("id")
     assert [event.actor for event in story] == ["ada", "olga", "ada"]
+
+
+def test_an_action_never_reaches_a_later_job_with_the_same_number(grid, site, attached):
+    cluster = submit(site, f"{HELD_JOB}queue")
+    label = attached.label(cluster)
+    RemoteCluster.objects.update(queued_at=1)  # as if mirrored before the schedd was made anew
+    with pytest.raises(Conflict, match="no longer has it"):
+        grid.act("remove", label, by=grid.admin)
+    assert read(site, cluster, "JobStatus") == [HELD]
 
 
 def test_routes_and_policy_keep_to_this_pool_unless_asked(grid, site, attached, api_as):

@@ -1,5 +1,8 @@
 """`grid_resource = condor`, and sending jobs to an attached pool from the Submit page and REST."""
 
+from socketserver import BaseRequestHandler, TCPServer
+from threading import Thread
+
 import pytest
 from django.test import Client
 from django.urls import reverse
@@ -7,7 +10,10 @@ from django.urls import reverse
 from benchmarks.pools import until
 from benchmarks.pools.attaching import CONSOLE
 from scheduler.errors import NotAllowed
-from scheduler.models import Job, State
+from scheduler.grid import manager
+from scheduler.grid.backend import Passing
+from scheduler.grid.link import link_to
+from scheduler.models import Job, Launch, State
 from tests.cast import SLEEPER
 from tests.helpers import HELD, REMOVED, RUNNING, archived, reaches, read
 
@@ -62,6 +68,32 @@ def test_the_submit_page_sends_a_command_whose_output_and_exit_code_come_back(gr
     attached.until(lambda: grid.job("1.0").left_at)
     assert archived(site, remote, "JobStatus", "ExitCode", "JobBatchName") == ["4", "3", "far $(x)"]
     assert 'value="campus" selected' in client.get("/submit/?from=1.0").text
+
+
+def test_a_shared_port_whose_daemon_is_down_is_no_reason_to_hold_jobs(site):
+    with TCPServer(("127.0.0.1", 0), BaseRequestHandler) as port:  # it accepts, and hangs up
+        Thread(target=port.serve_forever).start()
+        try:
+            with pytest.raises(Passing, match="Check that the daemon is running"):
+                link_to(f"127.0.0.1:{port.server_address[1]}", site.token(CONSOLE)).call("schedds")
+        finally:
+            port.shutdown()
+
+
+def test_a_pool_and_a_mapping_stay_until_their_jobs_are_removed_or_forced_out(grid, attached, api):
+    attached.map(grid.owner)
+    api.ok("POST", "/submissions", {"description": f"{SLEEPER}queue", "pool": "campus"})
+    attached.until(lambda: grid.job("1.0").launches.exclude(remote_id=""))
+    mapping = reverse("admin:scheduler_poolowner_change", args=[attached.pool.owners.get().id])
+    deletion = reverse("admin:scheduler_attachedpool_delete", args=[attached.pool.id])
+    for change in ({"user": grid.admin.id}, {"user": grid.owner.id, "drop_token": "on"}):
+        assert "ada has grid jobs that run as this owner" in attached.admin.post(mapping, change).text
+    assert "condor_rm -forcex" in attached.admin.post(deletion, {"post": "yes"}).text
+    grid.act("remove", "1.0")
+    grid.act("forget", "1.0")
+    assert attached.admin.post(deletion, {"post": "yes"}).status_code == 302
+    manager.look()
+    assert not Launch.objects.open()
 
 
 def test_holds_releases_and_removals_go_both_ways(grid, site, attached, api):
