@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from django.db.models import F, Sum
+from django.db.models import F, QuerySet, Sum
 
 from scheduler import access
 from scheduler.configuration import Knobs
@@ -14,16 +14,22 @@ from scheduler.language import classads
 from scheduler.language.values import constant, is_true
 from scheduler.models import AccountingGroup, Cluster, Job, SiteRule, Submission, User
 from scheduler.policy.rules import MAX_REASON
+from scheduler.prepared import Prepared
 
 CHARGING = ("accountinggroup", "acctgroupuser", "acctgroup")
 MAX_CHARGED_NAME = 400  # usage is indexed by it, and PostgreSQL refuses a long key
 _REMEMBERED = 10_000
 
 
+@Prepared
+def _unfinished(owner: int) -> QuerySet[Submission, tuple[int, int]]:
+    own = Submission.objects.unfinished().filter(owner=owner, pool=None)
+    return own.values_list("owner").annotate(jobs=Sum(F("idle") + F("running") + F("suspended") + F("held")))
+
+
 def check_room(by: User, count: int, knobs: Knobs) -> None:
     most = int(knobs.number("MAX_JOBS_PER_OWNER"))
-    queued = Sum(F("idle") + F("running") + F("suspended") + F("held"), default=0)
-    present = Submission.objects.unfinished().filter(owner=by, pool=None).aggregate(jobs=queued)["jobs"]
+    present = sum(jobs for _, jobs in _unfinished(by.id))
     if present + count > most:
         raise NotAllowed(
             f"You have {present:,} unfinished jobs, and {count:,} more would pass this pool's limit of "

@@ -99,8 +99,7 @@ def submit(
     )  # fmt: skip
     if earlier := _earlier(order):
         return earlier
-    if into is None:
-        admission.check_room(by, description.count, order.knobs)
+    admission.check_room(by, description.count, order.knobs)
     try:
         try:  # macros may use the id, so guess it: that saves a commit, and a faulty description burns none
             return _submit(order, PoolState.load().last_cluster + 1, reserved=False)
@@ -223,7 +222,7 @@ def _submit(order: _Order, cluster_id: int, reserved: bool) -> Receipt:
                 with database.writing():
                     intake.write(drafts)
             with ledger(order.by.username) as book:
-                if order.into is None and not _earlier(order):  # others may have been published meanwhile
+                if not _earlier(order):  # others may have been published meanwhile
                     admission.check_room(order.by, cluster.size, order.knobs)
                 _publish(book, order, cluster, intake, expansion.warnings)
         except Exception:

@@ -222,6 +222,13 @@ def test_a_sub_dag_that_names_itself_ends_at_the_limit(flow, monkeypatch):
     assert (flow.values("ExitCode"), Dag.objects.count()) == ([1], 4)
 
 
+def test_a_node_that_would_pass_its_owners_limit_fails_with_the_cause(flow):
+    flow.grid.configure("MAX_JOBS_PER_OWNER = 4")
+    flow.submit(jobs("a b", "three.sub"))
+    assert flow.submitted() == ["a"] * 3
+    assert "MAX_JOBS_PER_OWNER" in str(Node.objects.filter(name="b").values().get())
+
+
 def test_a_dag_and_its_sub_dags_are_pruned_with_their_jobs(flow):
     flow.grid.configure("HISTORY_RETENTION_DAYS = 1")
     flow.write("inner.dag", jobs("x"))
