@@ -15,6 +15,7 @@ from scheduler.jobs.actions import Action
 from scheduler.jobs.ads import whole_ad
 from scheduler.jobs.selection import Scope, Selection, find_job
 from scheduler.language.values import constant
+from scheduler.machines import user_logs
 from scheduler.models import Job
 from scheduler.models.jobs import job_label
 
@@ -116,6 +117,7 @@ def query_jobs(request: ApiRequest, query: JobQuery) -> HttpResponse:
         cursor=query.cursor,
         newest_first=query.newest_first,
     )
+    user_logs.catch_up()
     keys, *columns = zip(*rows, strict=True) if rows else [()]
     values = (map(encodable, column) if float in set(map(type, column)) else column for column in columns)
     return json_response({"rows": list(zip(map(job_label, keys), *values, strict=True)), "next": cursor})
@@ -132,7 +134,9 @@ def act_on_jobs(request: ApiRequest, action: Action, body: BulkAction) -> action
     selection = body.selection()
     if not body.all and selection == Selection([], [], states=[], scope=selection.scope, pool=selection.pool):
         raise BadInput('Nothing is selected. Give ids, owners or a constraint, or say "all": true.')
-    return actions.act(request.user, body.request(action), selection)
+    outcome = actions.act(request.user, body.request(action), selection)
+    user_logs.catch_up()
+    return outcome
 
 
 @router.get("/jobs/{job_id}", response=JobDetails)
@@ -144,6 +148,7 @@ def get_job(request: ApiRequest, job_id: str) -> HttpResponse:
 
 
 def _described(job: Job) -> HttpResponse:
+    user_logs.catch_up()
     attributes = {name: encodable(constant(text)) for name, text in whole_ad(job).items()}
     return json_response(
         {"id": job.label, "state": job.state_word, "submission": job.submission_id, "attributes": attributes}

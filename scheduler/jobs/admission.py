@@ -24,7 +24,7 @@ _REMEMBERED = 10_000
 @Prepared
 def _unfinished(owner: int) -> QuerySet[Submission, tuple[int, int]]:
     own = Submission.objects.unfinished().filter(owner=owner, pool=None)
-    return own.values_list("owner").annotate(jobs=Sum(F("idle") + F("running") + F("suspended") + F("held")))
+    return own.values_list("owner").annotate(left=Sum(F("idle") + F("running") + F("suspended") + F("held")))
 
 
 def check_room(by: User, count: int, knobs: Knobs) -> None:

@@ -5,6 +5,9 @@ from __future__ import annotations
 import posixpath
 import time
 from collections.abc import Iterator
+from typing import Any
+
+from django.db.models import OuterRef, QuerySet, Subquery
 
 from scheduler import database
 from scheduler.jobs.ads import JobAd
@@ -23,6 +26,7 @@ BATCH = 1000  # jobs
 _WHOLE = 2**40  # a place after every entry of an event
 _VACATED = 1022  # HTCondor's code for an eviction on request
 _PATIENCE_SECONDS = 30
+CATCH_UP_SECONDS = 2
 _logged = Prepared(
     lambda machine, start: Event.objects.filter(logged_by=machine, id__gte=start).order_by("id")
 )
@@ -34,7 +38,6 @@ class LogFeed:
     def __init__(self, machine: Machine, agents_cursor: Cursor) -> None:
         self._machine = machine
         self._cursor = self._ahead = max(agents_cursor, (machine.logged_through, _WHOLE))
-        self._awaited = True
 
     def next_batch(self) -> list[LogEntry] | None:
         """None when there is nothing new. A batch may be empty, and is still to be confirmed."""
@@ -47,7 +50,6 @@ class LogFeed:
             room -= len(taken)
             whole = done + len(taken) >= len(keys)
             self._ahead = (event.id, _WHOLE if whole else (done + len(taken)) * len(LOG_ATTRIBUTES) - 1)
-            self._awaited |= event.kind == Kind.SUBMITTED
             if not room:
                 break
         return [entry for entry in self._entries(spans) if entry.cursor > self._cursor] if spans else None
@@ -67,15 +69,13 @@ class LogFeed:
                         yield LogEntry((event.id, place), accounts[job.owner_id], path, text)
 
     def confirm(self) -> None:
-        """The database is told now and then, and at once when condor_submit may be waiting."""
+        """The database is told at once, since a command may be waiting."""
         self._cursor = self._ahead
         through = self._cursor[0] - (self._cursor[1] != _WHOLE)
-        if self._awaited or through - self._machine.logged_through > 10 * BATCH:
+        if through > self._machine.logged_through:
             with database.writing():
-                Machine.objects.filter(id=self._machine.id, logged_through__lt=through).update(
-                    logged_through=through
-                )
-            self._machine.logged_through, self._awaited = through, False
+                database.update(Machine, {self._machine.id: {"logged_through": through}})
+            self._machine.logged_through = through
 
 
 def whole_story(job: Job) -> tuple[list[str], str]:
@@ -161,6 +161,27 @@ def _resources(ad: JobAd, run: Run | None) -> list[user_log.Resource]:
     return [
         user_log.Resource(label, used, ad.number(name) or given, given) for label, used, name, given in rows
     ]
+
+
+@Prepared
+def _progress() -> QuerySet[Machine, Any]:
+    """Each connected access point, how far it has written, and its latest event's id and time."""
+    latest = Event.objects.filter(logged_by=OuterRef("id")).order_by("-id")[:1]
+    writers = Machine.objects.filter(is_access_point=True).exclude(connection="")
+    return writers.values_list("id", "logged_through", *(Subquery(latest.values(it)) for it in ("id", "at")))
+
+
+def catch_up() -> None:
+    """Wait briefly for the logs to say all that has happened: scripts read them once a command tells them to.
+
+    HTCondor writes an event before the queue shows it. An access point that is stuck or far behind is left.
+    """
+    awaited = {key: (last, at) for key, through, last, at in _progress() if through < (last or 0)}
+    ends = min(max((at for _, at in awaited.values()), default=0), time.time()) + CATCH_UP_SECONDS
+    while time.time() < ends:
+        time.sleep(0.005)
+        if all(through >= awaited[key][0] for key, through, _, _ in _progress() if key in awaited):
+            return
 
 
 def wait_until_written(cluster: Cluster) -> bool:

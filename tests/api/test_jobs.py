@@ -108,8 +108,8 @@ def test_a_jobs_events_start_with_its_submission_and_are_paged(grid, api):
 @pytest.mark.parametrize(
     ("method", "path", "body", "queries"),
     [
-        ("GET", "/jobs/1.0", None, 3),
-        ("POST", "/jobs/query", {"columns": ["Owner", "Cmd"]}, 3),
+        ("GET", "/jobs/1.0", None, 4),
+        ("POST", "/jobs/query", {"columns": ["Owner", "Cmd"]}, 4),
         ("POST", "/jobs/totals", {}, 2),
         ("GET", "/machines", None, 4),
         ("GET", "/events", None, 6),

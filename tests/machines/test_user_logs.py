@@ -25,6 +25,23 @@ def read(entries, folder):
     return list(htcondor2.JobEventLog(str(folder / "log")).events(0))
 
 
+def test_an_answer_about_jobs_waits_for_their_events_to_be_written(grid, home, api, monkeypatch):
+    monkeypatch.setattr(user_logs, "CATCH_UP_SECONDS", 60)
+    written = []
+    monkeypatch.setattr(user_logs.time, "sleep", lambda _: written.extend(drain(home)))
+    grid.submit(f"{SLEEPER}log = /w/log\nqueue", access_point=home)
+    api.ok("POST", "/jobs/query", {})
+    api.ok("POST", "/jobs/1.0/hold")
+    api.ok("POST", "/jobs/actions/remove", {"all": True})
+    assert [entry.text[:3] for entry in written] == ["000", "012", "009"]
+
+
+def test_an_access_point_that_is_stuck_does_not_stop_answers(grid, home, api, monkeypatch):
+    monkeypatch.setattr(user_logs, "CATCH_UP_SECONDS", 0.05)
+    grid.submit(f"{SLEEPER}log = /w/log\nqueue", access_point=home)
+    assert api.ok("GET", "/jobs/1.0")["state"] == "idle"
+
+
 def test_htcondor_reads_every_kind_of_event(grid, home, tmp_path):
     grid.submit(f"{SLEEPER}log = /w/log\nmax_retries = 1\nqueue 2", access_point=home)
     grid.negotiate()

@@ -30,6 +30,7 @@ from scheduler.models import State
 from scheduler.policy.rules import MAX_REASON
 
 STEP_SECONDS = 0.5
+STEP_JOBS = 10_000
 MORE_MEMORY = "more-memory"
 
 
@@ -165,17 +166,17 @@ def _step(request: PageRequest, word: str, wanted: JobFilter) -> HttpResponse:
 
 
 def _act(wanted: JobFilter, order: actions.Request, cursor: str | None, outcome: Outcome) -> str | None:
-    """Add to the outcome until the step's time is up, and return the cursor of the next step, if any.
+    """Add to the outcome for one short step, and return the cursor of the next step, if any.
 
     Newest first, so that a slot which a job gives up is not handed to one that is about to be stopped.
     """
-    ends = time.monotonic() + STEP_SECONDS
+    ends, enough = time.monotonic() + STEP_SECONDS, outcome.matched + STEP_JOBS
     for batch in finding.batches(wanted, cursor=cursor, unfinished=not wanted.ids):
         *_, done = Outcome(), *actions.acting(wanted.user, order, batch.keys)
         outcome.matched += done.matched
         outcome.changed += done.changed
         outcome.skipped.update(done.skipped)
-        if time.monotonic() > ends:
+        if time.monotonic() > ends or outcome.matched >= enough:
             return batch.cursor
     return None
 
