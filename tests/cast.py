@@ -15,7 +15,7 @@ from scheduler.machines.joining import enrol
 from scheduler.machines.session import open_all, renew_all
 from scheduler.models import Run, User
 from scheduler.negotiation.cycle import run_cycle
-from scheduler.policy import periodic, throttles
+from scheduler.policy import periodic, rules, throttles
 from scheduler.policy.verdicts import Site
 
 SLEEPER = "executable = /bin/sleep\narguments = 600\n"
@@ -147,8 +147,10 @@ def admin(db):
 
 
 @pytest.fixture
-def grid(owner, admin):
+def grid(owner, admin, monkeypatch):
     cache.clear()
+    # Its answer is kept by the clock, which would then decide how many queries a test counts
+    monkeypatch.setattr(rules, "_site_has_rules", rules._site_has_rules.__wrapped__)
     if connection.vendor == "postgresql":  # whose sequences, unlike SQLite's, outlast a rollback
         with connection.cursor() as cursor:
             cursor.execute("SELECT setval('scheduler_submission_id_seq', 1, false)")
