@@ -113,9 +113,14 @@ def percentile(values: list[float]) -> float:
 
 def state_on_screen(console: Console) -> float:
     """From before the call that holds or releases a job until Chromium shows it, on the job's page."""
-    shown = """word => window.shown = new Promise(resolve => new MutationObserver(() => {
-        if (state.textContent === word) resolve(Date.now());
-    }).observe(state, {subtree: true, childList: true, characterData: true}))"""
+    shown = """word => {
+        window.shownAt = null;
+        new MutationObserver((_, observer) => {
+            if (document.querySelector("#state").textContent.trim() !== word) return;
+            window.shownAt = Date.now();
+            observer.disconnect();
+        }).observe(document.body, {subtree: true, childList: true, characterData: true});
+    }"""
     pool, delays = console.pool, []
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
@@ -124,10 +129,10 @@ def state_on_screen(console: Console) -> float:
         page.wait_for_selector("[data-live=on]")
         for action, word in [("hold", "Held"), ("release", "Idle")] * (TRIES // 2):
             time.sleep(0.4)
-            page.evaluate(f"word => void ({shown})(word)", word)
+            page.evaluate(shown, word)
             began = time.time() * 1000
             pool.api("POST", f"/jobs/2.0/{action}", {})
-            delays.append(page.evaluate("window.shown") - began)
+            delays.append(until(lambda: page.evaluate("window.shownAt"), 30, 0.1) - began)
     return percentile(delays)
 
 

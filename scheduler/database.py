@@ -115,19 +115,44 @@ def insert(model: type[models.Model], columns: Sequence[str], rows: Sequence[Seq
             cursor.executemany(f"INSERT INTO {table} ({', '.join(names)}) VALUES ({marks})", rows)
 
 
+def insert_alike(model: type[models.Model], column: str, keys: list[int], shared: dict[str, Any]) -> None:
+    """Rows, in the order of the keys, that differ only in the column that holds one."""
+    table, names = quoted(model, [column, *shared])
+    with connection.cursor() as cursor:
+        cursor.execute(
+            f"INSERT INTO {table} ({', '.join(names)}) SELECT keys.*{', %s' * len(shared)} "
+            f"FROM ({unpacking()}) keys",
+            [*shared.values(), packed(keys)],
+        )
+
+
+def _updating(model: type[models.Model], columns: Sequence[str], always: Sequence[str]) -> str:
+    table, names = quoted(model, columns)
+    return f"UPDATE {table} SET {', '.join([*(f'{name} = %s' for name in names), *always])} WHERE id"
+
+
+def update_alike(
+    model: type[models.Model], keys: Iterable[int], shared: dict[str, Any], *always: str
+) -> None:
+    with connection.cursor() as cursor:
+        cursor.execute(
+            f"{_updating(model, list(shared), always)} IN ({unpacking()})", [*shared.values(), packed(keys)]
+        )
+
+
 def update(model: type[models.Model], changes: dict[int, dict[str, Any]], *always: str) -> None:
     """Write each row's changed columns, with one statement for each set of columns. `always` is SQL."""
     groups: defaultdict[tuple[str, ...], list[tuple[Any, ...]]] = defaultdict(list)
     for key, values in changes.items():
         groups[tuple(values)].append((*values.values(), key))
     for columns, rows in groups.items():
-        table, names = quoted(model, columns)
-        statement = f"UPDATE {table} SET {', '.join([*(f'{name} = %s' for name in names), *always])} WHERE id"
         shared = rows[0][:-1]
+        if all(row[:-1] == shared for row in rows):
+            update_alike(model, [row[-1] for row in rows], changes[rows[0][-1]], *always)
+            continue
         with connection.cursor() as cursor:
-            if all(row[:-1] == shared for row in rows):
-                cursor.execute(f"{statement} IN ({unpacking()})", [*shared, packed(row[-1] for row in rows)])
-            elif _postgresql() and len(rows) >= _MANY_ROWS:
+            if _postgresql() and len(rows) >= _MANY_ROWS:
+                table, names = quoted(model, columns)
                 taken = [*(f"{name} = given.{name}" for name in names), *always]
                 given = f"SELECT id, {', '.join(names)} FROM json_populate_recordset(NULL::{table}, %s)"
                 cursor.execute(
@@ -135,7 +160,7 @@ def update(model: type[models.Model], changes: dict[int, dict[str, Any]], *alway
                     [_as_records(model, [*columns, "id"], rows)],
                 )
             else:
-                cursor.executemany(f"{statement} = %s", rows)
+                cursor.executemany(f"{_updating(model, columns, always)} = %s", rows)
 
 
 def _as_records(model: type[models.Model], columns: list[str], rows: list[tuple[Any, ...]]) -> str:

@@ -13,7 +13,7 @@ from scheduler.jobs.selection import find_job
 from scheduler.language.submit import parse
 from scheduler.machines.joining import enrol
 from scheduler.machines.session import open_all, renew_all
-from scheduler.models import Run, User
+from scheduler.models import Job, Run, State, User
 from scheduler.negotiation.cycle import run_cycle
 from scheduler.policy import periodic, rules, throttles
 from scheduler.policy.verdicts import Site
@@ -120,6 +120,11 @@ class Grid:
         ending = {"ending": protocol.Ending.EXITED, "duration": 0, "exit_code": code, "signal": signal}
         agent.report(protocol.Ended(run=run.id, **ending | details))
         agent.obey()
+
+
+def queue_counted_job_by_job():
+    states = list(Job.objects.queue().values_list("state", flat=True))
+    return {state.word: states.count(state) for state in State}
 
 
 def _user(name, **fields):

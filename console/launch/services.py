@@ -70,10 +70,16 @@ def work(queue: str) -> None:
     ).start()
 
 
+class _PunctualScheduler(Scheduler):
+    def adjust(self, n: float, drift: float = 0) -> float:
+        """Celery's own wakes 10 ms before each task, and spins until it is due."""
+        return n
+
+
 def beat() -> None:
     vitals.act_as(vitals.BEAT)
     # The schedule is fixed, so it is kept in memory and not in a file in the working directory
-    Service(app, max_interval=60, scheduler_cls=Scheduler).start()
+    Service(app, max_interval=60, scheduler_cls=_PunctualScheduler).start()
 
 
 def on_thread(name: str, target: Callable[..., object], *arguments: object) -> threading.Thread:

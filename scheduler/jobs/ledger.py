@@ -13,6 +13,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import groupby
 from typing import Any
 
 from django.db import transaction
@@ -33,6 +34,8 @@ _events_log = logging.getLogger("scheduler.events")
 _EVENT_COLUMNS = ("at", "kind", "job_id", "cluster_id", "state", "actor", "reason", "data", "logged_by_id")
 _UNLOGGED = frozenset({Event.Kind.MATCHED, Event.Kind.EDITED, Event.Kind.DISMISSED})
 _NO_NEWS_TO_A_DAG = frozenset({Event.Kind.SUBMITTED, Event.Kind.MATCHED})
+_NEXT_VERSION = "version = version + 1"
+_MANY_TWINS = 20  # from which they are worth statements of their own
 _WORDS = {state.value: state.word for state in State}
 
 
@@ -217,11 +220,8 @@ class Ledger:
             for name in ("attributes", "holds_by_code"):
                 if name in columns:
                     columns[name] = database.as_json(columns[name])
-        self._copy_to_twins()
-        database.update(Job, self._job_changes, "version = version + 1")
-        database.insert(Event, _EVENT_COLUMNS, self._events)
-        if self._events and _events_log.isEnabledFor(logging.INFO):
-            transaction.on_commit(partial(_log, self._events))
+        self._write_jobs()
+        self._write_events()
         self._write_totals()
         watching.note_changes(self._moved.values())
         if self._job_changes or self._events:
@@ -232,14 +232,32 @@ class Ledger:
             signals.wake(task)
         self._start_afresh()
 
-    def _copy_to_twins(self) -> None:
-        if not self._twins:
-            return
-        for key in self._twins.keys() & self._job_changes.keys():
-            self._job_changes.update(dict.fromkeys(self._twins[key], self._job_changes[key]))
-        self._events = [
+    def _write_jobs(self) -> None:
+        singly: dict[int, dict[str, Any]] = {}
+        for key, columns in self._job_changes.items():
+            keys = [key, *self._twins.get(key, ())]
+            if len(keys) >= _MANY_TWINS:
+                database.update_alike(Job, keys, columns, _NEXT_VERSION)
+            else:
+                singly |= dict.fromkeys(keys, columns)
+        database.update(Job, singly, _NEXT_VERSION)
+
+    def _write_events(self) -> None:
+        for many, events in groupby(self._events, lambda it: len(self._twins.get(it[2], ())) >= _MANY_TWINS):
+            if not many:
+                database.insert(Event, _EVENT_COLUMNS, self._with_twins(events))
+                continue
+            for event in events:
+                shared = dict(zip(_EVENT_COLUMNS, event, strict=True))
+                first = shared.pop("job_id")
+                database.insert_alike(Event, "job_id", [first, *self._twins[first]], shared)
+        if self._events and _events_log.isEnabledFor(logging.INFO):
+            transaction.on_commit(partial(_log, self._with_twins(self._events)))
+
+    def _with_twins(self, events: Iterable[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
+        return [
             (at, kind, key, *rest)
-            for at, kind, first, *rest in self._events
+            for at, kind, first, *rest in events
             for key in (first, *self._twins.get(first, ()))
         ]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from typing import Any
 
 from django.db.models import BooleanField, F, Func, Q
@@ -36,34 +37,41 @@ class _OwnNumberMayPass(Func):
 
     output_field = BooleanField()
 
-    def __init__(self, name: str, operator: str, number: int) -> None:
+    def __init__(self, name: str, tests: list[str]) -> None:
         super().__init__(F("attributes"))
-        self.name, self.test = name, f"{operator} {number:d}"
+        self.name, self.tests = name, tests
+
+    def _passes(self, number: str) -> str:
+        return " AND ".join(f"{number} {test}" for test in self.tests)
 
     def as_sqlite(self, compiler: Any, connection: Any, **_: Any) -> Any:
         text = f"json_extract({compiler.compile(self.source_expressions[0])[0]}, %s)"
-        whole = f"CAST({text} AS INTEGER)"
-        sql = f"COALESCE({whole} {self.test} OR CAST({whole} AS TEXT) != {text}, TRUE)"
-        return sql, [f"$.{self.name}"] * 3
+        whole = "CAST(own AS INTEGER)"
+        may_pass = f"COALESCE({self._passes(whole)} OR CAST({whole} AS TEXT) != own, TRUE)"
+        # The limit keeps SQLite from reading the JSON again wherever `own` stands
+        return f"(SELECT {may_pass} FROM (SELECT {text} AS own LIMIT 1))", [f"$.{self.name}"]
 
     def as_postgresql(self, compiler: Any, connection: Any) -> Any:
         text = f"({compiler.compile(self.source_expressions[0])[0]} ->> %s)"
-        sql = f"CASE WHEN {text} ~ '^[1-9][0-9]{{0,17}}$' THEN {text}::bigint {self.test} ELSE true END"
-        return sql, [self.name] * 2
+        passes = self._passes(f"{text}::bigint")
+        sql = f"CASE WHEN {text} ~ '^[1-9][0-9]{{0,17}}$' THEN {passes} ELSE true END"
+        return sql, [self.name] * (1 + len(self.tests))
 
 
 def implied_by(constraint: str, user: User, mirrored: bool) -> Q:
     """`mirrored` jobs may be among them, whose Owner is a name in their own pool and not one of ours."""
-    implied = Q()
+    implied, own_tests = Q(), defaultdict[str, list[str]](list)
     for clause in _clauses(constraint)[:MAX_CLAUSES]:
         if match := _COMPARISON.fullmatch(" ".join(clause).removeprefix("( ").removesuffix(" )")):
             name, operator, value = match.groups()
-            if not (mirrored and name.lower() == "owner"):
+            if value.isdigit() and name.lower() not in DERIVED.keys() | _NOT_ATTRIBUTES:
+                own_tests[name].append(f"{_OPERATORS[operator.lower()]} {int(value)}")
+            elif not (mirrored and name.lower() == "owner"):
                 implied &= _compared(name, _OPERATORS[operator.lower()], value)
             if name.lower() not in _OPEN_TO_ALL and not access.operates(user):
                 # It is undefined in another's job, and a scan's cursor and count must not tell otherwise
                 implied &= Q(Exact(database.unindexed("owner_id"), user.id))
-    return implied
+    return implied & Q(*(_OwnNumberMayPass(name, tests) for name, tests in own_tests.items()))
 
 
 def _clauses(constraint: str) -> list[list[str]]:
@@ -91,11 +99,7 @@ def _compared(name: str, operator: str, value: str) -> Q:
         return in_cluster(number) if operator == "=" else _within("id", operator, number, PROCS_PER_CLUSTER)
     if key == "jobstatus" and operator == "=":
         return Q(state=number)  # an equality leaves the index in order of id
-    if key in _COLUMNS:
-        return _within(_COLUMNS[key], operator, number)
-    if key in DERIVED or key in _NOT_ATTRIBUTES:
-        return Q()
-    return Q(_OwnNumberMayPass(name, operator, number))
+    return _within(_COLUMNS[key], operator, number) if key in _COLUMNS else Q()
 
 
 def _within(column: str, operator: str, number: int, unit: int = 1) -> Q:

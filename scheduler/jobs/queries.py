@@ -8,7 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import Count, Q
+from django.db.models import Count, Q, Sum
+from django.db.models.lookups import In
 
 from scheduler import access, database
 from scheduler.errors import BadInput
@@ -18,8 +19,9 @@ from scheduler.jobs.reader import Reader, Row
 from scheduler.jobs.selection import Selection, candidates
 from scheduler.language import classads
 from scheduler.language.values import Ad
-from scheduler.models import Job, State, User
-from scheduler.models.jobs import JobQuerySet
+from scheduler.models import Cluster, Job, State, Submission, User
+from scheduler.models.jobs import FINISHED, JobQuerySet
+from scheduler.models.submissions import Universe
 
 BATCH = 5000
 MAX_COLUMNS = 200
@@ -126,7 +128,38 @@ def totals(user: User, selection: Selection) -> dict[str, int]:
     if selection.constraint:
         for batch in scan(user, selection, jobs, ["JobStatus"]):
             counts.update(batch.values[0])
+    elif _is_a_whole_queue(selection):
+        counts = _counted_by_submission(jobs, user if selection.mine else None)
     else:
-        states = jobs.order_by().values_list(database.unindexed("state"))
-        counts.update(dict(states.annotate(Count("id"))))
+        counts = _counted(jobs)
     return {state.word: counts[state] for state in State}
+
+
+def _counted(jobs: JobQuerySet) -> Counter[int]:
+    return Counter(dict(jobs.order_by().values_list(database.unindexed("state")).annotate(Count("id"))))
+
+
+def _is_a_whole_queue(selection: Selection) -> bool:
+    """This pool's, or the user's part of it."""
+    narrowed = selection.ids or selection.owners or selection.states or selection.pool
+    bounds = {selection.submission, selection.since, selection.until}
+    return selection.scope == "queue" and not narrowed and bounds == {None}
+
+
+def _counted_by_submission(jobs: JobQuerySet, owner: User | None) -> Counter[int]:
+    """Submissions' totals, and the jobs in the queue that those do not tell of."""
+    unfinished = Submission.objects.unfinished().filter(Q(owner=owner) if owner else Q(), pool=None)
+    states = [state for state in State if state not in FINISHED]
+    with database.one_moment():
+        if Cluster.objects.filter(throttled=True).exists():  # the totals count jobs that are kept back
+            return _counted(jobs)
+        *sums, controllers = unfinished.aggregate(
+            *(Sum(state.word) for state in states), Sum("controllers")
+        ).values()
+        untold = Q(In(database.unindexed("state"), FINISHED))
+        if controllers:
+            dags = Cluster.objects.filter(submission__in=unfinished, universe=Universe.SCHEDULER)
+            untold |= Q(cluster_id__in=dags.values("id"))
+        return _counted(Job.objects.filter(untold) & jobs) + Counter(  # the cheapest test first
+            {state: count or 0 for state, count in zip(states, sums, strict=True)}
+        )

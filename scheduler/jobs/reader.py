@@ -24,16 +24,29 @@ Row = tuple[Any, ...]
 """A job's id, its owner's id, and then the columns that were needed."""
 
 MAX_SECONDS = 10  # for one batch of rows
-_decode = msgspec.json.Decoder(dict[str, str]).decode
+_decode = msgspec.json.Decoder(list[dict[str, str]]).decode
 
 
 class _ColumnsMissing(Exception):
     """An attribute led to columns that were not fetched."""
 
 
-@lru_cache(maxsize=4096)
-def _stored(text: str) -> Ad:
-    return lowered(_decode(text))
+class _Stored:
+    """The stored attributes of some rows, decoded together and read a column at a time."""
+
+    def __init__(self, rows: list[Row], at: int, clusters: dict[int, Ad]) -> None:
+        self.rows, self._clusters = rows, clusters
+        self._own = _decode(f"[{','.join([row[at] for row in rows])}]")
+        self._spellings = set[str]().union(*self._own)
+        self._cluster_ids = [row[0] // PROCS_PER_CLUSTER for row in rows]
+
+    def texts(self, name: str) -> list[str | None]:
+        shared = {key: ad.get(name) for key, ad in self._clusters.items()}
+        texts = list(map(shared.__getitem__, self._cluster_ids))
+        for spelling in self._spellings:
+            if spelling.lower() == name:
+                texts = [own.get(spelling) or text for own, text in zip(self._own, texts, strict=True)]
+        return texts
 
 
 class Reader:
@@ -46,6 +59,7 @@ class Reader:
         self._limited_to = None if user is None or access.operates(user) else user.id
         self._columns = ["id", "owner_id", *also]
         self._clusters: dict[int, Ad] = {}
+        self._stored: _Stored | None = None
         self._scopes: dict[tuple[str, ...], tuple[classads.Scope, dict[str, str]]] = {}
         self._deadline = 0.0
 
@@ -109,11 +123,9 @@ class Reader:
             raise _ColumnsMissing
         if name in DERIVED:
             return [None if value is None else literal(value) for value in self._derived(name, rows)]
-        at, clusters = self._columns.index("stored"), self._clusters
-        texts = [
-            _stored(row[at]).get(name) or clusters[row[0] // PROCS_PER_CLUSTER].get(name) for row in rows
-        ]
-        return self._masked(name, rows, texts)
+        if self._stored is None or self._stored.rows is not rows:
+            self._stored = _Stored(rows, self._columns.index("stored"), self._clusters)
+        return self._masked(name, rows, self._stored.texts(name))
 
     def _sources(self, expression: str, rows: list[Row]) -> list[str]:
         if not expression.isidentifier():
@@ -123,6 +135,11 @@ class Reader:
     def _evaluate(self, expression: str, rows: list[Row]) -> list[Value]:
         if expression.lower() in DERIVED:
             return self._derived(expression.lower(), rows)
+        if expression.lower() in classads.own_references(expression) - {"currenttime"}:  # a bare name
+            column = self._texts(expression.lower(), rows)
+            constants = {text: constant(text or "undefined") for text in set(column)}
+            if not any(isinstance(value, Expr) for value in constants.values()):
+                return list(map(constants.__getitem__, column))
         # Gather, for all the rows at once, every attribute that any of them can reach
         inputs: dict[str, list[str | None]] = {}
         waiting = list(classads.own_references(expression))

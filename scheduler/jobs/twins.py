@@ -12,7 +12,14 @@ from scheduler.models.submissions import Universe
 
 # Those moves read a job's attributes only if it has a policy, and they overwrite its shape
 _OWN = ("id", "attributes", "version", "shape_id")
-_COMPARED = [field.attname for field in Job._meta.fields if field.attname not in _OWN]
+# These are alike in all of a cluster's jobs that have no policy and have never been matched
+_ALIKE = (
+    "submission_id", "owner_id", "has_policy", "matches", "run_id", "host", "away", "mirror_digest",
+    "first_started_at", "started_at", "starts", "completions", "suspensions", "cpus", "memory_mb", "disk_kb",
+    "exit_code", "exit_signal", "wall_seconds", "suspended_seconds", "user_cpu", "system_cpu",
+    "peak_memory_kb",
+)  # fmt: skip
+_COMPARED = [field.attname for field in Job._meta.fields if field.attname not in _OWN + _ALIKE]
 
 
 class _Joined(Aggregate):

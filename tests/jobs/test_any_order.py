@@ -9,14 +9,14 @@ from django.db import transaction
 
 from scheduler import protocol
 from scheduler.errors import Conflict
-from scheduler.jobs import actions
+from scheduler.jobs import actions, queries
 from scheduler.jobs.invariants import violations
 from scheduler.jobs.selection import Selection
 from scheduler.machines import leases
 from scheduler.models import Event, Job, Machine, PoolState, Run, State
 from scheduler.negotiation.cycle import run_cycle
 from scheduler.protocol import Ending
-from tests.cast import SLEEPER
+from tests.cast import SLEEPER, queue_counted_job_by_job
 
 STEPS = 90
 EXTRAS = (
@@ -132,6 +132,7 @@ def test_the_rules_hold_whatever_happens_in_whatever_order(grid, seed):
     for _ in range(STEPS):
         happened = walk.step()
         assert violations() == [], f"after {happened}"
+        assert queries.totals(grid.owner, Selection()) == queue_counted_job_by_job(), f"after {happened}"
     assert Run.objects.count() > 5
 
     actions.act(grid.owner, actions.Request(actions.Action.REMOVE), Selection(scope="unfinished"))

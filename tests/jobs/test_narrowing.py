@@ -1,7 +1,7 @@
 """The SQL that a constraint implies must never lose a job for which the constraint is true."""
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from scheduler.jobs import queries
@@ -64,6 +64,8 @@ def jobs(grid):
 
 @settings(derandomize=True, max_examples=400, deadline=None, suppress_health_check=list(HealthCheck))
 @given(constraints)
+@example("Shard >= 1 && Shard < 5")
+@example("Shard > 7 && shard <= 8 && Shard <= 8")
 def test_a_query_agrees_with_evaluating_each_job(jobs, owner, constraint):
     rows, _ = queries.page(owner, Selection(constraint=constraint, scope="all"), [])
     expected = [job.id for job in jobs if is_true(classads.evaluate(constraint, JobAd(job)))]

@@ -8,9 +8,10 @@ from scheduler.jobs.selection import Selection
 from scheduler.models import Event, Job, Submission
 from scheduler.models.jobs import in_cluster
 
-MIXED = "executable = /bin/true\narguments = $(Process)\nqueue 4\nhold = true\nqueue 3\nhold = false\n" + (
+MIXED = "executable = /bin/true\narguments = $(Process)\nqueue 24\nhold = true\nqueue 3\nhold = false\n" + (
     "leave_in_queue = true\nqueue 2"
 )
+SIZE = 29
 DIFFERING = ("id", "cluster_id", "submission_id", "queued_at", "entered_state_at", "shape_id")
 
 
@@ -33,9 +34,9 @@ def test_a_bulk_action_does_what_single_actions_do(grid, owner):
     for action in ("hold", "release", "release", "hold", "remove"):
         outcome = act(owner, Request(Action(action)), Selection(ids=[str(together)]))
         changed = 0
-        for proc in range(9):
+        for proc in range(SIZE):
             with suppress(Conflict):
                 grid.act(action, f"{singly}.{proc}")
                 changed += 1
-        assert (outcome.matched, outcome.changed, outcome.skipped.total()) == (9, changed, 9 - changed)
+        assert (outcome.matched, outcome.changed, outcome.skipped.total()) == (SIZE, changed, SIZE - changed)
         assert record_of(together) == record_of(singly)

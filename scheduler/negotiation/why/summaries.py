@@ -87,14 +87,16 @@ def summarise(by: User, submission: Submission) -> list[Waiting]:
 
 def hopeless(by: User) -> list[Stuck]:
     """The newest of the user's submissions (an operator's: anyone's) with jobs that can never run."""
-    waiting = Job.objects.waiting().order_by()
+    waiting = Job.objects.filter(shape__isnull=False)
     shapes = Shape.objects.filter(access.controlled_by(by), refusal__cause__in=sorted(HOPELESS))
     by_cluster = waiting.filter(shape__in=shapes).values_list("cluster").annotate(Count("id"), Min("id"))
     rows = list(by_cluster.order_by("-cluster")[:1000])
-    owning = dict(Cluster.objects.filter(id__in=[row[0] for row in rows]).values_list("id", "submission"))
+    published = Cluster.objects.filter(id__in=[row[0] for row in rows], published=True)
+    owning = dict(published.values_list("id", "submission"))
     found: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
     for cluster, count, first in rows:
-        found[owning[cluster]].append((count, first))
+        if cluster in owning:
+            found[owning[cluster]].append((count, first))
     explainer, stuck = Explainer(by), []
     for submission in Submission.objects.filter(id__in=found).order_by("-id")[:MOST_STUCK]:
         parts = found[submission.id]

@@ -1,0 +1,12 @@
+"""A DAG's controller is in the queue, though its submission's totals omit it."""
+
+from scheduler.jobs import queries
+from scheduler.jobs.selection import Selection
+from tests.cast import queue_counted_job_by_job
+
+
+def test_the_queues_totals_count_a_controller(flow, owner):
+    flow.submit("JOB a three.sub\n")
+    totals = queries.totals(owner, Selection())
+    assert totals == queue_counted_job_by_job()
+    assert totals["running"] == 4
