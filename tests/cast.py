@@ -1,7 +1,6 @@
 """A standing cast of users, and a pool in this process whose machines are make-believe."""
 
 import pytest
-from django.core.cache import cache
 from django.db import connection
 
 from scheduler import protocol
@@ -153,11 +152,11 @@ def admin(db):
 
 @pytest.fixture
 def grid(owner, admin, monkeypatch):
-    cache.clear()
     # Its answer is kept by the clock, which would then decide how many queries a test counts
     monkeypatch.setattr(rules, "_site_has_rules", rules._site_has_rules.__wrapped__)
     if connection.vendor == "postgresql":  # whose sequences, unlike SQLite's, outlast a rollback
         with connection.cursor() as cursor:
-            cursor.execute("SELECT setval('scheduler_submission_id_seq', 1, false)")
+            for table in ("submission", "run"):
+                cursor.execute(f"SELECT setval('scheduler_{table}_id_seq', 1, false)")
     yield Grid(owner, admin)
     assert violations() == []

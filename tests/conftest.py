@@ -4,12 +4,12 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.pools import KINDS, running
+from benchmarks.pools import KINDS, running, until
 
 PARITY = Path(__file__).with_name("parity")
 
-pytest_plugins = ["tests.cast", "tests.callers"]
 pytest.register_assert_rewrite("tests.helpers")
+pytest_plugins = ["tests.cast", "tests.callers", "tests.steadiness"]
 
 
 def pytest_addoption(parser):
@@ -47,7 +47,16 @@ def pool(request, kind):
         shared = request.getfixturevalue("shared_pool")
         yield shared
         shared.run("condor_rm", "-all", check=False)
+        until(lambda: _is_emptied(shared), 120)
         shared.check()
+
+
+def _is_emptied(pool):
+    """The next test must not meet jobs that are still stopping, or that leave_in_queue keeps."""
+    if left := pool.rows("condor_q", "-allusers", "-af", "ProcId"):
+        pool.run("condor_rm", "-all", check=False)
+        pool.run("condor_rm", "-forcex", "-all", check=False)
+    return not left
 
 
 @pytest.fixture

@@ -79,10 +79,18 @@ def _verdicts(job: Job, ad: JobAd, site: Site) -> Iterator[Verdict]:
                 yield from _tried(kind, rule, job, ad)
 
 
+def _timed(expression: str, ad: JobAd) -> tuple[Any, bool]:
+    """Its value, and whether it is slow twice running: once may be the garbage collector's doing."""
+    for _ in range(2):
+        began = time.thread_time()
+        value = classads.evaluate(expression, ad)
+        if time.thread_time() - began <= SLOW_SECONDS:
+            return value, False
+    return value, True
+
+
 def _tried(kind: str, rule: Rule, job: Job, ad: JobAd) -> Iterator[Verdict]:
-    began = time.thread_time()
-    value = classads.evaluate(rule.expression, ad)
-    slow = time.thread_time() - began > SLOW_SECONDS
+    value, slow = _timed(rule.expression, ad)
     if is_true(value):
         yield from _acting(kind, rule, job, ad)
     elif (slow or value == ERROR) and not rule.of_site and can_act("hold", job.state, None):

@@ -26,7 +26,6 @@ def test_queued_jobs(grid, api, api_as, outsider):
 
 def test_the_request_rate(api, api_as, client, owner, outsider, admin, settings, monkeypatch):
     settings.REQUESTS_PER_MINUTE, clock = 3, SimpleNamespace(monotonic=lambda: 0.0)
-    monkeypatch.setattr(request_rate, "_paid_until", {})
     monkeypatch.setattr(request_rate, "time", clock)
     client.force_login(owner)
     assert client.get("/account/").status_code == client.get("/api/v1/pool").status_code == 200

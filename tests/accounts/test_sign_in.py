@@ -1,6 +1,5 @@
 import pytest
 from django.contrib.sessions.models import Session
-from django.core.cache import cache
 from django.core.exceptions import ImproperlyConfigured
 from django.test import Client
 from django.utils import timezone
@@ -10,11 +9,6 @@ from scheduler import tasks
 from scheduler.models import User
 
 SECRET = "a secret of the proxy's"
-
-
-@pytest.fixture(autouse=True)
-def no_earlier_tries():
-    cache.clear()
 
 
 def attempt(name, password, address="127.0.0.1"):

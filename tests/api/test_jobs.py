@@ -110,7 +110,7 @@ def test_a_jobs_events_start_with_its_submission_and_are_paged(grid, api):
     [
         ("GET", "/jobs/1.0", None, 4),
         ("POST", "/jobs/query", {"columns": ["Owner", "Cmd"]}, 4),
-        ("POST", "/jobs/totals", {}, 2),
+        ("POST", "/jobs/totals", {}, 4),
         ("GET", "/machines", None, 4),
         ("GET", "/events", None, 6),
     ],

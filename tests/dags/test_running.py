@@ -134,12 +134,11 @@ def test_a_post_script_can_be_made_to_run_after_a_failed_pre_script(flow):
     )
 
 
-def test_a_deferred_script_runs_again_after_its_time(flow, monkeypatch):
+def test_a_deferred_script_runs_again_after_its_time(flow, clock):
     flow.submit(jobs("a") + "SCRIPT DEFER 4 60 PRE a s pre")
     flow.end_script("pre", 4)
     assert (flow.scripts(), flow.states()) == ([], {"a": "deferred"})
-    later = time.time() + 61
-    monkeypatch.setattr(time, "time", lambda: later)
+    clock.move(61)
     flow.settle()
     assert flow.scripts() == ["pre"]
 
@@ -309,7 +308,7 @@ def test_two_workers_that_read_the_same_node_submit_it_once(flow, monkeypatch):
     assert flow.submitted() == ["a"]
 
 
-def test_a_fault_in_one_dag_postpones_it_and_holds_up_no_other(flow, transactional_db):
+def test_a_fault_in_one_dag_postpones_it_and_holds_up_no_other(flow, clock, transactional_db):
     flow.accept(jobs("a"))
     Node.objects.update(work={"retries": "many"})
     (flow.folder / "other").mkdir()

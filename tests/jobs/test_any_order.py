@@ -49,7 +49,7 @@ class Walk:
         self.grid.submit(f"{SLEEPER}{self.random.choice(EXTRAS)}\nqueue {self.random.randint(1, 4)}")
 
     def act(self):
-        labels = [job.label for job in Job.objects.filter(left_at=None)] or ["1.0"]
+        labels = [job.label for job in Job.objects.filter(left_at=None).order_by("id")] or ["1.0"]
         chosen = self.random.sample(labels, min(len(labels), self.random.randint(1, 3)))
         action = self.random.choice([*actions.Action, *[actions.Action.HOLD, actions.Action.RELEASE] * 2])
         attributes = {"RequestMemory": str(self.random.randint(1, 999))} if action == "edit" else {}
@@ -126,13 +126,14 @@ class Walk:
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_the_rules_hold_whatever_happens_in_whatever_order(grid, seed):
+def test_the_rules_hold_whatever_happens_in_whatever_order(clock, grid, seed):
     walk = Walk(grid, seed)
     walk.submit()
     for _ in range(STEPS):
         happened = walk.step()
         assert violations() == [], f"after {happened}"
         assert queries.totals(grid.owner, Selection()) == queue_counted_job_by_job(), f"after {happened}"
+        clock.move(0.1)
     assert Run.objects.count() > 5
 
     actions.act(grid.owner, actions.Request(actions.Action.REMOVE), Selection(scope="unfinished"))

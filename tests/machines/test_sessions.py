@@ -37,7 +37,7 @@ def let_time_pass(seconds, heard):
     PoolState.objects.update(listening_at=time.time() - (0 if heard else seconds))
 
 
-def test_a_finished_job_hands_its_slot_on_with_no_cycle_and_no_query_for_each_job(grid):
+def test_a_finished_job_hands_its_slot_on_with_no_cycle_and_no_query_for_each_job(grid, clock):
     agent = grid.join(cpus=12)
     grid.submit(f"{SLEEPER}queue 40")
     grid.negotiate()

@@ -25,7 +25,7 @@ def test_jobs_start_by_priority_and_then_by_age_across_shapes(grid):
     assert running() == ["1.0", "2.0", "2.1", "2.2", "4.0"]
 
 
-def test_an_idle_pool_and_a_full_one_are_left_unwritten(grid):
+def test_an_idle_pool_and_a_full_one_are_left_unwritten(grid, clock):
     grid.join(cpus=1)
     run_cycle()
     with CaptureQueriesContext(connection) as idle:

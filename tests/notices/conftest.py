@@ -3,7 +3,6 @@
 import email.policy
 import json
 import threading
-import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -74,12 +73,11 @@ def receiver():
 
 
 @pytest.fixture
-def after(monkeypatch):
+def after(clock):
     """after(60) moves the clock on, and lets the task do what is then due."""
 
     def move(seconds=0):
-        earlier = time.time
-        monkeypatch.setattr(time, "time", lambda: earlier() + seconds)
+        clock.move(seconds)
         while delivery.has_work():
             delivery.send_all()
 

@@ -26,7 +26,7 @@ EVERY_PROCESS = {"1@a": ["web"], "2@a": ["beat"], "3@b": list(QUEUES)}
 
 
 @pytest.fixture
-def healthy(grid):
+def healthy(clock, grid):
     grid.join().connect(version=views.__version__)
     for name, roles in EVERY_PROCESS.items():
         vitals.report(name, roles)
@@ -73,7 +73,7 @@ def test_metrics_need_a_token(client, db):
     assert client.get("/metrics").status_code == 401
 
 
-def test_metrics_count_queue_agents_and_each_wait_once(grid, scrape):
+def test_metrics_count_queue_agents_and_each_wait_once(clock, grid, scrape):
     grid.join(cpus=2)
     grid.submit(f"{SLEEPER}queue 5")
     Job.objects.update(queued_at=F("queued_at") - 100)
@@ -94,7 +94,7 @@ def test_metrics_count_queue_agents_and_each_wait_once(grid, scrape):
     assert [found["caraway_job_wait_seconds_bucket", bound] for bound in ("60", "600")] == [0, placed]
 
 
-def test_task_times_of_several_processes_add_up(db, scrape):
+def test_task_times_of_several_processes_add_up(clock, db, scrape):
     for name, seconds in (("1@a", 0.02), ("2@b", 3)):
         timings.note(tasks.negotiate.name, seconds)
         vitals.report(name, ["negotiation"])

@@ -26,7 +26,7 @@ def assert_held_as_missed(pool, work, job, window_closes):
     assert not lines_of(work / "started")
     if pool.kind.startswith("htcondor") and read(pool, job, "JobStatus") != [HELD]:
         pytest.xfail("HTCondor leaves the job waiting although its window has closed")
-    until(lambda: read(pool, job, "JobStatus", "HoldReasonCode") == [HELD, MISSED_ITS_TIME], 10)
+    until(lambda: read(pool, job, "JobStatus", "HoldReasonCode") == [HELD, MISSED_ITS_TIME])
 
 
 @pytest.mark.parametrize("universe", ["vanilla", "local"])
@@ -100,20 +100,22 @@ def test_a_job_whose_machine_is_turned_off_until_its_window_closes_is_held(pool,
 
 
 def test_cron_sets_the_next_time_that_fits_every_field(pool, work):
-    month = (datetime.now().month + 2) % 12 + 1
+    today = datetime.now()
+    month = (today.month + 2) % 12 + 1
     lines = [f"cron_month = {month}", "cron_day_of_month = 9,20", "cron_hour = 14-18/2", "cron_minute = 25"]
     job = submit(pool, work, NOTE_START, *lines)
     until(lambda: read(pool, job, "DeferralTime > QDate") == ["true"])
     due = datetime.fromtimestamp(int(read(pool, job, "DeferralTime")[0]))
-    assert (due.month, due.day, due.hour, due.minute, due.second) == (month, 9, 14, 25, 0)
-    assert (due - datetime.now()).days < 100
+    assert due == datetime(today.year + (month < today.month), month, 9, 14, 25)
 
 
 def test_a_cron_job_runs_on_the_minute_and_is_then_set_for_the_next(pool, work):
-    job = submit(pool, work, NOTE_START, "cron_minute = *", "cron_window = 30", "on_exit_remove = false")
+    gated = f"{NOTE_START}; until test -e gate; do sleep 0.1; done"  # or a minute that begins now moves it on
+    job = submit(pool, work, gated, "cron_minute = *", "cron_window = 30", "on_exit_remove = false")
     until(lambda: read(pool, job, "DeferralTime >= QDate") == ["true"])
     due = int(read(pool, job, "DeferralTime")[0])
     assert due % 60 == 0
+    (work / "gate").touch()
 
     until(lambda: lines_of(work / "started"), 100)
     until(lambda: read(pool, job, "DeferralTime") == [str(due + 60)])

@@ -46,10 +46,15 @@ def all_dead(work):
     return True
 
 
+def has_begun(pool, work, job, trace="runs"):
+    """Its process, the queue and the log each hear of a start in their own time."""
+    until(lambda: lines_of(work / trace) and events(work, "001"))
+    reaches(pool, job, RUNNING)
+
+
 def start_family(pool, work, *lines):
     job = submit(pool, work, FAMILY, *lines)
-    until(lambda: lines_of(work / "runs"))
-    reaches(pool, job, RUNNING)
+    has_begun(pool, work, job)
     assert not all_dead(work)
     return job
 
@@ -90,7 +95,7 @@ def test_remove_kills_every_process_and_records_the_reason(pool, work):
     status, reason = archived(pool, job, "JobStatus", "RemoveReason")
     assert status == REMOVED and "wrong input set" in reason
     until(lambda: not read(pool, job, "JobStatus"))
-    assert events(work, "005", "009") == ["009"]
+    until(lambda: events(work, "005", "009") == ["009"])
 
 
 def test_forcex_takes_only_jobs_that_are_already_removed(pool, work):
@@ -108,15 +113,18 @@ def test_forcex_takes_only_jobs_that_are_already_removed(pool, work):
 
 def test_suspend_freezes_the_job_and_continue_resumes_the_same_run(pool, work):
     job = submit(pool, work, "echo run >> runs\n(while :; do echo . >> beats; sleep 0.1; done) &\nwait")
-    until(lambda: lines_of(work / "beats"))
-    reaches(pool, job, RUNNING)
+    has_begun(pool, work, job, "beats")
 
     pool.run("condor_suspend", job)
     until(lambda: events(work, "010"))
     reaches(pool, job, SUSPENDED)
-    frozen = len(lines_of(work / "beats"))
-    time.sleep(1.5)
-    assert len(lines_of(work / "beats")) <= frozen + 1
+
+    def beats_if_they_have_stopped():
+        before = len(lines_of(work / "beats"))
+        time.sleep(1.5)
+        return len(lines_of(work / "beats")) == before and before
+
+    frozen = until(beats_if_they_have_stopped)
 
     pool.run("condor_continue", job)
     until(lambda: len(lines_of(work / "beats")) > frozen + 3)
@@ -128,8 +136,7 @@ def test_suspend_freezes_the_job_and_continue_resumes_the_same_run(pool, work):
 def test_vacate_sends_kill_sig_and_the_job_starts_over(pool, work):
     body = "trap 'echo USR1 >> signals; exit 0' USR1\necho run >> runs\nwhile :; do sleep 0.2; done"
     job = submit(pool, work, body, "kill_sig = SIGUSR1")
-    until(lambda: lines_of(work / "runs"))
-    reaches(pool, job, RUNNING)
+    has_begun(pool, work, job)
 
     pool.run("condor_vacate_job", job)
     until(lambda: len(lines_of(work / "runs")) == 2)
@@ -143,12 +150,11 @@ def test_a_job_that_ignores_sigterm_is_killed_after_job_max_vacate_time(pool, wo
 trap 'sleep 1; echo saved >> signals' TERM
 echo run >> runs
 while :; do sleep 0.2; done"""
-    job = submit(pool, work, body, "job_max_vacate_time = 3")
-    until(lambda: lines_of(work / "runs"))
-    reaches(pool, job, RUNNING)
+    job = submit(pool, work, body, "job_max_vacate_time = 6")
+    has_begun(pool, work, job)
 
     pool.run("condor_hold", job)
-    until(lambda: all_dead(work), 20)
+    until(lambda: all_dead(work))
     assert lines_of(work / "signals")[:1] == ["saved"]
 
 

@@ -39,7 +39,7 @@ def test_periodic_hold_stops_a_running_job_with_its_own_reason_and_subcode(pool,
         work,
         "exec sleep 600",
         "+Budget = 2",
-        "periodic_hold = JobStatus == 2 && time() - EnteredCurrentStatus > Budget",
+        "periodic_hold = JobStatus == 2 && NumJobStarts > 0 && time() - EnteredCurrentStatus > Budget",
         'periodic_hold_reason = strcat("over ", Budget, " seconds")',
         "periodic_hold_subcode = Budget + 40",
     )
@@ -63,7 +63,7 @@ def test_periodic_release_reruns_a_job_until_its_condition_runs_out(pool, work):
     time.sleep(2.5)
     assert read(pool, job, "JobStatus", "NumHolds") == [HELD, "3"]
     assert len(lines_of(work / "runs")) == 3
-    assert events(work, "012", "013") == ["012", "013", "012", "013", "012"]
+    until(lambda: events(work, "012", "013") == ["012", "013", "012", "013", "012"])
 
 
 def test_periodic_release_leaves_a_hold_by_the_user_alone(pool, work):
@@ -123,7 +123,7 @@ def test_number_of_runs(pool, work, policy, codes, runs):
     ending = archived(pool, job, "JobStatus", "NumJobStarts", "ExitCode")
     assert ending == [COMPLETED, str(runs), str(codes[runs - 1])]
     assert len(lines_of(work / "runs")) == runs
-    assert events(work, "005") == ["005"]
+    until(lambda: events(work, "005") == ["005"])
 
 
 @pytest.mark.parametrize(
@@ -164,7 +164,7 @@ def test_a_job_over_its_memory_is_held_and_finishes_once_given_more(pool, work):
     pool.run("condor_release", job)
     assert archived(pool, job, "JobStatus", "ExitCode") == [COMPLETED, "0"]
     assert lines_of(work / "memory") == ["128", "512"]
-    assert events(work, "001", "005", "012", "013") == ["001", "012", "013", "001", "005"]
+    until(lambda: events(work, "001", "005", "012", "013") == ["001", "012", "013", "001", "005"])
 
 
 @pytest.mark.config(MEMORY_IS_ENFORCED)

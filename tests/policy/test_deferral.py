@@ -11,9 +11,10 @@ from tests.cast import SLEEPER
 
 
 @pytest.fixture
-def later(monkeypatch):
-    real = time.time
-    return lambda seconds: monkeypatch.setattr(time, "time", lambda: real() + seconds)
+def later(clock):
+    """later(60) sets the clock to a minute after the test began."""
+    began = clock.now
+    return lambda seconds: clock.move(began + seconds - clock.now)
 
 
 def test_a_deferred_job_takes_a_slot_when_nearly_due_and_starts_when_due(grid, later):
@@ -73,14 +74,15 @@ def test_a_job_whose_deferral_is_taken_away_while_it_is_held_starts_on_release(g
     assert grid.job("1.0").starts == 1
 
 
-def test_an_edited_time_is_worked_out_once_too(grid, later):
+def test_an_edited_time_is_worked_out_once_too(grid, clock):
     agent = grid.join()
     grid.submit()
     grid.act("edit", "1.0", attributes={"DeferralTime": "time() + 600", "DeferralWindow": "30"})
-    assert grid.value("1.0", "DeferralTime") == int(grid.job("1.0").attributes["DeferralTime"])
-    later(400)
+    due = int(grid.job("1.0").attributes["DeferralTime"])
+    assert grid.value("1.0", "DeferralTime") == due
+    clock.now = due - 200
     grid.negotiate()
-    later(601)
+    clock.now = due + 1
     assert len(agent.listen().start) == 1
 
 

@@ -1,7 +1,7 @@
+import itertools
 import time
 
 import pytest
-from django.db.models import F
 
 from scheduler import protocol
 from scheduler.models import Event, Job, State
@@ -42,7 +42,23 @@ def test_a_bad_expression_affects_only_its_own_job(grid):
     assert "evaluated to ERROR" in grid.job("1.0").hold_reason
 
 
-def test_a_job_that_changes_is_looked_at_between_sweeps(grid):
+@pytest.mark.parametrize(
+    ("readings", "state"),
+    [
+        pytest.param(lambda: itertools.count(), State.HELD, id="slow each time"),
+        pytest.param(lambda: itertools.chain([0], itertools.repeat(1)), State.IDLE, id="one pause"),
+    ],
+)
+def test_a_slow_expression_holds_its_job_and_a_pause_of_the_server_does_not(
+    grid, monkeypatch, readings, state
+):
+    grid.submit(f"{SLEEPER}periodic_hold = ProcId > 3\nqueue")
+    monkeypatch.setattr(time, "thread_time", readings().__next__)
+    periodic._judge([grid.job("1.0").id], verdicts.Site.load())
+    assert grid.job("1.0").state == state
+
+
+def test_a_job_that_changes_is_looked_at_between_sweeps(grid, clock):
     grid.submit(f"{SLEEPER}periodic_hold = Errors > 0\nqueue")
     periodic.look()
     grid.act("edit", "1.0", attributes={"Errors": "1"})
@@ -50,12 +66,12 @@ def test_a_job_that_changes_is_looked_at_between_sweeps(grid):
     assert grid.job("1.0").state == State.HELD
 
 
-def test_rules_that_pass_a_job_to_and_fro_are_slowed_down(grid):
+def test_rules_that_pass_a_job_to_and_fro_are_slowed_down(grid, clock):
     grid.submit(f"{SLEEPER}periodic_hold = true\nperiodic_release = true\nqueue")
     for _ in range(12):
         grid.sweep()
     assert grid.job("1.0").holds == verdicts.LOOP_RELEASES + 1
-    Job.objects.update(entered_state_at=F("entered_state_at") - 2)
+    clock.move(2)
     grid.sweep()
     assert grid.job("1.0").looping
 

@@ -26,11 +26,11 @@ def test_the_demo_shows_every_state_and_leaves_nothing_behind(tmp_path):
                 else pool.rows(tool, *arguments)
             )
 
-        assert seen("condor_status", "-af", "Machine") == {"login", "node1", "node2", "node3"}
+        until(lambda: seen("condor_status", "-af", "Machine") == {"login", "node1", "node2", "node3"})
         until(lambda: seen("condor_q", "-af", "JobStatus") >= {"1", "2", "5"}, 90, 1)
         until(lambda: seen("condor_history", "-af", "ExitCode") == {"0", "1"}, 90, 1)
         until(lambda: "tile6" in seen("condor_q", "-af", "DAGNodeName"), 90, 1)
-        assert seen("condor_q", "-af", "AcctGroup") >= {"biology", "earth", "teaching"}
+        until(lambda: seen("condor_q", "-af", "AcctGroup") >= {"biology", "earth", "teaching"}, 90, 1)
         started = psutil.Process(demo.pid).children(recursive=True)
         demo.stop()
         assert not psutil.wait_procs(started, 20)[1]

@@ -1,0 +1,54 @@
+"""Keeps the machine's speed, and whichever tests came before, out of the results of tests in this process."""
+
+import time
+
+import pytest
+from django.core.cache import cache
+from hypothesis import HealthCheck, settings
+
+from console.accounts import request_rate
+
+# After so many seconds each of these loops hands back what it has. A test of that sets its own budget.
+BUDGETS = (
+    "console.pages.jobs.bulk.STEP_SECONDS",
+    "console.pages.jobs.finding.STEP_SECONDS",
+    "scheduler.configuration.preview.SCAN_SECONDS",
+    "scheduler.dags.advancing._TURN_SECONDS",
+    "scheduler.grid.manager.TURN_SECONDS",
+    "scheduler.jobs.queries.PAGE_SECONDS",
+    "scheduler.notices.delivery._TURN_SECONDS",
+    "scheduler.upkeep.pruning.TURN_SECONDS",
+)
+
+settings.register_profile(
+    "steady", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("steady")
+
+
+@pytest.fixture(autouse=True)
+def unhurried_and_afresh(monkeypatch):
+    for budget in BUDGETS:
+        monkeypatch.setattr(budget, 600)
+    monkeypatch.setattr(request_rate, "_paid_until", {})
+    cache.clear()
+
+
+class Clock:
+    def __init__(self):
+        self.now = time.time()
+
+    def read(self):
+        self.now += 1e-6  # so that what happens later has a later time
+        return self.now
+
+    def move(self, seconds):
+        self.now += seconds
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """`time.time()` stands still until the test moves it. A ClassAd's `time()` is still the real one."""
+    clock = Clock()
+    monkeypatch.setattr(time, "time", clock.read)
+    return clock
