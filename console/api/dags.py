@@ -7,7 +7,7 @@ from pydantic import Field
 
 from console.api.auth import ApiRequest
 from console.api.submissions import SubmissionSummary, find_access_point, find_submission, summary
-from console.api.wire import IdempotencyKey, Input, Key, Limit, Moment, Next, Output, page_of
+from console.api.wire import IdempotencyKey, Input, Key, Limit, Moment, Next, Output, digest_of, page_of
 from scheduler.dags import accepting, overview, retrying
 from scheduler.dags.results import outcome_of, tally_of
 from scheduler.errors import BadInput, Conflict
@@ -125,9 +125,11 @@ def submit_dag(
 ) -> Status[dict[str, Any]]:
     """Queue a DAG as one submission, or refuse it with the file and the line at fault."""
     options, local = Options(**dict(body.options)), body.local
+    digest = digest_of(body) if key else ""
     if local is None and body.upload is not None:
         upload = uploads.find(request.user, body.upload)
-        return _answer(accepting.accept_upload(request.user, upload, body.files, options, body.name, key))
+        receipt = accepting.accept_upload(request.user, upload, body.files, options, body.name, key, digest)
+        return _answer(receipt)
     if local is None or body.upload is not None:
         raise BadInput("Give the `upload` that holds the DAG's files, or give `local`, not both.")
     if not (machine := find_access_point(local.access_point)):
@@ -138,7 +140,9 @@ def submit_dag(
     sources = Sources(body.files, local.texts, local.rescue, local.latest_rescue)
     site = accepting.Site(machine, local.directory, local.environment)
     return _answer(
-        accepting.accept(request.user, sources, options, site, name=body.name, idempotency_key=key)
+        accepting.accept(
+            request.user, sources, options, site, name=body.name, idempotency_key=key, request_digest=digest
+        )
     )
 
 

@@ -8,8 +8,19 @@ from pydantic import Field
 
 from console.api.auth import ApiRequest
 from console.api.jobs import Totals
-from console.api.wire import IdempotencyKey, Input, Key, Limit, Moment, Next, Output, PoolName, page_of
-from scheduler.errors import BadInput, Conflict, NotFound
+from console.api.wire import (
+    IdempotencyKey,
+    Input,
+    Key,
+    Limit,
+    Moment,
+    Next,
+    Output,
+    PoolName,
+    digest_of,
+    page_of,
+)
+from scheduler.errors import BadInput, NotFound
 from scheduler.files import uploads
 from scheduler.grid import pools
 from scheduler.grid.mirror import places
@@ -115,12 +126,9 @@ def submit(
         uploaded=uploaded,
         on_publish=uploads.attaching(upload) if upload else None,
         idempotency_key=key,
+        request_digest=digest_of(body) if key else "",
         source=body.description or body.source,
     )
-    if receipt.repeated and receipt.cluster.source != (body.description or body.source):
-        raise Conflict(
-            f"This Idempotency-Key was used for other jobs, in submission {receipt.submission.id}."
-        )
     extra = {"count": receipt.count, "warnings": receipt.warnings, "repeated": receipt.repeated}
     if not user_logs.wait_until_written(receipt.cluster):
         receipt.warnings.append("The log is not written yet: the access point's agent is not answering.")

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import codecs
+import hashlib
+import json
 import math
 from typing import Annotated, Any, TypeVar
 
@@ -59,6 +61,12 @@ class Rows(Output):
     rows: list[list[JsonValue | dict[str, str]]]
     """Each is an id and then a value for each column; with no columns, an id and the whole ad as text."""
     next: Next
+
+
+def digest_of(body: Input) -> str:
+    """Alike for requests that say the same, also after a release has added a field with a default."""
+    said = json.dumps(body.model_dump(exclude_defaults=True), sort_keys=True)
+    return hashlib.sha256(said.encode()).hexdigest()
 
 
 def page_of(ordered: QuerySet[M], limit: int) -> tuple[list[M], str | None]:

@@ -55,6 +55,7 @@ def accept(
     *,
     name: str = "",
     idempotency_key: str = "",
+    request_digest: str = "",
     into: Submission | None = None,
     parent: Dag | None = None,
     resumes: Dag | None = None,
@@ -108,6 +109,7 @@ def accept(
             name=name or options.batch_name or posixpath.basename(sources.files[0])[: submitting.MAX_NAME],
             access_point=site.access_point,
             idempotency_key=idempotency_key,
+            request_digest=request_digest,
             into=into,
             attributes=forced | (attributes or {}),
             on_publish=publish,
@@ -118,10 +120,25 @@ def accept(
 
 
 def accept_upload(
-    by: User, upload: Upload, files: list[str], options: Options, name: str = "", idempotency_key: str = ""
+    by: User,
+    upload: Upload,
+    files: list[str],
+    options: Options,
+    name: str = "",
+    idempotency_key: str = "",
+    request_digest: str = "",
 ) -> submitting.Receipt:
     sources, attach = uploaded.sources_in(upload, "", files, options), uploads.attaching(upload)
-    return accept(by, sources, options, Site(), name=name, idempotency_key=idempotency_key, on_publish=attach)
+    return accept(
+        by,
+        sources,
+        options,
+        Site(),
+        name=name,
+        idempotency_key=idempotency_key,
+        request_digest=request_digest,
+        on_publish=attach,
+    )
 
 
 def start_controller(book: Ledger, controller: Job) -> None:

@@ -90,7 +90,8 @@ def _conclude(progress: Progress, node: Node, outcome: Outcome, code: int) -> No
     work, dag = node.task, progress.dag
     if code == work.abort_on and dag.phase == Dag.Phase.RUNNING:
         dag.exit_code = code % 256 if work.abort_return is None else work.abort_return
-        dag.status, dag.phase = Dag.Status.ABORTED, Dag.Phase.STOPPING
+        dag.status = Dag.Status.OK if work.abort_return == 0 else Dag.Status.ABORTED
+        dag.phase = Dag.Phase.STOPPING
         dag.reason = f"Node {node.name} ended with {code}, which aborts the DAG."
     hopeless = code == work.unless_exit or outcome.job == NOT_SUBMITTED or _stopping(progress)
     if not code:
@@ -99,7 +100,8 @@ def _conclude(progress: Progress, node: Node, outcome: Outcome, code: int) -> No
         progress.move(node, S(node.opening), attempt=node.attempt + 1, tally=None, outcome=None)
     else:
         progress.move(node, S.FAILED, outcome=stored(outcome), ended_at=progress.book.now)
-        dag.status = dag.status or Dag.Status.NODE_FAILED
+        if not _stopping(progress):  # what stopped it has set the status
+            dag.status = dag.status or Dag.Status.NODE_FAILED
         _give_up_on(progress, node.children)
 
 

@@ -14,7 +14,7 @@ from scheduler.language import classads
 from scheduler.language.expression_limits import SHORT_VALUE
 from scheduler.language.values import Ad, Expr, constant, lowered
 from scheduler.models import Event, Job, State, User
-from scheduler.policy import deferral, rules
+from scheduler.policy import deferral, rules, throttles
 
 MAX_ATTRIBUTES = 2000
 _COUNTER_RANGE = (0, 10**9)  # its column must have room to go on counting
@@ -31,7 +31,8 @@ _WHOLE_NUMBERS = {
 
 def is_free_attribute(name: str) -> bool:
     """Whether it means nothing to Caraway's bookkeeping, so that the job's owner may set it to anything."""
-    return not any(name.lower() in names for names in (_FIXED, DERIVED, _WHOLE_NUMBERS, admission.CHARGING))
+    meaningful = (_FIXED, DERIVED, _WHOLE_NUMBERS, admission.CHARGING, throttles.LIMITS)
+    return not any(name.lower() in names for names in meaningful)
 
 
 def checked_edits(edits: Ad, by: User) -> Ad:
@@ -48,6 +49,11 @@ def checked_edits(edits: Ad, by: User) -> Ad:
                 raise BadInput(f"{name} must be a whole number from {least:,} to {most:,}.")
         elif key in _FIXED or key in DERIVED:
             raise BadInput(f"{name} is kept by Caraway, and cannot be edited.")
+        elif key in throttles.LIMITS:
+            raise BadInput(
+                f"{name} cannot be edited: a cluster keeps the max_materialize and max_idle that it was "
+                "submitted with. Remove the jobs that have not started, and submit them again."
+            )
     stored = {name: classads.normalised(text.strip()) for name, text in edits.items()}
     admission.check_charging(by, lowered(stored))
     return stored

@@ -77,6 +77,9 @@ def _totals_add_up() -> Iterator[str]:
             counted[submission]["controllers"] += count * (state not in FINISHED)
         else:
             counted[submission].update({State(state).word: count, "failed": count * failed})
+    winding_up = Job.objects.filter(cluster__universe=Universe.SCHEDULER, state=State.REMOVED, left_at=None)
+    for submission in winding_up.values_list("submission", flat=True):
+        counted[submission]["controllers"] += 1
     for submission in Submission.objects.visible().iterator():
         counted[submission.id].update(submission.pruned)
         for name in (*TOTALS, "failed", "controllers"):

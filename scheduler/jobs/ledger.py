@@ -104,6 +104,10 @@ class Ledger:
         return [(self._jobs[run.job_id], run) for run in found if run.ended_at is None]
 
     def change(self, job: Job, **columns: Any) -> None:
+        if "left_at" in columns and job.cluster.universe == Universe.SCHEDULER:
+            self._count(job, -1)
+            job.left_at = columns["left_at"]
+            self._count(job, +1)
         job.__dict__.update(columns)
         self._job_changes[job.id].update(columns)
         if "left_at" in columns or columns.get("run_id", 0) is None:
@@ -132,7 +136,8 @@ class Ledger:
     def _count(self, job: Job, step: int) -> None:
         totals, step = self._totals[job.submission_id], step * self.stands_for(job)
         if job.cluster.universe == Universe.SCHEDULER:
-            totals["controllers"] += step * (job.state not in FINISHED)
+            winding_up = job.state == State.REMOVED and job.left_at is None  # FINAL may be yet to run
+            totals["controllers"] += step * (job.state not in FINISHED or winding_up)
         else:
             totals[_WORDS[job.state]] += step
             totals["failed"] += step * job.failed

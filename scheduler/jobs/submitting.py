@@ -65,6 +65,7 @@ class _Order:
     spool: bool = False
     uploaded: frozenset[str] = frozenset()
     idempotency_key: str = ""
+    request_digest: str = ""
     source: str = ""
     into: Submission | None = None
     attributes: Ad | None = None
@@ -80,6 +81,7 @@ def submit(
     spool: bool = False,
     uploaded: Iterable[str] = (),
     idempotency_key: str = "",
+    request_digest: str = "",
     source: str = "",
     into: Submission | None = None,
     attributes: Ad | None = None,
@@ -87,6 +89,7 @@ def submit(
 ) -> Receipt:
     """Queue the jobs, or raise and queue nothing.
 
+    A used `idempotency_key` gives the earlier receipt, or is refused if `request_digest` is not the same.
     `into` is a submission to add the cluster to. `attributes` override the description's, for every job.
     `on_publish` runs in the transaction that publishes the cluster, and may raise to prevent that.
     """
@@ -95,7 +98,7 @@ def submit(
             raise BadInput(f"{what} must be text of at most {MAX_NAME} characters.")
     order = _Order(
         by, description, knobs(), name.strip(), access_point, spool, frozenset(uploaded), idempotency_key,
-        source, into, attributes, on_publish,
+        request_digest, source, into, attributes, on_publish,
     )  # fmt: skip
     if earlier := _earlier(order):
         return earlier
@@ -131,6 +134,12 @@ def _earlier(order: _Order) -> Receipt | None:
     if order.idempotency_key:
         for submission in Submission.objects.filter(owner=order.by, idempotency_key=order.idempotency_key):
             cluster = submission.clusters.get(id=submission.first_cluster)
+            digest = submission.request_digest  # release 0.1.0 kept none
+            if cluster.source != order.source or digest not in ("", order.request_digest):
+                raise Conflict(
+                    f"This Idempotency-Key was used for other jobs, in submission {submission.id}. "
+                    "Repeat that request unchanged, or send a new key."
+                )
             return Receipt(submission, cluster, cluster.size, [], repeated=True)
     return None
 
@@ -246,7 +255,7 @@ def _publish(book: Ledger, order: _Order, cluster: Cluster, intake: Intake, warn
     cluster.published = True
     if order.into is None:
         Submission.objects.filter(id=cluster.submission_id).update(
-            published=True, idempotency_key=order.idempotency_key
+            published=True, idempotency_key=order.idempotency_key, request_digest=order.request_digest
         )
     if cluster.universe == Universe.GRID:
         keys.keep_for(cluster, order.description.private)

@@ -32,6 +32,7 @@ class Submission(models.Model):
     first_cluster = models.PositiveBigIntegerField()
     published = models.BooleanField(default=False)
     idempotency_key = models.CharField(max_length=200, blank=True)
+    request_digest = models.CharField(max_length=64, blank=True, help_text="Of what came with that key.")
     created_at = models.FloatField()
     finished_at = models.FloatField(null=True, blank=True)
 

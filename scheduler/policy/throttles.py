@@ -13,12 +13,12 @@ from scheduler.models import Cluster, Job, State
 from scheduler.models.jobs import in_cluster, job_key
 from scheduler.policy import deferral
 
-_LIMITS = ("jobmaterializelimit", "jobmaterializemaxidle")
+LIMITS = ("jobmaterializelimit", "jobmaterializemaxidle")
 _AT_ONCE = 2000
 
 
 def applies_to(ad: Mapping[str, str]) -> bool:
-    return any(name in ad for name in _LIMITS)
+    return any(name in ad for name in LIMITS)
 
 
 def _room(cluster: Cluster) -> int:
@@ -26,7 +26,7 @@ def _room(cluster: Cluster) -> int:
     counts = Job.objects.filter(in_cluster(cluster.id), in_queue=True).aggregate(
         all=Count("id"), waiting=waiting
     )
-    limits = (classads.attribute(name, cluster.lowered_ad) for name in _LIMITS)
+    limits = (classads.attribute(name, cluster.lowered_ad) for name in LIMITS)
     pairs = zip(limits, counts.values(), strict=True)
     return min([_AT_ONCE, *(max(limit, 1) - count for limit, count in pairs if isinstance(limit, int))])
 

@@ -4,7 +4,7 @@ import pytest
 
 from scheduler.files import uploads
 from scheduler.language.submit import LocalSide, parse
-from scheduler.models import Job
+from scheduler.models import Job, Submission
 from tests.cast import SLEEPER
 
 THREE = {"name": "aaa", "description": f"{SLEEPER}queue 3"}
@@ -42,11 +42,29 @@ def test_a_retry_with_the_same_key_queues_no_more(grid, api, api_as, outsider):
     assert Job.objects.count() == 6
 
 
-def test_a_key_that_was_used_for_other_jobs_is_refused(grid, api):
+@pytest.mark.parametrize("change", [{"description": f"{SLEEPER}queue"}, {"name": "other"}, {"spool": True}])
+def test_a_key_that_was_used_for_other_jobs_is_refused(grid, api, change):
     key = {"Idempotency-Key": "nightly-7"}
     api.ok("POST", "/submissions", THREE, **key)
-    api.refused(409, "POST", "/submissions", {"description": f"{SLEEPER}queue"}, **key)
+    assert "other jobs, in submission 1" in api.refused(409, "POST", "/submissions", THREE | change, **key)
     assert Job.objects.count() == 3
+
+
+def test_a_key_tells_resolved_descriptions_apart_but_not_spellings_of_one_request(grid, api):
+    key = {"Idempotency-Key": "nightly-7"}
+    one, two = ({"resolved": parse(f"{SLEEPER}queue {count}").to_json()} for count in (1, 2))
+    api.ok("POST", "/submissions", one, **key)
+    api.refused(409, "POST", "/submissions", two, **key)
+    respelt = {"name": "", "resolved": dict(reversed(one["resolved"].items()))}
+    assert api.ok("POST", "/submissions", respelt, **key)["repeated"]
+
+
+def test_a_key_that_was_stored_with_no_digest_is_judged_by_the_text(grid, api):
+    key = {"Idempotency-Key": "nightly-7"}
+    api.ok("POST", "/submissions", THREE, **key)
+    Submission.objects.update(request_digest="")
+    assert api.ok("POST", "/submissions", THREE, **key)["repeated"]
+    api.refused(409, "POST", "/submissions", {"description": f"{SLEEPER}queue"}, **key)
 
 
 def test_an_upload_goes_to_one_submission_of_its_owner(grid, api, api_as, owner, outsider):

@@ -187,6 +187,18 @@ def test_removal_stops_scripts_and_sub_dags_and_then_runs_the_final_node(flow):
     assert (flow.grid.job(flow.controller).in_queue, flow.values("JobStatus")) == (False, [3])
 
 
+@pytest.mark.parametrize("ending", ["finish", "forget"])
+def test_a_removed_dags_submission_is_not_finished_before_its_final_node(flow, ending):
+    flow.submit(jobs("a") + "FINAL end step.sub\nSCRIPT PRE end s end")
+    flow.act("remove")
+    flow.submission.refresh_from_db()
+    assert (flow.scripts(), flow.running(), flow.submission.finished_at) == (["end"], [], None)
+    flow.end_script("end")
+    flow.finish("end") if ending == "finish" else flow.act("forget")
+    flow.submission.refresh_from_db()
+    assert flow.submission.finished_at
+
+
 def test_forcing_the_controller_out_stops_the_final_node_too(flow):
     flow.submit(jobs("a") + "FINAL end step.sub")
     flow.act("remove")
@@ -201,6 +213,14 @@ def test_an_abort_with_zero_is_a_success_that_starts_nothing_more(flow):
     assert flow.states() == {"a": "done", "b": "waiting", "other": "stopped"}
     assert flow.values("ExitCode DAG_Status") == [0, 3]
     assert not list(flow.folder.glob("*rescue*"))
+
+
+def test_an_abort_that_returns_zero_tells_the_final_node_that_all_is_well(flow):
+    flow.submit(jobs("a") + "ABORT-DAG-ON a 7 RETURN 0\nFINAL end step.sub\nSCRIPT PRE end s $DAG_STATUS")
+    flow.finish("a", 7)
+    flow.end_script("0")
+    flow.finish("end")
+    assert flow.values("ExitCode DAG_Status DAG_NodesFailed") == [0, 0, 1]
 
 
 def test_a_sub_dags_jobs_count_in_the_same_submission_and_its_retry_resumes(flow):

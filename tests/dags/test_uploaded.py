@@ -98,6 +98,13 @@ def test_a_repeated_request_queues_one_dag(flow, api):
     assert "already belongs" in api.refused(409, "POST", "/dags", body)
 
 
+def test_a_key_that_was_used_for_another_dag_is_refused(flow, api):
+    body, key = upload(api, DIAMOND), {"Idempotency-Key": "once"}
+    api.ok("POST", "/dags", body, **key)
+    for other in (upload(api, DIAMOND), body | {"options": {"max_jobs": 1}}):
+        assert "used for other jobs" in api.refused(409, "POST", "/dags", other, **key)
+
+
 def test_a_held_dag_runs_no_script_and_can_be_released_from_its_page(flow, api, page):
     body = upload(api, f"{DIAMOND}SCRIPT POST a /bin/true")
     receipt = api.ok("POST", "/dags", body)

@@ -220,6 +220,14 @@ def test_abort_dag_on_removes_running_nodes_ignores_retries_and_sets_the_exit_co
     assert (work / "flow.dag.rescue001").exists()
 
 
+def test_abort_dag_on_with_return_zero_is_a_success_although_its_node_failed(flow, work):
+    flow.fail("check", 42)
+    dag = flow.submit(jobs("check after") + "PARENT check CHILD after\nABORT-DAG-ON check 42 RETURN 0\n")
+    assert flow.result(dag, "ExitCode", "DAG_Status", "DAG_NodesFailed") == "0 0 1"
+    assert flow.trace() == ["check"]
+    assert not list(work.glob("*.rescue*"))
+
+
 def test_the_final_node_runs_after_a_failure_is_told_of_it_and_decides_the_result(flow):
     flow.fail("compute", 3)
     flow.write("tidy.sub", "executable = step.sh\narguments = tidy $(DAG_STATUS) $(FAILED_COUNT)\nqueue\n")

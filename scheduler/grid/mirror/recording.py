@@ -177,7 +177,7 @@ class _Writer:
             row = shared | following.standing(ad) | following.measures(ad) | self._whereabouts(ad)
             row |= {"id": job_key(cluster.id, seen.name.proc), "mirror_digest": seen.digest}
             rows.append(row | {"attributes": database.as_json(own)})
-            job.state, job.failed = row["state"], row["failed"]
+            job.state, job.failed, job.left_at = row["state"], row["failed"], row["left_at"]
             self._book.adopt(job)
         first, size = members[0].name.proc, members[-1].name.proc + 1
         self._book.record_submission(cluster, first, size - first)
