@@ -23,6 +23,7 @@ from scheduler.files import allowance, errands, spool
 from scheduler.files.plans import FilePlan
 from scheduler.machines.run_spec import file_plan
 from scheduler.models import Errand, Machine, Run, Upload
+from scheduler.prepared import Prepared
 from scheduler.protocol import STREAMS, Answer, Destination, LandOutputs, Route, SupplyInputs, Transfer
 from scheduler.transfer import bundles, gathering
 from scheduler.transfer.bundles import Entry, FileTrouble, Item, Kind, Readable
@@ -30,6 +31,8 @@ from scheduler.transfer.landing import remapped
 
 Bundle = Iterator[bytes]
 LONGEST_ANSWER = 100 << 20
+
+_open_errand = Prepared(lambda machine, key: errands.wanted(machine).filter(id=key))
 
 
 class Gone(CarawayError):
@@ -44,9 +47,9 @@ def open_run(machine: Machine, run_id: int) -> Run:
 
 
 def open_errand(machine: Machine, errand_id: int) -> Errand:
-    if not (errand := errands.wanted(machine.id).filter(id=errand_id).first()):
-        raise Gone(f"This machine has no open errand {errand_id}.")
-    return errand
+    for errand in _open_errand(machine.id, errand_id):
+        return errand
+    raise Gone(f"This machine has no open errand {errand_id}.")
 
 
 def _transfer(plan: FilePlan) -> Transfer:

@@ -27,6 +27,9 @@ def _unfinished(owner: int) -> QuerySet[Submission, tuple[int, int]]:
     return own.values_list("owner").annotate(left=Sum(F("idle") + F("running") + F("suspended") + F("held")))
 
 
+_submit_rules = Prepared(lambda: SiteRule.objects.filter(kind=SiteRule.Kind.SUBMIT))
+
+
 def check_room(by: User, count: int, knobs: Knobs) -> None:
     most = int(knobs.number("MAX_JOBS_PER_OWNER"))
     present = sum(jobs for _, jobs in _unfinished(by.id))
@@ -42,7 +45,7 @@ class Gate:
 
     def __init__(self, by: User, cluster: Cluster, warnings: list[str]) -> None:
         self._by, self._warnings = by, warnings
-        self._rules = [rule.evaluable() for rule in SiteRule.objects.filter(kind=SiteRule.Kind.SUBMIT)]
+        self._rules = [rule.evaluable() for rule in _submit_rules()]
         roots = {
             *CHARGING,
             *(name for rule in self._rules for name in classads.own_references(rule.expression)),

@@ -30,6 +30,7 @@ from scheduler.models.jobs import in_cluster
 from scheduler.models.submissions import Universe
 from scheduler.notices.subscribing import subscribe
 from scheduler.policy import throttles
+from scheduler.prepared import by_id
 
 CHUNK = 5000
 MAX_NAME = 200
@@ -237,7 +238,7 @@ def _submit(order: _Order, cluster_id: int, reserved: bool) -> Receipt:
         except Exception:
             _discard(cluster)
             raise
-    submission = Submission.objects.get(id=cluster.submission_id)
+    submission = by_id(Submission, [cluster.submission_id])[cluster.submission_id]
     return Receipt(submission, cluster, cluster.size, expansion.warnings)
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from django.db import models
 
+from scheduler.prepared import by_id
+
 
 class PoolState(models.Model):
     last_cluster = models.PositiveBigIntegerField(default=0)
@@ -20,4 +22,4 @@ class PoolState(models.Model):
 
     @classmethod
     def load(cls) -> PoolState:
-        return cls.objects.get_or_create(id=1)[0]
+        return by_id(cls, [1]).get(1) or cls.objects.get_or_create(id=1)[0]

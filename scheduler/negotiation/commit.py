@@ -19,11 +19,18 @@ from scheduler.models import Machine, Run, Slot
 from scheduler.negotiation.loading import Site
 from scheduler.negotiation.planning.plan import Eviction, Match
 from scheduler.negotiation.planning.snapshot import ROOT, Snapshot
+from scheduler.prepared import Prepared
 
 ACTOR = "negotiator"
 CHUNK = 500
 _STANDARD = ("cpus", "memory", "disk")
 _TERMS = ("cpus", "memory_mb", "disk_kb", "resources", "devices", "ad")
+
+_open_slots = Prepared(
+    lambda keys: Slot.objects.filter(
+        id__in=keys, retired=False, machine__in=Machine.objects.present().filter(mode=Machine.Mode.ON)
+    ).values_list("id", *_TERMS)
+)
 
 
 class Starter:
@@ -68,11 +75,10 @@ class Starter:
         return started
 
     def _unchanged(self, keys: set[int]) -> dict[int, Slot]:
-        rows, open_machines = self._site.rows, Machine.objects.present().filter(mode=Machine.Mode.ON)
-        now = Slot.objects.filter(id__in=keys, retired=False, machine__in=open_machines)
+        rows = self._site.rows
         return {
             key: rows[key]
-            for key, *terms in now.values_list("id", *_TERMS)
+            for key, *terms in _open_slots(keys)
             if terms == [getattr(rows[key], name) for name in _TERMS]
         }
 

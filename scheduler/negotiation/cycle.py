@@ -31,10 +31,11 @@ def run_cycle() -> int:
         charge_usage(state, settings)
         if not _has_work(now):
             return 0
-        draining.resume_emptied()
+        if _any_resuming():
+            draining.resume_emptied()
         site, policy = load_site(), load_policy(settings)
         shapes.set_significant(site.refers_to(policy))
-        if shapes.shape_waiting_jobs():
+        if _any_unshaped(time.time()) and shapes.shape_waiting_jobs():
             signals.wake(signals.NEGOTIATE)
         queue = load_queue(site.running_shapes)
         snapshot = assemble(site, queue, policy, settings, now)
@@ -46,6 +47,7 @@ _any_shaped = exists(lambda: Job.objects.filter(shape__isnull=False))
 _any_unshaped = exists(lambda now: Job.objects.unshaped().filter(due_at__lte=now))
 _any_reserved = exists(lambda: Reservation.objects.all())
 _any_draining = exists(lambda: Drain.objects.under_way())
+_any_resuming = exists(lambda: Drain.objects.filter(resume=True))
 
 
 def _has_work(now: float) -> bool:

@@ -46,7 +46,7 @@ def turn_on(by: User, name: str) -> Machine:
 def resume_emptied() -> None:
     busy = Run.objects.open().filter(machine=OuterRef("id"), slot__isnull=False)
     emptied = Machine.objects.filter(~Exists(busy), drain__resume=True)
-    if Drain.objects.filter(resume=True).exists() and emptied.exists():
+    if emptied.exists():
         with database.writing():
             for machine in emptied:
                 _open(machine)

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
-from django.db.models import Count, F, Max, Min
+from django.db.models import Count, Max, Min
 
-from scheduler import database, models
+from scheduler import models
 from scheduler.configuration import Knobs, knobs
 from scheduler.language import classads
 from scheduler.language.values import literal, lowered
@@ -28,12 +28,39 @@ from scheduler.negotiation.planning.snapshot import (
     Snapshot,
 )
 from scheduler.negotiation.rules import groups_of, load_policy
+from scheduler.prepared import Prepared, by_id
 
 _RUN_COLUMNS = (
     "slot", "cpus", "memory_mb", "disk_kb", "resources", "job__priority", "job", "order", "id", "shape",
     "submitter", "weight", "limits", "machine_rank", "created_at",
 )  # fmt: skip
 _STOPPING = (models.Run.Order.STOP, models.Run.Order.KILL)
+_SPAN = (Count("id"), Min("id"), Max("id"))
+
+_runs = Prepared(lambda: models.Run.objects.open().filter(slot__isnull=False).values_list(*_RUN_COLUMNS))
+_machines = Prepared(lambda: models.Machine.objects.order_by())
+_drains = Prepared(lambda machines: models.Drain.objects.filter(machine__in=machines))
+_slots = Prepared(lambda: models.Slot.objects.filter(retired=False))
+_waiting = Prepared(
+    lambda: models.Job.objects.waiting().order_by().values_list("shape", "priority").annotate(*_SPAN)
+)
+_waiting_by_cluster = Prepared(
+    lambda shapes: (
+        models.Job.objects.waiting()
+        .filter(shape__in=shapes)
+        .order_by()
+        .values_list("shape", "priority", "cluster")
+        .annotate(*_SPAN)
+    )
+)
+_idle_since = Prepared(
+    lambda keys: models.Job.objects.filter(id__in=keys).values_list("id", "entered_state_at")
+)
+_accounts = Prepared(lambda keys: models.User.objects.filter(id__in=keys).values_list("id", "unix_account"))
+_groups = Prepared(lambda: models.AccountingGroup.objects.order_by())
+_reservations = Prepared(
+    lambda: models.Reservation.objects.order_by("id").values_list("slot", "shape", "jobs", "preempting")
+)
 
 
 @dataclass
@@ -72,8 +99,7 @@ def amounts(cpus: int, memory_mb: int, disk_kb: int, resources: Mapping[str, flo
 
 def _open_runs() -> dict[int, list[Run]]:
     runs = defaultdict(list)
-    rows = models.Run.objects.open().filter(slot__isnull=False).values_list(*_RUN_COLUMNS)
-    for slot, cpus, memory, disk, resources, priority, job, order, key, shape, submitter, *rest in rows:
+    for slot, cpus, memory, disk, resources, priority, job, order, key, shape, submitter, *rest in _runs():
         taken = amounts(cpus, memory, disk, resources)
         weight, limits, rank, started = rest
         runs[slot].append(
@@ -101,17 +127,18 @@ def availability(machine: models.Machine) -> Availability:
     return Availability.OPEN if machine.mode == models.Machine.Mode.ON else Availability.DRAINING
 
 
-def _vacating(machine: models.Machine) -> str:
-    drain: models.Drain | None = getattr(machine, "drain", None)
+def _vacating(drain: models.Drain | None) -> str:
     return drain.eviction_reason if drain and drain.pace != models.Drain.Pace.PEACEFUL else ""
 
 
 def load_site(with_runs: bool = True) -> Site:
-    machines = models.Machine.objects.select_related("drain").in_bulk()
+    machines = {machine.id: machine for machine in _machines()}
+    closed = [key for key, machine in machines.items() if machine.mode != models.Machine.Mode.ON]
+    drains = {drain.machine_id: drain for drain in _drains(closed)} if closed else {}
     runs = _open_runs() if with_runs else {}
-    rows = models.Slot.objects.filter(retired=False).in_bulk()
+    rows = {slot.id: slot for slot in _slots()}
     if retired := runs.keys() - rows.keys():
-        rows |= models.Slot.objects.in_bulk(retired)
+        rows |= by_id(models.Slot, retired)
     changing = {rows[key].machine_id for key in retired}
     slots = []
     for key, row in sorted(rows.items()):
@@ -134,18 +161,15 @@ def load_site(with_runs: bool = True) -> Site:
                 runs=runs.get(key, ()),
                 availability=state,
                 accounts=machine.reported_accounts if machine.accounts else None,
-                vacating=_vacating(machine),
+                vacating=_vacating(drains.get(machine.id)),
             )
         )
     return Site(machines, rows, slots)
 
 
-def _batches(*columns: str, **filters: Any) -> dict[int, list[Batch]]:
-    rows = (
-        models.Job.objects.waiting().filter(**filters).order_by().values_list("shape", "priority", *columns)
-    )
+def _batches(rows: Iterable[tuple[Any, ...]]) -> dict[int, list[Batch]]:
     batches = defaultdict(list)
-    for shape, priority, *_, count, first, last in rows.annotate(Count("id"), Min("id"), Max("id")):
+    for shape, priority, *_, count, first, last in rows:
         batches[shape].append(Batch(count, priority, first, last))
     for each in batches.values():
         each.sort(key=lambda batch: batch.turn(0))
@@ -178,15 +202,13 @@ class Queue:
 
 
 def load_queue(running: Iterable[int]) -> Queue:
-    batches = _batches()
-    wanted = models.Shape.objects.annotate(account=F("owner__unix_account"))
-    rows = wanted.in_bulk(batches.keys() | running)
-    for chunk in database.chunks(_interleaved(batches, rows), 5000):
-        batches |= _batches("cluster", shape__in=chunk)
-    since: dict[int, float] = {}
-    for chunk in database.chunks((each[0].first_job for each in batches.values()), 5000):
-        since.update(models.Job.objects.filter(id__in=chunk).values_list("id", "entered_state_at"))
-    queue = Queue(dict(rows), [], [])
+    batches = _batches(_waiting())
+    rows = by_id(models.Shape, batches.keys() | running)
+    accounts = dict(_accounts({row.owner_id for row in rows.values()}))
+    if interleaved := _interleaved(batches, rows):
+        batches |= _batches(_waiting_by_cluster(interleaved))
+    since = dict(_idle_since([each[0].first_job for each in batches.values()]))
+    queue = Queue(rows, [], [])
     for key, row in sorted(rows.items()):
         idle = batches.get(key, ())
         shape = Shape(
@@ -194,7 +216,7 @@ def load_queue(running: Iterable[int]) -> Queue:
             submitter=row.submitter,
             ad=row.ad,
             idle=idle,
-            account=row.account or None,
+            account=accounts.get(row.owner_id) or None,
             waiting_since=since.get(idle[0].first_job, 0) if idle else 0,
             passed_since=(row.refusal or {}).get("passed_since"),
         )
@@ -203,11 +225,8 @@ def load_queue(running: Iterable[int]) -> Queue:
 
 
 def assemble(site: Site, queue: Queue, policy: Policy, settings: Knobs, now: float) -> Snapshot:
-    groups = list(models.AccountingGroup.objects.order_by())
+    groups = _groups()
     names = {shape.submitter for shape in queue.shapes}
-    reservations = models.Reservation.objects.order_by("id").values_list(
-        "slot", "shape", "jobs", "preempting"
-    )
     return Snapshot(
         now=now,
         slots=site.slots,
@@ -215,7 +234,7 @@ def assemble(site: Site, queue: Queue, policy: Policy, settings: Knobs, now: flo
         submitters=load_submitters(names, groups, settings, now),
         groups=groups_of(groups, settings),
         policy=policy,
-        reservations=[Reservation(*row) for row in reservations],
+        reservations=[Reservation(*row) for row in _reservations()],
     )
 
 

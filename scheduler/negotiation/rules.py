@@ -8,6 +8,9 @@ from scheduler.configuration import Knobs, knobs
 from scheduler.configuration.catalogue import DEFAULTS
 from scheduler.models import AccountingGroup, ConcurrencyLimit
 from scheduler.negotiation.planning.snapshot import ROOT, Group, Policy
+from scheduler.prepared import Prepared
+
+_limits = Prepared(lambda: ConcurrencyLimit.objects.values_list("name", "size", "is_set_default"))
 
 
 def groups_of(rows: Iterable[AccountingGroup], settings: Knobs | None = None) -> list[Group]:
@@ -32,7 +35,7 @@ def groups_of(rows: Iterable[AccountingGroup], settings: Knobs | None = None) ->
 
 def load_policy(settings: Knobs | None = None) -> Policy:
     settings = settings or knobs()
-    limits = list(ConcurrencyLimit.objects.values_list("name", "size", "is_set_default"))
+    limits = _limits()
 
     def unless_default(knob: str) -> str:
         text = settings.expression(knob)
