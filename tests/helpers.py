@@ -4,6 +4,7 @@ import importlib.util
 import os
 import re
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -46,6 +47,15 @@ def populate(folder, files):
         inner.chmod(0o777)
 
 
+def jobs(names, file="step.sub"):
+    """The lines of a DAG file for these nodes."""
+    return "".join(f"JOB {name} {file}\n" for name in names.split())
+
+
+def chain(names):
+    return jobs(names) + "".join(f"PARENT {a} CHILD {b}\n" for a, b in pairwise(names.split()))
+
+
 def lines_of(path):
     return path.read_text(encoding="utf-8").splitlines() if path.exists() else []
 
@@ -62,6 +72,10 @@ def read(pool, job, *names, tool="condor_q"):
     """The named attributes of one job, or [] if the tool does not list it."""
     rows = pool.rows(tool, job, "-af:t", *names)
     return rows[0].split("\t") if rows else []
+
+
+def statuses(pool, cluster):
+    return pool.rows("condor_q", cluster, "-af", "JobStatus")
 
 
 def reaches(pool, job, status):

@@ -1,26 +1,15 @@
-import copy
+"""How nodes are submitted, judged, retried and throttled."""
+
 import json
-import random
-import time
-from itertools import pairwise
 
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from scheduler.dags import advancing, launching, storing
-from scheduler.errors import BadInput, Conflict
-from scheduler.jobs import submitting
-from scheduler.models import Dag, Errand, Machine, Node, PoolState, State
-from scheduler.upkeep import pruning
-
-
-def jobs(names, file="step.sub"):
-    return "".join(f"JOB {name} {file}\n" for name in names.split())
-
-
-def chain(names):
-    return jobs(names) + "".join(f"PARENT {a} CHILD {b}\n" for a, b in pairwise(names.split()))
+from scheduler.dags import advancing
+from scheduler.errors import BadInput
+from scheduler.models import Dag, Errand, Node, State
+from tests.helpers import chain, jobs
 
 
 def test_a_node_is_submitted_once_all_its_parents_are_done_and_totals_omit_the_controller(flow):
@@ -169,60 +158,6 @@ def test_a_held_dag_submits_nothing_even_if_its_files_were_being_read(flow):
     assert (flow.running(), flow.values("JobStatus")) == (["a"], [2])
 
 
-def test_removal_stops_scripts_and_sub_dags_and_then_runs_the_final_node(flow):
-    flow.write("inner.dag", chain("x y"))
-    flow.submit(
-        "SUBDAG EXTERNAL sub inner.dag\nFINAL end step.sub\nSCRIPT PRE end s end $DAG_STATUS\n"
-        + jobs("slow")
-        + "SCRIPT PRE slow s slow"
-    )
-    flow.finish("x")
-    flow.act("remove")
-    assert (flow.running(), flow.scripts()) == ([], ["end 4"])
-    assert "DONE x\n" in (flow.folder / "inner.dag.rescue001").read_text()
-    flow.end_script("end 4")
-    assert flow.grid.job(flow.controller).in_queue
-    flow.finish("end")
-    assert flow.states() == {"sub": "stopped", "slow": "stopped", "end": "done"}
-    assert (flow.grid.job(flow.controller).in_queue, flow.values("JobStatus")) == (False, [3])
-
-
-@pytest.mark.parametrize("ending", ["finish", "forget"])
-def test_a_removed_dags_submission_is_not_finished_before_its_final_node(flow, ending):
-    flow.submit(jobs("a") + "FINAL end step.sub\nSCRIPT PRE end s end")
-    flow.act("remove")
-    flow.submission.refresh_from_db()
-    assert (flow.scripts(), flow.running(), flow.submission.finished_at) == (["end"], [], None)
-    flow.end_script("end")
-    flow.finish("end") if ending == "finish" else flow.act("forget")
-    flow.submission.refresh_from_db()
-    assert flow.submission.finished_at
-
-
-def test_forcing_the_controller_out_stops_the_final_node_too(flow):
-    flow.submit(jobs("a") + "FINAL end step.sub")
-    flow.act("remove")
-    assert flow.running() == ["end"]
-    flow.act("forget")
-    assert (flow.running(), flow.dag.phase) == ([], "ended")
-
-
-def test_an_abort_with_zero_is_a_success_that_starts_nothing_more(flow):
-    flow.submit(chain("a b") + jobs("other") + "ABORT-DAG-ON a 0")
-    flow.finish("a")
-    assert flow.states() == {"a": "done", "b": "waiting", "other": "stopped"}
-    assert flow.values("ExitCode DAG_Status") == [0, 3]
-    assert not list(flow.folder.glob("*rescue*"))
-
-
-def test_an_abort_that_returns_zero_tells_the_final_node_that_all_is_well(flow):
-    flow.submit(jobs("a") + "ABORT-DAG-ON a 7 RETURN 0\nFINAL end step.sub\nSCRIPT PRE end s $DAG_STATUS")
-    flow.finish("a", 7)
-    flow.end_script("0")
-    flow.finish("end")
-    assert flow.values("ExitCode DAG_Status DAG_NodesFailed") == [0, 0, 1]
-
-
 def test_a_sub_dags_jobs_count_in_the_same_submission_and_its_retry_resumes(flow):
     flow.write("inner.dag", chain("x y"))
     flow.submit("SUBDAG EXTERNAL sub inner.dag\nRETRY sub 1\nPRIORITY sub 4", priority=1)
@@ -248,98 +183,6 @@ def test_a_node_that_would_pass_its_owners_limit_fails_with_the_cause(flow):
     assert "MAX_JOBS_PER_OWNER" in str(Node.objects.filter(name="b").values().get())
 
 
-def test_a_dag_and_its_sub_dags_are_pruned_with_their_jobs(flow):
-    flow.grid.configure("HISTORY_RETENTION_DAYS = 1")
-    flow.write("inner.dag", jobs("x"))
-    flow.submit("SUBDAG EXTERNAL sub inner.dag")
-    flow.finish("x")
-    Machine.objects.update(logged_through=10**9)
-    PoolState.objects.update(accounted_at=time.time())
-    assert pruning.prune(time.time() + 2 * 86400) == 3
-    assert (Dag.objects.count(), Node.objects.count()) == (0, 0)
-
-
-def test_a_rescue_file_that_cannot_be_written_is_told_of(flow):
-    (flow.folder / "flow.dag.metrics").mkdir()
-    flow.submit(jobs("a"))
-    flow.finish("a")
-    assert "flow.dag.metrics" in flow.dag.reason
-    assert flow.values("JobStatus") == [4]
-
-
-@pytest.mark.django_db(transaction=True)
-def test_a_refused_dag_leaves_no_rows(flow):
-    flow.submit(jobs("a"))
-    with pytest.raises(Conflict, match=r"flow\.dag is already running, as job 1\.0"):
-        flow.accept()
-    with pytest.raises(BadInput, match="cannot queue jobs"):
-        flow.accept(append=["x = 1\nqueue 2"])
-    assert (Dag.objects.count(), Node.objects.count()) == (1, 1)
-
-
-def test_nodes_left_by_a_server_that_died_while_storing_them_are_cleared_away(flow, monkeypatch):
-    with monkeypatch.context() as dying, pytest.raises(SystemExit):
-        dying.setattr(submitting, "submit", lambda *_, **__: exit())
-        dying.setattr(storing, "discard_if_hidden", lambda _: None)
-        flow.accept(chain("a b"))
-    assert not advancing.has_work()
-    Dag.objects.update(created_at=0)
-    storing.discard_abandoned()
-    assert (Dag.objects.count(), Node.objects.count()) == (0, 0)
-
-
-@pytest.mark.django_db(transaction=True)
-def test_each_node_is_submitted_once_wherever_the_task_is_cut_short(flow):
-    """A worker can be killed at any statement, and the one after it finds only what was committed."""
-    chance = random.Random(6)
-    flow.accept(jobs("a b c d e") + "PARENT a CHILD b c d\nPARENT b c d CHILD e")
-
-    def dying(execute, sql, *rest):
-        if "advisory" not in sql and chance.random() < 0.03:
-            raise SystemExit
-        return execute(sql, *rest)
-
-    deaths = 0
-    while not flow.dag.ended_at:
-        try:
-            with connection.execute_wrapper(dying):
-                advancing.advance()
-        except SystemExit:
-            deaths += 1
-        flow.run_errands()
-        flow.grid.negotiate()
-        for name in flow.running():
-            flow.grid.finish(flow.label(name))
-    assert deaths > 5
-    assert (flow.submitted(), flow.values("ExitCode DAG_JobsSubmitted")) == (list("abcde"), [0, 5])
-
-
-@pytest.mark.django_db(transaction=True)
-def test_two_workers_that_read_the_same_node_submit_it_once(flow, monkeypatch):
-    flow.accept(jobs("a"))
-    advancing.advance()
-    flow.run_errands()
-    read_by_both = list(launching.unlaunched(flow.dag))
-    answers = launching.errands.answers([read_by_both[0].errand_id])
-    monkeypatch.setattr(launching, "unlaunched", lambda _: copy.deepcopy(read_by_both))
-    monkeypatch.setattr(launching.errands, "answers", lambda _: answers)
-    launching.launch(flow.dag_id)
-    launching.launch(flow.dag_id)
-    assert flow.submitted() == ["a"]
-
-
-def test_a_fault_in_one_dag_postpones_it_and_holds_up_no_other(flow, clock, transactional_db):
-    flow.accept(jobs("a"))
-    Node.objects.update(work={"retries": "many"})
-    (flow.folder / "other").mkdir()
-    broken, flow.folder = flow.dag, flow.folder / "other"
-    flow.accept(jobs("b", "../step.sub"))
-    advancing.advance()
-    broken.refresh_from_db()
-    assert broken.postponed_until > time.time()
-    assert flow.states() == {"b": "submitting"}
-
-
 def test_the_cost_of_a_step_does_not_follow_the_size_of_the_dag(flow):
     def queries(size):
         flow.submit(chain(" ".join(f"n{n}" for n in range(size))))
@@ -363,14 +206,6 @@ def test_a_nodes_iwd_is_spelt_as_its_folder_is(flow):
     flow.submit("JOB a step.sub\nJOB b ../step.sub DIR ./sub/")
     folders = [flow.grid.value(flow.label(name), "Iwd") for name in "ab"]
     assert folders == [str(flow.folder), str(flow.folder / "sub")]
-
-
-def test_a_failure_leaves_a_rescue_file_though_the_final_node_succeeds(flow):
-    flow.submit(jobs("a") + "FINAL end step.sub")
-    flow.finish("a", 1)
-    flow.finish("end")
-    assert flow.values("ExitCode") == [0]
-    assert "\nDONE " not in (flow.folder / "flow.dag.rescue001").read_text()
 
 
 def test_a_category_too_long_for_the_nodes_index_is_refused(flow):

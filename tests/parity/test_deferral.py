@@ -60,7 +60,7 @@ def test_a_job_due_tomorrow_takes_no_slot_today(pool, work):
 
 
 def test_a_job_held_and_released_while_it_waits_still_starts_once_and_on_time(pool, work):
-    due = int(time.time()) + 8
+    due = int(time.time()) + 20  # three commands must be over by then, on a busy machine too
     job = submit(pool, work, NOTE_START, f"deferral_time = {due}", "deferral_window = 60")
     time.sleep(3)
     pool.run("condor_hold", job)
@@ -92,7 +92,7 @@ def test_a_job_that_matches_nothing_until_its_window_closes_is_held(pool, work):
 
 @pytest.mark.config("NUM_CPUS = 2")
 def test_a_job_whose_machine_is_turned_off_until_its_window_closes_is_held(pool, work):
-    due = int(time.time()) + 10
+    due = int(time.time()) + 20  # the machine must be off by then
     job = submit(pool, work, NOTE_START, f"deferral_time = {due}", "deferral_window = 1")
     time.sleep(3)
     pool.run("condor_off", "-subsystem", "startd")

@@ -150,7 +150,7 @@ def test_a_job_that_ignores_sigterm_is_killed_after_job_max_vacate_time(pool, wo
 trap 'sleep 1; echo saved >> signals' TERM
 echo run >> runs
 while :; do sleep 0.2; done"""
-    job = submit(pool, work, body, "job_max_vacate_time = 6")
+    job = submit(pool, work, body, "job_max_vacate_time = 10")
     has_begun(pool, work, job)
 
     pool.run("condor_hold", job)

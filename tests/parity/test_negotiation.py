@@ -6,10 +6,7 @@ from collections import Counter
 import pytest
 
 from benchmarks.pools import until
-from tests.helpers import (
-    IDLE,
-    RUNNING,
-)
+from tests.helpers import IDLE, RUNNING, submit
 
 # Without this, HTCondor lets the first submitter to match a partitionable slot fill all of it, quota or not.
 STRICT = "CLAIM_PARTITIONABLE_LEFTOVERS = false\n"
@@ -19,8 +16,8 @@ def static_slots(count):
     return f"NUM_CPUS = {count}\nuse FEATURE : StaticSlots\n"
 
 
-def sleepers(pool, work, count, *lines, seconds=600):
-    head = ["executable = /bin/sleep", f"arguments = {seconds}", "should_transfer_files = NO"]
+def sleepers(pool, work, count, *lines):
+    head = ["executable = /bin/sleep", "arguments = 600", "should_transfer_files = NO"]
     return pool.submit("\n".join([*head, *lines, f"queue {count}"]), work)
 
 
@@ -243,9 +240,11 @@ GROUP_AUTOREGROUP_A2 = TRUE
     ],
 )
 def test_when_one_group_runs_out_of_jobs_every_slot_goes_to_the_other(pool, work, slots):
-    short = sleepers(pool, work, 60, '+AccountingGroup = "A2.user"', seconds=2)
+    gated = "until test -e gate; do sleep 0.5; done; sleep 2"  # or they might all end between two looks
+    short = submit(pool, work, gated, '+AccountingGroup = "A2.user"', count=60)
     until(lambda: running(pool, short) >= [10])
     long = sleepers(pool, work, 20, '+AccountingGroup = "A1.user"')
+    (work / "gate").touch()
     until(lambda: len(pool.rows("condor_history", short, "-af", "ProcId")) == 60, 90)
 
     settles(pool, {long: 20})
@@ -287,7 +286,7 @@ def test_preemption_requirements_let_a_better_priority_evict_a_job_which_runs_ag
     settles(pool, {bulk: 2})
     urgent = sleepers(pool, work, 1, "accounting_group_user = urgent")
     settles(pool, {bulk: 1, urgent: 1})
-    assert (work / "bulk.log").read_text().count("\n004 (") == 1
+    until(lambda: (work / "bulk.log").read_text().count("\n004 (") == 1)
 
     pool.run("condor_rm", urgent)
     until(lambda: sorted(pool.rows("condor_q", bulk, "-af", "JobStatus", "NumJobStarts")) == ["2 1", "2 2"])

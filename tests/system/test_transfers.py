@@ -150,11 +150,13 @@ def test_output_is_followed_live_from_another_machine_to_the_jobs_end(pool, work
     body = f"echo first; until test -e {work}/gate; do sleep 0.1; done; echo second"
     cluster = start(pool, work, body, FAR, flags=flags)
     command = ["condor_tail", "-follow", f"{cluster}.0"]
-    with subprocess.Popen(command, env=pool.env, stdout=subprocess.PIPE, text=True) as tail:
+    followed = work / "followed"
+    with followed.open("w") as file, subprocess.Popen(command, env=pool.env, stdout=file) as tail:
         try:
             until(lambda: pool.run("condor_tail", f"{cluster}.0", check=False).stdout == "first\n")
+            until(lambda: followed.read_text() == "first\n")
             (work / "gate").touch()
-            assert tail.communicate(timeout=60)[0] == "first\nsecond\n"
+            assert (tail.wait(60), followed.read_text()) == (0, "first\nsecond\n")
         finally:
             tail.kill()
 

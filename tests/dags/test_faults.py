@@ -1,0 +1,87 @@
+"""Each node is submitted once and no rows are left over, wherever the server is cut short."""
+
+import copy
+import random
+import time
+
+import pytest
+from django.db import connection
+
+from scheduler.dags import advancing, launching, storing
+from scheduler.errors import BadInput, Conflict
+from scheduler.jobs import submitting
+from scheduler.models import Dag, Node
+from tests.helpers import chain, jobs
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_refused_dag_leaves_no_rows(flow):
+    flow.submit(jobs("a"))
+    with pytest.raises(Conflict, match=r"flow\.dag is already running, as job 1\.0"):
+        flow.accept()
+    with pytest.raises(BadInput, match="cannot queue jobs"):
+        flow.accept(append=["x = 1\nqueue 2"])
+    assert (Dag.objects.count(), Node.objects.count()) == (1, 1)
+
+
+def test_nodes_left_by_a_server_that_died_while_storing_them_are_cleared_away(flow, monkeypatch):
+    with monkeypatch.context() as dying, pytest.raises(SystemExit):
+        dying.setattr(submitting, "submit", lambda *_, **__: exit())
+        dying.setattr(storing, "discard_if_hidden", lambda _: None)
+        flow.accept(chain("a b"))
+    assert not advancing.has_work()
+    Dag.objects.update(created_at=0)
+    storing.discard_abandoned()
+    assert (Dag.objects.count(), Node.objects.count()) == (0, 0)
+
+
+@pytest.mark.django_db(transaction=True)
+def test_each_node_is_submitted_once_wherever_the_task_is_cut_short(flow):
+    """A worker can be killed at any statement, and the one after it finds only what was committed."""
+    chance = random.Random(6)
+    flow.accept(jobs("a b c d e") + "PARENT a CHILD b c d\nPARENT b c d CHILD e")
+
+    def dying(execute, sql, *rest):
+        if "advisory" not in sql and chance.random() < 0.03:
+            raise SystemExit
+        return execute(sql, *rest)
+
+    deaths = 0
+    while not flow.dag.ended_at:
+        try:
+            with connection.execute_wrapper(dying):
+                advancing.advance()
+        except SystemExit:
+            deaths += 1
+        flow.run_errands()
+        flow.grid.negotiate()
+        for name in flow.running():
+            flow.grid.finish(flow.label(name))
+    assert deaths > 5
+    assert (flow.submitted(), flow.values("ExitCode DAG_JobsSubmitted")) == (list("abcde"), [0, 5])
+
+
+@pytest.mark.django_db(transaction=True)
+def test_two_workers_that_read_the_same_node_submit_it_once(flow, monkeypatch):
+    flow.accept(jobs("a"))
+    advancing.advance()
+    flow.run_errands()
+    read_by_both = list(launching.unlaunched(flow.dag))
+    answers = launching.errands.answers([read_by_both[0].errand_id])
+    monkeypatch.setattr(launching, "unlaunched", lambda _: copy.deepcopy(read_by_both))
+    monkeypatch.setattr(launching.errands, "answers", lambda _: answers)
+    launching.launch(flow.dag_id)
+    launching.launch(flow.dag_id)
+    assert flow.submitted() == ["a"]
+
+
+def test_a_fault_in_one_dag_postpones_it_and_holds_up_no_other(flow, clock, transactional_db):
+    flow.accept(jobs("a"))
+    Node.objects.update(work={"retries": "many"})
+    (flow.folder / "other").mkdir()
+    broken, flow.folder = flow.dag, flow.folder / "other"
+    flow.accept(jobs("b", "../step.sub"))
+    advancing.advance()
+    broken.refresh_from_db()
+    assert broken.postponed_until > time.time()
+    assert flow.states() == {"b": "submitting"}
