@@ -95,7 +95,9 @@ def test_a_bad_filter_is_answered_beside_the_box(ada, busy, query):
     answer = ada.get("/jobs/", query, headers=HTMX)
     assert (answer.status_code, answer["HX-Retarget"]) == (400, "#filter-error")
     assert "<b>" not in answer.text
-    assert re.search(r'id="filter-error"[^>]*>[^<]', ada.get("/jobs/", query).text)
+    opened = ada.get("/jobs/", query).text
+    assert re.search(r'id="filter-error"[^>]*>[^<]', opened)
+    assert "No job matches" not in opened
 
 
 def fields(answer):

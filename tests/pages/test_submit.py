@@ -53,6 +53,9 @@ def test_the_form_names_a_group_and_limits(ada, grid):
     ada.post("/submit/queue/", {"command": "/bin/true", "group": "ice", "limits": "Solver:2"})
     ad = JobAd(Job.objects.get())
     assert (ad["accountinggroup"], ad["concurrencylimits"]) == ('"ice.ada"', '"solver:2"')
+    about = re.search(r'<section id="about".*?</section>', ada.get("/jobs/1.0/").text, re.S)[0]
+    assert ">ice<" in about
+    assert ">solver:2<" in about
 
 
 def test_another_users_outputs_and_failed_jobs_are_refused(ada, outsider, grid):

@@ -85,7 +85,7 @@ def job(request: PageRequest, label: str) -> Context:
     found = controlled_job(request, label)
     entries, earlier = story.events(found, StoryForm(request.GET).checked()["before"])
     runs = list(found.runs.select_related("machine").order_by("-id")[: story.SHOWN])
-    now = time.time()
+    ad, now = JobAd(found), time.time()
     return heading_context(found) | {
         "entries": entries,
         "earlier": earlier,
@@ -96,7 +96,9 @@ def job(request: PageRequest, label: str) -> Context:
         "run_seconds": describing.run_seconds(found),
         "ending": describing.ending(found.exit_code, found.exit_signal),
         "due": describing.due(found),
-        "directory": JobAd(found).text("Iwd"),
+        "directory": ad.text("Iwd"),
+        "group": ad.text("AcctGroup") or ad.text("AccountingGroup"),
+        "limits": (ad.text("ConcurrencyLimits") or "").replace(",", ", "),
         "cause": describing.hold_cause(found.hold_code or 0, found.hold_subcode or 0),
         "out_of_memory": describing.out_of_memory(found.hold_code, found.hold_subcode),
         "streams": _STREAMS.items(),

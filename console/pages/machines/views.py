@@ -40,7 +40,7 @@ def machines(request: PageRequest) -> Context:
     amounts = ("cpus", "used_cpus", "memory_mb", "used_memory_mb", "jobs")
     return {
         "totals": {name: sum(getattr(entry, name) for entry in present) for name in amounts},
-        "connected": len(present),
+        "connected": sum(entry.status != "unreachable" for entry in present) if pool else len(present),
         "by_owner": by_owner,
         "pool": pool,
         "map": slot_map.draw(found, by_owner, only, pool.name if pool else ""),
