@@ -20,8 +20,9 @@ def call(method: str, path: str, **options: Any) -> Any:
     return answer.json() if "json" in answer.headers.get("Content-Type", "") else answer.content
 
 
-def upload(paths: Iterable[Path]) -> int:
-    key = call("POST", "/uploads")["id"]
+def upload(paths: Iterable[Path], copy_of: int | None = None) -> int:
+    """With `copy_of`, these join the files of that submission, and replace any of the same name."""
+    key = call("POST", "/uploads", params={"copy_of": copy_of})["id"]
     for path in paths:
         call("PUT", f"/uploads/{key}/files/{quote(path.name)}", data=path.read_bytes())
     return key

@@ -7,16 +7,12 @@ from client import call, rows, upload, wait
 
 FILES = Path(__file__).with_name("sweep")
 
-
-def sweep(samples: list[Path]) -> list[list]:
-    """`queue matching` looks among the uploaded files, so one description does for any of the samples."""
-    body = {"description": (FILES / "sweep.sub").read_text(), "upload": upload([FILES / "sum.sh", *samples])}
-    submission = wait(call("POST", "/submissions", json=body))
-    return rows(["Args", "ExitCode"], submission=submission["id"])
-
-
+# `queue matching` looks among the uploaded files
 subprocess.run([FILES / "make-samples.sh"], check=True)
-jobs = sweep(sorted(Path().glob("sample-*.txt")))
+files = upload([FILES / "sum.sh", *Path().glob("sample-*.txt")])
+body = {"description": (FILES / "sweep.sub").read_text(), "upload": files}
+first = wait(call("POST", "/submissions", json=body))["id"]
+jobs = rows(["Args", "ExitCode"], submission=first)
 
 failed = {job: Path(sample) for job, sample, code in jobs if code != 0}
 message = call("GET", f"/jobs/{next(iter(failed))}/output/stderr").decode().strip()
@@ -24,7 +20,9 @@ print(f"{len(failed)} failed, such as {message}")
 
 for sample in failed.values():
     sample.write_text(sample.read_text().replace(",", "."))
-jobs += sweep(list(failed.values()))
+mended = upload(failed.values(), copy_of=first)
+second = wait(call("POST", f"/submissions/{first}/rerun", json={"upload": mended}))["id"]
+jobs += rows(["Args", "ExitCode"], submission=second)
 
 sums = [float(call("GET", f"/jobs/{job}/output/stdout")) for job, _, code in jobs if code == 0]
 print(f"{len(sums)} sums come to {sum(sums):g}")

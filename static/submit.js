@@ -82,9 +82,11 @@
     }
   }
 
-  for (const [name, value] of JSON.parse(sessionStorage.getItem(DRAFT) ?? "[]")) {
+  const kept = new Map(JSON.parse(sessionStorage.getItem(DRAFT) ?? "[]"));
+  for (const [name, value] of kept) {
     if (form.elements[name]) form.elements[name].value = value;
   }
+  if (kept.size) for (const box of form.querySelectorAll("[type=checkbox]")) box.checked = kept.has(box.name);
   form.addEventListener("input", keep);
   form.addEventListener("input", drawNumbers);
   form.addEventListener("files-changed", keep);

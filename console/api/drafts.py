@@ -1,4 +1,4 @@
-"""Before submitting: the preview, saved templates, and the text of an earlier job."""
+"""Before submitting: the preview, saved templates, and earlier jobs made again."""
 
 from typing import Any
 
@@ -6,9 +6,12 @@ from ninja import Router, Status
 
 from console.accounts import saved_templates
 from console.api.auth import QUERY, ApiRequest
-from console.api.wire import Input, Key, Output
+from console.api.submissions import NewSubmission, Receipt, find_submission, queue
+from console.api.wire import IdempotencyKey, Input, Key, Output
 from console.pages.submit import again
 from scheduler import access
+from scheduler.dags.overview import states_of
+from scheduler.errors import BadInput
 from scheduler.files import uploads
 from scheduler.grid import pools
 from scheduler.jobs import previews
@@ -54,6 +57,13 @@ class JobDescription(Output):
     description: str
 
 
+class Rerun(Input):
+    name: str = ""
+    """By default, that of the submission."""
+    upload: Key | None = None
+    """In place of the submission's own files. `POST /uploads?copy_of=ID` makes a copy of them to mend."""
+
+
 class NewTemplate(Input):
     name: str
     fields: dict[str, str]
@@ -89,6 +99,28 @@ def describe_job(request: ApiRequest, job_id: str) -> JobDescription:
     job = find_job(job_id)
     access.require_control(request.user, job)
     return JobDescription(description=again.text_for(job))
+
+
+@router.post("/submissions/{submission_id}/rerun", response={201: Receipt})
+def rerun_failed(
+    request: ApiRequest, submission_id: Key, body: Rerun, key: IdempotencyKey = ""
+) -> Status[dict[str, Any]]:
+    """Queue its failed jobs, up to 1,000, as a new submission. Each keeps its arguments and its settings."""
+    submission = find_submission(submission_id)
+    access.require_control(request.user, submission)
+    if submission.pool_id or states_of([submission.id]):
+        raise BadInput("This cannot rerun a DAG, which has its own retry, or jobs of an attached pool.")
+    failed = again.failed_in(submission.id)
+    text, name = again.text_for_all(failed), body.name or submission.name
+    if body.upload is None and (origin := again.origin_of(failed[0])):
+        resolved = origin.holding(parse(text)).to_json()
+        new = NewSubmission(
+            name=name, description=None, resolved=resolved, source=text, access_point=origin.access_point.name
+        )
+    else:
+        copy = uploads.copy(request.user, submission) if body.upload is None else None
+        new = NewSubmission(name=name, description=text, upload=copy.id if copy else body.upload)
+    return queue(request, new, key, asked=body)
 
 
 @router.get("/templates", response=TemplateList)

@@ -113,6 +113,11 @@ def submit(
     key: IdempotencyKey = "",
 ) -> Status[dict[str, Any]]:
     """Queue every job of a description, or none. A retry with the same Idempotency-Key queues no more."""
+    return queue(request, body, key, asked=body)
+
+
+def queue(request: ApiRequest, body: NewSubmission, key: str, asked: Input) -> Status[dict[str, Any]]:
+    """`asked` is what the caller sent, and must send again with the same key."""
     upload = None if body.upload is None else uploads.find(request.user, body.upload)
     uploaded = uploads.names(upload) if upload else {}
     machine = None if body.spool else find_access_point(body.access_point)
@@ -126,7 +131,7 @@ def submit(
         uploaded=uploaded,
         on_publish=uploads.attaching(upload) if upload else None,
         idempotency_key=key,
-        request_digest=digest_of(body) if key else "",
+        request_digest=digest_of(asked) if key else "",
         source=body.description or body.source,
     )
     extra = {"count": receipt.count, "warnings": receipt.warnings, "repeated": receipt.repeated}

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import posixpath
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from itertools import islice
 
@@ -12,8 +13,8 @@ from scheduler.jobs.ads import overlaid
 from scheduler.language import classads
 from scheduler.language.arguments import job_arguments
 from scheduler.language.submit import Description
-from scheduler.language.values import display, lowered
-from scheduler.models import User
+from scheduler.language.values import Ad, display, lowered
+from scheduler.models import Machine, User
 from scheduler.negotiation import why
 
 SHOWN = 5
@@ -31,14 +32,31 @@ class Preview:
     """Where it would run, if not on this pool's machines."""
 
 
-def preview(by: User, description: Description, uploaded: Iterable[str] = ()) -> Preview:
-    expansion = submitting.preview(by, description, uploaded=uploaded)
+def preview(
+    by: User, description: Description, uploaded: Collection[str] = (), access_point: Machine | None = None
+) -> Preview:
+    expansion = submitting.preview(by, description, uploaded=uploaded, access_point=access_point)
     ads = [overlaid(expansion.cluster_ad, own) for own in islice(expansion.jobs, SHOWN)]
     commands = [as_typed(words_of(lowered(ad))) for ad in ads]
+    if description.directory is None and (missing := _not_uploaded(ads, uploaded)):
+        expansion.warnings.append(
+            f"The input {missing[:200]!r} is not among the uploaded files, so its job would be held."
+        )
     resource = classads.attribute("GridResource", lowered(ads[0]))
     return Preview(
         expansion.count, commands, expansion.warnings, why.preview(ads[0], by), str(resource or "")
     )
+
+
+def _not_uploaded(ads: list[Ad], uploaded: Collection[str]) -> str:
+    """The first input that is neither an uploaded file nor a folder of them."""
+    for ad in ads:
+        names = classads.attribute("TransferInput", lowered(ad))
+        for name in names.split(",") if isinstance(names, str) and "$$(" not in names else ():
+            path = posixpath.normpath(name.strip()).lstrip("/")
+            if not (path == "." or path in uploaded or any(it.startswith(f"{path}/") for it in uploaded)):
+                return name
+    return ""
 
 
 def words_of(ad: Mapping[str, str]) -> list[str]:

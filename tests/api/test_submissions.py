@@ -11,6 +11,11 @@ THREE = {"name": "aaa", "description": f"{SLEEPER}queue 3"}
 NONE = dict.fromkeys(("idle", "running", "suspended", "held", "completed", "removed"), 0)
 
 
+@pytest.fixture(autouse=True)
+def empty_spool(settings, tmp_path):
+    settings.MEDIA_ROOT = tmp_path / "spool"
+
+
 def test_a_submission_follows_its_jobs(grid, api):
     answer = api("POST", "/submissions", THREE)
     made = answer.json()
@@ -115,3 +120,54 @@ def test_a_template_is_replaced_by_name_and_can_be_deleted(api):
     assert api.ok("GET", f"/templates/{saved['id']}")["fields"] == {"command": "false"}
     api.ok("DELETE", f"/templates/{saved['id']}")
     assert api.ok("GET", "/templates")["templates"] == []
+
+
+SWEEP = "executable = run.sh\narguments = $(f)\ntransfer_input_files = $(f)\nqueue f in (a, b, c)"
+
+
+def fail_the_last_two(grid):
+    grid.negotiate()
+    for proc, code in enumerate((0, 1, 1)):
+        grid.finish(f"1.{proc}", exit_code=code)
+
+
+@pytest.mark.parametrize("mended", [False, True])
+def test_failed_jobs_are_rerun_once_with_their_files_or_with_mended_ones(grid, api, owner, mended):
+    grid.join()
+    upload = uploads.begin(owner)
+    for name in ("run.sh", "a", "b", "c"):
+        uploads.add(upload, name, io.BytesIO(b"old"), 3)
+    api.ok("POST", "/submissions", {"name": "sweep", "description": SWEEP, "upload": upload.id})
+    api.refused(404, "POST", "/submissions/1/rerun", {})
+    fail_the_last_two(grid)
+    body = {"upload": api.ok("POST", "/uploads?copy_of=1")["id"]} if mended else {}
+    if mended:
+        uploads.add(uploads.find(owner, body["upload"]), "b", io.BytesIO(b"new"), 3)
+
+    made, again = (api.ok("POST", "/submissions/1/rerun", body, **{"Idempotency-Key": "k"}) for _ in range(2))
+    assert (made["name"], made["count"], again["id"]) == ("sweep", 2, made["id"])
+    assert [grid.value(f"2.{proc}", "TransferInput") for proc in range(2)] == ["b", "c"]
+    assert uploads.read(uploads.of(grid.job("2.0").submission), "b") == (b"new" if mended else b"old")
+
+
+def test_jobs_from_an_access_point_are_rerun_in_their_folder(grid, api):
+    grid.join(is_access_point=True)
+    resolved = parse(SWEEP, local=LocalSide("/home/ada", {})).to_json()
+    api.ok("POST", "/submissions", {"resolved": resolved, "access_point": "node1"})
+    fail_the_last_two(grid)
+    api.ok("POST", "/submissions/1/rerun", {})
+    assert grid.job("2.0").cluster.access_point.name == "node1"
+    for name in ("Cmd", "Iwd", "TransferInput", "TransferExecutable", "FileSystemDomain"):
+        assert grid.value("2.0", name) == grid.value("1.1", name)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "warned"), [("./a, data/, data/b", False), ("$$(Name).txt", False), ("a, dat", True)]
+)
+def test_a_preview_warns_of_an_input_that_was_not_uploaded(grid, api, owner, inputs, warned):
+    upload = uploads.begin(owner)
+    for name in ("a", "data/b"):
+        uploads.add(upload, name, io.BytesIO(b"1"), 1)
+    body = {"description": f"{SLEEPER}transfer_input_files = {inputs}\nqueue", "upload": upload.id}
+    warnings = api.ok("POST", "/previews", body)["warnings"]
+    assert ["'dat' is not among the uploaded" in warning for warning in warnings] == [True] * warned

@@ -70,6 +70,31 @@ def test_a_sweep_gives_each_job_its_file_and_the_failed_are_mended_and_rerun(pag
     assert run(2) == {"0/stdout": "c.in\n", "0/sum": "12\n", "1/stdout": "d $x.in\n", "1/sum": "13\n"}
 
 
+def test_jobs_that_came_from_the_shell_are_rerun_in_their_folder(page, pool, work, accessible):
+    script(work / "add.sh", 'expr "$(cat "$1")" + 10')
+    for name, text in {"a": "1", "b": "bad"}.items():
+        (work / name).write_text(text)
+    settings = "executable = add.sh\narguments = $(f)\ntransfer_input_files = $(f)\noutput = $(f).sum\n"
+    (work / "add.sub").write_text(f"{settings}queue f in (a, b)\n")
+    pool.run("condor_submit", "-batch-name", "from-the-shell", "add.sub", cwd=work)
+    page.goto("/submissions/?q=from-the-shell")
+    page.get_by_role("link", name="from-the-shell").click()
+    page.get_by_role("link", name="Rerun 1 failed").click()
+
+    folder = page.get_by_label("Read and write its files in")
+    accessible(page)
+    folder.uncheck()
+    expect(page.locator("#preview")).to_contain_text("'b' is not among the uploaded files")
+    page.reload()
+    expect(folder).not_to_be_checked()
+    folder.check()
+    (work / "b").write_text("2")
+    click(page, "Submit")
+    page.wait_for_url(SUBMISSION)
+    expect(page.locator("#total-completed")).to_have_text("1 completed")
+    assert (work / "b.sum").read_text() == "12\n"
+
+
 def test_the_form_becomes_a_file_whose_faults_stand_at_their_line(page):
     page.goto("/submit/")
     page.get_by_label("Command").fill("/bin/echo hi")

@@ -72,7 +72,15 @@ def test_another_users_outputs_and_failed_jobs_are_refused(ada, outsider, grid):
 
 def test_a_shell_command_is_shown_as_it_was_typed(ada, grid):
     ada.post("/submit/queue/", {"command": "echo 'a b' | wc"})
-    assert ">echo 'a b' | wc<" in html.unescape(ada.get("/jobs/").text)
+    assert ">echo 'a b' | wc</code>" in html.unescape(ada.get("/jobs/").text)
+    assert Submission.objects.get().name == "echo 'a b' | wc"
+
+
+def test_only_one_who_controls_a_job_may_submit_beside_it(client_of, outsider, grid):
+    grid.submit()
+    fields = {"mode": "file", "text": "executable = /bin/true\nqueue", "beside": "1.0"}
+    assert client_of(outsider).post("/submit/queue/", fields).status_code == 400
+    assert Submission.objects.count() == 1
 
 
 def test_the_same_form_sent_twice_is_queued_once(ada, grid):

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from console.pages.submit.command import quoted_arguments
 from scheduler.errors import BadInput, NotFound
-from scheduler.jobs.ads import overlaid
+from scheduler.jobs.ads import JobAd, overlaid
 from scheduler.jobs.previews import words_of
 from scheduler.language import classads
 from scheduler.language.arguments import environment_text, job_environment
 from scheduler.language.old_strings import to_old
-from scheduler.language.submit import Context, expand, literal_text, parse
+from scheduler.language.submit import Context, Description, expand, literal_text, parse
 from scheduler.language.values import Ad, lowered
-from scheduler.models import Job
+from scheduler.models import Job, Machine
 from scheduler.models.submissions import Universe
 from scheduler.negotiation.planning.clauses import clauses
 
@@ -40,8 +41,26 @@ _LEFT_BEHIND = (
     # True of that submission alone
     "owner", "user", "jobbatchname", "jobuniverse", "filesystemdomain", "userlog", "deferraltime",
     "leavejobinqueue", "executablesize", "imagesize", "diskusage", "transferinputsizemb", "totalsubmitprocs",
+    "jobsubmitmethod", "jobsubmitfile",
 )  # fmt: skip
 _FAMILIES = ("dag", "jobmaterialize")
+
+
+class Origin(NamedTuple):
+    """The folder, on an access point, in which a job's files are."""
+
+    access_point: Machine
+    folder: str
+
+    def holding(self, description: Description) -> Description:
+        """The description, as if it had been submitted in this folder."""
+        return description._replace(directory=self.folder)
+
+
+def origin_of(job: Job) -> Origin | None:
+    """None for a job whose files are in the spool."""
+    machine, folder = job.cluster.access_point, JobAd(job).text("Iwd")
+    return Origin(machine, folder) if machine and machine.is_access_point and folder else None
 
 
 def text_for(job: Job) -> str:
@@ -68,9 +87,8 @@ def text_for_all(jobs: Sequence[Job]) -> str:
     return "\n".join([*lines, ""])
 
 
-def failed_with(job: Job) -> list[Job]:
-    """The jobs of its submission that failed."""
-    jobs = Job.objects.filter(submission=job.submission_id, failed=True).select_related("cluster")
+def failed_in(submission_id: int) -> list[Job]:
+    jobs = Job.objects.filter(submission=submission_id, failed=True).select_related("cluster")
     failed = list(jobs.order_by("id")[: MOST_FAILED + 1])
     if not failed:
         raise NotFound("No job of this submission has failed, or those that did have left the history.")
@@ -85,6 +103,8 @@ def _lines(job: Job) -> list[str]:
     stored = overlaid(job.cluster.ad, job.attributes)
     ad = lowered(stored)
     lines = _process(ad)
+    if job.cluster.access_point_id and ad.get("transferexecutable") == "false":
+        lines.append("transfer_executable = false")
     usual = _made_by(lines)
     for name, command in _STRINGS.items():
         if ad.get(name) != usual.get(name) and isinstance(text := classads.attribute(name, ad), str):

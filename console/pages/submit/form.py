@@ -19,6 +19,7 @@ from scheduler.language.submit import limits, literal_text
 
 # The form's start time means "not before", where a bare deferral means "or never"
 START_WINDOW = 365 * 86_400
+SHELL_NAME = 40  # characters of a shell command that stand for its name
 _CODE = {"class": "mono", "autocapitalize": "off"}
 _COMMANDS = {
     "cpus": "request_cpus",
@@ -36,6 +37,8 @@ class Draft:
     text: str
     fields: list[str]
     """For each of the first lines, the field that it came from. Empty for what was typed in the editor."""
+    name: str = ""
+    """For a submission that is given none, where its executable's would not do."""
 
     def field_at(self, line: int | None) -> str:
         if line is None:
@@ -101,6 +104,8 @@ class SubmitForm(ec2_form.Ec2Fields):
             }
         ),
     )
+    beside = forms.CharField(required=False, max_length=40)
+    """A job that was submitted on an access point, whose folder there these jobs are to use."""
     pool = forms.CharField(required=False, max_length=400)
     upload = forms.IntegerField(required=False, min_value=0, max_value=2**53, widget=forms.HiddenInput)
     nonce = forms.CharField(required=False, max_length=64, widget=forms.HiddenInput)
@@ -117,7 +122,7 @@ class SubmitForm(ec2_form.Ec2Fields):
     def checked(self) -> dict[str, Any]:
         """The cleaned fields. A fault in one that is hidden just now is not held against the others."""
         for field, errors in self.errors.items():
-            if not self.in_editor or field in ("name", "text", "pool", "upload", "nonce"):
+            if not self.in_editor or field in ("name", "text", "beside", "pool", "upload", "nonce"):
                 raise FieldError(field, " ".join(map(str, errors)))
         return self.cleaned_data
 
@@ -140,7 +145,8 @@ class SubmitForm(ec2_form.Ec2Fields):
         lines.append(("count", f"{queue} Item from (" if values else queue))
         rest = [*run.rows, ")"] if values else []
         text = "\n".join([*(line for _, line in lines), *rest, ""])
-        return Draft(text, [*(field for field, _ in lines), "values"])
+        name = "" if run.program else fields["command"][:SHELL_NAME]
+        return Draft(text, [*(field for field, _ in lines), "values"], name)
 
 
 @contextmanager

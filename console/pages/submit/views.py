@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import re
 import secrets
 from typing import Any
 
@@ -18,9 +19,9 @@ from django_htmx.http import HttpResponseClientRedirect
 from console.accounts import saved_templates
 from console.live.pages import PageRequest
 from console.pages.forms import FieldError
+from console.pages.jobs.detail import controlled_job
 from console.pages.submit import again
 from console.pages.submit.form import Draft, SubmitForm
-from scheduler import access
 from scheduler.configuration import knobs
 from scheduler.errors import BadInput, CarawayError
 from scheduler.files import uploads
@@ -28,7 +29,7 @@ from scheduler.grid import pools
 from scheduler.jobs import previews, submitting
 from scheduler.jobs.selection import find_job
 from scheduler.language.submit import Description, parse
-from scheduler.models import AccountingGroup, ConcurrencyLimit, Upload
+from scheduler.models import AccountingGroup, ConcurrencyLimit, Machine, Upload
 
 LIMITS_NAMED = 12
 
@@ -49,10 +50,12 @@ def page(request: PageRequest) -> HttpResponse:
         "most_bytes": int(knobs().number("MAX_UPLOAD_MB") * 2**20),
     }
     if label := request.GET.get("from"):
-        job = context["job"] = find_job(label)
-        access.require_control(request.user, job)
+        job = context["job"] = controlled_job(request, label)
         whole = context["whole"] = "whole" in request.GET and job.cluster.source
-        failed = context["failed"] = again.failed_with(job) if "failed" in request.GET else []
+        failed = context["failed"] = again.failed_in(job.submission_id) if "failed" in request.GET else []
+        # A job keeps its working directory, which is the folder of its submit file unless that names another
+        if not (whole and re.search(r"(?im)^\s*(initial_?dir|iwd)\b", whole)):
+            context["origin"] = again.origin_of(job)
         text = again.text_for_all(failed) if failed else whole or again.text_for(job)
         initial |= {"mode": "file", "name": job.submission.name, "text": text}
         initial["pool"] = pools.destination_of(job)
@@ -71,6 +74,7 @@ class _Attempt:
         self.draft = Draft("", [])
         self.upload: Upload | None = None
         self.files: dict[str, int] = {}
+        self.origin: again.Origin | None = None
 
     def read(self) -> None:
         self.form.is_valid()
@@ -78,11 +82,20 @@ class _Attempt:
             self.upload = uploads.find(self.request.user, key)
             self.files = uploads.names(self.upload)
         self.draft = self.form.draft(self.files)
+        if self.form.in_editor and (label := self.form.cleaned_data["beside"]):
+            self.origin = again.origin_of(controlled_job(self.request, label))
+        if self.origin and self.files:
+            raise FieldError("beside", "Uploaded files would go unused. Remove them, or untick the folder.")
+
+    @property
+    def access_point(self) -> Machine | None:
+        return self.origin.access_point if self.origin else None
 
     def description(self) -> Description:
         fields = self.form.cleaned_data
         pool = "" if fields.get("mode") == "ec2" else fields["pool"]
-        return pools.sent_to(parse(self.draft.text, uploaded=self.files), pool)
+        description = pools.sent_to(parse(self.draft.text, uploaded=self.files), pool)
+        return self.origin.holding(description) if self.origin else description
 
     def show(self, status: int = 200, **context: Any) -> HttpResponse:
         return render(self.request, "submit/_preview.html", context, status=status)
@@ -101,7 +114,7 @@ def preview(request: PageRequest) -> HttpResponse:
         return attempt.show()
     try:
         attempt.read()
-        found = previews.preview(request.user, attempt.description(), attempt.files)
+        found = previews.preview(request.user, attempt.description(), attempt.files, attempt.access_point)
     except CarawayError as error:
         return attempt.refuse(error, 200)
     return attempt.show(preview=found, survey=found.survey, more=found.count - len(found.commands))
@@ -124,11 +137,12 @@ def submit(request: PageRequest) -> HttpResponse:
         attempt.read()
         fields, text = attempt.form.cleaned_data, attempt.draft.text
         # The same content from the same page is a double click, or a retry after an answer was lost
-        content = repr((fields["nonce"], fields["name"], fields["upload"], fields["pool"], text))
+        content = repr((*(fields[name] for name in ("nonce", "name", "upload", "pool", "beside")), text))
         receipt = submitting.submit(
             request.user,
             attempt.description(),
-            name=fields["name"],
+            name=fields["name"] or attempt.draft.name,
+            access_point=attempt.access_point,
             source=text,
             uploaded=attempt.files,
             on_publish=uploads.attaching(attempt.upload) if attempt.upload else None,

@@ -106,6 +106,7 @@ RULES = {
     "api:get_submission": USERS,
     "api:wait_for_submission": USERS,
     "api:explain_submission": USERS,
+    "api:rerun_failed": OWNER,
     "api:submit_dag": USERS,
     "api:get_dag": Rule(OWNER, arguments=DAG),
     "api:list_nodes": Rule(OWNER, arguments=DAG),
