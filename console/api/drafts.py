@@ -14,7 +14,7 @@ from scheduler.dags.overview import states_of
 from scheduler.errors import BadInput
 from scheduler.files import uploads
 from scheduler.grid import pools
-from scheduler.jobs import previews
+from scheduler.jobs import failures, previews
 from scheduler.jobs.selection import find_job
 from scheduler.language.submit import parse
 from scheduler.models import SubmitTemplate
@@ -120,7 +120,9 @@ def rerun_failed(
     else:
         copy = uploads.copy(request.user, submission) if body.upload is None else None
         new = NewSubmission(name=name, description=text, upload=copy.id if copy else body.upload)
-    return queue(request, new, key, asked=body)
+    receipt = queue(request, new, key, asked=body)
+    failures.dismiss(request.user, submission, submission.failed)
+    return receipt
 
 
 @router.get("/templates", response=TemplateList)

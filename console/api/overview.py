@@ -3,13 +3,15 @@
 import time
 from typing import Any, Literal
 
-from ninja import Router
+from ninja import Router, Status
 
 from console.api.auth import ApiRequest
-from console.api.wire import Moment, Output, PoolName
+from console.api.submissions import find_submission
+from console.api.wire import Key, Moment, Output, PoolName
 from console.pages import attention
 from scheduler import samples
 from scheduler.grid.mirror import places
+from scheduler.jobs import failures
 
 router = Router(tags=["Pool"])
 
@@ -56,3 +58,11 @@ def list_samples(
 def list_troubles(request: ApiRequest, pool: PoolName = "") -> dict[str, Any]:
     """Held jobs by cause, failures and lost machines: your own, or for an operator everyone's."""
     return {"troubles": attention.entries(request.user, places.chosen(pool))}
+
+
+@router.post("/submissions/{submission_id}/dismiss", response={204: None}, tags=["Submissions"])
+def dismiss_failures(request: ApiRequest, submission_id: Key) -> Status[None]:
+    """Take its failures off the list of what needs attention, until another of its jobs fails."""
+    submission = find_submission(submission_id)
+    failures.dismiss(request.user, submission, submission.failed)
+    return Status(204, None)

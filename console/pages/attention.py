@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
-from django.db.models import Count, Exists, Max, OuterRef, Q
+from django.db.models import Count, Exists, F, Max, OuterRef, Q
 from django.urls import reverse
 
 from console.pages.jobs import describing
@@ -33,6 +33,7 @@ class Entry:
     action: str = ""
     action_url: str = ""
     """Of a dialog that would mend it."""
+    dismiss_url: str = ""
 
     @property
     def key(self) -> int:
@@ -76,14 +77,14 @@ def failures(user: User, pool: AttachedPool | None = None) -> Iterator[Entry]:
     recent = Q(finished_at=None) | Q(finished_at__gt=time.time() - FAILURES_SECONDS)
     failing = Submission.objects.visible().filter(access.controlled_by(user), recent, failed__gt=0, pool=pool)
     mended = Dag.objects.filter(submission=OuterRef("id"), parent=None, exit_code=0)  # by a retry
-    failing = failing.exclude(Exists(mended))
+    failing = failing.filter(failed__gt=F("failures_dismissed")).exclude(Exists(mended))
     found = list(failing.select_related("owner").order_by("-id")[: SHOWN + 1])
     for each in found[:SHOWN]:
         title = f"{each.failed:,} of {counted(each.size, 'job')} failed in {each.name}"
         url = reverse("submission", args=[each.id], query={"state": "failed"})
-        yield Entry(
-            "failed", title, url, f"Submitted by {each.owner} {relative(time.time() - each.created_at)}"
-        )
+        detail = f"Submitted by {each.owner} {relative(time.time() - each.created_at)}"
+        dismiss_url = reverse("dismiss-failures", args=[each.id], query={"failed": each.failed})
+        yield Entry("failed", title, url, detail, dismiss_url=dismiss_url)
     if len(found) > SHOWN:
         yield Entry(
             "failed",

@@ -10,17 +10,22 @@ from statistics import fmean
 from typing import NamedTuple
 
 from django import forms
+from django.contrib.auth.decorators import login_required
 from django.db.models import Q
+from django.http import HttpResponse
 from django.urls import reverse
+from django.views.decorators.http import require_POST
 
 from console.api.submissions import find_submission
 from console.live.pages import Context, PageRequest, live_page
 from console.pages.dags.section import dag_context
 from console.pages.forms import PageForm, key_field, link, pool_field
 from console.pages.jobs.table import errors_beside_the_filter, table_context
+from console.pages.notices import notice
 from scheduler import access
 from scheduler.dags.overview import states_of
 from scheduler.grid.mirror import places
+from scheduler.jobs import failures
 from scheduler.models import Cluster, Job, State, Submission, User
 from scheduler.models.jobs import job_key
 
@@ -43,6 +48,10 @@ class ListForm(PageForm):
     owner = forms.CharField(max_length=150, required=False)
     after = key_field()
     pool = pool_field()
+
+
+class DismissForm(PageForm):
+    failed = key_field()
 
 
 class Action(NamedTuple):
@@ -173,3 +182,11 @@ def submission(request: PageRequest, id: int) -> Context:
             "source": lambda: sources.first() if summary.controlled else "",
         }
     )
+
+
+@login_required
+@require_POST
+def dismiss_failures(request: PageRequest, id: int) -> HttpResponse:
+    found = find_submission(id)
+    failures.dismiss(request.user, found, DismissForm(request.GET).checked()["failed"] or found.failed)
+    return notice(f"The failures in {found.name} no longer need attention.")

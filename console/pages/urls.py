@@ -13,6 +13,7 @@ urlpatterns = [
     path("search/", search.search, name="search"),
     path("submissions/", submissions.submissions, name="submissions"),
     path("submissions/<int:id>/", submissions.submission, name="submission"),
+    path("submissions/<int:id>/dismiss/", submissions.dismiss_failures, name="dismiss-failures"),
     path("jobs/", table.jobs, name="jobs"),
     re_path(r"^jobs/export\.(?P<kind>csv|json)$", export.export_jobs, name="export-jobs"),
     re_path(rf"^jobs/actions/(?P<word>{'|'.join(bulk.OFFERS)})/$", bulk.act_on_jobs, name="act-on-jobs"),

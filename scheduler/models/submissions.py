@@ -43,6 +43,9 @@ class Submission(models.Model):
     completed = models.PositiveIntegerField(default=0)
     removed = models.PositiveIntegerField(default=0)
     failed = models.PositiveIntegerField(default=0, help_text="Those of the completed that did not succeed.")
+    failures_dismissed = models.PositiveIntegerField(
+        default=0, db_default=0, help_text="How many of the failed no longer need attention."
+    )
     controllers = models.PositiveIntegerField(default=0, help_text="Unfinished jobs that the totals omit.")
     pruned = models.JSONField(default=dict, blank=True, help_text="Of each total, the jobs no longer kept.")
 

@@ -146,6 +146,7 @@ def test_failed_jobs_are_rerun_once_with_their_files_or_with_mended_ones(grid, a
 
     made, again = (api.ok("POST", "/submissions/1/rerun", body, **{"Idempotency-Key": "k"}) for _ in range(2))
     assert (made["name"], made["count"], again["id"]) == ("sweep", 2, made["id"])
+    assert api.ok("GET", "/pool/attention")["troubles"] == []
     assert [grid.value(f"2.{proc}", "TransferInput") for proc in range(2)] == ["b", "c"]
     assert uploads.read(uploads.of(grid.job("2.0").submission), "b") == (b"new" if mended else b"old")
 

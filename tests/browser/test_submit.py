@@ -93,6 +93,8 @@ def test_jobs_that_came_from_the_shell_are_rerun_in_their_folder(page, pool, wor
     page.wait_for_url(SUBMISSION)
     expect(page.locator("#total-completed")).to_have_text("1 completed")
     assert (work / "b.sum").read_text() == "12\n"
+    page.goto("/")
+    expect(page.locator("#overview")).not_to_contain_text("failed in from-the-shell")
 
 
 def test_the_form_becomes_a_file_whose_faults_stand_at_their_line(page):

@@ -1,6 +1,7 @@
 """Each page opens, empty or full, with a number of queries that the number of jobs does not change."""
 
 import re
+from collections import Counter
 
 import pytest
 
@@ -51,6 +52,13 @@ def test_more_jobs_take_no_more_queries(ada, busy, outsider, django_assert_max_n
         busy.submit(f"{SLEEPER}queue 20", by=outsider)
     busy.negotiate()
     open_each()
+
+
+def test_no_page_uses_an_id_twice(ada, busy):
+    """Scripts, pushes and labels would each find the wrong element."""
+    for address in [*LISTS, *DETAILS, "/api/v1/docs", "/submit/dag/", "/sharing/", "/status/"]:
+        ids = Counter(re.findall(r'\sid="([^"]+)"', ada.get(address).text))
+        assert [name for name, count in ids.items() if count > 1] == [], address
 
 
 def test_each_pushed_part_has_its_place_in_its_page(ada, busy):

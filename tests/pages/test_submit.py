@@ -1,11 +1,13 @@
 """What the simple form, and "Submit again", make of what was typed."""
 
 import html
+import io
 import re
 
 import pytest
 from django.test import Client
 
+from scheduler.files import uploads
 from scheduler.jobs.ads import JobAd
 from scheduler.jobs.previews import words_of
 from scheduler.models import Job, Submission
@@ -81,6 +83,14 @@ def test_only_one_who_controls_a_job_may_submit_beside_it(client_of, outsider, g
     fields = {"mode": "file", "text": "executable = /bin/true\nqueue", "beside": "1.0"}
     assert client_of(outsider).post("/submit/queue/", fields).status_code == 400
     assert Submission.objects.count() == 1
+
+
+def test_a_long_list_of_uploads_is_counted(ada, grid, owner, settings, tmp_path):
+    settings.MEDIA_ROOT = tmp_path
+    upload = uploads.begin(owner)
+    for name in "abcdef":
+        uploads.add(upload, name, io.BytesIO(b"12"), 2)
+    assert "6 files, 12 B in all" in ada.get("/submit/files/", {"upload": upload.id}).text
 
 
 def test_the_same_form_sent_twice_is_queued_once(ada, grid):

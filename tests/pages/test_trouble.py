@@ -1,6 +1,7 @@
 """What "Needs attention" and a job's page say when something has gone wrong, and the remedies they offer."""
 
 import html
+import re
 
 from console.pages import attention
 from scheduler import protocol
@@ -15,6 +16,27 @@ def titles(user):
 def test_each_sees_their_own_troubles_and_an_operator_everyones(busy, owner, outsider, operator):
     assert titles(owner) == titles(operator) == ["1 job held on request", "1 of 10 jobs failed in mixed"]
     assert titles(outsider) == []
+
+
+def test_dismissed_failures_stay_away_until_another_job_fails(busy, ada, owner):
+    address = attention.entries(owner)[-1].dismiss_url
+    assert address in ada.get("/").text
+    assert ada.post(address).status_code == 200
+    assert titles(owner) == ["1 job held on request"]
+    busy.finish("1.4", exit_code=1)
+    ada.post(address)  # from a page that had yet to show the second
+    assert titles(owner)[-1] == "2 of 10 jobs failed in mixed"
+    assert ada.post("/api/v1/submissions/1/dismiss").status_code == 204
+    assert titles(owner) == ["1 job held on request"]
+
+
+def test_failures_that_are_rerun_need_no_more_attention(busy, ada, owner, client_of, outsider):
+    reruns = re.search(r'name="reruns" value="([^"]*)"', ada.get("/submit/?from=1.0&failed=1").text)[1]
+    fields = {"mode": "file", "text": f"{SLEEPER}queue", "reruns": reruns}
+    client_of(outsider).post("/submit/queue/", fields)
+    assert titles(owner)[-1] == "1 of 10 jobs failed in mixed"
+    ada.post("/submit/queue/", fields)
+    assert titles(owner) == ["1 job held on request"]
 
 
 def test_a_lost_machine_is_listed(grid, owner):

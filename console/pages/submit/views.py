@@ -22,14 +22,15 @@ from console.pages.forms import FieldError
 from console.pages.jobs.detail import controlled_job
 from console.pages.submit import again
 from console.pages.submit.form import Draft, SubmitForm
+from scheduler import access
 from scheduler.configuration import knobs
 from scheduler.errors import BadInput, CarawayError
 from scheduler.files import uploads
 from scheduler.grid import pools
-from scheduler.jobs import previews, submitting
+from scheduler.jobs import failures, previews, submitting
 from scheduler.jobs.selection import find_job
 from scheduler.language.submit import Description, parse
-from scheduler.models import AccountingGroup, ConcurrencyLimit, Machine, Upload
+from scheduler.models import AccountingGroup, ConcurrencyLimit, Machine, Submission, Upload
 
 LIMITS_NAMED = 12
 
@@ -58,6 +59,7 @@ def page(request: PageRequest) -> HttpResponse:
             context["origin"] = again.origin_of(job)
         text = again.text_for_all(failed) if failed else whole or again.text_for(job)
         initial |= {"mode": "file", "name": job.submission.name, "text": text}
+        initial["reruns"] = f"{job.submission_id} {job.submission.failed}" if failed else ""
         initial["pool"] = pools.destination_of(job)
         context["has_upload"] = uploads.of(job.submission) is not None
     elif (key := request.GET.get("template", "")).isdecimal():
@@ -150,6 +152,10 @@ def submit(request: PageRequest) -> HttpResponse:
         )
     except CarawayError as error:
         return attempt.refuse(error, 400)
+    if attempt.form.in_editor and (reruns := fields.get("reruns")):
+        key, count = map(int, reruns.split())
+        for earlier in Submission.objects.filter(access.controlled_by(request.user), id=key):
+            failures.dismiss(request.user, earlier, count)
     for warning in receipt.warnings:
         messages.warning(request, warning)
     return HttpResponseClientRedirect(reverse("submission", args=[receipt.submission.id]))
@@ -170,7 +176,8 @@ def files(request: PageRequest) -> HttpResponse:
     still_open = Upload.objects.filter(owner=request.user, submission=None)
     upload = still_open.filter(id=int(key)).first() if key.isdecimal() else None
     listed = sorted(uploads.names(upload).items()) if upload else []
-    return render(request, "submit/_files.html", {"files": listed, "gone": key and not upload})
+    context = {"files": listed, "total": sum(size for _, size in listed), "gone": key and not upload}
+    return render(request, "submit/_files.html", context)
 
 
 @login_required
