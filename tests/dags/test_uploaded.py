@@ -3,7 +3,9 @@
 import re
 
 import pytest
+from django.urls import reverse
 
+from scheduler.files import spool
 from scheduler.models import Token
 from tests.callers import Caller
 from tests.dags.conftest import STEP
@@ -103,6 +105,27 @@ def test_a_key_that_was_used_for_another_dag_is_refused(flow, api):
     api.ok("POST", "/dags", body, **key)
     for other in (upload(api, DIAMOND), body | {"options": {"max_jobs": 1}}):
         assert "used for other jobs" in api.refused(409, "POST", "/dags", other, **key)
+
+
+def test_the_page_takes_a_double_click_once_and_refuses_other_choices_for_its_upload(flow, api, client):
+    client.force_login(flow.grid.owner)
+    form, address = (
+        {"upload": upload(api, DIAMOND)["upload"], "file": "flow.dag"},
+        reverse("submit-dag-queue"),
+    )
+    first, again = (client.post(address, form)["HX-Redirect"] for _ in range(2))
+    assert first == again
+    assert "already belongs" in client.post(address, form | {"max_jobs": 1}).text
+
+
+def test_the_end_of_a_failed_nodes_standard_error_is_shown_without_terminal_escapes(flow, api, page):
+    follow(flow, api.ok("POST", "/dags", upload(api, DIAMOND)))
+    label = flow.label("a")
+    flow.finish("a", 1)
+    folder = spool.outputs_folder(flow.grid.job(label))
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "stderr").write_text("no \x1b[31mtides\x1b[0m today")
+    assert "no tides today" in page(reverse("error-tail", args=[label]))
 
 
 def test_a_held_dag_runs_no_script_and_can_be_released_from_its_page(flow, api, page):

@@ -15,6 +15,7 @@ from django_htmx.http import HttpResponseClientRedirect
 
 from console.api.submissions import find_submission
 from console.live.pages import PageRequest
+from console.pages.wording import printable
 from scheduler.dags import overview, retrying, uploaded
 from scheduler.dags.progress import S
 from scheduler.errors import BadInput, CarawayError
@@ -36,7 +37,7 @@ def error_tail(request: PageRequest, label: str) -> HttpResponse:
         piece = output.read(request.user, job, "stderr", -TAIL_BYTES, TAIL_BYTES)
     except errands.MachineAway as error:
         piece = output.Piece(note=str(error))
-    text = "\n".join(piece.data.decode(errors="replace").rstrip().splitlines()[-TAIL_LINES:])
+    text = "\n".join(printable(piece.data.decode(errors="replace")).rstrip().splitlines()[-TAIL_LINES:])
     return render(request, "dags/_error_tail.html", {"text": text, "note": piece.note})
 
 

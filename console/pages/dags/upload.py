@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import posixpath
 
 from django import forms
@@ -96,12 +97,12 @@ def preview(request: PageRequest) -> HttpResponse:
 @login_required
 @require_POST
 def submit(request: PageRequest) -> HttpResponse:
-    """An upload belongs to one submission, so its id is the key that makes a double click submit once."""
+    """An upload belongs to one submission, so the same choices for the same upload are a double click."""
     shown: Context = {}
     try:
         asked = UploadForm(request.POST).checked()
         upload, file = _choose(request, asked, shown)
-        key = f"dag of upload {upload.id}"
+        key = hashlib.sha256(repr((upload.id, file, asked["name"], asked["max_jobs"])).encode()).hexdigest()
         receipt = accepting.accept_upload(request.user, upload, [file], _options(asked), asked["name"], key)
     except CarawayError as error:
         return render(request, "dags/_preview.html", shown | {"fault": error}, status=400)
