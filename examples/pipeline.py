@@ -5,7 +5,7 @@ from pathlib import Path
 from client import call, upload, wait
 
 body = {"files": ["pipeline.dag"], "upload": upload(Path(__file__).with_name("pipeline").iterdir())}
-submission = wait(call("POST", "/dags", json=body))
+submission = wait(call("POST", "/dags", body))
 
 nodes = call("GET", f"/submissions/{submission['id']}/dag/nodes")["nodes"]
 for node in nodes:

@@ -11,7 +11,7 @@ FILES = Path(__file__).with_name("sweep")
 subprocess.run([FILES / "make-samples.sh"], check=True)
 files = upload([FILES / "sum.sh", *Path().glob("sample-*.txt")])
 body = {"description": (FILES / "sweep.sub").read_text(), "upload": files}
-first = wait(call("POST", "/submissions", json=body))["id"]
+first = wait(call("POST", "/submissions", body))["id"]
 jobs = rows(["Args", "ExitCode"], submission=first)
 
 failed = {job: Path(sample) for job, sample, code in jobs if code != 0}
@@ -21,7 +21,7 @@ print(f"{len(failed)} failed, such as {message}")
 for sample in failed.values():
     sample.write_text(sample.read_text().replace(",", "."))
 mended = upload(failed.values(), copy_of=first)
-second = wait(call("POST", f"/submissions/{first}/rerun", json={"upload": mended}))["id"]
+second = wait(call("POST", f"/submissions/{first}/rerun", {"upload": mended}))["id"]
 jobs += rows(["Args", "ExitCode"], submission=second)
 
 sums = [float(call("GET", f"/jobs/{job}/output/stdout")) for job, _, code in jobs if code == 0]

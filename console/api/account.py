@@ -7,6 +7,7 @@ from ninja import Router, Status
 from console.accounts import time_zones, tokens
 from console.api.auth import ApiRequest
 from console.api.wire import Input, Key, Moment, Output
+from scheduler.files import allowance
 from scheduler.models import User
 
 router = Router(tags=["Account"])
@@ -22,6 +23,12 @@ class Account(Output):
 
 class AccountChange(Input):
     time_zone: str
+
+
+class SpoolUse(Output):
+    used: int
+    """Bytes of your uploads and outputs."""
+    limit: float
 
 
 class NewToken(Input):
@@ -57,6 +64,18 @@ def get_account(request: ApiRequest) -> User:
 def change_account(request: ApiRequest, change: AccountChange) -> User:
     time_zones.set_time_zone(request.user, change.time_zone)
     return request.user
+
+
+@router.get("/account/files", response=SpoolUse)
+def get_spool_use(request: ApiRequest) -> SpoolUse:
+    return SpoolUse(used=allowance.used_by(request.user.id), limit=allowance.limit())
+
+
+@router.delete("/account/files", response={204: None})
+def clear_spool(request: ApiRequest) -> Status[None]:
+    """Delete the inputs and outputs of all your finished submissions."""
+    allowance.discard_finished(request.user)
+    return Status(204, None)
 
 
 @router.get("/tokens", response=TokenList)

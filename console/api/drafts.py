@@ -11,7 +11,7 @@ from console.api.wire import IdempotencyKey, Input, Key, Output
 from console.pages.submit import again
 from scheduler import access
 from scheduler.dags.overview import states_of
-from scheduler.errors import BadInput
+from scheduler.errors import BadInput, NotFound
 from scheduler.files import uploads
 from scheduler.grid import pools
 from scheduler.jobs import failures, previews
@@ -99,6 +99,17 @@ def describe_job(request: ApiRequest, job_id: str) -> JobDescription:
     job = find_job(job_id)
     access.require_control(request.user, job)
     return JobDescription(description=again.text_for(job))
+
+
+@router.get("/submissions/{submission_id}/description", response=JobDescription)
+def describe_submission(request: ApiRequest, submission_id: Key) -> JobDescription:
+    """Its submit file, as it was written."""
+    submission = find_submission(submission_id)
+    access.require_control(request.user, submission)
+    sources = submission.clusters.filter(id=submission.first_cluster).values_list("source", flat=True)
+    if not (source := sources.first()):
+        raise NotFound(f"No submit file is kept for submission {submission.id}.")
+    return JobDescription(description=source)
 
 
 @router.post("/submissions/{submission_id}/rerun", response={201: Receipt})

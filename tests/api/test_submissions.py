@@ -172,3 +172,20 @@ def test_a_preview_warns_of_an_input_that_was_not_uploaded(grid, api, owner, inp
     body = {"description": f"{SLEEPER}transfer_input_files = {inputs}\nqueue", "upload": upload.id}
     warnings = api.ok("POST", "/previews", body)["warnings"]
     assert ["'dat' is not among the uploaded" in warning for warning in warnings] == [True] * warned
+
+
+def test_a_submissions_file_comes_back_as_it_was_written(grid, api):
+    api.ok("POST", "/submissions", THREE)
+    assert api.ok("GET", "/submissions/1/description") == {"description": THREE["description"]}
+    api.refused(404, "GET", f"/submissions/{grid.submit().submission.id}/description")
+
+
+def test_clearing_ones_files_spares_unfinished_submissions(grid, api, owner):
+    for size in (3, 40):
+        upload = uploads.begin(owner)
+        uploads.add(upload, "data", io.BytesIO(b"x" * size), size)
+        api.ok("POST", "/submissions", {"description": f"{SLEEPER}queue", "upload": upload.id})
+    grid.act("remove", "1.0")
+    assert api.ok("GET", "/account/files") == {"used": 43, "limit": 100 * 2**30}
+    api.ok("DELETE", "/account/files")
+    assert api.ok("GET", "/account/files")["used"] == 40

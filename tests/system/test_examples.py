@@ -10,7 +10,8 @@ both_ways = pytest.mark.parametrize("way", ["sh", "py"])
 
 
 def run(pool, work, name):
-    program = [sys.executable, "-B"] if name.endswith(".py") else []
+    """Without site-packages, since a reader's Python may have nothing installed."""
+    program = [sys.executable, "-B", "-S"] if name.endswith(".py") else []
     return pool.run(*program, EXAMPLES / name, cwd=work).stdout.splitlines()
 
 
