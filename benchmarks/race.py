@@ -27,6 +27,11 @@ RUNNING_JOBS = 200
 SIZES = {"throughput": 2000, "dag": 30}
 LABELS = {"throughput": "{} trivial jobs, s", "dag": "DAG chain of {}, s"}
 IN_PLACE = "should_transfer_files = NO\n"
+UNMATCHED = f"""executable = /bin/true
+arguments = $(Process)
++Shard = $(Process)
+requirements = TARGET.NoSuchFeature =?= true
+{IN_PLACE}"""
 
 
 def timed(action: Callable[[], object]) -> float:
@@ -121,9 +126,7 @@ def dag(pool: Pool, scale: float) -> Figures:
 def queue(pool: Pool, scale: float) -> Figures:
     """A deep queue of idle jobs that no machine matches."""
     work, jobs = pool.scratch(), scaled(100_000, scale, least=510)
-    text = (f"executable = /bin/true\narguments = $(Process)\n+Shard = $(Process)\n"
-            f"requirements = TARGET.NoSuchFeature =?= true\n{IN_PLACE}queue {jobs}")  # fmt: skip
-    figures = {f"submit {jobs} jobs, s": timed(lambda: pool.submit(text, work))}
+    figures = {f"submit {jobs} jobs, s": timed(lambda: pool.submit(f"{UNMATCHED}queue {jobs}", work))}
 
     def query(expected: int, *arguments: str) -> float:
         def once() -> None:

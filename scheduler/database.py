@@ -9,13 +9,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import msgspec
 from django.db import connection, models, transaction
 from django.db.models.expressions import RawSQL
 
 T = TypeVar("T")
+Rows = TypeVar("Rows", bound=models.QuerySet[Any])
 
 _WRITER = 1
 _MANY_ROWS = 8  # from which one UPDATE of them all costs PostgreSQL less than one for each
@@ -72,6 +73,14 @@ class Loose(models.Func):
 
     def as_sqlite(self, compiler: Any, connection: Any, **_: Any) -> Any:
         return self.as_sql(compiler, connection, template="likely(%(expressions)s)")
+
+
+def resumed(rows: Rows, cursor: models.Q) -> Rows:
+    """The rows from a cursor on. It must come first, or SQLite reads from another bound up to it each time.
+
+    A BETWEEN would win all the same, so a range that is paged through is written as two comparisons.
+    """
+    return cast(Rows, rows.model._default_manager.filter(cursor) & rows)
 
 
 def as_json(value: object) -> str:

@@ -9,12 +9,12 @@ import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator
 
-from django.db.models import F
+from django.db.models import F, Q
 from django.db.models.functions import Greatest
 
 from scheduler import access
 from scheduler.configuration import knobs
-from scheduler.database import writing
+from scheduler.database import resumed, writing
 from scheduler.errors import BadInput, Conflict, NotFound
 from scheduler.files import spool
 from scheduler.files.allowance import Allowance
@@ -132,7 +132,7 @@ def spool_inputs(by: User, cluster_id: int, bundle: Readable) -> None:
     last = -1
     while True:
         with ledger(by.username) as book:
-            if not (jobs := book.load(waiting.filter(id__gt=last)[:CHUNK])):
+            if not (jobs := book.load(resumed(waiting, Q(id__gt=last))[:CHUNK])):
                 return
             for job in jobs:
                 lifecycle.release(book, job, "Data files spooled")

@@ -62,7 +62,7 @@ def scan(
     jobs = jobs.order_by(*(["-left_at", "-id"] if by_leaving else ["-id"] if newest_first else ["id"]))
     size = min(limit or BATCH, BATCH)
     while True:
-        rest = jobs.filter(_after(cursor, by_leaving, newest_first)) if cursor else jobs
+        rest = database.resumed(jobs, _after(cursor, by_leaving, newest_first)) if cursor else jobs
         rows, kept, values = reader.read(rest[:size], selection.constraint, expressions, raw)
         last: Row | None = rows[-1] if len(rows) == size else None
         if limit is not None:

@@ -99,8 +99,8 @@ def _named(selection: Selection) -> Q:
     clusters = {cluster for cluster, proc in ids if proc is None}
     named = Q(id__in=[job_key(cluster, proc) for cluster, proc in ids if proc is not None]) if ids else Q()
     if len(clusters) > 100:  # SQLite limits how deep a condition may nest
-        span = (job_key(min(clusters), 0), job_key(max(clusters), PROCS_PER_CLUSTER - 1))
-        named |= Q(id__range=span, cluster_id__in=clusters)
+        first, last = job_key(min(clusters), 0), job_key(max(clusters), PROCS_PER_CLUSTER - 1)
+        named |= Q(id__gte=first, id__lte=last, cluster_id__in=clusters)
     else:
         for cluster in clusters:
             named |= in_cluster(cluster)

@@ -26,7 +26,8 @@ def job_label(key: int) -> str:
 
 
 def in_cluster(cluster: int) -> Q:
-    return Q(id__range=(job_key(cluster, 0), job_key(cluster + 1, 0) - 1))
+    """Not a BETWEEN: see `database.resumed`."""
+    return Q(id__gte=job_key(cluster, 0), id__lte=job_key(cluster + 1, 0) - 1)
 
 
 class State(models.IntegerChoices):

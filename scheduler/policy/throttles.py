@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from django.db.models import Count, Q
 
-from scheduler import signals
+from scheduler import database, signals
 from scheduler.jobs.ledger import Ledger, ledger
 from scheduler.language import classads
 from scheduler.models import Cluster, Job, State
@@ -35,9 +35,8 @@ def let_in(book: Ledger, cluster: Cluster) -> None:
     """Let in as many as the limits allow. One that was removed while it waited is passed over."""
     if (room := _room(cluster)) <= 0:
         return
-    rest = Job.objects.filter(
-        in_cluster(cluster.id), id__gte=job_key(cluster.id, cluster.let_in), left_at=None
-    )
+    unfinished = Job.objects.filter(in_cluster(cluster.id), left_at=None)
+    rest = database.resumed(unfinished, Q(id__gte=job_key(cluster.id, cluster.let_in)))
     jobs = book.load(rest.order_by("id")[: room + 1])
     for job in jobs[:room]:
         book.change(job, in_queue=True, queued_at=book.now, entered_state_at=book.now)

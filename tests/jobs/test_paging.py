@@ -1,19 +1,53 @@
+from contextlib import contextmanager
+
 import pytest
 from django.db import connection
 
+from scheduler.jobs import queries
 from scheduler.jobs.selection import Selection, candidates
 from scheduler.models import Job
 from scheduler.models.jobs import job_key
 from tests.cast import SLEEPER
 
+pytestmark = pytest.mark.skipif(connection.vendor != "sqlite", reason="PostgreSQL uses every bound on a key")
 
-@pytest.mark.skipif(connection.vendor != "sqlite", reason="PostgreSQL uses every bound on a key")
+
+@contextmanager
+def fewer_steps_than(most):
+    """SQLite takes several steps for each row that it passes over."""
+    hundreds_of_steps = []
+    connection.connection.set_progress_handler(lambda: hundreds_of_steps.append(1), 100)
+    try:
+        yield
+    finally:
+        connection.connection.set_progress_handler(None, 0)
+    assert 100 * len(hundreds_of_steps) < most
+
+
 def test_a_late_page_starts_at_its_cursor(grid):
     grid.submit(f"{SLEEPER}queue 2000")
     for jobs in (candidates(Selection(), grid.admin), Job.objects.own()):
-        steps = []
-        connection.connection.set_progress_handler(lambda steps=steps: steps.append(1), 100)
-        page = list(jobs.filter(id__lt=job_key(1, 3)).order_by("-id").values_list("id", flat=True))
-        connection.connection.set_progress_handler(None, 0)
+        with fewer_steps_than(500):
+            page = list(jobs.filter(id__lt=job_key(1, 3)).order_by("-id").values_list("id", flat=True))
         assert page == [job_key(1, proc) for proc in (2, 1, 0)]
-        assert len(steps) < 5
+
+
+@pytest.mark.parametrize(
+    "selection",
+    [
+        Selection(),
+        Selection(ids=["1"]),
+        Selection(ids=["1"], mine=True),
+        Selection(ids=[str(cluster) for cluster in range(1, 150)]),
+        Selection(constraint="ClusterId == 1"),
+        Selection(submission=1),
+    ],
+)
+def test_a_scan_goes_on_from_its_cursor_whatever_else_bounds_it(grid, selection):
+    grid.submit(f"{SLEEPER}queue 2000")
+    jobs = candidates(selection, grid.owner)
+    for newest_first, last_seen, rest in ((False, 1997, [1998, 1999]), (True, 2, [1, 0])):
+        cursor = str(job_key(1, last_seen))
+        with fewer_steps_than(2000):
+            (batch,) = queries.scan(None, selection, jobs, cursor=cursor, newest_first=newest_first)
+        assert batch.keys == [job_key(1, proc) for proc in rest]

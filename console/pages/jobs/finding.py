@@ -12,9 +12,10 @@ from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Any
 
-from django.db.models import Sum
+from django.db.models import Q, Sum
 
 from console.pages.jobs.filters import BY_ID, JobFilter
+from scheduler import database
 from scheduler.jobs import queries
 from scheduler.jobs.queries import Batch
 from scheduler.jobs.reader import Reader
@@ -94,9 +95,10 @@ def find(wanted: JobFilter, after: int | None, so_far: Found) -> Found:
 def _indexed(wanted: JobFilter, after: int | None) -> list[int]:
     """No index gives several states in the order of their ids, so those take a query each."""
     descending = wanted.sort == "-id"
-    keys = wanted.candidates("all").order_by(wanted.sort).values_list("id", flat=True)
+    jobs = wanted.candidates("all")
     if after is not None:
-        keys = keys.filter(id__lt=after) if descending else keys.filter(id__gt=after)
+        jobs = database.resumed(jobs, Q(id__lt=after) if descending else Q(id__gt=after))
+    keys = jobs.order_by(wanted.sort).values_list("id", flat=True)
     several = len(wanted.states) > 1 and not (wanted.owner or wanted.submission)
     parts = [keys.filter(state=state) for state in wanted.states] if several else [keys]
     return sorted((key for part in parts for key in part[: PAGE + 1]), reverse=descending)[: PAGE + 1]

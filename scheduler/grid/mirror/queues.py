@@ -12,7 +12,7 @@ import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from django.db.models import Count
+from django.db.models import Count, Q
 
 from scheduler import database
 from scheduler.grid.foreign import Foreign
@@ -104,7 +104,8 @@ class Pass:
         self._schedd, self._link, self._memory = schedd, link, memory
         pool = schedd.pool
         self._projection = _spelt_once([*pool.job_attributes, *pool.attributes.split(), *PROJECTION])
-        self._queue = Job.objects.filter(id__range=places.keys_of(schedd.id), in_queue=True).order_by("id")
+        first, last = places.keys_of(schedd.id)
+        self._queue = Job.objects.filter(id__gte=first, id__lte=last, in_queue=True).order_by("id")
 
     def make(self) -> None:
         memory, now = self._memory, time.time()
@@ -145,7 +146,9 @@ class Pass:
     def _read_changes(self) -> bool:
         """False if there were more than one answer holds."""
         memory = self._memory
-        keys = list(self._queue.filter(id__gt=memory.slice_after).values_list("id", flat=True)[: SLICE + 1])
+        after = memory.slice_after
+        rest = database.resumed(self._queue, Q(id__gt=after)) if after else self._queue
+        keys = list(rest.values_list("id", flat=True)[: SLICE + 1])
         memory.slice_after = keys[SLICE - 1] if len(keys) > SLICE else 0
         in_slice = sorted(numbers_of(keys[:SLICE]).values())
         clauses = [f"EnteredCurrentStatus >= {memory.since:.0f}"]
