@@ -66,7 +66,7 @@ def unindexed(column: str) -> models.Expression:
 
 
 class Loose(models.Func):
-    """A bound on a key, to be used only for want of another. SQLite takes just one, and else the first."""
+    """A condition whose index is used only for want of another. Of bounds on a key, SQLite takes just one."""
 
     template = "(%(expressions)s)"
     output_field = models.BooleanField()

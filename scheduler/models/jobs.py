@@ -5,7 +5,7 @@ from __future__ import annotations
 from django.db import models
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models import Q
-from django.db.models.lookups import LessThan
+from django.db.models.lookups import Exact, LessThan
 
 from scheduler.database import Loose
 from scheduler.models.accounts import User
@@ -97,7 +97,8 @@ class JobQuerySet(models.QuerySet["Job"]):
         return self.published().filter(shape__isnull=False).order_by("-priority", "id")
 
     def unshaped(self) -> JobQuerySet:
-        return self.published().filter(_UNSHAPED)
+        idle = Loose(Exact(models.F("state"), State.IDLE.value))  # or SQLite reads every idle job
+        return self.published().filter(idle, in_queue=True, run=None, shape=None)
 
 
 class Job(models.Model):

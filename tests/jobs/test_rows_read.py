@@ -1,12 +1,18 @@
+"""How many rows SQLite reads, counted in the steps of its virtual machine."""
+
 from contextlib import contextmanager
 
 import pytest
 from django.db import connection
 
+from scheduler import tasks
+from scheduler.grid import manager
 from scheduler.jobs import queries
 from scheduler.jobs.selection import Selection, candidates
 from scheduler.models import Job
 from scheduler.models.jobs import job_key
+from scheduler.negotiation import cycle
+from scheduler.policy import deadlines
 from tests.cast import SLEEPER
 
 pytestmark = pytest.mark.skipif(connection.vendor != "sqlite", reason="PostgreSQL uses every bound on a key")
@@ -51,3 +57,13 @@ def test_a_scan_goes_on_from_its_cursor_whatever_else_bounds_it(grid, selection)
         with fewer_steps_than(2000):
             (batch,) = queries.scan(None, selection, jobs, cursor=cursor, newest_first=newest_first)
         assert batch.keys == [job_key(1, proc) for proc in rest]
+
+
+def test_looking_for_work_reads_no_job_that_is_only_waiting(grid):
+    grid.submit(f"{SLEEPER}queue 2000")
+    grid.negotiate()
+    with fewer_steps_than(2000):
+        tasks.sweep()
+        manager.look()
+        assert not deadlines.some_came_due()
+        assert not cycle._any_unshaped(2e9)
