@@ -17,6 +17,7 @@ import statistics
 import sys
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -31,8 +32,12 @@ from websockets.typing import Origin
 from benchmarks.pools import CarawayPool, running, until
 
 QUEUED, FINISHED, TRIVIAL = 100_000, 1_000_000, 2000
-TRIES, OPEN_PAGES = 20, 50
+TRIES, ROUNDS, OPEN_PAGES = 20, 5, 50
 ORIGINALS = ("", "requirements = TARGET.NoSuchFeature =?= true", "hold = true")  # jobs 1.0, 2.0 and 3.0
+
+
+Row = tuple[str, str, str, bool]
+"""What was measured, the figures, the goal, and whether it was met."""
 
 
 class Call(NamedTuple):
@@ -99,7 +104,11 @@ class Console:
         }
 
 
-def fill(pool: CarawayPool, queued: int, finished: int) -> Console:
+def fill(pool: CarawayPool, scale: float) -> Console:
+    for line in ORIGINALS:
+        pool.api("POST", "/submissions", {"description": f"executable = /bin/true\n{line}\nqueue"})
+    until(lambda: pool.rows("condor_history", "1.0", "-af", "ExitCode"))
+    queued, finished = round(QUEUED * scale), round(FINISHED * scale)
     sessions = pool.run(sys.executable, "-m", "benchmarks.filling", queued, finished, timeout=900).stdout
     (largest,) = pool.api("GET", "/submissions?limit=1")[1]["submissions"]
     pool.run("condor_reschedule")
@@ -167,22 +176,27 @@ def jobs_a_second(pool: CarawayPool, count: int) -> float:
     return count / (time.monotonic() - began)
 
 
-def measure(pool: CarawayPool, scale: float) -> Iterator[tuple[str, str, str, bool]]:
-    """Rows: what was measured, the figures, the goal, and whether it was met."""
-    for line in ORIGINALS:
-        pool.api("POST", "/submissions", {"description": f"executable = /bin/true\n{line}\nqueue"})
-    until(lambda: pool.rows("condor_history", "1.0", "-af", "ExitCode"))
-    queued, finished = round(QUEUED * scale), round(FINISHED * scale)
-    console = fill(pool, queued // 10, finished // 10)
-    tenth = {name: percentile(console.milliseconds(call, TRIES)) for name, call in console.calls().items()}
-    console = fill(pool, queued - queued // 10, finished - finished // 10)
-    for name, call in console.calls().items():
-        whole = percentile(console.milliseconds(call, TRIES))
-        figures = f"{whole:.0f} ms, {whole / tenth[name]:.1f}x a tenth's"
-        yield name, figures, "150 ms, 2x", whole <= min(150, 2 * tenth[name])
+def pages(whole: Console, tenth: Console) -> Iterator[Row]:
+    """The two pools take turns, so that a slow spell of the machine falls on both."""
+    taken = defaultdict[tuple[str, bool], list[float]](list)
+    for _ in range(ROUNDS):
+        for name in whole.calls():
+            for console in (whole, tenth):
+                taken[name, console is whole] += console.milliseconds(console.calls()[name], TRIES)
+    for name in whole.calls():
+        large, small = percentile(taken[name, True]), percentile(taken[name, False])
+        figures = f"{large:.0f} ms, {large / small:.1f}x a tenth's"
+        yield name, figures, "150 ms, 2x", large <= min(150, 2 * small)
+
+
+def measure(pool: CarawayPool, scale: float) -> Iterator[Row]:
+    console = fill(pool, scale)
+    with running(pool.kind) as smaller:
+        yield from pages(console, fill(cast(CarawayPool, smaller), scale / 10))
     scans = {"constraint": "Shard < 0 || RequestCpus > 64", "q": "nowhere", "sort": "Shard"}
     for name, value in scans.items():
-        worst = max(console.milliseconds(Call(f"/jobs/?{urlencode({'state': 'queue', name: value})}"), 2))
+        call = Call(f"/jobs/?{urlencode({'state': 'queue', name: value})}")
+        worst = max(console.milliseconds(call, ROUNDS))
         yield f"scan of the queue: {name}", f"{worst:.0f} ms", "1,000 ms", worst <= 1000
     delay = state_on_screen(console)
     yield "a change of state on screen", f"{delay:.0f} ms", "250 ms", delay <= 250

@@ -16,6 +16,7 @@ from scheduler.models import User
 from scheduler.models.jobs import PROCS_PER_CLUSTER, in_cluster
 
 MAX_CLAUSES = 20
+_FAR = 2**63 - 1
 _OPERATORS = {"==": "=", "=?=": "=", "is": "=", "<": "<", "<=": "<=", ">": ">", ">=": ">="}
 _COMPARISON = re.compile(
     r"(?:my \. )?([a-z_]\w*) (==|=\?=|is|[<>]=?) (0|[1-9]\d{0,10}|\"[\w.@+-]+\")", re.A | re.I
@@ -37,35 +38,32 @@ class _OwnNumberMayPass(Func):
 
     output_field = BooleanField()
 
-    def __init__(self, name: str, tests: list[str]) -> None:
+    def __init__(self, name: str, tests: list[tuple[str, int]]) -> None:
         super().__init__(F("attributes"))
-        self.name, self.tests = name, tests
-
-    def _passes(self, number: str) -> str:
-        return " AND ".join(f"{number} {test}" for test in self.tests)
+        least = max((number + (sign == ">") for sign, number in tests if sign[0] != "<"), default=-_FAR)
+        most = min((number - (sign == "<") for sign, number in tests if sign[0] != ">"), default=_FAR)
+        self.name, self.passes = name, f"BETWEEN {least} AND {most}"
 
     def as_sqlite(self, compiler: Any, connection: Any, **_: Any) -> Any:
-        text = f"json_extract({compiler.compile(self.source_expressions[0])[0]}, %s)"
-        whole = "CAST(own AS INTEGER)"
-        may_pass = f"COALESCE({self._passes(whole)} OR CAST({whole} AS TEXT) != own, TRUE)"
-        # The limit keeps SQLite from reading the JSON again wherever `own` stands
-        return f"(SELECT {may_pass} FROM (SELECT {text} AS own LIMIT 1))", [f"$.{self.name}"]
+        """Searching the text costs half as much as parsing it. The second search checks the first."""
+        text, key = compiler.compile(self.source_expressions[0])[0], f'"{self.name}":"'
+        number = f"CAST(substr({text}, instr({text}, %s) + {len(key)}, 20) AS INTEGER)"
+        return f"""({number} {self.passes} OR NOT instr({text}, %s || {number} || '"'))""", [key] * 3
 
     def as_postgresql(self, compiler: Any, connection: Any) -> Any:
         text = f"({compiler.compile(self.source_expressions[0])[0]} ->> %s)"
-        passes = self._passes(f"{text}::bigint")
-        sql = f"CASE WHEN {text} ~ '^[1-9][0-9]{{0,17}}$' THEN {passes} ELSE true END"
-        return sql, [self.name] * (1 + len(self.tests))
+        sql = f"CASE WHEN {text} ~ '^[1-9][0-9]{{0,17}}$' THEN {text}::bigint {self.passes} ELSE true END"
+        return sql, [self.name] * 2
 
 
 def implied_by(constraint: str, user: User, mirrored: bool) -> Q:
     """`mirrored` jobs may be among them, whose Owner is a name in their own pool and not one of ours."""
-    implied, own_tests = Q(), defaultdict[str, list[str]](list)
+    implied, own_tests = Q(), defaultdict[str, list[tuple[str, int]]](list)
     for clause in _clauses(constraint)[:MAX_CLAUSES]:
         if match := _COMPARISON.fullmatch(" ".join(clause).removeprefix("( ").removesuffix(" )")):
             name, operator, value = match.groups()
             if value.isdigit() and name.lower() not in DERIVED.keys() | _NOT_ATTRIBUTES:
-                own_tests[name].append(f"{_OPERATORS[operator.lower()]} {int(value)}")
+                own_tests[name].append((_OPERATORS[operator.lower()], int(value)))
             elif not (mirrored and name.lower() == "owner"):
                 implied &= _compared(name, _OPERATORS[operator.lower()], value)
             if name.lower() not in _OPEN_TO_ALL and not access.operates(user):

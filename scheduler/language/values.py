@@ -70,7 +70,9 @@ def constant(text: str) -> Value:
 def _string(text: str) -> str | Expr:
     if len(text) < 2 or not text.endswith('"') or "\0" in text:
         return Expr(text)
-    pieces = text[1:-1].split("\\\\")
+    if "\\" not in (inner := text[1:-1]):
+        return Expr(text) if '"' in inner else inner
+    pieces = inner.split("\\\\")
     for at, piece in enumerate(pieces):
         if "\\" in piece or '"' in piece:
             piece = piece.replace('\\"', "\0").replace("\\n", "\n").replace("\\t", "\t").replace("\\r", "\r")

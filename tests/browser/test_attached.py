@@ -73,20 +73,24 @@ def follow_a_dag(page, pool, site):
     work = site.scratch()
     nodes = "".join(f"JOB n{at} node.sub\n" for at in range(NODES))
     chain = "".join(f"PARENT n{at} CHILD n{at + 1}\n" for at in range(NODES - 1))
-    populate(work, {"node.sub": "executable = /bin/true\nqueue\n", "chain.dag": nodes + chain})
+    waiting = f"until test -e {work}/$(JOB).gate; do sleep 0.1; done"
+    gated = f"executable = /bin/sh\narguments = \"-c '{waiting}'\"\nqueue\n"
+    populate(work, {"node.sub": gated, "chain.dag": nodes + chain})
     site.run("condor_submit_dag", "-batch-name", "chain", "chain.dag", cwd=work)
     seen = []
 
     def has_finished():
         found = pool.api("GET", "/submissions?pool=campus&name=chain")[1]["submissions"]
         seen.extend((it["id"], sum(it["totals"].values()), it["totals"]["completed"]) for it in found)
+        if seen:  # a node may end only once we have seen those before it end
+            (work / f"n{seen[-1][2]}.gate").touch()
         return found and found[0]["finished_at"]
 
     until(has_finished, 120)
     ids, sizes, completed = map(list, zip(*seen, strict=True))
     assert len(set(ids)) == 1
     assert sizes == sorted(sizes) and completed == sorted(completed)
-    assert (sizes[-1], completed[-1]) == (NODES, NODES) and len(set(completed)) > 2
+    assert (sizes[-1], completed[-1]) == (NODES, NODES) and set(completed) == {*range(NODES + 1)}
     visit(page, f"/submissions/{ids[0]}/")
     expect(page.locator("#total-completed")).to_have_text(re.compile(f"{NODES} completed"))
 

@@ -27,6 +27,8 @@ VALUES = [
     "error",
     "1 + 1",
     "ProcId",
+    "99999999999999999999",
+    r'"\"Shard\":\"1\""',
 ]
 NAMES = ["Shard", "shard", "MY.Shard", "Missing", "JobPrio", "jobstatus", "ClusterId", "ProcId", "ExitCode",
          "HoldReasonCode", "NumJobStarts", "Owner", "QDate", "true"]  # fmt: skip

@@ -23,7 +23,7 @@ from scheduler.language.values import Value, display
 from scheduler.models import Job, State
 
 PAGE = 50
-STEP_SECONDS = 0.8
+STEP_SECONDS = 1.0
 _SEARCHED = (
     "JobBatchName",
     "Owner",
