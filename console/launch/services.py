@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import gc
 import resource
 import socket
@@ -29,6 +30,13 @@ def listen(host: str, port: int) -> socket.socket:
         ) from None
 
 
+class _QuietServer(uvicorn.Server):
+    async def main_loop(self) -> None:
+        """Uvicorn's own wakes ten times a second, which is a seventh of an idle pool's work."""
+        while not await self.on_tick(0):
+            await asyncio.sleep(0.5)
+
+
 def web_server() -> uvicorn.Server:
     from console.asgi import application
 
@@ -50,7 +58,7 @@ def web_server() -> uvicorn.Server:
         server_header=False,
         timeout_graceful_shutdown=2,
     )
-    return uvicorn.Server(config)
+    return _QuietServer(config)
 
 
 def work(queue: str) -> None:

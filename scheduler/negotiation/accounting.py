@@ -16,15 +16,19 @@ from scheduler.models import AccountingGroup, PoolState, Run, Submitter, User, U
 from scheduler.negotiation.planning import snapshot
 from scheduler.negotiation.planning.priority import decayed
 from scheduler.negotiation.planning.snapshot import BEST_PRIORITY, ROOT
+from scheduler.prepared import exists
 
 CHARGE_SECONDS = 1
 _NICE = "nice-user."
+
+_any_open = exists(lambda: Run.objects.open())
+_any_ended = exists(lambda since: Run.objects.filter(ended_at__gt=since))
 
 
 def charge_usage(state: PoolState, settings: Knobs) -> None:
     """Charge the time that runs have held their slots since this was last done. Needs the cycle's lock."""
     now, since = time.time(), float(state.accounted_at)
-    if now - since < CHARGE_SECONDS:
+    if now - since < CHARGE_SECONDS or not (_any_open() or _any_ended(since)):
         return
     held = Coalesce("ended_at", Value(now)) - Greatest("created_at", Value(since))
     used: defaultdict[str, float] = defaultdict(float)
