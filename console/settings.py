@@ -156,6 +156,8 @@ if EMBEDDED:
     CELERY_BROKER_TRANSPORT = "console.launch.memory_broker:Transport"
 else:
     DATABASES = {"default": env.db_url_config(DATABASE_URL) | {"CONN_HEALTH_CHECKS": True}}
+    # Planning for a spinning disk, PostgreSQL would walk all of history rather than use the queue's index
+    DATABASES["default"].setdefault("OPTIONS", {}).setdefault("options", "-c random_page_cost=1.1")
     CHANNEL_LAYERS = {
         "default": {
             "BACKEND": "channels_redis.pubsub.RedisPubSubChannelLayer",

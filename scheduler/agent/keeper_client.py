@@ -82,6 +82,7 @@ class KeeperClient:
                 start_new_session=True,
             )
         self.loop.add_reader(self.link.fileno(), self._read, keeper_link.Reader(self.link))
+        self.link.setblocking(True)  # which the loop has just undone: a burst of orders must wait for room
         self.renew(self.lease_ends)
 
     def close(self) -> None:

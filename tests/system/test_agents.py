@@ -4,6 +4,7 @@ import json
 import os
 import re
 import signal
+import time
 from collections import Counter
 from contextlib import closing
 from pathlib import Path
@@ -107,6 +108,21 @@ def test_a_dead_keeper_is_replaced_and_its_jobs_run_again(site, pool, work):
     pids(work, 2)
     keeper_of(site[1]).kill()
     assert [alive(pid) for pid in pids(work, 4)] == [False, False, True, True]
+
+
+def test_more_starts_than_the_keepers_socket_holds_wait_for_it(site, pool, work):
+    keeper = keeper_of(site[1])
+    bulky = " ".join(f"V{number}={'x' * 20_000}" for number in range(15))
+    keeper.suspend()
+    try:
+        cluster = submit(pool, work, "echo ${#V14} >> ran", f'environment = "{bulky}"', ON_SECOND, count=2)
+        time.sleep(1)  # for the orders to pile up
+    finally:
+        keeper.resume()
+    until(
+        lambda: len(lines_of(work / "ran")) == 2 or pool.rows("condor_q", cluster, "-hold", "-af", "ProcId")
+    )
+    assert lines_of(work / "ran") == ["20000"] * 2
 
 
 def test_jobs_do_not_outlive_an_agent_and_a_keeper_that_die_together(site, pool, work):

@@ -9,6 +9,7 @@ from typing import Any
 
 from django import forms
 from django.db.models import Exists, Min, OuterRef, Q, QuerySet
+from django.db.models.lookups import In
 from django.http import QueryDict
 
 from console.pages.forms import PageForm, pool_field
@@ -135,7 +136,9 @@ class JobFilter:
         if len(self.states) == 1 and not (self.owner or self.submission or self.state == "failed"):
             jobs = jobs.filter(state=self.states[0])
         elif self.states:  # put so, it cannot draw the query to the index of states, which would need a sort
-            jobs = jobs.exclude(state__in=[state for state in State if state not in self.states])
+            others = [state for state in State if state not in self.states]
+            # PostgreSQL's statistics of the column are mostly of history, so it would expect few rows
+            jobs = jobs.exclude(In(database.unindexed("state"), others))
         if self.state == "failed":
             jobs = few_of(self.user, jobs.filter(failed=True))
         if self.cause == "loop":
