@@ -55,6 +55,9 @@ class Gate:
         self._derived = [DERIVED[name] for name in self._read & DERIVED.keys()]
         self._passed: set[tuple[object, ...]] = set()
 
+    def reads_any(self, names: set[str]) -> bool:
+        return not self._read.isdisjoint(names)
+
     def check(self, job: Job) -> None:
         own = [(name, text) for name, text in job.attributes.items() if name.lower() in self._read]
         key = (*own, *[derived.of(job) for derived in self._derived])

@@ -26,6 +26,7 @@ _SETTING_COLUMNS = rules.WATCHED | {
     "holdreasoncode",
     "holdreasonsubcode",
 }
+_FROM_ID = frozenset(name for name, derived in DERIVED.items() if "id" in derived.columns)
 _COLUMNS = (
     "state",
     "priority",
@@ -88,6 +89,8 @@ class Intake:
         self._special = self._dropped | _SETTING_COLUMNS | DERIVED.keys()
         self._usual = _columns(self._submitted)
         self._shaper = Shaper()
+        self._may_wait = not cluster.throttled and cluster.universe not in UNMATCHED
+        self._blind: dict[tuple[str, ...], bool] = {}
         at = cluster.created_at
         self._shared = (cluster.id, cluster.owner_id, not cluster.throttled, at, at)
         # One instance stands for each job in turn: making a model instance costs more than all the rest
@@ -95,24 +98,44 @@ class Intake:
 
     def draft(self, differences: Iterable[Ad]) -> list[Draft]:
         self._shaper.forget()
-        cluster, job, drafts = self._cluster, self._job, []
-        may_wait = not cluster.throttled and cluster.universe not in UNMATCHED
-        for key, own in enumerate(differences, job_key(cluster.id, self.states.total())):
-            columns = self._usual
-            if any(name.lower() in self._special for name in own):
-                columns, own = _columns(self._submitted | lowered(own)), stored_part(own, self._dropped)
-            job.__dict__.update(columns, id=key, attributes=own)
-            if job.has_policy and deferral.applies_to(ad := JobAd(job)):
-                is_cron = deferral.next_cron_time(ad, cluster.created_at)  # raises if it never comes round
-                if job.state == State.IDLE and not (is_cron and cluster.throttled):
-                    job.__dict__.update(deferral.schedule(job, cluster.created_at))
-            self._gate.check(job)
-            self.states[job.state] += 1
-            waits = may_wait and job.state == State.IDLE and job.deadline is None
-            stored = database.as_json(job.attributes) if job.attributes else "{}"
-            row = (key, stored, *self._shared, *[job.__dict__[name] for name in _COLUMNS])
-            drafts.append((self._shaper.shape_of(job) if waits else None, row))
+        drafts: list[Draft] = []
+        alike: dict[tuple[str, ...], tuple[Shape | None, tuple[Any, ...]]] = {}  # by their attributes' names
+        for key, own in enumerate(differences, job_key(self._cluster.id, self.states.total())):
+            if not (verdict := alike.get(names := tuple(own))):
+                verdict = self._judge(key, own)
+                own = self._job.attributes
+                if self._is_blind_to(names):
+                    alike[names] = verdict
+            shape, columns = verdict
+            self.states[columns[0]] += 1
+            drafts.append((shape, (key, database.as_json(own), *self._shared, *columns)))
         return drafts
+
+    def _judge(self, key: int, own: Ad) -> tuple[Shape | None, tuple[Any, ...]]:
+        """The job's shape if it is to wait for a slot, and its columns."""
+        cluster, job, columns = self._cluster, self._job, self._usual
+        if any(name.lower() in self._special for name in own):
+            columns, own = _columns(self._submitted | lowered(own)), stored_part(own, self._dropped)
+        job.__dict__.update(columns, id=key, attributes=own)
+        if job.has_policy and deferral.applies_to(ad := JobAd(job)):
+            is_cron = deferral.next_cron_time(ad, cluster.created_at)  # raises if it never comes round
+            if job.state == State.IDLE and not (is_cron and cluster.throttled):
+                job.__dict__.update(deferral.schedule(job, cluster.created_at))
+        self._gate.check(job)
+        waits = self._may_wait and job.state == State.IDLE and job.deadline is None
+        return self._shaper.shape_of(job) if waits else None, tuple(job.__dict__[name] for name in _COLUMNS)
+
+    def _is_blind_to(self, names: tuple[str, ...]) -> bool:
+        """Whether jobs that differ only in their ids and in these attributes are all judged the same."""
+        if names not in self._blind:
+            differing = {name.lower() for name in names}
+            self._blind[names] = not (
+                self._usual["has_policy"]
+                or differing & self._special
+                or self._gate.reads_any(differing | _FROM_ID)
+                or self._shaper.reads_any(differing | _FROM_ID, self._cluster)
+            )
+        return self._blind[names]
 
     def write(self, drafts: list[Draft]) -> None:
         current, submission = self._shaper.save(), self._cluster.submission_id

@@ -60,6 +60,9 @@ class Shaper:
             self._reach[cluster.id] = names, [name for name in names if name in DERIVED]
         return self._reach[cluster.id]
 
+    def reads_any(self, names: set[str], cluster: Cluster) -> bool:
+        return any(name in self._reached(cluster)[0] or name.startswith("request") for name in names)
+
     def shape_of(self, job: Job) -> Shape:
         """The job's shape, which has an id only after `save`."""
         names, derived = self._reached(job.cluster)

@@ -124,3 +124,20 @@ def test_one_users_limit_leaves_others_alone(grid, outsider):
     with pytest.raises(NotAllowed, match="limit of 3"):
         grid.submit(f"{SLEEPER}queue 2")
     assert grid.submit(f"{SLEEPER}queue 3", by=outsider).count == 3
+
+
+@pytest.mark.parametrize(
+    ("lines", "shapes"),
+    [
+        ("", 1),
+        ("requirements = TARGET.Cpus > SHARD", 4),
+        ("+Half = Shard / 2\nrank = Half", 4),
+        ("requirements = TARGET.Cpus > ProcId", 4),
+        ("request_disk = $(Process) + 1", 4),
+        ("priority = $(Process)", 1),
+    ],
+)
+def test_jobs_share_a_shape_only_if_matching_cannot_tell_them_apart(grid, lines, shapes):
+    grid.submit(f"{SLEEPER}+Shard = $(Process)\n{lines}\nqueue 4")
+    assert [grid.value(f"1.{proc}", "Shard") for proc in range(4)] == [0, 1, 2, 3]
+    assert len(set(Job.objects.exclude(shape=None).values_list("shape", flat=True))) == shapes
