@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import posixpath
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -13,7 +15,7 @@ from scheduler.language import classads
 from scheduler.language.arguments import environment_text, job_environment
 from scheduler.language.old_strings import to_old
 from scheduler.language.submit import Context, Description, expand, literal_text, parse
-from scheduler.language.values import Ad, lowered
+from scheduler.language.values import Ad, lowered, quote
 from scheduler.models import Job, Machine
 from scheduler.models.submissions import Universe
 from scheduler.negotiation.planning.clauses import clauses
@@ -101,6 +103,8 @@ def failed_in(submission_id: int) -> list[Job]:
 
 def _lines(job: Job) -> list[str]:
     stored = overlaid(job.cluster.ad, job.attributes)
+    if job.cluster.spooled:
+        stored = overlaid(stored, _as_uploaded(JobAd(job)))
     ad = lowered(stored)
     lines = _process(ad)
     if job.cluster.access_point_id and ad.get("transferexecutable") == "false":
@@ -132,6 +136,23 @@ def _lines(job: Job) -> list[str]:
     if own:
         lines.append(f"requirements = {_written(' && '.join(f'({c})' if len(own) > 1 else c for c in own))}")
     return lines
+
+
+def _as_uploaded(ad: JobAd) -> Ad:
+    """A spooled job's inputs are in its upload, under the paths that they had on the submitter's machine."""
+
+    def uploaded(name: str) -> str:
+        return posixpath.join(ad.text("Iwd") or "", name.strip()).lstrip("/")
+
+    renamed = {"Iwd": "undefined"}
+    if names := ad.text("TransferInput"):
+        renamed["TransferInput"] = quote(
+            ",".join(uploaded(name) for name in names.split(",") if name.strip())
+        )
+    for name, switch in (("Cmd", "TransferExecutable"), ("In", "TransferIn")):
+        if (path := ad.text(name)) and path != os.devnull and ad.value(switch) is not False:
+            renamed[name] = quote(uploaded(path))
+    return renamed
 
 
 def _process(ad: Ad) -> list[str]:
