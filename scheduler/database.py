@@ -75,6 +75,19 @@ class Loose(models.Func):
         return self.as_sql(compiler, connection, template="likely(%(expressions)s)")
 
 
+class Leading(models.Func):
+    """A column's equality to a number, for a query that is ordered by that column and then by id.
+
+    Given `=`, PostgreSQL would read every row in order of id until it had enough with a common number.
+    """
+
+    template, arg_joiner = "%(expressions)s", " = "
+    output_field = models.BooleanField()
+
+    def as_postgresql(self, compiler: Any, connection: Any) -> Any:
+        return self.as_sql(compiler, connection, template="%(expressions)s])", arg_joiner=" = ANY(ARRAY[")
+
+
 def resumed(rows: Rows, cursor: models.Q) -> Rows:
     """The rows from a cursor on. It must come first, or SQLite reads from another bound up to it each time.
 

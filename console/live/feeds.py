@@ -19,6 +19,7 @@ Render = Callable[[], list[str] | None]
 PAUSE = 0.15  # seconds between two renderings of a page, at the least
 SHARE = 0.1  # of the time, that pushes may take while the pool is busy
 BURST = 1.0  # seconds of rendering that a quiet spell saves up
+DEAREST = 0.3  # seconds that one rendering is charged, at the most
 
 
 class Budget:
@@ -41,7 +42,7 @@ class Budget:
             try:
                 yield
             finally:  # a slow page pays for the rest with its own longer pause
-                self._saved = self._balance() - min(time.monotonic() - began, 0.1)
+                self._saved = self._balance() - min(time.monotonic() - began, DEAREST)
 
 
 class Feed:

@@ -23,7 +23,8 @@ from scheduler.models import Cluster, Job, State, Submission, User
 from scheduler.models.jobs import FINISHED, JobQuerySet
 from scheduler.models.submissions import Universe
 
-BATCH = 5000
+FIRST_BATCH, BATCH = 5000, 20_000
+QUICK_SECONDS = 0.1  # for the first batch. A scan that is slower keeps to that size
 MAX_COLUMNS = 200
 MAX_ROWS = 100_000  # in one page
 MAX_ADS = 2000
@@ -60,8 +61,9 @@ def scan(
     by_leaving = selection.scope == "history"
     reader = Reader(user, ["left_at"] if by_leaving else [])
     jobs = jobs.order_by(*(["-left_at", "-id"] if by_leaving else ["-id"] if newest_first else ["id"]))
-    size = min(limit or BATCH, BATCH)
+    size = min(limit or BATCH, FIRST_BATCH, BATCH)
     while True:
+        began = time.monotonic()
         rest = database.resumed(jobs, _after(cursor, by_leaving, newest_first)) if cursor else jobs
         rows, kept, values = reader.read(rest[:size], selection.constraint, expressions, raw)
         last: Row | None = rows[-1] if len(rows) == size else None
@@ -70,10 +72,11 @@ def scan(
                 kept, values, last = kept[:limit], [column[:limit] for column in values], kept[limit - 1]
             limit -= len(kept)
         cursor = None if last is None else f"{last[0]}:{last[2]!r}" if by_leaving else str(last[0])
+        quick = time.monotonic() - began < QUICK_SECONDS * size / FIRST_BATCH
         yield Batch([row[0] for row in kept], values, len(rows), cursor)
         if cursor is None or limit == 0:
             return
-        size = min(size * 4, BATCH)
+        size = min(size * 4, BATCH if quick else FIRST_BATCH, BATCH)
 
 
 def _after(cursor: str, by_leaving: bool, newest_first: bool) -> Q:

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from bisect import bisect_left
+from collections.abc import Collection, Iterable, Sequence
+from functools import cached_property, lru_cache
+from itertools import filterfalse, repeat
+from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -18,13 +21,22 @@ from scheduler.language import classads
 from scheduler.language.expression_limits import SHORT_VALUE
 from scheduler.language.values import ERROR, Ad, Expr, Value, constant, is_true, literal, lowered
 from scheduler.models import Cluster, Job, User
-from scheduler.models.jobs import PROCS_PER_CLUSTER
+from scheduler.models.jobs import PROCS_PER_CLUSTER, job_key
+from scheduler.prepared import Prepared
 
 Row = tuple[Any, ...]
 """A job's id, its owner's id, and then the columns that were needed."""
+Texts = list[str | None]
+"""The source text of one attribute in each of some rows."""
 
 MAX_SECONDS = 10  # for one batch of rows
 _decode = msgspec.json.Decoder(list[dict[str, str]]).decode
+_decode_one = msgspec.json.Decoder(dict[str, str]).decode
+
+
+@Prepared
+def _shared_ads(clusters: Collection[int]) -> QuerySet[Cluster, tuple[int, str]]:
+    return Cluster.objects.filter(id__in=clusters).values_list("id", Cast("ad", TextField()))
 
 
 class _ColumnsMissing(Exception):
@@ -36,17 +48,32 @@ class _Stored:
 
     def __init__(self, rows: list[Row], at: int, clusters: dict[int, Ad]) -> None:
         self.rows, self._clusters = rows, clusters
-        self._own = _decode(f"[{','.join([row[at] for row in rows])}]")
+        self._own = _decode(f"[{','.join(map(itemgetter(at), rows))}]")
         self._spellings = set[str]().union(*self._own)
-        self._cluster_ids = [row[0] // PROCS_PER_CLUSTER for row in rows]
 
-    def texts(self, name: str) -> list[str | None]:
+    @cached_property
+    def _cluster_ids(self) -> list[int]:
+        return [row[0] // PROCS_PER_CLUSTER for row in self.rows]
+
+    def texts(self, name: str) -> Texts:
         shared = {key: ad.get(name) for key, ad in self._clusters.items()}
-        texts = list(map(shared.__getitem__, self._cluster_ids))
+        if len(distinct := set(shared.values())) == 1:
+            texts = list(distinct) * len(self.rows)
+        else:
+            texts = list(map(shared.__getitem__, self._cluster_ids))
         for spelling in self._spellings:
             if spelling.lower() == name:
-                texts = [own.get(spelling) or text for own, text in zip(self._own, texts, strict=True)]
+                texts = list(map(dict.get, self._own, repeat(spelling), texts))
         return texts
+
+
+def _clusters_of(rows: list[Row]) -> set[int]:
+    """By bisection, since a cluster's keys lie together and there are far fewer clusters than rows."""
+    keys, found, at = sorted(map(itemgetter(0), rows)), set[int](), 0
+    while at < len(keys):
+        found.add(cluster := keys[at] // PROCS_PER_CLUSTER)
+        at = bisect_left(keys, job_key(cluster + 1, 0), at)
+    return found
 
 
 class Reader:
@@ -60,8 +87,7 @@ class Reader:
         self._columns = ["id", "owner_id", *also]
         self._clusters: dict[int, Ad] = {}
         self._stored: _Stored | None = None
-        self._scopes: dict[tuple[str, ...], tuple[classads.Scope, dict[str, str]]] = {}
-        self._deadline = 0.0
+        self._deadline = self._earliest_deadline = 0.0
 
     def read(
         self, jobs: QuerySet[Job], constraint: str, expressions: Sequence[str], raw: bool = False
@@ -73,6 +99,7 @@ class Reader:
         for text in (constraint, *expressions):
             self._need(classads.own_references(text) if text else ())
         while True:
+            self._earliest_deadline = time.monotonic() + self._patience
             self._deadline = time.thread_time() + self._patience
             rows = kept = self._fetch(jobs)
             try:
@@ -96,11 +123,10 @@ class Reader:
         if "stored" not in self._columns:
             return list(jobs.values_list(*self._columns))
         rows = list(jobs.annotate(stored=Cast("attributes", TextField())).values_list(*self._columns))
-        wanted = {row[0] // PROCS_PER_CLUSTER for row in rows}
+        wanted = _clusters_of(rows)
         self._clusters = {key: ad for key, ad in self._clusters.items() if key in wanted}
         if missing := wanted - self._clusters.keys():
-            ads = Cluster.objects.filter(id__in=missing).values_list("id", "ad")
-            self._clusters |= {key: lowered(ad) for key, ad in ads}
+            self._clusters |= {key: lowered(_decode_one(ad)) for key, ad in _shared_ads(missing)}
         return rows
 
     def _masked(self, name: str, rows: list[Row], values: list[Any]) -> list[Any]:
@@ -113,12 +139,10 @@ class Reader:
     def _derived(self, name: str, rows: list[Row]) -> list[Value]:
         derived = DERIVED[name]
         places = [self._columns.index(column) for column in derived.columns]
-        return self._masked(
-            name, rows, list(map(derived.compute, *([row[at] for row in rows] for at in places)))
-        )
+        columns = [map(itemgetter(at), rows) for at in places]
+        return self._masked(name, rows, list(map(derived.compute, *columns)))
 
-    def _texts(self, name: str, rows: list[Row]) -> list[str | None]:
-        """The source text of one attribute in each row."""
+    def _texts(self, name: str, rows: list[Row]) -> Texts:
         if self._need([name]):
             raise _ColumnsMissing
         if name in DERIVED:
@@ -138,69 +162,62 @@ class Reader:
         if expression.lower() in classads.own_references(expression) - {"currenttime"}:  # a bare name
             column = self._texts(expression.lower(), rows)
             constants = {text: constant(text or "undefined") for text in set(column)}
-            if not any(isinstance(value, Expr) for value in constants.values()):
+            if Expr not in set(map(type, constants.values())):
                 return list(map(constants.__getitem__, column))
-        # Gather, for all the rows at once, every attribute that any of them can reach
-        inputs: dict[str, list[str | None]] = {}
+        return self._evaluate_with(expression, rows, *self._inputs(expression, rows))
+
+    def _inputs(self, expression: str, rows: list[Row]) -> tuple[dict[str, Texts], set[str]]:
+        """Each attribute that the expression can reach in any row; and their texts that may be costly."""
+        inputs, risky = dict[str, Texts](), set[str]()
         waiting = list(classads.own_references(expression))
         while waiting:
             if (name := waiting.pop()) not in inputs and name != "currenttime":
                 inputs[name] = self._texts(name, rows)
-                for text in set(inputs[name]) if name not in DERIVED else ():
-                    if text and not text.isdigit():
-                        waiting += classads.own_references(text)
+                for text in filterfalse(str.isdigit, filter(None, set(inputs[name]))):
+                    if len(text) > SHORT_VALUE or isinstance(constant(text), Expr):
+                        risky.add(text)
+                        waiting += classads.own_references(text) if name not in DERIVED else ()
                 self._check_time()
-        if not inputs:
-            return [classads.evaluate(expression)] * len(rows)
-        names, known = tuple(inputs), dict[Row, Value]()
-        values = []
-        for texts in zip(*inputs.values(), strict=True):
-            if texts not in known:
-                known[texts] = self._evaluate_one(expression, names, texts)
-            values.append(known[texts])
-        return values
+        return inputs, risky
 
-    def _evaluate_one(self, expression: str, names: tuple[str, ...], texts: Row) -> Value:
-        if len(names) == 1 and expression.lower() == names[0]:
-            value = constant(texts[0] or "undefined")
-            if not isinstance(value, Expr):
-                return value
-        if names not in self._scopes:
-            loaded = dict.fromkeys(names, "undefined")
-            self._scopes[names] = classads.Scope(loaded), loaded
-        scope, loaded = self._scopes[names]
-        risky = False
-        for name, text in zip(names, texts, strict=True):
-            if loaded[name] != (text := text or "undefined"):
-                loaded[name] = text
-                scope.set(name, text)
-            risky = risky or (
-                not text.isdigit() and (len(text) > SHORT_VALUE or isinstance(constant(text), Expr))
-            )
-        self._check_time()
-        if risky and not _within_limits(
-            expression, tuple(_outlined(text) for text in loaded.values()), names
-        ):
-            return ERROR
-        return scope.evaluate(expression)
+    def _evaluate_with(
+        self, expression: str, rows: list[Row], inputs: dict[str, Texts], risky: set[str]
+    ) -> list[Value]:
+        """It is evaluated once for each combination of the texts that differ from row to row."""
+        if not inputs or not rows:
+            return [classads.evaluate(expression)] * len(rows)
+        first = {name: texts[0] or "undefined" for name, texts in inputs.items()}
+        varying = [name for name, texts in inputs.items() if texts.count(texts[0]) < len(rows)]
+        combinations = list(zip(*map(inputs.__getitem__, varying), strict=True)) or [()] * len(rows)
+        scope, loaded, known = classads.Scope(first), dict(first), dict[Row, Value]()
+        for texts in dict.fromkeys(combinations):
+            for name, text in zip(varying, texts):  # noqa: B905
+                if loaded[name] != (text := text or "undefined"):
+                    loaded[name] = text
+                    scope.set(name, text)
+            self._check_time()
+            safe = not risky or risky.isdisjoint(loaded.values()) or _is_within_limits(expression, loaded)
+            known[texts] = scope.evaluate(expression) if safe else ERROR
+        return list(map(known.__getitem__, combinations))
 
     def _check_time(self) -> None:
-        if time.thread_time() > self._deadline:
+        """The wall clock is asked first, since the thread's own costs a system call."""
+        if time.monotonic() > self._earliest_deadline and time.thread_time() > self._deadline:
             raise BadInput(
                 f"The expression is too slow: one batch of jobs took more than {self._patience} seconds."
             )
 
 
-def _outlined(text: str) -> str:
-    """Numbers cost the same whatever they are, so they need not spoil the cache below."""
-    return "0" if text.isdigit() else text
+def _is_within_limits(expression: str, ad: Ad) -> bool:
+    """A query and a job that are each within the limits may still be past them together."""
+    # Numbers cost the same whatever they are, so they need not spoil the cache
+    return _passes(expression, tuple((name, "0" if text.isdigit() else text) for name, text in ad.items()))
 
 
 @lru_cache(maxsize=256)
-def _within_limits(expression: str, texts: tuple[str, ...], names: tuple[str, ...]) -> bool:
-    """A query and a job that are each within the limits may still be past them together."""
+def _passes(expression: str, ad: tuple[tuple[str, str], ...]) -> bool:
     try:
-        classads.check(expression, dict(zip(names, texts, strict=True)))
+        classads.check(expression, dict(ad))
     except BadInput:
         return False
     return True

@@ -12,7 +12,7 @@ import re
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 import classad2
 
@@ -22,6 +22,7 @@ from scheduler.language.values import ERROR, Ad, Expr, Value, constant, literal,
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,127}")
 _RESERVED = frozenset({"true", "false", "undefined", "error", "is", "isnt", "my", "target", "parent"})
 _NO_ATTRIBUTES: Mapping[str, str] = {}
+_PLAIN = frozenset({bool, int, float, str})
 _ITSELF = classad2.ExprTree("self")
 
 
@@ -128,10 +129,10 @@ def _unparsed(native: Any) -> str:
 
 
 def _value(native: Any) -> Value:
+    if type(native) in _PLAIN:
+        return cast(Value, native)
     if isinstance(native, classad2.Value):
         return None if native is classad2.Value.Undefined else ERROR
-    if isinstance(native, bool | int | float | str):
-        return native
     return int(native.timestamp()) if isinstance(native, datetime) else Expr(_unparsed(native))
 
 
@@ -142,6 +143,7 @@ class Scope:
         self._native = classad2.ClassAd()
         self._native["MY"] = _ITSELF  # the library defines MY only where there is a target
         self._names = frozenset(ad)
+        self._latest: tuple[str | None, Any] = None, None  # a scan asks one question over and over
         for name, text in ad.items():
             self.set(name, text)
 
@@ -155,7 +157,9 @@ class Scope:
 
     def evaluate(self, text: str, target: Scope | None = None) -> Value:
         try:
-            return _value(self._bound(text).eval(self._native, target and target._native))
+            if (latest := self._latest)[0] != text:
+                latest = self._latest = text, self._bound(text)
+            return _value(latest[1].eval(self._native, target and target._native))
         # A SystemError is what the bindings make of a list that holds bytes which are not text
         except (classad2.ClassAdException, ValueError, OverflowError, SystemError):
             return ERROR

@@ -58,6 +58,8 @@ def constant(text: str) -> Value:
     """The value of a plain constant, read without the ClassAd library. Anything else is an Expr."""
     if text.startswith('"'):
         return _string(text)
+    if text.isdigit() and text.isascii() and len(text) < 19 and text[0] != "0":  # the commonest, sooner
+        return int(text)
     whole, point, fraction = text.removeprefix("-").partition(".")
     if text.isascii() and whole.isdigit() and len(whole) < 19 and (whole == "0" or whole[0] != "0"):
         if not point:

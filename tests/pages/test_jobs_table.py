@@ -6,6 +6,8 @@ import pytest
 
 from console.pages.jobs import bulk, finding
 from scheduler.jobs import queries
+from scheduler.jobs.selection import Selection
+from scheduler.models import Job
 from tests.cast import SLEEPER
 
 HTMX = {"HX-Request": "true"}
@@ -54,7 +56,9 @@ def test_filters_and_sorts(ada, busy, query, procs):
     assert labels(ada.get("/jobs/", query)) == [f"1.{proc}" for proc in procs]
 
 
-@pytest.mark.parametrize("query", ["sort=id", "sort=id&constraint=Size<1", "sort=-Size"])
+@pytest.mark.parametrize(
+    "query", ["sort=id", "sort=id&state=queue", "sort=id&constraint=Size<1", "sort=-Size"]
+)
 def test_pages_neither_skip_nor_repeat(ada, grid, query):
     grid.submit(f"{SLEEPER}+Size = -$(Process)\nqueue 120")
     seen, onward = [], f"?{query}"
@@ -63,6 +67,18 @@ def test_pages_neither_skip_nor_repeat(ada, grid, query):
         seen += labels(answer)
         onward = address_in(answer, r'href="([^"]*)" rel="next"')
     assert seen == [f"1.{proc}" for proc in range(120)]
+
+
+@pytest.mark.parametrize(("quick_seconds", "sizes"), [(60, [2, 8, 16, 4]), (0, [2] * 15 + [0])])
+def test_only_a_quick_scan_takes_larger_batches(grid, monkeypatch, quick_seconds, sizes):
+    for name, value in {"FIRST_BATCH": 2, "BATCH": 16, "QUICK_SECONDS": quick_seconds}.items():
+        monkeypatch.setattr(queries, name, value)
+    for size in range(3):
+        grid.submit(f"{SLEEPER}+Size = {size}\n+Half = $(Process) % 2\nqueue 10")
+    selection = Selection(constraint="Half == 1 || Size == 2")
+    batches = list(queries.scan(None, selection, Job.objects.all(), ["Size"]))
+    assert [batch.scanned for batch in batches] == sizes
+    assert [size for batch in batches for size in batch.values[0]] == [0] * 5 + [1] * 5 + [2] * 10
 
 
 def test_a_long_scan_shows_progress_and_can_be_cancelled_and_taken_up_again(ada, busy, small_steps):

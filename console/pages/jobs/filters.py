@@ -126,6 +126,11 @@ class JobFilter:
             pool=self.pool,
         )
 
+    @property
+    def goes_by_state(self) -> bool:
+        """Whether the index of states is the best way to its jobs."""
+        return bool(self.states) and not (self.owner or self.submission or self.state == "failed")
+
     def candidates(self, scope: Scope) -> JobQuerySet:
         """All that match, and others that the text or the constraint may yet rule out."""
         jobs = candidates(self.selection(scope), self.user).filter(self._key_range())
@@ -133,7 +138,7 @@ class JobFilter:
             jobs = jobs.filter(owner__in=list(self._owners()))
         if self.states and (self.owner or self.submission):
             jobs = self._from_first_match(jobs)
-        if len(self.states) == 1 and not (self.owner or self.submission or self.state == "failed"):
+        if len(self.states) == 1 and self.goes_by_state:
             jobs = jobs.filter(state=self.states[0])
         elif self.states:  # put so, it cannot draw the query to the index of states, which would need a sort
             others = [state for state in State if state not in self.states]

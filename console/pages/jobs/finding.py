@@ -95,12 +95,14 @@ def find(wanted: JobFilter, after: int | None, so_far: Found) -> Found:
 def _indexed(wanted: JobFilter, after: int | None) -> list[int]:
     """No index gives several states in the order of their ids, so those take a query each."""
     descending = wanted.sort == "-id"
-    jobs = wanted.candidates("all")
+    jobs = (replace(wanted, state="") if wanted.goes_by_state else wanted).candidates("all")
     if after is not None:
         jobs = database.resumed(jobs, Q(id__lt=after) if descending else Q(id__gt=after))
     keys = jobs.order_by(wanted.sort).values_list("id", flat=True)
-    several = len(wanted.states) > 1 and not (wanted.owner or wanted.submission)
-    parts = [keys.filter(state=state) for state in wanted.states] if several else [keys]
+    parts = [keys]
+    if wanted.goes_by_state:
+        keys = keys.order_by("-state" if descending else "state", wanted.sort)
+        parts = [keys.filter(database.Leading("state", state.value)) for state in wanted.states]
     return sorted((key for part in parts for key in part[: PAGE + 1]), reverse=descending)[: PAGE + 1]
 
 
@@ -121,10 +123,9 @@ def _in_attribute_order(wanted: JobFilter, after: int | None, found: Found) -> I
     best, start = [places[key] for key in found.keys if key in places], places.get(after or 0)
     for batch in batches(wanted, [attribute], cursor=found.cursor):
         ranks = {value: _rank(value, descending) for value in set(batch.values[0])}
-        entries = list(zip(map(ranks.__getitem__, batch.values[0]), batch.keys, strict=True))
-        if start:
-            entries = [entry for entry in entries if (entry < start if descending else entry > start)]
-        best = sorted(best + entries, reverse=descending)[: PAGE + 1]
+        entries = zip(map(ranks.__getitem__, batch.values[0]), batch.keys, strict=True)
+        later = filter(start.__gt__ if descending else start.__lt__, entries) if start else entries
+        best = sorted([*best, *later], reverse=descending)[: PAGE + 1]
         found = Found([key for _, key in best], batch.cursor, found.scanned + batch.scanned)
         yield found
 
@@ -133,7 +134,7 @@ def _rank(value: Value, descending: bool) -> tuple[int, Any]:
     """Numbers, then text. Jobs that lack the attribute come last in both directions."""
     if value is None or value != value:  # NaN has no place among the numbers
         return -1 if descending else 2, 0
-    return (0, value) if isinstance(value, int | float) else (1, display(value).casefold())
+    return (0, value) if isinstance(value, (int, float)) else (1, display(value).casefold())
 
 
 def size_of(wanted: JobFilter) -> int:

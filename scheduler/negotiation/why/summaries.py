@@ -16,6 +16,7 @@ from scheduler.models.submissions import Universe
 from scheduler.negotiation.planning.plan import HOPELESS, Cause
 from scheduler.negotiation.why.explaining import Explainer
 from scheduler.negotiation.why.words import TITLES
+from scheduler.prepared import by_id
 
 MOST_STUCK = 5
 
@@ -46,10 +47,19 @@ class Stuck:
     sentence: str
 
 
-def _sentence(explainer: Explainer, key: int, cause: Cause) -> str:
-    for job in with_clusters(Job.objects.filter(id=key, state=State.IDLE)):
-        return explainer.sentence(job)
-    return f"{TITLES[cause]}."
+def _sentences(by: User, causes: dict[int, Cause]) -> dict[int, str]:
+    """For each job's key. One that no longer waits gets the title of the cause that it had."""
+    explainer = Explainer(by)
+    idle = [job for job in with_clusters(by_id(Job, causes).values()) if job.state == State.IDLE]
+    shapes = by_id(Shape, {job.shape_id for job in idle if job.shape_id})
+    owners = by_id(User, {job.owner_id for job in idle})
+    for job in idle:
+        job.shape, job.owner = shapes.get(job.shape_id or 0), owners[job.owner_id]
+    return _titles(causes) | {job.id: explainer.sentence(job) for job in idle}
+
+
+def _titles(causes: dict[int, Cause]) -> dict[int, str]:
+    return {key: f"{TITLES[cause]}." for key, cause in causes.items()}
 
 
 def summarise(by: User, submission: Submission) -> list[Waiting]:
@@ -76,12 +86,12 @@ def summarise(by: User, submission: Submission) -> list[Waiting]:
         for cause, count, first in others.values_list(unready).annotate(Count("id"), Min("id")):
             found[Cause(cause)].append((count, first))
 
-    explainer, summary = Explainer(by), []
-    for cause, parts in found.items():
-        key = min(first for _, first in parts)
-        readable = access.controls(by, submission.owner_id)
-        sentence = _sentence(explainer, key, cause) if readable else f"{TITLES[cause]}."
-        summary.append(Waiting(cause, sum(count for count, _ in parts), job_label(key), sentence))
+    causes = {min(first for _, first in parts): cause for cause, parts in found.items()}
+    sentences = _sentences(by, causes) if access.controls(by, submission.owner_id) else _titles(causes)
+    summary = [
+        Waiting(cause, sum(count for count, _ in found[cause]), job_label(key), sentences[key])
+        for key, cause in causes.items()
+    ]
     return sorted(summary, key=lambda it: (not it.hopeless, -it.count))
 
 
@@ -89,18 +99,21 @@ def hopeless(by: User) -> list[Stuck]:
     """The newest of the user's submissions (an operator's: anyone's) with jobs that can never run."""
     waiting = Job.objects.filter(shape__isnull=False)
     shapes = Shape.objects.filter(access.controlled_by(by), refusal__cause__in=sorted(HOPELESS))
-    by_cluster = waiting.filter(shape__in=shapes).values_list("cluster").annotate(Count("id"), Min("id"))
-    rows = list(by_cluster.order_by("-cluster")[:1000])
-    published = Cluster.objects.filter(id__in=[row[0] for row in rows], published=True)
+    by_cluster = (
+        waiting.filter(shape__in=shapes).values_list("cluster").annotate(jobs=Count("*"), first=Min("id"))
+    )
+    if not (rows := list(by_cluster.order_by("-cluster")[:1000])):
+        return []
+    published = Cluster.objects.filter(id__in=database.listed(row[0] for row in rows), published=True)
     owning = dict(published.values_list("id", "submission"))
     found: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
     for cluster, count, first in rows:
         if cluster in owning:
             found[owning[cluster]].append((count, first))
-    explainer, stuck = Explainer(by), []
-    for submission in Submission.objects.filter(id__in=found).order_by("-id")[:MOST_STUCK]:
-        parts = found[submission.id]
-        key = min(first for _, first in parts)
-        sentence = _sentence(explainer, key, Cause.REQUIREMENTS)
-        stuck.append(Stuck(submission, sum(count for count, _ in parts), job_label(key), sentence))
-    return stuck
+    newest = reversed(by_id(Submission, sorted(found)[-MOST_STUCK:]).values())
+    examples = {min(first for _, first in found[submission.id]): submission for submission in newest}
+    sentences = _sentences(by, dict.fromkeys(examples, Cause.REQUIREMENTS))
+    return [
+        Stuck(submission, sum(count for count, _ in found[submission.id]), job_label(key), sentences[key])
+        for key, submission in examples.items()
+    ]
