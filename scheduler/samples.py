@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from django.db.models import Q, Sum
+from django.db.models import QuerySet, Sum
 
 from scheduler import database
 from scheduler.grid.mirror import places
 from scheduler.models import AttachedPool, Machine, Run, Sample, Slot, Submission
+from scheduler.prepared import Prepared, create
 
 SECONDS = 10  # between two looks
 MEASURES = ("idle", "running", "held", "cores", "cores_used")
@@ -52,23 +53,35 @@ def take(now: float) -> None:
         _take(now, pool)
 
 
+@Prepared
+def _own_sample(step: int, at: int) -> QuerySet[Sample]:
+    return Sample.objects.filter(pool=None, step=step, at=at)
+
+
+@Prepared
+def _attached_sample(pool: int, step: int, at: int) -> QuerySet[Sample]:
+    return Sample.objects.filter(pool=pool, step=step, at=at)
+
+
 def _take(now: float, pool: AttachedPool | None) -> None:
     """Add a look at the pool to the present sample of each span, and drop those that have aged out."""
     unfinished = Submission.objects.unfinished().filter(pool=pool)
     totals = unfinished.aggregate(Sum("idle"), Sum("running"), Sum("held"))
     look = dict(zip(MEASURES, [*totals.values(), cores(pool), cores_used(pool)], strict=True))
     with database.writing():
-        aged = Q()
+        changes = {}
         for seconds, step in SPANS.values():
-            key = {"pool": pool, "step": step, "at": int(now // step * step)}
-            sample = Sample.objects.filter(**key).first() or Sample(**key)
-            sample.looks += 1
-            for name, value in look.items():
-                mean = getattr(sample, name)
-                setattr(sample, name, mean + ((value or 0) - mean) / sample.looks)
-            sample.save()
-            aged |= Q(pool=pool, step=step, at__lt=now - seconds)
-        Sample.objects.filter(aged).delete()
+            at = int(now // step * step)
+            if found := _attached_sample(pool.id, step, at) if pool else _own_sample(step, at):
+                (sample,) = found
+            else:
+                sample = Sample(pool=pool, step=step, at=at)
+                create([sample])
+                database.delete(Sample.objects.filter(pool=pool, step=step, at__lt=now - seconds))
+            looks, means = sample.looks + 1, {name: getattr(sample, name) for name in MEASURES}
+            means = {name: mean + ((look[name] or 0) - mean) / looks for name, mean in means.items()}
+            changes[sample.id] = means | {"looks": looks}
+        database.update(Sample, changes)
 
 
 def over(span: Span, now: float, pool: AttachedPool | None = None) -> list[tuple[float, ...]]:

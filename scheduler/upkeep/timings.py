@@ -5,10 +5,11 @@ from __future__ import annotations
 import time
 from collections import deque
 
-from django.db.models import Count, Exists, F, Max, OuterRef, Q, Sum
+from django.db.models import Count, Exists, F, Max, OuterRef, Q, QuerySet, Sum
 
 from scheduler import database
 from scheduler.models import Histogram, Run
+from scheduler.prepared import Prepared, exists
 
 WAITS = "job waits"
 TASK_BOUNDS = (0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 60)
@@ -23,6 +24,20 @@ def note(task: str, seconds: float) -> None:
     _unsaved.append((task, seconds, time.time()))
 
 
+@Prepared
+def _named(name: str) -> QuerySet[Histogram]:
+    return Histogram.objects.filter(name=name)
+
+
+def _histogram(name: str) -> Histogram:
+    return next(iter(_named(name)), None) or Histogram(name=name)
+
+
+@exists
+def _any_run_after(key: int) -> QuerySet[Run]:
+    return Run.objects.filter(id__gt=key)
+
+
 def _add(row: Histogram, within: dict[float, int], count: int, seconds: float) -> None:
     row.buckets = {str(bound): row.buckets.get(str(bound), 0) + more for bound, more in within.items()}
     row.count += count
@@ -35,7 +50,7 @@ def save_noted() -> None:
     noted = [_unsaved.popleft() for _ in range(len(_unsaved))]
     for task in {name for name, _, _ in noted}:
         own = [(seconds, at) for name, seconds, at in noted if name == task]
-        row = Histogram.objects.get_or_create(name=task)[0]
+        row = _histogram(task)
         row.latest_at = max(row.latest_at, own[-1][1])
         within = {bound: sum(seconds <= bound for seconds, _ in own) for bound in TASK_BOUNDS}
         _add(row, within, len(own), sum(seconds for seconds, _ in own))
@@ -44,11 +59,10 @@ def save_noted() -> None:
 def count_waits() -> None:
     """Add the time from submission to first slot of each job that has had one since the last call."""
     with database.one_at_a_time("waits"):
-        row = Histogram.objects.filter(name=WAITS).first() or Histogram(name=WAITS)
-        while True:
+        row = _histogram(WAITS)
+        while _any_run_after(row.counted_through):
             fresh = Run.objects.filter(id__gt=row.counted_through).order_by("id")
-            if (last := fresh[:_RUNS_AT_ONCE].aggregate(last=Max("id"))["last"]) is None:
-                return
+            last = fresh[:_RUNS_AT_ONCE].aggregate(last=Max("id", default=row.counted_through))["last"]
             earlier = Run.objects.filter(job=OuterRef("job"), id__lt=OuterRef("id"))
             found = (
                 fresh.filter(~Exists(earlier), id__lte=last)
