@@ -189,6 +189,18 @@ def pages(whole: Console, tenth: Console) -> Iterator[Row]:
         yield name, figures, "150 ms, 2x", large <= min(150, 2 * small)
 
 
+def throughput(console: Console, count: int) -> Row:
+    """With and without pages in turn, for the same reason."""
+    without, with_pages = [jobs_a_second(console.pool, count)], []
+    for _ in range(ROUNDS):
+        with pages_open(console):
+            with_pages.append(jobs_a_second(console.pool, count))
+        without.append(jobs_a_second(console.pool, count))
+    alone, watched = statistics.harmonic_mean(without), statistics.harmonic_mean(with_pages)
+    figures = f"{watched:.0f} of {alone:.0f} jobs/s, {watched / alone:.0%}"
+    return f"throughput with {OPEN_PAGES} pages open", figures, "80%", watched >= 0.8 * alone
+
+
 def measure(pool: CarawayPool, scale: float) -> Iterator[Row]:
     console = fill(pool, scale)
     with running(pool.kind) as smaller:
@@ -200,13 +212,7 @@ def measure(pool: CarawayPool, scale: float) -> Iterator[Row]:
         yield f"scan of the queue: {name}", f"{worst:.0f} ms", "1,000 ms", worst <= 1000
     delay = state_on_screen(console)
     yield "a change of state on screen", f"{delay:.0f} ms", "250 ms", delay <= 250
-    count = max(round(TRIVIAL * scale), 50)
-    alone = jobs_a_second(pool, count)
-    with pages_open(console):
-        watched = jobs_a_second(pool, count)
-    alone = (alone + jobs_a_second(pool, count)) / 2
-    figures = f"{watched:.0f} of {alone:.0f} jobs/s, {watched / alone:.0%}"
-    yield f"throughput with {OPEN_PAGES} pages open", figures, "80%", watched >= 0.8 * alone
+    yield throughput(console, max(round(TRIVIAL * scale), 50))
 
 
 def main() -> None:
