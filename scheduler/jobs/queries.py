@@ -23,8 +23,9 @@ from scheduler.models import Cluster, Job, State, Submission, User
 from scheduler.models.jobs import FINISHED, JobQuerySet
 from scheduler.models.submissions import Universe
 
-FIRST_BATCH, BATCH = 5000, 20_000
-QUICK_SECONDS = 0.1  # for the first batch. A scan that is slower keeps to that size
+BATCH = 5000
+GROWTH = 4
+QUICK_SECONDS = 0.1  # for a BATCH. A scan that is slower does not grow past that size
 MAX_COLUMNS = 200
 MAX_ROWS = 100_000  # in one page
 MAX_ADS = 2000
@@ -52,8 +53,12 @@ def scan(
     cursor: str | None = None,
     newest_first: bool = False,
     limit: int | None = None,
+    may_grow: bool = False,
 ) -> Iterator[Batch]:
-    """Go through the selection's candidates (`jobs`) by id, or through history from the latest to leave."""
+    """Go through the selection's candidates (`jobs`) by id, or through history from the latest to leave.
+
+    `may_grow` allows larger batches, which are quicker, to a caller that does little with each job.
+    """
     if len(expressions) > MAX_COLUMNS:
         raise BadInput(f"At most {MAX_COLUMNS} columns can be asked for at once.")
     for text in expressions:
@@ -61,7 +66,7 @@ def scan(
     by_leaving = selection.scope == "history"
     reader = Reader(user, ["left_at"] if by_leaving else [])
     jobs = jobs.order_by(*(["-left_at", "-id"] if by_leaving else ["-id"] if newest_first else ["id"]))
-    size = min(limit or BATCH, FIRST_BATCH, BATCH)
+    size = min(limit or BATCH, BATCH)
     while True:
         began = time.monotonic()
         rest = database.resumed(jobs, _after(cursor, by_leaving, newest_first)) if cursor else jobs
@@ -72,11 +77,11 @@ def scan(
                 kept, values, last = kept[:limit], [column[:limit] for column in values], kept[limit - 1]
             limit -= len(kept)
         cursor = None if last is None else f"{last[0]}:{last[2]!r}" if by_leaving else str(last[0])
-        quick = time.monotonic() - began < QUICK_SECONDS * size / FIRST_BATCH
+        quick = time.monotonic() - began < QUICK_SECONDS * size / BATCH
         yield Batch([row[0] for row in kept], values, len(rows), cursor)
         if cursor is None or limit == 0:
             return
-        size = min(size * 4, BATCH if quick else FIRST_BATCH, BATCH)
+        size = min(size * GROWTH, BATCH * GROWTH if may_grow and quick else BATCH)
 
 
 def _after(cursor: str, by_leaving: bool, newest_first: bool) -> Q:

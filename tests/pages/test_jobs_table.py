@@ -69,14 +69,17 @@ def test_pages_neither_skip_nor_repeat(ada, grid, query):
     assert seen == [f"1.{proc}" for proc in range(120)]
 
 
-@pytest.mark.parametrize(("quick_seconds", "sizes"), [(60, [2, 8, 16, 4]), (0, [2] * 15 + [0])])
-def test_only_a_quick_scan_takes_larger_batches(grid, monkeypatch, quick_seconds, sizes):
-    for name, value in {"FIRST_BATCH": 2, "BATCH": 16, "QUICK_SECONDS": quick_seconds}.items():
-        monkeypatch.setattr(queries, name, value)
+@pytest.mark.parametrize(
+    ("may_grow", "quick_seconds", "sizes"),
+    [(True, 60, [4, 16, 10]), (True, 0, [4] * 7 + [2]), (False, 60, [4] * 7 + [2])],
+)
+def test_only_a_quick_scan_takes_larger_batches(grid, monkeypatch, may_grow, quick_seconds, sizes):
+    monkeypatch.setattr(queries, "BATCH", 4)
+    monkeypatch.setattr(queries, "QUICK_SECONDS", quick_seconds)
     for size in range(3):
         grid.submit(f"{SLEEPER}+Size = {size}\n+Half = $(Process) % 2\nqueue 10")
     selection = Selection(constraint="Half == 1 || Size == 2")
-    batches = list(queries.scan(None, selection, Job.objects.all(), ["Size"]))
+    batches = list(queries.scan(None, selection, Job.objects.all(), ["Size"], may_grow=may_grow))
     assert [batch.scanned for batch in batches] == sizes
     assert [size for batch in batches for size in batch.values[0]] == [0] * 5 + [1] * 5 + [2] * 10
 

@@ -7,6 +7,7 @@ import pytest
 
 TOP = Path(__file__).parents[2]
 PAGES = [*TOP.glob("*.md"), *TOP.glob("docs/*.md")]
+own_pool = pytest.mark.config("NUM_CPUS = 16")  # for commands that add users or change their standing
 
 
 def blocks(page, language):
@@ -23,6 +24,7 @@ def test_the_readme(pool, work):
     assert re.search(r"^\d+\.0 - \d+\.9$", printed, re.MULTILINE)
 
 
+@own_pool
 def test_getting_started(pool, work):
     printed = shell(pool, work, *blocks("docs/getting-started.md", "sh"))
     for words in ("9\n16\n25\n", "No machine is large enough", "sum 50\n", '"name":"hello"', "caraway agent"):
@@ -47,6 +49,7 @@ def test_policy_examples_draw_no_warning(pool, work):
         assert pool.run("condor_submit", "-", stdin=text, cwd=work).stderr == ""
 
 
+@own_pool
 def test_sharing(pool, work):
     assert "factor of ann was set to 500" in shell(pool, work, *blocks("docs/sharing.md", "sh"))
 

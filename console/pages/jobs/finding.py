@@ -52,13 +52,14 @@ def batches(
     cursor: str | None = None,
     unfinished: bool = False,
     newest_first: bool = True,
+    may_grow: bool = False,
 ) -> Iterator[Batch]:
     """Every job that matches, by id, with the values of the expressions."""
     jobs = wanted.candidates("unfinished" if unfinished or wanted.unfinished else "all")
     columns = [*expressions, *(_SEARCHED if wanted.q else ())]
     selection = wanted.selection("all")
     for batch in queries.scan(
-        wanted.user, selection, jobs, columns, cursor=cursor, newest_first=newest_first
+        wanted.user, selection, jobs, columns, cursor=cursor, newest_first=newest_first, may_grow=may_grow
     ):
         yield _with_text(batch, wanted.q, len(expressions)) if wanted.q else batch
 
@@ -108,7 +109,7 @@ def _indexed(wanted: JobFilter, after: int | None) -> list[int]:
 
 def _in_id_order(wanted: JobFilter, after: int | None, found: Found) -> Iterator[Found]:
     cursor = found.cursor or (None if after is None else str(after))
-    for batch in batches(wanted, cursor=cursor, newest_first=wanted.sort == "-id"):
+    for batch in batches(wanted, cursor=cursor, newest_first=wanted.sort == "-id", may_grow=True):
         keys = (found.keys + batch.keys)[: PAGE + 1]
         found = Found(keys, None if len(keys) > PAGE else batch.cursor, found.scanned + batch.scanned)
         yield found
@@ -121,7 +122,7 @@ def _in_attribute_order(wanted: JobFilter, after: int | None, found: Found) -> I
     known = values_of(wanted, [*found.keys, after or 0], [attribute])
     places = {key: (_rank(value, descending), key) for key, (value,) in known.items()}
     best, start = [places[key] for key in found.keys if key in places], places.get(after or 0)
-    for batch in batches(wanted, [attribute], cursor=found.cursor):
+    for batch in batches(wanted, [attribute], cursor=found.cursor, may_grow=True):
         ranks = {value: _rank(value, descending) for value in set(batch.values[0])}
         entries = zip(map(ranks.__getitem__, batch.values[0]), batch.keys, strict=True)
         later = filter(start.__gt__ if descending else start.__lt__, entries) if start else entries
