@@ -190,7 +190,7 @@ def pages(whole: Console, tenth: Console) -> Iterator[Row]:
 
 
 def throughput(console: Console, count: int) -> Row:
-    """With and without pages in turn, for the same reason."""
+    """With and without pages in turn, so that a slow spell of the machine falls on both."""
     without, with_pages = [jobs_a_second(console.pool, count)], []
     for _ in range(ROUNDS):
         with pages_open(console):

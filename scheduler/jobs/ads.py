@@ -72,7 +72,7 @@ DERIVED: Mapping[str, Derived] = {
         _from("ShadowBday", "state started_at", lambda state, at: _while_active(state, _number(at))),
         _from("CompletionDate", "completed_at", _number),
         _from("CurrentHosts", "state", lambda state: int(state in ACTIVE)),
-        _from("RemoteHost", "state host", lambda state, host: host or None if state in ACTIVE else None),
+        _from("RemoteHost", "state host", lambda state, host: _while_active(state, host or None)),
         _from("LastRemoteHost", "state host", lambda state, host: None if state in ACTIVE else host or None),
         _from("HoldReason", "hold_reason", _text),
         _from("HoldReasonCode", "hold_code", _number),
