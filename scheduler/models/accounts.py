@@ -66,6 +66,15 @@ class Token(models.Model):
     digest = models.CharField(max_length=64, unique=True, editable=False)
     user = models.ForeignKey(User, models.CASCADE, null=True, blank=True, related_name="tokens")
     machine = models.ForeignKey("Machine", models.CASCADE, null=True, blank=True, related_name="tokens")
+    parent = models.ForeignKey(
+        "self",
+        models.CASCADE,
+        null=True,
+        blank=True,
+        editable=False,
+        related_name="children",
+        help_text="The token that this one was made with.",
+    )
     read_only = models.BooleanField(default=False)
     created_at = models.FloatField(default=time.time)
     expires_at = models.FloatField(null=True, blank=True)
