@@ -39,7 +39,7 @@ ASSETS = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent
 # `env` would take a secret that begins with $ for the name of another variable
 SECRET_KEY = os.environ.get("CARAWAY_SECRET_KEY") or HOME.secret("secret-key")
 DEBUG = env.bool("CARAWAY_DEBUG", False)
-ALLOWED_HOSTS = env.list("CARAWAY_ALLOWED_HOSTS", default=["localhost", "127.0.0.1", "[::1]"])
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *env.list("CARAWAY_ALLOWED_HOSTS", default=[])]
 CSRF_TRUSTED_ORIGINS = env.list("CARAWAY_TRUSTED_ORIGINS", default=[])
 
 # The address that users open, where a proxy serves it. uvicorn takes the scheme from X-Forwarded-Proto.
