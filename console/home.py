@@ -8,18 +8,14 @@ import secrets
 from dataclasses import dataclass
 from pathlib import Path
 
+from scheduler.private_files import write_atomically
+
 KEPT_IN_BACKUPS = ("secret-key", "admin-token", "agent-token", "agent/instance")
 """Files of the private folder that the database's records depend on."""
 
 
 def write_private(path: Path, text: str) -> None:
-    """Replace the file in one step, with one that only its owner can read."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    with open(draft, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.write(text)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
+    write_atomically(path, text.encode())
 
 
 @dataclass(frozen=True)

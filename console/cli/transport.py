@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from io import BufferedReader, RawIOBase
 
 from scheduler.errors import BadInput, CarawayError
+from scheduler.loopback import is_loopback
 
 CONNECT_SECONDS = 10
 SILENCE_SECONDS = 900  # the answer to a submission of a million jobs comes when all are queued
@@ -39,8 +40,7 @@ class Address:
 
     @property
     def is_local(self) -> bool:
-        numeric = self.host.replace(".", "").isdigit() and self.host.count(".") == 3
-        return self.host.lower() in ("localhost", "::1") or (numeric and self.host.startswith("127."))
+        return is_loopback(self.host)
 
     def require_privacy(self, allow_http: bool) -> None:
         if not (self.secure or self.is_local or allow_http):

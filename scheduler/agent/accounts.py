@@ -11,7 +11,8 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from scheduler.agent.failures import HoldCode, RunFailure
+from scheduler.agent.failures import RunFailure
+from scheduler.jobs.holds import HoldCode
 from scheduler.protocol import Accounts
 
 FIRST_SEAT_UID = 60600
@@ -98,4 +99,4 @@ class AccountBook:
 
 
 def _refuse(reason: str) -> RunFailure:
-    return RunFailure(reason, HoldCode.FAILED_TO_CREATE_PROCESS, errno.EPERM)
+    return RunFailure(reason, HoldCode.FailedToCreateProcess, errno.EPERM)

@@ -4,24 +4,11 @@ import contextlib
 import errno
 import os
 from collections.abc import Iterator
-from enum import IntEnum
 
 from scheduler.errors import CarawayError
+from scheduler.jobs.holds import HoldCode
 from scheduler.protocol import Failure
 from scheduler.transfer.bundles import printable
-
-
-class HoldCode(IntEnum):
-    """HTCondor's numbers."""
-
-    FAILED_TO_CREATE_PROCESS = 6
-    UNABLE_TO_OPEN_OUTPUT = 7
-    UNABLE_TO_OPEN_INPUT = 8
-    TRANSFER_OUTPUT_ERROR = 12
-    TRANSFER_INPUT_ERROR = 13
-    IWD_ERROR = 14
-    MAX_TRANSFER_INPUT_SIZE_EXCEEDED = 32
-    MAX_TRANSFER_OUTPUT_SIZE_EXCEEDED = 33
 
 
 class RunFailure(CarawayError):

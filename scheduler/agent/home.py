@@ -1,7 +1,6 @@
 """The agent's own folder: where to dial, who it is, and the lock that keeps it to one agent."""
 
 import fcntl
-import ipaddress
 import os
 import secrets
 from pathlib import Path
@@ -9,8 +8,9 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from scheduler.agent.journal import write_atomically
 from scheduler.errors import BadInput, Conflict
+from scheduler.loopback import is_loopback
+from scheduler.private_files import remove_drafts, write_atomically
 
 
 class Connection(msgspec.Struct):
@@ -19,11 +19,7 @@ class Connection(msgspec.Struct):
 
     @property
     def is_loopback(self) -> bool:
-        host = urlsplit(self.url).hostname or ""
-        try:
-            return ipaddress.ip_address(host).is_loopback
-        except ValueError:
-            return host == "localhost"
+        return is_loopback(urlsplit(self.url).hostname or "")
 
     def check(self, allow_http: bool) -> None:
         try:
@@ -59,6 +55,7 @@ class Home:
             ) from None
         os.ftruncate(descriptor, 0)
         os.write(descriptor, f"{os.getpid()}\n".encode())
+        remove_drafts(self.path)
 
     def instance(self) -> str:
         file = self.path / "instance"

@@ -9,26 +9,12 @@ from pathlib import Path
 
 import msgspec
 
+from scheduler.private_files import write_atomically
 from scheduler.protocol import Ended
 
 logger = logging.getLogger(__name__)
 
 COMPACT_BYTES = 1 << 20
-
-
-def write_atomically(path: Path, data: bytes) -> None:
-    """For the agent's own files, which nobody else may read."""
-    fresh = path.with_name(f"{path.name}.new")
-    with open(fresh, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
-    fresh.replace(path)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
 
 
 class Entry(msgspec.Struct, array_like=True):

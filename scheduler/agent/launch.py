@@ -6,8 +6,9 @@ import os
 import shutil
 
 from scheduler.agent.accounts import Account
-from scheduler.agent.failures import HoldCode, RunFailure, failing_as
+from scheduler.agent.failures import RunFailure, failing_as
 from scheduler.agent.keeper_client import Launch
+from scheduler.jobs.holds import HoldCode
 from scheduler.transfer.gathering import open_path, refuse_own_terminal
 
 DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"
@@ -27,9 +28,9 @@ def open_launch(
     keep = launch.descriptors.append
     try:
         with account.acting():
-            with failing_as(HoldCode.IWD_ERROR, f"Cannot enter the working directory '{directory}'"):
+            with failing_as(HoldCode.IwdError, f"Cannot enter the working directory '{directory}'"):
                 keep(os.open(os.path.join(directory, "."), os.O_PATH | os.O_DIRECTORY))
-            with failing_as(HoldCode.UNABLE_TO_OPEN_INPUT, f"Failed to open '{stdin}' as standard input"):
+            with failing_as(HoldCode.UnableToOpenInput, f"Failed to open '{stdin}' as standard input"):
                 keep(_open_stream(stdin, os.O_RDONLY))
             keep(_open_output(stdout, "output"))
             keep(os.dup(launch.descriptors[-1]) if stderr == stdout else _open_output(stderr, "error"))
@@ -47,7 +48,7 @@ def _open_stream(path: str, flags: int) -> int:
 
 
 def _open_output(path: str, stream: str) -> int:
-    with failing_as(HoldCode.UNABLE_TO_OPEN_OUTPUT, f"Failed to open '{path}' as standard {stream}"):
+    with failing_as(HoldCode.UnableToOpenOutput, f"Failed to open '{path}' as standard {stream}"):
         return _open_stream(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND)
 
 
@@ -80,4 +81,4 @@ def explain_exec_error(launch: Launch, error: OSError) -> RunFailure:
     elif error.errno == errno.EACCES:
         hint = f". It must be executable by {launch.account.name}"
     reason = f"Failed to execute '{program}': {error.strerror} (errno {error.errno}){hint}"
-    return RunFailure(reason, HoldCode.FAILED_TO_CREATE_PROCESS, error.errno or 0)
+    return RunFailure(reason, HoldCode.FailedToCreateProcess, error.errno or 0)

@@ -11,13 +11,14 @@ from dataclasses import dataclass, field
 from scheduler.agent import scratch
 from scheduler.agent.accounts import Account, AccountBook
 from scheduler.agent.courier import Courier, GivenUp
-from scheduler.agent.failures import HoldCode, RunFailure, failing_as
+from scheduler.agent.failures import RunFailure, failing_as
 from scheduler.agent.input_cache import InputCache
 from scheduler.agent.keeper_client import Exit, KeeperClient, Launch
 from scheduler.agent.launch import explain_exec_error, open_launch
 from scheduler.agent.outbox import Outbox
 from scheduler.agent.processes import steady_time
 from scheduler.agent.transfers import RunFiles
+from scheduler.jobs.holds import HoldCode
 from scheduler.protocol import SCRATCH, Ended, Ending, Orders, Route, RunSpec
 
 logger = logging.getLogger(__name__)
@@ -137,7 +138,7 @@ class Runs:
             failure = error
         except Exception as error:  # a fault of ours must not leave the slot claimed for ever
             logger.exception("Run %d of job %s failed", run.spec.id, run.spec.job)
-            failure = RunFailure(f"The agent failed: {error!r}", HoldCode.FAILED_TO_CREATE_PROCESS)
+            failure = RunFailure(f"The agent failed: {error!r}", HoldCode.FailedToCreateProcess)
         run.stopped.set()
         del self.live[run.spec.id]
         self.outbox.ended(_result(run, whole, failure))
@@ -173,7 +174,7 @@ class Runs:
         if spec.failure:
             raise RunFailure(spec.failure.reason, spec.failure.code, spec.failure.subcode)
         account = run.account = self.accounts.find(spec.account, spec.seat)
-        with failing_as(HoldCode.FAILED_TO_CREATE_PROCESS, f"Cannot make a folder in '{self.space.root}'"):
+        with failing_as(HoldCode.FailedToCreateProcess, f"Cannot make a folder in '{self.space.root}'"):
             folder = run.folder = self.space.create(spec, account)
 
         def placed(text: str) -> str:

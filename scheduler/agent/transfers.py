@@ -13,9 +13,10 @@ import msgspec
 
 from scheduler.agent.accounts import Account
 from scheduler.agent.courier import Courier, success, unless
-from scheduler.agent.failures import HoldCode, RunFailure
+from scheduler.agent.failures import RunFailure
 from scheduler.agent.input_cache import InputCache, Part
 from scheduler.agent.scratch import OWN_FILES
+from scheduler.jobs.holds import HoldCode
 from scheduler.protocol import Route, Source, Transfer
 from scheduler.transfer import bundles, gathering
 from scheduler.transfer.bundles import Entry, FileTrouble, Item, Kind, Readable, SenderFailed, trying_to
@@ -54,8 +55,8 @@ class RunFiles(msgspec.Struct, kw_only=True):
         except FileTrouble as trouble:
             reason = f"Transfer input files failure at {self._side(trouble)}: {trouble}"
             if trouble.errno == errno.EFBIG and self.plan.most_input_bytes is not None:
-                raise RunFailure(reason, HoldCode.MAX_TRANSFER_INPUT_SIZE_EXCEEDED) from trouble
-            raise RunFailure(reason, HoldCode.TRANSFER_INPUT_ERROR, trouble.errno) from trouble
+                raise RunFailure(reason, HoldCode.MaxTransferInputSizeExceeded) from trouble
+            raise RunFailure(reason, HoldCode.TransferInputError, trouble.errno) from trouble
 
     def _side(self, trouble: FileTrouble) -> str:
         far = _FAR_SIDES.get(self.plan.route) if isinstance(trouble, SenderFailed) else None
@@ -140,8 +141,8 @@ class RunFiles(msgspec.Struct, kw_only=True):
             reason += f" '{trouble}' on execution point {self.machine}."
             reason += " Its standard error may say why." if status else " Check transfer_output_files."
         if trouble.errno == errno.EFBIG and self.plan.most_output_bytes is not None:
-            return RunFailure(reason, HoldCode.MAX_TRANSFER_OUTPUT_SIZE_EXCEEDED)
-        return RunFailure(reason, HoldCode.TRANSFER_OUTPUT_ERROR, trouble.errno)
+            return RunFailure(reason, HoldCode.MaxTransferOutputSizeExceeded)
+        return RunFailure(reason, HoldCode.TransferOutputError, trouble.errno)
 
     def _outputs(self, troubles: list[FileTrouble]) -> Iterator[Item]:
         """One that is missing does not keep the others from coming back."""

@@ -16,7 +16,7 @@ import msgspec
 
 from scheduler.agent.accounts import AccountBook
 from scheduler.agent.failures import RunFailure
-from scheduler.agent.journal import write_atomically
+from scheduler.private_files import write_atomically
 from scheduler.protocol import LogEntry
 from scheduler.transfer.gathering import open_path
 

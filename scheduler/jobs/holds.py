@@ -1,4 +1,4 @@
-"""Why a job is held, in HTCondor's codes."""
+"""Why a job is held, in HTCondor's codes. The agent uses them too, so no Django."""
 
 from __future__ import annotations
 
@@ -31,6 +31,16 @@ class HoldCode(IntEnum):
     JobOutOfResources = 34
     JobDurationExceeded = 46
     JobExecuteExceeded = 47
+
+    # Aliases, for code that imports the class from scheduler.agent.failures.
+    FAILED_TO_CREATE_PROCESS = FailedToCreateProcess
+    UNABLE_TO_OPEN_OUTPUT = UnableToOpenOutput
+    UNABLE_TO_OPEN_INPUT = UnableToOpenInput
+    TRANSFER_OUTPUT_ERROR = TransferOutputError
+    TRANSFER_INPUT_ERROR = TransferInputError
+    IWD_ERROR = IwdError
+    MAX_TRANSFER_INPUT_SIZE_EXCEEDED = MaxTransferInputSizeExceeded
+    MAX_TRANSFER_OUTPUT_SIZE_EXCEEDED = MaxTransferOutputSizeExceeded
 
 
 MEMORY_SUBCODE = 102

@@ -5,15 +5,19 @@ import os
 import subprocess
 import sys
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
-from scheduler.agent import resolving, user_logs
+from scheduler.agent import failures, resolving, user_logs
 from scheduler.agent.accounts import AccountBook, describe_accounts
 from scheduler.agent.failures import RunFailure
+from scheduler.agent.home import Home
 from scheduler.agent.journal import Journal
 from scheduler.agent.launch import open_launch
 from scheduler.errors import BadInput
+from scheduler.jobs.holds import HoldCode, name_of
+from scheduler.private_files import write_atomically
 from scheduler.protocol import Ended, Ending, LogEntry, ReadDag, ResolveSubmit
 
 ACCOUNTS = AccountBook(describe_accounts(allow_root=True, run_others_as_self=False))
@@ -80,6 +84,33 @@ def test_results_outlive_the_agent_and_a_line_that_was_cut_short(tmp_path):
         return [result.exit_code for result in journal.unacknowledged()]
 
     assert [crash_after(1), crash_after(2)] == [[1], [1, 2]]
+
+
+def disk_is_full(*_):
+    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+
+def test_a_failed_write_leaves_the_file_as_it_was_and_no_draft(tmp_path, monkeypatch):
+    write_atomically(tmp_path / "state", b"old")
+    monkeypatch.setattr(os, "fsync", disk_is_full)
+    with pytest.raises(OSError, match="No space"):
+        write_atomically(tmp_path / "state", b"new")
+    assert [(path.read_bytes(), path.stat().st_mode & 0o777) for path in tmp_path.iterdir()] == [
+        (b"old", 0o600)
+    ]
+
+
+def test_an_agent_removes_the_draft_that_a_crash_left(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "fsync", Mock(side_effect=Crash))
+    with pytest.raises(Crash):
+        write_atomically(tmp_path / "state", b"new")
+    Home(tmp_path).lock()
+    assert os.listdir(tmp_path) == ["agent.pid"]
+
+
+def test_agent_and_server_have_one_table_of_hold_codes():
+    assert failures.HoldCode.IWD_ERROR is HoldCode.IwdError
+    assert name_of(HoldCode.IWD_ERROR) == "IwdError"
 
 
 def test_a_jobs_input_cannot_be_one_of_the_agents_open_files(tmp_path):

@@ -1,0 +1,29 @@
+"""Small files of the server's or the agent's own, which nobody else may read."""
+
+import os
+from pathlib import Path
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """Replace the file in one step, which outlives a power cut, with one that only its owner can read."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}.draft")
+    try:
+        with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError:
+        draft.unlink(missing_ok=True)  # it takes room on a disk that may be full
+        raise
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
+def remove_drafts(folder: Path) -> None:
+    """What writers left when they were killed. None may be at work there."""
+    for draft in folder.glob(".*.[0-9]*.draft"):
+        draft.unlink(missing_ok=True)
