@@ -80,6 +80,7 @@ class Runs:
         for run in self._known(ids):
             self._stop(run, Ending.STOPPED, signal.SIGKILL, 0)
             run.stopped.set()
+            _shut_folder(run)  # its seat is free already, and a transfer may be slow to notice
 
     def _await_lease(self, run: Run) -> None:
         """Blocks. Once the lease has ended, only the server can say whether the job is still this run's."""
@@ -140,10 +141,13 @@ class Runs:
             logger.exception("Run %d of job %s failed", run.spec.id, run.spec.job)
             failure = RunFailure(f"The agent failed: {error!r}", HoldCode.FailedToCreateProcess)
         run.stopped.set()
+        if not _shut_folder(run) and run.folder:  # the result frees the seat, and with it the uid
+            await asyncio.to_thread(scratch.remove_folder, run.folder)
+            run.folder = None
         del self.live[run.spec.id]
         self.outbox.ended(_result(run, whole, failure))
         if run.folder:
-            await asyncio.to_thread(scratch.remove_tree, run.folder)
+            await asyncio.to_thread(scratch.remove_folder, run.folder)
 
     async def _execute(self, run: Run) -> Exit:
         launch = await asyncio.to_thread(self._prepare, run)
@@ -214,6 +218,11 @@ class Runs:
     def _started(self, run: Run) -> None:
         run.started_at = steady_time()
         self.outbox.started(run.spec.id, run.started_at)
+
+
+def _shut_folder(run: Run) -> bool:
+    """False if the next job under the run's uid could still read what it left."""
+    return not (run.folder and run.account and run.account.credentials) or scratch.take_back(run.folder)
 
 
 async def _stream(files: RunFiles) -> None:

@@ -76,6 +76,23 @@ def scratch_environment(path: str) -> dict[str, str]:
     }
 
 
+def take_back(path: str) -> bool:
+    """Shut a folder to the account that had it, in constant time. False if the disk refuses."""
+    try:
+        if _is_ours(os.path.dirname(path)):  # or else the name may lead anywhere
+            os.chown(path, os.geteuid(), os.getegid())  # first, or the account could open it up again
+            os.chmod(path, 0o700)
+    except OSError:
+        return False
+    return True
+
+
+def remove_folder(path: str) -> None:
+    """One that `make_folder` gave, unless a cleaner took the space and someone else its name."""
+    if _is_ours(os.path.dirname(path)):
+        remove_tree(path)
+
+
 def _remove_if_small(path: str) -> bool:
     """Most jobs leave a few files at most, and then no process is needed."""
     with contextlib.suppress(OSError), os.scandir(path) as entries:

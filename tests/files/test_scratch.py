@@ -1,0 +1,92 @@
+"""A seat's uid goes to the next job, of any user, and must not bring the last job's folder with it."""
+
+import asyncio
+import errno
+import os
+import tempfile
+from pathlib import Path
+from unittest.mock import Mock
+
+import pytest
+
+from scheduler.agent import scratch
+from scheduler.agent.accounts import AccountBook, describe_accounts
+from scheduler.agent.keeper_client import Exit
+from scheduler.agent.runs import Runs
+from scheduler.protocol import Orders, RunSpec
+
+pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="only root can switch accounts")
+
+ACCOUNTS = AccountBook(describe_accounts(allow_root=False, run_others_as_self=False))
+
+
+@pytest.fixture
+def space(tmp_path):
+    with tempfile.TemporaryDirectory() as parent:  # other accounts cannot reach tmp_path
+        os.chmod(parent, 0o755)
+        yield scratch.ScratchSpace(tmp_path, Path(parent))
+
+
+def next_job_can_read(path):
+    with ACCOUNTS.find(None, 1).acting():
+        return os.access(path, os.R_OK, effective_ids=True)
+
+
+def run_a_job(space, meanwhile=lambda runs, note: None):
+    """Whether its note could be read when its result was reported."""
+    note, readable = Path(space.root, "run_1/note"), []
+
+    async def job(runs):
+        with ACCOUNTS.find(None, 1).acting():
+            note.write_text("private")
+            note.parent.chmod(0o777)
+        assert next_job_can_read(note)
+        meanwhile(runs, note)
+        return Exit(status=0)
+
+    async def main():
+        keeper = Mock(lease_ends=float("inf"), start=lambda *_: job(runs))
+        outbox = Mock(journal=Mock(entries={}), ended=report)
+        runs = Runs(keeper, ACCOUNTS, space, outbox, Mock())
+        runs.obey(Orders(start=[RunSpec(id=1, job="1.0", executable="/bin/true")]))
+        await asyncio.gather(*runs.tasks)
+
+    def report(result):
+        assert result.exit_code == 0
+        readable.append(next_job_can_read(note))
+
+    asyncio.run(main())
+    return readable.pop()
+
+
+def test_a_folder_is_shut_before_the_result_is_reported_and_then_deleted(space):
+    assert not run_a_job(space)
+    assert os.listdir(space.root) == []
+
+
+def test_a_folder_that_cannot_be_shut_is_deleted_first(space, monkeypatch):
+    refusal = Mock(side_effect=OSError(errno.ENOSPC, "full"))
+    assert not run_a_job(space, lambda *_: monkeypatch.setattr(os, "chown", refusal))
+
+
+def test_a_run_that_the_server_has_given_up_loses_its_folder_at_once(space):
+    """The server ended it with its lease, so the seat's next job may start before it has wound up."""
+
+    def give_up(runs, note):
+        runs.give_up([1])
+        assert not next_job_can_read(note)
+
+    assert not run_a_job(space, give_up)
+
+
+def test_nothing_is_touched_through_a_space_whose_name_another_account_took(space, tmp_path):
+    (victim := tmp_path / "victim").mkdir(mode=0o750)
+    (victim / "file").touch()
+
+    def take_the_name(_, note):
+        scratch.remove_tree(str(note.parent))
+        note.parent.symlink_to(victim)
+        os.chown(space.root, 60601, 60601)
+
+    run_a_job(space, take_the_name)
+    assert (os.listdir(victim), victim.stat().st_mode & 0o777) == (["file"], 0o750)
