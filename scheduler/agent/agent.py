@@ -31,6 +31,7 @@ logger = logging.getLogger(__name__)
 
 FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.1, 4.0
 WELCOME_SECONDS = 60
+DISK_RETRY_SECONDS = 1.0
 LEAVING_GRACE_SECONDS = 3.0  # for jobs, after the soft signal
 FAREWELL_SECONDS = 2.0  # for the server, to take their results
 LARGEST_MESSAGE = 256 << 20
@@ -203,12 +204,28 @@ class Agent:
         self, socket: ClientConnection, entries: asyncio.Queue[list[protocol.LogEntry]]
     ) -> None:
         while True:
-            await asyncio.to_thread(self.user_logs.write, [])  # what a crash or a full disk left over
+            await self._append([])  # what a crash or a full disk left over
             with contextlib.suppress(TimeoutError):
                 while True:
                     batch = await asyncio.wait_for(entries.get(), self.heartbeat_seconds)
-                    cursor = await asyncio.to_thread(self.user_logs.write, batch)
+                    cursor = await self._append(batch)
                     await socket.send(protocol.encode(protocol.LogWritten(cursor=cursor)))
+
+    async def _append(self, batch: list[protocol.LogEntry]) -> tuple[int, int]:
+        """Waits out trouble with the agent's own disk, which a new connection would not mend."""
+        last_trouble = ""
+        while True:
+            try:
+                cursor = await asyncio.to_thread(self.user_logs.write, batch)
+            except OSError as error:
+                if (trouble := error.strerror or str(error)) != last_trouble:
+                    logger.error("Cannot write %s: %s. User logs wait for it.", self.user_logs.path, trouble)
+                last_trouble = trouble
+                await asyncio.sleep(DISK_RETRY_SECONDS)
+            else:
+                if last_trouble:
+                    logger.info("User logs are written again.")
+                return cursor
 
 
 def _refusal(message: protocol.Refused) -> CarawayError:

@@ -42,21 +42,27 @@ class UserLogs:
     def __init__(self, path: Path, accounts: AccountBook) -> None:
         self.path, self.accounts = path, accounts
         self.state = msgspec.msgpack.decode(path.read_bytes(), type=State) if path.exists() else State()
+        self.saved = self.state
         self.lock = threading.Lock()
 
     def write(self, entries: list[LogEntry]) -> tuple[int, int]:
-        """Append what is new, and what is left over from before. Returns the cursor."""
+        """Append what is new, and what is left over from before. Returns the cursor.
+
+        Raises OSError if the journal cannot be written. The same entries may then be given again.
+        """
         with self.lock:
             if fresh := [entry for entry in entries if entry.cursor > self.state.cursor]:
                 self._save(State(fresh[-1].cursor, self._plan(fresh)))
             if self.state.appends:
                 left = [append for append in self.state.appends if not self._settle(append)]
-                self._save(State(self.state.cursor, left))
+                self.state = State(self.state.cursor, left)  # they are written, even if the save fails
+            if self.state != self.saved:
+                self._save(self.state)
             return self.state.cursor
 
     def _save(self, state: State) -> None:
         write_atomically(self.path, msgspec.msgpack.encode(state))
-        self.state = state
+        self.state = self.saved = state
 
     def _plan(self, entries: list[LogEntry]) -> list[Append]:
         texts = defaultdict(list)

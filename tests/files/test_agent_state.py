@@ -1,6 +1,8 @@
 """What an agent keeps on disk, across its own crashes."""
 
+import asyncio
 import errno
+import itertools
 import os
 import subprocess
 import sys
@@ -9,7 +11,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from scheduler.agent import failures, resolving, user_logs
+from scheduler.agent import agent, failures, resolving, user_logs
 from scheduler.agent.accounts import AccountBook, describe_accounts
 from scheduler.agent.failures import RunFailure
 from scheduler.agent.home import Home
@@ -18,7 +20,7 @@ from scheduler.agent.launch import open_launch
 from scheduler.errors import BadInput
 from scheduler.jobs.holds import HoldCode, name_of
 from scheduler.private_files import write_atomically
-from scheduler.protocol import Ended, Ending, LogEntry, ReadDag, ResolveSubmit
+from scheduler.protocol import Ended, Ending, LogEntry, LogWritten, ReadDag, ResolveSubmit, encode
 
 ACCOUNTS = AccountBook(describe_accounts(allow_root=True, run_others_as_self=False))
 ME = ACCOUNTS.rules.own
@@ -106,6 +108,35 @@ def test_an_agent_removes_the_draft_that_a_crash_left(tmp_path, monkeypatch):
         write_atomically(tmp_path / "state", b"new")
     Home(tmp_path).lock()
     assert os.listdir(tmp_path) == ["agent.pid"]
+
+
+@pytest.mark.parametrize("good_saves", [0, 1], ids=["before appending", "after appending"])
+def test_user_logs_wait_for_room_on_the_agents_own_disk(tmp_path, restart, monkeypatch, caplog, good_saves):
+    log, rotated, saves = tmp_path / "log", tmp_path / "rotated", itertools.count(-good_saves)
+
+    def save(path, data):
+        if next(saves) in range(3):
+            if log.exists():
+                log.rename(rotated)  # so that the log cannot tell what it has had
+            disk_is_full()
+        write_atomically(path, data)
+
+    async def converse():
+        access_point = agent.Agent.__new__(agent.Agent)
+        access_point.user_logs, access_point.heartbeat_seconds = restart(), 60
+        batches = asyncio.Queue()
+        batches.put_nowait(entries(log, 1, 2))
+        with pytest.raises(EOFError):
+            await access_point._write_logs(socket, batches)
+
+    socket = SimpleNamespace(send=Mock(side_effect=EOFError))
+    monkeypatch.setattr(user_logs, "write_atomically", save)
+    monkeypatch.setattr(agent, "DISK_RETRY_SECONDS", 0)
+    asyncio.run(converse())
+    socket.send.assert_called_once_with(encode(LogWritten(cursor=(2, 0))))
+    assert [path.read_text() for path in (log, rotated) if path.exists()] == ["event 1\nevent 2\n"]
+    assert restart().state == user_logs.State((2, 0))
+    assert caplog.text.count("No space left on device") == 1
 
 
 def test_agent_and_server_have_one_table_of_hold_codes():
