@@ -18,10 +18,12 @@ from django.urls import reverse
 from django.utils.html import format_html
 
 from console.accounts import people
+from console.accounts.tokens import MAX_DAYS, make_token, revoke
 from console.admin.base import EditingAdmin, OwnsRecords, moment, readable
 from console.admin.site import admin_of, site
-from scheduler import signals
+from console.joining import join_command
 from scheduler.configuration import changing
+from scheduler.errors import Conflict
 from scheduler.models import Token, User
 
 _ROLES = {
@@ -35,8 +37,7 @@ class RoleForm(forms.ModelForm[User]):
     role = forms.ChoiceField(choices=_ROLES, initial="user", widget=forms.RadioSelect)
 
     def save(self, commit: bool = True) -> User:
-        if role := self.cleaned_data.get("role"):
-            self.instance.is_superuser, self.instance.is_operator = role == "admin", role == "operator"
+        people.give_role(self.instance, self.cleaned_data.get("role"))
         return super().save(commit)
 
 
@@ -105,8 +106,10 @@ class UserAdmin(OwnsRecords, auth_admin.UserAdmin[User]):
 
         class OwnForm(form):  # type: ignore[misc]
             def clean(self) -> None:
-                if self.cleaned_data.get("role") != "admin" or not self.cleaned_data.get("is_active"):
-                    raise forms.ValidationError("You cannot lock yourself out. Another admin can do that.")
+                try:
+                    people.refuse_lockout(self.cleaned_data.get("role"), self.cleaned_data["is_active"])
+                except Conflict as error:
+                    raise forms.ValidationError(str(error)) from None
 
         return OwnForm
 
@@ -140,12 +143,17 @@ def show_secret(request: HttpRequest, token: Token, secret: str) -> HttpResponse
         "secret": secret,
         "url": request.build_absolute_uri("/").rstrip("/"),
     }
+    if token.machine:
+        context["command"] = join_command(request.build_absolute_uri("/"), secret)
     return TemplateResponse(request, "admin/secret.html", site.each_context(request) | context)
 
 
 class TokenForm(forms.ModelForm[Token]):
     days = forms.IntegerField(
-        min_value=1, max_value=3650, required=False, help_text="Until it expires. With none, it never does."
+        min_value=1,
+        max_value=MAX_DAYS,
+        required=False,
+        help_text="Until it expires. With none, it never does.",
     )
 
     def clean(self) -> dict[str, Any]:
@@ -186,9 +194,7 @@ class TokenAdmin(EditingAdmin):
         return {"revoke": self.get_action("revoke")}
 
     def save_model(self, request: HttpRequest, obj: Any, form: TokenForm, change: bool) -> None:
-        values = dict(form.cleaned_data)
-        days = values.pop("days")
-        issued, obj.secret = Token.objects.issue(**values, expires_at=days and time.time() + days * 86400)
+        issued, obj.secret = make_token(**form.cleaned_data)
         obj.pk = issued.pk
 
     def response_add(
@@ -196,8 +202,11 @@ class TokenAdmin(EditingAdmin):
     ) -> HttpResponse:
         return show_secret(request, obj, obj.secret)
 
+    def delete_model(self, request: HttpRequest, obj: Token) -> None:
+        revoke(Token.objects.filter(id=obj.id))  # which closes its socket at once
+        obj.delete()
+
     @admin.action(description="Revoke")
     def revoke(self, request: HttpRequest, tokens: QuerySet[Token]) -> None:
-        count = tokens.filter(revoked_at=None).update(revoked_at=time.time())
-        signals.announce(signals.TOKENS)
+        count = revoke(tokens)
         messages.success(request, f"Revoked {count} token{pluralize(count)}.")

@@ -1,14 +1,13 @@
 """Machines and their slots."""
 
-import shlex
 from typing import Any
-from urllib.parse import urlsplit
 
 from django.http import HttpRequest, HttpResponse
 from ninja import Router, Status
 
 from console.api.auth import QUERY, ApiRequest
 from console.api.wire import Input, Key, Limit, Moment, Next, Output, PoolName, Rows, encodable, json_response
+from console.joining import join_command
 from scheduler import access, signals
 from scheduler.grid.mirror import places, standings
 from scheduler.machines import joining, occupancy, slot_ads
@@ -37,7 +36,7 @@ class Invitation(Output):
     token: str
     """Its agent's. Given this once, and not stored."""
     command: str
-    """To run on the machine."""
+    """To run on the machine, in a root shell."""
     warning: str
 
 
@@ -75,14 +74,8 @@ def invite(request: HttpRequest, name: str, **fields: Any) -> dict[str, str]:
     """Enrol a machine, whose agent is to dial the address that this request came to."""
     machine, secret = joining.enrol(name, **fields)
     signals.announce(signals.MACHINES)
-    url = request.build_absolute_uri("/").rstrip("/")
-    words, warning = ["caraway", "agent", "--url", url, "--token", secret], ""
-    if urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1"):
-        warning = "This address works only on the server itself. Elsewhere, put in one that reaches it."
-    elif not request.is_secure():
-        words.append("--allow-http")
-        warning = "The address is plain HTTP, so the token and the jobs' files cross the network unencrypted."
-    return {"name": machine.name, "token": secret, "command": shlex.join(words), "warning": warning}
+    command, warning = join_command(request.build_absolute_uri("/"), secret)
+    return {"name": machine.name, "token": secret, "command": command, "warning": warning}
 
 
 @router.post("/slots/query", response=Rows, auth=QUERY)

@@ -112,7 +112,9 @@ def test_only_a_user_with_no_records_can_be_deleted(site, grid, outsider):
 
 
 def test_a_new_machine_comes_with_a_token_that_is_shown_once(site):
-    secret = site.post("machine/add/", name="node7", file_system_domain="lab").context["secret"]
+    page = site.post("machine/add/", name="node7", file_system_domain="lab")
+    secret = page.context["secret"]
+    assert f"CARAWAY_AGENT_TOKEN={secret} caraway agent --url http://testserver --allow-http" in page.text
     token = Token.objects.with_secret(secret).get()
     assert (token.machine.name, token.machine.domain) == ("node7", "lab")
     assert secret not in site.get(f"token/{token.id}/change/").text

@@ -1,4 +1,8 @@
+import io
 import shlex
+
+import pytest
+from django.core.management import call_command
 
 from scheduler.machines.joining import machines_of
 from scheduler.models import Machine
@@ -27,9 +31,23 @@ def test_the_list_is_paged(grid, api):
 
 def test_adding_a_machine_gives_the_command_that_joins_it(api_as, admin):
     api = api_as(admin)
-    words = shlex.split(api.ok("POST", "/machines", {"name": "node9"})["command"])
-    assert words[:4] == ["caraway", "agent", "--url", "http://testserver"]
-    assert machines_of([words[words.index("--token") + 1]]) == [Machine.objects.get(name="node9").id]
+    setting, *words = shlex.split(api.ok("POST", "/machines", {"name": "node9"})["command"])
+    assert words == ["caraway", "agent", "--url", "http://testserver", "--allow-http"]
+    token = setting.removeprefix("CARAWAY_AGENT_TOKEN=")
+    assert machines_of([token]) == [Machine.objects.get(name="node9").id]
     assert api.ok("GET", "/machines/node9")["status"] == "new"
     api.refused(409, "POST", "/machines", {"name": "NODE9"})
     api.refused(400, "POST", "/machines", {"name": "a b"})
+
+
+@pytest.mark.parametrize(("public", "url"), [
+    pytest.param("https://pool.invalid", "https://pool.invalid", id="the public address"),
+    pytest.param("", "http://127.0.0.1:8000", id="or else that of caraway up"),
+])  # fmt: skip
+def test_add_machine_prints_the_command_and_last_the_token(db, settings, monkeypatch, public, url):
+    settings.PUBLIC_URL = public
+    monkeypatch.setenv("CARAWAY_URL", "http://127.0.0.1:8000")
+    call_command("add_machine", "node9", stdout=(output := io.StringIO()))
+    token = output.getvalue().split()[-1]
+    assert machines_of([token]) == [Machine.objects.get(name="node9").id]
+    assert f"  CARAWAY_AGENT_TOKEN={token} caraway agent --url {url}\n" in output.getvalue()

@@ -233,8 +233,9 @@ def test_the_commands_of_the_dockerfile_and_the_compose_file_make_a_pool(top, cl
 
     site.run(*container("migrate", "createsuperuser", "--no-input", "--username=ada", "--email="))
     token = site.run(*container("migrate", "shell", "-c", _MAKE_TOKEN)).stdout.split()[-1]
-    printed = site.run(*container("migrate", "add-machine", "node1")).stdout.splitlines()[-1]
+    printed = site.run(*container("migrate", "add-machine", "node1")).stdout.splitlines()[1]
+    setting, _, *words = shlex.split(printed)
     machine = site.new_machine()
-    site.start("agent", machine, [site.caraway, *shlex.split(printed)[1:], f"--home={top}/agent"])
+    site.start("agent", machine, [site.caraway, *words, f"--home={top}/agent"], dict([setting.split("=", 1)]))
     account = {"CARAWAY_URL": URL, "CARAWAY_TOKEN": token}
     assert site.run(machine, [site.caraway, "run", "/bin/echo", "hello"], account).stdout == "hello\n"

@@ -1,9 +1,11 @@
+import os
 from argparse import ArgumentParser
 from typing import Any
 
 from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError
 
+from console.joining import join_command
 from scheduler.errors import CarawayError
 from scheduler.machines.joining import enrol
 
@@ -28,6 +30,11 @@ class Command(BaseCommand):
             )
         except CarawayError as error:
             raise CommandError(error) from None
+        url = settings.PUBLIC_URL or os.environ.get("CARAWAY_URL") or "SERVER"
+        command, warning = join_command(url, secret)
+        self.stdout.write(f"On that machine, in a root shell, run:\n  {command}")
+        if warning:
+            self.stdout.write(warning)
         self.stdout.write(
-            f"On that machine, run:\n  caraway agent --url {settings.PUBLIC_URL or 'SERVER'} --token {secret}"
-        )
+            f"Its token, which is shown only this once:\n  {secret}"
+        )  # scripts take the last word
