@@ -205,7 +205,8 @@ _IGNORED = """aws_region batch_extra_submit_args batch_project batch_queue batch
     manifest manifest_dir match_list_length rendezvousdir retry_request_disk retry_request_disk_increase
     retry_request_disk_max starter_debug starter_log submit_event_notes_attrs transfer_container
     want_job_networking job_ad_information_attrs job_machine_attrs load_profile log_xml
-    want_io_proxy machine_count node_count disk_usage jobset on_evict_checks coresize stack_size"""
+    want_io_proxy machine_count node_count disk_usage jobset on_evict_checks coresize stack_size
+    job_lease_duration"""
 WITHOUT_EFFECT = frozenset(_IGNORED.split())
 """Commands that draw a warning. Those that are in a table above are stored all the same."""
 

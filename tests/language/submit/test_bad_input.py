@@ -80,6 +80,7 @@ def test_a_faulty_file_is_refused_with_its_cause(desk, content, text, cause):
 @pytest.mark.parametrize(("text", "warning"), [
     ("reqest_memory = 1G\nqueue", "Did you mean request_memory?"),
     ("request_cpu = 2\nqueue", "Did you mean request_cpus?"),
+    ("job_lease_duration = 600\nqueue", "job_lease_duration is not supported, and has no effect"),
     ("colour = red\nqueue", "'colour = red' was unused"),
     ("manifest = true\nqueue", "manifest is not supported"),
     ("machine_count = 1\nqueue", "machine_count is not supported"),
