@@ -37,15 +37,25 @@ def change(by: User, name: str, role: Role | None = None, **fields: Any) -> User
     access.require_admin(by)
     with database.writing():
         user = find(name)
-        if user == by and (role not in (None, "admin") or not fields.get("is_active", True)):
-            raise Conflict("You cannot lock yourself out. Another admin can do that.")
+        if user == by:
+            refuse_lockout(role, fields.get("is_active", True))
         _save(user, role, fields)
     return user
 
 
-def _save(user: User, role: Role | None, fields: dict[str, Any]) -> None:
+def refuse_lockout(role: Role | None, is_active: bool) -> None:
+    """For an admin's change to their own account. With no role, it keeps the one it has."""
+    if role not in (None, "admin") or not is_active:
+        raise Conflict("You cannot lock yourself out. Another admin can do that.")
+
+
+def give_role(user: User, role: Role | None) -> None:
     if role:
         user.is_superuser, user.is_operator = role == "admin", role == "operator"
+
+
+def _save(user: User, role: Role | None, fields: dict[str, Any]) -> None:
+    give_role(user, role)
     for name, value in fields.items():
         setattr(user, name, value)
     try:

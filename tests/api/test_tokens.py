@@ -3,7 +3,11 @@ import time
 import pytest
 from django.test import Client
 
+from console.accounts import tokens
+from scheduler import signals
+from scheduler.errors import NotAllowed
 from scheduler.models import Token
+from tests.callers import Caller
 
 
 def bearer(secret):
@@ -24,6 +28,38 @@ def test_a_revoked_token_is_refused(api):
     answer = bearer(made["secret"])
     assert (answer.status_code, answer["WWW-Authenticate"]) == (401, "Bearer")
     assert [token["name"] for token in api.ok("GET", "/tokens")["tokens"]] == ["test"]
+
+
+@pytest.mark.parametrize("way", ["REST", "Account page", "admin action", "admin's deletion"])
+def test_revoking_a_token_ends_its_descendants_and_no_other(api, client, owner, admin, monkeypatch, way):
+    line, caller, announced = [], api, []
+    for name in ("leaked", "child", "grandchild"):
+        line.append(caller.ok("POST", "/tokens", {"name": name}))
+        caller = Caller(line[-1]["secret"])
+    api.ok("POST", "/tokens", {"name": "sibling"})
+    monkeypatch.setattr(signals, "announce", announced.append)
+    client.force_login(admin if "admin" in way else owner)
+    key = line[0]["id"]
+
+    if way == "REST":
+        api.ok("DELETE", f"/tokens/{key}")
+    elif way == "Account page":
+        client.post(f"/account/tokens/{key}/revoke/")
+    elif way == "admin action":
+        client.post("/admin/scheduler/token/", {"action": "revoke", "_selected_action": key})
+    else:
+        client.post(f"/admin/scheduler/token/{key}/delete/", {"post": "yes"})
+
+    assert [bearer(made["secret"]).status_code for made in line] == [401] * 3
+    assert [token["name"] for token in api.ok("GET", "/tokens")["tokens"]] == ["sibling", "test"]
+    assert announced == [signals.TOKENS]
+
+
+def test_a_token_that_is_revoked_during_its_call_makes_no_other(owner):
+    parent, _ = tokens.make_token(owner, "leaked", None, False)
+    tokens.revoke_token(owner, parent.id)
+    with pytest.raises(NotAllowed):
+        tokens.make_token(owner, "child", None, False, parent)
 
 
 def test_an_expired_token_is_refused(api_as, owner):
