@@ -11,10 +11,9 @@ from pathlib import Path
 
 from django.conf import settings
 from django.core.management import call_command
-from django.db import connection
-from django.db.migrations.executor import MigrationExecutor
 
 from console.home import Home, write_private
+from console.operations.schema import lacks_migrations
 from scheduler import database
 from scheduler.configuration import import_file
 from scheduler.jobs.submitting import discard_abandoned
@@ -34,8 +33,7 @@ class Prepared:
 
 
 def prepare(home: Home, config: Path | None) -> Prepared:
-    executor = MigrationExecutor(connection)
-    if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+    if lacks_migrations():
         call_command("migrate", verbosity=0, skip_checks=True)
     if settings.EMBEDDED:  # no other server can be at work
         leases.drop_connections()

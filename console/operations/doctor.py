@@ -16,7 +16,7 @@ from websockets.sync.client import connect
 from console.accounts.proxy import SHORTEST_SECRET
 from console.operations import findings
 from console.operations.findings import Finding
-from console.operations.views import lacks_migrations
+from console.operations.schema import lacks_migrations
 from scheduler import protocol
 from scheduler.jobs.invariants import violations
 from scheduler.models import User
@@ -24,7 +24,7 @@ from scheduler.upkeep import vitals
 
 Check = Callable[[], Iterator[Finding]]
 
-_CONNECTIONS_OF_A_WEB_PROCESS = 50  # one for each of its threads
+_CONNECTIONS_OF_A_WEB_PROCESS = 70  # one for each thread of its pools, and of those that work alone
 
 
 def _settings() -> Iterator[Finding]:

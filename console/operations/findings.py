@@ -20,6 +20,7 @@ from scheduler.upkeep import vitals
 
 ROLES = (vitals.WEB, vitals.BEAT, *QUEUES)
 SWEEP_OVERDUE_SECONDS = 60
+CYCLE_OVERDUE_SECONDS = 60  # past NEGOTIATOR_INTERVAL
 _LITTLE_ROOM = 1 << 30
 _NAMED = 5
 
@@ -41,6 +42,26 @@ def _start(command: str) -> str:
     return "Start the pool with `caraway up`." if settings.EMBEDDED else f"Start `caraway {command}`."
 
 
+def _overdue(began: float) -> Iterator[Finding]:
+    """The sweep starts negotiation, so while it fails that is the one thing to mend."""
+
+    def since_success(task: str) -> float:
+        latest = Histogram.objects.filter(name=task).values_list("latest_at", flat=True)
+        return time.time() - max([began, *latest])
+
+    between_cycles = knobs().number("NEGOTIATOR_INTERVAL")
+    if (since := since_success(tasks.sweep.name)) > SWEEP_OVERDUE_SECONDS:
+        yield Finding(
+            f"The beat and a worker are alive, yet no sweep has succeeded for {since:.0f} seconds.",
+            "Read the workers' log, and see that they and the beat have the same REDIS_URL.",
+        )
+    elif (since := since_success(tasks.negotiate.name)) > between_cycles + CYCLE_OVERDUE_SECONDS:
+        yield Finding(
+            f"No negotiation cycle has succeeded for {since:.0f} seconds, so waiting jobs get no slots.",
+            "Read the workers' log. If it shows no error, a cycle is stuck: restart them.",
+        )
+
+
 def processes() -> Iterator[Finding]:
     alive = list(vitals.alive())
     filled = {role for process in alive for role in process.roles}
@@ -56,13 +77,7 @@ def processes() -> Iterator[Finding]:
     if vitals.BEAT not in filled:
         yield Finding("No beat is alive, so leases, deadlines and policy are not kept.", _start("beat"))
     elif not unserved:
-        swept = Histogram.objects.filter(name=tasks.sweep.name).values_list("latest_at", flat=True)
-        began = min(process.started_at for process in alive if vitals.BEAT in process.roles)
-        if (since := time.time() - max([began, *swept])) > SWEEP_OVERDUE_SECONDS:
-            yield Finding(
-                f"The beat and a worker are alive, yet no sweep has succeeded for {since:.0f} seconds.",
-                "Read the workers' log, and see that they and the beat have the same REDIS_URL.",
-            )
+        yield from _overdue(min(process.started_at for process in alive if vitals.BEAT in process.roles))
     if others := sorted({process.version for process in alive} - {__version__}):
         yield Finding(
             f"Some server processes run version {', '.join(others)}, and this one {__version__}.",

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from django import db
-from django.db.migrations.executor import MigrationExecutor
 from django.http import HttpRequest, HttpResponse
 from django.urls import path
 from django.views.decorators.http import require_safe
@@ -14,6 +13,7 @@ from console.api.errors import refusal
 from console.live.pages import Context, PageRequest, live_page
 from console.operations import findings
 from console.operations.metrics import PoolMetrics
+from console.operations.schema import lacks_migrations
 from scheduler import __version__, access, signals
 from scheduler.errors import CarawayError
 from scheduler.models import Histogram
@@ -22,11 +22,6 @@ from scheduler.upkeep import timings, vitals
 
 def _plain(text: str, status: int = 200) -> HttpResponse:
     return HttpResponse(f"{text}\n", "text/plain", status, headers={"Cache-Control": "no-store"})
-
-
-def lacks_migrations() -> bool:
-    executor = MigrationExecutor(db.connection)
-    return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))
 
 
 @require_safe

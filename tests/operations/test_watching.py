@@ -3,18 +3,24 @@
 import json
 import logging.config
 import time
+from concurrent.futures import ThreadPoolExecutor
 from io import StringIO
 
 import pytest
 from django import db
 from django.conf import settings
 from django.core.management import CommandError, call_command
+from django.db.migrations.recorder import MigrationRecorder
 from django.db.models import F
 from prometheus_client.parser import text_string_to_metric_families
 
+from console import asgi
 from console.celery import QUEUES
-from console.operations import views
+from console.live import agents, threads
+from console.operations import findings, views
+from console.operations.doctor import _CONNECTIONS_OF_A_WEB_PROCESS
 from scheduler import tasks
+from scheduler.configuration.importing import import_text
 from scheduler.errors import Conflict
 from scheduler.jobs import lifecycle
 from scheduler.jobs.ledger import ledger
@@ -31,6 +37,7 @@ def healthy(clock, grid):
     for name, roles in EVERY_PROCESS.items():
         vitals.report(name, roles)
     timings.note(tasks.sweep.name, 0.01)
+    timings.note(tasks.negotiate.name, 0.01)
     vitals.report("3@b", list(QUEUES))
 
 
@@ -56,7 +63,7 @@ def test_health_needs_no_database(client):
 
 def test_readiness_follows_the_database(client, db, monkeypatch):
     assert client.get("/readyz").status_code == 200
-    views.MigrationExecutor(views.db.connection).recorder.migration_qs.filter(app="scheduler").delete()
+    MigrationRecorder(views.db.connection).migration_qs.filter(app="scheduler").delete()
     assert (client.get("/readyz").status_code, "migrate" in client.get("/readyz").text) == (503, True)
 
 
@@ -127,6 +134,23 @@ def test_status_page_sees_workers_that_get_nothing_done(healthy, client, admin):
     views.Histogram.objects.update(latest_at=time.time() - 100)
     client.force_login(admin)
     assert "no sweep has succeeded for 10" in client.get("/status/").text
+
+
+@pytest.mark.parametrize(("interval", "overdue"), [(5, True), (300, False)])
+def test_negotiation_that_never_succeeds_is_a_fault_once_it_is_overdue(healthy, admin, interval, overdue):
+    import_text(f"NEGOTIATOR_INTERVAL = {interval}", admin)
+    ServerProcess.objects.update(started_at=0)
+    views.Histogram.objects.filter(name=tasks.negotiate.name).update(latest_at=time.time() - 100)
+    found = [(it.grave, "No negotiation cycle" in it.trouble) for it in findings.processes()]
+    assert found == [(True, True)] * overdue
+
+
+def test_doctor_counts_a_connection_for_each_thread_of_a_web_process():
+    held = [it for module in (asgi, threads, agents) for it in vars(module).values()]
+    pools = {getattr(it, "executor", None) or getattr(it, "_thread", it) for it in held if callable(it)}
+    pools |= {it for it in held if isinstance(it, ThreadPoolExecutor)}
+    counted = sum(it._max_workers for it in pools if isinstance(it, ThreadPoolExecutor))
+    assert _CONNECTIONS_OF_A_WEB_PROCESS - 10 < counted < _CONNECTIONS_OF_A_WEB_PROCESS
 
 
 @pytest.fixture
