@@ -12,16 +12,17 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+import django
 from a2wsgi import WSGIMiddleware
 from channels.routing import URLRouter
 from django import db
-from django.core.wsgi import get_wsgi_application
 from django.urls import re_path
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "console.settings")
-_django: Any = get_wsgi_application()
+django.setup(set_prefix=False)
 
 from console import routing  # noqa: E402
+from console.accounts import bodies  # noqa: E402
 from console.live.agents import Receive, Send  # noqa: E402
 from console.live.threads import changing  # noqa: E402
 from scheduler import signals  # noqa: E402
@@ -29,6 +30,7 @@ from scheduler.machines import leases  # noqa: E402
 
 log = logging.getLogger(__name__)
 
+_django: Any = bodies.Handler()
 # A call may wait for a user log or move a large file, so calls get more threads, and never a page's
 _calls: Any = WSGIMiddleware(_django, workers=32)
 _pages: Any = WSGIMiddleware(_django, workers=8)
@@ -36,7 +38,18 @@ _transfers: Any = WSGIMiddleware(_django, workers=16)
 
 
 async def _on_threads(scope: Mapping[str, Any], receive: Receive, send: Send) -> None:
-    await (_calls if scope["path"].startswith("/api/") else _pages)(scope, receive, send)
+    """A page's thread never waits for a body: a small one is gathered first, and a large one is a call."""
+    if (length := bodies.stated_length(scope)) > bodies.SMALL_BYTES:
+        await _calls(scope, receive, send)
+        return
+    try:
+        whole = await bodies.gather(receive, length)
+    except (TimeoutError, ConnectionResetError):
+        await send({"type": "http.response.start", "status": 408, "headers": [(b"connection", b"close")]})
+        await send({"type": "http.response.body"})
+        return
+    threads = _calls if scope["path"].startswith("/api/") else _pages
+    await threads({**scope, bodies.GATHERED: True}, whole, send)
 
 
 async def _transfer(scope: Mapping[str, Any], receive: Receive, send: Send) -> None:

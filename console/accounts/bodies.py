@@ -1,0 +1,71 @@
+"""Keeps a visitor who is not signed in from filling the disk, or holding a thread, with a request's body.
+
+A small body is gathered on the event loop, where waiting costs nothing. Any other is read only for a user.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Mapping
+from typing import Any
+
+from django.conf import settings
+from django.core.exceptions import RequestDataTooBig
+from django.core.handlers.wsgi import WSGIHandler, WSGIRequest
+
+from console.live.agents import Receive
+
+SMALL_BYTES = 64 << 10
+PATIENCE_SECONDS = 60
+GATHERED = "caraway.gathered"
+"""In the scope of a request whose body is all in memory."""
+
+
+def stated_length(scope: Mapping[str, Any]) -> int:
+    """Django reads no more than this, and nothing of a body that states no length."""
+    return int(dict(scope["headers"]).get(b"content-length", 0))
+
+
+async def gather(receive: Receive, length: int) -> Receive:
+    """A `receive` that has the whole body at hand. Raises TimeoutError or ConnectionResetError."""
+    body, more = bytearray(), True
+    async with asyncio.timeout(PATIENCE_SECONDS):
+        while more and len(body) < length:
+            if (event := await receive())["type"] == "http.disconnect":
+                raise ConnectionResetError
+            body += event.get("body", b"")
+            more = event.get("more_body", False)
+
+    async def whole() -> Mapping[str, Any]:
+        return {"type": "http.request", "body": bytes(body)}
+
+    return whole
+
+
+class _Request(WSGIRequest):
+    """Checked as it is read, by when a session, a proxy or a token has said who is calling.
+
+    The CSRF check reads a form before any view can refuse its sender.
+    """
+
+    def _require_user(self) -> None:
+        if GATHERED not in self.environ["asgi.scope"] and not self.user.is_authenticated:
+            raise RequestDataTooBig(f"A body of over {SMALL_BYTES:,} bytes needs a sign-in.")
+
+    def read(self, *args: Any, **kwargs: Any) -> bytes:
+        self._require_user()
+        return super().read(*args, **kwargs)
+
+    def readline(self, *args: Any, **kwargs: Any) -> bytes:
+        self._require_user()
+        return super().readline(*args, **kwargs)
+
+    def parse_file_upload(self, *args: Any, **kwargs: Any) -> Any:
+        """Django's limit leaves out a form's files, which go to the temporary folder and not the spool."""
+        if stated_length(self.environ["asgi.scope"]) > settings.DATA_UPLOAD_MAX_MEMORY_SIZE:
+            raise RequestDataTooBig("The form's files exceeded settings.DATA_UPLOAD_MAX_MEMORY_SIZE.")
+        return super().parse_file_upload(*args, **kwargs)
+
+
+class Handler(WSGIHandler):
+    request_class = _Request

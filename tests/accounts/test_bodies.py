@@ -1,0 +1,119 @@
+"""Large and slow bodies, sent to the application that a web process serves."""
+
+import asyncio
+
+import pytest
+from django.test.client import BOUNDARY, MULTIPART_CONTENT, encode_multipart
+
+from console import asgi
+from console.accounts import bodies
+from scheduler.files import uploads
+from scheduler.models import Token, User
+
+CSRF = "a" * 32
+FORM = "application/x-www-form-urlencoded"
+LARGE = "x" * (bodies.SMALL_BYTES + 1)
+
+
+@pytest.fixture(autouse=True)
+def no_lasting_connections(transactional_db, monkeypatch):
+    """The application's threads outlive the test database."""
+    monkeypatch.setitem(asgi.db.connection.settings_dict, "CONN_MAX_AGE", 0)
+
+
+class Call:
+    """Its body comes in two halves, and with `stalls` the second never does."""
+
+    def __init__(self, method, path, body=b"", kind=FORM, session="", stalls=False, **headers):
+        headers |= {"host": "localhost", "content-type": kind, "content-length": str(len(body))}
+        headers["cookie"] = f"csrftoken={CSRF}; sessionid={session}"
+        self.scope = {"type": "http", "http_version": "1.1", "method": method, "path": path}
+        self.scope |= {"query_string": b"", "headers": [(k.encode(), v.encode()) for k, v in headers.items()]}
+        self.events, self.was_read, self.status = asyncio.Queue(), asyncio.Event(), None
+        half = len(body) // 2
+        self.events.put_nowait({"type": "http.request", "body": body[:half], "more_body": True})
+        if not stalls:
+            self.events.put_nowait({"type": "http.request", "body": body[half:]})
+
+    async def receive(self):
+        self.was_read.set()
+        return await self.events.get()
+
+    async def send(self, event):
+        self.status = event.get("status", self.status)
+
+    async def answer(self):
+        await asyncio.wait_for(asgi.application(self.scope, self.receive, self.send), 30)
+        return self.status
+
+    def hang_up(self):
+        self.events.put_nowait({"type": "http.disconnect"})
+
+
+def status_of(call):
+    return asyncio.run(call.answer())
+
+
+def multipart(**fields):
+    return encode_multipart(BOUNDARY, fields | {"csrfmiddlewaretoken": CSRF}), MULTIPART_CONTENT
+
+
+@pytest.fixture
+def session(client, owner):
+    client.force_login(owner)
+    return client.cookies["sessionid"].value
+
+
+@pytest.mark.parametrize("path", ["/sign-in/", "/admin/import/", "/api/v1/docs", "/api/v1/submissions"])
+@pytest.mark.parametrize("kind", [FORM, MULTIPART_CONTENT])
+def test_a_strangers_large_body_is_refused_unread(path, kind):
+    call = Call("POST", path, multipart(filler=LARGE)[0], kind, session="madeupmadeup")
+    assert (status_of(call) in (400, 401), call.was_read.is_set()) == (True, False)
+
+
+def test_a_stranger_can_send_the_sign_in_form():
+    User.objects.create_user("grace", password="ice cores 77")
+    assert status_of(Call("POST", "/sign-in/", *multipart(username="grace", password="ice cores 77"))) == 302
+
+
+@pytest.mark.parametrize("large", [False, True], ids=["small, from a stranger", "large, from a user"])
+def test_half_sent_forms_hold_no_page_thread(session, large):
+    body, session = (LARGE.encode(), session) if large else (b"username=ada", "")
+
+    async def health_meanwhile():
+        calls = [Call("POST", "/sign-in/", body, session=session, stalls=True) for _ in range(8)]
+        answers = asyncio.gather(*(call.answer() for call in calls))
+        try:
+            for call in calls:
+                await asyncio.wait_for(call.was_read.wait(), 30)
+            return await Call("GET", "/healthz").answer()
+        finally:
+            for call in calls:
+                call.hang_up()
+            await answers
+
+    assert asyncio.run(health_meanwhile()) == 200
+
+
+def test_a_small_body_is_not_awaited_for_ever(monkeypatch):
+    monkeypatch.setattr(bodies, "PATIENCE_SECONDS", 0)
+    assert status_of(Call("POST", "/sign-in/", b"username=ada", stalls=True)) == 408
+
+
+def test_a_user_may_send_a_large_form_within_the_limit(session, settings, tmp_path):
+    (tmp_path / "file").write_text(LARGE)
+    with open(tmp_path / "file") as file:
+        form = multipart(time_zone="UTC", file=file)
+    assert status_of(Call("POST", "/account/time-zone/", *form, session)) == 200
+    settings.DATA_UPLOAD_MAX_MEMORY_SIZE = bodies.SMALL_BYTES
+    assert status_of(Call("POST", "/account/time-zone/", *form, session)) == 400
+
+
+def test_a_browser_and_a_script_may_upload_large_files(session, owner, settings, tmp_path):
+    settings.MEDIA_ROOT = tmp_path
+    upload, secret = uploads.begin(owner), Token.objects.issue(user=owner, name="script")[1]
+    callers = {"a": {"session": session, "x-csrftoken": CSRF}, "b": {"authorization": f"Bearer {secret}"}}
+    for name, signs in callers.items():
+        path = f"/api/v1/uploads/{upload.id}/files/{name}"
+        assert status_of(Call("PUT", path, LARGE.encode(), **signs)) == 200
+    assert uploads.names(upload) == dict.fromkeys(callers, len(LARGE))
