@@ -7,6 +7,7 @@ import fcntl
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,8 +19,9 @@ REMOVED, COMPLETED = "3", "4"
 BY_USER = 1  # the hold code
 # Submitted, eXecuting, Evicted, Terminated, Aborted, Held and Released.
 LETTERS = {"000": "S", "001": "X", "004": "E", "005": "T", "009": "A", "012": "H", "013": "R"}
-STORY = re.compile("S(XE|(XE?)?HR)*(XT|(XE?)?H?A)")
-FEED_LETTERS = {"held": "H", "released": "R", "completed": "T", "removed": "A"}
+# As in HTCondor, a user may hold a job that the system has held, which is logged as a second hold: O.
+STORY = re.compile("S(XE|(XE?)?HO?R)*(XT|(XE?)?(HO?)?A)")
+FEED_LETTERS = {"started": "X", "held": "H", "released": "R", "completed": "T", "removed": "A"}
 LOG_EVENT = re.compile(r"(\d{3}) \((\d+)\.(\d+)\.000\) .*(\n\s.*)*")
 CRASH = re.compile(r"The [\w ]+ ended with status (?!-9)-?\d+|(?:Run|Errand) \d+ .*failed")
 
@@ -94,6 +96,7 @@ class Checker:
                 yield f"repeated submission: {task} is {len(jobs)} jobs"
             for job in jobs:
                 yield from self._ending(order, job)
+                yield from self._starts(task, job)
                 if task != order.name and job.status == COMPLETED:
                     yield from self._result(order, task, job)
             if any(note.what == "overlap" for note in self.notes[task]):
@@ -124,6 +127,13 @@ class Checker:
             if hold["data"]["code"] not in (BY_USER, SPOOLING) and hold["data"]["subcode"] != errno.ENOSPC:
                 yield f"held for no fault of its own: job {job.id}: {hold['reason']}"
 
+    def _starts(self, task: str, job: Job) -> Iterator[str]:
+        """A run that was on its way may begin after a removal, so they are counted and not timed."""
+        kinds = (event["kind"] for event in self.events[job.id])
+        given = [*takewhile(lambda kind: kind not in ("completed", "removed"), kinds)].count("matched")
+        if (ran := sum(note.what == "start" and note.job == job.id for note in self.notes[task])) > given:
+            yield f"ran after its result: job {job.id} began {ran} times, on {given} matches"
+
     def _result(self, order: Order, task: str, job: Job) -> Iterator[str]:
         notes = [note for note in self.notes[task] if note.job == job.id]
         starts = [note for note in notes if note.what == "start"]
@@ -142,18 +152,22 @@ class Checker:
                     yield f"wrong output: {name} of job {job.id}: {len(found)} bytes, from {found[:30]!r}"
 
     def _log(self, order: Order) -> Iterator[str]:
-        stories, texts = defaultdict[str, str](str), defaultdict[str, str](str)
+        stories, texts, latest = (defaultdict[str, str](str) for _ in range(3))
         *entries, rest = _contents(order.folder / "log").decode().split("\n...\n")
         for entry in [*entries, *filter(None, [rest])]:
             if not (match := LOG_EVENT.fullmatch(entry)) or entry is rest:
                 yield f"wrong user log: that of {order.name} has {entry[:200]!r}"
                 continue
-            stories[job_id := f"{int(match[2])}.{int(match[3])}"] += LETTERS.get(match[1], "")
+            job_id, letter = f"{int(match[2])}.{int(match[3])}", LETTERS.get(match[1], "")
+            if letter == "H" and stories[job_id].endswith("H") and _takes_over(latest[job_id], entry):
+                letter = "O"
+            stories[job_id] += letter
+            latest[job_id] = entry
             texts[job_id] += entry
         for job in (job for task in order.tasks for job in self.jobs[task]):
             story = stories[job.id]
-            fed = "".join(FEED_LETTERS.get(event["kind"], "") for event in self.events[job.id])
-            if not STORY.fullmatch(story) or re.sub("[SXE]", "", story) != fed:
+            fed = "".join(map(_letter, self.events[job.id]))
+            if not STORY.fullmatch(story) or re.sub("[SE]", "", story).replace("O", "H") != fed:
                 yield f"wrong user log: job {job.id} has {story}, and the feed {fed}"
             for reason, held in self.load.holds.items():
                 if held == job.id and (count := texts[job.id].count(reason)) != 1:
@@ -176,6 +190,17 @@ class Checker:
             yield f"machine never came back: {name}"
         if (check := self.pool.run(CARAWAY, "check-pool", check=False)).returncode:
             yield f"check-pool: {check.stdout}{check.stderr}".strip()
+
+
+def _takes_over(earlier: str, later: str) -> bool:
+    users_own = f"Code {BY_USER} Subcode"
+    return users_own in later and users_own not in earlier
+
+
+def _letter(event: dict[str, Any]) -> str:
+    """The start of a run that was already being stopped is left out of the log."""
+    overtaken = event["kind"] == "started" and event["state"] != "running"
+    return "" if overtaken else FEED_LETTERS.get(event["kind"], "")
 
 
 def _contents(path: Path) -> bytes:
