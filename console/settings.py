@@ -156,8 +156,18 @@ if EMBEDDED:
     CELERY_BROKER_TRANSPORT = "console.launch.memory_broker:Transport"
 else:
     DATABASES = {"default": env.db_url_config(DATABASE_URL) | {"CONN_HEALTH_CHECKS": True}}
-    # Planning for a spinning disk, PostgreSQL would walk all of history rather than use the queue's index
-    DATABASES["default"].setdefault("OPTIONS", {}).setdefault("options", "-c random_page_cost=1.1")
+    _session = {
+        # Planning for a spinning disk, PostgreSQL would walk all of history rather than use the queue's index
+        "random_page_cost": 1.1,
+        "plan_cache_mode": "force_generic_plan",  # for scheduler.database.planned_once
+        # So that the locks of a host that has vanished are let go within a minute, and not two hours
+        "tcp_keepalives_idle": 20,
+        "tcp_keepalives_interval": 10,
+        "tcp_keepalives_count": 3,
+    }
+    _options = DATABASES["default"].setdefault("OPTIONS", {})
+    _own = [f"-c {name}={value}" for name, value in _session.items()]
+    _options |= {"options": " ".join([*_own, _options.get("options", "")]), "prepare_threshold": 0}
     CHANNEL_LAYERS = {
         "default": {
             "BACKEND": "channels_redis.pubsub.RedisPubSubChannelLayer",

@@ -4,28 +4,47 @@ from __future__ import annotations
 
 import math
 import threading
+import time
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from itertools import islice
 from typing import Any, TypeVar, cast
 
 import msgspec
 from django.db import connection, models, transaction
+from django.db.backends.utils import CursorWrapper
 from django.db.models.expressions import RawSQL
 
 T = TypeVar("T")
 Rows = TypeVar("Rows", bound=models.QuerySet[Any])
 
 _WRITER = 1
-_MANY_ROWS = 8  # from which one UPDATE of them all costs PostgreSQL less than one for each
+_MANY_ROWS = 20  # from which one UPDATE of them all costs PostgreSQL less than one for each
+_PLANS_LAST_SECONDS = 2
+_plans = threading.local()
 _local_writer = threading.RLock()  # SQLite's own wait polls, with ever longer sleeps
 _local_locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 
 
 def _postgresql() -> bool:
     return connection.vendor == "postgresql"
+
+
+def planned_once() -> CursorWrapper:
+    """A cursor for frequent statements whose best plan is the same for any values, as when they go by key.
+
+    PostgreSQL takes longer to plan one than to run it. A plan suits the table's size, so none is kept long.
+    """
+    cursor = connection.cursor()
+    if _postgresql():
+        if time.monotonic() > getattr(_plans, "stale_at", 0):
+            cursor.execute("DISCARD PLANS")
+            _plans.stale_at = time.monotonic() + _PLANS_LAST_SECONDS
+        # Django's own cursor puts the values into the text, so nothing that it runs is ever prepared
+        cursor.cursor = connection.Database.Cursor(connection.connection)  # type: ignore[attr-defined]
+    return cursor
 
 
 @contextmanager
@@ -36,6 +55,26 @@ def writing() -> Iterator[None]:
             with connection.cursor() as cursor:
                 cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_WRITER])
         yield
+
+
+def end_frozen_writer(silent_seconds: float) -> bool:
+    """Have PostgreSQL roll back a writer that others wait for, if it has heard nothing from it for so long.
+
+    `idle_in_transaction_session_timeout` would miss one that froze in the middle of a COPY.
+    """
+    with connection.cursor() as cursor:
+        cursor.execute(
+            """WITH lock AS (
+                SELECT pid, granted FROM pg_locks
+                WHERE locktype = 'advisory' AND classid = 0 AND objid = %s AND objsubid = 1
+                AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+            )
+            SELECT pg_terminate_backend(pid) FROM lock JOIN pg_stat_activity USING (pid)
+            WHERE granted AND wait_event_type = 'Client' AND state_change < now() - %s * interval '1 second'
+            AND EXISTS (SELECT FROM lock WHERE NOT granted)""",
+            [_WRITER, silent_seconds],
+        )
+        return bool(cursor.fetchall())
 
 
 @contextmanager
@@ -154,9 +193,9 @@ def _updating(model: type[models.Model], columns: Sequence[str], always: Sequenc
 
 
 def update_alike(
-    model: type[models.Model], keys: Iterable[int], shared: dict[str, Any], *always: str
+    model: type[models.Model], keys: Collection[int], shared: dict[str, Any], *always: str
 ) -> None:
-    with connection.cursor() as cursor:
+    with planned_once() if len(keys) < _MANY_ROWS else connection.cursor() as cursor:
         cursor.execute(
             f"{_updating(model, list(shared), always)} IN ({unpacking()})", [*shared.values(), packed(keys)]
         )
@@ -171,17 +210,17 @@ def update(model: type[models.Model], changes: dict[int, dict[str, Any]], *alway
         shared = rows[0][:-1]
         if all(row[:-1] == shared for row in rows):
             update_alike(model, [row[-1] for row in rows], changes[rows[0][-1]], *always)
-            continue
-        with connection.cursor() as cursor:
-            if _postgresql() and len(rows) >= _MANY_ROWS:
-                table, names = quoted(model, columns)
-                taken = [*(f"{name} = given.{name}" for name in names), *always]
-                given = f"SELECT id, {', '.join(names)} FROM json_populate_recordset(NULL::{table}, %s)"
+        elif _postgresql() and len(rows) >= _MANY_ROWS:
+            table, names = quoted(model, columns)
+            taken = [*(f"{name} = given.{name}" for name in names), *always]
+            given = f"SELECT id, {', '.join(names)} FROM json_populate_recordset(NULL::{table}, %s)"
+            with connection.cursor() as cursor:
                 cursor.execute(
                     f"UPDATE {table} SET {', '.join(taken)} FROM ({given}) given WHERE {table}.id = given.id",
                     [_as_records(model, [*columns, "id"], rows)],
                 )
-            else:
+        else:
+            with planned_once() as cursor:
                 cursor.executemany(f"{_updating(model, columns, always)} = %s", rows)
 
 

@@ -28,11 +28,11 @@ class Prepared(Generic[Row]):
     """Decorates a function that puts its arguments, single values or collections of ids, into filters.
 
     The function runs only once, on stand-ins, so it must not look at them. It may give instances, without
-    `select_related`, or the tuples of `values_list`.
+    `select_related`, or the tuples of `values_list`. For `planned_once`, see the function of `database`.
     """
 
-    def __init__(self, build: Callable[..., QuerySet[Any, Row]]) -> None:
-        self._build = build
+    def __init__(self, build: Callable[..., QuerySet[Any, Row]], planned_once: bool = False) -> None:
+        self._build, self._planned_once = build, planned_once
         self._compiled = cache(self._compile)
 
     def _compile(self, lists: tuple[bool, ...]) -> tuple[str, Any, Callable[[Iterable[Any]], list[Row]]]:
@@ -51,7 +51,7 @@ class Prepared(Generic[Row]):
         lists = tuple(not isinstance(it, int | float | str) for it in arguments)
         sql, parameters, convert = self._compiled(lists)
         values = [it if isinstance(it, int | float | str) else database.packed(it) for it in arguments]
-        with connection.cursor() as cursor:
+        with database.planned_once() if self._planned_once else connection.cursor() as cursor:
             cursor.execute(
                 sql if first is None else f"{sql} LIMIT {first:d}",
                 [values[it.position] if isinstance(it, _Blank) else it for it in parameters],
@@ -80,7 +80,8 @@ def _maker(model: type[Model], columns: list[Any]) -> Callable[[Iterable[Any]], 
 
 @cache
 def _with_ids(model: type[M], without: tuple[str, ...]) -> Prepared[M]:
-    return Prepared(lambda keys: model._base_manager.filter(pk__in=keys).defer(*without).order_by("pk"))
+    rows = model._base_manager.defer(*without).order_by("pk")
+    return Prepared(lambda keys: rows.filter(pk__in=keys), planned_once=True)
 
 
 def by_id(model: type[M], keys: Collection[int], *without: str) -> dict[int, M]:

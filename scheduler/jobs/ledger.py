@@ -214,6 +214,9 @@ class Ledger:
     def wake(self, task: str) -> None:
         self._tasks.add(task)
 
+    def leave_unannounced(self, topic: str) -> None:
+        self._topics.discard(topic)
+
     def flush(self) -> None:
         """Write what has changed so far, so that queries in this transaction see it."""
         database.update(Run, self._run_changes)

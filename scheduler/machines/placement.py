@@ -15,14 +15,15 @@ from scheduler.negotiation.planning.plan import Permit
 from scheduler.prepared import Prepared
 
 _HANDED_ON = (
-    "machine_id", "slot_id", "shape_id", "seat", "host", "cpus", "memory_mb", "disk_kb", "resources",
+    "slot_id", "shape_id", "seat", "host", "cpus", "memory_mb", "disk_kb", "resources",
     "devices", "limits", "submitter", "group", "weight", "machine_rank",
 )  # fmt: skip
-_waiting = Prepared(lambda shape: Job.objects.waiting().filter(shape=shape))
+_waiting = Prepared(lambda shape: Job.objects.waiting().filter(shape=shape), planned_once=True)
 _permits = Prepared(
     lambda keys, now: Shape.objects.filter(id__in=keys, handover_until__gt=now).values_list(
         "id", "handover_terms"
-    )
+    ),
+    planned_once=True,
 )
 
 
@@ -54,27 +55,29 @@ def place(book: Ledger, job: Job, machine: Machine, slot: Slot | None, **claim: 
     return run
 
 
-def hand_on(book: Ledger, machine: Machine, ended: list[Run]) -> None:
+def hand_on(book: Ledger, machine: Machine, ended: list[Run]) -> list[Run]:
     """Give each ended run's slot to the next job of its shape, where the last cycle allowed that.
 
     A slot that is not handed on is free as this transaction commits, and the negotiator is told.
+    Returns the new runs, each with its job and machine.
     """
     by_shape: defaultdict[int, list[Run]] = defaultdict(list)
     if machine.mode == Machine.Mode.ON and machine.connected and not machine.leaving:
         for run in ended:
             if not run.stopping:
                 by_shape[run.shape_id].append(run)
-    handed = 0
+    handed = []
     for shape, terms in _permits(by_shape, book.now) if by_shape else ():
         permit = msgspec.convert(terms, Permit)
         runs = [run for run in by_shape[shape] if run.slot_id not in permit.barred_slots]
         for run, job in zip(runs, next_jobs(book, shape, len(runs)), strict=False):
             if permit.before is None or (-job.priority, job.id) < permit.before:
                 claim = {column: getattr(run, column) for column in _HANDED_ON}
-                lifecycle.start(book, job, Run(job_id=job.id, created_at=book.now, **claim))
-                handed += 1
-    if handed < len(ended):
+                handed.append(following := Run(job=job, machine=machine, created_at=book.now, **claim))
+                lifecycle.start(book, job, following)
+    if len(handed) < len(ended):
         book.wake(signals.NEGOTIATE)
+    return handed
 
 
 def next_jobs(book: Ledger, shape: int, count: int) -> list[Job]:

@@ -15,8 +15,11 @@ from scheduler.prepared import by_id
 from scheduler.protocol import Ended, Ending, Failure, Progress, Reports, Started, Usage
 
 
-def record(machine_id: int, reports: Reports) -> None:
-    """Reports about a run that has ended, or is another machine's, are ignored: so repeats do no harm."""
+def record(machine_id: int, reports: Reports, connection: str | None = None) -> list[Run]:
+    """Reports about a run that has ended, or is another machine's, are ignored: so repeats do no harm.
+
+    Returns the runs that slots were handed on to. The `connection` looks for its orders without being told.
+    """
     with ledger("") as book:
         machine = by_id(Machine, [machine_id])[machine_id]
         book.actor = machine.name
@@ -44,7 +47,10 @@ def record(machine_id: int, reports: Reports) -> None:
             else:
                 end_run(book, job, run, report)
                 ended.append(runs.pop(run.id)[1])
-        hand_on(book, machine, ended)
+        handed = hand_on(book, machine, ended)
+        if machine.connection == connection:
+            book.leave_unannounced(signals.orders_for(machine_id))
+    return handed
 
 
 def _started(book: Ledger, job: Job, run: Run, at: float) -> None:

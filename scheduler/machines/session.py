@@ -20,10 +20,12 @@ Order = Run.Order
 _GIVEN_UP = "this connection was given up."
 
 
-@Prepared
-def _wanted(machine: int, connection: str) -> QuerySet[Run, tuple[int, str, float]]:
+def _runs_of(machine: int, connection: str) -> QuerySet[Run, tuple[int, str, float]]:
     runs = Run.objects.open().filter(machine=machine, machine__connection=connection)
     return runs.values_list("id", "order", "not_before")
+
+
+_wanted = Prepared(_runs_of, planned_once=True)
 
 
 class Session:
@@ -40,8 +42,8 @@ class Session:
         # The last order given for each run that the agent has. An empty one means: say it again.
         self._told: dict[int, str] = dict.fromkeys(hello.runs, "")
 
-    def orders(self) -> protocol.Orders | None:
-        """What the agent has yet to be told."""
+    def orders(self, at_hand: Sequence[Run] = ()) -> protocol.Orders | None:
+        """What the agent has yet to be told. Runs that were just committed need not be read again."""
         now, orders = time.time(), protocol.Orders()
         wanted = _wanted(self.machine.id, self.machine.connection)
         if gone := self._told.keys() - {key for key, _, _ in wanted}:
@@ -66,20 +68,24 @@ class Session:
         if unsent:
             self._abandon(unsent, "")
         if new:
-            runs = [run for run in self._load(new) if (run.job.deadline or math.inf) >= now]
+            runs = [run for run in self._load(new, at_hand) if (run.job.deadline or math.inf) >= now]
             orders.start = run_specs(runs)
             self._told |= {run.id: Order.RUN.value for run in runs}
         return orders if orders.start or any(lists.values()) else None
 
-    def _load(self, keys: list[int]) -> list[Run]:
-        runs = list(by_id(Run, keys).values())
-        jobs = by_id(Job, [run.job_id for run in runs])
-        owners = by_id(User, {job.owner_id for job in with_clusters(jobs.values())})
+    def _load(self, keys: list[int], at_hand: Sequence[Run]) -> list[Run]:
+        found = {run.id: run for run in at_hand}
+        if others := by_id(Run, set(keys) - found.keys()):
+            jobs = by_id(Job, [run.job_id for run in others.values()])
+            with_clusters(jobs.values())
+            (machine,) = by_id(Machine, [self.machine.id]).values()
+            for run in others.values():
+                run.job, run.machine = jobs[run.job_id], machine
+        runs = list(map((found | others).__getitem__, sorted(keys)))
+        owners = by_id(User, {run.job.owner_id for run in runs})
         slots = by_id(Slot, {run.slot_id for run in runs if run.slot_id})
-        (machine,) = by_id(Machine, [self.machine.id]).values()
         for run in runs:
-            run.job, run.slot, run.machine = jobs[run.job_id], slots.get(run.slot_id or 0), machine
-            run.job.owner = owners[run.job.owner_id]
+            run.slot, run.job.owner = slots.get(run.slot_id or 0), owners[run.job.owner_id]
         return runs
 
     def _abandon(self, keys: list[int], why: str) -> None:
@@ -90,11 +96,11 @@ class Session:
 
     def record(self, batch: protocol.Reports) -> protocol.Orders | None:
         """Commit the reports, and give the orders that follow from them."""
-        reports.record(self.machine.id, batch)
+        handed = reports.record(self.machine.id, batch, self.machine.connection)
         for report in batch.items:
             if isinstance(report, protocol.Ended):
                 self._told.pop(report.run, None)
-        return self.orders()
+        return self.orders(handed)
 
     def _require_current(self) -> None:
         if not self._mine.exists():

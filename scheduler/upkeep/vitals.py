@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 WEB, BEAT = "web", "beat"
 EVERY_SECONDS = 5
 MISSED_AFTER_SECONDS = 20
+FROZEN_AFTER_SECONDS = 30
 _FORGOTTEN_AFTER_SECONDS = 7 * 86400
 
 _roles: list[str] = []
@@ -34,6 +35,19 @@ def act_as(role: str) -> None:
     _new_role.set()
     if _reporter.acquire(blocking=False):
         threading.Thread(target=_keep_reporting, name="vitals", daemon=True).start()
+        if db.connection.vendor == "postgresql":
+            threading.Thread(target=_watch_the_writer, name="watchdog", daemon=True).start()
+
+
+def _watch_the_writer() -> None:
+    """A process that froze with the writer's lock would stop the whole pool, heartbeats and all."""
+    while True:
+        time.sleep(EVERY_SECONDS)
+        try:
+            if database.end_frozen_writer(FROZEN_AFTER_SECONDS):
+                log.warning("Rolled back a change whose process was silent for %s s.", FROZEN_AFTER_SECONDS)
+        except db.Error:  # which the reporting thread logs
+            db.connection.close()
 
 
 def _keep_reporting() -> None:
