@@ -10,7 +10,7 @@ from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet, Subquery, 
 from scheduler import database
 from scheduler.dags.invariants import dags_add_up
 from scheduler.grid.invariants import launches_agree_with_jobs
-from scheduler.models import Event, Job, Run, Slot, State, Submission
+from scheduler.models import Cluster, Event, Job, Run, Slot, State, Submission
 from scheduler.models.jobs import ACTIVE, FINISHED, job_label
 from scheduler.models.submissions import TOTALS, Universe
 
@@ -101,6 +101,14 @@ def _no_reason_is_lost() -> Iterator[str]:
     yield from _each(held.filter(why__isnull=False).exclude(kept), "lost the reason for its latest hold")
 
 
+def _events_have_their_subjects() -> Iterator[str]:
+    no_job = Q(job__isnull=False) & ~Exists(Job.objects.filter(id=OuterRef("job")))
+    no_cluster = ~Exists(Cluster.objects.filter(id=OuterRef("cluster")))
+    for missing, subject in ((no_job, "job"), (no_cluster, "cluster")):
+        for key in Event.objects.filter(missing).values_list("id", flat=True)[:_SHOWN]:
+            yield f"Event {key} is about a {subject} that does not exist."
+
+
 CHECKS: list[Callable[[], Iterator[str]]] = [
     _jobs_agree_with_runs,
     _runs_do_not_overlap,
@@ -109,6 +117,7 @@ CHECKS: list[Callable[[], Iterator[str]]] = [
     dags_add_up,
     launches_agree_with_jobs,
     _no_reason_is_lost,
+    _events_have_their_subjects,
 ]
 
 

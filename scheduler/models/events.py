@@ -25,8 +25,13 @@ class Event(models.Model):
 
     at = models.FloatField()
     kind = models.CharField(max_length=12, choices=Kind)
-    job = models.ForeignKey("Job", models.DO_NOTHING, null=True, blank=True, related_name="events")
-    cluster = models.ForeignKey("Cluster", models.DO_NOTHING, db_index=False, related_name="events")
+    # PostgreSQL's check of these two keys would be a quarter of a bulk action. `check-pool` tests them.
+    job = models.ForeignKey(
+        "Job", models.DO_NOTHING, null=True, blank=True, db_constraint=False, related_name="events"
+    )
+    cluster = models.ForeignKey(
+        "Cluster", models.DO_NOTHING, db_index=False, db_constraint=False, related_name="events"
+    )
     state = models.PositiveSmallIntegerField(choices=State, help_text="The job's, afterwards.")
     actor = models.TextField(help_text="A user's name, a machine's, or a part of Caraway such as 'policy'.")
     reason = models.TextField(blank=True)

@@ -19,6 +19,8 @@ from tests.cast import SLEEPER
         (lambda: Run.objects.update(cpus=99), "too much"),
         (lambda: Event.objects.filter(kind="held").delete(), "changed state with no event"),
         (lambda: Job.objects.update(hold_reason=""), "lost the reason"),
+        (lambda: Event.objects.filter(kind="matched").update(job=7), "a job that does not exist"),
+        (lambda: Event.objects.update(cluster=7), "a cluster that does not exist"),
     ],
 )
 def test_damage_is_found(grid, damage, complaint):
