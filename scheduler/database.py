@@ -40,7 +40,8 @@ def planned_once() -> CursorWrapper:
     cursor = connection.cursor()
     if _postgresql():
         if time.monotonic() > getattr(_plans, "stale_at", 0):
-            cursor.execute("DISCARD PLANS")
+            with connection.wrap_database_errors:  # past Django's log, so that counts of queries stay steady
+                connection.connection.execute("DISCARD PLANS")
             _plans.stale_at = time.monotonic() + _PLANS_LAST_SECONDS
         # Django's own cursor puts the values into the text, so nothing that it runs is ever prepared
         cursor.cursor = connection.Database.Cursor(connection.connection)  # type: ignore[attr-defined]
