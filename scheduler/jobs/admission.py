@@ -9,6 +9,7 @@ from django.db.models import F, QuerySet, Sum
 from scheduler import access
 from scheduler.configuration import Knobs
 from scheduler.errors import BadInput, NotAllowed
+from scheduler.jobs import spelling
 from scheduler.jobs.ads import DERIVED, JobAd
 from scheduler.language import classads
 from scheduler.language.values import constant, is_true
@@ -35,8 +36,8 @@ def check_room(by: User, count: int, knobs: Knobs) -> None:
     present = sum(jobs for _, jobs in _unfinished(by.id))
     if present + count > most:
         raise NotAllowed(
-            f"You have {present:,} unfinished jobs, and {count:,} more would pass this pool's limit of "
-            f"{most:,} for one user (MAX_JOBS_PER_OWNER)."
+            f"You have {present:,} unfinished job{'' if present == 1 else 's'}, and {count:,} more would "
+            f"pass this pool's limit of {most:,} for one user (MAX_JOBS_PER_OWNER)."
         )
 
 
@@ -54,11 +55,13 @@ class Gate:
         self._read = roots.union(*map(classads.own_references, texts))
         self._derived = [DERIVED[name] for name in self._read & DERIVED.keys()]
         self._passed: set[tuple[object, ...]] = set()
+        self._speller = spelling.Speller(cluster, by.username, warnings)
 
     def reads_any(self, names: set[str]) -> bool:
-        return not self._read.isdisjoint(names)
+        return not (self._read.isdisjoint(names) and names.isdisjoint(spelling.READ))
 
     def check(self, job: Job) -> None:
+        self._speller.check(job)
         own = [(name, text) for name, text in job.attributes.items() if name.lower() in self._read]
         key = (*own, *[derived.of(job) for derived in self._derived])
         if key in self._passed:

@@ -141,3 +141,10 @@ def test_jobs_share_a_shape_only_if_matching_cannot_tell_them_apart(grid, lines,
     grid.submit(f"{SLEEPER}+Shard = $(Process)\n{lines}\nqueue 4")
     assert [grid.value(f"1.{proc}", "Shard") for proc in range(4)] == [0, 1, 2, 3]
     assert len(set(Job.objects.exclude(shape=None).values_list("shape", flat=True))) == shapes
+
+
+def test_the_limit_on_queued_jobs_counts_one_job_in_the_singular(grid):
+    grid.configure("MAX_JOBS_PER_OWNER = 1")
+    grid.submit(f"{SLEEPER}queue")
+    with pytest.raises(NotAllowed, match="You have 1 unfinished job, and 1 more"):
+        grid.submit(f"{SLEEPER}queue")
