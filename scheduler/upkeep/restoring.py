@@ -22,12 +22,14 @@ from django.db.migrations.loader import MigrationLoader
 from scheduler import database
 from scheduler.errors import BadInput, Conflict
 from scheduler.files import spool
+from scheduler.models.jobs import CLUSTERS_PER_SCHEDD
 from scheduler.upkeep.backup import FORMAT, MANIFEST, Migrations, tables_after
 from scheduler.upkeep.vitals import MISSED_AFTER_SECONDS
 
 # Agents remember ids that were given out after the backup was taken, so none of those may be used again
 _KNOWN_TO_AGENTS = ("scheduler_run", "scheduler_event", "scheduler_errand")
 _ID_GAP = 10**9
+_CLUSTER_GAP = 10_000  # people type these ids, so it is small
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, json.JSONDecodeError)
 
 
@@ -125,8 +127,21 @@ def _fill_tables(archive: zipfile.ZipFile, tables: Mapping[str, type[models.Mode
             else:
                 cursor.execute("DELETE FROM sqlite_sequence WHERE name = %s", [name])
                 cursor.execute(f"INSERT INTO sqlite_sequence VALUES (%s, {last})", [name])
+    state = tables["scheduler_poolstate"]._default_manager
+    last_cluster = state.values_list("last_cluster", flat=True).first() or 0
+    age = time.time() - json.loads(archive.read(MANIFEST))["at"]
+    state.update_or_create(id=1, defaults={"last_cluster": last_cluster + cluster_gap(last_cluster, age)})
     tables["scheduler_machine"]._default_manager.update(connection="")
     tables["scheduler_serverprocess"]._default_manager.all().delete()
+
+
+def cluster_gap(last_cluster: int, age: float) -> int:
+    """How many cluster ids to skip, since user logs and file names hold those given out after the backup.
+
+    It grows by one for each second of the backup's age, so a second restore of one file also clears the ids
+    given out after the first. It never takes more than a tenth of the ids that are left.
+    """
+    return min(_CLUSTER_GAP + max(int(age), 0), (CLUSTERS_PER_SCHEDD - last_cluster) // 10)
 
 
 def _reader(field: models.Field[Any, Any]) -> Callable[[Any], Any]:

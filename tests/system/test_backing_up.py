@@ -61,7 +61,8 @@ def test_a_running_pool_moves_to_the_full_stack_and_back():
             assert spool_of(pool.home).items() >= spooled.items()
             assert pool.api("GET", f"/jobs/{made}.0/files")[0] == 200
             new = submit(pool, work, "true")
-            assert (new, archived(pool, f"{new}.0", "ExitCode")) == (going + moves, ["0"])
+            assert archived(pool, f"{new}.0", "ExitCode") == ["0"]
+            assert new > going + moves * 10_000
             assert int(pool.api("GET", "/events?cursor=now")[1]["next"]) > moves * 10**9
             pool.check()
 
