@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ninja import Router, Status
+from ninja import Body, Router, Status
 
 from console.accounts import saved_templates
 from console.api.auth import QUERY, ApiRequest
@@ -114,7 +114,10 @@ def describe_submission(request: ApiRequest, submission_id: Key) -> JobDescripti
 
 @router.post("/submissions/{submission_id}/rerun", response={201: Receipt})
 def rerun_failed(
-    request: ApiRequest, submission_id: Key, body: Rerun, key: IdempotencyKey = ""
+    request: ApiRequest,
+    submission_id: Key,
+    body: Body[Rerun] = Rerun(),  # noqa: B008
+    key: IdempotencyKey = "",
 ) -> Status[dict[str, Any]]:
     """Queue its failed jobs, up to 1,000, as a new submission. Each keeps its arguments and its settings."""
     submission = find_submission(submission_id)
@@ -132,7 +135,8 @@ def rerun_failed(
         copy = uploads.copy(request.user, submission) if body.upload is None else None
         new = NewSubmission(name=name, description=text, upload=copy.id if copy else body.upload)
     receipt = queue(request, new, key, asked=body)
-    failures.dismiss(request.user, submission, submission.failed)
+    rerun = find_submission(receipt.value["id"])
+    receipt.value["warnings"] += failures.record_rerun(request.user, submission, submission.failed, rerun)
     return receipt
 
 

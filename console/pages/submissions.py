@@ -139,6 +139,17 @@ def _keeps_outputs(submission: Submission) -> bool:
     return Cluster.objects.filter(in_spool, id=submission.first_cluster).exists()
 
 
+def _rerun_context(user: User, submission: Submission) -> Context:
+    original, reruns = failures.links_of(submission)
+    kept = submission.failed > submission.pruned.get("failed", 0)
+    covered = any(rerun.size - rerun.removed >= submission.failed for rerun in reruns)
+    return {
+        "original": original,
+        "reruns": [Summary(rerun, access.controls(user, rerun.owner_id), None) for rerun in reruns],
+        "wants_rerun": kept and not covered,
+    }
+
+
 @live_page("submissions/list.html", parts=["submissions/_list.html"])
 def submissions(request: PageRequest) -> Context:
     asked = ListForm(request.GET).checked()
@@ -173,6 +184,7 @@ def submission(request: PageRequest, id: int) -> Context:
     return (
         table_context(request, submission=found.id, sort="id")
         | dag_context(request, found)
+        | _rerun_context(request.user, found)
         | ({"total": None} if summary.dag_state else {})  # it leaves out controllers, which have rows
         | {
             "submission": found,

@@ -2,9 +2,20 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from scheduler import access, signals
 from scheduler.database import writing
-from scheduler.models import Submission, User
+from scheduler.models import Event, Submission, User
+
+RERUNS_SHOWN = 5
+
+
+class Links(NamedTuple):
+    original: Submission | None
+    """That whose failed jobs this one reruns."""
+    reruns: list[Submission]
+    """The latest few of its own failed jobs, oldest first."""
 
 
 def dismiss(by: User, submission: Submission, count: int) -> None:
@@ -13,3 +24,32 @@ def dismiss(by: User, submission: Submission, count: int) -> None:
     with writing():
         Submission.objects.filter(id=submission.id).update(failures_dismissed=min(count, submission.failed))
         signals.announce(signals.JOBS)
+
+
+def record_rerun(by: User, original: Submission, count: int, rerun: Submission) -> list[str]:
+    """Link the two and dismiss `count` failures. Returns a warning if it had been rerun before."""
+    with writing():
+        dismiss(by, original, count)
+        first, second = _submit_event(original), _submit_event(rerun)
+        earlier = first.data.get("reruns", []) if first else []
+        if rerun.id in earlier or rerun.id == original.id:  # a repeated request, which queued nothing
+            return []
+        for event, link in ((first, {"reruns": [*earlier, rerun.id]}), (second, {"rerun_of": original.id})):
+            if event:
+                Event.objects.filter(id=event.id).update(data=event.data | link)
+    if not earlier:
+        return []
+    return [f"Failed jobs of submission {original.id} had already been rerun, in submission {earlier[-1]}."]
+
+
+def links_of(submission: Submission) -> Links:
+    event = None if submission.pool_id else _submit_event(submission)
+    data = event.data if event else {}
+    reruns, original = data.get("reruns", [])[-RERUNS_SHOWN:], data.get("rerun_of")
+    found = Submission.objects.in_bulk([*reruns, original] if original else reruns)
+    return Links(found.get(original), [found[key] for key in reruns if key in found])
+
+
+def _submit_event(submission: Submission) -> Event | None:
+    """It holds the links, since an index leads to it and it is kept as long as the jobs are."""
+    return Event.objects.filter(job=None, cluster=submission.first_cluster).order_by("id").first()

@@ -151,6 +151,18 @@ def test_failed_jobs_are_rerun_once_with_their_files_or_with_mended_ones(grid, a
     assert uploads.read(uploads.of(grid.job("2.0").submission), "b") == (b"new" if mended else b"old")
 
 
+def test_a_second_rerun_warns_of_the_first(grid, api):
+    grid.join()
+    api.ok("POST", "/submissions", {"description": "executable = /bin/false\nqueue 3"})
+    fail_the_last_two(grid)
+    answers = [api.ok("POST", "/submissions/1/rerun", **{"Idempotency-Key": key}) for key in "aab"]
+    assert [(it["id"], it["warnings"]) for it in answers] == [
+        (2, []),
+        (2, []),
+        (3, ["Failed jobs of submission 1 had already been rerun, in submission 2."]),
+    ]
+
+
 def test_jobs_from_an_access_point_are_rerun_in_their_folder(grid, api):
     grid.join(is_access_point=True)
     resolved = parse(SWEEP, local=LocalSide("/home/ada", {})).to_json()

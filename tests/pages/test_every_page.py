@@ -22,7 +22,7 @@ LISTS = {
     "/search/?q=mix": 8,
 }
 DETAILS = {
-    "/submissions/1/": 23,
+    "/submissions/1/": 24,
     "/jobs/1.1/": 8,
     "/jobs/1.2/": 9,
     "/jobs/1.4/": 8,

@@ -39,6 +39,25 @@ def test_failures_that_are_rerun_need_no_more_attention(busy, ada, owner, client
     assert titles(owner) == ["1 job held on request"]
 
 
+def test_a_submission_points_to_its_rerun_and_offers_another_only_if_one_is_needed(busy, ada):
+    def offers():
+        return 'id="failed-again"' in ada.get("/submissions/1/").text
+
+    assert offers()
+    ada.post("/submit/queue/", {"mode": "file", "text": f"{SLEEPER}queue", "reruns": "1 1", "name": "mended"})
+    assert not offers()
+    assert '<a href="/submissions/2/">#2 mended</a>' in ada.get("/submissions/1/").text
+    assert '<a href="/submissions/1/">#1 mixed</a>' in ada.get("/submissions/2/").text
+    assert "already been rerun" in ada.get("/submit/?from=1.0&failed=1").text
+    busy.act("remove", "2.0")
+    assert offers()
+    ada.post("/submit/queue/", {"mode": "file", "text": f"{SLEEPER}queue", "reruns": "1 1"})
+    assert "already been rerun, in submission 2" in ada.get("/submissions/3/").text
+    assert not offers()
+    busy.finish("1.4", exit_code=1)
+    assert offers()
+
+
 def test_a_lost_machine_is_listed(grid, owner):
     grid.join()
     Machine.objects.update(lost=True, connection="")

@@ -60,6 +60,7 @@ def page(request: PageRequest) -> HttpResponse:
         text = again.text_for_all(failed) if failed else whole or again.text_for(job)
         initial |= {"mode": "file", "name": job.submission.name, "text": text}
         initial["reruns"] = f"{job.submission_id} {job.submission.failed}" if failed else ""
+        context["reruns"] = failures.links_of(job.submission).reruns if failed else []
         initial["pool"] = pools.destination_of(job)
         context["has_upload"] = uploads.of(job.submission) is not None
     elif (key := request.GET.get("template", "")).isdecimal():
@@ -155,7 +156,7 @@ def submit(request: PageRequest) -> HttpResponse:
     if attempt.form.in_editor and (reruns := fields.get("reruns")):
         key, count = map(int, reruns.split())
         for earlier in Submission.objects.filter(access.controlled_by(request.user), id=key):
-            failures.dismiss(request.user, earlier, count)
+            receipt.warnings.extend(failures.record_rerun(request.user, earlier, count, receipt.submission))
     for warning in receipt.warnings:
         messages.warning(request, warning)
     return HttpResponseClientRedirect(reverse("submission", args=[receipt.submission.id]))
