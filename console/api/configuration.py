@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
-from ninja import Router, Status
+from ninja import Body, Router, Status
 
 from console.api.auth import ApiRequest
 from console.api.wire import Input, Key, Limit, Moment, Next, Output, page_of
@@ -197,6 +197,10 @@ def delete_snapshot(request: ApiRequest, snapshot_id: Key) -> Status[None]:
 
 
 @router.post("/configuration/snapshots/{snapshot_id}/restore", response=ConfigurationOutcome)
-def restore_snapshot(request: ApiRequest, snapshot_id: Key, body: Rehearsable) -> dict[str, Any]:
+def restore_snapshot(
+    request: ApiRequest,
+    snapshot_id: Key,
+    body: Body[Rehearsable] = Rehearsable(),  # noqa: B008
+) -> dict[str, Any]:
     snapshot = _snapshot(request, snapshot_id)
     return _carry_out(request, body, lambda: snapshots.restore(snapshot, request.user))

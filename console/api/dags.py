@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from ninja import Query, Router, Status
+from ninja import Body, Query, Router, Status
 from pydantic import Field
 
 from console.api.auth import ApiRequest
@@ -189,6 +189,6 @@ def _node(node: Node) -> dict[str, Any]:
 
 
 @router.post("/submissions/{submission_id}/dag/retry", response={201: DagReceipt})
-def retry_dag(request: ApiRequest, submission_id: Key, body: Retry) -> Status[dict[str, Any]]:
+def retry_dag(request: ApiRequest, submission_id: Key, body: Body[Retry] = Retry()) -> Status[dict[str, Any]]:  # noqa: B008
     """Run what a failed or removed DAG left undone, in the same submission. Its files are read again."""
     return _answer(retrying.retry(request.user, find_submission(submission_id), body.files))

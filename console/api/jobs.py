@@ -106,7 +106,7 @@ class JobDetails(Output):
 
 
 @router.post("/jobs/query", response=Rows, auth=QUERY)
-def query_jobs(request: ApiRequest, query: JobQuery) -> HttpResponse:
+def query_jobs(request: ApiRequest, query: Body[JobQuery] = JobQuery()) -> HttpResponse:  # noqa: B008
     """Rows of chosen expressions. Of another user's job, constraint and columns see only the summary."""
     rows, cursor = queries.page(
         request.user,
@@ -124,12 +124,16 @@ def query_jobs(request: ApiRequest, query: JobQuery) -> HttpResponse:
 
 
 @router.post("/jobs/totals", response=Totals, auth=QUERY)
-def count_jobs(request: ApiRequest, selected: Selected) -> dict[str, int]:
+def count_jobs(request: ApiRequest, selected: Body[Selected] = Selected()) -> dict[str, int]:  # noqa: B008
     return queries.totals(request.user, selected.selection())
 
 
 @router.post("/jobs/actions/{action}", response=Outcome)
-def act_on_jobs(request: ApiRequest, action: Action, body: BulkAction) -> actions.Outcome:
+def act_on_jobs(
+    request: ApiRequest,
+    action: Action,
+    body: Body[BulkAction] = BulkAction(),  # noqa: B008
+) -> actions.Outcome:
     """Act on every selected job that you control and whose state allows it."""
     selection = body.selection()
     if not body.all and selection == Selection([], [], states=[], scope=selection.scope, pool=selection.pool):

@@ -3,7 +3,7 @@
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
-from ninja import Router, Status
+from ninja import Body, Router, Status
 
 from console.api.auth import QUERY, ApiRequest
 from console.api.wire import Input, Key, Limit, Moment, Next, Output, PoolName, Rows, encodable, json_response
@@ -79,7 +79,7 @@ def invite(request: HttpRequest, name: str, **fields: Any) -> dict[str, str]:
 
 
 @router.post("/slots/query", response=Rows, auth=QUERY)
-def query_slots(request: ApiRequest, query: SlotQuery) -> HttpResponse:
+def query_slots(request: ApiRequest, query: Body[SlotQuery] = SlotQuery()) -> HttpResponse:  # noqa: B008
     """The slots as condor_status lists them, each row led by the slot's name. One page holds them all."""
     pool = places.chosen(query.pool)
     ads = map(standings.slot_ad, pool.slots.order_by("name")) if pool else None

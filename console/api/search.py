@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 from urllib.parse import urlencode
 
 from django.http import HttpResponse, QueryDict
-from ninja import Router
+from ninja import Body, Router
 from pydantic import Field
 
 from console.api.auth import QUERY, ApiRequest
@@ -35,7 +35,7 @@ class Search(Input):
 
 
 @router.post("/jobs/search", response=Rows, auth=QUERY)
-def search_jobs(request: ApiRequest, search: Search) -> HttpResponse:
+def search_jobs(request: ApiRequest, search: Body[Search] = Search()) -> HttpResponse:  # noqa: B008
     """Fifty rows a page. While a long scan is under way, pages are empty and have a `next`."""
     fields = search.model_dump(exclude_none=True) | {"q": search.text, "columns": " ".join(search.columns)}
     wanted = JobFilter.read(request.user, QueryDict(urlencode(fields)))

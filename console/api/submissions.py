@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any, Literal
 
-from ninja import Router, Status
+from ninja import Body, Router, Status
 from pydantic import Field
 
 from console.api.auth import ApiRequest
@@ -109,7 +109,7 @@ def find_access_point(name: str | None) -> Machine | None:
 @router.post("/submissions", response={201: Receipt})
 def submit(
     request: ApiRequest,
-    body: NewSubmission,
+    body: Body[NewSubmission] = NewSubmission(description=None),  # noqa: B008
     key: IdempotencyKey = "",
 ) -> Status[dict[str, Any]]:
     """Queue every job of a description, or none. A retry with the same Idempotency-Key queues no more."""

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ninja import Router, Status
+from ninja import Body, Router, Status
 
 from console.accounts import people
 from console.accounts.people import Role
@@ -69,7 +69,7 @@ def invite_user(request: ApiRequest, new: NewUser) -> Status[dict[str, str]]:
 
 
 @router.patch("/users/{username}", response=Person)
-def change_user(request: ApiRequest, username: str, change: UserChange) -> User:
+def change_user(request: ApiRequest, username: str, change: Body[UserChange] = UserChange()) -> User:  # noqa: B008
     return people.change(request.user, username, **change.model_dump(exclude_none=True))
 
 

@@ -1,6 +1,8 @@
 import pytest
 from django.db import OperationalError
 
+from console.api.root import api as whole_api
+
 
 @pytest.mark.parametrize(
     ("status", "method", "path", "body", "cause"),
@@ -24,6 +26,24 @@ from django.db import OperationalError
 )
 def test_a_refusal_is_json_that_names_the_cause(api, status, method, path, body, cause):
     assert cause in api.refused(status, method, path, body)
+
+
+def test_a_body_whose_fields_are_all_optional_may_be_left_out(api):
+    schema = whole_api.get_openapi_schema()
+    shapes = schema["components"]["schemas"]
+    optional = {f"#/components/schemas/{name}" for name, it in shapes.items() if not it.get("required")}
+    demanding = [
+        path
+        for path, operations in schema["paths"].items()
+        for body in (operation.get("requestBody", {}) for operation in operations.values())
+        if body.get("required")
+        and body["content"].get("application/json", {}).get("schema", {}).get("$ref") in optional
+    ]
+    assert demanding == []
+    assert api.ok("POST", "/jobs/query")["rows"] == []
+    assert api.refused(400, "POST", "/jobs/actions/remove") == api.refused(
+        400, "POST", "/jobs/actions/remove", {}
+    )
 
 
 def test_a_body_past_the_limit_is_refused(api, settings):
