@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from console.live.pages import Context, PageRequest, live_page
 from console.sharing.charts import chart
@@ -21,6 +21,8 @@ from scheduler.negotiation.why.words import TITLES
 
 SHOWN_USERS = SHOWN_CYCLES = 50
 _TOPICS = (signals.JOBS, signals.MACHINES, CONFIGURATION)
+_OUTSIDE = "<outside>"  # no group can have this name
+_LABELS = {ROOT: "Whole pool", _OUTSIDE: "In no group"}
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,16 @@ SPANS = {
 }
 
 
+def _outside_groups(found: list[sharing.GroupStanding]) -> sharing.GroupStanding:
+    """What the top groups leave of the whole pool's figures."""
+    whole, top = found[0], [it for it in found if it.depth == 1]
+    left: Context = {
+        name: max(0, getattr(whole, name) - sum(getattr(it, name) for it in top))
+        for name in ("quota", "share", "used", "waiting")
+    }
+    return replace(whole, name=_OUTSIDE, depth=1, fraction=None, autoregroup=False, **left)
+
+
 def _group_row(standing: sharing.GroupStanding, scale: float) -> Context:
     notes = [
         standing.fraction is not None and f"{standing.fraction * 100:g}%",
@@ -51,7 +63,8 @@ def _group_row(standing: sharing.GroupStanding, scale: float) -> Context:
     }
     return {
         "standing": standing,
-        "label": "Whole pool" if standing.name == ROOT else standing.name,
+        "label": _LABELS.get(standing.name, standing.name),
+        "is_group": standing.name not in _LABELS,  # an attached pool reports demand only for its groups
         "indents": range(standing.depth),
         "notes": [note for note in notes if note],
     } | {name: f"{min(amount / scale, 1):.2%}" for name, amount in marks.items()}
@@ -61,6 +74,7 @@ def _group_row(standing: sharing.GroupStanding, scale: float) -> Context:
 def groups(request: PageRequest) -> Context:
     pool = places.chosen(request.GET.get("pool", ""))
     found = standings.groups(pool) if pool else sharing.groups()
+    found = [*found, _outside_groups(found)] if len(found) > 1 else found
     scale = max(1, *(max(it.quota, it.used) for it in found))  # demand may run off the end
     return {"pool": pool, "rows": [_group_row(standing, scale) for standing in found]}
 

@@ -28,6 +28,12 @@ def test_groups_come_in_tree_order_with_their_subgroups_figures(busy):
     ]
 
 
+def test_jobs_in_no_group_have_a_row_so_that_the_rows_add_up(busy, client):
+    last = client.get("/sharing/").context["rows"][-1]
+    it = last["standing"]
+    assert (last["label"], it.quota, it.used, it.waiting) == ("In no group", 6, 2, 1)
+
+
 def test_limits_name_their_holders(busy):
     assert [(it.name, it.size, it.holders) for it in sharing.limits()] == [
         ("db.*", 9, []),
