@@ -7,6 +7,8 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect, sync_playwright
 
+from tests.system.conftest import once  # noqa: F401
+
 expect.set_options(timeout=30_000)
 
 _SIGN_IN = """
