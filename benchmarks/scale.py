@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import math
 import os
 import resource
 import socket
@@ -29,6 +30,7 @@ from benchmarks.simulated_agents import CORES, Fleet
 
 AGENTS, QUEUED, USERS, OPEN_PAGES, JOB_SECONDS = 1000, 1_000_000, 10, 50, 3600
 PAGE_GOAL, RESTART_GOAL = 0.5, 60
+SHORTFALL = 0.01  # jobs keep ending, which leaves a few cores between jobs and shortens the queue
 PAGES = (
     "/",
     "/submissions/",
@@ -120,6 +122,15 @@ def queue(pool: CarawayPool, users: list[str], jobs: int) -> None:
     show("A queued job: database space", f"{(stored() - before) / jobs:.0f} bytes")
 
 
+def count_jobs(pool: CarawayPool, session: str, cores: int, queued: int) -> bool:
+    """Whether the server, by its own count, bears the load that the other figures are said to be for."""
+    found = metrics(pool, session)
+    busy, idle = found["caraway_jobs", "running"], found["caraway_jobs", "idle"]
+    show("Running, and queued", f"{busy:,.0f} and {idle:,.0f}")
+    least_busy, least_idle = (math.floor(goal * (1 - SHORTFALL)) for goal in (cores, queued))
+    return least_busy <= busy <= cores and least_idle <= idle
+
+
 def time_pages(pool: CarawayPool, session: str) -> bool:
     slowest = 0.0
     for path in PAGES:
@@ -150,10 +161,10 @@ def watch_pages(pool: CarawayPool, session: str, steady: Meter, window: float) -
     show(f"An open page, of {OPEN_PAGES}", f"{cost}, {meter.grown / OPEN_PAGES * 1024:.0f} kB")
 
 
-def turn_over(pool: CarawayPool, fleet: Fleet) -> None:
+def turn_over(pool: CarawayPool, fleet: Fleet, seconds: float) -> None:
     """One job at a time on each machine, which is the dearest way: nothing is batched."""
     meter, before = Meter(pool), fleet.tally["exited"]
-    while time.monotonic() - meter._began < 5:
+    while time.monotonic() - meter._began < seconds:
         wanted = fleet.tally["exited"] + len(fleet.agents)
         fleet.end_a_job_on_each()
         until(lambda wanted=wanted: fleet.tally["exited"] >= wanted, 300, 0.05)
@@ -180,34 +191,35 @@ def restart(pool: CarawayPool, fleet: Fleet) -> bool:
 
 def measure(pool: CarawayPool, scale: float, closing: ExitStack) -> dict[str, bool]:
     agents = max(round(AGENTS * scale), 1)
+    cores, queued = agents * CORES, round(QUEUED * scale)
     window = 15 if scale >= 0.1 else 2  # 15 s holds a heartbeat of each
     session, tokens, users = json.loads(pool.manage("shell", "-c", _ENROL % (agents, USERS)).splitlines()[-1])
     status, _ = pool.api("POST", f"/machines/{socket.gethostname()}/off", {})  # it would really run them
     assert status == 200
-    queue(pool, users, round(QUEUED * scale) + agents * CORES)
+    queue(pool, users, queued + cores)
     fleet, meter = Fleet(pool.url, tokens, JOB_SECONDS), Meter(pool)
     closing.enter_context(fleet.serving())
     until(lambda: fleet.connected == agents, 600)
     show(f"Connect {agents:,} simulated agents", f"{meter.stop().seconds:.1f} s")
     until(lambda: fleet.reported, 900)
-    show(f"Start {agents * CORES:,} jobs on them", f"{meter.stop().seconds:.1f} s, {meter}")
+    show(f"Start {cores:,} jobs on them", f"{meter.stop().seconds:.1f} s, {meter}")
     steady = Meter(pool).stop(window)
-    found = metrics(pool, session)
-    show(
-        "Running, and queued",
-        f"{found['caraway_jobs', 'running']:,.0f} and {found['caraway_jobs', 'idle']:,.0f}",
-    )
+    loaded = count_jobs(pool, session, cores, queued)
     show("The server, steady", str(steady))
     cost = f"{steady.cores / agents * 1000:.2f} ms of CPU a second, {meter.grown / agents * 1024:.0f} kB"
     show("An agent with its jobs: its share of that", cost)
     pages_kept_up = time_pages(pool, session)
     watch_pages(pool, session, steady, window / 2)
-    turn_over(pool, fleet)
+    turn_over(pool, fleet, window / 3)
     found = metrics(pool, session)
     for task in ("negotiate", "sweep"):
         mean = found["caraway_task_seconds_sum", task] / found["caraway_task_seconds_count", task]
         show(f"Mean time to {task}", f"{mean * 1000:.0f} ms")
-    return {"pages answer within 500 ms": pages_kept_up, "a restart loses nothing": restart(pool, fleet)}
+    return {
+        f"{cores:,} jobs run while {queued:,} wait": loaded,
+        "pages answer within 500 ms": pages_kept_up,
+        "a restart loses nothing": restart(pool, fleet),
+    }
 
 
 def main() -> int:
