@@ -214,6 +214,34 @@ RULES = {
     "agent/runs/<int:run>/earlier-work": AGENT,
     "agent/errands/<int:errand>/cargo": AGENT,
     "agent/errands/<int:errand>/answer": AGENT,
-    # The admin site is for admins alone, but for this
+    # The admin site
     "admin:logout": ANYONE,
+    "admin:index": ADMINS,
+    "admin:login": ADMINS,
+    "admin:app_list": ADMINS,
+    "admin:autocomplete": ADMINS,
+    "admin:jsi18n": ADMINS,
+    "admin:view_on_site": ADMINS,
+    "admin:password_change": ADMINS,
+    "admin:password_change_done": ADMINS,
+    "admin:auth_user_password_change": ADMINS,
+    "admin:reset-password": ADMINS,
+    "admin:import": ADMINS,
+    "admin:export": ADMINS,
+    "admin:settings": ADMINS,
+    "admin:restore_snapshot": ADMINS,
+    "admin:download_snapshot": ADMINS,
+    "admin:admin/(?P<url>.*)$": ADMINS,
 }
+
+_ADMINS_MODELS = """
+    accountinggroup attachedpool cluster concurrencylimit configurationchange configurationsnapshot dag
+    drain errand event histogram inlinedescription job keptoutputs keyring launch machine machinetag
+    negotiationcycle node notice poolowner poolstate remotecall remotecluster remoteslot remoteusage
+    reservation run sample schedd serverprocess setting shape siterule slot submission submittemplate
+    submitter token upload usageperiod user userpriority watch webhook
+"""
+for model in _ADMINS_MODELS.split():  # the routes that Django gives each
+    for view in ("changelist", "add", "change", "delete", "history"):
+        RULES[f"admin:scheduler_{model}_{view}"] = ADMINS
+    RULES[f"admin:admin/scheduler/{model}/<path:object_id>/"] = ADMINS

@@ -1,6 +1,7 @@
 """Every route, socket and admin action, as every kind of caller."""
 
 import copy
+import inspect
 import io
 import json
 import re
@@ -14,6 +15,7 @@ from django.urls import URLResolver, get_resolver, reverse
 from django.utils.regex_helper import normalize
 
 from console import admin, routing
+from console.api import waiting
 from console.api.errors import DATABASE_AWAY
 from console.api.root import api
 from console.live.sockets import admit
@@ -45,8 +47,19 @@ REST_METHODS = {
 }
 
 
+def methods_of(name, view):
+    """Those that a route names. One that names none gets all, unless the admin site guards it as a whole."""
+    if name in REST_METHODS:
+        return REST_METHODS[name]
+    while inspect.isfunction(view):
+        if named := inspect.getclosurevars(view).nonlocals.get("request_method_list"):
+            return sorted({"GET", "POST", *named} - {"HEAD"})
+        view = getattr(view, "__wrapped__", None)
+    return ["GET", "POST"] if name.startswith("admin:") else ["GET", "POST", "PUT", "PATCH", "DELETE"]
+
+
 def rule_of(name):
-    rule = RULES.get(name, ADMINS if name.startswith("admin:") else None)
+    rule = RULES.get(name)
     assert rule is not None, f"Say who may use {name} in tests/system/access/rules.py."
     return rule if isinstance(rule, Rule) else Rule(rule)
 
@@ -81,7 +94,7 @@ def send(world, client, method, path, rule):
         elif path.startswith("/api/"):
             answer = client.generic(method, path, json.dumps(rule.body), "application/json")
         else:
-            answer = client.post(path, rule.body) if method == "POST" else client.get(path)
+            answer = client.post(path, rule.body) if method == "POST" else client.generic(method, path)
         text = answer.getvalue().decode(errors="replace")
     client.cookies = cookies
     if world.restore_spool():
@@ -119,21 +132,33 @@ def faults_of(world, client, who, name, method, path, rule):
 
 def test_each_route_has_a_rule_and_each_rule_a_route():
     names = {name for name, _, _ in ROUTES}
-    assert sorted(name for name in names - RULES.keys() if not name.startswith("admin:")) == []
-    assert RULES.keys() <= names
+    assert sorted(names ^ RULES.keys()) == []
+
+
+def test_the_walk_tries_each_method_of_a_page():
+    (methods,) = [methods_of(name, view) for name, _, view in ROUTES if name == "webhook"]
+    assert methods == ["DELETE", "GET", "POST"]
+
+
+def test_each_request_that_waits_is_a_route_that_is_walked(world):
+    pattern = r"^api/v1/(?:events|events/stream|submissions/\d+/wait)$"
+    assert list(routing.WAITING.items()) == [(pattern, waiting.serve)]
+    paths = {name: address(world, regex, rule_of(name)).partition("?")[0] for name, regex, _ in ROUTES}
+    waits = {name for name, path in paths.items() if re.match(pattern, path[1:])}
+    assert waits == {"api:poll_events", "api:stream_events", "api:wait_for_submission"}
 
 
 @every_caller
 def test_routes(world, who):
     client, faults = world.client(who), []
-    for name, regex, _ in ROUTES:
+    for name, regex, view in ROUTES:
         rule = rule_of(name)
         paths = {address(world, regex, rule)}
         if who == "other user":
             paths |= {address(world, regex, rule, label=it, job_id=it, job=it) for it in world.labels}
             paths.add(address(world, regex, rule, id=(dag := world.arguments["dag"]), submission_id=dag))
         for path in sorted(paths):
-            for method in REST_METHODS.get(name, ["GET", "POST"]):
+            for method in methods_of(name, view):
                 found = faults_of(world, client, who, name, method, path, rule)
                 faults += [f"{name}: {method} {path}: {who} {fault}" for fault in found]
     assert not faults, "\n".join(faults)
