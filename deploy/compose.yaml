@@ -6,6 +6,7 @@ x-caraway: &caraway
     context: ..
     dockerfile: deploy/Dockerfile
   init: true
+  env_file: .env # or Compose would only fill in the lines below from it
   environment:
     CARAWAY_PUBLIC_URL: ${CARAWAY_PUBLIC_URL:?Set it in .env}
     DATABASE_URL: postgresql://caraway:${POSTGRES_PASSWORD:?Set it in .env}@postgresql:5432/caraway

@@ -54,6 +54,17 @@ def test_compose_file_is_sound_and_has_no_default_secret():
     assert set(re.findall(r"\$\{(\w+)(..)", file.read_text())) == {(name, ":?") for name in SECRETS}
 
 
+def test_compose_gives_every_server_process_the_settings_of_its_env_file():
+    services = deployment.compose_services(dict.fromkeys(SECRETS, "unused"))
+    assert [it.get("env_file") for it in services.values() if "build" in it] == [".env"] * 4
+
+
+def test_allowed_hosts_add_to_loopback(tmp_path):
+    settings = clean_environment() | {"CARAWAY_HOME": str(tmp_path), "CARAWAY_ALLOWED_HOSTS": "a.example"}
+    code = "from console.settings import ALLOWED_HOSTS; print(*ALLOWED_HOSTS)"
+    assert call(sys.executable, "-c", code, env=settings).stdout == "localhost 127.0.0.1 [::1] a.example\n"
+
+
 def check_deploy(home, url):
     settings = clean_environment() | {"CARAWAY_HOME": str(home), "CARAWAY_PUBLIC_URL": url}
     return call(sys.executable, ROOT / "manage.py", "check", "--deploy", "--fail-level=WARNING", env=settings)
@@ -141,6 +152,10 @@ def test_the_units_behind_nginx_serve_a_browser_commands_and_distant_agents(top,
     stranger = {"CARAWAY_URL": URL, "CARAWAY_TOKEN": token, "SSL_CERT_FILE": os.devnull}
     assert "certificate" in site.run(desk, [site.caraway, "condor_q"], stranger, check=False).stderr
     assert f"Location: {URL}/jobs/" in site.curl(desk, f"{URL.replace('https', 'http')}/jobs/", "--head")
+
+    # nginx refuses a form that is too large, and leaves the size of a call to Caraway
+    huge = ["-H", f"Content-Length: {17 << 20}", "--data", "", "--write-out", "%{http_code}"]
+    assert [site.curl(desk, URL + path, *huge) for path in ("/sign-in/", "/api/v1/uploads")] == ["413", "401"]
 
     # Files go through nginx to each machine, and back
     (top / "input").write_bytes(content := os.urandom(3 << 20))
