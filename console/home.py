@@ -50,6 +50,12 @@ class Home:
         """Where `caraway up --full` notes the addresses of its PostgreSQL and Redis."""
         return self.private / "stack.env"
 
+    def how_to_start(self, variable: str) -> str:
+        """For an admin whose database or Redis, at the address in that variable, does not answer."""
+        if self.stack_file.exists():
+            return "Start the pool with `caraway up --full`, which runs its PostgreSQL and Redis."
+        return f"Start it, or correct {variable}."
+
     def secret(self, name: str) -> str:
         """A random value, made on first use and then kept."""
         path = self.private / name

@@ -6,6 +6,10 @@ import sys
 from django.core.exceptions import ImproperlyConfigured
 from django.db import OperationalError, ProgrammingError
 
+from console.home import Home
+
+_NEED_A_POOL = ("add_machine", "changepassword", "check_pool", "createsuperuser", "invite")
+
 
 def run(arguments: list[str]) -> int:
     try:
@@ -15,8 +19,25 @@ def run(arguments: list[str]) -> int:
             raise
         print(f"caraway: {error}".strip(), file=sys.stderr)
         if isinstance(error, OperationalError | ProgrammingError):
-            print("Check CARAWAY_HOME or DATABASE_URL. `caraway doctor` says more.", file=sys.stderr)
+            print(_database_advice(error), file=sys.stderr)
         return 1
+
+
+def _database_advice(error: Exception) -> str:
+    home = Home.from_environment()
+    if isinstance(error, OperationalError) and home.stack_file.exists():
+        return home.how_to_start("DATABASE_URL")
+    return "Check CARAWAY_HOME or DATABASE_URL. `caraway doctor` says more."
+
+
+def _require_pool() -> None:
+    """Connecting would make an empty SQLite database, and fail on its first table."""
+    from django.conf import settings
+
+    if settings.EMBEDDED and not settings.HOME.sqlite.exists():
+        raise ImproperlyConfigured(
+            f"There is no pool in {settings.HOME.path}. Check CARAWAY_HOME, or start one with `caraway up`."
+        )
 
 
 def _dispatch(arguments: list[str]) -> int:
@@ -37,5 +58,8 @@ def _dispatch(arguments: list[str]) -> int:
 
     from django.core.management import execute_from_command_line
 
-    execute_from_command_line(["caraway", name if name.startswith("-") else name.replace("-", "_"), *rest])
+    command = name if name.startswith("-") else name.replace("-", "_")
+    if command in _NEED_A_POOL and not {"-h", "--help"} & set(rest):
+        _require_pool()
+    execute_from_command_line(["caraway", command, *rest])
     return 0

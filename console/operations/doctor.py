@@ -63,7 +63,8 @@ def _database() -> Iterator[Finding]:
         elif lacks_migrations():
             yield Finding("The database lacks this version's tables.", "Run `caraway migrate`.")
     except db.Error as error:
-        yield Finding(f"The database does not answer: {error}".strip(), "Start it, or correct DATABASE_URL.")
+        remedy = settings.HOME.how_to_start("DATABASE_URL")
+        yield Finding(f"The database does not answer: {error}".strip(), remedy)
 
 
 def _postgresql() -> Iterator[Finding]:
@@ -76,7 +77,7 @@ def _postgresql() -> Iterator[Finding]:
         if chosen[name] == "off":
             yield Finding(f"With {name} off, a power cut loses jobs.", "Turn it on in postgresql.conf.")
     needed = sum(
-        _CONNECTIONS_OF_A_WEB_PROCESS if vitals.WEB in process.roles else len(process.roles) + 1
+        _CONNECTIONS_OF_A_WEB_PROCESS if vitals.WEB in process.roles else len(process.roles) + 2
         for process in vitals.alive()
     )
     if needed > (allowed := int(chosen["max_connections"])):

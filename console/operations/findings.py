@@ -96,9 +96,8 @@ def broker() -> Iterator[Finding]:
             ) as client:
                 client.ping()
         except redis.RedisError as error:
-            yield Finding(
-                f"Redis does not answer: {error}", "Start it, or correct REDIS_URL. No job is lost."
-            )
+            remedy = f"{settings.HOME.how_to_start('REDIS_URL')} No job is lost."
+            yield Finding(f"Redis does not answer: {error}", remedy)
 
 
 def disks() -> Iterator[Finding]:

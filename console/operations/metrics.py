@@ -50,7 +50,8 @@ def _machines() -> Iterator[Metric]:
     agents = Machine.objects.aggregate(
         connected=Count("id", filter=~away),
         out_of_touch=Count("id", filter=away & Q(lease_ends_at__isnull=False)),
-        gone=Count("id", filter=away & Q(lease_ends_at=None)),
+        gone=Count("id", filter=away & Q(lease_ends_at=None, last_contact__isnull=False)),
+        yet_to_join=Count("id", filter=away & Q(lease_ends_at=None, last_contact=None)),
     )
     yield _gauge("agents", "Machines, by their agent's connection.", "state", agents)
     slots = Slot.objects.filter(retired=False, machine__in=Machine.objects.present())

@@ -24,7 +24,7 @@ from scheduler.configuration.importing import import_text
 from scheduler.errors import Conflict
 from scheduler.jobs import lifecycle
 from scheduler.jobs.ledger import ledger
-from scheduler.models import Job, ServerProcess, Token
+from scheduler.models import Job, Machine, ServerProcess, Token
 from scheduler.upkeep import timings, vitals
 from tests.cast import SLEEPER
 
@@ -90,9 +90,11 @@ def test_metrics_count_queue_agents_and_each_wait_once(clock, grid, scrape):
     grid.act("vacate", "1.1")
     grid.negotiate()
     timings.count_waits()
+    Machine.objects.create(name="ordered")
 
     found = scrape()
 
+    assert (found["caraway_agents", "gone"], found["caraway_agents", "yet_to_join"]) == (0, 1)
     assert (found["caraway_jobs", "idle"], found["caraway_jobs", "running"]) == (2, 2)
     assert found["caraway_jobs_finished_total", "failed"] == 1
     assert (found["caraway_agents", "connected"], found["caraway_cores_claimed",]) == (1, 2)

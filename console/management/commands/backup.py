@@ -47,5 +47,7 @@ class Command(BaseCommand):
                     os.fsync(file.fileno())
                 draft.replace(path)
         except (CarawayError, OSError, db.Error) as error:
-            raise CommandError(f"No backup was written to {path}: {error}") from None
+            away = isinstance(error, db.OperationalError) and not settings.EMBEDDED
+            advice = f"\n{settings.HOME.how_to_start('DATABASE_URL')}" * away
+            raise CommandError(f"No backup was written to {path}: {error}{advice}") from None
         self.stdout.write(f"Wrote {path}. Jobs: {counts['jobs']:,}. Spooled files: {counts['files']:,}.")
