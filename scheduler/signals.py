@@ -27,7 +27,7 @@ JOBS = "jobs"
 MACHINES = "machines"
 """The topic for machines that join, leave or change."""
 TOKENS = "tokens"
-"""The topic for tokens that an admin has revoked."""
+"""The topic for tokens that have been revoked."""
 _PAUSES = {JOBS: 0.04, MACHINES: 0.04}  # seconds between two messages on a busy topic
 
 
