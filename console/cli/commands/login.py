@@ -6,7 +6,6 @@ import json
 import os
 import shlex
 import sys
-import tempfile
 from getpass import getpass
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from console.cli.install import write_commands
 from console.cli.output import complain, say
 from console.cli.transport import Address
 from scheduler.errors import BadInput
+from scheduler.private_files import write_atomically
 
 USAGE = """caraway login [FLAG...] URL
 Signs you in to a pool with a token from its account page, and writes a folder of condor_* commands.
@@ -66,8 +66,5 @@ def _ask_for_token(url: str) -> str:
 
 
 def _save(path: Path, saved: dict[str, object]) -> None:
-    """Whole or not at all, and never readable by others."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile("w", dir=path.parent, delete=False) as draft:
-        json.dump(saved, draft)
-    os.replace(draft.name, path)
+    write_atomically(path, json.dumps(saved).encode())
