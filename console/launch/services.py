@@ -11,9 +11,10 @@ import threading
 from collections.abc import Callable
 
 import uvicorn
-from celery.beat import Scheduler, Service
+from celery.beat import Service
 
 from console.celery import QUEUES, app, make_app
+from console.launch.pace import Pace
 from scheduler.errors import CarawayError
 from scheduler.upkeep import vitals
 
@@ -78,16 +79,10 @@ def work(queue: str) -> None:
     ).start()
 
 
-class _PunctualScheduler(Scheduler):
-    def adjust(self, n: float, drift: float = 0) -> float:
-        """Celery's own wakes 10 ms before each task, and spins until it is due."""
-        return n
-
-
 def beat() -> None:
     vitals.act_as(vitals.BEAT)
     # The schedule is fixed, so it is kept in memory and not in a file in the working directory
-    Service(app, max_interval=60, scheduler_cls=_PunctualScheduler).start()
+    Service(app, max_interval=60, scheduler_cls=Pace).start()
 
 
 def on_thread(name: str, target: Callable[..., object], *arguments: object) -> threading.Thread:
