@@ -3,13 +3,12 @@
 import json
 
 import pytest
-from django.db import connection
-from django.test.utils import CaptureQueriesContext
 
 from scheduler.dags import advancing
 from scheduler.errors import BadInput
 from scheduler.models import Dag, Errand, Node, State
 from tests.helpers import chain, jobs
+from tests.statements import statements
 
 
 def test_a_node_is_submitted_once_all_its_parents_are_done_and_totals_omit_the_controller(flow):
@@ -187,14 +186,14 @@ def test_the_cost_of_a_step_does_not_follow_the_size_of_the_dag(flow):
     def queries(size):
         flow.submit(chain(" ".join(f"n{n}" for n in range(size))))
         flow.grid.finish(flow.label("n0"))
-        with CaptureQueriesContext(connection) as step:
+        with statements() as step:
             advancing.advance()
         flow.settle()
-        with CaptureQueriesContext(connection) as failure:
+        with statements() as failure:
             flow.finish("n1", 1)
         assert flow.values("DAG_NodesFutile") == [size - 2]
         (flow.folder / "flow.dag.rescue001").unlink()
-        return len(step), sum("scheduler_node" in query["sql"] for query in failure)
+        return len(step), sum("scheduler_node" in sql for sql in failure)
 
     (small, small_failure), (large, large_failure) = queries(3), queries(2000)
     assert small == large

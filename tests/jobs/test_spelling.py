@@ -1,8 +1,7 @@
 import pytest
-from django.db import connection
-from django.test.utils import CaptureQueriesContext
 
 from tests.cast import SLEEPER
+from tests.statements import statements
 
 SITE = """GROUP_NAMES = physics, physics.nuclear, chem, chem2
 MATLAB_LIMIT = 1
@@ -38,8 +37,6 @@ def test_a_preview_warns_too(grid, api):
 
 def test_a_plain_submit_reads_neither_groups_nor_limits(grid):
     grid.configure(SITE)
-    with CaptureQueriesContext(connection) as queries:
+    with statements() as queries:
         grid.submit(f"{SLEEPER}queue")
-    assert not [
-        it for it in queries if 'accountinggroup".' in it["sql"] or "scheduler_concurrency" in it["sql"]
-    ]
+    assert not [sql for sql in queries if 'accountinggroup".' in sql or "scheduler_concurrency" in sql]

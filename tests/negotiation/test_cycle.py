@@ -1,8 +1,6 @@
 """Whole cycles, against the database and pretend agents."""
 
 import pytest
-from django.db import connection
-from django.test.utils import CaptureQueriesContext
 
 from scheduler import protocol
 from scheduler.jobs.holds import HoldCode
@@ -11,6 +9,7 @@ from scheduler.negotiation import accounting, cycle
 from scheduler.negotiation.cycle import run_cycle
 from tests.cast import LOCKING, SLEEPER
 from tests.negotiation.helpers import running, submit
+from tests.statements import statements
 
 pytestmark = pytest.mark.django_db
 
@@ -28,15 +27,15 @@ def test_jobs_start_by_priority_and_then_by_age_across_shapes(grid):
 def test_an_idle_pool_and_a_full_one_are_left_unwritten(grid, clock):
     grid.join(cpus=1)
     run_cycle()
-    with CaptureQueriesContext(connection) as idle:
+    with statements() as idle:
         run_cycle()
     assert len(idle) <= 8 + LOCKING
     submit(grid, 3)
     grid.negotiate()
     grid.negotiate()
-    with CaptureQueriesContext(connection) as full:
+    with statements() as full:
         run_cycle()
-    written = [query["sql"] for query in [*idle, *full] if not query["sql"].startswith("SELECT")]
+    written = [sql for sql in [*idle, *full] if not sql.startswith("SELECT")]
     assert [sql for sql in written if "shape" in sql or "cycle" in sql] == []
 
 

@@ -1,8 +1,6 @@
 """What is shown of an attached pool, and what is done to its jobs, checked with its own commands."""
 
 import pytest
-from django.db import connection
-from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 
 from benchmarks.pools import until
@@ -28,6 +26,7 @@ from tests.helpers import (
     reaches,
     read,
 )
+from tests.statements import statements
 from tests.system.attached.conftest import Attached
 
 PAGES = ("/", "/jobs/", "/submissions/", "/machines/", "/slots/", "/sharing/", "/sharing/users/",
@@ -84,9 +83,9 @@ def test_batches_keep_their_totals_even_for_jobs_that_no_pass_saw(grid, site, at
 def test_a_quiet_pass_writes_no_job_and_an_edit_there_is_found(grid, site, attached):
     cluster = submit(site, f"{HELD_JOB}queue 3")
     label = attached.label(cluster, 2)
-    with CaptureQueriesContext(connection) as queries:
+    with statements() as queries:
         attached.look()
-    writes = [it["sql"] for it in queries if it["sql"].startswith(("INSERT", "UPDATE", "DELETE"))]
+    writes = [sql for sql in queries if sql.startswith(("INSERT", "UPDATE", "DELETE"))]
     assert not [sql for sql in writes if "scheduler_job" in sql or "scheduler_submission" in sql]
     site.run("condor_qedit", f"{cluster}.2", "RequestMemory", "777")
     attached.until(lambda: grid.value(label, "RequestMemory") == 777)

@@ -1,0 +1,17 @@
+"""The SQL that a piece of work runs. Django's own log of queries has no text for a prepared one."""
+
+from contextlib import contextmanager
+
+from django.db import connection
+
+
+@contextmanager
+def statements():
+    seen = []
+
+    def note(execute, sql, *rest):
+        seen.append(sql)
+        return execute(sql, *rest)
+
+    with connection.execute_wrapper(note):
+        yield seen
