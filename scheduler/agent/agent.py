@@ -132,6 +132,7 @@ class Agent:
             accounts=self.accounts.rules,
             runs=[*self.runs.live, *self.journal.entries],
             log_cursor=self.user_logs.state.cursor,
+            new_life=not self.runs.machine,
         )
         sent = steady_time()
         with contextlib.suppress(WebSocketException):  # a refusal may be waiting to be read

@@ -103,7 +103,9 @@ def _take_in(
     machine.connection, machine.leaving, machine.lost = secrets.token_hex(16), False, False
     machine.last_contact = book.now
     machine.lease_ends_at = max(machine.lease_ends_at or 0, book.now + lease)
-    missing = {run for run, started_at in runs.items() if started_at is not None} - set(hello.runs)
+    # A run is sent again only if it cannot have begun, or two attempts would share its id and its uploads.
+    maybe_begun = {run for run, started_at in runs.items() if hello.new_life or started_at is not None}
+    missing = maybe_begun - set(hello.runs)
     abandon(book, book.load_runs(by_id(Run, missing).values()), f"The agent on {machine.name} restarted.")
     for run in missing:
         del runs[run]

@@ -57,6 +57,7 @@ class Hello(Message, kw_only=True):
     accounts: Accounts
     runs: list[Amount]  # all that it still runs, or holds an unacknowledged result of
     log_cursor: tuple[Amount, Amount] = (0, 0)  # of the last user log entry on disk
+    new_life: bool = False  # not welcomed since it started, so it cannot tell which other runs have begun
 
 
 class Usage(Struct, kw_only=True):

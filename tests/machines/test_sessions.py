@@ -79,6 +79,18 @@ def test_a_run_that_never_reached_the_agent_is_sent_again(grid):
     assert [spec.id for spec in agent.listen().start] == [lost.id]
 
 
+def test_a_run_that_a_restarted_agent_may_have_begun_is_not_sent_again(grid):
+    agent = grid.join()
+    grid.submit()
+    run_cycle()
+    (first,) = agent.listen().start
+    agent.connect(runs=[], new_life=True)
+    assert agent.listen().start == [] and grid.job("1.0").state == State.IDLE
+    run_cycle()
+    (second,) = agent.listen().start
+    assert second.id != first.id
+
+
 def test_a_silent_machine_keeps_its_jobs_until_its_lease_ends(grid, agent):
     (run,) = agent.runs
     let_time_pass(1100, heard=True)

@@ -139,6 +139,18 @@ def test_jobs_do_not_outlive_an_agent_and_a_keeper_that_die_together(site, pool,
     pids(work, 4)
 
 
+def test_a_run_whose_start_was_never_reported_dies_with_its_agent(site, pool, work):
+    agent, keeper = site[1], keeper_of(site[1])
+    keeper.suspend()
+    cluster = submit(pool, work, "true", "output = opened", ON_SECOND)
+    until((work / "opened").exists)
+    os.kill(agent.pid, signal.SIGSTOP)
+    keeper.kill()
+    agent.kill()
+    agent.start()
+    assert archived(pool, cluster, "ExitCode", "NumJobMatches") == ["0", "2"]
+
+
 def test_the_server_is_replaced_under_running_jobs(pool, work):
     """An upgrade: another machine's jobs go on, and end while no server runs."""
     cluster = submit(pool, work, f"{GATED}; exit 3", ON_SECOND)
