@@ -115,10 +115,13 @@ class Checker:
     def _ending(self, order: Order, job: Job) -> Iterator[str]:
         events = self.events[job.id]
         may_be_removed = job.id in self.load.removals or (order.style == "spool" and not order.acknowledged)
+        endings = [event["kind"] for event in events if event["kind"] in ("completed", "removed")]
+        if order.style == "spool" and job.id in self.load.removals and endings == ["completed", "removed"]:
+            endings.pop()  # as in HTCondor, it can be removed while it waits for its outputs to be fetched
         if job.status not in (COMPLETED, REMOVED):
             yield f"never ended: job {job.id} has status {job.status}"
-        elif (count := sum(event["kind"] in ("completed", "removed") for event in events)) != 1:
-            yield f"not one result: job {job.id} has {count}"
+        elif len(endings) != 1:
+            yield f"not one result: job {job.id} has {len(endings)}"
         elif (job.status == REMOVED and not may_be_removed) or (
             job.status == COMPLETED and self.load.removals.get(job.id)
         ):
