@@ -9,7 +9,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, TypeVar, cast
 
 import msgspec
@@ -22,6 +22,7 @@ Rows = TypeVar("Rows", bound=models.QuerySet[Any])
 
 _WRITER = 1
 _MANY_ROWS = 20  # from which one UPDATE of them all costs PostgreSQL less than one for each
+_SQLITE_PARAMETERS = 999  # the most in one statement that every build takes
 _PLANS_LAST_SECONDS = 2
 _plans = threading.local()
 _local_writer = threading.RLock()  # SQLite's own wait polls, with ever longer sleeps
@@ -173,8 +174,15 @@ def insert(model: type[models.Model], columns: Sequence[str], rows: Sequence[Seq
                 for row in rows:
                     copy.write_row(row)
         else:
-            marks = ", ".join(["%s"] * len(names))
-            cursor.executemany(f"INSERT INTO {table} ({', '.join(names)}) VALUES ({marks})", rows)
+            # SQLite opens each index, and sets up each check, once for a statement, so many rows share one
+            head, marks = f"INSERT INTO {table} ({', '.join(names)}) VALUES ", ", ".join(["%s"] * len(names))
+            together = _SQLITE_PARAMETERS // len(names)
+            whole = len(rows) - len(rows) % together
+            if whole:
+                batches = [[*chain.from_iterable(batch)] for batch in chunks(rows[:whole], together)]
+                cursor.executemany(head + ", ".join([f"({marks})"] * together), batches)
+            if rest := rows[whole:]:
+                cursor.executemany(f"{head}({marks})", rest)
 
 
 def insert_alike(model: type[models.Model], column: str, keys: list[int], shared: dict[str, Any]) -> None:
