@@ -19,6 +19,8 @@ from console.home import Home, write_private
 from console.launch.children import Child, wait_for
 from scheduler.errors import CarawayError
 
+_ANSWER_SECONDS = 5  # another program may have taken the port, and may never answer
+
 
 def _program(name: str, package: str) -> Path:
     """Debian keeps PostgreSQL's server programs off the PATH."""
@@ -30,14 +32,15 @@ def _program(name: str, package: str) -> Path:
     raise CarawayError(f"--full needs the program {name}. Install it with: apt-get install {package}")
 
 
-def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
+def _two_free_ports() -> tuple[int, int]:
+    """Both are held at once, or the second could be the first again."""
+    with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as other:
+        return one.getsockname()[1], other.getsockname()[1]
 
 
-def _postgresql(home: Home, closing: ExitStack) -> tuple[Child, str]:
+def _postgresql(home: Home, port: int, closing: ExitStack) -> tuple[Child, str]:
     initdb = _program("initdb", "postgresql")
-    folder, password, port = home.postgresql, home.secret("postgresql-password"), _free_port()
+    folder, password = home.postgresql, home.secret("postgresql-password")
     folder.mkdir(mode=0o700, exist_ok=True)
     write_private(folder / "password", password)
     # It refuses to run as root, and its own account may be unable to pass through the folders above this one
@@ -71,12 +74,8 @@ def _postgresql(home: Home, closing: ExitStack) -> tuple[Child, str]:
     return server, f"postgresql://caraway:{password}@127.0.0.1:{port}/postgres"
 
 
-def _redis(home: Home, closing: ExitStack) -> tuple[Child, str]:
-    program, password, port = (
-        _program("redis-server", "redis-server"),
-        home.secret("redis-password"),
-        _free_port(),
-    )
+def _redis(home: Home, port: int, closing: ExitStack) -> tuple[Child, str]:
+    program, password = _program("redis-server", "redis-server"), home.secret("redis-password")
     settings = home.private / "redis.conf"
     write_private(
         settings, f'bind 127.0.0.1\nport {port}\nrequirepass {password}\nsave ""\nloglevel warning\n'
@@ -88,13 +87,16 @@ def _redis(home: Home, closing: ExitStack) -> tuple[Child, str]:
 
 def start_servers(home: Home, closing: ExitStack) -> list[Child]:
     """Start both, and note their addresses where Django's settings will find them."""
-    (cache, redis_url), (database, database_url) = _redis(home, closing), _postgresql(home, closing)
+    redis_port, database_port = _two_free_ports()
+    cache, redis_url = _redis(home, redis_port, closing)
+    database, database_url = _postgresql(home, database_port, closing)
 
     def answering() -> bool:
         for server in (cache, database):
             server.keep_alive()
-        with suppress(psycopg.OperationalError, redis.RedisError), redis.Redis.from_url(redis_url) as client:
-            psycopg.connect(database_url).close()
+        client = redis.Redis.from_url(redis_url, socket_timeout=_ANSWER_SECONDS)
+        with suppress(psycopg.OperationalError, redis.RedisError), client:
+            psycopg.connect(database_url, connect_timeout=_ANSWER_SECONDS).close()
             return bool(client.ping())
         return False
 
