@@ -22,6 +22,12 @@ def test_jobs_keep_only_what_differs_from_their_cluster(grid):
     ]
 
 
+@pytest.mark.parametrize("count", [57, 58, 59, 116, 117])
+def test_no_job_is_lost_or_mixed_up_where_rows_share_a_statement(grid, count):
+    grid.submit(f"{SLEEPER}priority = $(Process)\nqueue {count}")
+    assert [job.priority for job in Job.objects.order_by("id")] == list(range(count))
+
+
 def test_two_submissions_may_share_a_name(grid):
     first, second = grid.submit(name="aaa"), grid.submit(name="aaa")
     grid.act("remove", "1.0")
