@@ -43,4 +43,5 @@ def test_all_of_a_hundred_cores_pass_to_the_group_that_still_has_jobs(pool, work
 
     pool.run("condor_rm", "-all")
     until(lambda: not claims())
-    assert pool.rows("condor_status", "-af", "Cpus") == ["100"]
+    # A slot is Preempting, and still has its core, until its job has gone.
+    until(lambda: pool.rows("condor_status", "-af", "Cpus") == ["100"])
