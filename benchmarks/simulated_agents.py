@@ -39,7 +39,7 @@ class SimulatedAgent:
         pause = FIRST_RETRY_SECONDS
         while True:
             try:
-                await self._converse()
+                await asyncio.create_task(self._converse())  # as the real agent does
             except* (OSError, WebSocketException, EOFError):
                 pause, self.connected = FIRST_RETRY_SECONDS if self.connected else pause, False
             await asyncio.sleep(pause * self._random.uniform(0.5, 1))
@@ -58,7 +58,8 @@ class SimulatedAgent:
                 runs=[*self.running, *self._results],
             )
             await socket.send(protocol.encode(hello))
-            welcome = protocol.decode_from_server(await asyncio.wait_for(socket.recv(), WELCOME_SECONDS))
+            async with asyncio.timeout(WELCOME_SECONDS):
+                welcome = protocol.decode_from_server(await socket.recv())
             if not isinstance(welcome, protocol.Welcome):
                 raise ConnectionError(welcome)
             self.connected, self.joins, now = True, self.joins + 1, time.monotonic()

@@ -51,6 +51,7 @@ class Agent:
         self.user_logs = UserLogs(home.path / "user-logs", accounts)
         self.socket: ClientConnection | None = None  # once welcomed
         self.heartbeat_seconds = 0.0
+        self.has_left = False
 
     async def serve(self) -> None:
         """Until told to stop. Raises NotAllowed if the server will not have this machine."""
@@ -65,6 +66,7 @@ class Agent:
         finally:
             self.keeper.close()
             self.journal.close()
+        self.has_left = True  # a TaskGroup drops a cancellation that comes together with an error
         dialling.cancel()
         with contextlib.suppress(asyncio.CancelledError):
             await dialling
@@ -81,9 +83,10 @@ class Agent:
 
     async def _stay_connected(self) -> None:
         pause, last_trouble = FIRST_RETRY_SECONDS, ""
-        while True:
+        while not self.has_left:
             try:
-                await self._converse()
+                # In a task of its own: on Python 3.11.2, a failed TaskGroup makes later timeouts cancel it.
+                await asyncio.create_task(self._converse())
             except NotAllowed:
                 raise
             except (OSError, WebSocketException, CarawayError, msgspec.DecodeError, EOFError) as error:
@@ -137,7 +140,8 @@ class Agent:
         sent = steady_time()
         with contextlib.suppress(WebSocketException):  # a refusal may be waiting to be read
             await socket.send(protocol.encode(hello))
-        answer = protocol.decode_from_server(await asyncio.wait_for(socket.recv(), WELCOME_SECONDS))
+        async with asyncio.timeout(WELCOME_SECONDS):
+            answer = protocol.decode_from_server(await socket.recv())
         if isinstance(answer, protocol.Refused):
             raise _refusal(answer)
         if not isinstance(answer, protocol.Welcome):
@@ -208,7 +212,8 @@ class Agent:
             await self._append([])  # what a crash or a full disk left over
             with contextlib.suppress(TimeoutError):
                 while True:
-                    batch = await asyncio.wait_for(entries.get(), self.heartbeat_seconds)
+                    async with asyncio.timeout(self.heartbeat_seconds):
+                        batch = await entries.get()
                     cursor = await self._append(batch)
                     await socket.send(protocol.encode(protocol.LogWritten(cursor=cursor)))
 

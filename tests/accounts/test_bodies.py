@@ -43,7 +43,8 @@ class Call:
         self.status = event.get("status", self.status)
 
     async def answer(self):
-        await asyncio.wait_for(asgi.application(self.scope, self.receive, self.send), 30)
+        async with asyncio.timeout(30):
+            await asgi.application(self.scope, self.receive, self.send)
         return self.status
 
     def hang_up(self):
@@ -85,7 +86,8 @@ def test_half_sent_forms_hold_no_page_thread(session, large):
         answers = asyncio.gather(*(call.answer() for call in calls))
         try:
             for call in calls:
-                await asyncio.wait_for(call.was_read.wait(), 30)
+                async with asyncio.timeout(30):
+                    await call.was_read.wait()
             return await Call("GET", "/healthz").answer()
         finally:
             for call in calls:

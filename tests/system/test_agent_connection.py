@@ -1,0 +1,116 @@
+"""An agent and a stand-in for its server. Two things that happen while it is frozen reach it at once."""
+
+import queue
+import signal
+import socket
+import threading
+from contextlib import ExitStack, contextmanager
+
+import psutil
+import pytest
+from websockets.sync.server import serve
+
+from benchmarks.pools import until
+from benchmarks.pools.caraway import CARAWAY
+from benchmarks.pools.pool import clean_environment
+from benchmarks.pools.process import Process
+from scheduler import protocol
+
+pytestmark = pytest.mark.usefixtures("once")
+
+WELCOME = protocol.encode(protocol.Welcome(name="second", lease_seconds=600, heartbeat_seconds=200))
+
+
+class Site:
+    def __init__(self, folder, closing):
+        self.callers, over = queue.Queue(), threading.Event()
+
+        def hold(connection):
+            self.callers.put(connection)
+            over.wait()
+
+        def stall(connection, request):
+            if self.stalls:
+                self.stalls -= 1
+                over.wait()
+
+        self.stalls = 0
+        server = closing.enter_context(serve(hold, "127.0.0.1", 0, process_request=stall))
+        closing.callback(over.set)
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.socket.getsockname()[1]}"
+        command = [CARAWAY, "agent", "--url", url, "--token", "any", "--home", folder / "agent"]
+        self.agent = Process([*command, "--scratch", folder], clean_environment(), folder / "log")
+        closing.callback(self.agent.kill)
+
+    def hello(self):
+        connection = self.callers.get(timeout=30)
+        assert isinstance(protocol.decode_from_agent(connection.recv(30)), protocol.Hello)
+        return connection
+
+    def joined(self):
+        connection = self.hello()
+        connection.send(WELCOME)
+        send_entries(connection)
+        assert isinstance(protocol.decode_from_agent(connection.recv(30)), protocol.LogWritten)
+        return connection
+
+    @contextmanager
+    def frozen(self):
+        process = psutil.Process(self.agent.pid)
+        until(lambda: process.status() == psutil.STATUS_SLEEPING)
+        process.suspend()
+        until(lambda: process.status() == psutil.STATUS_STOPPED)
+        yield process
+        process.resume()
+
+
+@pytest.fixture
+def site(reachable_folder):
+    with ExitStack() as closing:
+        yield Site(reachable_folder, closing)
+
+
+def drop(connection):
+    connection.socket.shutdown(socket.SHUT_RDWR)
+
+
+def refuse(connection):
+    connection.send(protocol.encode(protocol.Refused(reason="its lease has ended", retry=True)))
+
+
+def send_entries(connection):
+    connection.send(protocol.encode(protocol.LogEntries(entries=[])))
+
+
+def test_it_obeys_sigterm_that_comes_with_its_welcome(site):
+    connection = site.hello()
+    with site.frozen() as agent:
+        connection.send(WELCOME)
+        agent.send_signal(signal.SIGTERM)
+    until(lambda: not site.agent.alive, 20)
+
+
+@pytest.mark.parametrize("event", [drop, refuse, send_entries])
+def test_it_obeys_sigterm_that_comes_with_news(site, event):
+    connection = site.joined()
+    with site.frozen() as agent:
+        event(connection)
+        agent.send_signal(signal.SIGTERM)
+    until(lambda: not site.agent.alive, 20)
+
+
+@pytest.mark.parametrize("ending", [drop, refuse])
+def test_it_calls_again_if_log_entries_come_with_the_connections_end(site, ending):
+    connection = site.joined()
+    with site.frozen():
+        send_entries(connection)
+        ending(connection)
+    site.joined()
+
+
+def test_it_calls_again_if_a_call_after_a_lost_connection_gets_no_answer(site):
+    connection = site.joined()
+    site.stalls = 1
+    drop(connection)
+    site.joined()
