@@ -147,6 +147,13 @@ def listed(keys: Iterable[int]) -> RawSQL:
     return RawSQL(unpacking(), [packed(keys)])
 
 
+def unbroken(keys: Collection[int]) -> tuple[int, int] | None:
+    """The first and last of many distinct keys, if none is missing between them. A range is read faster."""
+    if len(keys) >= _MANY_ROWS and (last := max(keys)) - (first := min(keys)) + 1 == len(keys):
+        return first, last
+    return None
+
+
 def packed(keys: Iterable[int]) -> str:
     text = as_json(list(keys))
     return f"{{{text[1:-1]}}}" if _postgresql() else text
@@ -204,10 +211,10 @@ def _updating(model: type[models.Model], columns: Sequence[str], always: Sequenc
 def update_alike(
     model: type[models.Model], keys: Collection[int], shared: dict[str, Any], *always: str
 ) -> None:
+    ends = unbroken(keys)
+    which, bounds = ("BETWEEN %s AND %s", ends) if ends else (f"IN ({unpacking()})", [packed(keys)])
     with planned_once() if len(keys) < _MANY_ROWS else connection.cursor() as cursor:
-        cursor.execute(
-            f"{_updating(model, list(shared), always)} IN ({unpacking()})", [*shared.values(), packed(keys)]
-        )
+        cursor.execute(f"{_updating(model, list(shared), always)} {which}", [*shared.values(), *bounds])
 
 
 def update(model: type[models.Model], changes: dict[int, dict[str, Any]], *always: str) -> None:

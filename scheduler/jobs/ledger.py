@@ -90,7 +90,7 @@ class Ledger:
 
     def load_one_of_each(self, keys: list[int]) -> list[Job]:
         """Like `load`, but one job stands for its twins: whatever is done to it is written for them too."""
-        self._twins = twins.among(Job.objects.filter(id__in=database.listed(keys)))
+        self._twins = twins.among(set(keys))
         alone = set(keys).difference(*self._twins.values())
         return self.load(by_id(Job, alone).values())
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from django.db.models import Aggregate, TextField
+from django.db.models import Aggregate, Q, TextField
 
-from scheduler.models import Job
-from scheduler.models.jobs import JobQuerySet
+from scheduler import database
+from scheduler.models import Cluster, Job
 from scheduler.models.submissions import Universe
 
 # Those moves read a job's attributes only if it has a policy, and they overwrite its shape
@@ -30,8 +30,14 @@ class _Joined(Aggregate):
         return self.as_sql(compiler, connection, template="STRING_AGG(%(expressions)s::text, ',')")
 
 
-def among(jobs: JobQuerySet) -> dict[int, list[int]]:
+def among(keys: set[int]) -> dict[int, list[int]]:
     """For the first job of each set of twins, the keys of the others."""
-    plain = jobs.filter(run=None, has_policy=False, matches=0, cluster__universe=Universe.VANILLA)
-    sets = plain.order_by().values(*_COMPARED).annotate(keys=_Joined("id")).values_list("keys", flat=True)
-    return {first: others for first, *others in (sorted(map(int, keys.split(","))) for keys in sets)}
+    ends = database.unbroken(keys)
+    jobs = Job.objects.filter(Q(id__range=ends) if ends else Q(id__in=database.listed(keys)))
+    plain = jobs.filter(run=None, has_policy=False, matches=0)
+    sets = plain.order_by().values(*_COMPARED).annotate(keys=_Joined("id")).values_list("keys", "cluster_id")
+    found = [(sorted(map(int, joined.split(","))), cluster) for joined, cluster in sets]
+    # A join would read the cluster once for each job
+    clusters = Cluster.objects.filter(id__in=database.listed({cluster for _, cluster in found}))
+    vanilla = set(clusters.filter(universe=Universe.VANILLA).values_list("id", flat=True))
+    return {first: others for (first, *others), cluster in found if cluster in vanilla}
