@@ -127,11 +127,10 @@ def main() -> None:
         if options.full:
             start_servers(Home(Path(home)), closing)
         django.setup()  # the functions above import models only after this
-        from django.core.management import call_command
-
+        from console import management
         from console.launch.services import settle_memory
 
-        call_command("migrate", verbosity=0)
+        management.run(["migrate", "--verbosity=0"])
         settle_memory()  # as the server does
         measure(options.scale)
 

@@ -1,10 +1,13 @@
 """Real pools for the tests that need one: `pytest --pool caraway`, `caraway-full` or `htcondor`."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 from benchmarks.pools import KINDS, running, until
+from benchmarks.pools.pool import clean_environment
 
 PARITY = Path(__file__).with_name("parity")
 
@@ -28,6 +31,19 @@ def kind(request):
 
 
 @pytest.fixture(scope="session")
+def blank_home(kind, tmp_path_factory):
+    """For `running(like=...)`. The shared pool starts from nothing, as a user's does."""
+    if kind.startswith("htcondor"):
+        return None
+    home = tmp_path_factory.mktemp("blank")
+    home.chmod(0o755)
+    environment = clean_environment() | {"CARAWAY_HOME": str(home)}
+    command = [sys.executable, "-m", "tests.blank_home", kind]
+    subprocess.run(command, env=environment, cwd=PARITY.parents[1], check=True)
+    return home
+
+
+@pytest.fixture(scope="session")
 def shared_pool(kind):
     """Under pytest-xdist each worker has one of its own."""
     with running(kind, "NUM_CPUS = 16") as started:
@@ -40,7 +56,7 @@ def pool(request, kind):
     if kind.startswith("htcondor") and PARITY not in request.path.parents:
         pytest.skip("only the scenarios in tests/parity hold on HTCondor")
     if marker := request.node.get_closest_marker("config"):
-        with running(kind, marker.args[0]) as own:
+        with running(kind, marker.args[0], request.getfixturevalue("blank_home")) as own:
             yield own
             own.check()
     else:

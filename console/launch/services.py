@@ -98,4 +98,3 @@ def start_workers(queues: list[str] | None = None) -> list[threading.Thread]:
 def settle_memory() -> None:
     """What start-up made lives for good, so the garbage collector need not go over it again and again."""
     gc.freeze()
-    gc.set_threshold(20_000, 10, 10)

@@ -1,5 +1,6 @@
 """Management commands, for `caraway NAME` and manage.py alike."""
 
+import gc
 import os
 import sys
 
@@ -12,6 +13,7 @@ _NEED_A_POOL = ("add_machine", "changepassword", "check_pool", "createsuperuser"
 
 
 def run(arguments: list[str]) -> int:
+    gc.set_threshold(20_000, 10, 10)  # loading Django makes little garbage, and much to look through for it
     try:
         return _dispatch(arguments)
     except (ImproperlyConfigured, OperationalError, ProgrammingError, PermissionError) as error:

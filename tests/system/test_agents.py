@@ -31,8 +31,8 @@ def add_second(pool, *flags):
 
 
 @pytest.fixture(scope="module")
-def site(kind):
-    with running(kind, "NUM_CPUS = 4") as pool:
+def site(kind, blank_home):
+    with running(kind, "NUM_CPUS = 4", blank_home) as pool:
         yield pool, add_second(pool)
 
 
@@ -181,9 +181,9 @@ def test_an_agent_of_another_protocol_is_told_what_to_do(pool, hello):
 class TestWithShortLeases:
     @pytest.fixture(scope="class")
     @classmethod
-    def site(cls, kind):
+    def site(cls, kind, blank_home):
         with (
-            running(kind, "NUM_CPUS = 4\nJOB_DEFAULT_LEASE_DURATION = 10") as pool,
+            running(kind, "NUM_CPUS = 4\nJOB_DEFAULT_LEASE_DURATION = 10", blank_home) as pool,
             closing(Link(pool.url)) as link,
         ):
             yield pool, add_second(pool, "--url", link.url), link

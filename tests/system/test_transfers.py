@@ -20,8 +20,8 @@ EITHER_WAY = pytest.mark.parametrize("place", [NEAR, FAR], ids=["copied directly
 
 
 @pytest.fixture(scope="module")
-def site(kind):
-    with running(kind, "NUM_CPUS = 4") as pool, closing(Link(pool.url)) as link:
+def site(kind, blank_home):
+    with running(kind, "NUM_CPUS = 4", blank_home) as pool, closing(Link(pool.url)) as link:
         pool.add_agent("far", "--url", link.url)
         yield pool, link
 

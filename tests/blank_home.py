@@ -1,0 +1,17 @@
+"""`python -m tests.blank_home KIND` gives CARAWAY_HOME an empty database with all its tables.
+
+Migrating is half of a first start, so the pools that single tests have to themselves start from a copy.
+"""
+
+import sys
+from contextlib import ExitStack
+
+from console.home import Home
+from console.launch.servers import start_servers
+from console.management import run
+
+if __name__ == "__main__":
+    with ExitStack() as closing:
+        if sys.argv[1] == "caraway-full":
+            start_servers(Home.from_environment(), closing)
+        sys.exit(run(["migrate", "--verbosity=0"]))
