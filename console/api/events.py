@@ -141,5 +141,5 @@ def list_job_runs(request: ApiRequest, job_id: str, limit: Limit = 1000, cursor:
     """Each attempt at the job, with its slot and its ending, the earliest first."""
     job = find_job(job_id)
     access.require_control(request.user, job)
-    runs, following = page_of(job.runs.filter(id__gt=cursor).order_by("id"), limit)
+    runs, following = page_of(job.runs.seated().filter(id__gt=cursor).order_by("id"), limit)
     return {"runs": runs, "next": following}

@@ -133,9 +133,10 @@ class Agent:
             instance=self.instance,
             hardware=self.hardware,
             accounts=self.accounts.rules,
-            runs=[*self.runs.live, *self.journal.entries],
+            runs=[*self.runs.live, *self.runs.seats.waiting, *self.journal.entries],
             log_cursor=self.user_logs.state.cursor,
             new_life=not self.runs.machine,
+            keeps_lines=True,
         )
         sent = steady_time()
         with contextlib.suppress(WebSocketException):  # a refusal may be waiting to be read

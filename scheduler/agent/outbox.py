@@ -1,6 +1,7 @@
 """What the agent has yet to tell the server about its runs."""
 
 import asyncio
+import math
 from itertools import chain, islice
 
 from scheduler.agent.journal import Journal
@@ -11,6 +12,7 @@ LARGEST_BATCH = 500
 SYNC_AFTER_SECONDS = 0.2
 # A run that ends sooner is reported once, which halves the server's work for trivial jobs.
 STARTED_AFTER_SECONDS = 0.02
+GATHERING_SECONDS = 0.1  # most of the server's work for a small batch is the same as for a large one
 
 
 class Outbox:
@@ -21,6 +23,7 @@ class Outbox:
         self.news = asyncio.Event()
         self.loop = asyncio.get_running_loop()
         self.sync_planned = False
+        self.send_at = math.inf  # for results that can wait
 
     def started(self, run: int, at: float) -> None:
         self.starts[run] = at
@@ -30,11 +33,17 @@ class Outbox:
         self.usages[run] = usage
         self.news.set()
 
-    def ended(self, result: Ended) -> None:
+    def ended(self, result: Ended, can_wait: bool = False) -> None:
+        """`can_wait`: its seat has enough to do meanwhile."""
         self.starts.pop(result.run, None)
         self.usages.pop(result.run, None)
         self.journal.add(result)
-        self.news.set()
+        if not can_wait:
+            self.send_at = 0
+            self.news.set()
+        elif self.send_at == math.inf:
+            self.send_at = steady_time() + GATHERING_SECONDS
+            self.loop.call_later(GATHERING_SECONDS + 0.002, self.news.set)
         if not self.sync_planned:
             self.sync_planned = True
             self.loop.call_later(SYNC_AFTER_SECONDS, self._sync, result.run)
@@ -57,6 +66,9 @@ class Outbox:
 
     def _take(self) -> list[Report]:
         now = steady_time()
+        if now < self.send_at < math.inf:
+            return []
+        self.send_at = math.inf
         due = [run for run, at in self.starts.items() if now - at >= STARTED_AFTER_SECONDS]
         reports = chain[Report](
             self.journal.unacknowledged(),

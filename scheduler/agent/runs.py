@@ -17,6 +17,7 @@ from scheduler.agent.keeper_client import Exit, KeeperClient, Launch
 from scheduler.agent.launch import explain_exec_error, open_launch
 from scheduler.agent.outbox import Outbox
 from scheduler.agent.processes import steady_time
+from scheduler.agent.seats import Seats
 from scheduler.agent.transfers import RunFiles
 from scheduler.jobs.holds import HoldCode
 from scheduler.protocol import SCRATCH, Ended, Ending, Orders, Route, RunSpec
@@ -25,6 +26,7 @@ logger = logging.getLogger(__name__)
 
 REMEMBERED_RUNS = 4096  # so that a repeated order to start one does nothing
 STREAMING_SECONDS = 1.0
+SHORT_LINE = 3  # which would run out before the server had filled it
 
 
 @dataclass(slots=True)
@@ -55,14 +57,19 @@ class Runs:
         self.outbox, self.courier, self.cache = outbox, courier, InputCache(space)
         self.machine = ""  # its name in the pool, once known
         self.live: dict[int, Run] = {}
+        self.seats = Seats(self._begin, lambda run: outbox.ended(Ended(run=run, ending=Ending.STOPPED)))
         self.seen = dict.fromkeys(outbox.journal.entries)
         self.tasks: set[asyncio.Task[None]] = set()
         self.leaving = False
 
     def obey(self, orders: Orders) -> None:
         for spec in orders.start:
-            if spec.id not in self.seen and spec.id not in self.live:
-                self._begin(spec)
+            if not any(spec.id in known for known in (self.seen, self.live, self.seats.waiting)):
+                self.seen[spec.id] = None
+                if len(self.seen) > REMEMBERED_RUNS:
+                    del self.seen[next(iter(self.seen))]
+                self.seats.admit(spec)
+        self.seats.recall([*orders.recall, *orders.stop, *orders.kill])
         for run in self._known(orders.suspend):
             run.suspended = True
             self.keeper.suspend(run.spec.id)
@@ -77,6 +84,7 @@ class Runs:
 
     def give_up(self, ids: list[int]) -> None:
         """Their jobs may be running elsewhere by now, so they must not touch another file."""
+        self.seats.recall(ids)
         for run in self._known(ids):
             self._stop(run, Ending.STOPPED, signal.SIGKILL, 0)
             run.stopped.set()
@@ -110,15 +118,13 @@ class Runs:
     def _stop(self, run: Run, ending: Ending, soft_signal: int, grace_seconds: float) -> None:
         """The grace time also covers saving its work, and a finished job's outputs as the agent leaves."""
         run.cut_short = run.cut_short or ending
+        self.seats.recall(self.seats.line_behind(run.spec))
         valid = soft_signal in signal.valid_signals()
         self.keeper.stop(run.spec.id, soft_signal if valid else signal.SIGTERM, grace_seconds)
         patient = run.started_at is not None and (run.outcome is None or ending is Ending.LOST)
         asyncio.get_running_loop().call_later(grace_seconds if patient else 0, run.stopped.set)
 
     def _begin(self, spec: RunSpec) -> None:
-        self.seen[spec.id] = None
-        if len(self.seen) > REMEMBERED_RUNS:
-            del self.seen[next(iter(self.seen))]
         run = self.live[spec.id] = Run(spec)
         if self.leaving:
             self._stop(run, Ending.LOST, signal.SIGKILL, 0)
@@ -145,7 +151,11 @@ class Runs:
             await asyncio.to_thread(scratch.remove_folder, run.folder)
             run.folder = None
         del self.live[run.spec.id]
-        self.outbox.ended(_result(run, whole, failure))
+        if run.cut_short:
+            self.seats.recall(self.seats.line_behind(run.spec))
+        can_wait = len(self.seats.line_behind(run.spec)) > SHORT_LINE
+        self.outbox.ended(_result(run, whole, failure), can_wait)
+        self.seats.vacate(run.spec)
         if run.folder:
             await asyncio.to_thread(scratch.remove_folder, run.folder)
 

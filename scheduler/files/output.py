@@ -173,7 +173,7 @@ def _plan(job: Job, run: Run | None) -> FilePlan | None:
 
 
 def _latest_run(job: Job) -> Run | None:
-    run = Run.objects.filter(job=job).select_related("machine", "slot").order_by("-id").first()
+    run = Run.objects.seated().filter(job=job).select_related("machine", "slot").order_by("-id").first()
     if run:
         run.job = job
     return run

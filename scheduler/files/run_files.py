@@ -40,7 +40,7 @@ class Gone(CarawayError):
 
 
 def open_run(machine: Machine, run_id: int) -> Run:
-    runs = Run.objects.open().filter(id=run_id, machine=machine)
+    runs = Run.objects.unended().filter(id=run_id, machine=machine)
     if not (run := runs.select_related("machine", "slot", "job__cluster", "job__owner").first()):
         raise Gone(f"This machine has no open run {run_id}.")
     return run

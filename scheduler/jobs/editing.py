@@ -81,6 +81,7 @@ def edit(book: Ledger, job: Job, edits: Ad, reason: str = "") -> None:
     if job.state == State.IDLE:
         if (job.has_policy or job.deadline is not None) and stored:
             book.change(job, **deferral.schedule(job, book.now))
+        lifecycle.recall(book, job)
         book.wake(signals.NEGOTIATE)
     book.record(job, Event.Kind.EDITED, reason, changes=changes)
     lifecycle.settle(book, job)

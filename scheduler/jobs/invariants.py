@@ -30,14 +30,18 @@ def _jobs_agree_with_runs() -> Iterator[str]:
     yield from _each(jobs.filter(run__ended_at__isnull=False), "points to a run that has ended")
     yield from _each(jobs.filter(state__in=ACTIVE, run__order__in=_STOPPING), "is running on a stopping run")
     going = jobs.filter(run__isnull=False).exclude(run__order__in=_STOPPING)
-    yield from _each(going.exclude(state__in=ACTIVE), "is not running, and its run was not told to stop")
+    seated, in_line = going.filter(run__place=0), going.filter(run__place__gt=0)
+    yield from _each(seated.exclude(state__in=ACTIVE), "is not running, and its run was not told to stop")
+    yield from _each(in_line.exclude(state=State.IDLE), "is in line for a slot, and is not idle")
+    holder = Run.objects.open().filter(machine=OuterRef("run__machine"), seat=OuterRef("run__seat"))
+    yield from _each(jobs.filter(~Exists(holder), run__place__gt=0), "is in line for a slot that is free")
     yield from _each(
         going.filter(state=State.SUSPENDED).exclude(run__order=Run.Order.SUSPEND), "is suspended in name only"
     )
     yield from _each(jobs.filter(state__in=FINISHED, in_queue=False, left_at=None), "is over and nowhere")
     lingering = placed.filter(state__in=FINISHED, in_queue=True, run=None, has_policy=False)
     yield from _each(lingering, "is over, and nothing keeps it in the queue")
-    for run in Run.objects.open().exclude(job__run=F("id"))[:_SHOWN]:
+    for run in Run.objects.unended().exclude(job__run=F("id"))[:_SHOWN]:
         yield f"Run {run.id} claims {run.host}, and its job does not know of it."
 
 

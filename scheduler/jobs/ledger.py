@@ -219,7 +219,9 @@ class Ledger:
 
     def flush(self) -> None:
         """Write what has changed so far, so that queries in this transaction see it."""
-        database.update(Run, self._run_changes)
+        for ended in (True, False):  # a seat is left before it is taken
+            changes = {key: it for key, it in self._run_changes.items() if ("ended_at" in it) == ended}
+            database.update(Run, changes)
         create([run for _, run in self._new_runs])
         for job, run in self._new_runs:
             self._runs[run.id] = run

@@ -18,6 +18,7 @@ from scheduler.language.values import is_true
 from scheduler.models import Event, Job, Run, State
 from scheduler.models.jobs import ACTIVE, FINISHED
 from scheduler.policy import deferral
+from scheduler.protocol import Ending
 
 Kind = Event.Kind
 
@@ -26,6 +27,37 @@ def start(book: Ledger, job: Job, run: Run) -> None:
     """Give a waiting job the run, which holds its claim on a slot."""
     if job.run is not None:
         raise Conflict("Cannot start a job whose last run has not ended.")
+    _match(book, job, run)
+    if job.deadline is not None:
+        run.not_before = deferral.start_time(JobAd(job)) or 0
+    book.open_run(job, run)
+
+
+def line_up(book: Ledger, job: Job, run: Run) -> None:
+    """Give a waiting job a run that waits at the agent. The job stays idle, so there is no event."""
+    if job.shape_id is None:
+        raise Conflict("Only a job that waits for a slot can wait in line for one.")
+    book.change(job, shape_id=None)
+    book.open_run(job, run)
+
+
+def leave_line(book: Ledger, job: Job, run: Run, at: float) -> None:
+    """The run has its seat. One whose job was held or removed meanwhile keeps it until it has stopped."""
+    book.change_run(run, place=0, created_at=at)
+    if run.order == Run.Order.RECALL:
+        book.change_run(run, order=Run.Order.RUN.value)
+    if not run.stopping:
+        _match(book, job, run)
+
+
+def withdraw(book: Ledger, job: Job, run: Run) -> None:
+    """End a run that never left its line, as if the job had not had it."""
+    book.close_run(job, run, created_at=book.now, ended_at=book.now, ending=Ending.STOPPED.value)
+    settle(book, job)
+    book.wake(signals.NEGOTIATE)
+
+
+def _match(book: Ledger, job: Job, run: Run) -> None:
     book.move(
         job,
         Move.START,
@@ -34,13 +66,16 @@ def start(book: Ledger, job: Job, run: Run) -> None:
         cpus=run.cpus,
         memory_mb=run.memory_mb,
         disk_kb=run.disk_kb,
-        started_at=book.now,
-        first_started_at=job.first_started_at or book.now,
+        started_at=run.created_at,
+        first_started_at=job.first_started_at or run.created_at,
     )
-    if job.deadline is not None:
-        run.not_before = deferral.start_time(JobAd(job)) or 0
-    book.open_run(job, run)
     book.record(job, Kind.MATCHED, host=run.host)
+
+
+def recall(book: Ledger, job: Job) -> None:
+    """If the job waits in line, ask for it back, since the agent has it as it was."""
+    if job.run is not None and job.run.place:
+        _order(book, job, Run.Order.RECALL)
 
 
 def hold(book: Ledger, job: Job, reason: str, code: int, subcode: int = 0, **data: Any) -> None:

@@ -13,6 +13,7 @@ from scheduler.jobs.ads import DERIVED, JobAd
 from scheduler.jobs.ledger import with_clusters
 from scheduler.language import classads
 from scheduler.language.values import Ad
+from scheduler.machines import lines
 from scheduler.models import Cluster, Job, PoolState, Shape
 from scheduler.models.submissions import UNMATCHED, Universe
 
@@ -119,6 +120,7 @@ def set_significant(names: Iterable[str]) -> None:
         state.save(update_fields=["significant"])
         Job.objects.filter(shape__isnull=False).update(shape=None)
         Shape.objects.filter(handover_until__gt=0).update(handover_until=0)
+        lines.recall()
 
 
 def shape_waiting_jobs(seconds: float = 0.5) -> bool:

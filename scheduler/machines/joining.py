@@ -22,7 +22,7 @@ from scheduler.prepared import Prepared, by_id
 
 _NO_TOKEN = "its token is not a machine's, or was revoked."
 _open_runs = Prepared(
-    lambda keys: Run.objects.open().filter(machine__in=keys).values_list("machine", "id", "started_at")
+    lambda keys: Run.objects.unended().filter(machine__in=keys).values_list("machine", "id", "started_at")
 )
 
 

@@ -65,5 +65,5 @@ def expire() -> None:
             machine.filter(quiet).update(connection="")
             if machine.filter(ended).update(connection="", lease_ends_at=None, lost=True):
                 why = f"{name} was out of touch until its lease ended."
-                abandon(book, book.load_runs(Run.objects.open().filter(machine=key)), why)
+                abandon(book, book.load_runs(Run.objects.unended().filter(machine=key)), why)
             signals.announce(signals.MACHINES, signals.orders_for(key))

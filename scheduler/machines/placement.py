@@ -10,6 +10,8 @@ import msgspec
 from scheduler import signals
 from scheduler.jobs import lifecycle
 from scheduler.jobs.ledger import Ledger
+from scheduler.machines import lines
+from scheduler.machines.lines import Turnover
 from scheduler.models import Job, Machine, Run, Shape, Slot
 from scheduler.negotiation.planning.plan import Permit
 from scheduler.prepared import Prepared
@@ -21,7 +23,7 @@ _HANDED_ON = (
 _waiting = Prepared(lambda shape: Job.objects.waiting().filter(shape=shape), planned_once=True)
 _permits = Prepared(
     lambda keys, now: Shape.objects.filter(id__in=keys, handover_until__gt=now).values_list(
-        "id", "handover_terms"
+        "id", "handover_terms", "handover_until"
     ),
     planned_once=True,
 )
@@ -55,29 +57,47 @@ def place(book: Ledger, job: Job, machine: Machine, slot: Slot | None, **claim: 
     return run
 
 
-def hand_on(book: Ledger, machine: Machine, ended: list[Run]) -> list[Run]:
-    """Give each ended run's slot to the next job of its shape, where the last cycle allowed that.
+def hand_on(book: Ledger, machine: Machine, seats: Turnover, keeps_lines: bool) -> list[Run]:
+    """Give each free seat to the next job of its shape, and fill its line, where the last cycle allowed that.
 
-    A slot that is not handed on is free as this transaction commits, and the negotiator is told.
+    A seat that is not handed on is free as this transaction commits, and the negotiator is told.
     Returns the new runs, each with its job and machine.
     """
     by_shape: defaultdict[int, list[Run]] = defaultdict(list)
     if machine.mode == Machine.Mode.ON and machine.connected and not machine.leaving:
-        for run in ended:
-            if not run.stopping:
+        for run in seats.ended.values():
+            if not (run.stopping or seats.holders.get(run.seat, run).stopping):
                 by_shape[run.shape_id].append(run)
     handed = []
-    for shape, terms in _permits(by_shape, book.now) if by_shape else ():
+    for shape, terms, until in _permits(by_shape, book.now) if by_shape else ():
         permit = msgspec.convert(terms, Permit)
-        runs = [run for run in by_shape[shape] if run.slot_id not in permit.barred_slots]
-        for run, job in zip(runs, next_jobs(book, shape, len(runs)), strict=False):
-            if permit.before is None or (-job.priority, job.id) < permit.before:
-                claim = {column: getattr(run, column) for column in _HANDED_ON}
-                handed.append(following := Run(job=job, machine=machine, created_at=book.now, **claim))
-                lifecycle.start(book, job, following)
-    if len(handed) < len(ended):
+        ended = [run for run in by_shape[shape] if run.slot_id not in permit.barred_slots]
+        free = [run for run in ended if seats.is_free(run.seat)]
+        lasts = keeps_lines and until > book.now + lines.PATIENCE_SECONDS
+        places = seats.open_places(ended) if lasts else []
+        # A shape's last jobs stay with the server, for whichever seat is free first
+        wanted = len(free) + len(places) + len(ended) * bool(places)
+        jobs = [job for job in next_jobs(book, shape, wanted) if _permitted(job, permit)]
+        for run, job in zip(free, jobs, strict=False):
+            seats.holders[run.seat] = following = _following(book, machine, job, run)
+            lifecycle.start(book, job, following)
+            handed.append(following)
+        if len(jobs) == wanted and all(job.deadline is None for job in jobs):
+            for (run, place), job in zip(places, jobs[len(free) :], strict=False):
+                handed.append(following := _following(book, machine, job, run, place))
+                lifecycle.line_up(book, job, following)
+    if len(seats.holders) < len(seats.ended):
         book.wake(signals.NEGOTIATE)
     return handed
+
+
+def _permitted(job: Job, permit: Permit) -> bool:
+    return permit.before is None or (-job.priority, job.id) < permit.before
+
+
+def _following(book: Ledger, machine: Machine, job: Job, ended: Run, place: int = 0) -> Run:
+    claim = {column: getattr(ended, column) for column in _HANDED_ON}
+    return Run(job=job, machine=machine, created_at=book.now, place=place, **claim)
 
 
 def next_jobs(book: Ledger, shape: int, count: int) -> list[Job]:

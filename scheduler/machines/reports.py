@@ -8,17 +8,20 @@ from scheduler import signals
 from scheduler.jobs import lifecycle
 from scheduler.jobs.holds import HoldCode
 from scheduler.jobs.ledger import Ledger, ledger
+from scheduler.machines.lines import Turnover
 from scheduler.machines.placement import hand_on
 from scheduler.models import Event, Job, Machine, Run
 from scheduler.policy.exits import apply_exit_policy
 from scheduler.prepared import by_id
-from scheduler.protocol import Ended, Ending, Failure, Progress, Reports, Started, Usage
+from scheduler.protocol import Ended, Ending, Failure, Reports, Started, Usage
 
 
-def record(machine_id: int, reports: Reports, connection: str | None = None) -> list[Run]:
+def record(
+    machine_id: int, reports: Reports, connection: str | None = None, keeps_lines: bool = False
+) -> list[Run]:
     """Reports about a run that has ended, or is another machine's, are ignored: so repeats do no harm.
 
-    Returns the runs that slots were handed on to. The `connection` looks for its orders without being told.
+    Returns the new runs that follow from them. The `connection` looks for its orders without being told.
     """
     with ledger("") as book:
         machine = by_id(Machine, [machine_id])[machine_id]
@@ -35,19 +38,24 @@ def record(machine_id: int, reports: Reports, connection: str | None = None) -> 
             if run.machine_id == machine_id and (run.id in news or run.started_at is None)
         )
         runs = {run.id: (job, run) for job, run in book.load_runs(own)}
-        ended = []
+        seats = Turnover(book, machine_id)
         for report in reports.items:
             if report.run not in runs:
                 continue
             job, run = runs[report.run]
+            if isinstance(report, Ended):
+                _ended(book, seats, *runs.pop(run.id), report)
+                continue
+            if run.place and seats.is_free(run.seat):
+                seats.give_seat(job, run)
+            if run.place:
+                continue
             if isinstance(report, Started):
                 _started(book, job, run, book.now - report.age)
-            elif isinstance(report, Progress):
-                _used(book, job, run, report.usage)
             else:
-                end_run(book, job, run, report)
-                ended.append(runs.pop(run.id)[1])
-        handed = hand_on(book, machine, ended)
+                _used(book, job, run, report.usage)
+        seats.move_up()
+        handed = hand_on(book, machine, seats, keeps_lines)
         if machine.connection == connection:
             book.leave_unannounced(signals.orders_for(machine_id))
     return handed
@@ -73,6 +81,16 @@ def _used(book: Ledger, job: Job, run: Run, usage: Usage) -> None:
     }
     book.change_run(run, **columns)
     book.change(job, **columns)
+
+
+def _ended(book: Ledger, seats: Turnover, job: Job, run: Run, report: Ended) -> None:
+    if run.place and report.duration is None and report.ending in (Ending.STOPPED, Ending.LOST):
+        seats.withdraw(job, run)
+        return
+    if run.place:
+        seats.give_seat(job, run)
+    end_run(book, job, run, report)
+    seats.vacate(run)
 
 
 def end_run(book: Ledger, job: Job, run: Run, report: Ended) -> None:
@@ -101,12 +119,12 @@ def end_run(book: Ledger, job: Job, run: Run, report: Ended) -> None:
 
 
 def abandon(book: Ledger, runs: list[tuple[Job, Run]], why: str) -> None:
-    """End runs that are known to have no process, though their agent never said so."""
+    """End runs of one machine that are known to have no process, though its agent never said so."""
+    if not runs:
+        return
+    seats = Turnover(book, runs[0][1].machine_id)
     for job, run in runs:
-        end_run(
-            book,
-            job,
-            run,
-            Ended(run=run.id, ending=Ending.STOPPED if run.stopping else Ending.LOST, note=why),
-        )
-        book.wake(signals.NEGOTIATE)
+        ending = Ending.STOPPED if run.stopping else Ending.LOST
+        _ended(book, seats, job, run, Ended(run=run.id, ending=ending, note=why))
+    seats.move_up()
+    book.wake(signals.NEGOTIATE)

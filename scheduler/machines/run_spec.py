@@ -6,6 +6,7 @@ import errno
 import logging
 import signal
 from collections.abc import Mapping
+from typing import Any
 
 from scheduler.errors import BadInput
 from scheduler.files.plans import FilePlan
@@ -14,6 +15,7 @@ from scheduler.jobs.holds import HoldCode
 from scheduler.language import classads
 from scheduler.language.arguments import job_arguments, job_environment
 from scheduler.language.values import Ad, lowered, quote
+from scheduler.machines.lines import PATIENCE_SECONDS
 from scheduler.models import Job, Machine, Run, State
 from scheduler.protocol import Failure, RunSpec
 
@@ -73,12 +75,15 @@ def _spelling(run: Run, resource: str) -> str:
     return next((name for name in (run.slot.ad if run.slot else ()) if name.lower() == resource), resource)
 
 
+def _seating(run: Run) -> dict[str, Any]:
+    patience = PATIENCE_SECONDS if run.place else 0
+    return {"id": run.id, "job": run.job.label, "seat": run.seat, "patience_seconds": patience}
+
+
 def _spec(run: Run, plan: FilePlan) -> RunSpec:
     return RunSpec(
-        id=run.id,
-        job=run.job.label,
+        **_seating(run),
         account=run.job.owner.unix_account or None,
-        seat=run.seat,
         executable=plan.executable,
         arguments=job_arguments(plan.text("Args"), plan.text("Arguments")),
         environment=_environment(run, job_environment(plan.text("Env"), plan.text("Environment"))),
@@ -139,7 +144,6 @@ def _printed(ad: Ad) -> str:
 def _failed(run: Run, cause: str) -> RunSpec:
     reason = f"Cannot start the job on {run.host}: {cause}"[:4000]
     return RunSpec(
-        id=run.id,
-        job=run.job.label,
+        **_seating(run),
         failure=Failure(reason=reason, code=HoldCode.FailedToCreateProcess.value, subcode=errno.EINVAL),
     )

@@ -20,9 +20,9 @@ Order = Run.Order
 _GIVEN_UP = "this connection was given up."
 
 
-def _runs_of(machine: int, connection: str) -> QuerySet[Run, tuple[int, str, float]]:
-    runs = Run.objects.open().filter(machine=machine, machine__connection=connection)
-    return runs.values_list("id", "order", "not_before")
+def _runs_of(machine: int, connection: str) -> QuerySet[Run, tuple[int, int, int, str, float]]:
+    runs = Run.objects.unended().filter(machine=machine, machine__connection=connection)
+    return runs.values_list("place", "seat", "id", "order", "not_before")
 
 
 _wanted = Prepared(_runs_of, planned_once=True)
@@ -36,7 +36,8 @@ class Session:
         self.next_due = math.inf
         """When a deferred run is to be sent."""
         self._mine = Machine.objects.filter(id=self.machine.id, connection=self.machine.connection)
-        self._runs = Run.objects.open().filter(machine=self.machine)
+        self._runs = Run.objects.unended().filter(machine=self.machine)
+        self._keeps_lines = hello.keeps_lines
         given_up = sorted(set(hello.runs) - joined.open_runs)
         self.welcome = protocol.Welcome(name=self.machine.name, given_up=given_up, **terms._asdict())
         # The last order given for each run that the agent has. An empty one means: say it again.
@@ -46,23 +47,26 @@ class Session:
         """What the agent has yet to be told. Runs that were just committed need not be read again."""
         now, orders = time.time(), protocol.Orders()
         wanted = _wanted(self.machine.id, self.machine.connection)
-        if gone := self._told.keys() - {key for key, _, _ in wanted}:
+        if gone := self._told.keys() - {key for _, _, key, _, _ in wanted}:
             self._require_current()
             orders.kill += sorted(gone)  # the server has given these up
             self._told = {key: order for key, order in self._told.items() if key not in gone}
         lists = {"run": orders.resume, "suspend": orders.suspend, "stop": orders.stop, "kill": orders.kill}
-        new, unsent, self.next_due = [], [], math.inf
-        for key, order, not_before in wanted:
+        lists["recall"] = orders.recall
+        new, unsent, kept_back, self.next_due = [], [], set(), math.inf
+        for place, seat, key, order, not_before in sorted(wanted):
             if key in self._told:
                 if self._told[key] != order:
                     lists[order].append(key)
                     self._told[key] = order
-            elif order in (Order.STOP, Order.KILL):
+            elif order in (Order.STOP, Order.KILL, Order.RECALL) or (place and seat in kept_back):
                 unsent.append(key)
             elif not_before > now:
                 self.next_due = min(self.next_due, not_before)
             elif order == Order.RUN:
                 new.append(key)
+            else:
+                kept_back.add(seat)  # its line would find the seat empty
         if orders.stop:
             orders.signals = stop_signals(with_clusters(Job.objects.filter(run__in=orders.stop)))
         if unsent:
@@ -96,7 +100,7 @@ class Session:
 
     def record(self, batch: protocol.Reports) -> protocol.Orders | None:
         """Commit the reports, and give the orders that follow from them."""
-        handed = reports.record(self.machine.id, batch, self.machine.connection)
+        handed = reports.record(self.machine.id, batch, self.machine.connection, self._keeps_lines)
         for report in batch.items:
             if isinstance(report, protocol.Ended):
                 self._told.pop(report.run, None)

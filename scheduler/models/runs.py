@@ -9,8 +9,18 @@ from scheduler.protocol import Ending
 
 
 class RunQuerySet(models.QuerySet["Run"]):
-    def open(self) -> RunQuerySet:
+    def unended(self) -> RunQuerySet:
         return self.filter(ended_at=None)
+
+    def seated(self) -> RunQuerySet:
+        """Those that have or had a seat. The others only waited for one, and are no part of a job's story."""
+        return self.filter(place=0)
+
+    def open(self) -> RunQuerySet:
+        return self.unended().seated()
+
+    def in_line(self) -> RunQuerySet:
+        return self.unended().filter(place__gt=0)
 
 
 class Run(models.Model):
@@ -21,6 +31,7 @@ class Run(models.Model):
         SUSPEND = "suspend"
         STOP = "stop"
         KILL = "kill"
+        RECALL = "recall"  # only while it is in line
 
     job = models.ForeignKey("Job", models.DO_NOTHING, related_name="runs")
     machine = models.ForeignKey("Machine", models.PROTECT, db_index=False, related_name="runs")
@@ -30,6 +41,7 @@ class Run(models.Model):
     )
     shape = models.ForeignKey("Shape", models.DO_NOTHING, db_index=False, related_name="runs")
     seat = models.PositiveIntegerField(help_text="From 1. No two open runs of a machine share one.")
+    place = models.PositiveIntegerField(default=0, help_text="In the seat's line. 0 once it has the seat.")
     host = models.TextField(help_text="The slot's name: slot1_3@node7.")
     order = models.CharField(max_length=8, choices=Order, default=Order.RUN)
 
@@ -67,7 +79,7 @@ class Run(models.Model):
         constraints = [
             models.UniqueConstraint(fields=["job"], condition=Q(ended_at=None), name="one_open_run_a_job"),
             models.UniqueConstraint(
-                fields=["machine", "seat"], condition=Q(ended_at=None), name="one_open_run_a_seat"
+                fields=["machine", "seat", "place"], condition=Q(ended_at=None), name="one_run_a_place"
             ),
             models.CheckConstraint(
                 condition=Q(ended_at=None, ending="") | (Q(ended_at__isnull=False) & ~Q(ending="")),

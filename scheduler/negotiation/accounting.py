@@ -34,7 +34,7 @@ def charge_usage(state: PoolState, settings: Knobs) -> None:
     used: defaultdict[str, float] = defaultdict(float)
     # Two queries, since each has an index of its own.
     runs = Run.objects.filter(weight__gt=0).values_list("submitter")
-    both = (runs.filter(ended_at__gt=since), runs.filter(ended_at=None))
+    both = (runs.filter(ended_at__gt=since), runs.filter(ended_at=None, place=0))
     for some in both:
         for name, seconds in some.annotate(seconds=Sum(F("weight") * held)):
             used[name] += max(0, seconds)

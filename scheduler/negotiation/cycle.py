@@ -8,7 +8,7 @@ from scheduler import database, signals
 from scheduler.configuration import Knobs, knobs
 from scheduler.jobs import shapes
 from scheduler.jobs.ledger import ledger
-from scheduler.models import Drain, Job, PoolState, Reservation
+from scheduler.models import Drain, Job, PoolState, Reservation, Run
 from scheduler.negotiation import commit, draining
 from scheduler.negotiation.accounting import charge_usage
 from scheduler.negotiation.loading import Queue, Site, assemble, load_queue, load_site
@@ -45,13 +45,14 @@ def run_cycle() -> int:
 
 _any_shaped = exists(lambda: Job.objects.filter(shape__isnull=False))
 _any_unshaped = exists(lambda now: Job.objects.unshaped().filter(due_at__lte=now))
+_any_in_line = exists(lambda: Run.objects.in_line())
 _any_reserved = exists(lambda: Reservation.objects.all())
 _any_draining = exists(lambda: Drain.objects.under_way())
 _any_resuming = exists(lambda: Drain.objects.filter(resume=True))
 
 
 def _has_work(now: float) -> bool:
-    return _any_shaped() or _any_unshaped(now) or _any_reserved() or _any_draining()
+    return _any_shaped() or _any_unshaped(now) or _any_in_line() or _any_reserved() or _any_draining()
 
 
 def _commit(plan: Plan, snapshot: Snapshot, site: Site, queue: Queue, settings: Knobs) -> int:

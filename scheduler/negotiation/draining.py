@@ -10,6 +10,7 @@ from scheduler import access, database, signals
 from scheduler.errors import BadInput, Conflict, NotFound
 from scheduler.jobs import lifecycle
 from scheduler.jobs.ledger import ledger
+from scheduler.machines import lines
 from scheduler.models import Drain, Machine, Run, User
 from scheduler.models.jobs import ACTIVE
 
@@ -63,6 +64,7 @@ def _find(name: str) -> Machine:
 def _set_mode(machine: Machine, mode: str) -> None:
     machine.mode = mode
     machine.save(update_fields=["mode"])
+    lines.recall(machine=machine)
     signals.announce(signals.MACHINES)
     signals.wake(signals.NEGOTIATE)
 

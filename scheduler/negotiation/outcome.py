@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from scheduler import database, signals
+from scheduler.machines import lines
 from scheduler.models import NegotiationCycle, Reservation, Shape
 from scheduler.negotiation.loading import Queue
 from scheduler.negotiation.planning.plan import Plan
@@ -31,13 +32,17 @@ class Outcome:
         self._snapshot, self._plan = snapshot, plan
         self._shapes: dict[int, dict[str, Any]] = {}
         self._refusals_differ = False
+        self._withdrawn: list[int] = []  # shapes whose permit has ended or changed
         for key, row in queue.rows.items():
             columns: dict[str, Any] = {}
             if (refusal := plan.refusals.get(key)) and _plain(refusal) != row.refusal:
                 columns["refusal"] = database.as_json(refusal)
                 self._refusals_differ = True
             left = row.handover_until - snapshot.now
-            if permit := plan.permits.get(key):
+            permit = plan.permits.get(key)
+            if left > 0 and (not permit or _plain(permit) != row.handover_terms):
+                self._withdrawn.append(key)
+            if permit:
                 if left < permit_seconds / 2 or _plain(permit) != row.handover_terms:
                     columns["handover_until"] = snapshot.now + permit_seconds
                     columns["handover_terms"] = database.as_json(_plain(permit))
@@ -59,6 +64,8 @@ class Outcome:
     def store(self) -> None:
         """Call as the writer."""
         database.update(Shape, self._shapes)
+        if self._withdrawn:
+            lines.recall(shape__in=database.listed(self._withdrawn))
         if self._refusals_differ:
             signals.announce(signals.JOBS)
         if self._reservations_differ:

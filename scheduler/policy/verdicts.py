@@ -110,7 +110,7 @@ def _acting(kind: str, rule: Rule, job: Job, ad: JobAd) -> Iterator[Verdict]:
             yield partial(lifecycle.release, looping=bool(pause), **why)
     elif kind == "remove":
         yield partial(lifecycle.remove, **why)
-    elif job.run_id:
+    elif job.run_id and job.state in ACTIVE:
         yield partial(lifecycle.evict, **why)
 
 

@@ -58,6 +58,7 @@ class Hello(Message, kw_only=True):
     runs: list[Amount]  # all that it still runs, or holds an unacknowledged result of
     log_cursor: tuple[Amount, Amount] = (0, 0)  # of the last user log entry on disk
     new_life: bool = False  # not welcomed since it started, so it cannot tell which other runs have begun
+    keeps_lines: bool = False  # it knows what to do with a RunSpec's patience_seconds
 
 
 class Usage(Struct, kw_only=True):
@@ -166,6 +167,7 @@ class RunSpec(Struct, kw_only=True):
     job: str
     account: str | None = None  # None: run under the uid reserved for `seat`
     seat: int = 1  # from 1, and no two open runs of a machine share one
+    patience_seconds: float = 0  # if any: wait so long in line for the seat, then report it as STOPPED
     executable: str = ""
     arguments: list[str] = []
     environment: dict[str, str] = {}  # the agent adds what it alone knows, such as the scratch folder
@@ -190,6 +192,7 @@ class Orders(Message, kw_only=True):
     kill: list[int] = []
     suspend: list[int] = []
     resume: list[int] = []
+    recall: list[int] = []  # to be reported as STOPPED if they are still in line
 
 
 class LogEntry(Struct, array_like=True):

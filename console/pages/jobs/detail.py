@@ -84,7 +84,7 @@ def _alike(job: Job) -> Context:
 def job(request: PageRequest, label: str) -> Context:
     found = controlled_job(request, label)
     entries, earlier = story.events(found, StoryForm(request.GET).checked()["before"])
-    runs = list(found.runs.select_related("machine").order_by("-id")[: story.SHOWN])
+    runs = list(found.runs.seated().select_related("machine").order_by("-id")[: story.SHOWN])
     ad, now = JobAd(found), time.time()
     return heading_context(found) | {
         "entries": entries,

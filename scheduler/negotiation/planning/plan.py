@@ -30,6 +30,7 @@ class Cause(StrEnum):
     THROTTLED = "throttled"
     DEFERRED = "deferred"
     STOPPING = "stopping"
+    IN_LINE = "in_line"
     ELSEWHERE = "elsewhere"
     PENDING = "pending"
 

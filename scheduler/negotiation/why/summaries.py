@@ -78,6 +78,7 @@ def summarise(by: User, submission: Submission) -> list[Waiting]:
         unready = Case(
             When(in_queue=False, then=Value(Cause.THROTTLED.value)),
             When(cluster__universe=Universe.GRID, then=Value(Cause.ELSEWHERE.value)),
+            When(run__place__gt=0, then=Value(Cause.IN_LINE.value)),
             When(Q(run__isnull=False), then=Value(Cause.STOPPING.value)),
             When(due_at__gt=time.time(), then=Value(Cause.DEFERRED.value)),
             default=Value(Cause.PENDING.value),

@@ -1,0 +1,93 @@
+"""Short jobs wait in line at the agent, so that a seat is not empty while the server hears of an exit.
+
+A run in line claims nothing, and its job is idle. Agent and server keep one rule: when a seat's run ends, the
+first of its line takes over the claim. The agent gives back a run that is recalled, or has waited too long.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from functools import cached_property
+from itertools import count
+from operator import itemgetter
+
+from scheduler import signals
+from scheduler.jobs import lifecycle
+from scheduler.jobs.ledger import Ledger
+from scheduler.models import Job, Run
+from scheduler.prepared import Prepared, by_id
+
+AHEAD_SECONDS = 0.2  # of work, in each line
+LONGEST = 8
+PATIENCE_SECONDS = 1.0
+
+_in_line = Prepared(
+    lambda machine: Run.objects.in_line().filter(machine=machine).values_list("seat", "place", "id"),
+    planned_once=True,
+)
+
+
+class Turnover:
+    """The seats of one machine that change hands in one transaction."""
+
+    def __init__(self, book: Ledger, machine_id: int) -> None:
+        self._book, self._machine_id = book, machine_id
+        self._left_line: set[int] = set()
+        self.ended: dict[int, Run] = {}
+        """By seat, the last run that ended there."""
+        self.holders: dict[int, Run] = {}
+        """The runs that have taken those seats since."""
+
+    @cached_property
+    def _lines(self) -> dict[int, list[tuple[int, int]]]:
+        lines = defaultdict(list)
+        for seat, place, key in sorted(_in_line(self._machine_id)):
+            lines[seat].append((place, key))
+        return lines
+
+    def _line(self, seat: int) -> list[tuple[int, int]]:
+        """The place and id of each run that still waits for it."""
+        return [(place, key) for place, key in self._lines[seat] if key not in self._left_line]
+
+    def is_free(self, seat: int) -> bool:
+        return seat in self.ended and seat not in self.holders
+
+    def give_seat(self, job: Job, run: Run) -> None:
+        self._left_line.add(run.id)
+        since = self._book.now
+        if self.is_free(run.seat):
+            since, self.holders[run.seat] = self.ended[run.seat].ended_at or since, run
+        lifecycle.leave_line(self._book, job, run, max(since, run.created_at))
+
+    def withdraw(self, job: Job, run: Run) -> None:
+        self._left_line.add(run.id)
+        lifecycle.withdraw(self._book, job, run)
+
+    def vacate(self, run: Run) -> None:
+        if self.holders.get(run.seat) is run or run.id not in self._left_line:
+            self.ended[run.seat] = run
+            self.holders.pop(run.seat, None)
+
+    def move_up(self) -> None:
+        """Give each free seat to the first of its line, which the agent has begun by now."""
+        firsts = [line[0][1] for seat in self.ended if self.is_free(seat) and (line := self._line(seat))]
+        for job, run in self._book.load_runs(by_id(Run, firsts).values()):
+            self.give_seat(job, run)
+
+    def open_places(self, ended: list[Run]) -> list[tuple[Run, int]]:
+        """Where more should wait, soonest first, going by how long each of these runs had its seat."""
+        found = []
+        for run in ended:
+            line, seconds = self._line(run.seat), (run.ended_at or 0) - run.created_at
+            length = min(int(AHEAD_SECONDS / max(seconds, 0.001)), LONGEST)
+            places = count(line[-1][0] + 1 if line else 1)
+            found += [(turn, next(places), run) for turn in range(len(line), length)]
+        return [(run, place) for _, place, run in sorted(found, key=itemgetter(0))]
+
+
+def recall(**which: object) -> None:
+    """Ask for these runs in line back. One that its agent has begun meanwhile goes on. Call as the writer."""
+    runs = Run.objects.in_line().filter(order=Run.Order.RUN, **which)
+    if machines := set(runs.values_list("machine", flat=True)):
+        runs.update(order=Run.Order.RECALL)
+        signals.announce(*map(signals.orders_for, machines))

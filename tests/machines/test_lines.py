@@ -1,0 +1,206 @@
+"""Short jobs wait in line at the agent. None may bend a share or a limit, be lost, or run twice."""
+
+import random
+from contextlib import suppress
+
+import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from scheduler.errors import Conflict
+from scheduler.jobs.invariants import violations
+from scheduler.machines import leases, lines
+from scheduler.models import Event, Job, Run, State
+from scheduler.negotiation import draining
+from scheduler.negotiation.cycle import run_cycle
+from scheduler.protocol import Ended, Ending, Started
+from tests.cast import SLEEPER
+from tests.machines.test_sessions import exits, let_time_pass
+
+
+def holders():
+    return list(Run.objects.open().order_by("seat").values_list("id", flat=True))
+
+
+def in_line():
+    return list(Run.objects.in_line().order_by("id").values_list("id", flat=True))
+
+
+def given_back(runs):
+    return [Ended(run=run, ending=Ending.STOPPED) for run in runs]
+
+
+def story(label, grid):
+    return list(Event.objects.filter(job=grid.job(label)).order_by("id").values_list("kind", flat=True))
+
+
+def busy(grid, cpus=1, jobs=100, more=""):
+    agent = grid.join(cpus=cpus)
+    agent.connect(keeps_lines=True)
+    grid.submit(f"{SLEEPER}{more}queue {jobs}")
+    grid.negotiate()
+    return agent
+
+
+@pytest.fixture
+def agent(grid, clock):
+    """Job 1.0 was short, so 1.1 has the one seat, and 1.2 to 1.9 are in line."""
+    agent = busy(grid)
+    agent.report(*exits(holders()))
+    return agent
+
+
+def test_jobs_in_line_are_idle_and_claim_nothing(grid, agent):
+    assert [(spec.job, spec.seat, bool(spec.patience_seconds)) for spec in agent.runs.values()] == [
+        (f"1.{proc}", 1, proc > 1) for proc in range(1, 10)
+    ]
+    assert len(holders()) == Job.objects.filter(state=State.RUNNING).count() == 1
+    assert grid.job("1.2").state == State.IDLE and story("1.2", grid) == []
+
+
+def test_the_seat_passes_down_the_line_which_is_filled_again(grid, agent):
+    orders = agent.report(*exits(list(agent.runs)[:3]))
+    assert [spec.job for spec in orders.start] == ["1.10", "1.11", "1.12"]
+    assert story("1.3", grid) == ["matched", "started", "completed"]
+    assert grid.job("1.4").state == State.RUNNING and len(in_line()) == lines.LONGEST
+    spans = list(Run.objects.exclude(ended_at=None).order_by("id").values_list("created_at", "ended_at"))
+    assert sum(spans, ()) == tuple(sorted(sum(spans, ())))  # so that no time is charged twice
+
+
+def test_the_queries_do_not_grow_with_the_batch(grid, clock):
+    agent = busy(grid, cpus=4, jobs=200)
+    agent.report(*exits(holders()))
+    counts = []
+    for size in (8, 32):
+        with CaptureQueriesContext(connection) as seen:
+            assert len(agent.report(*exits(list(agent.runs)[:size])).start) == size
+        counts.append(len(seen))
+    assert counts[1] <= counts[0]
+
+
+@pytest.mark.parametrize(("seconds", "length"), [(0.001, 8), (0.06, 3), (0.15, 1), (0.3, 0), (3600, 0)])
+def test_a_line_holds_a_moments_work(grid, clock, seconds, length):
+    agent = busy(grid)
+    clock.move(seconds)
+    agent.report(*exits(holders()))
+    assert len(in_line()) == length
+
+
+def test_an_agent_of_an_earlier_release_gets_no_line(grid, clock):
+    agent = busy(grid)
+    agent.connect()
+    assert len(agent.report(*exits(holders())).start) == 1
+
+
+@pytest.mark.parametrize(
+    ("jobs", "more"), [(10, ""), (100, "deferral_time = 1\ndeferral_window = 2000000000\n")]
+)
+def test_last_jobs_and_those_with_a_deadline_stay_with_the_server(grid, clock, jobs, more):
+    agent = busy(grid, jobs=jobs, more=more)
+    assert len(agent.report(*exits(holders())).start) == 1
+
+
+def test_a_job_that_is_given_back_is_as_it_was(grid, agent):
+    agent.report(*given_back(in_line()))
+    job = grid.job("1.2")
+    assert (job.run, job.matches, story("1.2", grid), job.runs.seated().count()) == (None, 0, [], 0)
+    grid.negotiate()
+    agent.report(*exits(holders()))
+    assert grid.job("1.2").state == State.RUNNING
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda grid, bob: grid.submit(by=bob),
+        lambda grid, bob: grid.submit(f"{SLEEPER}priority = 5\nrequest_memory = 99\nqueue"),
+        lambda grid, bob: grid.configure("SOLVER_LIMIT = 0"),
+        lambda grid, bob: grid.configure("START = TARGET.Wanted =?= true"),
+        lambda grid, bob: draining.drain(grid.admin, "node1", "peaceful"),
+    ],
+    ids=["another user", "a more urgent job", "a lower limit", "a new START", "a drain"],
+)
+def test_the_line_is_recalled_when_the_slot_is_no_longer_its_due(grid, clock, outsider, change):
+    agent = busy(grid, cpus=2, more="concurrency_limits = solver\n")
+    agent.report(*exits(holders()))
+    clock.move(30)
+    run_cycle()
+    assert agent.listen().recall == []
+    change(grid, outsider)
+    run_cycle()
+    recalled = agent.listen().recall
+    assert recalled == in_line() and len(recalled) == 2 * lines.LONGEST
+    agent.report(*given_back(recalled))
+    assert agent.report(*exits(holders())).start == [] and holders() == []
+
+
+def test_a_recalled_job_that_has_begun_goes_on(grid, agent):
+    first, second, *rest = agent.runs
+    draining.drain(grid.admin, "node1", "peaceful")
+    agent.listen()
+    orders = agent.report(*exits([first]), *given_back(rest), Started(run=second))
+    assert orders.start == orders.stop == [] and holders() == [second]
+    agent.report(*exits([second]))
+    assert grid.job("1.2").state == State.COMPLETED and not Run.objects.unended().exists()
+
+
+def test_an_edit_recalls_the_job(grid, agent):
+    run = grid.job("1.5").run_id
+    grid.act("edit", "1.5", attributes={"Args": '"7"'})
+    assert agent.listen().recall == [run]
+
+
+@pytest.mark.parametrize("action", ["hold", "remove"])
+def test_a_job_is_stopped_in_line_or_just_after(grid, agent, action):
+    first, second, third, *_ = agent.runs
+    grid.act(action, "1.2")
+    grid.act(action, "1.3")
+    assert agent.listen().stop == [second, third]
+    agent.report(*exits([first]), *given_back([third]))
+    assert holders() == [second]  # the agent may have begun it
+    agent.report(Ended(run=second, ending=Ending.STOPPED, duration=0, signal=15))
+    assert [(job.run, job.starts) for job in map(grid.job, ("1.2", "1.3"))] == [(None, 1), (None, 0)]
+    assert grid.job("1.4").state == State.RUNNING
+
+
+def test_a_line_is_not_sent_without_the_run_that_it_waits_for(grid, agent):
+    grid.act("suspend", "1.1")
+    agent.connect(runs=[], keeps_lines=True)
+    assert agent.listen().start == [] and in_line() == []
+
+
+def test_a_line_outlasts_a_lost_connection_but_not_the_lease(grid, agent):
+    agent.session.close(said_goodbye=False)
+    let_time_pass(1100, heard=True)
+    leases.expire()
+    assert len(in_line()) == lines.LONGEST
+    let_time_pass(200, heard=True)
+    leases.expire()
+    assert not Run.objects.unended().exists() and story("1.2", grid) == []
+
+
+def test_a_restarted_agent_reports_what_it_finished(grid, agent):
+    done = list(agent.runs)[:3]
+    agent.connect(runs=done, new_life=True, keeps_lines=True)
+    agent.report(*exits(done))
+    assert Job.objects.filter(state=State.COMPLETED).count() == 4
+    assert grid.job("1.4").matches == 0
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_rules_hold_whatever_happens_in_whatever_order(grid, clock, seed):
+    chance, agent = random.Random(seed), busy(grid, cpus=3, jobs=300)
+    for _ in range(40):
+        known = list(agent.runs.values())
+        for spec in chance.sample(known, min(len(known), chance.randrange(3))):
+            with suppress(Conflict):
+                grid.act(chance.choice(["hold", "remove", "vacate", "suspend", "priority"]), spec.job)
+        agent.listen()
+        returned = [spec.id for spec in known if spec.patience_seconds and chance.random() < 0.1]
+        seat = chance.randint(1, 3)
+        ran = [spec.id for spec in known if spec.seat == seat and spec.id not in returned]
+        agent.report(*given_back(returned), *exits(ran[: chance.randrange(5)]))
+        if chance.random() < 0.3:
+            run_cycle()
+        assert violations() == [] and Job.objects.filter(state=State.RUNNING).count() <= 3
+    assert set(Job.objects.values_list("completions", flat=True)) == {0, 1}

@@ -1,0 +1,49 @@
+"""The agent's side of the lines."""
+
+import asyncio
+
+from scheduler.agent.seats import Seats
+from scheduler.protocol import RunSpec
+
+
+def spec(run, patience=600, seat=1):
+    return RunSpec(id=run, job=f"1.{run}", seat=seat, patience_seconds=patience)
+
+
+def with_seats(steps):
+    """What was begun, and what was given back."""
+    begun, returned = [], []
+    asyncio.run(steps(Seats(lambda it: begun.append(it.id), returned.append)))
+    return begun, returned
+
+
+def test_a_seats_runs_begin_in_turn_and_only_those_that_wait_can_be_recalled():
+    async def steps(seats):
+        for each in (spec(1, 0), spec(2), spec(3), spec(4), spec(5, seat=2), spec(6)):
+            seats.admit(each)
+        seats.vacate(spec(1))
+        seats.recall([2, 3, 5])
+        seats.vacate(spec(2))
+
+    assert with_seats(steps) == ([1, 5, 2, 4], [3])
+
+
+def test_a_run_that_waits_too_long_is_given_back():
+    async def steps(seats):
+        seats.admit(spec(1, 0))
+        seats.admit(spec(2, 0.01))
+        async with asyncio.timeout(30):
+            while seats.waiting:
+                await asyncio.sleep(0.01)
+        seats.vacate(spec(1))
+
+    assert with_seats(steps) == ([1], [2])
+
+
+def test_the_end_of_a_run_that_was_given_up_does_not_free_the_seat():
+    async def steps(seats):
+        for each in (spec(1, 0), spec(2, 0), spec(3)):
+            seats.admit(each)
+        seats.vacate(spec(1))
+
+    assert with_seats(steps) == ([1, 2], [])
