@@ -53,5 +53,5 @@ $(VENV)/installed: pyproject.toml requirements.txt
 	touch $@
 
 $(VENV)/installed-dev: requirements-dev.txt $(VENV)/installed
-	$(BIN)/pip install --quiet -r requirements-dev.txt
+	$(BIN)/pip install --quiet --no-deps --no-compile -r requirements-dev.txt
 	touch $@

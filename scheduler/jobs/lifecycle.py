@@ -6,6 +6,7 @@ job, orders its run to match, and records an event. None of them checks who asks
 
 from __future__ import annotations
 
+from copy import copy
 from typing import Any
 
 from scheduler import signals
@@ -46,7 +47,9 @@ def leave_line(book: Ledger, job: Job, run: Run, at: float) -> None:
     book.change_run(run, place=0, created_at=at)
     if run.order == Run.Order.RECALL:
         book.change_run(run, order=Run.Order.RUN.value)
-    if not run.stopping:
+    if run.stopping:
+        book.change(job, **_matched(job, run))
+    else:
         _match(book, job, run)
 
 
@@ -57,19 +60,29 @@ def withdraw(book: Ledger, job: Job, run: Run) -> None:
     book.wake(signals.NEGOTIATE)
 
 
+def as_if_started(job: Job, run: Run) -> Job:
+    """A copy of a job that is in line, as it will be when its run begins."""
+    started = copy(job)
+    moved = {"state": State.RUNNING.value, "last_state": job.state, "entered_state_at": run.created_at}
+    started.__dict__.update(moved | _matched(job, run))
+    return started
+
+
 def _match(book: Ledger, job: Job, run: Run) -> None:
-    book.move(
-        job,
-        Move.START,
-        matches=job.matches + 1,
-        host=run.host,
-        cpus=run.cpus,
-        memory_mb=run.memory_mb,
-        disk_kb=run.disk_kb,
-        started_at=run.created_at,
-        first_started_at=job.first_started_at or run.created_at,
-    )
+    book.move(job, Move.START, **_matched(job, run))
     book.record(job, Kind.MATCHED, host=run.host)
+
+
+def _matched(job: Job, run: Run) -> dict[str, Any]:
+    return {
+        "matches": job.matches + 1,
+        "host": run.host,
+        "cpus": run.cpus,
+        "memory_mb": run.memory_mb,
+        "disk_kb": run.disk_kb,
+        "started_at": run.created_at,
+        "first_started_at": job.first_started_at or run.created_at,
+    }
 
 
 def recall(book: Ledger, job: Job) -> None:

@@ -120,7 +120,7 @@ def set_significant(names: Iterable[str]) -> None:
         state.save(update_fields=["significant"])
         Job.objects.filter(shape__isnull=False).update(shape=None)
         Shape.objects.filter(handover_until__gt=0).update(handover_until=0)
-        lines.recall()
+        lines.recall_all()
 
 
 def shape_waiting_jobs(seconds: float = 0.5) -> bool:

@@ -21,7 +21,7 @@ from scheduler.models import Machine, Run, Token
 from scheduler.prepared import Prepared, by_id
 
 _NO_TOKEN = "its token is not a machine's, or was revoked."
-_open_runs = Prepared(
+_unended_runs = Prepared(
     lambda keys: Run.objects.unended().filter(machine__in=keys).values_list("machine", "id", "started_at")
 )
 
@@ -52,7 +52,7 @@ def machines_of(secrets: Sequence[str]) -> list[int | CarawayError]:
 class Joined(NamedTuple):
     machine: Machine
     token_id: int
-    open_runs: set[int]
+    unended_runs: set[int]
 
 
 def join_all(
@@ -68,7 +68,7 @@ def join_all(
     answers = list[Joined | CarawayError]()
     with ledger("") as book:
         machines, runs = by_id(Machine, keys), defaultdict[int, dict[int, float | None]](dict)
-        for key, run, started_at in _open_runs(keys):
+        for key, run, started_at in _unended_runs(keys):
             runs[key][run] = started_at
         for secret, hello in arrivals:
             try:
@@ -92,7 +92,7 @@ def join_all(
 def _take_in(
     book: Ledger, machine: Machine, hello: protocol.Hello, runs: dict[int, float | None], lease: float
 ) -> None:
-    """`runs` has the start of each open one, and loses those that end here."""
+    """`runs` has the start of each unended one, and loses those that end here."""
     protocol.require_version(hello.protocol)
     if machine.instance != hello.instance and (machine.connected or runs):
         raise Conflict("another agent is using its token, or left jobs whose lease has yet to end.")

@@ -85,7 +85,7 @@ class Turnover:
         return [(run, place) for _, place, run in sorted(found, key=itemgetter(0))]
 
 
-def recall(**which: object) -> None:
+def recall_all(**which: object) -> None:
     """Ask for these runs in line back. One that its agent has begun meanwhile goes on. Call as the writer."""
     runs = Run.objects.in_line().filter(order=Run.Order.RUN, **which)
     if machines := set(runs.values_list("machine", flat=True)):

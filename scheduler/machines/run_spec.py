@@ -10,6 +10,7 @@ from typing import Any
 
 from scheduler.errors import BadInput
 from scheduler.files.plans import FilePlan
+from scheduler.jobs import lifecycle
 from scheduler.jobs.ads import JobAd, whole_ad
 from scheduler.jobs.holds import HoldCode
 from scheduler.language import classads
@@ -53,7 +54,8 @@ def _access_point_domains(runs: list[Run]) -> dict[int | None, str]:
 
 def file_plan(run: Run, domains: Mapping[int | None, str] | None = None) -> FilePlan:
     home = (domains or _access_point_domains([run]))[run.job.cluster.access_point_id]
-    return FilePlan(run.job, lowered(_machine_ad(run)), (run.machine.domain, home))
+    job = lifecycle.as_if_started(run.job, run) if run.place else run.job
+    return FilePlan(job, lowered(_machine_ad(run)), (run.machine.domain, home))
 
 
 def _machine_ad(run: Run) -> Ad:
@@ -93,7 +95,7 @@ def _spec(run: Run, plan: FilePlan) -> RunSpec:
         error=plan.stream_path("stderr"),
         soft_signal=_signal(plan.ad, "KillSig") or signal.SIGTERM.value,
         grace_seconds=_grace_seconds(run, plan.ad),
-        job_ad=_printed(whole_ad(run.job)),
+        job_ad=_printed(whole_ad(plan.job)),
         machine_ad=_printed(_machine_ad(run)),
         transfer=plan.transfer(),
     )

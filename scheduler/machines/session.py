@@ -17,6 +17,7 @@ from scheduler.models import Job, Machine, Run, Slot, Token, User
 from scheduler.prepared import Prepared, by_id
 
 Order = Run.Order
+_UNWANTED = (Order.STOP, Order.KILL, Order.RECALL)
 _GIVEN_UP = "this connection was given up."
 
 
@@ -38,7 +39,7 @@ class Session:
         self._mine = Machine.objects.filter(id=self.machine.id, connection=self.machine.connection)
         self._runs = Run.objects.unended().filter(machine=self.machine)
         self._keeps_lines = hello.keeps_lines
-        given_up = sorted(set(hello.runs) - joined.open_runs)
+        given_up = sorted(set(hello.runs) - joined.unended_runs)
         self.welcome = protocol.Welcome(name=self.machine.name, given_up=given_up, **terms._asdict())
         # The last order given for each run that the agent has. An empty one means: say it again.
         self._told: dict[int, str] = dict.fromkeys(hello.runs, "")
@@ -53,13 +54,14 @@ class Session:
             self._told = {key: order for key, order in self._told.items() if key not in gone}
         lists = {"run": orders.resume, "suspend": orders.suspend, "stop": orders.stop, "kill": orders.kill}
         lists["recall"] = orders.recall
+        fresh = {run.id for run in at_hand}  # a line is sent at once, while its permit holds, or never
         new, unsent, kept_back, self.next_due = [], [], set(), math.inf
         for place, seat, key, order, not_before in sorted(wanted):
             if key in self._told:
                 if self._told[key] != order:
                     lists[order].append(key)
                     self._told[key] = order
-            elif order in (Order.STOP, Order.KILL, Order.RECALL) or (place and seat in kept_back):
+            elif order in _UNWANTED or (place and (key not in fresh or seat in kept_back)):
                 unsent.append(key)
             elif not_before > now:
                 self.next_due = min(self.next_due, not_before)

@@ -1,4 +1,4 @@
-"""A run is one attempt at a job. An open run is the only claim that there is on a slot."""
+"""A run is one attempt at a job. An open run, not one in line, is the only claim that there is on a slot."""
 
 from __future__ import annotations
 

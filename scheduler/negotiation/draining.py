@@ -64,7 +64,7 @@ def _find(name: str) -> Machine:
 def _set_mode(machine: Machine, mode: str) -> None:
     machine.mode = mode
     machine.save(update_fields=["mode"])
-    lines.recall(machine=machine)
+    lines.recall_all(machine=machine)
     signals.announce(signals.MACHINES)
     signals.wake(signals.NEGOTIATE)
 
@@ -90,9 +90,11 @@ def _close(by: User, name: str, mode: str, pace: str, reason: str, resume: bool)
         record, _ = Drain.objects.update_or_create(terms, machine=machine)
         record.machine = machine
         if pace in (Pace.QUICK, Pace.FAST):
-            for job, run in book.load_runs(Run.objects.open().filter(machine=machine, slot__isnull=False)):
+            for job, run in book.load_runs(Run.objects.unended().filter(machine=machine, slot__isnull=False)):
                 if job.state in ACTIVE and not run.stopping:
                     lifecycle.evict(book, job, record.eviction_reason, fast=pace == Pace.FAST)
                 elif pace == Pace.FAST:
                     book.change_run(run, order=Run.Order.KILL.value)
+                elif not run.stopping:  # it is in line, but the agent may have begun it
+                    book.change_run(run, order=Run.Order.STOP.value)
     return machine

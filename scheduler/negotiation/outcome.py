@@ -65,7 +65,7 @@ class Outcome:
         """Call as the writer."""
         database.update(Shape, self._shapes)
         if self._withdrawn:
-            lines.recall(shape__in=database.listed(self._withdrawn))
+            lines.recall_all(shape__in=database.listed(self._withdrawn))
         if self._refusals_differ:
             signals.announce(signals.JOBS)
         if self._reservations_differ:

@@ -166,7 +166,7 @@ class RunSpec(Struct, kw_only=True):
     id: int
     job: str
     account: str | None = None  # None: run under the uid reserved for `seat`
-    seat: int = 1  # from 1, and no two open runs of a machine share one
+    seat: int = 1  # from 1, and held by one run of a machine at a time
     patience_seconds: float = 0  # if any: wait so long in line for the seat, then report it as STOPPED
     executable: str = ""
     arguments: list[str] = []

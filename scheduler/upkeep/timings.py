@@ -63,9 +63,9 @@ def count_waits() -> None:
         while _any_run_after(row.counted_through):
             fresh = Run.objects.filter(id__gt=row.counted_through).order_by("id")
             last = fresh[:_RUNS_AT_ONCE].aggregate(last=Max("id", default=row.counted_through))["last"]
-            earlier = Run.objects.seated().filter(job=OuterRef("job"), id__lt=OuterRef("id"))
+            earlier = Run.objects.filter(job=OuterRef("job"), id__lt=OuterRef("id"))
             found = (
-                fresh.filter(~Exists(earlier), Q(place=0) | Q(ended_at=None), id__lte=last)
+                fresh.filter(~Exists(earlier), id__lte=last)
                 .alias(wait=F("created_at") - F("job__queued_at"))
                 .aggregate(
                     count=Count("id"),

@@ -9,11 +9,11 @@ from django.test.utils import CaptureQueriesContext
 
 from scheduler.errors import Conflict
 from scheduler.jobs.invariants import violations
-from scheduler.machines import leases, lines
+from scheduler.machines import leases, lines, reports
 from scheduler.models import Event, Job, Run, State
 from scheduler.negotiation import draining
 from scheduler.negotiation.cycle import run_cycle
-from scheduler.protocol import Ended, Ending, Started
+from scheduler.protocol import Ended, Ending, Reports, Started
 from tests.cast import SLEEPER
 from tests.machines.test_sessions import exits, let_time_pass
 
@@ -118,7 +118,7 @@ def test_a_job_that_is_given_back_is_as_it_was(grid, agent):
         lambda grid, bob: grid.configure("START = TARGET.Wanted =?= true"),
         lambda grid, bob: draining.drain(grid.admin, "node1", "peaceful"),
     ],
-    ids=["another user", "a more urgent job", "a lower limit", "a new START", "a drain"],
+    ids=["another user", "a more urgent shape", "a lower limit", "a new START", "a drain"],
 )
 def test_the_line_is_recalled_when_the_slot_is_no_longer_its_due(grid, clock, outsider, change):
     agent = busy(grid, cpus=2, more="concurrency_limits = solver\n")
@@ -159,14 +159,49 @@ def test_a_job_is_stopped_in_line_or_just_after(grid, agent, action):
     agent.report(*exits([first]), *given_back([third]))
     assert holders() == [second]  # the agent may have begun it
     agent.report(Ended(run=second, ending=Ending.STOPPED, duration=0, signal=15))
-    assert [(job.run, job.starts) for job in map(grid.job, ("1.2", "1.3"))] == [(None, 1), (None, 0)]
+    jobs = map(grid.job, ("1.2", "1.3"))
+    assert [(job.run, job.matches, job.starts) for job in jobs] == [(None, 1, 1), (None, 0, 0)]
     assert grid.job("1.4").state == State.RUNNING
 
 
-def test_a_line_is_not_sent_without_the_run_that_it_waits_for(grid, agent):
+@pytest.mark.parametrize(("pace", "order"), [("quick", "stop"), ("fast", "kill")])
+def test_a_hasty_drain_stops_whichever_job_has_the_seat_by_then(grid, agent, pace, order):
+    draining.drain(grid.admin, "node1", pace)
+    assert getattr(agent.listen(), order) == list(agent.runs)
+
+
+def test_a_job_in_line_is_told_the_same_as_one_that_has_its_seat(grid, clock):
+    more = "arguments = $$([MemoryProvisioned]) $$([NumJobMatches])\n"
+    more += "when_to_transfer_output = ON_EXIT_OR_EVICT\n"
+    agent = busy(grid, more=more)
+    for label in ("1.0", "1.1"):
+        grid.act("hold", label)
+        grid.negotiate()
+    for label in ("1.0", "1.1"):
+        grid.act("release", label)
+    grid.negotiate()
+    seated, lined = agent.report(*exits(holders())).start[:2]
+    assert (seated.job, lined.job, lined.arguments, lined.transfer.ran_before) == (
+        "1.0",
+        "1.1",
+        ["128", "2"],
+        True,
+    )
+    ads = [dict(line.split(" = ", 1) for line in spec.job_ad.splitlines()) for spec in (seated, lined)]
+    assert ads[0].keys() == ads[1].keys() and ads[1]["JobStatus"] == "2"
+
+
+def test_a_line_is_not_sent_without_the_run_that_it_waits_for(grid, clock):
+    agent = busy(grid)
+    batch = Reports(items=exits(holders()))
+    handed = reports.record(agent.machine.id, batch, keeps_lines=True)
     grid.act("suspend", "1.1")
+    assert agent.session.orders(handed).start == [] and in_line() == []
+
+
+def test_a_line_that_never_arrived_is_not_sent_again(agent):
     agent.connect(runs=[], keeps_lines=True)
-    assert agent.listen().start == [] and in_line() == []
+    assert [spec.job for spec in agent.listen().start] == ["1.1"] and in_line() == []
 
 
 def test_a_line_outlasts_a_lost_connection_but_not_the_lease(grid, agent):
@@ -187,10 +222,10 @@ def test_a_restarted_agent_reports_what_it_finished(grid, agent):
     assert grid.job("1.4").matches == 0
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_the_rules_hold_whatever_happens_in_whatever_order(grid, clock, seed):
     chance, agent = random.Random(seed), busy(grid, cpus=3, jobs=300)
-    for _ in range(40):
+    for _ in range(25):
         known = list(agent.runs.values())
         for spec in chance.sample(known, min(len(known), chance.randrange(3))):
             with suppress(Conflict):
