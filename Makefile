@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
-PYTEST := $(BIN)/pytest -q -n 3
+PYTEST := $(BIN)/pytest -q -n 4 --dist worksteal
 PIN := $(BIN)/uv pip compile --quiet --no-header --no-annotate pyproject.toml
 SLOW := tests/parity tests/browser tests/system
 

@@ -20,14 +20,22 @@ from scheduler.database import writing
 from scheduler.errors import Conflict
 from scheduler.files import spool
 from scheduler.models import Job, KeptOutputs, Submission, Upload, User
+from scheduler.prepared import Prepared
 from scheduler.transfer.bundles import Item
+
+_uploaded = Prepared(lambda key: Upload.objects.filter(owner=key).values_list("owner").annotate(Sum("size")))
+_kept = Prepared(
+    lambda key: (
+        KeptOutputs.objects.filter(submission__owner=key)
+        .values_list("submission__owner")
+        .annotate(Sum("size"))
+    )
+)
 
 
 def used_by(owner_id: int) -> int:
     """In bytes."""
-    total = Sum("size", default=0)
-    uploads = Upload.objects.filter(owner=owner_id).aggregate(size=total)["size"]
-    return int(uploads + KeptOutputs.objects.filter(submission__owner=owner_id).aggregate(size=total)["size"])
+    return sum(int(size) for _, size in (*_uploaded(owner_id), *_kept(owner_id)))
 
 
 def limit() -> float:

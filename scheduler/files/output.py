@@ -14,8 +14,10 @@ from scheduler.errors import BadInput, Conflict, NotFound
 from scheduler.files import errands, spool
 from scheduler.files.plans import FilePlan
 from scheduler.machines import user_logs
+from scheduler.machines.run_details import with_places
 from scheduler.machines.run_spec import file_plan
 from scheduler.models import Job, Machine, Run, User
+from scheduler.prepared import Prepared
 from scheduler.protocol import (
     STREAMS,
     Answer,
@@ -172,11 +174,14 @@ def _plan(job: Job, run: Run | None) -> FilePlan | None:
     return file_plan(run) if run else FilePlan(job) if came_back(job) else None
 
 
+_runs_of = Prepared(lambda job: Run.objects.seated().filter(job=job).order_by("-id"))
+
+
 def _latest_run(job: Job) -> Run | None:
-    run = Run.objects.seated().filter(job=job).select_related("machine", "slot").order_by("-id").first()
-    if run:
+    for run in with_places(_runs_of(job.id, first=1)):
         run.job = job
-    return run
+        return run
+    return None
 
 
 def _stream_place(job: Job, plan: FilePlan, stream: str) -> str:

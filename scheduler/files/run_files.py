@@ -21,6 +21,7 @@ from scheduler.database import writing
 from scheduler.errors import BadInput, CarawayError, NotFound
 from scheduler.files import allowance, errands, spool
 from scheduler.files.plans import FilePlan
+from scheduler.machines.run_details import with_details
 from scheduler.machines.run_spec import file_plan
 from scheduler.models import Errand, Machine, Run, Upload
 from scheduler.prepared import Prepared
@@ -32,6 +33,8 @@ from scheduler.transfer.landing import remapped
 Bundle = Iterator[bytes]
 LONGEST_ANSWER = 100 << 20
 
+_LAST_ID = 2**63 - 1
+_open_run = Prepared(lambda machine, key: Run.objects.unended().filter(id=key, machine=machine))
 _open_errand = Prepared(lambda machine, key: errands.wanted(machine).filter(id=key))
 
 
@@ -40,14 +43,14 @@ class Gone(CarawayError):
 
 
 def open_run(machine: Machine, run_id: int) -> Run:
-    runs = Run.objects.unended().filter(id=run_id, machine=machine)
-    if not (run := runs.select_related("machine", "slot", "job__cluster", "job__owner").first()):
-        raise Gone(f"This machine has no open run {run_id}.")
-    return run
+    for run in _open_run(machine.id, min(run_id, _LAST_ID)):
+        run.machine = machine
+        return with_details([run])[0]
+    raise Gone(f"This machine has no open run {run_id}.")
 
 
 def open_errand(machine: Machine, errand_id: int) -> Errand:
-    for errand in _open_errand(machine.id, errand_id):
+    for errand in _open_errand(machine.id, min(errand_id, _LAST_ID)):
         return errand
     raise Gone(f"This machine has no open errand {errand_id}.")
 

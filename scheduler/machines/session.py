@@ -12,8 +12,9 @@ from scheduler import database, protocol, signals
 from scheduler.errors import CarawayError, Conflict, NotAllowed
 from scheduler.jobs.ledger import ledger, with_clusters
 from scheduler.machines import joining, leases, reports
+from scheduler.machines.run_details import with_details
 from scheduler.machines.run_spec import run_specs, stop_signals
-from scheduler.models import Job, Machine, Run, Slot, Token, User
+from scheduler.models import Job, Machine, Run, Token
 from scheduler.prepared import Prepared, by_id
 
 Order = Run.Order
@@ -54,7 +55,7 @@ class Session:
             self._told = {key: order for key, order in self._told.items() if key not in gone}
         lists = {"run": orders.resume, "suspend": orders.suspend, "stop": orders.stop, "kill": orders.kill}
         lists["recall"] = orders.recall
-        fresh = {run.id for run in at_hand}  # a line is sent at once, while its permit holds, or never
+        fresh = {run.id: run for run in at_hand}  # a line is sent at once, while its permit holds, or never
         new, unsent, kept_back, self.next_due = [], [], set(), math.inf
         for place, seat, key, order, not_before in sorted(wanted):
             if key in self._told:
@@ -74,25 +75,12 @@ class Session:
         if unsent:
             self._abandon(unsent, "")
         if new:
-            runs = [run for run in self._load(new, at_hand) if (run.job.deadline or math.inf) >= now]
+            found = fresh | by_id(Run, set(new) - fresh.keys())
+            runs = with_details([found[key] for key in sorted(new)])
+            runs = [run for run in runs if (run.job.deadline or math.inf) >= now]
             orders.start = run_specs(runs)
             self._told |= {run.id: Order.RUN.value for run in runs}
         return orders if orders.start or any(lists.values()) else None
-
-    def _load(self, keys: list[int], at_hand: Sequence[Run]) -> list[Run]:
-        found = {run.id: run for run in at_hand}
-        if others := by_id(Run, set(keys) - found.keys()):
-            jobs = by_id(Job, [run.job_id for run in others.values()])
-            with_clusters(jobs.values())
-            (machine,) = by_id(Machine, [self.machine.id]).values()
-            for run in others.values():
-                run.job, run.machine = jobs[run.job_id], machine
-        runs = list(map((found | others).__getitem__, sorted(keys)))
-        owners = by_id(User, {run.job.owner_id for run in runs})
-        slots = by_id(Slot, {run.slot_id for run in runs if run.slot_id})
-        for run in runs:
-            run.slot, run.job.owner = slots.get(run.slot_id or 0), owners[run.job.owner_id]
-        return runs
 
     def _abandon(self, keys: list[int], why: str) -> None:
         """End runs that the agent was never told of."""

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import time
 
+from django.db.models import Exists
+
 from scheduler import database, signals
 from scheduler.configuration import Knobs, knobs
 from scheduler.jobs import shapes
@@ -29,7 +31,7 @@ def run_cycle() -> int:
     with database.one_at_a_time("negotiation"):
         settings, state, now = knobs(), PoolState.load(), time.time()
         charge_usage(state, settings)
-        if not _has_work(now):
+        if not (_any_to_plan() or _any_unshaped(now)):
             return 0
         if _any_resuming():
             draining.resume_emptied()
@@ -43,16 +45,16 @@ def run_cycle() -> int:
         return _commit(plan, snapshot, site, queue, settings)
 
 
-_any_shaped = exists(lambda: Job.objects.filter(shape__isnull=False))
 _any_unshaped = exists(lambda now: Job.objects.unshaped().filter(due_at__lte=now))
-_any_in_line = exists(lambda: Run.objects.in_line())
-_any_reserved = exists(lambda: Reservation.objects.all())
-_any_draining = exists(lambda: Drain.objects.under_way())
 _any_resuming = exists(lambda: Drain.objects.filter(resume=True))
-
-
-def _has_work(now: float) -> bool:
-    return _any_shaped() or _any_unshaped(now) or _any_in_line() or _any_reserved() or _any_draining()
+_any_to_plan = exists(
+    lambda: PoolState.objects.filter(
+        Exists(Job.objects.filter(shape__isnull=False))
+        | Exists(Run.objects.in_line())
+        | Exists(Reservation.objects.all())
+        | Exists(Drain.objects.under_way())
+    )
+)
 
 
 def _commit(plan: Plan, snapshot: Snapshot, site: Site, queue: Queue, settings: Knobs) -> int:

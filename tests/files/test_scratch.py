@@ -51,7 +51,7 @@ def run_a_job(space, meanwhile=lambda runs, note: None):
         runs.obey(Orders(start=[RunSpec(id=1, job="1.0", executable="/bin/true")]))
         await asyncio.gather(*runs.tasks)
 
-    def report(result):
+    def report(result, can_wait):
         assert result.exit_code == 0
         readable.append(next_job_can_read(note))
 

@@ -1,0 +1,28 @@
+"""Reading what runs refer to, by prepared queries. Django takes longer to build a join than to run these."""
+
+from __future__ import annotations
+
+from scheduler.jobs.ledger import with_clusters
+from scheduler.models import Job, Machine, Run, Slot, User
+from scheduler.prepared import by_id
+
+
+def with_places(runs: list[Run]) -> list[Run]:
+    """The runs, each with its machine and slot."""
+    machines = by_id(Machine, {run.machine_id for run in runs if not Run.machine.is_cached(run)})
+    slots = by_id(Slot, {run.slot_id for run in runs if run.slot_id})
+    for run in runs:
+        run.machine, run.slot = machines.get(run.machine_id) or run.machine, slots.get(run.slot_id or 0)
+    return runs
+
+
+def with_details(runs: list[Run]) -> list[Run]:
+    """As `with_places`, and each with its job, and that with its cluster and owner."""
+    jobs = by_id(Job, [run.job_id for run in runs if not Run.job.is_cached(run)])
+    with_clusters(jobs.values())
+    for run in runs:
+        run.job = jobs.get(run.job_id) or run.job
+    owners = by_id(User, {run.job.owner_id for run in runs})
+    for run in runs:
+        run.job.owner = owners[run.job.owner_id]
+    return with_places(runs)
