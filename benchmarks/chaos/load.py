@@ -21,12 +21,13 @@ from benchmarks.chaos.site import DOMAINS, LEASE_SECONDS
 from benchmarks.pools import CarawayPool, until
 
 MOST_UNFINISHED = 150
+BURST = 100  # enough short jobs for some to wait in line at the agents
 SUBMITTERS = 3  # a command may wait long for a server or an access point that is away
 PATIENCE_SECONDS = 90
 LONG_SECONDS = 3 * LEASE_SECONDS
 SPOOLING = 16  # the hold code
 DIAMOND = {"top": (), "left": ("top",), "right": ("top",), "bottom": ("left", "right")}
-WEIGHTS = {"short": 4, "long": 0.5, "transfer": 4, "spool": 2, "retry": 2, "dag": 2}
+WEIGHTS = {"short": 4, "burst": 1, "long": 0.5, "transfer": 4, "spool": 2, "retry": 2, "dag": 2}
 
 
 @dataclass
@@ -114,8 +115,10 @@ class Load:
     def _submit(self, style: str, dice: random.Random, *more: str) -> Order:
         order = Order(f"{style}{next(self._numbers)}", style, self.pool.scratch())
         count = dice.randint(1, {"short": 20, "long": 2, "lasting": 1}.get(style, 4))
+        count += BURST * (style == "burst")
         task = f"{order.name}.$({'node' if style == 'dag' else 'Process'})"
-        seconds = {"short": 0, "long": LONG_SECONDS, "lasting": 3600}.get(style, dice.choice([0, 0.3, 2]))
+        lengths = {"short": 0, "burst": 0, "long": LONG_SECONDS, "lasting": 3600}
+        seconds = lengths.get(style, dice.choice([0, 0.3, 2]))
         failures = {"retry": 2, "dag": 1}.get(style, "-")
         lines = [
             f"executable = {self.program}",

@@ -44,7 +44,11 @@ def record(
                 continue
             job, run = runs[report.run]
             if isinstance(report, Ended):
-                _ended(book, seats, *runs.pop(run.id), report)
+                del runs[run.id]
+                if run.place and report.duration is None and report.ending in (Ending.STOPPED, Ending.LOST):
+                    seats.withdraw(job, run)
+                else:
+                    _ended(book, seats, job, run, report)
                 continue
             if run.place and seats.is_free(run.seat):
                 seats.give_seat(job, run)
@@ -84,9 +88,6 @@ def _used(book: Ledger, job: Job, run: Run, usage: Usage) -> None:
 
 
 def _ended(book: Ledger, seats: Turnover, job: Job, run: Run, report: Ended) -> None:
-    if run.place and report.duration is None and report.ending in (Ending.STOPPED, Ending.LOST):
-        seats.withdraw(job, run)
-        return
     if run.place:
         seats.give_seat(job, run)
     end_run(book, job, run, report)
@@ -118,13 +119,19 @@ def end_run(book: Ledger, job: Job, run: Run, report: Ended) -> None:
         lifecycle.evict(book, job, reason, started=run.started_at is not None, **data)
 
 
-def abandon(book: Ledger, runs: list[tuple[Job, Run]], why: str) -> None:
-    """End runs of one machine that are known to have no process, though its agent never said so."""
+def abandon(book: Ledger, runs: list[tuple[Job, Run]], why: str, unsent: bool = False) -> None:
+    """End runs of one machine that are known to have no process, though its agent never said so.
+
+    One in line may have begun, and so counts as a match, unless it was `unsent`.
+    """
     if not runs:
         return
     seats = Turnover(book, runs[0][1].machine_id)
     for job, run in runs:
         ending = Ending.STOPPED if run.stopping else Ending.LOST
-        _ended(book, seats, job, run, Ended(run=run.id, ending=ending, note=why))
+        if run.place and unsent:
+            seats.withdraw(job, run)
+        else:
+            _ended(book, seats, job, run, Ended(run=run.id, ending=ending, note=why))
     seats.move_up()
     book.wake(signals.NEGOTIATE)

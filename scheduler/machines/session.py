@@ -86,7 +86,7 @@ class Session:
         """End runs that the agent was never told of."""
         with ledger(self.machine.name) as book:
             if self._mine.exists():
-                reports.abandon(book, book.load_runs(self._runs.filter(id__in=keys)), why)
+                reports.abandon(book, book.load_runs(self._runs.filter(id__in=keys)), why, unsent=True)
 
     def record(self, batch: protocol.Reports) -> protocol.Orders | None:
         """Commit the reports, and give the orders that follow from them."""
@@ -110,7 +110,7 @@ class Session:
                 self._mine.update(lease_ends_at=None)
             else:
                 runs = runs.exclude(id__in=database.listed(self._told))
-            reports.abandon(book, book.load_runs(runs), f"{self.machine.name} left the pool.")
+            reports.abandon(book, book.load_runs(runs), f"{self.machine.name} left the pool.", unsent=True)
             self._mine.update(connection="")
             signals.announce(signals.MACHINES)
             book.wake(signals.NEGOTIATE)

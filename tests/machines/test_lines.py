@@ -211,7 +211,8 @@ def test_a_line_outlasts_a_lost_connection_but_not_the_lease(grid, agent):
     assert len(in_line()) == lines.LONGEST
     let_time_pass(200, heard=True)
     leases.expire()
-    assert not Run.objects.unended().exists() and story("1.2", grid) == []
+    assert not Run.objects.unended().exists()
+    assert story("1.2", grid) == ["matched", "evicted"]  # it may have begun
 
 
 def test_a_restarted_agent_reports_what_it_finished(grid, agent):
@@ -219,7 +220,7 @@ def test_a_restarted_agent_reports_what_it_finished(grid, agent):
     agent.connect(runs=done, new_life=True, keeps_lines=True)
     agent.report(*exits(done))
     assert Job.objects.filter(state=State.COMPLETED).count() == 4
-    assert grid.job("1.4").matches == 0
+    assert (grid.job("1.4").state, grid.job("1.4").starts) == (State.IDLE, 0)
 
 
 @pytest.mark.parametrize("seed", range(3))
