@@ -19,7 +19,7 @@ from django.utils.text import capfirst
 
 from scheduler.database import writing
 
-_MOMENTS = ("at", "deadline", "last_contact", "not_before", "handover_until")
+_MOMENTS = ("at", "deadline", "last_contact", "not_before", "handover_until", "no_lines_until")
 
 Column = Callable[[Any], Any]
 

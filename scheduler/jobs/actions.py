@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import partial
 
 from scheduler import access
 from scheduler.database import chunks
@@ -13,10 +15,11 @@ from scheduler.errors import NOT_YOURS, BadInput, Conflict
 from scheduler.grid.mirror import calls
 from scheduler.jobs import editing, lifecycle, queries
 from scheduler.jobs.holds import HoldCode
-from scheduler.jobs.ledger import Ledger, ledger
+from scheduler.jobs.ledger import Ledger
 from scheduler.jobs.selection import Selection, candidates, find_job
 from scheduler.language.values import Ad
-from scheduler.models import Job, User
+from scheduler.machines.lines import out_of_line
+from scheduler.models import Job, State, User
 from scheduler.models.jobs import FIRST_MIRRORED_KEY
 from scheduler.policy.rules import MAX_REASON
 from scheduler.prepared import by_id
@@ -74,7 +77,7 @@ def selected_keys(by: User, selection: Selection) -> Iterator[int]:
 
 def acting(by: User, request: Request, keys: Iterable[int]) -> Iterator[Outcome]:
     """Act on the jobs a chunk at a time, and yield the outcome so far after each commit."""
-    apply, outcome = _step(by, request), Outcome()
+    apply, outcome, began = _step(by, request), Outcome(), time.time()
     edited = sum(map(len, request.attributes.values()))
     for chunk in chunks(keys, min(CHUNK, 1 + _EDITED_AT_ONCE // (edited + 1))):
         if max(chunk) >= FIRST_MIRRORED_KEY:
@@ -83,8 +86,10 @@ def acting(by: User, request: Request, keys: Iterable[int]) -> Iterator[Outcome]
             outcome.changed += changed
             outcome.skipped.update(skipped)
             chunk = [key for key in chunk if key < FIRST_MIRRORED_KEY]
-        with ledger(by.username) as book:
-            for job in _load(book, request, chunk):
+        with out_of_line(by.username, partial(_load, request, chunk)) as (book, jobs):
+            for job in jobs:
+                if job.state == State.COMPLETED and (job.left_at or 0) > began:
+                    continue  # it ended while it was being selected
                 count = book.stands_for(job)
                 outcome.matched += count
                 try:
@@ -97,7 +102,7 @@ def acting(by: User, request: Request, keys: Iterable[int]) -> Iterator[Outcome]
         yield outcome
 
 
-def _load(book: Ledger, request: Request, keys: list[int]) -> list[Job]:
+def _load(request: Request, keys: list[int], book: Ledger) -> list[Job]:
     if request.action in (Action.HOLD, Action.RELEASE, Action.REMOVE) and not request.attributes:
         jobs = book.load_one_of_each(keys)
     else:
@@ -114,8 +119,8 @@ def act_on_job(by: User, request: Request, label: str) -> Job:
         for cause in _ask_htcondor(by, request, [job.id])[1]:
             raise Conflict(cause)
         return find_job(label)
-    with ledger(by.username) as book:
-        (job,) = book.load(Job.objects.filter(id=job.id))
+    row = Job.objects.filter(id=job.id)
+    with out_of_line(by.username, lambda book: book.load(row.all())) as (book, (job,)):
         apply(book, job)
     return job
 

@@ -6,20 +6,24 @@ first of its line takes over the claim. The agent gives back a run that is recal
 
 from __future__ import annotations
 
+import time
 from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from itertools import count
 from operator import itemgetter
 
-from scheduler import signals
+from scheduler import database, signals
 from scheduler.jobs import lifecycle
-from scheduler.jobs.ledger import Ledger
-from scheduler.models import Job, Run
+from scheduler.jobs.ledger import Ledger, ledger
+from scheduler.models import Job, Run, Shape
 from scheduler.prepared import Prepared, by_id
 
 AHEAD_SECONDS = 0.2  # of work, in each line
 LONGEST = 8
 PATIENCE_SECONDS = 1.0
+RECALL_SECONDS = 2.0  # that a user's action waits for lines to come back, at most
 
 _in_line = Prepared(
     lambda machine: Run.objects.in_line().filter(machine=machine).values_list("seat", "place", "id"),
@@ -91,3 +95,23 @@ def recall_all(**which: object) -> None:
     if machines := set(runs.values_list("machine", flat=True)):
         runs.update(order=Run.Order.RECALL)
         signals.announce(*map(signals.orders_for, machines))
+
+
+@contextmanager
+def out_of_line(actor: str, load: Callable[[Ledger], list[Job]]) -> Iterator[tuple[Ledger, list[Job]]]:
+    """A ledger and the jobs that `load` gives, once the agents have given back the lines that they are in.
+
+    Or a hold would meet whole lines of jobs that look idle and have run, and those would have to run again.
+    """
+    ends = time.monotonic() + RECALL_SECONDS
+    while True:
+        with ledger(actor) as book:
+            jobs = load(book)
+            shapes = database.listed({job.run.shape_id for job in jobs if job.run})
+            awaited = Run.objects.in_line().filter(shape__in=shapes).exclude(machine__connection="")
+            if time.monotonic() >= ends or not any(job.run for job in jobs) or not awaited.exists():
+                yield book, jobs
+                return
+            Shape.objects.filter(id__in=shapes).update(no_lines_until=book.now + RECALL_SECONDS)
+            recall_all(shape__in=shapes)
+        time.sleep(0.03)

@@ -23,7 +23,7 @@ _HANDED_ON = (
 _waiting = Prepared(lambda shape: Job.objects.waiting().filter(shape=shape), planned_once=True)
 _permits = Prepared(
     lambda keys, now: Shape.objects.filter(id__in=keys, handover_until__gt=now).values_list(
-        "id", "handover_terms", "handover_until"
+        "id", "handover_terms", "handover_until", "no_lines_until"
     ),
     planned_once=True,
 )
@@ -69,12 +69,12 @@ def hand_on(book: Ledger, machine: Machine, seats: Turnover, keeps_lines: bool) 
             if not (run.stopping or seats.holders.get(run.seat, run).stopping):
                 by_shape[run.shape_id].append(run)
     handed = []
-    for shape, terms, until in _permits(by_shape, book.now) if by_shape else ():
+    for shape, terms, until, no_lines_until in _permits(by_shape, book.now) if by_shape else ():
         permit = msgspec.convert(terms, Permit)
         ended = [run for run in by_shape[shape] if run.slot_id not in permit.barred_slots]
         free = [run for run in ended if seats.is_free(run.seat)]
-        lasts = keeps_lines and until > book.now + lines.PATIENCE_SECONDS
-        places = seats.open_places(ended) if lasts else []
+        may_line_up = keeps_lines and no_lines_until <= book.now < until - lines.PATIENCE_SECONDS
+        places = seats.open_places(ended) if may_line_up else []
         # A shape's last jobs stay with the server, for whichever seat is free first
         wanted = len(free) + len(places) + len(ended) * bool(places)
         jobs = [job for job in next_jobs(book, shape, wanted) if _permitted(job, permit)]

@@ -65,6 +65,7 @@ class Shape(models.Model):
     handover_terms = models.JSONField(
         default=dict, blank=True, help_text="A Permit: where, and to which jobs."
     )
+    no_lines_until = models.FloatField(default=0, help_text="Till then, none of its jobs is put in line.")
     refusal = models.JSONField(null=True, blank=True, help_text="A Refusal: why its jobs were left waiting.")
 
     def __str__(self) -> str:

@@ -9,9 +9,9 @@ from django.db.models import Exists, OuterRef
 from scheduler import access, database, signals
 from scheduler.errors import BadInput, Conflict, NotFound
 from scheduler.jobs import lifecycle
-from scheduler.jobs.ledger import ledger
+from scheduler.jobs.ledger import Ledger
 from scheduler.machines import lines
-from scheduler.models import Drain, Machine, Run, User
+from scheduler.models import Drain, Job, Machine, Run, User
 from scheduler.models.jobs import ACTIVE
 
 Mode, Pace = Machine.Mode, Drain.Pace
@@ -83,18 +83,26 @@ def _close(by: User, name: str, mode: str, pace: str, reason: str, resume: bool)
         raise BadInput(f"A reason is a text of at most {MAX_REASON:,} characters.")
     if _find(name).mode == Mode.OFF and mode == Mode.DRAINING:
         raise Conflict(f"{name} is off, so there is nothing to drain.")
-    with ledger(by.username) as book:
+
+    def to_evict(book: Ledger) -> list[Job]:
+        if pace not in (Pace.QUICK, Pace.FAST):
+            return []
+        runs = Run.objects.unended().filter(machine=_find(name), slot__isnull=False)
+        return [job for job, _ in book.load_runs(runs)]
+
+    with lines.out_of_line(by.username, to_evict) as (book, jobs):
         machine = _find(name)
         _set_mode(machine, mode)
         terms = {"pace": pace, "reason": reason, "resume": resume, "actor": by.username, "at": time.time()}
         record, _ = Drain.objects.update_or_create(terms, machine=machine)
         record.machine = machine
-        if pace in (Pace.QUICK, Pace.FAST):
-            for job, run in book.load_runs(Run.objects.unended().filter(machine=machine, slot__isnull=False)):
-                if job.state in ACTIVE and not run.stopping:
-                    lifecycle.evict(book, job, record.eviction_reason, fast=pace == Pace.FAST)
-                elif pace == Pace.FAST:
-                    book.change_run(run, order=Run.Order.KILL.value)
-                elif not run.stopping:  # it is in line, but the agent may have begun it
-                    book.change_run(run, order=Run.Order.STOP.value)
+        for job in jobs:
+            run = job.run
+            assert run
+            if job.state in ACTIVE and not run.stopping:
+                lifecycle.evict(book, job, record.eviction_reason, fast=pace == Pace.FAST)
+            elif pace == Pace.FAST:
+                book.change_run(run, order=Run.Order.KILL.value)
+            elif not run.stopping:  # it is still in line, but the agent may have begun it
+                book.change_run(run, order=Run.Order.STOP.value)
     return machine

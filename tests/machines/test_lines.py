@@ -8,7 +8,9 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from scheduler.errors import Conflict
+from scheduler.jobs import actions
 from scheduler.jobs.invariants import violations
+from scheduler.jobs.selection import Selection
 from scheduler.machines import leases, lines, reports
 from scheduler.models import Event, Job, Run, State
 from scheduler.negotiation import draining
@@ -16,6 +18,11 @@ from scheduler.negotiation.cycle import run_cycle
 from scheduler.protocol import Ended, Ending, Reports, Started
 from tests.cast import SLEEPER
 from tests.machines.test_sessions import exits, let_time_pass
+
+
+@pytest.fixture(autouse=True)
+def agents_that_do_not_answer_in_time(monkeypatch):
+    monkeypatch.setattr(lines, "RECALL_SECONDS", 0)
 
 
 def holders():
@@ -142,6 +149,21 @@ def test_a_recalled_job_that_has_begun_goes_on(grid, agent):
     assert orders.start == orders.stop == [] and holders() == [second]
     agent.report(*exits([second]))
     assert grid.job("1.2").state == State.COMPLETED and not Run.objects.unended().exists()
+
+
+@pytest.mark.parametrize("action", ["hold", "remove", "edit"])
+def test_an_action_waits_to_hear_which_jobs_in_line_have_run(grid, agent, monkeypatch, action):
+    def answer(_):
+        assert agent.listen().recall == list(agent.runs)[1:]
+        runs = list(agent.runs)
+        assert agent.report(*exits(runs[:4]), *given_back(runs[5:])).start == []
+
+    monkeypatch.setattr(lines, "RECALL_SECONDS", 600)
+    monkeypatch.setattr(lines.time, "sleep", answer)
+    request = actions.Request(actions.Action(action), attributes={"Args": '"7"'} if action == "edit" else {})
+    outcome = actions.act(grid.owner, request, Selection())
+    assert (outcome.changed, outcome.skipped) == (95, {})
+    assert Job.objects.filter(state=State.COMPLETED).count() == 5 and in_line() == []
 
 
 def test_an_edit_recalls_the_job(grid, agent):

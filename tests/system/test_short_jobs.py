@@ -35,3 +35,4 @@ def test_a_limit_holds_and_a_hold_reaches_the_jobs_in_line(pool, work):
     started = ("-constraint", f"ClusterId == {cluster} && NumJobStarts > 0", "-af", "ProcId")
     until(lambda: set(ran) <= {*pool.rows("condor_q", *started), *pool.rows("condor_history", *started)})
     assert lines_of(work / "ran") == ran and len(set(ran)) == len(ran)
+    assert len(pool.rows("condor_q", *started)) <= 1  # only the one that had the slot will run again
