@@ -13,7 +13,7 @@ from scheduler.errors import BadInput
 
 _BLANKS = " \t\r\n"
 _BARE_WORD = re.compile(r"[^ \t\r\n]+")
-_WORD = re.compile(r"(?:[^ \t\r\n']++|'(?:[^']++|'')*+')++")
+_WORD = re.compile(r"(?>(?:[^ \t\r\n']++|'(?:[^']++|'')*+')+)")
 _GROUP = re.compile(r"'((?:[^']++|'')*+)'")
 _SPECIAL = re.compile(r"[ \t\r\n']+")
 _QUOTED = re.compile(r'"((?:[^"]++|"")*+)"')

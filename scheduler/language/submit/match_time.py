@@ -10,7 +10,9 @@ from scheduler.language import classads
 from scheduler.language.submit.limits import MAX_VALUE, excerpt
 from scheduler.language.values import ERROR, display
 
-_REFERENCE = re.compile(r"\$\$\((?:\[((?:(?!\]\)|\$\$\().)*+)\]|([\w.]++)(?::([^()]*+))?)\)", re.DOTALL)
+_REFERENCE = re.compile(
+    r"\$\$\((?:\[((?>(?:[^\]$]++|(?!\]\)|\$\$\().)*))\]|([\w.]++)(?::([^()]*+))?)\)", re.DOTALL
+)
 _MAX_REFERENCES = 1_000
 
 

@@ -17,7 +17,7 @@ from scheduler.language.submit.local import LocalSide, needs_local, read_text
 from scheduler.language.submit.macros import Macros, built_in, with_earlier_value
 from scheduler.language.submit.proofreading import Proofreader
 
-_ASSIGNMENT = re.compile(r"((?:[^\s=:@$]++|\$\w*\([^()]*\))++)\s*+(@?=)\s*+(.*)", re.DOTALL)
+_ASSIGNMENT = re.compile(r"((?>(?:[^\s=:@$]++|\$\w*\([^()]*\)){1,1000}))\s*+(@?=)\s*+(.*)", re.DOTALL)
 _NAME = re.compile(r"\+?[\w.]+", re.ASCII)
 _QUEUE = re.compile(r"(?:queue|iterate)(?:\s+(.*))?", re.IGNORECASE)
 _DIRECTIVE = re.compile(r"@?(include|error|warning|use)\b([^:=]*):(.*)", re.IGNORECASE)

@@ -1,0 +1,46 @@
+"""Before Python 3.11.5, as on Debian 12, some possessive groups keep what a failed repeat has read.
+
+Write one that fails here as an atomic group.
+"""
+
+import random
+import re
+
+import pytest
+
+from scheduler.files import plans
+from scheduler.language import arguments, config_file, expression_limits
+from scheduler.language.dag import node_commands
+from scheduler.language.submit import functions, match_time, reader
+
+MODULES = (plans, arguments, config_file, expression_limits, node_commands, functions, match_time, reader)
+PATTERNS = {
+    f"{module.__name__}.{name}": value
+    for module in MODULES
+    for name, value in vars(module).items()
+    if isinstance(value, re.Pattern) and re.search(r"\)[*+]\+", value.pattern)
+}
+PIECES = [*"ab1 =;%d'\"\\()[]$:@", "$$(", "$$([", "])", "$(", 'a="', "''", '""', "%%"]
+
+
+def with_atomic_groups(pattern):
+    """The same pattern, in a form that every version gets right."""
+    parts, opened = [], []
+    for token in re.findall(r"\\.|\[(?:\\.|[^\]\\])+\]|\)[*+]\+|.", pattern.pattern, re.DOTALL):
+        if token == "(":
+            opened.append(len(parts))
+        elif token.startswith(")"):
+            start = opened.pop()
+            if token != ")":
+                parts[start], token = "(?>(", f"{token[:2]})"
+        parts.append(token)
+    return re.compile("".join(parts), pattern.flags)
+
+
+@pytest.mark.parametrize("name", PATTERNS)
+def test_a_possessive_group_matches_as_an_atomic_one_does(name):
+    chance, patterns = random.Random(1), (PATTERNS[name], with_atomic_groups(PATTERNS[name]))
+    for _ in range(5000):
+        text = "".join(chance.choices(PIECES, k=chance.randint(1, 10)))
+        found, wanted = ([(it.span(), it.groups()) for it in each.finditer(text)] for each in patterns)
+        assert found == wanted, text
