@@ -97,4 +97,5 @@ def start_workers(queues: list[str] | None = None) -> list[threading.Thread]:
 
 def settle_memory() -> None:
     """What start-up made lives for good, so the garbage collector need not go over it again and again."""
+    gc.collect()
     gc.freeze()
