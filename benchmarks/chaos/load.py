@@ -62,7 +62,9 @@ class Load:
         dice = random.Random(self.seed)
         fcntl.flock(self._storm, fcntl.LOCK_EX)
         for machine in DOMAINS:
-            order = self._submit("lasting", dice, f'rank = TARGET.Machine == "{machine}"')
+            # A rank would lose to the pool's own, which fills one machine first
+            first_there = f'requirements = TARGET.Machine == "{machine}" || NumJobStarts > 0'
+            order = self._submit("lasting", dice, first_there)
             until((self.records / order.tasks[0]).exists, 120)
         for style in WEIGHTS:
             self._submit(style, dice)

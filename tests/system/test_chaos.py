@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.chaos.faults import KINDS, plan
+from benchmarks.chaos.site import ACCESS_POINT
 
 ROOT = Path(__file__).parents[2]
 
@@ -74,7 +75,10 @@ def test_the_checker_notices_each_way_in_which_the_product_was_broken(once, kind
     for module, addition in SABOTAGE.values():
         with (tmp_path / module).open("a") as file:
             file.write(f"\n{addition}\n")
-    flags = ("--seed", 2, "--faults", 1, "--only", "long partition", "--settle", 0)
+    # Were the access point cut off, a job's second run might wait for its files until the first was dead
+    [fault] = plan([each for each in KINDS[kind] if each.name == "long partition"], 1, seed=5)
+    assert fault.machine != ACCESS_POINT
+    flags = ("--seed", 5, "--faults", 1, "--only", fault.kind.name, "--settle", 0)
     code, report = chaos(kind, *flags, PYTHONPATH=str(tmp_path))
     assert code == 1
     assert [violation for violation in SABOTAGE if f"  {violation}\n" not in report] == []
