@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from django.db import connection
-from django.db.models import Model, QuerySet
+from django.db.models import ForeignKey, Model, QuerySet
 from django.db.models.base import ModelState
 from django.db.models.expressions import RawSQL
 from django.db.models.query import ModelIterable
@@ -90,6 +90,15 @@ def by_id(model: type[M], keys: Collection[int], *without: str) -> dict[int, M]:
     return {row.pk: row for row in found}
 
 
+def attach(row: Model, *relations: str) -> None:
+    """Read related rows by prepared queries, where Django would compile one for each."""
+    for name in relations:
+        field = row._meta.get_field(name)
+        assert isinstance(field, ForeignKey)
+        if (key := getattr(row, field.attname)) and not field.is_cached(row):
+            field.set_cached_value(row, by_id(field.remote_field.model, [key])[key])
+
+
 def create(rows: list[M]) -> None:
     """As `bulk_create`, for models whose columns are numbers, text and JSON."""
     if not rows:
@@ -100,11 +109,8 @@ def create(rows: list[M]) -> None:
     start = f"INSERT INTO {table} ({', '.join(names)}) VALUES"
     marks = f"({', '.join(['%s'] * len(names))})"
     for chunk in database.chunks(rows, 500):
-        values = [
-            database.as_json(row.__dict__[name]) if is_json else row.__dict__[name]
-            for row in chunk
-            for name, is_json in fields
-        ]
+        cells = ((row.__dict__[name], is_json) for row in chunk for name, is_json in fields)
+        values = [database.as_json(it) if is_json and it is not None else it for it, is_json in cells]
         with connection.cursor() as cursor:
             cursor.execute(f"{start} {', '.join([marks] * len(chunk))} RETURNING id", values)
             for row, (key,) in zip(chunk, sorted(cursor.fetchall()), strict=True):

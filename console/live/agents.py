@@ -29,6 +29,7 @@ LOOK_ANYWAY_SECONDS = 5
 AGENTS_A_SECOND = 20  # that look for a lost message, at most: in a large pool each looks less often
 LOG_GATHERING_SECONDS = 0.05
 TOKEN_LOOK_SECONDS = 60
+MOST_RESOLVED = 1000  # that wait for one commit
 
 _conversations: set[_Conversation] = set()
 _token_checks = Gatherer(joining.machines_of)
@@ -73,6 +74,7 @@ class _Conversation:
         self.feed = user_logs.LogFeed(session.machine, hello.log_cursor)
         self.turn = asyncio.Lock()  # orders are worked out, and sent, one lot at a time
         self.reports = asyncio.Queue[protocol.Reports](1)  # so that no heartbeat waits behind them
+        self.resolved = asyncio.Queue[protocol.Resolved](MOST_RESOLVED)
         self.log_written = asyncio.Event()
         self.said_goodbye = False
 
@@ -81,7 +83,7 @@ class _Conversation:
         _conversations.add(self)
         try:
             async with asyncio.TaskGroup() as tasks:
-                for part in (self._listen, self._record, self._watch_token):
+                for part in (self._listen, self._record, self._record_resolved, self._watch_token):
                     tasks.create_task(part())
                 for part in (self._give_orders, self._feed_logs, self._send_errands):
                     tasks.create_task(part())
@@ -100,6 +102,8 @@ class _Conversation:
                         await self.socket.say(await _heartbeats((self.session, message)))
                     case protocol.LogWritten():
                         self.log_written.set()
+                    case protocol.Resolved():
+                        await self.resolved.put(message)
                     case protocol.Goodbye():
                         await self.reports.join()  # or a job that has ended would be requeued
                         self.said_goodbye = True
@@ -113,6 +117,13 @@ class _Conversation:
                 await self.socket.say(await changing(self.session.record, reports))
             await self.socket.say(protocol.Recorded())
             self.reports.task_done()
+
+    async def _record_resolved(self) -> None:
+        while True:
+            batch = [await self.resolved.get()]
+            batch += [self.resolved.get_nowait() for _ in range(self.resolved.qsize())]
+            answers = {each.errand: protocol.Answer(text=each.text) for each in batch}
+            await changing(errands.record_answers, self.machine_id, answers)
 
     async def _watch_token(self) -> None:
         """Heartbeats check it too, but whoever holds a stolen token need not send any."""
@@ -143,6 +154,8 @@ class _Conversation:
                     await changing(self.feed.confirm)
                     if 2 < len(entries) < user_logs.BATCH:  # a busy pool: gather more for each sync to disk
                         await asyncio.sleep(LOG_GATHERING_SECONDS)
+                    if not self.feed.has_more:
+                        break
                 await signals.next_look(changed, _look_anyway_seconds())
 
     async def _send_errands(self) -> None:

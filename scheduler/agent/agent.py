@@ -99,7 +99,7 @@ class Agent:
                     )
                 last_trouble = trouble
             finally:
-                self.socket = None
+                self.socket = self.errands.socket = None
             await asyncio.sleep(pause * random.uniform(0.5, 1))
             pause = min(pause * 1.25, LONGEST_RETRY_SECONDS)
 
@@ -149,6 +149,7 @@ class Agent:
             raise CarawayError(f"it answered Hello with {type(answer).__name__}")
         logger.info("Joined the pool as %s.", answer.name)
         self.socket, self.runs.machine = socket, answer.name
+        self.errands.socket = socket if answer.takes_resolved else None
         self.runs.give_up(answer.given_up)
         self._renew(sent, answer)
         self.runs.repeat_starts()

@@ -10,6 +10,8 @@ from collections.abc import Callable, Generator, Iterable
 from http.client import HTTPException
 
 import msgspec
+from websockets.asyncio.client import ClientConnection
+from websockets.exceptions import WebSocketException
 
 from scheduler import protocol
 from scheduler.agent import scripts
@@ -25,6 +27,7 @@ from scheduler.transfer.landing import land, write_file
 logger = logging.getLogger(__name__)
 
 MOST_LISTED = 100_000
+LONGEST_RESOLVED = 1 << 16  # a longer answer would hold up the socket's heartbeats
 
 Result = tuple[Answer, Callable[[], Iterable[bytes]]]
 """The answer, and what gives the bytes that go with it."""
@@ -36,6 +39,7 @@ class Errands:
         self.open: dict[int, threading.Event] = {}  # each one's signal to stop, until the server drops it
         self.tasks: set[asyncio.Task[None]] = set()
         self.loop = asyncio.get_running_loop()
+        self.socket: ClientConnection | None = None  # while one is open that takes Resolved
 
     def obey(self, message: protocol.Errands) -> None:
         for errand_id in self.open.keys() - set(message.open):
@@ -61,7 +65,8 @@ class Errands:
                     result: Result = await _run(script, errand.request), tuple
                 else:
                     result = await asyncio.to_thread(self._work, errand, script)
-                await asyncio.to_thread(self._answer, errand, result, stopped)
+                if not await self._told_on_socket(errand, result[0].text):
+                    await asyncio.to_thread(self._answer, errand, result, stopped)
             except GivenUp:
                 raise
             except Exception as error:
@@ -70,6 +75,16 @@ class Errands:
                 cause = str(error) if isinstance(error, CarawayError) else f"The agent failed: {error!r}"
                 answer = Answer(error=printable(cause), errno=getattr(error, "errno", None) or 0)
                 await asyncio.to_thread(self._answer, errand, (answer, tuple), stopped)
+
+    async def _told_on_socket(self, errand: Errand, text: str) -> bool:
+        is_short = isinstance(errand.request, protocol.ResolveSubmit) and len(text) <= LONGEST_RESOLVED
+        if not (is_short and self.socket):
+            return False
+        # Forgotten first, so that it is done afresh if the next connection brings it again
+        if self.open.pop(errand.id, None):
+            with contextlib.suppress(WebSocketException):
+                await self.socket.send(protocol.encode(protocol.Resolved(errand=errand.id, text=text)))
+        return True
 
     def _answer(self, errand: Errand, result: Result, stopped: threading.Event) -> None:
         def body() -> Generator[bytes, None, None]:

@@ -7,19 +7,19 @@ machine's connections until it is answered, so one that an agent died over is do
 from __future__ import annotations
 
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 import msgspec
 from django.db import transaction
 from django.db.models import Q, QuerySet
 
-from scheduler import protocol, signals
+from scheduler import database, protocol, signals
 from scheduler.database import delete, writing
 from scheduler.errors import CarawayError
 from scheduler.files import spool
 from scheduler.grid import keys
 from scheduler.models import Errand, Machine, Run, User
-from scheduler.prepared import Prepared, by_id
+from scheduler.prepared import Prepared, by_id, create
 from scheduler.protocol import Answer, Request
 
 PATIENCE_SECONDS = 10
@@ -30,6 +30,7 @@ _unanswered = Prepared(
     lambda ids: Errand.objects.filter(id__in=ids, answer__isnull=True).values_list("machine")
 )
 _open = Prepared(lambda machine: wanted(machine).order_by("id").values_list("id"))
+_open_among = Prepared(lambda machine, ids: wanted(machine).filter(id__in=ids))
 
 
 class MachineAway(CarawayError):
@@ -50,15 +51,16 @@ def send(
     expires_at: float | None = None,
 ) -> int:
     """Returns the errand's id. It may be called in a transaction. `wakes` is a task to wake on its answer."""
+    errand = Errand(
+        machine_id=machine_id,
+        account=owner.unix_account,
+        request=msgspec.to_builtins(request),
+        wakes=wakes,
+        run=run,
+        expires_at=expires_at,
+    )
     with writing():
-        errand = Errand.objects.create(
-            machine_id=machine_id,
-            account=owner.unix_account,
-            request=msgspec.to_builtins(request),
-            wakes=wakes,
-            run=run,
-            expires_at=expires_at,
-        )
+        create([errand])
         signals.announce(topic(machine_id))
     return int(errand.id)
 
@@ -122,12 +124,22 @@ def news(machine_id: int, carried: Collection[int] | None) -> protocol.Errands |
 
 
 def record_answer(errand: Errand, answer: Answer) -> None:
+    record_answers(errand.machine_id, {errand.id: answer})
+
+
+def record_answers(machine_id: int, given: Mapping[int, Answer]) -> None:
+    """In one commit. Those for errands that are not open on this machine are dropped."""
+    with writing():
+        found = _open_among(machine_id, given.keys())
+        database.update(Errand, {it.id: {"answer": _as_stored(it, given[it.id])} for it in found})
+        for task in {errand.wakes for errand in found} - {""}:
+            signals.wake(task)
+
+
+def _as_stored(errand: Errand, answer: Answer) -> str:
     if errand.request["type"] == protocol.ResolveSubmit.__name__:
         answer = msgspec.structs.replace(answer, text=keys.guarded(answer.text))
-    with writing():
-        Errand.objects.filter(id=errand.id, answer__isnull=True).update(answer=msgspec.to_builtins(answer))
-        if errand.wakes:
-            signals.wake(errand.wakes)
+    return database.as_json(answer)
 
 
 def forget_abandoned() -> None:

@@ -27,7 +27,7 @@ from scheduler.models import Cluster, Event, Job, Run, State, Submission
 from scheduler.models.jobs import CLUSTERS_PER_SCHEDD, FINISHED, job_label
 from scheduler.models.submissions import Universe
 from scheduler.policy.rules import site_has_rules
-from scheduler.prepared import by_id, create
+from scheduler.prepared import Prepared, by_id, create
 
 _events_log = logging.getLogger("scheduler.events")
 
@@ -37,6 +37,7 @@ _NO_NEWS_TO_A_DAG = frozenset({Event.Kind.SUBMITTED, Event.Kind.MATCHED})
 _NEXT_VERSION = "version = version + 1"
 _MANY_TWINS = 20  # from which they are worth statements of their own
 _WORDS = {state.value: state.word for state in State}
+_taken_seats = Prepared(lambda ids: Run.objects.open().filter(machine__in=ids).values_list("machine", "seat"))
 
 
 def with_clusters(jobs: Iterable[Job], known: dict[int, Cluster] | None = None) -> list[Job]:
@@ -189,9 +190,7 @@ class Ledger:
         """Saves a query for each machine, before runs are opened on many."""
         if missing := set(machine_ids) - self._seats.keys():
             self._seats |= {machine_id: set() for machine_id in missing}
-            for machine_id, seat in (
-                Run.objects.open().filter(machine__in=missing).values_list("machine", "seat")
-            ):
+            for machine_id, seat in _taken_seats(missing):
                 self._seats[machine_id].add(seat)
 
     def take_seat(self, machine_id: int) -> int:

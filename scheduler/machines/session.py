@@ -41,7 +41,9 @@ class Session:
         self._runs = Run.objects.unended().filter(machine=self.machine)
         self._keeps_lines = hello.keeps_lines
         given_up = sorted(set(hello.runs) - joined.unended_runs)
-        self.welcome = protocol.Welcome(name=self.machine.name, given_up=given_up, **terms._asdict())
+        self.welcome = protocol.Welcome(
+            name=self.machine.name, given_up=given_up, takes_resolved=True, **terms._asdict()
+        )
         # The last order given for each run that the agent has. An empty one means: say it again.
         self._told: dict[int, str] = dict.fromkeys(hello.runs, "")
 

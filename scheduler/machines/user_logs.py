@@ -38,6 +38,8 @@ class LogFeed:
     def __init__(self, machine: Machine, agents_cursor: Cursor) -> None:
         self._machine = machine
         self._cursor = self._ahead = max(agents_cursor, (machine.logged_through, _WHOLE))
+        self.has_more = False
+        """The last batch was full. Otherwise, any later event is announced."""
 
     def next_batch(self) -> list[LogEntry] | None:
         """None when there is nothing new. A batch may be empty, and is still to be confirmed."""
@@ -52,6 +54,7 @@ class LogFeed:
             self._ahead = (event.id, _WHOLE if whole else (done + len(taken)) * len(LOG_ATTRIBUTES) - 1)
             if not room:
                 break
+        self.has_more = not room
         return [entry for entry in self._entries(spans) if entry.cursor > self._cursor] if spans else None
 
     def _entries(self, spans: list[tuple[Event, int, range]]) -> Iterator[LogEntry]:

@@ -16,11 +16,12 @@ from scheduler.models import AccountingGroup, PoolState, Run, Submitter, User, U
 from scheduler.negotiation.planning import snapshot
 from scheduler.negotiation.planning.priority import decayed
 from scheduler.negotiation.planning.snapshot import BEST_PRIORITY, ROOT
-from scheduler.prepared import exists
+from scheduler.prepared import Prepared, exists
 
 CHARGE_SECONDS = 1
 _NICE = "nice-user."
 
+_chosen = Prepared(lambda: UserPriority.objects.all())  # one for each that an admin has set
 _any_open = exists(lambda: Run.objects.open())
 _any_ended = exists(lambda since: Run.objects.filter(ended_at__gt=since))
 
@@ -75,7 +76,7 @@ def load_submitters(
     by_name = {group.name.lower(): group for group in groups}
     half_life = settings.number("PRIORITY_HALFLIFE")
     past = Submitter.objects.in_bulk(names, field_name="name")
-    chosen = UserPriority.objects.in_bulk(names, field_name="submitter")
+    chosen = {row.submitter: row for row in _chosen()}
     submitters = []
     for name in sorted(names):
         group, own, row = group_of(name, by_name), chosen.get(name) or UserPriority(), past.get(name)

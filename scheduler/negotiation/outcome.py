@@ -15,6 +15,7 @@ from scheduler.models import NegotiationCycle, Reservation, Shape
 from scheduler.negotiation.loading import Queue
 from scheduler.negotiation.planning.plan import Plan
 from scheduler.negotiation.planning.snapshot import Snapshot
+from scheduler.prepared import create
 
 CYCLES = "cycles"
 """The topic that is announced when a cycle has been recorded."""
@@ -39,13 +40,14 @@ class Outcome:
                 columns["refusal"] = database.as_json(refusal)
                 self._refusals_differ = True
             left = row.handover_until - snapshot.now
-            permit = plan.permits.get(key)
-            if left > 0 and (not permit or _plain(permit) != row.handover_terms):
+            terms = _plain(plan.permits.get(key))
+            changed = terms != row.handover_terms
+            if left > 0 and changed:
                 self._withdrawn.append(key)
-            if permit:
-                if left < permit_seconds / 2 or _plain(permit) != row.handover_terms:
+            if terms:
+                if changed or left < permit_seconds / 2:
                     columns["handover_until"] = snapshot.now + permit_seconds
-                    columns["handover_terms"] = database.as_json(_plain(permit))
+                    columns["handover_terms"] = database.as_json(terms)
             elif left > 0:
                 columns["handover_until"] = 0
             if columns:
@@ -81,7 +83,7 @@ class Outcome:
         """Call as the writer."""
         if not (matches or evictions or self._refusals_differ):
             return
-        cycle = NegotiationCycle.objects.create(
+        cycle = NegotiationCycle(
             started_at=self._snapshot.now,
             seconds=time.time() - self._snapshot.now,
             matches=matches,
@@ -89,6 +91,7 @@ class Outcome:
             refusals=self._waiting,
             shares={name: asdict(share) for name, share in self._plan.shares.items()},
         )
+        create([cycle])
         if cycle.id % 100 == 0:
             NegotiationCycle.objects.filter(id__lte=cycle.id - KEPT_CYCLES).delete()
         signals.announce(CYCLES)

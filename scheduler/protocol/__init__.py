@@ -2,8 +2,8 @@
 
 The agent dials PATH with `Authorization: Bearer TOKEN`, says Hello, and is answered by Welcome or Refused.
 Any message may be lost with its connection, so each is safe to repeat, and Hello lets both start afresh.
-Files, and the answers to errands, go over plain HTTP under the same PATH: see console/transfers.py.
-A field may be added, with a default, within a VERSION. Anything else needs a new one.
+Files, and most answers to errands, go over plain HTTP under the same PATH: see console/transfers.py.
+Within a VERSION, a field may be added with a default, and a message if Hello or Welcome asks for it.
 """
 
 from scheduler.protocol.basics import Amount, Message, Seconds, Small, Text
@@ -46,6 +46,7 @@ from scheduler.protocol.messages import (
     Renewed,
     Report,
     Reports,
+    Resolved,
     RunSpec,
     Started,
     Usage,
@@ -95,6 +96,7 @@ __all__ = [
     "Reports",
     "Request",
     "ResolveSubmit",
+    "Resolved",
     "Route",
     "RunScript",
     "RunSpec",

@@ -127,6 +127,13 @@ class LogWritten(Message, kw_only=True):
     cursor: tuple[Amount, Amount]
 
 
+class Resolved(Message, kw_only=True):
+    """A short answer to a ResolveSubmit, which saves a request. If it is lost, the errand comes again."""
+
+    errand: Amount
+    text: str
+
+
 class Goodbye(Message, kw_only=True):
     """The agent has no process left, and every result was acknowledged."""
 
@@ -141,6 +148,7 @@ class Welcome(Message, kw_only=True):
     lease_seconds: float
     heartbeat_seconds: float
     given_up: list[int] = []  # those of Hello's runs that the new lease does not cover
+    takes_resolved: bool = False
 
 
 class Refused(Message, kw_only=True):
@@ -208,7 +216,7 @@ class LogEntries(Message, kw_only=True):
     entries: list[LogEntry]
 
 
-FromAgent = Hello | Reports | Heartbeat | LogWritten | Goodbye
+FromAgent = Hello | Reports | Heartbeat | LogWritten | Resolved | Goodbye
 FromServer = Welcome | Refused | Renewed | Recorded | Orders | LogEntries | Errands
 
 _decode_from_agent = msgspec.json.Decoder(FromAgent).decode
