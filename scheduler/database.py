@@ -147,7 +147,7 @@ def listed(keys: Iterable[int]) -> RawSQL:
     return RawSQL(unpacking(), [packed(keys)])
 
 
-def unbroken(keys: Collection[int]) -> tuple[int, int] | None:
+def _unbroken(keys: Collection[int]) -> tuple[int, int] | None:
     """The first and last of many distinct keys, if none is missing between them. A range is read faster."""
     if len(keys) >= _MANY_ROWS and (last := max(keys)) - (first := min(keys)) + 1 == len(keys):
         return first, last
@@ -166,6 +166,21 @@ def unpacking() -> str:
 def quoted(model: type[models.Model], columns: Sequence[str]) -> tuple[str, list[str]]:
     quote: Callable[[str], str] = connection.ops.quote_name
     return quote(model._meta.db_table), [quote(column) for column in columns]
+
+
+def all_alike(model: type[models.Model], keys: Collection[int], columns: Sequence[str]) -> bool:
+    """Whether these are many rows, one after another, that all agree in the columns."""
+    if not (ends := _unbroken(keys)):
+        return False
+    (table, names), same = quoted(model, columns), "IS NOT DISTINCT FROM" if _postgresql() else "IS"
+    agree = " AND ".join(f"other.{name} {same} head.{name}" for name in names)
+    with connection.cursor() as cursor:
+        cursor.execute(
+            f"SELECT COUNT(*) FROM {table} head CROSS JOIN {table} other "
+            f"WHERE head.id = %s AND other.id BETWEEN %s AND %s AND {agree}",
+            [ends[0], *ends],
+        )
+        return bool(cursor.fetchone()[0] == len(keys))
 
 
 def insert(model: type[models.Model], columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
@@ -211,7 +226,7 @@ def _updating(model: type[models.Model], columns: Sequence[str], always: Sequenc
 def update_alike(
     model: type[models.Model], keys: Collection[int], shared: dict[str, Any], *always: str
 ) -> None:
-    ends = unbroken(keys)
+    ends = _unbroken(keys)
     which, bounds = ("BETWEEN %s AND %s", ends) if ends else (f"IN ({unpacking()})", [packed(keys)])
     with planned_once() if len(keys) < _MANY_ROWS else connection.cursor() as cursor:
         cursor.execute(f"{_updating(model, list(shared), always)} {which}", [*shared.values(), *bounds])

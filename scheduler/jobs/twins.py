@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Any
 
-from django.db.models import Aggregate, Q, TextField
+from django.db.models import Aggregate, QuerySet, TextField
 
 from scheduler import database
 from scheduler.models import Cluster, Job
 from scheduler.models.submissions import Universe
+from scheduler.prepared import Prepared
 
+_PLAIN = {"run_id": None, "has_policy": False, "matches": 0}
 # Those moves read a job's attributes only if it has a policy, and they overwrite its shape
 _OWN = ("id", "attributes", "version", "shape_id")
 # These are alike in all of a cluster's jobs that have no policy and have never been matched
@@ -30,14 +33,24 @@ class _Joined(Aggregate):
         return self.as_sql(compiler, connection, template="STRING_AGG(%(expressions)s::text, ',')")
 
 
+@Prepared
+def _sets(keys: Collection[int]) -> QuerySet[Job, tuple[str, int]]:
+    plain = Job.objects.filter(id__in=keys, **_PLAIN).order_by()
+    sets: QuerySet[Job, Any] = plain.values(*_COMPARED).annotate(keys=_Joined("id"))
+    return sets.values_list("keys", "cluster_id")
+
+
+# A join would read the cluster once for each job
+_vanilla = Prepared(
+    lambda keys: Cluster.objects.filter(id__in=keys, universe=Universe.VANILLA).values_list("id")
+)
+
+
 def among(keys: set[int]) -> dict[int, list[int]]:
     """For the first job of each set of twins, the keys of the others."""
-    ends = database.unbroken(keys)
-    jobs = Job.objects.filter(Q(id__range=ends) if ends else Q(id__in=database.listed(keys)))
-    plain = jobs.filter(run=None, has_policy=False, matches=0)
-    sets = plain.order_by().values(*_COMPARED).annotate(keys=_Joined("id")).values_list("keys", "cluster_id")
-    found = [(sorted(map(int, joined.split(","))), cluster) for joined, cluster in sets]
-    # A join would read the cluster once for each job
-    clusters = Cluster.objects.filter(id__in=database.listed({cluster for _, cluster in found}))
-    vanilla = set(clusters.filter(universe=Universe.VANILLA).values_list("id", flat=True))
+    if database.all_alike(Job, keys, [*_COMPARED, *_PLAIN]):  # as is usual, and far quicker than grouping
+        first, *others = sorted(keys)
+        return dict.fromkeys(among({first}), others)
+    found = [(sorted(map(int, joined.split(","))), cluster) for joined, cluster in _sets(keys)]
+    vanilla = {key for (key,) in _vanilla({cluster for _, cluster in found})}
     return {first: others for (first, *others), cluster in found if cluster in vanilla}

@@ -9,8 +9,10 @@ from django.db import connection
 
 from scheduler.dags import advancing, launching, storing
 from scheduler.errors import BadInput, Conflict
+from scheduler.files import errands
 from scheduler.jobs import submitting
 from scheduler.models import Dag, Node
+from scheduler.protocol import Answer
 from tests.helpers import chain, jobs
 
 
@@ -85,3 +87,16 @@ def test_a_fault_in_one_dag_postpones_it_and_holds_up_no_other(flow, clock, tran
     broken.refresh_from_db()
     assert broken.postponed_until > time.time()
     assert flow.states() == {"b": "submitting"}
+
+
+def test_an_errand_takes_only_the_first_answer_of_its_own_machine(flow):
+    flow.accept(jobs("a b"))
+    advancing.advance()
+    asked = list(Node.objects.values_list("errand", flat=True))
+    for machine, text in (
+        (flow.machine.id + 1, "a stranger's"),
+        (flow.machine.id, "first"),
+        (flow.machine.id, "late"),
+    ):
+        errands.record_answers(machine, dict.fromkeys([*asked, 999], Answer(text=text)))
+    assert errands.answers([*asked, 999]) == {asked[0]: Answer(text="first"), asked[1]: Answer(text="first")}

@@ -2,15 +2,21 @@
 
 from contextlib import suppress
 
+import pytest
+
 from scheduler.errors import Conflict
 from scheduler.jobs.actions import Action, Request, act
 from scheduler.jobs.selection import Selection
 from scheduler.models import Event, Job, Submission
 from scheduler.models.jobs import in_cluster
 
-MIXED = "executable = /bin/true\narguments = $(Process)\nqueue 24\nhold = true\nqueue 3\nhold = false\n" + (
-    "leave_in_queue = true\nqueue 2"
-)
+CLUSTERS = {
+    "all alike": "queue 29",
+    "mixed": "queue 24\nhold = true\nqueue 3\nhold = false\nleave_in_queue = true\nqueue 2",
+    "the first differs": "hold = true\nqueue\nhold = false\nqueue 28",
+    "the last has a policy": "queue 28\nleave_in_queue = true\nqueue",
+    "each has its own policy": "leave_in_queue = $(Process) > 9\nqueue 29",
+}
 SIZE = 29
 DIFFERING = ("id", "cluster_id", "submission_id", "queued_at", "entered_state_at", "shape_id")
 
@@ -29,8 +35,10 @@ def record_of(cluster):
     )
 
 
-def test_a_bulk_action_does_what_single_actions_do(grid, owner):
-    together, singly = (grid.submit(MIXED).cluster.id for _ in range(2))
+@pytest.mark.parametrize("jobs", CLUSTERS.values(), ids=CLUSTERS)
+def test_a_bulk_action_does_what_single_actions_do(grid, owner, jobs):
+    text = f"executable = /bin/true\narguments = $(Process)\n{jobs}"
+    together, singly = (grid.submit(text).cluster.id for _ in range(2))
     for action in ("hold", "release", "release", "hold", "remove"):
         outcome = act(owner, Request(Action(action)), Selection(ids=[str(together)]))
         changed = 0

@@ -15,6 +15,8 @@ from scheduler.machines import leases, lines, reports
 from scheduler.models import Event, Job, Run, State
 from scheduler.negotiation import draining
 from scheduler.negotiation.cycle import run_cycle
+from scheduler.negotiation.planning.plan import Cause
+from scheduler.negotiation.why.explaining import explain
 from scheduler.protocol import Ended, Ending, Reports, Started
 from tests.cast import SLEEPER
 from tests.machines.test_sessions import exits, let_time_pass
@@ -63,6 +65,12 @@ def test_jobs_in_line_are_idle_and_claim_nothing(grid, agent):
     ]
     assert len(holders()) == Job.objects.filter(state=State.RUNNING).count() == 1
     assert grid.job("1.2").state == State.IDLE and story("1.2", grid) == []
+
+
+def test_a_job_in_line_says_why_it_waits(grid, agent):
+    why = explain(grid.owner, grid.job("1.2"))
+    assert why.cause == Cause.IN_LINE
+    assert why.sentence.startswith(f"It is in line for {grid.job('1.1').host}, behind jobs")
 
 
 def test_the_seat_passes_down_the_line_which_is_filled_again(grid, agent):

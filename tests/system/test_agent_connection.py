@@ -1,5 +1,6 @@
 """An agent and a stand-in for its server. Two things that happen while it is frozen reach it at once."""
 
+import getpass
 import queue
 import signal
 import socket
@@ -18,7 +19,9 @@ from scheduler import protocol
 
 pytestmark = pytest.mark.usefixtures("once")
 
-WELCOME = protocol.encode(protocol.Welcome(name="second", lease_seconds=600, heartbeat_seconds=200))
+WELCOME = protocol.encode(
+    protocol.Welcome(name="second", lease_seconds=600, heartbeat_seconds=200, takes_resolved=True)
+)
 
 
 class Site:
@@ -40,7 +43,9 @@ class Site:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         url = f"http://127.0.0.1:{server.socket.getsockname()[1]}"
         command = [CARAWAY, "agent", "--url", url, "--token", "any", "--home", folder / "agent"]
-        self.agent = Process([*command, "--scratch", folder], clean_environment(), folder / "log")
+        self.agent = Process(
+            [*command, "--scratch", folder, "--allow-root"], clean_environment(), folder / "log"
+        )
         closing.callback(self.agent.kill)
 
     def hello(self):
@@ -114,3 +119,17 @@ def test_it_calls_again_if_a_call_after_a_lost_connection_gets_no_answer(site):
     site.stalls = 1
     drop(connection)
     site.joined()
+
+
+def test_it_reads_a_nodes_file_afresh_if_its_answer_was_lost_with_the_connection(site, reachable_folder):
+    request = protocol.ResolveSubmit(file="node.sub", directory=str(reachable_folder))
+    errands = protocol.Errands(
+        new=[protocol.Errand(id=7, account=getpass.getuser(), request=request)], open=[7]
+    )
+    for word in ("before", "afterwards"):
+        (reachable_folder / "node.sub").write_text(f"executable = /bin/echo\narguments = {word}\nqueue")
+        connection = site.joined()
+        connection.send(protocol.encode(errands))
+        answer = protocol.decode_from_agent(connection.recv(30))
+        assert (answer.errand, word in answer.text) == (7, True)
+        drop(connection)

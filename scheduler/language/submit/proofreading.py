@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 
 from scheduler.errors import BadInput
 from scheduler.language.submit.description import Setting
@@ -15,9 +16,14 @@ _CURLY = re.compile("[\u2018\u2019\u201c\u201d]")
 
 
 def likely_spelling(name: str, cutoff: float = 0.8) -> str | None:
+    return _closest_command(name.lower()[:80], cutoff)
+
+
+@lru_cache(1024)  # every node of a DAG brings the same variables
+def _closest_command(name: str, cutoff: float) -> str | None:
     import difflib
 
-    return next(iter(difflib.get_close_matches(name.lower()[:80], COMMANDS, 1, cutoff)), None)
+    return next(iter(difflib.get_close_matches(name, COMMANDS, 1, cutoff)), None)
 
 
 class Proofreader:
