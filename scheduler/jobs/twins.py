@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import Any
 
-from django.db.models import Aggregate, QuerySet, TextField
+from django.db.models import Aggregate, TextField
 
 from scheduler import database
 from scheduler.models import Cluster, Job
@@ -34,10 +34,9 @@ class _Joined(Aggregate):
 
 
 @Prepared
-def _sets(keys: Collection[int]) -> QuerySet[Job, tuple[str, int]]:
+def _sets(keys: Collection[int]) -> Any:
     plain = Job.objects.filter(id__in=keys, **_PLAIN).order_by()
-    sets: QuerySet[Job, Any] = plain.values(*_COMPARED).annotate(keys=_Joined("id"))
-    return sets.values_list("keys", "cluster_id")
+    return plain.values(*_COMPARED).annotate(keys=_Joined("id")).values_list("keys", "cluster_id")
 
 
 # A join would read the cluster once for each job
