@@ -7,7 +7,7 @@ from functools import cache
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from django.db import connection
-from django.db.models import ForeignKey, Model, QuerySet
+from django.db.models import Model, QuerySet
 from django.db.models.base import ModelState
 from django.db.models.expressions import RawSQL
 from django.db.models.query import ModelIterable
@@ -88,15 +88,6 @@ def by_id(model: type[M], keys: Collection[int], *without: str) -> dict[int, M]:
     """As `in_bulk`, in order of id. `without` are fields to leave unread."""
     found: list[M] = _with_ids(model, without)(keys) if keys else []
     return {row.pk: row for row in found}
-
-
-def attach(row: Model, *relations: str) -> None:
-    """Read related rows by prepared queries, where Django would compile one for each."""
-    for name in relations:
-        field = row._meta.get_field(name)
-        assert isinstance(field, ForeignKey)
-        if (key := getattr(row, field.attname)) and not field.is_cached(row):
-            field.set_cached_value(row, by_id(field.remote_field.model, [key])[key])
 
 
 def create(rows: list[M]) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from typing import cast
 
 from django.http import HttpRequest
@@ -13,12 +12,9 @@ from console.accounts import request_rate
 from console.api.errors import NotSignedIn
 from scheduler.errors import NotAllowed
 from scheduler.models import Token, User
-from scheduler.models.accounts import digest_of
-from scheduler.prepared import Prepared, attach
 
 ASKED_AGAIN = "caraway.asked_again"
 """In the META of a waiting call's later looks, which are not requests of the user's."""
-_usable = Prepared(lambda digest, now: Token.objects.usable(now).filter(digest=digest))
 
 
 class ApiRequest(HttpRequest):
@@ -31,8 +27,7 @@ def token_of(authorization: str) -> Token:
     scheme, _, secret = authorization.strip().partition(" ")
     if scheme.lower() != "bearer":
         raise NotSignedIn("Send the header `Authorization: Bearer TOKEN`. The Account page makes tokens.")
-    for token in _usable(digest_of(secret.strip()), time.time()):
-        attach(token, "user", "machine")
+    for token in Token.objects.with_secret(secret.strip()).select_related("user"):
         return token
     raise NotSignedIn("The token is unknown, expired or revoked. The Account page makes new ones.")
 

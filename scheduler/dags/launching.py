@@ -10,7 +10,7 @@ from functools import partial
 import msgspec
 
 from scheduler.dags import accepting, judging, macros, news, uploaded
-from scheduler.dags.progress import Progress, S, controller_of, count, load_dag, progressing
+from scheduler.dags.progress import Progress, S, attach, controller_of, count, load_dag, progressing
 from scheduler.dags.results import NOT_SUBMITTED
 from scheduler.errors import BadInput, CarawayError
 from scheduler.files import errands
@@ -22,7 +22,7 @@ from scheduler.language.dag.workflow import Kind, Options, Sources
 from scheduler.language.submit import Description
 from scheduler.language.values import Ad, quote
 from scheduler.models import Cluster, Dag, Job, Node
-from scheduler.prepared import Prepared, attach
+from scheduler.prepared import Prepared
 from scheduler.protocol import Answer
 
 _LONGEST_REASON = 2000

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import ForeignKey, QuerySet
 
 from scheduler import database, signals
 from scheduler.files import errands
@@ -16,7 +16,7 @@ from scheduler.language.dag.workflow import Kind
 from scheduler.language.values import Ad
 from scheduler.models import Dag, Job, Node, State
 from scheduler.models.jobs import job_key
-from scheduler.prepared import attach, by_id
+from scheduler.prepared import by_id
 from scheduler.protocol import Request
 
 ACTOR = "DAG"
@@ -67,6 +67,15 @@ def load_dag(dag_id: int) -> Dag:
 
 def controller_of(dag: Dag) -> Iterable[Job]:
     return by_id(Job, [job_key(dag.controller_id or 0, 0)]).values()
+
+
+def attach(dag: Dag, *relations: str) -> None:
+    """Read related rows by prepared queries, where Django would compile one for each."""
+    for name in relations:
+        field = Dag._meta.get_field(name)
+        assert isinstance(field, ForeignKey)
+        if (key := getattr(dag, field.attname)) and not field.is_cached(dag):
+            field.set_cached_value(dag, by_id(field.remote_field.model, [key])[key])
 
 
 class Progress:

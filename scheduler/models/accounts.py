@@ -38,27 +38,27 @@ class User(AbstractUser):
         return "admin" if self.is_superuser else "operator" if self.is_operator else "user"
 
 
-def digest_of(secret: str) -> str:
+def _digest(secret: str) -> str:
     return hashlib.sha256(secret.encode()).hexdigest()  # secrets are random, so a fast hash is enough
 
 
 class TokenQuerySet(models.QuerySet["Token"]):
-    def usable(self, now: float | None = None) -> TokenQuerySet:
-        unexpired = Q(expires_at=None) | Q(expires_at__gt=now or time.time())
+    def usable(self) -> TokenQuerySet:
+        unexpired = Q(expires_at=None) | Q(expires_at__gt=time.time())
         return self.filter(unexpired, Q(user=None) | Q(user__is_active=True), revoked_at=None)
 
     def with_secret(self, secret: str) -> TokenQuerySet:
-        return self.usable().filter(digest=digest_of(secret))
+        return self.usable().filter(digest=_digest(secret))
 
     def by_secret(self, secrets: Iterable[str]) -> dict[str, Token]:
         """The usable ones among them."""
-        digests = {digest_of(secret): secret for secret in secrets}
+        digests = {_digest(secret): secret for secret in secrets}
         return {digests[token.digest]: token for token in self.usable().filter(digest__in=digests)}
 
     def issue(self, secret: str = "", **fields: Any) -> tuple[Token, str]:
         """A new token and its secret, which is not stored."""
         secret = secret or f"cw_{secrets.token_urlsafe(32)}"
-        return self.create(digest=digest_of(secret), **fields), secret
+        return self.create(digest=_digest(secret), **fields), secret
 
 
 class Token(models.Model):
