@@ -19,7 +19,7 @@ from scheduler import protocol
 from tests.helpers import HELD, RUNNING, archived, events, lines_of, reaches, read, submit
 
 ON_SECOND = 'requirements = TARGET.Machine == "second"'
-PREFERS_SECOND = 'rank = TARGET.Machine == "second"'
+FIRST_ON_SECOND = f"{ON_SECOND} || NumJobMatches > 0"  # a rank would lose to the pool's own
 GATED = "echo $$ >> pids; until test -e gate; do sleep 0.1; done"
 # Its second process has left the job's session, and ignores the soft signal.
 FAMILY = "setsid sh -c 'trap \"\" TERM; echo $$ >> pids; exec sleep 600' & echo $$ >> pids; wait"
@@ -116,6 +116,7 @@ def test_more_starts_than_the_keepers_socket_holds_wait_for_it(site, pool, work)
     keeper.suspend()
     try:
         cluster = submit(pool, work, "echo ${#V14} >> ran", f'environment = "{bulky}"', ON_SECOND, count=2)
+        until(lambda: pool.rows("condor_q", cluster, "-af", "JobStatus") == ["2"] * 2)
         time.sleep(1)  # for the orders to pile up
     finally:
         keeper.resume()
@@ -189,7 +190,7 @@ class TestWithShortLeases:
             yield pool, add_second(pool, "--url", link.url), link
 
     def test_a_killed_agents_processes_end_and_its_jobs_run_on_the_other(self, site, pool, work):
-        cluster = submit(pool, work, FAMILY, PREFERS_SECOND, count=2)
+        cluster = submit(pool, work, FAMILY, FIRST_ON_SECOND, count=2)
         pids(work, 4)
         assert all(host.endswith("@second") for host in pool.rows("condor_q", cluster, "-af", "RemoteHost"))
         site[1].kill()
@@ -201,7 +202,7 @@ class TestWithShortLeases:
         until(lambda: pool.rows("condor_status", "second", "-af", "Name"))
 
     def test_a_stopped_keeper_still_ends_its_jobs_with_the_lease(self, site, pool, work):
-        submit(pool, work, FAMILY, PREFERS_SECOND)
+        submit(pool, work, FAMILY, FIRST_ON_SECOND)
         pids(work, 2)
         keeper_of(site[1]).suspend()
         site[2].cut()
@@ -215,7 +216,7 @@ class TestWithShortLeases:
         self, site, pool, work
     ):
         body = f"echo $TMPDIR >> places; {GATED}; echo $$"
-        cluster = submit(pool, work, body, PREFERS_SECOND, "should_transfer_files = YES", "output = out")
+        cluster = submit(pool, work, body, FIRST_ON_SECOND, "should_transfer_files = YES", "output = out")
         pids(work, 1)
         os.kill(site[1].pid, signal.SIGSTOP)
         try:

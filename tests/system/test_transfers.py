@@ -30,6 +30,7 @@ def site(kind, blank_home):
 def pool(site):
     yield site[0]
     site[0].run("condor_rm", "-all", "-constraint", "true", check=False)
+    site[0].check()
 
 
 @pytest.fixture(scope="module")
