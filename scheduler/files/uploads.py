@@ -8,6 +8,7 @@ import os
 import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 
 from django.db.models import F, Q
 from django.db.models.functions import Greatest
@@ -54,10 +55,15 @@ def names(upload: Upload) -> dict[str, int]:
     return spool.listing(spool.upload_folder(upload.id))
 
 
-def read(upload: Upload, name: str) -> bytes:
+def _file_named(upload: Upload, name: str) -> Path:
     path = spool.inside(spool.upload_folder(upload.id), name)
     if not os.path.isfile(path):
         raise NotFound(f"No file named {name[:200]!r} was uploaded.")
+    return path
+
+
+def read(upload: Upload, name: str) -> bytes:
+    path = _file_named(upload, name)
     if path.stat().st_size > LARGEST_READ:
         raise spool.TooLarge(f"{name} is larger than {LARGEST_READ >> 20} MB.")
     return path.read_bytes()
@@ -84,9 +90,7 @@ def _put(upload: Upload, name: str, stream: Readable, size: int, executable: boo
 
 def remove(upload: Upload, name: str) -> None:
     _require_open(upload)
-    path = spool.inside(spool.upload_folder(upload.id), name)
-    if not os.path.isfile(path):
-        raise NotFound(f"No file named {name[:200]!r} was uploaded.")
+    path = _file_named(upload, name)
     _resize(upload, -path.stat().st_size)
     path.unlink()
 

@@ -43,6 +43,13 @@ class Batch:
     """From which the scan goes on; None at its end."""
 
 
+def check_columns(expressions: Sequence[str]) -> None:
+    if len(expressions) > MAX_COLUMNS:
+        raise BadInput(f"At most {MAX_COLUMNS} columns can be asked for at once.")
+    for text in expressions:
+        classads.check(text)
+
+
 def scan(
     user: User | None,
     selection: Selection,
@@ -59,10 +66,7 @@ def scan(
 
     `may_grow` allows larger batches, which are quicker, to a caller that does little with each job.
     """
-    if len(expressions) > MAX_COLUMNS:
-        raise BadInput(f"At most {MAX_COLUMNS} columns can be asked for at once.")
-    for text in expressions:
-        classads.check(text)
+    check_columns(expressions)
     by_leaving = selection.scope == "history"
     reader = Reader(user, ["left_at"] if by_leaving else [])
     jobs = jobs.order_by(*(["-left_at", "-id"] if by_leaving else ["-id"] if newest_first else ["id"]))

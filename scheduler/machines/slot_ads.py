@@ -10,7 +10,7 @@ from typing import Any
 from scheduler.configuration import knobs
 from scheduler.errors import BadInput
 from scheduler.jobs.ads import overlaid
-from scheduler.jobs.queries import MAX_COLUMNS
+from scheduler.jobs.queries import check_columns
 from scheduler.language import classads
 from scheduler.language.values import Ad, Value, is_true, literal, lowered
 from scheduler.models import Machine, Run, Slot
@@ -104,10 +104,8 @@ def query(
     With `raw`, a column that is an attribute's name gives its source text. `ads` are another pool's slots.
     """
     expressions = [constraint or "true", *(columns or ())]
-    if len(expressions) > MAX_COLUMNS:
-        raise BadInput(f"At most {MAX_COLUMNS} columns can be asked for at once.")
-    for text in expressions:
-        classads.check(text)
+    classads.check(expressions[0])
+    check_columns(expressions[1:])
     rows, ends = list[tuple[Any, ...]](), time.monotonic() + MAX_SECONDS
     for ad in slot_ads() if ads is None else ads:
         if time.monotonic() > ends:

@@ -51,3 +51,11 @@ def test_add_machine_prints_the_command_and_last_the_token(db, settings, monkeyp
     token = output.getvalue().split()[-1]
     assert machines_of([token]) == [Machine.objects.get(name="node9").id]
     assert f"  CARAWAY_AGENT_TOKEN={token} caraway agent --url {url}\n" in output.getvalue()
+
+
+def test_a_constraint_on_slots_is_not_counted_as_a_column(api):
+    query = {"constraint": "Cpus > 0", "columns": ["Cpus"] * 200}
+    assert api.ok("POST", "/slots/query", query)["rows"] == []
+    assert "At most 200 columns" in api.refused(
+        400, "POST", "/slots/query", query | {"columns": ["Cpus"] * 201}
+    )
