@@ -73,6 +73,12 @@ def test_a_job_in_line_says_why_it_waits(grid, agent):
     assert why.sentence.startswith(f"It is in line for {grid.job('1.1').host}, behind jobs")
 
 
+def test_a_job_that_gets_its_seat_while_it_is_explained_is_not_said_to_be_stopping(grid, agent):
+    as_read = Job.objects.get(id=grid.job("1.2").id)
+    agent.report(*exits(holders()))
+    assert explain(grid.owner, as_read).cause == Cause.IN_LINE
+
+
 def test_the_seat_passes_down_the_line_which_is_filled_again(grid, agent):
     orders = agent.report(*exits(list(agent.runs)[:3]))
     assert [spec.job for spec in orders.start] == ["1.10", "1.11", "1.12"]

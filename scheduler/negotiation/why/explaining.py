@@ -120,13 +120,13 @@ def _unready(job: Job) -> Explanation | None:
         return Explanation(Cause.THROTTLED, sentence)
     if job.cluster.universe == Universe.GRID:
         return Explanation(Cause.ELSEWHERE, waiting.sentence_for(job))
-    if job.run and job.run.place:
+    if job.run and (job.run.place or not job.run.stopping):  # it may have got its seat since it was read
         sentence = f"It is in line for {job.run.host}, behind jobs that should end at any moment."
         if not job.run.machine.connected:
             sentence = f"It is in line for {job.run.host}, until that machine is back or its lease ends."
         return Explanation(Cause.IN_LINE, sentence)
-    if job.run_id:
-        return Explanation(Cause.STOPPING, f"Its last run, on {job.host}, has yet to stop.")
+    if job.run:
+        return Explanation(Cause.STOPPING, f"Its last run, on {job.run.host}, has yet to stop.")
     if job.due_at > time.time():
         due_at = deferral.start_time(JobAd(job))
         return Explanation(Cause.DEFERRED, "Its start time has not come yet.", due_at=due_at)
