@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from typing import Any, Literal
 
+from django.db.models import Case, OuterRef, QuerySet, Subquery, When
 from ninja import Body, Router, Status
 from pydantic import Field
 
@@ -27,7 +28,7 @@ from scheduler.grid.mirror import places
 from scheduler.jobs import submitting
 from scheduler.language.submit import Description, parse
 from scheduler.machines import user_logs
-from scheduler.models import Machine, Submission
+from scheduler.models import Dag, Machine, Submission
 
 router = Router(tags=["Submissions"])
 
@@ -69,6 +70,8 @@ class SubmissionSummary(Output):
     totals: Totals
     failed: int
     """How many of the completed did not succeed."""
+    dag_exit_code: int | None
+    """Of a DAG's latest run, once it has ended: 0 for success. A DAG can fail though none of its jobs did."""
     created_at: Moment
     finished_at: Moment | None
 
@@ -93,11 +96,18 @@ def summary(submission: Submission) -> dict[str, Any]:
         "owner": submission.owner.username,
         "pool": submission.pool and submission.pool.name,
         "cluster": submission.first_cluster,
+        "dag_exit_code": getattr(submission, "dag_exit_code", None),
     }
 
 
+def _described() -> QuerySet[Submission]:
+    latest = Dag.objects.filter(submission=OuterRef("id"), parent=None).order_by("-id")
+    code = latest.values(code=Case(When(ended_at__isnull=False, then="exit_code")))[:1]
+    return Submission.objects.visible().select_related("owner").annotate(dag_exit_code=Subquery(code))
+
+
 def find_submission(key: int) -> Submission:
-    for submission in Submission.objects.visible().select_related("owner").filter(id=key):
+    for submission in _described().filter(id=key):
         return submission
     raise NotFound(f"There is no submission {key}.")
 
@@ -151,7 +161,7 @@ def list_submissions(
     cursor: Key | None = None,
 ) -> dict[str, Any]:
     """The newest first. `pool` may also be `all`."""
-    found = Submission.objects.visible().filter(places.rows_in(pool)).select_related("owner").order_by("-id")
+    found = _described().filter(places.rows_in(pool)).order_by("-id")
     found = found.prefetch_related("pool") if pool else found
     if owner:
         found = found.filter(owner__username=owner)

@@ -14,7 +14,9 @@ from console.pages.jobs import describing
 from console.pages.jobs.filters import few_of
 from console.pages.wording import counted, relative
 from scheduler import access
+from scheduler.dags import retrying
 from scheduler.grid.mirror import places
+from scheduler.jobs.failures import failed_dags
 from scheduler.jobs.holds import HoldCode
 from scheduler.models import AttachedPool, Dag, Job, Machine, Submission, User
 from scheduler.negotiation import why
@@ -74,14 +76,19 @@ def held_jobs(user: User, pool: AttachedPool | None = None) -> Iterator[Entry]:
 
 
 def failures(user: User, pool: AttachedPool | None = None) -> Iterator[Entry]:
-    recent = Q(finished_at=None) | Q(finished_at__gt=time.time() - FAILURES_SECONDS)
-    failing = Submission.objects.visible().filter(access.controlled_by(user), recent, failed__gt=0, pool=pool)
+    since = time.time() - FAILURES_SECONDS
+    failing = Submission.objects.filter(Q(finished_at=None) | Q(finished_at__gt=since), failed__gt=0)
     mended = Dag.objects.filter(submission=OuterRef("id"), parent=None, exit_code=0)  # by a retry
     failing = failing.filter(failed__gt=F("failures_dismissed")).exclude(Exists(mended))
-    found = list(failing.select_related("owner").order_by("-id")[: SHOWN + 1])
+    dags = failed_dags().filter(~Exists(retrying.runs_after(OuterRef)), ended_at__gt=since, dismissed=False)
+    either = failing.values("id").union(dags.values("submission"))
+    own = Submission.objects.visible().filter(access.controlled_by(user), id__in=either, pool=pool)
+    found = list(own.select_related("owner").order_by("-id")[: SHOWN + 1])
     for each in found[:SHOWN]:
         title = f"{each.failed:,} of {counted(each.size, 'job')} failed in {each.name}"
         url = reverse("submission", args=[each.id], query={"state": "failed"})
+        if each.failed <= each.failures_dismissed:
+            title, url = f"The DAG {each.name} failed", reverse("submission", args=[each.id])
         detail = f"Submitted by {each.owner} {relative(time.time() - each.created_at)}"
         dismiss_url = reverse("dismiss-failures", args=[each.id], query={"failed": each.failed})
         yield Entry("failed", title, url, detail, dismiss_url=dismiss_url)

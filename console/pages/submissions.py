@@ -32,12 +32,15 @@ from scheduler.models.jobs import job_key
 PAGE = 30
 SAMPLED = 8  # completed jobs of each submission, from which its time left is judged
 _ACTION_ICONS = {"hold": "pause", "release": "play", "remove": "x"}
+_FAILED = (
+    Submission.objects.filter(failed__gt=0).values("id").union(failures.failed_dags().values("submission"))
+)
 _DAG_STATES = {"held": "held", "succeeded": "completed", "failed": "failed", "removed": "removed"}
 VIEWS = {
     "": ("All", Q()),
     "active": ("Active", Q(finished_at=None)),
     "held": ("Held", Q(finished_at=None, held__gt=0)),
-    "failed": ("Failed", Q(failed__gt=0)),
+    "failed": ("Failed", Q(id__in=_FAILED)),
     "finished": ("Finished", Q(finished_at__isnull=False)),
 }
 

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
 
 import msgspec
+from django.db.models import Q, QuerySet
 
 from scheduler import access
 from scheduler.dags import accepting, uploaded
@@ -26,6 +29,17 @@ def can_retry(dag: Dag) -> bool:
     return dag.parent_id is None and dag.ended_at is not None and bool(dag.exit_code)
 
 
+def runs_after(column: Callable[[str], object]) -> QuerySet[Dag]:
+    """Later runs of the DAG whose columns this gives: retries, and its files submitted again."""
+    same_files = Q(**{name: column(name) for name in ("owner_id", "access_point_id", "directory", "files")})
+    later = Dag.objects.filter(parent=None, id__gt=column("id"), controller__isnull=False)
+    return later.filter(Q(submission=column("submission_id")) | same_files & Q(access_point__isnull=False))
+
+
+def taken_over_by(dag: Dag) -> Dag | None:
+    return runs_after(partial(getattr, dag)).order_by("id").last()
+
+
 def retry(by: User, submission: Submission, edits: Mapping[str, str]) -> Receipt:
     """`edits` replace files of an uploaded DAG. They are kept even if the DAG is then refused."""
     access.require_control(by, submission)
@@ -42,9 +56,14 @@ def retry(by: User, submission: Submission, edits: Mapping[str, str]) -> Receipt
             raise Conflict(f"{dag} is already being retried.")
 
     site = accepting.Site(dag.access_point, dag.directory, dag.environment)
-    return accepting.accept(
+    later = taken_over_by(dag)
+    receipt = accepting.accept(
         dag.owner, sources, dag.chosen, site, into=submission, resumes=dag, on_publish=only_once
     )
+    if later:
+        again = f"{dag} was run again as submission {later.submission_id}. What it did is repeated."
+        return replace(receipt, warnings=[*receipt.warnings, again])
+    return receipt
 
 
 def _read_again(dag: Dag, edits: Mapping[str, str]) -> Sources:

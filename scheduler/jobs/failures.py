@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from django.db.models import QuerySet
+
 from scheduler import access, signals
 from scheduler.database import writing
-from scheduler.models import Event, Submission, User
+from scheduler.models import Dag, Event, Submission, User
 
 RERUNS_SHOWN = 5
 
@@ -18,11 +20,18 @@ class Links(NamedTuple):
     """The latest few of its own failed jobs, oldest first."""
 
 
+def failed_dags() -> QuerySet[Dag]:
+    """One can fail though none of its jobs did, as when a submit file is refused."""
+    ended_badly = Dag.objects.filter(exit_code__gt=0, ended_at__isnull=False, parent=None)
+    return ended_badly.exclude(status=Dag.Status.REMOVED)
+
+
 def dismiss(by: User, submission: Submission, count: int) -> None:
     """`count` is how many failures the user saw, so one that has come since still needs attention."""
     access.require_control(by, submission)
     with writing():
         Submission.objects.filter(id=submission.id).update(failures_dismissed=min(count, submission.failed))
+        failed_dags().filter(submission=submission).update(dismissed=True)
         signals.announce(signals.JOBS)
 
 

@@ -66,6 +66,7 @@ class Dag(models.Model):
     postponed_until = models.FloatField(default=0, help_text="After a fault, so that it blocks no other.")
     created_at = models.FloatField()
     ended_at = models.FloatField(null=True, blank=True)
+    dismissed = models.BooleanField(default=False, db_default=False, help_text="Its failure has been seen.")
 
     class Meta:
         verbose_name = "DAG"
@@ -73,6 +74,8 @@ class Dag(models.Model):
             # scheduler/dags/advancing.py
             models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="dag_due"),
             models.Index(fields=["phase"], condition=Q(ended_at=None), name="dag_unfinished"),
+            # console/pages/attention.py
+            models.Index(fields=["ended_at"], condition=Q(exit_code__gt=0), name="dag_failed"),
         ]
 
     def __str__(self) -> str:

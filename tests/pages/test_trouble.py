@@ -3,10 +3,15 @@
 import html
 import re
 
+import pytest
+
 from console.pages import attention
 from scheduler import protocol
-from scheduler.models import Machine
+from scheduler.dags import retrying
+from scheduler.files import errands
+from scheduler.models import Machine, Submission
 from tests.cast import SLEEPER
+from tests.dags.conftest import STEP, Flow
 
 
 def titles(user):
@@ -94,3 +99,39 @@ def test_a_policy_shows_what_it_saw_and_a_loop_is_listed(grid, ada, owner, monke
     assert "<code>Size > 5</code>" in story
     assert "<code>Size = 7</code>" in story
     assert "1 job being held and released in a loop" in titles(owner)
+
+
+@pytest.fixture
+def failed_dag(grid, tmp_path):
+    """Its one job succeeded, and its second node has no submit file."""
+    flow = Flow(grid, tmp_path)
+    flow.submit("JOB a step.sub\nJOB b missing.sub\nPARENT a CHILD b")
+    grid.finish("2.0")
+    flow.settle()
+    return flow
+
+
+def test_a_dag_that_fails_with_no_failed_job_is_shown_to_have_failed(failed_dag, ada, owner, outsider):
+    assert (titles(owner), titles(outsider)) == (["The DAG flow.dag failed"], [])
+    assert "1 of 1 done, but the DAG failed" in ada.get("/submissions/1/").text
+    assert "flow.dag" in ada.get("/submissions/?show=failed").text
+    waited, listed = (ada.get(f"/api/v1/submissions{rest}").json() for rest in ("/1/wait", ""))
+    assert (waited["failed"], waited["dag_exit_code"], listed["submissions"][0]["dag_exit_code"]) == (0, 1, 1)
+    ada.post(attention.entries(owner)[0].dismiss_url)
+    assert titles(owner) == []
+
+
+def test_a_dag_that_was_submitted_again_points_to_its_new_run(failed_dag, grid, ada, owner, monkeypatch):
+    assert "Retry failed nodes" in ada.get("/submissions/1/").text
+    failed_dag.write("missing.sub", f"{STEP}queue")
+    failed_dag.submit()
+    assert ada.get("/api/v1/submissions/2").json()["dag_exit_code"] is None
+    grid.finish("4.0")
+    failed_dag.settle()
+    page = ada.get("/submissions/1/").text
+    assert (titles(owner), "Submitted again as #2" in page, "Retry failed nodes" in page) == ([], True, False)
+    assert ada.get("/api/v1/submissions/2").json()["dag_exit_code"] == 0
+
+    monkeypatch.setattr(errands, "ask", lambda machine, by, request: (failed_dag.answer(request), b""))
+    warnings = retrying.retry(owner, Submission.objects.get(id=1), {}).warnings
+    assert warnings == ["flow.dag was run again as submission 2. What it did is repeated."]

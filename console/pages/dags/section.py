@@ -85,6 +85,7 @@ def dag_context(request: PageRequest, submission: Submission) -> Context:
             "groups": worded(counts),
             "is_latest": dag == latest,
             "can_retry": dag == latest and retrying.can_retry(dag),
+            "run_again": dag == latest and retrying.can_retry(dag) and retrying.taken_over_by(dag),
             "graph": graph.draw(dag, layers),
             "earlier": max(layers[0] - graph.SHOWN + 1, 0),
             "details": [_detail(dag, node) for node in details],
