@@ -42,16 +42,18 @@ class Job(NamedTuple):
     id: str
     status: str
     code: str
+    matches: int
 
 
 class Checker:
     def __init__(self, site: Site, load: Load) -> None:
         self.site, self.load, self.pool = site, load, site.pool
         self.jobs = defaultdict[str, list[Job]](list)
-        columns = ("-af", "Task", "ClusterId", "ProcId", "JobStatus", "ExitCode")
+        columns = ("-af", "Task", "ClusterId", "ProcId", "JobStatus", "ExitCode", "NumJobMatches ?: 0")
         rows = {*self.pool.rows("condor_q", *columns), *self.pool.rows("condor_history", *columns)}
-        for task, cluster, proc, status, code in sorted(map(str.split, rows), key=lambda row: int(row[1])):
-            self.jobs[task].append(Job(f"{cluster}.{proc}", status, code))
+        in_order = sorted(map(str.split, rows), key=lambda row: int(row[1]))
+        for task, cluster, proc, status, code, matches in in_order:
+            self.jobs[task].append(Job(f"{cluster}.{proc}", status, code, int(matches)))
         self.events = defaultdict[str, list[dict[str, Any]]](list)
         for event in load.events:
             self.events[event["job"]].append(event)
@@ -132,10 +134,12 @@ class Checker:
 
     def _starts(self, task: str, job: Job) -> Iterator[str]:
         """A run that was on its way may begin after a removal, so they are counted and not timed."""
-        kinds = (event["kind"] for event in self.events[job.id])
+        kinds = [event["kind"] for event in self.events[job.id]]
         given = [*takewhile(lambda kind: kind not in ("completed", "removed"), kinds)].count("matched")
+        if {"held", "removed"} & {*kinds}:  # a run that had begun from its line is then matched with no event
+            given += job.matches - kinds.count("matched")
         if (ran := sum(note.what == "start" and note.job == job.id for note in self.notes[task])) > given:
-            yield f"ran after its result: job {job.id} began {ran} times, on {given} matches"
+            yield f"ran after its result: job {job.id} began {ran} times, on {given} matches, in {kinds}"
 
     def _result(self, order: Order, task: str, job: Job) -> Iterator[str]:
         notes = [note for note in self.notes[task] if note.job == job.id]
