@@ -73,6 +73,7 @@ def dag_context(request: PageRequest, submission: Submission) -> Context:
     details = [*filter(None, [chosen]), *(node for node in failed if node != chosen)]
     layers = graph.layers_around(dag, asked["layers_from"], chosen)
     state, counts = overview.state_of(dag), overview.node_counts(dag)
+    can_retry = dag == latest and retrying.can_retry(dag)
     return {
         "dag": dag,
         "flow": {
@@ -84,8 +85,8 @@ def dag_context(request: PageRequest, submission: Submission) -> Context:
             "counts": counts,
             "groups": worded(counts),
             "is_latest": dag == latest,
-            "can_retry": dag == latest and retrying.can_retry(dag),
-            "run_again": dag == latest and retrying.can_retry(dag) and retrying.taken_over_by(dag),
+            "can_retry": can_retry,
+            "run_again": can_retry and retrying.taken_over_by(dag),
             "graph": graph.draw(dag, layers),
             "earlier": max(layers[0] - graph.SHOWN + 1, 0),
             "details": [_detail(dag, node) for node in details],
