@@ -24,6 +24,7 @@ AHEAD_SECONDS = 0.2  # of work, in each line
 LONGEST = 8
 PATIENCE_SECONDS = 1.0
 RECALL_SECONDS = 2.0  # that a user's action waits for lines to come back, at most
+_PAUSE_SECONDS = 0.04
 
 _in_line = Prepared(
     lambda machine: Run.objects.in_line().filter(machine=machine).values_list("seat", "place", "id"),
@@ -103,15 +104,15 @@ def out_of_line(actor: str, load: Callable[[Ledger], list[Job]]) -> Iterator[tup
 
     Or a hold would meet whole lines of jobs that look idle and have run, and those would have to run again.
     """
-    ends = time.monotonic() + RECALL_SECONDS
-    while True:
+    # Only the pauses count: while the database is slow, no agent's answer can be recorded
+    for pauses_left in range(round(RECALL_SECONDS / _PAUSE_SECONDS), -1, -1):
         with ledger(actor) as book:
             jobs = load(book)
             shapes = database.listed({job.run.shape_id for job in jobs if job.run})
             awaited = Run.objects.in_line().filter(shape__in=shapes).exclude(machine__connection="")
-            if time.monotonic() >= ends or not any(job.run for job in jobs) or not awaited.exists():
+            if not pauses_left or not any(job.run for job in jobs) or not awaited.exists():
                 yield book, jobs
                 return
             Shape.objects.filter(id__in=shapes).update(no_lines_until=book.now + RECALL_SECONDS)
             recall_all(shape__in=shapes)
-        time.sleep(0.03)
+        time.sleep(_PAUSE_SECONDS)

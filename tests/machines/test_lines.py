@@ -180,6 +180,27 @@ def test_an_action_waits_to_hear_which_jobs_in_line_have_run(grid, agent, monkey
     assert Job.objects.filter(state=State.COMPLETED).count() == 5 and in_line() == []
 
 
+def test_a_slow_database_uses_up_none_of_that_wait(grid, agent, clock, monkeypatch):
+    def slowly(book):
+        clock.move(60)
+        return book.load(Job.objects.filter(id=grid.job("1.5").id))
+
+    answers = iter([lambda: None, lambda: agent.report(*given_back(agent.listen().recall))])
+    monkeypatch.setattr(lines, "RECALL_SECONDS", 2)
+    monkeypatch.setattr(lines.time, "monotonic", clock.read)
+    monkeypatch.setattr(lines.time, "sleep", lambda _: next(answers)())
+    with lines.out_of_line("ada", slowly) as (_, (job,)):
+        assert job.run is None
+
+
+def test_an_action_gives_up_on_an_agent_that_says_nothing(grid, agent, monkeypatch):
+    pauses = []
+    monkeypatch.setattr(lines, "RECALL_SECONDS", 2)
+    monkeypatch.setattr(lines.time, "sleep", pauses.append)
+    grid.act("hold", "1.5")
+    assert grid.job("1.5").state == State.HELD and sum(pauses) == pytest.approx(2)
+
+
 def test_an_edit_recalls_the_job(grid, agent):
     run = grid.job("1.5").run_id
     grid.act("edit", "1.5", attributes={"Args": '"7"'})

@@ -5,6 +5,7 @@ from collections import Counter
 import pytest
 
 from benchmarks.pools import until
+from scheduler.jobs.actions import CHUNK
 from tests.helpers import RUNNING, events, lines_of, statuses, submit
 
 ALONE = "mkdir busy.$_CONDOR_SLOT || echo $1 >> overlapped; echo $1 >> ran; {}; rmdir busy.$_CONDOR_SLOT"
@@ -25,8 +26,11 @@ def test_each_runs_once_and_alone_in_its_slot_and_none_is_stuck_behind_a_long_on
 
 @pytest.mark.config("NUM_CPUS = 4\nLINED_LIMIT = 1")
 def test_a_limit_holds_and_a_hold_reaches_the_jobs_in_line(pool, work):
-    body = "mkdir busy || echo $1 >> overlapped; echo $1 >> ran; rmdir busy"
-    cluster = submit(pool, work, body, "arguments = $(Process)", "concurrency_limits = lined", count=5000)
+    count = CHUNK  # between two of a hold's transactions, a job of the later one may get the slot
+    body = (
+        f"mkdir busy || echo $1 >> overlapped; echo $1 >> ran; rmdir busy; [ $1 != {count - 1} ] || sleep 999"
+    )
+    cluster = submit(pool, work, body, "arguments = $(Process)", "concurrency_limits = lined", count=count)
     until(lambda: len(lines_of(work / "ran")) > 100)
     assert lines_of(work / "overlapped") == []
     pool.run("condor_hold", cluster)
