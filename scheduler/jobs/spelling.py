@@ -7,11 +7,11 @@ from difflib import SequenceMatcher
 from functools import cached_property
 
 from scheduler.errors import BadInput
+from scheduler.language.concurrency import parse_limits
 from scheduler.language.submit.limits import excerpt
 from scheduler.language.values import constant
 from scheduler.models import AccountingGroup, Cluster, ConcurrencyLimit, Job
 from scheduler.models.submissions import Universe
-from scheduler.negotiation.planning.matching import parse_limits
 
 READ = ("accountinggroup", "acctgroupuser", "concurrencylimits")
 _CLOSE = 0.75  # two letters swapped in a name of four

@@ -10,12 +10,12 @@ from django.db.models import Count, Sum
 from scheduler.errors import BadInput
 from scheduler.grid.mirror import places
 from scheduler.jobs.reader import Reader
+from scheduler.language.concurrency import parse_limits
 from scheduler.language.values import Ad, quote
 from scheduler.machines.occupancy import Occupancy, Status
 from scheduler.models import AttachedPool, Job, Machine, RemoteSlot, State
 from scheduler.models.jobs import ACTIVE, FIRST_MIRRORED_KEY, JobQuerySet
 from scheduler.negotiation.accounting import Priority
-from scheduler.negotiation.planning.matching import parse_limits
 from scheduler.negotiation.planning.snapshot import ROOT
 from scheduler.sharing import GroupStanding, Holder, LimitStanding
 

@@ -7,7 +7,6 @@ that agree on what it reads, and sizes are compared as numbers.
 from __future__ import annotations
 
 import math
-import re
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -17,6 +16,7 @@ from itertools import starmap
 
 from scheduler.errors import BadInput
 from scheduler.language import classads
+from scheduler.language.concurrency import parse_limits
 from scheduler.language.values import Expr, Value, constant, is_true, literal
 from scheduler.negotiation.planning.clauses import clauses, for_gpus, joined, sized_resource
 from scheduler.negotiation.planning.snapshot import Availability, Resources, Shape, Slot
@@ -25,7 +25,6 @@ Items = tuple[tuple[str, str], ...]
 Timed = Callable[[Callable[[], Value]], Value]
 SLOWEST_SECONDS = 2
 _LEAST = {"cpus": 1, "memory": 1, "disk": 1}
-_LIMIT = re.compile(r"([\w.-]{1,200})(?::(\d{1,15}(?:\.\d*)?|\.\d+))?")
 
 
 @lru_cache(maxsize=8192)
@@ -49,19 +48,6 @@ def with_amounts(items: Items, amounts: Resources) -> Items:
 
 def fits(wanted: Resources, free: Resources) -> bool:
     return all(amount <= free.get(name, 0) for name, amount in wanted.items())
-
-
-def parse_limits(value: Value) -> dict[str, float]:
-    if value is None:
-        return {}
-    if not isinstance(value, str):
-        raise BadInput(f"Its ConcurrencyLimits is {literal(value)[:80]}, which is not a text.")
-    limits: dict[str, float] = defaultdict(float)
-    for word in value.lower().replace(",", " ").split():
-        if not (found := _LIMIT.fullmatch(word)):
-            raise BadInput(f"Its ConcurrencyLimits holds {word[:80]}, which is neither name nor name:weight.")
-        limits[found[1]] += float(found[2] or 1) or 1
-    return dict(limits)
 
 
 @dataclass(frozen=True, eq=False)

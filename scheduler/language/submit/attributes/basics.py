@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from scheduler.language.concurrency import LONGEST_NAME, is_plain_limit, limit_words
 from scheduler.language.submit import vocabulary
 from scheduler.language.submit.attributes.expressions import expression
 from scheduler.language.submit.job import Job
@@ -25,7 +26,6 @@ PLAIN_COMMANDS = frozenset({*EXPRESSIONS, *STRINGS, *INTEGERS, *FLAGS, *REFUSED,
 _OTHER_UNIVERSES = ("container", "docker", "java", "mpi", "parallel", "standard", "vm")
 _NOTIFICATIONS = ("NEVER", "ALWAYS", "COMPLETE", "ERROR", "START")
 _SHORTEST_LEASE = 20
-_LIMIT = re.compile(r"[a-z_]\w*(\.[a-z_]\w*)?(:(\d+\.?\d*|\.\d+))?", re.ASCII)
 # A finished job waits up to ten days for condor_transfer_data.
 _UNTIL_FETCHED = (
     "JobStatus == 4 && (time() - (CompletionDate ?: time())) < 864000"
@@ -146,13 +146,14 @@ def accounting(job: Job) -> Ad:
 
 
 def concurrency_limits(job: Job) -> Ad:
-    names = job.command("concurrency_limits").lower().replace(",", " ").split()
+    names = limit_words(job.command("concurrency_limits"))
     if computed := expression(job, "concurrency_limits_expr"):
         if names:
             raise job.fault("concurrency_limits_expr", "it cannot be used together with concurrency_limits")
         return {"ConcurrencyLimits": computed}
-    if not all(map(_LIMIT.fullmatch, names)):
-        raise job.fault("concurrency_limits", "each limit is a name or set.name, perhaps followed by :weight")
+    if not all(map(is_plain_limit, names)):
+        name = f"a name or set.name of at most {LONGEST_NAME} characters"
+        raise job.fault("concurrency_limits", f"each limit is {name}, perhaps followed by :weight")
     return {"ConcurrencyLimits": quote(",".join(sorted(names)))} if names else {}
 
 

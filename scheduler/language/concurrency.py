@@ -1,0 +1,36 @@
+"""A job's concurrency limits, as text: `solver:2, licence.matlab`."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+
+from scheduler.errors import BadInput
+from scheduler.language.values import Value, literal
+
+LONGEST_NAME = 200
+_LIMIT = re.compile(rf"([\w.-]{{1,{LONGEST_NAME}}})(?::(\d{{1,15}}(?:\.\d*)?|\.\d+))?")
+_PLAIN_NAME = re.compile(r"[a-z_]\w*(\.[a-z_]\w*)?", re.ASCII)
+
+
+def limit_words(text: str) -> list[str]:
+    return text.lower().replace(",", " ").split()
+
+
+def is_plain_limit(word: str) -> bool:
+    """The submit command takes fewer names than an attribute may hold, as in HTCondor."""
+    found = _LIMIT.fullmatch(word)
+    return bool(found and _PLAIN_NAME.fullmatch(found[1]))
+
+
+def parse_limits(value: Value) -> dict[str, float]:
+    if value is None:
+        return {}
+    if not isinstance(value, str):
+        raise BadInput(f"Its ConcurrencyLimits is {literal(value)[:80]}, which is not a text.")
+    limits: dict[str, float] = defaultdict(float)
+    for word in limit_words(value):
+        if not (found := _LIMIT.fullmatch(word)):
+            raise BadInput(f"Its ConcurrencyLimits holds {word[:80]}, which is neither name nor name:weight.")
+        limits[found[1]] += float(found[2] or 1) or 1
+    return dict(limits)
