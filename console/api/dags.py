@@ -114,7 +114,8 @@ class Retry(Input):
 def _answer(receipt: Receipt) -> Status[dict[str, Any]]:
     user_logs.wait_until_written(receipt.cluster)
     extra = {"controller": receipt.cluster.id, "warnings": receipt.warnings, "repeated": receipt.repeated}
-    return Status(201, summary(receipt.submission) | extra)
+    submission = find_submission(receipt.submission.id) if receipt.repeated else receipt.submission
+    return Status(201, summary(submission) | extra)
 
 
 @router.post("/dags", response={201: DagReceipt})

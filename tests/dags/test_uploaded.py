@@ -100,6 +100,13 @@ def test_a_repeated_request_queues_one_dag(flow, api):
     assert "already belongs" in api.refused(409, "POST", "/dags", body)
 
 
+def test_a_repeated_request_tells_how_its_dag_ended(flow, api):
+    body, key = upload(api, "JOB a step.sub"), {"Idempotency-Key": "once"}
+    follow(flow, api.ok("POST", "/dags", body, **key))
+    flow.finish("a", 7)
+    assert api.ok("POST", "/dags", body, **key)["dag_exit_code"] == 1
+
+
 def test_a_key_that_was_used_for_another_dag_is_refused(flow, api):
     body, key = upload(api, DIAMOND), {"Idempotency-Key": "once"}
     api.ok("POST", "/dags", body, **key)
