@@ -56,6 +56,8 @@ def leave_line(book: Ledger, job: Job, run: Run, at: float) -> None:
 def withdraw(book: Ledger, job: Job, run: Run) -> None:
     """End a run that never left its line, as if the job had not had it."""
     book.close_run(job, run, created_at=book.now, ended_at=book.now, ending=Ending.STOPPED.value)
+    if run.order == Run.Order.RUN:  # so the job is as it was, and need not lose its turn until a cycle
+        book.change(job, shape_id=run.shape_id)
     settle(book, job)
     book.wake(signals.NEGOTIATE)
 

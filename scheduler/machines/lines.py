@@ -23,8 +23,8 @@ from scheduler.prepared import Prepared, by_id
 AHEAD_SECONDS = 0.2  # of work, in each line
 LONGEST = 8
 PATIENCE_SECONDS = 1.0
-RECALL_SECONDS = 2.0  # that a user's action waits for lines to come back, at most
-_PAUSE_SECONDS = 0.04
+RECALL_SECONDS = 8.0  # that a user's action waits for lines to come back, at most
+_NO_LINES_SECONDS = 2.0
 
 _in_line = Prepared(
     lambda machine: Run.objects.in_line().filter(machine=machine).values_list("seat", "place", "id"),
@@ -42,6 +42,7 @@ class Turnover:
         """By seat, the last run that ended there."""
         self.holders: dict[int, Run] = {}
         """The runs that have taken those seats since."""
+        self.any_given_back = False
 
     @cached_property
     def _lines(self) -> dict[int, list[tuple[int, int]]]:
@@ -66,6 +67,7 @@ class Turnover:
 
     def withdraw(self, job: Job, run: Run) -> None:
         self._left_line.add(run.id)
+        self.any_given_back = True
         lifecycle.withdraw(self._book, job, run)
 
     def vacate(self, run: Run) -> None:
@@ -104,15 +106,16 @@ def out_of_line(actor: str, load: Callable[[Ledger], list[Job]]) -> Iterator[tup
 
     Or a hold would meet whole lines of jobs that look idle and have run, and those would have to run again.
     """
-    # Only the pauses count: while the database is slow, no agent's answer can be recorded
-    for pauses_left in range(round(RECALL_SECONDS / _PAUSE_SECONDS), -1, -1):
+    waited = 0.0  # only the pauses count: while the database is slow, no agent's answer can be recorded
+    while True:
         with ledger(actor) as book:
             jobs = load(book)
             shapes = database.listed({job.run.shape_id for job in jobs if job.run})
             awaited = Run.objects.in_line().filter(shape__in=shapes).exclude(machine__connection="")
-            if not pauses_left or not any(job.run for job in jobs) or not awaited.exists():
+            if waited >= RECALL_SECONDS or not any(job.run for job in jobs) or not awaited.exists():
                 yield book, jobs
                 return
-            Shape.objects.filter(id__in=shapes).update(no_lines_until=book.now + RECALL_SECONDS)
+            Shape.objects.filter(id__in=shapes).update(no_lines_until=book.now + _NO_LINES_SECONDS)
             recall_all(shape__in=shapes)
-        time.sleep(_PAUSE_SECONDS)
+        time.sleep(pause := 0.03 + waited / 10)
+        waited += pause

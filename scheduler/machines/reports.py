@@ -59,6 +59,8 @@ def record(
             else:
                 _used(book, job, run, report.usage)
         seats.move_up()
+        if seats.any_given_back:
+            book.flush()  # or the jobs behind them would be found first
         handed = hand_on(book, machine, seats, keeps_lines)
         if machine.connection == connection:
             book.leave_unannounced(signals.orders_for(machine_id))

@@ -130,6 +130,15 @@ def test_a_job_that_is_given_back_is_as_it_was(grid, agent):
     assert grid.job("1.2").state == State.RUNNING
 
 
+@pytest.mark.parametrize("together", [True, False])
+def test_a_job_that_waited_too_long_keeps_its_turn(grid, agent, together):
+    returned = given_back(in_line())
+    if not together:
+        agent.report(*returned)
+    orders = agent.report(*returned * together, *exits(holders()))
+    assert [spec.job for spec in orders.start] == [f"1.{proc}" for proc in range(2, 11)]
+
+
 @pytest.mark.parametrize(
     "change",
     [
@@ -198,7 +207,7 @@ def test_an_action_gives_up_on_an_agent_that_says_nothing(grid, agent, monkeypat
     monkeypatch.setattr(lines, "RECALL_SECONDS", 2)
     monkeypatch.setattr(lines.time, "sleep", pauses.append)
     grid.act("hold", "1.5")
-    assert grid.job("1.5").state == State.HELD and sum(pauses) == pytest.approx(2)
+    assert grid.job("1.5").state == State.HELD and sum(pauses[:-1]) < 2 <= sum(pauses)
 
 
 def test_an_edit_recalls_the_job(grid, agent):
