@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import socket
 import sys
 import urllib.error
 import urllib.parse
@@ -17,6 +16,7 @@ from typing import Any
 
 from benchmarks.pools.pool import Pool, clean_environment, sourced, until
 from benchmarks.pools.process import Process
+from console.launch.ports import reserved_port
 
 CARAWAY = os.environ.get("CARAWAY") or str(Path(sys.executable).with_name("caraway"))
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -131,17 +131,11 @@ class CarawayPool(Pool):
             ) from None
 
 
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
-
-
 @contextmanager
 def caraway_pool(kind: str, home: Path, config: Path | None) -> Iterator[CarawayPool]:
     flags = ["--full"] * (kind == "caraway-full") + [f"--config={config}"] * bool(config)
-    command = [CARAWAY, "up", "--home", home, "--port", free_port(), *flags]
-    with ExitStack() as closing:
+    with reserved_port() as port, ExitStack() as closing:
+        command = [CARAWAY, "up", "--home", home, "--port", port, *flags]
         server = Process(command, clean_environment(), home.with_suffix(".log"))
         closing.callback(server.close)
         pool = CarawayPool(kind, home, {}, server, closing)

@@ -56,7 +56,7 @@ start() {
   install
   local home port
   home=$(realpath -m "$1")
-  port=$(python3 -c 'import socket; s = socket.socket(); s.bind(("127.0.0.1", 0)); print(s.getsockname()[1])')
+  port=${COLLECTOR_PORT:-$(python3 -c 'import socket; s = socket.socket(); s.bind(("127.0.0.1", 0)); print(s.getsockname()[1])')}
   mkdir -p "$home"/{log,spool,execute,lock,run}
   cat >"$home/condor_config" <<CONFIG
 RELEASE_DIR = $root/usr

@@ -6,7 +6,6 @@ import os
 import pwd
 import shutil
 import signal
-import socket
 import subprocess
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -17,6 +16,7 @@ import redis
 
 from console.home import Home, write_private
 from console.launch.children import Child, wait_for
+from console.launch.ports import reserved_port
 from scheduler.errors import CarawayError
 
 _ANSWER_SECONDS = 5  # another program may have taken the port, and may never answer
@@ -30,12 +30,6 @@ def _program(name: str, package: str) -> Path:
     if found := shutil.which(name, path=os.pathsep.join([*os.get_exec_path(), *map(str, versions)])):
         return Path(found)
     raise CarawayError(f"--full needs the program {name}. Install it with: apt-get install {package}")
-
-
-def _two_free_ports() -> tuple[int, int]:
-    """Both are held at once, or the second could be the first again."""
-    with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as other:
-        return one.getsockname()[1], other.getsockname()[1]
 
 
 def _postgresql(home: Home, port: int, closing: ExitStack) -> tuple[Child, str]:
@@ -87,7 +81,7 @@ def _redis(home: Home, port: int, closing: ExitStack) -> tuple[Child, str]:
 
 def start_servers(home: Home, closing: ExitStack) -> list[Child]:
     """Start both, and note their addresses where Django's settings will find them."""
-    redis_port, database_port = _two_free_ports()
+    redis_port, database_port = (closing.enter_context(reserved_port()) for _ in range(2))
     cache, redis_url = _redis(home, redis_port, closing)
     database, database_url = _postgresql(home, database_port, closing)
 

@@ -8,13 +8,13 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from aiosmtpd.controller import Controller
 
-from benchmarks.pools.caraway import free_port
+from console.launch.ports import reserved_port
 from scheduler.notices import delivery
 
 
 class Mailbox:
-    def __init__(self):
-        self.messages, self.refusals, self.port = [], 0, free_port()
+    def __init__(self, port):
+        self.messages, self.refusals, self.port = [], 0, port
 
     async def handle_DATA(self, server, session, envelope):
         if self.refusals:
@@ -29,11 +29,12 @@ class Mailbox:
 
 @pytest.fixture
 def mailbox(settings):
-    box = Mailbox()
-    server = Controller(
-        box, hostname="127.0.0.1", port=box.port, server_hostname="mail.test", ready_timeout=60
-    )
-    server.start()
+    with reserved_port() as port:
+        box = Mailbox(port)
+        server = Controller(
+            box, hostname="127.0.0.1", port=port, server_hostname="mail.test", ready_timeout=60
+        )
+        server.start()
     settings.SENDS_MAIL, settings.EMAIL_HOST, settings.EMAIL_PORT = True, "127.0.0.1", box.port
     settings.EMAIL_BACKEND = "django.core.mail.backends.smtp.EmailBackend"
     yield box

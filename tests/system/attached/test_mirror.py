@@ -5,7 +5,7 @@ from django.urls import reverse
 
 from benchmarks.pools import until
 from benchmarks.pools.attaching import CONSOLE, OWNER, running_site
-from benchmarks.pools.caraway import free_port
+from console.launch.ports import reserved_port
 from scheduler import samples
 from scheduler.errors import BadInput, Conflict, NotAllowed
 from scheduler.grid.mirror import turns
@@ -56,7 +56,8 @@ def test_the_connection_test_names_each_cause_and_never_shows_the_token(site, as
     good = tested(site.collector, f"\ufeff# from the admin\r\n{token}\r\n")
     assert f"as {CONSOLE}@pool.test" in good and f"{site.schedd} lets it read and write" in good
     assert token not in AttachedPool.objects.get().sealed_token
-    assert "Connection refused" in tested(f"127.0.0.1:{free_port()}", token)
+    with reserved_port() as port:
+        assert "Connection refused" in tested(f"127.0.0.1:{port}", token)
     assert "does not take the token for READ" in tested(site.collector, f"{token[:-8]}AAAAAAAA")
     assert "condor_qusers -add" not in good
     assert "condor_qusers -add newcomer@pool.test" in tested(site.collector, site.token("newcomer"))
