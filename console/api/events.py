@@ -6,7 +6,7 @@ from django.http import HttpResponse
 from ninja import Header, Router
 from pydantic import Field
 
-from console.api.auth import ApiRequest
+from console.api.auth import ASKED_AGAIN, USER, ApiRequest
 from console.api.jobs import StateWord
 from console.api.submissions import SubmissionSummary, find_submission, summary
 from console.api.waiting import EVENT_STREAM, Provisional
@@ -82,7 +82,11 @@ class RunPage(Output):
 
 def _read(request: ApiRequest, place: str | None, limit: int, submission: int | None) -> feed.Stretch:
     cursor = None if place is None else feed.latest() if place == "now" else int(place)
-    return feed.read(request.user, cursor, limit, None if submission is None else find_submission(submission))
+    of = None if submission is None else find_submission(submission)
+    stretch = feed.read(request.user, cursor, limit, of)
+    if stretch.events and ASKED_AGAIN in request.META:
+        USER(request)  # a token that was revoked during this look must get no later event
+    return stretch
 
 
 @router.get("/events", response=Feed)

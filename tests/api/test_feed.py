@@ -6,7 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 
+from console.api.auth import ASKED_AGAIN
 from scheduler.jobs import feed
+from scheduler.models import Token
 from tests.cast import SLEEPER
 from tests.helpers import HELD_JOB
 
@@ -74,6 +76,16 @@ def test_a_stream_that_reconnects_misses_nothing_and_repeats_nothing(pool):
     pool.api("POST", f"/jobs/{job}/remove")
     with open_stream(pool, f"submission={submission}", **{"Last-Event-ID": str(last["id"])}) as stream:
         assert [last["kind"], next_event(stream)["kind"]] == ["edited", "removed"]
+
+
+def test_a_token_that_is_revoked_during_a_look_gets_no_later_event(grid, api, monkeypatch):
+    def read_late(*arguments, read=feed.read):
+        Token.objects.filter(user=grid.owner).delete()
+        grid.submit()
+        return read(*arguments)
+
+    monkeypatch.setattr(feed, "read", read_late)
+    assert api.client.get("/api/v1/events/stream", **{ASKED_AGAIN: True}).status_code == 401
 
 
 def test_revoking_a_token_ends_its_stream(pool):
