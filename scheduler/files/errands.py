@@ -94,8 +94,8 @@ def ask(machine: Machine, owner: User, request: Request) -> tuple[Answer, bytes]
     """Send a quick errand, and wait for its answer and bytes. Never call this in a transaction."""
     if not machine.connected:
         raise MachineAway(f"The machine {machine.name} is not connected.")
-    began = time.monotonic()
     errand_id = send(machine.id, owner, request, expires_at=time.time() + 2 * PATIENCE_SECONDS)
+    began = time.monotonic()
     try:
         while not (found := answers([errand_id])):
             if (waited := time.monotonic() - began) > PATIENCE_SECONDS:

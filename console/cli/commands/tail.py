@@ -11,6 +11,7 @@ from console.cli.client import Client, quoted
 from console.cli.flags import Flag, parse
 from console.cli.output import complain
 from console.cli.selection import WHERE, client_for, is_job_id
+from console.cli.transport import ServerAway
 from scheduler.errors import BadInput, Conflict
 
 USAGE = """condor_tail [FLAG...] CLUSTER.PROC [FILE...]
@@ -24,6 +25,7 @@ FLAGS = (
     Flag("auto|-retry", "Accepted; -follow waits for a job that has yet to start"),
 )
 STDOUT, STDERR = "output/stdout", "output/stderr"
+AWAY_SECONDS = 60
 LONGEST_READ = 1 << 20
 _SETTLED = ("completed", "removed", "held")
 
@@ -67,13 +69,24 @@ class Tail:
         last_news = time.monotonic()
         while True:
             settled, before = self.state in _SETTLED, dict(self.offsets)
-            self.look()
+            self._look_patiently()
             if settled and self.state in _SETTLED:  # so each was read whole after the job's end
                 return self.state
             if before != self.offsets:
                 last_news = time.monotonic()
             if self.state not in _SETTLED:
                 time.sleep(min(0.1 + (time.monotonic() - last_news) / 10, 2))
+
+    def _look_patiently(self) -> None:
+        """Once it has been heard from, the server or the job's machine may be away for a while."""
+        for tried in range(AWAY_SECONDS if self.state else 0):
+            try:
+                return self.look()
+            except ServerAway as error:
+                if not tried:
+                    complain(f"{error} Trying again for {AWAY_SECONDS} seconds.")
+                time.sleep(1)
+        return self.look()
 
     def look(self) -> None:
         for path in self.sinks:

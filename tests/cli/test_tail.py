@@ -1,0 +1,48 @@
+"""Following a job's output while the server, or the job's machine, is away."""
+
+import io
+from itertools import chain, repeat
+from types import SimpleNamespace
+
+import pytest
+
+from console.cli.commands import tail
+from console.cli.transport import ServerAway
+
+AWAY = None
+
+
+def piece(data, offset, state="running"):
+    headers = {"x-job-state": state, "x-offset": offset, "x-size": offset + len(data)}
+    return SimpleNamespace(read=lambda: data, headers=headers)
+
+
+def follow(answers, sink):
+    answers = iter(answers)
+
+    def answer(method, path):
+        if (found := next(answers)) is AWAY:
+            raise ServerAway("It is away.")
+        assert f"offset={len(sink.getvalue())}&" in path
+        return found
+
+    return tail.Tail(SimpleNamespace(open=answer), "1.0", {tail.STDOUT: sink}).follow()
+
+
+@pytest.fixture(autouse=True)
+def pauses(monkeypatch):
+    monkeypatch.setattr(tail.time, "sleep", (pauses := []).append)
+    return pauses
+
+
+def test_it_goes_on_where_it_was_and_says_once_why_it_waited(capsys):
+    answers = [piece(b"one", 0), AWAY, AWAY, piece(b" two", 3, "completed"), piece(b"", 7, "completed")]
+    assert (follow(answers, sink := io.BytesIO()), sink.getvalue()) == ("completed", b"one two")
+    assert capsys.readouterr().err.count("It is away. Trying again for 60 seconds.") == 1
+
+
+@pytest.mark.parametrize(("heard", "waits"), [([], 0), ([piece(b"one", 0)], 60)])
+def test_it_gives_up_after_a_minute_or_at_once_if_nothing_ever_answered(pauses, heard, waits):
+    with pytest.raises(ServerAway):
+        follow(chain(heard, repeat(AWAY)), io.BytesIO())
+    assert pauses.count(1) == waits
