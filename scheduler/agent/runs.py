@@ -121,7 +121,8 @@ class Runs:
         self.seats.recall(self.seats.line_behind(run.spec))
         valid = soft_signal in signal.valid_signals()
         self.keeper.stop(run.spec.id, soft_signal if valid else signal.SIGTERM, grace_seconds)
-        patient = run.started_at is not None and (run.outcome is None or ending is Ending.LOST)
+        begun = run.started_at is not None or run.spec.id in self.keeper.watches  # which may yet say so
+        patient = begun and (run.outcome is None or ending is Ending.LOST)
         asyncio.get_running_loop().call_later(grace_seconds if patient else 0, run.stopped.set)
 
     def _begin(self, spec: RunSpec) -> None:
