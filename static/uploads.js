@@ -72,10 +72,12 @@
     }
   }
 
-  zone.addEventListener("change", ({ target }) => {
-    add([...target.files]);
-    target.value = "";
-  });
+  function take(input) {
+    add([...input.files]);
+    input.value = "";
+  }
+
+  zone.addEventListener("change", ({ target }) => take(target));
 
   for (const type of ["dragover", "dragleave", "drop"]) {
     form.addEventListener(type, (event) => {
@@ -107,5 +109,6 @@
     else if (zone.dataset.copyFrom) {
       inTurn("The job's files", async () => (upload.value = (await request("POST", zone.dataset.copyFrom)).id));
     }
+    zone.querySelectorAll("[type=file]").forEach(take); // any that were chosen before this script had arrived
   }, { once: true });
 })();

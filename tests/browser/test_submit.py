@@ -38,6 +38,16 @@ def test_a_script_and_its_input_run_once_for_each_value_despite_a_double_click(p
     expect(page.locator("#submissions tbody tr")).to_have_count(1)
 
 
+def test_files_that_are_chosen_before_the_pages_scripts_arrive_are_sent(page, work):
+    with page.expect_request("**/uploads*.js"):
+        held = []
+        page.route("**/uploads*.js", lambda route: held.append(route))
+        page.goto("/submit/", wait_until="commit")
+    page.locator("#choose-files").set_input_files(script(work / "early.sh", "true"))
+    held[0].continue_()
+    expect(page.locator("#files")).to_contain_text("early.sh")
+
+
 def test_a_sweep_gives_each_job_its_file_and_the_failed_are_mended_and_rerun(page, work):
     inputs = {"a b.in": "1", "c.in": "bad", "d $x.in": "bad"}
     for name, text in inputs.items():
