@@ -154,9 +154,11 @@ def admin(db):
 def grid(owner, admin, monkeypatch):
     # Its answer is kept by the clock, which would then decide how many queries a test counts
     monkeypatch.setattr(rules, "_site_has_rules", rules._site_has_rules.__wrapped__)
-    if connection.vendor == "postgresql":  # whose sequences, unlike SQLite's, outlast a rollback
-        with connection.cursor() as cursor:
-            for table in ("submission", "run"):
-                cursor.execute(f"SELECT setval('scheduler_{table}_id_seq', 1, false)")
+    with connection.cursor() as cursor:  # sequences outlast an earlier test's rows
+        for table in ("scheduler_submission", "scheduler_run"):
+            if connection.vendor == "postgresql":
+                cursor.execute(f"SELECT setval('{table}_id_seq', 1, false)")
+            else:
+                cursor.execute("DELETE FROM sqlite_sequence WHERE name = %s", [table])
     yield Grid(owner, admin)
     assert violations() == []

@@ -30,6 +30,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--faults", type=int, default=200, help="how many")
     parser.add_argument("--pool", choices=faults.KINDS, default="caraway-full")
     parser.add_argument("--only", default="", help="just the kinds of fault whose name holds this text")
+    parser.add_argument("--stretch", type=float, default=1, help="makes each fault so many times as long")
     parser.add_argument("--settle", type=float, default=30, help="seconds that clearing up may take")
     options = parser.parse_args()
     options.kinds = [kind for kind in faults.KINDS[options.pool] if options.only.lower() in kind.name.lower()]
@@ -61,7 +62,7 @@ def main() -> int:
         load = Load(place.pool, options.seed)
         load.begin()
         with load.going():
-            plan = faults.plan(options.kinds, options.faults, options.seed)
+            plan = faults.plan(options.kinds, options.faults, options.seed, options.stretch)
             inflicted = faults.inflict(place, plan, load.jobs_begun, say)
         say("Waiting for the jobs to end")
         load.finish()

@@ -173,7 +173,7 @@ KINDS = {
 }
 
 
-def plan(kinds: list[Kind], count: int, seed: int) -> list[Fault]:
+def plan(kinds: list[Kind], count: int, seed: int, stretch: float = 1) -> list[Fault]:
     """Kinds are dealt from a shuffled deck, so each comes once before any comes again."""
     dice, faults, deck, now = random.Random(seed), list[Fault](), list[Kind](), 0.0
     busy_until = defaultdict[tuple[str, str], float](float)
@@ -186,7 +186,7 @@ def plan(kinds: list[Kind], count: int, seed: int) -> list[Fault]:
                 kind,
                 machine,
                 now,
-                dice.uniform(*kind.lasts),
+                dice.uniform(*kind.lasts) * stretch,
                 dice.random(),
                 calm and kind.part in _HALT_THE_POOL,
             )

@@ -7,6 +7,14 @@ from playwright.sync_api import expect
 HELD = "executable = /bin/sleep\narguments = 600\nhold = true\n"
 STUCK = "executable = /bin/true\nrequirements = TARGET.NoSuchFeature =?= true\n"
 
+# A test is quicker than any user, and would press a button before the page's scripts had arrived
+HIDDEN_UNTIL_READY = """
+const veil = new CSSStyleSheet();
+veil.replaceSync("html { visibility: hidden }");
+document.adoptedStyleSheets = [veil];
+addEventListener("DOMContentLoaded", () => (document.adoptedStyleSheets = []));
+"""
+
 
 def first_job(submission):
     return f"{submission['cluster']}.0"

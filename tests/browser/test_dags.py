@@ -1,5 +1,6 @@
 import re
 from itertools import pairwise
+from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect
@@ -31,6 +32,10 @@ def test_an_uploaded_dag_shows_why_a_node_failed_and_goes_on_after_an_edit(page,
     expect(failed).to_contain_text("cannot fit 42")
     expect(page.locator("#graph").get_by_label("plot: Blocked by a failure")).to_be_visible()
     accessible(page)
+    its_failure = f'#attention a[href^="{urlsplit(page.url).path}"]'  # other tests leave theirs
+    page.goto("/")
+    page.locator(its_failure).first.wait_for()
+    page.go_back()
 
     click(page, "Retry failed nodes")
     page.locator("summary", has_text="tides/fit.sh").click()
@@ -41,7 +46,7 @@ def test_an_uploaded_dag_shows_why_a_node_failed_and_goes_on_after_an_edit(page,
     expect(page.locator("#timeline tbody svg rect:not(.waited)")).to_have_count(3)
     expect(page.locator("#remove-all")).to_have_count(0)
     page.goto("/")
-    expect(page.get_by_text("failed in flow.dag")).to_have_count(0)
+    expect(page.locator(its_failure)).to_have_count(0)
 
 
 @pytest.mark.config("NUM_CPUS = 2")

@@ -4,6 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
+from benchmarks.pools import until
 from tests.browser.steps import HELD, STUCK, click, confirm, first_job, row, visit
 from tests.helpers import read, script
 
@@ -60,9 +61,11 @@ def test_long_work_goes_on_by_itself_and_shows_its_progress(page, queue):
 
 
 def test_output_is_followed_and_the_job_is_steered_from_its_page(page, pool, queue, work):
-    steps = ["seq 20000", f"until [ -e {work}/go ]; do sleep 0.1; done", r"printf 'café \033[31mred\0'"]
+    gate = f"touch {work}/printed; until [ -e {work}/go ]; do sleep 0.1; done"
+    steps = ["seq 20000", gate, r"printf 'café \033[31mred\0'"]
     program = script(work / "job.sh", "\n".join([*steps, "sleep 600"]))
     label = first_job(queue(f"executable = {program}\nqueue"))
+    until((work / "printed").exists)  # or the page would follow it from its first line
     visit(page, f"/jobs/{label}/")
     output, state = page.get_by_role("region", name="Standard output"), page.locator("#state")
     expect(output).to_contain_text("19999 20000")

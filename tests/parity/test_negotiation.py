@@ -284,6 +284,7 @@ def test_preemption_requirements_let_a_better_priority_evict_a_job_which_runs_ag
     set_factor(pool, "bulk", 100000)
     bulk = sleepers(pool, work, 2, "accounting_group_user = bulk", "log = bulk.log")
     settles(pool, {bulk: 2})
+    until(lambda: (work / "bulk.log").read_text().count("\n001 (") == 2)
     urgent = sleepers(pool, work, 1, "accounting_group_user = urgent")
     settles(pool, {bulk: 1, urgent: 1})
     until(lambda: (work / "bulk.log").read_text().count("\n004 (") == 1)

@@ -128,8 +128,9 @@ def test_more_starts_than_the_keepers_socket_holds_wait_for_it(site, pool, work)
 
 def test_jobs_do_not_outlive_an_agent_and_a_keeper_that_die_together(site, pool, work):
     agent = site[1]
-    submit(pool, work, "sleep 600 & echo $! >> pids; echo $$ >> pids; wait", ON_SECOND)
+    cluster = submit(pool, work, "sleep 600 & echo $! >> pids; echo $$ >> pids; wait", ON_SECOND)
     family, keeper = pids(work, 2), keeper_of(agent)
+    until(lambda: read(pool, cluster, "NumJobStarts") == ["1"])
     os.kill(agent.pid, signal.SIGSTOP)  # so that neither sees the other go
     keeper.kill()
     agent.kill()
@@ -184,7 +185,7 @@ class TestWithShortLeases:
     @classmethod
     def site(cls, kind, blank_home):
         with (
-            running(kind, "NUM_CPUS = 4\nJOB_DEFAULT_LEASE_DURATION = 10", blank_home) as pool,
+            running(kind, "NUM_CPUS = 4\nJOB_DEFAULT_LEASE_DURATION = 16", blank_home) as pool,
             closing(Link(pool.url)) as link,
         ):
             yield pool, add_second(pool, "--url", link.url), link

@@ -79,6 +79,7 @@ def test_the_checker_notices_each_way_in_which_the_product_was_broken(once, kind
     [fault] = plan([each for each in KINDS[kind] if each.name == "long partition"], 1, seed=5)
     assert fault.machine != ACCESS_POINT
     flags = ("--seed", 5, "--faults", 1, "--only", fault.kind.name, "--settle", 0)
+    flags += ("--stretch", 2)  # a lease does not count the time in which the server is stalled
     code, report = chaos(kind, *flags, PYTHONPATH=str(tmp_path))
     assert code == 1
     assert [violation for violation in SABOTAGE if f"  {violation}\n" not in report] == []

@@ -18,6 +18,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.pools import until
 from benchmarks.pools.pool import clean_environment
+from tests.browser.steps import HIDDEN_UNTIL_READY
 from tests.helpers import script
 from tests.system import deployment
 from tests.system.deployment import DEPLOY, ROOT, URL, Site
@@ -121,7 +122,9 @@ def open_browser(site, desk, closing):
     browser = closing.enter_context(sync_playwright()).chromium.launch(executable_path=chromium, args=flags)
     closing.callback(browser.close)
     expect.set_options(timeout=60_000)
-    return browser.new_page(base_url=URL)
+    page = browser.new_page(base_url=URL)
+    page.add_init_script(HIDDEN_UNTIL_READY)
+    return page
 
 
 @as_root
