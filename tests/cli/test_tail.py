@@ -1,7 +1,7 @@
 """Following a job's output while the server, or the job's machine, is away."""
 
 import io
-from itertools import chain, repeat
+from itertools import chain
 from types import SimpleNamespace
 
 import pytest
@@ -30,9 +30,8 @@ def follow(answers, sink):
 
 
 @pytest.fixture(autouse=True)
-def pauses(monkeypatch):
-    monkeypatch.setattr(tail.time, "sleep", (pauses := []).append)
-    return pauses
+def unwaited(monkeypatch, clock):
+    monkeypatch.setattr(tail, "time", SimpleNamespace(sleep=clock.move, monotonic=clock.read))
 
 
 def test_it_goes_on_where_it_was_and_says_once_why_it_waited(capsys):
@@ -41,8 +40,9 @@ def test_it_goes_on_where_it_was_and_says_once_why_it_waited(capsys):
     assert capsys.readouterr().err.count("It is away. Trying again for 60 seconds.") == 1
 
 
-@pytest.mark.parametrize(("heard", "waits"), [([], 0), ([piece(b"one", 0)], 60)])
-def test_it_gives_up_after_a_minute_or_at_once_if_nothing_ever_answered(pauses, heard, waits):
+@pytest.mark.parametrize(("heard", "least", "most"), [([], 10, 11), ([piece(b"one", 0)], 70, 81)])
+def test_it_gives_up_after_a_minute_or_at_once_if_nothing_ever_answered(clock, heard, least, most):
+    began, timeouts = clock.now, iter(lambda: clock.move(10) or AWAY, "never")
     with pytest.raises(ServerAway):
-        follow(chain(heard, repeat(AWAY)), io.BytesIO())
-    assert pauses.count(1) == waits
+        follow(chain(heard, timeouts), io.BytesIO())
+    assert least <= clock.now - began < most

@@ -79,14 +79,17 @@ class Tail:
 
     def _look_patiently(self) -> None:
         """Once it has been heard from, the server or the job's machine may be away for a while."""
-        for tried in range(AWAY_SECONDS if self.state else 0):
+        ends = None
+        while True:
             try:
                 return self.look()
             except ServerAway as error:
-                if not tried:
+                if not self.state or (ends is not None and time.monotonic() >= ends):
+                    raise
+                if ends is None:
+                    ends = time.monotonic() + AWAY_SECONDS
                     complain(f"{error} Trying again for {AWAY_SECONDS} seconds.")
-                time.sleep(1)
-        return self.look()
+            time.sleep(1)
 
     def look(self) -> None:
         for path in self.sinks:
