@@ -106,16 +106,20 @@ def out_of_line(actor: str, load: Callable[[Ledger], list[Job]]) -> Iterator[tup
 
     Or a hold would meet whole lines of jobs that look idle and have run, and those would have to run again.
     """
+    began = time.time()
+    overdue = began - RECALL_SECONDS  # an older line's agent has been silent for as long as anyone waits
     waited = 0.0  # only the pauses count: while the database is slow, no agent's answer can be recorded
     while True:
         with ledger(actor) as book:
             jobs = load(book)
             shapes = database.listed({job.run.shape_id for job in jobs if job.run})
-            awaited = Run.objects.in_line().filter(shape__in=shapes).exclude(machine__connection="")
+            lined = Run.objects.in_line().filter(shape__in=shapes, created_at__gt=overdue)
+            awaited = lined.exclude(machine__connection="")
             if waited >= RECALL_SECONDS or not any(job.run for job in jobs) or not awaited.exists():
                 yield book, jobs
                 return
-            Shape.objects.filter(id__in=shapes).update(no_lines_until=book.now + _NO_LINES_SECONDS)
+            until = book.now + _NO_LINES_SECONDS + 2 * (book.now - began)  # past the next look, however slow
+            Shape.objects.filter(id__in=shapes).update(no_lines_until=until)
             recall_all(shape__in=shapes)
         time.sleep(pause := 0.03 + waited / 10)
         waited += pause

@@ -196,18 +196,32 @@ def test_a_slow_database_uses_up_none_of_that_wait(grid, agent, clock, monkeypat
 
     answers = iter([lambda: None, lambda: agent.report(*given_back(agent.listen().recall))])
     monkeypatch.setattr(lines, "RECALL_SECONDS", 2)
-    monkeypatch.setattr(lines.time, "monotonic", clock.read)
     monkeypatch.setattr(lines.time, "sleep", lambda _: next(answers)())
     with lines.out_of_line("ada", slowly) as (_, (job,)):
         assert job.run is None
 
 
-def test_an_action_gives_up_on_an_agent_that_says_nothing(grid, agent, monkeypatch):
-    pauses = []
+def test_lines_do_not_fill_again_between_the_looks_of_a_slow_action(grid, agent, clock, monkeypatch):
+    def answer(_):
+        clock.move(3)
+        agent.listen()
+        agent.report(*exits(list(agent.runs)))
+        waiting.append(len(in_line()))
+
+    waiting = []
     monkeypatch.setattr(lines, "RECALL_SECONDS", 2)
-    monkeypatch.setattr(lines.time, "sleep", pauses.append)
-    grid.act("hold", "1.5")
-    assert grid.job("1.5").state == State.HELD and sum(pauses[:-1]) < 2 <= sum(pauses)
+    monkeypatch.setattr(lines.time, "sleep", answer)
+    actions.act(grid.owner, actions.Request(actions.Action.HOLD), Selection())
+    assert waiting == [lines.LONGEST, 0]
+
+
+def test_only_the_first_action_waits_for_an_agent_that_says_nothing(grid, agent, clock, monkeypatch):
+    monkeypatch.setattr(lines, "RECALL_SECONDS", 8)
+    monkeypatch.setattr(lines.time, "sleep", clock.move)
+    began = clock.now
+    for label in ("1.5", "1.6", "1.7"):
+        grid.act("hold", label)
+        assert grid.job(label).state == State.HELD and 8 <= clock.now - began < 9
 
 
 def test_an_edit_recalls_the_job(grid, agent):
