@@ -45,7 +45,7 @@ def run_a_job(space, meanwhile=lambda runs, note: None):
         return Exit(status=0)
 
     async def main():
-        keeper = Mock(lease_ends=float("inf"), start=lambda *_: job(runs))
+        keeper = Mock(lease_ends=float("inf"), watches={}, start=lambda *_: job(runs))
         outbox = Mock(journal=Mock(entries={}), ended=report)
         runs = Runs(keeper, ACCOUNTS, space, outbox, Mock())
         runs.obey(Orders(start=[RunSpec(id=1, job="1.0", executable="/bin/true")]))
