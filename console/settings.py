@@ -177,6 +177,8 @@ else:
     }
     CACHES = {"default": {"BACKEND": "django.core.cache.backends.redis.RedisCache", "LOCATION": REDIS_URL}}
     CELERY_BROKER_URL = REDIS_URL
+    # Redis need keep no copy of a task until it is acknowledged: the beat makes good a lost one
+    CELERY_BROKER_TRANSPORT_OPTIONS = {"ack_emulation": False}
 DATABASES["default"]["CONN_MAX_AGE"] = None  # every query runs on a long-lived thread of a fixed pool
 
 CELERY_TASK_IGNORE_RESULT = True
