@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import getpass
 import sys
 import time
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ from console.cli.ad_text import as_long
 from console.cli.client import connect
 from console.cli.output import complain, harmless, say
 from console.cli.transport import ServerAway
+from scheduler.agent.accounts import own_name
 from scheduler.errors import BadInput, NotAllowed, NotFound
 from scheduler.language.old_strings import to_old
 from scheduler.language.submit import Context, Description, Expansion, expand
@@ -36,7 +36,7 @@ def dry_run(description: Description, path: str, options: str, spool: bool) -> t
 
 
 def _context(cluster: int, spool: bool) -> Context:
-    context = Context(cluster, getpass.getuser(), int(time.time()), spool=spool)
+    context = Context(cluster, own_name(), int(time.time()), spool=spool)
     try:
         client, knobs = connect(), {}
         pool = client.pool

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import os
-import pwd
 import secrets
 import shlex
 import subprocess
@@ -89,11 +88,12 @@ def _populate(home: Home, password: str) -> dict[str, str]:
     from django.core.management import call_command
     from django.db import connections
 
+    from scheduler.agent.accounts import own_name
     from scheduler.machines.joining import enrol
     from scheduler.models import Token, User
 
     call_command("migrate", verbosity=0, skip_checks=True)
-    shared = {"password": make_password(password), "unix_account": pwd.getpwuid(os.geteuid()).pw_name}
+    shared = {"password": make_password(password), "unix_account": own_name()}
     tokens = {name: enrol(name)[1] for name in NODES}
     for name in (ADMIN, *load.USERS):
         user = User.objects.create(username=name, is_superuser=name == ADMIN, **shared)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-import pwd
 import secrets
 import socket
 from dataclasses import dataclass
@@ -15,6 +13,7 @@ from django.core.management import call_command
 from console.home import Home, write_private
 from console.operations.schema import lacks_migrations
 from scheduler import database
+from scheduler.agent.accounts import own_name
 from scheduler.configuration import import_file
 from scheduler.jobs.submitting import discard_abandoned
 from scheduler.machines import leases
@@ -52,7 +51,7 @@ def prepare(home: Home, config: Path | None) -> Prepared:
 def _first_admin() -> tuple[User, str]:
     if admin := User.objects.filter(is_superuser=True, is_active=True).order_by("id").first():
         return admin, ""
-    account, password = pwd.getpwuid(os.geteuid()).pw_name, secrets.token_urlsafe(12)
+    account, password = own_name(), secrets.token_urlsafe(12)
     admin = User.objects.filter(username=account).first() or User(username=account)
     admin.is_superuser, admin.is_active, admin.unix_account = True, True, account
     admin.set_password(password)

@@ -54,13 +54,19 @@ def _call(*arguments: object) -> None:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
-def describe_accounts(allow_root: bool, run_others_as_self: bool) -> Accounts:
+def own_name() -> str:
     try:
-        own = pwd.getpwuid(os.geteuid()).pw_name
+        return pwd.getpwuid(os.geteuid()).pw_name
     except KeyError:  # as in a container started with --user
-        own = str(os.geteuid())
+        return str(os.geteuid())
+
+
+def describe_accounts(allow_root: bool, run_others_as_self: bool) -> Accounts:
     return Accounts(
-        own=own, can_switch=os.geteuid() == 0, allow_root=allow_root, run_others_as_self=run_others_as_self
+        own=own_name(),
+        can_switch=os.geteuid() == 0,
+        allow_root=allow_root,
+        run_others_as_self=run_others_as_self,
     )
 
 

@@ -255,13 +255,16 @@ def enter(folder: int, account: Credentials | None) -> None:
         os.fchdir(folder)
         return
     uid, gid, groups = account
-    os.setgroups(groups)
-    os.setegid(gid)
-    os.seteuid(uid)
+    own_gid, own_groups = os.getegid(), os.getgroups()
     try:
+        os.setgroups(groups)
+        os.setegid(gid)
+        os.seteuid(uid)
         os.fchdir(folder)
     finally:
         os.seteuid(0)
+        os.setegid(own_gid)
+        os.setgroups(own_groups)
 
 
 def main(descriptor: int, agent_number: int) -> None:
