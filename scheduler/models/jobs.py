@@ -1,4 +1,4 @@
-"""Jobs, queued and finished alike. Only the Ledger (scheduler/jobs/ledger.py) changes one."""
+"""Jobs, queued and finished alike. Apart from its shape, only the Ledger (jobs/ledger.py) changes one."""
 
 from __future__ import annotations
 
@@ -120,7 +120,7 @@ class Job(models.Model):
         Shape, models.DO_NOTHING, null=True, blank=True, db_index=False, related_name="jobs"
     )
     run = models.ForeignKey("Run", models.DO_NOTHING, null=True, blank=True, db_index=False, related_name="+")
-    host = models.TextField(db_default="", blank=True, help_text="The slot of its latest run.")
+    host = models.TextField(db_default="", default="", blank=True, help_text="The slot of its latest run.")
     away = models.BooleanField(db_default=False, default=False, help_text="It has an open Launch.")
     mirror_digest = models.BigIntegerField(null=True, blank=True, help_text="Of what its schedd last said.")
     due_at = models.FloatField(db_default=0, default=0, help_text="It gets no slot before this.")
@@ -137,15 +137,15 @@ class Job(models.Model):
     completed_at = models.FloatField(null=True, blank=True)
     left_at = models.FloatField(null=True, blank=True)
 
-    hold_reason = models.TextField(db_default="", blank=True)
+    hold_reason = models.TextField(db_default="", default="", blank=True)
     hold_code = models.IntegerField(null=True, blank=True)
     hold_subcode = models.IntegerField(null=True, blank=True)
-    last_hold_reason = models.TextField(db_default="", blank=True)
+    last_hold_reason = models.TextField(db_default="", default="", blank=True)
     last_hold_code = models.IntegerField(null=True, blank=True)
     last_hold_subcode = models.IntegerField(null=True, blank=True)
-    release_reason = models.TextField(db_default="", blank=True)
-    last_release_reason = models.TextField(db_default="", blank=True)
-    remove_reason = models.TextField(db_default="", blank=True)
+    release_reason = models.TextField(db_default="", default="", blank=True)
+    last_release_reason = models.TextField(db_default="", default="", blank=True)
+    remove_reason = models.TextField(db_default="", default="", blank=True)
 
     matches = models.PositiveIntegerField(db_default=0, default=0)
     starts = models.PositiveIntegerField(db_default=0, default=0)

@@ -1,4 +1,5 @@
 import pytest
+from django.db.models.expressions import DatabaseDefault
 
 from scheduler.errors import BadInput, NotAllowed
 from scheduler.jobs import submitting
@@ -154,3 +155,17 @@ def test_the_limit_on_queued_jobs_counts_one_job_in_the_singular(grid):
     grid.submit(f"{SLEEPER}queue")
     with pytest.raises(NotAllowed, match="You have 1 unfinished job, and 1 more"):
         grid.submit(f"{SLEEPER}queue")
+
+
+@pytest.mark.parametrize(
+    "name", ["LastRemoteHost", "LastHoldReason", "ReleaseReason", "LastReleaseReason", "RemoveReason"]
+)
+def test_matching_may_read_what_a_new_job_has_yet_to_get(grid, name):
+    grid.join()
+    grid.submit(f"{SLEEPER}requirements = isUndefined({name}) && TARGET.Name =!= {name}\nqueue")
+    grid.negotiate()
+    assert grid.job("1.0").state == State.RUNNING
+
+
+def test_a_job_that_is_not_saved_has_no_placeholder_for_a_value():
+    assert [name for name, value in vars(Job()).items() if isinstance(value, DatabaseDefault)] == []
