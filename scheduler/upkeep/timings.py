@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections import deque
 
-from django.db.models import Count, Exists, F, Max, OuterRef, Q, QuerySet, Sum
+from django.db.models import Count, Exists, F, Max, Min, OuterRef, Q, QuerySet, Sum
 
 from scheduler import database
 from scheduler.models import Histogram, Run
@@ -62,10 +62,14 @@ def count_waits() -> None:
         row = _histogram(WAITS)
         while _any_run_after(row.counted_through):
             fresh = Run.objects.filter(id__gt=row.counted_through).order_by("id")
-            last = fresh[:_RUNS_AT_ONCE].aggregate(last=Max("id", default=row.counted_through))["last"]
-            earlier = Run.objects.filter(job=OuterRef("job"), id__lt=OuterRef("id"))
+            if undecided := Run.objects.in_line().aggregate(first=Min("id"))["first"]:
+                fresh = fresh.filter(id__lt=undecided)
+            if not (last := fresh[:_RUNS_AT_ONCE].aggregate(last=Max("id"))["last"]):
+                return
+            earlier = Run.objects.seated().filter(job=OuterRef("job"), id__lt=OuterRef("id"))
             found = (
-                fresh.filter(~Exists(earlier), id__lte=last)
+                fresh.seated()
+                .filter(~Exists(earlier), id__lte=last)
                 .alias(wait=F("created_at") - F("job__queued_at"))
                 .aggregate(
                     count=Count("id"),

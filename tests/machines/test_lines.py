@@ -12,12 +12,13 @@ from scheduler.jobs import actions
 from scheduler.jobs.invariants import violations
 from scheduler.jobs.selection import Selection
 from scheduler.machines import leases, lines, reports
-from scheduler.models import Event, Job, Run, State
+from scheduler.models import Event, Histogram, Job, Run, State
 from scheduler.negotiation import draining
 from scheduler.negotiation.cycle import run_cycle
 from scheduler.negotiation.planning.plan import Cause
 from scheduler.negotiation.why.explaining import explain
 from scheduler.protocol import Ended, Ending, Reports, Started
+from scheduler.upkeep import timings
 from tests.cast import SLEEPER
 from tests.machines.test_sessions import exits, let_time_pass
 
@@ -320,3 +321,18 @@ def test_the_rules_hold_whatever_happens_in_whatever_order(grid, clock, seed):
             run_cycle()
         assert violations() == [] and Job.objects.filter(state=State.RUNNING).count() <= 3
     assert set(Job.objects.values_list("completions", flat=True)) == {0, 1}
+
+
+def test_a_jobs_wait_is_counted_when_it_has_a_seat_and_not_while_it_is_in_line(grid, agent):
+    def counted():
+        timings.count_waits()
+        return Histogram.objects.get(name=timings.WAITS).count
+
+    assert counted() == 2
+    agent.report(*given_back(in_line()))
+    assert counted() == 2
+    while Job.objects.queue().exists():
+        grid.negotiate()
+        agent.report(*exits(holders()))
+        counted()
+    assert counted() == 100
