@@ -217,7 +217,7 @@ class RunFiles(msgspec.Struct, kw_only=True):
         """In the spool, a stream that is missing reads as an empty one."""
         plan = self.plan
         if plan.route is Route.KEPT:
-            if plan.ran_before:
+            if plan.ran_before or plan.passes_streams_on:
                 return True
         elif not only_streamed and plan.destination.streams:
             return True

@@ -51,14 +51,16 @@ def run_to_resume(parent: Dag, directory: str, files: list[str]) -> Dag | None:
 def description_of(dag: Dag, node: Node) -> tuple[Description, frozenset[str]]:
     """The jobs of the node's present step, and those of their executables that were uploaded."""
     upload, folder = upload_of(dag), folder_of(dag, node)
+    root = spool.upload_folder(upload.id)
     if node.state == S.SUBMITTING:
         file, text, before, append = macros.wording(dag, node)
         if text is None:
             text = text_of(upload, posixpath.join(folder, file))
-        description = parse(text, file=file, before=before, append=append)
+        # Listing a large folder for every node would be slow
+        names = spool.listing(spool.inside(root, folder)) if "matching" in text.lower() else ()
+        description = parse(text, uploaded=names, file=file, before=before, append=append)
     else:
         description = _script_job(dag, node)
-    root = spool.upload_folder(upload.id)
     named = set(walk(description, trial_context(), lambda job: job.command("executable")))
     relative = (name for name in named if not name.startswith("/"))
     present = (name for name in relative if os.path.isfile(spool.inside(root, posixpath.join(folder, name))))

@@ -171,6 +171,8 @@ class FilePlan:
             only_with_exit_code=success if when == "ON_SUCCESS" else None,
             keeps_work=when == "ON_EXIT_OR_EVICT",
             ran_before=self.job.matches > 1,
+            passes_streams_on=bool(self.text("DAGNodeName"))
+            and any(map(self.stream_name, destination.streams)),
             shared_by=self.job.cluster_id if self.job.cluster.size > 1 else None,
             most_input_bytes=self._limit("MaxTransferInputMB"),
             most_output_bytes=self._limit("MaxTransferOutputMB"),

@@ -51,6 +51,7 @@ class Transfer(Struct, kw_only=True):
     only_with_exit_code: int | None = None  # otherwise just the streams come back
     keeps_work: bool = False  # what an evicted run made is given to the next
     ran_before: bool = False
+    passes_streams_on: bool = False  # to a DAG's later nodes, which need the files even when empty
     shared_by: int | None = None  # the cluster, if its other jobs may need the same inputs
     most_input_bytes: int | None = None
     most_output_bytes: int | None = None

@@ -22,6 +22,15 @@ def upload(pool, files):
     return key
 
 
+def outcome(pool, files):
+    """The reasons for which jobs were held, and the DAG's state."""
+    status, receipt = pool.api("POST", "/dags", {"files": ["flow.dag"], "upload": upload(pool, files)})
+    assert status == 201, receipt
+    address = f"/submissions/{receipt['id']}"
+    until(lambda: (found := pool.api("GET", address)[1])["finished_at"] or found["totals"]["held"], 90)
+    return pool.rows("condor_q", "-af", "HoldReason"), pool.api("GET", f"{address}/dag")[1]["state"]
+
+
 def test_an_uploaded_dags_nodes_scripts_and_sub_dags_find_what_earlier_ones_made(pool):
     files = {
         "flow.dag": "JOB count count.sub DIR north\nSCRIPT POST count label.sh $JOB\n"
@@ -34,12 +43,16 @@ def test_an_uploaded_dags_nodes_scripts_and_sub_dags_find_what_earlier_ones_made
         "south/inner.dag": "JOB check {\nexecutable = /bin/grep\narguments = -x count.2\n"
         "input = ../north/labelled.txt\n}\n",
     }
-    status, receipt = pool.api("POST", "/dags", {"files": ["flow.dag"], "upload": upload(pool, files)})
-    assert status == 201, receipt
-    address = f"/submissions/{receipt['id']}"
-    until(lambda: (found := pool.api("GET", address)[1])["finished_at"] or found["totals"]["held"], 90)
-    held = pool.rows("condor_q", "-af", "HoldReason")
-    assert (held, pool.api("GET", f"{address}/dag")[1]["state"]) == ([], "succeeded")
+    assert outcome(pool, files) == ([], "succeeded")
+
+
+def test_an_uploaded_dags_node_matches_its_parents_outputs_even_if_they_are_empty(pool):
+    files = {
+        "flow.dag": "JOB seek seek.sub DIR north\nJOB read read.sub DIR north\nPARENT seek CHILD read\n",
+        "north/seek.sub": "executable = /bin/true\noutput = hits.txt\nqueue",
+        "north/read.sub": "executable = /bin/cat\ninput = $(name)\nqueue name matching hits.*",
+    }
+    assert outcome(pool, files) == ([], "succeeded")
 
 
 def test_what_no_submit_wrote_is_queued_by_condor_submit(pool, work):
