@@ -77,7 +77,7 @@ COMMANDS = {
     "allowed_job_duration|allowed_execute_duration|keep_claim_idle": COUNT,
     "max_transfer_input_mb|max_transfer_output_mb|periodic_hold_subcode|on_exit_hold_subcode": COUNT,
     "max_retries|success_exit_code|retry_until": COUNT,
-    "leave_in_queue|want_graceful_removal|noop_job": CONDITION,
+    "leave_in_queue|want_graceful_removal": CONDITION,
     "periodic_hold|periodic_release|periodic_remove|periodic_vacate|on_exit_hold|on_exit_remove": CONDITION,
     "retry_until": "ExitCode>3|ExitCode==2?true:ExitBySignal",
     "periodic_hold_reason|on_exit_hold_reason": '"too long"|strcat("ran ",RemoteWallClockTime)',

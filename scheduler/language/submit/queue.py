@@ -129,4 +129,6 @@ def _table(variables: list[str], rows: list[str]) -> tuple[list[str], list[str]]
                 "The table's first row must name each of its columns, with commas between them. "
                 f"It is: {excerpt(','.join(variables))}"
             )
-    return variables, [_UNIT_SEPARATOR.join(row) + _UNIT_SEPARATOR * (len(variables) > 1) for row in table]
+    if len(variables) == 1:
+        return variables, [row[0] for row in table]
+    return variables, [_UNIT_SEPARATOR.join(row) + _UNIT_SEPARATOR for row in table]

@@ -194,6 +194,7 @@ _REFUSED = {
     "tool daemons": "suspend_job_at_exec tool_daemon_cmd",
     "commands of HTCondor 6": "arguments2 environment2 exit_requirements",
     "dataflow jobs": "skip_if_dataflow",
+    "jobs that complete without running": "noop_job",
     "matches by CUDA version": "cuda_version",
 }
 REFUSED = {name: feature for feature, names in _REFUSED.items() for name in names.split()}
@@ -206,7 +207,8 @@ _IGNORED = """aws_region batch_extra_submit_args batch_project batch_queue batch
     retry_request_disk_max starter_debug starter_log submit_event_notes_attrs transfer_container
     want_job_networking job_ad_information_attrs job_machine_attrs load_profile log_xml
     want_io_proxy machine_count node_count disk_usage jobset on_evict_checks coresize stack_size
-    job_lease_duration"""
+    job_lease_duration email_attributes job_machine_attrs_history_length keep_claim_idle kill_sig_timeout
+    next_job_start_delay noop_job_exit_code noop_job_exit_signal ulog_execute_attrs"""
 WITHOUT_EFFECT = frozenset(_IGNORED.split())
 """Commands that draw a warning. Those that are in a table above are stored all the same."""
 

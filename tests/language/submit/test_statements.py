@@ -21,6 +21,7 @@ from scheduler.language.submit import local_inputs
     ("queue a, b from (x 1)", ["x|1|0"]),
     ('queue from table (\na,b\n"x, y",2\n)', ["x, y|2|0"]),
     ('queue from table (\na,b\n,\n"x\ny",2\n)', ["x\ny|2|0"]),
+    ("queue a from table (\nx,1\ny,2\n)", ["x||0", "y||1"]),
     ("queue a, b from (x,\xa01)", ["x|1|0"]),
     ("queue a from seq 4 5 |", ["4||0", "5||1"]),
     ("queue a matching files data/*", ["data/a.csv||0", "data/b.csv||1"]),

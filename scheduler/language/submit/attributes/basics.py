@@ -105,7 +105,6 @@ def universe(job: Job) -> Ad:
     number, lease = universe_number(job), expression(job, "job_lease_duration")
     ad = {"JobUniverse": str(number)}
     if lease.lstrip("-").isdigit() and 0 != int(lease) < _SHORTEST_LEASE:
-        job.warn("job_lease_duration", f"The lease is raised to its minimum, {_SHORTEST_LEASE} seconds.")
         lease = str(_SHORTEST_LEASE)
     if lease != "0" and (lease or number == VANILLA):
         ad["JobLeaseDuration"] = lease or "2400"
