@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -10,15 +11,18 @@ from pathlib import Path
 from textwrap import shorten
 
 from scheduler import access
+from scheduler.configuration.catalogue import Section, describe
 from scheduler.configuration.changes import changing
 from scheduler.configuration.checks import quota_warnings, unused_settings
 from scheduler.configuration.export import TAG_TEXTS, all_knobs
-from scheduler.configuration.translation import store
-from scheduler.configuration.values import BUILT_IN, KnobError, Knobs, blaming
+from scheduler.configuration.translation import store, table_of
+from scheduler.configuration.values import ANY_HARDWARE, BUILT_IN, KnobError, Knobs, blaming, detected
 from scheduler.errors import BadInput
 from scheduler.language.config_file import ConfigFile, format_knob, parse_file, parse_text
 from scheduler.language.config_macros import NAME
 from scheduler.models import ConfigurationChange, User
+
+log = logging.getLogger(__name__)
 
 _STATIC, _DYNAMIC = "GROUP_QUOTA_", "GROUP_QUOTA_DYNAMIC_"
 
@@ -38,7 +42,7 @@ def import_text(text: str, by: User, *, replace: bool = False) -> Imported:
     with _located(parsed), changing(by, summary) as outcome:
         written = {it.name: it.text for it in parsed.assignments.values()}
         missing = store(_merged({} if replace else all_knobs(), written))
-        ignored, warnings = _ignored(parsed) + missing, quota_warnings()
+        ignored, warnings = _ignored(parsed) + missing, quota_warnings() + _made_up(parsed)
     return Imported(outcome.diff, ignored, warnings)
 
 
@@ -49,6 +53,8 @@ def import_file(path: Path, by: User | None) -> list[str]:
     """
     parsed = parse_file(path, BUILT_IN)
     with _located(parsed), changing(by, f"Read {path}") as outcome:
+        for warning in _made_up(parsed):
+            log.warning("%s: %s", path, warning)
         reads = ConfigurationChange.objects.filter(file_knobs__isnull=False)
         last: dict[str, str] = reads.values_list("file_knobs", flat=True).first() or {}
         if parsed.texts == last:
@@ -72,7 +78,7 @@ def set_knobs(values: Mapping[str, str | None], by: User) -> Imported:
                     parsed.assignments |= parse_text(format_knob(name, text), earlier).assignments
         written = {it.name: it.text for it in parsed.assignments.values()}
         missing = store(_merged(present, written, map(str.upper, values)))
-        ignored, warnings = _ignored(parsed) + missing, quota_warnings()
+        ignored, warnings = _ignored(parsed) + missing, quota_warnings() + _made_up(parsed)
     return Imported(outcome.diff, ignored, warnings)
 
 
@@ -108,6 +114,23 @@ def _ignored(parsed: ConfigFile) -> list[str]:
     return [
         it.name for name, it in parsed.assignments.items() if it.text and name not in effective
     ] + parsed.skipped
+
+
+def _made_up(parsed: ConfigFile) -> list[str]:
+    """A warning for each fact of a machine that is used where there is no machine to tell it."""
+    written = Knobs(parsed.texts)
+    for name, assignment in parsed.assignments.items():
+        knob = describe(name)
+        is_table = not name.startswith(TAG_TEXTS) and table_of(name, "0")
+        if knob.section is not Section.MACHINES if knob else is_table:
+            with blaming(assignment.name):
+                written.text(name)
+    used = (written.macros.used | parsed.consulted) - parsed.assignments.keys()
+    return [
+        f"$({name}) counts as {value} outside a machine's own knobs. Write the value that you mean."
+        for name, value in detected("machine", ANY_HARDWARE).items()
+        if name in used and name != "OPSYS"
+    ]
 
 
 @contextmanager

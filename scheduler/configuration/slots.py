@@ -131,9 +131,7 @@ def _shares(knob: str, text: str, totals: Mapping[str, int]) -> dict[str, int | 
     """What one slot of a type gets of each resource. None is `auto`: an even part of what is left."""
     resources = {resource.lower(): resource for resource in totals}
     written, for_the_rest = {}, "auto"
-    for item in filter(
-        None, map(str.strip, re.split(r"[,\n]|\s+(?=[A-Za-z_]\w*\s*=)", " ".join(text.split())))
-    ):
+    for item in filter(None, map(str.strip, re.split(r",|\s+(?=[A-Za-z_]\w*\s*=)", " ".join(text.split())))):
         name, equals, share = (part.strip() for part in item.partition("="))
         name = _SHORT_NAMES.get(name.lower(), name.lower())
         if not equals:

@@ -50,6 +50,7 @@ class Assignment:
 class ConfigFile:
     assignments: dict[str, Assignment] = field(default_factory=dict)  # by upper-case name
     skipped: list[str] = field(default_factory=list)  # lines that were understood and not acted on
+    consulted: set[str] = field(default_factory=set)  # the macros that its `if` and `include` lines read
 
     @property
     def texts(self) -> dict[str, str]:
@@ -196,7 +197,10 @@ class _Reader:
             raise BadInput(f"The configuration sets more than {MAX_KNOBS:,} knobs.")
 
     def _expand(self, text: str, path: Path | None) -> str:
-        return Macros(self._knobs).expand(_with_environment(text, path)).strip()
+        macros = Macros(self._knobs)
+        expanded = macros.expand(_with_environment(text, path)).strip()
+        self.result.consulted |= macros.used
+        return expanded
 
     def _branch(self, word: str, test: str, number: int, path: Path | None, branches: list[_Branch]) -> None:
         if word == "if":

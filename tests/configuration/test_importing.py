@@ -180,3 +180,15 @@ def test_a_priority_that_is_all_defaults_has_no_row(admin):
 def test_only_an_admin_changes_the_configuration(operator):
     with pytest.raises(NotAllowed):
         import_text("NUM_CPUS = 1", operator)
+
+
+@pytest.mark.parametrize(("text", "warned"), [
+    ("UID_DOMAIN = $(FULL_HOSTNAME)", ["$(FULL_HOSTNAME) counts as machine"]),
+    ("CORES = $(DETECTED_CPUS)\nSOLVER_LIMIT = $(CORES)", ["$(DETECTED_CPUS) counts as 64"]),
+    ("if $(DETECTED_MEMORY) > 16\nNUM_CPUS = 2\nendif", ["$(DETECTED_MEMORY) counts as 262144"]),
+    ("CORES = $(DETECTED_CPUS)\nNUM_CPUS = $(CORES) - 1", []),
+])  # fmt: skip
+def test_a_fact_of_a_machine_draws_a_warning_where_there_is_no_machine(admin, start, caplog, text, warned):
+    assert [it.partition(" outside")[0] for it in import_text(text, admin).warnings] == warned
+    start(text)
+    assert all(it in caplog.text for it in warned)
