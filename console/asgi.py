@@ -39,17 +39,17 @@ _transfers: Any = WSGIMiddleware(_django, workers=16)
 
 async def _on_threads(scope: Mapping[str, Any], receive: Receive, send: Send) -> None:
     """A page's thread never waits for a body: a small one is gathered first, and a large one is a call."""
-    if (length := bodies.stated_length(scope)) > bodies.SMALL_BYTES:
+    if bodies.stated_length(scope) > bodies.SMALL_BYTES:
         await _calls(scope, receive, send)
         return
     try:
-        whole = await bodies.gather(receive, length)
+        scope, whole = await bodies.gather(scope, receive)
     except (TimeoutError, ConnectionResetError):
         await send({"type": "http.response.start", "status": 408, "headers": [(b"connection", b"close")]})
         await send({"type": "http.response.body"})
         return
     threads = _calls if scope["path"].startswith("/api/") else _pages
-    await threads({**scope, bodies.GATHERED: True}, whole, send)
+    await threads(scope, whole, send)
 
 
 async def _transfer(scope: Mapping[str, Any], receive: Receive, send: Send) -> None:

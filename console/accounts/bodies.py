@@ -26,9 +26,14 @@ def stated_length(scope: Mapping[str, Any]) -> int:
     return int(dict(scope["headers"]).get(b"content-length", 0))
 
 
-async def gather(receive: Receive, length: int) -> Receive:
-    """A `receive` that has the whole body at hand. Raises TimeoutError or ConnectionResetError."""
-    body, more = bytearray(), True
+async def gather(scope: Mapping[str, Any], receive: Receive) -> tuple[Mapping[str, Any], Receive]:
+    """The request with its body at hand. Raises TimeoutError or ConnectionResetError.
+
+    A small body that came in chunks is given its length. A large one keeps its Transfer-Encoding.
+    """
+    headers = [(name, value) for name, value in scope["headers"] if name != b"transfer-encoding"]
+    chunked = len(headers) < len(scope["headers"])
+    body, more, length = bytearray(), True, SMALL_BYTES + 1 if chunked else stated_length(scope)
     async with asyncio.timeout(PATIENCE_SECONDS):
         while more and len(body) < length:
             if (event := await receive())["type"] == "http.disconnect":
@@ -36,10 +41,13 @@ async def gather(receive: Receive, length: int) -> Receive:
             body += event.get("body", b"")
             more = event.get("more_body", False)
 
+    if chunked and len(body) <= SMALL_BYTES:
+        scope = {**scope, "headers": [*headers, (b"content-length", b"%d" % len(body))]}
+
     async def whole() -> Mapping[str, Any]:
         return {"type": "http.request", "body": bytes(body)}
 
-    return whole
+    return {**scope, GATHERED: True}, whole
 
 
 class _Request(WSGIRequest):

@@ -10,6 +10,7 @@ from django.core.exceptions import RequestDataTooBig
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from ninja.errors import HttpError, ValidationError
 
+from console.accounts.bodies import SMALL_BYTES
 from console.accounts.request_rate import TooManyRequests
 from console.api.wire import Output, json_response
 from scheduler.errors import BadInput, CarawayError, Conflict, NotAllowed, NotFound
@@ -87,6 +88,8 @@ def errors_as_json(
             return get_response(request)
         if "\0" in request.path_info or "%00" in request.META.get("QUERY_STRING", ""):
             return _answer(400, "The address holds a NUL character.")
+        if "Transfer-Encoding" in request.headers:
+            return _answer(400, f"Send the size of a body of over {SMALL_BYTES:,} bytes as Content-Length.")
         response = get_response(request)
         if response.status_code < 400 or response.get("Content-Type", "").startswith("application/json"):
             return response

@@ -96,7 +96,7 @@ def get_upload(request: ApiRequest, upload: Key) -> dict[str, object]:
 def upload_file(request: ApiRequest, upload: Key, name: str, executable: bool = False) -> dict[str, object]:
     """The body is the file. A submission's `executable` can be run whatever is said here."""
     found, length = uploads.find(request.user, upload), request.headers.get("Content-Length") or "0"
-    if "Transfer-Encoding" in request.headers or not length.isdecimal():
+    if not length.isdecimal():
         raise BadInput("Send the file's size as Content-Length.")
     uploads.add(found, name, request, int(length), executable)
     return {"name": name, "size": int(length)}

@@ -119,3 +119,17 @@ def test_a_browser_and_a_script_may_upload_large_files(session, owner, settings,
         path = f"/api/v1/uploads/{upload.id}/files/{name}"
         assert status_of(Call("PUT", path, LARGE.encode(), **signs)) == 200
     assert uploads.names(upload) == dict.fromkeys(callers, len(LARGE))
+
+
+@pytest.mark.parametrize(
+    ("text", "status", "kept"), [("small", 200, {"a": 5}), (LARGE, 400, {})], ids=["small", "large"]
+)
+def test_a_body_in_chunks_is_read_or_refused_and_never_dropped(owner, settings, tmp_path, text, status, kept):
+    settings.MEDIA_ROOT = tmp_path
+    upload, secret = uploads.begin(owner), Token.objects.issue(user=owner, name="script")[1]
+    call = Call(
+        "PUT", f"/api/v1/uploads/{upload.id}/files/a", text.encode(), authorization=f"Bearer {secret}"
+    )
+    others = [header for header in call.scope["headers"] if header[0] != b"content-length"]
+    call.scope["headers"] = [*others, (b"transfer-encoding", b"chunked")]
+    assert (status_of(call), uploads.names(upload)) == (status, kept)
