@@ -165,6 +165,14 @@ def _printed(ad: Any) -> str:
         return bytes(error.object).decode(errors="replace")
 
 
+def _next_call(folder: str) -> str:
+    """Empty when the server has gone or is idle. It is not idle while it has files on their way here."""
+    while not select.select([sys.stdin], [], [], IDLE_SECONDS)[0]:
+        if os.listdir(folder) == ["tokens"]:
+            return ""
+    return sys.stdin.readline()
+
+
 def main() -> None:
     replies, folder = os.fdopen(os.dup(1), "w"), os.getcwd()
     os.dup2(2, 1)  # the library may print
@@ -175,7 +183,7 @@ def main() -> None:
         os.setuid(NOBODY)
     session = Session(os.environ["_CONDOR_COLLECTOR_HOST"])
     try:
-        while select.select([sys.stdin], [], [], IDLE_SECONDS)[0] and (line := sys.stdin.readline()):
+        while line := _next_call(folder):
             print(json.dumps(session.answer(*json.loads(line))), file=replies, flush=True)
     finally:
         shutil.rmtree(folder, ignore_errors=True)

@@ -25,7 +25,9 @@ _STANDARD = frozenset(
     jobsuccessexitcode rank concurrencylimits preserverelativepaths requiregpus maxtransferoutputmb
     imagesize""".split()  # noqa: SIM905
 )
-_OURS = re.compile(r"dag|grid|caraway|submit_|remote_?iwd|user$|osuser$|requirements$|request")
+_OURS = re.compile(
+    r"dag(man|node|parent|_)|grid(job|resource)|caraway|submit_|remote_?iwd|user$|osuser$|requirements$|request"
+)
 _MAY_NAME_A_FILE = re.compile(
     "transfer|proxy|cred|token|auth|file|image$|manifest|cmd|dir|path|log|plugin|common|checkpoint|input|output"
 )

@@ -98,9 +98,10 @@ def test_a_pool_and_a_mapping_stay_until_their_jobs_are_removed_or_forced_out(gr
 
 def test_holds_releases_and_removals_go_both_ways(grid, site, attached, api):
     attached.map(grid.owner)
-    api.ok("POST", "/submissions", {"description": f'{SLEEPER}+Project = "tides"\nqueue 2', "pool": "campus"})
+    text = f'{SLEEPER}+Project = "tides"\n+GridSize = 64\nqueue 2'
+    api.ok("POST", "/submissions", {"description": text, "pool": "campus"})
     remote, other = (away(grid, attached, label, State.RUNNING) for label in ("1.0", "1.1"))
-    assert read(site, remote, "JobStatus", "Project") == [RUNNING, "tides"]
+    assert read(site, remote, "JobStatus", "Project", "GridSize") == [RUNNING, "tides", "64"]
 
     grid.act("hold", "1.0", reason="Wait")
     attached.until(lambda: read(site, remote, "JobStatus") == [HELD])
