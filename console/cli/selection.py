@@ -13,10 +13,8 @@ Selection = dict[str, object]
 
 CONSTRAINT = Flag("c|onstraint EXPR", "Only those for which the expression is true")
 USER_LOG = Flag("userl|og LOG", "Only the clusters that this user log tells of")
-WHERE = (
-    Flag("n|ame NAME", "Go on only if this is the name of the pool's queue"),
-    Flag("po|ol HOST", "Accepted; the pool is the one that you are signed in to"),
-)
+POOL = Flag("po|ol HOST", "Accepted; the pool is the one that you are signed in to")
+WHERE = (Flag("n|ame NAME", "Go on only if this is the name of the pool's queue"), POOL)
 
 
 def client_for(arguments: Arguments) -> Client:

@@ -48,7 +48,7 @@ def main(argv: list[str]) -> int:
     if (earliest := arguments.integer("completedsince")) is not None:
         constraints.append(f"CompletionDate >= {earliest}")
     selection = select(arguments.words, constraints) | {"scope": "history"}
-    recent = _recent(client, next(iter(arguments.expressions("since")), None), arguments.integer("scanlimit"))
+    since, most = next(iter(arguments.expressions("since")), None), arguments.integer("scanlimit")
     forwards, found = "forwards" in arguments, False
 
     def fetch(columns: list[str] | None, raw: bool = False) -> Iterator[Row]:
@@ -56,8 +56,10 @@ def main(argv: list[str]) -> int:
         rows = client.rows(
             "/jobs/query", selection | {"columns": columns, "raw": raw}, None if forwards else limit
         )
-        if recent is not None:
-            rows = takewhile(lambda row: row[0] in recent, rows)
+        if since is not None or most is not None:
+            latest = list(islice(rows, 1))  # asked for first, so that none is later than the recent ones
+            recent = _recent(client, since, most)
+            rows = takewhile(lambda row: row[0] in recent, chain(latest, rows))
         if forwards:
             rows = islice(reversed(list(rows)), limit)
         first = list(islice(rows, 1))
@@ -72,10 +74,8 @@ def main(argv: list[str]) -> int:
     return 0
 
 
-def _recent(client: Client, since: str | None, most: int | None) -> set[str] | None:
-    """The ids of the jobs that left after the stopping point, if there is one."""
-    if since is None and most is None:
-        return None
+def _recent(client: Client, since: str | None, most: int | None) -> set[str]:
+    """The ids of the jobs that left after the stopping point."""
     if since is not None and is_job_id(since):
         cluster, _, proc = since.partition(".")
         since = f"ClusterId == {int(cluster)}" + (f" && ProcId == {int(proc)}" if proc else "")

@@ -7,10 +7,9 @@ from collections.abc import Mapping
 from console.cli.client import Client, access_point, connect, quoted
 from console.cli.flags import Arguments, Flag, parse
 from console.cli.output import complain, say
-from console.cli.selection import all_of
+from console.cli.selection import POOL, all_of
 from scheduler.errors import BadInput, Conflict, NotFound
 
-POOL = Flag("po|ol HOST", "Accepted; the pool is the one that you are signed in to")
 REASON = Flag("rea|son TEXT", "Shown on the machine's page, and in its jobs' events")
 PACES = (
     Flag("g|raceful,force-graceful", "Evict each job when its retirement time is over (the default)"),

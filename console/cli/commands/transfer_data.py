@@ -22,7 +22,7 @@ def main(argv: list[str]) -> int:
     if not (arguments.words or "constraint" in arguments or "all" in arguments):
         raise BadInput("Name a job, a cluster or a user, or give -constraint or -all.")
     client = client_for(arguments)
-    selection = select(arguments.words, [*arguments.values("constraint"), HAS_RUN])
+    selection = select(arguments.words, [*arguments.expressions("constraint"), HAS_RUN])
     # A job that is named can be fetched again from history, for as long as the spool keeps its files.
     named = bool(selection["ids"]) and not selection["owners"]
     query = selection | {"mine": not arguments.words, "scope": "all" if named else "queue"}
