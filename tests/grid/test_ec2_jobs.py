@@ -337,3 +337,10 @@ def test_the_submit_form_starts_an_instance_that_the_jobs_page_shows(grid, ec2, 
     assert {"Key": "Team", "Value": "a$(b)"} in vm["Tags"]
     data = ec2.client.describe_instance_attribute(InstanceId=name, Attribute="userData")["UserData"]["Value"]
     assert base64.b64decode(data).decode() == script
+
+
+def test_a_file_for_many_instances_is_not_offered_as_one_for_a_single_job(grid, ec2, api, client):
+    grid.submit(text := f"{ec2.description()} 3", source=text)
+    assert "only its whole submission's file" in api.refused(400, "GET", "/jobs/1.1/description")
+    client.force_login(grid.owner)
+    assert "and the rest of its cluster" in client.get("/submit/?from=1.1").text

@@ -106,3 +106,10 @@ def test_no_other_table_can_stand_in_the_way():
         for link in model._meta.get_fields(include_hidden=True):
             if link.auto_created and link.is_relation and link.related_model not in (Job, Run, Event):
                 assert link.on_delete.__name__ in ("CASCADE", "SET_NULL"), link
+
+
+def test_nothing_offers_to_submit_pruned_jobs_again(ended, client):
+    client.force_login(ended.owner)
+    assert client.get(f"/submissions/{ended.id}/").text.count("/submit/?from=") == 2
+    prune_after(31)
+    assert "/submit/?from=" not in client.get(f"/submissions/{ended.id}/").text

@@ -1,5 +1,6 @@
 import csv
 import html
+import json
 import re
 
 import pytest
@@ -158,3 +159,9 @@ def test_an_outsider_learns_nothing_by_filter_column_or_export_and_changes_nothi
     assert bob.post("/jobs/check-attribute/?id=1.4", {"name": "A", "value": "Args"}).status_code == 403
     assert bob.post("/jobs/1.4/hold/").status_code == 403
     assert "Removed 0 of 7" in bob.post("/jobs/actions/remove/", {"total": 7}).text
+
+
+def test_the_json_export_spells_values_as_rest_does(ada, grid):
+    grid.submit(f'{SLEEPER}+Tags = {{"a"}}\n+Far = real("INF")\nqueue')
+    (record,) = json.loads(streamed(ada.get("/jobs/export.json?columns=Tags,Far")))
+    assert (record["Tags"], record["Far"]) == ({"expr": '{ "a" }'}, {"expr": 'real("INF")'})

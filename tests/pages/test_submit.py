@@ -27,8 +27,20 @@ def commands():
             [["/bin/echo", "a, 'b'"], ["/bin/echo", "# $(x)"]],
         ),
         ({"command": "wc $(Item) > out", "values": "x; y"}, [["/bin/sh", "-c", "wc 'x; y' > out"]]),
+        (
+            {"command": "/bin/sim $(Process)", "values": "a\nb"},
+            [["/bin/sim", "0", "a"], ["/bin/sim", "1", "b"]],
+        ),
+        ({"command": "/bin/true", "ec2_tags": "x" * 20_000}, [["/bin/true"]]),
     ],
-    ids=["quotes group words", "jobs are numbered", "a value is one word", "a value is not shell code"],
+    ids=[
+        "quotes group words",
+        "jobs are numbered",
+        "a value is one word",
+        "a value is not shell code",
+        "a numbered job still gets its value",
+        "a hidden field does not count",
+    ],
 )
 def test_the_form_queues_the_command_that_was_typed(ada, grid, fields, expected):
     assert ada.post("/submit/queue/", fields).status_code == 200
@@ -110,3 +122,9 @@ def test_submitting_again_makes_that_one_job_as_it_was_edited(ada, grid):
     ada.post("/submit/queue/", {"mode": "file", "text": text})
     assert commands()[3:] == [["/bin/echo", "a b", "2"]]
     assert (grid.value("2.0", "RequestMemory"), grid.value("2.0", "Size")) == (900, 4)
+
+
+def test_a_local_job_is_local_again(ada, grid):
+    here = grid.join(is_access_point=True).machine
+    grid.submit("universe = local\nexecutable = /bin/true\nqueue 2", access_point=here)
+    assert "universe = local" in ada.get("/submit/?from=1.1").text

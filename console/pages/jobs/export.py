@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
-import msgspec
 from django.contrib.auth.decorators import login_required
 from django.http import StreamingHttpResponse
 from django.views.decorators.http import require_GET
 
-from console.api.wire import encodable
+from console.api.wire import encodable, encode
 from console.live.pages import PageRequest
 from console.pages.jobs import finding
 from console.pages.jobs.filters import JobFilter
@@ -57,5 +56,5 @@ def _json(names: list[str], batches: Iterator[Rows]) -> Iterator[bytes]:
     yield b"["
     for number, rows in enumerate(filter(None, batches)):
         records = [dict(zip(names, map(encodable, row), strict=True)) for row in rows]
-        yield (b"," if number else b"") + msgspec.json.encode(records)[1:-1]
+        yield (b"," if number else b"") + encode(records)[1:-1]
     yield b"]\n"

@@ -16,7 +16,7 @@ from scheduler.language.arguments import environment_text, job_environment
 from scheduler.language.old_strings import to_old
 from scheduler.language.submit import Context, Description, expand, literal_text, parse
 from scheduler.language.values import Ad, lowered, quote
-from scheduler.models import Job, Machine
+from scheduler.models import Cluster, Job, Machine
 from scheduler.models.submissions import Universe
 from scheduler.negotiation.planning.clauses import clauses
 
@@ -65,12 +65,19 @@ def origin_of(job: Job) -> Origin | None:
     return Origin(machine, folder) if machine and machine.is_access_point and folder else None
 
 
+def is_only_whole(cluster: Cluster) -> bool:
+    """A grid job's ad cannot be written back as a file, so its cluster's own has to serve."""
+    return bool(cluster.source) and cluster.universe == Universe.GRID and cluster.size > 1
+
+
 def text_for(job: Job) -> str:
     """The file as it was written, where that says no more and no less than this job."""
     cluster = job.cluster
     unchanged = cluster.size == 1 and not job.attributes
     if cluster.source and unchanged and not (cluster.access_point_id or cluster.spooled):
         return cluster.source
+    if is_only_whole(cluster):
+        raise BadInput(f"Job {job.label} is a grid job, so only its whole submission's file can be given.")
     if cluster.source and cluster.universe == Universe.GRID:
         return cluster.source
     return "\n".join([*_lines(job), "queue", ""])
@@ -107,6 +114,8 @@ def _lines(job: Job) -> list[str]:
         stored = overlaid(stored, _as_uploaded(JobAd(job)))
     ad = lowered(stored)
     lines = _process(ad)
+    if job.cluster.universe == Universe.LOCAL:
+        lines.append("universe = local")
     if job.cluster.access_point_id and ad.get("transferexecutable") == "false":
         lines.append("transfer_executable = false")
     usual = _made_by(lines)

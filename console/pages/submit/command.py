@@ -31,7 +31,7 @@ class Command(NamedTuple):
 
 def translate(command: str, values: list[str], uploaded: Collection[str]) -> Command:
     """A command that does not say where its value goes gets it last."""
-    if values and not _MACRO.search(command):
+    if values and not _ITEM.search(command):
         command += " $(Item)"
     if _ITEM.search(command) and not values:
         raise BadInput("The command uses $(Item), and the list of values is empty.")

@@ -30,6 +30,12 @@ _COMMANDS = {
     "group": "accounting_group",
     "limits": "concurrency_limits",
 }
+_MODE_OF = {
+    **dict.fromkeys([*_COMMANDS, "command", "directory", "count", "values", "start"], "form"),
+    **dict.fromkeys(ec2_form.FIELDS, "ec2"),
+    **dict.fromkeys(["text", "reruns"], "file"),
+}
+"""The one mode that shows a field, for those that are not always there."""
 
 
 @dataclass(frozen=True)
@@ -124,7 +130,7 @@ class SubmitForm(ec2_form.Ec2Fields):
     def checked(self) -> dict[str, Any]:
         """The cleaned fields. A fault in one that is hidden just now is not held against the others."""
         for field, errors in self.errors.items():
-            if not self.in_editor or field in ("name", "text", "beside", "pool", "upload", "nonce"):
+            if _MODE_OF.get(field) in (None, self["mode"].value() or "form"):
                 raise FieldError(field, " ".join(map(str, errors)))
         return self.cleaned_data
 

@@ -52,7 +52,8 @@ def page(request: PageRequest) -> HttpResponse:
     }
     if label := request.GET.get("from"):
         job = context["job"] = controlled_job(request, label)
-        whole = context["whole"] = "whole" in request.GET and job.cluster.source
+        wants_whole = "whole" in request.GET or again.is_only_whole(job.cluster)
+        whole = context["whole"] = wants_whole and job.cluster.source
         failed = context["failed"] = again.failed_in(job.submission_id) if "failed" in request.GET else []
         # A job keeps its working directory, which is the folder of its submit file unless that names another
         if not (whole and re.search(r"(?im)^\s*(initial_?dir|iwd)\b", whole)):
