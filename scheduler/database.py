@@ -1,4 +1,4 @@
-"""The one writer's lock, and the bulk writes that are too slow through model instances."""
+"""What differs between the two databases: the writer's lock, hints to the planner, and bulk writes."""
 
 from __future__ import annotations
 

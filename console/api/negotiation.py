@@ -128,9 +128,8 @@ def list_priorities(request: ApiRequest, pool: PoolName = "") -> dict[str, Any]:
             for it in standings.groups(attached)
         ]
         return {"users": standings.priorities(attached), "groups": shares}
-    groups = [
-        {"name": name, **asdict(share)} for name, share in current_shares(load_snapshot(time.time())).items()
-    ]
+    own = current_shares(load_snapshot(time.time()), time.thread_time)
+    groups = [{"name": name, **asdict(share)} for name, share in own.items()]
     return {"users": accounting.priorities(), "groups": groups}
 
 

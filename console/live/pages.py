@@ -12,7 +12,6 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.template.loader import render_to_string
 from django.views.decorators.http import require_safe
-from django_htmx.middleware import HtmxDetails
 
 from scheduler import signals
 from scheduler.models import User
@@ -24,7 +23,6 @@ class PageRequest(HttpRequest):
     """The request of a signed-in user."""
 
     user: User
-    htmx: HtmxDetails
 
 
 @dataclass(frozen=True)

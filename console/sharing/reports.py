@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 from collections import Counter
 from datetime import date, datetime, time, timedelta
 from typing import Any
@@ -17,6 +16,7 @@ from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_safe
 
 from console.live.pages import PageRequest
+from console.pages.spreadsheets import csv_text
 from scheduler import usage
 from scheduler.errors import BadInput
 from scheduler.grid.mirror import places
@@ -71,11 +71,6 @@ def usage_page(request: PageRequest) -> HttpResponse:
     return render(request, "sharing/usage.html", context)
 
 
-def _as_text(cell: str) -> str:
-    """A spreadsheet would run a name that starts like a formula."""
-    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
-
-
 @login_required
 @require_safe
 def usage_csv(request: PageRequest) -> HttpResponse:
@@ -86,8 +81,6 @@ def usage_csv(request: PageRequest) -> HttpResponse:
         )
     name = "usage-{first}-to-{last}.csv".format(**form.cleaned_data)
     headers = {"Content-Disposition": content_disposition_header(True, name)}
-    response = HttpResponse(content_type="text/csv; charset=utf-8", headers=headers)
-    writer = csv.writer(response)
-    writer.writerow(["user", "group", "core_hours"])
-    writer.writerows([_as_text(it.user), _as_text(it.group), f"{it.core_hours:.4f}"] for it in form.lines())
-    return response
+    rows = ([it.user, it.group, f"{it.core_hours:.4f}"] for it in form.lines())
+    text = csv_text([["user", "group", "core_hours"], *rows])
+    return HttpResponse(text, content_type="text/csv; charset=utf-8", headers=headers)

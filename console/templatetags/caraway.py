@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from django import template
 from django.template.loader import render_to_string
-from django.urls import NoReverseMatch, reverse
+from django.urls import reverse
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 from lucide.templatetags.lucide import lucide
@@ -186,11 +186,7 @@ def staleness(context: template.Context) -> str:
 @register.simple_tag(takes_context=True)
 def nav_link(context: template.Context, name: str, label: str, *sections: str) -> str:
     """A link that is marked as current under its own address, and under those of the other `sections`."""
-    try:
-        url = reverse(name)
-    except NoReverseMatch:
-        return ""
-    path = context["request"].path
+    url, path = reverse(name), context["request"].path
     current = path == url if url == "/" else path.startswith((url, *sections))
     url += pool_query(context) if name not in _OF_NO_POOL else ""
     return format_html('<a href="{}" aria-current="{}">{}</a>', url, "page" if current else "false", label)

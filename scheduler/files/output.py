@@ -86,7 +86,7 @@ def _continued(piece: Piece, size: int, read_at: Callable[[int, int], Piece]) ->
 
 
 def read_running(by: User, job: Job, name: str, offset: int = 0, length: int = 65536) -> Piece:
-    """As `read`, for a file that a running job is to send back."""
+    """A piece of a file that a running job is to send back. Raises Conflict if the job is not running."""
     access.require_control(by, job)
     if not (run := _latest_run(job)) or run.ended_at is not None:
         raise Conflict(f"Job {job.label} is not running.")

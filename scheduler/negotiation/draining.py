@@ -7,10 +7,11 @@ import time
 from django.db.models import Exists, OuterRef
 
 from scheduler import access, database, signals
-from scheduler.errors import BadInput, Conflict, NotFound
+from scheduler.errors import BadInput, Conflict
 from scheduler.jobs import lifecycle
 from scheduler.jobs.ledger import Ledger
 from scheduler.machines import lines
+from scheduler.machines.occupancy import find_machine
 from scheduler.models import Drain, Job, Machine, Run, User
 from scheduler.models.jobs import ACTIVE
 
@@ -55,10 +56,7 @@ def resume_emptied() -> None:
 
 def _find(name: str) -> Machine:
     """By its name or, as HTCondor's commands allow, by one of its slots'."""
-    machine = Machine.objects.filter(name=name.rpartition("@")[2]).first()
-    if machine is None:
-        raise NotFound(f"There is no machine named {name[:200]}.")
-    return machine
+    return find_machine(name.rpartition("@")[2])
 
 
 def _set_mode(machine: Machine, mode: str) -> None:

@@ -2,6 +2,7 @@ import os
 from argparse import ArgumentParser
 from typing import Any, get_args
 
+from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError
 
 from console.accounts import people
@@ -22,6 +23,6 @@ class Command(BaseCommand):
             user = people.enrol(options["name"], options["role"], unix_account=options["unix_account"])
         except CarawayError as error:
             raise CommandError(error) from None
-        address = os.environ.get("CARAWAY_PUBLIC_URL") or os.environ.get("CARAWAY_URL", "")
+        address = settings.PUBLIC_URL or os.environ.get("CARAWAY_URL", "")
         link = address.rstrip("/") + people.password_link(user)
         self.stdout.write(f"Send {user} this link, which works once, within three days:\n  {link}")

@@ -38,9 +38,9 @@ def negotiate(snapshot: Snapshot, timer: Callable[[], float] = float) -> Plan:
     return table.plan
 
 
-def current_shares(snapshot: Snapshot) -> dict[str, Share]:
+def current_shares(snapshot: Snapshot, timer: Callable[[], float] = float) -> dict[str, Share]:
     """Each group's figures as they stand, with no slot given out."""
-    table = Table(snapshot, float)
+    table = Table(snapshot, timer)
     demand = table.demand(table.waiting())
     table.shares.allot(demand)
     return table.shares.of_groups(demand)
