@@ -47,8 +47,9 @@ pins: $(VENV)/installed-dev
 	$(PIN) -o requirements.txt
 	$(PIN) --all-extras -c requirements.txt -o requirements-dev.txt
 
+# Making it again over itself with another Python would mix the two
 $(VENV)/installed: pyproject.toml requirements.txt
-	$(PYTHON) -m venv $(VENV)
+	test -x $(BIN)/pip || $(PYTHON) -m venv --clear $(VENV)
 	$(BIN)/pip install --quiet -r requirements.txt -e .
 	touch $@
 
