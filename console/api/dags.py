@@ -36,6 +36,8 @@ class DagOptions(Input):
     always_run_post: bool | None = None
     priority: int = 0
     use_dag_dir: bool = False
+    force: bool = False
+    """Sub-DAGs ignore the rescue files of earlier runs."""
     batch_name: str = ""
     config: str = ""
     output_directory: str = ""

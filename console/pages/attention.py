@@ -78,7 +78,8 @@ def held_jobs(user: User, pool: AttachedPool | None = None) -> Iterator[Entry]:
 def failures(user: User, pool: AttachedPool | None = None) -> Iterator[Entry]:
     since = time.time() - FAILURES_SECONDS
     failing = Submission.objects.filter(Q(finished_at=None) | Q(finished_at__gt=since), failed__gt=0)
-    mended = Dag.objects.filter(submission=OuterRef("id"), parent=None, exit_code=0)  # by a retry
+    resubmitted = Exists(retrying.runs_after(OuterRef).exclude(submission=OuterRef("submission_id")))
+    mended = Dag.objects.filter(Q(exit_code=0) | resubmitted, submission=OuterRef("id"), parent=None)
     failing = failing.filter(failed__gt=F("failures_dismissed")).exclude(Exists(mended))
     dags = failed_dags().filter(~Exists(retrying.runs_after(OuterRef)), ended_at__gt=since, dismissed=False)
     either = failing.values("id").union(dags.values("submission"))

@@ -18,7 +18,7 @@ from scheduler.grid import keys
 from scheduler.jobs import submitting
 from scheduler.jobs.ads import JobAd
 from scheduler.jobs.ledger import Ledger, with_clusters
-from scheduler.language.dag.workflow import Kind, Options, Sources
+from scheduler.language.dag.workflow import Kind, Sources
 from scheduler.language.submit import Description
 from scheduler.language.values import Ad, quote
 from scheduler.models import Cluster, Dag, Job, Node
@@ -91,7 +91,7 @@ def _launch_subdag(
     dag: Dag, node: Node, answer: Answer | None, attributes: Ad, tie: Callable[[Ledger, Cluster], None]
 ) -> None:
     directory = node.task.folder(dag.directory)
-    options = Options(priority=macros.priority_of(dag, node), always_run_post=dag.chosen.always_run_post)
+    options = macros.subdag_options(dag, node)
     if answer:
         sources, resumes = msgspec.json.decode(answer.text, type=Sources), None
     else:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from scheduler.dags.progress import S, count
 from scheduler.dags.results import outcome_of, tally_of
+from scheduler.language.dag.workflow import Options
 from scheduler.language.submit import literal_text
 from scheduler.models import Dag, InlineDescription, Node
 
@@ -22,6 +23,17 @@ class Wording(NamedTuple):
 def _line(name: str, value: str) -> str:
     """A last backslash would continue the line."""
     return f"{name} = {value[:-1]}{literal_text(value[-1])}" if value.endswith("\\") else f"{name} = {value}"
+
+
+def subdag_options(dag: Dag, node: Node) -> Options:
+    """What a sub-DAG takes from its parent. When its node is retried, it goes on from where it failed."""
+    chosen = dag.chosen
+    return Options(
+        priority=priority_of(dag, node),
+        always_run_post=chosen.always_run_post or None,  # or its own CONFIG could not turn it on
+        use_dag_dir=chosen.use_dag_dir and bool(dag.access_point_id),  # the upload page always sets it
+        force=chosen.force and not node.attempt,
+    )
 
 
 def priority_of(dag: Dag, node: Node) -> int:

@@ -19,14 +19,14 @@ from scheduler.prepared import Prepared
 
 BATCH = 200  # nodes, or jobs to remove, in one transaction
 _JOBS_RECOUNTED_A_SECOND = 10_000  # so that a node of very many jobs is not counted again at each one's end
-_GROUP = ("state", "code", "signal", "in_queue", "jobs", "runs", "first", "started_at", "at")
+_GROUP = ("state", "last_state", "code", "signal", "in_queue", "jobs", "runs", "first", "started_at", "at")
 _stale = Prepared(
     lambda dag, now: Node.objects.filter(dag=dag, stale=True, not_before__lte=now).order_by("id")
 )
 _grouped = Prepared(
     lambda first, last: (
         Job.objects.filter(id__gte=first, id__lte=last)
-        .values_list("state", "exit_code", "exit_signal", "in_queue")
+        .values_list("state", "last_state", "exit_code", "exit_signal", "in_queue")
         .annotate(Count("id"), Count("run"), Min("id"), Min("first_started_at"), at=Min("entered_state_at"))
         .order_by("at")
     )
@@ -86,7 +86,7 @@ def _tally(node: Node, rows: list[dict[str, Any]]) -> Tally:
         if state not in FINISHED:
             continue
         tally.completed += 0 if node.kind == Kind.SUBDAG and row["in_queue"] else jobs - row["runs"]
-        if state == State.REMOVED:
+        if state == State.REMOVED and row["last_state"] != State.COMPLETED:  # else it was only cleared away
             code = REMOVED
             tally.removed += jobs
         else:

@@ -98,7 +98,11 @@ def _reading(progress: Progress, node: Node) -> Request:
     dag = progress.dag
     directory = node.task.folder(dag.directory)
     if node.kind == Kind.SUBDAG:
-        return ReadDag(files=[node.task.file], directory=directory)
+        options = macros.subdag_options(dag, node)
+        rescue = 0 if options.force else None
+        return ReadDag(
+            files=[node.task.file], directory=directory, use_dag_dir=options.use_dag_dir, rescue=rescue
+        )
     wording = macros.wording(dag, node)._asdict()
     return ResolveSubmit(directory=directory, environment=dag.environment, **wording)
 

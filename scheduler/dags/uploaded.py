@@ -10,7 +10,7 @@ from scheduler.dags import macros
 from scheduler.dags.progress import S
 from scheduler.errors import BadInput, NotFound
 from scheduler.files import spool, uploads
-from scheduler.language.arguments import join_arguments
+from scheduler.language.arguments import environment_text, join_arguments
 from scheduler.language.dag.reader import collect
 from scheduler.language.dag.workflow import Options, Sources
 from scheduler.language.submit import Description, literal_text, parse
@@ -76,4 +76,7 @@ def _script_job(dag: Dag, node: Node) -> Description:
         "transfer_input_files = ./",
         *dag.inherited,
     ]
+    if dag.environment:
+        quoted = environment_text(dag.environment).replace('"', '""')
+        lines.append(f'environment = "{literal_text(quoted)}"')
     return parse("queue", before=lines)

@@ -6,6 +6,7 @@ from importlib import import_module
 import pytest
 from django.apps import apps
 
+from console.pages import attention
 from scheduler.jobs.invariants import violations
 from scheduler.models import Dag, Machine, Node, PoolState, Submission
 from scheduler.upkeep import pruning
@@ -99,3 +100,11 @@ def test_the_upgrade_counts_a_controller_that_was_removed_under_the_first_releas
     Submission.objects.update(controllers=0, finished_at=time.time())
     import_module("scheduler.migrations.0003_count_removed_controllers").count_them(apps, None)
     assert violations() == []
+
+
+def test_a_dag_that_is_submitted_again_no_longer_needs_attention(flow, owner):
+    flow.submit("JOB a step.sub\n")
+    flow.finish("a", 1)
+    assert [entry.title for entry in attention.failures(owner)] == ["1 of 1 job failed in flow.dag"]
+    flow.submit()
+    assert list(attention.failures(owner)) == []

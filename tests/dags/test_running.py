@@ -7,6 +7,7 @@ import pytest
 from scheduler.dags import advancing
 from scheduler.errors import BadInput
 from scheduler.models import Dag, Errand, Node, State
+from tests.dags.conftest import STEP
 from tests.helpers import chain, jobs
 from tests.statements import statements
 
@@ -211,3 +212,13 @@ def test_a_category_too_long_for_the_nodes_index_is_refused(flow):
     name = "".join(map(chr, range(0x4E00, 0x4E00 + 1000)))
     with pytest.raises(BadInput, match="2,000 bytes"):
         flow.accept(f"JOB A step.sub\nCATEGORY A {name}\nMAXJOBS {name} 1")
+
+
+def test_clearing_away_a_completed_job_does_not_fail_its_node(flow):
+    flow.write("staying.sub", f"{STEP}leave_in_queue = true\nqueue 2")
+    flow.submit("JOB a staying.sub\n")
+    first = flow.label("a")
+    flow.finish("a")
+    flow.act("remove", first)
+    flow.finish("a")
+    assert flow.dag.exit_code == 0

@@ -175,3 +175,12 @@ def test_wide_layers_are_folded_and_a_long_chain_is_shown_around_its_progress(fl
     assert re.findall(r'aria-label="(n\d+): ', text) == ["n18", "n19", "n20", "n22", "n23"]
     assert ("2,001 nodes" in text, len(text) < 150_000) == (True, True)
     assert page(f"{address}/?layer=21").count('id="row-') == 30
+
+
+def test_a_script_has_the_dags_environment(flow, api):
+    follow(
+        flow,
+        api.ok("POST", "/dags", upload(api, "ENV SET CROP=rye\nJOB a step.sub\nSCRIPT PRE a /bin/true\n")),
+    )
+    (script,) = flow.grid.agents["node1"].runs.values()
+    assert script.environment["CROP"] == "rye"

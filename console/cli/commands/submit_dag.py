@@ -122,6 +122,7 @@ def _options(arguments: Arguments) -> Options:
         always_run_post=post[-1] == "alwaysrunpost" if post else None,
         priority=arguments.integer("priority") or 0,
         use_dag_dir="usedagdir" in arguments,
+        force="force" in arguments,
         batch_name=arguments.value("batch-name") or "",
         config=arguments.value("config") or "",
         output_directory=arguments.value("outfile_dir") or "",

@@ -109,6 +109,8 @@ class Options:
     output_directory: str = ""
     append: list[str] = field(default_factory=list)
     """Submit commands for the controller."""
+    force: bool = False
+    """Its sub-DAGs start afresh, whatever rescue files earlier runs left."""
 
     def report_path(self, file: str) -> str:
         if self.output_directory:
