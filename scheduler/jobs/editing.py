@@ -14,6 +14,7 @@ from scheduler.language import classads
 from scheduler.language.expression_limits import SHORT_VALUE
 from scheduler.language.values import Ad, Expr, constant, lowered
 from scheduler.models import Event, Job, State, User
+from scheduler.models.jobs import ACTIVE
 from scheduler.policy import deferral, rules, throttles
 
 MAX_ATTRIBUTES = 2000
@@ -78,12 +79,16 @@ def edit(book: Ledger, job: Job, edits: Ad, reason: str = "") -> None:
         _check_together(stored, after)
         columns["has_policy"] = rules.needs_watching(after)
     book.change(job, shape_id=None, **columns)
+    names, awaits_time = lowered(stored).keys(), job.deadline is not None
     if job.state == State.IDLE:
-        if (job.has_policy or job.deadline is not None) and stored:
-            book.change(job, **deferral.schedule(job, book.now))
+        if (job.has_policy or awaits_time) and stored:
+            keep_time = awaits_time and names.isdisjoint(deferral.CRON_FIELDS)
+            book.change(job, **deferral.schedule(job, book.now, keep_time))
         lifecycle.recall(book, job)
         book.wake(signals.NEGOTIATE)
     book.record(job, Event.Kind.EDITED, reason, changes=changes)
+    if job.state in ACTIVE and awaits_time and not names.isdisjoint(("deferraltime", *deferral.CRON_FIELDS)):
+        lifecycle.evict(book, job, "Its start time was changed while it waited for that time in a slot.")
     lifecycle.settle(book, job)
 
 

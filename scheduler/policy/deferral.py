@@ -56,15 +56,15 @@ def _next_time(line: str, after: float, zone: str) -> int:
         raise BadInput(f"The cron schedule '{line[:80]}' never comes round.") from None
 
 
-def schedule(job: Job, now: float) -> dict[str, Any]:
-    """The columns for a job that begins to wait. A cron job is set for its next time."""
+def schedule(job: Job, now: float, keep_time: bool = False) -> dict[str, Any]:
+    """The columns for a job that begins to wait. Without `keep_time`, a cron job is set for its next time."""
     ad, columns = JobAd(job), dict[str, Any]()
     try:
-        due = next_cron_time(ad, now)
+        due = None if keep_time else next_cron_time(ad, now)
     except BadInput:  # its fields are expressions whose values have changed: keep the last time
         due = None
     begins = start_time(ad) if due is None else due
-    if begins is None:
+    if begins is None or (due is not None and not job.in_queue):  # a throttle sets it as it lets it in
         return {"due_at": 0, "deadline": None}
     if begins != constant(ad.get("deferraltime", "undefined")):  # so that it does not move with the clock
         columns["attributes"] = overlaid(job.attributes, {"DeferralTime": literal(begins)})

@@ -23,9 +23,10 @@ def applies_to(ad: Mapping[str, str]) -> bool:
 
 def _room(cluster: Cluster) -> int:
     waiting = Count("id", filter=Q(state__in=[State.IDLE, State.HELD]))
-    counts = Job.objects.filter(in_cluster(cluster.id), in_queue=True).aggregate(
-        all=Count("id"), waiting=waiting
-    )
+    jobs = Job.objects.filter(in_cluster(cluster.id), in_queue=True)
+    if cluster.spooled:  # its completed jobs stay until their outputs are fetched, which may be at the end
+        jobs = jobs.exclude(state=State.COMPLETED)
+    counts = jobs.aggregate(all=Count("id"), waiting=waiting)
     limits = (classads.attribute(name, cluster.lowered_ad) for name in LIMITS)
     pairs = zip(limits, counts.values(), strict=True)
     return min([_AT_ONCE, *(max(limit, 1) - count for limit, count in pairs if isinstance(limit, int))])

@@ -5,6 +5,8 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from scheduler.errors import BadInput
+from scheduler.jobs import actions
+from scheduler.jobs.selection import Selection
 from scheduler.models import Job, Run, State
 from scheduler.policy import deadlines, deferral
 from tests.cast import SLEEPER
@@ -100,7 +102,7 @@ def test_a_late_job_is_held_whatever_time_it_was_given_after_its_match(grid, lat
     grid.join()
     grid.submit(f"{SLEEPER}deferral_time = CurrentTime + 60\nqueue")
     grid.negotiate()
-    grid.act("edit", "1.0", attributes={"DeferralTime": str(9 * 10**11)})
+    Job.objects.update(attributes={"DeferralTime": str(9 * 10**11)})  # as an earlier release's edit left it
     later(90)
     deadlines.hold_late_jobs()
     assert grid.job("1.0").hold_code == 20
@@ -127,3 +129,34 @@ def test_a_cron_job_that_a_throttle_keeps_back_is_given_its_time_when_it_is_let_
     grid.sweep()
     assert grid.job("1.1").state == State.IDLE
     assert grid.job("1.1").deadline > grid.value("1.1", "DeferralTime") > time.time() - 60
+
+
+def test_an_edit_does_not_cost_a_cron_job_the_run_that_is_due(grid, clock):
+    grid.join()
+    grid.submit(f"{SLEEPER}cron_minute = 0\ncron_window = 600\nrequest_memory = 64GB\nqueue")
+    clock.move(grid.value("1.0", "DeferralTime") + 60 - clock.now)
+    grid.act("edit", "1.0", attributes={"RequestMemory": "100"})
+    grid.negotiate()
+    assert grid.value("1.0", "NumJobStarts") == 1
+
+
+def test_a_job_that_waits_in_its_slot_can_still_be_put_off(grid, later):
+    grid.join()
+    grid.submit(f"{SLEEPER}deferral_time = CurrentTime + 200\ndeferral_window = 30\nqueue")
+    grid.negotiate()
+    grid.act("edit", "1.0", attributes={"DeferralTime": str(grid.value("1.0", "DeferralTime") + 1000)})
+    for seconds, starts in ((0, 0), (201, 0), (1201, 1)):
+        later(seconds)
+        grid.negotiate()
+        assert grid.value("1.0", "NumJobStarts") == starts
+
+
+@pytest.mark.parametrize("steps", [["edit"], ["hold", "release"]])
+def test_a_cron_job_that_a_throttle_keeps_back_has_no_time_to_miss(grid, steps):
+    grid.submit(f"{SLEEPER}cron_minute = 0\nmax_materialize = 1\nqueue 2")
+    for step in steps:
+        details = {"attributes": {"Crop": "1"}} if step == "edit" else {}
+        request = actions.Request(actions.Action(step), **details)
+        actions.act(grid.owner, request, Selection(ids=["1"], scope="unfinished"))
+    kept_back = Job.objects.get(in_queue=False)
+    assert (kept_back.version, kept_back.deadline) == (len(steps), None)
