@@ -106,7 +106,7 @@ def _merged(present: Mapping[str, str], new: Mapping[str, str], unset: Iterable[
 
 def _ignored(parsed: ConfigFile) -> list[str]:
     kept = set(map(str.upper, all_knobs())) - unused_settings()
-    written = Knobs(parsed.texts)
+    written = Knobs(all_knobs() | parsed.texts)
     for name in kept & parsed.assignments.keys():
         if not name.startswith(TAG_TEXTS):
             written.text(name)  # the macros that went into a group, a limit or a rule had their effect
@@ -118,14 +118,14 @@ def _ignored(parsed: ConfigFile) -> list[str]:
 
 def _made_up(parsed: ConfigFile) -> list[str]:
     """A warning for each fact of a machine that is used where there is no machine to tell it."""
-    written = Knobs(parsed.texts)
+    written = Knobs(all_knobs() | parsed.texts)
     for name, assignment in parsed.assignments.items():
         knob = describe(name)
         is_table = not name.startswith(TAG_TEXTS) and table_of(name, "0")
         if knob.section is not Section.MACHINES if knob else is_table:
             with blaming(assignment.name):
                 written.text(name)
-    used = (written.macros.used | parsed.consulted) - parsed.assignments.keys()
+    used = (written.macros.used | parsed.consulted) - written.spellings.keys()
     return [
         f"$({name}) counts as {value} outside a machine's own knobs. Write the value that you mean."
         for name, value in detected("machine", ANY_HARDWARE).items()
