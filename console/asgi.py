@@ -63,6 +63,24 @@ async def _transfer(scope: Mapping[str, Any], receive: Receive, send: Send) -> N
     await _transfers(scope, receive_whole, send)
 
 
+async def _http(scope: Mapping[str, Any], receive: Receive, send: Send) -> None:
+    """A server that stops cancels the requests that outlast its patience, which is no fault of theirs."""
+    answering = False
+
+    async def send_noting(event: Any) -> None:
+        nonlocal answering
+        answering = True
+        await send(event)
+
+    try:
+        await _requests(scope, receive, send_noting)
+    except asyncio.CancelledError:
+        if not answering:
+            headers = [(b"content-type", b"application/json"), (b"connection", b"close")]
+            await send({"type": "http.response.start", "status": 503, "headers": headers})
+            await send({"type": "http.response.body", "body": b'{"error": "The server is stopping."}'})
+
+
 async def _no_such_socket(scope: Mapping[str, Any], receive: Receive, send: Send) -> None:
     await send({"type": "websocket.close"})
 
@@ -90,8 +108,9 @@ def _router(routes: dict[str, Any]) -> Any:
     return URLRouter([re_path(pattern, target) for pattern, target in routes.items()])
 
 
+_requests = _router(routing.WAITING | {"^(?=agent/)": _transfer, "": _on_threads})
 _BY_PROTOCOL: dict[str, Any] = {
-    "http": _router(routing.WAITING | {"^(?=agent/)": _transfer, "": _on_threads}),
+    "http": _http,
     "websocket": _router(routing.SOCKETS | {"": _no_such_socket}),
     "lifespan": _lifespan,
 }

@@ -133,3 +133,14 @@ def test_a_body_in_chunks_is_read_or_refused_and_never_dropped(owner, settings, 
     others = [header for header in call.scope["headers"] if header[0] != b"content-length"]
     call.scope["headers"] = [*others, (b"transfer-encoding", b"chunked")]
     assert (status_of(call), uploads.names(upload)) == (status, kept)
+
+
+def test_a_request_that_a_stopping_server_cancels_is_told_so():
+    async def cancelled():
+        call = Call("POST", "/sign-in/", b"username=ada", stalls=True)
+        answer = asyncio.create_task(call.answer())
+        await call.was_read.wait()
+        answer.cancel()
+        return await answer
+
+    assert asyncio.run(cancelled()) == 503
