@@ -149,3 +149,18 @@ def test_a_start_time_is_read_and_shown_in_the_users_time_zone(open_as):
     expect(page.locator("#jobs")).to_contain_text("Due in")
     page.locator("#jobs tbody th a").click()
     expect(page.locator("#about time").first).to_have_attribute("datetime", "2099-07-01T09:30:00+12:00")
+
+
+def test_a_half_typed_start_time_is_not_taken_for_none(page, pool):
+    page.goto("/submit/")
+    page.get_by_label("Name", exact=True).fill("half-typed")
+    page.get_by_label("Command").fill("/bin/true")
+    start = page.get_by_label("Start time")
+    start.press_sequentially("0131")
+    page.locator("#queue").click()
+    expect(start).to_be_focused()
+
+    start.fill("2099-01-31T08:00")
+    page.locator("#queue").click()
+    page.wait_for_url(SUBMISSION)
+    assert len(pool.rows("condor_q", "-constraint", "DeferralTime > 0", "-af", "ClusterId")) == 1
