@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 from console.cli.client import Client, access_point
@@ -19,8 +20,18 @@ def send(
     request = {"resolved": description.to_json(), "access_point": here, "spool": spool}
     receipt: dict[str, Any] = client.post("/submissions", request | {"name": name, "source": source})
     if receipt.get("spool", spool):  # the pool chooses it too, for a machine that is no access point
+        exit_on_signals()
         _upload(client, description, receipt["cluster"])
     return receipt
+
+
+def exit_on_signals() -> None:
+    """So that what the command has begun in the pool is undone, as after Ctrl-C."""
+    import signal
+
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(ending) is not signal.SIG_IGN:  # as under nohup
+            signal.signal(ending, lambda number, _: sys.exit(128 + number))
 
 
 def _upload(client: Client, description: Description, cluster: int) -> None:

@@ -1,10 +1,12 @@
 """What happens in the pool, or to the command, between two of its requests."""
 
+import signal
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import pytest
 
-from console.cli import spool, submitting
 from console.cli.commands import history
 
 
@@ -22,15 +24,29 @@ def test_a_job_that_leaves_meanwhile_does_not_empty_the_history_since_another(mo
     assert capsys.readouterr().out == "3\n2\n"
 
 
-@pytest.mark.parametrize("ending", [KeyboardInterrupt(), SystemExit(143)], ids=["Ctrl-C", "SIGTERM"])
-def test_jobs_whose_upload_is_cut_short_are_removed(monkeypatch, ending):
-    def upload(*_):
-        raise ending
+UPLOADING = """
+import signal, sys
+from types import SimpleNamespace
+from console.cli import spool, submitting
+from scheduler.language.submit import parse
 
-    calls = []
-    monkeypatch.setattr(spool, "upload_inputs", upload)
-    monkeypatch.setattr(submitting, "local_inputs", lambda *_: [])
-    with pytest.raises(type(ending)):
-        submitting._upload(SimpleNamespace(post=lambda *call: calls.append(call)), None, 7)
-    reason = "Its input files were not spooled: the command was interrupted"
-    assert calls == [("/jobs/actions/remove", {"ids": ["7"], "reason": reason})]
+def post(path, body):
+    print(path, body.get("reason", ""))
+    return {"cluster": 7, "spool": True}
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
+spool.upload_inputs = lambda *_: signal.raise_signal(int(sys.argv[1]))
+submitting.send(SimpleNamespace(post=post), parse("executable = /bin/true\\nqueue"))
+"""
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_jobs_whose_upload_is_cut_short_are_removed(ending):
+    done = subprocess.run(
+        [sys.executable, "-c", UPLOADING, str(ending.value)], capture_output=True, text=True
+    )
+    assert done.returncode != 0
+    assert done.stdout.splitlines()[1:] == [
+        "/jobs/actions/remove Its input files were not spooled: the command was interrupted"
+    ]

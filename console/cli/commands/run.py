@@ -7,13 +7,12 @@ import re
 import shutil
 import signal
 import sys
-from typing import NoReturn
 
 from console.cli.client import Client, connect
 from console.cli.commands.tail import follow
 from console.cli.flags import Arguments, Flag, parse
 from console.cli.output import complain
-from console.cli.submitting import send
+from console.cli.submitting import exit_on_signals, send
 from console.cli.transport import ServerAway
 from scheduler.errors import BadInput
 from scheduler.language import submit
@@ -57,8 +56,7 @@ def main(argv: list[str]) -> int:
         return NOT_FOUND
     description = _described(arguments, domain)
     name = arguments.value("name") or os.path.basename(arguments.words[0])[:100]
-    for ending in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(ending, _exit_by)
+    exit_on_signals()
     receipt = send(client, description, spool=not domain, name=name)
     for warning in receipt["warnings"]:
         complain(f"WARNING: {warning}")
@@ -72,10 +70,6 @@ def main(argv: list[str]) -> int:
     except (KeyboardInterrupt, SystemExit, BrokenPipeError):
         _remove(client, job, "caraway run was stopped")
         raise
-
-
-def _exit_by(number: int, _: object) -> NoReturn:
-    raise SystemExit(KILLED + number)
 
 
 def _verbatim(text: str) -> str:
