@@ -217,11 +217,14 @@ class Runs:
             )
             run.files.bring_in()
         self._await_lease(run)  # opening its streams empties them
+        own = scratch.scratch_environment(folder)
         return open_launch(
             account,
             [placed(word) for word in (spec.executable, *spec.arguments)],
-            scratch.scratch_environment(folder)
-            | {name: placed(text) for name, text in spec.environment.items()},
+            own
+            | {name: placed(text) for name, text in spec.environment.items()}
+            # With getenv, a job that submits another hands on its own
+            | {name: text for name, text in own.items() if name.startswith("_CONDOR_")},
             run.directory,
             (placed(spec.input), *run.streams.values()),
         )

@@ -91,7 +91,7 @@ def discard_submission(by: User, submission: Submission) -> None:
     access.require_control(by, submission)
     if submission.finished_at is None:
         raise Conflict(f"Submission {submission.id} has unfinished jobs, which may need its files.")
-    _discard(Q(submission=submission, submission__finished_at__isnull=False))
+    _discard(Q(id=submission.id))
 
 
 def discard_finished(owner: User) -> None:
@@ -102,12 +102,17 @@ def discard_finished(owner: User) -> None:
         stale.delete()
     for key in unused:
         shutil.rmtree(spool.upload_folder(key), ignore_errors=True)
-    _discard(Q(submission__owner=owner, submission__finished_at__isnull=False))
+    _discard(Q(owner=owner))
 
 
 def _discard(which: Q) -> None:
-    uploads, outputs = Upload.objects.filter(which), KeptOutputs.objects.filter(which)
+    finished = Submission.objects.filter(which, finished_at__isnull=False)
+    uploads = Upload.objects.filter(submission__in=finished)
+    outputs = KeptOutputs.objects.filter(submission__in=finished)
     with writing():
+        finished.filter(
+            Q(id__in=uploads.values("submission")) | Q(id__in=outputs.values("submission"))
+        ).update(files_deleted=True)
         folders = [spool.upload_folder(key) for key in uploads.values_list("id", flat=True)]
         folders += [spool.area("outputs") / str(key) for key in outputs.values_list("submission", flat=True)]
         uploads.delete()

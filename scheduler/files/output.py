@@ -138,6 +138,8 @@ def kept(by: User, job: Job) -> tuple[Delivery, int, Iterator[Item]]:
         raise BadInput(f"Job {job.label} was not spooled: its outputs went straight to its folder.")
     if spool.has_expired(job.submission.finished_at):
         raise NotFound(f"The files of job {job.label} have expired from the spool.")
+    if job.submission.files_deleted:  # or a missing stream would empty the copy that was fetched before
+        raise NotFound(f"The files of job {job.label} were deleted from the spool.")
     folder, destination = spool.outputs_folder(job), plan.destination()
     destination.streams = {
         stream: name for stream, name in destination.streams.items() if plan.stream_name(stream)
@@ -202,7 +204,8 @@ def _files(job: Job, plan: FilePlan) -> dict[str, tuple[str, int]]:
             files[_label(remapped(name, destination.remaps))] = str(folder / "files" / name), size
         for stream, name in destination.streams.items():
             if (path := Path(_stream_place(job, plan, stream))).exists():
-                files[_label(name)] = str(path), path.stat().st_size
+                is_taken = name in files and not plan.stream_name(stream)
+                files[f"_condor_{stream}" if is_taken else _label(name)] = str(path), path.stat().st_size
         return files
     paths = [_stream_place(job, plan, stream) for stream in STREAMS if plan.stream_name(stream)]
     named = [source.name for source in plan.outputs() or () if source.name] or destination.remaps

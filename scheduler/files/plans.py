@@ -6,6 +6,7 @@ import os
 import posixpath
 import re
 from collections.abc import Mapping
+from pathlib import PurePosixPath
 
 from scheduler.jobs.ads import JobAd
 from scheduler.language.submit.match_time import substitute
@@ -94,15 +95,21 @@ class FilePlan:
 
     def merged(self, stream: str) -> str:
         """The stream that holds this one's bytes: the two are one if they go to one file."""
-        name = self.stream_name(stream)
-        return "stdout" if name and name == self.stream_name("stdout") else stream
+        if stream == "stdout" or not (name := self.stream_name(stream)):
+            return stream
+        is_same = PurePosixPath(self.folder, name) == PurePosixPath(self.folder, self.stream_name("stdout"))
+        return "stdout" if is_same else stream
 
     def _is_streamed(self, stream: str) -> bool:
-        return is_true(self.ad.value(f"Stream{_STREAM_ATTRIBUTES[stream]}"))
+        """Two that go to one file are streamed if either is."""
+        return any(
+            is_true(self.ad.value(f"Stream{attribute}")) and self.merged(other) == self.merged(stream)
+            for other, attribute in _STREAM_ATTRIBUTES.items()
+        )
 
     def stream_path(self, stream: str) -> str:
         """What the process writes to. With no access point, even a stream with no name is kept."""
-        name = self.stream_name(stream)
+        name = self.stream_name(self.merged(stream))
         if not name and self.route is not Route.KEPT:
             return os.devnull
         if name and (not self._transfers(_STREAM_ATTRIBUTES[stream]) or self._stays(name)):

@@ -102,12 +102,24 @@ def copy(by: User, submission: Submission) -> Upload | None:
         return None
     Allowance(by.id).take(original.size)
     upload = begin(by)
+    spooled = submission.clusters.filter(id=submission.first_cluster, spooled=True)
+    submit_folder = spooled.values_list("directory", flat=True).first() or ""
+    old, new = spool.upload_folder(original.id), spool.upload_folder(upload.id)
     with contextlib.suppress(FileNotFoundError):  # files are only ever replaced, so links do for copies
-        shutil.copytree(
-            spool.upload_folder(original.id), spool.upload_folder(upload.id), copy_function=os.link
-        )
+        shutil.copytree(spool.inside(old, submit_folder), new, copy_function=os.link)
+    for name in names(original) if submit_folder else ():
+        if name_in_copy(name, submit_folder) == name:
+            with contextlib.suppress(FileExistsError, NotADirectoryError):  # the submit folder's own wins
+                (new / name).parent.mkdir(parents=True, exist_ok=True)
+                os.link(old / name, new / name)
     _resize(upload, original.size)
     return upload
+
+
+def name_in_copy(path: str, submit_folder: str) -> str:
+    """Spooled files are kept by their whole paths. In a copy, those of the submit folder come to the top."""
+    whole, folder = spool.inside(Path(), path), spool.inside(Path(), submit_folder)
+    return str(whole.relative_to(folder) if whole.is_relative_to(folder) else whole)
 
 
 def attaching(upload: Upload) -> Callable[[Ledger, Cluster], None]:

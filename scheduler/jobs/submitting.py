@@ -177,6 +177,7 @@ def _prepare(order: _Order, cluster_id: int) -> tuple[Expansion, Cluster, Intake
         access_point=access_point,
         ad=stored_part(submitted),
         source=order.source,
+        directory=order.description.directory or "",
         spooled=order.spool,
         size=expansion.count,
         created_at=now,

@@ -48,6 +48,9 @@ class Submission(models.Model):
     )
     controllers = models.PositiveIntegerField(default=0, help_text="Unfinished jobs that the totals omit.")
     pruned = models.JSONField(default=dict, blank=True, help_text="Of each total, the jobs no longer kept.")
+    files_deleted = models.BooleanField(
+        db_default=False, default=False, help_text="From the spool, on request."
+    )
 
     objects = SubmissionQuerySet.as_manager()
 
@@ -103,6 +106,9 @@ class Cluster(models.Model):
     universe = models.PositiveSmallIntegerField(choices=Universe, default=Universe.VANILLA)
     ad = models.JSONField()
     source = models.TextField(blank=True, help_text="The submit file, where it was sent as text.")
+    directory = models.TextField(
+        blank=True, db_default="", default="", help_text="Where it was submitted, if known."
+    )
     size = models.PositiveIntegerField()
     logged = models.BooleanField(default=False, help_text="Its access point writes a user log for it.")
     spooled = models.BooleanField(

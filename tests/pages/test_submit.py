@@ -8,9 +8,12 @@ import pytest
 from django.test import Client
 
 from scheduler.files import uploads
+from scheduler.jobs import submitting
 from scheduler.jobs.ads import JobAd
 from scheduler.jobs.previews import words_of
+from scheduler.language.submit import LocalSide, parse
 from scheduler.models import Job, Submission
+from tests.helpers import populate
 
 
 def commands():
@@ -128,3 +131,31 @@ def test_a_local_job_is_local_again(ada, grid):
     here = grid.join(is_access_point=True).machine
     grid.submit("universe = local\nexecutable = /bin/true\nqueue 2", access_point=here)
     assert "universe = local" in ada.get("/submit/?from=1.1").text
+
+
+def test_the_whole_file_is_submitted_again_in_its_own_folder_and_not_the_jobs(ada, grid, owner):
+    here = grid.join(is_access_point=True).machine
+    text = "executable = run.sh\ninitialdir = north\nqueue"
+    submitting.submit(owner, parse(text)._replace(directory="/home/ada"), access_point=here, source=text)
+    assert "<code>/home/ada</code>" in ada.get("/submit/?from=1.0&whole").text
+    ada.post("/submit/queue/", {"mode": "file", "text": text, "beside": "1.0"})
+    assert (grid.value("2.0", "Cmd"), grid.value("2.0", "Iwd")) == ("/home/ada/run.sh", "/home/ada/north")
+
+
+def test_a_working_directory_that_uploads_would_override_is_refused(ada, grid, owner, settings, tmp_path):
+    settings.MEDIA_ROOT = tmp_path
+    uploads.add(upload := uploads.begin(owner), "data", io.BytesIO(b"12"), 2)
+    answer = ada.post("/submit/queue/", {"command": "/bin/ls", "directory": "/srv", "upload": upload.id})
+    assert (answer.status_code, 'data-field="directory"' in answer.text) == (400, True)
+
+
+def test_a_file_that_needs_condor_submit_comes_back_as_its_jobs_with_their_log(ada, grid, owner, tmp_path):
+    here = grid.join(is_access_point=True).machine
+    populate(tmp_path, {"a.in": "", "b.in": ""})
+    text = "executable = /bin/cat\narguments = $(name)\nlog = all.log\nqueue name matching *.in"
+    submitting.submit(owner, parse(text, local=LocalSide(str(tmp_path), {})), access_point=here, source=text)
+    page = ada.get("/submit/?from=1.0&whole").text
+    again = html.unescape(re.search(r'<textarea name="text"[^>]*>(.*?)</textarea>', page, re.S)[1])
+    ada.post("/submit/queue/", {"mode": "file", "text": again, "beside": "1.0"})
+    assert commands() == [["/bin/cat", "a.in"], ["/bin/cat", "b.in"]] * 2
+    assert grid.value("2.1", "UserLog") == f"{tmp_path}/all.log"

@@ -249,3 +249,28 @@ def test_a_job_cannot_read_tokens_the_servers_data_or_another_accounts_scratch(p
     token = (agent / "connection.json").read_text().split('"')[-2]
     assert token not in (work / "seen").read_text()
     assert (work / "seen").owner() == "nobody"
+
+
+@pytest.mark.parametrize("lines", [["stream_output = true"], ["stream_error = true"], ["error = ./out"]])
+def test_two_streams_that_name_one_file_both_reach_it(pool, work, lines):
+    finish(pool, work, "echo one; echo two >&2", NEAR, "error = out", *lines)
+    assert lines_of(work / "out") == ["one", "two"]
+
+
+def test_a_job_has_its_own_scratch_folder_though_it_copies_the_environment_of_another(pool, work):
+    finish(
+        pool,
+        work,
+        'test "$_CONDOR_SCRATCH_DIR" = "$PWD" && echo own',
+        "environment = _CONDOR_SCRATCH_DIR=/other",
+    )
+    assert lines_of(work / "out") == ["own"]
+
+
+def test_a_file_that_a_job_names_stdout_does_not_hide_behind_the_stream(pool):
+    receipt = pool.api("POST", "/submissions", {"description": "shell = echo made > stdout; echo hi\nqueue"})[
+        1
+    ]
+    archived(pool, receipt["cluster"], "ExitCode")
+    listed = pool.api("GET", f"/jobs/{receipt['cluster']}.0/files")[1]["files"]
+    assert {it["name"]: it["size"] for it in listed} == {"stdout": 5, "_condor_stdout": 3, "stderr": 0}

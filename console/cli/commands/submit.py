@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 
 from console.cli.client import Client
@@ -33,6 +34,7 @@ FLAGS = (
     Flag("i|nteractive", "Not supported. `caraway run` runs one command and follows its output"),
     *WHERE,
 )
+_QUEUE = re.compile(r"^[ \t]*queue\b(?![ \t]*=)", re.IGNORECASE | re.MULTILINE)
 MOST_DOTS = 10_000
 
 
@@ -64,7 +66,7 @@ def main(argv: list[str]) -> int:
         if remote := arguments.value("remote"):
             arguments.given.append(Given("name", "", [remote]))
         client = client_for(arguments)
-        receipt = send(client, description, spool=spool, source=text)
+        receipt = send(client, description, spool=spool, source=_whole_source(arguments, text, queue))
         _report(client, arguments, receipt["cluster"], count, from_input=file == "-")
         warnings = receipt["warnings"]
         if sys.stderr.isatty() and "terse" not in arguments:
@@ -87,6 +89,16 @@ def _file_and_queue(arguments: Arguments) -> tuple[str | None, str | None]:
 def _is_assignment(word: str) -> bool:
     name, equals, _ = word.partition("=")
     return bool(equals) and "/" not in name
+
+
+def _whole_source(arguments: Arguments, text: str, queue: str | None) -> str:
+    """The text with what the command line adds, so that Submit again makes the same jobs."""
+    appended = [line for line in arguments.values("append") if not _QUEUE.match(line)]
+    last = [line for line in arguments.values("append") if _QUEUE.match(line)]
+    if queue is not None:
+        last.append(queue if _QUEUE.match(queue) else f"queue {queue}")
+    whole = "\n".join([*filter(_is_assignment, arguments.words), text, *last])
+    return _QUEUE.sub(lambda statement: "\n".join([*appended, statement[0]]), whole)
 
 
 def _described(arguments: Arguments, text: str, file: str | None, queue: str | None) -> submit.Description:

@@ -9,14 +9,17 @@ from typing import NamedTuple
 
 from console.pages.submit.command import quoted_arguments
 from scheduler.errors import BadInput, NotFound
+from scheduler.files import uploads
 from scheduler.jobs.ads import JobAd, overlaid
 from scheduler.jobs.previews import words_of
 from scheduler.language import classads
 from scheduler.language.arguments import environment_text, job_environment
 from scheduler.language.old_strings import to_old
-from scheduler.language.submit import Context, Description, expand, literal_text, parse
+from scheduler.language.submit import Context, Description, expand, parse
+from scheduler.language.submit.macros import expanded_text
 from scheduler.language.values import Ad, lowered, quote
 from scheduler.models import Cluster, Job, Machine
+from scheduler.models.jobs import in_cluster
 from scheduler.models.submissions import Universe
 from scheduler.negotiation.planning.clauses import clauses
 
@@ -60,8 +63,8 @@ class Origin(NamedTuple):
 
 
 def origin_of(job: Job) -> Origin | None:
-    """None for a job whose files are in the spool."""
-    machine, folder = job.cluster.access_point, JobAd(job).text("Iwd")
+    """None for a job whose files are in the spool. Where its submit folder was not kept, its own serves."""
+    machine, folder = job.cluster.access_point, job.cluster.directory or JobAd(job).text("Iwd")
     return Origin(machine, folder) if machine and machine.is_access_point and folder else None
 
 
@@ -81,6 +84,18 @@ def text_for(job: Job) -> str:
     if cluster.source and cluster.universe == Universe.GRID:
         return cluster.source
     return "\n".join([*_lines(job), "queue", ""])
+
+
+def text_for_cluster(cluster: Cluster) -> str:
+    """Its file; or its jobs one by one, where the file needs what only condor_submit has."""
+    if not cluster.directory or cluster.universe == Universe.GRID or cluster.size > MOST_FAILED:
+        return cluster.source
+    try:
+        parse(cluster.source)
+    except BadInput:
+        jobs = Job.objects.filter(in_cluster(cluster.id)).select_related("cluster").order_by("id")
+        return text_for_all(list(jobs))
+    return cluster.source
 
 
 def text_for_all(jobs: Sequence[Job]) -> str:
@@ -111,17 +126,19 @@ def failed_in(submission_id: int) -> list[Job]:
 def _lines(job: Job) -> list[str]:
     stored = overlaid(job.cluster.ad, job.attributes)
     if job.cluster.spooled:
-        stored = overlaid(stored, _as_uploaded(JobAd(job)))
+        stored = overlaid(stored, _as_uploaded(JobAd(job), job.cluster.directory))
     ad = lowered(stored)
     lines = _process(ad)
     if job.cluster.universe == Universe.LOCAL:
         lines.append("universe = local")
     if job.cluster.access_point_id and ad.get("transferexecutable") == "false":
         lines.append("transfer_executable = false")
+    if job.cluster.logged and "dagnodename" not in ad and (log := JobAd(job).text("UserLog")):
+        lines.append(f"log = {expanded_text(log)}")
     usual = _made_by(lines)
     for name, command in _STRINGS.items():
         if ad.get(name) != usual.get(name) and isinstance(text := classads.attribute(name, ad), str):
-            lines.append(f"{command} = {literal_text(text)}")
+            lines.append(f"{command} = {expanded_text(text)}")
     lines += [
         f"{command} = {_written(ad[name])}"
         for name, command in _EXPRESSIONS.items()
@@ -147,16 +164,18 @@ def _lines(job: Job) -> list[str]:
     return lines
 
 
-def _as_uploaded(ad: JobAd) -> Ad:
-    """A spooled job's inputs are in its upload, under the paths that they had on the submitter's machine."""
+def _as_uploaded(ad: JobAd, submit_folder: str) -> Ad:
+    """A spooled job's files, by the names that they have in a copy of its upload."""
 
     def uploaded(name: str) -> str:
-        return posixpath.join(ad.text("Iwd") or "", name.strip()).lstrip("/")
+        path = posixpath.join(ad.text("Iwd") or "", name.strip())
+        return uploads.name_in_copy(path, submit_folder) + "/" * path.endswith("/")
 
-    renamed = {"Iwd": "undefined"}
-    if names := ad.text("TransferInput"):
+    renamed = {"Iwd": "undefined", "ShouldTransferFiles": '"YES"'}
+    if names := [*filter(None, map(str.strip, (ad.text("TransferInput") or "").split(",")))]:
+        keeps_paths = ad.value("PreserveRelativePaths") is True  # so an absolute one must stay so
         renamed["TransferInput"] = quote(
-            ",".join(uploaded(name) for name in names.split(",") if name.strip())
+            ",".join("/" * (keeps_paths and name[0] == "/") + uploaded(name) for name in names)
         )
     for name, switch in (("Cmd", "TransferExecutable"), ("In", "TransferIn")):
         if (path := ad.text(name)) and path != os.devnull and ad.value(switch) is not False:
@@ -166,21 +185,21 @@ def _as_uploaded(ad: JobAd) -> Ad:
 
 def _process(ad: Ad) -> list[str]:
     program, *words = words_of(ad)
-    lines = [f"executable = {literal_text(program)}"]
+    lines = [f"executable = {expanded_text(program)}"]
     if words:
-        lines.append(f"arguments = {literal_text(quoted_arguments(words))}")
+        lines.append(f"arguments = {expanded_text(quoted_arguments(words))}")
     old, new = (
         value if isinstance(value := classads.attribute(name, ad), str) else None
         for name in ("Env", "Environment")
     )
     if variables := job_environment(old, new):
         quoted = environment_text(variables).replace('"', '""')
-        lines.append(f'environment = "{literal_text(quoted)}"')
+        lines.append(f'environment = "{expanded_text(quoted)}"')
     return lines
 
 
 def _written(expression: str) -> str:
-    return literal_text(to_old(expression))
+    return expanded_text(to_old(expression))
 
 
 def _made_by(lines: list[str]) -> Ad:

@@ -166,6 +166,10 @@ def _blaming(field: str) -> Iterator[None]:
 
 
 def _settings(fields: dict[str, Any], inputs: list[str], with_item: bool) -> Iterator[tuple[str, str]]:
+    if fields["directory"] and (inputs or with_item):
+        raise FieldError(
+            "directory", "Uploaded files go to a scratch folder. Remove them, or leave this empty."
+        )
     if fields["directory"]:
         with _blaming("directory"):
             folder = literal_text(fields["directory"])

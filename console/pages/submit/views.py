@@ -53,10 +53,10 @@ def page(request: PageRequest) -> HttpResponse:
     if label := request.GET.get("from"):
         job = context["job"] = controlled_job(request, label)
         wants_whole = "whole" in request.GET or again.is_only_whole(job.cluster)
-        whole = context["whole"] = wants_whole and job.cluster.source
+        whole = context["whole"] = wants_whole and job.cluster.source and again.text_for_cluster(job.cluster)
         failed = context["failed"] = again.failed_in(job.submission_id) if "failed" in request.GET else []
-        # A job keeps its working directory, which is the folder of its submit file unless that names another
-        if not (whole and re.search(r"(?im)^\s*(initial_?dir|iwd)\b", whole)):
+        # Where the submit folder was not kept, the job's own is that only if the file names no other
+        if job.cluster.directory or not (whole and re.search(r"(?im)^\s*(initial_?dir|iwd)\b", whole)):
             context["origin"] = again.origin_of(job)
         text = again.text_for_all(failed) if failed else whole or again.text_for(job)
         initial |= {"mode": "file", "name": job.submission.name, "text": text}

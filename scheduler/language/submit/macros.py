@@ -18,9 +18,14 @@ _REFERENCE_COST = 20  # in characters, so that references to empty macros count 
 
 def literal_text(text: str) -> str:
     """Escape a value so that neither macro expansion nor the match changes it."""
+    return expanded_text(text.replace("$$(", "$$(DOLLARDOLLAR)("))
+
+
+def expanded_text(text: str) -> str:
+    """Escape a value from a job's ad, in which the match has yet to replace each `$$(...)`."""
     if "\n" in text or "\r" in text:
         raise BadInput("A value in a submit description cannot hold a line break.")
-    escaped = text.replace("$$(", "$$(DOLLARDOLLAR)(").replace("$", "$(DOLLAR)")
+    escaped = text.replace("$", "$(DOLLAR)")
     return f"{escaped}$SUBSTR(DOLLAR,1)" if text.endswith("\\") else escaped  # or it would continue the line
 
 

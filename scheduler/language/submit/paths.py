@@ -37,7 +37,8 @@ def grid_type(job: Job) -> str:
 def transfers_executable(job: Job) -> bool:
     if job.command("shell") or grid_type(job) == "ec2":
         return False
-    if job.description.directory is None and job.command("executable") not in job.context.uploaded:
+    name, uploaded = job.command("executable"), job.context.uploaded
+    if job.description.directory is None and name not in uploaded and name.removeprefix("./") not in uploaded:
         return False
     return job.flag("transfer_executable", True)
 
