@@ -49,7 +49,7 @@ pins: $(VENV)/installed-dev
 
 # Making it again over itself with another Python would mix the two
 $(VENV)/installed: pyproject.toml requirements.txt
-	test -x $(BIN)/pip || $(PYTHON) -m venv --clear $(VENV)
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet -r requirements.txt -e .
 	touch $@
 

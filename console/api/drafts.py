@@ -103,7 +103,7 @@ def describe_job(request: ApiRequest, job_id: str) -> JobDescription:
 
 @router.get("/submissions/{submission_id}/description", response=JobDescription)
 def describe_submission(request: ApiRequest, submission_id: Key) -> JobDescription:
-    """Its submit file, as it was written."""
+    """Its submit file, with whatever the command line of condor_submit added."""
     submission = find_submission(submission_id)
     access.require_control(request.user, submission)
     sources = submission.clusters.filter(id=submission.first_cluster).values_list("source", flat=True)

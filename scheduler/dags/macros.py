@@ -26,13 +26,13 @@ def _line(name: str, value: str) -> str:
 
 
 def subdag_options(dag: Dag, node: Node) -> Options:
-    """What a sub-DAG takes from its parent. When its node is retried, it goes on from where it failed."""
+    """What a sub-DAG takes from its parent."""
     chosen = dag.chosen
     return Options(
         priority=priority_of(dag, node),
         always_run_post=chosen.always_run_post or None,  # or its own CONFIG could not turn it on
         use_dag_dir=chosen.use_dag_dir and bool(dag.access_point_id),  # the upload page always sets it
-        force=chosen.force and not node.attempt,
+        force=chosen.force,
     )
 
 

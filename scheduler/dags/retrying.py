@@ -60,7 +60,7 @@ def retry(by: User, submission: Submission, edits: Mapping[str, str]) -> Receipt
     receipt = accepting.accept(
         dag.owner,
         sources,
-        replace(dag.chosen, force=False),
+        dag.chosen,
         site,
         into=submission,
         resumes=dag,

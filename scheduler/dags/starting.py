@@ -6,7 +6,7 @@ import posixpath
 
 from django.db.models import Min
 
-from scheduler.dags import judging, macros
+from scheduler.dags import judging, macros, uploaded
 from scheduler.dags.progress import Progress, S, count
 from scheduler.dags.results import outcome_of
 from scheduler.jobs.ads import JobAd
@@ -99,7 +99,9 @@ def _reading(progress: Progress, node: Node) -> Request:
     directory = node.task.folder(dag.directory)
     if node.kind == Kind.SUBDAG:
         options = macros.subdag_options(dag, node)
-        rescue = 0 if options.force else None
+        # -force sets aside only the rescue files that are older than this submission
+        afresh = options.force and not uploaded.run_to_resume(dag, directory, [node.task.file])
+        rescue = 0 if afresh else None
         return ReadDag(
             files=[node.task.file], directory=directory, use_dag_dir=options.use_dag_dir, rescue=rescue
         )

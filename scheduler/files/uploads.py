@@ -102,23 +102,33 @@ def copy(by: User, submission: Submission) -> Upload | None:
         return None
     Allowance(by.id).take(original.size)
     upload = begin(by)
-    spooled = submission.clusters.filter(id=submission.first_cluster, spooled=True)
-    submit_folder = spooled.values_list("directory", flat=True).first() or ""
+    top = top_of_copy(submission)
     old, new = spool.upload_folder(original.id), spool.upload_folder(upload.id)
     with contextlib.suppress(FileNotFoundError):  # files are only ever replaced, so links do for copies
-        shutil.copytree(spool.inside(old, submit_folder), new, copy_function=os.link)
-    for name in names(original) if submit_folder else ():
-        if name_in_copy(name, submit_folder) == name:
-            with contextlib.suppress(FileExistsError, NotADirectoryError):  # the submit folder's own wins
-                (new / name).parent.mkdir(parents=True, exist_ok=True)
-                os.link(old / name, new / name)
+        shutil.copytree(spool.inside(old, top), new, copy_function=os.link)
+    for name in names(original) if top else ():
+        if name_in_copy(name, top) == name:
+            (new / name).parent.mkdir(parents=True, exist_ok=True)
+            os.link(old / name, new / name)
     _resize(upload, original.size)
     return upload
 
 
-def name_in_copy(path: str, submit_folder: str) -> str:
-    """Spooled files are kept by their whole paths. In a copy, those of the submit folder come to the top."""
-    whole, folder = spool.inside(Path(), path), spool.inside(Path(), submit_folder)
+def top_of_copy(submission: Submission) -> str:
+    """Spooled files are kept by their whole paths. In a copy, those of the submit folder come to the top.
+
+    None do where the submit file names that folder, or where one would take the place of a whole path.
+    """
+    cluster = submission.clusters.filter(id=submission.first_cluster, spooled=True).first()
+    if not cluster or cluster.directory in cluster.source or not (upload := of(submission)):
+        return ""
+    root = spool.upload_folder(upload.id)
+    clashes = any((spool.inside(root, cluster.directory) / path.name).exists() for path in root.glob("*"))
+    return "" if clashes else cluster.directory
+
+
+def name_in_copy(path: str, top: str) -> str:
+    whole, folder = spool.inside(Path(), path), spool.inside(Path(), top)
     return str(whole.relative_to(folder) if whole.is_relative_to(folder) else whole)
 
 

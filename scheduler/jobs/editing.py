@@ -21,6 +21,7 @@ MAX_ATTRIBUTES = 2000
 _COUNTER_RANGE = (0, 10**9)  # its column must have room to go on counting
 _PRIORITY_RANGE = (-(2**31), 2**31 - 1)
 _FIXED = frozenset({"owner", "user", "osuser", "jobuniverse", "mytype", "dagmanjobid", "userlog", "iwd"})
+_TIMING = ("deferraltime", "deferralwindow", *deferral.CRON_FIELDS)
 _WHOLE_NUMBERS = {
     "jobprio": "priority",
     "numjobstarts": "starts",
@@ -87,7 +88,7 @@ def edit(book: Ledger, job: Job, edits: Ad, reason: str = "") -> None:
         lifecycle.recall(book, job)
         book.wake(signals.NEGOTIATE)
     book.record(job, Event.Kind.EDITED, reason, changes=changes)
-    if job.state in ACTIVE and awaits_time and not names.isdisjoint(("deferraltime", *deferral.CRON_FIELDS)):
+    if job.state in ACTIVE and awaits_time and not names.isdisjoint(_TIMING):
         lifecycle.evict(book, job, "Its start time was changed while it waited for that time in a slot.")
     lifecycle.settle(book, job)
 

@@ -55,6 +55,12 @@ def status_of(call):
     return asyncio.run(call.answer())
 
 
+def in_chunks(call):
+    others = [header for header in call.scope["headers"] if header[0] != b"content-length"]
+    call.scope["headers"] = [*others, (b"transfer-encoding", b"chunked")]
+    return call
+
+
 def multipart(**fields):
     return encode_multipart(BOUNDARY, fields | {"csrfmiddlewaretoken": CSRF}), MULTIPART_CONTENT
 
@@ -130,9 +136,14 @@ def test_a_body_in_chunks_is_read_or_refused_and_never_dropped(owner, settings, 
     call = Call(
         "PUT", f"/api/v1/uploads/{upload.id}/files/a", text.encode(), authorization=f"Bearer {secret}"
     )
-    others = [header for header in call.scope["headers"] if header[0] != b"content-length"]
-    call.scope["headers"] = [*others, (b"transfer-encoding", b"chunked")]
-    assert (status_of(call), uploads.names(upload)) == (status, kept)
+    assert (status_of(in_chunks(call)), uploads.names(upload)) == (status, kept)
+
+
+def test_a_large_body_in_chunks_is_not_taken_for_an_empty_one(owner):
+    secret = Token.objects.issue(user=owner, name="script")[1]
+    body = b'{"constraint": "false"}' + b" " * len(LARGE)
+    call = Call("POST", "/api/v1/jobs/query", body, "application/json", authorization=f"Bearer {secret}")
+    assert status_of(in_chunks(call)) == 400
 
 
 def test_a_request_that_a_stopping_server_cancels_is_told_so():

@@ -31,3 +31,12 @@ def test_its_own_config_may_ask_for_post_scripts_after_a_failure(flow):
     flow.submit("SUBDAG EXTERNAL s inner.dag\n")
     flow.end_script("pre", 1)
     assert flow.scripts() == ["post"]
+
+
+def test_force_holds_for_one_that_first_runs_in_its_nodes_retry(flow):
+    flow.write("inner.dag", "JOB a step.sub\nJOB b step.sub\nPARENT a CHILD b\n")
+    flow.write("inner.dag.rescue001", "DONE a\n")
+    flow.submit("SUBDAG EXTERNAL s inner.dag\nSCRIPT PRE s check pre\nRETRY s 1\n", force=True)
+    flow.end_script("pre", 1)
+    flow.end_script("pre")
+    assert flow.running() == ["s", "a"]

@@ -7,6 +7,7 @@ import re
 import pytest
 from django.test import Client
 
+from console.pages.submit.again import text_for_cluster
 from scheduler.files import uploads
 from scheduler.jobs import submitting
 from scheduler.jobs.ads import JobAd
@@ -159,3 +160,16 @@ def test_a_file_that_needs_condor_submit_comes_back_as_its_jobs_with_their_log(a
     ada.post("/submit/queue/", {"mode": "file", "text": again, "beside": "1.0"})
     assert commands() == [["/bin/cat", "a.in"], ["/bin/cat", "b.in"]] * 2
     assert grid.value("2.1", "UserLog") == f"{tmp_path}/all.log"
+
+
+@pytest.mark.parametrize("rest", [
+    "getenv = true\nqueue",
+    "output = out.$(Cluster)\nqueue matching *.in",
+    "hold = true\nqueue matching *.in",
+])  # fmt: skip
+def test_a_file_is_not_spelt_out_where_that_would_change_its_meaning(grid, owner, tmp_path, rest):
+    here, text = grid.join(is_access_point=True).machine, f"executable = /bin/true\n{rest}"
+    populate(tmp_path, {"a.in": ""})
+    description = parse(text, local=LocalSide(str(tmp_path), {}))
+    receipt = submitting.submit(owner, description, access_point=here, source=text)
+    assert text_for_cluster(receipt.cluster) == text

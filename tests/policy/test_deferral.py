@@ -160,3 +160,12 @@ def test_a_cron_job_that_a_throttle_keeps_back_has_no_time_to_miss(grid, steps):
         actions.act(grid.owner, request, Selection(ids=["1"], scope="unfinished"))
     kept_back = Job.objects.get(in_queue=False)
     assert (kept_back.version, kept_back.deadline) == (len(steps), None)
+
+
+def test_a_job_that_waits_in_its_slot_can_be_given_a_longer_window(grid, clock):
+    grid.join()
+    grid.submit(f"{SLEEPER}deferral_time = CurrentTime + 200\nqueue")
+    grid.negotiate()
+    deadline = grid.job("1.0").deadline
+    grid.act("edit", "1.0", attributes={"DeferralWindow": "5000"})
+    assert grid.job("1.0").deadline == deadline + 5000

@@ -25,13 +25,15 @@ def test_a_spooled_job_is_rerun_though_its_folder_is_gone(pool, work):
 
 
 @pytest.mark.parametrize("whole", [False, True], ids=["its failed jobs", "its whole file"])
-def test_a_spooled_job_finds_its_files_where_they_were(pool, work, whole):
+@pytest.mark.parametrize(("inputs", "first"), [
+    ("data/first, {work}/elsewhere/second\npreserve_relative_paths = true", "data/first"),
+    ("{work}/here/data/first, {work}/elsewhere/second", "first"),
+], ids=["relative", "absolute"])  # fmt: skip
+def test_a_spooled_job_finds_its_files_where_they_were(pool, work, whole, inputs, first):
     populate(work, {"here/data/first": "3", "elsewhere/second": "4"})
-    script(work / "here/job.sh", "exit $(( $(cat data/first) + $(cat second) ))")
-    text = (
-        f"executable = ./job.sh\ntransfer_input_files = data/first, {work}/elsewhere/second\n"
-        "preserve_relative_paths = true\nqueue"
-    )
+    script(work / "here/job.sh", f"exit $(( $(cat {first}) + $(cat second) ))")
+    program = "./job.sh" if first != "first" else work / "here/job.sh"
+    text = f"executable = {program}\ntransfer_input_files = {inputs.format(work=work)}\nqueue"
     cluster = pool.submit(text, work / "here", "-spool")
     until(lambda: pool.rows("condor_q", cluster, "-af", "JobStatus", "ExitCode") == ["4 7"])
 
@@ -52,13 +54,16 @@ def test_a_rerun_asks_its_own_match_and_leaves_other_dollars_alone(pool, work):
     assert (work / "seen").read_text() == "1 $$(Cpus) $(x)\n" * 2
 
 
-def test_the_file_that_is_kept_has_what_the_command_line_added(pool, work):
-    populate(work, {"job.sub": "executable = /bin/echo\nhold = true\narguments = wrong\n"})
-    added = ("seed=7", "-append", "arguments = $(seed) $(Item)", "-queue", "in (a b)")
+@pytest.mark.parametrize(
+    ("statement", "flags"), [("", ["-queue", "in (a queue)"]), ("queue from (\na\nqueue\n)", [])]
+)
+def test_the_file_that_is_kept_has_what_the_command_line_added(pool, work, statement, flags):
+    populate(work, {"job.sub": f"executable = /bin/echo\nhold = true\narguments = wrong\n{statement}"})
+    added = ("seed=7", "-append", "arguments = $(seed) $(Item)", *flags)
     first = pool.run("condor_submit", "-terse", "job.sub", *added, cwd=work).stdout.partition(".")[0]
     again = pool.api("GET", f"/submissions/{latest(pool)}/description")[1]
     for cluster in (first, pool.api("POST", "/submissions", again)[1]["cluster"]):
-        assert pool.rows("condor_q", cluster, "-af", "Args") == ["7 a", "7 b"]
+        assert pool.rows("condor_q", cluster, "-af", "Args") == ["7 a", "7 queue"]
 
 
 def test_fetching_what_was_deleted_from_the_spool_spares_the_earlier_copy(pool, work):
@@ -68,3 +73,11 @@ def test_fetching_what_was_deleted_from_the_spool_spares_the_earlier_copy(pool, 
     assert pool.api("DELETE", f"/submissions/{latest(pool)}/files")[0] == 204
     assert "deleted from the spool" in pool.run("condor_transfer_data", cluster, check=False).stderr
     assert (work / "out").read_text() == "kept\n"
+
+
+def test_a_job_whose_outputs_were_deleted_leaves_the_queue_when_they_are_asked_for(pool, work):
+    cluster = pool.submit("executable = /bin/true\nqueue", work, "-spool")
+    until(lambda: pool.rows("condor_q", cluster, "-af", "JobStatus") == ["4"])
+    pool.api("DELETE", f"/submissions/{latest(pool)}/files")
+    assert pool.run("condor_transfer_data", "-all", check=False).returncode == 1
+    assert archived(pool, cluster, "JobStatus") == ["4"]

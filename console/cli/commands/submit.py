@@ -13,6 +13,7 @@ from console.cli.selection import WHERE, client_for
 from console.cli.submitting import DAG_SUBMIT_FILE, send
 from scheduler.errors import BadInput
 from scheduler.language import submit
+from scheduler.language.submit.queue import opens_list
 
 USAGE = """condor_submit [FLAG...] [NAME=VALUE...] [FILE | -]
 Queues the jobs that a submit file describes. Each NAME=VALUE is read before the file's first line."""
@@ -34,7 +35,7 @@ FLAGS = (
     Flag("i|nteractive", "Not supported. `caraway run` runs one command and follows its output"),
     *WHERE,
 )
-_QUEUE = re.compile(r"^[ \t]*queue\b(?![ \t]*=)", re.IGNORECASE | re.MULTILINE)
+_QUEUE = re.compile(r"^[ \t]*queue\b(?![ \t]*=)", re.IGNORECASE)
 MOST_DOTS = 10_000
 
 
@@ -98,7 +99,17 @@ def _whole_source(arguments: Arguments, text: str, queue: str | None) -> str:
     if queue is not None:
         last.append(queue if _QUEUE.match(queue) else f"queue {queue}")
     whole = "\n".join([*filter(_is_assignment, arguments.words), text, *last])
-    return _QUEUE.sub(lambda statement: "\n".join([*appended, statement[0]]), whole)
+    if not appended:
+        return whole
+    lines, in_list = [], False
+    for line in whole.split("\n"):
+        if in_list:
+            in_list = not line.lstrip().startswith(")")
+        elif _QUEUE.match(line):
+            lines += appended
+            in_list = opens_list(line)
+        lines.append(line)
+    return "\n".join(lines)
 
 
 def _described(arguments: Arguments, text: str, file: str | None, queue: str | None) -> submit.Description:

@@ -9,7 +9,7 @@ from console.cli.output import complain, say
 from console.cli.selection import CONSTRAINT, WHERE, client_for, select
 from console.cli.spool import fetch_outputs
 from console.cli.transport import ServerAway
-from scheduler.errors import BadInput, CarawayError
+from scheduler.errors import BadInput, CarawayError, NotFound
 
 USAGE = """condor_transfer_data [FLAG...] (CLUSTER | CLUSTER.PROC | USER)...
 Fetches the outputs of jobs that were submitted with -spool. A completed job then leaves the queue."""
@@ -40,7 +40,8 @@ def main(argv: list[str]) -> int:
         except CarawayError as error:
             complain(f"ERROR: job {job}: {error}")
             failed = True
-            continue
+            if not isinstance(error, NotFound):  # otherwise the job has nothing left to stay for
+                continue
         if status == 4:
             fetched = {"StageOutFinish": str(int(time.time()))}
             client.post("/jobs/actions/edit", {"ids": [job], "attributes": fetched})

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import posixpath
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -49,6 +50,8 @@ _LEFT_BEHIND = (
     "jobsubmitmethod", "jobsubmitfile",
 )  # fmt: skip
 _FAMILIES = ("dag", "jobmaterialize")
+# Jobs that are spelt out would write over the first cluster's files, or start sooner than the file says
+_LOST_IF_SPELT = re.compile(r"(?im)\$\(cluster|^\s*(hold|deferral_?time|max_idle|\w*materialize\w*)\s*=")
 
 
 class Origin(NamedTuple):
@@ -83,24 +86,27 @@ def text_for(job: Job) -> str:
         raise BadInput(f"Job {job.label} is a grid job, so only its whole submission's file can be given.")
     if cluster.source and cluster.universe == Universe.GRID:
         return cluster.source
-    return "\n".join([*_lines(job), "queue", ""])
+    return "\n".join([*_lines(job, uploads.top_of_copy(job.submission)), "queue", ""])
 
 
 def text_for_cluster(cluster: Cluster) -> str:
-    """Its file; or its jobs one by one, where the file needs what only condor_submit has."""
-    if not cluster.directory or cluster.universe == Universe.GRID or cluster.size > MOST_FAILED:
+    """Its file; or its jobs one by one, where only condor_submit could read its queue statement."""
+    may_spell = cluster.directory and cluster.universe != Universe.GRID and cluster.size <= MOST_FAILED
+    if not may_spell or _LOST_IF_SPELT.search(cluster.source):
         return cluster.source
     try:
         parse(cluster.source)
-    except BadInput:
-        jobs = Job.objects.filter(in_cluster(cluster.id)).select_related("cluster").order_by("id")
-        return text_for_all(list(jobs))
+    except BadInput as error:
+        if error.cause.startswith("queue "):
+            jobs = Job.objects.filter(in_cluster(cluster.id)).select_related("cluster").order_by("id")
+            return text_for_all(list(jobs))
     return cluster.source
 
 
 def text_for_all(jobs: Sequence[Job]) -> str:
     """What the jobs share comes first, to be changed in one place. Then each has its own lines."""
-    settings = [dict(line.split(" = ", 1) for line in _lines(job)) for job in jobs]
+    top = uploads.top_of_copy(jobs[0].submission)
+    settings = [dict(line.split(" = ", 1) for line in _lines(job, top)) for job in jobs]
     names = list(dict.fromkeys(name for each in settings for name in each))
     differing = [name for name in names if len({each.get(name) for each in settings}) > 1]
     lines = [f"{name} = {settings[0][name]}" for name in names if name not in differing]
@@ -123,10 +129,10 @@ def failed_in(submission_id: int) -> list[Job]:
     return failed
 
 
-def _lines(job: Job) -> list[str]:
+def _lines(job: Job, top: str) -> list[str]:
     stored = overlaid(job.cluster.ad, job.attributes)
     if job.cluster.spooled:
-        stored = overlaid(stored, _as_uploaded(JobAd(job), job.cluster.directory))
+        stored = overlaid(stored, _as_uploaded(JobAd(job), top))
     ad = lowered(stored)
     lines = _process(ad)
     if job.cluster.universe == Universe.LOCAL:
@@ -164,12 +170,12 @@ def _lines(job: Job) -> list[str]:
     return lines
 
 
-def _as_uploaded(ad: JobAd, submit_folder: str) -> Ad:
+def _as_uploaded(ad: JobAd, top: str) -> Ad:
     """A spooled job's files, by the names that they have in a copy of its upload."""
 
     def uploaded(name: str) -> str:
         path = posixpath.join(ad.text("Iwd") or "", name.strip())
-        return uploads.name_in_copy(path, submit_folder) + "/" * path.endswith("/")
+        return uploads.name_in_copy(path, top) + "/" * path.endswith("/")
 
     renamed = {"Iwd": "undefined", "ShouldTransferFiles": '"YES"'}
     if names := [*filter(None, map(str.strip, (ad.text("TransferInput") or "").split(",")))]:
