@@ -1,4 +1,5 @@
 from scheduler.models.jobs import CLUSTERS_PER_SCHEDD
+from scheduler.upkeep import backup
 from scheduler.upkeep.restoring import cluster_gap
 
 
@@ -11,3 +12,11 @@ def test_restores_never_reach_the_cluster_ids_of_attached_pools():
     for _ in range(500):
         last += cluster_gap(last, 1e9)
     assert last + 1 < CLUSTERS_PER_SCHEDD
+
+
+def test_a_backup_leaves_out_the_lost_and_found_of_a_spool_on_its_own_disk(settings, tmp_path):
+    settings.MEDIA_ROOT = tmp_path
+    for name in ("lost+found", "uploads/1/lost+found"):
+        (tmp_path / name).mkdir(parents=True)
+    kept = [str(path.relative_to(tmp_path)) for path in backup._spooled({})]
+    assert kept == ["uploads", "uploads/1", "uploads/1/lost+found"]
