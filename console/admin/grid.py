@@ -151,6 +151,11 @@ class OwnerForm(forms.ModelForm[PoolOwner]):
     )
     drop_token = forms.BooleanField(label="Delete the saved token", required=False)
 
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        choice: Any = self.fields["user"]
+        choice.queryset |= User.objects.filter(id=self.instance.user_id or 0)  # even if disabled since
+
     def clean(self) -> None:
         super().clean()
         given, owner = self.cleaned_data, self.instance

@@ -4,7 +4,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from scheduler.configuration import snapshots
-from scheduler.models import Job, Machine, State, Token, User
+from scheduler.models import AttachedPool, Job, Machine, PoolOwner, State, Token, User
 from tests.cast import SLEEPER
 
 MODELS = list(apps.get_app_config("scheduler").get_models())
@@ -131,3 +131,12 @@ def test_a_token_is_for_a_user_or_a_machine(site, owner):
     token = Token.objects.with_secret(secret).get()
     assert (token.user, token.read_only) == (owner, True)
     assert token.expires_at - token.created_at == pytest.approx(2 * 86400, abs=60)
+
+
+def test_the_mapping_of_a_disabled_user_still_shows_them(client, admin, outsider):
+    pool = AttachedPool.objects.create(name="campus", collector="127.0.0.1:1", mirrored=False)
+    mapping = PoolOwner.objects.create(pool=pool, name="bob", user=outsider)
+    User.objects.filter(id=outsider.id).update(is_active=False)
+    client.force_login(admin)
+    page = client.get(f"/admin/scheduler/poolowner/{mapping.id}/change/").text
+    assert f'<option value="{outsider.id}" selected>' in page
