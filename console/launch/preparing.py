@@ -37,10 +37,11 @@ def prepare(home: Home, config: Path | None) -> Prepared:
     if settings.EMBEDDED:  # no other server can be at work
         leases.drop_connections()
         discard_abandoned(age=0)
+    with database.writing():
+        machine = _this_machine(home)  # first, since the file may give it a tag
     ignored = import_file(config, None) if config else []
     with database.writing():
         admin, password = _first_admin()
-        machine = _this_machine(home)
         tokens = (
             _kept_token(home, "admin-token", user=admin),
             _kept_token(home, "agent-token", machine=machine),

@@ -19,7 +19,7 @@ from scheduler.configuration.translation import store, table_of
 from scheduler.configuration.values import ANY_HARDWARE, BUILT_IN, KnobError, Knobs, blaming, detected
 from scheduler.errors import BadInput
 from scheduler.language.config_file import ConfigFile, format_knob, parse_file, parse_text
-from scheduler.language.config_macros import NAME
+from scheduler.language.config_macros import NAME, words
 from scheduler.models import ConfigurationChange, User
 
 log = logging.getLogger(__name__)
@@ -92,9 +92,19 @@ def _changed(parsed: ConfigFile, last: Mapping[str, str]) -> dict[str, str]:
         return not name.startswith(TAG_TEXTS) and old.text(name) != new.text(name)
 
     changed = {name for name in parsed.assignments if differs(name)}
-    if any(name.endswith("_NAMES") for name in changed):
-        changed |= parsed.assignments.keys() - set(map(str.upper, all_knobs()))
+    lists = [name for name in changed if name.endswith("_NAMES")]
+    added = {
+        it for name in lists for it in {*words(new.text(name).upper())} - {*words(old.text(name).upper())}
+    }
+    absent = parsed.assignments.keys() - set(map(str.upper, all_knobs()))
+    changed |= {name for name in absent if not added.isdisjoint(_subjects(name))}
     return {it.name: it.text for name, it in parsed.assignments.items() if name in changed}
+
+
+def _subjects(knob: str) -> list[str]:
+    """The names of the groups or rules that the knob could be about."""
+    stem = re.sub(r"_(REASON|SUBCODE|IS_WARNING)$", "", knob)
+    return [name[gap.end() :] for name in (knob, stem) for gap in re.finditer("_", name)]
 
 
 def _merged(present: Mapping[str, str], new: Mapping[str, str], unset: Iterable[str] = ()) -> dict[str, str]:

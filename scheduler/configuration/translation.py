@@ -43,10 +43,13 @@ def table_of(name: str, value: str) -> str | None:
     name = name.upper()
     if name in BUILT_IN or describe(name):
         return None
+    for table, pattern in _TABLES.items():
+        if re.fullmatch(pattern, name):
+            return table
     # Any other NAME_LIMIT is somebody's macro. A number with a comment is meant as a limit, and is refused.
     if name.endswith("_LIMIT") and number_of(value.partition("#")[0]) is not None:
         return "concurrency limits"
-    return next((table for table, pattern in _TABLES.items() if re.fullmatch(pattern, name)), None)
+    return None
 
 
 def store(configuration: Mapping[str, str]) -> list[str]:
@@ -181,7 +184,11 @@ class _Translation:
         for kind in SiteRule.Kind:
             listed = words(self.knobs.text(f"{SiteRule.family(kind)}_NAMES"))
             names = list({name.lower(): name for name in listed}.values())
-            for position, name in enumerate(names if kind == kind.SUBMIT else [*names, ""], 1):
+            # Knobs cannot say where the unnamed rule stands, so an order that they leave alone is kept
+            present = [row.name for row in rows.values() if row.kind == kind]
+            is_as_it_was = [name for name in present if name] == names and "" in present
+            order = present if is_as_it_was else names if kind == kind.SUBMIT else [*names, ""]
+            for position, name in enumerate(order, 1):
                 knob = SiteRule(kind=kind, name=name).knob
                 if not (expression := self.knobs.text(knob)):
                     self.missing += [f"{name} in {SiteRule.family(kind)}_NAMES ({knob} is not set)"] * bool(

@@ -63,6 +63,7 @@ class Knobs(Mapping[str, str]):
             name.upper(): text for name, text in settings.items() if text or name.upper() not in KNOBS
         }
         self.macros = Macros(self.unexpanded)
+        self._defaults: dict[str, str] = {}
 
     def __getitem__(self, name: str) -> str:
         if name.upper() not in self.unexpanded:
@@ -77,7 +78,13 @@ class Knobs(Mapping[str, str]):
 
     def text(self, name: str) -> str:
         """Empty for a knob that is neither set nor in the catalogue."""
-        return self.macros.value(name)
+        return self.macros.value(name) or self._default(name.upper())
+
+    def _default(self, name: str) -> str:
+        """Also for a value whose macros come to nothing, which would otherwise count as 0."""
+        if name in DEFAULTS and name not in self._defaults:
+            self._defaults[name] = self.macros.expand(DEFAULTS[name])
+        return self._defaults.get(name, "")
 
     def expression(self, name: str) -> str:
         """In the syntax of ads, where a backslash in a string is an escape. In a knob it is not."""
@@ -109,6 +116,8 @@ class Knobs(Mapping[str, str]):
         elif knob.kind is Kind.EXPRESSION:
             classads.check(self.expression(name), what=name)
         elif knob.kind is not Kind.TEXT:
+            if self.text(name).lower() in ("true", "false"):
+                raise self._refusal(name, "must be a number")
             number = self.number(name)
             if number < 0 or (number == 0 and knob.kind is Kind.POSITIVE):
                 least = "above zero" if knob.kind is Kind.POSITIVE else "zero or more"

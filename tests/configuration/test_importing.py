@@ -198,3 +198,36 @@ def test_a_knob_may_compute_from_one_that_was_set_earlier(admin):
     set_knobs({"BASE": "50"}, admin)
     set_knobs({"MAX_JOBS_PER_OWNER": "$INT($(BASE) * 2)"}, admin)
     assert knobs().number("MAX_JOBS_PER_OWNER") == 100
+
+
+def test_a_knob_whose_macros_come_to_nothing_has_its_default_and_not_zero(admin):
+    import_text("SPOOL_RETENTION_DAYS = $(TYPO)\nNUM_CPUS = $(TYPO)", admin)
+    assert knobs().number("SPOOL_RETENTION_DAYS") == 14
+    with pytest.raises(BadInput, match="must be a number"):
+        import_text("HISTORY_RETENTION_DAYS = false", admin)
+
+
+def test_a_name_added_to_a_list_brings_its_own_knobs_and_none_that_an_admin_deleted(start, admin):
+    rest = "GROUP_QUOTA_ice = 4\nGROUP_QUOTA_open_sea = 2\nSYSTEM_PERIODIC_REMOVE = false\nSOLVER_LIMIT = 2\n"
+    start(f"GROUP_NAMES = ice\n{rest}")
+    set_knobs({"SYSTEM_PERIODIC_REMOVE": None, "SOLVER_LIMIT": None, "GROUP_QUOTA_DYNAMIC_ice": "0.5"}, admin)
+    start(f"GROUP_NAMES = ice, open_sea\n{rest}")
+    assert all_knobs() == {
+        "GROUP_NAMES": "ice, open_sea",
+        "GROUP_QUOTA_DYNAMIC_ice": "0.5",
+        "GROUP_QUOTA_open_sea": "2",
+    }
+
+
+def test_a_group_or_a_rule_may_have_a_name_that_ends_in_limit(admin):
+    import_text("GROUP_NAMES = no_limit\nGROUP_QUOTA_no_limit = 4", admin)
+    import_text("SYSTEM_PERIODIC_HOLD_NAMES = Time_Limit\nSYSTEM_PERIODIC_HOLD_Time_Limit = false", admin)
+    assert (AccountingGroup.objects.get().quota, SiteRule.objects.get().name) == (4, "Time_Limit")
+    assert not ConcurrencyLimit.objects.exists()
+
+
+def test_another_change_leaves_the_unnamed_rule_in_its_place(admin):
+    for position, name in enumerate(("", "Late"), 1):
+        SiteRule.objects.create(kind="hold", name=name, expression="false", position=position)
+    set_knobs({"EMAIL_DOMAIN": "lab.test"}, admin)
+    assert [rule.name for rule in SiteRule.objects.all()] == ["", "Late"]
