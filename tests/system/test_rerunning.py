@@ -55,7 +55,7 @@ def test_a_rerun_asks_its_own_match_and_leaves_other_dollars_alone(pool, work):
 
 
 @pytest.mark.parametrize(
-    ("statement", "flags"), [("", ["-queue", "in (a queue)"]), ("queue from (\na\nqueue\n)", [])]
+    ("statement", "flags"), [("", ["-queue", "in (a queue)"]), ("queue from (\ra\r\nqueue\n)", [])]
 )
 def test_the_file_that_is_kept_has_what_the_command_line_added(pool, work, statement, flags):
     populate(work, {"job.sub": f"executable = /bin/echo\nhold = true\narguments = wrong\n{statement}"})

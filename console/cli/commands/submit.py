@@ -102,7 +102,7 @@ def _whole_source(arguments: Arguments, text: str, queue: str | None) -> str:
     if not appended:
         return whole
     lines, in_list = [], False
-    for line in whole.split("\n"):
+    for line in re.split(r"\r\n?|\n", whole):
         if in_list:
             in_list = not line.lstrip().startswith(")")
         elif _QUEUE.match(line):

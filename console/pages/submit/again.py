@@ -51,7 +51,9 @@ _LEFT_BEHIND = (
 )  # fmt: skip
 _FAMILIES = ("dag", "jobmaterialize")
 # Jobs that are spelt out would write over the first cluster's files, or start sooner than the file says
-_LOST_IF_SPELT = re.compile(r"(?im)\$\(cluster|^\s*(hold|deferral_?time|max_idle|\w*materialize\w*)\s*=")
+_LOST_IF_SPELT = re.compile(
+    r"(?i)\$\(cluster|\b(hold|deferral_?time|(materialize_)?max_idle|max_materialize)[ \t]*="
+)
 
 
 class Origin(NamedTuple):

@@ -56,7 +56,7 @@ def page(request: PageRequest) -> HttpResponse:
         whole = context["whole"] = wants_whole and job.cluster.source and again.text_for_cluster(job.cluster)
         failed = context["failed"] = again.failed_in(job.submission_id) if "failed" in request.GET else []
         # Where the submit folder was not kept, the job's own is that only if the file names no other
-        if job.cluster.directory or not (whole and re.search(r"(?im)^\s*(initial_?dir|iwd)\b", whole)):
+        if job.cluster.directory or not (whole and re.search(r"(?im)^[ \t]*(initial_?dir|iwd)\b", whole)):
             context["origin"] = again.origin_of(job)
         text = again.text_for_all(failed) if failed else whole or again.text_for(job)
         initial |= {"mode": "file", "name": job.submission.name, "text": text}
