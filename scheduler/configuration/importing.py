@@ -126,13 +126,17 @@ def _ignored(parsed: ConfigFile) -> list[str]:
     ] + parsed.skipped
 
 
+def _is_pool_wide(name: str) -> bool:
+    if knob := describe(name):
+        return knob.section is not Section.MACHINES
+    return not name.startswith(TAG_TEXTS) and table_of(name, "0") is not None
+
+
 def _made_up(parsed: ConfigFile) -> list[str]:
     """A warning for each fact of a machine that is used where there is no machine to tell it."""
     written = Knobs(all_knobs() | parsed.texts)
     for name, assignment in parsed.assignments.items():
-        knob = describe(name)
-        is_table = not name.startswith(TAG_TEXTS) and table_of(name, "0")
-        if knob.section is not Section.MACHINES if knob else is_table:
+        if _is_pool_wide(name):
             with blaming(assignment.name):
                 written.text(name)
     used = (written.macros.used | parsed.consulted) - written.spellings.keys()

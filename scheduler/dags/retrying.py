@@ -58,13 +58,7 @@ def retry(by: User, submission: Submission, edits: Mapping[str, str]) -> Receipt
     site = accepting.Site(dag.access_point, dag.directory, dag.environment)
     later = taken_over_by(dag)
     receipt = accepting.accept(
-        dag.owner,
-        sources,
-        dag.chosen,
-        site,
-        into=submission,
-        resumes=dag,
-        on_publish=only_once,
+        dag.owner, sources, dag.chosen, site, into=submission, resumes=dag, on_publish=only_once
     )
     if later:
         again = f"{dag} was run again as submission {later.submission_id}. What it did is repeated."

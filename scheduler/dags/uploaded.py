@@ -10,7 +10,7 @@ from scheduler.dags import macros
 from scheduler.dags.progress import S
 from scheduler.errors import BadInput, NotFound
 from scheduler.files import spool, uploads
-from scheduler.language.arguments import environment_text, join_arguments
+from scheduler.language.arguments import join_arguments, quoted_environment
 from scheduler.language.dag.reader import collect
 from scheduler.language.dag.workflow import Options, Sources
 from scheduler.language.submit import Description, literal_text, parse
@@ -77,6 +77,5 @@ def _script_job(dag: Dag, node: Node) -> Description:
         *dag.inherited,
     ]
     if dag.environment:
-        quoted = environment_text(dag.environment).replace('"', '""')
-        lines.append(f'environment = "{literal_text(quoted)}"')
+        lines.append(f"environment = {literal_text(quoted_environment(dag.environment))}")
     return parse("queue", before=lines)

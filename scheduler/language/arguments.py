@@ -81,6 +81,11 @@ def written_environment(value: str) -> dict[str, str]:
     return _variables(split_new(unquoted(value))) if value.startswith('"') else _old_variables(value)
 
 
+def quoted_environment(variables: Mapping[str, str]) -> str:
+    """As the `environment` command takes it."""
+    return '"' + environment_text(variables).replace('"', '""') + '"'
+
+
 def environment_text(variables: Mapping[str, str]) -> str:
     """The value of the Environment attribute."""
     return join_new(f"{name}={variables[name]}" for name in sorted(variables))

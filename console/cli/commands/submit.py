@@ -14,6 +14,7 @@ from console.cli.submitting import DAG_SUBMIT_FILE, send
 from scheduler.errors import BadInput
 from scheduler.language import submit
 from scheduler.language.submit.queue import opens_list
+from scheduler.language.submit.reader import is_queue
 
 USAGE = """condor_submit [FLAG...] [NAME=VALUE...] [FILE | -]
 Queues the jobs that a submit file describes. Each NAME=VALUE is read before the file's first line."""
@@ -35,7 +36,6 @@ FLAGS = (
     Flag("i|nteractive", "Not supported. `caraway run` runs one command and follows its output"),
     *WHERE,
 )
-_QUEUE = re.compile(r"^[ \t]*queue\b(?![ \t]*=)", re.IGNORECASE)
 MOST_DOTS = 10_000
 
 
@@ -94,10 +94,10 @@ def _is_assignment(word: str) -> bool:
 
 def _whole_source(arguments: Arguments, text: str, queue: str | None) -> str:
     """The text with what the command line adds, so that Submit again makes the same jobs."""
-    appended = [line for line in arguments.values("append") if not _QUEUE.match(line)]
-    last = [line for line in arguments.values("append") if _QUEUE.match(line)]
+    appended = [line for line in arguments.values("append") if not is_queue(line)]
+    last = [line for line in arguments.values("append") if is_queue(line)]
     if queue is not None:
-        last.append(queue if _QUEUE.match(queue) else f"queue {queue}")
+        last.append(queue if is_queue(queue) else f"queue {queue}")
     whole = "\n".join([*filter(_is_assignment, arguments.words), text, *last])
     if not appended:
         return whole
@@ -105,7 +105,7 @@ def _whole_source(arguments: Arguments, text: str, queue: str | None) -> str:
     for line in re.split(r"\r\n?|\n", whole):
         if in_list:
             in_list = not line.lstrip().startswith(")")
-        elif _QUEUE.match(line):
+        elif is_queue(line):
             lines += appended
             in_list = opens_list(line)
         lines.append(line)

@@ -14,7 +14,7 @@ from scheduler.files import uploads
 from scheduler.jobs.ads import JobAd, overlaid
 from scheduler.jobs.previews import words_of
 from scheduler.language import classads
-from scheduler.language.arguments import environment_text, job_environment
+from scheduler.language.arguments import job_environment, quoted_environment
 from scheduler.language.old_strings import to_old
 from scheduler.language.submit import Context, Description, expand, parse
 from scheduler.language.submit.macros import expanded_text
@@ -201,8 +201,7 @@ def _process(ad: Ad) -> list[str]:
         for name in ("Env", "Environment")
     )
     if variables := job_environment(old, new):
-        quoted = environment_text(variables).replace('"', '""')
-        lines.append(f'environment = "{expanded_text(quoted)}"')
+        lines.append(f"environment = {expanded_text(quoted_environment(variables))}")
     return lines
 
 

@@ -39,10 +39,10 @@ def parse(
     The lines of `before` precede the text, those of `append` precede each queue statement, and `queue` is the
     statement for a text that has none. `queue matching` looks among the `uploaded` names, if there are any.
     """
-    appended = [line for line in append if not _is_queue(line)]
-    given = [line for line in append if _is_queue(line)]
+    appended = [line for line in append if not is_queue(line)]
+    given = [line for line in append if is_queue(line)]
     if queue is not None:
-        given.append(queue if _is_queue(queue) else f"queue {queue}")
+        given.append(queue if is_queue(queue) else f"queue {queue}")
     reader = _Reader(local, uploaded, file, appended)
     for line in before:
         reader.read_argument(line)
@@ -54,7 +54,7 @@ def parse(
     return reader.finish(warn_unused)
 
 
-def _is_queue(line: str) -> bool:
+def is_queue(line: str) -> bool:
     return bool(_QUEUE.fullmatch(line.strip().partition("\n")[0])) and not _ASSIGNMENT.match(line.strip())
 
 
