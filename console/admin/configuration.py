@@ -17,8 +17,8 @@ from scheduler.configuration.translation import check_rule
 from scheduler.configuration.values import BUILT_IN
 from scheduler.errors import BadInput
 from scheduler.language.config_file import parse_text
+from scheduler.language.prose import counted
 from scheduler.models import AccountingGroup, ConcurrencyLimit, MachineTag, SiteRule, UserPriority
-from scheduler.negotiation.why.words import counted
 
 
 def _or_the_pools(knob: str) -> forms.Select:

@@ -12,6 +12,7 @@ from scheduler.errors import BadInput, NotAllowed
 from scheduler.jobs import spelling
 from scheduler.jobs.ads import DERIVED, JobAd
 from scheduler.language import classads
+from scheduler.language.prose import counted
 from scheduler.language.values import constant, is_true
 from scheduler.models import AccountingGroup, Cluster, Job, SiteRule, Submission, User
 from scheduler.policy.rules import MAX_REASON
@@ -36,7 +37,7 @@ def check_room(by: User, count: int, knobs: Knobs) -> None:
     present = sum(jobs for _, jobs in _unfinished(by.id))
     if present + count > most:
         raise NotAllowed(
-            f"You have {present:,} unfinished job{'' if present == 1 else 's'}, and {count:,} more would "
+            f"You have {counted(present, 'unfinished job')}, and {count:,} more would "
             f"pass this pool's limit of {most:,} for one user (MAX_JOBS_PER_OWNER)."
         )
 

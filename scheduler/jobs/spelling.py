@@ -8,7 +8,7 @@ from functools import cached_property
 
 from scheduler.errors import BadInput
 from scheduler.language.concurrency import parse_limits
-from scheduler.language.submit.limits import excerpt
+from scheduler.language.prose import excerpt
 from scheduler.language.values import constant
 from scheduler.models import AccountingGroup, Cluster, ConcurrencyLimit, Job
 from scheduler.models.submissions import Universe

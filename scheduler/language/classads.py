@@ -17,6 +17,7 @@ from typing import Any, cast
 import classad2
 
 from scheduler.language.expression_limits import Budget, ExpressionError, outline
+from scheduler.language.prose import excerpt
 from scheduler.language.values import ERROR, Ad, Expr, Value, constant, literal, lowered
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,127}")
@@ -38,10 +39,6 @@ def _load_htcondors_functions() -> None:
 
 
 _load_htcondors_functions()
-
-
-def _excerpt(text: str) -> str:
-    return text if len(text) <= 80 else f"{text[:77]}..."
 
 
 def _parse(text: str) -> Any:
@@ -74,13 +71,13 @@ def _check(text: str, budget: Budget, what: str) -> None:
         if isinstance(constant(text), Expr):
             _compiled(text)
     except ExpressionError as error:
-        subject = f"{what} = {_excerpt(text)}" if what else _excerpt(text) or "An empty text"
+        subject = f"{what} = {excerpt(text)}" if what else excerpt(text) or "An empty text"
         raise ExpressionError(f"{subject} is not a valid expression: {error.cause}.") from None
 
 
 def check_name(name: str) -> None:
     if not _NAME.fullmatch(name) or name.lower() in _RESERVED:
-        raise ExpressionError(f"{_excerpt(name)} cannot be the name of an attribute.")
+        raise ExpressionError(f"{excerpt(name)} cannot be the name of an attribute.")
 
 
 def check_ad(ad: Ad) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from scheduler.errors import BadInput
 from scheduler.language.dag.workflow import Kind, Node, Place, Work
-from scheduler.language.submit.limits import excerpt
+from scheduler.language.prose import excerpt
 
 _NAMED_OF_A_CYCLE = 20
 

@@ -12,7 +12,7 @@ from scheduler.errors import BadInput
 from scheduler.language.dag.limits import MAX_NAME
 from scheduler.language.dag.words import Line
 from scheduler.language.dag.workflow import Kind, Node, Script
-from scheduler.language.submit.limits import excerpt
+from scheduler.language.prose import excerpt
 
 Change = Callable[[Node], None]
 NODE = "a node's name"

@@ -13,7 +13,7 @@ from scheduler.language.dag.node_commands import NODE, NODE_COMMANDS, category_n
 from scheduler.language.dag.settings import read_settings
 from scheduler.language.dag.words import Line, Lines
 from scheduler.language.dag.workflow import Kind, Node, Options, Place, Sources, Work, Workflow
-from scheduler.language.submit.limits import excerpt
+from scheduler.language.prose import excerpt
 
 ALL_NODES = "ALL_NODES"
 _RESERVED = ("PARENT", "CHILD", ALL_NODES)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from scheduler.language.dag.workflow import Place
-from scheduler.language.submit.limits import excerpt
+from scheduler.language.prose import excerpt
 from scheduler.language.submit.local import split_lines
 
 _OPTIONS = {

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from scheduler.errors import BadInput
 from scheduler.language.dag.workflow import Place
-from scheduler.language.submit.limits import excerpt
+from scheduler.language.prose import excerpt
 from scheduler.language.submit.local import split_lines
 
 BLANKS = " \t"

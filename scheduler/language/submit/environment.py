@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from scheduler.errors import BadInput
+from scheduler.language.prose import excerpt
 from scheduler.language.submit.description import Description
 from scheduler.language.submit.job import Job, trial_context, walk
-from scheduler.language.submit.limits import excerpt
 from scheduler.language.submit.local import LocalSide
 from scheduler.language.submit.templates import references, source, template
 from scheduler.language.submit.vocabulary import BOOLEANS

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from scheduler.errors import BadInput
-from scheduler.language.submit.limits import excerpt
+from scheduler.language.prose import excerpt
 from scheduler.language.values import Value, constant, display
 
 if TYPE_CHECKING:

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple, TypeVar
 
 from scheduler.errors import BadInput
+from scheduler.language.prose import excerpt
 from scheduler.language.submit import limits
 from scheduler.language.submit.description import Description, Setting, Statement
 from scheduler.language.submit.functions import evaluated, number
-from scheduler.language.submit.limits import excerpt
 from scheduler.language.submit.macros import Macros, built_in
 from scheduler.language.submit.queue import fields
 from scheduler.language.submit.vocabulary import BOOLEANS, COMMANDS, OPEN_FAMILIES, SPELLINGS

@@ -15,8 +15,3 @@ MAX_JOB_TEXT = 8_000_000  # characters that macros produce for one job
 MAX_CLUSTER_TEXT = 4_000_000_000  # and for all jobs together
 MAX_RESTATED_TEXT = 400_000_000  # the size of a job's ad times the number of queue statements
 MAX_WARNINGS = 20
-
-
-def excerpt(text: str) -> str:
-    """Enough of the user's text to recognise it in a message."""
-    return text if len(text) <= 80 else f"{text[:77]}..."

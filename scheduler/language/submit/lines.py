@@ -7,8 +7,9 @@ import re
 from collections.abc import Callable, Iterator
 
 from scheduler.errors import BadInput
+from scheduler.language.prose import excerpt
 from scheduler.language.submit.functions import evaluated
-from scheduler.language.submit.limits import MAX_NESTING, excerpt
+from scheduler.language.submit.limits import MAX_NESTING
 from scheduler.language.submit.local import split_lines
 from scheduler.language.submit.macros import Macros
 from scheduler.language.submit.vocabulary import BOOLEANS, LANGUAGE_VERSION

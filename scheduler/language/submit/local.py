@@ -11,7 +11,8 @@ from typing import IO, NamedTuple
 
 from scheduler.errors import BadInput
 from scheduler.language.arguments import written_arguments
-from scheduler.language.submit.limits import MAX_FILE_LINES, MAX_TEXT, excerpt
+from scheduler.language.prose import excerpt
+from scheduler.language.submit.limits import MAX_FILE_LINES, MAX_TEXT
 
 OPENER: ContextVar[Callable[[str, int], int] | None] = ContextVar("opener", default=None)
 """Set by a process that reads for someone else, whose paths must not lead to its own streams and files."""

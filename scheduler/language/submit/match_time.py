@@ -7,7 +7,8 @@ from collections.abc import Mapping
 
 from scheduler.errors import BadInput
 from scheduler.language import classads
-from scheduler.language.submit.limits import MAX_VALUE, excerpt
+from scheduler.language.prose import excerpt
+from scheduler.language.submit.limits import MAX_VALUE
 from scheduler.language.values import ERROR, display
 
 _REFERENCE = re.compile(

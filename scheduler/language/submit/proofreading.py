@@ -6,8 +6,9 @@ import re
 from functools import lru_cache
 
 from scheduler.errors import BadInput
+from scheduler.language.prose import excerpt
 from scheduler.language.submit.description import Setting
-from scheduler.language.submit.limits import MAX_WARNINGS, excerpt
+from scheduler.language.submit.limits import MAX_WARNINGS
 from scheduler.language.submit.vocabulary import COMMANDS, SPELLINGS, is_command
 
 _USE = re.compile(r"(?:\$[A-Za-z_]*\(|\bdefined\s)([^$()]*)", re.IGNORECASE)

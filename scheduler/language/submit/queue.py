@@ -6,9 +6,10 @@ import re
 from collections.abc import Collection
 
 from scheduler.errors import BadInput
+from scheduler.language.prose import excerpt
 from scheduler.language.submit.description import Setting, Statement, check_count
 from scheduler.language.submit.functions import number
-from scheduler.language.submit.limits import MAX_VARIABLES, excerpt
+from scheduler.language.submit.limits import MAX_VARIABLES
 from scheduler.language.submit.lines import Lines
 from scheduler.language.submit.local import LocalSide, matching_among, needs_local, read_text, split_lines
 

@@ -8,10 +8,10 @@ import time
 from collections.abc import Collection, Sequence
 
 from scheduler.errors import BadInput
+from scheduler.language.prose import excerpt
 from scheduler.language.submit import limits, queue
 from scheduler.language.submit.description import Description, Setting, Statement, check_count
 from scheduler.language.submit.environment import capture_environment
-from scheduler.language.submit.limits import excerpt
 from scheduler.language.submit.lines import Branches, Lines
 from scheduler.language.submit.local import LocalSide, needs_local, read_text
 from scheduler.language.submit.macros import Macros, built_in, with_earlier_value

@@ -13,9 +13,9 @@ from scheduler.negotiation.planning.matching import (
     Catalogue,
     Suitor,
     Verdict,
-    excerpt,
     fits,
     number,
+    picked,
     scope,
     with_amounts,
 )
@@ -115,7 +115,7 @@ class Inventory:
         return -first, -verdict.job_rank, -last
 
     def _rank(self, text: str, suitor: Suitor, slot: Slot) -> float:
-        items = excerpt(classads.own_references(text) | suitor.reads, self._catalogue.ad(slot))
+        items = picked(classads.own_references(text) | suitor.reads, self._catalogue.ad(slot))
         return number(scope(with_amounts(items, self.free[slot.id])).evaluate(text, scope(suitor.items)))
 
 

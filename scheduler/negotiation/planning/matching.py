@@ -37,7 +37,7 @@ def number(value: Value) -> float:
     return float(value) if isinstance(value, int | float) and math.isfinite(value) else 0
 
 
-def excerpt(names: Iterable[str], ad: Mapping[str, str]) -> Items:
+def picked(names: Iterable[str], ad: Mapping[str, str]) -> Items:
     """All of the ad that can be reached from the names."""
     return tuple(sorted(classads.closure(names, ad).items()))
 
@@ -138,7 +138,7 @@ class Catalogue:
         if names not in self._views:
             alike = defaultdict(list)
             for slot in self.slots.values():
-                alike[excerpt(names, self.ad(slot))].append(slot.id)
+                alike[picked(names, self.ad(slot))].append(slot.id)
             views = [
                 View(items, frozenset(slots), tuple(name for name, _ in items if name in self._amounts))
                 for items, slots in alike.items()
@@ -153,7 +153,7 @@ class Catalogue:
         own, other = classads.own_references(text), classads.target_references(text)
         of_job, of_slot = (own, other) if is_jobs else (other, own)
         while True:
-            job = excerpt(of_job, ad)
+            job = picked(of_job, ad)
             views = self.views(of_slot.union(*(classads.target_references(it) for _, it in job)))
             if views.read_from_job & ad.keys() <= of_job:
                 break
@@ -189,7 +189,7 @@ class Catalogue:
         if slot.ad.get("slotweight", "cpus").lower() == "cpus":
             return amounts["cpus"]
         taken = dict.fromkeys(slot.total, 0) | dict(amounts)
-        weight = scope(with_amounts(excerpt(["slotweight"], slot.ad), taken)).evaluate("SlotWeight")
+        weight = scope(with_amounts(picked(["slotweight"], slot.ad), taken)).evaluate("SlotWeight")
         return max(0, number(weight)) if isinstance(weight, int | float) else amounts["cpus"]
 
 

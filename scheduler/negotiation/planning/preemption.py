@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 from scheduler.language import classads
 from scheduler.language.values import Value, is_true, literal
-from scheduler.negotiation.planning.matching import excerpt, number, scope, with_amounts
+from scheduler.negotiation.planning.matching import number, picked, scope, with_amounts
 from scheduler.negotiation.planning.plan import Cause, Eviction, Match, Refusal
 from scheduler.negotiation.planning.snapshot import Reservation, Run, Slot
 from scheduler.negotiation.planning.table import Line, Table
@@ -29,7 +29,7 @@ def retires_at(table: Table, slot: Slot, run: Run) -> float:
 
     def agreed(machines: str, jobs: str) -> float:
         offered = number(
-            scope(excerpt([machines], slot.ad)).evaluate(f"MY.{machines}", scope(tuple(job.items())))
+            scope(picked([machines], slot.ad)).evaluate(f"MY.{machines}", scope(tuple(job.items())))
         )
         asked = classads.attribute(jobs, job)
         return min(offered, max(0, asked)) if isinstance(asked, int | float) else offered
@@ -184,7 +184,7 @@ class _Preemption:
 
     def _evaluate(self, text: str, line: Line, slot: Slot, run: Run) -> Value:
         names = classads.target_references(text) | classads.own_references(text)
-        items = with_amounts(excerpt(names - FACTS, self.table.catalogue.ad(slot)), run.resources)
+        items = with_amounts(picked(names - FACTS, self.table.catalogue.ad(slot)), run.resources)
         facts = self._facts(line, run)
         items += tuple((name, literal(facts[name])) for name in sorted(names & FACTS))
         return scope(items).evaluate(text, scope(line.suitor.items))

@@ -8,6 +8,7 @@ from scheduler.errors import BadInput
 from scheduler.grid.mirror import standings
 from scheduler.jobs.ads import JobAd
 from scheduler.jobs.shapes import matching_part
+from scheduler.language.prose import counted
 from scheduler.language.values import lowered
 from scheduler.models import AttachedPool, Job, RemoteSlot
 from scheduler.models.submissions import Universe
@@ -15,7 +16,6 @@ from scheduler.negotiation.planning.matching import Catalogue, Suitor, fits
 from scheduler.negotiation.planning.plan import Cause
 from scheduler.negotiation.planning.snapshot import Availability, Shape, Slot
 from scheduler.negotiation.why.surveys import Survey, Surveyor
-from scheduler.negotiation.why.words import counted
 
 _RESOURCES = ("cpus", "memory", "disk", "gpus")
 

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 
 from django.db.models import Q, Sum
 
+from scheduler.language.prose import counted, figure
 from scheduler.models import Run
 from scheduler.negotiation.planning.plan import Cause, Refusal
-from scheduler.negotiation.why.words import amount, counted, figure, listed
+from scheduler.negotiation.why.words import amount, listed
 
 MOST_HOLDERS = 10
 

@@ -14,13 +14,14 @@ from scheduler.jobs.editing import is_free_attribute
 from scheduler.language import classads
 from scheduler.language.concurrency import parse_limits
 from scheduler.language.expression_limits import tokens
+from scheduler.language.prose import excerpt, figure
 from scheduler.language.values import Ad, constant, lowered, quote
 from scheduler.negotiation.planning.clauses import clauses, joined
 from scheduler.negotiation.planning.matching import Suitor
 from scheduler.negotiation.planning.plan import Cause, Refusal
 from scheduler.negotiation.planning.snapshot import Availability
 from scheduler.negotiation.why.surveys import Survey, Surveyor
-from scheduler.negotiation.why.words import amount, clipped, figure
+from scheduler.negotiation.why.words import amount
 
 MOST_TRIES = 20
 _SPELLINGS = {"gpus": "GPUs"}
@@ -85,7 +86,7 @@ def _what_machines_ask(surveyor: Surveyor) -> Iterator[Fix]:
         if (found := _EQUALITY.fullmatch(clause)) and is_free_attribute(found[1]):
             name, value = found[1], found[2] or "true"
             if constant(name) not in (True, False, None):
-                yield Fix(f"Set {name} to {clipped(value, 60)}", {name: value})
+                yield Fix(f"Set {name} to {excerpt(value, 60)}", {name: value})
 
 
 def _smaller_requests(surveyor: Surveyor, survey: Survey) -> Iterator[Fix]:
@@ -116,11 +117,11 @@ def _other_requirements(surveyor: Surveyor, survey: Survey) -> Iterator[Fix]:
     for text in suspects:
         for written, likely in _likely_values(surveyor, text):
             mended = joined([clause.replace(written, likely) if clause == text else clause for clause in own])
-            yield Fix(f"Change {clipped(written, 40)} to {clipped(likely, 40)}", {"Requirements": mended})
+            yield Fix(f"Change {excerpt(written, 40)} to {excerpt(likely, 40)}", {"Requirements": mended})
     for text in suspects:
         if not classads.target_references(text) & _NEEDED:
             rest = joined([clause for clause in own if clause != text])
-            yield Fix(f"Drop {clipped(text, 60)}", {"Requirements": rest})
+            yield Fix(f"Drop {excerpt(text, 60)}", {"Requirements": rest})
 
 
 def _likely_values(surveyor: Surveyor, clause: str) -> list[tuple[str, str]]:

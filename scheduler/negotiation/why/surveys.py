@@ -8,15 +8,17 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from scheduler.language import classads
+from scheduler.language.prose import counted, excerpt
 from scheduler.language.values import Expr, constant, is_true
 from scheduler.negotiation.planning.clauses import clauses
-from scheduler.negotiation.planning.matching import Catalogue, Suitor, excerpt, scope
+from scheduler.negotiation.planning.matching import Catalogue, Suitor, picked, scope
 from scheduler.negotiation.planning.plan import Cause
 from scheduler.negotiation.planning.refusals import mismatch
 from scheduler.negotiation.planning.snapshot import Availability, Slot
-from scheduler.negotiation.why.words import amount, clipped, counted, listed
+from scheduler.negotiation.why.words import amount, listed
 
 MOST_CLAUSES = 200
+_QUOTED = 120  # characters of a clause
 _STATES = {Availability.OFF: "off", Availability.DRAINING: "draining", Availability.AWAY: "not connected"}
 
 
@@ -133,14 +135,14 @@ class Surveyor:
         for name in sorted(classads.target_references(clause) & self._spellings.keys()):
             if clause not in self.suitor.sized:
                 values = {slot.ad[name] for slot in self._slots(self.catalogue.current) if name in slot.ad}
-                plain = sorted(clipped(text, 40) for text in values if not isinstance(constant(text), Expr))
+                plain = sorted(excerpt(text, 40) for text in values if not isinstance(constant(text), Expr))
                 return f"The machines have {self._spellings[name]} = {listed(plain)}." if plain else ""
         return ""
 
     def _objections(self) -> list[Objection]:
         suitor, grounds = self.suitor, defaultdict(set)
         for slot in self._slots(suitor.wanted - suitor.willing):
-            grounds[f"START needs {clipped(self.refusing_clause(slot))}"].add(slot.id)
+            grounds[f"START needs {excerpt(self.refusing_clause(slot), _QUOTED)}"].add(slot.id)
         for slot in self._slots(suitor.willing - suitor.suitable):
             grounds[(slot.accounts and slot.accounts.refusal(suitor.shape.account)) or ""].add(slot.id)
         for slot in self._slots(suitor.suitable - self.catalogue.open):
@@ -149,7 +151,7 @@ class Surveyor:
 
     def refusing_clause(self, slot: Slot) -> str:
         start = slot.ad.get("start", slot.ad.get("requirements", "undefined"))
-        own = scope(excerpt(classads.own_references(start) | self.suitor.reads, self.catalogue.ad(slot)))
+        own = scope(picked(classads.own_references(start) | self.suitor.reads, self.catalogue.ad(slot)))
         job = scope(self.suitor.items)
         return next((clause for clause in clauses(start) if not is_true(own.evaluate(clause, job))), start)
 
@@ -184,12 +186,12 @@ class Surveyor:
         for clause in tested:
             if not clause.machines:
                 hint = f": {clause.hint[0].lower()}{clause.hint[1:]}" if clause.hint else "."
-                return f"No machine meets its requirement {clipped(clause.text)}{hint}"
+                return f"No machine meets its requirement {excerpt(clause.text, _QUOTED)}{hint}"
         for clause in tested:
             if not clause.together:
                 return (
-                    f"No machine meets all its requirements at once: {clipped(clause.text)} rules out those "
-                    "that meet the ones before it."
+                    f"No machine meets all its requirements at once: {excerpt(clause.text, _QUOTED)} "
+                    "rules out those that meet the ones before it."
                 )
         large = counted(len(self.machines(self.suitor.large_enough)), "machine")
         return f"Its requirements rule out the {large} large enough for it."

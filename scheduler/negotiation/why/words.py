@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from scheduler.language.prose import counted, figure
 from scheduler.negotiation.planning.plan import Cause
 
 TITLES = {
@@ -33,14 +34,6 @@ TITLES = {
 }
 
 
-def counted(number: float, noun: str) -> str:
-    return f"{figure(number)} {noun}{'' if number == 1 else 's'}"
-
-
-def figure(number: float) -> str:
-    return f"{number:,.2f}".rstrip("0").removesuffix(".")
-
-
 def amount(resource: str, number: float) -> str:
     """As in "2 cores" or "1.5 GB of memory"."""
     if resource in ("cpus", "gpus"):
@@ -58,7 +51,3 @@ def listed(items: Iterable[str], most: int = 3) -> str:
     if len(words) > most + 1:
         words[most:] = [f"{len(words) - most:,} others"]
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
-
-
-def clipped(text: str, length: int = 120) -> str:
-    return text if len(text) <= length else f"{text[: length - 3]}..."
