@@ -1,10 +1,14 @@
 """The command that joins a machine, as the pages, the admin site, REST and `caraway add-machine` give it."""
 
 import shlex
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+from django.http import HttpRequest
+
+from scheduler import signals
 from scheduler.loopback import is_loopback
+from scheduler.machines.joining import enrol
 
 
 class JoinCommand(NamedTuple):
@@ -21,3 +25,11 @@ def join_command(url: str, token: str) -> JoinCommand:
         words.append("--allow-http")
         warning = "The address is plain HTTP, so the token and the jobs' files cross the network unencrypted."
     return JoinCommand(f"CARAWAY_AGENT_TOKEN={shlex.quote(token)} {shlex.join(words)}", warning)
+
+
+def invite(request: HttpRequest, name: str, **fields: Any) -> dict[str, str]:
+    """Enrol a machine, whose agent is to dial the address that this request came to."""
+    machine, secret = enrol(name, **fields)
+    signals.announce(signals.MACHINES)
+    command, warning = join_command(request.build_absolute_uri("/"), secret)
+    return {"name": machine.name, "token": secret, "command": command, "warning": warning}

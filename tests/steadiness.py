@@ -2,16 +2,16 @@
 
 import time
 
+import hypothesis
 import pytest
 from django.core.cache import cache
-from hypothesis import HealthCheck, settings
 
 from console.accounts import request_rate
 
 # After so many seconds each of these loops hands back what it has. A test of that sets its own budget.
 BUDGETS = (
     "console.pages.jobs.bulk.STEP_SECONDS",
-    "console.pages.jobs.finding.STEP_SECONDS",
+    "console.common.jobs.finding.STEP_SECONDS",
     "scheduler.configuration.preview.SCAN_SECONDS",
     "scheduler.dags.advancing._TURN_SECONDS",
     "scheduler.grid.manager.TURN_SECONDS",
@@ -20,10 +20,14 @@ BUDGETS = (
     "scheduler.upkeep.pruning.TURN_SECONDS",
 )
 
-settings.register_profile(
-    "steady", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+hypothesis.settings.register_profile(
+    "steady",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[hypothesis.HealthCheck.too_slow],
 )
-settings.load_profile("steady")
+hypothesis.settings.load_profile("steady")
 
 
 @pytest.fixture(autouse=True)
@@ -32,6 +36,19 @@ def unhurried_and_afresh(monkeypatch):
         monkeypatch.setattr(budget, 600)
     monkeypatch.setattr(request_rate, "_paid_until", {})
     cache.clear()
+
+
+@pytest.fixture(autouse=True)
+def spool_folder(settings, tmp_path_factory):
+    """An empty spool. Its folders are named by ids, and each test's ids start again."""
+    settings.MEDIA_ROOT = tmp_path_factory.mktemp("spool")
+    return settings.MEDIA_ROOT
+
+
+def rounds(most=1000):
+    """In place of `while True`, so that work which never settles fails its test and does not hang it."""
+    yield from range(most)
+    pytest.fail(f"Still not done after {most:,} rounds.")
 
 
 class Clock:

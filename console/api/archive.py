@@ -10,9 +10,8 @@ from ninja import Router
 
 from console.api.auth import ApiRequest
 from console.api.files import GIVES_BYTES, as_download
-from console.api.submissions import find_submission
 from console.api.wire import Key
-from scheduler import access
+from console.common.submissions import controlled_submission
 from scheduler.errors import NotFound
 from scheduler.files import output, spool
 from scheduler.models import Job, Submission, User
@@ -39,8 +38,7 @@ class _Unsent(io.BytesIO):
 @router.get("/submissions/{submission_id}/outputs.zip", openapi_extra=GIVES_BYTES)
 def zip_outputs(request: ApiRequest, submission_id: Key) -> HttpResponseBase:
     """All that its jobs have left in the spool, in a folder for each job."""
-    submission = find_submission(submission_id)
-    access.require_control(request.user, submission)
+    submission = controlled_submission(request.user, submission_id)
     if spool.has_expired(submission.finished_at):
         raise NotFound("The files of this submission have expired from the spool.")
     response = StreamingHttpResponse(_zipped(_files(request.user, submission)))

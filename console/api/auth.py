@@ -9,7 +9,7 @@ from ninja.security import HttpBearer
 from ninja.utils import check_csrf
 
 from console.accounts import request_rate
-from console.api.errors import NotSignedIn
+from console.common.refusals import NotSignedIn
 from scheduler.errors import NotAllowed
 from scheduler.models import Token, User
 

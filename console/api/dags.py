@@ -6,8 +6,9 @@ from ninja import Body, Query, Router, Status
 from pydantic import Field
 
 from console.api.auth import ApiRequest
-from console.api.submissions import SubmissionSummary, find_access_point, find_submission, summary
+from console.api.submissions import SubmissionSummary, find_access_point, summary
 from console.api.wire import IdempotencyKey, Input, Key, Limit, Moment, Next, Output, digest_of, page_of
+from console.common.submissions import find_submission
 from scheduler.dags import accepting, overview, retrying
 from scheduler.dags.results import outcome_of, tally_of
 from scheduler.errors import BadInput, Conflict

@@ -6,9 +6,10 @@ from ninja import Body, Router, Status
 
 from console.accounts import saved_templates
 from console.api.auth import QUERY, ApiRequest
-from console.api.submissions import NewSubmission, Receipt, find_submission, queue
+from console.api.submissions import NewSubmission, Receipt, queue
 from console.api.wire import IdempotencyKey, Input, Key, Output
-from console.pages.submit import again
+from console.common.jobs import again
+from console.common.submissions import controlled_submission, find_submission
 from scheduler import access
 from scheduler.dags.overview import states_of
 from scheduler.errors import BadInput, NotFound
@@ -104,8 +105,7 @@ def describe_job(request: ApiRequest, job_id: str) -> JobDescription:
 @router.get("/submissions/{submission_id}/description", response=JobDescription)
 def describe_submission(request: ApiRequest, submission_id: Key) -> JobDescription:
     """Its submit file, with whatever the command line of condor_submit added."""
-    submission = find_submission(submission_id)
-    access.require_control(request.user, submission)
+    submission = controlled_submission(request.user, submission_id)
     sources = submission.clusters.filter(id=submission.first_cluster).values_list("source", flat=True)
     if not (source := sources.first()):
         raise NotFound(f"No submit file is kept for submission {submission.id}.")
@@ -120,8 +120,7 @@ def rerun_failed(
     key: IdempotencyKey = "",
 ) -> Status[dict[str, Any]]:
     """Queue its failed jobs, up to 1,000, as a new submission. Each keeps its arguments and its settings."""
-    submission = find_submission(submission_id)
-    access.require_control(request.user, submission)
+    submission = controlled_submission(request.user, submission_id)
     if submission.pool_id or states_of([submission.id]):
         raise BadInput("This cannot rerun a DAG, which has its own retry, or jobs of an attached pool.")
     failed = again.failed_in(submission.id)

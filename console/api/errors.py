@@ -13,16 +13,8 @@ from ninja.errors import HttpError, ValidationError
 from console.accounts.bodies import SMALL_BYTES
 from console.accounts.request_rate import TooManyRequests
 from console.api.wire import Output, json_response
-from scheduler.errors import BadInput, CarawayError, Conflict, NotAllowed, NotFound
-from scheduler.files.errands import MachineAway
-from scheduler.files.spool import SpoolFull, TooLarge
-
-PREFIX = "/api/v1/"
-DATABASE_AWAY = "The server cannot use its database just now. Running jobs go on. Try again shortly."
-
-
-class NotSignedIn(CarawayError):
-    """The request has no token that is good now."""
+from console.common.refusals import API_PREFIX, DATABASE_AWAY, status_of
+from scheduler.errors import BadInput, CarawayError
 
 
 class Refusal(Output):
@@ -33,17 +25,6 @@ class Refusal(Output):
     file: str | None = None
 
 
-STATUSES: dict[type[CarawayError], int] = {
-    BadInput: 400,
-    NotSignedIn: 401,
-    NotAllowed: 403,
-    NotFound: 404,
-    Conflict: 409,
-    TooLarge: 413,
-    TooManyRequests: 429,
-    MachineAway: 503,
-    SpoolFull: 507,
-}
 HANDLED = (CarawayError, HttpError, ValidationError, RequestDataTooBig)
 
 
@@ -63,7 +44,7 @@ def refusal(error: Exception) -> HttpResponse:
         return _answer(400, " ".join(_fault(f["loc"], f["msg"]) for f in error.errors[:5]))
     if isinstance(error, RequestDataTooBig):
         return _answer(413, f"The body is larger than {settings.DATA_UPLOAD_MAX_MEMORY_SIZE:,} bytes.")
-    status = next((STATUSES[kind] for kind in type(error).__mro__ if kind in STATUSES), 400)
+    status = status_of(error)
     if isinstance(error, BadInput):
         return _answer(status, error.cause, error.line, error.file)
     answer = _answer(status, str(error))
@@ -84,7 +65,7 @@ def errors_as_json(
     """Middleware for what goes wrong outside a route: no such path or method, a bad Host, a crash."""
 
     def middleware(request: HttpRequest) -> HttpResponseBase:
-        if not request.path_info.startswith(PREFIX):
+        if not request.path_info.startswith(API_PREFIX):
             return get_response(request)
         if "\0" in request.path_info or "%00" in request.META.get("QUERY_STRING", ""):
             return _answer(400, "The address holds a NUL character.")
@@ -95,7 +76,7 @@ def errors_as_json(
             return response
         causes = {
             400: "The request is malformed, or its Host is not one of CARAWAY_ALLOWED_HOSTS.",
-            404: f"There is no route {request.path_info[:200]}. {PREFIX}docs lists the routes.",
+            404: f"There is no route {request.path_info[:200]}. {API_PREFIX}docs lists the routes.",
             405: f"This route takes {response.get('Allow')}, and not {request.method}.",
             500: "The server failed. Its log says why.",
             503: DATABASE_AWAY,

@@ -8,9 +8,11 @@ from pydantic import Field
 
 from console.api.auth import ASKED_AGAIN, USER, ApiRequest
 from console.api.jobs import StateWord
-from console.api.submissions import SubmissionSummary, find_submission, summary
+from console.api.submissions import SubmissionSummary, summary
 from console.api.waiting import EVENT_STREAM, Provisional
-from console.api.wire import Key, Limit, Moment, Next, Output, encode, json_response, page_of
+from console.api.wire import Key, Limit, Moment, Next, Output, json_response, page_of
+from console.common.json_values import encode
+from console.common.submissions import find_submission
 from scheduler import access
 from scheduler.jobs import feed
 from scheduler.jobs.selection import find_job

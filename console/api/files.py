@@ -13,8 +13,8 @@ from ninja import Router
 from pydantic import Field
 
 from console.api.auth import ApiRequest
-from console.api.submissions import find_submission
 from console.api.wire import Key, Output, json_response
+from console.common.submissions import find_submission
 from scheduler.errors import BadInput, NotFound
 from scheduler.files import allowance, output, uploads
 from scheduler.jobs.selection import find_job

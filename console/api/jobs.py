@@ -7,7 +7,8 @@ from ninja import Body, Router
 from pydantic import Field
 
 from console.api.auth import QUERY, ApiRequest
-from console.api.wire import Cursor, Input, JsonValue, Key, Moment, Output, Rows, encodable, json_response
+from console.api.wire import Cursor, Input, JsonValue, Key, Moment, Output, Rows, json_response
+from console.common.json_values import encodable
 from scheduler import access
 from scheduler.errors import BadInput
 from scheduler.jobs import actions, queries

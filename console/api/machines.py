@@ -2,15 +2,16 @@
 
 from typing import Any
 
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpResponse
 from ninja import Body, Router, Status
 
 from console.api.auth import QUERY, ApiRequest
-from console.api.wire import Input, Key, Limit, Moment, Next, Output, PoolName, Rows, encodable, json_response
-from console.joining import join_command
-from scheduler import access, signals
+from console.api.wire import Input, Key, Limit, Moment, Next, Output, PoolName, Rows, json_response
+from console.common.json_values import encodable
+from console.joining import invite
+from scheduler import access
 from scheduler.grid.mirror import places, standings
-from scheduler.machines import joining, occupancy, slot_ads
+from scheduler.machines import occupancy, slot_ads
 from scheduler.models import Machine
 
 router = Router(tags=["Machines"])
@@ -68,14 +69,6 @@ def _summary(entry: occupancy.Occupancy) -> dict[str, Any]:
         | {name: getattr(entry, name) for name in counted}
         | {"file_system_domain": entry.machine.domain}
     )
-
-
-def invite(request: HttpRequest, name: str, **fields: Any) -> dict[str, str]:
-    """Enrol a machine, whose agent is to dial the address that this request came to."""
-    machine, secret = joining.enrol(name, **fields)
-    signals.announce(signals.MACHINES)
-    command, warning = join_command(request.build_absolute_uri("/"), secret)
-    return {"name": machine.name, "token": secret, "command": command, "warning": warning}
 
 
 @router.post("/slots/query", response=Rows, auth=QUERY)

@@ -8,8 +8,8 @@ from ninja import Body, Router
 from pydantic import Field
 
 from console.api.auth import ApiRequest
-from console.api.submissions import find_submission
 from console.api.wire import Input, Key, Moment, Output, PoolName
+from console.common.submissions import find_submission
 from scheduler import signals
 from scheduler.configuration import knobs
 from scheduler.configuration.priorities import set_priority

@@ -6,9 +6,9 @@ from typing import Any, Literal
 from ninja import Router, Status
 
 from console.api.auth import ApiRequest
-from console.api.submissions import find_submission
 from console.api.wire import Key, Moment, Output, PoolName
-from console.pages import attention
+from console.common import attention
+from console.common.submissions import find_submission
 from scheduler import samples
 from scheduler.grid.mirror import places
 from scheduler.jobs import failures

@@ -11,6 +11,7 @@ from ninja.operation import Operation
 
 from console.api import auth, errors, wire
 from console.api.reference import ReferencePage
+from console.common.refusals import STATUSES
 from scheduler import __version__
 
 ROUTERS = (
@@ -47,7 +48,7 @@ class Api(NinjaAPI):
         content = {"application/json": {"schema": {"$ref": "#/components/schemas/Refusal"}}}
         for operations in schema["paths"].values():
             for operation in operations.values():
-                for status in errors.STATUSES.values():
+                for status in STATUSES.values():
                     described = {"description": HTTPStatus(status).phrase, "content": content}
                     operation["responses"].setdefault(status, described)
         return schema

@@ -9,10 +9,10 @@ from pydantic import Field
 
 from console.api.auth import QUERY, ApiRequest
 from console.api.jobs import StateWord
-from console.api.wire import Input, Key, PoolName, Rows, encodable, json_response
-from console.pages.jobs import finding
-from console.pages.jobs.filters import JobFilter
-from console.pages.jobs.table import PlaceForm
+from console.api.wire import Input, Key, PoolName, Rows, json_response
+from console.common.jobs import finding
+from console.common.jobs.filters import JobFilter
+from console.common.json_values import encodable
 from scheduler.models.jobs import job_label
 
 router = Router(tags=["Jobs"])
@@ -39,9 +39,8 @@ def search_jobs(request: ApiRequest, search: Body[Search] = Search()) -> HttpRes
     """Fifty rows a page. While a long scan is under way, pages are empty and have a `next`."""
     fields = search.model_dump(exclude_none=True) | {"q": search.text, "columns": " ".join(search.columns)}
     wanted = JobFilter.read(request.user, QueryDict(urlencode(fields)))
-    place = PlaceForm(QueryDict(search.cursor)).checked()
-    so_far = finding.Found([int(key) for key in place["found"].split()], place["scan"] or None)
-    found = finding.find(wanted, place["after"], so_far)
+    place = finding.PlaceForm(QueryDict(search.cursor)).checked()
+    found = finding.find(wanted, place["after"], finding.Found.at(place))
     if found.cursor:
         step = {"after": place["after"] or "", "scan": found.cursor, "found": " ".join(map(str, found.keys))}
         return json_response({"rows": [], "next": urlencode(step)})

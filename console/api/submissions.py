@@ -3,7 +3,6 @@
 from collections.abc import Collection
 from typing import Any, Literal
 
-from django.db.models import Case, OuterRef, QuerySet, Subquery, When
 from ninja import Body, Router, Status
 from pydantic import Field
 
@@ -21,14 +20,15 @@ from console.api.wire import (
     digest_of,
     page_of,
 )
-from scheduler.errors import BadInput, NotFound
+from console.common.submissions import described, find_submission
+from scheduler.errors import BadInput
 from scheduler.files import uploads
 from scheduler.grid import pools
 from scheduler.grid.mirror import places
 from scheduler.jobs import submitting
 from scheduler.language.submit import Description, parse
 from scheduler.machines import user_logs
-from scheduler.models import Dag, Machine, Submission
+from scheduler.models import Machine, Submission
 
 router = Router(tags=["Submissions"])
 
@@ -100,18 +100,6 @@ def summary(submission: Submission) -> dict[str, Any]:
     }
 
 
-def _described() -> QuerySet[Submission]:
-    latest = Dag.objects.filter(submission=OuterRef("id"), parent=None).order_by("-id")
-    code = latest.values(code=Case(When(ended_at__isnull=False, then="exit_code")))[:1]
-    return Submission.objects.visible().select_related("owner").annotate(dag_exit_code=Subquery(code))
-
-
-def find_submission(key: int) -> Submission:
-    for submission in _described().filter(id=key):
-        return submission
-    raise NotFound(f"There is no submission {key}.")
-
-
 def find_access_point(name: str | None) -> Machine | None:
     return Machine.objects.filter(name__iexact=name, is_access_point=True).first() if name else None
 
@@ -161,7 +149,7 @@ def list_submissions(
     cursor: Key | None = None,
 ) -> dict[str, Any]:
     """The newest first. `pool` may also be `all`."""
-    found = _described().filter(places.rows_in(pool)).order_by("-id")
+    found = described().filter(places.rows_in(pool)).order_by("-id")
     found = found.prefetch_related("pool") if pool else found
     if owner:
         found = found.filter(owner__username=owner)

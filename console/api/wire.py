@@ -5,7 +5,6 @@ from __future__ import annotations
 import codecs
 import hashlib
 import json
-import math
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -16,8 +15,8 @@ from ninja.parser import Parser
 from ninja.renderers import BaseRenderer
 from pydantic import BaseModel, ConfigDict, Field
 
+from console.common.json_values import encode
 from scheduler.errors import BadInput
-from scheduler.language.values import Expr, literal
 
 M = TypeVar("M", bound=Model)
 
@@ -73,20 +72,6 @@ def page_of(ordered: QuerySet[M], limit: int) -> tuple[list[M], str | None]:
     """The first rows of a list that is ordered by id, and the cursor for the rest."""
     rows = list(ordered[: limit + 1])
     return rows[:limit], str(rows[limit - 1].pk) if len(rows) > limit else None
-
-
-def encodable(value: object) -> object:
-    """The encoder would turn an infinity into null, which means `undefined`."""
-    return Expr(literal(value)) if type(value) is float and not math.isfinite(value) else value
-
-
-def _expression(value: object) -> dict[str, str]:
-    if not isinstance(value, Expr):
-        raise NotImplementedError(f"{type(value).__name__} has no JSON form")
-    return {"expr": value.text}
-
-
-encode = msgspec.json.Encoder(enc_hook=_expression).encode
 
 
 def json_response(data: object, status: int = 200) -> HttpResponse:

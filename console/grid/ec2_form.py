@@ -8,7 +8,7 @@ from typing import Any
 
 from django import forms
 
-from console.pages.forms import FieldError
+from console.common.forms import FieldError
 from scheduler.errors import BadInput
 from scheduler.language.submit import literal_text
 

@@ -10,7 +10,7 @@ from itertools import pairwise
 from django.utils.html import format_html_join
 from django.utils.safestring import SafeString
 
-from console.pages import wording
+from console.common import wording
 
 WIDTH, HEIGHT = 1000, 100  # of the viewBox, which is stretched to fit
 _TIPS = 40

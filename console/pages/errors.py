@@ -10,7 +10,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.template.loader import render_to_string
 
-from console.api.errors import DATABASE_AWAY, STATUSES
+from console.common.refusals import DATABASE_AWAY, status_of
 from console.pages.notices import notice
 from scheduler.errors import CarawayError
 
@@ -21,12 +21,8 @@ _TITLES = {
 }
 
 
-def status_of(error: CarawayError) -> HTTPStatus:
-    return HTTPStatus(next((code for kind, code in STATUSES.items() if isinstance(error, kind)), 400))
-
-
 def refusal(request: HttpRequest, error: CarawayError) -> HttpResponse:
-    return _answer(request, status_of(error), str(error))
+    return _answer(request, HTTPStatus(status_of(error)), str(error))
 
 
 def _answer(request: HttpRequest, status: HTTPStatus, cause: str) -> HttpResponse:

@@ -13,7 +13,7 @@ from django.utils import timezone
 from django_htmx.http import HttpResponseClientRefresh
 
 from console.accounts import request_rate
-from console.api.errors import PREFIX
+from console.common.refusals import API_PREFIX
 from console.pages.errors import refusal
 from scheduler.errors import CarawayError
 from scheduler.models import User
@@ -41,7 +41,7 @@ class PageMiddleware:
         return response
 
     def process_view(self, request: HttpRequest, *view: object) -> HttpResponse | None:
-        if not request.path_info.startswith(PREFIX) and isinstance(request.user, User):
+        if not request.path_info.startswith(API_PREFIX) and isinstance(request.user, User):
             try:
                 request_rate.count(request.user)
             except request_rate.TooManyRequests as error:

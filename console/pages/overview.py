@@ -9,10 +9,10 @@ from typing import Any
 from django import forms
 from django.db.models import QuerySet, Sum
 
+from console.common import attention
+from console.common.forms import PageForm, pool_field
 from console.live.pages import Context, PageRequest, live_page
-from console.pages import attention
 from console.pages.charts import Series, chart
-from console.pages.forms import PageForm, pool_field
 from console.pages.submissions import summaries
 from scheduler import samples, signals
 from scheduler.grid.mirror import places, standings

@@ -12,8 +12,8 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_GET
 
+from console.common.forms import PageForm
 from console.live.pages import PageRequest
-from console.pages.forms import PageForm
 from console.pages.submissions import summaries
 from scheduler import access
 from scheduler.errors import NotFound

@@ -6,7 +6,7 @@ import csv
 from collections.abc import Iterable
 from io import StringIO
 
-from console.pages.wording import printable
+from console.common.wording import printable
 from scheduler.language.values import Value, display
 
 

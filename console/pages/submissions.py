@@ -16,10 +16,10 @@ from django.http import HttpResponse
 from django.urls import reverse
 from django.views.decorators.http import require_POST
 
-from console.api.submissions import find_submission
+from console.common.forms import PageForm, key_field, link, pool_field
+from console.common.submissions import find_submission
 from console.live.pages import Context, PageRequest, live_page
 from console.pages.dags.section import dag_context
-from console.pages.forms import PageForm, key_field, link, pool_field
 from console.pages.jobs.table import errors_beside_the_filter, table_context
 from console.pages.notices import notice
 from scheduler import access

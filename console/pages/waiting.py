@@ -7,9 +7,9 @@ from django.http import HttpResponse
 from django.urls import path
 from django.views.decorators.http import require_POST
 
+from console.common.wording import counted
 from console.live.pages import PageRequest
 from console.pages.notices import notice
-from console.pages.wording import counted
 from scheduler.jobs.selection import find_job
 from scheduler.negotiation import why
 

@@ -14,7 +14,7 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 from lucide.templatetags.lucide import lucide
 
-from console.pages import wording
+from console.common import wording
 from scheduler.grid.mirror import places
 from scheduler.models import Job, Submission
 

@@ -74,7 +74,7 @@ class Dag(models.Model):
             # scheduler/dags/advancing.py
             models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="dag_due"),
             models.Index(fields=["phase"], condition=Q(ended_at=None), name="dag_unfinished"),
-            # console/pages/attention.py
+            # console/common/attention.py
             models.Index(fields=["ended_at"], condition=Q(exit_code__gt=0), name="dag_failed"),
         ]
 

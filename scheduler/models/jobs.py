@@ -177,7 +177,7 @@ class Job(models.Model):
             models.Index(fields=["submission", "id"], name="job_by_submission"),
             models.Index(fields=["id", "state", "cluster"], condition=Q(in_queue=True), name="job_queue"),
             models.Index(fields=["left_at", "id"], condition=Q(left_at__isnull=False), name="job_history"),
-            # Causes of holds, and failures: console/pages/attention.py and console/pages/jobs/filters.py
+            # Causes of holds, and failures: console/common/attention.py and console/common/jobs/filters.py
             models.Index(
                 fields=["hold_code", "hold_subcode", "owner", "id"],
                 condition=Q(hold_code__isnull=False),

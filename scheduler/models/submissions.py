@@ -124,7 +124,7 @@ class Cluster(models.Model):
         indexes = [
             models.Index(fields=["id"], condition=Q(published=False), name="cluster_hidden"),
             models.Index(fields=["id"], condition=Q(throttled=True), name="cluster_throttled"),
-            models.Index(fields=["created_at"], name="cluster_by_time"),  # console/pages/jobs/filters.py
+            models.Index(fields=["created_at"], name="cluster_by_time"),  # console/common/jobs/filters.py
         ]
 
     def __str__(self) -> str:

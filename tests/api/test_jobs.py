@@ -1,6 +1,6 @@
 import pytest
 
-from console.pages.jobs import finding
+from console.common.jobs import finding
 from scheduler.jobs import queries
 from tests.cast import SLEEPER
 
@@ -62,10 +62,10 @@ def test_values_that_json_lacks_are_not_mistaken_for_undefined(grid, api):
 def test_a_query_is_paged_without_gaps_or_repeats(grid, api):
     grid.submit(f"{SLEEPER}queue 20")
     query, found = {"constraint": "ProcId % 3 == 0", "columns": ["ProcId"], "limit": 3}, []
-    page = {"next": None}
-    while not found or page["next"]:
-        page = api.ok("POST", "/jobs/query", query | {"cursor": page["next"]})
+    while query.get("cursor", "") is not None:
+        page = api.ok("POST", "/jobs/query", query)
         found += [proc for _, proc in page["rows"]]
+        query["cursor"] = page["next"]
     assert found == list(range(0, 20, 3))
 
 

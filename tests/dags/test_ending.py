@@ -6,7 +6,7 @@ from importlib import import_module
 import pytest
 from django.apps import apps
 
-from console.pages import attention
+from console.common import attention
 from scheduler.jobs.invariants import violations
 from scheduler.models import Dag, Machine, Node, PoolState, Submission
 from scheduler.upkeep import pruning

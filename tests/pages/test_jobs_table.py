@@ -5,7 +5,8 @@ import re
 
 import pytest
 
-from console.pages.jobs import bulk, finding
+from console.common.jobs import finding
+from console.pages.jobs import bulk
 from scheduler.jobs import queries
 from scheduler.jobs.selection import Selection
 from scheduler.models import Job

@@ -5,9 +5,8 @@ import io
 import re
 
 import pytest
-from django.test import Client
 
-from console.pages.submit.again import text_for_cluster
+from console.common.jobs.again import text_for_cluster
 from scheduler.files import uploads
 from scheduler.jobs import submitting
 from scheduler.jobs.ads import JobAd
@@ -76,9 +75,8 @@ def test_the_form_names_a_group_and_limits(ada, grid):
     assert ">solver:2<" in about
 
 
-def test_another_users_outputs_and_failed_jobs_are_refused(ada, outsider, grid):
-    stranger = Client()
-    stranger.force_login(outsider)
+def test_another_users_outputs_and_failed_jobs_are_refused(ada, client_of, outsider, grid):
+    stranger = client_of(outsider)
     ada.post("/submit/queue/", {"command": "/bin/true"})
     job = Job.objects.get()
     for address in (
@@ -101,8 +99,7 @@ def test_only_one_who_controls_a_job_may_submit_beside_it(client_of, outsider, g
     assert Submission.objects.count() == 1
 
 
-def test_a_long_list_of_uploads_is_counted(ada, grid, owner, settings, tmp_path):
-    settings.MEDIA_ROOT = tmp_path
+def test_a_long_list_of_uploads_is_counted(ada, grid, owner):
     upload = uploads.begin(owner)
     for name in "abcdef":
         uploads.add(upload, name, io.BytesIO(b"12"), 2)
@@ -143,8 +140,7 @@ def test_the_whole_file_is_submitted_again_in_its_own_folder_and_not_the_jobs(ad
     assert (grid.value("2.0", "Cmd"), grid.value("2.0", "Iwd")) == ("/home/ada/run.sh", "/home/ada/north")
 
 
-def test_a_working_directory_that_uploads_would_override_is_refused(ada, grid, owner, settings, tmp_path):
-    settings.MEDIA_ROOT = tmp_path
+def test_a_working_directory_that_uploads_would_override_is_refused(ada, grid, owner):
     uploads.add(upload := uploads.begin(owner), "data", io.BytesIO(b"12"), 2)
     answer = ada.post("/submit/queue/", {"command": "/bin/ls", "directory": "/srv", "upload": upload.id})
     assert (answer.status_code, 'data-field="directory"' in answer.text) == (400, True)

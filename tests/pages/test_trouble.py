@@ -5,13 +5,13 @@ import re
 
 import pytest
 
-from console.pages import attention
+from console.common import attention
 from scheduler import protocol
 from scheduler.dags import retrying
 from scheduler.files import errands
 from scheduler.models import Machine, Submission
 from tests.cast import SLEEPER
-from tests.dags.conftest import STEP, Flow
+from tests.flows import STEP
 
 
 def titles(user):
@@ -102,9 +102,8 @@ def test_a_policy_shows_what_it_saw_and_a_loop_is_listed(grid, ada, owner, monke
 
 
 @pytest.fixture
-def failed_dag(grid, tmp_path):
+def failed_dag(grid, flow):
     """Its one job succeeded, and its second node has no submit file."""
-    flow = Flow(grid, tmp_path)
     flow.submit("JOB a step.sub\nJOB b missing.sub\nPARENT a CHILD b")
     grid.finish("2.0")
     flow.settle()

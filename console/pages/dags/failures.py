@@ -13,9 +13,9 @@ from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_safe
 from django_htmx.http import HttpResponseClientRedirect
 
-from console.api.submissions import find_submission
+from console.common.submissions import find_submission
+from console.common.wording import printable
 from console.live.pages import PageRequest
-from console.pages.wording import printable
 from scheduler.dags import overview, retrying, uploaded
 from scheduler.dags.progress import S
 from scheduler.errors import BadInput, CarawayError

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from django import forms
 
+from console.common.forms import PageForm, key_field
 from console.live.pages import Context, PageRequest
 from console.pages.dags import graph
 from console.pages.dags.looks import Look, look_of, worded
 from console.pages.dags.timeline import timeline
-from console.pages.forms import PageForm, key_field
 from scheduler import access
 from scheduler.dags import overview, retrying
 from scheduler.dags.progress import S, count

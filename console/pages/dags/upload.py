@@ -14,8 +14,8 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 from django_htmx.http import HttpResponseClientRedirect
 
+from console.common.forms import PageForm
 from console.live.pages import Context, PageRequest
-from console.pages.forms import PageForm
 from scheduler.configuration import knobs
 from scheduler.dags import accepting, uploaded
 from scheduler.errors import BadInput, CarawayError

@@ -13,11 +13,11 @@ from django.http import HttpResponse, QueryDict
 from django.shortcuts import render
 from django.views.decorators.http import require_http_methods
 
+from console.common import wording
+from console.common.forms import PageForm, key_field
+from console.common.jobs import finding
+from console.common.jobs.filters import JobFilter
 from console.live.pages import PageRequest
-from console.pages import wording
-from console.pages.forms import PageForm, key_field
-from console.pages.jobs import finding
-from console.pages.jobs.filters import JobFilter
 from console.pages.notices import notice
 from scheduler import access
 from scheduler.errors import BadInput

@@ -9,9 +9,10 @@ from django.contrib.auth.decorators import login_required
 from django.http import HttpResponse
 from django.views.decorators.http import require_POST
 
+from console.common.forms import PageForm, key_field
+from console.common.jobs import describing
 from console.live.pages import Context, PageRequest, live_page
-from console.pages.forms import PageForm, key_field
-from console.pages.jobs import describing, story
+from console.pages.jobs import story
 from console.pages.jobs.bulk import OFFERS
 from console.pages.notices import notice
 from scheduler import access, signals

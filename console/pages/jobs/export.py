@@ -9,10 +9,10 @@ from django.contrib.auth.decorators import login_required
 from django.http import StreamingHttpResponse
 from django.views.decorators.http import require_GET
 
-from console.api.wire import encodable, encode
+from console.common.jobs import finding
+from console.common.jobs.filters import JobFilter
+from console.common.json_values import encodable, encode
 from console.live.pages import PageRequest
-from console.pages.jobs import finding
-from console.pages.jobs.filters import JobFilter
 from console.pages.spreadsheets import csv_text
 from scheduler.language.values import Value
 from scheduler.models import State

@@ -10,10 +10,10 @@ from django.shortcuts import render
 from django.views.decorators.http import require_GET
 from django_htmx.http import reswap, retarget
 
+from console.common.forms import PageForm, key_field, link
+from console.common.wording import printable
 from console.live.pages import Context, PageRequest
-from console.pages.forms import PageForm, key_field, link
 from console.pages.jobs.detail import controlled_job
-from console.pages.wording import printable
 from scheduler.files import output
 from scheduler.files.errands import MachineAway
 from scheduler.models import Job, User

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from django.utils.text import capfirst
 
-from console.pages.jobs import describing
+from console.common.jobs import describing
 from scheduler.jobs.holds import HoldCode, name_of
 from scheduler.language.old_strings import to_old
 from scheduler.language.submit.attributes.basics import SPOOLING

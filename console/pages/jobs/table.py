@@ -7,17 +7,16 @@ from dataclasses import dataclass
 from functools import wraps
 from typing import Any
 
-from django import forms
 from django.http import HttpResponse, QueryDict
 from django.urls import reverse
 from django.utils.html import escape
 
+from console.common import wording
+from console.common.forms import changed, link
+from console.common.jobs import describing, finding
+from console.common.jobs.filters import STATES, JobFilter
+from console.common.jobs.finding import PAGE, Found, PlaceForm
 from console.live.pages import Context, PageRequest, live_page
-from console.pages import wording
-from console.pages.forms import PageForm, changed, key_field, link
-from console.pages.jobs import describing, finding
-from console.pages.jobs.filters import STATES, JobFilter
-from console.pages.jobs.finding import PAGE, Found
 from scheduler import access
 from scheduler.errors import BadInput
 from scheduler.grid.mirror import places
@@ -36,19 +35,6 @@ _OTHER_ACTIONS = {
     "edit": "Set an attribute",
     "more-memory": "Release with more memory",
 }
-
-
-class PlaceForm(PageForm):
-    """Where the table is: which page, and how far its scan has come."""
-
-    after = key_field()
-    scan = forms.RegexField(r"\A(\d{1,18}|done)\Z", required=False)
-    found = forms.RegexField(rf"\A\d{{1,18}}( \d{{1,18}}){{0,{PAGE}}}\Z", required=False)
-    scanned = key_field()
-    of = key_field()
-    stopped = forms.BooleanField(required=False)
-
-
 _NO_PLACE = dict.fromkeys(PlaceForm.base_fields)
 
 
@@ -121,7 +107,7 @@ def _headings(wanted: JobFilter, query: QueryDict) -> Context:
 
 def _table(request: PageRequest, query: QueryDict) -> Context:
     wanted, place = JobFilter.read(request.user, query), PlaceForm(request.GET).checked()
-    found = Found([int(key) for key in place["found"].split()], place["scan"] or None, place["scanned"] or 0)
+    found = Found.at(place)
     if place["scan"] == "done":
         found = Found(found.keys)
     elif not place["stopped"]:

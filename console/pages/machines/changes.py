@@ -9,7 +9,7 @@ from django.shortcuts import render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_POST
 
-from console.api.machines import invite
+from console.joining import invite
 from console.live.pages import PageRequest
 from console.pages.notices import notice
 from scheduler import access

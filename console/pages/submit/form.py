@@ -10,9 +10,9 @@ from typing import Any
 
 from django import forms
 
+from console.common.forms import FieldError
+from console.common.jobs import command
 from console.grid import ec2_form
-from console.pages.forms import FieldError
-from console.pages.submit import command
 from scheduler.errors import BadInput
 from scheduler.jobs.submitting import MAX_NAME
 from scheduler.language.submit import limits, literal_text

@@ -17,10 +17,10 @@ from django.views.decorators.http import require_POST, require_safe
 from django_htmx.http import HttpResponseClientRedirect
 
 from console.accounts import saved_templates
+from console.common.forms import FieldError
+from console.common.jobs import again
 from console.live.pages import PageRequest
-from console.pages.forms import FieldError
 from console.pages.jobs.detail import controlled_job
-from console.pages.submit import again
 from console.pages.submit.form import Draft, SubmitForm
 from scheduler import access
 from scheduler.configuration import knobs

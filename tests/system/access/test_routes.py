@@ -16,8 +16,8 @@ from django.utils.regex_helper import normalize
 
 from console import admin, routing
 from console.api import waiting
-from console.api.errors import DATABASE_AWAY
 from console.api.root import api
+from console.common.refusals import DATABASE_AWAY
 from console.live.sockets import admit
 from scheduler.errors import NotAllowed
 from scheduler.machines.joining import machines_of
@@ -149,7 +149,7 @@ def test_each_request_that_waits_is_a_route_that_is_walked(world):
 
 
 @every_caller
-def test_routes(world, who):
+def test_each_route_lets_in_only_those_whom_its_rule_names(world, who):
     client, faults = world.client(who), []
     for name, regex, view in ROUTES:
         rule = rule_of(name)
@@ -171,7 +171,7 @@ def test_the_walk_notices_a_route_that_is_more_open_than_its_rule(world):
 
 
 @every_caller
-def test_admin_actions(world, who):
+def test_admin_actions_are_for_admins_alone(world, who):
     MachineTag.objects.create(name="fast")
     request = RequestFactory().get("/admin/")
     request.user = world.users["admin"]
@@ -187,8 +187,8 @@ def test_admin_actions(world, who):
 
 
 @every_caller
-def test_sockets(world, who):
-    """What each lets in. test_sockets.py opens them for real."""
+def test_each_socket_lets_in_only_its_machine_or_those_who_may_see_its_page(world, who):
+    """test_sockets.py opens them for real."""
     assert list(routing.SOCKETS) == ["^agent$", "^live/"]
     (machine,) = machines_of([world.tokens.get(who, "")])
     assert type(machine) is (int if "agent" in who else NotAllowed)

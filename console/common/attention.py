@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from django.db.models import Count, Exists, F, Max, OuterRef, Q
 from django.urls import reverse
 
-from console.pages.jobs import describing
-from console.pages.jobs.filters import few_of
-from console.pages.wording import counted, relative
+from console.common.jobs import describing
+from console.common.jobs.filters import few_of
+from console.common.wording import counted, relative
 from scheduler import access
 from scheduler.dags import retrying
 from scheduler.grid.mirror import places

@@ -12,7 +12,7 @@ from django.db.models import Exists, Min, OuterRef, Q, QuerySet
 from django.db.models.lookups import In
 from django.http import QueryDict
 
-from console.pages.forms import PageForm, pool_field
+from console.common.forms import PageForm, pool_field
 from scheduler import access, database
 from scheduler.errors import BadInput
 from scheduler.grid.mirror import places

@@ -12,9 +12,11 @@ from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Any
 
+from django import forms
 from django.db.models import Q, Sum
 
-from console.pages.jobs.filters import BY_ID, JobFilter
+from console.common.forms import PageForm, key_field
+from console.common.jobs.filters import BY_ID, JobFilter
 from scheduler import database
 from scheduler.jobs import queries
 from scheduler.jobs.queries import Batch
@@ -36,6 +38,17 @@ _SEARCHED = (
 )
 
 
+class PlaceForm(PageForm):
+    """Where the table is: which page, and how far its scan has come."""
+
+    after = key_field()
+    scan = forms.RegexField(r"\A(\d{1,18}|done)\Z", required=False)
+    found = forms.RegexField(rf"\A\d{{1,18}}( \d{{1,18}}){{0,{PAGE}}}\Z", required=False)
+    scanned = key_field()
+    of = key_field()
+    stopped = forms.BooleanField(required=False)
+
+
 @dataclass(frozen=True)
 class Found:
     keys: list[int] = field(default_factory=list)
@@ -43,6 +56,11 @@ class Found:
     cursor: str | None = None
     """From which an unfinished scan goes on."""
     scanned: int = 0
+
+    @classmethod
+    def at(cls, place: dict[str, Any]) -> Found:
+        """What the steps before found, from the fields of a PlaceForm."""
+        return cls([int(key) for key in place["found"].split()], place["scan"] or None, place["scanned"] or 0)
 
 
 def batches(

@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from console.pages.submit.command import quoted_arguments
+from console.common.jobs.command import quoted_arguments
 from scheduler.errors import BadInput, NotFound
 from scheduler.files import uploads
 from scheduler.jobs.ads import JobAd, overlaid

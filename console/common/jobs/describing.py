@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from django.utils.text import capfirst
 
-from console.pages import wording
+from console.common import wording
 from scheduler.errors import BadInput
 from scheduler.jobs.ads import JobAd
 from scheduler.jobs.holds import MEMORY_SUBCODE, HoldCode

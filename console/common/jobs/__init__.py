@@ -1,0 +1,1 @@
+"""Finding jobs, and putting one into words or back into a submit file."""

@@ -1,0 +1,31 @@
+"""Which HTTP status answers which error."""
+
+from console.accounts.request_rate import TooManyRequests
+from scheduler.errors import BadInput, CarawayError, Conflict, NotAllowed, NotFound
+from scheduler.files.errands import MachineAway
+from scheduler.files.spool import SpoolFull, TooLarge
+
+API_PREFIX = "/api/v1/"
+"""Under it a refusal is JSON. Elsewhere it is a page."""
+DATABASE_AWAY = "The server cannot use its database just now. Running jobs go on. Try again shortly."
+
+
+class NotSignedIn(CarawayError):
+    """The request has no token that is good now."""
+
+
+STATUSES: dict[type[CarawayError], int] = {
+    BadInput: 400,
+    NotSignedIn: 401,
+    NotAllowed: 403,
+    NotFound: 404,
+    Conflict: 409,
+    TooLarge: 413,
+    TooManyRequests: 429,
+    MachineAway: 503,
+    SpoolFull: 507,
+}
+
+
+def status_of(error: Exception) -> int:
+    return next((STATUSES[kind] for kind in type(error).__mro__ if kind in STATUSES), 400)

@@ -1,0 +1,26 @@
+"""Looking up a submission."""
+
+from django.db.models import Case, OuterRef, QuerySet, Subquery, When
+
+from scheduler import access
+from scheduler.errors import NotFound
+from scheduler.models import Dag, Submission, User
+
+
+def described() -> QuerySet[Submission]:
+    """Those that are visible, each with its owner and its `dag_exit_code`."""
+    latest = Dag.objects.filter(submission=OuterRef("id"), parent=None).order_by("-id")
+    code = latest.values(code=Case(When(ended_at__isnull=False, then="exit_code")))[:1]
+    return Submission.objects.visible().select_related("owner").annotate(dag_exit_code=Subquery(code))
+
+
+def find_submission(key: int) -> Submission:
+    for submission in described().filter(id=key):
+        return submission
+    raise NotFound(f"There is no submission {key}.")
+
+
+def controlled_submission(user: User, key: int) -> Submission:
+    submission = find_submission(key)
+    access.require_control(user, submission)
+    return submission
