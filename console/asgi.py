@@ -108,7 +108,7 @@ def _router(routes: dict[str, Any]) -> Any:
     return URLRouter([re_path(pattern, target) for pattern, target in routes.items()])
 
 
-_requests = _router(routing.WAITING | {"^(?=agent/)": _transfer, "": _on_threads})
+_requests = _router(routing.LONG_POLLS | {"^(?=agent/)": _transfer, "": _on_threads})
 _BY_PROTOCOL: dict[str, Any] = {
     "http": _http,
     "websocket": _router(routing.SOCKETS | {"": _no_such_socket}),

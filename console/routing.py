@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from console.api import waiting
+from console.api import long_polls
 from console.live.agents import agent_socket
 from console.live.sockets import PageSocket
 
 SOCKETS: dict[str, Any] = {r"^agent$": agent_socket, r"^live/": PageSocket.as_asgi()}
-WAITING: dict[str, Any] = {r"^api/v1/(?:events|events/stream|submissions/\d+/wait)$": waiting.serve}
+LONG_POLLS: dict[str, Any] = {r"^api/v1/(?:events|events/stream|submissions/\d+/wait)$": long_polls.serve}

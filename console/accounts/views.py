@@ -20,7 +20,7 @@ from console.accounts import time_zones, tokens
 from console.accounts.notices import notices_context
 from console.accounts.sign_in import PASSWORD_RULE
 from console.live.pages import PageRequest
-from console.pages.notices import notice
+from console.pages.toasts import toast
 from scheduler.files import allowance
 
 LIFETIMES = [(7, "In a week"), (30, "In 30 days"), (90, "In 90 days"), (365, "In a year"), ("", "Never")]
@@ -81,7 +81,7 @@ def clear_spool(request: PageRequest) -> HttpResponse:
 @require_POST
 def change_time_zone(request: PageRequest) -> HttpResponse:
     time_zones.set_time_zone(request.user, request.POST.get("time_zone", ""))
-    return notice(f"Times are now shown in {request.user.time_zone or settings.TIME_ZONE}.")
+    return toast(f"Times are now shown in {request.user.time_zone or settings.TIME_ZONE}.")
 
 
 @login_required

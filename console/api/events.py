@@ -8,8 +8,8 @@ from pydantic import Field
 
 from console.api.auth import ASKED_AGAIN, USER, ApiRequest
 from console.api.jobs import StateWord
+from console.api.long_polls import EVENT_STREAM, Provisional
 from console.api.submissions import SubmissionSummary, summary
-from console.api.waiting import EVENT_STREAM, Provisional
 from console.api.wire import Key, Limit, Moment, Next, Output, json_response, page_of
 from console.common.json_values import encode
 from console.common.submissions import find_submission

@@ -1,4 +1,4 @@
-"""Errors as pages, or as notices on the page that asked."""
+"""Errors as pages, or as toasts on the page that asked."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from django.shortcuts import render
 from django.template.loader import render_to_string
 
 from console.common.refusals import DATABASE_AWAY, status_of
-from console.pages.notices import notice
+from console.pages.toasts import toast
 from scheduler.errors import CarawayError
 
 _TITLES = {
@@ -27,7 +27,7 @@ def refusal(request: HttpRequest, error: CarawayError) -> HttpResponse:
 
 def _answer(request: HttpRequest, status: HTTPStatus, cause: str) -> HttpResponse:
     if "HX-Request" in request.headers:
-        return notice(cause, "error", status)
+        return toast(cause, "error", status)
     context = {
         "status": status.value,
         "title": _TITLES.get(status, "That cannot be done now"),
@@ -60,6 +60,6 @@ def server_error(request: HttpRequest) -> HttpResponse:
     if isinstance(sys.exception(), OperationalError):
         status, cause = 503, DATABASE_AWAY
     if "HX-Request" in request.headers:
-        return notice(cause, "error", status)
+        return toast(cause, "error", status)
     context = {"status": status, "title": "Something went wrong", "cause": cause}
     return HttpResponse(render_to_string("error.html", context), status=status)

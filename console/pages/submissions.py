@@ -21,7 +21,7 @@ from console.common.submissions import find_submission
 from console.live.pages import Context, PageRequest, live_page
 from console.pages.dags.section import dag_context
 from console.pages.jobs.table import errors_beside_the_filter, table_context
-from console.pages.notices import notice
+from console.pages.toasts import toast
 from scheduler import access
 from scheduler.dags.overview import states_of
 from scheduler.grid.mirror import places
@@ -204,4 +204,4 @@ def submission(request: PageRequest, id: int) -> Context:
 def dismiss_failures(request: PageRequest, id: int) -> HttpResponse:
     found = find_submission(id)
     failures.dismiss(request.user, found, DismissForm(request.GET).checked()["failed"] or found.failed)
-    return notice(f"The failures in {found.name} no longer need attention.")
+    return toast(f"The failures in {found.name} no longer need attention.")

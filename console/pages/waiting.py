@@ -9,7 +9,7 @@ from django.views.decorators.http import require_POST
 
 from console.common.wording import counted
 from console.live.pages import PageRequest
-from console.pages.notices import notice
+from console.pages.toasts import toast
 from scheduler.jobs.selection import find_job
 from scheduler.negotiation import why
 
@@ -19,7 +19,7 @@ from scheduler.negotiation import why
 def fix(request: PageRequest, label: str) -> HttpResponse:
     offered = request.POST.get("fix", "")
     edited = why.apply_fix(request.user, find_job(label), offered, to_all="all" in request.POST)
-    return notice(f"Changed {counted(edited, 'job')}." if edited else "Done.")
+    return toast(f"Changed {counted(edited, 'job')}." if edited else "Done.")
 
 
 urlpatterns = [path("jobs/<str:label>/fix/", fix, name="fix-job")]

@@ -18,7 +18,7 @@ from console.common.forms import PageForm, key_field
 from console.common.jobs import finding
 from console.common.jobs.filters import JobFilter
 from console.live.pages import PageRequest
-from console.pages.notices import notice
+from console.pages.toasts import toast
 from scheduler import access
 from scheduler.errors import BadInput
 from scheduler.jobs import actions
@@ -122,7 +122,7 @@ def _confirmation(request: PageRequest, word: str, wanted: JobFilter) -> HttpRes
         newest = max([newest, *batch.keys[:1]])
         numbers |= {value for column in batch.values[1:] for value in column if type(value) is int}
     if not states:
-        return notice("No job in the queue matches, so there is nothing to change.", "warning")
+        return toast("No job in the queue matches, so there is nothing to change.", "warning")
     count = states.total()
     subject = f"job {wanted.ids[0]}" if count == len(wanted.ids) == 1 else wording.counted(count, "job")
     context = {
@@ -151,7 +151,7 @@ def _step(request: PageRequest, word: str, wanted: JobFilter) -> HttpResponse:
     cursor = _act(wanted, order, given["cursor"] or None, outcome)
     verb = OFFERS[word].done
     if cursor is None and not outcome.skipped and outcome.changed == given["total"]:
-        return notice(f"{verb} {wording.counted(outcome.changed, 'job')}.")
+        return toast(f"{verb} {wording.counted(outcome.changed, 'job')}.")
     context: dict[str, Any] = {
         "verb": verb,
         "outcome": outcome,

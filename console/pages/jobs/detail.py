@@ -14,7 +14,7 @@ from console.common.jobs import describing
 from console.live.pages import Context, PageRequest, live_page
 from console.pages.jobs import story
 from console.pages.jobs.bulk import OFFERS
-from console.pages.notices import notice
+from console.pages.toasts import toast
 from scheduler import access, signals
 from scheduler.files import output
 from scheduler.grid.mirror import places
@@ -111,4 +111,4 @@ def job(request: PageRequest, label: str) -> Context:
 @require_POST
 def act_on_job(request: PageRequest, label: str, word: str) -> HttpResponse:
     changed = actions.act_on_job(request.user, actions.Request(actions.Action(word)), label)
-    return notice(f"{OFFERS[word].done} job {changed.label}.")
+    return toast(f"{OFFERS[word].done} job {changed.label}.")

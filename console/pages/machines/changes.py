@@ -11,7 +11,7 @@ from django.views.decorators.http import require_http_methods, require_POST
 
 from console.joining import invite
 from console.live.pages import PageRequest
-from console.pages.notices import notice
+from console.pages.toasts import toast
 from scheduler import access
 from scheduler.errors import CarawayError
 from scheduler.machines.occupancy import find_machine
@@ -68,7 +68,7 @@ def close(request: PageRequest, name: str, off: bool) -> HttpResponse:
         del form.fields["resume"]
     if form.is_valid():
         (draining.turn_off if off else draining.drain)(request.user, machine.name, **form.cleaned_data)
-        return notice(f"{machine.name} takes no more jobs.")
+        return toast(f"{machine.name} takes no more jobs.")
     context = {"form": form, "machine": machine, "off": off, "jobs": machine.runs.open().count()}
     return render(request, "machines/_close.html", context, status=400 if form.is_bound else 200)
 
@@ -76,4 +76,4 @@ def close(request: PageRequest, name: str, off: bool) -> HttpResponse:
 @login_required
 @require_POST
 def turn_on(request: PageRequest, name: str) -> HttpResponse:
-    return notice(f"{draining.turn_on(request.user, find_machine(name).name).name} takes jobs again.")
+    return toast(f"{draining.turn_on(request.user, find_machine(name).name).name} takes jobs again.")

@@ -15,7 +15,7 @@ from django.urls import URLResolver, get_resolver, reverse
 from django.utils.regex_helper import normalize
 
 from console import admin, routing
-from console.api import waiting
+from console.api import long_polls
 from console.api.root import api
 from console.common.refusals import DATABASE_AWAY
 from console.live.sockets import admit
@@ -142,7 +142,7 @@ def test_the_walk_tries_each_method_of_a_page():
 
 def test_each_request_that_waits_is_a_route_that_is_walked(world):
     pattern = r"^api/v1/(?:events|events/stream|submissions/\d+/wait)$"
-    assert list(routing.WAITING.items()) == [(pattern, waiting.serve)]
+    assert list(routing.LONG_POLLS.items()) == [(pattern, long_polls.serve)]
     paths = {name: address(world, regex, rule_of(name)).partition("?")[0] for name, regex, _ in ROUTES}
     waits = {name for name, path in paths.items() if re.match(pattern, path[1:])}
     assert waits == {"api:poll_events", "api:stream_events", "api:wait_for_submission"}

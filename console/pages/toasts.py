@@ -6,7 +6,7 @@ from django.http import HttpResponse
 from django.template.loader import render_to_string
 
 
-def notice(text: str, level: str = "success", status: int = 200) -> HttpResponse:
+def toast(text: str, level: str = "success", status: int = 200) -> HttpResponse:
     """`level` is success, warning or error. A success also closes the page's dialog."""
     headers = {"HX-Retarget": "#notices", "HX-Reswap": "beforeend", "HX-Reselect": ".notice"}
     headers["HX-Push-Url"] = "false"
