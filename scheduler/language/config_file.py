@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 import os
 import re
 from collections import ChainMap
@@ -12,6 +11,7 @@ from pathlib import Path
 
 from scheduler.errors import BadInput
 from scheduler.language import classads
+from scheduler.language.conditionals import Branches, conditional, version_holds
 from scheduler.language.config_macros import NAME, Macros, substitute, with_earlier_value
 from scheduler.language.config_templates import TEMPLATES
 
@@ -19,21 +19,10 @@ MAX_CHARACTERS = 1_000_000  # of a file and all that it includes
 MAX_KNOBS = 10_000
 MAX_INCLUDES = 100
 MAX_CONDITIONS = 1_000
-SYNTAX_VERSION = (25, 14, 1)  # what `if version >= ...` compares with
 
 _ASSIGNMENT = re.compile(rf"({NAME})\s*(@?=)(.*)", re.DOTALL)
-_CONDITIONAL = re.compile(r"(if|elif|else|endif)\b(?!\s*@?=)\s*(.*)", re.IGNORECASE)
 _STATEMENT = re.compile(r"@?(use|include|error|warning)\b([^:=]*):(.*)", re.IGNORECASE)
 _TEMPLATE = re.compile(r"(\w+)\s*(?:\(((?:[^()]|\([^()]*\))*+)\))?")
-_VERSION = re.compile(r"version\s*([<>=!]=|[<>])\s*(\d{1,4}(?:\.\d{1,4}){0,2})", re.IGNORECASE)
-_COMPARISONS = {
-    ">=": operator.ge,
-    "<=": operator.le,
-    "==": operator.eq,
-    "!=": operator.ne,
-    ">": operator.gt,
-    "<": operator.lt,
-}
 
 
 @dataclass(frozen=True)
@@ -99,14 +88,6 @@ def number_of(text: str) -> float | None:
     return float(value) if isinstance(value, int | float) and abs(value) < 1e300 else None
 
 
-@dataclass
-class _Branch:
-    line: int
-    active: bool
-    settled: bool  # no later arm may be taken
-    in_else: bool = False
-
-
 Lines = Iterator[tuple[int, str]]
 
 
@@ -158,30 +139,33 @@ class _Reader:
         if "\0" in text:
             raise BadInput("The text holds a NUL character. Save it as UTF-8.", file=file)
         lines: Lines = enumerate(re.split(r"\r\n|\r|\n", text.removeprefix("\ufeff")), 1)
-        branches: list[_Branch] = []
+        branches = self._branches(path)
         for number, line in lines:
             if line.strip() and not line.lstrip().startswith("#"):
                 try:
                     self._line(_continued(line.strip(), lines), number, path, lines, branches)
                 except BadInput as error:
                     raise (error if error.line else BadInput(error.cause, number, file)) from None
-        if branches:
-            raise BadInput("This `if` has no `endif`.", branches[-1].line, file)
+        branches.finish(file)
+
+    def _branches(self, path: Path | None) -> Branches:
+        return Branches(lambda test: self._holds(self._expand(test, path)))
 
     def _count(self, text: str) -> None:
         self._characters += len(text)
         if self._characters > MAX_CHARACTERS:
             raise BadInput(f"The configuration is longer than {MAX_CHARACTERS:,} characters.")
 
-    def _line(self, line: str, number: int, path: Path | None, lines: Lines, branches: list[_Branch]) -> None:
-        active = not branches or branches[-1].active
-        if found := _CONDITIONAL.fullmatch(line):
-            self._branch(found[1].lower(), found[2], number, path, branches)
+    def _line(self, line: str, number: int, path: Path | None, lines: Lines, branches: Branches) -> None:
+        if branch := conditional(line):
+            if not branch.tests and branch.rest and not branch.rest.startswith("#"):
+                raise BadInput(f"Nothing may follow `{branch.word}`. For another condition, write `elif`.")
+            branches.follow(branch, number)
         elif found := _ASSIGNMENT.fullmatch(line):
             text = _block(found[3].strip(), lines) if found[2] == "@=" else found[3]
-            if active:
+            if branches.active:
                 self._assign(found[1], text, number, path)
-        elif not active or (line.startswith("[") and line.endswith("]")):  # [headings] are comments
+        elif not branches.active or (line.startswith("[") and line.endswith("]")):  # [headings] are comments
             return
         elif found := _STATEMENT.fullmatch(line):
             self._statement(found[1].lower(), found[2].strip(), found[3].strip(), number, path)
@@ -202,23 +186,6 @@ class _Reader:
         self.result.consulted |= macros.used
         return expanded
 
-    def _branch(self, word: str, test: str, number: int, path: Path | None, branches: list[_Branch]) -> None:
-        if word == "if":
-            branches.append(_Branch(number, False, settled=bool(branches) and not branches[-1].active))
-        elif not branches:
-            raise BadInput(f"This `{word}` has no `if`.")
-        if word in ("else", "endif") and test and not test.startswith("#"):
-            raise BadInput(f"Nothing may follow `{word}`. For another condition, write `elif`.")
-        if word == "endif":
-            branches.pop()
-            return
-        branch = branches[-1]
-        if branch.in_else:
-            raise BadInput(f"This `{word}` comes after an `else`.")
-        branch.in_else = word == "else"
-        branch.active = not branch.settled and (branch.in_else or self._holds(self._expand(test, path)))
-        branch.settled |= branch.active
-
     def _holds(self, test: str) -> bool:
         self._conditions += 1
         if self._conditions > MAX_CONDITIONS:
@@ -227,9 +194,8 @@ class _Reader:
         word, _, name = plain.replace("\t", " ").partition(" ")
         if word.lower() == "defined":
             return negated != bool(self._knobs.get(name.strip().upper()))
-        if found := _VERSION.fullmatch(plain):
-            wanted = tuple(int(part) for part in found[2].split("."))
-            return negated != bool(_COMPARISONS[found[1]](SYNTAX_VERSION[: len(wanted)], wanted))
+        if (truth := version_holds(plain)) is not None:
+            return negated != truth
         if plain.isalpha() or not plain:
             truth = flag_of(plain)
         else:
@@ -266,7 +232,7 @@ class _Reader:
             self._count(text)
             lines: Lines = enumerate(text.strip().splitlines())
             for _, line in lines:
-                self._line(_continued(line.strip(), lines), number, path, lines, [])
+                self._line(_continued(line.strip(), lines), number, path, lines, self._branches(path))
 
 
 def _with_environment(text: str, path: Path | None) -> str:

@@ -26,6 +26,8 @@ def value(text, name="A", earlier=None):
         pytest.param("A @=end\n one\n two\n@end\n", "one\n two", id="block"),
         pytest.param("\ufeff[site]\r\nA = x \\ \r\n y\r\n", "x y", id="saved on Windows"),
         pytest.param("if defined B\nA = 1\nelif 2 > 1\nA = 2\nelse\nA = 3\nendif", "2", id="elif"),
+        pytest.param("if no\nA = 1\nelse if version = 25\nA = 2\nendif", "2", id="else if"),
+        pytest.param("if.b = 1\nelse = 2\nA = $(if.b)$(else)", "12", id="a name may begin as a keyword"),
         pytest.param("IF ! defined B\nA = 1\nENDIF", "1", id="not defined"),
         pytest.param("if version >= 8.9\nA = 1\nendif", "1", id="version"),
         pytest.param("if $(B)\nA = 1\nelse\nA = 2\nendif", "2", id="an empty condition is false"),

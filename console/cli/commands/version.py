@@ -6,20 +6,17 @@ import os
 
 from console.cli.flags import Flag, parse
 from console.cli.output import say
-from scheduler import __version__
-
-HTCONDOR_VERSION = "25.14.1 2026-10-16"
-"""The release whose commands these follow. Tools compare it to decide which flags they may use."""
+from scheduler import HTCONDOR_DATE, HTCONDOR_VERSION, __version__
 
 FLAGS = (Flag("a|rch", "Show only the architecture"), Flag("o|psys", "Show only the operating system"))
 
 
 def main(argv: list[str]) -> int:
     arguments = parse(argv, "condor_version [FLAG...]", FLAGS)
-    system = os.uname()
+    system, version = os.uname(), ".".join(map(str, HTCONDOR_VERSION))
     chosen = {"arch": system.machine.upper(), "opsys": system.sysname.upper()}
     lines = [text for flag, text in chosen.items() if flag in arguments] or [
-        f"$CondorVersion: {HTCONDOR_VERSION} BuildID: Caraway-{__version__} $",
+        f"$CondorVersion: {version} {HTCONDOR_DATE} BuildID: Caraway-{__version__} $",
         f"$CondorPlatform: {chosen['arch']}-{system.sysname} $",
     ]
     say("\n".join(lines))

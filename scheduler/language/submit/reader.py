@@ -8,11 +8,13 @@ import time
 from collections.abc import Collection, Sequence
 
 from scheduler.errors import BadInput
+from scheduler.language.conditionals import Branches, conditional
 from scheduler.language.prose import excerpt
 from scheduler.language.submit import limits, queue
+from scheduler.language.submit.conditions import holds
 from scheduler.language.submit.description import Description, Setting, Statement, check_count
 from scheduler.language.submit.environment import capture_environment
-from scheduler.language.submit.lines import Branches, Lines
+from scheduler.language.submit.lines import Lines
 from scheduler.language.submit.local import LocalSide, needs_local, read_text
 from scheduler.language.submit.macros import Macros, built_in, with_earlier_value
 from scheduler.language.submit.proofreading import Proofreader
@@ -94,7 +96,7 @@ class _Reader:
         self.read(text, f"the argument {excerpt(text)!r}", numbered=False)
 
     def read(self, text: str, file: str | None, numbered: bool = True) -> None:
-        lines, branches = Lines(text, file, numbered), Branches(self._macros, self._charge)
+        lines, branches = Lines(text, file, numbered), Branches(self._holds, limits.MAX_NESTING)
         try:
             for line in lines:
                 self._lines += 1
@@ -103,13 +105,23 @@ class _Reader:
                 if len(line) > limits.MAX_LINE:
                     raise BadInput(f"The line is longer than {limits.MAX_LINE:,} characters.")
                 self._proofreader.note_uses(line)
-                if line and not branches.follow(line, lines.number):
+                if branch := conditional(line):
+                    if branch.tests and not branch.rest:
+                        raise BadInput(f"This `{branch.word}` has no condition.")
+                    branches.follow(branch, lines.number)
+                elif line:
                     self._line(line, lines, branches.active)
         except BadInput as error:
             if error.line or error.file:
                 raise
             raise BadInput(error.cause, lines.line, file) from None
         branches.finish(file)
+
+    def _holds(self, condition: str) -> bool:
+        macros = self._macros()
+        truth = holds(condition, macros)
+        self._charge(macros.spent)
+        return truth
 
     def _line(self, line: str, lines: Lines, active: bool) -> None:
         if assignment := _ASSIGNMENT.fullmatch(line):

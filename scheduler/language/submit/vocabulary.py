@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-LANGUAGE_VERSION = (25, 14, 1)
-"""The HTCondor release whose language this is, for `if version`."""
-
 KNOBS = (
     "APPEND_REQUIREMENTS",
     "DEFAULT_JOB_MAX_RETRIES",

@@ -1,0 +1,28 @@
+"""The truth of what follows `if` in a submit file."""
+
+from __future__ import annotations
+
+from scheduler.errors import BadInput
+from scheduler.language.conditionals import version_holds
+from scheduler.language.prose import excerpt
+from scheduler.language.submit.functions import evaluated
+from scheduler.language.submit.macros import Macros
+from scheduler.language.submit.vocabulary import BOOLEANS
+
+
+def holds(condition: str, macros: Macros) -> bool:
+    text = macros.expand(condition).strip()
+    negated = text.startswith("!")
+    simple = text.removeprefix("!").strip()
+    word, *rest = simple.lower().split(None, 1) or [""]
+    if word == "defined":
+        named = bool(rest) and (bool(macros.value(rest[0])) or "$" in condition or rest[0].isdigit())
+        return named != negated
+    if (truth := version_holds(simple)) is not None:
+        return truth != negated
+    if not rest and (not word or word in BOOLEANS):
+        return BOOLEANS.get(word, False) != negated
+    value = evaluated(text)
+    if not isinstance(value, int | float):
+        raise BadInput(f"The condition {excerpt(text)} is neither true nor false.")
+    return bool(value)
