@@ -9,6 +9,8 @@ import re
 from dataclasses import dataclass
 from enum import StrEnum
 
+from scheduler.language.submit import vocabulary
+
 
 class Kind(StrEnum):
     NUMBER = "number"  # zero or more; a constant expression such as 20 * 60 will do
@@ -35,6 +37,12 @@ class Knob:
 
 
 NUMBER, POSITIVE, FLAG, TEXT, EXPRESSION = Kind
+
+
+def _for_submit(name: str, kind: Kind, help: str) -> tuple[str, str, Kind, str]:
+    """The submit language has these defaults, since it also runs where there is no pool to ask."""
+    return name, vocabulary.KNOBS[name], kind, help
+
 
 # fmt: off
 _SECTIONS: dict[Section, list[tuple[str, str, Kind, str]]] = {
@@ -93,14 +101,15 @@ _SECTIONS: dict[Section, list[tuple[str, str, Kind, str]]] = {
         ("STARTD_ATTRS", "", TEXT, "Names of other settings that become attributes of a machine's slots."),
     ],
     Section.JOBS: [
-        ("JOB_DEFAULT_REQUESTCPUS", "1", EXPRESSION, "request_cpus of a job that gives none."),
-        ("JOB_DEFAULT_REQUESTMEMORY", "128", EXPRESSION,
-         "request_memory of a job that gives none, in megabytes."),
-        ("JOB_DEFAULT_REQUESTDISK", "MAX({1024, (TransferInputSizeMB + 1) * 1.25}) * 1024", EXPRESSION,
-         "request_disk of a job that gives none, in kilobytes."),
-        ("APPEND_REQUIREMENTS", "", EXPRESSION, "A clause that is added to every new job's requirements."),
-        ("DEFAULT_JOB_MAX_RETRIES", "2", NUMBER,
-         "max_retries of a job that gives only retry_until or success_exit_code."),
+        _for_submit("JOB_DEFAULT_REQUESTCPUS", EXPRESSION, "request_cpus of a job that gives none."),
+        _for_submit("JOB_DEFAULT_REQUESTMEMORY", EXPRESSION,
+                    "request_memory of a job that gives none, in megabytes."),
+        _for_submit("JOB_DEFAULT_REQUESTDISK", EXPRESSION,
+                    "request_disk of a job that gives none, in kilobytes."),
+        _for_submit("APPEND_REQUIREMENTS", EXPRESSION,
+                    "A clause that is added to every new job's requirements."),
+        _for_submit("DEFAULT_JOB_MAX_RETRIES", NUMBER,
+                    "max_retries of a job that gives only retry_until or success_exit_code."),
         ("JOB_DEFAULT_LEASE_DURATION", "1200", POSITIVE,
          "Seconds for which jobs keep running on a machine that is out of touch with the server."),
         ("MAX_JOBS_PER_OWNER", "2000000", POSITIVE, "Unfinished jobs that one user may have."),

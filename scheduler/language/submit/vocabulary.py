@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-KNOBS = (
-    "APPEND_REQUIREMENTS",
-    "DEFAULT_JOB_MAX_RETRIES",
-    "JOB_DEFAULT_REQUESTCPUS",
-    "JOB_DEFAULT_REQUESTDISK",
-    "JOB_DEFAULT_REQUESTMEMORY",
-)
-"""The pool's settings that shape a job's ad."""
+KNOBS = {
+    "APPEND_REQUIREMENTS": "",
+    "DEFAULT_JOB_MAX_RETRIES": "2",
+    "JOB_DEFAULT_REQUESTCPUS": "1",
+    "JOB_DEFAULT_REQUESTDISK": "MAX({1024, (TransferInputSizeMB + 1) * 1.25}) * 1024",
+    "JOB_DEFAULT_REQUESTMEMORY": "128",
+}
+"""The pool's settings that shape a job's ad, with their defaults."""
 
 BOOLEANS = {"true": True, "t": True, "yes": True, "false": False, "f": False, "no": False}
 

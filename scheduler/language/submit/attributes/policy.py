@@ -10,6 +10,7 @@ from scheduler.errors import BadInput
 from scheduler.language import classads
 from scheduler.language.submit.attributes.expressions import expression
 from scheduler.language.submit.job import Job
+from scheduler.language.submit.vocabulary import KNOBS
 from scheduler.language.values import Ad, Expr, constant, quote
 
 _CRON_FIELDS = {
@@ -33,7 +34,7 @@ def retries(job: Job) -> Ad:
     until = expression(job, "retry_until")
     if not (until or job.command("max_retries") or job.command("success_exit_code")):
         return {}
-    limit = job.context.knobs.get("DEFAULT_JOB_MAX_RETRIES", "2")
+    limit = job.context.knobs.get("DEFAULT_JOB_MAX_RETRIES", KNOBS["DEFAULT_JOB_MAX_RETRIES"])
     ad = {"JobMaxRetries": str(job.integer("max_retries")) if job.command("max_retries") else limit}
     reasons = ["NumJobCompletions > JobMaxRetries", "ExitCode =?= 0"]
     if job.command("success_exit_code"):

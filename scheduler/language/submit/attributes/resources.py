@@ -10,9 +10,9 @@ from scheduler.language import classads
 from scheduler.language.submit.attributes.expressions import KIB, MIB, checked, expression, quantity, size
 from scheduler.language.submit.job import Job
 from scheduler.language.submit.proofreading import likely_spelling
+from scheduler.language.submit.vocabulary import KNOBS
 from scheduler.language.values import Ad, constant
 
-_DEFAULTS = {"Cpus": "1", "Memory": "128", "Disk": "MAX({ 1024,(TransferInputSizeMB + 1) * 1.25 }) * 1024"}
 _UNITS = {"Memory": MIB, "Disk": KIB}
 _STANDARD = ("Cpus", "Memory", "Disk", "GPUs")
 _GPU_BOUNDS = {
@@ -29,9 +29,10 @@ def _request(job: Job, resource: str) -> str:
     text = text or (size(job, command, unit) if unit else expression(job, command))
     if text.startswith("-") and isinstance(constant(text), int | float) and job.command(command):
         raise job.fault(command, "a request cannot be negative")
-    if text or resource not in _DEFAULTS:
+    knob = f"JOB_DEFAULT_REQUEST{resource.upper()}"
+    if text or knob not in KNOBS:
         return text
-    default = job.context.knobs.get(f"JOB_DEFAULT_REQUEST{resource.upper()}") or _DEFAULTS[resource]
+    default = job.context.knobs.get(knob) or KNOBS[knob]
     return quantity(default, unit) if unit else checked(default)
 
 
