@@ -11,6 +11,7 @@ from django.db.models.lookups import Exact
 
 from scheduler import access, database
 from scheduler.jobs.ads import DERIVED
+from scheduler.language.clauses import clauses
 from scheduler.language.expression_limits import tokens
 from scheduler.models import User
 from scheduler.models.jobs import PROCS_PER_CLUSTER, in_cluster
@@ -59,8 +60,8 @@ class _OwnNumberMayPass(Func):
 def implied_by(constraint: str, user: User, mirrored: bool) -> Q:
     """`mirrored` jobs may be among them, whose Owner is a name in their own pool and not one of ours."""
     implied, own_tests = Q(), defaultdict[str, list[tuple[str, int]]](list)
-    for clause in _clauses(constraint)[:MAX_CLAUSES]:
-        if match := _COMPARISON.fullmatch(" ".join(clause).removeprefix("( ").removesuffix(" )")):
+    for clause in clauses(constraint)[:MAX_CLAUSES]:
+        if match := _COMPARISON.fullmatch(" ".join(token[0] for token in tokens(clause))):
             name, operator, value = match.groups()
             if value.isdigit() and name.lower() not in DERIVED.keys() | _NOT_ATTRIBUTES:
                 own_tests[name].append((_OPERATORS[operator.lower()], int(value)))
@@ -70,21 +71,6 @@ def implied_by(constraint: str, user: User, mirrored: bool) -> Q:
                 # It is undefined in another's job, and a scan's cursor and count must not tell otherwise
                 implied &= Q(Exact(database.unindexed("owner_id"), user.id))
     return implied & Q(*(_OwnNumberMayPass(name, tests) for name, tests in own_tests.items()))
-
-
-def _clauses(constraint: str) -> list[list[str]]:
-    """The tokens of each part that must be true for the whole to be."""
-    clauses, depth = [list[str]()], 0
-    for word in (match[0] for match in tokens(constraint)):
-        depth += (word in ("(", "[", "{")) - (word in (")", "]", "}"))
-        if depth == 0 and word in ("|", "?"):
-            return []
-        if depth == 0 and word == "&" and clauses[-1][-1:] == ["&"]:
-            clauses[-1].pop()
-            clauses.append([])
-        else:
-            clauses[-1].append(word)
-    return clauses
 
 
 def _compared(name: str, operator: str, value: str) -> Q:

@@ -15,6 +15,7 @@ from scheduler.jobs.ads import JobAd, overlaid
 from scheduler.jobs.previews import words_of
 from scheduler.language import classads
 from scheduler.language.arguments import job_environment, quoted_environment
+from scheduler.language.clauses import clauses
 from scheduler.language.old_strings import to_old
 from scheduler.language.submit import Context, Description, expand, parse
 from scheduler.language.submit.macros import expanded_text
@@ -22,7 +23,6 @@ from scheduler.language.values import Ad, lowered, quote
 from scheduler.models import Cluster, Job, Machine
 from scheduler.models.jobs import in_cluster
 from scheduler.models.submissions import Universe
-from scheduler.negotiation.planning.clauses import clauses
 
 MOST_FAILED = 1000
 _STRINGS = {

@@ -16,9 +16,10 @@ from itertools import starmap
 
 from scheduler.errors import BadInput
 from scheduler.language import classads
+from scheduler.language.clauses import clauses, joined
 from scheduler.language.concurrency import parse_limits
 from scheduler.language.values import Expr, Value, constant, is_true, literal
-from scheduler.negotiation.planning.clauses import clauses, for_gpus, joined, sized_resource
+from scheduler.negotiation.planning.requests import for_gpus, sized_resource
 from scheduler.negotiation.planning.snapshot import Availability, Resources, Shape, Slot
 
 Items = tuple[tuple[str, str], ...]

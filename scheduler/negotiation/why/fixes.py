@@ -12,11 +12,11 @@ from itertools import islice
 
 from scheduler.jobs.editing import is_free_attribute
 from scheduler.language import classads
+from scheduler.language.clauses import clauses, joined
 from scheduler.language.concurrency import parse_limits
 from scheduler.language.expression_limits import tokens
 from scheduler.language.prose import excerpt, figure
 from scheduler.language.values import Ad, constant, lowered, quote
-from scheduler.negotiation.planning.clauses import clauses, joined
 from scheduler.negotiation.planning.matching import Suitor
 from scheduler.negotiation.planning.plan import Cause, Refusal
 from scheduler.negotiation.planning.snapshot import Availability

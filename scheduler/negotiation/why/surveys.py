@@ -8,9 +8,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from scheduler.language import classads
+from scheduler.language.clauses import clauses
 from scheduler.language.prose import counted, excerpt
 from scheduler.language.values import Expr, constant, is_true
-from scheduler.negotiation.planning.clauses import clauses
 from scheduler.negotiation.planning.matching import Catalogue, Suitor, picked, scope
 from scheduler.negotiation.planning.plan import Cause
 from scheduler.negotiation.planning.refusals import mismatch
