@@ -18,9 +18,8 @@ from scheduler.language.arguments import written_arguments
 from scheduler.language.dag.local import gather
 from scheduler.language.dag.workflow import Options
 from scheduler.language.prose import excerpt
-from scheduler.language.submit import LocalSide, check_local_files, parse, read_text
-from scheduler.language.submit.limits import MAX_TEXT
-from scheduler.language.submit.local import OPENER
+from scheduler.language.submit import LocalSide, check_local_files, parse
+from scheduler.language.text_files import MAX_TEXT, OPENER, read_text
 from scheduler.protocol import ReadDag, ResolveSubmit, RunScript
 from scheduler.transfer.gathering import open_path
 

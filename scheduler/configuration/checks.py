@@ -15,7 +15,7 @@ from scheduler.configuration.stored import knobs, stored_settings
 from scheduler.configuration.values import ANY_HARDWARE, KnobError, Knobs
 from scheduler.errors import BadInput
 from scheduler.language.config_file import parse_text
-from scheduler.language.config_macros import words
+from scheduler.language.strings import words
 from scheduler.models import AccountingGroup, MachineTag, Slot
 
 _SLOT_PREFIX = re.compile(r"^SLOT(_TYPE_)?\d+_")

@@ -19,7 +19,8 @@ from scheduler.configuration.translation import store, table_of
 from scheduler.configuration.values import ANY_HARDWARE, BUILT_IN, KnobError, Knobs, blaming, detected
 from scheduler.errors import BadInput
 from scheduler.language.config_file import ConfigFile, format_knob, parse_file, parse_text
-from scheduler.language.config_macros import NAME, words
+from scheduler.language.config_macros import NAME
+from scheduler.language.strings import words
 from scheduler.models import ConfigurationChange, User
 
 log = logging.getLogger(__name__)

@@ -11,7 +11,7 @@ from scheduler.configuration.values import BUILT_IN, Knobs, detected
 from scheduler.errors import BadInput
 from scheduler.language import classads
 from scheduler.language.config_file import number_of, parse_text
-from scheduler.language.config_macros import words
+from scheduler.language.strings import words
 from scheduler.language.values import Ad, literal, quote
 from scheduler.protocol import Hardware
 

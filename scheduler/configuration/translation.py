@@ -14,8 +14,9 @@ from scheduler.configuration.export import GROUP_KNOBS, PRIORITY_FIELDS, SET_DEF
 from scheduler.configuration.values import BUILT_IN, KnobError, Knobs, blaming
 from scheduler.language import classads
 from scheduler.language.config_file import number_of, parse_text
-from scheduler.language.config_macros import substitute, words
+from scheduler.language.config_macros import substitute
 from scheduler.language.old_strings import from_old
+from scheduler.language.strings import words
 from scheduler.models import (
     AccountingGroup,
     ConcurrencyLimit,

@@ -15,7 +15,7 @@ from scheduler.language.dag.reader import collect
 from scheduler.language.dag.workflow import Options, Sources
 from scheduler.language.submit import Description, literal_text, parse
 from scheduler.language.submit.job import trial_context, walk
-from scheduler.language.submit.local import stream_text
+from scheduler.language.text_files import stream_text
 from scheduler.models import Dag, Node, Upload
 
 

@@ -18,6 +18,7 @@ from scheduler.database import chunks
 from scheduler.grid import keys, resources
 from scheduler.grid.backend import Backend, Lasting, NoRoom, Passing, Seen, Sighting
 from scheduler.jobs.ads import JobAd
+from scheduler.language.strings import words
 from scheduler.language.values import quote
 from scheduler.models import Launch
 from scheduler.models.jobs import PROCS_PER_CLUSTER
@@ -205,7 +206,7 @@ def _parameters(launch: Launch) -> dict[str, Any]:
     ad = JobAd(launch.job)
 
     def listed(name: str) -> list[str]:
-        return (ad.text(name) or "").replace(",", " ").split()
+        return words(ad.text(name) or "")
 
     given = {key: ad.text(name) for key, name in _PLAIN_PARAMETERS.items()}
     profile = {"Arn": ad.text("EC2IamProfileArn"), "Name": ad.text("EC2IamProfileName")}

@@ -13,6 +13,7 @@ from scheduler.errors import BadInput, NotAllowed
 from scheduler.grid import keys, pools
 from scheduler.grid.backend import Backend
 from scheduler.language import classads
+from scheduler.language.strings import words
 from scheduler.language.submit.grid import KEY_ATTRIBUTES, resource_words
 from scheduler.models import Launch
 
@@ -41,7 +42,7 @@ def _check_endpoint(url: str) -> None:
     host, port = plain[1].lower(), plain[2] or ""
     if _AWS.fullmatch(host) and url.lower().startswith("https:") and port in ("", ":443"):
         return
-    if not {host, host + port} & set(knobs().text("GRID_ALLOWED_HOSTS").lower().replace(",", " ").split()):
+    if not {host, host + port} & set(words(knobs().text("GRID_ALLOWED_HOSTS").lower())):
         raise NotAllowed(
             f"Grid jobs may not go to {host}{port}. AWS's own endpoints are allowed over https, and an admin "
             "can add others to GRID_ALLOWED_HOSTS."
@@ -51,10 +52,10 @@ def _check_endpoint(url: str) -> None:
 def allowed_resource(ad: Mapping[str, str]) -> str:
     """The job's resource in its usual spelling. Raises unless grid jobs may go there."""
     text = classads.attribute("GridResource", ad)
-    words = resource_words(text if isinstance(text, str) else "")
-    if words[0] == "ec2":
-        _check_endpoint(words[1])
-    return " ".join(words)
+    parts = resource_words(text if isinstance(text, str) else "")
+    if parts[0] == "ec2":
+        _check_endpoint(parts[1])
+    return " ".join(parts)
 
 
 def key_files(ad: Mapping[str, str]) -> list[str]:

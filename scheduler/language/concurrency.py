@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 
 from scheduler.errors import BadInput
+from scheduler.language.strings import words
 from scheduler.language.values import Value, literal
 
 LONGEST_NAME = 200
@@ -14,7 +15,7 @@ _PLAIN_NAME = re.compile(r"[a-z_]\w*(\.[a-z_]\w*)?", re.ASCII)
 
 
 def limit_words(text: str) -> list[str]:
-    return text.lower().replace(",", " ").split()
+    return words(text.lower())
 
 
 def is_plain_limit(word: str) -> bool:

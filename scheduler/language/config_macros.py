@@ -19,11 +19,6 @@ _BRACKET = re.compile(r"[()]")
 _FORMAT = re.compile(r"%0?\d{0,2}(\.\d{1,2})?[dfgex]")
 
 
-def words(text: str) -> list[str]:
-    """The items of a list, which commas or spaces may separate."""
-    return text.replace(",", " ").split()
-
-
 def _references(text: str) -> Iterator[tuple[int, int, str, str]]:
     """Start, end, function and body of each outermost `$FUNCTION(body)`."""
     at = 0

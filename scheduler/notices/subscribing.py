@@ -8,6 +8,7 @@ from django.core.validators import validate_email
 
 from scheduler.configuration import Knobs
 from scheduler.language import classads
+from scheduler.language.strings import words
 from scheduler.models import Cluster, User, Watch, Webhook
 from scheduler.models.submissions import Universe
 
@@ -40,14 +41,14 @@ def _recipients(cluster: Cluster, knobs: Knobs, warnings: list[str]) -> list[str
         warnings.append("No mail will be sent: an admin has yet to give this pool a mail server.")
         return []
     given = classads.attribute("NotifyUser", cluster.lowered_ad)
-    if not (words := given.replace(",", " ").split() if isinstance(given, str) else []):
+    if not (names := words(given) if isinstance(given, str) else []):
         if own := address_of(cluster.owner, knobs):
             return [own]
         warnings.append("No mail will be sent: your account has no address. Give one as notify_user.")
         return []
-    if len(words) > MOST_RECIPIENTS:
+    if len(names) > MOST_RECIPIENTS:
         warnings.append(f"Only the first {MOST_RECIPIENTS} addresses of notify_user will get mail.")
-    addresses = [_in_full(word, knobs) for word in words[:MOST_RECIPIENTS]]
+    addresses = [_in_full(name, knobs) for name in names[:MOST_RECIPIENTS]]
     for wrong in (address for address in addresses if not _is_address(address)):
         warnings.append(f"No mail will be sent to {wrong[:80]!r} of notify_user: it is not a mail address.")
     return [*filter(_is_address, addresses)]

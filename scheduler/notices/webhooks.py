@@ -18,6 +18,7 @@ from scheduler import __version__
 from scheduler.configuration import knobs
 from scheduler.database import as_json, writing
 from scheduler.errors import BadInput, CarawayError, NotFound
+from scheduler.language.strings import words
 from scheduler.models import Notice, User, Webhook
 
 MAX_URL = 2000
@@ -31,7 +32,7 @@ class Refused(CarawayError):
 
 
 def allowed_hosts() -> list[str]:
-    return knobs().text("WEBHOOK_ALLOWED_HOSTS").lower().replace(",", " ").split()
+    return words(knobs().text("WEBHOOK_ALLOWED_HOSTS").lower())
 
 
 def of(user: User) -> Webhook | None:

@@ -6,7 +6,7 @@ from console.cli.client import connect
 from console.cli.flags import Flag, parse
 from console.cli.output import complain, say
 from scheduler.errors import BadInput
-from scheduler.language.submit.local import read_text
+from scheduler.language.text_files import read_text
 
 USAGE = """caraway configure [FLAG...] [NAME=VALUE...]
 For admins: changes the running pool's configuration, and prints the difference. Alone, prints all of it."""

@@ -55,7 +55,7 @@ def _take_selection(arguments: Arguments, words: list[str]) -> Selection:
 
 
 def _lines(file: str) -> list[str]:
-    from scheduler.language.submit import read_text
+    from scheduler.language.text_files import read_text
 
     lines = [line for line in map(str.strip, read_text(file).splitlines()) if line and line[0] != "#"]
     if odd := next((line for line in lines if "=" not in line), None):

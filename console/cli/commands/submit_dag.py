@@ -18,7 +18,7 @@ from scheduler.errors import BadInput, Conflict
 from scheduler.language.dag.local import gather, rescue_numbers
 from scheduler.language.dag.reader import rescue_path, variables_of
 from scheduler.language.dag.workflow import Options, Workflow
-from scheduler.language.submit import read_text
+from scheduler.language.text_files import read_text
 
 USAGE = """condor_submit_dag [FLAG...] DAG_FILE...
 Queues a DAG. If it has a rescue file, the nodes that the latest one marks as done are not run again."""

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from scheduler.language.dag.reader import collect, rescue_path
 from scheduler.language.dag.workflow import Options, Sources, Workflow
-from scheduler.language.submit.local import read_text
+from scheduler.language.text_files import read_text
 
 
 def rescue_numbers(files: list[str], directory: str) -> list[int]:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from scheduler.language.dag.workflow import Place
 from scheduler.language.prose import excerpt
-from scheduler.language.submit.local import split_lines
+from scheduler.language.text_files import split_lines
 
 _OPTIONS = {
     "DAGMAN_MAX_JOBS_SUBMITTED": "max_jobs",

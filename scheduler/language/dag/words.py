@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from scheduler.errors import BadInput
 from scheduler.language.dag.workflow import Place
 from scheduler.language.prose import excerpt
-from scheduler.language.submit.local import split_lines
+from scheduler.language.text_files import split_lines
 
 BLANKS = " \t"
 # Quotes group only when they enclose a whole word. Anywhere else they are part of a name.

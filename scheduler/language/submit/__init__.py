@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from scheduler.language.submit.description import Description
 from scheduler.language.submit.job import Context
-from scheduler.language.submit.local import LocalSide, read_text
+from scheduler.language.submit.local import LocalSide
 from scheduler.language.submit.local_files import check_local_files, local_inputs
 from scheduler.language.submit.macros import literal_text
 from scheduler.language.submit.reader import parse
@@ -26,7 +26,6 @@ __all__ = [
     "literal_text",
     "local_inputs",
     "parse",
-    "read_text",
 ]
 
 if TYPE_CHECKING:

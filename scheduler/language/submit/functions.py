@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 from scheduler.errors import BadInput
 from scheduler.language.prose import excerpt
+from scheduler.language.strings import without_quotes
 from scheduler.language.values import Value, constant, display
 
 if TYPE_CHECKING:
@@ -127,9 +128,7 @@ def _basename(body: str, macros: Macros) -> str:
 
 
 def _path_parts(options: str, name: str, macros: Macros) -> str:
-    path = _named(name, macros)
-    if len(path) > 1 and path[0] == path[-1] == '"':
-        path = path[1:-1]
+    path = without_quotes(_named(name, macros))
     if "f" in options:
         path = posixpath.join(macros.working_directory(), path.removeprefix("./"))
     if "u" in options:

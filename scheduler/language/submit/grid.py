@@ -6,13 +6,13 @@ import base64
 import re
 
 from scheduler.errors import BadInput
+from scheduler.language.strings import words
 from scheduler.language.submit import paths
 from scheduler.language.submit.job import Job
-from scheduler.language.submit.local import OPENER
 from scheduler.language.submit.vocabulary import EC2_STRINGS, EC2_TAG
+from scheduler.language.text_files import OPENER
 from scheduler.language.values import Ad, quote
 
-GRID = 9
 KEY_COMMANDS = {"ec2_access_key_id": "EC2AccessKeyId", "ec2_secret_access_key": "EC2SecretAccessKey"}
 KEY_ATTRIBUTES = tuple(KEY_COMMANDS.values())
 REPORTED = frozenset(
@@ -70,11 +70,11 @@ def attributes(job: Job) -> Ad:
         return {}
     if not job.command("grid_resource"):
         raise job.fault("universe", "a grid job needs a grid_resource")
-    words = job.converted("grid_resource", resource_words)
+    resource = job.converted("grid_resource", resource_words)
     for command in filter(_TIMED.fullmatch, job.given):
         if job.command(command):
             raise job.fault(command, "a grid job cannot be deferred")
-    return {"GridResource": quote(" ".join(words))} | (_ec2(job) if words[0] == "ec2" else {})
+    return {"GridResource": quote(" ".join(resource))} | (_ec2(job) if resource[0] == "ec2" else {})
 
 
 def _ec2(job: Job) -> Ad:
@@ -95,7 +95,7 @@ def _ec2(job: Job) -> Ad:
 
 def _tags(job: Job) -> Ad:
     """ec2_tag_names gives the letter case of names. The executable, which is only a label, is the Name."""
-    spelt = {name.lower(): name for name in job.command("ec2_tag_names").replace(",", " ").split()}
+    spelt = {name.lower(): name for name in words(job.command("ec2_tag_names"))}
     tags = {}
     for key in [key for key in job.custom if key.startswith(EC2_TAG)]:
         name = key.removeprefix(EC2_TAG)

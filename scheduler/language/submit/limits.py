@@ -1,9 +1,7 @@
-"""How large a submit description may be. docs/submitting.md lists these."""
+"""How large a submit description may be. docs/submitting.md lists these, and those of `text_files`."""
 
 MAX_JOBS = 2_000_000
-MAX_TEXT = 64_000_000  # characters of a description with its includes and item lists
 MAX_LINES = 100_000  # of commands; rows of items count as jobs
-MAX_FILE_LINES = 5_000_000  # of any kind, in one file
 MAX_LINE = 8_000_000  # characters, which leaves room for a long list of items
 MAX_QUEUE_STATEMENTS = 25_000
 MAX_INCLUDES = 1_000

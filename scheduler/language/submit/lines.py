@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from scheduler.errors import BadInput
 from scheduler.language.prose import excerpt
-from scheduler.language.submit.local import split_lines
+from scheduler.language.text_files import split_lines
 
 
 class Lines:

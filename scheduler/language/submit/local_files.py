@@ -9,7 +9,7 @@ from contextlib import suppress
 from scheduler.language.submit import grid, paths
 from scheduler.language.submit.description import Description
 from scheduler.language.submit.job import UNKNOWN_CLUSTER, Job, trial_context, walk
-from scheduler.language.submit.local import OPENER
+from scheduler.language.text_files import OPENER
 
 
 def _known(path: str) -> bool:

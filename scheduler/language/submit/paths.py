@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from scheduler.language.strings import without_quotes
 from scheduler.language.submit.job import Job
 
 NULL_FILE = "/dev/null"
@@ -55,12 +56,8 @@ def executable(job: Job) -> str:
     return local_executable(job) if transfers_executable(job) else job.command("executable")
 
 
-def unquoted(value: str) -> str:
-    return value[1:-1] if len(value) > 1 and value[0] == value[-1] == '"' else value
-
-
 def file_list(job: Job, command: str) -> list[str]:
-    names = [name.strip() for name in unquoted(job.command(command)).replace("\n", ",").split(",")]
+    names = [name.strip() for name in without_quotes(job.command(command)).replace("\n", ",").split(",")]
     if url := next(filter(_URL.match, names), None):
         raise job.fault(command, f"transfers by URL ({url.partition(':')[0]}://) are not supported")
     return [name for name in names if name]

@@ -11,7 +11,8 @@ from scheduler.language.submit.description import Setting, Statement, check_coun
 from scheduler.language.submit.functions import number
 from scheduler.language.submit.limits import MAX_VARIABLES
 from scheduler.language.submit.lines import Lines
-from scheduler.language.submit.local import LocalSide, matching_among, needs_local, read_text, split_lines
+from scheduler.language.submit.local import LocalSide, matching_among, needs_local
+from scheduler.language.text_files import read_text, split_lines
 
 _KEYWORD = re.compile(r"(?<!\S)(in|from|matching)(?![^\s(\[])", re.IGNORECASE)
 _OPTION = re.compile(r"(files|dirs|any|table)(?![^\s(\[])\s*", re.IGNORECASE)

@@ -15,9 +15,10 @@ from scheduler.language.submit.conditions import holds
 from scheduler.language.submit.description import Description, Setting, Statement, check_count
 from scheduler.language.submit.environment import capture_environment
 from scheduler.language.submit.lines import Lines
-from scheduler.language.submit.local import LocalSide, needs_local, read_text
+from scheduler.language.submit.local import LocalSide, needs_local
 from scheduler.language.submit.macros import Macros, built_in, with_earlier_value
 from scheduler.language.submit.proofreading import Proofreader
+from scheduler.language.text_files import MAX_TEXT, read_text
 
 _ASSIGNMENT = re.compile(r"((?>(?:[^\s=:@$]++|\$\w*\([^()]*\)){1,1000}))\s*+(@?=)\s*+(.*)", re.DOTALL)
 _NAME = re.compile(r"\+?[\w.]+", re.ASCII)
@@ -89,8 +90,8 @@ class _Reader:
 
     def _charge(self, characters: int) -> None:
         self._characters += characters
-        if self._characters > limits.MAX_TEXT:
-            raise BadInput(f"The description is longer than {limits.MAX_TEXT:,} characters in all.")
+        if self._characters > MAX_TEXT:
+            raise BadInput(f"The description is longer than {MAX_TEXT:,} characters in all.")
 
     def read_argument(self, text: str) -> None:
         self.read(text, f"the argument {excerpt(text)!r}", numbered=False)

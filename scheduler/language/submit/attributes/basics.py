@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from scheduler.language.concurrency import LONGEST_NAME, is_plain_limit, limit_words
+from scheduler.language.strings import words
 from scheduler.language.submit import vocabulary
 from scheduler.language.submit.attributes.expressions import expression
 from scheduler.language.submit.job import Job
@@ -160,6 +161,6 @@ def notification(job: Job) -> Ad:
     ad = Ad()
     if when := job.choice("notification", _NOTIFICATIONS):
         ad["JobNotification"] = str(_NOTIFICATIONS.index(when))
-    if names := job.command("email_attributes").replace(",", " ").split():
+    if names := words(job.command("email_attributes")):
         ad["EmailAttributes"] = quote(",".join(names))
     return ad

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from scheduler.errors import BadInput
+from scheduler.language.strings import without_quotes
 from scheduler.language.submit import paths
 from scheduler.language.submit.attributes.expressions import KIB, size
 from scheduler.language.submit.job import Job
@@ -91,7 +92,7 @@ def transfer(job: Job) -> Ad:
             raise job.fault(command, "these files cannot be transferred with should_transfer_files = NO")
         if names or (attribute == "TransferOutput" and job.command(command)):
             ad[attribute] = quote(",".join(names))
-    if remaps := paths.unquoted(job.command("transfer_output_remaps")):
+    if remaps := without_quotes(job.command("transfer_output_remaps")):
         if re.search(r"=\s*+[A-Za-z][A-Za-z0-9+.-]{0,30}://", remaps):
             raise job.fault("transfer_output_remaps", "transfers by URL are not supported")
         ad["TransferOutputRemaps"] = quote(remaps)
