@@ -55,10 +55,8 @@ class LimitStanding:
 def groups() -> list[GroupStanding]:
     """The whole pool, then each group before its subgroups, by the planner's own reckoning."""
     table = Table(load_snapshot(time.time()), time.thread_time)
-    demand = table.demand(table.waiting())
-    table.shares.allot(demand)
     tree, standings = table.shares.tree, []
-    for name, share in table.shares.of_groups(demand).items():
+    for name, share in table.shares.of_groups(table.allot()).items():
         group = tree.groups[name]
         standings.append(
             GroupStanding(

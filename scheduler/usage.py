@@ -23,7 +23,7 @@ Key = tuple[float, str, str]
 
 
 @dataclass(frozen=True)
-class Line:
+class Total:
     group: str
     user: str
     core_hours: float
@@ -108,7 +108,7 @@ def _not_yet_counted(since: float, until: float, pool: AttachedPool | None) -> d
     return _from_runs(since, until) if since < until and not pool else {}
 
 
-def report(since: float, until: float, pool: AttachedPool | None = None) -> list[Line]:
+def report(since: float, until: float, pool: AttachedPool | None = None) -> list[Total]:
     """Core-hours of each submitter between two starts of periods, most first."""
     seconds: defaultdict[tuple[str, str], float] = defaultdict(float)
     with one_at_a_time("usage"):
@@ -119,8 +119,8 @@ def report(since: float, until: float, pool: AttachedPool | None = None) -> list
             seconds[submitter, group] += amount
         for (_, submitter, group), amount in _not_yet_counted(since, until, pool).items():
             seconds[submitter, group] += amount
-    lines = (Line(group, user_of(name, group), amount / 3600) for (name, group), amount in seconds.items())
-    return sorted(lines, key=lambda line: (-line.core_hours, line.group, line.user))
+    totals = (Total(group, user_of(name, group), amount / 3600) for (name, group), amount in seconds.items())
+    return sorted(totals, key=lambda total: (-total.core_hours, total.group, total.user))
 
 
 def user_of(submitter: str, group: str) -> str:

@@ -45,7 +45,7 @@ class DatesForm(forms.Form):
             self.add_error("last", "The last day is before the first.")
         return self.cleaned_data
 
-    def lines(self) -> list[usage.Line]:
+    def lines(self) -> list[usage.Total]:
         """Both days are whole, in the time zone of the user who is looking."""
         days = self.cleaned_data["first"], self.cleaned_data["last"] + timedelta(days=1)
         since, until = (timezone.make_aware(datetime.combine(day, time())).timestamp() for day in days)

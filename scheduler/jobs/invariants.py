@@ -15,7 +15,6 @@ from scheduler.models.jobs import ACTIVE, FINISHED, job_label
 from scheduler.models.submissions import TOTALS, Universe
 
 _SHOWN = 20  # of each kind of fault
-_STOPPING = (Run.Order.STOP, Run.Order.KILL)
 
 
 def _each(jobs: QuerySet[Job], fault: str) -> Iterator[str]:
@@ -28,8 +27,10 @@ def _jobs_agree_with_runs() -> Iterator[str]:
     placed = jobs.filter(cluster__universe__in=[Universe.VANILLA, Universe.LOCAL])
     yield from _each(placed.filter(state__in=ACTIVE, run=None), "is running with no run")
     yield from _each(jobs.filter(run__ended_at__isnull=False), "points to a run that has ended")
-    yield from _each(jobs.filter(state__in=ACTIVE, run__order__in=_STOPPING), "is running on a stopping run")
-    going = jobs.filter(run__isnull=False).exclude(run__order__in=_STOPPING)
+    yield from _each(
+        jobs.filter(state__in=ACTIVE, run__order__in=Run.STOPPING_ORDERS), "is running on a stopping run"
+    )
+    going = jobs.filter(run__isnull=False).exclude(run__order__in=Run.STOPPING_ORDERS)
     seated, in_line = going.filter(run__place=0), going.filter(run__place__gt=0)
     yield from _each(seated.exclude(state__in=ACTIVE), "is not running, and its run was not told to stop")
     yield from _each(in_line.exclude(state=State.IDLE), "is in line for a slot, and is not idle")

@@ -33,6 +33,8 @@ class Run(models.Model):
         KILL = "kill"
         RECALL = "recall"  # only while it is in line
 
+    STOPPING_ORDERS = (Order.STOP, Order.KILL)
+
     job = models.ForeignKey("Job", models.DO_NOTHING, related_name="runs")
     machine = models.ForeignKey("Machine", models.PROTECT, db_index=False, related_name="runs")
     # None in the local universe
@@ -92,4 +94,4 @@ class Run(models.Model):
 
     @property
     def stopping(self) -> bool:
-        return self.order in (self.Order.STOP, self.Order.KILL)
+        return self.order in self.STOPPING_ORDERS

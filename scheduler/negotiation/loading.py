@@ -34,7 +34,6 @@ _RUN_COLUMNS = (
     "slot", "cpus", "memory_mb", "disk_kb", "resources", "job__priority", "job", "order", "id", "shape",
     "submitter", "weight", "limits", "machine_rank", "created_at",
 )  # fmt: skip
-_STOPPING = (models.Run.Order.STOP, models.Run.Order.KILL)
 _SPAN = (Count("id"), Min("id"), Max("id"))
 
 _runs = Prepared(lambda: models.Run.objects.open().filter(slot__isnull=False).values_list(*_RUN_COLUMNS))
@@ -113,7 +112,7 @@ def _open_runs() -> dict[int, list[Run]]:
                 rank,
                 started,
                 (-priority, job),
-                order in _STOPPING,
+                order in models.Run.STOPPING_ORDERS,
             )
         )
     return runs

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from scheduler.negotiation.planning.plan import Match, Permit
 from scheduler.negotiation.planning.snapshot import Run, Turn
-from scheduler.negotiation.planning.table import Line, Table
+from scheduler.negotiation.planning.table import Backlog, Table
 
 Charge = tuple[str, float, tuple[tuple[str, float], ...]]
 """A submitter, a weight and limits: all that decides a claim's standing."""
@@ -17,7 +17,7 @@ Charge = tuple[str, float, tuple[tuple[str, float], ...]]
 class _Rivals:
     """Waiting shapes that are charged alike."""
 
-    lines: list[Line] = field(default_factory=list)
+    backlogs: list[Backlog] = field(default_factory=list)
     homes: set[int] = field(default_factory=set)
     capped: bool = False
     """They wait for a limit, a quota or a ceiling, so they could take any slot that suits them."""
@@ -25,13 +25,13 @@ class _Rivals:
 
 def grant(table: Table) -> None:
     rivals: defaultdict[Charge, _Rivals] = defaultdict(_Rivals)
-    for line in table.waiting():
-        alike = rivals[_charge(line.submitter, line)]
-        alike.lines.append(line)
-        alike.homes |= line.homes
-        alike.capped = table.standing(line) is None
+    for backlog in table.waiting():
+        alike = rivals[_charge(backlog.submitter, backlog)]
+        alike.backlogs.append(backlog)
+        alike.homes |= backlog.homes
+        alike.capped = table.standing(backlog) is None
     for alike in rivals.values():
-        alike.lines.sort(key=lambda line: line.turn)
+        alike.backlogs.sort(key=lambda backlog: backlog.turn)
 
     claims: defaultdict[int, list[tuple[int, Run | Match]]] = defaultdict(list)
     for slot in table.slots:
@@ -42,11 +42,11 @@ def grant(table: Table) -> None:
 
     outcomes: dict[Charge, tuple[set[int], list[_Rivals]] | None] = {}
     reserved = {reservation.slot for reservation in table.plan.reservations}
-    for line in table.waiting():
+    for backlog in table.waiting():
         barred, own = set(), {}
-        with table.guarding(line.shape):
-            for slot, claim in claims.get(line.shape.id, ()):
-                charge = _charge(line.submitter, claim)
+        with table.guarding(backlog.shape):
+            for slot, claim in claims.get(backlog.shape.id, ()):
+                charge = _charge(backlog.submitter, claim)
                 if charge not in outcomes:
                     outcomes[charge] = _contest(table, charge, rivals)
                 outcome = outcomes[charge]
@@ -54,18 +54,18 @@ def grant(table: Table) -> None:
                     not outcome
                     or slot in outcome[0]
                     or slot in reserved
-                    or not _holds(table, line, slot, claim)
+                    or not _holds(table, backlog, slot, claim)
                 ):
                     barred.add(slot)
                 else:
                     own[charge] = outcome[1]
-            slots = {slot for slot, _ in claims.get(line.shape.id, ())} - barred
+            slots = {slot for slot, _ in claims.get(backlog.shape.id, ())} - barred
             if slots:
-                before = _next_of_own(line, slots, [alike for each in own.values() for alike in each])
-                table.plan.permits[line.shape.id] = Permit(frozenset(barred), before)
+                before = _next_of_own(backlog, slots, [alike for each in own.values() for alike in each])
+                table.plan.permits[backlog.shape.id] = Permit(frozenset(barred), before)
 
 
-def _charge(submitter: str, claim: Line | Run | Match) -> Charge:
+def _charge(submitter: str, claim: Backlog | Run | Match) -> Charge:
     return submitter, claim.weight, tuple(claim.limits.items())
 
 
@@ -83,8 +83,8 @@ def _contest(
         if standing is None:
             return None
         for alike in rivals.values():
-            theirs = table.standing(alike.lines[0])
-            if theirs and alike.lines[0].submitter == name:
+            theirs = table.standing(alike.backlogs[0])
+            if theirs and alike.backlogs[0].submitter == name:
                 own.append(alike)
             elif theirs and theirs < standing:
                 if alike.capped:
@@ -93,12 +93,12 @@ def _contest(
     return lost, own
 
 
-def _holds(table: Table, line: Line, key: int, claim: Run | Match) -> bool:
+def _holds(table: Table, backlog: Backlog, key: int, claim: Run | Match) -> bool:
     """Whether the shape would still match the slot as it is configured now, and fit in the claim."""
-    if key not in line.homes:
+    if key not in backlog.homes:
         return False
     free = {name: left + claim.resources.get(name, 0) for name, left in table.inventory.free[key].items()}
-    verdict = line.suitor.verdict(table.slots[key], free)
+    verdict = backlog.suitor.verdict(table.slots[key], free)
     return (
         verdict.job_accepts
         and verdict.slot_accepts
@@ -110,13 +110,13 @@ def _holds(table: Table, line: Line, key: int, claim: Run | Match) -> bool:
     )
 
 
-def _next_of_own(line: Line, slots: set[int], own: list[_Rivals]) -> Turn | None:
+def _next_of_own(backlog: Backlog, slots: set[int], own: list[_Rivals]) -> Turn | None:
     turns = []
     for alike in own:
         competing = (
             other.turn
-            for other in alike.lines
-            if other is not line and other.left and (alike.capped or not slots.isdisjoint(other.homes))
+            for other in alike.backlogs
+            if other is not backlog and other.left and (alike.capped or not slots.isdisjoint(other.homes))
         )
         turns.append(next(competing, None))
     return min(filter(None, turns), default=None)

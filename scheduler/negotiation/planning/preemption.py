@@ -11,7 +11,7 @@ from scheduler.language.values import Value, is_true, literal
 from scheduler.negotiation.planning.matching import number, picked, scope, with_amounts
 from scheduler.negotiation.planning.plan import Cause, Eviction, Match, Refusal
 from scheduler.negotiation.planning.snapshot import Reservation, Run, Slot
-from scheduler.negotiation.planning.table import Line, Table
+from scheduler.negotiation.planning.table import Backlog, Table
 
 FACTS = frozenset(
     [f"{side}{fact}" for side in ("submitter", "remote") for fact in ("userprio", "userresourcesinuse")]
@@ -68,128 +68,132 @@ class _Preemption:
         self.owed = {(r.slot, r.shape) for r in owed if r.preempting}
         self.free = {key: dict(free) for key, free in table.inventory.free.items()}
         self.victims: set[Run] = set()
-        self.promised: list[tuple[Line, Match]] = []
+        self.promised: list[tuple[Backlog, Match]] = []
 
     def run(self) -> None:
         table = self.table
-        lines = sorted(table.waiting(), key=lambda line: (self._priority(line.submitter), line.turn))
-        for line in lines:
-            with table.guarding(line.shape):
-                self._make_room_for(line)
+        backlogs = sorted(
+            table.waiting(), key=lambda backlog: (self._priority(backlog.submitter), backlog.turn)
+        )
+        for backlog in backlogs:
+            with table.guarding(backlog.shape):
+                self._make_room_for(backlog)
         for run in self.victims:
             self.shares.charge(run.submitter, run.weight, run.limits)
-        for line, match in self.promised:
-            self.shares.charge(line.submitter, match.weight, match.limits, -1)
-            table.plan.refusals[line.shape.id] = Refusal(Cause.PREEMPTING, table.slots[match.slot].machine)
+        for backlog, match in self.promised:
+            self.shares.charge(backlog.submitter, match.weight, match.limits, -1)
+            table.plan.refusals[backlog.shape.id] = Refusal(Cause.PREEMPTING, table.slots[match.slot].machine)
         jobs = Counter((match.slot, match.shape) for _, match in self.promised)
         table.plan.reservations += [Reservation(*key, count, preempting=True) for key, count in jobs.items()]
 
     def _priority(self, name: str) -> float:
         return self.shares.submitters[name].priority
 
-    def _make_room_for(self, line: Line) -> None:
+    def _make_room_for(self, backlog: Backlog) -> None:
         """Slots that are already being cleared for it come first, then those with the likeliest victims."""
-        owed = {slot for slot, shape in self.owed if shape == line.shape.id}
-        slots = line.homes if self.policy.preemption_requirements else line.homes & (self.ranked | owed)
+        owed = {slot for slot, shape in self.owed if shape == backlog.shape.id}
+        slots = backlog.homes if self.policy.preemption_requirements else backlog.homes & (self.ranked | owed)
         if self._full():
             slots &= owed
         options = []
         for key in slots:
-            if candidates := self._candidates(line, self.table.slots[key]):
+            if candidates := self._candidates(backlog, self.table.slots[key]):
                 options.append((key not in owed, candidates[0][0], key, [run for _, run in candidates]))
         heapq.heapify(options)
-        left = line.left
+        left = backlog.left
         while options and left:
             fresh, _, key, runs = heapq.heappop(options)
-            while left and not (fresh and self._full()) and self._clear(line, self.table.slots[key], runs):
+            while left and not (fresh and self._full()) and self._clear(backlog, self.table.slots[key], runs):
                 left -= 1
 
     def _full(self) -> bool:
         return len(self.table.plan.evictions) >= MOST_A_CYCLE
 
-    def _candidates(self, line: Line, slot: Slot) -> list[tuple[tuple[float, ...], Run]]:
+    def _candidates(self, backlog: Backlog, slot: Slot) -> list[tuple[tuple[float, ...], Run]]:
         """The runs that the shape may take the place of, likeliest first."""
-        rank, found = line.suitor.verdict(slot).machine_rank, []
+        rank, found = backlog.suitor.verdict(slot).machine_rank, []
         for run in slot.runs:
-            if run in self.victims or run.shape == line.shape.id:
+            if run in self.victims or run.shape == backlog.shape.id:
                 continue
-            cleared = run.stopping and (slot.id, line.shape.id) in self.owed
+            cleared = run.stopping and (slot.id, backlog.shape.id) in self.owed
             if (
                 cleared
                 or rank > run.machine_rank
-                or (rank == run.machine_rank and self._outranks(line, slot, run))
+                or (rank == run.machine_rank and self._outranks(backlog, slot, run))
             ):
                 if self.policy.preemption_rank:
-                    liking = number(self._evaluate(self.policy.preemption_rank, line, slot, run))
+                    liking = number(self._evaluate(self.policy.preemption_rank, backlog, slot, run))
                 else:
                     liking = 1e6 * self._priority(run.submitter) - (self.table.now - run.started)
                 found.append(((not run.stopping, run.machine_rank - rank, -liking, -run.id), run))
         return sorted(found, key=lambda pair: pair[0])
 
-    def _outranks(self, line: Line, slot: Slot, run: Run) -> bool:
+    def _outranks(self, backlog: Backlog, slot: Slot, run: Run) -> bool:
         """By priority. The taker must have the better claim even so, or the slot would only swing back."""
         condition = self.policy.preemption_requirements
-        if not condition or self._priority(line.submitter) >= self._priority(run.submitter):
+        if not condition or self._priority(backlog.submitter) >= self._priority(run.submitter):
             return False
         with self.shares.without(run.submitter, run.weight, run.limits):
-            ours, theirs = self.table.standing(line), self.shares.standing(run.submitter, run.weight, {})
+            ours, theirs = self.table.standing(backlog), self.shares.standing(run.submitter, run.weight, {})
         if ours is None or (theirs is not None and theirs <= ours):
             return False
-        return is_true(self._evaluate(condition, line, slot, run))
+        return is_true(self._evaluate(condition, backlog, slot, run))
 
-    def _clear(self, line: Line, slot: Slot, candidates: list[Run]) -> bool:
+    def _clear(self, backlog: Backlog, slot: Slot, candidates: list[Run]) -> bool:
         """Promise one job the room of as few of the candidates as it needs."""
-        verdict = line.suitor.verdict(slot)
+        verdict = backlog.suitor.verdict(slot)
         free, chosen = dict(self.free[slot.id]), []
-        match = self.table.inventory.terms(line.suitor, slot, free)
+        match = self.table.inventory.terms(backlog.suitor, slot, free)
         for run in candidates:
             if match:
                 break
             short = [name for name, amount in verdict.requests.items() if amount > free[name]]
             if run in self.victims or (short and not any(run.resources.get(name) for name in short)):
                 continue
-            cleared = run.stopping and (slot.id, line.shape.id) in self.owed
-            if cleared or verdict.machine_rank > run.machine_rank or self._outranks(line, slot, run):
+            cleared = run.stopping and (slot.id, backlog.shape.id) in self.owed
+            if cleared or verdict.machine_rank > run.machine_rank or self._outranks(backlog, slot, run):
                 chosen.append(run)
                 for name, amount in (run.resources if slot.partitionable else slot.total).items():
                     free[name] = free.get(name, 0) + amount
-                match = self.table.inventory.terms(line.suitor, slot, free)
-        if match is None or not self._recharge(line, match, chosen):
+                match = self.table.inventory.terms(backlog.suitor, slot, free)
+        if match is None or not self._recharge(backlog, match, chosen):
             return False
         self.free[slot.id] = {name: left - match.resources.get(name, 0) for name, left in free.items()}
         self.victims.update(chosen)
-        self.promised.append((line, match))
+        self.promised.append((backlog, match))
         for run in chosen:
             if verdict.machine_rank > run.machine_rank:
-                reason = f"Preempted for a job of {line.submitter}, which the RANK of {slot.machine} prefers."
+                reason = (
+                    f"Preempted for a job of {backlog.submitter}, which the RANK of {slot.machine} prefers."
+                )
             else:
                 reason = (
-                    f"Preempted for {line.submitter}, whose priority of {self._priority(line.submitter):.6g} "
+                    f"Preempted for {backlog.submitter}, whose priority of {self._priority(backlog.submitter):.6g} "
                     f"is better than {self._priority(run.submitter):.6g}: PREEMPTION_REQUIREMENTS = "
                     f"{self.policy.preemption_requirements} was true."
                 )
             _evict_when_retired(self.table, slot, run, reason)
         return True
 
-    def _recharge(self, line: Line, match: Match, victims: list[Run]) -> bool:
+    def _recharge(self, backlog: Backlog, match: Match, victims: list[Run]) -> bool:
         """Move the charge from the victims to the taker, unless a limit, quota or ceiling forbids it."""
         for run in victims:
             self.shares.charge(run.submitter, run.weight, run.limits, -1)
-        if self.shares.standing(line.submitter, match.weight, match.limits):
-            self.shares.charge(line.submitter, match.weight, match.limits)
+        if self.shares.standing(backlog.submitter, match.weight, match.limits):
+            self.shares.charge(backlog.submitter, match.weight, match.limits)
             return True
         for run in victims:
             self.shares.charge(run.submitter, run.weight, run.limits)
         return False
 
-    def _evaluate(self, text: str, line: Line, slot: Slot, run: Run) -> Value:
+    def _evaluate(self, text: str, backlog: Backlog, slot: Slot, run: Run) -> Value:
         names = classads.target_references(text) | classads.own_references(text)
         items = with_amounts(picked(names - FACTS, self.table.catalogue.ad(slot)), run.resources)
-        facts = self._facts(line, run)
+        facts = self._facts(backlog, run)
         items += tuple((name, literal(facts[name])) for name in sorted(names & FACTS))
-        return scope(items).evaluate(text, scope(line.suitor.items))
+        return scope(items).evaluate(text, scope(backlog.suitor.items))
 
-    def _facts(self, line: Line, run: Run) -> Mapping[str, Value]:
+    def _facts(self, backlog: Backlog, run: Run) -> Mapping[str, Value]:
         facts: dict[str, Value] = {
             "totaljobruntime": int(self.table.now - run.started),
             "currentrank": run.machine_rank,
@@ -198,7 +202,7 @@ class _Preemption:
         facts |= dict.fromkeys(
             ("jobstart", "enteredcurrentstate", "enteredcurrentactivity"), int(run.started)
         )
-        for side, name in (("submitter", line.submitter), ("remote", run.submitter)):
+        for side, name in (("submitter", backlog.submitter), ("remote", run.submitter)):
             group = self.shares.submitters[name].group
             facts |= {
                 f"{side}userprio": self._priority(name),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from scheduler.negotiation.planning.matching import Catalogue, Suitor
 from scheduler.negotiation.planning.plan import Cause, Refusal
 from scheduler.negotiation.planning.snapshot import Reservation
-from scheduler.negotiation.planning.table import Line, Table
+from scheduler.negotiation.planning.table import Backlog, Table
 
 
 def mismatch(suitor: Suitor, catalogue: Catalogue) -> Cause | None:
@@ -23,29 +23,29 @@ def mismatch(suitor: Suitor, catalogue: Catalogue) -> Cause | None:
 
 def record(table: Table, owed: list[Reservation]) -> None:
     refusals = table.plan.refusals
-    for key, line in table.lines.items():
-        if line.left and (cause := mismatch(line.suitor, table.catalogue)):
+    for key, backlog in table.backlogs.items():
+        if backlog.left and (cause := mismatch(backlog.suitor, table.catalogue)):
             refusals[key] = Refusal(cause)
-        elif line.left and (obstacle := table.obstacle(line)):
+        elif backlog.left and (obstacle := table.obstacle(backlog)):
             refusals[key] = obstacle
     wanted: dict[str, set[int]] = {}
     """The slots that each submitter waits for, strongest claim first."""
-    for _, line in table.by_standing():
-        rivals = (name for name, slots in wanted.items() if not slots.isdisjoint(line.homes))
-        first = next(rivals, line.submitter)
-        refusal = _busy(table, line) if first == line.submitter else Refusal(Cause.FAIR_SHARE, first)
-        if owed and _has_room(table, line):
+    for _, backlog in table.by_standing():
+        rivals = (name for name, slots in wanted.items() if not slots.isdisjoint(backlog.homes))
+        first = next(rivals, backlog.submitter)
+        refusal = _busy(table, backlog) if first == backlog.submitter else Refusal(Cause.FAIR_SHARE, first)
+        if owed and _has_room(table, backlog):
             refusal = Refusal(Cause.YIELDING)
-        refusals.setdefault(line.shape.id, refusal)
-        wanted.setdefault(line.submitter, set()).update(line.homes)
+        refusals.setdefault(backlog.shape.id, refusal)
+        wanted.setdefault(backlog.submitter, set()).update(backlog.homes)
 
 
-def _busy(table: Table, line: Line) -> Refusal:
+def _busy(table: Table, backlog: Backlog) -> Refusal:
     """Names the resource that is short on every slot that has the cores, if there is one."""
     short: dict[str, float] | None = None
-    with table.guarding(line.shape):
-        for key in sorted(line.homes & table.inventory.with_room):
-            free, requests = table.inventory.free[key], line.suitor.verdict(table.slots[key]).requests
+    with table.guarding(backlog.shape):
+        for key in sorted(backlog.homes & table.inventory.with_room):
+            free, requests = table.inventory.free[key], backlog.suitor.verdict(table.slots[key]).requests
             if requests["cpus"] <= free["cpus"]:
                 short = {name: it for name, it in (short or requests).items() if it > free.get(name, 0)}
                 if not short:
@@ -53,11 +53,11 @@ def _busy(table: Table, line: Line) -> Refusal:
     return next((Refusal(Cause.BUSY, *lack) for lack in (short or {}).items()), Refusal(Cause.BUSY))
 
 
-def _has_room(table: Table, line: Line) -> bool:
+def _has_room(table: Table, backlog: Backlog) -> bool:
     """Whether it could start if nothing were reserved."""
     inventory = table.inventory
-    with table.guarding(line.shape):
-        slots = sorted(line.homes & inventory.with_room)
-        matches = (inventory.terms(line.suitor, table.slots[key], inventory.free[key]) for key in slots)
-        return any(match and table.may_start(line, match) for match in matches)
+    with table.guarding(backlog.shape):
+        slots = sorted(backlog.homes & inventory.with_room)
+        matches = (inventory.terms(backlog.suitor, table.slots[key], inventory.free[key]) for key in slots)
+        return any(match and table.may_start(backlog, match) for match in matches)
     return False

@@ -12,43 +12,45 @@ from scheduler.negotiation.planning.matching import fits
 from scheduler.negotiation.planning.plan import CAPS, HOPELESS, Cause, Refusal
 from scheduler.negotiation.planning.shares import Standing, Tier
 from scheduler.negotiation.planning.snapshot import Reservation, Run, Slot
-from scheduler.negotiation.planning.table import Line, Table
+from scheduler.negotiation.planning.table import Backlog, Table
 
 
 def honour(table: Table) -> list[Reservation]:
     """Start the jobs whose reserved room is free, and keep the rest of it. Returns what is still owed."""
     owed = []
     for reservation in table.snapshot.reservations:
-        line = table.lines.get(reservation.shape)
-        if line is None or reservation.slot not in line.homes:
+        backlog = table.backlogs.get(reservation.shape)
+        if backlog is None or reservation.slot not in backlog.homes:
             continue
-        slot, jobs = table.slots[reservation.slot], min(reservation.jobs, line.left)
-        with table.guarding(line.shape):
-            while jobs and _redeem(table, line, slot):
+        slot, jobs = table.slots[reservation.slot], min(reservation.jobs, backlog.left)
+        with table.guarding(backlog.shape):
+            while jobs and _redeem(table, backlog, slot):
                 jobs -= 1
-            obstacle = table.obstacle(line)
+            obstacle = table.obstacle(backlog)
             # Room would be kept in vain while the job waits for a quota, a ceiling or a limit.
             if jobs and (reservation.preempting or not obstacle):
-                needs = line.suitor.verdict(slot).requests if slot.partitionable else slot.total
-                table.inventory.kept[slot.id][line.shape.id] = {n: it * jobs for n, it in needs.items()}
+                needs = backlog.suitor.verdict(slot).requests if slot.partitionable else slot.total
+                table.inventory.kept[slot.id][backlog.shape.id] = {n: it * jobs for n, it in needs.items()}
             if jobs and (reservation.preempting or not (obstacle and obstacle.cause in HOPELESS)):
                 owed.append(replace(reservation, jobs=jobs))
     return [it for it in owed if it.preempting or not _start_elsewhere(table, it)]
 
 
-def _redeem(table: Table, line: Line, slot: Slot) -> bool:
-    match = table.inventory.terms(line.suitor, slot, table.inventory.free[slot.id])
-    if match is None or not table.may_start(line, match):
+def _redeem(table: Table, backlog: Backlog, slot: Slot) -> bool:
+    match = table.inventory.terms(backlog.suitor, slot, table.inventory.free[slot.id])
+    if match is None or not table.may_start(backlog, match):
         return False
-    table.start(line, match)
+    table.start(backlog, match)
     return True
 
 
 def _start_elsewhere(table: Table, reservation: Reservation) -> bool:
-    line = table.lines[reservation.shape]
-    with table.guarding(line.shape):
-        if line.left and (match := table.inventory.best(line.suitor, partial(table.may_start, line))):
-            table.start(line, match)
+    backlog = table.backlogs[reservation.shape]
+    with table.guarding(backlog.shape):
+        if backlog.left and (
+            match := table.inventory.best(backlog.suitor, partial(table.may_start, backlog))
+        ):
+            table.start(backlog, match)
             table.inventory.kept[reservation.slot].pop(reservation.shape, None)
             return True
     return False
@@ -57,35 +59,37 @@ def _start_elsewhere(table: Table, reservation: Reservation) -> bool:
 @contextmanager
 def charged(table: Table, reservations: list[Reservation]) -> Iterator[None]:
     """As if the wide jobs ran already, so that smaller ones leave them their part of each quota and limit."""
-    lines = [table.lines[it.shape] for it in reservations if not it.preempting]
-    for line in lines:
-        table.shares.charge(line.submitter, line.weight, line.limits)
+    backlogs = [table.backlogs[it.shape] for it in reservations if not it.preempting]
+    for backlog in backlogs:
+        table.shares.charge(backlog.submitter, backlog.weight, backlog.limits)
     yield
-    for line in lines:
-        table.shares.charge(line.submitter, line.weight, line.limits, -1)
+    for backlog in backlogs:
+        table.shares.charge(backlog.submitter, backlog.weight, backlog.limits, -1)
 
 
 def reserve(table: Table, owed: list[Reservation]) -> None:
     """One slot at a time for a shape. It is kept until a job starts, though the claim may weaken."""
     plan = table.plan
-    standing = {r.shape: r for r in owed if not r.preempting and table.lines[r.shape].left}
+    standing = {r.shape: r for r in owed if not r.preempting and table.backlogs[r.shape].left}
     taken = {reservation.slot for reservation in [*plan.reservations, *standing.values()]}
     starts = _Starts(table)
-    claims: list[tuple[Standing | None, Line]] = [*table.by_standing()]
-    claims += [(None, line) for line in table.waiting() if plan.refusals[line.shape.id].cause in CAPS]
-    for claim, line in claims:
-        key = line.shape.id
-        refusal, reservation, since = plan.refusals[key], standing.get(key), line.shape.passed_since
+    claims: list[tuple[Standing | None, Backlog]] = [*table.by_standing()]
+    claims += [
+        (None, backlog) for backlog in table.waiting() if plan.refusals[backlog.shape.id].cause in CAPS
+    ]
+    for claim, backlog in claims:
+        key = backlog.shape.id
+        refusal, reservation, since = plan.refusals[key], standing.get(key), backlog.shape.passed_since
         if refusal.cause == Cause.PREEMPTING:
             continue
         if reservation is None:
-            with table.guarding(line.shape):
-                passed_by = starts.passing(line, claim) if claim else starts.using_up(line, refusal)
+            with table.guarding(backlog.shape):
+                passed_by = starts.passing(backlog, claim) if claim else starts.using_up(backlog, refusal)
                 if next(passed_by, None) is None:
                     continue
-                since = table.now if since is None else max(since, line.shape.waiting_since)
+                since = table.now if since is None else max(since, backlog.shape.waiting_since)
                 if table.now - since >= table.policy.reserve_after:
-                    reservation = _choose(table, line, taken)
+                    reservation = _choose(table, backlog, taken)
         if reservation is None:
             plan.refusals[key] = replace(refusal, passed_since=since)
         else:
@@ -114,21 +118,21 @@ class _Starts:
             for shape, runs in self._alike.items()
         }
 
-    def passing(self, line: Line, claim: Standing) -> Iterator[Run]:
+    def passing(self, backlog: Backlog, claim: Standing) -> Iterator[Run]:
         """Smaller jobs with less claim that have started, where it would fit, while it waited."""
         for shape, runs in self._alike.items():
-            theirs, own = self._standings[shape], runs[0][1].submitter == line.submitter
-            if shape == line.shape.id or (theirs and theirs <= claim and not own):
+            theirs, own = self._standings[shape], runs[0][1].submitter == backlog.submitter
+            if shape == backlog.shape.id or (theirs and theirs <= claim and not own):
                 continue
             for slot, run in runs:
-                if run.started < line.shape.waiting_since:
+                if run.started < backlog.shape.waiting_since:
                     break
-                if slot in line.homes and (not own or run.turn > line.turn):
-                    if fits(line.suitor.verdict(self._table.slots[slot]).requests, run.resources):
+                if slot in backlog.homes and (not own or run.turn > backlog.turn):
+                    if fits(backlog.suitor.verdict(self._table.slots[slot]).requests, run.resources):
                         break
                     yield run
 
-    def using_up(self, line: Line, refusal: Refusal) -> Iterator[Run]:
+    def using_up(self, backlog: Backlog, refusal: Refusal) -> Iterator[Run]:
         """Smaller jobs with less claim that have started meanwhile on the quota, ceiling or limit."""
         shares, subject = self._table.shares, refusal.subject
         tier = Tier.ALLOTMENT if refusal.cause == Cause.QUOTA else Tier.REGROUP
@@ -140,17 +144,17 @@ class _Starts:
             else:
                 inside = subject in above if refusal.cause == Cause.QUOTA else subject == run.submitter
                 taken = run.weight * inside
-            if 0 < taken < refusal.asked and run.started >= line.shape.waiting_since:
-                theirs, ours = shares.place(tier, run.submitter), shares.place(tier, line.submitter)
-                if run.turn > line.turn if run.submitter == line.submitter else theirs > ours:
+            if 0 < taken < refusal.asked and run.started >= backlog.shape.waiting_since:
+                theirs, ours = shares.place(tier, run.submitter), shares.place(tier, backlog.submitter)
+                if run.turn > backlog.turn if run.submitter == backlog.submitter else theirs > ours:
                     yield run
 
 
-def _choose(table: Table, line: Line, taken: set[int]) -> Reservation | None:
+def _choose(table: Table, backlog: Backlog, taken: set[int]) -> Reservation | None:
     """The slot that should clear soonest. How long a job has run is the best guess at how long it will."""
 
     def wait(slot: Slot) -> tuple[float, int]:
-        needs, free = line.suitor.verdict(slot).requests, dict(table.inventory.free[slot.id])
+        needs, free = backlog.suitor.verdict(slot).requests, dict(table.inventory.free[slot.id])
         age = 0.0
         for run in sorted(slot.runs, key=lambda run: -run.started):
             if fits(needs, free):
@@ -160,6 +164,6 @@ def _choose(table: Table, line: Line, taken: set[int]) -> Reservation | None:
                 free[name] = free.get(name, 0) + amount
         return age, slot.id
 
-    slots = (table.slots[key] for key in line.homes - taken)
+    slots = (table.slots[key] for key in backlog.homes - taken)
     best = min((slot for slot in slots if slot.partitionable), key=wait, default=None)
-    return Reservation(best.id, line.shape.id) if best else None
+    return Reservation(best.id, backlog.shape.id) if best else None

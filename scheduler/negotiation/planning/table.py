@@ -14,7 +14,7 @@ from scheduler.negotiation.planning.shares import Shares, Standing
 from scheduler.negotiation.planning.snapshot import Availability, Resources, Shape, Slot, Snapshot, Turn
 
 
-class Line:
+class Backlog:
     """A shape's jobs that are still waiting."""
 
     def __init__(self, suitor: Suitor, catalogue: Catalogue) -> None:
@@ -52,12 +52,12 @@ class Table:
         self.slots = self.catalogue.slots
         self.inventory = Inventory(self.catalogue, self.policy)
         self.shares = Shares(snapshot, sum(map(self._size, snapshot.slots)))
-        self.lines: dict[int, Line] = {}
+        self.backlogs: dict[int, Backlog] = {}
         self.placed: list[tuple[Match, Turn]] = []
         for shape in snapshot.shapes:
             if shape.idle:
                 with self.guarding(shape):
-                    self.lines[shape.id] = Line(Suitor(shape, self.catalogue, timer), self.catalogue)
+                    self.backlogs[shape.id] = Backlog(Suitor(shape, self.catalogue, timer), self.catalogue)
 
     def _size(self, slot: Slot) -> float:
         if slot.availability in (Availability.OPEN, Availability.DRAINING):
@@ -71,36 +71,42 @@ class Table:
             yield
         except BadInput as error:
             self.plan.faults[shape.id] = str(error)
-            if shape.id in self.lines:
-                self.lines[shape.id].left = 0
+            if shape.id in self.backlogs:
+                self.backlogs[shape.id].left = 0
 
-    def waiting(self) -> list[Line]:
-        """The lines that still have jobs, and a slot to hope for."""
-        return [line for line in self.lines.values() if line.left and line.homes]
+    def waiting(self) -> list[Backlog]:
+        """The backlogs that still have jobs, and a slot to hope for."""
+        return [backlog for backlog in self.backlogs.values() if backlog.left and backlog.homes]
 
-    def demand(self, lines: Iterable[Line]) -> dict[str, float]:
+    def demand(self, backlogs: Iterable[Backlog]) -> dict[str, float]:
         weights: defaultdict[str, float] = defaultdict(float)
-        for line in lines:
-            weights[line.submitter] += line.left * line.weight
+        for backlog in backlogs:
+            weights[backlog.submitter] += backlog.left * backlog.weight
         return self.shares.demand(weights)
 
-    def standing(self, line: Line) -> Standing | None:
-        return self.shares.standing(line.submitter, line.weight, line.limits)
+    def allot(self) -> dict[str, float]:
+        """Share the pool among the groups by all that waits. Returns that demand."""
+        demand = self.demand(self.waiting())
+        self.shares.allot(demand)
+        return demand
 
-    def obstacle(self, line: Line) -> Refusal | None:
-        return self.shares.obstacle(line.submitter, line.weight, line.limits)
+    def standing(self, backlog: Backlog) -> Standing | None:
+        return self.shares.standing(backlog.submitter, backlog.weight, backlog.limits)
 
-    def may_start(self, line: Line, match: Match) -> bool:
-        return self.shares.standing(line.submitter, match.weight, match.limits) is not None
+    def obstacle(self, backlog: Backlog) -> Refusal | None:
+        return self.shares.obstacle(backlog.submitter, backlog.weight, backlog.limits)
 
-    def by_standing(self) -> list[tuple[Standing, Line]]:
-        """The waiting lines that lack only a slot, strongest claim first."""
-        claims = [(standing, line) for line in self.waiting() if (standing := self.standing(line))]
+    def may_start(self, backlog: Backlog, match: Match) -> bool:
+        return self.shares.standing(backlog.submitter, match.weight, match.limits) is not None
+
+    def by_standing(self) -> list[tuple[Standing, Backlog]]:
+        """The waiting backlogs that lack only a slot, strongest claim first."""
+        claims = [(standing, backlog) for backlog in self.waiting() if (standing := self.standing(backlog))]
         return sorted(claims, key=lambda claim: (claim[0], claim[1].turn, claim[1].shape.id))
 
-    def start(self, line: Line, match: Match) -> None:
+    def start(self, backlog: Backlog, match: Match) -> None:
         self.plan.matches.append(match)
-        self.placed.append((match, line.turn))
+        self.placed.append((match, backlog.turn))
         self.inventory.take(match)
-        self.shares.charge(line.submitter, match.weight, match.limits)
-        line.advance()
+        self.shares.charge(backlog.submitter, match.weight, match.limits)
+        backlog.advance()
