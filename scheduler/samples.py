@@ -7,7 +7,7 @@ from typing import NamedTuple
 from django.db.models import QuerySet, Sum
 
 from scheduler import database
-from scheduler.grid.mirror import places
+from scheduler.grid.mirror import health
 from scheduler.models import AttachedPool, Machine, Run, Sample, Slot, Submission
 from scheduler.prepared import Prepared, create
 
@@ -48,7 +48,7 @@ def cores_used(pool: AttachedPool | None = None) -> int:
 def take(now: float) -> None:
     """An attached pool that cannot be heard leaves a gap in its charts."""
     _take(now, None)
-    heard = [name for name in places.mirrored_names() if not places.stale(name)]
+    heard = [name for name in health.mirrored_names() if not health.stale(name)]
     for pool in AttachedPool.objects.filter(name__in=heard).only("id") if heard else ():
         _take(now, pool)
 

@@ -21,7 +21,7 @@ from console.accounts.notices import notices_context
 from console.accounts.sign_in import PASSWORD_RULE
 from console.live.pages import PageRequest
 from console.pages.toasts import toast
-from scheduler.files import allowance
+from scheduler.files import expiry, space
 
 LIFETIMES = [(7, "In a week"), (30, "In 30 days"), (90, "In 90 days"), (365, "In a year"), ("", "Never")]
 
@@ -65,14 +65,14 @@ def account(request: PageRequest) -> HttpResponse:
         return redirect("account")
     context = {"password_form": form, "zones": time_zones.zone_names(), "pool_zone": settings.TIME_ZONE}
     context |= notices_context(request.user)
-    spool = {"spool_used": allowance.used_by(request.user.id), "spool_limit": allowance.limit()}
+    spool = {"spool_used": space.used_by(request.user.id), "spool_limit": space.limit()}
     return render(request, "accounts/account.html", context | spool | _tokens(request))
 
 
 @login_required
 @require_POST
 def clear_spool(request: PageRequest) -> HttpResponse:
-    allowance.discard_finished(request.user)
+    expiry.discard_finished(request.user)
     messages.success(request, "The files of your finished submissions are deleted.")
     return redirect("account")
 

@@ -7,7 +7,7 @@ from ninja import Router, Status
 from console.accounts import time_zones, tokens
 from console.api.auth import ApiRequest
 from console.api.wire import Input, Key, Moment, Output
-from scheduler.files import allowance
+from scheduler.files import expiry, space
 from scheduler.models import User
 
 router = Router(tags=["Account"])
@@ -68,13 +68,13 @@ def change_account(request: ApiRequest, change: AccountChange) -> User:
 
 @router.get("/account/files", response=SpoolUse)
 def get_spool_use(request: ApiRequest) -> SpoolUse:
-    return SpoolUse(used=allowance.used_by(request.user.id), limit=allowance.limit())
+    return SpoolUse(used=space.used_by(request.user.id), limit=space.limit())
 
 
 @router.delete("/account/files", response={204: None})
 def clear_spool(request: ApiRequest) -> Status[None]:
     """Delete the inputs and outputs of all your finished submissions."""
-    allowance.discard_finished(request.user)
+    expiry.discard_finished(request.user)
     return Status(204, None)
 
 

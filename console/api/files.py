@@ -16,7 +16,7 @@ from console.api.auth import ApiRequest
 from console.api.wire import Key, Output, json_response
 from console.common.submissions import find_submission
 from scheduler.errors import BadInput, NotFound
-from scheduler.files import allowance, output, uploads
+from scheduler.files import expiry, output, uploads
 from scheduler.jobs.selection import find_job
 from scheduler.models import Upload
 from scheduler.transfer import bundles
@@ -177,7 +177,7 @@ def download_file(request: ApiRequest, job: str, name: str) -> HttpResponseBase:
 @router.delete("/submissions/{submission_id}/files", response={204: None})
 def delete_files(request: ApiRequest, submission_id: Key) -> HttpResponse:
     """Delete a finished submission's inputs and outputs from the spool, before they expire."""
-    allowance.discard_submission(request.user, find_submission(submission_id))
+    expiry.discard_submission(request.user, find_submission(submission_id))
     return HttpResponse(status=204)
 
 

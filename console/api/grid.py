@@ -7,7 +7,7 @@ from ninja import Router, Status
 from console.api.auth import ApiRequest
 from console.api.wire import Input, Moment, Output
 from scheduler.grid import keys
-from scheduler.grid.mirror import places
+from scheduler.grid.mirror import health
 from scheduler.models import PoolOwner
 
 router = Router(tags=["Grid"])
@@ -52,7 +52,7 @@ def list_pools(request: ApiRequest) -> dict[str, Any]:
     """The attached HTCondor pools, and how fresh their data is."""
     owners = dict(PoolOwner.objects.filter(user=request.user).values_list("pool__name", "name"))
     pools: dict[str, dict[str, Any]] = {}
-    for source in places.read_sources():
+    for source in health.read_sources():
         facts = {name: getattr(source, name) for name in (*Source.model_fields, "mirrored")}
         if source.schedd:
             pools[source.pool]["schedds"].append(facts | {"name": source.schedd})

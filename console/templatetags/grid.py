@@ -8,7 +8,7 @@ from typing import Any
 from django import template
 
 from scheduler.grid import keys
-from scheduler.grid.mirror import places
+from scheduler.grid.mirror import health
 from scheduler.jobs.ads import JobAd
 from scheduler.models import Job, RemoteCluster
 from scheduler.models.submissions import Universe
@@ -31,7 +31,7 @@ _FACTS = {
 @register.simple_tag
 def destinations() -> list[str]:
     """Each as `pools.sent_to` takes it."""
-    schedds = [source for source in places.sources() if source.schedd]
+    schedds = [source for source in health.sources() if source.schedd]
     counts = Counter(source.pool for source in schedds)
     return [it.pool if counts[it.pool] == 1 else f"{it.pool}/{it.schedd}" for it in schedds]
 

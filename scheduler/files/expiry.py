@@ -1,4 +1,4 @@
-"""Clearing the spool of what nobody can want any more."""
+"""Clearing the spool of what has expired, and of what its owner has done with."""
 
 from __future__ import annotations
 
@@ -10,9 +10,11 @@ from pathlib import Path
 
 from django.db.models import Q
 
+from scheduler import access
 from scheduler.database import chunks, writing
+from scheduler.errors import Conflict
 from scheduler.files import errands, spool
-from scheduler.models import Errand, KeptOutputs, Submission, Upload
+from scheduler.models import Errand, KeptOutputs, Submission, Upload, User
 
 UNUSED_SECONDS = 86400  # for an upload that no submission took, and for what a crash left half written
 
@@ -51,3 +53,38 @@ def _remove_if_stray(path: Path, now: float) -> None:
         old = path.stat().st_mtime < now - UNUSED_SECONDS
         if old and not (path.name.isdigit() and Errand.objects.filter(id=int(path.name)).exists()):
             path.unlink()
+
+
+def discard_submission(by: User, submission: Submission) -> None:
+    """Delete its inputs and outputs now, and not when they expire."""
+    access.require_control(by, submission)
+    if submission.finished_at is None:
+        raise Conflict(f"Submission {submission.id} has unfinished jobs, which may need its files.")
+    _discard(Q(id=submission.id))
+
+
+def discard_finished(owner: User) -> None:
+    """The files of every finished submission, and the uploads that none has taken within an hour."""
+    with writing():
+        stale = Upload.objects.filter(owner=owner, submission=None, created_at__lt=time.time() - 3600)
+        unused = list(stale.values_list("id", flat=True))
+        stale.delete()
+    for key in unused:
+        shutil.rmtree(spool.upload_folder(key), ignore_errors=True)
+    _discard(Q(owner=owner))
+
+
+def _discard(which: Q) -> None:
+    finished = Submission.objects.filter(which, finished_at__isnull=False)
+    uploads = Upload.objects.filter(submission__in=finished)
+    outputs = KeptOutputs.objects.filter(submission__in=finished)
+    with writing():
+        finished.filter(
+            Q(id__in=uploads.values("submission")) | Q(id__in=outputs.values("submission"))
+        ).update(files_deleted=True)
+        folders = [spool.upload_folder(key) for key in uploads.values_list("id", flat=True)]
+        folders += [spool.area("outputs") / str(key) for key in outputs.values_list("submission", flat=True)]
+        uploads.delete()
+        outputs.delete()
+    for folder in folders:
+        shutil.rmtree(folder, ignore_errors=True)

@@ -19,7 +19,7 @@ import msgspec
 
 from scheduler.database import writing
 from scheduler.errors import BadInput, CarawayError, NotFound
-from scheduler.files import allowance, errands, spool
+from scheduler.files import errands, space, spool
 from scheduler.files.plans import FilePlan
 from scheduler.machines.run_details import with_details
 from scheduler.machines.run_spec import file_plan
@@ -107,7 +107,7 @@ def keep_outputs(plan: FilePlan, items: Iterable[Item]) -> None:
     """They replace what an earlier run left."""
     folder = spool.outputs_folder(plan.job)
     streams = {stream: str(folder / stream) for stream in STREAMS}
-    with allowance.keeping_outputs(plan.job) as room:
+    with space.keeping_outputs(plan.job) as room:
         shutil.rmtree(folder / "files", ignore_errors=True)
         spool.keep(room.items(items), Destination(folder=str(folder / "files"), streams=streams))
     if plan.ad.text("DAGNodeName") and (
@@ -170,7 +170,7 @@ def save_work(run: Run, body: Readable) -> Bundle:
     folder = spool.outputs_folder(run.job)
     try:
         with (
-            allowance.keeping_outputs(run.job) as room,
+            space.keeping_outputs(run.job) as room,
             _received(room.pieces(_pieces(body)), durable=True) as draft,
         ):
             folder.mkdir(parents=True, exist_ok=True)

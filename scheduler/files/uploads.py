@@ -18,7 +18,7 @@ from scheduler.configuration import knobs
 from scheduler.database import resumed, writing
 from scheduler.errors import BadInput, Conflict, NotFound
 from scheduler.files import spool
-from scheduler.files.allowance import Allowance
+from scheduler.files.space import Room
 from scheduler.jobs import lifecycle
 from scheduler.jobs.actions import CHUNK
 from scheduler.jobs.holds import HoldCode
@@ -100,7 +100,7 @@ def copy(by: User, submission: Submission) -> Upload | None:
     access.require_control(by, submission)
     if not (original := of(submission)):
         return None
-    Allowance(by.id).take(original.size)
+    Room(by.id).take(original.size)
     upload = begin(by)
     top = top_of_copy(submission)
     old, new = spool.upload_folder(original.id), spool.upload_folder(upload.id)
@@ -196,7 +196,7 @@ def _store(upload: Upload, items: Iterable[Item], replaced: int = 0) -> None:
             yield entry, pieces
 
     try:
-        allowed = Allowance(upload.owner_id, replaced).items(within_limit())
+        allowed = Room(upload.owner_id, replaced).items(within_limit())
         spool.keep(allowed, Destination(folder=str(spool.upload_folder(upload.id))))
     except bundles.CutShort:
         raise BadInput("The upload was cut short, so none of it was kept. Send it again.") from None

@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 from scheduler.errors import BadInput, Conflict, NotAllowed, NotFound
 from scheduler.grid import keys
+from scheduler.grid.mirror.blocks import schedd_of
 from scheduler.language.submit import Description
 from scheduler.language.submit.description import Setting
 from scheduler.language.values import constant
 from scheduler.models import AttachedPool, Job, Launch, PoolOwner, Schedd
 from scheduler.models.grid import LaunchQuerySet
-from scheduler.models.jobs import FIRST_MIRRORED_KEY
 
 DEFAULT_PORT = 9618
 _ADDRESS = re.compile(r"([a-z0-9][a-z0-9.-]*|\[[0-9a-f:]+\])(?::(\d{1,5}))?(\?sock=[\w-]+)?", re.ASCII)
@@ -125,7 +125,7 @@ def destination_of(job: Job) -> str:
     schedds = Schedd.objects.select_related("pool")
     resource = str(constant(job.cluster.lowered_ad.get("gridresource", '""')))
     if job.is_mirrored:
-        schedd = schedds.filter(id=job.id // FIRST_MIRRORED_KEY).first()
+        schedd = schedds.filter(id=schedd_of(job.id)).first()
     elif collector := _collector_in(resource):
         schedd = schedds.filter(name=resource.split()[1], pool__collector=collector).first()
     else:

@@ -19,7 +19,7 @@ from console.common.jobs.finding import PAGE, Found, PlaceForm
 from console.live.pages import Context, PageRequest, live_page
 from scheduler import access
 from scheduler.errors import BadInput
-from scheduler.grid.mirror import places
+from scheduler.grid.mirror import watching
 from scheduler.jobs.ads import JobAd
 from scheduler.jobs.ledger import with_clusters
 from scheduler.language.values import display
@@ -65,7 +65,7 @@ def _rows(wanted: JobFilter, keys: list[int]) -> list[Row]:
     jobs = {job.id: job for job in with_clusters(Job.objects.published().filter(id__in=keys))}
     owned = Submission.objects.select_related("owner").only("name", "owner__username")
     submissions = owned.in_bulk({job.submission_id for job in jobs.values()})
-    places.watch(jobs)
+    watching.watch(jobs)
     values = finding.values_of(wanted, keys, wanted.columns)
     jobs_url, submissions_url = reverse("jobs"), reverse("submissions")  # reversing for each row is slow
     rows = []

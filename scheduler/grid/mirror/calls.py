@@ -9,7 +9,7 @@ from typing import Any
 
 from scheduler import access, database, signals
 from scheduler.errors import NOT_YOURS, CarawayError, Conflict
-from scheduler.grid.mirror import places
+from scheduler.grid.mirror import blocks
 from scheduler.jobs.transitions import Move, next_state
 from scheduler.language.values import Ad
 from scheduler.models import AttachedPool, Job, RemoteCall, Schedd, User
@@ -63,7 +63,7 @@ def act(
                 next_state(state, _MOVES[action])
             if left_at is not None:
                 raise Conflict(f"Cannot {action} a job that has left the queue.")
-            groups[places.schedd_of(key), owner].append(key)
+            groups[blocks.schedd_of(key), owner].append(key)
         except Conflict as refusal:
             skipped[str(refusal)] += 1
     for (schedd_id, owner), group in groups.items():

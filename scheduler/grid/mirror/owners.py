@@ -5,7 +5,7 @@ from __future__ import annotations
 from django.db.models import F
 
 from scheduler import database, signals
-from scheduler.grid.mirror import places
+from scheduler.grid.mirror import blocks
 from scheduler.models import AttachedPool, Cluster, Event, Job, PoolOwner, RemoteCluster, Submission, User
 from scheduler.models.jobs import PROCS_PER_CLUSTER
 
@@ -41,7 +41,7 @@ def forget_jobs(pool: AttachedPool) -> None:
     """All that was mirrored of it. Nothing changes in the pool itself."""
     with database.writing():
         for schedd in pool.schedds.all():
-            keys = places.keys_of(schedd.id)
+            keys = blocks.keys_of(schedd.id)
             block = [key // PROCS_PER_CLUSTER for key in keys]
             database.delete(Event.objects.filter(job__id__range=keys))
             database.delete(Event.objects.filter(job=None, cluster__id__range=block))

@@ -17,7 +17,7 @@ from django.db.models import Count, Q
 from scheduler import database
 from scheduler.grid.foreign import Foreign
 from scheduler.grid.link import Link
-from scheduler.grid.mirror import places, recording
+from scheduler.grid.mirror import blocks, recording, watching
 from scheduler.grid.mirror.recording import Name
 from scheduler.language.values import quote
 from scheduler.models import Job, RemoteCluster, Schedd, State
@@ -104,7 +104,7 @@ class Pass:
         self._schedd, self._link, self._memory = schedd, link, memory
         pool = schedd.pool
         self._projection = _spelt_once([*pool.job_attributes, *pool.attributes.split(), *PROJECTION])
-        first, last = places.keys_of(schedd.id)
+        first, last = blocks.keys_of(schedd.id)
         self._queue = Job.objects.filter(id__gte=first, id__lte=last, in_queue=True).order_by("id")
 
     def make(self) -> None:
@@ -154,7 +154,7 @@ class Pass:
         clauses = [f"EnteredCurrentStatus >= {memory.since:.0f}"]
         if in_slice:
             clauses.append(_between(in_slice[0], in_slice[-1]))
-        if watched := _runs(numbers_of(set(places.watched(self._schedd.id)) - set(keys[:SLICE])).values()):
+        if watched := _runs(numbers_of(set(watching.watched(self._schedd.id)) - set(keys[:SLICE])).values()):
             clauses.append(_any_of(watched[:_MOST_RUNS]))
         texts = self._query(" || ".join(clauses), PAGE)
         recording.record(self._schedd, texts)

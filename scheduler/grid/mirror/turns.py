@@ -14,7 +14,7 @@ from scheduler import database, signals
 from scheduler.errors import CarawayError
 from scheduler.grid.backend import pause_after
 from scheduler.grid.link import close_spent
-from scheduler.grid.mirror import answering, census, places
+from scheduler.grid.mirror import answering, census, health
 from scheduler.grid.mirror.queues import Memory, Pass
 from scheduler.models import AttachedPool, RemoteCall, Schedd
 
@@ -45,7 +45,7 @@ def hurry(pool: AttachedPool | None = None) -> None:
         parts = ["collector", "priorities", "limits", *range(1, census.MOST_SCHEDDS + 1)]
         cache.delete_many([f"mirror:{pool.id}:{part}" for part in parts])
     cache.delete(_RESTING)
-    places.publish()
+    health.publish()
     signals.wake(signals.MIRROR)
 
 
@@ -53,7 +53,7 @@ def take() -> None:
     with database.one_at_a_time("mirror"):
         pools = list(AttachedPool.objects.all())
         soonest = min((_turn_of(pool) for pool in pools), default=None)
-        places.publish()
+        health.publish()
         close_spent(every=not pools)
     if soonest is None:
         cache.set(_RESTING, True, timeout=None)  # until `hurry`
@@ -136,6 +136,6 @@ def _note(source: AttachedPool | Schedd, trouble: str) -> None:
         source.trouble, source.heard_at = trouble, source.heard_at if trouble else now
         with database.writing():
             type(source).objects.filter(id=source.id).update(trouble=trouble, heard_at=source.heard_at)
-        places.publish()
+        health.publish()
         if changed:
             signals.announce(signals.JOBS, signals.MACHINES)

@@ -5,21 +5,17 @@ Transfers that overlap each see the room that there was when they began, so toge
 
 from __future__ import annotations
 
-import shutil
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 
-from django.db.models import F, Q, Sum
+from django.db.models import F, Sum
 from django.db.models.functions import Greatest
 
-from scheduler import access
 from scheduler.configuration import knobs
 from scheduler.database import writing
-from scheduler.errors import Conflict
 from scheduler.files import spool
-from scheduler.models import Job, KeptOutputs, Submission, Upload, User
+from scheduler.models import Job, KeptOutputs, Upload
 from scheduler.prepared import Prepared
 from scheduler.transfer.bundles import Item
 
@@ -42,19 +38,19 @@ def limit() -> float:
     return knobs().number("MAX_SPOOL_MB_PER_OWNER") * 2**20
 
 
-class Allowance:
-    """For one transfer. `freed` is the size of what it replaces."""
+class Room:
+    """What one transfer may fill. `freed` is the size of what it replaces."""
 
     def __init__(self, owner_id: int, freed: int = 0) -> None:
         self._owner_id, self._freed, self._taken = owner_id, freed, 0
 
     @cached_property
-    def _room(self) -> float:
+    def _size(self) -> float:
         return limit() - used_by(self._owner_id) + self._freed
 
     def take(self, size: int) -> None:
         self._taken += size
-        if size and self._taken > self._room:
+        if size and self._taken > self._size:
             raise spool.TooLarge(
                 f"These files would pass the limit of {limit() / 2**20:,g} MB in the spool for one user "
                 "(MAX_SPOOL_MB_PER_OWNER). The Account page deletes the files of finished submissions."
@@ -72,50 +68,15 @@ class Allowance:
 
 
 @contextmanager
-def keeping_outputs(job: Job) -> Iterator[Allowance]:
+def keeping_outputs(job: Job) -> Iterator[Room]:
     """Whatever the block does to the job's folder is charged to its owner, even if the block raises."""
     folder = spool.outputs_folder(job)
     before = sum(spool.listing(folder).values())
     try:
-        yield Allowance(job.owner_id, before)
+        yield Room(job.owner_id, before)
     finally:
         if change := sum(spool.listing(folder).values()) - before:
             with writing():
                 kept = KeptOutputs.objects.filter(submission=job.submission_id)
                 if not kept.update(size=Greatest(F("size") + change, 0)):
                     KeptOutputs.objects.create(submission_id=job.submission_id, size=max(change, 0))
-
-
-def discard_submission(by: User, submission: Submission) -> None:
-    """Delete its inputs and outputs now, and not when they expire."""
-    access.require_control(by, submission)
-    if submission.finished_at is None:
-        raise Conflict(f"Submission {submission.id} has unfinished jobs, which may need its files.")
-    _discard(Q(id=submission.id))
-
-
-def discard_finished(owner: User) -> None:
-    """The files of every finished submission, and the uploads that none has taken within an hour."""
-    with writing():
-        stale = Upload.objects.filter(owner=owner, submission=None, created_at__lt=time.time() - 3600)
-        unused = list(stale.values_list("id", flat=True))
-        stale.delete()
-    for key in unused:
-        shutil.rmtree(spool.upload_folder(key), ignore_errors=True)
-    _discard(Q(owner=owner))
-
-
-def _discard(which: Q) -> None:
-    finished = Submission.objects.filter(which, finished_at__isnull=False)
-    uploads = Upload.objects.filter(submission__in=finished)
-    outputs = KeptOutputs.objects.filter(submission__in=finished)
-    with writing():
-        finished.filter(
-            Q(id__in=uploads.values("submission")) | Q(id__in=outputs.values("submission"))
-        ).update(files_deleted=True)
-        folders = [spool.upload_folder(key) for key in uploads.values_list("id", flat=True)]
-        folders += [spool.area("outputs") / str(key) for key in outputs.values_list("submission", flat=True)]
-        uploads.delete()
-        outputs.delete()
-    for folder in folders:
-        shutil.rmtree(folder, ignore_errors=True)
