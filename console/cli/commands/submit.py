@@ -15,6 +15,7 @@ from scheduler.errors import BadInput
 from scheduler.language import submit
 from scheduler.language.submit.queue import opens_list
 from scheduler.language.submit.reader import is_queue
+from scheduler.language.text_files import read_text
 
 USAGE = """condor_submit [FLAG...] [NAME=VALUE...] [FILE | -]
 Queues the jobs that a submit file describes. Each NAME=VALUE is read before the file's first line."""
@@ -44,7 +45,7 @@ def main(argv: list[str]) -> int:
     if "interactive" in arguments:
         raise BadInput("Interactive jobs are not supported. `caraway run -- COMMAND` runs one command.")
     file, queue = _file_and_queue(arguments)
-    text = "" if file is None and queue is not None else submit.read_text(file or "-")
+    text = "" if file is None and queue is not None else read_text(file or "-")
     if text.startswith(DAG_SUBMIT_FILE) and "dry-run" not in arguments:
         from console.cli.commands.submit_dag import submit_generated
 
