@@ -56,7 +56,7 @@ def _serve_allotments(table: Table, demand: dict[str, float]) -> None:
 
 
 def _serve(table: Table, tier: Tier) -> set[Backlog]:
-    """Give out all that may be taken on these grounds. Returns the backlogs that had room but found no slot."""
+    """Give out all that may be taken on these grounds. Returns the backlogs that had room but no slot."""
     shares, stuck = table.shares, set()
     queues: defaultdict[str, list[tuple[Turn, int]]] = defaultdict(list)
     for backlog in table.waiting():

@@ -168,8 +168,9 @@ class _Preemption:
                 )
             else:
                 reason = (
-                    f"Preempted for {backlog.submitter}, whose priority of {self._priority(backlog.submitter):.6g} "
-                    f"is better than {self._priority(run.submitter):.6g}: PREEMPTION_REQUIREMENTS = "
+                    f"Preempted for {backlog.submitter}, whose priority of "
+                    f"{self._priority(backlog.submitter):.6g} is better than "
+                    f"{self._priority(run.submitter):.6g}: PREEMPTION_REQUIREMENTS = "
                     f"{self.policy.preemption_requirements} was true."
                 )
             _evict_when_retired(self.table, slot, run, reason)
