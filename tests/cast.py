@@ -16,6 +16,7 @@ from scheduler.models import Job, Run, State, User
 from scheduler.negotiation.cycle import run_cycle
 from scheduler.policy import periodic, rules, throttles
 from scheduler.policy.verdicts import Site
+from tests.steadiness import rounds
 
 SLEEPER = "executable = /bin/sleep\narguments = 600\n"
 LOCKING = 2 if connection.vendor == "postgresql" else 0  # the queries of database.one_at_a_time
@@ -63,7 +64,7 @@ class PretendAgent:
     def obey(self):
         """Start what is new and stop what is unwanted, until there is nothing more to do."""
         self.listen()
-        while True:
+        for _ in rounds():
             known = Run.objects.open().filter(id__in=self.runs)
             items = [
                 protocol.Ended(run=run.id, ending=protocol.Ending.STOPPED)

@@ -12,7 +12,7 @@ from benchmarks.pools.pool import clean_environment
 PARITY = Path(__file__).with_name("parity")
 
 pytest.register_assert_rewrite("tests.helpers")
-pytest_plugins = ["tests.cast", "tests.callers", "tests.steadiness"]
+pytest_plugins = ["tests.steadiness", "tests.cast", "tests.callers", "tests.flows"]
 
 
 def pytest_addoption(parser):

@@ -2,11 +2,12 @@
 
 import time
 
-import hypothesis
 import pytest
 from django.core.cache import cache
+from hypothesis import HealthCheck
+from hypothesis import settings as hypothesis_settings
 
-from console.accounts import request_rate
+from console.accounts import request_rate, sign_in
 
 # After so many seconds each of these loops hands back what it has. A test of that sets its own budget.
 BUDGETS = (
@@ -20,14 +21,14 @@ BUDGETS = (
     "scheduler.upkeep.pruning.TURN_SECONDS",
 )
 
-hypothesis.settings.register_profile(
+hypothesis_settings.register_profile(
     "steady",
     derandomize=True,
     database=None,
     deadline=None,
-    suppress_health_check=[hypothesis.HealthCheck.too_slow],
+    suppress_health_check=[HealthCheck.too_slow],
 )
-hypothesis.settings.load_profile("steady")
+hypothesis_settings.load_profile("steady")
 
 
 @pytest.fixture(autouse=True)
@@ -36,6 +37,7 @@ def unhurried_and_afresh(monkeypatch):
         monkeypatch.setattr(budget, 600)
     monkeypatch.setattr(request_rate, "_paid_until", {})
     cache.clear()
+    sign_in._own_counts.clear()
 
 
 @pytest.fixture(autouse=True)

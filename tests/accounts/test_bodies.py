@@ -117,8 +117,7 @@ def test_a_user_may_send_a_large_form_within_the_limit(session, settings, tmp_pa
     assert status_of(Call("POST", "/account/time-zone/", *form, session)) == 400
 
 
-def test_a_browser_and_a_script_may_upload_large_files(session, owner, settings, tmp_path):
-    settings.MEDIA_ROOT = tmp_path
+def test_a_browser_and_a_script_may_upload_large_files(session, owner):
     upload, secret = uploads.begin(owner), Token.objects.issue(user=owner, name="script")[1]
     callers = {"a": {"session": session, "x-csrftoken": CSRF}, "b": {"authorization": f"Bearer {secret}"}}
     for name, signs in callers.items():
@@ -130,8 +129,7 @@ def test_a_browser_and_a_script_may_upload_large_files(session, owner, settings,
 @pytest.mark.parametrize(
     ("text", "status", "kept"), [("small", 200, {"a": 5}), (LARGE, 400, {})], ids=["small", "large"]
 )
-def test_a_body_in_chunks_is_read_or_refused_and_never_dropped(owner, settings, tmp_path, text, status, kept):
-    settings.MEDIA_ROOT = tmp_path
+def test_a_body_in_chunks_is_read_or_refused_and_never_dropped(owner, text, status, kept):
     upload, secret = uploads.begin(owner), Token.objects.issue(user=owner, name="script")[1]
     call = Call(
         "PUT", f"/api/v1/uploads/{upload.id}/files/a", text.encode(), authorization=f"Bearer {secret}"
@@ -150,7 +148,8 @@ def test_a_request_that_a_stopping_server_cancels_is_told_so():
     async def cancelled():
         call = Call("POST", "/sign-in/", b"username=ada", stalls=True)
         answer = asyncio.create_task(call.answer())
-        await call.was_read.wait()
+        async with asyncio.timeout(30):
+            await call.was_read.wait()
         answer.cancel()
         return await answer
 

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from console.accounts import request_rate
-from scheduler.files import allowance, expiry, run_files, spool
+from scheduler.files import expiry, run_files, space, spool
 from scheduler.transfer import bundles
 from tests.cast import SLEEPER
 
@@ -43,8 +43,7 @@ def test_the_request_rate(api, api_as, client, owner, outsider, admin, settings,
 
 
 @pytest.fixture
-def small_spool(grid, settings, tmp_path):
-    settings.MEDIA_ROOT = tmp_path
+def small_spool(grid):
     grid.configure("MAX_SPOOL_MB_PER_OWNER = 1")
 
 
@@ -87,7 +86,7 @@ def test_spool_space_for_outputs_and_making_room(two_running, grid, api, owner):
     files = f"/submissions/{two_running[0].id}/files"
     assert [send_output(grid, "1.0", 600 * KB) for _ in range(2)] == [None, None]
     assert send_output(grid, "2.0", 600 * KB) == errno.EDQUOT
-    assert allowance.used_by(owner.id) == 600 * KB
+    assert space.used_by(owner.id) == 600 * KB
     api.refused(409, "DELETE", files)
     grid.finish("1.0")
     api.ok("DELETE", files)
@@ -109,4 +108,4 @@ def test_expired_files_no_longer_count(two_running, grid, owner):
     grid.finish("1.0")
     grid.configure("SPOOL_RETENTION_DAYS = 0")
     expiry.expire()
-    assert allowance.used_by(owner.id) == 0
+    assert space.used_by(owner.id) == 0

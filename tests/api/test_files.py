@@ -16,12 +16,6 @@ JOB = "executable = tool\ntransfer_input_files = data\nqueue"
 RESULTS = [(Kind.FILE, "plots/one.html", b"<script>"), (Kind.STREAM, "stdout", b"0123456789")]
 
 
-@pytest.fixture(autouse=True)
-def spool_folder(settings, tmp_path):
-    settings.MEDIA_ROOT = tmp_path / "spool"
-    return settings.MEDIA_ROOT
-
-
 def bundle(files):
     return b"".join(
         bundles.encode((Entry(kind, name.encode(), len(data)), [data]) for kind, name, data in files)

@@ -11,11 +11,6 @@ THREE = {"name": "aaa", "description": f"{SLEEPER}queue 3"}
 NONE = dict.fromkeys(("idle", "running", "suspended", "held", "completed", "removed"), 0)
 
 
-@pytest.fixture(autouse=True)
-def empty_spool(settings, tmp_path):
-    settings.MEDIA_ROOT = tmp_path / "spool"
-
-
 def test_a_submission_follows_its_jobs(grid, api):
     answer = api("POST", "/submissions", THREE)
     made = answer.json()

@@ -2,6 +2,7 @@
 
 import copy
 import random
+import sys
 import time
 
 import pytest
@@ -14,6 +15,7 @@ from scheduler.jobs import submitting
 from scheduler.models import Dag, Node
 from scheduler.protocol import Answer
 from tests.helpers import chain, jobs
+from tests.steadiness import rounds
 
 
 @pytest.mark.django_db(transaction=True)
@@ -28,7 +30,7 @@ def test_a_refused_dag_leaves_no_rows(flow):
 
 def test_nodes_left_by_a_server_that_died_while_storing_them_are_cleared_away(flow, monkeypatch):
     with monkeypatch.context() as dying, pytest.raises(SystemExit):
-        dying.setattr(submitting, "submit", lambda *_, **__: exit())
+        dying.setattr(submitting, "submit", lambda *_, **__: sys.exit())
         dying.setattr(storing, "discard_if_hidden", lambda _: None)
         flow.accept(chain("a b"))
     assert not advancing.has_work()
@@ -49,7 +51,9 @@ def test_each_node_is_submitted_once_wherever_the_task_is_cut_short(flow):
         return execute(sql, *rest)
 
     deaths = 0
-    while not flow.dag.ended_at:
+    for _ in rounds():
+        if flow.dag.ended_at:
+            break
         try:
             with connection.execute_wrapper(dying):
                 advancing.advance()

@@ -7,7 +7,7 @@ import pytest
 from scheduler.dags import advancing
 from scheduler.errors import BadInput
 from scheduler.models import Dag, Errand, Node, State
-from tests.dags.conftest import STEP
+from tests.flows import STEP
 from tests.helpers import chain, jobs
 from tests.statements import statements
 

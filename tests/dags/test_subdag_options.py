@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.dags.conftest import STEP
+from tests.flows import STEP
 
 
 @pytest.mark.parametrize(("force", "first"), [(False, "b"), (True, "a")])

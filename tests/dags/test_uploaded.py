@@ -6,20 +6,9 @@ import pytest
 from django.urls import reverse
 
 from scheduler.files import spool
-from scheduler.models import Token
-from tests.callers import Caller
-from tests.dags.conftest import STEP
+from tests.flows import STEP
 
 DIAMOND = "".join(f"JOB {name} step.sub\n" for name in "abcd") + "PARENT a CHILD b c\nPARENT b c CHILD d\n"
-
-
-def caller(user):
-    return Caller(Token.objects.issue(user=user, name="test")[1])
-
-
-@pytest.fixture
-def api(owner):
-    return caller(owner)
 
 
 @pytest.fixture
@@ -147,11 +136,11 @@ def test_a_held_dag_runs_no_script_and_can_be_released_from_its_page(flow, api, 
     assert flow.running() == ["b", "c"]
 
 
-def test_another_user_sees_the_totals_and_not_the_nodes(flow, api, outsider, client):
+def test_another_user_sees_the_totals_and_not_the_nodes(flow, api, api_as, outsider, client):
     address = follow(flow, api.ok("POST", "/dags", upload(api, "JOB secret step.sub")))
     flow.finish("secret", 1)
     for method, path in (("GET", "dag"), ("GET", "dag/nodes"), ("POST", "dag/retry")):
-        caller(outsider).refused(403, method, f"{address}/{path}", {})
+        api_as(outsider).refused(403, method, f"{address}/{path}", {})
     client.force_login(outsider)
     assert client.get(f"{address}/retry/").status_code == 403
     assert "dag-graph" not in client.get(f"{address}/").text

@@ -137,7 +137,7 @@ def test_an_instance_that_ec2_takes_back_holds_its_job(grid, ec2, tend, instance
     assert grid.job("1.0").hold_reason == "Spot instance termination"
 
 
-def test_throttling_is_waited_out_with_one_call_for_all_and_ever_longer_pauses(grid, ec2, tend):
+def test_throttling_is_waited_out_with_one_call_for_all_and_ever_longer_pauses(grid, ec2, tend, clock):
     grid.submit(f"{ec2.description()} 3")
     calls = []
     with (

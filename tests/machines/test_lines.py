@@ -20,7 +20,8 @@ from scheduler.negotiation.why.explaining import explain
 from scheduler.protocol import Ended, Ending, Reports, Started
 from scheduler.upkeep import timings
 from tests.cast import SLEEPER
-from tests.machines.test_sessions import exits, let_time_pass
+from tests.machines.helpers import exits, let_time_pass
+from tests.steadiness import rounds
 
 
 @pytest.fixture(autouse=True)
@@ -115,7 +116,7 @@ def test_an_agent_of_an_earlier_release_gets_no_line(grid, clock):
 
 
 @pytest.mark.parametrize(
-    ("jobs", "more"), [(10, ""), (100, "deferral_time = 1\ndeferral_window = 2000000000\n")]
+    ("jobs", "more"), [(10, ""), (100, "deferral_time = 1\ndeferral_window = 100000000000\n")]
 )
 def test_last_jobs_and_those_with_a_deadline_stay_with_the_server(grid, clock, jobs, more):
     agent = busy(grid, jobs=jobs, more=more)
@@ -331,7 +332,9 @@ def test_a_jobs_wait_is_counted_when_it_has_a_seat_and_not_while_it_is_in_line(g
     assert counted() == 2
     agent.report(*given_back(in_line()))
     assert counted() == 2
-    while Job.objects.queue().exists():
+    for _ in rounds():
+        if not Job.objects.queue().exists():
+            break
         grid.negotiate()
         agent.report(*exits(holders()))
         counted()

@@ -4,7 +4,6 @@ import time
 
 import pytest
 from django.db import connection
-from django.db.models import F
 from django.test.utils import CaptureQueriesContext
 from msgspec.structs import replace
 
@@ -13,9 +12,10 @@ from scheduler import database, protocol
 from scheduler.errors import Conflict, NotAllowed
 from scheduler.machines import leases
 from scheduler.machines.session import Session, open_all, renew_all
-from scheduler.models import Job, Machine, PoolState, Run, State, Token
+from scheduler.models import Job, Machine, Run, State, Token
 from scheduler.negotiation.cycle import run_cycle
 from tests.cast import SLEEPER
+from tests.machines.helpers import exits, let_time_pass
 
 
 @pytest.fixture
@@ -24,17 +24,6 @@ def agent(grid):
     grid.submit()
     grid.negotiate()
     return agent
-
-
-def exits(runs):
-    return [protocol.Ended(run=run, ending=protocol.Ending.EXITED, duration=0, exit_code=0) for run in runs]
-
-
-def let_time_pass(seconds, heard):
-    Machine.objects.update(
-        lease_ends_at=F("lease_ends_at") - seconds, last_contact=F("last_contact") - seconds
-    )
-    PoolState.objects.update(listening_at=time.time() - (0 if heard else seconds))
 
 
 def test_a_finished_job_hands_its_slot_on_with_no_cycle_and_no_query_for_each_job(grid, clock):

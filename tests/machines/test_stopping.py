@@ -16,7 +16,7 @@ def test_a_run_has_its_grace_from_when_its_process_may_exist(sent_to_the_keeper)
         runs = Runs(keeper, *(MagicMock() for _ in range(4)))
         run = runs.live[1] = Run(MagicMock(id=1, soft_signal=15, grace_seconds=600))
         runs.obey(Orders(stop=[1]))
-        await asyncio.sleep(0.001)
+        await asyncio.sleep(0.001)  # timers fire in order, so one with no delay has by now
         return run.stopped.is_set()
 
     assert asyncio.run(is_cut_off()) != sent_to_the_keeper

@@ -10,6 +10,7 @@ from aiosmtpd.controller import Controller
 
 from console.launch.ports import reserved_port
 from scheduler.notices import delivery
+from tests.steadiness import rounds
 
 
 class Mailbox:
@@ -79,7 +80,9 @@ def after(clock):
 
     def move(seconds=0):
         clock.move(seconds)
-        while delivery.has_work():
+        for _ in rounds():
+            if not delivery.has_work():
+                break
             delivery.send_all()
 
     return move

@@ -3,7 +3,7 @@ import pytest
 from scheduler.models import Notice, Watch
 from scheduler.notices import delivery
 from tests.cast import SLEEPER
-from tests.dags.conftest import STEP, Flow
+from tests.flows import STEP
 
 TO_ADA = "notify_user = ada@lab.test\n"
 
@@ -129,8 +129,7 @@ def test_mail_that_is_refused_is_tried_again_and_in_the_end_given_up(grid, mailb
     assert not Notice.objects.exists()
 
 
-def test_a_dag_sends_one_summary_whatever_its_nodes_ask_for(grid, tmp_path, mailbox, after):
-    flow = Flow(grid, tmp_path)
+def test_a_dag_sends_one_summary_whatever_its_nodes_ask_for(flow, mailbox, after):
     flow.write("step.sub", f"{STEP}{TO_ADA}notification = complete\nqueue")
     flow.submit("JOB a step.sub\nJOB b step.sub\nPARENT a CHILD b\nRETRY a 1")
     for name, code in (("a", 1), ("a", 0), ("b", 4)):

@@ -1,12 +1,12 @@
 import base64
 import hmac
+import sys
 
 import pytest
 
 from scheduler.errors import BadInput
-from scheduler.models import Notice, Token
+from scheduler.models import Notice
 from scheduler.notices import webhooks
-from tests.callers import Caller
 from tests.cast import SLEEPER
 
 
@@ -61,7 +61,7 @@ def test_a_host_that_is_no_longer_allowed_is_not_called(grid, hook, receiver, af
 def test_a_notice_outlives_a_worker_that_dies_as_it_is_sent(grid, hook, receiver, after, monkeypatch):
     run_to_its_end(grid)
     with monkeypatch.context() as dying, pytest.raises(SystemExit):
-        dying.setattr(webhooks, "call", lambda _: exit())
+        dying.setattr(webhooks, "call", lambda _: sys.exit())
         after()
     after(5)
     assert len(receiver.calls) == 1
@@ -94,8 +94,7 @@ def test_any_other_address_is_refused_as_it_is_set(grid, url, cause):
     assert webhooks.of(grid.owner) is None
 
 
-def test_it_is_set_tried_and_removed_over_rest(grid, receiver, after, outsider):
-    api, other = (Caller(Token.objects.issue(user=user, name="test")[1]) for user in (grid.owner, outsider))
+def test_it_is_set_tried_and_removed_over_rest(grid, receiver, after, api, api_as, outsider):
     assert "WEBHOOK_ALLOWED_HOSTS" in api.refused(400, "PUT", "/account/webhook", {"url": receiver.url})
     grid.configure(f"WEBHOOK_ALLOWED_HOSTS = {receiver.host}")
     assert api.ok("PUT", "/account/webhook", {"url": receiver.url})["secret"].startswith("whsec_")
@@ -105,7 +104,7 @@ def test_it_is_set_tried_and_removed_over_rest(grid, receiver, after, outsider):
     after()
     assert [content["type"] for content in receiver.contents()] == ["test"]
     assert [notice["state"] for notice in api.ok("GET", "/account/notices")["notices"]] == ["delivered"]
-    assert other.ok("GET", "/account/notices") == {"notices": []}
+    assert api_as(outsider).ok("GET", "/account/notices") == {"notices": []}
     api.ok("DELETE", "/account/webhook")
     api.refused(404, "GET", "/account/webhook")
 

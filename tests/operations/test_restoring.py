@@ -14,9 +14,8 @@ def test_restores_never_reach_the_cluster_ids_of_attached_pools():
     assert last + 1 < CLUSTERS_PER_SCHEDD
 
 
-def test_a_backup_leaves_out_the_lost_and_found_of_a_spool_on_its_own_disk(settings, tmp_path):
-    settings.MEDIA_ROOT = tmp_path
+def test_a_backup_leaves_out_the_lost_and_found_of_a_spool_on_its_own_disk(spool_folder):
     for name in ("lost+found", "uploads/1/lost+found"):
-        (tmp_path / name).mkdir(parents=True)
-    kept = [str(path.relative_to(tmp_path)) for path in backup._spooled({})]
+        (spool_folder / name).mkdir(parents=True)
+    kept = [str(path.relative_to(spool_folder)) for path in backup._spooled({})]
     assert kept == ["uploads", "uploads/1", "uploads/1/lost+found"]

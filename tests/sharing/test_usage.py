@@ -50,7 +50,7 @@ def test_a_report_is_the_same_however_much_has_been_summed(ran):
     assert hours(HOUR, 4 * HOUR) == {("ocean", "ada"): pytest.approx(exact)}
 
 
-def test_a_running_job_counts_up_to_now(grid):
+def test_a_running_job_counts_up_to_now(grid, clock):
     grid.join()
     grid.submit()
     grid.negotiate()

@@ -16,8 +16,10 @@ from scheduler.jobs.invariants import violations
 from scheduler.jobs.ledger import with_clusters
 from scheduler.language.dag.local import gather
 from scheduler.language.dag.workflow import Options
-from scheduler.language.submit import LocalSide, parse, read_text
+from scheduler.language.submit import LocalSide, parse
+from scheduler.language.text_files import read_text
 from scheduler.models import Dag, Errand, Job, State
+from tests.steadiness import rounds
 
 STEP = "executable = /bin/true\ntransfer_executable = false\narguments = $(JOB) $(note)\n"
 
@@ -80,7 +82,7 @@ class Flow:
 
     def settle(self):
         """Until nothing more happens without a job or a script ending."""
-        while True:
+        for _ in rounds():
             self.run_errands()
             self.grid.negotiate()
             if not advancing.has_work():

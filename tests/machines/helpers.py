@@ -1,0 +1,19 @@
+"""What agents report, and the passing of their leases."""
+
+import time
+
+from django.db.models import F
+
+from scheduler import protocol
+from scheduler.models import Machine, PoolState
+
+
+def exits(runs):
+    return [protocol.Ended(run=run, ending=protocol.Ending.EXITED, duration=0, exit_code=0) for run in runs]
+
+
+def let_time_pass(seconds, heard):
+    Machine.objects.update(
+        lease_ends_at=F("lease_ends_at") - seconds, last_contact=F("last_contact") - seconds
+    )
+    PoolState.objects.update(listening_at=time.time() - (0 if heard else seconds))
