@@ -6,18 +6,18 @@ import sys
 from itertools import dropwhile
 from pathlib import Path
 
+from console.cli.invoking import caraway, program
 from console.cli.registry import COMMANDS
 
 
 def write_commands(folder: Path) -> None:
     """Each launcher runs this Python and this copy of Caraway, whatever the caller's environment says."""
-    search = [str(Path(__file__).resolve().parents[2]), *_installed_paths()]
-    program = f"import sys; sys.path += {search!r}; from console.cli.main import launch, main; "
+    paths = _installed_paths()
     # -S skips the scan of site-packages for .pth files, which would double the start-up time.
-    python = shlex.join([sys.executable, "-IS", "-Xutf8", "-c", f"{program}launch()"])
+    python = shlex.join([sys.executable, "-IS", "-Xutf8", "-c", program("launch()", paths)])
     folder.mkdir(parents=True, exist_ok=True)
     launchers = {name: f"{python} {name}" for name in COMMANDS if name.startswith("condor_")}
-    launchers["caraway"] = shlex.join([sys.executable, "-P", "-c", f"{program}sys.exit(main())"])
+    launchers["caraway"] = shlex.join(caraway(paths=paths))
     for name, command in launchers.items():
         draft = folder / f".{name}"
         draft.write_text(f'#!/bin/sh\nexec {command} "$@"\n')

@@ -16,10 +16,11 @@ from pathlib import Path
 import django
 
 from console.cli.client import Client
+from console.cli.invoking import caraway
 from console.cli.transport import ServerAway
 from console.demo import load
 from console.home import Home, write_private
-from console.launch.children import Child, caraway, wait_for
+from console.launch.children import Child, wait_for
 from console.launch.up import stop_on_signals
 from scheduler.errors import CarawayError
 

@@ -9,13 +9,13 @@ import logging
 import os
 import signal
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from console.cli.invoking import caraway
 from console.home import write_private
 from scheduler.errors import CarawayError
 
@@ -25,12 +25,6 @@ _PR_SET_PDEATHSIG = 1
 _prctl = ctypes.CDLL(None).prctl
 _STOP_SECONDS = 15
 _RESTART_SECONDS = 1
-
-
-def caraway(*arguments: str) -> list[str]:
-    program = "import sys; from console.cli.main import main; sys.exit(main())"
-    root = str(Path(__file__).resolve().parents[2])
-    return [sys.executable, "-P", "-c", f"import sys; sys.path.append({root!r}); {program}", *arguments]
 
 
 def wait_for(what: str, ready: Callable[[], object], seconds: float = 120) -> None:

@@ -18,9 +18,10 @@ import django
 import django.db
 
 from console.cli.install import write_commands
+from console.cli.invoking import caraway
 from console.cli.transport import ALLOW_HTTP, Address
 from console.home import Home, write_private
-from console.launch.children import Child, LocalAgent, caraway, wait_for
+from console.launch.children import Child, LocalAgent, wait_for
 from scheduler.errors import CarawayError
 
 if TYPE_CHECKING:
