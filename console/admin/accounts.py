@@ -12,7 +12,6 @@ from django.contrib.auth.forms import UserCreationForm
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
-from django.template.defaultfilters import pluralize
 from django.template.response import TemplateResponse
 from django.urls import reverse
 from django.utils.html import format_html
@@ -24,6 +23,7 @@ from console.admin.site import admin_of, site
 from console.joining import join_command
 from scheduler.configuration import changing
 from scheduler.errors import Conflict
+from scheduler.language.prose import counted
 from scheduler.models import Token, User
 
 _ROLES = {
@@ -209,4 +209,4 @@ class TokenAdmin(EditingAdmin):
     @admin.action(description="Revoke")
     def revoke(self, request: HttpRequest, tokens: QuerySet[Token]) -> None:
         count = revoke(tokens)
-        messages.success(request, f"Revoked {count} token{pluralize(count)}.")
+        messages.success(request, f"Revoked {counted(count, 'token')}.")

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
-from datetime import UTC, datetime
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
@@ -13,21 +13,29 @@ from django.contrib import admin
 from django.core.paginator import Paginator
 from django.db import models
 from django.http import HttpRequest, HttpResponse
-from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.text import capfirst
 
+from console.common import wording
 from scheduler.database import writing
+from scheduler.errors import BadInput
 
 _MOMENTS = ("at", "deadline", "last_contact", "not_before", "handover_until", "no_lines_until")
 
 Column = Callable[[Any], Any]
 
 
+@contextmanager
+def as_form_error() -> Iterator[None]:
+    """For a form's or a field's `clean`, where Django expects its own kind of error."""
+    try:
+        yield
+    except BadInput as refusal:
+        raise forms.ValidationError(str(refusal)) from None
+
+
 def moment(seconds: float | None) -> str | None:
-    if not seconds:
-        return None
-    return f"{timezone.localtime(datetime.fromtimestamp(min(seconds, 2**37), UTC)):%Y-%m-%d %H:%M:%S}"
+    return wording.exact(wording.local(seconds)) if seconds else None
 
 
 def preformatted(text: str) -> str:

@@ -10,12 +10,12 @@ from django.db.models import Count, QuerySet
 from django.http import HttpRequest
 from django.utils.html import format_html
 
+from console.admin.base import as_form_error
 from console.admin.changing import ConfigurationAdmin, ConfigurationForm
 from console.admin.site import site
 from scheduler.configuration.checks import quota_warnings, unused_in_tag
 from scheduler.configuration.translation import check_rule
 from scheduler.configuration.values import BUILT_IN
-from scheduler.errors import BadInput
 from scheduler.language.config_file import parse_text
 from scheduler.language.prose import counted
 from scheduler.models import AccountingGroup, ConcurrencyLimit, MachineTag, SiteRule, UserPriority
@@ -124,10 +124,8 @@ class RuleAdmin(ConfigurationAdmin):
 class TagForm(ConfigurationForm):
     def _parsing(self, field: str) -> str:
         text: str = self.cleaned_data[field]
-        try:
+        with as_form_error():
             parse_text(text, BUILT_IN)
-        except BadInput as error:
-            raise forms.ValidationError(str(error)) from None
         return text
 
     def clean_attributes(self) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
 from typing import Any
@@ -13,23 +12,15 @@ from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
-from console.admin.base import EditingAdmin, RecordAdmin, readable
+from console.admin.base import EditingAdmin, RecordAdmin, as_form_error, readable
 from console.admin.site import site
 from scheduler import database
-from scheduler.errors import BadInput
 from scheduler.grid import keys, pools
 from scheduler.grid.mirror import calls, owners, recording, turns
 from scheduler.language import classads
 from scheduler.models import AttachedPool, Keyring, PoolOwner, RemoteCluster, User
 
 _REMOVE_THEM = "Remove them first, with condor_rm -forcex if the pool no longer answers."
-
-
-def _checked(read: Callable[[str], Any], text: str) -> Any:
-    try:
-        return read(text)
-    except BadInput as refusal:
-        raise forms.ValidationError(str(refusal)) from None
 
 
 class TokenField(forms.CharField):
@@ -43,7 +34,8 @@ class TokenField(forms.CharField):
 
     def clean(self, value: Any) -> str:
         text = super().clean(value)
-        return _checked(pools.token_in, text) if text else ""
+        with as_form_error():
+            return pools.token_in(text) if text else ""
 
 
 class _BlankTextarea(forms.Textarea):
@@ -58,7 +50,8 @@ class PoolForm(forms.ModelForm[AttachedPool]):
     )
 
     def clean_collector(self) -> str:
-        return str(_checked(pools.collector_address, self.cleaned_data["collector"]))
+        with as_form_error():
+            return pools.collector_address(self.cleaned_data["collector"])
 
     def clean_token(self) -> str:
         if token := self.cleaned_data["token"]:
@@ -71,8 +64,9 @@ class PoolForm(forms.ModelForm[AttachedPool]):
         names = list(dict.fromkeys(self.cleaned_data["attributes"].replace(",", " ").split()))
         if len(names) > recording.MOST_NAMES:
             raise forms.ValidationError(f"At most {recording.MOST_NAMES} can be added.")
-        for name in names:
-            _checked(classads.check_name, name)
+        with as_form_error():
+            for name in names:
+                classads.check_name(name)
         return " ".join(names)
 
     def clean(self) -> None:

@@ -9,7 +9,6 @@ from django import forms
 from django.contrib import admin, messages
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
-from django.template.defaultfilters import pluralize
 from django.urls import reverse
 from django.utils.html import format_html
 
@@ -19,6 +18,7 @@ from console.admin.changing import ConfigurationAdmin, ConfigurationForm
 from console.admin.site import admin_of, site
 from scheduler import signals
 from scheduler.configuration import changing
+from scheduler.language.prose import counted
 from scheduler.machines import layout
 from scheduler.models import Machine, MachineTag, Token
 
@@ -54,7 +54,7 @@ class MachineForm(ConfigurationForm):
 
 def _retag(tag: MachineTag, add: bool, _: Any, request: HttpRequest, machines: QuerySet[Machine]) -> None:
     chosen = list(machines)
-    count = f"{len(chosen)} machine{pluralize(len(chosen))}"
+    count = counted(len(chosen), "machine")
     summary = f"Put the tag {tag} on {count}" if add else f"Took the tag {tag} off {count}"
     with changing(admin_of(request), summary):
         (tag.machines.add if add else tag.machines.remove)(*chosen)

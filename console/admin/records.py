@@ -10,7 +10,6 @@ from django.contrib import admin, messages
 from django.contrib.admin.helpers import ActionForm
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
-from django.template.defaultfilters import pluralize
 from django.template.response import TemplateResponse
 
 from console.admin.base import RecordAdmin, preformatted, readable
@@ -18,6 +17,7 @@ from console.admin.site import admin_of, site
 from scheduler.errors import BadInput
 from scheduler.jobs.actions import Action, Outcome, Request, acting
 from scheduler.jobs.selection import parse_id
+from scheduler.language.prose import counted
 from scheduler.models import Cluster, Event, Job, Run, Slot, Submission, User
 from scheduler.models.jobs import PROCS_PER_CLUSTER, job_key, job_label
 from scheduler.models.submissions import TOTALS
@@ -46,12 +46,12 @@ def _job_action(action: Action) -> Callable[..., HttpResponse | None]:
     def apply(listed: ActingAdmin, request: HttpRequest, rows: QuerySet[Any]) -> HttpResponse | None:
         keys = list(listed.jobs_of(rows).order_by("id").values_list("id", flat=True))
         if action == Action.REMOVE and keys and "confirmed" not in request.POST:
-            title = f"Remove {len(keys):,} job{pluralize(len(keys))}?"
+            title = f"Remove {counted(len(keys), 'job')}?"
             context = {**site.each_context(request), "title": title, "opts": listed.opts}
             return TemplateResponse(request, "admin/confirm_removal.html", context)
         steps = acting(admin_of(request), Request(action, request.POST.get("reason", "")), keys)
         *_, outcome = Outcome(), *steps
-        done = f"{_DONE[action]} {outcome.changed:,} job{pluralize(outcome.changed)}."
+        done = f"{_DONE[action]} {counted(outcome.changed, 'job')}."
         messages.add_message(request, messages.SUCCESS if outcome.changed else messages.WARNING, done)
         for cause, count in outcome.skipped.items():
             messages.warning(request, f"Skipped {count:,}. {cause}")

@@ -10,13 +10,12 @@ from console.api.submissions import NewSubmission, Receipt, queue
 from console.api.wire import IdempotencyKey, Input, Key, Output
 from console.common.jobs import again
 from console.common.submissions import controlled_submission, find_submission
-from scheduler import access
 from scheduler.dags.overview import states_of
 from scheduler.errors import BadInput, NotFound
 from scheduler.files import uploads
 from scheduler.grid import pools
 from scheduler.jobs import failures, previews
-from scheduler.jobs.selection import find_job
+from scheduler.jobs.queries import controlled_job
 from scheduler.language.submit import parse
 from scheduler.models import SubmitTemplate
 
@@ -97,8 +96,7 @@ def preview_submission(request: ApiRequest, draft: Draft) -> previews.Preview:
 @router.get("/jobs/{job_id}/description", response=JobDescription, tags=["Jobs"])
 def describe_job(request: ApiRequest, job_id: str) -> JobDescription:
     """A submit file that would make this one job again."""
-    job = find_job(job_id)
-    access.require_control(request.user, job)
+    job = controlled_job(request.user, job_id)
     return JobDescription(description=again.text_for(job))
 
 

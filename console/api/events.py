@@ -13,9 +13,8 @@ from console.api.submissions import SubmissionSummary, summary
 from console.api.wire import Key, Limit, Moment, Next, Output, json_response, page_of
 from console.common.json_values import encode
 from console.common.submissions import find_submission
-from scheduler import access
 from scheduler.jobs import feed
-from scheduler.jobs.selection import find_job
+from scheduler.jobs.queries import controlled_job
 from scheduler.models import Event
 
 router = Router(tags=["Events"])
@@ -135,8 +134,7 @@ def wait_for_submission(request: ApiRequest, submission_id: Key, timeout: Second
 @router.get("/jobs/{job_id}/events", response=EventPage, tags=["Jobs"])
 def list_job_events(request: ApiRequest, job_id: str, limit: Limit = 1000, cursor: Key = 0) -> HttpResponse:
     """What happened to the job, who did it and why, the earliest first."""
-    job = find_job(job_id)
-    access.require_control(request.user, job)
+    job = controlled_job(request.user, job_id)
     events = feed.of_job(job, cursor, limit + 1)
     following = str(events[limit - 1]["id"]) if len(events) > limit else None
     return json_response({"events": events[:limit], "next": following})
@@ -145,7 +143,6 @@ def list_job_events(request: ApiRequest, job_id: str, limit: Limit = 1000, curso
 @router.get("/jobs/{job_id}/runs", response=RunPage, tags=["Jobs"])
 def list_job_runs(request: ApiRequest, job_id: str, limit: Limit = 1000, cursor: Key = 0) -> dict[str, Any]:
     """Each attempt at the job, with its slot and its ending, the earliest first."""
-    job = find_job(job_id)
-    access.require_control(request.user, job)
+    job = controlled_job(request.user, job_id)
     runs, following = page_of(job.runs.seated().filter(id__gt=cursor).order_by("id"), limit)
     return {"runs": runs, "next": following}

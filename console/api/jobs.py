@@ -9,12 +9,11 @@ from pydantic import Field
 from console.api.auth import QUERY, ApiRequest
 from console.api.wire import Cursor, Input, JsonValue, Key, Moment, Output, Rows, json_response
 from console.common.json_values import encodable
-from scheduler import access
 from scheduler.errors import BadInput
 from scheduler.jobs import actions, queries
 from scheduler.jobs.actions import Action
 from scheduler.jobs.ads import whole_ad
-from scheduler.jobs.selection import Scope, Selection, find_job
+from scheduler.jobs.selection import Scope, Selection
 from scheduler.language.values import constant
 from scheduler.machines import user_logs
 from scheduler.models import Job
@@ -147,9 +146,7 @@ def act_on_jobs(
 @router.get("/jobs/{job_id}", response=JobDetails)
 def get_job(request: ApiRequest, job_id: str) -> HttpResponse:
     """A job of the queue or of history, with all its attributes."""
-    job = find_job(job_id)
-    access.require_control(request.user, job)
-    return _described(job)
+    return _described(queries.controlled_job(request.user, job_id))
 
 
 def _described(job: Job) -> HttpResponse:

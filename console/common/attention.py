@@ -12,12 +12,13 @@ from django.urls import reverse
 
 from console.common.jobs import describing
 from console.common.jobs.filters import few_of
-from console.common.wording import counted, relative
+from console.common.wording import relative
 from scheduler import access
 from scheduler.dags import retrying
 from scheduler.grid.mirror import places
 from scheduler.jobs.failures import failed_dags
 from scheduler.jobs.holds import HoldCode
+from scheduler.language.prose import counted
 from scheduler.models import AttachedPool, Dag, Job, Machine, Submission, User
 from scheduler.negotiation import why
 

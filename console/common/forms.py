@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from django import forms
@@ -14,6 +16,15 @@ class FieldError(BadInput):
     def __init__(self, field: str, cause: str) -> None:
         super().__init__(cause)
         self.field = field
+
+
+@contextmanager
+def blaming(field: str) -> Iterator[None]:
+    """Shows any BadInput beside that field."""
+    try:
+        yield
+    except BadInput as error:
+        raise FieldError(field, error.cause) from None
 
 
 class PageForm(forms.Form):

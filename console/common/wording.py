@@ -17,10 +17,6 @@ _CONTROL_SIGNS = (
 _LAST_MOMENT = 2.5e11  # a job may be deferred to any number, but dates end with the year 9999
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def duration(seconds: float, units: int = 2) -> str:
     """In its largest unit and, by default, the next: 3 h 12 min."""
     if seconds < 1:
@@ -50,6 +46,10 @@ def size(count: float) -> str:
 def local(moment: float) -> datetime:
     """In the time zone of the user who is looking."""
     return timezone.localtime(datetime.fromtimestamp(min(max(moment, 0), _LAST_MOMENT), UTC))
+
+
+def exact(at: datetime) -> str:
+    return f"{at:%Y-%m-%d %H:%M:%S}"
 
 
 def printable(text: str) -> str:

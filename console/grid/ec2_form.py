@@ -8,8 +8,7 @@ from typing import Any
 
 from django import forms
 
-from console.common.forms import FieldError
-from scheduler.errors import BadInput
+from console.common.forms import FieldError, blaming
 from scheduler.language.submit import literal_text
 
 DEFAULT_REGION = "us-east-1"
@@ -69,7 +68,9 @@ def lines_for(fields: dict[str, Any]) -> Iterator[tuple[str, str]]:
     yield "ec2_region", "universe = grid"
     for field, command, value in settings:
         if value:
-            yield field, f"{command} = {_literal(field, ' '.join(value.splitlines()))}"
+            with blaming(field):
+                text = literal_text(" ".join(value.splitlines()))
+            yield field, f"{command} = {text}"
     if data := fields["ec2_user_data"].splitlines():
         encoded = base64.b64encode("\n".join([*data, ""]).encode()).decode()  # a value has no line breaks
         yield "ec2_user_data", f"ec2_user_data_base64 = {encoded}"
@@ -77,10 +78,3 @@ def lines_for(fields: dict[str, Any]) -> Iterator[tuple[str, str]]:
 
 def _endpoint(region: str) -> str:
     return f"https://ec2.{region.lower()}.amazonaws.com/"
-
-
-def _literal(field: str, text: str) -> str:
-    try:
-        return literal_text(text)
-    except BadInput as error:
-        raise FieldError(field, error.cause) from None

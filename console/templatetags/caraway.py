@@ -15,7 +15,9 @@ from django.utils.safestring import SafeString
 from lucide.templatetags.lucide import lucide
 
 from console.common import wording
-from scheduler.grid.mirror import places
+from scheduler.configuration import knobs
+from scheduler.grid.mirror import health, places
+from scheduler.language import prose
 from scheduler.models import Job, Submission
 
 register = template.Library()
@@ -99,7 +101,7 @@ def _time(moment: float | None, text: str = "") -> str:
     if not moment:
         return "\N{EM DASH}"
     at = wording.local(moment)
-    exact = f"{at:%Y-%m-%d %H:%M:%S}"
+    exact = wording.exact(at)
     iso, zone = at.isoformat(timespec="seconds"), at.tzname()
     return format_html('<time datetime="{}" title="{} {}">{}</time>', iso, exact, zone, text or exact)
 
@@ -135,12 +137,17 @@ def size(amount: float | None, unit: str = "B") -> str:
 @register.filter
 def counted(number: int, noun: str) -> str:
     """{{ 1200|counted:"job" }} gives 1,200 jobs."""
-    return wording.counted(number, noun)
+    return prose.counted(number, noun)
 
 
 @register.filter
 def commas(number: float) -> str:
     return f"{number:,}"
+
+
+@register.simple_tag
+def most_upload_bytes() -> int:
+    return int(knobs().number("MAX_UPLOAD_MB") * 2**20)
 
 
 def shown_pool(context: template.Context) -> str:
@@ -166,7 +173,7 @@ def pool_input(context: template.Context) -> str:
 @register.simple_tag(takes_context=True)
 def pool_switch(context: template.Context, with_all: bool = False) -> str:
     """Empty unless a pool is attached."""
-    if not (names := places.mirrored_names()):
+    if not (names := health.mirrored_names()):
         return ""
     choices = {"": "This pool", **{name: name for name in names}} | ({places.ALL: "All"} if with_all else {})
     shown = shown_pool(context)
@@ -179,7 +186,7 @@ def pool_switch(context: template.Context, with_all: bool = False) -> str:
 def staleness(context: template.Context) -> str:
     """Says how old the data is of a pool that cannot be heard. It belongs in a live part."""
     name = shown_pool(context)
-    sources = places.stale(name) if name else []
+    sources = health.stale(name) if name else []
     return render_to_string("grid/_stale.html", {"sources": sources}) if sources else ""
 
 

@@ -16,7 +16,7 @@ from scheduler.errors import BadInput
 from scheduler.jobs.ads import whole_ad
 from scheduler.jobs.ledger import with_clusters
 from scheduler.jobs.reader import Reader, Row
-from scheduler.jobs.selection import Selection, candidates
+from scheduler.jobs.selection import Selection, candidates, find_job
 from scheduler.language import classads
 from scheduler.language.values import Ad
 from scheduler.models import Cluster, Job, State, Submission, User
@@ -41,6 +41,13 @@ class Batch:
     scanned: int
     cursor: str | None
     """From which the scan goes on; None at its end."""
+
+
+def controlled_job(user: User, label: str) -> Job:
+    """The job with that id, if the user may read it in full."""
+    job = find_job(label)
+    access.require_control(user, job)
+    return job
 
 
 def check_columns(expressions: Sequence[str]) -> None:

@@ -5,17 +5,15 @@ from __future__ import annotations
 import posixpath
 from contextlib import suppress
 
-from django.contrib import messages
 from django.contrib.auth.decorators import login_required
 from django.http import HttpResponse
 from django.shortcuts import render
-from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_safe
-from django_htmx.http import HttpResponseClientRedirect
 
 from console.common.submissions import find_submission
 from console.common.wording import printable
 from console.live.pages import PageRequest
+from console.pages.submissions import go_to_submission
 from scheduler.dags import overview, retrying, uploaded
 from scheduler.dags.progress import S
 from scheduler.errors import BadInput, CarawayError
@@ -57,9 +55,7 @@ def retry(request: PageRequest, id: int) -> HttpResponse:
         receipt = retrying.retry(request.user, submission, edits)
     except CarawayError as error:
         return render(request, "dags/_fault.html", {"fault": error}, status=400)
-    for warning in receipt.warnings:
-        messages.warning(request, warning)
-    return HttpResponseClientRedirect(reverse("submission", args=[id]))
+    return go_to_submission(request, id, receipt.warnings)
 
 
 def _editable(dag: Dag) -> dict[str, str]:

@@ -6,17 +6,14 @@ import hashlib
 import posixpath
 
 from django import forms
-from django.contrib import messages
 from django.contrib.auth.decorators import login_required
 from django.http import HttpResponse
 from django.shortcuts import render
-from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
-from django_htmx.http import HttpResponseClientRedirect
 
 from console.common.forms import PageForm
 from console.live.pages import Context, PageRequest
-from scheduler.configuration import knobs
+from console.pages.submissions import go_to_submission
 from scheduler.dags import accepting, uploaded
 from scheduler.errors import BadInput, CarawayError
 from scheduler.files import uploads
@@ -44,8 +41,7 @@ class UploadForm(PageForm):
 @login_required
 @require_safe
 def page(request: PageRequest) -> HttpResponse:
-    most_bytes = int(knobs().number("MAX_UPLOAD_MB") * 2**20)
-    return render(request, "dags/upload.html", {"form": UploadForm(), "most_bytes": most_bytes})
+    return render(request, "dags/upload.html", {"form": UploadForm()})
 
 
 def _options(asked: Context) -> Options:
@@ -106,6 +102,4 @@ def submit(request: PageRequest) -> HttpResponse:
         receipt = accepting.accept_upload(request.user, upload, [file], _options(asked), asked["name"], key)
     except CarawayError as error:
         return render(request, "dags/_preview.html", shown | {"fault": error}, status=400)
-    for warning in receipt.warnings:
-        messages.warning(request, warning)
-    return HttpResponseClientRedirect(reverse("submission", args=[receipt.submission.id]))
+    return go_to_submission(request, receipt.submission.id, receipt.warnings)

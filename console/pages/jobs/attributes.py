@@ -11,10 +11,11 @@ from django.shortcuts import render
 from django.views.decorators.http import require_POST
 
 from console.live.pages import Context, PageRequest, live_page
-from console.pages.jobs.detail import controlled_job, heading_context
+from console.pages.jobs.detail import heading_context
 from scheduler.errors import BadInput, NotAllowed
 from scheduler.jobs import editing
 from scheduler.jobs.ads import JobAd, whole_ad
+from scheduler.jobs.queries import controlled_job
 from scheduler.language import classads
 from scheduler.language.old_strings import from_old, to_old
 from scheduler.language.values import literal, lowered
@@ -30,7 +31,7 @@ def _is_editable(name: str, user: User) -> bool:
 
 @live_page("jobs/attributes.html", parts=["jobs/_heading.html", "jobs/_attributes.html"])
 def attributes(request: PageRequest, label: str) -> Context:
-    job, sought = controlled_job(request, label), request.GET.get("q", "").strip().casefold()
+    job, sought = controlled_job(request.user, label), request.GET.get("q", "").strip().casefold()
     ad = {name: to_old(text) for name, text in whole_ad(job).items() if name != "ServerTime"}
     rows = [
         (name, ad[name], job.left_at is None and _is_editable(name, request.user))
@@ -46,7 +47,7 @@ def check_attribute(request: PageRequest) -> HttpResponse:
     """Say, as it is typed, whether an edit would be taken. With one job, also what it comes to there."""
     name, text = request.POST.get("name", "").strip(), from_old(request.POST.get("value", "").strip())
     label, context = request.GET.get("id"), dict[str, str]()
-    ad = JobAd(controlled_job(request, label)) if label else {}
+    ad = JobAd(controlled_job(request.user, label)) if label else {}
     if name and text:
         try:
             edits = lowered(editing.checked_edits({name: text}, request.user))

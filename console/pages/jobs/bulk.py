@@ -13,19 +13,18 @@ from django.http import HttpResponse, QueryDict
 from django.shortcuts import render
 from django.views.decorators.http import require_http_methods
 
-from console.common import wording
 from console.common.forms import PageForm, key_field
 from console.common.jobs import finding
 from console.common.jobs.filters import JobFilter
 from console.live.pages import PageRequest
 from console.pages.toasts import toast
-from scheduler import access
 from scheduler.errors import BadInput
 from scheduler.jobs import actions
 from scheduler.jobs.actions import Action, Outcome
 from scheduler.jobs.ads import JobAd
-from scheduler.jobs.selection import find_job
+from scheduler.jobs.queries import controlled_job
 from scheduler.language.old_strings import from_old, to_old
+from scheduler.language.prose import counted
 from scheduler.models import State
 from scheduler.policy.rules import MAX_REASON
 
@@ -124,7 +123,7 @@ def _confirmation(request: PageRequest, word: str, wanted: JobFilter) -> HttpRes
     if not states:
         return toast("No job in the queue matches, so there is nothing to change.", "warning")
     count = states.total()
-    subject = f"job {wanted.ids[0]}" if count == len(wanted.ids) == 1 else wording.counted(count, "job")
+    subject = f"job {wanted.ids[0]}" if count == len(wanted.ids) == 1 else counted(count, "job")
     context = {
         "word": word,
         "question": offer.question.format(subject),
@@ -137,8 +136,7 @@ def _confirmation(request: PageRequest, word: str, wanted: JobFilter) -> HttpRes
         "doubled": max(numbers, default=512) * 2,
     }
     if word == "edit" and count == len(wanted.ids) == 1:
-        job, name = find_job(wanted.ids[0]), request.GET.get("name", "")
-        access.require_control(request.user, job)
+        job, name = controlled_job(request.user, wanted.ids[0]), request.GET.get("name", "")
         context |= {"label": job.label, "name": name, "value": to_old(JobAd(job).get(name.lower(), ""))}
     return render(request, "jobs/_confirm.html", context)
 
@@ -151,7 +149,7 @@ def _step(request: PageRequest, word: str, wanted: JobFilter) -> HttpResponse:
     cursor = _act(wanted, order, given["cursor"] or None, outcome)
     verb = OFFERS[word].done
     if cursor is None and not outcome.skipped and outcome.changed == given["total"]:
-        return toast(f"{verb} {wording.counted(outcome.changed, 'job')}.")
+        return toast(f"{verb} {counted(outcome.changed, 'job')}.")
     context: dict[str, Any] = {
         "verb": verb,
         "outcome": outcome,

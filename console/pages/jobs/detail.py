@@ -15,12 +15,12 @@ from console.live.pages import Context, PageRequest, live_page
 from console.pages.jobs import story
 from console.pages.jobs.bulk import OFFERS
 from console.pages.toasts import toast
-from scheduler import access, signals
+from scheduler import signals
 from scheduler.files import output
-from scheduler.grid.mirror import places
+from scheduler.grid.mirror import places, watching
 from scheduler.jobs import actions
 from scheduler.jobs.ads import JobAd
-from scheduler.jobs.selection import find_job
+from scheduler.jobs.queries import controlled_job
 from scheduler.jobs.transitions import TRANSITIONS
 from scheduler.models import Job, Run
 
@@ -32,16 +32,10 @@ class StoryForm(PageForm):
     before = key_field()
 
 
-def controlled_job(request: PageRequest, label: str) -> Job:
-    job = find_job(label)
-    access.require_control(request.user, job)
-    return job
-
-
 def heading_context(job: Job) -> Context:
     """For jobs/_heading.html."""
     moves = {move.value for state, move in TRANSITIONS if state == job.state and job.left_at is None}
-    places.watch([job.id])
+    watching.watch([job.id])
     context = {"job": job, "can": moves, "command": describing.command(JobAd(job))}
     return context | {"pool": job.submission.pool} if job.is_mirrored else context
 
@@ -83,7 +77,7 @@ def _alike(job: Job) -> Context:
     every=2,
 )
 def job(request: PageRequest, label: str) -> Context:
-    found = controlled_job(request, label)
+    found = controlled_job(request.user, label)
     entries, earlier = story.events(found, StoryForm(request.GET).checked()["before"])
     runs = list(found.runs.seated().select_related("machine").order_by("-id")[: story.SHOWN])
     ad, now = JobAd(found), time.time()

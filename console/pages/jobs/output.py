@@ -13,9 +13,9 @@ from django_htmx.http import reswap, retarget
 from console.common.forms import PageForm, key_field, link
 from console.common.wording import printable
 from console.live.pages import Context, PageRequest
-from console.pages.jobs.detail import controlled_job
 from scheduler.files import output
 from scheduler.files.errands import MachineAway
+from scheduler.jobs.queries import controlled_job
 from scheduler.models import Job, User
 
 PIECE = 64 * 1024
@@ -64,7 +64,7 @@ def _later(user: User, job: Job, name: str, after: int | None, shown: int) -> Co
 @login_required
 @require_GET
 def stream(request: PageRequest, label: str, name: str) -> HttpResponse:
-    job, asked = controlled_job(request, label), RangeForm(request.GET).checked()
+    job, asked = controlled_job(request.user, label), RangeForm(request.GET).checked()
     afresh = (asked["shown"] or 0) > MOST_SHOWN
     after, shown = (None, 0) if afresh else (asked["after"], asked["shown"] or 0)
     if asked["before"] is not None:
@@ -81,7 +81,7 @@ def stream(request: PageRequest, label: str, name: str) -> HttpResponse:
 @login_required
 @require_GET
 def files(request: PageRequest, label: str) -> HttpResponse:
-    job = controlled_job(request, label)
+    job = controlled_job(request.user, label)
     try:
         found = sorted(output.listing(request.user, job).items())
     except MachineAway as error:

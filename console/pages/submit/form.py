@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import time
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from django import forms
 
-from console.common.forms import FieldError
+from console.common.forms import FieldError, blaming
 from console.common.jobs import command
 from console.grid import ec2_form
 from scheduler.errors import BadInput
@@ -144,7 +143,7 @@ class SubmitForm(ec2_form.Ec2Fields):
         if not fields["command"]:
             raise FieldError("command", "Type the command to run.")
         values = [value for line in fields["values"].split("\n") if (value := line.strip())]
-        with _blaming("command"):
+        with blaming("command"):
             run = command.translate(fields["command"], values, uploaded)
         lines = [("command", line) for line in run.lines]
         own = set(values) if command.lists_files(values, uploaded) else set()
@@ -157,21 +156,13 @@ class SubmitForm(ec2_form.Ec2Fields):
         return Draft(text, [*(field for field, _ in lines), "values"], name)
 
 
-@contextmanager
-def _blaming(field: str) -> Iterator[None]:
-    try:
-        yield
-    except BadInput as error:
-        raise FieldError(field, error.cause) from None
-
-
 def _settings(fields: dict[str, Any], inputs: list[str], with_item: bool) -> Iterator[tuple[str, str]]:
     if fields["directory"] and (inputs or with_item):
         raise FieldError(
             "directory", "Uploaded files go to a scratch folder. Remove them, or leave this empty."
         )
     if fields["directory"]:
-        with _blaming("directory"):
+        with blaming("directory"):
             folder = literal_text(fields["directory"])
         yield "directory", f"initialdir = {folder}"
     if awkward := [name for name in inputs if "," in name or name != name.strip('" ')]:

@@ -7,27 +7,24 @@ import re
 import secrets
 from typing import Any
 
-from django.contrib import messages
 from django.contrib.auth.decorators import login_required
 from django.http import HttpResponse, JsonResponse
 from django.shortcuts import render
-from django.urls import reverse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST, require_safe
-from django_htmx.http import HttpResponseClientRedirect
 
 from console.accounts import saved_templates
 from console.common.forms import FieldError
 from console.common.jobs import again
 from console.live.pages import PageRequest
-from console.pages.jobs.detail import controlled_job
+from console.pages.submissions import go_to_submission
 from console.pages.submit.form import Draft, SubmitForm
 from scheduler import access
-from scheduler.configuration import knobs
 from scheduler.errors import BadInput, CarawayError
 from scheduler.files import uploads
 from scheduler.grid import pools
 from scheduler.jobs import failures, previews, submitting
+from scheduler.jobs.queries import controlled_job
 from scheduler.jobs.selection import find_job
 from scheduler.language.submit import Description, parse
 from scheduler.models import AccountingGroup, ConcurrencyLimit, Machine, Submission, Upload
@@ -48,10 +45,9 @@ def page(request: PageRequest) -> HttpResponse:
         "templates": saved_templates.templates_of(request.user).only("name"),
         "groups": AccountingGroup.objects.order_by("name").values_list("name", flat=True),
         "limits": ConcurrencyLimit.objects.order_by("name")[:LIMITS_NAMED],
-        "most_bytes": int(knobs().number("MAX_UPLOAD_MB") * 2**20),
     }
     if label := request.GET.get("from"):
-        job = context["job"] = controlled_job(request, label)
+        job = context["job"] = controlled_job(request.user, label)
         wants_whole = "whole" in request.GET or again.is_only_whole(job.cluster)
         whole = context["whole"] = wants_whole and job.cluster.source and again.text_for_cluster(job.cluster)
         failed = context["failed"] = again.failed_in(job.submission_id) if "failed" in request.GET else []
@@ -87,7 +83,7 @@ class _Attempt:
             self.files = uploads.names(self.upload)
         self.draft = self.form.draft(self.files)
         if self.form.in_editor and (label := self.form.cleaned_data["beside"]):
-            self.origin = again.origin_of(controlled_job(self.request, label))
+            self.origin = again.origin_of(controlled_job(self.request.user, label))
         if self.origin and self.files:
             raise FieldError("beside", "Uploaded files would go unused. Remove them, or untick the folder.")
 
@@ -158,9 +154,7 @@ def submit(request: PageRequest) -> HttpResponse:
         key, count = map(int, reruns.split())
         for earlier in Submission.objects.filter(access.controlled_by(request.user), id=key):
             receipt.warnings.extend(failures.record_rerun(request.user, earlier, count, receipt.submission))
-    for warning in receipt.warnings:
-        messages.warning(request, warning)
-    return HttpResponseClientRedirect(reverse("submission", args=[receipt.submission.id]))
+    return go_to_submission(request, receipt.submission.id, receipt.warnings)
 
 
 @login_required
