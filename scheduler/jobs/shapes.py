@@ -88,7 +88,6 @@ class Shaper:
         if digest not in self._by_digest:
             self._by_digest[digest] = Shape(
                 digest=digest,
-                significant=_digest(self.significant),
                 owner_id=job.owner_id,
                 submitter=submitter_of(whole),
                 local_to_id=local_to,

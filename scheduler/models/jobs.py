@@ -54,7 +54,6 @@ class Shape(models.Model):
     """All that matching can know of a job. Waiting jobs that share one are interchangeable."""
 
     digest = models.CharField(max_length=64, unique=True)
-    significant = models.CharField(max_length=64, help_text="Digest of the names that machines refer to.")
     owner = models.ForeignKey(User, models.PROTECT, related_name="+")
     submitter = models.TextField(help_text="Who is charged: [group.]user.")
     local_to = models.ForeignKey(
