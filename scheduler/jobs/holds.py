@@ -32,16 +32,6 @@ class HoldCode(IntEnum):
     JobDurationExceeded = 46
     JobExecuteExceeded = 47
 
-    # Aliases, for code that imports the class from scheduler.agent.failures.
-    FAILED_TO_CREATE_PROCESS = FailedToCreateProcess
-    UNABLE_TO_OPEN_OUTPUT = UnableToOpenOutput
-    UNABLE_TO_OPEN_INPUT = UnableToOpenInput
-    TRANSFER_OUTPUT_ERROR = TransferOutputError
-    TRANSFER_INPUT_ERROR = TransferInputError
-    IWD_ERROR = IwdError
-    MAX_TRANSFER_INPUT_SIZE_EXCEEDED = MaxTransferInputSizeExceeded
-    MAX_TRANSFER_OUTPUT_SIZE_EXCEEDED = MaxTransferOutputSizeExceeded
-
 
 MEMORY_SUBCODE = 102
 NOT_BY_THE_SYSTEM = frozenset({HoldCode.UserRequest, HoldCode.JobPolicy})

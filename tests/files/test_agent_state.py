@@ -140,8 +140,8 @@ def test_user_logs_wait_for_room_on_the_agents_own_disk(tmp_path, restart, monke
 
 
 def test_agent_and_server_have_one_table_of_hold_codes():
-    assert failures.HoldCode.IWD_ERROR is HoldCode.IwdError
-    assert name_of(HoldCode.IWD_ERROR) == "IwdError"
+    assert failures.HoldCode.IwdError is HoldCode.IwdError
+    assert name_of(HoldCode.IwdError) == "IwdError"
 
 
 def test_a_jobs_input_cannot_be_one_of_the_agents_open_files(tmp_path):
