@@ -12,10 +12,25 @@ from scheduler.agent.home import Connection
 from scheduler.errors import BadInput
 
 AWAY = "http://pool.invalid:8000"
-PRIVATE = ["https://pool.invalid", "http://localhost:1", "http://127.0.0.2:1", "http://[::1]:1"]
-EXPOSED = [AWAY, "HTTP://pool.invalid", "http://127.0.0.1.pool.invalid", "http://localhost.invalid"]
-PRIVATE += ["http://LOCALHOST:1", "http://[0:0:0:0:0:0:0:1]:1", "http://[::ffff:127.0.0.1]:1"]
-EXPOSED += ["http://127.0.0.999", "http://127...", "http://[2001:db8::127.0.0.1]", "http://[7f00::1]"]
+PRIVATE = [
+    "https://pool.invalid",
+    "http://localhost:1",
+    "http://127.0.0.2:1",
+    "http://[::1]:1",
+    "http://LOCALHOST:1",
+    "http://[0:0:0:0:0:0:0:1]:1",
+    "http://[::ffff:127.0.0.1]:1",
+]
+EXPOSED = [
+    AWAY,
+    "HTTP://pool.invalid",
+    "http://127.0.0.1.pool.invalid",
+    "http://localhost.invalid",
+    "http://127.0.0.999",
+    "http://127...",
+    "http://[2001:db8::127.0.0.1]",
+    "http://[7f00::1]",
+]
 
 
 @pytest.fixture(autouse=True)

@@ -133,10 +133,9 @@ def test_a_token_is_for_a_user_or_a_machine(site, owner):
     assert token.expires_at - token.created_at == pytest.approx(2 * 86400, abs=60)
 
 
-def test_the_mapping_of_a_disabled_user_still_shows_them(client, admin, outsider):
+def test_the_mapping_of_a_disabled_user_still_shows_them(site, outsider):
     pool = AttachedPool.objects.create(name="campus", collector="127.0.0.1:1", mirrored=False)
     mapping = PoolOwner.objects.create(pool=pool, name="bob", user=outsider)
     User.objects.filter(id=outsider.id).update(is_active=False)
-    client.force_login(admin)
-    page = client.get(f"/admin/scheduler/poolowner/{mapping.id}/change/").text
+    page = site.get(f"poolowner/{mapping.id}/change/").text
     assert f'<option value="{outsider.id}" selected>' in page

@@ -192,6 +192,7 @@ def test_a_fact_of_a_machine_draws_a_warning_where_there_is_no_machine(admin, st
     assert [it.partition(" outside")[0] for it in import_text(text, admin).warnings] == warned
     start(text)
     assert all(it in caplog.text for it in warned)
+    assert ("counts as" in caplog.text) == bool(warned)
 
 
 def test_a_knob_may_compute_from_one_that_was_set_earlier(admin):

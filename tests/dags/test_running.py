@@ -6,7 +6,7 @@ import pytest
 
 from scheduler.dags import advancing
 from scheduler.errors import BadInput
-from scheduler.models import Dag, Errand, Node, State
+from scheduler.models import Dag, Errand, State
 from tests.flows import STEP
 from tests.helpers import chain, jobs
 from tests.statements import statements
@@ -180,7 +180,8 @@ def test_a_node_that_would_pass_its_owners_limit_fails_with_the_cause(flow):
     flow.grid.configure("MAX_JOBS_PER_OWNER = 4")
     flow.submit(jobs("a b", "three.sub"))
     assert flow.submitted() == ["a"] * 3
-    assert "MAX_JOBS_PER_OWNER" in str(Node.objects.filter(name="b").values().get())
+    assert "MAX_JOBS_PER_OWNER" in flow.reason("b")
+    assert flow.states()["b"] == "failed"
 
 
 def test_the_cost_of_a_step_does_not_follow_the_size_of_the_dag(flow):

@@ -143,7 +143,11 @@ def test_another_user_sees_the_totals_and_not_the_nodes(flow, api, api_as, outsi
         api_as(outsider).refused(403, method, f"{address}/{path}", {})
     client.force_login(outsider)
     assert client.get(f"{address}/retry/").status_code == 403
-    assert "dag-graph" not in client.get(f"{address}/").text
+    assert api_as(outsider).ok("GET", address)["totals"]["completed"] == 1
+    theirs = client.get(f"{address}/")
+    assert (theirs.status_code, "dag-graph" in theirs.text) == (200, False)
+    client.force_login(flow.grid.owner)
+    assert "dag-graph" in client.get(f"{address}/").text
 
 
 def test_the_page_draws_each_node_and_edge_and_shows_names_as_text(flow, api, page):

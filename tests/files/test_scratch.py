@@ -67,6 +67,7 @@ def test_a_folder_is_shut_before_the_result_is_reported_and_then_deleted(space):
 def test_a_folder_that_cannot_be_shut_is_deleted_first(space, monkeypatch):
     refusal = Mock(side_effect=OSError(errno.ENOSPC, "full"))
     assert not run_a_job(space, lambda *_: monkeypatch.setattr(os, "chown", refusal))
+    assert refusal.called
 
 
 def test_a_run_that_the_server_has_given_up_loses_its_folder_at_once(space):

@@ -85,11 +85,12 @@ def test_a_job_may_start_out_held(grid):
 
 
 def test_nobody_can_submit_as_another(grid):
-    try:
-        grid.submit(f'{SLEEPER}+Owner = "bob$(Process)"\nqueue 2')
-    except BadInput:
-        grid.submit(f"{SLEEPER}queue 2")
-    assert [grid.value(label, "Owner") for label in ("1.0", "1.1")] == ["ada", "ada"]
+    for claimed in ("bob", "$CHOICE(Process, ada, bob)"):
+        with pytest.raises(BadInput, match="belongs to the user who submits"):
+            grid.submit(f'{SLEEPER}+Owner = "{claimed}"\nqueue 2')
+    assert not Job.objects.exists()
+    cluster = grid.submit(f'{SLEEPER}+Owner = "ada"\nqueue 2').cluster
+    assert [grid.value(f"{cluster.id}.{proc}", "Owner") for proc in range(2)] == ["ada", "ada"]
 
 
 @pytest.mark.parametrize(

@@ -5,20 +5,25 @@ Write one that fails here as an atomic group.
 
 import random
 import re
+from importlib import import_module
+from pathlib import Path
 
 import pytest
 
-from scheduler.files import plans
-from scheduler.language import arguments, config_file, expression_limits
-from scheduler.language.dag import node_commands
-from scheduler.language.submit import functions, match_time, reader
+import scheduler
 
-MODULES = (plans, arguments, config_file, expression_limits, node_commands, functions, match_time, reader)
+ROOT = Path(scheduler.__file__).parents[1]
+POSSESSIVE = re.compile(r"\)[*+]\+")
+MODULES = [
+    import_module(".".join(path.relative_to(ROOT).with_suffix("").parts))
+    for path in sorted(ROOT.glob("scheduler/**/*.py"))
+    if POSSESSIVE.search(path.read_text())
+]
 PATTERNS = {
     f"{module.__name__}.{name}": value
     for module in MODULES
     for name, value in vars(module).items()
-    if isinstance(value, re.Pattern) and re.search(r"\)[*+]\+", value.pattern)
+    if isinstance(value, re.Pattern) and POSSESSIVE.search(value.pattern)
 }
 PIECES = [*"ab1 =;%d'\"\\()[]$:@", "$$(", "$$([", "])", "$(", 'a="', "''", '""', "%%"]
 
@@ -35,6 +40,11 @@ def with_atomic_groups(pattern):
                 parts[start], token = "(?>(", f"{token[:2]})"
         parts.append(token)
     return re.compile("".join(parts), pattern.flags)
+
+
+def test_every_module_with_a_possessive_group_has_it_in_a_constant_that_is_tested():
+    assert MODULES
+    assert {name.rpartition(".")[0] for name in PATTERNS} == {module.__name__ for module in MODULES}
 
 
 @pytest.mark.parametrize("name", PATTERNS)

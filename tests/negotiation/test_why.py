@@ -268,7 +268,7 @@ def test_rest_gives_the_answer_with_its_evidence(grid, client, outsider):
     assert client.get("/api/v1/jobs/2.0/why").status_code == 409
     client.force_login(outsider)
     assert client.get("/api/v1/jobs/1.0/why").status_code == 403
-    client.post("/jobs/1.0/fix/", {"fix": "Ask for 4 cores"})
+    assert client.post("/jobs/1.0/fix/", {"fix": "Ask for 4 cores"}).status_code == 403
     assert grid.value("1.0", "RequestCpus") == 9
 
 

@@ -61,7 +61,7 @@ def test_health_needs_no_database(client):
     assert client.get("/healthz").text == "alive\n"
 
 
-def test_readiness_follows_the_database(client, db, monkeypatch):
+def test_readiness_follows_the_database(client, db):
     assert client.get("/readyz").status_code == 200
     MigrationRecorder(views.db.connection).migration_qs.filter(app="scheduler").delete()
     assert (client.get("/readyz").status_code, "migrate" in client.get("/readyz").text) == (503, True)

@@ -57,17 +57,22 @@ def test_more_jobs_take_no_more_queries(ada, busy, outsider, django_assert_max_n
 def test_no_page_uses_an_id_twice(ada, busy):
     """Scripts, pushes and labels would each find the wrong element."""
     for address in [*LISTS, *DETAILS, "/api/v1/docs", "/submit/dag/", "/sharing/", "/status/"]:
-        ids = Counter(re.findall(r'\sid="([^"]+)"', ada.get(address).text))
+        answer = ada.get(address)
+        assert answer.status_code == 200, address
+        ids = Counter(re.findall(r'\sid="([^"]+)"', answer.text))
         assert [name for name, count in ids.items() if count > 1] == [], address
 
 
 def test_each_pushed_part_has_its_place_in_its_page(ada, busy):
+    pushing = set()
     for address in LISTS | DETAILS:
         answer = ada.get(address)
         match = answer.resolver_match
         if live := getattr(match.func, "live", None):
             for part in filter(None, live.render_parts(answer.wsgi_request, match.kwargs)):
                 assert re.match(r'<\w+ id="[^"]+"', part)[0] in answer.text
+                pushing.add(address)
+    assert pushing >= {"/", "/submissions/1/", "/jobs/1.4/", "/machines/"}
 
 
 @pytest.mark.parametrize(

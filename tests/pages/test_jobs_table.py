@@ -13,9 +13,13 @@ from scheduler.models import Job
 from tests.cast import SLEEPER
 
 HTMX = {"HX-Request": "true"}
+FILTER_ERROR = r'id="filter-error"[^>]*>[^<]'
 
 
 def labels(answer):
+    """The jobs in the table. A refused filter shows none either, and must not pass for an empty result."""
+    assert answer.status_code == 200
+    assert not re.search(FILTER_ERROR, answer.text)
     return re.findall(r'<tr id="job-([\d.]+)"', answer.text)
 
 
@@ -117,7 +121,7 @@ def test_a_bad_filter_is_answered_beside_the_box(ada, busy, query):
     assert (answer.status_code, answer["HX-Retarget"]) == (400, "#filter-error")
     assert "<b>" not in answer.text
     opened = ada.get("/jobs/", query).text
-    assert re.search(r'id="filter-error"[^>]*>[^<]', opened)
+    assert re.search(FILTER_ERROR, opened)
     assert "No job matches" not in opened
 
 

@@ -32,7 +32,7 @@ def test_a_verdict_on_a_job_that_has_since_changed_is_dropped(grid, monkeypatch)
 
     monkeypatch.setattr(periodic, "_carry_out", late)
     grid.sweep()
-    assert grid.job("1.0").state == State.IDLE
+    assert (grid.job("1.0").state, grid.value("1.0", "Errors")) == (State.IDLE, 0)
 
 
 def test_a_bad_expression_affects_only_its_own_job(grid):
