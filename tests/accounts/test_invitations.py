@@ -43,7 +43,7 @@ def test_an_invitation_over_rest_refuses_a_weak_password(as_admin):
     assert signed_in(choose(link)[0]) == "eve"
 
 
-def test_an_invitation_from_the_shell(db):
+def test_an_invitation_from_the_shell_can_make_an_admin(db):
     call_command("invite", "eve", "--role", "admin", stdout=(printed := io.StringIO()))
     browser, _ = choose("/password/" + printed.getvalue().strip().partition("/password/")[2])
     assert browser.get("/admin/").status_code == 200

@@ -14,7 +14,7 @@ from tests.cast import SLEEPER
 KB = 1024
 
 
-def test_queued_jobs(grid, api, api_as, outsider):
+def test_one_user_cannot_queue_past_their_limit(grid, api, api_as, outsider):
     grid.configure("MAX_JOBS_PER_OWNER = 5")
     three = {"description": f"{SLEEPER}queue 3"}
     api.ok("POST", "/submissions", three)
@@ -24,7 +24,9 @@ def test_queued_jobs(grid, api, api_as, outsider):
     api.ok("POST", "/submissions", three)
 
 
-def test_the_request_rate(api, api_as, client, owner, outsider, admin, settings, monkeypatch):
+def test_one_users_requests_are_slowed_across_pages_and_rest_and_an_admins_are_not(
+    api, api_as, client, owner, outsider, admin, settings, monkeypatch
+):
     settings.REQUESTS_PER_MINUTE, clock = 3, SimpleNamespace(monotonic=lambda: 0.0)
     monkeypatch.setattr(request_rate, "time", clock)
     client.force_login(owner)
@@ -52,7 +54,7 @@ def put(api, size, name="data", upload=None):
     return upload, api("PUT", f"/uploads/{upload}/files/{name}", b"x" * size)
 
 
-def test_spool_space_for_uploads(small_spool, api, api_as, outsider):
+def test_an_upload_past_its_owners_spool_space_is_refused(small_spool, api, api_as, outsider):
     first, _ = put(api, 600 * KB)
     second, answer = put(api, 600 * KB)
     assert answer.status_code == 413
@@ -82,7 +84,7 @@ def two_running(small_spool, grid):
     return submissions
 
 
-def test_spool_space_for_outputs_and_making_room(two_running, grid, api, owner):
+def test_an_output_past_its_owners_spool_space_is_refused_until_they_make_room(two_running, grid, api, owner):
     files = f"/submissions/{two_running[0].id}/files"
     assert [send_output(grid, "1.0", 600 * KB) for _ in range(2)] == [None, None]
     assert send_output(grid, "2.0", 600 * KB) == errno.EDQUOT

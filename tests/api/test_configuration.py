@@ -36,7 +36,7 @@ def test_any_user_reads_a_knob_that_an_admin_sets(call, owner):
         ("post", "/configuration/snapshots/1/restore", {}),
     ],
 )
-def test_the_rest_is_for_admins(call, operator, method, path, body):
+def test_only_an_admin_changes_the_configuration_or_reads_all_of_it(call, operator, method, path, body):
     assert call(method, path, body, by=operator)[0] == 403
 
 
@@ -63,7 +63,7 @@ def test_a_faulty_import_names_its_line(call):
     assert (status, refusal["line"]) == (400, 2)
 
 
-def test_snapshots_and_changes(call):
+def test_a_snapshot_is_restored_and_each_change_is_listed_newest_first(call):
     call("patch", "/configuration", {"knobs": {"A_LIMIT": "1"}})
     key = call("post", "/configuration/snapshots", {"name": "one"})[1]["id"]
     call("patch", "/configuration", {"knobs": {"A_LIMIT": None, "B_LIMIT": "2"}})
@@ -75,7 +75,7 @@ def test_snapshots_and_changes(call):
     assert summaries == ["Restored the snapshot one", "Set A_LIMIT, B_LIMIT", "Set A_LIMIT"]
 
 
-def test_the_sharing_pages_have_their_twins(call, grid, outsider):
+def test_any_user_reads_groups_limits_cycles_and_usage(call, grid, outsider):
     grid.configure("SOLVER_LIMIT = 2")
     grid.join()
     grid.submit(f"{SLEEPER}concurrency_limits = solver\nqueue 3")

@@ -124,3 +124,9 @@ def test_reads_take_a_fixed_number_of_queries(
     grid.negotiate()
     with django_assert_num_queries(queries):
         api.ok(method, path, body)
+
+
+def test_a_jobs_description_makes_it_again(grid, api):
+    grid.submit("executable = /bin/echo\narguments = item $(Process)\nqueue 3")
+    text = api.ok("GET", "/jobs/1.2/description")["description"]
+    assert api.ok("POST", "/previews", {"description": text})["commands"] == ["/bin/echo item 2"]

@@ -181,18 +181,15 @@ def test_a_preview_warns_of_an_input_that_was_not_uploaded(grid, api, owner, inp
     assert ["'dat' is not among the uploaded" in warning for warning in warnings] == [True] * warned
 
 
+@pytest.mark.parametrize(("name", "sent"), [("program", True), ("./program", True), ("./other", False)])
+def test_an_executable_is_sent_with_the_job_if_it_was_uploaded(grid, api, owner, name, sent):
+    upload = uploads.begin(owner)
+    uploads.add(upload, "program", io.BytesIO(b"1"), 1)
+    api.ok("POST", "/submissions", {"description": f"executable = {name}\nqueue", "upload": upload.id})
+    assert api.ok("GET", "/jobs/1.0")["attributes"].get("TransferExecutable", True) is sent
+
+
 def test_a_submissions_file_comes_back_as_it_was_written(grid, api):
     api.ok("POST", "/submissions", THREE)
     assert api.ok("GET", "/submissions/1/description") == {"description": THREE["description"]}
     api.refused(404, "GET", f"/submissions/{grid.submit().submission.id}/description")
-
-
-def test_clearing_ones_files_spares_unfinished_submissions(grid, api, owner):
-    for size in (3, 40):
-        upload = uploads.begin(owner)
-        uploads.add(upload, "data", io.BytesIO(b"x" * size), size)
-        api.ok("POST", "/submissions", {"description": f"{SLEEPER}queue", "upload": upload.id})
-    grid.act("remove", "1.0")
-    assert api.ok("GET", "/account/files") == {"used": 43, "limit": 100 * 2**30}
-    api.ok("DELETE", "/account/files")
-    assert api.ok("GET", "/account/files")["used"] == 40

@@ -109,9 +109,3 @@ def test_a_browsers_sign_in_changes_nothing_without_its_csrf_token(grid, owner):
 def test_a_wrong_token_is_not_made_good_by_a_sign_in(client, owner):
     client.force_login(owner)
     assert client.get("/api/v1/pool", headers={"Authorization": "Bearer wrong"}).status_code == 401
-
-
-def test_the_time_zone_can_be_set_to_a_real_one_only(api):
-    assert api.ok("PATCH", "/account", {"time_zone": "Asia/Tokyo"})["time_zone"] == "Asia/Tokyo"
-    api.refused(400, "PATCH", "/account", {"time_zone": "../etc"})
-    assert api.ok("GET", "/account")["time_zone"] == "Asia/Tokyo"

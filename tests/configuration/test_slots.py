@@ -43,7 +43,7 @@ def slots(*texts, gpus=()):
         ),
     ],
 )
-def test_division(text, expected):
+def test_knobs_divide_a_machine_into_slots(text, expected):
     assert [(s.partitionable, s.amounts["Cpus"], s.amounts["Memory"]) for s in slots(text)] == expected
 
 

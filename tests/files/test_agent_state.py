@@ -4,23 +4,17 @@ import asyncio
 import errno
 import itertools
 import os
-import subprocess
-import sys
 from types import SimpleNamespace
 from unittest.mock import Mock
 
 import pytest
 
-from scheduler.agent import agent, failures, resolving, user_logs
+from scheduler.agent import agent, user_logs
 from scheduler.agent.accounts import AccountBook, describe_accounts
-from scheduler.agent.failures import RunFailure
 from scheduler.agent.home import Home
 from scheduler.agent.journal import Journal
-from scheduler.agent.launch import open_launch
-from scheduler.errors import BadInput
-from scheduler.jobs.holds import HoldCode, name_of
 from scheduler.private_files import write_atomically
-from scheduler.protocol import Ended, Ending, LogEntry, LogWritten, ReadDag, ResolveSubmit, encode
+from scheduler.protocol import Ended, Ending, LogEntry, LogWritten, encode
 
 ACCOUNTS = AccountBook(describe_accounts(allow_root=True, run_others_as_self=False))
 ME = ACCOUNTS.rules.own
@@ -137,61 +131,3 @@ def test_user_logs_wait_for_room_on_the_agents_own_disk(tmp_path, restart, monke
     assert [path.read_text() for path in (log, rotated) if path.exists()] == ["event 1\nevent 2\n"]
     assert restart().state == user_logs.State((2, 0))
     assert caplog.text.count("No space left on device") == 1
-
-
-def test_agent_and_server_have_one_table_of_hold_codes():
-    assert failures.HoldCode.IwdError is HoldCode.IwdError
-    assert name_of(HoldCode.IwdError) == "IwdError"
-
-
-def test_a_jobs_input_cannot_be_one_of_the_agents_open_files(tmp_path):
-    with (tmp_path / "private").open("w") as file:
-        (tmp_path / "private").unlink()  # so that only the descriptor leads to it
-        streams = (f"/proc/self/fd/{file.fileno()}", "", "")
-        with pytest.raises(RunFailure, match="as standard input"):
-            open_launch(ACCOUNTS.find(ME), ["/bin/cat"], {}, str(tmp_path), streams)
-
-
-@pytest.mark.parametrize(
-    "line",
-    [
-        "include : {open}",
-        "include : pipe",
-        "queue name from {open}",
-        "executable = {open}",
-    ],
-)
-def test_a_nodes_file_reaches_neither_the_agents_open_files_nor_a_pipe(tmp_path, line):
-    os.mkfifo(tmp_path / "pipe")
-    (tmp_path / "private").write_text("arguments = private")
-    with (tmp_path / "private").open() as file:
-        (tmp_path / "private").unlink()
-        path, script = f"/proc/self/fd/{file.fileno()}", SimpleNamespace(account=ACCOUNTS.find(ME))
-        text = f"executable = /bin/true\n{line.format(open=path)}\n" + "queue" * ("queue" not in line)
-        with pytest.raises(BadInput, match=r"not a regular file|No such file|does not exist"):
-            resolving.resolve(ResolveSubmit(file="a.sub", text=text, directory=str(tmp_path)), script, None)
-        with pytest.raises(BadInput, match="No such file"):
-            resolving.read_dag(ReadDag(files=[path], directory=str(tmp_path)), script.account)
-
-
-IN_A_TERMINAL = """
-import os, signal
-from scheduler.agent.accounts import Account
-from scheduler.agent.launch import open_launch
-from scheduler.transfer.landing import write_file
-signal.signal(signal.SIGHUP, signal.SIG_IGN)
-os.open(os.ttyname(os.openpty()[1]), os.O_RDWR)
-for use in (
-    lambda: open_launch(Account("me", "/", None), ["/bin/cat"], {}, "/", ("/dev/tty", "", "")),
-    lambda: write_file("/dev/tty", "output", [b"text"], 0, 0o666),
-):
-    try:
-        use()
-    except Exception as error:
-        print(error)
-"""
-
-
-def test_a_jobs_streams_and_outputs_cannot_be_the_agents_terminal():
-    said = subprocess.check_output([sys.executable, "-c", IN_A_TERMINAL], text=True, start_new_session=True)
-    assert said.count("A job has no terminal") == 2

@@ -4,7 +4,7 @@ from scheduler import protocol
 from scheduler.errors import BadInput, Conflict, NotAllowed
 from scheduler.jobs import actions, queries
 from scheduler.jobs.selection import Selection
-from scheduler.models import Run, State
+from scheduler.models import Job, Run, State
 from scheduler.negotiation.cycle import run_cycle
 from tests.cast import SLEEPER
 
@@ -97,3 +97,11 @@ def test_a_user_can_take_over_a_policys_hold_so_that_it_is_not_lifted(grid):
     assert (grid.value("1.0", "HoldReasonCode"), grid.value("1.0", "LastHoldReasonCode")) == (1, 15)
     with pytest.raises(Conflict, match="held"):
         grid.act("hold", "1.0", take_over=True)
+
+
+def test_a_large_edit_is_written_in_smaller_transactions(grid):
+    grid.submit(f"{SLEEPER}queue 30")
+    request = actions.Request(actions.Action.EDIT, attributes={"Notes": f'"{"x" * 200_000}"'})
+    keys = list(Job.objects.values_list("id", flat=True))
+    steps = [outcome.changed for outcome in actions.acting(grid.owner, request, keys)]
+    assert steps[0] <= 10 and steps[-1] == 30

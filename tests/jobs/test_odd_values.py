@@ -3,10 +3,8 @@
 import pytest
 
 from scheduler import protocol, signals, tasks
-from scheduler.errors import BadInput, NotAllowed
-from scheduler.jobs import actions, submitting
-from scheduler.jobs.selection import Selection, candidates
-from scheduler.models import Job, State
+from scheduler.errors import BadInput
+from scheduler.models import State
 from scheduler.negotiation import draining
 from scheduler.policy import deadlines
 from tests.cast import SLEEPER
@@ -78,35 +76,3 @@ def test_a_step_of_the_sweep_that_fails_does_not_stop_the_next(grid, monkeypatch
     monkeypatch.setattr(signals, "wake", woken.append)
     tasks.sweep()
     assert signals.NEGOTIATE in woken and "ZeroDivisionError" in caplog.text
-
-
-def test_a_large_edit_is_written_in_smaller_transactions(grid):
-    grid.submit(f"{SLEEPER}queue 30")
-    request = actions.Request(actions.Action.EDIT, attributes={"Notes": f'"{"x" * 200_000}"'})
-    keys = list(Job.objects.values_list("id", flat=True))
-    steps = [outcome.changed for outcome in actions.acting(grid.owner, request, keys)]
-    assert steps[0] <= 10 and steps[-1] == 30
-
-
-def test_two_large_submissions_at_once_cannot_together_pass_the_owners_limit(grid, monkeypatch):
-    grid.configure("MAX_JOBS_PER_OWNER = 5")
-    monkeypatch.setattr(submitting, "CHUNK", 2)
-    prepare = submitting._prepare
-
-    def overtaken(*arguments):
-        monkeypatch.setattr(submitting, "_prepare", prepare)
-        grid.submit(f"{SLEEPER}queue 4")
-        return prepare(*arguments)
-
-    monkeypatch.setattr(submitting, "_prepare", overtaken)
-    with pytest.raises(NotAllowed, match="MAX_JOBS_PER_OWNER"):
-        grid.submit(f"{SLEEPER}queue 4")
-    assert Job.objects.count() == 4
-
-
-@pytest.mark.parametrize("constraint", ["Pin == {}", "HoldReasonCode == {}"])
-def test_what_a_scan_passes_through_does_not_depend_on_anothers_hidden_values(grid, outsider, constraint):
-    """A scan shows its cursor, and how many jobs it has looked at."""
-    grid.submit(f"{SLEEPER}hold = true\n+Pin = 1$(Process)\nqueue 6")
-    right, wrong = (candidates(Selection(constraint=constraint.format(it)), outsider) for it in (15, 99))
-    assert list(right) == list(wrong)

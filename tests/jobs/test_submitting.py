@@ -2,9 +2,7 @@ import pytest
 from django.db.models.expressions import DatabaseDefault
 
 from scheduler.errors import BadInput, NotAllowed
-from scheduler.jobs import lifecycle, submitting
-from scheduler.jobs.ledger import ledger
-from scheduler.language.submit import parse
+from scheduler.jobs import submitting
 from scheduler.models import AccountingGroup, Cluster, Job, State, Submission
 from tests.cast import SLEEPER
 
@@ -174,14 +172,17 @@ def test_a_job_that_is_not_saved_has_no_placeholder_for_a_value():
     assert [name for name, value in vars(Job()).items() if isinstance(value, DatabaseDefault)] == []
 
 
-def test_spooled_jobs_that_await_fetching_leave_room_under_max_materialize(grid, owner):
-    grid.join()
-    description = parse(f"{SLEEPER}max_materialize = 1\nqueue 2")._replace(directory="/home/ada")
-    submitting.submit(owner, description, spool=True)
-    with ledger("ada") as book:
-        for job in book.load(Job.objects.all()):
-            lifecycle.release(book, job, "Data files spooled")
-    grid.negotiate()
-    grid.finish("1.0")
-    grid.sweep()
-    assert [job.state for job in Job.objects.queue().order_by("id")] == [State.COMPLETED, State.IDLE]
+def test_two_large_submissions_at_once_cannot_together_pass_the_owners_limit(grid, monkeypatch):
+    grid.configure("MAX_JOBS_PER_OWNER = 5")
+    monkeypatch.setattr(submitting, "CHUNK", 2)
+    prepare = submitting._prepare
+
+    def overtaken(*arguments):
+        monkeypatch.setattr(submitting, "_prepare", prepare)
+        grid.submit(f"{SLEEPER}queue 4")
+        return prepare(*arguments)
+
+    monkeypatch.setattr(submitting, "_prepare", overtaken)
+    with pytest.raises(NotAllowed, match="MAX_JOBS_PER_OWNER"):
+        grid.submit(f"{SLEEPER}queue 4")
+    assert Job.objects.count() == 4

@@ -24,7 +24,7 @@ JOB = {"crop": '"winter rye"', "plot": "2", "area": "Plot * 2.5", "trees": '{ "a
     param('regexp("(a+)+$", "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaab")', ERROR, id="hopeless pattern"),
     param(r'"\377"', ERROR, id="bytes that are not text"),
 ])  # fmt: skip
-def test_evaluation(text, expected):
+def test_an_expression_that_is_allowed_evaluates_to_its_value(text, expected):
     classads.check(text, JOB)
     assert classads.evaluate(text, JOB) == expected
 
@@ -57,7 +57,7 @@ def test_current_time_is_the_clock_unless_the_ad_sets_it():
     param('MY["Secret"]', "dot", id="computed name"),
     param(" || ".join(['regexp("a", "b")'] * 101), "patterns", id="many patterns"),
 ])  # fmt: skip
-def test_refusals(text, cause):
+def test_a_faulty_or_costly_expression_is_refused_with_the_cause(text, cause):
     with pytest.raises(ExpressionError, match=cause):
         classads.check(text)
 
@@ -68,7 +68,7 @@ def test_refusals(text, cause):
     param({f"A{n}": f"A{n + 1}" for n in range(2000)}, "nest", id="long chain"),
     param({"two words": "1"}, "name", id="name"),
 ])  # fmt: skip
-def test_refusals_of_whole_ads(ad, cause):
+def test_an_ad_whose_attributes_are_faulty_together_is_refused_with_the_cause(ad, cause):
     with pytest.raises(ExpressionError, match=cause):
         classads.check_ad(ad)
 

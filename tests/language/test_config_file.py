@@ -38,7 +38,7 @@ def value(text, name="A", earlier=None):
         pytest.param("use = 1\nif = 2\nA = $(use)$(if)", "12", id="keywords may name knobs"),
     ],
 )
-def test_reading(text, expected):
+def test_a_knob_has_the_value_that_its_lines_give_it(text, expected):
     assert value(text) == expected
 
 

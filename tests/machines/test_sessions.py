@@ -1,5 +1,4 @@
 import asyncio
-import math
 import time
 
 import pytest
@@ -8,7 +7,7 @@ from django.test.utils import CaptureQueriesContext
 from msgspec.structs import replace
 
 from console.live.threads import Gatherer
-from scheduler import database, protocol
+from scheduler import protocol
 from scheduler.errors import Conflict, NotAllowed
 from scheduler.machines import leases
 from scheduler.machines.session import Session, open_all, renew_all
@@ -163,20 +162,3 @@ def test_an_item_that_breaks_a_batch_spoils_no_other():
 
     one, failed, four = asyncio.run(together())
     assert (batches[0], one, type(failed), four) == ([1, 0, 4], 1, ZeroDivisionError, 0.25)
-
-
-@pytest.mark.parametrize("count", [2, 20], ids=["few rows", "many rows"])
-def test_a_bulk_update_keeps_each_kind_of_value(db, count):
-    keys = [Machine.objects.create(name=f"node{n}").id for n in range(count)]
-    wanted = {
-        key: {
-            "load": key / 7,
-            "lease_ends_at": (None, math.inf)[key % 2],
-            "version": f"'é\\{key}%s",
-            "lost": True,
-        }
-        for key in keys
-    }
-    database.update(Machine, {key: wanted[key] | {"hardware": database.as_json({"a": key})} for key in keys})
-    for machine in Machine.objects.all():
-        assert vars(machine).items() >= (wanted[machine.id] | {"hardware": {"a": machine.id}}).items()

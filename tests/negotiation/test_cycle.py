@@ -49,33 +49,6 @@ def test_a_cycle_is_recorded_with_its_matches_and_refusals(grid):
     assert record.shares["<none>"] == {"quota": 2, "allotted": 2, "used": 2, "demand": 5}
 
 
-def test_each_device_goes_to_one_job_and_comes_back(grid):
-    grid.configure('MACHINE_RESOURCE_GPUs = "GPU-a, GPU-b, GPU-c"')
-    agent = grid.join(cpus=8)
-    submit(grid, 1, "request_gpus = 2")
-    submit(grid, 3, "request_gpus = 1")
-    submit(grid, 1)
-
-    def devices():
-        return {run.job.label: run.devices.get("gpus") for run in Run.objects.open()}
-
-    grid.negotiate()
-    assert devices() == {"1.0": ["GPU-a", "GPU-b"], "2.0": ["GPU-c"], "3.0": None}
-    assert agent.runs[grid.job("1.0").run_id].environment["CUDA_VISIBLE_DEVICES"] == "GPU-a,GPU-b"
-    grid.finish("1.0")
-    grid.negotiate()
-    assert devices() == {"2.0": ["GPU-c"], "2.1": ["GPU-a"], "2.2": ["GPU-b"], "3.0": None}
-
-
-def test_require_gpus_is_tested_against_the_machines_gpu_properties(grid):
-    grid.configure("MACHINE_RESOURCE_GPUs = 4\nGPUs_Capability = 7.5\nSTARTD_ATTRS = GPUs_Capability")
-    grid.join()
-    submit(grid, 1, "request_gpus = 1", "gpus_minimum_capability = 8.0")
-    submit(grid, 1, "request_gpus = 1", "require_gpus = Capability > 7")
-    grid.negotiate()
-    assert running() == ["2.0"]
-
-
 def test_a_new_start_expression_sorts_waiting_jobs_afresh(grid):
     grid.configure("START = false")
     grid.join()

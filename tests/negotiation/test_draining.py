@@ -62,7 +62,7 @@ def test_a_draining_machine_hands_no_slot_on_and_can_resume_once_empty(grid, ope
     assert Machine.objects.get().mode == "on"
 
 
-def test_what_makes_no_sense_is_refused(grid, operator):
+def test_a_plain_user_an_unknown_machine_and_draining_one_that_is_off_are_refused(grid, operator):
     grid.join()
     with pytest.raises(NotAllowed):
         draining.drain(grid.owner, "node1")

@@ -101,7 +101,7 @@ def test_pages_of_a_pruned_submission_still_open(ended, client, admin):
         assert client.get(path).status_code == 200, path
 
 
-def test_no_other_table_can_stand_in_the_way():
+def test_no_foreign_key_can_keep_a_job_or_a_run_from_being_pruned():
     for model in (Job, Run):
         for link in model._meta.get_fields(include_hidden=True):
             if link.auto_created and link.is_relation and link.related_model not in (Job, Run, Event):

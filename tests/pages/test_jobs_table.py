@@ -8,8 +8,6 @@ import pytest
 from console.common.jobs import finding
 from console.pages.jobs import bulk
 from scheduler.jobs import queries
-from scheduler.jobs.selection import Selection
-from scheduler.models import Job
 from tests.cast import SLEEPER
 
 HTMX = {"HX-Request": "true"}
@@ -58,7 +56,7 @@ def small_steps(monkeypatch):
     ],
     ids=str,
 )
-def test_filters_and_sorts(ada, busy, query, procs):
+def test_the_table_shows_the_jobs_that_its_filter_asks_for_in_order(ada, busy, query, procs):
     assert labels(ada.get("/jobs/", query)) == [f"1.{proc}" for proc in procs]
 
 
@@ -73,21 +71,6 @@ def test_pages_neither_skip_nor_repeat(ada, grid, query):
         seen += labels(answer)
         onward = address_in(answer, r'href="([^"]*)" rel="next"')
     assert seen == [f"1.{proc}" for proc in range(120)]
-
-
-@pytest.mark.parametrize(
-    ("may_grow", "quick_seconds", "sizes"),
-    [(True, 60, [4, 16, 10]), (True, 0, [4] * 7 + [2]), (False, 60, [4] * 7 + [2])],
-)
-def test_only_a_quick_scan_takes_larger_batches(grid, monkeypatch, may_grow, quick_seconds, sizes):
-    monkeypatch.setattr(queries, "BATCH", 4)
-    monkeypatch.setattr(queries, "QUICK_SECONDS", quick_seconds)
-    for size in range(3):
-        grid.submit(f"{SLEEPER}+Size = {size}\n+Half = $(Process) % 2\nqueue 10")
-    selection = Selection(constraint="Half == 1 || Size == 2")
-    batches = list(queries.scan(None, selection, Job.objects.all(), ["Size"], may_grow=may_grow))
-    assert [batch.scanned for batch in batches] == sizes
-    assert [size for batch in batches for size in batch.values[0]] == [0] * 5 + [1] * 5 + [2] * 10
 
 
 def test_a_long_scan_shows_progress_and_can_be_cancelled_and_taken_up_again(ada, busy, small_steps):

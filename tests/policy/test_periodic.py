@@ -4,7 +4,6 @@ import time
 import pytest
 
 from scheduler import protocol
-from scheduler.errors import BadInput
 from scheduler.models import Event, Job, State
 from scheduler.policy import periodic, verdicts
 from tests.cast import SLEEPER
@@ -115,18 +114,3 @@ def test_a_job_over_its_memory_gets_more_while_it_may_and_is_then_held(grid, lin
     job = grid.job("1.0")
     assert [run.memory_mb for run in job.runs.order_by("id")] == given
     assert job.hold_reason.startswith(f"The job used 2,048 MB of memory, and asked for {given[-1]:,} MB.")
-
-
-def test_a_throttle_passes_over_a_job_that_was_removed_before_its_turn(grid):
-    grid.submit(f"{SLEEPER}max_materialize = 1\nqueue 3")
-    grid.act("remove", "1.1")
-    grid.act("remove", "1.0")
-    grid.sweep()
-    assert [job.label for job in Job.objects.queue()] == ["1.2"]
-
-
-@pytest.mark.parametrize("name", ["JobMaterializeLimit", "jobmaterializemaxidle"])
-def test_an_edit_of_a_throttle_is_refused(grid, name):
-    grid.submit(f"{SLEEPER}max_materialize = 1\nmax_idle = 1\nqueue 3")
-    with pytest.raises(BadInput, match="keeps the max_materialize and max_idle"):
-        grid.act("edit", "1.0", attributes={name: "3"})

@@ -54,7 +54,7 @@ LIMIT_OR_SUCCESS = "NumJobCompletions > JobMaxRetries || ExitCode =?= 0"
     ("notification = Error", {"JobNotification": "3"}),
     ("+QDate = 1\n+Empty =", {"QDate": "1800000000", "Empty": None}),
 ])  # fmt: skip
-def test_attributes(desk, text, expected):
+def test_each_command_gives_the_attributes_that_htcondor_gives(desk, text, expected):
     ad = desk.ad(text)
     assert {name: ad.get(name) for name in expected} == expected
 

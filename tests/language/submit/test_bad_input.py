@@ -94,7 +94,7 @@ def test_a_faulty_file_is_refused_with_its_cause(desk, content, text, cause):
     ("arguments = it\u2019s\nqueue", "curly quote"),
     ("queue\noutput = o", "after the last queue statement"),
 ])  # fmt: skip
-def test_warnings(desk, text, warning):
+def test_a_doubtful_line_is_queued_with_one_warning(desk, text, warning):
     (only,) = desk.expand(text).warnings
     assert warning in only
 

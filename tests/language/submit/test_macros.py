@@ -26,7 +26,7 @@ MACROS = "n = 3\nsum = $(n) + 4\npath = raw/may/owls.tar.gz\nlist = p, q\nname3 
     ("$ENV(SURVEY) $ENV(UNSET:none) $ENV(UNSET)", "owls none UNDEFINED"),
     ("$RANDOM_CHOICE(only) $RANDOM_INTEGER(4,5,2)", "only 4"),
 ])  # fmt: skip
-def test_expansion(desk, written, expected):
+def test_macros_and_functions_expand_to_their_values(desk, written, expected):
     assert desk.seen(f'{MACROS}+Seen = "{written}"\nqueue') == [expected]
 
 
@@ -56,7 +56,7 @@ def test_literal_text_reaches_the_process_unchanged(desk, word):
     param("$$([TARGET.Cpus * RequestCpus])", "8", id="an expression over both ads"),
     param("$$(RequestCpus)", "2", id="from the job"),
 ])  # fmt: skip
-def test_match_time_references(written, expected):
+def test_a_match_time_reference_is_filled_in_from_both_ads(written, expected):
     assert substitute(written, {"requestcpus": "2"}, {"opsys": '"LINUX"', "cpus": "4"}) == expected
 
 

@@ -29,7 +29,7 @@ from scheduler.language.submit import local_inputs
     ("queue a matching [ib]*.dat big.*", ["big.dat||0"]),
     ("a = 1\nqueue\nqueue 0\nb = 2\nqueue a in (x)\nqueue", ["1||0", "x|2|0", "1|2|0"]),
 ])  # fmt: skip
-def test_queue_forms(desk, statement, expected):
+def test_each_form_of_queue_gives_its_jobs_their_items(desk, statement, expected):
     assert desk.seen(f'+Seen = "$(a)|$(b)|$(Row)"\n{statement}') == expected
 
 
@@ -38,7 +38,7 @@ def test_queue_forms(desk, statement, expected):
     ("defined n", True), ("! defined n", False), ("defined unset", False), ("defined $(unset)", False),
     ("version >= 9.0", True), ("version < 8.8.1", False),
 ])  # fmt: skip
-def test_conditions(desk, condition, holds):
+def test_a_condition_chooses_its_branch(desk, condition, holds):
     assert desk.seen(f"n = 3\nif {condition}\n+Seen = true\nelse\n+Seen = false\nendif\nqueue") == [holds]
 
 
@@ -50,7 +50,7 @@ def test_conditions(desk, condition, holds):
     param('include ifexist : absent\ninclude : site.inc\n+Seen = "$(site)"', "north", id="include"),
     param('include command : echo site = south\n+Seen = "$(site)"', "south", id="include a command's output"),
 ])  # fmt: skip
-def test_layout(desk, text, expected):
+def test_blocks_branches_and_includes_give_the_lines_that_count(desk, text, expected):
     assert desk.seen(f"{text}\nqueue") == [expected]
 
 

@@ -2,7 +2,6 @@
 
 import random
 from collections import Counter
-from dataclasses import replace
 
 import pytest
 
@@ -156,16 +155,3 @@ def test_a_victim_retires_until_its_time_to_vacate_begins():
     assert (plan.evictions, [it.cause for it in plan.refusals.values()]) == ([], ["preempting"])
     pool.wait(1)
     assert len(pool.cycle().evictions) == 2
-
-
-def test_a_fault_that_shows_only_on_a_full_machine_does_not_stop_the_cycle():
-    pool = Model()
-    pool.machine(4, licence='"tool"')
-    pool.machine(8, licence="7")
-    pool.queue("ann")
-    pool.cycle()
-    wide = pool.queue("bob", jobs=1, cpus=4, concurrencylimits="TARGET.Licence")
-    pool.slots = {key: replace(slot, runs=slot.runs * (key != 1)) for key, slot in pool.slots.items()}
-    pool.slots[1] = replace(pool.slots[1], runs=[replace(pool.runs[0], id=99, started=-1)])
-    pool.shapes = {key: replace(it, idle=it.idle * (key == wide)) for key, it in pool.shapes.items()}
-    assert "ConcurrencyLimits" in pool.cycle().faults[wide]

@@ -143,7 +143,7 @@ def check_nothing_is_wasted(pool):
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_any_pool(seed):
+def test_any_pools_plans_repeat_keep_every_bound_and_waste_nothing(seed):
     chance = random.Random(seed)
     for _ in range(15):
         pool = generated(chance)

@@ -38,7 +38,7 @@ def test_usage_has_a_half_life_and_a_newcomer_is_owed_the_inverse():
         pytest.param({"factor": 1, "ceiling": 2}, (2, 10), id="a ceiling caps"),
     ],
 )
-def test_two_users_on_twelve_cores(terms, shares):
+def test_two_users_share_twelve_cores_by_their_terms(terms, shares):
     pool = Model()
     pool.machine(12)
     pool.user("ann", **terms)
@@ -97,7 +97,7 @@ GROUP_CASES = {
 
 
 @pytest.mark.parametrize(("cpus", "groups", "jobs"), GROUP_CASES.values(), ids=GROUP_CASES)
-def test_groups(cpus, groups, jobs):
+def test_groups_share_a_pool_by_their_quotas(cpus, groups, jobs):
     pool = Model(*groups)
     pool.machine(cpus)
     for group, (waiting, _) in jobs.items():
@@ -148,27 +148,8 @@ def test_quotas_and_usage_are_in_slot_weight():
         pytest.param("other", 7, id="the default"),
     ],
 )
-def test_limits(limits, started):
+def test_no_more_jobs_start_than_their_concurrency_limits_allow(limits, started):
     pool = Model(limits={"solver": 4, "licence.b": 1}, limit_set_defaults={"licence": 3}, limit_default=7)
     pool.machine(20)
     pool.queue("ann", concurrencylimits=f'"{limits}"')
     assert len(pool.cycle().matches) == started
-
-
-def test_references_are_followed_back_and_forth_between_job_and_machine():
-    pool = Model()
-    pool.machine(8, price="TARGET.Size * 2", rack="1")
-    pool.machine(8, price="TARGET.Size * 2", rack="5")
-    asking = {"requirements": "TARGET.Price < 7", "requestcpus": "TARGET.Price"}
-    cheap = pool.queue("ann", 9, size="TARGET.Rack + 1", **asking)
-    dear = pool.queue("ann", 9, size="4", **asking)
-    plan = pool.cycle()
-    assert [(it.shape, it.slot, it.weight) for it in plan.matches] == [(cheap, 1, 4)] * 2
-    assert plan.refusals[dear].cause == "requirements"
-
-
-def test_a_job_matches_a_machine_that_has_just_what_it_has():
-    pool = Model()
-    pool.machine(1, rack="5")
-    pool.queue("ann", 1, rack="5", requirements="TARGET.Rack == MY.Rack")
-    assert pool.cycle().matches

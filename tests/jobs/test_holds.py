@@ -1,0 +1,7 @@
+from scheduler.agent import failures
+from scheduler.jobs.holds import HoldCode, name_of
+
+
+def test_agent_and_server_have_one_table_of_hold_codes():
+    assert failures.HoldCode.IwdError is HoldCode.IwdError
+    assert name_of(HoldCode.IwdError) == "IwdError"

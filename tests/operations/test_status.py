@@ -1,0 +1,109 @@
+"""What the status page and `caraway doctor` find wrong with a pool."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from io import StringIO
+
+import pytest
+from django.core.management import CommandError, call_command
+
+from console import asgi
+from console.celery import QUEUES
+from console.live import agents, threads
+from console.operations import findings, views
+from console.operations.doctor import _CONNECTIONS_OF_A_WEB_PROCESS
+from scheduler import tasks
+from scheduler.configuration.importing import import_text
+from scheduler.models import ServerProcess
+from scheduler.upkeep import timings, vitals
+
+EVERY_PROCESS = {"1@a": ["web"], "2@a": ["beat"], "3@b": list(QUEUES)}
+
+
+@pytest.fixture
+def healthy(clock, grid):
+    grid.join().connect(version=views.__version__)
+    for name, roles in EVERY_PROCESS.items():
+        vitals.report(name, roles)
+    timings.note(tasks.sweep.name, 0.01)
+    timings.note(tasks.negotiate.name, 0.01)
+    vitals.report("3@b", list(QUEUES))
+
+
+def fall_silent(name):
+    ServerProcess.objects.filter(name=name).update(seen_at=time.time() - vitals.MISSED_AFTER_SECONDS)
+
+
+@pytest.mark.parametrize(
+    ("silent", "words"),
+    [("nobody", "Everything is working"), ("2@a", "No beat is alive"), ("3@b", "No worker is alive")],
+)
+def test_status_page_says_who_is_missing(healthy, client, admin, silent, words):
+    fall_silent(silent)
+    client.force_login(admin)
+    assert words in client.get("/status/").text
+
+
+def test_status_page_names_processes_only_to_operators(healthy, client, owner, operator):
+    for user in (owner, operator):
+        client.force_login(user)
+        assert ("3@b" in client.get("/status/").text) == (user is operator)
+
+
+def test_status_page_sees_workers_that_get_nothing_done(healthy, client, admin):
+    ServerProcess.objects.update(started_at=0)
+    views.Histogram.objects.update(latest_at=time.time() - 100)
+    client.force_login(admin)
+    assert "no sweep has succeeded for 10" in client.get("/status/").text
+
+
+@pytest.mark.parametrize(("interval", "overdue"), [(5, True), (300, False)])
+def test_negotiation_that_never_succeeds_is_a_fault_once_it_is_overdue(healthy, admin, interval, overdue):
+    import_text(f"NEGOTIATOR_INTERVAL = {interval}", admin)
+    ServerProcess.objects.update(started_at=0)
+    views.Histogram.objects.filter(name=tasks.negotiate.name).update(latest_at=time.time() - 100)
+    found = [(it.grave, "No negotiation cycle" in it.trouble) for it in findings.processes()]
+    assert found == [(True, True)] * overdue
+
+
+def test_doctor_counts_a_connection_for_each_thread_of_a_web_process():
+    held = [it for module in (asgi, threads, agents) for it in vars(module).values()]
+    pools = {getattr(it, "executor", None) or getattr(it, "_thread", it) for it in held if callable(it)}
+    pools |= {it for it in held if isinstance(it, ThreadPoolExecutor)}
+    counted = sum(it._max_workers for it in pools if isinstance(it, ThreadPoolExecutor))
+    assert _CONNECTIONS_OF_A_WEB_PROCESS - 10 < counted < _CONNECTIONS_OF_A_WEB_PROCESS
+
+
+@pytest.fixture
+def doctor(transactional_db, healthy, monkeypatch):
+    monkeypatch.setattr("console.operations.doctor._database", lambda: iter(()))  # SQLite's is in memory
+
+    def examine():
+        out = StringIO()
+        try:
+            call_command("doctor", stdout=out)
+        except CommandError:
+            return False, out.getvalue()
+        return True, out.getvalue()
+
+    return examine
+
+
+def test_doctor_passes_a_sound_pool(doctor):
+    passed, said = doctor()
+    assert passed and all(line.startswith("ok") for line in said.splitlines()), said
+
+
+def test_doctor_gives_a_remedy_for_each_fault(doctor, admin, settings, tmp_path):
+    vitals.report("3@b", ["negotiation"])
+    type(admin).objects.update(is_superuser=False)
+    (tmp_path / "file").touch()
+    settings.MEDIA_ROOT, settings.DEBUG = tmp_path / "file", True
+    settings.PROXY_USER_HEADER = "X-Remote-User"
+
+    passed, said = doctor()
+
+    assert not passed
+    for words in ("queues: dags, notices", "caraway createsuperuser", "CARAWAY_SPOOL", "Unset CARAWAY_DEBUG"):
+        assert words in said
+    assert "Set CARAWAY_PROXY_SECRET" in said

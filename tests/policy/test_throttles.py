@@ -1,0 +1,38 @@
+"""max_materialize and max_idle, which let a cluster's jobs into the queue a few at a time."""
+
+import pytest
+
+from scheduler.errors import BadInput
+from scheduler.jobs import lifecycle, submitting
+from scheduler.jobs.ledger import ledger
+from scheduler.language.submit import parse
+from scheduler.models import Job, State
+from tests.cast import SLEEPER
+
+
+def test_a_throttle_passes_over_a_job_that_was_removed_before_its_turn(grid):
+    grid.submit(f"{SLEEPER}max_materialize = 1\nqueue 3")
+    grid.act("remove", "1.1")
+    grid.act("remove", "1.0")
+    grid.sweep()
+    assert [job.label for job in Job.objects.queue()] == ["1.2"]
+
+
+@pytest.mark.parametrize("name", ["JobMaterializeLimit", "jobmaterializemaxidle"])
+def test_an_edit_of_a_throttle_is_refused(grid, name):
+    grid.submit(f"{SLEEPER}max_materialize = 1\nmax_idle = 1\nqueue 3")
+    with pytest.raises(BadInput, match="keeps the max_materialize and max_idle"):
+        grid.act("edit", "1.0", attributes={name: "3"})
+
+
+def test_spooled_jobs_that_await_fetching_leave_room_under_max_materialize(grid, owner):
+    grid.join()
+    description = parse(f"{SLEEPER}max_materialize = 1\nqueue 2")._replace(directory="/home/ada")
+    submitting.submit(owner, description, spool=True)
+    with ledger("ada") as book:
+        for job in book.load(Job.objects.all()):
+            lifecycle.release(book, job, "Data files spooled")
+    grid.negotiate()
+    grid.finish("1.0")
+    grid.sweep()
+    assert [job.state for job in Job.objects.queue().order_by("id")] == [State.COMPLETED, State.IDLE]
