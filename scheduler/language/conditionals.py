@@ -13,7 +13,7 @@ from typing import NamedTuple
 from scheduler import HTCONDOR_VERSION
 from scheduler.errors import BadInput
 
-_ASSIGNED = r"(?:[\w.-]|\$\(\w+\))*+\s*@?=(?!=)"  # the keyword only begins the name of a macro
+_ASSIGNED = r"(?>(?:[\w.-]|\$\(\w+\))*)\s*@?=(?!=)"  # the keyword only begins the name of a macro
 _CONDITIONAL = re.compile(rf"(if|elif|else\s+if|else|endif)\b(?!{_ASSIGNED})\s*(.*)", re.IGNORECASE)
 _VERSION = re.compile(r"version\s*([<>=!]=|[<>=])\s*(\d{1,9}(?:\.\d{1,9}){0,2})", re.IGNORECASE)
 _COMPARISONS = {
