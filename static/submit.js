@@ -1,9 +1,8 @@
-// The Submit page: the editor's line numbers, faults shown where they are, and a draft that survives a reload.
+// The Submit page: the editor's line numbers, and faults shown where they are.
 (() => {
   const form = document.getElementById("draft");
-  const { text, mode, nonce } = form.elements;
+  const { text, mode } = form.elements;
   const numbers = document.getElementById("line-numbers");
-  const DRAFT = `draft:${form.dataset.user}:${location.search}`;
   const changed = () => form.dispatchEvent(new Event("input"));
   let faultyLine = 0;
 
@@ -46,6 +45,8 @@
   document.getElementById("preview").addEventListener("htmx:afterSwap", ({ detail }) => {
     showFault(detail.xhr.status !== 200);
   });
+  form.addEventListener("input", drawNumbers);
+  form.addEventListener("reset", () => setTimeout(changed));
   text.addEventListener("scroll", drawNumbers);
   new ResizeObserver(drawNumbers).observe(text);
 
@@ -77,29 +78,5 @@
 
   form.addEventListener("keydown", (event) => {
     if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) document.getElementById("queue").click();
-  });
-
-  // The draft
-
-  function keep() {
-    const fields = [...new FormData(form)].filter(([name]) => name !== nonce.name);
-    try {
-      sessionStorage.setItem(DRAFT, JSON.stringify(fields));
-    } catch {
-      sessionStorage.removeItem(DRAFT); // too large to keep, and an older draft would mislead
-    }
-  }
-
-  const kept = new Map(JSON.parse(sessionStorage.getItem(DRAFT) ?? "[]"));
-  for (const [name, value] of kept) {
-    if (form.elements[name]) form.elements[name].value = value;
-  }
-  if (kept.size) for (const box of form.querySelectorAll("[type=checkbox]")) box.checked = kept.has(box.name);
-  form.addEventListener("input", keep);
-  form.addEventListener("input", drawNumbers);
-  form.addEventListener("files-changed", keep);
-  form.addEventListener("reset", () => setTimeout(changed));
-  form.addEventListener("htmx:beforeOnLoad", ({ detail }) => {
-    if (detail.elt === form && detail.xhr.getResponseHeader("HX-Redirect")) sessionStorage.removeItem(DRAFT);
   });
 })();

@@ -49,6 +49,36 @@ def test_an_uploaded_dag_shows_why_a_node_failed_and_goes_on_after_an_edit(page,
     expect(page.locator(its_failure)).to_have_count(0)
 
 
+def test_the_dag_form_keeps_its_fields_through_an_error_and_a_reload(page, work):
+    node = "JOB {} {{\nexecutable = /bin/true\n}}\n"
+    populate(work, {"a.dag": node.format("one"), "b.dag": node.format("one") + node.format("two")})
+    page.goto("/submit/")
+    page.get_by_role("link", name="Submit a DAG").click()
+    page.get_by_label("Add files").set_input_files([work / "a.dag", work / "b.dag"])
+    name, most, preview = page.locator("#id_name"), page.locator("#id_max_jobs"), page.locator("#preview")
+    address = page.url
+    page.get_by_label("DAG file").select_option("b.dag")
+    expect(preview).to_contain_text("2 nodes")
+    page.reload()
+    expect(preview).to_contain_text("2 nodes")
+
+    name.fill("tides")
+    most.fill("-1")
+    page.locator("#queue").click()
+    expect(page.locator("#fault")).to_contain_text("Most nodes at once")
+    page.reload()
+    expect(page.locator("#fault")).to_contain_text("Most nodes at once")
+    expect(page.locator("#files li")).to_have_count(2)
+    expect(name).to_have_value("tides")
+    expect(most).to_have_value("-1")
+
+    most.fill("1")
+    page.locator("#queue").click()
+    expect(page.locator("#node-counts")).to_contain_text("2 done")
+    page.goto(address)
+    expect(name).to_have_value("")
+
+
 @pytest.mark.config("NUM_CPUS = 2")
 def test_rest_the_open_page_and_condor_q_agree_on_a_chain_across_a_restart(page, pool, work):
     names = [f"n{at}" for at in range(6)]
