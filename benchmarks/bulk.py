@@ -8,15 +8,20 @@ Meanwhile a job is submitted and a page is opened, over and over, so the rows ta
 from __future__ import annotations
 
 import argparse
-import signal
-import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, cast
 
+from benchmarks.measuring import (
+    UNMATCHED,
+    exit_on_sigterm,
+    resident_megabytes,
+    scaled,
+    submit_to_start,
+    timed,
+)
 from benchmarks.pools import CarawayPool, running
-from benchmarks.race import IN_PLACE, UNMATCHED, resident_megabytes, scaled, script, stamp, timed
 
 
 class Felt(NamedTuple):
@@ -27,15 +32,12 @@ class Felt(NamedTuple):
 
 
 def meanwhile(pool: CarawayPool, session: str, action: Callable[[], object]) -> Felt:
-    work, starts, pages, memory = pool.scratch(), list[float](), list[float](), list[float]()
-    job = script(work, f"date +%s.%N >> {work}/started")
+    starts, pages, memory = list[float](), list[float](), list[float]()
     with ThreadPoolExecutor(1) as thread:
         seconds = thread.submit(timed, action)
         while not (seconds.done() and starts):
             time.sleep(0.2)
-            began = time.time()
-            pool.submit(f"executable = {job}\n{IN_PLACE}queue", work)
-            starts.append(stamp(work / "started", len(starts)) - began)
+            starts.append(submit_to_start(pool))
             pages.append(timed(lambda: pool.page("/jobs/", session=session)))
             memory.append(resident_megabytes(pool))
         return Felt(seconds.result(), max(memory), max(starts), max(pages))
@@ -51,8 +53,11 @@ def measure(pool: CarawayPool, jobs: int) -> Iterator[tuple[str, Felt]]:
     def listed(*arguments: str) -> int:
         return len(pool.rows("condor_q", clusters[0], *arguments, "-af", "ClusterId", "ProcId", "JobStatus"))
 
+    def list_all() -> None:
+        assert listed() == jobs
+
     yield "submit", meanwhile(pool, session, submit)
-    yield "list", meanwhile(pool, session, listed)
+    yield "list", meanwhile(pool, session, list_all)
     yield "hold", meanwhile(pool, session, lambda: pool.run("condor_hold", clusters[0], timeout=900))
     assert listed("-constraint", "JobStatus == 5") == jobs
     yield "remove", meanwhile(pool, session, lambda: pool.run("condor_rm", clusters[0], timeout=900))
@@ -64,7 +69,7 @@ def main() -> None:
     parser.add_argument("--pools", default="caraway")
     parser.add_argument("--scale", type=float, default=1, help="multiply the numbers of jobs by this")
     options = parser.parse_args()
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit("stopped"))  # so that the pool is stopped too
+    exit_on_sigterm()
     for kind in options.pools.split(","):
         headings = ("seconds", "peak MB", "slowest start", "slowest page")
         print(f"{kind:20}" + "".join(f"{heading:>16}" for heading in headings))

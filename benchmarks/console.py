@@ -12,7 +12,6 @@ import http.client
 import json
 import math
 import shutil
-import signal
 import statistics
 import sys
 import threading
@@ -29,6 +28,7 @@ from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 from websockets.typing import Origin
 
+from benchmarks.measuring import exit_on_sigterm
 from benchmarks.pools import CarawayPool, running, until
 
 QUEUED, FINISHED, TRIVIAL = 100_000, 1_000_000, 2000
@@ -220,7 +220,7 @@ def main() -> None:
     parser.add_argument("--pools", default="caraway,caraway-full")
     parser.add_argument("--scale", type=float, default=1, help="multiply the numbers of jobs by this")
     options, missed = parser.parse_args(), 0
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit("stopped"))  # so that the pool is stopped too
+    exit_on_sigterm()
     for kind in options.pools.split(","):
         print(f"{kind:34}{'95th percentile':>28}{'goal':>14}")
         with running(kind) as pool:

@@ -9,13 +9,11 @@ from __future__ import annotations
 
 import argparse
 import re
-import signal
-import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from benchmarks.measuring import IN_PLACE, exit_on_sigterm, scaled, timed
 from benchmarks.pools import Pool, running, until
-from benchmarks.race import IN_PLACE, scaled, timed
 
 LAYER = 100
 
@@ -81,7 +79,7 @@ def main() -> None:
     parser.add_argument("--pool", choices=("caraway", "caraway-full"), default="caraway")
     parser.add_argument("--scale", type=float, default=1, help="multiply the size of each DAG by this")
     options = parser.parse_args()
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit("stopped"))  # so that the pool is stopped too
+    exit_on_sigterm()
     print(f"{'':24}{'nodes':>10}{'seconds':>10}{'ms a node':>12}")
     with running(options.pool) as pool:
         cases: list[tuple[str, int, Callable[[int], float]]] = [

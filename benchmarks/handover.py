@@ -9,8 +9,8 @@ from __future__ import annotations
 
 import argparse
 
+from benchmarks.measuring import IN_PLACE, exit_on_sigterm, stamps
 from benchmarks.pools import KINDS, Pool, running, until
-from benchmarks.race import IN_PLACE, stamps
 
 CORES = 100
 TWO_GROUPS = """GROUP_NAMES = A1, A2
@@ -46,6 +46,7 @@ def main() -> None:
     parser.add_argument("--pools", default="caraway", help=f"of {', '.join(KINDS)}")
     parser.add_argument("--scale", type=float, default=1, help="multiply the cores and the jobs by this")
     options = parser.parse_args()
+    exit_on_sigterm()
     cores = max(2, round(CORES * options.scale))
     print(f"Seconds from A2's last end to A1's last start, on {cores} cores (target: 1)")
     for kind in options.pools.split(","):

@@ -17,9 +17,9 @@ from functools import partial
 
 import psutil
 
+from benchmarks.measuring import exit_on_sigterm, scaled
 from benchmarks.pools import CarawayPool, running, until
 from benchmarks.pools.attaching import Site, attach, running_site
-from benchmarks.race import scaled
 
 JOB = "executable = /bin/sleep\narguments = $(Process)\nrequirements = TARGET.NoSuchFeature =?= true\n"
 CLUSTER = 1000
@@ -110,6 +110,7 @@ def main() -> None:
     parser.add_argument("--pool", default="caraway", choices=("caraway", "caraway-full"))
     parser.add_argument("--scale", type=float, default=1)
     options = parser.parse_args()
+    exit_on_sigterm()
     for label, figure in measure(options.pool, scaled(50_000, options.scale)).items():
         print(f"{label:50}{figure:8.3f}")
 

@@ -16,6 +16,7 @@ from pathlib import Path
 
 import django
 
+from benchmarks.measuring import exit_on_sigterm
 from console.home import Home
 from console.launch.servers import start_servers
 
@@ -119,6 +120,7 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1, help="multiply the machines and the jobs by this")
     parser.add_argument("--full", action="store_true", help="on PostgreSQL and Redis")
     options = parser.parse_args()
+    exit_on_sigterm()
     with ExitStack() as closing:
         home = closing.enter_context(tempfile.TemporaryDirectory(prefix="caraway-benchmark-"))
         os.environ.update(CARAWAY_HOME=home, DJANGO_SETTINGS_MODULE="console.settings")

@@ -9,54 +9,32 @@ from __future__ import annotations
 
 import argparse
 import json
-import signal
 import statistics
 import subprocess
-import sys
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 import psutil
 
 from benchmarks import hyperqueue_peer
+from benchmarks.files import script
+from benchmarks.measuring import (
+    IN_PLACE,
+    UNMATCHED,
+    exit_on_sigterm,
+    resident_megabytes,
+    scaled,
+    stamp,
+    stamps,
+    submit_to_start,
+    timed,
+)
 from benchmarks.pools import KINDS, Pool, running, until
 
 Figures = dict[str, float]
 RUNNING_JOBS = 200
 SIZES = {"throughput": 2000, "dag": 30}
 LABELS = {"throughput": "{} trivial jobs, s", "dag": "DAG chain of {}, s"}
-IN_PLACE = "should_transfer_files = NO\n"
-UNMATCHED = f"""executable = /bin/true
-arguments = $(Process)
-+Shard = $(Process)
-requirements = TARGET.NoSuchFeature =?= true
-{IN_PLACE}"""
-
-
-def timed(action: Callable[[], object]) -> float:
-    began = time.monotonic()
-    action()
-    return time.monotonic() - began
-
-
-def stamps(path: Path) -> list[float]:
-    return [float(line) for line in path.read_text().split()] if path.exists() else []
-
-
-def stamp(path: Path, index: int) -> float:
-    return until(lambda: stamps(path)[index:], 120, 0.01)[0]
-
-
-def script(folder: Path, body: str) -> Path:
-    path = folder / "job.sh"
-    path.write_text(f"#!/bin/sh\n{body}\n")
-    path.chmod(0o755)
-    return path
-
-
-def scaled(count: int, scale: float, least: int = 2) -> int:
-    return max(round(count * scale), least)
 
 
 def pauses(pool: Pool, scale: float) -> list[float]:
@@ -73,18 +51,14 @@ def start(pool: Pool, scale: float) -> Figures:
     delays = []
     for pause in pauses(pool, scale):
         time.sleep(pause)
-        work = pool.scratch()
-        job = script(work, f"date +%s.%N >> {work}/started")
-        began = time.time()
-        pool.submit(f"executable = {job}\n{IN_PLACE}queue", work)
-        delays.append(stamp(work / "started", 0) - began)
+        delays.append(submit_to_start(pool))
     return {"submit to start, mean s": statistics.mean(delays)}
 
 
 def release(pool: Pool, scale: float) -> Figures:
     """From typing condor_release to the held job running again."""
     work, delays = pool.scratch(), []
-    job = script(work, f"date +%s.%N >> {work}/started; exec sleep 600")
+    job = script(work / "job.sh", f"date +%s.%N >> {work}/started; exec sleep 600")
     cluster = pool.submit(f"executable = {job}\n{IN_PLACE}queue", work)
     until(lambda: stamps(work / "started"), 120)
     for attempt, pause in enumerate(pauses(pool, scale)):
@@ -111,7 +85,7 @@ def throughput(pool: Pool, scale: float) -> Figures:
 
 def dag(pool: Pool, scale: float) -> Figures:
     work, nodes = pool.scratch(), scaled(SIZES["dag"], scale)
-    job = script(work, f"date +%s.%N >> {work}/ran")
+    job = script(work / "job.sh", f"date +%s.%N >> {work}/ran")
     (work / "node.sub").write_text(f"executable = {job}\n{IN_PLACE}queue\n")
     lines = [f"JOB n{i} node.sub" for i in range(nodes)]
     lines += [f"PARENT n{i} CHILD n{i + 1}" for i in range(nodes - 1)]
@@ -152,20 +126,6 @@ def queue(pool: Pool, scale: float) -> Figures:
 
     figures["remove them all, s"] = timed(remove)
     return figures
-
-
-def resident_megabytes(pool: Pool) -> float:
-    """Proportional set size of the pool's first process and all below it, the jobs aside."""
-    waiting, total = [str(pool.pid)], 0
-    while waiting:
-        process = Path("/proc", waiting.pop())
-        try:
-            waiting += [pid for task in process.glob("task/*/children") for pid in task.read_text().split()]
-            if (process / "comm").read_text().strip() != "sleep":
-                total += int((process / "smaps_rollup").read_text().split("Pss:")[1].split()[0])
-        except (OSError, IndexError):  # it ended while being read
-            continue
-    return total / 1024
 
 
 def cpu_seconds(pool: Pool) -> float:
@@ -221,7 +181,7 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1, help="multiply the size of each workload by this")
     parser.add_argument("--json", type=Path, help="write the figures to this file too")
     options = parser.parse_args()
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit("stopped"))  # so that the pool is stopped too
+    exit_on_sigterm()
     kinds = options.pools.split(",")
     table: dict[str, Figures] = {}
     print(f"{'':40}" + "".join(f"{kind:>24}" for kind in kinds))

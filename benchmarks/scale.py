@@ -17,7 +17,6 @@ import socket
 import statistics
 import sys
 import time
-import urllib.request
 from collections import Counter
 from contextlib import ExitStack, suppress
 
@@ -25,6 +24,7 @@ import psutil
 from prometheus_client.parser import text_string_to_metric_families
 from websockets.sync.client import connect
 
+from benchmarks.measuring import exit_on_sigterm
 from benchmarks.pools import CarawayPool, running, until
 from benchmarks.simulated_agents import CORES, Fleet
 
@@ -44,7 +44,6 @@ PAGES = (
     "/status/",
 )
 _PARTS = ("web", "worker", "beat", "postgres", "redis-server")
-_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 _ENROL = """
 import json
 from django.test import Client
@@ -70,7 +69,7 @@ class Meter:
     """Processor time and memory of each part of the server, from when it was made."""
 
     def __init__(self, pool: CarawayPool) -> None:
-        self._pool, self._began = pool, time.monotonic()
+        self._pool, self.began = pool, time.monotonic()
         self._cpu, self.megabytes = self._read()
 
     def _read(self) -> tuple[Counter[str], float]:
@@ -85,7 +84,7 @@ class Meter:
     def stop(self, after: float = 0) -> Meter:
         time.sleep(after)
         cpu, megabytes = self._read()
-        self.seconds, self.grown = time.monotonic() - self._began, megabytes - self.megabytes
+        self.seconds, self.grown = time.monotonic() - self.began, megabytes - self.megabytes
         self.parts = {part: max(cpu[part] - self._cpu[part], 0) / self.seconds for part in _PARTS}
         self.cores = sum(self.parts.values())
         return self
@@ -95,16 +94,8 @@ class Meter:
         return f"{self.cores:.2f} cores ({parts})"
 
 
-def fetch(pool: CarawayPool, path: str, session: str) -> str:
-    with _DIRECT.open(
-        urllib.request.Request(pool.url + path, headers={"Cookie": f"sessionid={session}"})
-    ) as got:
-        assert "sign-in" not in got.url
-        return str(got.read().decode())
-
-
 def metrics(pool: CarawayPool, session: str) -> dict[tuple[str, ...], float]:
-    families = text_string_to_metric_families(fetch(pool, "/metrics", session))
+    families = text_string_to_metric_families(pool.page("/metrics", session=session))
     return {(it.name, *it.labels.values()): it.value for family in families for it in family.samples}
 
 
@@ -134,11 +125,11 @@ def count_jobs(pool: CarawayPool, session: str, cores: int, queued: int) -> bool
 def time_pages(pool: CarawayPool, session: str) -> bool:
     slowest = 0.0
     for path in PAGES:
-        fetch(pool, path, session)  # the first visit compiles its templates
+        pool.page(path, session=session)  # the first visit compiles its templates
         times = []
         for _ in range(5):
             began = time.monotonic()
-            fetch(pool, path, session)
+            pool.page(path, session=session)
             times.append(time.monotonic() - began)
         slowest = max(slowest, *times)
         show(
@@ -164,7 +155,7 @@ def watch_pages(pool: CarawayPool, session: str, steady: Meter, window: float) -
 def turn_over(pool: CarawayPool, fleet: Fleet, seconds: float) -> None:
     """One job at a time on each machine, which is the dearest way: nothing is batched."""
     meter, before = Meter(pool), fleet.tally["exited"]
-    while time.monotonic() - meter._began < seconds:
+    while time.monotonic() - meter.began < seconds:
         wanted = fleet.tally["exited"] + len(fleet.agents)
         fleet.end_a_job_on_each()
         until(lambda wanted=wanted: fleet.tally["exited"] >= wanted, 300, 0.05)
@@ -228,6 +219,7 @@ def main() -> int:
     )
     parser.add_argument("--scale", type=float, default=1, help="multiplies the agents and the queue")
     options = parser.parse_args()
+    exit_on_sigterm()
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     print(f"Simulated agents, sharing {os.cpu_count()} cores with the server")
     with ExitStack() as closing:

@@ -25,9 +25,9 @@ CORES = 32
 
 
 class SimulatedAgent:
-    def __init__(self, url: str, token: str, job_seconds: float, tally: Counter[str]) -> None:
+    def __init__(self, url: str, token: str, job_seconds: float, tally: Counter[str], seed: int) -> None:
         self._url, self._token = url.replace("http", "ws", 1) + protocol.PATH, token
-        self._job_seconds, self._tally, self._random = job_seconds, tally, random.Random(token)
+        self._job_seconds, self._tally, self._random = job_seconds, tally, random.Random(seed)
         self.connected = False
         self.joins = 0
         self.running: dict[int, float] = {}  # when each began
@@ -133,16 +133,14 @@ class Fleet:
 
     def __init__(self, url: str, tokens: list[str], job_seconds: float) -> None:
         self.tally: Counter[str] = Counter()
-        self.agents = [SimulatedAgent(url, token, job_seconds, self.tally) for token in tokens]
+        self.agents = [
+            SimulatedAgent(url, token, job_seconds, self.tally, seed) for seed, token in enumerate(tokens)
+        ]
         self.loop = uvloop.new_event_loop()
 
     @property
     def connected(self) -> int:
         return sum(agent.connected for agent in self.agents)
-
-    @property
-    def running(self) -> int:
-        return sum(len(agent.running) for agent in self.agents)
 
     @property
     def reported(self) -> bool:

@@ -11,8 +11,8 @@ import argparse
 import statistics
 import time
 
+from benchmarks.measuring import IN_PLACE, exit_on_sigterm, scaled, submit_to_start, timed
 from benchmarks.pools import running
-from benchmarks.race import IN_PLACE, scaled, script, stamp, timed
 
 WATCHED = f"""executable = /bin/true
 +Patience = $INT(Seconds)
@@ -33,14 +33,10 @@ WATCHING_SECONDS = 30  # long enough for the pool's own sweep to come round
 
 def measure(kind: str, jobs: int) -> dict[str, float]:
     with running(kind, "NUM_CPUS = 8\nPERIODIC_EXPR_INTERVAL = 1") as pool:
-        work = pool.scratch()
-        pool.submit(f"{WATCHED}queue {jobs}", work)
-        job = script(work, f"date +%s.%N >> {work}/started")
+        pool.submit(f"{WATCHED}queue {jobs}", pool.scratch())
         starts, lists, ends = list[float](), list[float](), time.monotonic() + WATCHING_SECONDS
         while time.monotonic() < ends:
-            began = time.time()
-            pool.submit(f"executable = {job}\n{IN_PLACE}queue", work)
-            starts.append(stamp(work / "started", len(starts)) - began)
+            starts.append(submit_to_start(pool))
             lists.append(timed(lambda: pool.run("condor_q", "-limit", "50", "-nobatch")))
         sweeps = pool.run("caraway", "shell", "--verbosity=0", "--command", SWEEPING).stdout.split()
     return {
@@ -58,6 +54,7 @@ def main() -> None:
     parser.add_argument("--pools", default="caraway")
     parser.add_argument("--scale", type=float, default=1)
     options = parser.parse_args()
+    exit_on_sigterm()
     for kind in options.pools.split(","):
         for label, figure in measure(kind, scaled(100_000, options.scale)).items():
             print(f"{kind:14}{label:36}{figure:8.3f}")

@@ -13,8 +13,6 @@ import filecmp
 import os
 import random
 import shutil
-import signal
-import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -23,6 +21,7 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks.measuring import exit_on_sigterm
 from benchmarks.pools import KINDS, CarawayPool, Pool, running
 
 LARGE_MB, SMALL_FILES = 2048, 10_000
@@ -111,7 +110,7 @@ def main() -> None:
     parser.add_argument("--pools", default="caraway,htcondor", help=f"of {', '.join(KINDS)}")
     parser.add_argument("--scale", type=float, default=1, help="multiply the size and the count by this")
     options = parser.parse_args()
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit("stopped"))  # so that the pool is stopped too
+    exit_on_sigterm()
     table = {kind: measure(kind, options.scale) for kind in options.pools.split(",")}
     print(f"{'':48}" + "".join(f"{kind:>16}" for kind in table) + "    second/first" * (len(table) > 1))
     for label in dict.fromkeys(label for figures in table.values() for label in figures):

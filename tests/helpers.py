@@ -4,11 +4,12 @@ import importlib.util
 import os
 import re
 import sys
+import time
 from itertools import pairwise
-from pathlib import Path
 
 import pytest
 
+from benchmarks.files import populate, script, write  # noqa: F401
 from benchmarks.pools import until
 
 IDLE, RUNNING, REMOVED, COMPLETED, HELD, SUSPENDED = "1", "2", "3", "4", "5", "7"
@@ -25,26 +26,6 @@ def needs(*modules):
 def needs_root():
     if os.geteuid() != 0:
         pytest.skip("only root can start HTCondor under an account of its own")
-
-
-def write(path, text):
-    """An executable file with exactly this text."""
-    path.write_text(text, encoding="utf-8")
-    path.chmod(0o755)
-    return path
-
-
-def script(path, body):
-    return write(path, f"#!/bin/sh\n{body}\n")
-
-
-def populate(folder, files):
-    """Write each text byte for byte, in folders that any account can write."""
-    for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(text.encode())
-    for inner in filter(Path.is_dir, folder.rglob("*")):
-        inner.chmod(0o777)
 
 
 def jobs(names, file="step.sub"):
@@ -80,6 +61,15 @@ def statuses(pool, cluster):
 
 def reaches(pool, job, status):
     until(lambda: read(pool, job, "JobStatus") == [status])
+
+
+def stays(look, expected, seconds=2):
+    """No state shows that something will not happen, so watch for long enough that it would have."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        assert look() == expected
+        time.sleep(0.5)
+    assert look() == expected
 
 
 def archived(pool, job, *names):

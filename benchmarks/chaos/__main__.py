@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import argparse
 import os
-import signal
 import sys
 import time
 
@@ -17,6 +16,7 @@ from benchmarks.chaos import faults
 from benchmarks.chaos.checker import Checker, by_kind
 from benchmarks.chaos.load import Load
 from benchmarks.chaos.site import site
+from benchmarks.measuring import exit_on_sigterm
 
 IN_NAMESPACE = "CHAOS_HAS_OWN_MOUNTS"
 MOST_SHOWN = 5  # of each kind of violation
@@ -56,7 +56,7 @@ def say(text: str) -> None:
 def main() -> int:
     options = parse()
     enter_mount_namespace()
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit("stopped"))  # so that the pool is stopped too
+    exit_on_sigterm()
     with site(options.pool) as place:
         say(f"The pool is up, in {place.pool.home.parent}")
         load = Load(place.pool, options.seed)

@@ -16,6 +16,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from benchmarks.differential import descriptions, expected
+from benchmarks.measuring import exit_on_sigterm
 from benchmarks.pools import Pool, running
 from console.cli.main import main as caraway
 
@@ -101,6 +102,7 @@ def main() -> int:
     parser.add_argument("--examples", type=int, default=3, help="how many to show of each kind of difference")
     parser.add_argument("--show", type=int, metavar="SEED", help="only print this seed's description")
     options = parser.parse_args()
+    exit_on_sigterm()
     if options.show is not None:
         print(descriptions.description(options.show))
         return 0

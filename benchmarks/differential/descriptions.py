@@ -8,6 +8,8 @@ from __future__ import annotations
 from pathlib import Path
 from random import Random
 
+from benchmarks import files
+
 FILES = {
     "run.sh": "#!/bin/sh\necho hello\n",
     "in.txt": "x" * 3000,
@@ -118,9 +120,8 @@ QUEUES = (
 
 
 def populate(folder: Path) -> None:
-    for name, text in FILES.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
+    """With the files that the descriptions name."""
+    files.populate(folder, FILES)
     (folder / "run.sh").chmod(0o755)
 
 

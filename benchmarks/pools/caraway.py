@@ -20,6 +20,15 @@ from console.launch.ports import reserved_port
 
 CARAWAY = os.environ.get("CARAWAY") or str(Path(sys.executable).with_name("caraway"))
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+_SIGN_IN = """
+from django.test import Client
+from scheduler.models import User
+name = {name!r}
+user = User.objects.get_or_create(username=name)[0] if name else User.objects.filter(is_superuser=True)[0]
+client = Client()
+client.force_login(user)
+print(client.session.session_key)
+"""
 
 
 @dataclass(frozen=True)
@@ -58,13 +67,9 @@ class CarawayPool(Pool):
         with answer:
             return answer.status, json.loads(answer.read() or "null")
 
-    def session(self) -> str:
-        """The key of a new session of the first admin's."""
-        code = (
-            "from django.test import Client; from scheduler.models import User; client = Client(); "
-            "client.force_login(User.objects.filter(is_superuser=True)[0]); print(client.session.session_key)"
-        )
-        return self.manage("shell", "-c", code).split()[-1]
+    def session(self, username: str = "") -> str:
+        """The key of a new session: the first admin's, or that of a plain user, who is made if need be."""
+        return self.manage("shell", "-c", _SIGN_IN.format(name=username)).split()[-1]
 
     def page(self, path: str, form: dict[str, object] | None = None, session: str = "") -> str:
         """What the first admin's browser is shown at the path, or after sending the form there."""
@@ -72,6 +77,7 @@ class CarawayPool(Pool):
         headers = {"Cookie": f"sessionid={session or self.session()}; csrftoken={csrf}", "X-CSRFToken": csrf}
         data = None if form is None else urllib.parse.urlencode(form).encode()
         with _DIRECT.open(urllib.request.Request(f"{self.url}{path}", data, headers), timeout=120) as answer:
+            assert "/sign-in/" not in answer.url, f"{path} did not take the session"
             return str(answer.read().decode())
 
     def check(self) -> None:

@@ -16,6 +16,8 @@ class Link:
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
         self.bytes_from_server = 0
+        self.resets_at: int | None = None
+        """Once `bytes_from_server` has reached this, every connection is lost, once."""
         self._sockets: set[socket.socket] = set()
         self._whole = threading.Event()
         self._whole.set()
@@ -58,6 +60,9 @@ class Link:
             while data := source.recv(1 << 18):
                 self._whole.wait()
                 self.bytes_from_server += len(data) * from_server
+                if self.resets_at is not None and self.bytes_from_server >= self.resets_at:
+                    self.resets_at = None
+                    self.mend(reset=True)
                 sink.sendall(data)
         self._whole.wait()
         _hang_up(source, sink)

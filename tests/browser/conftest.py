@@ -12,16 +12,6 @@ from tests.system.conftest import once  # noqa: F401
 
 expect.set_options(timeout=30_000)
 
-_SIGN_IN = """
-from django.test import Client
-from scheduler.models import User
-name = {name!r}
-user = User.objects.get_or_create(username=name)[0] if name else User.objects.filter(is_superuser=True)[0]
-client = Client()
-client.force_login(user)
-print(client.session.session_key)
-"""
-
 
 @pytest.fixture(scope="module")
 def browser():
@@ -57,8 +47,7 @@ def open_as(browser, pool, sessions):
             page = windows.enter_context(_window(browser, pool, **options))
             if name is not None:
                 if (pool.home, name) not in sessions:
-                    printed = pool.manage("shell", "-c", _SIGN_IN.format(name=name))
-                    sessions[pool.home, name] = printed.split()[-1]
+                    sessions[pool.home, name] = pool.session(name)
                 cookie = {"name": "sessionid", "value": sessions[pool.home, name], "url": pool.url}
                 page.context.add_cookies([cookie])
             return page
