@@ -104,7 +104,7 @@ def test_hold_lists_only_held_jobs_with_their_reasons(pool, work):
     param("-af:t", "winter rye\t2.5\ttrue\tundefined", id="tabs"),
     param("-autoformat:,", "winter rye, 2.5, true, undefined", id="commas"),
 ])  # fmt: skip
-def test_autoformat_modifiers(pool, work, flag, expected):
+def test_a_modifier_changes_how_autoformat_prints(pool, work, flag, expected):
     cluster = pool.submit(SAMPLES, work)
     shown = pool.rows("condor_q", f"{cluster}.1", flag, "Crop", "area", "WET", "Absent")
     assert shown == [expected.format(cluster=cluster)]

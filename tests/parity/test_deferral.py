@@ -59,10 +59,10 @@ def test_a_job_due_tomorrow_takes_no_slot_today(pool, work):
     assert read(pool, later, "JobStatus") == [IDLE]
 
 
-def test_a_job_held_and_released_while_it_waits_still_starts_once_and_on_time(pool, work):
+def test_a_job_held_and_released_while_it_waits_still_starts_once_and_not_early(pool, work):
     due = int(time.time()) + 20  # three commands must be over by then, on a busy machine too
     job = submit(pool, work, NOTE_START, f"deferral_time = {due}", "deferral_window = 60")
-    time.sleep(3)
+    time.sleep(3)  # for HTCondor to send it to the machine, where it waits
     pool.run("condor_hold", job)
     pool.run("condor_release", job)
     assert archived(pool, job, "JobStatus") == [COMPLETED]
@@ -94,7 +94,7 @@ def test_a_job_that_matches_nothing_until_its_window_closes_is_held(pool, work):
 def test_a_job_whose_machine_is_turned_off_until_its_window_closes_is_held(pool, work):
     due = int(time.time()) + 20  # the machine must be off by then
     job = submit(pool, work, NOTE_START, f"deferral_time = {due}", "deferral_window = 1")
-    time.sleep(3)
+    time.sleep(3)  # for HTCondor to send it to the machine, where it waits
     pool.run("condor_off", "-subsystem", "startd")
     assert_held_as_missed(pool, work, job, due + 1)
 

@@ -9,20 +9,20 @@ from benchmarks.pools import until
 from tests.helpers import (
     lines_of,
     populate,
-    write,
+    script,
 )
 
 TRANSFER = "should_transfer_files = YES\n"
 
 
-def description(work, script, text):
-    write(work / "job.sh", f"#!/bin/sh\n{script}\n")
+def description(work, body, text):
+    script(work / "job.sh", body)
     return f"executable = job.sh\noutput = out\nerror = err\nlog = {work}/log\n{text}\nqueue\n"
 
 
-def finish(pool, work, script, text):
+def finish(pool, work, body, text):
     """Run the script as a job. Its files must all be in place once the log says that it has ended."""
-    pool.submit(description(work, script, text), work)
+    pool.submit(description(work, body, text), work)
     pool.run("condor_wait", "-wait", 40, work / "log")
 
 
@@ -85,15 +85,15 @@ def test_inputs_arrive_by_base_name_and_a_trailing_slash_means_the_contents(pool
 
 def test_by_default_only_new_or_changed_top_level_files_come_back(pool, work):
     populate(work, {"in/changed": "one\n", "in/untouched": "one\n"})
-    script = "echo two >> changed; echo new > fresh; mkdir nested; echo new > nested/lost"
-    finish(pool, work, script, TRANSFER + "transfer_input_files = in/changed, in/untouched")
+    body = "echo two >> changed; echo new > fresh; mkdir nested; echo new > nested/lost"
+    finish(pool, work, body, TRANSFER + "transfer_input_files = in/changed, in/untouched")
     assert results(work) == {"in/changed", "in/untouched", "changed", "fresh"}
     assert (lines_of(work / "changed"), lines_of(work / "in/changed")) == (["one", "two"], ["one"])
 
 
 def test_listed_outputs_come_back_by_base_name_and_nothing_else_does(pool, work):
-    script = "mkdir -p tree/twig far; touch kept junk tree/twig/leaf far/single far/junk"
-    finish(pool, work, script, TRANSFER + "transfer_output_files = kept, tree, far/single")
+    body = "mkdir -p tree/twig far; touch kept junk tree/twig/leaf far/single far/junk"
+    finish(pool, work, body, TRANSFER + "transfer_output_files = kept, tree, far/single")
     assert results(work) == {"kept", "tree/twig/leaf", "single"}
 
 
@@ -105,8 +105,8 @@ def test_remaps_rename_outputs_and_create_their_folders(pool, work):
 
 
 def test_a_crash_before_a_listed_output_holds_the_job_and_still_returns_its_streams(pool, work):
-    script = "echo starting; echo 'cannot open the catalogue' >&2; exit 7"
-    cluster = pool.submit(description(work, script, TRANSFER + "transfer_output_files = summary.json"), work)
+    body = "echo starting; echo 'cannot open the catalogue' >&2; exit 7"
+    cluster = pool.submit(description(work, body, TRANSFER + "transfer_output_files = summary.json"), work)
     code, reason = hold_of(pool, cluster)
     assert code == 12
     assert "summary.json" in reason
@@ -137,8 +137,8 @@ def test_transfer_executable_decides_whether_a_copy_runs(pool, work, transfer, i
 
 
 def test_streamed_output_can_be_read_while_the_job_runs(pool, work):
-    script = f"echo first; echo warning >&2; until test -e {work}/gate; do sleep 0.2; done; echo second"
-    pool.submit(description(work, script, TRANSFER + "stream_output = true\nstream_error = true"), work)
+    body = f"echo first; echo warning >&2; until test -e {work}/gate; do sleep 0.2; done; echo second"
+    pool.submit(description(work, body, TRANSFER + "stream_output = true\nstream_error = true"), work)
     until(lambda: lines_of(work / "out") == ["first"] and lines_of(work / "err") == ["warning"])
     (work / "gate").touch()
     pool.run("condor_wait", "-wait", 40, work / "log")
@@ -168,12 +168,12 @@ def test_names_may_hold_spaces_and_accents(pool, work):
 
 
 def test_a_job_is_told_its_cores_its_scratch_space_and_its_own_attributes(pool, work):
-    script = (
+    body = (
         'echo "$OMP_NUM_THREADS $MKL_NUM_THREADS $OPENBLAS_NUM_THREADS"\n'
         'test "$TMPDIR" -ef "$_CONDOR_SCRATCH_DIR" && touch "$TMPDIR/probe" && echo writable\n'
         'cat "$_CONDOR_JOB_AD" > job.ad; cat "$_CONDOR_MACHINE_AD" > machine.ad'
     )
-    finish(pool, work, script, 'request_cpus = 3\n+Crop = "winter rye"')
+    finish(pool, work, body, 'request_cpus = 3\n+Crop = "winter rye"')
     threads, scratch = lines_of(work / "out")
     cores = re.search(r"^Cpus = (\d+)$", (work / "machine.ad").read_text(), re.M)[1]
     assert int(cores) >= 3

@@ -20,6 +20,7 @@ from tests.helpers import (
     lines_of,
     reaches,
     read,
+    stays,
     submit,
 )
 
@@ -33,7 +34,7 @@ echo run >> runs
 wait"""
 
 
-def statuses(pool, *selection):
+def status_by_job(pool, *selection):
     return dict(row.split() for row in pool.rows("condor_q", *selection, "-af:j", "JobStatus"))
 
 
@@ -77,14 +78,12 @@ def test_hold_kills_every_process_and_release_runs_the_job_again(pool, work, uni
 def test_hold_frees_the_slot_for_a_waiting_job(pool, work):
     first = start_family(pool, work, "request_cpus = 16")
     second = submit(pool, work, "exec sleep 600", "request_cpus = 16")
-    time.sleep(2)
-    assert read(pool, second, "JobStatus") == [IDLE]
+    stays(lambda: read(pool, second, "JobStatus"), [IDLE])
 
     pool.run("condor_hold", first)
     reaches(pool, second, RUNNING)
     pool.run("condor_release", first)
-    time.sleep(2)
-    assert read(pool, first, "JobStatus") == [IDLE]
+    stays(lambda: read(pool, first, "JobStatus"), [IDLE])
 
 
 def test_remove_kills_every_process_and_records_the_reason(pool, work):
@@ -104,8 +103,7 @@ def test_forcex_takes_only_jobs_that_are_already_removed(pool, work):
     assert read(pool, job, "JobStatus") == [IDLE]
 
     pool.run("condor_rm", job)
-    time.sleep(2)
-    assert read(pool, job, "JobStatus") == [REMOVED]
+    stays(lambda: read(pool, job, "JobStatus"), [REMOVED])
     pool.run("condor_rm", "-forcex", job)
     until(lambda: not read(pool, job, "JobStatus"))
     assert archived(pool, job, "JobStatus") == [REMOVED]
@@ -230,8 +228,7 @@ def test_a_job_that_fails_is_completed_and_says_how_it_ended(pool, work, body, a
 def test_leave_in_queue_keeps_a_completed_job_until_it_turns_false(pool, work):
     job = submit(pool, work, "exit 3", "leave_in_queue = JobStatus == 4 && Collected =!= true")
     reaches(pool, job, COMPLETED)
-    time.sleep(2)
-    assert read(pool, job, "JobStatus", "ExitCode") == [COMPLETED, "3"]
+    stays(lambda: read(pool, job, "JobStatus", "ExitCode"), [COMPLETED, "3"])
 
     pool.run("condor_qedit", job, "Collected", "true")
     until(lambda: not read(pool, job, "JobStatus"))
@@ -251,7 +248,7 @@ def test_qedit_of_requirements_lets_that_one_job_run(pool, work):
     job = submit(pool, work, "true", NEVER_MATCHES, count=3)
     pool.run("condor_qedit", f"{job}.1", "Requirements", "true")
     assert archived(pool, f"{job}.1", "JobStatus") == [COMPLETED]
-    until(lambda: statuses(pool, job) == {f"{job}.0": IDLE, f"{job}.2": IDLE})
+    until(lambda: status_by_job(pool, job) == {f"{job}.0": IDLE, f"{job}.2": IDLE})
 
 
 def test_memory_edited_while_held_applies_to_the_very_next_run(pool, work):
@@ -285,12 +282,12 @@ def test_jobs_start_by_priority_then_by_age(pool, work):
 
 
 def test_actions_select_by_job_cluster_constraint_or_all(pool, work):
-    until(lambda: not statuses(pool))
+    until(lambda: not status_by_job(pool))
     a = submit(pool, work, "true", NEVER_MATCHES, "+Shard = $(Process)", count=3)
     b = submit(pool, work, "true", NEVER_MATCHES, "+Shard = $(Process)", count=2)
 
     def held():
-        return {job for job, status in statuses(pool).items() if status == HELD}
+        return {job for job, status in status_by_job(pool).items() if status == HELD}
 
     pool.run("condor_hold", "-constraint", "Shard == 1")
     assert held() == {f"{a}.1", f"{b}.1"}
@@ -303,9 +300,9 @@ def test_actions_select_by_job_cluster_constraint_or_all(pool, work):
 
     assert pool.run("condor_rm", "-constraint", "Shard == 99", check=False).returncode == 1
     pool.run("condor_rm", a)
-    until(lambda: statuses(pool) == {f"{b}.0": IDLE, f"{b}.1": IDLE})
+    until(lambda: status_by_job(pool) == {f"{b}.0": IDLE, f"{b}.1": IDLE})
     pool.run("condor_rm", "-all")
-    until(lambda: not statuses(pool))
+    until(lambda: not status_by_job(pool))
 
 
 @pytest.mark.config("NUM_CPUS = 2\nSTART = false")

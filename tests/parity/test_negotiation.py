@@ -5,8 +5,9 @@ from collections import Counter
 
 import pytest
 
+from benchmarks.handover import TWO_GROUPS
 from benchmarks.pools import until
-from tests.helpers import IDLE, RUNNING, submit
+from tests.helpers import IDLE, RUNNING, stays, submit
 
 # Without this, HTCondor lets the first submitter to match a partitionable slot fill all of it, quota or not.
 STRICT = "CLAIM_PARTITIONABLE_LEFTOVERS = false\n"
@@ -35,14 +36,12 @@ def settles(pool, expected):
     wanted, deadline = list(expected.values()), time.monotonic() + 40
     while running(pool, *expected) != wanted and time.monotonic() < deadline:
         time.sleep(0.25)
-    assert running(pool, *expected) == wanted
-    time.sleep(3)
-    assert running(pool, *expected) == wanted
+    stays(lambda: running(pool, *expected), wanted, 3)
 
 
 def open_the_pool(pool):
     """Turn on a machine that was off, so that everything queued meanwhile competes for it at once."""
-    time.sleep(3)
+    time.sleep(3)  # for HTCondor's schedd to tell the negotiator of every submitter
     pool.run("condor_on", "-daemon", "startd")
 
 
@@ -224,19 +223,11 @@ def test_autoregroup_lets_only_that_group_take_the_slots_left_over(pool, work):
     settles(pool, {ice: 2, ocean: 6})
 
 
-TWO_SMALL_GROUPS = """GROUP_NAMES = A1, A2
-GROUP_QUOTA_DYNAMIC_A1 = 0.09
-GROUP_QUOTA_DYNAMIC_A2 = 0.01
-GROUP_AUTOREGROUP_A1 = TRUE
-GROUP_AUTOREGROUP_A2 = TRUE
-"""
-
-
 @pytest.mark.parametrize(
     "slots",
     [
-        pytest.param("partitionable", marks=pytest.mark.config("NUM_CPUS = 20\n" + TWO_SMALL_GROUPS)),
-        pytest.param("static", marks=pytest.mark.config(static_slots(20) + TWO_SMALL_GROUPS)),
+        pytest.param("partitionable", marks=pytest.mark.config("NUM_CPUS = 20\n" + TWO_GROUPS)),
+        pytest.param("static", marks=pytest.mark.config(static_slots(20) + TWO_GROUPS)),
     ],
 )
 def test_when_one_group_runs_out_of_jobs_every_slot_goes_to_the_other(pool, work, slots):

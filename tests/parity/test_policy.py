@@ -1,6 +1,7 @@
 """Policy of the job and of the administrator: holds, releases, removals, retries and throttles."""
 
-import time
+import re
+from datetime import datetime
 
 import pytest
 
@@ -18,6 +19,7 @@ from tests.helpers import (
     lines_of,
     reaches,
     read,
+    stays,
     submit,
 )
 
@@ -52,7 +54,9 @@ def test_periodic_hold_stops_a_running_job_with_its_own_reason_and_subcode(pool,
 def test_periodic_remove_fires_on_an_idle_job_as_time_passes_and_not_before(pool, work, now):
     job = submit(pool, work, "true", NEVER_MATCHES, f"periodic_remove = JobStatus == 1 && {now} - QDate > 3")
     status, queued, reason = archived(pool, job, "JobStatus", "QDate", "RemoveReason")
-    assert time.time() - int(queued) > 3
+    # HTCondor leaves EnteredCurrentStatus as it was, so only the log tells when
+    logged = until(lambda: re.search(r"^009 \S+ (\S+ \S+)", (work / "job.log").read_text(), re.MULTILINE))
+    assert datetime.fromisoformat(logged[1]).timestamp() - int(queued) > 3
     assert status == REMOVED and "PeriodicRemove" in reason
 
 
@@ -60,8 +64,7 @@ def test_periodic_release_reruns_a_job_until_its_condition_runs_out(pool, work):
     lines = ["on_exit_hold = ExitCode != 0", "periodic_release = HoldReasonCode == 3 && NumJobStarts < 3"]
     job = submit(pool, work, "echo run >> runs; exit 1", *lines)
     until(lambda: read(pool, job, "JobStatus", "NumJobStarts") == [HELD, "3"])
-    time.sleep(2.5)
-    assert read(pool, job, "JobStatus", "NumHolds") == [HELD, "3"]
+    stays(lambda: read(pool, job, "JobStatus", "NumHolds"), [HELD, "3"], 2.5)
     assert len(lines_of(work / "runs")) == 3
     until(lambda: events(work, "012", "013") == ["012", "013", "012", "013", "012"])
 
@@ -71,14 +74,12 @@ def test_periodic_release_leaves_a_hold_by_the_user_alone(pool, work):
     pool.run("condor_hold", by_user)
     at_submit = submit(pool, work, "true", NEVER_MATCHES, "periodic_release = true", "hold = true")
     reaches(pool, at_submit, IDLE)
-    time.sleep(1.5)
-    assert read(pool, by_user, "JobStatus", "NumHolds") == [HELD, "1"]
+    stays(lambda: read(pool, by_user, "JobStatus", "NumHolds"), [HELD, "1"], 1.5)
 
 
 def test_a_periodic_expression_that_is_undefined_does_nothing_until_it_is_defined(pool, work):
     job = submit(pool, work, "true", NEVER_MATCHES, "periodic_hold = Errors > 3", "periodic_remove = Age > 3")
-    time.sleep(3)
-    assert read(pool, job, "JobStatus") == [IDLE]
+    stays(lambda: read(pool, job, "JobStatus"), [IDLE], 3)
     pool.run("condor_qedit", job, "Errors", 4)
     reaches(pool, job, HELD)
     assert read(pool, job, "HoldReasonCode") == ["3"]
@@ -118,7 +119,7 @@ def test_on_exit_hold_holds_only_the_failure_and_wins_over_on_exit_remove(pool, 
         ),
     ],
 )
-def test_number_of_runs(pool, work, policy, codes, runs):
+def test_the_exit_policy_decides_how_often_a_job_runs(pool, work, policy, codes, runs):
     job = submit(pool, work, exits_with(*codes), policy)
     ending = archived(pool, job, "JobStatus", "NumJobStarts", "ExitCode")
     assert ending == [COMPLETED, str(runs), str(codes[runs - 1])]
@@ -214,8 +215,7 @@ def test_max_materialize_bounds_the_jobs_in_the_queue_and_all_of_them_run(pool, 
     body = "echo $1 >> runs; until [ -e gate ]; do sleep 0.2; done"
     job = submit(pool, work, body, "arguments = $(Process)", "max_materialize = 2", count=5)
     until(lambda: len(lines_of(work / "runs")) == 2)
-    time.sleep(2)
-    assert pool.rows("condor_q", job, "-af", "ProcId") == ["0", "1"]
+    stays(lambda: pool.rows("condor_q", job, "-af", "ProcId"), ["0", "1"])
 
     (work / "gate").touch()
     until(lambda: pool.rows("condor_history", job, "-af", "JobStatus") == [COMPLETED] * 5)
@@ -226,5 +226,4 @@ def test_max_idle_bounds_the_waiting_jobs_and_not_the_running_ones(pool, work):
     job = submit(pool, work, "exec sleep 600", "request_cpus = 5", "max_idle = 2", count=20)
     expected = [RUNNING] * 3 + [IDLE] * 2
     until(lambda: pool.rows("condor_q", job, "-af", "JobStatus") == expected)
-    time.sleep(2)
-    assert pool.rows("condor_q", job, "-af", "JobStatus") == expected
+    stays(lambda: pool.rows("condor_q", job, "-af", "JobStatus"), expected)

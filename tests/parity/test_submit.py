@@ -85,7 +85,7 @@ def test_environment_reaches_the_process(pool, work, written, expected):
           id="environment beats getenv"),
     param("getenv = LAB_*", ["main hall", "12", None], id="a pattern selects names"),
 ])  # fmt: skip
-def test_getenv(pool, work, text, expected):
+def test_getenv_passes_on_only_what_it_selects(pool, work, text, expected):
     exported = {"LAB_WING": "main hall", "LAB_ROOM": "12", "KETTLE": "on"}
     seen = received_environment(pool, work, text, **exported)
     assert [seen.get(name) for name in exported] == expected
@@ -117,7 +117,7 @@ def test_id_macros_give_each_job_its_own_ids(pool, work):
     param('modes = fast, exact\n+Seen = "$CHOICE(Process, modes) $CHOICE(Process, x, y)"\nqueue 2',
           ["fast x", "exact y"], id="CHOICE"),
 ])  # fmt: skip
-def test_macros(pool, work, text, expected):
+def test_macros_are_expanded(pool, work, text, expected):
     assert queued(replace(pool, env=pool.env | {"SURVEY": "owls"}), work, HELD_JOB + text, "Seen") == expected
 
 
@@ -162,7 +162,7 @@ def test_a_request_stays_an_expression(pool, work):
     assert pool.rows("condor_q", cluster, "-af", "RequestCpus", "RequestMemory") == ["5 1280"]
 
 
-def test_defaults_of_a_minimal_job(pool, work):
+def test_a_minimal_job_gets_the_usual_defaults(pool, work):
     shown = queued(
         pool,
         work,
@@ -198,7 +198,7 @@ def test_defaults_of_a_minimal_job(pool, work):
     param("$(Item) $(ItemIndex)", "queue in [1::2] (oak, elm, ash, yew, fir)", {},
           ["elm 1", "yew 3"], id="a slice keeps the original index"),
 ])  # fmt: skip
-def test_queue_forms(pool, work, seen, statement, files, expected):
+def test_each_form_of_queue_gives_its_jobs_their_items(pool, work, seen, statement, files, expected):
     populate(work, files)
     assert queued(pool, work, f'{HELD_JOB}+Seen = "{seen}"\n{statement}\n', "Seen") == expected
 
@@ -224,7 +224,7 @@ def test_several_queue_statements_share_a_cluster_and_carry_settings_forward(poo
     param('a = 1\nb = 1\ninclude : site.inc\nc = 3\n+Seen = "$(a)$(b)$(c)"\nqueue\n', "123",
           id="include acts where it stands"),
 ])  # fmt: skip
-def test_layout(pool, work, text, expected):
+def test_the_file_is_read_whatever_its_layout(pool, work, text, expected):
     populate(work, {"site.inc": "b = 2\nc = 2\n"})
     assert queued(pool, work, HELD_JOB + text, "Seen") == [expected]
 

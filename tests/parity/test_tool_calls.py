@@ -12,7 +12,7 @@ def gate_of(work):
     return f"until test -e {work}/gate; do sleep 0.2; done"
 
 
-def test_nextflow(pool, work):
+def test_nextflow_follows_a_job_in_the_nobatch_table(pool, work):
     write(work / ".command.run", f"#!/bin/bash\n{gate_of(work)}\necho -n 0 > .exitcode\n")
     text = (
         "universe = vanilla\nexecutable = .command.run\nlog = .command.log\ngetenv = true\n"
@@ -33,7 +33,7 @@ def test_nextflow(pool, work):
     assert (work / ".exitcode").read_text() == "0"
 
 
-def test_parsl(pool, work):
+def test_parsl_starts_a_pilot_job_and_forces_it_out_of_the_queue(pool, work):
     write(work / "block.sh", f'echo "$JOBNAME" > {work}/started\nexec sleep 300\n')
     text = (
         "universe = vanilla\nshould_transfer_files = YES\nwhen_to_transfer_output = ON_EXIT_OR_EVICT\n"
@@ -55,7 +55,7 @@ def test_parsl(pool, work):
     until(lambda: not statuses(pool, job))
 
 
-def test_galaxy(pool, work):
+def test_galaxy_follows_a_job_in_its_log(pool, work):
     tool = write(work / "tool.sh", "#!/bin/sh\necho aligned\necho 'low coverage' >&2\n")
     text = (
         "universe = vanilla\ngetenv = true\nnotification = NEVER\nembed_metadata_in_job = True\n"
@@ -70,7 +70,7 @@ def test_galaxy(pool, work):
     assert ((work / "tool.o").read_text(), (work / "tool.e").read_text()) == ("aligned\n", "low coverage\n")
 
 
-def test_dask_jobqueue(pool, work):
+def test_dask_jobqueue_sizes_a_worker_by_its_own_attributes(pool, work):
     text = (
         '#!/usr/bin/env condor_submit\n\nMY.DaskWorkerName = "worker-$F(MY.JobId)"\nbatch_name = workers\n'
         "RequestCpus = MY.DaskWorkerCores\nRequestMemory = floor(MY.DaskWorkerMemory / 1048576)\n"
@@ -87,7 +87,7 @@ def test_dask_jobqueue(pool, work):
     until(lambda: not statuses(pool, job))
 
 
-def test_open_ondemand(pool, work):
+def test_open_ondemand_submits_by_flags_and_reads_the_job_and_the_machine(pool, work):
     script = write(work / "launch", f'echo "$1"\n{gate_of(work)}\n')
     (scheduler,) = pool.rows("condor_status", "-schedd", "-af", "Name")
     settings = (
@@ -98,6 +98,7 @@ def test_open_ondemand(pool, work):
     flags = [word for setting in settings.split() for word in ("-a", setting)]
     flags = ["-batch-name", "notebook", "-name", scheduler, *flags, "-terse", "-", "-queue", "1"]
     text = f"arguments=launch lab\ntransfer_input_files={script}"
+    began = int(time.time())
     said = pool.run("condor_submit", *flags, stdin=text).stdout
     cluster = re.search(r"\d+", said)[0]
 
@@ -109,9 +110,8 @@ def test_open_ondemand(pool, work):
     until(lambda: job("JobStatus", "JobBatchName", "AllowedExecuteDuration") == ["2", "notebook", "3600"])
     until(lambda: "\n001 (" in (work / "job.log").read_text())
     until(lambda: job("CpusProvisioned >= 2") == ["true"])
-    assert all(
-        abs(int(moment) - time.time()) < 120 for moment in job("QDate", "JobCurrentStartDate", "ServerTime")
-    )
+    queued, started, now = map(int, job("QDate", "JobCurrentStartDate", "ServerTime"))
+    assert began <= queued <= started <= now <= time.time()
     machines = (
         "condor_status",
         "-af",

@@ -8,7 +8,7 @@ import pytest
 from pytest import param
 
 from benchmarks.pools import until
-from tests.helpers import write
+from tests.helpers import script
 
 SUBMITTED, EXECUTING, TERMINATED, ABORTED, HELD, RELEASED = LIFECYCLE = (0, 1, 5, 9, 12, 13)
 HEADER = re.compile(r"(\d{3}) \((\d{3,})\.(\d{3,})\.000\) \d{4}-\d\d-\d\d \d\d:\d\d:\d\d (.*)", re.S)
@@ -35,8 +35,8 @@ def numbers(work):
     return [event.number for event in events(work)]
 
 
-def submit(pool, work, script, text="queue"):
-    write(work / "job.sh", f"#!/bin/sh\n{script}\n")
+def submit(pool, work, body, text="queue"):
+    script(work / "job.sh", body)
     return pool.submit(f"executable = job.sh\narguments = $(Process)\nlog = log\n{text}\n", work)
 
 
@@ -52,13 +52,13 @@ def test_submit_events_are_on_disk_when_submit_returns_and_later_submits_append(
     assert all(event.text.startswith("Job submitted from host: ") for event in events(work))
 
 
-@pytest.mark.parametrize(("script", "outcome"), [
+@pytest.mark.parametrize(("body", "outcome"), [
     param("exit 0", "(1) Normal termination (return value 0)", id="success"),
     param("exit 42", "(1) Normal termination (return value 42)", id="failure"),
     param("kill -9 $$", "(0) Abnormal termination (signal 9)", id="signal"),
 ])  # fmt: skip
-def test_the_log_tells_how_a_job_ended_and_condor_wait_succeeds_regardless(pool, work, script, outcome):
-    submit(pool, work, script)
+def test_the_log_tells_how_a_job_ended_and_condor_wait_succeeds_regardless(pool, work, body, outcome):
+    submit(pool, work, body)
     assert wait(pool, work, "log") == 0
     assert numbers(work) == [SUBMITTED, EXECUTING, TERMINATED]
     _, executing, terminated = events(work)
@@ -94,8 +94,8 @@ def test_jobs_that_share_a_log_each_leave_a_whole_story(pool, work):
 def test_the_python_bindings_read_the_log(pool, work):
     htcondor = pytest.importorskip("htcondor2")
     began = time.time()
-    script = 'case "$1" in 0) exit 3 ;; 1) kill -9 $$ ;; *) exec sleep 300 ;; esac'
-    cluster = submit(pool, work, script, "request_memory = 256\nqueue 3")
+    body = 'case "$1" in 0) exit 3 ;; 1) kill -9 $$ ;; *) exec sleep 300 ;; esac'
+    cluster = submit(pool, work, body, "request_memory = 256\nqueue 3")
     until(lambda: numbers(work).count(EXECUTING) == 3)
     pool.run("condor_hold", "-reason", "paused for review", f"{cluster}.2")
     until(lambda: HELD in numbers(work))

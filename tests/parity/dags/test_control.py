@@ -1,12 +1,11 @@
 """Holding and removing a DAG, and going on from its rescue file."""
 
 import re
-import time
 
 import pytest
 
 from benchmarks.pools import until
-from tests.helpers import jobs
+from tests.helpers import jobs, stays
 
 
 def test_resubmission_resumes_from_the_rescue_file(flow, work):
@@ -53,12 +52,10 @@ def test_holding_the_controller_lets_running_nodes_finish_and_starts_no_more(flo
     dag = flow.submit(jobs("first second") + "PARENT first CHILD second\n")
     until(lambda: flow.trace() == ["first"])
     pool.run("condor_hold", dag)
-    time.sleep(1)
-    assert flow.queued(dag, "DAGNodeName", "JobStatus") == ["first 2"]
+    stays(lambda: flow.queued(dag, "DAGNodeName", "JobStatus"), ["first 2"], 1)
     flow.open("first")
     assert flow.ended(dag, "DAGNodeName", "ExitCode") == ["first 0"]
-    time.sleep(2)
-    assert pool.rows("condor_q", dag, "-af", "JobStatus") == ["5"]
+    stays(lambda: pool.rows("condor_q", dag, "-af", "JobStatus"), ["5"])
     assert flow.trace() == ["first"]
 
     pool.run("condor_release", dag)

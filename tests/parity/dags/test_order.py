@@ -1,12 +1,9 @@
 """When a node runs: after its parents, within the throttles, and by priority."""
 
-import time
-from itertools import pairwise
-
 import pytest
 
 from benchmarks.pools import until
-from tests.helpers import jobs
+from tests.helpers import chain, jobs, stays
 
 
 def test_a_node_waits_for_all_its_parents_while_siblings_run_together(flow, pool, work):
@@ -20,8 +17,7 @@ def test_a_node_waits_for_all_its_parents_while_siblings_run_together(flow, pool
 
     flow.open("left")
     until(lambda: "left" not in flow.queued(dag, "DAGNodeName"))
-    time.sleep(2)
-    assert flow.queued(dag, "DAGNodeName") == ["right"]
+    stays(lambda: flow.queued(dag, "DAGNodeName"), ["right"])
     assert "merge" not in flow.trace()
 
     flow.open("right")
@@ -38,8 +34,7 @@ def test_completed_totals_only_grow_and_end_at_the_number_of_nodes(flow, pool):
     """A chain has moments with no node job in the queue; the totals must outlive them."""
     names = ["n1", "n2", "n3", "n4", "n5"]
     flow.close(*names)
-    chain = "".join(f"PARENT {parent} CHILD {child}\n" for parent, child in pairwise(names))
-    dag = flow.submit(jobs(" ".join(names)) + chain)
+    dag = flow.submit(chain(" ".join(names)))
     totals, seen = ("DAG_NodesDone", "DAG_JobsCompleted"), []
 
     def sample():
@@ -61,8 +56,7 @@ def test_a_node_of_several_jobs_ends_when_its_last_job_ends(flow):
     flow.close("part1")
     dag = flow.submit("JOB fan fan.sub\nJOB gather step.sub\nPARENT fan CHILD gather\n")
     until(lambda: flow.queued(dag, "DAGNodeName", "ProcId") == ["fan 1"])
-    time.sleep(2)
-    assert flow.queued(dag, "DAGNodeName", "ProcId") == ["fan 1"]
+    stays(lambda: flow.queued(dag, "DAGNodeName", "ProcId"), ["fan 1"])
     assert "gather" not in flow.trace()
     flow.open("part1")
     assert flow.result(dag, "ExitCode", "DAG_NodesDone", "DAG_JobsSubmitted") == "0 2 4"
@@ -101,8 +95,8 @@ def test_a_throttle_caps_the_nodes_in_the_queue(flow, lines, flags, unthrottled)
     flow.close(*names, *unthrottled)
     dag = flow.submit(jobs(" ".join(names)) + lines, *flags)
     until(lambda: len(flow.trace()) >= 2 + len(unthrottled))
-    time.sleep(1.5)
     first = flow.queued(dag, "DAGNodeName")
+    stays(lambda: flow.queued(dag, "DAGNodeName"), first, 1.5)
     assert [name[:3] if name in names else name for name in first] == [*unthrottled, "get", "get"]
 
     flow.open(first[-1])
