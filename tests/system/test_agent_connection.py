@@ -119,6 +119,7 @@ def test_it_calls_again_if_a_call_after_a_lost_connection_gets_no_answer(site):
     site.stalls = 1
     drop(connection)
     site.joined()
+    assert site.stalls == 0
 
 
 def test_it_reads_a_nodes_file_afresh_if_its_answer_was_lost_with_the_connection(site, reachable_folder):

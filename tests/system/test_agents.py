@@ -56,6 +56,10 @@ def alive(pid):
         return False
 
 
+def machines_of(pool, cluster):
+    return [host.partition("@")[2] for host in pool.rows("condor_q", cluster, "-af", "RemoteHost")]
+
+
 def keeper_of(agent):
     return next(child for child in psutil.Process(agent.pid).children() if "keeper" in str(child.cmdline()))
 
@@ -193,12 +197,11 @@ class TestWithShortLeases:
     def test_a_killed_agents_processes_end_and_its_jobs_run_on_the_other(self, site, pool, work):
         cluster = submit(pool, work, FAMILY, FIRST_ON_SECOND, count=2)
         pids(work, 4)
-        assert all(host.endswith("@second") for host in pool.rows("condor_q", cluster, "-af", "RemoteHost"))
+        assert machines_of(pool, cluster) == ["second"] * 2
         site[1].kill()
         assert [alive(pid) for pid in pids(work, 8)] == [False] * 4 + [True] * 4
-        assert not any(
-            host.endswith("@second") for host in pool.rows("condor_q", cluster, "-af", "RemoteHost")
-        )
+        (other,) = set(pool.rows("condor_status", "-af", "Machine")) - {"second"}
+        assert machines_of(pool, cluster) == [other] * 2
         site[1].start()
         until(lambda: pool.rows("condor_status", "second", "-af", "Name"))
 

@@ -3,23 +3,13 @@
 import random
 import re
 import time
-import urllib.request
 from collections import Counter
 
 import pytest
 
 from benchmarks.pools import until
 from tests.helpers import archived, lines_of, populate, script
-
-
-def upload(pool, files):
-    key = pool.api("POST", "/uploads")[1]["id"]
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    for name, text in files.items():
-        address = f"{pool.url}/api/v1/uploads/{key}/files/{name}?executable={name.endswith('.sh')}"
-        headers = {"Authorization": f"Bearer {pool.token}", "Content-Type": "application/octet-stream"}
-        direct.open(urllib.request.Request(address, text.encode(), headers, method="PUT")).close()
-    return key
+from tests.system.rest import upload
 
 
 def outcome(pool, files):

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 import os
+import random
 import re
 import shlex
 import shutil
@@ -40,6 +41,7 @@ def test_units_are_sound(tmp_path):
         (tmp_path / unit.name).write_text(unit.read_text().replace("/opt/caraway", sys.prefix))
     units = [tmp_path / name for name in ("caraway.target", "caraway-agent.service")]
     done = call("systemd-analyze", "verify", "--recursive-errors=one", *units)
+    assert done.returncode == 0, done.stdout
     assert [line for line in done.stdout.splitlines() if "caraway" in line] == []
 
 
@@ -161,7 +163,7 @@ def test_the_units_behind_nginx_serve_a_browser_commands_and_distant_agents(top,
     assert [site.curl(desk, URL + path, *huge) for path in ("/sign-in/", "/api/v1/uploads")] == ["413", "401"]
 
     # Files go through nginx to each machine, and back
-    (top / "input").write_bytes(content := os.urandom(3 << 20))
+    (top / "input").write_bytes(content := random.Random(1).randbytes(3 << 20))
     script(top / "copy.sh", "cp input copy$1; grep -o '192.0.2.[23]$' /proc/net/fib_trie | head -1")
     job = "executable = copy.sh\narguments = $(N)\ntransfer_input_files = input\noutput = out$(N)\n"
     client("condor_submit", "-", stdin=f'{job}requirements = Machine == "node$(N)"\nqueue N in 1, 2')
@@ -179,7 +181,7 @@ def test_the_units_behind_nginx_serve_a_browser_commands_and_distant_agents(top,
     page.locator("#queue").click()
     page.wait_for_url("**/submissions/*/")
     expect(page.locator("main .badge.running").first).to_be_visible()
-    assert all(cookie["secure"] for cookie in page.context.cookies() if cookie["name"] == "sessionid")
+    assert [cookie["secure"] for cookie in page.context.cookies() if cookie["name"] == "sessionid"] == [True]
 
     # An upgrade: every server process stops, and the job goes on
     until(lambda: client("condor_q", "2.0", "-af", "NumJobStarts") == "1\n")
@@ -205,10 +207,10 @@ def test_the_units_behind_nginx_serve_a_browser_commands_and_distant_agents(top,
     assert {line["event"] for line in logged if line.get("job") == "2.0"} == {"matched", "started", "held"}
 
     page.goto("/status/")
-    for name in ("caraway-beat.service", "caraway-worker@1.service", "caraway-worker@2.service", "nginx"):
-        if name == "nginx":
-            expect(page.locator("#status")).to_contain_text(re.compile("No worker.*No beat", re.DOTALL))
+    for name in ("caraway-beat.service", "caraway-worker@1.service", "caraway-worker@2.service"):
         site.processes[name].stop()
+    expect(page.locator("#status")).to_contain_text(re.compile("No worker.*No beat", re.DOTALL))
+    site.processes["nginx"].stop()
     said = manage(site, "doctor", check=False)
     assert said.returncode == 1 and "Start nginx" in said.stdout and "`caraway beat`" in said.stdout
 

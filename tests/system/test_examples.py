@@ -15,11 +15,11 @@ def run(pool, work, name):
     return pool.run(*program, EXAMPLES / name, cwd=work).stdout.splitlines()
 
 
-def test_the_python_script(pool, work):
+def test_submit_py_prints_what_each_job_wrote(pool, work):
     assert sorted(run(pool, work, "submit.py")) == [f"hello from job {number}" for number in range(3)]
 
 
-def test_the_curl_calls(pool, work):
+def test_the_curl_calls_take_a_job_from_upload_to_output(pool, work):
     uploaded, project, rows, released, totals, first_line, *events = run(pool, work, "calls.sh")
     assert (uploaded, project, first_line) == ('{"name":"herbs.txt","size":20}', '"garden"', "caraway")
     assert "submitted on hold" in rows

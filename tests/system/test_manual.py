@@ -20,7 +20,9 @@ own_pool = pytest.mark.config("NUM_CPUS = 16")  # for commands that add users or
 
 
 def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", (TOP / page).read_text(), re.MULTILINE | re.DOTALL)
+    found = re.findall(rf"^```{language}\n(.*?)^```", (TOP / page).read_text(), re.MULTILINE | re.DOTALL)
+    assert found, f"{page} has no {language} block"
+    return found
 
 
 def shell(pool, work, *scripts):
@@ -33,20 +35,20 @@ def defined_by(page):
     return names
 
 
-def test_the_readme(pool, work):
+def test_the_readmes_commands_run_a_job_and_queue_ten(pool, work):
     printed = shell(pool, work, blocks("README.md", "sh")[1].replace("~/.caraway", str(pool.home)))
     assert printed.startswith("Linux ")
     assert re.search(r"^\d+\.0 - \d+\.9$", printed, re.MULTILINE)
 
 
 @own_pool
-def test_getting_started(pool, work):
+def test_getting_started_prints_what_it_promises(pool, work):
     printed = shell(pool, work, *blocks("docs/getting-started.md", "sh"))
     for words in ("9\n16\n25\n", "No machine is large enough", "sum 50\n", '"name":"hello"', "caraway agent"):
         assert words in printed
 
 
-def test_submitting(pool, work):
+def test_the_jobs_of_submitting_run_in_the_folder_and_give_their_counts(pool, work):
     (work / "count.sub").write_text(blocks("docs/submitting.md", "submit")[0])
     printed = shell(pool, work, *blocks("docs/submitting.md", "sh"))
     assert f"running in {work}\n" in printed
@@ -65,19 +67,19 @@ def test_policy_examples_draw_no_warning(pool, work):
 
 
 @own_pool
-def test_sharing(pool, work):
+def test_the_commands_of_sharing_set_a_priority_factor(pool, work):
     assert "factor of ann was set to 500" in shell(pool, work, *blocks("docs/sharing.md", "sh"))
 
 
 @pytest.fixture(scope="module")
 def new_pool(once, kind):
-    """One start for three tests that would disturb the shared pool. Only `test_rest` queues jobs on it."""
+    """One start for three tests that would disturb the shared pool. Only that of rest.md queues jobs."""
     with running(kind) as pool:
         yield pool
         pool.check()
 
 
-def test_rest(new_pool):
+def test_the_calls_of_rest_run_a_job_and_release_a_held_one_with_more_memory(new_pool):
     pool, work = new_pool, new_pool.scratch()
     submitting, releasing = blocks("docs/rest.md", "sh")
     hold_one = "echo queue | condor_submit executable=/bin/true hold=true request_memory=100 - >/dev/null"

@@ -27,8 +27,8 @@ CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,re
 @pytest.mark.config("NUM_CPUS = 1\nSTART = false")
 @pytest.mark.parametrize("known", ["", KNOWN], ids=["any ids", "real ids"])
 def test_no_call_fails_or_answers_off_its_schema(pool, work, known):
-    pool.api("POST", "/submissions", {"description": f"{HELD_JOB}queue 3"})
-    pool.api("POST", "/uploads")
+    assert pool.api("POST", "/submissions", {"description": f"{HELD_JOB}queue 3"})[1]["id"] == 1
+    assert pool.api("POST", "/uploads")[1]["id"] == 1
     write(work / "schemathesis.toml", SETTINGS.format(known=known))
     only = ["--include-path-regex", r"\{(job|submission|upload)"] if known else []
     done = pool.run(

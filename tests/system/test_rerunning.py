@@ -4,10 +4,7 @@ import pytest
 
 from benchmarks.pools import until
 from tests.helpers import archived, populate, script
-
-
-def latest(pool):
-    return pool.api("GET", "/submissions?limit=1")[1]["submissions"][0]["id"]
+from tests.system.rest import latest_submission
 
 
 def test_a_spooled_job_is_rerun_though_its_folder_is_gone(pool, work):
@@ -20,7 +17,7 @@ def test_a_spooled_job_is_rerun_though_its_folder_is_gone(pool, work):
     until(lambda: pool.rows("condor_q", cluster, "-af", "JobStatus", "ExitCode") == ["4 7"])
     work.rename(work.with_suffix(".gone"))
 
-    rerun = pool.api("POST", f"/submissions/{latest(pool)}/rerun", {})[1]
+    rerun = pool.api("POST", f"/submissions/{latest_submission(pool)}/rerun", {})[1]
     assert archived(pool, rerun["cluster"], "ExitCode") == ["7"]
 
 
@@ -38,11 +35,11 @@ def test_a_spooled_job_finds_its_files_where_they_were(pool, work, whole, inputs
     until(lambda: pool.rows("condor_q", cluster, "-af", "JobStatus", "ExitCode") == ["4 7"])
 
     if whole:
-        again = pool.api("GET", f"/submissions/{latest(pool)}/description")[1]
-        copy = pool.api("POST", f"/uploads?copy_of={latest(pool)}")[1]["id"]
+        again = pool.api("GET", f"/submissions/{latest_submission(pool)}/description")[1]
+        copy = pool.api("POST", f"/uploads?copy_of={latest_submission(pool)}")[1]["id"]
         rerun = pool.api("POST", "/submissions", again | {"upload": copy})[1]
     else:
-        rerun = pool.api("POST", f"/submissions/{latest(pool)}/rerun", {})[1]
+        rerun = pool.api("POST", f"/submissions/{latest_submission(pool)}/rerun", {})[1]
     assert archived(pool, rerun["cluster"], "ExitCode") == ["7"]
 
 
@@ -50,7 +47,9 @@ def test_a_rerun_asks_its_own_match_and_leaves_other_dollars_alone(pool, work):
     script(work / "job.sh", 'echo "$@" >> seen; exit 1')
     text = "executable = job.sh\narguments = $$(Cpus) $$(DOLLARDOLLAR)(Cpus) $(DOLLAR)(x)\nqueue"
     archived(pool, pool.submit(text, work), "ExitCode")
-    archived(pool, pool.api("POST", f"/submissions/{latest(pool)}/rerun", {})[1]["cluster"], "ExitCode")
+    archived(
+        pool, pool.api("POST", f"/submissions/{latest_submission(pool)}/rerun", {})[1]["cluster"], "ExitCode"
+    )
     assert (work / "seen").read_text() == "1 $$(Cpus) $(x)\n" * 2
 
 
@@ -61,23 +60,6 @@ def test_the_file_that_is_kept_has_what_the_command_line_added(pool, work, state
     populate(work, {"job.sub": f"executable = /bin/echo\nhold = true\narguments = wrong\n{statement}"})
     added = ("seed=7", "-append", "arguments = $(seed) $(Item)", *flags)
     first = pool.run("condor_submit", "-terse", "job.sub", *added, cwd=work).stdout.partition(".")[0]
-    again = pool.api("GET", f"/submissions/{latest(pool)}/description")[1]
+    again = pool.api("GET", f"/submissions/{latest_submission(pool)}/description")[1]
     for cluster in (first, pool.api("POST", "/submissions", again)[1]["cluster"]):
         assert pool.rows("condor_q", cluster, "-af", "Args") == ["7 a", "7 queue"]
-
-
-def test_fetching_what_was_deleted_from_the_spool_spares_the_earlier_copy(pool, work):
-    cluster = pool.submit("executable = /bin/echo\narguments = kept\noutput = out\nqueue", work, "-spool")
-    until(lambda: pool.rows("condor_q", cluster, "-af", "JobStatus") == ["4"])
-    pool.run("condor_transfer_data", cluster)
-    assert pool.api("DELETE", f"/submissions/{latest(pool)}/files")[0] == 204
-    assert "deleted from the spool" in pool.run("condor_transfer_data", cluster, check=False).stderr
-    assert (work / "out").read_text() == "kept\n"
-
-
-def test_a_job_whose_outputs_were_deleted_leaves_the_queue_when_they_are_asked_for(pool, work):
-    cluster = pool.submit("executable = /bin/true\nqueue", work, "-spool")
-    until(lambda: pool.rows("condor_q", cluster, "-af", "JobStatus") == ["4"])
-    pool.api("DELETE", f"/submissions/{latest(pool)}/files")
-    assert pool.run("condor_transfer_data", "-all", check=False).returncode == 1
-    assert archived(pool, cluster, "JobStatus") == ["4"]

@@ -1,6 +1,7 @@
 """Files between machines in different FileSystemDomains, and what a job's account may touch."""
 
 import dataclasses
+import json
 import os
 import random
 import subprocess
@@ -92,10 +93,10 @@ def test_a_transfer_that_the_network_cuts_is_made_again_and_lands_whole(site, po
     size, link = 64 << 20, site[1]
     (work / "big").write_bytes(random.Random(2).randbytes(size))
     before = link.bytes_from_server
+    link.resets_at = before + size // 2
     cluster = start(pool, work, "cp big copy", FAR, "transfer_input_files = big")
-    until(lambda: link.bytes_from_server > before + 2**20, every=0.002)
-    link.mend(reset=True)
     assert archived(pool, cluster, "ExitCode", "NumJobStarts") == ["0", "1"]
+    assert link.bytes_from_server - before >= 1.5 * size
     assert (work / "copy").read_bytes() == (work / "big").read_bytes()
 
 
@@ -246,7 +247,7 @@ def test_a_job_cannot_read_tokens_the_servers_data_or_another_accounts_scratch(p
         ls /proc/self/fd | xargs; (env; cat /proc/{pid}/cmdline /proc/$PPID/cmdline) > seen"""
     archived(user, start(user, work, body, FAR, "log = /dev/null"), "ExitCode")
     assert lines_of(work / "out") == ["nobody", "0 1 2 3"]  # 3 is the folder that ls is reading
-    token = (agent / "connection.json").read_text().split('"')[-2]
+    token = json.loads((agent / "connection.json").read_text())["token"]
     assert token not in (work / "seen").read_text()
     assert (work / "seen").owner() == "nobody"
 
@@ -268,9 +269,8 @@ def test_a_job_has_its_own_scratch_folder_though_it_copies_the_environment_of_an
 
 
 def test_a_file_that_a_job_names_stdout_does_not_hide_behind_the_stream(pool):
-    receipt = pool.api("POST", "/submissions", {"description": "shell = echo made > stdout; echo hi\nqueue"})[
-        1
-    ]
+    text = "shell = echo made > stdout; echo hi\nqueue"
+    receipt = pool.api("POST", "/submissions", {"description": text})[1]
     archived(pool, receipt["cluster"], "ExitCode")
     listed = pool.api("GET", f"/jobs/{receipt['cluster']}.0/files")[1]["files"]
     assert {it["name"]: it["size"] for it in listed} == {"stdout": 5, "_condor_stdout": 3, "stderr": 0}

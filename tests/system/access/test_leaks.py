@@ -93,14 +93,26 @@ def test_acting_on_everything_changes_nothing_of_anothers(world, action):
     assert violations() == []
 
 
-@pytest.mark.parametrize(
-    "path",
-    ["/submit/?from=1.0", "/submit/?from=1.0&whole", "/submit/?template={template_id}",
-     "/submit/files/?upload={upload}", "/jobs/actions/edit/?id=1.2&name=Project",
-     "/jobs/actions/more-memory/?id=1.2", "/api/v1/events?submission={id}", "/search/?q=xyzz",
-     "/api/v1/submissions/{id}/dag?controller=2", "/submissions/{dag}/?node=1"],
-)  # fmt: skip
+SHOW_THE_OWNER_A_SECRET = (
+    "/submit/?from=1.0",
+    "/submit/?from=1.0&whole",
+    "/submit/?template={template_id}",
+    "/submit/files/?upload={upload}",
+    "/jobs/actions/edit/?id=1.2&name=Project",
+    "/api/v1/events?submission={id}",
+    "/submissions/{dag}/?node=1",
+)
+SHOW_NOBODY_A_SECRET = (
+    "/jobs/actions/more-memory/?id=1.2",
+    "/search/?q=xyzz",
+    "/api/v1/submissions/{id}/dag?controller=2",
+)
+
+
+@pytest.mark.parametrize("path", SHOW_THE_OWNER_A_SECRET + SHOW_NOBODY_A_SECRET)
 def test_naming_anothers_work_in_a_query_string_shows_nothing(world, path):
+    if path in SHOW_THE_OWNER_A_SECRET:  # or an address that had gone out of use would pass
+        assert world.secret in world.client("owner").get(path.format(**world.arguments)).text
     answer = world.client("other user").get(path.format(**world.arguments))
     assert answer.status_code < 500
     assert world.secret not in answer.text

@@ -60,13 +60,16 @@ def test_a_pages_socket_needs_a_sign_in_and_our_own_origin(pool):
 
 def test_disabling_a_user_closes_their_socket_and_their_stream(pool):
     person = Person(pool, "leaver")
-    stream = person.browser.get(
-        f"{pool.url}/api/v1/events/stream", headers={"Authorization": f"Bearer {person.token}"}, stream=True
-    )
+    headers = {"Authorization": f"Bearer {person.token}"}
+    stream = person.browser.get(f"{pool.url}/api/v1/events/stream", headers=headers, stream=True, timeout=40)
     with person.socket() as socket, stream:
+        assert stream.status_code == 200
         pool.api("PATCH", "/users/leaver", {"is_active": False})
         assert closing_of(socket) == SIGNED_OUT
-        assert (stream.status_code, b"data:" in stream.content) == (200, False)
+        deadline = time.monotonic() + 40
+        for line in stream.iter_lines(chunk_size=None):
+            assert b"data:" not in line
+            assert time.monotonic() < deadline, "the stream is still open"
 
 
 def test_resetting_a_password_closes_the_socket(pool):

@@ -86,6 +86,7 @@ def test_a_quiet_pass_writes_no_job_and_an_edit_there_is_found(grid, site, attac
     label = attached.label(cluster, 2)
     with statements() as queries:
         attached.look()
+    assert any("scheduler_job" in sql for sql in queries), "no pass was made"
     writes = [sql for sql in queries if sql.startswith(("INSERT", "UPDATE", "DELETE"))]
     assert not [sql for sql in writes if "scheduler_job" in sql or "scheduler_submission" in sql]
     site.run("condor_qedit", f"{cluster}.2", "RequestMemory", "777")

@@ -13,12 +13,12 @@ from contextlib import closing
 from pathlib import Path
 
 import psutil
-import requests
 
 from benchmarks.pools import until
 from benchmarks.pools.caraway import CARAWAY, caraway_pool
 from benchmarks.pools.pool import clean_environment
 from scheduler import __version__
+from tests.system.rest import upload
 
 HOST, ADMIN = "stored", "admin"
 SECRETS = {name: f"stored-{name}" for name in ("secret-key", "admin-token", "agent-token", "agent/instance")}
@@ -52,20 +52,6 @@ def write_secrets(home):
     for name, secret in SECRETS.items():
         (home / "data" / name).parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         (home / "data" / name).write_text(secret)
-
-
-def call(pool, method, path, data=None):
-    """For a body or an answer that is not JSON."""
-    with requests.Session() as session:
-        session.trust_env, session.headers["Authorization"] = False, f"Bearer {pool.token}"
-        return session.request(method, f"{pool.url}/api/v1{path}", data=data)
-
-
-def upload(pool, files):
-    key = pool.api("POST", "/uploads")[1]["id"]
-    for name, text in files.items():
-        call(pool, "PUT", f"/uploads/{key}/files/{name}", text).raise_for_status()
-    return key
 
 
 def fill(pool):

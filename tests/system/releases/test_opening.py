@@ -13,7 +13,8 @@ from benchmarks.pools import until
 from benchmarks.pools.caraway import CARAWAY, caraway_pool
 from benchmarks.pools.pool import clean_environment
 from tests.helpers import archived
-from tests.system.releases.store import ADMIN, SECRETS, call, write_secrets
+from tests.system.releases.store import ADMIN, SECRETS, write_secrets
+from tests.system.rest import call
 
 SORTED = "caraway\ndill\nfennel\n"
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/database.sql"))
