@@ -1,11 +1,13 @@
 """What a user does on any page."""
 
+import re
 from contextlib import contextmanager
 
 from playwright.sync_api import expect
 
-HELD = "executable = /bin/sleep\narguments = 600\nhold = true\n"
+HELD_SLEEPER = "executable = /bin/sleep\narguments = 600\nhold = true\n"
 STUCK = "executable = /bin/true\nrequirements = TARGET.NoSuchFeature =?= true\n"
+SUBMISSION = re.compile(r"/submissions/\d+/")
 
 # A test is quicker than any user, and would press a button before the page's scripts had arrived
 HIDDEN_UNTIL_READY = """

@@ -11,10 +11,9 @@ from playwright.sync_api import expect
 
 from benchmarks.pools.pool import clean_environment
 from benchmarks.pools.process import Process
-from tests.browser.steps import click, confirm
+from tests.browser.steps import SUBMISSION, click, confirm
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-SUBMISSION = re.compile(r"/submissions/\d+/")
 
 pytestmark = pytest.mark.usefixtures("once")
 

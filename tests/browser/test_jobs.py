@@ -5,7 +5,7 @@ import re
 from playwright.sync_api import expect
 
 from benchmarks.pools import until
-from tests.browser.steps import HELD, STUCK, click, confirm, first_job, row, visit
+from tests.browser.steps import HELD_SLEEPER, STUCK, click, confirm, first_job, row, visit
 from tests.helpers import read, script
 
 
@@ -47,7 +47,7 @@ def test_filter_sort_add_a_column_export_and_act_on_all_that_match(page, pool, q
 
 
 def test_long_work_goes_on_by_itself_and_shows_its_progress(page, queue):
-    made = queue(f"{HELD}queue 12000")
+    made = queue(f"{HELD_SLEEPER}queue 12000")
     visit(page, f"/submissions/{made['id']}/")
     click(page, "Remove all")
     page.evaluate(
@@ -92,7 +92,7 @@ def test_output_is_followed_and_the_job_is_steered_from_its_page(page, pool, que
 
 
 def test_attributes_are_searched_checked_and_edited_by_keyboard(page, pool, queue):
-    label = first_job(queue(f"{HELD}+Size = 4\nqueue"))
+    label = first_job(queue(f"{HELD_SLEEPER}+Size = 4\nqueue"))
     visit(page, f"/jobs/{label}/attributes/")
     page.get_by_label("Search the attributes").fill("size = 4")
     expect(page.locator("#attributes tbody tr")).to_have_count(1)
@@ -109,7 +109,7 @@ def test_attributes_are_searched_checked_and_edited_by_keyboard(page, pool, queu
 
 
 def test_another_user_sees_a_summary_row_and_no_more(open_as, queue):
-    made = queue(f"{HELD}arguments = a-secret\nqueue")
+    made = queue(f"{HELD_SLEEPER}arguments = a-secret\nqueue")
     page, label = open_as("ada"), first_job(made)
     visit(page, f"/submissions/{made['id']}/")
     expect(row(page, label)).to_contain_text("Held")

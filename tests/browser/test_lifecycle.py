@@ -7,7 +7,7 @@ import psutil
 from playwright.sync_api import expect
 
 from benchmarks.pools import until
-from tests.browser.steps import click, confirm, first_job, row, visit, without_reloading
+from tests.browser.steps import SUBMISSION, click, confirm, first_job, row, visit, without_reloading
 from tests.helpers import HELD, REMOVED, RUNNING, archived, read
 
 DESCRIPTION = "executable = /bin/sleep\narguments = 3600\nrequirements = true\ninitialdir = /tmp\nqueue"
@@ -28,7 +28,7 @@ def submit_in_the_form(page):
     for label, text in typed.items():
         page.get_by_label(label, exact=True).fill(text)
     click(page, "Submit")
-    page.wait_for_url(re.compile(r"/submissions/\d+/"))
+    page.wait_for_url(SUBMISSION)
     expect(page.get_by_role("heading", level=1)).to_have_text("aaa")
     return page.locator("#jobs tbody th").inner_text()
 
@@ -65,7 +65,7 @@ def live_through(page, pool, label, state, act):
         assert read(pool, label, "JobStatus") == []
 
 
-def test_one_name_lives_three_times(page, pool, queue):
+def test_three_jobs_of_one_name_are_each_held_released_and_removed_by_another_way_in(page, pool, queue):
     def on_the_jobs_page(word):
         click(page.locator("#heading"), word)
         if word == "Remove":

@@ -4,7 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.browser.steps import HELD, STUCK, click, confirm, first_job, visit
+from tests.browser.steps import HELD_SLEEPER, STUCK, click, confirm, first_job, visit
 
 SLEEPERS = "executable = /bin/sleep\narguments = 600\nqueue 3"
 
@@ -22,7 +22,7 @@ def test_the_overview_follows_the_pool_and_leads_to_what_needs_attention(page, q
 
 
 def test_search_finds_a_submission_and_a_job_from_the_keyboard(page, queue):
-    label = first_job(queue(f"{HELD}queue", "Protein folding"))
+    label = first_job(queue(f"{HELD_SLEEPER}queue", "Protein folding"))
     page.goto("/")
     for text, found in (("protein", "Protein folding"), (label, f"Job {label}")):
         page.keyboard.type(f"/{text}\n")
@@ -43,6 +43,9 @@ def test_the_map_leads_to_a_machine_that_can_be_drained(page, queue):
     click(page, "Stop draining")
     expect(page.locator("#drain")).to_be_visible()
 
+
+def test_adding_a_machine_gives_the_command_that_joins_it(page):
+    """node9 stays in the shared pool and never joins, so the other tests pass over it."""
     visit(page, "/machines/")
     click(page, "Add a machine")
     page.get_by_role("dialog").get_by_label("Name").fill("node9")
@@ -58,7 +61,7 @@ def test_a_token_is_shown_once_and_works_until_it_is_revoked(open_as, pool):
     click(page, "Make token")
     secret = page.locator("#secret").inner_text()
     assert pool.api("GET", "/submissions", token=secret)[0] == 200
-    assert pool.api("POST", "/submissions", {"description": f"{HELD}queue"}, token=secret)[0] == 403
+    assert pool.api("POST", "/submissions", {"description": f"{HELD_SLEEPER}queue"}, token=secret)[0] == 403
     page.reload()
     assert secret not in page.content()
     page.on("dialog", lambda question: question.accept())
@@ -69,7 +72,7 @@ def test_a_token_is_shown_once_and_works_until_it_is_revoked(open_as, pool):
 
 def test_every_page_is_accessible_in_both_themes_and_widths(page, open_as, queue, accessible):
     failed = queue("executable = /bin/sh\narguments = \"-c 'echo out; exit 1'\"\nqueue", "a-long-name-" * 12)
-    held, stuck = queue(f"{HELD}queue 2"), queue(f"{STUCK}queue")
+    held, stuck = queue(f"{HELD_SLEEPER}queue 2"), queue(f"{STUCK}queue")
     queue(SLEEPERS)
     visit(page, f"/jobs/{first_job(failed)}/")
     expect(page.get_by_role("link", name="stdout")).to_be_visible()

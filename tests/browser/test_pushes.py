@@ -1,6 +1,6 @@
 from playwright.sync_api import expect
 
-from tests.browser.steps import HELD, STUCK, click, confirm, first_job, row, visit, without_reloading
+from tests.browser.steps import HELD_SLEEPER, STUCK, click, confirm, first_job, row, visit, without_reloading
 
 
 def test_a_push_keeps_ticks_typed_text_focus_and_scroll_position(page, pool, queue):
@@ -44,7 +44,7 @@ def test_a_page_that_loses_its_socket_says_so_and_catches_up(page, pool, queue):
             socket.connect_to_server()
 
     page.route_web_socket("**/live/**", relay)
-    label = first_job(queue(f"{HELD}queue"))
+    label = first_job(queue(f"{HELD_SLEEPER}queue"))
     visit(page, f"/jobs/{label}/")
     warning = page.get_by_text("lost its connection")
     with without_reloading(page):

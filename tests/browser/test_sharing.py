@@ -5,6 +5,8 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.steps import click
+
 SITE = """NUM_CPUS = 8
 GROUP_NAMES = ocean, ocean.deep, ice
 GROUP_QUOTA_ocean = 4
@@ -29,10 +31,6 @@ ADMIN_PAGES = [
 ]
 
 
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
 def figures(page, group):
     """Its quota, share, use and waiting demand."""
     return page.locator(f'[id="group-{group}"] td.number')
@@ -48,19 +46,19 @@ def test_a_quota_is_previewed_takes_effect_and_is_undone_by_a_snapshot(pool, wor
 
     page.goto("/admin/scheduler/configurationsnapshot/add/")
     page.get_by_label("Name").fill("Monday")
-    press(page, "Save")
+    click(page, "Save")
     page.goto("/jobs/1.5/")
     expect(page.locator("#why-waiting")).to_contain_text("Its group ice is at its quota of 2 cores")
     page.get_by_role("link", name="Change the quota").click()
     page.get_by_role("link", name="ice", exact=True).click()
     page.get_by_label("Static quota").fill("-1")
-    press(page, "Save")
+    click(page, "Save")
     expect(page.get_by_text("A quota cannot be negative.")).to_be_visible()
     page.get_by_label("Static quota").fill("4")
-    press(page, "Save")
+    click(page, "Save")
     expect(page.locator("#preview").get_by_role("row", name="ice")).to_have_text(re.compile(r"2\D+4\D+2\D+4"))
     accessible(page)
-    press(page, "Save this change")
+    click(page, "Save this change")
     expect(figures(watcher, "ice")).to_have_text(["4", "4", "4", "2"])
 
     page.goto("/admin/scheduler/configurationchange/")
@@ -68,7 +66,7 @@ def test_a_quota_is_previewed_takes_effect_and_is_undone_by_a_snapshot(pool, wor
     accessible(page)
     page.goto("/admin/scheduler/configurationsnapshot/")
     page.get_by_role("link", name="Restore").click()
-    press(page, "Restore")
+    click(page, "Restore")
     expect(figures(watcher, "ice")).to_have_text(["2", "2", "4", "2"])
 
     for path in SHARING_PAGES:
@@ -87,25 +85,25 @@ def test_a_tag_a_fix_and_a_rule_reach_waiting_jobs(pool, work, page, accessible)
     page.get_by_label("Attributes").fill("HasMesher = true")
     page.get_by_label("Settings").fill("START = (")
     page.get_by_role("checkbox").check()
-    press(page, "Save")
+    click(page, "Save")
     expect(page.get_by_text("is not a valid expression")).to_be_visible()
     accessible(page)
     page.get_by_label("Settings").fill("")
-    press(page, "Save")
+    click(page, "Save")
 
     page.goto("/jobs/1.0/")
     expect(page.locator("#why-waiting")).to_contain_text("Did you mean HasMesher?")
     accessible(page)
-    press(page, "Change HasMeshr to HasMesher")
+    click(page, "Change HasMeshr to HasMesher")
     expect(page.locator("#why-waiting")).to_be_hidden()
 
     page.goto("/admin/import/")
     page.get_by_label("Text").fill("SYSTEM_PERIODIC_HOLD = JobStatus == 1\nDAEMON_LIST = MASTER")
-    press(page, "Preview")
+    click(page, "Preview")
     expect(page.locator("#preview")).to_contain_text("would hold 1 job")
     expect(page.locator("#preview").get_by_role("listitem")).to_have_text("DAEMON_LIST")
     accessible(page)
-    press(page, "Import")
+    click(page, "Import")
     page.goto("/jobs/1.1/")
     expect(page.get_by_text("SYSTEM_PERIODIC_HOLD").first).to_be_visible()
 

@@ -3,10 +3,8 @@ import zipfile
 
 from playwright.sync_api import expect
 
-from tests.browser.steps import click
+from tests.browser.steps import SUBMISSION, click, visit
 from tests.helpers import script
-
-SUBMISSION = re.compile(r"/submissions/\d+/")
 
 
 def test_a_script_and_its_input_run_once_for_each_value_despite_a_double_click(page, pool, work):
@@ -87,6 +85,8 @@ def test_jobs_that_came_from_the_shell_are_rerun_in_their_folder(page, pool, wor
     settings = "executable = add.sh\narguments = $(f)\ntransfer_input_files = $(f)\noutput = $(f).sum\n"
     (work / "add.sub").write_text(f"{settings}queue f in (a, b)\n")
     pool.run("condor_submit", "-batch-name", "from-the-shell", "add.sub", cwd=work)
+    visit(page, "/")
+    expect(page.locator("#overview")).to_contain_text("failed in from-the-shell")
     page.goto("/submissions/?q=from-the-shell")
     page.get_by_role("link", name="from-the-shell").click()
     page.get_by_role("link", name="Rerun 1 failed").click()
@@ -164,3 +164,4 @@ def test_a_half_typed_start_time_is_not_taken_for_none(page, pool):
     page.locator("#queue").click()
     page.wait_for_url(SUBMISSION)
     assert len(pool.rows("condor_q", "-constraint", "DeferralTime > 0", "-af", "ClusterId")) == 1
+    assert len(pool.api("GET", "/submissions?name=half-typed")[1]["submissions"]) == 1
