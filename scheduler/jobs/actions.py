@@ -112,8 +112,7 @@ def _load(request: Request, keys: list[int], book: Ledger) -> list[Job]:
 
 def act_on_job(by: User, request: Request, label: str) -> Job:
     """Act on one job and return it, or raise the reason why not."""
-    job = find_job(label)
-    access.require_control(by, job)
+    job = queries.controlled_job(by, label)
     apply = _step(by, request)
     if job.is_mirrored:
         for cause in _ask_htcondor(by, request, [job.id])[1]:

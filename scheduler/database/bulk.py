@@ -1,140 +1,30 @@
-"""What differs between the two databases: the writer's lock, hints to the planner, and bulk writes."""
+"""Reading and writing many rows in few statements, past the ORM."""
 
 from __future__ import annotations
 
 import math
-import threading
-import time
-import zlib
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
 from itertools import chain, islice
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import msgspec
-from django.db import connection, models, transaction
-from django.db.backends.utils import CursorWrapper
+from django.db import connection, models
 from django.db.models.expressions import RawSQL
 
-T = TypeVar("T")
-Rows = TypeVar("Rows", bound=models.QuerySet[Any])
+from scheduler.database.hints import planned_once
+from scheduler.database.vendor import on_postgresql
 
-_WRITER = 1
+T = TypeVar("T")
+
 _MANY_ROWS = 20  # from which one UPDATE of them all costs PostgreSQL less than one for each
 _SQLITE_PARAMETERS = 999  # the most in one statement that every build takes
-_PLANS_LAST_SECONDS = 2
-_plans = threading.local()
-_local_writer = threading.RLock()  # SQLite's own wait polls, with ever longer sleeps
-_local_locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
-
-
-def _postgresql() -> bool:
-    return connection.vendor == "postgresql"
-
-
-def planned_once() -> CursorWrapper:
-    """A cursor for frequent statements whose best plan is the same for any values, as when they go by key.
-
-    PostgreSQL takes longer to plan one than to run it. A plan suits the table's size, so none is kept long.
-    """
-    cursor = connection.cursor()
-    if _postgresql():
-        if time.monotonic() > getattr(_plans, "stale_at", 0):
-            with connection.wrap_database_errors:  # past Django's log, so that counts of queries stay steady
-                connection.connection.execute("DISCARD PLANS")
-            _plans.stale_at = time.monotonic() + _PLANS_LAST_SECONDS
-        # Django's own cursor puts the values into the text, so nothing that it runs is ever prepared
-        cursor.cursor = connection.Database.Cursor(connection.connection)  # type: ignore[attr-defined]
-    return cursor
-
-
-@contextmanager
-def writing() -> Iterator[None]:
-    """A transaction as the pool's only writer. Keep it short: plan, expand and evaluate outside."""
-    with nullcontext() if _postgresql() else _local_writer, transaction.atomic():
-        if _postgresql():
-            with connection.cursor() as cursor:
-                cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_WRITER])
-        yield
-
-
-def end_frozen_writer(silent_seconds: float) -> bool:
-    """Have PostgreSQL roll back a writer that others wait for, if it has heard nothing from it for so long.
-
-    `idle_in_transaction_session_timeout` would miss one that froze in the middle of a COPY.
-    """
-    with connection.cursor() as cursor:
-        cursor.execute(
-            """WITH lock AS (
-                SELECT pid, granted FROM pg_locks
-                WHERE locktype = 'advisory' AND classid = 0 AND objid = %s AND objsubid = 1
-                AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
-            )
-            SELECT pg_terminate_backend(pid) FROM lock JOIN pg_stat_activity USING (pid)
-            WHERE granted AND wait_event_type = 'Client' AND state_change < now() - %s * interval '1 second'
-            AND EXISTS (SELECT FROM lock WHERE NOT granted)""",
-            [_WRITER, silent_seconds],
-        )
-        return bool(cursor.fetchall())
-
-
-@contextmanager
-def one_at_a_time(name: str) -> Iterator[None]:
-    """Wait until no other thread or process is doing the named work. This opens no transaction."""
-    if not _postgresql():  # the embedded stack does all such work in one process
-        with _local_locks[name]:
-            yield
-        return
-    key = _WRITER + 1 + zlib.crc32(name.encode())
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_advisory_lock(%s)", [key])
-        try:
-            yield
-        finally:
-            cursor.execute("SELECT pg_advisory_unlock(%s)", [key])
 
 
 def chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
     remaining = iter(items)
     while chunk := list(islice(remaining, size)):
         yield chunk
-
-
-def unindexed(column: str) -> models.Expression:
-    """A whole number's column, in a form whose index SQLite will not prefer to a better, partial one."""
-    return models.ExpressionWrapper(models.F(column) + 0, models.BigIntegerField())
-
-
-class Loose(models.Func):
-    """A condition whose index is used only for want of another. Of bounds on a key, SQLite takes just one."""
-
-    template = "(%(expressions)s)"
-    output_field = models.BooleanField()
-
-    def as_sqlite(self, compiler: Any, connection: Any, **_: Any) -> Any:
-        return self.as_sql(compiler, connection, template="likely(%(expressions)s)")
-
-
-class Leading(models.Func):
-    """A column's equality to a number, for a query that is ordered by that column and then by id.
-
-    Given `=`, PostgreSQL would read every row in order of id until it had enough with a common number.
-    """
-
-    template, arg_joiner = "%(expressions)s", " = "
-    output_field = models.BooleanField()
-
-    def as_postgresql(self, compiler: Any, connection: Any) -> Any:
-        return self.as_sql(compiler, connection, template="%(expressions)s])", arg_joiner=" = ANY(ARRAY[")
-
-
-def resumed(rows: Rows, cursor: models.Q) -> Rows:
-    """The rows from a cursor on. It must come first, or SQLite reads from another bound up to it each time.
-
-    A BETWEEN would win all the same, so a range that is paged through is written as two comparisons.
-    """
-    return cast(Rows, rows.model._default_manager.filter(cursor) & rows)
 
 
 def as_json(value: object) -> str:
@@ -156,11 +46,11 @@ def _unbroken(keys: Collection[int]) -> tuple[int, int] | None:
 
 def packed(keys: Iterable[int]) -> str:
     text = as_json(list(keys))
-    return f"{{{text[1:-1]}}}" if _postgresql() else text
+    return f"{{{text[1:-1]}}}" if on_postgresql() else text
 
 
 def unpacking() -> str:
-    return "SELECT unnest(%s::bigint[])" if _postgresql() else "SELECT value FROM json_each(%s)"
+    return "SELECT unnest(%s::bigint[])" if on_postgresql() else "SELECT value FROM json_each(%s)"
 
 
 def quoted(model: type[models.Model], columns: Sequence[str]) -> tuple[str, list[str]]:
@@ -172,7 +62,7 @@ def all_alike(model: type[models.Model], keys: Collection[int], columns: Sequenc
     """Whether these are many rows, one after another, that all agree in the columns."""
     if not (ends := _unbroken(keys)):
         return False
-    (table, names), same = quoted(model, columns), "IS NOT DISTINCT FROM" if _postgresql() else "IS"
+    (table, names), same = quoted(model, columns), "IS NOT DISTINCT FROM" if on_postgresql() else "IS"
     agree = " AND ".join(f"other.{name} {same} head.{name}" for name in names)
     with connection.cursor() as cursor:
         cursor.execute(
@@ -188,7 +78,7 @@ def insert(model: type[models.Model], columns: Sequence[str], rows: Sequence[Seq
         return
     table, names = quoted(model, columns)
     with connection.cursor() as cursor:
-        if _postgresql():
+        if on_postgresql():
             with (
                 connection.wrap_database_errors,
                 cursor.copy(f"COPY {table} ({', '.join(names)}) FROM STDIN") as copy,
@@ -241,7 +131,7 @@ def update(model: type[models.Model], changes: dict[int, dict[str, Any]], *alway
         shared = rows[0][:-1]
         if all(row[:-1] == shared for row in rows):
             update_alike(model, [row[-1] for row in rows], changes[rows[0][-1]], *always)
-        elif _postgresql() and len(rows) >= _MANY_ROWS:
+        elif on_postgresql() and len(rows) >= _MANY_ROWS:
             table, names = quoted(model, columns)
             taken = [*(f"{name} = given.{name}" for name in names), *always]
             given = f"SELECT id, {', '.join(names)} FROM json_populate_recordset(NULL::{table}, %s)"
@@ -270,17 +160,3 @@ def _as_records(model: type[models.Model], columns: list[str], rows: list[tuple[
 def delete(rows: models.QuerySet[Any]) -> int:
     """One statement, for rows that nothing refers to. Django's own `delete` would load each."""
     return int(rows._raw_delete(rows.db) or 0)  # None if the filter could match nothing
-
-
-@contextmanager
-def one_moment() -> Iterator[None]:
-    """Every query inside sees the same commit, and no writer waits for them."""
-    if connection.in_atomic_block:
-        yield
-        return
-    with connection.cursor() as cursor:
-        cursor.execute("BEGIN ISOLATION LEVEL REPEATABLE READ" if _postgresql() else "BEGIN DEFERRED")
-        try:
-            yield
-        finally:
-            cursor.execute("ROLLBACK")
