@@ -18,6 +18,7 @@ from scheduler import database
 from scheduler.grid import keys, pools
 from scheduler.grid.mirror import calls, owners, recording, turns
 from scheduler.language import classads
+from scheduler.language.strings import words
 from scheduler.models import AttachedPool, Keyring, PoolOwner, RemoteCluster, User
 
 _REMOVE_THEM = "Remove them first, with condor_rm -forcex if the pool no longer answers."
@@ -61,7 +62,7 @@ class PoolForm(forms.ModelForm[AttachedPool]):
         return ""
 
     def clean_attributes(self) -> str:
-        names = list(dict.fromkeys(self.cleaned_data["attributes"].replace(",", " ").split()))
+        names = list(dict.fromkeys(words(self.cleaned_data["attributes"])))
         if len(names) > recording.MOST_NAMES:
             raise forms.ValidationError(f"At most {recording.MOST_NAMES} can be added.")
         with as_form_error():

@@ -11,6 +11,7 @@ from console.cli.output import say
 from console.cli.value_text import shown, style_for
 from scheduler.errors import BadInput
 from scheduler.language.old_strings import from_old
+from scheduler.language.strings import words
 from scheduler.language.values import Ad
 
 TYPE_CHECKING = False
@@ -82,7 +83,7 @@ def print_table(arguments: Arguments, heading: str, lines: Iterable[str]) -> Non
 
 
 def _ads(arguments: Arguments, fetch: Fetch, keys: Sequence[str]) -> Iterator[Ad]:
-    names = " ".join(arguments.values("attributes")).replace(",", " ").split()
+    names = words(" ".join(arguments.values("attributes")))
     if chosen := arguments.values("autoformat"):
         names = [*{name.lower(): name for name in (*names, *chosen, *keys)}.values()]
     for _, *values in fetch(names or None, True):

@@ -9,6 +9,7 @@ from typing import Any
 from django import forms
 
 from console.common.forms import FieldError, blaming
+from scheduler.language.strings import words
 from scheduler.language.submit import literal_text
 
 DEFAULT_REGION = "us-east-1"
@@ -48,7 +49,7 @@ def lines_for(fields: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if not fields["ec2_ami_id"]:
         raise FieldError("ec2_ami_id", "Give the id of the image to start.")
     place = fields["ec2_region"] or DEFAULT_REGION
-    groups = fields["ec2_groups"].replace(",", " ").split()
+    groups = words(fields["ec2_groups"])
     profile = "ec2_iam_profile_arn" if fields["ec2_profile"].startswith("arn:") else "ec2_iam_profile_name"
     settings = [
         ("ec2_region", "grid_resource", f"ec2 {place if '/' in place else _endpoint(place)}"),

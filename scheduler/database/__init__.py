@@ -17,4 +17,26 @@ from scheduler.database.bulk import (
 from scheduler.database.hints import Leading, Loose, planned_once, resumed, unindexed
 from scheduler.database.locks import end_frozen_writer, one_at_a_time, one_moment, writing
 
-__all__ = ["Leading", "Loose", "all_alike", "as_json", "chunks", "delete", "end_frozen_writer", "insert", "insert_alike", "listed", "one_at_a_time", "one_moment", "packed", "planned_once", "quoted", "resumed", "unindexed", "unpacking", "update", "update_alike", "writing"]
+__all__ = [
+    "Leading",
+    "Loose",
+    "all_alike",
+    "as_json",
+    "chunks",
+    "delete",
+    "end_frozen_writer",
+    "insert",
+    "insert_alike",
+    "listed",
+    "one_at_a_time",
+    "one_moment",
+    "packed",
+    "planned_once",
+    "quoted",
+    "resumed",
+    "unindexed",
+    "unpacking",
+    "update",
+    "update_alike",
+    "writing",
+]

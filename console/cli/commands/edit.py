@@ -7,6 +7,7 @@ from console.cli.flags import Arguments, Flag, is_integer, parse
 from console.cli.output import complain, say
 from console.cli.selection import CONSTRAINT, WHERE, Selection, client_for, is_job_id, select
 from scheduler.errors import BadInput, Conflict
+from scheduler.language import strings
 from scheduler.language.old_strings import from_old
 from scheduler.language.values import quote
 
@@ -41,7 +42,7 @@ def qedit(argv: list[str]) -> int:
 
 def _take_selection(arguments: Arguments, words: list[str]) -> Selection:
     """Take the leading words that name jobs. Here an owner narrows the ids, as in HTCondor."""
-    named = " ".join(arguments.values("jobids")).replace(",", " ").split()
+    named = strings.words(" ".join(arguments.values("jobids")))
     constraints = arguments.expressions("constraint") + [
         f"Owner == {quote(o)}" for o in arguments.values("owner")
     ]

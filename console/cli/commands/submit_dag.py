@@ -18,6 +18,7 @@ from scheduler.errors import BadInput, Conflict
 from scheduler.language.dag.local import gather, rescue_numbers
 from scheduler.language.dag.reader import rescue_path, variables_of
 from scheduler.language.dag.workflow import Options, Workflow
+from scheduler.language.strings import words
 from scheduler.language.text_files import read_text
 
 USAGE = """condor_submit_dag [FLAG...] DAG_FILE...
@@ -148,7 +149,7 @@ def _rescue_wanted(arguments: Arguments) -> int | None:
 
 
 def _environment(arguments: Arguments, workflow: Workflow) -> dict[str, str]:
-    included = [name for names in arguments.values("include_env") for name in names.replace(",", " ").split()]
+    included = words(" ".join(arguments.values("include_env")))
     patterns = (
         ["*"] if "import_env" in arguments else [*_USUAL_VARIABLES, *workflow.wanted_variables, *included]
     )
