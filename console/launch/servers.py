@@ -62,6 +62,7 @@ def _postgresql(home: Home, port: int, closing: ExitStack) -> tuple[Child, str]:
         "--unix_socket_directories=",
         "--max_connections=200",
         "--jit=off",
+        "--wal_writer_delay=10ms",  # so that a large transaction's log is mostly written before it commits
     ]
     command = [str(initdb.with_name("postgres")), "-D", f"{reached}/data", f"--port={port}", *settings]
     server = Child("PostgreSQL", command, signal.SIGINT, stdout=log, stderr=log, **options)

@@ -10,7 +10,7 @@ from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet, Subquery, 
 from scheduler import database
 from scheduler.dags.invariants import dags_add_up
 from scheduler.grid.invariants import launches_agree_with_jobs
-from scheduler.models import Cluster, Event, Job, Run, Slot, State, Submission
+from scheduler.models import Cluster, Event, Job, Run, Shape, Slot, State, Submission
 from scheduler.models.jobs import ACTIVE, FINISHED, job_label
 from scheduler.models.submissions import TOTALS, Universe
 
@@ -106,6 +106,14 @@ def _no_reason_is_lost() -> Iterator[str]:
     yield from _each(held.filter(why__isnull=False).exclude(kept), "lost the reason for its latest hold")
 
 
+def _jobs_have_their_subjects() -> Iterator[str]:
+    jobs = Job.objects.all()
+    yield from _each(jobs.exclude(submission=F("cluster__submission")), "is not in its cluster's submission")
+    yield from _each(jobs.exclude(owner=F("cluster__owner")), "does not belong to its cluster's owner")
+    no_shape = ~Exists(Shape.objects.filter(id=OuterRef("shape")))
+    yield from _each(jobs.filter(no_shape, shape__isnull=False), "has a shape that does not exist")
+
+
 def _events_have_their_subjects() -> Iterator[str]:
     no_job = Q(job__isnull=False) & ~Exists(Job.objects.filter(id=OuterRef("job")))
     no_cluster = ~Exists(Cluster.objects.filter(id=OuterRef("cluster")))
@@ -122,6 +130,7 @@ CHECKS: list[Callable[[], Iterator[str]]] = [
     dags_add_up,
     launches_agree_with_jobs,
     _no_reason_is_lost,
+    _jobs_have_their_subjects,
     _events_have_their_subjects,
 ]
 

@@ -53,8 +53,9 @@ class _OwnNumberMayPass(Func):
 
     def as_postgresql(self, compiler: Any, connection: Any) -> Any:
         text = f"({compiler.compile(self.source_expressions[0])[0]} ->> %s)"
-        sql = f"CASE WHEN {text} ~ '^[1-9][0-9]{{0,17}}$' THEN {text}::bigint {self.passes} ELSE true END"
-        return sql, [self.name] * 2
+        # A bounded repeat in the pattern would take half as long again
+        is_whole = f"{text} ~ '^[1-9][0-9]*$' AND octet_length({text}) < 19"
+        return f"CASE WHEN {is_whole} THEN {text}::bigint {self.passes} ELSE true END", [self.name] * 3
 
 
 def implied_by(constraint: str, user: User, mirrored: bool) -> Q:

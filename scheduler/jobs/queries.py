@@ -8,8 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import Count, Q, Sum
-from django.db.models.lookups import In
+from django.db.models import Count, F, Q, Sum
 
 from scheduler import access, database
 from scheduler.errors import BadInput
@@ -20,7 +19,7 @@ from scheduler.jobs.selection import Selection, candidates, find_job
 from scheduler.language import classads
 from scheduler.language.values import Ad
 from scheduler.models import Cluster, Job, State, Submission, User
-from scheduler.models.jobs import FINISHED, JobQuerySet
+from scheduler.models.jobs import FINISHED, PROCS_PER_CLUSTER, JobQuerySet
 from scheduler.models.submissions import Universe
 
 BATCH = 5000
@@ -175,10 +174,9 @@ def _counted_by_submission(jobs: JobQuerySet, owner: User | None) -> Counter[int
         *sums, controllers = unfinished.aggregate(
             *(Sum(state.word) for state in states), Sum("controllers")
         ).values()
-        untold = Q(In(database.unindexed("state"), FINISHED))
+        counts = Counter({state.value: count or 0 for state, count in zip(states, sums, strict=True)})
         if controllers:
             dags = Cluster.objects.filter(submission__in=unfinished, universe=Universe.SCHEDULER)
-            untold |= Q(cluster_id__in=dags.values("id"))
-        return _counted(Job.objects.filter(untold) & jobs) + Counter(  # the cheapest test first
-            {state: count or 0 for state, count in zip(states, sums, strict=True)}
-        )
+            keys = dags.values_list(F("id") * PROCS_PER_CLUSTER)  # a controller is its cluster's only job
+            counts += _counted(jobs.filter(id__in=keys).exclude(state__in=FINISHED))
+        return counts + _counted(jobs.lingering())

@@ -48,6 +48,8 @@ class State(models.IntegerChoices):
 FINISHED = (State.REMOVED, State.COMPLETED)
 ACTIVE = (State.RUNNING, State.SUSPENDED)
 _UNSHAPED = Q(state=State.IDLE, in_queue=True, run=None, shape=None)
+# A range, since SQLite does not see that a list of parameters is the index's own list
+_LINGERING = Q(state__gte=State.REMOVED, state__lte=State.COMPLETED, in_queue=True)
 
 
 class Shape(models.Model):
@@ -92,6 +94,10 @@ class JobQuerySet(models.QuerySet["Job"]):
     def history(self) -> JobQuerySet:
         return self.filter(left_at__isnull=False)
 
+    def lingering(self) -> JobQuerySet:
+        """Finished, and still in the queue. They are found first, or SQLite reads an owner's history."""
+        return self.filter(id__in=Job.objects.filter(_LINGERING).values("id"))
+
     def waiting(self) -> JobQuerySet:
         """Those that may be given a slot now, in the order in which each shape's get one."""
         return self.published().filter(shape__isnull=False).order_by("-priority", "id")
@@ -106,8 +112,21 @@ class Job(models.Model):
 
     id: models.BigIntegerField[int, int] = KeyField(primary_key=True)
     cluster = models.ForeignKey(Cluster, models.DO_NOTHING, db_index=False, related_name="+")
-    submission = models.ForeignKey(Submission, models.DO_NOTHING, db_index=False, related_name="jobs")
-    owner = models.ForeignKey(User, models.PROTECT, db_index=False, related_name="jobs")
+    # These two are the cluster's, whose own keys protect them, and no shape is ever deleted. PostgreSQL's
+    # check of the three would be a third of a bulk submit, so `check-pool` tests them.
+    submission = models.ForeignKey(
+        Submission, models.DO_NOTHING, db_index=False, db_constraint=False, related_name="jobs"
+    )
+    owner = models.ForeignKey(User, models.PROTECT, db_index=False, db_constraint=False, related_name="jobs")
+    shape = models.ForeignKey(
+        Shape,
+        models.DO_NOTHING,
+        null=True,
+        blank=True,
+        db_index=False,
+        db_constraint=False,
+        related_name="jobs",
+    )
     attributes = models.JSONField(default=dict, blank=True, help_text="Those that differ from the cluster's.")
     version = models.PositiveIntegerField(db_default=0, default=0, help_text="Grows with every change.")
 
@@ -115,9 +134,6 @@ class Job(models.Model):
     last_state = models.PositiveSmallIntegerField(choices=State, null=True, blank=True)
     in_queue = models.BooleanField(default=True)
     priority = models.IntegerField(default=0)
-    shape = models.ForeignKey(
-        Shape, models.DO_NOTHING, null=True, blank=True, db_index=False, related_name="jobs"
-    )
     run = models.ForeignKey("Run", models.DO_NOTHING, null=True, blank=True, db_index=False, related_name="+")
     host = models.TextField(db_default="", default="", blank=True, help_text="The slot of its latest run.")
     away = models.BooleanField(db_default=False, default=False, help_text="It has an open Launch.")
@@ -169,6 +185,7 @@ class Job(models.Model):
     objects = JobQuerySet.as_manager()
 
     class Meta:
+        # On PostgreSQL, migration 0012 sets how some of these are stored. One that is made anew loses that.
         indexes = [
             # Lists and their filters: scheduler/jobs/selection.py
             models.Index(fields=["state", "id"], name="job_by_state"),
@@ -176,6 +193,8 @@ class Job(models.Model):
             models.Index(fields=["submission", "id"], name="job_by_submission"),
             models.Index(fields=["id", "state", "cluster"], condition=Q(in_queue=True), name="job_queue"),
             models.Index(fields=["left_at", "id"], condition=Q(left_at__isnull=False), name="job_history"),
+            # JobQuerySet.lingering
+            models.Index(fields=["state", "id"], condition=_LINGERING, name="job_lingering"),
             # Causes of holds, and failures: console/common/attention.py and console/common/jobs/filters.py
             models.Index(
                 fields=["hold_code", "hold_subcode", "owner", "id"],

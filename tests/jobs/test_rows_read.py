@@ -7,7 +7,7 @@ from django.db import connection
 
 from scheduler import tasks
 from scheduler.grid import manager
-from scheduler.jobs import queries
+from scheduler.jobs import actions, queries
 from scheduler.jobs.selection import Selection, candidates
 from scheduler.models import Job
 from scheduler.models.jobs import job_key
@@ -67,3 +67,12 @@ def test_looking_for_work_reads_no_job_that_is_only_waiting(grid):
         manager.look()
         assert not deadlines.some_came_due()
         assert not cycle._any_unshaped(2e9)
+
+
+def test_totals_read_neither_the_queue_nor_history(grid, owner):
+    grid.submit(f"{SLEEPER}queue 2000")
+    actions.act(owner, actions.Request(actions.Action.REMOVE), Selection())
+    grid.submit(f"{SLEEPER}queue 2000")
+    for selection in (Selection(), Selection(mine=True)):
+        with fewer_steps_than(1000):
+            assert queries.totals(owner, selection)["idle"] == 2000

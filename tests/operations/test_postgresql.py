@@ -1,4 +1,4 @@
-"""What only the full stack's database does: kept plans, and a writer in another process."""
+"""What only the full stack's database does: kept plans, roomy indexes, and a writer in another process."""
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -49,3 +49,11 @@ def test_a_frozen_writer_is_rolled_back_once_another_has_waited_for_it(transacti
         assert not database.end_frozen_writer(3600), "it may only be slow"
         until(lambda: database.end_frozen_writer(0))
         assert waiter.result(30) == "written"
+
+
+def test_the_job_indexes_that_every_change_touches_have_room_for_it(db):
+    """A migration that makes one anew must set this again."""
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT relname FROM pg_class WHERE 'fillfactor=45' = ANY(reloptions)")
+        roomy = {name for (name,) in cursor.fetchall()}
+    assert roomy == {"scheduler_job_pkey", "job_by_owner", "job_by_submission", "job_queue"}
