@@ -1,4 +1,4 @@
-"""All that differs between SQLite and PostgreSQL."""
+"""Locks, hints to the planner and bulk writes, on SQLite and on PostgreSQL."""
 
 from scheduler.database.bulk import (
     all_alike,
@@ -14,8 +14,9 @@ from scheduler.database.bulk import (
     update,
     update_alike,
 )
-from scheduler.database.hints import Leading, Loose, planned_once, resumed, unindexed
+from scheduler.database.hints import Leading, Loose, indexed_meanwhile, planned_once, resumed, unindexed
 from scheduler.database.locks import end_frozen_writer, one_at_a_time, one_moment, writing
+from scheduler.database.vendor import on_postgresql
 
 __all__ = [
     "Leading",
@@ -25,9 +26,11 @@ __all__ = [
     "chunks",
     "delete",
     "end_frozen_writer",
+    "indexed_meanwhile",
     "insert",
     "insert_alike",
     "listed",
+    "on_postgresql",
     "one_at_a_time",
     "one_moment",
     "packed",

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
 from django.db import connection, models
@@ -31,6 +33,27 @@ def planned_once() -> CursorWrapper:
         # Django's own cursor puts the values into the text, so nothing that it runs is ever prepared
         cursor.cursor = connection.Database.Cursor(connection.connection)  # type: ignore[attr-defined]
     return cursor
+
+
+@contextmanager
+def indexed_meanwhile(*keys: models.ForeignKey[Any, Any]) -> Iterator[None]:
+    """For deleting many rows that these keys may refer to, or each would cost a reading of the keys' tables.
+
+    Use it as the writer. A lasting index would slow every change to those tables.
+    """
+    checked = [key for key in keys if key.db_constraint or not on_postgresql()]  # type: ignore[attr-defined]
+    for at, key in enumerate(checked):
+        _define(f"CREATE INDEX meanwhile_{at} ON {key.model._meta.db_table} ({key.column})")
+    yield
+    for at in range(len(checked)):
+        _define(f"DROP INDEX meanwhile_{at}")
+
+
+def _define(statement: str) -> None:
+    if on_postgresql():
+        connection.check_constraints()  # it changes no index while checks are waiting for the commit
+    with connection.cursor() as cursor:
+        cursor.execute(statement)
 
 
 def unindexed(column: str) -> models.Expression:

@@ -67,5 +67,9 @@ class Migration(migrations.Migration):
                 name="job_lingering",
             ),
         ),
+        migrations.AddIndex(
+            model_name="job",
+            index=models.Index(condition=models.Q(run__isnull=False), fields=["run"], name="job_by_run"),
+        ),
         migrations.RunPython(store_indexes_for_updates, migrations.RunPython.noop),
     ]

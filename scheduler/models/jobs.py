@@ -195,6 +195,8 @@ class Job(models.Model):
             models.Index(fields=["left_at", "id"], condition=Q(left_at__isnull=False), name="job_history"),
             # JobQuerySet.lingering
             models.Index(fields=["state", "id"], condition=_LINGERING, name="job_lingering"),
+            # The jobs of runs that are told to stop, and the database's check as history's runs are deleted
+            models.Index(fields=["run"], condition=Q(run__isnull=False), name="job_by_run"),
             # Causes of holds, and failures: console/common/attention.py and console/common/jobs/filters.py
             models.Index(
                 fields=["hold_code", "hold_subcode", "owner", "id"],

@@ -122,7 +122,7 @@ def _fill_tables(archive: zipfile.ZipFile, tables: Mapping[str, type[models.Mode
             cursor.execute(statement)
         for name in _KNOWN_TO_AGENTS:
             last = f"(SELECT COALESCE(MAX(id), 0) + {_ID_GAP} FROM {name})"
-            if connection.vendor == "postgresql":
+            if database.on_postgresql():
                 cursor.execute(f"SELECT setval(pg_get_serial_sequence(%s, 'id'), {last})", [name])
             else:
                 cursor.execute("DELETE FROM sqlite_sequence WHERE name = %s", [name])

@@ -35,7 +35,7 @@ def act_as(role: str) -> None:
     _new_role.set()
     if _reporter.acquire(blocking=False):
         threading.Thread(target=_keep_reporting, name="vitals", daemon=True).start()
-        if db.connection.vendor == "postgresql":
+        if database.on_postgresql():
             threading.Thread(target=_watch_the_writer, name="watchdog", daemon=True).start()
 
 

@@ -1,5 +1,6 @@
 """How many rows SQLite reads, counted in the steps of its virtual machine."""
 
+import time
 from contextlib import contextmanager
 
 import pytest
@@ -7,12 +8,14 @@ from django.db import connection
 
 from scheduler import tasks
 from scheduler.grid import manager
+from scheduler.grid.mirror import owners
 from scheduler.jobs import actions, queries
 from scheduler.jobs.selection import Selection, candidates
-from scheduler.models import Job
-from scheduler.models.jobs import job_key
+from scheduler.models import AttachedPool, Cluster, Job, PoolState, Submission
+from scheduler.models.jobs import CLUSTERS_PER_SCHEDD, job_key
 from scheduler.negotiation import cycle
 from scheduler.policy import deadlines
+from scheduler.upkeep import pruning
 from tests.cast import SLEEPER
 
 pytestmark = pytest.mark.skipif(connection.vendor != "sqlite", reason="PostgreSQL uses every bound on a key")
@@ -76,3 +79,39 @@ def test_totals_read_neither_the_queue_nor_history(grid, owner):
     for selection in (Selection(), Selection(mine=True)):
         with fewer_steps_than(1000):
             assert queries.totals(owner, selection)["idle"] == 2000
+
+
+def test_stopping_a_run_reads_no_other_job(grid):
+    agent = grid.join(cpus=1)
+    grid.submit()
+    grid.negotiate()
+    grid.submit(f"{SLEEPER}hold = true\nqueue 2000")
+    grid.act("hold", "1.0")
+    with fewer_steps_than(2000):
+        assert agent.session.orders().stop
+
+
+def test_pruning_reads_no_job_that_stays(grid):
+    grid.configure("HISTORY_RETENTION_DAYS = 30")
+    grid.join(cpus=10)
+    grid.submit(f"{SLEEPER}queue 10")
+    grid.negotiate()
+    for proc in range(10):
+        grid.finish(f"1.{proc}")
+    grid.submit(f"{SLEEPER}hold = true\nqueue 5000")
+    PoolState.objects.update(accounted_at=time.time())
+    with fewer_steps_than(15_000):
+        assert pruning.prune(time.time() + 31 * 86400) == 10
+
+
+def test_detaching_a_pool_does_not_read_our_jobs_for_each_of_its_clusters(grid, owner):
+    pool = AttachedPool.objects.create(name="campus", collector="127.0.0.1:1")
+    first = pool.schedds.create(id=1, name="one").id * CLUSTERS_PER_SCHEDD
+    batch = Submission.objects.create(owner=owner, pool=pool, first_cluster=first, created_at=0)
+    for key in range(first, first + 100):
+        Cluster.objects.create(id=key, submission=batch, owner=owner, ad={}, size=1, created_at=0)
+    grid.submit(f"{SLEEPER}queue 2000")
+    actions.act(owner, actions.Request(actions.Action.HOLD), Selection())
+    with fewer_steps_than(100_000):
+        owners.detach(pool)
+    assert Cluster.objects.count() == 1

@@ -40,18 +40,24 @@ def hand_over(owner: PoolOwner) -> None:
 def forget_jobs(pool: AttachedPool) -> None:
     """All that was mirrored of it. Nothing changes in the pool itself."""
     with database.writing():
-        for schedd in pool.schedds.all():
-            keys = blocks.keys_of(schedd.id)
-            block = [key // PROCS_PER_CLUSTER for key in keys]
-            database.delete(Event.objects.filter(job__id__range=keys))
-            database.delete(Event.objects.filter(job=None, cluster__id__range=block))
-            database.delete(Job.objects.filter(id__range=keys))
-            database.delete(RemoteCluster.objects.filter(schedd=schedd))
-            database.delete(Cluster.objects.filter(id__range=block))
+        if schedds := list(pool.schedds.values_list("id", flat=True)):
+            with database.indexed_meanwhile(Job.cluster.field, Event.cluster.field):
+                for schedd in schedds:
+                    _forget_clusters(schedd)
         pool.schedds.all().delete()
         pool.slots.all().delete()
         Submission.objects.filter(pool=pool).delete()
         signals.announce(signals.JOBS, signals.MACHINES)
+
+
+def _forget_clusters(schedd: int) -> None:
+    keys = blocks.keys_of(schedd)
+    block = [key // PROCS_PER_CLUSTER for key in keys]
+    database.delete(Event.objects.filter(job__id__range=keys))
+    database.delete(Event.objects.filter(job=None, cluster__id__range=block))
+    database.delete(Job.objects.filter(id__range=keys))
+    database.delete(RemoteCluster.objects.filter(schedd=schedd))
+    database.delete(Cluster.objects.filter(id__range=block))
 
 
 def detach(pool: AttachedPool) -> None:
