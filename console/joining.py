@@ -1,4 +1,4 @@
-"""The command that joins a machine, as the pages, the admin site, REST and `caraway add-machine` give it."""
+"""Inviting a machine, as the pages, the admin site, REST and `caraway add-machine` do."""
 
 import shlex
 from typing import Any, NamedTuple

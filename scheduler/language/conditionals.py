@@ -13,8 +13,8 @@ from typing import NamedTuple
 from scheduler import HTCONDOR_VERSION
 from scheduler.errors import BadInput
 
-_ASSIGNED = r"(?>(?:[\w.-]|\$\(\w+\))*)\s*@?=(?!=)"  # the keyword only begins the name of a macro
-_CONDITIONAL = re.compile(rf"(if|elif|else\s+if|else|endif)\b(?!{_ASSIGNED})\s*(.*)", re.IGNORECASE)
+_NAME_OF_A_MACRO = r"[^\s(!#]|\s*@?=(?!=)"  # what follows a keyword that is a macro's name, or begins one
+_CONDITIONAL = re.compile(rf"(if|elif|else\s+if|else|endif)(?!{_NAME_OF_A_MACRO})\s*(.*)", re.IGNORECASE)
 _VERSION = re.compile(r"version\s*([<>=!]=|[<>=])\s*(\d{1,9}(?:\.\d{1,9}){0,2})", re.IGNORECASE)
 _COMPARISONS = {
     "<": operator.lt,
@@ -68,6 +68,8 @@ class Branches:
         return not self._open or self._open[-1].active
 
     def follow(self, found: Conditional, line: int) -> None:
+        if found.tests and not found.rest:
+            raise BadInput(f"This `{found.word}` has no condition.")
         if found.word == "if":
             if len(self._open) == self._deepest:
                 raise BadInput(f"This `if` nests more than {self._deepest} deep.")

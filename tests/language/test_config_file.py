@@ -62,6 +62,7 @@ def test_templates_expand_and_unknown_ones_are_listed():
         ("A = 1\nNUM_CPUS 4", "line 2: Expected NAME = value"),
         ("\nA @=end\nx", "line 2: This value never ends"),
         ("if true\nA = 1", "line 1: This `if` has no `endif`"),
+        ("if no\nelse if\nA = 1\nendif", "line 2: This `else if` has no condition"),
         ("else", "line 1: This `else` has no `if`"),
         ("if true\nelse\nelif true\nendif", "line 3: This `elif` comes after an `else`"),
         ("if Memory > 3\nendif", "neither true nor false"),

@@ -107,8 +107,6 @@ class _Reader:
                     raise BadInput(f"The line is longer than {limits.MAX_LINE:,} characters.")
                 self._proofreader.note_uses(line)
                 if branch := conditional(line):
-                    if branch.tests and not branch.rest:
-                        raise BadInput(f"This `{branch.word}` has no condition.")
                     branches.follow(branch, lines.number)
                 elif line:
                     self._line(line, lines, branches.active)

@@ -39,6 +39,7 @@ DOUBLING = "a0 = xx\n" + "".join(f"a{n + 1} = $(a{n})$(a{n})\n" for n in range(3
     ("error : stop here", 2, "stop here"),
     ("if true", 2, "has no `endif`"),
     ("else", 2, "no `if` before it"),
+    ("if true\nelse: note\nendif", 3, "else"),
     ("x @=end", 2, "never closed"),
     ("queue in (a", 2, "never closed"),
     ("queue from false |", 2, "failed with status 1"),

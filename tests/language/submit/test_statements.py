@@ -45,6 +45,8 @@ def test_a_condition_chooses_its_branch(desk, condition, holds):
 @pytest.mark.parametrize(("text", "expected"), [
     param("MY.Seen @=end\n 1 *\n # no\n 1\n@end\n+Seen = $INT(MY.Other)\nMY.Other = 5", 5, id="a block"),
     param('x @=end\none\ntwo\n@end\n+Seen = "$(x)"', "one\ntwo", id="a block keeps its lines"),
+    param("if$(N:1) = 2\n+Seen = $(if1)", 2, id="a name may begin with a keyword"),
+    param("+Seen = 1\nif false\nelse$(N:1) = 2\n+Seen = 2\nendif", 1, id="such a name takes no branch"),
     param("if false\nif true\n+Seen = 1\nendif\nqueue from (\nendif\n)\nelif true\n+Seen = 2\nendif", 2,
           id="a branch that is not taken is skipped whole"),
     param('include ifexist : absent\ninclude : site.inc\n+Seen = "$(site)"', "north", id="include"),
