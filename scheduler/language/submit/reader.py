@@ -22,6 +22,10 @@ from scheduler.language.text_files import MAX_TEXT, read_text
 
 _ASSIGNMENT = re.compile(r"((?>(?:[^\s=:@$]++|\$\w*\([^()]*\)){1,1000}))\s*+(@?=)\s*+(.*)", re.DOTALL)
 _NAME = re.compile(r"\+?[\w.]+", re.ASCII)
+_BEFORE_ANY_JOB = {  # as in HTCondor
+    **dict.fromkeys(("cluster", "clusterid"), "1"),
+    **dict.fromkeys(("process", "procid", "step", "row", "itemindex"), "0"),
+}
 _QUEUE = re.compile(r"(?:queue|iterate)(?:\s+(.*))?", re.IGNORECASE)
 _DIRECTIVE = re.compile(r"@?(include|error|warning|use)\b([^:=]*):(.*)", re.IGNORECASE)
 
@@ -164,9 +168,8 @@ class _Reader:
         for line in self._appended:
             self.read_argument(line)
         self._appending = False
-        statement = queue.statement(
-            self._expanded(arguments), [*self._pending.values()], lines, self._local, self._uploaded
-        )
+        arguments = self._queue_arguments(arguments, lines)
+        statement = queue.statement(arguments, [*self._pending.values()], lines, self._local, self._uploaded)
         self._pending = {}
         rows = "\n".join(statement.rows or ())
         self._charge(len(rows))
@@ -176,6 +179,19 @@ class _Reader:
         self.statements.append(statement)
         if len(self.statements) > limits.MAX_QUEUE_STATEMENTS:
             raise BadInput(f"There are more than {limits.MAX_QUEUE_STATEMENTS:,} queue statements.")
+
+    def _queue_arguments(self, text: str, lines: Lines) -> str:
+        macros = self._macros()
+        macros.start_job({name: it for name, it in _BEFORE_ANY_JOB.items() if name not in self._settings}, {})
+        expanded = macros.expand(text).strip()
+        self._charge(macros.spent)
+        if macros.varied:
+            cause = (
+                "The queue line is read before any job exists, so $(Cluster) is 1 there and $(Process) is 0. "
+                "Items on lines of their own get each job's numbers."
+            )
+            self._proofreader.warn(cause, lines.line, lines.file)
+        return expanded
 
     def _directive(self, word: str, options: list[str], text: str, lines: Lines) -> None:
         if word == "include":

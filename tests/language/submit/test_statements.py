@@ -33,6 +33,16 @@ def test_each_form_of_queue_gives_its_jobs_their_items(desk, statement, expected
     assert desk.seen(f'+Seen = "$(a)|$(b)|$(Row)"\n{statement}') == expected
 
 
+def test_ids_in_the_queue_line_are_htcondors_stand_ins_and_bring_a_warning(desk):
+    text = '+Seen = "$(a)"\nqueue a in (x$(Cluster), y$(Process), $INT(Cluster,%04d))'
+    assert desk.seen(text) == ["x1", "y0", "0001"]
+    assert "before any job exists" in "".join(desk.expand(text).warnings)
+
+    text = '+Seen = "$(a)"\nqueue a in (\nx$(Cluster)\ny$(Process)\n)'
+    assert desk.seen(text) == ["x7", "y1"]
+    assert not desk.expand(text).warnings
+
+
 @pytest.mark.parametrize(("condition", "holds"), [
     ("true", True), ("No", False), ("$(n)", True), ("!$(n)", False), ("$(unset)", False), ("$(n) > 3", False),
     ("defined n", True), ("! defined n", False), ("defined unset", False), ("defined $(unset)", False),
