@@ -1,5 +1,6 @@
 """The commands on a real pool, where the scenarios of tests/parity do not go."""
 
+import getpass
 import json
 
 from benchmarks.pools import until
@@ -30,6 +31,14 @@ def test_totals_counts_an_action_by_outcome(pool, work):
     assert pool.rows("condor_hold", "-totals", cluster)[0] == (
         "2 Succeeded, 0 Failed, 0 Not Found, 0 Bad Status, 1 Already Done, 0 Permission Denied"
     )
+
+
+def test_jobids_edits_the_jobs_that_it_names_and_takes_nothing_else(pool, work):
+    cluster = pool.submit(f"{HELD_JOB}queue 3", work)
+    for odd in (getpass.getuser(), ""):
+        assert "-jobids takes ids" in pool.run("condor_qedit", "-jobids", odd, "Plot", 1, check=False).stderr
+    pool.run("condor_qedit", "-jobids", f"{cluster}.0,{cluster}.2", "Plot", 2)
+    assert pool.rows("condor_q", cluster, "-af", "Plot") == ["2", "undefined", "2"]
 
 
 def test_config_val_dumps_the_settings_whose_names_match(pool):

@@ -43,6 +43,8 @@ def qedit(argv: list[str]) -> int:
 def _take_selection(arguments: Arguments, words: list[str]) -> Selection:
     """Take the leading words that name jobs. Here an owner narrows the ids, as in HTCondor."""
     named = strings.words(" ".join(arguments.values("jobids")))
+    if arguments.values("jobids") and not (named and all(map(is_job_id, named))):
+        raise BadInput("-jobids takes ids such as 5.0, or clusters such as 5, with commas between them.")
     constraints = arguments.expressions("constraint") + [
         f"Owner == {quote(o)}" for o in arguments.values("owner")
     ]
