@@ -1,4 +1,4 @@
-// Keeps what was typed into a page that submits, so that it survives a reload.
+// The form of a page that submits: what was typed survives a reload, and Ctrl+Enter sends it.
 (() => {
   const form = document.getElementById("draft");
   const DRAFT = `draft:${form.dataset.user}:${location.pathname}${location.search}`;
@@ -22,5 +22,17 @@
   form.addEventListener("files-changed", keep);
   form.addEventListener("htmx:beforeOnLoad", ({ detail }) => {
     if (detail.elt === form && detail.xhr.getResponseHeader("HX-Redirect")) sessionStorage.removeItem(DRAFT);
+  });
+
+  // A half-typed date or number is sent as empty, so the server could not refuse it.
+  form.addEventListener("htmx:confirm", (event) => {
+    const unread = [...form.elements].find((field) => field.validity?.badInput && field.offsetParent);
+    if (!unread || !["draft", "as-file"].includes(event.detail.elt.id)) return;
+    event.preventDefault();
+    unread.reportValidity();
+  });
+
+  form.addEventListener("keydown", (event) => {
+    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) document.getElementById("queue").click();
   });
 })();

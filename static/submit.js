@@ -67,16 +67,4 @@
     form.elements.values.value = names.filter((name) => !words.includes(name)).join("\n");
     changed();
   });
-
-  // A half-typed date or number is sent as empty, so the server could not refuse it.
-  form.addEventListener("htmx:confirm", (event) => {
-    const unread = [...form.elements].find((field) => field.validity?.badInput && field.offsetParent);
-    if (!unread || !["draft", "as-file"].includes(event.detail.elt.id)) return;
-    event.preventDefault();
-    unread.reportValidity();
-  });
-
-  form.addEventListener("keydown", (event) => {
-    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) document.getElementById("queue").click();
-  });
 })();

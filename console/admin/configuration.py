@@ -93,11 +93,15 @@ class PriorityAdmin(ConfigurationAdmin):
 @admin.register(ConcurrencyLimit, site=site)
 class LimitAdmin(ConfigurationAdmin):
     introduction = "A limit caps what running jobs hold of something pool-wide, such as a licence."
-    list_display = ["limit", "size"]
+    list_display = ["limit", "amount"]
     search_fields = ["name"]
 
     def limit(self, limit: ConcurrencyLimit) -> str:
         return str(limit)
+
+    @admin.display(description="size", ordering="size")
+    def amount(self, limit: ConcurrencyLimit) -> str:
+        return f"{limit.size:.15g}"
 
 
 class RuleForm(ConfigurationForm):
