@@ -22,12 +22,12 @@ django.setup()
 from django.db import connection, models  # noqa: E402
 from django.test import Client  # noqa: E402
 
-from scheduler import database  # noqa: E402
-from scheduler.jobs import submitting  # noqa: E402
-from scheduler.language.submit import parse  # noqa: E402
+from caraway.language.submit import parse  # noqa: E402
+from scheduler import db  # noqa: E402
+from scheduler.db.prepared import create  # noqa: E402
 from scheduler.models import Cluster, Event, Job, PoolState, Run, Submission, User  # noqa: E402
 from scheduler.models.jobs import PROCS_PER_CLUSTER, job_key  # noqa: E402
-from scheduler.prepared import create  # noqa: E402
+from scheduler.submit import clusters as submitting  # noqa: E402
 
 USERS = 20
 SIZE = 100
@@ -96,8 +96,8 @@ def add_history(times: list[float], users: list[User]) -> None:
         "completed_at": ended,
         "left_at": ended,
     }
-    for chunk in database.chunks(times, AT_ONCE):
-        with database.writing():
+    for chunk in db.chunks(times, AT_ONCE):
+        with db.writing():
             first = _clusters(job.cluster, chunk, users)
             _copy(job, first, changes)
             _copy(run, first, {"job_id": _KEY, "created_at": began, "started_at": began, "ended_at": ended})

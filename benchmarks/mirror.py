@@ -28,7 +28,7 @@ CONFIG = "NUM_CPUS = 8\nNEGOTIATOR_INTERVAL = 60\nSCHEDD_INTERVAL = 300\nPERIODI
 WATCHING_SECONDS = 30
 CHANGES = 10
 PASSING = """import time
-from scheduler.grid.mirror import answering, queues
+from scheduler.remote.attached import answering, queues
 from scheduler.models import Schedd
 schedd, memory = Schedd.objects.get(), queues.Memory()
 for _ in range(21):

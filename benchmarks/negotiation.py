@@ -25,11 +25,11 @@ MOST_SECONDS, MOST_GROWTH = 5, 2
 
 
 def build_pool(machines: int) -> None:
-    from scheduler import protocol
-    from scheduler.configuration.importing import import_text
-    from scheduler.machines.joining import enrol
-    from scheduler.machines.session import open_all
+    from caraway import protocol
+    from scheduler.execution.registration import enrol
+    from scheduler.execution.session import open_all
     from scheduler.models import User
+    from scheduler.operations.config.imports import import_text
 
     lines = [f"GROUP_NAMES = {', '.join(f'g{at}' for at in range(GROUPS))}", "GROUP_ACCEPT_SURPLUS = true"]
     lines += [f"GROUP_QUOTA_DYNAMIC_g{at} = {(at % 4 + 1) / 50}" for at in range(GROUPS)]
@@ -52,9 +52,9 @@ def build_pool(machines: int) -> None:
 
 
 def queue_jobs(count: int) -> None:
-    from scheduler.jobs.submitting import submit
-    from scheduler.language.submit import parse
+    from caraway.language.submit import parse
     from scheduler.models import User
+    from scheduler.submit.clusters import submit
 
     for shape in range(SHAPES):
         user = shape % USERS
@@ -71,8 +71,8 @@ def queue_jobs(count: int) -> None:
 
 
 def empty_the_machines() -> None:
+    from scheduler.execution.reports import abandon
     from scheduler.jobs.ledger import ledger
-    from scheduler.machines.reports import abandon
     from scheduler.models import Machine, Run
 
     for machine in Machine.objects.all():
@@ -82,9 +82,9 @@ def empty_the_machines() -> None:
 
 def timed_cycles() -> tuple[int, int, float, float]:
     """The idle jobs, those started, and the seconds of the cycle that fills the pool and of the next."""
-    from scheduler.jobs.invariants import violations
-    from scheduler.jobs.shapes import shape_waiting_jobs
+    from scheduler.maintenance.invariants import violations
     from scheduler.models import Job, Machine
+    from scheduler.negotiation.auto_clusters import shape_waiting_jobs
     from scheduler.negotiation.cycle import run_cycle
 
     while shape_waiting_jobs():

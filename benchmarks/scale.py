@@ -47,8 +47,8 @@ _PARTS = ("web", "worker", "beat", "postgres", "redis-server")
 _ENROL = """
 import json
 from django.test import Client
-from scheduler.database import writing
-from scheduler.machines.joining import enrol
+from scheduler.db import writing
+from scheduler.execution.registration import enrol
 (client := Client()).force_login(User.objects.get())
 with writing():
     agents = [enrol(f"simulated{n}")[1] for n in range(%d)]

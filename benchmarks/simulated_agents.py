@@ -17,9 +17,10 @@ import uvloop
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import WebSocketException
 
-from scheduler import __version__, protocol
-from scheduler.agent.agent import FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS, WELCOME_SECONDS
-from scheduler.agent.keeper import LONGEST_SILENCE
+from caraway import protocol
+from caraway.agent.agent import FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS, WELCOME_SECONDS
+from caraway.agent.supervisor import LONGEST_SILENCE
+from scheduler import __version__
 
 CORES = 32
 

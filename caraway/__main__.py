@@ -10,7 +10,7 @@ import sys
 
 def main() -> int:
     search_pythonpath_last()
-    from console.cli.main import main as run
+    from caraway.cli.main import main as run
 
     return run()
 

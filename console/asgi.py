@@ -25,13 +25,15 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "console.settings")
 django.setup(set_prefix=False)
 
 from console import routing  # noqa: E402
-from console.accounts import bodies  # noqa: E402
+from console.live import request_bodies  # noqa: E402
 from console.live.agents import Receive, Send  # noqa: E402
 from console.live.requests import Threads  # noqa: E402
 from console.live.threads import changing  # noqa: E402
-from scheduler import signals  # noqa: E402
-from scheduler.machines import leases  # noqa: E402
-from scheduler.upkeep import clock_steps  # noqa: E402
+from scheduler import (
+    clock_steps,  # noqa: E402
+    signals,  # noqa: E402
+)
+from scheduler.execution import leases  # noqa: E402
 
 log = logging.getLogger(__name__)
 
@@ -58,11 +60,11 @@ async def _timed_out(send: Send) -> None:
 
 
 async def _on_threads(scope: Mapping[str, Any], receive: Receive, send: Send) -> None:
-    if bodies.stated_length(scope) > bodies.SMALL_BYTES:
-        await _with_large_body(scope, bodies.ending_at_silence(receive), send)
+    if request_bodies.stated_length(scope) > request_bodies.SMALL_BYTES:
+        await _with_large_body(scope, request_bodies.ending_at_silence(receive), send)
         return
     try:
-        scope, whole = await bodies.gather(scope, receive)
+        scope, whole = await request_bodies.gather(scope, receive)
     except (TimeoutError, ConnectionResetError):
         await _timed_out(send)
         return
@@ -72,7 +74,7 @@ async def _on_threads(scope: Mapping[str, Any], receive: Receive, send: Send) ->
 
 async def _transfer(scope: Mapping[str, Any], receive: Receive, send: Send) -> None:
     try:
-        is_whole, receive = await bodies.begin_transfer(receive)
+        is_whole, receive = await request_bodies.begin_transfer(receive)
     except ConnectionResetError:
         await _timed_out(send)
         return

@@ -12,8 +12,8 @@ from celery.signals import task_prerun, task_success
 from django.conf import settings
 from django.db import close_old_connections
 
-from scheduler import samples, tasks
-from scheduler.upkeep import clock_steps, timings
+from scheduler import clock_steps, tasks
+from scheduler.maintenance import samples, timings
 
 
 def _bare_app() -> Celery:

@@ -8,7 +8,7 @@ import secrets
 from dataclasses import dataclass
 from pathlib import Path
 
-from scheduler.private_files import write_atomically
+from caraway.private_files import write_atomically
 
 KEPT_IN_BACKUPS = ("secret-key", "admin-token", "agent-token", "agent/instance")
 """Files of the private folder that the database's records depend on."""

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from console.api import long_polls
+from console.live import long_polls
 from console.live.agents import agent_socket
 from console.live.sockets import PageSocket
 

@@ -79,7 +79,7 @@ INSTALLED_APPS = [
     "console",
 ]
 MIDDLEWARE = [
-    "console.api.errors.errors_as_json",
+    "console.common.rest.errors.errors_as_json",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -88,11 +88,11 @@ MIDDLEWARE = [
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
-    "console.pages.middleware.PageMiddleware",
+    "console.common.middleware.PageMiddleware",
     "console.accounts.proxy.sign_in_by_proxy",
 ]
 LOGIN_URL = "/sign-in/"
-CSRF_FAILURE_VIEW = "console.pages.errors.stale_form"
+CSRF_FAILURE_VIEW = "console.common.error_pages.stale_form"
 ROOT_URLCONF = "console.urls"
 ASGI_APPLICATION = "console.asgi.application"
 TEMPLATES = [
@@ -159,7 +159,7 @@ else:
     _session = {
         # Planning for a spinning disk, PostgreSQL would walk all of history rather than use the queue's index
         "random_page_cost": 1.1,
-        "plan_cache_mode": "force_generic_plan",  # for scheduler.database.planned_once
+        "plan_cache_mode": "force_generic_plan",  # for scheduler.db.planned_once
         # So that the locks of a host that has vanished are let go within a minute, and not two hours
         "tcp_keepalives_idle": 20,
         "tcp_keepalives_interval": 10,

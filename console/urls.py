@@ -4,18 +4,18 @@ from console import admin
 from console.api.root import api
 
 urlpatterns = [
-    path("", include("console.pages.urls")),
+    path("", include("console.jobs.urls")),
     path("", include("console.accounts.urls")),
-    path("", include("console.pages.waiting")),
-    path("", include("console.operations.views")),
-    path("", include("console.grid.account")),
-    path("sharing/", include("console.sharing.urls")),
+    path("", include("console.jobs.pages.fixes")),
+    path("", include("console.status.pages")),
+    path("", include("console.remote.pages")),
+    path("sharing/", include("console.shares.urls")),
     path("api/v1/", api.urls),
-    path("agent/", include("console.transfers")),
+    path("agent/", include("console.files.agent_api")),
     path("admin/", admin.site.urls),
 ]
 
-handler400 = "console.pages.errors.bad_request"
-handler403 = "console.pages.errors.forbidden"
-handler404 = "console.pages.errors.not_found"
-handler500 = "console.pages.errors.server_error"
+handler400 = "console.common.error_pages.bad_request"
+handler403 = "console.common.error_pages.forbidden"
+handler404 = "console.common.error_pages.not_found"
+handler500 = "console.common.error_pages.server_error"

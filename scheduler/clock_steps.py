@@ -20,8 +20,9 @@ from django.core.cache import cache
 from django.db import transaction
 from django.db.models import Case, F, Max, Q, QuerySet, Sum, When
 
-from scheduler import clock, database, models, signals
-from scheduler.database import locks
+from caraway import clock
+from scheduler import db, models, signals
+from scheduler.db import locks
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +40,7 @@ def watch() -> None:
 def catch_up() -> None:
     """For work that reads times before it writes, if it does. No query is made unless the clock was set."""
     if _known_offset is not None and not _is_known(clock.offset()):
-        with database.writing():
+        with db.writing():
             pass
 
 
@@ -83,13 +84,13 @@ def follow_reboot() -> None:
 
     For a web process, before its first pulse. If pulses go on, they are another host's, whose clock differs.
     """
-    with database.writing():
+    with db.writing():
         last_pulse = models.PoolState.load().listening_at
     if last_pulse < time.time() + LEAST_STEP_SECONDS:
         return
-    if database.on_postgresql():
+    if db.on_postgresql():
         time.sleep(_PULSE_WAIT_SECONDS)
-    with database.writing():
+    with db.writing():
         seconds = time.time() - last_pulse
         if seconds <= -LEAST_STEP_SECONDS and models.PoolState.load().listening_at == last_pulse:
             _move_records(seconds)

@@ -7,19 +7,20 @@ from celery import shared_task
 from django.contrib.sessions.backends.db import SessionStore
 from django.db import OperationalError
 
-from scheduler import background, database, samples, signals, usage
-from scheduler.configuration import knobs
-from scheduler.dags import advancing, storing
+from scheduler import background, db, signals
+from scheduler.accounts import usage
+from scheduler.config import knobs
+from scheduler.dags import engine, storage
+from scheduler.execution import leases
 from scheduler.files import expiry
-from scheduler.grid import manager, upkeep
-from scheduler.grid.mirror import turns
-from scheduler.jobs import submitting
-from scheduler.machines import leases
-from scheduler.negotiation import review
+from scheduler.maintenance import guard, retention, samples, standby, timings
+from scheduler.negotiation.blame import review
 from scheduler.negotiation.cycle import run_cycle
-from scheduler.notices import delivery
+from scheduler.notifications import delivery
 from scheduler.policy import deadlines, periodic, throttles
-from scheduler.upkeep import guard, pruning, standby, timings
+from scheduler.remote.attached import polls
+from scheduler.remote.grid import manager, strays
+from scheduler.submit import clusters
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +43,7 @@ def apply_policy() -> None:
 @shared_task
 def advance_dags() -> None:
     signals.woken(signals.ADVANCE_DAGS)
-    advancing.advance()
+    engine.advance()
 
 
 @shared_task
@@ -56,7 +57,7 @@ def tend_grid() -> None:
 def mirror_pools() -> None:
     signals.woken(signals.MIRROR)
     if not standby.reason():
-        turns.take()
+        polls.take()
 
 
 @shared_task
@@ -70,7 +71,7 @@ def send_notices() -> None:
 def sweep_grid() -> None:
     guard.verify_now()
     if not standby.reason():
-        upkeep.sweep(background.on_thread)
+        strays.sweep(background.on_thread)
 
 
 @shared_task
@@ -88,11 +89,11 @@ def sweep() -> None:
     delivery.watch_mail_server()
     if delivery.has_work():
         signals.wake(signals.SEND_NOTICES)
-    if advancing.has_work():
+    if engine.has_work():
         signals.wake(signals.ADVANCE_DAGS)
     if manager.is_due():
         signals.wake(signals.TEND_GRID)
-    if turns.is_due():
+    if polls.is_due():
         signals.wake(signals.MIRROR)
     cycle_is_due = signals.is_due("negotiation", knobs().number("NEGOTIATOR_INTERVAL"))
     if cycle_is_due or deadlines.some_came_due() or review.has_work():
@@ -116,15 +117,15 @@ def count_waits() -> None:
 
 @shared_task
 def prune_history() -> None:
-    pruning.prune()
+    retention.prune()
 
 
 @shared_task
 def tidy() -> None:
     guard.verify_now()
     delivery.forget_old()
-    storing.discard_abandoned()
-    submitting.discard_abandoned()
+    storage.discard_abandoned()
+    clusters.discard_abandoned()
     expiry.expire()
-    with database.writing():
+    with db.writing():
         SessionStore.clear_expired()

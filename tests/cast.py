@@ -3,19 +3,20 @@
 import pytest
 from django.db import connection
 
-from scheduler import protocol
-from scheduler.configuration.importing import import_text
-from scheduler.jobs import actions, submitting
+from caraway import protocol
+from caraway.language.submit import parse
+from scheduler.execution.registration import enrol
+from scheduler.execution.session import open_all, renew_all
 from scheduler.jobs.ads import JobAd
-from scheduler.jobs.invariants import violations
 from scheduler.jobs.selection import find_job
-from scheduler.language.submit import parse
-from scheduler.machines.joining import enrol
-from scheduler.machines.session import open_all, renew_all
+from scheduler.maintenance.invariants import violations
 from scheduler.models import Job, Run, State, User
 from scheduler.negotiation.cycle import run_cycle
+from scheduler.operations import actions
+from scheduler.operations.config.imports import import_text
 from scheduler.policy import periodic, rules, throttles
 from scheduler.policy.verdicts import Site
+from scheduler.submit import clusters
 from tests.steadiness import rounds
 
 SLEEPER = "executable = /bin/sleep\narguments = 600\n"
@@ -97,7 +98,7 @@ class Grid:
         return self.agents[name]
 
     def submit(self, text=f"{SLEEPER}queue", by=None, **options):
-        return submitting.submit(by or self.owner, parse(text), **options)
+        return clusters.submit(by or self.owner, parse(text), **options)
 
     def negotiate(self):
         """A cycle, with the agents obeying before and after it."""

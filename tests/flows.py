@@ -6,18 +6,18 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from scheduler import protocol
-from scheduler.dags import accepting, advancing
+from caraway import protocol
+from caraway.errors import CarawayError
+from caraway.language.dag.local import gather
+from caraway.language.dag.workflow import Options
+from caraway.language.submit import LocalSide, parse
+from caraway.language.text_files import read_text
+from scheduler.dags import engine, submission
 from scheduler.dags.results import outcome_of
-from scheduler.errors import CarawayError
-from scheduler.files import errands
+from scheduler.files import agent_requests
 from scheduler.jobs.ads import JobAd
-from scheduler.jobs.invariants import violations
 from scheduler.jobs.ledger import with_clusters
-from scheduler.language.dag.local import gather
-from scheduler.language.dag.workflow import Options
-from scheduler.language.submit import LocalSide, parse
-from scheduler.language.text_files import read_text
+from scheduler.maintenance.invariants import violations
 from scheduler.models import Dag, Errand, Job, State
 from tests.steadiness import rounds
 
@@ -39,8 +39,8 @@ class Flow:
             self.write("flow.dag", text)
         options = Options(**options)
         sources, _ = gather(["flow.dag"], str(self.folder), options)
-        site = accepting.Site(self.machine, str(self.folder))
-        return self.follow(accepting.accept(self.grid.owner, sources, options, site))
+        site = submission.Site(self.machine, str(self.folder))
+        return self.follow(submission.accept(self.grid.owner, sources, options, site))
 
     def follow(self, receipt):
         self.submission, self.controller = receipt.submission, f"{receipt.cluster.id}.0"
@@ -78,16 +78,16 @@ class Flow:
 
     def run_errands(self):
         for errand, request in self._open_errands(scripts=False):
-            errands.record_answer(errand, self.answer(request))
+            agent_requests.record_answer(errand, self.answer(request))
 
     def settle(self):
         """Until nothing more happens without a job or a script ending."""
         for _ in rounds():
             self.run_errands()
             self.grid.negotiate()
-            if not advancing.has_work():
+            if not engine.has_work():
                 break
-            advancing.advance()
+            engine.advance()
         assert not Dag.objects.filter(postponed_until__gt=0).exists()
         assert violations() == []
 
@@ -96,7 +96,7 @@ class Flow:
 
     def end_script(self, arguments, code=0, **answer):
         errand, _ = self._open_errands(scripts=True)[self.scripts().index(arguments)]
-        errands.record_answer(errand, protocol.Answer(exit_code=code, **answer))
+        agent_requests.record_answer(errand, protocol.Answer(exit_code=code, **answer))
         self.settle()
 
     def jobs(self):

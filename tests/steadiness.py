@@ -7,18 +7,19 @@ from django.core.cache import cache
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
-from console.accounts import request_rate, sign_in
+from console.accounts import sign_in
+from console.common import rate_limit
 
 # After so many seconds each of these loops hands back what it has. A test of that sets its own budget.
 BUDGETS = (
-    "console.pages.jobs.bulk.STEP_SECONDS",
-    "console.common.jobs.finding.STEP_SECONDS",
-    "scheduler.configuration.preview.SCAN_SECONDS",
-    "scheduler.dags.advancing._TURN_SECONDS",
-    "scheduler.grid.manager.TURN_SECONDS",
+    "console.jobs.pages.bulk.STEP_SECONDS",
+    "console.jobs.search.STEP_SECONDS",
+    "scheduler.operations.config.preview.SCAN_SECONDS",
+    "scheduler.dags.engine._TURN_SECONDS",
+    "scheduler.remote.grid.manager.TURN_SECONDS",
     "scheduler.jobs.queries.PAGE_SECONDS",
-    "scheduler.notices.delivery._TURN_SECONDS",
-    "scheduler.upkeep.pruning.TURN_SECONDS",
+    "scheduler.notifications.delivery._TURN_SECONDS",
+    "scheduler.maintenance.retention.TURN_SECONDS",
 )
 
 hypothesis_settings.register_profile(
@@ -35,7 +36,7 @@ hypothesis_settings.load_profile("steady")
 def unhurried_and_afresh(monkeypatch):
     for budget in BUDGETS:
         monkeypatch.setattr(budget, 600)
-    monkeypatch.setattr(request_rate, "_paid_until", {})
+    monkeypatch.setattr(rate_limit, "_paid_until", {})
     cache.clear()
     sign_in._own_counts.clear()
 

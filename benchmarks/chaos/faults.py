@@ -26,7 +26,7 @@ RECOVERY_SECONDS = 2
 JOBS_BETWEEN_OUTAGES, LONGEST_CALM = 5, 8
 _HALT_THE_POOL = ("server", "web", "worker", "database")
 _PROGRAMS = {"PostgreSQL": "postgres", "Redis": "redis-server"}
-_KEEPER = "scheduler.agent.keeper"
+_KEEPER = "caraway.agent.supervisor"
 _REFUSALS = [HTTPStatus(code) for code in (301, 307, 400, 401, 403, 404, 410, 502)]
 _EC2_ERRORS = [
     (HTTPStatus.UNAUTHORIZED, "AuthFailure"),

@@ -18,7 +18,7 @@ from unittest.mock import patch
 from benchmarks.differential import descriptions, expected
 from benchmarks.measuring import exit_on_sigterm
 from benchmarks.pools import Pool, running
-from console.cli.main import main as caraway
+from caraway.cli.main import main as caraway
 
 DESCRIPTIONS = 3000
 EXPORTED = {"SURVEY": "owls", "SURVEY_SITE": "north ridge"}

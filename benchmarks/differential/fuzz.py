@@ -14,9 +14,9 @@ from pathlib import Path
 from random import Random
 
 from benchmarks.differential.descriptions import description, populate
-from scheduler.errors import BadInput
-from scheduler.language import classads
-from scheduler.language.submit import Context, Description, LocalSide, check_local_files, expand, parse
+from caraway.errors import BadInput
+from caraway.language import classads
+from caraway.language.submit import Context, Description, LocalSide, check_local_files, expand, parse
 
 DESCRIPTIONS = 30_000
 PIECES = [

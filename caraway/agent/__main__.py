@@ -1,5 +1,5 @@
 import sys
 
-from scheduler.agent.main import main
+from caraway.agent.main import main
 
 sys.exit(main(sys.argv[1:]))

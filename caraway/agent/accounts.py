@@ -11,9 +11,9 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from scheduler.agent.failures import RunFailure
-from scheduler.jobs.holds import HoldCode
-from scheduler.protocol import Accounts, Blame
+from caraway.agent.failures import RunFailure
+from caraway.protocol import Accounts, Blame
+from caraway.protocol.hold_codes import HoldCode
 
 FIRST_SEAT_UID = 60600
 REMEMBER_SECONDS = 30

@@ -12,22 +12,23 @@ import msgspec
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import InvalidStatus, WebSocketException
 
-from scheduler import __version__, protocol
-from scheduler.agent import log_writing
-from scheduler.agent.accounts import AccountBook
-from scheduler.agent.courier import Courier
-from scheduler.agent.errands import Errands
-from scheduler.agent.hardware import detect_hardware
-from scheduler.agent.heartbeats import Heartbeats
-from scheduler.agent.home import Home
-from scheduler.agent.journal import Journal
-from scheduler.agent.keeper_client import KeeperClient
-from scheduler.agent.outbox import Outbox
-from scheduler.agent.runs import Runs
-from scheduler.agent.scratch import ScratchSpace
-from scheduler.agent.user_logs import UserLogs
-from scheduler.clock import steady_time
-from scheduler.errors import CarawayError, NotAllowed
+from caraway import protocol
+from caraway.agent import log_writer
+from caraway.agent.accounts import AccountBook
+from caraway.agent.agent_requests import Errands
+from caraway.agent.hardware import detect_hardware
+from caraway.agent.heartbeats import Heartbeats
+from caraway.agent.home import Home
+from caraway.agent.journal import Journal
+from caraway.agent.outbox import Outbox
+from caraway.agent.runs import Runs
+from caraway.agent.scratch import ScratchSpace
+from caraway.agent.supervisor_client import KeeperClient
+from caraway.agent.transfer_client import Courier
+from caraway.agent.user_logs import UserLogs
+from caraway.clock import steady_time
+from caraway.errors import CarawayError, NotAllowed
+from scheduler import __version__
 
 logger = logging.getLogger(__name__)
 
@@ -165,8 +166,8 @@ class Agent:
                     tasks.create_task(self.heartbeats.beat(socket))
                     tasks.create_task(self.heartbeats.check_scratch())
                     tasks.create_task(self.heartbeats.tell_troubles(socket))
-                    tasks.create_task(log_writing.write_batches(self.user_logs, socket, entries))
-                    tasks.create_task(log_writing.retry_unwritten(self.user_logs))
+                    tasks.create_task(log_writer.write_batches(self.user_logs, socket, entries))
+                    tasks.create_task(log_writer.retry_unwritten(self.user_logs))
             except ExceptionGroup as group:
                 raise group.exceptions[0] from None
 

@@ -13,16 +13,16 @@ import msgspec
 from websockets.asyncio.client import ClientConnection
 from websockets.exceptions import WebSocketException
 
-from scheduler import protocol
-from scheduler.agent import scripts
-from scheduler.agent.accounts import Account
-from scheduler.agent.courier import GivenUp, success, unless
-from scheduler.agent.runs import Runs
-from scheduler.errors import CarawayError
-from scheduler.protocol import Answer, Errand, Source
-from scheduler.transfer import bundles, gathering
-from scheduler.transfer.bundles import Entry, FileTrouble, Kind, printable, trying_to
-from scheduler.transfer.landing import land, write_file
+from caraway import protocol
+from caraway.agent import scripts
+from caraway.agent.accounts import Account
+from caraway.agent.runs import Runs
+from caraway.agent.transfer_client import GivenUp, success, unless
+from caraway.errors import CarawayError
+from caraway.protocol import Answer, Errand, Source
+from caraway.transfer import bundles, reader
+from caraway.transfer.bundles import Entry, FileTrouble, Kind, printable, trying_to
+from caraway.transfer.writer import land, write_file
 
 logger = logging.getLogger(__name__)
 
@@ -105,11 +105,11 @@ class Errands:
             case protocol.WriteFile():
                 _write(account, request, f"errand{errand.id}")
             case protocol.ResolveSubmit():
-                from scheduler.agent.resolving import resolve
+                from caraway.agent.node_files import resolve
 
                 return Answer(text=resolve(request, script, self.loop)), tuple
             case protocol.ReadDag():
-                from scheduler.agent.resolving import read_dag
+                from caraway.agent.node_files import read_dag
 
                 return Answer(text=read_dag(request, account)), tuple
             case protocol.SupplyInputs():
@@ -150,7 +150,7 @@ async def _run(script: scripts.Script, request: protocol.RunScript) -> Answer:
 
 def _read(account: Account, path: str, offset: int, length: int) -> Result:
     with account.acting(), trying_to("read", path):
-        data, size = gathering.read_range(path, offset, length)
+        data, size = reader.read_range(path, offset, length)
     return Answer(size=size), lambda: [data] * bool(data)
 
 
@@ -159,7 +159,7 @@ def _list(account: Account, paths: list[str]) -> dict[str, int]:
     with account.acting():
         for path in paths:
             with contextlib.suppress(FileTrouble):
-                for found in gathering.walk(Source(path, "listed")):
+                for found in reader.walk(Source(path, "listed")):
                     if len(files) >= MOST_LISTED:
                         return files
                     if found.entry.kind is Kind.FILE and found.shown.isprintable():
@@ -179,5 +179,5 @@ def _write(account: Account, request: protocol.WriteFile, tag: str) -> None:
 
 def _supply(account: Account, request: protocol.SupplyInputs, stopped: threading.Event) -> Iterable[bytes]:
     with account.acting():
-        items = gathering.supply(request.sources, request.known, request.most_bytes)
+        items = reader.supply(request.sources, request.known, request.most_bytes)
         yield from bundles.encode(unless(stopped, items))

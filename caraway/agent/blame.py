@@ -7,12 +7,12 @@ import logging
 import os
 import shutil
 
-from scheduler.agent import scratch
-from scheduler.agent.accounts import Account, own_name
-from scheduler.agent.failures import RunFailure
-from scheduler.jobs.holds import HoldCode
-from scheduler.protocol import Blame, RunSpec
-from scheduler.transfer.bundles import SenderFailed, printable
+from caraway.agent import scratch
+from caraway.agent.accounts import Account, own_name
+from caraway.agent.failures import RunFailure
+from caraway.protocol import Blame, RunSpec
+from caraway.protocol.hold_codes import HoldCode
+from caraway.transfer.bundles import SenderFailed, printable
 
 logger = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Collection
 
-from scheduler.transfer.gathering import open_regular
+from caraway.transfer.reader import open_regular
 
 ET_CORE = 4  # e_type, in elf(5)
 

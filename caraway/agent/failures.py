@@ -5,10 +5,10 @@ import errno
 import os
 from collections.abc import Iterator
 
-from scheduler.errors import CarawayError
-from scheduler.jobs.holds import HoldCode
-from scheduler.protocol import Blame, Failure
-from scheduler.transfer.bundles import printable
+from caraway.errors import CarawayError
+from caraway.protocol import Blame, Failure
+from caraway.protocol.hold_codes import HoldCode
+from caraway.transfer.bundles import printable
 
 
 class RunFailure(CarawayError):

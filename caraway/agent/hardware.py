@@ -6,9 +6,9 @@ import shutil
 
 import psutil
 
-from scheduler.agent.gpus import detect_gpus
-from scheduler.agent.system import detect_system
-from scheduler.protocol import Hardware
+from caraway.agent.gpus import detect_gpus
+from caraway.agent.system import detect_system
+from caraway.protocol import Hardware
 
 ARCHITECTURES = {"x86_64": "X86_64"}  # HTCondor spells the others as the kernel does
 

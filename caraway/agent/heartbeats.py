@@ -7,11 +7,11 @@ import os
 
 from websockets.asyncio.client import ClientConnection
 
-from scheduler import protocol
-from scheduler.agent.hardware import free_disk_kb
-from scheduler.agent.runs import Runs
-from scheduler.agent.user_logs import UserLogs
-from scheduler.clock import steady_time
+from caraway import protocol
+from caraway.agent.hardware import free_disk_kb
+from caraway.agent.runs import Runs
+from caraway.agent.user_logs import UserLogs
+from caraway.clock import steady_time
 
 BEATS_A_LEASE = 4
 RECHECK_SECONDS = 1.0

@@ -8,11 +8,11 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from scheduler.agent.ageing import exempt_from_ageing
-from scheduler.agent.membership import Membership
-from scheduler.errors import BadInput, Conflict
-from scheduler.loopback import is_loopback
-from scheduler.private_files import remove_drafts, write_atomically
+from caraway.agent.membership import Membership
+from caraway.agent.tmpfiles import exempt_from_ageing
+from caraway.errors import BadInput, Conflict
+from caraway.loopback import is_loopback
+from caraway.private_files import remove_drafts, write_atomically
 
 
 class Connection(msgspec.Struct):

@@ -14,12 +14,12 @@ import weakref
 from collections import OrderedDict
 from collections.abc import Collection, Iterable, Iterator
 
-from scheduler.agent.courier import GivenUp
-from scheduler.agent.scratch import ScratchSpace
-from scheduler.protocol import Source
-from scheduler.transfer import bundles
-from scheduler.transfer.bundles import Item
-from scheduler.transfer.landing import write_file
+from caraway.agent.scratch import ScratchSpace
+from caraway.agent.transfer_client import GivenUp
+from caraway.protocol import Source
+from caraway.transfer import bundles
+from caraway.transfer.bundles import Item
+from caraway.transfer.writer import write_file
 
 IDLE_SECONDS = 600
 SHARE_OF_DISK = 0.1

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import msgspec
 
-from scheduler.clock import boot_id, steady_time
-from scheduler.private_files import write_atomically
-from scheduler.protocol import Ended
+from caraway.clock import boot_id, steady_time
+from caraway.private_files import write_atomically
+from caraway.protocol import Ended
 
 logger = logging.getLogger(__name__)
 

@@ -6,12 +6,12 @@ import os
 import resource
 import shutil
 
-from scheduler.agent.accounts import Account
-from scheduler.agent.failures import RunFailure, failing_as
-from scheduler.agent.keeper_client import Launch
-from scheduler.jobs.holds import HoldCode
-from scheduler.protocol import Blame, RunSpec
-from scheduler.transfer.gathering import open_path, refuse_own_terminal
+from caraway.agent.accounts import Account
+from caraway.agent.failures import RunFailure, failing_as
+from caraway.agent.supervisor_client import Launch
+from caraway.protocol import Blame, RunSpec
+from caraway.protocol.hold_codes import HoldCode
+from caraway.transfer.reader import open_path, refuse_own_terminal
 
 DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"
 

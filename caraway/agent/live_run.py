@@ -3,12 +3,12 @@
 import threading
 from dataclasses import dataclass, field
 
-from scheduler.agent import scratch
-from scheduler.agent.accounts import Account
-from scheduler.agent.keeper_client import Exit
-from scheduler.agent.slot_uids import Loan
-from scheduler.agent.transfers import RunFiles
-from scheduler.protocol import Ending, RunSpec
+from caraway.agent import scratch
+from caraway.agent.accounts import Account
+from caraway.agent.slot_uids import Loan
+from caraway.agent.supervisor_client import Exit
+from caraway.agent.transfers import RunFiles
+from caraway.protocol import Ending, RunSpec
 
 LEAST_SENDING_SECONDS = 60.0
 

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import msgspec
 
-from scheduler import clock
-from scheduler.protocol import LogTrouble
-from scheduler.transfer.bundles import printable
+from caraway import clock
+from caraway.protocol import LogTrouble
+from caraway.transfer.bundles import printable
 
 LARGEST_LOG, LARGEST_ACCOUNT = 128 << 20, 512 << 20  # bytes that may wait
 KEPT_SECONDS = 30 * 86400  # after a log's latest event

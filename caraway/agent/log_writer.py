@@ -6,8 +6,8 @@ import logging
 
 from websockets.asyncio.client import ClientConnection
 
-from scheduler import protocol
-from scheduler.agent.user_logs import UserLogs
+from caraway import protocol
+from caraway.agent.user_logs import UserLogs
 
 logger = logging.getLogger(__name__)
 

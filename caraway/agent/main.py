@@ -10,11 +10,11 @@ from pathlib import Path
 
 import uvloop
 
-from scheduler.agent.accounts import FIRST_SEAT_UID, AccountBook, describe_accounts
-from scheduler.agent.agent import Agent
-from scheduler.agent.home import Connection, Home
-from scheduler.agent.scratch import ScratchSpace
-from scheduler.errors import BadInput, CarawayError
+from caraway.agent.accounts import FIRST_SEAT_UID, AccountBook, describe_accounts
+from caraway.agent.agent import Agent
+from caraway.agent.home import Connection, Home
+from caraway.agent.scratch import ScratchSpace
+from caraway.errors import BadInput, CarawayError
 
 TOKEN_VARIABLE = "CARAWAY_AGENT_TOKEN"
 MOST_THREADS = 512  # made as needed: a slow file server keeps one waiting for each run
@@ -78,7 +78,9 @@ def _restart_without_token(options: argparse.Namespace) -> None:
     arguments += [f"--scratch={options.scratch}"] if options.scratch else []
     arguments += [switch for switch in SWITCHES if getattr(options, switch[2:].replace("-", "_"))]
     environment = {name: value for name, value in os.environ.items() if name != TOKEN_VARIABLE}
-    os.execve(sys.executable, [sys.executable, "-P", "-m", "caraway_entry", "agent", *arguments], environment)
+    os.execve(
+        sys.executable, [sys.executable, "-P", "-m", "caraway.__main__", "agent", *arguments], environment
+    )
 
 
 async def _serve(home: Home, options: argparse.Namespace) -> None:

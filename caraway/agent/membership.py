@@ -6,8 +6,8 @@ from pathlib import Path
 
 import msgspec
 
-from scheduler.errors import BadInput
-from scheduler.private_files import write_atomically
+from caraway.errors import BadInput
+from caraway.private_files import write_atomically
 
 logger = logging.getLogger(__name__)
 

@@ -8,10 +8,10 @@ from collections.abc import Collection, Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from scheduler.agent.scratch import OWN_FILES
-from scheduler.errors import BadInput
-from scheduler.protocol import MOST_LEFT_BEHIND
-from scheduler.transfer import bundles, gathering
+from caraway.agent.scratch import OWN_FILES
+from caraway.errors import BadInput
+from caraway.protocol import MOST_LEFT_BEHIND
+from caraway.transfer import bundles, reader
 
 Snapshot = dict[str, tuple[int, int] | None]
 """By path in the scratch folder: a file's time and size, or None for a folder."""
@@ -101,7 +101,7 @@ def _can_travel(found: NewFile, path: str) -> bool:
         if found.is_folder:
             return not os.path.islink(path)
         if found.is_regular:
-            gathering.open_regular(path).close()
+            reader.open_regular(path).close()
     except (BadInput, OSError):
         return False
     return found.is_regular

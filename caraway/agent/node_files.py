@@ -11,20 +11,20 @@ from collections.abc import Iterator
 
 import msgspec
 
-from scheduler.agent.accounts import Account
-from scheduler.agent.scripts import Script
-from scheduler.errors import BadInput
-from scheduler.language.arguments import written_arguments
-from scheduler.language.dag.local import gather
-from scheduler.language.dag.workflow import Options
-from scheduler.language.prose import excerpt
-from scheduler.language.submit import LocalSide, check_local_files, parse
-from scheduler.language.text_files import MAX_TEXT, OPENER, read_text
-from scheduler.protocol import ReadDag, ResolveSubmit, RunScript
-from scheduler.transfer.gathering import open_path
+from caraway.agent.accounts import Account
+from caraway.agent.scripts import Script
+from caraway.errors import BadInput
+from caraway.language.arguments import written_arguments
+from caraway.language.dag.local import gather
+from caraway.language.dag.workflow import Options
+from caraway.language.prose import excerpt
+from caraway.language.submit import LocalSide, check_local_files, parse
+from caraway.language.text_files import MAX_TEXT, OPENER, read_text
+from caraway.protocol import ReadDag, ResolveSubmit, RunScript
+from caraway.transfer.reader import open_path
 
 # The parser loads these as it needs them, but the owner's account may be unable to read Python's own files.
-_LAZY_MODULES = "csv difflib encodings.utf_8_sig glob random scheduler.language.classads unicodedata"
+_LAZY_MODULES = "csv difflib encodings.utf_8_sig glob random caraway.language.classads unicodedata"
 for _module in _LAZY_MODULES.split():
     importlib.import_module(_module)
 

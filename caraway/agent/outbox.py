@@ -4,9 +4,9 @@ import asyncio
 import math
 from itertools import chain, islice
 
-from scheduler.agent.journal import Journal
-from scheduler.clock import steady_time
-from scheduler.protocol import Ended, Progress, Report, Started, Usage
+from caraway.agent.journal import Journal
+from caraway.clock import steady_time
+from caraway.protocol import Ended, Progress, Report, Started, Usage
 
 LARGEST_BATCH = 500
 SYNC_AFTER_SECONDS = 0.2

@@ -3,15 +3,15 @@
 import asyncio
 import contextlib
 
-from scheduler.agent.courier import Courier, GivenUp, success
-from scheduler.agent.failures import RunFailure
-from scheduler.agent.keeper_client import Exit
-from scheduler.agent.live_run import Run
-from scheduler.agent.setbacks import Setbacks
-from scheduler.agent.transfers import OUTPUTS_KEPT, RunFiles
-from scheduler.jobs.holds import HoldCode
-from scheduler.protocol import Route
-from scheduler.transfer.bundles import FileTrouble
+from caraway.agent.failures import RunFailure
+from caraway.agent.live_run import Run
+from caraway.agent.supervisor_client import Exit
+from caraway.agent.transfer_client import Courier, GivenUp, success
+from caraway.agent.transfer_retries import Setbacks
+from caraway.agent.transfers import OUTPUTS_KEPT, RunFiles
+from caraway.protocol import Route
+from caraway.protocol.hold_codes import HoldCode
+from caraway.transfer.bundles import FileTrouble
 
 STREAMING_SECONDS = 1.0
 SEND_AGAIN_SECONDS = 0.5

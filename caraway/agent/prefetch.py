@@ -1,10 +1,10 @@
-"""Which run has each seat, and which wait in line for it. See scheduler/machines/lines.py."""
+"""Which run has each seat, and which wait in line for it. See scheduler/execution/prefetch.py."""
 
 import asyncio
 from collections import defaultdict, deque
 from collections.abc import Callable
 
-from scheduler.protocol import RunSpec
+from caraway.protocol import RunSpec
 
 
 class Seats:

@@ -12,7 +12,7 @@ import signal
 import time
 from collections.abc import Iterable
 
-from scheduler.clock import steady_time
+from caraway.clock import steady_time
 
 RLIMIT_LOCKS = 10
 PR_SET_CHILD_SUBREAPER = 36

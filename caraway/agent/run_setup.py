@@ -4,23 +4,23 @@ import os
 from dataclasses import dataclass
 from functools import partial
 
-from scheduler.agent import scratch, standard_input
-from scheduler.agent.accounts import Account, AccountBook
-from scheduler.agent.courier import Courier, GivenUp
-from scheduler.agent.failures import RunFailure, failing_as
-from scheduler.agent.gpus import confining_environment
-from scheduler.agent.input_cache import InputCache
-from scheduler.agent.keeper_client import Launch
-from scheduler.agent.launch import limits_of, open_launch
-from scheduler.agent.leases import Leases
-from scheduler.agent.live_run import Run
-from scheduler.agent.outbox import Outbox
-from scheduler.agent.setbacks import Setbacks
-from scheduler.agent.slot_uids import SlotUids
-from scheduler.agent.transfers import RunFiles
-from scheduler.clock import steady_time
-from scheduler.jobs.holds import HoldCode
-from scheduler.protocol import SCRATCH, Blame, RunSpec
+from caraway.agent import scratch, standard_input
+from caraway.agent.accounts import Account, AccountBook
+from caraway.agent.failures import RunFailure, failing_as
+from caraway.agent.gpus import confining_environment
+from caraway.agent.input_cache import InputCache
+from caraway.agent.launch import limits_of, open_launch
+from caraway.agent.leases import Leases
+from caraway.agent.live_run import Run
+from caraway.agent.outbox import Outbox
+from caraway.agent.slot_uids import SlotUids
+from caraway.agent.supervisor_client import Launch
+from caraway.agent.transfer_client import Courier, GivenUp
+from caraway.agent.transfer_retries import Setbacks
+from caraway.agent.transfers import RunFiles
+from caraway.clock import steady_time
+from caraway.protocol import SCRATCH, Blame, RunSpec
+from caraway.protocol.hold_codes import HoldCode
 
 MOST_SPARE_SECONDS = 10  # of its lease, that a run must have left to start
 

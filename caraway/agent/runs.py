@@ -6,22 +6,22 @@ import logging
 import math
 import signal
 
-from scheduler.agent import scratch, sending
-from scheduler.agent.accounts import AccountBook
-from scheduler.agent.blame import SelfCheck
-from scheduler.agent.courier import Courier, GivenUp
-from scheduler.agent.failures import RunFailure
-from scheduler.agent.input_cache import InputCache
-from scheduler.agent.keeper_client import Exit, KeeperClient
-from scheduler.agent.launch import explain_exec_error
-from scheduler.agent.live_run import Run
-from scheduler.agent.outbox import Outbox
-from scheduler.agent.preparing import Preparer
-from scheduler.agent.seats import Seats
-from scheduler.agent.slot_uids import SlotUids
-from scheduler.clock import steady_time
-from scheduler.jobs.holds import HoldCode
-from scheduler.protocol import Ended, Ending, Orders, RunSpec, Started
+from caraway.agent import outputs, scratch
+from caraway.agent.accounts import AccountBook
+from caraway.agent.blame import SelfCheck
+from caraway.agent.failures import RunFailure
+from caraway.agent.input_cache import InputCache
+from caraway.agent.launch import explain_exec_error
+from caraway.agent.live_run import Run
+from caraway.agent.outbox import Outbox
+from caraway.agent.prefetch import Seats
+from caraway.agent.run_setup import Preparer
+from caraway.agent.slot_uids import SlotUids
+from caraway.agent.supervisor_client import Exit, KeeperClient
+from caraway.agent.transfer_client import Courier, GivenUp
+from caraway.clock import steady_time
+from caraway.protocol import Ended, Ending, Orders, RunSpec, Started
+from caraway.protocol.hold_codes import HoldCode
 
 logger = logging.getLogger(__name__)
 
@@ -165,11 +165,11 @@ class Runs:
                 run.outcome = await self._execute(run)
             else:
                 setbacks = self.preparer.setbacks(run, "a job's outputs")
-                await asyncio.to_thread(sending.redeliver, run, self.courier, setbacks)
+                await asyncio.to_thread(outputs.redeliver, run, self.courier, setbacks)
                 run.outcome = Exit(status)
             run.stop_transfers_if_due()
             if run.files:
-                await asyncio.to_thread(sending.send_files, run, run.files, run.outcome)
+                await asyncio.to_thread(outputs.send_files, run, run.files, run.outcome)
             whole = not run.outcome.interrupted
         except GivenUp:
             pass
@@ -215,7 +215,7 @@ class Runs:
         run.spec.environment, run.spec.job_ad, run.spec.machine_ad = {}, "", ""
         if run.suspended:
             self.keeper.suspend(run.spec.id)
-        streaming = run.files and run.files.plan.streamed and asyncio.create_task(sending.stream(run.files))
+        streaming = run.files and run.files.plan.streamed and asyncio.create_task(outputs.stream(run.files))
         try:
             return await exited
         except OSError as error:

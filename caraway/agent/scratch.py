@@ -9,9 +9,9 @@ import threading
 from collections.abc import Mapping
 from pathlib import Path
 
-from scheduler.agent.accounts import Account
-from scheduler.agent.ageing import exempt_from_ageing, is_in_use
-from scheduler.protocol import RunSpec
+from caraway.agent.accounts import Account
+from caraway.agent.tmpfiles import exempt_from_ageing, is_in_use
+from caraway.protocol import RunSpec
 
 JOB_AD, MACHINE_AD = ".job.ad", ".machine.ad"
 FEW_FILES = 100

@@ -10,16 +10,16 @@ import threading
 from collections.abc import Callable
 from io import FileIO
 
-from scheduler.agent.accounts import Account
-from scheduler.agent.courier import GivenUp
-from scheduler.agent.failures import RunFailure
-from scheduler.agent.keeper_client import KeeperClient
-from scheduler.agent.launch import explain_exec_error, open_launch
-from scheduler.agent.scratch import ScratchSpace
-from scheduler.jobs.holds import HoldCode
-from scheduler.protocol import RunScript
-from scheduler.transfer.bundles import trying_to
-from scheduler.transfer.gathering import open_regular
+from caraway.agent.accounts import Account
+from caraway.agent.failures import RunFailure
+from caraway.agent.launch import explain_exec_error, open_launch
+from caraway.agent.scratch import ScratchSpace
+from caraway.agent.supervisor_client import KeeperClient
+from caraway.agent.transfer_client import GivenUp
+from caraway.protocol import RunScript
+from caraway.protocol.hold_codes import HoldCode
+from caraway.transfer.bundles import trying_to
+from caraway.transfer.reader import open_regular
 
 GRACE_SECONDS = 5
 RETRY_SECONDS = 1

@@ -11,8 +11,8 @@ import pwd
 import secrets
 from dataclasses import dataclass
 
-from scheduler.agent import leftovers, processes
-from scheduler.agent.accounts import Account
+from caraway.agent import leftovers, processes
+from caraway.agent.accounts import Account
 
 RECORDS = "/run/caraway-uids"
 LONGEST_RECORD = 4096

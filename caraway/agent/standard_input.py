@@ -4,10 +4,10 @@ import contextlib
 import os
 import threading
 
-from scheduler.agent.courier import Courier, GivenUp
-from scheduler.agent.keeper_client import Launch
-from scheduler.protocol import END_OF_INPUT
-from scheduler.transfer import bundles
+from caraway.agent.supervisor_client import Launch
+from caraway.agent.transfer_client import Courier, GivenUp
+from caraway.protocol import END_OF_INPUT
+from caraway.transfer import bundles
 
 SHORTEST_PAUSE, LONGEST_PAUSE = 0.02, 2.0
 

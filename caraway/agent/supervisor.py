@@ -14,11 +14,11 @@ import socket
 import subprocess
 from collections.abc import Iterator, Sequence
 
-from scheduler.agent import keeper_link, processes, safeguards
-from scheduler.agent.leases import Leases
-from scheduler.agent.memory import MemoryGauge
-from scheduler.agent.processes import send_signal, with_descendants
-from scheduler.clock import steady_time
+from caraway.agent import processes, safeguards, supervisor_link
+from caraway.agent.leases import Leases
+from caraway.agent.memory import MemoryGauge
+from caraway.agent.processes import send_signal, with_descendants
+from caraway.clock import steady_time
 
 SAMPLE_SECONDS = 1.0
 LONGEST_SILENCE = 60.0  # between reports of a long run's usage
@@ -65,7 +65,7 @@ class Family:
 
 class Keeper:
     def __init__(self, link: socket.socket, agent_number: int) -> None:
-        self.link, self.reader = link, keeper_link.Reader(link)
+        self.link, self.reader = link, supervisor_link.Reader(link)
         self.outbox = bytearray()
         self.pid = os.getpid()
         self.first_mark = agent_number << processes.SERIAL_BITS
@@ -107,7 +107,7 @@ class Keeper:
 
     def tell(self, *message: object) -> None:
         if self.agent_alive:
-            self.outbox += keeper_link.frame(*message)
+            self.outbox += supervisor_link.frame(*message)
 
     def next_lease_end(self) -> float:
         return min(map(self.leases.end, self.families), default=self.leases.end(None))

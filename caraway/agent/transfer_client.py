@@ -14,12 +14,12 @@ from functools import cached_property
 from http.client import HTTPException, HTTPResponse
 from typing import TypeVar
 
-from scheduler import protocol
-from scheduler.agent.home import Home
-from scheduler.agent.setbacks import PATIENCE_SECONDS, Setbacks
-from scheduler.errors import CarawayError
-from scheduler.transfer import bundles
-from scheduler.transfer.bundles import FileTrouble, Item, SenderFailed
+from caraway import protocol
+from caraway.agent.home import Home
+from caraway.agent.transfer_retries import PATIENCE_SECONDS, Setbacks
+from caraway.errors import CarawayError
+from caraway.transfer import bundles
+from caraway.transfer.bundles import FileTrouble, Item, SenderFailed
 
 T = TypeVar("T")
 Body = Callable[[], Generator[bytes, None, None] | bytes]

@@ -4,11 +4,11 @@ import errno
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from scheduler.agent.failures import RunFailure
-from scheduler.clock import steady_time
-from scheduler.jobs.holds import HoldCode
-from scheduler.protocol import Blame
-from scheduler.transfer.bundles import printable
+from caraway.agent.failures import RunFailure
+from caraway.clock import steady_time
+from caraway.protocol import Blame
+from caraway.protocol.hold_codes import HoldCode
+from caraway.transfer.bundles import printable
 
 SHOWN_AFTER_SECONDS = 3.0  # so that one broken connection is no news. It is said again as often
 PATIENCE_SECONDS = 300.0

@@ -9,19 +9,19 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 
 import msgspec
 
-from scheduler.agent import new_files
-from scheduler.agent.accounts import Account
-from scheduler.agent.core_files import name_core_file
-from scheduler.agent.courier import Body, Courier, success, unless
-from scheduler.agent.failures import RunFailure
-from scheduler.agent.input_cache import InputCache, Part
-from scheduler.agent.setbacks import Setbacks
-from scheduler.jobs.holds import HoldCode
-from scheduler.protocol import Route, Source, Transfer
-from scheduler.transfer import bundles, gathering
-from scheduler.transfer.bundles import Entry, FileTrouble, Item, Kind, Readable, SenderFailed, trying_to
-from scheduler.transfer.gathering import Allowance
-from scheduler.transfer.landing import land, unpack
+from caraway.agent import new_files
+from caraway.agent.accounts import Account
+from caraway.agent.core_files import name_core_file
+from caraway.agent.failures import RunFailure
+from caraway.agent.input_cache import InputCache, Part
+from caraway.agent.transfer_client import Body, Courier, success, unless
+from caraway.agent.transfer_retries import Setbacks
+from caraway.protocol import Route, Source, Transfer
+from caraway.protocol.hold_codes import HoldCode
+from caraway.transfer import bundles, reader
+from caraway.transfer.bundles import Entry, FileTrouble, Item, Kind, Readable, SenderFailed, trying_to
+from caraway.transfer.reader import Allowance
+from caraway.transfer.writer import land, unpack
 
 Items = Callable[[], Iterable[Item]]
 _FAR_SIDES = {Route.RELAYED: "the access point", Route.KEPT: "the server's spool"}
@@ -77,9 +77,9 @@ class RunFiles(msgspec.Struct, kw_only=True):
     def _bring_inputs(self) -> None:
         plan = self.plan
         if plan.route is Route.DIRECT:
-            files = itertools.chain.from_iterable(map(gathering.walk, plan.inputs))
+            files = itertools.chain.from_iterable(map(reader.walk, plan.inputs))
             self._unpack(
-                gathering.opened(Allowance(plan.most_input_bytes, "max_transfer_input_mb").spend(files))
+                reader.opened(Allowance(plan.most_input_bytes, "max_transfer_input_mb").spend(files))
             )
         elif plan.shared_by is None:
             self._fetch("inputs", lambda: b"[]", self._unpack_bundle)
@@ -186,7 +186,7 @@ class RunFiles(msgspec.Struct, kw_only=True):
         for source in self._output_sources():
             path = os.path.join(self.directory, source.path)
             if os.path.lexists(path):
-                yield from gathering.opened(allowance.spend(gathering.walk(source, path)))
+                yield from reader.opened(allowance.spend(reader.walk(source, path)))
             else:
                 troubles.append(_NotMade(source.path, errno.ENOENT))
 
@@ -221,9 +221,7 @@ class RunFiles(msgspec.Struct, kw_only=True):
             paths += [os.path.basename(self.streams[stream]) for stream in self.plan.saved_streams]
             for name in map(os.path.normpath, paths):
                 if not name.startswith(("/", "../")) and os.path.exists(path := f"{self.scratch}/{name}"):
-                    yield from gathering.opened(
-                        gathering.walk(Source(name, "" if name == "." else name), path)
-                    )
+                    yield from reader.opened(reader.walk(Source(name, "" if name == "." else name), path))
 
         with contextlib.suppress(FileTrouble):  # the next run starts from what was saved before
             self._deliver("work", items)
@@ -266,7 +264,7 @@ class RunFiles(msgspec.Struct, kw_only=True):
 
     def _stream(self, stream: str, reached: dict[str, int]) -> Iterator[Item]:
         try:
-            file = gathering.open_regular(self.streams[stream])
+            file = reader.open_regular(self.streams[stream])
         except OSError:  # the job deleted it, or it is a device
             yield Entry(Kind.STREAM, stream.encode(), offset=self.sent.get(stream, 0)), ()
             return
@@ -274,7 +272,7 @@ class RunFiles(msgspec.Struct, kw_only=True):
             size = reached[stream] = os.fstat(file.fileno()).st_size
             offset = file.seek(self.sent.get(stream, 0) if size >= self.sent.get(stream, 0) else 0)
             entry = Entry(Kind.STREAM, stream.encode(), size - offset, offset=offset)
-            yield entry, gathering.pieces_of(file, entry.size, stream)
+            yield entry, reader.pieces_of(file, entry.size, stream)
 
     def _encoded(self, items: Items) -> Generator[bytes, None, None]:
         with self.account.acting():

@@ -17,13 +17,13 @@ from typing import TypeVar
 
 import msgspec
 
-from scheduler.agent.accounts import AccountBook
-from scheduler.agent.failures import RunFailure
-from scheduler.agent.file_calls import FileCalls
-from scheduler.agent.log_backlog import Backlog, Key, WaitingLog
-from scheduler.private_files import write_atomically
-from scheduler.protocol import LogEntry
-from scheduler.transfer.gathering import open_path
+from caraway.agent.accounts import AccountBook
+from caraway.agent.failures import RunFailure
+from caraway.agent.file_calls import FileCalls
+from caraway.agent.log_backlog import Backlog, Key, WaitingLog
+from caraway.private_files import write_atomically
+from caraway.protocol import LogEntry
+from caraway.transfer.reader import open_path
 
 logger = logging.getLogger(__name__)
 

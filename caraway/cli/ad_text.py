@@ -6,9 +6,9 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 
-from console.cli.value_text import shown
-from scheduler.language.old_strings import to_old
-from scheduler.language.values import Ad, Expr, constant
+from caraway.cli.value_text import shown
+from caraway.language.old_strings import to_old
+from caraway.language.values import Ad, Expr, constant
 
 _TOKENS = r"""(?s)"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|."""
 _REAL = r"-?\d+(\.\d*)?[eE][-+]?\d\d?"
@@ -38,7 +38,7 @@ def _structured(text: str) -> object:
         pairs = (field.partition("=") for field in fields)
         return {name.strip(): _structured(source.strip()) for name, _, source in pairs}
     if text.startswith('"') and re.fullmatch(r'"(?:[^"\\]|\\.)*"', text):
-        from scheduler.language.classads import evaluate
+        from caraway.language.classads import evaluate
 
         return evaluate(text)
     return float(text) if re.fullmatch(_REAL, text) else value

@@ -5,17 +5,17 @@ from __future__ import annotations
 import shlex
 from collections.abc import Iterable, Iterator
 
-from console.cli import listing
-from console.cli.client import Client
-from console.cli.output import moment, one_line
-from scheduler.errors import Conflict, NotAllowed
-from scheduler.language.old_strings import to_old
+from caraway.cli import output_flags
+from caraway.cli.output import moment, one_line
+from caraway.client.rest import Client
+from caraway.errors import Conflict, NotAllowed
+from caraway.language.old_strings import to_old
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from console.cli.listing import Row
+    from caraway.cli.output_flags import Row
 
 COLUMNS = ["JobStatus", "HoldReason"]
 _STATES = {2: "is running", 3: "is removed", 4: "is completed", 5: "is held", 7: "is suspended"}
@@ -24,7 +24,7 @@ _UNITS = {"memory": " MB", "disk": " KB"}
 
 def print_analyses(client: Client, rows: Iterable[Row], in_full: bool) -> None:
     for label, status, hold_reason in rows:
-        listing.print_lines(_lines(client, label, status, hold_reason, in_full))
+        output_flags.print_lines(_lines(client, label, status, hold_reason, in_full))
 
 
 def _lines(client: Client, label: str, status: int, hold_reason: str | None, in_full: bool) -> Iterator[str]:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
-from console.cli.output import moment, number, one_line
-from console.cli.value_text import shown
+from caraway.cli.output import moment, number, one_line
+from caraway.cli.value_text import shown
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

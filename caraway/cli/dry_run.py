@@ -7,15 +7,15 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 
-from console.cli.ad_text import as_long
-from console.cli.client import connect
-from console.cli.output import complain, harmless, say
-from console.cli.transport import ServerAway
-from scheduler.agent.accounts import own_name
-from scheduler.errors import BadInput, NotAllowed, NotFound
-from scheduler.language.old_strings import to_old
-from scheduler.language.submit import Context, Description, Expansion, expand
-from scheduler.language.submit.vocabulary import KNOBS
+from caraway.agent.accounts import own_name
+from caraway.cli.ad_text import as_long
+from caraway.cli.output import complain, harmless, say
+from caraway.client.rest import connect
+from caraway.client.transport import ServerAway
+from caraway.errors import BadInput, NotAllowed, NotFound
+from caraway.language.old_strings import to_old
+from caraway.language.submit import Context, Description, Expansion, expand
+from caraway.language.submit.vocabulary import KNOBS
 
 
 def dry_run(description: Description, path: str, options: str, spool: bool) -> tuple[int, list[str]]:

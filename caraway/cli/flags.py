@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from console.cli.output import say
-from scheduler.errors import BadInput
-from scheduler.language.old_strings import from_old
+from caraway.cli.output import say
+from caraway.errors import BadInput
+from caraway.language.old_strings import from_old
 
 
 class Flag:
@@ -138,6 +138,6 @@ def _answer(flag: Flag, usage: str, flags: Sequence[Flag]) -> None:
             say(f"  {each.synopsis():29} " + each.help.replace("\n", "\n" + " " * 32))
         raise SystemExit(0)
     if flag.name == "version":
-        from console.cli.commands.version import main
+        from caraway.cli.commands.version import main
 
         raise SystemExit(main([]))

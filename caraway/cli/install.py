@@ -6,15 +6,15 @@ import sys
 from itertools import dropwhile
 from pathlib import Path
 
-from console.cli.invoking import caraway, program
-from console.cli.registry import COMMANDS
+from caraway.cli.child_commands import caraway, program
+from caraway.cli.registry import COMMANDS
 
 
 def write_commands(folder: Path) -> None:
     """Each launcher runs this Python and this copy of Caraway, whatever the caller's environment says."""
     paths = _installed_paths()
     # -S skips the scan of site-packages for .pth files, which would double the start-up time.
-    code = program("from console.cli.main import launch; launch()", paths)
+    code = program("from caraway.cli.main import launch; launch()", paths)
     python = shlex.join([sys.executable, "-IS", "-Xutf8", "-c", code])
     folder.mkdir(parents=True, exist_ok=True)
     launchers = {name: f"{python} {name}" for name in COMMANDS if name.startswith("condor_")}

@@ -6,14 +6,14 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
-from console.cli.output import duration, moment, number, one_line
-from console.cli.value_text import shown
+from caraway.cli.output import duration, moment, number, one_line
+from caraway.cli.value_text import shown
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from console.cli.listing import Fetch
+    from caraway.cli.output_flags import Fetch
 
     Job = dict[str, Any]
 

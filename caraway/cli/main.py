@@ -6,10 +6,10 @@ import gc
 import os
 import sys
 
-from console.cli.output import complain, say
-from console.cli.registry import COMMANDS
+from caraway.cli.output import complain, say
+from caraway.cli.registry import COMMANDS
+from caraway.errors import CarawayError
 from scheduler import __version__
-from scheduler.errors import CarawayError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ def main(argv: list[str] | None = None) -> int:
         complain(f"ERROR: Caraway has no {name}. `caraway --help` lists its commands.")
         return 1
     if name == "agent":
-        return int(_load("scheduler.agent.main", "main")(arguments) or 0)
+        return int(_load("caraway.agent.main", "main")(arguments) or 0)
     return int(_load("console.management", "run")([name, *arguments]))
 
 
@@ -63,7 +63,7 @@ def _load(module: str, function: str) -> Any:
 def _run_client(name: str, arguments: list[str]) -> int:
     module, function = COMMANDS[name][0].split(":")
     try:
-        code: int = _load(f"console.cli.commands.{module}", function)(arguments)
+        code: int = _load(f"caraway.cli.commands.{module}", function)(arguments)
         sys.stdout.flush()
     except BrokenPipeError:  # `condor_q | head`; Python would complain again as it flushed on exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

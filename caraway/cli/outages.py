@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from console.cli.output import one_line
+from caraway.cli.output import one_line
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from console.cli.listing import Fetch, Row
+    from caraway.cli.output_flags import Fetch, Row
 
 _MOST_REASONS = 10
 # Each attribute that gives a reason, and the words that come before it

@@ -6,13 +6,13 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 
-from console.cli.flags import Arguments, Flag
-from console.cli.output import say
-from console.cli.value_text import shown, style_for
-from scheduler.errors import BadInput
-from scheduler.language.old_strings import from_old
-from scheduler.language.strings import words
-from scheduler.language.values import Ad
+from caraway.cli.flags import Arguments, Flag
+from caraway.cli.output import say
+from caraway.cli.value_text import shown, style_for
+from caraway.errors import BadInput
+from caraway.language.old_strings import from_old
+from caraway.language.strings import words
+from caraway.language.values import Ad
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ def print_custom(arguments: Arguments, fetch: Fetch, keys: Sequence[str] = ()) -
     Beside a notation, -af chooses the attributes, and the `keys` are added to them.
     """
     if (notation := notation_of(arguments)) and "format" not in arguments:
-        from console.cli.ad_text import WRITERS
+        from caraway.cli.ad_text import WRITERS
 
         print_lines(WRITERS[notation](_ads(arguments, fetch, keys)))
     elif "autoformat" in arguments or "format" in arguments:
@@ -113,7 +113,7 @@ def _print_columns(arguments: Arguments, fetch: Fetch) -> None:
     if not patterns:
         print_lines(_autoformat(names, styles, modifiers, rows))
         return
-    from console.cli.printf import printer_for
+    from caraway.cli.printf import printer_for
 
     printers = [printer_for(pattern) for pattern in patterns[::2]]
     for key, *values in rows:

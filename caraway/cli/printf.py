@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
-from console.cli.output import harmless
-from console.cli.value_text import style_for
-from scheduler.errors import BadInput
+from caraway.cli.output import harmless
+from caraway.cli.value_text import style_for
+from caraway.errors import BadInput
 
 _CONVERSION = r"%([-+ #0]*\d{0,4}(?:\.\d{0,4})?)(?:hh|h|ll|l|L|z)?([a-zA-Z%])"
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "\\": "\\", '"': '"', "'": "'"}

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
-from console.cli import listing
-from console.cli.client import Client
-from console.cli.flags import Arguments
-from console.cli.output import one_line
-from scheduler.language.values import Ad, Expr, constant, display, is_true, literal, lowered
+from caraway.cli import output_flags
+from caraway.cli.flags import Arguments
+from caraway.cli.output import one_line
+from caraway.client.rest import Client
+from caraway.language.values import Ad, Expr, constant, display, is_true, literal, lowered
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from console.cli.listing import Fetch, Row
+    from caraway.cli.output_flags import Fetch, Row
 
 _COUNTS = {"RunningJobs": ("running", 2), "IdleJobs": ("idle", 1), "HeldJobs": ("held", 5)}
 
@@ -22,8 +22,8 @@ def print_queue_ads(client: Client, arguments: Arguments, constraint: str) -> No
     schedd = "schedd" in arguments
     made = _scheduler(client) if schedd else _submitters(client)
     ads = matching(made, constraint)
-    if not listing.print_custom(arguments, fetch_from(ads)) and ads:
-        listing.print_lines(_table(ads, "Total" if schedd else ""))
+    if not output_flags.print_custom(arguments, fetch_from(ads)) and ads:
+        output_flags.print_lines(_table(ads, "Total" if schedd else ""))
 
 
 def matching(made: Iterable[Mapping[str, str | float]], constraint: str) -> list[Ad]:
@@ -65,7 +65,7 @@ def _evaluate(text: str, ad: Ad) -> bool | int | float | str | Expr | None:
     value = constant(lowered(ad).get(text.lower(), text))
     if not isinstance(value, Expr):
         return value
-    from scheduler.language import classads
+    from caraway.language import classads
 
     classads.check(text)
     return classads.evaluate(text, lowered(ad))

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from console.cli.client import Client, access_point, connect
-from console.cli.flags import Arguments, Flag
-from scheduler.errors import BadInput, NotFound
+from caraway.cli.flags import Arguments, Flag
+from caraway.client.rest import Client, access_point, connect
+from caraway.errors import BadInput, NotFound
 
 Selection = dict[str, object]
 """As the API takes it: ids and owners add up, and mine, states, constraint and scope narrow."""
@@ -92,7 +92,7 @@ def all_of(constraints: Iterable[str]) -> str:
 
 def _check_brackets(term: str) -> None:
     """A term such as `a) || (b` would parse once it is joined to the others, and escape them."""
-    from scheduler.language.expression_limits import tokens
+    from caraway.language.expression_limits import tokens
 
     depth = 0
     for token in tokens(term):
@@ -110,7 +110,7 @@ def logged_clusters(arguments: Arguments) -> list[str]:
     """The constraints that -userlog stands for."""
     if (path := arguments.value("userlog")) is None:
         return []
-    from console.cli.user_log import clusters_in
-    from console.cli.workflows import is_among
+    from caraway.cli.user_log import clusters_in
+    from caraway.cli.workflows import is_among
 
     return [is_among("ClusterId", clusters_in(path))]

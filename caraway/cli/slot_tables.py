@@ -6,8 +6,8 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from console.cli.output import duration, number, one_line
-from console.cli.value_text import shown
+from caraway.cli.output import duration, number, one_line
+from caraway.cli.value_text import shown
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

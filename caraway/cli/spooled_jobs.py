@@ -7,17 +7,17 @@ import time
 from collections.abc import Iterator
 from functools import cache, cached_property
 
-from console.cli.client import Client, connect
-from console.cli.output import complain
-from console.cli.transport import ServerAway
-from console.cli.user_log import ABORTED, SUBMITTED, TERMINATED, Event
-from scheduler.errors import Conflict, NotFound
+from caraway.cli.output import complain
+from caraway.cli.user_log import ABORTED, SUBMITTED, TERMINATED, Event
+from caraway.client.rest import Client, connect
+from caraway.client.transport import ServerAway
+from caraway.errors import Conflict, NotFound
 
 JobId = tuple[int, int]
 
 REMOVED, COMPLETED = 3, 4
 LONGEST_REST_SECONDS = 2
-_FROM_THE_SPOOL = b"host: <spool>"  # as in scheduler/machines/user_logs.py
+_FROM_THE_SPOOL = b"host: <spool>"  # as in scheduler/execution/user_logs.py
 
 
 class SpooledJobs:
@@ -87,7 +87,7 @@ class SpooledJobs:
                 yield job, status
 
     def _fetch(self, job: str, with_outputs: bool) -> None:
-        from console.cli.spool import fetch_events, fetch_outputs
+        from caraway.client.spool import fetch_events, fetch_outputs
 
         if with_outputs:
             try:

@@ -9,11 +9,11 @@ import threading
 import time
 from contextlib import suppress
 
-from console.cli import light_json
-from console.cli.client import connect
-from console.cli.commands.tail import AWAY_SECONDS
-from console.cli.transport import ServerAway
-from scheduler.errors import CarawayError, Conflict
+from caraway.cli.commands.tail import AWAY_SECONDS
+from caraway.client import light_json
+from caraway.client.rest import connect
+from caraway.client.transport import ServerAway
+from caraway.errors import CarawayError, Conflict
 
 LARGEST_PIECE = 4 << 20
 GATHERING_SECONDS = 0.2

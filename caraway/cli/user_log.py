@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from io import BufferedReader
 
-from scheduler.errors import NotFound
+from caraway.errors import NotFound
 
 SUBMITTED, EXECUTING, TERMINATED, ABORTED = 0, 1, 5, 9
 PIECE_BYTES = 1 << 20

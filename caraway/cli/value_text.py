@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from console.cli.output import duration, moment
-from scheduler.language.old_strings import to_old
-from scheduler.language.values import quote
+from caraway.cli.output import duration, moment
+from caraway.language.old_strings import to_old
+from caraway.language.values import quote
 
 
 def shown(value: object) -> str:

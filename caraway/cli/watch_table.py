@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
-from console.cli.output import one_line
+from caraway.cli.output import one_line
 
 REMOVED, UNKNOWN, HELD, SUSPENDED, IDLE, RUN, DONE = 3, 10, 5, 7, 1, 2, 4
 ACTIVE = (IDLE, RUN, HELD, SUSPENDED)

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from console.cli.client import Client
+from caraway.client.rest import Client
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from console.cli.job_tables import Job
+    from caraway.cli.job_tables import Job
 
 CONTROLLER_UNIVERSE = 7
 _IS_CONTROLLER = f"JobUniverse == {CONTROLLER_UNIVERSE}"

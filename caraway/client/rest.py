@@ -1,13 +1,13 @@
-"""The pool's REST API, as the commands call it. Refusals are raised as the errors of `scheduler.errors`."""
+"""The pool's REST API, as the commands call it. Refusals are raised as the errors of `caraway.errors`."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
 
-from console.cli import light_json
-from console.cli.transport import ALLOW_HTTP, Address, Response, ServerAway, exchange
-from scheduler.errors import BadInput, CarawayError, Conflict, NotAllowed, NotFound
+from caraway.client import light_json
+from caraway.client.transport import ALLOW_HTTP, Address, Response, ServerAway, exchange
+from caraway.errors import BadInput, CarawayError, Conflict, NotAllowed, NotFound
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -14,11 +14,11 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from console.cli.client import Client
-from console.cli.transport import ServerAway
-from scheduler.protocol import Delivery, Source
-from scheduler.transfer import bundles, gathering
-from scheduler.transfer.landing import land
+from caraway.client.rest import Client
+from caraway.client.transport import ServerAway
+from caraway.protocol import Delivery, Source
+from caraway.transfer import bundles, reader
+from caraway.transfer.writer import land
 
 QUIET_SECONDS = 0.5
 EVENT_END = b"\n...\n"
@@ -46,9 +46,9 @@ def upload_inputs(client: Client, cluster: int, paths: list[str]) -> None:
     The jobs are then named in their user logs, so that condor_wait knows of them.
     """
     sources = [Source(path, posixpath.normpath(path).lstrip("/")) for path in paths]
-    files = [found for source in sources for found in gathering.walk(source)]
+    files = [found for source in sources for found in reader.walk(source)]
     length = bundles.length(found.entry for found in files)
-    body = with_progress(bundles.encode(gathering.opened(files), telling=False), "Sending inputs", length)
+    body = with_progress(bundles.encode(reader.opened(files), telling=False), "Sending inputs", length)
     answer = client.open("PUT", f"/clusters/{cluster}/inputs", body, length).read()
     for path, events in msgspec.json.decode(answer, type=dict[str, str]).items():
         with _appending_to(path) as log:

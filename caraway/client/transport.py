@@ -7,8 +7,8 @@ from _socket import socket as Connection
 from collections.abc import Iterable, Iterator, Mapping
 from io import BufferedReader, RawIOBase
 
-from scheduler.errors import BadInput, CarawayError
-from scheduler.loopback import is_loopback
+from caraway.errors import BadInput, CarawayError
+from caraway.loopback import is_loopback
 
 CONNECT_SECONDS = 10
 SILENCE_SECONDS = 900  # the answer to a submission of a million jobs comes when all are queued

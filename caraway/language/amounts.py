@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 
-from scheduler.errors import BadInput
-from scheduler.language import classads
-from scheduler.language.caching import text_cache
-from scheduler.language.prose import excerpt
-from scheduler.language.values import ERROR, literal
+from caraway.errors import BadInput
+from caraway.language import classads
+from caraway.language.prose import excerpt
+from caraway.language.text_cache import text_cache
+from caraway.language.values import ERROR, literal
 
 # As spreadsheets and programs print them. In an expression they name attributes that nothing has.
 _NOT_NUMBERS = frozenset({"nan", "inf", "infinity", "na", "none", "null"})

@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping
 
-from scheduler.errors import BadInput
+from caraway.errors import BadInput
 
 _BLANKS = " \t\r\n"
 _BARE_WORD = re.compile(r"[^ \t\r\n]+")

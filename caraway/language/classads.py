@@ -16,13 +16,13 @@ from typing import Any, NamedTuple, cast
 
 import classad2
 
-from scheduler.language import containment
-from scheduler.language.caching import LONG_TEXT, text_cache
-from scheduler.language.containment import BLANK, CONTAINMENT, Fingerprint
-from scheduler.language.expression_costs import Budget, Summary, constant_length
-from scheduler.language.expression_limits import MATCH_NAMES, ExpressionError, Outline, outline, tokens
-from scheduler.language.prose import excerpt
-from scheduler.language.values import ERROR, Ad, Expr, Value, constant, literal, lowered
+from caraway.language import containment
+from caraway.language.containment import BLANK, CONTAINMENT, Fingerprint
+from caraway.language.expression_costs import Budget, Summary, constant_length
+from caraway.language.expression_limits import MATCH_NAMES, ExpressionError, Outline, outline, tokens
+from caraway.language.prose import excerpt
+from caraway.language.text_cache import LONG_TEXT, text_cache
+from caraway.language.values import ERROR, Ad, Expr, Value, constant, literal, lowered
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,127}")
 _RESERVED = frozenset({"true", "false", "undefined", "error", "is", "isnt", "my", "target", "parent"})

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from itertools import pairwise
 
-from scheduler.language.caching import text_cache
-from scheduler.language.expression_limits import tokens
+from caraway.language.expression_limits import tokens
+from caraway.language.text_cache import text_cache
 
 
 @text_cache(2048)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 
-from scheduler.errors import BadInput
-from scheduler.language.strings import words
-from scheduler.language.values import Value, literal
+from caraway.errors import BadInput
+from caraway.language.strings import words
+from caraway.language.values import Value, literal
 
 LONGEST_NAME = 200
 _LIMIT = re.compile(rf"([\w.-]{{1,{LONGEST_NAME}}})(?::(\d{{1,15}}(?:\.\d*)?|\.\d+))?")

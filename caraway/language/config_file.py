@@ -1,4 +1,4 @@
-"""Reads and writes HTCondor's configuration syntax. What the knobs mean is scheduler.configuration's job."""
+"""Reads and writes HTCondor's configuration syntax. What the knobs mean is scheduler.config's job."""
 
 from __future__ import annotations
 
@@ -9,13 +9,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from scheduler.errors import BadInput
-from scheduler.language import classads
-from scheduler.language.conditionals import Branches, conditional, version_holds
-from scheduler.language.config_macros import MAX_TOTAL, NAME, Macros, substitute, with_earlier_value
-from scheduler.language.config_templates import TEMPLATES
-from scheduler.language.lookalikes import LOOKALIKE, UNSEEN, refuse_lookalikes
-from scheduler.language.text_files import read_text
+from caraway.errors import BadInput
+from caraway.language import classads
+from caraway.language.conditionals import Branches, conditional, version_holds
+from caraway.language.config_macros import MAX_TOTAL, NAME, Macros, substitute, with_earlier_value
+from caraway.language.config_templates import TEMPLATES
+from caraway.language.lookalikes import LOOKALIKE, UNSEEN, refuse_lookalikes
+from caraway.language.text_files import read_text
 
 MAX_CHARACTERS = 1_000_000  # of a file and all that it includes
 MAX_KNOBS = 10_000

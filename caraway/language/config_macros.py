@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Mapping
 
-from scheduler.errors import BadInput
-from scheduler.language import classads
-from scheduler.language.values import display
+from caraway.errors import BadInput
+from caraway.language import classads
+from caraway.language.values import display
 
 MAX_VALUE = 100_000  # characters of one value, with its macros expanded
 MAX_DEPTH = 40  # of macros that refer to one another, or stand inside one another

@@ -34,7 +34,7 @@ CHILD_CPU_SECONDS = 2
 _WIDTH, _PLACES = 8, 512
 BLANK = bytes(_WIDTH)
 _FROM_OUTSIDE = (-signal.SIGKILL, -signal.SIGTERM, -signal.SIGINT, -signal.SIGHUP)
-_CHILD = "import sys; sys.path[:] = sys.argv[1:]; from scheduler.language import classads; classads.serve()"
+_CHILD = "import sys; sys.path[:] = sys.argv[1:]; from caraway.language import classads; classads.serve()"
 
 
 class Fingerprint(NamedTuple):

@@ -6,8 +6,8 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from scheduler.language import function_bounds
-from scheduler.language.expression_limits import (
+from caraway.language import function_bounds
+from caraway.language.expression_limits import (
     MAX_CHARACTERS,
     MAX_DEPTH,
     MAX_PATTERN_MATCHES,
@@ -21,9 +21,9 @@ from scheduler.language.expression_limits import (
     Side,
     outline,
 )
-from scheduler.language.function_bounds import SCALAR, Size
-from scheduler.language.prose import excerpt
-from scheduler.language.values import Expr, constant
+from caraway.language.function_bounds import SCALAR, Size
+from caraway.language.prose import excerpt
+from caraway.language.values import Expr, constant
 
 Summary = str | int
 """All that an attribute's cost depends on: an expression's text, or a constant's length."""

@@ -12,11 +12,11 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
-from scheduler.errors import BadInput
-from scheduler.language.caching import text_cache
-from scheduler.language.function_bounds import MATCHING, REPLACING
-from scheduler.language.lookalikes import described
-from scheduler.language.values import constant, quote
+from caraway.errors import BadInput
+from caraway.language.function_bounds import MATCHING, REPLACING
+from caraway.language.lookalikes import described
+from caraway.language.text_cache import text_cache
+from caraway.language.values import constant, quote
 
 MAX_CHARACTERS = 1_000_000  # of a string, or of all that an expression could build
 MAX_TERMS = 4_000  # names, constants and operators, with references expanded

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from scheduler.errors import BadInput
+from caraway.errors import BadInput
 
 _SPACES = "\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000"
 _UNSEEN = "\xad\u180e\u200b\u200e\u200f\u202a-\u202e\u2060-\u2064\u2066-\u2069\ufeff"

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import IO
 
-from scheduler.errors import BadInput
-from scheduler.language.prose import excerpt
+from caraway.errors import BadInput
+from caraway.language.prose import excerpt
 
 MAX_TEXT = 64_000_000  # characters of one file, and of a description with its includes and item lists
 MAX_FILE_LINES = 5_000_000

@@ -2,12 +2,11 @@
 
 The agent dials PATH with `Authorization: Bearer TOKEN`, says Hello, and is answered by Welcome or Refused.
 Any message may be lost with its connection, so each is safe to repeat, and Hello lets both start afresh.
-Files, and most answers to errands, go over plain HTTP under the same PATH: see console/transfers.py.
+Files, and most answers to errands, go over plain HTTP under the same PATH: see console/files/agent_api.py.
 Within a VERSION, a field may be added with a default, and a message if Hello or Welcome asks for it.
 """
 
-from scheduler.protocol.basics import Amount, Message, Seconds, Small, Text
-from scheduler.protocol.errands import (
+from caraway.protocol.agent_requests import (
     Answer,
     Errand,
     Errands,
@@ -22,7 +21,8 @@ from scheduler.protocol.errands import (
     SupplyInputs,
     WriteFile,
 )
-from scheduler.protocol.files import (
+from caraway.protocol.basics import Amount, Message, Seconds, Small, Text
+from caraway.protocol.files import (
     END_OF_INPUT,
     MOST_LEFT_BEHIND,
     SCRATCH,
@@ -33,7 +33,7 @@ from scheduler.protocol.files import (
     Source,
     Transfer,
 )
-from scheduler.protocol.messages import (
+from caraway.protocol.messages import (
     PATH,
     POOL_HEADER,
     VERSION,

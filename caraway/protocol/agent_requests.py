@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from msgspec import Struct
 
-from scheduler.protocol.basics import Amount, Message, Small, Text
-from scheduler.protocol.files import Destination, Source
+from caraway.protocol.basics import Amount, Message, Small, Text
+from caraway.protocol.files import Destination, Source
 
 
 class ReadFile(Message, kw_only=True):

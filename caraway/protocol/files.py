@@ -6,7 +6,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from scheduler.protocol.basics import Text
+from caraway.protocol.basics import Text
 
 SCRATCH = "$$(CondorScratchDir)"
 STREAMS = ("stdout", "stderr")

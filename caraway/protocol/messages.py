@@ -7,10 +7,10 @@ from enum import StrEnum
 import msgspec
 from msgspec import Struct
 
-from scheduler.errors import NotAllowed
-from scheduler.protocol.basics import Amount, Message, Seconds, Small, Text
-from scheduler.protocol.errands import Errands
-from scheduler.protocol.files import Transfer
+from caraway.errors import NotAllowed
+from caraway.protocol.agent_requests import Errands
+from caraway.protocol.basics import Amount, Message, Seconds, Small, Text
+from caraway.protocol.files import Transfer
 
 VERSION = 1
 PATH = "/agent"

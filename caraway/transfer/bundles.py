@@ -15,8 +15,8 @@ from typing import Protocol
 
 import msgspec
 
-from scheduler.errors import BadInput, CarawayError
-from scheduler.protocol import STREAMS, Amount, Small
+from caraway.errors import BadInput, CarawayError
+from caraway.protocol import STREAMS, Amount, Small
 
 PIECE_BYTES = 1 << 20
 LONGEST_LINE = 1 << 16

@@ -10,8 +10,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from io import FileIO
 from typing import NamedTuple
 
-from scheduler.protocol import Source
-from scheduler.transfer.bundles import DEEPEST_NAME, PIECE_BYTES, Entry, FileTrouble, Item, Kind, trying_to
+from caraway.protocol import Source
+from caraway.transfer.bundles import DEEPEST_NAME, PIECE_BYTES, Entry, FileTrouble, Item, Kind, trying_to
 
 
 class Found(NamedTuple):

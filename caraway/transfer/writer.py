@@ -8,9 +8,9 @@ import os
 import stat
 from collections.abc import Iterable
 
-from scheduler.protocol import Destination
-from scheduler.transfer.bundles import Item, Kind, trying_to
-from scheduler.transfer.gathering import refuse_own_terminal
+from caraway.protocol import Destination
+from caraway.transfer.bundles import Item, Kind, trying_to
+from caraway.transfer.reader import refuse_own_terminal
 
 DRAFT = ".caraway-draft-"
 _WRITING = os.O_WRONLY | os.O_CREAT | os.O_NONBLOCK | os.O_NOCTTY | os.O_NOFOLLOW

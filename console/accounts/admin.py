@@ -17,16 +17,16 @@ from django.template.response import TemplateResponse
 from django.urls import reverse
 from django.utils.html import format_html
 
+from caraway.errors import Conflict
+from caraway.language.prose import counted
 from console.accounts import people
 from console.accounts.sign_in import SavesOnlyPassword
 from console.accounts.tokens import MAX_DAYS, make_token, revoke
-from console.admin.base import EditingAdmin, OwnsRecords, moment, readable
-from console.admin.site import admin_of, site
-from console.joining import join_command
-from scheduler.configuration import changing
-from scheduler.database import writing
-from scheduler.errors import Conflict
-from scheduler.language.prose import counted
+from console.common.admin.base import EditingAdmin, OwnsRecords, moment, readable
+from console.common.admin.site import admin_of, site
+from console.machines.invitations import join_command
+from scheduler.config import changing
+from scheduler.db import writing
 from scheduler.models import Token, User
 
 _ROLES = {

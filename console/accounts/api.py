@@ -5,8 +5,8 @@ from typing import Any
 from ninja import Router, Status
 
 from console.accounts import time_zones, tokens
-from console.api.auth import ApiRequest
-from console.api.wire import Input, Key, Moment, Output
+from console.common.rest.auth import ApiRequest
+from console.common.rest.wire import Input, Key, Moment, Output
 from scheduler.files import expiry, space
 from scheduler.models import User
 

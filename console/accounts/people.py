@@ -9,11 +9,12 @@ from django.core.exceptions import ValidationError
 from django.urls import reverse
 from django.utils.http import urlsafe_base64_encode
 
+from caraway.errors import BadInput, Conflict, NotFound
 from console.accounts import tokens
-from scheduler import access, database
-from scheduler.configuration.priorities import keep_from_new_user
-from scheduler.errors import BadInput, Conflict, NotFound
+from scheduler import db
+from scheduler.accounts import access
 from scheduler.models import User
+from scheduler.operations.config.priorities import keep_from_new_user
 
 Role = Literal["user", "operator", "admin"]
 
@@ -37,7 +38,7 @@ def enrol(name: str, role: Role = "user", **fields: Any) -> User:
     """A new account, which has no password yet."""
     user = User(username=name)
     user.set_unusable_password()
-    with database.writing():
+    with db.writing():
         if User.objects.filter(username__iexact=name).exists():
             raise Conflict(f"There is already a user named {name}.")
         _save(user, role, fields)
@@ -46,7 +47,7 @@ def enrol(name: str, role: Role = "user", **fields: Any) -> User:
 
 def change(by: User, name: str, role: Role | None = None, **fields: Any) -> User:
     access.require_admin(by)
-    with database.writing():
+    with db.writing():
         user = find(name)
         if user == by:
             refuse_lockout(role, fields.get("is_active", True))
@@ -56,7 +57,7 @@ def change(by: User, name: str, role: Role | None = None, **fields: Any) -> User
 
 def link(name: str, proxy_name: str) -> User:
     """For the server's own shell, since an admin whose account is not linked cannot pass the proxy."""
-    with database.writing():
+    with db.writing():
         user = find(name)
         _save(user, None, {"proxy_name": proxy_name})
     return user

@@ -10,10 +10,10 @@ from django.core.exceptions import ImproperlyConfigured, MiddlewareNotUsed
 from django.http import HttpRequest, HttpResponse
 from django.utils.crypto import constant_time_compare
 
+from caraway.errors import CarawayError, NotAllowed
 from console.accounts import people
-from console.pages.errors import refusal
-from scheduler import database
-from scheduler.errors import CarawayError, NotAllowed
+from console.common.error_pages import refusal
+from scheduler import db
 from scheduler.models import User
 
 SECRET_HEADER = "X-Caraway-Proxy-Secret"
@@ -31,7 +31,7 @@ def _vouched_for(request: HttpRequest) -> str:
 
 def _new_account(name: str) -> User:
     """The proxy's names are not ours: one that is spelt like an account's gives no right to that account."""
-    with database.writing():
+    with db.writing():
         if linked := User.objects.filter(proxy_name=name).first():  # by a request that came at the same time
             return linked
         if User.objects.filter(username__iexact=name).exists():

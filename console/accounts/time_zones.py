@@ -5,7 +5,7 @@ from __future__ import annotations
 import zoneinfo
 from functools import cache
 
-from scheduler.errors import BadInput
+from caraway.errors import BadInput
 from scheduler.models import User
 
 

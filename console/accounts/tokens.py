@@ -6,8 +6,8 @@ import time
 
 from django.db.models import QuerySet
 
-from scheduler import database, signals
-from scheduler.errors import BadInput, Conflict, NotAllowed, NotFound
+from caraway.errors import BadInput, Conflict, NotAllowed, NotFound
+from scheduler import db, signals
 from scheduler.models import Machine, Token, User
 from scheduler.models.accounts import TokenQuerySet
 
@@ -38,7 +38,7 @@ def make_token(
     ends = [days and time.time() + days * 86_400, parent and parent.expires_at]
     expires_at = min((end for end in ends if isinstance(end, float)), default=None)
     parent_id = parent and parent.pk  # the token that stands for a browser's sign-in has none
-    with database.writing():
+    with db.writing():
         if parent_id and not Token.objects.usable().filter(id=parent_id).exists():
             raise NotAllowed("The token that asks for this one has just expired or been revoked.")
         if user and not User.objects.filter(id=user.id, is_active=True).exists():  # perhaps only just now
@@ -58,7 +58,7 @@ def make_token(
 def revoke(chosen: QuerySet[Token]) -> int:
     """Revoke these and all that descend from them, and return how many that was."""
     count, now = 0, time.time()
-    with database.writing():
+    with db.writing():
         while keys := list(chosen.filter(revoked_at=None).values_list("id", flat=True)):
             count += Token.objects.filter(id__in=keys).update(revoked_at=now)
             chosen = Token.objects.filter(parent__in=keys)

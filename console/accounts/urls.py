@@ -1,8 +1,10 @@
 from django.contrib.auth.views import LogoutView
 from django.urls import path
 
-from console.accounts import notices, spool, views
+from console.accounts import pages as views
 from console.accounts.sign_in import ChoosePassword, sign_in
+from console.files import pages as spool
+from console.notifications import pages
 
 urlpatterns = [
     path("sign-in/", sign_in, name="sign-in"),
@@ -14,6 +16,6 @@ urlpatterns = [
     path("submissions/<int:id>/files/delete/", spool.delete_files, name="delete-files"),
     path("account/tokens/", views.make_token, name="token-make"),
     path("account/tokens/<int:token_id>/revoke/", views.revoke_token, name="token-revoke"),
-    path("account/webhook/", notices.webhook, name="webhook"),
-    path("account/notices/", notices.recent, name="recent-notices"),
+    path("account/webhook/", pages.webhook, name="webhook"),
+    path("account/notices/", pages.recent, name="recent-notices"),
 ]

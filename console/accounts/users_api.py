@@ -6,9 +6,9 @@ from ninja import Body, Router, Status
 
 from console.accounts import people
 from console.accounts.people import Role
-from console.api.auth import ApiRequest
-from console.api.wire import Input, Key, Limit, Next, Output, page_of
-from scheduler import access
+from console.common.rest.auth import ApiRequest
+from console.common.rest.wire import Input, Key, Limit, Next, Output, page_of
+from scheduler.accounts import access
 from scheduler.models import User
 
 router = Router(tags=["Users"])

@@ -9,9 +9,9 @@ from ninja import NinjaAPI
 from ninja.openapi.schema import OpenAPISchema
 from ninja.operation import Operation
 
-from console.api import auth, errors, wire
 from console.api.reference import ReferencePage
 from console.common.refusals import STATUSES
+from console.common.rest import auth, errors, wire
 from scheduler import __version__
 
 ROUTERS = (

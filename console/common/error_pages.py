@@ -10,9 +10,9 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.template.loader import render_to_string
 
+from caraway.errors import CarawayError
 from console.common.refusals import DATABASE_AWAY, status_of
-from console.pages.toasts import toast
-from scheduler.errors import CarawayError
+from console.common.toasts import toast
 
 _TITLES = {
     HTTPStatus.BAD_REQUEST: "That cannot be used",

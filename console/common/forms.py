@@ -9,7 +9,7 @@ from typing import Any
 from django import forms
 from django.http import QueryDict
 
-from scheduler.errors import BadInput
+from caraway.errors import BadInput
 
 
 class FieldError(BadInput):

@@ -4,7 +4,7 @@ import math
 
 import msgspec
 
-from scheduler.language.values import Expr, literal
+from caraway.language.values import Expr, literal
 
 
 def encodable(value: object) -> object:

@@ -12,10 +12,10 @@ from django.shortcuts import resolve_url
 from django.utils import timezone
 from django_htmx.http import HttpResponseClientRefresh
 
-from console.accounts import request_rate
+from caraway.errors import CarawayError
+from console.common import rate_limit
+from console.common.error_pages import refusal
 from console.common.refusals import API_PREFIX
-from console.pages.errors import refusal
-from scheduler.errors import CarawayError
 from scheduler.models import User
 
 CONTENT_POLICY = (
@@ -43,8 +43,8 @@ class PageMiddleware:
     def process_view(self, request: HttpRequest, *view: object) -> HttpResponse | None:
         if not request.path_info.startswith(API_PREFIX) and isinstance(request.user, User):
             try:
-                request_rate.count(request, request.user)
-            except request_rate.TooManyRequests as error:
+                rate_limit.count(request, request.user)
+            except rate_limit.TooManyRequests as error:
                 return refusal(request, error)
         return None
 

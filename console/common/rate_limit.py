@@ -12,7 +12,7 @@ import time
 from django.conf import settings
 from django.http import HttpRequest
 
-from scheduler.errors import CarawayError
+from caraway.errors import CarawayError
 from scheduler.models import User
 
 ASKED_AGAIN = "caraway.asked_again"

@@ -1,8 +1,8 @@
 """Which HTTP status answers which error."""
 
-from console.accounts.request_rate import TooManyRequests
-from scheduler.errors import BadInput, CarawayError, Conflict, NotAllowed, NotFound
-from scheduler.files.errands import MachineAway
+from caraway.errors import BadInput, CarawayError, Conflict, NotAllowed, NotFound
+from console.common.rate_limit import TooManyRequests
+from scheduler.files.agent_requests import MachineAway
 from scheduler.files.spool import SpoolFull, TooLarge
 
 API_PREFIX = "/api/v1/"

@@ -6,8 +6,8 @@ import csv
 from collections.abc import Iterable
 from io import StringIO
 
-from console.common.wording import printable
-from scheduler.language.values import Value, display
+from caraway.language.values import Value, display
+from console.common.text import printable
 
 
 def _cell(value: Value) -> str:

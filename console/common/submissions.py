@@ -2,8 +2,8 @@
 
 from django.db.models import Case, OuterRef, QuerySet, Subquery, When
 
-from scheduler import access
-from scheduler.errors import NotFound
+from caraway.errors import NotFound
+from scheduler.accounts import access
 from scheduler.files import holdings
 from scheduler.models import Dag, Submission, User
 

@@ -6,15 +6,15 @@ from typing import Any
 
 from ninja import Body, Router, Status
 
-from console.api.auth import ApiRequest
-from console.api.wire import Input, Key, Limit, Moment, Next, Output, page_of
-from scheduler import access
-from scheduler.configuration import snapshots
-from scheduler.configuration.export import all_knobs, as_text, value_of
-from scheduler.configuration.importing import Imported, import_text, set_knobs
-from scheduler.configuration.preview import rehearse
-from scheduler.errors import NotFound
+from caraway.errors import NotFound
+from console.common.rest.auth import ApiRequest
+from console.common.rest.wire import Input, Key, Limit, Moment, Next, Output, page_of
+from scheduler.accounts import access
+from scheduler.config.export import all_knobs, as_text, value_of
 from scheduler.models import ConfigurationChange, ConfigurationSnapshot
+from scheduler.operations.config import snapshots
+from scheduler.operations.config.imports import Imported, import_text, set_knobs
+from scheduler.operations.config.preview import rehearse
 
 router = Router(tags=["Configuration"])
 

@@ -5,21 +5,33 @@ from typing import Annotated, Any, Literal
 from ninja import Body, Query, Router, Status
 from pydantic import Field
 
-from console.api.auth import ApiRequest
-from console.api.submissions import SubmissionSummary, find_access_point, summary
-from console.api.wire import IdempotencyKey, Input, Key, Limit, Moment, Next, Output, digest_of, page_of
+from caraway.errors import BadInput, Conflict
+from caraway.language.dag.limits import MAX_RESCUE
+from caraway.language.dag.workflow import Kind, Options, Sources
+from console.common.rest.auth import ApiRequest
+from console.common.rest.wire import (
+    IdempotencyKey,
+    Input,
+    Key,
+    Limit,
+    Moment,
+    Next,
+    Output,
+    digest_of,
+    page_of,
+)
 from console.common.submissions import find_submission
+from console.submissions.api import SubmissionSummary, find_access_point, summary
 from scheduler import waits
-from scheduler.dags import accepting, overview, retrying
+from scheduler.dags import overview
+from scheduler.dags import rescue as retrying
+from scheduler.dags import submission as accepting
 from scheduler.dags.results import outcome_of, tally_of
-from scheduler.errors import BadInput, Conflict
-from scheduler.files import uploads
-from scheduler.jobs.submitting import Receipt
-from scheduler.language.dag.limits import MAX_RESCUE
-from scheduler.language.dag.workflow import Kind, Options, Sources
-from scheduler.machines import user_logs
+from scheduler.execution import user_logs
 from scheduler.models import Node
 from scheduler.models.jobs import job_label
+from scheduler.submit import uploads
+from scheduler.submit.clusters import Receipt
 
 router = Router(tags=["DAGs"])
 

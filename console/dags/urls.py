@@ -1,6 +1,6 @@
 from django.urls import path
 
-from console.pages.dags import failures, upload
+from console.dags.pages import failures, upload
 
 urlpatterns = [
     path("submit/dag/", upload.page, name="submit-dag"),

@@ -6,14 +6,14 @@ from django.http import HttpResponse
 from ninja import Header, Router
 from pydantic import Field
 
-from console.accounts.request_rate import ASKED_AGAIN
-from console.api.auth import USER, ApiRequest
-from console.api.jobs import StateWord
-from console.api.long_polls import EVENT_STREAM, Provisional
-from console.api.submissions import SubmissionSummary, summary
-from console.api.wire import Key, Limit, Moment, Next, Output, json_response, page_of
 from console.common.json_values import encode
+from console.common.rate_limit import ASKED_AGAIN
+from console.common.rest.auth import USER, ApiRequest
+from console.common.rest.wire import Key, Limit, Moment, Next, Output, json_response, page_of
 from console.common.submissions import find_submission
+from console.jobs.api import StateWord
+from console.live.long_polls import EVENT_STREAM, Provisional
+from console.submissions.api import SubmissionSummary, summary
 from scheduler.jobs import feed
 from scheduler.jobs.queries import controlled_job
 from scheduler.models import Event

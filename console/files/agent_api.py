@@ -15,17 +15,18 @@ from django.urls import URLPattern, path
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_http_methods
 
-from console.api.auth import token_of
-from console.api.errors import refusal
-from console.api.wire import json_response
-from scheduler.errors import BadInput, CarawayError, NotAllowed
-from scheduler.files import run_files, spool, standard_input
-from scheduler.files.run_files import Bundle, open_errand, open_run
+from caraway.errors import BadInput, CarawayError, NotAllowed
+from caraway.protocol import POOL_HEADER
+from caraway.transfer import bundles
+from caraway.transfer.bundles import Readable
+from console.common.rest.auth import token_of
+from console.common.rest.errors import refusal
+from console.common.rest.wire import json_response
+from scheduler.execution import run_files
+from scheduler.execution.run_files import Bundle, open_errand, open_run
+from scheduler.files import spool, standard_input
+from scheduler.maintenance import standby
 from scheduler.models import Machine
-from scheduler.protocol import POOL_HEADER
-from scheduler.transfer import bundles
-from scheduler.transfer.bundles import Readable
-from scheduler.upkeep import standby
 
 LONGEST_LIST = 64 << 20
 

@@ -12,15 +12,17 @@ from django.utils.http import content_disposition_header
 from ninja import Router
 from pydantic import ConfigDict, Field
 
-from console.api.auth import ApiRequest
-from console.api.wire import Key, Moment, Output, json_response
+from caraway.errors import BadInput, NotFound
+from caraway.transfer import bundles
+from console.common.rest.auth import ApiRequest
+from console.common.rest.wire import Key, Moment, Output, json_response
 from console.common.submissions import find_submission
-from scheduler.errors import BadInput, NotFound
-from scheduler.files import expiry, holdings, output, standard_input, uploads
+from scheduler.execution import user_logs
+from scheduler.files import expiry, holdings, standard_input
 from scheduler.jobs.selection import find_job
-from scheduler.machines import user_logs
 from scheduler.models import Upload
-from scheduler.transfer import bundles
+from scheduler.operations import output
+from scheduler.submit import uploads
 
 router = Router(tags=["Files"])
 
@@ -202,7 +204,7 @@ def delete_files(request: ApiRequest, submission_id: Key) -> HttpResponse:
     return HttpResponse(status=204)
 
 
-# For the commands alone: these carry the bundles of scheduler/transfer/bundles.py.
+# For the commands alone: these carry the bundles of caraway/transfer/bundles.py.
 
 
 @router.put("/clusters/{int:cluster}/inputs", include_in_schema=False)

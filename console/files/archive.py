@@ -8,14 +8,15 @@ from collections.abc import Iterator
 from django.http import HttpResponseBase, StreamingHttpResponse
 from ninja import Router
 
-from console.api.auth import ApiRequest
-from console.api.files import GIVES_BYTES, as_download
-from console.api.wire import Key
+from caraway.errors import NotFound
+from caraway.protocol import STREAMS
+from console.common.rest.auth import ApiRequest
+from console.common.rest.wire import Key
 from console.common.submissions import controlled_submission
-from scheduler.errors import NotFound
-from scheduler.files import output, spool
+from console.files.api import GIVES_BYTES, as_download
+from scheduler.files import spool
 from scheduler.models import Job, Submission, User
-from scheduler.protocol import STREAMS
+from scheduler.operations import output
 
 router = Router(tags=["Files"])
 

@@ -12,16 +12,16 @@ from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.template.response import TemplateResponse
 
-from console.admin.base import RecordAdmin, preformatted, readable
-from console.admin.site import admin_of, site
-from console.common.jobs import confirmed
-from scheduler.errors import BadInput
-from scheduler.jobs.actions import Action, Request, act_on_keys
+from caraway.errors import BadInput
+from caraway.language.prose import counted
+from console.common.admin.base import RecordAdmin, preformatted, readable
+from console.common.admin.site import admin_of, site
+from console.jobs import confirmation
 from scheduler.jobs.selection import parse_id
-from scheduler.language.prose import counted
 from scheduler.models import Cluster, Event, Job, Run, Slot, Submission, User
 from scheduler.models.jobs import PROCS_PER_CLUSTER, job_key, job_label
 from scheduler.models.submissions import TOTALS
+from scheduler.operations.actions import Action, Request, act_on_keys
 from scheduler.policy.rules import MAX_REASON
 
 _DONE = {
@@ -49,10 +49,10 @@ def _job_action(action: Action) -> Callable[..., HttpResponse | None]:
         if action == Action.REMOVE and keys and "confirmed" not in request.POST:
             title = f"Remove {counted(len(keys), 'job')}?"
             context = {**site.each_context(request), "title": title, "opts": listed.opts}
-            context["jobs"] = confirmed.seal(keys)
+            context["jobs"] = confirmation.seal(keys)
             return TemplateResponse(request, "admin/confirm_removal.html", context)
         if sealed := request.POST.get("jobs"):
-            keys = confirmed.among(sealed, keys)
+            keys = confirmation.among(sealed, keys)
         outcome = act_on_keys(admin_of(request), Request(action, request.POST.get("reason", "")), keys)
         done = f"{_DONE[action]} {counted(outcome.changed, 'job')}."
         messages.add_message(request, messages.SUCCESS if outcome.changed else messages.WARNING, done)

@@ -6,20 +6,21 @@ from django.http import HttpResponse
 from ninja import Body, Router
 from pydantic import Field
 
-from console.api.auth import QUERY, ApiRequest
-from console.api.wire import Cursor, Input, JsonValue, Key, Moment, Output, Rows, json_response
-from console.common.jobs.troubles import warnings_for
+from caraway.errors import BadInput
+from caraway.language.values import constant
 from console.common.json_values import encodable
+from console.common.rest.auth import QUERY, ApiRequest
+from console.common.rest.wire import Cursor, Input, JsonValue, Key, Moment, Output, Rows, json_response
+from console.jobs.problems import warnings_for
 from scheduler import waits
-from scheduler.errors import BadInput
-from scheduler.jobs import actions, queries
-from scheduler.jobs.actions import Action
+from scheduler.execution import user_logs
+from scheduler.jobs import queries
 from scheduler.jobs.ads import whole_ad
 from scheduler.jobs.selection import Scope, Selection
-from scheduler.language.values import constant
-from scheduler.machines import user_logs
 from scheduler.models import Job
 from scheduler.models.jobs import job_label
+from scheduler.operations import actions
+from scheduler.operations.actions import Action
 
 router = Router(tags=["Jobs"])
 

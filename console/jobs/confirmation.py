@@ -9,7 +9,7 @@ from itertools import accumulate, pairwise
 
 from django.core import signing
 
-from scheduler.errors import BadInput
+from caraway.errors import BadInput
 
 _SALT = "counted jobs"
 

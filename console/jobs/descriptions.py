@@ -8,15 +8,15 @@ from contextlib import suppress
 
 from django.utils.text import capfirst
 
-from console.common import wording
-from scheduler.errors import BadInput
+from caraway.errors import BadInput
+from caraway.language.arguments import job_arguments
+from caraway.protocol.hold_codes import MEMORY_SUBCODE, HoldCode
+from console.common import text
+from scheduler.jobs import deferral
 from scheduler.jobs.ads import JobAd
-from scheduler.jobs.holds import MEMORY_SUBCODE, HoldCode
-from scheduler.jobs.previews import as_typed
-from scheduler.language.arguments import job_arguments
 from scheduler.models import Job, State
 from scheduler.models.jobs import ACTIVE
-from scheduler.policy import deferral
+from scheduler.submit.previews import as_typed
 
 _HOLDS: dict[int, str] = {
     HoldCode.Unspecified: "held for an error",
@@ -92,7 +92,7 @@ def due(job: Job) -> float | None:
 def note(job: Job, controlled: bool) -> str:
     """What is most worth knowing beside its state. Of another's job, that is at most where it runs."""
     if controlled and (moment := due(job)):
-        return f"Due {wording.relative(time.time() - moment)}"
+        return f"Due {text.relative(time.time() - moment)}"
     if job.state in ACTIVE:
         return job.host.rpartition("@")[2]
     if not controlled:

@@ -14,15 +14,16 @@ from django.db.models import Exists, Min, OuterRef, Q, QuerySet
 from django.db.models.lookups import In
 from django.http import QueryDict
 
+from caraway.errors import BadInput
+from caraway.language import classads
+from caraway.language.old_strings import from_old
 from console.common.forms import PageForm, pool_field
-from scheduler import access, database
-from scheduler.errors import BadInput
-from scheduler.grid.mirror import places
+from scheduler import db
+from scheduler.accounts import access
 from scheduler.jobs.selection import Scope, Selection, candidates
-from scheduler.language import classads
-from scheduler.language.old_strings import from_old
 from scheduler.models import Cluster, Dag, State, Submission, User
 from scheduler.models.jobs import CLUSTERS_PER_SCHEDD, FINISHED, JobQuerySet, job_key
+from scheduler.remote.attached import filters
 
 MAX_COLUMNS = 20
 BY_ID = ("id", "-id")
@@ -46,9 +47,7 @@ _IN_ANY_ZONE = [  # the first and the last year overflow when they are shown in 
 
 def few_of(user: User, jobs: JobQuerySet) -> JobQuerySet:
     """Those that the user controls, among jobs that an index of their own finds sooner than the owner's."""
-    return (
-        jobs if access.operates(user) else jobs.alias(whose=database.unindexed("owner")).filter(whose=user.id)
-    )
+    return jobs if access.operates(user) else jobs.alias(whose=db.unindexed("owner")).filter(whose=user.id)
 
 
 class FilterForm(PageForm):
@@ -118,7 +117,7 @@ class JobFilter:
 
     @property
     def states(self) -> tuple[State, ...]:
-        if self.state == "history" and not self.submission and self.pool in ("", places.OWN):
+        if self.state == "history" and not self.submission and self.pool in ("", filters.OWN):
             return State.REMOVED, State.COMPLETED  # each state costs a query
         return STATES[self.state]
 
@@ -166,7 +165,7 @@ class JobFilter:
         elif self.states:  # put so, it cannot draw the query to the index of states, which would need a sort
             others = [state for state in State if state not in self.states]
             # PostgreSQL's statistics of the column are mostly of history, so it would expect few rows
-            jobs = jobs.exclude(In(database.unindexed("state"), others))
+            jobs = jobs.exclude(In(db.unindexed("state"), others))
         if self.state == "failed":
             jobs = few_of(self.user, jobs.filter(failed=True))
         if self.cause == "loop":
@@ -198,7 +197,7 @@ class JobFilter:
         if self.owner:
             found = found.filter(owner__in=self._owners())
         return (
-            found.filter(id=self.submission) if self.submission else found.filter(places.rows_in(self.pool))
+            found.filter(id=self.submission) if self.submission else found.filter(filters.rows_in(self.pool))
         )
 
     def _owners(self) -> QuerySet[User, int]:
@@ -206,9 +205,9 @@ class JobFilter:
 
     def _key_range(self) -> Q:
         """A job's time has no index, but its cluster's has, and that bounds the job's key."""
-        if self.submission or self.pool not in ("", places.OWN):  # mirrored ids are in no order of time
+        if self.submission or self.pool not in ("", filters.OWN):  # mirrored ids are in no order of time
             return Q()
-        own = Cluster.objects.alias(key=database.unindexed("id")).filter(key__lt=CLUSTERS_PER_SCHEDD)
+        own = Cluster.objects.alias(key=db.unindexed("id")).filter(key__lt=CLUSTERS_PER_SCHEDD)
         clusters, bounds = own.values_list("id", flat=True), Q()
         if self.since:
             earlier = clusters.filter(created_at__lt=self.since.timestamp() - _SUBMIT_SECONDS)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+from scheduler.execution import log_errors
+from scheduler.execution.blame import TRANSFER_ERROR
 from scheduler.jobs.ads import JobAd
-from scheduler.machines import log_troubles
-from scheduler.machines.blame import TRANSFER_ERROR
 from scheduler.models import Job
 
 
 def warnings_for(job: Job) -> list[str]:
-    found = log_troubles.of_job(job)
+    found = log_errors.of_job(job)
     if job.run_id and (error := JobAd(job).text(TRANSFER_ERROR)):
         found.append(f"{error.removesuffix('.')}. The transfer is tried again by itself.")
     return found

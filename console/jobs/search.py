@@ -15,13 +15,13 @@ from typing import Any
 from django import forms
 from django.db.models import Q, Sum
 
+from caraway.language.values import Value, display
 from console.common.forms import PageForm, key_field
-from console.common.jobs.filters import BY_ID, JobFilter
-from scheduler import database
+from console.jobs.filters import BY_ID, JobFilter
+from scheduler import db
 from scheduler.jobs import queries
 from scheduler.jobs.queries import Batch
 from scheduler.jobs.reader import Reader
-from scheduler.language.values import Value, display
 from scheduler.models import Job, State
 
 PAGE = 50
@@ -116,12 +116,12 @@ def _indexed(wanted: JobFilter, after: int | None) -> list[int]:
     descending = wanted.sort == "-id"
     jobs = (replace(wanted, state="") if wanted.goes_by_state else wanted).candidates("all")
     if after is not None:
-        jobs = database.resumed(jobs, Q(id__lt=after) if descending else Q(id__gt=after))
+        jobs = db.resumed(jobs, Q(id__lt=after) if descending else Q(id__gt=after))
     keys = jobs.order_by(wanted.sort).values_list("id", flat=True)
     parts = [keys]
     if wanted.goes_by_state:
         keys = keys.order_by("-state" if descending else "state", wanted.sort)
-        parts = [keys.filter(database.Leading("state", state.value)) for state in wanted.states]
+        parts = [keys.filter(db.Leading("state", state.value)) for state in wanted.states]
     return sorted((key for part in parts for key in part[: PAGE + 1]), reverse=descending)[: PAGE + 1]
 
 

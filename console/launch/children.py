@@ -17,9 +17,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from console.cli.invoking import caraway
+from caraway.cli.child_commands import caraway
+from caraway.errors import CarawayError
 from console.home import write_private
-from scheduler.errors import CarawayError
 
 log = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from caraway.errors import BadInput
 from console.home import Home
-from scheduler.errors import BadInput
 
 MOUNTS = Path("/proc/self/mounts")
 _NETWORKED = frozenset(

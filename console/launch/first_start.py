@@ -10,15 +10,15 @@ from pathlib import Path
 from django.conf import settings
 from django.core.management import call_command
 
+from caraway.agent.accounts import own_name
 from console.home import Home, write_private
-from console.operations.schema import lacks_migrations
-from scheduler import database
-from scheduler.agent.accounts import own_name
-from scheduler.configuration import import_file
-from scheduler.jobs.submitting import discard_abandoned
-from scheduler.machines import leases
+from console.status.schema import lacks_migrations
+from scheduler import db
+from scheduler.config import import_file
+from scheduler.execution import leases
+from scheduler.maintenance import spool_check, standby
 from scheduler.models import Machine, Token, User
-from scheduler.upkeep import pairing, standby
+from scheduler.submit.clusters import discard_abandoned
 
 
 @dataclass(frozen=True)
@@ -35,19 +35,19 @@ class Prepared:
 
 def prepare(home: Home, config: Path | None) -> Prepared:
     if settings.EMBEDDED and not home.sqlite.exists():  # connecting would make one
-        pairing.require_unused_spool()
-    pairing.verify()
+        spool_check.require_unused_spool()
+    spool_check.verify()
     if lacks_migrations():
         call_command("migrate", verbosity=0, skip_checks=True)
-    pairing.pair()
-    pairing.notice_copying()
+    spool_check.pair()
+    spool_check.notice_copying()
     if settings.EMBEDDED:  # no other server can be at work
         leases.drop_connections()
         discard_abandoned(age=0)
-    with database.writing():
+    with db.writing():
         machine = _this_machine(home)  # first, since the file may give it a tag
     ignored = import_file(config, None) if config else []
-    with database.writing():
+    with db.writing():
         admin, password = _first_admin()
         tokens = (
             _kept_token(home, "admin-token", user=admin),

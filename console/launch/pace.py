@@ -11,8 +11,8 @@ from django import db
 
 from console.celery import SECONDS_BETWEEN
 from scheduler import tasks
+from scheduler.db.prepared import exists
 from scheduler.models import AttachedPool, Submission
-from scheduler.prepared import exists
 
 EMPTY_SWEEP_SECONDS = 10
 

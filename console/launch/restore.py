@@ -12,10 +12,10 @@ from pathlib import Path
 import django
 import django.db
 
+from caraway.errors import CarawayError, Conflict
 from console.home import KEPT_IN_BACKUPS, Home, write_private
 from console.launch.servers import start_servers
 from console.launch.up import claim
-from scheduler.errors import CarawayError, Conflict
 
 
 def _keep_secrets(home: Home, secrets: dict[str, bytes]) -> None:
@@ -46,8 +46,8 @@ def main(argv: list[str]) -> int:
             if options.full:
                 start_servers(home, closing)
             django.setup()
-            from scheduler.upkeep import standby
-            from scheduler.upkeep.restoring import restore
+            from scheduler.maintenance import standby
+            from scheduler.operations.restore import restore
 
             closing.callback(django.db.connections.close_all)
             restore(options.file, partial(_keep_secrets, home))

@@ -14,10 +14,10 @@ from typing import Any
 import psycopg
 import redis
 
+from caraway.errors import CarawayError
 from console.home import Home, write_private
 from console.launch.children import Child, wait_for
 from console.launch.ports import reserved_port
-from scheduler.errors import CarawayError
 
 _ANSWER_SECONDS = 5  # another program may have taken the port, and may never answer
 

@@ -16,11 +16,11 @@ import uvicorn
 from celery.beat import Service
 from django.conf import settings
 
+from caraway.errors import CarawayError
+from caraway.language.containment import CONTAINMENT
 from console.celery import QUEUES, app, make_app
 from console.launch.pace import Pace
-from scheduler.errors import CarawayError
-from scheduler.language.containment import CONTAINMENT
-from scheduler.upkeep import guard, vitals
+from scheduler.maintenance import guard, vitals
 
 log = logging.getLogger(__name__)
 

@@ -17,18 +17,18 @@ from typing import TYPE_CHECKING, NoReturn
 import django
 import django.db
 
-from console.cli.install import write_commands
-from console.cli.invoking import caraway
-from console.cli.transport import ALLOW_HTTP, Address
+from caraway.agent.tmpfiles import exempt_from_ageing
+from caraway.cli.child_commands import caraway
+from caraway.cli.install import write_commands
+from caraway.client.transport import ALLOW_HTTP, Address
+from caraway.errors import CarawayError
 from console.home import Home, write_private
 from console.launch.children import Child, LocalAgent, wait_for
 from console.launch.file_systems import require_local_database
 from console.launch.host_names import EVERYWHERE, allow_hosts
-from scheduler.agent.ageing import exempt_from_ageing
-from scheduler.errors import CarawayError
 
 if TYPE_CHECKING:
-    from console.launch.preparing import Prepared
+    from console.launch.first_start import Prepared
 
 _told_again = threading.Event()
 
@@ -87,7 +87,7 @@ def _run(options: argparse.Namespace, home: Home, closing: ExitStack) -> None:
         allow_hosts(options.host)
     django.setup()
     from console.launch import services
-    from console.launch.preparing import prepare
+    from console.launch.first_start import prepare
 
     listener = services.listen(options.host, options.port)
     url = f"http://{local}:{listener.getsockname()[1]}"
@@ -167,7 +167,7 @@ def _start_services(
     from django.conf import settings
 
     from console.launch import services
-    from scheduler.upkeep import guard
+    from scheduler.maintenance import guard
 
     if settings.EMBEDDED:
         guard.start(notes_progress=True)

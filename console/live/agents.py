@@ -13,12 +13,13 @@ from typing import Any
 import msgspec
 from django import db
 
+from caraway import protocol
+from caraway.errors import CarawayError, NotAllowed
 from console.live.threads import Gatherer, changing
-from scheduler import protocol, signals
-from scheduler.errors import CarawayError, NotAllowed
-from scheduler.files import errands
-from scheduler.machines import joining, user_logs
-from scheduler.machines.session import Session, open_all, renew_all
+from scheduler import signals
+from scheduler.execution import registration, user_logs
+from scheduler.execution.session import Session, open_all, renew_all
+from scheduler.files import agent_requests
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +33,7 @@ TOKEN_LOOK_SECONDS = 60
 MOST_RESOLVED = 1000  # that wait for one commit
 
 _conversations: set[_Conversation] = set()
-_token_checks = Gatherer(joining.machines_of)
+_token_checks = Gatherer(registration.machines_of)
 _arrivals = Gatherer(open_all)
 _heartbeats = Gatherer(renew_all, pause=lambda: min(len(_conversations) / 2000, 0.5))
 
@@ -123,7 +124,7 @@ class _Conversation:
             batch = [await self.resolved.get()]
             batch += [self.resolved.get_nowait() for _ in range(self.resolved.qsize())]
             answers = {each.errand: protocol.Answer(text=each.text) for each in batch}
-            await changing(errands.record_answers, self.machine_id, answers)
+            await changing(agent_requests.record_answers, self.machine_id, answers)
 
     async def _watch_token(self) -> None:
         """Heartbeats check it too, but whoever holds a stolen token need not send any."""
@@ -159,8 +160,8 @@ class _Conversation:
                 await signals.next_look(changed, _look_anyway_seconds())
 
     async def _send_errands(self) -> None:
-        feed = errands.Feed(self.machine_id)
-        async with signals.listening(errands.topic(self.machine_id)) as changed:
+        feed = agent_requests.Feed(self.machine_id)
+        async with signals.listening(agent_requests.topic(self.machine_id)) as changed:
             while True:
                 if news := await changing(feed.news):
                     await self.socket.say(news)
@@ -176,7 +177,7 @@ async def agent_socket(scope: Mapping[str, Any], receive: Receive, send: Send) -
         try:
             await _serve(socket, secret)
         except CarawayError as refusal:
-            retry, revoked = not isinstance(refusal, NotAllowed), isinstance(refusal, joining.Revoked)
+            retry, revoked = not isinstance(refusal, NotAllowed), isinstance(refusal, registration.Revoked)
             await socket.say(protocol.Refused(reason=str(refusal), retry=retry, revoked=revoked))
         except msgspec.DecodeError as error:
             reason = f"it sent what protocol {protocol.VERSION} does not allow ({error}). Check its version."

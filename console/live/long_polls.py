@@ -18,7 +18,7 @@ from django.core.handlers.asgi import ASGIRequest
 from django.core.handlers.base import BaseHandler
 from django.http import HttpResponse, HttpResponseBase
 
-from console.accounts.request_rate import ASKED_AGAIN
+from console.common.rate_limit import ASKED_AGAIN
 from console.live.threads import reading
 from scheduler import signals
 

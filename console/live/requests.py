@@ -15,8 +15,8 @@ from typing import Any, TypeVar
 from a2wsgi.wsgi import Body, build_environ
 from django import db
 
-from console.accounts import bodies
-from console.accounts.request_rate import ASKED_AGAIN
+from console.common.rate_limit import ASKED_AGAIN
+from console.live import request_bodies
 from console.live.agents import Receive, Send
 from scheduler import waits
 
@@ -25,7 +25,7 @@ T = TypeVar("T")
 # A streamed answer goes to the client whenever there is this much, or this long has passed
 PIECE_BYTES, PIECE_SECONDS = 256 << 10, 0.1
 
-_django: Any = bodies.Handler()
+_django: Any = request_bodies.Handler()
 
 
 class Threads:
@@ -64,7 +64,9 @@ class _Exchange:
                     return
                 more = await self._produce_some()
         finally:
-            self._environ.pop(bodies.REQUEST, None)  # the two refer to each other, and a body may be large
+            self._environ.pop(
+                request_bodies.REQUEST, None
+            )  # the two refer to each other, and a body may be large
             if more and self._response is not None:
                 self._executor.submit(self._response.close)
 

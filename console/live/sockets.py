@@ -20,12 +20,12 @@ from django.core.handlers.asgi import ASGIRequest
 from django.http import Http404
 from django.urls import resolve
 
+from caraway.errors import CarawayError
+from console.common.middleware import time_zone_of
 from console.live.feeds import watching
 from console.live.pages import LivePage, PageRequest
 from console.live.threads import reading
-from console.pages.middleware import time_zone_of
 from scheduler import signals
-from scheduler.errors import CarawayError
 
 PREFIX = "/live"
 CHECK_SECONDS = 5  # between two looks at the session, each with a heartbeat for the browser

@@ -9,7 +9,7 @@ from typing import Generic, TypeVar, TypeVarTuple
 
 from django import db
 
-from scheduler.errors import CarawayError
+from caraway.errors import CarawayError
 
 T = TypeVar("T")
 Item = TypeVar("Item")

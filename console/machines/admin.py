@@ -12,14 +12,14 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 from django.utils.html import format_html
 
-from console.admin.accounts import show_secret
-from console.admin.base import OwnsRecords, readable
-from console.admin.changing import ConfigurationAdmin, ConfigurationForm
-from console.admin.site import admin_of, site
+from caraway.language.prose import counted
+from console.accounts.admin import show_secret
+from console.common.admin.base import OwnsRecords, readable
+from console.common.admin.config_forms import ConfigurationAdmin, ConfigurationForm
+from console.common.admin.site import admin_of, site
 from scheduler import signals
-from scheduler.configuration import changing
-from scheduler.language.prose import counted
-from scheduler.machines import layout
+from scheduler.config import changing
+from scheduler.execution import slot_layout
 from scheduler.models import Machine, MachineTag, Token
 
 _BOUND = ["file_system_domain", "is_access_point"]
@@ -47,7 +47,7 @@ class MachineForm(ConfigurationForm):
     def write(self, row: Machine) -> None:
         row.save(update_fields=_BOUND if row.pk else None)  # the other columns are its connection's
         row.tags.set(self.cleaned_data["tags"])
-        layout.apply_layout(row)
+        slot_layout.apply_layout(row)
         signals.announce(signals.MACHINES)
         signals.wake(signals.NEGOTIATE)
 
@@ -109,7 +109,7 @@ class MachineAdmin(OwnsRecords, ConfigurationAdmin):
         return ", ".join(tag.name for tag in machine.tags.all())
 
     def slots(self, machine: Machine) -> str:
-        if problem := layout.Inputs.load().problem(machine):
+        if problem := slot_layout.Inputs.load().problem(machine):
             return f"None. {problem}"
         return str(machine.slots.filter(retired=False).count())
 

@@ -5,14 +5,14 @@ from typing import Any
 from django.http import HttpResponse
 from ninja import Body, Router, Status
 
-from console.api.auth import QUERY, ApiRequest
-from console.api.wire import Input, Key, Limit, Moment, Next, Output, PoolName, Rows, json_response
 from console.common.json_values import encodable
-from console.joining import invite
-from scheduler import access
-from scheduler.grid.mirror import places, standings
-from scheduler.machines import faults, occupancy, slot_ads
+from console.common.rest.auth import QUERY, ApiRequest
+from console.common.rest.wire import Input, Key, Limit, Moment, Next, Output, PoolName, Rows, json_response
+from console.machines.invitations import invite
+from scheduler.accounts import access
+from scheduler.execution import faults, occupancy, slot_ads
 from scheduler.models import Machine
+from scheduler.remote.attached import filters, standings
 
 router = Router(tags=["Machines"])
 
@@ -91,7 +91,7 @@ def _fault(fault: faults.Fault) -> dict[str, Any]:
 @router.post("/slots/query", response=Rows, auth=QUERY)
 def query_slots(request: ApiRequest, query: Body[SlotQuery] = SlotQuery()) -> HttpResponse:  # noqa: B008
     """The slots as condor_status lists them, each row led by the slot's name. One page holds them all."""
-    pool = places.chosen(query.pool)
+    pool = filters.chosen(query.pool)
     ads = map(standings.slot_ad, pool.slots.order_by("name")) if pool else None
     rows = slot_ads.query(query.constraint, query.columns, query.raw, ads)
     return json_response({"rows": [list(map(encodable, row)) for row in rows], "next": None})
@@ -101,7 +101,7 @@ def query_slots(request: ApiRequest, query: Body[SlotQuery] = SlotQuery()) -> Ht
 def list_machines(
     request: ApiRequest, limit: Limit = 1000, cursor: Key = 0, pool: PoolName = ""
 ) -> HttpResponse:
-    if attached := places.chosen(pool):
+    if attached := filters.chosen(pool):
         rest = (entry for entry in standings.occupancies(attached) if entry.machine.id > cursor)
         found = sorted(rest, key=lambda entry: entry.machine.id)
     else:

@@ -9,14 +9,14 @@ from django.shortcuts import render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_POST
 
-from console.joining import invite
+from caraway.errors import CarawayError
+from console.common.toasts import toast
 from console.live.pages import PageRequest
-from console.pages.toasts import toast
-from scheduler import access
-from scheduler.errors import CarawayError
-from scheduler.machines.occupancy import find_machine
+from console.machines.invitations import invite
+from scheduler.accounts import access
+from scheduler.execution.occupancy import find_machine
 from scheduler.models import Drain
-from scheduler.negotiation import draining
+from scheduler.negotiation import drains
 
 
 class MachineForm(forms.Form):
@@ -53,7 +53,7 @@ def add(request: PageRequest) -> HttpResponse:
 
 class ClosingForm(forms.Form):
     pace = forms.ChoiceField(label="Its running jobs", choices=Drain.Pace, initial=Drain.Pace.PEACEFUL)
-    reason = forms.CharField(required=False, max_length=draining.MAX_REASON)
+    reason = forms.CharField(required=False, max_length=drains.MAX_REASON)
     resume = forms.BooleanField(label="Take jobs again once it is empty", required=False)
 
 
@@ -67,7 +67,7 @@ def close(request: PageRequest, name: str, off: bool) -> HttpResponse:
     if off:
         del form.fields["resume"]
     if form.is_valid():
-        (draining.turn_off if off else draining.drain)(request.user, machine.name, **form.cleaned_data)
+        (drains.turn_off if off else drains.drain)(request.user, machine.name, **form.cleaned_data)
         return toast(f"{machine.name} takes no more jobs.")
     context = {"form": form, "machine": machine, "off": off, "jobs": machine.runs.open().count()}
     return render(request, "machines/_close.html", context, status=400 if form.is_bound else 200)
@@ -76,4 +76,4 @@ def close(request: PageRequest, name: str, off: bool) -> HttpResponse:
 @login_required
 @require_POST
 def turn_on(request: PageRequest, name: str) -> HttpResponse:
-    return toast(f"{draining.turn_on(request.user, find_machine(name).name).name} takes jobs again.")
+    return toast(f"{drains.turn_on(request.user, find_machine(name).name).name} takes jobs again.")

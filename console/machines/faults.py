@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 import time
 
-from console.common.wording import duration
-from scheduler.machines.faults import Fault
+from console.common.text import duration
+from scheduler.execution.faults import Fault
 
 
 def describe_retry(fault: Fault) -> str:

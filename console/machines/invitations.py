@@ -6,9 +6,9 @@ from urllib.parse import urlsplit
 
 from django.http import HttpRequest
 
+from caraway.loopback import is_loopback
 from scheduler import signals
-from scheduler.loopback import is_loopback
-from scheduler.machines.joining import enrol
+from scheduler.execution.registration import enrol
 
 
 class JoinCommand(NamedTuple):

@@ -7,17 +7,18 @@ from collections import defaultdict
 from django.core.paginator import Paginator
 from django.db.models import F, QuerySet
 
-from console.common.machine_troubles import describe_retry
+from caraway.language.old_strings import to_old
 from console.live.pages import Context, PageRequest, live_page
-from console.pages.machines import slot_map
-from scheduler import access, signals
-from scheduler.grid.mirror import places, standings
-from scheduler.language.old_strings import to_old
-from scheduler.machines import log_troubles
-from scheduler.machines.layout import Inputs
-from scheduler.machines.occupancy import find_machine, occupancies, status_of
+from console.machines import slot_map
+from console.machines.faults import describe_retry
+from scheduler import signals
+from scheduler.accounts import access
+from scheduler.execution import log_errors
+from scheduler.execution.occupancy import find_machine, occupancies, status_of
+from scheduler.execution.slot_layout import Inputs
 from scheduler.models import Machine, Run, Slot
 from scheduler.models.jobs import job_label
+from scheduler.remote.attached import filters, standings
 
 TOPICS = (signals.JOBS, signals.MACHINES)
 PAGE_SIZE = 50
@@ -34,7 +35,7 @@ def _named(request: PageRequest) -> QuerySet[Machine]:
 
 @live_page("machines/list.html", parts=["machines/_pool.html"], topics=TOPICS, shared=True)
 def machines(request: PageRequest) -> Context:
-    pool = places.chosen(request.GET.get("pool", ""))
+    pool = filters.chosen(request.GET.get("pool", ""))
     found = standings.occupancies(pool, _words(request)) if pool else occupancies(_named(request))
     present = [entry for entry in found if pool or entry.machine.connected]
     only = request.GET.get("owner", "")
@@ -61,7 +62,7 @@ def _runs(runs: QuerySet[Run]) -> list[Context]:
 
 @live_page("machines/slots.html", parts=["machines/_slots.html"], topics=TOPICS, shared=True)
 def slots(request: PageRequest) -> Context:
-    if pool := places.chosen(request.GET.get("pool", "")):
+    if pool := filters.chosen(request.GET.get("pool", "")):
         theirs = pool.slots.filter(machine__icontains=_words(request)).defer("ad").order_by("machine", "name")
         return {"pool": pool, "page": Paginator(theirs, 100).get_page(request.GET.get("page"))}
     offered = Slot.objects.filter(retired=False, machine__in=_named(request).exclude(connection=""))
@@ -108,7 +109,7 @@ def machine(request: PageRequest, name: str) -> Context:
     return {
         "machine": found,
         "entry": entry,
-        "unwritten_logs": [log_troubles.sentence(it) for it in log_troubles.troubles_of(found)],
+        "unwritten_logs": [log_errors.sentence(it) for it in log_errors.troubles_of(found)],
         "faults": [(fault, describe_retry(fault)) for fault in entry.faults],
         "operates": access.operates(request.user),
         "problem": "" if offered else Inputs.load().problem(found),

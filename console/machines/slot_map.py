@@ -16,7 +16,7 @@ from urllib.parse import quote
 from django.urls import reverse
 from django.utils.safestring import SafeString, mark_safe
 
-from scheduler.machines.occupancy import Occupancy
+from scheduler.execution.occupancy import Occupancy
 from scheduler.models import Run
 from scheduler.models.jobs import job_label
 

@@ -1,12 +1,12 @@
 from django.urls import path
 
-from console.pages.machines import changes, views
+from console.machines import changes, pages
 
 urlpatterns = [
-    path("slots/", views.slots, name="slots"),
-    path("machines/", views.machines, name="machines"),
+    path("slots/", pages.slots, name="slots"),
+    path("machines/", pages.machines, name="machines"),
     path("machines/+/", changes.add, name="machine-add"),  # no machine can have this name
-    path("machines/<name>/", views.machine, name="machine"),
+    path("machines/<name>/", pages.machine, name="machine"),
     path("machines/<name>/drain/", changes.close, {"off": False}, name="machine-drain"),
     path("machines/<name>/off/", changes.close, {"off": True}, name="machine-off"),
     path("machines/<name>/on/", changes.turn_on, name="machine-on"),

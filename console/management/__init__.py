@@ -58,7 +58,7 @@ def _dispatch(arguments: list[str]) -> int:
 
         return main(rest)
     if name == "demo":  # likewise
-        from console.demo import main as demo
+        from console.launch.demo import main as demo
 
         return demo.main(rest)
     if name == "restore":  # likewise

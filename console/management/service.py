@@ -5,8 +5,8 @@ from typing import Any
 from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError
 
-from scheduler.errors import CarawayError
-from scheduler.upkeep import guard
+from caraway.errors import CarawayError
+from scheduler.maintenance import guard
 
 
 class ServiceCommand(BaseCommand):

@@ -7,8 +7,8 @@ from urllib.parse import urlsplit
 from django.contrib import admin
 from django.http import HttpRequest
 
-from console.admin.base import RecordAdmin
-from console.admin.site import site
+from console.common.admin.base import RecordAdmin
+from console.common.admin.site import site
 from scheduler.models import Webhook
 
 

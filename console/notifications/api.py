@@ -4,10 +4,10 @@ from typing import Any, Literal
 
 from ninja import Router, Status
 
-from console.api.auth import ApiRequest
-from console.api.wire import Input, Moment, Output
+from console.common.rest.auth import ApiRequest
+from console.common.rest.wire import Input, Moment, Output
 from scheduler.models import Notice, Webhook
-from scheduler.notices import delivery, webhooks
+from scheduler.notifications import delivery, webhooks
 
 router = Router(tags=["Notices"])
 

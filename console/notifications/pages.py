@@ -11,17 +11,18 @@ from django.shortcuts import render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_safe
 
+from caraway.errors import CarawayError
 from console.live.pages import PageRequest
-from scheduler.configuration import knobs
-from scheduler.errors import CarawayError
+from scheduler.config import knobs
 from scheduler.models import User
-from scheduler.notices import delivery, subscribing, webhooks
+from scheduler.notifications import delivery, webhooks
+from scheduler.submit import subscriptions
 
 
 def notices_context(user: User) -> dict[str, Any]:
     return _recent(user) | {
         "sends_mail": settings.SENDS_MAIL,
-        "mail_address": subscribing.address_of(user, knobs()),
+        "mail_address": subscriptions.address_of(user, knobs()),
         "webhook": webhooks.of(user),
         "webhook_hosts": webhooks.allowed_hosts(),
     }

@@ -5,13 +5,13 @@ from typing import Any, Literal
 
 from ninja import Router, Status
 
-from console.api.auth import ApiRequest
-from console.api.wire import Key, Moment, Output, PoolName
-from console.common import attention
+from console.common.rest.auth import ApiRequest
+from console.common.rest.wire import Key, Moment, Output, PoolName
 from console.common.submissions import find_submission
-from scheduler import samples
-from scheduler.grid.mirror import places
-from scheduler.jobs import failures
+from console.overview import attention
+from scheduler.maintenance import samples
+from scheduler.operations import failures
+from scheduler.remote.attached import filters
 
 router = Router(tags=["Pool"])
 
@@ -49,7 +49,7 @@ def list_samples(
     """Jobs and cores over time, the oldest first."""
     names, rows = (
         ("at", *samples.MEASURES),
-        samples.over(samples.SPANS[span], time.time(), places.chosen(pool)),
+        samples.over(samples.SPANS[span], time.time(), filters.chosen(pool)),
     )
     return {"samples": [dict(zip(names, row, strict=True)) for row in rows]}
 
@@ -57,7 +57,7 @@ def list_samples(
 @router.get("/pool/attention", response=Troubles)
 def list_troubles(request: ApiRequest, pool: PoolName = "") -> dict[str, Any]:
     """Held jobs by cause, failures and lost machines: your own, or for an operator everyone's."""
-    return {"troubles": attention.entries(request.user, places.chosen(pool))}
+    return {"troubles": attention.entries(request.user, filters.chosen(pool))}
 
 
 @router.post("/submissions/{submission_id}/dismiss", response={204: None}, tags=["Submissions"])

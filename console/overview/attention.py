@@ -10,21 +10,21 @@ from dataclasses import dataclass
 from django.db.models import Count, Exists, F, Max, Min, OuterRef, Q
 from django.urls import reverse
 
-from console.common.jobs import describing
-from console.common.jobs.filters import few_of
-from console.common.machine_troubles import describe_retry
-from console.common.wording import relative
-from scheduler import access
-from scheduler.dags import retrying
-from scheduler.grid.mirror import places
-from scheduler.jobs.failures import failed_dags
-from scheduler.jobs.holds import HoldCode
-from scheduler.language.prose import counted
-from scheduler.machines import faults, log_troubles
+from caraway.language.prose import counted
+from caraway.protocol.hold_codes import HoldCode
+from console.common.text import relative
+from console.jobs import descriptions
+from console.jobs.filters import few_of
+from console.machines.faults import describe_retry
+from scheduler.accounts import access
+from scheduler.dags import rescue
+from scheduler.execution import faults, log_errors
+from scheduler.maintenance import standby
 from scheduler.models import AttachedPool, Dag, Job, Launch, Machine, Run, Submission, User
 from scheduler.models.jobs import job_label
 from scheduler.negotiation import why
-from scheduler.upkeep import standby
+from scheduler.operations.failures import failed_dags
+from scheduler.remote.attached import filters
 
 SHOWN = 5  # of each kind
 FAILURES_SECONDS = 86400
@@ -54,7 +54,7 @@ def _query_for(pool: AttachedPool | None) -> dict[str, str]:
 
 
 def held_jobs(user: User, pool: AttachedPool | None = None) -> Iterator[Entry]:
-    in_pool, there = places.jobs_in(pool.name if pool else places.OWN, by_index=False), _query_for(pool)
+    in_pool, there = filters.jobs_in(pool.name if pool else filters.OWN, by_index=False), _query_for(pool)
     held = few_of(user, Job.objects.filter(in_pool, hold_code__isnull=False))
     groups = held.values_list("hold_code", "hold_subcode").annotate(count=Count("*"), latest=Max("id"))
     causes = sorted((group for group in groups if group[0] != HoldCode.SpoolingInput), key=lambda g: -g[2])
@@ -63,10 +63,10 @@ def held_jobs(user: User, pool: AttachedPool | None = None) -> Iterator[Entry]:
     for code, subcode, count, latest in causes:
         if latest in reasons:
             query = {"state": "held", "cause": f"{code}.{subcode}"} | there
-            memory = describing.out_of_memory(code, subcode)
+            memory = descriptions.out_of_memory(code, subcode)
             yield Entry(
                 "held",
-                f"{counted(count, 'job')} {describing.hold_cause(code or 0, subcode or 0)}",
+                f"{counted(count, 'job')} {descriptions.hold_cause(code or 0, subcode or 0)}",
                 reverse("jobs", query=query),
                 reasons[latest],
                 "Release with more memory" if memory else "Release",
@@ -84,10 +84,10 @@ def held_jobs(user: User, pool: AttachedPool | None = None) -> Iterator[Entry]:
 def failures(user: User, pool: AttachedPool | None = None) -> Iterator[Entry]:
     since = time.time() - FAILURES_SECONDS
     failing = Submission.objects.filter(Q(finished_at=None) | Q(finished_at__gt=since), failed__gt=0)
-    resubmitted = Exists(retrying.runs_after(OuterRef).exclude(submission=OuterRef("submission_id")))
+    resubmitted = Exists(rescue.runs_after(OuterRef).exclude(submission=OuterRef("submission_id")))
     mended = Dag.objects.filter(Q(exit_code=0) | resubmitted, submission=OuterRef("id"), parent=None)
     failing = failing.filter(failed__gt=F("failures_dismissed")).exclude(Exists(mended))
-    dags = failed_dags().filter(~Exists(retrying.runs_after(OuterRef)), ended_at__gt=since, dismissed=False)
+    dags = failed_dags().filter(~Exists(rescue.runs_after(OuterRef)), ended_at__gt=since, dismissed=False)
     either = failing.values("id").union(dags.values("submission"))
     own = Submission.objects.visible().filter(access.controlled_by(user), id__in=either, pool=pool)
     found = list(own.select_related("owner").order_by("-id")[: SHOWN + 1])
@@ -147,11 +147,11 @@ def _set_aside(user: User, machine: Machine) -> Iterator[Entry]:
 
 
 def _unwritten_logs(user: User, machine: Machine) -> Iterator[Entry]:
-    troubles = log_troubles.troubles_of(machine)
+    troubles = log_errors.troubles_of(machine)
     if own := [it for it in troubles if access.operates(user) or it.account == user.unix_account]:
         title = f"{counted(len(own), 'user log')} on {machine.name} cannot be written"
         url = reverse("machine", args=[machine.name], fragment="user-logs")
-        yield Entry("held", title, url, log_troubles.sentence(own[0]))
+        yield Entry("held", title, url, log_errors.sentence(own[0]))
 
 
 def stuck_transfers(user: User) -> Iterator[Entry]:

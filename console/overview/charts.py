@@ -10,7 +10,7 @@ from itertools import pairwise
 from django.utils.html import format_html_join
 from django.utils.safestring import SafeString
 
-from console.common import wording
+from console.common import text
 
 WIDTH, HEIGHT = 1000, 100  # of the viewBox, which is stretched to fit
 _TIPS = 40
@@ -73,10 +73,10 @@ def chart(times: Sequence[float], series: Sequence[Series], start: float, gap: f
     places = range(0, len(times), math.ceil(len(times) / _TIPS))
     edges = [*(xs[at] for at in places), WIDTH]
     tips = [
-        (left, right - left, f"{wording.local(times[at]):%-d %b %H:%M}: {values_at(at)}")
+        (left, right - left, f"{text.local(times[at]):%-d %b %H:%M}: {values_at(at)}")
         for at, left, right in zip(places, edges, edges[1:], strict=False)
     ]
     strips = format_html_join("", '<rect x="{}" width="{}" height="100%"><title>{}</title></rect>', tips)
     peaks = ", ".join(f"{each.label} {max(each.values):,.0f}" for each in series)
-    labels = [format(wording.local(start + seconds * share), pattern) for share in (0, 0.5)]
+    labels = [format(text.local(start + seconds * share), pattern) for share in (0, 0.5)]
     return Chart(lines, top, [*labels, "now"], strips, f"Now: {values_at(-1)}. At most: {peaks}.")

@@ -9,14 +9,15 @@ from typing import Any
 from django import forms
 from django.db.models import QuerySet, Sum
 
-from console.common import attention
 from console.common.forms import PageForm, pool_field
 from console.live.pages import Context, PageRequest, live_page
-from console.pages.charts import Series, chart
-from console.pages.submissions import summaries
-from scheduler import samples, signals
-from scheduler.grid.mirror import places, standings
+from console.overview import attention
+from console.overview.charts import Series, chart
+from console.submissions.pages import summaries
+from scheduler import signals
+from scheduler.maintenance import samples
 from scheduler.models import AttachedPool, Run, Submission
+from scheduler.remote.attached import filters, standings
 
 PEOPLE_SHOWN = 8
 LATEST_SHOWN = 5
@@ -67,7 +68,7 @@ def _charts(span: samples.Span, present: tuple[float, ...], pool: AttachedPool |
 @live_page("overview/page.html", parts=["overview/_body.html"], topics=[signals.JOBS, signals.MACHINES])
 def overview(request: PageRequest) -> Context:
     asked = SpanForm(request.GET).checked()
-    span, pool = asked["span"] or "hour", places.chosen(asked["pool"])
+    span, pool = asked["span"] or "hour", filters.chosen(asked["pool"])
     people, cores = _people(pool), samples.cores(pool)
     totals = sum(people.values(), Counter[str]())
     if pool:

@@ -4,12 +4,13 @@ import socket
 
 from ninja import Router
 
-from console.api.auth import ApiRequest
-from console.api.submissions import find_access_point
-from console.api.wire import Output
-from scheduler import __version__, access
-from scheduler.configuration import knobs
-from scheduler.jobs import invariants
+from console.common.rest.auth import ApiRequest
+from console.common.rest.wire import Output
+from console.submissions.api import find_access_point
+from scheduler import __version__
+from scheduler.accounts import access
+from scheduler.config import knobs
+from scheduler.maintenance import invariants
 
 router = Router(tags=["Pool"])
 

@@ -12,14 +12,14 @@ from django.db import transaction
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
-from console.admin.base import EditingAdmin, RecordAdmin, as_form_error, readable
-from console.admin.site import site
-from scheduler import database, waits
-from scheduler.grid import keys, pools
-from scheduler.grid.mirror import calls, owners, recording, turns
-from scheduler.language import classads
-from scheduler.language.strings import words
+from caraway.language import classads
+from caraway.language.strings import words
+from console.common.admin.base import EditingAdmin, RecordAdmin, as_form_error, readable
+from console.common.admin.site import site
+from scheduler import db, waits
+from scheduler.accounts import keys
 from scheduler.models import AttachedPool, Keyring, PoolOwner, RemoteCluster, User
+from scheduler.remote.attached import calls, job_rows, owners, polls, pools
 
 _REMOVE_THEM = "Remove them first, with condor_rm -forcex if the pool no longer answers."
 
@@ -63,8 +63,8 @@ class PoolForm(forms.ModelForm[AttachedPool]):
 
     def clean_attributes(self) -> str:
         names = list(dict.fromkeys(words(self.cleaned_data["attributes"])))
-        if len(names) > recording.MOST_NAMES:
-            raise forms.ValidationError(f"At most {recording.MOST_NAMES} can be added.")
+        if len(names) > job_rows.MOST_NAMES:
+            raise forms.ValidationError(f"At most {job_rows.MOST_NAMES} can be added.")
         with as_form_error():
             for name in names:
                 classads.check_name(name)
@@ -89,7 +89,7 @@ def _is_in_use(owner: PoolOwner) -> bool:
 
 def _between_turns(request: HttpRequest) -> Any:
     """The mirror must not write the rows of a pool that is being changed."""
-    return database.one_at_a_time("mirror") if request.method == "POST" else nullcontext()
+    return db.one_at_a_time("mirror") if request.method == "POST" else nullcontext()
 
 
 @admin.register(AttachedPool, site=site)
@@ -129,7 +129,7 @@ class PoolAdmin(EditingAdmin):
         if change and "mirrored" in form.changed_data:
             owners.forget_jobs(obj)
         vars(request)["saved_pool"] = obj
-        transaction.on_commit(partial(turns.hurry, obj))
+        transaction.on_commit(partial(polls.hurry, obj))
 
     def delete_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
         with _between_turns(request):
@@ -141,7 +141,7 @@ class PoolAdmin(EditingAdmin):
 
     def delete_model(self, request: HttpRequest, obj: AttachedPool) -> None:
         owners.detach(obj)
-        transaction.on_commit(turns.hurry)
+        transaction.on_commit(polls.hurry)
 
 
 class OwnerForm(forms.ModelForm[PoolOwner]):

@@ -4,11 +4,11 @@ from typing import Any
 
 from ninja import Router, Status
 
-from console.api.auth import ApiRequest
-from console.api.wire import Input, Moment, Output
-from scheduler.grid import keys
-from scheduler.grid.mirror import health
+from console.common.rest.auth import ApiRequest
+from console.common.rest.wire import Input, Moment, Output
+from scheduler.accounts import keys
 from scheduler.models import PoolOwner
+from scheduler.remote.attached import health
 
 router = Router(tags=["Grid"])
 

@@ -8,9 +8,9 @@ from typing import Any
 
 from django import forms
 
+from caraway.language.strings import words
+from caraway.language.submit import literal_text
 from console.common.forms import FieldError, blaming
-from scheduler.language.strings import words
-from scheduler.language.submit import literal_text
 
 DEFAULT_REGION = "us-east-1"
 _COMMANDS = ("ec2_ami_id", "ec2_instance_type", "ec2_keypair", "ec2_vpc_subnet", "ec2_availability_zone",

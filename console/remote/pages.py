@@ -9,7 +9,7 @@ from django.urls import path
 from django.views.decorators.http import require_POST
 
 from console.live.pages import PageRequest
-from scheduler.grid import keys
+from scheduler.accounts import keys
 
 
 @login_required

@@ -7,12 +7,12 @@ from django.http import HttpResponse, QueryDict
 from ninja import Body, Router
 from pydantic import Field
 
-from console.api.auth import QUERY, ApiRequest
-from console.api.jobs import StateWord
-from console.api.wire import Input, Key, PoolName, Rows, json_response
-from console.common.jobs import finding
-from console.common.jobs.filters import JobFilter
 from console.common.json_values import encodable
+from console.common.rest.auth import QUERY, ApiRequest
+from console.common.rest.wire import Input, Key, PoolName, Rows, json_response
+from console.jobs import search as finding
+from console.jobs.api import StateWord
+from console.jobs.filters import JobFilter
 from scheduler.models.jobs import job_label
 
 router = Router(tags=["Jobs"])

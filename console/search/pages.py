@@ -12,11 +12,11 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_GET
 
+from caraway.errors import NotFound
 from console.common.forms import PageForm
 from console.live.pages import PageRequest
-from console.pages.submissions import summaries
-from scheduler import access
-from scheduler.errors import NotFound
+from console.submissions.pages import summaries
+from scheduler.accounts import access
 from scheduler.jobs.selection import find_job
 from scheduler.models import Cluster, Machine, Submission, User
 

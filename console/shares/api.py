@@ -4,13 +4,14 @@ from typing import Any
 
 from ninja import Router
 
-from console.api.auth import ApiRequest
-from console.api.wire import Limit, Moment, Output, PoolName
-from scheduler import sharing, usage
-from scheduler.errors import BadInput
-from scheduler.grid.mirror import places, standings
+from caraway.errors import BadInput
+from console.common.rest.auth import ApiRequest
+from console.common.rest.wire import Limit, Moment, Output, PoolName
+from scheduler.accounts import usage
 from scheduler.models import NegotiationCycle
 from scheduler.models.usage import PERIOD
+from scheduler.negotiation import fair_share
+from scheduler.remote.attached import filters, standings
 
 router = Router(tags=["Sharing"])
 
@@ -74,14 +75,14 @@ class Usage(Output):
 
 @router.get("/groups", response=Groups)
 def list_groups(request: ApiRequest, pool: PoolName = "") -> dict[str, Any]:
-    attached = places.chosen(pool)
-    return {"groups": standings.groups(attached) if attached else sharing.groups()}
+    attached = filters.chosen(pool)
+    return {"groups": standings.groups(attached) if attached else fair_share.groups()}
 
 
 @router.get("/limits", response=Limits)
 def list_limits(request: ApiRequest, pool: PoolName = "") -> dict[str, Any]:
-    attached = places.chosen(pool)
-    return {"limits": standings.limits(attached) if attached else sharing.limits()}
+    attached = filters.chosen(pool)
+    return {"limits": standings.limits(attached) if attached else fair_share.limits()}
 
 
 @router.get("/cycles", response=Cycles)
@@ -95,4 +96,4 @@ def get_usage(request: ApiRequest, since: Moment, until: Moment, pool: PoolName 
     if not 0 <= since <= until < 2**40:
         raise BadInput("since and until are seconds since the epoch, and since must come first.")
     since, until = since - since % PERIOD, until + -until % PERIOD
-    return {"since": since, "until": until, "usage": usage.report(since, until, places.chosen(pool))}
+    return {"since": since, "until": until, "usage": usage.report(since, until, filters.chosen(pool))}

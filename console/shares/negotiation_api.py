@@ -7,21 +7,21 @@ from typing import Annotated, Any, Literal
 from ninja import Body, Router
 from pydantic import Field
 
-from console.api.auth import ApiRequest
-from console.api.wire import Input, Key, Moment, Output, PoolName
+from console.common.rest.auth import ApiRequest
+from console.common.rest.wire import Input, Key, Moment, Output, PoolName
 from console.common.submissions import find_submission
 from scheduler import signals
-from scheduler.configuration import knobs
-from scheduler.configuration.priorities import set_priority
-from scheduler.grid.mirror import places, standings
+from scheduler.config import knobs
 from scheduler.jobs.selection import find_job
 from scheduler.models import Machine
-from scheduler.negotiation import accounting, draining, why
-from scheduler.negotiation.loading import load_snapshot
-from scheduler.negotiation.planning.plan import Cause
-from scheduler.negotiation.planning.planner import current_shares
+from scheduler.negotiation import accountant, drains, why
+from scheduler.negotiation.planner.cycle import current_shares
+from scheduler.negotiation.planner.plan import Cause
+from scheduler.negotiation.snapshots import load_snapshot
 from scheduler.negotiation.why.contention import Holder
 from scheduler.negotiation.why.fixes import Fix
+from scheduler.operations.config.priorities import set_priority
+from scheduler.remote.attached import filters, standings
 
 router = Router(tags=["Negotiation"])
 
@@ -70,7 +70,7 @@ class GroupShare(Output):
 
 
 class Priorities(Output):
-    users: list[accounting.Priority]
+    users: list[accountant.Priority]
     groups: list[GroupShare]
 
 
@@ -122,7 +122,7 @@ def explain_submission(request: ApiRequest, submission_id: Key) -> dict[str, Any
 
 @router.get("/priorities", response=Priorities)
 def list_priorities(request: ApiRequest, pool: PoolName = "") -> dict[str, Any]:
-    if attached := places.chosen(pool):
+    if attached := filters.chosen(pool):
         shares = [
             asdict(it) | {"allotted": it.share, "demand": it.used + it.waiting}
             for it in standings.groups(attached)
@@ -130,7 +130,7 @@ def list_priorities(request: ApiRequest, pool: PoolName = "") -> dict[str, Any]:
         return {"users": standings.priorities(attached), "groups": shares}
     own = current_shares(load_snapshot(time.time()), time.thread_time)
     groups = [{"name": name, **asdict(share)} for name, share in own.items()]
-    return {"users": accounting.priorities(), "groups": groups}
+    return {"users": accountant.priorities(), "groups": groups}
 
 
 def _without_domain(submitter: str) -> str:
@@ -143,14 +143,14 @@ def change_priority(request: ApiRequest, change: PriorityChange) -> Done:
     name = _without_domain(change.submitter)
     set_priority(name, request.user, **change.model_dump(exclude_unset=True, exclude={"submitter", "real"}))
     if change.real is not None:
-        accounting.set_real_priority(request.user, name, change.real)
+        accountant.set_real_priority(request.user, name, change.real)
     return Done()
 
 
 @router.post("/priorities/reset", response=Done)
 def reset_usage(request: ApiRequest, reset: UsageReset) -> Done:
     """For admins. Past usage stops counting against the submitter."""
-    accounting.reset_usage(request.user, reset.submitter and _without_domain(reset.submitter))
+    accountant.reset_usage(request.user, reset.submitter and _without_domain(reset.submitter))
     return Done()
 
 
@@ -164,19 +164,19 @@ def reschedule(request: ApiRequest) -> Done:
 @router.post("/machines/{name}/drain", response=MachineMode)
 def drain_machine(request: ApiRequest, name: str, terms: Body[NewDrain] = NewDrain()) -> Machine:  # noqa: B008
     """For operators, as are the three below."""
-    return draining.drain(request.user, name, terms.pace, terms.reason, terms.resume)
+    return drains.drain(request.user, name, terms.pace, terms.reason, terms.resume)
 
 
 @router.post("/machines/{name}/cancel-drain", response=MachineMode)
 def cancel_machine_drain(request: ApiRequest, name: str) -> Machine:
-    return draining.cancel_drain(request.user, name)
+    return drains.cancel_drain(request.user, name)
 
 
 @router.post("/machines/{name}/off", response=MachineMode)
 def turn_machine_off(request: ApiRequest, name: str, terms: Body[TurnOff] = TurnOff()) -> Machine:  # noqa: B008
-    return draining.turn_off(request.user, name, terms.pace, terms.reason)
+    return drains.turn_off(request.user, name, terms.pace, terms.reason)
 
 
 @router.post("/machines/{name}/on", response=MachineMode)
 def turn_machine_on(request: ApiRequest, name: str) -> Machine:
-    return draining.turn_on(request.user, name)
+    return drains.turn_on(request.user, name)

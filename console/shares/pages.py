@@ -5,19 +5,21 @@ from __future__ import annotations
 import time
 from dataclasses import dataclass, replace
 
+from caraway.errors import BadInput
 from console.live.pages import Context, PageRequest, live_page
-from console.sharing.charts import chart
-from scheduler import sharing, signals, usage
-from scheduler.configuration import knobs
-from scheduler.configuration.changes import CONFIGURATION
-from scheduler.errors import BadInput
-from scheduler.grid.mirror import places, standings
+from console.shares.charts import chart
+from scheduler import signals
+from scheduler.accounts import usage
+from scheduler.config import knobs
 from scheduler.models import NegotiationCycle
 from scheduler.models.usage import PERIOD
-from scheduler.negotiation.accounting import priorities
+from scheduler.negotiation import fair_share
+from scheduler.negotiation.accountant import priorities
 from scheduler.negotiation.outcome import CYCLES
-from scheduler.negotiation.planning.snapshot import ROOT
+from scheduler.negotiation.planner.snapshot import ROOT
 from scheduler.negotiation.why.words import TITLES
+from scheduler.operations.config.changes import CONFIGURATION
+from scheduler.remote.attached import filters, standings
 
 SHOWN_USERS = SHOWN_CYCLES = 50
 _TOPICS = (signals.JOBS, signals.MACHINES, CONFIGURATION)
@@ -40,7 +42,7 @@ SPANS = {
 }
 
 
-def _outside_groups(found: list[sharing.GroupStanding]) -> sharing.GroupStanding:
+def _outside_groups(found: list[fair_share.GroupStanding]) -> fair_share.GroupStanding:
     """What the top groups leave of the whole pool's figures."""
     whole, top = found[0], [it for it in found if it.depth == 1]
     left: Context = {
@@ -50,7 +52,7 @@ def _outside_groups(found: list[sharing.GroupStanding]) -> sharing.GroupStanding
     return replace(whole, name=_OUTSIDE, depth=1, fraction=None, autoregroup=False, **left)
 
 
-def _group_row(standing: sharing.GroupStanding, scale: float) -> Context:
+def _group_row(standing: fair_share.GroupStanding, scale: float) -> Context:
     notes = [
         standing.fraction is not None and f"{standing.fraction * 100:g}%",
         standing.accept_surplus and "accepts surplus",
@@ -72,8 +74,8 @@ def _group_row(standing: sharing.GroupStanding, scale: float) -> Context:
 
 @live_page("sharing/groups.html", parts=["sharing/_groups.html"], topics=_TOPICS, every=30, shared=True)
 def groups(request: PageRequest) -> Context:
-    pool = places.chosen(request.GET.get("pool", ""))
-    found = standings.groups(pool) if pool else sharing.groups()
+    pool = filters.chosen(request.GET.get("pool", ""))
+    found = standings.groups(pool) if pool else fair_share.groups()
     found = [*found, _outside_groups(found)] if len(found) > 1 else found
     scale = max(1, *(max(it.quota, it.used) for it in found))  # demand may run off the end
     return {"pool": pool, "rows": [_group_row(standing, scale) for standing in found]}
@@ -90,7 +92,7 @@ def users(request: PageRequest) -> Context:
         raise BadInput(f"The span must be one of {', '.join(SPANS)}.")
     span, half_life = SPANS[key], knobs().number("PRIORITY_HALFLIFE")
     since = (time.time() // span.step + 1 - span.steps) * span.step
-    pool = places.chosen(request.GET.get("pool", ""))
+    pool = filters.chosen(request.GET.get("pool", ""))
     everyone = standings.priorities(pool) if pool else priorities()
     found = [it for it in everyone if wanted.lower() in it.name.lower()]
     busiest = sorted(found, key=lambda it: (it.name != chosen, -it.in_use, -it.real))[:SHOWN_USERS]
@@ -119,8 +121,8 @@ def users(request: PageRequest) -> Context:
 
 @live_page("sharing/limits.html", parts=["sharing/_limits.html"], topics=_TOPICS, every=30, shared=True)
 def limits(request: PageRequest) -> Context:
-    pool = places.chosen(request.GET.get("pool", ""))
-    return {"pool": pool, "limits": standings.limits(pool) if pool else sharing.limits()}
+    pool = filters.chosen(request.GET.get("pool", ""))
+    return {"pool": pool, "limits": standings.limits(pool) if pool else fair_share.limits()}
 
 
 @live_page("sharing/cycles.html", parts=["sharing/_cycles.html"], topics=[CYCLES], every=30, shared=True)

@@ -7,9 +7,9 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.template.response import TemplateResponse
 
-from console.admin.site import admin_of, site
-from scheduler import identity
-from scheduler.upkeep import standby
+from console.common.admin.site import admin_of, site
+from scheduler.config import identity
+from scheduler.maintenance import standby
 
 
 @site.page("take-over/", "take-over")

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from scheduler.grid import reservations
-from scheduler.grid.mirror import probing
+from scheduler.maintenance import vitals
 from scheduler.models import AttachedPool, Launch, Webhook
-from scheduler.notices import delivery
-from scheduler.upkeep import vitals
+from scheduler.notifications import delivery
+from scheduler.remote.attached import probes
+from scheduler.remote.grid import reservations
 
 OF_A_WEB_PROCESS = 70
 _OF_ANY_OTHER_PROCESS = 3  # beside one for each of its roles: its heartbeat, its watchdog and its guard
@@ -21,7 +21,7 @@ def needed() -> int:
     if Launch.objects.exists():
         count += _FOR_GRID_JOBS
     if AttachedPool.objects.exists():
-        count += probing.MOST_AT_ONCE
+        count += probes.MOST_AT_ONCE
     return count + min(Webhook.objects.count(), delivery.MOST_WEBHOOKS)
 
 

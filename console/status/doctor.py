@@ -13,16 +13,16 @@ from django.core import checks
 from websockets.exceptions import WebSocketException
 from websockets.sync.client import connect
 
+from caraway import protocol
+from caraway.errors import CarawayError
 from console.accounts.proxy import SHORTEST_SECRET
-from console.operations import connections, findings, outside
-from console.operations.findings import Finding
-from console.operations.schema import lacks_migrations
-from scheduler import protocol
-from scheduler.errors import CarawayError
-from scheduler.jobs.invariants import violations
+from console.status import connections, findings, outside
+from console.status.findings import Finding
+from console.status.schema import lacks_migrations
+from scheduler.maintenance import spool_check
+from scheduler.maintenance.invariants import violations
 from scheduler.models import User
-from scheduler.notices import mail
-from scheduler.upkeep import pairing
+from scheduler.notifications import mail
 
 Check = Callable[[], Iterator[Finding]]
 
@@ -58,14 +58,14 @@ def _folders() -> Iterator[Finding]:
 def _database() -> Iterator[Finding]:
     try:
         if settings.EMBEDDED and not Path(db.connection.settings_dict["NAME"]).exists():
-            pairing.require_unused_spool()
+            spool_check.require_unused_spool()
             remedy = "Set CARAWAY_HOME to the pool's folder, or start one with `caraway up`."
             yield Finding(f"There is no pool in {settings.HOME.path}.", remedy)
             return
-        pairing.verify()
+        spool_check.verify()
         if lacks_migrations():
             yield Finding("The database lacks this version's tables.", "Run `caraway migrate`.")
-    except pairing.Mismatch as mismatch:
+    except spool_check.Mismatch as mismatch:
         yield Finding(mismatch.trouble, mismatch.remedy)
     except (CarawayError, OSError) as error:
         yield Finding(f"The spool cannot be read: {error}", "No server process can start until it can.")

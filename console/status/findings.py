@@ -14,10 +14,10 @@ from django.template.defaultfilters import filesizeformat
 
 from console.celery import QUEUES
 from scheduler import __version__, tasks
-from scheduler.configuration import knobs
-from scheduler.machines import faults
+from scheduler.config import knobs
+from scheduler.execution import faults
+from scheduler.maintenance import standby, vitals
 from scheduler.models import Histogram, Machine, PoolState
-from scheduler.upkeep import standby, vitals
 
 ROLES = (vitals.WEB, vitals.BEAT, *QUEUES)
 SWEEP_OVERDUE_SECONDS = 60

@@ -11,9 +11,9 @@ from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 
-from console.operations.findings import ROLES
+from console.status.findings import ROLES
+from scheduler.maintenance import timings, vitals
 from scheduler.models import Histogram, Job, Machine, Run, Slot, State, Submission
-from scheduler.upkeep import timings, vitals
 
 _QUEUED = ("idle", "running", "suspended", "held")
 

@@ -11,11 +11,11 @@ from collections.abc import Callable, Iterator
 from django.conf import settings
 from django.db.models import Count, Exists, Max, OuterRef
 
-from console.operations.findings import Finding
-from scheduler.grid.mirror import health
-from scheduler.language.prose import counted
+from caraway.language.prose import counted
+from console.status.findings import Finding
 from scheduler.models import Launch, Notice
-from scheduler.notices import mail
+from scheduler.notifications import mail
+from scheduler.remote.attached import health
 
 _SHOWN = 5
 _LATELY_SECONDS = 86400

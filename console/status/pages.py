@@ -8,16 +8,17 @@ from django.urls import path
 from django.views.decorators.http import require_safe
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from console.api.auth import QUERY
-from console.api.errors import refusal
+from caraway.errors import CarawayError
+from console.common.rest.auth import QUERY
+from console.common.rest.errors import refusal
 from console.live.pages import Context, PageRequest, live_page
-from console.operations import findings, outside
-from console.operations.metrics import PoolMetrics
-from console.operations.schema import lacks_migrations
-from scheduler import __version__, access, signals
-from scheduler.errors import CarawayError
+from console.status import findings, outside
+from console.status.metrics import PoolMetrics
+from console.status.schema import lacks_migrations
+from scheduler import __version__, signals
+from scheduler.accounts import access
+from scheduler.maintenance import timings, vitals
 from scheduler.models import Histogram
-from scheduler.upkeep import timings, vitals
 
 
 def _plain(text: str, status: int = 200) -> HttpResponse:

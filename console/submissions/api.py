@@ -6,9 +6,10 @@ from typing import Any, Literal
 from ninja import Body, Router, Status
 from pydantic import Field
 
-from console.api.auth import ApiRequest
-from console.api.jobs import Totals
-from console.api.wire import (
+from caraway.errors import BadInput
+from caraway.language.submit import Description, parse
+from console.common.rest.auth import ApiRequest
+from console.common.rest.wire import (
     IdempotencyKey,
     Input,
     Key,
@@ -21,15 +22,13 @@ from console.api.wire import (
     page_of,
 )
 from console.common.submissions import described, find_submission
+from console.jobs.api import Totals
 from scheduler import waits
-from scheduler.errors import BadInput
-from scheduler.files import holdings, space, uploads
-from scheduler.grid import pools
-from scheduler.grid.mirror import places
-from scheduler.jobs import submitting
-from scheduler.language.submit import Description, parse
-from scheduler.machines import user_logs
+from scheduler.execution import user_logs
+from scheduler.files import holdings, space
 from scheduler.models import Machine, Submission
+from scheduler.remote.attached import filters, pools
+from scheduler.submit import clusters, uploads
 
 router = Router(tags=["Submissions"])
 
@@ -127,7 +126,7 @@ def queue(
     uploaded = uploads.names(upload) if upload else {}
     machine = None if body.spool else find_access_point(body.access_point)
     description = pools.sent_to(uploads.with_platform(upload, body.parsed(uploaded)), body.pool)
-    receipt = submitting.submit(
+    receipt = clusters.submit(
         request.user,
         description,
         name=body.name,
@@ -158,7 +157,7 @@ def list_submissions(
     cursor: Key | None = None,
 ) -> dict[str, Any]:
     """The newest first. `pool` may also be `all`."""
-    found = described().filter(places.rows_in(pool)).order_by("-id")
+    found = described().filter(filters.rows_in(pool)).order_by("-id")
     found = found.prefetch_related("pool") if pool else found
     if owner:
         found = found.filter(owner__username=owner)

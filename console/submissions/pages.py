@@ -20,18 +20,18 @@ from django_htmx.http import HttpResponseClientRedirect
 
 from console.common.forms import PageForm, key_field, link, pool_field
 from console.common.submissions import find_submission
+from console.common.toasts import toast
+from console.dags.pages.section import dag_context
+from console.jobs.pages.table import errors_beside_the_filter, table_context
 from console.live.pages import Context, PageRequest, live_page
-from console.pages.dags.section import dag_context
-from console.pages.jobs.table import errors_beside_the_filter, table_context
-from console.pages.toasts import toast
-from scheduler import access
+from scheduler.accounts import access
 from scheduler.dags.overview import states_of
-from scheduler.files import holdings, output, space
-from scheduler.grid.mirror import places
-from scheduler.jobs import failures
+from scheduler.files import holdings, space
+from scheduler.maintenance import retention
 from scheduler.models import Cluster, Job, State, Submission, User
 from scheduler.models.jobs import job_key
-from scheduler.upkeep import pruning
+from scheduler.operations import failures, output
+from scheduler.remote.attached import filters
 
 PAGE = 30
 SAMPLED = 8  # completed jobs of each submission, from which its time left is judged
@@ -150,7 +150,7 @@ def _pruned_at(submission: Submission) -> float | None:
     """When its jobs leave history, if they ever do."""
     if submission.finished_at is None or submission.pruned:
         return None
-    seconds = pruning.retention_seconds()
+    seconds = retention.retention_seconds()
     return None if seconds is None else submission.finished_at + seconds
 
 
@@ -169,7 +169,7 @@ def _rerun_context(user: User, submission: Submission) -> Context:
 def submissions(request: PageRequest) -> Context:
     asked = ListForm(request.GET).checked()
     found = Submission.objects.visible().filter(VIEWS[asked["show"]][1]).select_related("owner")
-    found = found.filter(places.rows_in(asked["pool"]))
+    found = found.filter(filters.rows_in(asked["pool"]))
     found = found.prefetch_related("pool") if asked["pool"] else found
     if asked["q"]:
         found = found.filter(name__icontains=asked["q"])

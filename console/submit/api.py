@@ -4,21 +4,20 @@ from typing import Any
 
 from ninja import Body, Router, Status
 
-from console.accounts import saved_templates
-from console.api.auth import QUERY, ApiRequest
-from console.api.submissions import NewSubmission, Receipt, queue
-from console.api.wire import IdempotencyKey, Input, Key, Output
-from console.common.jobs import again
+from caraway.errors import BadInput, NotFound
+from caraway.language.submit import parse
+from console.common.rest.auth import QUERY, ApiRequest
+from console.common.rest.wire import IdempotencyKey, Input, Key, Output
 from console.common.submissions import controlled_submission, find_submission
+from console.submissions.api import NewSubmission, Receipt, queue
+from console.submit import resubmission, saved_templates
 from scheduler import waits
 from scheduler.dags.overview import states_of
-from scheduler.errors import BadInput, NotFound
-from scheduler.files import uploads
-from scheduler.grid import pools
-from scheduler.jobs import failures, previews
 from scheduler.jobs.queries import controlled_job
-from scheduler.language.submit import parse
 from scheduler.models import SubmitTemplate
+from scheduler.operations import failures
+from scheduler.remote.attached import pools
+from scheduler.submit import previews, uploads
 
 router = Router(tags=["Submissions"])
 
@@ -100,7 +99,7 @@ def preview_submission(request: ApiRequest, draft: Draft) -> previews.Preview:
 def describe_job(request: ApiRequest, job_id: str) -> JobDescription:
     """A submit file that would make this one job again."""
     job = controlled_job(request.user, job_id)
-    return JobDescription(description=again.text_for(job))
+    return JobDescription(description=resubmission.text_for(job))
 
 
 @router.get("/submissions/{submission_id}/description", response=JobDescription)
@@ -125,9 +124,9 @@ def rerun_failed(
     submission = controlled_submission(request.user, submission_id)
     if submission.pool_id or states_of([submission.id]):
         raise BadInput("This cannot rerun a DAG, which has its own retry, or jobs of an attached pool.")
-    failed = again.failed_in(submission.id)
-    text, name = again.text_for_all(failed), body.name or submission.name
-    if body.upload is None and (origin := again.origin_of(failed[0])):
+    failed = resubmission.failed_in(submission.id)
+    text, name = resubmission.text_for_all(failed), body.name or submission.name
+    if body.upload is None and (origin := resubmission.origin_of(failed[0])):
         resolved = origin.holding(parse(text)).to_json()
         new = NewSubmission(
             name=name, description=None, resolved=resolved, source=text, access_point=origin.access_point.name

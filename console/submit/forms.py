@@ -9,12 +9,12 @@ from typing import Any
 
 from django import forms
 
+from caraway.errors import BadInput
+from caraway.language.submit import limits, literal_text
 from console.common.forms import FieldError, blaming
-from console.common.jobs import command
-from console.grid import ec2_form
-from scheduler.errors import BadInput
-from scheduler.jobs.submitting import MAX_NAME
-from scheduler.language.submit import limits, literal_text
+from console.remote import forms as ec2_form
+from console.submit import shell_command as command
+from scheduler.submit.clusters import MAX_NAME
 
 # The form's start time means "not before", where a bare deferral means "or never"
 START_WINDOW = 365 * 86_400

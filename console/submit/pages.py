@@ -13,21 +13,20 @@ from django.shortcuts import render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST, require_safe
 
-from console.accounts import saved_templates
+from caraway.errors import BadInput, CarawayError
+from caraway.language.submit import Description, parse
 from console.common.forms import FieldError
-from console.common.jobs import again
 from console.live.pages import PageRequest
-from console.pages.submissions import go_to_submission
-from console.pages.submit.form import Draft, SubmitForm
-from scheduler import access
-from scheduler.errors import BadInput, CarawayError
-from scheduler.files import uploads
-from scheduler.grid import pools
-from scheduler.jobs import failures, previews, submitting
+from console.submissions.pages import go_to_submission
+from console.submit import resubmission, saved_templates
+from console.submit.forms import Draft, SubmitForm
+from scheduler.accounts import access
 from scheduler.jobs.queries import controlled_job
 from scheduler.jobs.selection import find_job
-from scheduler.language.submit import Description, parse
 from scheduler.models import AccountingGroup, ConcurrencyLimit, Machine, Submission, Upload
+from scheduler.operations import failures
+from scheduler.remote.attached import pools
+from scheduler.submit import clusters, previews, uploads
 
 LIMITS_NAMED = 12
 
@@ -48,13 +47,17 @@ def page(request: PageRequest) -> HttpResponse:
     }
     if label := request.GET.get("from"):
         job = context["job"] = controlled_job(request.user, label)
-        wants_whole = "whole" in request.GET or again.is_only_whole(job.cluster)
-        whole = context["whole"] = wants_whole and job.cluster.source and again.text_for_cluster(job.cluster)
-        failed = context["failed"] = again.failed_in(job.submission_id) if "failed" in request.GET else []
+        wants_whole = "whole" in request.GET or resubmission.is_only_whole(job.cluster)
+        whole = context["whole"] = (
+            wants_whole and job.cluster.source and resubmission.text_for_cluster(job.cluster)
+        )
+        failed = context["failed"] = (
+            resubmission.failed_in(job.submission_id) if "failed" in request.GET else []
+        )
         # Where the submit folder was not kept, the job's own is that only if the file names no other
         if job.cluster.directory or not (whole and re.search(r"(?im)^[ \t]*(initial_?dir|iwd)\b", whole)):
-            context["origin"] = again.origin_of(job)
-        text = again.text_for_all(failed) if failed else whole or again.text_for(job)
+            context["origin"] = resubmission.origin_of(job)
+        text = resubmission.text_for_all(failed) if failed else whole or resubmission.text_for(job)
         initial |= {"mode": "file", "name": job.submission.name, "text": text}
         initial["reruns"] = f"{job.submission_id} {job.submission.failed}" if failed else ""
         context["reruns"] = failures.links_of(job.submission).reruns if failed else []
@@ -74,7 +77,7 @@ class _Attempt:
         self.draft = Draft("", [])
         self.upload: Upload | None = None
         self.files: dict[str, int] = {}
-        self.origin: again.Origin | None = None
+        self.origin: resubmission.Origin | None = None
 
     def read(self) -> None:
         self.form.is_valid()
@@ -83,7 +86,7 @@ class _Attempt:
             self.files = uploads.names(self.upload)
         self.draft = self.form.draft(self.files)
         if self.form.in_editor and (label := self.form.cleaned_data["beside"]):
-            self.origin = again.origin_of(controlled_job(self.request.user, label))
+            self.origin = resubmission.origin_of(controlled_job(self.request.user, label))
         if self.origin and self.files:
             raise FieldError("beside", "Uploaded files would go unused. Remove them, or untick the folder.")
 
@@ -139,7 +142,7 @@ def submit(request: PageRequest) -> HttpResponse:
         fields, text = attempt.form.cleaned_data, attempt.draft.text
         # The same content from the same page is a double click, or a retry after an answer was lost
         content = repr((*(fields[name] for name in ("nonce", "name", "upload", "pool", "beside")), text))
-        receipt = submitting.submit(
+        receipt = clusters.submit(
             request.user,
             attempt.description(),
             name=fields["name"] or attempt.draft.name,

@@ -8,23 +8,22 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from console.common.jobs.command import quoted_arguments
-from scheduler.errors import BadInput, NotFound
-from scheduler.files import uploads
+from caraway.errors import BadInput, NotFound
+from caraway.language import classads
+from caraway.language.arguments import job_environment, quoted_environment
+from caraway.language.clauses import clauses
+from caraway.language.old_strings import to_old
+from caraway.language.submit import Context, Description, expand, parse
+from caraway.language.submit.macros import expanded_text
+from caraway.language.submit.platforms import Platform
+from caraway.language.values import Ad, lowered, quote
+from console.submit.shell_command import quoted_arguments
 from scheduler.jobs.ads import JobAd, overlaid
-from scheduler.jobs.previews import words_of
-from scheduler.language import classads
-from scheduler.language.arguments import job_environment, quoted_environment
-from scheduler.language.clauses import clauses
-from scheduler.language.old_strings import to_old
-from scheduler.language.submit import Context, Description, expand, parse
-from scheduler.language.submit.macros import expanded_text
-from scheduler.language.submit.platforms import Platform
-from scheduler.language.values import Ad, lowered, quote
 from scheduler.models import Cluster, Job, Machine
 from scheduler.models.jobs import in_cluster
 from scheduler.models.submissions import Universe
-from scheduler.upkeep import environments
+from scheduler.submit import environments, uploads
+from scheduler.submit.previews import words_of
 
 MOST_FAILED = 1000
 _STRINGS = {

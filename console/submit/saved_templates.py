@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from django.db.models import QuerySet
 
-from console.grid import ec2_form
-from scheduler.database import writing
-from scheduler.errors import BadInput, Conflict, NotFound
+from caraway.errors import BadInput, Conflict, NotFound
+from console.remote import forms
+from scheduler.db import writing
 from scheduler.models import SubmitTemplate, User
 
 FIELDS = (
     "mode", "name", "command", "directory", "requirements", "cpus", "memory", "disk", "gpus", "count",
-    "values", "group", "limits", "text", "pool", *ec2_form.FIELDS,
+    "values", "group", "limits", "text", "pool", *forms.FIELDS,
 )  # fmt: skip
 """A start time and uploaded files belong to one submission, and are not kept."""
 MAX_NAME = 100

@@ -11,9 +11,9 @@ import shlex
 from collections.abc import Collection
 from typing import NamedTuple
 
-from scheduler.errors import BadInput
-from scheduler.language.arguments import join_new
-from scheduler.language.submit import literal_text
+from caraway.errors import BadInput
+from caraway.language.arguments import join_new
+from caraway.language.submit import literal_text
 
 _MACRO = re.compile(r"(\$\((?:Item|ItemIndex|Row|Step|Process|ProcId|Cluster|ClusterId)\))", re.IGNORECASE)
 _ITEM = re.compile(r"\$\(Item\)", re.IGNORECASE)

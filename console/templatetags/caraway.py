@@ -14,11 +14,11 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 from lucide.templatetags.lucide import lucide
 
-from console.common import wording
-from scheduler.configuration import knobs
-from scheduler.grid.mirror import health, places
-from scheduler.language import prose
+from caraway.language import prose
+from console.common import text as wording
+from scheduler.config import knobs
 from scheduler.models import Job, Submission
+from scheduler.remote.attached import filters, health
 
 register = template.Library()
 
@@ -154,7 +154,7 @@ def most_upload_bytes() -> int:
 def shown_pool(context: template.Context) -> str:
     """The attached pool that the page is about, or `all`. Empty for this pool."""
     name = str(context.get("pool") or context["request"].GET.get("pool", ""))
-    return "" if name == places.OWN else name
+    return "" if name == filters.OWN else name
 
 
 @register.simple_tag(takes_context=True)
@@ -176,7 +176,7 @@ def pool_switch(context: template.Context, with_all: bool = False) -> str:
     """Empty unless a pool is attached."""
     if not (names := health.mirrored_names()):
         return ""
-    choices = {"": "This pool", **{name: name for name in names}} | ({places.ALL: "All"} if with_all else {})
+    choices = {"": "This pool", **{name: name for name in names}} | ({filters.ALL: "All"} if with_all else {})
     shown = shown_pool(context)
     return render_to_string(
         "grid/_switch.html", {"choices": choices, "shown": shown if shown in choices else ""}

@@ -7,11 +7,11 @@ from typing import Any
 
 from django import template
 
-from scheduler.grid import keys
-from scheduler.grid.mirror import health
+from scheduler.accounts import keys
 from scheduler.jobs.ads import JobAd
 from scheduler.models import Job, RemoteCluster
 from scheduler.models.submissions import Universe
+from scheduler.remote.attached import health
 
 register = template.Library()
 register.filter("ec2_keys_saved_at", keys.saved_at)

@@ -7,10 +7,10 @@ from typing import Any
 from django import template
 from django.urls import reverse
 
-from scheduler import access
+from scheduler.accounts import access
 from scheduler.models import Job, State, Submission
 from scheduler.negotiation import why
-from scheduler.negotiation.planning.plan import Cause
+from scheduler.negotiation.planner.plan import Cause
 from scheduler.negotiation.why import words
 
 register = template.Library()

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from django.db.models import Q
 
-from scheduler.errors import NotAllowed
+from caraway.errors import NotAllowed
 from scheduler.models import Job, Submission, User
 
 SUMMARY_ATTRIBUTES = frozenset(

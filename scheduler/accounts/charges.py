@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from scheduler import access
-from scheduler.errors import BadInput, NotAllowed
-from scheduler.language import classads
-from scheduler.language.submitters import GroupNames, SubmitterName, ending_in
-from scheduler.language.values import constant
+from caraway.errors import BadInput, NotAllowed
+from caraway.language import classads
+from caraway.language.submitters import GroupNames, SubmitterName, ending_in
+from caraway.language.values import constant
+from scheduler.accounts import access
 from scheduler.models import AccountingGroup, User
 
 CHARGING = ("accountinggroup", "acctgroupuser", "acctgroup")

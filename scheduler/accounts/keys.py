@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING
 from django.db.models import Q
 from django.utils.crypto import salted_hmac
 
-from scheduler.database import writing
-from scheduler.errors import BadInput, Conflict
+from caraway.errors import BadInput, Conflict
+from scheduler import clock_steps
+from scheduler.db import writing
 from scheduler.models import Cluster, Keyring, Launch, Submission, User
-from scheduler.upkeep import clock_steps
 
 if TYPE_CHECKING:
     from cryptography.fernet import Fernet

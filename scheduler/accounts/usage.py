@@ -11,11 +11,11 @@ from typing import Any
 from django.db.models import F, Max, QuerySet, Sum
 from django.db.models.functions import Coalesce, Floor, Greatest, Least
 
-from scheduler.database import one_at_a_time, writing
-from scheduler.language.submitters import SubmitterName
+from caraway.language.submitters import SubmitterName
+from scheduler.db import one_at_a_time, writing
 from scheduler.models import AttachedPool, Run, UsagePeriod
 from scheduler.models.usage import PERIOD
-from scheduler.negotiation.accounting import priorities, submitters_named
+from scheduler.negotiation.accountant import priorities, submitters_named
 
 SETTLING = 30  # seconds in which an agent's report of an end can be expected to arrive
 

@@ -9,7 +9,7 @@ import re
 from dataclasses import dataclass
 from enum import StrEnum
 
-from scheduler.language.submit import vocabulary
+from caraway.language.submit import vocabulary
 
 
 class Kind(StrEnum):

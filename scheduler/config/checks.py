@@ -9,14 +9,14 @@ from contextlib import suppress
 
 from django.db.models import Sum
 
-from scheduler.configuration.catalogue import Section, describe
-from scheduler.configuration.slots import ShortOfHardware, lay_out, machine_knobs
-from scheduler.configuration.stored import knobs, stored_settings
-from scheduler.configuration.values import ANY_HARDWARE, KnobError, Knobs, blaming
-from scheduler.errors import BadInput
-from scheduler.language.config_file import parse_text
-from scheduler.language.lookalikes import CURLY_QUOTE, INVISIBLE, refuse_lookalikes
-from scheduler.language.strings import words
+from caraway.errors import BadInput
+from caraway.language.config_file import parse_text
+from caraway.language.lookalikes import CURLY_QUOTE, INVISIBLE, refuse_lookalikes
+from caraway.language.strings import words
+from scheduler.config.catalogue import Section, describe
+from scheduler.config.slots import ShortOfHardware, lay_out, machine_knobs
+from scheduler.config.stored import knobs, stored_settings
+from scheduler.config.values import ANY_HARDWARE, KnobError, Knobs, blaming
 from scheduler.models import AccountingGroup, MachineTag, Slot
 
 _SLOT_PREFIX = re.compile(r"^SLOT(_TYPE_)?\d+_")

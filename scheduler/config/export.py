@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 
-from scheduler.configuration.stored import stored_settings
-from scheduler.configuration.values import Knobs, detected
-from scheduler.errors import NotFound
-from scheduler.language.config_file import format_knob
-from scheduler.language.values import literal
+from caraway.errors import NotFound
+from caraway.language.config_file import format_knob
+from caraway.language.values import literal
+from scheduler.config.stored import stored_settings
+from scheduler.config.values import Knobs, detected
 from scheduler.models import AccountingGroup, ConcurrencyLimit, Machine, MachineTag, SiteRule, UserPriority
 
 GROUP_KNOBS = {

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
-from scheduler.errors import BadInput
-from scheduler.language.prose import excerpt
-from scheduler.protocol import Hardware
+from caraway.errors import BadInput
+from caraway.language.prose import excerpt
+from caraway.protocol import Hardware
 
 _NUMBERED = re.compile(r"(?:CUDA|OCL|GPU)?(\d{1,9})", re.IGNORECASE | re.ASCII)
 _MIG = "MIG-"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import secrets
 
-from scheduler import database
+from scheduler import db
 from scheduler.models import PoolState, User
 
 
@@ -13,7 +13,7 @@ def pool_id() -> str:
     """Chosen on first use, and then kept."""
     if found := PoolState.load().identity:
         return found
-    with database.writing():
+    with db.writing():
         PoolState.objects.filter(identity="").update(identity=derived_id() or secrets.token_hex(8))
         return PoolState.load().identity
 

@@ -7,14 +7,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
 
-from scheduler.configuration.gpus import counted_gpus, named_gpus, slot_requirements
-from scheduler.configuration.values import BUILT_IN, Knobs, detected
-from scheduler.errors import BadInput
-from scheduler.language import classads
-from scheduler.language.config_file import number_of, parse_text
-from scheduler.language.strings import words
-from scheduler.language.values import Ad, literal, quote
-from scheduler.protocol import Hardware
+from caraway.errors import BadInput
+from caraway.language import classads
+from caraway.language.config_file import number_of, parse_text
+from caraway.language.strings import words
+from caraway.language.values import Ad, literal, quote
+from caraway.protocol import Hardware
+from scheduler.config.gpus import counted_gpus, named_gpus, slot_requirements
+from scheduler.config.values import BUILT_IN, Knobs, detected
 
 MAX_SLOTS = 2_000  # on one machine
 _STANDARD = ("Cpus", "Memory", "Disk")

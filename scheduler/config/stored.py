@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from functools import lru_cache
 
-from scheduler.configuration.values import Knobs
+from scheduler.config.values import Knobs
+from scheduler.db.prepared import Prepared
 from scheduler.models import Setting
-from scheduler.prepared import Prepared
 
 _settings = Prepared(lambda: Setting.objects.order_by("id").values_list("name", "value"))
 

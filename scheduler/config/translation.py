@@ -9,14 +9,14 @@ from typing import Any, TypeVar
 from django.core.exceptions import ValidationError
 from django.db import models
 
-from scheduler.configuration.catalogue import describe
-from scheduler.configuration.export import GROUP_KNOBS, PRIORITY_FIELDS, SET_DEFAULT, TAG_TEXTS
-from scheduler.configuration.values import BUILT_IN, KnobError, Knobs, blaming
-from scheduler.language import classads
-from scheduler.language.config_file import number_of, parse_text
-from scheduler.language.config_macros import substitute
-from scheduler.language.old_strings import from_old
-from scheduler.language.strings import words
+from caraway.language import classads
+from caraway.language.config_file import number_of, parse_text
+from caraway.language.config_macros import substitute
+from caraway.language.old_strings import from_old
+from caraway.language.strings import words
+from scheduler.config.catalogue import describe
+from scheduler.config.export import GROUP_KNOBS, PRIORITY_FIELDS, SET_DEFAULT, TAG_TEXTS
+from scheduler.config.values import BUILT_IN, KnobError, Knobs, blaming
 from scheduler.models import (
     AccountingGroup,
     ConcurrencyLimit,

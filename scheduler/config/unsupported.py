@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-from scheduler.configuration.values import KnobError
-from scheduler.language.dag.settings import changes_results
+from caraway.language.dag.settings import changes_results
+from scheduler.config.values import KnobError
 
 _FEATURES = {
     r"USER_JOB_WRAPPER|\w+_HOOK_PREPARE_JOB(_BEFORE_TRANSFER)?": "run a program before each job",

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from scheduler.configuration.catalogue import DEFAULTS, KNOBS, Kind, describe
-from scheduler.errors import BadInput
-from scheduler.language import classads
-from scheduler.language.amounts import checked_number
-from scheduler.language.config_file import flag_of, number_of
-from scheduler.language.config_macros import Macros
-from scheduler.language.lookalikes import LOOKALIKE, refuse_lookalikes
-from scheduler.language.old_strings import from_old
-from scheduler.protocol import Hardware
+from caraway.errors import BadInput
+from caraway.language import classads
+from caraway.language.amounts import checked_number
+from caraway.language.config_file import flag_of, number_of
+from caraway.language.config_macros import Macros
+from caraway.language.lookalikes import LOOKALIKE, refuse_lookalikes
+from caraway.language.old_strings import from_old
+from caraway.protocol import Hardware
+from scheduler.config.catalogue import DEFAULTS, KNOBS, Kind, describe
 
 LARGEST_NUMBER = 1e15
 # Stands in where a machine knob is read or checked with no machine in hand.

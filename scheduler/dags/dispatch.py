@@ -6,14 +6,14 @@ import posixpath
 
 from django.db.models import Min
 
-from scheduler.dags import judging, macros, uploaded
+from caraway.language.dag.workflow import Kind
+from caraway.protocol import ReadDag, Request, ResolveSubmit, RunScript
+from scheduler.dags import macros, node_result, uploaded_dags
 from scheduler.dags.progress import Progress, S, count
 from scheduler.dags.results import outcome_of
+from scheduler.db.prepared import Prepared
 from scheduler.jobs.ads import JobAd
-from scheduler.language.dag.workflow import Kind
 from scheduler.models import Node
-from scheduler.prepared import Prepared
-from scheduler.protocol import ReadDag, Request, ResolveSubmit, RunScript
 
 AT_ONCE = 50  # nodes of one DAG that are being submitted, or steps that one transaction begins
 _ORDER = ("-priority", "id")
@@ -75,7 +75,7 @@ def _begin_jobs(progress: Progress) -> None:
     for node in _first_ready(progress, room) if room > 0 else ():
         progress.move(node, S.SUBMITTING, began_at=node.began_at or progress.book.now)
         if node.task.noop:
-            judging.job_ended(progress, node, 0)
+            node_result.job_ended(progress, node, 0)
             progress.look_again()
             if dag.phase == dag.Phase.STOPPING:
                 return
@@ -100,7 +100,7 @@ def _reading(progress: Progress, node: Node) -> Request:
     if node.kind == Kind.SUBDAG:
         options = macros.subdag_options(dag, node)
         # -force sets aside only the rescue files that are older than this submission
-        afresh = options.force and not uploaded.run_to_resume(dag, directory, [node.task.file])
+        afresh = options.force and not uploaded_dags.run_to_resume(dag, directory, [node.task.file])
         rescue = 0 if afresh else None
         return ReadDag(
             files=[node.task.file], directory=directory, use_dag_dir=options.use_dag_dir, rescue=rescue

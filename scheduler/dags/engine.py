@@ -6,13 +6,13 @@ import logging
 import time
 
 from scheduler import signals
-from scheduler.dags import accepting, ending, launching, news, starting
+from scheduler.dags import dispatch, node_events, node_jobs, shutdown, submission
 from scheduler.dags.progress import Progress, progressing
-from scheduler.database import one_at_a_time, writing
-from scheduler.files import errands
+from scheduler.db import one_at_a_time, writing
+from scheduler.db.prepared import Prepared
+from scheduler.files import agent_requests
 from scheduler.models import Dag, Job, Node, State
 from scheduler.models.jobs import in_cluster
-from scheduler.prepared import Prepared
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +62,7 @@ def _with_news() -> dict[int, bool]:
     found |= {dag_id: True for (dag_id,) in _due(now) + _stale(now)}
     for dag_id, controller, waited_for in _closing():
         held = Job.objects.filter(in_cluster(controller), state=State.HELD)
-        if len(errands.answers(waited_for)) == len(waited_for) and not held.exists():
+        if len(agent_requests.answers(waited_for)) == len(waited_for) and not held.exists():
             found[dag_id] = True
     for (dag_id,) in _postponed(found, now) if found else ():
         del found[dag_id]
@@ -74,7 +74,7 @@ def _advance(dag_id: int, needs_step: bool) -> None:
         if needs_step:
             with progressing(dag_id) as progress:
                 _step(progress)
-        launching.launch(dag_id)
+        node_jobs.launch(dag_id)
     except Exception:
         log.exception("DAG %d could not be advanced, and is left for %d seconds", dag_id, _POSTPONED_SECONDS)
         with writing():
@@ -87,21 +87,21 @@ def _step(progress: Progress) -> None:
     if dag.phase == Dag.Phase.ENDED:
         return
     if controller.state == State.IDLE:
-        accepting.start_controller(progress.book, controller)
+        submission.start_controller(progress.book, controller)
     was_stopping, held = dag.phase == Dag.Phase.STOPPING, controller.state == State.HELD
-    news.hear_of_jobs(progress)
-    news.hear_of_scripts(progress)
-    ending.notice_removal(progress)
+    node_events.hear_of_jobs(progress)
+    node_events.hear_of_scripts(progress)
+    shutdown.notice_removal(progress)
     if held:
-        starting.take_back_submissions(progress)
+        dispatch.take_back_submissions(progress)
     elif dag.phase in (Dag.Phase.RUNNING, Dag.Phase.FINAL):
-        starting.begin_steps(progress)
+        dispatch.begin_steps(progress)
     if dag.phase == Dag.Phase.STOPPING:
         if not was_stopping:
-            ending.mark_awaiting_nodes(progress)
-        ending.stop_nodes(progress)
+            shutdown.mark_awaiting_nodes(progress)
+        shutdown.stop_nodes(progress)
     if held:
         return
-    ending.wind_up(progress)
-    if not dag.access_point_id and launching.unlaunched(dag):
+    shutdown.wind_up(progress)
+    if not dag.access_point_id and node_jobs.unlaunched(dag):
         progress.look_again()  # which covers a crash before they are launched

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from caraway.language.dag.workflow import Options
+from caraway.language.submit import literal_text
 from scheduler.dags.progress import S, count
 from scheduler.dags.results import outcome_of, tally_of
-from scheduler.language.dag.workflow import Options
-from scheduler.language.submit import literal_text
 from scheduler.models import Dag, InlineDescription, Node
 
 

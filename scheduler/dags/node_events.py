@@ -7,15 +7,15 @@ from typing import Any
 
 from django.db.models import Count, Min
 
-from scheduler.dags import judging
+from caraway.language.dag.workflow import Kind
+from scheduler.dags import node_result
 from scheduler.dags.progress import JOB_COUNTS, Progress, S
 from scheduler.dags.results import NOT_SUBMITTED, REMOVED, Tally, stored, tally_of
-from scheduler.files import errands
+from scheduler.db.prepared import Prepared
+from scheduler.files import agent_requests
 from scheduler.jobs import lifecycle
-from scheduler.language.dag.workflow import Kind
 from scheduler.models import Job, Node, State
 from scheduler.models.jobs import ACTIVE, FINISHED, in_cluster, job_key
-from scheduler.prepared import Prepared
 
 BATCH = 200  # nodes, or jobs to remove, in one transaction
 _JOBS_RECOUNTED_A_SECOND = 10_000  # so that a node of very many jobs is not counted again at each one's end
@@ -58,12 +58,12 @@ def hear_of_scripts(progress: Progress) -> None:
     if not progress.dag.counts.get(S.PRE) and not progress.dag.counts.get(S.POST):
         return
     nodes = list(progress.nodes().filter(state__in=(S.PRE, S.POST), errand__answer__isnull=False)[:BATCH])
-    answers = errands.answers(node.errand_id for node in nodes if node.errand_id)
+    answers = agent_requests.answers(node.errand_id for node in nodes if node.errand_id)
     for node in nodes:
         assert node.errand_id is not None
         answer = answers[node.errand_id]
         code = -answer.signal if answer.signal else answer.exit_code
-        judging.script_ended(
+        node_result.script_ended(
             progress, node, NOT_SUBMITTED if code is None else code, answer.error, answer.text
         )
 
@@ -106,9 +106,9 @@ def _keep(progress: Progress, node: Node, tally: Tally, rows: list[dict[str, Any
 
 def _step_ended(progress: Progress, node: Node, tally: Tally) -> None:
     if node.state == S.QUEUED:
-        judging.job_ended(progress, node, tally.failure or 0)
+        node_result.job_ended(progress, node, tally.failure or 0)
     else:
-        judging.script_ended(progress, node, tally.failure or 0, job=tally.failed_job)
+        node_result.script_ended(progress, node, tally.failure or 0, job=tally.failed_job)
 
 
 def _remove_jobs(progress: Progress, node: Node, reason: str) -> None:

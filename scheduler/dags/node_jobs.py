@@ -9,22 +9,22 @@ from functools import partial
 
 import msgspec
 
-from scheduler.dags import accepting, judging, macros, news, uploaded
+from caraway.errors import BadInput, CarawayError
+from caraway.language.dag.workflow import Kind, Sources
+from caraway.language.submit import Description
+from caraway.language.values import Ad, quote
+from caraway.protocol import Answer
+from scheduler.accounts import keys
+from scheduler.dags import macros, node_events, node_result, submission, uploaded_dags
 from scheduler.dags.progress import Progress, S, attach, controller_of, count, load_dag, progressing
 from scheduler.dags.results import NOT_SUBMITTED
 from scheduler.dags.warnings import keep_warnings
-from scheduler.errors import BadInput, CarawayError
-from scheduler.files import errands
-from scheduler.grid import keys
-from scheduler.jobs import submitting
+from scheduler.db.prepared import Prepared
+from scheduler.files import agent_requests
 from scheduler.jobs.ads import JobAd
 from scheduler.jobs.ledger import Ledger, with_clusters
-from scheduler.language.dag.workflow import Kind, Sources
-from scheduler.language.submit import Description
-from scheduler.language.values import Ad, quote
 from scheduler.models import Cluster, Dag, Job, Node
-from scheduler.prepared import Prepared
-from scheduler.protocol import Answer
+from scheduler.submit import clusters
 
 _LONGEST_REASON = 2000
 
@@ -52,7 +52,7 @@ def launch(dag_id: int) -> None:
         return
     (controller,) = with_clusters(controller_of(dag))
     attach(dag, "owner", "submission", "access_point")
-    answers = errands.answers(node.errand_id for node in nodes if node.errand_id)
+    answers = agent_requests.answers(node.errand_id for node in nodes if node.errand_id)
     for node in nodes:
         try:
             _launch(dag, controller, node, answers.get(node.errand_id or 0))
@@ -75,9 +75,9 @@ def _launch(dag: Dag, controller: Job, node: Node, answer: Answer | None) -> Non
         log = posixpath.join(dag.directory, f"{dag.files[0]}.nodes.log")
         attributes["DAGManNodesLog"] = quote(log)
     else:
-        description, files = uploaded.description_of(dag, node)
-        attributes["DAGNodeDirectory"] = quote(uploaded.folder_of(dag, node))
-    receipt = submitting.submit(
+        description, files = uploaded_dags.description_of(dag, node)
+        attributes["DAGNodeDirectory"] = quote(uploaded_dags.folder_of(dag, node))
+    receipt = clusters.submit(
         dag.owner,
         description,
         access_point=dag.access_point,
@@ -98,10 +98,10 @@ def _launch_subdag(
     if answer:
         sources, resumes = msgspec.json.decode(answer.text, type=Sources), None
     else:
-        sources = uploaded.sources_in(uploaded.upload_of(dag), directory, [node.task.file], options)
-        resumes = uploaded.run_to_resume(dag, directory, sources.files)
-    site = accepting.Site(dag.access_point, directory, dag.environment)
-    receipt = accepting.accept(
+        sources = uploaded_dags.sources_in(uploaded_dags.upload_of(dag), directory, [node.task.file], options)
+        resumes = uploaded_dags.run_to_resume(dag, directory, sources.files)
+    site = submission.Site(dag.access_point, directory, dag.environment)
+    receipt = submission.accept(
         dag.owner,
         sources,
         options,
@@ -139,7 +139,7 @@ def _tie(node: Node, book: Ledger, cluster: Cluster) -> None:
         raise _Overtaken
     progress.end_step(node)
     progress.move(node, S.QUEUED if node.state == S.SUBMITTING else S(node.state), awaited_id=cluster.id)
-    news.hear_of(progress, [node])
+    node_events.hear_of(progress, [node])
     if count(progress.dag, S.READY) or node.awaited_id is None:
         progress.look_again()
     progress.flush()
@@ -149,7 +149,7 @@ def _fail(dag: Dag, loaded: Node, error: str) -> None:
     with progressing(dag.id) as progress:
         for node in _as_loaded(loaded):
             if node.state == S.SUBMITTING:
-                judging.job_ended(progress, node, NOT_SUBMITTED, error)
+                node_result.job_ended(progress, node, NOT_SUBMITTED, error)
             else:
-                judging.script_ended(progress, node, NOT_SUBMITTED, error)
+                node_result.script_ended(progress, node, NOT_SUBMITTED, error)
         progress.look_again()

@@ -6,13 +6,13 @@ import posixpath
 
 from django.db.models import Q
 
-from scheduler import database
+from caraway.language.dag.workflow import Kind
+from caraway.protocol import WriteFile
+from scheduler import db
 from scheduler.dags.progress import Progress, S
 from scheduler.dags.results import NOT_SUBMITTED, REMOVED, SKIPPED, Outcome, ending, outcome_of, stored
-from scheduler.language.dag.workflow import Kind
+from scheduler.db.prepared import Prepared
 from scheduler.models import Dag, Node
-from scheduler.prepared import Prepared
-from scheduler.protocol import WriteFile
 
 _KEPT_OUTPUT = 4000  # characters
 _READ_AHEAD = 500  # nodes, so that a long chain of descendants does not take a query for each
@@ -117,7 +117,7 @@ def _release(progress: Progress, children: list[int]) -> None:
     if not children:
         return
     keys = [progress.dag.node_key(number) for number in children]
-    database.update(Node, {key: {} for key in keys}, "waiting_on = waiting_on - 1")
+    db.update(Node, {key: {} for key in keys}, "waiting_on = waiting_on - 1")
     for key, kind, category, opening in _free(keys):
         progress.move_unloaded(key, kind, category, S.WAITING, opening)
         if kind == Kind.JOIN:
@@ -133,7 +133,7 @@ def _give_up_on(progress: Progress, children: list[int]) -> None:
     frontier = set(map(progress.dag.node_key, children))
     reached = set(frontier)
     while frontier:
-        for chunk in database.chunks(sorted(frontier - read.keys()), 5000):
+        for chunk in db.chunks(sorted(frontier - read.keys()), 5000):
             ahead = Q(id__range=(chunk[-1], chunk[-1] + min(len(reached) - 1, _READ_AHEAD)))
             rows = Node.objects.filter(Q(id__in=chunk) | ahead).values_list("id", "state", "kind", "children")
             read |= {row[0]: row[1:] for row in rows}

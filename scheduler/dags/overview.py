@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from scheduler import access
+from caraway.errors import NotFound
+from scheduler.accounts import access
 from scheduler.dags.progress import S, count
+from scheduler.dags.rescue import latest_run
 from scheduler.dags.results import outcome_of, tally_of
-from scheduler.dags.retrying import latest_run
-from scheduler.errors import NotFound
 from scheduler.models import Dag, Job, Node, State, Submission, User
 from scheduler.models.jobs import job_key
 

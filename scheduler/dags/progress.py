@@ -9,15 +9,15 @@ from typing import Any
 
 from django.db.models import ForeignKey, QuerySet
 
-from scheduler import database, signals
-from scheduler.files import errands
+from caraway.language.dag.workflow import Kind
+from caraway.language.values import Ad
+from caraway.protocol import Request
+from scheduler import db, signals
+from scheduler.db.prepared import by_id
+from scheduler.files import agent_requests
 from scheduler.jobs.ledger import Ledger, ledger
-from scheduler.language.dag.workflow import Kind
-from scheduler.language.values import Ad
 from scheduler.models import Dag, Job, Node, State
 from scheduler.models.jobs import job_key
-from scheduler.prepared import by_id
-from scheduler.protocol import Request
 
 ACTOR = "DAG"
 S = Node.State
@@ -90,7 +90,7 @@ class Progress:
         """The DAG's columns that change, as they are stored."""
         plain = {name: getattr(self.dag, name) for name in _CHANGING}
         plain |= {"phase": str(self.dag.phase), "status": int(self.dag.status)}
-        return plain | {name: database.as_json(getattr(self.dag, name)) for name in _CHANGING_JSON}
+        return plain | {name: db.as_json(getattr(self.dag, name)) for name in _CHANGING_JSON}
 
     @property
     def may_submit(self) -> bool:
@@ -112,8 +112,8 @@ class Progress:
         for columns in self._changes.values():
             for name in ("tally", "outcome"):
                 if columns.get(name) is not None:
-                    columns[name] = database.as_json(columns[name])
-        database.update(Node, self._changes)
+                    columns[name] = db.as_json(columns[name])
+        db.update(Node, self._changes)
         self._changes.clear()
 
     def change(self, node: Node, **columns: Any) -> None:
@@ -138,7 +138,7 @@ class Progress:
         assert self.dag.access_point_id is not None
         attach(self.dag, "owner")
         machine, owner = self.dag.access_point_id, self.dag.owner
-        return errands.send(machine, owner, request, wakes=signals.ADVANCE_DAGS, expires_at=expires_at)
+        return agent_requests.send(machine, owner, request, wakes=signals.ADVANCE_DAGS, expires_at=expires_at)
 
     def end_step(self, node: Node) -> None:
         """Stop waiting for the node's errand or cluster. A script that still runs is killed."""
@@ -152,13 +152,13 @@ class Progress:
     def flush(self) -> None:
         self.write_nodes()
         if self._spent_errands:
-            errands.forget(self._spent_errands)
+            agent_requests.forget(self._spent_errands)
         attributes = attributes_of(self.dag)
         if not attributes.items() <= self.controller.attributes.items():
             attributes["DAG_AdUpdateTime"] = str(int(self.book.now))
             self.book.change(self.controller, attributes=self.controller.attributes | attributes)
         if changed := {name: value for name, value in self._state().items() if value != self._saved[name]}:
-            database.update(Dag, {self.dag.id: changed})
+            db.update(Dag, {self.dag.id: changed})
             signals.announce(signals.JOBS)
 
 

@@ -9,16 +9,17 @@ from functools import partial
 import msgspec
 from django.db.models import Q, QuerySet
 
-from scheduler import access
-from scheduler.dags import accepting, uploaded
-from scheduler.errors import BadInput, Conflict, NotFound
-from scheduler.files import errands, uploads
+from caraway.errors import BadInput, Conflict, NotFound
+from caraway.language.dag.workflow import Sources
+from caraway.protocol import ReadDag
+from scheduler.accounts import access
+from scheduler.dags import submission as accepting
+from scheduler.dags import uploaded_dags
+from scheduler.files import agent_requests
 from scheduler.jobs.ledger import Ledger
-from scheduler.jobs.submitting import Receipt
-from scheduler.language.dag.workflow import Sources
 from scheduler.models import Cluster, Dag, Submission, User
-from scheduler.protocol import ReadDag
-from scheduler.upkeep import environments
+from scheduler.submit import environments, uploads
+from scheduler.submit.clusters import Receipt
 
 
 def latest_run(submission: Submission) -> Dag | None:
@@ -75,10 +76,10 @@ def retry(by: User, submission: Submission, edits: Mapping[str, str]) -> Receipt
 def _read_again(dag: Dag, edits: Mapping[str, str]) -> Sources:
     options = dag.chosen
     if dag.access_point is None:
-        upload = uploaded.upload_of(dag)
+        upload = uploaded_dags.upload_of(dag)
         for name, text in edits.items():
             uploads.amend(upload, name, text.encode())
-        return uploaded.sources_in(upload, dag.directory, dag.files, options)
+        return uploaded_dags.sources_in(upload, dag.directory, dag.files, options)
     if edits:
         raise BadInput(
             f"This DAG's files are on {dag.access_point.name}, in {dag.directory}: edit them there."
@@ -90,7 +91,7 @@ def _read_again(dag: Dag, edits: Mapping[str, str]) -> Sources:
         config=options.config,
         rescue=0,
     )
-    answer, _ = errands.ask(dag.access_point, dag.owner, request)
+    answer, _ = agent_requests.ask(dag.access_point, dag.owner, request)
     if answer.error:
         raise BadInput(answer.error)
     return msgspec.json.decode(answer.text, type=Sources)

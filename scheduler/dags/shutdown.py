@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from django.db.models import Q
 
-from scheduler.dags import reporting
+from scheduler.dags import reports
 from scheduler.dags.progress import UNDER_WAY, Progress, S, count
-from scheduler.files import errands
+from scheduler.files import agent_requests
 from scheduler.jobs import lifecycle
 from scheduler.models import Dag, State
 
@@ -57,7 +57,7 @@ def wind_up(progress: Progress) -> None:
         elif dag.exit_code is None:
             dag.exit_code = int(count(dag, S.DONE) < dag.size)
         _close(progress)
-    answers = errands.answers(dag.closing_errands)
+    answers = agent_requests.answers(dag.closing_errands)
     if len(answers) == len(dag.closing_errands):
         _end(progress, [answer.error for answer in answers.values() if answer.error])
 
@@ -66,13 +66,13 @@ def _close(progress: Progress) -> None:
     dag = progress.dag
     dag.phase = Dag.Phase.CLOSING
     if dag.access_point_id:
-        files = reporting.closing_files(dag, progress.nodes(), progress.book.now)
+        files = reports.closing_files(dag, progress.nodes(), progress.book.now)
         dag.closing_errands = [progress.send(file) for file in files]
 
 
 def _end(progress: Progress, troubles: list[str]) -> None:
     dag, book, controller = progress.dag, progress.book, progress.controller
-    errands.forget(dag.closing_errands)
+    agent_requests.forget(dag.closing_errands)
     dag.phase, dag.ended_at, dag.due_at, dag.closing_errands = Dag.Phase.ENDED, book.now, None, []
     dag.reason = " ".join([dag.reason, *troubles]).strip()
     if controller.state == State.REMOVED:

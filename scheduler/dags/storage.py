@@ -9,11 +9,11 @@ from typing import Any
 
 from django.db.models import Exists, OuterRef
 
-from scheduler import database
+from caraway.errors import BadInput
+from caraway.language.dag import workflow as language
+from caraway.language.dag.workflow import Kind, Work, Workflow
+from scheduler import db
 from scheduler.dags.progress import S, add_to_counts
-from scheduler.errors import BadInput
-from scheduler.language.dag import workflow as language
-from scheduler.language.dag.workflow import Kind, Work, Workflow
 from scheduler.models import Dag, InlineDescription, Job, Node
 from scheduler.models.jobs import PROCS_PER_CLUSTER
 
@@ -42,15 +42,15 @@ def store(dag: Dag, workflow: Workflow, resumes: Dag | None) -> None:
     if any(len(name.encode()) > _LONGEST_CATEGORY for name in limits):
         raise BadInput(f"A category's name, with its splices, may have at most {_LONGEST_CATEGORY:,} bytes.")
     dag.throttles = {name: {"limit": limit, "ready": 0, "queued": 0} for name, limit in limits.items()}
-    with database.writing():
+    with db.writing():
         dag.save()
     for rows in _in_chunks(_rows(dag, nodes, done)):
-        with database.writing():
-            database.insert(Node, _COLUMNS + _CARRIED, rows)
+        with db.writing():
+            db.insert(Node, _COLUMNS + _CARRIED, rows)
     texts = ((dag.node_key(at), dag.id, text) for at, text in enumerate(workflow.descriptions))
-    for descriptions in database.chunks(texts, _CHUNK):
-        with database.writing():
-            database.insert(InlineDescription, ("id", "dag_id", "text"), descriptions)
+    for descriptions in db.chunks(texts, _CHUNK):
+        with db.writing():
+            db.insert(InlineDescription, ("id", "dag_id", "text"), descriptions)
 
 
 def _in_chunks(rows: Iterator[tuple[Any, ...]]) -> Iterator[list[tuple[Any, ...]]]:
@@ -68,7 +68,7 @@ def _in_chunks(rows: Iterator[tuple[Any, ...]]) -> Iterator[list[tuple[Any, ...]
 
 def _done_in(dag: Dag) -> dict[str, tuple[Any, ...]]:
     rows = dag.nodes.filter(state=S.DONE).values_list("name", *_CARRIED)
-    return {name: (*times, tally and database.as_json(tally)) for name, *times, tally in rows}
+    return {name: (*times, tally and db.as_json(tally)) for name, *times, tally in rows}
 
 
 def _rows(
@@ -93,7 +93,7 @@ def _rows(
             if (value := getattr(node.work, name)) != usual
         }
         yield (
-            dag.node_key(number), dag.id, node.name, node.kind.value, node.layer, database.as_json(work),
+            dag.node_key(number), dag.id, node.name, node.kind.value, node.layer, db.as_json(work),
             node.priority, category, parent_names or "", str([numbers[child] for child in node.children]),
             opening.value, state.value, waiting_on,
             *(done.get(node.name, _NOTHING) if node.done else _NOTHING),
@@ -112,9 +112,9 @@ def discard_if_hidden(dag: Dag) -> None:
 
 def _discard(dag: Dag) -> None:
     while first := dag.in_order().values_list("id", flat=True).first():
-        with database.writing():
-            database.delete(Node.objects.filter(id__range=(first, first + _CHUNK)))
-    with database.writing():
+        with db.writing():
+            db.delete(Node.objects.filter(id__range=(first, first + _CHUNK)))
+    with db.writing():
         Dag.objects.filter(id=dag.id).delete()
 
 

@@ -10,25 +10,23 @@ from typing import Any
 
 import msgspec
 
+from caraway.errors import BadInput, Conflict
+from caraway.language.arguments import join_arguments
+from caraway.language.dag import limits
+from caraway.language.dag.reader import read_sources
+from caraway.language.dag.workflow import Options, Sources, Workflow
+from caraway.language.submit import Description, literal_text, parse
+from caraway.language.values import Ad
 from scheduler import signals
-from scheduler.dags import storing, uploaded
+from scheduler.dags import storage, uploaded_dags
 from scheduler.dags.progress import attributes_of
-from scheduler.errors import BadInput, Conflict
-from scheduler.files import uploads
-from scheduler.jobs import submitting
+from scheduler.jobs import deferral
 from scheduler.jobs.ledger import Ledger
 from scheduler.jobs.transitions import Move
-from scheduler.language.arguments import join_arguments
-from scheduler.language.dag import limits
-from scheduler.language.dag.reader import read_sources
-from scheduler.language.dag.workflow import Options, Sources, Workflow
-from scheduler.language.submit import Description, literal_text, parse
-from scheduler.language.values import Ad
 from scheduler.models import Cluster, Dag, Event, Job, Machine, State, Submission, Upload, User
 from scheduler.models.jobs import in_cluster, job_key
 from scheduler.models.submissions import Universe
-from scheduler.policy import deferral
-from scheduler.upkeep import environments
+from scheduler.submit import clusters, environments, uploads
 
 _LIMITS = {
     "DAGMan_MaxJobs": ("max_jobs", 0),
@@ -62,7 +60,7 @@ def accept(
     resumes: Dag | None = None,
     attributes: Ad | None = None,
     on_publish: Callable[[Ledger, Cluster], None] | None = None,
-) -> submitting.Receipt:
+) -> clusters.Receipt:
     """Queue the DAG, or raise and queue nothing. The nodes that `resumes` finished are not run again."""
     if parent and parent.depth >= limits.MAX_NESTING:
         raise BadInput(f"Sub-DAGs nest more than {limits.MAX_NESTING} deep.")
@@ -104,11 +102,11 @@ def accept(
     forced |= {attribute: str(getattr(settled, option)) for attribute, (option, _) in _LIMITS.items()}
     forced |= environments.marked(site.environment if site.access_point else None)
     try:
-        storing.store(dag, workflow, resumes)
-        receipt = submitting.submit(
+        storage.store(dag, workflow, resumes)
+        receipt = clusters.submit(
             by,
             description,
-            name=name or options.batch_name or posixpath.basename(sources.files[0])[: submitting.MAX_NAME],
+            name=name or options.batch_name or posixpath.basename(sources.files[0])[: clusters.MAX_NAME],
             access_point=site.access_point,
             idempotency_key=idempotency_key,
             request_digest=request_digest,
@@ -117,7 +115,7 @@ def accept(
             on_publish=publish,
         )
     finally:
-        storing.discard_if_hidden(dag)
+        storage.discard_if_hidden(dag)
     return replace(receipt, warnings=workflow.warnings + receipt.warnings + about_scripts(workflow, site))
 
 
@@ -129,8 +127,8 @@ def accept_upload(
     name: str = "",
     idempotency_key: str = "",
     request_digest: str = "",
-) -> submitting.Receipt:
-    sources, attach = uploaded.sources_in(upload, "", files, options), uploads.attaching(upload)
+) -> clusters.Receipt:
+    sources, attach = uploaded_dags.sources_in(upload, "", files, options), uploads.attaching(upload)
     return accept(
         by,
         sources,

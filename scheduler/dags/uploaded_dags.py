@@ -6,19 +6,20 @@ import io
 import os
 import posixpath
 
+from caraway.errors import BadInput, NotFound
+from caraway.language.arguments import join_arguments, quoted_environment
+from caraway.language.dag.reader import collect
+from caraway.language.dag.words import COMMENT_MARKS
+from caraway.language.dag.workflow import Options, Sources
+from caraway.language.submit import Description, literal_text, parse
+from caraway.language.submit.job import trial_context, walk
+from caraway.language.text_cache import text_cache
+from caraway.language.text_files import stream_text
 from scheduler.dags import macros
 from scheduler.dags.progress import S
-from scheduler.errors import BadInput, NotFound
-from scheduler.files import spool, uploads
-from scheduler.language.arguments import join_arguments, quoted_environment
-from scheduler.language.caching import text_cache
-from scheduler.language.dag.reader import collect
-from scheduler.language.dag.words import COMMENT_MARKS
-from scheduler.language.dag.workflow import Options, Sources
-from scheduler.language.submit import Description, literal_text, parse
-from scheduler.language.submit.job import trial_context, walk
-from scheduler.language.text_files import stream_text
+from scheduler.files import spool
 from scheduler.models import Dag, Node, Upload
+from scheduler.submit import uploads
 
 
 def upload_of(dag: Dag) -> Upload:

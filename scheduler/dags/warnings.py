@@ -5,10 +5,10 @@ from __future__ import annotations
 import posixpath
 import time
 
+from caraway.language.dag.limits import MAX_WARNINGS
+from caraway.protocol import WriteFile
 from scheduler.dags.progress import progressing
-from scheduler.language.dag.limits import MAX_WARNINGS
 from scheduler.models import Dag, Node
-from scheduler.protocol import WriteFile
 
 _LONGEST = 1000
 

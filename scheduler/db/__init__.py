@@ -1,6 +1,6 @@
 """Locks, hints to the planner and bulk writes, on SQLite and on PostgreSQL."""
 
-from scheduler.database.bulk import (
+from scheduler.db.bulk import (
     all_alike,
     as_json,
     chunks,
@@ -14,10 +14,10 @@ from scheduler.database.bulk import (
     update,
     update_alike,
 )
-from scheduler.database.hints import Leading, Loose, indexed_meanwhile, planned_once, resumed, unindexed
-from scheduler.database.locks import end_frozen_writer, one_at_a_time, one_moment, writing
-from scheduler.database.vendor import on_postgresql
-from scheduler.database.write_ahead_log import drop_old_pages
+from scheduler.db.hints import Leading, Loose, indexed_meanwhile, planned_once, resumed, unindexed
+from scheduler.db.locks import end_frozen_writer, one_at_a_time, one_moment, writing
+from scheduler.db.vendor import on_postgresql
+from scheduler.db.write_ahead_log import drop_old_pages
 
 __all__ = [
     "Leading",

@@ -12,8 +12,8 @@ import msgspec
 from django.db import connection, models
 from django.db.models.expressions import RawSQL
 
-from scheduler.database.hints import planned_once
-from scheduler.database.vendor import on_postgresql
+from scheduler.db.hints import planned_once
+from scheduler.db.vendor import on_postgresql
 
 T = TypeVar("T")
 

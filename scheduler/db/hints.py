@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 from django.db import connection, models
 from django.db.backends.utils import CursorWrapper
 
-from scheduler.database.vendor import on_postgresql
+from scheduler.db.vendor import on_postgresql
 
 Rows = TypeVar("Rows", bound=models.QuerySet[Any])
 

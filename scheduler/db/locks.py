@@ -10,7 +10,7 @@ from contextlib import contextmanager, nullcontext
 
 from django.db import connection, transaction
 
-from scheduler.database.vendor import on_postgresql
+from scheduler.db.vendor import on_postgresql
 
 _WRITER = 1
 _local_writer = threading.RLock()  # SQLite's own wait polls, with ever longer sleeps

@@ -12,7 +12,7 @@ from django.db.models.base import ModelState
 from django.db.models.expressions import RawSQL
 from django.db.models.query import ModelIterable
 
-from scheduler import database
+from scheduler import db
 
 M = TypeVar("M", bound=Model)
 Row = TypeVar("Row")
@@ -36,7 +36,7 @@ class Prepared(Generic[Row]):
         self._compiled = cache(self._compile)
 
     def _compile(self, lists: tuple[bool, ...]) -> tuple[str, Any, Callable[[Iterable[Any]], list[Row]]]:
-        many = database.unpacking()
+        many = db.unpacking()
         found = self._build(*(RawSQL(many if it else "%s", [_Blank(at)]) for at, it in enumerate(lists)))
         compiler = found.query.get_compiler(found.db)
         sql, parameters = compiler.as_sql()
@@ -50,8 +50,8 @@ class Prepared(Generic[Row]):
     ) -> list[Row]:
         lists = tuple(not isinstance(it, int | float | str) for it in arguments)
         sql, parameters, convert = self._compiled(lists)
-        values = [it if isinstance(it, int | float | str) else database.packed(it) for it in arguments]
-        with database.planned_once() if self._planned_once else connection.cursor() as cursor:
+        values = [it if isinstance(it, int | float | str) else db.packed(it) for it in arguments]
+        with db.planned_once() if self._planned_once else connection.cursor() as cursor:
             cursor.execute(
                 sql if first is None else f"{sql} LIMIT {first:d}",
                 [values[it.position] if isinstance(it, _Blank) else it for it in parameters],
@@ -99,12 +99,12 @@ def create(rows: list[M]) -> None:
         return
     meta = rows[0]._meta
     fields = [(it.attname, it.get_internal_type() == "JSONField") for it in meta.fields if not it.primary_key]
-    table, names = database.quoted(type(rows[0]), [name for name, _ in fields])
+    table, names = db.quoted(type(rows[0]), [name for name, _ in fields])
     start = f"INSERT INTO {table} ({', '.join(names)}) VALUES"
     marks = f"({', '.join(['%s'] * len(names))})"
-    for chunk in database.chunks(rows, 500):
+    for chunk in db.chunks(rows, 500):
         cells = ((row.__dict__[name], is_json) for row in chunk for name, is_json in fields)
-        values = [database.as_json(it) if is_json and it is not None else it for it, is_json in cells]
+        values = [db.as_json(it) if is_json and it is not None else it for it, is_json in cells]
         keys = _insert(f"{start} {', '.join([marks] * len(chunk))}", values)
         for row, key in zip(chunk, keys, strict=True):
             row.pk, row._state.adding, row._state.db = key, False, "default"
@@ -113,7 +113,7 @@ def create(rows: list[M]) -> None:
 def _insert(statement: str, values: list[Any]) -> Iterable[int]:
     """The new rows' ids, in order. SQLite has one writer, so those of one statement are consecutive."""
     with connection.cursor() as cursor:
-        if database.on_postgresql():
+        if db.on_postgresql():
             cursor.execute(f"{statement} RETURNING id", values)
             return sorted(key for (key,) in cursor.fetchall())
         cursor.execute(statement, values)

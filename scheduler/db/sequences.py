@@ -2,7 +2,7 @@
 
 from django.db import connection
 
-from scheduler.database.vendor import on_postgresql
+from scheduler.db.vendor import on_postgresql
 
 
 def last_id(table: str) -> int:

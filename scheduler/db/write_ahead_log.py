@@ -2,7 +2,7 @@
 
 from django.db import connection
 
-from scheduler.database.vendor import on_postgresql
+from scheduler.db.vendor import on_postgresql
 
 _PATIENCE_MS = 100
 

@@ -8,14 +8,14 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from scheduler import database, signals
+from caraway.protocol import Blame, Ending, Failure, Progress
+from scheduler import db, signals
+from scheduler.execution import faults
+from scheduler.execution.faults import Fault
+from scheduler.execution.siblings import Fate, Siblings, fate_of, success_code
 from scheduler.jobs import lifecycle
 from scheduler.jobs.ledger import Ledger
-from scheduler.machines import faults
-from scheduler.machines.faults import Fault
-from scheduler.machines.siblings import Fate, Siblings, fate_of, success_code
 from scheduler.models import Job, Machine, Run, State
-from scheduler.protocol import Blame, Ending, Failure, Progress
 
 TRANSFER_ERROR = "TransferError"
 
@@ -43,7 +43,7 @@ class Blamer:
         if not is_doubted:
             return False
         if failure:
-            self._book.change_run(run, failure=database.as_json(failure))
+            self._book.change_run(run, failure=db.as_json(failure))
         self._book.change_run(run, doubted=True)
         self._book.wake(signals.NEGOTIATE)
         return True

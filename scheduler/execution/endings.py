@@ -4,22 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
+from caraway.protocol import MOST_LEFT_BEHIND, Ended, Ending, Failure, Usage
+from caraway.protocol.hold_codes import HoldCode
+from scheduler.execution.blame import Blamer, show_transfer_error
 from scheduler.files import undelivered
 from scheduler.jobs import lifecycle
-from scheduler.jobs.holds import HoldCode
 from scheduler.jobs.ledger import Ledger
-from scheduler.machines.blame import Blamer, show_transfer_error
 from scheduler.models import Event, Job, Run, State
 from scheduler.policy import verdicts
 from scheduler.policy.exits import apply_exit_policy
 from scheduler.policy.hindsight import PROMPT_SECONDS
-from scheduler.protocol import (
-    MOST_LEFT_BEHIND,
-    Ended,
-    Ending,
-    Failure,
-    Usage,
-)
 
 
 def record_start(book: Ledger, job: Job, run: Run, at: float, finished: bool = False) -> None:

@@ -10,9 +10,9 @@ from copy import copy
 
 import msgspec
 
+from caraway.language.values import constant
 from scheduler import signals
-from scheduler.language.values import constant
-from scheduler.machines import lines
+from scheduler.execution import prefetch
 from scheduler.models import Machine, User
 
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 10, 120
@@ -105,7 +105,7 @@ def set_aside(machine: Machine, fault: Fault, now: float) -> None:
         fault.since, fault.pause = now, FIRST_PAUSE_SECONDS
     fault.failed_at, fault.retry_at = now, now + fault.pause
     _store(machine, [*(other for other in faults_of(machine) if other != earlier), fault])
-    lines.recall_all(machine=machine)
+    prefetch.recall_all(machine=machine)
 
 
 def lift(machine: Machine, fixed: Iterable[Fault]) -> None:

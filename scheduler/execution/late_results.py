@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from caraway.protocol import Ended, Ending, Report, Started
+from scheduler.db.prepared import by_id
+from scheduler.execution.endings import end_run, record_start
 from scheduler.jobs import lifecycle
 from scheduler.jobs.ledger import Ledger
-from scheduler.machines.endings import end_run, record_start
 from scheduler.models import Job, Run, State
-from scheduler.prepared import by_id
-from scheduler.protocol import Ended, Ending, Report, Started
 
 _GIVEN_UP = (Ending.LOST, Ending.STOPPED)
 

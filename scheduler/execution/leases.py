@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 from django.db.models import F, Q, QuerySet
 
-from scheduler import database, signals
-from scheduler.configuration import knobs
+from scheduler import db, signals
+from scheduler.config import knobs
+from scheduler.db.prepared import Prepared
+from scheduler.execution.reports import abandon
 from scheduler.jobs.ledger import ledger
-from scheduler.machines.reports import abandon
 from scheduler.models import Machine, PoolState, Run
-from scheduler.prepared import Prepared
 
 PULSE_SECONDS = 3
 _LONGEST_HEARTBEAT = 15
@@ -35,7 +35,7 @@ def terms() -> Terms:
 
 def pulse() -> None:
     """Called by each web process while it can hear agents. Any gap since the last call is given back."""
-    with database.writing():
+    with db.writing():
         state, now = PoolState.load(), time.time()
         if (gap := now - state.listening_at) > 1.5 * PULSE_SECONDS:
             Machine.objects.update(lease_ends_at=F("lease_ends_at") + gap, renewed_at=F("renewed_at") + gap)
@@ -44,7 +44,7 @@ def pulse() -> None:
 
 def drop_connections() -> None:
     """For a server that knows itself to be the only one, as it starts."""
-    with database.writing():
+    with db.writing():
         Machine.objects.update(connection="")
 
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import msgspec
 
+from caraway.protocol import LogTrouble
 from scheduler import signals
+from scheduler.execution.user_logs import log_paths
 from scheduler.jobs.ads import JobAd
-from scheduler.machines.user_logs import log_paths
 from scheduler.models import Job, Machine
-from scheduler.protocol import LogTrouble
 
 
 def note(machine: Machine, troubles: list[LogTrouble]) -> None:

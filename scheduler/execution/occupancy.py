@@ -8,8 +8,8 @@ from typing import Literal
 
 from django.db.models import Count, QuerySet, Sum
 
-from scheduler.errors import NotFound
-from scheduler.machines.faults import Fault, confirmed, fault_for
+from caraway.errors import NotFound
+from scheduler.execution.faults import Fault, confirmed, fault_for
 from scheduler.models import Machine, Run, Slot
 
 Status = Literal["online", "draining", "off", "set_aside", "unreachable", "lost", "stopped", "new"]

@@ -8,13 +8,13 @@ from typing import Any
 import msgspec
 
 from scheduler import signals
+from scheduler.db.prepared import Prepared
+from scheduler.execution import faults, prefetch
+from scheduler.execution.prefetch import Turnover
 from scheduler.jobs import lifecycle
 from scheduler.jobs.ledger import Ledger
-from scheduler.machines import faults, lines
-from scheduler.machines.lines import Turnover
 from scheduler.models import Job, Machine, Run, Shape, Slot
-from scheduler.negotiation.planning.plan import Permit
-from scheduler.prepared import Prepared
+from scheduler.negotiation.planner.plan import Permit
 
 _HANDED_ON = (
     "slot_id", "shape_id", "seat", "host", "cpus", "memory_mb", "disk_kb", "resources",
@@ -74,7 +74,7 @@ def hand_on(book: Ledger, machine: Machine, seats: Turnover, keeps_lines: bool) 
         permit = msgspec.convert(terms, Permit)
         ended = [run for run in by_shape[shape] if run.slot_id not in permit.barred_slots]
         free = [run for run in ended if seats.is_free(run.seat)]
-        may_line_up = keeps_lines and no_lines_until <= book.now < until - lines.PATIENCE_SECONDS
+        may_line_up = keeps_lines and no_lines_until <= book.now < until - prefetch.PATIENCE_SECONDS
         places = seats.open_places(ended) if may_line_up else []
         # A shape's last jobs stay with the server, for whichever seat is free first
         wanted = len(free) + len(places) + len(ended) * bool(places)

@@ -14,11 +14,11 @@ from itertools import count
 from operator import itemgetter
 from typing import TypeVar
 
-from scheduler import database, signals, waits
+from scheduler import db, signals, waits
+from scheduler.db.prepared import Prepared, by_id
 from scheduler.jobs import lifecycle
 from scheduler.jobs.ledger import Ledger, ledger
 from scheduler.models import Job, Run, Shape
-from scheduler.prepared import Prepared, by_id
 
 T = TypeVar("T")
 
@@ -115,7 +115,7 @@ def out_of_line(
     while True:
         with ledger(actor) as book:
             jobs = load(book)
-            shapes = database.listed({job.run.shape_id for job in jobs if job.run})
+            shapes = db.listed({job.run.shape_id for job in jobs if job.run})
             lined = Run.objects.in_line().filter(shape__in=shapes, created_at__gt=overdue)
             awaited = lined.exclude(machine__connection="")
             if waited >= RECALL_SECONDS or not any(job.run for job in jobs) or not awaited.exists():

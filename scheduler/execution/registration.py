@@ -12,16 +12,18 @@ import msgspec
 from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
 
-from scheduler import database, identity, protocol, signals
-from scheduler.database import sequences
-from scheduler.errors import BadInput, CarawayError, Conflict, NotAllowed
+from caraway import protocol
+from caraway.errors import BadInput, CarawayError, Conflict, NotAllowed
+from scheduler import db, signals
+from scheduler.config import identity
+from scheduler.db import sequences
+from scheduler.db.prepared import Prepared, by_id
+from scheduler.execution import late_results, leases
+from scheduler.execution.reports import abandon
+from scheduler.execution.slot_layout import apply_layout
 from scheduler.jobs.ledger import Ledger, ledger
-from scheduler.machines import late_results, leases
-from scheduler.machines.layout import apply_layout
-from scheduler.machines.reports import abandon
+from scheduler.maintenance import standby
 from scheduler.models import Machine, Run, Token
-from scheduler.prepared import Prepared, by_id
-from scheduler.upkeep import standby
 
 _NO_TOKEN = "its token is not a machine's in this pool, or has expired."
 _HIGHEST_RUN = 2**50  # far past any real id, and far short of the end of ids
@@ -46,7 +48,7 @@ def refusal_of(token: QuerySet[Token]) -> NotAllowed:
 def enrol(name: str, **fields: Any) -> tuple[Machine, str]:
     """A new machine, and the secret with which its agent joins."""
     machine = Machine(name=name, **fields)
-    with database.writing():
+    with db.writing():
         if Machine.objects.filter(name__iexact=name).exists():
             raise Conflict(f"There is already a machine named {name}.")
         try:
@@ -108,7 +110,7 @@ def join_all(
             else:
                 answers.append(Joined(copy(machine), token.id, set(runs[machine.id]), pool))
         if joined := {each.machine.id: each.machine for each in answers if isinstance(each, Joined)}:
-            database.update(Machine, {key: _columns(machine) for key, machine in joined.items()})
+            db.update(Machine, {key: _columns(machine) for key, machine in joined.items()})
             book.flush()  # the layout goes by the runs that are left
             apply_layout(*joined.values())
             signals.announce(signals.MACHINES, *map(signals.orders_for, joined))
@@ -134,7 +136,7 @@ def _notice_going_back(hellos: Iterable[protocol.Hello]) -> None:
 
 def _require_known_runs(hello: protocol.Hello) -> None:
     """Joining would end the others, and a copy may yet be given up for the original."""
-    if Run.objects.filter(id__in=database.listed(hello.runs)).count() < len(set(hello.runs)):
+    if Run.objects.filter(id__in=db.listed(hello.runs)).count() < len(set(hello.runs)):
         raise Conflict("it has runs that this restored copy of the pool lacks, and no admin has taken over.")
 
 
@@ -170,5 +172,5 @@ def _take_in(
 def _columns(machine: Machine) -> dict[str, Any]:
     plain = ("instance", "version", "connection", "leaving", "lost")
     times = ("last_contact", "renewed_at", "lease_ends_at", "in_doubt_since")
-    as_json = {name: database.as_json(getattr(machine, name)) for name in ("hardware", "accounts")}
+    as_json = {name: db.as_json(getattr(machine, name)) for name in ("hardware", "accounts")}
     return {name: getattr(machine, name) for name in plain + times} | as_json

@@ -2,26 +2,19 @@
 
 from __future__ import annotations
 
+from caraway.protocol import Ended, Ending, Progress, Reports, Started, Usage
 from scheduler import signals
+from scheduler.db.prepared import by_id
+from scheduler.execution import late_results
+from scheduler.execution.blame import Blamer
+from scheduler.execution.endings import end_run, record_start, record_usage
+from scheduler.execution.placement import hand_on
+from scheduler.execution.prefetch import Turnover
 from scheduler.jobs import lifecycle
 from scheduler.jobs.ledger import Ledger, ledger
-from scheduler.machines import late_results
-from scheduler.machines.blame import Blamer
-from scheduler.machines.endings import end_run, record_start, record_usage
-from scheduler.machines.lines import Turnover
-from scheduler.machines.placement import hand_on
 from scheduler.models import Job, Machine, Run, State
 from scheduler.models.jobs import ACTIVE
 from scheduler.policy import verdicts
-from scheduler.prepared import by_id
-from scheduler.protocol import (
-    Ended,
-    Ending,
-    Progress,
-    Reports,
-    Started,
-    Usage,
-)
 
 
 def record(

@@ -18,20 +18,20 @@ from typing import BinaryIO
 
 import msgspec
 
-from scheduler.database import writing
-from scheduler.errors import BadInput, CarawayError, NotFound
-from scheduler.files import errands, space, spool, undelivered
+from caraway.errors import BadInput, CarawayError, NotFound
+from caraway.protocol import STREAMS, Answer, Destination, LandOutputs, Route, SupplyInputs, Transfer
+from caraway.transfer import bundles, reader
+from caraway.transfer.bundles import Entry, FileTrouble, Item, Kind, Readable
+from caraway.transfer.writer import remapped
+from scheduler.db import writing
+from scheduler.db.prepared import Prepared
+from scheduler.execution.blame import show_transfer_error
+from scheduler.execution.run_spec import file_plan
+from scheduler.files import agent_requests, space, spool, undelivered
 from scheduler.files.plans import FilePlan
 from scheduler.jobs.ledger import ledger
-from scheduler.machines.blame import show_transfer_error
-from scheduler.machines.run_details import with_details
-from scheduler.machines.run_spec import file_plan
+from scheduler.jobs.run_details import with_details
 from scheduler.models import Errand, Machine, Run, Upload
-from scheduler.prepared import Prepared
-from scheduler.protocol import STREAMS, Answer, Destination, LandOutputs, Route, SupplyInputs, Transfer
-from scheduler.transfer import bundles, gathering
-from scheduler.transfer.bundles import Entry, FileTrouble, Item, Kind, Readable
-from scheduler.transfer.landing import remapped
 
 Bundle = Iterator[bytes]
 LONGEST_ANSWER = 100 << 20
@@ -39,7 +39,7 @@ LONGEST_ANSWER = 100 << 20
 _TRY_AGAIN = errno.EAGAIN  # for a full spool, which is no job's fault: its machine keeps the files
 _LAST_ID = 2**63 - 1
 _open_run = Prepared(lambda machine, key: Run.objects.unended().filter(id=key, machine=machine))
-_open_errand = Prepared(lambda machine, key: errands.wanted(machine).filter(id=key))
+_open_errand = Prepared(lambda machine, key: agent_requests.wanted(machine).filter(id=key))
 
 
 class Gone(CarawayError):
@@ -75,7 +75,7 @@ def inputs(run: Run, known: list[str]) -> Bundle | int:
     transfer = _transfer(plan := file_plan(run))
     if transfer.route is Route.RELAYED:
         request = SupplyInputs(sources=transfer.inputs, known=known, most_bytes=transfer.most_input_bytes)
-        return errands.send(run.job.cluster.access_point_id or 0, run.job.owner, request, run=run)
+        return agent_requests.send(run.job.cluster.access_point_id or 0, run.job.owner, request, run=run)
     return bundles.encode(uploaded_inputs(plan, transfer, known))
 
 
@@ -88,7 +88,7 @@ def uploaded_inputs(plan: FilePlan, transfer: Transfer, known: list[str]) -> Ite
             raise FileTrouble(f"'{path}' is not among the files that were uploaded", errno.ENOENT)
         return str(place)
 
-    return gathering.supply(transfer.inputs, known, transfer.most_input_bytes, locate)
+    return reader.supply(transfer.inputs, known, transfer.most_input_bytes, locate)
 
 
 def outputs(run: Run, body: Readable) -> Bundle | int:
@@ -106,7 +106,7 @@ def outputs(run: Run, body: Readable) -> Bundle | int:
 def _relay(run: Run, bundle: Iterable[bytes], destination: Destination) -> int:
     with _received(bundle) as draft, writing():
         request = LandOutputs(destination=destination)
-        errand_id = errands.send(run.job.cluster.access_point_id or 0, run.job.owner, request, run=run)
+        errand_id = agent_requests.send(run.job.cluster.access_point_id or 0, run.job.owner, request, run=run)
         draft.replace(spool.errand_file(errand_id))
     return errand_id
 
@@ -173,7 +173,7 @@ def outcome(run: Run, errand_id: int) -> Bundle | int:
         bundle = stored(path)
     else:
         bundle = bundles.encode([])
-    errands.forget([errand_id])
+    agent_requests.forget([errand_id])
     return bundle
 
 
@@ -199,7 +199,7 @@ def take_answer(errand: Errand, body: Readable) -> None:
     except spool.SpoolFull as error:
         _drain(body)
         answer = Answer(error=str(error), errno=_TRY_AGAIN if errand.run_id else errno.ENOSPC)
-    errands.record_answer(errand, answer)
+    agent_requests.record_answer(errand, answer)
 
 
 def save_work(run: Run, body: Readable) -> Bundle:

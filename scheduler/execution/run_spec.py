@@ -11,21 +11,21 @@ from typing import Any
 
 from django import db
 
-from scheduler.configuration.gpus import cuda_name
-from scheduler.errors import BadInput
+from caraway.errors import BadInput
+from caraway.language import classads
+from caraway.language.arguments import job_arguments, job_environment
+from caraway.language.submit.unsupported import check_attributes
+from caraway.language.submit.vocabulary import REFUSED_ATTRIBUTES
+from caraway.language.values import Ad, lowered, quote
+from caraway.protocol import Failure, Route, RunSpec
+from caraway.protocol.hold_codes import HoldCode
+from scheduler.config.gpus import cuda_name
+from scheduler.execution.prefetch import PATIENCE_SECONDS
 from scheduler.files import space, undelivered
 from scheduler.files.plans import FilePlan
 from scheduler.jobs import lifecycle
 from scheduler.jobs.ads import JobAd, whole_ad
-from scheduler.jobs.holds import HoldCode
-from scheduler.language import classads
-from scheduler.language.arguments import job_arguments, job_environment
-from scheduler.language.submit.unsupported import check_attributes
-from scheduler.language.submit.vocabulary import REFUSED_ATTRIBUTES
-from scheduler.language.values import Ad, lowered, quote
-from scheduler.machines.lines import PATIENCE_SECONDS
 from scheduler.models import Job, Machine, Run, State
-from scheduler.protocol import Failure, Route, RunSpec
 
 log = logging.getLogger(__name__)
 

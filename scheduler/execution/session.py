@@ -9,14 +9,15 @@ from typing import Any, NamedTuple
 
 from django.db.models import QuerySet
 
-from scheduler import database, protocol, signals
-from scheduler.errors import CarawayError, Conflict
+from caraway import protocol
+from caraway.errors import CarawayError, Conflict
+from scheduler import db, signals
+from scheduler.db.prepared import Prepared, by_id
+from scheduler.execution import faults, leases, log_errors, registration, reports
+from scheduler.execution.run_spec import run_specs, stop_signals
 from scheduler.jobs.ledger import ledger, with_clusters
-from scheduler.machines import faults, joining, leases, log_troubles, reports
-from scheduler.machines.run_details import with_details
-from scheduler.machines.run_spec import run_specs, stop_signals
+from scheduler.jobs.run_details import with_details
 from scheduler.models import Job, Machine, Run, Token
-from scheduler.prepared import Prepared, by_id
 
 Order = Run.Order
 _UNWANTED = (Order.STOP, Order.KILL, Order.RECALL)
@@ -46,7 +47,7 @@ _wanted = Prepared(_runs_of, planned_once=True)
 class Session:
     """Its methods are called one at a time. They raise Conflict once a newer connection has taken over."""
 
-    def __init__(self, joined: joining.Joined, hello: protocol.Hello, terms: leases.Terms) -> None:
+    def __init__(self, joined: registration.Joined, hello: protocol.Hello, terms: leases.Terms) -> None:
         self.machine, self.token_id = joined.machine, joined.token_id
         self.next_due = math.inf
         """When a deferred run is to be sent."""
@@ -141,7 +142,7 @@ class Session:
             if said_goodbye:
                 self._mine.update(lease_ends_at=None)
             else:
-                runs = runs.exclude(id__in=database.listed(self._told))
+                runs = runs.exclude(id__in=db.listed(self._told))
             reports.abandon(book, book.load_runs(runs), f"{self.machine.name} left the pool.", unsent=True)
             self._mine.update(connection="")
             signals.announce(signals.MACHINES)
@@ -153,22 +154,22 @@ def open_all(arrivals: Sequence[tuple[str, protocol.Hello]]) -> list[Session | C
     terms = leases.terms()
     return [
         answer if isinstance(answer, CarawayError) else Session(answer, hello, terms)
-        for answer, (_, hello) in zip(joining.join_all(arrivals, terms), arrivals, strict=True)
+        for answer, (_, hello) in zip(registration.join_all(arrivals, terms), arrivals, strict=True)
     ]
 
 
 def renew_all(beats: Sequence[tuple[Session, protocol.Heartbeat]]) -> list[protocol.Renewed | CarawayError]:
     """Many machines' heartbeats in one commit. Each gets its answer, or the reason to hang up."""
     terms, answers, changes = leases.terms(), list[protocol.Renewed | CarawayError](), {}
-    tokens = Token.objects.usable().filter(id__in=database.listed(each.token_id for each, _ in beats))
+    tokens = Token.objects.usable().filter(id__in=db.listed(each.token_id for each, _ in beats))
     usable = set(tokens.values_list("id", flat=True))
-    with database.writing():
+    with db.writing():
         now = time.time()
         machines = by_id(Machine, [each.machine.id for each, _ in beats], "hardware", "accounts")
         for session, heartbeat in beats:
             machine = machines.get(session.machine.id)
             if session.token_id not in usable:
-                answers.append(joining.refusal_of(Token.objects.filter(id=session.token_id)))
+                answers.append(registration.refusal_of(Token.objects.filter(id=session.token_id)))
             elif machine is None or machine.connection != session.machine.connection:
                 answers.append(Conflict(_GIVEN_UP))
             elif machine.is_access_point != session.machine.is_access_point:  # so it connects afresh
@@ -183,7 +184,7 @@ def renew_all(beats: Sequence[tuple[Session, protocol.Heartbeat]]) -> list[proto
                     "load": heartbeat.load,
                 }
                 faults.note_self_check(machine, heartbeat.scratch_error, now)
-                log_troubles.note(machine, heartbeat.log_troubles)
+                log_errors.note(machine, heartbeat.log_troubles)
                 answers.append(protocol.Renewed(sent=heartbeat.sent, **terms._asdict()))
-        database.update(Machine, changes)
+        db.update(Machine, changes)
     return answers

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from django.db.models import Q
 
+from caraway.protocol import Ending
 from scheduler.jobs.ads import JobAd
 from scheduler.models import Job, Run
-from scheduler.protocol import Ending
 
 QUICK_SECONDS = 10  # a run that fails sooner has failed at once
 NEIGHBOURS = 100  # jobs on each side whose runs are read

@@ -7,13 +7,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from scheduler.configuration import knobs
-from scheduler.errors import BadInput
+from caraway.errors import BadInput
+from caraway.language import classads
+from caraway.language.values import Ad, Value, is_true, literal, lowered
+from scheduler.config import knobs
+from scheduler.execution import faults
 from scheduler.jobs.ads import overlaid
 from scheduler.jobs.queries import check_columns
-from scheduler.language import classads
-from scheduler.language.values import Ad, Value, is_true, literal, lowered
-from scheduler.machines import faults
 from scheduler.models import Machine, Run, Slot
 from scheduler.models.jobs import job_label
 

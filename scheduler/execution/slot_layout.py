@@ -11,10 +11,10 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-from scheduler.configuration.slots import SlotLayout, lay_out, machine_knobs
-from scheduler.configuration.stored import stored_settings
-from scheduler.errors import BadInput
-from scheduler.language.values import quote
+from caraway.errors import BadInput
+from caraway.language.values import quote
+from scheduler.config.slots import SlotLayout, lay_out, machine_knobs
+from scheduler.config.stored import stored_settings
 from scheduler.models import Machine, MachineTag, Run, Slot
 
 log = logging.getLogger(__name__)

@@ -10,15 +10,15 @@ from typing import Any
 
 from django.db.models import OuterRef, QuerySet, Subquery
 
-from scheduler import database, waits
+from caraway.language import user_log
+from caraway.protocol import LogEntry
+from scheduler import db, waits
+from scheduler.db.prepared import Prepared, by_id
 from scheduler.jobs.ads import JobAd
 from scheduler.jobs.ledger import with_clusters
-from scheduler.jobs.submitting import LOG_ATTRIBUTES
-from scheduler.language import user_log
 from scheduler.models import Cluster, Event, Job, Machine, Run, User
 from scheduler.models.jobs import job_key
-from scheduler.prepared import Prepared, by_id
-from scheduler.protocol import LogEntry
+from scheduler.submit.clusters import LOG_ATTRIBUTES
 
 Cursor = tuple[int, int]
 Kind = Event.Kind
@@ -78,8 +78,8 @@ class LogFeed:
         self._cursor = self._ahead
         through = self._cursor[0] - (self._cursor[1] != _WHOLE)
         if through > self._machine.logged_through:
-            with database.writing():
-                database.update(Machine, {self._machine.id: {"logged_through": through}})
+            with db.writing():
+                db.update(Machine, {self._machine.id: {"logged_through": through}})
             self._machine.logged_through = through
 
 
@@ -103,7 +103,7 @@ def submit_events(cluster: Cluster) -> dict[str, str]:
     """By the path of each log, the first event of each `whole_story` in a spooled cluster."""
     texts: defaultdict[str, list[str]] = defaultdict(list)
     for event in cluster.events.filter(job=None).order_by("id"):
-        for keys in database.chunks(_jobs_of(event), BATCH):
+        for keys in db.chunks(_jobs_of(event), BATCH):
             for job in with_clusters(Job.objects.filter(id__in=keys).order_by("id")):
                 ad = JobAd(job)
                 for path in log_paths(ad):

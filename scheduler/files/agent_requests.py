@@ -14,15 +14,16 @@ import msgspec
 from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
-from scheduler import database, protocol, signals, waits
-from scheduler.database import delete, writing
-from scheduler.errors import CarawayError
+from caraway import protocol
+from caraway.errors import CarawayError
+from caraway.protocol import Answer, Request
+from scheduler import db, signals, waits
+from scheduler.accounts import keys
+from scheduler.db import delete, writing
+from scheduler.db.prepared import Prepared, by_id, create
 from scheduler.files import spool
-from scheduler.grid import keys
 from scheduler.models import Errand, Job, Machine, Node, Run, State, User
 from scheduler.models.jobs import job_key
-from scheduler.prepared import Prepared, by_id, create
-from scheduler.protocol import Answer, Request
 
 PATIENCE_SECONDS = 10
 _answered = Prepared(
@@ -164,7 +165,7 @@ def record_answers(machine_id: int, given: Mapping[int, Answer]) -> None:
     """In one commit. Those for errands that are not open on this machine are dropped."""
     with writing():
         found = _open_among(machine_id, given.keys())
-        database.update(Errand, {it.id: {"answer": _as_stored(it, given[it.id])} for it in found})
+        db.update(Errand, {it.id: {"answer": _as_stored(it, given[it.id])} for it in found})
         for task in {errand.wakes for errand in found} - {""}:
             signals.wake(task)
 
@@ -172,7 +173,7 @@ def record_answers(machine_id: int, given: Mapping[int, Answer]) -> None:
 def _as_stored(errand: Errand, answer: Answer) -> str:
     if errand.request["type"] == protocol.ResolveSubmit.__name__:
         answer = msgspec.structs.replace(answer, text=keys.guarded(answer.text))
-    return database.as_json(answer)
+    return db.as_json(answer)
 
 
 def forget_abandoned() -> None:

@@ -9,19 +9,19 @@ from pathlib import Path
 
 from django.db.models import Q
 
-from scheduler import access
-from scheduler.database import chunks, writing
-from scheduler.errors import Conflict
-from scheduler.files import errands, spool
+from caraway.errors import Conflict
+from scheduler import clock_steps
+from scheduler.accounts import access
+from scheduler.db import chunks, writing
+from scheduler.files import agent_requests, spool
 from scheduler.models import Errand, KeptOutputs, Submission, Upload, User
-from scheduler.upkeep import clock_steps
 
 UNUSED_SECONDS = 86400  # for an upload that no submission took, and for what a crash left half written
 
 
 def expire() -> None:
     now = time.time()
-    errands.forget_abandoned()
+    agent_requests.forget_abandoned()
     unused = Upload.objects.filter(submission=None, created_at__lt=now - UNUSED_SECONDS)
     if unused.exists():
         with writing():

@@ -8,14 +8,14 @@ import re
 from collections.abc import Mapping
 from pathlib import PurePosixPath
 
-from scheduler.errors import BadInput
+from caraway.errors import BadInput
+from caraway.language.classads import Unsafe
+from caraway.language.submit.match_time import substitute
+from caraway.language.values import is_true
+from caraway.protocol import SCRATCH, Destination, Route, Source, Transfer
 from scheduler.jobs.ads import JobAd
-from scheduler.language.classads import Unsafe
-from scheduler.language.submit.match_time import substitute
-from scheduler.language.values import is_true
 from scheduler.models import Job
 from scheduler.models.submissions import Universe
-from scheduler.protocol import SCRATCH, Destination, Route, Source, Transfer
 
 _STREAM_ATTRIBUTES = {"stdout": "Out", "stderr": "Err"}
 _REMAP = re.compile(r"((?:\\.|[^\\=;])*+)=((?:\\.|[^\\;])*+)")

@@ -13,12 +13,12 @@ from functools import cached_property, partial
 from django.db.models import F, Sum
 from django.db.models.functions import Greatest
 
-from scheduler.configuration import knobs
-from scheduler.database import writing
+from caraway.transfer.bundles import Item
+from scheduler.config import knobs
+from scheduler.db import writing
+from scheduler.db.prepared import Prepared
 from scheduler.files import spool
 from scheduler.models import Job, KeptOutputs, Upload
-from scheduler.prepared import Prepared
-from scheduler.transfer.bundles import Item
 
 NEARLY_FULL = 0.8
 TOO_FULL_TO_START = 0.9  # the rest is for the outputs of the jobs that are running by then

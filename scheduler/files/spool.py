@@ -22,13 +22,13 @@ from pathlib import Path
 
 from django.core.files.storage import default_storage
 
-from scheduler.configuration import knobs
-from scheduler.errors import BadInput, CarawayError
+from caraway.errors import BadInput, CarawayError
+from caraway.protocol import Destination
+from caraway.transfer.bundles import Entry, FileTrouble, Item, trying_to
+from caraway.transfer.writer import DRAFT, flush, land, write_file
+from scheduler import clock_steps
+from scheduler.config import knobs
 from scheduler.models import Job
-from scheduler.protocol import Destination
-from scheduler.transfer.bundles import Entry, FileTrouble, Item, trying_to
-from scheduler.transfer.landing import DRAFT, flush, land, write_file
-from scheduler.upkeep import clock_steps
 
 _LOOK_EVERY_BYTES = 16 << 20
 _BLOCK_BYTES = 4096

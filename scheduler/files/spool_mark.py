@@ -6,9 +6,9 @@ from pathlib import Path
 
 import msgspec
 
-from scheduler.errors import BadInput
+from caraway.errors import BadInput
+from caraway.private_files import write_atomically
 from scheduler.files import spool
-from scheduler.private_files import write_atomically
 
 NAME = "pool.json"
 

@@ -11,15 +11,15 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from scheduler import access
-from scheduler.errors import BadInput, Conflict
+from caraway.errors import BadInput, Conflict
+from caraway.protocol import END_OF_INPUT
+from caraway.transfer import bundles, reader
+from caraway.transfer.bundles import Entry, Item, Kind
+from scheduler.accounts import access
 from scheduler.files import space, spool
 from scheduler.files.plans import FilePlan
 from scheduler.models import Job, Run, User
 from scheduler.models.jobs import FINISHED
-from scheduler.protocol import END_OF_INPUT
-from scheduler.transfer import bundles, gathering
-from scheduler.transfer.bundles import Entry, Item, Kind
 
 LARGEST_PIECE = 4 << 20
 MOST_UNREAD = 64 << 20  # so that an endless source waits for the job, and does not fill the spool
@@ -83,7 +83,7 @@ def read(run: Run, offset: int) -> Iterator[bytes]:
     is_whole = store.end_mark.exists()  # before the size is read, since the last piece precedes the mark
     size = store.size
     if offset < size:
-        data, size = gathering.read_range(str(store.data), offset, LARGEST_PIECE)
+        data, size = reader.read_range(str(store.data), offset, LARGEST_PIECE)
         offset += len(data)
         store.read_mark.write_text(str(offset))
         items.append((Entry(Kind.FILE, b"data", len(data)), [data]))

@@ -11,11 +11,11 @@ from pathlib import Path
 
 from django.db import transaction
 
+from caraway.language.values import constant
+from caraway.protocol.hold_codes import UNDELIVERED_RUN
 from scheduler.files import space, spool
 from scheduler.jobs import lifecycle
-from scheduler.jobs.holds import UNDELIVERED_RUN
 from scheduler.jobs.ledger import Ledger
-from scheduler.language.values import constant
 from scheduler.models import Job, Run
 
 

@@ -7,9 +7,9 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from scheduler.jobs.holds import name_of
-from scheduler.language import classads
-from scheduler.language.values import Ad, Expr, Value, literal, lowered
+from caraway.language import classads
+from caraway.language.values import Ad, Expr, Value, literal, lowered
+from caraway.protocol.hold_codes import name_of
 from scheduler.models import Job, State
 from scheduler.models.jobs import ACTIVE, PROCS_PER_CLUSTER, job_label
 

@@ -9,10 +9,11 @@ from typing import Any
 from django.db.models import BooleanField, F, Func, Q
 from django.db.models.lookups import Exact
 
-from scheduler import access, database
+from caraway.language.clauses import clauses
+from caraway.language.expression_limits import tokens
+from scheduler import db
+from scheduler.accounts import access
 from scheduler.jobs.ads import DERIVED
-from scheduler.language.clauses import clauses
-from scheduler.language.expression_limits import tokens
 from scheduler.models import User
 from scheduler.models.jobs import PROCS_PER_CLUSTER, in_cluster
 
@@ -70,7 +71,7 @@ def implied_by(constraint: str, user: User, mirrored: bool) -> Q:
                 implied &= _compared(name, _OPERATORS[operator.lower()], value)
             if name.lower() not in _OPEN_TO_ALL and not access.operates(user):
                 # It is undefined in another's job, and a scan's cursor and count must not tell otherwise
-                implied &= Q(Exact(database.unindexed("owner_id"), user.id))
+                implied &= Q(Exact(db.unindexed("owner_id"), user.id))
     return implied & Q(*(_OwnNumberMayPass(name, tests) for name, tests in own_tests.items()))
 
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from scheduler import database, signals
+from scheduler import db, signals
+from scheduler.db.prepared import Prepared
 from scheduler.models import Cluster, Dag, Node
 from scheduler.models.jobs import CLUSTERS_PER_SCHEDD
 from scheduler.models.submissions import Universe
-from scheduler.prepared import Prepared
 
 _awaiting = Prepared(lambda clusters: Node.objects.filter(awaited__in=clusters).values_list("id"))
 
@@ -24,8 +24,8 @@ def note_changes(clusters: Iterable[Cluster]) -> None:
         if cluster.universe == Universe.SCHEDULER:
             controllers.append(cluster.id)
     if nodes:
-        database.update(Node, {key: {"stale": True} for (key,) in _awaiting(nodes)})
+        db.update(Node, {key: {"stale": True} for (key,) in _awaiting(nodes)})
     if controllers:
-        Dag.objects.filter(controller__in=database.listed(controllers), ended_at=None).update(due_at=0)
+        Dag.objects.filter(controller__in=db.listed(controllers), ended_at=None).update(due_at=0)
     if nodes or controllers:
         signals.wake(signals.ADVANCE_DAGS)

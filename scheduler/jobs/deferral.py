@@ -11,10 +11,10 @@ from zoneinfo import ZoneInfo
 from cronsim import CronSim, CronSimError
 from django.conf import settings
 
-from scheduler.errors import BadInput
+from caraway.errors import BadInput
+from caraway.language import classads
+from caraway.language.values import constant, display, literal
 from scheduler.jobs.ads import JobAd, overlaid
-from scheduler.language import classads
-from scheduler.language.values import constant, display, literal
 from scheduler.models import Job
 
 DISPATCH_SECONDS = 2  # added to every window, since the default one is 0

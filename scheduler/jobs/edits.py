@@ -5,20 +5,21 @@ from __future__ import annotations
 from collections import ChainMap
 from typing import Any
 
+from caraway.errors import BadInput, Conflict
+from caraway.language import classads
+from caraway.language.expression_limits import SHORT_VALUE
+from caraway.language.submit import limits, unsupported
+from caraway.language.submit.meter import size_of
+from caraway.language.values import Ad, Expr, constant, lowered, quote
+from caraway.protocol.hold_codes import UNDELIVERED_RUN
 from scheduler import signals
-from scheduler.errors import BadInput, Conflict
-from scheduler.jobs import charging, lifecycle
+from scheduler.accounts import charges
+from scheduler.jobs import deferral, lifecycle
 from scheduler.jobs.ads import DERIVED, JobAd, overlaid
-from scheduler.jobs.holds import UNDELIVERED_RUN
 from scheduler.jobs.ledger import Ledger
-from scheduler.language import classads
-from scheduler.language.expression_limits import SHORT_VALUE
-from scheduler.language.submit import limits, unsupported
-from scheduler.language.submit.meter import size_of
-from scheduler.language.values import Ad, Expr, constant, lowered, quote
 from scheduler.models import Event, Job, State, User
 from scheduler.models.jobs import ACTIVE
-from scheduler.policy import deferral, rules, throttles
+from scheduler.policy import rules, throttles
 
 MAX_ATTRIBUTES = 2000
 _COUNTER_RANGE = (0, 10**9)  # its column must have room to go on counting
@@ -38,7 +39,7 @@ _WHOLE_NUMBERS = {
 
 def is_free_attribute(name: str) -> bool:
     """Whether it means nothing to Caraway's bookkeeping, so that the job's owner may set it to anything."""
-    meaningful = (_FIXED, DERIVED, _WHOLE_NUMBERS, charging.CHARGING, throttles.LIMITS)
+    meaningful = (_FIXED, DERIVED, _WHOLE_NUMBERS, charges.CHARGING, throttles.LIMITS)
     return not any(name.lower() in names for names in meaningful)
 
 
@@ -62,7 +63,7 @@ def checked_edits(edits: Ad, by: User) -> Ad:
                 "submitted with. Remove the jobs that have not started, and submit them again."
             )
     stored = {name: classads.normalised(text.strip()) for name, text in edits.items()}
-    charging.check_charging(by, lowered(stored))
+    charges.check_charging(by, lowered(stored))
     return stored
 
 

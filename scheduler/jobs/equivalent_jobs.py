@@ -7,10 +7,10 @@ from typing import Any
 
 from django.db.models import Aggregate, TextField
 
-from scheduler import database
+from scheduler import db
+from scheduler.db.prepared import Prepared
 from scheduler.models import Cluster, Job
 from scheduler.models.submissions import Universe
-from scheduler.prepared import Prepared
 
 _PLAIN = {"run_id": None, "has_policy": False, "matches": 0}
 # Those moves read a job's attributes only if it has a policy, and they overwrite its shape
@@ -47,7 +47,7 @@ _vanilla = Prepared(
 
 def among(keys: set[int]) -> dict[int, list[int]]:
     """For the first job of each set of twins, the keys of the others."""
-    if database.all_alike(Job, keys, [*_COMPARED, *_PLAIN]):  # as is usual, and far quicker than grouping
+    if db.all_alike(Job, keys, [*_COMPARED, *_PLAIN]):  # as is usual, and far quicker than grouping
         first, *others = sorted(keys)
         return dict.fromkeys(among({first}), others)
     found = [(sorted(map(int, joined.split(","))), cluster) for joined, cluster in _sets(keys)]

@@ -7,8 +7,8 @@ from typing import Any
 
 from django.db.models import F, Max, Min, Q, QuerySet
 
-from scheduler import access
-from scheduler.errors import BadInput
+from caraway.errors import BadInput
+from scheduler.accounts import access
 from scheduler.models import Event, Job, PoolState, Submission, User
 from scheduler.models.jobs import State, job_label
 

@@ -18,16 +18,15 @@ from typing import Any
 
 from django.db import transaction
 
-from scheduler import database, signals
-from scheduler.dags import watching
-from scheduler.errors import Conflict
-from scheduler.jobs import twins
+from caraway.errors import Conflict
+from scheduler import db, signals
+from scheduler.db.prepared import Prepared, by_id, create
+from scheduler.jobs import dag_marks, equivalent_jobs
 from scheduler.jobs.transitions import Move, next_state
 from scheduler.models import Cluster, Event, Job, Run, State, Submission
 from scheduler.models.jobs import CLUSTERS_PER_SCHEDD, FINISHED, job_label
 from scheduler.models.submissions import Universe
 from scheduler.policy.rules import site_has_rules
-from scheduler.prepared import Prepared, by_id, create
 
 _events_log = logging.getLogger("scheduler.events")
 
@@ -91,7 +90,7 @@ class Ledger:
 
     def load_one_of_each(self, keys: list[int]) -> list[Job]:
         """Like `load`, but one job stands for its twins: whatever is done to it is written for them too."""
-        self._twins = twins.among(set(keys))
+        self._twins = equivalent_jobs.among(set(keys))
         alone = set(keys).difference(*self._twins.values())
         return self.load(by_id(Job, alone).values())
 
@@ -182,7 +181,7 @@ class Ledger:
         if cluster.universe == Universe.GRID and cluster.id < CLUSTERS_PER_SCHEDD:
             self.wake(signals.TEND_GRID)
         writer = cluster.access_point_id if logged and cluster.logged else None
-        stored = database.as_json(data) if data else "{}"
+        stored = db.as_json(data) if data else "{}"
         self._events.append(
             (self.now, kind.value, job, cluster.id, state, self.actor, reason, stored, writer)
         )
@@ -228,7 +227,7 @@ class Ledger:
         """Write what has changed so far, so that queries in this transaction see it."""
         for ended in (True, False):  # a seat is left before it is taken
             changes = {key: it for key, it in self._run_changes.items() if ("ended_at" in it) == ended}
-            database.update(Run, changes)
+            db.update(Run, changes)
         create([run for _, run in self._new_runs])
         for job, run in self._new_runs:
             self._runs[run.id] = run
@@ -236,11 +235,11 @@ class Ledger:
         for columns in self._job_changes.values():
             for name in ("attributes", "holds_by_code"):
                 if name in columns:
-                    columns[name] = database.as_json(columns[name])
+                    columns[name] = db.as_json(columns[name])
         self._write_jobs()
         self._write_events()
         self._write_totals()
-        watching.note_changes(self._moved.values())
+        dag_marks.note_changes(self._moved.values())
         if self._job_changes or self._events:
             signals.announce(*self._topics, signals.JOBS)
         if self._job_changes and site_has_rules():
@@ -254,20 +253,20 @@ class Ledger:
         for key, columns in self._job_changes.items():
             keys = [key, *self._twins.get(key, ())]
             if len(keys) >= _MANY_TWINS:
-                database.update_alike(Job, keys, columns, _NEXT_VERSION)
+                db.update_alike(Job, keys, columns, _NEXT_VERSION)
             else:
                 singly |= dict.fromkeys(keys, columns)
-        database.update(Job, singly, _NEXT_VERSION)
+        db.update(Job, singly, _NEXT_VERSION)
 
     def _write_events(self) -> None:
         for many, events in groupby(self._events, lambda it: len(self._twins.get(it[2], ())) >= _MANY_TWINS):
             if not many:
-                database.insert(Event, _EVENT_COLUMNS, self._with_twins(events))
+                db.insert(Event, _EVENT_COLUMNS, self._with_twins(events))
                 continue
             for event in events:
                 shared = dict(zip(_EVENT_COLUMNS, event, strict=True))
                 first = shared.pop("job_id")
-                database.insert_alike(Event, "job_id", [first, *self._twins[first]], shared)
+                db.insert_alike(Event, "job_id", [first, *self._twins[first]], shared)
         if self._events and _events_log.isEnabledFor(logging.INFO):
             transaction.on_commit(partial(_log, self._with_twins(self._events)))
 
@@ -288,12 +287,12 @@ class Ledger:
             submission.__dict__.update(columns)
             finished_at = None if submission.unfinished else submission.finished_at or self.now
             changes[submission.id] = columns | {"finished_at": finished_at}
-        database.update(Submission, changes)
+        db.update(Submission, changes)
 
 
 @contextmanager
 def ledger(actor: str) -> Iterator[Ledger]:
-    with database.writing():
+    with db.writing():
         book = Ledger(actor)
         yield book
         book.flush()

@@ -9,17 +9,17 @@ from __future__ import annotations
 from copy import copy
 from typing import Any
 
+from caraway.errors import Conflict
+from caraway.language.values import is_true, quote
+from caraway.protocol import Ending
+from caraway.protocol.hold_codes import NOT_BY_THE_SYSTEM, HoldCode
 from scheduler import signals
-from scheduler.errors import Conflict
+from scheduler.jobs import deferral
 from scheduler.jobs.ads import JobAd
-from scheduler.jobs.holds import NOT_BY_THE_SYSTEM, HoldCode
 from scheduler.jobs.ledger import Ledger
 from scheduler.jobs.transitions import Move
-from scheduler.language.values import is_true, quote
 from scheduler.models import Event, Job, Run, State
 from scheduler.models.jobs import ACTIVE, FINISHED
-from scheduler.policy import deferral
-from scheduler.protocol import Ending
 
 Kind = Event.Kind
 

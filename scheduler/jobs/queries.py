@@ -12,14 +12,15 @@ from typing import Any
 
 from django.db.models import Count, F, Q, Sum
 
-from scheduler import access, database
-from scheduler.errors import BadInput
+from caraway.errors import BadInput
+from caraway.language import classads
+from caraway.language.values import Ad
+from scheduler import db
+from scheduler.accounts import access
 from scheduler.jobs.ads import whole_ad
 from scheduler.jobs.ledger import with_clusters
 from scheduler.jobs.reader import Reader, Row, text_length
 from scheduler.jobs.selection import Selection, candidates, find_job
-from scheduler.language import classads
-from scheduler.language.values import Ad
 from scheduler.models import Cluster, Job, State, Submission, User
 from scheduler.models.jobs import FINISHED, PROCS_PER_CLUSTER, JobQuerySet
 from scheduler.models.submissions import Universe
@@ -84,7 +85,7 @@ def scan(
     size = min(limit or BATCH, BATCH)
     while True:
         began = time.monotonic()
-        rest = database.resumed(jobs, _after(cursor, by_leaving, newest_first)) if cursor else jobs
+        rest = db.resumed(jobs, _after(cursor, by_leaving, newest_first)) if cursor else jobs
         rows, kept, values = reader.read(rest[:size], selection.constraint, expressions, raw)
         last: Row | None = rows[-1] if len(rows) == size else None
         row_text = sum(max(map(text_length, set(column)), default=0) for column in values)
@@ -172,7 +173,7 @@ def totals(user: User, selection: Selection) -> dict[str, int]:
 
 
 def _counted(jobs: JobQuerySet) -> Counter[int]:
-    return Counter(dict(jobs.order_by().values_list(database.unindexed("state")).annotate(Count("id"))))
+    return Counter(dict(jobs.order_by().values_list(db.unindexed("state")).annotate(Count("id"))))
 
 
 def _is_a_whole_queue(selection: Selection) -> bool:
@@ -186,7 +187,7 @@ def _counted_by_submission(jobs: JobQuerySet, owner: User | None) -> Counter[int
     """Submissions' totals, and the jobs in the queue that those do not tell of."""
     unfinished = Submission.objects.unfinished().filter(Q(owner=owner) if owner else Q(), pool=None)
     states = [state for state in State if state not in FINISHED]
-    with database.one_moment():
+    with db.one_moment():
         if Cluster.objects.filter(throttled=True).exists():  # the totals count jobs that are kept back
             return _counted(jobs)
         *sums, controllers = unfinished.aggregate(

@@ -14,15 +14,15 @@ import msgspec
 from django.db.models import QuerySet, TextField
 from django.db.models.functions import Cast
 
-from scheduler import access
-from scheduler.errors import BadInput
+from caraway.errors import BadInput
+from caraway.language import classads
+from caraway.language.expression_limits import SHORT_VALUE
+from caraway.language.values import ERROR, Ad, Expr, Value, constant, is_true, literal, lowered
+from scheduler.accounts import access
+from scheduler.db.prepared import Prepared
 from scheduler.jobs.ads import DERIVED
-from scheduler.language import classads
-from scheduler.language.expression_limits import SHORT_VALUE
-from scheduler.language.values import ERROR, Ad, Expr, Value, constant, is_true, literal, lowered
 from scheduler.models import Cluster, Job, User
 from scheduler.models.jobs import PROCS_PER_CLUSTER, job_key
-from scheduler.prepared import Prepared
 
 Row = tuple[Any, ...]
 """A job's id, its owner's id, and then the columns that were needed."""

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from scheduler.db.prepared import by_id
 from scheduler.jobs.ledger import with_clusters
 from scheduler.models import Job, Machine, Run, Slot, User
-from scheduler.prepared import by_id
 
 
 def with_places(runs: list[Run]) -> list[Run]:

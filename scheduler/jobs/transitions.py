@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from enum import StrEnum
 from typing import Final
 
-from scheduler.errors import Conflict
+from caraway.errors import Conflict
 from scheduler.models import State
 
 

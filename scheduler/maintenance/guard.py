@@ -18,11 +18,11 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.signals import connection_created
 from django.db.models.signals import post_save
 
-from scheduler import database
-from scheduler.errors import CarawayError
+from caraway.errors import CarawayError
+from scheduler import db as database
 from scheduler.files import spool
-from scheduler.upkeep import pairing
-from scheduler.upkeep.pairing import Mismatch
+from scheduler.maintenance import spool_check
+from scheduler.maintenance.spool_check import Mismatch
 
 log = logging.getLogger(__name__)
 
@@ -36,13 +36,13 @@ _mismatch: Mismatch | None = None
 def start(notes_progress: bool) -> None:
     """Raises Mismatch. A database that is down or lacks tables is no reason not to start."""
     try:
-        pairing.verify()
-        pairing.pair()
+        spool_check.verify()
+        spool_check.pair()
     except db.Error as error:
         log.warning("Cannot use the database yet: %s", error)
     db.connection.close()
     connection_created.connect(_admit)
-    for model in pairing.NAMED_BY_ID.values():
+    for model in spool_check.NAMED_BY_ID.values():
         post_save.connect(_require_new_id, model)
     _started.set()
     threading.Thread(target=_keep_watching, args=[notes_progress], name="guard", daemon=True).start()
@@ -51,12 +51,12 @@ def start(notes_progress: bool) -> None:
 def verify_now() -> None:
     """Before deleting what the database has no record of."""
     if _started.is_set():
-        pairing.verify()
+        spool_check.verify()
 
 
 def note_last_progress() -> None:
     with suppress(db.Error, CarawayError, OSError):  # which the watcher has logged
-        pairing.keep_up(notes_progress=True)
+        spool_check.keep_up(notes_progress=True)
 
 
 def _admit(connection: BaseDatabaseWrapper, **_: Any) -> None:
@@ -65,7 +65,7 @@ def _admit(connection: BaseDatabaseWrapper, **_: Any) -> None:
     if _refuse not in connection.execute_wrappers:
         connection.execute_wrappers.append(_refuse)
     try:
-        pairing.verify()
+        spool_check.verify()
     except db.Error:
         connection.close()
         raise
@@ -86,13 +86,13 @@ def _require_new_id(
     sender: type[db.models.Model], instance: db.models.Model, created: bool, **_: Any
 ) -> None:
     """An overwritten database may go unnoticed for a second, in which it must not reuse a folder's id."""
-    for area, model in pairing.NAMED_BY_ID.items():
+    for area, model in spool_check.NAMED_BY_ID.items():
         if created and sender is model and (folder := spool.area(area) / str(instance.pk)).exists():
             raise db.OperationalError(f"The database gave out the id of {folder} again: it is an older copy.")
 
 
 def _folders_changed_at() -> list[int]:
-    folders = map(spool.area, pairing.NAMED_BY_ID)
+    folders = map(spool.area, spool_check.NAMED_BY_ID)
     return [folder.stat().st_mtime_ns for folder in folders if folder.exists()]
 
 
@@ -103,9 +103,9 @@ def _keep_watching(notes_progress: bool) -> None:
     while True:
         try:
             if (changed_at := _folders_changed_at()) != listed_at or db.connection.connection is None:
-                pairing.verify()
+                spool_check.verify()
                 listed_at = changed_at
-            pairing.keep_up(notes_progress)
+            spool_check.keep_up(notes_progress)
         except (db.Error, CarawayError, OSError) as error:
             if isinstance(error, Mismatch):
                 _mismatch = error

@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator
 
 from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet, Subquery, Sum
 
-from scheduler import database
+from scheduler import db
 from scheduler.dags.invariants import dags_add_up
-from scheduler.grid.invariants import launches_agree_with_jobs
 from scheduler.models import Cluster, Event, Job, Run, Shape, Slot, State, Submission
 from scheduler.models.jobs import ACTIVE, FINISHED, job_label
 from scheduler.models.submissions import TOTALS, Universe
+from scheduler.remote.grid.invariants import launches_agree_with_jobs
 
 _SHOWN = 20  # of each kind of fault
 
@@ -141,5 +141,5 @@ CHECKS: list[Callable[[], Iterator[str]]] = [
 
 def violations() -> list[str]:
     """Safe on a running pool: it reads one moment's records, and holds up nobody."""
-    with database.one_moment():
+    with db.one_moment():
         return [fault for check in CHECKS for fault in check()]

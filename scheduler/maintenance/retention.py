@@ -7,13 +7,15 @@ from collections import Counter, defaultdict
 
 from django.db.models import Count, Exists, F, Max, OuterRef, Q, QuerySet
 
-from scheduler import database, signals, usage
-from scheduler.configuration import knobs
-from scheduler.dags import storing
+from scheduler import clock_steps, db, signals
+from scheduler.accounts import usage
+from scheduler.config import knobs
+from scheduler.dags import storage
+from scheduler.maintenance import timings
 from scheduler.models import Event, Job, PoolState, Run, State, Submission
 from scheduler.models.jobs import in_cluster
 from scheduler.models.submissions import Universe
-from scheduler.upkeep import clock_steps, environments, timings
+from scheduler.submit import environments
 
 STEP = 250  # jobs in one transaction
 TURN_SECONDS = 20  # after which the queue's other tasks get theirs
@@ -37,11 +39,11 @@ def prune(now: float | None = None) -> int:
     pruned = 0
     while time.monotonic() < ends and (keys := list(expired.values_list("id", flat=True)[:STEP])):
         began = time.monotonic()
-        with database.writing():
+        with db.writing():
             pruned += _forget(list(expired.filter(id__in=keys).values_list("id", flat=True)))
         time.sleep(time.monotonic() - began)
     if pruned:
-        storing.discard_pruned()
+        storage.discard_pruned()
         environments.erase_leftovers()
     return pruned
 
@@ -71,11 +73,11 @@ def _forget(keys: list[int]) -> int:
         Submission.objects.filter(id=submission_id).update(pruned=Counter(before) + gone[submission_id])
     last = events.aggregate(last=Max("id"))["last"] or 0
     PoolState.objects.filter(last_pruned_event__lt=last).update(last_pruned_event=last)
-    database.delete(events)
+    db.delete(events)
     Run.objects.filter(job__in=keys).only("id").delete()
     jobs.only("id").delete()
     emptied = [cluster for cluster in clusters if not Job.objects.filter(in_cluster(cluster)).exists()]
-    database.delete(Event.objects.filter(job=None, cluster__in=emptied))
+    db.delete(Event.objects.filter(job=None, cluster__in=emptied))
     environments.empty_clusters(emptied)
     signals.announce(signals.JOBS)
     return len(keys)

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from django.db.models import QuerySet, Sum
 
-from scheduler import database
-from scheduler.grid.mirror import health
+from scheduler import db
+from scheduler.db.prepared import Prepared, create
 from scheduler.models import AttachedPool, Machine, Run, Sample, Slot, Submission
-from scheduler.prepared import Prepared, create
+from scheduler.remote.attached import health
 
 SECONDS = 10  # between two looks
 MEASURES = ("idle", "running", "held", "cores", "cores_used")
@@ -68,7 +68,7 @@ def _take(now: float, pool: AttachedPool | None) -> None:
     unfinished = Submission.objects.unfinished().filter(pool=pool)
     totals = unfinished.aggregate(Sum("idle"), Sum("running"), Sum("held"))
     look = dict(zip(MEASURES, [*totals.values(), cores(pool), cores_used(pool)], strict=True))
-    with database.writing():
+    with db.writing():
         changes = {}
         for seconds, step in SPANS.values():
             at = int(now // step * step)
@@ -77,11 +77,11 @@ def _take(now: float, pool: AttachedPool | None) -> None:
             else:
                 sample = Sample(pool=pool, step=step, at=at)
                 create([sample])
-                database.delete(Sample.objects.filter(pool=pool, step=step, at__lt=now - seconds))
+                db.delete(Sample.objects.filter(pool=pool, step=step, at__lt=now - seconds))
             looks, means = sample.looks + 1, {name: getattr(sample, name) for name in MEASURES}
             means = {name: mean + ((look[name] or 0) - mean) / looks for name, mean in means.items()}
             changes[sample.id] = means | {"looks": looks}
-        database.update(Sample, changes)
+        db.update(Sample, changes)
 
 
 def over(span: Span, now: float, pool: AttachedPool | None = None) -> list[tuple[float, ...]]:

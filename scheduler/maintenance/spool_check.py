@@ -20,14 +20,15 @@ from django.db import connection
 from django.db.models import Subquery
 from msgspec.structs import replace
 
-from scheduler import database, identity
-from scheduler.database import sequences
-from scheduler.errors import Conflict
+from caraway.errors import Conflict
+from scheduler import db
+from scheduler.config import identity
+from scheduler.db import sequences
+from scheduler.db.prepared import Prepared
 from scheduler.files import spool, spool_mark
 from scheduler.files.spool_mark import Location, SpoolMark
+from scheduler.maintenance import standby
 from scheduler.models import Event, KeptOutputs, PoolState, Submission, Upload
-from scheduler.prepared import Prepared
-from scheduler.upkeep import standby
 
 log = logging.getLogger(__name__)
 
@@ -133,7 +134,7 @@ def _newest_folder(area: str, version: tuple[int, int]) -> int:
 
 def pair() -> None:
     """Once the tables are up to date: verify, give both their identity, and finish a restore."""
-    with database.writing():
+    with db.writing():
         verify(thorough=False)
         if not (mark := spool_mark.read()):
             _set_aside_unknown()
@@ -190,7 +191,7 @@ def _is_a_copy(pool: str, before: Location, here: Location) -> bool:
 
 def accept() -> None:
     """Go on with a database that is Uncertain, as with a restored one."""
-    with database.writing():
+    with db.writing():
         mark = spool_mark.read() or SpoolMark()
         pool = identity.pool_id()
         _set_aside_unknown()

@@ -14,12 +14,12 @@ from datetime import datetime
 from django.db.models import Q
 from django.utils import timezone
 
-from scheduler import database, signals
-from scheduler.database import sequences
-from scheduler.errors import Conflict
+from caraway.errors import Conflict
+from caraway.protocol.hold_codes import HoldCode
+from scheduler import db, signals
+from scheduler.db import sequences
 from scheduler.jobs import lifecycle
 from scheduler.jobs.ads import JobAd
-from scheduler.jobs.holds import HoldCode
 from scheduler.jobs.ledger import Ledger, ledger, with_clusters
 from scheduler.models import (
     Errand,
@@ -65,7 +65,7 @@ def notice() -> str:
 
 def begin(what: str, taken_at: float | None = None, ids_seen: int = 0) -> None:
     """`what` is a sentence that lacks only its date. The original is known to have given out `ids_seen`."""
-    with database.writing():
+    with db.writing():
         state, now = PoolState.load(), time.time()
         taken_at = taken_at or state.listening_at or now
         when = datetime.fromtimestamp(taken_at, timezone.get_default_timezone())
@@ -121,7 +121,7 @@ def _may_have_been_released() -> JobQuerySet:
         return liftable
     watched = with_clusters(liftable.filter(has_policy=True))
     keys = [job.id for job in watched if JobAd(job).get("periodicrelease", "false") != "false"]
-    return Job.objects.filter(id__in=database.listed(keys))
+    return Job.objects.filter(id__in=db.listed(keys))
 
 
 def held_jobs() -> JobQuerySet:
@@ -130,7 +130,7 @@ def held_jobs() -> JobQuerySet:
 
 def _change_all(jobs: JobQuerySet, actor: str, change: Callable[[Ledger, Job], None]) -> None:
     """Call as the writer."""
-    for keys in database.chunks(list(jobs.values_list("id", flat=True)), _CHUNK):
+    for keys in db.chunks(list(jobs.values_list("id", flat=True)), _CHUNK):
         with ledger(actor) as book:
             for job in book.load_one_of_each(keys):
                 change(book, job)
@@ -138,7 +138,7 @@ def _change_all(jobs: JobQuerySet, actor: str, change: Callable[[Ledger, Job], N
 
 def take_over(actor: str, release: bool) -> str:
     """Make this copy the pool, and say what follows. `release`: the original ran nothing after the copy."""
-    with database.writing():
+    with db.writing():
         if not PoolState.objects.exclude(standby_reason="").update(standby_reason=""):
             raise Conflict("This is the pool already, and not a copy of it.")
         if release:

@@ -7,9 +7,9 @@ from collections import deque
 
 from django.db.models import Count, Exists, F, Max, Min, OuterRef, Q, QuerySet, Sum
 
-from scheduler import database
+from scheduler import db
+from scheduler.db.prepared import Prepared, exists
 from scheduler.models import Histogram, Run
-from scheduler.prepared import Prepared, exists
 
 WAITS = "job waits"
 TASK_BOUNDS = (0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 60)
@@ -58,7 +58,7 @@ def save_noted() -> None:
 
 def count_waits() -> None:
     """Add the time from submission to first slot of each job that has had one since the last call."""
-    with database.one_at_a_time("waits"):
+    with db.one_at_a_time("waits"):
         row = _histogram(WAITS)
         while _any_run_after(row.counted_through):
             fresh = Run.objects.filter(id__gt=row.counted_through).order_by("id")
@@ -79,5 +79,5 @@ def count_waits() -> None:
             )
             row.counted_through, row.latest_at = last, time.time()
             within = {bound: found[f"within{n}"] for n, bound in enumerate(WAIT_BOUNDS)}
-            with database.writing():
+            with db.writing():
                 _add(row, within, found["count"], found["seconds"])

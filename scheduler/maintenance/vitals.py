@@ -11,9 +11,11 @@ import time
 from django import db
 from django.db.models import QuerySet
 
-from scheduler import __version__, clock, database
+from caraway import clock
+from scheduler import __version__, clock_steps
+from scheduler import db as database
+from scheduler.maintenance import timings
 from scheduler.models import ServerProcess
-from scheduler.upkeep import clock_steps, timings
 
 log = logging.getLogger(__name__)
 

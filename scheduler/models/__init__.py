@@ -24,7 +24,7 @@ from scheduler.models.grid import Keyring, Launch
 from scheduler.models.jobs import Job, Shape, State
 from scheduler.models.machines import Machine, Slot
 from scheduler.models.negotiation import Drain, NegotiationCycle, Reservation, Submitter
-from scheduler.models.notices import Notice, Watch, Webhook
+from scheduler.models.notifications import Notice, Watch, Webhook
 from scheduler.models.pool import PoolState
 from scheduler.models.runs import Run
 from scheduler.models.samples import Sample

@@ -1,4 +1,4 @@
-"""What the pool knows of its servers' clocks. See scheduler/upkeep/clock_steps.py."""
+"""What the pool knows of its servers' clocks. See scheduler/clock_steps.py."""
 
 from django.db import models
 

@@ -10,8 +10,8 @@ from django.core.validators import RegexValidator
 from django.db import models
 from django.db.models.functions import Lower
 
-from scheduler.language.config_file import parse_text
-from scheduler.language.old_strings import from_old
+from caraway.language.config_file import parse_text
+from caraway.language.old_strings import from_old
 from scheduler.models.machines import Machine
 
 _WORD = RegexValidator(r"(?a)^\w+\Z", "A name is made of letters, digits and _.")

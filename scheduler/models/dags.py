@@ -8,7 +8,7 @@ import msgspec
 from django.db import models
 from django.db.models import Q
 
-from scheduler.language.dag.workflow import Options, Work
+from caraway.language.dag.workflow import Options, Work
 from scheduler.models.accounts import User
 from scheduler.models.submissions import Cluster, Submission
 
@@ -72,10 +72,10 @@ class Dag(models.Model):
     class Meta:
         verbose_name = "DAG"
         indexes = [
-            # scheduler/dags/advancing.py
+            # scheduler/dags/engine.py
             models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="dag_due"),
             models.Index(fields=["phase"], condition=Q(ended_at=None), name="dag_unfinished"),
-            # console/common/attention.py
+            # console/overview/attention.py
             models.Index(fields=["ended_at"], condition=Q(exit_code__gt=0), name="dag_failed"),
         ]
 
@@ -144,10 +144,10 @@ class Node(models.Model):
 
     class Meta:
         indexes = [
-            # scheduler/dags/starting.py, and the page
+            # scheduler/dags/dispatch.py, and the page
             models.Index(fields=["dag", "state", "category", "-priority", "id"], name="node_by_state"),
             models.Index(fields=["dag", "layer", "state", "kind"], name="node_by_layer"),
-            # scheduler/dags/advancing.py
+            # scheduler/dags/engine.py
             models.Index(fields=["dag", "id"], condition=Q(stale=True), name="node_stale"),
             models.Index(fields=["dag", "errand"], condition=Q(errand__isnull=False), name="node_on_errand"),
         ]

@@ -45,7 +45,7 @@ class Event(models.Model):
         indexes = [
             # A job's story starts with its cluster's submit event
             models.Index(fields=["cluster"], condition=Q(job=None), name="event_of_cluster"),
-            # scheduler/machines/user_logs.py
+            # scheduler/execution/user_logs.py
             models.Index(
                 fields=["logged_by", "id"], condition=Q(logged_by__isnull=False), name="event_to_log"
             ),

@@ -1,4 +1,4 @@
-"""Jobs that run elsewhere, and the keys that it takes. Only scheduler/grid writes these."""
+"""Jobs that run elsewhere, and the keys that it takes. Only scheduler/remote writes these."""
 
 from __future__ import annotations
 

@@ -7,8 +7,8 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models import Q
 from django.db.models.lookups import Exact, LessThan
 
-from scheduler.database import Loose
-from scheduler.language.submitters import SubmitterName
+from caraway.language.submitters import SubmitterName
+from scheduler.db import Loose
 from scheduler.models.accounts import User
 from scheduler.models.submissions import Cluster, Submission
 
@@ -204,7 +204,7 @@ class Job(models.Model):
             models.Index(fields=["state", "id"], condition=_LINGERING, name="job_lingering"),
             # The jobs of runs that are told to stop, and the database's check as history's runs are deleted
             models.Index(fields=["run"], condition=Q(run__isnull=False), name="job_by_run"),
-            # Causes of holds, and failures: console/common/attention.py and console/common/jobs/filters.py
+            # Causes of holds, and failures: console/overview/attention.py and console/jobs/filters.py
             models.Index(
                 fields=["hold_code", "hold_subcode", "owner", "id"],
                 condition=Q(hold_code__isnull=False),

@@ -9,7 +9,7 @@ import msgspec
 from django.core.validators import RegexValidator
 from django.db import models
 
-from scheduler import protocol
+from caraway import protocol
 
 
 class MachineQuerySet(models.QuerySet["Machine"]):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from django.db import models
 
-from scheduler.language.submitters import SubmitterName
+from caraway.language.submitters import SubmitterName
 from scheduler.models.runs import Run
 
 

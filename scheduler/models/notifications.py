@@ -59,7 +59,7 @@ class Notice(models.Model):
     delivered_at = models.FloatField(null=True, blank=True)
 
     class Meta:
-        # scheduler/notices/delivery.py
+        # scheduler/notifications/delivery.py
         indexes = [models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="notice_due")]
 
     def __str__(self) -> str:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from django.db import models
 from django.db.models import Q
 
-from scheduler.language.submitters import SubmitterName
-from scheduler.protocol import Ending
+from caraway.language.submitters import SubmitterName
+from caraway.protocol import Ending
 
 
 class RunQuerySet(models.QuerySet["Run"]):
@@ -83,7 +83,7 @@ class Run(models.Model):
     )
     transfer_error = models.TextField(blank=True, help_text="Why its files are not moving, while it is open.")
 
-    # For a run that failed: see scheduler/machines/blame.py
+    # For a run that failed: see scheduler/execution/blame.py
     doubted = models.BooleanField(default=False, help_text="It is not yet known whose fault that was.")
     excused = models.BooleanField(default=False, help_text="Its job was requeued at no cost.")
     failure = models.JSONField(null=True, blank=True, help_text="Why it could not start, if it was doubted.")
@@ -93,7 +93,7 @@ class Run(models.Model):
     class Meta:
         indexes = [
             models.Index(fields=["ended_at"], condition=Q(ended_at__isnull=False), name="run_by_end"),
-            # scheduler/negotiation/review.py
+            # scheduler/negotiation/blame/review.py
             models.Index(fields=["id"], condition=Q(doubted=True), name="run_doubted"),
         ]
         constraints = [

@@ -7,7 +7,7 @@ from functools import cached_property
 from django.db import models
 from django.db.models import Q
 
-from scheduler.language.values import Ad, lowered
+from caraway.language.values import Ad, lowered
 from scheduler.models.accounts import User
 
 TOTALS = ("idle", "running", "suspended", "held", "completed", "removed")
@@ -65,7 +65,7 @@ class Submission(models.Model):
         indexes = [
             models.Index(fields=["id"], condition=Q(finished_at=None), name="submission_unfinished"),
             models.Index(fields=["id"], condition=Q(failed__gt=0), name="submission_failed"),
-            # The pool filter: scheduler/grid/mirror/places.py
+            # The pool filter: scheduler/remote/attached/filters.py
             models.Index(fields=["pool", "id"], condition=Q(pool__isnull=False), name="submission_mirrored"),
         ]
         constraints = [
@@ -97,7 +97,7 @@ class Submission(models.Model):
 class Universe(models.IntegerChoices):
     VANILLA = 5
     SCHEDULER = 7  # a DAG's controller: it has no process, and the totals omit it
-    GRID = 9  # it runs elsewhere: see scheduler/grid
+    GRID = 9  # it runs elsewhere: see scheduler/remote
     LOCAL = 12
 
 
@@ -136,9 +136,9 @@ class Cluster(models.Model):
         indexes = [
             models.Index(fields=["id"], condition=Q(published=False), name="cluster_hidden"),
             models.Index(fields=["id"], condition=Q(throttled=True), name="cluster_throttled"),
-            # scheduler/upkeep/environments.py
+            # scheduler/submit/environments.py
             models.Index(fields=["id"], condition=Q(keeps_environment=True), name="cluster_with_environment"),
-            models.Index(fields=["created_at"], name="cluster_by_time"),  # console/common/jobs/filters.py
+            models.Index(fields=["created_at"], name="cluster_by_time"),  # console/jobs/filters.py
         ]
 
     def __str__(self) -> str:

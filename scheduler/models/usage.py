@@ -1,4 +1,4 @@
-"""Usage over time. It outlives the runs that it is summed from: see scheduler/usage.py."""
+"""Usage over time. It outlives the runs that it is summed from: see scheduler/accounts/usage.py."""
 
 from __future__ import annotations
 

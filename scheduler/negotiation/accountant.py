@@ -10,15 +10,16 @@ from dataclasses import dataclass
 from django.db.models import Count, F, Sum, Value
 from django.db.models.functions import Coalesce, Greatest
 
-from scheduler import access, database, signals
-from scheduler.configuration import Knobs, knobs
-from scheduler.jobs.charging import listed_groups
-from scheduler.language.submitters import GroupNames, SubmitterName
+from caraway.language.submitters import GroupNames, SubmitterName
+from scheduler import db, signals
+from scheduler.accounts import access
+from scheduler.accounts.charges import listed_groups
+from scheduler.config import Knobs, knobs
+from scheduler.db.prepared import Prepared, create, exists
 from scheduler.models import AccountingGroup, PoolState, Run, Submitter, User, UserPriority
-from scheduler.negotiation.planning import snapshot
-from scheduler.negotiation.planning.priority import decayed
-from scheduler.negotiation.planning.snapshot import BEST_PRIORITY, ROOT
-from scheduler.prepared import Prepared, create, exists
+from scheduler.negotiation.planner import snapshot
+from scheduler.negotiation.planner.priority import decayed
+from scheduler.negotiation.planner.snapshot import BEST_PRIORITY, ROOT
 
 CHARGE_SECONDS = 1
 
@@ -44,7 +45,7 @@ def charge_usage(state: PoolState, settings: Knobs) -> None:
     if not used:
         return
     half_life = settings.number("PRIORITY_HALFLIFE")
-    with database.writing():
+    with db.writing():
         if PoolState.load().accounted_at != since:  # the clock was set meanwhile
             return
         rows = {name: row for name, row in _past(used).items() if name in used}
@@ -65,7 +66,7 @@ def charge_usage(state: PoolState, settings: Knobs) -> None:
                 "accounted_at": now,
                 "weighted_seconds": row.weighted_seconds + used[row.name],
             }
-        database.update(Submitter, changes)
+        db.update(Submitter, changes)
         PoolState.objects.update(accounted_at=now)
 
 
@@ -175,7 +176,7 @@ def set_real_priority(by: User, name: str, real: float) -> None:
     access.require_admin(by)
     now = time.time()
     values = {"real_priority": max(real, BEST_PRIORITY), "accounted_at": now}
-    with database.writing():
+    with db.writing():
         group, user = submitters_named([name])[name]
         Submitter.objects.update_or_create(values, values | {"first_used_at": now}, group=group, user=user)
         signals.wake(signals.NEGOTIATE)
@@ -184,7 +185,7 @@ def set_real_priority(by: User, name: str, real: float) -> None:
 def reset_usage(by: User, name: str | None = None) -> None:
     """Forget one submitter's past usage, or everyone's."""
     access.require_admin(by)
-    with database.writing():
+    with db.writing():
         rows = Submitter.objects.all()
         if name is not None:
             group, user = submitters_named([name])[name]

@@ -8,16 +8,16 @@ import time
 from collections.abc import Iterable
 from typing import Any
 
-from scheduler import database
+from caraway.language import classads
+from caraway.language.values import Ad
+from scheduler import db
+from scheduler.accounts.charges import asked_by
+from scheduler.db.prepared import create
+from scheduler.execution import prefetch
 from scheduler.jobs.ads import DERIVED, JobAd
-from scheduler.jobs.charging import asked_by
 from scheduler.jobs.ledger import with_clusters
-from scheduler.language import classads
-from scheduler.language.values import Ad
-from scheduler.machines import lines
 from scheduler.models import Cluster, Job, PoolState, Shape
 from scheduler.models.submissions import UNMATCHED, Universe
-from scheduler.prepared import create
 
 CHUNK = 2000
 _ALWAYS = frozenset(
@@ -111,13 +111,13 @@ def set_significant(names: Iterable[str]) -> None:
     wanted = set(names) - _ALWAYS - {"currenttime"}
     if wanted <= set(PoolState.load().significant):
         return
-    with database.writing():
+    with db.writing():
         state = PoolState.load()
         state.significant = sorted(wanted.union(state.significant))
         state.save(update_fields=["significant"])
         Job.objects.filter(shape__isnull=False).update(shape=None)
         Shape.objects.filter(handover_until__gt=0).update(handover_until=0)
-        lines.recall_all()
+        prefetch.recall_all()
 
 
 def shape_waiting_jobs(seconds: float = 0.5) -> bool:
@@ -133,11 +133,11 @@ def shape_waiting_jobs(seconds: float = 0.5) -> bool:
             return False
         shaper = Shaper()
         shapes = {job.id: (job.version, shaper.shape_of(job)) for job in jobs}
-        with database.writing():
+        with db.writing():
             if shaper.save():
                 versions = Job.objects.filter(id__in=shapes).values_list("id", "version")
                 unchanged = [key for key, version in versions if version == shapes[key][0]]
-                database.update(Job, {key: {"shape_id": shapes[key][1].id} for key in unchanged})
+                db.update(Job, {key: {"shape_id": shapes[key][1].id} for key in unchanged})
         if len(jobs) < CHUNK:
             return False
         if time.monotonic() > ends:

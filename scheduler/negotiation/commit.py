@@ -10,16 +10,16 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby, islice
 
-from scheduler import database, signals
+from caraway.protocol.hold_codes import HoldCode
+from scheduler import db, signals
+from scheduler.db.prepared import Prepared
+from scheduler.execution.placement import next_jobs, place
 from scheduler.jobs import lifecycle
-from scheduler.jobs.holds import HoldCode
 from scheduler.jobs.ledger import Ledger, ledger
-from scheduler.machines.placement import next_jobs, place
 from scheduler.models import Machine, Run, Slot
-from scheduler.negotiation.loading import Site
-from scheduler.negotiation.planning.plan import Eviction, Match
-from scheduler.negotiation.planning.snapshot import Shape, Snapshot
-from scheduler.prepared import Prepared
+from scheduler.negotiation.planner.plan import Eviction, Match
+from scheduler.negotiation.planner.snapshot import Shape, Snapshot
+from scheduler.negotiation.snapshots import Site
 
 ACTOR = "negotiator"
 CHUNK = 500
@@ -99,20 +99,20 @@ def in_chunks(matches: Sequence[Match]) -> list[list[Match]]:
     by_shape = defaultdict(list)
     for match in matches:
         by_shape[match.shape].append(match)
-    return list(database.chunks((match for each in by_shape.values() for match in each), CHUNK))
+    return list(db.chunks((match for each in by_shape.values() for match in each), CHUNK))
 
 
 def recharge(shapes: Sequence[Shape]) -> None:
     """Charge these shapes' runs to their present submitters, which hand-overs then copy."""
     for shape in shapes:
         group, user = shape.submitter
-        with database.writing():
+        with db.writing():
             Run.objects.unended().filter(shape=shape.id).update(group=group, user=user)
 
 
 def evict(evictions: Sequence[Eviction]) -> int:
     evicted = 0
-    for chunk in database.chunks(evictions, CHUNK):
+    for chunk in db.chunks(evictions, CHUNK):
         reasons = {eviction.run: eviction.reason for eviction in chunk}
         with ledger(ACTOR) as book:
             for job, run in book.load_runs(Run.objects.filter(id__in=reasons)):

@@ -6,21 +6,21 @@ import time
 
 from django.db.models import Exists
 
-from scheduler import database, signals
-from scheduler.configuration import Knobs, knobs
-from scheduler.jobs import shapes
+from scheduler import db, signals
+from scheduler.config import Knobs, knobs
+from scheduler.db.prepared import exists
 from scheduler.jobs.ledger import ledger
 from scheduler.models import Drain, Job, PoolState, Reservation, Run
-from scheduler.negotiation import commit, draining, review
-from scheduler.negotiation.accounting import charge_usage
-from scheduler.negotiation.loading import Queue, Site, assemble, load_queue, load_site, mischarged
+from scheduler.negotiation import auto_clusters, commit, drains
+from scheduler.negotiation.accountant import charge_usage
+from scheduler.negotiation.blame import review
 from scheduler.negotiation.local import start_local
 from scheduler.negotiation.outcome import Outcome
-from scheduler.negotiation.planning.plan import Plan
-from scheduler.negotiation.planning.planner import negotiate
-from scheduler.negotiation.planning.snapshot import Snapshot
+from scheduler.negotiation.planner.cycle import negotiate
+from scheduler.negotiation.planner.plan import Plan
+from scheduler.negotiation.planner.snapshot import Snapshot
 from scheduler.negotiation.rules import load_policy
-from scheduler.prepared import exists
+from scheduler.negotiation.snapshots import Queue, Site, assemble, load_queue, load_site, mischarged
 
 PERMIT_INTERVALS = 4
 """A hand-over permit lasts so many of NEGOTIATOR_INTERVAL, and is renewed halfway."""
@@ -28,17 +28,17 @@ PERMIT_INTERVALS = 4
 
 def run_cycle() -> int:
     """Returns the number of jobs that it started."""
-    with database.one_at_a_time("negotiation"):
+    with db.one_at_a_time("negotiation"):
         review.review()
         settings, state, now = knobs(), PoolState.load(), time.time()
         charge_usage(state, settings)
         if not (_any_to_plan() or _any_unshaped(now)):
             return 0
         if _any_resuming():
-            draining.resume_emptied()
+            drains.resume_emptied()
         site, policy = load_site(), load_policy(settings)
-        shapes.set_significant(site.refers_to(policy))
-        if _any_unshaped(time.time()) and shapes.shape_waiting_jobs():
+        auto_clusters.set_significant(site.refers_to(policy))
+        if _any_unshaped(time.time()) and auto_clusters.shape_waiting_jobs():
             signals.wake(signals.NEGOTIATE)
         queue = load_queue(site.running_shapes)
         commit.recharge(mischarged(site, queue))

@@ -6,12 +6,13 @@ import time
 
 from django.db.models import Exists, OuterRef
 
-from scheduler import access, database, signals, waits
-from scheduler.errors import BadInput, Conflict
+from caraway.errors import BadInput, Conflict
+from scheduler import db, signals, waits
+from scheduler.accounts import access
+from scheduler.execution import faults, prefetch
+from scheduler.execution.occupancy import find_machine
 from scheduler.jobs import lifecycle
 from scheduler.jobs.ledger import Ledger
-from scheduler.machines import faults, lines
-from scheduler.machines.occupancy import find_machine
 from scheduler.models import Drain, Job, Machine, Run, User
 from scheduler.models.jobs import ACTIVE
 
@@ -31,7 +32,7 @@ def turn_off(by: User, name: str, pace: str = Pace.GRACEFUL, reason: str = "") -
 
 def cancel_drain(by: User, name: str) -> Machine:
     access.require_operator(by)
-    with database.writing():
+    with db.writing():
         machine = _find(name)
         if machine.mode == Mode.DRAINING:
             return _open(machine)
@@ -41,7 +42,7 @@ def cancel_drain(by: User, name: str) -> Machine:
 def turn_on(by: User, name: str) -> Machine:
     """The machine takes jobs again, whether it was off, draining or set aside."""
     access.require_operator(by)
-    with database.writing():
+    with db.writing():
         machine = _find(name)
         faults.lift(machine, faults.faults_of(machine))
         return _open(machine)
@@ -51,7 +52,7 @@ def resume_emptied() -> None:
     busy = Run.objects.open().filter(machine=OuterRef("id"), slot__isnull=False)
     emptied = Machine.objects.filter(~Exists(busy), drain__resume=True)
     if emptied.exists():
-        with database.writing():
+        with db.writing():
             for machine in emptied:
                 _open(machine)
 
@@ -64,7 +65,7 @@ def _find(name: str) -> Machine:
 def _set_mode(machine: Machine, mode: str) -> None:
     machine.mode = mode
     machine.save(update_fields=["mode"])
-    lines.recall_all(machine=machine)
+    prefetch.recall_all(machine=machine)
     signals.announce(signals.MACHINES)
     signals.wake(signals.NEGOTIATE)
 
@@ -108,4 +109,4 @@ def _close(by: User, name: str, mode: str, pace: str, reason: str, resume: bool)
                 book.change_run(run, order=Run.Order.STOP.value)
         return machine
 
-    return lines.out_of_line(by.username, to_evict, close)
+    return prefetch.out_of_line(by.username, to_evict, close)

@@ -6,12 +6,12 @@ import time
 from collections import defaultdict
 from dataclasses import dataclass
 
-from scheduler.language.submitters import SubmitterName
+from caraway.language.submitters import SubmitterName
 from scheduler.models import Run
-from scheduler.negotiation.loading import load_snapshot
-from scheduler.negotiation.planning.snapshot import ROOT
-from scheduler.negotiation.planning.table import Table
+from scheduler.negotiation.planner.snapshot import ROOT
+from scheduler.negotiation.planner.state import Table
 from scheduler.negotiation.rules import load_policy
+from scheduler.negotiation.snapshots import load_snapshot
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import time
 
+from scheduler.execution import faults
+from scheduler.execution.placement import next_jobs, place
 from scheduler.jobs.ledger import ledger
-from scheduler.machines import faults
-from scheduler.machines.placement import next_jobs, place
 from scheduler.models import Machine, Run
 from scheduler.negotiation.commit import ACTOR
-from scheduler.negotiation.planning.plan import Cause, Refusal
-from scheduler.negotiation.planning.snapshot import Shape
+from scheduler.negotiation.planner.plan import Cause, Refusal
+from scheduler.negotiation.planner.snapshot import Shape
 
 MOST_A_MACHINE = 200
 

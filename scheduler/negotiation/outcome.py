@@ -9,13 +9,13 @@ from typing import Any
 
 import msgspec
 
-from scheduler import database, signals
-from scheduler.machines import lines
+from scheduler import db, signals
+from scheduler.db.prepared import create
+from scheduler.execution import prefetch
 from scheduler.models import NegotiationCycle, Reservation, Shape
-from scheduler.negotiation.loading import Queue
-from scheduler.negotiation.planning.plan import Plan
-from scheduler.negotiation.planning.snapshot import Snapshot
-from scheduler.prepared import create
+from scheduler.negotiation.planner.plan import Plan
+from scheduler.negotiation.planner.snapshot import Snapshot
+from scheduler.negotiation.snapshots import Queue
 
 CYCLES = "cycles"
 """The topic that is announced when a cycle has been recorded."""
@@ -37,7 +37,7 @@ class Outcome:
         for key, row in queue.rows.items():
             columns: dict[str, Any] = {}
             if (refusal := plan.refusals.get(key)) and _plain(refusal) != row.refusal:
-                columns["refusal"] = database.as_json(refusal)
+                columns["refusal"] = db.as_json(refusal)
                 self._refusals_differ = True
             left = row.handover_until - snapshot.now
             terms = _plain(plan.permits.get(key))
@@ -47,7 +47,7 @@ class Outcome:
             if terms:
                 if changed or left < permit_seconds / 2:
                     columns["handover_until"] = snapshot.now + permit_seconds
-                    columns["handover_terms"] = database.as_json(terms)
+                    columns["handover_terms"] = db.as_json(terms)
             elif left > 0:
                 columns["handover_until"] = 0
             if columns:
@@ -65,9 +65,9 @@ class Outcome:
 
     def store(self) -> None:
         """Call as the writer."""
-        database.update(Shape, self._shapes)
+        db.update(Shape, self._shapes)
         if self._withdrawn:
-            lines.recall_all(shape__in=database.listed(self._withdrawn))
+            prefetch.recall_all(shape__in=db.listed(self._withdrawn))
         if self._refusals_differ:
             signals.announce(signals.JOBS)
         if self._reservations_differ:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from scheduler.configuration import Knobs, knobs
-from scheduler.configuration.catalogue import DEFAULTS
+from scheduler.config import Knobs, knobs
+from scheduler.config.catalogue import DEFAULTS
+from scheduler.db.prepared import Prepared
 from scheduler.models import AccountingGroup, ConcurrencyLimit
-from scheduler.negotiation.planning.snapshot import ROOT, Group, Policy
-from scheduler.prepared import Prepared
+from scheduler.negotiation.planner.snapshot import ROOT, Group, Policy
 
 _limits = Prepared(lambda: ConcurrencyLimit.objects.values_list("name", "size", "is_set_default"))
 

@@ -12,16 +12,18 @@ from typing import Any
 
 from django.db.models import Count, Max, Min
 
-from scheduler import access, models
-from scheduler.configuration import Knobs, knobs
-from scheduler.language import classads
-from scheduler.language.submitters import GroupNames, SubmitterName
-from scheduler.language.values import literal, lowered
-from scheduler.machines import faults
+from caraway.language import classads
+from caraway.language.submitters import GroupNames, SubmitterName
+from caraway.language.values import literal, lowered
+from scheduler import models
+from scheduler.accounts import access
+from scheduler.config import Knobs, knobs
+from scheduler.db.prepared import Prepared, by_id
+from scheduler.execution import faults
 from scheduler.models.jobs import PROCS_PER_CLUSTER
-from scheduler.negotiation.accounting import load_submitters
-from scheduler.negotiation.planning.preemption import FACTS
-from scheduler.negotiation.planning.snapshot import (
+from scheduler.negotiation.accountant import load_submitters
+from scheduler.negotiation.planner.preemption import FACTS
+from scheduler.negotiation.planner.snapshot import (
     Availability,
     Batch,
     Policy,
@@ -32,7 +34,6 @@ from scheduler.negotiation.planning.snapshot import (
     Snapshot,
 )
 from scheduler.negotiation.rules import groups_of, load_policy
-from scheduler.prepared import Prepared, by_id
 
 _RUN_COLUMNS = (
     "slot", "cpus", "memory_mb", "disk_kb", "resources", "job__priority", "job", "order", "id", "shape",

@@ -10,14 +10,13 @@ from functools import partial
 from django.conf import settings
 from django.db.models import Min, QuerySet
 
-from scheduler import background, signals
-from scheduler.database import one_at_a_time, writing
-from scheduler.errors import CarawayError, Conflict
+from caraway.errors import CarawayError, Conflict
+from scheduler import background, clock_steps, signals
+from scheduler.db import one_at_a_time, writing
+from scheduler.db.prepared import exists
 from scheduler.models import Notice, User
-from scheduler.notices import mail, noticing, webhooks
-from scheduler.notices.summary import Summary
-from scheduler.prepared import exists
-from scheduler.upkeep import clock_steps
+from scheduler.notifications import mail, triggers, webhooks
+from scheduler.notifications.summary import Summary
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +34,7 @@ def _due(now: float) -> QuerySet[Notice]:
     return Notice.objects.filter(due_at__lte=now)
 
 
-_any_due, _any_news = exists(_due), exists(noticing.with_news)
+_any_due, _any_news = exists(_due), exists(triggers.with_news)
 
 
 def has_work() -> bool:
@@ -45,7 +44,7 @@ def has_work() -> bool:
 def send_all(start: background.Start = background.here) -> None:
     """Mail and each user's webhook have a sender of their own, so that a slow one holds up no other."""
     with one_at_a_time("notices"):
-        noticing.look()
+        triggers.look()
     due = _due(time.time())
     if due.filter(route=Notice.Route.MAIL).exists():
         start("mail", partial(_send, "mail", route=Notice.Route.MAIL))

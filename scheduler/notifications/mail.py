@@ -16,10 +16,10 @@ from django.core.mail.backends import smtp
 from django.core.mail.backends.base import BaseEmailBackend
 from django.core.mail.message import sanitize_address
 
-from scheduler.errors import CarawayError
+from caraway.errors import CarawayError
+from scheduler.maintenance import standby
 from scheduler.models import Notice
-from scheduler.notices.summary import Summary, one_line
-from scheduler.upkeep import standby
+from scheduler.notifications.summary import Summary, one_line
 
 _OUTAGE = "mail:outage"
 

@@ -10,9 +10,9 @@ from django.conf import settings
 from django.db.models import Count, Min, QuerySet
 from msgspec import Struct
 
-from scheduler.dags import overview, retrying
+from caraway.protocol.hold_codes import HoldCode
+from scheduler.dags import overview, rescue
 from scheduler.dags.results import ending, outcome_of
-from scheduler.jobs.holds import HoldCode
 from scheduler.models import Dag, Job, Node, State, Submission
 from scheduler.models.jobs import job_label
 
@@ -50,7 +50,7 @@ def unwanted_holds(submission: Submission) -> QuerySet[Job]:
 
 
 def of(submission: Submission) -> Summary:
-    dag = retrying.latest_run(submission)
+    dag = rescue.latest_run(submission)
     outcome = _outcome(submission, dag) if submission.finished_at else None
     counts = submission.totals | {
         "completed": submission.completed - submission.failed,

@@ -6,9 +6,9 @@ import time
 
 from django.db.models import Q, QuerySet
 
-from scheduler.database import writing
+from scheduler.db import writing
 from scheduler.models import Notice, Watch, Webhook
-from scheduler.notices import summary
+from scheduler.notifications import summary
 
 BATCH = 100
 HOLD_SECONDS = 5  # a hold that a rule lifts sooner needs nobody

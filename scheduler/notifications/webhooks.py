@@ -14,11 +14,11 @@ from urllib.parse import SplitResult, urlsplit
 from django.http.request import split_domain_port
 from django.utils.http import is_same_domain
 
+from caraway.errors import BadInput, CarawayError, NotFound
+from caraway.language.strings import words
 from scheduler import __version__
-from scheduler.configuration import knobs
-from scheduler.database import as_json, writing
-from scheduler.errors import BadInput, CarawayError, NotFound
-from scheduler.language.strings import words
+from scheduler.config import knobs
+from scheduler.db import as_json, writing
 from scheduler.models import Notice, User, Webhook
 
 MAX_URL = 2000

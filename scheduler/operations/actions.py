@@ -9,20 +9,22 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import partial
 
-from scheduler import access, waits
-from scheduler.database import chunks
-from scheduler.errors import NOT_YOURS, BadInput, Conflict
-from scheduler.grid.mirror import calls
-from scheduler.jobs import editing, lifecycle, queries
-from scheduler.jobs.holds import HoldCode
+from caraway.errors import NOT_YOURS, BadInput, Conflict
+from caraway.language.values import Ad
+from caraway.protocol.hold_codes import HoldCode
+from scheduler import waits
+from scheduler.accounts import access
+from scheduler.db import chunks
+from scheduler.db.prepared import by_id
+from scheduler.execution.prefetch import out_of_line
+from scheduler.jobs import edits as editing
+from scheduler.jobs import lifecycle, queries
 from scheduler.jobs.ledger import Ledger
 from scheduler.jobs.selection import Selection, candidates, find_job
-from scheduler.language.values import Ad
-from scheduler.machines.lines import out_of_line
 from scheduler.models import Job, State, User
 from scheduler.models.jobs import FIRST_MIRRORED_KEY
 from scheduler.policy.rules import MAX_REASON
-from scheduler.prepared import by_id
+from scheduler.remote.attached import calls
 
 CHUNK = 2000  # jobs in one transaction
 _EDITED_AT_ONCE = 2_000_000  # characters that one transaction sets, over all its jobs

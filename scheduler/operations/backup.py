@@ -23,11 +23,11 @@ from django.db import connection, models
 from django.db.migrations.loader import MigrationLoader
 from django.db.models import Max
 
-from scheduler import __version__, database
-from scheduler.errors import Conflict
+from caraway.errors import Conflict
+from caraway.transfer.writer import DRAFT
+from scheduler import __version__, db
 from scheduler.files import spool
-from scheduler.transfer.landing import DRAFT
-from scheduler.upkeep import pairing
+from scheduler.maintenance import spool_check
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -48,9 +48,9 @@ def tables_after(migrations: Migrations) -> dict[str, type[models.Model]]:
 
 def write(file: IO[bytes], secrets: Mapping[str, bytes]) -> dict[str, int]:
     """Safe while the pool runs: the tables are of one moment, and the spool is read after them."""
-    pairing.verify()
+    spool_check.verify()
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        with database.one_moment():
+        with db.one_moment():
             loader = MigrationLoader(connection)
             migrations = sorted(loader.applied_migrations)
             if unknown := set(migrations) - loader.graph.nodes.keys():
@@ -58,7 +58,7 @@ def write(file: IO[bytes], secrets: Mapping[str, bytes]) -> dict[str, int]:
             if not migrations:
                 raise Conflict("There is no pool here to back up. Check CARAWAY_HOME or DATABASE_URL.")
             tables = tables_after(migrations)
-            pairing.require_spooled_files()
+            spool_check.require_spooled_files()
             rows = {name: _write_table(archive, name, model) for name, model in tables.items()}
             newest = {
                 area: tables[name]._default_manager.aggregate(last=Max("id"))["last"] or 0
@@ -77,7 +77,7 @@ def _write_table(archive: zipfile.ZipFile, name: str, model: type[models.Model])
     encode = json.JSONEncoder(separators=(",", ":"), default=str).encode
     with archive.open(f"tables/{name}", "w", force_zip64=True) as file:
         file.write(f"{encode(columns)}\n".encode())
-        for chunk in database.chunks(model._default_manager.values_list(*columns).iterator(), 2000):
+        for chunk in db.chunks(model._default_manager.values_list(*columns).iterator(), 2000):
             file.write("".join(f"{encode(row)}\n" for row in chunk).encode())
             count += len(chunk)
     return count

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from django.db.models import QuerySet
 
-from scheduler import access, signals
-from scheduler.database import writing
+from scheduler import signals
+from scheduler.accounts import access
+from scheduler.db import writing
 from scheduler.models import Dag, Event, Submission, User
 
 RERUNS_SHOWN = 5

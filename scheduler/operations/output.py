@@ -9,16 +9,8 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from scheduler import access
-from scheduler.errors import BadInput, Conflict, NotFound
-from scheduler.files import errands, spool
-from scheduler.files.plans import FilePlan
-from scheduler.machines import user_logs
-from scheduler.machines.run_details import with_places
-from scheduler.machines.run_spec import file_plan
-from scheduler.models import Job, Machine, Run, Submission, User
-from scheduler.prepared import Prepared
-from scheduler.protocol import (
+from caraway.errors import BadInput, Conflict, NotFound
+from caraway.protocol import (
     STREAMS,
     Answer,
     Delivery,
@@ -29,9 +21,17 @@ from scheduler.protocol import (
     Route,
     Source,
 )
-from scheduler.transfer import gathering
-from scheduler.transfer.bundles import Entry, Item, Kind
-from scheduler.transfer.landing import remapped
+from caraway.transfer import reader
+from caraway.transfer.bundles import Entry, Item, Kind
+from caraway.transfer.writer import remapped
+from scheduler.accounts import access
+from scheduler.db.prepared import Prepared
+from scheduler.execution import user_logs
+from scheduler.execution.run_spec import file_plan
+from scheduler.files import agent_requests, spool
+from scheduler.files.plans import FilePlan
+from scheduler.jobs.run_details import with_places
+from scheduler.models import Job, Machine, Run, Submission, User
 
 LONGEST_READ = 8 << 20
 
@@ -62,7 +62,7 @@ def read(by: User, job: Job, stream: str, offset: int = 0, length: int = 65536) 
         return Piece(note=f"It is not kept: the submit description has no {command} = FILE line.")
     if run and run.ended_at is None:
         request = ReadRun(run=run.id, stream=stream, offset=offset, length=length)
-        answer, data = errands.ask(run.machine, job.owner, request)
+        answer, data = agent_requests.ask(run.machine, job.owner, request)
         if answer.errno != errno.ESRCH:  # the run has just ended, and its files have landed
             return _piece(answer, data, offset, live=True)
     return _read_landed(job, plan, _stream_place(job, plan, stream), offset, length)
@@ -102,7 +102,7 @@ def read_running(by: User, job: Job, name: str, offset: int = 0, length: int = 6
     if name not in [source.path for source in file_plan(run).outputs() or ()]:
         raise NotFound(f"{name[:200]!r} is not among the job's transfer_output_files.")
     request = ReadRun(run=run.id, path=name, offset=offset, length=min(length, LONGEST_READ))
-    return _piece(*errands.ask(run.machine, job.owner, request), offset, live=True)
+    return _piece(*agent_requests.ask(run.machine, job.owner, request), offset, live=True)
 
 
 def listing(by: User, job: Job) -> dict[str, int]:
@@ -160,14 +160,12 @@ def kept(by: User, job: Job) -> tuple[Delivery, int, Iterator[Item]]:
 
     def items() -> Iterator[Item]:
         if (folder / "files").exists():
-            yield from gathering.opened(gathering.walk(Source("files", ""), str(folder / "files")))
+            yield from reader.opened(reader.walk(Source("files", ""), str(folder / "files")))
         for stream in destination.streams:
             if not (folder / stream).exists():
                 yield Entry(Kind.STREAM, stream.encode()), ()
                 continue
-            for entry, pieces in gathering.opened(
-                gathering.walk(Source(stream, stream), str(folder / stream))
-            ):
+            for entry, pieces in reader.opened(reader.walk(Source(stream, stream), str(folder / stream))):
                 yield Entry(Kind.STREAM, entry.raw_name, entry.size), pieces
 
     return delivery, sum(spool.listing(folder).values()), items()
@@ -242,7 +240,9 @@ def _files(job: Job, plan: FilePlan) -> dict[str, tuple[str, int]]:
     paths = [_stream_place(job, plan, stream) for stream in STREAMS if plan.stream_name(stream)]
     named = [source.name for source in plan.outputs() or () if source.name] or destination.remaps
     paths += [posixpath.join(destination.folder, remapped(name, destination.remaps)) for name in named]
-    found = errands.ask(_access_point(job), job.owner, ListFiles(paths=paths))[0].files if paths else {}
+    found = (
+        agent_requests.ask(_access_point(job), job.owner, ListFiles(paths=paths))[0].files if paths else {}
+    )
     inside = posixpath.join(destination.folder, "")
     return {_label(path.removeprefix(inside)): (path, size) for path, size in found.items()}
 
@@ -259,14 +259,14 @@ def _access_point(job: Job) -> Machine:
 def _read_landed(job: Job, plan: FilePlan, place: str, offset: int, length: int) -> Piece:
     if plan.route is not Route.KEPT:
         request = ReadFile(path=place, offset=offset, length=length)
-        return _piece(*errands.ask(_access_point(job), job.owner, request, as_of=job.state), offset)
+        return _piece(*agent_requests.ask(_access_point(job), job.owner, request, as_of=job.state), offset)
     try:
-        data, size = gathering.read_range(place, offset, length)
+        data, size = reader.read_range(place, offset, length)
     except FileNotFoundError:
         return Piece(note=why_gone(job.submission))
-    return Piece(data, gathering.start_of(offset, size), size)
+    return Piece(data, reader.start_of(offset, size), size)
 
 
 def _piece(answer: Answer, data: bytes, offset: int, live: bool = False) -> Piece:
     note = answer.error and f"{answer.error[0].upper()}{answer.error[1:]}."
-    return Piece(data, gathering.start_of(offset, answer.size), answer.size, live, note)
+    return Piece(data, reader.start_of(offset, answer.size), answer.size, live, note)

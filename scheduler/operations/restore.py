@@ -19,12 +19,12 @@ from django.db import connection, models
 from django.db.migrations.executor import MigrationExecutor
 from django.db.migrations.loader import MigrationLoader
 
-from scheduler import database
-from scheduler.errors import BadInput, Conflict
+from caraway.errors import BadInput, Conflict
+from scheduler import db
 from scheduler.files import spool, spool_mark
-from scheduler.upkeep import pairing
-from scheduler.upkeep.backup import FORMAT, MANIFEST, Migrations, tables_after
-from scheduler.upkeep.vitals import MISSED_AFTER_SECONDS
+from scheduler.maintenance import spool_check
+from scheduler.maintenance.vitals import MISSED_AFTER_SECONDS
+from scheduler.operations.backup import FORMAT, MANIFEST, Migrations, tables_after
 
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, json.JSONDecodeError)
 
@@ -45,7 +45,7 @@ def restore(path: Path, keep_secrets: Callable[[dict[str, bytes]], None]) -> Non
             try:
                 spool_mark.write(spool_mark.SpoolMark(restored_from=json.loads(archive.read(MANIFEST))["at"]))
                 _fill_spool(archive)
-                with database.writing():
+                with db.writing():
                     _fill_tables(archive, tables_after(migrations))
             except BaseException:
                 for area in spool.area("").glob("*"):
@@ -55,7 +55,7 @@ def restore(path: Path, keep_secrets: Callable[[dict[str, bytes]], None]) -> Non
     except _DAMAGE as error:
         raise BadInput(f"This is not a whole backup of Caraway ({error}).", file=str(path)) from None
     call_command("migrate", verbosity=0, skip_checks=True)
-    pairing.pair()
+    spool_check.pair()
 
 
 def _migrations_of(archive: zipfile.ZipFile) -> Migrations:
@@ -112,12 +112,12 @@ def _fill_tables(archive: zipfile.ZipFile, tables: Mapping[str, type[models.Mode
                 by_name = {field.attname: field for field in model._meta.concrete_fields}
                 fields = [by_name[column] for column in json.loads(file.readline())]
                 columns, readers = [str(field.column) for field in fields], [_reader(it) for it in fields]
-                for lines in database.chunks(file, 5000):
+                for lines in db.chunks(file, 5000):
                     rows = [
                         [read(it) for read, it in zip(readers, json.loads(line), strict=True)]
                         for line in lines
                     ]
-                    database.insert(model, columns, rows)
+                    db.insert(model, columns, rows)
         for statement in connection.ops.sequence_reset_sql(no_style(), list(tables.values())):
             cursor.execute(statement)
     tables["scheduler_serverprocess"]._default_manager.all().delete()
@@ -126,7 +126,7 @@ def _fill_tables(archive: zipfile.ZipFile, tables: Mapping[str, type[models.Mode
 def _reader(field: models.Field[Any, Any]) -> Callable[[Any], Any]:
     """From a value as JSON gave it to one that `database.insert` takes."""
     if isinstance(field, models.JSONField):
-        return lambda value: None if value is None and field.null else database.as_json(value)
+        return lambda value: None if value is None and field.null else db.as_json(value)
     if isinstance(field, models.DateField | models.UUIDField | models.DecimalField):
         return lambda value: field.get_db_prep_save(field.to_python(value), connection)
     return lambda value: value

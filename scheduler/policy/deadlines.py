@@ -7,14 +7,13 @@ from datetime import datetime
 
 from django.utils import timezone
 
-from scheduler.jobs import lifecycle
+from caraway.protocol.hold_codes import HoldCode
+from scheduler.db.prepared import exists
+from scheduler.jobs import deferral, lifecycle
 from scheduler.jobs.ads import JobAd
-from scheduler.jobs.holds import HoldCode
 from scheduler.jobs.ledger import ledger
 from scheduler.models import Job
 from scheduler.models.jobs import JobQuerySet
-from scheduler.policy import deferral
-from scheduler.prepared import exists
 
 CHUNK = 1000
 

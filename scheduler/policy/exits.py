@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
+from caraway.language.classads import Unsafe
+from caraway.language.values import is_true
+from caraway.protocol.hold_codes import HoldCode
 from scheduler.jobs import lifecycle
 from scheduler.jobs.ads import JobAd
-from scheduler.jobs.holds import HoldCode
 from scheduler.jobs.ledger import Ledger
-from scheduler.language.classads import Unsafe
-from scheduler.language.values import is_true
 from scheduler.models import Job, State
 from scheduler.policy.hindsight import as_it_was
 from scheduler.policy.rules import Rule

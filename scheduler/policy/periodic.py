@@ -9,17 +9,17 @@ from collections.abc import Iterator
 from django.core.cache import cache
 from django.db.models import F, Max
 
-from scheduler import database
-from scheduler.configuration import knobs
-from scheduler.errors import BadInput, Conflict
+from caraway.errors import BadInput, Conflict
+from caraway.language.values import ERROR, is_true
+from scheduler import db
+from scheduler.config import knobs
+from scheduler.db.prepared import exists
 from scheduler.jobs.ledger import ledger, with_clusters
 from scheduler.jobs.reader import Reader
-from scheduler.language.values import ERROR, is_true
 from scheduler.models import Cluster, Event, Job
 from scheduler.models.jobs import ACTIVE, FINISHED, JobQuerySet
 from scheduler.policy import rules, verdicts
 from scheduler.policy.verdicts import Site, Verdict
-from scheduler.prepared import exists
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ def has_work() -> bool:
 
 def look() -> None:
     """At the whole queue if that is due, and otherwise at the jobs that have changed since the last look."""
-    with database.one_at_a_time("policy"):
+    with db.one_at_a_time("policy"):
         site, since = Site.load(), cache.get(_CURSOR)
         latest = Event.objects.aggregate(id=Max("id"))["id"] or 0
         if since is None or not cache.get(_RESTING):
@@ -98,7 +98,7 @@ def _suspects(jobs: JobQuerySet, site: Site) -> Iterator[list[int]]:
 
 
 def _judge(keys: list[int], site: Site) -> None:
-    for chunk in database.chunks(keys, CHUNK):
+    for chunk in db.chunks(keys, CHUNK):
         decided: dict[int, tuple[int, Verdict]] = {}
         for job in with_clusters(Job.objects.queue().filter(id__in=chunk).select_related("run")):
             try:

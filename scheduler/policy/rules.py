@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from scheduler.configuration.stored import knobs
-from scheduler.language import classads
-from scheduler.language.expression_limits import outline
-from scheduler.language.values import Expr, constant, literal
+from caraway.language import classads
+from caraway.language.expression_limits import outline
+from caraway.language.values import Expr, constant, literal
+from scheduler.config.stored import knobs
+from scheduler.db.prepared import exists
+from scheduler.jobs.deferral import CRON_FIELDS
 from scheduler.models import SiteRule
-from scheduler.policy.deferral import CRON_FIELDS
-from scheduler.prepared import exists
 
 MAX_REASON = 2000
 _TRIGGERS = (

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 
 from django.db.models import Count, Q
 
-from scheduler import database, signals
+from caraway.language import classads
+from scheduler import db, signals
+from scheduler.jobs import deferral
 from scheduler.jobs.ledger import Ledger, ledger
-from scheduler.language import classads
 from scheduler.models import Cluster, Job, State
 from scheduler.models.jobs import in_cluster, job_key
-from scheduler.policy import deferral
 
 LIMITS = ("jobmaterializelimit", "jobmaterializemaxidle")
 _AT_ONCE = 2000
@@ -37,7 +37,7 @@ def let_in(book: Ledger, cluster: Cluster) -> None:
     if (room := _room(cluster)) <= 0:
         return
     unfinished = Job.objects.filter(in_cluster(cluster.id), left_at=None)
-    rest = database.resumed(unfinished, Q(id__gte=job_key(cluster.id, cluster.let_in)))
+    rest = db.resumed(unfinished, Q(id__gte=job_key(cluster.id, cluster.let_in)))
     jobs = book.load(rest.order_by("id")[: room + 1])
     for job in jobs[:room]:
         book.change(job, in_queue=True, queued_at=book.now, entered_state_at=book.now)

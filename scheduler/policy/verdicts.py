@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from scheduler.configuration import knobs
-from scheduler.jobs import editing, lifecycle
+from caraway.language import classads
+from caraway.language.values import ERROR, is_true
+from caraway.protocol.hold_codes import MEMORY_SUBCODE, HoldCode
+from scheduler.config import knobs
+from scheduler.jobs import edits, lifecycle
 from scheduler.jobs.ads import JobAd
-from scheduler.jobs.holds import MEMORY_SUBCODE, HoldCode
 from scheduler.jobs.ledger import Ledger
-from scheduler.language import classads
-from scheduler.language.values import ERROR, is_true
 from scheduler.models import Event, Job, SiteRule, State
 from scheduler.models.jobs import ACTIVE, FINISHED
 from scheduler.models.submissions import Universe
@@ -197,7 +197,7 @@ def _out_of_memory(job: Job, ad: JobAd) -> Iterator[Verdict]:
     if more := _next_memory(ad, given):
 
         def retry(book: Ledger, job: Job) -> None:
-            editing.edit(book, job, {"RequestMemory": str(more)}, "retry_request_memory")
+            edits.edit(book, job, {"RequestMemory": str(more)}, "retry_request_memory")
             lifecycle.evict(book, job, f"{facts} It will run again with {more:,} MB.", fast=True, **evidence)
 
         yield retry

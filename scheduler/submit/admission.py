@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from django.db.models import F, QuerySet, Sum
 
-from scheduler.configuration import Knobs
-from scheduler.errors import BadInput, NotAllowed
-from scheduler.jobs import spelling
+from caraway.errors import BadInput, NotAllowed
+from caraway.language import classads
+from caraway.language.prose import counted
+from caraway.language.values import is_true
+from scheduler.accounts.charges import CHARGING, check_charging
+from scheduler.config import Knobs
+from scheduler.db.prepared import Prepared
 from scheduler.jobs.ads import DERIVED, JobAd
-from scheduler.jobs.charging import CHARGING, check_charging
-from scheduler.language import classads
-from scheduler.language.prose import counted
-from scheduler.language.values import is_true
 from scheduler.models import Cluster, Job, SiteRule, Submission, User
 from scheduler.policy.rules import MAX_REASON
-from scheduler.prepared import Prepared
+from scheduler.submit import misspellings
 
 _REMEMBERED = 10_000
 
@@ -52,10 +52,10 @@ class Gate:
         self._read = roots.union(*map(classads.own_references, texts))
         self._derived = [DERIVED[name] for name in self._read & DERIVED.keys()]
         self._passed: set[tuple[object, ...]] = set()
-        self._speller = spelling.Speller(cluster, by.username, warnings)
+        self._speller = misspellings.Speller(cluster, by.username, warnings)
 
     def reads_any(self, names: set[str]) -> bool:
-        return not (self._read.isdisjoint(names) and names.isdisjoint(spelling.READ))
+        return not (self._read.isdisjoint(names) and names.isdisjoint(misspellings.READ))
 
     def check(self, job: Job) -> None:
         self._speller.check(job)

@@ -14,24 +14,24 @@ from posixpath import basename
 
 from django.db.models import F
 
-from scheduler import database, signals
-from scheduler.configuration import Knobs, knobs
-from scheduler.errors import BadInput, Conflict
-from scheduler.grid import keys, resources
-from scheduler.jobs import admission
+from caraway.errors import BadInput, Conflict
+from caraway.language import classads
+from caraway.language.submit import Context, Description, Expansion, expand
+from caraway.language.values import Ad, lowered, quote
+from scheduler import db, signals
+from scheduler.accounts import keys
+from scheduler.config import Knobs, knobs
+from scheduler.db.prepared import by_id
 from scheduler.jobs.ads import overlaid
-from scheduler.jobs.intake import Intake, stored_part
 from scheduler.jobs.ledger import Ledger, ledger
-from scheduler.language import classads
-from scheduler.language.submit import Context, Description, Expansion, expand
-from scheduler.language.values import Ad, lowered, quote
 from scheduler.models import Cluster, Job, Machine, PoolState, Submission, User
 from scheduler.models.jobs import in_cluster
 from scheduler.models.submissions import Universe
-from scheduler.notices.subscribing import subscribe
 from scheduler.policy import throttles
-from scheduler.prepared import by_id
-from scheduler.upkeep import environments
+from scheduler.remote.grid import resources
+from scheduler.submit import admission, environments
+from scheduler.submit.intake import Intake, stored_part
+from scheduler.submit.subscriptions import subscribe
 
 CHUNK = 5000
 MAX_NAME = 200
@@ -151,7 +151,7 @@ def _earlier(order: _Order) -> Receipt | None:
 
 
 def _reserve_id() -> int:
-    with database.writing():
+    with db.writing():
         PoolState.objects.update(last_cluster=F("last_cluster") + 1)
         return PoolState.load().last_cluster
 
@@ -238,7 +238,7 @@ def _submit(order: _Order, cluster_id: int, reserved: bool) -> Receipt:
     if cluster.size > CHUNK:
         try:
             while drafts := intake.draft(islice(expansion.jobs, CHUNK)):
-                with database.writing():
+                with db.writing():
                     intake.write(drafts)
             with ledger(order.by.username) as book:
                 _publish(book, order, cluster, intake, expansion.warnings)
@@ -280,14 +280,14 @@ def _publish(book: Ledger, order: _Order, cluster: Cluster, intake: Intake, warn
 
 
 def _discard(cluster: Cluster) -> None:
-    with database.writing():
+    with db.writing():
         if not Cluster.objects.filter(id=cluster.id, published=False).update(discarded=True):
             return
     jobs = Job.objects.filter(in_cluster(cluster.id))
     while True:
-        with database.writing():
-            if not database.delete(jobs.filter(id__in=jobs.values("id")[:CHUNK])):
-                database.delete(Cluster.objects.filter(id=cluster.id))
+        with db.writing():
+            if not db.delete(jobs.filter(id__in=jobs.values("id")[:CHUNK])):
+                db.delete(Cluster.objects.filter(id=cluster.id))
                 Submission.objects.filter(id=cluster.submission_id, published=False).delete()
                 return
 

@@ -11,14 +11,13 @@ import time
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 
-from scheduler import database
-from scheduler.configuration import knobs
-from scheduler.errors import BadInput
-from scheduler.language.arguments import environment_text, job_environment, join_new, split_new
-from scheduler.language.values import Ad, constant, quote
+from caraway.errors import BadInput
+from caraway.language.arguments import environment_text, job_environment, join_new, split_new
+from caraway.language.values import Ad, constant, quote
+from scheduler import clock_steps, db
+from scheduler.config import knobs
 from scheduler.models import Cluster, Dag, Event, Job, Run, Shape
 from scheduler.models.jobs import in_cluster
-from scheduler.upkeep import clock_steps
 
 COPIED, ERASED = "CopiedVariables", "ErasedVariables"
 RETENTION = "COPIED_ENVIRONMENT_RETENTION_DAYS"
@@ -53,7 +52,7 @@ def _erase(cluster: Cluster) -> None:
     _erase_from_jobs(cluster, names)
     _erase_from_edits(cluster, names)
     ad = _without(cluster.ad, names)
-    with database.writing():
+    with db.writing():
         in_dag = Dag.objects.filter(controller=cluster).exclude(environment={}).update(environment={})
         if in_dag or ad != cluster.ad:
             ad[ERASED] = cluster.lowered_ad[COPIED.lower()]
@@ -73,19 +72,19 @@ def _copied_names(cluster: Cluster) -> set[str]:
 
 def _erase_from_jobs(cluster: Cluster, names: Collection[str]) -> None:
     jobs = Job.objects.filter(in_cluster(cluster.id), attributes__icontains='"env')
-    for keys in database.chunks(list(jobs.values_list("id", flat=True)), STEP):
-        with database.writing():
+    for keys in db.chunks(list(jobs.values_list("id", flat=True)), STEP):
+        with db.writing():
             rows = Job.objects.filter(id__in=keys).values_list("id", "attributes")
-            changes = {key: {"attributes": database.as_json(_without(own, names))} for key, own in rows}
-            database.update(Job, changes)
+            changes = {key: {"attributes": db.as_json(_without(own, names))} for key, own in rows}
+            db.update(Job, changes)
 
 
 def _erase_from_edits(cluster: Cluster, names: Collection[str]) -> None:
     """An edit's event holds the attribute's value before and after."""
     jobs = Job.objects.filter(in_cluster(cluster.id))
     edits = Event.objects.filter(job__in=jobs, kind=Event.Kind.EDITED, data__icontains='"env')
-    for keys in database.chunks(list(edits.values_list("id", flat=True)), STEP):
-        with database.writing():
+    for keys in db.chunks(list(edits.values_list("id", flat=True)), STEP):
+        with db.writing():
             for event in Event.objects.filter(id__in=keys):
                 event.data["changes"] = {
                     name: [text and _without({name: text}, names)[name] for text in texts]
@@ -135,14 +134,14 @@ def empty_clusters(keys: Collection[int]) -> None:
 def erase_leftovers() -> None:
     """Call after clusters have been erased or emptied."""
     _erase_from_shapes()
-    database.drop_old_pages()
+    db.drop_old_pages()
 
 
 def _erase_from_shapes() -> None:
     """A shape holds the environment where matching reads it. With another digest, no job takes it again."""
     holding = Shape.objects.filter(ad__has_any_keys=_ATTRIBUTES)
     for key in list(holding.values_list("id", flat=True)):
-        with database.writing():
+        with db.writing():
             if not (
                 Job.objects.filter(shape=key).exists() or Run.objects.unended().filter(shape=key).exists()
             ):

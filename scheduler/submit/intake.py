@@ -6,17 +6,18 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from scheduler import database
-from scheduler.jobs.admission import Gate
+from caraway.language import classads
+from caraway.language.values import Ad, lowered
+from caraway.protocol.hold_codes import HoldCode
+from scheduler import db
+from scheduler.jobs import deferral
 from scheduler.jobs.ads import DERIVED, JobAd
-from scheduler.jobs.holds import HoldCode
-from scheduler.jobs.shapes import Shaper
-from scheduler.language import classads
-from scheduler.language.values import Ad, lowered
 from scheduler.models import Cluster, Job, Shape, State
 from scheduler.models.jobs import job_key
 from scheduler.models.submissions import UNMATCHED
-from scheduler.policy import deferral, rules
+from scheduler.negotiation.auto_clusters import Shaper
+from scheduler.policy import rules
+from scheduler.submit.admission import Gate
 
 _LIMIT = 2**31 - 1
 _SETTING_COLUMNS = rules.WATCHED | {
@@ -108,7 +109,7 @@ class Intake:
                     alike[names] = verdict
             shape, columns = verdict
             self.states[columns[0]] += 1
-            drafts.append((shape, (key, database.as_json(own), *self._shared, *columns)))
+            drafts.append((shape, (key, db.as_json(own), *self._shared, *columns)))
         return drafts
 
     def _judge(self, key: int, own: Ad) -> tuple[Shape | None, tuple[Any, ...]]:
@@ -140,4 +141,4 @@ class Intake:
     def write(self, drafts: list[Draft]) -> None:
         current, submission = self._shaper.save(), self._cluster.submission_id
         rows = [(submission, shape.id if shape and current else None, *row) for shape, row in drafts]
-        database.insert(Job, _ROW, rows)
+        db.insert(Job, _ROW, rows)

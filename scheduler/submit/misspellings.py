@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from difflib import SequenceMatcher
 from functools import cached_property
 
-from scheduler.errors import BadInput
-from scheduler.language.concurrency import parse_limits
-from scheduler.language.prose import excerpt
-from scheduler.language.values import constant
+from caraway.errors import BadInput
+from caraway.language.concurrency import parse_limits
+from caraway.language.prose import excerpt
+from caraway.language.values import constant
 from scheduler.models import AccountingGroup, Cluster, ConcurrencyLimit, Job
 from scheduler.models.submissions import Universe
 

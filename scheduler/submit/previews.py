@@ -8,14 +8,14 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from itertools import islice
 
-from scheduler.jobs import submitting
+from caraway.language import classads
+from caraway.language.arguments import job_arguments
+from caraway.language.submit import Description
+from caraway.language.values import Ad, display, lowered
 from scheduler.jobs.ads import overlaid
-from scheduler.language import classads
-from scheduler.language.arguments import job_arguments
-from scheduler.language.submit import Description
-from scheduler.language.values import Ad, display, lowered
 from scheduler.models import Machine, User
 from scheduler.negotiation import why
+from scheduler.submit import clusters
 
 SHOWN = 5
 
@@ -35,7 +35,7 @@ class Preview:
 def preview(
     by: User, description: Description, uploaded: Collection[str] = (), access_point: Machine | None = None
 ) -> Preview:
-    expansion = submitting.preview(by, description, uploaded=uploaded, access_point=access_point)
+    expansion = clusters.preview(by, description, uploaded=uploaded, access_point=access_point)
     ads = [overlaid(expansion.cluster_ad, own) for own in islice(expansion.jobs, SHOWN)]
     commands = [as_typed(words_of(lowered(ad))) for ad in ads]
     if description.directory is None and (missing := _not_uploaded(ads, uploaded)):

@@ -6,9 +6,9 @@ from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
 
-from scheduler.configuration import Knobs
-from scheduler.language import classads
-from scheduler.language.strings import words
+from caraway.language import classads
+from caraway.language.strings import words
+from scheduler.config import Knobs
 from scheduler.models import Cluster, User, Watch, Webhook
 from scheduler.models.submissions import Universe
 

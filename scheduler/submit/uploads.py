@@ -15,24 +15,24 @@ from pathlib import Path
 from django.db.models import F, Q
 from django.db.models.functions import Greatest
 
-from scheduler import access
-from scheduler.configuration import knobs
-from scheduler.database import resumed, writing
-from scheduler.errors import BadInput, Conflict, NotFound
+from caraway.errors import BadInput, Conflict, NotFound
+from caraway.language.submit import Description
+from caraway.language.submit.job import trial_context, walk
+from caraway.language.submit.platforms import ELF_HEADER_BYTES, platform_of_program
+from caraway.protocol import Destination
+from caraway.protocol.hold_codes import HoldCode
+from caraway.transfer import bundles
+from caraway.transfer.bundles import Entry, Item, Kind, Readable
+from scheduler.accounts import access
+from scheduler.config import knobs
+from scheduler.db import resumed, writing
 from scheduler.files import spool
 from scheduler.files.space import Room
 from scheduler.jobs import lifecycle
-from scheduler.jobs.actions import CHUNK
-from scheduler.jobs.holds import HoldCode
 from scheduler.jobs.ledger import Ledger, ledger
-from scheduler.language.submit import Description
-from scheduler.language.submit.job import trial_context, walk
-from scheduler.language.submit.platforms import ELF_HEADER_BYTES, platform_of_program
 from scheduler.models import Cluster, Job, Submission, Upload, User
 from scheduler.models.jobs import in_cluster
-from scheduler.protocol import Destination
-from scheduler.transfer import bundles
-from scheduler.transfer.bundles import Entry, Item, Kind, Readable
+from scheduler.operations.actions import CHUNK
 
 MOST_FILES = 1_000_000
 LARGEST_READ = 64 << 20

@@ -6,13 +6,13 @@ import pytest
 from django.test.client import BOUNDARY, MULTIPART_CONTENT, encode_multipart
 
 from console import asgi
-from console.accounts import bodies
-from scheduler.files import uploads
+from console.live import request_bodies
 from scheduler.models import Token, User
+from scheduler.submit import uploads
 
 CSRF = "a" * 32
 FORM = "application/x-www-form-urlencoded"
-LARGE = "x" * (bodies.SMALL_BYTES + 1)
+LARGE = "x" * (request_bodies.SMALL_BYTES + 1)
 
 
 @pytest.fixture(autouse=True)
@@ -124,7 +124,7 @@ def test_a_sender_whose_large_bodies_stall_leaves_threads_for_the_others(session
 
 
 def test_a_large_body_that_stalls_is_given_up_and_not_kept(owner, monkeypatch):
-    monkeypatch.setattr(bodies, "SILENCE_SECONDS", 0.05)
+    monkeypatch.setattr(request_bodies, "SILENCE_SECONDS", 0.05)
     upload, secret = uploads.begin(owner), Token.objects.issue(user=owner, name="script")[1]
     path = f"/api/v1/uploads/{upload.id}/files/a"
     call = Call("PUT", path, LARGE.encode(), stalls=True, authorization=f"Bearer {secret}")
@@ -132,7 +132,7 @@ def test_a_large_body_that_stalls_is_given_up_and_not_kept(owner, monkeypatch):
 
 
 def test_a_small_body_is_not_awaited_for_ever(monkeypatch):
-    monkeypatch.setattr(bodies, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(request_bodies, "PATIENCE_SECONDS", 0)
     assert status_of(Call("POST", "/sign-in/", b"username=ada", stalls=True)) == 408
 
 
@@ -141,7 +141,7 @@ def test_a_user_may_send_a_large_form_within_the_limit(session, settings, tmp_pa
     with open(tmp_path / "file") as file:
         form = multipart(time_zone="UTC", file=file)
     assert status_of(Call("POST", "/account/time-zone/", *form, session)) == 200
-    settings.DATA_UPLOAD_MAX_MEMORY_SIZE = bodies.SMALL_BYTES
+    settings.DATA_UPLOAD_MAX_MEMORY_SIZE = request_bodies.SMALL_BYTES
     assert status_of(Call("POST", "/account/time-zone/", *form, session)) == 400
 
 

@@ -6,10 +6,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from console.accounts import request_rate
-from scheduler.files import expiry, run_files, space, spool, uploads
-from scheduler.protocol import Destination
-from scheduler.transfer import bundles
+from caraway.protocol import Destination
+from caraway.transfer import bundles
+from console.common import rate_limit
+from scheduler.execution import run_files
+from scheduler.files import expiry, space, spool
+from scheduler.submit import uploads
 from tests.cast import SLEEPER
 
 KB = 1024
@@ -29,7 +31,7 @@ def test_one_users_requests_are_slowed_across_pages_and_rest_and_an_admins_are_n
     api, api_as, client, owner, outsider, admin, settings, monkeypatch
 ):
     settings.REQUESTS_PER_MINUTE, clock = 3, SimpleNamespace(monotonic=lambda: 0.0)
-    monkeypatch.setattr(request_rate, "time", clock)
+    monkeypatch.setattr(rate_limit, "time", clock)
     client.force_login(owner)
     assert client.get("/account/").status_code == client.get("/api/v1/pool").status_code == 200
     api.ok("GET", "/pool")

@@ -6,10 +6,10 @@ import sys
 
 import pytest
 
-from console.cli import client
-from console.cli.commands.login import login
-from scheduler.agent.home import Connection
-from scheduler.errors import BadInput
+from caraway.agent.home import Connection
+from caraway.cli.commands.login import login
+from caraway.client import rest
+from caraway.errors import BadInput
 
 AWAY = "http://pool.invalid:8000"
 PRIVATE = [
@@ -35,7 +35,7 @@ EXPOSED = [
 
 @pytest.fixture(autouse=True)
 def no_network(monkeypatch, tmp_path):
-    monkeypatch.setattr(client.Client, "call", lambda *_: {"name": "pool", "user": "ada"})
+    monkeypatch.setattr(rest.Client, "call", lambda *_: {"name": "pool", "user": "ada"})
     for name in ("CARAWAY_URL", "CARAWAY_TOKEN", "CARAWAY_ALLOW_HTTP"):
         monkeypatch.delenv(name, raising=False)
     for name in ("XDG_CONFIG_HOME", "XDG_DATA_HOME"):
@@ -45,7 +45,7 @@ def no_network(monkeypatch, tmp_path):
 @pytest.mark.parametrize("url", PRIVATE)
 def test_https_and_loopback_are_taken(url):
     Connection(url, "token").check(allow_http=False)
-    assert client.Client(url, "token").address.url == url
+    assert rest.Client(url, "token").address.url == url
 
 
 @pytest.mark.parametrize("url", EXPOSED)
@@ -53,15 +53,15 @@ def test_plain_http_is_refused_by_agent_and_commands(url):
     with pytest.raises(BadInput, match=r"plain HTTP.*--allow-http"):
         Connection(url, "token").check(allow_http=False)
     with pytest.raises(BadInput, match=r"plain HTTP.*-allow-http"):
-        client.Client(url, "token")
+        rest.Client(url, "token")
     Connection(url, "token").check(allow_http=True)
 
 
 def test_the_variable_allows_one_address_and_no_other(monkeypatch):
     monkeypatch.setenv("CARAWAY_ALLOW_HTTP", AWAY)
-    client.Client(f"{AWAY}/", "token")
+    rest.Client(f"{AWAY}/", "token")
     with pytest.raises(BadInput, match="plain HTTP"):
-        client.Client("http://other.invalid", "token")
+        rest.Client("http://other.invalid", "token")
 
 
 def test_login_refuses_before_it_asks_for_the_token_and_remembers_consent(monkeypatch):
@@ -69,6 +69,6 @@ def test_login_refuses_before_it_asks_for_the_token_and_remembers_consent(monkey
     with pytest.raises(BadInput, match="plain HTTP"):
         login([AWAY])
     login(["-allow-http", AWAY])
-    assert client.connect().address.url == AWAY
-    with open(client.login_file()) as file:
+    assert rest.connect().address.url == AWAY
+    with open(rest.login_file()) as file:
         assert json.load(file)["token"] == "token"

@@ -1,9 +1,9 @@
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
-from scheduler.configuration import knobs
-from scheduler.configuration.export import all_knobs
-from scheduler.errors import Conflict
+from caraway.errors import Conflict
+from scheduler.config import knobs
+from scheduler.config.export import all_knobs
 from scheduler.models import (
     AccountingGroup,
     ConfigurationChange,

@@ -3,8 +3,8 @@ from django.apps import apps
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from scheduler.configuration import snapshots
 from scheduler.models import AttachedPool, Job, Machine, PoolOwner, State, Token, User
+from scheduler.operations.config import snapshots
 from tests.cast import SLEEPER
 
 MODELS = list(apps.get_app_config("scheduler").get_models())

@@ -1,4 +1,4 @@
-from scheduler.notices import webhooks
+from scheduler.notifications import webhooks
 
 
 def test_the_admin_site_shows_no_webhooks_secret_or_path(site, grid):

@@ -5,12 +5,12 @@ import re
 import pytest
 from django.test import Client
 
+from caraway.errors import Conflict
 from console.accounts import people
 from console.accounts.tokens import make_token
 from console.live.sockets import admit
-from scheduler.configuration.priorities import set_priority
-from scheduler.errors import Conflict
 from scheduler.models import AccountingGroup, Machine, User, UserPriority
+from scheduler.operations.config.priorities import set_priority
 
 
 def fields_of(page):

@@ -1,6 +1,6 @@
 import io
 
-from scheduler.files import uploads
+from scheduler.submit import uploads
 from tests.cast import SLEEPER
 
 

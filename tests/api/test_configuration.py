@@ -1,6 +1,6 @@
 import pytest
 
-from scheduler.configuration.export import all_knobs
+from scheduler.config.export import all_knobs
 from tests.cast import SLEEPER
 
 

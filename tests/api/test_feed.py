@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 
-from console.accounts.request_rate import ASKED_AGAIN
+from console.common.rate_limit import ASKED_AGAIN
 from scheduler.jobs import feed
 from scheduler.models import Token
 from tests.cast import SLEEPER

@@ -6,10 +6,10 @@ import time
 import pytest
 from django.test import Client
 
+from caraway.transfer import bundles
+from caraway.transfer.bundles import Entry, Kind, SenderFailed
 from scheduler.files import expiry, spool
 from scheduler.models import Submission, Token, Upload
-from scheduler.transfer import bundles
-from scheduler.transfer.bundles import Entry, Kind, SenderFailed
 
 DAY = 86400
 JOB = "executable = tool\ntransfer_input_files = data\nqueue"

@@ -1,6 +1,6 @@
 import pytest
 
-from console.common.jobs import finding
+from console.jobs import search as finding
 from scheduler.jobs import queries
 from tests.cast import SLEEPER
 

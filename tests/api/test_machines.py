@@ -4,7 +4,7 @@ import shlex
 import pytest
 from django.core.management import call_command
 
-from scheduler.machines.joining import machines_of
+from scheduler.execution.registration import machines_of
 from scheduler.models import Machine
 from tests.cast import SLEEPER
 

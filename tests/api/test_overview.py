@@ -1,6 +1,6 @@
 import time
 
-from scheduler import samples
+from scheduler.maintenance import samples
 from tests.cast import SLEEPER
 
 

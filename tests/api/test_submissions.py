@@ -2,9 +2,9 @@ import io
 
 import pytest
 
-from scheduler.files import uploads
-from scheduler.language.submit import LocalSide, parse
+from caraway.language.submit import LocalSide, parse
 from scheduler.models import Job, Submission
+from scheduler.submit import uploads
 from tests.cast import SLEEPER
 
 THREE = {"name": "aaa", "description": f"{SLEEPER}queue 3"}

@@ -3,9 +3,9 @@ import time
 import pytest
 from django.test import Client
 
+from caraway.errors import NotAllowed
 from console.accounts import tokens
 from scheduler import signals
-from scheduler.errors import NotAllowed
 from scheduler.models import Token
 from tests.callers import Caller
 

@@ -10,10 +10,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from console.cli import light_json
-from console.cli.main import main
-from console.cli.output import harmless
-from console.cli.registry import COMMANDS
+from caraway.cli.main import main
+from caraway.cli.output import harmless
+from caraway.cli.registry import COMMANDS
+from caraway.client import light_json
 
 ASKING = [
     "condor_q", "condor_q -af ProcId", "condor_q -json", "condor_q -totals", "condor_q -nobatch 5",
@@ -77,14 +77,14 @@ def test_half_an_answer_never_passes_for_an_empty_queue(port, answer, cause):
 
 
 def in_a_new_python(statements):
-    program = f"import sys; sys.path = {sys.path!r}; from console.cli.main import main; {statements}"
+    program = f"import sys; sys.path = {sys.path!r}; from caraway.cli.main import main; {statements}"
     return subprocess.run([sys.executable, "-IS", "-c", program], capture_output=True, text=True, timeout=60)
 
 
 @pytest.mark.parametrize("line", ["condor_q -af ProcId", "condor_history", "condor_release 5"])
 def test_everyday_commands_load_no_slow_module(port, line):
     loaded = in_a_new_python(f"main({line.split()}); print(*sys.modules)").stdout.split()
-    assert "console.cli.transport" in loaded
+    assert "caraway.client.transport" in loaded
     assert not {"re", "json", "socket", "typing", "enum", "classad2", "django"}.intersection(loaded)
 
 

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from console.cli.commands import history
+from caraway.cli.commands import history
 
 
 def test_a_job_that_leaves_meanwhile_does_not_empty_the_history_since_another(monkeypatch, capsys):
@@ -27,8 +27,8 @@ def test_a_job_that_leaves_meanwhile_does_not_empty_the_history_since_another(mo
 UPLOADING = """
 import signal, sys
 from types import SimpleNamespace
-from console.cli import spool, submitting
-from scheduler.language.submit import parse
+from caraway.cli import spool, submitting
+from caraway.language.submit import parse
 
 def post(path, body):
     print(path, body.get("reason", ""))

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from console.cli.commands import tail
-from console.cli.transport import ServerAway
+from caraway.cli.commands import tail
+from caraway.client.transport import ServerAway
 
 AWAY = None
 

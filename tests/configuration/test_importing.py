@@ -2,13 +2,11 @@ from pathlib import Path
 
 import pytest
 
-from scheduler.configuration import import_file, knobs, snapshots
-from scheduler.configuration.checks import quota_warnings
-from scheduler.configuration.export import all_knobs, as_text, value_of
-from scheduler.configuration.importing import import_text, set_knobs
-from scheduler.configuration.priorities import set_priority
-from scheduler.errors import BadInput, Conflict, NotAllowed, NotFound
-from scheduler.machines.layout import Inputs
+from caraway.errors import BadInput, Conflict, NotAllowed, NotFound
+from scheduler.config import import_file, knobs
+from scheduler.config.checks import quota_warnings
+from scheduler.config.export import all_knobs, as_text, value_of
+from scheduler.execution.slot_layout import Inputs
 from scheduler.models import (
     AccountingGroup,
     ConcurrencyLimit,
@@ -18,6 +16,9 @@ from scheduler.models import (
     SiteRule,
     UserPriority,
 )
+from scheduler.operations.config import snapshots
+from scheduler.operations.config.imports import import_text, set_knobs
+from scheduler.operations.config.priorities import set_priority
 
 pytestmark = pytest.mark.django_db
 

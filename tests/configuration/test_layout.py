@@ -1,7 +1,7 @@
 import pytest
 
-from scheduler.errors import BadInput
-from scheduler.machines.layout import Inputs, apply_layout
+from caraway.errors import BadInput
+from scheduler.execution.slot_layout import Inputs, apply_layout
 from scheduler.models import Slot, State
 from tests.cast import SLEEPER
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from scheduler.configuration.importing import import_text
+from scheduler.operations.config.imports import import_text
 from tests.negotiation.helpers import running, submit
 
 DOCS = Path(__file__).parents[2] / "docs"

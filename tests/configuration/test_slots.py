@@ -1,9 +1,9 @@
 import pytest
 
-from scheduler.agent import system
-from scheduler.configuration.slots import lay_out, machine_knobs
-from scheduler.errors import BadInput
-from scheduler.protocol import Hardware
+from caraway.agent import system
+from caraway.errors import BadInput
+from caraway.protocol import Hardware
+from scheduler.config.slots import lay_out, machine_knobs
 
 
 def slots(*texts, gpus=()):

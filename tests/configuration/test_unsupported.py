@@ -2,11 +2,11 @@
 
 import pytest
 
-from scheduler.configuration.importing import import_text
-from scheduler.errors import BadInput
-from scheduler.language.dag.reader import read_sources
-from scheduler.language.dag.workflow import Options, Sources
+from caraway.errors import BadInput
+from caraway.language.dag.reader import read_sources
+from caraway.language.dag.workflow import Options, Sources
 from scheduler.models import Setting
+from scheduler.operations.config.imports import import_text
 
 
 @pytest.mark.parametrize("text", [

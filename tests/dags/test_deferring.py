@@ -2,7 +2,7 @@
 
 import pytest
 
-from scheduler.errors import BadInput
+from caraway.errors import BadInput
 
 
 def test_a_dag_cannot_be_deferred(flow):

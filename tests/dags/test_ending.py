@@ -6,10 +6,10 @@ from importlib import import_module
 import pytest
 from django.apps import apps
 
-from console.common import attention
-from scheduler.jobs.invariants import violations
+from console.overview import attention
+from scheduler.maintenance import retention
+from scheduler.maintenance.invariants import violations
 from scheduler.models import Dag, Machine, Node, PoolState, Submission
-from scheduler.upkeep import pruning
 from tests.helpers import chain, jobs
 
 
@@ -74,7 +74,7 @@ def test_a_dag_and_its_sub_dags_are_pruned_with_their_jobs(flow):
     flow.finish("x")
     Machine.objects.update(logged_through=10**9)
     PoolState.objects.update(accounted_at=time.time())
-    assert pruning.prune(time.time() + 2 * 86400) == 3
+    assert retention.prune(time.time() + 2 * 86400) == 3
     assert (Dag.objects.count(), Node.objects.count()) == (0, 0)
 
 

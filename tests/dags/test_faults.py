@@ -8,12 +8,12 @@ import time
 import pytest
 from django.db import connection
 
-from scheduler.dags import advancing, launching, storing
-from scheduler.errors import BadInput, Conflict
-from scheduler.files import errands
-from scheduler.jobs import submitting
+from caraway.errors import BadInput, Conflict
+from caraway.protocol import Answer
+from scheduler.dags import engine, node_jobs, storage
+from scheduler.files import agent_requests
 from scheduler.models import Dag, Node
-from scheduler.protocol import Answer
+from scheduler.submit import clusters
 from tests.helpers import chain, jobs
 from tests.steadiness import rounds
 
@@ -30,12 +30,12 @@ def test_a_refused_dag_leaves_no_rows(flow):
 
 def test_nodes_left_by_a_server_that_died_while_storing_them_are_cleared_away(flow, monkeypatch):
     with monkeypatch.context() as dying, pytest.raises(SystemExit):
-        dying.setattr(submitting, "submit", lambda *_, **__: sys.exit())
-        dying.setattr(storing, "discard_if_hidden", lambda _: None)
+        dying.setattr(clusters, "submit", lambda *_, **__: sys.exit())
+        dying.setattr(storage, "discard_if_hidden", lambda _: None)
         flow.accept(chain("a b"))
-    assert not advancing.has_work()
+    assert not engine.has_work()
     Dag.objects.update(created_at=0)
-    storing.discard_abandoned()
+    storage.discard_abandoned()
     assert (Dag.objects.count(), Node.objects.count()) == (0, 0)
 
 
@@ -56,7 +56,7 @@ def test_each_node_is_submitted_once_wherever_the_task_is_cut_short(flow):
             break
         try:
             with connection.execute_wrapper(dying):
-                advancing.advance()
+                engine.advance()
         except SystemExit:
             deaths += 1
         flow.run_errands()
@@ -70,14 +70,14 @@ def test_each_node_is_submitted_once_wherever_the_task_is_cut_short(flow):
 @pytest.mark.django_db(transaction=True)
 def test_two_workers_that_read_the_same_node_submit_it_once(flow, monkeypatch):
     flow.accept(jobs("a"))
-    advancing.advance()
+    engine.advance()
     flow.run_errands()
-    read_by_both = list(launching.unlaunched(flow.dag))
-    answers = launching.errands.answers([read_by_both[0].errand_id])
-    monkeypatch.setattr(launching, "unlaunched", lambda _: copy.deepcopy(read_by_both))
-    monkeypatch.setattr(launching.errands, "answers", lambda _: answers)
-    launching.launch(flow.dag_id)
-    launching.launch(flow.dag_id)
+    read_by_both = list(node_jobs.unlaunched(flow.dag))
+    answers = node_jobs.errands.answers([read_by_both[0].errand_id])
+    monkeypatch.setattr(node_jobs, "unlaunched", lambda _: copy.deepcopy(read_by_both))
+    monkeypatch.setattr(node_jobs.errands, "answers", lambda _: answers)
+    node_jobs.launch(flow.dag_id)
+    node_jobs.launch(flow.dag_id)
     assert flow.submitted() == ["a"]
 
 
@@ -87,7 +87,7 @@ def test_a_fault_in_one_dag_postpones_it_and_holds_up_no_other(flow, clock, tran
     (flow.folder / "other").mkdir()
     broken, flow.folder = flow.dag, flow.folder / "other"
     flow.accept(jobs("b", "../step.sub"))
-    advancing.advance()
+    engine.advance()
     broken.refresh_from_db()
     assert broken.postponed_until > time.time()
     assert flow.states() == {"b": "submitting"}
@@ -95,12 +95,15 @@ def test_a_fault_in_one_dag_postpones_it_and_holds_up_no_other(flow, clock, tran
 
 def test_an_errand_takes_only_the_first_answer_of_its_own_machine(flow):
     flow.accept(jobs("a b"))
-    advancing.advance()
+    engine.advance()
     asked = list(Node.objects.values_list("errand", flat=True))
     for machine, text in (
         (flow.machine.id + 1, "a stranger's"),
         (flow.machine.id, "first"),
         (flow.machine.id, "late"),
     ):
-        errands.record_answers(machine, dict.fromkeys([*asked, 999], Answer(text=text)))
-    assert errands.answers([*asked, 999]) == {asked[0]: Answer(text="first"), asked[1]: Answer(text="first")}
+        agent_requests.record_answers(machine, dict.fromkeys([*asked, 999], Answer(text=text)))
+    assert agent_requests.answers([*asked, 999]) == {
+        asked[0]: Answer(text="first"),
+        asked[1]: Answer(text="first"),
+    }

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from scheduler.dags import advancing
-from scheduler.errors import BadInput
+from caraway.errors import BadInput
+from scheduler.dags import engine
 from scheduler.models import Dag, Errand, State
 from tests.flows import STEP
 from tests.helpers import chain, jobs
@@ -150,7 +150,7 @@ def test_no_more_nodes_are_submitted_while_too_many_jobs_are_idle(flow):
 
 def test_a_held_dag_submits_nothing_even_if_its_files_were_being_read(flow):
     flow.accept(chain("a b"))
-    advancing.advance()
+    engine.advance()
     flow.run_errands()
     flow.act("hold")
     assert (flow.submitted(), flow.states()["a"]) == ([], "ready")
@@ -171,7 +171,7 @@ def test_a_sub_dags_jobs_count_in_the_same_submission_and_its_retry_resumes(flow
 
 
 def test_a_sub_dag_that_names_itself_ends_at_the_limit(flow, monkeypatch):
-    monkeypatch.setattr("scheduler.language.dag.limits.MAX_NESTING", 3)
+    monkeypatch.setattr("caraway.language.dag.limits.MAX_NESTING", 3)
     flow.submit("SUBDAG EXTERNAL again flow.dag")
     assert (flow.values("ExitCode"), Dag.objects.count()) == ([1], 4)
 
@@ -189,7 +189,7 @@ def test_the_cost_of_a_step_does_not_follow_the_size_of_the_dag(flow):
         flow.submit(chain(" ".join(f"n{n}" for n in range(size))))
         flow.grid.finish(flow.label("n0"))
         with statements() as step:
-            advancing.advance()
+            engine.advance()
         flow.settle()
         with statements() as failure:
             flow.finish("n1", 1)

@@ -7,12 +7,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from scheduler.agent import resolving
-from scheduler.agent.accounts import AccountBook, describe_accounts
-from scheduler.agent.failures import RunFailure
-from scheduler.agent.launch import open_launch
-from scheduler.errors import BadInput
-from scheduler.protocol import ReadDag, ResolveSubmit
+from caraway.agent import node_files
+from caraway.agent.accounts import AccountBook, describe_accounts
+from caraway.agent.failures import RunFailure
+from caraway.agent.launch import open_launch
+from caraway.errors import BadInput
+from caraway.protocol import ReadDag, ResolveSubmit
 
 ACCOUNTS = AccountBook(describe_accounts(allow_root=True, run_others_as_self=False))
 
@@ -45,16 +45,16 @@ def test_a_nodes_file_reaches_neither_the_agents_open_files_nor_a_pipe(tmp_path,
         path, script = f"/proc/self/fd/{file.fileno()}", SimpleNamespace(account=ACCOUNTS.find(ME))
         text = f"executable = /bin/true\n{line.format(open=path)}\n" + "queue" * ("queue" not in line)
         with pytest.raises(BadInput, match=r"not a regular file|No such file|does not exist"):
-            resolving.resolve(ResolveSubmit(file="a.sub", text=text, directory=str(tmp_path)), script, None)
+            node_files.resolve(ResolveSubmit(file="a.sub", text=text, directory=str(tmp_path)), script, None)
         with pytest.raises(BadInput, match="No such file"):
-            resolving.read_dag(ReadDag(files=[path], directory=str(tmp_path)), script.account)
+            node_files.read_dag(ReadDag(files=[path], directory=str(tmp_path)), script.account)
 
 
 IN_A_TERMINAL = """
 import os, signal
-from scheduler.agent.accounts import Account
-from scheduler.agent.launch import open_launch
-from scheduler.transfer.landing import write_file
+from caraway.agent.accounts import Account
+from caraway.agent.launch import open_launch
+from caraway.transfer.writer import write_file
 signal.signal(signal.SIGHUP, signal.SIG_IGN)
 os.open(os.ttyname(os.openpty()[1]), os.O_RDWR)
 for use in (

@@ -9,12 +9,12 @@ from unittest.mock import Mock
 
 import pytest
 
-from scheduler.agent import log_writing, user_logs
-from scheduler.agent.accounts import AccountBook, describe_accounts
-from scheduler.agent.home import Home
-from scheduler.agent.journal import Journal
-from scheduler.private_files import write_atomically
-from scheduler.protocol import Ended, Ending, LogEntry, LogWritten, encode
+from caraway.agent import log_writer, user_logs
+from caraway.agent.accounts import AccountBook, describe_accounts
+from caraway.agent.home import Home
+from caraway.agent.journal import Journal
+from caraway.private_files import write_atomically
+from caraway.protocol import Ended, Ending, LogEntry, LogWritten, encode
 
 ACCOUNTS = AccountBook(describe_accounts(allow_root=True, run_others_as_self=False))
 ME = ACCOUNTS.rules.own
@@ -119,11 +119,11 @@ def test_user_logs_wait_for_room_on_the_agents_own_disk(tmp_path, restart, monke
         batches = asyncio.Queue()
         batches.put_nowait(entries(log, 1, 2))
         with pytest.raises(EOFError):
-            await log_writing.write_batches(restart(), socket, batches)
+            await log_writer.write_batches(restart(), socket, batches)
 
     socket = SimpleNamespace(send=Mock(side_effect=EOFError))
     monkeypatch.setattr(user_logs, "write_atomically", save)
-    monkeypatch.setattr(log_writing, "RETRY_SECONDS", 0)
+    monkeypatch.setattr(log_writer, "RETRY_SECONDS", 0)
     asyncio.run(converse())
     socket.send.assert_called_once_with(encode(LogWritten(cursor=(2, 0))))
     assert [path.read_text() for path in (log, rotated) if path.exists()] == ["event 1\nevent 2\n"]

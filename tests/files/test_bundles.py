@@ -6,16 +6,16 @@ import tracemalloc
 
 import pytest
 
-from scheduler.errors import BadInput
-from scheduler.protocol import Destination, Source
-from scheduler.transfer import bundles, gathering
-from scheduler.transfer.bundles import CutShort, Entry, FileTrouble, Kind, SenderFailed
-from scheduler.transfer.landing import land
+from caraway.errors import BadInput
+from caraway.protocol import Destination, Source
+from caraway.transfer import bundles, reader
+from caraway.transfer.bundles import CutShort, Entry, FileTrouble, Kind, SenderFailed
+from caraway.transfer.writer import land
 from tests.helpers import populate
 
 
 def bundle_of(folder):
-    return b"".join(bundles.encode(gathering.opened(gathering.walk(Source(str(folder), "")))))
+    return b"".join(bundles.encode(reader.opened(reader.walk(Source(str(folder), "")))))
 
 
 def receive(bundle, folder, **details):
@@ -71,10 +71,10 @@ def test_the_senders_trouble_reaches_the_receiver_and_nothing_lands(here, there)
 
 
 def test_a_file_that_shrinks_as_it_is_sent_fails_the_transfer(here):
-    found = list(gathering.walk(Source(str(here), "")))
+    found = list(reader.walk(Source(str(here), "")))
     (here / "b").write_text("")
     with pytest.raises(FileTrouble, match="shrank"):
-        list(bundles.encode(gathering.opened(found)))
+        list(bundles.encode(reader.opened(found)))
 
 
 @pytest.mark.parametrize(
@@ -113,7 +113,7 @@ def test_a_large_file_is_never_held_in_memory(here, tmp_path):
     tracemalloc.start()
     try:
         with (tmp_path / "bundle").open("w+b") as wire:
-            wire.writelines(bundles.encode(gathering.opened(gathering.walk(Source(str(here), "")))))
+            wire.writelines(bundles.encode(reader.opened(reader.walk(Source(str(here), "")))))
             wire.seek(0)
             land(bundles.decode(wire), Destination(folder=str(tmp_path / "copy")), "test")
         peak = tracemalloc.get_traced_memory()[1]
@@ -125,7 +125,7 @@ def test_a_large_file_is_never_held_in_memory(here, tmp_path):
 
 def test_an_input_that_the_receiver_has_is_only_named_until_it_changes(here):
     def supplied(*known):
-        return [entry for entry, _ in gathering.supply([Source(str(here), "here")], known, None)]
+        return [entry for entry, _ in reader.supply([Source(str(here), "here")], known, None)]
 
     fingerprint = supplied()[0].text
     assert [entry.kind for entry in supplied(fingerprint)] == [Kind.KNOWN]

@@ -1,7 +1,7 @@
 import os
 import shutil
 
-from scheduler.agent.scratch import ScratchSpace
+from caraway.agent.scratch import ScratchSpace
 
 
 def test_an_agent_in_a_copy_of_a_home_leaves_the_originals_scratch_folders(tmp_path):

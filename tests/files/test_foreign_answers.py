@@ -5,10 +5,10 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from scheduler import protocol
-from scheduler.agent import courier
-from scheduler.agent.home import Connection, Home
-from scheduler.transfer import bundles
+from caraway import protocol
+from caraway.agent import transfer_client
+from caraway.agent.home import Connection, Home
+from caraway.transfer import bundles
 
 EMPTY_BUNDLE = b"".join(bundles.encode([]))
 
@@ -16,7 +16,7 @@ EMPTY_BUNDLE = b"".join(bundles.encode([]))
 @pytest.fixture
 def send(tmp_path, monkeypatch):
     """Sends a run's outputs to a server that gives each answer in turn: a status, a pool and a body."""
-    monkeypatch.setattr(courier, "LONGEST_PAUSE", 0)
+    monkeypatch.setattr(transfer_client, "LONGEST_PAUSE", 0)
     waiting = []
 
     class Handler(BaseHTTPRequestHandler):
@@ -32,7 +32,9 @@ def send(tmp_path, monkeypatch):
 
     def send(*answers):
         waiting.extend(answers)
-        courier.Courier(home).call("runs/7/outputs", lambda: b"result", courier.success, threading.Event())
+        transfer_client.Courier(home).call(
+            "runs/7/outputs", lambda: b"result", transfer_client.success, threading.Event()
+        )
         return waiting
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
@@ -51,5 +53,5 @@ def test_outputs_are_sent_until_the_agents_own_pool_answers(send, pool):
 
 
 def test_its_own_pools_word_that_the_run_is_over_is_final(send):
-    with pytest.raises(courier.GivenUp):
+    with pytest.raises(transfer_client.GivenUp):
         send((410, "ours", b"{}"))

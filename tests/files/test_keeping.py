@@ -13,14 +13,15 @@ import pytest
 from django.apps import apps
 from django.db import OperationalError
 
-from scheduler.files import expiry, run_files, space
+from caraway.transfer.bundles import Entry, Kind
+from scheduler.execution import run_files
+from scheduler.execution.run_spec import run_specs
+from scheduler.files import expiry, space
 from scheduler.files.plans import FilePlan
-from scheduler.machines.run_details import with_details
-from scheduler.machines.run_spec import run_specs
+from scheduler.jobs.run_details import with_details
+from scheduler.maintenance import retention
 from scheduler.models import Job, KeptOutputs, Run, Submission
 from scheduler.negotiation.cycle import run_cycle
-from scheduler.transfer.bundles import Entry, Kind
-from scheduler.upkeep import pruning
 from tests.cast import SLEEPER
 
 DAY = 86400
@@ -65,7 +66,7 @@ def test_outputs_can_be_downloaded_after_their_jobs_are_pruned_from_history(fini
     grid.configure("HISTORY_RETENTION_DAYS = 1")
     run_cycle()
     assert "stay in history until" in ada.get("/submissions/1/").text
-    pruning.prune(time.time() + 2 * DAY)
+    retention.prune(time.time() + 2 * DAY)
     expiry.expire()
     assert not Job.objects.exists()
     assert "Download outputs" in ada.get("/submissions/1/").text

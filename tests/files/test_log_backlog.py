@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from benchmarks.pools.pool import until
-from scheduler.agent import file_calls, log_backlog, user_logs
+from caraway.agent import file_calls, log_backlog, user_logs
 from tests.files.test_agent_state import ACCOUNTS, Crash, entries, write_until
 
 
@@ -123,7 +123,7 @@ def test_setting_the_clock_forward_drops_no_event(log, restart, clock):
 
 
 def test_a_log_that_is_gone_for_good_is_first_not_shown_and_then_forgotten(log, restart, clock, monkeypatch):
-    monkeypatch.setattr("scheduler.clock.steady_time", clock.read)
+    monkeypatch.setattr("caraway.clock.steady_time", clock.read)
     logs = restart()
     logs.write(entries(log, 1))
     clock.move(log_backlog.SHOWN_SECONDS + 1)

@@ -9,13 +9,13 @@ from unittest.mock import Mock
 
 import pytest
 
-from scheduler.agent import leftovers, scratch, slot_uids
-from scheduler.agent.accounts import AccountBook, describe_accounts
-from scheduler.agent.blame import SelfCheck
-from scheduler.agent.keeper_client import Exit
-from scheduler.agent.leases import Leases
-from scheduler.agent.runs import Runs
-from scheduler.protocol import Orders, RunSpec
+from caraway.agent import leftovers, scratch, slot_uids
+from caraway.agent.accounts import AccountBook, describe_accounts
+from caraway.agent.blame import SelfCheck
+from caraway.agent.leases import Leases
+from caraway.agent.runs import Runs
+from caraway.agent.supervisor_client import Exit
+from caraway.protocol import Orders, RunSpec
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="only root can switch accounts")
 

@@ -7,11 +7,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from scheduler import protocol
-from scheduler.agent import courier, setbacks
-from scheduler.agent.failures import RunFailure
-from scheduler.transfer import bundles
-from scheduler.transfer.bundles import Entry, Kind
+from caraway import protocol
+from caraway.agent import transfer_client, transfer_retries
+from caraway.agent.failures import RunFailure
+from caraway.transfer import bundles
+from caraway.transfer.bundles import Entry, Kind
 
 SPOOL_IS_FULL = b"".join(
     bundles.encode([(Entry(Kind.FAILED, mode=errno.EAGAIN, text="the spool is full"), ())])
@@ -37,14 +37,18 @@ def transfer(monkeypatch):
             pass
 
     for name in ("SHOWN_AFTER_SECONDS", "PATIENCE_SECONDS"):
-        monkeypatch.setattr(setbacks, name, 0)
-    monkeypatch.setattr(courier, "LONGEST_PAUSE", 0)
+        monkeypatch.setattr(transfer_retries, name, 0)
+    monkeypatch.setattr(transfer_client, "LONGEST_PAUSE", 0)
 
     def transfer(status, body=b"", is_input=False, in_touch=True, tries=TRIES):
         told = []
         answers.extend([(status, body)] * tries)
-        watch = setbacks.Setbacks("files", lambda *news: told.append(news), lambda: in_touch, is_input)
-        courier.Courier(home).call("runs/1/x", None, courier.success, threading.Event(), watch)
+        watch = transfer_retries.Setbacks(
+            "files", lambda *news: told.append(news), lambda: in_touch, is_input
+        )
+        transfer_client.Courier(home).call(
+            "runs/1/x", None, transfer_client.success, threading.Event(), watch
+        )
         return told
 
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:

@@ -2,8 +2,9 @@ import pytest
 from django.db.models import F
 
 from benchmarks.pools.cloud import KEY_ID, SECRET, running_cloud
-from scheduler.grid import keys, manager
+from scheduler.accounts import keys
 from scheduler.models import Launch, State
+from scheduler.remote.grid import manager
 
 
 @pytest.fixture(scope="package")

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from botocore.awsrequest import AWSResponse
 
 from benchmarks.pools.cloud import KEY_ID, SECRET
-from scheduler.grid import ec2 as backend
+from scheduler.remote.backends import ec2 as backend
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 import os
 
-from scheduler.grid import bindings
+from scheduler.remote.htcondor import bindings
 
 
 def test_the_process_does_not_leave_while_files_are_on_their_way(tmp_path, monkeypatch):

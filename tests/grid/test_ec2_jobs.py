@@ -8,13 +8,14 @@ from django.core import serializers
 from django.urls import reverse
 
 from benchmarks.pools.cloud import KEY_ID, MISSING_IMAGE, SECRET
-from scheduler.errors import BadInput, Conflict, NotAllowed
-from scheduler.grid import ec2 as backend
-from scheduler.grid import keys, manager, resources, upkeep
-from scheduler.jobs import submitting
-from scheduler.language.submit import LocalSide, check_local_files, parse
+from caraway.errors import BadInput, Conflict, NotAllowed
+from caraway.language.submit import LocalSide, check_local_files, parse
+from scheduler.accounts import keys
 from scheduler.models import Cluster, Event, Job, Keyring, Launch, State
 from scheduler.negotiation import why
+from scheduler.remote.backends import ec2 as backend
+from scheduler.remote.grid import manager, resources, strays
+from scheduler.submit import clusters
 from tests.grid.interception import answering, intercepted, refusing
 
 KEY_FILES = ("ec2_access_key_id = id", "ec2_secret_access_key = secret")
@@ -25,7 +26,7 @@ def submit_locally(grid, folder, text, **files):
         (folder / name).write_bytes(data)
     description = parse(text, local=LocalSide(str(folder), {}))
     check_local_files(description)
-    return submitting.submit(grid.owner, description)
+    return clusters.submit(grid.owner, description)
 
 
 def test_every_command_reaches_the_instance(grid, ec2, tend, tmp_path):
@@ -200,7 +201,7 @@ def test_the_sweep_ends_this_pools_strays_and_no_other_instance(grid, ec2, insta
         return made["Instances"][0]["InstanceId"]
 
     names = start(backend.pool_mark()), start("another pool"), instance
-    upkeep.sweep()
+    strays.sweep()
     assert [*map(ec2.state, names)] == ["terminated", "running", "running"]
 
 

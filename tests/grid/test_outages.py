@@ -3,9 +3,10 @@
 import pytest
 
 from benchmarks.pools.cloud import KEY_ID, SECRET
-from scheduler.grid import keys, resources, upkeep
+from scheduler.accounts import keys
 from scheduler.models import Keyring, State
 from scheduler.negotiation import why
+from scheduler.remote.grid import resources, strays
 from tests.grid.interception import answering, intercepted, listing, refusing
 
 
@@ -19,7 +20,7 @@ def test_a_job_that_cannot_be_seen_keeps_its_state_and_says_why(
     grid.submit(ec2.description())
     with refusing(ec2, "DescribeInstances", code, status):
         tend(3, seconds_later=4000)
-        upkeep.sweep()
+        strays.sweep()
     shown = api.ok("GET", "/jobs/1.0")
     assert (shown["state"], shown["attributes"]["GridResourceUnavailableReason"]) == (
         "running",
@@ -83,7 +84,7 @@ def test_an_instance_that_is_left_out_of_an_answer_has_not_ended(grid, ec2, tend
         tend(2)
     assert f"EC2 has no instance {instance}" in grid.value("1.0", "GridResourceUnavailableReason")
     tend()
-    upkeep.sweep()
+    strays.sweep()
     assert (grid.job("1.0").state, grid.job("1.0").holds, ec2.state(instance)) == (
         State.RUNNING,
         0,
@@ -99,7 +100,7 @@ def test_an_instance_that_stays_missing_holds_its_job_until_it_is_found(grid, ec
         None,
         "How it ended is unknown.",
     )
-    upkeep.sweep()
+    strays.sweep()
     tend()
     assert (grid.job("1.0").state, grid.job("1.0").starts, ec2.state(instance)) == (
         State.RUNNING,

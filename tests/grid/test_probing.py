@@ -6,9 +6,9 @@ from django.core.cache import cache
 
 from benchmarks.pools import until
 from scheduler import background, signals
-from scheduler.grid.backend import Passing
-from scheduler.grid.mirror import answering, turns
 from scheduler.models import AttachedPool
+from scheduler.remote.attached import call_worker, polls
+from scheduler.remote.backends.base import Passing
 
 
 def test_a_pool_that_has_timed_out_is_tried_again_without_holding_up_the_others(db, monkeypatch):
@@ -25,10 +25,10 @@ def test_a_pool_that_has_timed_out_is_tried_again_without_holding_up_the_others(
         if pace := cache.get(key := f"mirror:{pool.id}:collector"):
             pace.due_at = 0
             cache.set(key, pace)
-        turns.take()
+        polls.take()
         return AttachedPool.objects.get().trouble
 
-    monkeypatch.setattr(answering, "link_of", lambda _: Silent())
+    monkeypatch.setattr(call_worker, "link_of", lambda _: Silent())
     monkeypatch.setattr(background, "on_thread", lambda _, work: Thread(target=work).start())
     monkeypatch.setattr(signals, "wake_in", lambda *_: None)
     pool = AttachedPool.objects.create(name="campus", collector="cm.test:9618")

@@ -2,9 +2,9 @@
 
 import pytest
 
-from scheduler.grid import reservations
-from scheduler.grid.reservations import MOST_AT_A_RESOURCE, Reservation
 from scheduler.models import Launch
+from scheduler.remote.grid import reservations
+from scheduler.remote.grid.reservations import MOST_AT_A_RESOURCE, Reservation
 
 
 @pytest.fixture(autouse=True)

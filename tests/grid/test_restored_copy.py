@@ -2,11 +2,12 @@
 
 import pytest
 
-from scheduler import background, identity, tasks
-from scheduler.grid import ec2 as backend
-from scheduler.grid.mirror import calls, turns
+from scheduler import background, tasks
+from scheduler.config import identity
+from scheduler.maintenance import standby
 from scheduler.models import AttachedPool, Launch, PoolState
-from scheduler.upkeep import standby
+from scheduler.remote.attached import calls, polls
+from scheduler.remote.backends import ec2 as backend
 
 
 @pytest.fixture(autouse=True)
@@ -48,7 +49,7 @@ def test_a_pool_leaves_the_instances_of_another_that_has_its_secret_key(grid, ec
 
 def test_a_copy_asks_nothing_of_an_attached_pool(grid, monkeypatch):
     looks = []
-    monkeypatch.setattr(turns, "take", lambda: looks.append("look"))
+    monkeypatch.setattr(polls, "take", lambda: looks.append("look"))
     standby.begin("A copy from")
     tasks.mirror_pools()
     with pytest.raises(StopIteration, match="caraway take-over"):

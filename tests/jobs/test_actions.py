@@ -1,11 +1,12 @@
 import pytest
 
-from scheduler import protocol
-from scheduler.errors import BadInput, Conflict, NotAllowed
-from scheduler.jobs import actions, queries
+from caraway import protocol
+from caraway.errors import BadInput, Conflict, NotAllowed
+from scheduler.jobs import queries
 from scheduler.jobs.selection import Selection
 from scheduler.models import Job, Run, State
 from scheduler.negotiation.cycle import run_cycle
+from scheduler.operations import actions
 from tests.cast import SLEEPER
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from scheduler.errors import CarawayError
+from caraway.errors import CarawayError
 from tests.cast import SLEEPER
 
 NEVER_NUMBERS = ['"x"', "{1}", "error", "NaN", 'real("NaN")', "1e999", "1 / 0", "[a = 1]", "Label"]

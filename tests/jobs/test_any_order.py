@@ -7,15 +7,16 @@ from contextlib import suppress
 import pytest
 from django.db import transaction
 
-from scheduler import protocol
-from scheduler.errors import Conflict
-from scheduler.jobs import actions, queries
-from scheduler.jobs.invariants import violations
+from caraway import protocol
+from caraway.errors import Conflict
+from caraway.protocol import Ending
+from scheduler.execution import leases
+from scheduler.jobs import queries
 from scheduler.jobs.selection import Selection
-from scheduler.machines import leases
+from scheduler.maintenance.invariants import violations
 from scheduler.models import Event, Job, Machine, PoolState, Run, State
 from scheduler.negotiation.cycle import run_cycle
-from scheduler.protocol import Ending
+from scheduler.operations import actions
 from tests.cast import SLEEPER, queue_counted_job_by_job
 
 STEPS = 90

@@ -5,10 +5,10 @@ from contextlib import contextmanager
 
 import pytest
 
-from scheduler.errors import BadInput
+from caraway.errors import BadInput
+from caraway.language import config_file
+from caraway.language.submit import Context, expand, limits, parse
 from scheduler.jobs import queries, reader
-from scheduler.language import config_file
-from scheduler.language.submit import Context, expand, limits, parse
 from scheduler.models import Event, Job, Node
 from tests.language.test_dag_file import read
 

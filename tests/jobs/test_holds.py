@@ -1,5 +1,5 @@
-from scheduler.agent import failures
-from scheduler.jobs.holds import HoldCode, name_of
+from caraway.agent import failures
+from caraway.protocol.hold_codes import HoldCode, name_of
 
 
 def test_agent_and_server_have_one_table_of_hold_codes():

@@ -4,7 +4,7 @@ import pytest
 from django.db import transaction
 from django.db.models import F
 
-from scheduler.jobs.invariants import violations
+from scheduler.maintenance.invariants import violations
 from scheduler.models import Event, Job, Run, State, Submission
 from tests.cast import SLEEPER
 

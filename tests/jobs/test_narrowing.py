@@ -4,12 +4,12 @@ import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
+from caraway.language import classads
+from caraway.language.values import is_true
 from scheduler.jobs import queries
 from scheduler.jobs.ads import JobAd
 from scheduler.jobs.ledger import with_clusters
 from scheduler.jobs.selection import Selection, candidates
-from scheduler.language import classads
-from scheduler.language.values import is_true
 from scheduler.models import Job
 
 VALUES = [

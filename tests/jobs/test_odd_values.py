@@ -2,10 +2,11 @@
 
 import pytest
 
-from scheduler import protocol, signals, tasks
-from scheduler.errors import BadInput
+from caraway import protocol
+from caraway.errors import BadInput
+from scheduler import signals, tasks
 from scheduler.models import Job, State
-from scheduler.negotiation import draining
+from scheduler.negotiation import drains
 from scheduler.policy import deadlines
 from tests.cast import SLEEPER
 
@@ -65,7 +66,7 @@ def test_a_negative_vacate_time_does_not_put_off_an_eviction(grid, operator):
     grid.join()
     grid.submit(f"{SLEEPER}+JobMaxVacateTime = -1000000\nqueue")
     grid.negotiate()
-    draining.drain(operator, "node1")
+    drains.drain(operator, "node1")
     grid.negotiate()
     assert grid.job("1.0").state == State.IDLE
 

@@ -7,15 +7,16 @@ import pytest
 from django.db import connection
 
 from scheduler import tasks
-from scheduler.grid import manager
-from scheduler.grid.mirror import owners
-from scheduler.jobs import actions, queries
+from scheduler.jobs import queries
 from scheduler.jobs.selection import Selection, candidates
+from scheduler.maintenance import retention
 from scheduler.models import AttachedPool, Cluster, Job, PoolState, Submission
 from scheduler.models.jobs import CLUSTERS_PER_SCHEDD, job_key
 from scheduler.negotiation import cycle
+from scheduler.operations import actions
 from scheduler.policy import deadlines
-from scheduler.upkeep import pruning
+from scheduler.remote.attached import owners
+from scheduler.remote.grid import manager
 from tests.cast import SLEEPER
 
 pytestmark = pytest.mark.skipif(connection.vendor != "sqlite", reason="PostgreSQL uses every bound on a key")
@@ -101,7 +102,7 @@ def test_pruning_reads_no_job_that_stays(grid):
     grid.submit(f"{SLEEPER}hold = true\nqueue 5000")
     PoolState.objects.update(accounted_at=time.time())
     with fewer_steps_than(15_000):
-        assert pruning.prune(time.time() + 31 * 86400) == 10
+        assert retention.prune(time.time() + 31 * 86400) == 10
 
 
 def test_detaching_a_pool_does_not_read_our_jobs_for_each_of_its_clusters(grid, owner):

@@ -1,15 +1,15 @@
 import pytest
 from django.db.models.expressions import DatabaseDefault
 
-from scheduler.errors import BadInput, NotAllowed
-from scheduler.jobs import submitting
+from caraway.errors import BadInput, NotAllowed
 from scheduler.models import AccountingGroup, Cluster, Job, State, Submission
+from scheduler.submit import clusters
 from tests.cast import SLEEPER
 
 
 @pytest.fixture
 def small_chunks(monkeypatch):
-    monkeypatch.setattr(submitting, "CHUNK", 3)
+    monkeypatch.setattr(clusters, "CHUNK", 3)
 
 
 def test_jobs_keep_only_what_differs_from_their_cluster(grid):
@@ -56,14 +56,14 @@ def test_what_a_dead_process_left_hidden_is_cleared_away(grid, small_chunks, mon
         raise SystemExit
 
     monkeypatch.setattr(
-        submitting,
+        clusters,
         "ledger",
-        lambda actor, real=submitting.ledger: die() if Job.objects.exists() else real(actor),
+        lambda actor, real=clusters.ledger: die() if Job.objects.exists() else real(actor),
     )
     with pytest.raises(SystemExit):
         grid.submit(f"{SLEEPER}queue 8")
     assert (Job.objects.count(), Job.objects.queue().count(), Job.objects.waiting().count()) == (8, 0, 0)
-    submitting.discard_abandoned(age=0)
+    clusters.discard_abandoned(age=0)
     assert (Job.objects.count(), Submission.objects.count()) == (0, 0)
 
 
@@ -175,15 +175,15 @@ def test_a_job_that_is_not_saved_has_no_placeholder_for_a_value():
 @pytest.mark.parametrize("chunk", [2, 100], ids=["large", "small"])
 def test_two_submissions_at_once_cannot_together_pass_the_owners_limit(grid, monkeypatch, chunk):
     grid.configure("MAX_JOBS_PER_OWNER = 5")
-    monkeypatch.setattr(submitting, "CHUNK", chunk)
-    prepare = submitting._prepare
+    monkeypatch.setattr(clusters, "CHUNK", chunk)
+    prepare = clusters._prepare
 
     def overtaken(*arguments):
-        monkeypatch.setattr(submitting, "_prepare", prepare)
+        monkeypatch.setattr(clusters, "_prepare", prepare)
         grid.submit(f"{SLEEPER}queue 4")
         return prepare(*arguments)
 
-    monkeypatch.setattr(submitting, "_prepare", overtaken)
+    monkeypatch.setattr(clusters, "_prepare", overtaken)
     with pytest.raises(NotAllowed, match="MAX_JOBS_PER_OWNER"):
         grid.submit(f"{SLEEPER}queue 4")
     assert Job.objects.count() == 4

@@ -4,11 +4,11 @@ from contextlib import suppress
 
 import pytest
 
-from scheduler.errors import Conflict
-from scheduler.jobs.actions import Action, Request, act
+from caraway.errors import Conflict
 from scheduler.jobs.selection import Selection
 from scheduler.models import Event, Job, Submission
 from scheduler.models.jobs import in_cluster
+from scheduler.operations.actions import Action, Request, act
 
 CLUSTERS = {
     "all alike": "queue 29",

@@ -2,13 +2,13 @@
 
 import pytest
 
-from scheduler.errors import BadInput
-from scheduler.jobs import actions
+from caraway.errors import BadInput
+from caraway.language.values import quote
+from caraway.protocol import Ending
+from scheduler.execution import slot_ads
 from scheduler.jobs.selection import Selection
-from scheduler.language.values import quote
-from scheduler.machines import slot_ads
 from scheduler.models import Cluster, Job, State
-from scheduler.protocol import Ending
+from scheduler.operations import actions
 from tests.cast import SLEEPER
 
 GROWING = {"A0": quote('"x')} | {f"A{n + 1}": f'string(split(A{n}, "|"))' for n in range(34)}

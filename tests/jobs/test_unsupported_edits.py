@@ -2,7 +2,7 @@
 
 import pytest
 
-from scheduler.errors import Conflict
+from caraway.errors import Conflict
 from tests.cast import SLEEPER
 
 pytestmark = pytest.mark.django_db

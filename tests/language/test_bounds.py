@@ -5,11 +5,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from pytest import param
 
-from scheduler.language import classads
-from scheduler.language.expression_costs import Budget
-from scheduler.language.expression_limits import ExpressionError
-from scheduler.language.function_bounds import BOUNDS
-from scheduler.language.values import ERROR, quote
+from caraway.language import classads
+from caraway.language.expression_costs import Budget
+from caraway.language.expression_limits import ExpressionError
+from caraway.language.function_bounds import BOUNDS
+from caraway.language.values import ERROR, quote
 
 # Long enough that a value's growth is not lost in what each token is allowed
 AD = {

@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import param
 
-from scheduler.language import classads
-from scheduler.language.expression_limits import MAX_TERMS, ExpressionError
-from scheduler.language.values import ERROR, Expr, constant, literal
+from caraway.language import classads
+from caraway.language.expression_limits import MAX_TERMS, ExpressionError
+from caraway.language.values import ERROR, Expr, constant, literal
 
 JOB = {"crop": '"winter rye"', "plot": "2", "area": "Plot * 2.5", "trees": '{ "ash", "elm" }'}
 
@@ -97,7 +97,7 @@ def test_my_means_the_own_ad_with_a_target_or_without(target):
 
 def test_the_functions_that_htcondor_adds_to_the_library_are_there_in_a_fresh_process():
     text = 'stringListMember("b", "a,b") && split("a b")[1] == splitUserName("b@c")[0]'
-    code = "import os; from scheduler.language import classads; "
+    code = "import os; from caraway.language import classads; "
     code += f"print(classads.evaluate({text!r}), os.environ['CONDOR_CONFIG'])"
     printed = subprocess.check_output(
         [sys.executable, "-c", code], env={"CONDOR_CONFIG": "/absent"}, text=True

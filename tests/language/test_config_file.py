@@ -1,8 +1,8 @@
 import pytest
 
-from scheduler.errors import BadInput
-from scheduler.language.config_file import format_knob, parse_file, parse_text
-from scheduler.language.config_macros import Macros
+from caraway.errors import BadInput
+from caraway.language.config_file import format_knob, parse_file, parse_text
+from caraway.language.config_macros import Macros
 
 
 def value(text, name="A", earlier=None):

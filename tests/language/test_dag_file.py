@@ -2,12 +2,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from scheduler.errors import BadInput
-from scheduler.language.dag import limits
-from scheduler.language.dag.local import gather, rescue_numbers
-from scheduler.language.dag.reader import read_sources
-from scheduler.language.dag.rescue import rescue_text
-from scheduler.language.dag.workflow import Kind, Options, Script, Sources
+from caraway.errors import BadInput
+from caraway.language.dag import limits
+from caraway.language.dag.local import gather, rescue_numbers
+from caraway.language.dag.reader import read_sources
+from caraway.language.dag.rescue import rescue_text
+from caraway.language.dag.workflow import Kind, Options, Script, Sources
 
 DIAMOND = """\
 # A diamond

@@ -4,13 +4,13 @@ import os
 
 import pytest
 
-from scheduler.configuration.export import all_knobs
-from scheduler.errors import BadInput
-from scheduler.language import config_file
-from scheduler.language.dag.local import gather
-from scheduler.language.dag.workflow import Options
-from scheduler.language.submit import LocalSide, parse
-from scheduler.language.text_files import read_text
+from caraway.errors import BadInput
+from caraway.language import config_file
+from caraway.language.dag.local import gather
+from caraway.language.dag.workflow import Options
+from caraway.language.submit import LocalSide, parse
+from caraway.language.text_files import read_text
+from scheduler.config.export import all_knobs
 from tests.language.test_dag_file import nodes, read
 
 

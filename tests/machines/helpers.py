@@ -4,7 +4,7 @@ import time
 
 from django.db.models import F
 
-from scheduler import protocol
+from caraway import protocol
 from scheduler.models import Machine, PoolState
 
 

@@ -6,11 +6,11 @@ import random
 from pathlib import Path
 from unittest.mock import Mock
 
-from scheduler.agent.accounts import AccountBook, describe_accounts
-from scheduler.agent.keeper_client import KeeperClient
-from scheduler.agent.runs import Runs
-from scheduler.agent.scratch import ScratchSpace
-from scheduler.protocol import Orders, RunSpec
+from caraway.agent.accounts import AccountBook, describe_accounts
+from caraway.agent.runs import Runs
+from caraway.agent.scratch import ScratchSpace
+from caraway.agent.supervisor_client import KeeperClient
+from caraway.protocol import Orders, RunSpec
 
 
 class RealAgent:

@@ -6,11 +6,11 @@ import sys
 
 import pytest
 
-from scheduler.agent import accounts
+from caraway.agent import accounts
 
 SPAWNING = """
 import os
-from scheduler.agent.keeper import spawn
+from caraway.agent.supervisor import spawn
 
 descriptors = [os.open("/", os.O_RDONLY), 0, 1, 2]
 for account in (None, (60600, 60600, [60601]), None):

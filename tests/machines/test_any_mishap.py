@@ -12,16 +12,16 @@ from itertools import cycle
 import pytest
 from django.db.models import F
 
-from scheduler.errors import Conflict
-from scheduler.jobs import actions
-from scheduler.jobs.invariants import violations
+from caraway.errors import Conflict
+from caraway.protocol import Blame, Ended, Ending, Failure, Progress, Started, Usage
+from scheduler.execution import leases, prefetch
 from scheduler.jobs.selection import Selection
-from scheduler.machines import leases, lines
+from scheduler.maintenance.invariants import violations
 from scheduler.models import Job, Machine, PoolState, Run, State
 from scheduler.negotiation.cycle import run_cycle
+from scheduler.operations import actions
 from scheduler.policy import periodic
 from scheduler.policy.verdicts import Site
-from scheduler.protocol import Blame, Ended, Ending, Failure, Progress, Started, Usage
 from tests.cast import SLEEPER
 from tests.steadiness import rounds
 
@@ -194,7 +194,7 @@ class Walk:
 
 @pytest.mark.parametrize("seed", [4, 14])  # between them, these meet every mishap
 def test_every_job_ends_once_whatever_befalls_its_machines(clock, grid, seed, monkeypatch, caplog):
-    monkeypatch.setattr(lines, "RECALL_SECONDS", 0)  # so that actions meet runs in line
+    monkeypatch.setattr(prefetch, "RECALL_SECONDS", 0)  # so that actions meet runs in line
     walk = Walk(grid, clock, seed)
     walk.submit()
     for _ in range(STEPS):

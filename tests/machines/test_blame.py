@@ -6,17 +6,18 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from console.common import attention
-from scheduler.jobs.holds import HoldCode
-from scheduler.jobs.invariants import violations
-from scheduler.machines import faults
-from scheduler.machines.siblings import QUICK_SECONDS
+from caraway.protocol import Blame, Ended, Ending, Failure, Started
+from caraway.protocol.hold_codes import HoldCode
+from console.overview import attention
+from scheduler.execution import faults
+from scheduler.execution.siblings import QUICK_SECONDS
+from scheduler.maintenance import standby
+from scheduler.maintenance.invariants import violations
 from scheduler.models import Job, Machine, Run, State
-from scheduler.negotiation import review, why
+from scheduler.negotiation import why
+from scheduler.negotiation.blame import review
+from scheduler.negotiation.blame.first_verdicts import MOST_MACHINES
 from scheduler.negotiation.cycle import run_cycle
-from scheduler.negotiation.first_verdicts import MOST_MACHINES
-from scheduler.protocol import Blame, Ended, Ending, Failure, Started
-from scheduler.upkeep import standby
 from tests.cast import SLEEPER
 
 NO_SCRATCH = Failure(reason="Cannot make a scratch folder", code=6, subcode=20, blame=Blame.MACHINE)

@@ -4,11 +4,11 @@ import asyncio
 
 import pytest
 
-from scheduler.clock import steady_time
-from scheduler.machines import leases
+from caraway.clock import steady_time
+from caraway.protocol import Ending, Started
+from scheduler.execution import leases
 from scheduler.models import State
 from scheduler.negotiation.cycle import run_cycle
-from scheduler.protocol import Ending, Started
 from tests.cast import SLEEPER
 from tests.machines.helpers import let_time_pass
 from tests.machines.real_agent import RealAgent

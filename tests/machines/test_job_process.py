@@ -11,11 +11,11 @@ import time
 
 import pytest
 
-from scheduler.agent import launch, memory, processes
-from scheduler.agent.failures import RunFailure
-from scheduler.agent.home import Home
-from scheduler.agent.scratch import ScratchSpace
-from scheduler.protocol import RunSpec
+from caraway.agent import launch, memory, processes
+from caraway.agent.failures import RunFailure
+from caraway.agent.home import Home
+from caraway.agent.scratch import ScratchSpace
+from caraway.protocol import RunSpec
 from tests.cast import SLEEPER
 from tests.machines.real_agent import RealAgent
 

@@ -2,13 +2,13 @@
 
 import pytest
 
-from scheduler.machines import leases
-from scheduler.machines.user_logs import whole_story
+from caraway.protocol import Ended, Ending, Progress, Started, Usage
+from scheduler.execution import leases
+from scheduler.execution.user_logs import whole_story
 from scheduler.models import Event, Run, State
-from scheduler.negotiation import draining
+from scheduler.negotiation import drains
 from scheduler.policy import periodic
 from scheduler.policy.verdicts import Site
-from scheduler.protocol import Ended, Ending, Progress, Started, Usage
 from tests.cast import SLEEPER
 from tests.machines.helpers import let_time_pass
 
@@ -24,7 +24,7 @@ INTERRUPTIONS = {
     "hold and release": lambda grid: (grid.act("hold", "1.0"), grid.act("release", "1.0")),
     "vacate": lambda grid: grid.act("vacate", "1.0"),
     "fast vacate": lambda grid: grid.act("vacate", "1.0", fast=True),
-    "drain": lambda grid: draining.drain(grid.admin, "node1", "quick"),
+    "drain": lambda grid: drains.drain(grid.admin, "node1", "quick"),
 }
 
 

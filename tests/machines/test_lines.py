@@ -7,19 +7,19 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from caraway.errors import Conflict
+from caraway.protocol import Ended, Ending, Reports, Started
 from scheduler import waits
-from scheduler.errors import Conflict
-from scheduler.jobs import actions
-from scheduler.jobs.invariants import violations
+from scheduler.execution import leases, prefetch, reports
 from scheduler.jobs.selection import Selection
-from scheduler.machines import leases, lines, reports
+from scheduler.maintenance import timings
+from scheduler.maintenance.invariants import violations
 from scheduler.models import Event, Histogram, Job, Run, State
-from scheduler.negotiation import draining
+from scheduler.negotiation import drains
 from scheduler.negotiation.cycle import run_cycle
-from scheduler.negotiation.planning.plan import Cause
-from scheduler.negotiation.why.explaining import explain
-from scheduler.protocol import Ended, Ending, Reports, Started
-from scheduler.upkeep import timings
+from scheduler.negotiation.planner.plan import Cause
+from scheduler.negotiation.why.explanations import explain
+from scheduler.operations import actions
 from tests.cast import SLEEPER
 from tests.machines.helpers import exits, let_time_pass
 from tests.steadiness import rounds
@@ -27,7 +27,7 @@ from tests.steadiness import rounds
 
 @pytest.fixture(autouse=True)
 def agents_that_do_not_answer_in_time(monkeypatch):
-    monkeypatch.setattr(lines, "RECALL_SECONDS", 0)
+    monkeypatch.setattr(prefetch, "RECALL_SECONDS", 0)
 
 
 def holders():
@@ -92,7 +92,7 @@ def test_the_seat_passes_down_the_line_which_is_filled_again(grid, agent):
     orders = agent.report(*exits(list(agent.runs)[:3]))
     assert [spec.job for spec in orders.start] == ["1.10", "1.11", "1.12"]
     assert story("1.3", grid) == ["matched", "started", "completed"]
-    assert grid.job("1.4").state == State.RUNNING and len(in_line()) == lines.LONGEST
+    assert grid.job("1.4").state == State.RUNNING and len(in_line()) == prefetch.LONGEST
     spans = list(Run.objects.exclude(ended_at=None).order_by("id").values_list("created_at", "ended_at"))
     assert sum(spans, ()) == tuple(sorted(sum(spans, ())))  # so that no time is charged twice
 
@@ -155,7 +155,7 @@ def test_a_job_that_waited_too_long_keeps_its_turn(grid, agent, together):
         lambda grid, bob: grid.submit(f"{SLEEPER}priority = 5\nrequest_memory = 99\nqueue"),
         lambda grid, bob: grid.configure("SOLVER_LIMIT = 0"),
         lambda grid, bob: grid.configure("START = TARGET.Wanted =?= true"),
-        lambda grid, bob: draining.drain(grid.admin, "node1", "peaceful"),
+        lambda grid, bob: drains.drain(grid.admin, "node1", "peaceful"),
     ],
     ids=["another user", "a more urgent shape", "a lower limit", "a new START", "a drain"],
 )
@@ -168,14 +168,14 @@ def test_the_line_is_recalled_when_the_slot_is_no_longer_its_due(grid, clock, ou
     change(grid, outsider)
     run_cycle()
     recalled = agent.listen().recall
-    assert recalled == in_line() and len(recalled) == 2 * lines.LONGEST
+    assert recalled == in_line() and len(recalled) == 2 * prefetch.LONGEST
     agent.report(*given_back(recalled))
     assert agent.report(*exits(holders())).start == [] and holders() == []
 
 
 def test_a_recalled_job_that_has_begun_goes_on(grid, agent):
     first, second, *rest = agent.runs
-    draining.drain(grid.admin, "node1", "peaceful")
+    drains.drain(grid.admin, "node1", "peaceful")
     agent.listen()
     orders = agent.report(*exits([first]), *given_back(rest), Started(run=second))
     assert orders.start == orders.stop == [] and holders() == [second]
@@ -190,7 +190,7 @@ def test_an_action_waits_to_hear_which_jobs_in_line_have_run(grid, agent, monkey
         runs = list(agent.runs)
         assert agent.report(*exits(runs[:4]), *given_back(runs[5:])).start == []
 
-    monkeypatch.setattr(lines, "RECALL_SECONDS", 600)
+    monkeypatch.setattr(prefetch, "RECALL_SECONDS", 600)
     monkeypatch.setattr(waits.time, "sleep", answer)
     request = actions.Request(actions.Action(action), attributes={"Args": '"7"'} if action == "edit" else {})
     outcome = actions.act(grid.owner, request, Selection())
@@ -204,9 +204,9 @@ def test_a_slow_database_uses_up_none_of_that_wait(grid, agent, clock, monkeypat
         return book.load(Job.objects.filter(id=grid.job("1.5").id))
 
     answers = iter([lambda: None, lambda: agent.report(*given_back(agent.listen().recall))])
-    monkeypatch.setattr(lines, "RECALL_SECONDS", 2)
+    monkeypatch.setattr(prefetch, "RECALL_SECONDS", 2)
     monkeypatch.setattr(waits.time, "sleep", lambda _: next(answers)())
-    (job,) = waits.finish(lines.out_of_line("ada", slowly, lambda _, jobs: jobs), key=None)
+    (job,) = waits.finish(prefetch.out_of_line("ada", slowly, lambda _, jobs: jobs), key=None)
     assert job.run is None
 
 
@@ -218,14 +218,14 @@ def test_lines_do_not_fill_again_between_the_looks_of_a_slow_action(grid, agent,
         waiting.append(len(in_line()))
 
     waiting = []
-    monkeypatch.setattr(lines, "RECALL_SECONDS", 2)
+    monkeypatch.setattr(prefetch, "RECALL_SECONDS", 2)
     monkeypatch.setattr(waits.time, "sleep", answer)
     actions.act(grid.owner, actions.Request(actions.Action.HOLD), Selection())
-    assert waiting == [lines.LONGEST, 0]
+    assert waiting == [prefetch.LONGEST, 0]
 
 
 def test_only_the_first_action_waits_for_an_agent_that_says_nothing(grid, agent, clock, monkeypatch):
-    monkeypatch.setattr(lines, "RECALL_SECONDS", 8)
+    monkeypatch.setattr(prefetch, "RECALL_SECONDS", 8)
     monkeypatch.setattr(waits.time, "sleep", clock.move)
     began = clock.now
     for label in ("1.5", "1.6", "1.7"):
@@ -255,7 +255,7 @@ def test_a_job_is_stopped_in_line_or_just_after(grid, agent, action):
 
 @pytest.mark.parametrize(("pace", "order"), [("quick", "stop"), ("fast", "kill")])
 def test_a_hasty_drain_stops_whichever_job_has_the_seat_by_then(grid, agent, pace, order):
-    draining.drain(grid.admin, "node1", pace)
+    drains.drain(grid.admin, "node1", pace)
     assert getattr(agent.listen(), order) == list(agent.runs)
 
 
@@ -297,7 +297,7 @@ def test_a_line_outlasts_a_lost_connection_but_not_the_lease(grid, agent):
     agent.session.close(said_goodbye=False)
     let_time_pass(1100, heard=True)
     leases.expire()
-    assert len(in_line()) == lines.LONGEST
+    assert len(in_line()) == prefetch.LONGEST
     let_time_pass(200, heard=True)
     leases.expire()
     assert not Run.objects.unended().exists()

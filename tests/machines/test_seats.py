@@ -2,8 +2,8 @@
 
 import asyncio
 
-from scheduler.agent.seats import Seats
-from scheduler.protocol import RunSpec
+from caraway.agent.prefetch import Seats
+from caraway.protocol import RunSpec
 
 
 def spec(run, patience=600, seat=1):

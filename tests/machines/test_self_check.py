@@ -8,9 +8,9 @@ import threading
 
 import pytest
 
-from scheduler.agent import scripts
-from scheduler.agent.failures import RunFailure
-from scheduler.protocol import Blame, Failure, RunScript, RunSpec
+from caraway.agent import scripts
+from caraway.agent.failures import RunFailure
+from caraway.protocol import Blame, Failure, RunScript, RunSpec
 from tests.machines.real_agent import RealAgent
 
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can switch accounts")

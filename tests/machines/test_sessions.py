@@ -6,12 +6,12 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from msgspec.structs import replace
 
+from caraway import protocol
+from caraway.errors import Conflict, NotAllowed
 from console.live.threads import Gatherer
-from scheduler import protocol
-from scheduler.errors import Conflict, NotAllowed
-from scheduler.machines import leases
-from scheduler.machines.joining import Revoked
-from scheduler.machines.session import Session, open_all, renew_all
+from scheduler.execution import leases
+from scheduler.execution.registration import Revoked
+from scheduler.execution.session import Session, open_all, renew_all
 from scheduler.models import Job, Machine, Run, State, Token
 from scheduler.negotiation.cycle import run_cycle
 from tests.cast import SLEEPER

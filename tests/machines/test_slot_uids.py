@@ -12,7 +12,7 @@ from unittest.mock import patch
 
 import pytest
 
-from scheduler.agent import leftovers
+from caraway.agent import leftovers
 from tests.machines.real_agent import RealAgent
 
 FIRST_UID = 61000

@@ -6,10 +6,10 @@ from unittest.mock import MagicMock
 
 import pytest
 
-from scheduler.agent.courier import GivenUp
-from scheduler.agent.live_run import Run
-from scheduler.agent.runs import Runs
-from scheduler.protocol import Destination, Ending, Orders, Route, Transfer
+from caraway.agent.live_run import Run
+from caraway.agent.runs import Runs
+from caraway.agent.transfer_client import GivenUp
+from caraway.protocol import Destination, Ending, Orders, Route, Transfer
 from tests.machines.real_agent import RealAgent
 
 

@@ -2,7 +2,7 @@ import htcondor2
 import pytest
 
 from scheduler import waits
-from scheduler.machines import user_logs
+from scheduler.execution import user_logs
 from scheduler.models import Machine
 from tests.cast import SLEEPER
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from scheduler.errors import BadInput, NotAllowed
+from caraway.errors import BadInput, NotAllowed
 from tests.negotiation.helpers import running, submit
 
 pytestmark = pytest.mark.django_db

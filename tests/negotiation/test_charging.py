@@ -4,12 +4,12 @@ import time
 
 import pytest
 
-from scheduler import usage
-from scheduler.configuration.priorities import set_priority
-from scheduler.errors import NotAllowed
+from caraway.errors import NotAllowed
+from scheduler.accounts import usage
 from scheduler.models import Run, Submitter, User, UserPriority
 from scheduler.negotiation import why
-from scheduler.negotiation.accounting import priorities, reset_usage
+from scheduler.negotiation.accountant import priorities, reset_usage
+from scheduler.operations.config.priorities import set_priority
 from tests.negotiation.helpers import running, submit
 
 pytestmark = pytest.mark.django_db

@@ -2,10 +2,10 @@
 
 import pytest
 
-from scheduler import protocol
-from scheduler.jobs.holds import HoldCode
+from caraway import protocol
+from caraway.protocol.hold_codes import HoldCode
 from scheduler.models import Machine, NegotiationCycle, Reservation, Run, Shape, Submitter
-from scheduler.negotiation import accounting, cycle
+from scheduler.negotiation import accountant, cycle
 from scheduler.negotiation.cycle import run_cycle
 from tests.cast import LOCKING, SLEEPER
 from tests.negotiation.helpers import running, submit
@@ -199,8 +199,8 @@ def test_usage_is_charged_by_weight_and_time_and_worsens_priority(grid, monkeypa
     submit(grid, 1, "request_cpus = 40")
     grid.negotiate()
     began = Run.objects.get().created_at
-    monkeypatch.setattr(accounting.time, "time", lambda: began + 60)
+    monkeypatch.setattr(accountant.time, "time", lambda: began + 60)
     run_cycle()
     assert Submitter.objects.get(user="ada").weighted_seconds == pytest.approx(2400)
-    (row,) = accounting.priorities()
+    (row,) = accountant.priorities()
     assert (row.real, row.effective, row.in_use) == pytest.approx((20.25, 20250, 40))

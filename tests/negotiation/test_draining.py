@@ -2,9 +2,9 @@
 
 import pytest
 
-from scheduler.errors import Conflict, NotAllowed, NotFound
+from caraway.errors import Conflict, NotAllowed, NotFound
 from scheduler.models import Machine, Run
-from scheduler.negotiation import draining
+from scheduler.negotiation import drains
 from tests.negotiation.helpers import running, submit
 
 pytestmark = pytest.mark.django_db
@@ -20,7 +20,7 @@ pytestmark = pytest.mark.django_db
         ("fast", 3600, "kill"),
     ],
 )
-@pytest.mark.parametrize("close", [draining.drain, draining.turn_off])
+@pytest.mark.parametrize("close", [drains.drain, drains.turn_off])
 def test_the_pace_decides_what_becomes_of_a_running_job(grid, operator, close, pace, retirement, order):
     grid.configure(f"MAXJOBRETIREMENTTIME = {retirement}")
     grid.join()
@@ -32,7 +32,7 @@ def test_the_pace_decides_what_becomes_of_a_running_job(grid, operator, close, p
     assert Run.objects.get().order == order
     if order != "run":
         assert grid.job("1.0").events.get(kind="evicted").reason.endswith(" node1: new disks")
-    draining.turn_on(operator, "slot1@node1")
+    drains.turn_on(operator, "slot1@node1")
     grid.negotiate()
     assert running() == ["1.0", "2.0"]
 
@@ -43,7 +43,7 @@ def test_a_job_may_ask_for_less_retirement_than_the_machine_offers(grid, operato
     submit(grid, 1, "max_job_retirement_time = 0")
     submit(grid, 1)
     grid.negotiate()
-    draining.drain(operator, "node1")
+    drains.drain(operator, "node1")
     grid.negotiate()
     assert running() == ["2.0"]
 
@@ -52,7 +52,7 @@ def test_a_draining_machine_hands_no_slot_on_and_can_resume_once_empty(grid, ope
     grid.join(cpus=2)
     submit(grid, 4)
     grid.negotiate()
-    draining.drain(operator, "node1", "peaceful", resume=True)
+    drains.drain(operator, "node1", "peaceful", resume=True)
     grid.finish("1.0")
     grid.negotiate()
     assert running() == ["1.1"]
@@ -65,11 +65,11 @@ def test_a_draining_machine_hands_no_slot_on_and_can_resume_once_empty(grid, ope
 def test_a_plain_user_an_unknown_machine_and_draining_one_that_is_off_are_refused(grid, operator):
     grid.join()
     with pytest.raises(NotAllowed):
-        draining.drain(grid.owner, "node1")
+        drains.drain(grid.owner, "node1")
     with pytest.raises(NotFound):
-        draining.turn_off(operator, "node2")
-    draining.turn_off(operator, "node1")
-    for refused in (draining.drain, draining.cancel_drain):
+        drains.turn_off(operator, "node2")
+    drains.turn_off(operator, "node1")
+    for refused in (drains.drain, drains.cancel_drain):
         with pytest.raises(Conflict):
             refused(operator, "node1")
     assert Machine.objects.get().mode == "off"

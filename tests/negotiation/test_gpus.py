@@ -2,9 +2,9 @@
 
 import pytest
 
-from scheduler.agent.gpus import confining_environment
-from scheduler.agent.hardware import detect_hardware
-from scheduler.errors import BadInput
+from caraway.agent.gpus import confining_environment
+from caraway.agent.hardware import detect_hardware
+from caraway.errors import BadInput
 from scheduler.models import Run
 from tests.negotiation.helpers import running, submit
 from tests.negotiation.nvml import GPU_IS_LOST, NO_PERMISSION, NOT_SUPPORTED, Gpu, install

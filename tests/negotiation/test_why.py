@@ -4,11 +4,11 @@ import time
 
 import pytest
 
-from scheduler.errors import Conflict, NotAllowed
-from scheduler.jobs import submitting
-from scheduler.language.submit import parse
+from caraway.errors import Conflict, NotAllowed
+from caraway.language.submit import parse
 from scheduler.models import Machine
-from scheduler.negotiation import draining, why
+from scheduler.negotiation import drains, why
+from scheduler.submit import clusters
 from tests.cast import SLEEPER
 from tests.negotiation.helpers import running, submit
 
@@ -187,8 +187,8 @@ def test_the_user_who_is_ahead_in_fair_share_is_named(grid, outsider):
 def test_only_an_operator_is_offered_to_turn_a_machine_on(grid, operator):
     grid.join("a")
     grid.join("b")
-    draining.turn_off(operator, "a")
-    draining.drain(operator, "b")
+    drains.turn_off(operator, "a")
+    drains.drain(operator, "b")
     submit(grid, 1)
     grid.negotiate()
     found = answer(grid, "1.0")
@@ -217,7 +217,7 @@ def test_each_clause_is_counted(grid):
     grid.join("a", memory_mb=1000)
     grid.join("b", memory_mb=3000)
     text = f'{SLEEPER}requirements = (Memory > 2000 && (Machine == "a" || false))\nqueue'
-    survey = why.preview(submitting.preview(grid.owner, parse(text)).cluster_ad, grid.owner)
+    survey = why.preview(clusters.preview(grid.owner, parse(text)).cluster_ad, grid.owner)
     counts = [(it.text, it.machines, it.together) for it in survey.clauses[:3]]
     assert counts[:2] == [("Memory > 2000", 1, 1), ('Machine == "a" || false', 1, 0)]
     assert (counts[2][1], survey.machines, survey.suitable) == (2, 2, 0)
@@ -277,7 +277,7 @@ def test_a_large_pool_is_not_surveyed_to_say_that_it_is_busy(grid, monkeypatch):
     submission = grid.submit("executable = /bin/true\nqueue 2").submission
     grid.negotiate()
     submission.refresh_from_db()
-    monkeypatch.setattr("scheduler.negotiation.why.explaining.LARGE_POOL", 0)
-    monkeypatch.delattr("scheduler.negotiation.why.explaining.load_site")
+    monkeypatch.setattr("scheduler.negotiation.why.explanations.LARGE_POOL", 0)
+    monkeypatch.delattr("scheduler.negotiation.why.explanations.load_site")
     (waiting,) = why.summarise(grid.owner, submission)
     assert (waiting.count, waiting.sentence) == (1, "Every machine that fits it is busy.")

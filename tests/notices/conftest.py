@@ -9,7 +9,7 @@ import pytest
 from aiosmtpd.controller import Controller
 
 from console.launch.ports import reserved_port
-from scheduler.notices import delivery
+from scheduler.notifications import delivery
 from tests.steadiness import rounds
 
 

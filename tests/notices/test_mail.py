@@ -1,7 +1,7 @@
 import pytest
 
 from scheduler.models import Notice, Watch
-from scheduler.notices import delivery
+from scheduler.notifications import delivery
 from tests.cast import SLEEPER
 from tests.flows import STEP
 

@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from benchmarks.pools import until
+from caraway.errors import BadInput
 from scheduler import tasks
-from scheduler.errors import BadInput
+from scheduler.maintenance import standby
 from scheduler.models import Notice
-from scheduler.notices import delivery, webhooks
-from scheduler.upkeep import standby
+from scheduler.notifications import delivery, webhooks
 from tests.cast import SLEEPER
 
 

@@ -9,7 +9,7 @@ from django.db import connection
 from django.db.migrations.loader import MigrationLoader
 from django.utils import timezone
 
-from scheduler.database import sequences
+from scheduler.db import sequences
 
 RELEASED = ("scheduler", "0012_cheaper_job_writes")
 
@@ -132,12 +132,12 @@ def write_environments(old):
 
 
 def read_environments():
+    from scheduler.maintenance import retention
     from scheduler.models import Cluster
-    from scheduler.upkeep import pruning
 
     clusters = Cluster.objects.filter(owner__username="copier").order_by("id")
     at_once = [(cluster.ad.get("Environment"), cluster.source) for cluster in clusters.all()]
-    pruning.prune()
+    retention.prune()
     files = settings.HOME.private.glob("*.sqlite3*")
     return {
         "environments": at_once,

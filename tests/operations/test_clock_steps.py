@@ -5,15 +5,16 @@ import time
 import pytest
 from django.core.cache import cache
 
+from caraway import clock as host_clock
 from console.celery import app
 from console.launch.pace import Pace
-from scheduler import clock as host_clock
-from scheduler import database, tasks, usage
-from scheduler.database import locks
+from scheduler import clock_steps, db, tasks
+from scheduler.accounts import usage
+from scheduler.db import locks
+from scheduler.execution import faults, leases
 from scheduler.files import spool
-from scheduler.machines import faults, leases
+from scheduler.maintenance import retention
 from scheduler.models import ClockStep, HostClock, Job, Machine, State, Submitter, Token
-from scheduler.upkeep import clock_steps, pruning
 from tests.cast import SLEEPER
 
 HOUR, YEAR = 3600, 365 * 86400
@@ -125,7 +126,7 @@ def test_history_keeps_its_dates_and_is_not_pruned_early(grid, host, step):
     host.set_clock(step)
     host.wait(40)
     grid.negotiate()
-    assert pruning.prune() == 0
+    assert retention.prune() == 0
     assert grid.value("1.0", "CompletionDate") == completed
 
 
@@ -140,7 +141,7 @@ def test_spooled_files_do_not_expire_early(grid, host):
 
 @BOTH_WAYS
 def test_a_machine_that_was_set_aside_rests_for_as_long(grid, host, step):
-    with database.writing():
+    with db.writing():
         faults.set_aside(grid.join().machine, faults.Fault(reason="No disk"), time.time())
     host.set_clock(step)
     (fault,) = faults.faults_of(Machine.objects.get())
@@ -165,7 +166,7 @@ def test_a_step_is_followed_once_by_all_processes_and_hosts(host, monkeypatch):
     def write_as(boot_id):
         monkeypatch.setattr(host_clock, "boot_id", lambda: boot_id)
         monkeypatch.setattr(clock_steps, "_known_offset", None)
-        with database.writing():
+        with db.writing():
             pass
 
     write_as("first")

@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 from django.apps import apps
 
-from scheduler import migrations, protocol
-from scheduler.files import errands
-from scheduler.grid import keys
+from caraway import protocol
+from scheduler import migrations
+from scheduler.accounts import keys
+from scheduler.files import agent_requests
 from scheduler.models import Errand, Event, Job, State, Submission
 from tests.cast import SLEEPER
 
@@ -20,15 +21,15 @@ correction = import_module(f"{migrations.__name__}.{_FILE.stem}")
 @pytest.mark.parametrize("stored_in_clear", [False, True])
 def test_keys_in_a_description_are_encrypted_however_its_json_is_spaced(grid, stored_in_clear):
     machine = grid.join().machine
-    key = errands.send(machine.id, grid.owner, protocol.ResolveSubmit(file="a.sub", directory="/"))
+    key = agent_requests.send(machine.id, grid.owner, protocol.ResolveSubmit(file="a.sub", directory="/"))
     text = json.dumps({"private": {"/secret": "sesame"}}, separators=(",", ":"))
-    errands.record_answers(machine.id, {key: protocol.Answer(text=text)})
+    agent_requests.record_answers(machine.id, {key: protocol.Answer(text=text)})
     if stored_in_clear:
         Errand.objects.update(answer={"text": text})
         correction.seal_descriptions(apps, None)
     assert "sesame" not in str(Errand.objects.get().answer)
     correction.seal_descriptions(apps, None)
-    assert keys.unguarded(errands.answers([key])[key].text) == text
+    assert keys.unguarded(agent_requests.answers([key])[key].text) == text
 
 
 def test_a_job_that_was_recorded_as_removed_for_want_of_history_becomes_unknown(grid, monkeypatch):

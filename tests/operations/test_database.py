@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from scheduler import database
+from scheduler import db as database
 from scheduler.models import Machine
 
 

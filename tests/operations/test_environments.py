@@ -5,15 +5,15 @@ import time
 import pytest
 from django.apps import apps
 
-from console.common.jobs import again
-from scheduler.dags import accepting, retrying
-from scheduler.errors import BadInput, Conflict
-from scheduler.jobs import submitting
-from scheduler.language.dag.local import gather
-from scheduler.language.dag.workflow import Options
-from scheduler.language.submit import LocalSide, parse
+from caraway.errors import BadInput, Conflict
+from caraway.language.dag.local import gather
+from caraway.language.dag.workflow import Options
+from caraway.language.submit import LocalSide, parse
+from console.submit import resubmission
+from scheduler.dags import rescue, submission
+from scheduler.maintenance import retention
 from scheduler.models import Machine, PoolState
-from scheduler.upkeep import pruning
+from scheduler.submit import clusters
 from tests.cast import SLEEPER
 
 SECRET = "hunter2"
@@ -29,12 +29,12 @@ def holders():
 def submit(grid, *lines, count=1):
     text = "\n".join([SLEEPER, "should_transfer_files = NO", *lines, f"queue {count}"])
     description = parse(text, local=LocalSide("/tmp", VARIABLES))._replace(directory=None)
-    return submitting.submit(grid.owner, description, source=text)
+    return clusters.submit(grid.owner, description, source=text)
 
 
 def tidy_after(days):
     PoolState.objects.update(accounted_at=time.time())
-    pruning.prune(time.time() + days * 86400)
+    retention.prune(time.time() + days * 86400)
 
 
 @pytest.mark.parametrize("own", ["environment = N=$(Process)", "env = N=$(Process)"])
@@ -57,7 +57,7 @@ def test_a_job_is_not_submitted_again_without_its_erased_variables(grid):
     submit(grid, "getenv = TOKEN")
     grid.act("remove", "1.0")
     tidy_after(31)
-    text = again.text_for(grid.job("1.0"))
+    text = resubmission.text_for(grid.job("1.0"))
     assert "getenv = TOKEN\n" in text
     with pytest.raises(BadInput, match="only with condor_submit"):
         grid.submit(text)
@@ -65,7 +65,7 @@ def test_a_job_is_not_submitted_again_without_its_erased_variables(grid):
 
 def test_the_copy_that_submitting_again_spells_out_goes_too(grid):
     submit(grid, "getenv = true", count=2)
-    text = again.text_for(grid.job("1.0"))
+    text = resubmission.text_for(grid.job("1.0"))
     assert SECRET in text
     grid.submit(text, source=text)
     for label in ("1.0", "1.1", "2.0"):
@@ -92,8 +92,8 @@ def test_a_dags_environment_goes_and_it_is_not_retried_without_it(flow, history_
     flow.write("flow.dag", "JOB a copying.sub\nSCRIPT PRE a /bin/true pre")
     flow.write("copying.sub", "executable = /bin/true\ntransfer_executable = false\ngetenv = true\nqueue")
     sources, _ = gather(["flow.dag"], str(flow.folder), Options())
-    site = accepting.Site(flow.machine, str(flow.folder), VARIABLES)
-    flow.follow(accepting.accept(flow.grid.owner, sources, Options(), site))
+    site = submission.Site(flow.machine, str(flow.folder), VARIABLES)
+    flow.follow(submission.accept(flow.grid.owner, sources, Options(), site))
     flow.settle()
     flow.end_script("pre")
     flow.finish("a", 1)
@@ -104,4 +104,4 @@ def test_a_dags_environment_goes_and_it_is_not_retried_without_it(flow, history_
     assert holders() == set()
     if not history_days:
         with pytest.raises(Conflict, match="has been erased"):
-            retrying.retry(flow.grid.owner, flow.submission, {})
+            rescue.retry(flow.grid.owner, flow.submission, {})

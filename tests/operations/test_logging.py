@@ -4,7 +4,7 @@ import logging.config
 import pytest
 from django.conf import settings
 
-from scheduler.errors import Conflict
+from caraway.errors import Conflict
 from scheduler.jobs import lifecycle
 from scheduler.jobs.ledger import ledger
 from scheduler.models import Job

@@ -7,8 +7,8 @@ from django.db.models import F
 from prometheus_client.parser import text_string_to_metric_families
 
 from scheduler import tasks
+from scheduler.maintenance import retention, timings, vitals
 from scheduler.models import Job, Machine, PoolState, Token
-from scheduler.upkeep import pruning, timings, vitals
 from tests.cast import SLEEPER
 
 
@@ -81,5 +81,5 @@ def test_no_count_of_finished_jobs_falls_when_they_are_cleared_from_the_queue_or
         grid.act("remove", label)
     assert finished() == [2, 1, 1]
     PoolState.objects.update(accounted_at=time.time())
-    assert pruning.prune(time.time() + 2 * 86400) == 4
+    assert retention.prune(time.time() + 2 * 86400) == 4
     assert finished() == [2, 1, 1]

@@ -2,9 +2,9 @@ from contextlib import ExitStack
 
 import pytest
 
+from caraway.errors import BadInput
 from console.home import Home
 from console.launch import file_systems, up
-from scheduler.errors import BadInput
 
 
 @pytest.fixture

@@ -8,9 +8,9 @@ import pytest
 from django.db import connection, connections
 
 from benchmarks.pools import until
-from scheduler import database
+from scheduler import db as database
+from scheduler.db.prepared import by_id
 from scheduler.models import Job, Machine
-from scheduler.prepared import by_id
 
 pytestmark = pytest.mark.skipif(connection.vendor != "postgresql", reason="needs PostgreSQL")
 

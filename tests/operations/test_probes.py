@@ -3,7 +3,7 @@
 from django import db
 from django.db.migrations.recorder import MigrationRecorder
 
-from console.operations import views
+from console.status import pages
 
 
 def test_health_needs_no_database(client):
@@ -12,7 +12,7 @@ def test_health_needs_no_database(client):
 
 def test_readiness_follows_the_database(client, db):
     assert client.get("/readyz").status_code == 200
-    MigrationRecorder(views.db.connection).migration_qs.filter(app="scheduler").delete()
+    MigrationRecorder(pages.db.connection).migration_qs.filter(app="scheduler").delete()
     assert (client.get("/readyz").status_code, "migrate" in client.get("/readyz").text) == (503, True)
 
 
@@ -20,6 +20,6 @@ def test_not_ready_while_the_database_is_away(client, monkeypatch):
     def away():
         raise db.OperationalError("password of caraway at db.internal")
 
-    monkeypatch.setattr(views, "lacks_migrations", away)
+    monkeypatch.setattr(pages, "lacks_migrations", away)
     answer = client.get("/readyz")
     assert (answer.status_code, answer.text) == (503, "the database does not answer\n")

@@ -2,11 +2,11 @@ import time
 
 import pytest
 
-from scheduler import usage
+from scheduler.accounts import usage
 from scheduler.jobs import feed
-from scheduler.jobs.invariants import violations
+from scheduler.maintenance import retention
+from scheduler.maintenance.invariants import violations
 from scheduler.models import Event, Job, Machine, PoolState, Run, Submission
-from scheduler.upkeep import pruning
 from tests.cast import SLEEPER
 
 DAY = 86400
@@ -29,15 +29,15 @@ def ended(grid):
 
 
 def prune_after(days):
-    return pruning.prune(time.time() + days * DAY)
+    return retention.prune(time.time() + days * DAY)
 
 
 def test_totals_usage_and_rules_hold_at_every_step(ended, monkeypatch):
     used = usage.report(0, time.time() + DAY)
-    forget, steps = pruning._forget, []
-    monkeypatch.setattr(pruning, "STEP", 3)
+    forget, steps = retention._forget, []
+    monkeypatch.setattr(retention, "STEP", 3)
     monkeypatch.setattr(
-        pruning, "_forget", lambda keys: steps.append((forget(keys), violations())) or len(keys)
+        retention, "_forget", lambda keys: steps.append((forget(keys), violations())) or len(keys)
     )
 
     assert prune_after(31) == 4

@@ -5,15 +5,17 @@ import time
 import pytest
 from django.test import Client
 
-from console.operations import doctor
-from scheduler import identity, protocol, usage
-from scheduler.errors import Conflict
-from scheduler.files import errands, spool_mark
-from scheduler.jobs.holds import HoldCode
-from scheduler.machines import leases
+from caraway import protocol
+from caraway.errors import Conflict
+from caraway.protocol.hold_codes import HoldCode
+from console.status import doctor
+from scheduler.accounts import usage
+from scheduler.config import identity
+from scheduler.execution import leases
+from scheduler.files import agent_requests, spool_mark
+from scheduler.maintenance import spool_check, standby
 from scheduler.models import Errand, Event, Run, SiteRule, State, Submitter
 from scheduler.negotiation.cycle import run_cycle
-from scheduler.upkeep import pairing, standby
 from tests.cast import SLEEPER
 from tests.helpers import chain
 from tests.machines.helpers import exits, let_time_pass
@@ -24,7 +26,7 @@ DAY = 86400
 def restore(age=0):
     """What `caraway restore` does once the tables are filled."""
     spool_mark.write(spool_mark.SpoolMark(restored_from=time.time() - age))
-    pairing.pair()
+    spool_check.pair()
 
 
 def fates(grid, count):
@@ -125,7 +127,7 @@ def test_a_script_that_may_have_run_is_neither_stopped_nor_begun_until_its_dag_i
     flow.submit(f"{chain('a')}\nSCRIPT PRE a /bin/true")
     script = Errand.objects.get(answer__isnull=True)
     restore()
-    feed = errands.Feed(script.machine_id)
+    feed = agent_requests.Feed(script.machine_id)
     assert (feed.news(), feed.news()) == (protocol.Errands(new=[], open=[script.id]), None)
     standby.take_over("root", release=True)
     assert ([it.id for it in feed.news().new], feed.news()) == ([script.id], None)

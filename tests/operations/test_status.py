@@ -12,13 +12,13 @@ from console import asgi
 from console.celery import QUEUES
 from console.launch.ports import reserved_port
 from console.live import agents, threads
-from console.operations import connections, findings, views
+from console.status import connections, findings, pages
 from scheduler import tasks
-from scheduler.configuration.importing import import_text
-from scheduler.grid import reservations
+from scheduler.maintenance import standby, timings, vitals
 from scheduler.models import AttachedPool, Launch, Notice, ServerProcess, Webhook
-from scheduler.notices import delivery, mail
-from scheduler.upkeep import standby, timings, vitals
+from scheduler.notifications import delivery, mail
+from scheduler.operations.config.imports import import_text
+from scheduler.remote.grid import reservations
 from tests.cast import SLEEPER
 
 EVERY_PROCESS = {"1@a": ["web"], "2@a": ["beat"], "3@b": list(QUEUES)}
@@ -26,7 +26,7 @@ EVERY_PROCESS = {"1@a": ["web"], "2@a": ["beat"], "3@b": list(QUEUES)}
 
 @pytest.fixture
 def healthy(clock, grid):
-    grid.join().connect(version=views.__version__)
+    grid.join().connect(version=pages.__version__)
     for name, roles in EVERY_PROCESS.items():
         vitals.report(name, roles)
     timings.note(tasks.sweep.name, 0.01)
@@ -56,7 +56,7 @@ def test_status_page_names_processes_only_to_operators(healthy, client, owner, o
 
 def test_status_page_sees_workers_that_get_nothing_done(healthy, client, admin):
     ServerProcess.objects.update(started_at=0)
-    views.Histogram.objects.update(latest_at=time.time() - 100)
+    pages.Histogram.objects.update(latest_at=time.time() - 100)
     client.force_login(admin)
     assert "no sweep has succeeded for 10" in client.get("/status/").text
 
@@ -65,7 +65,7 @@ def test_status_page_sees_workers_that_get_nothing_done(healthy, client, admin):
 def test_negotiation_that_never_succeeds_is_a_fault_once_it_is_overdue(healthy, admin, interval, overdue):
     import_text(f"NEGOTIATOR_INTERVAL = {interval}", admin)
     ServerProcess.objects.update(started_at=0)
-    views.Histogram.objects.filter(name=tasks.negotiate.name).update(latest_at=time.time() - 100)
+    pages.Histogram.objects.filter(name=tasks.negotiate.name).update(latest_at=time.time() - 100)
     found = [(it.grave, "No negotiation cycle" in it.trouble) for it in findings.processes()]
     assert found == [(True, True)] * overdue
 
@@ -91,7 +91,7 @@ def test_doctor_counts_the_threads_of_grid_jobs_and_webhooks_once_the_pool_has_a
 
 @pytest.fixture
 def doctor(transactional_db, healthy, monkeypatch):
-    monkeypatch.setattr("console.operations.doctor._database", lambda: iter(()))  # SQLite's is in memory
+    monkeypatch.setattr("console.status.doctor._database", lambda: iter(()))  # SQLite's is in memory
 
     def examine():
         out = StringIO()

@@ -1,5 +1,5 @@
-from console.pages.charts import Series, chart
-from scheduler import samples
+from console.overview.charts import Series, chart
+from scheduler.maintenance import samples
 from scheduler.models import Sample
 from tests.cast import SLEEPER
 

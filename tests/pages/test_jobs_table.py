@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from console.common.jobs import finding
-from console.pages.jobs import bulk
+from console.jobs import search
+from console.jobs.pages import bulk
 from scheduler.jobs import queries
 from tests.cast import SLEEPER
 
@@ -33,7 +33,7 @@ def streamed(answer):
 def small_steps(monkeypatch):
     """So that a few jobs take as many steps as a million would."""
     monkeypatch.setattr(queries, "BATCH", 4)
-    monkeypatch.setattr(finding, "STEP_SECONDS", 0)
+    monkeypatch.setattr(search, "STEP_SECONDS", 0)
     monkeypatch.setattr(bulk, "STEP_SECONDS", 0)
 
 

@@ -4,14 +4,14 @@ import time
 
 import pytest
 
-from console.common.machine_troubles import describe_retry
-from scheduler import protocol
-from scheduler.files import errands, run_files
-from scheduler.machines import slot_ads
-from scheduler.machines.faults import Fault
-from scheduler.machines.session import renew_all
+from caraway import protocol
+from caraway.protocol import Blame, Ended, Ending, Failure, LogTrouble, Progress, Usage
+from console.machines.faults import describe_retry
+from scheduler.execution import run_files, slot_ads
+from scheduler.execution.faults import Fault
+from scheduler.execution.session import renew_all
+from scheduler.files import agent_requests
 from scheduler.negotiation.cycle import run_cycle
-from scheduler.protocol import Blame, Ended, Ending, Failure, LogTrouble, Progress, Usage
 from tests.cast import SLEEPER
 
 
@@ -84,7 +84,7 @@ def test_a_job_says_that_its_files_wait_for_the_access_point(grid):
         return grid.value("1.0", "TransferError")
 
     run = run_files.open_run(far.machine, grid.job("1.0").run_id)
-    errand = errands.send(home.machine.id, grid.owner, protocol.ListFiles(paths=[]), run=run)
+    errand = agent_requests.send(home.machine.id, grid.owner, protocol.ListFiles(paths=[]), run=run)
     home.session.close(said_goodbye=False)
     assert "the access point home is not connected" in error_as_polled()
     home.connect()

@@ -6,13 +6,12 @@ import re
 
 import pytest
 
-from console.common.jobs.again import text_for_cluster
-from scheduler.files import uploads
-from scheduler.jobs import submitting
+from caraway.language.submit import LocalSide, parse
+from console.submit.resubmission import text_for_cluster
 from scheduler.jobs.ads import JobAd
-from scheduler.jobs.previews import words_of
-from scheduler.language.submit import LocalSide, parse
 from scheduler.models import Job, Submission
+from scheduler.submit import clusters, uploads
+from scheduler.submit.previews import words_of
 from tests.helpers import populate
 
 
@@ -134,7 +133,7 @@ def test_a_local_job_is_local_again(ada, grid):
 def test_the_whole_file_is_submitted_again_in_its_own_folder_and_not_the_jobs(ada, grid, owner):
     here = grid.join(is_access_point=True).machine
     text = "executable = run.sh\ninitialdir = north\nqueue"
-    submitting.submit(owner, parse(text)._replace(directory="/home/ada"), access_point=here, source=text)
+    clusters.submit(owner, parse(text)._replace(directory="/home/ada"), access_point=here, source=text)
     assert "<code>/home/ada</code>" in ada.get("/submit/?from=1.0&whole").text
     ada.post("/submit/queue/", {"mode": "file", "text": text, "beside": "1.0"})
     assert (grid.value("2.0", "Cmd"), grid.value("2.0", "Iwd")) == ("/home/ada/run.sh", "/home/ada/north")
@@ -150,7 +149,7 @@ def test_a_file_that_needs_condor_submit_comes_back_as_its_jobs_with_their_log(a
     here = grid.join(is_access_point=True).machine
     populate(tmp_path, {"a.in": "", "b.in": ""})
     text = "executable = /bin/cat\narguments = $(name)\nlog = all.log\nqueue name matching *.in"
-    submitting.submit(owner, parse(text, local=LocalSide(str(tmp_path), {})), access_point=here, source=text)
+    clusters.submit(owner, parse(text, local=LocalSide(str(tmp_path), {})), access_point=here, source=text)
     page = ada.get("/submit/?from=1.0&whole").text
     again = html.unescape(re.search(r'<textarea name="text"[^>]*>(.*?)</textarea>', page, re.S)[1])
     ada.post("/submit/queue/", {"mode": "file", "text": again, "beside": "1.0"})
@@ -167,5 +166,5 @@ def test_a_file_is_not_spelt_out_where_that_would_change_its_meaning(grid, owner
     here, text = grid.join(is_access_point=True).machine, f"executable = /bin/true\n{rest}"
     populate(tmp_path, {"a.in": ""})
     description = parse(text, local=LocalSide(str(tmp_path), {}))
-    receipt = submitting.submit(owner, description, access_point=here, source=text)
+    receipt = clusters.submit(owner, description, access_point=here, source=text)
     assert text_for_cluster(receipt.cluster) == text

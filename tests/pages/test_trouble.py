@@ -5,10 +5,10 @@ import re
 
 import pytest
 
-from console.common import attention
-from scheduler import protocol
-from scheduler.dags import retrying
-from scheduler.files import errands
+from caraway import protocol
+from console.overview import attention
+from scheduler.dags import rescue
+from scheduler.files import agent_requests
 from scheduler.models import Machine, Submission
 from tests.cast import SLEEPER
 from tests.flows import STEP
@@ -131,6 +131,6 @@ def test_a_dag_that_was_submitted_again_points_to_its_new_run(failed_dag, grid, 
     assert (titles(owner), "Submitted again as #2" in page, "Retry failed nodes" in page) == ([], True, False)
     assert ada.get("/api/v1/submissions/2").json()["dag_exit_code"] == 0
 
-    monkeypatch.setattr(errands, "ask", lambda machine, by, request: (failed_dag.answer(request), b""))
-    warnings = retrying.retry(owner, Submission.objects.get(id=1), {}).warnings
+    monkeypatch.setattr(agent_requests, "ask", lambda machine, by, request: (failed_dag.answer(request), b""))
+    warnings = rescue.retry(owner, Submission.objects.get(id=1), {}).warnings
     assert warnings == ["flow.dag was run again as submission 2. What it did is repeated."]

@@ -4,11 +4,12 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from scheduler.errors import BadInput
-from scheduler.jobs import actions
+from caraway.errors import BadInput
+from scheduler.jobs import deferral
 from scheduler.jobs.selection import Selection
 from scheduler.models import Job, Run, State
-from scheduler.policy import deadlines, deferral
+from scheduler.operations import actions
+from scheduler.policy import deadlines
 from tests.cast import SLEEPER
 
 

@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from scheduler import protocol
+from caraway import protocol
 from scheduler.models import Event, Job, State
 from scheduler.policy import periodic, verdicts
 from tests.cast import SLEEPER

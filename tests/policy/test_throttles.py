@@ -2,11 +2,12 @@
 
 import pytest
 
-from scheduler.errors import BadInput
-from scheduler.jobs import lifecycle, submitting
+from caraway.errors import BadInput
+from caraway.language.submit import parse
+from scheduler.jobs import lifecycle
 from scheduler.jobs.ledger import ledger
-from scheduler.language.submit import parse
 from scheduler.models import Job, State
+from scheduler.submit import clusters
 from tests.cast import SLEEPER
 
 
@@ -28,7 +29,7 @@ def test_an_edit_of_a_throttle_is_refused(grid, name):
 def test_spooled_jobs_that_await_fetching_leave_room_under_max_materialize(grid, owner):
     grid.join()
     description = parse(f"{SLEEPER}max_materialize = 1\nqueue 2")._replace(directory="/home/ada")
-    submitting.submit(owner, description, spool=True)
+    clusters.submit(owner, description, spool=True)
     with ledger("ada") as book:
         for job in book.load(Job.objects.all()):
             lifecycle.release(book, job, "Data files spooled")

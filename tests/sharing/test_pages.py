@@ -1,7 +1,7 @@
 import pytest
 
-from scheduler import sharing
-from scheduler.negotiation.planning.plan import Cause
+from scheduler.negotiation import fair_share
+from scheduler.negotiation.planner.plan import Cause
 from scheduler.negotiation.why.words import TITLES
 from tests.cast import LOCKING, SLEEPER
 
@@ -20,7 +20,7 @@ def busy(grid, client, outsider):
 
 
 def test_groups_come_in_tree_order_with_their_subgroups_figures(busy):
-    assert [(it.name, it.depth, it.quota, it.used, it.waiting) for it in sharing.groups()] == [
+    assert [(it.name, it.depth, it.quota, it.used, it.waiting) for it in fair_share.groups()] == [
         ("<none>", 0, 12, 6, 4),
         ("ocean", 1, 6, 4, 3),
         ("ocean.deep", 2, 4, 4, 3),
@@ -35,10 +35,10 @@ def test_jobs_in_no_group_have_a_row_so_that_the_rows_add_up(busy, client):
 
 
 def test_limits_name_their_holders(busy):
-    assert [(it.name, it.size, it.holders) for it in sharing.limits()] == [
+    assert [(it.name, it.size, it.holders) for it in fair_share.limits()] == [
         ("db.*", 9, []),
-        ("db.main", 9, [sharing.Holder("ocean.deep.ada", 4, 4)]),
-        ("solver", 5, [sharing.Holder("bob", 2, 4)]),
+        ("db.main", 9, [fair_share.Holder("ocean.deep.ada", 4, 4)]),
+        ("solver", 5, [fair_share.Holder("bob", 2, 4)]),
     ]
 
 

@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from scheduler import usage
+from scheduler.accounts import usage
 from scheduler.models import Run, UsagePeriod
 from scheduler.models.usage import PERIOD
 from tests.cast import SLEEPER

@@ -16,7 +16,7 @@ from benchmarks.pools import until
 from benchmarks.pools.caraway import CARAWAY
 from benchmarks.pools.pool import clean_environment
 from benchmarks.pools.process import Process
-from scheduler import protocol
+from caraway import protocol
 
 pytestmark = pytest.mark.usefixtures("once")
 

@@ -15,7 +15,7 @@ from websockets.sync.client import connect
 
 from benchmarks.pools import running, until
 from benchmarks.pools.link import Link
-from scheduler import protocol
+from caraway import protocol
 from tests.helpers import HELD, RUNNING, archived, events, lines_of, reaches, read, submit
 
 ON_SECOND = 'requirements = TARGET.Machine == "second"'

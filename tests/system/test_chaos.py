@@ -14,35 +14,35 @@ ROOT = Path(__file__).parents[2]
 # By the violation that it must cause: a module, and what is added to its end.
 SABOTAGE = {
     "ran twice at once": (
-        "scheduler/agent/keeper.py",
+        "caraway/agent/supervisor.py",
         "Keeper.on_lease = lambda self, renewed_at, seconds: self.leases.renew(renewed_at + 3600, seconds)",
     ),
     "ran after its result": (
-        "scheduler/agent/launch.py",
+        "caraway/agent/launch.py",
         "def open_launch(account, command, *rest, once=open_launch):\n"
         "    twice = ['/bin/sh', '-c', '\"$@\"; \"$@\"', 'sh'] * any('/short' in word for word in command)\n"
         "    return once(account, twice + command, *rest)",
     ),
     "wrong user log": (
-        "scheduler/agent/user_logs.py",
+        "caraway/agent/user_logs.py",
         "def _append_once(append):\n    with open(append.path, 'ab') as log: log.write(append.data * 2)",
     ),
     "wrong output": (
-        "scheduler/transfer/landing.py",
+        "caraway/transfer/writer.py",
         "def _settle(drafts, durable, settle=_settle):\n"
         "    for draft, _ in drafts * (not durable): os.truncate(draft, os.path.getsize(draft) // 2)\n"
         "    settle(drafts, durable)",
     ),
     "wrong result": (
-        "scheduler/agent/runs.py",
+        "caraway/agent/runs.py",
         "def _result(*arguments, true_result=_result):\n"
         "    result = true_result(*arguments)\n"
         "    if result.exit_code == 11 and result.run % 2: result.exit_code = 12\n"
         "    return result",
     ),
-    "scratch folder left": ("scheduler/agent/scratch.py", "_remove_if_small = lambda path: '/run_' in path"),
+    "scratch folder left": ("caraway/agent/scratch.py", "_remove_if_small = lambda path: '/run_' in path"),
     "lost submission": (
-        "console/cli/submitting.py",
+        "caraway/client/submission.py",
         "def send(*arguments, send=send, **options):\n"
         "    if 'max_retries' in options['source']: return {'cluster': 1, 'warnings': []}\n"
         "    return send(*arguments, **options)",
@@ -72,7 +72,7 @@ def test_one_fault_of_each_kind_does_no_harm(kind):
 def test_the_checker_notices_each_way_in_which_the_product_was_broken(once, kind, tmp_path):
     for folder in ("console", "scheduler", "static", "templates"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
-    shutil.copy(ROOT / "caraway_entry.py", tmp_path)  # which keeps its own folder first on the path
+    shutil.copy(ROOT / "caraway.__main__.py", tmp_path)  # which keeps its own folder first on the path
     for module, addition in SABOTAGE.values():
         with (tmp_path / module).open("a") as file:
             file.write(f"\n{addition}\n")

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from benchmarks.pools import until
-from scheduler.jobs.actions import CHUNK
+from scheduler.operations.actions import CHUNK
 from tests.helpers import RUNNING, events, lines_of, statuses, submit
 
 ALONE = "mkdir busy.$_CONDOR_SLOT || echo $1 >> overlapped; echo $1 >> ran; {}; rmdir busy.$_CONDOR_SLOT"

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import pytest
 
 from benchmarks.pools import running, until
-from scheduler.files.output import LONGEST_READ
+from scheduler.operations.output import LONGEST_READ
 from tests.helpers import RUNNING, reaches, submit
 from tests.system.rest import call
 

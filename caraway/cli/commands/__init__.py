@@ -1,1 +1,1 @@
-"""One module for each command, or family of commands. `console.cli.registry` names them."""
+"""One module for each command, or family of commands. `caraway.cli.registry` names them."""

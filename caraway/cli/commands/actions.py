@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from console.cli.client import Client
-from console.cli.flags import Flag, parse
-from console.cli.output import complain, say
-from console.cli.selection import (
+from caraway.cli.flags import Flag, parse
+from caraway.cli.output import complain, say
+from caraway.cli.selection import (
     CONSTRAINT,
     WHERE,
     Selection,
@@ -15,8 +14,9 @@ from console.cli.selection import (
     is_job_id,
     select_to_change,
 )
-from scheduler.errors import NOT_YOURS, BadInput
-from scheduler.language.values import quote
+from caraway.client.rest import Client
+from caraway.errors import NOT_YOURS, BadInput
+from caraway.language.values import quote
 
 Outcome = tuple[int, int, dict[str, int]]
 """How many jobs matched, how many changed, and a count of the others by cause."""

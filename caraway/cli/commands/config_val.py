@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from console.cli.client import quoted
-from console.cli.flags import Flag, parse
-from console.cli.output import complain, say
-from console.cli.selection import WHERE, client_for
-from scheduler.errors import BadInput, NotFound
+from caraway.cli.flags import Flag, parse
+from caraway.cli.output import complain, say
+from caraway.cli.selection import WHERE, client_for
+from caraway.client.rest import quoted
+from caraway.errors import BadInput, NotFound
 
 USAGE = """condor_config_val [FLAG...] NAME...
 Shows the pool's settings. An admin changes them in the admin site."""

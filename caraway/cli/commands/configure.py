@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from console.cli.client import connect
-from console.cli.flags import Flag, parse
-from console.cli.output import complain, say
-from scheduler.errors import BadInput
-from scheduler.language.text_files import read_text
+from caraway.cli.flags import Flag, parse
+from caraway.cli.output import complain, say
+from caraway.client.rest import connect
+from caraway.errors import BadInput
+from caraway.language.text_files import read_text
 
 USAGE = """caraway configure [FLAG...] [NAME=VALUE...]
 For admins: changes the running pool's configuration, and prints the difference. Alone, prints all of it."""

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from console.cli.commands.actions import request
-from console.cli.flags import Arguments, Flag, is_integer, parse
-from console.cli.output import complain, say
-from console.cli.selection import (
+from caraway.cli.commands.actions import request
+from caraway.cli.flags import Arguments, Flag, is_integer, parse
+from caraway.cli.output import complain, say
+from caraway.cli.selection import (
     CONSTRAINT,
     WHERE,
     Selection,
@@ -14,10 +14,10 @@ from console.cli.selection import (
     is_job_id,
     select_to_change,
 )
-from scheduler.errors import BadInput, Conflict
-from scheduler.language import strings
-from scheduler.language.old_strings import from_old
-from scheduler.language.values import quote
+from caraway.errors import BadInput, Conflict
+from caraway.language import strings
+from caraway.language.old_strings import from_old
+from caraway.language.values import quote
 
 QEDIT_USAGE = """condor_qedit [FLAG...] {CLUSTER | CLUSTER.PROC | OWNER}... {NAME VALUE | NAME=VALUE}...
 Sets attributes of queued jobs. A value is an expression, so a string needs quotes: Note '"checked"'."""
@@ -69,7 +69,7 @@ def _take_selection(arguments: Arguments, words: list[str]) -> Selection:
 
 
 def _lines(file: str) -> list[str]:
-    from scheduler.language.text_files import read_text
+    from caraway.language.text_files import read_text
 
     lines = [line for line in map(str.strip, read_text(file).splitlines()) if line and line[0] != "#"]
     if odd := next((line for line in lines if "=" not in line), None):

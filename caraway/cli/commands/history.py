@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import chain, islice, takewhile
 
-from console.cli import job_tables, listing
-from console.cli.client import Client
-from console.cli.flags import Flag, parse
-from console.cli.output import say
-from console.cli.selection import (
+from caraway.cli import job_tables, output_flags
+from caraway.cli.flags import Flag, parse
+from caraway.cli.output import say
+from caraway.cli.selection import (
     CONSTRAINT,
     USER_LOG,
     WHERE,
@@ -19,12 +18,13 @@ from console.cli.selection import (
     logged_clusters,
     select,
 )
-from scheduler.errors import BadInput
-from scheduler.language.values import is_true
+from caraway.client.rest import Client
+from caraway.errors import BadInput
+from caraway.language.values import is_true
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from console.cli.listing import Row
+    from caraway.cli.output_flags import Row
 
 USAGE = """condor_history [FLAG...] [CLUSTER | CLUSTER.PROC | OWNER]...
 Lists the jobs that have left the queue, the latest to leave first."""
@@ -37,7 +37,7 @@ FLAGS = (
     Flag("forw|ards", "The earliest to leave first"),
     Flag("b|ackwards", "The latest to leave first (the default)"),
     Flag("str|eam-results,loc|al,sche|dd", "Accepted; the pool has one history"),
-    *listing.FLAGS,
+    *output_flags.FLAGS,
     *WHERE,
 )
 
@@ -69,10 +69,10 @@ def main(argv: list[str]) -> int:
         found = bool(first)
         return chain(first, rows)
 
-    if not listing.print_custom(arguments, fetch):
+    if not output_flags.print_custom(arguments, fetch):
         view = job_tables.HISTORY
-        listing.print_table(arguments, view.heading, view.lines(view.jobs(fetch)))
-    elif not found and listing.notation_of(arguments) == "json":
+        output_flags.print_table(arguments, view.heading, view.lines(view.jobs(fetch)))
+    elif not found and output_flags.notation_of(arguments) == "json":
         say("[\n]")  # unlike condor_q, which prints nothing
     return 0
 

@@ -9,13 +9,13 @@ import sys
 from getpass import getpass
 from pathlib import Path
 
-from console.cli.client import Client, login_file
-from console.cli.flags import Flag, parse
-from console.cli.install import write_commands
-from console.cli.output import complain, say
-from console.cli.transport import Address
-from scheduler.errors import BadInput
-from scheduler.private_files import write_atomically
+from caraway.cli.flags import Flag, parse
+from caraway.cli.install import write_commands
+from caraway.cli.output import complain, say
+from caraway.client.rest import Client, login_file
+from caraway.client.transport import Address
+from caraway.errors import BadInput
+from caraway.private_files import write_atomically
 
 USAGE = """caraway login [FLAG...] URL
 Signs you in to a pool with a token from its account page, and writes a folder of condor_* commands.

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from console.cli.client import Client, access_point, quoted
-from console.cli.flags import Arguments, Flag, parse
-from console.cli.output import complain, say
-from console.cli.selection import POOL, all_of, pool_for
-from scheduler.errors import BadInput, Conflict, NotFound
+from caraway.cli.flags import Arguments, Flag, parse
+from caraway.cli.output import complain, say
+from caraway.cli.selection import POOL, all_of, pool_for
+from caraway.client.rest import Client, access_point, quoted
+from caraway.errors import BadInput, Conflict, NotFound
 
 REASON = Flag("rea|son TEXT", "Shown on the machine's page, and in its jobs' events")
 PACES = (

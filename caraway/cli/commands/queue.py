@@ -5,12 +5,11 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator, Mapping
 
-from console.cli import batches, job_tables, listing, workflows
-from console.cli.client import Client
-from console.cli.flags import Arguments, Flag, parse
-from console.cli.outages import Outages
-from console.cli.output import say
-from console.cli.selection import (
+from caraway.cli import batches, job_tables, output_flags, workflows
+from caraway.cli.flags import Arguments, Flag, parse
+from caraway.cli.outages import Outages
+from caraway.cli.output import say
+from caraway.cli.selection import (
     CONSTRAINT,
     USER_LOG,
     WHERE,
@@ -20,11 +19,12 @@ from console.cli.selection import (
     logged_clusters,
     select,
 )
-from scheduler.errors import BadInput
+from caraway.client.rest import Client
+from caraway.errors import BadInput
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from console.cli.listing import Fetch, Row
+    from caraway.cli.output_flags import Fetch, Row
 
 USAGE = """condor_q [FLAG...] [CLUSTER | CLUSTER.PROC | OWNER]...
 Lists your jobs that are in the queue (for an operator, everyone's), or the jobs that you name."""
@@ -47,7 +47,7 @@ FLAGS = (
     Flag("bet|ter-analyze,better-analyse", "The same, with the machines that meet each of its requirements"),
     Flag("t|otals", "Only the totals"),
     Flag("str|eam-results", "Accepted; rows are always printed as they come"),
-    *listing.FLAGS,
+    *output_flags.FLAGS,
     *WHERE,
 )
 STATES = {"hold": ["held"], "hold-codes": ["held"], "run": ["running", "suspended"], "idle": ["idle"]}
@@ -62,25 +62,25 @@ def main(argv: list[str]) -> int:
     def fetch(columns: list[str] | None, raw: bool = False) -> Iterator[Row]:
         return client.rows("/jobs/query", selection | {"columns": columns, "raw": raw}, limit_of(arguments))
 
-    if listing.print_custom(arguments, fetch, ("ClusterId", "ProcId")):
+    if output_flags.print_custom(arguments, fetch, ("ClusterId", "ProcId")):
         return 0
     queue = f"{client.pool['name']} : <{client.address.authority}>"
     banner = f"\n\n-- Schedd: {queue} @ {time.strftime('%m/%d/%y %H:%M:%S')}"
     outages = Outages(fetch)
     if "analyze" in arguments or "better-analyze" in arguments:
-        from console.cli import analysis
+        from caraway.cli import analysis
 
         say(banner)
         analysis.print_analyses(client, outages.fetch(analysis.COLUMNS, False), "better-analyze" in arguments)
-        listing.print_lines(outages.lines())
+        output_flags.print_lines(outages.lines())
         return 0
     if "totals" in arguments:
-        listing.print_table(arguments, banner, _totals(client, selection))
+        output_flags.print_table(arguments, banner, _totals(client, selection))
         return 0
     _print_jobs(client, arguments, banner, outages.fetch)
     if "dag" in arguments or not any(flag in arguments for flag in ("run", "idle", "hold-codes")):
         say("\n".join(["", *_totals(client, selection)]))
-    listing.print_lines(outages.lines())
+    output_flags.print_lines(outages.lines())
     return 0
 
 
@@ -88,7 +88,7 @@ def _selection(client: Client, arguments: Arguments) -> Selection:
     named = arguments.words + [name.partition("@")[0] for name in arguments.values("submitter")]
     constraints = arguments.expressions("constraint") + logged_clusters(arguments)
     mine = not (named or "allusers" in arguments or client.pool["role"] != "user")
-    shows_nodes = "dag" in arguments or not (_view(arguments) or listing.is_custom(arguments))
+    shows_nodes = "dag" in arguments or not (_view(arguments) or output_flags.is_custom(arguments))
     if shows_nodes and named and all(name.isascii() and name.isdigit() for name in named):
         clusters = [int(name[:18]) for name in named]
         if family := workflows.with_their_nodes(client, clusters):
@@ -123,12 +123,12 @@ def _print_jobs(client: Client, arguments: Arguments, banner: str, fetch: Fetch)
 
     if not (view := _view(arguments)):
         gathered = batches.gather(fetch(batches.COLUMNS, False), count_left)
-        listing.print_table(arguments, banner, batches.table(gathered))
+        output_flags.print_table(arguments, banner, batches.table(gathered))
     elif "hold-codes" in arguments:
-        listing.print_table(arguments, banner, job_tables.hold_code_lines(view.jobs(fetch)))
+        output_flags.print_table(arguments, banner, job_tables.hold_code_lines(view.jobs(fetch)))
     else:
         jobs = workflows.as_tree(view.jobs(fetch)) if "DAGNodeName" in view.columns else view.jobs(fetch)
-        listing.print_table(arguments, f"{banner}\n{view.heading}", view.lines(jobs))
+        output_flags.print_table(arguments, f"{banner}\n{view.heading}", view.lines(jobs))
 
 
 def _totals(client: Client, selection: Selection) -> list[str]:

@@ -8,18 +8,18 @@ import shutil
 import signal
 import sys
 
-from console.cli import standard_input
-from console.cli.client import Client, connect
-from console.cli.commands.tail import follow
-from console.cli.flags import Arguments, Flag, parse
-from console.cli.output import complain
-from console.cli.submitting import exit_on_signals, send
-from console.cli.transport import ServerAway
-from scheduler.errors import BadInput
-from scheduler.language import submit
-from scheduler.language.arguments import join_arguments
-from scheduler.language.submit.description import Setting
-from scheduler.language.values import quote
+from caraway.cli import standard_input
+from caraway.cli.commands.tail import follow
+from caraway.cli.flags import Arguments, Flag, parse
+from caraway.cli.output import complain
+from caraway.client.rest import Client, connect
+from caraway.client.submission import exit_on_signals, send
+from caraway.client.transport import ServerAway
+from caraway.errors import BadInput
+from caraway.language import submit
+from caraway.language.arguments import join_arguments
+from caraway.language.submit.description import Setting
+from caraway.language.values import quote
 
 USAGE = """caraway run [FLAG...] -- COMMAND [ARGUMENT...]
 Runs the command as a job, shows its output as it comes, and exits with its code. Ctrl-C removes the job.
@@ -143,7 +143,7 @@ def _outcome(client: Client, job: str, fetch: bool) -> int:
         complain(f"ERROR: Job {job} was removed: {ad.get('RemoveReason')}")
         return DID_NOT_FINISH
     if fetch:
-        from console.cli.spool import fetch_outputs
+        from caraway.client.spool import fetch_outputs
 
         fetch_outputs(client, job)
         if names := client.get(f"/jobs/{job}/files").get("left_behind"):

@@ -5,15 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from console.cli import listing, slot_tables
-from console.cli.client import Client
-from console.cli.flags import Arguments, Flag, parse
-from console.cli.selection import CONSTRAINT, WHERE, all_of, client_for, limit_of
-from scheduler.language.values import quote
+from caraway.cli import output_flags, slot_tables
+from caraway.cli.flags import Arguments, Flag, parse
+from caraway.cli.selection import CONSTRAINT, WHERE, all_of, client_for, limit_of
+from caraway.client.rest import Client
+from caraway.language.values import quote
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from console.cli.listing import Row
+    from caraway.cli.output_flags import Row
 
 USAGE = """condor_status [FLAG...] [MACHINE | SLOT]...
 Lists the pool's slots."""
@@ -28,7 +28,7 @@ FLAGS = (
     Flag("start|d,sl|ot,an|y", "Slots (the default)"),
     Flag("so|rt EXPR", "Order by this value, and then by name"),
     Flag("t|otals", "Only the totals"),
-    *listing.FLAGS,
+    *output_flags.FLAGS,
     *WHERE,
 )
 NARROWING = {
@@ -48,7 +48,7 @@ def main(argv: list[str]) -> int:
         terms.append(" || ".join(map(_is_named, arguments.words)))
     constraint = all_of(terms)
     if "schedd" in arguments or "submitters" in arguments:
-        from console.cli.queue_ads import print_queue_ads
+        from caraway.cli.queue_ads import print_queue_ads
 
         print_queue_ads(client, arguments, constraint)
         return 0
@@ -56,11 +56,11 @@ def main(argv: list[str]) -> int:
     def fetch(columns: list[str] | None, raw: bool = False) -> Iterator[Row]:
         return _slots(client, arguments, {"constraint": constraint, "columns": columns, "raw": raw})
 
-    if not listing.print_custom(arguments, fetch):
+    if not output_flags.print_custom(arguments, fetch):
         names = slot_tables.COLUMNS
         if slots := [dict(zip(["Name", *names], row, strict=True)) for row in fetch(names)]:
             view = next((flag for flag in ("totals", "compact", "claimed") if flag in arguments), "slots")
-            listing.print_lines(slot_tables.lines(view, slots))
+            output_flags.print_lines(slot_tables.lines(view, slots))
     return 0
 
 

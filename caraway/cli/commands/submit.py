@@ -6,16 +6,16 @@ import os
 import re
 import sys
 
-from console.cli.client import Client
-from console.cli.flags import Arguments, Flag, Given, parse
-from console.cli.output import complain, say
-from console.cli.selection import WHERE, client_for
-from console.cli.submitting import DAG_SUBMIT_FILE, send
-from scheduler.errors import BadInput
-from scheduler.language import submit
-from scheduler.language.submit.queue import opens_list
-from scheduler.language.submit.reader import is_queue
-from scheduler.language.text_files import read_text
+from caraway.cli.flags import Arguments, Flag, Given, parse
+from caraway.cli.output import complain, say
+from caraway.cli.selection import WHERE, client_for
+from caraway.client.rest import Client
+from caraway.client.submission import DAG_SUBMIT_FILE, send
+from caraway.errors import BadInput
+from caraway.language import submit
+from caraway.language.submit.queue import opens_list
+from caraway.language.submit.reader import is_queue
+from caraway.language.text_files import read_text
 
 USAGE = """condor_submit [FLAG...] [NAME=VALUE...] [FILE | -]
 Queues the jobs that a submit file describes. Each NAME=VALUE is read before the file's first line."""
@@ -47,7 +47,7 @@ def main(argv: list[str]) -> int:
     file, queue = _file_and_queue(arguments)
     text = "" if file is None and queue is not None else read_text(file or "-")
     if text.startswith(DAG_SUBMIT_FILE) and "dry-run" not in arguments:
-        from console.cli.commands.submit_dag import submit_generated
+        from caraway.cli.commands.submit_dag import submit_generated
 
         return submit_generated(text, "terse" in arguments)
     description = _described(arguments, text, None if file == "-" else file, queue)
@@ -57,7 +57,7 @@ def main(argv: list[str]) -> int:
     if not count:
         warnings = description.warnings
     elif path := arguments.value("dry-run"):
-        from console.cli.dry_run import dry_run
+        from caraway.cli.dry_run import dry_run
 
         say("Dry-Run job(s)", end="")
         cluster, warnings = dry_run(description, path, arguments.modifier("dry-run"), spool)
@@ -138,7 +138,7 @@ def _report(client: Client, arguments: Arguments, cluster: int, count: int, from
     if "terse" in arguments:
         say(f"{cluster}.0 - {cluster}.{count - 1}")
     elif "verbose" in arguments or from_input:
-        from console.cli.ad_text import as_long
+        from caraway.cli.ad_text import as_long
 
         say("" if from_input else "Submitting job(s)")
         query = {"ids": [str(cluster)], "scope": "all", "columns": None, "raw": True}

@@ -9,17 +9,17 @@ from contextlib import suppress
 from dataclasses import asdict
 from fnmatch import fnmatchcase
 
-from console.cli.client import Client, access_point
-from console.cli.flags import Arguments, Flag, parse
-from console.cli.output import complain, say
-from console.cli.selection import client_for
-from console.cli.submitting import DAG_SUBMIT_FILE
-from scheduler.errors import BadInput, Conflict
-from scheduler.language.dag.local import gather, rescue_numbers
-from scheduler.language.dag.reader import rescue_path, variables_of
-from scheduler.language.dag.workflow import Options, Workflow
-from scheduler.language.strings import words
-from scheduler.language.text_files import read_text
+from caraway.cli.flags import Arguments, Flag, parse
+from caraway.cli.output import complain, say
+from caraway.cli.selection import client_for
+from caraway.client.rest import Client, access_point
+from caraway.client.submission import DAG_SUBMIT_FILE
+from caraway.errors import BadInput, Conflict
+from caraway.language.dag.local import gather, rescue_numbers
+from caraway.language.dag.reader import rescue_path, variables_of
+from caraway.language.dag.workflow import Options, Workflow
+from caraway.language.strings import words
+from caraway.language.text_files import read_text
 
 USAGE = """condor_submit_dag [FLAG...] DAG_FILE...
 Queues a DAG. If it has a rescue file, the nodes that the latest one marks as done are not run again."""

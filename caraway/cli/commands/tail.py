@@ -7,12 +7,12 @@ import time
 from collections.abc import Mapping
 from typing import BinaryIO
 
-from console.cli.client import Client, quoted
-from console.cli.flags import Flag, parse
-from console.cli.output import complain
-from console.cli.selection import WHERE, client_for, is_job_id
-from console.cli.transport import ServerAway
-from scheduler.errors import BadInput, Conflict
+from caraway.cli.flags import Flag, parse
+from caraway.cli.output import complain
+from caraway.cli.selection import WHERE, client_for, is_job_id
+from caraway.client.rest import Client, quoted
+from caraway.client.transport import ServerAway
+from caraway.errors import BadInput, Conflict
 
 USAGE = """condor_tail [FLAG...] CLUSTER.PROC [FILE...]
 Shows the end of a job's standard output, wherever it runs, or of files among its transfer_output_files."""

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import time
 
-from console.cli.flags import Flag, parse
-from console.cli.output import complain, say
-from console.cli.selection import CONSTRAINT, WHERE, check_all, client_for, select
-from console.cli.spool import fetch_outputs
-from console.cli.transport import ServerAway
-from scheduler.errors import BadInput, CarawayError, NotFound
+from caraway.cli.flags import Flag, parse
+from caraway.cli.output import complain, say
+from caraway.cli.selection import CONSTRAINT, WHERE, check_all, client_for, select
+from caraway.client.spool import fetch_outputs
+from caraway.client.transport import ServerAway
+from caraway.errors import BadInput, CarawayError, NotFound
 
 USAGE = """condor_transfer_data [FLAG...] (CLUSTER | CLUSTER.PROC | USER)...
 Fetches the outputs of jobs that were submitted with -spool. A completed job then leaves the queue."""

@@ -6,13 +6,13 @@ import math
 import time
 from collections.abc import Iterator
 
-from console.cli import listing
-from console.cli.client import Client
-from console.cli.flags import Arguments, Flag, parse
-from console.cli.output import moment, one_line, say
-from console.cli.queue_ads import fetch_from, matching
-from console.cli.selection import CONSTRAINT, WHERE, all_of, client_for
-from scheduler.errors import BadInput
+from caraway.cli import output_flags
+from caraway.cli.flags import Arguments, Flag, parse
+from caraway.cli.output import moment, one_line, say
+from caraway.cli.queue_ads import fetch_from, matching
+from caraway.cli.selection import CONSTRAINT, WHERE, all_of, client_for
+from caraway.client.rest import Client
+from caraway.errors import BadInput
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ FLAGS = (
     Flag("q|uotas", "The accounting groups, with their quotas"),
     Flag("mo|st,fl|at,hi|erarchical,groupo|rder,neg|otiator,col|lector,mod|ular", "Accepted"),
     CONSTRAINT,
-    *listing.FLAGS,
+    *output_flags.FLAGS,
     *WHERE,
 )
 _SETTINGS = {
@@ -109,10 +109,10 @@ def _show(client: Client, arguments: Arguments) -> None:
         recent = user["in_use"] or now - (user["last_used_at"] or 0) < _DAY or "allusers" in arguments
         if {name, user["name"]} & set(arguments.words) or (recent and not arguments.words):
             users.append(user | {"name": name})
-    if listing.is_custom(arguments):
+    if output_flags.is_custom(arguments):
         groups = [] if arguments.words or len(found["groups"]) == 1 else found["groups"]
         ads = [*map(_group_ad, groups), *map(_user_ad, users)]
-        listing.print_custom(
+        output_flags.print_custom(
             arguments, fetch_from(matching(ads, all_of(arguments.expressions("constraint"))))
         )
         return
@@ -121,7 +121,7 @@ def _show(client: Client, arguments: Arguments) -> None:
         figures = ("quota", "allotted", "used", "demand")
         headings = [("", "Group Name"), ("Subtree", "Quota"), ("", "Allotted"), ("Wghted", "In Use")]
         rows = [[group["name"], *(f"{group[name]:.2f}" for name in figures)] for group in found["groups"]]
-        listing.print_lines(_table([*headings, ("Weighted", "Requested")], rows))
+        output_flags.print_lines(_table([*headings, ("Weighted", "Requested")], rows))
         return
     chosen = {column for flag, columns in _VIEWS.items() if flag in arguments for column in columns}
     columns = [column for column in _HEADINGS if column in (chosen or _USUAL)]
@@ -131,7 +131,9 @@ def _show(client: Client, arguments: Arguments) -> None:
         "hours": f"{sum(user['weighted_seconds'] for user in users) / 3600:.2f}",
     }
     foot = [f"Number of users: {len(users)}", *(totals.get(column, "") for column in columns)]
-    listing.print_lines(_table([("", "User Name"), *(_HEADINGS[column] for column in columns)], rows, foot))
+    output_flags.print_lines(
+        _table([("", "User Name"), *(_HEADINGS[column] for column in columns)], rows, foot)
+    )
 
 
 def _cells(user: Any, now: float) -> dict[str, str]:

@@ -6,12 +6,12 @@ import sys
 import time
 from collections.abc import Iterator
 
-from console.cli.flags import Flag, parse
-from console.cli.output import say
-from console.cli.selection import is_job_id
-from console.cli.spooled_jobs import SpooledJobs
-from console.cli.user_log import ABORTED, EXECUTING, SUBMITTED, TERMINATED, Event, UserLog, open_log
-from scheduler.errors import BadInput
+from caraway.cli.flags import Flag, parse
+from caraway.cli.output import say
+from caraway.cli.selection import is_job_id
+from caraway.cli.spooled_jobs import SpooledJobs
+from caraway.cli.user_log import ABORTED, EXECUTING, SUBMITTED, TERMINATED, Event, UserLog, open_log
+from caraway.errors import BadInput
 
 USAGE = """condor_wait [FLAG...] LOG [CLUSTER | CLUSTER.PROC]
 Exits with 0 once the log shows that every job in it, or the one that you name, has ended.

@@ -8,19 +8,19 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from console.cli import watch_table
-from console.cli.client import Client, connect
-from console.cli.flags import Arguments, Flag, is_integer, parse
-from console.cli.output import complain, say
-from console.cli.user_log import clusters_in
-from console.cli.value_text import shown
-from console.cli.watch_table import ACTIVE, DONE, HELD, IDLE, Group
-from console.cli.workflows import CONTROLLER_UNIVERSE, cluster_of, is_among
-from scheduler.errors import BadInput
+from caraway.cli import watch_table
+from caraway.cli.flags import Arguments, Flag, is_integer, parse
+from caraway.cli.output import complain, say
+from caraway.cli.user_log import clusters_in
+from caraway.cli.value_text import shown
+from caraway.cli.watch_table import ACTIVE, DONE, HELD, IDLE, Group
+from caraway.cli.workflows import CONTROLLER_UNIVERSE, cluster_of, is_among
+from caraway.client.rest import Client, connect
+from caraway.errors import BadInput
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from console.cli.job_tables import Job
+    from caraway.cli.job_tables import Job
 
 USAGE = """condor_watch_q [FLAG...]
 Shows the progress of your jobs, or of those that you choose, until you press Ctrl-C or an -exit holds."""

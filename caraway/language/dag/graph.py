@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from scheduler.errors import BadInput
-from scheduler.language.dag.workflow import Kind, Node, Place, Work
-from scheduler.language.prose import excerpt
+from caraway.errors import BadInput
+from caraway.language.dag.workflow import Kind, Node, Place, Work
+from caraway.language.prose import excerpt
 
 _NAMED_OF_A_CYCLE = 20
 

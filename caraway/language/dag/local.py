@@ -6,10 +6,10 @@ import os
 import re
 from contextlib import suppress
 
-from scheduler.language.dag.reader import collect, rescue_path
-from scheduler.language.dag.words import COMMENT_MARKS
-from scheduler.language.dag.workflow import Options, Sources, Workflow
-from scheduler.language.text_files import read_text
+from caraway.language.dag.reader import collect, rescue_path
+from caraway.language.dag.words import COMMENT_MARKS
+from caraway.language.dag.workflow import Options, Sources, Workflow
+from caraway.language.text_files import read_text
 
 
 def rescue_numbers(files: list[str], directory: str) -> list[int]:

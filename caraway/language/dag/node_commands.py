@@ -8,11 +8,11 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
-from scheduler.errors import BadInput
-from scheduler.language.dag.limits import MAX_NAME
-from scheduler.language.dag.words import Line
-from scheduler.language.dag.workflow import Kind, Node, Script
-from scheduler.language.prose import excerpt
+from caraway.errors import BadInput
+from caraway.language.dag.limits import MAX_NAME
+from caraway.language.dag.words import Line
+from caraway.language.dag.workflow import Kind, Node, Script
+from caraway.language.prose import excerpt
 
 Change = Callable[[Node], None]
 NODE = "a node's name"

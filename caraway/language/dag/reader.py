@@ -7,13 +7,13 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from scheduler.errors import BadInput
-from scheduler.language.dag import graph, limits
-from scheduler.language.dag.node_commands import NODE, NODE_COMMANDS, category_name
-from scheduler.language.dag.settings import read_settings
-from scheduler.language.dag.words import Line, Lines
-from scheduler.language.dag.workflow import Kind, Node, Options, Place, Sources, Work, Workflow
-from scheduler.language.prose import excerpt
+from caraway.errors import BadInput
+from caraway.language.dag import graph, limits
+from caraway.language.dag.node_commands import NODE, NODE_COMMANDS, category_name
+from caraway.language.dag.settings import read_settings
+from caraway.language.dag.words import Line, Lines
+from caraway.language.dag.workflow import Kind, Node, Options, Place, Sources, Work, Workflow
+from caraway.language.prose import excerpt
 
 ALL_NODES = "ALL_NODES"
 _RESERVED = ("PARENT", "CHILD", ALL_NODES)

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from scheduler.language.dag.words import refuse_invisible
-from scheduler.language.dag.workflow import Place
-from scheduler.language.prose import excerpt
-from scheduler.language.text_files import split_lines
+from caraway.language.dag.words import refuse_invisible
+from caraway.language.dag.workflow import Place
+from caraway.language.prose import excerpt
+from caraway.language.text_files import split_lines
 
 _OPTIONS = {
     "DAGMAN_MAX_JOBS_SUBMITTED": "max_jobs",

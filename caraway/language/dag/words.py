@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from scheduler.errors import BadInput
-from scheduler.language.dag.workflow import Place
-from scheduler.language.lookalikes import INVISIBLE, LOOKALIKE, refuse_lookalikes
-from scheduler.language.prose import excerpt
-from scheduler.language.text_files import split_lines
+from caraway.errors import BadInput
+from caraway.language.dag.workflow import Place
+from caraway.language.lookalikes import INVISIBLE, LOOKALIKE, refuse_lookalikes
+from caraway.language.prose import excerpt
+from caraway.language.text_files import split_lines
 
 BLANKS = " \t"
 COMMENT_MARKS = ("#", "//")

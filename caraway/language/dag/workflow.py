@@ -8,7 +8,7 @@ from enum import StrEnum
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from scheduler.errors import BadInput
+from caraway.errors import BadInput
 
 
 class Place(NamedTuple):

@@ -9,12 +9,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from scheduler.language.submit.description import Description
-from scheduler.language.submit.job import Context
-from scheduler.language.submit.local import LocalSide
-from scheduler.language.submit.local_files import check_local_files, local_inputs
-from scheduler.language.submit.macros import literal_text
-from scheduler.language.submit.reader import parse
+from caraway.language.submit.description import Description
+from caraway.language.submit.job import Context
+from caraway.language.submit.local import LocalSide
+from caraway.language.submit.local_files import check_local_files, local_inputs
+from caraway.language.submit.macros import literal_text
+from caraway.language.submit.reader import parse
 
 __all__ = [
     "Context",
@@ -29,12 +29,12 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from scheduler.language.submit.expansion import Expansion, expand
+    from caraway.language.submit.expansion import Expansion, expand
 else:
 
     def __getattr__(name):
         if name not in ("Expansion", "expand"):
             raise AttributeError(name)
-        from scheduler.language.submit import expansion
+        from caraway.language.submit import expansion
 
         return getattr(expansion, name)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from scheduler.errors import BadInput
-from scheduler.language.conditionals import version_holds
-from scheduler.language.prose import excerpt
-from scheduler.language.submit.functions import evaluated
-from scheduler.language.submit.macros import Macros
-from scheduler.language.submit.vocabulary import BOOLEANS
+from caraway.errors import BadInput
+from caraway.language.conditionals import version_holds
+from caraway.language.prose import excerpt
+from caraway.language.submit.functions import evaluated
+from caraway.language.submit.macros import Macros
+from caraway.language.submit.vocabulary import BOOLEANS
 
 
 def holds(condition: str, macros: Macros) -> bool:

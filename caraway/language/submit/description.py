@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from scheduler.errors import BadInput
-from scheduler.language.submit import limits
-from scheduler.language.submit.platforms import Platform
+from caraway.errors import BadInput
+from caraway.language.submit import limits
+from caraway.language.submit.platforms import Platform
 
 
 class Setting(NamedTuple):

@@ -6,13 +6,13 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 
-from scheduler.errors import BadInput
-from scheduler.language.prose import excerpt
-from scheduler.language.submit.description import Description
-from scheduler.language.submit.job import Job, trial_context, walk
-from scheduler.language.submit.local import LocalSide
-from scheduler.language.submit.templates import references, source, template
-from scheduler.language.submit.vocabulary import BOOLEANS
+from caraway.errors import BadInput
+from caraway.language.prose import excerpt
+from caraway.language.submit.description import Description
+from caraway.language.submit.job import Job, trial_context, walk
+from caraway.language.submit.local import LocalSide
+from caraway.language.submit.templates import references, source, template
+from caraway.language.submit.vocabulary import BOOLEANS
 
 _TOKENS = ("CARAWAY_TOKEN", "CARAWAY_AGENT_TOKEN")
 _NOT_TEXT = re.compile("[\ud800-\udfff]")

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import NamedTuple
 
-from scheduler.errors import BadInput
-from scheduler.language import classads
-from scheduler.language.caching import LONG_TEXT, text_cache
-from scheduler.language.submit.attributes import Rule, rules
-from scheduler.language.submit.description import Description, check_count
-from scheduler.language.submit.job import Context, Job
-from scheduler.language.submit.meter import Meter, size_of
-from scheduler.language.values import Ad, Expr, constant, lowered
+from caraway.errors import BadInput
+from caraway.language import classads
+from caraway.language.submit.attributes import Rule, rules
+from caraway.language.submit.description import Description, check_count
+from caraway.language.submit.job import Context, Job
+from caraway.language.submit.meter import Meter, size_of
+from caraway.language.text_cache import LONG_TEXT, text_cache
+from caraway.language.values import Ad, Expr, constant, lowered
 
 _REMEMBERED = 200
 

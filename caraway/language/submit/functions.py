@@ -8,13 +8,13 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from scheduler.errors import BadInput
-from scheduler.language.prose import excerpt
-from scheduler.language.strings import without_quotes
-from scheduler.language.values import Value, constant, display
+from caraway.errors import BadInput
+from caraway.language.prose import excerpt
+from caraway.language.strings import without_quotes
+from caraway.language.values import Value, constant, display
 
 if TYPE_CHECKING:
-    from scheduler.language.submit.macros import Macros
+    from caraway.language.submit.macros import Macros
 
 _FORMAT = re.compile(
     r"((?:[^%]|%%)*+%[-+ #0]*+\d{0,3}(?:\.\d{0,3})?)l{0,2}([diouxXeEfFgGs])((?:[^%]|%%)*+)", re.ASCII
@@ -28,7 +28,7 @@ def evaluated(text: str) -> Value:
         return int(text)
     if isinstance(value := constant(text), bool | int | float | str):
         return value
-    from scheduler.language import classads
+    from caraway.language import classads
 
     classads.check(text)
     return classads.evaluate(text)

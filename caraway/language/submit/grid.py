@@ -5,13 +5,13 @@ from __future__ import annotations
 import base64
 import re
 
-from scheduler.errors import BadInput
-from scheduler.language.strings import words
-from scheduler.language.submit import paths
-from scheduler.language.submit.job import Job
-from scheduler.language.submit.vocabulary import EC2_STRINGS, EC2_TAG
-from scheduler.language.text_files import OPENER
-from scheduler.language.values import Ad, quote
+from caraway.errors import BadInput
+from caraway.language.strings import words
+from caraway.language.submit import paths
+from caraway.language.submit.job import Job
+from caraway.language.submit.vocabulary import EC2_STRINGS, EC2_TAG
+from caraway.language.text_files import OPENER
+from caraway.language.values import Ad, quote
 
 KEY_COMMANDS = {"ec2_access_key_id": "EC2AccessKeyId", "ec2_secret_access_key": "EC2SecretAccessKey"}
 KEY_ATTRIBUTES = tuple(KEY_COMMANDS.values())

@@ -6,14 +6,14 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple, TypeVar
 
-from scheduler.errors import BadInput
-from scheduler.language.prose import excerpt
-from scheduler.language.submit import limits
-from scheduler.language.submit.description import Description, Setting, Statement
-from scheduler.language.submit.functions import evaluated, number
-from scheduler.language.submit.macros import Macros, built_in
-from scheduler.language.submit.queue import fields
-from scheduler.language.submit.vocabulary import BOOLEANS, COMMANDS, OPEN_FAMILIES, SPELLINGS
+from caraway.errors import BadInput
+from caraway.language.prose import excerpt
+from caraway.language.submit import limits
+from caraway.language.submit.description import Description, Setting, Statement
+from caraway.language.submit.functions import evaluated, number
+from caraway.language.submit.macros import Macros, built_in
+from caraway.language.submit.queue import fields
+from caraway.language.submit.vocabulary import BOOLEANS, COMMANDS, OPEN_FAMILIES, SPELLINGS
 
 T = TypeVar("T")
 

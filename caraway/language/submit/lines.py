@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from scheduler.errors import BadInput
-from scheduler.language.prose import excerpt
-from scheduler.language.text_files import split_lines
+from caraway.errors import BadInput
+from caraway.language.prose import excerpt
+from caraway.language.text_files import split_lines
 
 
 class Lines:

@@ -7,10 +7,10 @@ import re
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from scheduler.errors import BadInput
-from scheduler.language.arguments import written_arguments
-from scheduler.language.prose import excerpt
-from scheduler.language.text_files import OPENER, read_text, stream_text
+from caraway.errors import BadInput
+from caraway.language.arguments import written_arguments
+from caraway.language.prose import excerpt
+from caraway.language.text_files import OPENER, read_text, stream_text
 
 
 class LocalSide(NamedTuple):

@@ -6,10 +6,10 @@ import os
 import stat
 from contextlib import suppress
 
-from scheduler.language.submit import grid, paths
-from scheduler.language.submit.description import Description
-from scheduler.language.submit.job import UNKNOWN_CLUSTER, Job, trial_context, walk
-from scheduler.language.text_files import OPENER
+from caraway.language.submit import grid, paths
+from caraway.language.submit.description import Description
+from caraway.language.submit.job import UNKNOWN_CLUSTER, Job, trial_context, walk
+from caraway.language.text_files import OPENER
 
 
 def _known(path: str) -> bool:

@@ -6,13 +6,13 @@ import os
 import time
 from collections.abc import Mapping
 
-from scheduler.errors import BadInput
-from scheduler.language.submit import functions
-from scheduler.language.submit.description import Setting
-from scheduler.language.submit.limits import MAX_JOB_TEXT, MAX_NESTING, MAX_VALUE
-from scheduler.language.submit.platforms import LINUX, Platform
-from scheduler.language.submit.templates import NAME, Reference, Template, template
-from scheduler.language.submit.vocabulary import COMMANDS
+from caraway.errors import BadInput
+from caraway.language.submit import functions
+from caraway.language.submit.description import Setting
+from caraway.language.submit.limits import MAX_JOB_TEXT, MAX_NESTING, MAX_VALUE
+from caraway.language.submit.platforms import LINUX, Platform
+from caraway.language.submit.templates import NAME, Reference, Template, template
+from caraway.language.submit.vocabulary import COMMANDS
 
 _REFERENCE_COST = 20  # in characters, so that references to empty macros count against the limits too
 _MOST_SHARED = 2 * MAX_JOB_TEXT

@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-from scheduler.errors import BadInput
-from scheduler.language import classads
-from scheduler.language.prose import excerpt
-from scheduler.language.submit.limits import MAX_VALUE
-from scheduler.language.values import ERROR, display
+from caraway.errors import BadInput
+from caraway.language import classads
+from caraway.language.prose import excerpt
+from caraway.language.submit.limits import MAX_VALUE
+from caraway.language.values import ERROR, display
 
 _REFERENCE = re.compile(
     r"\$\$\((?:\[((?>(?:[^\]$]++|(?!\]\)|\$\$\().)*))\]|([\w.]++)(?::([^()]*+))?)\)", re.DOTALL

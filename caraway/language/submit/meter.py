@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from scheduler.errors import BadInput
-from scheduler.language.submit import limits
-from scheduler.language.submit.job import Job
-from scheduler.language.values import Ad
+from caraway.errors import BadInput
+from caraway.language.submit import limits
+from caraway.language.submit.job import Job
+from caraway.language.values import Ad
 
 _ATTRIBUTE_COST = 100  # the work of making an attribute, in characters
 

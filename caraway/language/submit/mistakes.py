@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 
-from scheduler.errors import BadInput
-from scheduler.language.lookalikes import UNSEEN, refuse_lookalikes
-from scheduler.language.prose import excerpt
-from scheduler.language.submit.description import Setting
-from scheduler.language.submit.limits import MAX_WARNINGS
-from scheduler.language.submit.vocabulary import COMMANDS, SPELLINGS, is_command
+from caraway.errors import BadInput
+from caraway.language.lookalikes import UNSEEN, refuse_lookalikes
+from caraway.language.prose import excerpt
+from caraway.language.submit.description import Setting
+from caraway.language.submit.limits import MAX_WARNINGS
+from caraway.language.submit.vocabulary import COMMANDS, SPELLINGS, is_command
 
 _USE = re.compile(r"(?:\$[A-Za-z_]*\(|\bdefined\s)([^$()]*)", re.IGNORECASE)
 _WORD = re.compile(r"[\w.]+")

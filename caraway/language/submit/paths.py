@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from scheduler.language.strings import without_quotes
-from scheduler.language.submit.job import Job
+from caraway.language.strings import without_quotes
+from caraway.language.submit.job import Job
 
 NULL_FILE = "/dev/null"
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]{0,30}://")

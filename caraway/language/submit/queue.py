@@ -5,15 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Collection
 
-from scheduler.errors import BadInput
-from scheduler.language.lookalikes import LOOKALIKE, refuse_lookalikes
-from scheduler.language.prose import excerpt
-from scheduler.language.submit.description import Setting, Statement, check_count
-from scheduler.language.submit.functions import number
-from scheduler.language.submit.limits import MAX_VARIABLES
-from scheduler.language.submit.lines import Lines
-from scheduler.language.submit.local import LocalSide, matching_among, needs_local
-from scheduler.language.text_files import check_file_name, read_text, split_lines
+from caraway.errors import BadInput
+from caraway.language.lookalikes import LOOKALIKE, refuse_lookalikes
+from caraway.language.prose import excerpt
+from caraway.language.submit.description import Setting, Statement, check_count
+from caraway.language.submit.functions import number
+from caraway.language.submit.limits import MAX_VARIABLES
+from caraway.language.submit.lines import Lines
+from caraway.language.submit.local import LocalSide, matching_among, needs_local
+from caraway.language.text_files import check_file_name, read_text, split_lines
 
 _KEYWORD = re.compile(r"(?<!\S)(in|from|matching)(?![^\s(\[])", re.IGNORECASE)
 _OPTION = re.compile(r"(files|dirs|any|table)(?![^\s(\[])\s*", re.IGNORECASE)

@@ -7,20 +7,20 @@ import re
 import time
 from collections.abc import Collection, Sequence
 
-from scheduler.errors import BadInput
-from scheduler.language.conditionals import Branches, conditional
-from scheduler.language.lookalikes import LOOKALIKE, refuse_lookalikes
-from scheduler.language.prose import excerpt
-from scheduler.language.submit import limits, queue
-from scheduler.language.submit.conditions import holds
-from scheduler.language.submit.description import Description, Setting, Statement, check_count
-from scheduler.language.submit.environment import capture_environment
-from scheduler.language.submit.lines import Lines
-from scheduler.language.submit.local import LocalSide, needs_local
-from scheduler.language.submit.macros import Macros, built_in, with_earlier_value
-from scheduler.language.submit.platforms import own_platform
-from scheduler.language.submit.proofreading import Proofreader
-from scheduler.language.text_files import MAX_TEXT, read_text
+from caraway.errors import BadInput
+from caraway.language.conditionals import Branches, conditional
+from caraway.language.lookalikes import LOOKALIKE, refuse_lookalikes
+from caraway.language.prose import excerpt
+from caraway.language.submit import limits, queue
+from caraway.language.submit.conditions import holds
+from caraway.language.submit.description import Description, Setting, Statement, check_count
+from caraway.language.submit.environment import capture_environment
+from caraway.language.submit.lines import Lines
+from caraway.language.submit.local import LocalSide, needs_local
+from caraway.language.submit.macros import Macros, built_in, with_earlier_value
+from caraway.language.submit.mistakes import Proofreader
+from caraway.language.submit.platforms import own_platform
+from caraway.language.text_files import MAX_TEXT, read_text
 
 _ASSIGNMENT = re.compile(r"((?>(?:[^\s=:@$]++|\$\w*\([^()]*\)){1,1000}))\s*+(@?=)\s*+(.*)", re.DOTALL)
 _NAME = re.compile(r"\+?[\w.]+", re.ASCII)

@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from scheduler.errors import BadInput
-from scheduler.language.caching import text_cache
-from scheduler.language.submit.limits import MAX_NESTING, MAX_VALUE
+from caraway.errors import BadInput
+from caraway.language.submit.limits import MAX_NESTING, MAX_VALUE
+from caraway.language.text_cache import text_cache
 
 _FUNCTIONS = "ENV|INT|REAL|STRING|EVAL|CHOICE|RANDOM_CHOICE|RANDOM_INTEGER|SUBSTR|BASENAME|DIRNAME"
 _TOKEN = re.compile(rf"(\$\$|\$(?:{_FUNCTIONS}|F[abdfnpquwxABDFNPQUWX]*)?\(|[()])")

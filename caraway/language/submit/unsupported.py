@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 
-from scheduler.errors import BadInput
-from scheduler.language import classads
-from scheduler.language.amounts import checked_number
-from scheduler.language.submit.job import Job
-from scheduler.language.submit.vocabulary import ATTRIBUTES, REFUSED_ATTRIBUTES
-from scheduler.language.values import constant
+from caraway.errors import BadInput
+from caraway.language import classads
+from caraway.language.amounts import checked_number
+from caraway.language.submit.job import Job
+from caraway.language.submit.vocabulary import ATTRIBUTES, REFUSED_ATTRIBUTES
+from caraway.language.values import constant
 
 _NOT_FORWARDED = frozenset(map(str.lower, ATTRIBUTES.values()))
 _SIZES = ("requestmemory", "requestdisk")  # a part of a megabyte is rounded up, as its units are

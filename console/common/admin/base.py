@@ -16,10 +16,10 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.html import format_html
 from django.utils.text import capfirst
 
-from console.admin.stale_forms import keeping_newer_values
-from console.common import wording
-from scheduler.database import writing
-from scheduler.errors import BadInput
+from caraway.errors import BadInput
+from console.common import text as wording
+from console.common.admin.stale_forms import keeping_newer_values
+from scheduler.db import writing
 
 _MOMENTS = ("at", "deadline", "last_contact", "not_before", "handover_until", "no_lines_until")
 

@@ -13,11 +13,11 @@ from django.db import models
 from django.http import HttpRequest
 from django.utils.text import normalize_newlines
 
-from console.admin.base import EditingAdmin
-from console.admin.site import admin_of
-from scheduler.configuration import changing
-from scheduler.configuration.preview import Rehearsal, rehearse
-from scheduler.errors import BadInput
+from caraway.errors import BadInput
+from console.common.admin.base import EditingAdmin
+from console.common.admin.site import admin_of
+from scheduler.config import changing
+from scheduler.operations.config.preview import Rehearsal, rehearse
 
 
 def has_seen(request: HttpRequest, rehearsal: Rehearsal[Any]) -> bool:

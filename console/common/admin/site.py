@@ -13,8 +13,8 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern, URLResolver, path, reverse
 
-from scheduler.configuration.catalogue import Section
-from scheduler.errors import CarawayError
+from caraway.errors import CarawayError
+from scheduler.config.catalogue import Section
 from scheduler.models import User
 
 View = Callable[..., HttpResponse]

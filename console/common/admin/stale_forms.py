@@ -8,7 +8,7 @@ from typing import Any
 from django import forms
 from django.core import signing
 
-from scheduler.errors import BadInput
+from caraway.errors import BadInput
 
 _SALT = "values shown in an admin form"
 

@@ -8,9 +8,9 @@ from django.http import HttpRequest
 from ninja.security import HttpBearer
 from ninja.utils import check_csrf
 
-from console.accounts import request_rate
+from caraway.errors import NotAllowed
+from console.common import rate_limit
 from console.common.refusals import NotSignedIn
-from scheduler.errors import NotAllowed
 from scheduler.models import Token, User
 
 
@@ -57,7 +57,7 @@ class Bearer(HttpBearer):
         by_session = not token.strip().lower().startswith("bearer") and request.user.is_authenticated
         found = _session_token(request) if by_session else token_of(token)
         request.user = user_of(found)
-        request_rate.count(request, request.user)
+        rate_limit.count(request, request.user)
         if found.read_only and not (self.only_reads or request.method in ("GET", "HEAD")):
             raise NotAllowed("This token is read-only.")
         return found

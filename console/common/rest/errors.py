@@ -10,11 +10,11 @@ from django.core.exceptions import RequestDataTooBig
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from ninja.errors import HttpError, ValidationError
 
-from console.accounts.bodies import SMALL_BYTES
-from console.accounts.request_rate import TooManyRequests
-from console.api.wire import Output, json_response
+from caraway.errors import BadInput, CarawayError
+from console.common.rate_limit import TooManyRequests
 from console.common.refusals import API_PREFIX, DATABASE_AWAY, status_of
-from scheduler.errors import BadInput, CarawayError
+from console.common.rest.wire import Output, json_response
+from console.live.request_bodies import SMALL_BYTES
 
 
 class Refusal(Output):

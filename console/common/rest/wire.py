@@ -15,8 +15,8 @@ from ninja.parser import Parser
 from ninja.renderers import BaseRenderer
 from pydantic import BaseModel, ConfigDict, Field
 
+from caraway.errors import BadInput
 from console.common.json_values import encode
-from scheduler.errors import BadInput
 
 M = TypeVar("M", bound=Model)
 

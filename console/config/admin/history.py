@@ -16,17 +16,17 @@ from django.utils.html import format_html
 from django.utils.http import content_disposition_header
 from django.utils.text import slugify
 
-from console.admin.base import EditingAdmin, RecordAdmin, preformatted, readable
-from console.admin.changing import SourceField, has_seen, warn
-from console.admin.site import admin_of, site
-from scheduler.configuration import snapshots
-from scheduler.configuration.export import all_knobs, as_text
-from scheduler.configuration.importing import Imported, import_text
-from scheduler.configuration.preview import rehearse
-from scheduler.errors import BadInput
-from scheduler.language.config_file import MAX_CHARACTERS
-from scheduler.language.text_files import stream_text
+from caraway.errors import BadInput
+from caraway.language.config_file import MAX_CHARACTERS
+from caraway.language.text_files import stream_text
+from console.common.admin.base import EditingAdmin, RecordAdmin, preformatted, readable
+from console.common.admin.config_forms import SourceField, has_seen, warn
+from console.common.admin.site import admin_of, site
+from scheduler.config.export import all_knobs, as_text
 from scheduler.models import ConfigurationChange, ConfigurationSnapshot
+from scheduler.operations.config import snapshots
+from scheduler.operations.config.imports import Imported, import_text
+from scheduler.operations.config.preview import rehearse
 
 _LINES_IN_LIST = 6
 

@@ -10,14 +10,14 @@ from django.db.models import Count, QuerySet
 from django.http import HttpRequest
 from django.utils.html import format_html
 
-from console.admin.base import as_form_error
-from console.admin.changing import ConfigurationAdmin, ConfigurationForm
-from console.admin.site import site
-from scheduler.configuration.checks import quota_warnings, unused_in_tag
-from scheduler.configuration.translation import check_rule
-from scheduler.configuration.values import BUILT_IN
-from scheduler.language.config_file import parse_text
-from scheduler.language.prose import counted
+from caraway.language.config_file import parse_text
+from caraway.language.prose import counted
+from console.common.admin.base import as_form_error
+from console.common.admin.config_forms import ConfigurationAdmin, ConfigurationForm
+from console.common.admin.site import site
+from scheduler.config.checks import quota_warnings, unused_in_tag
+from scheduler.config.translation import check_rule
+from scheduler.config.values import BUILT_IN
 from scheduler.models import AccountingGroup, ConcurrencyLimit, MachineTag, SiteRule, UserPriority
 
 

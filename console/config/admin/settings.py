@@ -11,17 +11,23 @@ from django.shortcuts import redirect
 from django.template.response import TemplateResponse
 from django.utils.html import format_html
 
-from console.admin.changing import ConfigurationAdmin, ConfigurationForm, SourceField, has_seen, warn
-from console.admin.site import admin_of, site
-from scheduler.configuration.catalogue import FAMILIES, KNOBS, Kind, Knob, Section, describe
-from scheduler.configuration.checks import unused_settings
-from scheduler.configuration.importing import set_knobs
-from scheduler.configuration.preview import rehearse
-from scheduler.configuration.stored import stored_settings
-from scheduler.configuration.translation import table_of
-from scheduler.configuration.values import KnobError
-from scheduler.errors import BadInput
+from caraway.errors import BadInput
+from console.common.admin.config_forms import (
+    ConfigurationAdmin,
+    ConfigurationForm,
+    SourceField,
+    has_seen,
+    warn,
+)
+from console.common.admin.site import admin_of, site
+from scheduler.config.catalogue import FAMILIES, KNOBS, Kind, Knob, Section, describe
+from scheduler.config.checks import unused_settings
+from scheduler.config.stored import stored_settings
+from scheduler.config.translation import table_of
+from scheduler.config.values import KnobError
 from scheduler.models import Setting
+from scheduler.operations.config.imports import set_knobs
+from scheduler.operations.config.preview import rehearse
 
 
 def _field(knob: Knob, value: str) -> forms.Field:

@@ -10,16 +10,18 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_http_methods, require_safe
 
+from caraway.errors import BadInput, CarawayError
 from console.common.submissions import find_submission
-from console.common.wording import printable
+from console.common.text import printable
 from console.live.pages import PageRequest
-from console.pages.submissions import go_to_submission
-from scheduler.dags import overview, retrying, uploaded
+from console.submissions.pages import go_to_submission
+from scheduler.dags import overview, rescue, uploaded_dags
 from scheduler.dags.progress import S
-from scheduler.errors import BadInput, CarawayError
-from scheduler.files import errands, output, uploads
+from scheduler.files import agent_requests
 from scheduler.jobs.selection import find_job
 from scheduler.models import Dag
+from scheduler.operations import output
+from scheduler.submit import uploads
 
 TAIL_BYTES, TAIL_LINES = 4096, 12
 EDITABLE_BYTES, EDITABLE_FILES = 100_000, 20
@@ -33,7 +35,7 @@ def error_tail(request: PageRequest, label: str) -> HttpResponse:
     job = find_job(label)
     try:
         piece = output.read(request.user, job, "stderr", -TAIL_BYTES, TAIL_BYTES)
-    except errands.MachineAway as error:
+    except agent_requests.MachineAway as error:
         piece = output.Piece(note=str(error))
     text = "\n".join(printable(piece.data.decode(errors="replace")).rstrip().splitlines()[-TAIL_LINES:])
     return render(request, "dags/_error_tail.html", {"text": text, "note": piece.note})
@@ -52,7 +54,7 @@ def retry(request: PageRequest, id: int) -> HttpResponse:
     sent = {name: request.POST.get(_FIELD + name, text).replace("\r\n", "\n") for name, text in texts.items()}
     edits = {name: text for name, text in sent.items() if text != texts[name].replace("\r\n", "\n")}
     try:
-        receipt = retrying.retry(request.user, submission, edits)
+        receipt = rescue.retry(request.user, submission, edits)
     except CarawayError as error:
         return render(request, "dags/_fault.html", {"fault": error}, status=400)
     return go_to_submission(request, id, receipt.warnings)
@@ -62,7 +64,7 @@ def _editable(dag: Dag) -> dict[str, str]:
     """The small text files of an uploaded DAG, starting with those that its failed nodes name."""
     if dag.access_point_id:
         return {}
-    upload = uploaded.upload_of(dag)
+    upload = uploaded_dags.upload_of(dag)
     sizes, failed = uploads.names(upload), dag.nodes.filter(state=S.FAILED).only("work")[:EDITABLE_FILES]
     named = [posixpath.normpath(posixpath.join(node.task.directory, node.task.file)) for node in failed]
     sources = sorted(sizes, key=lambda name: (not name.endswith((".dag", ".sub", ".sh", ".py")), name))
@@ -74,6 +76,6 @@ def _editable(dag: Dag) -> dict[str, str]:
     texts = {}
     for name in small[:EDITABLE_FILES]:
         with suppress(BadInput):
-            if "\0" not in (text := uploaded.text_of(upload, name)):
+            if "\0" not in (text := uploaded_dags.text_of(upload, name)):
                 texts[name] = text
     return texts

@@ -9,10 +9,10 @@ from statistics import fmean
 
 from django.db.models import Count
 
-from console.pages.dags.looks import Look, look_of, worded
+from caraway.language.dag.workflow import Kind
+from console.dags.pages.node_styles import Look, look_of, worded
 from scheduler.dags.overview import GROUP_OF, GROUPS
 from scheduler.dags.progress import S
-from scheduler.language.dag.workflow import Kind
 from scheduler.models import Dag, Node
 from scheduler.models.dags import NODES_PER_DAG
 

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 
 from django import forms
 
+from caraway.language.dag.workflow import Kind
 from console.common.forms import PageForm, key_field
+from console.dags.pages import graph
+from console.dags.pages.node_styles import Look, look_of, worded
+from console.dags.pages.timeline import timeline
 from console.live.pages import Context, PageRequest
-from console.pages.dags import graph
-from console.pages.dags.looks import Look, look_of, worded
-from console.pages.dags.timeline import timeline
-from scheduler import access
-from scheduler.dags import overview, retrying
+from scheduler.accounts import access
+from scheduler.dags import overview, rescue
 from scheduler.dags.progress import S, count
 from scheduler.dags.results import Outcome, Tally, outcome_of, tally_of
-from scheduler.language.dag.workflow import Kind
 from scheduler.models import Dag, Node, Submission
 from scheduler.models.dags import NODES_PER_DAG
 from scheduler.models.jobs import job_label
@@ -62,7 +62,7 @@ def _detail(dag: Dag, node: Node) -> Detail:
 
 def dag_context(request: PageRequest, submission: Submission) -> Context:
     """Empty for a submission that is no DAG, or is another user's."""
-    latest = retrying.latest_run(submission) if access.controls(request.user, submission.owner_id) else None
+    latest = rescue.latest_run(submission) if access.controls(request.user, submission.owner_id) else None
     if latest is None:
         return {}
     asked = DagForm(request.GET).checked()
@@ -73,7 +73,7 @@ def dag_context(request: PageRequest, submission: Submission) -> Context:
     details = [*filter(None, [chosen]), *(node for node in failed if node != chosen)]
     layers = graph.layers_around(dag, asked["layers_from"], chosen)
     state, counts = overview.state_of(dag), overview.node_counts(dag)
-    can_retry = dag == latest and retrying.can_retry(dag)
+    can_retry = dag == latest and rescue.can_retry(dag)
     return {
         "dag": dag,
         "flow": {
@@ -86,7 +86,7 @@ def dag_context(request: PageRequest, submission: Submission) -> Context:
             "groups": worded(counts),
             "is_latest": dag == latest,
             "can_retry": can_retry,
-            "run_again": can_retry and retrying.taken_over_by(dag),
+            "run_again": can_retry and rescue.taken_over_by(dag),
             "graph": graph.draw(dag, layers),
             "earlier": max(layers[0] - graph.SHOWN + 1, 0),
             "details": [_detail(dag, node) for node in details],

@@ -6,9 +6,9 @@ import time
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from console.pages.dags.looks import Look, look_of
+from caraway.language.dag.workflow import Kind
+from console.dags.pages.node_styles import Look, look_of
 from scheduler.dags.overview import GROUPS
-from scheduler.language.dag.workflow import Kind
 from scheduler.models import Dag, Node
 
 PAGE = 30

@@ -11,16 +11,16 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_POST, require_safe
 
+from caraway.errors import BadInput, CarawayError
+from caraway.language.dag.reader import read
+from caraway.language.dag.workflow import Kind, Options, Workflow
 from console.common.forms import PageForm
 from console.live.pages import Context, PageRequest
-from console.pages.submissions import go_to_submission
-from scheduler.dags import accepting, uploaded
-from scheduler.errors import BadInput, CarawayError
-from scheduler.files import uploads
-from scheduler.jobs.submitting import MAX_NAME
-from scheduler.language.dag.reader import read
-from scheduler.language.dag.workflow import Kind, Options, Workflow
+from console.submissions.pages import go_to_submission
+from scheduler.dags import submission, uploaded_dags
 from scheduler.models import Upload
+from scheduler.submit import uploads
+from scheduler.submit.clusters import MAX_NAME
 
 _CHOICES, _MISSING_SHOWN = 200, 5
 
@@ -76,12 +76,12 @@ def preview(request: PageRequest) -> HttpResponse:
         asked = UploadForm(request.POST).checked()
         if asked["upload"]:
             upload, file = _choose(request, asked, shown)
-            workflow = read([file], lambda path: uploaded.text_of(upload, path), _options(asked))
+            workflow = read([file], lambda path: uploaded_dags.text_of(upload, path), _options(asked))
             missing = _missing(workflow, shown["names"])
             shown |= {
                 "nodes": sum(node.kind != Kind.JOIN for node in workflow.nodes),
                 "layers": workflow.nodes[-1].layer + 1,
-                "warnings": workflow.warnings + accepting.about_scripts(workflow, accepting.Site()),
+                "warnings": workflow.warnings + submission.about_scripts(workflow, submission.Site()),
                 "missing": missing[:_MISSING_SHOWN],
                 "more_missing": max(len(missing) - _MISSING_SHOWN, 0),
             }
@@ -99,7 +99,7 @@ def submit(request: PageRequest) -> HttpResponse:
         asked = UploadForm(request.POST).checked()
         upload, file = _choose(request, asked, shown)
         key = hashlib.sha256(repr((upload.id, file, asked["name"], asked["max_jobs"])).encode()).hexdigest()
-        receipt = accepting.accept_upload(request.user, upload, [file], _options(asked), asked["name"], key)
+        receipt = submission.accept_upload(request.user, upload, [file], _options(asked), asked["name"], key)
     except CarawayError as error:
         return render(request, "dags/_preview.html", shown | {"fault": error}, status=400)
     return go_to_submission(request, receipt.submission.id, receipt.warnings)

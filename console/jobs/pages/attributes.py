@@ -10,15 +10,15 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_POST
 
+from caraway.errors import BadInput, NotAllowed
+from caraway.language import classads
+from caraway.language.old_strings import from_old, to_old
+from caraway.language.values import literal, lowered
+from console.jobs.pages.detail import heading_context
 from console.live.pages import Context, PageRequest, live_page
-from console.pages.jobs.detail import heading_context
-from scheduler.errors import BadInput, NotAllowed
-from scheduler.jobs import editing
+from scheduler.jobs import edits as editing
 from scheduler.jobs.ads import JobAd, whole_ad
 from scheduler.jobs.queries import controlled_job
-from scheduler.language import classads
-from scheduler.language.old_strings import from_old, to_old
-from scheduler.language.values import literal, lowered
 from scheduler.models import User
 
 

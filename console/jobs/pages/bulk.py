@@ -18,23 +18,24 @@ from django.shortcuts import render
 from django.utils import timezone
 from django.views.decorators.http import require_http_methods
 
+from caraway.errors import BadInput
+from caraway.language.old_strings import from_old, to_old
+from caraway.language.prose import counted
 from console.common.forms import PageForm, key_field
-from console.common.jobs import confirmed, describing, finding
-from console.common.jobs.filters import JobFilter, refuse_unknown
 from console.common.submissions import find_submission
+from console.common.toasts import toast
+from console.jobs import confirmation, descriptions, search
+from console.jobs.filters import JobFilter, refuse_unknown
 from console.live.pages import PageRequest
-from console.pages.toasts import toast
-from scheduler import access, waits
-from scheduler.errors import BadInput
-from scheduler.grid.mirror import places
-from scheduler.jobs import actions
-from scheduler.jobs.actions import Action, Outcome
+from scheduler import waits
+from scheduler.accounts import access
 from scheduler.jobs.ads import JobAd
 from scheduler.jobs.queries import controlled_job
-from scheduler.language.old_strings import from_old, to_old
-from scheduler.language.prose import counted
 from scheduler.models import State
+from scheduler.operations import actions
+from scheduler.operations.actions import Action, Outcome
 from scheduler.policy.rules import MAX_REASON
+from scheduler.remote.attached import filters
 
 STEP_SECONDS = 0.5
 STEP_JOBS = 10_000
@@ -133,14 +134,14 @@ def _matches_others(wanted: JobFilter, own: int) -> bool:
     """Whether jobs that the user may not change match too."""
     if access.operates(wanted.user):
         return False
-    everyones = finding.batches(replace(wanted, controlled=False), unfinished=not wanted.ids)
+    everyones = search.batches(replace(wanted, controlled=False), unfinished=not wanted.ids)
     return any(count > own for count in accumulate(len(batch.keys) for batch in everyones))
 
 
 def _confirmation(request: PageRequest, word: str, wanted: JobFilter) -> HttpResponse:
     offer = OFFERS[word]
     keys, states, owners, numbers = list[int](), Counter[int](), set[str](), set[float]()
-    for batch in finding.batches(wanted, ["JobStatus", "Owner", *offer.reads], unfinished=not wanted.ids):
+    for batch in search.batches(wanted, ["JobStatus", "Owner", *offer.reads], unfinished=not wanted.ids):
         keys += batch.keys
         states.update(batch.values[0])
         owners.update(batch.values[1])
@@ -170,7 +171,7 @@ def _confirmation(request: PageRequest, word: str, wanted: JobFilter) -> HttpRes
         "unfiltered": unfiltered,
         "others": others,
         "cursor": max(keys) + 1,
-        "jobs": confirmed.seal(keys),
+        "jobs": confirmation.seal(keys),
         "highest": max(numbers, default=0),
         "doubled": max(numbers, default=512) * 2,
     }
@@ -184,7 +185,7 @@ def _terms(wanted: JobFilter) -> list[tuple[str, str]]:
     """The filter in words, each with its label."""
     terms = {
         "Ticked": _some_of(wanted.ids) if len(wanted.ids) > 1 else "",
-        "Pool": "" if wanted.pool == places.OWN else wanted.pool,
+        "Pool": "" if wanted.pool == filters.OWN else wanted.pool,
         "Submission": wanted.submission and f"#{wanted.submission} {find_submission(wanted.submission).name}",
         "State": "" if wanted.state == "queue" else wanted.state.capitalize(),
         "Text": wanted.q,
@@ -192,7 +193,7 @@ def _terms(wanted: JobFilter) -> list[tuple[str, str]]:
         "Owner": wanted.owner,
         "Submitted from": wanted.since and _moment(wanted.since),
         "Submitted before": wanted.until and _moment(wanted.until),
-        "Only": wanted.cause and describing.filter_cause(wanted.cause),
+        "Only": wanted.cause and descriptions.filter_cause(wanted.cause),
     }
     return [(label, text) for label, text in terms.items() if text]
 
@@ -237,8 +238,8 @@ def _act(
     Newest first, so that a slot which a job gives up is not handed to one that is about to be stopped.
     """
     ends, enough = time.monotonic() + STEP_SECONDS, outcome.matched + STEP_JOBS
-    for batch in finding.batches(wanted, cursor=cursor, unfinished=not wanted.ids):
-        keys = confirmed.among(sealed, batch.keys) if sealed else batch.keys
+    for batch in search.batches(wanted, cursor=cursor, unfinished=not wanted.ids):
+        keys = confirmation.among(sealed, batch.keys) if sealed else batch.keys
         done = yield from actions.acting(wanted.user, order, keys)
         outcome.matched += done.matched
         outcome.changed += done.changed

@@ -10,20 +10,19 @@ from django.http import HttpResponse
 from django.views.decorators.http import require_POST
 
 from console.common.forms import PageForm, key_field
-from console.common.jobs import describing
-from console.common.jobs.troubles import warnings_for
+from console.common.toasts import toast
+from console.jobs import descriptions
+from console.jobs.pages import history
+from console.jobs.pages.bulk import OFFERS
+from console.jobs.problems import warnings_for
 from console.live.pages import Context, PageRequest, live_page
-from console.pages.jobs import story
-from console.pages.jobs.bulk import OFFERS
-from console.pages.toasts import toast
 from scheduler import signals
-from scheduler.files import output
-from scheduler.grid.mirror import places, watching
-from scheduler.jobs import actions
 from scheduler.jobs.ads import JobAd
 from scheduler.jobs.queries import controlled_job
 from scheduler.jobs.transitions import TRANSITIONS
 from scheduler.models import Job, Run
+from scheduler.operations import actions, output
+from scheduler.remote.attached import filters, watched_jobs
 
 AT_ONCE = ("hold", "release", "suspend", "continue", "vacate")
 _STREAMS = {"stdout": "Standard output", "stderr": "Standard error"}
@@ -36,8 +35,8 @@ class StoryForm(PageForm):
 def heading_context(job: Job) -> Context:
     """For jobs/_heading.html."""
     moves = {move.value for state, move in TRANSITIONS if state == job.state and job.left_at is None}
-    watching.watch([job.id])
-    context = {"job": job, "can": moves, "command": describing.command(JobAd(job))}
+    watched_jobs.watch([job.id])
+    context = {"job": job, "can": moves, "command": descriptions.command(JobAd(job))}
     return context | {"pool": job.submission.pool} if job.is_mirrored else context
 
 
@@ -47,7 +46,7 @@ def _usage(job: Job, run: Run | None) -> Context:
     if run and run.started_at:
         seconds, cpu = (run.ended_at or time.time()) - run.started_at, run.user_cpu + run.system_cpu
         used = {"memory": run.peak_memory_kb / 1024, "cpu_seconds": cpu, "cores": cpu / max(seconds, 0.1)}
-    elif job.peak_memory_kb and (seconds := describing.run_seconds(job)):  # it runs elsewhere
+    elif job.peak_memory_kb and (seconds := descriptions.run_seconds(job)):  # it runs elsewhere
         cpu = job.user_cpu + job.system_cpu
         used = {"memory": job.peak_memory_kb / 1024, "cpu_seconds": cpu, "cores": cpu / max(seconds, 0.1)}
     memory = (job.run_id and job.memory_mb) or ad.number("RequestMemory") or job.memory_mb
@@ -67,7 +66,7 @@ def _alike(job: Job) -> Context:
     query = {"state": "held", "cause": f"{job.hold_code}.{job.hold_subcode}", "owner": job.owner.username}
     if job.is_mirrored:
         query["pool"] = str(job.submission.pool)
-    alike = alike.filter(places.jobs_in(query.get("pool", ""), by_index=False))
+    alike = alike.filter(filters.jobs_in(query.get("pool", ""), by_index=False))
     return {"alike": alike.count(), "alike_query": urlencode(query)}
 
 
@@ -79,26 +78,28 @@ def _alike(job: Job) -> Context:
 )
 def job(request: PageRequest, label: str) -> Context:
     found = controlled_job(request.user, label)
-    entries, earlier = story.events(found, StoryForm(request.GET).checked()["before"])
-    runs = list(found.runs.seated().select_related("machine").order_by("-id")[: story.SHOWN])
-    latest = next((run for run in runs if not story.only_delivered(run)), None)
+    entries, earlier = history.events(found, StoryForm(request.GET).checked()["before"])
+    runs = list(found.runs.seated().select_related("machine").order_by("-id")[: history.SHOWN])
+    latest = next((run for run in runs if not history.only_delivered(run)), None)
     ad, now = JobAd(found), time.time()
     return heading_context(found) | {
         "entries": entries,
         "earlier": earlier,
         "warnings": warnings_for(found),
-        "runs": [(run, story.outcome(run), (run.ended_at or now) - (run.started_at or now)) for run in runs],
+        "runs": [
+            (run, history.outcome(run), (run.ended_at or now) - (run.started_at or now)) for run in runs
+        ],
         "latest_run": latest,
         "came_back": not runs and output.came_back(found),
         "usage": _usage(found, latest),
-        "run_seconds": describing.run_seconds(found),
-        "ending": describing.ending(found.exit_code, found.exit_signal),
-        "due": describing.due(found),
+        "run_seconds": descriptions.run_seconds(found),
+        "ending": descriptions.ending(found.exit_code, found.exit_signal),
+        "due": descriptions.due(found),
         "directory": ad.text("Iwd"),
         "group": ad.text("AcctGroup") or ad.text("AccountingGroup"),
         "limits": (ad.text("ConcurrencyLimits") or "").replace(",", ", "),
-        "cause": describing.hold_cause(found.hold_code or 0, found.hold_subcode or 0),
-        "out_of_memory": describing.out_of_memory(found.hold_code, found.hold_subcode),
+        "cause": descriptions.hold_cause(found.hold_code or 0, found.hold_subcode or 0),
+        "out_of_memory": descriptions.out_of_memory(found.hold_code, found.hold_subcode),
         "streams": _STREAMS.items(),
         **_alike(found),
     }

@@ -9,12 +9,12 @@ from django.contrib.auth.decorators import login_required
 from django.http import StreamingHttpResponse
 from django.views.decorators.http import require_GET
 
-from console.common.jobs import finding
-from console.common.jobs.filters import JobFilter
+from caraway.language.values import Value
 from console.common.json_values import encodable, encode
+from console.common.spreadsheets import csv_text
+from console.jobs import search
+from console.jobs.filters import JobFilter
 from console.live.pages import PageRequest
-from console.pages.spreadsheets import csv_text
-from scheduler.language.values import Value
 from scheduler.models import State
 from scheduler.models.jobs import job_label
 
@@ -42,7 +42,7 @@ def export_jobs(request: PageRequest, kind: str) -> StreamingHttpResponse:
 
 def _rows(wanted: JobFilter, attributes: Sequence[str]) -> Iterator[Rows]:
     words = {state.value: state.word for state in State}
-    for batch in finding.batches(wanted, ["JobStatus", *attributes], newest_first=wanted.sort == "-id"):
+    for batch in search.batches(wanted, ["JobStatus", *attributes], newest_first=wanted.sort == "-id"):
         states, *columns = batch.values
         yield list(zip(map(job_label, batch.keys), map(words.get, states), *columns, strict=True))
 

@@ -7,10 +7,10 @@ from django.http import HttpResponse
 from django.urls import path
 from django.views.decorators.http import require_POST
 
+from caraway.language.prose import counted
+from console.common.toasts import toast
 from console.live.pages import PageRequest
-from console.pages.toasts import toast
 from scheduler.jobs.selection import find_job
-from scheduler.language.prose import counted
 from scheduler.negotiation import why
 
 

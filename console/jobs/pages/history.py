@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 from django.utils.text import capfirst
 
-from console.common.jobs import describing
-from scheduler.jobs.holds import HoldCode, name_of
-from scheduler.language.old_strings import to_old
-from scheduler.language.submit.attributes.basics import SPOOLING
+from caraway.language.old_strings import to_old
+from caraway.language.submit.attributes.basics import SPOOLING
+from caraway.protocol import Ending
+from caraway.protocol.hold_codes import HoldCode, name_of
+from console.jobs import descriptions
 from scheduler.models import Event, Job, Run, State
-from scheduler.protocol import Ending
 
 SHOWN = 100  # of the latest events, and of the latest runs
 Kind = Event.Kind
@@ -49,7 +49,7 @@ class Entry:
 
 def _entry(event: Event, job: Job) -> Entry:
     data = event.data
-    ending = describing.ending(data.get("exit_code"), data.get("exit_signal"))
+    ending = descriptions.ending(data.get("exit_code"), data.get("exit_signal"))
     headline = _HEADLINES[Kind(event.kind)].format(
         actor=event.actor or "Caraway",
         machine=data.get("host") if "resource" in data else event.actor,
@@ -99,7 +99,7 @@ def outcome(run: Run) -> str:
     if run.ended_at is None:
         return "Stopping" if run.stopping else "Running" if run.started_at else "About to start"
     return {
-        Ending.EXITED: capfirst(describing.ending(run.exit_code, run.exit_signal)),
+        Ending.EXITED: capfirst(descriptions.ending(run.exit_code, run.exit_signal)),
         Ending.STOPPED: "Stopped",
         Ending.FAILED: "Its files could not be moved" if run.started_at else "Could not start",
         Ending.LOST: "Lost with its agent",

@@ -10,14 +10,15 @@ from django.shortcuts import render
 from django.views.decorators.http import require_GET
 from django_htmx.http import reswap, retarget
 
+from caraway.protocol import MOST_LEFT_BEHIND
 from console.common.forms import PageForm, key_field, link
-from console.common.wording import printable
+from console.common.text import printable
 from console.live.pages import Context, PageRequest
-from scheduler.files import output, spool
-from scheduler.files.errands import MachineAway
+from scheduler.files import spool
+from scheduler.files.agent_requests import MachineAway
 from scheduler.jobs.queries import controlled_job
 from scheduler.models import Job, User
-from scheduler.protocol import MOST_LEFT_BEHIND
+from scheduler.operations import output
 
 PIECE = 64 * 1024
 MOST_SHOWN = 16 * PIECE  # then the page starts again from the end, so that it never grows slow

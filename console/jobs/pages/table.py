@@ -11,19 +11,19 @@ from django.http import HttpResponse, QueryDict
 from django.urls import reverse
 from django.utils.html import escape
 
-from console.common import wording
+from caraway.errors import BadInput
+from caraway.language.values import display
+from console.common import text
 from console.common.forms import changed, link
-from console.common.jobs import describing, finding
-from console.common.jobs.filters import STATES, JobFilter, refuse_unknown
-from console.common.jobs.finding import PAGE, Found, PlaceForm
+from console.jobs import descriptions, search
+from console.jobs.filters import STATES, JobFilter, refuse_unknown
+from console.jobs.search import PAGE, Found, PlaceForm
 from console.live.pages import Context, PageRequest, live_page
-from scheduler import access
-from scheduler.errors import BadInput
-from scheduler.grid.mirror import watching
+from scheduler.accounts import access
 from scheduler.jobs.ads import JobAd
 from scheduler.jobs.ledger import with_clusters
-from scheduler.language.values import display
 from scheduler.models import Job, Submission
+from scheduler.remote.attached import watched_jobs
 
 CELL = 200  # characters
 _TUCKED_AWAY = ("owner", "submission", "since", "until", "columns", "cause")
@@ -65,8 +65,8 @@ def _rows(wanted: JobFilter, keys: list[int]) -> list[Row]:
     jobs = {job.id: job for job in with_clusters(Job.objects.published().filter(id__in=keys))}
     owned = Submission.objects.select_related("owner").only("name", "owner__username")
     submissions = owned.in_bulk({job.submission_id for job in jobs.values()})
-    watching.watch(jobs)
-    values = finding.values_of(wanted, keys, wanted.columns)
+    watched_jobs.watch(jobs)
+    values = search.values_of(wanted, keys, wanted.columns)
     jobs_url, submissions_url = reverse("jobs"), reverse("submissions")  # reversing for each row is slow
     rows = []
     for job in filter(None, map(jobs.get, keys)):
@@ -78,9 +78,9 @@ def _rows(wanted: JobFilter, keys: list[int]) -> list[Row]:
                 submission=submissions[job.submission_id],
                 submission_url=f"{submissions_url}{job.submission_id}/",
                 state="failed" if job.failed and controlled else job.state_word,
-                command=describing.command(JobAd(job))[:CELL] if controlled else "",
-                note=describing.note(job, controlled)[:CELL],
-                run_time=wording.duration(seconds) if (seconds := describing.run_seconds(job)) else "",
+                command=descriptions.command(JobAd(job))[:CELL] if controlled else "",
+                note=descriptions.note(job, controlled)[:CELL],
+                run_time=text.duration(seconds) if (seconds := descriptions.run_seconds(job)) else "",
                 queued_at=job.queued_at,
                 cells=["" if value is None else display(value)[:CELL] for value in values.get(job.id, ())],
             )
@@ -111,23 +111,23 @@ def _table(request: PageRequest, query: QueryDict) -> Context:
     if place["scan"] == "done":
         found = Found(found.keys)
     elif not place["stopped"]:
-        found = finding.find(wanted, place["after"], found)
+        found = search.find(wanted, place["after"], found)
     filtered = changed(query, **_NO_PLACE)
     context: dict[str, Any] = {
         "wanted": wanted,
         "rows": _rows(wanted, found.keys[:PAGE]),
         "headings": _headings(wanted, filtered),
         "filter_query": filtered.urlencode(),
-        "cause": wanted.cause and describing.filter_cause(wanted.cause),
+        "cause": wanted.cause and descriptions.filter_cause(wanted.cause),
         "first_page": place["after"] is not None and link(filtered),
         "next_page": len(found.keys) > PAGE and link(filtered, after=found.keys[PAGE - 1]),
     }
     # Adding up all of history's totals takes time that grows with it, for a figure that few want
     if not wanted.narrows_submissions and (wanted.submission or wanted.unfinished):
-        context["total"] = finding.size_of(wanted)
+        context["total"] = search.size_of(wanted)
     so_far = changed(filtered, after=place["after"], found=" ".join(map(str, found.keys)))
     if found.cursor:
-        size = place["of"] or finding.size_of(wanted)
+        size = place["of"] or search.size_of(wanted)
         onward = link(so_far, scan=found.cursor, scanned=found.scanned, of=size)
         scan = {"onward": onward, "scanned": found.scanned, "of": size, "stopped": place["stopped"]}
         return context | {"scan": scan, "live": ""}

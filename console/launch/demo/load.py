@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from console.cli.client import Client, quoted
+from caraway.client.rest import Client, quoted
 
 FILES = Path(__file__).with_name("files")
 

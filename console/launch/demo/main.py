@@ -15,14 +15,14 @@ from pathlib import Path
 
 import django
 
-from console.cli.client import Client
-from console.cli.invoking import caraway
-from console.cli.transport import ServerAway
-from console.demo import load
+from caraway.cli.child_commands import caraway
+from caraway.client.rest import Client
+from caraway.client.transport import ServerAway
+from caraway.errors import CarawayError
 from console.home import Home, write_private
 from console.launch.children import Child, wait_for
+from console.launch.demo import load
 from console.launch.up import stop_on_signals
-from scheduler.errors import CarawayError
 
 ADMIN = "admin"
 NODES = ("node1", "node2", "node3")
@@ -89,8 +89,8 @@ def _populate(home: Home, password: str) -> dict[str, str]:
     from django.core.management import call_command
     from django.db import connections
 
-    from scheduler.agent.accounts import own_name
-    from scheduler.machines.joining import enrol
+    from caraway.agent.accounts import own_name
+    from scheduler.execution.registration import enrol
     from scheduler.models import Token, User
 
     call_command("migrate", verbosity=0, skip_checks=True)

@@ -5,9 +5,9 @@ from typing import Any
 from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError
 
-from console.joining import join_command
-from scheduler.errors import CarawayError
-from scheduler.machines.joining import enrol
+from caraway.errors import CarawayError
+from console.machines.invitations import join_command
+from scheduler.execution.registration import enrol
 
 
 class Command(BaseCommand):

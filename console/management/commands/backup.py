@@ -8,9 +8,9 @@ from django import db
 from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError
 
+from caraway.errors import BadInput, CarawayError
 from console.home import KEPT_IN_BACKUPS
-from scheduler.errors import BadInput, CarawayError
-from scheduler.upkeep import backup
+from scheduler.operations import backup
 
 
 def _check_place(path: Path, copied: tuple[Path, ...]) -> None:

@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError
 
-from scheduler.jobs.invariants import violations
+from scheduler.maintenance.invariants import violations
 
 
 class Command(BaseCommand):

@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError
 
-from console.operations.doctor import examine
+from console.status.doctor import examine
 
 
 class Command(BaseCommand):

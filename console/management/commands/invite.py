@@ -5,8 +5,8 @@ from typing import Any, get_args
 from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError
 
+from caraway.errors import CarawayError
 from console.accounts import people
-from scheduler.errors import CarawayError
 
 
 class Command(BaseCommand):

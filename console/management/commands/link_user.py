@@ -3,8 +3,8 @@ from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError
 
+from caraway.errors import CarawayError
 from console.accounts import people
-from scheduler.errors import CarawayError
 
 
 class Command(BaseCommand):

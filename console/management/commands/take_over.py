@@ -4,8 +4,8 @@ from typing import Any
 from django.core.management import call_command
 from django.core.management.base import BaseCommand, CommandError
 
-from scheduler.errors import CarawayError
-from scheduler.upkeep import pairing, standby
+from caraway.errors import CarawayError
+from scheduler.maintenance import spool_check, standby
 
 
 class Command(BaseCommand):
@@ -28,9 +28,9 @@ class Command(BaseCommand):
 
     def _pair(self) -> None:
         try:
-            pairing.verify()
-        except pairing.Uncertain:
+            spool_check.verify()
+        except spool_check.Uncertain:
             call_command("migrate", verbosity=0, skip_checks=True)
-            pairing.accept()
-        pairing.pair()
-        pairing.notice_copying()
+            spool_check.accept()
+        spool_check.pair()
+        spool_check.notice_copying()

@@ -1,4 +1,4 @@
-"""The doubted runs, and what a review can do about each. scheduler/machines/blame.py says what they are."""
+"""The doubted runs, and what a review can do about each. scheduler/execution/blame.py says what they are."""
 
 from __future__ import annotations
 
@@ -7,18 +7,18 @@ from typing import NamedTuple
 import msgspec
 from django.db.models import Q
 
+from caraway.protocol import Failure
+from scheduler.db.prepared import by_id
+from scheduler.execution import faults
+from scheduler.execution.blame import excuse
+from scheduler.execution.endings import apply_result
+from scheduler.execution.faults import FAILED_ON, Fault
+from scheduler.execution.siblings import QUICK_SECONDS
 from scheduler.jobs import lifecycle
 from scheduler.jobs.ads import JobAd
 from scheduler.jobs.ledger import Ledger
-from scheduler.machines import faults
-from scheduler.machines.blame import excuse
-from scheduler.machines.endings import apply_result
-from scheduler.machines.faults import FAILED_ON, Fault
-from scheduler.machines.siblings import QUICK_SECONDS
 from scheduler.models import Job, Machine, Run
-from scheduler.negotiation.other_machines import OtherMachines
-from scheduler.prepared import by_id
-from scheduler.protocol import Failure
+from scheduler.negotiation.blame.other_machines import OtherMachines
 
 LONGEST_WAIT_SECONDS = 2 * QUICK_SECONDS  # of a job's result, for its siblings'
 

@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Callable
 from functools import cache
 
-from scheduler.machines import faults
-from scheduler.machines.siblings import SHORT_STREAK, Fate, Siblings, any_started, count
+from caraway.protocol import Ending
+from scheduler.execution import faults
+from scheduler.execution.siblings import SHORT_STREAK, Fate, Siblings, any_started, count
 from scheduler.models import Job, Machine, State
 from scheduler.models.jobs import FINISHED
-from scheduler.negotiation.doubts import LONGEST_WAIT_SECONDS, Doubt, Doubts
-from scheduler.protocol import Ending
+from scheduler.negotiation.blame.doubts import LONGEST_WAIT_SECONDS, Doubt, Doubts
 
 LONG_STREAK = 10  # failures in a row that are suspicious where a submission has had others, or successes
 SECOND_OPINIONS = 2  # jobs that must fail on another machine too, to clear the first

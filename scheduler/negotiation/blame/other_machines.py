@@ -5,15 +5,15 @@ from __future__ import annotations
 import time
 from functools import cached_property
 
-from scheduler.errors import BadInput
-from scheduler.language.submitters import SubmitterName
-from scheduler.language.values import quote
-from scheduler.machines import faults
+from caraway.errors import BadInput
+from caraway.language.submitters import SubmitterName
+from caraway.language.values import quote
+from scheduler.execution import faults
 from scheduler.models import Shape
-from scheduler.negotiation.loading import Site, load_site
-from scheduler.negotiation.planning import snapshot
-from scheduler.negotiation.planning.homes import homes_of
-from scheduler.negotiation.planning.matching import Catalogue, Suitor
+from scheduler.negotiation.planner import snapshot
+from scheduler.negotiation.planner.candidates import homes_of
+from scheduler.negotiation.planner.job_matcher import Catalogue, Suitor
+from scheduler.negotiation.snapshots import Site, load_site
 
 
 class OtherMachines:

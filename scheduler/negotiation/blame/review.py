@@ -11,14 +11,14 @@ import logging
 from django.db import OperationalError
 from django.db.models import Exists
 
+from scheduler.db.prepared import exists
+from scheduler.execution import faults
+from scheduler.execution.faults import Fault
+from scheduler.execution.siblings import Fate, fate_of
 from scheduler.jobs.ledger import ledger
-from scheduler.machines import faults
-from scheduler.machines.faults import Fault
-from scheduler.machines.siblings import Fate, fate_of
 from scheduler.models import Machine, PoolState, Run
-from scheduler.negotiation import first_verdicts, second_opinions
-from scheduler.negotiation.doubts import Doubts
-from scheduler.prepared import exists
+from scheduler.negotiation.blame import first_verdicts, second_opinions
+from scheduler.negotiation.blame.doubts import Doubts
 
 log = logging.getLogger(__name__)
 

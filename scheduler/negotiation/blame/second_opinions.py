@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from scheduler.machines import faults
-from scheduler.machines.faults import Fault
-from scheduler.machines.siblings import Fate, Siblings, any_started, fate_of, success_code
+from scheduler.execution import faults
+from scheduler.execution.faults import Fault
+from scheduler.execution.siblings import Fate, Siblings, any_started, fate_of, success_code
 from scheduler.models import Run, State
 from scheduler.models.jobs import FINISHED
-from scheduler.negotiation.doubts import LONGEST_WAIT_SECONDS, Doubt, Doubts
+from scheduler.negotiation.blame.doubts import LONGEST_WAIT_SECONDS, Doubt, Doubts
 
 
 def hear(doubts: Doubts) -> None:

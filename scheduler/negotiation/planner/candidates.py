@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from scheduler.negotiation.planning.matching import Catalogue, Suitor
+from scheduler.negotiation.planner.job_matcher import Catalogue, Suitor
 
 
 def homes_of(suitor: Suitor, catalogue: Catalogue) -> frozenset[int]:

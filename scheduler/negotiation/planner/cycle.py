@@ -6,12 +6,12 @@ import heapq
 from collections import defaultdict
 from collections.abc import Callable
 
-from scheduler.language.submitters import SubmitterName
-from scheduler.negotiation.planning import permits, preemption, refusals, reservations
-from scheduler.negotiation.planning.plan import Match, Plan, Share
-from scheduler.negotiation.planning.shares import Tier
-from scheduler.negotiation.planning.snapshot import Snapshot, Turn
-from scheduler.negotiation.planning.table import Backlog, Table
+from caraway.language.submitters import SubmitterName
+from scheduler.negotiation.planner import permits, preemption, refusals, reservations
+from scheduler.negotiation.planner.plan import Match, Plan, Share
+from scheduler.negotiation.planner.shares import Tier
+from scheduler.negotiation.planner.snapshot import Snapshot, Turn
+from scheduler.negotiation.planner.state import Backlog, Table
 
 ALLOTMENT_ROUNDS = 3
 

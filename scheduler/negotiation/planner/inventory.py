@@ -8,8 +8,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
-from scheduler.language import classads
-from scheduler.negotiation.planning.matching import (
+from caraway.language import classads
+from scheduler.negotiation.planner.job_matcher import (
     Catalogue,
     Suitor,
     Verdict,
@@ -19,8 +19,8 @@ from scheduler.negotiation.planning.matching import (
     scope,
     with_amounts,
 )
-from scheduler.negotiation.planning.plan import Match
-from scheduler.negotiation.planning.snapshot import Policy, Resources, Slot
+from scheduler.negotiation.planner.plan import Match
+from scheduler.negotiation.planner.snapshot import Policy, Resources, Slot
 
 _STEPS = {"memory": 128, "disk": 1024}  # HTCondor rounds a request up to these
 

@@ -14,13 +14,13 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import starmap
 
-from scheduler.errors import BadInput
-from scheduler.language import classads
-from scheduler.language.clauses import clauses, joined
-from scheduler.language.concurrency import parse_limits
-from scheduler.language.values import Expr, Value, constant, is_true, literal
-from scheduler.negotiation.planning.requests import for_gpus, sized_resource
-from scheduler.negotiation.planning.snapshot import Availability, Resources, Shape, Slot
+from caraway.errors import BadInput
+from caraway.language import classads
+from caraway.language.clauses import clauses, joined
+from caraway.language.concurrency import parse_limits
+from caraway.language.values import Expr, Value, constant, is_true, literal
+from scheduler.negotiation.planner.requests import for_gpus, sized_resource
+from scheduler.negotiation.planner.snapshot import Availability, Resources, Shape, Slot
 
 Items = tuple[tuple[str, str], ...]
 Timed = Callable[[Callable[[], Value]], Value]

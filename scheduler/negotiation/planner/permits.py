@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from scheduler.language.submitters import SubmitterName
-from scheduler.negotiation.planning.plan import Match, Permit
-from scheduler.negotiation.planning.snapshot import Run, Turn
-from scheduler.negotiation.planning.table import Backlog, Table
+from caraway.language.submitters import SubmitterName
+from scheduler.negotiation.planner.plan import Match, Permit
+from scheduler.negotiation.planner.snapshot import Run, Turn
+from scheduler.negotiation.planner.state import Backlog, Table
 
 Charge = tuple[SubmitterName, float, tuple[tuple[str, float], ...]]
 """A submitter, a weight and limits: all that decides a claim's standing."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from scheduler.negotiation.planning.snapshot import Reservation, Resources, Turn
+from scheduler.negotiation.planner.snapshot import Reservation, Resources, Turn
 
 
 class Cause(StrEnum):

@@ -6,13 +6,13 @@ import heapq
 from collections import Counter
 from collections.abc import Mapping
 
-from scheduler.language import classads
-from scheduler.language.submitters import SubmitterName
-from scheduler.language.values import Value, is_true, literal
-from scheduler.negotiation.planning.matching import number, picked, scope, with_amounts
-from scheduler.negotiation.planning.plan import Cause, Eviction, Match, Refusal
-from scheduler.negotiation.planning.snapshot import Reservation, Run, Slot
-from scheduler.negotiation.planning.table import Backlog, Table
+from caraway.language import classads
+from caraway.language.submitters import SubmitterName
+from caraway.language.values import Value, is_true, literal
+from scheduler.negotiation.planner.job_matcher import number, picked, scope, with_amounts
+from scheduler.negotiation.planner.plan import Cause, Eviction, Match, Refusal
+from scheduler.negotiation.planner.snapshot import Reservation, Run, Slot
+from scheduler.negotiation.planner.state import Backlog, Table
 
 FACTS = frozenset(
     [f"{side}{fact}" for side in ("submitter", "remote") for fact in ("userprio", "userresourcesinuse")]

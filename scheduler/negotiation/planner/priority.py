@@ -2,7 +2,7 @@
 
 import math
 
-from scheduler.negotiation.planning.snapshot import BEST_PRIORITY
+from scheduler.negotiation.planner.snapshot import BEST_PRIORITY
 
 
 def decayed(real_priority: float, usage: float, seconds: float, half_life: float) -> float:

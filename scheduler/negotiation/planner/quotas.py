@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from scheduler.negotiation.planning.snapshot import ROOT, Group
+from scheduler.negotiation.planner.snapshot import ROOT, Group
 
 EPSILON = 1e-6
 """Fractions of the pool are inexact: 0.29 of 100 cores must hold 29 jobs."""

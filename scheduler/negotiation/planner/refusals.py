@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from scheduler.language.submitters import SubmitterName
-from scheduler.negotiation.planning.homes import homes_of
-from scheduler.negotiation.planning.matching import Catalogue, Suitor
-from scheduler.negotiation.planning.plan import Cause, Refusal
-from scheduler.negotiation.planning.snapshot import Reservation
-from scheduler.negotiation.planning.table import Backlog, Table
+from caraway.language.submitters import SubmitterName
+from scheduler.negotiation.planner.candidates import homes_of
+from scheduler.negotiation.planner.job_matcher import Catalogue, Suitor
+from scheduler.negotiation.planner.plan import Cause, Refusal
+from scheduler.negotiation.planner.snapshot import Reservation
+from scheduler.negotiation.planner.state import Backlog, Table
 
 
 def mismatch(suitor: Suitor, catalogue: Catalogue) -> Cause | None:

@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
-from scheduler.negotiation.planning.matching import fits
-from scheduler.negotiation.planning.plan import CAPS, HOPELESS, Cause, Refusal
-from scheduler.negotiation.planning.shares import Standing, Tier
-from scheduler.negotiation.planning.snapshot import Reservation, Run, Slot
-from scheduler.negotiation.planning.table import Backlog, Table
+from scheduler.negotiation.planner.job_matcher import fits
+from scheduler.negotiation.planner.plan import CAPS, HOPELESS, Cause, Refusal
+from scheduler.negotiation.planner.shares import Standing, Tier
+from scheduler.negotiation.planner.snapshot import Reservation, Run, Slot
+from scheduler.negotiation.planner.state import Backlog, Table
 
 
 def honour(table: Table) -> list[Reservation]:

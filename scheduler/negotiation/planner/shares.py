@@ -12,12 +12,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from enum import IntEnum
 
-from scheduler.language import classads
-from scheduler.language.submitters import SubmitterName
-from scheduler.language.values import literal
-from scheduler.negotiation.planning.plan import Cause, Refusal, Share
-from scheduler.negotiation.planning.quotas import EPSILON, GroupTree
-from scheduler.negotiation.planning.snapshot import ROOT, Resources, Snapshot, Submitter
+from caraway.language import classads
+from caraway.language.submitters import SubmitterName
+from caraway.language.values import literal
+from scheduler.negotiation.planner.plan import Cause, Refusal, Share
+from scheduler.negotiation.planner.quotas import EPSILON, GroupTree
+from scheduler.negotiation.planner.snapshot import ROOT, Resources, Snapshot, Submitter
 
 
 class Tier(IntEnum):

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from scheduler.language.submitters import SubmitterName
-from scheduler.protocol import Accounts
+from caraway.language.submitters import SubmitterName
+from caraway.protocol import Accounts
 
 ROOT = "<none>"
 """The group that holds the whole pool, and the jobs of no listed group."""

@@ -6,14 +6,14 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
-from scheduler.errors import BadInput
-from scheduler.language.submitters import SubmitterName
-from scheduler.negotiation.planning.homes import homes_of
-from scheduler.negotiation.planning.inventory import Inventory
-from scheduler.negotiation.planning.matching import Catalogue, Suitor
-from scheduler.negotiation.planning.plan import Match, Plan, Refusal
-from scheduler.negotiation.planning.shares import Shares, Standing
-from scheduler.negotiation.planning.snapshot import Availability, Resources, Shape, Slot, Snapshot, Turn
+from caraway.errors import BadInput
+from caraway.language.submitters import SubmitterName
+from scheduler.negotiation.planner.candidates import homes_of
+from scheduler.negotiation.planner.inventory import Inventory
+from scheduler.negotiation.planner.job_matcher import Catalogue, Suitor
+from scheduler.negotiation.planner.plan import Match, Plan, Refusal
+from scheduler.negotiation.planner.shares import Shares, Standing
+from scheduler.negotiation.planner.snapshot import Availability, Resources, Shape, Slot, Snapshot, Turn
 
 
 class Backlog:

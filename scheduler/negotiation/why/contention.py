@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 from django.db.models import Q, Sum
 
-from scheduler.language.prose import counted, figure
-from scheduler.language.submitters import SubmitterName
+from caraway.language.prose import counted, figure
+from caraway.language.submitters import SubmitterName
 from scheduler.models import Run
-from scheduler.negotiation.planning.plan import Cause, Refusal
+from scheduler.negotiation.planner.plan import Cause, Refusal
 from scheduler.negotiation.why.words import amount, listed
 
 MOST_HOLDERS = 10

@@ -9,29 +9,30 @@ from functools import cached_property
 import msgspec
 from django.db.models import QuerySet
 
-from scheduler import access, waits
-from scheduler.errors import BadInput, Conflict
-from scheduler.grid import waiting
-from scheduler.jobs import actions
+from caraway.errors import BadInput, Conflict
+from caraway.language.submitters import SubmitterName
+from caraway.language.values import Ad, lowered
+from scheduler import waits
+from scheduler.accounts import access
+from scheduler.jobs import deferral
 from scheduler.jobs.ads import JobAd
-from scheduler.jobs.shapes import Shaper, matching_part
-from scheduler.language.submitters import SubmitterName
-from scheduler.language.values import Ad, lowered
 from scheduler.models import Job, Machine, State, User
 from scheduler.models.submissions import Universe
-from scheduler.negotiation import draining
-from scheduler.negotiation.loading import Site, load_site
+from scheduler.negotiation import drains
+from scheduler.negotiation.auto_clusters import Shaper, matching_part
 from scheduler.negotiation.local import local_fault, local_obstacle
-from scheduler.negotiation.planning.matching import Catalogue, Suitor
-from scheduler.negotiation.planning.plan import HOPELESS, MISMATCHES, Cause, Refusal
-from scheduler.negotiation.planning.snapshot import Shape
+from scheduler.negotiation.planner.job_matcher import Catalogue, Suitor
+from scheduler.negotiation.planner.plan import HOPELESS, MISMATCHES, Cause, Refusal
+from scheduler.negotiation.planner.snapshot import Shape
 from scheduler.negotiation.rules import load_policy
-from scheduler.negotiation.why import attached
+from scheduler.negotiation.snapshots import Site, load_site
 from scheduler.negotiation.why.contention import Holder, holders_of, sentence_for
 from scheduler.negotiation.why.fixes import Fix, find_fix
 from scheduler.negotiation.why.surveys import Survey, Surveyor
 from scheduler.negotiation.why.words import TITLES
-from scheduler.policy import deferral
+from scheduler.operations import actions
+from scheduler.remote.attached import why as attached
+from scheduler.remote.grid import why
 
 LARGE_POOL = 200  # machines
 
@@ -121,7 +122,7 @@ def _unready(job: Job) -> Explanation | None:
         sentence = "Its submission's max_idle or max_materialize keeps it back until earlier jobs make room."
         return Explanation(Cause.THROTTLED, sentence)
     if job.cluster.universe == Universe.GRID:
-        return Explanation(Cause.ELSEWHERE, waiting.sentence_for(job))
+        return Explanation(Cause.ELSEWHERE, why.sentence_for(job))
     if job.run and (job.run.place or not job.run.stopping):  # it may have got its seat since it was read
         sentence = f"It is in line for {job.run.host}, behind jobs that should end at any moment."
         if not job.run.machine.connected:
@@ -181,7 +182,7 @@ def apply_fix(by: User, job: Job, label: str, to_all: bool = False) -> waits.Ste
     if fix is None or fix.label != label:
         raise Conflict("The pool or the job has changed, and that would no longer help.")
     if fix.turn_on:
-        draining.turn_on(by, fix.turn_on)
+        drains.turn_on(by, fix.turn_on)
         return 0
     request = actions.Request(actions.Action.EDIT, reason=fix.label, attributes=fix.attributes)
     keys = list(alike(job).values_list("id", flat=True)) if to_all else [job.id]

@@ -10,16 +10,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
-from scheduler.jobs.editing import is_free_attribute
-from scheduler.language import classads
-from scheduler.language.clauses import clauses, joined
-from scheduler.language.concurrency import parse_limits
-from scheduler.language.expression_limits import tokens
-from scheduler.language.prose import excerpt, figure
-from scheduler.language.values import Ad, constant, lowered, quote
-from scheduler.negotiation.planning.matching import Suitor
-from scheduler.negotiation.planning.plan import Cause, Refusal
-from scheduler.negotiation.planning.snapshot import Availability
+from caraway.language import classads
+from caraway.language.clauses import clauses, joined
+from caraway.language.concurrency import parse_limits
+from caraway.language.expression_limits import tokens
+from caraway.language.prose import excerpt, figure
+from caraway.language.values import Ad, constant, lowered, quote
+from scheduler.jobs.edits import is_free_attribute
+from scheduler.negotiation.planner.job_matcher import Suitor
+from scheduler.negotiation.planner.plan import Cause, Refusal
+from scheduler.negotiation.planner.snapshot import Availability
 from scheduler.negotiation.why.surveys import Survey, Surveyor
 from scheduler.negotiation.why.words import amount
 

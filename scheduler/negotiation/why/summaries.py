@@ -8,15 +8,16 @@ from dataclasses import dataclass
 
 from django.db.models import Case, Count, Min, Q, Value, When
 
-from scheduler import access, database
+from scheduler import db
+from scheduler.accounts import access
+from scheduler.db.prepared import by_id
 from scheduler.jobs.ledger import with_clusters
 from scheduler.models import Cluster, Job, Shape, State, Submission, User
 from scheduler.models.jobs import job_label
 from scheduler.models.submissions import Universe
-from scheduler.negotiation.planning.plan import HOPELESS, Cause
-from scheduler.negotiation.why.explaining import Explainer
+from scheduler.negotiation.planner.plan import HOPELESS, Cause
+from scheduler.negotiation.why.explanations import Explainer
 from scheduler.negotiation.why.words import TITLES
-from scheduler.prepared import by_id
 
 MOST_STUCK = 5
 
@@ -71,7 +72,7 @@ def summarise(by: User, submission: Submission) -> list[Waiting]:
     shaped = Job.objects.filter(shape__isnull=False, shape__in=own, cluster__in=clusters).values_list("shape")
     rows = {shape: (count, first) for shape, count, first in shaped.annotate(Count("id"), Min("id"))}
     found: defaultdict[Cause, list[tuple[int, int]]] = defaultdict(list)
-    for chunk in database.chunks(rows, 5000):
+    for chunk in db.chunks(rows, 5000):
         for shape, cause in Shape.objects.filter(id__in=chunk).values_list("id", "refusal__cause"):
             found[Cause(cause or Cause.PENDING)].append(rows[shape])
     if sum(count for count, _ in rows.values()) < submission.idle:
@@ -105,7 +106,7 @@ def hopeless(by: User) -> list[Stuck]:
     )
     if not (rows := list(by_cluster.order_by("-cluster")[:1000])):
         return []
-    published = Cluster.objects.filter(id__in=database.listed(row[0] for row in rows), published=True)
+    published = Cluster.objects.filter(id__in=db.listed(row[0] for row in rows), published=True)
     owning = dict(published.values_list("id", "submission"))
     found: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
     for cluster, count, first in rows:

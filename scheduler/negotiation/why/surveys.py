@@ -7,15 +7,15 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from scheduler.language import classads
-from scheduler.language.clauses import clauses
-from scheduler.language.prose import counted, excerpt
-from scheduler.language.values import Expr, constant, is_true
-from scheduler.negotiation.planning.homes import homes_of
-from scheduler.negotiation.planning.matching import Catalogue, Suitor, picked, scope
-from scheduler.negotiation.planning.plan import Cause
-from scheduler.negotiation.planning.refusals import mismatch
-from scheduler.negotiation.planning.snapshot import Availability, Slot
+from caraway.language import classads
+from caraway.language.clauses import clauses
+from caraway.language.prose import counted, excerpt
+from caraway.language.values import Expr, constant, is_true
+from scheduler.negotiation.planner.candidates import homes_of
+from scheduler.negotiation.planner.job_matcher import Catalogue, Suitor, picked, scope
+from scheduler.negotiation.planner.plan import Cause
+from scheduler.negotiation.planner.refusals import mismatch
+from scheduler.negotiation.planner.snapshot import Availability, Slot
 from scheduler.negotiation.why.words import amount, listed
 
 MOST_CLAUSES = 200

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from scheduler.language.prose import counted, figure
-from scheduler.negotiation.planning.plan import Cause
+from caraway.language.prose import counted, figure
+from scheduler.negotiation.planner.plan import Cause
 
 TITLES = {
     Cause.NO_MACHINES: "The pool has no machines",

@@ -9,17 +9,18 @@ from dataclasses import dataclass
 
 from django.db import transaction
 
-from scheduler import access, signals
-from scheduler.configuration.checks import check_settings, check_typing
-from scheduler.configuration.export import all_knobs
-from scheduler.configuration.slots import machine_knobs
-from scheduler.configuration.stored import stored_settings
-from scheduler.configuration.unsupported import refuse_unsupported
-from scheduler.configuration.values import ANY_HARDWARE
-from scheduler.database import writing
-from scheduler.errors import BadInput
-from scheduler.language.config_file import MAX_KNOBS, format_knob
-from scheduler.machines import layout
+from caraway.errors import BadInput
+from caraway.language.config_file import MAX_KNOBS, format_knob
+from scheduler import signals
+from scheduler.accounts import access
+from scheduler.config.checks import check_settings, check_typing
+from scheduler.config.export import all_knobs
+from scheduler.config.slots import machine_knobs
+from scheduler.config.stored import stored_settings
+from scheduler.config.unsupported import refuse_unsupported
+from scheduler.config.values import ANY_HARDWARE
+from scheduler.db import writing
+from scheduler.execution import slot_layout
 from scheduler.models import ConfigurationChange, User
 
 CONFIGURATION = "configuration"
@@ -47,7 +48,7 @@ def changing(by: User | None, summary: str, *, rehearsal: bool = False) -> Itera
     with writing():
         try:
             with transaction.atomic():
-                before, inputs = all_knobs(), layout.Inputs.load()
+                before, inputs = all_knobs(), slot_layout.Inputs.load()
                 yield outcome
                 _conclude(outcome, before, inputs)
                 if outcome.diff or outcome.file_knobs is not None:
@@ -63,7 +64,7 @@ def changing(by: User | None, summary: str, *, rehearsal: bool = False) -> Itera
         raise refusal
 
 
-def _conclude(outcome: Outcome, before: Mapping[str, str], inputs: layout.Inputs) -> None:
+def _conclude(outcome: Outcome, before: Mapping[str, str], inputs: slot_layout.Inputs) -> None:
     after = all_knobs()
     if len(after) > MAX_KNOBS:
         raise BadInput(f"The configuration may hold at most {MAX_KNOBS:,} knobs.")
@@ -71,14 +72,14 @@ def _conclude(outcome: Outcome, before: Mapping[str, str], inputs: layout.Inputs
         if text != before.get(name):  # so that a value from an earlier release blocks no other change
             check_typing(name, text)
     outcome.diff = difference(before, after)
-    if (now := layout.Inputs.load()) != inputs:
+    if (now := slot_layout.Inputs.load()) != inputs:
         check_settings(stored_settings())
         _check_support(inputs, now)
-        layout.apply_to_all(inputs, now)
+        slot_layout.apply_to_all(inputs, now)
 
 
-def _check_support(before: layout.Inputs, now: layout.Inputs) -> None:
-    def set_by(tag: str, inputs: layout.Inputs) -> dict[str, str]:
+def _check_support(before: slot_layout.Inputs, now: slot_layout.Inputs) -> None:
+    def set_by(tag: str, inputs: slot_layout.Inputs) -> dict[str, str]:
         text, _ = inputs.tags.get(tag, ("", None))
         return machine_knobs(inputs.settings, [text], "machine", ANY_HARDWARE).unexpanded
 

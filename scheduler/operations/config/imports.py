@@ -10,18 +10,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from textwrap import shorten
 
-from scheduler import access
-from scheduler.configuration.catalogue import Section, describe
-from scheduler.configuration.changes import changing
-from scheduler.configuration.checks import check_typing, quota_warnings, unused_settings
-from scheduler.configuration.export import TAG_TEXTS, all_knobs
-from scheduler.configuration.translation import store, table_of
-from scheduler.configuration.values import ANY_HARDWARE, BUILT_IN, KnobError, Knobs, blaming, detected
-from scheduler.errors import BadInput
-from scheduler.language.config_file import ConfigFile, format_knob, parse_file, parse_text
-from scheduler.language.config_macros import NAME
-from scheduler.language.strings import words
+from caraway.errors import BadInput
+from caraway.language.config_file import ConfigFile, format_knob, parse_file, parse_text
+from caraway.language.config_macros import NAME
+from caraway.language.strings import words
+from scheduler.accounts import access
+from scheduler.config.catalogue import Section, describe
+from scheduler.config.checks import check_typing, quota_warnings, unused_settings
+from scheduler.config.export import TAG_TEXTS, all_knobs
+from scheduler.config.translation import store, table_of
+from scheduler.config.values import ANY_HARDWARE, BUILT_IN, KnobError, Knobs, blaming, detected
 from scheduler.models import ConfigurationChange, User
+from scheduler.operations.config.changes import changing
 
 log = logging.getLogger(__name__)
 

@@ -9,19 +9,19 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Generic, TypeVar
 
-from scheduler.configuration.changes import changing
-from scheduler.configuration.checks import check_settings, quota_warnings
-from scheduler.configuration.stored import knobs, stored_settings
+from caraway.language.values import is_true
+from scheduler.config.checks import check_settings, quota_warnings
+from scheduler.config.stored import knobs, stored_settings
 from scheduler.jobs import queries
 from scheduler.jobs.selection import Selection
-from scheduler.language.values import is_true
 from scheduler.models import AccountingGroup, Job, SiteRule, State, User
 from scheduler.models.jobs import FINISHED, JobQuerySet, job_label
-from scheduler.negotiation.loading import load_snapshot
-from scheduler.negotiation.planning.plan import Share
-from scheduler.negotiation.planning.planner import negotiate
-from scheduler.negotiation.planning.snapshot import Group, Snapshot
+from scheduler.negotiation.planner.cycle import negotiate
+from scheduler.negotiation.planner.plan import Share
+from scheduler.negotiation.planner.snapshot import Group, Snapshot
 from scheduler.negotiation.rules import groups_of
+from scheduler.negotiation.snapshots import load_snapshot
+from scheduler.operations.config.changes import changing
 from scheduler.policy.verdicts import NEVER_LIFTED
 
 T = TypeVar("T")

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from django.core.exceptions import ValidationError
 
-from scheduler.configuration.changes import changing
-from scheduler.configuration.export import PRIORITY_FIELDS
-from scheduler.errors import BadInput
+from caraway.errors import BadInput
+from scheduler.config.export import PRIORITY_FIELDS
 from scheduler.models import User, UserPriority
-from scheduler.negotiation.accounting import submitters_named
+from scheduler.negotiation.accountant import submitters_named
+from scheduler.operations.config.changes import changing
 
 
 def _row_of(submitter: str) -> UserPriority:

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from django.utils import timezone
 
-from scheduler import access
-from scheduler.configuration.changes import changing
-from scheduler.configuration.checks import quota_warnings
-from scheduler.configuration.export import all_knobs
-from scheduler.configuration.importing import Imported
-from scheduler.configuration.translation import store
-from scheduler.database import writing
-from scheduler.errors import BadInput, Conflict
+from caraway.errors import BadInput, Conflict
+from scheduler.accounts import access
+from scheduler.config.checks import quota_warnings
+from scheduler.config.export import all_knobs
+from scheduler.config.translation import store
+from scheduler.db import writing
 from scheduler.models import ConfigurationSnapshot, User
+from scheduler.operations.config.changes import changing
+from scheduler.operations.config.imports import Imported
 
 
 def take(name: str, by: User) -> ConfigurationSnapshot:

@@ -8,16 +8,17 @@ from collections import Counter, defaultdict
 from contextlib import suppress
 from typing import Any
 
-from scheduler import database
-from scheduler.errors import CarawayError, Conflict
-from scheduler.grid import keys, pools
-from scheduler.grid.backend import RemoteError
-from scheduler.grid.link import Link, link_to
-from scheduler.grid.mirror.queues import PROJECTION, Memory, Pass, numbers_of
-from scheduler.grid.mirror.recording import MOST_NAMES
-from scheduler.language.old_strings import to_old
+from caraway.errors import CarawayError, Conflict
+from caraway.language.old_strings import to_old
+from scheduler import db
+from scheduler.accounts import keys
 from scheduler.models import AttachedPool, Job, PoolOwner, RemoteCall, Schedd
 from scheduler.models.jobs import job_label
+from scheduler.remote.attached import pools
+from scheduler.remote.attached.job_rows import MOST_NAMES
+from scheduler.remote.attached.queues import PROJECTION, Memory, Pass, numbers_of
+from scheduler.remote.backends.base import RemoteError
+from scheduler.remote.htcondor.bindings_client import Link, link_to
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +52,7 @@ def answer_calls() -> None:
         except Exception:  # left unanswered, it would be tried again, and hold up every pass
             log.exception("Cannot answer a call to %s", call.pool)
             answer = {"error": "Caraway met a fault: see its log."}
-        with database.writing():
+        with db.writing():
             RemoteCall.objects.filter(id=call.id).update(answer=answer)
 
 
@@ -116,5 +117,5 @@ def _mirror_too(pool: AttachedPool, names: list[str]) -> None:
     room = max(MOST_NAMES - len(pool.attributes.split()), 0)
     if new := [name for name in names if name.lower() not in known][:room]:
         pool.attributes = " ".join([*pool.attributes.split(), *new])
-        with database.writing():
+        with db.writing():
             pool.save(update_fields=["attributes"])

@@ -7,13 +7,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from scheduler import access, database, signals, waits
-from scheduler.errors import NOT_YOURS, CarawayError, Conflict
-from scheduler.grid.mirror import blocks
+from caraway.errors import NOT_YOURS, CarawayError, Conflict
+from caraway.language.values import Ad
+from scheduler import db, signals, waits
+from scheduler.accounts import access
 from scheduler.jobs.transitions import Move, next_state
-from scheduler.language.values import Ad
+from scheduler.maintenance import standby
 from scheduler.models import AttachedPool, Job, RemoteCall, Schedd, User
-from scheduler.upkeep import standby
+from scheduler.remote.attached import blocks
 
 PATIENCE_SECONDS = 30
 _EDITING = ("edit", "release")
@@ -23,7 +24,7 @@ _MOVES = {move.value: move for move in Move}
 def ask(pool: AttachedPool, request: dict[str, Any]) -> waits.Steps[Any]:
     if notice := standby.notice():
         raise Conflict(notice)
-    with database.writing():
+    with db.writing():
         call = RemoteCall.objects.create(
             pool=pool, request=request, expires_at=time.time() + PATIENCE_SECONDS
         )
@@ -32,7 +33,7 @@ def ask(pool: AttachedPool, request: dict[str, Any]) -> waits.Steps[Any]:
     try:
         answer = yield from waits.until(row.values_list("answer", flat=True).first, 2 * PATIENCE_SECONDS)
     finally:
-        with database.writing():
+        with db.writing():
             row.delete()
     if answer is None:
         raise Conflict(f"{pool} has not answered. If it does this after all, the job will show it.")

@@ -6,17 +6,17 @@ import time
 from contextlib import nullcontext
 from typing import Any
 
-from scheduler import database, signals
-from scheduler.configuration.changes import CONFIGURATION
-from scheduler.grid.backend import Lasting
-from scheduler.grid.foreign import Foreign, within_limits
-from scheduler.grid.link import Link
-from scheduler.grid.mirror.queues import LONG_CALL_SECONDS
-from scheduler.grid.mirror.recording import MOST_NAMES
-from scheduler.language import classads
+from caraway.language import classads
+from scheduler import db, signals
 from scheduler.models import AttachedPool, RemoteSlot, RemoteUsage, Schedd
 from scheduler.models.usage import PERIOD
-from scheduler.negotiation.planning.snapshot import ROOT
+from scheduler.negotiation.planner.snapshot import ROOT
+from scheduler.operations.config.changes import CONFIGURATION
+from scheduler.remote.attached.job_rows import MOST_NAMES
+from scheduler.remote.attached.queues import LONG_CALL_SECONDS
+from scheduler.remote.backends.base import Lasting
+from scheduler.remote.htcondor.bindings_client import Link
+from scheduler.remote.htcondor.foreign_ads import Foreign, within_limits
 
 MOST_SCHEDDS = 98  # their blocks of cluster ids fill eleven digits
 _SLOT = """Name Machine State Activity Arch OpSys PartitionableSlot NumDynamicSlots Start Cpus Memory
@@ -56,7 +56,7 @@ _COLUMNS = (
 def _keep(pool: AttachedPool, **fields: Any) -> None:
     if changed := {name: value for name, value in fields.items() if getattr(pool, name) != value}:
         pool.__dict__.update(changed)
-        with database.writing():
+        with db.writing():
             AttachedPool.objects.filter(id=pool.id).update(**changed)
             signals.announce(CONFIGURATION)
 
@@ -64,7 +64,7 @@ def _keep(pool: AttachedPool, **fields: Any) -> None:
 def read_schedds(pool: AttachedPool, link: Link) -> None:
     """One that the collector no longer lists is kept, since that says nothing of its jobs."""
     if new := set(link.call("schedds")) - set(pool.schedds.values_list("name", flat=True)):
-        with database.writing():
+        with db.writing():
             free = sorted(set(range(1, MOST_SCHEDDS + 1)) - set(Schedd.objects.values_list("id", flat=True)))
             named = zip(free, sorted(new), strict=False)
             Schedd.objects.bulk_create(Schedd(id=key, pool=pool, name=name) for key, name in named)
@@ -105,14 +105,14 @@ def read_slots(pool: AttachedPool, link: Link) -> None:
         for name, slot in theirs.items()
         if name not in ours or any(getattr(slot, it) != getattr(ours[name], it) for it in _COLUMNS)
     ]
-    for chunk in database.chunks(changed, 500):
-        with database.writing():
+    for chunk in db.chunks(changed, 500):
+        with db.writing():
             RemoteSlot.objects.bulk_create(
                 chunk, update_conflicts=True, unique_fields=["pool", "name"], update_fields=_COLUMNS
             )
             signals.announce(signals.MACHINES)
-    for gone in database.chunks((slot.id for name, slot in ours.items() if name not in theirs), 5000):
-        with database.writing():
+    for gone in db.chunks((slot.id for name, slot in ours.items() if name not in theirs), 5000):
+        with db.writing():
             RemoteSlot.objects.filter(id__in=gone).delete()
             signals.announce(signals.MACHINES)
     texts = {text for slot in changed for text in slot.ad.values() if not text.startswith('"')}
@@ -132,7 +132,7 @@ def read_priorities(pool: AttachedPool, link: Link) -> None:
         | {"IsAccountingGroup": ad.value("IsAccountingGroup") is True}
         for ad in map(Foreign, link.call("ads", kind="Accounting", constraint="true", projection=projection))
     ]
-    with database.writing() if _growth(pool, rows) else nullcontext():
+    with db.writing() if _growth(pool, rows) else nullcontext():
         _charge(pool, rows)
         _keep(pool, accounting=sorted(rows, key=lambda row: str(row["Name"])))
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from django.db.models import F, Q
 from django.db.models.lookups import LessThan, Range
 
-from scheduler import database
-from scheduler.grid import pools
-from scheduler.grid.mirror.blocks import keys_of
+from scheduler import db
 from scheduler.models import AttachedPool
 from scheduler.models.jobs import FIRST_MIRRORED_KEY
+from scheduler.remote.attached import pools
+from scheduler.remote.attached.blocks import keys_of
 
 OWN, ALL = "own", "all"
 
@@ -23,10 +23,10 @@ def jobs_in(name: str, by_index: bool = True) -> Q:
     """Without `by_index`, it cannot draw a query away from an index that is not in the order of ids."""
     if name == ALL:
         return Q()
-    key = F("id") if by_index else database.unindexed("id")
+    key = F("id") if by_index else db.unindexed("id")
     if not (pool := chosen(name)):
-        return Q(database.Loose(LessThan(key, FIRST_MIRRORED_KEY)))
-    blocks = (Q(database.Loose(Range(key, keys_of(it)))) for it in pool.schedds.values_list("id", flat=True))
+        return Q(db.Loose(LessThan(key, FIRST_MIRRORED_KEY)))
+    blocks = (Q(db.Loose(Range(key, keys_of(it)))) for it in pool.schedds.values_list("id", flat=True))
     return Q(Q(id__in=[]), *blocks, _connector=Q.OR)
 
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from django.core.cache import cache
 
-from scheduler.grid.mirror.places import ALL
 from scheduler.models import AttachedPool
+from scheduler.remote.attached.filters import ALL
 
 STALE_AFTER = 45  # seconds
 _SOURCES = "mirror:sources"

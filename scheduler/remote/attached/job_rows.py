@@ -11,19 +11,19 @@ from typing import Any, NamedTuple
 
 from django.db.models import Max, OuterRef, Subquery
 
-from scheduler import database
-from scheduler.grid.foreign import Foreign, within_limits
-from scheduler.grid.mirror import following, owners
+from caraway.language import classads
+from caraway.language.values import Ad, quote
+from scheduler import db
 from scheduler.jobs import lifecycle
 from scheduler.jobs.ads import overlaid
-from scheduler.jobs.intake import stored_part
 from scheduler.jobs.ledger import Ledger, ledger
-from scheduler.jobs.submitting import MAX_NAME
-from scheduler.language import classads
-from scheduler.language.values import Ad, quote
 from scheduler.models import Cluster, Event, Job, RemoteCluster, Schedd, State, Submission
 from scheduler.models.jobs import CLUSTERS_PER_SCHEDD, FINISHED, PROCS_PER_CLUSTER, job_key
 from scheduler.models.submissions import Universe
+from scheduler.remote.attached import job_states, owners
+from scheduler.remote.htcondor.foreign_ads import Foreign, within_limits
+from scheduler.submit.clusters import MAX_NAME
+from scheduler.submit.intake import stored_part
 
 CHUNK = 1000  # jobs in one transaction
 NEVER = 1e18  # when a mirrored job is due for one of our slots
@@ -58,7 +58,7 @@ def _name_in(text: str) -> Name:
 def keys_for(schedd: Schedd, names: Iterable[Name]) -> dict[Name, int]:
     """Of those whose cluster is known."""
     names, clusters = list(names), dict[tuple[int, int], int]()
-    for numbers in database.chunks({name.cluster for name in names}, 5000):
+    for numbers in db.chunks({name.cluster for name in names}, 5000):
         rows = RemoteCluster.objects.filter(schedd=schedd, number__in=numbers)
         clusters |= {(n, at): key for n, at, key in rows.values_list("number", "queued_at", "cluster")}
     known = ((name, clusters.get((name.cluster, name.queued_at))) for name in names)
@@ -69,7 +69,7 @@ def record(schedd: Schedd, texts: list[str], left: bool = False) -> set[int]:
     """`left`: they are from its history. Returns the keys of those whose clusters were known."""
     named = {name: text for text in texts if (name := _name_in(text)).proc < PROCS_PER_CLUSTER}
     seen = set[int]()
-    for chunk in database.chunks(sorted(named), CHUNK):
+    for chunk in db.chunks(sorted(named), CHUNK):
         keys = keys_for(schedd, chunk)
         rows = Job.objects.filter(id__in=keys.values()).values_list("id", "mirror_digest", "left_at", "state")
         # One whose ending is unknown is read again, should its schedd list it after all
@@ -90,7 +90,7 @@ def record(schedd: Schedd, texts: list[str], left: bool = False) -> set[int]:
 
 def record_lost(schedd: Schedd, keys: list[int]) -> None:
     """For jobs that a schedd, which answered, has neither in its queue nor in its history."""
-    for chunk in database.chunks(keys, CHUNK):
+    for chunk in db.chunks(keys, CHUNK):
         with ledger(schedd.pool.name) as book:
             for job in book.load(Job.objects.filter(id__in=chunk, left_at=None)):
                 if job.state not in FINISHED:
@@ -121,7 +121,7 @@ class _Writer:
             rows += self._new_rows(cluster, members)
             submissions.add(cluster.submission_id)
         if rows:
-            database.insert(Job, list(rows[0]), [list(row.values()) for row in rows])
+            db.insert(Job, list(rows[0]), [list(row.values()) for row in rows])
         if self._left and submissions:  # they may have ended long before we looked
             self._book.flush()
             latest = (
@@ -147,10 +147,10 @@ class _Writer:
 
     def _update(self, job: Job, seen: _Seen) -> None:
         book, ad = self._book, self._read(seen)
-        following.follow(book, job, ad)
+        job_states.follow(book, job, ad)
         before = overlaid(job.cluster.ad, job.attributes)
         after = overlaid(before, seen.stored) if self._left else seen.stored | _marks(job.cluster.ad)
-        columns = following.measures(ad) | self._whereabouts(ad)
+        columns = job_states.measures(ad) | self._whereabouts(ad)
         columns |= {"attributes": _difference(after, job.cluster.ad), "mirror_digest": seen.digest}
         edits = {
             name: [before[name], text]
@@ -176,9 +176,9 @@ class _Writer:
         marks = _marks(cluster.ad)
         for seen in members:
             ad, own = self._read(seen), _difference(seen.stored | marks, cluster.ad)
-            row = shared | following.standing(ad) | following.measures(ad) | self._whereabouts(ad)
+            row = shared | job_states.standing(ad) | job_states.measures(ad) | self._whereabouts(ad)
             row |= {"id": job_key(cluster.id, seen.name.proc), "mirror_digest": seen.digest}
-            rows.append(row | {"attributes": database.as_json(own)})
+            rows.append(row | {"attributes": db.as_json(own)})
             job.state, job.failed, job.left_at = row["state"], row["failed"], row["left_at"]
             self._book.adopt(job)
         first, size = members[0].name.proc, members[-1].name.proc + 1

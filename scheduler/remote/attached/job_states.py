@@ -7,12 +7,12 @@ from collections import deque
 from functools import cache
 from typing import Any
 
-from scheduler.grid.foreign import Foreign
 from scheduler.jobs import lifecycle
 from scheduler.jobs.ledger import Ledger
 from scheduler.jobs.transitions import TRANSITIONS, Move
 from scheduler.models import Event, Job, State
 from scheduler.models.jobs import FINISHED
+from scheduler.remote.htcondor.foreign_ads import Foreign
 
 _BY_USER = re.compile(r"\(by user ([^\s()]{1,150})\)")
 _KINDS = {

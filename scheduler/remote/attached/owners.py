@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from django.db.models import F
 
-from scheduler import database, signals
-from scheduler.grid.mirror import blocks
+from scheduler import db, signals
 from scheduler.models import AttachedPool, Cluster, Event, Job, PoolOwner, RemoteCluster, Submission, User
 from scheduler.models.jobs import PROCS_PER_CLUSTER
+from scheduler.remote.attached import blocks
 
 
 def owner_named(pool: AttachedPool, name: str) -> PoolOwner:
@@ -27,7 +27,7 @@ def user_of(owner: PoolOwner) -> int:
 
 def hand_over(owner: PoolOwner) -> None:
     """Give the owner's jobs, past and present, to the user whom it is now mapped to."""
-    with database.writing():
+    with db.writing():
         clusters = Cluster.objects.filter(remote__owner=owner)
         if clusters.exists():
             user, submissions = user_of(owner), clusters.values("submission")
@@ -39,9 +39,9 @@ def hand_over(owner: PoolOwner) -> None:
 
 def forget_jobs(pool: AttachedPool) -> None:
     """All that was mirrored of it. Nothing changes in the pool itself."""
-    with database.writing():
+    with db.writing():
         if schedds := list(pool.schedds.values_list("id", flat=True)):
-            with database.indexed_meanwhile(Job.cluster.field, Event.cluster.field):
+            with db.indexed_meanwhile(Job.cluster.field, Event.cluster.field):
                 for schedd in schedds:
                     _forget_clusters(schedd)
         pool.schedds.all().delete()
@@ -53,15 +53,15 @@ def forget_jobs(pool: AttachedPool) -> None:
 def _forget_clusters(schedd: int) -> None:
     keys = blocks.keys_of(schedd)
     block = [key // PROCS_PER_CLUSTER for key in keys]
-    database.delete(Event.objects.filter(job__id__range=keys))
-    database.delete(Event.objects.filter(job=None, cluster__id__range=block))
-    database.delete(Job.objects.filter(id__range=keys))
-    database.delete(RemoteCluster.objects.filter(schedd=schedd))
-    database.delete(Cluster.objects.filter(id__range=block))
+    db.delete(Event.objects.filter(job__id__range=keys))
+    db.delete(Event.objects.filter(job=None, cluster__id__range=block))
+    db.delete(Job.objects.filter(id__range=keys))
+    db.delete(RemoteCluster.objects.filter(schedd=schedd))
+    db.delete(Cluster.objects.filter(id__range=block))
 
 
 def detach(pool: AttachedPool) -> None:
-    with database.writing():
+    with db.writing():
         forget_jobs(pool)
         stand_ins = list(pool.owners.exclude(stand_in=None).values_list("stand_in", flat=True))
         pool.delete()

@@ -10,13 +10,13 @@ from functools import partial
 
 from django.core.cache import cache
 
-from scheduler import database, signals
-from scheduler.errors import CarawayError
-from scheduler.grid.backend import Passing, pause_after
-from scheduler.grid.link import close_spent
-from scheduler.grid.mirror import answering, census, health, probing
-from scheduler.grid.mirror.queues import Memory, Pass
+from caraway.errors import CarawayError
+from scheduler import db, signals
 from scheduler.models import AttachedPool, RemoteCall, Schedd
+from scheduler.remote.attached import call_worker, census, health, probes
+from scheduler.remote.attached.queues import Memory, Pass
+from scheduler.remote.backends.base import Passing, pause_after
+from scheduler.remote.htcondor.bindings_client import close_spent
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +50,7 @@ def hurry(pool: AttachedPool | None = None) -> None:
 
 
 def take() -> None:
-    with database.one_at_a_time("mirror"):
+    with db.one_at_a_time("mirror"):
         pools = list(AttachedPool.objects.all())
         soonest = min((_turn_of(pool) for pool in pools), default=None)
         health.publish()
@@ -63,7 +63,7 @@ def take() -> None:
     signals.wake_in(signals.MIRROR, rest)
     abandoned = RemoteCall.objects.filter(expires_at__lt=time.time() - 10 * SLOW_SECONDS)
     if abandoned.exists():
-        with database.writing():
+        with db.writing():
             abandoned.delete()
 
 
@@ -71,13 +71,13 @@ def _turn_of(pool: AttachedPool) -> float:
     """When its next is due."""
 
     def read_collector(_: Memory) -> None:
-        link = answering.link_of(pool)
+        link = call_worker.link_of(pool)
         census.read_schedds(pool, link)
         if pool.mirrored:
             census.read_slots(pool, link)
 
     def make_pass(schedd: Schedd, memory: Memory) -> None:
-        Pass(schedd, answering.link_of(pool), memory).make()
+        Pass(schedd, call_worker.link_of(pool), memory).make()
 
     seconds = CENSUS_SECONDS if pool.mirrored else SLOW_SECONDS
     due = [(collector := _paced(pool, "collector", seconds, read_collector, pool)).due_at]
@@ -89,9 +89,9 @@ def _turn_of(pool: AttachedPool) -> float:
             pool,
             "priorities",
             ACCOUNTING_SECONDS,
-            lambda _: census.read_priorities(pool, answering.link_of(pool)),
+            lambda _: census.read_priorities(pool, call_worker.link_of(pool)),
         )
-        _paced(pool, "limits", SLOW_SECONDS, lambda _: census.read_limits(pool, answering.link_of(pool)))
+        _paced(pool, "limits", SLOW_SECONDS, lambda _: census.read_limits(pool, call_worker.link_of(pool)))
     return min(due)
 
 
@@ -102,12 +102,12 @@ def _paced(
     read: Callable[[Memory], None],
     source: AttachedPool | Schedd | None = None,
 ) -> _Pace:
-    answering.answer_calls()  # someone is waiting for these
+    call_worker.answer_calls()  # someone is waiting for these
     key = f"mirror:{pool.id}:{part}"
     pace: _Pace = cache.get(key) or _Pace()
     if (began := time.time()) < pace.due_at:
         return pace
-    trouble = probing.outcome(pool, source) if source and pace.failures else ""
+    trouble = probes.outcome(pool, source) if source and pace.failures else ""
     if trouble is None:
         return replace(pace, due_at=began + PASS_SECONDS)
     try:
@@ -139,7 +139,7 @@ def _note(source: AttachedPool | Schedd, trouble: str) -> None:
     now, changed = time.time(), trouble != source.trouble
     if changed or (not trouble and now > (source.heard_at or 0) + _NOTED_EVERY):
         source.trouble, source.heard_at = trouble, source.heard_at if trouble else now
-        with database.writing():
+        with db.writing():
             type(source).objects.filter(id=source.id).update(trouble=trouble, heard_at=source.heard_at)
         health.publish()
         if changed:

@@ -9,14 +9,14 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
-from scheduler.errors import BadInput, Conflict, NotAllowed, NotFound
-from scheduler.grid import keys
-from scheduler.grid.mirror.blocks import schedd_of
-from scheduler.language.submit import Description
-from scheduler.language.submit.description import Setting
-from scheduler.language.values import constant
+from caraway.errors import BadInput, Conflict, NotAllowed, NotFound
+from caraway.language.submit import Description
+from caraway.language.submit.description import Setting
+from caraway.language.values import constant
+from scheduler.accounts import keys
 from scheduler.models import AttachedPool, Job, Launch, PoolOwner, Schedd
 from scheduler.models.grid import LaunchQuerySet
+from scheduler.remote.attached.blocks import schedd_of
 
 DEFAULT_PORT = 9618
 _ADDRESS = re.compile(r"([a-z0-9][a-z0-9.-]*|\[[0-9a-f:]+\])(?::(\d{1,5}))?(\?sock=[\w-]+)?", re.ASCII)

@@ -7,11 +7,11 @@ from functools import partial
 
 from django.core.cache import cache
 
+from caraway.errors import CarawayError
 from scheduler import background
-from scheduler.errors import CarawayError
-from scheduler.grid import link
-from scheduler.grid.mirror import answering
 from scheduler.models import AttachedPool, Schedd
+from scheduler.remote.attached import call_worker
+from scheduler.remote.htcondor import bindings_client
 
 _KEPT_SECONDS = 120
 MOST_AT_ONCE = 4  # each probe has a process and a connection to the database
@@ -34,7 +34,7 @@ def _probe(key: str, pool: AttachedPool, schedd: str) -> None:
     trouble = ""
     with _processes:
         try:
-            way = answering.link_of(pool)
+            way = call_worker.link_of(pool)
             if schedd:
                 way.call("summary", schedd=schedd)
             else:
@@ -42,5 +42,5 @@ def _probe(key: str, pool: AttachedPool, schedd: str) -> None:
         except CarawayError as error:
             trouble = str(error)
         finally:
-            link.put_back()
+            bindings_client.put_back()
     cache.set(key, trouble, timeout=_KEPT_SECONDS)

@@ -14,14 +14,14 @@ from dataclasses import dataclass
 
 from django.db.models import Count, Q
 
-from scheduler import database
-from scheduler.grid.foreign import Foreign
-from scheduler.grid.link import Link
-from scheduler.grid.mirror import blocks, recording, watching
-from scheduler.grid.mirror.recording import Name
-from scheduler.language.values import quote
+from caraway.language.values import quote
+from scheduler import db
 from scheduler.models import Job, RemoteCluster, Schedd, State
 from scheduler.models.jobs import PROCS_PER_CLUSTER, job_key
+from scheduler.remote.attached import blocks, job_rows, watched_jobs
+from scheduler.remote.attached.job_rows import Name
+from scheduler.remote.htcondor.bindings_client import Link
+from scheduler.remote.htcondor.foreign_ads import Foreign
 
 SLICE = 250
 PAGE = 5000  # jobs in one answer
@@ -129,8 +129,8 @@ class Pass:
     def still_there(self, keys: list[int]) -> set[int]:
         """Reads these jobs again. One whose number is now another job's is not there."""
         seen = set[int]()
-        for runs in database.chunks(_runs(numbers_of(keys).values()), _MOST_RUNS):
-            seen |= recording.record(self._schedd, self._query(_any_of(runs)))
+        for runs in db.chunks(_runs(numbers_of(keys).values()), _MOST_RUNS):
+            seen |= job_rows.record(self._schedd, self._query(_any_of(runs)))
         return seen.intersection(keys)
 
     def refresh(self, keys: list[int]) -> None:
@@ -147,17 +147,19 @@ class Pass:
         """False if there were more than one answer holds."""
         memory = self._memory
         after = memory.slice_after
-        rest = database.resumed(self._queue, Q(id__gt=after)) if after else self._queue
+        rest = db.resumed(self._queue, Q(id__gt=after)) if after else self._queue
         keys = list(rest.values_list("id", flat=True)[: SLICE + 1])
         memory.slice_after = keys[SLICE - 1] if len(keys) > SLICE else 0
         in_slice = sorted(numbers_of(keys[:SLICE]).values())
         clauses = [f"EnteredCurrentStatus >= {memory.since:.0f}"]
         if in_slice:
             clauses.append(_between(in_slice[0], in_slice[-1]))
-        if watched := _runs(numbers_of(set(watching.watched(self._schedd.id)) - set(keys[:SLICE])).values()):
+        if watched := _runs(
+            numbers_of(set(watched_jobs.watched(self._schedd.id)) - set(keys[:SLICE])).values()
+        ):
             clauses.append(_any_of(watched[:_MOST_RUNS]))
         texts = self._query(" || ".join(clauses), PAGE)
-        recording.record(self._schedd, texts)
+        job_rows.record(self._schedd, texts)
         return len(texts) < PAGE
 
     def _agrees_with(self, summary: Foreign) -> bool:
@@ -179,9 +181,9 @@ class Pass:
             limit=MOST_HISTORY if self._memory.since or schedd.heard_at else FIRST_HISTORY,
         )
         if texts:
-            recording.record(schedd, texts, left=True)
+            job_rows.record(schedd, texts, left=True)
             schedd.last_in_history = Foreign(texts[0]).text("GlobalJobId")
-            with database.writing():
+            with db.writing():
                 schedd.save(update_fields=["last_in_history"])
         self._memory.history_at = began
 
@@ -189,19 +191,19 @@ class Pass:
         began = time.time()
         rows = self._link.call("rows", LONG_CALL_SECONDS, schedd=self._schedd.name, projection=_LISTED)
         theirs = {Name(*row[:3]): (row[3], row[4]) for row in sorted(rows)}
-        keys = recording.keys_for(self._schedd, theirs)
+        keys = job_rows.keys_for(self._schedd, theirs)
         ours = {
             key: (state, at) for key, state, at in self._queue.values_list("id", "state", "entered_state_at")
         }
         self._memory.listing_seconds = time.time() - began
-        for page in database.chunks(theirs, PAGE):
+        for page in db.chunks(theirs, PAGE):
             differing = [name for name in page if ours.get(keys.get(name, 0)) != theirs[name]]
             if runs := _runs(job_key(name.cluster, name.proc) for name in differing):
                 constraint = (
                     _any_of(runs) if 1 < len(runs) <= _MOST_RUNS else _between(runs[0][0], runs[-1][1])
                 )
-                recording.record(self._schedd, self._query(constraint))
+                job_rows.record(self._schedd, self._query(constraint))
         if missing := ours.keys() - keys.values():
             self._read_history()  # a job is written there before it leaves the queue
-            recording.record_lost(self._schedd, sorted(missing))
+            job_rows.record_lost(self._schedd, sorted(missing))
         self._memory.listed_at = time.time()

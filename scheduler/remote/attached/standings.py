@@ -7,23 +7,23 @@ from typing import Any
 
 from django.db.models import Count, Sum
 
-from scheduler.errors import BadInput
-from scheduler.grid.mirror import places
+from caraway.errors import BadInput
+from caraway.language.concurrency import parse_limits
+from caraway.language.values import Ad, quote
+from scheduler.execution.occupancy import Occupancy, Status
 from scheduler.jobs.reader import Reader
-from scheduler.language.concurrency import parse_limits
-from scheduler.language.values import Ad, quote
-from scheduler.machines.occupancy import Occupancy, Status
 from scheduler.models import AttachedPool, Job, Machine, RemoteSlot, State
 from scheduler.models.jobs import ACTIVE, FIRST_MIRRORED_KEY, JobQuerySet
-from scheduler.negotiation.accounting import Priority
-from scheduler.negotiation.planning.snapshot import ROOT
-from scheduler.sharing import GroupStanding, Holder, LimitStanding
+from scheduler.negotiation.accountant import Priority
+from scheduler.negotiation.fair_share import GroupStanding, Holder, LimitStanding
+from scheduler.negotiation.planner.snapshot import ROOT
+from scheduler.remote.attached import filters
 
 _AMOUNTS = ("cpus", "used_cpus", "memory_mb", "used_memory_mb", "jobs")
 
 
 def running(name: str) -> JobQuerySet:
-    return Job.objects.filter(places.jobs_in(name), id__gte=FIRST_MIRRORED_KEY, state__in=ACTIVE)
+    return Job.objects.filter(filters.jobs_in(name), id__gte=FIRST_MIRRORED_KEY, state__in=ACTIVE)
 
 
 def priorities(pool: AttachedPool) -> list[Priority]:

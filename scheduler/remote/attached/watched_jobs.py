@@ -8,8 +8,8 @@ from contextlib import suppress
 
 from django.core.cache import cache
 
-from scheduler.grid.mirror.blocks import schedd_of
 from scheduler.models.jobs import FIRST_MIRRORED_KEY
+from scheduler.remote.attached.blocks import schedd_of
 
 _WATCHED_FOR = 15  # seconds
 _MOST_WATCHED = 500

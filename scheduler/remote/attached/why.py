@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import time
 
-from scheduler.errors import BadInput
-from scheduler.grid.mirror import standings
+from caraway.errors import BadInput
+from caraway.language.prose import counted
+from caraway.language.submitters import SubmitterName
+from caraway.language.values import lowered
 from scheduler.jobs.ads import JobAd
-from scheduler.jobs.shapes import matching_part
-from scheduler.language.prose import counted
-from scheduler.language.submitters import SubmitterName
-from scheduler.language.values import lowered
 from scheduler.models import AttachedPool, Job, RemoteSlot
 from scheduler.models.submissions import Universe
-from scheduler.negotiation.planning.matching import Catalogue, Suitor, fits
-from scheduler.negotiation.planning.plan import Cause
-from scheduler.negotiation.planning.snapshot import Availability, Shape, Slot
+from scheduler.negotiation.auto_clusters import matching_part
+from scheduler.negotiation.planner.job_matcher import Catalogue, Suitor, fits
+from scheduler.negotiation.planner.plan import Cause
+from scheduler.negotiation.planner.snapshot import Availability, Shape, Slot
 from scheduler.negotiation.why.surveys import Survey, Surveyor
+from scheduler.remote.attached import standings
 
 _RESOURCES = ("cpus", "memory", "disk", "gpus")
 

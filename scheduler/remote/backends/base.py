@@ -9,12 +9,12 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import ClassVar
 
-from scheduler.errors import CarawayError
-from scheduler.jobs.holds import HoldCode
-from scheduler.language.values import Ad
+from caraway.errors import CarawayError
+from caraway.language.values import Ad
+from caraway.protocol import Usage
+from caraway.protocol.hold_codes import HoldCode
 from scheduler.models import Launch
 from scheduler.policy.rules import MAX_REASON
-from scheduler.protocol import Usage
 
 LONGEST_PAUSE = 300
 

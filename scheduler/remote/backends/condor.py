@@ -8,17 +8,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from scheduler.errors import BadInput, Conflict
+from caraway.errors import BadInput, Conflict
+from caraway.language.values import quote
+from caraway.protocol import Usage
+from caraway.protocol.hold_codes import HoldCode
 from scheduler.files.plans import FilePlan
-from scheduler.grid import job_files, pools
-from scheduler.grid.backend import Backend, Lasting, RemoteError, Seen, Sighting, Unauthorized
-from scheduler.grid.foreign import Foreign
-from scheduler.grid.forwarding import READY, TOKEN, forwarded
-from scheduler.grid.link import PATIENCE_SECONDS, hand_over, link_to
-from scheduler.jobs.holds import HoldCode
-from scheduler.language.values import quote
 from scheduler.models import Launch, State
-from scheduler.protocol import Usage
+from scheduler.remote.attached import pools
+from scheduler.remote.backends import job_files
+from scheduler.remote.backends.base import Backend, Lasting, RemoteError, Seen, Sighting, Unauthorized
+from scheduler.remote.backends.condor_submit import READY, TOKEN, forwarded
+from scheduler.remote.htcondor.bindings_client import PATIENCE_SECONDS, hand_over, link_to
+from scheduler.remote.htcondor.foreign_ads import Foreign
 
 TRANSFER_SECONDS = 3600
 STOPPING_SECONDS = 120

@@ -6,16 +6,16 @@ import posixpath
 import re
 from pathlib import Path
 
-from scheduler import identity
+from caraway.language.old_strings import to_old
+from caraway.language.submit.attributes.custom import USUAL_SPELLINGS
+from caraway.language.values import Ad, lowered, quote
+from caraway.protocol.hold_codes import HoldCode
+from scheduler.config import identity
 from scheduler.files.plans import FilePlan
-from scheduler.grid.backend import Lasting
-from scheduler.grid.job_files import STREAM_FILES, transfer_of
 from scheduler.jobs.ads import overlaid
-from scheduler.jobs.holds import HoldCode
-from scheduler.language.old_strings import to_old
-from scheduler.language.submit.attributes.custom import USUAL_SPELLINGS
-from scheduler.language.values import Ad, lowered, quote
 from scheduler.models import Launch
+from scheduler.remote.backends.base import Lasting
+from scheduler.remote.backends.job_files import STREAM_FILES, transfer_of
 
 TOKEN, READY = "CarawayLaunch", "CarawayReady"
 # A finished job waits a month for its outputs to be fetched

@@ -16,10 +16,15 @@ from botocore import exceptions
 from botocore.config import Config
 from botocore.parsers import ResponseParserError
 
-from scheduler import identity
-from scheduler.database import chunks
-from scheduler.grid import keys, resources
-from scheduler.grid.backend import (
+from caraway.language.strings import words
+from caraway.language.values import quote
+from scheduler.accounts import keys
+from scheduler.config import identity
+from scheduler.db import chunks
+from scheduler.jobs.ads import JobAd
+from scheduler.models import Launch
+from scheduler.models.jobs import PROCS_PER_CLUSTER
+from scheduler.remote.backends.base import (
     Backend,
     Lasting,
     NoRoom,
@@ -29,11 +34,7 @@ from scheduler.grid.backend import (
     Sighting,
     Unauthorized,
 )
-from scheduler.jobs.ads import JobAd
-from scheduler.language.strings import words
-from scheduler.language.values import quote
-from scheduler.models import Launch
-from scheduler.models.jobs import PROCS_PER_CLUSTER
+from scheduler.remote.grid import resources
 
 if TYPE_CHECKING:
     from mypy_boto3_ec2 import EC2Client

@@ -8,17 +8,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from caraway.errors import CarawayError
+from caraway.protocol import STREAMS, LandOutputs, Request, Route, Source, SupplyInputs, Transfer
+from caraway.protocol.hold_codes import HoldCode
+from caraway.transfer import bundles, reader, writer
+from caraway.transfer.bundles import Entry, FileTrouble, Item, Kind
 from scheduler import signals
-from scheduler.database import writing
-from scheduler.errors import CarawayError
-from scheduler.files import errands, run_files, spool
+from scheduler.db import writing
+from scheduler.execution import run_files
+from scheduler.files import agent_requests, spool
 from scheduler.files.plans import FilePlan
-from scheduler.grid.backend import Lasting, NotYet, Passing
-from scheduler.jobs.holds import HoldCode
 from scheduler.models import Errand, Launch
-from scheduler.protocol import STREAMS, LandOutputs, Request, Route, Source, SupplyInputs, Transfer
-from scheduler.transfer import bundles, gathering, landing
-from scheduler.transfer.bundles import Entry, FileTrouble, Item, Kind
+from scheduler.remote.backends.base import Lasting, NotYet, Passing
 
 STREAM_FILES = {stream: f"_caraway_{stream}" for stream in STREAMS}
 
@@ -44,7 +45,7 @@ def _holding_for(code: HoldCode, what: str) -> Iterator[None]:
 def _send(launch: Launch, request: Request, bundle: Path | None = None) -> None:
     with writing():
         machine = launch.job.cluster.access_point_id or 0
-        launch.errand_id = errands.send(machine, launch.job.owner, request, wakes=signals.TEND_GRID)
+        launch.errand_id = agent_requests.send(machine, launch.job.owner, request, wakes=signals.TEND_GRID)
         if bundle:
             bundle.replace(spool.errand_file(launch.errand_id))
         Launch.objects.filter(id=launch.id).update(errand_id=launch.errand_id)
@@ -56,7 +57,7 @@ def _was_sent(launch: Launch, kind: type[Request]) -> bool:
 
 def _answered(launch: Launch) -> int:
     errand_id = launch.errand_id or 0
-    if not (answer := errands.answers([errand_id]).get(errand_id)):
+    if not (answer := agent_requests.answers([errand_id]).get(errand_id)):
         raise NotYet
     if answer.error:
         raise FileTrouble(answer.error, answer.errno or errno.EIO)
@@ -65,7 +66,7 @@ def _answered(launch: Launch) -> int:
 
 def forget_errand(launch: Launch) -> None:
     if launch.errand_id:
-        errands.forget([launch.errand_id])
+        agent_requests.forget([launch.errand_id])
         launch.errand_id = None
 
 
@@ -73,13 +74,13 @@ def fetch_inputs(launch: Launch, plan: FilePlan, folder: Path) -> None:
     transfer = transfer_of(plan)
     with _holding_for(HoldCode.TransferInputError, "input"):
         if transfer.route is Route.KEPT:
-            landing.unpack(run_files.uploaded_inputs(plan, transfer, []), str(folder))
+            writer.unpack(run_files.uploaded_inputs(plan, transfer, []), str(folder))
         elif transfer.inputs:
             if not _was_sent(launch, SupplyInputs):
                 most = transfer.most_input_bytes
                 _send(launch, SupplyInputs(sources=transfer.inputs, known=[], most_bytes=most))
             with spool.errand_file(_answered(launch)).open("rb") as bundle:
-                landing.unpack(bundles.decode(bundle), str(folder))
+                writer.unpack(bundles.decode(bundle), str(folder))
 
 
 def are_landing(launch: Launch) -> bool:
@@ -106,6 +107,6 @@ def confirm_landing(launch: Launch) -> None:
 
 def _outputs_in(folder: Path) -> Iterator[Item]:
     streams = {os.fsencode(name): stream.encode() for stream, name in STREAM_FILES.items()}
-    for entry, pieces in gathering.opened(gathering.walk(Source("outputs", ""), str(folder))):
+    for entry, pieces in reader.opened(reader.walk(Source("outputs", ""), str(folder))):
         stream = streams.get(entry.raw_name)
         yield Entry(Kind.STREAM, stream, entry.size) if stream else entry, pieces

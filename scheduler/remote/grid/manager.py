@@ -16,18 +16,19 @@ from functools import partial
 from django.core.cache import cache
 from django.db.models import F, Min, Q
 
-from scheduler import background, database, signals
-from scheduler.errors import CarawayError
-from scheduler.grid import link, reconciling, reservations, resources
-from scheduler.grid.backend import Lasting
-from scheduler.grid.reservations import Reservation
-from scheduler.grid.turn import ACTOR, AWAITING_FILES, LONGEST_REST, SOON, Turn
+from caraway.errors import CarawayError
+from caraway.language.submit.grid import REPORTED
+from scheduler import background, db, signals
 from scheduler.jobs.ads import JobAd
 from scheduler.jobs.ledger import ledger
-from scheduler.language.submit.grid import REPORTED
 from scheduler.models import Errand, Job, Launch
 from scheduler.models.jobs import PROCS_PER_CLUSTER, JobQuerySet
 from scheduler.models.submissions import Universe
+from scheduler.remote.backends.base import Lasting
+from scheduler.remote.grid import reconciler, reservations, resources
+from scheduler.remote.grid.poll import ACTOR, AWAITING_FILES, LONGEST_REST, SOON, Turn
+from scheduler.remote.grid.reservations import Reservation
+from scheduler.remote.htcondor import bindings_client
 
 BATCH = 500
 TURN_SECONDS = 5  # that a launch may wait behind others' transfers
@@ -48,7 +49,7 @@ def look_in_background() -> None:
 
 def look(start: background.Start = background.here) -> None:
     """Tend the launches that are due, and keep doing so for as long as any thread is at work on some."""
-    with database.one_at_a_time("grid"):
+    with db.one_at_a_time("grid"):
         while _start_turns(start):
             _news.wait(SOON)
         soonest = Launch.objects.open().aggregate(at=Min("look_at"))["at"]
@@ -78,7 +79,7 @@ def _take_turn(batch: list[Launch], reservation: Reservation) -> None:
     try:
         Turn(batch, reservation, TURN_SECONDS).take()
     finally:
-        link.put_back()
+        bindings_client.put_back()
         reservation.release()
     _news.set()
 
@@ -97,7 +98,7 @@ def _prepare_launches() -> None:
             try:
                 resource = resources.allowed_resource(ad)
             except CarawayError as refusal:
-                reconciling.refused(book, job, Lasting(str(refusal)))
+                reconciler.refused(book, job, Lasting(str(refusal)))
                 continue
             own = {name: text for name, text in job.attributes.items() if name not in REPORTED}
             book.change(job, away=True, attributes=own)
@@ -123,4 +124,4 @@ def _due_batches(reserved: set[int]) -> Iterator[list[Launch]]:
         if launch.id not in reserved:
             groups[way_of(launch)].append(launch)
     for group in groups.values():
-        yield from database.chunks(group, BATCH)
+        yield from db.chunks(group, BATCH)

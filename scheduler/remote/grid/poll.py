@@ -7,12 +7,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from scheduler import database, signals
-from scheduler.configuration import knobs
-from scheduler.errors import CarawayError, NotAllowed
-from scheduler.files import errands
-from scheduler.grid import job_files, reconciling, resources
-from scheduler.grid.backend import (
+from caraway.errors import CarawayError, NotAllowed
+from scheduler import db, signals
+from scheduler.config import knobs
+from scheduler.files import agent_requests
+from scheduler.jobs.ledger import Ledger, ledger
+from scheduler.models import Job, Launch, State
+from scheduler.remote.backends import job_files
+from scheduler.remote.backends.base import (
     LONGEST_PAUSE,
     Backend,
     Lasting,
@@ -25,10 +27,9 @@ from scheduler.grid.backend import (
     Unauthorized,
     pause_after,
 )
-from scheduler.grid.reconciling import Step
-from scheduler.grid.reservations import Reservation
-from scheduler.jobs.ledger import Ledger, ledger
-from scheduler.models import Job, Launch, State
+from scheduler.remote.grid import reconciler, resources
+from scheduler.remote.grid.reconciler import Step
+from scheduler.remote.grid.reservations import Reservation
 
 log = logging.getLogger(__name__)
 
@@ -86,13 +87,13 @@ class Turn:
             yield book
             changes = {}
             for launch in launches:
-                reconciling.show_outage(book, launch.job, launch)
+                reconciler.show_outage(book, launch.job, launch)
                 if launch.ended_at and launch.errand_id:
-                    errands.forget([launch.errand_id])
+                    agent_requests.forget([launch.errand_id])
                 stored, now = self._stored[launch.id], _columns(launch)
                 if changed := {name: value for name, value in now.items() if value != stored[name]}:
                     changes[launch.id] = changed
-            database.update(Launch, changes)
+            db.update(Launch, changes)
             if any("trouble" in changed for changed in changes.values()):
                 signals.announce(signals.JOBS)
         self._stored |= {launch.id: _columns(launch) for launch in launches}
@@ -109,7 +110,7 @@ class Turn:
         with self._recording(self._launches) as book:
             for launch in self._launches:
                 seen = self._seen.get(launch.token) if launch.tried_at else Sighting(Seen.ABSENT, gone=True)
-                step = reconciling.reconcile(book, launch.job, launch, seen, self._backend)
+                step = reconciler.reconcile(book, launch.job, launch, seen, self._backend)
                 steps[step].append(launch)
                 # Changes are likeliest just after the last one
                 calm = (book.now - max(launch.job.entered_state_at, launch.tried_at or 0)) / 4
@@ -136,7 +137,7 @@ class Turn:
             for launch in launches:
                 _clear_trouble(launch)
                 if step != Step.CANCEL:
-                    reconciling.held_there(book, launch.job, launch, step == Step.HOLD)
+                    reconciler.held_there(book, launch.job, launch, step == Step.HOLD)
 
     def _transfer(self, transfers: list[tuple[Step, Launch]]) -> None:
         launches = [launch for _, launch in transfers]
@@ -181,14 +182,14 @@ class Turn:
                 raise Lasting(str(error)) from None
             raise
         with self._recording([launch]) as book:
-            reconciling.launched(book, launch.job, launch, remote_id)
+            reconciler.launched(book, launch.job, launch, remote_id)
             launch.look_at = book.now + SOON
             _clear_trouble(launch)
 
     def _collect(self, launch: Launch) -> None:
         self._backend.collect(launch)
         with self._recording([launch]) as book:
-            reconciling.exited(book, launch.job, launch, self._seen[launch.token])
+            reconciler.exited(book, launch.job, launch, self._seen[launch.token])
             _clear_trouble(launch)
 
     def _failed(
@@ -206,7 +207,7 @@ class Turn:
                 holds = not isinstance(error, Passing) and (at_fault or launch.tried_at is None)
                 if holds:
                     lasting = error if isinstance(error, Lasting) else Lasting(str(error))
-                    reconciling.refused(book, launch.job, lasting)
+                    reconciler.refused(book, launch.job, lasting)
                 answered = holds or isinstance(error, NoRoom)
                 launch.unreachable_since = None if answered else launch.unreachable_since or book.now
                 launch.failures, launch.trouble = failures, str(error)
@@ -214,7 +215,7 @@ class Turn:
                 # Its job was forced out, and an admin has since taken away the pool or the mapping
                 is_abandoned = isinstance(error, NotAllowed) and not launch.job.away
                 if is_abandoned or (launch.tried_at is None and launch.job.state != State.IDLE):
-                    reconciling.close(book, launch.job, launch)
+                    reconciler.close(book, launch.job, launch)
 
 
 def _keys_have_worked(launch: Launch) -> bool:

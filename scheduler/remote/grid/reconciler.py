@@ -8,18 +8,18 @@ from __future__ import annotations
 from dataclasses import replace
 from enum import Enum, auto
 
-from scheduler.grid.backend import Backend, Lasting, Seen, Sighting
+from caraway.language.submit.grid import UNAVAILABLE
+from caraway.language.values import Ad, quote
+from caraway.protocol.hold_codes import HoldCode
 from scheduler.jobs import lifecycle
 from scheduler.jobs.ads import overlaid
-from scheduler.jobs.holds import HoldCode
 from scheduler.jobs.ledger import Ledger
 from scheduler.jobs.transitions import Move
-from scheduler.language.submit.grid import UNAVAILABLE
-from scheduler.language.values import Ad, quote
 from scheduler.models import Event, Job, Launch, State
 from scheduler.models.jobs import FINISHED
 from scheduler.policy.exits import apply_exit_policy
 from scheduler.policy.rules import MAX_REASON
+from scheduler.remote.backends.base import Backend, Lasting, Seen, Sighting
 
 Phase = Launch.Phase
 

@@ -8,17 +8,18 @@ from urllib.parse import urlsplit
 
 from django.utils.module_loading import import_string
 
-from scheduler.configuration import knobs
-from scheduler.errors import BadInput, NotAllowed
-from scheduler.grid import keys, pools
-from scheduler.grid.backend import Backend
-from scheduler.language import classads
-from scheduler.language.strings import words
-from scheduler.language.submit.grid import KEY_ATTRIBUTES, resource_words
+from caraway.errors import BadInput, NotAllowed
+from caraway.language import classads
+from caraway.language.strings import words
+from caraway.language.submit.grid import KEY_ATTRIBUTES, resource_words
+from scheduler.accounts import keys
+from scheduler.config import knobs
 from scheduler.models import Launch
+from scheduler.remote.attached import pools
+from scheduler.remote.backends.base import Backend
 
 # Loaded on first use, since their libraries are large
-BACKENDS = {"ec2": "scheduler.grid.ec2.Ec2", "condor": "scheduler.grid.condor.Condor"}
+BACKENDS = {"ec2": "scheduler.remote.backends.ec2.Ec2", "condor": "scheduler.remote.backends.condor.Condor"}
 
 _REGION = r"[a-z]{2,4}(?:-[a-z]+)+-\d{1,2}"
 _AWS = re.compile(rf"ec2(?:-fips)?(?:\.{_REGION})?\.(?:amazonaws\.com(?:\.cn)?|amazonaws\.eu|api\.aws)")

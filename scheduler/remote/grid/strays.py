@@ -8,13 +8,14 @@ from functools import partial
 
 from django.db.models import Q
 
-from scheduler import background
-from scheduler.errors import CarawayError
-from scheduler.grid import keys, link, resources
-from scheduler.grid.backend import Lasting
-from scheduler.grid.manager import way_of
+from caraway.errors import CarawayError
+from scheduler import background, clock_steps
+from scheduler.accounts import keys
 from scheduler.models import Launch
-from scheduler.upkeep import clock_steps
+from scheduler.remote.backends.base import Lasting
+from scheduler.remote.grid import resources
+from scheduler.remote.grid.manager import way_of
+from scheduler.remote.htcondor import bindings_client
 
 log = logging.getLogger(__name__)
 
@@ -47,4 +48,4 @@ def _end_strays(launches: list[Launch]) -> None:
                         log.warning("Cannot terminate %s: %s", remote_id, error)
         except CarawayError as error:
             log.warning("Cannot look for stray instances at %s: %s", launch.resource, error)
-    link.put_back()
+    bindings_client.put_back()

@@ -16,7 +16,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from scheduler.grid.backend import Lasting, NoRoom, Passing, Unauthorized
+from scheduler.remote.backends.base import Lasting, NoRoom, Passing, Unauthorized
 
 PATIENCE_SECONDS = 20
 _START_SECONDS = 40

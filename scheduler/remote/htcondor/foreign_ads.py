@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from functools import lru_cache
 
-from scheduler.errors import BadInput
-from scheduler.language import classads
-from scheduler.language.old_strings import from_old
-from scheduler.language.values import Ad, Expr, Value, constant, lowered
+from caraway.errors import BadInput
+from caraway.language import classads
+from caraway.language.old_strings import from_old
+from caraway.language.values import Ad, Expr, Value, constant, lowered
 from scheduler.models import State
 from scheduler.policy.rules import MAX_REASON
 

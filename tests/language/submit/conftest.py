@@ -3,9 +3,9 @@ import json
 import pytest
 
 from benchmarks.differential.descriptions import populate
-from scheduler.errors import BadInput
-from scheduler.language.submit import Context, Description, LocalSide, check_local_files, expand, parse
-from scheduler.language.values import constant
+from caraway.errors import BadInput
+from caraway.language.submit import Context, Description, LocalSide, check_local_files, expand, parse
+from caraway.language.values import constant
 
 CONTEXT = Context(cluster_id=7, owner="ada", now=1_800_000_000)
 ENVIRONMENT = {"SURVEY": "owls", "SURVEY_SITE": "north ridge", "SECRET": "x", "PATH": "/usr/bin:/bin"}

@@ -2,8 +2,8 @@
 
 import pytest
 
-from scheduler.language import classads
-from scheduler.language.values import lowered
+from caraway.language import classads
+from caraway.language.values import lowered
 
 LIMIT_OR_SUCCESS = "NumJobCompletions > JobMaxRetries || ExitCode =?= 0"
 

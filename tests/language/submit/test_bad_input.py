@@ -2,8 +2,8 @@ import pytest
 from pytest import param
 
 from benchmarks.differential.fuzz import damaged, is_accepted
-from scheduler.errors import BadInput
-from scheduler.language.submit import Context, Description, expand, parse
+from caraway.errors import BadInput
+from caraway.language.submit import Context, Description, expand, parse
 
 DOUBLING = "a0 = xx\n" + "".join(f"a{n + 1} = $(a{n})$(a{n})\n" for n in range(35))
 

@@ -1,11 +1,11 @@
 import pytest
 from pytest import param
 
-from scheduler.errors import BadInput
-from scheduler.language.arguments import job_arguments, join_arguments
-from scheduler.language.submit import literal_text
-from scheduler.language.submit.match_time import substitute
-from scheduler.language.values import constant
+from caraway.errors import BadInput
+from caraway.language.arguments import job_arguments, join_arguments
+from caraway.language.submit import literal_text
+from caraway.language.submit.match_time import substitute
+from caraway.language.values import constant
 
 MACROS = "n = 3\nsum = $(n) + 4\npath = raw/may/owls.tar.gz\nlist = p, q\nname3 = z\n"
 

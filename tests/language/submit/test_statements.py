@@ -5,7 +5,7 @@ import tracemalloc
 import pytest
 from pytest import param
 
-from scheduler.language.submit import local_inputs
+from caraway.language.submit import local_inputs
 
 
 @pytest.mark.parametrize(("statement", "expected"), [

@@ -4,9 +4,9 @@ import os
 
 import pytest
 
-from scheduler.errors import BadInput
-from scheduler.language.submit import expand, parse
-from scheduler.language.submit.platforms import own_platform
+from caraway.errors import BadInput
+from caraway.language.submit import expand, parse
+from caraway.language.submit.platforms import own_platform
 from tests.language.submit.conftest import CONTEXT
 
 TO_HTCONDOR = "universe = grid\ngrid_resource = condor ap.example.org cm.example.org\n"

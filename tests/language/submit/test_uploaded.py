@@ -2,9 +2,9 @@
 
 import pytest
 
-from scheduler.errors import BadInput
-from scheduler.language.submit import LocalSide, parse
-from scheduler.language.submit.local import matching_among
+from caraway.errors import BadInput
+from caraway.language.submit import LocalSide, parse
+from caraway.language.submit.local import matching_among
 from tests.helpers import populate
 
 NAMES = ["a.txt", "b.txt", "A.TXT", ".hidden.txt", "c.csv", "in/d.txt", "in/deep/e.txt", "$(x).txt"]

@@ -4,9 +4,9 @@ from collections import Counter
 from dataclasses import replace
 from itertools import count
 
-from scheduler.negotiation.planning.planner import negotiate
-from scheduler.negotiation.planning.priority import decayed
-from scheduler.negotiation.planning.snapshot import ROOT, Batch, Policy, Run, Shape, Slot, Snapshot, Submitter
+from scheduler.negotiation.planner.cycle import negotiate
+from scheduler.negotiation.planner.priority import decayed
+from scheduler.negotiation.planner.snapshot import ROOT, Batch, Policy, Run, Shape, Slot, Snapshot, Submitter
 
 DAY = 86400
 

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from scheduler.negotiation.planning.snapshot import Group
+from scheduler.negotiation.planner.snapshot import Group
 from tests.negotiation.planning.model import DAY, Model
 
 HOUR, STEP = 3600, 900

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import pytest
 
-from scheduler.negotiation.planning.planner import negotiate
-from scheduler.negotiation.planning.snapshot import ROOT, Availability, Group, Run
+from scheduler.negotiation.planner.cycle import negotiate
+from scheduler.negotiation.planner.snapshot import ROOT, Availability, Group, Run
 from tests.negotiation.planning.model import Model
 
 SLACK = 1e-5

@@ -2,7 +2,7 @@
 
 import pytest
 
-from scheduler.negotiation.planning.snapshot import Group
+from scheduler.negotiation.planner.snapshot import Group
 from tests.negotiation.planning.model import DAY, Model
 
 

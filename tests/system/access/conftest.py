@@ -8,13 +8,14 @@ import pytest
 from django.db import transaction
 from django.test import Client
 
-from console.accounts import saved_templates
-from scheduler.configuration import snapshots
-from scheduler.dags.accepting import accept_upload
-from scheduler.files import errands, spool, uploads
-from scheduler.language.dag.workflow import Options
+from caraway.language.dag.workflow import Options
+from caraway.protocol import SupplyInputs
+from console.submit import saved_templates
+from scheduler.dags.submission import accept_upload
+from scheduler.files import agent_requests, spool
 from scheduler.models import Token, Webhook
-from scheduler.protocol import SupplyInputs
+from scheduler.operations.config import snapshots
+from scheduler.submit import uploads
 
 SECRET = "xyzzy"
 JOBS = f"""
@@ -52,7 +53,7 @@ class World:
         files = self._upload({"a.dag": f"JOB {SECRET} a.sub", "a.sub": "executable = /bin/true\nqueue"})
         dag = accept_upload(owner, files, ["a.dag"], Options(), "flow").submission
         run = grid.job("1.1").run
-        errand = errands.send(
+        errand = agent_requests.send(
             agent.machine.id, owner, SupplyInputs(sources=[], known=[], most_bytes=1), run=run
         )
         spool.errand_file(errand).parent.mkdir(exist_ok=True)

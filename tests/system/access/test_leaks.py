@@ -5,7 +5,7 @@ from urllib.parse import urlencode
 
 import pytest
 
-from scheduler.jobs.invariants import violations
+from scheduler.maintenance.invariants import violations
 from scheduler.models import Job
 
 CONSTRAINTS = (

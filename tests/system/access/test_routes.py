@@ -14,13 +14,13 @@ from django.test import RequestFactory
 from django.urls import URLResolver, get_resolver, reverse
 from django.utils.regex_helper import normalize
 
+from caraway.errors import NotAllowed
 from console import admin, routing
-from console.api import long_polls
 from console.api.root import api
 from console.common.refusals import DATABASE_AWAY
+from console.live import long_polls
 from console.live.sockets import admit
-from scheduler.errors import NotAllowed
-from scheduler.machines.joining import machines_of
+from scheduler.execution.registration import machines_of
 from scheduler.models import MachineTag
 from tests.system.access.rules import ADMINS, ANYONE, RULES, USERS, Rule
 

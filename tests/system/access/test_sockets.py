@@ -7,8 +7,8 @@ import requests
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
+from caraway import protocol
 from console.live.sockets import SIGNED_OUT
-from scheduler import protocol
 
 PASSWORD = "ice cores 77"
 

@@ -11,10 +11,11 @@ from django.urls import reverse
 from benchmarks.pools import until
 from benchmarks.pools.attaching import CONSOLE, OWNER, running_site
 from scheduler import signals, waits
-from scheduler.grid import link, manager
-from scheduler.grid.mirror import answering, turns
 from scheduler.models import AttachedPool, Job, Launch, PoolOwner
 from scheduler.models.jobs import FIRST_MIRRORED_KEY
+from scheduler.remote.attached import call_worker, polls
+from scheduler.remote.grid import manager
+from scheduler.remote.htcondor import bindings_client
 from tests.helpers import needs_root
 
 CONFIG = """NUM_CPUS = 4
@@ -39,7 +40,7 @@ def started_site(once):
 def site(started_site):
     """With nothing in its queue or its history."""
     yield started_site
-    link.close_spent(every=True)
+    bindings_client.close_spent(every=True)
     started_site.run("condor_qedit", "-constraint", "true", "LeaveJobInQueue", "false", check=False)
     started_site.run("condor_rm", "-all", check=False)
     until(lambda: not started_site.rows("condor_q", "-allusers", "-af", "ClusterId"))
@@ -52,7 +53,7 @@ def as_admin(grid, monkeypatch):
     """With no worker in this process, whoever waits for a call answers it."""
     monkeypatch.setattr(signals, "wake_in", lambda *_: None)
     monkeypatch.setattr(signals, "_wake_now", lambda *_: None)
-    waiting = SimpleNamespace(**vars(waits.time) | {"sleep": lambda _: answering.answer_calls()})
+    waiting = SimpleNamespace(**vars(waits.time) | {"sleep": lambda _: call_worker.answer_calls()})
     monkeypatch.setattr(waits, "time", waiting)
     client = Client()
     client.force_login(grid.admin)
@@ -84,7 +85,7 @@ class Attached:
             if pace := cache.get(key := f"mirror:{self.pool.id}:{part}"):
                 pace.due_at = 0
                 cache.set(key, pace)
-        turns.take()
+        polls.take()
         Launch.objects.update(look_at=0)
         manager.look()
 

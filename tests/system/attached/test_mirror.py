@@ -5,13 +5,13 @@ from django.urls import reverse
 
 from benchmarks.pools import until
 from benchmarks.pools.attaching import CONSOLE, OWNER, running_site
+from caraway.errors import BadInput, Conflict, NotAllowed
 from console.launch.ports import reserved_port
-from scheduler import samples
-from scheduler.errors import BadInput, Conflict, NotAllowed
-from scheduler.grid.mirror import turns
+from scheduler.maintenance import samples
 from scheduler.models import AttachedPool, Job, RemoteCluster, State, Submission, User
 from scheduler.negotiation import why
-from scheduler.negotiation.planning.plan import Cause
+from scheduler.negotiation.planner.plan import Cause
+from scheduler.remote.attached import polls
 from tests.cast import SLEEPER
 from tests.helpers import (
     HELD,
@@ -231,6 +231,6 @@ def test_an_unreachable_pool_shows_its_age_and_no_job_is_taken_to_have_ended(onc
 
 
 def test_with_no_pool_attached_the_mirror_rests_for_good(grid, django_assert_num_queries):
-    turns.take()
+    polls.take()
     with django_assert_num_queries(0):
-        assert not turns.is_due()
+        assert not polls.is_due()

@@ -19,9 +19,9 @@ pytestmark = [
 DOOMED_WORKER = """
 import os, signal
 from django.utils.module_loading import import_string
-from scheduler.grid import keys, manager
-from scheduler.jobs.submitting import submit
-from scheduler.language.submit import parse
+from scheduler.remote import keys, manager
+from scheduler.submit.clusters import submit
+from caraway.language.submit import parse
 from scheduler.models import User
 
 user = User.objects.get(is_superuser=True)
@@ -54,7 +54,7 @@ def in_htcondor(site):
 
 def test_a_worker_killed_before_it_records_a_launch_leaves_one_instance(pool):
     with running_cloud() as cloud:
-        die_launching(pool, cloud.description(), "scheduler.grid.ec2.Ec2 launch")
+        die_launching(pool, cloud.description(), "scheduler.remote.backends.ec2.Ec2 launch")
         (name,) = cloud.instances()
         pool.start()
         reaches(pool, "1.0", RUNNING)
@@ -70,8 +70,8 @@ def test_a_worker_killed_before_it_records_a_launch_leaves_one_remote_job(pool, 
     attach(pool, site, mirrored=False)
     description = f"{in_htcondor(site)}executable = /bin/sleep\narguments = 600\nqueue"
     for job, last_call, is_whole in (
-        ("1.0", "scheduler.grid.condor.Condor launch", True),
-        ("2.0", "scheduler.grid.link.Link call submit", False),
+        ("1.0", "scheduler.remote.backends.condor.Condor launch", True),
+        ("2.0", "scheduler.remote.htcondor.bindings_client.Link call submit", False),
     ):
         die_launching(pool, description, last_call)
         (made,) = (row.split()[0] for row in there())

@@ -10,14 +10,15 @@ from django.urls import reverse
 
 from benchmarks.pools import until
 from benchmarks.pools.attaching import CONSOLE, OWNER
-from scheduler import identity
-from scheduler.errors import NotAllowed
-from scheduler.files import run_files
-from scheduler.grid import keys, manager
-from scheduler.grid.backend import Passing
-from scheduler.grid.link import link_to
+from caraway.errors import NotAllowed
+from caraway.transfer.bundles import FileTrouble
+from scheduler.accounts import keys
+from scheduler.config import identity
+from scheduler.execution import run_files
 from scheduler.models import Job, Launch, State
-from scheduler.transfer.bundles import FileTrouble
+from scheduler.remote.backends.base import Passing
+from scheduler.remote.grid import manager
+from scheduler.remote.htcondor.bindings_client import link_to
 from tests.cast import SLEEPER
 from tests.helpers import HELD, REMOVED, RUNNING, archived, reaches, read
 

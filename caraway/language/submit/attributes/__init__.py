@@ -9,18 +9,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from scheduler.language.submit import grid
-from scheduler.language.submit.attributes import (
-    basics,
-    custom,
-    files,
-    policy,
-    process,
-    requirements,
-    resources,
-)
-from scheduler.language.submit.job import Job
-from scheduler.language.values import Ad
+from caraway.language.submit import grid
+from caraway.language.submit.attributes import basics, custom, files, policy, process, requirements, resources
+from caraway.language.submit.job import Job
+from caraway.language.values import Ad
 
 Rule = Callable[[Job], Ad]
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 
-from scheduler.language.concurrency import LONGEST_NAME, is_plain_limit, limit_words
-from scheduler.language.strings import words
-from scheduler.language.submit import vocabulary
-from scheduler.language.submit.attributes.expressions import expression, numeric
-from scheduler.language.submit.job import Job
-from scheduler.language.submit.unsupported import NUMBERS, refused_settings
-from scheduler.language.submit.vocabulary import (
+from caraway.language.concurrency import LONGEST_NAME, is_plain_limit, limit_words
+from caraway.language.strings import words
+from caraway.language.submit import vocabulary
+from caraway.language.submit.attributes.expressions import expression, numeric
+from caraway.language.submit.job import Job
+from caraway.language.submit.unsupported import NUMBERS, refused_settings
+from caraway.language.submit.vocabulary import (
     EXPRESSIONS,
     FLAGS,
     INTEGERS,
@@ -19,7 +19,7 @@ from scheduler.language.submit.vocabulary import (
     STRINGS,
     WITHOUT_EFFECT,
 )
-from scheduler.language.values import Ad, literal, quote
+from caraway.language.values import Ad, literal, quote
 
 VANILLA = 5
 SPOOLING = "Spooling input data files"

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from scheduler.errors import BadInput
-from scheduler.language import classads
-from scheduler.language.submit import vocabulary
-from scheduler.language.submit.attributes.basics import DEFAULTS, UNIVERSES
-from scheduler.language.submit.attributes.expressions import checked
-from scheduler.language.submit.job import Job
-from scheduler.language.submit.paths import grid_type
-from scheduler.language.submit.unsupported import check_attribute
-from scheduler.language.values import Ad, quote
+from caraway.errors import BadInput
+from caraway.language import classads
+from caraway.language.submit import vocabulary
+from caraway.language.submit.attributes.basics import DEFAULTS, UNIVERSES
+from caraway.language.submit.attributes.expressions import checked
+from caraway.language.submit.job import Job
+from caraway.language.submit.paths import grid_type
+from caraway.language.submit.unsupported import check_attribute
+from caraway.language.values import Ad, quote
 
 _KEPT_BY_SERVER = {"user", "osuser", "qdate", "enteredcurrentstatus", "jobstatus"}
 _KEPT_BY_SERVER |= {"clusterid", "procid", "globaljobid", "totalsubmitprocs"}

@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 import re
 
-from scheduler.errors import BadInput
-from scheduler.language import classads
-from scheduler.language.amounts import checked_number
-from scheduler.language.caching import text_cache
-from scheduler.language.old_strings import from_old
-from scheduler.language.submit.job import Job
-from scheduler.language.values import Ad
+from caraway.errors import BadInput
+from caraway.language import classads
+from caraway.language.amounts import checked_number
+from caraway.language.old_strings import from_old
+from caraway.language.submit.job import Job
+from caraway.language.text_cache import text_cache
+from caraway.language.values import Ad
 
 KIB, MIB = 2**10, 2**20
 _PLAIN_STRING = re.compile(r'"[ !#-\[\]-~]*+"')  # printable ASCII with no quote or backslash

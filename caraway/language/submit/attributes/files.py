@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 
-from scheduler.errors import BadInput
-from scheduler.language.strings import without_quotes
-from scheduler.language.submit import paths
-from scheduler.language.submit.attributes.expressions import KIB, size
-from scheduler.language.submit.job import Job
-from scheduler.language.values import Ad, literal, quote
+from caraway.errors import BadInput
+from caraway.language.strings import without_quotes
+from caraway.language.submit import paths
+from caraway.language.submit.attributes.expressions import KIB, size
+from caraway.language.submit.job import Job
+from caraway.language.values import Ad, literal, quote
 
 _SHOULD = {"YES": "YES", "TRUE": "YES", "NO": "NO", "FALSE": "NO", "IF_NEEDED": "IF_NEEDED"}
 _WHEN = ("ON_EXIT", "ON_EXIT_OR_EVICT", "ON_SUCCESS")

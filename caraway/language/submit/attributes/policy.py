@@ -6,12 +6,12 @@ import math
 import re
 from functools import partial
 
-from scheduler.errors import BadInput
-from scheduler.language import classads
-from scheduler.language.submit.attributes.expressions import expression
-from scheduler.language.submit.job import Job
-from scheduler.language.submit.vocabulary import KNOBS
-from scheduler.language.values import Ad, Expr, constant, quote
+from caraway.errors import BadInput
+from caraway.language import classads
+from caraway.language.submit.attributes.expressions import expression
+from caraway.language.submit.job import Job
+from caraway.language.submit.vocabulary import KNOBS
+from caraway.language.values import Ad, Expr, constant, quote
 
 _CRON_FIELDS = {
     "cron_minute": ("CronMinute", 0, 59),

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from signal import Signals
 
-from scheduler.errors import BadInput
-from scheduler.language.arguments import environment_text, join_new, written_arguments, written_environment
-from scheduler.language.submit.attributes.basics import VANILLA, universe_number
-from scheduler.language.submit.environment import inherited
-from scheduler.language.submit.job import Job
-from scheduler.language.values import Ad, quote
+from caraway.errors import BadInput
+from caraway.language.arguments import environment_text, join_new, written_arguments, written_environment
+from caraway.language.submit.attributes.basics import VANILLA, universe_number
+from caraway.language.submit.environment import inherited
+from caraway.language.submit.job import Job
+from caraway.language.values import Ad, quote
 
 _SIGNAL_COMMANDS = {"kill_sig": "KillSig", "hold_kill_sig": "HoldKillSig", "remove_kill_sig": "RemoveKillSig"}
 

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from scheduler.language import classads
-from scheduler.language.submit.attributes.basics import VANILLA, universe_number
-from scheduler.language.submit.attributes.expressions import expression
-from scheduler.language.submit.attributes.files import transfer_mode
-from scheduler.language.submit.attributes.resources import requested
-from scheduler.language.submit.job import Job
-from scheduler.language.submit.paths import grid_type, in_grid_universe
-from scheduler.language.submit.platforms import LINUX
-from scheduler.language.values import Ad, constant, quote
+from caraway.language import classads
+from caraway.language.submit.attributes.basics import VANILLA, universe_number
+from caraway.language.submit.attributes.expressions import expression
+from caraway.language.submit.attributes.files import transfer_mode
+from caraway.language.submit.attributes.resources import requested
+from caraway.language.submit.job import Job
+from caraway.language.submit.paths import grid_type, in_grid_universe
+from caraway.language.submit.platforms import LINUX
+from caraway.language.values import Ad, constant, quote
 
 _SYSTEM_NAMES = frozenset(
     {"opsys", "opsysandver", "opsyslongname", "opsysshortname", "opsysname", "opsyslegacy"}

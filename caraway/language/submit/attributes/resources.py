@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 
-from scheduler.errors import BadInput
-from scheduler.language import classads
-from scheduler.language.submit.attributes.expressions import (
+from caraway.errors import BadInput
+from caraway.language import classads
+from caraway.language.submit.attributes.expressions import (
     KIB,
     MIB,
     checked,
@@ -17,12 +17,12 @@ from scheduler.language.submit.attributes.expressions import (
     quantity,
     size,
 )
-from scheduler.language.submit.job import Job
-from scheduler.language.submit.paths import grid_type
-from scheduler.language.submit.proofreading import likely_spelling
-from scheduler.language.submit.unsupported import check_amount
-from scheduler.language.submit.vocabulary import KNOBS
-from scheduler.language.values import Ad, constant
+from caraway.language.submit.job import Job
+from caraway.language.submit.mistakes import likely_spelling
+from caraway.language.submit.paths import grid_type
+from caraway.language.submit.unsupported import check_amount
+from caraway.language.submit.vocabulary import KNOBS
+from caraway.language.values import Ad, constant
 
 _UNITS = {"Memory": MIB, "Disk": KIB}
 _STANDARD = ("Cpus", "Memory", "Disk", "GPUs")
