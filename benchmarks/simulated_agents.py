@@ -17,10 +17,9 @@ import uvloop
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import WebSocketException
 
-from caraway import protocol
+from caraway import __version__, protocol
 from caraway.agent.agent import FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS, WELCOME_SECONDS
 from caraway.agent.supervisor import LONGEST_SILENCE
-from scheduler import __version__
 
 CORES = 32
 

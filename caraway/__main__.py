@@ -1,7 +1,7 @@
 """Where the `caraway` script, and each process that it starts, begins.
 
 Python searches PYTHONPATH first, where a user may have a `scheduler.py`, `console.py` or `queue.py` of their
-own. So this module has a name that nobody else uses, and imports nothing until it has put the path in order.
+own. So this module imports nothing else of Caraway's until it has put the path in order.
 """
 
 import os
@@ -23,7 +23,7 @@ def search_pythonpath_last() -> None:
     if sys.flags.ignore_environment or not (variable := os.environ.get("PYTHONPATH")):
         return
     given = {os.path.abspath(folder) for folder in variable.split(os.pathsep)}
-    given.discard(os.path.dirname(os.path.abspath(__file__)))
+    given.discard(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
     installed = os.path.join(sys.prefix, "lib", "")
     last = {folder for folder in given if not folder.startswith(installed)}
     sys.path.sort(key=lambda folder: folder in last)

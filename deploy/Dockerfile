@@ -1,7 +1,8 @@
 # The server's processes. Build from the top of the checkout: docker build -f deploy/Dockerfile .
 FROM python:3.11-slim-bookworm AS build
 WORKDIR /src
-COPY pyproject.toml requirements.txt README.md caraway.__main__.py ./
+COPY pyproject.toml requirements.txt README.md ./
+COPY caraway caraway
 COPY console console
 COPY scheduler scheduler
 COPY static static

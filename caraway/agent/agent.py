@@ -12,7 +12,7 @@ import msgspec
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import InvalidStatus, WebSocketException
 
-from caraway import protocol
+from caraway import __version__, protocol
 from caraway.agent import log_writer
 from caraway.agent.accounts import AccountBook
 from caraway.agent.agent_requests import Errands
@@ -28,7 +28,6 @@ from caraway.agent.transfer_client import Courier
 from caraway.agent.user_logs import UserLogs
 from caraway.clock import steady_time
 from caraway.errors import CarawayError, NotAllowed
-from scheduler import __version__
 
 logger = logging.getLogger(__name__)
 

@@ -6,10 +6,10 @@ import gc
 import os
 import sys
 
+from caraway import __version__
 from caraway.cli.output import complain, say
 from caraway.cli.registry import COMMANDS
 from caraway.errors import CarawayError
-from scheduler import __version__
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -10,8 +10,8 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
+from caraway import HTCONDOR_VERSION
 from caraway.errors import BadInput
-from scheduler import HTCONDOR_VERSION
 
 _NAME_OF_A_MACRO = r"[^\s(!#]|\s*@?=(?!=)"  # what follows a keyword that is a macro's name, or begins one
 _CONDITIONAL = re.compile(rf"(if|elif|else\s+if|else|endif)(?!{_NAME_OF_A_MACRO})\s*(.*)", re.IGNORECASE)

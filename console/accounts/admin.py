@@ -25,9 +25,9 @@ from console.accounts.tokens import MAX_DAYS, make_token, revoke
 from console.common.admin.base import EditingAdmin, OwnsRecords, moment, readable
 from console.common.admin.site import admin_of, site
 from console.machines.invitations import join_command
-from scheduler.config import changing
 from scheduler.db import writing
 from scheduler.models import Token, User
+from scheduler.operations.config.changes import changing
 
 _ROLES = {
     "user": "User: sees the queue, and controls their own jobs",

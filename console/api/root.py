@@ -9,32 +9,32 @@ from ninja import NinjaAPI
 from ninja.openapi.schema import OpenAPISchema
 from ninja.operation import Operation
 
+from caraway import __version__
 from console.api.reference import ReferencePage
 from console.common.refusals import STATUSES
 from console.common.rest import auth, errors, wire
-from scheduler import __version__
 
 ROUTERS = (
-    "configuration",
-    "sharing",
-    "submissions",
-    "dags",
-    "drafts",
-    "search",
-    "jobs",
-    "files",
-    "archive",
-    "events",
-    "machines",
-    "negotiation",
-    "grid",
-    "pool",
-    "overview",
-    "account",
-    "notices",
-    "users",
+    "console.config.api",
+    "console.shares.api",
+    "console.submissions.api",
+    "console.dags.api",
+    "console.submit.api",
+    "console.search.api",
+    "console.jobs.api",
+    "console.files.api",
+    "console.files.archive",
+    "console.events.api",
+    "console.machines.api",
+    "console.shares.negotiation_api",
+    "console.remote.api",
+    "console.overview.pool_api",
+    "console.overview.api",
+    "console.accounts.api",
+    "console.notifications.api",
+    "console.accounts.users_api",
 )
-"""Modules of this package. Each has a `router` whose paths start at the API's root."""
+"""Each of these modules has a `router` whose paths start at the API's root."""
 
 
 class Api(NinjaAPI):
@@ -67,4 +67,4 @@ api = Api(
 for kind in errors.HANDLED:
     api.add_exception_handler(kind, lambda request, error: errors.refusal(error))  # type: ignore[arg-type]
 for name in ROUTERS:
-    api.add_router("", f"console.api.{name}.router")
+    api.add_router("", f"{name}.router")

@@ -14,10 +14,10 @@ from caraway.agent.accounts import own_name
 from console.home import Home, write_private
 from console.status.schema import lacks_migrations
 from scheduler import db
-from scheduler.config import import_file
 from scheduler.execution import leases
 from scheduler.maintenance import spool_check, standby
 from scheduler.models import Machine, Token, User
+from scheduler.operations.config.imports import import_file
 from scheduler.submit.clusters import discard_abandoned
 
 

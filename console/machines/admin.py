@@ -18,9 +18,9 @@ from console.common.admin.base import OwnsRecords, readable
 from console.common.admin.config_forms import ConfigurationAdmin, ConfigurationForm
 from console.common.admin.site import admin_of, site
 from scheduler import signals
-from scheduler.config import changing
 from scheduler.execution import slot_layout
 from scheduler.models import Machine, MachineTag, Token
+from scheduler.operations.config.changes import changing
 
 _BOUND = ["file_system_domain", "is_access_point"]
 

@@ -4,10 +4,10 @@ import socket
 
 from ninja import Router
 
+from caraway import __version__
 from console.common.rest.auth import ApiRequest
 from console.common.rest.wire import Output
 from console.submissions.api import find_access_point
-from scheduler import __version__
 from scheduler.accounts import access
 from scheduler.config import knobs
 from scheduler.maintenance import invariants

@@ -12,8 +12,9 @@ import redis
 from django.conf import settings
 from django.template.defaultfilters import filesizeformat
 
+from caraway import __version__
 from console.celery import QUEUES
-from scheduler import __version__, tasks
+from scheduler import tasks
 from scheduler.config import knobs
 from scheduler.execution import faults
 from scheduler.maintenance import standby, vitals

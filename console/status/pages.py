@@ -8,6 +8,7 @@ from django.urls import path
 from django.views.decorators.http import require_safe
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
+from caraway import __version__
 from caraway.errors import CarawayError
 from console.common.rest.auth import QUERY
 from console.common.rest.errors import refusal
@@ -15,7 +16,7 @@ from console.live.pages import Context, PageRequest, live_page
 from console.status import findings, outside
 from console.status.metrics import PoolMetrics
 from console.status.schema import lacks_migrations
-from scheduler import __version__, signals
+from scheduler import signals
 from scheduler.accounts import access
 from scheduler.maintenance import timings, vitals
 from scheduler.models import Histogram

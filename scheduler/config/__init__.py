@@ -1,8 +1,6 @@
-"""The pool's configuration: knobs, groups, limits, site rules and machine tags, with their history."""
+"""Reading and checking the pool's configuration. `scheduler.operations.config` changes it."""
 
 from scheduler.config.stored import knobs
 from scheduler.config.values import Knobs
-from scheduler.operations.config.changes import changing
-from scheduler.operations.config.imports import import_file
 
-__all__ = ["Knobs", "changing", "import_file", "knobs"]
+__all__ = ["Knobs", "knobs"]

@@ -10,11 +10,11 @@ from collections.abc import Iterator
 
 from django.db.models import QuerySet
 
+from caraway import __version__
 from caraway.language.dag.reader import rescue_path
 from caraway.language.dag.rescue import rescue_text
 from caraway.language.dag.workflow import Kind
 from caraway.protocol import WriteFile
-from scheduler import __version__
 from scheduler.dags.progress import S, attributes_of, count
 from scheduler.dags.results import outcome_of
 from scheduler.models import Dag, Node

@@ -11,8 +11,8 @@ import time
 from django import db
 from django.db.models import QuerySet
 
-from caraway import clock
-from scheduler import __version__, clock_steps
+from caraway import __version__, clock
+from scheduler import clock_steps
 from scheduler import db as database
 from scheduler.maintenance import timings
 from scheduler.models import ServerProcess

@@ -1,4 +1,4 @@
-"""Who is charged for what, and how much each may use. Change these inside `configuration.changing`."""
+"""Who is charged for what, and how much each may use. Change these inside `operations.config.changes.changing`."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The pool's configuration, and its history. Change these inside `configuration.changing`."""
+"""The pool's configuration, and its history. Change these inside `operations.config.changes.changing`."""
 
 from __future__ import annotations
 

@@ -14,9 +14,9 @@ from urllib.parse import SplitResult, urlsplit
 from django.http.request import split_domain_port
 from django.utils.http import is_same_domain
 
+from caraway import __version__
 from caraway.errors import BadInput, CarawayError, NotFound
 from caraway.language.strings import words
-from scheduler import __version__
 from scheduler.config import knobs
 from scheduler.db import as_json, writing
 from scheduler.models import Notice, User, Webhook

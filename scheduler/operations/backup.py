@@ -23,9 +23,10 @@ from django.db import connection, models
 from django.db.migrations.loader import MigrationLoader
 from django.db.models import Max
 
+from caraway import __version__
 from caraway.errors import Conflict
 from caraway.transfer.writer import DRAFT
-from scheduler import __version__, db
+from scheduler import db
 from scheduler.files import spool
 from scheduler.maintenance import spool_check
 

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from caraway.errors import BadInput, Conflict, NotAllowed, NotFound
-from scheduler.config import import_file, knobs
+from scheduler.config import knobs
 from scheduler.config.checks import quota_warnings
 from scheduler.config.export import all_knobs, as_text, value_of
 from scheduler.execution.slot_layout import Inputs
@@ -17,7 +17,7 @@ from scheduler.models import (
     UserPriority,
 )
 from scheduler.operations.config import snapshots
-from scheduler.operations.config.imports import import_text, set_knobs
+from scheduler.operations.config.imports import import_file, import_text, set_knobs
 from scheduler.operations.config.priorities import set_priority
 
 pytestmark = pytest.mark.django_db

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 
+from caraway import HTCONDOR_DATE, HTCONDOR_VERSION, __version__
 from caraway.cli.flags import Flag, parse
 from caraway.cli.output import say
-from scheduler import HTCONDOR_DATE, HTCONDOR_VERSION, __version__
 
 FLAGS = (Flag("a|rch", "Show only the architecture"), Flag("o|psys", "Show only the operating system"))
 

@@ -16,7 +16,7 @@ from django.utils.text import normalize_newlines
 from caraway.errors import BadInput
 from console.common.admin.base import EditingAdmin
 from console.common.admin.site import admin_of
-from scheduler.config import changing
+from scheduler.operations.config.changes import changing
 from scheduler.operations.config.preview import Rehearsal, rehearse
 
 

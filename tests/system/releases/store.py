@@ -17,7 +17,7 @@ import psutil
 from benchmarks.pools import until
 from benchmarks.pools.caraway import CARAWAY, caraway_pool
 from benchmarks.pools.pool import clean_environment
-from scheduler import __version__
+from caraway import __version__
 from tests.system.rest import upload
 
 HOST, ADMIN = "stored", "admin"

@@ -1,0 +1,6 @@
+"""What a laptop or an execute machine needs: the commands, their client and the agent. No Django."""
+
+__version__ = "0.1.0"
+
+HTCONDOR_VERSION, HTCONDOR_DATE = (25, 14, 1), "2026-10-16"
+"""The release whose languages and commands these follow. Tools and `if version` compare with it."""

@@ -1,5 +1,0 @@
-import sys
-
-from caraway.agent.main import main
-
-sys.exit(main(sys.argv[1:]))

@@ -1,0 +1,1 @@
+"""What every REST route shares: tokens, errors, and how JSON is read and written."""

@@ -1,0 +1,1 @@
+"""The pool's configuration, in the admin site and over REST."""

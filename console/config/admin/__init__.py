@@ -1,0 +1,1 @@
+"""The admin site's pages for settings, groups, limits and their history."""

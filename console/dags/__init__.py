@@ -1,0 +1,1 @@
+"""Submitting DAGs and following their nodes."""

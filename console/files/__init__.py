@@ -1,0 +1,1 @@
+"""Uploads and outputs, for users and for agents."""

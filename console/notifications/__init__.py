@@ -1,0 +1,1 @@
+"""Users' webhooks, and the notifications sent to them."""

@@ -1,0 +1,1 @@
+"""The search box, and searching jobs over REST."""

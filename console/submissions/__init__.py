@@ -1,0 +1,1 @@
+"""The list of submissions, and the page and REST calls of one."""

@@ -1,0 +1,1 @@
+"""The systems that can run a grid job: one module for each."""

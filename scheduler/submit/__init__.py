@@ -1,0 +1,1 @@
+"""From a submit description and its files to queued jobs."""
