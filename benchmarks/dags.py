@@ -34,14 +34,14 @@ def fan(nodes: int) -> Iterator[str]:
     yield f"PARENT n0 CHILD {middle}\nPARENT {middle} CHILD n{nodes - 1}"
 
 
-Shape = Callable[[int], Iterator[str]]
+AutoCluster = Callable[[int], Iterator[str]]
 
 
-def write_dag(pool: Pool, shape: Shape, nodes: int, option: str = "") -> Path:
+def write_dag(pool: Pool, auto_cluster: AutoCluster, nodes: int, option: str = "") -> Path:
     work = pool.scratch()
     (work / "node.sub").write_text(f"executable = /bin/true\narguments = $(part)\n{IN_PLACE}queue\n")
     declared = (f'JOB n{at} node.sub {option}\nVARS n{at} part="{at}"' for at in range(nodes))
-    (work / "flow.dag").write_text("\n".join([*declared, *shape(nodes)]) + "\n")
+    (work / "flow.dag").write_text("\n".join([*declared, *auto_cluster(nodes)]) + "\n")
     return work
 
 
@@ -50,8 +50,8 @@ def submit(pool: Pool, work: Path, *flags: str) -> str:
     return re.findall(r"submitted to cluster (\d+)", printed)[0]
 
 
-def accept(pool: Pool, shape: Shape, nodes: int) -> float:
-    work = write_dag(pool, shape, nodes)
+def accept(pool: Pool, auto_cluster: AutoCluster, nodes: int) -> float:
+    work = write_dag(pool, auto_cluster, nodes)
     seconds = timed(lambda: submit(pool, work, "-append", "hold = true"))
     assert pool.rows("condor_q", "-af", "DAG_NodesTotal") == [str(nodes)]
     pool.run("condor_rm", "-all")
@@ -59,8 +59,8 @@ def accept(pool: Pool, shape: Shape, nodes: int) -> float:
     return seconds
 
 
-def run(pool: Pool, shape: Shape, nodes: int, option: str = "") -> float:
-    work = write_dag(pool, shape, nodes, option)
+def run(pool: Pool, auto_cluster: AutoCluster, nodes: int, option: str = "") -> float:
+    work = write_dag(pool, auto_cluster, nodes, option)
     dag = submit(pool, work, "-append", "hold = true")
 
     def to_its_end() -> None:

@@ -20,7 +20,7 @@ from benchmarks.measuring import exit_on_sigterm
 from console.home import Home
 from console.launch.servers import start_servers
 
-MACHINES, CORES_EACH, JOBS, SHAPES, USERS, GROUPS = 500, 20, 100_000, 200, 100, 20
+MACHINES, CORES_EACH, JOBS, AUTO_CLUSTERS, USERS, GROUPS = 500, 20, 100_000, 200, 100, 20
 MOST_SECONDS, MOST_GROWTH = 5, 2
 
 
@@ -56,42 +56,44 @@ def queue_jobs(count: int) -> None:
     from scheduler.models import User
     from scheduler.submit.clusters import submit
 
-    for shape in range(SHAPES):
-        user = shape % USERS
+    for auto_cluster in range(AUTO_CLUSTERS):
+        user = auto_cluster % USERS
         lines = [
             "executable = /bin/true",
             f"accounting_group = g{user % GROUPS}",
-            f"request_memory = {512 + 8 * shape}",
-            f"requirements = TARGET.Rack != {shape % 10}" * (shape % 3 == 0),
-            "rank = TARGET.TotalMemory" * (shape % 5 == 0),
-            "concurrency_limits = solver" * (shape % 11 == 0),
-            f"queue {count // SHAPES}",
+            f"request_memory = {512 + 8 * auto_cluster}",
+            f"requirements = TARGET.Rack != {auto_cluster % 10}" * (auto_cluster % 3 == 0),
+            "rank = TARGET.TotalMemory" * (auto_cluster % 5 == 0),
+            "concurrency_limits = solver" * (auto_cluster % 11 == 0),
+            f"queue {count // AUTO_CLUSTERS}",
         ]
         submit(User.objects.get(username=f"user{user}"), parse("\n".join(lines)))
 
 
 def empty_the_machines() -> None:
     from scheduler.execution.reports import abandon
-    from scheduler.jobs.ledger import ledger
+    from scheduler.jobs.ledger import open_ledger
     from scheduler.models import Machine, Run
 
     for machine in Machine.objects.all():
-        with ledger("benchmark") as book:
-            abandon(book, book.load_runs(Run.objects.open().filter(machine=machine)), "To be matched again.")
+        with open_ledger("benchmark") as ledger:
+            abandon(
+                ledger, ledger.load_runs(Run.objects.open().filter(machine=machine)), "To be matched again."
+            )
 
 
 def timed_cycles() -> tuple[int, int, float, float]:
     """The idle jobs, those started, and the seconds of the cycle that fills the pool and of the next."""
     from scheduler.maintenance.invariants import violations
     from scheduler.models import Job, Machine
-    from scheduler.negotiation.auto_clusters import shape_waiting_jobs
+    from scheduler.negotiation.auto_clusters import assign_auto_clusters
     from scheduler.negotiation.cycle import run_cycle
 
-    while shape_waiting_jobs():
+    while assign_auto_clusters():
         pass
     Machine.objects.update(last_contact=time.time())
     waiting = Job.objects.waiting()
-    assert waiting.values("shape").order_by().distinct().count() == SHAPES
+    assert waiting.values("auto_cluster").order_by().distinct().count() == AUTO_CLUSTERS
     idle, began = waiting.count(), time.perf_counter()
     started, filled = run_cycle(), time.perf_counter()
     run_cycle()

@@ -29,10 +29,7 @@ from console.live import request_bodies  # noqa: E402
 from console.live.agents import Receive, Send  # noqa: E402
 from console.live.requests import Threads  # noqa: E402
 from console.live.threads import changing  # noqa: E402
-from scheduler import (
-    clock_steps,  # noqa: E402
-    signals,  # noqa: E402
-)
+from scheduler import clock_steps, signals  # noqa: E402
 from scheduler.execution import leases  # noqa: E402
 
 log = logging.getLogger(__name__)

@@ -132,7 +132,7 @@ def _measured_from(seconds: float) -> Iterator[tuple[QuerySet[Any], tuple[str, .
     yield models.Dag.objects.filter(ended_at=None), ("created_at", "due_at", "postponed_until")
     launches = models.Launch.objects.filter(ended_at=None)
     yield launches, ("created_at", "tried_at", "look_at", "unreachable_since", "missing_since")
-    yield models.Notice.objects.filter(due_at__isnull=False), ("created_at", "due_at")
+    yield models.Notification.objects.filter(due_at__isnull=False), ("created_at", "due_at")
     yield models.Upload.objects.filter(submission=None), ("created_at",)
     for model, columns in _IN_EVERY_ROW.items():
         yield model._default_manager.all(), columns
@@ -143,11 +143,11 @@ _IN_EVERY_ROW: dict[Any, tuple[str, ...]] = {
     models.PoolState: ("listening_at", "accounted_at"),
     models.Machine: ("last_contact", "renewed_at", "lease_ends_at", "in_doubt_since"),
     models.Slot: ("resized_at",),
-    models.Shape: ("handover_until", "no_lines_until"),
+    models.AutoCluster: ("handover_until", "no_prefetch_until"),
     models.Submitter: ("accounted_at",),
     models.Drain: ("at",),
     models.Token: ("expires_at",),
-    models.Errand: ("expires_at",),
+    models.AgentRequest: ("expires_at",),
     models.Watch: ("failing_since", "not_before"),
     models.AttachedPool: ("heard_at",),
     models.Schedd: ("heard_at",),

@@ -18,7 +18,7 @@ from scheduler.files import agent_requests
 from scheduler.jobs.ads import JobAd
 from scheduler.jobs.ledger import with_clusters
 from scheduler.maintenance.invariants import violations
-from scheduler.models import Dag, Errand, Job, State
+from scheduler.models import AgentRequest, Dag, Job, State
 from tests.steadiness import rounds
 
 STEP = "executable = /bin/true\ntransfer_executable = false\narguments = $(JOB) $(note)\n"
@@ -71,19 +71,22 @@ class Flow:
         except (CarawayError, OSError) as error:
             return protocol.Answer(error=str(error))
 
-    def _open_errands(self, scripts):
-        unanswered = Errand.objects.filter(answer__isnull=True).order_by("id")
-        found = [(errand, msgspec.convert(errand.request, protocol.Request)) for errand in unanswered]
+    def _open_agent_requests(self, scripts):
+        unanswered = AgentRequest.objects.filter(answer__isnull=True).order_by("id")
+        found = [
+            (agent_request, msgspec.convert(agent_request.request, protocol.Request))
+            for agent_request in unanswered
+        ]
         return [pair for pair in found if isinstance(pair[1], protocol.RunScript) == scripts]
 
-    def run_errands(self):
-        for errand, request in self._open_errands(scripts=False):
-            agent_requests.record_answer(errand, self.answer(request))
+    def run_agent_requests(self):
+        for agent_request, request in self._open_agent_requests(scripts=False):
+            agent_requests.record_answer(agent_request, self.answer(request))
 
     def settle(self):
         """Until nothing more happens without a job or a script ending."""
         for _ in rounds():
-            self.run_errands()
+            self.run_agent_requests()
             self.grid.negotiate()
             if not engine.has_work():
                 break
@@ -92,11 +95,11 @@ class Flow:
         assert violations() == []
 
     def scripts(self):
-        return [" ".join(request.command[1:]) for _, request in self._open_errands(scripts=True)]
+        return [" ".join(request.command[1:]) for _, request in self._open_agent_requests(scripts=True)]
 
     def end_script(self, arguments, code=0, **answer):
-        errand, _ = self._open_errands(scripts=True)[self.scripts().index(arguments)]
-        agent_requests.record_answer(errand, protocol.Answer(exit_code=code, **answer))
+        agent_request, _ = self._open_agent_requests(scripts=True)[self.scripts().index(arguments)]
+        agent_requests.record_answer(agent_request, protocol.Answer(exit_code=code, **answer))
         self.settle()
 
     def jobs(self):

@@ -25,7 +25,7 @@ HOLD = "(XE?)?HO?(X?E)?"
 STORY = re.compile(f"S(X?E|{HOLD}R)*(X?T|{HOLD}X?RT|(XE?|{HOLD})?A)")
 FEED_LETTERS = {"started": "X", "held": "H", "released": "R", "completed": "T", "removed": "A"}
 LOG_EVENT = re.compile(r"(\d{3}) \((\d+)\.(\d+)\.000\) .*(\n\s.*)*")
-CRASH = re.compile(r"The [\w ]+ ended with status (?!-9)-?\d+|(?:Run|Errand) \d+ .*failed")
+CRASH = re.compile(r"The [\w ]+ ended with status (?!-9)-?\d+|(?:Run|Request) \d+ .*failed")
 REFUSED_DATABASE = re.compile(r"^CommandError: .*Nothing has been changed", re.MULTILINE)
 
 

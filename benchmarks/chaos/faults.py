@@ -26,7 +26,7 @@ RECOVERY_SECONDS = 2
 JOBS_BETWEEN_OUTAGES, LONGEST_CALM = 5, 8
 _HALT_THE_POOL = ("server", "web", "worker", "database")
 _PROGRAMS = {"PostgreSQL": "postgres", "Redis": "redis-server"}
-_KEEPER = "caraway.agent.supervisor"
+_SUPERVISOR = "caraway.agent.supervisor"
 _REFUSALS = [HTTPStatus(code) for code in (301, 307, 400, 401, 403, 404, 410, 502)]
 _EC2_ERRORS = [
     (HTTPStatus.UNAUTHORIZED, "AuthFailure"),
@@ -72,7 +72,7 @@ def _process(site: Site, fault: Fault) -> psutil.Process:
     if not fault.machine:
         return child_of(site.pool.server, _PROGRAMS.get(part, part))
     agent = site.machines[fault.machine].agent
-    return child_of(agent, _KEEPER) if part == "keeper" else psutil.Process(agent.pid)
+    return child_of(agent, _SUPERVISOR) if part == "supervisor" else psutil.Process(agent.pid)
 
 
 def _signal(site: Site, fault: Fault, number: int) -> psutil.Process:
@@ -187,8 +187,8 @@ _EVERYWHERE = [
     Kind("SIGKILL agent", "agent", EITHER, _agent_killed, on_machine=True),
     Kind("SIGSTOP agent", "agent", EITHER, _stopped, on_machine=True),
     # Only one of the two can end a process that has left its job's group, so never take out both.
-    Kind("SIGKILL keeper", "agent", BRIEF, _killed, on_machine=True),
-    Kind("SIGSTOP keeper", "keeper", EITHER, _stopped, on_machine=True),
+    Kind("SIGKILL supervisor", "agent", BRIEF, _killed, on_machine=True),
+    Kind("SIGSTOP supervisor", "supervisor", EITHER, _stopped, on_machine=True),
     Kind("short partition", "link", SHORT, _partitioned, on_machine=True),
     Kind("long partition", "link", LONG, _partitioned, on_machine=True),
     Kind("full scratch", "scratch", SHORT, _disk_full, on_machine=True),

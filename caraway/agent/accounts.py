@@ -75,17 +75,17 @@ class AccountBook:
         self.rules, self.first_seat_uid = rules, first_seat_uid
         self._remembered = functools.lru_cache(maxsize=1024)(self._look_up)
 
-    def find(self, name: str | None, seat: int = 0) -> Account:
+    def find(self, name: str | None, slot_index: int = 0) -> Account:
         """May wait on a directory server, so call it on a worker thread."""
-        return self._remembered(name, 0 if name else seat, time.monotonic() // REMEMBER_SECONDS)
+        return self._remembered(name, 0 if name else slot_index, time.monotonic() // REMEMBER_SECONDS)
 
-    def _look_up(self, name: str | None, seat: int, _period: float) -> Account:
+    def _look_up(self, name: str | None, slot_index: int, _period: float) -> Account:
         if refusal := self.rules.refusal(name):
             raise _refuse(f"This machine cannot act for {name or 'an owner with no account'}: {refusal}")
         if name == self.rules.own or not self.rules.can_switch:
             return Account(self.rules.own, os.path.expanduser(f"~{self.rules.own}"), None)
         if name is None:
-            return self._reserved(self.first_seat_uid + seat)
+            return self._reserved(self.first_seat_uid + slot_index)
         try:
             entry = pwd.getpwnam(name)
         except KeyError:

@@ -15,7 +15,7 @@ from websockets.exceptions import InvalidStatus, WebSocketException
 from caraway import __version__, protocol
 from caraway.agent import log_writer
 from caraway.agent.accounts import AccountBook
-from caraway.agent.agent_requests import Errands
+from caraway.agent.agent_requests import AgentRequests
 from caraway.agent.hardware import detect_hardware
 from caraway.agent.heartbeats import Heartbeats
 from caraway.agent.home import Home
@@ -23,8 +23,8 @@ from caraway.agent.journal import Journal
 from caraway.agent.outbox import Outbox
 from caraway.agent.runs import Runs
 from caraway.agent.scratch import ScratchSpace
-from caraway.agent.supervisor_client import KeeperClient
-from caraway.agent.transfer_client import Courier
+from caraway.agent.supervisor_client import SupervisorClient
+from caraway.agent.transfer_client import TransferClient
 from caraway.agent.user_logs import UserLogs
 from caraway.clock import steady_time
 from caraway.errors import CarawayError, NotAllowed
@@ -53,16 +53,16 @@ class Agent:
     def __init__(self, home: Home, accounts: AccountBook, space: ScratchSpace) -> None:
         self.home, self.accounts = home, accounts
         self.instance, self.version = home.instance(), __version__
-        self.keeper = KeeperClient(_agent_number(home))
+        self.supervisor = SupervisorClient(_agent_number(home))
         self.hardware = detect_hardware(space.root)
         self.journal = Journal(home.path / "results")
         self.outbox = Outbox(self.journal)
-        self.runs = Runs(self.keeper, accounts, space, self.outbox, Courier(home))
-        self.errands = Errands(self.runs)
+        self.runs = Runs(self.supervisor, accounts, space, self.outbox, TransferClient(home))
+        self.agent_requests = AgentRequests(self.runs)
         self.user_logs = UserLogs(home.path / "user-logs", accounts)
         self.heartbeats = Heartbeats(self.runs, self.user_logs, self.hardware)
         self.socket: ClientConnection | None = None  # once welcomed
-        self.takes_errands = True
+        self.takes_agent_requests = True
         self.has_left = False
 
     async def serve(self) -> None:
@@ -79,7 +79,7 @@ class Agent:
             await told_to_stop.wait()
             await self._leave(REFUSED_GRACE_SECONDS if dialling.done() else math.inf)
         finally:
-            self.keeper.close()
+            self.supervisor.close()
             self.journal.close()
         self.has_left = True  # a TaskGroup drops a cancellation that comes together with an error
         dialling.cancel()
@@ -93,7 +93,7 @@ class Agent:
         told_to_stop.set()
 
     async def _leave(self, most_seconds: float) -> None:
-        """Errands are served until the runs have ended, since their files may land through this agent."""
+        """Agent requests are served until the runs have ended, since their files may land through this agent."""
         self.runs.leave(most_seconds)
         self.outbox.send_now()  # so that the server starts nothing more here
         saying = asyncio.get_running_loop().call_later(QUICK_STOP_SECONDS, self._say_what_is_awaited)
@@ -102,8 +102,8 @@ class Agent:
                 self.runs.forgo_streams()
             await asyncio.sleep(0.02)
         saying.cancel()
-        self.takes_errands = False
-        self.errands.leave()
+        self.takes_agent_requests = False
+        self.agent_requests.leave()
         with contextlib.suppress(TimeoutError, WebSocketException):
             async with asyncio.timeout(FAREWELL_SECONDS):
                 while self.runs.live or (self.socket and self.journal.entries):
@@ -139,7 +139,7 @@ class Agent:
                     )
                 last_trouble = trouble
             finally:
-                self.socket = self.errands.socket = None
+                self.socket = self.agent_requests.socket = None
                 self.outbox.connected = False
             await asyncio.sleep(pause * random.uniform(0.5, 1))
             pause = min(pause * 1.25, LONGEST_RETRY_SECONDS)
@@ -201,7 +201,7 @@ class Agent:
         self.home.membership.join(answer.pool, token)
         logger.info("Joined the pool as %s.", answer.name)
         self.socket, self.runs.machine = socket, answer.name
-        self.errands.socket = socket if answer.takes_resolved else None
+        self.agent_requests.socket = socket if answer.takes_resolved else None
         self.runs.give_up(answer.given_up)
         self._renew(sent, answer)
         self.outbox.connected = True
@@ -220,7 +220,7 @@ class Agent:
 
     def _renew(self, sent: float, terms: protocol.Welcome | protocol.Renewed) -> None:
         self.heartbeats.seconds = terms.heartbeat_seconds
-        self.keeper.renew(sent, terms.lease_seconds)
+        self.supervisor.renew(sent, terms.lease_seconds)
 
     async def _listen(
         self,
@@ -238,8 +238,8 @@ class Agent:
                     self._renew(message.sent, message)
                 case protocol.LogEntries():
                     entries.put_nowait(message.entries)
-                case protocol.Errands() if self.takes_errands:
-                    self.errands.obey(message)
+                case protocol.AgentRequests() if self.takes_agent_requests:
+                    self.agent_requests.obey(message)
                 case protocol.Refused():
                     raise self._refusal(message)
 

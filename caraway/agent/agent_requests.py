@@ -1,4 +1,4 @@
-"""What the server asks of the agent besides runs. Each errand is done as the account that it names."""
+"""What the server asks of the agent besides runs. Each agent request is done as the account that it names."""
 
 import asyncio
 import contextlib
@@ -19,7 +19,7 @@ from caraway.agent.accounts import Account
 from caraway.agent.runs import Runs
 from caraway.agent.transfer_client import GivenUp, success, unless
 from caraway.errors import CarawayError
-from caraway.protocol import Answer, Errand, Source
+from caraway.protocol import AgentRequest, Answer, Source
 from caraway.transfer import bundles, reader
 from caraway.transfer.bundles import Entry, FileTrouble, Kind, printable, trying_to
 from caraway.transfer.writer import land, write_file
@@ -33,7 +33,7 @@ Result = tuple[Answer, Callable[[], Iterable[bytes]]]
 """The answer, and what gives the bytes that go with it."""
 
 
-class Errands:
+class AgentRequests:
     def __init__(self, runs: Runs) -> None:
         self.runs = runs
         self.open: dict[int, threading.Event] = {}  # each one's signal to stop, until the server drops it
@@ -41,61 +41,65 @@ class Errands:
         self.loop = asyncio.get_running_loop()
         self.socket: ClientConnection | None = None  # while one is open that takes Resolved
 
-    def obey(self, message: protocol.Errands) -> None:
-        for errand_id in self.open.keys() - set(message.open):
-            self.open.pop(errand_id).set()
-            scripts.stop(self.runs.keeper, errand_id)
-        for errand in message.new:
-            if errand.id not in self.open:
-                stopped = self.open[errand.id] = threading.Event()
-                task = asyncio.create_task(self._do(errand, stopped))
+    def obey(self, message: protocol.AgentRequests) -> None:
+        for agent_request_id in self.open.keys() - set(message.open):
+            self.open.pop(agent_request_id).set()
+            scripts.stop(self.runs.supervisor, agent_request_id)
+        for agent_request in message.new:
+            if agent_request.id not in self.open:
+                stopped = self.open[agent_request.id] = threading.Event()
+                task = asyncio.create_task(self._do(agent_request, stopped))
                 self.tasks.add(task)
                 task.add_done_callback(self.tasks.discard)
 
     def leave(self) -> None:
         """Those that have no answer yet are delivered again to the next agent."""
-        self.obey(protocol.Errands(new=[], open=[]))
+        self.obey(protocol.AgentRequests(new=[], open=[]))
 
-    async def _do(self, errand: Errand, stopped: threading.Event) -> None:
+    async def _do(self, agent_request: AgentRequest, stopped: threading.Event) -> None:
         with contextlib.suppress(GivenUp):
             try:
-                account = await asyncio.to_thread(self.runs.accounts.find, errand.account)
-                script = scripts.Script(errand.id, account, stopped, self.runs.keeper, self.runs.space)
-                if isinstance(errand.request, protocol.RunScript):
-                    result: Result = await _run(script, errand.request), tuple
+                account = await asyncio.to_thread(self.runs.accounts.find, agent_request.account)
+                script = scripts.Script(
+                    agent_request.id, account, stopped, self.runs.supervisor, self.runs.space
+                )
+                if isinstance(agent_request.request, protocol.RunScript):
+                    result: Result = await _run(script, agent_request.request), tuple
                 else:
-                    result = await asyncio.to_thread(self._work, errand, script)
-                if not await self._told_on_socket(errand, result[0].text):
-                    await asyncio.to_thread(self._answer, errand, result, stopped)
+                    result = await asyncio.to_thread(self._work, agent_request, script)
+                if not await self._told_on_socket(agent_request, result[0].text):
+                    await asyncio.to_thread(self._answer, agent_request, result, stopped)
             except GivenUp:
                 raise
             except Exception as error:
                 if not isinstance(error, CarawayError):
-                    logger.exception("Errand %d failed", errand.id)
+                    logger.exception("Request %d failed", agent_request.id)
                 cause = str(error) if isinstance(error, CarawayError) else f"The agent failed: {error!r}"
                 answer = Answer(error=printable(cause), errno=getattr(error, "errno", None) or 0)
-                await asyncio.to_thread(self._answer, errand, (answer, tuple), stopped)
+                await asyncio.to_thread(self._answer, agent_request, (answer, tuple), stopped)
 
-    async def _told_on_socket(self, errand: Errand, text: str) -> bool:
-        is_short = isinstance(errand.request, protocol.ResolveSubmit) and len(text) <= LONGEST_RESOLVED
+    async def _told_on_socket(self, agent_request: AgentRequest, text: str) -> bool:
+        is_short = isinstance(agent_request.request, protocol.ResolveSubmit) and len(text) <= LONGEST_RESOLVED
         if not (is_short and self.socket):
             return False
         # Forgotten first, so that it is done afresh if the next connection brings it again
-        if self.open.pop(errand.id, None):
+        if self.open.pop(agent_request.id, None):
             with contextlib.suppress(WebSocketException):
-                await self.socket.send(protocol.encode(protocol.Resolved(errand=errand.id, text=text)))
+                await self.socket.send(
+                    protocol.encode(protocol.Resolved(agent_request=agent_request.id, text=text))
+                )
         return True
 
-    def _answer(self, errand: Errand, result: Result, stopped: threading.Event) -> None:
+    def _answer(self, agent_request: AgentRequest, result: Result, stopped: threading.Event) -> None:
         def body() -> Generator[bytes, None, None]:
             yield msgspec.json.encode(result[0]) + b"\n"
             yield from result[1]()
 
-        self.runs.courier.call(f"errands/{errand.id}/answer", body, success, stopped)
+        self.runs.transfer_client.call(f"requests/{agent_request.id}/answer", body, success, stopped)
 
-    def _work(self, errand: Errand, script: scripts.Script) -> Result:
+    def _work(self, agent_request: AgentRequest, script: scripts.Script) -> Result:
         account, stopped = script.account, script.stopped
-        match request := errand.request:
+        match request := agent_request.request:
             case protocol.ReadFile():
                 return _read(account, request.path, request.offset, request.length)
             case protocol.ReadRun():
@@ -103,7 +107,7 @@ class Errands:
             case protocol.ListFiles():
                 return Answer(files=_list(account, request.paths)), tuple
             case protocol.WriteFile():
-                _write(account, request, f"errand{errand.id}")
+                _write(account, request, f"request{agent_request.id}")
             case protocol.ResolveSubmit():
                 from caraway.agent.node_files import resolve
 
@@ -115,7 +119,7 @@ class Errands:
             case protocol.SupplyInputs():
                 return Answer(), lambda: _supply(account, request, stopped)
             case protocol.LandOutputs():
-                self._land(errand.id, account, request, stopped)
+                self._land(agent_request.id, account, request, stopped)
         return Answer(), tuple
 
     def _read_run(self, request: protocol.ReadRun) -> Result:
@@ -133,11 +137,16 @@ class Errands:
             raise
 
     def _land(
-        self, errand_id: int, account: Account, request: protocol.LandOutputs, stopped: threading.Event
+        self, agent_request_id: int, account: Account, request: protocol.LandOutputs, stopped: threading.Event
     ) -> None:
         try:
-            with self.runs.courier.open_once(f"errands/{errand_id}/cargo") as cargo, account.acting():
-                land(unless(stopped, bundles.decode(cargo)), request.destination, f"errand{errand_id}")
+            with (
+                self.runs.transfer_client.open_once(f"requests/{agent_request_id}/cargo") as cargo,
+                account.acting(),
+            ):
+                land(
+                    unless(stopped, bundles.decode(cargo)), request.destination, f"request{agent_request_id}"
+                )
         except (OSError, HTTPException) as error:  # the run's machine sends them again
             raise FileTrouble(f"the outputs did not arrive: {error}", errno.EAGAIN) from error
 

@@ -67,7 +67,7 @@ class Heartbeats:
         with contextlib.suppress(TimeoutError):
             while True:
                 self._runs.lease_shortened.clear()
-                shortest_lease = min(self._runs.keeper.leases.own.values(), default=math.inf)
+                shortest_lease = min(self._runs.supervisor.leases.own.values(), default=math.inf)
                 due = began + min(self.seconds, shortest_lease / BEATS_A_LEASE)
                 async with asyncio.timeout(due - steady_time()):
                     await self._runs.lease_shortened.wait()

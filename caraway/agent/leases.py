@@ -1,4 +1,4 @@
-"""Until when each run may live without word from the server. The agent and the keeper each hold a copy."""
+"""Until when each run may live without word from the server. The agent and the supervisor each hold a copy."""
 
 LONGEST_MARGIN = 30.0
 NEVER_RENEWED = float("-inf")
@@ -7,7 +7,9 @@ NEVER_RENEWED = float("-inf")
 class Leases:
     def __init__(self) -> None:
         self.renewed_at = NEVER_RENEWED  # when the last message that the server answered was sent
-        self.seconds = 0.0  # the machine's, which holds for errands and for jobs with none of their own
+        self.seconds = (
+            0.0  # the machine's, which holds for agent requests and for jobs with none of their own
+        )
         self.own: dict[int, float] = {}  # by run
 
     def renew(self, renewed_at: float, seconds: float) -> None:

@@ -46,7 +46,7 @@ class Run:
 
     def stop_transfers_if_due(self) -> None:
         """A finished job's files are given up only if it was removed; a stopped job's, after its grace."""
-        if self.outcome is None:  # the keeper has yet to say which of the two it is
+        if self.outcome is None:  # the supervisor has yet to say which of the two it is
             return
         is_due = self.discarded if self.finished else self.out_of_grace
         if is_due:

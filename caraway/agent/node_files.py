@@ -53,7 +53,7 @@ def resolve(request: ResolveSubmit, script: Script, loop: asyncio.AbstractEventL
 
     class AsOwner(LocalSide):
         def output_of(self, command: str) -> str:
-            """The keeper runs it, since a child of this thread could take back the agent's own rights."""
+            """The supervisor runs it, since a child of this thread could take back the agent's own rights."""
             if not (words := written_arguments(command.strip())):
                 raise BadInput("No command is named.")
             wanted = RunScript(command=words, directory=request.directory, environment=request.environment)

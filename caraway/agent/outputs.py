@@ -6,7 +6,7 @@ import contextlib
 from caraway.agent.failures import RunFailure
 from caraway.agent.live_run import Run
 from caraway.agent.supervisor_client import Exit
-from caraway.agent.transfer_client import Courier, GivenUp, success
+from caraway.agent.transfer_client import GivenUp, TransferClient, success
 from caraway.agent.transfer_retries import Setbacks
 from caraway.agent.transfers import OUTPUTS_KEPT, RunFiles
 from caraway.protocol import Route
@@ -35,10 +35,10 @@ def send_files(run: Run, files: RunFiles, outcome: Exit) -> None:
             files.send_streams()
 
 
-def redeliver(run: Run, courier: Courier, setbacks: Setbacks) -> None:
+def redeliver(run: Run, transfer_client: TransferClient, setbacks: Setbacks) -> None:
     """Have the access point write the outputs that the spool has kept from an earlier run. It blocks."""
     try:
-        courier.call(f"runs/{run.spec.id}/redelivery", lambda: b"", success, run.stopped, setbacks)
+        transfer_client.call(f"runs/{run.spec.id}/redelivery", lambda: b"", success, run.stopped, setbacks)
     except FileTrouble as trouble:
         reason = f"Transfer output files failure at the access point: {trouble}. {OUTPUTS_KEPT}"
         raise RunFailure(reason, HoldCode.TransferOutputError, trouble.errno) from trouble

@@ -15,12 +15,12 @@ class Seats:
         self.waiting: dict[int, tuple[RunSpec, asyncio.TimerHandle]] = {}
 
     def admit(self, spec: RunSpec) -> None:
-        if spec.patience_seconds and spec.seat in self._holders:
+        if spec.patience_seconds and spec.slot_index in self._holders:
             timer = asyncio.get_running_loop().call_later(spec.patience_seconds, self.recall, [spec.id])
             self.waiting[spec.id] = spec, timer
-            self._lines[spec.seat].append(spec)
+            self._lines[spec.slot_index].append(spec)
         else:
-            self._holders[spec.seat] = spec.id
+            self._holders[spec.slot_index] = spec.id
             self._begin(spec)
 
     def recall(self, runs: list[int]) -> None:
@@ -30,18 +30,22 @@ class Seats:
                 self._give_back(self._leave_line(run).id)
 
     def line_behind(self, spec: RunSpec) -> list[int]:
-        return [it.id for it in self._lines[spec.seat]] if self._holders.get(spec.seat) == spec.id else []
+        return (
+            [it.id for it in self._lines[spec.slot_index]]
+            if self._holders.get(spec.slot_index) == spec.id
+            else []
+        )
 
     def vacate(self, spec: RunSpec) -> None:
         """Call once its result is in the outbox, since the server must hear of that first."""
         line = self.line_behind(spec)
-        if self._holders.get(spec.seat) == spec.id:
-            del self._holders[spec.seat]
+        if self._holders.get(spec.slot_index) == spec.id:
+            del self._holders[spec.slot_index]
         if line:
             self.admit(self._leave_line(line[0]))
 
     def _leave_line(self, run: int) -> RunSpec:
         spec, timer = self.waiting.pop(run)
         timer.cancel()
-        self._lines[spec.seat].remove(spec)
+        self._lines[spec.slot_index].remove(spec)
         return spec

@@ -123,7 +123,7 @@ def _alive(pid: int) -> bool:
 
 
 def kill_leftovers(agent_number: int) -> None:
-    """End whatever a dead keeper of this agent left behind, and return once it is gone."""
+    """End whatever a dead supervisor of this agent left behind, and return once it is gone."""
     while True:
         marked = (pid for pid in _all_pids() if mark_of(pid) >> SERIAL_BITS == agent_number)
         living = list(filter(_alive, with_descendants(marked)))

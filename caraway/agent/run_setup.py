@@ -15,7 +15,7 @@ from caraway.agent.live_run import Run
 from caraway.agent.outbox import Outbox
 from caraway.agent.slot_uids import SlotUids
 from caraway.agent.supervisor_client import Launch
-from caraway.agent.transfer_client import Courier, GivenUp
+from caraway.agent.transfer_client import GivenUp, TransferClient
 from caraway.agent.transfer_retries import Setbacks
 from caraway.agent.transfers import RunFiles
 from caraway.clock import steady_time
@@ -31,7 +31,7 @@ class Preparer:
     slot_uids: SlotUids
     space: scratch.ScratchSpace
     cache: InputCache
-    courier: Courier
+    transfer_client: TransferClient
     leases: Leases
     outbox: Outbox
 
@@ -64,7 +64,7 @@ class Preparer:
                 directory=run.directory,
                 streams=run.streams,
                 machine=machine,
-                courier=self.courier,
+                transfer_client=self.transfer_client,
                 cache=self.cache,
                 stopped=run.stopped,
                 await_lease=partial(self._await_lease, run),
@@ -83,17 +83,17 @@ class Preparer:
         )
         launch.limits = limits
         if spec.transfer and spec.transfer.follows_input:
-            standard_input.follow(launch, spec.id, self.courier, run.stopped)
+            standard_input.follow(launch, spec.id, self.transfer_client, run.stopped)
         return launch
 
     def _account_for(self, run: Run) -> Account:
         spec = run.spec
-        account = self.accounts.find(spec.account, spec.seat)
+        account = self.accounts.find(spec.account, spec.slot_index)
         if spec.account or not account.credentials:
             return account
         lending = "Cannot make a slot's uid ready for a job"
         with failing_as(HoldCode.FailedToCreateProcess, lending, Blame.OWNER_HERE):
-            run.loan = self.slot_uids.lend(spec.seat, spec.owner)
+            run.loan = self.slot_uids.lend(spec.slot_index, spec.owner)
         return run.loan.account
 
     def _await_lease(self, run: Run, spare_seconds: float = 0) -> None:

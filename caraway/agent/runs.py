@@ -17,8 +17,8 @@ from caraway.agent.outbox import Outbox
 from caraway.agent.prefetch import Seats
 from caraway.agent.run_setup import Preparer
 from caraway.agent.slot_uids import SlotUids
-from caraway.agent.supervisor_client import Exit, KeeperClient
-from caraway.agent.transfer_client import Courier, GivenUp
+from caraway.agent.supervisor_client import Exit, SupervisorClient
+from caraway.agent.transfer_client import GivenUp, TransferClient
 from caraway.clock import steady_time
 from caraway.protocol import Ended, Ending, Orders, RunSpec, Started
 from caraway.protocol.hold_codes import HoldCode
@@ -32,16 +32,18 @@ SHORT_LINE = 3  # which would run out before the server had filled it
 class Runs:
     def __init__(
         self,
-        keeper: KeeperClient,
+        supervisor: SupervisorClient,
         accounts: AccountBook,
         space: scratch.ScratchSpace,
         outbox: Outbox,
-        courier: Courier,
+        transfer_client: TransferClient,
     ) -> None:
-        self.keeper, self.accounts, self.space = keeper, accounts, space
-        self.outbox, self.courier, self.cache = outbox, courier, InputCache(space)
+        self.supervisor, self.accounts, self.space = supervisor, accounts, space
+        self.outbox, self.transfer_client, self.cache = outbox, transfer_client, InputCache(space)
         slot_uids = SlotUids(accounts.first_seat_uid)
-        self.preparer = Preparer(accounts, slot_uids, space, self.cache, courier, keeper.leases, outbox)
+        self.preparer = Preparer(
+            accounts, slot_uids, space, self.cache, transfer_client, supervisor.leases, outbox
+        )
         self.self_check = SelfCheck(space)
         self.machine = ""  # its name in the pool, once known
         self.live: dict[int, Run] = {}
@@ -61,10 +63,10 @@ class Runs:
         self.seats.recall([*orders.recall, *orders.stop, *orders.kill])
         for run in self._known(orders.suspend):
             run.suspended = True
-            self.keeper.suspend(run.spec.id)
+            self.supervisor.suspend(run.spec.id)
         for run in self._known(orders.resume):
             run.suspended = False
-            self.keeper.resume(run.spec.id)
+            self.supervisor.resume(run.spec.id)
         for run in self._known(orders.stop):
             soft_signal = orders.signals.get(run.spec.id, run.spec.soft_signal)
             self._stop(run, Ending.STOPPED, soft_signal, run.spec.grace_seconds)
@@ -139,8 +141,8 @@ class Runs:
         run.cut_short = run.cut_short or ending
         self.seats.recall(self.seats.line_behind(run.spec))
         valid = soft_signal in signal.valid_signals()
-        self.keeper.stop(run.spec.id, soft_signal if valid else signal.SIGTERM, grace_seconds)
-        begun = run.started_at is not None or run.spec.id in self.keeper.watches  # which may yet say so
+        self.supervisor.stop(run.spec.id, soft_signal if valid else signal.SIGTERM, grace_seconds)
+        begun = run.started_at is not None or run.spec.id in self.supervisor.watches  # which may yet say so
         if begun:
             asyncio.get_running_loop().call_later(grace_seconds, run.end_grace)
         else:
@@ -149,8 +151,8 @@ class Runs:
     def _begin(self, spec: RunSpec) -> None:
         run = self.live[spec.id] = Run(spec)
         if spec.lease_seconds:
-            self.keeper.leases.own[spec.id] = spec.lease_seconds
-            if spec.lease_seconds < self.keeper.leases.seconds:
+            self.supervisor.leases.own[spec.id] = spec.lease_seconds
+            if spec.lease_seconds < self.supervisor.leases.seconds:
                 self.lease_shortened.set()
         if self.leaving:
             self._stop(run, Ending.LOST, signal.SIGKILL, 0)
@@ -165,7 +167,7 @@ class Runs:
                 run.outcome = await self._execute(run)
             else:
                 setbacks = self.preparer.setbacks(run, "a job's outputs")
-                await asyncio.to_thread(outputs.redeliver, run, self.courier, setbacks)
+                await asyncio.to_thread(outputs.redeliver, run, self.transfer_client, setbacks)
                 run.outcome = Exit(status)
             run.stop_transfers_if_due()
             if run.files:
@@ -191,7 +193,7 @@ class Runs:
         if run.loan:
             run.loan.close()
         del self.live[run.spec.id]
-        self.keeper.leases.own.pop(run.spec.id, None)
+        self.supervisor.leases.own.pop(run.spec.id, None)
         if run.cut_short:
             self.seats.recall(self.seats.line_behind(run.spec))
         can_wait = len(self.seats.line_behind(run.spec)) > SHORT_LINE
@@ -205,7 +207,7 @@ class Runs:
         with contextlib.closing(launch):
             if run.cut_short:
                 raise GivenUp
-            exited = self.keeper.start(
+            exited = self.supervisor.start(
                 run.spec.id,
                 launch,
                 lambda: self._started(run),
@@ -214,7 +216,7 @@ class Runs:
         launch.environment.clear()  # like the ads, it is of no more use, and a job may run for weeks
         run.spec.environment, run.spec.job_ad, run.spec.machine_ad = {}, "", ""
         if run.suspended:
-            self.keeper.suspend(run.spec.id)
+            self.supervisor.suspend(run.spec.id)
         streaming = run.files and run.files.plan.streamed and asyncio.create_task(outputs.stream(run.files))
         try:
             return await exited
@@ -248,8 +250,8 @@ def _result(run: Run, whole: bool, error: RunFailure | None) -> Ended:
     if result.ending is Ending.LOST:
         if run.cut_short:
             result.note = "The machine's agent was shut down"
-        elif outcome.keeper_died:
-            result.note = "The keeper process on the machine died"
+        elif outcome.supervisor_died:
+            result.note = "The supervisor process on the machine died"
         else:
             result.note = "The machine could not reach the server before its lease ran out"
     return result

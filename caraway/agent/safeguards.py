@@ -1,4 +1,4 @@
-"""What the kernel does for a keeper that has been stopped or killed, with no help from any process."""
+"""What the kernel does for a supervisor that has been stopped or killed, with no help from any process."""
 
 import ctypes
 import fcntl

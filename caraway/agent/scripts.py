@@ -1,4 +1,4 @@
-"""Running a user's program for an errand. The keeper parents it like a job, under the errand's id negated."""
+"""Running a user's program for an agent request. The supervisor parents it like a job, under the agent request's id negated."""
 
 import asyncio
 import contextlib
@@ -14,7 +14,7 @@ from caraway.agent.accounts import Account
 from caraway.agent.failures import RunFailure
 from caraway.agent.launch import explain_exec_error, open_launch
 from caraway.agent.scratch import ScratchSpace
-from caraway.agent.supervisor_client import KeeperClient
+from caraway.agent.supervisor_client import SupervisorClient
 from caraway.agent.transfer_client import GivenUp
 from caraway.protocol import RunScript
 from caraway.protocol.hold_codes import HoldCode
@@ -34,14 +34,14 @@ def tail(output: FileIO) -> bytes:
 class Script:
     def __init__(
         self,
-        errand: int,
+        agent_request: int,
         account: Account,
         stopped: threading.Event,
-        keeper: KeeperClient,
+        supervisor: SupervisorClient,
         space: ScratchSpace,
     ) -> None:
-        self.errand, self.account, self.stopped = errand, account, stopped
-        self.keeper, self.space = keeper, space
+        self.agent_request, self.account, self.stopped = agent_request, account, stopped
+        self.supervisor, self.space = supervisor, space
 
     async def run(
         self, script: RunScript, read: Callable[[FileIO], bytes], errors: bool
@@ -52,7 +52,9 @@ class Script:
         """
         tries = itertools.count()
         while not self.stopped.is_set():
-            if result := await self._run_in(f"errand_{self.errand}_{next(tries)}", script, read, errors):
+            if result := await self._run_in(
+                f"request_{self.agent_request}_{next(tries)}", script, read, errors
+            ):
                 return result
             await asyncio.sleep(RETRY_SECONDS)
         raise GivenUp
@@ -60,7 +62,7 @@ class Script:
     async def _run_in(
         self, name: str, script: RunScript, read: Callable[[FileIO], bytes], errors: bool
     ) -> tuple[int, bytes] | None:
-        """None if the scratch space failed, the lease ran out or the keeper died."""
+        """None if the scratch space failed, the lease ran out or the supervisor died."""
         try:
             folder = await asyncio.to_thread(self.space.make_folder, name, self.account)
         except OSError:
@@ -84,7 +86,7 @@ class Script:
         with contextlib.closing(launch):
             if self.stopped.is_set():
                 raise GivenUp
-            exited = self.keeper.start(-self.errand, launch)
+            exited = self.supervisor.start(-self.agent_request, launch)
         try:
             outcome = await exited
         except OSError as failure:
@@ -98,5 +100,5 @@ class Script:
             return read(file)
 
 
-def stop(keeper: KeeperClient, errand: int) -> None:
-    keeper.stop(-errand, signal.SIGTERM, GRACE_SECONDS)
+def stop(supervisor: SupervisorClient, agent_request: int) -> None:
+    supervisor.stop(-agent_request, signal.SIGTERM, GRACE_SECONDS)

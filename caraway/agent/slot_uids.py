@@ -38,17 +38,17 @@ class SlotUids:
         self.life = secrets.token_hex(8)  # another agent's pool may have a user of the same name
         self.latest: dict[int, int] = {}  # by seat
 
-    def lend(self, seat: int, owner: str) -> Loan:
+    def lend(self, slot_index: int, owner: str) -> Loan:
         """The seat's uid or, while another agent's job has that, the next one that is free. It blocks."""
         holder = f"{self.life} {owner}\n".encode()
-        usual = self.latest.get(seat, self.first_uid + seat)
+        usual = self.latest.get(slot_index, self.first_uid + slot_index)
         loan = self._borrow(usual, holder)
-        others = itertools.count(self.first_uid + seat)
+        others = itertools.count(self.first_uid + slot_index)
         while loan is None:
             uid = next(others)
             if not _is_an_account(uid):
                 loan = self._borrow(uid, holder)
-        self.latest[seat] = loan.uid
+        self.latest[slot_index] = loan.uid
         return loan
 
     def _borrow(self, uid: int, holder: bytes) -> Loan | None:

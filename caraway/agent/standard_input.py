@@ -5,14 +5,14 @@ import os
 import threading
 
 from caraway.agent.supervisor_client import Launch
-from caraway.agent.transfer_client import Courier, GivenUp
+from caraway.agent.transfer_client import GivenUp, TransferClient
 from caraway.protocol import END_OF_INPUT
 from caraway.transfer import bundles
 
 SHORTEST_PAUSE, LONGEST_PAUSE = 0.02, 2.0
 
 
-def follow(launch: Launch, run: int, courier: Courier, stopped: threading.Event) -> None:
+def follow(launch: Launch, run: int, transfer_client: TransferClient, stopped: threading.Event) -> None:
     """Put a pipe in place of the launch's standard input, and keep it filled."""
     try:
         with launch.account.acting():  # so that the job may open it again as /dev/stdin
@@ -23,10 +23,10 @@ def follow(launch: Launch, run: int, courier: Courier, stopped: threading.Event)
     _, stdin, *_ = launch.descriptors
     os.dup2(reading, stdin, inheritable=False)
     os.close(reading)
-    threading.Thread(target=_feed, args=(run, writing, courier, stopped), daemon=True).start()
+    threading.Thread(target=_feed, args=(run, writing, transfer_client, stopped), daemon=True).start()
 
 
-def _feed(run: int, pipe: int, courier: Courier, stopped: threading.Event) -> None:
+def _feed(run: int, pipe: int, transfer_client: TransferClient, stopped: threading.Event) -> None:
     """The pipe is closed only at the input's true end, so that a part never passes for the whole."""
     offset, pause, is_whole = 0, 0.0, False
     try:
@@ -34,7 +34,7 @@ def _feed(run: int, pipe: int, courier: Courier, stopped: threading.Event) -> No
             data = b""
             # A server that has given the run up may yet take it back
             with contextlib.suppress(GivenUp, bundles.FileTrouble):
-                data, is_whole = courier.call(f"runs/{run}/stdin/{offset}", None, _piece, stopped)
+                data, is_whole = transfer_client.call(f"runs/{run}/stdin/{offset}", None, _piece, stopped)
             _write_all(pipe, data)
             offset += len(data)
             pause = 0 if data else min(pause * 1.2 + SHORTEST_PAUSE, LONGEST_PAUSE)

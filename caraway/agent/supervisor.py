@@ -1,4 +1,4 @@
-"""The keeper: the parent of every job on a machine. It kills them when the agent dies or the lease runs out.
+"""The supervisor: the parent of every job on a machine. It kills them when the agent dies or the lease runs out.
 
 It is a process of its own, small and with one thread, so that starting a job is cheap and nothing that stalls
 the agent can keep a job alive past its lease. It imports only the standard library.
@@ -63,7 +63,7 @@ class Family:
         return self.user, self.system, self.memory.peak_kb
 
 
-class Keeper:
+class Supervisor:
     def __init__(self, link: socket.socket, agent_number: int) -> None:
         self.link, self.reader = link, supervisor_link.Reader(link)
         self.outbox = bytearray()
@@ -197,7 +197,7 @@ class Keeper:
                 if family:
                     family.reaped_user += used.ru_utime
                     family.reaped_system += used.ru_stime
-                    # Linux counts the memory of the keeper that a child was until its exec.
+                    # Linux counts the memory of the supervisor that a child was until its exec.
                     if used.ru_maxrss > self.own_peak_kb + OWN_GROWTH_KB:
                         family.memory.note(used.ru_maxrss)  # of its largest process, and not a sum
                     if self.leaders.pop(dead.si_pid, None):
@@ -315,9 +315,9 @@ def main(descriptor: int, agent_number: int) -> None:
     _, most_stack = resource.getrlimit(resource.RLIMIT_STACK)
     _, most_core = resource.getrlimit(resource.RLIMIT_CORE)
     set_limits([(resource.RLIMIT_STACK, (most_stack, most_stack)), (resource.RLIMIT_CORE, (0, most_core))])
-    # Unlike ignoring a signal, a handler is not passed on to jobs. Only the agent's end ends the keeper.
+    # Unlike ignoring a signal, a handler is not passed on to jobs. Only the agent's end ends the supervisor.
     ignored = [number for number in signal.Signals if signal.getsignal(number) == signal.SIG_IGN]
     for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, *ignored):
         signal.signal(number, lambda *_: None)
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
-    Keeper(socket.socket(fileno=descriptor), agent_number).serve()
+    Supervisor(socket.socket(fileno=descriptor), agent_number).serve()

@@ -1,4 +1,4 @@
-"""The agent's handle on its keeper, which it replaces if that dies."""
+"""The agent's handle on its supervisor, which it replaces if that dies."""
 
 import asyncio
 import contextlib
@@ -20,7 +20,7 @@ from caraway.protocol import Usage
 logger = logging.getLogger(__name__)
 
 PACKAGE_ROOT = str(Path(__file__).parents[2])
-# The keeper starts without site-packages, to stay small.
+# The supervisor starts without site-packages, to stay small.
 BOOT = (
     "import sys; sys.path.append(sys.argv[1]); "
     "from caraway.agent.supervisor import main; main(*map(int, sys.argv[2:]))"
@@ -46,9 +46,9 @@ class Launch:
 class Exit:
     status: int | None = None  # the exit code, or the signal negated
     duration: float | None = None
-    interrupted: bool = False  # by an order, the lease or the keeper's death
+    interrupted: bool = False  # by an order, the lease or the supervisor's death
     usage: Usage = field(default_factory=Usage)
-    keeper_died: bool = False
+    supervisor_died: bool = False
     at: float = field(default_factory=steady_time)
 
 
@@ -63,16 +63,16 @@ def _usage(user: float, system: float, peak_kb: int) -> Usage:
     return Usage(user_cpu=user, system_cpu=system, peak_memory_kb=peak_kb)
 
 
-class KeeperClient:
+class SupervisorClient:
     def __init__(self, agent_number: int) -> None:
         self.agent_number = agent_number
         self.watches: dict[int, _Watch] = {}
         self.leases = Leases()
         self.loop = asyncio.get_running_loop()
         processes.adopt_orphans()
-        self._start_keeper()
+        self._start_supervisor()
 
-    def _start_keeper(self) -> None:
+    def _start_supervisor(self) -> None:
         processes.kill_leftovers(self.agent_number)
         self.link, theirs = socket.socketpair()
         with theirs:
@@ -90,14 +90,14 @@ class KeeperClient:
         self.renew(self.leases.renewed_at, self.leases.seconds)
 
     def close(self) -> None:
-        """The keeper kills whatever is left."""
+        """The supervisor kills whatever is left."""
         self.loop.remove_reader(self.link.fileno())
         self.link.close()
         with contextlib.suppress(subprocess.TimeoutExpired):
             self.process.wait(timeout=2)
 
     def _send(self, *message: object, descriptors: list[int] | None = None) -> None:
-        with contextlib.suppress(ConnectionError):  # _read deals with a dead keeper
+        with contextlib.suppress(ConnectionError):  # _read deals with a dead supervisor
             supervisor_link.send(self.link, supervisor_link.frame(*message), descriptors or ())
 
     def renew(self, renewed_at: float, seconds: float) -> None:
@@ -130,7 +130,7 @@ class KeeperClient:
         try:
             messages = reader.read()
         except ConnectionError:
-            self._replace_keeper()
+            self._replace_supervisor()
             return
         for message in messages:
             match message:
@@ -144,9 +144,9 @@ class KeeperClient:
                     outcome = Exit(status, duration, interrupted, _usage(*usage), at=at)
                     self.watches.pop(run).exit.set_result(outcome)
 
-    def _replace_keeper(self) -> None:
-        logger.error("The keeper died. Killing its jobs, which will run again, and starting another.")
+    def _replace_supervisor(self) -> None:
+        logger.error("The supervisor died. Killing its jobs, which will run again, and starting another.")
         self.close()
-        self._start_keeper()
+        self._start_supervisor()
         while self.watches:
-            self.watches.popitem()[1].exit.set_result(Exit(interrupted=True, keeper_died=True))
+            self.watches.popitem()[1].exit.set_result(Exit(interrupted=True, supervisor_died=True))

@@ -1,4 +1,4 @@
-"""The socket between agent and keeper: tuples of plain values, some with open files beside them."""
+"""The socket between agent and supervisor: tuples of plain values, some with open files beside them."""
 
 import array
 import marshal

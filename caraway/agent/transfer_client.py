@@ -30,7 +30,7 @@ LONGEST_REST = 300.0
 
 
 class GivenUp(CarawayError):
-    """The run or errand is over: it was stopped here, or the server no longer knows it."""
+    """The run or agent request is over: it was stopped here, or the server no longer knows it."""
 
 
 def unless(stopped: threading.Event, items: Iterable[Item]) -> Iterator[Item]:
@@ -67,7 +67,7 @@ class _Reply(io.RawIOBase):
             raise bundles.CutShort from error
 
 
-class Courier:
+class TransferClient:
     def __init__(self, home: Home) -> None:
         self.home = home
 
@@ -97,7 +97,7 @@ class Courier:
                 try:
                     with self._open(address, body if address == path else None) as response:
                         if response.status == 200:
-                            address = path  # an errand's outcome is given once
+                            address = path  # an agent request's outcome is given once
                             return take(io.BufferedReader(_Reply(response), 1 << 16))
                         address = response.headers["Location"]
                     if time.monotonic() - began > PATIENCE_SECONDS:

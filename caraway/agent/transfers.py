@@ -14,7 +14,7 @@ from caraway.agent.accounts import Account
 from caraway.agent.core_files import name_core_file
 from caraway.agent.failures import RunFailure
 from caraway.agent.input_cache import InputCache, Part
-from caraway.agent.transfer_client import Body, Courier, success, unless
+from caraway.agent.transfer_client import Body, TransferClient, success, unless
 from caraway.agent.transfer_retries import Setbacks
 from caraway.protocol import Route, Source, Transfer
 from caraway.protocol.hold_codes import HoldCode
@@ -37,7 +37,7 @@ class RunFiles(msgspec.Struct, kw_only=True):
     directory: str
     streams: dict[str, str]  # the file that each is written to
     machine: str
-    courier: Courier
+    transfer_client: TransferClient
     cache: InputCache
     stopped: threading.Event
     await_lease: Callable[[], None]
@@ -64,11 +64,11 @@ class RunFiles(msgspec.Struct, kw_only=True):
     def _fetch(self, what: str, body: Body | None, take: Callable[[Readable], None]) -> None:
         setbacks = self.setbacks("a job's inputs")
         setbacks.is_input = True
-        self.courier.call(f"runs/{self.run}/{what}", body, take, self.stopped, setbacks)
+        self.transfer_client.call(f"runs/{self.run}/{what}", body, take, self.stopped, setbacks)
 
     def _deliver(self, what: str, items: Items) -> None:
         path, setbacks = f"runs/{self.run}/{what}", self.setbacks("a job's outputs")
-        self.courier.call(path, lambda: self._encoded(items), success, self.stopped, setbacks)
+        self.transfer_client.call(path, lambda: self._encoded(items), success, self.stopped, setbacks)
 
     def _side(self, trouble: FileTrouble) -> str:
         far = _FAR_SIDES.get(self.plan.route) if isinstance(trouble, SenderFailed) else None

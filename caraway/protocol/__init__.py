@@ -2,14 +2,14 @@
 
 The agent dials PATH with `Authorization: Bearer TOKEN`, says Hello, and is answered by Welcome or Refused.
 Any message may be lost with its connection, so each is safe to repeat, and Hello lets both start afresh.
-Files, and most answers to errands, go over plain HTTP under the same PATH: see console/files/agent_api.py.
+Files, and most answers to agent requests, go over plain HTTP under the same PATH: see console/files/agent_api.py.
 Within a VERSION, a field may be added with a default, and a message if Hello or Welcome asks for it.
 """
 
 from caraway.protocol.agent_requests import (
+    AgentRequest,
+    AgentRequests,
     Answer,
-    Errand,
-    Errands,
     LandOutputs,
     ListFiles,
     ReadDag,
@@ -79,6 +79,8 @@ __all__ = [
     "STREAMS",
     "VERSION",
     "Accounts",
+    "AgentRequest",
+    "AgentRequests",
     "Amount",
     "Answer",
     "Blame",
@@ -86,8 +88,6 @@ __all__ = [
     "Destination",
     "Ended",
     "Ending",
-    "Errand",
-    "Errands",
     "Failure",
     "FromAgent",
     "FromServer",

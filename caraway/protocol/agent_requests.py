@@ -79,7 +79,7 @@ class SupplyInputs(Message, kw_only=True):
 
 
 class LandOutputs(Message, kw_only=True):
-    """The bundle is fetched from the server by the errand's id."""
+    """The bundle is fetched from the server by the agent request's id."""
 
     destination: Destination
 
@@ -97,16 +97,16 @@ Request = (
 )
 
 
-class Errand(Struct, kw_only=True):
+class AgentRequest(Struct, kw_only=True):
     id: int
     account: str | None
     request: Request
 
 
-class Errands(Message, kw_only=True):
-    """Errands that this connection has not carried yet. One that is no longer `open` is to be given up."""
+class AgentRequests(Message, kw_only=True):
+    """Agent requests that this connection has not carried yet. One that is no longer `open` is to be given up."""
 
-    new: list[Errand]
+    new: list[AgentRequest]
     open: list[int]
 
 

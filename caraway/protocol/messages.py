@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from caraway.errors import NotAllowed
-from caraway.protocol.agent_requests import Errands
+from caraway.protocol.agent_requests import AgentRequests
 from caraway.protocol.basics import Amount, Message, Seconds, Small, Text
 from caraway.protocol.files import Transfer
 
@@ -163,9 +163,9 @@ class LogWritten(Message, kw_only=True):
 
 
 class Resolved(Message, kw_only=True):
-    """A short answer to a ResolveSubmit, which saves a request. If it is lost, the errand comes again."""
+    """A short answer to a ResolveSubmit, which saves a request. If it is lost, the agent request comes again."""
 
-    errand: Amount
+    agent_request: Amount
     text: str
 
 
@@ -212,9 +212,9 @@ class RunSpec(Struct, kw_only=True):
 
     id: int
     job: str
-    account: str | None = None  # None: run under the uid reserved for `seat`
+    account: str | None = None  # None: run under the uid reserved for `slot_index`
     owner: str = ""  # a reserved uid's files are cleared away before it passes to another
-    seat: int = 1  # from 1, and held by one run of a machine at a time
+    slot_index: int = 1  # from 1, and held by one run of a machine at a time
     patience_seconds: float = 0  # if any: wait so long in line for the seat, then report it as STOPPED
     executable: str = ""
     arguments: list[str] = []
@@ -265,7 +265,7 @@ class LogEntries(Message, kw_only=True):
 
 
 FromAgent = Hello | Reports | Heartbeat | LogWritten | Resolved | Goodbye
-FromServer = Welcome | Refused | Renewed | Recorded | Orders | LogEntries | Errands
+FromServer = Welcome | Refused | Renewed | Recorded | Orders | LogEntries | AgentRequests
 
 _decode_from_agent = msgspec.json.Decoder(FromAgent).decode
 decode_from_server = msgspec.json.Decoder(FromServer).decode

@@ -1,6 +1,6 @@
-"""The routes by which agents move files and answer errands. They are part of the agent protocol, not of REST.
+"""The routes by which agents move files and answer agent requests. They are part of the agent protocol, not of REST.
 
-An answer is 200 with a bundle, 202 with the address to ask again at, or 410 once the run or errand is over.
+An answer is 200 with a bundle, 202 with the address to ask again at, or 410 once the run or agent request is over.
 The agent believes only an answer that has POOL_HEADER.
 """
 
@@ -23,7 +23,7 @@ from console.common.rest.auth import token_of
 from console.common.rest.errors import refusal
 from console.common.rest.wire import json_response
 from scheduler.execution import run_files
-from scheduler.execution.run_files import Bundle, open_errand, open_run
+from scheduler.execution.run_files import Bundle, open_agent_request, open_run
 from scheduler.files import spool, standard_input
 from scheduler.maintenance import standby
 from scheduler.models import Machine
@@ -44,8 +44,8 @@ def _outputs(machine: Machine, body: Readable, run: int) -> Bundle | int:
     return run_files.outputs(open_run(machine, run), body)
 
 
-def _outcome(machine: Machine, body: Readable, run: int, errand: int) -> Bundle | int:
-    return run_files.outcome(open_run(machine, run), errand)
+def _outcome(machine: Machine, body: Readable, run: int, agent_request: int) -> Bundle | int:
+    return run_files.outcome(open_run(machine, run), agent_request)
 
 
 def _keep_undelivered(machine: Machine, body: Readable, run: int) -> Bundle:
@@ -68,12 +68,12 @@ def _standard_input(machine: Machine, body: Readable, run: int, offset: int) -> 
     return standard_input.read(open_run(machine, run), offset)
 
 
-def _cargo(machine: Machine, body: Readable, errand: int) -> Bundle:
-    return run_files.stored(spool.errand_file(open_errand(machine, errand).id))
+def _cargo(machine: Machine, body: Readable, agent_request: int) -> Bundle:
+    return run_files.stored(spool.agent_request_file(open_agent_request(machine, agent_request).id))
 
 
-def _answer(machine: Machine, body: Readable, errand: int) -> Bundle:
-    run_files.take_answer(open_errand(machine, errand), body)
+def _answer(machine: Machine, body: Readable, agent_request: int) -> Bundle:
+    run_files.take_answer(open_agent_request(machine, agent_request), body)
     return bundles.encode([])
 
 
@@ -101,7 +101,7 @@ def _route(method: str, address: str, handler: Callable[..., Bundle | int]) -> U
         except ConnectionError:
             return HttpResponse(status=408)
         if isinstance(result, int):
-            return HttpResponse(status=202, headers={"Location": f"runs/{ids['run']}/errands/{result}"})
+            return HttpResponse(status=202, headers={"Location": f"runs/{ids['run']}/requests/{result}"})
         return StreamingHttpResponse(
             result, content_type="application/octet-stream", headers={"X-Accel-Buffering": "no"}
         )
@@ -112,12 +112,12 @@ def _route(method: str, address: str, handler: Callable[..., Bundle | int]) -> U
 urlpatterns = [
     _route("POST", "runs/<int:run>/inputs", _inputs),
     _route("POST", "runs/<int:run>/outputs", _outputs),
-    _route("GET", "runs/<int:run>/errands/<int:errand>", _outcome),
+    _route("GET", "runs/<int:run>/requests/<int:agent_request>", _outcome),
     _route("POST", "runs/<int:run>/undelivered", _keep_undelivered),
     _route("POST", "runs/<int:run>/redelivery", _redeliver),
     _route("POST", "runs/<int:run>/work", _save_work),
     _route("GET", "runs/<int:run>/earlier-work", _saved_work),
     _route("GET", "runs/<int:run>/stdin/<int:offset>", _standard_input),
-    _route("GET", "errands/<int:errand>/cargo", _cargo),
-    _route("POST", "errands/<int:errand>/answer", _answer),
+    _route("GET", "requests/<int:agent_request>/cargo", _cargo),
+    _route("POST", "requests/<int:agent_request>/answer", _answer),
 ]

@@ -86,7 +86,7 @@ class _Conversation:
             async with asyncio.TaskGroup() as tasks:
                 for part in (self._listen, self._record, self._record_resolved, self._watch_token):
                     tasks.create_task(part())
-                for part in (self._give_orders, self._feed_logs, self._send_errands):
+                for part in (self._give_orders, self._feed_logs, self._send_agent_requests):
                     tasks.create_task(part())
         except ExceptionGroup as group:
             raise group.exceptions[0] from None
@@ -123,7 +123,7 @@ class _Conversation:
         while True:
             batch = [await self.resolved.get()]
             batch += [self.resolved.get_nowait() for _ in range(self.resolved.qsize())]
-            answers = {each.errand: protocol.Answer(text=each.text) for each in batch}
+            answers = {each.agent_request: protocol.Answer(text=each.text) for each in batch}
             await changing(agent_requests.record_answers, self.machine_id, answers)
 
     async def _watch_token(self) -> None:
@@ -159,7 +159,7 @@ class _Conversation:
                         break
                 await signals.next_look(changed, _look_anyway_seconds())
 
-    async def _send_errands(self) -> None:
+    async def _send_agent_requests(self) -> None:
         feed = agent_requests.Feed(self.machine_id)
         async with signals.listening(agent_requests.topic(self.machine_id)) as changed:
             while True:

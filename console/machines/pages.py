@@ -56,7 +56,9 @@ def machines(request: PageRequest) -> Context:
 def _runs(runs: QuerySet[Run]) -> list[Context]:
     """Only what every user may see of another's job."""
     columns = ("id", "job", "slot", "host", "order", "cpus", "memory_mb", "created_at")
-    rows = runs.order_by("machine", "seat").values(*columns, owner=F("shape__owner__username"))[:MOST_RUNS]
+    rows = runs.order_by("machine", "slot_index").values(*columns, owner=F("auto_cluster__owner__username"))[
+        :MOST_RUNS
+    ]
     return [{**row, "job": job_label(row["job"]), "state": slot_map.ORDERS[row["order"]]} for row in rows]
 
 

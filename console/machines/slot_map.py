@@ -107,8 +107,8 @@ def _owner_looks(machines: list[Occupancy], only: str) -> dict[str, str]:
 def _linked_tiles(machines: list[Occupancy], owners: dict[str, str] | None) -> defaultdict[int, str]:
     tiles = defaultdict[int, str](str)
     runs = Run.objects.open().filter(slot__isnull=False, machine__in=[entry.machine for entry in machines])
-    for machine, job, host, order, owner, cpus in runs.order_by("seat").values_list(
-        "machine", "job", "host", "order", "shape__owner__username", "cpus"
+    for machine, job, host, order, owner, cpus in runs.order_by("slot_index").values_list(
+        "machine", "job", "host", "order", "auto_cluster__owner__username", "cpus"
     ):
         label = job_label(job)
         said = escape(

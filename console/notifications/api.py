@@ -6,7 +6,7 @@ from ninja import Router, Status
 
 from console.common.rest.auth import ApiRequest
 from console.common.rest.wire import Input, Moment, Output
-from scheduler.models import Notice, Webhook
+from scheduler.models import Notification, Webhook
 from scheduler.notifications import delivery, webhooks
 
 router = Router(tags=["Notices"])
@@ -63,7 +63,7 @@ def remove_webhook(request: ApiRequest) -> Status[None]:
 
 
 @router.post("/account/webhook/test", response={202: NoticeSummary})
-def try_webhook(request: ApiRequest) -> Status[Notice]:
+def try_webhook(request: ApiRequest) -> Status[Notification]:
     """Queue one call. GET /account/notices tells how it went."""
     return Status(202, delivery.send_test(request.user))
 

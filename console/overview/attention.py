@@ -155,7 +155,11 @@ def _unwritten_logs(user: User, machine: Machine) -> Iterator[Entry]:
 
 
 def stuck_transfers(user: User) -> Iterator[Entry]:
-    stuck = Run.objects.open().exclude(transfer_error="").filter(access.controlled_by(user, "shape__owner"))
+    stuck = (
+        Run.objects.open()
+        .exclude(transfer_error="")
+        .filter(access.controlled_by(user, "auto_cluster__owner"))
+    )
     causes = stuck.values_list("transfer_error").annotate(count=Count("*"), first=Min("job"))
     for error, count, first in causes.order_by("-count", "first")[:SHOWN]:
         title = f"{counted(count, 'job')} waiting for a transfer that keeps failing"

@@ -39,7 +39,7 @@ def _people(pool: AttachedPool | None) -> dict[str, Counter[str]]:
         .annotate(*map(Sum, _STATES))
     )
     people = {name: Counter(dict(zip(_STATES, counts, strict=True))) for name, *counts in queued}
-    users: QuerySet[Any] = Run.objects.open().values_list("shape__owner__username")
+    users: QuerySet[Any] = Run.objects.open().values_list("auto_cluster__owner__username")
     if pool:
         users = standings.running(pool.name).filter(cpus__gt=0).values_list("owner__username")
     for name, cores in users.annotate(Sum("cpus")):

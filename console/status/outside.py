@@ -13,7 +13,7 @@ from django.db.models import Count, Exists, Max, OuterRef
 
 from caraway.language.prose import counted
 from console.status.findings import Finding
-from scheduler.models import Launch, Notice
+from scheduler.models import Launch, Notification
 from scheduler.notifications import mail
 from scheduler.remote.attached import health
 
@@ -34,15 +34,15 @@ def mail_server(outage: Callable[[], str] = mail.outage) -> Iterator[Finding]:
 
 def notices() -> Iterator[Finding]:
     """Those of the last day that failed, unless a later one has since gone the same way."""
-    later = Notice.objects.filter(
+    later = Notification.objects.filter(
         owner=OuterRef("owner"), route=OuterRef("route"), id__gt=OuterRef("id"), delivered_at__isnull=False
     )
-    failing = Notice.objects.filter(created_at__gt=time.time() - _LATELY_SECONDS, delivered_at=None)
-    failing = failing.exclude(error__in=["", Notice.WEBHOOK_REMOVED]).exclude(Exists(later))
+    failing = Notification.objects.filter(created_at__gt=time.time() - _LATELY_SECONDS, delivered_at=None)
+    failing = failing.exclude(error__in=["", Notification.WEBHOOK_REMOVED]).exclude(Exists(later))
     for route, count, latest in (
         failing.values_list("route").annotate(Count("id"), Max("id")).order_by("route")
     ):
-        for owner, error in Notice.objects.filter(id=latest).values_list("owner__username", "error"):
+        for owner, error in Notification.objects.filter(id=latest).values_list("owner__username", "error"):
             trouble = f"{counted(count, 'notification')} could not be delivered by {route}."
             yield Finding(trouble, _plain(f"The latest was {owner}'s: {error}"), grave=False)
 

@@ -45,7 +45,7 @@ def icon(name: str) -> str:
 @register.simple_tag
 @lru_cache(maxsize=256)
 def badge(state: str, label: str = "") -> SafeString:
-    """A state in colour, shape and words. Other things borrow a state's look, with their own label."""
+    """A state in colour, auto-cluster and words. Other things borrow a state's look, with their own label."""
     text = label or state.capitalize()
     return format_html('<span class="badge {}">{}{}</span>', state, icon(STATE_ICONS[state]), text)
 

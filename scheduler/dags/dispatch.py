@@ -38,7 +38,7 @@ def _room(progress: Progress, limit: str, taken: int) -> int:
 def _end_deferrals(progress: Progress) -> None:
     if not count(progress.dag, S.DEFERRED):
         return
-    for node in progress.nodes().filter(state=S.DEFERRED, not_before__lte=progress.book.now)[:AT_ONCE]:
+    for node in progress.nodes().filter(state=S.DEFERRED, not_before__lte=progress.ledger.now)[:AT_ONCE]:
         progress.move(node, S.PRE_DUE if outcome_of(node).job is None else S.POST_DUE, not_before=0)
     if at := progress.nodes().filter(state=S.DEFERRED).aggregate(at=Min("not_before"))["at"]:
         progress.look_again(at)
@@ -51,13 +51,13 @@ def _begin_scripts(progress: Progress, due: Node.State, running: Node.State, lim
         return
     # In the index's order: a sort by priority alone would read every node that is due
     for node in list(progress.nodes().filter(state=due).order_by("category", *_ORDER)[:room]):
-        progress.move(node, running, began_at=node.began_at or progress.book.now)
+        progress.move(node, running, began_at=node.began_at or progress.ledger.now)
         if dag.access_point_id:
             program, *arguments = macros.script_command(dag, node)
             directory = node.task.folder(dag.directory)
             command = [posixpath.join(directory, program), *arguments]
             script = RunScript(command=command, directory=directory, environment=dag.environment)
-            progress.change(node, errand_id=progress.send(script))
+            progress.change(node, agent_request_id=progress.send(script))
     if room == AT_ONCE:
         progress.look_again()
 
@@ -73,14 +73,14 @@ def _begin_jobs(progress: Progress) -> None:
         _room(progress, "DAGMan_MaxIdle", submitting + dag.jobs.get("idle", 0) + dag.jobs.get("held", 0)),
     )
     for node in _first_ready(progress, room) if room > 0 else ():
-        progress.move(node, S.SUBMITTING, began_at=node.began_at or progress.book.now)
+        progress.move(node, S.SUBMITTING, began_at=node.began_at or progress.ledger.now)
         if node.task.noop:
             node_result.job_ended(progress, node, 0)
             progress.look_again()
             if dag.phase == dag.Phase.STOPPING:
                 return
         elif dag.access_point_id:
-            progress.change(node, errand_id=progress.send(_reading(progress, node)))
+            progress.change(node, agent_request_id=progress.send(_reading(progress, node)))
 
 
 def _first_ready(progress: Progress, room: int) -> list[Node]:

@@ -24,13 +24,13 @@ _stale = Prepared(
     lambda now: Node.objects.filter(stale=True, not_before__lte=now).values_list("dag").distinct()
 )
 _answered = Prepared(
-    lambda: Node.objects.filter(errand__isnull=False, errand__answer__isnull=False).values_list(
+    lambda: Node.objects.filter(agent_request__isnull=False, agent_request__answer__isnull=False).values_list(
         "dag", "state"
     )
 )
 _closing = Prepared(
     lambda: Dag.objects.filter(ended_at=None, phase=Dag.Phase.CLOSING).values_list(
-        "id", "controller", "closing_errands"
+        "id", "controller", "closing_requests"
     )
 )
 _postponed = Prepared(
@@ -87,7 +87,7 @@ def _step(progress: Progress) -> None:
     if dag.phase == Dag.Phase.ENDED:
         return
     if controller.state == State.IDLE:
-        submission.start_controller(progress.book, controller)
+        submission.start_controller(progress.ledger, controller)
     was_stopping, held = dag.phase == Dag.Phase.STOPPING, controller.state == State.HELD
     node_events.hear_of_jobs(progress)
     node_events.hear_of_scripts(progress)

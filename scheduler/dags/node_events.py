@@ -34,7 +34,7 @@ _grouped = Prepared(
 
 
 def hear_of_jobs(progress: Progress) -> None:
-    hear_of(progress, _stale(progress.dag.id, progress.book.now, first=BATCH))
+    hear_of(progress, _stale(progress.dag.id, progress.ledger.now, first=BATCH))
 
 
 def hear_of(progress: Progress, nodes: list[Node]) -> None:
@@ -43,7 +43,7 @@ def hear_of(progress: Progress, nodes: list[Node]) -> None:
         rows = _job_groups(node.awaited_id)
         tally = _tally(node, rows)
         pause = tally.submitted / _JOBS_RECOUNTED_A_SECOND if tally.submitted > BATCH else 0
-        progress.change(node, stale=False, not_before=pause and progress.book.now + pause)
+        progress.change(node, stale=False, not_before=pause and progress.ledger.now + pause)
         if node.state == S.QUEUED:
             _keep(progress, node, tally, rows)
         if tally.completed == tally.submitted:
@@ -57,11 +57,13 @@ def hear_of(progress: Progress, nodes: list[Node]) -> None:
 def hear_of_scripts(progress: Progress) -> None:
     if not progress.dag.counts.get(S.PRE) and not progress.dag.counts.get(S.POST):
         return
-    nodes = list(progress.nodes().filter(state__in=(S.PRE, S.POST), errand__answer__isnull=False)[:BATCH])
-    answers = agent_requests.answers(node.errand_id for node in nodes if node.errand_id)
+    nodes = list(
+        progress.nodes().filter(state__in=(S.PRE, S.POST), agent_request__answer__isnull=False)[:BATCH]
+    )
+    answers = agent_requests.answers(node.agent_request_id for node in nodes if node.agent_request_id)
     for node in nodes:
-        assert node.errand_id is not None
-        answer = answers[node.errand_id]
+        assert node.agent_request_id is not None
+        answer = answers[node.agent_request_id]
         code = -answer.signal if answer.signal else answer.exit_code
         node_result.script_ended(
             progress, node, NOT_SUBMITTED if code is None else code, answer.error, answer.text
@@ -115,6 +117,6 @@ def _remove_jobs(progress: Progress, node: Node, reason: str) -> None:
     """Some of them: the Ledger then marks the node again, until none is left."""
     assert node.awaited_id is not None
     unfinished = Job.objects.filter(in_cluster(node.awaited_id)).exclude(state__in=FINISHED)
-    for job in progress.book.load(unfinished[: 5 * BATCH]):
-        lifecycle.remove(progress.book, job, reason)
+    for job in progress.ledger.load(unfinished[: 5 * BATCH]):
+        lifecycle.remove(progress.ledger, job, reason)
         progress.change(node, not_before=0)

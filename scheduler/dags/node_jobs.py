@@ -28,7 +28,9 @@ from scheduler.submit import clusters
 
 _LONGEST_REASON = 2000
 
-_read = Prepared(lambda dag: Node.objects.filter(dag=dag, state=S.SUBMITTING, errand__answer__isnull=False))
+_read = Prepared(
+    lambda dag: Node.objects.filter(dag=dag, state=S.SUBMITTING, agent_request__answer__isnull=False)
+)
 _without_jobs = Prepared(
     lambda dag: Node.objects.filter(dag=dag, state__in=(S.PRE, S.SUBMITTING, S.POST), awaited=None)
 )
@@ -52,10 +54,10 @@ def launch(dag_id: int) -> None:
         return
     (controller,) = with_clusters(controller_of(dag))
     attach(dag, "owner", "submission", "access_point")
-    answers = agent_requests.answers(node.errand_id for node in nodes if node.errand_id)
+    answers = agent_requests.answers(node.agent_request_id for node in nodes if node.agent_request_id)
     for node in nodes:
         try:
-            _launch(dag, controller, node, answers.get(node.errand_id or 0))
+            _launch(dag, controller, node, answers.get(node.agent_request_id or 0))
         except _Overtaken:
             return
         except CarawayError as error:
@@ -132,9 +134,9 @@ def _as_loaded(node: Node) -> list[Node]:
     return _unchanged(node.id, node.state, node.attempt)
 
 
-def _tie(node: Node, book: Ledger, cluster: Cluster) -> None:
+def _tie(node: Node, ledger: Ledger, cluster: Cluster) -> None:
     """Runs as the cluster is published, which is what makes it happen exactly once."""
-    progress = Progress(book, load_dag(node.dag_id))
+    progress = Progress(ledger, load_dag(node.dag_id))
     if not progress.may_submit or not _as_loaded(node):
         raise _Overtaken
     progress.end_step(node)

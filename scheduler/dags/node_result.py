@@ -33,12 +33,12 @@ def script_ended(
     progress.end_step(node)
     if script.debug_file and printed:
         path = posixpath.join(progress.dag.directory, work.directory, script.debug_file)
-        progress.send(WriteFile(path=path, text=printed, append=True), expires_at=progress.book.now + 600)
+        progress.send(WriteFile(path=path, text=printed, append=True), expires_at=progress.ledger.now + 600)
     if _stopping(progress):
-        progress.move(node, S.STOPPED, ended_at=progress.book.now)
+        progress.move(node, S.STOPPED, ended_at=progress.ledger.now)
         return
     if code == script.defer_status:
-        progress.move(node, S.DEFERRED, not_before=progress.book.now + script.defer_seconds)
+        progress.move(node, S.DEFERRED, not_before=progress.ledger.now + script.defer_seconds)
         return
     outcome = outcome_of(node)
     if code:
@@ -75,7 +75,7 @@ def job_ended(progress: Progress, node: Node, code: int, error: str = "") -> Non
         what = "Its sub-DAG" if node.kind == Kind.SUBDAG else "Its job"
         outcome.reason = f"{what} could not be submitted: {error}" if error else f"{what} {ending(code)}."
     if _stopping(progress) and (code == REMOVED or node.task.post):
-        progress.move(node, S.STOPPED, ended_at=progress.book.now)
+        progress.move(node, S.STOPPED, ended_at=progress.ledger.now)
     elif node.task.post:
         progress.move(node, S.POST_DUE, outcome=stored(outcome))
     else:
@@ -99,7 +99,7 @@ def _conclude(progress: Progress, node: Node, outcome: Outcome, code: int) -> No
     elif node.attempt < work.retries and not hopeless:
         progress.move(node, S(node.opening), attempt=node.attempt + 1, tally=None, outcome=None)
     else:
-        progress.move(node, S.FAILED, outcome=stored(outcome), ended_at=progress.book.now)
+        progress.move(node, S.FAILED, outcome=stored(outcome), ended_at=progress.ledger.now)
         if not _stopping(progress):  # what stopped it has set the status
             dag.status = dag.status or Dag.Status.NODE_FAILED
         _give_up_on(progress, node.children)
@@ -107,7 +107,7 @@ def _conclude(progress: Progress, node: Node, outcome: Outcome, code: int) -> No
 
 def _succeed(progress: Progress, node: Node, outcome: Outcome) -> None:
     codes = Outcome(outcome.pre, outcome.job, outcome.post)
-    progress.move(node, S.DONE, outcome=stored(codes), ended_at=progress.book.now)
+    progress.move(node, S.DONE, outcome=stored(codes), ended_at=progress.ledger.now)
     if not _stopping(progress):
         _release(progress, node.children)
 

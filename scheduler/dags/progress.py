@@ -15,7 +15,7 @@ from caraway.protocol import Request
 from scheduler import db, signals
 from scheduler.db.prepared import by_id
 from scheduler.files import agent_requests
-from scheduler.jobs.ledger import Ledger, ledger
+from scheduler.jobs.ledger import Ledger, open_ledger
 from scheduler.models import Dag, Job, Node, State
 from scheduler.models.jobs import job_key
 
@@ -37,7 +37,7 @@ _NODE_COUNTS = {
 }
 _THROTTLED_AS = {S.READY.value: "ready", S.SUBMITTING.value: "queued", S.QUEUED.value: "queued"}
 _CHANGING = ("phase", "status", "exit_code", "reason", "due_at", "ended_at")
-_CHANGING_JSON = ("counts", "jobs", "throttles", "closing_errands", "warnings")
+_CHANGING_JSON = ("counts", "jobs", "throttles", "closing_requests", "warnings")
 
 
 def count(dag: Dag, *states: str) -> int:
@@ -79,12 +79,12 @@ def attach(dag: Dag, *relations: str) -> None:
 
 
 class Progress:
-    def __init__(self, book: Ledger, dag: Dag) -> None:
-        self.book, self.dag = book, dag
-        (self.controller,) = book.load(controller_of(dag))
+    def __init__(self, ledger: Ledger, dag: Dag) -> None:
+        self.ledger, self.dag = ledger, dag
+        (self.controller,) = ledger.load(controller_of(dag))
         self._saved = self._state()
         self._changes: defaultdict[int, dict[str, Any]] = defaultdict(dict)
-        self._spent_errands: list[int] = []
+        self._spent_agent_requests: list[int] = []
 
     def _state(self) -> dict[str, Any]:
         """The DAG's columns that change, as they are stored."""
@@ -141,22 +141,22 @@ class Progress:
         return agent_requests.send(machine, owner, request, wakes=signals.ADVANCE_DAGS, expires_at=expires_at)
 
     def end_step(self, node: Node) -> None:
-        """Stop waiting for the node's errand or cluster. A script that still runs is killed."""
-        if node.errand_id:
-            self._spent_errands.append(node.errand_id)
-        self.change(node, errand_id=None, awaited_id=None, stale=False, not_before=0)
+        """Stop waiting for the node's agent request or cluster. A script that still runs is killed."""
+        if node.agent_request_id:
+            self._spent_agent_requests.append(node.agent_request_id)
+        self.change(node, agent_request_id=None, awaited_id=None, stale=False, not_before=0)
 
     def look_again(self, at: float = 0) -> None:
         self.dag.due_at = at if self.dag.due_at is None else min(at, self.dag.due_at)
 
     def flush(self) -> None:
         self.write_nodes()
-        if self._spent_errands:
-            agent_requests.forget(self._spent_errands)
+        if self._spent_agent_requests:
+            agent_requests.forget(self._spent_agent_requests)
         attributes = attributes_of(self.dag)
         if not attributes.items() <= self.controller.attributes.items():
-            attributes["DAG_AdUpdateTime"] = str(int(self.book.now))
-            self.book.change(self.controller, attributes=self.controller.attributes | attributes)
+            attributes["DAG_AdUpdateTime"] = str(int(self.ledger.now))
+            self.ledger.change(self.controller, attributes=self.controller.attributes | attributes)
         if changed := {name: value for name, value in self._state().items() if value != self._saved[name]}:
             db.update(Dag, {self.dag.id: changed})
             signals.announce(signals.JOBS)
@@ -164,7 +164,7 @@ class Progress:
 
 @contextmanager
 def progressing(dag_id: int) -> Iterator[Progress]:
-    with ledger(ACTOR) as book:
-        progress = Progress(book, load_dag(dag_id))
+    with open_ledger(ACTOR) as ledger:
+        progress = Progress(ledger, load_dag(dag_id))
         yield progress
         progress.flush()

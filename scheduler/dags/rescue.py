@@ -58,7 +58,7 @@ def retry(by: User, submission: Submission, edits: Mapping[str, str]) -> Receipt
         )
     sources = _read_again(dag, edits)
 
-    def only_once(book: Ledger, cluster: Cluster) -> None:
+    def only_once(ledger: Ledger, cluster: Cluster) -> None:
         if submission.dags.filter(parent=None, id__gt=dag.id).exclude(controller=cluster).exists():
             raise Conflict(f"{dag} is already being retried.")
 

@@ -32,7 +32,7 @@ def stop_nodes(progress: Progress) -> None:
     busy = (S.PRE, S.SUBMITTING, S.POST_DUE, S.POST, S.DEFERRED)
     for node in progress.nodes().filter(state__in=busy, awaited=None):
         progress.end_step(node)
-        progress.move(node, S.STOPPED, ended_at=progress.book.now)
+        progress.move(node, S.STOPPED, ended_at=progress.ledger.now)
 
 
 def mark_awaiting_nodes(progress: Progress) -> None:
@@ -57,8 +57,8 @@ def wind_up(progress: Progress) -> None:
         elif dag.exit_code is None:
             dag.exit_code = int(count(dag, S.DONE) < dag.size)
         _close(progress)
-    answers = agent_requests.answers(dag.closing_errands)
-    if len(answers) == len(dag.closing_errands):
+    answers = agent_requests.answers(dag.closing_requests)
+    if len(answers) == len(dag.closing_requests):
         _end(progress, [answer.error for answer in answers.values() if answer.error])
 
 
@@ -66,22 +66,22 @@ def _close(progress: Progress) -> None:
     dag = progress.dag
     dag.phase = Dag.Phase.CLOSING
     if dag.access_point_id:
-        files = reports.closing_files(dag, progress.nodes(), progress.book.now)
-        dag.closing_errands = [progress.send(file) for file in files]
+        files = reports.closing_files(dag, progress.nodes(), progress.ledger.now)
+        dag.closing_requests = [progress.send(file) for file in files]
 
 
 def _end(progress: Progress, troubles: list[str]) -> None:
-    dag, book, controller = progress.dag, progress.book, progress.controller
-    agent_requests.forget(dag.closing_errands)
-    dag.phase, dag.ended_at, dag.due_at, dag.closing_errands = Dag.Phase.ENDED, book.now, None, []
+    dag, ledger, controller = progress.dag, progress.ledger, progress.controller
+    agent_requests.forget(dag.closing_requests)
+    dag.phase, dag.ended_at, dag.due_at, dag.closing_requests = Dag.Phase.ENDED, ledger.now, None, []
     dag.reason = " ".join([dag.reason, *troubles]).strip()
     if controller.state == State.REMOVED:
         if controller.in_queue:
-            lifecycle.dismiss(book, controller, "Its DAG has ended.")
+            lifecycle.dismiss(ledger, controller, "Its DAG has ended.")
         return
     attributes = controller.attributes | {"LeaveJobInQueue": "false"}
-    seconds = book.now - (controller.first_started_at or book.now)
-    book.change(
+    seconds = ledger.now - (controller.first_started_at or ledger.now)
+    ledger.change(
         controller, attributes=attributes, exit_code=dag.exit_code, completions=1, wall_seconds=seconds
     )
-    lifecycle.complete(book, controller, exit_code=dag.exit_code, exit_signal=None)
+    lifecycle.complete(ledger, controller, exit_code=dag.exit_code, exit_signal=None)

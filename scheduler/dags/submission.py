@@ -84,19 +84,19 @@ def accept(
         created_at=time.time(),
     )
 
-    def publish(book: Ledger, cluster: Cluster) -> None:
+    def publish(ledger: Ledger, cluster: Cluster) -> None:
         _refuse_a_twin(dag)
         if deferral.applies_to(cluster.lowered_ad):
             raise BadInput("A DAG cannot be deferred as a whole. Defer its first nodes.")
         dag.submission_id, dag.controller, dag.due_at = cluster.submission_id, cluster, 0
         dag.save()
-        (controller,) = book.load(Job.objects.filter(in_cluster(cluster.id)))
-        book.change(controller, attributes=controller.attributes | attributes_of(dag))
+        (controller,) = ledger.load(Job.objects.filter(in_cluster(cluster.id)))
+        ledger.change(controller, attributes=controller.attributes | attributes_of(dag))
         if controller.state == State.IDLE:
-            start_controller(book, controller)
-        book.wake(signals.ADVANCE_DAGS)
+            start_controller(ledger, controller)
+        ledger.wake(signals.ADVANCE_DAGS)
         if on_publish:
-            on_publish(book, cluster)
+            on_publish(ledger, cluster)
 
     forced = {"JobUniverse": str(Universe.SCHEDULER.value), "LeaveJobInQueue": "true"}
     forced |= {attribute: str(getattr(settled, option)) for attribute, (option, _) in _LIMITS.items()}
@@ -141,12 +141,12 @@ def accept_upload(
     )
 
 
-def start_controller(book: Ledger, controller: Job) -> None:
+def start_controller(ledger: Ledger, controller: Job) -> None:
     """It has no process, so it needs no slot and no run."""
-    first = controller.first_started_at or book.now
-    times = {"started_at": book.now, "first_started_at": first, "deadline": None}
-    book.move(controller, Move.START, starts=controller.starts + 1, **times)
-    book.record(controller, Event.Kind.STARTED)
+    first = controller.first_started_at or ledger.now
+    times = {"started_at": ledger.now, "first_started_at": first, "deadline": None}
+    ledger.move(controller, Move.START, starts=controller.starts + 1, **times)
+    ledger.record(controller, Event.Kind.STARTED)
 
 
 def _settled(options: Options, workflow: Workflow) -> Options:

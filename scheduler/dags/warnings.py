@@ -22,10 +22,10 @@ def keep_warnings(loaded: Dag, node: Node, warnings: list[str]) -> None:
         new = _new(dag, node, warnings)
         dag.warnings = loaded.warnings = [*dag.warnings, *new]
         if new and dag.access_point_id:
-            stamp = time.strftime("%m/%d/%y %H:%M:%S", time.localtime(progress.book.now))
+            stamp = time.strftime("%m/%d/%y %H:%M:%S", time.localtime(progress.ledger.now))
             path = posixpath.join(dag.directory, dag.chosen.report_path(dag.files[0]))
             text = "".join(f"{stamp} WARNING: {warning}\n" for warning in new)
-            progress.send(WriteFile(path=path, text=text, append=True), expires_at=progress.book.now + 600)
+            progress.send(WriteFile(path=path, text=text, append=True), expires_at=progress.ledger.now + 600)
 
 
 def _new(dag: Dag, node: Node, warnings: list[str]) -> list[str]:

@@ -23,8 +23,8 @@ TRANSFER_ERROR = "TransferError"
 class Blamer:
     """For one batch of one machine's reports. A run that succeeds costs no query."""
 
-    def __init__(self, book: Ledger, machine: Machine) -> None:
-        self._book, self._machine = book, machine
+    def __init__(self, ledger: Ledger, machine: Machine) -> None:
+        self._book, self._machine = ledger, machine
         self._comparable: dict[int, bool] = {}  # by submission
 
     def spares(self, job: Job, run: Run, failure: Failure | None) -> bool:
@@ -79,13 +79,13 @@ class Blamer:
         return self._comparable[job.submission_id]
 
 
-def excuse(book: Ledger, job: Job, run: Run, reason: str) -> None:
+def excuse(ledger: Ledger, job: Job, run: Run, reason: str) -> None:
     """Requeue the job of a closed run. That counts as no hold and no completion, so it uses up no retry."""
-    book.change_run(run, excused=True)
-    lifecycle.evict(book, job, reason, started=run.started_at is not None, run=run.id)
+    ledger.change_run(run, excused=True)
+    lifecycle.evict(ledger, job, reason, started=run.started_at is not None, run=run.id)
 
 
-def show_transfer_error(book: Ledger, job: Job, run: Run, error: str) -> None:
+def show_transfer_error(ledger: Ledger, job: Job, run: Run, error: str) -> None:
     if error != run.transfer_error:
-        book.change_run(run, transfer_error=error)
-        lifecycle.annotate(book, job, TRANSFER_ERROR, error)
+        ledger.change_run(run, transfer_error=error)
+        lifecycle.annotate(ledger, job, TRANSFER_ERROR, error)

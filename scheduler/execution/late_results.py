@@ -14,35 +14,35 @@ from scheduler.models import Job, Run, State
 _GIVEN_UP = (Ending.LOST, Ending.STOPPED)
 
 
-def take_results(book: Ledger, machine_id: int, reports: Iterable[Report]) -> None:
+def take_results(ledger: Ledger, machine_id: int, reports: Iterable[Report]) -> None:
     """Of these reports about runs that are not open, record the exits that still count."""
     exits = {it.run: it for it in reports if isinstance(it, Ended) and it.ending == Ending.EXITED}
     for run in by_id(Run, exits).values():
-        if run.machine_id == machine_id and (job := _reopen(book, run)):
-            end_run(book, job, run, exits[run.id])
+        if run.machine_id == machine_id and (job := _reopen(ledger, run)):
+            end_run(ledger, job, run, exits[run.id])
 
 
-def await_files(book: Ledger, machine_id: int, starts: list[Started]) -> list[Run]:
+def await_files(ledger: Ledger, machine_id: int, starts: list[Started]) -> list[Run]:
     """Reopen these finished runs, where they still count, so that their files are taken. Returns those."""
     ages, reopened = {it.run: it.age for it in starts}, []
     for run in by_id(Run, ages).values():
-        book.flush()
-        seat_is_taken = Run.objects.unended().filter(machine=machine_id, seat=run.seat).exists()
-        if run.machine_id == machine_id and not seat_is_taken and (job := _reopen(book, run)):
-            record_start(book, job, run, book.now - ages[run.id], finished=True)
+        ledger.flush()
+        seat_is_taken = Run.objects.unended().filter(machine=machine_id, slot_index=run.slot_index).exists()
+        if run.machine_id == machine_id and not seat_is_taken and (job := _reopen(ledger, run)):
+            record_start(ledger, job, run, ledger.now - ages[run.id], finished=True)
             reopened.append(run)
     return reopened
 
 
-def _reopen(book: Ledger, run: Run) -> Job | None:
+def _reopen(ledger: Ledger, run: Run) -> Job | None:
     """The run's job, if that has taken the run back. The caller ends it, or sees that its seat is free."""
     if run.ending not in _GIVEN_UP:
         return None
-    (job,) = book.load(by_id(Job, [run.job_id]).values())
+    (job,) = ledger.load(by_id(Job, [run.job_id]).values())
     if job.state not in (State.IDLE, State.HELD) or job.run is not None:
         return None
     later = Run.objects.filter(job=job, id__gt=run.id)
     if later.exclude(started_at=None, ending__in=(Ending.STOPPED, Ending.FAILED)).exists():
         return None  # even one that was lost with no word of its start may have begun
-    lifecycle.reopen(book, job, run)
+    lifecycle.reopen(ledger, job, run)
     return job

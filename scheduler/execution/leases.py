@@ -15,7 +15,7 @@ from scheduler import db, signals
 from scheduler.config import knobs
 from scheduler.db.prepared import Prepared
 from scheduler.execution.reports import abandon
-from scheduler.jobs.ledger import ledger
+from scheduler.jobs.ledger import open_ledger
 from scheduler.models import Machine, PoolState, Run
 
 PULSE_SECONDS = 3
@@ -76,13 +76,13 @@ def expire() -> None:
     """Stop counting on machines that have gone quiet, and requeue the jobs whose leases have ended."""
     times = _times()
     for key, name in sorted({*_overdue(*times), *_with_lapsed_runs(times[0])}):
-        with ledger("lease") as book:
+        with open_ledger("lease") as ledger:
             heard_until, quiet_since = _times()  # the clock may have been set since
             quiet, ended = _silent(heard_until, quiet_since)
             machine = Machine.objects.filter(id=key)
             machine.filter(quiet).update(connection="")
             machine.filter(ended).update(connection="", lease_ends_at=None, lost=True)
-            if runs := book.load_runs(_lapsed(heard_until).filter(machine=key)):
+            if runs := ledger.load_runs(_lapsed(heard_until).filter(machine=key)):
                 machine.update(connection="")  # its next Hello settles what became of them
-                abandon(book, runs, f"{name} was out of touch until the job's lease ended.")
+                abandon(ledger, runs, f"{name} was out of touch until the job's lease ended.")
             signals.announce(signals.MACHINES, signals.orders_for(key))

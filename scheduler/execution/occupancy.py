@@ -62,7 +62,7 @@ def occupancies(machines: QuerySet[Machine]) -> list[Occupancy]:
     for key, slot, order, owner, count, cpus, memory_mb in (
         Run.objects.open()
         .filter(slot__isnull=False, **theirs)
-        .values_list("machine", "slot", "order", "shape__owner__username")
+        .values_list("machine", "slot", "order", "auto_cluster__owner__username")
         .annotate(Count("id"), Sum("cpus"), Sum("memory_mb"))
     ):
         if entry := found.get(key):

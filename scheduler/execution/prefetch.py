@@ -17,8 +17,8 @@ from typing import TypeVar
 from scheduler import db, signals, waits
 from scheduler.db.prepared import Prepared, by_id
 from scheduler.jobs import lifecycle
-from scheduler.jobs.ledger import Ledger, ledger
-from scheduler.models import Job, Run, Shape
+from scheduler.jobs.ledger import Ledger, open_ledger
+from scheduler.models import AutoCluster, Job, Run
 
 T = TypeVar("T")
 
@@ -29,7 +29,7 @@ RECALL_SECONDS = 8.0  # that a user's action waits for lines to come back, at mo
 _NO_LINES_SECONDS = 2.0
 
 _in_line = Prepared(
-    lambda machine: Run.objects.in_line().filter(machine=machine).values_list("seat", "place", "id"),
+    lambda machine: Run.objects.in_line().filter(machine=machine).values_list("slot_index", "position", "id"),
     planned_once=True,
 )
 
@@ -37,8 +37,8 @@ _in_line = Prepared(
 class Turnover:
     """The seats of one machine that change hands in one transaction."""
 
-    def __init__(self, book: Ledger, machine_id: int) -> None:
-        self._book, self._machine_id = book, machine_id
+    def __init__(self, ledger: Ledger, machine_id: int) -> None:
+        self._book, self._machine_id = ledger, machine_id
         self._left_line: set[int] = set()
         self.ended: dict[int, Run] = {}
         """By seat, the last run that ended there."""
@@ -49,22 +49,22 @@ class Turnover:
     @cached_property
     def _lines(self) -> dict[int, list[tuple[int, int]]]:
         lines = defaultdict(list)
-        for seat, place, key in sorted(_in_line(self._machine_id)):
-            lines[seat].append((place, key))
+        for slot_index, place, key in sorted(_in_line(self._machine_id)):
+            lines[slot_index].append((place, key))
         return lines
 
-    def _line(self, seat: int) -> list[tuple[int, int]]:
+    def _line(self, slot_index: int) -> list[tuple[int, int]]:
         """The place and id of each run that still waits for it."""
-        return [(place, key) for place, key in self._lines[seat] if key not in self._left_line]
+        return [(place, key) for place, key in self._lines[slot_index] if key not in self._left_line]
 
-    def is_free(self, seat: int) -> bool:
-        return seat in self.ended and seat not in self.holders
+    def is_free(self, slot_index: int) -> bool:
+        return slot_index in self.ended and slot_index not in self.holders
 
     def give_seat(self, job: Job, run: Run) -> None:
         self._left_line.add(run.id)
         since = self._book.now
-        if self.is_free(run.seat):
-            since, self.holders[run.seat] = self.ended[run.seat].ended_at or since, run
+        if self.is_free(run.slot_index):
+            since, self.holders[run.slot_index] = self.ended[run.slot_index].ended_at or since, run
         lifecycle.leave_line(self._book, job, run, max(since, run.created_at))
 
     def withdraw(self, job: Job, run: Run) -> None:
@@ -73,13 +73,17 @@ class Turnover:
         lifecycle.withdraw(self._book, job, run)
 
     def vacate(self, run: Run) -> None:
-        if self.holders.get(run.seat) is run or run.id not in self._left_line:
-            self.ended[run.seat] = run
-            self.holders.pop(run.seat, None)
+        if self.holders.get(run.slot_index) is run or run.id not in self._left_line:
+            self.ended[run.slot_index] = run
+            self.holders.pop(run.slot_index, None)
 
     def move_up(self) -> None:
         """Give each free seat to the first of its line, which the agent has begun by now."""
-        firsts = [line[0][1] for seat in self.ended if self.is_free(seat) and (line := self._line(seat))]
+        firsts = [
+            line[0][1]
+            for slot_index in self.ended
+            if self.is_free(slot_index) and (line := self._line(slot_index))
+        ]
         for job, run in self._book.load_runs(by_id(Run, firsts).values()):
             self.give_seat(job, run)
 
@@ -87,7 +91,7 @@ class Turnover:
         """Where more should wait, soonest first, going by how long each of these runs had its seat."""
         found = []
         for run in ended:
-            line, seconds = self._line(run.seat), (run.ended_at or 0) - run.created_at
+            line, seconds = self._line(run.slot_index), (run.ended_at or 0) - run.created_at
             length = min(int(AHEAD_SECONDS / max(seconds, 0.001)), LONGEST)
             places = count(line[-1][0] + 1 if line else 1)
             found += [(turn, next(places), run) for turn in range(len(line), length)]
@@ -113,15 +117,17 @@ def out_of_line(
     overdue = began - RECALL_SECONDS  # an older line's agent has been silent for as long as anyone waits
     waited = 0.0  # only the pauses count: while the database is slow, no agent's answer can be recorded
     while True:
-        with ledger(actor) as book:
-            jobs = load(book)
-            shapes = db.listed({job.run.shape_id for job in jobs if job.run})
-            lined = Run.objects.in_line().filter(shape__in=shapes, created_at__gt=overdue)
+        with open_ledger(actor) as ledger:
+            jobs = load(ledger)
+            auto_clusters = db.listed({job.run.auto_cluster_id for job in jobs if job.run})
+            lined = Run.objects.in_line().filter(auto_cluster__in=auto_clusters, created_at__gt=overdue)
             awaited = lined.exclude(machine__connection="")
             if waited >= RECALL_SECONDS or not any(job.run for job in jobs) or not awaited.exists():
-                return change(book, jobs)
-            until = book.now + _NO_LINES_SECONDS + 2 * (book.now - began)  # past the next look, however slow
-            Shape.objects.filter(id__in=shapes).update(no_lines_until=until)
-            recall_all(shape__in=shapes)
+                return change(ledger, jobs)
+            until = (
+                ledger.now + _NO_LINES_SECONDS + 2 * (ledger.now - began)
+            )  # past the next look, however slow
+            AutoCluster.objects.filter(id__in=auto_clusters).update(no_prefetch_until=until)
+            recall_all(auto_cluster__in=auto_clusters)
         yield (pause := 0.03 + waited / 10)
         waited += pause

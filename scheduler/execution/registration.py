@@ -21,7 +21,7 @@ from scheduler.db.prepared import Prepared, by_id
 from scheduler.execution import late_results, leases
 from scheduler.execution.reports import abandon
 from scheduler.execution.slot_layout import apply_layout
-from scheduler.jobs.ledger import Ledger, ledger
+from scheduler.jobs.ledger import Ledger, open_ledger
 from scheduler.maintenance import standby
 from scheduler.models import Machine, Run, Token
 
@@ -92,7 +92,7 @@ def join_all(
     pool = identity.pool_id()
     _notice_going_back(hello for secret, hello in arrivals if secret in tokens and hello.pool == pool)
     is_copy = bool(standby.reason())
-    with ledger("") as book:
+    with open_ledger("") as ledger:
         machines, runs = by_id(Machine, keys), defaultdict[int, dict[int, float | None]](dict)
         for key, run, started_at in _unended_runs(keys):
             runs[key][run] = started_at
@@ -104,17 +104,17 @@ def join_all(
                 machine = machines[token.machine_id]
                 if is_copy:
                     _require_known_runs(hello)
-                _take_in(book, machine, hello, runs[machine.id], terms.lease_seconds)
+                _take_in(ledger, machine, hello, runs[machine.id], terms.lease_seconds)
             except CarawayError as refusal:
                 answers.append(refusal)
             else:
                 answers.append(Joined(copy(machine), token.id, set(runs[machine.id]), pool))
         if joined := {each.machine.id: each.machine for each in answers if isinstance(each, Joined)}:
             db.update(Machine, {key: _columns(machine) for key, machine in joined.items()})
-            book.flush()  # the layout goes by the runs that are left
+            ledger.flush()  # the layout goes by the runs that are left
             apply_layout(*joined.values())
             signals.announce(signals.MACHINES, *map(signals.orders_for, joined))
-            book.wake(signals.NEGOTIATE)
+            ledger.wake(signals.NEGOTIATE)
     return answers
 
 
@@ -141,30 +141,30 @@ def _require_known_runs(hello: protocol.Hello) -> None:
 
 
 def _take_in(
-    book: Ledger, machine: Machine, hello: protocol.Hello, runs: dict[int, float | None], lease: float
+    ledger: Ledger, machine: Machine, hello: protocol.Hello, runs: dict[int, float | None], lease: float
 ) -> None:
     """`runs` has the start of each unended one, and is kept up to date."""
     protocol.require_version(hello.protocol)
     if machine.instance != hello.instance and (machine.connected or runs):
         raise Conflict("another agent is using its token, or left jobs whose lease has yet to end.")
-    book.actor = machine.name
+    ledger.actor = machine.name
     machine.instance, machine.version = hello.instance, hello.version
     machine.hardware = msgspec.to_builtins(hello.hardware)
     machine.accounts = msgspec.to_builtins(hello.accounts)
     machine.connection, machine.leaving, machine.lost = secrets.token_hex(16), False, False
-    machine.last_contact = machine.renewed_at = book.now
-    machine.lease_ends_at = max(machine.lease_ends_at or 0, book.now + lease)
+    machine.last_contact = machine.renewed_at = ledger.now
+    machine.lease_ends_at = max(machine.lease_ends_at or 0, ledger.now + lease)
     # A run is sent again only if it cannot have begun, or two attempts would share its id and its uploads.
     cannot_tell = hello.new_life or machine.in_doubt_since is not None
     maybe_begun = {run for run, started_at in runs.items() if cannot_tell or started_at is not None}
     missing = maybe_begun - set(hello.runs)
-    abandon(book, book.load_runs(by_id(Run, missing).values()), f"The agent on {machine.name} restarted.")
+    abandon(ledger, ledger.load_runs(by_id(Run, missing).values()), f"The agent on {machine.name} restarted.")
     for run in missing:
         del runs[run]
     # Now, before a cycle can give their jobs other runs
-    late_results.take_results(book, machine.id, (it for it in hello.results if it.run not in runs))
+    late_results.take_results(ledger, machine.id, (it for it in hello.results if it.run not in runs))
     given_up = [it for it in hello.sending if it.run not in runs]
-    for reopened in late_results.await_files(book, machine.id, given_up):
+    for reopened in late_results.await_files(ledger, machine.id, given_up):
         runs[reopened.id] = reopened.started_at
     machine.in_doubt_since = None
 

@@ -11,7 +11,7 @@ from scheduler.execution.endings import end_run, record_start, record_usage
 from scheduler.execution.placement import hand_on
 from scheduler.execution.prefetch import Turnover
 from scheduler.jobs import lifecycle
-from scheduler.jobs.ledger import Ledger, ledger
+from scheduler.jobs.ledger import Ledger, open_ledger
 from scheduler.models import Job, Machine, Run, State
 from scheduler.models.jobs import ACTIVE
 from scheduler.policy import verdicts
@@ -26,9 +26,9 @@ def record(
 
     Returns the new runs that follow from them. The `connection` looks for its orders without being told.
     """
-    with ledger("") as book:
+    with open_ledger("") as ledger:
         machine = by_id(Machine, [machine_id])[machine_id]
-        book.actor = machine.name
+        ledger.actor = machine.name
         if reports.leaving and not machine.leaving:
             machine.leaving = True
             machine.save(update_fields=["leaving"])
@@ -40,9 +40,9 @@ def record(
             for run in mentioned
             if run.machine_id == machine_id and (run.id in news or run.started_at is None)
         )
-        runs = {run.id: (job, run) for job, run in book.load_runs(own)}
-        late_results.take_results(book, machine_id, (it for it in reports.items if it.run not in runs))
-        seats, blamer = Turnover(book, machine_id), Blamer(book, machine)
+        runs = {run.id: (job, run) for job, run in ledger.load_runs(own)}
+        late_results.take_results(ledger, machine_id, (it for it in reports.items if it.run not in runs))
+        seats, blamer = Turnover(ledger, machine_id), Blamer(ledger, machine)
         for report in reports.items:
             if report.run not in runs:
                 continue
@@ -50,50 +50,50 @@ def record(
             if isinstance(report, Ended):
                 del runs[run.id]
                 # One that was LOST may have begun, though there is no word of its start
-                if run.place and report.duration is None and report.ending == Ending.STOPPED:
+                if run.position and report.duration is None and report.ending == Ending.STOPPED:
                     seats.withdraw(job, run)
                 else:
-                    _ended(book, seats, job, run, report, blamer)
+                    _ended(ledger, seats, job, run, report, blamer)
                 continue
-            if run.place and seats.is_free(run.seat):
+            if run.position and seats.is_free(run.slot_index):
                 seats.give_seat(job, run)
-            if run.place:
+            if run.position:
                 continue
             if isinstance(report, Started):
                 confirmed = report.lease_seconds == run.lease_seconds
-                record_start(book, job, run, book.now - report.age)
-                book.change_run(run, lease_confirmed=confirmed)
+                record_start(ledger, job, run, ledger.now - report.age)
+                ledger.change_run(run, lease_confirmed=confirmed)
             else:
-                _progressed(book, job, run, report)
+                _progressed(ledger, job, run, report)
                 blamer.note_transfer(job, run, report)
         seats.move_up()
         if seats.any_given_back:
-            book.flush()  # or the jobs behind them would be found first
-        handed = hand_on(book, machine, seats, keeps_lines)
+            ledger.flush()  # or the jobs behind them would be found first
+        handed = hand_on(ledger, machine, seats, keeps_lines)
         if machine.connection == connection:
-            book.leave_unannounced(signals.orders_for(machine_id))
+            ledger.leave_unannounced(signals.orders_for(machine_id))
     return handed
 
 
-def _progressed(book: Ledger, job: Job, run: Run, report: Progress) -> None:
+def _progressed(ledger: Ledger, job: Job, run: Run, report: Progress) -> None:
     if report.usage != Usage():  # an answer to a check may have none
-        record_usage(book, job, run, report.usage)
+        record_usage(ledger, job, run, report.usage)
     if run.checked_at is not None and not report.unasked:
-        book.change_run(run, checked_at=None)
+        ledger.change_run(run, checked_at=None)
         if not run.stopping:
-            verdicts.judge_running(book, job)
+            verdicts.judge_running(ledger, job)
 
 
 def _ended(
-    book: Ledger, seats: Turnover, job: Job, run: Run, report: Ended, blamer: Blamer | None = None
+    ledger: Ledger, seats: Turnover, job: Job, run: Run, report: Ended, blamer: Blamer | None = None
 ) -> None:
-    if run.place:
+    if run.position:
         seats.give_seat(job, run)
-    end_run(book, job, run, report, blamer)
+    end_run(ledger, job, run, report, blamer)
     seats.vacate(run)
 
 
-def abandon(book: Ledger, runs: list[tuple[Job, Run]], why: str, unsent: bool = False) -> None:
+def abandon(ledger: Ledger, runs: list[tuple[Job, Run]], why: str, unsent: bool = False) -> None:
     """End runs of one machine that are known to have no process, though its agent never said so.
 
     One in line may have begun, and so counts as a match, unless it was `unsent`.
@@ -101,17 +101,17 @@ def abandon(book: Ledger, runs: list[tuple[Job, Run]], why: str, unsent: bool = 
     if not runs:
         return
     machine_id = runs[0][1].machine_id
-    seats = Turnover(book, machine_id)
+    seats = Turnover(ledger, machine_id)
     # In a restored pool they may have finished, unknown to it, and are known to have run only until then
     in_doubt_since = Machine.objects.values_list("in_doubt_since", flat=True).get(id=machine_id)
-    age = book.now - (in_doubt_since or book.now)
+    age = ledger.now - (in_doubt_since or ledger.now)
     for job, run in runs:
         if in_doubt_since and job.state in (State.IDLE, *ACTIVE):
-            lifecycle.hold_after_restore(book, job)
+            lifecycle.hold_after_restore(ledger, job)
         ending = Ending.STOPPED if run.stopping else Ending.LOST
-        if run.place and unsent:
+        if run.position and unsent:
             seats.withdraw(job, run)
         else:
-            _ended(book, seats, job, run, Ended(run=run.id, ending=ending, note=why, age=age))
+            _ended(ledger, seats, job, run, Ended(run=run.id, ending=ending, note=why, age=age))
     seats.move_up()
-    book.wake(signals.NEGOTIATE)
+    ledger.wake(signals.NEGOTIATE)

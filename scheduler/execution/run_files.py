@@ -1,7 +1,7 @@
-"""The server's part in moving a run's files. A machine reaches only its own open runs, and its own errands.
+"""The server's part in moving a run's files. A machine reaches only its own open runs, and its own agent requests.
 
-Each call gives a bundle, which is empty where there is only success to tell, or else the id of an errand that
-the access point has been sent. `outcome` gives that errand's bundle in time.
+Each call gives a bundle, which is empty where there is only success to tell, or else the id of an agent request that
+the access point has been sent. `outcome` gives that agent request's bundle in time.
 """
 
 from __future__ import annotations
@@ -29,9 +29,9 @@ from scheduler.execution.blame import show_transfer_error
 from scheduler.execution.run_spec import file_plan
 from scheduler.files import agent_requests, space, spool, undelivered
 from scheduler.files.plans import FilePlan
-from scheduler.jobs.ledger import ledger
+from scheduler.jobs.ledger import open_ledger
 from scheduler.jobs.run_details import with_details
-from scheduler.models import Errand, Machine, Run, Upload
+from scheduler.models import AgentRequest, Machine, Run, Upload
 
 Bundle = Iterator[bytes]
 LONGEST_ANSWER = 100 << 20
@@ -39,11 +39,11 @@ LONGEST_ANSWER = 100 << 20
 _TRY_AGAIN = errno.EAGAIN  # for a full spool, which is no job's fault: its machine keeps the files
 _LAST_ID = 2**63 - 1
 _open_run = Prepared(lambda machine, key: Run.objects.unended().filter(id=key, machine=machine))
-_open_errand = Prepared(lambda machine, key: agent_requests.wanted(machine).filter(id=key))
+_open_agent_request = Prepared(lambda machine, key: agent_requests.wanted(machine).filter(id=key))
 
 
 class Gone(CarawayError):
-    """The run has ended or is another machine's, or the errand was given up."""
+    """The run has ended or is another machine's, or the agent request was given up."""
 
 
 def open_run(machine: Machine, run_id: int) -> Run:
@@ -53,10 +53,10 @@ def open_run(machine: Machine, run_id: int) -> Run:
     raise Gone(f"This machine has no open run {run_id}.")
 
 
-def open_errand(machine: Machine, errand_id: int) -> Errand:
-    for errand in _open_errand(machine.id, min(errand_id, _LAST_ID)):
-        return errand
-    raise Gone(f"This machine has no open errand {errand_id}.")
+def open_agent_request(machine: Machine, agent_request_id: int) -> AgentRequest:
+    for agent_request in _open_agent_request(machine.id, min(agent_request_id, _LAST_ID)):
+        return agent_request
+    raise Gone(f"This machine has no open request {agent_request_id}.")
 
 
 def _transfer(plan: FilePlan) -> Transfer:
@@ -106,9 +106,11 @@ def outputs(run: Run, body: Readable) -> Bundle | int:
 def _relay(run: Run, bundle: Iterable[bytes], destination: Destination) -> int:
     with _received(bundle) as draft, writing():
         request = LandOutputs(destination=destination)
-        errand_id = agent_requests.send(run.job.cluster.access_point_id or 0, run.job.owner, request, run=run)
-        draft.replace(spool.errand_file(errand_id))
-    return errand_id
+        agent_request_id = agent_requests.send(
+            run.job.cluster.access_point_id or 0, run.job.owner, request, run=run
+        )
+        draft.replace(spool.agent_request_file(agent_request_id))
+    return agent_request_id
 
 
 def keep_undelivered(run: Run, body: Readable) -> Bundle:
@@ -160,46 +162,50 @@ def _pass_on(plan: FilePlan, made: Path, shared: Path) -> None:
             raise BadInput(f"cannot put '{name}' among the DAG's files: {error.strerror}") from None
 
 
-def outcome(run: Run, errand_id: int) -> Bundle | int:
-    if not (errand := Errand.objects.filter(id=errand_id, run=run).select_related("machine").first()):
-        raise NotFound(f"Run {run.id} has no errand {errand_id}.")
-    _show_absence(run, errand)
-    if errand.answer is None:
-        return errand_id
-    answer, path = msgspec.convert(errand.answer, Answer), spool.errand_file(errand_id)
+def outcome(run: Run, agent_request_id: int) -> Bundle | int:
+    if not (
+        agent_request := AgentRequest.objects.filter(id=agent_request_id, run=run)
+        .select_related("machine")
+        .first()
+    ):
+        raise NotFound(f"Run {run.id} has no request {agent_request_id}.")
+    _show_absence(run, agent_request)
+    if agent_request.answer is None:
+        return agent_request_id
+    answer, path = msgspec.convert(agent_request.answer, Answer), spool.agent_request_file(agent_request_id)
     if answer.error:
         bundle = _failure(answer.error, answer.errno)
-    elif errand.request["type"] == SupplyInputs.__name__:
+    elif agent_request.request["type"] == SupplyInputs.__name__:
         bundle = stored(path)
     else:
         bundle = bundles.encode([])
-    agent_requests.forget([errand_id])
+    agent_requests.forget([agent_request_id])
     return bundle
 
 
-def _show_absence(run: Run, errand: Errand) -> None:
+def _show_absence(run: Run, agent_request: AgentRequest) -> None:
     """A transfer waits for as long as the access point is away, and its job says so."""
-    absence = f"Cannot transfer a job's files: the access point {errand.machine.name} is not connected"
-    is_away = errand.answer is None and not errand.machine.connected
+    absence = f"Cannot transfer a job's files: the access point {agent_request.machine.name} is not connected"
+    is_away = agent_request.answer is None and not agent_request.machine.connected
     if is_away != (run.transfer_error == absence):
-        with ledger(run.machine.name) as book:
-            for job, current in book.load_runs(Run.objects.filter(id=run.id)):
-                show_transfer_error(book, job, current, absence if is_away else "")
+        with open_ledger(run.machine.name) as ledger:
+            for job, current in ledger.load_runs(Run.objects.filter(id=run.id)):
+                show_transfer_error(ledger, job, current, absence if is_away else "")
 
 
-def take_answer(errand: Errand, body: Readable) -> None:
+def take_answer(agent_request: AgentRequest, body: Readable) -> None:
     """The body is a line of JSON, and then the bytes that go with it."""
     try:
         answer = msgspec.json.decode(body.readline(LONGEST_ANSWER), type=Answer)
     except msgspec.DecodeError as error:
         raise BadInput(f"This is not an answer: {error}.") from None
     try:
-        with _received(_pieces(body), durable=bool(errand.wakes)) as draft:
-            draft.replace(spool.errand_file(errand.id))
+        with _received(_pieces(body), durable=bool(agent_request.wakes)) as draft:
+            draft.replace(spool.agent_request_file(agent_request.id))
     except spool.SpoolFull as error:
         _drain(body)
-        answer = Answer(error=str(error), errno=_TRY_AGAIN if errand.run_id else errno.ENOSPC)
-    agent_requests.record_answer(errand, answer)
+        answer = Answer(error=str(error), errno=_TRY_AGAIN if agent_request.run_id else errno.ENOSPC)
+    agent_requests.record_answer(agent_request, answer)
 
 
 def save_work(run: Run, body: Readable) -> Bundle:

@@ -69,7 +69,7 @@ def _access_point_domains(runs: list[Run]) -> dict[int | None, str]:
 
 def file_plan(run: Run, domains: Mapping[int | None, str] | None = None) -> FilePlan:
     home = (domains or _access_point_domains([run]))[run.job.cluster.access_point_id]
-    job = lifecycle.as_if_started(run.job, run) if run.place else run.job
+    job = lifecycle.as_if_started(run.job, run) if run.position else run.job
     return FilePlan(job, lowered(_machine_ad(run)), (run.machine.domain, home))
 
 
@@ -93,8 +93,8 @@ def _spelling(run: Run, resource: str) -> str:
 
 
 def _seating(run: Run) -> dict[str, Any]:
-    patience = PATIENCE_SECONDS if run.place else 0
-    return {"id": run.id, "job": run.job.label, "seat": run.seat, "patience_seconds": patience}
+    patience = PATIENCE_SECONDS if run.position else 0
+    return {"id": run.id, "job": run.job.label, "slot_index": run.slot_index, "patience_seconds": patience}
 
 
 def _spec(run: Run, plan: FilePlan) -> RunSpec:

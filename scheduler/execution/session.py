@@ -15,7 +15,7 @@ from scheduler import db, signals
 from scheduler.db.prepared import Prepared, by_id
 from scheduler.execution import faults, leases, log_errors, registration, reports
 from scheduler.execution.run_spec import run_specs, stop_signals
-from scheduler.jobs.ledger import ledger, with_clusters
+from scheduler.jobs.ledger import open_ledger, with_clusters
 from scheduler.jobs.run_details import with_details
 from scheduler.models import Job, Machine, Run, Token
 
@@ -28,7 +28,7 @@ class _Wanted(NamedTuple):
     """The columns of an unended run that orders follow from. These sort in the order of sending."""
 
     place: int
-    seat: int
+    slot_index: int
     id: int
     order: str
     not_before: float
@@ -81,19 +81,19 @@ class Session:
         lists["recall"] = orders.recall
         fresh = {run.id: run for run in at_hand}  # a line is sent at once, while its permit holds, or never
         new, unsent, kept_back, self.next_due = [], [], set(), math.inf
-        for place, seat, key, order, not_before, *_ in sorted(wanted):
+        for place, slot_index, key, order, not_before, *_ in sorted(wanted):
             if key in self._told:
                 if self._told[key] != order:
                     lists[order].append(key)
                     self._told[key] = order
-            elif order in _UNWANTED or (place and (key not in fresh or seat in kept_back)):
+            elif order in _UNWANTED or (place and (key not in fresh or slot_index in kept_back)):
                 unsent.append(key)
             elif not_before > now:
                 self.next_due = min(self.next_due, not_before)
             elif order == Order.RUN:
                 new.append(key)
             else:
-                kept_back.add(seat)  # its line would find the seat empty
+                kept_back.add(slot_index)  # its line would find the seat empty
         if orders.stop:
             orders.signals = stop_signals(with_clusters(Job.objects.filter(run__in=orders.stop)))
         if unsent:
@@ -117,9 +117,9 @@ class Session:
 
     def _abandon(self, keys: list[int], why: str) -> None:
         """End runs that the agent was never told of."""
-        with ledger(self.machine.name) as book:
+        with open_ledger(self.machine.name) as ledger:
             if self._mine.exists():
-                reports.abandon(book, book.load_runs(self._runs.filter(id__in=keys)), why, unsent=True)
+                reports.abandon(ledger, ledger.load_runs(self._runs.filter(id__in=keys)), why, unsent=True)
 
     def record(self, batch: protocol.Reports) -> protocol.Orders | None:
         """Commit the reports, and give the orders that follow from them."""
@@ -135,7 +135,7 @@ class Session:
 
     def close(self, said_goodbye: bool) -> None:
         """Without a goodbye, the runs that the agent may have stay its own until the lease ends."""
-        with ledger(self.machine.name) as book:
+        with open_ledger(self.machine.name) as ledger:
             if not self._mine.exists():
                 return
             runs = self._runs.all()
@@ -143,10 +143,12 @@ class Session:
                 self._mine.update(lease_ends_at=None)
             else:
                 runs = runs.exclude(id__in=db.listed(self._told))
-            reports.abandon(book, book.load_runs(runs), f"{self.machine.name} left the pool.", unsent=True)
+            reports.abandon(
+                ledger, ledger.load_runs(runs), f"{self.machine.name} left the pool.", unsent=True
+            )
             self._mine.update(connection="")
             signals.announce(signals.MACHINES)
-            book.wake(signals.NEGOTIATE)
+            ledger.wake(signals.NEGOTIATE)
 
 
 def open_all(arrivals: Sequence[tuple[str, protocol.Hello]]) -> list[Session | CarawayError]:

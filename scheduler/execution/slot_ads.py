@@ -24,7 +24,12 @@ _ACTIVITIES = {"run": "Busy", "suspend": "Suspended", "stop": "Vacating", "kill"
 def slot_ads() -> Iterator[Ad]:
     """Of the machines that are connected and not switched off."""
     domain, runs = knobs().text("UID_DOMAIN"), defaultdict(list)
-    for run in Run.objects.open().filter(slot__isnull=False).select_related("shape__owner").order_by("seat"):
+    for run in (
+        Run.objects.open()
+        .filter(slot__isnull=False)
+        .select_related("auto_cluster__owner")
+        .order_by("slot_index")
+    ):
         runs[run.slot_id].append(run)
     for slot in (
         Slot.objects.filter(machine__in=Machine.objects.exclude(connection=""))
@@ -77,7 +82,7 @@ def _unclaimed(slot: Slot, claims: list[Run]) -> dict[str, Value]:
 
 
 def _claimed(slot: Slot, run: Run, domain: str) -> dict[str, Value]:
-    user = f"{run.shape.owner.username}@{domain}"
+    user = f"{run.auto_cluster.owner.username}@{domain}"
     charged = f"{run.submitter}@{domain}"
     cpu_seconds, age = run.user_cpu + run.system_cpu, max(time.time() - run.created_at, 1)
     facts: dict[str, Value] = {
@@ -95,7 +100,12 @@ def _claimed(slot: Slot, run: Run, domain: str) -> dict[str, Value]:
         "CurrentRank": run.machine_rank,
     }
     if slot.partitionable:
-        facts |= {"SlotType": "Dynamic", "DynamicSlot": True, "PartitionableSlot": None, "DSlotId": run.seat}
+        facts |= {
+            "SlotType": "Dynamic",
+            "DynamicSlot": True,
+            "PartitionableSlot": None,
+            "DSlotId": run.slot_index,
+        }
         facts |= {"Cpus": run.cpus, "Memory": run.memory_mb, "Disk": run.disk_kb}
         facts |= {name: run.resources.get(name, 0) for name in slot.resources}
         facts |= {f"Assigned{name}": ",".join(run.devices.get(name, ())) or None for name in slot.devices}

@@ -1,1 +1,1 @@
-"""The server's side of jobs' files: the spool, uploads, output, and errands for agents."""
+"""The server's side of jobs' files: the spool, uploads, output, and agent requests for agents."""

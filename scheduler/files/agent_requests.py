@@ -1,6 +1,6 @@
 """Asking an agent to do something as a user: the server opens no user's path and runs no user's program.
 
-An errand is a row, so any process can send one, and it outlives the server. It is delivered on each of the
+An agent request is a row, so any process can send one, and it outlives the server. It is delivered on each of the
 machine's connections until it is answered, so one that an agent died over is done again.
 """
 
@@ -22,15 +22,15 @@ from scheduler.accounts import keys
 from scheduler.db import delete, writing
 from scheduler.db.prepared import Prepared, by_id, create
 from scheduler.files import spool
-from scheduler.models import Errand, Job, Machine, Node, Run, State, User
+from scheduler.models import AgentRequest, Job, Machine, Node, Run, State, User
 from scheduler.models.jobs import job_key
 
 PATIENCE_SECONDS = 10
 _answered = Prepared(
-    lambda ids: Errand.objects.filter(id__in=ids, answer__isnull=False).values_list("id", "answer")
+    lambda ids: AgentRequest.objects.filter(id__in=ids, answer__isnull=False).values_list("id", "answer")
 )
 _unanswered = Prepared(
-    lambda ids: Errand.objects.filter(id__in=ids, answer__isnull=True).values_list("machine")
+    lambda ids: AgentRequest.objects.filter(id__in=ids, answer__isnull=True).values_list("machine")
 )
 _open = Prepared(lambda machine: wanted(machine).order_by("id").values_list("id"))
 _open_among = Prepared(lambda machine, ids: wanted(machine).filter(id__in=ids))
@@ -39,7 +39,9 @@ _open_among = Prepared(lambda machine, ids: wanted(machine).filter(id__in=ids))
 @Prepared
 def _of_held_dags(ids: Collection[int]) -> QuerySet[Node, Any]:
     held = Job.objects.filter(id=OuterRef("dag__controller") * job_key(1, 0), state=State.HELD)
-    return Node.objects.filter(Exists(held), errand__isnull=False, errand__in=ids).values_list("errand")
+    return Node.objects.filter(Exists(held), agent_request__isnull=False, agent_request__in=ids).values_list(
+        "agent_request"
+    )
 
 
 class MachineAway(CarawayError):
@@ -47,7 +49,7 @@ class MachineAway(CarawayError):
 
 
 def topic(machine_id: int) -> str:
-    return f"errands.{machine_id}"
+    return f"requests.{machine_id}"
 
 
 def send(
@@ -59,8 +61,8 @@ def send(
     run: Run | None = None,
     expires_at: float | None = None,
 ) -> int:
-    """Returns the errand's id. It may be called in a transaction. `wakes` is a task to wake on its answer."""
-    errand = Errand(
+    """Returns the agent request's id. It may be called in a transaction. `wakes` is a task to wake on its answer."""
+    agent_request = AgentRequest(
         machine_id=machine_id,
         account=owner.unix_account,
         request=msgspec.to_builtins(request),
@@ -69,20 +71,20 @@ def send(
         expires_at=expires_at,
     )
     with writing():
-        create([errand])
+        create([agent_request])
         signals.announce(topic(machine_id))
-    return int(errand.id)
+    return int(agent_request.id)
 
 
 def answers(ids: Iterable[int]) -> dict[int, Answer]:
-    """Of those that have one. It stays until the errand is forgotten."""
+    """Of those that have one. It stays until the agent request is forgotten."""
     rows = _answered(list(ids))
-    return {errand_id: msgspec.convert(answer, Answer) for errand_id, answer in rows}
+    return {agent_request_id: msgspec.convert(answer, Answer) for agent_request_id, answer in rows}
 
 
-def data(errand_id: int) -> bytes:
+def data(agent_request_id: int) -> bytes:
     """The bytes that came with the answer to a ReadFile or a ReadRun."""
-    return spool.errand_file(errand_id).read_bytes()
+    return spool.agent_request_file(agent_request_id).read_bytes()
 
 
 def forget(ids: Iterable[int]) -> None:
@@ -90,17 +92,17 @@ def forget(ids: Iterable[int]) -> None:
     found = list(ids)
     with writing():
         signals.announce(*{topic(machine_id) for (machine_id,) in _unanswered(found)})
-        delete(Errand.objects.filter(id__in=found))
+        delete(AgentRequest.objects.filter(id__in=found))
         transaction.on_commit(lambda: _remove_files(found))
 
 
 def _remove_files(ids: list[int]) -> None:
-    for errand_id in ids:
-        spool.errand_file(errand_id).unlink(missing_ok=True)
+    for agent_request_id in ids:
+        spool.agent_request_file(agent_request_id).unlink(missing_ok=True)
 
 
 def ask(machine: Machine, owner: User, request: Request, as_of: Hashable = None) -> tuple[Answer, bytes]:
-    """Send a quick errand, and wait for its answer and bytes. Never call this in a transaction.
+    """Send a quick agent request, and wait for its answer and bytes. Never call this in a transaction.
 
     It is sent again if `as_of` is different after the wait.
     """
@@ -111,72 +113,72 @@ def ask(machine: Machine, owner: User, request: Request, as_of: Hashable = None)
 def _asking(machine: Machine, owner: User, request: Request) -> waits.Steps[tuple[Answer, bytes]]:
     if not machine.connected:
         raise MachineAway(f"The machine {machine.name} is not connected.")
-    errand_id = send(machine.id, owner, request, expires_at=time.time() + 2 * PATIENCE_SECONDS)
+    agent_request_id = send(machine.id, owner, request, expires_at=time.time() + 2 * PATIENCE_SECONDS)
     try:
-        found = yield from waits.until(lambda: answers([errand_id]), PATIENCE_SECONDS)
+        found = yield from waits.until(lambda: answers([agent_request_id]), PATIENCE_SECONDS)
         if not found:
             raise MachineAway(f"The machine {machine.name} did not answer in {PATIENCE_SECONDS} seconds.")
-        return found[errand_id], b"" if found[errand_id].error else data(errand_id)
+        return found[agent_request_id], b"" if found[agent_request_id].error else data(agent_request_id)
     finally:
-        forget([errand_id])
+        forget([agent_request_id])
 
 
-def wanted(machine_id: int) -> QuerySet[Errand]:
+def wanted(machine_id: int) -> QuerySet[AgentRequest]:
     """Those that still need an answer. The files of a run that has ended must not land."""
-    return Errand.objects.filter(machine=machine_id, answer__isnull=True, run__ended_at__isnull=True)
+    return AgentRequest.objects.filter(machine=machine_id, answer__isnull=True, run__ended_at__isnull=True)
 
 
 class Feed:
-    """What one connection has been told of its machine's errands."""
+    """What one connection has been told of its machine's agent requests."""
 
     def __init__(self, machine_id: int) -> None:
         self._machine_id = machine_id
         self._open: list[int] | None = None
         self._delivered: set[int] = set()
 
-    def news(self) -> protocol.Errands | None:
-        ids = [errand_id for (errand_id,) in _open(self._machine_id)]
-        due = _without_held_scripts(by_id(Errand, set(ids) - self._delivered).values())
+    def news(self) -> protocol.AgentRequests | None:
+        ids = [agent_request_id for (agent_request_id,) in _open(self._machine_id)]
+        due = _without_held_scripts(by_id(AgentRequest, set(ids) - self._delivered).values())
         if ids == self._open and not due:
             return None
         self._open = ids
         self._delivered = self._delivered.intersection(ids) | {row.id for row in due}
-        return protocol.Errands(new=[_as_sent(row) for row in due], open=ids)
+        return protocol.AgentRequests(new=[_as_sent(row) for row in due], open=ids)
 
 
-def _without_held_scripts(rows: Collection[Errand]) -> list[Errand]:
+def _without_held_scripts(rows: Collection[AgentRequest]) -> list[AgentRequest]:
     """A held DAG begins no script, since after a restore it may have run. One that is running goes on."""
     scripts = [row.id for row in rows if row.request["type"] == protocol.RunScript.__name__]
     withheld = {key for (key,) in _of_held_dags(scripts)} if scripts else set()
     return [row for row in rows if row.id not in withheld]
 
 
-def _as_sent(row: Errand) -> protocol.Errand:
-    return protocol.Errand(
+def _as_sent(row: AgentRequest) -> protocol.AgentRequest:
+    return protocol.AgentRequest(
         id=row.id, account=row.account or None, request=msgspec.convert(row.request, Request)
     )
 
 
-def record_answer(errand: Errand, answer: Answer) -> None:
-    record_answers(errand.machine_id, {errand.id: answer})
+def record_answer(agent_request: AgentRequest, answer: Answer) -> None:
+    record_answers(agent_request.machine_id, {agent_request.id: answer})
 
 
 def record_answers(machine_id: int, given: Mapping[int, Answer]) -> None:
-    """In one commit. Those for errands that are not open on this machine are dropped."""
+    """In one commit. Those for agent requests that are not open on this machine are dropped."""
     with writing():
         found = _open_among(machine_id, given.keys())
-        db.update(Errand, {it.id: {"answer": _as_stored(it, given[it.id])} for it in found})
-        for task in {errand.wakes for errand in found} - {""}:
+        db.update(AgentRequest, {it.id: {"answer": _as_stored(it, given[it.id])} for it in found})
+        for task in {agent_request.wakes for agent_request in found} - {""}:
             signals.wake(task)
 
 
-def _as_stored(errand: Errand, answer: Answer) -> str:
-    if errand.request["type"] == protocol.ResolveSubmit.__name__:
+def _as_stored(agent_request: AgentRequest, answer: Answer) -> str:
+    if agent_request.request["type"] == protocol.ResolveSubmit.__name__:
         answer = msgspec.structs.replace(answer, text=keys.guarded(answer.text))
     return db.as_json(answer)
 
 
 def forget_abandoned() -> None:
     abandoned = Q(expires_at__lt=time.time()) | Q(run__ended_at__isnull=False)
-    if ids := list(Errand.objects.filter(abandoned).values_list("id", flat=True)[:1000]):
+    if ids := list(AgentRequest.objects.filter(abandoned).values_list("id", flat=True)[:1000]):
         forget(ids)

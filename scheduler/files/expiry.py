@@ -14,7 +14,7 @@ from scheduler import clock_steps
 from scheduler.accounts import access
 from scheduler.db import chunks, writing
 from scheduler.files import agent_requests, spool
-from scheduler.models import Errand, KeptOutputs, Submission, Upload, User
+from scheduler.models import AgentRequest, KeptOutputs, Submission, Upload, User
 
 UNUSED_SECONDS = 86400  # for an upload that no submission took, and for what a crash left half written
 
@@ -47,7 +47,7 @@ def expire() -> None:
 def _remove_if_stray(path: Path, now: float) -> None:
     with contextlib.suppress(FileNotFoundError):
         old = path.stat().st_mtime < now - UNUSED_SECONDS
-        if old and not (path.name.isdigit() and Errand.objects.filter(id=int(path.name)).exists()):
+        if old and not (path.name.isdigit() and AgentRequest.objects.filter(id=int(path.name)).exists()):
             path.unlink()
 
 

@@ -4,7 +4,7 @@ uploads/ID/               input files, by the names or absolute paths that the j
 outputs/SUBMISSION/JOB/   files/, stdout, stderr, and `work`: the bundle that an evicted run left
 outputs/SUBMISSION/JOB/undelivered   see undelivered.py
 outputs/SUBMISSION/JOB.stdin/   what `caraway run` has sent it: see standard_input.py
-errands/ID                a bundle or a piece of a file, on its way between two machines
+agent requests/ID                a bundle or a piece of a file, on its way between two machines
 pool.json                 whose spool it is: see spool_mark.py
 set-aside/DATE/           folders that an older database had no rows for. Only an admin deletes them
 """
@@ -61,8 +61,8 @@ def outputs_folder(job: Job) -> Path:
     return area("outputs") / str(job.submission_id) / job.label
 
 
-def errand_file(errand_id: int) -> Path:
-    return area("errands") / str(errand_id)
+def agent_request_file(agent_request_id: int) -> Path:
+    return area("errands") / str(agent_request_id)
 
 
 def inside(folder: Path, path: str) -> Path:

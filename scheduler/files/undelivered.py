@@ -38,15 +38,15 @@ def status_of(job: Job) -> int | None:
     return -run.exit_signal if run.exit_signal else run.exit_code
 
 
-def remember(book: Ledger, job: Job, run: Run) -> None:
-    lifecycle.annotate(book, job, UNDELIVERED_RUN, str(run.id))
+def remember(ledger: Ledger, job: Job, run: Run) -> None:
+    lifecycle.annotate(ledger, job, UNDELIVERED_RUN, str(run.id))
 
 
-def discard(book: Ledger, job: Job) -> None:
+def discard(ledger: Ledger, job: Job) -> None:
     """They have been delivered, or a later run has taken their place."""
     if UNDELIVERED_RUN not in job.attributes:
         return
-    lifecycle.annotate(book, job, UNDELIVERED_RUN, "")
+    lifecycle.annotate(ledger, job, UNDELIVERED_RUN, "")
     if (path := bundle_of(job)).exists():
         space.charge(job, -path.stat().st_size)
         transaction.on_commit(partial(path.unlink, missing_ok=True))

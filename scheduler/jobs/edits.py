@@ -67,7 +67,7 @@ def checked_edits(edits: Ad, by: User) -> Ad:
     return stored
 
 
-def edit(book: Ledger, job: Job, edits: Ad, reason: str = "") -> None:
+def edit(ledger: Ledger, job: Job, edits: Ad, reason: str = "") -> None:
     """Set attributes that passed `checked_edits`. They apply from the job's next run."""
     if job.left_at is not None:
         raise Conflict("Cannot edit a job that has left the queue.")
@@ -90,20 +90,20 @@ def edit(book: Ledger, job: Job, edits: Ad, reason: str = "") -> None:
         after = ChainMap(lowered(stored), lowered(job.attributes), job.cluster.lowered_ad)
         _check_together(stored, after)
         columns["has_policy"] = rules.needs_watching(after)
-    book.change(job, shape_id=None, **columns)
+    ledger.change(job, auto_cluster_id=None, **columns)
     names, awaits_time = lowered(stored).keys(), job.deadline is not None
     if not names.isdisjoint(_WORK):
-        lifecycle.annotate(book, job, UNDELIVERED_RUN, "")
+        lifecycle.annotate(ledger, job, UNDELIVERED_RUN, "")
     if job.state == State.IDLE:
         if (job.has_policy or awaits_time) and stored:
             keep_time = awaits_time and names.isdisjoint(deferral.CRON_FIELDS)
-            book.change(job, **deferral.schedule(job, book.now, keep_time))
-        lifecycle.recall(book, job)
-        book.wake(signals.NEGOTIATE)
-    book.record(job, Event.Kind.EDITED, reason, changes=changes)
+            ledger.change(job, **deferral.schedule(job, ledger.now, keep_time))
+        lifecycle.recall(ledger, job)
+        ledger.wake(signals.NEGOTIATE)
+    ledger.record(job, Event.Kind.EDITED, reason, changes=changes)
     if job.state in ACTIVE and awaits_time and not names.isdisjoint(_TIMING):
-        lifecycle.evict(book, job, "Its start time was changed while it waited for that time in a slot.")
-    lifecycle.settle(book, job)
+        lifecycle.evict(ledger, job, "Its start time was changed while it waited for that time in a slot.")
+    lifecycle.settle(ledger, job)
 
 
 def _for_event(earlier: str | None, most: int) -> str | None:

@@ -13,8 +13,8 @@ from scheduler.models import Cluster, Job
 from scheduler.models.submissions import Universe
 
 _PLAIN = {"run_id": None, "has_policy": False, "matches": 0}
-# Those moves read a job's attributes only if it has a policy, and they overwrite its shape
-_OWN = ("id", "attributes", "version", "shape_id")
+# Those moves read a job's attributes only if it has a policy, and they overwrite its auto-cluster
+_OWN = ("id", "attributes", "version", "auto_cluster_id")
 # These are alike in all of a cluster's jobs that have no policy and have never been matched
 _ALIKE = (
     "submission_id", "owner_id", "has_policy", "matches", "run_id", "host", "away", "mirror_digest",

@@ -1,6 +1,6 @@
 """The unit of work through which every job changes.
 
-Inside `with ledger(actor) as book`, the caller is the pool's only writer. It loads jobs and changes them in
+Inside `with open_ledger(actor) as ledger`, the caller is the pool's only writer. It loads jobs and changes them in
 memory, by the functions of `lifecycle`. On leaving, jobs, runs, events and totals are written together, in a
 number of statements that does not grow with the number of jobs, and everyone concerned is told to look.
 """
@@ -36,7 +36,9 @@ _NO_NEWS_TO_A_DAG = frozenset({Event.Kind.SUBMITTED, Event.Kind.MATCHED})
 _NEXT_VERSION = "version = version + 1"
 _MANY_TWINS = 20  # from which they are worth statements of their own
 _WORDS = {state.value: state.word for state in State}
-_taken_seats = Prepared(lambda ids: Run.objects.open().filter(machine__in=ids).values_list("machine", "seat"))
+_taken_seats = Prepared(
+    lambda ids: Run.objects.open().filter(machine__in=ids).values_list("machine", "slot_index")
+)
 
 
 def with_clusters(jobs: Iterable[Job], known: dict[int, Cluster] | None = None) -> list[Job]:
@@ -132,7 +134,12 @@ class Ledger:
         if job.state == State.SUSPENDED:
             columns["suspended_seconds"] = job.suspended_seconds + self.now - job.entered_state_at
         self.change(
-            job, state=state.value, last_state=job.state, entered_state_at=self.now, shape_id=None, **columns
+            job,
+            state=state.value,
+            last_state=job.state,
+            entered_state_at=self.now,
+            auto_cluster_id=None,
+            **columns,
         )
         self._count(job, +1)
 
@@ -192,15 +199,15 @@ class Ledger:
         """Saves a query for each machine, before runs are opened on many."""
         if missing := set(machine_ids) - self._seats.keys():
             self._seats |= {machine_id: set() for machine_id in missing}
-            for machine_id, seat in _taken_seats(missing):
-                self._seats[machine_id].add(seat)
+            for machine_id, slot_index in _taken_seats(missing):
+                self._seats[machine_id].add(slot_index)
 
     def take_seat(self, machine_id: int) -> int:
         self.read_seats([machine_id])
         taken = self._seats[machine_id]
-        seat = next(seat for seat in range(1, len(taken) + 2) if seat not in taken)
-        taken.add(seat)
-        return seat
+        slot_index = next(slot_index for slot_index in range(1, len(taken) + 2) if slot_index not in taken)
+        taken.add(slot_index)
+        return slot_index
 
     def open_run(self, job: Job, run: Run) -> None:
         job.run = run
@@ -291,8 +298,8 @@ class Ledger:
 
 
 @contextmanager
-def ledger(actor: str) -> Iterator[Ledger]:
+def open_ledger(actor: str) -> Iterator[Ledger]:
     with db.writing():
-        book = Ledger(actor)
-        yield book
-        book.flush()
+        ledger = Ledger(actor)
+        yield ledger
+        ledger.flush()

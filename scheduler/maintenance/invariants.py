@@ -9,7 +9,7 @@ from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet, Subquery, 
 
 from scheduler import db
 from scheduler.dags.invariants import dags_add_up
-from scheduler.models import Cluster, Event, Job, Run, Shape, Slot, State, Submission
+from scheduler.models import AutoCluster, Cluster, Event, Job, Run, Slot, State, Submission
 from scheduler.models.jobs import ACTIVE, FINISHED, job_label
 from scheduler.models.submissions import TOTALS, Universe
 from scheduler.remote.grid.invariants import launches_agree_with_jobs
@@ -33,11 +33,13 @@ def _jobs_agree_with_runs() -> Iterator[str]:
         jobs.filter(state__in=ACTIVE, run__order__in=Run.STOPPING_ORDERS), "is running on a stopping run"
     )
     going = jobs.filter(run__isnull=False).exclude(run__order__in=Run.STOPPING_ORDERS)
-    seated, in_line = going.filter(run__place=0), going.filter(run__place__gt=0)
+    seated, in_line = going.filter(run__position=0), going.filter(run__position__gt=0)
     yield from _each(seated.exclude(state__in=ACTIVE), "is not running, and its run was not told to stop")
     yield from _each(in_line.exclude(state=State.IDLE), "is in line for a slot, and is not idle")
-    holder = Run.objects.open().filter(machine=OuterRef("run__machine"), seat=OuterRef("run__seat"))
-    yield from _each(jobs.filter(~Exists(holder), run__place__gt=0), "is in line for a slot that is free")
+    holder = Run.objects.open().filter(
+        machine=OuterRef("run__machine"), slot_index=OuterRef("run__slot_index")
+    )
+    yield from _each(jobs.filter(~Exists(holder), run__position__gt=0), "is in line for a slot that is free")
     yield from _each(
         going.filter(state=State.SUSPENDED).exclude(run__order=Run.Order.SUSPEND), "is suspended in name only"
     )
@@ -114,8 +116,10 @@ def _jobs_have_their_subjects() -> Iterator[str]:
     jobs = Job.objects.all()
     yield from _each(jobs.exclude(submission=F("cluster__submission")), "is not in its cluster's submission")
     yield from _each(jobs.exclude(owner=F("cluster__owner")), "does not belong to its cluster's owner")
-    no_shape = ~Exists(Shape.objects.filter(id=OuterRef("shape")))
-    yield from _each(jobs.filter(no_shape, shape__isnull=False), "has a shape that does not exist")
+    no_auto_cluster = ~Exists(AutoCluster.objects.filter(id=OuterRef("auto_cluster")))
+    yield from _each(
+        jobs.filter(no_auto_cluster, auto_cluster__isnull=False), "has an auto-cluster that does not exist"
+    )
 
 
 def _events_have_their_subjects() -> Iterator[str]:

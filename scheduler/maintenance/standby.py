@@ -20,9 +20,9 @@ from scheduler import db, signals
 from scheduler.db import sequences
 from scheduler.jobs import lifecycle
 from scheduler.jobs.ads import JobAd
-from scheduler.jobs.ledger import Ledger, ledger, with_clusters
+from scheduler.jobs.ledger import Ledger, open_ledger, with_clusters
 from scheduler.models import (
-    Errand,
+    AgentRequest,
     Event,
     Job,
     Launch,
@@ -91,11 +91,11 @@ def cluster_gap(last_cluster: int, age: float) -> int:
 
 
 def _skip_ids(last_cluster: int, age: float, ids_seen: int) -> None:
-    """Agents remember the ids of runs, events and errands. Users' links and scripts have the others."""
+    """Agents remember the ids of runs, events and agent requests. Users' links and scripts have the others."""
     small_gap = cluster_gap(last_cluster, age)
     large_gap = _ID_GAP + int(max(age, 0) * _IDS_A_SECOND)
     PoolState.objects.update(last_cluster=last_cluster + small_gap)
-    for table in (Run._meta.db_table, Event._meta.db_table, Errand._meta.db_table):
+    for table in (Run._meta.db_table, Event._meta.db_table, AgentRequest._meta.db_table):
         sequences.continue_after(table, max(sequences.last_id(table), ids_seen) + large_gap)
     for table in (Submission._meta.db_table, Upload._meta.db_table):
         sequences.continue_after(table, sequences.last_id(table) + small_gap)
@@ -131,9 +131,9 @@ def held_jobs() -> JobQuerySet:
 def _change_all(jobs: JobQuerySet, actor: str, change: Callable[[Ledger, Job], None]) -> None:
     """Call as the writer."""
     for keys in db.chunks(list(jobs.values_list("id", flat=True)), _CHUNK):
-        with ledger(actor) as book:
-            for job in book.load_one_of_each(keys):
-                change(book, job)
+        with open_ledger(actor) as ledger:
+            for job in ledger.load_one_of_each(keys):
+                change(ledger, job)
 
 
 def take_over(actor: str, release: bool) -> str:

@@ -21,3 +21,24 @@ class AddColumn(migrations.AddField):
             definition += f" CHECK ({check})"
         table, column = map(schema_editor.quote_name, (model._meta.db_table, field.column))
         schema_editor.execute(f"ALTER TABLE {table} ADD COLUMN {column} {definition}", params=None)
+
+
+class RenameColumn(migrations.RenameField):
+    """RenameField, without the copy of the whole table that Django makes on SQLite for a foreign key.
+
+    Both databases rewrite the indexes and constraints that name the column.
+    """
+
+    def database_forwards(self, app_label, schema_editor, from_state, to_state):
+        self._rename(app_label, schema_editor, (from_state, self.old_name), (to_state, self.new_name))
+
+    def database_backwards(self, app_label, schema_editor, from_state, to_state):
+        self._rename(app_label, schema_editor, (from_state, self.new_name), (to_state, self.old_name))
+
+    def _rename(self, app_label, schema_editor, before, after):
+        old, new = (
+            state.apps.get_model(app_label, self.model_name)._meta.get_field(name)
+            for state, name in (before, after)
+        )
+        names = map(schema_editor.quote_name, (old.model._meta.db_table, old.column, new.column))
+        schema_editor.execute("ALTER TABLE {} RENAME COLUMN {} TO {}".format(*names))

@@ -19,12 +19,12 @@ from scheduler.models.configuration import (
 )
 from scheduler.models.dags import Dag, InlineDescription, Node
 from scheduler.models.events import Event
-from scheduler.models.files import Errand, KeptOutputs, Upload
+from scheduler.models.files import AgentRequest, KeptOutputs, Upload
 from scheduler.models.grid import Keyring, Launch
-from scheduler.models.jobs import Job, Shape, State
+from scheduler.models.jobs import AutoCluster, Job, State
 from scheduler.models.machines import Machine, Slot
 from scheduler.models.negotiation import Drain, NegotiationCycle, Reservation, Submitter
-from scheduler.models.notifications import Notice, Watch, Webhook
+from scheduler.models.notifications import Notification, Watch, Webhook
 from scheduler.models.pool import PoolState
 from scheduler.models.runs import Run
 from scheduler.models.samples import Sample
@@ -35,7 +35,9 @@ from scheduler.models.vitals import Histogram, ServerProcess
 
 __all__ = [
     "AccountingGroup",
+    "AgentRequest",
     "AttachedPool",
+    "AutoCluster",
     "ClockStep",
     "Cluster",
     "ConcurrencyLimit",
@@ -43,7 +45,6 @@ __all__ = [
     "ConfigurationSnapshot",
     "Dag",
     "Drain",
-    "Errand",
     "Event",
     "Histogram",
     "HostClock",
@@ -56,7 +57,7 @@ __all__ = [
     "MachineTag",
     "NegotiationCycle",
     "Node",
-    "Notice",
+    "Notification",
     "PoolOwner",
     "PoolState",
     "RemoteCall",
@@ -69,7 +70,6 @@ __all__ = [
     "Schedd",
     "ServerProcess",
     "Setting",
-    "Shape",
     "SiteRule",
     "Slot",
     "State",

@@ -60,7 +60,7 @@ class Dag(models.Model):
     counts = models.JSONField(default=dict, help_text="Nodes by state.")
     jobs = models.JSONField(default=dict, help_text="The sum of the tallies of every attempt.")
     throttles = models.JSONField(default=dict, help_text="For each category: its limit, ready and queued.")
-    closing_errands = models.JSONField(default=list, blank=True)
+    closing_requests = models.JSONField(default=list, blank=True)
     due_at = models.FloatField(
         null=True, blank=True, help_text="It needs a look then, whatever its nodes do."
     )
@@ -128,8 +128,8 @@ class Node(models.Model):
     state = models.CharField(max_length=10, choices=State)
     waiting_on = models.PositiveIntegerField(help_text="How many of its parents are not done.")
     attempt = models.PositiveIntegerField(db_default=0, default=0)
-    errand = models.ForeignKey(
-        "Errand", models.DO_NOTHING, null=True, blank=True, db_index=False, related_name="+"
+    agent_request = models.ForeignKey(
+        "AgentRequest", models.DO_NOTHING, null=True, blank=True, db_index=False, related_name="+"
     )
     awaited = models.ForeignKey(
         Cluster, models.DO_NOTHING, null=True, blank=True, db_index=False, related_name="+"
@@ -149,7 +149,11 @@ class Node(models.Model):
             models.Index(fields=["dag", "layer", "state", "kind"], name="node_by_layer"),
             # scheduler/dags/engine.py
             models.Index(fields=["dag", "id"], condition=Q(stale=True), name="node_stale"),
-            models.Index(fields=["dag", "errand"], condition=Q(errand__isnull=False), name="node_on_errand"),
+            models.Index(
+                fields=["dag", "agent_request"],
+                condition=Q(agent_request__isnull=False),
+                name="node_on_errand",
+            ),
         ]
         constraints = [
             models.UniqueConstraint(

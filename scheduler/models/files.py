@@ -33,7 +33,7 @@ class KeptOutputs(models.Model):
         return f"outputs of submission {self.submission_id}"
 
 
-class Errand(models.Model):
+class AgentRequest(models.Model):
     """A protocol.Request to one machine's agent, and in time its protocol.Answer."""
 
     machine = models.ForeignKey("Machine", models.CASCADE, db_index=False, related_name="+")
@@ -47,9 +47,10 @@ class Errand(models.Model):
     expires_at = models.FloatField(null=True, blank=True, help_text="Whoever asked has given up by then.")
 
     class Meta:
+        db_table = "scheduler_errand"
         indexes = [
             models.Index(fields=["machine", "id"], condition=Q(answer__isnull=True), name="errand_open")
         ]
 
     def __str__(self) -> str:
-        return f"errand {self.id}"
+        return f"request {self.id}"

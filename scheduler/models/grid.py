@@ -53,7 +53,9 @@ class Launch(models.Model):
     remote_id = models.TextField(blank=True)
     phase = models.CharField(max_length=8, choices=Phase, default=Phase.NEW)
     closing = models.BooleanField(default=False, help_text="Its job has no more use for it.")
-    errand_id = models.BigIntegerField(null=True, blank=True, help_text="The errand that moves its files.")
+    agent_request_id = models.BigIntegerField(
+        null=True, blank=True, help_text="The request that moves its files."
+    )
 
     created_at = models.FloatField()
     tried_at = models.FloatField(null=True, blank=True, help_text="Of the last call that may have made it.")

@@ -1,4 +1,4 @@
-"""Jobs, queued and finished alike. Apart from its shape, only the Ledger (jobs/ledger.py) changes one."""
+"""Jobs, queued and finished alike. Apart from its auto-cluster, only the Ledger (jobs/ledger.py) changes one."""
 
 from __future__ import annotations
 
@@ -49,12 +49,12 @@ class State(models.IntegerChoices):
 
 FINISHED = (State.REMOVED, State.COMPLETED, State.UNKNOWN)
 ACTIVE = (State.RUNNING, State.SUSPENDED)
-_UNSHAPED = Q(state=State.IDLE, in_queue=True, run=None, shape=None)
+_UNCLUSTERED = Q(state=State.IDLE, in_queue=True, run=None, auto_cluster=None)
 # A range, since SQLite does not see that a list of parameters is the index's own list
 _LINGERING = Q(state__gte=State.REMOVED, state__lte=State.COMPLETED, in_queue=True)
 
 
-class Shape(models.Model):
+class AutoCluster(models.Model):
     """All that matching can know of a job. Waiting jobs that share one are interchangeable."""
 
     digest = models.CharField(max_length=64, unique=True)
@@ -69,11 +69,14 @@ class Shape(models.Model):
     handover_terms = models.JSONField(
         default=dict, blank=True, help_text="A Permit: where, and to which jobs."
     )
-    no_lines_until = models.FloatField(default=0, help_text="Till then, none of its jobs is put in line.")
+    no_prefetch_until = models.FloatField(default=0, help_text="Till then, none of its jobs is prefetched.")
     refusal = models.JSONField(null=True, blank=True, help_text="A Refusal: why its jobs were left waiting.")
 
+    class Meta:
+        db_table = "scheduler_shape"
+
     def __str__(self) -> str:
-        return f"shape {self.id} of {self.asked}"
+        return f"auto-cluster {self.id} of {self.asked}"
 
     @property
     def asked(self) -> SubmitterName:
@@ -106,12 +109,12 @@ class JobQuerySet(models.QuerySet["Job"]):
         return self.filter(id__in=Job.objects.filter(_LINGERING).values("id"))
 
     def waiting(self) -> JobQuerySet:
-        """Those that may be given a slot now, in the order in which each shape's get one."""
-        return self.published().filter(shape__isnull=False).order_by("-priority", "id")
+        """Those that may be given a slot now, in the order in which each auto-cluster's get one."""
+        return self.published().filter(auto_cluster__isnull=False).order_by("-priority", "id")
 
-    def unshaped(self) -> JobQuerySet:
+    def unclustered(self) -> JobQuerySet:
         idle = Loose(Exact(models.F("state"), State.IDLE.value))  # or SQLite reads every idle job
-        return self.published().filter(idle, in_queue=True, run=None, shape=None)
+        return self.published().filter(idle, in_queue=True, run=None, auto_cluster=None)
 
 
 class Job(models.Model):
@@ -119,14 +122,14 @@ class Job(models.Model):
 
     id: models.BigIntegerField[int, int] = KeyField(primary_key=True)
     cluster = models.ForeignKey(Cluster, models.DO_NOTHING, db_index=False, related_name="+")
-    # These two are the cluster's, whose own keys protect them, and no shape is ever deleted. PostgreSQL's
+    # These two are the cluster's, whose own keys protect them, and no auto-cluster is ever deleted. PostgreSQL's
     # check of the three would be a third of a bulk submit, so `check-pool` tests them.
     submission = models.ForeignKey(
         Submission, models.DO_NOTHING, db_index=False, db_constraint=False, related_name="jobs"
     )
     owner = models.ForeignKey(User, models.PROTECT, db_index=False, db_constraint=False, related_name="jobs")
-    shape = models.ForeignKey(
-        Shape,
+    auto_cluster = models.ForeignKey(
+        AutoCluster,
         models.DO_NOTHING,
         null=True,
         blank=True,
@@ -213,11 +216,11 @@ class Job(models.Model):
             models.Index(fields=["id"], condition=Q(failed=True), name="job_failed"),
             # JobQuerySet.waiting and .unshaped, and the policy sweep
             models.Index(
-                fields=["shape", "-priority", "id", "cluster"],
-                condition=Q(shape__isnull=False),
+                fields=["auto_cluster", "-priority", "id", "cluster"],
+                condition=Q(auto_cluster__isnull=False),
                 name="job_waiting",
             ),
-            models.Index(fields=["due_at", "id"], condition=_UNSHAPED, name="job_unshaped"),
+            models.Index(fields=["due_at", "id"], condition=_UNCLUSTERED, name="job_unshaped"),
             models.Index(fields=["id"], condition=Q(has_policy=True, in_queue=True), name="job_with_policy"),
             models.Index(fields=["id"], condition=Q(looping=True, in_queue=True), name="job_looping"),
             models.Index(fields=["deadline"], condition=Q(deadline__isnull=False), name="job_by_deadline"),
@@ -230,7 +233,7 @@ class Job(models.Model):
                 name="job_has_a_hold_code_only_while_held",
             ),
             models.CheckConstraint(
-                condition=Q(shape=None) | Q(state=State.IDLE, in_queue=True, run=None),
+                condition=Q(auto_cluster=None) | Q(state=State.IDLE, in_queue=True, run=None),
                 name="job_has_a_shape_only_while_waiting",
             ),
             models.CheckConstraint(

@@ -30,15 +30,15 @@ class Submitter(models.Model):
 
 
 class Reservation(models.Model):
-    """Room in a slot that is kept, as it comes free, for so many of a shape's jobs."""
+    """Room in a slot that is kept, as it comes free, for so many of an auto-cluster's jobs."""
 
     slot = models.ForeignKey("Slot", models.CASCADE, related_name="reservations")
-    shape = models.ForeignKey("Shape", models.CASCADE, related_name="reservations")
+    auto_cluster = models.ForeignKey("AutoCluster", models.CASCADE, related_name="reservations")
     jobs = models.PositiveIntegerField()
     preempting = models.BooleanField(help_text="Runs are evicted to make the room.")
 
     def __str__(self) -> str:
-        return f"slot {self.slot_id} for shape {self.shape_id}"
+        return f"slot {self.slot_id} for auto-cluster {self.auto_cluster_id}"
 
 
 class DrainQuerySet(models.QuerySet["Drain"]):

@@ -37,7 +37,7 @@ class Watch(models.Model):
         return f"watch on submission {self.submission_id}"
 
 
-class Notice(models.Model):
+class Notification(models.Model):
     """One message by one route."""
 
     class Route(models.TextChoices):
@@ -59,6 +59,7 @@ class Notice(models.Model):
     delivered_at = models.FloatField(null=True, blank=True)
 
     class Meta:
+        db_table = "scheduler_notice"
         # scheduler/notifications/delivery.py
         indexes = [models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="notice_due")]
 

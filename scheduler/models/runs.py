@@ -15,13 +15,13 @@ class RunQuerySet(models.QuerySet["Run"]):
 
     def seated(self) -> RunQuerySet:
         """Those that have or had a seat. The others only waited for one, and are no part of a job's story."""
-        return self.filter(place=0)
+        return self.filter(position=0)
 
     def open(self) -> RunQuerySet:
         return self.unended().seated()
 
     def in_line(self) -> RunQuerySet:
-        return self.unended().filter(place__gt=0)
+        return self.unended().filter(position__gt=0)
 
 
 class Run(models.Model):
@@ -42,9 +42,11 @@ class Run(models.Model):
     slot = models.ForeignKey(
         "Slot", models.PROTECT, null=True, blank=True, db_index=False, related_name="runs"
     )
-    shape = models.ForeignKey("Shape", models.DO_NOTHING, db_index=False, related_name="runs")
-    seat = models.PositiveIntegerField(help_text="From 1. No two open runs of a machine share one.")
-    place = models.PositiveIntegerField(default=0, help_text="In the seat's line. 0 once it has the seat.")
+    auto_cluster = models.ForeignKey("AutoCluster", models.DO_NOTHING, db_index=False, related_name="runs")
+    slot_index = models.PositiveIntegerField(help_text="From 1. No two open runs of a machine share one.")
+    position = models.PositiveIntegerField(
+        default=0, help_text="Among the runs prefetched for its slot, from 1. 0 once it has the slot."
+    )
     host = models.TextField(help_text="The slot's name: slot1_3@node7.")
     order = models.CharField(max_length=8, choices=Order, default=Order.RUN)
     discarded = models.BooleanField(default=False, help_text="Its job was removed, so no result is wanted.")
@@ -99,7 +101,9 @@ class Run(models.Model):
         constraints = [
             models.UniqueConstraint(fields=["job"], condition=Q(ended_at=None), name="one_open_run_a_job"),
             models.UniqueConstraint(
-                fields=["machine", "seat", "place"], condition=Q(ended_at=None), name="one_run_a_place"
+                fields=["machine", "slot_index", "position"],
+                condition=Q(ended_at=None),
+                name="one_run_a_place",
             ),
             models.CheckConstraint(
                 condition=Q(ended_at=None, ending="") | (Q(ended_at__isnull=False) & ~Q(ending="")),

@@ -37,7 +37,7 @@ def charge_usage(state: PoolState, settings: Knobs) -> None:
     used: defaultdict[SubmitterName, float] = defaultdict(float)
     # Two queries, since each has an index of its own.
     runs = Run.objects.filter(weight__gt=0).values_list("group", "user")
-    known_open = runs.filter(ended_at=None, place=0, machine__in_doubt_since=None)
+    known_open = runs.filter(ended_at=None, position=0, machine__in_doubt_since=None)
     both = (runs.filter(ended_at__gt=since), known_open)
     for some in both:
         for group, user, seconds in some.annotate(seconds=Sum(F("weight") * held)):

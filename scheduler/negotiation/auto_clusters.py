@@ -1,4 +1,4 @@
-"""Sorts waiting jobs into shapes, so that a negotiation cycle's cost follows shapes and not jobs."""
+"""Sorts waiting jobs into auto-clusters, so that a negotiation cycle's cost follows auto-clusters and not jobs."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from scheduler.db.prepared import create
 from scheduler.execution import prefetch
 from scheduler.jobs.ads import DERIVED, JobAd
 from scheduler.jobs.ledger import with_clusters
-from scheduler.models import Cluster, Job, PoolState, Shape
+from scheduler.models import AutoCluster, Cluster, Job, PoolState
 from scheduler.models.submissions import UNMATCHED, Universe
 
 CHUNK = 2000
@@ -35,18 +35,18 @@ def _roots(significant: Iterable[str], *ads: Iterable[str]) -> set[str]:
 
 
 def matching_part(ad: Ad, significant: Iterable[str]) -> Ad:
-    """What would be the shape's ad, for a whole ad keyed by lower-case name."""
+    """What would be the auto-cluster's ad, for a whole ad keyed by lower-case name."""
     return classads.closure(_roots(significant, ad), ad)
 
 
-class Shaper:
-    """Finds the shapes of many jobs. Most of a cluster's jobs cost one look-up in a dictionary."""
+class AutoClusterIndex:
+    """Finds the auto-clusters of many jobs. Most of a cluster's jobs cost one look-up in a dictionary."""
 
     def __init__(self) -> None:
         self.significant: list[str] = PoolState.load().significant
         self._reach: dict[int, tuple[frozenset[str], list[str]]] = {}
-        self._known: dict[tuple[Any, ...], Shape] = {}
-        self._by_digest: dict[str, Shape] = {}
+        self._known: dict[tuple[Any, ...], AutoCluster] = {}
+        self._by_digest: dict[str, AutoCluster] = {}
 
     def _reached(self, cluster: Cluster) -> tuple[frozenset[str], list[str]]:
         """The names that matching can come to in the cluster's ad, and those of them that are columns."""
@@ -60,8 +60,8 @@ class Shaper:
     def reads_any(self, names: set[str], cluster: Cluster) -> bool:
         return any(name in self._reached(cluster)[0] or name.startswith("request") for name in names)
 
-    def shape_of(self, job: Job) -> Shape:
-        """The job's shape, which has an id only after `save`."""
+    def auto_cluster_of(self, job: Job) -> AutoCluster:
+        """The job's auto-cluster, which has an id only after `save`."""
         names, derived = self._reached(job.cluster)
         own = [
             (name, text)
@@ -75,7 +75,7 @@ class Shaper:
             self._known[key] = self._worked_out(job)
         return self._known[key]
 
-    def _worked_out(self, job: Job) -> Shape:
+    def _worked_out(self, job: Job) -> AutoCluster:
         cluster, whole = job.cluster, JobAd(job)
         roots = _roots(self.significant, cluster.lowered_ad, map(str.lower, job.attributes))
         ad = classads.closure(roots, whole)
@@ -83,7 +83,7 @@ class Shaper:
         asked = asked_by(whole)
         digest = _digest([job.owner_id, local_to, self.significant, ad, asked])
         if digest not in self._by_digest:
-            self._by_digest[digest] = Shape(
+            self._by_digest[digest] = AutoCluster(
                 digest=digest,
                 owner_id=job.owner_id,
                 group=asked.group,
@@ -94,9 +94,15 @@ class Shaper:
         return self._by_digest[digest]
 
     def save(self) -> bool:
-        """Give the new shapes ids. False if the machines now refer to other attributes. Needs the lock."""
-        new = {digest: shape for digest, shape in self._by_digest.items() if shape.id is None}
-        for digest, key in Shape.objects.filter(digest__in=new).values_list("digest", "id") if new else ():
+        """Give the new auto-clusters ids. False if the machines now refer to other attributes. Needs the lock."""
+        new = {
+            digest: auto_cluster
+            for digest, auto_cluster in self._by_digest.items()
+            if auto_cluster.id is None
+        }
+        for digest, key in (
+            AutoCluster.objects.filter(digest__in=new).values_list("digest", "id") if new else ()
+        ):
             new.pop(digest).id = key
         create(list(new.values()))
         return bool(PoolState.load().significant == self.significant)
@@ -115,29 +121,32 @@ def set_significant(names: Iterable[str]) -> None:
         state = PoolState.load()
         state.significant = sorted(wanted.union(state.significant))
         state.save(update_fields=["significant"])
-        Job.objects.filter(shape__isnull=False).update(shape=None)
-        Shape.objects.filter(handover_until__gt=0).update(handover_until=0)
+        Job.objects.filter(auto_cluster__isnull=False).update(auto_cluster=None)
+        AutoCluster.objects.filter(handover_until__gt=0).update(handover_until=0)
         prefetch.recall_all()
 
 
-def shape_waiting_jobs(seconds: float = 0.5) -> bool:
+def assign_auto_clusters(seconds: float = 0.5) -> bool:
     """Shape the idle jobs that are due and have none. True if time ran out with more to do."""
     ends = time.monotonic() + seconds
     while True:
         now = time.time()
         due = (
-            Job.objects.unshaped().filter(due_at__lte=now).exclude(deadline__lt=now).order_by("due_at", "id")
+            Job.objects.unclustered()
+            .filter(due_at__lte=now)
+            .exclude(deadline__lt=now)
+            .order_by("due_at", "id")
         )
         jobs = with_clusters(due.exclude(cluster__universe__in=UNMATCHED)[:CHUNK])
         if not jobs:
             return False
-        shaper = Shaper()
-        shapes = {job.id: (job.version, shaper.shape_of(job)) for job in jobs}
+        cluster_index = AutoClusterIndex()
+        auto_clusters = {job.id: (job.version, cluster_index.auto_cluster_of(job)) for job in jobs}
         with db.writing():
-            if shaper.save():
-                versions = Job.objects.filter(id__in=shapes).values_list("id", "version")
-                unchanged = [key for key, version in versions if version == shapes[key][0]]
-                db.update(Job, {key: {"shape_id": shapes[key][1].id} for key in unchanged})
+            if cluster_index.save():
+                versions = Job.objects.filter(id__in=auto_clusters).values_list("id", "version")
+                unchanged = [key for key, version in versions if version == auto_clusters[key][0]]
+                db.update(Job, {key: {"auto_cluster_id": auto_clusters[key][1].id} for key in unchanged})
         if len(jobs) < CHUNK:
             return False
         if time.monotonic() > ends:

@@ -15,10 +15,10 @@ from scheduler import db, signals
 from scheduler.db.prepared import Prepared
 from scheduler.execution.placement import next_jobs, place
 from scheduler.jobs import lifecycle
-from scheduler.jobs.ledger import Ledger, ledger
+from scheduler.jobs.ledger import Ledger, open_ledger
 from scheduler.models import Machine, Run, Slot
 from scheduler.negotiation.planner.plan import Eviction, Match
-from scheduler.negotiation.planner.snapshot import Shape, Snapshot
+from scheduler.negotiation.planner.snapshot import AutoCluster, Snapshot
 from scheduler.negotiation.snapshots import Site
 
 ACTOR = "negotiator"
@@ -36,20 +36,20 @@ _open_slots = Prepared(
 class Starter:
     def __init__(self, site: Site, snapshot: Snapshot) -> None:
         self._site = site
-        self._charged = {shape.id: shape.submitter for shape in snapshot.shapes}
+        self._charged = {auto_cluster.id: auto_cluster.submitter for auto_cluster in snapshot.auto_clusters}
 
-    def start(self, book: Ledger, matches: Sequence[Match]) -> int:
-        """Start jobs for matches that come grouped by shape. Any that fall through are planned again."""
+    def start(self, ledger: Ledger, matches: Sequence[Match]) -> int:
+        """Start jobs for matches that come grouped by auto-cluster. Any that fall through are planned again."""
         slots = self._unchanged({match.slot for match in matches})
-        book.read_seats({slot.machine_id for slot in slots.values()})
+        ledger.read_seats({slot.machine_id for slot in slots.values()})
         devices, started = _free_devices(slots), 0
-        for shape, alike in groupby(matches, key=lambda match: match.shape):
+        for auto_cluster, alike in groupby(matches, key=lambda match: match.auto_cluster):
             valid = [match for match in alike if match.slot in slots]
-            submitter = self._charged[shape]
-            for match, job in zip(valid, next_jobs(book, shape, len(valid)), strict=False):
+            submitter = self._charged[auto_cluster]
+            for match, job in zip(valid, next_jobs(ledger, auto_cluster, len(valid)), strict=False):
                 slot, taken = slots[match.slot], match.resources
                 place(
-                    book,
+                    ledger,
                     job,
                     self._site.machines[slot.machine_id],
                     slot,
@@ -70,7 +70,7 @@ class Starter:
                 )
                 started += 1
         if started < len(matches):
-            book.wake(signals.NEGOTIATE)
+            ledger.wake(signals.NEGOTIATE)
         return started
 
     def _unchanged(self, keys: set[int]) -> dict[int, Slot]:
@@ -95,39 +95,41 @@ def _free_devices(slots: dict[int, Slot]) -> dict[int, dict[str, Iterator[str]]]
 
 
 def in_chunks(matches: Sequence[Match]) -> list[list[Match]]:
-    """Each shape's together, still in the order in which its jobs get them."""
-    by_shape = defaultdict(list)
+    """Each auto-cluster's together, still in the order in which its jobs get them."""
+    by_auto_cluster = defaultdict(list)
     for match in matches:
-        by_shape[match.shape].append(match)
-    return list(db.chunks((match for each in by_shape.values() for match in each), CHUNK))
+        by_auto_cluster[match.auto_cluster].append(match)
+    return list(db.chunks((match for each in by_auto_cluster.values() for match in each), CHUNK))
 
 
-def recharge(shapes: Sequence[Shape]) -> None:
-    """Charge these shapes' runs to their present submitters, which hand-overs then copy."""
-    for shape in shapes:
-        group, user = shape.submitter
+def recharge(auto_clusters: Sequence[AutoCluster]) -> None:
+    """Charge these auto-clusters' runs to their present submitters, which hand-overs then copy."""
+    for auto_cluster in auto_clusters:
+        group, user = auto_cluster.submitter
         with db.writing():
-            Run.objects.unended().filter(shape=shape.id).update(group=group, user=user)
+            Run.objects.unended().filter(auto_cluster=auto_cluster.id).update(group=group, user=user)
 
 
 def evict(evictions: Sequence[Eviction]) -> int:
     evicted = 0
     for chunk in db.chunks(evictions, CHUNK):
         reasons = {eviction.run: eviction.reason for eviction in chunk}
-        with ledger(ACTOR) as book:
-            for job, run in book.load_runs(Run.objects.filter(id__in=reasons)):
+        with open_ledger(ACTOR) as ledger:
+            for job, run in ledger.load_runs(Run.objects.filter(id__in=reasons)):
                 if not run.stopping:
-                    lifecycle.evict(book, job, reasons[run.id])
+                    lifecycle.evict(ledger, job, reasons[run.id])
                     evicted += 1
     return evicted
 
 
-def hold(shape: int, fault: str) -> None:
-    """Hold the waiting jobs of a shape that cannot be matched."""
+def hold(auto_cluster: int, fault: str) -> None:
+    """Hold the waiting jobs of an auto-cluster that cannot be matched."""
     held = CHUNK
     while held == CHUNK:
-        with ledger(ACTOR) as book:
-            jobs = next_jobs(book, shape, CHUNK)
+        with open_ledger(ACTOR) as ledger:
+            jobs = next_jobs(ledger, auto_cluster, CHUNK)
             for job in jobs:
-                lifecycle.hold(book, job, f"The job cannot be matched. {fault}", HoldCode.JobPolicyUndefined)
+                lifecycle.hold(
+                    ledger, job, f"The job cannot be matched. {fault}", HoldCode.JobPolicyUndefined
+                )
         held = len(jobs)

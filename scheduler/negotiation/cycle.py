@@ -1,4 +1,4 @@
-"""One negotiation cycle: shape the waiting jobs, read a snapshot, plan, and commit."""
+"""One negotiation cycle: auto-cluster the waiting jobs, read a snapshot, plan, and commit."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from django.db.models import Exists
 from scheduler import db, signals
 from scheduler.config import Knobs, knobs
 from scheduler.db.prepared import exists
-from scheduler.jobs.ledger import ledger
+from scheduler.jobs.ledger import open_ledger
 from scheduler.models import Drain, Job, PoolState, Reservation, Run
 from scheduler.negotiation import auto_clusters, commit, drains
 from scheduler.negotiation.accountant import charge_usage
@@ -32,26 +32,26 @@ def run_cycle() -> int:
         review.review()
         settings, state, now = knobs(), PoolState.load(), time.time()
         charge_usage(state, settings)
-        if not (_any_to_plan() or _any_unshaped(now)):
+        if not (_any_to_plan() or _any_unclustered(now)):
             return 0
         if _any_resuming():
             drains.resume_emptied()
         site, policy = load_site(), load_policy(settings)
         auto_clusters.set_significant(site.refers_to(policy))
-        if _any_unshaped(time.time()) and auto_clusters.shape_waiting_jobs():
+        if _any_unclustered(time.time()) and auto_clusters.assign_auto_clusters():
             signals.wake(signals.NEGOTIATE)
-        queue = load_queue(site.running_shapes)
+        queue = load_queue(site.running_auto_clusters)
         commit.recharge(mischarged(site, queue))
         snapshot = assemble(site, queue, policy, settings, now)
         plan = negotiate(snapshot, time.thread_time)
         return _commit(plan, snapshot, site, queue, settings)
 
 
-_any_unshaped = exists(lambda now: Job.objects.unshaped().filter(due_at__lte=now))
+_any_unclustered = exists(lambda now: Job.objects.unclustered().filter(due_at__lte=now))
 _any_resuming = exists(lambda: Drain.objects.filter(resume=True))
 _any_to_plan = exists(
     lambda: PoolState.objects.filter(
-        Exists(Job.objects.filter(shape__isnull=False))
+        Exists(Job.objects.filter(auto_cluster__isnull=False))
         | Exists(Run.objects.in_line())
         | Exists(Reservation.objects.all())
         | Exists(Drain.objects.under_way())
@@ -61,12 +61,12 @@ _any_to_plan = exists(
 
 def _commit(plan: Plan, snapshot: Snapshot, site: Site, queue: Queue, settings: Knobs) -> int:
     started = 0
-    for shape in queue.local:
-        row = queue.rows[shape.id]
-        count, refusal = start_local(shape, row.local_to_id or 0, row.owner_id)
+    for auto_cluster in queue.local:
+        row = queue.rows[auto_cluster.id]
+        count, refusal = start_local(auto_cluster, row.local_to_id or 0, row.owner_id)
         started += count
-        if count < sum(batch.count for batch in shape.idle):
-            plan.refusals[shape.id] = refusal
+        if count < sum(batch.count for batch in auto_cluster.idle):
+            plan.refusals[auto_cluster.id] = refusal
     for key, fault in plan.faults.items():
         commit.hold(key, fault)
     evicted = commit.evict(plan.evictions)
@@ -76,10 +76,10 @@ def _commit(plan: Plan, snapshot: Snapshot, site: Site, queue: Queue, settings: 
         return 0
     starter, chunks = commit.Starter(site, snapshot), commit.in_chunks(plan.matches) or [[]]
     for chunk in chunks:
-        with ledger(commit.ACTOR) as book:
+        with open_ledger(commit.ACTOR) as ledger:
             if chunk is chunks[0]:
                 outcome.store()
-            started += starter.start(book, chunk)
+            started += starter.start(ledger, chunk)
             if chunk is chunks[-1]:
                 outcome.record(started, evicted)
     return started

@@ -86,13 +86,13 @@ def _close(by: User, name: str, mode: str, pace: str, reason: str, resume: bool)
     if _find(name).mode == Mode.OFF and mode == Mode.DRAINING:
         raise Conflict(f"{name} is off, so there is nothing to drain.")
 
-    def to_evict(book: Ledger) -> list[Job]:
+    def to_evict(ledger: Ledger) -> list[Job]:
         if pace not in (Pace.QUICK, Pace.FAST):
             return []
         runs = Run.objects.unended().filter(machine=_find(name), slot__isnull=False)
-        return [job for job, _ in book.load_runs(runs)]
+        return [job for job, _ in ledger.load_runs(runs)]
 
-    def close(book: Ledger, jobs: list[Job]) -> Machine:
+    def close(ledger: Ledger, jobs: list[Job]) -> Machine:
         machine = _find(name)
         _set_mode(machine, mode)
         terms = {"pace": pace, "reason": reason, "resume": resume, "actor": by.username, "at": time.time()}
@@ -102,11 +102,11 @@ def _close(by: User, name: str, mode: str, pace: str, reason: str, resume: bool)
             run = job.run
             assert run
             if job.state in ACTIVE and not run.stopping:
-                lifecycle.evict(book, job, record.eviction_reason, fast=pace == Pace.FAST)
+                lifecycle.evict(ledger, job, record.eviction_reason, fast=pace == Pace.FAST)
             elif pace == Pace.FAST:
-                book.change_run(run, order=Run.Order.KILL.value)
+                ledger.change_run(run, order=Run.Order.KILL.value)
             elif not run.stopping:  # it is still in line, but the agent may have begun it
-                book.change_run(run, order=Run.Order.STOP.value)
+                ledger.change_run(run, order=Run.Order.STOP.value)
         return machine
 
     return prefetch.out_of_line(by.username, to_evict, close)

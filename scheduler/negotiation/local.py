@@ -6,11 +6,11 @@ import time
 
 from scheduler.execution import faults
 from scheduler.execution.placement import next_jobs, place
-from scheduler.jobs.ledger import ledger
+from scheduler.jobs.ledger import open_ledger
 from scheduler.models import Machine, Run
 from scheduler.negotiation.commit import ACTOR
 from scheduler.negotiation.planner.plan import Cause, Refusal
-from scheduler.negotiation.planner.snapshot import Shape
+from scheduler.negotiation.planner.snapshot import AutoCluster
 
 MOST_A_MACHINE = 200
 
@@ -26,16 +26,23 @@ def local_fault(machine: Machine, owner_id: int) -> faults.Fault | None:
     return next((fault for fault in certain if fault.owner_id in (None, owner_id)), None)
 
 
-def start_local(shape: Shape, machine_id: int, owner_id: int) -> tuple[int, Refusal]:
+def start_local(auto_cluster: AutoCluster, machine_id: int, owner_id: int) -> tuple[int, Refusal]:
     """How many jobs were started, and why any others wait."""
-    with ledger(ACTOR) as book:
+    with open_ledger(ACTOR) as ledger:
         machine = Machine.objects.get(id=machine_id)
-        if cause := local_obstacle(machine, shape.account):
+        if cause := local_obstacle(machine, auto_cluster.account):
             return 0, Refusal(cause, machine.name)
         if local_fault(machine, owner_id):
             return 0, Refusal(Cause.UNAVAILABLE, machine.name)
         room = MOST_A_MACHINE - Run.objects.open().filter(machine=machine, slot=None).count()
-        jobs = next_jobs(book, shape.id, max(room, 0))
+        jobs = next_jobs(ledger, auto_cluster.id, max(room, 0))
         for job in jobs:
-            place(book, job, machine, None, group=shape.submitter.group, user=shape.submitter.user)
+            place(
+                ledger,
+                job,
+                machine,
+                None,
+                group=auto_cluster.submitter.group,
+                user=auto_cluster.submitter.user,
+            )
         return len(jobs), Refusal(Cause.BUSY, machine.name, size=MOST_A_MACHINE)

@@ -12,7 +12,7 @@ import msgspec
 from scheduler import db, signals
 from scheduler.db.prepared import create
 from scheduler.execution import prefetch
-from scheduler.models import NegotiationCycle, Reservation, Shape
+from scheduler.models import AutoCluster, NegotiationCycle, Reservation
 from scheduler.negotiation.planner.plan import Plan
 from scheduler.negotiation.planner.snapshot import Snapshot
 from scheduler.negotiation.snapshots import Queue
@@ -31,9 +31,9 @@ class Outcome:
 
     def __init__(self, snapshot: Snapshot, queue: Queue, plan: Plan, permit_seconds: float) -> None:
         self._snapshot, self._plan = snapshot, plan
-        self._shapes: dict[int, dict[str, Any]] = {}
+        self._auto_clusters: dict[int, dict[str, Any]] = {}
         self._refusals_differ = False
-        self._withdrawn: list[int] = []  # shapes whose permit has ended or changed
+        self._withdrawn: list[int] = []  # auto-clusters whose permit has ended or changed
         for key, row in queue.rows.items():
             columns: dict[str, Any] = {}
             if (refusal := plan.refusals.get(key)) and _plain(refusal) != row.refusal:
@@ -51,29 +51,33 @@ class Outcome:
             elif left > 0:
                 columns["handover_until"] = 0
             if columns:
-                self._shapes[key] = columns
+                self._auto_clusters[key] = columns
         self._reservations_differ = set(plan.reservations) != set(snapshot.reservations)
 
-        started, self._waiting = Counter(match.shape for match in plan.matches), Counter[str]()
-        for shape in (*queue.shapes, *queue.local):
-            if refusal := plan.refusals.get(shape.id):
-                self._waiting[refusal.cause.value] += sum(it.count for it in shape.idle) - started[shape.id]
+        started, self._waiting = Counter(match.auto_cluster for match in plan.matches), Counter[str]()
+        for auto_cluster in (*queue.auto_clusters, *queue.local):
+            if refusal := plan.refusals.get(auto_cluster.id):
+                self._waiting[refusal.cause.value] += (
+                    sum(it.count for it in auto_cluster.idle) - started[auto_cluster.id]
+                )
 
     @property
     def differs(self) -> bool:
-        return bool(self._shapes) or self._reservations_differ
+        return bool(self._auto_clusters) or self._reservations_differ
 
     def store(self) -> None:
         """Call as the writer."""
-        db.update(Shape, self._shapes)
+        db.update(AutoCluster, self._auto_clusters)
         if self._withdrawn:
-            prefetch.recall_all(shape__in=db.listed(self._withdrawn))
+            prefetch.recall_all(auto_cluster__in=db.listed(self._withdrawn))
         if self._refusals_differ:
             signals.announce(signals.JOBS)
         if self._reservations_differ:
             Reservation.objects.all().delete()
             Reservation.objects.bulk_create(
-                Reservation(slot_id=it.slot, shape_id=it.shape, jobs=it.jobs, preempting=it.preempting)
+                Reservation(
+                    slot_id=it.slot, auto_cluster_id=it.auto_cluster, jobs=it.jobs, preempting=it.preempting
+                )
                 for it in self._plan.reservations
             )
             signals.announce(signals.MACHINES)

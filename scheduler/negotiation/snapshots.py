@@ -24,19 +24,19 @@ from scheduler.models.jobs import PROCS_PER_CLUSTER
 from scheduler.negotiation.accountant import load_submitters
 from scheduler.negotiation.planner.preemption import FACTS
 from scheduler.negotiation.planner.snapshot import (
+    AutoCluster,
     Availability,
     Batch,
     Policy,
     Reservation,
     Run,
-    Shape,
     Slot,
     Snapshot,
 )
 from scheduler.negotiation.rules import groups_of, load_policy
 
 _RUN_COLUMNS = (
-    "slot", "cpus", "memory_mb", "disk_kb", "resources", "job__priority", "job", "order", "id", "shape",
+    "slot", "cpus", "memory_mb", "disk_kb", "resources", "job__priority", "job", "order", "id", "auto_cluster",
     "group", "user", "weight", "limits", "machine_rank", "created_at",
 )  # fmt: skip
 _SPAN = (Count("id"), Min("id"), Max("id"))
@@ -46,14 +46,14 @@ _machines = Prepared(lambda: models.Machine.objects.order_by())
 _drains = Prepared(lambda machines: models.Drain.objects.filter(machine__in=machines))
 _slots = Prepared(lambda: models.Slot.objects.filter(retired=False))
 _waiting = Prepared(
-    lambda: models.Job.objects.waiting().order_by().values_list("shape", "priority").annotate(*_SPAN)
+    lambda: models.Job.objects.waiting().order_by().values_list("auto_cluster", "priority").annotate(*_SPAN)
 )
 _waiting_by_cluster = Prepared(
-    lambda shapes: (
+    lambda auto_clusters: (
         models.Job.objects.waiting()
-        .filter(shape__in=shapes)
+        .filter(auto_cluster__in=auto_clusters)
         .order_by()
-        .values_list("shape", "priority", "cluster")
+        .values_list("auto_cluster", "priority", "cluster")
         .annotate(*_SPAN)
     )
 )
@@ -62,7 +62,9 @@ _idle_since = Prepared(
 )
 _groups = Prepared(lambda: models.AccountingGroup.objects.order_by())
 _reservations = Prepared(
-    lambda: models.Reservation.objects.order_by("id").values_list("slot", "shape", "jobs", "preempting")
+    lambda: models.Reservation.objects.order_by("id").values_list(
+        "slot", "auto_cluster", "jobs", "preempting"
+    )
 )
 
 
@@ -75,22 +77,22 @@ class Site:
     slots: list[Slot]
 
     @property
-    def running_shapes(self) -> set[int]:
-        return {run.shape for slot in self.slots for run in slot.runs}
+    def running_auto_clusters(self) -> set[int]:
+        return {run.auto_cluster for slot in self.slots for run in slot.runs}
 
     @cached_property
     def _faults(self) -> list[tuple[str, faults.Fault]]:
         now = time.time()
         return [(it.name, fault) for it in self.machines.values() for fault in faults.in_force(it, now)]
 
-    def with_avoided(self, shape: Shape, owner_id: int) -> Shape:
+    def with_avoided(self, auto_cluster: AutoCluster, owner_id: int) -> AutoCluster:
         """Jobs that seek a second opinion avoid where they failed, but not a machine that only rests."""
-        failed_on = faults.failed_on(shape.ad)
+        failed_on = faults.failed_on(auto_cluster.ad)
         avoids = dict.fromkeys(failed_on, "where it failed, so it waits to try another")
         for name, fault in self._faults:
             if fault.owner_id == owner_id and (fault.confirmed or not failed_on):
                 avoids[name] = fault.summary
-        return replace(shape, avoids=avoids) if avoids else shape
+        return replace(auto_cluster, avoids=avoids) if avoids else auto_cluster
 
     def refers_to(self, policy: Policy) -> set[str]:
         """The job attributes that the slots and the negotiator's own expressions read."""
@@ -116,13 +118,13 @@ def amounts(cpus: int, memory_mb: int, disk_kb: int, resources: Mapping[str, flo
 
 def _open_runs() -> dict[int, list[Run]]:
     runs = defaultdict(list)
-    for slot, cpus, memory, disk, resources, priority, job, order, key, shape, *rest in _runs():
+    for slot, cpus, memory, disk, resources, priority, job, order, key, auto_cluster, *rest in _runs():
         taken = amounts(cpus, memory, disk, resources)
         group, user, weight, limits, rank, started = rest
         runs[slot].append(
             Run(
                 key,
-                shape,
+                auto_cluster,
                 SubmitterName(group, user),
                 taken,
                 weight,
@@ -195,18 +197,18 @@ def load_site(with_runs: bool = True) -> Site:
 
 def _batches(rows: Iterable[tuple[Any, ...]]) -> dict[int, list[Batch]]:
     batches = defaultdict(list)
-    for shape, priority, *_, count, first, last in rows:
-        batches[shape].append(Batch(count, priority, first, last))
+    for auto_cluster, priority, *_, count, first, last in rows:
+        batches[auto_cluster].append(Batch(count, priority, first, last))
     for each in batches.values():
         each.sort(key=lambda batch: batch.turn(0))
     return batches
 
 
 def _interleaved(batches: Mapping[int, list[Batch]], charged: Mapping[int, SubmitterName]) -> set[int]:
-    """The shapes whose clusters alternate with those of another shape of the same submitter."""
+    """The auto-clusters whose clusters alternate with those of another auto-cluster of the same submitter."""
     spans = sorted(
-        (charged[shape], batch.priority, batch.first_job, batch.last_job, shape)
-        for shape, each in batches.items()
+        (charged[auto_cluster], batch.priority, batch.first_job, batch.last_job, auto_cluster)
+        for auto_cluster, each in batches.items()
         for batch in each
     )
     clusters = PROCS_PER_CLUSTER
@@ -219,16 +221,16 @@ def _interleaved(batches: Mapping[int, list[Batch]], charged: Mapping[int, Submi
 
 @dataclass
 class Queue:
-    """The shapes that have a waiting job or an open run."""
+    """The auto-clusters that have a waiting job or an open run."""
 
-    rows: dict[int, models.Shape]
-    shapes: list[Shape]
-    local: list[Shape]
+    rows: dict[int, models.AutoCluster]
+    auto_clusters: list[AutoCluster]
+    local: list[AutoCluster]
     """Those of the local universe, which need no slot."""
     groups: Sequence[models.AccountingGroup]
 
 
-def _charged(row: models.Shape, owner: models.User, groups: GroupNames) -> SubmitterName:
+def _charged(row: models.AutoCluster, owner: models.User, groups: GroupNames) -> SubmitterName:
     names_another = row.user != owner.username  # which took the right to charge others
     return groups.charged(row.asked, keeps_unlisted=names_another or access.may_charge_others(owner))
 
@@ -237,7 +239,7 @@ def load_queue(running: Iterable[int], groups: Sequence[models.AccountingGroup] 
     """`groups` stand in for those that are listed, in a preview."""
     groups = _groups() if groups is None else groups
     batches = _batches(_waiting())
-    rows = by_id(models.Shape, batches.keys() | running)
+    rows = by_id(models.AutoCluster, batches.keys() | running)
     owners = by_id(models.User, {row.owner_id for row in rows.values()})
     listed = GroupNames(group.name for group in groups)
     charged = {key: _charged(row, owners[row.owner_id], listed) for key, row in rows.items()}
@@ -247,7 +249,7 @@ def load_queue(running: Iterable[int], groups: Sequence[models.AccountingGroup] 
     queue = Queue(rows, [], [], groups)
     for key, row in sorted(rows.items()):
         idle = batches.get(key, ())
-        shape = Shape(
+        auto_cluster = AutoCluster(
             id=key,
             submitter=charged[key],
             ad=row.ad,
@@ -256,35 +258,38 @@ def load_queue(running: Iterable[int], groups: Sequence[models.AccountingGroup] 
             waiting_since=since.get(idle[0].first_job, 0) if idle else 0,
             passed_since=(row.refusal or {}).get("passed_since"),
         )
-        (queue.local if row.local_to_id else queue.shapes).append(shape)
+        (queue.local if row.local_to_id else queue.auto_clusters).append(auto_cluster)
     return queue
 
 
-def mischarged(site: Site, queue: Queue) -> list[Shape]:
-    """The shapes with a run that began under another submitter: the groups, or a right, have changed."""
-    begun_as = {(run.shape, run.submitter) for slot in site.slots for run in slot.runs}
-    shapes = {shape.id: shape for shape in queue.shapes}
-    return [shapes[key] for key, submitter in begun_as if submitter != shapes[key].submitter]
+def mischarged(site: Site, queue: Queue) -> list[AutoCluster]:
+    """The auto-clusters with a run that began under another submitter: the groups, or a right, have changed."""
+    begun_as = {(run.auto_cluster, run.submitter) for slot in site.slots for run in slot.runs}
+    auto_clusters = {auto_cluster.id: auto_cluster for auto_cluster in queue.auto_clusters}
+    return [auto_clusters[key] for key, submitter in begun_as if submitter != auto_clusters[key].submitter]
 
 
 def _recharged(site: Site, queue: Queue) -> list[Slot]:
-    """The slots, with each run charged to its shape's submitter."""
+    """The slots, with each run charged to its auto-cluster's submitter."""
     if not mischarged(site, queue):
         return site.slots
-    charged = {shape.id: shape.submitter for shape in queue.shapes}
+    charged = {auto_cluster.id: auto_cluster.submitter for auto_cluster in queue.auto_clusters}
     return [
-        replace(slot, runs=[replace(run, submitter=charged[run.shape]) for run in slot.runs])
+        replace(slot, runs=[replace(run, submitter=charged[run.auto_cluster]) for run in slot.runs])
         for slot in site.slots
     ]
 
 
 def assemble(site: Site, queue: Queue, policy: Policy, settings: Knobs, now: float) -> Snapshot:
     groups = queue.groups
-    names = {shape.submitter for shape in queue.shapes}
+    names = {auto_cluster.submitter for auto_cluster in queue.auto_clusters}
     return Snapshot(
         now=now,
         slots=_recharged(site, queue),
-        shapes=[site.with_avoided(shape, queue.rows[shape.id].owner_id) for shape in queue.shapes],
+        auto_clusters=[
+            site.with_avoided(auto_cluster, queue.rows[auto_cluster.id].owner_id)
+            for auto_cluster in queue.auto_clusters
+        ],
         submitters=load_submitters(names, groups, settings, now),
         groups=groups_of(groups, settings),
         policy=policy,
@@ -293,6 +298,8 @@ def assemble(site: Site, queue: Queue, policy: Policy, settings: Knobs, now: flo
 
 
 def load_snapshot(now: float, groups: Sequence[models.AccountingGroup] | None = None) -> Snapshot:
-    """The pool as the next cycle would see it, less any jobs that have no shape yet."""
+    """The pool as the next cycle would see it, less any jobs that have no auto-cluster yet."""
     site, settings = load_site(), knobs()
-    return assemble(site, load_queue(site.running_shapes, groups), load_policy(settings), settings, now)
+    return assemble(
+        site, load_queue(site.running_auto_clusters, groups), load_policy(settings), settings, now
+    )

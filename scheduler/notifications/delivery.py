@@ -14,7 +14,7 @@ from caraway.errors import CarawayError, Conflict
 from scheduler import background, clock_steps, signals
 from scheduler.db import one_at_a_time, writing
 from scheduler.db.prepared import exists
-from scheduler.models import Notice, User
+from scheduler.models import Notification, User
 from scheduler.notifications import mail, triggers, webhooks
 from scheduler.notifications.summary import Summary
 
@@ -30,8 +30,8 @@ MOST_WEBHOOKS = 8  # that are called at once, since each call has a connection t
 _webhook_calls = threading.Semaphore(MOST_WEBHOOKS)
 
 
-def _due(now: float) -> QuerySet[Notice]:
-    return Notice.objects.filter(due_at__lte=now)
+def _due(now: float) -> QuerySet[Notification]:
+    return Notification.objects.filter(due_at__lte=now)
 
 
 _any_due, _any_news = exists(_due), exists(triggers.with_news)
@@ -46,9 +46,13 @@ def send_all(start: background.Start = background.here) -> None:
     with one_at_a_time("notices"):
         triggers.look()
     due = _due(time.time())
-    if due.filter(route=Notice.Route.MAIL).exists():
-        start("mail", partial(_send, "mail", route=Notice.Route.MAIL))
-    owners = due.filter(route=Notice.Route.WEBHOOK).values_list("owner").annotate(Min("tries"), Min("due_at"))
+    if due.filter(route=Notification.Route.MAIL).exists():
+        start("mail", partial(_send, "mail", route=Notification.Route.MAIL))
+    owners = (
+        due.filter(route=Notification.Route.WEBHOOK)
+        .values_list("owner")
+        .annotate(Min("tries"), Min("due_at"))
+    )
     for owner_id, *_ in owners.order_by("tries__min", "due_at__min")[:MOST_WEBHOOKS]:
         start(("webhook", owner_id), partial(_call_webhook, owner_id))
     if _any_news(time.time()):
@@ -57,13 +61,13 @@ def send_all(start: background.Start = background.here) -> None:
 
 def _call_webhook(owner_id: int) -> None:
     with _webhook_calls:
-        _send(f"webhook {owner_id}", route=Notice.Route.WEBHOOK, owner=owner_id)
+        _send(f"webhook {owner_id}", route=Notification.Route.WEBHOOK, owner=owner_id)
 
 
 def _send(name: str, **which: object) -> None:
     with one_at_a_time(name):
         until = time.monotonic() + _TURN_SECONDS
-        notices = Notice.objects.filter(**which).select_related("owner").order_by("tries", "due_at")
+        notices = Notification.objects.filter(**which).select_related("owner").order_by("tries", "due_at")
         while notice := notices.filter(due_at__lte=time.time()).first():
             _try(notice)
             if time.monotonic() > until:
@@ -76,15 +80,15 @@ def watch_mail_server() -> None:
         background.on_thread("mail-probe", mail.probe)
 
 
-def _try(notice: Notice) -> None:
+def _try(notice: Notification) -> None:
     """The next try is booked first, so a crash in this one neither loses the notice nor loops on it."""
-    row = Notice.objects.filter(id=notice.id)
+    row = Notification.objects.filter(id=notice.id)
     last = notice.tries == len(PAUSES) or notice.content["type"] == "test"
     following = None if last else time.time() + PAUSES[notice.tries]
     with writing():
         row.update(tries=notice.tries + 1, due_at=following)
     try:
-        (mail.send if notice.route == Notice.Route.MAIL else webhooks.call)(notice)
+        (mail.send if notice.route == Notification.Route.MAIL else webhooks.call)(notice)
     except Exception as error:  # a mail back end may raise anything
         cause = str(error) if isinstance(error, CarawayError) else f"{error!r:.300}"
         log.warning("Notice %d was not delivered by %s: %s", notice.id, notice.route, cause)
@@ -96,7 +100,7 @@ def _try(notice: Notice) -> None:
             row.update(due_at=None, error="", delivered_at=time.time(), delivered_to=notice.mail_to)
 
 
-def send_test(user: User) -> Notice:
+def send_test(user: User) -> Notification:
     """Queue a call to the user's webhook. It is tried once."""
     webhooks.require(user)
     content, now = Summary(type="test", text=f"This is a test of {user.username}'s webhook."), time.time()
@@ -104,15 +108,19 @@ def send_test(user: User) -> Notice:
         if _due(time.time()).filter(owner=user, content__type="test").exists():
             raise Conflict("A test is already on its way.")
         signals.wake(signals.SEND_NOTICES)
-        return Notice.objects.create(
-            owner=user, route=Notice.Route.WEBHOOK, content=content.as_json(), created_at=now, due_at=now
+        return Notification.objects.create(
+            owner=user,
+            route=Notification.Route.WEBHOOK,
+            content=content.as_json(),
+            created_at=now,
+            due_at=now,
         )
 
 
-def recent(user: User) -> list[Notice]:
-    return list(Notice.objects.filter(owner=user).order_by("-id")[:RECENT])
+def recent(user: User) -> list[Notification]:
+    return list(Notification.objects.filter(owner=user).order_by("-id")[:RECENT])
 
 
 def forget_old() -> None:
     with writing():
-        Notice.objects.filter(created_at__lt=clock_steps.ago(KEPT_DAYS * 86400), due_at=None).delete()
+        Notification.objects.filter(created_at__lt=clock_steps.ago(KEPT_DAYS * 86400), due_at=None).delete()

@@ -18,7 +18,7 @@ from django.core.mail.message import sanitize_address
 
 from caraway.errors import CarawayError
 from scheduler.maintenance import standby
-from scheduler.models import Notice
+from scheduler.models import Notification
 from scheduler.notifications.summary import Summary, one_line
 
 _OUTAGE = "mail:outage"
@@ -74,7 +74,7 @@ def outage() -> str:
     return ""
 
 
-def send(notice: Notice) -> None:
+def send(notice: Notification) -> None:
     """To those of its recipients who do not have it yet."""
     message = _message(notice)
     with _connected() as backend:
@@ -94,7 +94,7 @@ def send(notice: Notice) -> None:
             raise Refused(refusals, taken=[to for written, to in wanted.items() if written not in refusals])
 
 
-def _message(notice: Notice) -> EmailMessage:
+def _message(notice: Notification) -> EmailMessage:
     content = msgspec.convert(notice.content, Summary)
     subject = f"[Caraway] {one_line(content.text)}"
     if "=?" in subject:  # a reader would decode it, to any characters at all

@@ -7,7 +7,7 @@ import time
 from django.db.models import Q, QuerySet
 
 from scheduler.db import writing
-from scheduler.models import Notice, Watch, Webhook
+from scheduler.models import Notification, Watch, Webhook
 from scheduler.notifications import summary
 
 BATCH = 100
@@ -57,6 +57,6 @@ def _post(watch: Watch, content: summary.Summary, mail: bool) -> None:
     owner, now = watch.submission.owner, time.time()
     shared = {"owner": owner, "content": content.as_json(), "created_at": now, "due_at": now}
     if mail and watch.mail_to:
-        Notice.objects.create(route=Notice.Route.MAIL, mail_to=watch.mail_to, **shared)
+        Notification.objects.create(route=Notification.Route.MAIL, mail_to=watch.mail_to, **shared)
     if Webhook.objects.filter(owner=owner).exists():
-        Notice.objects.create(route=Notice.Route.WEBHOOK, **shared)
+        Notification.objects.create(route=Notification.Route.WEBHOOK, **shared)

@@ -19,7 +19,7 @@ from caraway.errors import BadInput, CarawayError, NotFound
 from caraway.language.strings import words
 from scheduler.config import knobs
 from scheduler.db import as_json, writing
-from scheduler.models import Notice, User, Webhook
+from scheduler.models import Notification, User, Webhook
 
 MAX_URL = 2000
 PATIENCE_SECONDS = 10
@@ -56,8 +56,10 @@ def set_webhook(user: User, url: str) -> Webhook:
 def remove_webhook(user: User) -> None:
     with writing():
         Webhook.objects.filter(owner=user).delete()
-        waiting = Notice.objects.filter(owner=user, route=Notice.Route.WEBHOOK, due_at__isnull=False)
-        waiting.update(due_at=None, error=Notice.WEBHOOK_REMOVED)
+        waiting = Notification.objects.filter(
+            owner=user, route=Notification.Route.WEBHOOK, due_at__isnull=False
+        )
+        waiting.update(due_at=None, error=Notification.WEBHOOK_REMOVED)
 
 
 def _checked(url: str) -> tuple[SplitResult, str, int]:
@@ -79,7 +81,7 @@ def _checked(url: str) -> tuple[SplitResult, str, int]:
     raise BadInput(f"Webhooks may not go to {parts.netloc}. An admin can add it to WEBHOOK_ALLOWED_HOSTS.")
 
 
-def call(notice: Notice) -> None:
+def call(notice: Notification) -> None:
     """http.client follows no redirect and uses no proxy, so it reaches only the host that was checked."""
     webhook = require(notice.owner)
     parts, host, port = _checked(webhook.url)

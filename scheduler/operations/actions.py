@@ -82,16 +82,16 @@ def acting(by: User, request: Request, keys: Iterable[int]) -> waits.Steps[Outco
     """Act on the jobs, a chunk in each commit."""
     apply, outcome, began = _step(by, request), Outcome(), time.time()
 
-    def change(book: Ledger, jobs: list[Job]) -> None:
+    def change(ledger: Ledger, jobs: list[Job]) -> None:
         for job in jobs:
             if job.state == State.COMPLETED and (job.left_at or 0) > began:
                 continue  # it ended while it was being selected
-            count = book.stands_for(job)
+            count = ledger.stands_for(job)
             outcome.matched += count
             try:
                 if not access.controls(by, job.owner_id):
                     raise Conflict(NOT_YOURS)
-                apply(book, job)
+                apply(ledger, job)
                 outcome.changed += count
             except Conflict as refusal:
                 outcome.skipped[str(refusal)] += count
@@ -109,11 +109,11 @@ def acting(by: User, request: Request, keys: Iterable[int]) -> waits.Steps[Outco
     return outcome
 
 
-def _load(request: Request, keys: list[int], book: Ledger) -> list[Job]:
+def _load(request: Request, keys: list[int], ledger: Ledger) -> list[Job]:
     if request.action in (Action.HOLD, Action.RELEASE, Action.REMOVE) and not request.attributes:
-        jobs = book.load_one_of_each(keys)
+        jobs = ledger.load_one_of_each(keys)
     else:
-        jobs = book.load(by_id(Job, keys).values())
+        jobs = ledger.load(by_id(Job, keys).values())
     return [job for job in jobs if job.cluster.published]
 
 
@@ -128,12 +128,12 @@ def act_on_job(by: User, request: Request, label: str) -> waits.Steps[Job]:
             raise Conflict(cause)
         return find_job(label)
 
-    def change(book: Ledger, jobs: list[Job]) -> Job:
-        apply(book, jobs[0])
+    def change(ledger: Ledger, jobs: list[Job]) -> Job:
+        apply(ledger, jobs[0])
         return jobs[0]
 
     row = Job.objects.filter(id=job.id)
-    return (yield from out_of_line(by.username, lambda book: book.load(row.all()), change))
+    return (yield from out_of_line(by.username, lambda ledger: ledger.load(row.all()), change))
 
 
 def _ask_htcondor(by: User, request: Request, keys: list[int]) -> waits.Steps[tuple[int, Counter[str]]]:
@@ -159,35 +159,35 @@ def _step(by: User, request: Request) -> Callable[[Ledger, Job], None]:
         raise BadInput(f"A subcode or a priority must be less than {2**31:,} in size.")
     reason, edits = _reason(by, request), _edits(by, request)
 
-    def hold(book: Ledger, job: Job) -> None:
+    def hold(ledger: Ledger, job: Job) -> None:
         if request.take_over and job.hold_code not in (None, HoldCode.UserRequest, HoldCode.SpoolingInput):
-            lifecycle.take_over_hold(book, job, reason, request.subcode)
+            lifecycle.take_over_hold(ledger, job, reason, request.subcode)
         else:
-            lifecycle.hold(book, job, reason, HoldCode.UserRequest, request.subcode)
+            lifecycle.hold(ledger, job, reason, HoldCode.UserRequest, request.subcode)
 
-    def release(book: Ledger, job: Job) -> None:
+    def release(ledger: Ledger, job: Job) -> None:
         if lifecycle.is_spooling(job):
             raise Conflict("Cannot release a job whose input files are still being sent.")
         if edits and job.hold_code is not None:
-            editing.edit(book, job, edits)
-        lifecycle.release(book, job, reason)
+            editing.edit(ledger, job, edits)
+        lifecycle.release(ledger, job, reason)
 
-    def vacate(book: Ledger, job: Job) -> None:
-        lifecycle.evict(book, job, reason, request.fast)
+    def vacate(ledger: Ledger, job: Job) -> None:
+        lifecycle.evict(ledger, job, reason, request.fast)
 
-    def prioritise(book: Ledger, job: Job) -> None:
+    def prioritise(ledger: Ledger, job: Job) -> None:
         priority = (job.priority if request.set is None else request.set) + request.add
-        editing.edit(book, job, {"JobPrio": str(max(-(2**31), min(priority, 2**31 - 1)))}, request.reason)
+        editing.edit(ledger, job, {"JobPrio": str(max(-(2**31), min(priority, 2**31 - 1)))}, request.reason)
 
     steps: dict[Action, Callable[[Ledger, Job], None]] = {
         Action.HOLD: hold,
         Action.RELEASE: release,
-        Action.REMOVE: lambda book, job: lifecycle.remove(book, job, reason),
-        Action.FORGET: lambda book, job: lifecycle.dismiss(book, job, reason),
-        Action.SUSPEND: lambda book, job: lifecycle.suspend(book, job, reason),
-        Action.CONTINUE: lambda book, job: lifecycle.resume(book, job, reason),
+        Action.REMOVE: lambda ledger, job: lifecycle.remove(ledger, job, reason),
+        Action.FORGET: lambda ledger, job: lifecycle.dismiss(ledger, job, reason),
+        Action.SUSPEND: lambda ledger, job: lifecycle.suspend(ledger, job, reason),
+        Action.CONTINUE: lambda ledger, job: lifecycle.resume(ledger, job, reason),
         Action.VACATE: vacate,
-        Action.EDIT: lambda book, job: editing.edit(book, job, edits, request.reason),
+        Action.EDIT: lambda ledger, job: editing.edit(ledger, job, edits, request.reason),
         Action.PRIORITY: prioritise,
     }
     return steps[request.action]

@@ -11,7 +11,7 @@ from caraway.protocol.hold_codes import HoldCode
 from scheduler.db.prepared import exists
 from scheduler.jobs import deferral, lifecycle
 from scheduler.jobs.ads import JobAd
-from scheduler.jobs.ledger import ledger
+from scheduler.jobs.ledger import open_ledger
 from scheduler.models import Job
 from scheduler.models.jobs import JobQuerySet
 
@@ -23,7 +23,7 @@ def _late(now: float) -> JobQuerySet:
 
 
 _any_late = exists(_late)
-_any_due = exists(lambda now: Job.objects.unshaped().filter(due_at__lte=now, deadline__isnull=False))
+_any_due = exists(lambda now: Job.objects.unclustered().filter(due_at__lte=now, deadline__isnull=False))
 
 
 def some_came_due() -> bool:
@@ -33,9 +33,9 @@ def some_came_due() -> bool:
 def hold_late_jobs() -> None:
     now = time.time()
     while _any_late(now):
-        with ledger("policy") as book:
-            for job in book.load(_late(now)[:CHUNK]):
-                lifecycle.hold(book, job, _missed(job), HoldCode.MissedDeferredExecutionTime)
+        with open_ledger("policy") as ledger:
+            for job in ledger.load(_late(now)[:CHUNK]):
+                lifecycle.hold(ledger, job, _missed(job), HoldCode.MissedDeferredExecutionTime)
 
 
 def _clock(moment: float) -> str:

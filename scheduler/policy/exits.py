@@ -15,7 +15,7 @@ from scheduler.policy.hindsight import as_it_was
 from scheduler.policy.rules import Rule
 
 
-def apply_exit_policy(book: Ledger, job: Job, seconds_ago: float = 0, **data: Any) -> None:
+def apply_exit_policy(ledger: Ledger, job: Job, seconds_ago: float = 0, **data: Any) -> None:
     """Hold, retry or complete the job. A rule that is undefined lets it go, as in HTCondor.
 
     The job may have been held or requeued after its exit. Only a result that is final lifts such a hold.
@@ -28,14 +28,14 @@ def apply_exit_policy(book: Ledger, job: Job, seconds_ago: float = 0, **data: An
     if is_true(holds):
         rule = Rule.of_job("OnExitHold", ad)
         reason, subcode = rule.explain(ad), rule.subcode_for(ad)
-        lifecycle.hold(book, job, reason, HoldCode.JobPolicy, subcode, **rule.evidence(ad), **data)
+        lifecycle.hold(ledger, job, reason, HoldCode.JobPolicy, subcode, **rule.evidence(ad), **data)
     elif unsafe:
         reason = unsafe.explained("The job's exit policy")
-        lifecycle.hold(book, job, reason, HoldCode.JobPolicyUndefined, **data)
+        lifecycle.hold(ledger, job, reason, HoldCode.JobPolicyUndefined, **data)
     elif leaves == 0:
         rule = Rule.of_job("OnExitRemove", ad)
-        lifecycle.retry(book, job, rule.explain(ad, "FALSE"), **rule.evidence(ad), **data)
+        lifecycle.retry(ledger, job, rule.explain(ad, "FALSE"), **rule.evidence(ad), **data)
     elif job.state in (State.IDLE, State.HELD):
-        lifecycle.complete_late(book, job, **data)
+        lifecycle.complete_late(ledger, job, **data)
     else:
-        lifecycle.complete(book, job, **data)
+        lifecycle.complete(ledger, job, **data)

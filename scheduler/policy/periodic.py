@@ -14,7 +14,7 @@ from caraway.language.values import ERROR, is_true
 from scheduler import db
 from scheduler.config import knobs
 from scheduler.db.prepared import exists
-from scheduler.jobs.ledger import ledger, with_clusters
+from scheduler.jobs.ledger import open_ledger, with_clusters
 from scheduler.jobs.reader import Reader
 from scheduler.models import Cluster, Event, Job
 from scheduler.models.jobs import ACTIVE, FINISHED, JobQuerySet
@@ -111,11 +111,11 @@ def _judge(keys: list[int], site: Site) -> None:
 
 
 def _carry_out(decided: dict[int, tuple[int, Verdict]]) -> None:
-    with ledger(verdicts.ACTOR) as book:
-        for job in book.load(Job.objects.filter(id__in=decided).order_by("id")):
+    with open_ledger(verdicts.ACTOR) as ledger:
+        for job in ledger.load(Job.objects.filter(id__in=decided).order_by("id")):
             version, verdict = decided[job.id]
             if job.version == version:
                 try:
-                    verdict(book, job)
+                    verdict(ledger, job)
                 except Conflict as refusal:
                     log.warning("Policy could not act on job %s: %s", job.label, refusal)

@@ -9,7 +9,7 @@ from django.db.models import Count, Q
 from caraway.language import classads
 from scheduler import db, signals
 from scheduler.jobs import deferral
-from scheduler.jobs.ledger import Ledger, ledger
+from scheduler.jobs.ledger import Ledger, open_ledger
 from scheduler.models import Cluster, Job, State
 from scheduler.models.jobs import in_cluster, job_key
 
@@ -32,27 +32,27 @@ def _room(cluster: Cluster) -> int:
     return min([_AT_ONCE, *(max(limit, 1) - count for limit, count in pairs if isinstance(limit, int))])
 
 
-def let_in(book: Ledger, cluster: Cluster) -> None:
+def let_in(ledger: Ledger, cluster: Cluster) -> None:
     """Let in as many as the limits allow. One that was removed while it waited is passed over."""
     if (room := _room(cluster)) <= 0:
         return
     unfinished = Job.objects.filter(in_cluster(cluster.id), left_at=None)
     rest = db.resumed(unfinished, Q(id__gte=job_key(cluster.id, cluster.let_in)))
-    jobs = book.load(rest.order_by("id")[: room + 1])
+    jobs = ledger.load(rest.order_by("id")[: room + 1])
     for job in jobs[:room]:
-        book.change(job, in_queue=True, queued_at=book.now, entered_state_at=book.now)
+        ledger.change(job, in_queue=True, queued_at=ledger.now, entered_state_at=ledger.now)
         if job.has_policy and job.state == State.IDLE:  # a cron job's next time counts from now
-            book.change(job, **deferral.schedule(job, book.now))
-        book.record_submission(cluster, job.proc, 1)
+            ledger.change(job, **deferral.schedule(job, ledger.now))
+        ledger.record_submission(cluster, job.proc, 1)
     cluster.throttled = len(jobs) > room
     cluster.let_in = jobs[-1].proc if cluster.throttled else cluster.size
     cluster.save(update_fields=["throttled", "let_in"])
-    book.wake(signals.NEGOTIATE)
+    ledger.wake(signals.NEGOTIATE)
 
 
 def let_all_in() -> None:
     for cluster in Cluster.objects.filter(throttled=True, published=True).defer("source"):
         if _room(cluster) > 0:
-            with ledger("policy") as book:
+            with open_ledger("policy") as ledger:
                 cluster.refresh_from_db(fields=["let_in"])
-                let_in(book, cluster)
+                let_in(ledger, cluster)

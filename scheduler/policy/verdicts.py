@@ -61,8 +61,8 @@ class Timed:
     kind: str
     act: Verdict
 
-    def __call__(self, book: Ledger, job: Job) -> None:
-        self.act(book, job)
+    def __call__(self, ledger: Ledger, job: Job) -> None:
+        self.act(ledger, job)
 
 
 def can_act(kind: str, state: int, hold_code: int | None) -> bool:
@@ -88,23 +88,23 @@ def verdict(job: Job, site: Site) -> Verdict | None:
     return None
 
 
-def judge_running(book: Ledger, job: Job) -> None:
+def judge_running(ledger: Ledger, job: Job) -> None:
     """For a job whose agent has answered that it is still running."""
-    _carry_out(book, job, _verdicts(job, JobAd(job), Site.load()))
+    _carry_out(ledger, job, _verdicts(job, JobAd(job), Site.load()))
 
 
-def judge_ended(book: Ledger, job: Job, seconds_ago: float) -> None:
+def judge_ended(ledger: Ledger, job: Job, seconds_ago: float) -> None:
     """For a job that ran on unheard after a rule came true. To vacate it would only repeat its work."""
     then = as_it_was(job, seconds_ago)
     found = _verdicts(then, JobAd(then), Site.load())
-    _carry_out(book, job, (it for it in found if isinstance(it, Timed) and it.kind != "vacate"))
+    _carry_out(ledger, job, (it for it in found if isinstance(it, Timed) and it.kind != "vacate"))
 
 
-def _carry_out(book: Ledger, job: Job, found: Iterator[Verdict]) -> None:
+def _carry_out(ledger: Ledger, job: Job, found: Iterator[Verdict]) -> None:
     if first := next(found, None):
-        machine, book.actor = book.actor, ACTOR
-        first(book, job)
-        book.actor = machine
+        machine, ledger.actor = ledger.actor, ACTOR
+        first(ledger, job)
+        ledger.actor = machine
 
 
 def _verdicts(job: Job, ad: JobAd, site: Site) -> Iterator[Verdict]:
@@ -196,9 +196,11 @@ def _out_of_memory(job: Job, ad: JobAd) -> Iterator[Verdict]:
     evidence["saw"] = {"MemoryUsage": str(used), "RequestMemory": str(asked), "MemoryProvisioned": str(given)}
     if more := _next_memory(ad, given):
 
-        def retry(book: Ledger, job: Job) -> None:
-            edits.edit(book, job, {"RequestMemory": str(more)}, "retry_request_memory")
-            lifecycle.evict(book, job, f"{facts} It will run again with {more:,} MB.", fast=True, **evidence)
+        def retry(ledger: Ledger, job: Job) -> None:
+            edits.edit(ledger, job, {"RequestMemory": str(more)}, "retry_request_memory")
+            lifecycle.evict(
+                ledger, job, f"{facts} It will run again with {more:,} MB.", fast=True, **evidence
+            )
 
         yield retry
     else:

@@ -23,7 +23,7 @@ from scheduler.accounts import keys
 from scheduler.config import Knobs, knobs
 from scheduler.db.prepared import by_id
 from scheduler.jobs.ads import overlaid
-from scheduler.jobs.ledger import Ledger, ledger
+from scheduler.jobs.ledger import Ledger, open_ledger
 from scheduler.models import Cluster, Job, Machine, PoolState, Submission, User
 from scheduler.models.jobs import in_cluster
 from scheduler.models.submissions import Universe
@@ -220,7 +220,7 @@ def _universe(order: _Order, ad: Ad) -> Universe:
 def _submit(order: _Order, cluster_id: int, reserved: bool) -> Receipt:
     expansion, cluster, intake = _prepare(order, cluster_id)
     drafts = intake.draft(islice(expansion.jobs, CHUNK))
-    with ledger(order.by.username) as book:
+    with open_ledger(order.by.username) as ledger:
         if not reserved and not PoolState.objects.filter(last_cluster=cluster_id - 1).update(
             last_cluster=cluster_id
         ):
@@ -234,14 +234,14 @@ def _submit(order: _Order, cluster_id: int, reserved: bool) -> Receipt:
         cluster.save(force_insert=True)
         intake.write(drafts)
         if cluster.size <= CHUNK:
-            _publish(book, order, cluster, intake, expansion.warnings)
+            _publish(ledger, order, cluster, intake, expansion.warnings)
     if cluster.size > CHUNK:
         try:
             while drafts := intake.draft(islice(expansion.jobs, CHUNK)):
                 with db.writing():
                     intake.write(drafts)
-            with ledger(order.by.username) as book:
-                _publish(book, order, cluster, intake, expansion.warnings)
+            with open_ledger(order.by.username) as ledger:
+                _publish(ledger, order, cluster, intake, expansion.warnings)
         except Exception:
             _discard(cluster)
             raise
@@ -255,7 +255,7 @@ def _name(order: _Order, cluster: Cluster) -> str:
     return order.name or fallback[:MAX_NAME] or f"cluster {cluster.id}"
 
 
-def _publish(book: Ledger, order: _Order, cluster: Cluster, intake: Intake, warnings: list[str]) -> None:
+def _publish(ledger: Ledger, order: _Order, cluster: Cluster, intake: Intake, warnings: list[str]) -> None:
     if _earlier(order):
         raise _KeyUsed
     admission.check_room(order.by, cluster.size, order.knobs)
@@ -268,15 +268,15 @@ def _publish(book: Ledger, order: _Order, cluster: Cluster, intake: Intake, warn
         )
     if cluster.universe == Universe.GRID:
         keys.keep_for(cluster, order.description.private)
-    book.admit(cluster, intake.states)
+    ledger.admit(cluster, intake.states)
     if cluster.throttled:
-        throttles.let_in(book, cluster)
+        throttles.let_in(ledger, cluster)
     else:
-        book.record_submission(cluster, 0, cluster.size)
+        ledger.record_submission(cluster, 0, cluster.size)
     subscribe(cluster, order.knobs, warnings)
     if order.on_publish:
-        order.on_publish(book, cluster)
-    book.wake(signals.NEGOTIATE)
+        order.on_publish(ledger, cluster)
+    ledger.wake(signals.NEGOTIATE)
 
 
 def _discard(cluster: Cluster) -> None:

@@ -16,7 +16,7 @@ from caraway.language.arguments import environment_text, job_environment, join_n
 from caraway.language.values import Ad, constant, quote
 from scheduler import clock_steps, db
 from scheduler.config import knobs
-from scheduler.models import Cluster, Dag, Event, Job, Run, Shape
+from scheduler.models import AutoCluster, Cluster, Dag, Event, Job, Run
 from scheduler.models.jobs import in_cluster
 
 COPIED, ERASED = "CopiedVariables", "ErasedVariables"
@@ -133,16 +133,17 @@ def empty_clusters(keys: Collection[int]) -> None:
 
 def erase_leftovers() -> None:
     """Call after clusters have been erased or emptied."""
-    _erase_from_shapes()
+    _erase_from_auto_clusters()
     db.drop_old_pages()
 
 
-def _erase_from_shapes() -> None:
-    """A shape holds the environment where matching reads it. With another digest, no job takes it again."""
-    holding = Shape.objects.filter(ad__has_any_keys=_ATTRIBUTES)
+def _erase_from_auto_clusters() -> None:
+    """An auto-cluster holds the environment where matching reads it. With another digest, no job takes it again."""
+    holding = AutoCluster.objects.filter(ad__has_any_keys=_ATTRIBUTES)
     for key in list(holding.values_list("id", flat=True)):
         with db.writing():
             if not (
-                Job.objects.filter(shape=key).exists() or Run.objects.unended().filter(shape=key).exists()
+                Job.objects.filter(auto_cluster=key).exists()
+                or Run.objects.unended().filter(auto_cluster=key).exists()
             ):
-                Shape.objects.filter(id=key).update(ad={}, digest=f"erased {key}")
+                AutoCluster.objects.filter(id=key).update(ad={}, digest=f"erased {key}")

@@ -12,10 +12,10 @@ from caraway.protocol.hold_codes import HoldCode
 from scheduler import db
 from scheduler.jobs import deferral
 from scheduler.jobs.ads import DERIVED, JobAd
-from scheduler.models import Cluster, Job, Shape, State
+from scheduler.models import AutoCluster, Cluster, Job, State
 from scheduler.models.jobs import job_key
 from scheduler.models.submissions import UNMATCHED
-from scheduler.negotiation.auto_clusters import Shaper
+from scheduler.negotiation.auto_clusters import AutoClusterIndex
 from scheduler.policy import rules
 from scheduler.submit.admission import Gate
 
@@ -39,11 +39,11 @@ _COLUMNS = (
     "deadline",
 )
 _ROW = (
-    "submission_id", "shape_id", "id", "attributes", "cluster_id", "owner_id", "in_queue", "queued_at",
+    "submission_id", "auto_cluster_id", "id", "attributes", "cluster_id", "owner_id", "in_queue", "queued_at",
     "entered_state_at", *_COLUMNS,
 )  # fmt: skip
 
-Draft = tuple[Shape | None, tuple[Any, ...]]
+Draft = tuple[AutoCluster | None, tuple[Any, ...]]
 
 
 def stored_part(ad: Ad, dropped: Iterable[str] = ()) -> Ad:
@@ -89,7 +89,7 @@ class Intake:
         self._dropped = frozenset(name.lower() for name in fixed)
         self._special = self._dropped | _SETTING_COLUMNS | DERIVED.keys()
         self._usual = _columns(self._submitted)
-        self._shaper = Shaper()
+        self._cluster_index = AutoClusterIndex()
         self._may_wait = not cluster.throttled and cluster.universe not in UNMATCHED
         self._blind: dict[tuple[str, ...], bool] = {}
         at = cluster.created_at
@@ -98,22 +98,24 @@ class Intake:
         self._job = Job(cluster=cluster, owner_id=cluster.owner_id, queued_at=at, entered_state_at=at)
 
     def draft(self, differences: Iterable[Ad]) -> list[Draft]:
-        self._shaper.forget()
+        self._cluster_index.forget()
         drafts: list[Draft] = []
-        alike: dict[tuple[str, ...], tuple[Shape | None, tuple[Any, ...]]] = {}  # by their attributes' names
+        alike: dict[
+            tuple[str, ...], tuple[AutoCluster | None, tuple[Any, ...]]
+        ] = {}  # by their attributes' names
         for key, own in enumerate(differences, job_key(self._cluster.id, self.states.total())):
             if not (verdict := alike.get(names := tuple(own))):
                 verdict = self._judge(key, own)
                 own = self._job.attributes
                 if self._is_blind_to(names):
                     alike[names] = verdict
-            shape, columns = verdict
+            auto_cluster, columns = verdict
             self.states[columns[0]] += 1
-            drafts.append((shape, (key, db.as_json(own), *self._shared, *columns)))
+            drafts.append((auto_cluster, (key, db.as_json(own), *self._shared, *columns)))
         return drafts
 
-    def _judge(self, key: int, own: Ad) -> tuple[Shape | None, tuple[Any, ...]]:
-        """The job's shape if it is to wait for a slot, and its columns."""
+    def _judge(self, key: int, own: Ad) -> tuple[AutoCluster | None, tuple[Any, ...]]:
+        """The job's auto-cluster if it is to wait for a slot, and its columns."""
         cluster, job, columns = self._cluster, self._job, self._usual
         if any(name.lower() in self._special for name in own):
             columns, own = _columns(self._submitted | lowered(own)), stored_part(own, self._dropped)
@@ -124,7 +126,9 @@ class Intake:
                 job.__dict__.update(deferral.schedule(job, cluster.created_at))
         self._gate.check(job)
         waits = self._may_wait and job.state == State.IDLE and job.deadline is None
-        return self._shaper.shape_of(job) if waits else None, tuple(job.__dict__[name] for name in _COLUMNS)
+        return self._cluster_index.auto_cluster_of(job) if waits else None, tuple(
+            job.__dict__[name] for name in _COLUMNS
+        )
 
     def _is_blind_to(self, names: tuple[str, ...]) -> bool:
         """Whether jobs that differ only in their ids and in these attributes are all judged the same."""
@@ -134,11 +138,14 @@ class Intake:
                 self._usual["has_policy"]
                 or differing & self._special
                 or self._gate.reads_any(differing | _FROM_ID)
-                or self._shaper.reads_any(differing | _FROM_ID, self._cluster)
+                or self._cluster_index.reads_any(differing | _FROM_ID, self._cluster)
             )
         return self._blind[names]
 
     def write(self, drafts: list[Draft]) -> None:
-        current, submission = self._shaper.save(), self._cluster.submission_id
-        rows = [(submission, shape.id if shape and current else None, *row) for shape, row in drafts]
+        current, submission = self._cluster_index.save(), self._cluster.submission_id
+        rows = [
+            (submission, auto_cluster.id if auto_cluster and current else None, *row)
+            for auto_cluster, row in drafts
+        ]
         db.insert(Job, _ROW, rows)

@@ -29,7 +29,7 @@ from scheduler.db import resumed, writing
 from scheduler.files import spool
 from scheduler.files.space import Room
 from scheduler.jobs import lifecycle
-from scheduler.jobs.ledger import Ledger, ledger
+from scheduler.jobs.ledger import Ledger, open_ledger
 from scheduler.models import Cluster, Job, Submission, Upload, User
 from scheduler.models.jobs import in_cluster
 from scheduler.operations.actions import CHUNK
@@ -156,7 +156,7 @@ def name_in_copy(path: str, top: str) -> str:
 def attaching(upload: Upload) -> Callable[[Ledger, Cluster], None]:
     """For `submit`'s on_publish: the submission takes the upload."""
 
-    def attach(book: Ledger, cluster: Cluster) -> None:
+    def attach(ledger: Ledger, cluster: Cluster) -> None:
         if not Upload.objects.filter(id=upload.id, submission=None).update(submission=cluster.submission_id):
             raise Conflict(f"Upload {upload.id} already belongs to a submission. Upload the files again.")
 
@@ -178,11 +178,11 @@ def spool_inputs(by: User, cluster_id: int, bundle: Readable) -> Cluster:
     _store(upload, bundles.decode(bundle))
     last = -1
     while True:
-        with ledger(by.username) as book:
-            if not (jobs := book.load(resumed(waiting, Q(id__gt=last))[:CHUNK])):
+        with open_ledger(by.username) as ledger:
+            if not (jobs := ledger.load(resumed(waiting, Q(id__gt=last))[:CHUNK])):
                 return cluster
             for job in jobs:
-                lifecycle.release(book, job, "Data files spooled")
+                lifecycle.release(ledger, job, "Data files spooled")
             last = jobs[-1].id
 
 

@@ -30,8 +30,10 @@ def test_a_refusal_is_json_that_names_the_cause(api, status, method, path, body,
 
 def test_a_body_whose_fields_are_all_optional_may_be_left_out(api):
     schema = whole_api.get_openapi_schema()
-    shapes = schema["components"]["schemas"]
-    optional = {f"#/components/schemas/{name}" for name, it in shapes.items() if not it.get("required")}
+    auto_clusters = schema["components"]["schemas"]
+    optional = {
+        f"#/components/schemas/{name}" for name, it in auto_clusters.items() if not it.get("required")
+    }
     demanding = [
         path
         for path, operations in schema["paths"].items()

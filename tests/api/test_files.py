@@ -147,7 +147,7 @@ RUN_ROUTES = [("POST", "inputs"), ("POST", "outputs"), ("POST", "work"), ("GET",
 RUN_ROUTES += [("POST", "undelivered"), ("POST", "redelivery")]
 
 
-@pytest.mark.parametrize(("method", "route"), [*RUN_ROUTES, ("GET", "errands/1")])
+@pytest.mark.parametrize(("method", "route"), [*RUN_ROUTES, ("GET", "requests/1")])
 def test_only_the_agent_that_has_a_run_reaches_its_files_and_only_while_it_lasts(
     grid, admin, running, method, route
 ):
@@ -164,10 +164,10 @@ def test_only_the_access_point_reaches_the_outputs_that_it_is_to_land(grid):
     job = f"{grid.submit(text, access_point=door.machine).cluster.id}.0"
     grid.negotiate()
     sent = call(far.secret, "POST", f"runs/{grid.job(job).run_id}/outputs", bundle(RESULTS))
-    errand = f"errands/{sent['Location'].rpartition('/')[2]}"
-    assert call(far.secret, "GET", f"{errand}/cargo").status_code == 410
-    assert call(far.secret, "POST", f"{errand}/answer", b"{}\n").status_code == 410
-    assert files_in(call(door.secret, "GET", f"{errand}/cargo")) == {"plots/one.html": b"<script>"}
+    agent_request = f"requests/{sent['Location'].rpartition('/')[2]}"
+    assert call(far.secret, "GET", f"{agent_request}/cargo").status_code == 410
+    assert call(far.secret, "POST", f"{agent_request}/answer", b"{}\n").status_code == 410
+    assert files_in(call(door.secret, "GET", f"{agent_request}/cargo")) == {"plots/one.html": b"<script>"}
 
 
 def test_spooled_files_expire_after_the_time_that_the_admin_sets(api, grid, finished, spool_folder):

@@ -59,7 +59,7 @@ def test_each_node_is_submitted_once_wherever_the_task_is_cut_short(flow):
                 engine.advance()
         except SystemExit:
             deaths += 1
-        flow.run_errands()
+        flow.run_agent_requests()
         flow.grid.negotiate()
         for name in flow.running():
             flow.grid.finish(flow.label(name))
@@ -71,11 +71,11 @@ def test_each_node_is_submitted_once_wherever_the_task_is_cut_short(flow):
 def test_two_workers_that_read_the_same_node_submit_it_once(flow, monkeypatch):
     flow.accept(jobs("a"))
     engine.advance()
-    flow.run_errands()
+    flow.run_agent_requests()
     read_by_both = list(node_jobs.unlaunched(flow.dag))
-    answers = node_jobs.errands.answers([read_by_both[0].errand_id])
+    answers = node_jobs.agent_requests.answers([read_by_both[0].agent_request_id])
     monkeypatch.setattr(node_jobs, "unlaunched", lambda _: copy.deepcopy(read_by_both))
-    monkeypatch.setattr(node_jobs.errands, "answers", lambda _: answers)
+    monkeypatch.setattr(node_jobs.agent_requests, "answers", lambda _: answers)
     node_jobs.launch(flow.dag_id)
     node_jobs.launch(flow.dag_id)
     assert flow.submitted() == ["a"]
@@ -93,10 +93,10 @@ def test_a_fault_in_one_dag_postpones_it_and_holds_up_no_other(flow, clock, tran
     assert flow.states() == {"b": "submitting"}
 
 
-def test_an_errand_takes_only_the_first_answer_of_its_own_machine(flow):
+def test_an_agent_request_takes_only_the_first_answer_of_its_own_machine(flow):
     flow.accept(jobs("a b"))
     engine.advance()
-    asked = list(Node.objects.values_list("errand", flat=True))
+    asked = list(Node.objects.values_list("agent_request", flat=True))
     for machine, text in (
         (flow.machine.id + 1, "a stranger's"),
         (flow.machine.id, "first"),

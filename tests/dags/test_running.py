@@ -6,7 +6,7 @@ import pytest
 
 from caraway.errors import BadInput
 from scheduler.dags import engine
-from scheduler.models import Dag, Errand, State
+from scheduler.models import AgentRequest, Dag, State
 from tests.flows import STEP
 from tests.helpers import chain, jobs
 from tests.statements import statements
@@ -27,7 +27,7 @@ def test_a_node_is_submitted_once_all_its_parents_are_done_and_totals_omit_the_c
     assert flow.values("JobStatus ExitCode DAG_JobsCompleted") == [4, 0, 4]
     assert json.loads((flow.folder / "flow.dag.metrics").read_text())["nodes_succeeded"] == 4
     assert (flow.folder / "flow.dag.dagman.out").read_text().endswith("EXITING WITH STATUS 0\n")
-    assert not Errand.objects.exists()
+    assert not AgentRequest.objects.exists()
 
 
 def test_a_submission_does_not_finish_between_two_nodes(flow):
@@ -151,7 +151,7 @@ def test_no_more_nodes_are_submitted_while_too_many_jobs_are_idle(flow):
 def test_a_held_dag_submits_nothing_even_if_its_files_were_being_read(flow):
     flow.accept(chain("a b"))
     engine.advance()
-    flow.run_errands()
+    flow.run_agent_requests()
     flow.act("hold")
     assert (flow.submitted(), flow.states()["a"]) == ([], "ready")
     flow.act("release")

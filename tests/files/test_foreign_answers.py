@@ -32,7 +32,7 @@ def send(tmp_path, monkeypatch):
 
     def send(*answers):
         waiting.extend(answers)
-        transfer_client.Courier(home).call(
+        transfer_client.TransferClient(home).call(
             "runs/7/outputs", lambda: b"result", transfer_client.success, threading.Event()
         )
         return waiting

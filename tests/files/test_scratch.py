@@ -50,10 +50,10 @@ def run_a_job(space, meanwhile=lambda runs, note: None):
         return Exit(status=0)
 
     async def main():
-        keeper = Mock(leases=Leases(), watches={}, start=lambda *_: job(runs))
-        keeper.leases.renew(2.0**31, 60)
+        supervisor = Mock(leases=Leases(), watches={}, start=lambda *_: job(runs))
+        supervisor.leases.renew(2.0**31, 60)
         outbox = Mock(journal=Mock(entries={}), ended=report)
-        runs = Runs(keeper, ACCOUNTS, space, outbox, Mock())
+        runs = Runs(supervisor, ACCOUNTS, space, outbox, Mock())
         runs.obey(Orders(start=[RunSpec(id=1, job="1.0", executable="/bin/true")]))
         await asyncio.gather(*runs.tasks)
 

@@ -46,7 +46,7 @@ def transfer(monkeypatch):
         watch = transfer_retries.Setbacks(
             "files", lambda *news: told.append(news), lambda: in_touch, is_input
         )
-        transfer_client.Courier(home).call(
+        transfer_client.TransferClient(home).call(
             "runs/1/x", None, transfer_client.success, threading.Event(), watch
         )
         return told

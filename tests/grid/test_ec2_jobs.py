@@ -291,7 +291,7 @@ def test_a_grid_job_gets_no_slot_and_without_any_the_manager_rests(
     grid.join()
     grid.submit(ec2.description())
     grid.negotiate()
-    assert (grid.job("1.0").state, grid.job("1.0").shape) == (State.IDLE, None)
+    assert (grid.job("1.0").state, grid.job("1.0").auto_cluster) == (State.IDLE, None)
 
 
 def test_the_submit_form_starts_an_instance_that_the_jobs_page_shows(grid, ec2, tend, client):

@@ -8,7 +8,7 @@ from benchmarks.pools import until
 from scheduler import background, signals
 from scheduler.models import AttachedPool
 from scheduler.remote.attached import call_worker, polls
-from scheduler.remote.backends.base import Passing
+from scheduler.remote.backends.base import TransientError
 
 
 def test_a_pool_that_has_timed_out_is_tried_again_without_holding_up_the_others(db, monkeypatch):
@@ -19,7 +19,7 @@ def test_a_pool_that_has_timed_out_is_tried_again_without_holding_up_the_others(
             calls.append(current_thread() is main_thread())
             if not calls[-1]:
                 answer.wait(60)
-            raise Passing(f"Time-out {len(calls)}.")
+            raise TransientError(f"Time-out {len(calls)}.")
 
     def take_turn():
         if pace := cache.get(key := f"mirror:{pool.id}:collector"):

@@ -22,8 +22,8 @@ from tests.cast import SLEEPER
         (lambda: Job.objects.update(submission=10**6), "not in its cluster's submission"),
         (lambda: Job.objects.update(owner=10**6), "does not belong to its cluster's owner"),
         (
-            lambda: Job.objects.filter(run=None).update(state=State.IDLE, hold_code=None, shape=10**6),
-            "a shape that",
+            lambda: Job.objects.filter(run=None).update(state=State.IDLE, hold_code=None, auto_cluster=10**6),
+            "an auto-cluster that",
         ),
         (lambda: Event.objects.filter(kind="matched").update(job=7), "a job that does not exist"),
         (lambda: Event.objects.update(cluster=7), "a cluster that does not exist"),

@@ -70,7 +70,7 @@ def test_looking_for_work_reads_no_job_that_is_only_waiting(grid):
         tasks.sweep()
         manager.look()
         assert not deadlines.some_came_due()
-        assert not cycle._any_unshaped(2e9)
+        assert not cycle._any_unclustered(2e9)
 
 
 def test_totals_read_neither_the_queue_nor_history(grid, owner):

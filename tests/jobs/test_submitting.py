@@ -47,7 +47,7 @@ def test_a_fault_in_any_job_queues_nothing(grid, small_chunks, at):
 
 def test_a_large_cluster_is_hidden_until_it_is_whole(grid, small_chunks):
     seen = []
-    grid.submit(f"{SLEEPER}queue 8", on_publish=lambda book, cluster: seen.append(Job.objects.count()))
+    grid.submit(f"{SLEEPER}queue 8", on_publish=lambda ledger, cluster: seen.append(Job.objects.count()))
     assert seen == [8] and Job.objects.waiting().count() == 8
 
 
@@ -135,7 +135,7 @@ def test_one_users_limit_leaves_others_alone(grid, outsider):
 
 
 @pytest.mark.parametrize(
-    ("lines", "shapes"),
+    ("lines", "auto_clusters"),
     [
         ("", 1),
         ("requirements = TARGET.Cpus > SHARD", 4),
@@ -145,10 +145,13 @@ def test_one_users_limit_leaves_others_alone(grid, outsider):
         ("priority = $(Process)", 1),
     ],
 )
-def test_jobs_share_a_shape_only_if_matching_cannot_tell_them_apart(grid, lines, shapes):
+def test_jobs_share_an_auto_cluster_only_if_matching_cannot_tell_them_apart(grid, lines, auto_clusters):
     grid.submit(f"{SLEEPER}+Shard = $(Process)\n{lines}\nqueue 4")
     assert [grid.value(f"1.{proc}", "Shard") for proc in range(4)] == [0, 1, 2, 3]
-    assert len(set(Job.objects.exclude(shape=None).values_list("shape", flat=True))) == shapes
+    assert (
+        len(set(Job.objects.exclude(auto_cluster=None).values_list("auto_cluster", flat=True)))
+        == auto_clusters
+    )
 
 
 def test_the_limit_on_queued_jobs_counts_one_job_in_the_singular(grid):

@@ -18,7 +18,7 @@ CLUSTERS = {
     "each has its own policy": "leave_in_queue = $(Process) > 9\nqueue 29",
 }
 SIZE = 29
-DIFFERING = ("id", "cluster_id", "submission_id", "queued_at", "entered_state_at", "shape_id")
+DIFFERING = ("id", "cluster_id", "submission_id", "queued_at", "entered_state_at", "auto_cluster_id")
 
 
 def record_of(cluster):

@@ -19,7 +19,7 @@ def stored(grid, attributes):
     """A job as a release without the check would have queued it."""
     cluster = grid.submit().cluster
     Cluster.objects.filter(id=cluster.id).update(ad=cluster.ad | GROWING | attributes)
-    Job.objects.filter(cluster=cluster).update(shape=None, has_policy=True)
+    Job.objects.filter(cluster=cluster).update(auto_cluster=None, has_policy=True)
     return f"{cluster.id}.0"
 
 

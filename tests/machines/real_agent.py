@@ -1,4 +1,4 @@
-"""An agent's runs, with a real keeper and real processes, and no server."""
+"""An agent's runs, with a real supervisor and real processes, and no server."""
 
 import asyncio
 import itertools
@@ -9,7 +9,7 @@ from unittest.mock import Mock
 from caraway.agent.accounts import AccountBook, describe_accounts
 from caraway.agent.runs import Runs
 from caraway.agent.scratch import ScratchSpace
-from caraway.agent.supervisor_client import KeeperClient
+from caraway.agent.supervisor_client import SupervisorClient
 from caraway.protocol import Orders, RunSpec
 
 
@@ -19,18 +19,18 @@ class RealAgent:
     def __init__(self, folder: Path, first_uid=60600):
         folder.mkdir(exist_ok=True)
         self.space = ScratchSpace(folder, folder)
-        self.keeper = KeeperClient(1 << 29 | random.getrandbits(28))
-        self.keeper.renew(2.0**31, 60)
+        self.supervisor = SupervisorClient(1 << 29 | random.getrandbits(28))
+        self.supervisor.renew(2.0**31, 60)
         self.results, self.ids = {}, itertools.count(1)
         outbox = Mock(journal=Mock(entries={}), ended=self._ended)
         self.accounts = AccountBook(describe_accounts(allow_root=True, run_others_as_self=True), first_uid)
-        self.runs = Runs(self.keeper, self.accounts, self.space, outbox, Mock())
+        self.runs = Runs(self.supervisor, self.accounts, self.space, outbox, Mock())
 
     def __enter__(self):
         return self
 
     def __exit__(self, *_):
-        self.keeper.close()
+        self.supervisor.close()
         self.space.close()
 
     def _ended(self, result, can_wait=False):

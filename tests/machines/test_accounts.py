@@ -1,4 +1,4 @@
-"""The Unix account of the keeper, and of whoever runs a command."""
+"""The Unix account of the supervisor, and of whoever runs a command."""
 
 import os
 import subprocess

@@ -49,7 +49,7 @@ class HonestAgent:
         return {spec.id: spec for line in self.seats.values() for spec in line}
 
     def end(self, spec, **result):
-        line = self.seats[spec.seat]
+        line = self.seats[spec.slot_index]
         had_the_seat = line[0] is spec
         line.remove(spec)
         self.sending.discard(spec.id)
@@ -59,14 +59,14 @@ class HonestAgent:
 
     def stop(self, spec, ending):
         """Its line goes back first."""
-        for waiting in self.seats[spec.seat][1:]:
+        for waiting in self.seats[spec.slot_index][1:]:
             self.end(waiting, ending=Ending.STOPPED)
         if spec.id not in self.sending:
             self.end(spec, ending=ending, duration=0)
 
     def obey(self, orders):
         for spec in orders.start:
-            line = self.seats.setdefault(spec.seat, [])
+            line = self.seats.setdefault(spec.slot_index, [])
             assert spec.patience_seconds or not line
             line.append(spec)
             if len(line) == 1:

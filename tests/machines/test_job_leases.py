@@ -1,4 +1,4 @@
-"""job_lease_duration: the ad, the server and the keeper agree on each job's lease."""
+"""job_lease_duration: the ad, the server and the supervisor agree on each job's lease."""
 
 import asyncio
 
@@ -67,7 +67,7 @@ def test_the_servers_downtime_does_not_count_against_a_jobs_lease(grid):
     assert running_after(grid, 0) == [True]
 
 
-def test_the_keeper_ends_each_job_with_its_own_lease(tmp_path):
+def test_the_supervisor_ends_each_job_with_its_own_lease(tmp_path):
     async def endings():
         with RealAgent(tmp_path) as agent:
             runs = [
@@ -76,12 +76,12 @@ def test_the_keeper_ends_each_job_with_its_own_lease(tmp_path):
                 )
                 for own in ({"lease_seconds": 60}, {}, {"lease_seconds": 7200})
             ]
-            while len(agent.keeper.watches) < len(runs):
+            while len(agent.supervisor.watches) < len(runs):
                 await asyncio.sleep(0.01)
-            agent.keeper.renew(steady_time() - 100, 1200)
+            agent.supervisor.renew(steady_time() - 100, 1200)
             await runs[0]
             assert not runs[1].done()
-            agent.keeper.renew(steady_time() - 1300, 1200)
+            agent.supervisor.renew(steady_time() - 1300, 1200)
             await runs[1]
             gate.touch()
             return [(await run).ending for run in runs]

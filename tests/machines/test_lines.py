@@ -31,7 +31,7 @@ def agents_that_do_not_answer_in_time(monkeypatch):
 
 
 def holders():
-    return list(Run.objects.open().order_by("seat").values_list("id", flat=True))
+    return list(Run.objects.open().order_by("slot_index").values_list("id", flat=True))
 
 
 def in_line():
@@ -63,7 +63,7 @@ def agent(grid, clock):
 
 
 def test_jobs_in_line_are_idle_and_claim_nothing(grid, agent):
-    assert [(spec.job, spec.seat, bool(spec.patience_seconds)) for spec in agent.runs.values()] == [
+    assert [(spec.job, spec.slot_index, bool(spec.patience_seconds)) for spec in agent.runs.values()] == [
         (f"1.{proc}", 1, proc > 1) for proc in range(1, 10)
     ]
     assert len(holders()) == Job.objects.filter(state=State.RUNNING).count() == 1
@@ -71,8 +71,8 @@ def test_jobs_in_line_are_idle_and_claim_nothing(grid, agent):
 
 
 def test_a_run_that_was_lost_as_it_left_its_line_counts_as_evicted(grid, agent):
-    """A keeper can die between starting a process and saying so."""
-    agent.report(*exits(holders()), Ended(run=in_line()[0], ending=Ending.LOST, note="The keeper died"))
+    """A supervisor can die between starting a process and saying so."""
+    agent.report(*exits(holders()), Ended(run=in_line()[0], ending=Ending.LOST, note="The supervisor died"))
     assert story("1.2", grid)[:2] == ["matched", "evicted"]
 
 
@@ -157,7 +157,7 @@ def test_a_job_that_waited_too_long_keeps_its_turn(grid, agent, together):
         lambda grid, bob: grid.configure("START = TARGET.Wanted =?= true"),
         lambda grid, bob: drains.drain(grid.admin, "node1", "peaceful"),
     ],
-    ids=["another user", "a more urgent shape", "a lower limit", "a new START", "a drain"],
+    ids=["another user", "a more urgent auto-cluster", "a lower limit", "a new START", "a drain"],
 )
 def test_the_line_is_recalled_when_the_slot_is_no_longer_its_due(grid, clock, outsider, change):
     agent = busy(grid, cpus=2, more="concurrency_limits = solver\n")
@@ -199,9 +199,9 @@ def test_an_action_waits_to_hear_which_jobs_in_line_have_run(grid, agent, monkey
 
 
 def test_a_slow_database_uses_up_none_of_that_wait(grid, agent, clock, monkeypatch):
-    def slowly(book):
+    def slowly(ledger):
         clock.move(60)
-        return book.load(Job.objects.filter(id=grid.job("1.5").id))
+        return ledger.load(Job.objects.filter(id=grid.job("1.5").id))
 
     answers = iter([lambda: None, lambda: agent.report(*given_back(agent.listen().recall))])
     monkeypatch.setattr(prefetch, "RECALL_SECONDS", 2)
@@ -322,8 +322,8 @@ def test_the_rules_hold_whatever_happens_in_whatever_order(grid, clock, seed):
                 grid.act(chance.choice(["hold", "remove", "vacate", "suspend", "priority"]), spec.job)
         agent.listen()
         returned = [spec.id for spec in known if spec.patience_seconds and chance.random() < 0.1]
-        seat = chance.randint(1, 3)
-        ran = [spec.id for spec in known if spec.seat == seat and spec.id not in returned]
+        slot_index = chance.randint(1, 3)
+        ran = [spec.id for spec in known if spec.slot_index == slot_index and spec.id not in returned]
         agent.report(*given_back(returned), *exits(ran[: chance.randrange(5)]))
         if chance.random() < 0.3:
             run_cycle()

@@ -6,8 +6,8 @@ from caraway.agent.prefetch import Seats
 from caraway.protocol import RunSpec
 
 
-def spec(run, patience=600, seat=1):
-    return RunSpec(id=run, job=f"1.{run}", seat=seat, patience_seconds=patience)
+def spec(run, patience=600, slot_index=1):
+    return RunSpec(id=run, job=f"1.{run}", slot_index=slot_index, patience_seconds=patience)
 
 
 def with_seats(steps):
@@ -19,7 +19,7 @@ def with_seats(steps):
 
 def test_a_seats_runs_begin_in_turn_and_only_those_that_wait_can_be_recalled():
     async def steps(seats):
-        for each in (spec(1, 0), spec(2), spec(3), spec(4), spec(5, seat=2), spec(6)):
+        for each in (spec(1, 0), spec(2), spec(3), spec(4), spec(5, slot_index=2), spec(6)):
             seats.admit(each)
         seats.vacate(spec(1))
         seats.recall([2, 3, 5])

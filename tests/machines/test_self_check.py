@@ -91,7 +91,7 @@ def test_a_dags_script_waits_for_a_broken_scratch_space(tmp_path, mishap):
     async def act(agent):
         mishap(agent)
         account = agent.accounts.find(agent.accounts.rules.own)
-        script = scripts.Script(1, account, threading.Event(), agent.keeper, agent.space)
+        script = scripts.Script(1, account, threading.Event(), agent.supervisor, agent.space)
         return await script.run(RunScript(command=["/bin/echo", "ran"], directory="/"), scripts.tail, True)
 
     assert with_agent(tmp_path, act) == (0, b"ran\n")

@@ -13,17 +13,17 @@ from caraway.protocol import Destination, Ending, Orders, Route, Transfer
 from tests.machines.real_agent import RealAgent
 
 
-@pytest.mark.parametrize("sent_to_the_keeper", [True, False])
-def test_a_run_has_its_grace_from_when_its_process_may_exist(sent_to_the_keeper):
+@pytest.mark.parametrize("sent_to_the_supervisor", [True, False])
+def test_a_run_has_its_grace_from_when_its_process_may_exist(sent_to_the_supervisor):
     async def is_cut_off():
-        keeper = MagicMock(watches={1: None} if sent_to_the_keeper else {})
-        runs = Runs(keeper, *(MagicMock() for _ in range(4)))
+        supervisor = MagicMock(watches={1: None} if sent_to_the_supervisor else {})
+        runs = Runs(supervisor, *(MagicMock() for _ in range(4)))
         run = runs.live[1] = Run(MagicMock(id=1, soft_signal=15, grace_seconds=600))
         runs.obey(Orders(stop=[1]))
         await asyncio.sleep(0.001)  # timers fire in order, so one with no delay has by now
         return run.stopped.is_set()
 
-    assert asyncio.run(is_cut_off()) != sent_to_the_keeper
+    assert asyncio.run(is_cut_off()) != sent_to_the_supervisor
 
 
 @pytest.mark.parametrize("saved_streams", [[], ["stdout"]], ids=["outputs", "and streams to append to"])
@@ -32,7 +32,7 @@ def test_a_finished_run_sends_its_files_again_if_they_overtook_the_agents_hello(
 
     async def run():
         with RealAgent(tmp_path) as agent:
-            agent.runs.courier.call.side_effect = chain([GivenUp], repeat(None))
+            agent.runs.transfer_client.call.side_effect = chain([GivenUp], repeat(None))
             return await agent.run("/bin/echo", output="out", transfer=transfer)
 
     destination = Destination(folder="/", streams={"stdout": "out"})

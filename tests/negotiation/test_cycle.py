@@ -4,7 +4,7 @@ import pytest
 
 from caraway import protocol
 from caraway.protocol.hold_codes import HoldCode
-from scheduler.models import Machine, NegotiationCycle, Reservation, Run, Shape, Submitter
+from scheduler.models import AutoCluster, Machine, NegotiationCycle, Reservation, Run, Submitter
 from scheduler.negotiation import accountant, cycle
 from scheduler.negotiation.cycle import run_cycle
 from tests.cast import LOCKING, SLEEPER
@@ -14,7 +14,7 @@ from tests.statements import statements
 pytestmark = pytest.mark.django_db
 
 
-def test_jobs_start_by_priority_and_then_by_age_across_shapes(grid):
+def test_jobs_start_by_priority_and_then_by_age_across_auto_clusters(grid):
     grid.join(cpus=5)
     submit(grid, 1, "request_memory = 256")
     submit(grid, 3, "request_memory = 512")
@@ -36,7 +36,7 @@ def test_an_idle_pool_and_a_full_one_are_left_unwritten(grid, clock):
     with statements() as full:
         run_cycle()
     written = [sql for sql in [*idle, *full] if not sql.startswith("SELECT")]
-    assert [sql for sql in written if "shape" in sql or "cycle" in sql] == []
+    assert [sql for sql in written if "auto_cluster" in sql or "cycle" in sql] == []
 
 
 def test_a_cycle_is_recorded_with_its_matches_and_refusals(grid):
@@ -122,7 +122,7 @@ class TestHandOver:
         grid.join(cpus=1)
         submit(grid, 3)
         grid.negotiate()
-        Shape.objects.update(handover_until=1)
+        AutoCluster.objects.update(handover_until=1)
         grid.finish("1.0")
         assert running() == []
 

@@ -130,7 +130,7 @@ def test_a_job_that_can_never_run_is_told_so_and_its_fix_works(grid, knobs, line
     grid.negotiate()
     found = answer(grid, "1.0")
     assert (found.cause, found.sentence, found.fix and found.fix.label) == (cause, sentence, fix)
-    assert grid.job("1.0").shape.refusal["cause"] == cause
+    assert grid.job("1.0").auto_cluster.refusal["cause"] == cause
     assert [(it.count, it.job_label, it.sentence) for it in why.hopeless(grid.owner)] == [
         (2, "1.0", sentence)
     ]

@@ -1,6 +1,6 @@
 import pytest
 
-from scheduler.models import Notice, Watch
+from scheduler.models import Notification, Watch
 from scheduler.notifications import delivery
 from tests.cast import SLEEPER
 from tests.flows import STEP
@@ -147,7 +147,10 @@ def test_mail_that_was_partly_refused_says_so_and_goes_again_only_to_the_rest(
     assert "Partly delivered" in client.get("/account/").text
     mailbox.unknown.clear()
     after(60)
-    assert (Notice.objects.get().state, mailbox.recipients) == ("delivered", ["ada@lab.test", "bob@lab.test"])
+    assert (Notification.objects.get().state, mailbox.recipients) == (
+        "delivered",
+        ["ada@lab.test", "bob@lab.test"],
+    )
 
 
 def test_mail_that_is_refused_is_tried_again_and_in_the_end_given_up(grid, mailbox, after):
@@ -156,7 +159,7 @@ def test_mail_that_is_refused_is_tried_again_and_in_the_end_given_up(grid, mailb
     mailbox.refusals = 99
     for pause in (0, *delivery.PAUSES, 86400):
         after(pause)
-    notice = Notice.objects.get()
+    notice = Notification.objects.get()
     assert (notice.state, notice.tries, mailbox.refusals, "Try later" in notice.error) == (
         "failed",
         8,
@@ -165,7 +168,7 @@ def test_mail_that_is_refused_is_tried_again_and_in_the_end_given_up(grid, mailb
     )
     after(14 * 86400)
     delivery.forget_old()
-    assert not Notice.objects.exists()
+    assert not Notification.objects.exists()
 
 
 def test_a_dag_sends_one_summary_whatever_its_nodes_ask_for(flow, mailbox, after):

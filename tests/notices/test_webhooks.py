@@ -10,7 +10,7 @@ from benchmarks.pools import until
 from caraway.errors import BadInput
 from scheduler import tasks
 from scheduler.maintenance import standby
-from scheduler.models import Notice
+from scheduler.models import Notification
 from scheduler.notifications import delivery, webhooks
 from tests.cast import SLEEPER
 
@@ -70,19 +70,19 @@ def test_a_call_is_repeated_under_one_id_and_no_redirect_is_followed(grid, hook,
     receiver.statuses = [307, 500]
     run_to_its_end(grid)
     after()
-    assert Notice.objects.get().error == "It answered 307, and redirects are not followed."
+    assert Notification.objects.get().error == "It answered 307, and redirects are not followed."
     for pause in (5, 30, 86400):
         after(pause)
     assert [path for path, _, _ in receiver.calls] == ["/hook?room=1"] * 3
     assert len({headers["webhook-id"] for _, headers, _ in receiver.calls}) == 1
-    assert Notice.objects.get().state == "delivered"
+    assert Notification.objects.get().state == "delivered"
 
 
 def test_a_host_that_is_no_longer_allowed_is_not_called(grid, hook, receiver, after):
     run_to_its_end(grid)
     grid.configure("WEBHOOK_ALLOWED_HOSTS =")
     after()
-    assert (receiver.calls, "may not go to" in Notice.objects.get().error) == ([], True)
+    assert (receiver.calls, "may not go to" in Notification.objects.get().error) == ([], True)
 
 
 def test_a_notice_outlives_a_worker_that_dies_as_it_is_sent(grid, hook, receiver, after, monkeypatch):

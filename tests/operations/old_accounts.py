@@ -74,11 +74,11 @@ def prune_newest_run(old):
 
 
 def read_usage():
-    from scheduler.models import Run, Shape, Submitter, UsagePeriod
+    from scheduler.models import AutoCluster, Run, Submitter, UsagePeriod
 
     return {
-        "shapes": {shape.digest: shape.asked for shape in Shape.objects.filter(runs__isnull=False)},
-        "runs": {run.shape.digest: run.submitter for run in Run.objects.all()},
+        "auto_clusters": {it.digest: it.asked for it in AutoCluster.objects.filter(runs__isnull=False)},
+        "runs": {run.auto_cluster.digest: run.submitter for run in Run.objects.all()},
         "priorities": list(
             Submitter.objects.values_list("group", "user", "real_priority", "weighted_seconds")
         ),

@@ -11,7 +11,7 @@ from caraway import protocol
 from scheduler import migrations
 from scheduler.accounts import keys
 from scheduler.files import agent_requests
-from scheduler.models import Errand, Event, Job, State, Submission
+from scheduler.models import AgentRequest, Event, Job, State, Submission
 from tests.cast import SLEEPER
 
 (_FILE,) = Path(migrations.__file__).parent.glob("*_correct_lost_jobs_and_seal_keys.py")
@@ -25,9 +25,9 @@ def test_keys_in_a_description_are_encrypted_however_its_json_is_spaced(grid, st
     text = json.dumps({"private": {"/secret": "sesame"}}, separators=(",", ":"))
     agent_requests.record_answers(machine.id, {key: protocol.Answer(text=text)})
     if stored_in_clear:
-        Errand.objects.update(answer={"text": text})
+        AgentRequest.objects.update(answer={"text": text})
         correction.seal_descriptions(apps, None)
-    assert "sesame" not in str(Errand.objects.get().answer)
+    assert "sesame" not in str(AgentRequest.objects.get().answer)
     correction.seal_descriptions(apps, None)
     assert keys.unguarded(agent_requests.answers([key])[key].text) == text
 

@@ -79,7 +79,7 @@ def test_pruning_leaves_no_copy_in_any_attribute(grid):
     submit(grid, "getenv = true", "arguments = $ENV(TOKEN)", "rank = size(Environment)")
     grid.join()
     grid.negotiate()
-    assert holders() == {"Cluster", "Shape"}
+    assert holders() == {"Cluster", "AutoCluster"}
     grid.act("remove", "1.0")
     grid.negotiate()
     tidy_after(2)

@@ -6,7 +6,7 @@ from django.conf import settings
 
 from caraway.errors import Conflict
 from scheduler.jobs import lifecycle
-from scheduler.jobs.ledger import ledger
+from scheduler.jobs.ledger import open_ledger
 from scheduler.models import Job
 
 
@@ -14,9 +14,9 @@ def test_committed_events_are_logged_as_json_lines(grid, caplog, django_capture_
     grid.submit()
     caplog.set_level(logging.INFO, "scheduler.events")
     with django_capture_on_commit_callbacks() as committed:
-        with pytest.raises(Conflict), ledger("nobody") as book:
-            lifecycle.hold(book, book.load(Job.objects.all())[0], "undone", 1, 0)
-            book.flush()
+        with pytest.raises(Conflict), open_ledger("nobody") as ledger:
+            lifecycle.hold(ledger, ledger.load(Job.objects.all())[0], "undone", 1, 0)
+            ledger.flush()
             raise Conflict
         grid.act("hold", "1.0", reason='two\n"lines"')
     for callback in committed:

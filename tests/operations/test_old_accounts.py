@@ -24,7 +24,7 @@ def migrated():
 
 
 def test_each_stored_name_becomes_a_group_and_a_user(migrated):
-    found = {name: (*asked, *migrated["runs"][name]) for name, asked in migrated["shapes"].items()}
+    found = {name: (*asked, *migrated["runs"][name]) for name, asked in migrated["auto_clusters"].items()}
     assert found == {  # as its jobs ask, and then as its runs are charged
         "ada": ("", "ada", "", "ada"),
         "made-up.ada": ("made-up", "ada", "", "ada"),

@@ -14,7 +14,7 @@ from scheduler.config import identity
 from scheduler.execution import leases
 from scheduler.files import agent_requests, spool_mark
 from scheduler.maintenance import spool_check, standby
-from scheduler.models import Errand, Event, Run, SiteRule, State, Submitter
+from scheduler.models import AgentRequest, Event, Run, SiteRule, State, Submitter
 from scheduler.negotiation.cycle import run_cycle
 from tests.cast import SLEEPER
 from tests.helpers import chain
@@ -125,10 +125,10 @@ def test_a_hold_that_no_policy_can_lift_stays_as_it_was(grid):
 
 def test_a_script_that_may_have_run_is_neither_stopped_nor_begun_until_its_dag_is_released(flow):
     flow.submit(f"{chain('a')}\nSCRIPT PRE a /bin/true")
-    script = Errand.objects.get(answer__isnull=True)
+    script = AgentRequest.objects.get(answer__isnull=True)
     restore()
     feed = agent_requests.Feed(script.machine_id)
-    assert (feed.news(), feed.news()) == (protocol.Errands(new=[], open=[script.id]), None)
+    assert (feed.news(), feed.news()) == (protocol.AgentRequests(new=[], open=[script.id]), None)
     standby.take_over("root", release=True)
     assert ([it.id for it in feed.news().new], feed.news()) == ([script.id], None)
 

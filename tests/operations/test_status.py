@@ -15,7 +15,7 @@ from console.live import agents, threads
 from console.status import connections, findings, pages
 from scheduler import tasks
 from scheduler.maintenance import standby, timings, vitals
-from scheduler.models import AttachedPool, Launch, Notice, ServerProcess, Webhook
+from scheduler.models import AttachedPool, Launch, Notification, ServerProcess, Webhook
 from scheduler.notifications import delivery, mail
 from scheduler.operations.config.imports import import_text
 from scheduler.remote.grid import reservations
@@ -165,7 +165,7 @@ def test_an_attached_pool_that_is_down_is_a_fault(complaints):
 
 def test_a_failing_webhook_shows_until_a_later_call_gets_through(complaints, owner):
     call = {"owner": owner, "route": "webhook", "content": {}, "created_at": time.time()}
-    Notice.objects.create(error="It answered 500.", **call)
+    Notification.objects.create(error="It answered 500.", **call)
     assert ["It answered 500." in text for text in complaints()] == [True, True, False]
-    Notice.objects.create(delivered_at=time.time(), **call)
+    Notification.objects.create(delivered_at=time.time(), **call)
     assert "Everything is working" in complaints()[0]

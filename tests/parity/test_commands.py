@@ -83,8 +83,8 @@ def test_nobatch_gives_each_job_a_row(pool, work):
     rows = job_rows(lines)
     assert len(rows) == 6
     for proc, (row, state) in enumerate(zip(rows, "RIIHHH", strict=True), start=1):
-        shape = rf"{cluster}\.{proc} \S+ {WHEN} 0\+00:\d\d:\d\d {state} 4 [\d.]+ sleep 300"
-        assert re.fullmatch(shape, " ".join(row))
+        auto_cluster = rf"{cluster}\.{proc} \S+ {WHEN} 0\+00:\d\d:\d\d {state} 4 [\d.]+ sleep 300"
+        assert re.fullmatch(auto_cluster, " ".join(row))
 
 
 def test_hold_lists_only_held_jobs_with_their_reasons(pool, work):

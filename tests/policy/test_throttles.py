@@ -5,7 +5,7 @@ import pytest
 from caraway.errors import BadInput
 from caraway.language.submit import parse
 from scheduler.jobs import lifecycle
-from scheduler.jobs.ledger import ledger
+from scheduler.jobs.ledger import open_ledger
 from scheduler.models import Job, State
 from scheduler.submit import clusters
 from tests.cast import SLEEPER
@@ -30,9 +30,9 @@ def test_spooled_jobs_that_await_fetching_leave_room_under_max_materialize(grid,
     grid.join()
     description = parse(f"{SLEEPER}max_materialize = 1\nqueue 2")._replace(directory="/home/ada")
     clusters.submit(owner, description, spool=True)
-    with ledger("ada") as book:
-        for job in book.load(Job.objects.all()):
-            lifecycle.release(book, job, "Data files spooled")
+    with open_ledger("ada") as ledger:
+        for job in ledger.load(Job.objects.all()):
+            lifecycle.release(ledger, job, "Data files spooled")
     grid.negotiate()
     grid.finish("1.0")
     grid.sweep()

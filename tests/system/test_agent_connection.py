@@ -176,13 +176,13 @@ def test_a_refusal_ends_it_only_if_its_token_has_never_been_taken(site):
 
 def test_it_reads_a_nodes_file_afresh_if_its_answer_was_lost_with_the_connection(site, reachable_folder):
     request = protocol.ResolveSubmit(file="node.sub", directory=str(reachable_folder))
-    errands = protocol.Errands(
-        new=[protocol.Errand(id=7, account=getpass.getuser(), request=request)], open=[7]
+    agent_requests = protocol.AgentRequests(
+        new=[protocol.AgentRequest(id=7, account=getpass.getuser(), request=request)], open=[7]
     )
     for word in ("before", "afterwards"):
         (reachable_folder / "node.sub").write_text(f"executable = /bin/echo\narguments = {word}\nqueue")
         connection = site.joined()
-        connection.send(protocol.encode(errands))
+        connection.send(protocol.encode(agent_requests))
         answer = protocol.decode_from_agent(connection.recv(30))
-        assert (answer.errand, word in answer.text) == (7, True)
+        assert (answer.agent_request, word in answer.text) == (7, True)
         drop(connection)

@@ -60,8 +60,10 @@ def machines_of(pool, cluster):
     return [host.partition("@")[2] for host in pool.rows("condor_q", cluster, "-af", "RemoteHost")]
 
 
-def keeper_of(agent):
-    return next(child for child in psutil.Process(agent.pid).children() if "keeper" in str(child.cmdline()))
+def supervisor_of(agent):
+    return next(
+        child for child in psutil.Process(agent.pid).children() if "supervisor" in str(child.cmdline())
+    )
 
 
 def test_two_agents_share_1000_jobs_that_each_run_once_though_the_server_is_killed(pool, work):
@@ -107,36 +109,36 @@ def test_the_signal_the_times_and_the_peak_memory_are_recorded(pool, work):
     assert int(peak_kb) >= 200 * 1024
 
 
-def test_a_dead_keeper_is_replaced_and_its_jobs_run_again(site, pool, work):
+def test_a_dead_supervisor_is_replaced_and_its_jobs_run_again(site, pool, work):
     submit(pool, work, FAMILY, ON_SECOND)
     pids(work, 2)
-    keeper_of(site[1]).kill()
+    supervisor_of(site[1]).kill()
     assert [alive(pid) for pid in pids(work, 4)] == [False, False, True, True]
 
 
-def test_more_starts_than_the_keepers_socket_holds_wait_for_it(site, pool, work):
-    keeper = keeper_of(site[1])
+def test_more_starts_than_the_supervisors_socket_holds_wait_for_it(site, pool, work):
+    supervisor = supervisor_of(site[1])
     bulky = " ".join(f"V{number}={'x' * 20_000}" for number in range(15))
-    keeper.suspend()
+    supervisor.suspend()
     try:
         cluster = submit(pool, work, "echo ${#V14} >> ran", f'environment = "{bulky}"', ON_SECOND, count=2)
         until(lambda: pool.rows("condor_q", cluster, "-af", "JobStatus") == ["2"] * 2)
         time.sleep(1)  # for the orders to pile up
     finally:
-        keeper.resume()
+        supervisor.resume()
     until(
         lambda: len(lines_of(work / "ran")) == 2 or pool.rows("condor_q", cluster, "-hold", "-af", "ProcId")
     )
     assert lines_of(work / "ran") == ["20000"] * 2
 
 
-def test_jobs_do_not_outlive_an_agent_and_a_keeper_that_die_together(site, pool, work):
+def test_jobs_do_not_outlive_an_agent_and_a_supervisor_that_die_together(site, pool, work):
     agent = site[1]
     cluster = submit(pool, work, "sleep 600 & echo $! >> pids; echo $$ >> pids; wait", ON_SECOND)
-    family, keeper = pids(work, 2), keeper_of(agent)
+    family, supervisor = pids(work, 2), supervisor_of(agent)
     until(lambda: read(pool, cluster, "NumJobStarts") == ["1"])
     os.kill(agent.pid, signal.SIGSTOP)  # so that neither sees the other go
-    keeper.kill()
+    supervisor.kill()
     agent.kill()
     try:
         until(lambda: not any(map(alive, family)))
@@ -146,12 +148,12 @@ def test_jobs_do_not_outlive_an_agent_and_a_keeper_that_die_together(site, pool,
 
 
 def test_a_run_whose_start_was_never_reported_dies_with_its_agent(site, pool, work):
-    agent, keeper = site[1], keeper_of(site[1])
-    keeper.suspend()
+    agent, supervisor = site[1], supervisor_of(site[1])
+    supervisor.suspend()
     cluster = submit(pool, work, "true", "output = opened", ON_SECOND)
     until((work / "opened").exists)
     os.kill(agent.pid, signal.SIGSTOP)
-    keeper.kill()
+    supervisor.kill()
     agent.kill()
     agent.start()
     assert archived(pool, cluster, "ExitCode", "NumJobMatches") == ["0", "2"]
@@ -205,10 +207,10 @@ class TestWithShortLeases:
         site[1].start()
         until(lambda: pool.rows("condor_status", "second", "-af", "Name"))
 
-    def test_a_stopped_keeper_still_ends_its_jobs_with_the_lease(self, site, pool, work):
+    def test_a_stopped_supervisor_still_ends_its_jobs_with_the_lease(self, site, pool, work):
         submit(pool, work, FAMILY, FIRST_ON_SECOND)
         pids(work, 2)
-        keeper_of(site[1]).suspend()
+        supervisor_of(site[1]).suspend()
         site[2].cut()
         try:
             assert [alive(pid) for pid in pids(work, 4)] == [False, False, True, True]

@@ -10,7 +10,7 @@ KNOBS = {
     "JOB_DEFAULT_REQUESTDISK": "MAX({1024, (TransferInputSizeMB + 1) * 1.25}) * 1024",
     "JOB_DEFAULT_REQUESTMEMORY": "128",
 }
-"""The pool's settings that shape a job's ad, with their defaults."""
+"""The pool's settings that auto-cluster a job's ad, with their defaults."""
 
 BOOLEANS = {"true": True, "t": True, "yes": True, "false": False, "f": False, "no": False}
 

@@ -21,7 +21,7 @@ from console.common import text as wording
 from console.common.admin.stale_forms import keeping_newer_values
 from scheduler.db import writing
 
-_MOMENTS = ("at", "deadline", "last_contact", "not_before", "handover_until", "no_lines_until")
+_MOMENTS = ("at", "deadline", "last_contact", "not_before", "handover_until", "no_prefetch_until")
 
 Column = Callable[[Any], Any]
 

@@ -49,10 +49,10 @@ class Doubt(NamedTuple):
 class Doubts:
     """All that were open as one transaction began, newest first, and the machines concerned."""
 
-    def __init__(self, book: Ledger) -> None:
-        self.book, self.now = book, book.now
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger, self.now = ledger, ledger.now
         runs = list(Run.objects.filter(doubted=True).order_by("-id"))
-        jobs = {job.id: job for job in book.load(by_id(Job, {run.job_id for run in runs}).values())}
+        jobs = {job.id: job for job in ledger.load(by_id(Job, {run.job_id for run in runs}).values())}
         self._all = [Doubt(jobs[run.job_id], run) for run in runs]
         concerned = Q(faults__isnull=False) | Q(id__in={run.machine_id for run in runs})
         self.machines = Machine.objects.filter(concerned).in_bulk()
@@ -80,15 +80,15 @@ class Doubts:
         """Once the machine is known to be at fault, one that is off or away is worth waiting for."""
         job, run = doubt
         fault = faults.fault_for(self.machine_of(doubt), job.owner_id)
-        shape_id = job.shape_id or run.shape_id  # the job may have been edited since
-        return self._others.could_run(shape_id, _listed(avoided), bool(fault and fault.confirmed))
+        auto_cluster_id = job.auto_cluster_id or run.auto_cluster_id  # the job may have been edited since
+        return self._others.could_run(auto_cluster_id, _listed(avoided), bool(fault and fault.confirmed))
 
     def let_stand(self, doubt: Doubt) -> None:
         """The failure is the job's result."""
         job, run = doubt
-        self.book.change_run(run, doubted=False)
-        lifecycle.annotate(self.book, job, FAILED_ON, "")
-        apply_result(self.book, job, run, doubt.failure, run.ended_at)
+        self.ledger.change_run(run, doubted=False)
+        lifecycle.annotate(self.ledger, job, FAILED_ON, "")
+        apply_result(self.ledger, job, run, doubt.failure, run.ended_at)
 
     def try_elsewhere(self, doubt: Doubt) -> None:
         """With nowhere else to go, the job keeps its failure, as it would in a pool of one machine."""
@@ -99,14 +99,14 @@ class Doubts:
             self.let_stand(doubt)
             return
         what = doubt.failure.reason if doubt.failure else "It failed at once, as other jobs did there"
-        lifecycle.annotate(self.book, job, FAILED_ON, _listed(avoided))
-        excuse(self.book, job, run, f"{name} may be at fault, so it will try another machine. {what}")
+        lifecycle.annotate(self.ledger, job, FAILED_ON, _listed(avoided))
+        excuse(self.ledger, job, run, f"{name} may be at fault, so it will try another machine. {what}")
 
     def close(self, doubt: Doubt) -> None:
         """The failure counts for nothing, and the job need not avoid that machine."""
-        self.book.change_run(doubt.run, doubted=False)
+        self.ledger.change_run(doubt.run, doubted=False)
         still_avoided = doubt.failed_on - {self.machine_of(doubt).name}
-        lifecycle.annotate(self.book, doubt.job, FAILED_ON, _listed(still_avoided))
+        lifecycle.annotate(self.ledger, doubt.job, FAILED_ON, _listed(still_avoided))
 
     def rest_machine(self, doubt: Doubt) -> None:
         """Give it no more of this owner's jobs until the verdict."""

@@ -33,7 +33,7 @@ def settle_overtaken(doubts: Doubts) -> None:
         if run.ending == Ending.EXITED and not has_moved_on:
             doubts.let_stand(doubt)  # it had ended before it was held or vacated
         else:
-            doubts.book.change_run(run, doubted=False)
+            doubts.ledger.change_run(run, doubted=False)
 
 
 def judge(doubts: Doubts) -> None:
@@ -43,7 +43,7 @@ def judge(doubts: Doubts) -> None:
     latest_holds = cache(_latest_holds)
     for (machine_id, _, started), group in groups.items():
         machine = doubts.machines[machine_id]
-        doubts.book.actor = machine.name
+        doubts.ledger.actor = machine.name
         siblings = Siblings([job for job, _ in group], machine_id, doubts.now)
         if started:
             _judge_exits(doubts, machine, group, siblings)

@@ -9,10 +9,10 @@ from caraway.errors import BadInput
 from caraway.language.submitters import SubmitterName
 from caraway.language.values import quote
 from scheduler.execution import faults
-from scheduler.models import Shape
+from scheduler.models import AutoCluster
 from scheduler.negotiation.planner import snapshot
 from scheduler.negotiation.planner.candidates import homes_of
-from scheduler.negotiation.planner.job_matcher import Catalogue, Suitor
+from scheduler.negotiation.planner.job_matcher import Catalogue, JobMatcher
 from scheduler.negotiation.snapshots import Site, load_site
 
 
@@ -31,19 +31,23 @@ class OtherMachines:
     def _catalogue(self) -> Catalogue:
         return Catalogue(self._site.slots, self._now)
 
-    def could_run(self, shape_id: int, failed_on: str, even_if_closed: bool) -> bool:
-        question = shape_id, failed_on, even_if_closed
+    def could_run(self, auto_cluster_id: int, failed_on: str, even_if_closed: bool) -> bool:
+        question = auto_cluster_id, failed_on, even_if_closed
         if question not in self._answers:
             self._answers[question] = self._answer(*question)
         return self._answers[question]
 
-    def _answer(self, shape_id: int, failed_on: str, even_if_closed: bool) -> bool:
-        row = Shape.objects.select_related("owner").get(id=shape_id)
+    def _answer(self, auto_cluster_id: int, failed_on: str, even_if_closed: bool) -> bool:
+        row = AutoCluster.objects.select_related("owner").get(id=auto_cluster_id)
         ad = row.ad | {faults.FAILED_ON.lower(): quote(failed_on)}
-        shape = snapshot.Shape(0, SubmitterName("", ""), ad, account=row.owner.unix_account or None)
+        auto_cluster = snapshot.AutoCluster(
+            0, SubmitterName("", ""), ad, account=row.owner.unix_account or None
+        )
         try:
-            suitor = Suitor(self._site.with_avoided(shape, row.owner_id), self._catalogue, time.thread_time)
-            slots = suitor.suitable if even_if_closed else homes_of(suitor, self._catalogue)
+            matcher = JobMatcher(
+                self._site.with_avoided(auto_cluster, row.owner_id), self._catalogue, time.thread_time
+            )
+            slots = matcher.suitable if even_if_closed else homes_of(matcher, self._catalogue)
         except BadInput:
             return False
         machines = {self._catalogue.slots[key].machine for key in slots}

@@ -15,7 +15,7 @@ from scheduler.db.prepared import exists
 from scheduler.execution import faults
 from scheduler.execution.faults import Fault
 from scheduler.execution.siblings import Fate, fate_of
-from scheduler.jobs.ledger import ledger
+from scheduler.jobs.ledger import open_ledger
 from scheduler.models import Machine, PoolState, Run
 from scheduler.negotiation.blame import first_verdicts, second_opinions
 from scheduler.negotiation.blame.doubts import Doubts
@@ -35,8 +35,8 @@ def review() -> None:
     if not has_work():
         return
     try:
-        with ledger("negotiator") as book:
-            doubts = Doubts(book)
+        with open_ledger("negotiator") as ledger:
+            doubts = Doubts(ledger)
             first_verdicts.settle_overtaken(doubts)
             second_opinions.hear(doubts)
             first_verdicts.judge(doubts)
@@ -59,7 +59,7 @@ def _is_over(doubts: Doubts, machine: Machine, fault: Fault) -> bool:
         return True
     trials = machine.runs.filter(created_at__gt=fault.failed_at, started_at__isnull=False)
     if fault.owner_id:
-        trials = trials.filter(shape__owner=fault.owner_id)
+        trials = trials.filter(auto_cluster__owner=fault.owner_id)
     recent = [*trials.unended(), *trials.filter(ended_at__gt=now - RECENT_SECONDS)[:100]]
     if fault.after_start:
         return any(fate_of(run, 0, now) is Fate.GOOD for run in recent)

@@ -17,7 +17,7 @@ ALLOTMENT_ROUNDS = 3
 
 
 def negotiate(snapshot: Snapshot, timer: Callable[[], float] = float) -> Plan:
-    """The same snapshot gives the same plan. A timer serves only to give up on a shape that is too slow."""
+    """The same snapshot gives the same plan. A timer serves only to give up on an auto-cluster that is too slow."""
     table = Table(snapshot, timer)
     demand = table.allot()
     kept = reservations.honour(table)
@@ -61,7 +61,7 @@ def _serve(table: Table, tier: Tier) -> set[Backlog]:
     shares, stuck = table.shares, set()
     queues: defaultdict[SubmitterName, list[tuple[Turn, int]]] = defaultdict(list)
     for backlog in table.waiting():
-        heapq.heappush(queues[backlog.submitter], (backlog.turn, backlog.shape.id))
+        heapq.heappush(queues[backlog.submitter], (backlog.turn, backlog.auto_cluster.id))
     order = sorted((shares.place(tier, name), queue[0], name) for name, queue in queues.items())
     while order:
         place, _, name = heapq.heappop(order)
@@ -72,7 +72,7 @@ def _serve(table: Table, tier: Tier) -> set[Backlog]:
                 if not _start_one(table, backlog, room):
                     stuck.add(backlog)
                 elif backlog.left:
-                    heapq.heappush(queue, (backlog.turn, backlog.shape.id))
+                    heapq.heappush(queue, (backlog.turn, backlog.auto_cluster.id))
         if queue:
             heapq.heappush(order, (shares.place(tier, name), queue[0], name))
     return stuck
@@ -82,8 +82,8 @@ def _start_one(table: Table, backlog: Backlog, room: float) -> bool:
     def allowed(match: Match) -> bool:
         return match.weight <= room and not table.shares.spent_limit(match.limits)
 
-    with table.guarding(backlog.shape):
-        if match := table.inventory.best(backlog.suitor, allowed):
+    with table.guarding(backlog.auto_cluster):
+        if match := table.inventory.best(backlog.matcher, allowed):
             table.start(backlog, match)
             return True
     return False

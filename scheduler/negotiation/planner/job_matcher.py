@@ -1,6 +1,6 @@
-"""Whether a shape and a slot accept each other, and on what terms.
+"""Whether an auto-cluster and a slot accept each other, and on what terms.
 
-An evaluation costs far more than a look-up. So each expression is evaluated once for all the shapes and slots
+An evaluation costs far more than a look-up. So each expression is evaluated once for all the auto-clusters and slots
 that agree on what it reads, and sizes are compared as numbers.
 """
 
@@ -20,7 +20,7 @@ from caraway.language.clauses import clauses, joined
 from caraway.language.concurrency import parse_limits
 from caraway.language.values import Expr, Value, constant, is_true, literal
 from scheduler.negotiation.planner.requests import for_gpus, sized_resource
-from scheduler.negotiation.planner.snapshot import Availability, Resources, Shape, Slot
+from scheduler.negotiation.planner.snapshot import AutoCluster, Availability, Resources, Slot
 
 Items = tuple[tuple[str, str], ...]
 Timed = Callable[[Callable[[], Value]], Value]
@@ -201,15 +201,17 @@ class Catalogue:
         return max(0, number(weight)) if isinstance(weight, int | float) else amounts["cpus"]
 
 
-class Suitor:
-    """One shape's dealings with the slots. Raises BadInput for expressions that cannot be used."""
+class JobMatcher:
+    """One auto-cluster's dealings with the slots. Raises BadInput for expressions that cannot be used."""
 
-    def __init__(self, shape: Shape, catalogue: Catalogue, timer: Callable[[], float] = float) -> None:
-        self.shape, self._catalogue, self._timer = shape, catalogue, timer
-        self.items: Items = tuple(shape.ad.items())
-        self.clauses = clauses(shape.ad.get("requirements", "true"))
-        if "requiregpus" in shape.ad:
-            self.clauses += clauses(for_gpus(shape.ad["requiregpus"], frozenset(shape.ad)))
+    def __init__(
+        self, auto_cluster: AutoCluster, catalogue: Catalogue, timer: Callable[[], float] = float
+    ) -> None:
+        self.auto_cluster, self._catalogue, self._timer = auto_cluster, catalogue, timer
+        self.items: Items = tuple(auto_cluster.ad.items())
+        self.clauses = clauses(auto_cluster.ad.get("requirements", "true"))
+        if "requiregpus" in auto_cluster.ad:
+            self.clauses += clauses(for_gpus(auto_cluster.ad["requiregpus"], frozenset(auto_cluster.ad)))
         sized = {clause: sized_resource(clause) for clause in self.clauses}
         self.sized = {clause: name for clause, name in sized.items() if name in catalogue.resources}
         self._conditions = joined([clause for clause in self.clauses if clause not in self.sized])
@@ -223,7 +225,7 @@ class Suitor:
         self._constants = {
             name: value
             for name in ("rank", "concurrencylimits", *self._requests.values())
-            if not isinstance(value := constant(shape.ad.get(name, "undefined")), Expr)
+            if not isinstance(value := constant(auto_cluster.ad.get(name, "undefined")), Expr)
         }
         self._questions: dict[tuple[str, bool], Question] = {}
         self._verdicts: dict[tuple[View, tuple[float, ...]], Verdict] = {}
@@ -246,7 +248,7 @@ class Suitor:
         return self._verdicts[key]
 
     def meeting(self, clause: str) -> frozenset[int]:
-        """The slots that meet one clause of the shape's requirements."""
+        """The slots that meet one clause of the auto-cluster's requirements."""
         return self._catalogue.current & self._question(clause, True).true_of(self._timed)
 
     def _question(self, text: str, is_jobs: bool) -> Question:
@@ -309,4 +311,4 @@ class Suitor:
     @cached_property
     def suitable(self) -> frozenset[int]:
         """The slots that could run it, were they free and open."""
-        return self.willing & self._catalogue.taking(self.shape.account)
+        return self.willing & self._catalogue.taking(self.auto_cluster.account)

@@ -16,7 +16,7 @@ Charge = tuple[SubmitterName, float, tuple[tuple[str, float], ...]]
 
 @dataclass
 class _Rivals:
-    """Waiting shapes that are charged alike."""
+    """Waiting auto-clusters that are charged alike."""
 
     backlogs: list[Backlog] = field(default_factory=list)
     homes: set[int] = field(default_factory=set)
@@ -37,16 +37,16 @@ def grant(table: Table) -> None:
     claims: defaultdict[int, list[tuple[int, Run | Match]]] = defaultdict(list)
     for slot in table.slots:
         for run in table.slots[slot].runs:
-            claims[run.shape].append((slot, run))
+            claims[run.auto_cluster].append((slot, run))
     for match in table.plan.matches:
-        claims[match.shape].append((match.slot, match))
+        claims[match.auto_cluster].append((match.slot, match))
 
     outcomes: dict[Charge, tuple[set[int], list[_Rivals]] | None] = {}
     reserved = {reservation.slot for reservation in table.plan.reservations}
     for backlog in table.waiting():
         barred, own = set(), {}
-        with table.guarding(backlog.shape):
-            for slot, claim in claims.get(backlog.shape.id, ()):
+        with table.guarding(backlog.auto_cluster):
+            for slot, claim in claims.get(backlog.auto_cluster.id, ()):
                 charge = _charge(backlog.submitter, claim)
                 if charge not in outcomes:
                     outcomes[charge] = _contest(table, charge, rivals)
@@ -60,10 +60,10 @@ def grant(table: Table) -> None:
                     barred.add(slot)
                 else:
                     own[charge] = outcome[1]
-            slots = {slot for slot, _ in claims.get(backlog.shape.id, ())} - barred
+            slots = {slot for slot, _ in claims.get(backlog.auto_cluster.id, ())} - barred
             if slots:
                 before = _next_of_own(backlog, slots, [alike for each in own.values() for alike in each])
-                table.plan.permits[backlog.shape.id] = Permit(frozenset(barred), before)
+                table.plan.permits[backlog.auto_cluster.id] = Permit(frozenset(barred), before)
 
 
 def _charge(submitter: SubmitterName, claim: Backlog | Run | Match) -> Charge:
@@ -73,7 +73,7 @@ def _charge(submitter: SubmitterName, claim: Backlog | Run | Match) -> Charge:
 def _contest(
     table: Table, charge: Charge, rivals: dict[Charge, _Rivals]
 ) -> tuple[set[int], list[_Rivals]] | None:
-    """If such a run ended: the slots that others would win, and the submitter's own shapes that could start.
+    """If such a run ended: the slots that others would win, and the submitter's own auto-clusters that could start.
 
     None if the submitter would not get another such run anywhere.
     """
@@ -95,11 +95,11 @@ def _contest(
 
 
 def _holds(table: Table, backlog: Backlog, key: int, claim: Run | Match) -> bool:
-    """Whether the shape would still match the slot as it is configured now, and fit in the claim."""
+    """Whether the auto-cluster would still match the slot as it is configured now, and fit in the claim."""
     if key not in backlog.homes:
         return False
     free = {name: left + claim.resources.get(name, 0) for name, left in table.inventory.free[key].items()}
-    verdict = backlog.suitor.verdict(table.slots[key], free)
+    verdict = backlog.matcher.verdict(table.slots[key], free)
     return (
         verdict.job_accepts
         and verdict.slot_accepts

@@ -22,7 +22,7 @@ class Cause(StrEnum):
     QUOTA = "quota"
     CEILING = "ceiling"
     RESERVED = "reserved"  # a slot is being cleared for it
-    YIELDING = "yielding"  # it would start, but for another shape's reservation
+    YIELDING = "yielding"  # it would start, but for another auto-cluster's reservation
     PREEMPTING = "preempting"
     FAIR_SHARE = "fair_share"
     BUSY = "busy"
@@ -57,9 +57,9 @@ class Refusal:
 
 @dataclass(frozen=True)
 class Match:
-    """The shape's next idle job is to start on the slot."""
+    """The auto-cluster's next idle job is to start on the slot."""
 
-    shape: int
+    auto_cluster: int
     slot: int
     resources: Resources
     weight: float
@@ -75,11 +75,11 @@ class Eviction:
 
 @dataclass(frozen=True)
 class Permit:
-    """When one of a shape's runs ends, its next job may take over the slot without a cycle."""
+    """When one of an auto-cluster's runs ends, its next job may take over the slot without a cycle."""
 
     barred_slots: frozenset[int] = frozenset()
     before: Turn | None = None
-    """The turn of the submitter's first waiting job of another shape, which must not be overtaken."""
+    """The turn of the submitter's first waiting job of another auto-cluster, which must not be overtaken."""
 
 
 @dataclass(frozen=True)
@@ -97,9 +97,9 @@ class Plan:
     matches: list[Match] = field(default_factory=list)
     evictions: list[Eviction] = field(default_factory=list)
     refusals: dict[int, Refusal] = field(default_factory=dict)
-    """By shape, for each that still has idle jobs."""
+    """By auto-cluster, for each that still has idle jobs."""
     faults: dict[int, str] = field(default_factory=dict)
-    """By shape: why its jobs are to be held."""
+    """By auto-cluster: why its jobs are to be held."""
     permits: dict[int, Permit] = field(default_factory=dict)
     reservations: list[Reservation] = field(default_factory=list)
     shares: dict[str, Share] = field(default_factory=dict)

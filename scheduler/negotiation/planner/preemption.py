@@ -26,7 +26,7 @@ MOST_A_CYCLE = 200
 
 def retires_at(table: Table, slot: Slot, run: Run) -> float:
     """When the run may get its soft signal, so as to be gone by the end of its retirement time."""
-    job = table.shapes[run.shape].ad
+    job = table.auto_clusters[run.auto_cluster].ad
 
     def agreed(machines: str, jobs: str) -> float:
         offered = number(
@@ -66,7 +66,7 @@ class _Preemption:
     def __init__(self, table: Table, ranked: set[int], owed: list[Reservation]) -> None:
         self.table, self.shares, self.policy = table, table.shares, table.policy
         self.ranked = ranked
-        self.owed = {(r.slot, r.shape) for r in owed if r.preempting}
+        self.owed = {(r.slot, r.auto_cluster) for r in owed if r.preempting}
         self.free = {key: dict(free) for key, free in table.inventory.free.items()}
         self.victims: set[Run] = set()
         self.promised: list[tuple[Backlog, Match]] = []
@@ -77,14 +77,16 @@ class _Preemption:
             table.waiting(), key=lambda backlog: (self._priority(backlog.submitter), backlog.turn)
         )
         for backlog in backlogs:
-            with table.guarding(backlog.shape):
+            with table.guarding(backlog.auto_cluster):
                 self._make_room_for(backlog)
         for run in self.victims:
             self.shares.charge(run.submitter, run.weight, run.limits)
         for backlog, match in self.promised:
             self.shares.charge(backlog.submitter, match.weight, match.limits, -1)
-            table.plan.refusals[backlog.shape.id] = Refusal(Cause.PREEMPTING, table.slots[match.slot].machine)
-        jobs = Counter((match.slot, match.shape) for _, match in self.promised)
+            table.plan.refusals[backlog.auto_cluster.id] = Refusal(
+                Cause.PREEMPTING, table.slots[match.slot].machine
+            )
+        jobs = Counter((match.slot, match.auto_cluster) for _, match in self.promised)
         table.plan.reservations += [Reservation(*key, count, preempting=True) for key, count in jobs.items()]
 
     def _priority(self, name: SubmitterName) -> float:
@@ -92,7 +94,7 @@ class _Preemption:
 
     def _make_room_for(self, backlog: Backlog) -> None:
         """Slots that are already being cleared for it come first, then those with the likeliest victims."""
-        owed = {slot for slot, shape in self.owed if shape == backlog.shape.id}
+        owed = {slot for slot, auto_cluster in self.owed if auto_cluster == backlog.auto_cluster.id}
         slots = backlog.homes if self.policy.preemption_requirements else backlog.homes & (self.ranked | owed)
         if self._full():
             slots &= owed
@@ -111,12 +113,12 @@ class _Preemption:
         return len(self.table.plan.evictions) >= MOST_A_CYCLE
 
     def _candidates(self, backlog: Backlog, slot: Slot) -> list[tuple[tuple[float, ...], Run]]:
-        """The runs that the shape may take the place of, likeliest first."""
-        rank, found = backlog.suitor.verdict(slot).machine_rank, []
+        """The runs that the auto-cluster may take the place of, likeliest first."""
+        rank, found = backlog.matcher.verdict(slot).machine_rank, []
         for run in slot.runs:
-            if run in self.victims or run.shape == backlog.shape.id:
+            if run in self.victims or run.auto_cluster == backlog.auto_cluster.id:
                 continue
-            cleared = run.stopping and (slot.id, backlog.shape.id) in self.owed
+            cleared = run.stopping and (slot.id, backlog.auto_cluster.id) in self.owed
             if (
                 cleared
                 or rank > run.machine_rank
@@ -142,21 +144,21 @@ class _Preemption:
 
     def _clear(self, backlog: Backlog, slot: Slot, candidates: list[Run]) -> bool:
         """Promise one job the room of as few of the candidates as it needs."""
-        verdict = backlog.suitor.verdict(slot)
+        verdict = backlog.matcher.verdict(slot)
         free, chosen = dict(self.free[slot.id]), []
-        match = self.table.inventory.terms(backlog.suitor, slot, free)
+        match = self.table.inventory.terms(backlog.matcher, slot, free)
         for run in candidates:
             if match:
                 break
             short = [name for name, amount in verdict.requests.items() if amount > free[name]]
             if run in self.victims or (short and not any(run.resources.get(name) for name in short)):
                 continue
-            cleared = run.stopping and (slot.id, backlog.shape.id) in self.owed
+            cleared = run.stopping and (slot.id, backlog.auto_cluster.id) in self.owed
             if cleared or verdict.machine_rank > run.machine_rank or self._outranks(backlog, slot, run):
                 chosen.append(run)
                 for name, amount in (run.resources if slot.partitionable else slot.total).items():
                     free[name] = free.get(name, 0) + amount
-                match = self.table.inventory.terms(backlog.suitor, slot, free)
+                match = self.table.inventory.terms(backlog.matcher, slot, free)
         if match is None or not self._recharge(backlog, match, chosen):
             return False
         self.free[slot.id] = {name: left - match.resources.get(name, 0) for name, left in free.items()}
@@ -193,7 +195,7 @@ class _Preemption:
         items = with_amounts(picked(names - FACTS, self.table.catalogue.ad(slot)), run.resources)
         facts = self._facts(backlog, run)
         items += tuple((name, literal(facts[name])) for name in sorted(names & FACTS))
-        return scope(items).evaluate(text, scope(backlog.suitor.items))
+        return scope(items).evaluate(text, scope(backlog.matcher.items))
 
     def _facts(self, backlog: Backlog, run: Run) -> Mapping[str, Value]:
         facts: dict[str, Value] = {

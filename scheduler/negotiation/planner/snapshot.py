@@ -64,7 +64,7 @@ Turn = tuple[int, float]
 
 @dataclass(frozen=True)
 class Batch:
-    """Idle jobs of one shape and one job priority, with ids spread from the first to the last."""
+    """Idle jobs of one auto-cluster and one job priority, with ids spread from the first to the last."""
 
     count: int
     priority: int = 0
@@ -77,7 +77,7 @@ class Batch:
 
 
 @dataclass(frozen=True, eq=False)
-class Shape:
+class AutoCluster:
     """Jobs of one submitter that no machine can tell apart."""
 
     id: int
@@ -97,7 +97,7 @@ class Shape:
 @dataclass(frozen=True, eq=False)
 class Run:
     id: int
-    shape: int
+    auto_cluster: int
     submitter: SubmitterName
     resources: Resources
     weight: float = 1
@@ -110,10 +110,10 @@ class Run:
 
 @dataclass(frozen=True)
 class Reservation:
-    """Room in a slot that is kept from other shapes as it comes free, for so many of this one's jobs."""
+    """Room in a slot that is kept from other auto-clusters as it comes free, for so many of this one's jobs."""
 
     slot: int
-    shape: int
+    auto_cluster: int
     jobs: int = 1
     preempting: bool = False
 
@@ -161,8 +161,8 @@ class Policy:
 class Snapshot:
     now: float
     slots: Sequence[Slot]
-    shapes: Sequence[Shape]
-    """Every shape that has an idle job or an open run."""
+    auto_clusters: Sequence[AutoCluster]
+    """Every auto-cluster that has an idle job or an open run."""
     submitters: Sequence[Submitter]
     groups: Sequence[Group] = ()
     policy: Policy = field(default_factory=Policy)

@@ -1,4 +1,4 @@
-"""The state of one negotiation: the shapes that wait, what is free, who holds what, and the plan so far."""
+"""The state of one negotiation: the auto-clusters that wait, what is free, who holds what, and the plan so far."""
 
 from __future__ import annotations
 
@@ -10,26 +10,30 @@ from caraway.errors import BadInput
 from caraway.language.submitters import SubmitterName
 from scheduler.negotiation.planner.candidates import homes_of
 from scheduler.negotiation.planner.inventory import Inventory
-from scheduler.negotiation.planner.job_matcher import Catalogue, Suitor
+from scheduler.negotiation.planner.job_matcher import Catalogue, JobMatcher
 from scheduler.negotiation.planner.plan import Match, Plan, Refusal
 from scheduler.negotiation.planner.shares import Shares, Standing
-from scheduler.negotiation.planner.snapshot import Availability, Resources, Shape, Slot, Snapshot, Turn
+from scheduler.negotiation.planner.snapshot import AutoCluster, Availability, Resources, Slot, Snapshot, Turn
 
 
 class Backlog:
-    """A shape's jobs that are still waiting."""
+    """An auto-cluster's jobs that are still waiting."""
 
-    def __init__(self, suitor: Suitor, catalogue: Catalogue) -> None:
-        self.suitor, self.shape, self.submitter = suitor, suitor.shape, suitor.shape.submitter
-        self.homes = homes_of(suitor, catalogue)
-        self.left = sum(batch.count for batch in self.shape.idle)
-        self._batches, self._started = deque(self.shape.idle), 0
+    def __init__(self, matcher: JobMatcher, catalogue: Catalogue) -> None:
+        self.matcher, self.auto_cluster, self.submitter = (
+            matcher,
+            matcher.auto_cluster,
+            matcher.auto_cluster.submitter,
+        )
+        self.homes = homes_of(matcher, catalogue)
+        self.left = sum(batch.count for batch in self.auto_cluster.idle)
+        self._batches, self._started = deque(self.auto_cluster.idle), 0
         self.weight: float = 0
         self.limits: Resources = {}
         """With `weight`: what one of its jobs is charged on the smallest slot that suits it."""
         if self.homes:
             slot = catalogue.smallest(self.homes)
-            verdict = suitor.verdict(slot)
+            verdict = matcher.verdict(slot)
             self.weight = catalogue.weight(slot, verdict.requests if slot.partitionable else slot.total)
             self.limits = verdict.limits
 
@@ -49,17 +53,19 @@ class Table:
     def __init__(self, snapshot: Snapshot, timer: Callable[[], float]) -> None:
         self.snapshot, self.now, self.policy = snapshot, snapshot.now, snapshot.policy
         self.plan = Plan()
-        self.shapes = {shape.id: shape for shape in snapshot.shapes}
+        self.auto_clusters = {auto_cluster.id: auto_cluster for auto_cluster in snapshot.auto_clusters}
         self.catalogue = Catalogue(snapshot.slots, snapshot.now)
         self.slots = self.catalogue.slots
         self.inventory = Inventory(self.catalogue, self.policy)
         self.shares = Shares(snapshot, sum(map(self._size, snapshot.slots)))
         self.backlogs: dict[int, Backlog] = {}
         self.placed: list[tuple[Match, Turn]] = []
-        for shape in snapshot.shapes:
-            if shape.idle:
-                with self.guarding(shape):
-                    self.backlogs[shape.id] = Backlog(Suitor(shape, self.catalogue, timer), self.catalogue)
+        for auto_cluster in snapshot.auto_clusters:
+            if auto_cluster.idle:
+                with self.guarding(auto_cluster):
+                    self.backlogs[auto_cluster.id] = Backlog(
+                        JobMatcher(auto_cluster, self.catalogue, timer), self.catalogue
+                    )
 
     def _size(self, slot: Slot) -> float:
         if slot.availability in (Availability.OPEN, Availability.DRAINING):
@@ -67,14 +73,14 @@ class Table:
         return sum(run.weight for run in slot.runs)
 
     @contextmanager
-    def guarding(self, shape: Shape) -> Iterator[None]:
-        """A shape whose expressions fail leaves the negotiation, which goes on without it."""
+    def guarding(self, auto_cluster: AutoCluster) -> Iterator[None]:
+        """An auto-cluster whose expressions fail leaves the negotiation, which goes on without it."""
         try:
             yield
         except BadInput as error:
-            self.plan.faults[shape.id] = str(error)
-            if shape.id in self.backlogs:
-                self.backlogs[shape.id].left = 0
+            self.plan.faults[auto_cluster.id] = str(error)
+            if auto_cluster.id in self.backlogs:
+                self.backlogs[auto_cluster.id].left = 0
 
     def waiting(self) -> list[Backlog]:
         """The backlogs that still have jobs, and a slot to hope for."""
@@ -104,7 +110,7 @@ class Table:
     def by_standing(self) -> list[tuple[Standing, Backlog]]:
         """The waiting backlogs that lack only a slot, strongest claim first."""
         claims = [(standing, backlog) for backlog in self.waiting() if (standing := self.standing(backlog))]
-        return sorted(claims, key=lambda claim: (claim[0], claim[1].turn, claim[1].shape.id))
+        return sorted(claims, key=lambda claim: (claim[0], claim[1].turn, claim[1].auto_cluster.id))
 
     def start(self, backlog: Backlog, match: Match) -> None:
         self.plan.matches.append(match)

@@ -19,11 +19,11 @@ from scheduler.jobs.ads import JobAd
 from scheduler.models import Job, Machine, State, User
 from scheduler.models.submissions import Universe
 from scheduler.negotiation import drains
-from scheduler.negotiation.auto_clusters import Shaper, matching_part
+from scheduler.negotiation.auto_clusters import AutoClusterIndex, matching_part
 from scheduler.negotiation.local import local_fault, local_obstacle
-from scheduler.negotiation.planner.job_matcher import Catalogue, Suitor
+from scheduler.negotiation.planner.job_matcher import Catalogue, JobMatcher
 from scheduler.negotiation.planner.plan import HOPELESS, MISMATCHES, Cause, Refusal
-from scheduler.negotiation.planner.snapshot import Shape
+from scheduler.negotiation.planner.snapshot import AutoCluster
 from scheduler.negotiation.rules import load_policy
 from scheduler.negotiation.snapshots import Site, load_site
 from scheduler.negotiation.why.contention import Holder, holders_of, sentence_for
@@ -80,14 +80,16 @@ class Explainer:
         return {name: written.get(name, name) for slot in self.site.slots for name in slot.ad}
 
     def surveyor(self, ad: Ad, owner: User) -> Surveyor:
-        shape = Shape(0, SubmitterName("", ""), ad, account=owner.unix_account or None)
-        shape = self.site.with_avoided(shape, owner.id)
-        return Surveyor(Suitor(shape, self._catalogue, time.thread_time), self._catalogue, self._spellings)
+        auto_cluster = AutoCluster(0, SubmitterName("", ""), ad, account=owner.unix_account or None)
+        auto_cluster = self.site.with_avoided(auto_cluster, owner.id)
+        return Surveyor(
+            JobMatcher(auto_cluster, self._catalogue, time.thread_time), self._catalogue, self._spellings
+        )
 
     def sentence(self, job: Job) -> str:
         """In a large pool, a job that only waits its turn is not worth a survey of every machine."""
-        if job.shape and job.shape.refusal and not job.shape.local_to_id:
-            refusal = msgspec.convert(job.shape.refusal, Refusal)
+        if job.auto_cluster and job.auto_cluster.refusal and not job.auto_cluster.local_to_id:
+            refusal = msgspec.convert(job.auto_cluster.refusal, Refusal)
             if refusal.cause in (Cause.BUSY, Cause.FAIR_SHARE) and Machine.objects.count() > LARGE_POOL:
                 return sentence_for(refusal, [], None)
         return self.explain(job).sentence
@@ -97,19 +99,21 @@ class Explainer:
             return Explanation(*attached.explain(job))
         if unready := _unready(job):
             return unready
-        shape = job.shape or Shaper().shape_of(job)
-        refusal = msgspec.convert(shape.refusal, Refusal) if shape.refusal else Refusal(Cause.PENDING)
-        if shape.local_to_id:
-            return _local(self.site.machines[shape.local_to_id], job.owner, refusal)
+        auto_cluster = job.auto_cluster or AutoClusterIndex().auto_cluster_of(job)
+        refusal = (
+            msgspec.convert(auto_cluster.refusal, Refusal) if auto_cluster.refusal else Refusal(Cause.PENDING)
+        )
+        if auto_cluster.local_to_id:
+            return _local(self.site.machines[auto_cluster.local_to_id], job.owner, refusal)
         try:
-            surveyor = self.surveyor(shape.ad, job.owner)
+            surveyor = self.surveyor(auto_cluster.ad, job.owner)
             survey = surveyor.survey()
             if survey.cause or refusal.cause in MISMATCHES:  # the machines may have changed since the cycle
                 refusal = Refusal(survey.cause or Cause.PENDING)
             fix = find_fix(surveyor, survey, refusal, access.operates(self._by))
         except BadInput as error:
             return Explanation(Cause.REQUIREMENTS, f"It cannot be matched. {error}")
-        holders = holders_of(refusal, surveyor.suitor.suitable)
+        holders = holders_of(refusal, surveyor.matcher.suitable)
         sentence = survey.sentence or sentence_for(refusal, holders, survey.open)
         return Explanation(
             refusal.cause, sentence, survey, holders, fix, None, refusal.passed_since, refusal.subject
@@ -123,7 +127,7 @@ def _unready(job: Job) -> Explanation | None:
         return Explanation(Cause.THROTTLED, sentence)
     if job.cluster.universe == Universe.GRID:
         return Explanation(Cause.ELSEWHERE, why.sentence_for(job))
-    if job.run and (job.run.place or not job.run.stopping):  # it may have got its seat since it was read
+    if job.run and (job.run.position or not job.run.stopping):  # it may have got its seat since it was read
         sentence = f"It is in line for {job.run.host}, behind jobs that should end at any moment."
         if not job.run.machine.connected:
             sentence = f"It is in line for {job.run.host}, until that machine is back or its lease ends."
@@ -170,9 +174,9 @@ def preview(ad: Ad, owner: User) -> Survey:
 
 def alike(job: Job) -> QuerySet[Job]:
     """The jobs of its submission that wait for just the same reason, itself included."""
-    if job.shape_id is None:
+    if job.auto_cluster_id is None:
         return Job.objects.filter(id=job.id)
-    return Job.objects.filter(shape=job.shape_id, cluster__submission=job.submission_id)
+    return Job.objects.filter(auto_cluster=job.auto_cluster_id, cluster__submission=job.submission_id)
 
 
 @waits.resumable

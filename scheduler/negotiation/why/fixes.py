@@ -17,7 +17,7 @@ from caraway.language.expression_limits import tokens
 from caraway.language.prose import excerpt, figure
 from caraway.language.values import Ad, constant, lowered, quote
 from scheduler.jobs.edits import is_free_attribute
-from scheduler.negotiation.planner.job_matcher import Suitor
+from scheduler.negotiation.planner.job_matcher import JobMatcher
 from scheduler.negotiation.planner.plan import Cause, Refusal
 from scheduler.negotiation.planner.snapshot import Availability
 from scheduler.negotiation.why.surveys import Survey, Surveyor
@@ -40,15 +40,15 @@ class Fix:
 
 
 def find_fix(surveyor: Surveyor, survey: Survey, refusal: Refusal, operates: bool) -> Fix | None:
-    suitor, catalogue = surveyor.suitor, surveyor.catalogue
+    matcher, catalogue = surveyor.matcher, surveyor.catalogue
     if refusal.cause == Cause.UNAVAILABLE and operates:
         for state, verb in _REOPEN.items():
-            closed = [key for key in suitor.suitable if catalogue.slots[key].availability == state]
+            closed = [key for key in matcher.suitable if catalogue.slots[key].availability == state]
             for name in surveyor.machines(closed):
                 return Fix(f"{verb} {name}", turn_on=name)
     for fix in islice(_candidates(surveyor, survey, refusal), MOST_TRIES):
-        changed = replace(suitor.shape, ad={**suitor.shape.ad, **lowered(fix.attributes)})
-        if Suitor(changed, catalogue, time.thread_time).suitable:
+        changed = replace(matcher.auto_cluster, ad={**matcher.auto_cluster.ad, **lowered(fix.attributes)})
+        if JobMatcher(changed, catalogue, time.thread_time).suitable:
             return fix
     return None
 
@@ -73,7 +73,7 @@ def _ask_for(resource: str, number: float) -> Fix:
 
 
 def _less_of_limit(surveyor: Surveyor, refusal: Refusal) -> Iterator[Fix]:
-    if isinstance(written := constant(surveyor.suitor.shape.ad["concurrencylimits"]), str):
+    if isinstance(written := constant(surveyor.matcher.auto_cluster.ad["concurrencylimits"]), str):
         limits = parse_limits(written) | {refusal.subject: refusal.size}
         text = ",".join(f"{name}:{taken:f}".rstrip("0").rstrip(".") for name, taken in limits.items())
         yield Fix(f"Ask for {figure(refusal.size)} of {refusal.subject}", {"ConcurrencyLimits": quote(text)})
@@ -81,7 +81,7 @@ def _less_of_limit(surveyor: Surveyor, refusal: Refusal) -> Iterator[Fix]:
 
 def _what_machines_ask(surveyor: Surveyor) -> Iterator[Fix]:
     """For a START that wants jobs to label themselves, as in `TARGET.Project == "tides"`."""
-    slots = (surveyor.catalogue.slots[key] for key in sorted(surveyor.suitor.wanted))
+    slots = (surveyor.catalogue.slots[key] for key in sorted(surveyor.matcher.wanted))
     for clause in dict.fromkeys(map(surveyor.refusing_clause, slots)):
         if (found := _EQUALITY.fullmatch(clause)) and is_free_attribute(found[1]):
             name, value = found[1], found[2] or "true"
@@ -90,22 +90,22 @@ def _what_machines_ask(surveyor: Surveyor) -> Iterator[Fix]:
 
 
 def _smaller_requests(surveyor: Surveyor, survey: Survey) -> Iterator[Fix]:
-    suitor, catalogue = surveyor.suitor, surveyor.catalogue
+    matcher, catalogue = surveyor.matcher, surveyor.catalogue
     for size in survey.sizes:
-        least = replace(suitor.shape, ad={**suitor.shape.ad, f"request{size.resource}": "1"})
-        slots = Suitor(least, catalogue, time.thread_time).suitable
+        least = replace(matcher.auto_cluster, ad={**matcher.auto_cluster.ad, f"request{size.resource}": "1"})
+        slots = JobMatcher(least, catalogue, time.thread_time).suitable
         most = max((catalogue.slots[key].total.get(size.resource, 0) for key in slots), default=0)
         if 0 < most < size.asked:
             yield _ask_for(size.resource, most)
 
 
 def _other_requirements(surveyor: Surveyor, survey: Survey) -> Iterator[Fix]:
-    own = clauses(surveyor.suitor.shape.ad.get("requirements", "true"))
+    own = clauses(surveyor.matcher.auto_cluster.ad.get("requirements", "true"))
     suspects = [
         clause.text
         for clause in sorted(survey.clauses, key=lambda clause: clause.machines)
         if clause.text in own
-        and clause.text not in surveyor.suitor.sized
+        and clause.text not in surveyor.matcher.sized
         and clause.machines < survey.machines
     ]
     for text in suspects:

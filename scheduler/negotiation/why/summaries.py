@@ -1,4 +1,4 @@
-"""Many jobs' causes at once, counted from the refusals stored with their shapes."""
+"""Many jobs' causes at once, counted from the refusals stored with their auto-clusters."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from scheduler import db
 from scheduler.accounts import access
 from scheduler.db.prepared import by_id
 from scheduler.jobs.ledger import with_clusters
-from scheduler.models import Cluster, Job, Shape, State, Submission, User
+from scheduler.models import AutoCluster, Cluster, Job, State, Submission, User
 from scheduler.models.jobs import job_label
 from scheduler.models.submissions import Universe
 from scheduler.negotiation.planner.plan import HOPELESS, Cause
@@ -52,10 +52,10 @@ def _sentences(by: User, causes: dict[int, Cause]) -> dict[int, str]:
     """For each job's key. One that no longer waits gets the title of the cause that it had."""
     explainer = Explainer(by)
     idle = [job for job in with_clusters(by_id(Job, causes).values()) if job.state == State.IDLE]
-    shapes = by_id(Shape, {job.shape_id for job in idle if job.shape_id})
+    auto_clusters = by_id(AutoCluster, {job.auto_cluster_id for job in idle if job.auto_cluster_id})
     owners = by_id(User, {job.owner_id for job in idle})
     for job in idle:
-        job.shape, job.owner = shapes.get(job.shape_id or 0), owners[job.owner_id]
+        job.auto_cluster, job.owner = auto_clusters.get(job.auto_cluster_id or 0), owners[job.owner_id]
     return _titles(causes) | {job.id: explainer.sentence(job) for job in idle}
 
 
@@ -68,23 +68,30 @@ def summarise(by: User, submission: Submission) -> list[Waiting]:
     if not submission.idle:
         return []
     clusters = submission.clusters.filter(published=True).exclude(universe=Universe.SCHEDULER).values("id")
-    own = Shape.objects.filter(owner=submission.owner_id)  # so that no other user's jobs are read
-    shaped = Job.objects.filter(shape__isnull=False, shape__in=own, cluster__in=clusters).values_list("shape")
-    rows = {shape: (count, first) for shape, count, first in shaped.annotate(Count("id"), Min("id"))}
+    own = AutoCluster.objects.filter(owner=submission.owner_id)  # so that no other user's jobs are read
+    clustered = Job.objects.filter(
+        auto_cluster__isnull=False, auto_cluster__in=own, cluster__in=clusters
+    ).values_list("auto_cluster")
+    rows = {
+        auto_cluster: (count, first)
+        for auto_cluster, count, first in clustered.annotate(Count("id"), Min("id"))
+    }
     found: defaultdict[Cause, list[tuple[int, int]]] = defaultdict(list)
     for chunk in db.chunks(rows, 5000):
-        for shape, cause in Shape.objects.filter(id__in=chunk).values_list("id", "refusal__cause"):
-            found[Cause(cause or Cause.PENDING)].append(rows[shape])
+        for auto_cluster, cause in AutoCluster.objects.filter(id__in=chunk).values_list(
+            "id", "refusal__cause"
+        ):
+            found[Cause(cause or Cause.PENDING)].append(rows[auto_cluster])
     if sum(count for count, _ in rows.values()) < submission.idle:
         unready = Case(
             When(in_queue=False, then=Value(Cause.THROTTLED.value)),
             When(cluster__universe=Universe.GRID, then=Value(Cause.ELSEWHERE.value)),
-            When(run__place__gt=0, then=Value(Cause.IN_LINE.value)),
+            When(run__position__gt=0, then=Value(Cause.IN_LINE.value)),
             When(Q(run__isnull=False), then=Value(Cause.STOPPING.value)),
             When(due_at__gt=time.time(), then=Value(Cause.DEFERRED.value)),
             default=Value(Cause.PENDING.value),
         )
-        others = submission.jobs.filter(state=State.IDLE, shape=None, cluster__in=clusters)
+        others = submission.jobs.filter(state=State.IDLE, auto_cluster=None, cluster__in=clusters)
         for cause, count, first in others.values_list(unready).annotate(Count("id"), Min("id")):
             found[Cause(cause)].append((count, first))
 
@@ -99,10 +106,12 @@ def summarise(by: User, submission: Submission) -> list[Waiting]:
 
 def hopeless(by: User) -> list[Stuck]:
     """The newest of the user's submissions (an operator's: anyone's) with jobs that can never run."""
-    waiting = Job.objects.filter(shape__isnull=False)
-    shapes = Shape.objects.filter(access.controlled_by(by), refusal__cause__in=sorted(HOPELESS))
+    waiting = Job.objects.filter(auto_cluster__isnull=False)
+    auto_clusters = AutoCluster.objects.filter(access.controlled_by(by), refusal__cause__in=sorted(HOPELESS))
     by_cluster = (
-        waiting.filter(shape__in=shapes).values_list("cluster").annotate(jobs=Count("*"), first=Min("id"))
+        waiting.filter(auto_cluster__in=auto_clusters)
+        .values_list("cluster")
+        .annotate(jobs=Count("*"), first=Min("id"))
     )
     if not (rows := list(by_cluster.order_by("-cluster")[:1000])):
         return []

@@ -12,7 +12,7 @@ from caraway.language.clauses import clauses
 from caraway.language.prose import counted, excerpt
 from caraway.language.values import Expr, constant, is_true
 from scheduler.negotiation.planner.candidates import homes_of
-from scheduler.negotiation.planner.job_matcher import Catalogue, Suitor, picked, scope
+from scheduler.negotiation.planner.job_matcher import Catalogue, JobMatcher, picked, scope
 from scheduler.negotiation.planner.plan import Cause
 from scheduler.negotiation.planner.refusals import mismatch
 from scheduler.negotiation.planner.snapshot import Availability, Slot
@@ -69,17 +69,17 @@ class Survey:
 
 
 class Surveyor:
-    def __init__(self, suitor: Suitor, catalogue: Catalogue, spellings: Mapping[str, str]) -> None:
+    def __init__(self, matcher: JobMatcher, catalogue: Catalogue, spellings: Mapping[str, str]) -> None:
         """`spellings` gives each of the machines' attributes as it is written, by its lower-case name."""
-        self.suitor, self.catalogue, self._spellings = suitor, catalogue, spellings
+        self.matcher, self.catalogue, self._spellings = matcher, catalogue, spellings
 
     def survey(self) -> Survey:
-        suitor, catalogue = self.suitor, self.catalogue
-        cause, sizes = mismatch(suitor, catalogue), self._sizes()
+        matcher, catalogue = self.matcher, self.catalogue
+        cause, sizes = mismatch(matcher, catalogue), self._sizes()
         tested, objections = self._clauses(), self._objections()
-        steps = (catalogue.current, suitor.large_enough, suitor.wanted, suitor.willing, suitor.suitable)
+        steps = (catalogue.current, matcher.large_enough, matcher.wanted, matcher.willing, matcher.suitable)
         machines, large_enough, wanted, willing, suitable = (len(self.machines(slots)) for slots in steps)
-        available = len(self.machines(homes_of(suitor, catalogue)))
+        available = len(self.machines(homes_of(matcher, catalogue)))
         sentence = self._sentence(cause, sizes, tested, objections) if cause else ""
         return Survey(
             machines,
@@ -107,13 +107,13 @@ class Surveyor:
         roomiest = max(slots, key=lambda slot: (slot.total["cpus"], slot.total["memory"]))
         return [
             Size(name, asked, max(slot.total.get(name, 0) for slot in slots))
-            for name, asked in self.suitor.verdict(roomiest).requests.items()
+            for name, asked in self.matcher.verdict(roomiest).requests.items()
         ]
 
     def _clauses(self) -> list[Clause]:
         tested, remaining = [], self.catalogue.current
-        for text in self.suitor.clauses[:MOST_CLAUSES]:
-            slots = self.suitor.meeting(text)
+        for text in self.matcher.clauses[:MOST_CLAUSES]:
+            slots = self.matcher.meeting(text)
             remaining &= slots
             hint = "" if slots or not self.catalogue.current else self._hint(text)
             tested.append(Clause(text, len(self.machines(slots)), len(self.machines(remaining)), hint))
@@ -122,7 +122,7 @@ class Surveyor:
     def unknown_names(self, clause: str) -> dict[str, str | None]:
         """The clause's names that neither the job nor any machine has, each with its likely spelling."""
         names = classads.target_references(clause) - {"currenttime", *self._spellings}
-        names -= classads.own_references(clause) & self.suitor.shape.ad.keys()
+        names -= classads.own_references(clause) & self.matcher.auto_cluster.ad.keys()
         likely = {
             name: difflib.get_close_matches(name, self._spellings, 1, 0.75) for name in sorted(names)[:5]
         }
@@ -134,32 +134,34 @@ class Surveyor:
             guess = f" Did you mean {likely}?" if likely else ""
             return f"No machine has an attribute named {clause[at : at + len(name)]}.{guess}"
         for name in sorted(classads.target_references(clause) & self._spellings.keys()):
-            if clause not in self.suitor.sized:
+            if clause not in self.matcher.sized:
                 values = {slot.ad[name] for slot in self._slots(self.catalogue.current) if name in slot.ad}
                 plain = sorted(excerpt(text, 40) for text in values if not isinstance(constant(text), Expr))
                 return f"The machines have {self._spellings[name]} = {listed(plain)}." if plain else ""
         return ""
 
     def _objections(self) -> list[Objection]:
-        suitor, grounds = self.suitor, defaultdict(set)
-        for slot in self._slots(suitor.wanted - suitor.willing):
+        matcher, grounds = self.matcher, defaultdict(set)
+        for slot in self._slots(matcher.wanted - matcher.willing):
             grounds[f"START needs {excerpt(self.refusing_clause(slot), _QUOTED)}"].add(slot.id)
-        for slot in self._slots(suitor.willing - suitor.suitable):
-            grounds[(slot.accounts and slot.accounts.refusal(suitor.shape.account)) or ""].add(slot.id)
+        for slot in self._slots(matcher.willing - matcher.suitable):
+            grounds[(slot.accounts and slot.accounts.refusal(matcher.auto_cluster.account)) or ""].add(
+                slot.id
+            )
         return [*(Objection(text, self.machines(slots)) for text, slots in grounds.items()), *self._closed()]
 
     def _closed(self) -> list[Objection]:
         """Of the machines that could run it, and are not taking it."""
-        suitor, states = self.suitor, defaultdict(set)
-        for slot in self._slots(suitor.suitable - homes_of(suitor, self.catalogue)):
-            state = _STATES.get(slot.availability) or slot.fault or suitor.shape.avoids[slot.machine]
+        matcher, states = self.matcher, defaultdict(set)
+        for slot in self._slots(matcher.suitable - homes_of(matcher, self.catalogue)):
+            state = _STATES.get(slot.availability) or slot.fault or matcher.auto_cluster.avoids[slot.machine]
             states[state].add(slot.id)
         return [Objection(text, self.machines(slots)) for text, slots in states.items()]
 
     def refusing_clause(self, slot: Slot) -> str:
         start = slot.ad.get("start", slot.ad.get("requirements", "undefined"))
-        own = scope(picked(classads.own_references(start) | self.suitor.reads, self.catalogue.ad(slot)))
-        job = scope(self.suitor.items)
+        own = scope(picked(classads.own_references(start) | self.matcher.reads, self.catalogue.ad(slot)))
+        job = scope(self.matcher.items)
         return next((clause for clause in clauses(start) if not is_true(own.evaluate(clause, job))), start)
 
     def _sentence(
@@ -180,7 +182,7 @@ class Surveyor:
         if cause == Cause.ACCOUNT:
             objection = next(it for it in against if not it.text.startswith("START"))
             return f"It fits {objection.machines[0]}, but {objection.text}."
-        count = len(self.machines(self.suitor.wanted))
+        count = len(self.machines(self.matcher.wanted))
         who = (
             against[0].machines[0] + " refuses"
             if count == 1
@@ -199,7 +201,7 @@ class Surveyor:
                     f"No machine meets all its requirements at once: {excerpt(clause.text, _QUOTED)} "
                     "rules out those that meet the ones before it."
                 )
-        large = counted(len(self.machines(self.suitor.large_enough)), "machine")
+        large = counted(len(self.machines(self.matcher.large_enough)), "machine")
         return f"Its requirements rule out the {large} large enough for it."
 
 

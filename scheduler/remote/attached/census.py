@@ -14,7 +14,7 @@ from scheduler.negotiation.planner.snapshot import ROOT
 from scheduler.operations.config.changes import CONFIGURATION
 from scheduler.remote.attached.job_rows import MOST_NAMES
 from scheduler.remote.attached.queues import LONG_CALL_SECONDS
-from scheduler.remote.backends.base import Lasting
+from scheduler.remote.backends.base import PermanentError
 from scheduler.remote.htcondor.bindings_client import Link
 from scheduler.remote.htcondor.foreign_ads import Foreign, within_limits
 
@@ -69,7 +69,7 @@ def read_schedds(pool: AttachedPool, link: Link) -> None:
             named = zip(free, sorted(new), strict=False)
             Schedd.objects.bulk_create(Schedd(id=key, pool=pool, name=name) for key, name in named)
         if len(new) > len(free):
-            raise Lasting(f"At most {MOST_SCHEDDS} schedds can be mirrored, and there are more.")
+            raise PermanentError(f"At most {MOST_SCHEDDS} schedds can be mirrored, and there are more.")
 
 
 def _slot_of(pool: AttachedPool, ad: Foreign) -> RemoteSlot:

@@ -16,7 +16,7 @@ from caraway.language.values import Ad, quote
 from scheduler import db
 from scheduler.jobs import lifecycle
 from scheduler.jobs.ads import overlaid
-from scheduler.jobs.ledger import Ledger, ledger
+from scheduler.jobs.ledger import Ledger, open_ledger
 from scheduler.models import Cluster, Event, Job, RemoteCluster, Schedd, State, Submission
 from scheduler.models.jobs import CLUSTERS_PER_SCHEDD, FINISHED, PROCS_PER_CLUSTER, job_key
 from scheduler.models.submissions import Universe
@@ -82,8 +82,8 @@ def record(schedd: Schedd, texts: list[str], left: bool = False) -> set[int]:
                 ad = Foreign(named[name])
                 changed.append(_Seen(name, digest, ad, within_limits(stored_part(ad.ad))))
         if changed:
-            with ledger(schedd.pool.name) as book:
-                _Writer(book, schedd, left).write(changed)
+            with open_ledger(schedd.pool.name) as ledger:
+                _Writer(ledger, schedd, left).write(changed)
         seen.update(keys.values())
     return seen
 
@@ -91,16 +91,16 @@ def record(schedd: Schedd, texts: list[str], left: bool = False) -> set[int]:
 def record_lost(schedd: Schedd, keys: list[int]) -> None:
     """For jobs that a schedd, which answered, has neither in its queue nor in its history."""
     for chunk in db.chunks(keys, CHUNK):
-        with ledger(schedd.pool.name) as book:
-            for job in book.load(Job.objects.filter(id__in=chunk, left_at=None)):
+        with open_ledger(schedd.pool.name) as ledger:
+            for job in ledger.load(Job.objects.filter(id__in=chunk, left_at=None)):
                 if job.state not in FINISHED:
-                    lifecycle.lose_track(book, job)
-                book.change(job, away=False, in_queue=False, left_at=book.now)
+                    lifecycle.lose_track(ledger, job)
+                ledger.change(job, away=False, in_queue=False, left_at=ledger.now)
 
 
 class _Writer:
-    def __init__(self, book: Ledger, schedd: Schedd, left: bool) -> None:
-        self._book, self._schedd, self._left = book, schedd, left
+    def __init__(self, ledger: Ledger, schedd: Schedd, left: bool) -> None:
+        self._book, self._schedd, self._left = ledger, schedd, left
         self._clusters: dict[tuple[int, int], Cluster] = {}
 
     def write(self, changed: list[_Seen]) -> None:
@@ -146,8 +146,8 @@ class _Writer:
         return seen.ad
 
     def _update(self, job: Job, seen: _Seen) -> None:
-        book, ad = self._book, self._read(seen)
-        job_states.follow(book, job, ad)
+        ledger, ad = self._book, self._read(seen)
+        job_states.follow(ledger, job, ad)
         before = overlaid(job.cluster.ad, job.attributes)
         after = overlaid(before, seen.stored) if self._left else seen.stored | _marks(job.cluster.ad)
         columns = job_states.measures(ad) | self._whereabouts(ad)
@@ -160,9 +160,9 @@ class _Writer:
         if columns["priority"] != job.priority:
             edits["JobPrio"] = [str(job.priority), str(columns["priority"])]
         if changes := {name: value for name, value in columns.items() if getattr(job, name) != value}:
-            book.change(job, **changes)
+            ledger.change(job, **changes)
         if edits and not self._left:
-            book.record(job, Event.Kind.EDITED, changes=edits)
+            ledger.record(job, Event.Kind.EDITED, changes=edits)
             self._note_references(seen.stored)
 
     def _new_rows(self, cluster: Cluster, members: list[_Seen]) -> list[dict[str, Any]]:

@@ -87,45 +87,47 @@ def _route(start: int, goal: int) -> tuple[Move, ...]:
     return ()
 
 
-def follow(book: Ledger, job: Job, ad: Foreign) -> None:
+def follow(ledger: Ledger, job: Job, ad: Foreign) -> None:
     if job.state == State.UNKNOWN and ad.state != State.UNKNOWN:
-        lifecycle.find_again(book, job)
+        lifecycle.find_again(ledger, job)
     last, present = ad.text("LastHoldReason"), ad.text("HoldReason")
     held_since = ad.count("NumHolds") > job.holds and job.state not in FINISHED
     if held_since and last and last not in (job.hold_reason, job.last_hold_reason):
-        _hold_anew(book, job, ad, "LastHold")  # a hold that came and went between two looks
+        _hold_anew(ledger, job, ad, "LastHold")  # a hold that came and went between two looks
     if ad.state == job.state == State.HELD and present != job.hold_reason:
-        _hold_anew(book, job, ad, "Hold")
+        _hold_anew(ledger, job, ad, "Hold")
     for move in _route(job.state, ad.state):
-        _make(book, job, move, ad)
+        _make(ledger, job, move, ad)
 
 
-def _hold_anew(book: Ledger, job: Job, ad: Foreign, prefix: str) -> None:
+def _hold_anew(ledger: Ledger, job: Job, ad: Foreign, prefix: str) -> None:
     if job.state == State.HELD:
-        _make(book, job, Move.RELEASE, ad)
-    _make(book, job, Move.HOLD, ad, prefix)
+        _make(ledger, job, Move.RELEASE, ad)
+    _make(ledger, job, Move.HOLD, ad, prefix)
 
 
-def _make(book: Ledger, job: Job, move: Move, ad: Foreign, prefix: str = "Hold") -> None:
+def _make(ledger: Ledger, job: Job, move: Move, ad: Foreign, prefix: str = "Hold") -> None:
     names = {Move.HOLD: f"{prefix}Reason", Move.RELEASE: "ReleaseReason", Move.REMOVE: "RemoveReason"}
-    reason, pool = ad.text(names[move]) if move in names else "", book.actor
+    reason, pool = ad.text(names[move]) if move in names else "", ledger.actor
     if by := _BY_USER.search(reason):
-        book.actor = by[1]
+        ledger.actor = by[1]
     if move == Move.HOLD:
-        lifecycle.hold(book, job, reason, ad.whole(f"{prefix}ReasonCode"), ad.whole(f"{prefix}ReasonSubCode"))
+        lifecycle.hold(
+            ledger, job, reason, ad.whole(f"{prefix}ReasonCode"), ad.whole(f"{prefix}ReasonSubCode")
+        )
     elif move == Move.RELEASE:
-        lifecycle.release(book, job, reason)
+        lifecycle.release(ledger, job, reason)
     elif move == Move.REMOVE:
-        lifecycle.remove(book, job, reason)
+        lifecycle.remove(ledger, job, reason)
     elif move == Move.VANISH:
-        lifecycle.lose_track(book, job)
+        lifecycle.lose_track(ledger, job)
     elif move == Move.COMPLETE:
-        book.move(job, move, failed=_failed(ad))
-        book.record(job, Event.Kind.COMPLETED, exit_code=ad.ending[0], exit_signal=ad.ending[1])
+        ledger.move(job, move, failed=_failed(ad))
+        ledger.record(job, Event.Kind.COMPLETED, exit_code=ad.ending[0], exit_signal=ad.ending[1])
     else:
-        book.move(job, move)
-        book.actor = (
+        ledger.move(job, move)
+        ledger.actor = (
             ad.text("RemoteHost") or ad.text("LastRemoteHost") or pool if move == Move.START else pool
         )
-        book.record(job, _KINDS[move])
-    book.actor = pool
+        ledger.record(job, _KINDS[move])
+    ledger.actor = pool

@@ -15,7 +15,7 @@ from scheduler import db, signals
 from scheduler.models import AttachedPool, RemoteCall, Schedd
 from scheduler.remote.attached import call_worker, census, health, probes
 from scheduler.remote.attached.queues import Memory, Pass
-from scheduler.remote.backends.base import Passing, pause_after
+from scheduler.remote.backends.base import TransientError, pause_after
 from scheduler.remote.htcondor.bindings_client import close_spent
 
 log = logging.getLogger(__name__)
@@ -112,7 +112,7 @@ def _paced(
         return replace(pace, due_at=began + PASS_SECONDS)
     try:
         if trouble:
-            raise Passing(trouble)
+            raise TransientError(trouble)
         read(pace.memory)
     except Exception as error:  # one pool's trouble must not stop the others
         if not isinstance(error, CarawayError):

@@ -12,9 +12,9 @@ from scheduler.jobs.ads import JobAd
 from scheduler.models import AttachedPool, Job, RemoteSlot
 from scheduler.models.submissions import Universe
 from scheduler.negotiation.auto_clusters import matching_part
-from scheduler.negotiation.planner.job_matcher import Catalogue, Suitor, fits
+from scheduler.negotiation.planner.job_matcher import Catalogue, JobMatcher, fits
 from scheduler.negotiation.planner.plan import Cause
-from scheduler.negotiation.planner.snapshot import Availability, Shape, Slot
+from scheduler.negotiation.planner.snapshot import AutoCluster, Availability, Slot
 from scheduler.negotiation.why.surveys import Survey, Surveyor
 from scheduler.remote.attached import standings
 
@@ -37,12 +37,12 @@ def explain(job: Job) -> tuple[Cause, str, Survey | None]:
     catalogue = Catalogue([_planners_view(slot) for slot in rows.values()], time.time())
     spellings = {name.lower(): name for slot in rows.values() for name in slot.ad} | {"requirements": "Start"}
     try:
-        suitor = Suitor(
-            Shape(0, SubmitterName("", ""), matching_part(dict(ad), pool.job_attributes)),
+        matcher = JobMatcher(
+            AutoCluster(0, SubmitterName("", ""), matching_part(dict(ad), pool.job_attributes)),
             catalogue,
             time.thread_time,
         )
-        survey = Surveyor(suitor, catalogue, spellings).survey()
+        survey = Surveyor(matcher, catalogue, spellings).survey()
     except BadInput as error:
         return (
             Cause.ELSEWHERE,
@@ -53,10 +53,10 @@ def explain(job: Job) -> tuple[Cause, str, Survey | None]:
         return survey.cause, survey.sentence, survey
     if obstacle := _obstacle(pool, ad):
         return *obstacle, survey
-    for key in suitor.suitable & catalogue.open:
+    for key in matcher.suitable & catalogue.open:
         slot, row = catalogue.slots[key], rows[key]
         free = {**slot.total, "cpus": row.cpus - row.used_cpus, "memory": row.memory_mb - row.used_memory_mb}
-        if fits(suitor.verdict(slot).requests, free):
+        if fits(matcher.verdict(slot).requests, free):
             return Cause.PENDING, f"{row.machine} has room for it, and HTCondor has yet to match it.", survey
     return (
         Cause.BUSY,

@@ -27,19 +27,19 @@ class RemoteError(CarawayError):
         self.in_doubt = in_doubt
 
 
-class Passing(RemoteError):
+class TransientError(RemoteError):
     """Worth trying again later."""
 
 
-class NoRoom(Passing):
+class NoRoom(TransientError):
     """A quota is used up, or there is no capacity, for what this launch asks. Others may fare better."""
 
 
-class Unauthorized(Passing):
+class Unauthorized(TransientError):
     """The keys or the token were not taken, which says nothing of any job."""
 
 
-class Lasting(RemoteError):
+class PermanentError(RemoteError):
     """The job is at fault. From `launch` or `collect` this holds it, and any other call is tried again."""
 
     def __init__(self, message: str, code: int = HoldCode.Unspecified, subcode: int = 0) -> None:
@@ -68,7 +68,7 @@ class Seen(StrEnum):
 
 
 @dataclass(frozen=True)
-class Sighting:
+class RemoteStatus:
     state: Seen
     remote_id: str = ""
     gone: bool = False
@@ -102,7 +102,7 @@ class Backend(ABC):
         """Make it, marked with its token, and return its remote id."""
 
     @abstractmethod
-    def look(self, launches: Sequence[Launch]) -> dict[str, Sighting]:
+    def look(self, launches: Sequence[Launch]) -> dict[str, RemoteStatus]:
         """By token. One of which nothing can be said yet is left out."""
 
     @abstractmethod

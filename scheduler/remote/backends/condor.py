@@ -16,7 +16,14 @@ from scheduler.files.plans import FilePlan
 from scheduler.models import Launch, State
 from scheduler.remote.attached import pools
 from scheduler.remote.backends import job_files
-from scheduler.remote.backends.base import Backend, Lasting, RemoteError, Seen, Sighting, Unauthorized
+from scheduler.remote.backends.base import (
+    Backend,
+    PermanentError,
+    RemoteError,
+    RemoteStatus,
+    Seen,
+    Unauthorized,
+)
 from scheduler.remote.backends.condor_submit import READY, TOKEN, forwarded
 from scheduler.remote.htcondor.bindings_client import PATIENCE_SECONDS, hand_over, link_to
 from scheduler.remote.htcondor.foreign_ads import Foreign
@@ -65,26 +72,28 @@ class Condor(Backend):
             try:
                 (made,) = map(Foreign, self._call("query", constraint=_is(remote_id), projection=["Owner"]))
                 if (owner := made.text("Owner")) != self._owner:
-                    raise Lasting(f"The schedd would run the job as {owner}, and not as {self._owner}.")
+                    raise PermanentError(
+                        f"The schedd would run the job as {owner}, and not as {self._owner}."
+                    )
                 self._call("spool", TRANSFER_SECONDS)
                 self._call("edit", ids=[remote_id], attributes=later)
-            except Lasting:
+            except PermanentError:
                 self._discard([remote_id])
                 raise
         with suppress(RemoteError):  # the job is whole by now, and must be recorded
             self._call("reschedule")
-        job_files.forget_errand(launch)
+        job_files.forget_agent_request(launch)
         return remote_id
 
-    def look(self, launches: Sequence[Launch]) -> dict[str, Sighting]:
+    def look(self, launches: Sequence[Launch]) -> dict[str, RemoteStatus]:
         recorded = {launch.token: launch.remote_id for launch in launches}
         tokens = ", ".join(map(quote, recorded))
         constraint = f"Owner == {quote(self._owner)} && member({TOKEN}, {{{tokens}}})"
-        found, spare, stopping = dict[str, Sighting](), list[str](), set[str]()
+        found, spare, stopping = dict[str, RemoteStatus](), list[str](), set[str]()
         for ad in map(Foreign, self._call("query", constraint=constraint, projection=_READ)):
             token = ad.text(TOKEN)
             if ad.value(READY) is True and recorded.get(token) in ("", ad.label) and token not in found:
-                found[token] = self._sighting(ad)
+                found[token] = self._status(ad)
                 if _is_stopping(ad):
                     stopping.add(token)
             else:  # a crash left it half made
@@ -94,17 +103,17 @@ class Condor(Backend):
         for token, remote_id in recorded.items():
             reason = f"The schedd {self._schedd} no longer has its job {remote_id}."
             state = Seen.MISSING if remote_id else Seen.ABSENT
-            found.setdefault(token, Sighting(state, remote_id, gone=True, reason=reason))
+            found.setdefault(token, RemoteStatus(state, remote_id, gone=True, reason=reason))
         return {token: seen for token, seen in found.items() if token not in stopping}
 
-    def _sighting(self, ad: Foreign) -> Sighting:
+    def _status(self, ad: Foreign) -> RemoteStatus:
         status = ad.whole("JobStatus")
         state = _STATES.get(ad.state, Seen.RUNNING)
         if state == Seen.HELD and ad.whole("HoldReasonCode") == HoldCode.SpoolingInput:
             state = Seen.WAITING  # the schedd lifts this hold a moment after the files have come
         removal = f"It was removed at the schedd {self._schedd}: {ad.text('RemoveReason')}"
         exit_code, exit_signal = ad.ending
-        return Sighting(
+        return RemoteStatus(
             state,
             ad.label,
             attributes={"GridJobStatus": quote(ad.state.word), "RemoteJobStatus": str(status)},
@@ -167,7 +176,7 @@ class Condor(Backend):
             cause = (
                 f"The paths of job {remote_id} were changed at the schedd, so its outputs were not fetched."
             )
-            raise Lasting(cause, HoldCode.TransferOutputError)
+            raise PermanentError(cause, HoldCode.TransferOutputError)
         self._call("retrieve", TRANSFER_SECONDS, constraint=constraint)
 
 

@@ -14,7 +14,7 @@ from scheduler.config import identity
 from scheduler.files.plans import FilePlan
 from scheduler.jobs.ads import overlaid
 from scheduler.models import Launch
-from scheduler.remote.backends.base import Lasting
+from scheduler.remote.backends.base import PermanentError
 from scheduler.remote.backends.job_files import STREAM_FILES, transfer_of
 
 TOKEN, READY = "CarawayLaunch", "CarawayReady"
@@ -87,7 +87,9 @@ def _files(plan: FilePlan, folder: Path) -> dict[str, str]:
     names = sorted(path.name for path in folder.iterdir())
     for name in names:
         if name != name.strip() or re.search(r'[,"\\]|\$\$\(', name) or not name.isprintable():
-            raise Lasting(f"HTCondor cannot take an input named {name!r}.", HoldCode.TransferInputError)
+            raise PermanentError(
+                f"HTCondor cannot take an input named {name!r}.", HoldCode.TransferInputError
+            )
     commands = {
         "initialdir": str(folder),
         "executable": str(folder / program) if program else plan.text("Cmd").rstrip("\\"),

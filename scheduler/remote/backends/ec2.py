@@ -26,12 +26,12 @@ from scheduler.models import Launch
 from scheduler.models.jobs import PROCS_PER_CLUSTER
 from scheduler.remote.backends.base import (
     Backend,
-    Lasting,
     NoRoom,
-    Passing,
+    PermanentError,
     RemoteError,
+    RemoteStatus,
     Seen,
-    Sighting,
+    TransientError,
     Unauthorized,
 )
 from scheduler.remote.grid import resources
@@ -129,13 +129,13 @@ class Ec2(Backend):
                 message = message.replace(key, "(key)")
             raise _error_for(fault.get("Code", ""), status, message) from None
         except (exceptions.ParamValidationError, ValueError) as error:
-            raise Lasting(f"EC2 cannot be asked for this: {error}") from None
+            raise PermanentError(f"EC2 cannot be asked for this: {error}") from None
         except (exceptions.EndpointConnectionError, exceptions.ConnectTimeoutError):
-            raise Passing(f"Cannot connect to {self._url}.") from None
+            raise TransientError(f"Cannot connect to {self._url}.") from None
         except (ResponseParserError, KeyError):
-            raise Passing(f"What answers at {self._url} is not EC2.", in_doubt=True) from None
+            raise TransientError(f"What answers at {self._url} is not EC2.", in_doubt=True) from None
         except exceptions.BotoCoreError as error:
-            raise Passing(str(error), in_doubt=True) from None
+            raise TransientError(str(error), in_doubt=True) from None
 
     def launch(self, launch: Launch) -> str:
         parameters = _parameters(launch)
@@ -154,7 +154,7 @@ class Ec2(Backend):
                     for reservation in page["Reservations"]:
                         yield from reservation["Instances"]
 
-    def look(self, launches: Sequence[Launch]) -> dict[str, Sighting]:
+    def look(self, launches: Sequence[Launch]) -> dict[str, RemoteStatus]:
         ids = {launch.remote_id: launch.token for launch in launches if launch.remote_id}
         unrecorded = [launch.token for launch in launches if not launch.remote_id]
         found = {ids.get(it["InstanceId"]): it for it in self._instances("instance-id", [*ids])}
@@ -165,13 +165,13 @@ class Ec2(Backend):
         try:
             with self._calling() as client:
                 client.terminate_instances(InstanceIds=[launch.remote_id for launch in launches])
-        except Lasting:
+        except PermanentError:
             for launch in (
                 launches if len(launches) > 1 else ()
             ):  # one protected instance fails the whole call
                 try:
                     self.cancel([launch])
-                except Lasting:
+                except PermanentError:
                     continue
             raise
 
@@ -189,37 +189,37 @@ def _error_for(code: str, status: int, message: str) -> RemoteError:
     if code in _NO_ROOM or code.startswith("Insufficient"):
         return NoRoom(message)
     if status >= 500 or status == 429 or code in _PASSING:
-        return Passing(message, in_doubt=status >= 500 and code not in _PASSING)
+        return TransientError(message, in_doubt=status >= 500 and code not in _PASSING)
     if status == 401 or code in _KEYS_REFUSED:
         return Unauthorized(message)
     if not code or code.isdigit():  # EC2 names its errors, so this came from something on the way
-        return Passing(message, in_doubt=True)
-    return Lasting(message)
+        return TransientError(message, in_doubt=True)
+    return PermanentError(message)
 
 
-def _status_of(launch: Launch, instance: InstanceTypeDef | None) -> Sighting:
+def _status_of(launch: Launch, instance: InstanceTypeDef | None) -> RemoteStatus:
     """One answer may be older than the one before it, and EC2 lists an ended instance for about an hour."""
-    seen = _sighting(instance) if instance else _missing(launch)
+    seen = _status(instance) if instance else _missing(launch)
     if launch.phase == Launch.Phase.EXITED:
         return replace(seen, state=Seen.EXITED, gone=seen.gone or not instance, exit_code=0)
     if launch.phase == Launch.Phase.RUNNING and seen.state == Seen.WAITING:
-        return Sighting(Seen.RUNNING, seen.remote_id)
+        return RemoteStatus(Seen.RUNNING, seen.remote_id)
     return seen
 
 
-def _missing(launch: Launch) -> Sighting:
+def _missing(launch: Launch) -> RemoteStatus:
     if not launch.remote_id:  # to launch again is safe even so, since EC2 honours the client token
-        return Sighting(Seen.ABSENT, gone=time.time() - (launch.tried_at or 0) > CONSISTENT_AFTER)
+        return RemoteStatus(Seen.ABSENT, gone=time.time() - (launch.tried_at or 0) > CONSISTENT_AFTER)
     reason = f"EC2 has no instance {launch.remote_id}."
     if not launch.key_files and (keys.saved_at(launch.owner) or 0) > (launch.tried_at or 0):
         reason = (
             f"EC2 has no instance {launch.remote_id} for the keys that were saved after its launch. If they "
             "are another AWS account's, it may still be running: save the earlier keys again."
         )
-    return Sighting(Seen.MISSING, launch.remote_id, reason=reason)
+    return RemoteStatus(Seen.MISSING, launch.remote_id, reason=reason)
 
 
-def _sighting(instance: InstanceTypeDef) -> Sighting:
+def _status(instance: InstanceTypeDef) -> RemoteStatus:
     status, why = instance["State"]["Name"], instance.get("StateReason", {})
     state = _STATES.get(status, Seen.ENDING)
     attributes = {name: quote(str(value)) for name, key in _SHOWN.items() if (value := instance.get(key))}
@@ -228,7 +228,7 @@ def _sighting(instance: InstanceTypeDef) -> Sighting:
         attributes["EC2StatusReasonCode"] = quote(why["Code"])
         if why["Code"] not in _OWN_DOING:  # one that is only stopped keeps its disks, and can be started
             state = Seen.FAILED if status == "terminated" else Seen.HELD
-    return Sighting(
+    return RemoteStatus(
         state,
         instance["InstanceId"],
         gone=status == "terminated",
@@ -273,9 +273,9 @@ def _user_data(launch: Launch, ad: JobAd) -> bytes:
     encoded = [ad.text("EC2UserDataBase64") or ""]
     if path := ad.text("EC2UserDataFile"):
         if path not in (files := keys.of_cluster(launch.job.cluster_id)):
-            raise Lasting(f"{path} was not read when the job was submitted.")
+            raise PermanentError(f"{path} was not read when the job was submitted.")
         encoded.append(files[path])
     try:
         return (ad.text("EC2UserData") or "").encode() + b"".join(map(base64.b64decode, encoded))
     except ValueError:
-        raise Lasting("Its user data is not valid base64.") from None
+        raise PermanentError("Its user data is not valid base64.") from None

@@ -18,8 +18,8 @@ from scheduler.db import writing
 from scheduler.execution import run_files
 from scheduler.files import agent_requests, spool
 from scheduler.files.plans import FilePlan
-from scheduler.models import Errand, Launch
-from scheduler.remote.backends.base import Lasting, NotYet, Passing
+from scheduler.models import AgentRequest, Launch
+from scheduler.remote.backends.base import NotYet, PermanentError, TransientError
 
 STREAM_FILES = {stream: f"_caraway_{stream}" for stream in STREAMS}
 
@@ -34,40 +34,44 @@ def transfer_of(plan: FilePlan) -> Transfer:
 def _holding_for(code: HoldCode, what: str) -> Iterator[None]:
     try:
         yield
-    except (Passing, Lasting):
+    except (TransientError, PermanentError):
         raise
     except spool.SpoolFull as error:
-        raise Passing(str(error)) from None
+        raise TransientError(str(error)) from None
     except CarawayError as error:
-        raise Lasting(f"Transfer {what} files failure: {error}", code, getattr(error, "errno", 0)) from None
+        raise PermanentError(
+            f"Transfer {what} files failure: {error}", code, getattr(error, "errno", 0)
+        ) from None
 
 
 def _send(launch: Launch, request: Request, bundle: Path | None = None) -> None:
     with writing():
         machine = launch.job.cluster.access_point_id or 0
-        launch.errand_id = agent_requests.send(machine, launch.job.owner, request, wakes=signals.TEND_GRID)
+        launch.agent_request_id = agent_requests.send(
+            machine, launch.job.owner, request, wakes=signals.TEND_GRID
+        )
         if bundle:
-            bundle.replace(spool.errand_file(launch.errand_id))
-        Launch.objects.filter(id=launch.id).update(errand_id=launch.errand_id)
+            bundle.replace(spool.agent_request_file(launch.agent_request_id))
+        Launch.objects.filter(id=launch.id).update(agent_request_id=launch.agent_request_id)
 
 
 def _was_sent(launch: Launch, kind: type[Request]) -> bool:
-    return Errand.objects.filter(id=launch.errand_id or 0, request__type=kind.__name__).exists()
+    return AgentRequest.objects.filter(id=launch.agent_request_id or 0, request__type=kind.__name__).exists()
 
 
 def _answered(launch: Launch) -> int:
-    errand_id = launch.errand_id or 0
-    if not (answer := agent_requests.answers([errand_id]).get(errand_id)):
+    agent_request_id = launch.agent_request_id or 0
+    if not (answer := agent_requests.answers([agent_request_id]).get(agent_request_id)):
         raise NotYet
     if answer.error:
         raise FileTrouble(answer.error, answer.errno or errno.EIO)
-    return errand_id
+    return agent_request_id
 
 
-def forget_errand(launch: Launch) -> None:
-    if launch.errand_id:
-        agent_requests.forget([launch.errand_id])
-        launch.errand_id = None
+def forget_agent_request(launch: Launch) -> None:
+    if launch.agent_request_id:
+        agent_requests.forget([launch.agent_request_id])
+        launch.agent_request_id = None
 
 
 def fetch_inputs(launch: Launch, plan: FilePlan, folder: Path) -> None:
@@ -79,7 +83,7 @@ def fetch_inputs(launch: Launch, plan: FilePlan, folder: Path) -> None:
             if not _was_sent(launch, SupplyInputs):
                 most = transfer.most_input_bytes
                 _send(launch, SupplyInputs(sources=transfer.inputs, known=[], most_bytes=most))
-            with spool.errand_file(_answered(launch)).open("rb") as bundle:
+            with spool.agent_request_file(_answered(launch)).open("rb") as bundle:
                 writer.unpack(bundles.decode(bundle), str(folder))
 
 
@@ -93,7 +97,7 @@ def land_outputs(launch: Launch, plan: FilePlan, folder: Path) -> None:
         if transfer.route is Route.KEPT:
             run_files.keep_outputs(plan, _outputs_in(folder))
             return
-        forget_errand(launch)
+        forget_agent_request(launch)
         draft = spool.area("errands") / f"draft-{launch.token}"
         spool.write(draft, bundles.encode(_outputs_in(folder)), durable=True)
         _send(launch, LandOutputs(destination=transfer.destination), draft)

@@ -20,11 +20,11 @@ from caraway.errors import CarawayError
 from caraway.language.submit.grid import REPORTED
 from scheduler import background, db, signals
 from scheduler.jobs.ads import JobAd
-from scheduler.jobs.ledger import ledger
-from scheduler.models import Errand, Job, Launch
+from scheduler.jobs.ledger import open_ledger
+from scheduler.models import AgentRequest, Job, Launch
 from scheduler.models.jobs import PROCS_PER_CLUSTER, JobQuerySet
 from scheduler.models.submissions import Universe
-from scheduler.remote.backends.base import Lasting
+from scheduler.remote.backends.base import PermanentError
 from scheduler.remote.grid import reconciler, reservations, resources
 from scheduler.remote.grid.poll import ACTOR, AWAITING_FILES, LONGEST_REST, SOON, Turn
 from scheduler.remote.grid.reservations import Reservation
@@ -85,26 +85,28 @@ def _take_turn(batch: list[Launch], reservation: Reservation) -> None:
 
 
 def _unlaunched() -> JobQuerySet:
-    return Job.objects.unshaped().filter(due_at__lte=time.time(), away=False, cluster__universe=Universe.GRID)
+    return Job.objects.unclustered().filter(
+        due_at__lte=time.time(), away=False, cluster__universe=Universe.GRID
+    )
 
 
 def _prepare_launches() -> None:
     if not _unlaunched().exists():
         return
-    with ledger(ACTOR) as book:
+    with open_ledger(ACTOR) as ledger:
         launches = []
-        for job in book.load(_unlaunched().order_by("-priority", "id")[:BATCH]):
+        for job in ledger.load(_unlaunched().order_by("-priority", "id")[:BATCH]):
             ad = JobAd(job)
             try:
                 resource = resources.allowed_resource(ad)
             except CarawayError as refusal:
-                reconciler.refused(book, job, Lasting(str(refusal)))
+                reconciler.refused(ledger, job, PermanentError(str(refusal)))
                 continue
             own = {name: text for name, text in job.attributes.items() if name not in REPORTED}
-            book.change(job, away=True, attributes=own)
+            ledger.change(job, away=True, attributes=own)
             launch = Launch(job=job, owner_id=job.owner_id, resource=resource, token=str(uuid.uuid4()))
             launch.key_files = "\n".join(resources.key_files(ad))
-            launch.created_at, launch.job_state = book.now, job.state
+            launch.created_at, launch.job_state = ledger.now, job.state
             launches.append(launch)
         Launch.objects.bulk_create(launches)
 
@@ -116,8 +118,8 @@ def way_of(launch: Launch) -> tuple[object, ...]:
 
 
 def _due_batches(reserved: set[int]) -> Iterator[list[Launch]]:
-    answered = Errand.objects.filter(answer__isnull=False).values("id")
-    has_files = Q(errand_id__in=answered, trouble=AWAITING_FILES)
+    answered = AgentRequest.objects.filter(answer__isnull=False).values("id")
+    has_files = Q(agent_request_id__in=answered, trouble=AWAITING_FILES)
     due = Q(look_at__lte=time.time()) | ~Q(job_state=F("job__state")) | has_files
     groups: defaultdict[tuple[object, ...], list[Launch]] = defaultdict(list)
     for launch in Launch.objects.open().filter(due).order_by("id"):

@@ -11,19 +11,19 @@ from caraway.errors import CarawayError, NotAllowed
 from scheduler import db, signals
 from scheduler.config import knobs
 from scheduler.files import agent_requests
-from scheduler.jobs.ledger import Ledger, ledger
+from scheduler.jobs.ledger import Ledger, open_ledger
 from scheduler.models import Job, Launch, State
 from scheduler.remote.backends import job_files
 from scheduler.remote.backends.base import (
     LONGEST_PAUSE,
     Backend,
-    Lasting,
     NoRoom,
     NotYet,
-    Passing,
+    PermanentError,
     RemoteError,
+    RemoteStatus,
     Seen,
-    Sighting,
+    TransientError,
     Unauthorized,
     pause_after,
 )
@@ -39,7 +39,7 @@ SOON = 1  # seconds until the next look at a launch that is about to change
 LONGEST_REST = 60  # in case a wake-up was lost
 _LEAST_BACK_OFF = 10  # seconds up to which the pauses between failed polls double
 _KEPT = (
-    "remote_id", "phase", "closing", "errand_id", "tried_at", "ended_at", "look_at", "job_state", "failures",
+    "remote_id", "phase", "closing", "agent_request_id", "tried_at", "ended_at", "look_at", "job_state", "failures",
     "trouble", "unreachable_since", "missing_since",
 )  # fmt: skip
 
@@ -50,7 +50,7 @@ class Turn:
     def __init__(self, launches: list[Launch], reservation: Reservation, seconds: float) -> None:
         """`seconds`: how long a launch may wait behind others' transfers, before another turn takes it."""
         self._launches, self._reservation, self._seconds = launches, reservation, seconds
-        self._seen: dict[str, Sighting] = {}
+        self._seen: dict[str, RemoteStatus] = {}
         self._failures = {launch.id: launch.failures for launch in launches}
         self._stored = {launch.id: _columns(launch) for launch in launches}
 
@@ -65,7 +65,9 @@ class Turn:
         except Exception as error:  # one user's trouble must not stop the others' jobs
             if not isinstance(error, CarawayError):
                 log.exception("Cannot tend the jobs at %s", self._launches[0].resource)
-                error = Passing(f"Caraway met a fault of its own ({type(error).__name__}): see its log.")
+                error = TransientError(
+                    f"Caraway met a fault of its own ({type(error).__name__}): see its log."
+                )
             for launch in self._launches:  # what a transaction that failed had changed
                 launch.__dict__.update(self._stored[launch.id])
             # Once the resource is back, its jobs are seen no later than they would have been anyway
@@ -78,18 +80,18 @@ class Turn:
     @contextmanager
     def _recording(self, launches: Sequence[Launch]) -> Iterator[Ledger]:
         """Gives each launch its job as it is now, and writes what changed."""
-        with ledger(ACTOR) as book:
+        with open_ledger(ACTOR) as ledger:
             jobs = {
-                job.id: job for job in book.load(Job.objects.filter(id__in=[it.job_id for it in launches]))
+                job.id: job for job in ledger.load(Job.objects.filter(id__in=[it.job_id for it in launches]))
             }
             for launch in launches:
                 launch.job = jobs[launch.job_id]
-            yield book
+            yield ledger
             changes = {}
             for launch in launches:
-                reconciler.show_outage(book, launch.job, launch)
-                if launch.ended_at and launch.errand_id:
-                    agent_requests.forget([launch.errand_id])
+                reconciler.show_outage(ledger, launch.job, launch)
+                if launch.ended_at and launch.agent_request_id:
+                    agent_requests.forget([launch.agent_request_id])
                 stored, now = self._stored[launch.id], _columns(launch)
                 if changed := {name: value for name, value in now.items() if value != stored[name]}:
                     changes[launch.id] = changed
@@ -103,18 +105,20 @@ class Turn:
         if tried := [launch for launch in self._launches if launch.tried_at]:
             try:
                 self._seen = self._backend.look(tried)
-            except Lasting as error:  # it says nothing of any job
-                raise Passing(str(error)) from None
+            except PermanentError as error:  # it says nothing of any job
+                raise TransientError(str(error)) from None
         steps: defaultdict[Step | None, list[Launch]] = defaultdict(list)
         interval = knobs().number("GRIDMANAGER_JOB_PROBE_INTERVAL")
-        with self._recording(self._launches) as book:
+        with self._recording(self._launches) as ledger:
             for launch in self._launches:
-                seen = self._seen.get(launch.token) if launch.tried_at else Sighting(Seen.ABSENT, gone=True)
-                step = reconciler.reconcile(book, launch.job, launch, seen, self._backend)
+                seen = (
+                    self._seen.get(launch.token) if launch.tried_at else RemoteStatus(Seen.ABSENT, gone=True)
+                )
+                step = reconciler.reconcile(ledger, launch.job, launch, seen, self._backend)
                 steps[step].append(launch)
                 # Changes are likeliest just after the last one
-                calm = (book.now - max(launch.job.entered_state_at, launch.tried_at or 0)) / 4
-                launch.look_at = book.now + min(max(calm, SOON), interval)
+                calm = (ledger.now - max(launch.job.entered_state_at, launch.tried_at or 0)) / 4
+                launch.look_at = ledger.now + min(max(calm, SOON), interval)
                 launch.job_state = launch.job.state
                 if step in (Step.LAUNCH, Step.COLLECT):
                     launch.look_at = 0  # in case this turn does not get to it
@@ -131,20 +135,20 @@ class Turn:
             else:
                 self._backend.set_held(launches, step == Step.HOLD)
         except RemoteError as error:
-            self._failed(launches, Passing(str(error)))
+            self._failed(launches, TransientError(str(error)))
             return
-        with self._recording(launches) as book:
+        with self._recording(launches) as ledger:
             for launch in launches:
                 _clear_trouble(launch)
                 if step != Step.CANCEL:
-                    reconciler.held_there(book, launch.job, launch, step == Step.HOLD)
+                    reconciler.held_there(ledger, launch.job, launch, step == Step.HOLD)
 
     def _transfer(self, transfers: list[tuple[Step, Launch]]) -> None:
         launches = [launch for _, launch in transfers]
         if not self._reservation.begin_transfers(launches, self._seconds):
-            with self._recording(launches) as book:
+            with self._recording(launches) as ledger:
                 for launch in launches:
-                    launch.look_at = book.now + self._seconds
+                    launch.look_at = ledger.now + self._seconds
             return
         for at, (step, launch) in enumerate(transfers):
             if not self._reservation.take([launch]):
@@ -152,44 +156,44 @@ class Turn:
             try:
                 self._launch(launch) if step == Step.LAUNCH else self._collect(launch)
             except NotYet:
-                with self._recording([launch]) as book:
+                with self._recording([launch]) as ledger:
                     _clear_trouble(launch)
-                    launch.look_at, launch.trouble = book.now + LONGEST_REST, AWAITING_FILES
+                    launch.look_at, launch.trouble = ledger.now + LONGEST_REST, AWAITING_FILES
             except NoRoom as error:
                 self._failed([launch], error)
-            except Passing as error:  # the rest would fare no better, and would add to any throttling
+            except TransientError as error:  # the rest would fare no better, and would add to any throttling
                 self._failed(self._reservation.take(launches[at:]), error)
                 return
             except CarawayError as error:
                 if step == Step.LAUNCH:
                     launch.closing = True
                 else:  # the outputs stay at the other end, and a release fetches them again
-                    job_files.forget_errand(launch)
+                    job_files.forget_agent_request(launch)
                 self._failed([launch], error, at_fault=True)
 
     def _launch(self, launch: Launch) -> None:
         earlier_try, state = launch.tried_at, launch.job_state
-        with self._recording([launch]) as book:
+        with self._recording([launch]) as ledger:
             if launch.job.state != state:
                 return
-            launch.tried_at = book.now
+            launch.tried_at = ledger.now
         try:
             remote_id = self._backend.launch(launch)
         except (CarawayError, NotYet) as error:
             if not (isinstance(error, RemoteError) and error.in_doubt):
                 launch.tried_at = earlier_try
             if isinstance(error, Unauthorized) and not _keys_have_worked(launch):
-                raise Lasting(str(error)) from None
+                raise PermanentError(str(error)) from None
             raise
-        with self._recording([launch]) as book:
-            reconciler.launched(book, launch.job, launch, remote_id)
-            launch.look_at = book.now + SOON
+        with self._recording([launch]) as ledger:
+            reconciler.launched(ledger, launch.job, launch, remote_id)
+            launch.look_at = ledger.now + SOON
             _clear_trouble(launch)
 
     def _collect(self, launch: Launch) -> None:
         self._backend.collect(launch)
-        with self._recording([launch]) as book:
-            reconciler.exited(book, launch.job, launch, self._seen[launch.token])
+        with self._recording([launch]) as ledger:
+            reconciler.exited(ledger, launch.job, launch, self._seen[launch.token])
             _clear_trouble(launch)
 
     def _failed(
@@ -202,20 +206,20 @@ class Turn:
         """Without `at_fault`, a lasting error holds only those jobs that have nothing at the other end."""
         failures = max((self._failures[launch.id] for launch in launches), default=0) + 1
         pause = pause_after(failures, longest_pause)
-        with self._recording(launches) as book:
+        with self._recording(launches) as ledger:
             for launch in launches:
-                holds = not isinstance(error, Passing) and (at_fault or launch.tried_at is None)
+                holds = not isinstance(error, TransientError) and (at_fault or launch.tried_at is None)
                 if holds:
-                    lasting = error if isinstance(error, Lasting) else Lasting(str(error))
-                    reconciler.refused(book, launch.job, lasting)
+                    lasting = error if isinstance(error, PermanentError) else PermanentError(str(error))
+                    reconciler.refused(ledger, launch.job, lasting)
                 answered = holds or isinstance(error, NoRoom)
-                launch.unreachable_since = None if answered else launch.unreachable_since or book.now
+                launch.unreachable_since = None if answered else launch.unreachable_since or ledger.now
                 launch.failures, launch.trouble = failures, str(error)
-                launch.look_at, launch.job_state = book.now + pause, launch.job.state
+                launch.look_at, launch.job_state = ledger.now + pause, launch.job.state
                 # Its job was forced out, and an admin has since taken away the pool or the mapping
                 is_abandoned = isinstance(error, NotAllowed) and not launch.job.away
                 if is_abandoned or (launch.tried_at is None and launch.job.state != State.IDLE):
-                    reconciler.close(book, launch.job, launch)
+                    reconciler.close(ledger, launch.job, launch)
 
 
 def _keys_have_worked(launch: Launch) -> bool:
@@ -224,7 +228,7 @@ def _keys_have_worked(launch: Launch) -> bool:
     return alike.exclude(remote_id="").exists()
 
 
-def _note_missing(launch: Launch, seen: Sighting) -> None:
+def _note_missing(launch: Launch, seen: RemoteStatus) -> None:
     """It is usual for a launch that is new to be missing, and a held job has its own reason."""
     _clear_trouble(launch)
     if launch.phase != Launch.Phase.HELD:

@@ -1,4 +1,4 @@
-"""What a sighting of a launch means for its job, and what the job's state asks of the launch.
+"""What a status of a launch means for its job, and what the job's state asks of the launch.
 
 This runs under the Ledger, on the job as it is now, and calls nothing remote.
 """
@@ -19,7 +19,7 @@ from scheduler.models import Event, Job, Launch, State
 from scheduler.models.jobs import FINISHED
 from scheduler.policy.exits import apply_exit_policy
 from scheduler.policy.rules import MAX_REASON
-from scheduler.remote.backends.base import Backend, Lasting, Seen, Sighting
+from scheduler.remote.backends.base import Backend, PermanentError, RemoteStatus, Seen
 
 Phase = Launch.Phase
 
@@ -34,51 +34,53 @@ class Step(Enum):
     LAUNCH = auto()
 
 
-def reconcile(book: Ledger, job: Job, launch: Launch, seen: Sighting | None, backend: Backend) -> Step | None:
-    seen = _believed(book, launch, seen, backend.consistent_after)
+def reconcile(
+    ledger: Ledger, job: Job, launch: Launch, seen: RemoteStatus | None, backend: Backend
+) -> Step | None:
+    seen = _believed(ledger, launch, seen, backend.consistent_after)
     if seen and seen.remote_id:
-        launched(book, job, launch, seen.remote_id)
+        launched(ledger, job, launch, seen.remote_id)
     if seen and job.away:
-        _annotate(book, job, seen.attributes)
+        _annotate(ledger, job, seen.attributes)
     if seen and seen.state == Seen.EXITED and not launch.closing and job.state not in FINISHED:
-        _note_exit(book, job, launch, seen)
+        _note_exit(ledger, job, launch, seen)
     if not launch.closing and _is_unwanted(job, launch, seen, backend.can_hold):
         launch.closing = True
-        _stop_clock(book, job, launch, job.entered_state_at)
+        _stop_clock(ledger, job, launch, job.entered_state_at)
     if seen is None:
         return None
-    step = None if launch.closing else _follow(book, job, launch, seen, backend.can_hold)
+    step = None if launch.closing else _follow(ledger, job, launch, seen, backend.can_hold)
     if not launch.closing:
         return step
     if seen.gone:
-        close(book, job, launch)
+        close(ledger, job, launch)
     return None if seen.gone or seen.state in (Seen.ABSENT, Seen.ENDING) else Step.CANCEL
 
 
 def _believed(
-    book: Ledger, launch: Launch, seen: Sighting | None, consistent_after: float
-) -> Sighting | None:
+    ledger: Ledger, launch: Launch, seen: RemoteStatus | None, consistent_after: float
+) -> RemoteStatus | None:
     """A launch that stays missing holds its job. It is still looked for, and goes on if it is found."""
     if seen is None or seen.state != Seen.MISSING:
         launch.missing_since = None
         return seen
-    launch.missing_since = launch.missing_since or book.now
-    if book.now - launch.missing_since < consistent_after:
+    launch.missing_since = launch.missing_since or ledger.now
+    if ledger.now - launch.missing_since < consistent_after:
         return None
     return replace(seen, state=Seen.HELD, gone=True, reason=f"{seen.reason} How it ended is unknown.")
 
 
-def _note_exit(book: Ledger, job: Job, launch: Launch, seen: Sighting) -> None:
+def _note_exit(ledger: Ledger, job: Job, launch: Launch, seen: RemoteStatus) -> None:
     """From here on the job keeps its result, whatever hold or vacate had yet to reach it."""
     if launch.phase == Phase.EXITED:
         return
     if job.state == State.IDLE and not _has_started(job, launch):
-        _start(book, job, launch, seen)
-    _stop_clock(book, job, launch, book.now, seen.wall_seconds)
+        _start(ledger, job, launch, seen)
+    _stop_clock(ledger, job, launch, ledger.now, seen.wall_seconds)
     launch.phase = Phase.EXITED
 
 
-def _is_unwanted(job: Job, launch: Launch, seen: Sighting | None, can_hold: bool) -> bool:
+def _is_unwanted(job: Job, launch: Launch, seen: RemoteStatus | None, can_hold: bool) -> bool:
     if job.state in FINISHED:
         return True
     if launch.phase == Phase.EXITED:
@@ -92,7 +94,7 @@ def _is_unwanted(job: Job, launch: Launch, seen: Sighting | None, can_hold: bool
     return job.state == State.IDLE and launch.phase == Phase.RUNNING
 
 
-def _follow(book: Ledger, job: Job, launch: Launch, seen: Sighting, can_hold: bool) -> Step | None:
+def _follow(ledger: Ledger, job: Job, launch: Launch, seen: RemoteStatus, can_hold: bool) -> Step | None:
     """Of a hold, `launch.phase` is what both ends last agreed on, so it tells which of them has changed."""
     if seen.state == Seen.ABSENT:
         return Step.LAUNCH
@@ -107,97 +109,103 @@ def _follow(book: Ledger, job: Job, launch: Launch, seen: Sighting, can_hold: bo
         if seen.state not in (Seen.WAITING, Seen.RUNNING):
             launch.closing = seen.state == Seen.FAILED
             return None
-        lifecycle.release(book, job, f"Released at {launch.resource}")
+        lifecycle.release(ledger, job, f"Released at {launch.resource}")
         launch.phase = Phase.WAITING
     if seen.state == Seen.RUNNING and job.state == State.IDLE:
-        _start(book, job, launch, seen, anew=can_hold or not _has_started(job, launch))
+        _start(ledger, job, launch, seen, anew=can_hold or not _has_started(job, launch))
     elif seen.state == Seen.WAITING and job.state == State.RUNNING:
-        _stop_clock(book, job, launch, book.now)
-        lifecycle.evict(book, job, f"It is waiting again at {launch.resource}.")
+        _stop_clock(ledger, job, launch, ledger.now)
+        lifecycle.evict(ledger, job, f"It is waiting again at {launch.resource}.")
     elif seen.state in (Seen.HELD, Seen.FAILED):
-        _stop_clock(book, job, launch, book.now)
-        lifecycle.hold(book, job, seen.reason[:MAX_REASON], seen.code, seen.subcode)
+        _stop_clock(ledger, job, launch, ledger.now)
+        lifecycle.hold(ledger, job, seen.reason[:MAX_REASON], seen.code, seen.subcode)
         launch.phase, launch.closing = Phase.HELD, seen.state == Seen.FAILED
     return None
 
 
-def launched(book: Ledger, job: Job, launch: Launch, remote_id: str) -> None:
+def launched(ledger: Ledger, job: Job, launch: Launch, remote_id: str) -> None:
     if launch.remote_id:
         return
     launch.remote_id, launch.phase = remote_id, Phase.WAITING
     if job.away:
         grid_id = f"{launch.resource} {remote_id}"
-        _annotate(book, job, {"GridJobId": quote(grid_id)})
-        book.record(job, Event.Kind.LAUNCHED, resource=launch.resource, remote_id=remote_id)
+        _annotate(ledger, job, {"GridJobId": quote(grid_id)})
+        ledger.record(job, Event.Kind.LAUNCHED, resource=launch.resource, remote_id=remote_id)
 
 
-def held_there(book: Ledger, job: Job, launch: Launch, held: bool) -> None:
-    _stop_clock(book, job, launch, job.entered_state_at)
+def held_there(ledger: Ledger, job: Job, launch: Launch, held: bool) -> None:
+    _stop_clock(ledger, job, launch, job.entered_state_at)
     launch.phase = Phase.HELD if held else Phase.WAITING
 
 
-def exited(book: Ledger, job: Job, launch: Launch, seen: Sighting) -> None:
+def exited(ledger: Ledger, job: Job, launch: Launch, seen: RemoteStatus) -> None:
     """Its outputs are in place."""
     if job.state == State.IDLE:  # released or vacated since it exited
-        _start(book, job, launch, seen, anew=not _has_started(job, launch))
+        _start(ledger, job, launch, seen, anew=not _has_started(job, launch))
         launch.phase = Phase.EXITED
     if job.state != State.RUNNING:  # held or removed meanwhile, which the next look deals with
         return
     ending = {"exit_code": seen.exit_code, "exit_signal": seen.exit_signal}
-    book.change(job, completions=job.completions + 1, **ending)
+    ledger.change(job, completions=job.completions + 1, **ending)
     if usage := seen.usage:
         memory = usage.peak_memory_kb or None
-        book.change(job, user_cpu=usage.user_cpu, system_cpu=usage.system_cpu, peak_memory_kb=memory)
-    apply_exit_policy(book, job, seconds_ago=0, **ending)
+        ledger.change(job, user_cpu=usage.user_cpu, system_cpu=usage.system_cpu, peak_memory_kb=memory)
+    apply_exit_policy(ledger, job, seconds_ago=0, **ending)
     launch.closing = True
     if seen.gone:
-        close(book, job, launch)
+        close(ledger, job, launch)
 
 
-def refused(book: Ledger, job: Job, error: Lasting) -> None:
+def refused(ledger: Ledger, job: Job, error: PermanentError) -> None:
     if job.state in (State.IDLE, State.RUNNING):
-        lifecycle.hold(book, job, str(error), error.code, error.subcode)
+        lifecycle.hold(ledger, job, str(error), error.code, error.subcode)
 
 
-def show_outage(book: Ledger, job: Job, launch: Launch) -> None:
+def show_outage(ledger: Ledger, job: Job, launch: Launch) -> None:
     """Keep the job's ad saying since when, and why, the other end cannot be seen."""
     since_name, reason_name = UNAVAILABLE
     if launch.unreachable_since and job.away:
         _annotate(
-            book, job, {since_name: str(int(launch.unreachable_since)), reason_name: quote(launch.trouble)}
+            ledger, job, {since_name: str(int(launch.unreachable_since)), reason_name: quote(launch.trouble)}
         )
     elif since_name in job.attributes:
-        book.change(
+        ledger.change(
             job, attributes={name: it for name, it in job.attributes.items() if name not in UNAVAILABLE}
         )
 
 
-def close(book: Ledger, job: Job, launch: Launch) -> None:
+def close(ledger: Ledger, job: Job, launch: Launch) -> None:
     """Nothing of the launch is left, so its job may leave the queue, or be launched again."""
-    launch.ended_at = book.now
-    book.change(job, away=False)
-    lifecycle.settle(book, job)
+    launch.ended_at = ledger.now
+    ledger.change(job, away=False)
+    lifecycle.settle(ledger, job)
 
 
 def _has_started(job: Job, launch: Launch) -> bool:
     return (job.started_at or 0) >= launch.created_at
 
 
-def _start(book: Ledger, job: Job, launch: Launch, seen: Sighting, anew: bool = True) -> None:
+def _start(ledger: Ledger, job: Job, launch: Launch, seen: RemoteStatus, anew: bool = True) -> None:
     host = seen.host or launch.remote_id
-    times = {"started_at": book.now, "first_started_at": job.first_started_at or book.now, "deadline": None}
-    book.move(job, Move.START, starts=job.starts + anew, host=host, exit_code=None, exit_signal=None, **times)
-    book.record(job, Event.Kind.STARTED, host=host, resource=launch.resource)
+    times = {
+        "started_at": ledger.now,
+        "first_started_at": job.first_started_at or ledger.now,
+        "deadline": None,
+    }
+    ledger.move(
+        job, Move.START, starts=job.starts + anew, host=host, exit_code=None, exit_signal=None, **times
+    )
+    ledger.record(job, Event.Kind.STARTED, host=host, resource=launch.resource)
     launch.phase = Phase.RUNNING
 
 
-def _stop_clock(book: Ledger, job: Job, launch: Launch, at: float, seconds: float | None = None) -> None:
+def _stop_clock(ledger: Ledger, job: Job, launch: Launch, at: float, seconds: float | None = None) -> None:
     if launch.phase == Phase.RUNNING:
         launch.phase = Phase.WAITING
         ran = max(at - (job.started_at or at), 0) if seconds is None else seconds
-        book.change(job, wall_seconds=job.wall_seconds + ran)
+        ledger.change(job, wall_seconds=job.wall_seconds + ran)
 
 
-def _annotate(book: Ledger, job: Job, attributes: Ad) -> None:
+def _annotate(ledger: Ledger, job: Job, attributes: Ad) -> None:
     if any(job.attributes.get(name) != text for name, text in attributes.items()):
-        book.change(job, attributes=overlaid(job.attributes, attributes))
+        ledger.change(job, attributes=overlaid(job.attributes, attributes))

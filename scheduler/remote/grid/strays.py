@@ -12,7 +12,7 @@ from caraway.errors import CarawayError
 from scheduler import background, clock_steps
 from scheduler.accounts import keys
 from scheduler.models import Launch
-from scheduler.remote.backends.base import Lasting
+from scheduler.remote.backends.base import PermanentError
 from scheduler.remote.grid import resources
 from scheduler.remote.grid.manager import way_of
 from scheduler.remote.htcondor import bindings_client
@@ -44,7 +44,7 @@ def _end_strays(launches: list[Launch]) -> None:
                     log.warning("Terminating %s at %s, which has no job.", remote_id, launch.resource)
                     try:
                         backend.cancel([Launch(remote_id=remote_id, token=token)])
-                    except Lasting as error:  # a protected one must not shield the rest
+                    except PermanentError as error:  # a protected one must not shield the rest
                         log.warning("Cannot terminate %s: %s", remote_id, error)
         except CarawayError as error:
             log.warning("Cannot look for stray instances at %s: %s", launch.resource, error)

@@ -16,7 +16,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from scheduler.remote.backends.base import Lasting, NoRoom, Passing, Unauthorized
+from scheduler.remote.backends.base import NoRoom, PermanentError, TransientError, Unauthorized
 
 PATIENCE_SECONDS = 20
 _START_SECONDS = 40
@@ -83,7 +83,7 @@ class Link:
         self._used_at = time.monotonic()
         if not line.endswith(b"\n"):
             self.close()
-            raise Passing(f"HTCondor at {self._collector} did not answer in time.", in_doubt=True)
+            raise TransientError(f"HTCondor at {self._collector} did not answer in time.", in_doubt=True)
         answer = json.loads(line)
         if "error" in answer:
             raise _error_in(answer)
@@ -107,12 +107,12 @@ class Link:
 def _error_in(answer: dict[str, str]) -> Exception:
     match answer["cause"]:
         case "request":
-            return Lasting(answer["error"])
+            return PermanentError(answer["error"])
         case "quota":
             return NoRoom(answer["error"])
         case "token":
             return Unauthorized(answer["error"], in_doubt=True)
-    return Passing(answer["error"], in_doubt=True)
+    return TransientError(answer["error"], in_doubt=True)
 
 
 def hand_over(folder: Path) -> None:

@@ -6,7 +6,16 @@ from itertools import count
 
 from scheduler.negotiation.planner.cycle import negotiate
 from scheduler.negotiation.planner.priority import decayed
-from scheduler.negotiation.planner.snapshot import ROOT, Batch, Policy, Run, Shape, Slot, Snapshot, Submitter
+from scheduler.negotiation.planner.snapshot import (
+    ROOT,
+    AutoCluster,
+    Batch,
+    Policy,
+    Run,
+    Slot,
+    Snapshot,
+    Submitter,
+)
 
 DAY = 86400
 
@@ -14,7 +23,7 @@ DAY = 86400
 class Model:
     def __init__(self, *groups, **policy):
         self.now, self.groups, self.policy = 0, groups, Policy(**policy)
-        self.slots, self.shapes, self.submitters, self.plan = {}, {}, {}, None
+        self.slots, self.auto_clusters, self.submitters, self.plan = {}, {}, {}, None
         self._ids = count(1)
 
     def machine(self, cpus, memory=10**6, static=False, resources=None, **attributes):
@@ -29,12 +38,12 @@ class Model:
         self.submitters[name] = Submitter(name, name.rpartition(".")[0] or ROOT, **terms)
 
     def queue(self, name, jobs=10**6, cpus=1, priority=0, **attributes):
-        """Returns the shape's id. The submitter's group is what comes before the last dot of the name."""
+        """Returns the auto-cluster's id. The submitter's group is what comes before the last dot of the name."""
         if name not in self.submitters:
             self.user(name)
         key, ad = next(self._ids), {"requestcpus": str(cpus), "requestmemory": "128"} | attributes
         batch = Batch(jobs, priority, key * 10**7, key * 10**7 + jobs - 1)
-        self.shapes[key] = Shape(key, name, ad, [batch], waiting_since=self.now)
+        self.auto_clusters[key] = AutoCluster(key, name, ad, [batch], waiting_since=self.now)
         return key
 
     @property
@@ -42,7 +51,7 @@ class Model:
         return Snapshot(
             self.now,
             list(self.slots.values()),
-            list(self.shapes.values()),
+            list(self.auto_clusters.values()),
             list(self.submitters.values()),
             self.groups,
             self.policy,
@@ -67,30 +76,33 @@ class Model:
         self.planned = self.snapshot
         self.plan = plan = negotiate(self.planned)
         for it in plan.matches:
-            run = Run(0, it.shape, "", it.resources, it.weight, it.limits, it.machine_rank)
+            run = Run(0, it.auto_cluster, "", it.resources, it.weight, it.limits, it.machine_rank)
             self._start(it.slot, run)
-        for key, shape in self.shapes.items():
+        for key, auto_cluster in self.auto_clusters.items():
             refusal = plan.refusals.get(key)
-            self.shapes[key] = replace(shape, passed_since=refusal and refusal.passed_since)
+            self.auto_clusters[key] = replace(auto_cluster, passed_since=refusal and refusal.passed_since)
         return plan
 
     def _start(self, slot, like):
-        shape = self.shapes[like.shape]
-        (batch,) = shape.idle
+        auto_cluster = self.auto_clusters[like.auto_cluster]
+        (batch,) = auto_cluster.idle
         rest = replace(batch, count=batch.count - 1, first_job=batch.first_job + 1)
-        self.shapes[shape.id] = replace(shape, idle=[rest] if rest.count else [])
+        self.auto_clusters[auto_cluster.id] = replace(auto_cluster, idle=[rest] if rest.count else [])
         run = replace(
-            like, id=next(self._ids), submitter=shape.submitter, started=self.now, turn=batch.turn(0)
+            like, id=next(self._ids), submitter=auto_cluster.submitter, started=self.now, turn=batch.turn(0)
         )
         self.slots[slot] = replace(self.slots[slot], runs=[*self.slots[slot].runs, run])
 
     def end(self, is_over, hand_on=True):
-        """End some runs. Each one's slot goes to its shape's next job if the last plan permits that."""
+        """End some runs. Each one's slot goes to its auto-cluster's next job if the last plan permits that."""
         for key, slot in list(self.slots.items()):
             ended = [run for run in slot.runs if is_over(run)]
             self.slots[key] = replace(slot, runs=[run for run in slot.runs if run not in ended])
             for run in ended if hand_on else ():
-                permit, idle = self.plan.permits.get(run.shape), self.shapes[run.shape].idle
+                permit, idle = (
+                    self.plan.permits.get(run.auto_cluster),
+                    self.auto_clusters[run.auto_cluster].idle,
+                )
                 in_turn = permit and idle and (permit.before is None or idle[0].turn(0) < permit.before)
                 if in_turn and key not in permit.barred_slots:
                     self._start(key, run)

@@ -13,7 +13,7 @@ def test_references_are_followed_back_and_forth_between_job_and_machine():
     cheap = pool.queue("ann", 9, size="TARGET.Rack + 1", **asking)
     dear = pool.queue("ann", 9, size="4", **asking)
     plan = pool.cycle()
-    assert [(it.shape, it.slot, it.weight) for it in plan.matches] == [(cheap, 1, 4)] * 2
+    assert [(it.auto_cluster, it.slot, it.weight) for it in plan.matches] == [(cheap, 1, 4)] * 2
     assert plan.refusals[dear].cause == "requirements"
 
 
@@ -33,5 +33,7 @@ def test_a_fault_that_shows_only_on_a_full_machine_does_not_stop_the_cycle():
     wide = pool.queue("bob", jobs=1, cpus=4, concurrencylimits="TARGET.Licence")
     pool.slots = {key: replace(slot, runs=slot.runs * (key != 1)) for key, slot in pool.slots.items()}
     pool.slots[1] = replace(pool.slots[1], runs=[replace(pool.runs[0], id=99, started=-1)])
-    pool.shapes = {key: replace(it, idle=it.idle * (key == wide)) for key, it in pool.shapes.items()}
+    pool.auto_clusters = {
+        key: replace(it, idle=it.idle * (key == wide)) for key, it in pool.auto_clusters.items()
+    }
     assert "ConcurrencyLimits" in pool.cycle().faults[wide]

@@ -71,13 +71,14 @@ def free(slot):
     }
 
 
-def suits(shape, slot, amounts):
+def suits(auto_cluster, slot, amounts):
     """Worked out here without the planner's matching."""
     return (
-        (shape.ad["requirements"] == "true" or slot.ad["rack"] == "1")
-        and (slot.ad["start"] == "true" or shape.ad["colour"] == "1")
+        (auto_cluster.ad["requirements"] == "true" or slot.ad["rack"] == "1")
+        and (slot.ad["start"] == "true" or auto_cluster.ad["colour"] == "1")
         and all(
-            int(shape.ad[f"request{name}"]) <= amounts.get(name, 0) for name in ("cpus", "memory", "gpus")
+            int(auto_cluster.ad[f"request{name}"]) <= amounts.get(name, 0)
+            for name in ("cpus", "memory", "gpus")
         )
     )
 
@@ -95,10 +96,10 @@ def held_under(pool, group, counted):
     return sum(used for name, used in pool.usage.items() if pool.submitters[name].group in names)
 
 
-def may_take(pool, shape, weight):
-    submitter, held = pool.submitters[shape.submitter], limits_held(pool)
-    wanted = LIMITS[shape.ad["concurrencylimits"].strip('"')]
-    above = [it for it in pool.groups if shape.submitter.startswith(f"{it.name}.")]
+def may_take(pool, auto_cluster, weight):
+    submitter, held = pool.submitters[auto_cluster.submitter], limits_held(pool)
+    wanted = LIMITS[auto_cluster.ad["concurrencylimits"].strip('"')]
+    above = [it for it in pool.groups if auto_cluster.submitter.startswith(f"{it.name}.")]
     regroups = any(it.autoregroup and it.name == submitter.group for it in above)
     within_quotas = all(
         it.accept_surplus or held_under(pool, it, bool) + weight <= pool.plan.shares[it.name].quota
@@ -116,7 +117,7 @@ def check_bounds(pool):
         assert min(free(slot).values()) >= 0
         assert slot.partitionable or len(slot.runs) <= 1
         assert slot.availability == Availability.OPEN or not slot.runs
-        assert all(suits(pool.shapes[run.shape], slot, run.resources) for run in slot.runs)
+        assert all(suits(pool.auto_clusters[run.auto_cluster], slot, run.resources) for run in slot.runs)
     assert all(held <= pool.policy.limits[name] for name, held in limits_held(pool).items())
     assert all(it.ceiling is None or pool.usage[name] <= it.ceiling for name, it in pool.submitters.items())
     for group in pool.groups:
@@ -129,16 +130,22 @@ def check_nothing_is_wasted(pool):
     reservations, slots = pool.planned.reservations, dict(pool.slots)
     for it in reservations:
         if not it.preempting:
-            shape, slot = pool.shapes[it.shape], pool.slots[it.slot]
-            limits = LIMITS[shape.ad["concurrencylimits"].strip('"')]
-            promised = Run(0, shape.id, shape.submitter, {}, int(shape.ad["requestcpus"]), limits)
+            auto_cluster, slot = pool.auto_clusters[it.auto_cluster], pool.slots[it.slot]
+            limits = LIMITS[auto_cluster.ad["concurrencylimits"].strip('"')]
+            promised = Run(
+                0, auto_cluster.id, auto_cluster.submitter, {}, int(auto_cluster.ad["requestcpus"]), limits
+            )
             pool.slots[it.slot] = replace(slot, runs=[*slot.runs, promised])
     reserved = {it.slot for it in reservations}
     for slot in pool.slots.values():
         if slot.availability == Availability.OPEN and slot.id not in reserved:
-            for shape in pool.shapes.values():
-                weight = int(shape.ad["requestcpus"]) if slot.partitionable else slot.total["cpus"]
-                assert not (shape.idle and suits(shape, slot, free(slot)) and may_take(pool, shape, weight))
+            for auto_cluster in pool.auto_clusters.values():
+                weight = int(auto_cluster.ad["requestcpus"]) if slot.partitionable else slot.total["cpus"]
+                assert not (
+                    auto_cluster.idle
+                    and suits(auto_cluster, slot, free(slot))
+                    and may_take(pool, auto_cluster, weight)
+                )
     pool.slots = slots
 
 
@@ -152,7 +159,9 @@ def test_any_pools_plans_repeat_keep_every_bound_and_waste_nothing(seed):
                 add_jobs(pool, chance)
             plan = pool.cycle()
             assert plan == negotiate(pool.planned)
-            assert plan.refusals.keys() == {key for key, shape in pool.shapes.items() if shape.idle}
+            assert plan.refusals.keys() == {
+                key for key, auto_cluster in pool.auto_clusters.items() if auto_cluster.idle
+            }
             check_bounds(pool)
             check_nothing_is_wasted(pool)
             pool.wait(400)

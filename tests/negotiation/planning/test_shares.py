@@ -132,10 +132,10 @@ def test_a_regrouping_group_gets_everything_once_the_other_runs_out():
 def test_quotas_and_usage_are_in_slot_weight():
     pool = Model(Group("ocean", quota=12))
     pool.machine(16, resources={"gpus": 4}, slotweight="Cpus + 4 * GPUs")
-    shape = pool.queue("ocean.user", requestgpus="1")
+    auto_cluster = pool.queue("ocean.user", requestgpus="1")
     plan = pool.cycle()
     assert [match.weight for match in plan.matches] == [5, 5]
-    assert plan.refusals[shape].cause == "quota"
+    assert plan.refusals[auto_cluster].cause == "quota"
 
 
 @pytest.mark.parametrize(

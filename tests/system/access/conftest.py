@@ -53,11 +53,11 @@ class World:
         files = self._upload({"a.dag": f"JOB {SECRET} a.sub", "a.sub": "executable = /bin/true\nqueue"})
         dag = accept_upload(owner, files, ["a.dag"], Options(), "flow").submission
         run = grid.job("1.1").run
-        errand = agent_requests.send(
+        agent_request = agent_requests.send(
             agent.machine.id, owner, SupplyInputs(sources=[], known=[], most_bytes=1), run=run
         )
-        spool.errand_file(errand).parent.mkdir(exist_ok=True)
-        spool.errand_file(errand).write_text(SECRET)
+        spool.agent_request_file(agent_request).parent.mkdir(exist_ok=True)
+        spool.agent_request_file(agent_request).write_text(SECRET)
         self.arguments = {
             **dict.fromkeys(("label", "job_id", "job"), "1.0"),
             **dict.fromkeys(("id", "submission_id"), submission.id),
@@ -65,7 +65,7 @@ class World:
             "dag": dag.id,
             "cluster": 1,
             "run": run.id,
-            "errand": errand,
+            "agent_request": agent_request,
             "offset": 0,
             "name": "node1",
             "file": SECRET,

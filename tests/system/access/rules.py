@@ -212,14 +212,14 @@ RULES = {
     # Agents' transfers
     "agent/runs/<int:run>/inputs": AGENT,
     "agent/runs/<int:run>/outputs": AGENT,
-    "agent/runs/<int:run>/errands/<int:errand>": AGENT,
+    "agent/runs/<int:run>/requests/<int:agent_request>": AGENT,
     "agent/runs/<int:run>/work": AGENT,
     "agent/runs/<int:run>/earlier-work": AGENT,
     "agent/runs/<int:run>/undelivered": AGENT,
     "agent/runs/<int:run>/redelivery": AGENT,
     "agent/runs/<int:run>/stdin/<int:offset>": AGENT,
-    "agent/errands/<int:errand>/cargo": AGENT,
-    "agent/errands/<int:errand>/answer": AGENT,
+    "agent/requests/<int:agent_request>/cargo": AGENT,
+    "agent/requests/<int:agent_request>/answer": AGENT,
     # The admin site
     "admin:logout": ANYONE,
     "admin:index": ADMINS,
@@ -243,9 +243,9 @@ RULES = {
 
 _ADMINS_MODELS = """
     accountinggroup attachedpool cluster concurrencylimit configurationchange configurationsnapshot dag
-    drain errand event histogram inlinedescription job keptoutputs keyring launch machine machinetag
+    drain agent request event histogram inlinedescription job keptoutputs keyring launch machine machinetag
     negotiationcycle node notice poolowner poolstate remotecall remotecluster remoteslot remoteusage
-    reservation run sample schedd serverprocess setting shape siterule slot submission submittemplate
+    reservation run sample schedd serverprocess setting auto-cluster siterule slot submission submittemplate
     submitter token upload usageperiod user userpriority watch webhook clockstep hostclock
 """
 for model in _ADMINS_MODELS.split():  # the routes that Django gives each

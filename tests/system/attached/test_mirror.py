@@ -155,7 +155,7 @@ def test_routes_and_policy_keep_to_this_pool_unless_asked(grid, site, attached, 
     grid.configure("SYSTEM_PERIODIC_HOLD = true")
     grid.sweep()
     grid.negotiate()
-    assert {(job.state, job.shape) for job in map(grid.job, theirs)} == {(State.IDLE, None)}
+    assert {(job.state, job.auto_cluster) for job in map(grid.job, theirs)} == {(State.IDLE, None)}
     assert "Nothing is selected" in api.refused(400, "POST", "/jobs/actions/hold", {"pool": "campus"})
     assert api.ok("POST", "/jobs/actions/hold", {"all": True, "pool": "campus"})["changed"] == 2
     assert site.rows("condor_q", "-af", "JobStatus") == [HELD, HELD]

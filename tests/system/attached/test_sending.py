@@ -16,7 +16,7 @@ from scheduler.accounts import keys
 from scheduler.config import identity
 from scheduler.execution import run_files
 from scheduler.models import Job, Launch, State
-from scheduler.remote.backends.base import Passing
+from scheduler.remote.backends.base import TransientError
 from scheduler.remote.grid import manager
 from scheduler.remote.htcondor.bindings_client import link_to
 from tests.cast import SLEEPER
@@ -80,7 +80,7 @@ def test_a_shared_port_whose_daemon_is_down_is_no_reason_to_hold_jobs(site):
     with TCPServer(("127.0.0.1", 0), BaseRequestHandler) as port:  # it accepts, and hangs up
         Thread(target=port.serve_forever).start()
         try:
-            with pytest.raises(Passing, match="Check that the daemon is running"):
+            with pytest.raises(TransientError, match="Check that the daemon is running"):
                 link_to(f"127.0.0.1:{port.server_address[1]}", site.token(CONSOLE)).call("schedds")
         finally:
             port.shutdown()
