@@ -168,9 +168,7 @@ def grid(owner, admin, monkeypatch):
     # Its answer is kept by the clock, which would then decide how many queries a test counts
     monkeypatch.setattr(rules, "_site_has_rules", rules._site_has_rules.__wrapped__)
     with connection.cursor() as cursor:  # sequences outlast an earlier test's rows
-        for table in (
-            f"scheduler_{name}" for name in ("submission", "upload", "run", "event", "agent_request")
-        ):
+        for table in (f"scheduler_{name}" for name in ("submission", "upload", "run", "event", "errand")):
             if connection.vendor == "postgresql":
                 cursor.execute(f"SELECT setval('{table}_id_seq', 1, false)")
             else:

@@ -27,7 +27,7 @@ _GIVEN_UP = "this connection was given up."
 class _Wanted(NamedTuple):
     """The columns of an unended run that orders follow from. These sort in the order of sending."""
 
-    place: int
+    position: int
     slot_index: int
     id: int
     order: str

@@ -27,7 +27,7 @@ def test_a_job_that_leaves_meanwhile_does_not_empty_the_history_since_another(mo
 UPLOADING = """
 import signal, sys
 from types import SimpleNamespace
-from caraway.cli import spool, submitting
+from caraway.client import spool, submission
 from caraway.language.submit import parse
 
 def post(path, body):
@@ -37,7 +37,7 @@ def post(path, body):
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGHUP, signal.SIG_DFL)
 spool.upload_inputs = lambda *_: signal.raise_signal(int(sys.argv[1]))
-submitting.send(SimpleNamespace(post=post), parse("executable = /bin/true\\nqueue"))
+submission.send(SimpleNamespace(post=post), parse("executable = /bin/true\\nqueue"))
 """
 
 

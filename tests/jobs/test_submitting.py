@@ -57,8 +57,8 @@ def test_what_a_dead_process_left_hidden_is_cleared_away(grid, small_chunks, mon
 
     monkeypatch.setattr(
         clusters,
-        "ledger",
-        lambda actor, real=clusters.ledger: die() if Job.objects.exists() else real(actor),
+        "open_ledger",
+        lambda actor, real=clusters.open_ledger: die() if Job.objects.exists() else real(actor),
     )
     with pytest.raises(SystemExit):
         grid.submit(f"{SLEEPER}queue 8")

@@ -3,6 +3,7 @@
 import json
 from importlib import import_module
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from django.apps import apps
@@ -16,6 +17,7 @@ from tests.cast import SLEEPER
 
 (_FILE,) = Path(migrations.__file__).parent.glob("*_correct_lost_jobs_and_seal_keys.py")
 correction = import_module(f"{migrations.__name__}.{_FILE.stem}")
+BEFORE_RENAMING = SimpleNamespace(get_model=lambda _, name: {"Errand": AgentRequest}[name])
 
 
 @pytest.mark.parametrize("stored_in_clear", [False, True])
@@ -26,9 +28,9 @@ def test_keys_in_a_description_are_encrypted_however_its_json_is_spaced(grid, st
     agent_requests.record_answers(machine.id, {key: protocol.Answer(text=text)})
     if stored_in_clear:
         AgentRequest.objects.update(answer={"text": text})
-        correction.seal_descriptions(apps, None)
+        correction.seal_descriptions(BEFORE_RENAMING, None)
     assert "sesame" not in str(AgentRequest.objects.get().answer)
-    correction.seal_descriptions(apps, None)
+    correction.seal_descriptions(BEFORE_RENAMING, None)
     assert keys.unguarded(agent_requests.answers([key])[key].text) == text
 
 
