@@ -3,45 +3,54 @@
   const SIGNED_OUT = 4401; // see console/live/sockets.py
   const SILENCE_MS = 15000; // three missed heartbeats
 
-  function morph(old, fresh) {
-    if (old.isEqualNode(fresh) || old.matches?.("[data-keep]")) return;
-    if (!(old instanceof Element)) {
-      old.nodeValue = fresh.nodeValue;
-      return;
+  // For each attribute that a user can change: whether this element's is theirs, so that a push leaves it alone.
+  const SET_BY_USER = {
+    open: (element) => element.matches("details, dialog"),
+    checked: (element) => element.checked !== element.defaultChecked,
+    selected: (element) => element.matches("option"),
+    value: (element) => element.matches("input, textarea") && element.value !== element.defaultValue,
+  };
+
+  const callbacks = {
+    beforeNodeMorphed: (old, fresh) => !old.matches?.("[data-keep]") && !old.isEqualNode(fresh),
+    beforeAttributeUpdated: (name, element) => !SET_BY_USER[name]?.(element),
+  };
+
+  const findIn = (fresh, element) => fresh.querySelector(`[id="${CSS.escape(element.id)}"]`);
+
+  // A ticked job that the push lacks stays where it is, dimmed: a copy of its row goes into the push.
+  function keepTickedRows(old, fresh) {
+    for (const row of old.querySelectorAll("#rows tr:has([data-tick]:checked)")) {
+      if (findIn(fresh, row)) continue;
+      row.classList.add("stale");
+      let above = row.previousElementSibling;
+      while (above && !findIn(fresh, above)) above = above.previousElementSibling;
+      const copy = row.cloneNode(true);
+      if (above) findIn(fresh, above).after(copy);
+      else fresh.querySelector("#rows tbody")?.prepend(copy);
     }
-    const setByUser = (name) => name === "open" && old.matches("details, dialog");
-    for (const { name } of [...old.attributes]) {
-      if (!fresh.hasAttribute(name) && !setByUser(name)) old.removeAttribute(name);
-    }
-    for (const { name, value } of fresh.attributes) {
-      if (old.getAttribute(name) !== value && !setByUser(name)) old.setAttribute(name, value);
-    }
-    morphChildren(old, fresh);
   }
 
-  // Children are paired by id, and those without one in order among their kind.
-  function morphChildren(parent, fresh) {
-    const keyOf = (node) => `${node.nodeName}#${node.getAttribute?.("id") ?? ""}`;
-    const unused = Map.groupBy(parent.childNodes, keyOf);
-    const pairs = [...fresh.childNodes].map((node) => [unused.get(keyOf(node))?.shift(), node]);
-    const kept = new Set();
-    for (const node of [...unused.values()].flat()) {
-      if (node.matches?.("tr:has(input:checked)")) {
-        node.classList.add("stale");
-        kept.add(node);
-      } else node.remove();
+  // A data-keep element starts afresh when its id changes. Idiomorph would reuse its children that have ids.
+  function removeOutdatedKept(old, fresh) {
+    for (const kept of old.querySelectorAll("[data-keep][id]")) {
+      if (!findIn(fresh, kept)) kept.remove();
     }
-    let next = parent.firstChild;
-    for (const [old, node] of pairs) {
-      while (kept.has(next)) next = next.nextSibling;
-      if (old && old === next) next = next.nextSibling;
-      else parent.insertBefore(old ?? node, next);
-      if (old) morph(old, node);
+  }
+
+  // Idiomorph moves elements to make room for new ones, and a move resets their scroll positions.
+  function morph(old, fresh) {
+    const scrolled = [...old.querySelectorAll("*")].filter((element) => element.scrollLeft || element.scrollTop);
+    const positions = scrolled.map((element) => [element, element.scrollLeft, element.scrollTop]);
+    keepTickedRows(old, fresh);
+    removeOutdatedKept(old, fresh);
+    Idiomorph.morph(old, fresh, { callbacks });
+    for (const [element, left, top] of positions) {
+      if (element.scrollLeft !== left || element.scrollTop !== top) element.scrollTo(left, top);
     }
   }
 
   function apply(html) {
-    const focused = document.activeElement;
     const holder = document.createElement("template");
     holder.innerHTML = html;
     for (const fresh of [...holder.content.children]) {
@@ -51,10 +60,10 @@
       htmx.process(old);
       htmx.trigger(old, "pushed");
     }
-    if (focused !== document.activeElement) focused?.focus({ preventScroll: true });
   }
 
-  // hx-swap="morph" does the same with the answer to a request.
+  // hx-swap="morph" does the same with the answer to a request. Idiomorph's own extension is not used: it claims
+  // every style of swap as inline, which breaks an out-of-band innerHTML swap.
   htmx.defineExtension("morph", {
     isInlineSwap: (style) => style === "morph",
     handleSwap(style, target, fragment) {
