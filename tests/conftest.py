@@ -11,8 +11,13 @@ from benchmarks.pools.pool import clean_environment
 
 PARITY = Path(__file__).with_name("parity")
 
-pytest.register_assert_rewrite("tests.helpers")
-pytest_plugins = ["tests.steadiness", "tests.cast", "tests.callers", "tests.flows"]
+pytest.register_assert_rewrite("tests.support.commands")
+pytest_plugins = [
+    "tests.support.isolation",
+    "tests.support.fake_pool",
+    "tests.support.api_client",
+    "tests.support.fake_dags",
+]
 
 
 def pytest_addoption(parser):
@@ -38,7 +43,7 @@ def blank_home(kind, tmp_path_factory):
     home = tmp_path_factory.mktemp("blank")
     home.chmod(0o755)
     environment = clean_environment() | {"CARAWAY_HOME": str(home)}
-    command = [sys.executable, "-m", "tests.blank_home", kind]
+    command = [sys.executable, "-m", "tests.support.blank_home", kind]
     subprocess.run(command, env=environment, cwd=PARITY.parents[1], check=True)
     return home
 

@@ -1,6 +1,6 @@
 """The ClassAd functions that an expression may call, each with a bound on the size of its result.
 
-A function that is not here is refused. tests/language/test_bounds.py holds each bound against the library.
+A function that is not here is refused. tests/caraway/language/test_function_bounds.py holds each bound against the library.
 """
 
 from __future__ import annotations

@@ -8,7 +8,17 @@ from playwright.sync_api import expect
 from benchmarks.pools import until
 from benchmarks.pools.attaching import CONSOLE, OWNER, running_site
 from tests.browser.steps import click, confirm, visit, without_reloading
-from tests.helpers import HELD, REMOVED, RUNNING, archived, lets_go, needs_root, populate, reaches, read
+from tests.support.commands import (
+    HELD,
+    REMOVED,
+    RUNNING,
+    archived,
+    lets_go,
+    needs_root,
+    populate,
+    reaches,
+    read,
+)
 
 SLEEPER = "executable = /bin/sleep\narguments = 3600\nbatch_name = aaa\nqueue"
 NODES = 4

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.browser.steps import HELD_SLEEPER, click, confirm, visit
-from tests.helpers import statuses
+from tests.support.commands import statuses
 
 
 @pytest.fixture

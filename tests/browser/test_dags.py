@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from benchmarks.pools import until
 from tests.browser.steps import click
-from tests.helpers import lines_of, populate, script
+from tests.support.commands import lines_of, populate, script
 
 
 def test_an_uploaded_dag_shows_why_a_node_failed_and_goes_on_after_an_edit(page, work, accessible):

@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from benchmarks.pools import until
 from tests.browser.steps import HELD_SLEEPER, STUCK, click, confirm, first_job, row, visit
-from tests.helpers import read, script
+from tests.support.commands import read, script
 
 
 def test_filter_sort_add_a_column_export_and_act_on_all_that_match(page, pool, queue):

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from benchmarks.pools import until
 from tests.browser.steps import SUBMISSION, click, confirm, first_job, row, visit, without_reloading
-from tests.helpers import HELD, REMOVED, RUNNING, archived, read
+from tests.support.commands import HELD, REMOVED, RUNNING, archived, read
 
 DESCRIPTION = "executable = /bin/sleep\narguments = 3600\nrequirements = true\ninitialdir = /tmp\nqueue"
 

@@ -4,7 +4,7 @@ import zipfile
 from playwright.sync_api import expect
 
 from tests.browser.steps import SUBMISSION, click, visit
-from tests.helpers import script
+from tests.support.commands import script
 
 
 def test_a_script_and_its_input_run_once_for_each_value_despite_a_double_click(page, pool, work):

@@ -1,9 +1,9 @@
-"""Pages asked for in this process, on the make-believe pool of tests/cast.py."""
+"""Pages asked for in this process, on the make-believe pool of tests/support/fake_pool.py."""
 
 import pytest
 from django.test import Client
 
-from tests.cast import SLEEPER
+from tests.support.fake_pool import SLEEPER
 
 
 @pytest.fixture

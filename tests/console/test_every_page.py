@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from tests.cast import SLEEPER
+from tests.support.fake_pool import SLEEPER
 
 LISTS = {
     "/": 19,

@@ -5,7 +5,7 @@ import re
 import textwrap
 
 from benchmarks.pools import until
-from tests.helpers import needs, python, script
+from tests.support.commands import needs, python, script
 
 
 def client(pool, work, program):

@@ -7,7 +7,7 @@ import pytest
 from pytest import param
 
 from benchmarks.pools import until
-from tests.helpers import HELD_JOB, archived, statuses, write
+from tests.support.commands import HELD_JOB, archived, statuses, write
 
 SAMPLES = (
     HELD_JOB + '+Crop = "winter rye"\n+Plot = $(Process)\n+Area = Plot * 2.5\n+Wet = Plot == 1\nqueue 3\n'

@@ -6,15 +6,7 @@ from datetime import datetime
 import pytest
 
 from benchmarks.pools import until
-from tests.helpers import (
-    COMPLETED,
-    HELD,
-    IDLE,
-    archived,
-    lines_of,
-    read,
-    submit,
-)
+from tests.support.commands import COMPLETED, HELD, IDLE, archived, lines_of, read, submit
 
 MISSED_ITS_TIME = "20"
 NOTE_START = "date +%s >> started"

@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.pools import until
 from benchmarks.pools.cloud import MISSING_IMAGE, running_cloud
-from tests.helpers import COMPLETED, HELD, REMOVED, RUNNING, archived, events, reaches, read
+from tests.support.commands import COMPLETED, HELD, REMOVED, RUNNING, archived, events, reaches, read
 
 pytestmark = pytest.mark.config(
     "NUM_CPUS = 1\nGRIDMANAGER_JOB_PROBE_INTERVAL = 1\nGRIDMANAGER_CONTACT_SCHEDD_DELAY = 1\n"

@@ -6,11 +6,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.pools import until
-from tests.helpers import (
-    lines_of,
-    populate,
-    script,
-)
+from tests.support.commands import lines_of, populate, script
 
 TRANSFER = "should_transfer_files = YES\n"
 

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from benchmarks.pools import until
-from tests.helpers import (
+from tests.support.commands import (
     COMPLETED,
     HELD,
     HOLD,

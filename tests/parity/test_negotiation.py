@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.handover import TWO_GROUPS
 from benchmarks.pools import until
-from tests.helpers import IDLE, RUNNING, stays, submit
+from tests.support.commands import IDLE, RUNNING, stays, submit
 
 # Without this, HTCondor lets the first submitter to match a partitionable slot fill all of it, quota or not.
 STRICT = "CLAIM_PARTITIONABLE_LEFTOVERS = false\n"

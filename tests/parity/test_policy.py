@@ -6,7 +6,7 @@ from datetime import datetime
 import pytest
 
 from benchmarks.pools import until
-from tests.helpers import (
+from tests.support.commands import (
     COMPLETED,
     HELD,
     HOLD,

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.pools import until
-from tests.helpers import archived, lines_of, script, submit
+from tests.support.commands import archived, lines_of, script, submit
 
 APPENDING = "output = out\nerase_output_and_error_on_restart = false"
 

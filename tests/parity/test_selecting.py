@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.selecting import HELD_AND_IDLE, two_clusters
+from tests.support.selections import HELD_AND_IDLE, two_clusters
 
 
 @pytest.mark.parametrize(("line", "changed"), [

@@ -5,10 +5,7 @@ from dataclasses import replace
 import pytest
 from pytest import param
 
-from tests.helpers import (
-    HELD_JOB,
-    populate,
-)
+from tests.support.commands import HELD_JOB, populate
 
 
 def queued(pool, work, text, *attributes, flags=()):

@@ -4,7 +4,7 @@ import re
 import time
 
 from benchmarks.pools import until
-from tests.helpers import statuses, write
+from tests.support.commands import statuses, write
 
 
 def gate_of(work):

@@ -8,7 +8,7 @@ import pytest
 from pytest import param
 
 from benchmarks.pools import until
-from tests.helpers import script
+from tests.support.commands import script
 
 SUBMITTED, EXECUTING, TERMINATED, ABORTED, HELD, RELEASED = LIFECYCLE = (0, 1, 5, 9, 12, 13)
 HEADER = re.compile(r"(\d{3}) \((\d{3,})\.(\d{3,})\.000\) \d{4}-\d\d-\d\d \d\d:\d\d:\d\d (.*)", re.S)

@@ -15,7 +15,7 @@ from scheduler.execution import faults, leases
 from scheduler.files import spool
 from scheduler.maintenance import retention
 from scheduler.models import ClockStep, HostClock, Job, Machine, State, Submitter, Token
-from tests.cast import SLEEPER
+from tests.support.fake_pool import SLEEPER
 
 HOUR, YEAR = 3600, 365 * 86400
 BOTH_WAYS = pytest.mark.parametrize("step", [HOUR, -HOUR, YEAR, -YEAR])

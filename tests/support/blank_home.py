@@ -1,4 +1,4 @@
-"""`python -m tests.blank_home KIND` gives CARAWAY_HOME an empty database with all its tables.
+"""`python -m tests.support.blank_home KIND` gives CARAWAY_HOME an empty database with all its tables.
 
 Migrating is half of a first start, so the pools that single tests have to themselves start from a copy.
 """

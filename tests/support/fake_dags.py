@@ -19,7 +19,7 @@ from scheduler.jobs.ads import JobAd
 from scheduler.jobs.ledger import with_clusters
 from scheduler.maintenance.invariants import violations
 from scheduler.models import AgentRequest, Dag, Job, State
-from tests.steadiness import rounds
+from tests.support.isolation import rounds
 
 STEP = "executable = /bin/true\ntransfer_executable = false\narguments = $(JOB) $(note)\n"
 

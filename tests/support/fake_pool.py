@@ -17,7 +17,7 @@ from scheduler.operations.config.imports import import_text
 from scheduler.policy import periodic, rules, throttles
 from scheduler.policy.verdicts import Site
 from scheduler.submit import clusters
-from tests.steadiness import rounds
+from tests.support.isolation import rounds
 
 SLEEPER = "executable = /bin/sleep\narguments = 600\n"
 LOCKING = 2 if connection.vendor == "postgresql" else 0  # the queries of database.one_at_a_time

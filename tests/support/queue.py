@@ -1,7 +1,7 @@
 """For tests that use the `grid` fixture."""
 
 from scheduler.models import Job, State
-from tests.cast import SLEEPER
+from tests.support.fake_pool import SLEEPER
 
 
 def submit(grid, count, *lines, **options):

@@ -1,6 +1,6 @@
 """Two clusters, each of a held and an idle job, to try selections on."""
 
-from tests.helpers import NEVER_MATCHES, read
+from tests.support.commands import NEVER_MATCHES, read
 
 HELD_AND_IDLE = f"executable = /bin/true\n{NEVER_MATCHES}\nhold = $(held)\nqueue held in (true, false)"
 

@@ -11,7 +11,7 @@ import pytest
 from caraway.agent import scripts
 from caraway.agent.failures import RunFailure
 from caraway.protocol import Blame, Failure, RunScript, RunSpec
-from tests.machines.real_agent import RealAgent
+from tests.support.real_agent import RealAgent
 
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can switch accounts")
 

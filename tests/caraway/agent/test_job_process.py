@@ -16,8 +16,8 @@ from caraway.agent.failures import RunFailure
 from caraway.agent.home import Home
 from caraway.agent.scratch import ScratchSpace
 from caraway.protocol import RunSpec
-from tests.cast import SLEEPER
-from tests.machines.real_agent import RealAgent
+from tests.support.fake_pool import SLEEPER
+from tests.support.real_agent import RealAgent
 
 MB = 1024  # in KiB
 # Eight workers share what their parent made, and each then makes `own` megabytes.

@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.pools.pool import until
 from caraway.agent import file_calls, log_backlog, user_logs
-from tests.files.test_agent_state import ACCOUNTS, Crash, entries, write_until
+from tests.caraway.agent.test_stored_state import ACCOUNTS, Crash, entries, write_until
 
 
 @pytest.fixture

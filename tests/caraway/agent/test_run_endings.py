@@ -10,7 +10,7 @@ from caraway.agent.live_run import Run
 from caraway.agent.runs import Runs
 from caraway.agent.transfer_client import GivenUp
 from caraway.protocol import Destination, Ending, Orders, Route, Transfer
-from tests.machines.real_agent import RealAgent
+from tests.support.real_agent import RealAgent
 
 
 @pytest.mark.parametrize("sent_to_the_supervisor", [True, False])

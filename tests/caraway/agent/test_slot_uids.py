@@ -13,7 +13,7 @@ from unittest.mock import patch
 import pytest
 
 from caraway.agent import leftovers
-from tests.machines.real_agent import RealAgent
+from tests.support.real_agent import RealAgent
 
 FIRST_UID = 61000
 OPEN_FOLDERS = ("/tmp", "/var/tmp", "/dev/shm")
@@ -113,6 +113,8 @@ async def play(name):
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can switch accounts")
 @pytest.mark.parametrize("name", [scenario.__name__ for scenario in SCENARIOS])
 def test_scenario(name):
-    program = f"import asyncio, tests.machines.test_slot_uids as module; asyncio.run(module.play({name!r}))"
+    program = (
+        f"import asyncio, tests.caraway.agent.test_slot_uids as module; asyncio.run(module.play({name!r}))"
+    )
     private = ["unshare", "--mount", "--ipc", "--pid", "--fork", "--kill-child", "--mount-proc"]
     subprocess.run([*private, sys.executable, "-c", program], cwd=Path(__file__).parents[2], check=True)

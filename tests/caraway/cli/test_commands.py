@@ -4,7 +4,7 @@ import getpass
 import json
 
 from benchmarks.pools import until
-from tests.helpers import HELD_JOB, archived, read
+from tests.support.commands import HELD_JOB, archived, read
 
 
 def test_the_batch_view_counts_jobs_that_have_left_as_done(pool, work):

@@ -6,7 +6,7 @@ import stat
 import pytest
 
 from benchmarks.pools.caraway import CARAWAY
-from tests.helpers import COMPLETED, reaches, script
+from tests.support.commands import COMPLETED, reaches, script
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.helpers import HELD, HELD_JOB
+from tests.support.commands import HELD, HELD_JOB
 
 
 @pytest.mark.parametrize("command", [("condor_rm", "-all"), ("condor_q",), ("condor_off", "-all")])

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from benchmarks.pools import until
-from tests.helpers import REMOVED, archived, populate, read, script
+from tests.support.commands import REMOVED, archived, populate, read, script
 
 ELSEWHERE = ("env", "CARAWAY_ACCESS_POINT=laptop")
 

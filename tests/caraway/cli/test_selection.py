@@ -1,6 +1,6 @@
 """Command lines with which HTCondor would change more than was meant."""
 
-from tests.selecting import two_clusters
+from tests.support.selections import two_clusters
 
 
 def test_a_constraint_narrows_single_jobs_too(pool, work):

@@ -1,4 +1,4 @@
-from tests.helpers import COMPLETED, lines_of, reaches, script
+from tests.support.commands import COMPLETED, lines_of, reaches, script
 
 
 def test_a_backslash_in_a_constraint_is_just_a_backslash(pool, work):

@@ -4,7 +4,7 @@ import dataclasses
 
 import pytest
 
-from tests.helpers import events, script
+from tests.support.commands import events, script
 
 EARLIER = "".join(
     f"{number} (99999.000.000) 2026-01-05 10:00:00 Job\n...\n" for number in ("000", "001", "005")

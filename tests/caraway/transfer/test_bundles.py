@@ -11,7 +11,7 @@ from caraway.protocol import Destination, Source
 from caraway.transfer import bundles, reader
 from caraway.transfer.bundles import CutShort, Entry, FileTrouble, Kind, SenderFailed
 from caraway.transfer.writer import land
-from tests.helpers import populate
+from tests.support.commands import populate
 
 
 def bundle_of(folder):

@@ -1,7 +1,7 @@
 import io
 
 from scheduler.submit import uploads
-from tests.cast import SLEEPER
+from tests.support.fake_pool import SLEEPER
 
 
 def test_the_time_zone_can_be_set_to_a_real_one_only(api):

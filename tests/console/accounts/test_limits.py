@@ -12,7 +12,7 @@ from console.common import rate_limit
 from scheduler.execution import run_files
 from scheduler.files import expiry, space, spool
 from scheduler.submit import uploads
-from tests.cast import SLEEPER
+from tests.support.fake_pool import SLEEPER
 
 KB = 1024
 

@@ -7,7 +7,7 @@ from caraway.errors import NotAllowed
 from console.accounts import tokens
 from scheduler import signals
 from scheduler.models import Token
-from tests.callers import Caller
+from tests.support.api_client import Caller
 
 
 def bearer(secret):

@@ -5,7 +5,7 @@ from django.test.utils import CaptureQueriesContext
 
 from scheduler.models import AttachedPool, Job, Machine, PoolOwner, State, Token, User
 from scheduler.operations.config import snapshots
-from tests.cast import SLEEPER
+from tests.support.fake_pool import SLEEPER
 
 MODELS = list(apps.get_app_config("scheduler").get_models())
 BUSY = """GROUP_NAMES = ocean

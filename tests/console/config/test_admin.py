@@ -13,7 +13,7 @@ from scheduler.models import (
     SiteRule,
     State,
 )
-from tests.cast import SLEEPER
+from tests.support.fake_pool import SLEEPER
 
 TREE = "GROUP_NAMES = ocean, ocean.deep, ice\nGROUP_QUOTA_ocean = 4\nGROUP_QUOTA_ice = 2"
 

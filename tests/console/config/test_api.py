@@ -1,7 +1,7 @@
 import pytest
 
 from scheduler.config.export import all_knobs
-from tests.cast import SLEEPER
+from tests.support.fake_pool import SLEEPER
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ import psutil
 from console.common.rate_limit import ASKED_AGAIN
 from scheduler.jobs import feed
 from scheduler.models import Token
-from tests.cast import SLEEPER
-from tests.helpers import HELD_JOB
+from tests.support.commands import HELD_JOB
+from tests.support.fake_pool import SLEEPER
 
 
 def everything(api, query=""):

@@ -2,7 +2,7 @@ import pytest
 
 from console.jobs import search as finding
 from scheduler.jobs import queries
-from tests.cast import SLEEPER
+from tests.support.fake_pool import SLEEPER
 
 
 def test_hold_release_and_remove_answer_with_the_job_or_with_409(grid, api):

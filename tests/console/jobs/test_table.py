@@ -8,7 +8,7 @@ import pytest
 from console.jobs import search
 from console.jobs.pages import bulk
 from scheduler.jobs import queries
-from tests.cast import SLEEPER
+from tests.support.fake_pool import SLEEPER
 
 HTMX = {"HX-Request": "true"}
 FILTER_ERROR = r'id="filter-error"[^>]*>[^<]'

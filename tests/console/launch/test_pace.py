@@ -9,7 +9,7 @@ from console.celery import app
 from console.launch import pace
 from scheduler import tasks
 from scheduler.models import AttachedPool
-from tests.cast import SLEEPER
+from tests.support.fake_pool import SLEEPER
 
 
 @pytest.fixture

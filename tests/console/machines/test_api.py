@@ -6,7 +6,7 @@ from django.core.management import call_command
 
 from scheduler.execution.registration import machines_of
 from scheduler.models import Machine
-from tests.cast import SLEEPER
+from tests.support.fake_pool import SLEEPER
 
 
 def test_a_machine_says_what_is_in_use(grid, api):

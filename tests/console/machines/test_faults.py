@@ -12,7 +12,7 @@ from scheduler.execution.faults import Fault
 from scheduler.execution.session import renew_all
 from scheduler.files import agent_requests
 from scheduler.negotiation.cycle import run_cycle
-from tests.cast import SLEEPER
+from tests.support.fake_pool import SLEEPER
 
 
 def beat(agent, **news):

@@ -1,6 +1,6 @@
 import re
 
-from tests.cast import SLEEPER
+from tests.support.fake_pool import SLEEPER
 
 
 def test_ten_thousand_slots_are_small_tiles_in_a_block_for_each_machine(ada, grid):

@@ -1,7 +1,7 @@
 import time
 
 from scheduler.maintenance import samples
-from tests.cast import SLEEPER
+from tests.support.fake_pool import SLEEPER
 
 
 def test_samples_follow_the_queue(grid, api):

@@ -10,8 +10,8 @@ from console.overview import attention
 from scheduler.dags import rescue
 from scheduler.files import agent_requests
 from scheduler.models import Machine, Submission
-from tests.cast import SLEEPER
-from tests.flows import STEP
+from tests.support.fake_dags import STEP
+from tests.support.fake_pool import SLEEPER
 
 
 def titles(user):

@@ -1,7 +1,7 @@
 from console.overview.charts import Series, chart
 from scheduler.maintenance import samples
 from scheduler.models import Sample
-from tests.cast import SLEEPER
+from tests.support.fake_pool import SLEEPER
 
 NOON = 20_000 * 86400 + 43200
 

@@ -3,7 +3,7 @@ import pytest
 from scheduler.negotiation import fair_share
 from scheduler.negotiation.planner.plan import Cause
 from scheduler.negotiation.why.words import TITLES
-from tests.cast import LOCKING, SLEEPER
+from tests.support.fake_pool import LOCKING, SLEEPER
 
 
 @pytest.fixture

@@ -19,7 +19,7 @@ from scheduler.models import AttachedPool, Launch, Notification, ServerProcess, 
 from scheduler.notifications import delivery, mail
 from scheduler.operations.config.imports import import_text
 from scheduler.remote.grid import reservations
-from tests.cast import SLEEPER
+from tests.support.fake_pool import SLEEPER
 
 EVERY_PROCESS = {"1@a": ["web"], "2@a": ["beat"], "3@b": list(QUEUES)}
 

@@ -9,7 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from scheduler import tasks
 from scheduler.maintenance import retention, timings, vitals
 from scheduler.models import Job, Machine, PoolState, Token
-from tests.cast import SLEEPER
+from tests.support.fake_pool import SLEEPER
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import pytest
 from caraway.language.submit import LocalSide, parse
 from scheduler.models import Job, Submission
 from scheduler.submit import uploads
-from tests.cast import SLEEPER
+from tests.support.fake_pool import SLEEPER
 
 THREE = {"name": "aaa", "description": f"{SLEEPER}queue 3"}
 NONE = dict.fromkeys(("idle", "running", "suspended", "held", "completed", "removed"), 0)

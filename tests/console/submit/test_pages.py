@@ -12,7 +12,7 @@ from scheduler.jobs.ads import JobAd
 from scheduler.models import Job, Submission
 from scheduler.submit import clusters, uploads
 from scheduler.submit.previews import words_of
-from tests.helpers import populate
+from tests.support.commands import populate
 
 
 def commands():

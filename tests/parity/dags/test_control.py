@@ -5,7 +5,7 @@ import re
 import pytest
 
 from benchmarks.pools import until
-from tests.helpers import jobs, stays
+from tests.support.commands import jobs, stays
 
 
 def test_resubmission_resumes_from_the_rescue_file(flow, work):

@@ -1,6 +1,6 @@
 """How a DAG file describes its nodes, and takes in other files."""
 
-from tests.helpers import jobs
+from tests.support.commands import jobs
 
 
 def test_vars_reach_the_submit_file_with_their_quoting_and_the_last_definition_wins(flow, work):

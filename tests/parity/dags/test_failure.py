@@ -5,7 +5,7 @@ import re
 import pytest
 
 from benchmarks.pools import until
-from tests.helpers import jobs
+from tests.support.commands import jobs
 
 
 def test_a_failed_node_stops_its_descendants_but_not_other_branches(flow):

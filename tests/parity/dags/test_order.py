@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks.pools import until
-from tests.helpers import chain, jobs, stays
+from tests.support.commands import chain, jobs, stays
 
 
 def test_a_node_waits_for_all_its_parents_while_siblings_run_together(flow, pool, work):

@@ -8,7 +8,7 @@ import pytest
 from scheduler.accounts import usage
 from scheduler.models import Run, UsagePeriod
 from scheduler.models.usage import PERIOD
-from tests.cast import SLEEPER
+from tests.support.fake_pool import SLEEPER
 
 HOUR = 3600
 MIDNIGHT = datetime(2025, 3, 1, tzinfo=ZoneInfo("Asia/Kathmandu")).timestamp()

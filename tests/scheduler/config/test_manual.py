@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from scheduler.operations.config.imports import import_text
-from tests.negotiation.helpers import running, submit
+from tests.support.queue import running, submit
 
 DOCS = Path(__file__).parents[2] / "docs"
 

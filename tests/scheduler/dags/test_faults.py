@@ -14,8 +14,8 @@ from scheduler.dags import engine, node_jobs, storage
 from scheduler.files import agent_requests
 from scheduler.models import Dag, Node
 from scheduler.submit import clusters
-from tests.helpers import chain, jobs
-from tests.steadiness import rounds
+from tests.support.commands import chain, jobs
+from tests.support.isolation import rounds
 
 
 @pytest.mark.django_db(transaction=True)

@@ -7,9 +7,9 @@ import pytest
 from caraway.errors import BadInput
 from scheduler.dags import engine
 from scheduler.models import AgentRequest, Dag, State
-from tests.flows import STEP
-from tests.helpers import chain, jobs
-from tests.statements import statements
+from tests.support.commands import chain, jobs
+from tests.support.fake_dags import STEP
+from tests.support.sql_statements import statements
 
 
 def test_a_node_is_submitted_once_all_its_parents_are_done_and_totals_omit_the_controller(flow):

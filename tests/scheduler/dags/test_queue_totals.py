@@ -2,7 +2,7 @@
 
 from scheduler.jobs import queries
 from scheduler.jobs.selection import Selection
-from tests.cast import queue_counted_job_by_job
+from tests.support.fake_pool import queue_counted_job_by_job
 
 
 def test_the_queues_totals_count_a_controller(flow, owner):

@@ -10,7 +10,7 @@ from console.overview import attention
 from scheduler.maintenance import retention
 from scheduler.maintenance.invariants import violations
 from scheduler.models import Dag, Machine, Node, PoolState, Submission
-from tests.helpers import chain, jobs
+from tests.support.commands import chain, jobs
 
 
 def test_removal_stops_scripts_and_sub_dags_and_then_runs_the_final_node(flow):

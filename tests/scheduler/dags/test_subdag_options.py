@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.flows import STEP
+from tests.support.fake_dags import STEP
 
 
 @pytest.mark.parametrize(("force", "first"), [(False, "b"), (True, "a")])

@@ -6,7 +6,7 @@ import pytest
 from django.urls import reverse
 
 from scheduler.files import spool
-from tests.flows import STEP
+from tests.support.fake_dags import STEP
 
 DIAMOND = "".join(f"JOB {name} step.sub\n" for name in "abcd") + "PARENT a CHILD b c\nPARENT b c CHILD d\n"
 

@@ -1,7 +1,7 @@
 """A node's file is read after condor_submit_dag has returned, and its warnings must still reach the owner."""
 
-from tests.flows import STEP
-from tests.helpers import chain
+from tests.support.commands import chain
+from tests.support.fake_dags import STEP
 
 
 def test_a_nodes_warning_is_in_the_report_on_the_page_and_over_rest_once(flow, api, client):

@@ -22,8 +22,8 @@ from scheduler.negotiation.cycle import run_cycle
 from scheduler.operations import actions
 from scheduler.policy import periodic
 from scheduler.policy.verdicts import Site
-from tests.cast import SLEEPER
-from tests.steadiness import rounds
+from tests.support.fake_pool import SLEEPER
+from tests.support.isolation import rounds
 
 STEPS = 120
 EXTRAS = ("", "max_retries = 1", "job_lease_duration = 60", "allowed_execute_duration = 5")

@@ -18,7 +18,7 @@ from scheduler.negotiation import why
 from scheduler.negotiation.blame import review
 from scheduler.negotiation.blame.first_verdicts import MOST_MACHINES
 from scheduler.negotiation.cycle import run_cycle
-from tests.cast import SLEEPER
+from tests.support.fake_pool import SLEEPER
 
 NO_SCRATCH = Failure(reason="Cannot make a scratch folder", code=6, subcode=20, blame=Blame.MACHINE)
 NO_ACCOUNT = Failure(reason="There is no Unix account named ada", code=6, subcode=1, blame=Blame.OWNER_HERE)

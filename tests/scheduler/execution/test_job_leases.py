@@ -9,9 +9,9 @@ from caraway.protocol import Ending, Started
 from scheduler.execution import leases
 from scheduler.models import State
 from scheduler.negotiation.cycle import run_cycle
-from tests.cast import SLEEPER
-from tests.machines.helpers import let_time_pass
-from tests.machines.real_agent import RealAgent
+from tests.support.agent_reports import let_time_pass
+from tests.support.fake_pool import SLEEPER
+from tests.support.real_agent import RealAgent
 
 
 def start(grid, *own_leases, confirmed=True):

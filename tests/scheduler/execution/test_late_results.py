@@ -9,8 +9,8 @@ from scheduler.models import Event, Run, State
 from scheduler.negotiation import drains
 from scheduler.policy import periodic
 from scheduler.policy.verdicts import Site
-from tests.cast import SLEEPER
-from tests.machines.helpers import let_time_pass
+from tests.support.agent_reports import let_time_pass
+from tests.support.fake_pool import SLEEPER
 
 TIME_LIMITS = {
     "allowed_execute_duration = 30": State.HELD,

@@ -20,9 +20,9 @@ from scheduler.negotiation.cycle import run_cycle
 from scheduler.negotiation.planner.plan import Cause
 from scheduler.negotiation.why.explanations import explain
 from scheduler.operations import actions
-from tests.cast import SLEEPER
-from tests.machines.helpers import exits, let_time_pass
-from tests.steadiness import rounds
+from tests.support.agent_reports import exits, let_time_pass
+from tests.support.fake_pool import SLEEPER
+from tests.support.isolation import rounds
 
 
 @pytest.fixture(autouse=True)

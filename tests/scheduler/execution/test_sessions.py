@@ -14,8 +14,8 @@ from scheduler.execution.registration import Revoked
 from scheduler.execution.session import Session, open_all, renew_all
 from scheduler.models import Job, Machine, Run, State, Token
 from scheduler.negotiation.cycle import run_cycle
-from tests.cast import SLEEPER
-from tests.machines.helpers import exits, let_time_pass
+from tests.support.agent_reports import exits, let_time_pass
+from tests.support.fake_pool import SLEEPER
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ import pytest
 from caraway.errors import BadInput
 from scheduler.execution.slot_layout import Inputs, apply_layout
 from scheduler.models import Slot, State
-from tests.cast import SLEEPER
+from tests.support.fake_pool import SLEEPER
 
 
 def slots():

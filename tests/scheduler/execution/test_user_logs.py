@@ -4,7 +4,7 @@ import pytest
 from scheduler import waits
 from scheduler.execution import user_logs
 from scheduler.models import Machine
-from tests.cast import SLEEPER
+from tests.support.fake_pool import SLEEPER
 
 
 @pytest.fixture

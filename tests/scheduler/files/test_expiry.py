@@ -22,7 +22,7 @@ from scheduler.jobs.run_details import with_details
 from scheduler.maintenance import retention
 from scheduler.models import Job, KeptOutputs, Run, Submission
 from scheduler.negotiation.cycle import run_cycle
-from tests.cast import SLEEPER
+from tests.support.fake_pool import SLEEPER
 
 DAY = 86400
 

@@ -7,7 +7,7 @@ from scheduler.jobs.selection import Selection
 from scheduler.models import Job, Run, State
 from scheduler.negotiation.cycle import run_cycle
 from scheduler.operations import actions
-from tests.cast import SLEEPER
+from tests.support.fake_pool import SLEEPER
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ from scheduler.maintenance.invariants import violations
 from scheduler.models import Event, Job, Machine, PoolState, Run, State
 from scheduler.negotiation.cycle import run_cycle
 from scheduler.operations import actions
-from tests.cast import SLEEPER, queue_counted_job_by_job
+from tests.support.fake_pool import SLEEPER, queue_counted_job_by_job
 
 STEPS = 90
 EXTRAS = (

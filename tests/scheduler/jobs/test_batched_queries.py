@@ -5,7 +5,7 @@ import pytest
 from scheduler.jobs import queries
 from scheduler.jobs.selection import Selection, candidates
 from scheduler.models import Job
-from tests.cast import SLEEPER
+from tests.support.fake_pool import SLEEPER
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from scheduler import signals, tasks
 from scheduler.models import Job, State
 from scheduler.negotiation import drains
 from scheduler.policy import deadlines
-from tests.cast import SLEEPER
+from tests.support.fake_pool import SLEEPER
 
 
 @pytest.mark.parametrize("counter", ["NumJobStarts", "NumJobCompletions", "NumHolds", "NumSystemHolds"])

@@ -17,7 +17,7 @@ from scheduler.operations import actions
 from scheduler.policy import deadlines
 from scheduler.remote.attached import owners
 from scheduler.remote.grid import manager
-from tests.cast import SLEEPER
+from tests.support.fake_pool import SLEEPER
 
 pytestmark = pytest.mark.skipif(connection.vendor != "sqlite", reason="PostgreSQL uses every bound on a key")
 

@@ -2,7 +2,7 @@
 
 from scheduler.jobs import queries
 from scheduler.jobs.selection import Selection
-from tests.cast import SLEEPER
+from tests.support.fake_pool import SLEEPER
 
 
 def counted(user, **selection):

@@ -9,7 +9,7 @@ from scheduler.execution import slot_ads
 from scheduler.jobs.selection import Selection
 from scheduler.models import Cluster, Job, State
 from scheduler.operations import actions
-from tests.cast import SLEEPER
+from tests.support.fake_pool import SLEEPER
 
 GROWING = {"A0": quote('"x')} | {f"A{n + 1}": f'string(split(A{n}, "|"))' for n in range(34)}
 NESTED = "size(" + "string(split(" * 20 + '"\\"x"' + ', "|"))' * 20 + ") > 0"

@@ -3,7 +3,7 @@
 import pytest
 
 from caraway.errors import Conflict
-from tests.cast import SLEEPER
+from tests.support.fake_pool import SLEEPER
 
 pytestmark = pytest.mark.django_db
 

@@ -6,7 +6,7 @@ from django.db.models import F
 
 from scheduler.maintenance.invariants import violations
 from scheduler.models import Event, Job, Run, State, Submission
-from tests.cast import SLEEPER
+from tests.support.fake_pool import SLEEPER
 
 
 @pytest.mark.parametrize(

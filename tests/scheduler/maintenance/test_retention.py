@@ -7,7 +7,7 @@ from scheduler.jobs import feed
 from scheduler.maintenance import retention
 from scheduler.maintenance.invariants import violations
 from scheduler.models import Event, Job, Machine, PoolState, Run, Submission
-from tests.cast import SLEEPER
+from tests.support.fake_pool import SLEEPER
 
 DAY = 86400
 

@@ -16,9 +16,9 @@ from scheduler.files import agent_requests, spool_mark
 from scheduler.maintenance import spool_check, standby
 from scheduler.models import AgentRequest, Event, Run, SiteRule, State, Submitter
 from scheduler.negotiation.cycle import run_cycle
-from tests.cast import SLEEPER
-from tests.helpers import chain
-from tests.machines.helpers import exits, let_time_pass
+from tests.support.agent_reports import exits, let_time_pass
+from tests.support.commands import chain
+from tests.support.fake_pool import SLEEPER
 
 DAY = 86400
 

@@ -13,7 +13,7 @@ from scheduler import migrations
 from scheduler.accounts import keys
 from scheduler.files import agent_requests
 from scheduler.models import AgentRequest, Event, Job, State, Submission
-from tests.cast import SLEEPER
+from tests.support.fake_pool import SLEEPER
 
 (_FILE,) = Path(migrations.__file__).parent.glob("*_correct_lost_jobs_and_seal_keys.py")
 correction = import_module(f"{migrations.__name__}.{_FILE.stem}")

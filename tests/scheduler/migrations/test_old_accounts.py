@@ -13,7 +13,7 @@ import pytest
 def migrated():
     """In a process of its own, which has a database of its own."""
     done = subprocess.run(
-        [sys.executable, "-m", "tests.operations.old_accounts"],
+        [sys.executable, "-m", "tests.scheduler.migrations.old_accounts"],
         env=os.environ | {"DJANGO_SETTINGS_MODULE": "tests.settings"},
         cwd=Path(__file__).parents[2],
         capture_output=True,

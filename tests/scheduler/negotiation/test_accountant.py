@@ -10,7 +10,7 @@ from scheduler.models import Run, Submitter, User, UserPriority
 from scheduler.negotiation import why
 from scheduler.negotiation.accountant import priorities, reset_usage
 from scheduler.operations.config.priorities import set_priority
-from tests.negotiation.helpers import running, submit
+from tests.support.queue import running, submit
 
 pytestmark = pytest.mark.django_db
 

@@ -7,9 +7,9 @@ from caraway.protocol.hold_codes import HoldCode
 from scheduler.models import AutoCluster, Machine, NegotiationCycle, Reservation, Run, Submitter
 from scheduler.negotiation import accountant, cycle
 from scheduler.negotiation.cycle import run_cycle
-from tests.cast import LOCKING, SLEEPER
-from tests.negotiation.helpers import running, submit
-from tests.statements import statements
+from tests.support.fake_pool import LOCKING, SLEEPER
+from tests.support.queue import running, submit
+from tests.support.sql_statements import statements
 
 pytestmark = pytest.mark.django_db
 

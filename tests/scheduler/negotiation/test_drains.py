@@ -5,7 +5,7 @@ import pytest
 from caraway.errors import Conflict, NotAllowed, NotFound
 from scheduler.models import Machine, Run
 from scheduler.negotiation import drains
-from tests.negotiation.helpers import running, submit
+from tests.support.queue import running, submit
 
 pytestmark = pytest.mark.django_db
 

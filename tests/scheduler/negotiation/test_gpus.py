@@ -6,8 +6,8 @@ from caraway.agent.gpus import confining_environment
 from caraway.agent.hardware import detect_hardware
 from caraway.errors import BadInput
 from scheduler.models import Run
-from tests.negotiation.helpers import running, submit
-from tests.negotiation.nvml import GPU_IS_LOST, NO_PERMISSION, NOT_SUPPORTED, Gpu, install
+from tests.scheduler.negotiation.nvml import GPU_IS_LOST, NO_PERMISSION, NOT_SUPPORTED, Gpu, install
+from tests.support.queue import running, submit
 
 pytestmark = pytest.mark.django_db
 

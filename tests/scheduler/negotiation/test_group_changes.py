@@ -3,7 +3,7 @@
 import pytest
 
 from caraway.errors import BadInput, NotAllowed
-from tests.negotiation.helpers import running, submit
+from tests.support.queue import running, submit
 
 pytestmark = pytest.mark.django_db
 

@@ -9,8 +9,8 @@ from caraway.language.submit import parse
 from scheduler.models import Machine
 from scheduler.negotiation import drains, why
 from scheduler.submit import clusters
-from tests.cast import SLEEPER
-from tests.negotiation.helpers import running, submit
+from tests.support.fake_pool import SLEEPER
+from tests.support.queue import running, submit
 
 pytestmark = pytest.mark.django_db
 

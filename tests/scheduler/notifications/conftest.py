@@ -10,7 +10,7 @@ from aiosmtpd.controller import Controller
 
 from console.launch.ports import reserved_port
 from scheduler.notifications import delivery
-from tests.steadiness import rounds
+from tests.support.isolation import rounds
 
 
 class Mailbox:

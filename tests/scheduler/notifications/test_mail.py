@@ -2,8 +2,8 @@ import pytest
 
 from scheduler.models import Notification, Watch
 from scheduler.notifications import delivery
-from tests.cast import SLEEPER
-from tests.flows import STEP
+from tests.support.fake_dags import STEP
+from tests.support.fake_pool import SLEEPER
 
 TO_ADA = "notify_user = ada@lab.test\n"
 

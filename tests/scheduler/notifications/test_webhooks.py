@@ -12,7 +12,7 @@ from scheduler import tasks
 from scheduler.maintenance import standby
 from scheduler.models import Notification
 from scheduler.notifications import delivery, webhooks
-from tests.cast import SLEEPER
+from tests.support.fake_pool import SLEEPER
 
 
 @pytest.fixture

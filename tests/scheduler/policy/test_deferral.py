@@ -10,7 +10,7 @@ from scheduler.jobs.selection import Selection
 from scheduler.models import Job, Run, State
 from scheduler.operations import actions
 from scheduler.policy import deadlines
-from tests.cast import SLEEPER
+from tests.support.fake_pool import SLEEPER
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import pytest
 from caraway import protocol
 from scheduler.models import Event, Job, State
 from scheduler.policy import periodic, verdicts
-from tests.cast import SLEEPER
+from tests.support.fake_pool import SLEEPER
 
 
 def test_the_event_keeps_the_expression_and_what_it_saw(grid):

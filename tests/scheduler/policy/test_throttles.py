@@ -8,7 +8,7 @@ from scheduler.jobs import lifecycle
 from scheduler.jobs.ledger import open_ledger
 from scheduler.models import Job, State
 from scheduler.submit import clusters
-from tests.cast import SLEEPER
+from tests.support.fake_pool import SLEEPER
 
 
 def test_a_throttle_passes_over_a_job_that_was_removed_before_its_turn(grid):

@@ -16,7 +16,7 @@ from scheduler.negotiation import why
 from scheduler.remote.backends import ec2 as backend
 from scheduler.remote.grid import manager, resources, strays
 from scheduler.submit import clusters
-from tests.grid.interception import answering, intercepted, refusing
+from tests.scheduler.remote.interception import answering, intercepted, refusing
 
 KEY_FILES = ("ec2_access_key_id = id", "ec2_secret_access_key = secret")
 

@@ -7,7 +7,7 @@ from scheduler.accounts import keys
 from scheduler.models import Keyring, State
 from scheduler.negotiation import why
 from scheduler.remote.grid import resources, strays
-from tests.grid.interception import answering, intercepted, listing, refusing
+from tests.scheduler.remote.interception import answering, intercepted, listing, refusing
 
 
 @pytest.mark.parametrize(

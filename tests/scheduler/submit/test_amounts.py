@@ -3,7 +3,7 @@
 import pytest
 
 from caraway.errors import CarawayError
-from tests.cast import SLEEPER
+from tests.support.fake_pool import SLEEPER
 
 NEVER_NUMBERS = ['"x"', "{1}", "error", "NaN", 'real("NaN")', "1e999", "1 / 0", "[a = 1]", "Label"]
 COMMANDS = """request_memory request_disk request_cpus request_gpus +RequestMemory retry_request_memory

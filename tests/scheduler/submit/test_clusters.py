@@ -4,7 +4,7 @@ from django.db.models.expressions import DatabaseDefault
 from caraway.errors import BadInput, NotAllowed
 from scheduler.models import AccountingGroup, Cluster, Job, State, Submission
 from scheduler.submit import clusters
-from tests.cast import SLEEPER
+from tests.support.fake_pool import SLEEPER
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from scheduler.dags import rescue, submission
 from scheduler.maintenance import retention
 from scheduler.models import Machine, PoolState
 from scheduler.submit import clusters
-from tests.cast import SLEEPER
+from tests.support.fake_pool import SLEEPER
 
 SECRET = "hunter2"
 VARIABLES = {"TOKEN": SECRET, "HOME": "/home/ada"}

@@ -1,7 +1,7 @@
 import pytest
 
-from tests.cast import SLEEPER
-from tests.statements import statements
+from tests.support.fake_pool import SLEEPER
+from tests.support.sql_statements import statements
 
 SITE = """GROUP_NAMES = physics, physics.nuclear, chem, chem2
 MATLAB_LIMIT = 1

@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks.pools import running, until
-from tests.helpers import HELD, archived, events, lines_of, reaches, read, script, submit
+from tests.support.commands import HELD, archived, events, lines_of, reaches, read, script, submit
 
 
 @pytest.fixture(scope="module")

@@ -16,7 +16,7 @@ from websockets.sync.client import connect
 from benchmarks.pools import running, until
 from benchmarks.pools.link import Link
 from caraway import protocol
-from tests.helpers import HELD, RUNNING, archived, events, lines_of, reaches, read, submit
+from tests.support.commands import HELD, RUNNING, archived, events, lines_of, reaches, read, submit
 
 ON_SECOND = 'requirements = TARGET.Machine == "second"'
 FIRST_ON_SECOND = f"{ON_SECOND} || NumJobMatches > 0"  # a rank would lose to the pool's own

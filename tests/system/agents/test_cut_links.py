@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.pools import running, until
 from benchmarks.pools.link import Link
-from tests.helpers import HELD, IDLE, archived, events, lines_of, reaches, read, submit
+from tests.support.commands import HELD, IDLE, archived, events, lines_of, reaches, read, submit
 
 BODY = """
 echo $$ >> pids

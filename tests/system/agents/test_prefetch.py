@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.pools import until
 from scheduler.operations.actions import CHUNK
-from tests.helpers import RUNNING, events, lines_of, statuses, submit
+from tests.support.commands import RUNNING, events, lines_of, statuses, submit
 
 ALONE = "mkdir busy.$_CONDOR_SLOT || echo $1 >> overlapped; echo $1 >> ran; {}; rmdir busy.$_CONDOR_SLOT"
 

@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from benchmarks.pools import running, until
-from tests.helpers import IDLE, archived, lines_of, read, submit
+from tests.support.commands import IDLE, archived, lines_of, read, submit
 
 # It saves its work only when the test lets it
 SAVES_SLOWLY = """

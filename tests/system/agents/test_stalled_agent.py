@@ -9,8 +9,8 @@ import pytest
 
 from benchmarks.pools import running, until
 from scheduler.operations.output import LONGEST_READ
-from tests.helpers import RUNNING, reaches, submit
-from tests.system.rest import call
+from tests.support.commands import RUNNING, reaches, submit
+from tests.support.rest_calls import call
 
 MORE_THAN_ALL_THREADS = 60
 

@@ -16,7 +16,7 @@ from scheduler.models.jobs import FIRST_MIRRORED_KEY
 from scheduler.remote.attached import call_worker, polls
 from scheduler.remote.grid import manager
 from scheduler.remote.htcondor import bindings_client
-from tests.helpers import needs_root
+from tests.support.commands import needs_root
 
 CONFIG = """NUM_CPUS = 4
 GROUP_NAMES = physics physics.theory

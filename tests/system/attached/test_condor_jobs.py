@@ -19,8 +19,8 @@ from scheduler.models import Job, Launch, State
 from scheduler.remote.backends.base import TransientError
 from scheduler.remote.grid import manager
 from scheduler.remote.htcondor.bindings_client import link_to
-from tests.cast import SLEEPER
-from tests.helpers import HELD, REMOVED, RUNNING, archived, reaches, read
+from tests.support.commands import HELD, REMOVED, RUNNING, archived, reaches, read
+from tests.support.fake_pool import SLEEPER
 
 
 def away(grid, attached, label, state):

@@ -12,8 +12,7 @@ from scheduler.models import AttachedPool, Job, RemoteCluster, State, Submission
 from scheduler.negotiation import why
 from scheduler.negotiation.planner.plan import Cause
 from scheduler.remote.attached import polls
-from tests.cast import SLEEPER
-from tests.helpers import (
+from tests.support.commands import (
     HELD,
     HELD_JOB,
     NEVER_MATCHES,
@@ -26,7 +25,8 @@ from tests.helpers import (
     reaches,
     read,
 )
-from tests.statements import statements
+from tests.support.fake_pool import SLEEPER
+from tests.support.sql_statements import statements
 from tests.system.attached.conftest import Attached
 
 PAGES = ("/", "/jobs/", "/submissions/", "/machines/", "/slots/", "/sharing/", "/sharing/users/",

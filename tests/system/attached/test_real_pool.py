@@ -8,7 +8,7 @@ from benchmarks.pools import until
 from benchmarks.pools.attaching import attach
 from benchmarks.pools.caraway import CARAWAY
 from benchmarks.pools.cloud import KEY_ID, SECRET, running_cloud
-from tests.helpers import COMPLETED, REMOVED, RUNNING, archived, populate, reaches, read, script
+from tests.support.commands import COMPLETED, REMOVED, RUNNING, archived, populate, reaches, read, script
 
 pytestmark = [
     pytest.mark.usefixtures("once"),

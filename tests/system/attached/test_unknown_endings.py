@@ -2,7 +2,7 @@
 
 from benchmarks.pools import until
 from scheduler.models import State
-from tests.cast import SLEEPER
+from tests.support.fake_pool import SLEEPER
 
 
 def test_a_job_that_history_has_lost_ends_unknown_until_history_has_it_again(grid, site, attached, api_as):

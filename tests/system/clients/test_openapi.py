@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import HELD_JOB, write
+from tests.support.commands import HELD_JOB, write
 
 # Half of the calls name things that exist. None waits.
 SETTINGS = """

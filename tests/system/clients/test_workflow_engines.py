@@ -2,7 +2,7 @@
 
 import json
 
-from tests.helpers import REMOVED, archived, needs, python, script
+from tests.support.commands import REMOVED, archived, needs, python, script
 
 SNAKEFILE = """
 rule total:

@@ -11,8 +11,8 @@ from benchmarks.pools import running, until
 from benchmarks.pools.pool import clean_environment
 from benchmarks.pools.process import Process
 from scheduler.models import ConcurrencyLimit
-from tests.helpers import populate
-from tests.notices.conftest import Receiver
+from tests.scheduler.notifications.conftest import Receiver
+from tests.support.commands import populate
 
 TOP = Path(__file__).parents[2]
 PAGES = [*TOP.glob("*.md"), *TOP.glob("docs/*.md")]

@@ -1,8 +1,8 @@
 """Fetching the outputs of a spooled job after they were deleted from the spool."""
 
 from benchmarks.pools import until
-from tests.helpers import archived
-from tests.system.rest import latest_submission
+from tests.support.commands import archived
+from tests.support.rest_calls import latest_submission
 
 
 def test_fetching_what_was_deleted_from_the_spool_spares_the_earlier_copy(pool, work):

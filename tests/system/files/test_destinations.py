@@ -1,7 +1,7 @@
 """Where a job's files go on a real pool, in cases that tests/parity leaves out."""
 
 from benchmarks.pools import until
-from tests.helpers import archived
+from tests.support.commands import archived
 
 
 def test_remote_initialdir_moves_the_process_and_not_its_output(pool, work):

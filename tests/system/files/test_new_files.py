@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.helpers import archived
+from tests.support.commands import archived
 
 MAKING = "mkdir plots unused; echo a > plots/a.png; echo b > top; echo c > extra"
 

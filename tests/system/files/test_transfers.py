@@ -11,7 +11,7 @@ import pytest
 
 from benchmarks.pools import running, until
 from benchmarks.pools.link import Link
-from tests.helpers import COMPLETED, HELD, HOLD, archived, lines_of, populate, reaches, read, script
+from tests.support.commands import COMPLETED, HELD, HOLD, archived, lines_of, populate, reaches, read, script
 
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can switch accounts and mount disks")
 

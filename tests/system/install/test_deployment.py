@@ -20,9 +20,9 @@ from prometheus_client.parser import text_string_to_metric_families
 from benchmarks.pools import until
 from benchmarks.pools.pool import clean_environment
 from tests.browser.steps import HIDDEN_UNTIL_READY
-from tests.helpers import script
-from tests.system import deployment
-from tests.system.deployment import DEPLOY, ROOT, URL, Site
+from tests.support.commands import script
+from tests.system.install import deployment
+from tests.system.install.deployment import DEPLOY, ROOT, URL, Site
 
 PASSWORD = "a password for this test"
 SECRETS = ("CARAWAY_PUBLIC_URL", "POSTGRES_PASSWORD", "REDIS_PASSWORD")

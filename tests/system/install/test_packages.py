@@ -11,7 +11,7 @@ import pytest
 from benchmarks.pools import caraway, running
 from console.launch import servers
 from console.launch.up import main as up
-from tests.helpers import archived, submit
+from tests.support.commands import archived, submit
 
 ROOT = Path(__file__).parents[2]
 UV = Path(sys.executable).with_name("uv")

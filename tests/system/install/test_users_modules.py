@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks.pools import caraway, running
 from benchmarks.pools.pool import clean_environment
-from tests.helpers import script
+from tests.support.commands import script
 
 NAMES = "scheduler console caraway queue random logging json celery redis django psutil yaml celeryconfig"
 

@@ -8,8 +8,8 @@ from collections import Counter
 import pytest
 
 from benchmarks.pools import until
-from tests.helpers import archived, lines_of, populate, script
-from tests.system.rest import upload
+from tests.support.commands import archived, lines_of, populate, script
+from tests.support.rest_calls import upload
 
 
 def outcome(pool, files):

@@ -1,6 +1,6 @@
 from benchmarks.pools import running, until
-from tests.helpers import archived, reaches, read, submit
-from tests.language.test_containment import FAULTY
+from tests.caraway.language.test_containment import FAULTY
+from tests.support.commands import archived, reaches, read, submit
 
 
 def test_a_job_whose_evaluation_kills_a_process_is_held_and_the_pool_goes_on(kind, blank_home, monkeypatch):

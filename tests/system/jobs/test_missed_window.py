@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from benchmarks.pools import until
-from tests.helpers import HELD, read
+from tests.support.commands import HELD, read
 
 DEFERRED = """executable = /bin/sleep
 arguments = 1m

@@ -3,8 +3,8 @@
 import pytest
 
 from benchmarks.pools import until
-from tests.helpers import archived, populate, script
-from tests.system.rest import latest_submission
+from tests.support.commands import archived, populate, script
+from tests.support.rest_calls import latest_submission
 
 
 def test_a_spooled_job_is_rerun_though_its_folder_is_gone(pool, work):

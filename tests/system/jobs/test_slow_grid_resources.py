@@ -9,7 +9,7 @@ import pytest
 
 from benchmarks.pools import until
 from benchmarks.pools.cloud import running_cloud
-from tests.helpers import IDLE, REMOVED, RUNNING, archived, reaches, read
+from tests.support.commands import IDLE, REMOVED, RUNNING, archived, reaches, read
 
 pytestmark = pytest.mark.config(
     "NUM_CPUS = 1\nGRIDMANAGER_JOB_PROBE_INTERVAL = 1\nGRID_ALLOWED_HOSTS = 127.0.0.1"

@@ -10,7 +10,7 @@ import pytest
 
 from benchmarks.pools import running, until
 from benchmarks.pools.caraway import CARAWAY, caraway_pool
-from tests.helpers import HELD_JOB, RUNNING, archived, lines_of, reaches, read, submit
+from tests.support.commands import HELD_JOB, RUNNING, archived, lines_of, reaches, read, submit
 
 pytestmark = pytest.mark.usefixtures("once")
 

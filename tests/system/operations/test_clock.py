@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.pools import running, until
-from tests.helpers import HELD, archived, lines_of, reaches, read, script, submit
+from tests.support.commands import HELD, archived, lines_of, reaches, read, script, submit
 
 LIBRARY = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
 GATED = "echo $$ >> pids; until test -e gate; do sleep 0.1; done"

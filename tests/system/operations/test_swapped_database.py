@@ -8,9 +8,9 @@ import pytest
 
 from benchmarks.pools import until
 from benchmarks.pools.caraway import CARAWAY
-from tests.helpers import RUNNING, lines_of, reaches, submit
-from tests.system.rest import call
-from tests.system.test_backing_up import spool_of
+from tests.support.commands import RUNNING, lines_of, reaches, submit
+from tests.support.rest_calls import call
+from tests.system.operations.test_backups import spool_of
 
 
 class EmbeddedDatabase:

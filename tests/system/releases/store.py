@@ -18,7 +18,7 @@ from benchmarks.pools import until
 from benchmarks.pools.caraway import CARAWAY, caraway_pool
 from benchmarks.pools.pool import clean_environment
 from caraway import __version__
-from tests.system.rest import upload
+from tests.support.rest_calls import upload
 
 HOST, ADMIN = "stored", "admin"
 SECRETS = {name: f"stored-{name}" for name in ("secret-key", "admin-token", "agent-token", "agent/instance")}

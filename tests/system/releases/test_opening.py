@@ -12,9 +12,9 @@ import pytest
 from benchmarks.pools import until
 from benchmarks.pools.caraway import CARAWAY, caraway_pool
 from benchmarks.pools.pool import clean_environment
-from tests.helpers import archived
+from tests.support.commands import archived
+from tests.support.rest_calls import call
 from tests.system.releases.store import ADMIN, SECRETS, write_secrets
-from tests.system.rest import call
 
 SORTED = "caraway\ndill\nfennel\n"
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/database.sql"))

@@ -7,7 +7,7 @@ import pytest
 from caraway.errors import BadInput
 from caraway.language.submit import expand, parse
 from caraway.language.submit.platforms import own_platform
-from tests.language.submit.conftest import CONTEXT
+from tests.caraway.language.submit.conftest import CONTEXT
 
 TO_HTCONDOR = "universe = grid\ngrid_resource = condor ap.example.org cm.example.org\n"
 

@@ -5,7 +5,7 @@ import pytest
 from caraway.errors import BadInput
 from caraway.language.submit import LocalSide, parse
 from caraway.language.submit.local import matching_among
-from tests.helpers import populate
+from tests.support.commands import populate
 
 NAMES = ["a.txt", "b.txt", "A.TXT", ".hidden.txt", "c.csv", "in/d.txt", "in/deep/e.txt", "$(x).txt"]
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from tests.negotiation.planning.model import Model
+from tests.scheduler.negotiation.planner.model import Model
 
 
 def test_references_are_followed_back_and_forth_between_job_and_machine():

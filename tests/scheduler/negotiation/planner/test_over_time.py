@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from scheduler.negotiation.planner.snapshot import Group
-from tests.negotiation.planning.model import DAY, Model
+from tests.scheduler.negotiation.planner.model import DAY, Model
 
 HOUR, STEP = 3600, 900
 

@@ -8,7 +8,7 @@ import pytest
 
 from scheduler.negotiation.planner.cycle import negotiate
 from scheduler.negotiation.planner.snapshot import ROOT, Availability, Group, Run
-from tests.negotiation.planning.model import Model
+from tests.scheduler.negotiation.planner.model import Model
 
 SLACK = 1e-5
 LIMITS = {"": {}, "a": {"a": 1}, "a:2, b": {"a": 2, "b": 1}, "b:0.5": {"b": 0.5}}

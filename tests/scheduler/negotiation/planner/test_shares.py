@@ -3,7 +3,7 @@
 import pytest
 
 from scheduler.negotiation.planner.snapshot import Group
-from tests.negotiation.planning.model import DAY, Model
+from tests.scheduler.negotiation.planner.model import DAY, Model
 
 
 def lending(name, parent="<none>", **quota):
