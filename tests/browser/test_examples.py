@@ -1,5 +1,6 @@
 """The three pieces of work in examples/README.md, each done wholly in the browser."""
 
+from tests.support.paths import ROOT
 import re
 import subprocess
 import zipfile
@@ -13,7 +14,7 @@ from benchmarks.pools.pool import clean_environment
 from benchmarks.pools.process import Process
 from tests.browser.steps import SUBMISSION, click, confirm
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = ROOT / "examples"
 
 pytestmark = pytest.mark.usefixtures("once")
 

@@ -3,6 +3,7 @@
 Each scenario runs in namespaces of its own, where the folders that every account may write to are empty.
 """
 
+from tests.support.paths import ROOT
 import asyncio
 import os
 import subprocess
@@ -91,7 +92,7 @@ SCENARIOS = [
 
 def empty_the_open_folders():
     """The checkout and its Python may be under one of them, and stay."""
-    needed = {path: os.open(path, os.O_PATH) for path in (Path(__file__).parents[2], Path(sys.prefix))}
+    needed = {path: os.open(path, os.O_PATH) for path in (ROOT, Path(sys.prefix))}
     for folder in (*OPEN_FOLDERS, "/run"):
         subprocess.run(["mount", "-t", "tmpfs", "-o", "size=16m", "tmpfs", folder], check=True)
     for path, descriptor in needed.items():
@@ -117,4 +118,4 @@ def test_scenario(name):
         f"import asyncio, tests.caraway.agent.test_slot_uids as module; asyncio.run(module.play({name!r}))"
     )
     private = ["unshare", "--mount", "--ipc", "--pid", "--fork", "--kill-child", "--mount-proc"]
-    subprocess.run([*private, sys.executable, "-c", program], cwd=Path(__file__).parents[2], check=True)
+    subprocess.run([*private, sys.executable, "-c", program], cwd=ROOT, check=True)

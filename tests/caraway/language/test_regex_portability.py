@@ -3,6 +3,7 @@
 Write one that fails here as an atomic group.
 """
 
+from tests.support.paths import ROOT
 import random
 import re
 from importlib import import_module
@@ -12,7 +13,6 @@ import pytest
 
 import scheduler
 
-ROOT = Path(scheduler.__file__).parents[1]
 POSSESSIVE = re.compile(r"\)[*+]\+")
 MODULES = [
     import_module(".".join(path.relative_to(ROOT).with_suffix("").parts))

@@ -1,5 +1,6 @@
 """The configuration that the manual shows is read whole, and does what the manual says."""
 
+from tests.support.paths import ROOT
 import re
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pytest
 from scheduler.operations.config.imports import import_text
 from tests.support.queue import running, submit
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = ROOT / "docs"
 
 
 def example(page):

@@ -1,5 +1,6 @@
 """What becomes of the accounts, usage and secrets that release 0.1.0 stored."""
 
+from tests.support.paths import ROOT
 import json
 import os
 import subprocess
@@ -15,7 +16,7 @@ def migrated():
     done = subprocess.run(
         [sys.executable, "-m", "tests.scheduler.migrations.old_accounts"],
         env=os.environ | {"DJANGO_SETTINGS_MODULE": "tests.settings"},
-        cwd=Path(__file__).parents[2],
+        cwd=ROOT,
         capture_output=True,
         text=True,
     )

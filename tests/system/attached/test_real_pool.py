@@ -19,7 +19,8 @@ pytestmark = [
 DOOMED_WORKER = """
 import os, signal
 from django.utils.module_loading import import_string
-from scheduler.remote import keys, manager
+from scheduler.accounts import keys
+from scheduler.remote.grid import manager
 from scheduler.submit.clusters import submit
 from caraway.language.submit import parse
 from scheduler.models import User

@@ -1,5 +1,6 @@
 """A short run of `make chaos`, and proof that its checker notices a broken product."""
 
+from tests.support.paths import ROOT
 import os
 import shutil
 import subprocess
@@ -9,7 +10,6 @@ from pathlib import Path
 from benchmarks.chaos.faults import KINDS, plan
 from benchmarks.chaos.site import ACCESS_POINT
 
-ROOT = Path(__file__).parents[2]
 
 # By the violation that it must cause: a module, and what is added to its end.
 SABOTAGE = {

@@ -1,5 +1,6 @@
 """`python -m benchmarks.scale` with two simulated agents. Its goals of time depend on the machine."""
 
+from tests.support.paths import ROOT
 import re
 import subprocess
 import sys
@@ -8,7 +9,7 @@ from pathlib import Path
 
 def test_a_small_pool_is_filled_and_requeues_nothing_at_a_restart(once):
     command = [sys.executable, "-m", "benchmarks.scale", "--scale", "0.002"]
-    done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     figures = dict(re.findall(r"^(.+?)  +(.+)$", done.stdout, re.MULTILINE))
     assert figures.get("Goal: 64 jobs run while 2,000 wait") == "met", done.stdout + done.stderr
     running, queued = map(int, figures["Running, and queued"].replace(",", "").split(" and "))

@@ -1,11 +1,12 @@
 """Every script in examples/, run as its reader would run it."""
 
+from tests.support.paths import ROOT
 import sys
 from pathlib import Path
 
 import pytest
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = ROOT / "examples"
 both_ways = pytest.mark.parametrize("way", ["sh", "py"])
 
 

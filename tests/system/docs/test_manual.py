@@ -1,5 +1,6 @@
 """The manual's commands, run as a reader would."""
 
+from tests.support.paths import ROOT
 import json
 import re
 from contextlib import closing
@@ -14,13 +15,12 @@ from scheduler.models import ConcurrencyLimit
 from tests.scheduler.notifications.conftest import Receiver
 from tests.support.commands import populate
 
-TOP = Path(__file__).parents[2]
-PAGES = [*TOP.glob("*.md"), *TOP.glob("docs/*.md")]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 own_pool = pytest.mark.config("NUM_CPUS = 16")  # for commands that add users or change their standing
 
 
 def blocks(page, language):
-    found = re.findall(rf"^```{language}\n(.*?)^```", (TOP / page).read_text(), re.MULTILINE | re.DOTALL)
+    found = re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
     assert found, f"{page} has no {language} block"
     return found
 

@@ -3,6 +3,7 @@
 The commands, settings and nginx files are the shipped ones. Only their folders and host names are changed.
 """
 
+from tests.support.paths import ROOT
 import configparser
 import json
 import re
@@ -17,7 +18,6 @@ from benchmarks.pools import until
 from benchmarks.pools.pool import Pool, clean_environment
 from benchmarks.pools.process import Process
 
-ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "deploy"
 HOST = "192.0.2.1"  # exists only inside the namespaces
 URL = f"https://{HOST}"

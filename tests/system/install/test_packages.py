@@ -1,5 +1,6 @@
 """Caraway as a user installs it: outside the checkout, from the wheel or from a git URL."""
 
+from tests.support.paths import ROOT
 import re
 import subprocess
 import sys
@@ -13,7 +14,6 @@ from console.launch import servers
 from console.launch.up import main as up
 from tests.support.commands import archived, submit
 
-ROOT = Path(__file__).parents[2]
 UV = Path(sys.executable).with_name("uv")
 
 
