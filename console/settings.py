@@ -89,7 +89,7 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "console.common.middleware.PageMiddleware",
-    "console.accounts.proxy.sign_in_by_proxy",
+    "console.accounts.proxy.ProxyMiddleware",
 ]
 LOGIN_URL = "/sign-in/"
 CSRF_FAILURE_VIEW = "console.common.error_pages.stale_form"
@@ -116,6 +116,7 @@ MEDIA_ROOT = env.str("CARAWAY_SPOOL", "") or HOME.private / "spool"
 DATA_UPLOAD_MAX_MEMORY_SIZE = 100 * 2**20  # of a request's body, uploads aside: a million item rows fit
 
 AUTH_USER_MODEL = "scheduler.User"
+AUTHENTICATION_BACKENDS = ["django.contrib.auth.backends.ModelBackend", "console.accounts.proxy.ProxyBackend"]
 AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},

@@ -1,13 +1,16 @@
-"""Signing in on the word of a proxy that has already checked who the visitor is."""
+"""Sign-in by a proxy that has already checked who the visitor is, on Django's remote-user classes."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import cast
 
 from django.conf import settings
 from django.contrib import auth
+from django.contrib.auth.backends import RemoteUserBackend
+from django.contrib.auth.middleware import PersistentRemoteUserMiddleware
 from django.core.exceptions import ImproperlyConfigured, MiddlewareNotUsed
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpHeaders, HttpRequest, HttpResponse
 from django.utils.crypto import constant_time_compare
 
 from caraway.errors import CarawayError, NotAllowed
@@ -19,18 +22,14 @@ from scheduler.models import User
 SECRET_HEADER = "X-Caraway-Proxy-Secret"
 SHORTEST_SECRET = 16
 
-Handler = Callable[[HttpRequest], HttpResponse]
 
-
-def _vouched_for(request: HttpRequest) -> str:
+def _is_from_proxy(request: HttpRequest) -> bool:
     """The proxy is known by a secret and not by its address, which a job on the server's machine shares."""
-    if not constant_time_compare(request.headers.get(SECRET_HEADER, ""), settings.PROXY_SECRET):
-        return ""
-    return request.headers.get(settings.PROXY_USER_HEADER, "").strip()
+    return constant_time_compare(request.headers.get(SECRET_HEADER, ""), settings.PROXY_SECRET)
 
 
 def _new_account(name: str) -> User:
-    """The proxy's names are not ours: one that is spelt like an account's gives no right to that account."""
+    """Create and link an account, unless the name is taken: a matching username is no proof of ownership."""
     with db.writing():
         if linked := User.objects.filter(proxy_name=name).first():  # by a request that came at the same time
             return linked
@@ -42,30 +41,52 @@ def _new_account(name: str) -> User:
         return people.enrol(name, proxy_name=name)
 
 
-def _account(name: str) -> User:
-    user = User.objects.filter(proxy_name=name).first() or _new_account(name)
-    if not user.is_active:
-        raise NotAllowed(f"An admin has disabled the account {user.username}.")
-    return user
+class ProxyBackend(RemoteUserBackend):
+    """Finds an account by its `proxy_name`, where Django's back end would go by its username."""
+
+    create_unknown_user = False  # `_new_account` does it, with the checks that every new account gets
+
+    def clean_username(self, username: str) -> str:
+        """Turn the proxy's name into the username of its account, which a first visit creates."""
+        name = username.strip()
+        user = User.objects.filter(proxy_name=name).first() or _new_account(name)
+        if not user.is_active:
+            raise NotAllowed(f"An admin has disabled the account {user.username}.")
+        return user.username
 
 
-def sign_in_by_proxy(get_response: Handler) -> Handler:
-    if not settings.PROXY_USER_HEADER:
-        raise MiddlewareNotUsed
-    if len(settings.PROXY_SECRET) < SHORTEST_SECRET:
-        raise ImproperlyConfigured(
-            f"CARAWAY_PROXY_USER_HEADER needs a CARAWAY_PROXY_SECRET of {SHORTEST_SECRET} characters or more."
-        )
+class ProxyMiddleware(PersistentRemoteUserMiddleware):
+    """Believes the header only beside the proxy's secret. A session outlasts a request without them."""
 
-    def middleware(request: HttpRequest) -> HttpResponse:
+    async_capable = False  # type: ignore[assignment]
+
+    def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
+        if not settings.PROXY_USER_HEADER:
+            raise MiddlewareNotUsed
+        if len(settings.PROXY_SECRET) < SHORTEST_SECRET:
+            raise ImproperlyConfigured(
+                "CARAWAY_PROXY_USER_HEADER needs a CARAWAY_PROXY_SECRET of "
+                f"{SHORTEST_SECRET} characters or more."
+            )
+        super().__init__(get_response)
+        self.header = HttpHeaders.to_wsgi_name(settings.PROXY_USER_HEADER)  # type: ignore[misc]
+
+    def __call__(self, request: HttpRequest) -> HttpResponse:
+        has_name = request.META.get(self.header, "").strip()
         has_token = request.headers.get("Authorization", "").lower().startswith("bearer ")
-        name = "" if has_token else _vouched_for(request)
-        if name and name != getattr(request.user, "proxy_name", ""):
+        if has_name and not has_token and _is_from_proxy(request):
             try:
-                auth.login(request, _account(name))
+                self.process_request(request)
             except CarawayError as error:
                 auth.logout(request)
                 return refusal(request, error)
-        return get_response(request)
+        return cast(HttpResponse, self.get_response(request))
 
-    return middleware
+    def clean_username(self, username: str, request: HttpRequest) -> str:
+        """Django keeps the session if this is its user's name, so give that only for a linked account.
+
+        Django's own version would keep a password session whose username is merely spelt like the header.
+        """
+        user = request.user
+        is_linked = isinstance(user, User) and user.proxy_name == username.strip()
+        return user.get_username() if is_linked else ""

@@ -83,7 +83,9 @@ class FirstPasswordForm(SavesOnlyPassword, SetPasswordForm):  # type: ignore[typ
 
 class ChoosePassword(PasswordResetConfirmView):
     template_name, form_class = "accounts/choose_password.html", FirstPasswordForm
-    post_reset_login, success_url = True, "/"
+    post_reset_login = True
+    post_reset_login_backend = "django.contrib.auth.backends.ModelBackend"
+    success_url = "/"
     token_generator = LINK_TOKENS
 
     def get_user(self, uidb64: str) -> Any:

@@ -101,6 +101,34 @@ def test_an_admin_who_cannot_pass_the_proxy_links_their_account_from_the_shell(b
     assert account(client, vouching("ADMIN")).json()["role"] == "admin"
 
 
+@pytest.mark.parametrize("by_password", [True, False])
+def test_the_proxys_name_replaces_whoever_was_signed_in(behind_proxy, admin, client, by_password):
+    if by_password:
+        client.force_login(admin)
+    else:
+        assert account(client, vouching("bob")).json()["username"] == "bob"
+    assert account(client, vouching("eve")).json()["username"] == "eve"
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [vouching("a.l@lab"), vouching(" a.l@lab "), vouching(" "), vouching("eve", "wrong"), {}],
+    ids=["the same name", "padded", "no name", "a wrong secret", "no headers"],
+)
+def test_a_session_lasts_until_the_proxy_names_someone_else(behind_proxy, owner, client, headers):
+    User.objects.filter(id=owner.id).update(proxy_name="a.l@lab")
+    account(client, vouching("a.l@lab"))
+    session = client.session.session_key
+
+    assert account(client, headers).json()["username"] == "ada"
+    assert client.session.session_key == session
+
+
+def test_the_proxys_name_is_ignored_beside_a_token(behind_proxy, client):
+    assert account(client, vouching("eve") | {"Authorization": "Bearer wrong"}).status_code == 401
+    assert not User.objects.filter(username="eve").exists()
+
+
 @pytest.mark.parametrize("secret", ["", "wrong"])
 def test_the_header_counts_for_nothing_without_the_secret(behind_proxy, admin, client, secret):
     assert account(client, vouching("admin", secret)).status_code == 401
