@@ -1,6 +1,5 @@
 """The three pieces of work in examples/README.md, each done wholly in the browser."""
 
-from tests.support.paths import ROOT
 import re
 import subprocess
 import zipfile
@@ -13,6 +12,7 @@ from playwright.sync_api import expect
 from benchmarks.pools.pool import clean_environment
 from benchmarks.pools.process import Process
 from tests.browser.steps import SUBMISSION, click, confirm
+from tests.support.paths import ROOT
 
 EXAMPLES = ROOT / "examples"
 

@@ -3,7 +3,6 @@
 Each scenario runs in namespaces of its own, where the folders that every account may write to are empty.
 """
 
-from tests.support.paths import ROOT
 import asyncio
 import os
 import subprocess
@@ -14,6 +13,7 @@ from unittest.mock import patch
 import pytest
 
 from caraway.agent import leftovers
+from tests.support.paths import ROOT
 from tests.support.real_agent import RealAgent
 
 FIRST_UID = 61000

@@ -3,20 +3,19 @@
 Write one that fails here as an atomic group.
 """
 
-from tests.support.paths import ROOT
 import random
 import re
 from importlib import import_module
-from pathlib import Path
 
 import pytest
 
-import scheduler
+from tests.support.paths import ROOT
 
 POSSESSIVE = re.compile(r"\)[*+]\+")
 MODULES = [
     import_module(".".join(path.relative_to(ROOT).with_suffix("").parts))
-    for path in sorted(ROOT.glob("scheduler/**/*.py"))
+    for package in ("caraway", "console", "scheduler")
+    for path in sorted(ROOT.glob(f"{package}/**/*.py"))
     if POSSESSIVE.search(path.read_text())
 ]
 PATTERNS = {

@@ -1,12 +1,11 @@
 """The configuration that the manual shows is read whole, and does what the manual says."""
 
-from tests.support.paths import ROOT
 import re
-from pathlib import Path
 
 import pytest
 
 from scheduler.operations.config.imports import import_text
+from tests.support.paths import ROOT
 from tests.support.queue import running, submit
 
 DOCS = ROOT / "docs"

@@ -1,13 +1,13 @@
 """What becomes of the accounts, usage and secrets that release 0.1.0 stored."""
 
-from tests.support.paths import ROOT
 import json
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+
+from tests.support.paths import ROOT
 
 
 @pytest.fixture(scope="module")

@@ -1,15 +1,13 @@
 """A short run of `make chaos`, and proof that its checker notices a broken product."""
 
-from tests.support.paths import ROOT
 import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 from benchmarks.chaos.faults import KINDS, plan
 from benchmarks.chaos.site import ACCESS_POINT
-
+from tests.support.paths import ROOT
 
 # By the violation that it must cause: a module, and what is added to its end.
 SABOTAGE = {

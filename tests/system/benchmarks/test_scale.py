@@ -1,10 +1,10 @@
 """`python -m benchmarks.scale` with two simulated agents. Its goals of time depend on the machine."""
 
-from tests.support.paths import ROOT
 import re
 import subprocess
 import sys
-from pathlib import Path
+
+from tests.support.paths import ROOT
 
 
 def test_a_small_pool_is_filled_and_requeues_nothing_at_a_restart(once):

@@ -1,10 +1,10 @@
 """Every script in examples/, run as its reader would run it."""
 
-from tests.support.paths import ROOT
 import sys
-from pathlib import Path
 
 import pytest
+
+from tests.support.paths import ROOT
 
 EXAMPLES = ROOT / "examples"
 both_ways = pytest.mark.parametrize("way", ["sh", "py"])

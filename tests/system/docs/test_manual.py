@@ -1,10 +1,8 @@
 """The manual's commands, run as a reader would."""
 
-from tests.support.paths import ROOT
 import json
 import re
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
@@ -14,6 +12,7 @@ from benchmarks.pools.process import Process
 from scheduler.models import ConcurrencyLimit
 from tests.scheduler.notifications.conftest import Receiver
 from tests.support.commands import populate
+from tests.support.paths import ROOT
 
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 own_pool = pytest.mark.config("NUM_CPUS = 16")  # for commands that add users or change their standing

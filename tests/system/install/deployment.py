@@ -3,7 +3,6 @@
 The commands, settings and nginx files are the shipped ones. Only their folders and host names are changed.
 """
 
-from tests.support.paths import ROOT
 import configparser
 import json
 import re
@@ -17,6 +16,7 @@ import yaml
 from benchmarks.pools import until
 from benchmarks.pools.pool import Pool, clean_environment
 from benchmarks.pools.process import Process
+from tests.support.paths import ROOT
 
 DEPLOY = ROOT / "deploy"
 HOST = "192.0.2.1"  # exists only inside the namespaces

@@ -1,6 +1,5 @@
 """Caraway as a user installs it: outside the checkout, from the wheel or from a git URL."""
 
-from tests.support.paths import ROOT
 import re
 import subprocess
 import sys
@@ -13,6 +12,7 @@ from benchmarks.pools import caraway, running
 from console.launch import servers
 from console.launch.up import main as up
 from tests.support.commands import archived, submit
+from tests.support.paths import ROOT
 
 UV = Path(sys.executable).with_name("uv")
 
