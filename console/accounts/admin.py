@@ -72,7 +72,7 @@ class PasswordForm(SavesOnlyPassword, AdminPasswordChangeForm):  # type: ignore[
 class UserAdmin(OwnsRecords, EditingAdmin, auth_admin.UserAdmin[User]):
     form, add_form, change_password_form = UserForm, NewUserForm, PasswordForm
     add_form_template = None
-    change_user_password_template = "admin/password.html"
+    change_user_password_template = "accounts/admin/password.html"
     actions = None
     list_display = ["username", "role", "unix_account", "email", "status", "last_login"]
     list_filter = ["is_active"]
@@ -144,7 +144,9 @@ class UserAdmin(OwnsRecords, EditingAdmin, auth_admin.UserAdmin[User]):
 def _password_page(request: HttpRequest, user: User, title: str, link: str) -> HttpResponse:
     link = link and request.build_absolute_uri(link)
     context = {"title": title, "opts": User._meta, "person": user, "link": link}
-    return TemplateResponse(request, "admin/password_link.html", site.each_context(request) | context)
+    return TemplateResponse(
+        request, "accounts/admin/password_link.html", site.each_context(request) | context
+    )
 
 
 @site.page("scheduler/user/<int:key>/reset-password/", "reset-password")
@@ -165,7 +167,7 @@ def show_secret(request: HttpRequest, token: Token, secret: str) -> HttpResponse
     }
     if token.machine:
         context["command"] = join_command(request.build_absolute_uri("/"), secret)
-    return TemplateResponse(request, "admin/secret.html", site.each_context(request) | context)
+    return TemplateResponse(request, "tokens/admin/secret.html", site.each_context(request) | context)
 
 
 class TokenForm(forms.ModelForm[Token]):

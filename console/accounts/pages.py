@@ -82,13 +82,13 @@ def change_time_zone(request: PageRequest) -> HttpResponse:
 def make_token(request: PageRequest) -> HttpResponse:
     form = TokenForm(request.POST)
     if not form.is_valid():
-        return render(request, "accounts/_tokens.html", _tokens(request) | {"token_form": form}, status=400)
+        return render(request, "tokens/_card.html", _tokens(request) | {"token_form": form}, status=400)
     _, secret = tokens.make_token(request.user, **form.cleaned_data)
-    return render(request, "accounts/_tokens.html", _tokens(request) | {"secret": secret})
+    return render(request, "tokens/_card.html", _tokens(request) | {"secret": secret})
 
 
 @login_required
 @require_POST
 def revoke_token(request: PageRequest, token_id: int) -> HttpResponse:
     tokens.revoke_token(request.user, token_id)
-    return render(request, "accounts/_tokens.html", _tokens(request))
+    return render(request, "tokens/_card.html", _tokens(request))

@@ -33,7 +33,7 @@ def _answer(request: HttpRequest, status: HTTPStatus, cause: str) -> HttpRespons
         "title": _TITLES.get(status, "That cannot be done now"),
         "cause": cause,
     }
-    return render(request, "error.html", context, status=status)
+    return render(request, "common/error.html", context, status=status)
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
@@ -62,4 +62,4 @@ def server_error(request: HttpRequest) -> HttpResponse:
     if "HX-Request" in request.headers:
         return toast(cause, "error", status)
     context = {"status": status, "title": "Something went wrong", "cause": cause}
-    return HttpResponse(render_to_string("error.html", context), status=status)
+    return HttpResponse(render_to_string("common/error.html", context), status=status)

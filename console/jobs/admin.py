@@ -50,7 +50,7 @@ def _job_action(action: Action) -> Callable[..., HttpResponse | None]:
             title = f"Remove {counted(len(keys), 'job')}?"
             context = {**site.each_context(request), "title": title, "opts": listed.opts}
             context["jobs"] = confirmation.seal(keys)
-            return TemplateResponse(request, "admin/confirm_removal.html", context)
+            return TemplateResponse(request, "jobs/admin/confirm_removal.html", context)
         if sealed := request.POST.get("jobs"):
             keys = confirmation.among(sealed, keys)
         outcome = act_on_keys(admin_of(request), Request(action, request.POST.get("reason", "")), keys)

@@ -70,7 +70,7 @@ def close(request: PageRequest, name: str, off: bool) -> HttpResponse:
         (drains.turn_off if off else drains.drain)(request.user, machine.name, **form.cleaned_data)
         return toast(f"{machine.name} takes no more jobs.")
     context = {"form": form, "machine": machine, "off": off, "jobs": machine.runs.open().count()}
-    return render(request, "machines/_close.html", context, status=400 if form.is_bound else 200)
+    return render(request, "machines/_drain.html", context, status=400 if form.is_bound else 200)
 
 
 @login_required

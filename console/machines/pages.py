@@ -90,7 +90,7 @@ def slots(request: PageRequest) -> Context:
 
 @live_page(
     "machines/machine.html",
-    parts=["machines/_head.html", "machines/_machine.html"],
+    parts=["machines/_heading.html", "machines/_machine.html"],
     topics=TOPICS,
     shared=True,
 )

@@ -39,7 +39,7 @@ def _recent(user: User) -> dict[str, Any]:
 @login_required
 @require_safe
 def recent(request: PageRequest) -> HttpResponse:
-    return render(request, "accounts/_recent_notices.html", _recent(request.user))
+    return render(request, "notifications/_recent.html", _recent(request.user))
 
 
 @login_required
@@ -57,4 +57,4 @@ def webhook(request: PageRequest) -> HttpResponse:
     except CarawayError as error:
         shown = {"webhook_fault": error, "typed_url": request.POST.get("url", "")}
     status = 400 if "webhook_fault" in shown else 200
-    return render(request, "accounts/_notices.html", notices_context(user) | shown, status=status)
+    return render(request, "notifications/_card.html", notices_context(user) | shown, status=status)

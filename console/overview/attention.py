@@ -40,7 +40,7 @@ class Entry:
     detail: str = ""
     action: str = ""
     action_url: str = ""
-    """Of a dialog that would mend it."""
+    """Of a dialog that would fix it."""
     dismiss_url: str = ""
 
     @property
@@ -180,7 +180,7 @@ def looping_jobs(user: User) -> Iterator[Entry]:
     if count := few_of(user, Job.objects.filter(looping=True, in_queue=True)).count():
         title = f"{counted(count, 'job')} being held and released in a loop"
         detail = (
-            "Their rules undo each other, so they have been slowed down. Each job's story shows the rules."
+            "Their rules undo each other, so they have been slowed down. Each job's events show the rules."
         )
         yield Entry("held", title, reverse("jobs", query={"state": "queue", "cause": "loop"}), detail)
 

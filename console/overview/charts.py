@@ -1,4 +1,4 @@
-"""Line charts for parts/chart.html. They are plain SVG, which the stylesheet colours in either theme."""
+"""Line charts for overview/_chart.html. They are plain SVG, which the stylesheet colours in either theme."""
 
 from __future__ import annotations
 

@@ -16,14 +16,14 @@ from scheduler.accounts import keys
 @require_POST
 def save_keys(request: PageRequest) -> HttpResponse:
     keys.save_ec2(request.user, request.POST.get("key_id", ""), request.POST.get("secret", ""))
-    return render(request, "grid/_keys.html")
+    return render(request, "remote/_keys.html")
 
 
 @login_required
 @require_POST
 def forget_keys(request: PageRequest) -> HttpResponse:
     keys.forget_ec2(request.user)
-    return render(request, "grid/_keys.html")
+    return render(request, "remote/_keys.html")
 
 
 urlpatterns = [

@@ -38,7 +38,7 @@ def search(request: PageRequest) -> HttpResponse:
         summary_row = {"submission": job.submission_id, "sort": "id", "after": job.id - 1}
         return redirect(reverse("jobs", query=summary_row))
     if not text:
-        return render(request, "search.html")
+        return render(request, "overview/search.html")
     visible = Submission.objects.visible().select_related("owner").order_by("-id")
     found = list(visible.filter(name__icontains=text)[: SHOWN + 1])
     if number := re.fullmatch(r"#?(\d{1,18})", text, re.ASCII):  # a submission's own, or a cluster's
@@ -52,4 +52,4 @@ def search(request: PageRequest) -> HttpResponse:
         "people": User.objects.filter(username__icontains=text).order_by("username")[:SHOWN],
         "machines": Machine.objects.filter(name__icontains=machine).order_by("name")[:SHOWN],
     }
-    return render(request, "search.html", context)
+    return render(request, "overview/search.html", context)

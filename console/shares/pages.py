@@ -72,7 +72,7 @@ def _group_row(standing: fair_share.GroupStanding, scale: float) -> Context:
     } | {name: f"{min(amount / scale, 1):.2%}" for name, amount in marks.items()}
 
 
-@live_page("sharing/groups.html", parts=["sharing/_groups.html"], topics=_TOPICS, every=30, shared=True)
+@live_page("shares/groups.html", parts=["shares/_groups.html"], topics=_TOPICS, every=30, shared=True)
 def groups(request: PageRequest) -> Context:
     pool = filters.chosen(request.GET.get("pool", ""))
     found = standings.groups(pool) if pool else fair_share.groups()
@@ -81,7 +81,7 @@ def groups(request: PageRequest) -> Context:
     return {"pool": pool, "rows": [_group_row(standing, scale) for standing in found]}
 
 
-@live_page("sharing/users.html", parts=["sharing/_users.html"], topics=[CONFIGURATION, CYCLES], shared=True)
+@live_page("shares/users.html", parts=["shares/_users.html"], topics=[CONFIGURATION, CYCLES], shared=True)
 def users(request: PageRequest) -> Context:
     key, wanted, chosen = (
         request.GET.get("span", "day"),
@@ -119,13 +119,13 @@ def users(request: PageRequest) -> Context:
     }
 
 
-@live_page("sharing/limits.html", parts=["sharing/_limits.html"], topics=_TOPICS, every=30, shared=True)
+@live_page("shares/limits.html", parts=["shares/_limits.html"], topics=_TOPICS, every=30, shared=True)
 def limits(request: PageRequest) -> Context:
     pool = filters.chosen(request.GET.get("pool", ""))
     return {"pool": pool, "limits": standings.limits(pool) if pool else fair_share.limits()}
 
 
-@live_page("sharing/cycles.html", parts=["sharing/_cycles.html"], topics=[CYCLES], every=30, shared=True)
+@live_page("shares/cycles.html", parts=["shares/_cycles.html"], topics=[CYCLES], every=30, shared=True)
 def cycles(request: PageRequest) -> Context:
     rows = []
     for cycle in NegotiationCycle.objects.defer("shares")[:SHOWN_CYCLES]:

@@ -68,7 +68,7 @@ def usage_page(request: PageRequest) -> HttpResponse:
         "total": sum(line.core_hours for line in lines),
         "tables": [("User", by_user.most_common()), ("Group", by_group.most_common())],
     }
-    return render(request, "sharing/usage.html", context)
+    return render(request, "shares/usage.html", context)
 
 
 @login_required

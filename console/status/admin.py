@@ -25,4 +25,4 @@ def take_over(request: HttpRequest) -> HttpResponse:
         "held": standby.held_jobs().count(),
         "pool_id": identity.pool_id(),
     }
-    return TemplateResponse(request, "admin/take_over.html", site.each_context(request) | context)
+    return TemplateResponse(request, "status/admin/take_over.html", site.each_context(request) | context)

@@ -1,4 +1,4 @@
-"""What is wrong with a running pool, and how to mend it. The status page and the doctor both show these."""
+"""What is wrong with a running pool, and how to fix it. The status page and the doctor both show these."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ def _start(command: str) -> str:
 
 
 def _overdue(began: float) -> Iterator[Finding]:
-    """The sweep starts negotiation, so while it fails that is the one thing to mend."""
+    """The sweep starts negotiation, so while it fails that is the one thing to fix."""
 
     def since_success(task: str) -> float:
         latest = Histogram.objects.filter(name=task).values_list("latest_at", flat=True)

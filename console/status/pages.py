@@ -28,7 +28,7 @@ def _plain(text: str, status: int = 200) -> HttpResponse:
 
 @require_safe
 def health(request: HttpRequest) -> HttpResponse:
-    """It asks nothing of the database, since restarting this process would not mend that."""
+    """It asks nothing of the database, since restarting this process would not fix that."""
     return _plain("alive")
 
 
@@ -50,9 +50,7 @@ def metrics(request: HttpRequest) -> HttpResponse:
     return HttpResponse(generate_latest(PoolMetrics()), CONTENT_TYPE_LATEST)
 
 
-@live_page(
-    "operations/status.html", parts=["operations/_status.html"], topics=[signals.MACHINES], shared=True
-)
+@live_page("status/status.html", parts=["status/_status.html"], topics=[signals.MACHINES], shared=True)
 def status(request: PageRequest) -> Context:
     tasks = [
         {"name": row.name.rpartition(".")[2], "row": row, "mean_ms": 1000 * row.seconds / row.count}

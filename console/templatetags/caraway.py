@@ -179,7 +179,7 @@ def pool_switch(context: template.Context, with_all: bool = False) -> str:
     choices = {"": "This pool", **{name: name for name in names}} | ({filters.ALL: "All"} if with_all else {})
     shown = shown_pool(context)
     return render_to_string(
-        "grid/_switch.html", {"choices": choices, "shown": shown if shown in choices else ""}
+        "remote/_switch.html", {"choices": choices, "shown": shown if shown in choices else ""}
     )
 
 
@@ -188,7 +188,7 @@ def staleness(context: template.Context) -> str:
     """Says how old the data is of a pool that cannot be heard. It belongs in a live part."""
     name = shown_pool(context)
     sources = health.stale(name) if name else []
-    return render_to_string("grid/_stale.html", {"sources": sources}) if sources else ""
+    return render_to_string("remote/_stale.html", {"sources": sources}) if sources else ""
 
 
 @register.simple_tag(takes_context=True)

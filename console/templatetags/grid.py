@@ -41,7 +41,7 @@ def is_instance(job: Job) -> bool:
     return "ec2amiid" in job.cluster.lowered_ad
 
 
-@register.inclusion_tag("grid/_job.html")
+@register.inclusion_tag("remote/_job.html")
 def where_it_runs(job: Job) -> dict[str, Any]:
     """Empty for a job of this pool's own machines."""
     if job.is_mirrored:

@@ -22,7 +22,7 @@ _SET_IN = {
 }
 
 
-@register.inclusion_tag("waiting/_job.html", takes_context=True)
+@register.inclusion_tag("jobs/_why_waiting.html", takes_context=True)
 def why_waiting(context: template.Context, job: Job) -> dict[str, Any]:
     """Empty unless the job is idle, and the user may read it."""
     user = context["request"].user
@@ -38,7 +38,7 @@ def why_waiting(context: template.Context, job: Job) -> dict[str, Any]:
     return {"job": job, "why": answer, "alike": alike, "settings": settings}
 
 
-@register.inclusion_tag("waiting/_submission.html", takes_context=True)
+@register.inclusion_tag("submissions/_why_waiting.html", takes_context=True)
 def waiting_summary(context: template.Context, submission: Submission) -> dict[str, Any]:
     return {"causes": why.summarise(context["request"].user, submission)}
 

@@ -97,7 +97,7 @@ def submit_sleepers(page, group, licence=""):
 
 def expect_cores(page, **groups):
     """For each group its quota, the cores in use, and those that it waits for."""
-    follow(page, "Sharing")
+    follow(page, "Fair share")
     for group, cores in groups.items():
         figures = page.locator(f"#group-{group} td.number:not(.wide-only)")
         expect(figures).to_have_text([str(number) for number in cores])
@@ -106,10 +106,10 @@ def expect_cores(page, **groups):
 @pytest.mark.config("NUM_CPUS = 4")
 def test_groups_a_licence_and_a_second_machine(page, pool, work):
     page.goto("/")
-    follow(page, "Sharing", "Edit groups")
+    follow(page, "Fair share", "Edit groups")
     add(page, "accounting group", {"Name": "physics", "Dynamic quota": "0.75"}, "Save this change")
     add(page, "accounting group", {"Name": "chemistry", "Dynamic quota": "0.25"}, "Save this change")
-    follow(page, "Sharing", "Limits", "Edit limits")
+    follow(page, "Fair share", "Limits", "Edit limits")
     add(page, "concurrency limit", {"Name": "solver", "Size": "1"})
     submit_sleepers(page, "physics")
     submit_sleepers(page, "chemistry", "solver")
@@ -133,7 +133,7 @@ def test_groups_a_licence_and_a_second_machine(page, pool, work):
         page.goto(chemistry)
         expect(page.locator("#waiting-summary tr")).to_have_text([re.compile("9 jobs.*solver", re.S)])
 
-        follow(page, "Sharing", "Limits", "Edit limits", "solver")
+        follow(page, "Fair share", "Limits", "Edit limits", "solver")
         page.get_by_label("Size").fill("2")
         click(page, "Save")
         expect(page.locator("#changelist-form")).to_contain_text("solver")

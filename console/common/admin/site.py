@@ -20,7 +20,7 @@ from scheduler.models import User
 View = Callable[..., HttpResponse]
 
 _MENU = {
-    "Sharing": ["AccountingGroup", "UserPriority", "ConcurrencyLimit", "SiteRule"],
+    "Fair share": ["AccountingGroup", "UserPriority", "ConcurrencyLimit", "SiteRule"],
     "Settings": [*Section, "Setting"],
     "Whole configuration": ["ConfigurationChange", "ConfigurationSnapshot", "Import"],
     "Machines and people": ["Machine", "MachineTag", "User", "Token"],

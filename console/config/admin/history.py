@@ -92,7 +92,7 @@ def import_configuration(request: HttpRequest) -> HttpResponse:
             if has_seen(request, preview):
                 return _applied(request, apply(), "Imported the configuration.")
     context = {"title": "Import and export", "form": form, "preview": preview}
-    return TemplateResponse(request, "admin/import.html", site.each_context(request) | context)
+    return TemplateResponse(request, "config/admin/import.html", site.each_context(request) | context)
 
 
 @site.page("export/", "export")
@@ -160,4 +160,4 @@ class SnapshotAdmin(EditingAdmin):
         if has_seen(request, preview):
             return _applied(request, snapshots.restore(snapshot, by), f"Restored {snapshot.name}.")
         context = {"title": f"Restore {snapshot.name}", "preview": preview, "opts": self.opts}
-        return TemplateResponse(request, "admin/restore.html", site.each_context(request) | context)
+        return TemplateResponse(request, "config/admin/restore.html", site.each_context(request) | context)

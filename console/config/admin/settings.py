@@ -85,7 +85,7 @@ def edit_section(request: HttpRequest, name: str) -> HttpResponse:
         "preview": preview,
         "families": [knob for knob in FAMILIES if knob.section is section],
     }
-    return TemplateResponse(request, "admin/settings.html", site.each_context(request) | context)
+    return TemplateResponse(request, "config/admin/settings.html", site.each_context(request) | context)
 
 
 class SettingForm(ConfigurationForm):

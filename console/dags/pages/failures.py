@@ -56,7 +56,7 @@ def retry(request: PageRequest, id: int) -> HttpResponse:
     try:
         receipt = rescue.retry(request.user, submission, edits)
     except CarawayError as error:
-        return render(request, "dags/_fault.html", {"fault": error}, status=400)
+        return render(request, "dags/_error.html", {"fault": error}, status=400)
     return go_to_submission(request, id, receipt.warnings)
 
 

@@ -6,7 +6,7 @@ from console.status.doctor import examine
 
 
 class Command(BaseCommand):
-    help = "Check this installation, and say how to mend what is wrong."
+    help = "Check this installation, and say how to fix what is wrong."
     requires_system_checks = []
 
     def handle(self, *args: Any, **options: Any) -> None:
@@ -19,4 +19,4 @@ class Command(BaseCommand):
                 mark = self.style.ERROR("FAULT  ") if finding.grave else self.style.WARNING("warning")
                 self.stdout.write(f"{mark}  {part}: {finding.trouble}\n         {finding.remedy}")
         if faults:
-            raise CommandError(f"Faults to mend: {faults}.")
+            raise CommandError(f"Faults to fix: {faults}.")
