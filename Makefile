@@ -10,7 +10,7 @@ ON_OLD_SQLITE := tests/scheduler tests/console tests/system/releases
 # The tests start Python thousands of times, and each start would compile the project again
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run demo test test-all lint format bench chaos pins
+.PHONY: run demo test test-all lint format docs bench chaos pins
 
 run: $(VENV)/installed
 	$(BIN)/caraway up $(FLAGS)
@@ -37,6 +37,10 @@ lint: $(VENV)/installed-dev
 format: $(VENV)/installed-dev
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
+
+# After a change to a knob or to a command's flags
+docs: $(VENV)/installed
+	$(BIN)/python docs/generate.py
 
 bench: $(VENV)/installed-dev
 	benchmarks/pools/htcondor.sh install

@@ -1,4 +1,4 @@
-# The same server as systemd/ runs. It needs deploy/.env and deploy/tls/: see docs/deployment.md.
+# The same server as systemd/ runs. It needs deploy/.env and deploy/tls/: see docs/reference/deployment.md.
 name: caraway
 
 x-caraway: &caraway

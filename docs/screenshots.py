@@ -10,7 +10,7 @@ from pathlib import Path
 from playwright.sync_api import Page, sync_playwright
 
 IMAGES = Path(__file__).with_name("images")
-WARM_UP_SECONDS = 75  # for the charts to have an auto-cluster, and the DAG to be half done
+WARM_UP_SECONDS = 75  # for the charts to have some history, and the DAG to be half done
 
 
 def take(page: Page, password: str) -> None:

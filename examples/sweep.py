@@ -1,4 +1,4 @@
-"""Sums 500 files, finds the jobs that failed, mends their inputs and runs those again."""
+"""Sums 500 files, finds the jobs that failed, fixes their inputs and runs those again."""
 
 import subprocess
 from pathlib import Path
@@ -20,8 +20,8 @@ print(f"{len(failed)} failed, such as {message}")
 
 for sample in failed.values():
     sample.write_text(sample.read_text().replace(",", "."))
-mended = upload(failed.values(), copy_of=first)
-second = wait(call("POST", f"/submissions/{first}/rerun", {"upload": mended}))["id"]
+fixed = upload(failed.values(), copy_of=first)
+second = wait(call("POST", f"/submissions/{first}/rerun", {"upload": fixed}))["id"]
 jobs += rows(["Args", "ExitCode"], submission=second)
 
 sums = [float(call("GET", f"/jobs/{job}/output/stdout")) for job, _, code in jobs if code == 0]

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Sums 500 files, finds the jobs that failed, mends their inputs and runs those again.
+# Sums 500 files, finds the jobs that failed, fixes their inputs and runs those again.
 set -euo pipefail
 cp "$(dirname "$0")"/sweep/* .
 ./make-samples.sh

@@ -1,6 +1,6 @@
 """Seeded submit descriptions, a few of them faulty. The fuzz test starts from these too.
 
-They leave out the forms that docs/htcondor.md lists as read differently on purpose.
+They leave out the forms that docs/reference/htcondor.md lists as read differently on purpose.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Where Caraway's ads differ from HTCondor's on purpose. docs/htcondor.md lists these."""
+"""Where Caraway's ads differ from HTCondor's on purpose. docs/reference/htcondor.md lists these."""
 
 from __future__ import annotations
 

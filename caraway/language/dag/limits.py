@@ -1,4 +1,4 @@
-"""How large a DAG may be. docs/dags.md lists these."""
+"""How large a DAG may be. docs/reference/dags.md lists these."""
 
 MAX_NODES = 1_000_000
 MAX_TEXT = 200_000_000  # characters, with a file counted at each use and an ALL_NODES line once for each node

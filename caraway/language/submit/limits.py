@@ -1,4 +1,4 @@
-"""How large a submit description may be. docs/submitting.md lists these, and those of `text_files`."""
+"""How large a submit description may be. docs/reference/submitting.md lists these, and those of `text_files`."""
 
 MAX_JOBS = 2_000_000
 MAX_LINES = 100_000  # of commands; rows of items count as jobs

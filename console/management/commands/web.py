@@ -11,8 +11,8 @@ class Command(ServiceCommand):
     notes_progress = True
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("--host", default="127.0.0.1")
-        parser.add_argument("--port", type=int, default=8000)
+        parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (%(default)s)")
+        parser.add_argument("--port", type=int, default=8000, help="the port to listen on (%(default)s)")
         parser.add_argument("--fd", type=int, help="a listening socket to use in their place")
 
     def serve(self, options: dict[str, Any]) -> None:

@@ -12,16 +12,9 @@ from benchmarks.pools.process import Process
 from scheduler.models import ConcurrencyLimit
 from tests.scheduler.notifications.conftest import Receiver
 from tests.support.commands import populate
-from tests.support.paths import ROOT
+from tests.support.manual import all_blocks, blocks, follow
 
-PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 own_pool = pytest.mark.config("NUM_CPUS = 16")  # for commands that add users or change their standing
-
-
-def blocks(page, language):
-    found = re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
-    assert found, f"{page} has no {language} block"
-    return found
 
 
 def shell(pool, work, *scripts):
@@ -40,34 +33,56 @@ def test_the_readmes_commands_run_a_job_and_queue_ten(pool, work):
     assert re.search(r"^\d+\.0 - \d+\.9$", printed, re.MULTILINE)
 
 
-@own_pool
-def test_getting_started_prints_what_it_promises(pool, work):
-    printed = shell(pool, work, *blocks("docs/getting-started.md", "sh"))
-    for words in ("9\n16\n25\n", "No machine is large enough", "sum 50\n", '"name":"hello"', "caraway agent"):
-        assert words in printed
+@pytest.mark.parametrize("guide", ["first-hour", "python-sweep", "pipeline"])
+def test_a_guide_prints_what_it_promises(once, pool, work, guide):
+    assert follow(all_blocks(f"docs/guides/{guide}.md"), pool, work)
 
 
-def test_the_jobs_of_submitting_run_in_the_folder_and_give_their_counts(pool, work):
-    (work / "count.sub").write_text(blocks("docs/submitting.md", "submit")[0])
-    printed = shell(pool, work, *blocks("docs/submitting.md", "sh"))
-    assert f"running in {work}\n" in printed
-    assert "All jobs done.\n3\n5\n" in printed
+@pytest.fixture
+def two_gpus(pool):
+    knobs = {
+        "MACHINE_RESOURCE_GPUs": "0, 1",
+        "GPUs_Capability": "8.0",
+        "GPUs_GlobalMemoryMb": "40000",
+        "STARTD_ATTRS": "GPUs_Capability GPUs_GlobalMemoryMb",
+    }
+    assert pool.api("PATCH", "/configuration", {"knobs": knobs})[0] == 200
+    yield
+    assert pool.api("PATCH", "/configuration", {"knobs": dict.fromkeys(knobs)})[0] == 200
+
+
+def test_each_job_of_the_gpu_guide_gets_one_gpu(once, pool, work, two_gpus):
+    listing, *outputs = follow(all_blocks("docs/guides/gpu-job.md"), pool, work)
+    assert "40000" in listing
+    assert len(re.findall(r"on GPU [01]$", "".join(outputs), re.MULTILINE)) == 4
+
+
+@pytest.mark.parametrize("in_shared_folder", [False, True])
+def test_the_job_of_the_long_guide_goes_on_from_its_checkpoint(once, pool, work, in_shared_folder):
+    guide = all_blocks("docs/guides/long-job.md")
+    if in_shared_folder:  # as the guide's last paragraph says
+        transfers = re.compile(r"transfer_input_files.*\nwhen_to_transfer_output.*")
+        guide = [it._replace(text=transfers.sub("should_transfer_files = NO", it.text)) for it in guide]
+    *_, output, _removal = follow(guide, pool, work)
+    first_start, stop, second_start = map(int, re.findall(r"after step (\d+)", output))
+    assert first_start < stop == second_start
+    assert (work / "checkpoint").exists() == in_shared_folder
 
 
 def test_the_example_of_quoting_gives_the_words_that_it_shows(pool, work):
-    pool.submit(blocks("docs/submitting.md", "submit")[1], work, "output=said", "log=job.log")
+    pool.submit(blocks("docs/reference/submitting.md", "submit")[0], work, "output=said", "log=job.log")
     pool.run("condor_wait", "job.log", cwd=work)
     assert (work / "said").read_text() == "--title two words --owner Ada's lab\n"
 
 
 def test_policy_examples_draw_no_warning(pool, work):
-    for text in blocks("docs/policy.md", "submit"):
+    for text in blocks("docs/reference/policy.md", "submit"):
         assert pool.run("condor_submit", "-", stdin=text, cwd=work).stderr == ""
 
 
 @own_pool
-def test_the_commands_of_sharing_set_a_priority_factor(pool, work):
-    assert "factor of ann was set to 500" in shell(pool, work, *blocks("docs/sharing.md", "sh"))
+def test_the_commands_of_fair_share_set_a_priority_factor(pool, work):
+    assert "factor of ann was set to 500" in shell(pool, work, *blocks("docs/reference/fair-share.md", "sh"))
 
 
 @pytest.fixture(scope="module")
@@ -80,7 +95,7 @@ def new_pool(once, kind):
 
 def test_the_calls_of_rest_run_a_job_and_release_a_held_one_with_more_memory(new_pool):
     pool, work = new_pool, new_pool.scratch()
-    submitting, releasing = blocks("docs/rest.md", "sh")
+    submitting, releasing = blocks("docs/reference/rest.md", "sh")
     hold_one = "echo queue | condor_submit executable=/bin/true hold=true request_memory=100 - >/dev/null"
     printed = shell(pool, work, submitting, hold_one, releasing)
     submitted, ended, output, held, released = filter(None, printed.splitlines())
@@ -91,9 +106,9 @@ def test_the_calls_of_rest_run_a_job_and_release_a_held_one_with_more_memory(new
     assert until(lambda: pool.rows("condor_history", 2, "-af", "RequestMemory", "ExitCode")) == ["4096 0"]
 
 
-def test_the_agent_of_files_joins(new_pool):
+def test_the_agent_of_machines_joins(new_pool):
     pool, work = new_pool, new_pool.scratch()
-    on_the_server, on_the_machine = blocks("docs/files.md", "sh")[0].splitlines()
+    on_the_server, on_the_machine = blocks("docs/reference/machines.md", "sh")[0].splitlines()
     token = shell(pool, work, on_the_server).split()[-1]
     command, addresses = re.subn(r"https://\S+", pool.url, on_the_machine)
     assert addresses == 1
@@ -106,8 +121,8 @@ def test_the_agent_of_files_joins(new_pool):
         assert domains == ["lab"], agent.output()
 
 
-def test_the_check_in_notices_passes_a_real_call_and_no_altered_or_old_one(new_pool, clock):
-    pool, is_genuine = new_pool, defined_by("docs/notices.md")["is_genuine"]
+def test_the_check_in_notifications_passes_a_real_call_and_no_altered_or_old_one(new_pool, clock):
+    pool, is_genuine = new_pool, defined_by("docs/reference/notifications.md")["is_genuine"]
     with Receiver() as receiver:
         pool.manage("configure", f"WEBHOOK_ALLOWED_HOSTS = {receiver.host}")
         secret = pool.api("PUT", "/account/webhook", {"url": receiver.url})[1]["secret"]
@@ -122,29 +137,16 @@ def test_the_check_in_notices_passes_a_real_call_and_no_altered_or_old_one(new_p
     assert not is_genuine(secret, headers, body)
 
 
-def test_the_live_page_of_console_renders_whole_and_in_part(once, owner, rf, settings, tmp_path):
+def test_the_live_page_of_contributing_renders_whole_and_in_part(once, owner, rf, settings, tmp_path):
     templates = {
         "limits/page.html": '<h1>Limits</h1>{% include "limits/_table.html" %}',
         "limits/_table.html": '<p id="limits">{{ limits|join:", " }}</p>',
     }
     populate(tmp_path, templates)
     settings.TEMPLATES = [settings.TEMPLATES[0] | {"DIRS": [tmp_path]}]
-    view, request = defined_by("docs/console.md")["limits"], rf.get("/limits/")
+    view, request = defined_by("CONTRIBUTING.md")["limits"], rf.get("/limits/")
     request.user = owner
     ConcurrencyLimit.objects.create(name="solver", size=1)
     assert view(request).text == '<h1>Limits</h1><p id="limits">solver</p>'
     ConcurrencyLimit.objects.create(name="archive", size=3)
     assert view.live.render_parts(request, {}) == ['<p id="limits">archive, solver</p>']
-
-
-def anchors(page):
-    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
-    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-        target = page.parent / path if path else page
-        assert target.exists(), path
-        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
