@@ -70,10 +70,15 @@ def draw(machines: list[Occupancy], by_owner: bool, only: str = "", pool: str = 
         said = f"{name}: {entry.status.replace('_', ' ')}, {entry.jobs} in use, {entry.room} spare"
         address = f"{slots}?pool={pool}&amp;q={quote(entry.machine.name)}" if pool else f"{folder}{name}/"
         link = f'href="{address}" title="{said}"'
+        block_id = (
+            f'id="block-{entry.machine.id}"'  # without ids, the browser merges a push in quadratic time
+        )
         if linked is None:  # the table beside the map is the way in for a keyboard
-            blocks.append(f'<a {link} tabindex="-1"><b>{name}</b><span>{busy}{rest}</span></a>')
+            blocks.append(f'<a {block_id} {link} tabindex="-1"><b>{name}</b><span>{busy}{rest}</span></a>')
         else:
-            blocks.append(f"<div><a {link}>{name}</a><span>{linked[entry.machine.id]}{rest}</span></div>")
+            blocks.append(
+                f"<div {block_id}><a {link}>{name}</a><span>{linked[entry.machine.id]}{rest}</span></div>"
+            )
     legend = [Key(look, owner, totals[look], owner) for owner, look in (owners or {}).items()]
     labels = {"others": "Other users"} | STATES
     legend += [Key(look, label, totals[look]) for look, label in labels.items() if totals[look]]
