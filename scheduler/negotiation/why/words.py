@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from django.utils.text import get_text_list
+
 from caraway.language.prose import counted, figure
 from scheduler.negotiation.planner.plan import Cause
 
@@ -50,4 +52,4 @@ def listed(items: Iterable[str], most: int = 3) -> str:
     words = list(items)
     if len(words) > most + 1:
         words[most:] = [f"{len(words) - most:,} others"]
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+    return str(get_text_list(words, "and"))

@@ -4,20 +4,21 @@ import pytest
 
 from caraway.errors import BadInput
 from console.home import Home
-from console.launch import file_systems, up
+from console.launch import up
 
 
 @pytest.fixture
 def start(tmp_path, monkeypatch):
     """Claims the home `my pool/home`, given the kind of file system that is mounted at each folder."""
-    monkeypatch.setattr(file_systems, "MOUNTS", tmp_path / "mounts")
+    monkeypatch.setattr("psutil.PROCFS_PATH", str(tmp_path / "proc"))
+    (tmp_path / "proc/self").mkdir(parents=True)
     monkeypatch.delenv("DATABASE_URL", raising=False)
     (tmp_path / "my pool").mkdir()
     (tmp_path / "link").symlink_to("my pool")
 
     def start(*mounts, full=False):
         lines = [f"files:/export {tmp_path}/{folder} {kind} rw 0 0\n" for folder, kind in mounts]
-        file_systems.MOUNTS.write_text("".join(["/dev/sda / ext4 rw 0 0\n", *lines]))
+        (tmp_path / "proc/self/mounts").write_text("".join(["/dev/sda / ext4 rw 0 0\n", *lines]))
         with ExitStack() as closing:
             up.claim(Home(tmp_path / "link/home"), full, closing)
         return (tmp_path / "my pool/home/data/up.lock").exists()
