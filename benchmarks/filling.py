@@ -24,7 +24,7 @@ from django.test import Client  # noqa: E402
 
 from caraway.language.submit import parse  # noqa: E402
 from scheduler import db  # noqa: E402
-from scheduler.db.prepared import create  # noqa: E402
+from scheduler.db import create  # noqa: E402
 from scheduler.models import Cluster, Event, Job, PoolState, Run, Submission, User  # noqa: E402
 from scheduler.models.jobs import PROCS_PER_CLUSTER, job_key  # noqa: E402
 from scheduler.submit import clusters as submitting  # noqa: E402

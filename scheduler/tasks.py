@@ -9,12 +9,12 @@ from django.db import OperationalError
 
 from scheduler import background, db, signals
 from scheduler.accounts import usage
+from scheduler.compiled_queries.negotiation import anything_to_review
 from scheduler.config import knobs
 from scheduler.dags import engine, storage
 from scheduler.execution import leases
 from scheduler.files import expiry
 from scheduler.maintenance import guard, retention, samples, standby, timings
-from scheduler.negotiation.blame import review
 from scheduler.negotiation.cycle import run_cycle
 from scheduler.notifications import delivery
 from scheduler.policy import deadlines, periodic, throttles
@@ -96,7 +96,7 @@ def sweep() -> None:
     if polls.is_due():
         signals.wake(signals.MIRROR)
     cycle_is_due = signals.is_due("negotiation", knobs().number("NEGOTIATOR_INTERVAL"))
-    if cycle_is_due or deadlines.some_came_due() or review.has_work():
+    if cycle_is_due or deadlines.some_came_due() or anything_to_review():
         signals.wake(signals.NEGOTIATE)
 
 

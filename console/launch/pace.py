@@ -11,18 +11,15 @@ from django import db
 
 from console.celery import SECONDS_BETWEEN
 from scheduler import tasks
-from scheduler.db.prepared import exists
-from scheduler.models import AttachedPool, Submission
+from scheduler.compiled_queries.pool import any_unfinished_submission
+from scheduler.models import AttachedPool
 
 EMPTY_SWEEP_SECONDS = 10
-
-_any_unfinished = exists(Submission.objects.unfinished)
-_any_attached = exists(AttachedPool.objects.all)
 
 
 def _pool_is_empty() -> bool:
     try:
-        return not (_any_unfinished() or _any_attached())
+        return not (any_unfinished_submission() or AttachedPool.objects.exists())
     except db.Error:  # which the sweep will report
         db.connection.close()
         return False

@@ -4,16 +4,13 @@ from __future__ import annotations
 
 from functools import lru_cache
 
+from scheduler.compiled_queries.pool import all_settings
 from scheduler.config.values import Knobs
-from scheduler.db.prepared import Prepared
-from scheduler.models import Setting
-
-_settings = Prepared(lambda: Setting.objects.order_by("id").values_list("name", "value"))
 
 
 def stored_settings() -> dict[str, str]:
     """Each setting as it was written, with its macros unexpanded."""
-    return dict(_settings())
+    return dict(all_settings())
 
 
 def knobs() -> Knobs:

@@ -8,18 +8,14 @@ from django.db.models import Min
 
 from caraway.language.dag.workflow import Kind
 from caraway.protocol import ReadDag, Request, ResolveSubmit, RunScript
+from scheduler.compiled_queries.dags import ready_nodes
 from scheduler.dags import macros, node_result, uploaded_dags
 from scheduler.dags.progress import Progress, S, count
 from scheduler.dags.results import outcome_of
-from scheduler.db.prepared import Prepared
 from scheduler.jobs.ads import JobAd
 from scheduler.models import Node
 
 AT_ONCE = 50  # nodes of one DAG that are being submitted, or steps that one transaction begins
-_ORDER = ("-priority", "id")
-_ready = Prepared(
-    lambda dag, category: Node.objects.filter(dag=dag, state=S.READY, category=category).order_by(*_ORDER)
-)
 
 
 def begin_steps(progress: Progress) -> None:
@@ -50,7 +46,7 @@ def _begin_scripts(progress: Progress, due: Node.State, running: Node.State, lim
     if room <= 0:
         return
     # In the index's order: a sort by priority alone would read every node that is due
-    for node in list(progress.nodes().filter(state=due).order_by("category", *_ORDER)[:room]):
+    for node in list(progress.nodes().filter(state=due).order_by("category", "-priority", "id")[:room]):
         progress.move(node, running, began_at=node.began_at or progress.ledger.now)
         if dag.access_point_id:
             program, *arguments = macros.script_command(dag, node)
@@ -90,7 +86,7 @@ def _first_ready(progress: Progress, room: int) -> list[Node]:
         if throttle["ready"] and throttle["queued"] < throttle["limit"]
     }
     progress.write_nodes()
-    nodes = [node for name, most in rooms.items() for node in _ready(progress.dag.id, name, first=most)]
+    nodes = [node for name, most in rooms.items() for node in ready_nodes.first(most, progress.dag.id, name)]
     return sorted(nodes, key=lambda node: (-node.priority, node.id))[:room]
 
 

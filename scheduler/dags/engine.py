@@ -6,10 +6,16 @@ import logging
 import time
 
 from scheduler import signals
+from scheduler.compiled_queries.dags import (
+    answered_nodes,
+    closing_dags,
+    dag_ids_with_stale_nodes,
+    due_dag_ids,
+    postponed_dag_ids,
+)
 from scheduler.dags import dispatch, node_events, node_jobs, shutdown, submission
 from scheduler.dags.progress import Progress, progressing
 from scheduler.db import one_at_a_time, writing
-from scheduler.db.prepared import Prepared
 from scheduler.files import agent_requests
 from scheduler.models import Dag, Job, Node, State
 from scheduler.models.jobs import in_cluster
@@ -18,24 +24,6 @@ log = logging.getLogger(__name__)
 
 _TURN_SECONDS = 2  # then other tasks of its queue get a turn
 _POSTPONED_SECONDS = 10
-
-_due = Prepared(lambda now: Dag.objects.filter(due_at__lte=now).values_list("id"))
-_stale = Prepared(
-    lambda now: Node.objects.filter(stale=True, not_before__lte=now).values_list("dag").distinct()
-)
-_answered = Prepared(
-    lambda: Node.objects.filter(agent_request__isnull=False, agent_request__answer__isnull=False).values_list(
-        "dag", "state"
-    )
-)
-_closing = Prepared(
-    lambda: Dag.objects.filter(ended_at=None, phase=Dag.Phase.CLOSING).values_list(
-        "id", "controller", "closing_requests"
-    )
-)
-_postponed = Prepared(
-    lambda keys, now: Dag.objects.filter(id__in=keys, postponed_until__gt=now).values_list("id")
-)
 
 
 def advance() -> None:
@@ -56,15 +44,15 @@ def has_work() -> bool:
 
 def _with_news() -> dict[int, bool]:
     """Each with whether it needs a step. Otherwise all its news is that submit files have been read."""
-    now, answered = time.time(), _answered()
+    now, answered = time.time(), answered_nodes()
     found = {dag_id: False for dag_id, _ in answered}
     found |= {dag_id: True for dag_id, state in answered if state != Node.State.SUBMITTING}
-    found |= {dag_id: True for (dag_id,) in _due(now) + _stale(now)}
-    for dag_id, controller, waited_for in _closing():
+    found |= dict.fromkeys(due_dag_ids(now) + dag_ids_with_stale_nodes(now), True)
+    for dag_id, controller, waited_for in closing_dags():
         held = Job.objects.filter(in_cluster(controller), state=State.HELD)
         if len(agent_requests.answers(waited_for)) == len(waited_for) and not held.exists():
             found[dag_id] = True
-    for (dag_id,) in _postponed(found, now) if found else ():
+    for dag_id in postponed_dag_ids(found, now) if found else ():
         del found[dag_id]
     return found
 

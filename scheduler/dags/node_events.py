@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from typing import Any
-
-from django.db.models import Count, Min
 
 from caraway.language.dag.workflow import Kind
+from scheduler.compiled_queries.dags import JobGroup, job_groups, stale_nodes
 from scheduler.dags import node_result
 from scheduler.dags.progress import JOB_COUNTS, Progress, S
 from scheduler.dags.results import NOT_SUBMITTED, REMOVED, Tally, stored, tally_of
-from scheduler.db.prepared import Prepared
 from scheduler.files import agent_requests
 from scheduler.jobs import lifecycle
 from scheduler.models import Job, Node, State
@@ -19,22 +16,10 @@ from scheduler.models.jobs import ACTIVE, FINISHED, in_cluster, job_key
 
 BATCH = 200  # nodes, or jobs to remove, in one transaction
 _JOBS_RECOUNTED_A_SECOND = 10_000  # so that a node of very many jobs is not counted again at each one's end
-_GROUP = ("state", "last_state", "code", "signal", "in_queue", "jobs", "runs", "first", "started_at", "at")
-_stale = Prepared(
-    lambda dag, now: Node.objects.filter(dag=dag, stale=True, not_before__lte=now).order_by("id")
-)
-_grouped = Prepared(
-    lambda first, last: (
-        Job.objects.filter(id__gte=first, id__lte=last)
-        .values_list("state", "last_state", "exit_code", "exit_signal", "in_queue")
-        .annotate(Count("id"), Count("run"), Min("id"), Min("first_started_at"), at=Min("entered_state_at"))
-        .order_by("at")
-    )
-)
 
 
 def hear_of_jobs(progress: Progress) -> None:
-    hear_of(progress, _stale(progress.dag.id, progress.ledger.now, first=BATCH))
+    hear_of(progress, stale_nodes.first(BATCH, progress.dag.id, progress.ledger.now))
 
 
 def hear_of(progress: Progress, nodes: list[Node]) -> None:
@@ -70,39 +55,39 @@ def hear_of_scripts(progress: Progress) -> None:
         )
 
 
-def _job_groups(cluster: int) -> list[dict[str, Any]]:
+def _job_groups(cluster: int) -> list[JobGroup]:
     """The cluster's jobs, grouped by how they stand, in the order in which they came to."""
-    rows = _grouped(job_key(cluster, 0), job_key(cluster + 1, 0) - 1)
-    return [dict(zip(_GROUP, row, strict=True)) for row in rows]
+    rows = job_groups(job_key(cluster, 0), job_key(cluster + 1, 0) - 1)
+    return [JobGroup._make(row) for row in rows]
 
 
-def _tally(node: Node, rows: list[dict[str, Any]]) -> Tally:
+def _tally(node: Node, rows: list[JobGroup]) -> Tally:
     """A job is over once its processes are gone, and a sub-DAG's controller once it has left the queue."""
     tally = Tally(cluster=node.awaited_id or 0)
     for row in rows:
-        state, jobs = row["state"], row["jobs"]
+        state, jobs = row.state, row.jobs
         tally.submitted += jobs
-        tally.idle += jobs * (state == State.IDLE and row["in_queue"])
+        tally.idle += jobs * (state == State.IDLE and row.in_queue)
         tally.running += jobs * (state in ACTIVE)
         tally.held += jobs * (state == State.HELD)
         if state not in FINISHED:
             continue
-        tally.completed += 0 if node.kind == Kind.SUBDAG and row["in_queue"] else jobs - row["runs"]
-        if state == State.REMOVED and row["last_state"] != State.COMPLETED:  # else it was only cleared away
+        tally.completed += 0 if node.kind == Kind.SUBDAG and row.in_queue else jobs - row.open_runs
+        if state == State.REMOVED and row.last_state != State.COMPLETED:  # else it was only cleared away
             code = REMOVED
             tally.removed += jobs
         else:
-            code = -row["signal"] if row["signal"] else row["code"] or 0
+            code = -row.exit_signal if row.exit_signal else row.exit_code or 0
             tally.exit_codes[code] = tally.exit_codes.get(code, 0) + jobs
         if code and tally.failure is None:
-            tally.failure, tally.failed_job = code, row["first"]
+            tally.failure, tally.failed_job = code, row.first_job_id
     return tally
 
 
-def _keep(progress: Progress, node: Node, tally: Tally, rows: list[dict[str, Any]]) -> None:
+def _keep(progress: Progress, node: Node, tally: Tally, rows: list[JobGroup]) -> None:
     earlier = tally_of(node)
     progress.count_jobs(Counter({name: getattr(tally, name) - getattr(earlier, name) for name in JOB_COUNTS}))
-    started_at = min((row["started_at"] for row in rows if row["started_at"]), default=None)
+    started_at = min((row.first_started_at for row in rows if row.first_started_at), default=None)
     progress.change(node, tally=stored(tally), started_at=started_at)
 
 

@@ -15,11 +15,11 @@ from caraway.language.submit import Description
 from caraway.language.values import Ad, quote
 from caraway.protocol import Answer
 from scheduler.accounts import keys
+from scheduler.compiled_queries.dags import nodes_with_submit_file_read
 from scheduler.dags import macros, node_events, node_result, submission, uploaded_dags
 from scheduler.dags.progress import Progress, S, attach, controller_of, count, load_dag, progressing
 from scheduler.dags.results import NOT_SUBMITTED
 from scheduler.dags.warnings import keep_warnings
-from scheduler.db.prepared import Prepared
 from scheduler.files import agent_requests
 from scheduler.jobs.ads import JobAd
 from scheduler.jobs.ledger import Ledger, with_clusters
@@ -28,16 +28,6 @@ from scheduler.submit import clusters
 
 _LONGEST_REASON = 2000
 
-_read = Prepared(
-    lambda dag: Node.objects.filter(dag=dag, state=S.SUBMITTING, agent_request__answer__isnull=False)
-)
-_without_jobs = Prepared(
-    lambda dag: Node.objects.filter(dag=dag, state__in=(S.PRE, S.SUBMITTING, S.POST), awaited=None)
-)
-_unchanged = Prepared(
-    lambda key, state, attempt: Node.objects.filter(id=key, state=state, attempt=attempt, awaited=None)
-)
-
 
 class _Overtaken(Exception):
     """The node is no longer to be submitted: its controller was held or removed meanwhile."""
@@ -45,7 +35,9 @@ class _Overtaken(Exception):
 
 def unlaunched(dag: Dag) -> list[Node]:
     """The nodes that have all that they need to be submitted."""
-    return (_read if dag.access_point_id else _without_jobs)(dag.id)
+    if dag.access_point_id:
+        return nodes_with_submit_file_read(dag.id)
+    return list(Node.objects.filter(dag=dag.id, state__in=(S.PRE, S.SUBMITTING, S.POST), awaited=None))
 
 
 def launch(dag_id: int) -> None:
@@ -131,7 +123,7 @@ def _attributes(dag: Dag, controller: Job, node: Node) -> Ad:
 
 
 def _as_loaded(node: Node) -> list[Node]:
-    return _unchanged(node.id, node.state, node.attempt)
+    return list(Node.objects.filter(id=node.id, state=node.state, attempt=node.attempt, awaited=None))
 
 
 def _tie(node: Node, ledger: Ledger, cluster: Cluster) -> None:

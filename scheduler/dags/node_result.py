@@ -11,16 +11,10 @@ from caraway.protocol import WriteFile
 from scheduler import db
 from scheduler.dags.progress import Progress, S
 from scheduler.dags.results import NOT_SUBMITTED, REMOVED, SKIPPED, Outcome, ending, outcome_of, stored
-from scheduler.db.prepared import Prepared
 from scheduler.models import Dag, Node
 
 _KEPT_OUTPUT = 4000  # characters
 _READ_AHEAD = 500  # nodes, so that a long chain of descendants does not take a query for each
-_free = Prepared(
-    lambda keys: Node.objects.filter(id__in=keys, waiting_on=0, state=S.WAITING).values_list(
-        "id", "kind", "category", "opening"
-    )
-)
 
 
 def script_ended(
@@ -118,7 +112,8 @@ def _release(progress: Progress, children: list[int]) -> None:
         return
     keys = [progress.dag.node_key(number) for number in children]
     db.update(Node, {key: {} for key in keys}, "waiting_on = waiting_on - 1")
-    for key, kind, category, opening in _free(keys):
+    released = Node.objects.filter(id__in=db.listed(keys), waiting_on=0, state=S.WAITING)
+    for key, kind, category, opening in released.values_list("id", "kind", "category", "opening"):
         progress.move_unloaded(key, kind, category, S.WAITING, opening)
         if kind == Kind.JOIN:
             _release(progress, Node.objects.values_list("children", flat=True).get(id=key))

@@ -13,7 +13,7 @@ from caraway.language.dag.workflow import Kind
 from caraway.language.values import Ad
 from caraway.protocol import Request
 from scheduler import db, signals
-from scheduler.db.prepared import by_id
+from scheduler.db import by_id
 from scheduler.files import agent_requests
 from scheduler.jobs.ledger import Ledger, open_ledger
 from scheduler.models import Dag, Job, Node, State

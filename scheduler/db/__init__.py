@@ -4,17 +4,15 @@ from scheduler.db.bulk import (
     all_alike,
     as_json,
     chunks,
-    delete,
+    create,
     insert,
     insert_alike,
     listed,
-    packed,
-    quoted,
-    unpacking,
     update,
     update_alike,
 )
-from scheduler.db.hints import Leading, Loose, indexed_meanwhile, planned_once, resumed, unindexed
+from scheduler.db.compiler import by_id, delete
+from scheduler.db.hints import Leading, Loose, indexed_meanwhile, resumed, unindexed
 from scheduler.db.locks import end_frozen_writer, one_at_a_time, one_moment, writing
 from scheduler.db.vendor import on_postgresql
 from scheduler.db.write_ahead_log import drop_old_pages
@@ -24,7 +22,9 @@ __all__ = [
     "Loose",
     "all_alike",
     "as_json",
+    "by_id",
     "chunks",
+    "create",
     "delete",
     "drop_old_pages",
     "end_frozen_writer",
@@ -35,12 +35,8 @@ __all__ = [
     "on_postgresql",
     "one_at_a_time",
     "one_moment",
-    "packed",
-    "planned_once",
-    "quoted",
     "resumed",
     "unindexed",
-    "unpacking",
     "update",
     "update_alike",
     "writing",

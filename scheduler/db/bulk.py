@@ -18,6 +18,7 @@ from scheduler.db.vendor import on_postgresql
 T = TypeVar("T")
 
 _MANY_ROWS = 20  # from which one UPDATE of them all costs PostgreSQL less than one for each
+_CREATE_ROWS = 500  # in one statement
 _SQLITE_PARAMETERS = 999  # the most in one statement that every build takes
 
 
@@ -34,7 +35,7 @@ def as_json(value: object) -> str:
 
 def listed(keys: Iterable[int]) -> RawSQL:
     """For `__in`, as one parameter. Django takes longer over a long list than the database does."""
-    return RawSQL(unpacking(), [packed(keys)])
+    return RawSQL(unpack_ids_sql(), [pack_ids(keys)])
 
 
 def _unbroken(keys: Collection[int]) -> tuple[int, int] | None:
@@ -44,12 +45,12 @@ def _unbroken(keys: Collection[int]) -> tuple[int, int] | None:
     return None
 
 
-def packed(keys: Iterable[int]) -> str:
+def pack_ids(keys: Iterable[int]) -> str:
     text = as_json(list(keys))
     return f"{{{text[1:-1]}}}" if on_postgresql() else text
 
 
-def unpacking() -> str:
+def unpack_ids_sql() -> str:
     return "SELECT unnest(%s::bigint[])" if on_postgresql() else "SELECT value FROM json_each(%s)"
 
 
@@ -97,14 +98,47 @@ def insert(model: type[models.Model], columns: Sequence[str], rows: Sequence[Seq
                 cursor.executemany(f"{head}({marks})", rest)
 
 
+def create(rows: Sequence[models.Model]) -> None:
+    """As `bulk_create`, for models whose columns are numbers, text and JSON. Each row gets its id.
+
+    Django's gives no ids on SQLite 3.34, which has no RETURNING.
+    """
+    if not rows:
+        return
+    model = type(rows[0])
+    fields = [field for field in model._meta.fields if not field.primary_key]
+    columns = [(field.attname, isinstance(field, models.JSONField)) for field in fields]
+    table, names = quoted(model, [field.attname for field in fields])
+    head = f"INSERT INTO {table} ({', '.join(names)}) VALUES"
+    placeholders = f"({', '.join(['%s'] * len(names))})"
+    for chunk in chunks(rows, _CREATE_ROWS):
+        cells = ((row.__dict__[name], is_json) for row in chunk for name, is_json in columns)
+        values = [as_json(value) if is_json and value is not None else value for value, is_json in cells]
+        ids = _insert_returning_ids(f"{head} {', '.join([placeholders] * len(chunk))}", values)
+        for row, row_id in zip(chunk, ids, strict=True):
+            row.pk = row_id
+            row._state.adding = False
+            row._state.db = "default"
+
+
+def _insert_returning_ids(statement: str, values: list[Any]) -> Iterable[int]:
+    """The new rows' ids, in order. SQLite has one writer, so those of one statement are consecutive."""
+    with connection.cursor() as cursor:
+        if on_postgresql():
+            cursor.execute(f"{statement} RETURNING id", values)
+            return sorted(row_id for (row_id,) in cursor.fetchall())
+        cursor.execute(statement, values)
+        return range(cursor.lastrowid - cursor.rowcount + 1, cursor.lastrowid + 1)
+
+
 def insert_alike(model: type[models.Model], column: str, keys: list[int], shared: dict[str, Any]) -> None:
     """Rows, in the order of the keys, that differ only in the column that holds one."""
     table, names = quoted(model, [column, *shared])
     with connection.cursor() as cursor:
         cursor.execute(
             f"INSERT INTO {table} ({', '.join(names)}) SELECT keys.*{', %s' * len(shared)} "
-            f"FROM ({unpacking()}) keys",
-            [*shared.values(), packed(keys)],
+            f"FROM ({unpack_ids_sql()}) keys",
+            [*shared.values(), pack_ids(keys)],
         )
 
 
@@ -117,7 +151,7 @@ def update_alike(
     model: type[models.Model], keys: Collection[int], shared: dict[str, Any], *always: str
 ) -> None:
     ends = _unbroken(keys)
-    which, bounds = ("BETWEEN %s AND %s", ends) if ends else (f"IN ({unpacking()})", [packed(keys)])
+    which, bounds = ("BETWEEN %s AND %s", ends) if ends else (f"IN ({unpack_ids_sql()})", [pack_ids(keys)])
     with planned_once() if len(keys) < _MANY_ROWS else connection.cursor() as cursor:
         cursor.execute(f"{_updating(model, list(shared), always)} {which}", [*shared.values(), *bounds])
 
@@ -155,8 +189,3 @@ def _as_records(model: type[models.Model], columns: list[str], rows: list[tuple[
             elif isinstance(value, float) and not math.isfinite(value):  # which JSON has no number for
                 record[field.attname] = str(value)
     return as_json(records)
-
-
-def delete(rows: models.QuerySet[Any]) -> int:
-    """One statement, for rows that nothing refers to. Django's own `delete` would load each."""
-    return int(rows._raw_delete(rows.db) or 0)  # None if the filter could match nothing

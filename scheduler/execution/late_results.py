@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from caraway.protocol import Ended, Ending, Report, Started
-from scheduler.db.prepared import by_id
+from scheduler.db import by_id
 from scheduler.execution.endings import end_run, record_start
 from scheduler.jobs import lifecycle
 from scheduler.jobs.ledger import Ledger

@@ -6,14 +6,12 @@ A heartbeat renews the machine's lease, and with it each job's own, which may be
 from __future__ import annotations
 
 import time
-from operator import or_
 from typing import NamedTuple
 
 from django.db.models import F, Q, QuerySet
 
 from scheduler import db, signals
 from scheduler.config import knobs
-from scheduler.db.prepared import Prepared
 from scheduler.execution.reports import abandon
 from scheduler.jobs.ledger import open_ledger
 from scheduler.models import Machine, PoolState, Run
@@ -62,20 +60,18 @@ def _lapsed(heard_until: float) -> QuerySet[Run]:
     return runs.filter(own_ended | (Q(lease_seconds=None) & machines_ended))
 
 
-_listening_at = Prepared(lambda: PoolState.objects.values_list("listening_at"))
-_overdue = Prepared(lambda *times: Machine.objects.filter(or_(*_silent(*times))).values_list("id", "name"))
-_with_lapsed_runs = Prepared(lambda at: _lapsed(at).values_list("machine", "machine__name").distinct())
-
-
 def _times() -> tuple[float, float]:
-    (heard_until,) = max(_listening_at(), default=(0.0,))
+    heard_until = max(PoolState.objects.values_list("listening_at", flat=True), default=0.0)
     return heard_until, heard_until - _MISSED_HEARTBEATS * _LONGEST_HEARTBEAT
 
 
 def expire() -> None:
     """Stop counting on machines that have gone quiet, and requeue the jobs whose leases have ended."""
-    times = _times()
-    for key, name in sorted({*_overdue(*times), *_with_lapsed_runs(times[0])}):
+    heard_until, quiet_since = _times()
+    quiet, ended = _silent(heard_until, quiet_since)
+    overdue = Machine.objects.filter(quiet | ended).values_list("id", "name")
+    with_lapsed_runs = _lapsed(heard_until).values_list("machine", "machine__name").distinct()
+    for key, name in sorted({*overdue, *with_lapsed_runs}):
         with open_ledger("lease") as ledger:
             heard_until, quiet_since = _times()  # the clock may have been set since
             quiet, ended = _silent(heard_until, quiet_since)

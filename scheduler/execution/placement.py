@@ -8,27 +8,18 @@ from typing import Any
 import msgspec
 
 from scheduler import signals
-from scheduler.db.prepared import Prepared
+from scheduler.compiled_queries.execution import valid_permits, waiting_jobs
 from scheduler.execution import faults, prefetch
 from scheduler.execution.prefetch import Turnover
 from scheduler.jobs import lifecycle
 from scheduler.jobs.ledger import Ledger
-from scheduler.models import AutoCluster, Job, Machine, Run, Slot
+from scheduler.models import Job, Machine, Run, Slot
 from scheduler.negotiation.planner.plan import Permit
 
 _HANDED_ON = (
     "slot_id", "auto_cluster_id", "slot_index", "host", "cpus", "memory_mb", "disk_kb", "resources",
     "devices", "limits", "user", "group", "weight", "machine_rank",
 )  # fmt: skip
-_waiting = Prepared(
-    lambda auto_cluster: Job.objects.waiting().filter(auto_cluster=auto_cluster), planned_once=True
-)
-_permits = Prepared(
-    lambda keys, now: AutoCluster.objects.filter(id__in=keys, handover_until__gt=now).values_list(
-        "id", "handover_terms", "handover_until", "no_prefetch_until"
-    ),
-    planned_once=True,
-)
 
 
 def place(ledger: Ledger, job: Job, machine: Machine, slot: Slot | None, **claim: Any) -> Run:
@@ -73,7 +64,7 @@ def hand_on(ledger: Ledger, machine: Machine, seats: Turnover, keeps_lines: bool
                 by_auto_cluster[run.auto_cluster_id].append(run)
     handed = []
     for auto_cluster, terms, until, no_prefetch_until in (
-        _permits(by_auto_cluster, ledger.now) if by_auto_cluster else ()
+        valid_permits(by_auto_cluster, ledger.now) if by_auto_cluster else ()
     ):
         permit = msgspec.convert(terms, Permit)
         ended = [run for run in by_auto_cluster[auto_cluster] if run.slot_id not in permit.barred_slots]
@@ -107,5 +98,5 @@ def _following(ledger: Ledger, machine: Machine, job: Job, ended: Run, place: in
 
 def next_jobs(ledger: Ledger, auto_cluster: int, count: int) -> list[Job]:
     """The first of an auto-cluster's waiting jobs, less any that this ledger has moved and not yet written."""
-    jobs = ledger.load(_waiting(auto_cluster, first=count))
+    jobs = ledger.load(waiting_jobs.first(count, auto_cluster))
     return [job for job in jobs if job.auto_cluster_id == auto_cluster]

@@ -15,7 +15,8 @@ from operator import itemgetter
 from typing import TypeVar
 
 from scheduler import db, signals, waits
-from scheduler.db.prepared import Prepared, by_id
+from scheduler.compiled_queries.execution import prefetched_runs
+from scheduler.db import by_id
 from scheduler.jobs import lifecycle
 from scheduler.jobs.ledger import Ledger, open_ledger
 from scheduler.models import AutoCluster, Job, Run
@@ -27,11 +28,6 @@ LONGEST = 8
 PATIENCE_SECONDS = 1.0
 RECALL_SECONDS = 8.0  # that a user's action waits for lines to come back, at most
 _NO_LINES_SECONDS = 2.0
-
-_in_line = Prepared(
-    lambda machine: Run.objects.in_line().filter(machine=machine).values_list("slot_index", "position", "id"),
-    planned_once=True,
-)
 
 
 class Turnover:
@@ -49,7 +45,7 @@ class Turnover:
     @cached_property
     def _lines(self) -> dict[int, list[tuple[int, int]]]:
         lines = defaultdict(list)
-        for slot_index, place, key in sorted(_in_line(self._machine_id)):
+        for slot_index, place, key in sorted(prefetched_runs(self._machine_id)):
             lines[slot_index].append((place, key))
         return lines
 

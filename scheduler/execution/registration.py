@@ -16,8 +16,7 @@ from caraway import protocol
 from caraway.errors import BadInput, CarawayError, Conflict, NotAllowed
 from scheduler import db, signals
 from scheduler.config import identity
-from scheduler.db import sequences
-from scheduler.db.prepared import Prepared, by_id
+from scheduler.db import by_id, sequences
 from scheduler.execution import late_results, leases
 from scheduler.execution.reports import abandon
 from scheduler.execution.slot_layout import apply_layout
@@ -27,9 +26,6 @@ from scheduler.models import Machine, Run, Token
 
 _NO_TOKEN = "its token is not a machine's in this pool, or has expired."
 _HIGHEST_RUN = 2**50  # far past any real id, and far short of the end of ids
-_unended_runs = Prepared(
-    lambda keys: Run.objects.unended().filter(machine__in=keys).values_list("machine", "id", "started_at")
-)
 
 
 class Revoked(NotAllowed):
@@ -94,7 +90,8 @@ def join_all(
     is_copy = bool(standby.reason())
     with open_ledger("") as ledger:
         machines, runs = by_id(Machine, keys), defaultdict[int, dict[int, float | None]](dict)
-        for key, run, started_at in _unended_runs(keys):
+        unended = Run.objects.unended().filter(machine__in=db.listed(keys))
+        for key, run, started_at in unended.values_list("machine", "id", "started_at"):
             runs[key][run] = started_at
         for secret, hello in arrivals:
             try:

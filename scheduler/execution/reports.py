@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from caraway.protocol import Ended, Ending, Progress, Reports, Started, Usage
 from scheduler import signals
-from scheduler.db.prepared import by_id
+from scheduler.db import by_id
 from scheduler.execution import late_results
 from scheduler.execution.blame import Blamer
 from scheduler.execution.endings import end_run, record_start, record_usage

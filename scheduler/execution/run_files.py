@@ -24,7 +24,6 @@ from caraway.transfer import bundles, reader
 from caraway.transfer.bundles import Entry, FileTrouble, Item, Kind, Readable
 from caraway.transfer.writer import remapped
 from scheduler.db import writing
-from scheduler.db.prepared import Prepared
 from scheduler.execution.blame import show_transfer_error
 from scheduler.execution.run_spec import file_plan
 from scheduler.files import agent_requests, space, spool, undelivered
@@ -38,8 +37,6 @@ LONGEST_ANSWER = 100 << 20
 
 _TRY_AGAIN = errno.EAGAIN  # for a full spool, which is no job's fault: its machine keeps the files
 _LAST_ID = 2**63 - 1
-_open_run = Prepared(lambda machine, key: Run.objects.unended().filter(id=key, machine=machine))
-_open_agent_request = Prepared(lambda machine, key: agent_requests.wanted(machine).filter(id=key))
 
 
 class Gone(CarawayError):
@@ -47,14 +44,14 @@ class Gone(CarawayError):
 
 
 def open_run(machine: Machine, run_id: int) -> Run:
-    for run in _open_run(machine.id, min(run_id, _LAST_ID)):
+    for run in Run.objects.unended().filter(id=min(run_id, _LAST_ID), machine=machine):
         run.machine = machine
         return with_details([run])[0]
     raise Gone(f"This machine has no open run {run_id}.")
 
 
 def open_agent_request(machine: Machine, agent_request_id: int) -> AgentRequest:
-    for agent_request in _open_agent_request(machine.id, min(agent_request_id, _LAST_ID)):
+    for agent_request in AgentRequest.objects.pending(machine.id).filter(id=min(agent_request_id, _LAST_ID)):
         return agent_request
     raise Gone(f"This machine has no open request {agent_request_id}.")
 

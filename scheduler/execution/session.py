@@ -5,14 +5,12 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Sequence
-from typing import Any, NamedTuple
-
-from django.db.models import QuerySet
 
 from caraway import protocol
 from caraway.errors import CarawayError, Conflict
 from scheduler import db, signals
-from scheduler.db.prepared import Prepared, by_id
+from scheduler.compiled_queries.execution import RunOrder, run_orders
+from scheduler.db import by_id
 from scheduler.execution import faults, leases, log_errors, registration, reports
 from scheduler.execution.run_spec import run_specs, stop_signals
 from scheduler.jobs.ledger import open_ledger, with_clusters
@@ -22,26 +20,6 @@ from scheduler.models import Job, Machine, Run, Token
 Order = Run.Order
 _UNWANTED = (Order.STOP, Order.KILL, Order.RECALL)
 _GIVEN_UP = "this connection was given up."
-
-
-class _Wanted(NamedTuple):
-    """The columns of an unended run that orders follow from. These sort in the order of sending."""
-
-    position: int
-    slot_index: int
-    id: int
-    order: str
-    not_before: float
-    checked_at: float | None
-    discarded: bool
-
-
-def _runs_of(machine: int, connection: str) -> QuerySet[Run, tuple[Any, ...]]:
-    runs = Run.objects.unended().filter(machine=machine, machine__connection=connection)
-    return runs.values_list(*_Wanted._fields)
-
-
-_wanted = Prepared(_runs_of, planned_once=True)
 
 
 class Session:
@@ -71,7 +49,7 @@ class Session:
     def orders(self, at_hand: Sequence[Run] = ()) -> protocol.Orders | None:
         """What the agent has yet to be told. Runs that were just committed need not be read again."""
         now, orders = time.time(), protocol.Orders()
-        wanted = list(map(_Wanted._make, _wanted(self.machine.id, self.machine.connection)))
+        wanted = list(map(RunOrder._make, run_orders(self.machine.id, self.machine.connection)))
         if gone := self._told.keys() - {run.id for run in wanted}:
             self._require_current()
             orders.kill += sorted(gone)  # the server has given these up
@@ -107,7 +85,7 @@ class Session:
         self._add_checks_and_discards(orders, wanted)
         return orders if orders.start or orders.check or orders.discard or any(lists.values()) else None
 
-    def _add_checks_and_discards(self, orders: protocol.Orders, wanted: list[_Wanted]) -> None:
+    def _add_checks_and_discards(self, orders: protocol.Orders, wanted: list[RunOrder]) -> None:
         told = [run for run in wanted if run.id in self._told]
         checks = {(run.id, run.checked_at) for run in told if run.checked_at is not None}
         discards = {run.id for run in told if run.discarded}

@@ -13,7 +13,8 @@ from django.db.models import OuterRef, QuerySet, Subquery
 from caraway.language import user_log
 from caraway.protocol import LogEntry
 from scheduler import db, waits
-from scheduler.db.prepared import Prepared, by_id
+from scheduler.compiled_queries.execution import events_to_log
+from scheduler.db import by_id
 from scheduler.jobs.ads import JobAd
 from scheduler.jobs.ledger import with_clusters
 from scheduler.models import Cluster, Event, Job, Machine, Run, User
@@ -29,9 +30,6 @@ _VACATED = 1022  # HTCondor's code for an eviction on request
 _SPOOL = "spool"  # the host in a spooled job's submit event, by which condor_wait knows it
 _PATIENCE_SECONDS = 30
 CATCH_UP_SECONDS = 2
-_logged = Prepared(
-    lambda machine, start: Event.objects.filter(logged_by=machine, id__gte=start).order_by("id")
-)
 
 
 class LogFeed:
@@ -47,7 +45,7 @@ class LogFeed:
         """None when there is nothing new. A batch may be empty, and is still to be confirmed."""
         event_id, place = self._cursor
         spans, room = [], BATCH
-        for event in _logged(self._machine.id, event_id + (place == _WHOLE), first=BATCH):
+        for event in events_to_log.first(BATCH, self._machine.id, event_id + (place == _WHOLE)):
             keys = _jobs_of(event)
             done = place // len(LOG_ATTRIBUTES) if event.id == event_id else 0
             spans.append((event, done, taken := keys[done : done + room]))
@@ -180,24 +178,11 @@ def _resources(ad: JobAd, run: Run | None) -> list[user_log.Resource]:
     ]
 
 
-@Prepared
 def _backlogs() -> QuerySet[Machine, Any]:
     """Each connected access point, how far it has written, and the time of the first event after that."""
     unwritten = Event.objects.filter(logged_by=OuterRef("id"), id__gt=OuterRef("logged_through"))
     writers = Machine.objects.filter(is_access_point=True).exclude(connection="")
     return writers.values_list("id", "logged_through", Subquery(unwritten.order_by("id").values("at")[:1]))
-
-
-_latest_of_owner = Prepared(
-    lambda machine, after, owner: (
-        Event.objects.filter(logged_by=machine, id__gt=after, cluster__owner=owner)
-        .order_by("-id")
-        .values_list("id")
-    )
-)
-_progress = Prepared(
-    lambda machine: Machine.objects.filter(id=machine).values_list("logged_through", "connection")
-)
 
 
 def catch_up(user: User) -> waits.Steps[None]:
@@ -208,7 +193,8 @@ def catch_up(user: User) -> waits.Steps[None]:
     for machine_id, through, behind_since in _backlogs():
         if behind_since is None or (seconds := behind_since + CATCH_UP_SECONDS - time.time()) <= 0:
             continue
-        for (event_id,) in _latest_of_owner(machine_id, through, user.id, first=1):
+        unwritten = Event.objects.filter(logged_by=machine_id, id__gt=through, cluster__owner=user.id)
+        for event_id in unwritten.order_by("-id").values_list("id", flat=True)[:1]:
             yield from _written(machine_id, event_id, min(seconds, CATCH_UP_SECONDS))
 
 
@@ -226,7 +212,7 @@ def _written(machine_id: int, event_id: int, seconds: float) -> waits.Steps[bool
 
     def is_settled() -> bool:
         nonlocal through
-        ((through, connection),) = _progress(machine_id)
+        through, connection = Machine.objects.values_list("logged_through", "connection").get(id=machine_id)
         return through >= event_id or not connection
 
     yield from waits.until(is_settled, seconds)

@@ -19,24 +19,15 @@ from caraway.errors import CarawayError
 from caraway.protocol import Answer, Request
 from scheduler import db, signals, waits
 from scheduler.accounts import keys
-from scheduler.db import delete, writing
-from scheduler.db.prepared import Prepared, by_id, create
+from scheduler.compiled_queries.dags import pending_request_ids
+from scheduler.db import by_id, create, delete, listed, writing
 from scheduler.files import spool
 from scheduler.models import AgentRequest, Job, Machine, Node, Run, State, User
 from scheduler.models.jobs import job_key
 
 PATIENCE_SECONDS = 10
-_answered = Prepared(
-    lambda ids: AgentRequest.objects.filter(id__in=ids, answer__isnull=False).values_list("id", "answer")
-)
-_unanswered = Prepared(
-    lambda ids: AgentRequest.objects.filter(id__in=ids, answer__isnull=True).values_list("machine")
-)
-_open = Prepared(lambda machine: wanted(machine).order_by("id").values_list("id"))
-_open_among = Prepared(lambda machine, ids: wanted(machine).filter(id__in=ids))
 
 
-@Prepared
 def _of_held_dags(ids: Collection[int]) -> QuerySet[Node, Any]:
     held = Job.objects.filter(id=OuterRef("dag__controller") * job_key(1, 0), state=State.HELD)
     return Node.objects.filter(Exists(held), agent_request__isnull=False, agent_request__in=ids).values_list(
@@ -78,7 +69,7 @@ def send(
 
 def answers(ids: Iterable[int]) -> dict[int, Answer]:
     """Of those that have one. It stays until the agent request is forgotten."""
-    rows = _answered(list(ids))
+    rows = AgentRequest.objects.filter(id__in=listed(ids), answer__isnull=False).values_list("id", "answer")
     return {agent_request_id: msgspec.convert(answer, Answer) for agent_request_id, answer in rows}
 
 
@@ -91,7 +82,8 @@ def forget(ids: Iterable[int]) -> None:
     """One that has no answer yet is given up: its script is killed."""
     found = list(ids)
     with writing():
-        signals.announce(*{topic(machine_id) for (machine_id,) in _unanswered(found)})
+        unanswered = AgentRequest.objects.filter(id__in=listed(found), answer__isnull=True)
+        signals.announce(*{topic(machine_id) for machine_id in unanswered.values_list("machine", flat=True)})
         delete(AgentRequest.objects.filter(id__in=found))
         transaction.on_commit(lambda: _remove_files(found))
 
@@ -123,11 +115,6 @@ def _asking(machine: Machine, owner: User, request: Request) -> waits.Steps[tupl
         forget([agent_request_id])
 
 
-def wanted(machine_id: int) -> QuerySet[AgentRequest]:
-    """Those that still need an answer. The files of a run that has ended must not land."""
-    return AgentRequest.objects.filter(machine=machine_id, answer__isnull=True, run__ended_at__isnull=True)
-
-
 class Feed:
     """What one connection has been told of its machine's agent requests."""
 
@@ -137,7 +124,7 @@ class Feed:
         self._delivered: set[int] = set()
 
     def news(self) -> protocol.AgentRequests | None:
-        ids = [agent_request_id for (agent_request_id,) in _open(self._machine_id)]
+        ids = pending_request_ids(self._machine_id)
         due = _without_held_scripts(by_id(AgentRequest, set(ids) - self._delivered).values())
         if ids == self._open and not due:
             return None
@@ -166,7 +153,7 @@ def record_answer(agent_request: AgentRequest, answer: Answer) -> None:
 def record_answers(machine_id: int, given: Mapping[int, Answer]) -> None:
     """In one commit. Those for agent requests that are not open on this machine are dropped."""
     with writing():
-        found = _open_among(machine_id, given.keys())
+        found = list(AgentRequest.objects.pending(machine_id).filter(id__in=listed(given)))
         db.update(AgentRequest, {it.id: {"answer": _as_stored(it, given[it.id])} for it in found})
         for task in {agent_request.wakes for agent_request in found} - {""}:
             signals.wake(task)

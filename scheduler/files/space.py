@@ -16,7 +16,6 @@ from django.db.models.functions import Greatest
 from caraway.transfer.bundles import Item
 from scheduler.config import knobs
 from scheduler.db import writing
-from scheduler.db.prepared import Prepared
 from scheduler.files import spool
 from scheduler.models import Job, KeptOutputs, Upload
 
@@ -24,19 +23,12 @@ NEARLY_FULL = 0.8
 TOO_FULL_TO_START = 0.9  # the rest is for the outputs of the jobs that are running by then
 _UNCHECKED_BYTES = 2**20  # a smaller transfer is compared with the limit only as it is charged
 
-_uploaded = Prepared(lambda key: Upload.objects.filter(owner=key).values_list("owner").annotate(Sum("size")))
-_kept = Prepared(
-    lambda key: (
-        KeptOutputs.objects.filter(submission__owner=key)
-        .values_list("submission__owner")
-        .annotate(Sum("size"))
-    )
-)
-
 
 def used_by(owner_id: int) -> int:
     """In bytes."""
-    return sum(int(size) for _, size in (*_uploaded(owner_id), *_kept(owner_id)))
+    uploaded = Upload.objects.filter(owner=owner_id).aggregate(total=Sum("size", default=0))
+    kept = KeptOutputs.objects.filter(submission__owner=owner_id).aggregate(total=Sum("size", default=0))
+    return int(uploaded["total"] + kept["total"])
 
 
 def limit() -> float:

@@ -5,12 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from scheduler import db, signals
-from scheduler.db.prepared import Prepared
 from scheduler.models import Cluster, Dag, Node
 from scheduler.models.jobs import CLUSTERS_PER_SCHEDD
 from scheduler.models.submissions import Universe
-
-_awaiting = Prepared(lambda clusters: Node.objects.filter(awaited__in=clusters).values_list("id"))
 
 
 def note_changes(clusters: Iterable[Cluster]) -> None:
@@ -24,7 +21,7 @@ def note_changes(clusters: Iterable[Cluster]) -> None:
         if cluster.universe == Universe.SCHEDULER:
             controllers.append(cluster.id)
     if nodes:
-        db.update(Node, {key: {"stale": True} for (key,) in _awaiting(nodes)})
+        Node.objects.filter(awaited__in=db.listed(nodes)).update(stale=True)
     if controllers:
         Dag.objects.filter(controller__in=db.listed(controllers), ended_at=None).update(due_at=0)
     if nodes or controllers:

@@ -8,7 +8,6 @@ from typing import Any
 from django.db.models import Aggregate, TextField
 
 from scheduler import db
-from scheduler.db.prepared import Prepared
 from scheduler.models import Cluster, Job
 from scheduler.models.submissions import Universe
 
@@ -33,16 +32,9 @@ class _Joined(Aggregate):
         return self.as_sql(compiler, connection, template="STRING_AGG(%(expressions)s::text, ',')")
 
 
-@Prepared
 def _sets(keys: Collection[int]) -> Any:
-    plain = Job.objects.filter(id__in=keys, **_PLAIN).order_by()
+    plain = Job.objects.filter(id__in=db.listed(keys), **_PLAIN).order_by()
     return plain.values(*_COMPARED).annotate(keys=_Joined("id")).values_list("keys", "cluster_id")
-
-
-# A join would read the cluster once for each job
-_vanilla = Prepared(
-    lambda keys: Cluster.objects.filter(id__in=keys, universe=Universe.VANILLA).values_list("id")
-)
 
 
 def among(keys: set[int]) -> dict[int, list[int]]:
@@ -51,5 +43,7 @@ def among(keys: set[int]) -> dict[int, list[int]]:
         first, *others = sorted(keys)
         return dict.fromkeys(among({first}), others)
     found = [(sorted(map(int, joined.split(","))), cluster) for joined, cluster in _sets(keys)]
-    vanilla = {key for (key,) in _vanilla({cluster for _, cluster in found})}
+    # A second query, since a join would read the cluster once for each job
+    clusters = Cluster.objects.filter(id__in=db.listed({cluster for _, cluster in found}))
+    vanilla = set(clusters.filter(universe=Universe.VANILLA).values_list("id", flat=True))
     return {first: others for (first, *others), cluster in found if cluster in vanilla}

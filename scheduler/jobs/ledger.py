@@ -20,7 +20,8 @@ from django.db import transaction
 
 from caraway.errors import Conflict
 from scheduler import db, signals
-from scheduler.db.prepared import Prepared, by_id, create
+from scheduler.compiled_queries.execution import taken_slot_indexes
+from scheduler.db import by_id, create
 from scheduler.jobs import dag_marks, equivalent_jobs
 from scheduler.jobs.transitions import Move, next_state
 from scheduler.models import Cluster, Event, Job, Run, State, Submission
@@ -36,9 +37,6 @@ _NO_NEWS_TO_A_DAG = frozenset({Event.Kind.SUBMITTED, Event.Kind.MATCHED})
 _NEXT_VERSION = "version = version + 1"
 _MANY_TWINS = 20  # from which they are worth statements of their own
 _WORDS = {state.value: state.word for state in State}
-_taken_seats = Prepared(
-    lambda ids: Run.objects.open().filter(machine__in=ids).values_list("machine", "slot_index")
-)
 
 
 def with_clusters(jobs: Iterable[Job], known: dict[int, Cluster] | None = None) -> list[Job]:
@@ -199,7 +197,7 @@ class Ledger:
         """Saves a query for each machine, before runs are opened on many."""
         if missing := set(machine_ids) - self._seats.keys():
             self._seats |= {machine_id: set() for machine_id in missing}
-            for machine_id, slot_index in _taken_seats(missing):
+            for machine_id, slot_index in taken_slot_indexes(missing):
                 self._seats[machine_id].add(slot_index)
 
     def take_seat(self, machine_id: int) -> int:

@@ -18,8 +18,8 @@ from caraway.errors import BadInput
 from caraway.language import classads
 from caraway.language.expression_limits import SHORT_VALUE
 from caraway.language.values import ERROR, Ad, Expr, Value, constant, is_true, literal, lowered
+from scheduler import db
 from scheduler.accounts import access
-from scheduler.db.prepared import Prepared
 from scheduler.jobs.ads import DERIVED
 from scheduler.models import Cluster, Job, User
 from scheduler.models.jobs import PROCS_PER_CLUSTER, job_key
@@ -35,9 +35,8 @@ _decode = msgspec.json.Decoder(list[dict[str, str]]).decode
 _decode_one = msgspec.json.Decoder(dict[str, str]).decode
 
 
-@Prepared
 def _shared_ads(clusters: Collection[int]) -> QuerySet[Cluster, tuple[int, str]]:
-    return Cluster.objects.filter(id__in=clusters).values_list("id", Cast("ad", TextField()))
+    return Cluster.objects.filter(id__in=db.listed(clusters)).values_list("id", Cast("ad", TextField()))
 
 
 def text_length(value: Value) -> int:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from scheduler.db.prepared import by_id
+from scheduler.db import by_id
 from scheduler.jobs.ledger import with_clusters
 from scheduler.models import Job, Machine, Run, Slot, User
 

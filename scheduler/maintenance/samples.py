@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from django.db.models import QuerySet, Sum
+from django.db.models import Sum
 
 from scheduler import db
-from scheduler.db.prepared import Prepared, create
+from scheduler.db import create
 from scheduler.models import AttachedPool, Machine, Run, Sample, Slot, Submission
 from scheduler.remote.attached import health
 
@@ -53,14 +53,15 @@ def take(now: float) -> None:
         _take(now, pool)
 
 
-@Prepared
-def _own_sample(step: int, at: int) -> QuerySet[Sample]:
-    return Sample.objects.filter(pool=None, step=step, at=at)
+def _step_start(now: float, step: int) -> int:
+    return int(now // step * step)
 
 
-@Prepared
-def _attached_sample(pool: int, step: int, at: int) -> QuerySet[Sample]:
-    return Sample.objects.filter(pool=pool, step=step, at=at)
+def _current_samples(now: float, pool: AttachedPool | None) -> dict[int, Sample]:
+    """The stored sample that covers this moment, by the length of its step."""
+    starts = {step: _step_start(now, step) for _, step in SPANS.values()}
+    samples = Sample.objects.filter(pool=pool, step__in=starts, at__in=starts.values())
+    return {sample.step: sample for sample in samples if sample.at == starts[sample.step]}
 
 
 def _take(now: float, pool: AttachedPool | None) -> None:
@@ -70,12 +71,11 @@ def _take(now: float, pool: AttachedPool | None) -> None:
     look = dict(zip(MEASURES, [*totals.values(), cores(pool), cores_used(pool)], strict=True))
     with db.writing():
         changes = {}
+        current = _current_samples(now, pool)
         for seconds, step in SPANS.values():
-            at = int(now // step * step)
-            if found := _attached_sample(pool.id, step, at) if pool else _own_sample(step, at):
-                (sample,) = found
-            else:
-                sample = Sample(pool=pool, step=step, at=at)
+            sample = current.get(step)
+            if sample is None:
+                sample = Sample(pool=pool, step=step, at=_step_start(now, step))
                 create([sample])
                 db.delete(Sample.objects.filter(pool=pool, step=step, at__lt=now - seconds))
             looks, means = sample.looks + 1, {name: getattr(sample, name) for name in MEASURES}

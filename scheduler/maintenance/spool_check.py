@@ -17,14 +17,13 @@ from pathlib import Path
 from typing import Any
 
 from django.db import connection
-from django.db.models import Subquery
 from msgspec.structs import replace
 
 from caraway.errors import Conflict
 from scheduler import db
+from scheduler.compiled_queries.pool import identity_and_last_event
 from scheduler.config import identity
 from scheduler.db import sequences
-from scheduler.db.prepared import Prepared
 from scheduler.files import spool, spool_mark
 from scheduler.files.spool_mark import Location, SpoolMark
 from scheduler.maintenance import standby
@@ -34,12 +33,6 @@ log = logging.getLogger(__name__)
 
 SET_ASIDE = "set-aside"
 NAMED_BY_ID: dict[str, type[Upload | Submission]] = {"uploads": Upload, "outputs": Submission}
-
-_progress = Prepared(
-    lambda: PoolState.objects.values_list(
-        "identity", Subquery(Event.objects.order_by("-id").values("id")[:1])
-    )
-)
 
 
 class Mismatch(Conflict):
@@ -155,7 +148,7 @@ def keep_up(notes_progress: bool) -> None:
     The spool's note of the database's progress is what tells an older copy of it from this one.
     """
     mark = spool_mark.read()
-    pool, last_event = max(_progress(), default=("", 0))
+    pool, last_event = max(identity_and_last_event(), default=("", 0))
     if not (mark and pool and mark.pool == pool) or mark.restored_from is not None:
         pair()
     elif mark.last_event > (last_event or 0):  # which pruning may explain

@@ -5,10 +5,9 @@ from __future__ import annotations
 import time
 from collections import deque
 
-from django.db.models import Count, Exists, F, Max, Min, OuterRef, Q, QuerySet, Sum
+from django.db.models import Count, Exists, F, Max, Min, OuterRef, Q, Sum
 
 from scheduler import db
-from scheduler.db.prepared import Prepared, exists
 from scheduler.models import Histogram, Run
 
 WAITS = "job waits"
@@ -24,18 +23,8 @@ def note(task: str, seconds: float) -> None:
     _unsaved.append((task, seconds, time.time()))
 
 
-@Prepared
-def _named(name: str) -> QuerySet[Histogram]:
-    return Histogram.objects.filter(name=name)
-
-
 def _histogram(name: str) -> Histogram:
-    return next(iter(_named(name)), None) or Histogram(name=name)
-
-
-@exists
-def _any_run_after(key: int) -> QuerySet[Run]:
-    return Run.objects.filter(id__gt=key)
+    return Histogram.objects.filter(name=name).first() or Histogram(name=name)
 
 
 def _add(row: Histogram, within: dict[float, int], count: int, seconds: float) -> None:
@@ -60,7 +49,7 @@ def count_waits() -> None:
     """Add the time from submission to first slot of each job that has had one since the last call."""
     with db.one_at_a_time("waits"):
         row = _histogram(WAITS)
-        while _any_run_after(row.counted_through):
+        while Run.objects.filter(id__gt=row.counted_through).exists():
             fresh = Run.objects.filter(id__gt=row.counted_through).order_by("id")
             if undecided := Run.objects.in_line().aggregate(first=Min("id"))["first"]:
                 fresh = fresh.filter(id__lt=undecided)

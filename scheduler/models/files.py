@@ -33,6 +33,12 @@ class KeptOutputs(models.Model):
         return f"outputs of submission {self.submission_id}"
 
 
+class AgentRequestQuerySet(models.QuerySet["AgentRequest"]):
+    def pending(self, machine_id: int) -> AgentRequestQuerySet:
+        """Those that the machine has yet to answer, less any that move the files of a run that has ended."""
+        return self.filter(machine=machine_id, answer__isnull=True, run__ended_at__isnull=True)
+
+
 class AgentRequest(models.Model):
     """A protocol.Request to one machine's agent, and in time its protocol.Answer."""
 
@@ -45,6 +51,8 @@ class AgentRequest(models.Model):
     )
     wakes = models.TextField(blank=True, help_text="The task that waits for the answer.")
     expires_at = models.FloatField(null=True, blank=True, help_text="Whoever asked has given up by then.")
+
+    objects = AgentRequestQuerySet.as_manager()
 
     class Meta:
         db_table = "scheduler_errand"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from django.db import models
 
-from scheduler.db.prepared import by_id
+from scheduler.db import by_id
 
 
 class PoolState(models.Model):

@@ -14,8 +14,9 @@ from caraway.language.submitters import GroupNames, SubmitterName
 from scheduler import db, signals
 from scheduler.accounts import access
 from scheduler.accounts.charges import listed_groups
+from scheduler.compiled_queries.negotiation import all_user_priorities
 from scheduler.config import Knobs, knobs
-from scheduler.db.prepared import Prepared, create, exists
+from scheduler.db import create
 from scheduler.models import AccountingGroup, PoolState, Run, Submitter, User, UserPriority
 from scheduler.negotiation.planner import snapshot
 from scheduler.negotiation.planner.priority import decayed
@@ -23,15 +24,13 @@ from scheduler.negotiation.planner.snapshot import BEST_PRIORITY, ROOT
 
 CHARGE_SECONDS = 1
 
-_chosen = Prepared(lambda: UserPriority.objects.all())  # one for each that an admin has set
-_any_open = exists(lambda: Run.objects.open())
-_any_ended = exists(lambda since: Run.objects.filter(ended_at__gt=since))
-
 
 def charge_usage(state: PoolState, settings: Knobs) -> None:
     """Charge the time that runs have held their slots since this was last done. Needs the cycle's lock."""
     now, since = time.time(), float(state.accounted_at)
-    if now - since < CHARGE_SECONDS or not (_any_open() or _any_ended(since)):
+    if now - since < CHARGE_SECONDS:
+        return
+    if not (Run.objects.open().exists() or Run.objects.filter(ended_at__gt=since).exists()):
         return
     held = Coalesce("ended_at", Value(now)) - Greatest("created_at", Value(since))
     used: defaultdict[SubmitterName, float] = defaultdict(float)
@@ -89,7 +88,7 @@ def submitters_named(written: Collection[str]) -> dict[str, SubmitterName]:
 
 
 def _chosen_for(groups: GroupNames) -> dict[SubmitterName, UserPriority]:
-    rows = _chosen()
+    rows = all_user_priorities()
     usernames = _usernames_among(row.submitter for row in rows)
     return {groups.read(row.submitter, usernames): row for row in rows}
 

@@ -12,7 +12,7 @@ from caraway.language import classads
 from caraway.language.values import Ad
 from scheduler import db
 from scheduler.accounts.charges import asked_by
-from scheduler.db.prepared import create
+from scheduler.db import create
 from scheduler.execution import prefetch
 from scheduler.jobs.ads import DERIVED, JobAd
 from scheduler.jobs.ledger import with_clusters

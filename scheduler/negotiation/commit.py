@@ -12,11 +12,11 @@ from itertools import groupby, islice
 
 from caraway.protocol.hold_codes import HoldCode
 from scheduler import db, signals
-from scheduler.db.prepared import Prepared
+from scheduler.compiled_queries.negotiation import SLOT_TERMS, open_slot_terms
 from scheduler.execution.placement import next_jobs, place
 from scheduler.jobs import lifecycle
 from scheduler.jobs.ledger import Ledger, open_ledger
-from scheduler.models import Machine, Run, Slot
+from scheduler.models import Run, Slot
 from scheduler.negotiation.planner.plan import Eviction, Match
 from scheduler.negotiation.planner.snapshot import AutoCluster, Snapshot
 from scheduler.negotiation.snapshots import Site
@@ -24,13 +24,6 @@ from scheduler.negotiation.snapshots import Site
 ACTOR = "negotiator"
 CHUNK = 500
 _STANDARD = ("cpus", "memory", "disk")
-_TERMS = ("cpus", "memory_mb", "disk_kb", "resources", "devices", "ad")
-
-_open_slots = Prepared(
-    lambda keys: Slot.objects.filter(
-        id__in=keys, retired=False, machine__in=Machine.objects.present().filter(mode=Machine.Mode.ON)
-    ).values_list("id", *_TERMS)
-)
 
 
 class Starter:
@@ -77,8 +70,8 @@ class Starter:
         rows = self._site.rows
         return {
             key: rows[key]
-            for key, *terms in _open_slots(keys)
-            if terms == [getattr(rows[key], name) for name in _TERMS]
+            for key, *terms in open_slot_terms(keys)
+            if terms == [getattr(rows[key], name) for name in SLOT_TERMS]
         }
 
 

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import time
 
-from django.db.models import Exists
-
 from scheduler import db, signals
+from scheduler.compiled_queries.negotiation import (
+    any_drain_resumes,
+    any_job_needs_auto_cluster,
+    anything_to_plan,
+)
 from scheduler.config import Knobs, knobs
-from scheduler.db.prepared import exists
 from scheduler.jobs.ledger import open_ledger
-from scheduler.models import Drain, Job, PoolState, Reservation, Run
+from scheduler.models import PoolState
 from scheduler.negotiation import auto_clusters, commit, drains
 from scheduler.negotiation.accountant import charge_usage
 from scheduler.negotiation.blame import review
@@ -32,31 +34,19 @@ def run_cycle() -> int:
         review.review()
         settings, state, now = knobs(), PoolState.load(), time.time()
         charge_usage(state, settings)
-        if not (_any_to_plan() or _any_unclustered(now)):
+        if not (anything_to_plan() or any_job_needs_auto_cluster(now)):
             return 0
-        if _any_resuming():
+        if any_drain_resumes():
             drains.resume_emptied()
         site, policy = load_site(), load_policy(settings)
         auto_clusters.set_significant(site.refers_to(policy))
-        if _any_unclustered(time.time()) and auto_clusters.assign_auto_clusters():
+        if any_job_needs_auto_cluster(time.time()) and auto_clusters.assign_auto_clusters():
             signals.wake(signals.NEGOTIATE)
         queue = load_queue(site.running_auto_clusters)
         commit.recharge(mischarged(site, queue))
         snapshot = assemble(site, queue, policy, settings, now)
         plan = negotiate(snapshot, time.thread_time)
         return _commit(plan, snapshot, site, queue, settings)
-
-
-_any_unclustered = exists(lambda now: Job.objects.unclustered().filter(due_at__lte=now))
-_any_resuming = exists(lambda: Drain.objects.filter(resume=True))
-_any_to_plan = exists(
-    lambda: PoolState.objects.filter(
-        Exists(Job.objects.filter(auto_cluster__isnull=False))
-        | Exists(Run.objects.in_line())
-        | Exists(Reservation.objects.all())
-        | Exists(Drain.objects.under_way())
-    )
-)
 
 
 def _commit(plan: Plan, snapshot: Snapshot, site: Site, queue: Queue, settings: Knobs) -> int:

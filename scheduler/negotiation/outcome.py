@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from scheduler import db, signals
-from scheduler.db.prepared import create
+from scheduler.db import create
 from scheduler.execution import prefetch
 from scheduler.models import AutoCluster, NegotiationCycle, Reservation
 from scheduler.negotiation.planner.plan import Plan

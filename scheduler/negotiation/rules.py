@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from scheduler.compiled_queries.negotiation import all_limits
 from scheduler.config import Knobs, knobs
 from scheduler.config.catalogue import DEFAULTS
-from scheduler.db.prepared import Prepared
-from scheduler.models import AccountingGroup, ConcurrencyLimit
+from scheduler.models import AccountingGroup
 from scheduler.negotiation.planner.snapshot import ROOT, Group, Policy
-
-_limits = Prepared(lambda: ConcurrencyLimit.objects.values_list("name", "size", "is_set_default"))
 
 
 def groups_of(rows: Iterable[AccountingGroup], settings: Knobs | None = None) -> list[Group]:
@@ -35,7 +33,7 @@ def groups_of(rows: Iterable[AccountingGroup], settings: Knobs | None = None) ->
 
 def load_policy(settings: Knobs | None = None) -> Policy:
     settings = settings or knobs()
-    limits = _limits()
+    limits = all_limits()
 
     def unless_default(knob: str) -> str:
         text = settings.expression(knob)

@@ -15,10 +15,20 @@ from django.db.models import Count, Max, Min
 from caraway.language import classads
 from caraway.language.submitters import GroupNames, SubmitterName
 from caraway.language.values import literal, lowered
-from scheduler import models
+from scheduler import db, models
 from scheduler.accounts import access
+from scheduler.compiled_queries.negotiation import (
+    SlotRun,
+    all_groups,
+    all_machines,
+    all_reservations,
+    current_slots,
+    runs_on_slots,
+    state_entry_times,
+    waiting_batches,
+)
 from scheduler.config import Knobs, knobs
-from scheduler.db.prepared import Prepared, by_id
+from scheduler.db import by_id
 from scheduler.execution import faults
 from scheduler.models.jobs import PROCS_PER_CLUSTER
 from scheduler.negotiation.accountant import load_submitters
@@ -34,38 +44,6 @@ from scheduler.negotiation.planner.snapshot import (
     Snapshot,
 )
 from scheduler.negotiation.rules import groups_of, load_policy
-
-_RUN_COLUMNS = (
-    "slot", "cpus", "memory_mb", "disk_kb", "resources", "job__priority", "job", "order", "id", "auto_cluster",
-    "group", "user", "weight", "limits", "machine_rank", "created_at",
-)  # fmt: skip
-_SPAN = (Count("id"), Min("id"), Max("id"))
-
-_runs = Prepared(lambda: models.Run.objects.open().filter(slot__isnull=False).values_list(*_RUN_COLUMNS))
-_machines = Prepared(lambda: models.Machine.objects.order_by())
-_drains = Prepared(lambda machines: models.Drain.objects.filter(machine__in=machines))
-_slots = Prepared(lambda: models.Slot.objects.filter(retired=False))
-_waiting = Prepared(
-    lambda: models.Job.objects.waiting().order_by().values_list("auto_cluster", "priority").annotate(*_SPAN)
-)
-_waiting_by_cluster = Prepared(
-    lambda auto_clusters: (
-        models.Job.objects.waiting()
-        .filter(auto_cluster__in=auto_clusters)
-        .order_by()
-        .values_list("auto_cluster", "priority", "cluster")
-        .annotate(*_SPAN)
-    )
-)
-_idle_since = Prepared(
-    lambda keys: models.Job.objects.filter(id__in=keys).values_list("id", "entered_state_at")
-)
-_groups = Prepared(lambda: models.AccountingGroup.objects.order_by())
-_reservations = Prepared(
-    lambda: models.Reservation.objects.order_by("id").values_list(
-        "slot", "auto_cluster", "jobs", "preempting"
-    )
-)
 
 
 @dataclass
@@ -117,24 +95,22 @@ def amounts(cpus: int, memory_mb: int, disk_kb: int, resources: Mapping[str, flo
 
 
 def _open_runs() -> dict[int, list[Run]]:
+    """By slot."""
     runs = defaultdict(list)
-    for slot, cpus, memory, disk, resources, priority, job, order, key, auto_cluster, *rest in _runs():
-        taken = amounts(cpus, memory, disk, resources)
-        group, user, weight, limits, rank, started = rest
-        runs[slot].append(
-            Run(
-                key,
-                auto_cluster,
-                SubmitterName(group, user),
-                taken,
-                weight,
-                limits,
-                rank,
-                started,
-                (-priority, job),
-                order in models.Run.STOPPING_ORDERS,
-            )
+    for row in map(SlotRun._make, runs_on_slots()):
+        run = Run(
+            id=row.id,
+            auto_cluster=row.auto_cluster_id,
+            submitter=SubmitterName(row.group, row.user),
+            resources=amounts(row.cpus, row.memory_mb, row.disk_kb, row.resources),
+            weight=row.weight,
+            limits=row.limits,
+            machine_rank=row.machine_rank,
+            started=row.created_at,
+            turn=(-row.job__priority, row.job_id),
+            stopping=row.order in models.Run.STOPPING_ORDERS,
         )
+        runs[row.slot_id].append(run)
     return runs
 
 
@@ -156,11 +132,15 @@ def _fault_of(machine: models.Machine) -> str:
 
 
 def load_site(with_runs: bool = True) -> Site:
-    machines = {machine.id: machine for machine in _machines()}
+    machines = {machine.id: machine for machine in all_machines()}
     closed = [key for key, machine in machines.items() if machine.mode != models.Machine.Mode.ON]
-    drains = {drain.machine_id: drain for drain in _drains(closed)} if closed else {}
+    drains = (
+        {drain.machine_id: drain for drain in models.Drain.objects.filter(machine__in=closed)}
+        if closed
+        else {}
+    )
     runs = _open_runs() if with_runs else {}
-    rows = {slot.id: slot for slot in _slots()}
+    rows = {slot.id: slot for slot in current_slots()}
     if retired := runs.keys() - rows.keys():
         rows |= by_id(models.Slot, retired)
     changing = {rows[key].machine_id for key in retired}
@@ -237,15 +217,17 @@ def _charged(row: models.AutoCluster, owner: models.User, groups: GroupNames) ->
 
 def load_queue(running: Iterable[int], groups: Sequence[models.AccountingGroup] | None = None) -> Queue:
     """`groups` stand in for those that are listed, in a preview."""
-    groups = _groups() if groups is None else groups
-    batches = _batches(_waiting())
+    groups = all_groups() if groups is None else groups
+    batches = _batches(waiting_batches())
     rows = by_id(models.AutoCluster, batches.keys() | running)
     owners = by_id(models.User, {row.owner_id for row in rows.values()})
     listed = GroupNames(group.name for group in groups)
     charged = {key: _charged(row, owners[row.owner_id], listed) for key, row in rows.items()}
     if interleaved := _interleaved(batches, charged):
-        batches |= _batches(_waiting_by_cluster(interleaved))
-    since = dict(_idle_since([each[0].first_job for each in batches.values()]))
+        jobs = models.Job.objects.waiting().filter(auto_cluster__in=db.listed(interleaved)).order_by()
+        by_cluster = jobs.values_list("auto_cluster", "priority", "cluster")
+        batches |= _batches(by_cluster.annotate(Count("id"), Min("id"), Max("id")))
+    since = dict(state_entry_times([each[0].first_job for each in batches.values()]))
     queue = Queue(rows, [], [], groups)
     for key, row in sorted(rows.items()):
         idle = batches.get(key, ())
@@ -293,7 +275,7 @@ def assemble(site: Site, queue: Queue, policy: Policy, settings: Knobs, now: flo
         submitters=load_submitters(names, groups, settings, now),
         groups=groups_of(groups, settings),
         policy=policy,
-        reservations=[Reservation(*row) for row in _reservations()],
+        reservations=[Reservation(*row) for row in all_reservations()],
     )
 
 

@@ -13,7 +13,6 @@ from django.db.models import Min, QuerySet
 from caraway.errors import CarawayError, Conflict
 from scheduler import background, clock_steps, signals
 from scheduler.db import one_at_a_time, writing
-from scheduler.db.prepared import exists
 from scheduler.models import Notification, User
 from scheduler.notifications import mail, triggers, webhooks
 from scheduler.notifications.summary import Summary
@@ -34,11 +33,8 @@ def _due(now: float) -> QuerySet[Notification]:
     return Notification.objects.filter(due_at__lte=now)
 
 
-_any_due, _any_news = exists(_due), exists(triggers.with_news)
-
-
 def has_work() -> bool:
-    return _any_due(time.time()) or _any_news(time.time())
+    return _due(time.time()).exists() or triggers.with_news(time.time()).exists()
 
 
 def send_all(start: background.Start = background.here) -> None:
@@ -55,7 +51,7 @@ def send_all(start: background.Start = background.here) -> None:
     )
     for owner_id, *_ in owners.order_by("tries__min", "due_at__min")[:MOST_WEBHOOKS]:
         start(("webhook", owner_id), partial(_call_webhook, owner_id))
-    if _any_news(time.time()):
+    if triggers.with_news(time.time()).exists():
         signals.wake(signals.SEND_NOTICES)
 
 

@@ -14,8 +14,7 @@ from caraway.language.values import Ad
 from caraway.protocol.hold_codes import HoldCode
 from scheduler import waits
 from scheduler.accounts import access
-from scheduler.db import chunks
-from scheduler.db.prepared import by_id
+from scheduler.db import by_id, chunks
 from scheduler.execution.prefetch import out_of_line
 from scheduler.jobs import edits as editing
 from scheduler.jobs import lifecycle, queries

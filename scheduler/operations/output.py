@@ -25,7 +25,6 @@ from caraway.transfer import reader
 from caraway.transfer.bundles import Entry, Item, Kind
 from caraway.transfer.writer import remapped
 from scheduler.accounts import access
-from scheduler.db.prepared import Prepared
 from scheduler.execution import user_logs
 from scheduler.execution.run_spec import file_plan
 from scheduler.files import agent_requests, spool
@@ -206,11 +205,8 @@ def _plan(job: Job, run: Run | None) -> FilePlan | None:
     return file_plan(run) if run else FilePlan(job) if came_back(job) else None
 
 
-_runs_of = Prepared(lambda job: Run.objects.seated().filter(job=job).order_by("-id"))
-
-
 def _latest_run(job: Job) -> Run | None:
-    for run in with_places(_runs_of(job.id, first=1)):
+    for run in with_places(list(Run.objects.seated().filter(job=job.id).order_by("-id")[:1])):
         run.job = job
         return run
     return None

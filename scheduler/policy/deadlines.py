@@ -8,7 +8,6 @@ from datetime import datetime
 from django.utils import timezone
 
 from caraway.protocol.hold_codes import HoldCode
-from scheduler.db.prepared import exists
 from scheduler.jobs import deferral, lifecycle
 from scheduler.jobs.ads import JobAd
 from scheduler.jobs.ledger import open_ledger
@@ -22,17 +21,13 @@ def _late(now: float) -> JobQuerySet:
     return Job.objects.published().filter(deadline__lt=now)
 
 
-_any_late = exists(_late)
-_any_due = exists(lambda now: Job.objects.unclustered().filter(due_at__lte=now, deadline__isnull=False))
-
-
 def some_came_due() -> bool:
-    return _any_due(time.time())
+    return Job.objects.unclustered().filter(due_at__lte=time.time(), deadline__isnull=False).exists()
 
 
 def hold_late_jobs() -> None:
     now = time.time()
-    while _any_late(now):
+    while _late(now).exists():
         with open_ledger("policy") as ledger:
             for job in ledger.load(_late(now)[:CHUNK]):
                 lifecycle.hold(ledger, job, _missed(job), HoldCode.MissedDeferredExecutionTime)

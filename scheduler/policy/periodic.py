@@ -13,7 +13,6 @@ from caraway.errors import BadInput, Conflict
 from caraway.language.values import ERROR, is_true
 from scheduler import db
 from scheduler.config import knobs
-from scheduler.db.prepared import exists
 from scheduler.jobs.ledger import open_ledger, with_clusters
 from scheduler.jobs.reader import Reader
 from scheduler.models import Cluster, Event, Job
@@ -29,12 +28,12 @@ MOST_OF_THE_TIME = 0.1  # that passes over the whole queue may take
 _CURSOR, _RESTING = "policy:cursor", "policy:resting"
 
 
-_any_with_policy = exists(lambda: Job.objects.filter(has_policy=True, in_queue=True))
-_any_throttled = exists(lambda: Cluster.objects.filter(throttled=True))
-
-
 def has_work() -> bool:
-    return rules.site_has_rules() or _any_with_policy() or _any_throttled()
+    return (
+        rules.site_has_rules()
+        or Job.objects.filter(has_policy=True, in_queue=True).exists()
+        or Cluster.objects.filter(throttled=True).exists()
+    )
 
 
 def look() -> None:

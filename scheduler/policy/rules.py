@@ -12,7 +12,6 @@ from caraway.language import classads
 from caraway.language.expression_limits import outline
 from caraway.language.values import Expr, constant, literal
 from scheduler.config.stored import knobs
-from scheduler.db.prepared import exists
 from scheduler.jobs.deferral import CRON_FIELDS
 from scheduler.models import SiteRule
 
@@ -35,12 +34,10 @@ def site_has_rules() -> bool:
     return _site_has_rules(int(time.monotonic() / 2))
 
 
-_any_periodic = exists(lambda: SiteRule.objects.exclude(kind=SiteRule.Kind.SUBMIT))
-
-
 @lru_cache(maxsize=1)
 def _site_has_rules(_period: int) -> bool:
-    return _any_periodic() or knobs().flag("HOLD_IF_MEMORY_EXCEEDED")
+    periodic_rules = SiteRule.objects.exclude(kind=SiteRule.Kind.SUBMIT)
+    return periodic_rules.exists() or knobs().flag("HOLD_IF_MEMORY_EXCEEDED")
 
 
 def values_seen(expression: str, ad: Mapping[str, str]) -> dict[str, str]:

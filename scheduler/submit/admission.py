@@ -2,35 +2,24 @@
 
 from __future__ import annotations
 
-from django.db.models import F, QuerySet, Sum
-
 from caraway.errors import BadInput, NotAllowed
 from caraway.language import classads
 from caraway.language.prose import counted
 from caraway.language.values import is_true
 from scheduler.accounts.charges import CHARGING, check_charging
+from scheduler.compiled_queries.pool import submit_rules, unfinished_job_count
 from scheduler.config import Knobs
-from scheduler.db.prepared import Prepared
 from scheduler.jobs.ads import DERIVED, JobAd
-from scheduler.models import Cluster, Job, SiteRule, Submission, User
+from scheduler.models import Cluster, Job, SiteRule, User
 from scheduler.policy.rules import MAX_REASON
 from scheduler.submit import misspellings
 
 _REMEMBERED = 10_000
 
 
-@Prepared
-def _unfinished(owner: int) -> QuerySet[Submission, tuple[int, int]]:
-    own = Submission.objects.unfinished().filter(owner=owner, pool=None)
-    return own.values_list("owner").annotate(left=Sum(F("idle") + F("running") + F("suspended") + F("held")))
-
-
-_submit_rules = Prepared(lambda: SiteRule.objects.filter(kind=SiteRule.Kind.SUBMIT))
-
-
 def check_room(by: User, count: int, knobs: Knobs) -> None:
     most = int(knobs.number("MAX_JOBS_PER_OWNER"))
-    present = sum(jobs for _, jobs in _unfinished(by.id))
+    present = sum(jobs for _, jobs in unfinished_job_count(by.id))
     if present + count > most:
         raise NotAllowed(
             f"You have {counted(present, 'unfinished job')}, and {count:,} more would "
@@ -43,7 +32,7 @@ class Gate:
 
     def __init__(self, by: User, cluster: Cluster, warnings: list[str]) -> None:
         self._by, self._warnings = by, warnings
-        self._rules = [rule.evaluable() for rule in _submit_rules()]
+        self._rules = [rule.evaluable() for rule in submit_rules()]
         roots = {
             *CHARGING,
             *(name for rule in self._rules for name in classads.own_references(rule.expression)),

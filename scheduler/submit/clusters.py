@@ -21,7 +21,7 @@ from caraway.language.values import Ad, lowered, quote
 from scheduler import db, signals
 from scheduler.accounts import keys
 from scheduler.config import Knobs, knobs
-from scheduler.db.prepared import by_id
+from scheduler.db import by_id
 from scheduler.jobs.ads import overlaid
 from scheduler.jobs.ledger import Ledger, open_ledger
 from scheduler.models import Cluster, Job, Machine, PoolState, Submission, User

@@ -8,7 +8,7 @@ import msgspec
 from django.db.models import Q
 
 from caraway.protocol import Failure
-from scheduler.db.prepared import by_id
+from scheduler.db import by_id
 from scheduler.execution import faults
 from scheduler.execution.blame import excuse
 from scheduler.execution.endings import apply_result

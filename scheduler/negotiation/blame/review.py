@@ -9,14 +9,13 @@ from __future__ import annotations
 import logging
 
 from django.db import OperationalError
-from django.db.models import Exists
 
-from scheduler.db.prepared import exists
+from scheduler.compiled_queries.negotiation import anything_to_review
 from scheduler.execution import faults
 from scheduler.execution.faults import Fault
 from scheduler.execution.siblings import Fate, fate_of
 from scheduler.jobs.ledger import open_ledger
-from scheduler.models import Machine, PoolState, Run
+from scheduler.models import Machine
 from scheduler.negotiation.blame import first_verdicts, second_opinions
 from scheduler.negotiation.blame.doubts import Doubts
 
@@ -25,14 +24,10 @@ log = logging.getLogger(__name__)
 UNTRIED_SECONDS = 600  # after which a fault that no job has come to test is forgotten
 RECENT_SECONDS = 60
 
-_DOUBTED = Run.objects.filter(doubted=True)
-_FAULTY = Machine.objects.filter(faults__isnull=False)
-has_work = exists(lambda: PoolState.objects.filter(Exists(_DOUBTED) | Exists(_FAULTY)))
-
 
 def review() -> None:
     """Each cycle begins with this, so that it plans for the jobs and machines as the verdicts leave them."""
-    if not has_work():
+    if not anything_to_review():
         return
     try:
         with open_ledger("negotiator") as ledger:

@@ -10,7 +10,7 @@ from django.db.models import Case, Count, Min, Q, Value, When
 
 from scheduler import db
 from scheduler.accounts import access
-from scheduler.db.prepared import by_id
+from scheduler.db import by_id
 from scheduler.jobs.ledger import with_clusters
 from scheduler.models import AutoCluster, Cluster, Job, State, Submission, User
 from scheduler.models.jobs import job_label

@@ -48,6 +48,6 @@ def test_the_beat_outlives_its_database(sends, monkeypatch):
     def fail():
         raise db.OperationalError("the server closed the connection")
 
-    monkeypatch.setattr(pace, "_any_unfinished", fail)
+    monkeypatch.setattr(pace, "any_unfinished_submission", fail)
     monkeypatch.setattr(db.connection, "close", lambda: None)  # which would end the test's transaction
     assert sends(2)

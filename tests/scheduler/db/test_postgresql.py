@@ -9,7 +9,7 @@ from django.db import connection, connections
 
 from benchmarks.pools import until
 from scheduler import db as database
-from scheduler.db.prepared import by_id
+from scheduler.db import by_id
 from scheduler.models import Job, Machine
 
 pytestmark = pytest.mark.skipif(connection.vendor != "postgresql", reason="needs PostgreSQL")

@@ -1,0 +1,89 @@
+"""Queries that run for each step of a DAG. Needed by the DAG chain of `benchmarks.race` and `benchmarks.dags`."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+from django.db.models import Count, Min, QuerySet
+
+from scheduler.db.compiler import CompiledQuery
+from scheduler.models import AgentRequest, Dag, Job, Node
+
+
+@CompiledQuery
+def due_dag_ids(now: float) -> QuerySet[Dag, int]:
+    return Dag.objects.filter(due_at__lte=now).values_list("id", flat=True)
+
+
+@CompiledQuery
+def postponed_dag_ids(ids: Collection[int], now: float) -> QuerySet[Dag, int]:
+    return Dag.objects.filter(id__in=ids, postponed_until__gt=now).values_list("id", flat=True)
+
+
+@CompiledQuery
+def closing_dags() -> QuerySet[Dag, tuple[int, int, list[int]]]:
+    """Each one's id, its controller's cluster, and the agent requests that it waits for."""
+    closing = Dag.objects.filter(ended_at=None, phase=Dag.Phase.CLOSING)
+    return closing.values_list("id", "controller", "closing_requests")
+
+
+@CompiledQuery
+def dag_ids_with_stale_nodes(now: float) -> QuerySet[Node, int]:
+    return Node.objects.filter(stale=True, not_before__lte=now).values_list("dag", flat=True).distinct()
+
+
+@CompiledQuery
+def stale_nodes(dag_id: int, now: float) -> QuerySet[Node]:
+    """The nodes whose jobs have changed since the DAG last read them."""
+    return Node.objects.filter(dag=dag_id, stale=True, not_before__lte=now).order_by("id")
+
+
+@CompiledQuery
+def answered_nodes() -> QuerySet[Node, tuple[int, str]]:
+    """The DAG and the state of each node whose agent request has been answered."""
+    answered = Node.objects.filter(agent_request__isnull=False, agent_request__answer__isnull=False)
+    return answered.values_list("dag", "state")
+
+
+@CompiledQuery
+def ready_nodes(dag_id: int, category: str) -> QuerySet[Node]:
+    """In the order in which they are to be submitted."""
+    ready = Node.objects.filter(dag=dag_id, state=Node.State.READY, category=category)
+    return ready.order_by("-priority", "id")
+
+
+@CompiledQuery
+def nodes_with_submit_file_read(dag_id: int) -> QuerySet[Node]:
+    return Node.objects.filter(dag=dag_id, state=Node.State.SUBMITTING, agent_request__answer__isnull=False)
+
+
+class JobGroup(NamedTuple):
+    """Jobs that agree in the first five fields."""
+
+    state: int
+    last_state: int | None
+    exit_code: int | None
+    exit_signal: int | None
+    in_queue: bool
+    jobs: int
+    open_runs: int
+    first_job_id: int
+    first_started_at: float | None
+    entered_state_at: float
+
+
+@CompiledQuery
+def job_groups(first_id: int, last_id: int) -> QuerySet[Job, tuple[Any, ...]]:
+    """A `JobGroup`'s fields for the jobs in a range of ids, in the order in which they entered their states."""
+    jobs = Job.objects.filter(id__gte=first_id, id__lte=last_id)
+    groups = jobs.values_list("state", "last_state", "exit_code", "exit_signal", "in_queue")
+    return groups.annotate(
+        Count("id"), Count("run"), Min("id"), Min("first_started_at"), at=Min("entered_state_at")
+    ).order_by("at")
+
+
+@CompiledQuery
+def pending_request_ids(machine_id: int) -> QuerySet[AgentRequest, int]:
+    """The machine's agent requests that still need an answer. A DAG sends one for each node."""
+    return AgentRequest.objects.pending(machine_id).order_by("id").values_list("id", flat=True)
