@@ -1,5 +1,6 @@
 """Caraway as a user installs it: outside the checkout, from the wheel or from a git URL."""
 
+import json
 import re
 import subprocess
 import sys
@@ -24,7 +25,8 @@ def call(*command, cwd=None):
 
 
 def from_wheel(folder):
-    call(UV, "build", "--wheel", "--out-dir", folder, ROOT)
+    """uv builds the sdist, and then the wheel from that."""
+    call(UV, "build", "--out-dir", folder, ROOT)
     return next(folder.glob("*.whl"))
 
 
@@ -70,6 +72,16 @@ def test_installed_elsewhere_it_serves_pages_and_runs_a_job(source, tmp_path, mo
         assert archived(pool, f"{cluster}.0", "ExitCode") == ["0"]
         assert (work / "out").read_text() == "installed\n"
         pool.check()
+
+
+def test_each_browser_library_is_locked_by_version_and_hash_and_not_by_registry():
+    wanted = json.loads((ROOT / "package.json").read_text())["dependencies"]
+    locked = json.loads((ROOT / "package-lock.json").read_text())["packages"]
+    for name, version in wanted.items():
+        entry = locked[f"node_modules/{name}"]
+        assert entry["version"] == version, "Give an exact version, and run `make pins`."
+        assert entry["integrity"].startswith("sha512-")
+    assert not any("resolved" in entry for entry in locked.values())
 
 
 @pytest.mark.parametrize(("program", "package"), [("redis-server", "redis-server"), ("initdb", "postgresql")])
