@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from scheduler.execution import log_errors
-from scheduler.execution.blame import TRANSFER_ERROR
-from scheduler.jobs.ads import JobAd
+from scheduler.jobs.ads import TRANSFER_ERROR, JobAd
 from scheduler.models import Job
 
 

@@ -13,10 +13,11 @@ from scheduler.compiled_queries.dags import (
     due_dag_ids,
     postponed_dag_ids,
 )
-from scheduler.dags import dispatch, node_events, node_jobs, shutdown, submission
+from scheduler.dags import dispatch, node_events, node_jobs, shutdown
 from scheduler.dags.progress import Progress, progressing
 from scheduler.db import one_at_a_time, writing
 from scheduler.files import agent_requests
+from scheduler.jobs import lifecycle
 from scheduler.models import Dag, Job, Node, State
 from scheduler.models.jobs import in_cluster
 
@@ -75,7 +76,7 @@ def _step(progress: Progress) -> None:
     if dag.phase == Dag.Phase.ENDED:
         return
     if controller.state == State.IDLE:
-        submission.start_controller(progress.ledger, controller)
+        lifecycle.start_controller(progress.ledger, controller)
     was_stopping, held = dag.phase == Dag.Phase.STOPPING, controller.state == State.HELD
     node_events.hear_of_jobs(progress)
     node_events.hear_of_scripts(progress)

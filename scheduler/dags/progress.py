@@ -15,6 +15,7 @@ from caraway.protocol import Request
 from scheduler import db, signals
 from scheduler.db import by_id
 from scheduler.files import agent_requests
+from scheduler.jobs import lifecycle
 from scheduler.jobs.ledger import Ledger, open_ledger
 from scheduler.models import Dag, Job, Node, State
 from scheduler.models.jobs import job_key
@@ -156,7 +157,7 @@ class Progress:
         attributes = attributes_of(self.dag)
         if not attributes.items() <= self.controller.attributes.items():
             attributes["DAG_AdUpdateTime"] = str(int(self.ledger.now))
-            self.ledger.change(self.controller, attributes=self.controller.attributes | attributes)
+            lifecycle.show_dag_status(self.ledger, self.controller, attributes)
         if changed := {name: value for name, value in self._state().items() if value != self._saved[name]}:
             db.update(Dag, {self.dag.id: changed})
             signals.announce(signals.JOBS)

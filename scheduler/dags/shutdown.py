@@ -79,9 +79,4 @@ def _end(progress: Progress, troubles: list[str]) -> None:
         if controller.in_queue:
             lifecycle.dismiss(ledger, controller, "Its DAG has ended.")
         return
-    attributes = controller.attributes | {"LeaveJobInQueue": "false"}
-    seconds = ledger.now - (controller.first_started_at or ledger.now)
-    ledger.change(
-        controller, attributes=attributes, exit_code=dag.exit_code, completions=1, wall_seconds=seconds
-    )
-    lifecycle.complete(ledger, controller, exit_code=dag.exit_code, exit_signal=None)
+    lifecycle.complete_controller(ledger, controller, dag.exit_code)

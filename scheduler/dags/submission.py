@@ -20,10 +20,9 @@ from caraway.language.values import Ad
 from scheduler import signals
 from scheduler.dags import storage, uploaded_dags
 from scheduler.dags.progress import attributes_of
-from scheduler.jobs import deferral
+from scheduler.jobs import deferral, lifecycle
 from scheduler.jobs.ledger import Ledger
-from scheduler.jobs.transitions import Move
-from scheduler.models import Cluster, Dag, Event, Job, Machine, State, Submission, Upload, User
+from scheduler.models import Cluster, Dag, Job, Machine, State, Submission, Upload, User
 from scheduler.models.jobs import in_cluster, job_key
 from scheduler.models.submissions import Universe
 from scheduler.submit import clusters, environments, uploads
@@ -91,9 +90,9 @@ def accept(
         dag.submission_id, dag.controller, dag.due_at = cluster.submission_id, cluster, 0
         dag.save()
         (controller,) = ledger.load(Job.objects.filter(in_cluster(cluster.id)))
-        ledger.change(controller, attributes=controller.attributes | attributes_of(dag))
+        lifecycle.show_dag_status(ledger, controller, attributes_of(dag))
         if controller.state == State.IDLE:
-            start_controller(ledger, controller)
+            lifecycle.start_controller(ledger, controller)
         ledger.wake(signals.ADVANCE_DAGS)
         if on_publish:
             on_publish(ledger, cluster)
@@ -139,14 +138,6 @@ def accept_upload(
         request_digest=request_digest,
         on_publish=attach,
     )
-
-
-def start_controller(ledger: Ledger, controller: Job) -> None:
-    """It has no process, so it needs no slot and no run."""
-    first = controller.first_started_at or ledger.now
-    times = {"started_at": ledger.now, "first_started_at": first, "deadline": None}
-    ledger.move(controller, Move.START, starts=controller.starts + 1, **times)
-    ledger.record(controller, Event.Kind.STARTED)
 
 
 def _settled(options: Options, workflow: Workflow) -> Options:

@@ -9,15 +9,12 @@ from __future__ import annotations
 from functools import cached_property
 
 from caraway.protocol import Blame, Ending, Failure, Progress
-from scheduler import db, signals
 from scheduler.execution import faults
 from scheduler.execution.faults import Fault
 from scheduler.execution.siblings import Fate, Siblings, fate_of, success_code
 from scheduler.jobs import lifecycle
 from scheduler.jobs.ledger import Ledger
 from scheduler.models import Job, Machine, Run, State
-
-TRANSFER_ERROR = "TransferError"
 
 
 class Blamer:
@@ -32,7 +29,7 @@ class Blamer:
         blame = failure.blame if failure else Blame.JOB
         if failure and blame in (Blame.MACHINE, Blame.OWNER_HERE):
             self._set_aside(job, failure.reason, whole=blame is Blame.MACHINE)
-            excuse(self._book, job, run, f"{self._machine.name} is at fault. {failure.reason}")
+            lifecycle.excuse(self._book, job, run, f"{self._machine.name} is at fault. {failure.reason}")
             return True
         if run.ending == Ending.EXITED and run.exit_code == 0:
             return False
@@ -42,16 +39,13 @@ class Blamer:
             is_doubted = self._failed_at_once(job, run)
         if not is_doubted:
             return False
-        if failure:
-            self._book.change_run(run, failure=db.as_json(failure))
-        self._book.change_run(run, doubted=True)
-        self._book.wake(signals.NEGOTIATE)
+        lifecycle.doubt(self._book, run, failure)
         return True
 
     def note_transfer(self, job: Job, run: Run, progress: Progress) -> None:
         """A run whose outputs are stuck keeps them and goes on trying, but no more jobs join it."""
         if progress.transfer_error is not None:
-            show_transfer_error(self._book, job, run, progress.transfer_error)
+            lifecycle.show_transfer_error(self._book, job, run, progress.transfer_error)
             if progress.stuck:
                 self._set_aside(job, progress.transfer_error, whole=False)
 
@@ -77,15 +71,3 @@ class Blamer:
             has_peers = bool(siblings.elsewhere) or faults.fails_jobs_at_once(self._machine)
             self._comparable[job.submission_id] = has_peers and not siblings.often_fail_elsewhere
         return self._comparable[job.submission_id]
-
-
-def excuse(ledger: Ledger, job: Job, run: Run, reason: str) -> None:
-    """Requeue the job of a closed run. That counts as no hold and no completion, so it uses up no retry."""
-    ledger.change_run(run, excused=True)
-    lifecycle.evict(ledger, job, reason, started=run.started_at is not None, run=run.id)
-
-
-def show_transfer_error(ledger: Ledger, job: Job, run: Run, error: str) -> None:
-    if error != run.transfer_error:
-        ledger.change_run(run, transfer_error=error)
-        lifecycle.annotate(ledger, job, TRANSFER_ERROR, error)

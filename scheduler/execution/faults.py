@@ -12,8 +12,8 @@ import msgspec
 
 from caraway.language.values import constant
 from scheduler import signals
-from scheduler.execution import prefetch
-from scheduler.models import Machine, User
+from scheduler.jobs import lifecycle
+from scheduler.models import Machine, Run, User
 
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 10, 120
 LONGEST_REASON = 1000
@@ -105,7 +105,7 @@ def set_aside(machine: Machine, fault: Fault, now: float) -> None:
         fault.since, fault.pause = now, FIRST_PAUSE_SECONDS
     fault.failed_at, fault.retry_at = now, now + fault.pause
     _store(machine, [*(other for other in faults_of(machine) if other != earlier), fault])
-    prefetch.recall_all(machine=machine)
+    lifecycle.recall_prefetched(Run.objects.filter(machine=machine))
 
 
 def lift(machine: Machine, fixed: Iterable[Fault]) -> None:

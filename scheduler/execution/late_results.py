@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from caraway.protocol import Ended, Ending, Report, Started
 from scheduler.db import by_id
-from scheduler.execution.endings import end_run, record_start
+from scheduler.execution.endings import end_run
 from scheduler.jobs import lifecycle
 from scheduler.jobs.ledger import Ledger
 from scheduler.models import Job, Run, State
@@ -29,7 +29,7 @@ def await_files(ledger: Ledger, machine_id: int, starts: list[Started]) -> list[
         ledger.flush()
         seat_is_taken = Run.objects.unended().filter(machine=machine_id, slot_index=run.slot_index).exists()
         if run.machine_id == machine_id and not seat_is_taken and (job := _reopen(ledger, run)):
-            record_start(ledger, job, run, ledger.now - ages[run.id], finished=True)
+            lifecycle.record_start(ledger, job, run, ledger.now - ages[run.id], finished=True)
             reopened.append(run)
     return reopened
 
@@ -44,5 +44,5 @@ def _reopen(ledger: Ledger, run: Run) -> Job | None:
     later = Run.objects.filter(job=job, id__gt=run.id)
     if later.exclude(started_at=None, ending__in=(Ending.STOPPED, Ending.FAILED)).exists():
         return None  # even one that was lost with no word of its start may have begun
-    lifecycle.reopen(ledger, job, run)
+    lifecycle.reopen_run(ledger, job, run)
     return job

@@ -28,7 +28,7 @@ def place(ledger: Ledger, job: Job, machine: Machine, slot: Slot | None, **claim
     The caller has checked, under this ledger, that the machine is present and that the claim fits.
     """
     assert job.auto_cluster_id
-    slot_index = ledger.take_seat(machine.id)
+    slot_index = ledger.next_slot_index(machine.id)
     name = (
         "local"
         if slot is None
@@ -81,7 +81,7 @@ def hand_on(ledger: Ledger, machine: Machine, seats: Turnover, keeps_lines: bool
         if len(jobs) == wanted and all(job.deadline is None for job in jobs):
             for (run, place), job in zip(places, jobs[len(free) :], strict=False):
                 handed.append(following := _following(ledger, machine, job, run, place))
-                lifecycle.line_up(ledger, job, following)
+                lifecycle.prefetch(ledger, job, following)
     if len(seats.holders) < len(seats.ended):
         ledger.wake(signals.NEGOTIATE)
     return handed

@@ -14,7 +14,7 @@ from itertools import count
 from operator import itemgetter
 from typing import TypeVar
 
-from scheduler import db, signals, waits
+from scheduler import db, waits
 from scheduler.compiled_queries.execution import prefetched_runs
 from scheduler.db import by_id
 from scheduler.jobs import lifecycle
@@ -61,12 +61,12 @@ class Turnover:
         since = self._book.now
         if self.is_free(run.slot_index):
             since, self.holders[run.slot_index] = self.ended[run.slot_index].ended_at or since, run
-        lifecycle.leave_line(self._book, job, run, max(since, run.created_at))
+        lifecycle.start_prefetched(self._book, job, run, max(since, run.created_at))
 
     def withdraw(self, job: Job, run: Run) -> None:
         self._left_line.add(run.id)
         self.any_given_back = True
-        lifecycle.withdraw(self._book, job, run)
+        lifecycle.withdraw_prefetched(self._book, job, run)
 
     def vacate(self, run: Run) -> None:
         if self.holders.get(run.slot_index) is run or run.id not in self._left_line:
@@ -94,14 +94,6 @@ class Turnover:
         return [(run, place) for _, place, run in sorted(found, key=itemgetter(0))]
 
 
-def recall_all(**which: object) -> None:
-    """Ask for these runs in line back. One that its agent has begun meanwhile goes on. Call as the writer."""
-    runs = Run.objects.in_line().filter(order=Run.Order.RUN, **which)
-    if machines := set(runs.values_list("machine", flat=True)):
-        runs.update(order=Run.Order.RECALL)
-        signals.announce(*map(signals.orders_for, machines))
-
-
 def out_of_line(
     actor: str, load: Callable[[Ledger], list[Job]], change: Callable[[Ledger, list[Job]], T]
 ) -> waits.Steps[T]:
@@ -124,6 +116,6 @@ def out_of_line(
                 ledger.now + _NO_LINES_SECONDS + 2 * (ledger.now - began)
             )  # past the next look, however slow
             AutoCluster.objects.filter(id__in=auto_clusters).update(no_prefetch_until=until)
-            recall_all(auto_cluster__in=auto_clusters)
+            lifecycle.recall_prefetched(Run.objects.filter(auto_cluster__in=auto_clusters))
         yield (pause := 0.03 + waited / 10)
         waited += pause

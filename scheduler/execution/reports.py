@@ -7,7 +7,7 @@ from scheduler import signals
 from scheduler.db import by_id
 from scheduler.execution import late_results
 from scheduler.execution.blame import Blamer
-from scheduler.execution.endings import end_run, record_start, record_usage
+from scheduler.execution.endings import end_run
 from scheduler.execution.placement import hand_on
 from scheduler.execution.prefetch import Turnover
 from scheduler.jobs import lifecycle
@@ -60,9 +60,8 @@ def record(
             if run.position:
                 continue
             if isinstance(report, Started):
-                confirmed = report.lease_seconds == run.lease_seconds
-                record_start(ledger, job, run, ledger.now - report.age)
-                ledger.change_run(run, lease_confirmed=confirmed)
+                lifecycle.record_start(ledger, job, run, ledger.now - report.age)
+                lifecycle.confirm_lease(ledger, run, report.lease_seconds)
             else:
                 _progressed(ledger, job, run, report)
                 blamer.note_transfer(job, run, report)
@@ -71,15 +70,15 @@ def record(
             ledger.flush()  # or the jobs behind them would be found first
         handed = hand_on(ledger, machine, seats, keeps_lines)
         if machine.connection == connection:
-            ledger.leave_unannounced(signals.orders_for(machine_id))
+            ledger.skip_announcement(signals.orders_for(machine_id))
     return handed
 
 
 def _progressed(ledger: Ledger, job: Job, run: Run, report: Progress) -> None:
     if report.usage != Usage():  # an answer to a check may have none
-        record_usage(ledger, job, run, report.usage)
+        lifecycle.record_usage(ledger, job, run, report.usage)
     if run.checked_at is not None and not report.unasked:
-        ledger.change_run(run, checked_at=None)
+        lifecycle.clear_check(ledger, run)
         if not run.stopping:
             verdicts.judge_running(ledger, job)
 

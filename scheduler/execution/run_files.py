@@ -24,10 +24,10 @@ from caraway.transfer import bundles, reader
 from caraway.transfer.bundles import Entry, FileTrouble, Item, Kind, Readable
 from caraway.transfer.writer import remapped
 from scheduler.db import writing
-from scheduler.execution.blame import show_transfer_error
 from scheduler.execution.run_spec import file_plan
 from scheduler.files import agent_requests, space, spool, undelivered
 from scheduler.files.plans import FilePlan
+from scheduler.jobs import lifecycle
 from scheduler.jobs.ledger import open_ledger
 from scheduler.jobs.run_details import with_details
 from scheduler.models import AgentRequest, Machine, Run, Upload
@@ -187,7 +187,7 @@ def _show_absence(run: Run, agent_request: AgentRequest) -> None:
     if is_away != (run.transfer_error == absence):
         with open_ledger(run.machine.name) as ledger:
             for job, current in ledger.load_runs(Run.objects.filter(id=run.id)):
-                show_transfer_error(ledger, job, current, absence if is_away else "")
+                lifecycle.show_transfer_error(ledger, job, current, absence if is_away else "")
 
 
 def take_answer(agent_request: AgentRequest, body: Readable) -> None:

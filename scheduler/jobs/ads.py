@@ -13,6 +13,8 @@ from caraway.protocol.hold_codes import name_of
 from scheduler.models import Job, State
 from scheduler.models.jobs import ACTIVE, PROCS_PER_CLUSTER, job_label
 
+TRANSFER_ERROR = "TransferError"  # the attribute that says why a running job's files are not moving
+
 
 class Derived(NamedTuple):
     """An attribute made from columns. It is absent where `compute` gives None."""

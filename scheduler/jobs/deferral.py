@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from datetime import datetime
 from functools import lru_cache
-from typing import Any
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
@@ -15,6 +14,7 @@ from caraway.errors import BadInput
 from caraway.language import classads
 from caraway.language.values import constant, display, literal
 from scheduler.jobs.ads import JobAd, overlaid
+from scheduler.jobs.columns import JobColumns
 from scheduler.models import Job
 
 DISPATCH_SECONDS = 2  # added to every window, since the default one is 0
@@ -56,9 +56,10 @@ def _next_time(line: str, after: float, zone: str) -> int:
         raise BadInput(f"The cron schedule '{line[:80]}' never comes round.") from None
 
 
-def schedule(job: Job, now: float, keep_time: bool = False) -> dict[str, Any]:
+def schedule(job: Job, now: float, keep_time: bool = False) -> JobColumns:
     """The columns for a job that begins to wait. Without `keep_time`, a cron job is set for its next time."""
-    ad, columns = JobAd(job), dict[str, Any]()
+    ad = JobAd(job)
+    columns: JobColumns = {}
     try:
         due = None if keep_time else next_cron_time(ad, now)
     except BadInput:  # its fields are expressions whose values have changed: keep the last time

@@ -132,7 +132,7 @@ def _change_all(jobs: JobQuerySet, actor: str, change: Callable[[Ledger, Job], N
     """Call as the writer."""
     for keys in db.chunks(list(jobs.values_list("id", flat=True)), _CHUNK):
         with open_ledger(actor) as ledger:
-            for job in ledger.load_one_of_each(keys):
+            for job in ledger.load_representatives(keys):
                 change(ledger, job)
 
 

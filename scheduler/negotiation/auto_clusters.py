@@ -13,10 +13,10 @@ from caraway.language.values import Ad
 from scheduler import db
 from scheduler.accounts.charges import asked_by
 from scheduler.db import create
-from scheduler.execution import prefetch
+from scheduler.jobs import lifecycle
 from scheduler.jobs.ads import DERIVED, JobAd
 from scheduler.jobs.ledger import with_clusters
-from scheduler.models import AutoCluster, Cluster, Job, PoolState
+from scheduler.models import AutoCluster, Cluster, Job, PoolState, Run
 from scheduler.models.submissions import UNMATCHED, Universe
 
 CHUNK = 2000
@@ -123,7 +123,7 @@ def set_significant(names: Iterable[str]) -> None:
         state.save(update_fields=["significant"])
         Job.objects.filter(auto_cluster__isnull=False).update(auto_cluster=None)
         AutoCluster.objects.filter(handover_until__gt=0).update(handover_until=0)
-        prefetch.recall_all()
+        lifecycle.recall_prefetched(Run.objects.all())
 
 
 def assign_auto_clusters(seconds: float = 0.5) -> bool:

@@ -34,7 +34,7 @@ class Starter:
     def start(self, ledger: Ledger, matches: Sequence[Match]) -> int:
         """Start jobs for matches that come grouped by auto-cluster. Any that fall through are planned again."""
         slots = self._unchanged({match.slot for match in matches})
-        ledger.read_seats({slot.machine_id for slot in slots.values()})
+        ledger.load_slot_indexes({slot.machine_id for slot in slots.values()})
         devices, started = _free_devices(slots), 0
         for auto_cluster, alike in groupby(matches, key=lambda match: match.auto_cluster):
             valid = [match for match in alike if match.slot in slots]

@@ -65,7 +65,7 @@ def _find(name: str) -> Machine:
 def _set_mode(machine: Machine, mode: str) -> None:
     machine.mode = mode
     machine.save(update_fields=["mode"])
-    prefetch.recall_all(machine=machine)
+    lifecycle.recall_prefetched(Run.objects.filter(machine=machine))
     signals.announce(signals.MACHINES)
     signals.wake(signals.NEGOTIATE)
 
@@ -104,9 +104,9 @@ def _close(by: User, name: str, mode: str, pace: str, reason: str, resume: bool)
             if job.state in ACTIVE and not run.stopping:
                 lifecycle.evict(ledger, job, record.eviction_reason, fast=pace == Pace.FAST)
             elif pace == Pace.FAST:
-                ledger.change_run(run, order=Run.Order.KILL.value)
+                lifecycle.kill_run(ledger, job)
             elif not run.stopping:  # it is still in line, but the agent may have begun it
-                ledger.change_run(run, order=Run.Order.STOP.value)
+                lifecycle.stop_run(ledger, job)
         return machine
 
     return prefetch.out_of_line(by.username, to_evict, close)

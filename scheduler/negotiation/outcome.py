@@ -11,8 +11,8 @@ import msgspec
 
 from scheduler import db, signals
 from scheduler.db import create
-from scheduler.execution import prefetch
-from scheduler.models import AutoCluster, NegotiationCycle, Reservation
+from scheduler.jobs import lifecycle
+from scheduler.models import AutoCluster, NegotiationCycle, Reservation, Run
 from scheduler.negotiation.planner.plan import Plan
 from scheduler.negotiation.planner.snapshot import Snapshot
 from scheduler.negotiation.snapshots import Queue
@@ -69,7 +69,7 @@ class Outcome:
         """Call as the writer."""
         db.update(AutoCluster, self._auto_clusters)
         if self._withdrawn:
-            prefetch.recall_all(auto_cluster__in=db.listed(self._withdrawn))
+            lifecycle.recall_prefetched(Run.objects.filter(auto_cluster__in=db.listed(self._withdrawn)))
         if self._refusals_differ:
             signals.announce(signals.JOBS)
         if self._reservations_differ:

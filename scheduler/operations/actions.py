@@ -85,7 +85,7 @@ def acting(by: User, request: Request, keys: Iterable[int]) -> waits.Steps[Outco
         for job in jobs:
             if job.state == State.COMPLETED and (job.left_at or 0) > began:
                 continue  # it ended while it was being selected
-            count = ledger.stands_for(job)
+            count = ledger.jobs_represented(job)
             outcome.matched += count
             try:
                 if not access.controls(by, job.owner_id):
@@ -110,7 +110,7 @@ def acting(by: User, request: Request, keys: Iterable[int]) -> waits.Steps[Outco
 
 def _load(request: Request, keys: list[int], ledger: Ledger) -> list[Job]:
     if request.action in (Action.HOLD, Action.RELEASE, Action.REMOVE) and not request.attributes:
-        jobs = ledger.load_one_of_each(keys)
+        jobs = ledger.load_representatives(keys)
     else:
         jobs = ledger.load(by_id(Job, keys).values())
     return [job for job in jobs if job.cluster.published]
@@ -165,10 +165,10 @@ def _step(by: User, request: Request) -> Callable[[Ledger, Job], None]:
             lifecycle.hold(ledger, job, reason, HoldCode.UserRequest, request.subcode)
 
     def release(ledger: Ledger, job: Job) -> None:
-        if lifecycle.is_spooling(job):
+        if job.hold_code == HoldCode.SpoolingInput:
             raise Conflict("Cannot release a job whose input files are still being sent.")
         if edits and job.hold_code is not None:
-            editing.edit(ledger, job, edits)
+            lifecycle.edit(ledger, job, edits)
         lifecycle.release(ledger, job, reason)
 
     def vacate(ledger: Ledger, job: Job) -> None:
@@ -176,7 +176,7 @@ def _step(by: User, request: Request) -> Callable[[Ledger, Job], None]:
 
     def prioritise(ledger: Ledger, job: Job) -> None:
         priority = (job.priority if request.set is None else request.set) + request.add
-        editing.edit(ledger, job, {"JobPrio": str(max(-(2**31), min(priority, 2**31 - 1)))}, request.reason)
+        lifecycle.edit(ledger, job, {"JobPrio": str(max(-(2**31), min(priority, 2**31 - 1)))}, request.reason)
 
     steps: dict[Action, Callable[[Ledger, Job], None]] = {
         Action.HOLD: hold,
@@ -186,7 +186,7 @@ def _step(by: User, request: Request) -> Callable[[Ledger, Job], None]:
         Action.SUSPEND: lambda ledger, job: lifecycle.suspend(ledger, job, reason),
         Action.CONTINUE: lambda ledger, job: lifecycle.resume(ledger, job, reason),
         Action.VACATE: vacate,
-        Action.EDIT: lambda ledger, job: editing.edit(ledger, job, edits, request.reason),
+        Action.EDIT: lambda ledger, job: lifecycle.edit(ledger, job, edits, request.reason),
         Action.PRIORITY: prioritise,
     }
     return steps[request.action]

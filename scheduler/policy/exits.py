@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Unpack
 
 from caraway.language.classads import Unsafe
 from caraway.language.values import is_true
@@ -10,12 +10,13 @@ from caraway.protocol.hold_codes import HoldCode
 from scheduler.jobs import lifecycle
 from scheduler.jobs.ads import JobAd
 from scheduler.jobs.ledger import Ledger
+from scheduler.jobs.lifecycle import Evidence
 from scheduler.models import Job, State
 from scheduler.policy.hindsight import as_it_was
 from scheduler.policy.rules import Rule
 
 
-def apply_exit_policy(ledger: Ledger, job: Job, seconds_ago: float = 0, **data: Any) -> None:
+def apply_exit_policy(ledger: Ledger, job: Job, seconds_ago: float = 0, **evidence: Unpack[Evidence]) -> None:
     """Hold, retry or complete the job. A rule that is undefined lets it go, as in HTCondor.
 
     The job may have been held or requeued after its exit. Only a result that is final lifts such a hold.
@@ -28,14 +29,12 @@ def apply_exit_policy(ledger: Ledger, job: Job, seconds_ago: float = 0, **data: 
     if is_true(holds):
         rule = Rule.of_job("OnExitHold", ad)
         reason, subcode = rule.explain(ad), rule.subcode_for(ad)
-        lifecycle.hold(ledger, job, reason, HoldCode.JobPolicy, subcode, **rule.evidence(ad), **data)
+        lifecycle.hold(ledger, job, reason, HoldCode.JobPolicy, subcode, **rule.evidence(ad) | evidence)
     elif unsafe:
         reason = unsafe.explained("The job's exit policy")
-        lifecycle.hold(ledger, job, reason, HoldCode.JobPolicyUndefined, **data)
+        lifecycle.hold(ledger, job, reason, HoldCode.JobPolicyUndefined, **evidence)
     elif leaves == 0:
         rule = Rule.of_job("OnExitRemove", ad)
-        lifecycle.retry(ledger, job, rule.explain(ad, "FALSE"), **rule.evidence(ad), **data)
-    elif job.state in (State.IDLE, State.HELD):
-        lifecycle.complete_late(ledger, job, **data)
+        lifecycle.retry(ledger, job, rule.explain(ad, "FALSE"), **rule.evidence(ad) | evidence)
     else:
-        lifecycle.complete(ledger, job, **data)
+        lifecycle.complete(ledger, job, **evidence)

@@ -13,11 +13,12 @@ from caraway.errors import BadInput, Conflict
 from caraway.language.values import ERROR, is_true
 from scheduler import db
 from scheduler.config import knobs
+from scheduler.config.site_rules import site_has_rules
 from scheduler.jobs.ledger import open_ledger, with_clusters
 from scheduler.jobs.reader import Reader
 from scheduler.models import Cluster, Event, Job
 from scheduler.models.jobs import ACTIVE, FINISHED, JobQuerySet
-from scheduler.policy import rules, verdicts
+from scheduler.policy import verdicts
 from scheduler.policy.verdicts import Site, Verdict
 
 log = logging.getLogger(__name__)
@@ -30,7 +31,7 @@ _CURSOR, _RESTING = "policy:cursor", "policy:resting"
 
 def has_work() -> bool:
     return (
-        rules.site_has_rules()
+        site_has_rules()
         or Job.objects.filter(has_policy=True, in_queue=True).exists()
         or Cluster.objects.filter(throttled=True).exists()
     )

@@ -5,39 +5,14 @@ from __future__ import annotations
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Any
 
 from caraway.language import classads
 from caraway.language.expression_limits import outline
 from caraway.language.values import Expr, constant, literal
-from scheduler.config.stored import knobs
-from scheduler.jobs.deferral import CRON_FIELDS
-from scheduler.models import SiteRule
+from scheduler.jobs.lifecycle import Evidence
 
 MAX_REASON = 2000
-_TRIGGERS = (
-    "periodichold", "periodicrelease", "periodicremove", "periodicvacate", "leavejobinqueue",
-    "allowedjobduration", "allowedexecuteduration", "deferraltime", *CRON_FIELDS,
-)  # fmt: skip
-WATCHED = frozenset(_TRIGGERS)
 _CLOCKS = frozenset({"currenttime", "servertime"})
-
-
-def needs_watching(ad: Mapping[str, str]) -> bool:
-    """Whether the ad holds anything that the sweep must look at."""
-    return any(ad.get(name, "false") not in ("false", "undefined") for name in _TRIGGERS)
-
-
-def site_has_rules() -> bool:
-    """Whether policy may act on a job that has none of its own. Up to two seconds out of date."""
-    return _site_has_rules(int(time.monotonic() / 2))
-
-
-@lru_cache(maxsize=1)
-def _site_has_rules(_period: int) -> bool:
-    periodic_rules = SiteRule.objects.exclude(kind=SiteRule.Kind.SUBMIT)
-    return periodic_rules.exists() or knobs().flag("HOLD_IF_MEMORY_EXCEEDED")
 
 
 def values_seen(expression: str, ad: Mapping[str, str]) -> dict[str, str]:
@@ -86,5 +61,5 @@ class Rule:
         value = classads.evaluate(self.subcode, ad)
         return int(value) if isinstance(value, int | float) and abs(value) < 2**31 else 0
 
-    def evidence(self, ad: Mapping[str, str]) -> dict[str, Any]:
+    def evidence(self, ad: Mapping[str, str]) -> Evidence:
         return {"rule": self.name, "expression": self.expression, "saw": values_seen(self.expression, ad)}

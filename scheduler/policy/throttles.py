@@ -8,17 +8,17 @@ from django.db.models import Count, Q
 
 from caraway.language import classads
 from scheduler import db, signals
-from scheduler.jobs import deferral
+from scheduler.jobs import lifecycle
 from scheduler.jobs.ledger import Ledger, open_ledger
+from scheduler.jobs.policy_attributes import THROTTLES
 from scheduler.models import Cluster, Job, State
 from scheduler.models.jobs import in_cluster, job_key
 
-LIMITS = ("jobmaterializelimit", "jobmaterializemaxidle")
 _AT_ONCE = 2000
 
 
 def applies_to(ad: Mapping[str, str]) -> bool:
-    return any(name in ad for name in LIMITS)
+    return any(name in ad for name in THROTTLES)
 
 
 def _room(cluster: Cluster) -> int:
@@ -27,7 +27,7 @@ def _room(cluster: Cluster) -> int:
     if cluster.spooled:  # its completed jobs stay until their outputs are fetched, which may be at the end
         jobs = jobs.exclude(state=State.COMPLETED)
     counts = jobs.aggregate(all=Count("id"), waiting=waiting)
-    limits = (classads.attribute(name, cluster.lowered_ad) for name in LIMITS)
+    limits = (classads.attribute(name, cluster.lowered_ad) for name in THROTTLES)
     pairs = zip(limits, counts.values(), strict=True)
     return min([_AT_ONCE, *(max(limit, 1) - count for limit, count in pairs if isinstance(limit, int))])
 
@@ -40,10 +40,7 @@ def let_in(ledger: Ledger, cluster: Cluster) -> None:
     rest = db.resumed(unfinished, Q(id__gte=job_key(cluster.id, cluster.let_in)))
     jobs = ledger.load(rest.order_by("id")[: room + 1])
     for job in jobs[:room]:
-        ledger.change(job, in_queue=True, queued_at=ledger.now, entered_state_at=ledger.now)
-        if job.has_policy and job.state == State.IDLE:  # a cron job's next time counts from now
-            ledger.change(job, **deferral.schedule(job, ledger.now))
-        ledger.record_submission(cluster, job.proc, 1)
+        lifecycle.admit_throttled(ledger, job)
     cluster.throttled = len(jobs) > room
     cluster.let_in = jobs[-1].proc if cluster.throttled else cluster.size
     cluster.save(update_fields=["throttled", "let_in"])

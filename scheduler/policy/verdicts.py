@@ -12,7 +12,7 @@ from caraway.language import classads
 from caraway.language.values import ERROR, is_true
 from caraway.protocol.hold_codes import MEMORY_SUBCODE, HoldCode
 from scheduler.config import knobs
-from scheduler.jobs import edits, lifecycle
+from scheduler.jobs import lifecycle
 from scheduler.jobs.ads import JobAd
 from scheduler.jobs.ledger import Ledger
 from scheduler.models import Event, Job, SiteRule, State
@@ -84,7 +84,7 @@ def verdict(job: Job, site: Site) -> Verdict | None:
         if not (isinstance(found, Timed) and job.state == State.RUNNING and job.run and job.deadline is None):
             return found
         if job.run.checked_at is None:
-            return lifecycle.check
+            return lifecycle.request_check
     return None
 
 
@@ -109,7 +109,7 @@ def _carry_out(ledger: Ledger, job: Job, found: Iterator[Verdict]) -> None:
 
 def _verdicts(job: Job, ad: JobAd, site: Site) -> Iterator[Verdict]:
     if job.state in FINISHED and job.run_id is None and not is_true(ad.value("LeaveJobInQueue")):
-        yield lifecycle.settle
+        yield lifecycle.leave_queue_if_done
     if job.state in ACTIVE and job.run_id:
         yield from _overrun(job, ad)
         if site.enforces_memory:
@@ -197,7 +197,7 @@ def _out_of_memory(job: Job, ad: JobAd) -> Iterator[Verdict]:
     if more := _next_memory(ad, given):
 
         def retry(ledger: Ledger, job: Job) -> None:
-            edits.edit(ledger, job, {"RequestMemory": str(more)}, "retry_request_memory")
+            lifecycle.edit(ledger, job, {"RequestMemory": str(more)}, "retry_request_memory")
             lifecycle.evict(
                 ledger, job, f"{facts} It will run again with {more:,} MB.", fast=True, **evidence
             )

@@ -22,6 +22,7 @@ from scheduler import db, signals
 from scheduler.accounts import keys
 from scheduler.config import Knobs, knobs
 from scheduler.db import by_id
+from scheduler.jobs import lifecycle
 from scheduler.jobs.ads import overlaid
 from scheduler.jobs.ledger import Ledger, open_ledger
 from scheduler.models import Cluster, Job, Machine, PoolState, Submission, User
@@ -268,11 +269,9 @@ def _publish(ledger: Ledger, order: _Order, cluster: Cluster, intake: Intake, wa
         )
     if cluster.universe == Universe.GRID:
         keys.keep_for(cluster, order.description.private)
-    ledger.admit(cluster, intake.states)
+    lifecycle.admit_cluster(ledger, cluster, intake.states)
     if cluster.throttled:
         throttles.let_in(ledger, cluster)
-    else:
-        ledger.record_submission(cluster, 0, cluster.size)
     subscribe(cluster, order.knobs, warnings)
     if order.on_publish:
         order.on_publish(ledger, cluster)

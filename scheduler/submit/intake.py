@@ -10,7 +10,7 @@ from caraway.language import classads
 from caraway.language.values import Ad, lowered
 from caraway.protocol.hold_codes import HoldCode
 from scheduler import db
-from scheduler.jobs import deferral
+from scheduler.jobs import deferral, policy_attributes
 from scheduler.jobs.ads import DERIVED, JobAd
 from scheduler.models import AutoCluster, Cluster, Job, State
 from scheduler.models.jobs import job_key
@@ -20,7 +20,7 @@ from scheduler.policy import rules
 from scheduler.submit.admission import Gate
 
 _LIMIT = 2**31 - 1
-_SETTING_COLUMNS = rules.WATCHED | {
+_SETTING_COLUMNS = policy_attributes.PERIODIC | {
     "jobstatus",
     "jobprio",
     "holdreason",
@@ -73,7 +73,7 @@ def _columns(ad: Ad) -> dict[str, Any]:
         else "",
         "hold_code": _whole("HoldReasonCode", ad, HoldCode.SubmittedOnHold.value) if held else None,
         "hold_subcode": _whole("HoldReasonSubCode", ad) if held else None,
-        "has_policy": rules.needs_watching(ad),
+        "has_policy": policy_attributes.has_policy(ad),
         "due_at": 0,
         "deadline": None,
     }

@@ -32,8 +32,8 @@ from scheduler.jobs import lifecycle
 from scheduler.jobs.ledger import Ledger, open_ledger
 from scheduler.models import Cluster, Job, Submission, Upload, User
 from scheduler.models.jobs import in_cluster
-from scheduler.operations.actions import CHUNK
 
+_RELEASED_AT_ONCE = 2000  # jobs in one transaction
 MOST_FILES = 1_000_000
 LARGEST_READ = 64 << 20
 
@@ -179,7 +179,7 @@ def spool_inputs(by: User, cluster_id: int, bundle: Readable) -> Cluster:
     last = -1
     while True:
         with open_ledger(by.username) as ledger:
-            if not (jobs := ledger.load(resumed(waiting, Q(id__gt=last))[:CHUNK])):
+            if not (jobs := ledger.load(resumed(waiting, Q(id__gt=last))[:_RELEASED_AT_ONCE])):
                 return cluster
             for job in jobs:
                 lifecycle.release(ledger, job, "Data files spooled")

@@ -5,6 +5,7 @@ from django.db import connection
 
 from caraway import protocol
 from caraway.language.submit import parse
+from scheduler.config import site_rules
 from scheduler.execution.registration import enrol
 from scheduler.execution.session import open_all, renew_all
 from scheduler.jobs.ads import JobAd
@@ -14,7 +15,7 @@ from scheduler.models import Job, Run, State, User
 from scheduler.negotiation.cycle import run_cycle
 from scheduler.operations import actions
 from scheduler.operations.config.imports import import_text
-from scheduler.policy import periodic, rules, throttles
+from scheduler.policy import periodic, throttles
 from scheduler.policy.verdicts import Site
 from scheduler.submit import clusters
 from tests.support.isolation import rounds
@@ -166,7 +167,7 @@ def admin(db):
 @pytest.fixture
 def grid(owner, admin, monkeypatch):
     # Its answer is kept by the clock, which would then decide how many queries a test counts
-    monkeypatch.setattr(rules, "_site_has_rules", rules._site_has_rules.__wrapped__)
+    monkeypatch.setattr(site_rules, "_site_has_rules", site_rules._site_has_rules.__wrapped__)
     with connection.cursor() as cursor:  # sequences outlast an earlier test's rows
         for table in (f"scheduler_{name}" for name in ("submission", "upload", "run", "event", "errand")):
             if connection.vendor == "postgresql":

@@ -10,7 +10,6 @@ from django.db.models import Q
 from caraway.protocol import Failure
 from scheduler.db import by_id
 from scheduler.execution import faults
-from scheduler.execution.blame import excuse
 from scheduler.execution.endings import apply_result
 from scheduler.execution.faults import FAILED_ON, Fault
 from scheduler.execution.siblings import QUICK_SECONDS
@@ -86,7 +85,7 @@ class Doubts:
     def let_stand(self, doubt: Doubt) -> None:
         """The failure is the job's result."""
         job, run = doubt
-        self.ledger.change_run(run, doubted=False)
+        lifecycle.clear_doubt(self.ledger, run)
         lifecycle.annotate(self.ledger, job, FAILED_ON, "")
         apply_result(self.ledger, job, run, doubt.failure, run.ended_at)
 
@@ -100,11 +99,13 @@ class Doubts:
             return
         what = doubt.failure.reason if doubt.failure else "It failed at once, as other jobs did there"
         lifecycle.annotate(self.ledger, job, FAILED_ON, _listed(avoided))
-        excuse(self.ledger, job, run, f"{name} may be at fault, so it will try another machine. {what}")
+        lifecycle.excuse(
+            self.ledger, job, run, f"{name} may be at fault, so it will try another machine. {what}"
+        )
 
     def close(self, doubt: Doubt) -> None:
         """The failure counts for nothing, and the job need not avoid that machine."""
-        self.ledger.change_run(doubt.run, doubted=False)
+        lifecycle.clear_doubt(self.ledger, doubt.run)
         still_avoided = doubt.failed_on - {self.machine_of(doubt).name}
         lifecycle.annotate(self.ledger, doubt.job, FAILED_ON, _listed(still_avoided))
 

@@ -9,6 +9,7 @@ from functools import cache
 from caraway.protocol import Ending
 from scheduler.execution import faults
 from scheduler.execution.siblings import SHORT_STREAK, Fate, Siblings, any_started, count
+from scheduler.jobs import lifecycle
 from scheduler.models import Job, Machine, State
 from scheduler.models.jobs import FINISHED
 from scheduler.negotiation.blame.doubts import LONGEST_WAIT_SECONDS, Doubt, Doubts
@@ -33,7 +34,7 @@ def settle_overtaken(doubts: Doubts) -> None:
         if run.ending == Ending.EXITED and not has_moved_on:
             doubts.let_stand(doubt)  # it had ended before it was held or vacated
         else:
-            doubts.ledger.change_run(run, doubted=False)
+            lifecycle.clear_doubt(doubts.ledger, run)
 
 
 def judge(doubts: Doubts) -> None:

@@ -17,7 +17,7 @@ from scheduler import db
 from scheduler.jobs import lifecycle
 from scheduler.jobs.ads import overlaid
 from scheduler.jobs.ledger import Ledger, open_ledger
-from scheduler.models import Cluster, Event, Job, RemoteCluster, Schedd, State, Submission
+from scheduler.models import Cluster, Job, RemoteCluster, Schedd, State, Submission
 from scheduler.models.jobs import CLUSTERS_PER_SCHEDD, FINISHED, PROCS_PER_CLUSTER, job_key
 from scheduler.models.submissions import Universe
 from scheduler.remote.attached import job_states, owners
@@ -93,9 +93,7 @@ def record_lost(schedd: Schedd, keys: list[int]) -> None:
     for chunk in db.chunks(keys, CHUNK):
         with open_ledger(schedd.pool.name) as ledger:
             for job in ledger.load(Job.objects.filter(id__in=chunk, left_at=None)):
-                if job.state not in FINISHED:
-                    lifecycle.lose_track(ledger, job)
-                ledger.change(job, away=False, in_queue=False, left_at=ledger.now)
+                lifecycle.record_gone(ledger, job)
 
 
 class _Writer:
@@ -130,13 +128,10 @@ class _Writer:
             ended = Submission.objects.filter(id__in=submissions, finished_at=self._book.now)
             ended.update(finished_at=Subquery(latest.values("at")))
 
-    def _whereabouts(self, ad: Foreign) -> dict[str, Any]:
-        left_at = min(ad.number("EnteredCurrentStatus") or self._book.now, self._book.now)
-        return {
-            "away": not self._left,
-            "in_queue": not self._left,
-            "left_at": left_at if self._left else None,
-        }
+    def _left_at(self, ad: Foreign) -> float | None:
+        if not self._left:
+            return None
+        return min(ad.number("EnteredCurrentStatus") or self._book.now, self._book.now)
 
     def _read(self, seen: _Seen) -> Foreign:
         """HTCondor may write a job to its history in any state."""
@@ -150,8 +145,7 @@ class _Writer:
         job_states.follow(ledger, job, ad)
         before = overlaid(job.cluster.ad, job.attributes)
         after = overlaid(before, seen.stored) if self._left else seen.stored | _marks(job.cluster.ad)
-        columns = job_states.measures(ad) | self._whereabouts(ad)
-        columns |= {"attributes": _difference(after, job.cluster.ad), "mirror_digest": seen.digest}
+        columns = job_states.measures(ad)
         edits = {
             name: [before[name], text]
             for name, text in after.items()
@@ -159,10 +153,10 @@ class _Writer:
         }
         if columns["priority"] != job.priority:
             edits["JobPrio"] = [str(job.priority), str(columns["priority"])]
-        if changes := {name: value for name, value in columns.items() if getattr(job, name) != value}:
-            ledger.change(job, **changes)
+        own = _difference(after, job.cluster.ad)
+        lifecycle.refresh_mirrored(ledger, job, columns, own, seen.digest, self._left_at(ad))
         if edits and not self._left:
-            ledger.record(job, Event.Kind.EDITED, changes=edits)
+            lifecycle.record_mirrored_edit(ledger, job, edits)
             self._note_references(seen.stored)
 
     def _new_rows(self, cluster: Cluster, members: list[_Seen]) -> list[dict[str, Any]]:
@@ -176,13 +170,14 @@ class _Writer:
         marks = _marks(cluster.ad)
         for seen in members:
             ad, own = self._read(seen), _difference(seen.stored | marks, cluster.ad)
-            row = shared | job_states.standing(ad) | job_states.measures(ad) | self._whereabouts(ad)
+            row: dict[str, Any] = {**shared, **job_states.standing(ad), **job_states.measures(ad)}
+            row |= {"away": not self._left, "in_queue": not self._left, "left_at": self._left_at(ad)}
             row |= {"id": job_key(cluster.id, seen.name.proc), "mirror_digest": seen.digest}
             rows.append(row | {"attributes": db.as_json(own)})
             job.state, job.failed, job.left_at = row["state"], row["failed"], row["left_at"]
-            self._book.adopt(job)
+            lifecycle.count_mirrored(self._book, job)
         first, size = members[0].name.proc, members[-1].name.proc + 1
-        self._book.record_submission(cluster, first, size - first)
+        lifecycle.record_mirrored_submit(self._book, cluster, first, size - first)
         if size > cluster.size:
             Cluster.objects.filter(id=cluster.id).update(size=size)
         return rows

@@ -10,31 +10,23 @@ from typing import Any
 from scheduler.jobs import lifecycle
 from scheduler.jobs.ledger import Ledger
 from scheduler.jobs.transitions import TRANSITIONS, Move
-from scheduler.models import Event, Job, State
+from scheduler.models import Job, State
 from scheduler.models.jobs import FINISHED
 from scheduler.remote.htcondor.foreign_ads import Foreign
 
 _BY_USER = re.compile(r"\(by user ([^\s()]{1,150})\)")
-_KINDS = {
-    Move.START: Event.Kind.STARTED,
-    Move.REQUEUE: Event.Kind.EVICTED,
-    Move.SUSPEND: Event.Kind.SUSPENDED,
-    Move.CONTINUE: Event.Kind.CONTINUED,
-}
-_MOVES = (*_KINDS, Move.COMPLETE, Move.HOLD, Move.RELEASE, Move.REMOVE, Move.VANISH)
-_COUNTS = {
-    "matches": "NumJobMatches",
-    "starts": "NumJobStarts",
-    "completions": "NumJobCompletions",
-    "holds": "NumHolds",
-    "suspensions": "TotalSuspensions",
-}
+_MOVES = (*lifecycle.MIRRORED_MOVES, Move.COMPLETE, Move.HOLD, Move.RELEASE, Move.REMOVE, Move.VANISH)
 
 
-def measures(ad: Foreign) -> dict[str, Any]:
+def measures(ad: Foreign) -> lifecycle.MirroredColumns:
     """The columns that are simply copied."""
     exit_code, exit_signal = ad.ending
-    return {column: ad.count(name) for column, name in _COUNTS.items()} | {
+    return {
+        "matches": ad.count("NumJobMatches"),
+        "starts": ad.count("NumJobStarts"),
+        "completions": ad.count("NumJobCompletions"),
+        "holds": ad.count("NumHolds"),
+        "suspensions": ad.count("TotalSuspensions"),
         "priority": ad.whole("JobPrio"),
         "host": ad.text("RemoteHost") or ad.text("LastRemoteHost"),
         "entered_state_at": ad.number("EnteredCurrentStatus"),
@@ -122,12 +114,10 @@ def _make(ledger: Ledger, job: Job, move: Move, ad: Foreign, prefix: str = "Hold
     elif move == Move.VANISH:
         lifecycle.lose_track(ledger, job)
     elif move == Move.COMPLETE:
-        ledger.move(job, move, failed=_failed(ad))
-        ledger.record(job, Event.Kind.COMPLETED, exit_code=ad.ending[0], exit_signal=ad.ending[1])
+        exit_code, exit_signal = ad.ending
+        lifecycle.complete_mirrored(ledger, job, exit_code, exit_signal, _failed(ad))
     else:
-        ledger.move(job, move)
-        ledger.actor = (
-            ad.text("RemoteHost") or ad.text("LastRemoteHost") or pool if move == Move.START else pool
-        )
-        ledger.record(job, _KINDS[move])
+        if move == Move.START:
+            ledger.actor = ad.text("RemoteHost") or ad.text("LastRemoteHost") or pool
+        lifecycle.move_mirrored(ledger, job, move)
     ledger.actor = pool

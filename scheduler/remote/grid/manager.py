@@ -19,6 +19,7 @@ from django.db.models import F, Min, Q
 from caraway.errors import CarawayError
 from caraway.language.submit.grid import REPORTED
 from scheduler import background, db, signals
+from scheduler.jobs import lifecycle
 from scheduler.jobs.ads import JobAd
 from scheduler.jobs.ledger import open_ledger
 from scheduler.models import AgentRequest, Job, Launch
@@ -102,8 +103,7 @@ def _prepare_launches() -> None:
             except CarawayError as refusal:
                 reconciler.refused(ledger, job, PermanentError(str(refusal)))
                 continue
-            own = {name: text for name, text in job.attributes.items() if name not in REPORTED}
-            ledger.change(job, away=True, attributes=own)
+            lifecycle.open_launch(ledger, job, stale_attributes=REPORTED)
             launch = Launch(job=job, owner_id=job.owner_id, resource=resource, token=str(uuid.uuid4()))
             launch.key_files = "\n".join(resources.key_files(ad))
             launch.created_at, launch.job_state = ledger.now, job.state

@@ -9,12 +9,10 @@ from dataclasses import replace
 from enum import Enum, auto
 
 from caraway.language.submit.grid import UNAVAILABLE
-from caraway.language.values import Ad, quote
+from caraway.language.values import quote
 from caraway.protocol.hold_codes import HoldCode
 from scheduler.jobs import lifecycle
-from scheduler.jobs.ads import overlaid
 from scheduler.jobs.ledger import Ledger
-from scheduler.jobs.transitions import Move
 from scheduler.models import Event, Job, Launch, State
 from scheduler.models.jobs import FINISHED
 from scheduler.policy.exits import apply_exit_policy
@@ -41,7 +39,7 @@ def reconcile(
     if seen and seen.remote_id:
         launched(ledger, job, launch, seen.remote_id)
     if seen and job.away:
-        _annotate(ledger, job, seen.attributes)
+        lifecycle.set_grid_attributes(ledger, job, seen.attributes)
     if seen and seen.state == Seen.EXITED and not launch.closing and job.state not in FINISHED:
         _note_exit(ledger, job, launch, seen)
     if not launch.closing and _is_unwanted(job, launch, seen, backend.can_hold):
@@ -128,9 +126,7 @@ def launched(ledger: Ledger, job: Job, launch: Launch, remote_id: str) -> None:
         return
     launch.remote_id, launch.phase = remote_id, Phase.WAITING
     if job.away:
-        grid_id = f"{launch.resource} {remote_id}"
-        _annotate(ledger, job, {"GridJobId": quote(grid_id)})
-        ledger.record(job, Event.Kind.LAUNCHED, resource=launch.resource, remote_id=remote_id)
+        lifecycle.record_launched(ledger, job, launch.resource, remote_id)
 
 
 def held_there(ledger: Ledger, job: Job, launch: Launch, held: bool) -> None:
@@ -145,12 +141,10 @@ def exited(ledger: Ledger, job: Job, launch: Launch, seen: RemoteStatus) -> None
         launch.phase = Phase.EXITED
     if job.state != State.RUNNING:  # held or removed meanwhile, which the next look deals with
         return
-    ending = {"exit_code": seen.exit_code, "exit_signal": seen.exit_signal}
-    ledger.change(job, completions=job.completions + 1, **ending)
-    if usage := seen.usage:
-        memory = usage.peak_memory_kb or None
-        ledger.change(job, user_cpu=usage.user_cpu, system_cpu=usage.system_cpu, peak_memory_kb=memory)
-    apply_exit_policy(ledger, job, seconds_ago=0, **ending)
+    lifecycle.record_exit(ledger, job, seen.exit_code, seen.exit_signal)
+    if seen.usage:
+        lifecycle.record_grid_usage(ledger, job, seen.usage)
+    apply_exit_policy(ledger, job, exit_code=seen.exit_code, exit_signal=seen.exit_signal)
     launch.closing = True
     if seen.gone:
         close(ledger, job, launch)
@@ -165,20 +159,17 @@ def show_outage(ledger: Ledger, job: Job, launch: Launch) -> None:
     """Keep the job's ad saying since when, and why, the other end cannot be seen."""
     since_name, reason_name = UNAVAILABLE
     if launch.unreachable_since and job.away:
-        _annotate(
+        lifecycle.set_grid_attributes(
             ledger, job, {since_name: str(int(launch.unreachable_since)), reason_name: quote(launch.trouble)}
         )
     elif since_name in job.attributes:
-        ledger.change(
-            job, attributes={name: it for name, it in job.attributes.items() if name not in UNAVAILABLE}
-        )
+        lifecycle.clear_grid_attributes(ledger, job, UNAVAILABLE)
 
 
 def close(ledger: Ledger, job: Job, launch: Launch) -> None:
     """Nothing of the launch is left, so its job may leave the queue, or be launched again."""
     launch.ended_at = ledger.now
-    ledger.change(job, away=False)
-    lifecycle.settle(ledger, job)
+    lifecycle.close_launch(ledger, job)
 
 
 def _has_started(job: Job, launch: Launch) -> bool:
@@ -187,15 +178,7 @@ def _has_started(job: Job, launch: Launch) -> bool:
 
 def _start(ledger: Ledger, job: Job, launch: Launch, seen: RemoteStatus, anew: bool = True) -> None:
     host = seen.host or launch.remote_id
-    times = {
-        "started_at": ledger.now,
-        "first_started_at": job.first_started_at or ledger.now,
-        "deadline": None,
-    }
-    ledger.move(
-        job, Move.START, starts=job.starts + anew, host=host, exit_code=None, exit_signal=None, **times
-    )
-    ledger.record(job, Event.Kind.STARTED, host=host, resource=launch.resource)
+    lifecycle.start_on_grid(ledger, job, launch.resource, host, counts_as_start=anew)
     launch.phase = Phase.RUNNING
 
 
@@ -203,9 +186,4 @@ def _stop_clock(ledger: Ledger, job: Job, launch: Launch, at: float, seconds: fl
     if launch.phase == Phase.RUNNING:
         launch.phase = Phase.WAITING
         ran = max(at - (job.started_at or at), 0) if seconds is None else seconds
-        ledger.change(job, wall_seconds=job.wall_seconds + ran)
-
-
-def _annotate(ledger: Ledger, job: Job, attributes: Ad) -> None:
-    if any(job.attributes.get(name) != text for name, text in attributes.items()):
-        ledger.change(job, attributes=overlaid(job.attributes, attributes))
+        lifecycle.add_wall_time(ledger, job, ran)
