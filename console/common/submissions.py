@@ -1,14 +1,15 @@
 """Looking up a submission."""
 
-from django.db.models import Case, OuterRef, QuerySet, Subquery, When
+from django.db.models import Case, OuterRef, Subquery, When
 
 from caraway.errors import NotFound
 from scheduler.accounts import access
 from scheduler.files import holdings
 from scheduler.models import Dag, Submission, User
+from scheduler.models.submissions import SubmissionQuerySet
 
 
-def described() -> QuerySet[Submission]:
+def described() -> SubmissionQuerySet:
     """Those that are visible, each with its owner, its `dag_exit_code` and its `spool_size`."""
     latest = Dag.objects.filter(submission=OuterRef("id"), parent=None).order_by("-id")
     code = latest.values(code=Case(When(ended_at__isnull=False, then="exit_code")))[:1]

@@ -22,8 +22,8 @@ from scheduler import db
 from scheduler.accounts import access
 from scheduler.jobs.selection import Scope, Selection, candidates
 from scheduler.models import Cluster, Dag, State, Submission, User
+from scheduler.models.attached import is_own_pool
 from scheduler.models.jobs import CLUSTERS_PER_SCHEDD, FINISHED, JobQuerySet, job_key
-from scheduler.remote.attached import filters
 
 MAX_COLUMNS = 20
 BY_ID = ("id", "-id")
@@ -116,8 +116,18 @@ class JobFilter:
         return cls(user, **FilterForm(query).checked() | fixed)
 
     @property
+    def other_pool(self) -> str:
+        """The `pool` parameter, or nothing if that names this pool."""
+        return "" if is_own_pool(self.pool) else self.pool
+
+    @property
+    def _only_own_jobs(self) -> bool:
+        """A submission may be any pool's. Only this pool's jobs all have a known ending, and ids in order."""
+        return not (self.submission or self.other_pool)
+
+    @property
     def states(self) -> tuple[State, ...]:
-        if self.state == "history" and not self.submission and self.pool in ("", filters.OWN):
+        if self.state == "history" and self._only_own_jobs:
             return State.REMOVED, State.COMPLETED  # each state costs a query
         return STATES[self.state]
 
@@ -196,16 +206,14 @@ class JobFilter:
             found = found.filter(access.controlled_by(self.user), failed__gt=0)
         if self.owner:
             found = found.filter(owner__in=self._owners())
-        return (
-            found.filter(id=self.submission) if self.submission else found.filter(filters.rows_in(self.pool))
-        )
+        return found.filter(id=self.submission) if self.submission else found.in_pool(self.pool)
 
     def _owners(self) -> QuerySet[User, int]:
         return User.objects.filter(username__iexact=self.owner).values_list("id", flat=True)
 
     def _key_range(self) -> Q:
         """A job's time has no index, but its cluster's has, and that bounds the job's key."""
-        if self.submission or self.pool not in ("", filters.OWN):  # mirrored ids are in no order of time
+        if not self._only_own_jobs:
             return Q()
         own = Cluster.objects.alias(key=db.unindexed("id")).filter(key__lt=CLUSTERS_PER_SCHEDD)
         clusters, bounds = own.values_list("id", flat=True), Q()

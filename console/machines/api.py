@@ -12,7 +12,7 @@ from console.machines.invitations import invite
 from scheduler.accounts import access
 from scheduler.execution import faults, occupancy, slot_ads
 from scheduler.models import Machine
-from scheduler.remote.attached import filters, standings
+from scheduler.remote import sources
 
 router = Router(tags=["Machines"])
 
@@ -91,9 +91,8 @@ def _fault(fault: faults.Fault) -> dict[str, Any]:
 @router.post("/slots/query", response=Rows, auth=QUERY)
 def query_slots(request: ApiRequest, query: Body[SlotQuery] = SlotQuery()) -> HttpResponse:  # noqa: B008
     """The slots as condor_status lists them, each row led by the slot's name. One page holds them all."""
-    pool = filters.chosen(query.pool)
-    ads = map(standings.slot_ad, pool.slots.order_by("name")) if pool else None
-    rows = slot_ads.query(query.constraint, query.columns, query.raw, ads)
+    ads = sources.named(query.pool).slot_ads()
+    rows = slot_ads.query(ads, query.constraint, query.columns, query.raw)
     return json_response({"rows": [list(map(encodable, row)) for row in rows], "next": None})
 
 
@@ -101,11 +100,7 @@ def query_slots(request: ApiRequest, query: Body[SlotQuery] = SlotQuery()) -> Ht
 def list_machines(
     request: ApiRequest, limit: Limit = 1000, cursor: Key = 0, pool: PoolName = ""
 ) -> HttpResponse:
-    if attached := filters.chosen(pool):
-        rest = (entry for entry in standings.occupancies(attached) if entry.machine.id > cursor)
-        found = sorted(rest, key=lambda entry: entry.machine.id)
-    else:
-        found = occupancy.occupancies(Machine.objects.filter(id__gt=cursor).order_by("id")[: limit + 1])
+    found = sources.named(pool).machines_after(cursor, limit + 1)
     following = str(found[limit - 1].machine.id) if len(found) > limit else None
     return json_response({"machines": [_summary(entry) for entry in found[:limit]], "next": following})
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from typing import cast
 
 from django.core.paginator import Paginator
 from django.db.models import F, QuerySet
@@ -11,6 +12,7 @@ from caraway.language.old_strings import to_old
 from console.live.pages import Context, PageRequest, live_page
 from console.machines import slot_map
 from console.machines.faults import describe_retry
+from console.remote.addresses import machine_urls, source_of
 from scheduler import signals
 from scheduler.accounts import access
 from scheduler.execution import log_errors
@@ -18,7 +20,6 @@ from scheduler.execution.occupancy import find_machine, occupancies, status_of
 from scheduler.execution.slot_layout import Inputs
 from scheduler.models import Machine, Run, Slot
 from scheduler.models.jobs import job_label
-from scheduler.remote.attached import filters, standings
 
 TOPICS = (signals.JOBS, signals.MACHINES)
 PAGE_SIZE = 50
@@ -29,27 +30,25 @@ def _words(request: PageRequest) -> str:
     return request.GET.get("q", "").replace("\0", "").strip()
 
 
-def _named(request: PageRequest) -> QuerySet[Machine]:
-    return Machine.objects.filter(name__icontains=_words(request)).order_by("name")
-
-
 @live_page("machines/list.html", parts=["machines/_pool.html"], topics=TOPICS, shared=True)
 def machines(request: PageRequest) -> Context:
-    pool = filters.chosen(request.GET.get("pool", ""))
-    found = standings.occupancies(pool, _words(request)) if pool else occupancies(_named(request))
-    present = [entry for entry in found if pool or entry.machine.connected]
+    pool = source_of(request)
+    found = pool.machines(_words(request))
+    present = [entry for entry in found if entry.machine.connected]
+    url_of = machine_urls(pool)
+    troubled_first = sorted(found, key=lambda entry: entry.status == "online" and not entry.faults)
+    page = Paginator(troubled_first, PAGE_SIZE).get_page(request.GET.get("page"))
     only = request.GET.get("owner", "")
     by_owner = bool(only) or request.GET.get("colour") == "owner"
     amounts = ("cpus", "used_cpus", "memory_mb", "used_memory_mb", "jobs")
     return {
         "totals": {name: sum(getattr(entry, name) for entry in present) for name in amounts},
-        "connected": sum(entry.status != "unreachable" for entry in present) if pool else len(present),
+        "connected": sum(entry.status != "unreachable" for entry in present),
         "by_owner": by_owner,
         "pool": pool,
-        "map": slot_map.draw(found, by_owner, only, pool.name if pool else ""),
-        "page": Paginator(
-            sorted(found, key=lambda entry: entry.status == "online" and not entry.faults), PAGE_SIZE
-        ).get_page(request.GET.get("page")),
+        "map": slot_map.draw(pool, found, by_owner, only),
+        "page": page,
+        "rows": [(entry, url_of(entry.machine.name)) for entry in page],
     }
 
 
@@ -64,14 +63,12 @@ def _runs(runs: QuerySet[Run]) -> list[Context]:
 
 @live_page("machines/slots.html", parts=["machines/_slots.html"], topics=TOPICS, shared=True)
 def slots(request: PageRequest) -> Context:
-    if pool := filters.chosen(request.GET.get("pool", "")):
-        theirs = pool.slots.filter(machine__icontains=_words(request)).defer("ad").order_by("machine", "name")
-        return {"pool": pool, "page": Paginator(theirs, 100).get_page(request.GET.get("page"))}
-    offered = Slot.objects.filter(retired=False, machine__in=_named(request).exclude(connection=""))
-    offered = offered.select_related("machine").defer("ad").order_by("machine__name", "number")
-    page = Paginator(offered, 10 if offered.filter(partitionable=True).exists() else 100).get_page(
-        request.GET.get("page")
-    )
+    pool = source_of(request)
+    offered = pool.slots(_words(request))
+    if not pool.has_agents:  # with no runs to list, each slot is one row
+        return {"pool": pool, "page": Paginator(offered, 100).get_page(request.GET.get("page"))}
+    page_size = 10 if offered.filter(partitionable=True).exists() else 100
+    page = Paginator(cast("QuerySet[Slot]", offered), page_size).get_page(request.GET.get("page"))
     claims = defaultdict(list)
     for run in _runs(Run.objects.open().filter(slot__in=list(page))):
         claims[run["slot"]].append(run)
@@ -85,7 +82,7 @@ def slots(request: PageRequest) -> Context:
         }
         for slot in page
     ]
-    return {"page": page, "rows": rows}
+    return {"pool": pool, "page": page, "rows": rows}
 
 
 @live_page(

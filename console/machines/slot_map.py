@@ -11,14 +11,15 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from html import escape
 from typing import NamedTuple
-from urllib.parse import quote
 
 from django.urls import reverse
 from django.utils.safestring import SafeString, mark_safe
 
+from console.remote.addresses import machine_urls
 from scheduler.execution.occupancy import Occupancy
 from scheduler.models import Run
 from scheduler.models.jobs import job_label
+from scheduler.remote.sources import Source
 
 MOST_LARGE_TILES = 400  # up to this many, each tile is a link to its job
 MOST_NAMED_MACHINES = 600
@@ -51,13 +52,15 @@ class SlotMap:
     density: str
 
 
-def draw(machines: list[Occupancy], by_owner: bool, only: str = "", pool: str = "") -> SlotMap:
-    """With `only`, that owner's tiles stand out from all the others. `pool` names an attached one."""
+def draw(source: Source, machines: list[Occupancy], by_owner: bool, only: str = "") -> SlotMap:
+    """With `only`, that owner's tiles stand out from all the others."""
     machines = sorted((entry for entry in machines if entry.room or entry.runs), key=_by_name)
     owners = _owner_looks(machines, only) if by_owner else None
-    large = not pool and sum(entry.jobs + entry.room for entry in machines) <= MOST_LARGE_TILES
+    large = source.has_agents and sum(entry.jobs + entry.room for entry in machines) <= MOST_LARGE_TILES
     linked = _linked_tiles(machines, owners) if large else None
-    folder, slots, blocks, totals = reverse("machines"), reverse("slots"), [], Counter[str]()
+    url_of = machine_urls(source)
+    blocks = []
+    totals = Counter[str]()
     for entry in machines:
         counts = Counter[str]()
         for (order, owner), count in entry.runs.items():
@@ -68,8 +71,7 @@ def draw(machines: list[Occupancy], by_owner: bool, only: str = "", pool: str = 
         totals.update(counts, **{spare: entry.room})
         name = escape(entry.machine.name)
         said = f"{name}: {entry.status.replace('_', ' ')}, {entry.jobs} in use, {entry.room} spare"
-        address = f"{slots}?pool={pool}&amp;q={quote(entry.machine.name)}" if pool else f"{folder}{name}/"
-        link = f'href="{address}" title="{said}"'
+        link = f'href="{escape(url_of(entry.machine.name))}" title="{said}"'
         block_id = (
             f'id="block-{entry.machine.id}"'  # without ids, the browser merges a push in quadratic time
         )

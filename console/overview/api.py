@@ -11,7 +11,7 @@ from console.common.submissions import find_submission
 from console.overview import attention
 from scheduler.maintenance import samples
 from scheduler.operations import failures
-from scheduler.remote.attached import filters
+from scheduler.remote import sources
 
 router = Router(tags=["Pool"])
 
@@ -49,7 +49,7 @@ def list_samples(
     """Jobs and cores over time, the oldest first."""
     names, rows = (
         ("at", *samples.MEASURES),
-        samples.over(samples.SPANS[span], time.time(), filters.chosen(pool)),
+        samples.over(samples.SPANS[span], time.time(), sources.named(pool)),
     )
     return {"samples": [dict(zip(names, row, strict=True)) for row in rows]}
 
@@ -57,7 +57,7 @@ def list_samples(
 @router.get("/pool/attention", response=Troubles)
 def list_troubles(request: ApiRequest, pool: PoolName = "") -> dict[str, Any]:
     """Held jobs by cause, failures and lost machines: your own, or for an operator everyone's."""
-    return {"troubles": attention.entries(request.user, filters.chosen(pool))}
+    return {"troubles": attention.entries(request.user, sources.named(pool))}
 
 
 @router.post("/submissions/{submission_id}/dismiss", response={204: None}, tags=["Submissions"])

@@ -1,4 +1,4 @@
-"""What needs the user. To add a kind of entry, write a function like these and name it in SOURCES."""
+"""What needs the user. To add a kind of entry, write a function like these and call it in `entries`."""
 
 from __future__ import annotations
 
@@ -16,15 +16,17 @@ from console.common.text import relative
 from console.jobs import descriptions
 from console.jobs.filters import few_of
 from console.machines.faults import describe_retry
+from console.remote.addresses import query_for
 from scheduler.accounts import access
 from scheduler.dags import rescue
 from scheduler.execution import faults, log_errors
 from scheduler.maintenance import standby
-from scheduler.models import AttachedPool, Dag, Job, Launch, Machine, Run, Submission, User
+from scheduler.models import Dag, Job, Launch, Machine, Run, Submission, User
 from scheduler.models.jobs import job_label
 from scheduler.negotiation import why
 from scheduler.operations.failures import failed_dags
-from scheduler.remote.attached import filters
+from scheduler.remote import sources
+from scheduler.remote.sources import Source
 
 SHOWN = 5  # of each kind
 FAILURES_SECONDS = 86400
@@ -49,20 +51,15 @@ class Entry:
         return zlib.crc32(self.url.encode())
 
 
-def _query_for(pool: AttachedPool | None) -> dict[str, str]:
-    return {"pool": pool.name} if pool else {}
-
-
-def held_jobs(user: User, pool: AttachedPool | None = None) -> Iterator[Entry]:
-    in_pool, there = filters.jobs_in(pool.name if pool else filters.OWN, by_index=False), _query_for(pool)
-    held = few_of(user, Job.objects.filter(in_pool, hold_code__isnull=False))
+def held_jobs(user: User, source: Source = sources.OWN) -> Iterator[Entry]:
+    held = few_of(user, source.jobs(by_index=False).filter(hold_code__isnull=False))
     groups = held.values_list("hold_code", "hold_subcode").annotate(count=Count("*"), latest=Max("id"))
     causes = sorted((group for group in groups if group[0] != HoldCode.SpoolingInput), key=lambda g: -g[2])
     examples = Job.objects.published().filter(id__in=[latest for *_, latest in causes[: SHOWN * 2]])
     reasons = dict(examples.values_list("id", "hold_reason"))
     for code, subcode, count, latest in causes:
         if latest in reasons:
-            query = {"state": "held", "cause": f"{code}.{subcode}"} | there
+            query = {"state": "held", "cause": f"{code}.{subcode}"} | query_for(source)
             memory = descriptions.out_of_memory(code, subcode)
             yield Entry(
                 "held",
@@ -77,11 +74,11 @@ def held_jobs(user: User, pool: AttachedPool | None = None) -> Iterator[Entry]:
         yield Entry(
             "held",
             f"{counted(rest, 'job')} held for other causes",
-            reverse("jobs", query={"state": "held"} | there),
+            reverse("jobs", query={"state": "held"} | query_for(source)),
         )
 
 
-def failures(user: User, pool: AttachedPool | None = None) -> Iterator[Entry]:
+def failures(user: User, source: Source = sources.OWN) -> Iterator[Entry]:
     since = time.time() - FAILURES_SECONDS
     failing = Submission.objects.filter(Q(finished_at=None) | Q(finished_at__gt=since), failed__gt=0)
     resubmitted = Exists(rescue.runs_after(OuterRef).exclude(submission=OuterRef("submission_id")))
@@ -89,7 +86,7 @@ def failures(user: User, pool: AttachedPool | None = None) -> Iterator[Entry]:
     failing = failing.filter(failed__gt=F("failures_dismissed")).exclude(Exists(mended))
     dags = failed_dags().filter(~Exists(rescue.runs_after(OuterRef)), ended_at__gt=since, dismissed=False)
     either = failing.values("id").union(dags.values("submission"))
-    own = Submission.objects.visible().filter(access.controlled_by(user), id__in=either, pool=pool)
+    own = source.submissions().filter(access.controlled_by(user), id__in=either)
     found = list(own.select_related("owner").order_by("-id")[: SHOWN + 1])
     for each in found[:SHOWN]:
         title = f"{each.failed:,} of {counted(each.size, 'job')} failed in {each.name}"
@@ -103,7 +100,7 @@ def failures(user: User, pool: AttachedPool | None = None) -> Iterator[Entry]:
         yield Entry(
             "failed",
             "More submissions have failures",
-            reverse("submissions", query={"show": "failed"} | _query_for(pool)),
+            reverse("submissions", query={"show": "failed"} | query_for(source)),
         )
 
 
@@ -191,7 +188,7 @@ def hopeless_jobs(user: User) -> Iterator[Entry]:
         yield Entry("failed", title, reverse("job", args=[stuck.job_label]), stuck.sentence)
 
 
-SOURCES: list[Callable[[User], Iterable[Entry]]] = [
+_OF_THIS_POOL: list[Callable[[User], Iterable[Entry]]] = [
     restored_copy,
     lost_machines,
     troubled_machines,
@@ -199,13 +196,11 @@ SOURCES: list[Callable[[User], Iterable[Entry]]] = [
     unseen_grid_jobs,
     hopeless_jobs,
     looping_jobs,
-    held_jobs,
-    failures,
 ]
 
 
-def entries(user: User, pool: AttachedPool | None = None) -> list[Entry]:
-    """A user's own troubles, or for an operator everyone's."""
-    if pool:
-        return [*held_jobs(user, pool), *failures(user, pool)]
-    return [entry for source in SOURCES for entry in source(user)]
+def entries(user: User, source: Source = sources.OWN) -> list[Entry]:
+    """What needs the user: their own jobs, or for an operator everyone's."""
+    finders = _OF_THIS_POOL if source.has_agents else []
+    found = [entry for find in finders for entry in find(user)]
+    return [*found, *held_jobs(user, source), *failures(user, source)]

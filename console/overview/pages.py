@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from typing import Any
 
 from django import forms
-from django.db.models import QuerySet, Sum
+from django.db.models import Sum
 
 from console.common.forms import PageForm, pool_field
 from console.live.pages import Context, PageRequest, live_page
@@ -16,8 +15,8 @@ from console.overview.charts import Series, chart
 from console.submissions.pages import summaries
 from scheduler import signals
 from scheduler.maintenance import samples
-from scheduler.models import AttachedPool, Run, Submission
-from scheduler.remote.attached import filters, standings
+from scheduler.remote import sources
+from scheduler.remote.sources import Source
 
 PEOPLE_SHOWN = 8
 LATEST_SHOWN = 5
@@ -30,24 +29,16 @@ class SpanForm(PageForm):
     pool = pool_field()
 
 
-def _people(pool: AttachedPool | None) -> dict[str, Counter[str]]:
+def _people(pool: Source, cores_by_owner: dict[str, int]) -> dict[str, Counter[str]]:
     """Each user's unfinished jobs by state, and their cores; the heaviest user first."""
-    queued = (
-        Submission.objects.unfinished()
-        .filter(pool=pool)
-        .values_list("owner__username")
-        .annotate(*map(Sum, _STATES))
-    )
+    queued = pool.submissions().unfinished().values_list("owner__username").annotate(*map(Sum, _STATES))
     people = {name: Counter(dict(zip(_STATES, counts, strict=True))) for name, *counts in queued}
-    users: QuerySet[Any] = Run.objects.open().values_list("auto_cluster__owner__username")
-    if pool:
-        users = standings.running(pool.name).filter(cpus__gt=0).values_list("owner__username")
-    for name, cores in users.annotate(Sum("cpus")):
+    for name, cores in cores_by_owner.items():
         people.setdefault(name, Counter())["cores"] = cores
     return dict(sorted(people.items(), key=lambda entry: (-entry[1]["cores"], -entry[1]["idle"], entry[0])))
 
 
-def _charts(span: samples.Span, present: tuple[float, ...], pool: AttachedPool | None) -> Context:
+def _charts(span: samples.Span, present: tuple[float, ...], pool: Source) -> Context:
     now = time.time()
     times, idle, running, held, cores, used = zip(
         *samples.over(span, now, pool), (now, *present), strict=True
@@ -68,21 +59,21 @@ def _charts(span: samples.Span, present: tuple[float, ...], pool: AttachedPool |
 @live_page("overview/page.html", parts=["overview/_body.html"], topics=[signals.JOBS, signals.MACHINES])
 def overview(request: PageRequest) -> Context:
     asked = SpanForm(request.GET).checked()
-    span, pool = asked["span"] or "hour", filters.chosen(asked["pool"])
-    people, cores = _people(pool), samples.cores(pool)
+    span = asked["span"] or "hour"
+    pool = sources.named(asked["pool"])
+    cores = pool.cores()
+    used = pool.cores_used_by_owner()
+    people = _people(pool, used.by_owner)
     totals = sum(people.values(), Counter[str]())
-    if pool:
-        totals["cores"] = samples.cores_used(pool)
-    present = (totals["idle"], totals["running"], totals["held"], cores, totals["cores"])
-    visible = pool.submissions.all() if pool else Submission.objects.visible().filter(pool=None)
-    latest = list(visible.select_related("owner").order_by("-id")[:LATEST_SHOWN])
+    present = (totals["idle"], totals["running"], totals["held"], cores, used.total)
+    latest = list(pool.submissions().select_related("owner").order_by("-id")[:LATEST_SHOWN])
     return _charts(samples.SPANS[span], present, pool) | {
         "pool": pool,
         "span": span,
         "spans": list(samples.SPANS),
         "states": [(state, totals[state]) for state in _STATES if state != "suspended" or totals[state]],
         "cores": cores,
-        "cores_used": totals["cores"],
+        "cores_used": used.total,
         "people": list(people.items())[:PEOPLE_SHOWN],
         "more_people": max(len(people) - PEOPLE_SHOWN, 0),
         "attention": attention.entries(request.user, pool),

@@ -7,11 +7,9 @@ from ninja import Router
 from caraway.errors import BadInput
 from console.common.rest.auth import ApiRequest
 from console.common.rest.wire import Limit, Moment, Output, PoolName
-from scheduler.accounts import usage
 from scheduler.models import NegotiationCycle
 from scheduler.models.usage import PERIOD
-from scheduler.negotiation import fair_share
-from scheduler.remote.attached import filters, standings
+from scheduler.remote import sources
 
 router = Router(tags=["Sharing"])
 
@@ -75,14 +73,12 @@ class Usage(Output):
 
 @router.get("/groups", response=Groups)
 def list_groups(request: ApiRequest, pool: PoolName = "") -> dict[str, Any]:
-    attached = filters.chosen(pool)
-    return {"groups": standings.groups(attached) if attached else fair_share.groups()}
+    return {"groups": sources.named(pool).groups()}
 
 
 @router.get("/limits", response=Limits)
 def list_limits(request: ApiRequest, pool: PoolName = "") -> dict[str, Any]:
-    attached = filters.chosen(pool)
-    return {"limits": standings.limits(attached) if attached else fair_share.limits()}
+    return {"limits": sources.named(pool).limits()}
 
 
 @router.get("/cycles", response=Cycles)
@@ -96,4 +92,4 @@ def get_usage(request: ApiRequest, since: Moment, until: Moment, pool: PoolName 
     if not 0 <= since <= until < 2**40:
         raise BadInput("since and until are seconds since the epoch, and since must come first.")
     since, until = since - since % PERIOD, until + -until % PERIOD
-    return {"since": since, "until": until, "usage": usage.report(since, until, filters.chosen(pool))}
+    return {"since": since, "until": until, "usage": sources.named(pool).usage_report(since, until)}

@@ -1,7 +1,5 @@
 """Why jobs wait, users' priorities, and whether machines take jobs."""
 
-import time
-from dataclasses import asdict
 from typing import Annotated, Any, Literal
 
 from ninja import Body, Router
@@ -15,13 +13,11 @@ from scheduler.config import knobs
 from scheduler.jobs.selection import find_job
 from scheduler.models import Machine
 from scheduler.negotiation import accountant, drains, why
-from scheduler.negotiation.planner.cycle import current_shares
 from scheduler.negotiation.planner.plan import Cause
-from scheduler.negotiation.snapshots import load_snapshot
 from scheduler.negotiation.why.contention import Holder
 from scheduler.negotiation.why.fixes import Fix
 from scheduler.operations.config.priorities import set_priority
-from scheduler.remote.attached import filters, standings
+from scheduler.remote import sources
 
 router = Router(tags=["Negotiation"])
 
@@ -112,25 +108,20 @@ class Done(Output):
 @router.get("/jobs/{job_id}/why", response=Why)
 def explain_job(request: ApiRequest, job_id: str) -> why.Explanation:
     """Why an idle job waits. For a job in any other state, 409."""
-    return why.explain(request.user, find_job(job_id))
+    job = find_job(job_id)
+    return sources.of_job(job).explain(request.user, job)
 
 
 @router.get("/submissions/{submission_id}/why", response=Causes)
 def explain_submission(request: ApiRequest, submission_id: Key) -> dict[str, Any]:
-    return {"causes": why.summarise(request.user, find_submission(submission_id))}
+    submission = find_submission(submission_id)
+    return {"causes": sources.of_submission(submission).summarise_waiting(request.user, submission)}
 
 
 @router.get("/priorities", response=Priorities)
 def list_priorities(request: ApiRequest, pool: PoolName = "") -> dict[str, Any]:
-    if attached := filters.chosen(pool):
-        shares = [
-            asdict(it) | {"allotted": it.share, "demand": it.used + it.waiting}
-            for it in standings.groups(attached)
-        ]
-        return {"users": standings.priorities(attached), "groups": shares}
-    own = current_shares(load_snapshot(time.time()), time.thread_time)
-    groups = [{"name": name, **asdict(share)} for name, share in own.items()]
-    return {"users": accountant.priorities(), "groups": groups}
+    source = sources.named(pool)
+    return {"users": source.priorities(), "groups": source.group_shares()}
 
 
 def _without_domain(submitter: str) -> str:

@@ -7,19 +7,18 @@ from dataclasses import dataclass, replace
 
 from caraway.errors import BadInput
 from console.live.pages import Context, PageRequest, live_page
+from console.remote.addresses import source_of
 from console.shares.charts import chart
 from scheduler import signals
-from scheduler.accounts import usage
 from scheduler.config import knobs
 from scheduler.models import NegotiationCycle
 from scheduler.models.usage import PERIOD
 from scheduler.negotiation import fair_share
-from scheduler.negotiation.accountant import priorities
 from scheduler.negotiation.outcome import CYCLES
 from scheduler.negotiation.planner.snapshot import ROOT
 from scheduler.negotiation.why.words import TITLES
 from scheduler.operations.config.changes import CONFIGURATION
-from scheduler.remote.attached import filters, standings
+from scheduler.remote import sources
 
 SHOWN_USERS = SHOWN_CYCLES = 50
 _TOPICS = (signals.JOBS, signals.MACHINES, CONFIGURATION)
@@ -66,7 +65,7 @@ def _group_row(standing: fair_share.GroupStanding, scale: float) -> Context:
     return {
         "standing": standing,
         "label": _LABELS.get(standing.name, standing.name),
-        "is_group": standing.name not in _LABELS,  # an attached pool reports demand only for its groups
+        "is_group": standing.name not in _LABELS,
         "indents": range(standing.depth),
         "notes": [note for note in notes if note],
     } | {name: f"{min(amount / scale, 1):.2%}" for name, amount in marks.items()}
@@ -74,8 +73,8 @@ def _group_row(standing: fair_share.GroupStanding, scale: float) -> Context:
 
 @live_page("shares/groups.html", parts=["shares/_groups.html"], topics=_TOPICS, every=30, shared=True)
 def groups(request: PageRequest) -> Context:
-    pool = filters.chosen(request.GET.get("pool", ""))
-    found = standings.groups(pool) if pool else fair_share.groups()
+    pool = source_of(request)
+    found = pool.groups()
     found = [*found, _outside_groups(found)] if len(found) > 1 else found
     scale = max(1, *(max(it.quota, it.used) for it in found))  # demand may run off the end
     return {"pool": pool, "rows": [_group_row(standing, scale) for standing in found]}
@@ -92,11 +91,11 @@ def users(request: PageRequest) -> Context:
         raise BadInput(f"The span must be one of {', '.join(SPANS)}.")
     span, half_life = SPANS[key], knobs().number("PRIORITY_HALFLIFE")
     since = (time.time() // span.step + 1 - span.steps) * span.step
-    pool = filters.chosen(request.GET.get("pool", ""))
-    everyone = standings.priorities(pool) if pool else priorities()
+    pool = source_of(request)
+    everyone = pool.priorities()
     found = [it for it in everyone if wanted.lower() in it.name.lower()]
     busiest = sorted(found, key=lambda it: (it.name != chosen, -it.in_use, -it.real))[:SHOWN_USERS]
-    history = usage.history([it.name for it in busiest], since, span.step, span.steps, pool)
+    history = pool.usage_history([it.name for it in busiest], since, span.step, span.steps)
     rows = {
         it.name: {
             "standing": it,
@@ -121,8 +120,8 @@ def users(request: PageRequest) -> Context:
 
 @live_page("shares/limits.html", parts=["shares/_limits.html"], topics=_TOPICS, every=30, shared=True)
 def limits(request: PageRequest) -> Context:
-    pool = filters.chosen(request.GET.get("pool", ""))
-    return {"pool": pool, "limits": standings.limits(pool) if pool else fair_share.limits()}
+    pool = source_of(request)
+    return {"pool": pool, "limits": pool.limits()}
 
 
 @live_page("shares/cycles.html", parts=["shares/_cycles.html"], topics=[CYCLES], every=30, shared=True)
@@ -131,4 +130,4 @@ def cycles(request: PageRequest) -> Context:
     for cycle in NegotiationCycle.objects.defer("shares")[:SHOWN_CYCLES]:
         most_first = sorted(cycle.refusals.items(), key=lambda refusal: -refusal[1])
         rows.append((cycle, [(TITLES[cause], jobs) for cause, jobs in most_first]))
-    return {"rows": rows}
+    return {"pool": sources.OWN, "rows": rows}

@@ -18,8 +18,9 @@ from django.views.decorators.http import require_safe
 from caraway.errors import BadInput
 from console.common.spreadsheets import csv_text
 from console.live.pages import PageRequest
+from console.remote.addresses import source_of
 from scheduler.accounts import usage
-from scheduler.remote.attached import filters
+from scheduler.remote import sources
 
 _LAST_DAY = date(9000, 1, 1)
 
@@ -49,7 +50,7 @@ class DatesForm(forms.Form):
         """Both days are whole, in the time zone of the user who is looking."""
         days = self.cleaned_data["first"], self.cleaned_data["last"] + timedelta(days=1)
         since, until = (timezone.make_aware(datetime.combine(day, time())).timestamp() for day in days)
-        return usage.report(since, until, filters.chosen(self.data.get("pool", "")))
+        return sources.named(self.data.get("pool", "")).usage_report(since, until)
 
 
 @login_required
@@ -64,7 +65,7 @@ def usage_page(request: PageRequest) -> HttpResponse:
         by_group.update({line.group: line.core_hours})
     context = {
         "form": form,
-        "pool": filters.chosen(request.GET.get("pool", "")),
+        "pool": source_of(request),
         "total": sum(line.core_hours for line in lines),
         "tables": [("User", by_user.most_common()), ("Group", by_group.most_common())],
     }

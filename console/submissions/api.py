@@ -27,7 +27,7 @@ from scheduler import waits
 from scheduler.execution import user_logs
 from scheduler.files import holdings, space
 from scheduler.models import Machine, Submission
-from scheduler.remote.attached import filters, pools
+from scheduler.remote.attached import pools
 from scheduler.submit import clusters, uploads
 
 router = Router(tags=["Submissions"])
@@ -157,7 +157,7 @@ def list_submissions(
     cursor: Key | None = None,
 ) -> dict[str, Any]:
     """The newest first. `pool` may also be `all`."""
-    found = described().filter(filters.rows_in(pool)).order_by("-id")
+    found = described().in_pool(pool).order_by("-id")
     found = found.prefetch_related("pool") if pool else found
     if owner:
         found = found.filter(owner__username=owner)

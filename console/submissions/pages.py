@@ -31,7 +31,7 @@ from scheduler.maintenance import retention
 from scheduler.models import Cluster, Job, State, Submission, User
 from scheduler.models.jobs import job_key
 from scheduler.operations import failures, output
-from scheduler.remote.attached import filters
+from scheduler.remote import sources
 
 PAGE = 30
 SAMPLED = 8  # completed jobs of each submission, from which its time left is judged
@@ -169,7 +169,7 @@ def _rerun_context(user: User, submission: Submission) -> Context:
 def submissions(request: PageRequest) -> Context:
     asked = ListForm(request.GET).checked()
     found = Submission.objects.visible().filter(VIEWS[asked["show"]][1]).select_related("owner")
-    found = found.filter(filters.rows_in(asked["pool"]))
+    found = found.in_pool(asked["pool"])
     found = found.prefetch_related("pool") if asked["pool"] else found
     if asked["q"]:
         found = found.filter(name__icontains=asked["q"])
@@ -195,7 +195,7 @@ def submissions(request: PageRequest) -> Context:
 def submission(request: PageRequest, id: int) -> Context:
     found = find_submission(id)
     (summary,) = summaries(request.user, [found])
-    sources = Cluster.objects.filter(id=found.first_cluster).values_list("source", flat=True)
+    texts = Cluster.objects.filter(id=found.first_cluster).values_list("source", flat=True)
     return (
         table_context(request, submission=found.id, sort="id")
         | dag_context(request, found)
@@ -203,13 +203,13 @@ def submission(request: PageRequest, id: int) -> Context:
         | ({"total": None} if summary.dag_state else {})  # it leaves out controllers, which have rows
         | {
             "submission": found,
-            "pool": found.pool,
+            "pool": sources.of_submission(found),
             "summary": summary,
             "keeps_outputs": lambda: not output.why_gone(found) and _keeps_outputs(found),
             "holding": holdings.of_submission(found),
             "files_gone": output.why_gone(found),
             "pruned_at": _pruned_at(found),
-            "source": lambda: sources.first() if summary.controlled else "",
+            "source": lambda: texts.first() if summary.controlled else "",
         }
     )
 

@@ -16,6 +16,7 @@ from scheduler.dags.overview import states_of
 from scheduler.jobs.queries import controlled_job
 from scheduler.models import SubmitTemplate
 from scheduler.operations import failures
+from scheduler.remote import sources
 from scheduler.remote.attached import pools
 from scheduler.submit import previews, uploads
 
@@ -106,8 +107,8 @@ def describe_job(request: ApiRequest, job_id: str) -> JobDescription:
 def describe_submission(request: ApiRequest, submission_id: Key) -> JobDescription:
     """Its submit file, with whatever the command line of condor_submit added."""
     submission = controlled_submission(request.user, submission_id)
-    sources = submission.clusters.filter(id=submission.first_cluster).values_list("source", flat=True)
-    if not (source := sources.first()):
+    texts = submission.clusters.filter(id=submission.first_cluster).values_list("source", flat=True)
+    if not (source := texts.first()):
         raise NotFound(f"No submit file is kept for submission {submission.id}.")
     return JobDescription(description=source)
 
@@ -122,7 +123,7 @@ def rerun_failed(
 ) -> waits.Steps[Status[dict[str, Any]]]:
     """Queue its failed jobs, up to 1,000, as a new submission. Each keeps its arguments and its settings."""
     submission = controlled_submission(request.user, submission_id)
-    if submission.pool_id or states_of([submission.id]):
+    if not sources.of_submission(submission).has_files or states_of([submission.id]):
         raise BadInput("This cannot rerun a DAG, which has its own retry, or jobs of an attached pool.")
     failed = resubmission.failed_in(submission.id)
     text, name = resubmission.text_for_all(failed), body.name or submission.name

@@ -18,7 +18,8 @@ from caraway.language import prose
 from console.common import text as wording
 from scheduler.config import knobs
 from scheduler.models import Job, Submission
-from scheduler.remote.attached import filters, health
+from scheduler.models.attached import ALL_POOLS, is_own_pool
+from scheduler.remote.attached import health
 
 register = template.Library()
 
@@ -153,8 +154,9 @@ def most_upload_bytes() -> int:
 
 def shown_pool(context: template.Context) -> str:
     """The attached pool that the page is about, or `all`. Empty for this pool."""
-    name = str(context.get("pool") or context["request"].GET.get("pool", ""))
-    return "" if name == filters.OWN else name
+    source = context.get("pool")
+    name: str = (source and source.name) or context["request"].GET.get("pool", "")
+    return "" if is_own_pool(name) else name
 
 
 @register.simple_tag(takes_context=True)
@@ -176,7 +178,7 @@ def pool_switch(context: template.Context, with_all: bool = False) -> str:
     """Empty unless a pool is attached."""
     if not (names := health.mirrored_names()):
         return ""
-    choices = {"": "This pool", **{name: name for name in names}} | ({filters.ALL: "All"} if with_all else {})
+    choices = {"": "This pool", **{name: name for name in names}} | ({ALL_POOLS: "All"} if with_all else {})
     shown = shown_pool(context)
     return render_to_string(
         "remote/_switch.html", {"choices": choices, "shown": shown if shown in choices else ""}

@@ -12,6 +12,7 @@ from scheduler.models import Job, State, Submission
 from scheduler.negotiation import why
 from scheduler.negotiation.planner.plan import Cause
 from scheduler.negotiation.why import words
+from scheduler.remote import sources
 
 register = template.Library()
 
@@ -28,19 +29,22 @@ def why_waiting(context: template.Context, job: Job) -> dict[str, Any]:
     user = context["request"].user
     if job.state != State.IDLE or not access.controls(user, job.owner_id):
         return {}
-    answer = why.explain(user, job)
+    source = sources.of_job(job)
+    answer = source.explain(user, job)
     alike = why.alike(job).count() if answer.fix and answer.fix.attributes else 0
     settings = [
         (reverse(f"admin:scheduler_{model}_changelist", query={"q": answer.subject}), label)
         for causes, (model, label) in _SET_IN.items()
-        if user.is_superuser and not job.is_mirrored and answer.cause in causes
+        if user.is_superuser and source.has_negotiator and answer.cause in causes
     ]
     return {"job": job, "why": answer, "alike": alike, "settings": settings}
 
 
 @register.inclusion_tag("submissions/_why_waiting.html", takes_context=True)
 def waiting_summary(context: template.Context, submission: Submission) -> dict[str, Any]:
-    return {"causes": why.summarise(context["request"].user, submission)}
+    return {
+        "causes": sources.of_submission(submission).summarise_waiting(context["request"].user, submission)
+    }
 
 
 @register.filter

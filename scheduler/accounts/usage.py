@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,7 @@ from django.db.models.functions import Coalesce, Floor, Greatest, Least
 
 from caraway.language.submitters import SubmitterName
 from scheduler.db import one_at_a_time, writing
-from scheduler.models import AttachedPool, Run, UsagePeriod
+from scheduler.models import Run, UsagePeriod
 from scheduler.models.usage import PERIOD
 from scheduler.negotiation.accountant import priorities, submitters_named
 
@@ -101,62 +101,70 @@ def roll_up(now: float | None = None) -> None:
             )
 
 
-def _periods(since: float, until: float, pool: AttachedPool | None) -> QuerySet[Any]:
-    """An attached pool's `user` is its negotiator's whole name for the submitter."""
-    kept: QuerySet[Any] = pool.usage.annotate(user=F("submitter")) if pool else UsagePeriod.objects.all()
-    return kept.filter(starts_at__gte=since, starts_at__lt=until)
+def _not_yet_counted(since: float, until: float) -> dict[Key, float]:
+    since = max(since, _counted_until())
+    until = min(until, time.time())
+    return _from_runs(since, until) if since < until else {}
 
 
-def _not_yet_counted(since: float, until: float, pool: AttachedPool | None) -> dict[Key, float]:
-    since, until = max(since, _counted_until()), min(until, time.time())
-    return _from_runs(since, until) if since < until and not pool else {}
-
-
-def report(since: float, until: float, pool: AttachedPool | None = None) -> list[Total]:
+def report(since: float, until: float) -> list[Total]:
     """Core-hours of each submitter between two starts of periods, most first."""
     seconds: defaultdict[SubmitterName, float] = defaultdict(float)
     with one_at_a_time("usage"):
-        periods = _periods(since, until, pool)
+        periods = UsagePeriod.objects.filter(starts_at__gte=since, starts_at__lt=until)
         for group, user, amount in periods.values_list("group", "user").annotate(Sum("core_seconds")):
-            seconds[SubmitterName(group, _remote_user(user, group) if pool else user)] += amount
-        for (_, submitter), amount in _not_yet_counted(since, until, pool).items():
+            seconds[SubmitterName(group, user)] += amount
+        for (_, submitter), amount in _not_yet_counted(since, until).items():
             seconds[submitter] += amount
-    totals = (Total(group, user, amount / 3600) for (group, user), amount in seconds.items())
+    return ranked(seconds)
+
+
+def ranked(core_seconds: Mapping[SubmitterName, float]) -> list[Total]:
+    totals = (Total(group, user, amount / 3600) for (group, user), amount in core_seconds.items())
     return sorted(totals, key=lambda total: (-total.core_hours, total.group, total.user))
 
 
-def _remote_user(submitter: str, group: str) -> str:
-    """An attached pool's name for a submitter, without their group's."""
-    in_group = group and submitter.lower().startswith(f"{group.lower()}.")
-    return submitter[len(group) + 1 :] if in_group else submitter
+class History:
+    """For each submitter, a point for each step from `since`. Both `since` and `step` are whole periods."""
 
+    def __init__(self, submitters: Collection[str], since: float, step: int, steps: int) -> None:
+        self.points = {name: [Point() for _ in range(steps)] for name in submitters}
+        self.until = since + step * steps
+        self._since = since
+        self._step = step
+        self._now = time.time()
 
-def history(
-    submitters: Collection[str], since: float, step: int, steps: int, pool: AttachedPool | None = None
-) -> dict[str, list[Point]]:
-    """A point for each step from `since`. Both are whole periods. The step under way is averaged so far."""
-    points = {name: [Point() for _ in range(steps)] for name in submitters}
-    until, now = since + step * steps, time.time()
-    meant = {name: SubmitterName("", name) for name in submitters} if pool else submitters_named(submitters)
-    names = {submitter: name for name, submitter in meant.items()}
+    def sums_of(
+        self, periods: QuerySet[Any], user: str
+    ) -> Iterator[tuple[int, str, str, float, float | None]]:
+        """For each step, group and value of the column `user`: those three, core-seconds and real priority."""
+        sums = (
+            periods.filter(starts_at__gte=self._since, starts_at__lt=self.until)
+            .annotate(index=Floor((F("starts_at") - self._since) / self._step))
+            .values_list("index", "group", user)
+            .annotate(Sum("core_seconds"), Max("real_priority"))
+        )
+        for index, group, name, core_seconds, priority in sums:
+            yield int(index), group, name, core_seconds, priority
 
-    def add(index: int, submitter: str, core_seconds: float) -> Point:
-        point = points[submitter][index]
+    def add(self, index: int, submitter: str, core_seconds: float) -> Point:
+        """The step that is under way is averaged over its time so far."""
+        elapsed = self._now - self._since - index * self._step
+        point = self.points[submitter][index]
         point.core_seconds += core_seconds
-        point.cores += core_seconds / max(1, min(step, now - since - index * step))
+        point.cores += core_seconds / max(1, min(self._step, elapsed))
         return point
 
+
+def history(submitters: Collection[str], since: float, step: int, steps: int) -> dict[str, list[Point]]:
+    found = History(submitters, since, step, steps)
+    names = {submitter: name for name, submitter in submitters_named(submitters).items()}
+    periods = UsagePeriod.objects.filter(user__in={submitter.user for submitter in names})
     with one_at_a_time("usage"):
-        for index, group, user, amount, priority in (
-            _periods(since, until, pool)
-            .filter(user__in={submitter.user for submitter in names})
-            .annotate(index=Floor((F("starts_at") - since) / step))
-            .values_list("index", "group", "user")
-            .annotate(Sum("core_seconds"), Max("real_priority"))
-        ):
-            if name := names.get(SubmitterName("" if pool else group, user)):
-                add(int(index), name, amount).real_priority = priority
-        for (start, submitter), amount in _not_yet_counted(since, until, pool).items():
+        for index, group, user, amount, priority in found.sums_of(periods, "user"):
+            if name := names.get(SubmitterName(group, user)):
+                found.add(index, name, amount).real_priority = priority
+        for (start, submitter), amount in _not_yet_counted(since, found.until).items():
             if submitter in names:
-                add(int((start - since) // step), names[submitter], amount)
-    return points
+                found.add(int((start - since) // step), names[submitter], amount)
+    return found.points

@@ -113,17 +113,17 @@ def _claimed(slot: Slot, run: Run, domain: str) -> dict[str, Value]:
 
 
 def query(
-    constraint: str, columns: Sequence[str] | None, raw: bool = False, ads: Iterable[Ad] | None = None
+    ads: Iterable[Ad], constraint: str, columns: Sequence[str] | None, raw: bool = False
 ) -> list[tuple[Any, ...]]:
     """Rows of a slot's name and its values, or with no columns its name and its ad.
 
-    With `raw`, a column that is an attribute's name gives its source text. `ads` are another pool's slots.
+    With `raw`, a column that is an attribute's name gives its source text.
     """
     expressions = [constraint or "true", *(columns or ())]
     classads.check(expressions[0])
     check_columns(expressions[1:])
     rows, ends = list[tuple[Any, ...]](), time.monotonic() + MAX_SECONDS
-    for ad in slot_ads() if ads is None else ads:
+    for ad in ads:
         if time.monotonic() > ends:
             raise BadInput(f"The query is too slow: it took more than {MAX_SECONDS} seconds.")
         view = lowered(ad)

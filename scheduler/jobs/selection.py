@@ -14,8 +14,8 @@ from caraway.language import classads
 from scheduler.jobs.constraint_sql import implied_by
 from scheduler.jobs.ledger import with_clusters
 from scheduler.models import Cluster, Job, State, User
-from scheduler.models.jobs import PROCS_PER_CLUSTER, JobQuerySet, in_cluster, job_key
-from scheduler.remote.attached import filters
+from scheduler.models.attached import is_own_pool
+from scheduler.models.jobs import PROCS_PER_CLUSTER, JobQuerySet, in_cluster, job_key, own_jobs
 
 MAX_IDS = 20_000
 Scope = Literal["queue", "history", "all", "unfinished"]
@@ -62,7 +62,7 @@ def candidates(selection: Selection, user: User) -> JobQuerySet:
     jobs = _in_scope(selection.scope).filter(_named(selection))
     reaches_any = not selection.pool and (bool(selection.ids) or selection.submission is not None)
     if not reaches_any:
-        jobs = jobs.filter(filters.jobs_in(selection.pool, by_index=selection.scope != "history"))
+        jobs = jobs.in_pool(selection.pool, by_index=selection.scope != "history")
     if selection.mine:
         jobs = jobs.filter(owner=user)
     if selection.states:
@@ -77,7 +77,7 @@ def candidates(selection: Selection, user: User) -> JobQuerySet:
         jobs = jobs.filter(queued_at__lt=selection.until)
     if selection.constraint:
         classads.check(selection.constraint)
-        mirrored = reaches_any or selection.pool not in ("", filters.OWN)
+        mirrored = reaches_any or not is_own_pool(selection.pool)
         jobs = jobs.filter(implied_by(selection.constraint, user, mirrored))
     return jobs
 
@@ -106,5 +106,5 @@ def _named(selection: Selection) -> Q:
             named |= in_cluster(cluster)
     if selection.owners:
         owned = Q(owner__in=User.objects.filter(username__in=selection.owners))
-        named |= owned & filters.jobs_in(filters.OWN) if ids and not selection.pool else owned
+        named |= owned & own_jobs() if ids and not selection.pool else owned
     return named

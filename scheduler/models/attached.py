@@ -5,7 +5,16 @@ from __future__ import annotations
 from django.core.validators import RegexValidator
 from django.db import models
 
+from caraway.errors import NotFound
 from scheduler.models.accounts import User
+
+# Beside an attached pool's name, a `pool` parameter may be one of these
+OWN_POOL = "own"
+ALL_POOLS = "all"
+
+
+def is_own_pool(name: str) -> bool:
+    return name in ("", OWN_POOL)
 
 
 class AttachedPool(models.Model):
@@ -42,6 +51,13 @@ class AttachedPool(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+    @classmethod
+    def named(cls, name: str) -> AttachedPool:
+        pool = cls.objects.filter(name=name.lower()).first() if name.isprintable() else None
+        if pool is None:
+            raise NotFound(f"No HTCondor pool named {name[:80]} is attached.")
+        return pool
 
 
 class PoolOwner(models.Model):

@@ -5,11 +5,12 @@ from __future__ import annotations
 from django.db import models
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models import Q
-from django.db.models.lookups import Exact, LessThan
+from django.db.models.lookups import Exact, LessThan, Range
 
 from caraway.language.submitters import SubmitterName
-from scheduler.db import Loose
+from scheduler.db import Loose, unindexed
 from scheduler.models.accounts import User
+from scheduler.models.attached import ALL_POOLS, AttachedPool, is_own_pool
 from scheduler.models.submissions import Cluster, Submission
 
 PROCS_PER_CLUSTER = 10**7
@@ -20,6 +21,20 @@ FIRST_MIRRORED_KEY = CLUSTERS_PER_SCHEDD * PROCS_PER_CLUSTER
 def job_key(cluster: int, proc: int) -> int:
     """A job's primary key, which keeps each cluster's jobs together and in order."""
     return cluster * PROCS_PER_CLUSTER + proc
+
+
+def keys_of_schedd(schedd_id: int) -> tuple[int, int]:
+    """The first and the last key that the jobs of a mirrored schedd can have."""
+    return schedd_id * FIRST_MIRRORED_KEY, (schedd_id + 1) * FIRST_MIRRORED_KEY - 1
+
+
+def schedd_of_key(key: int) -> int:
+    return key // FIRST_MIRRORED_KEY
+
+
+def own_jobs(by_index: bool = True) -> Q:
+    """The jobs that are not mirrored from an attached pool."""
+    return Q(Loose(LessThan(models.F("id") if by_index else unindexed("id"), FIRST_MIRRORED_KEY)))
 
 
 def job_label(key: int) -> str:
@@ -96,7 +111,26 @@ class JobQuerySet(models.QuerySet["Job"]):
 
     def own(self) -> JobQuerySet:
         """Without those of attached pools."""
-        return self.filter(Loose(LessThan(models.F("id"), FIRST_MIRRORED_KEY)))
+        return self.filter(own_jobs())
+
+    def of_pool(self, pool: AttachedPool | None, by_index: bool = True) -> JobQuerySet:
+        """Those of an attached pool, or with None this pool's own.
+
+        Each schedd has a range of keys. Without `by_index` the database does not use the primary key for the
+        range, and so keeps to an index that suits the rest of the query better.
+        """
+        if pool is None:
+            return self.filter(own_jobs(by_index))
+        key = models.F("id") if by_index else unindexed("id")
+        schedd_ids = pool.schedds.values_list("id", flat=True)
+        ranges = [Q(Loose(Range(key, keys_of_schedd(schedd_id)))) for schedd_id in schedd_ids]
+        return self.filter(Q(*ranges, _connector=Q.OR)) if ranges else self.none()
+
+    def in_pool(self, name: str, by_index: bool = True) -> JobQuerySet:
+        """Those that a `pool` parameter selects."""
+        if name == ALL_POOLS:
+            return self
+        return self.of_pool(None if is_own_pool(name) else AttachedPool.named(name), by_index)
 
     def queue(self) -> JobQuerySet:
         return self.published().filter(in_queue=True)

@@ -9,6 +9,7 @@ from django.db.models import Q
 
 from caraway.language.values import Ad, lowered
 from scheduler.models.accounts import User
+from scheduler.models.attached import ALL_POOLS, AttachedPool, is_own_pool
 
 TOTALS = ("idle", "running", "suspended", "held", "completed", "removed")
 
@@ -19,6 +20,12 @@ class SubmissionQuerySet(models.QuerySet["Submission"]):
 
     def unfinished(self) -> SubmissionQuerySet:
         return self.filter(published=True, finished_at=None)
+
+    def in_pool(self, name: str) -> SubmissionQuerySet:
+        """Those that a `pool` parameter selects."""
+        if name == ALL_POOLS:
+            return self
+        return self.filter(pool=None if is_own_pool(name) else AttachedPool.named(name))
 
 
 class Submission(models.Model):
@@ -65,7 +72,7 @@ class Submission(models.Model):
         indexes = [
             models.Index(fields=["id"], condition=Q(finished_at=None), name="submission_unfinished"),
             models.Index(fields=["id"], condition=Q(failed__gt=0), name="submission_failed"),
-            # The pool filter: scheduler/remote/attached/filters.py
+            # SubmissionQuerySet.in_pool
             models.Index(fields=["pool", "id"], condition=Q(pool__isnull=False), name="submission_mirrored"),
         ]
         constraints = [

@@ -10,6 +10,7 @@ from scheduler import signals
 from scheduler.accounts import access
 from scheduler.db import writing
 from scheduler.models import Dag, Event, Submission, User
+from scheduler.remote import sources
 
 RERUNS_SHOWN = 5
 
@@ -53,7 +54,7 @@ def record_rerun(by: User, original: Submission, count: int, rerun: Submission) 
 
 
 def links_of(submission: Submission) -> Links:
-    event = None if submission.pool_id else _submit_event(submission)
+    event = _submit_event(submission) if sources.of_submission(submission).has_files else None
     data = event.data if event else {}
     reruns, original = data.get("reruns", [])[-RERUNS_SHOWN:], data.get("rerun_of")
     found = Submission.objects.in_bulk([*reruns, original] if original else reruns)

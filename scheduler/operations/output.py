@@ -31,6 +31,7 @@ from scheduler.files import agent_requests, spool
 from scheduler.files.plans import FilePlan
 from scheduler.jobs.run_details import with_places
 from scheduler.models import Job, Machine, Run, Submission, User
+from scheduler.remote import sources
 
 LONGEST_READ = 8 << 20
 
@@ -55,7 +56,7 @@ def read(by: User, job: Job, stream: str, offset: int = 0, length: int = 65536) 
     length = min(length, LONGEST_READ)
     run = _latest_run(job)
     if not (plan := _plan(job, run)):
-        return Piece(note="It stays with its HTCondor pool." if job.is_mirrored else "The job has not run.")
+        return Piece(note=sources.of_job(job).no_output_note)
     if plan.route is not Route.KEPT and not plan.stream_name(stream):
         command = "output" if stream == "stdout" else "error"
         return Piece(note=f"It is not kept: the submit description has no {command} = FILE line.")
@@ -198,7 +199,7 @@ def left_behind(by: User, job: Job) -> list[str]:
 def came_back(job: Job) -> bool:
     """Whether it is a grid job whose outputs a remote schedd has sent back."""
     resource = job.cluster.lowered_ad.get("gridresource", "")
-    return job.completions > 0 and not job.is_mirrored and resource.startswith('"condor ')
+    return job.completions > 0 and sources.of_job(job).has_files and resource.startswith('"condor ')
 
 
 def _plan(job: Job, run: Run | None) -> FilePlan | None:

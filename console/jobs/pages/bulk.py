@@ -35,7 +35,6 @@ from scheduler.models import State
 from scheduler.operations import actions
 from scheduler.operations.actions import Action, Outcome
 from scheduler.policy.rules import MAX_REASON
-from scheduler.remote.attached import filters
 
 STEP_SECONDS = 0.5
 STEP_JOBS = 10_000
@@ -185,7 +184,7 @@ def _terms(wanted: JobFilter) -> list[tuple[str, str]]:
     """The filter in words, each with its label."""
     terms = {
         "Ticked": _some_of(wanted.ids) if len(wanted.ids) > 1 else "",
-        "Pool": "" if wanted.pool == filters.OWN else wanted.pool,
+        "Pool": wanted.other_pool,
         "Submission": wanted.submission and f"#{wanted.submission} {find_submission(wanted.submission).name}",
         "State": "" if wanted.state == "queue" else wanted.state.capitalize(),
         "Text": wanted.q,

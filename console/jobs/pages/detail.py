@@ -16,13 +16,16 @@ from console.jobs.pages import history
 from console.jobs.pages.bulk import OFFERS
 from console.jobs.problems import warnings_for
 from console.live.pages import Context, PageRequest, live_page
+from console.remote.addresses import query_for
 from scheduler import signals
 from scheduler.jobs.ads import JobAd
 from scheduler.jobs.queries import controlled_job
 from scheduler.jobs.transitions import TRANSITIONS
 from scheduler.models import Job, Run
 from scheduler.operations import actions, output
-from scheduler.remote.attached import filters, watched_jobs
+from scheduler.remote import sources
+from scheduler.remote.attached import watched_jobs
+from scheduler.remote.sources import Source
 
 AT_ONCE = ("hold", "release", "suspend", "continue", "vacate")
 _STREAMS = {"stdout": "Standard output", "stderr": "Standard error"}
@@ -36,8 +39,8 @@ def heading_context(job: Job) -> Context:
     """For jobs/_heading.html."""
     moves = {move.value for state, move in TRANSITIONS if state == job.state and job.left_at is None}
     watched_jobs.watch([job.id])
-    context = {"job": job, "can": moves, "command": descriptions.command(JobAd(job))}
-    return context | {"pool": job.submission.pool} if job.is_mirrored else context
+    command = descriptions.command(JobAd(job))
+    return {"job": job, "can": moves, "command": command, "pool": sources.of_job(job)}
 
 
 def _usage(job: Job, run: Run | None) -> Context:
@@ -58,16 +61,14 @@ def _usage(job: Job, run: Run | None) -> Context:
     }
 
 
-def _alike(job: Job) -> Context:
+def _alike(job: Job, source: Source) -> Context:
     """How many of its owner's jobs, itself included, are held for the same cause; and their filter."""
     if job.hold_code is None:
         return {}
-    alike = Job.objects.filter(hold_code=job.hold_code, hold_subcode=job.hold_subcode, owner=job.owner_id)
+    jobs = source.jobs(by_index=False)
+    alike = jobs.filter(hold_code=job.hold_code, hold_subcode=job.hold_subcode, owner=job.owner_id)
     query = {"state": "held", "cause": f"{job.hold_code}.{job.hold_subcode}", "owner": job.owner.username}
-    if job.is_mirrored:
-        query["pool"] = str(job.submission.pool)
-    alike = alike.filter(filters.jobs_in(query.get("pool", ""), by_index=False))
-    return {"alike": alike.count(), "alike_query": urlencode(query)}
+    return {"alike": alike.count(), "alike_query": urlencode(query | query_for(source))}
 
 
 @live_page(
@@ -82,7 +83,8 @@ def job(request: PageRequest, label: str) -> Context:
     runs = list(found.runs.seated().select_related("machine").order_by("-id")[: history.SHOWN])
     latest = next((run for run in runs if not history.only_delivered(run)), None)
     ad, now = JobAd(found), time.time()
-    return heading_context(found) | {
+    heading = heading_context(found)
+    return heading | {
         "entries": entries,
         "earlier": earlier,
         "warnings": warnings_for(found),
@@ -101,7 +103,7 @@ def job(request: PageRequest, label: str) -> Context:
         "cause": descriptions.hold_cause(found.hold_code or 0, found.hold_subcode or 0),
         "out_of_memory": descriptions.out_of_memory(found.hold_code, found.hold_subcode),
         "streams": _STREAMS.items(),
-        **_alike(found),
+        **_alike(found, heading["pool"]),
     }
 
 

@@ -11,14 +11,14 @@ from caraway.language.prose import counted
 from console.common.toasts import toast
 from console.live.pages import PageRequest
 from scheduler.jobs.selection import find_job
-from scheduler.negotiation import why
+from scheduler.operations.fixes import apply_fix
 
 
 @login_required
 @require_POST
 def fix(request: PageRequest, label: str) -> HttpResponse:
     offered = request.POST.get("fix", "")
-    edited = why.apply_fix(request.user, find_job(label), offered, to_all="all" in request.POST)
+    edited = apply_fix(request.user, find_job(label), offered, to_all="all" in request.POST)
     return toast(f"Changed {counted(edited, 'job')}." if edited else "Done.")
 
 

@@ -1,6 +1,6 @@
 """Why a job waits: the planner's refusal, put into a sentence, with its evidence and any remedy."""
 
-from scheduler.negotiation.why.explanations import Explanation, alike, apply_fix, explain, preview
+from scheduler.negotiation.why.explanations import Explanation, alike, explain, preview
 from scheduler.negotiation.why.summaries import Stuck, Waiting, hopeless, summarise
 from scheduler.negotiation.why.surveys import Survey
 
@@ -10,7 +10,6 @@ __all__ = [
     "Survey",
     "Waiting",
     "alike",
-    "apply_fix",
     "explain",
     "hopeless",
     "preview",

@@ -12,13 +12,11 @@ from django.db.models import QuerySet
 from caraway.errors import BadInput, Conflict
 from caraway.language.submitters import SubmitterName
 from caraway.language.values import Ad, lowered
-from scheduler import waits
 from scheduler.accounts import access
 from scheduler.jobs import deferral
 from scheduler.jobs.ads import JobAd
 from scheduler.models import Job, Machine, State, User
 from scheduler.models.submissions import Universe
-from scheduler.negotiation import drains
 from scheduler.negotiation.auto_clusters import AutoClusterIndex, matching_part
 from scheduler.negotiation.local import local_fault, local_obstacle
 from scheduler.negotiation.planner.job_matcher import Catalogue, JobMatcher
@@ -30,9 +28,6 @@ from scheduler.negotiation.why.contention import Holder, holders_of, sentence_fo
 from scheduler.negotiation.why.fixes import Fix, find_fix
 from scheduler.negotiation.why.surveys import Survey, Surveyor
 from scheduler.negotiation.why.words import TITLES
-from scheduler.operations import actions
-from scheduler.remote.attached import why as attached
-from scheduler.remote.grid import why
 
 LARGE_POOL = 200  # machines
 
@@ -95,8 +90,6 @@ class Explainer:
         return self.explain(job).sentence
 
     def explain(self, job: Job) -> Explanation:
-        if job.is_mirrored:
-            return Explanation(*attached.explain(job))
         if unready := _unready(job):
             return unready
         auto_cluster = job.auto_cluster or AutoClusterIndex().auto_cluster_of(job)
@@ -126,7 +119,7 @@ def _unready(job: Job) -> Explanation | None:
         sentence = "Its submission's max_idle or max_materialize keeps it back until earlier jobs make room."
         return Explanation(Cause.THROTTLED, sentence)
     if job.cluster.universe == Universe.GRID:
-        return Explanation(Cause.ELSEWHERE, why.sentence_for(job))
+        return Explanation(Cause.ELSEWHERE, _awaited_at_grid_resource(job))
     if job.run and (job.run.position or not job.run.stopping):  # it may have got its seat since it was read
         sentence = f"It is in line for {job.run.host}, behind jobs that should end at any moment."
         if not job.run.machine.connected:
@@ -140,6 +133,19 @@ def _unready(job: Job) -> Explanation | None:
     if job.cluster.universe == Universe.SCHEDULER:
         return Explanation(Cause.PENDING, "Its workflow is about to start.")
     return None
+
+
+def _awaited_at_grid_resource(job: Job) -> str:
+    launch = job.launches.filter(ended_at=None).first()
+    if launch is None:
+        return "It is about to be handed to its grid resource."
+    if launch.trouble:
+        return f"It waits for {launch.resource}: {launch.trouble}"
+    if launch.closing:
+        return f"Its last attempt, at {launch.resource}, has yet to stop."
+    if not launch.remote_id:
+        return f"It is being handed to {launch.resource}."
+    return f"It has been handed to {launch.resource}, where {launch.remote_id} has yet to start."
 
 
 def _local(machine: Machine, owner: User, refusal: Refusal) -> Explanation:
@@ -158,10 +164,16 @@ def _local(machine: Machine, owner: User, refusal: Refusal) -> Explanation:
     return Explanation(Cause.PENDING, f"{where}, and is about to start.")
 
 
-def explain(by: User, job: Job) -> Explanation:
+def require_waiting(by: User, job: Job) -> None:
+    """Raise unless the job is idle, and the user may be told why."""
     access.require_control(by, job)
     if job.state != State.IDLE:
         raise Conflict(f"Job {job.label} is not waiting: it is {job.state_word}.")
+
+
+def explain(by: User, job: Job) -> Explanation:
+    """Why a job of this pool waits. For a job of any pool, ask its `Source`."""
+    require_waiting(by, job)
     return Explainer(by).explain(job)
 
 
@@ -177,18 +189,3 @@ def alike(job: Job) -> QuerySet[Job]:
     if job.auto_cluster_id is None:
         return Job.objects.filter(id=job.id)
     return Job.objects.filter(auto_cluster=job.auto_cluster_id, cluster__submission=job.submission_id)
-
-
-@waits.resumable
-def apply_fix(by: User, job: Job, label: str, to_all: bool = False) -> waits.Steps[int]:
-    """Make the change that was offered under this label. Returns the number of jobs that were edited."""
-    fix = explain(by, job).fix
-    if fix is None or fix.label != label:
-        raise Conflict("The pool or the job has changed, and that would no longer help.")
-    if fix.turn_on:
-        drains.turn_on(by, fix.turn_on)
-        return 0
-    request = actions.Request(actions.Action.EDIT, reason=fix.label, attributes=fix.attributes)
-    keys = list(alike(job).values_list("id", flat=True)) if to_all else [job.id]
-    outcome = yield from actions.acting(by, request, keys)
-    return outcome.changed

@@ -14,7 +14,7 @@ from scheduler.accounts import access
 from scheduler.jobs.transitions import Move, next_state
 from scheduler.maintenance import standby
 from scheduler.models import AttachedPool, Job, RemoteCall, Schedd, User
-from scheduler.remote.attached import blocks
+from scheduler.models.jobs import schedd_of_key
 
 PATIENCE_SECONDS = 30
 _EDITING = ("edit", "release")
@@ -66,7 +66,7 @@ def act(
                 next_state(state, _MOVES[action])
             if left_at is not None:
                 raise Conflict(f"Cannot {action} a job that has left the queue.")
-            groups[blocks.schedd_of(key), owner].append(key)
+            groups[schedd_of_key(key), owner].append(key)
         except Conflict as refusal:
             skipped[str(refusal)] += 1
     for (schedd_id, owner), group in groups.items():

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from django.core.cache import cache
 
 from scheduler.models import AttachedPool
-from scheduler.remote.attached.filters import ALL
+from scheduler.models.attached import ALL_POOLS
 
 STALE_AFTER = 45  # seconds
 _SOURCES = "mirror:sources"
@@ -54,7 +54,7 @@ def sources() -> list[Source]:
 
 def stale(name: str) -> list[Source]:
     """What cannot be heard of that pool, or of all."""
-    return _fewest([it for it in sources() if name in (ALL, it.pool) and it.is_stale])
+    return _fewest([it for it in sources() if name in (ALL_POOLS, it.pool) and it.is_stale])
 
 
 def failing(among: list[Source]) -> list[Source]:

@@ -6,8 +6,7 @@ from django.db.models import F
 
 from scheduler import db, signals
 from scheduler.models import AttachedPool, Cluster, Event, Job, PoolOwner, RemoteCluster, Submission, User
-from scheduler.models.jobs import PROCS_PER_CLUSTER
-from scheduler.remote.attached import blocks
+from scheduler.models.jobs import PROCS_PER_CLUSTER, keys_of_schedd
 
 
 def owner_named(pool: AttachedPool, name: str) -> PoolOwner:
@@ -51,7 +50,7 @@ def forget_jobs(pool: AttachedPool) -> None:
 
 
 def _forget_clusters(schedd: int) -> None:
-    keys = blocks.keys_of(schedd)
+    keys = keys_of_schedd(schedd)
     block = [key // PROCS_PER_CLUSTER for key in keys]
     db.delete(Event.objects.filter(job__id__range=keys))
     db.delete(Event.objects.filter(job=None, cluster__id__range=block))

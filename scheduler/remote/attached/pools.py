@@ -9,14 +9,14 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
-from caraway.errors import BadInput, Conflict, NotAllowed, NotFound
+from caraway.errors import BadInput, Conflict, NotAllowed
 from caraway.language.submit import Description
 from caraway.language.submit.description import Setting
 from caraway.language.values import constant
 from scheduler.accounts import keys
 from scheduler.models import AttachedPool, Job, Launch, PoolOwner, Schedd
 from scheduler.models.grid import LaunchQuerySet
-from scheduler.remote.attached.blocks import schedd_of
+from scheduler.models.jobs import schedd_of_key
 
 DEFAULT_PORT = 9618
 _ADDRESS = re.compile(r"([a-z0-9][a-z0-9.-]*|\[[0-9a-f:]+\])(?::(\d{1,5}))?(\?sock=[\w-]+)?", re.ASCII)
@@ -64,12 +64,6 @@ def speaks_for(token: str, owner: str) -> bool:
     return subject_of(token).partition("@")[0] == owner
 
 
-def named(name: str) -> AttachedPool:
-    for pool in AttachedPool.objects.filter(name=name.lower()) if name.isprintable() else ():
-        return pool
-    raise NotFound(f"No HTCondor pool named {name[:80]} is attached.")
-
-
 def identity_at(collector: str, user_id: int) -> Identity:
     """Who the user's jobs run as in the pool with that collector. It is never anyone but their own owner."""
     if not (pool := AttachedPool.objects.filter(collector=collector_address(collector)).first()):
@@ -107,7 +101,7 @@ def sent_to(description: Description, destination: str) -> Description:
     if not destination:
         return description
     name, _, wanted = destination.partition("/")
-    pool = named(name)
+    pool = AttachedPool.named(name)
     schedds = sorted(pool.schedds.values_list("name", flat=True))
     if not schedds:
         raise Conflict(f"No schedd of {pool} has been heard from yet.")
@@ -125,7 +119,7 @@ def destination_of(job: Job) -> str:
     schedds = Schedd.objects.select_related("pool")
     resource = str(constant(job.cluster.lowered_ad.get("gridresource", '""')))
     if job.is_mirrored:
-        schedd = schedds.filter(id=schedd_of(job.id)).first()
+        schedd = schedds.filter(id=schedd_of_key(job.id)).first()
     elif collector := _collector_in(resource):
         schedd = schedds.filter(name=resource.split()[1], pool__collector=collector).first()
     else:

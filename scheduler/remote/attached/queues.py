@@ -17,8 +17,8 @@ from django.db.models import Count, Q
 from caraway.language.values import quote
 from scheduler import db
 from scheduler.models import Job, RemoteCluster, Schedd, State
-from scheduler.models.jobs import PROCS_PER_CLUSTER, job_key
-from scheduler.remote.attached import blocks, job_rows, watched_jobs
+from scheduler.models.jobs import PROCS_PER_CLUSTER, job_key, keys_of_schedd
+from scheduler.remote.attached import job_rows, watched_jobs
 from scheduler.remote.attached.job_rows import Name
 from scheduler.remote.htcondor.bindings_client import Link
 from scheduler.remote.htcondor.foreign_ads import Foreign
@@ -104,7 +104,7 @@ class Pass:
         self._schedd, self._link, self._memory = schedd, link, memory
         pool = schedd.pool
         self._projection = _spelt_once([*pool.job_attributes, *pool.attributes.split(), *PROJECTION])
-        first, last = blocks.keys_of(schedd.id)
+        first, last = keys_of_schedd(schedd.id)
         self._queue = Job.objects.filter(id__gte=first, id__lte=last, in_queue=True).order_by("id")
 
     def make(self) -> None:

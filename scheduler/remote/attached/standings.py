@@ -1,136 +1,128 @@
-"""How an attached pool is used and shared, in the forms that this pool's pages and REST calls have."""
+"""An attached pool's priorities, groups and limits, in the forms that this pool's negotiator gives them."""
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from typing import Any
 
-from django.db.models import Count, Sum
+from django.db.models import Sum
 
 from caraway.errors import BadInput
 from caraway.language.concurrency import parse_limits
-from caraway.language.values import Ad, quote
-from scheduler.execution.occupancy import Occupancy, Status
 from scheduler.jobs.reader import Reader
-from scheduler.models import AttachedPool, Job, Machine, RemoteSlot, State
-from scheduler.models.jobs import ACTIVE, FIRST_MIRRORED_KEY, JobQuerySet
+from scheduler.models import AttachedPool
 from scheduler.negotiation.accountant import Priority
 from scheduler.negotiation.fair_share import GroupStanding, Holder, LimitStanding
 from scheduler.negotiation.planner.snapshot import ROOT
-from scheduler.remote.attached import filters
+from scheduler.remote.attached import machines
 
-_AMOUNTS = ("cpus", "used_cpus", "memory_mb", "used_memory_mb", "jobs")
+AccountingAd = dict[str, Any]
+"""The negotiator's record of one submitter or group, as `AttachedPool.accounting` keeps it."""
 
 
-def running(name: str) -> JobQuerySet:
-    return Job.objects.filter(filters.jobs_in(name), id__gte=FIRST_MIRRORED_KEY, state__in=ACTIVE)
+def group_of(submitter: AccountingAd) -> str:
+    return "" if submitter["AccountingGroup"] == ROOT else str(submitter["AccountingGroup"])
+
+
+def real_priority_of(submitter: AccountingAd) -> float:
+    """HTCondor publishes only the effective priority, which is the real one times the factor."""
+    return float(submitter["Priority"] / (submitter["PriorityFactor"] or 1))
 
 
 def priorities(pool: AttachedPool) -> list[Priority]:
-    rows = [
+    submitters = [
         Priority(
-            name=row["Name"],
-            group="" if row["AccountingGroup"] == ROOT else row["AccountingGroup"],
-            real=row["Priority"] / (row["PriorityFactor"] or 1),
-            factor=row["PriorityFactor"],
-            effective=row["Priority"],
-            floor=row["Floor"],
-            ceiling=row["Ceiling"] or None,
-            in_use=row["WeightedResourcesUsed"],
-            jobs=int(row["ResourcesUsed"]),
-            weighted_seconds=row["WeightedAccumulatedUsage"],
-            first_used_at=row["BeginUsageTime"] or None,
-            last_used_at=row["LastUsageTime"] or None,
+            name=ad["Name"],
+            group=group_of(ad),
+            real=real_priority_of(ad),
+            factor=ad["PriorityFactor"],
+            effective=ad["Priority"],
+            floor=ad["Floor"],
+            ceiling=ad["Ceiling"] or None,
+            in_use=ad["WeightedResourcesUsed"],
+            jobs=int(ad["ResourcesUsed"]),
+            weighted_seconds=ad["WeightedAccumulatedUsage"],
+            first_used_at=ad["BeginUsageTime"] or None,
+            last_used_at=ad["LastUsageTime"] or None,
         )
-        for row in pool.accounting
-        if not row["IsAccountingGroup"]
+        for ad in pool.accounting
+        if not ad["IsAccountingGroup"]
     ]
-    return sorted(rows, key=lambda row: (row.effective, row.name))
+    return sorted(submitters, key=lambda submitter: (submitter.effective, submitter.name))
 
 
 def groups(pool: AttachedPool) -> list[GroupStanding]:
     """The whole pool, then each group before its subgroups."""
-    rows = {row["Name"]: row for row in pool.accounting if row["IsAccountingGroup"]}
-    whole = totals(pool)
-    standings = [
-        GroupStanding(ROOT, 0, whole["cpus"], whole["cpus"], whole["used_cpus"], 0, None, False, False)
-    ]
-    for name in sorted(rows.keys() - {ROOT}, key=lambda name: name.lower().split(".")):
-        row = rows[name]
-        family = [it for inner, it in rows.items() if f"{inner}.".startswith(f"{name}.")]
-        asked, used = (sum(it[figure] for it in family) for figure in ("Requested", "WeightedResourcesUsed"))
-        standings.append(
-            GroupStanding(
-                name=name,
-                depth=name.count(".") + 1,
-                quota=row["SubtreeQuota"],
-                share=row["EffectiveQuota"],
-                used=used,
-                waiting=max(asked - used, 0),
-                fraction=row["ConfigQuota"] if 0 < row["ConfigQuota"] < 1 else None,
-                accept_surplus=row["SurplusPolicy"] == "byquota",
-                autoregroup=row["SurplusPolicy"] == "regroup",
-            )
-        )
-    return standings
+    ads = {ad["Name"]: ad for ad in pool.accounting if ad["IsAccountingGroup"]}
+    names = sorted(ads.keys() - {ROOT}, key=lambda name: name.lower().split("."))
+    return [_whole_pool(pool), *(_group(name, ads) for name in names)]
 
 
-def limits_of(value: Any) -> dict[str, float]:
+def _whole_pool(pool: AttachedPool) -> GroupStanding:
+    """The negotiator reports demand only for its groups, so the whole pool shows none."""
+    cores = pool.slots.aggregate(total=Sum("cpus", default=0), used=Sum("used_cpus", default=0))
+    return GroupStanding(
+        name=ROOT,
+        depth=0,
+        quota=cores["total"],
+        share=cores["total"],
+        used=cores["used"],
+        waiting=0,
+        fraction=None,
+        accept_surplus=False,
+        autoregroup=False,
+    )
+
+
+def _group(name: str, ads: dict[str, AccountingAd]) -> GroupStanding:
+    ad = ads[name]
+    subtree = [ads[other] for other in ads if f"{other}.".startswith(f"{name}.")]
+    requested = sum(member["Requested"] for member in subtree)
+    used = sum(member["WeightedResourcesUsed"] for member in subtree)
+    return GroupStanding(
+        name=name,
+        depth=name.count(".") + 1,
+        quota=ad["SubtreeQuota"],
+        share=ad["EffectiveQuota"],
+        used=used,
+        waiting=max(requested - used, 0),
+        fraction=ad["ConfigQuota"] if 0 < ad["ConfigQuota"] < 1 else None,
+        accept_surplus=ad["SurplusPolicy"] == "byquota",
+        autoregroup=ad["SurplusPolicy"] == "regroup",
+    )
+
+
+def limits_needed(concurrency_limits: Any) -> dict[str, float]:
+    """How much of each limit a job takes. A value that cannot be parsed takes none."""
     try:
-        return parse_limits(value)
+        return parse_limits(concurrency_limits)
     except BadInput:
         return {}
 
 
 def limits(pool: AttachedPool) -> list[LimitStanding]:
-    """Sizes are the negotiator's, and holders are counted from the running jobs."""
-    holders: defaultdict[str, dict[str, Holder]] = defaultdict(dict)
-    columns = Reader().read(running(pool.name), "", ["ConcurrencyLimits", "AccountingGroup", "Owner"])[2]
-    for held, charged, owner in zip(*columns, strict=True):
-        for name, amount in limits_of(held).items():
-            holder = holders[name].setdefault(str(charged or owner), Holder(str(charged or owner)))
+    """The sizes are the negotiator's, and the holders are counted from the running jobs."""
+    holders = _holders_by_limit(pool)
+    sizes = dict(pool.limits)
+    for name in holders:
+        default_of_set = f"{name.partition('.')[0]}.*"
+        if "." in name and default_of_set in pool.limits:
+            sizes.setdefault(name, pool.limits[default_of_set])
+    standings = []
+    for name, size in sorted(sizes.items()):
+        most_first = sorted(holders[name].values(), key=lambda holder: -holder.amount)
+        standings.append(LimitStanding(name, size, most_first, name.endswith("*")))
+    return standings
+
+
+def _holders_by_limit(pool: AttachedPool) -> defaultdict[str, dict[str, Holder]]:
+    holders = defaultdict[str, dict[str, Holder]](dict)
+    attributes = ["ConcurrencyLimits", "AccountingGroup", "Owner"]
+    columns = Reader().read(machines.running_jobs(pool), "", attributes)[2]
+    for concurrency_limits, accounting_group, owner in zip(*columns, strict=True):
+        submitter = str(accounting_group or owner)
+        for name, amount in limits_needed(concurrency_limits).items():
+            holder = holders[name].setdefault(submitter, Holder(submitter))
             holder.jobs += 1
             holder.amount += amount
-    by_set = {name: pool.limits.get(f"{name.partition('.')[0]}.*") for name in holders if "." in name}
-    sizes = {name: size for name, size in by_set.items() if size is not None} | pool.limits
-    return [
-        LimitStanding(
-            name, size, sorted(holders[name].values(), key=lambda it: -it.amount), name.endswith("*")
-        )
-        for name, size in sorted(sizes.items())
-    ]
-
-
-def totals(pool: AttachedPool) -> dict[str, int]:
-    sums = pool.slots.aggregate(Count("machine", distinct=True), *(Sum(name) for name in _AMOUNTS))
-    return {name.partition("__")[0]: amount or 0 for name, amount in sums.items()}
-
-
-def occupancies(pool: AttachedPool, named: str = "") -> list[Occupancy]:
-    """Its machines whose names hold the text. Their records are made up for the occasion, and never saved."""
-    found: dict[str, Occupancy] = {}
-    unowned = Counter[str]()
-    for slot in pool.slots.filter(machine__icontains=named).defer("ad").order_by("machine", "id"):
-        machine = Machine(id=slot.id, name=slot.machine, last_contact=pool.heard_at)
-        status: Status = (
-            "unreachable" if pool.trouble else "draining" if slot.state == "Drained" else "online"
-        )
-        entry = found.setdefault(slot.machine, Occupancy(machine, status))
-        for name in _AMOUNTS[:-1]:
-            setattr(entry, name, getattr(entry, name) + getattr(slot, name))
-        entry.room += slot.cpus - slot.used_cpus if slot.partitionable else not slot.jobs
-        unowned[slot.machine] += slot.jobs
-    for host, state, owner in running(pool.name).values_list("host", "state", "owner__username"):
-        if unowned[name := host.rpartition("@")[2]]:
-            unowned[name] -= 1
-            found[name].runs["suspend" if state == State.SUSPENDED else "run", owner] += 1
-    for name, count in (+unowned).items():  # jobs that flocked there from another pool's schedd
-        found[name].runs["run", "others"] += count
-    return list(found.values())
-
-
-def slot_ad(slot: RemoteSlot) -> Ad:
-    """As condor_status would show it now."""
-    free = (slot.cpus - slot.used_cpus, slot.memory_mb - slot.used_memory_mb)
-    cpus, memory_mb = free if slot.partitionable else (slot.cpus, slot.memory_mb)
-    return {**slot.ad, "State": quote(slot.state), "Cpus": str(cpus), "Memory": str(memory_mb)}
+    return holders

@@ -8,8 +8,7 @@ from contextlib import suppress
 
 from django.core.cache import cache
 
-from scheduler.models.jobs import FIRST_MIRRORED_KEY
-from scheduler.remote.attached.blocks import schedd_of
+from scheduler.models.jobs import FIRST_MIRRORED_KEY, schedd_of_key
 
 _WATCHED_FOR = 15  # seconds
 _MOST_WATCHED = 500
@@ -30,4 +29,4 @@ def _watched_until() -> dict[int, float]:
 
 
 def watched(schedd_id: int) -> list[int]:
-    return [key for key in _watched_until() if schedd_of(key) == schedd_id]
+    return [key for key in _watched_until() if schedd_of_key(key) == schedd_id]

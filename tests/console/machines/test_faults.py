@@ -28,7 +28,9 @@ def test_a_machine_whose_own_check_fails_is_set_aside_everywhere_until_it_passes
         assert "The &lt;scratch&gt; disk is full" in ada.get(path).text, path
     machine = api.ok("GET", "/machines/node1")
     assert (machine["status"], machine["faults"][0]["reason"]) == ("set_aside", "The <scratch> disk is full")
-    assert slot_ads.query("", ["State", "Activity"]) == [("slot1@node1", "Owner", "Broken")]
+    assert slot_ads.query(slot_ads.slot_ads(), "", ["State", "Activity"]) == [
+        ("slot1@node1", "Owner", "Broken")
+    ]
     beat(agent)
     grid.negotiate()
     assert (grid.job("1.0").state_word, "set aside" in ada.get("/").text) == ("running", False)

@@ -32,7 +32,7 @@ def test_a_value_that_grows_from_line_to_line_is_refused_at_submission(grid):
 @pytest.mark.parametrize("way_in", [
     lambda grid: grid.act("edit", "1.0", attributes=GROWING),
     lambda grid: actions.act(grid.owner, actions.Request(actions.Action.HOLD), Selection(constraint=NESTED)),
-    lambda grid: slot_ads.query("", [NESTED]),
+    lambda grid: slot_ads.query(slot_ads.slot_ads(), "", [NESTED]),
     lambda grid: grid.configure(f"START = {NESTED}"),
     lambda grid: grid.configure(f"SYSTEM_PERIODIC_HOLD = {NESTED}"),
     lambda grid: grid.submit(f"{SLEEPER}arguments = $EVAL({NESTED})\nqueue"),

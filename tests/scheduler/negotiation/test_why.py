@@ -8,6 +8,7 @@ from caraway.errors import Conflict, NotAllowed
 from caraway.language.submit import parse
 from scheduler.models import Machine
 from scheduler.negotiation import drains, why
+from scheduler.operations.fixes import apply_fix
 from scheduler.submit import clusters
 from tests.support.fake_pool import SLEEPER
 from tests.support.queue import running, submit
@@ -135,7 +136,7 @@ def test_a_job_that_can_never_run_is_told_so_and_its_fix_works(grid, knobs, line
         (2, "1.0", sentence)
     ]
     if fix:
-        assert why.apply_fix(grid.owner, grid.job("1.0"), fix) == 1
+        assert apply_fix(grid.owner, grid.job("1.0"), fix) == 1
         grid.negotiate()
         assert running() == ["1.0"]
 
@@ -194,13 +195,13 @@ def test_only_an_operator_is_offered_to_turn_a_machine_on(grid, operator):
     found = answer(grid, "1.0")
     assert found.sentence == "No machine that fits it is taking jobs: a is off; b is draining."
     assert found.fix is None
-    why.apply_fix(operator, grid.job("1.0"), "Turn on a")
+    apply_fix(operator, grid.job("1.0"), "Turn on a")
     grid.negotiate()
     assert running() == ["1.0"]
 
     submit(grid, 1, 'requirements = Machine == "b"')
     grid.negotiate()
-    why.apply_fix(operator, grid.job("2.0"), "Stop draining b")
+    apply_fix(operator, grid.job("2.0"), "Stop draining b")
     grid.negotiate()
     assert running() == ["1.0", "2.0"]
 
@@ -248,8 +249,8 @@ def test_a_fix_can_go_to_all_like_it_but_not_once_it_is_out_of_date(grid):
     submit(grid, 1, "request_cpus = 9")
     grid.negotiate()
     with pytest.raises(Conflict):
-        why.apply_fix(grid.owner, grid.job("1.0"), "Ask for 4 cores")
-    assert why.apply_fix(grid.owner, grid.job("1.0"), "Ask for 2 cores", to_all=True) == 3
+        apply_fix(grid.owner, grid.job("1.0"), "Ask for 4 cores")
+    assert apply_fix(grid.owner, grid.job("1.0"), "Ask for 2 cores", to_all=True) == 3
     assert [grid.value(label, "RequestCpus") for label in ("1.2", "2.0")] == [2, 9]
 
 

@@ -9,8 +9,8 @@ from caraway.errors import BadInput, Conflict, NotAllowed
 from console.launch.ports import reserved_port
 from scheduler.maintenance import samples
 from scheduler.models import AttachedPool, Job, RemoteCluster, State, Submission, User
-from scheduler.negotiation import why
 from scheduler.negotiation.planner.plan import Cause
+from scheduler.remote import sources
 from scheduler.remote.attached import polls
 from tests.support.commands import (
     HELD,
@@ -194,7 +194,7 @@ def test_machines_shares_and_why_a_job_waits_come_from_its_ads(grid, site, attac
     }
     labels = [attached.label(submit(site, f"{SLEEPER}{line}\nqueue")) for line in waiting]
     attached.look()
-    answers = [why.explain(grid.admin, grid.job(it)) for it in labels]
+    answers = [sources.named("campus").explain(grid.admin, grid.job(it)) for it in labels]
     assert [answer.cause for answer in answers] == list(waiting.values())
     assert "NoSuchFeature" in attached.admin.get(f"/jobs/{labels[0]}/").text
 
