@@ -18,7 +18,7 @@ from scheduler.maintenance import guard, retention, samples, standby, timings
 from scheduler.negotiation.cycle import run_cycle
 from scheduler.notifications import delivery
 from scheduler.policy import deadlines, periodic, throttles
-from scheduler.remote.attached import polls
+from scheduler.remote.attached import mirror
 from scheduler.remote.grid import manager, strays
 from scheduler.submit import clusters
 
@@ -57,7 +57,7 @@ def tend_grid() -> None:
 def mirror_pools() -> None:
     signals.woken(signals.MIRROR)
     if not standby.reason():
-        polls.take()
+        mirror.take()
 
 
 @shared_task
@@ -93,7 +93,7 @@ def sweep() -> None:
         signals.wake(signals.ADVANCE_DAGS)
     if manager.is_due():
         signals.wake(signals.TEND_GRID)
-    if polls.is_due():
+    if mirror.is_due():
         signals.wake(signals.MIRROR)
     cycle_is_due = signals.is_due("negotiation", knobs().number("NEGOTIATOR_INTERVAL"))
     if cycle_is_due or deadlines.some_came_due() or anything_to_review():

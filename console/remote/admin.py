@@ -19,7 +19,7 @@ from console.common.admin.site import site
 from scheduler import db, waits
 from scheduler.accounts import keys
 from scheduler.models import AttachedPool, Keyring, PoolOwner, RemoteCluster, User
-from scheduler.remote.attached import calls, job_rows, owners, polls, pools
+from scheduler.remote.attached import calls, credentials, job_rows, mirror, owners
 
 _REMOVE_THEM = "Remove them first, with condor_rm -forcex if the pool no longer answers."
 
@@ -36,7 +36,7 @@ class TokenField(forms.CharField):
     def clean(self, value: Any) -> str:
         text = super().clean(value)
         with as_form_error():
-            return pools.token_in(text) if text else ""
+            return credentials.token_in(text) if text else ""
 
 
 class _BlankTextarea(forms.Textarea):
@@ -52,7 +52,7 @@ class PoolForm(forms.ModelForm[AttachedPool]):
 
     def clean_collector(self) -> str:
         with as_form_error():
-            return pools.collector_address(self.cleaned_data["collector"])
+            return credentials.collector_address(self.cleaned_data["collector"])
 
     def clean_token(self) -> str:
         if token := self.cleaned_data["token"]:
@@ -79,7 +79,7 @@ class PoolForm(forms.ModelForm[AttachedPool]):
 
 def _has_launches(pool: AttachedPool, **narrower: object) -> bool:
     """Not of jobs that were forced out, or a pool that is gone for good could never be let go."""
-    return pools.launches_at(pool).filter(job__away=True, **narrower).exists()
+    return credentials.launches_at(pool).filter(job__away=True, **narrower).exists()
 
 
 def _is_in_use(owner: PoolOwner) -> bool:
@@ -129,7 +129,7 @@ class PoolAdmin(EditingAdmin):
         if change and "mirrored" in form.changed_data:
             owners.forget_jobs(obj)
         vars(request)["saved_pool"] = obj
-        transaction.on_commit(partial(polls.hurry, obj))
+        transaction.on_commit(partial(mirror.hurry, obj))
 
     def delete_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
         with _between_turns(request):
@@ -141,7 +141,7 @@ class PoolAdmin(EditingAdmin):
 
     def delete_model(self, request: HttpRequest, obj: AttachedPool) -> None:
         owners.detach(obj)
-        transaction.on_commit(polls.hurry)
+        transaction.on_commit(mirror.hurry)
 
 
 class OwnerForm(forms.ModelForm[PoolOwner]):
@@ -165,8 +165,8 @@ class OwnerForm(forms.ModelForm[PoolOwner]):
         super().clean()
         given, owner = self.cleaned_data, self.instance
         name, token = given.get("name", owner.name), given.get("token")
-        if token and not pools.speaks_for(token, name):
-            self.add_error("token", f"This is a token of {pools.subject_of(token)}, and not of {name}.")
+        if token and not credentials.speaks_for(token, name):
+            self.add_error("token", f"This is a token of {credentials.subject_of(token)}, and not of {name}.")
         elif token or given.get("drop_token"):
             owner.sealed_token = keys.seal(token) if token else ""
         if {"user", "drop_token"} & set(self.changed_data) and _is_in_use(owner):

@@ -29,7 +29,7 @@ from scheduler.models import Cluster, Job, Machine, PoolState, Submission, User
 from scheduler.models.jobs import in_cluster
 from scheduler.models.submissions import Universe
 from scheduler.policy import throttles
-from scheduler.remote.grid import resources
+from scheduler.remote.backends import resources
 from scheduler.submit import admission, environments
 from scheduler.submit.intake import Intake, stored_part
 from scheduler.submit.subscriptions import subscribe

@@ -23,8 +23,7 @@ from scheduler.jobs.queries import controlled_job
 from scheduler.jobs.transitions import TRANSITIONS
 from scheduler.models import Job, Run
 from scheduler.operations import actions, output
-from scheduler.remote import sources
-from scheduler.remote.attached import watched_jobs
+from scheduler.remote import sources, watched_jobs
 from scheduler.remote.sources import Source
 
 AT_ONCE = ("hold", "release", "suspend", "continue", "vacate")

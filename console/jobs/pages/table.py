@@ -23,7 +23,7 @@ from scheduler.accounts import access
 from scheduler.jobs.ads import JobAd
 from scheduler.jobs.ledger import with_clusters
 from scheduler.models import Job, Submission
-from scheduler.remote.attached import watched_jobs
+from scheduler.remote import watched_jobs
 
 CELL = 200  # characters
 _TUCKED_AWAY = ("owner", "submission", "since", "until", "columns", "cause")

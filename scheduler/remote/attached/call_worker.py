@@ -14,9 +14,9 @@ from scheduler import db
 from scheduler.accounts import keys
 from scheduler.models import AttachedPool, Job, PoolOwner, RemoteCall, Schedd
 from scheduler.models.jobs import job_label
-from scheduler.remote.attached import pools
+from scheduler.remote.attached import credentials
 from scheduler.remote.attached.job_rows import MOST_NAMES
-from scheduler.remote.attached.queues import PROJECTION, Memory, Pass, numbers_of
+from scheduler.remote.attached.schedd_poll import PROJECTION, Memory, Pass, numbers_of
 from scheduler.remote.backends.base import RemoteError
 from scheduler.remote.htcondor.bindings_client import Link, link_to
 
@@ -35,7 +35,7 @@ _REFUSALS = {
 def link_of(pool: AttachedPool, owner: PoolOwner | None = None) -> Link:
     """As the owner, where an admin has given their token."""
     token = keys.unseal((owner and owner.sealed_token) or pool.sealed_token)
-    pools.subject_of(token)  # says so if it has expired
+    credentials.subject_of(token)  # says so if it has expired
     return link_to(pool.collector, token)
 
 

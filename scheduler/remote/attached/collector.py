@@ -13,7 +13,7 @@ from scheduler.models.usage import PERIOD
 from scheduler.negotiation.planner.snapshot import ROOT
 from scheduler.operations.config.changes import CONFIGURATION
 from scheduler.remote.attached.job_rows import MOST_NAMES
-from scheduler.remote.attached.queues import LONG_CALL_SECONDS
+from scheduler.remote.attached.schedd_poll import LONG_CALL_SECONDS
 from scheduler.remote.backends.base import PermanentError
 from scheduler.remote.htcondor.bindings_client import Link
 from scheduler.remote.htcondor.foreign_ads import Foreign, within_limits

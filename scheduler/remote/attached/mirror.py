@@ -13,8 +13,9 @@ from django.core.cache import cache
 from caraway.errors import CarawayError
 from scheduler import db, signals
 from scheduler.models import AttachedPool, RemoteCall, Schedd
-from scheduler.remote.attached import call_worker, census, health, probes
-from scheduler.remote.attached.queues import Memory, Pass
+from scheduler.remote.attached import call_worker, health, probes
+from scheduler.remote.attached import collector as census
+from scheduler.remote.attached.schedd_poll import Memory, Pass
 from scheduler.remote.backends.base import TransientError, pause_after
 from scheduler.remote.htcondor.bindings_client import close_spent
 

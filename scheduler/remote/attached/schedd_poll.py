@@ -18,7 +18,8 @@ from caraway.language.values import quote
 from scheduler import db
 from scheduler.models import Job, RemoteCluster, Schedd, State
 from scheduler.models.jobs import PROCS_PER_CLUSTER, job_key, keys_of_schedd
-from scheduler.remote.attached import job_rows, watched_jobs
+from scheduler.remote import watched_jobs
+from scheduler.remote.attached import job_rows
 from scheduler.remote.attached.job_rows import Name
 from scheduler.remote.htcondor.bindings_client import Link
 from scheduler.remote.htcondor.foreign_ads import Foreign

@@ -14,8 +14,8 @@ from caraway.protocol import Usage
 from caraway.protocol.hold_codes import HoldCode
 from scheduler.files.plans import FilePlan
 from scheduler.models import Launch, State
-from scheduler.remote.attached import pools
-from scheduler.remote.backends import job_files
+from scheduler.remote import job_files
+from scheduler.remote.attached import credentials
 from scheduler.remote.backends.base import (
     Backend,
     PermanentError,
@@ -24,9 +24,9 @@ from scheduler.remote.backends.base import (
     Seen,
     Unauthorized,
 )
-from scheduler.remote.backends.condor_submit import READY, TOKEN, forwarded
 from scheduler.remote.htcondor.bindings_client import PATIENCE_SECONDS, hand_over, link_to
 from scheduler.remote.htcondor.foreign_ads import Foreign
+from scheduler.remote.htcondor.submit_commands import READY, TOKEN, forwarded
 
 TRANSFER_SECONDS = 3600
 STOPPING_SECONDS = 120
@@ -54,7 +54,7 @@ class Condor(Backend):
     def __init__(self, launch: Launch) -> None:
         _, self._schedd, collector = launch.resource.split()
         try:
-            pool, self._owner, token = pools.identity_at(collector, launch.owner_id)
+            pool, self._owner, token = credentials.identity_at(collector, launch.owner_id)
         except (BadInput, Conflict) as error:  # the token has expired, or cannot be decrypted
             raise Unauthorized(f"{error} An admin can save a new one.") from None
         self._link = link_to(pool.collector, token)

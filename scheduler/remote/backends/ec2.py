@@ -24,6 +24,7 @@ from scheduler.db import chunks
 from scheduler.jobs.ads import JobAd
 from scheduler.models import Launch
 from scheduler.models.jobs import PROCS_PER_CLUSTER
+from scheduler.remote.backends import resources
 from scheduler.remote.backends.base import (
     Backend,
     NoRoom,
@@ -34,7 +35,6 @@ from scheduler.remote.backends.base import (
     TransientError,
     Unauthorized,
 )
-from scheduler.remote.grid import resources
 
 if TYPE_CHECKING:
     from mypy_boto3_ec2 import EC2Client

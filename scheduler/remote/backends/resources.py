@@ -15,7 +15,7 @@ from caraway.language.submit.grid import KEY_ATTRIBUTES, resource_words
 from scheduler.accounts import keys
 from scheduler.config import knobs
 from scheduler.models import Launch
-from scheduler.remote.attached import pools
+from scheduler.remote.attached import credentials
 from scheduler.remote.backends.base import Backend
 
 # Loaded on first use, since their libraries are large
@@ -86,4 +86,4 @@ def check(owner_id: int, ad: Mapping[str, str], files: Mapping[str, str]) -> Non
     if kind == "ec2":
         ec2_keys(owner_id, key_files(ad), files)
     else:
-        pools.identity_at(place[1], owner_id)
+        credentials.identity_at(place[1], owner_id)

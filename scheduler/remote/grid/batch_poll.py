@@ -13,7 +13,8 @@ from scheduler.config import knobs
 from scheduler.files import agent_requests
 from scheduler.jobs.ledger import Ledger, open_ledger
 from scheduler.models import Job, Launch, State
-from scheduler.remote.backends import job_files
+from scheduler.remote import job_files
+from scheduler.remote.backends import resources
 from scheduler.remote.backends.base import (
     LONGEST_PAUSE,
     Backend,
@@ -27,7 +28,7 @@ from scheduler.remote.backends.base import (
     Unauthorized,
     pause_after,
 )
-from scheduler.remote.grid import reconciler, resources
+from scheduler.remote.grid import reconciler
 from scheduler.remote.grid.reconciler import Step
 from scheduler.remote.grid.reservations import Reservation
 

@@ -25,9 +25,10 @@ from scheduler.jobs.ledger import open_ledger
 from scheduler.models import AgentRequest, Job, Launch
 from scheduler.models.jobs import PROCS_PER_CLUSTER, JobQuerySet
 from scheduler.models.submissions import Universe
+from scheduler.remote.backends import resources
 from scheduler.remote.backends.base import PermanentError
-from scheduler.remote.grid import reconciler, reservations, resources
-from scheduler.remote.grid.poll import ACTOR, AWAITING_FILES, LONGEST_REST, SOON, Turn
+from scheduler.remote.grid import reconciler, reservations
+from scheduler.remote.grid.batch_poll import ACTOR, AWAITING_FILES, LONGEST_REST, SOON, Turn
 from scheduler.remote.grid.reservations import Reservation
 from scheduler.remote.htcondor import bindings_client
 

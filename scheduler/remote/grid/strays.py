@@ -12,8 +12,8 @@ from caraway.errors import CarawayError
 from scheduler import background, clock_steps
 from scheduler.accounts import keys
 from scheduler.models import Launch
+from scheduler.remote.backends import resources
 from scheduler.remote.backends.base import PermanentError
-from scheduler.remote.grid import resources
 from scheduler.remote.grid.manager import way_of
 from scheduler.remote.htcondor import bindings_client
 

@@ -15,7 +15,7 @@ from scheduler.files.plans import FilePlan
 from scheduler.jobs.ads import overlaid
 from scheduler.models import Launch
 from scheduler.remote.backends.base import PermanentError
-from scheduler.remote.backends.job_files import STREAM_FILES, transfer_of
+from scheduler.remote.job_files import STREAM_FILES, transfer_of
 
 TOKEN, READY = "CarawayLaunch", "CarawayReady"
 # A finished job waits a month for its outputs to be fetched

@@ -14,7 +14,8 @@ from scheduler.accounts import keys
 from scheduler.models import Cluster, Event, Job, Keyring, Launch, State
 from scheduler.negotiation import why
 from scheduler.remote.backends import ec2 as backend
-from scheduler.remote.grid import manager, resources, strays
+from scheduler.remote.backends import resources
+from scheduler.remote.grid import manager, strays
 from scheduler.submit import clusters
 from tests.scheduler.remote.interception import answering, intercepted, refusing
 

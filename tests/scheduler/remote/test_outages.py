@@ -6,7 +6,8 @@ from benchmarks.pools.cloud import KEY_ID, SECRET
 from scheduler.accounts import keys
 from scheduler.models import Keyring, State
 from scheduler.negotiation import why
-from scheduler.remote.grid import resources, strays
+from scheduler.remote.backends import resources
+from scheduler.remote.grid import strays
 from tests.scheduler.remote.interception import answering, intercepted, listing, refusing
 
 

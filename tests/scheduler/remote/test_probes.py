@@ -7,7 +7,7 @@ from django.core.cache import cache
 from benchmarks.pools import until
 from scheduler import background, signals
 from scheduler.models import AttachedPool
-from scheduler.remote.attached import call_worker, polls
+from scheduler.remote.attached import call_worker, mirror
 from scheduler.remote.backends.base import TransientError
 
 
@@ -25,7 +25,7 @@ def test_a_pool_that_has_timed_out_is_tried_again_without_holding_up_the_others(
         if pace := cache.get(key := f"mirror:{pool.id}:collector"):
             pace.due_at = 0
             cache.set(key, pace)
-        polls.take()
+        mirror.take()
         return AttachedPool.objects.get().trouble
 
     monkeypatch.setattr(call_worker, "link_of", lambda _: Silent())

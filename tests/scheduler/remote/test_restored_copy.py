@@ -6,7 +6,7 @@ from scheduler import background, tasks
 from scheduler.config import identity
 from scheduler.maintenance import standby
 from scheduler.models import AttachedPool, Launch, PoolState
-from scheduler.remote.attached import calls, polls
+from scheduler.remote.attached import calls, mirror
 from scheduler.remote.backends import ec2 as backend
 
 
@@ -49,7 +49,7 @@ def test_a_pool_leaves_the_instances_of_another_that_has_its_secret_key(grid, ec
 
 def test_a_copy_asks_nothing_of_an_attached_pool(grid, monkeypatch):
     looks = []
-    monkeypatch.setattr(polls, "take", lambda: looks.append("look"))
+    monkeypatch.setattr(mirror, "take", lambda: looks.append("look"))
     standby.begin("A copy from")
     tasks.mirror_pools()
     with pytest.raises(StopIteration, match="caraway take-over"):

@@ -13,7 +13,7 @@ from benchmarks.pools.attaching import CONSOLE, OWNER, running_site
 from scheduler import signals, waits
 from scheduler.models import AttachedPool, Job, Launch, PoolOwner
 from scheduler.models.jobs import FIRST_MIRRORED_KEY
-from scheduler.remote.attached import call_worker, polls
+from scheduler.remote.attached import call_worker, mirror
 from scheduler.remote.grid import manager
 from scheduler.remote.htcondor import bindings_client
 from tests.support.commands import needs_root
@@ -85,7 +85,7 @@ class Attached:
             if pace := cache.get(key := f"mirror:{self.pool.id}:{part}"):
                 pace.due_at = 0
                 cache.set(key, pace)
-        polls.take()
+        mirror.take()
         Launch.objects.update(look_at=0)
         manager.look()
 

@@ -11,7 +11,7 @@ from scheduler.maintenance import samples
 from scheduler.models import AttachedPool, Job, RemoteCluster, State, Submission, User
 from scheduler.negotiation.planner.plan import Cause
 from scheduler.remote import sources
-from scheduler.remote.attached import polls
+from scheduler.remote.attached import mirror
 from tests.support.commands import (
     HELD,
     HELD_JOB,
@@ -231,6 +231,6 @@ def test_an_unreachable_pool_shows_its_age_and_no_job_is_taken_to_have_ended(onc
 
 
 def test_with_no_pool_attached_the_mirror_rests_for_good(grid, django_assert_num_queries):
-    polls.take()
+    mirror.take()
     with django_assert_num_queries(0):
-        assert not polls.is_due()
+        assert not mirror.is_due()
