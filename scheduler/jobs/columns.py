@@ -1,6 +1,6 @@
 """The columns that the lifecycle may change, typed so that mypy checks every write.
 
-tests/jobs/test_columns.py keeps them in step with the models.
+tests/scheduler/jobs/test_columns.py keeps them in step with the models.
 """
 
 from __future__ import annotations
