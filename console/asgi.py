@@ -26,19 +26,19 @@ django.setup(set_prefix=False)
 
 from console import routing  # noqa: E402
 from console.live import request_bodies  # noqa: E402
-from console.live.agents import Receive, Send  # noqa: E402
-from console.live.requests import Threads  # noqa: E402
-from console.live.threads import changing  # noqa: E402
+from console.live.asgi_types import Receive, Send  # noqa: E402
+from console.live.requests import ViewThreads  # noqa: E402
+from console.live.threads import in_writer_thread  # noqa: E402
 from scheduler import clock_steps, signals  # noqa: E402
 from scheduler.execution import leases  # noqa: E402
 
 log = logging.getLogger(__name__)
 
-_pages = Threads(8)
-_calls = Threads(16)
-_transfers = Threads(8)
+_pages = ViewThreads(8)
+_calls = ViewThreads(16)
+_transfers = ViewThreads(8)
 # A view reads a large body as it arrives, and so holds its thread for as long as the sender takes
-_large_bodies = Threads(24)
+_large_bodies = ViewThreads(24)
 LARGE_BODIES_OF_A_SENDER = 8
 _turns_by_sender = WeakValueDictionary[bytes, asyncio.Semaphore]()
 
@@ -108,10 +108,10 @@ def _follow_the_clock(**_: Any) -> None:
 
 async def _pulse() -> None:
     with suppress(db.Error):
-        await changing(clock_steps.follow_reboot)
+        await in_writer_thread(clock_steps.follow_reboot)
     while True:
         try:
-            await changing(leases.pulse)
+            await in_writer_thread(leases.pulse)
         except db.Error as error:
             log.warning("Cannot reach the database: %s", error)
         await asyncio.sleep(leases.PULSE_SECONDS)
@@ -131,7 +131,7 @@ def _router(routes: dict[str, Any]) -> Any:
     return URLRouter([re_path(pattern, target) for pattern, target in routes.items()])
 
 
-_requests = _router(routing.LONG_POLLS | {"^(?=agent/)": _transfer, "": _on_threads})
+_requests = _router({"^(?=agent/)": _transfer, "": _on_threads})
 _BY_PROTOCOL: dict[str, Any] = {
     "http": _http,
     "websocket": _router(routing.SOCKETS | {"": _no_such_socket}),

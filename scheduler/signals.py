@@ -1,7 +1,8 @@
-"""Messages that say "look now". They carry no facts, follow the commit, and may be lost: a beat looks anyway.
+"""Wake-ups: messages that tell another part of the server to read the database again.
 
-`announce` reaches sockets over the channel layer, and `wake` queues a Celery task. Both are coalesced, and
-both hand the sending to another thread, so that a slow or absent Redis never holds up a change.
+A wake-up carries no facts, is sent after the commit, and may be lost, since every receiver also polls.
+`announce` reaches whoever waits for a topic (see waits.py), over the channel layer. `wake` queues a Celery
+task. Both merge repeats, and send from another thread, so a slow or absent Redis never holds up a change.
 """
 
 from __future__ import annotations
@@ -9,10 +10,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import threading
-from collections import defaultdict
-from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, suppress
 from functools import partial
 
 from celery import current_app
@@ -28,11 +26,11 @@ MACHINES = "machines"
 """The topic for machines that join, leave or change."""
 TOKENS = "tokens"
 """The topic for tokens that have been revoked."""
-_PAUSES = {JOBS: 0.04, MACHINES: 0.04}  # seconds between two messages on a busy topic
+_SECONDS_BETWEEN_MESSAGES = {JOBS: 0.04, MACHINES: 0.04}
 
 
 def orders_for(machine_id: int) -> str:
-    """The topic that a machine's connection listens to."""
+    """The topic for changes to the runs that a machine's agent must be told of."""
     return f"machine.{machine_id}"
 
 
@@ -41,113 +39,76 @@ def logs_for(machine_id: int) -> str:
     return f"logs.{machine_id}"
 
 
-class _Sender:
+def requests_for(machine_id: int) -> str:
+    """The topic for a machine's agent requests, as they are made or given up."""
+    return f"requests.{machine_id}"
+
+
+class _Announcer:
+    """Sends announcements from an event loop. Those of one topic that pile up are sent as one."""
+
     def __init__(self) -> None:
         self.loop: asyncio.AbstractEventLoop | None = None
         self._lock = threading.Lock()
-        self._again: dict[str, bool] = {}  # topics being sent, and whether they changed again meanwhile
+        self._pending: dict[str, bool] = {}  # for each topic being sent, whether another message is due
 
     def send(self, topic: str) -> None:
         with self._lock:
-            if self.loop is None or self.loop.is_closed():  # a worker or a command: no server's loop to use
-                self.loop, self._again = asyncio.new_event_loop(), {}
+            if self.loop is None or self.loop.is_closed():  # a worker or a command has no loop of its own
+                self.loop = asyncio.new_event_loop()
+                self._pending = {}
                 threading.Thread(target=self.loop.run_forever, name="announce", daemon=True).start()
-            under_way = topic in self._again
-            self._again[topic] = True
-        if not under_way:
-            asyncio.run_coroutine_threadsafe(self._drain(topic), self.loop)
+            is_being_sent = topic in self._pending
+            self._pending[topic] = True
+        if not is_being_sent:
+            asyncio.run_coroutine_threadsafe(self._send_pending(topic), self.loop)
 
-    def _take(self, topic: str) -> bool:
+    def _take_pending(self, topic: str) -> bool:
         with self._lock:
-            if again := self._again.pop(topic, False):
-                self._again[topic] = False
-            return again
+            is_due = self._pending.pop(topic, False)
+            if is_due:
+                self._pending[topic] = False
+            return is_due
 
-    async def _drain(self, topic: str) -> None:
-        while self._take(topic):
+    async def _send_pending(self, topic: str) -> None:
+        while self._take_pending(topic):
             try:
-                await get_channel_layer().group_send(topic, {"type": "look"})
+                await get_channel_layer().group_send(topic, {"type": "wake"})
             except Exception as error:
                 log.warning("Could not announce %s: %s", topic, error)
                 await asyncio.sleep(1)
-            await asyncio.sleep(_PAUSES.get(topic, 0))
+            await asyncio.sleep(_SECONDS_BETWEEN_MESSAGES.get(topic, 0))
 
 
-_sender = _Sender()
+_announcer = _Announcer()
 
 
 def send_from_this_loop() -> None:
-    """The in-memory layer is not thread-safe, so the server has every message sent from its own loop."""
-    _sender.loop = asyncio.get_running_loop()
+    """Send all announcements from the running loop, since the in-memory channel layer is not thread-safe."""
+    _announcer.loop = asyncio.get_running_loop()
 
 
 def announce(*topics: str) -> None:
+    """Wake whoever waits for these topics, once the present transaction has committed."""
     for topic in topics:
-        transaction.on_commit(partial(_sender.send, topic))
+        transaction.on_commit(partial(_announcer.send, topic))
 
 
-_listeners: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
-_relays: dict[str, asyncio.Task[None]] = {}
-
-
-async def _relay(topic: str) -> None:
-    """One subscription serves all of this process's listeners."""
-    layer = get_channel_layer()
-    while True:
-        channel = None
-        try:
-            channel = await layer.new_channel()
-            await layer.group_add(topic, channel)
-            while True:  # the first round covers whatever happened before the subscription held
-                for listener in _listeners[topic]:
-                    listener.set()
-                await layer.receive(channel)
-        except Exception as error:
-            log.warning("Could not listen to %s: %s", topic, error)
-            await asyncio.sleep(1)
-        finally:
-            with suppress(Exception):
-                await layer.group_discard(topic, channel)
-
-
-@asynccontextmanager
-async def listening(*topics: str) -> AsyncIterator[asyncio.Event]:
-    """An event that is set whenever one of the topics is announced. Wait for it with `next_look`."""
-    changed = asyncio.Event()
-    for topic in topics:
-        _listeners[topic].add(changed)
-        if topic not in _relays:
-            _relays[topic] = asyncio.create_task(_relay(topic))
-    try:
-        yield changed
-    finally:
-        for topic in topics:
-            _listeners[topic].discard(changed)
-            if not _listeners[topic]:
-                _relays.pop(topic).cancel()
-
-
-async def next_look(changed: asyncio.Event, seconds: float) -> None:
-    """Wait for an announcement, or for so long in case one was lost."""
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await changed.wait()
-    changed.clear()
-
-
+# The tasks that can be woken
 NEGOTIATE = "scheduler.tasks.negotiate"
 APPLY_POLICY = "scheduler.tasks.apply_policy"
 ADVANCE_DAGS = "scheduler.tasks.advance_dags"
 TEND_GRID = "scheduler.tasks.tend_grid"
 SEND_NOTICES = "scheduler.tasks.send_notices"
 MIRROR = "scheduler.tasks.mirror_pools"
-_waker = ThreadPoolExecutor(1, "wake")
-_waking: set[str] = set()
-_alarms: dict[str, threading.Timer] = {}
+
+_queueing_thread = ThreadPoolExecutor(1, "wake")
+_about_to_queue: set[str] = set()
+_timers: dict[str, threading.Timer] = {}
 
 
 def _queue(task: str) -> None:
-    _waking.discard(task)
+    _about_to_queue.discard(task)
     try:
         if task in current_app.tasks and cache.add(f"queued:{task}", True, timeout=5):
             current_app.tasks[task].apply_async()
@@ -156,30 +117,30 @@ def _queue(task: str) -> None:
 
 
 def _wake_now(task: str) -> None:
-    if task not in _waking:
-        _waking.add(task)
-        _waker.submit(_queue, task)
+    if task not in _about_to_queue:
+        _about_to_queue.add(task)
+        _queueing_thread.submit(_queue, task)
 
 
 def wake(task: str) -> None:
-    """Have the named task of scheduler/tasks.py run soon, unless it is already waiting to."""
+    """Queue a task of scheduler/tasks.py once the transaction has committed, unless it is queued already."""
     transaction.on_commit(partial(_wake_now, task))
 
 
 def wake_in(task: str, seconds: float) -> None:
-    """For a pace that is quicker than the beat's. It replaces this process's earlier alarm for the task."""
-    if earlier := _alarms.get(task):
+    """Queue a task after a delay, sooner than the sweep would. Replaces this process's last such timer."""
+    if earlier := _timers.get(task):
         earlier.cancel()
-    alarm = _alarms[task] = threading.Timer(seconds, _wake_now, [task])
-    alarm.daemon = True
-    alarm.start()
+    timer = _timers[task] = threading.Timer(seconds, _wake_now, [task])
+    timer.daemon = True
+    timer.start()
 
 
 def woken(task: str) -> None:
-    """Called as a task starts: any later change needs another run."""
+    """Record that a task has left the queue and is starting, so that any later change queues it again."""
     cache.delete(f"queued:{task}")
 
 
 def is_due(name: str, seconds: float) -> bool:
-    """True about once in so many seconds, among all the processes that ask."""
+    """Return True about once in so many seconds, among all the processes that ask under this name."""
     return cache.add(f"due:{name}", True, timeout=max(seconds - 1, 1))

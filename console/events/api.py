@@ -1,26 +1,32 @@
 """The event feed, one job's record, and waiting for a submission to end."""
 
+import time
+from itertools import chain
 from typing import Annotated, Any
 
-from django.http import HttpResponse
+from django import db
+from django.http import HttpResponse, StreamingHttpResponse
 from ninja import Header, Router
 from pydantic import Field
 
+from caraway.errors import CarawayError
 from console.common.json_values import encode
-from console.common.rate_limit import ASKED_AGAIN
-from console.common.rest.auth import USER, ApiRequest
+from console.common.rest.auth import ApiRequest, authenticate_again
 from console.common.rest.wire import Key, Limit, Moment, Next, Output, json_response, page_of
 from console.common.submissions import find_submission
 from console.jobs.api import StateWord
-from console.live.long_polls import EVENT_STREAM, Provisional
 from console.submissions.api import SubmissionSummary, summary
+from scheduler import signals, waits
 from scheduler.jobs import feed
 from scheduler.jobs.queries import controlled_job
 from scheduler.models import Event
 
 router = Router(tags=["Events"])
 
+EVENT_STREAM = "text/event-stream"
 STREAM_BATCH = 1000
+KEEP_ALIVE_SECONDS = 5
+UNCACHED = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
 Seconds = Annotated[float, Field(ge=0, le=86_400)]
 PLACE = r"^([0-9]{1,15}|now)$"
 FromCursor = Annotated[
@@ -82,16 +88,67 @@ class RunPage(Output):
     next: Next
 
 
-def _read(request: ApiRequest, place: str | None, limit: int, submission: int | None) -> feed.Stretch:
-    cursor = None if place is None else feed.latest() if place == "now" else int(place)
-    of = None if submission is None else find_submission(submission)
-    stretch = feed.read(request.user, cursor, limit, of)
-    if stretch.events and ASKED_AGAIN in request.META:
-        USER(request)  # a token that was revoked during this look must get no later event
-    return stretch
+class _FeedReader:
+    """Reads the feed for one request, until its deadline. `stretch` is what it read last."""
+
+    def __init__(
+        self, request: ApiRequest, start: str | None, submission_id: int | None, limit: int, seconds: float
+    ) -> None:
+        self._request = request
+        self._limit = limit
+        self._deadline = time.monotonic() + seconds
+        self._submission = None if submission_id is None else find_submission(submission_id)
+        if start == "now":
+            cursor: int | None = feed.latest()
+        else:
+            cursor = None if start is None else int(start)
+        self.stretch = feed.read(request.user, cursor, limit, self._submission)
+
+    @property
+    def seconds_left(self) -> float:
+        return self._deadline - time.monotonic()
+
+    def advance(self, seconds: float) -> waits.Steps[None]:
+        """Read the next stretch. At the end of the feed, wait up to so many seconds for events."""
+        if self.stretch.more:
+            self._read_next()
+        else:
+            yield from waits.until(self._read_next, seconds, signals.JOBS)
+
+    def _read_next(self) -> bool:
+        authenticate_again(self._request)
+        stretch = feed.read(self._request.user, self.stretch.cursor, self._limit, self._submission)
+        if stretch.events:
+            authenticate_again(self._request)  # a token revoked during the read must get no later event
+        self.stretch = stretch
+        return bool(stretch.events) or stretch.more
+
+
+def _server_sent(stretch: feed.Stretch) -> bytes:
+    messages = [b"id: %d\ndata: %s\n\n" % (event["id"], encode(event)) for event in stretch.events]
+    # An id with no data moves a client's cursor and raises no event. It also keeps a quiet stream open.
+    messages.append(b"id: %d\n\n" % stretch.cursor)
+    return b"".join(messages)
+
+
+@waits.resumable
+def _next_piece(reader: _FeedReader) -> waits.Steps[bytes | None]:
+    """None ends the stream: its time is up, or it cannot be read. A client that reconnects learns why."""
+    if reader.seconds_left <= 0:
+        return None
+    try:
+        yield from reader.advance(min(reader.seconds_left, KEEP_ALIVE_SECONDS))
+    except (CarawayError, db.Error):
+        return None
+    return _server_sent(reader.stretch)
+
+
+def _uncached_json(content: object) -> HttpResponse:
+    return HttpResponse(encode(content), content_type="application/json", headers=UNCACHED)
 
 
 @router.get("/events", response=Feed)
+@waits.resumable
 def poll_events(
     request: ApiRequest,
     cursor: FromCursor = None,
@@ -99,11 +156,13 @@ def poll_events(
     wait: Seconds = 0,
     limit: Limit = 1000,
     last: LastEventId = None,
-) -> HttpResponse:
+) -> waits.Steps[HttpResponse]:
     """The events of the jobs that you control. If there are none yet, waits up to `wait` seconds for one."""
-    stretch = _read(request, last or cursor, limit, submission)
-    answer = {"events": stretch.events, "next": str(stretch.cursor), "more": stretch.more}
-    return Provisional(encode(answer), 0 if stretch.events else wait, stretch.cursor, stretch.more)
+    reader = _FeedReader(request, last or cursor, submission, limit, wait)
+    while not reader.stretch.events and reader.seconds_left > 0:
+        yield from reader.advance(reader.seconds_left)
+    stretch = reader.stretch
+    return _uncached_json({"events": stretch.events, "next": str(stretch.cursor), "more": stretch.more})
 
 
 @router.get(
@@ -116,20 +175,31 @@ def stream_events(
     submission: Key | None = None,
     seconds: Seconds = 86_400,
     last: LastEventId = None,
-) -> HttpResponse:
+) -> StreamingHttpResponse:
     """The same feed as server-sent events, for so many seconds. Reconnect with the last `id` that you saw."""
-    stretch = _read(request, last or cursor, STREAM_BATCH, submission)
-    messages = [b"id: %d\ndata: %s\n\n" % (event["id"], encode(event)) for event in stretch.events]
-    # An id with no data moves a client's cursor and raises no event. It also keeps a quiet stream open.
-    messages.append(b"id: %d\n\n" % stretch.cursor)
-    return Provisional(b"".join(messages), seconds, stretch.cursor, stretch.more, EVENT_STREAM)
+    reader = _FeedReader(request, last or cursor, submission, STREAM_BATCH, seconds)
+    # Not a generator, which could not go on after a wait has postponed it
+    pieces = chain([_server_sent(reader.stretch)], iter(lambda: _next_piece(reader), None))
+    return StreamingHttpResponse(pieces, content_type=EVENT_STREAM, headers=UNCACHED)
 
 
 @router.get("/submissions/{submission_id}/wait", response=SubmissionSummary, tags=["Submissions"])
-def wait_for_submission(request: ApiRequest, submission_id: Key, timeout: Seconds = 600) -> HttpResponse:
+@waits.resumable
+def wait_for_submission(
+    request: ApiRequest, submission_id: Key, timeout: Seconds = 600
+) -> waits.Steps[HttpResponse]:
     """Answers when every job has completed or been removed, or at the timeout with `finished_at` null."""
     submission = find_submission(submission_id)
-    return Provisional(encode(summary(submission)), 0 if submission.finished_at else timeout)
+
+    def has_finished() -> bool:
+        nonlocal submission
+        authenticate_again(request)
+        submission = find_submission(submission_id)
+        return submission.finished_at is not None
+
+    if submission.finished_at is None and timeout:
+        yield from waits.until(has_finished, timeout, signals.JOBS)
+    return _uncached_json(summary(submission))
 
 
 @router.get("/jobs/{job_id}/events", response=EventPage, tags=["Jobs"])

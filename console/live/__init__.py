@@ -1,1 +1,1 @@
-"""Sockets: those of live pages, and those of agents."""
+"""What runs on the event loop: the sockets of live pages and of agents, and requests while they wait."""

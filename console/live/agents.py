@@ -1,4 +1,10 @@
-"""An agent's WebSocket. Plain ASGI: a Channels consumer would send each message through a shared thread."""
+"""An agent's WebSocket: it passes each message of caraway/protocol to or from scheduler/execution.
+
+A message from the agent is a case of `_Connection._receive_messages`. A message to the agent is sent by a
+`_send_...` task, which derives it from the database whenever its topic is announced.
+
+This is plain ASGI, because a Channels consumer would send each message through one shared thread.
+"""
 
 from __future__ import annotations
 
@@ -6,101 +12,110 @@ import asyncio
 import logging
 import random
 import time
-from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
-from typing import Any
 
 import msgspec
 from django import db
 
 from caraway import protocol
 from caraway.errors import CarawayError, NotAllowed
-from console.live.threads import Gatherer, changing
-from scheduler import signals
+from console.live.asgi_types import Receive, Scope, Send
+from console.live.threads import Batcher, in_writer_thread
+from scheduler import signals, waits
 from scheduler.execution import registration, user_logs
 from scheduler.execution.session import Session, open_all, renew_all
 from scheduler.files import agent_requests
 
 log = logging.getLogger(__name__)
 
-Receive = Callable[[], Awaitable[Mapping[str, Any]]]
-Send = Callable[[dict[str, Any]], Awaitable[None]]
+MOST_POLLS_A_SECOND = 20  # by all connections together, so in a large pool each polls less often
+LOG_BATCHING_SECONDS = 0.05
+TOKEN_POLL_SECONDS = 60
+MOST_RESOLVED = 1000  # messages that wait for one commit
 
-LOOK_ANYWAY_SECONDS = 5
-AGENTS_A_SECOND = 20  # that look for a lost message, at most: in a large pool each looks less often
-LOG_GATHERING_SECONDS = 0.05
-TOKEN_LOOK_SECONDS = 60
-MOST_RESOLVED = 1000  # that wait for one commit
-
-_conversations: set[_Conversation] = set()
-_token_checks = Gatherer(registration.machines_of)
-_arrivals = Gatherer(open_all)
-_heartbeats = Gatherer(renew_all, pause=lambda: min(len(_conversations) / 2000, 0.5))
+_connections: set[_Connection] = set()
+_check_token = Batcher(registration.machines_of)
+_open_session = Batcher(open_all)
+_renew_lease = Batcher(renew_all, pause=lambda: min(len(_connections) / 2000, 0.5))
 
 
-def _look_anyway_seconds() -> float:
-    """Spread out, so that agents that came back together do not keep looking together."""
-    return max(LOOK_ANYWAY_SECONDS, len(_conversations) / AGENTS_A_SECOND * random.uniform(0.5, 1.5))
+def _poll_seconds() -> float:
+    """The time between two polls, with jitter so that agents that connected together drift apart."""
+    spread = len(_connections) / MOST_POLLS_A_SECOND * random.uniform(0.5, 1.5)
+    return max(waits.POLL_SECONDS, spread)
 
 
 class _Closed(Exception):
-    """The agent hung up."""
+    """The agent has disconnected."""
 
 
 class _Socket:
-    def __init__(self, receive: Receive, send: Send) -> None:
-        self._receive, self._send = receive, send
+    """An ASGI WebSocket that carries the protocol's messages."""
 
-    async def hear(self) -> protocol.FromAgent:
+    def __init__(self, receive: Receive, send: Send) -> None:
+        self._receive = receive
+        self._send = send
+
+    async def receive(self) -> protocol.FromAgent:
         event = await self._receive()
         if event["type"] != "websocket.receive":
             raise _Closed
-        message: protocol.FromAgent = protocol.decode_from_agent(
-            event.get("text") or event.get("bytes") or ""
-        )
+        encoded = event.get("text") or event.get("bytes") or ""
+        message: protocol.FromAgent = protocol.decode_from_agent(encoded)
         return message
 
-    async def say(self, message: protocol.Message | None) -> None:
-        if message is not None:
-            try:
-                await self._send({"type": "websocket.send", "text": protocol.encode(message)})
-            except (OSError, RuntimeError):
-                raise _Closed from None
+    async def send(self, message: protocol.Message | None) -> None:
+        """Send the message, if there is one."""
+        if message is None:
+            return
+        try:
+            await self._send({"type": "websocket.send", "text": protocol.encode(message)})
+        except (OSError, RuntimeError):
+            raise _Closed from None
 
 
-class _Conversation:
+class _Connection:
+    """The tasks that serve an agent once it has joined. The first of them to raise ends them all."""
+
     def __init__(self, socket: _Socket, session: Session, secret: str) -> None:
-        self.socket, self.session, self.secret = socket, session, secret
+        self.socket = socket
+        self.session = session
+        self.secret = secret
         self.machine_id = session.machine.id
-        self.feed = user_logs.LogFeed(session.machine, session.log_cursor)
-        self.turn = asyncio.Lock()  # orders are worked out, and sent, one lot at a time
-        self.reports = asyncio.Queue[protocol.Reports](1)  # so that no heartbeat waits behind them
+        self.log_feed = user_logs.LogFeed(session.machine, session.log_cursor)
+        self.orders_lock = asyncio.Lock()  # orders are sent in the order in which they were derived
+        self.reports = asyncio.Queue[protocol.Reports](1)  # queued, so that no heartbeat waits behind them
         self.resolved = asyncio.Queue[protocol.Resolved](MOST_RESOLVED)
         self.log_written = asyncio.Event()
         self.said_goodbye = False
 
     async def run(self) -> None:
-        await self.socket.say(self.session.welcome)
-        _conversations.add(self)
+        await self.socket.send(self.session.welcome)
+        _connections.add(self)
         try:
             async with asyncio.TaskGroup() as tasks:
-                for part in (self._listen, self._record, self._record_resolved, self._watch_token):
-                    tasks.create_task(part())
-                for part in (self._give_orders, self._feed_logs, self._send_agent_requests):
-                    tasks.create_task(part())
+                tasks.create_task(self._receive_messages())
+                tasks.create_task(self._record_reports())
+                tasks.create_task(self._record_resolved())
+                tasks.create_task(self._watch_token())
+                tasks.create_task(self._send_orders())
+                tasks.create_task(self._send_log_entries())
+                tasks.create_task(self._send_agent_requests())
         except ExceptionGroup as group:
             raise group.exceptions[0] from None
         finally:
-            _conversations.discard(self)
+            _connections.discard(self)
 
-    async def _listen(self) -> None:
+    async def _receive_messages(self) -> None:
         with suppress(_Closed):
             while not self.said_goodbye:
-                match message := await self.socket.hear():
+                message = await self.socket.receive()
+                match message:
                     case protocol.Reports():
                         await self.reports.put(message)
                     case protocol.Heartbeat():
-                        await self.socket.say(await _heartbeats((self.session, message)))
+                        renewed = await _renew_lease((self.session, message))
+                        await self.socket.send(renewed)
                     case protocol.LogWritten():
                         self.log_written.set()
                     case protocol.Resolved():
@@ -111,12 +126,13 @@ class _Conversation:
         await self.reports.join()
         raise _Closed
 
-    async def _record(self) -> None:
+    async def _record_reports(self) -> None:
         while True:
             reports = await self.reports.get()
-            async with self.turn:
-                await self.socket.say(await changing(self.session.record, reports))
-            await self.socket.say(protocol.Recorded())
+            async with self.orders_lock:
+                orders = await in_writer_thread(self.session.record, reports)
+                await self.socket.send(orders)
+            await self.socket.send(protocol.Recorded())
             self.reports.task_done()
 
     async def _record_resolved(self) -> None:
@@ -124,64 +140,70 @@ class _Conversation:
             batch = [await self.resolved.get()]
             batch += [self.resolved.get_nowait() for _ in range(self.resolved.qsize())]
             answers = {each.agent_request: protocol.Answer(text=each.text) for each in batch}
-            await changing(agent_requests.record_answers, self.machine_id, answers)
+            await in_writer_thread(agent_requests.record_answers, self.machine_id, answers)
 
     async def _watch_token(self) -> None:
-        """Heartbeats check it too, but whoever holds a stolen token need not send any."""
-        async with signals.listening(signals.TOKENS) as revoked:
+        """Raise once the token is revoked. Heartbeats check it too, but a thief need not send any."""
+        with waits.Waiter(signals.TOKENS) as waiter:
             while True:
-                await signals.next_look(revoked, TOKEN_LOOK_SECONDS + _look_anyway_seconds())
-                await _token_checks(self.secret)
+                await waiter.pause(TOKEN_POLL_SECONDS + _poll_seconds())
+                await _check_token(self.secret)
 
-    async def _give_orders(self) -> None:
-        async with signals.listening(signals.orders_for(self.machine_id)) as changed:
+    async def _send_orders(self) -> None:
+        with waits.Waiter(signals.orders_for(self.machine_id)) as waiter:
             while True:
-                async with self.turn:
-                    await self.socket.say(await changing(self.session.orders))
-                await signals.next_look(
-                    changed, min(self.session.next_due - time.time(), _look_anyway_seconds())
-                )
+                async with self.orders_lock:
+                    orders = await in_writer_thread(self.session.orders)
+                    await self.socket.send(orders)
+                seconds_to_deferred_run = self.session.next_due - time.time()
+                await waiter.pause(min(seconds_to_deferred_run, _poll_seconds()))
 
-    async def _feed_logs(self) -> None:
+    async def _send_log_entries(self) -> None:
         if not self.session.machine.is_access_point:
             return
-        async with signals.listening(signals.logs_for(self.machine_id)) as changed:
+        with waits.Waiter(signals.logs_for(self.machine_id)) as waiter:
             while True:
-                while (entries := await changing(self.feed.next_batch)) is not None:
-                    if entries:
-                        self.log_written.clear()
-                        await self.socket.say(protocol.LogEntries(entries=entries))
-                        await self.log_written.wait()
-                    await changing(self.feed.confirm)
-                    if 2 < len(entries) < user_logs.BATCH:  # a busy pool: gather more for each sync to disk
-                        await asyncio.sleep(LOG_GATHERING_SECONDS)
-                    if not self.feed.has_more:
-                        break
-                await signals.next_look(changed, _look_anyway_seconds())
+                await self._send_log_backlog()
+                await waiter.pause(_poll_seconds())
+
+    async def _send_log_backlog(self) -> None:
+        """Send batches of user log entries, each once the agent has written the one before."""
+        while (entries := await in_writer_thread(self.log_feed.next_batch)) is not None:
+            if entries:
+                self.log_written.clear()
+                await self.socket.send(protocol.LogEntries(entries=entries))
+                await self.log_written.wait()
+            await in_writer_thread(self.log_feed.confirm)
+            if 2 < len(entries) < user_logs.BATCH:  # the pool is busy: let more share the next sync to disk
+                await asyncio.sleep(LOG_BATCHING_SECONDS)
+            if not self.log_feed.has_more:
+                return
 
     async def _send_agent_requests(self) -> None:
         feed = agent_requests.Feed(self.machine_id)
-        async with signals.listening(agent_requests.topic(self.machine_id)) as changed:
+        with waits.Waiter(signals.requests_for(self.machine_id)) as waiter:
             while True:
-                if news := await changing(feed.news):
-                    await self.socket.say(news)
-                await signals.next_look(changed, _look_anyway_seconds())
+                await self.socket.send(await in_writer_thread(feed.next_message))
+                await waiter.pause(_poll_seconds())
 
 
-async def agent_socket(scope: Mapping[str, Any], receive: Receive, send: Send) -> None:
-    secret = dict(scope["headers"]).get(b"authorization", b"").decode("latin-1").removeprefix("Bearer ")
+async def agent_socket(scope: Scope, receive: Receive, send: Send) -> None:
+    """The ASGI application. An agent that is refused is told why, and whether to try again."""
+    authorization = dict(scope["headers"]).get(b"authorization", b"")
+    secret = authorization.decode("latin-1").removeprefix("Bearer ")
     await receive()
     await send({"type": "websocket.accept"})
     socket = _Socket(receive, send)
     with suppress(_Closed):
         try:
             await _serve(socket, secret)
-        except CarawayError as refusal:
-            retry, revoked = not isinstance(refusal, NotAllowed), isinstance(refusal, registration.Revoked)
-            await socket.say(protocol.Refused(reason=str(refusal), retry=retry, revoked=revoked))
+        except CarawayError as error:
+            retry = not isinstance(error, NotAllowed)
+            revoked = isinstance(error, registration.Revoked)
+            await socket.send(protocol.Refused(reason=str(error), retry=retry, revoked=revoked))
         except msgspec.DecodeError as error:
             reason = f"it sent what protocol {protocol.VERSION} does not allow ({error}). Check its version."
-            await socket.say(protocol.Refused(reason=reason, retry=True))
+            await socket.send(protocol.Refused(reason=reason, retry=True))
         except db.Error as error:
             log.warning("Hung up on an agent, since the database failed: %s", error)
         with suppress(OSError, RuntimeError):
@@ -189,13 +211,13 @@ async def agent_socket(scope: Mapping[str, Any], receive: Receive, send: Send) -
 
 
 async def _serve(socket: _Socket, secret: str) -> None:
-    await _token_checks(secret)  # before a stranger's message is read
-    hello = await socket.hear()
+    await _check_token(secret)  # before any message from a stranger is decoded
+    hello = await socket.receive()
     if not isinstance(hello, protocol.Hello):
         raise NotAllowed("it did not begin with Hello.")
-    session = await _arrivals((secret, hello))
-    conversation = _Conversation(socket, session, secret)
+    session = await _open_session((secret, hello))
+    connection = _Connection(socket, session, secret)
     try:
-        await conversation.run()
+        await connection.run()
     finally:
-        await changing(session.close, conversation.said_goodbye)
+        await in_writer_thread(session.close, connection.said_goodbye)

@@ -1,4 +1,4 @@
-"""One feed renders a page for all the sockets that show it, within a budget that all feeds share."""
+"""One feed renders a live page for all the sockets that show it, within a budget that all feeds share."""
 
 from __future__ import annotations
 
@@ -9,68 +9,81 @@ from collections.abc import AsyncIterator, Callable, Hashable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
 from console.live.pages import LivePage
-from console.live.threads import reading
-from scheduler import signals
+from console.live.threads import in_reader_thread
+from scheduler import waits
 
 log = logging.getLogger(__name__)
 
 Render = Callable[[], list[str] | None]
 
-PAUSE = 0.15  # seconds between two renderings of a page, at the least
-SHARE = 0.1  # of the time, that pushes may take while the pool is busy
-BURST = 1.0  # seconds of rendering that a quiet spell saves up
-DEAREST = 0.3  # seconds that one rendering is charged, at the most
+SHORTEST_REST_SECONDS = 0.15  # between two renderings of one page
+# A page that is slow to render is rendered less often: these multiply the time that its last rendering took
+REST_FACTOR = 4
+POLL_FACTOR = 50
+
+BUDGET_SHARE = 0.1  # of the time, which rendering may take while the pool is busy
+MOST_SAVED_SECONDS = 1.0  # of rendering, which a quiet spell saves up
+LARGEST_CHARGE_SECONDS = 0.3  # for one rendering: a slower page pays with its own longer rest
 
 
 class Budget:
-    """Rendering competes with the scheduler for the processor, so it takes turns and is rationed."""
+    """A token bucket for the time spent rendering, which competes with the scheduler for the processor."""
 
     def __init__(self) -> None:
-        self._turns = asyncio.Semaphore(2)  # so that one slow page does not stop the rest
-        self._saved, self._counted_at = BURST, time.monotonic()
+        self._renderers = asyncio.Semaphore(2)  # two, so that one slow page does not stop the rest
+        self._saved = MOST_SAVED_SECONDS
+        self._counted_at = time.monotonic()
 
     def _balance(self) -> float:
         now = time.monotonic()
-        self._saved, self._counted_at = min(self._saved + (now - self._counted_at) * SHARE, BURST), now
+        earned = (now - self._counted_at) * BUDGET_SHARE
+        self._saved = min(self._saved + earned, MOST_SAVED_SECONDS)
+        self._counted_at = now
         return self._saved
 
     @asynccontextmanager
-    async def turn(self) -> AsyncIterator[None]:
-        async with self._turns:
-            await asyncio.sleep(max(-self._balance() / SHARE, 0))
+    async def spending(self) -> AsyncIterator[None]:
+        """Wait until the budget is out of debt, and charge it for the time that the block takes."""
+        async with self._renderers:
+            debt = max(-self._balance(), 0)
+            await asyncio.sleep(debt / BUDGET_SHARE)
             began = time.monotonic()
             try:
                 yield
-            finally:  # a slow page pays for the rest with its own longer pause
-                self._saved = self._balance() - min(time.monotonic() - began, DEAREST)
+            finally:
+                charge = min(time.monotonic() - began, LARGEST_CHARGE_SECONDS)
+                self._saved = self._balance() - charge
 
 
 class Feed:
+    """Renders one page whenever its topics are announced, and then wakes its viewers."""
+
     def __init__(self, page: LivePage, render: Render) -> None:
         self.parts: list[str] | None = []
+        """The latest rendering. None once the page's subject is gone."""
         self.failed = False
-        self.viewers: set[asyncio.Event] = set()
+        self.viewers: set[waits.Waiter] = set()
         self.task = asyncio.create_task(self._run(page, render))
 
     async def _run(self, page: LivePage, render: Render) -> None:
-        async with signals.listening(*page.topics) as changed:
+        with waits.Waiter(*page.topics) as waiter:
             while not self.failed:
-                async with _budget.turn():
-                    changed.clear()
+                async with _budget.spending():
+                    waiter.clear()
                     began = time.monotonic()
                     await self._refresh(render)
                     took = time.monotonic() - began
-                await asyncio.sleep(max(PAUSE, took * 4))
-                await signals.next_look(changed, max(page.every, took * 50))
+                await asyncio.sleep(max(SHORTEST_REST_SECONDS, took * REST_FACTOR))
+                await waiter.pause(max(page.every, took * POLL_FACTOR))
 
     async def _refresh(self, render: Render) -> None:
         try:
-            self.parts = await reading(render)
+            self.parts = await in_reader_thread(render)
         except Exception:
             log.exception("Could not render a live page")
             self.failed = True
         for viewer in self.viewers:
-            viewer.set()
+            viewer.wake()
 
 
 _budget = Budget()
@@ -78,16 +91,16 @@ _feeds: dict[Hashable, Feed] = {}
 
 
 @contextmanager
-def watching(key: Hashable, page: LivePage, render: Render) -> Iterator[tuple[Feed, asyncio.Event]]:
-    """The feed with that key, started if need be, and an event that is set when it has been rendered."""
+def watching(key: Hashable, page: LivePage, render: Render, viewer: waits.Waiter) -> Iterator[Feed]:
+    """Join the feed with that key, starting it if need be. It wakes `viewer` after each rendering."""
     if key not in _feeds or _feeds[key].failed:
         _feeds[key] = Feed(page, render)
-    feed, rendered = _feeds[key], asyncio.Event()
-    feed.viewers.add(rendered)
+    feed = _feeds[key]
+    feed.viewers.add(viewer)
     try:
-        yield feed, rendered
+        yield feed
     finally:
-        feed.viewers.discard(rendered)
+        feed.viewers.discard(viewer)
         if not feed.viewers:
             feed.task.cancel()
             if _feeds.get(key) is feed:

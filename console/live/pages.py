@@ -27,6 +27,8 @@ class PageRequest(HttpRequest):
 
 @dataclass(frozen=True)
 class LivePage:
+    """What `live_page` leaves on a view, for the page's socket to render it by."""
+
     context: Callable[..., Context]
     parts: Sequence[str]
     topics: Sequence[str]
@@ -58,9 +60,8 @@ def live_page(
         @require_safe
         @wraps(context)
         def view(request: PageRequest, /, **arguments: Any) -> HttpResponse:
-            return render(
-                request, template, {"live": request.get_full_path()} | context(request, **arguments)
-            )
+            defaults = {"live": request.get_full_path()}
+            return render(request, template, defaults | context(request, **arguments))
 
         vars(view)["live"] = LivePage(context, parts, topics, every, shared)
         return view

@@ -14,40 +14,43 @@ from django.conf import settings
 from django.core.exceptions import RequestDataTooBig
 from django.core.handlers.wsgi import WSGIHandler, WSGIRequest
 
-from console.live.agents import Receive
+from console.live.asgi_types import Receive, Scope
 
 SMALL_BYTES = 64 << 10
 SMALL_TRANSFER_BYTES = 256 << 10  # room for the piece of a job's output that a page asks for
-PATIENCE_SECONDS = 60
-SILENCE_SECONDS = 300
+GATHER_TIMEOUT_SECONDS = 60  # for the whole of a small body
+SILENCE_SECONDS = 300  # between two pieces of a large one
 GATHERED = "caraway.gathered"
-"""In the scope of a request whose body is all in memory."""
+"""A key in the scope of a request whose body is all in memory."""
 REQUEST = "caraway.request"
+"""The key under which the WSGI environ keeps its Django request."""
 
 
-def stated_length(scope: Mapping[str, Any]) -> int:
-    """Django reads no more than this, and nothing of a body that states no length."""
+def stated_length(scope: Scope) -> int:
+    """The Content-Length. Django reads no more than this, and nothing of a body that states none."""
     return int(dict(scope["headers"]).get(b"content-length", 0))
 
 
 async def _first_bytes(receive: Receive, length: int) -> tuple[bytes, bool]:
-    """At least so many bytes, or the whole body; and whether more may follow."""
-    body, more = bytearray(), True
+    """Read at least so many bytes, or else the whole body. Returns them, and whether more may follow."""
+    body = bytearray()
+    more = True
     while more and len(body) < length:
-        event = await _unbroken(receive)
+        event = await _receive_or_raise(receive)
         body += event.get("body", b"")
         more = event.get("more_body", False)
     return bytes(body), more
 
 
-async def _unbroken(receive: Receive) -> Mapping[str, Any]:
-    if (event := await receive())["type"] == "http.disconnect":
+async def _receive_or_raise(receive: Receive) -> Mapping[str, Any]:
+    event = await receive()
+    if event["type"] == "http.disconnect":
         raise ConnectionResetError
     return event
 
 
 def ending_at_silence(receive: Receive) -> Receive:
-    """A sender that has stalled counts as having hung up."""
+    """Wrap `receive` so that a sender that has stalled counts as disconnected."""
 
     async def receive_in_time() -> Mapping[str, Any]:
         with suppress(TimeoutError):
@@ -59,42 +62,46 @@ def ending_at_silence(receive: Receive) -> Receive:
 
 
 async def begin_transfer(receive: Receive) -> tuple[bool, Receive]:
-    """Whether an agent's body is small and all at hand, and how to read it.
+    """Begin to read an agent's body. Returns whether all of it has arrived, and a `receive` for the whole.
 
-    It has no stated length, so a broken connection raises ConnectionResetError, and never passes for its end.
+    Such a body states no length, so a broken connection raises ConnectionResetError and is never taken for
+    the body's end.
     """
     receive = ending_at_silence(receive)
     body, more = await _first_bytes(receive, SMALL_TRANSFER_BYTES)
     unread = [{"type": "http.request", "body": body, "more_body": more}]
 
     async def from_the_start() -> Mapping[str, Any]:
-        return unread.pop() if unread else await _unbroken(receive)
+        return unread.pop() if unread else await _receive_or_raise(receive)
 
     return not more, from_the_start
 
 
-async def gather(scope: Mapping[str, Any], receive: Receive) -> tuple[Mapping[str, Any], Receive]:
-    """The request with its body at hand. Raises TimeoutError or ConnectionResetError.
+async def gather(scope: Scope, receive: Receive) -> tuple[Scope, Receive]:
+    """Read a small body into memory, and return the scope and `receive` with which to serve the request.
 
+    Raises TimeoutError or ConnectionResetError if the body does not arrive.
     A small body that came in chunks is given its length. A large one keeps its Transfer-Encoding.
     """
     headers = [(name, value) for name, value in scope["headers"] if name != b"transfer-encoding"]
     chunked = len(headers) < len(scope["headers"])
-    async with asyncio.timeout(PATIENCE_SECONDS):
+    async with asyncio.timeout(GATHER_TIMEOUT_SECONDS):
         body, _ = await _first_bytes(receive, SMALL_BYTES + 1 if chunked else stated_length(scope))
     if chunked and len(body) <= SMALL_BYTES:
         scope = {**scope, "headers": [*headers, (b"content-length", b"%d" % len(body))]}
 
-    async def whole() -> Mapping[str, Any]:
-        return {"type": "http.request", "body": body}
+    unread = [{"type": "http.request", "body": body}]
 
-    return {**scope, GATHERED: True}, whole
+    async def from_the_start() -> Mapping[str, Any]:
+        return unread.pop() if unread else await receive()
+
+    return {**scope, GATHERED: True}, from_the_start
 
 
 class _Request(WSGIRequest):
-    """Checked as it is read, by when a session, a proxy or a token has said who is calling.
+    """A request that refuses to read a large body unless a session, a proxy or a token has named a user.
 
-    The CSRF check reads a form before any view can refuse its sender.
+    A check in the view would be too late, because the CSRF middleware reads a form before the view runs.
     """
 
     def _require_user(self) -> None:
@@ -117,7 +124,7 @@ class _Request(WSGIRequest):
 
 
 def _request_of(environ: dict[str, Any]) -> _Request:
-    """The same each time that a postponed view is called, since a body can be read only once."""
+    """Give each call of a postponed view the same request, since a body can be read only once."""
     if REQUEST not in environ:
         environ[REQUEST] = _Request(environ)
     request: _Request = environ[REQUEST]

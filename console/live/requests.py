@@ -1,6 +1,6 @@
 """Runs Django's views on a pool of threads, which a request holds only while it has work to do.
 
-It waits on the event loop: for an agent (see scheduler/waits.py), and for a client that reads slowly.
+A request waits on the event loop instead: for a change (see scheduler/waits.py), or for a slow client.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ import contextvars
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from a2wsgi.wsgi import Body, build_environ
@@ -17,102 +18,163 @@ from django import db
 
 from console.common.rate_limit import ASKED_AGAIN
 from console.live import request_bodies
-from console.live.agents import Receive, Send
+from console.live.asgi_types import Receive, Send
+from console.live.threads import in_reader_thread
 from scheduler import waits
 
 T = TypeVar("T")
 
-# A streamed answer goes to the client whenever there is this much, or this long has passed
-PIECE_BYTES, PIECE_SECONDS = 256 << 10, 0.1
+# A streamed response is sent whenever it has this many bytes, or this long has passed, or it has to wait
+FLUSH_BYTES = 256 << 10
+FLUSH_SECONDS = 0.1
+# Between two checks for a topic a request rests this many times as long as the last check took, so that many
+# waiting clients do not slow a busy pool
+REST_FACTOR = 10
+LONGEST_REST_SECONDS = 2.0
 
 _django: Any = request_bodies.Handler()
 
 
-class Threads:
-    """An ASGI application."""
+class ViewThreads:
+    """An ASGI application that serves Django's views on so many threads."""
 
     def __init__(self, count: int) -> None:
         self.executor = ThreadPoolExecutor(count, "request")
 
     async def __call__(self, scope: Any, receive: Receive, send: Send) -> None:
         body = Body(asyncio.get_running_loop(), receive)  # type: ignore[arg-type]
-        await _Exchange(self.executor, build_environ(scope, body)).answer(send)
+        with waits.Waiter() as waiter, suppress(_ClientLeft):
+            await _Exchange(self.executor, build_environ(scope, body), waiter, receive, send).respond()
+
+
+class _ClientLeft(Exception):
+    """The client of a long poll or a stream has disconnected."""
 
 
 class _Exchange:
-    def __init__(self, executor: ThreadPoolExecutor, environ: Any) -> None:
-        self._executor, self._environ = executor, environ
-        self._waits, self._context = waits.RequestWaits(), contextvars.copy_context()
+    """One request and its response."""
+
+    def __init__(
+        self, executor: ThreadPoolExecutor, environ: Any, waiter: waits.Waiter, receive: Receive, send: Send
+    ) -> None:
+        self._executor = executor
+        self._environ = environ
+        self._receive = receive
+        self._send = send
+
+        self._waiter = waiter
+        self._waits = waits.RequestWaits()
+        self._context = contextvars.copy_context()
         self._context.run(waits.of_request.set, self._waits)
-        self._head: dict[str, Any] = {}
+        self._disconnection: asyncio.Task[None] | None = None
+        self._rest_seconds = 0.0
+
         self._response: Any = None
         self._pieces: Iterator[bytes] = iter(())
-        self._unsent = list[bytes]()
+        self._unsent_head: dict[str, Any] | None = None
+        self._unsent_body: list[bytes] = []
+        self._is_complete = False
 
-    async def answer(self, send: Send) -> None:
-        more = True
+    async def respond(self) -> None:
         try:
-            more = await self._produce_some()
-            for wait in self._waits.before_answer:
-                await self._wait_out(wait)
-                wait.outcome.result()
-            await send(self._head)
-            while True:
-                piece, self._unsent = b"".join(self._unsent), []
-                await send({"type": "http.response.body", "body": piece, "more_body": more})
-                if not more:
-                    return
-                more = await self._produce_some()
+            while not self._is_complete:
+                wait = await self._in_view_thread(self._produce)
+                if self._response is not None:
+                    await self._flush()
+                if wait:
+                    await self._wait_for(wait)
         finally:
-            self._environ.pop(
-                request_bodies.REQUEST, None
-            )  # the two refer to each other, and a body may be large
-            if more and self._response is not None:
+            # The request and its environ refer to each other, and would keep a large body in memory
+            self._environ.pop(request_bodies.REQUEST, None)
+            if self._disconnection:
+                self._disconnection.cancel()
+            if self._response is not None and not self._is_complete:
                 self._executor.submit(self._response.close)
 
-    async def _produce_some(self) -> bool:
-        while True:
-            self._waits.calls.clear()
-            try:
-                more = await self._on_thread(self._produce)
-            except waits.Postponed as postponed:
-                wait = postponed.wait
-            else:
-                self._waits.begun.clear()
-                return more
-            await self._wait_out(wait)
-            self._environ[ASKED_AGAIN] = True
-
-    def _produce(self) -> bool:
-        """Add to what is unsent, and say whether more will follow."""
-        if self._response is None:
-            self._response = _django(self._environ, self._start_response)
-            self._pieces = iter(self._response)
-        size, ends = sum(map(len, self._unsent)), time.monotonic() + PIECE_SECONDS
-        for piece in self._pieces:
-            self._unsent.append(piece)
-            size += len(piece)
-            if self._response.streaming and (size >= PIECE_BYTES or time.monotonic() > ends):
-                return True
-        self._response.close()
-        return False
+    def _produce(self) -> waits.Wait[Any] | None:
+        """Call the view, or go on with its response. Returns the wait that interrupted it, if one did."""
+        self._waits.uses.clear()
+        try:
+            if self._response is None:
+                self._response = _django(self._environ, self._start_response)
+                self._pieces = iter(self._response)
+                self._waits.forget_results()
+            self._read_pieces()
+        except waits.Postponed as postponed:
+            return postponed.wait
+        return None
 
     def _start_response(self, status: str, headers: list[tuple[str, str]]) -> None:
         encoded = [(name.lower().encode(), value.strip().encode("latin-1")) for name, value in headers]
-        self._head = {"type": "http.response.start", "status": int(status[:3]), "headers": encoded}
+        self._unsent_head = {"type": "http.response.start", "status": int(status[:3]), "headers": encoded}
 
-    async def _wait_out(self, wait: waits.Wait[Any]) -> None:
+    def _read_pieces(self) -> None:
+        size = 0
+        flush_at = time.monotonic() + FLUSH_SECONDS
+        for piece in self._pieces:
+            self._waits.forget_results()
+            self._unsent_body.append(piece)
+            size += len(piece)
+            if self._response.streaming and (size >= FLUSH_BYTES or time.monotonic() > flush_at):
+                return
+        self._response.close()
+        self._is_complete = True
+
+    async def _flush(self) -> None:
+        if self._unsent_head:
+            for wait in self._waits.before_answer:
+                await self._wait_for(wait)
+                wait.outcome.result()
+            await self._send(self._unsent_head)
+            self._unsent_head = None
+        body = b"".join(self._unsent_body)
+        self._unsent_body.clear()
+        await self._send({"type": "http.response.body", "body": body, "more_body": not self._is_complete})
+
+    async def _wait_for(self, wait: waits.Wait[Any]) -> None:
+        """Run the remaining steps of a wait, and hold no thread between them."""
+
         def advance() -> bool:
-            db.close_old_connections()  # this thread's may be from before the database restarted
+            db.close_old_connections()  # this thread's connection may predate a restart of the database
             return wait.advance()
 
+        self._environ[ASKED_AGAIN] = True
+        has_more_steps = True
         try:
-            await asyncio.sleep(wait.pause)
-            while await self._on_thread(advance):
-                await asyncio.sleep(wait.pause)
-        except asyncio.CancelledError:
+            while has_more_steps:
+                seconds, topic = wait.pause
+                if topic is None:
+                    await asyncio.sleep(seconds)
+                    has_more_steps = await self._in_view_thread(advance)
+                else:
+                    await self._pause_for_topic(topic, seconds)
+                    has_more_steps = await self._check_in_reader_thread(advance)
+        except (asyncio.CancelledError, _ClientLeft):
             self._executor.submit(wait.steps.close)  # their clean-up may need the database
             raise
 
-    async def _on_thread(self, work: Callable[[], T]) -> T:
+    async def _pause_for_topic(self, topic: str, seconds: float) -> None:
+        """Such a wait may last for hours, so it ends with _ClientLeft if the client disconnects."""
+        if self._disconnection is None:
+            self._disconnection = asyncio.create_task(self._wake_on_disconnection())
+        if self._waiter.listen(topic):
+            self._waiter.wake()  # the topic may have been announced since the view's own check
+        rest = min(self._rest_seconds, seconds)
+        await asyncio.sleep(rest)
+        await self._waiter.pause(seconds - rest)
+        if self._disconnection.done():
+            raise _ClientLeft
+
+    async def _wake_on_disconnection(self) -> None:
+        while (await self._receive())["type"] != "http.disconnect":
+            pass
+        self._waiter.wake()
+
+    async def _check_in_reader_thread(self, advance: Callable[[], bool]) -> bool:
+        began = time.monotonic()
+        has_more_steps = await in_reader_thread(lambda: self._context.run(advance))
+        self._rest_seconds = min(REST_FACTOR * (time.monotonic() - began), LONGEST_REST_SECONDS)
+        return has_more_steps
+
+    async def _in_view_thread(self, work: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._executor, self._context.run, work)

@@ -24,25 +24,31 @@ from caraway.errors import CarawayError
 from console.common.middleware import time_zone_of
 from console.live.feeds import watching
 from console.live.pages import LivePage, PageRequest
-from console.live.threads import reading
-from scheduler import signals
+from console.live.threads import in_reader_thread
+from scheduler import waits
 
 PREFIX = "/live"
-CHECK_SECONDS = 5  # between two looks at the session, each with a heartbeat for the browser
-COME_BACK, SIGNED_OUT, GONE = 1012, 4401, 4404  # close codes: static/live.js reads them
+CHECK_SECONDS = 5  # between two checks of the session, each of which sends the browser a heartbeat
+# Close codes, which static/live.js reads
+RECONNECT = 1012
+SIGNED_OUT = 4401
+GONE = 4404
 
 
 @dataclass(frozen=True)
 class Visit:
+    """One signed-in user's view of one live page."""
+
     request: PageRequest
     page: LivePage
     arguments: dict[str, Any]
 
     @property
     def key(self) -> Hashable:
-        """Visits with one key see the same."""
+        """Visits that have the same key see the same parts, and so share a feed."""
         user = self.request.user
-        return self.request.get_full_path(), user.role, user.time_zone, self.page.shared or user.id
+        viewer = None if self.page.shared else user.id
+        return self.request.get_full_path(), user.role, user.time_zone, viewer
 
     def render(self) -> list[str] | None:
         """The parts, or none if the page's subject is gone or is no longer the user's to see."""
@@ -54,7 +60,7 @@ class Visit:
 
 
 def admit(scope: dict[str, Any]) -> Visit | None:
-    """The visit, if the socket comes from one of our own pages, for a live page and a signed-in user."""
+    """Return the visit, if the socket is from our own origin, for a live page and a signed-in user."""
     request = ASGIRequest(scope | {"method": "GET", "path": scope["path"].removeprefix(PREFIX)}, BytesIO())
     origin = request.headers.get("Origin", "")
     try:
@@ -73,11 +79,12 @@ def admit(scope: dict[str, Any]) -> Visit | None:
 
 
 class PageSocket(AsyncWebsocketConsumer):  # type: ignore[misc]
-    channel_layer_alias = None  # it hears of changes through its feed
+    channel_layer_alias = None  # its feed wakes it, so it needs no channel of its own
     pushing: asyncio.Task[None] | None = None
 
     async def connect(self) -> None:
-        if (visit := await reading(admit, self.scope)) is None:
+        visit = await in_reader_thread(admit, self.scope)
+        if visit is None:
             await self.close()
             return
         await self.accept()
@@ -91,20 +98,21 @@ class PageSocket(AsyncWebsocketConsumer):  # type: ignore[misc]
         try:
             code = await self._push(visit)
         except Exception:  # the database is away, or the browser has just left
-            code = COME_BACK
+            code = RECONNECT
         await self.close(code)
 
     async def _push(self, visit: Visit) -> int:
         """Send each part that differs from what was last sent, and return the code to close with."""
         sent: list[str] = []
         checked_at = time.monotonic()
-        with watching(visit.key, visit.page, visit.render) as (feed, rendered):
+        with waits.Waiter() as waiter, watching(visit.key, visit.page, visit.render, waiter) as feed:
             while not feed.failed:
                 if feed.parts is None:
                     return GONE
                 if time.monotonic() - checked_at >= CHECK_SECONDS:
                     checked_at = time.monotonic()
-                    if (again := await reading(admit, self.scope)) is None:
+                    again = await in_reader_thread(admit, self.scope)
+                    if again is None:
                         return SIGNED_OUT
                     if again.key != visit.key:
                         break
@@ -113,5 +121,5 @@ class PageSocket(AsyncWebsocketConsumer):  # type: ignore[misc]
                 sent = feed.parts
                 if changed:
                     await self.send(changed)
-                await signals.next_look(rendered, checked_at + CHECK_SECONDS - time.monotonic())
-        return COME_BACK
+                await waiter.pause(checked_at + CHECK_SECONDS - time.monotonic())
+        return RECONNECT

@@ -17,8 +17,8 @@ Arguments = TypeVarTuple("Arguments")
 
 LARGEST_BATCH = 100
 
-_readers = ThreadPoolExecutor(3, "reading")
-_writers = ThreadPoolExecutor(4, "changing")
+_readers = ThreadPoolExecutor(3, "reader")
+_writers = ThreadPoolExecutor(4, "writer")
 
 
 def _call(function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
@@ -29,38 +29,43 @@ def _call(function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
         raise
 
 
-async def reading(function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+async def in_reader_thread(function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+    """Call a function that only reads, on behalf of a page or a waiting client."""
     return await asyncio.wrap_future(_readers.submit(lambda: _call(function, *arguments)))
 
 
-async def changing(function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
-    """For anything that may write, and for what jobs wait on."""
+async def in_writer_thread(function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+    """Call a function that may write, or one that jobs wait for and that must not queue behind pages."""
     return await asyncio.wrap_future(_writers.submit(lambda: _call(function, *arguments)))
 
 
-class Gatherer(Generic[Item, T]):
-    """Gives `function` at once the items that came while it was busy, or in the pause that follows.
+class Batcher(Generic[Item, T]):
+    """Joins concurrent calls, each with one item, into one call of `function` with a list of them.
 
-    It answers each with a result, or with an error that is raised for that caller alone.
+    A batch holds the items that arrived during the last call and the `pause` after it. `function` returns
+    for each item a result, or an error that is raised for that item's caller alone.
     """
 
     def __init__(
         self, function: Callable[[list[Item]], list[T | CarawayError]], pause: Callable[[], float] = lambda: 0
     ) -> None:
-        self._function, self._pause = function, pause
+        self._function = function
+        self._pause = pause
         self._thread = ThreadPoolExecutor(1, function.__name__)  # so it never queues behind other work
         self._waiting: list[tuple[Item, asyncio.Future[T | Exception]]] = []
         self._task: asyncio.Task[None] | None = None
 
     async def __call__(self, item: Item) -> T:
-        self._waiting.append((item, future := asyncio.Future[T | Exception]()))
+        future = asyncio.Future[T | Exception]()
+        self._waiting.append((item, future))
         if self._task is None or self._task.done():
-            self._task = asyncio.create_task(self._serve())
-        if isinstance(answer := await future, Exception):
+            self._task = asyncio.create_task(self._run_batches())
+        answer = await future
+        if isinstance(answer, Exception):
             raise answer
         return answer
 
-    async def _serve(self) -> None:
+    async def _run_batches(self) -> None:
         while batch := self._waiting[:LARGEST_BATCH]:
             del self._waiting[:LARGEST_BATCH]
             answers = await self._answers([item for item, _ in batch])
@@ -75,4 +80,8 @@ class Gatherer(Generic[Item, T]):
         except Exception as error:
             if len(items) == 1 or isinstance(error, db.OperationalError):
                 return [error] * len(items)
-        return [(await self._answers([item]))[0] for item in items]  # one item must not spoil the others
+        # One bad item must not fail the others, so each is tried alone
+        answers: list[T | Exception] = []
+        for item in items:
+            answers += await self._answers([item])
+        return answers

@@ -117,5 +117,6 @@ def out_of_line(
             )  # past the next look, however slow
             AutoCluster.objects.filter(id__in=auto_clusters).update(no_prefetch_until=until)
             lifecycle.recall_prefetched(Run.objects.filter(auto_cluster__in=auto_clusters))
-        yield (pause := 0.03 + waited / 10)
-        waited += pause
+        seconds = 0.03 + waited / 10
+        yield waits.Pause(seconds)
+        waited += seconds

@@ -39,10 +39,6 @@ class MachineAway(CarawayError):
     """The machine that has the files is not connected, or does not answer."""
 
 
-def topic(machine_id: int) -> str:
-    return f"requests.{machine_id}"
-
-
 def send(
     machine_id: int,
     owner: User,
@@ -63,7 +59,7 @@ def send(
     )
     with writing():
         create([agent_request])
-        signals.announce(topic(machine_id))
+        signals.announce(signals.requests_for(machine_id))
     return int(agent_request.id)
 
 
@@ -83,7 +79,9 @@ def forget(ids: Iterable[int]) -> None:
     found = list(ids)
     with writing():
         unanswered = AgentRequest.objects.filter(id__in=listed(found), answer__isnull=True)
-        signals.announce(*{topic(machine_id) for machine_id in unanswered.values_list("machine", flat=True)})
+        signals.announce(
+            *{signals.requests_for(machine_id) for machine_id in unanswered.values_list("machine", flat=True)}
+        )
         delete(AgentRequest.objects.filter(id__in=found))
         transaction.on_commit(lambda: _remove_files(found))
 
@@ -123,7 +121,7 @@ class Feed:
         self._open: list[int] | None = None
         self._delivered: set[int] = set()
 
-    def news(self) -> protocol.AgentRequests | None:
+    def next_message(self) -> protocol.AgentRequests | None:
         ids = pending_request_ids(self._machine_id)
         due = _without_held_scripts(by_id(AgentRequest, set(ids) - self._delivered).values())
         if ids == self._open and not due:

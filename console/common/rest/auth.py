@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import cast
 
+from django.contrib.auth import get_user
 from django.http import HttpRequest
 from ninja.security import HttpBearer
 from ninja.utils import check_csrf
@@ -66,3 +67,12 @@ class Bearer(HttpBearer):
 USER = Bearer()
 QUERY = Bearer(only_reads=True)
 """For a POST that changes nothing, and so is open to read-only tokens."""
+
+
+def authenticate_again(request: ApiRequest) -> None:
+    """Read a waiting request's token or session afresh, and its user. Raises if it has lost its sign-in."""
+    if request.auth.pk is None:  # the token stands for a session
+        if not request.session.modified:  # a sign-in by this very request may not be saved yet
+            request.session = type(request.session)(request.session.session_key)
+        request.user = cast(User, get_user(request))
+    USER(request)

@@ -5,8 +5,9 @@ import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
+from django.contrib.sessions.models import Session
 
-from console.common.rate_limit import ASKED_AGAIN
+from scheduler import waits
 from scheduler.jobs import feed
 from scheduler.models import Token
 from tests.support.commands import HELD_JOB
@@ -78,14 +79,24 @@ def test_a_stream_that_reconnects_misses_nothing_and_repeats_nothing(pool):
         assert [last["kind"], next_event(stream)["kind"]] == ["edited", "removed"]
 
 
-def test_a_token_that_is_revoked_during_a_look_gets_no_later_event(grid, api, monkeypatch):
+def test_a_token_that_is_revoked_during_a_read_gets_no_later_event(grid, api, monkeypatch):
     def read_late(*arguments, read=feed.read):
         Token.objects.filter(user=grid.owner).delete()
         grid.submit()
         return read(*arguments)
 
-    monkeypatch.setattr(feed, "read", read_late)
-    assert api.client.get("/api/v1/events/stream", **{ASKED_AGAIN: True}).status_code == 401
+    monkeypatch.setattr(waits.time, "sleep", lambda _: monkeypatch.setattr(feed, "read", read_late))
+    api.refused(401, "GET", "/events?wait=60")
+
+
+def test_signing_out_ends_a_browsers_stream(grid, client):
+    client.force_login(grid.owner)
+    pieces = client.get("/api/v1/events/stream?seconds=60").streaming_content
+    grid.submit()
+    assert b"data:" not in next(pieces) and b"data:" in next(pieces)
+    Session.objects.all().delete()
+    grid.submit()
+    assert list(pieces) == []
 
 
 def test_revoking_a_token_ends_its_stream(pool):

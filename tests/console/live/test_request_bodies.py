@@ -132,7 +132,7 @@ def test_a_large_body_that_stalls_is_given_up_and_not_kept(owner, monkeypatch):
 
 
 def test_a_small_body_is_not_awaited_for_ever(monkeypatch):
-    monkeypatch.setattr(request_bodies, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(request_bodies, "GATHER_TIMEOUT_SECONDS", 0)
     assert status_of(Call("POST", "/sign-in/", b"username=ada", stalls=True)) == 408
 
 

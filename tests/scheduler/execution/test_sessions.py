@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from caraway import protocol
 from caraway.errors import Conflict, NotAllowed
-from console.live.threads import Gatherer
+from console.live.threads import Batcher
 from scheduler.execution import leases
 from scheduler.execution.registration import Revoked
 from scheduler.execution.session import Session, open_all, renew_all
@@ -178,7 +178,7 @@ def test_an_item_that_breaks_a_batch_spoils_no_other():
         return [1 / number for number in numbers]
 
     async def together():
-        return await asyncio.gather(*map(Gatherer(invert), (1, 0, 4)), return_exceptions=True)
+        return await asyncio.gather(*map(Batcher(invert), (1, 0, 4)), return_exceptions=True)
 
     one, failed, four = asyncio.run(together())
     assert (batches[0], one, type(failed), four) == ([1, 0, 4], 1, ZeroDivisionError, 0.25)

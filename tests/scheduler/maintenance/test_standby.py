@@ -128,9 +128,12 @@ def test_a_script_that_may_have_run_is_neither_stopped_nor_begun_until_its_dag_i
     script = AgentRequest.objects.get(answer__isnull=True)
     restore()
     feed = agent_requests.Feed(script.machine_id)
-    assert (feed.news(), feed.news()) == (protocol.AgentRequests(new=[], open=[script.id]), None)
+    assert (feed.next_message(), feed.next_message()) == (
+        protocol.AgentRequests(new=[], open=[script.id]),
+        None,
+    )
     standby.take_over("root", release=True)
-    assert ([it.id for it in feed.news().new], feed.news()) == ([script.id], None)
+    assert ([it.id for it in feed.next_message().new], feed.next_message()) == ([script.id], None)
 
 
 def test_the_backups_age_is_not_charged(grid, clock):

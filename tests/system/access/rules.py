@@ -106,7 +106,7 @@ RULES = {
     "api:preview_submission": Rule(USERS, JOB, only_reads=True),
     "api:list_submissions": USERS,
     "api:get_submission": USERS,
-    "api:wait_for_submission": USERS,
+    "api:wait_for_submission": Rule(USERS, query="timeout=0"),
     "api:explain_submission": USERS,
     "api:describe_submission": OWNER,
     "api:rerun_failed": OWNER,
@@ -139,7 +139,7 @@ RULES = {
     "api:edit_job": Rule(OWNER, {"attributes": {"Colour": "1"}}),
     "api:priority_job": Rule(OWNER, {"set": 1}),
     "api:poll_events": USERS,
-    "api:stream_events": USERS,
+    "api:stream_events": Rule(USERS, query="seconds=0"),
     # REST: files
     "api:begin_upload": USERS,
     "api:get_upload": SELF,

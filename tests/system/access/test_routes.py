@@ -18,7 +18,6 @@ from caraway.errors import NotAllowed
 from console import admin, routing
 from console.api.root import api
 from console.common.refusals import DATABASE_AWAY
-from console.live import long_polls
 from console.live.sockets import admit
 from scheduler.execution.registration import machines_of
 from scheduler.models import MachineTag
@@ -138,14 +137,6 @@ def test_each_route_has_a_rule_and_each_rule_a_route():
 def test_the_walk_tries_each_method_of_a_page():
     (methods,) = [methods_of(name, view) for name, _, view in ROUTES if name == "webhook"]
     assert methods == ["DELETE", "GET", "POST"]
-
-
-def test_each_request_that_waits_is_a_route_that_is_walked(world):
-    pattern = r"^api/v1/(?:events|events/stream|submissions/\d+/wait)$"
-    assert list(routing.LONG_POLLS.items()) == [(pattern, long_polls.serve)]
-    paths = {name: address(world, regex, rule_of(name)).partition("?")[0] for name, regex, _ in ROUTES}
-    waits = {name for name, path in paths.items() if re.match(pattern, path[1:])}
-    assert waits == {"api:poll_events", "api:stream_events", "api:wait_for_submission"}
 
 
 @every_caller
