@@ -57,7 +57,7 @@ def _commit(plan: Plan, snapshot: Snapshot, site: Site, queue: Queue, settings: 
         started += count
         if count < sum(batch.count for batch in auto_cluster.idle):
             plan.refusals[auto_cluster.id] = refusal
-    for key, fault in plan.faults.items():
+    for key, fault in plan.errors.items():
         commit.hold(key, fault)
     evicted = commit.evict(plan.evictions)
 

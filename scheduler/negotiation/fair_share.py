@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from caraway.language.submitters import SubmitterName
 from scheduler.models import Run
 from scheduler.negotiation.planner.snapshot import ROOT
-from scheduler.negotiation.planner.state import Table
+from scheduler.negotiation.planner.state import CycleState
 from scheduler.negotiation.rules import load_policy
 from scheduler.negotiation.snapshots import load_snapshot
 
@@ -55,9 +55,9 @@ class LimitStanding:
 
 def groups() -> list[GroupStanding]:
     """The whole pool, then each group before its subgroups, by the planner's own reckoning."""
-    table = Table(load_snapshot(time.time()), time.thread_time)
-    tree, standings = table.shares.tree, []
-    for name, share in table.shares.of_groups(table.allot()).items():
+    state = CycleState(load_snapshot(time.time()), time.thread_time)
+    tree, standings = state.shares.tree, []
+    for name, share in state.shares.group_shares(state.allot()).items():
         group = tree.groups[name]
         standings.append(
             GroupStanding(

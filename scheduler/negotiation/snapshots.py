@@ -32,7 +32,7 @@ from scheduler.db import by_id
 from scheduler.execution import faults
 from scheduler.models.jobs import PROCS_PER_CLUSTER
 from scheduler.negotiation.accountant import load_submitters
-from scheduler.negotiation.planner.preemption import FACTS
+from scheduler.negotiation.planner.preemption import PREEMPTION_ATTRIBUTES
 from scheduler.negotiation.planner.snapshot import (
     AutoCluster,
     Availability,
@@ -86,7 +86,7 @@ class Site:
             for name in classads.target_references(text)
             if name not in classads.own_references(text)
             or f"target.{name}" in text.lower()
-            or (name not in FACTS and any(name not in slot.ad for slot in self.slots))
+            or (name not in PREEMPTION_ATTRIBUTES and any(name not in slot.ad for slot in self.slots))
         }
 
 
@@ -107,7 +107,7 @@ def _open_runs() -> dict[int, list[Run]]:
             limits=row.limits,
             machine_rank=row.machine_rank,
             started=row.created_at,
-            turn=(-row.job__priority, row.job_id),
+            start_order=(-row.job__priority, row.job_id),
             stopping=row.order in models.Run.STOPPING_ORDERS,
         )
         runs[row.slot_id].append(run)
@@ -168,7 +168,7 @@ def load_site(with_runs: bool = True) -> Site:
                 runs=runs.get(key, ()),
                 availability=state,
                 accounts=machine.reported_accounts if machine.accounts else None,
-                vacating=_vacating(drains.get(machine.id)),
+                vacate_reason=_vacating(drains.get(machine.id)),
                 fault=fault,
             )
         )
@@ -180,7 +180,7 @@ def _batches(rows: Iterable[tuple[Any, ...]]) -> dict[int, list[Batch]]:
     for auto_cluster, priority, *_, count, first, last in rows:
         batches[auto_cluster].append(Batch(count, priority, first, last))
     for each in batches.values():
-        each.sort(key=lambda batch: batch.turn(0))
+        each.sort(key=lambda batch: batch.start_order(0))
     return batches
 
 

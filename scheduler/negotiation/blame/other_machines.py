@@ -11,8 +11,8 @@ from caraway.language.values import quote
 from scheduler.execution import faults
 from scheduler.models import AutoCluster
 from scheduler.negotiation.planner import snapshot
-from scheduler.negotiation.planner.candidates import homes_of
-from scheduler.negotiation.planner.job_matcher import Catalogue, JobMatcher
+from scheduler.negotiation.planner.catalogue import Catalogue
+from scheduler.negotiation.planner.job_matcher import JobMatcher
 from scheduler.negotiation.snapshots import Site, load_site
 
 
@@ -47,7 +47,7 @@ class OtherMachines:
             matcher = JobMatcher(
                 self._site.with_avoided(auto_cluster, row.owner_id), self._catalogue, time.thread_time
             )
-            slots = matcher.suitable if even_if_closed else homes_of(matcher, self._catalogue)
+            slots = matcher.suitable if even_if_closed else matcher.candidates
         except BadInput:
             return False
         machines = {self._catalogue.slots[key].machine for key in slots}

@@ -1,4 +1,4 @@
-"""What is free in each slot while a plan is made, and the best offer that each auto-cluster can get."""
+"""What is free in each slot while a plan is made, and the best match that each auto-cluster can get."""
 
 from __future__ import annotations
 
@@ -9,117 +9,137 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from caraway.language import classads
-from scheduler.negotiation.planner.job_matcher import (
-    Catalogue,
-    JobMatcher,
-    Verdict,
-    fits,
-    number,
-    picked,
-    scope,
+from scheduler.negotiation.planner.catalogue import Catalogue
+from scheduler.negotiation.planner.expressions import (
+    cached_scope,
+    number_or_zero,
+    reachable_items,
     with_amounts,
 )
+from scheduler.negotiation.planner.job_matcher import Evaluation, JobMatcher
 from scheduler.negotiation.planner.plan import Match
 from scheduler.negotiation.planner.snapshot import Policy, Resources, Slot
 
-_STEPS = {"memory": 128, "disk": 1024}  # HTCondor rounds a request up to these
+_QUANTA = {"memory": 128, "disk": 1024}  # HTCondor rounds a request up to a multiple of these
 
 
 class _Offer(NamedTuple):
-    order: tuple[float, float, float]
-    slot: int
-    changes: int
+    """A slot that matches an auto-cluster. The least is the best."""
+
+    sort_key: tuple[float, float, float]
+    slot_id: int
+    slot_version: int
+    """The offer is out of date once the slot's version has moved on."""
 
 
 class Inventory:
     def __init__(self, catalogue: Catalogue, policy: Policy) -> None:
-        self._catalogue, self._policy = catalogue, policy
+        self._catalogue = catalogue
+        self._policy = policy
         self.free: dict[int, dict[str, float]] = {}
-        self.kept: defaultdict[int, dict[int, Resources]] = defaultdict(dict)
+        self.reserved: defaultdict[int, dict[int, Resources]] = defaultdict(dict)
         """By slot and auto-cluster: what reservations keep from other auto-clusters."""
-        self._changed: list[int] = []
-        self._changes: Counter[int] = Counter()
-        self._offers: dict[int, tuple[list[_Offer], int]] = {}
         for slot in catalogue.slots.values():
             self.free[slot.id] = dict(slot.total)
             for run in slot.runs:
                 self._subtract(slot, run.resources)
-        self.with_room = {slot for slot in catalogue.open if self.free[slot]["cpus"] > 0}
+        self.with_free_cpus = {slot_id for slot_id in catalogue.open if self.free[slot_id]["cpus"] > 0}
+        self._taken_from: list[int] = []  # the slot of each match so far
+        self._slot_versions: Counter[int] = Counter()
+        # By auto-cluster: a heap of offers, and how much of `_taken_from` it reflects
+        self._offers: dict[int, tuple[list[_Offer], int]] = {}
 
     def _subtract(self, slot: Slot, resources: Resources) -> None:
         free = self.free[slot.id]
-        for name, amount in (resources if slot.partitionable else slot.total).items():
+        for name, amount in slot.taken_by(resources).items():
             free[name] = free.get(name, 0) - amount
 
     def take(self, match: Match) -> None:
         self._subtract(self._catalogue.slots[match.slot], match.resources)
         if self.free[match.slot]["cpus"] <= 0:
-            self.with_room.discard(match.slot)
-        self._changed.append(match.slot)
-        self._changes[match.slot] += 1
+            self.with_free_cpus.discard(match.slot)
+        self._taken_from.append(match.slot)
+        self._slot_versions[match.slot] += 1
 
-    def terms(self, matcher: JobMatcher, slot: Slot, free: Resources) -> Match | None:
+    def match(self, matcher: JobMatcher, slot: Slot, free: Resources) -> Match | None:
         """What one of the auto-cluster's jobs would take of the slot with so much free, if they match."""
-        verdict = matcher.verdict(slot, free)
-        return self._match(matcher, slot, free, verdict) if _agreed(verdict, free) else None
-
-    def _match(self, matcher: JobMatcher, slot: Slot, free: Resources, verdict: Verdict) -> Match:
-        resources = dict(verdict.requests if slot.partitionable else slot.total)
-        for name, step in _STEPS.items():
-            resources[name] = min(math.ceil(resources[name] / step) * step, free[name])
-        weight = self._catalogue.weight(slot, resources)
+        evaluation = matcher.evaluate(slot, free)
+        if not evaluation.matches(free):
+            return None
+        resources = dict(slot.taken_by(evaluation.requests))
+        for name, quantum in _QUANTA.items():
+            resources[name] = min(math.ceil(resources[name] / quantum) * quantum, free[name])
         return Match(
-            matcher.auto_cluster.id, slot.id, resources, weight, verdict.limits, verdict.machine_rank
+            auto_cluster=matcher.auto_cluster.id,
+            slot=slot.id,
+            resources=resources,
+            weight=self._catalogue.weight(slot, resources),
+            limits=evaluation.limits,
+            machine_rank=evaluation.machine_rank,
         )
 
-    def free_for(self, auto_cluster: int, slot: int) -> Resources:
-        if slot not in self.kept:
-            return self.free[slot]
-        free = dict(self.free[slot])
-        for holder, kept in self.kept[slot].items():
-            for name, amount in kept.items() if holder != auto_cluster else ():
-                free[name] -= amount
+    def best_match(self, matcher: JobMatcher, is_allowed: Callable[[Match], bool]) -> Match | None:
+        """The allowed match on the slot that ranks highest now."""
+        offers = self._current_offers(matcher)
+        tried = []
+        best = None
+        while offers and best is None:
+            offer = heapq.heappop(offers)
+            if offer.slot_version != self._slot_versions[offer.slot_id]:
+                continue
+            tried.append(offer)
+            slot = self._catalogue.slots[offer.slot_id]
+            match = self.match(matcher, slot, self._unreserved(slot.id, matcher.auto_cluster.id))
+            if match and is_allowed(match):
+                best = match
+        for offer in tried:
+            heapq.heappush(offers, offer)
+        return best
+
+    def _unreserved(self, slot_id: int, auto_cluster_id: int) -> Resources:
+        """What is free in the slot, less what is reserved for other auto-clusters."""
+        if slot_id not in self.reserved:
+            return self.free[slot_id]
+        free = dict(self.free[slot_id])
+        for holder_id, reserved in self.reserved[slot_id].items():
+            if holder_id != auto_cluster_id:
+                for name, amount in reserved.items():
+                    free[name] -= amount
         return free
 
-    def best(self, matcher: JobMatcher, allowed: Callable[[Match], bool]) -> Match | None:
-        """The allowed match on the slot that ranks highest now."""
-        offers, passed, found = self._current_offers(matcher), [], None
-        while offers and not found:
-            offer = heapq.heappop(offers)
-            if offer.changes == self._changes[offer.slot]:
-                passed.append(offer)
-                slot = self._catalogue.slots[offer.slot]
-                match = self.terms(matcher, slot, self.free_for(matcher.auto_cluster.id, slot.id))
-                found = match if match and allowed(match) else None
-        for offer in passed:
-            heapq.heappush(offers, offer)
-        return found
-
     def _current_offers(self, matcher: JobMatcher) -> list[_Offer]:
-        """A heap for each auto-cluster, which catches up only on the slots that changed since its last turn."""
-        offers, seen = self._offers.get(matcher.auto_cluster.id, ([], None))
-        slots = self.with_room if seen is None else self.with_room.intersection(self._changed[seen:])
-        for key in slots & matcher.suitable:
-            slot, free = self._catalogue.slots[key], self.free[key]
-            verdict = matcher.verdict(slot, free)
-            if _agreed(verdict, free) and slot.machine not in matcher.auto_cluster.avoids:
-                heapq.heappush(offers, _Offer(self._order(matcher, slot, verdict), key, self._changes[key]))
-        self._offers[matcher.auto_cluster.id] = offers, len(self._changed)
+        """The auto-cluster's heap. Only the slots that have changed since the last call are ranked again."""
+        auto_cluster = matcher.auto_cluster
+        if auto_cluster.id in self._offers:
+            offers, seen = self._offers[auto_cluster.id]
+            to_rank = self.with_free_cpus.intersection(self._taken_from[seen:])
+        else:
+            offers = []
+            to_rank = self.with_free_cpus
+        for slot_id in to_rank & matcher.suitable:
+            slot = self._catalogue.slots[slot_id]
+            free = self.free[slot_id]
+            evaluation = matcher.evaluate(slot, free)
+            if evaluation.matches(free) and slot.machine not in auto_cluster.avoids:
+                sort_key = self._sort_key(matcher, slot, evaluation)
+                heapq.heappush(offers, _Offer(sort_key, slot_id, self._slot_versions[slot_id]))
+        self._offers[auto_cluster.id] = offers, len(self._taken_from)
         return offers
 
-    def _order(self, matcher: JobMatcher, slot: Slot, verdict: Verdict) -> tuple[float, float, float]:
-        free, policy = self.free[slot.id], self._policy
+    def _sort_key(
+        self, matcher: JobMatcher, slot: Slot, evaluation: Evaluation
+    ) -> tuple[float, float, float]:
+        """By NEGOTIATOR_PRE_JOB_RANK, the job's rank and NEGOTIATOR_POST_JOB_RANK, highest first."""
+        policy = self._policy
         if policy.pre_job_rank:
-            first = self._rank(policy.pre_job_rank, matcher, slot)
-        else:
-            first = 1e7 * verdict.machine_rank - 1e5 * free["cpus"] - free["memory"]
-        last = self._rank(policy.post_job_rank, matcher, slot) if policy.post_job_rank else 0
-        return -first, -verdict.job_rank, -last
+            pre_job_rank = self._rank(policy.pre_job_rank, matcher, slot)
+        else:  # HTCondor's default: the machine's own rank, then the tightest fit
+            free = self.free[slot.id]
+            pre_job_rank = 1e7 * evaluation.machine_rank - 1e5 * free["cpus"] - free["memory"]
+        post_job_rank = self._rank(policy.post_job_rank, matcher, slot) if policy.post_job_rank else 0
+        return -pre_job_rank, -evaluation.job_rank, -post_job_rank
 
     def _rank(self, text: str, matcher: JobMatcher, slot: Slot) -> float:
-        items = picked(classads.own_references(text) | matcher.reads, self._catalogue.ad(slot))
-        return number(scope(with_amounts(items, self.free[slot.id])).evaluate(text, scope(matcher.items)))
-
-
-def _agreed(verdict: Verdict, free: Resources) -> bool:
-    return verdict.job_accepts and verdict.slot_accepts and fits(verdict.requests, free)
+        names = classads.own_references(text) | matcher.slot_references
+        items = with_amounts(reachable_items(names, self._catalogue.ad(slot)), self.free[slot.id])
+        return number_or_zero(cached_scope(items).evaluate(text, cached_scope(matcher.items)))

@@ -1,123 +1,151 @@
-"""Says which runs may hand their slots straight on: those whose slots a cycle would give straight back."""
+"""Grants handover permits, under which a slot goes from a run that ends to its auto-cluster's next job.
+
+That saves a cycle for each job. So that it changes no one's share, a permit covers only the slots that a
+cycle would give straight back to the same auto-cluster.
+"""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from caraway.language.submitters import SubmitterName
 from scheduler.negotiation.planner.plan import Match, Permit
-from scheduler.negotiation.planner.snapshot import Run, Turn
-from scheduler.negotiation.planner.state import Backlog, Table
+from scheduler.negotiation.planner.snapshot import Run, StartOrder
+from scheduler.negotiation.planner.state import CycleState, IdleJobs
 
-Charge = tuple[SubmitterName, float, tuple[tuple[str, float], ...]]
-"""A submitter, a weight and limits: all that decides a claim's standing."""
+Claim = Run | Match
+"""A part of a slot that is in use, or that this plan puts to use."""
+
+
+class _Charge(NamedTuple):
+    """All that decides a job's precedence."""
+
+    submitter: SubmitterName
+    weight: float
+    limits: tuple[tuple[str, float], ...]
 
 
 @dataclass
-class _Rivals:
-    """Waiting auto-clusters that are charged alike."""
+class _Competitors:
+    """The auto-clusters with idle jobs that have the same charge."""
 
-    backlogs: list[Backlog] = field(default_factory=list)
-    homes: set[int] = field(default_factory=set)
+    idle_jobs: list[IdleJobs] = field(default_factory=list)
+    """In start order."""
+    candidates: set[int] = field(default_factory=set)
     capped: bool = False
-    """They wait for a limit, a quota or a ceiling, so they could take any slot that suits them."""
+    """They wait for a limit, a quota or a ceiling. So they could use a run's end whatever its slot."""
 
 
-def grant(table: Table) -> None:
-    rivals: defaultdict[Charge, _Rivals] = defaultdict(_Rivals)
-    for backlog in table.waiting():
-        alike = rivals[_charge(backlog.submitter, backlog)]
-        alike.backlogs.append(backlog)
-        alike.homes |= backlog.homes
-        alike.capped = table.standing(backlog) is None
-    for alike in rivals.values():
-        alike.backlogs.sort(key=lambda backlog: backlog.turn)
+class _Competition(NamedTuple):
+    """What would follow the end of a run with some charge."""
 
-    claims: defaultdict[int, list[tuple[int, Run | Match]]] = defaultdict(list)
-    for slot in table.slots:
-        for run in table.slots[slot].runs:
-            claims[run.auto_cluster].append((slot, run))
-    for match in table.plan.matches:
-        claims[match.auto_cluster].append((match.slot, match))
+    lost_slots: set[int]
+    """Those that another submitter would get."""
+    own: list[_Competitors]
+    """The same submitter's jobs that could then start."""
 
-    outcomes: dict[Charge, tuple[set[int], list[_Rivals]] | None] = {}
-    reserved = {reservation.slot for reservation in table.plan.reservations}
-    for backlog in table.waiting():
-        barred, own = set(), {}
-        with table.guarding(backlog.auto_cluster):
-            for slot, claim in claims.get(backlog.auto_cluster.id, ()):
-                charge = _charge(backlog.submitter, claim)
-                if charge not in outcomes:
-                    outcomes[charge] = _contest(table, charge, rivals)
-                outcome = outcomes[charge]
+
+def grant(state: CycleState) -> None:
+    competitors = _competitors(state)
+    claims = _claims(state)
+    reserved = {reservation.slot for reservation in state.plan.reservations}
+    competitions: dict[_Charge, _Competition | None] = {}
+    for idle in state.matchable():
+        own_claims = claims.get(idle.auto_cluster.id, ())
+        barred = set()
+        own: dict[_Charge, list[_Competitors]] = {}
+        with state.isolating_errors(idle.auto_cluster):
+            for slot_id, claim in own_claims:
+                charge = _charge(idle.submitter, claim)
+                if charge not in competitions:
+                    competitions[charge] = _competition(state, charge, competitors)
+                competition = competitions[charge]
                 if (
-                    not outcome
-                    or slot in outcome[0]
-                    or slot in reserved
-                    or not _holds(table, backlog, slot, claim)
+                    competition is None
+                    or slot_id in competition.lost_slots
+                    or slot_id in reserved
+                    or not _still_matches(state, idle, slot_id, claim)
                 ):
-                    barred.add(slot)
+                    barred.add(slot_id)
                 else:
-                    own[charge] = outcome[1]
-            slots = {slot for slot, _ in claims.get(backlog.auto_cluster.id, ())} - barred
-            if slots:
-                before = _next_of_own(backlog, slots, [alike for each in own.values() for alike in each])
-                table.plan.permits[backlog.auto_cluster.id] = Permit(frozenset(barred), before)
+                    own[charge] = competition.own
+            if permitted := {slot_id for slot_id, _ in own_claims} - barred:
+                own_competitors = [group for groups in own.values() for group in groups]
+                before = _first_competing_job(idle, permitted, own_competitors)
+                state.plan.permits[idle.auto_cluster.id] = Permit(frozenset(barred), before)
 
 
-def _charge(submitter: SubmitterName, claim: Backlog | Run | Match) -> Charge:
-    return submitter, claim.weight, tuple(claim.limits.items())
+def _charge(submitter: SubmitterName, job: IdleJobs | Claim) -> _Charge:
+    return _Charge(submitter, job.weight, tuple(job.limits.items()))
 
 
-def _contest(
-    table: Table, charge: Charge, rivals: dict[Charge, _Rivals]
-) -> tuple[set[int], list[_Rivals]] | None:
-    """If such a run ended: the slots that others would win, and the submitter's own auto-clusters that could start.
+def _competitors(state: CycleState) -> list[_Competitors]:
+    by_charge: defaultdict[_Charge, _Competitors] = defaultdict(_Competitors)
+    for idle in state.matchable():
+        group = by_charge[_charge(idle.submitter, idle)]
+        group.idle_jobs.append(idle)
+        group.candidates |= idle.candidates
+        group.capped = state.precedence(idle) is None
+    for group in by_charge.values():
+        group.idle_jobs.sort(key=lambda idle: idle.start_order)
+    return list(by_charge.values())
 
-    None if the submitter would not get another such run anywhere.
-    """
-    name, weight, limits = charge[0], charge[1], dict(charge[2])
-    lost, own = set[int](), []
-    with table.shares.without(name, weight, limits):
-        standing = table.shares.standing(name, weight, limits)
-        if standing is None:
+
+def _claims(state: CycleState) -> dict[int, list[tuple[int, Claim]]]:
+    """By auto-cluster, each with its slot's id."""
+    claims: defaultdict[int, list[tuple[int, Claim]]] = defaultdict(list)
+    for slot in state.slots.values():
+        for run in slot.runs:
+            claims[run.auto_cluster].append((slot.id, run))
+    for match in state.plan.matches:
+        claims[match.auto_cluster].append((match.slot, match))
+    return claims
+
+
+def _competition(state: CycleState, charge: _Charge, competitors: list[_Competitors]) -> _Competition | None:
+    """None if, once such a run had ended, its submitter would not get another like it on any slot."""
+    limits = dict(charge.limits)
+    competition = _Competition(lost_slots=set(), own=[])
+    with state.shares.without_run(charge.submitter, charge.weight, limits):
+        ours = state.shares.precedence(charge.submitter, charge.weight, limits)
+        if ours is None:
             return None
-        for alike in rivals.values():
-            theirs = table.standing(alike.backlogs[0])
-            if theirs and alike.backlogs[0].submitter == name:
-                own.append(alike)
-            elif theirs and theirs < standing:
-                if alike.capped:
+        for group in competitors:
+            theirs = state.precedence(group.idle_jobs[0])
+            if theirs is None:
+                continue
+            if group.idle_jobs[0].submitter == charge.submitter:
+                competition.own.append(group)
+            elif theirs < ours:
+                if group.capped:
                     return None
-                lost |= alike.homes
-    return lost, own
+                competition.lost_slots.update(group.candidates)
+    return competition
 
 
-def _holds(table: Table, backlog: Backlog, key: int, claim: Run | Match) -> bool:
-    """Whether the auto-cluster would still match the slot as it is configured now, and fit in the claim."""
-    if key not in backlog.homes:
+def _still_matches(state: CycleState, idle: IdleJobs, slot_id: int, claim: Claim) -> bool:
+    """Whether the auto-cluster would match the slot as it is configured now, and fit in the claim."""
+    if slot_id not in idle.candidates:
         return False
-    free = {name: left + claim.resources.get(name, 0) for name, left in table.inventory.free[key].items()}
-    verdict = backlog.matcher.verdict(table.slots[key], free)
+    held = claim.resources
+    free = {name: amount + held.get(name, 0) for name, amount in state.inventory.free[slot_id].items()}
+    evaluation = idle.matcher.evaluate(state.slots[slot_id], free)
     return (
-        verdict.job_accepts
-        and verdict.slot_accepts
-        and verdict.limits == claim.limits
-        and all(
-            amount <= min(free[name], claim.resources.get(name, 0))
-            for name, amount in verdict.requests.items()
-        )
+        evaluation.job_accepts
+        and evaluation.slot_accepts
+        and evaluation.limits == claim.limits
+        and all(asked <= min(free[name], held.get(name, 0)) for name, asked in evaluation.requests.items())
     )
 
 
-def _next_of_own(backlog: Backlog, slots: set[int], own: list[_Rivals]) -> Turn | None:
-    turns = []
-    for alike in own:
-        competing = (
-            other.turn
-            for other in alike.backlogs
-            if other is not backlog and other.left and (alike.capped or not slots.isdisjoint(other.homes))
-        )
-        turns.append(next(competing, None))
-    return min(filter(None, turns), default=None)
+def _first_competing_job(idle: IdleJobs, slots: set[int], own: list[_Competitors]) -> StartOrder | None:
+    """The submitter's first job of another auto-cluster that could start if one of these slots came free."""
+    firsts = []
+    for group in own:
+        for other in group.idle_jobs:
+            if other is not idle and other.count and (group.capped or not slots.isdisjoint(other.candidates)):
+                firsts.append(other.start_order)
+                break
+    return min(firsts, default=None)

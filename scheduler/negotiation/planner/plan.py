@@ -5,16 +5,18 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from scheduler.negotiation.planner.snapshot import Reservation, Resources, Turn
+from scheduler.negotiation.planner.snapshot import Reservation, Resources, StartOrder
 
 
 class Cause(StrEnum):
+    """Why a job waits. `why/wording.py` has a title for each. The values are stored, and shown by REST."""
+
     NO_MACHINES = "no_machines"
     TOO_LARGE = "too_large"
     REQUIREMENTS = "requirements"
     REFUSED = "refused"
     ACCOUNT = "account"
-    OVER_LIMIT = "over_limit"  # these three: one job alone takes more than is allowed
+    OVER_LIMIT = "over_limit"  # for each OVER_ cause, one job alone takes more than is allowed
     OVER_QUOTA = "over_quota"
     OVER_CEILING = "over_ceiling"
     UNAVAILABLE = "unavailable"
@@ -22,7 +24,7 @@ class Cause(StrEnum):
     QUOTA = "quota"
     CEILING = "ceiling"
     RESERVED = "reserved"  # a slot is being cleared for it
-    YIELDING = "yielding"  # it would start, but for another auto-cluster's reservation
+    YIELDING = "yielding"  # it would start, were the room not reserved for another auto-cluster
     PREEMPTING = "preempting"
     FAIR_SHARE = "fair_share"
     BUSY = "busy"
@@ -35,16 +37,19 @@ class Cause(StrEnum):
     PENDING = "pending"
 
 
-_NEVER = frozenset({Cause.TOO_LARGE, Cause.REQUIREMENTS, Cause.REFUSED, Cause.ACCOUNT})
-MISMATCHES = _NEVER | {Cause.NO_MACHINES, Cause.UNAVAILABLE}
-"""These hold whatever is running."""
-HOPELESS = _NEVER | {Cause.OVER_LIMIT, Cause.OVER_QUOTA, Cause.OVER_CEILING}
+_NO_SLOT_SUITS = frozenset({Cause.TOO_LARGE, Cause.REQUIREMENTS, Cause.REFUSED, Cause.ACCOUNT})
+MISMATCHES = _NO_SLOT_SUITS | {Cause.NO_MACHINES, Cause.UNAVAILABLE}
+"""The causes that do not depend on what is running."""
+HOPELESS = _NO_SLOT_SUITS | {Cause.OVER_LIMIT, Cause.OVER_QUOTA, Cause.OVER_CEILING}
 """Waiting will not help: the job or the pool has to change."""
 CAPS = frozenset({Cause.LIMIT, Cause.QUOTA, Cause.CEILING})
+"""A cap is a concurrency limit, a group's quota or a submitter's ceiling."""
 
 
 @dataclass(frozen=True)
 class Refusal:
+    """Why the planner left an auto-cluster's jobs waiting."""
+
     cause: Cause
     subject: str = ""
     """The limit, group, submitter, machine or resource that the cause is about."""
@@ -52,7 +57,7 @@ class Refusal:
     size: float = 0
     """What one job takes of the limit, quota or ceiling, and how large that is."""
     passed_since: float | None = None
-    """Since when smaller jobs with less claim have been starting where this one would fit."""
+    """Since when smaller jobs that should come after this one have been starting where it would fit."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +83,7 @@ class Permit:
     """When one of an auto-cluster's runs ends, its next job may take over the slot without a cycle."""
 
     barred_slots: frozenset[int] = frozenset()
-    before: Turn | None = None
+    before: StartOrder | None = None
     """The turn of the submitter's first waiting job of another auto-cluster, which must not be overtaken."""
 
 
@@ -98,8 +103,10 @@ class Plan:
     evictions: list[Eviction] = field(default_factory=list)
     refusals: dict[int, Refusal] = field(default_factory=dict)
     """By auto-cluster, for each that still has idle jobs."""
-    faults: dict[int, str] = field(default_factory=dict)
-    """By auto-cluster: why its jobs are to be held."""
+    errors: dict[int, str] = field(default_factory=dict)
+    """By auto-cluster: what is wrong with its expressions. Its jobs are to be held."""
     permits: dict[int, Permit] = field(default_factory=dict)
+    """By auto-cluster."""
     reservations: list[Reservation] = field(default_factory=list)
     shares: dict[str, Share] = field(default_factory=dict)
+    """By group."""

@@ -7,5 +7,5 @@ from scheduler.negotiation.planner.snapshot import BEST_PRIORITY
 
 def decayed(real_priority: float, usage: float, seconds: float, half_life: float) -> float:
     """The real priority after holding `usage` slot weight for so many seconds."""
-    kept = math.pow(0.5, max(seconds, 0) / half_life)
-    return max(BEST_PRIORITY, kept * real_priority + (1 - kept) * usage)
+    remaining = math.pow(0.5, max(seconds, 0) / half_life)
+    return max(BEST_PRIORITY, remaining * real_priority + (1 - remaining) * usage)

@@ -17,43 +17,47 @@ class GroupTree:
         for group in sorted(groups, key=lambda group: group.name):
             self.children[group.parent].append(group.name)
         self.quota: dict[str, float] = {}
-        """Of each group with all its subgroups."""
+        """Each group's quota, which covers its subgroups too."""
         self.own_quota: dict[str, float] = {}
         """What the subgroups leave for the group's own jobs."""
         self.path: dict[str, tuple[str, ...]] = {}
-        """From each group up to the root."""
+        """Each group, then its ancestors up to the root."""
         self._divide((ROOT,), pool_size, oversubscribe)
 
     def _divide(self, path: tuple[str, ...], quota: float, oversubscribe: bool) -> None:
+        """Give the group at the head of the path its quota, and divide that among its subgroups."""
         name = path[0]
         children = [self.groups[child] for child in self.children[name]]
-        static = sum(child.quota or 0 for child in children)
-        fractions = sum(child.fraction or 0 for child in children if child.quota is None)
-        shrink = quota / static if static > quota and not oversubscribe else 1
-        left = max(0, quota - static)
+        static_total = sum(child.quota or 0 for child in children)
+        fraction_total = sum(child.fraction or 0 for child in children if child.quota is None)
+        scale = quota / static_total if static_total > quota and not oversubscribe else 1
+        left = max(0, quota - static_total)
         for child in children:
             if child.quota is not None:
-                part = child.quota * shrink
+                part = child.quota * scale
             else:
-                part = left * (child.fraction or 0) / max(1, fractions)
+                part = left * (child.fraction or 0) / max(1, fraction_total)
             self._divide((child.name, *path), part, oversubscribe)
-        self.path[name], self.quota[name] = path, quota
+        self.path[name] = path
+        self.quota[name] = quota
         self.own_quota[name] = max(0, quota - sum(self.quota[child.name] for child in children))
 
     def subtree(self, name: str) -> list[str]:
+        """The group and all those below it."""
         return [other for other, path in self.path.items() if name in path]
 
-    def caps(self, name: str) -> list[str]:
-        """The groups whose quota a job of this group may not exceed, except by regrouping."""
+    def capping_groups(self, name: str) -> list[str]:
+        """The groups whose quota a job of this group may not exceed, except by autoregroup."""
         return [above for above in self.path[name] if not self.groups[above].accept_surplus]
 
     def allot(self, demand: Mapping[str, float]) -> dict[str, float]:
-        """What each group's own jobs are owed, given how much they run and wish to run."""
+        """The weight that each group's own jobs are entitled to, given how much they run and wish to run."""
         allotted = {name: min(quota, demand.get(name, 0)) for name, quota in self.own_quota.items()}
         self._share_surplus(ROOT, demand, allotted)
         return allotted
 
     def _share_surplus(self, name: str, demand: Mapping[str, float], allotted: dict[str, float]) -> float:
+        """Share out the unused quota within the group's subtree. Returns the rest, for its parent."""
         surplus = self.own_quota[name] - allotted[name]
         surplus += sum(self._share_surplus(child, demand, allotted) for child in self.children[name])
         surplus = min(surplus, self.quota[name] - sum(allotted[below] for below in self.subtree(name)))
@@ -65,25 +69,31 @@ class GroupTree:
         """Share surplus between the group's own jobs and the subgroups that accept it. Returns the rest."""
         if surplus < EPSILON:
             return 0
-        takers = [child for child in self.children[name] if self.groups[child].accept_surplus]
-        wanted = {child: self._unmet(child, demand, allotted) for child in takers}
+        takers = self._accepting_surplus(name)
+        wanted = {child: self._unmet_demand(child, demand, allotted) for child in takers}
         wanted[name] = demand.get(name, 0) - allotted[name]
         weights = {child: self.quota[child] for child in takers} | {name: self.own_quota[name]}
-        given = _fill(surplus, wanted, weights)
+        given = _split(surplus, wanted, weights)
+        # Those with no quota share equally what the others do not want
         unweighted = {taker: 1 for taker, weight in weights.items() if weight < EPSILON}
-        given |= _fill(surplus - sum(given.values()), wanted, unweighted)
+        given |= _split(surplus - sum(given.values()), wanted, unweighted)
         allotted[name] += given.get(name, 0)
         for child in takers:
             self._hand_down(child, given.get(child, 0), demand, allotted)
         return surplus - sum(given.values())
 
-    def _unmet(self, name: str, demand: Mapping[str, float], allotted: Mapping[str, float]) -> float:
-        takers = (child for child in self.children[name] if self.groups[child].accept_surplus)
+    def _unmet_demand(self, name: str, demand: Mapping[str, float], allotted: Mapping[str, float]) -> float:
+        """How much surplus the group could use, with the subgroups that accept it."""
         own = demand.get(name, 0) - allotted[name]
-        return own + sum(self._unmet(child, demand, allotted) for child in takers)
+        return own + sum(
+            self._unmet_demand(child, demand, allotted) for child in self._accepting_surplus(name)
+        )
+
+    def _accepting_surplus(self, parent: str) -> list[str]:
+        return [child for child in self.children[parent] if self.groups[child].accept_surplus]
 
 
-def _fill(amount: float, wanted: Mapping[str, float], weights: Mapping[str, float]) -> dict[str, float]:
+def _split(amount: float, wanted: Mapping[str, float], weights: Mapping[str, float]) -> dict[str, float]:
     """Split the amount in proportion to the weights, giving nobody more than they want."""
     takers = [name for name, weight in weights.items() if weight >= EPSILON]
     weight_left = sum(weights[name] for name in takers)

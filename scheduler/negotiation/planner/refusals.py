@@ -1,66 +1,74 @@
-"""Names the cause for each auto-cluster that still has jobs waiting when all the slots have been given out."""
+"""Gives a cause for each auto-cluster that still has idle jobs once the slots have been given out."""
 
 from __future__ import annotations
 
 from caraway.language.submitters import SubmitterName
-from scheduler.negotiation.planner.candidates import homes_of
-from scheduler.negotiation.planner.job_matcher import Catalogue, JobMatcher
+from scheduler.negotiation.planner.catalogue import Catalogue
+from scheduler.negotiation.planner.job_matcher import JobMatcher
 from scheduler.negotiation.planner.plan import Cause, Refusal
 from scheduler.negotiation.planner.snapshot import Reservation
-from scheduler.negotiation.planner.state import Backlog, Table
+from scheduler.negotiation.planner.state import CycleState, IdleJobs
 
 
 def mismatch(matcher: JobMatcher, catalogue: Catalogue) -> Cause | None:
-    """Why no open slot could run the auto-cluster even if it were free, if none could."""
+    """Why no open slot could run the auto-cluster even if it were free. None if one could."""
     steps = (
         (catalogue.current, Cause.NO_MACHINES),
         (matcher.large_enough, Cause.TOO_LARGE),
-        (matcher.wanted, Cause.REQUIREMENTS),
-        (matcher.willing, Cause.REFUSED),
+        (matcher.accepted_by_job, Cause.REQUIREMENTS),
+        (matcher.accepted_by_both, Cause.REFUSED),
         (matcher.suitable, Cause.ACCOUNT),
-        (homes_of(matcher, catalogue), Cause.UNAVAILABLE),
+        (matcher.candidates, Cause.UNAVAILABLE),
     )
     return next((cause for slots, cause in steps if not slots), None)
 
 
-def record(table: Table, owed: list[Reservation]) -> None:
-    refusals = table.plan.refusals
-    for key, backlog in table.backlogs.items():
-        if backlog.left and (cause := mismatch(backlog.matcher, table.catalogue)):
-            refusals[key] = Refusal(cause)
-        elif backlog.left and (obstacle := table.obstacle(backlog)):
-            refusals[key] = obstacle
-    wanted: dict[SubmitterName, set[int]] = {}
-    """The slots that each submitter waits for, strongest claim first."""
-    for _, backlog in table.by_standing():
-        rivals = (name for name, slots in wanted.items() if not slots.isdisjoint(backlog.homes))
-        first = next(rivals, backlog.submitter)
-        is_first = first == backlog.submitter
-        refusal = _busy(table, backlog) if is_first else Refusal(Cause.FAIR_SHARE, str(first))
-        if owed and _has_room(table, backlog):
+def record(state: CycleState, unmet_reservations: list[Reservation]) -> None:
+    """Add the refusals to the plan. Preemption and reservations may later replace some."""
+    refusals = state.plan.refusals
+    for auto_cluster_id, idle in state.idle_jobs.items():
+        if not idle.count:
+            continue
+        if cause := mismatch(idle.matcher, state.catalogue):
+            refusals[auto_cluster_id] = Refusal(cause)
+        elif refusal := state.cap_refusal(idle):
+            refusals[auto_cluster_id] = refusal
+
+    awaited_slots: dict[SubmitterName, set[int]] = {}  # in order of precedence
+    for _, idle in state.by_precedence():
+        competitors = (name for name, slots in awaited_slots.items() if not slots.isdisjoint(idle.candidates))
+        first = next(competitors, idle.submitter)
+        refusal = _busy(state, idle) if first == idle.submitter else Refusal(Cause.FAIR_SHARE, str(first))
+        if unmet_reservations and _could_start_but_for_reservations(state, idle):
             refusal = Refusal(Cause.YIELDING)
-        refusals.setdefault(backlog.auto_cluster.id, refusal)
-        wanted.setdefault(backlog.submitter, set()).update(backlog.homes)
+        refusals.setdefault(idle.auto_cluster.id, refusal)
+        awaited_slots.setdefault(idle.submitter, set()).update(idle.candidates)
 
 
-def _busy(table: Table, backlog: Backlog) -> Refusal:
-    """Names the resource that is short on every slot that has the cores, if there is one."""
-    short: dict[str, float] | None = None
-    with table.guarding(backlog.auto_cluster):
-        for key in sorted(backlog.homes & table.inventory.with_room):
-            free, requests = table.inventory.free[key], backlog.matcher.verdict(table.slots[key]).requests
-            if requests["cpus"] <= free["cpus"]:
-                short = {name: it for name, it in (short or requests).items() if it > free.get(name, 0)}
-                if not short:
-                    break
-    return next((Refusal(Cause.BUSY, *lack) for lack in (short or {}).items()), Refusal(Cause.BUSY))
+def _busy(state: CycleState, idle: IdleJobs) -> Refusal:
+    """The refusal names a resource if every slot that has the cores lacks that one."""
+    lacking: dict[str, float] = {}
+    with state.isolating_errors(idle.auto_cluster):
+        for slot_id in sorted(idle.candidates & state.inventory.with_free_cpus):
+            free = state.inventory.free[slot_id]
+            requests = idle.matcher.evaluate(state.slots[slot_id]).requests
+            if requests["cpus"] > free["cpus"]:
+                continue
+            lacking = {
+                name: asked for name, asked in (lacking or requests).items() if asked > free.get(name, 0)
+            }
+            if not lacking:
+                break
+    for resource, asked in lacking.items():
+        return Refusal(Cause.BUSY, resource, asked)
+    return Refusal(Cause.BUSY)
 
 
-def _has_room(table: Table, backlog: Backlog) -> bool:
-    """Whether it could start if nothing were reserved."""
-    inventory = table.inventory
-    with table.guarding(backlog.auto_cluster):
-        slots = sorted(backlog.homes & inventory.with_room)
-        matches = (inventory.terms(backlog.matcher, table.slots[key], inventory.free[key]) for key in slots)
-        return any(match and table.may_start(backlog, match) for match in matches)
+def _could_start_but_for_reservations(state: CycleState, idle: IdleJobs) -> bool:
+    inventory = state.inventory
+    with state.isolating_errors(idle.auto_cluster):
+        for slot_id in sorted(idle.candidates & inventory.with_free_cpus):
+            match = inventory.match(idle.matcher, state.slots[slot_id], inventory.free[slot_id])
+            if match and state.may_start(idle, match):
+                return True
     return False

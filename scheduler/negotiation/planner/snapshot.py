@@ -13,21 +13,27 @@ from caraway.protocol import Accounts
 ROOT = "<none>"
 """The group that holds the whole pool, and the jobs of no listed group."""
 BEST_PRIORITY = 0.5
+STANDARD_RESOURCES = ("cpus", "memory", "disk")
+"""Every job requests some of each."""
 
 Resources = Mapping[str, float]
 
 
 class Availability(StrEnum):
+    """Only an open slot takes new jobs."""
+
     OPEN = "open"
     DRAINING = "draining"
     OFF = "off"
     AWAY = "away"  # its agent is not connected
-    SET_ASIDE = "set aside"  # for a fault of its own
-    RETIRED = "retired"  # the machine's layout has changed, and it waits for the runs of the old one
+    SET_ASIDE = "set aside"  # its machine has a fault
+    RETIRED = "retired"  # it is of its machine's old layout, and goes once its runs have ended
 
 
 @dataclass(frozen=True)
 class Group:
+    """An accounting group. Its quota is a slot weight, or else a fraction of its parent's."""
+
     name: str
     parent: str = ROOT
     quota: float | None = None
@@ -49,7 +55,7 @@ class Submitter:
 
     @property
     def capped_by(self) -> tuple[Submitter, ...]:
-        """Those whose ceilings its runs count against."""
+        """The submitters whose ceilings this one's runs count against."""
         return (self, self.within) if self.within else (self,)
 
     @property
@@ -58,20 +64,21 @@ class Submitter:
         return self.real_priority * self.factor
 
 
-Turn = tuple[int, float]
-"""A job's place among its submitter's: minus its priority, then its id. The least goes first."""
+StartOrder = tuple[int, float]
+"""Sorts one submitter's jobs: minus the job's priority, then its id. The least starts first."""
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Idle jobs of one auto-cluster and one job priority, with ids spread from the first to the last."""
+    """Idle jobs of one auto-cluster and one job priority, whose ids are taken to be evenly spread."""
 
     count: int
     priority: int = 0
     first_job: int = 0
     last_job: int = 0
 
-    def turn(self, started: int) -> Turn:
+    def start_order(self, started: int) -> StartOrder:
+        """That of the next job, once so many have started."""
         step = max(0, self.last_job - self.first_job) / max(1, self.count - 1)
         return -self.priority, self.first_job + started * step
 
@@ -87,15 +94,17 @@ class AutoCluster:
     """In the order in which they are to start."""
     account: str | None = None
     waiting_since: float = 0
-    """Of its next job."""
+    """When its next job became idle."""
     passed_since: float | None = None
-    """From the last plan's refusal."""
+    """Since when smaller jobs have been passing it, as the last cycle recorded."""
     avoids: Mapping[str, str] = field(default_factory=dict)
-    """Machines that are open to other jobs and not to these. Each has words that follow "It is"."""
+    """Machines that are closed to these jobs alone, each with a reason that completes "It is ..."."""
 
 
 @dataclass(frozen=True, eq=False)
 class Run:
+    """An open run. `resources` is what it holds of its slot, and `limits` of each concurrency limit."""
+
     id: int
     auto_cluster: int
     submitter: SubmitterName
@@ -104,18 +113,19 @@ class Run:
     limits: Resources = field(default_factory=dict)
     machine_rank: float = 0
     started: float = 0
-    turn: Turn = (0, 0)
+    start_order: StartOrder = (0, 0)
     stopping: bool = False
 
 
 @dataclass(frozen=True)
 class Reservation:
-    """Room in a slot that is kept from other auto-clusters as it comes free, for so many of this one's jobs."""
+    """Room in a slot that is kept, as it comes free, for so many of one auto-cluster's jobs."""
 
     slot: int
     auto_cluster: int
     jobs: int = 1
     preempting: bool = False
+    """Whether runs are being evicted to make the room."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,21 +133,25 @@ class Slot:
     id: int
     machine: str
     ad: Mapping[str, str]
-    """As when wholly free."""
+    """As it is when the slot is wholly free."""
     total: Resources
     partitionable: bool = True
     runs: Sequence[Run] = ()
     availability: Availability = Availability.OPEN
     accounts: Accounts | None = None
-    vacating: str = ""
+    vacate_reason: str = ""
     """Why its runs are to be evicted as their retirement time ends, if they are."""
     fault: str = ""
     """Why its machine is set aside, if it is."""
 
+    def taken_by(self, requests: Resources) -> Resources:
+        """What a job with these requests takes. A static slot goes whole to one job."""
+        return requests if self.partitionable else self.total
+
 
 @dataclass(frozen=True)
 class Policy:
-    """An empty expression stands for the default behaviour."""
+    """The negotiator's settings. An empty expression stands for the default behaviour."""
 
     pre_job_rank: str = ""
     post_job_rank: str = ""
@@ -152,6 +166,7 @@ class Policy:
     limit_default: float = math.inf
 
     def limit(self, name: str) -> float:
+        """The size of a concurrency limit. One named `set.member` falls back on its set's default."""
         prefix, dot, _ = name.partition(".")
         default = self.limit_set_defaults.get(prefix, self.limit_default) if dot else self.limit_default
         return self.limits.get(name, default)

@@ -1,4 +1,4 @@
-"""The state of one negotiation: the auto-clusters that wait, what is free, who holds what, and the plan so far."""
+"""The state of one negotiation cycle: what waits, what is free, who holds what, and the plan so far."""
 
 from __future__ import annotations
 
@@ -8,113 +8,128 @@ from contextlib import contextmanager
 
 from caraway.errors import BadInput
 from caraway.language.submitters import SubmitterName
-from scheduler.negotiation.planner.candidates import homes_of
+from scheduler.negotiation.planner.catalogue import Catalogue
 from scheduler.negotiation.planner.inventory import Inventory
-from scheduler.negotiation.planner.job_matcher import Catalogue, JobMatcher
+from scheduler.negotiation.planner.job_matcher import JobMatcher
 from scheduler.negotiation.planner.plan import Match, Plan, Refusal
-from scheduler.negotiation.planner.shares import Shares, Standing
-from scheduler.negotiation.planner.snapshot import AutoCluster, Availability, Resources, Slot, Snapshot, Turn
+from scheduler.negotiation.planner.shares import Precedence, Shares
+from scheduler.negotiation.planner.snapshot import (
+    AutoCluster,
+    Availability,
+    Resources,
+    Slot,
+    Snapshot,
+    StartOrder,
+)
 
 
-class Backlog:
-    """An auto-cluster's jobs that are still waiting."""
+class IdleJobs:
+    """The jobs of one auto-cluster that the plan has yet to start."""
 
     def __init__(self, matcher: JobMatcher, catalogue: Catalogue) -> None:
-        self.matcher, self.auto_cluster, self.submitter = (
-            matcher,
-            matcher.auto_cluster,
-            matcher.auto_cluster.submitter,
-        )
-        self.homes = homes_of(matcher, catalogue)
-        self.left = sum(batch.count for batch in self.auto_cluster.idle)
-        self._batches, self._started = deque(self.auto_cluster.idle), 0
+        self.matcher = matcher
+        self.auto_cluster = matcher.auto_cluster
+        self.submitter = matcher.auto_cluster.submitter
+        self.candidates = matcher.candidates
+        self.count = sum(batch.count for batch in self.auto_cluster.idle)
+        self._batches = deque(self.auto_cluster.idle)
+        self._started_of_batch = 0
+        # What one of the jobs would be charged on the cheapest of its candidate slots
         self.weight: float = 0
         self.limits: Resources = {}
-        """With `weight`: what one of its jobs is charged on the smallest slot that suits it."""
-        if self.homes:
-            slot = catalogue.smallest(self.homes)
-            verdict = matcher.verdict(slot)
-            self.weight = catalogue.weight(slot, verdict.requests if slot.partitionable else slot.total)
-            self.limits = verdict.limits
+        if self.candidates:
+            slot = catalogue.cheapest(self.candidates)
+            evaluation = matcher.evaluate(slot)
+            self.weight = catalogue.weight(slot, slot.taken_by(evaluation.requests))
+            self.limits = evaluation.limits
 
     @property
-    def turn(self) -> Turn:
-        return self._batches[0].turn(self._started)
+    def start_order(self) -> StartOrder:
+        """That of the next job."""
+        return self._batches[0].start_order(self._started_of_batch)
 
-    def advance(self) -> None:
-        self.left -= 1
-        self._started += 1
-        if self._started == self._batches[0].count:
+    def remove_next(self) -> None:
+        self.count -= 1
+        self._started_of_batch += 1
+        if self._started_of_batch == self._batches[0].count:
             self._batches.popleft()
-            self._started = 0
+            self._started_of_batch = 0
 
 
-class Table:
+class CycleState:
+    """Each step of the planner reads this, and adds its decisions to `plan`."""
+
     def __init__(self, snapshot: Snapshot, timer: Callable[[], float]) -> None:
-        self.snapshot, self.now, self.policy = snapshot, snapshot.now, snapshot.policy
+        self.snapshot = snapshot
+        self.now = snapshot.now
+        self.policy = snapshot.policy
         self.plan = Plan()
         self.auto_clusters = {auto_cluster.id: auto_cluster for auto_cluster in snapshot.auto_clusters}
         self.catalogue = Catalogue(snapshot.slots, snapshot.now)
         self.slots = self.catalogue.slots
         self.inventory = Inventory(self.catalogue, self.policy)
-        self.shares = Shares(snapshot, sum(map(self._size, snapshot.slots)))
-        self.backlogs: dict[int, Backlog] = {}
-        self.placed: list[tuple[Match, Turn]] = []
+        self.shares = Shares(snapshot, pool_size=sum(map(self._usable_weight, snapshot.slots)))
+        self.started: list[tuple[Match, StartOrder]] = []
+        self.idle_jobs: dict[int, IdleJobs] = {}
+        """By auto-cluster."""
         for auto_cluster in snapshot.auto_clusters:
             if auto_cluster.idle:
-                with self.guarding(auto_cluster):
-                    self.backlogs[auto_cluster.id] = Backlog(
-                        JobMatcher(auto_cluster, self.catalogue, timer), self.catalogue
-                    )
+                with self.isolating_errors(auto_cluster):
+                    matcher = JobMatcher(auto_cluster, self.catalogue, timer)
+                    self.idle_jobs[auto_cluster.id] = IdleJobs(matcher, self.catalogue)
 
-    def _size(self, slot: Slot) -> float:
+    def _usable_weight(self, slot: Slot) -> float:
+        """What the slot adds to the pool that the groups' quotas divide."""
         if slot.availability in (Availability.OPEN, Availability.DRAINING):
             return self.catalogue.weight(slot, slot.total)
         return sum(run.weight for run in slot.runs)
 
     @contextmanager
-    def guarding(self, auto_cluster: AutoCluster) -> Iterator[None]:
-        """An auto-cluster whose expressions fail leaves the negotiation, which goes on without it."""
+    def isolating_errors(self, auto_cluster: AutoCluster) -> Iterator[None]:
+        """If the auto-cluster's expressions fail, note the error in the plan and go on without its jobs."""
         try:
             yield
         except BadInput as error:
-            self.plan.faults[auto_cluster.id] = str(error)
-            if auto_cluster.id in self.backlogs:
-                self.backlogs[auto_cluster.id].left = 0
+            self.plan.errors[auto_cluster.id] = str(error)
+            if auto_cluster.id in self.idle_jobs:
+                self.idle_jobs[auto_cluster.id].count = 0
 
-    def waiting(self) -> list[Backlog]:
-        """The backlogs that still have jobs, and a slot to hope for."""
-        return [backlog for backlog in self.backlogs.values() if backlog.left and backlog.homes]
+    def matchable(self) -> list[IdleJobs]:
+        """The auto-clusters that still have jobs, and a slot that could run them."""
+        return [idle for idle in self.idle_jobs.values() if idle.count and idle.candidates]
 
-    def demand(self, backlogs: Iterable[Backlog]) -> dict[str, float]:
+    def demand(self, idle_jobs: Iterable[IdleJobs]) -> dict[str, float]:
+        """The weight that each group's own jobs would hold if these all started."""
         weights: defaultdict[SubmitterName, float] = defaultdict(float)
-        for backlog in backlogs:
-            weights[backlog.submitter] += backlog.left * backlog.weight
+        for idle in idle_jobs:
+            weights[idle.submitter] += idle.count * idle.weight
         return self.shares.demand(weights)
 
     def allot(self) -> dict[str, float]:
-        """Share the pool among the groups by all that waits. Returns that demand."""
-        demand = self.demand(self.waiting())
+        """Divide the pool among the groups by their whole demand, and return that demand."""
+        demand = self.demand(self.matchable())
         self.shares.allot(demand)
         return demand
 
-    def standing(self, backlog: Backlog) -> Standing | None:
-        return self.shares.standing(backlog.submitter, backlog.weight, backlog.limits)
+    def precedence(self, idle: IdleJobs) -> Precedence | None:
+        return self.shares.precedence(idle.submitter, idle.weight, idle.limits)
 
-    def obstacle(self, backlog: Backlog) -> Refusal | None:
-        return self.shares.obstacle(backlog.submitter, backlog.weight, backlog.limits)
+    def cap_refusal(self, idle: IdleJobs) -> Refusal | None:
+        return self.shares.cap_refusal(idle.submitter, idle.weight, idle.limits)
 
-    def may_start(self, backlog: Backlog, match: Match) -> bool:
-        return self.shares.standing(backlog.submitter, match.weight, match.limits) is not None
+    def may_start(self, idle: IdleJobs, match: Match) -> bool:
+        """Whether every limit, quota and ceiling allows the match."""
+        return self.shares.precedence(idle.submitter, match.weight, match.limits) is not None
 
-    def by_standing(self) -> list[tuple[Standing, Backlog]]:
-        """The waiting backlogs that lack only a slot, strongest claim first."""
-        claims = [(standing, backlog) for backlog in self.waiting() if (standing := self.standing(backlog))]
-        return sorted(claims, key=lambda claim: (claim[0], claim[1].turn, claim[1].auto_cluster.id))
+    def by_precedence(self) -> list[tuple[Precedence, IdleJobs]]:
+        """The auto-clusters that lack only a free slot, in the order in which they would be served."""
+        allowed = [(precedence, idle) for idle in self.matchable() if (precedence := self.precedence(idle))]
+        return sorted(allowed, key=lambda pair: (pair[0], pair[1].start_order, pair[1].auto_cluster.id))
 
-    def start(self, backlog: Backlog, match: Match) -> None:
+    def start(self, idle: IdleJobs, match: Match) -> None:
+        """Add the match to the plan, take its resources and charge its submitter."""
         self.plan.matches.append(match)
-        self.placed.append((match, backlog.turn))
+        self.started.append((match, idle.start_order))
         self.inventory.take(match)
-        self.shares.charge(backlog.submitter, match.weight, match.limits)
-        backlog.advance()
+        self.shares.charge(idle.submitter, match.weight, match.limits)
+        idle.remove_next()

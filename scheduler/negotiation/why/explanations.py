@@ -19,7 +19,8 @@ from scheduler.models import Job, Machine, State, User
 from scheduler.models.submissions import Universe
 from scheduler.negotiation.auto_clusters import AutoClusterIndex, matching_part
 from scheduler.negotiation.local import local_fault, local_obstacle
-from scheduler.negotiation.planner.job_matcher import Catalogue, JobMatcher
+from scheduler.negotiation.planner.catalogue import Catalogue
+from scheduler.negotiation.planner.job_matcher import JobMatcher
 from scheduler.negotiation.planner.plan import HOPELESS, MISMATCHES, Cause, Refusal
 from scheduler.negotiation.planner.snapshot import AutoCluster
 from scheduler.negotiation.rules import load_policy

@@ -81,7 +81,7 @@ def _less_of_limit(surveyor: Surveyor, refusal: Refusal) -> Iterator[Fix]:
 
 def _what_machines_ask(surveyor: Surveyor) -> Iterator[Fix]:
     """For a START that wants jobs to label themselves, as in `TARGET.Project == "tides"`."""
-    slots = (surveyor.catalogue.slots[key] for key in sorted(surveyor.matcher.wanted))
+    slots = (surveyor.catalogue.slots[key] for key in sorted(surveyor.matcher.accepted_by_job))
     for clause in dict.fromkeys(map(surveyor.refusing_clause, slots)):
         if (found := _EQUALITY.fullmatch(clause)) and is_free_attribute(found[1]):
             name, value = found[1], found[2] or "true"
@@ -105,7 +105,7 @@ def _other_requirements(surveyor: Surveyor, survey: Survey) -> Iterator[Fix]:
         clause.text
         for clause in sorted(survey.clauses, key=lambda clause: clause.machines)
         if clause.text in own
-        and clause.text not in surveyor.matcher.sized
+        and clause.text not in surveyor.matcher.size_clauses
         and clause.machines < survey.machines
     ]
     for text in suspects:

@@ -11,8 +11,9 @@ from caraway.language import classads
 from caraway.language.clauses import clauses
 from caraway.language.prose import counted, excerpt
 from caraway.language.values import Expr, constant, is_true
-from scheduler.negotiation.planner.candidates import homes_of
-from scheduler.negotiation.planner.job_matcher import Catalogue, JobMatcher, picked, scope
+from scheduler.negotiation.planner.catalogue import Catalogue
+from scheduler.negotiation.planner.expressions import cached_scope, reachable_items
+from scheduler.negotiation.planner.job_matcher import JobMatcher
 from scheduler.negotiation.planner.plan import Cause
 from scheduler.negotiation.planner.refusals import mismatch
 from scheduler.negotiation.planner.snapshot import Availability, Slot
@@ -77,9 +78,15 @@ class Surveyor:
         matcher, catalogue = self.matcher, self.catalogue
         cause, sizes = mismatch(matcher, catalogue), self._sizes()
         tested, objections = self._clauses(), self._objections()
-        steps = (catalogue.current, matcher.large_enough, matcher.wanted, matcher.willing, matcher.suitable)
+        steps = (
+            catalogue.current,
+            matcher.large_enough,
+            matcher.accepted_by_job,
+            matcher.accepted_by_both,
+            matcher.suitable,
+        )
         machines, large_enough, wanted, willing, suitable = (len(self.machines(slots)) for slots in steps)
-        available = len(self.machines(homes_of(matcher, catalogue)))
+        available = len(self.machines(matcher.candidates))
         sentence = self._sentence(cause, sizes, tested, objections) if cause else ""
         return Survey(
             machines,
@@ -107,13 +114,13 @@ class Surveyor:
         roomiest = max(slots, key=lambda slot: (slot.total["cpus"], slot.total["memory"]))
         return [
             Size(name, asked, max(slot.total.get(name, 0) for slot in slots))
-            for name, asked in self.matcher.verdict(roomiest).requests.items()
+            for name, asked in self.matcher.evaluate(roomiest).requests.items()
         ]
 
     def _clauses(self) -> list[Clause]:
         tested, remaining = [], self.catalogue.current
         for text in self.matcher.clauses[:MOST_CLAUSES]:
-            slots = self.matcher.meeting(text)
+            slots = self.matcher.slots_meeting(text)
             remaining &= slots
             hint = "" if slots or not self.catalogue.current else self._hint(text)
             tested.append(Clause(text, len(self.machines(slots)), len(self.machines(remaining)), hint))
@@ -134,7 +141,7 @@ class Surveyor:
             guess = f" Did you mean {likely}?" if likely else ""
             return f"No machine has an attribute named {clause[at : at + len(name)]}.{guess}"
         for name in sorted(classads.target_references(clause) & self._spellings.keys()):
-            if clause not in self.matcher.sized:
+            if clause not in self.matcher.size_clauses:
                 values = {slot.ad[name] for slot in self._slots(self.catalogue.current) if name in slot.ad}
                 plain = sorted(excerpt(text, 40) for text in values if not isinstance(constant(text), Expr))
                 return f"The machines have {self._spellings[name]} = {listed(plain)}." if plain else ""
@@ -142,9 +149,9 @@ class Surveyor:
 
     def _objections(self) -> list[Objection]:
         matcher, grounds = self.matcher, defaultdict(set)
-        for slot in self._slots(matcher.wanted - matcher.willing):
+        for slot in self._slots(matcher.accepted_by_job - matcher.accepted_by_both):
             grounds[f"START needs {excerpt(self.refusing_clause(slot), _QUOTED)}"].add(slot.id)
-        for slot in self._slots(matcher.willing - matcher.suitable):
+        for slot in self._slots(matcher.accepted_by_both - matcher.suitable):
             grounds[(slot.accounts and slot.accounts.refusal(matcher.auto_cluster.account)) or ""].add(
                 slot.id
             )
@@ -153,15 +160,19 @@ class Surveyor:
     def _closed(self) -> list[Objection]:
         """Of the machines that could run it, and are not taking it."""
         matcher, states = self.matcher, defaultdict(set)
-        for slot in self._slots(matcher.suitable - homes_of(matcher, self.catalogue)):
+        for slot in self._slots(matcher.suitable - matcher.candidates):
             state = _STATES.get(slot.availability) or slot.fault or matcher.auto_cluster.avoids[slot.machine]
             states[state].add(slot.id)
         return [Objection(text, self.machines(slots)) for text, slots in states.items()]
 
     def refusing_clause(self, slot: Slot) -> str:
         start = slot.ad.get("start", slot.ad.get("requirements", "undefined"))
-        own = scope(picked(classads.own_references(start) | self.matcher.reads, self.catalogue.ad(slot)))
-        job = scope(self.matcher.items)
+        own = cached_scope(
+            reachable_items(
+                classads.own_references(start) | self.matcher.slot_references, self.catalogue.ad(slot)
+            )
+        )
+        job = cached_scope(self.matcher.items)
         return next((clause for clause in clauses(start) if not is_true(own.evaluate(clause, job))), start)
 
     def _sentence(
@@ -182,7 +193,7 @@ class Surveyor:
         if cause == Cause.ACCOUNT:
             objection = next(it for it in against if not it.text.startswith("START"))
             return f"It fits {objection.machines[0]}, but {objection.text}."
-        count = len(self.machines(self.matcher.wanted))
+        count = len(self.machines(self.matcher.accepted_by_job))
         who = (
             against[0].machines[0] + " refuses"
             if count == 1

@@ -17,7 +17,8 @@ from scheduler.models import AttachedPool, Job, RemoteSlot, State, Submission, U
 from scheduler.models.jobs import job_label
 from scheduler.models.submissions import Universe
 from scheduler.negotiation.auto_clusters import matching_part
-from scheduler.negotiation.planner.job_matcher import Catalogue, JobMatcher, fits
+from scheduler.negotiation.planner.catalogue import Catalogue
+from scheduler.negotiation.planner.job_matcher import JobMatcher, fits
 from scheduler.negotiation.planner.plan import Cause
 from scheduler.negotiation.planner.snapshot import AutoCluster, Availability, Slot
 from scheduler.negotiation.why.explanations import Explanation, require_waiting
@@ -56,7 +57,7 @@ def explain(pool: AttachedPool, by: User, job: Job) -> Explanation:
         slot = catalogue.slots[key]
         row = rows[key]
         free = {**slot.total, "cpus": row.cpus - row.used_cpus, "memory": row.memory_mb - row.used_memory_mb}
-        if fits(matcher.verdict(slot).requests, free):
+        if fits(matcher.evaluate(slot).requests, free):
             sentence = f"{row.machine} has room for it, and HTCondor has yet to match it."
             return Explanation(Cause.PENDING, sentence, survey)
     sentence = f"In {pool}, {counted(survey.open, 'machine')} could run it, and none has room."

@@ -38,7 +38,7 @@ class Model:
         self.submitters[name] = Submitter(name, name.rpartition(".")[0] or ROOT, **terms)
 
     def queue(self, name, jobs=10**6, cpus=1, priority=0, **attributes):
-        """Returns the auto-cluster's id. The submitter's group is what comes before the last dot of the name."""
+        """Returns the auto-cluster's id. The submitter's group is what precedes the name's last dot."""
         if name not in self.submitters:
             self.user(name)
         key, ad = next(self._ids), {"requestcpus": str(cpus), "requestmemory": "128"} | attributes
@@ -89,12 +89,16 @@ class Model:
         rest = replace(batch, count=batch.count - 1, first_job=batch.first_job + 1)
         self.auto_clusters[auto_cluster.id] = replace(auto_cluster, idle=[rest] if rest.count else [])
         run = replace(
-            like, id=next(self._ids), submitter=auto_cluster.submitter, started=self.now, turn=batch.turn(0)
+            like,
+            id=next(self._ids),
+            submitter=auto_cluster.submitter,
+            started=self.now,
+            start_order=batch.start_order(0),
         )
         self.slots[slot] = replace(self.slots[slot], runs=[*self.slots[slot].runs, run])
 
     def end(self, is_over, hand_on=True):
-        """End some runs. Each one's slot goes to its auto-cluster's next job if the last plan permits that."""
+        """End some runs. Each one's slot goes to its auto-cluster's next job, if the last plan permits."""
         for key, slot in list(self.slots.items()):
             ended = [run for run in slot.runs if is_over(run)]
             self.slots[key] = replace(slot, runs=[run for run in slot.runs if run not in ended])
@@ -103,8 +107,10 @@ class Model:
                     self.plan.permits.get(run.auto_cluster),
                     self.auto_clusters[run.auto_cluster].idle,
                 )
-                in_turn = permit and idle and (permit.before is None or idle[0].turn(0) < permit.before)
-                if in_turn and key not in permit.barred_slots:
+                is_next = (
+                    permit and idle and (permit.before is None or idle[0].start_order(0) < permit.before)
+                )
+                if is_next and key not in permit.barred_slots:
                     self._start(key, run)
 
     def wait(self, seconds):

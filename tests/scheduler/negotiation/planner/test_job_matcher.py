@@ -24,7 +24,7 @@ def test_a_job_matches_a_machine_that_has_just_what_it_has():
     assert pool.cycle().matches
 
 
-def test_a_fault_that_shows_only_on_a_full_machine_does_not_stop_the_cycle():
+def test_an_expression_error_that_shows_only_on_a_full_machine_does_not_stop_the_cycle():
     pool = Model()
     pool.machine(4, licence='"tool"')
     pool.machine(8, licence="7")
@@ -36,4 +36,4 @@ def test_a_fault_that_shows_only_on_a_full_machine_does_not_stop_the_cycle():
     pool.auto_clusters = {
         key: replace(it, idle=it.idle * (key == wide)) for key, it in pool.auto_clusters.items()
     }
-    assert "ConcurrencyLimits" in pool.cycle().faults[wide]
+    assert "ConcurrencyLimits" in pool.cycle().errors[wide]

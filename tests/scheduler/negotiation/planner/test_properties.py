@@ -14,52 +14,52 @@ SLACK = 1e-5
 LIMITS = {"": {}, "a": {"a": 1}, "a:2, b": {"a": 2, "b": 1}, "b:0.5": {"b": 0.5}}
 
 
-def generated(chance):
+def random_pool(rng):
     groups = []
-    for name in ["a", "a.x", "a.y", "b", "a.x.z", "c"][: chance.randint(0, 6)]:
-        quota = chance.choice([{"quota": chance.randint(0, 20)}, {"fraction": chance.random()}, {}])
-        flags = {"accept_surplus": chance.random() < 0.4, "autoregroup": chance.random() < 0.15}
+    for name in ["a", "a.x", "a.y", "b", "a.x.z", "c"][: rng.randint(0, 6)]:
+        quota = rng.choice([{"quota": rng.randint(0, 20)}, {"fraction": rng.random()}, {}])
+        flags = {"accept_surplus": rng.random() < 0.4, "autoregroup": rng.random() < 0.15}
         groups.append(Group(name, name.rpartition(".")[0] or ROOT, **quota, **flags))
     pool = Model(
         *groups,
-        limits={"a": chance.randint(0, 9), "b": chance.randint(1, 4)},
-        allow_quota_oversubscription=chance.random() < 0.5,
-        preemption_requirements=chance.choice(["", "", "true"]),
-        reserve_after=chance.choice([0, 600]),
+        limits={"a": rng.randint(0, 9), "b": rng.randint(1, 4)},
+        allow_quota_oversubscription=rng.random() < 0.5,
+        preemption_requirements=rng.choice(["", "", "true"]),
+        reserve_after=rng.choice([0, 600]),
     )
-    for _ in range(chance.randint(1, 6)):
+    for _ in range(rng.randint(1, 6)):
         key = pool.machine(
-            chance.choice([1, 2, 4, 8, 16]),
-            chance.choice([1024, 4096, 65536]),
-            static=chance.random() < 0.25,
-            resources=chance.choice([{}, {"gpus": 2}]),
-            rack=chance.choice("12"),
-            start=chance.choice(["true", "true", "TARGET.Colour == 1"]),
-            rank=chance.choice(["0", "0", "TARGET.Colour"]),
+            rng.choice([1, 2, 4, 8, 16]),
+            rng.choice([1024, 4096, 65536]),
+            static=rng.random() < 0.25,
+            resources=rng.choice([{}, {"gpus": 2}]),
+            rack=rng.choice("12"),
+            start=rng.choice(["true", "true", "TARGET.Colour == 1"]),
+            rank=rng.choice(["0", "0", "TARGET.Colour"]),
         )
-        if chance.random() < 0.1:
+        if rng.random() < 0.1:
             pool.slots[key] = replace(pool.slots[key], availability=Availability.DRAINING)
-    for number in range(chance.randint(1, 6)):
+    for number in range(rng.randint(1, 6)):
         pool.user(
-            chance.choice(["", *(f"{group.name}." for group in groups)]) + f"user{number}",
-            factor=chance.choice([1, 1000, 5000]),
-            floor=chance.choice([0, 0, 3]),
-            ceiling=chance.choice([None, None, 6]),
+            rng.choice(["", *(f"{group.name}." for group in groups)]) + f"user{number}",
+            factor=rng.choice([1, 1000, 5000]),
+            floor=rng.choice([0, 0, 3]),
+            ceiling=rng.choice([None, None, 6]),
         )
     return pool
 
 
-def add_jobs(pool, chance):
+def add_jobs(pool, rng):
     pool.queue(
-        chance.choice(list(pool.submitters)),
-        chance.randint(1, 30),
-        cpus=chance.choice([1, 1, 1, 2, 4, 16]),
-        priority=chance.randint(0, 1),
-        requestmemory=chance.choice(["128", "1024", "8192"]),
-        requestgpus=chance.choice("0001"),
-        requirements=chance.choice(["true", "true", "TARGET.Rack == 1"]),
-        colour=chance.choice("12"),
-        concurrencylimits=f'"{chance.choice(["", "", *LIMITS])}"',
+        rng.choice(list(pool.submitters)),
+        rng.randint(1, 30),
+        cpus=rng.choice([1, 1, 1, 2, 4, 16]),
+        priority=rng.randint(0, 1),
+        requestmemory=rng.choice(["128", "1024", "8192"]),
+        requestgpus=rng.choice("0001"),
+        requirements=rng.choice(["true", "true", "TARGET.Rack == 1"]),
+        colour=rng.choice("12"),
+        concurrencylimits=f'"{rng.choice(["", "", *LIMITS])}"',
     )
 
 
@@ -151,12 +151,12 @@ def check_nothing_is_wasted(pool):
 
 @pytest.mark.parametrize("seed", range(10))
 def test_any_pools_plans_repeat_keep_every_bound_and_waste_nothing(seed):
-    chance = random.Random(seed)
+    rng = random.Random(seed)
     for _ in range(15):
-        pool = generated(chance)
+        pool = random_pool(rng)
         for _ in range(6):
-            for _ in range(chance.randint(0, 3)):
-                add_jobs(pool, chance)
+            for _ in range(rng.randint(0, 3)):
+                add_jobs(pool, rng)
             plan = pool.cycle()
             assert plan == negotiate(pool.planned)
             assert plan.refusals.keys() == {
@@ -165,5 +165,5 @@ def test_any_pools_plans_repeat_keep_every_bound_and_waste_nothing(seed):
             check_bounds(pool)
             check_nothing_is_wasted(pool)
             pool.wait(400)
-            pool.end(lambda run: chance.random() < 0.3)
+            pool.end(lambda run: rng.random() < 0.3)
             check_bounds(pool)
