@@ -1,18 +1,20 @@
 """Real pools for the tests that need one: `pytest --pool caraway`, `caraway-full` or `htcondor`."""
 
+import fcntl
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from benchmarks.pools import KINDS, running, until
 from benchmarks.pools.pool import clean_environment
+from tests.support.paths import ROOT
 
-PARITY = Path(__file__).with_name("parity")
+PARITY = ROOT / "tests/parity"
 
 pytest.register_assert_rewrite("tests.support.commands")
 pytest_plugins = [
+    "tests.support.markers",
     "tests.support.isolation",
     "tests.support.fake_pool",
     "tests.support.api_client",
@@ -36,22 +38,29 @@ def kind(request):
 
 
 @pytest.fixture(scope="session")
-def blank_home(kind, tmp_path_factory):
-    """For `running(like=...)`. The shared pool starts from nothing, as a user's does."""
+def blank_home(kind, tmp_path_factory, worker_id):
+    """A home with an empty, migrated database, for `running(like=...)`. All workers share one."""
     if kind.startswith("htcondor"):
         return None
-    home = tmp_path_factory.mktemp("blank")
-    home.chmod(0o755)
-    environment = clean_environment() | {"CARAWAY_HOME": str(home)}
-    command = [sys.executable, "-m", "tests.support.blank_home", kind]
-    subprocess.run(command, env=environment, cwd=PARITY.parents[1], check=True)
+    own_folder = tmp_path_factory.getbasetemp()
+    run_folder = own_folder if worker_id == "master" else own_folder.parent
+    home = run_folder / "blank-home"
+    with (run_folder / "blank-home.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not home.exists():
+            draft = tmp_path_factory.mktemp("blank")
+            draft.chmod(0o755)
+            environment = clean_environment() | {"CARAWAY_HOME": str(draft)}
+            command = [sys.executable, "-m", "tests.support.blank_home", kind]
+            subprocess.run(command, env=environment, cwd=ROOT, check=True)
+            draft.rename(home)
     return home
 
 
 @pytest.fixture(scope="session")
-def shared_pool(kind):
+def shared_pool(kind, blank_home):
     """Under pytest-xdist each worker has one of its own."""
-    with running(kind, "NUM_CPUS = 16") as started:
+    with running(kind, "NUM_CPUS = 16", blank_home) as started:
         yield started
 
 

@@ -18,7 +18,8 @@ class Process:
     def start(self) -> None:
         with self.log.open("ab") as log:
             self._child = subprocess.Popen(
-                self.command,
+                # Under nohup, or in a shell's background, it would inherit these as ignored
+                ["env", "--default-signal=HUP,INT", *self.command],
                 env=self.env,
                 cwd=self.log.parent,
                 stdin=subprocess.DEVNULL,

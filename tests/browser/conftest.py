@@ -8,7 +8,6 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect, sync_playwright
 
 from tests.browser.steps import HIDDEN_UNTIL_READY
-from tests.system.conftest import once  # noqa: F401
 
 expect.set_options(timeout=30_000)
 

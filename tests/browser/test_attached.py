@@ -20,6 +20,8 @@ from tests.support.commands import (
     read,
 )
 
+pytestmark = pytest.mark.once("it is about the pages; tests/system/attached repeats the queries")
+
 SLEEPER = "executable = /bin/sleep\narguments = 3600\nbatch_name = aaa\nqueue"
 NODES = 4
 

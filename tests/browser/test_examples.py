@@ -14,9 +14,9 @@ from benchmarks.pools.process import Process
 from tests.browser.steps import SUBMISSION, click, confirm
 from tests.support.paths import ROOT
 
-EXAMPLES = ROOT / "examples"
+pytestmark = pytest.mark.once("it follows the examples, whose pages have tests of their own")
 
-pytestmark = pytest.mark.usefixtures("once")
+EXAMPLES = ROOT / "examples"
 
 
 def follow(page, *links):

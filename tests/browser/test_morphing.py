@@ -3,6 +3,8 @@
 import pytest
 from playwright.sync_api import expect
 
+pytestmark = pytest.mark.once("the tests write the pushes, so only the page's scripts are at work")
+
 NOTICE = '<p id="notice">Something has happened.</p>'
 LONG_OUTPUT = '<div class="output" tabindex="0"><pre>{}</pre></div>'.format("a line\n" * 200)
 

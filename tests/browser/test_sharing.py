@@ -108,6 +108,7 @@ def test_a_tag_a_fix_and_a_rule_reach_waiting_jobs(pool, work, page, accessible)
     expect(page.get_by_text("SYSTEM_PERIODIC_HOLD").first).to_be_visible()
 
 
+@pytest.mark.once("it is about markup and styles")
 def test_the_admin_pages_are_accessible(page, accessible):
     for path in ADMIN_PAGES:
         assert page.goto(f"/admin/{path}").ok

@@ -1,10 +1,13 @@
 import re
 import zipfile
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.steps import SUBMISSION, click, visit
 from tests.support.commands import script
+
+pytestmark = pytest.mark.once("it is about the form's scripts; tests/console/submit repeats the views")
 
 
 def test_a_script_and_its_input_run_once_for_each_value_despite_a_double_click(page, pool, work):

@@ -4,8 +4,12 @@ import json
 import re
 import textwrap
 
+import pytest
+
 from benchmarks.pools import until
 from tests.support.commands import needs, python, script
+
+pytestmark = pytest.mark.once("these programs only run commands that have tests of their own")
 
 
 def client(pool, work, program):

@@ -8,6 +8,8 @@ import pytest
 from benchmarks.pools import until
 from tests.support.commands import COMPLETED, HELD, IDLE, archived, lines_of, read, submit
 
+pytestmark = pytest.mark.long
+
 MISSED_ITS_TIME = "20"
 NOTE_START = "date +%s >> started"
 

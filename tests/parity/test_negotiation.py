@@ -9,8 +9,12 @@ from benchmarks.handover import TWO_GROUPS
 from benchmarks.pools import until
 from tests.support.commands import IDLE, RUNNING, stays, submit
 
+pytestmark = pytest.mark.long
+
 # Without this, HTCondor lets the first submitter to match a partitionable slot fill all of it, quota or not.
 STRICT = "CLAIM_PARTITIONABLE_LEFTOVERS = false\n"
+
+planner_only = pytest.mark.once("the planner decides this, and it has no database")
 
 
 def static_slots(count):
@@ -41,7 +45,8 @@ def settles(pool, expected):
 
 def open_the_pool(pool):
     """Turn on a machine that was off, so that everything queued meanwhile competes for it at once."""
-    time.sleep(3)  # for HTCondor's schedd to tell the negotiator of every submitter
+    if pool.kind.startswith("htcondor"):
+        time.sleep(3)  # for its schedd to tell the negotiator of every submitter
     pool.run("condor_on", "-daemon", "startd")
 
 
@@ -65,6 +70,7 @@ Rack = "north"
 STARTD_ATTRS = $(STARTD_ATTRS) HasSolver Rack
 START = TARGET.Project =?= "tides"
 """)
+@planner_only
 def test_job_and_machine_must_each_accept_the_other(pool, work):
     assert pool.rows("condor_status", "-af", "HasSolver", "Rack") == ["true north"]
     welcome = '+Project = "tides"'
@@ -76,6 +82,7 @@ def test_job_and_machine_must_each_accept_the_other(pool, work):
 
 
 @pytest.mark.config(static_slots(4))
+@planner_only
 def test_rank_picks_the_best_of_the_slots_that_meet_the_requirements(pool, work):
     until(lambda: len(pool.rows("condor_status", "-af", "SlotID")) == 4)
     job = sleepers(pool, work, 1, "requirements = TARGET.SlotID != 4", "rank = TARGET.SlotID")
@@ -105,6 +112,7 @@ def test_memory_limits_what_runs_and_a_job_that_does_not_fit_blocks_nobody(pool,
 
 
 @pytest.mark.config("NUM_CPUS = 6\nNUM_SLOTS_TYPE_1 = 0\nNUM_SLOTS = 2")
+@planner_only
 def test_num_slots_splits_the_machine_and_no_job_spans_two_slots(pool, work):
     until(lambda: pool.rows("condor_status", "-af", "Cpus", "Memory") == ["3 32000"] * 2)
     too_wide = sleepers(pool, work, 1, "request_cpus = 4")
@@ -113,6 +121,7 @@ def test_num_slots_splits_the_machine_and_no_job_spans_two_slots(pool, work):
 
 
 @pytest.mark.config("NUM_CPUS = 4\nuse FEATURE : StaticSlots(1, 2)")
+@planner_only
 def test_static_slots_split_the_machine_evenly_and_run_one_job_each(pool, work):
     until(lambda: pool.rows("condor_status", "-af", "Cpus", "Memory") == ["2 32000"] * 2)
     too_wide = sleepers(pool, work, 1, "request_cpus = 3")
@@ -165,6 +174,7 @@ GROUP_QUOTA_DYNAMIC_ocean.coast = 0.25
 GROUP_QUOTA_DYNAMIC_ice = 0.25
 """
 )
+@planner_only
 def test_a_dynamic_quota_is_a_fraction_of_the_parent(pool, work):
     deep, coast, ice = (
         sleepers(pool, work, 8, member(name)) for name in ("ocean.deep", "ocean.coast", "ice")
@@ -182,6 +192,7 @@ GROUP_QUOTA_land = 6
 GROUP_ACCEPT_SURPLUS = true
 """
 )
+@planner_only
 def test_unused_quota_is_shared_in_proportion_to_quota(pool, work):
     close_the_pool(pool)
     ocean, ice = (sleepers(pool, work, 12, member(name)) for name in ("ocean", "ice"))
@@ -200,6 +211,7 @@ GROUP_QUOTA_ice = 6
 GROUP_ACCEPT_SURPLUS_ocean.deep = true
 """
 )
+@planner_only
 def test_a_subgroup_borrows_from_its_sibling_but_not_beyond_a_parent_that_takes_no_surplus(pool, work):
     coast = sleepers(pool, work, 1, member("ocean.coast"))
     settles(pool, {coast: 1})
@@ -216,6 +228,7 @@ GROUP_QUOTA_ice = 2
 GROUP_AUTOREGROUP_ocean = true
 """
 )
+@planner_only
 def test_autoregroup_lets_only_that_group_take_the_slots_left_over(pool, work):
     ice = sleepers(pool, work, 8, member("ice"))
     settles(pool, {ice: 2})

@@ -9,6 +9,8 @@ import pytest
 
 from tests.support.paths import ROOT
 
+pytestmark = pytest.mark.database
+
 
 @pytest.fixture(scope="module")
 def migrated():

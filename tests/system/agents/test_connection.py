@@ -18,8 +18,6 @@ from benchmarks.pools.pool import clean_environment
 from benchmarks.pools.process import Process
 from caraway import protocol
 
-pytestmark = pytest.mark.usefixtures("once")
-
 WELCOME = protocol.encode(
     protocol.Welcome(
         name="second", lease_seconds=600, heartbeat_seconds=200, takes_resolved=True, pool="ours"

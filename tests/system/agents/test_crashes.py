@@ -18,6 +18,8 @@ from benchmarks.pools.link import Link
 from caraway import protocol
 from tests.support.commands import HELD, RUNNING, archived, events, lines_of, reaches, read, submit
 
+pytestmark = pytest.mark.long
+
 ON_SECOND = 'requirements = TARGET.Machine == "second"'
 FIRST_ON_SECOND = f"{ON_SECOND} || NumJobMatches > 0"  # a rank would lose to the pool's own
 GATED = "echo $$ >> pids; until test -e gate; do sleep 0.1; done"

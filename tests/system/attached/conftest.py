@@ -30,7 +30,7 @@ NEGOTIATOR_UPDATE_INTERVAL = 1
 
 
 @pytest.fixture(scope="package")
-def started_site(once):
+def started_site():
     needs_root()
     with running_site(CONFIG) as started:
         yield started

@@ -148,6 +148,7 @@ def test_an_expired_token_leaves_jobs_as_they_are_until_it_is_replaced(grid, sit
     attached.map(grid.owner)
     away(grid, attached, "2.0", State.RUNNING)
     assert grid.value("1.0", "GridResourceUnavailableReason") is None
+    until(lambda: read(site, remote, "NumJobStarts") != ["0"])  # HTCondor counts a start some time later
     assert read(site, remote, "JobStatus", "NumJobStarts") == [RUNNING, "1"]
 
 

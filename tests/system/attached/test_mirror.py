@@ -211,7 +211,7 @@ def test_machines_shares_and_why_a_job_waits_come_from_its_ads(grid, site, attac
         assert attached.admin.get(path).status_code == 200
 
 
-def test_an_unreachable_pool_shows_its_age_and_no_job_is_taken_to_have_ended(once, grid, as_admin, api_as):
+def test_an_unreachable_pool_shows_its_age_and_no_job_is_taken_to_have_ended(grid, as_admin, api_as):
     needs_root()
     with running_site("NUM_CPUS = 1") as site:
         attached = Attached(site, as_admin)

@@ -11,7 +11,8 @@ from benchmarks.pools.cloud import KEY_ID, SECRET, running_cloud
 from tests.support.commands import COMPLETED, REMOVED, RUNNING, archived, populate, reaches, read, script
 
 pytestmark = [
-    pytest.mark.usefixtures("once"),
+    pytest.mark.long,
+    pytest.mark.once("a worker runs beside the stopped pool, which takes SQLite"),
     pytest.mark.config("NUM_CPUS = 2\nGRIDMANAGER_JOB_PROBE_INTERVAL = 1\nGRID_ALLOWED_HOSTS = 127.0.0.1"),
 ]
 

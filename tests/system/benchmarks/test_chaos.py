@@ -5,9 +5,13 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 from benchmarks.chaos.faults import KINDS, plan
 from benchmarks.chaos.site import ACCESS_POINT
 from tests.support.paths import ROOT
+
+pytestmark = pytest.mark.long
 
 # By the violation that it must cause: a module, and what is added to its end.
 SABOTAGE = {
@@ -67,7 +71,8 @@ def test_one_fault_of_each_kind_does_no_harm(kind):
     assert all(f"1  {each.name}\n" in report for each in KINDS[kind])
 
 
-def test_the_checker_notices_each_way_in_which_the_product_was_broken(once, kind, tmp_path):
+@pytest.mark.once("the product is broken in the agent and the client")
+def test_the_checker_notices_each_way_in_which_the_product_was_broken(kind, tmp_path):
     for folder in ("caraway", "console", "scheduler", "static", "templates"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     for module, addition in SABOTAGE.values():

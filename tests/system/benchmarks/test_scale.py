@@ -4,10 +4,14 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 from tests.support.paths import ROOT
 
+pytestmark = pytest.mark.long
 
-def test_a_small_pool_is_filled_and_requeues_nothing_at_a_restart(once):
+
+def test_a_small_pool_is_filled_and_requeues_nothing_at_a_restart():
     command = [sys.executable, "-m", "benchmarks.scale", "--scale", "0.002"]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     figures = dict(re.findall(r"^(.+?)  +(.+)$", done.stdout, re.MULTILINE))

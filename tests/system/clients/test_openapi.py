@@ -7,6 +7,8 @@ import pytest
 
 from tests.support.commands import HELD_JOB, write
 
+pytestmark = pytest.mark.long
+
 # Half of the calls name things that exist. None waits.
 SETTINGS = """
 [parameters]

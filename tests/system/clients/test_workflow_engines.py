@@ -2,7 +2,11 @@
 
 import json
 
+import pytest
+
 from tests.support.commands import REMOVED, archived, needs, python, script
+
+pytestmark = pytest.mark.once("these programs only run commands that have tests of their own")
 
 SNAKEFILE = """
 rule total:

@@ -6,6 +6,8 @@ import pytest
 
 from tests.support.paths import ROOT
 
+pytestmark = pytest.mark.once("it checks the examples; the calls have tests of their own")
+
 EXAMPLES = ROOT / "examples"
 both_ways = pytest.mark.parametrize("way", ["sh", "py"])
 

@@ -14,6 +14,11 @@ from tests.scheduler.notifications.conftest import Receiver
 from tests.support.commands import populate
 from tests.support.manual import all_blocks, blocks, follow
 
+pytestmark = [
+    pytest.mark.long,
+    pytest.mark.once("it checks the manual; the commands have tests of their own"),
+]
+
 own_pool = pytest.mark.config("NUM_CPUS = 16")  # for commands that add users or change their standing
 
 
@@ -34,7 +39,7 @@ def test_the_readmes_commands_run_a_job_and_queue_ten(pool, work):
 
 
 @pytest.mark.parametrize("guide", ["first-hour", "python-sweep", "pipeline"])
-def test_a_guide_prints_what_it_promises(once, pool, work, guide):
+def test_a_guide_prints_what_it_promises(pool, work, guide):
     assert follow(all_blocks(f"docs/guides/{guide}.md"), pool, work)
 
 
@@ -51,14 +56,14 @@ def two_gpus(pool):
     assert pool.api("PATCH", "/configuration", {"knobs": dict.fromkeys(knobs)})[0] == 200
 
 
-def test_each_job_of_the_gpu_guide_gets_one_gpu(once, pool, work, two_gpus):
+def test_each_job_of_the_gpu_guide_gets_one_gpu(pool, work, two_gpus):
     listing, *outputs = follow(all_blocks("docs/guides/gpu-job.md"), pool, work)
     assert "40000" in listing
     assert len(re.findall(r"on GPU [01]$", "".join(outputs), re.MULTILINE)) == 4
 
 
 @pytest.mark.parametrize("in_shared_folder", [False, True])
-def test_the_job_of_the_long_guide_goes_on_from_its_checkpoint(once, pool, work, in_shared_folder):
+def test_the_job_of_the_long_guide_goes_on_from_its_checkpoint(pool, work, in_shared_folder):
     guide = all_blocks("docs/guides/long-job.md")
     if in_shared_folder:  # as the guide's last paragraph says
         transfers = re.compile(r"transfer_input_files.*\nwhen_to_transfer_output.*")
@@ -86,7 +91,7 @@ def test_the_commands_of_fair_share_set_a_priority_factor(pool, work):
 
 
 @pytest.fixture(scope="module")
-def new_pool(once, kind):
+def new_pool(kind):
     """One start for three tests that would disturb the shared pool. Only that of rest.md queues jobs."""
     with running(kind) as pool:
         yield pool
@@ -137,7 +142,7 @@ def test_the_check_in_notifications_passes_a_real_call_and_no_altered_or_old_one
     assert not is_genuine(secret, headers, body)
 
 
-def test_the_live_page_of_contributing_renders_whole_and_in_part(once, owner, rf, settings, tmp_path):
+def test_the_live_page_of_contributing_renders_whole_and_in_part(owner, rf, settings, tmp_path):
     templates = {
         "limits/page.html": '<h1>Limits</h1>{% include "limits/_table.html" %}',
         "limits/_table.html": '<p id="limits">{{ limits|join:", " }}</p>',

@@ -13,6 +13,8 @@ from benchmarks.pools import running, until
 from benchmarks.pools.link import Link
 from tests.support.commands import COMPLETED, HELD, HOLD, archived, lines_of, populate, reaches, read, script
 
+pytestmark = pytest.mark.long
+
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can switch accounts and mount disks")
 
 FAR = 'requirements = TARGET.Machine == "far"'

@@ -9,6 +9,11 @@ import pytest
 from benchmarks.pools import until
 from tests.support.commands import HELD, read
 
+pytestmark = [
+    pytest.mark.long,
+    pytest.mark.once("tests/scheduler/policy repeats the queries with no waiting"),
+]
+
 DEFERRED = """executable = /bin/sleep
 arguments = 1m
 should_transfer_files = NO
@@ -18,7 +23,6 @@ queue
 """
 
 
-@pytest.mark.usefixtures("once")
 @pytest.mark.config("NUM_CPUS = 1")
 def test_a_deferred_job_is_held_once_its_window_closes_with_the_only_agent_stopped(pool, work):
     job = pool.submit(DEFERRED, work)

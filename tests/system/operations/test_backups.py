@@ -12,7 +12,8 @@ from benchmarks.pools import running, until
 from benchmarks.pools.caraway import CARAWAY, caraway_pool
 from tests.support.commands import HELD_JOB, RUNNING, archived, lines_of, reaches, read, submit
 
-pytestmark = pytest.mark.usefixtures("once")
+pytestmark = pytest.mark.long
+
 
 ODD_NAME = os.fsdecode(b"r\xe9sultat 100%.txt")
 STORY = ("ClusterId", "ProcId", "JobStatus", "ExitCode", "QDate", "Note", "HoldReason")

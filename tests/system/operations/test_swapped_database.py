@@ -76,7 +76,8 @@ def test_a_running_pool_waits_out_a_wrong_database_and_loses_nothing(pool, work,
         database.put_back(name)
         assert pool.api("POST", "/submissions", {"description": "executable = /bin/true\nqueue"})[0] == 503
         until(lambda complaint=complaint: complaint in pool.server.output())
-        assert pool.api("GET", "/pool")[0] == 503
+        # A new connection may complain first. Open ones are refused once the guard has made its own check.
+        until(lambda: pool.api("GET", "/pool")[0] == 503)
     refusal = pool.run(CARAWAY, *(["doctor"] if kind == "caraway" else ["worker"]), check=False)
     assert (refusal.returncode, "the database is empty" in refusal.stdout + refusal.stderr) == (1, True)
     assert spool_of(pool.home) == spooled
@@ -88,7 +89,7 @@ def test_a_running_pool_waits_out_a_wrong_database_and_loses_nothing(pool, work,
     assert call(pool, "GET", f"/jobs/{later}.0/output/stdout").text == "secret\n"
 
 
-@pytest.mark.usefixtures("once")
+@pytest.mark.once("it moves SQLite's file about")
 @pytest.mark.config("NUM_CPUS = 2")
 def test_a_pool_starts_on_an_older_database_only_once_an_admin_takes_over(pool):
     database = EmbeddedDatabase(pool)
