@@ -16,12 +16,12 @@ from scheduler.models import PoolState
 from scheduler.negotiation import auto_clusters, commit, drains
 from scheduler.negotiation.accountant import charge_usage
 from scheduler.negotiation.blame import review
-from scheduler.negotiation.local import start_local
+from scheduler.negotiation.configuration import load_policy
+from scheduler.negotiation.local_universe import start_local
 from scheduler.negotiation.outcome import Outcome
 from scheduler.negotiation.planner.cycle import negotiate
 from scheduler.negotiation.planner.plan import Plan
 from scheduler.negotiation.planner.snapshot import Snapshot
-from scheduler.negotiation.rules import load_policy
 from scheduler.negotiation.snapshots import Queue, Site, assemble, load_queue, load_site, mischarged
 
 PERMIT_INTERVALS = 4

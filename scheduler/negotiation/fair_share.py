@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from caraway.language.submitters import SubmitterName
 from scheduler.models import Run
+from scheduler.negotiation.configuration import load_policy
 from scheduler.negotiation.planner.snapshot import ROOT
 from scheduler.negotiation.planner.state import CycleState
-from scheduler.negotiation.rules import load_policy
 from scheduler.negotiation.snapshots import load_snapshot
 
 

@@ -32,6 +32,7 @@ from scheduler.db import by_id
 from scheduler.execution import faults
 from scheduler.models.jobs import PROCS_PER_CLUSTER
 from scheduler.negotiation.accountant import load_submitters
+from scheduler.negotiation.configuration import groups_of, load_policy
 from scheduler.negotiation.planner.preemption import PREEMPTION_ATTRIBUTES
 from scheduler.negotiation.planner.snapshot import (
     AutoCluster,
@@ -43,7 +44,6 @@ from scheduler.negotiation.planner.snapshot import (
     Slot,
     Snapshot,
 )
-from scheduler.negotiation.rules import groups_of, load_policy
 
 
 @dataclass

@@ -12,7 +12,7 @@ from scheduler.execution.siblings import SHORT_STREAK, Fate, Siblings, any_start
 from scheduler.jobs import lifecycle
 from scheduler.models import Job, Machine, State
 from scheduler.models.jobs import FINISHED
-from scheduler.negotiation.blame.doubts import LONGEST_WAIT_SECONDS, Doubt, Doubts
+from scheduler.negotiation.blame.failures import LONGEST_WAIT_SECONDS, Doubt, Doubts
 
 LONG_STREAK = 10  # failures in a row that are suspicious where a submission has had others, or successes
 SECOND_OPINIONS = 2  # jobs that must fail on another machine too, to clear the first

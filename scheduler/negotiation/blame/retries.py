@@ -9,7 +9,7 @@ from scheduler.execution.faults import Fault
 from scheduler.execution.siblings import Fate, Siblings, any_started, fate_of, success_code
 from scheduler.models import Run, State
 from scheduler.models.jobs import FINISHED
-from scheduler.negotiation.blame.doubts import LONGEST_WAIT_SECONDS, Doubt, Doubts
+from scheduler.negotiation.blame.failures import LONGEST_WAIT_SECONDS, Doubt, Doubts
 
 
 def hear(doubts: Doubts) -> None:

@@ -16,8 +16,8 @@ from scheduler.execution.faults import Fault
 from scheduler.execution.siblings import Fate, fate_of
 from scheduler.jobs.ledger import open_ledger
 from scheduler.models import Machine
-from scheduler.negotiation.blame import first_verdicts, second_opinions
-from scheduler.negotiation.blame.doubts import Doubts
+from scheduler.negotiation.blame import new_failures, retries
+from scheduler.negotiation.blame.failures import Doubts
 
 log = logging.getLogger(__name__)
 
@@ -32,9 +32,9 @@ def review() -> None:
     try:
         with open_ledger("negotiator") as ledger:
             doubts = Doubts(ledger)
-            first_verdicts.settle_overtaken(doubts)
-            second_opinions.hear(doubts)
-            first_verdicts.judge(doubts)
+            new_failures.settle_overtaken(doubts)
+            retries.hear(doubts)
+            new_failures.judge(doubts)
             for machine in doubts.machines.values():
                 over = [it for it in faults.faults_of(machine) if _is_over(doubts, machine, it)]
                 faults.lift(machine, over)

@@ -1,8 +1,8 @@
 """Why a job waits: the planner's refusal, put into a sentence, with its evidence and any remedy."""
 
+from scheduler.negotiation.why.analysis import Survey
 from scheduler.negotiation.why.explanations import Explanation, alike, explain, preview
 from scheduler.negotiation.why.summaries import Stuck, Waiting, hopeless, summarise
-from scheduler.negotiation.why.surveys import Survey
 
 __all__ = [
     "Explanation",

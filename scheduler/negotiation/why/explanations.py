@@ -18,16 +18,16 @@ from scheduler.jobs.ads import JobAd
 from scheduler.models import Job, Machine, State, User
 from scheduler.models.submissions import Universe
 from scheduler.negotiation.auto_clusters import AutoClusterIndex, matching_part
-from scheduler.negotiation.local import local_fault, local_obstacle
+from scheduler.negotiation.configuration import load_policy
+from scheduler.negotiation.local_universe import local_fault, local_obstacle
 from scheduler.negotiation.planner.catalogue import Catalogue
 from scheduler.negotiation.planner.job_matcher import JobMatcher
 from scheduler.negotiation.planner.plan import HOPELESS, MISMATCHES, Cause, Refusal
 from scheduler.negotiation.planner.snapshot import AutoCluster
-from scheduler.negotiation.rules import load_policy
 from scheduler.negotiation.snapshots import Site, load_site
+from scheduler.negotiation.why.analysis import Survey, Surveyor
 from scheduler.negotiation.why.contention import Holder, holders_of, sentence_for
 from scheduler.negotiation.why.fixes import Fix, find_fix
-from scheduler.negotiation.why.surveys import Survey, Surveyor
 from scheduler.negotiation.why.words import TITLES
 
 LARGE_POOL = 200  # machines

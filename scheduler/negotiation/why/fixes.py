@@ -20,7 +20,7 @@ from scheduler.jobs.edits import is_free_attribute
 from scheduler.negotiation.planner.job_matcher import JobMatcher
 from scheduler.negotiation.planner.plan import Cause, Refusal
 from scheduler.negotiation.planner.snapshot import Availability
-from scheduler.negotiation.why.surveys import Survey, Surveyor
+from scheduler.negotiation.why.analysis import Survey, Surveyor
 from scheduler.negotiation.why.words import amount
 
 MOST_TRIES = 20

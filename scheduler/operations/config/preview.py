@@ -16,10 +16,10 @@ from scheduler.jobs import queries
 from scheduler.jobs.selection import Selection
 from scheduler.models import AccountingGroup, Job, SiteRule, State, User
 from scheduler.models.jobs import FINISHED, JobQuerySet, job_label
+from scheduler.negotiation.configuration import groups_of
 from scheduler.negotiation.planner.cycle import negotiate
 from scheduler.negotiation.planner.plan import Share
 from scheduler.negotiation.planner.snapshot import Group, Snapshot
-from scheduler.negotiation.rules import groups_of
 from scheduler.negotiation.snapshots import load_snapshot
 from scheduler.operations.config.changes import changing
 from scheduler.policy.verdicts import NEVER_LIFTED

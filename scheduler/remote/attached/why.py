@@ -21,9 +21,9 @@ from scheduler.negotiation.planner.catalogue import Catalogue
 from scheduler.negotiation.planner.job_matcher import JobMatcher, fits
 from scheduler.negotiation.planner.plan import Cause
 from scheduler.negotiation.planner.snapshot import AutoCluster, Availability, Slot
+from scheduler.negotiation.why.analysis import Surveyor
 from scheduler.negotiation.why.explanations import Explanation, require_waiting
 from scheduler.negotiation.why.summaries import Waiting
-from scheduler.negotiation.why.surveys import Surveyor
 from scheduler.negotiation.why.words import TITLES
 from scheduler.remote.attached import standings
 

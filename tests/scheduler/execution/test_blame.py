@@ -16,7 +16,7 @@ from scheduler.maintenance.invariants import violations
 from scheduler.models import Job, Machine, Run, State
 from scheduler.negotiation import why
 from scheduler.negotiation.blame import review
-from scheduler.negotiation.blame.first_verdicts import MOST_MACHINES
+from scheduler.negotiation.blame.new_failures import MOST_MACHINES
 from scheduler.negotiation.cycle import run_cycle
 from tests.support.fake_pool import SLEEPER
 
