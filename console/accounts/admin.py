@@ -19,14 +19,14 @@ from django.utils.html import format_html
 
 from caraway.errors import Conflict
 from caraway.language.prose import counted
-from console.accounts import people
-from console.accounts.sign_in import SavesOnlyPassword
-from console.accounts.tokens import MAX_DAYS, make_token, revoke
+from console.accounts.sign_in_limit import SavesOnlyPassword
 from console.common.admin.base import EditingAdmin, OwnsRecords, moment, readable
 from console.common.admin.site import admin_of, site
 from console.machines.invitations import join_command
+from scheduler.accounts.tokens import MAX_DAYS, make_token, revoke
 from scheduler.db import writing
 from scheduler.models import Token, User
+from scheduler.operations import users
 from scheduler.operations.config.changes import changing
 
 _ROLES = {
@@ -40,7 +40,7 @@ class RoleForm(forms.ModelForm[User]):
     role = forms.ChoiceField(choices=_ROLES, initial="user", widget=forms.RadioSelect)
 
     def save(self, commit: bool = True) -> User:
-        people.give_role(self.instance, self.cleaned_data.get("role"))
+        users.give_role(self.instance, self.cleaned_data.get("role"))
         return super().save(commit)
 
 
@@ -95,7 +95,7 @@ class UserAdmin(OwnsRecords, EditingAdmin, auth_admin.UserAdmin[User]):
             return super().add_view(request, *args, **kwargs)
 
     def save_model(self, request: HttpRequest, obj: User, form: Any, change: bool) -> None:
-        people.store(obj)
+        users.store(obj)
 
     def status(self, user: User) -> str:
         return "Active" if user.is_active else "Disabled"
@@ -113,7 +113,7 @@ class UserAdmin(OwnsRecords, EditingAdmin, auth_admin.UserAdmin[User]):
     ) -> HttpResponse:
         if obj.has_usable_password():
             return super().response_add(request, obj, post_url_continue)
-        return _password_page(request, obj, f"Invite {obj}", people.password_link(obj))
+        return _password_page(request, obj, f"Invite {obj}", users.password_link(obj))
 
     def get_readonly_fields(self, request: HttpRequest, obj: User | None = None) -> list[str]:
         """Jobs and usage are kept under the name."""
@@ -127,7 +127,7 @@ class UserAdmin(OwnsRecords, EditingAdmin, auth_admin.UserAdmin[User]):
         class OwnForm(form):  # type: ignore[misc]
             def clean(self) -> None:
                 try:
-                    people.refuse_lockout(self.cleaned_data.get("role"), self.cleaned_data["is_active"])
+                    users.refuse_lockout(self.cleaned_data.get("role"), self.cleaned_data["is_active"])
                 except Conflict as error:
                     raise forms.ValidationError(str(error)) from None
 
@@ -152,7 +152,7 @@ def _password_page(request: HttpRequest, user: User, title: str, link: str) -> H
 @site.page("scheduler/user/<int:key>/reset-password/", "reset-password")
 def reset_password(request: HttpRequest, key: int) -> HttpResponse:
     user = get_object_or_404(User, id=key)
-    link = people.reset_password(admin_of(request), user) if request.method == "POST" else ""
+    link = users.reset_password(admin_of(request), user) if request.method == "POST" else ""
     return _password_page(request, user, f"Reset the password of {user}", link)
 
 

@@ -4,9 +4,9 @@ from typing import Any
 
 from ninja import Router, Status
 
-from console.accounts import time_zones, tokens
 from console.common.rest.auth import ApiRequest
 from console.common.rest.wire import Input, Key, Moment, Output
+from scheduler.accounts import time_zones, tokens
 from scheduler.files import expiry, space
 from scheduler.models import User
 

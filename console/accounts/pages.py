@@ -16,12 +16,12 @@ from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_POST
 
-from console.accounts import time_zones, tokens
-from console.accounts.sign_in import PASSWORD_RULE, SavesOnlyPassword
+from console.accounts.sign_in_limit import PASSWORD_RULE, SavesOnlyPassword
 from console.common.toasts import toast
 from console.files.pages import spool_context
 from console.live.pages import PageRequest
 from console.notifications.pages import notices_context
+from scheduler.accounts import time_zones, tokens
 
 LIFETIMES = [(7, "In a week"), (30, "In 30 days"), (90, "In 90 days"), (365, "In a year"), ("", "Never")]
 

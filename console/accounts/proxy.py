@@ -14,10 +14,10 @@ from django.http import HttpHeaders, HttpRequest, HttpResponse
 from django.utils.crypto import constant_time_compare
 
 from caraway.errors import CarawayError, NotAllowed
-from console.accounts import people
 from console.common.error_pages import refusal
 from scheduler import db
 from scheduler.models import User
+from scheduler.operations import users
 
 SECRET_HEADER = "X-Caraway-Proxy-Secret"
 SHORTEST_SECRET = 16
@@ -38,7 +38,7 @@ def _new_account(name: str) -> User:
                 f"You are signed in as {name}, and this pool has an account of that name which is not linked "
                 "to you. If it is yours, an admin can link it, in the admin site or with `caraway link-user`."
             )
-        return people.enrol(name, proxy_name=name)
+        return users.enrol(name, proxy_name=name)
 
 
 class ProxyBackend(RemoteUserBackend):

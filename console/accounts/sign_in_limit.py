@@ -14,7 +14,7 @@ from django.core.cache.backends.locmem import LocMemCache
 from django.core.exceptions import ValidationError
 from redis import RedisError
 
-from console.accounts.people import LINK_TOKENS
+from scheduler.operations.users import LINK_TOKENS
 
 MAX_TRIES = 10
 MAX_TRIES_FROM_AN_ADDRESS = 100

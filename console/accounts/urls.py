@@ -2,7 +2,7 @@ from django.contrib.auth.views import LogoutView
 from django.urls import path
 
 from console.accounts import pages as views
-from console.accounts.sign_in import ChoosePassword, sign_in
+from console.accounts.sign_in_limit import ChoosePassword, sign_in
 from console.files import pages as spool
 from console.notifications import pages
 

@@ -4,12 +4,12 @@ from typing import Any
 
 from ninja import Body, Router, Status
 
-from console.accounts import people
-from console.accounts.people import Role
 from console.common.rest.auth import ApiRequest
 from console.common.rest.wire import Input, Key, Limit, Next, Output, page_of
 from scheduler.accounts import access
 from scheduler.models import User
+from scheduler.operations import users as people
+from scheduler.operations.users import Role
 
 router = Router(tags=["Users"])
 

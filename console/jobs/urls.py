@@ -1,8 +1,7 @@
 from django.urls import include, path, re_path
 
 from console.jobs.pages import attributes, bulk, detail, export, output, table
-from console.overview import pages
-from console.search import pages as search
+from console.overview.pages import overview, search
 from console.submissions import pages as submissions
 
 _JOB = r"^jobs/(?P<label>[0-9]+\.[0-9]+)/"
@@ -11,7 +10,7 @@ urlpatterns = [
     path("", include("console.machines.urls")),
     path("", include("console.dags.urls")),
     path("submit/", include("console.submit.urls")),
-    path("", pages.overview, name="overview"),
+    path("", overview.overview, name="overview"),
     path("search/", search.search, name="search"),
     path("submissions/", submissions.submissions, name="submissions"),
     path("submissions/<int:id>/", submissions.submission, name="submission"),

@@ -1,12 +1,12 @@
 from django.urls import path
 
-from console.shares import pages, reports
+from console.shares.pages import standings, usage
 
 urlpatterns = [
-    path("", pages.groups, name="sharing"),
-    path("users/", pages.users, name="sharing-users"),
-    path("limits/", pages.limits, name="sharing-limits"),
-    path("cycles/", pages.cycles, name="sharing-cycles"),
-    path("usage/", reports.usage_page, name="sharing-usage"),
-    path("usage.csv", reports.usage_csv, name="sharing-usage-csv"),
+    path("", standings.groups, name="sharing"),
+    path("users/", standings.users, name="sharing-users"),
+    path("limits/", standings.limits, name="sharing-limits"),
+    path("cycles/", standings.cycles, name="sharing-cycles"),
+    path("usage/", usage.usage_page, name="sharing-usage"),
+    path("usage.csv", usage.usage_csv, name="sharing-usage-csv"),
 ]

@@ -22,7 +22,7 @@ from console.common.rest.wire import (
     page_of,
 )
 from console.common.submissions import described, find_submission
-from console.jobs.api import Totals
+from console.jobs.api.queries import Totals
 from scheduler import waits
 from scheduler.execution import user_logs
 from scheduler.files import holdings, space

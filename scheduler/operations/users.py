@@ -10,9 +10,8 @@ from django.urls import reverse
 from django.utils.http import urlsafe_base64_encode
 
 from caraway.errors import BadInput, Conflict, NotFound
-from console.accounts import tokens
 from scheduler import db
-from scheduler.accounts import access
+from scheduler.accounts import access, tokens
 from scheduler.models import User
 from scheduler.operations.config.priorities import keep_from_new_user
 

@@ -7,7 +7,7 @@ from django.core.cache import cache
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
-from console.accounts import sign_in
+from console.accounts import sign_in_limit
 from console.common import rate_limit
 
 # After so many seconds each of these loops hands back what it has. A test of that sets its own budget.
@@ -38,7 +38,7 @@ def unhurried_and_afresh(monkeypatch):
         monkeypatch.setattr(budget, 600)
     monkeypatch.setattr(rate_limit, "_paid_until", {})
     cache.clear()
-    sign_in._own_counts.clear()
+    sign_in_limit._own_counts.clear()
 
 
 @pytest.fixture(autouse=True)

@@ -14,7 +14,7 @@ from console.common.json_values import encode
 from console.common.rest.auth import ApiRequest, authenticate_again
 from console.common.rest.wire import Key, Limit, Moment, Next, Output, json_response, page_of
 from console.common.submissions import find_submission
-from console.jobs.api import StateWord
+from console.jobs.api.queries import StateWord
 from console.submissions.api import SubmissionSummary, summary
 from scheduler import signals, waits
 from scheduler.jobs import feed

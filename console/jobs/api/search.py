@@ -11,7 +11,7 @@ from console.common.json_values import encodable
 from console.common.rest.auth import QUERY, ApiRequest
 from console.common.rest.wire import Input, Key, PoolName, Rows, json_response
 from console.jobs import search as finding
-from console.jobs.api import StateWord
+from console.jobs.api.queries import StateWord
 from console.jobs.filters import JobFilter
 from scheduler.models.jobs import job_label
 

@@ -10,8 +10,8 @@ from django.db.models import F, QuerySet
 
 from caraway.language.old_strings import to_old
 from console.live.pages import Context, PageRequest, live_page
-from console.machines import slot_map
 from console.machines.faults import describe_retry
+from console.machines.pages import slot_map
 from console.remote.addresses import machine_urls, source_of
 from scheduler import signals
 from scheduler.accounts import access

@@ -6,7 +6,7 @@ from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError
 
 from caraway.errors import CarawayError
-from console.accounts import people
+from scheduler.operations import users
 
 
 class Command(BaseCommand):
@@ -15,14 +15,14 @@ class Command(BaseCommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("name")
-        parser.add_argument("--role", choices=get_args(people.Role), default="user")
+        parser.add_argument("--role", choices=get_args(users.Role), default="user")
         parser.add_argument("--unix-account", default="", help="what their jobs run as")
 
     def handle(self, *args: Any, **options: Any) -> None:
         try:
-            user = people.enrol(options["name"], options["role"], unix_account=options["unix_account"])
+            user = users.enrol(options["name"], options["role"], unix_account=options["unix_account"])
         except CarawayError as error:
             raise CommandError(error) from None
         address = settings.PUBLIC_URL or os.environ.get("CARAWAY_URL", "")
-        link = address.rstrip("/") + people.password_link(user)
+        link = address.rstrip("/") + users.password_link(user)
         self.stdout.write(f"Send {user} this link, which works once, within three days:\n  {link}")

@@ -4,7 +4,7 @@ from typing import Any
 from django.core.management.base import BaseCommand, CommandError
 
 from caraway.errors import CarawayError
-from console.accounts import people
+from scheduler.operations import users
 
 
 class Command(BaseCommand):
@@ -17,7 +17,7 @@ class Command(BaseCommand):
 
     def handle(self, *args: Any, **options: Any) -> None:
         try:
-            user = people.link(options["name"], options["proxy_name"])
+            user = users.link(options["name"], options["proxy_name"])
         except CarawayError as error:
             raise CommandError(error) from None
         self.stdout.write(f"The proxy signs in {user.proxy_name or 'nobody'} as {user}.")

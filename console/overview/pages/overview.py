@@ -11,7 +11,7 @@ from django.db.models import Sum
 from console.common.forms import PageForm, pool_field
 from console.live.pages import Context, PageRequest, live_page
 from console.overview import attention
-from console.overview.charts import Series, chart
+from console.overview.pages.charts import Series, chart
 from console.submissions.pages import summaries
 from scheduler import signals
 from scheduler.maintenance import samples

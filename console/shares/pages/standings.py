@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from caraway.errors import BadInput
 from console.live.pages import Context, PageRequest, live_page
 from console.remote.addresses import source_of
-from console.shares.charts import chart
+from console.shares.pages.charts import chart
 from scheduler import signals
 from scheduler.config import knobs
 from scheduler.models import NegotiationCycle

@@ -7,7 +7,7 @@ from django.core.management import call_command
 from django.test import Client
 from django.utils import timezone
 
-from console.accounts import sign_in
+from console.accounts import sign_in_limit
 from scheduler import tasks
 from scheduler.models import User
 
@@ -19,7 +19,7 @@ def attempt(name, password, address="127.0.0.1"):
 
 
 def test_wrong_guesses_pause_that_name_from_that_address_alone(owner, outsider):
-    for _ in range(sign_in.MAX_TRIES):
+    for _ in range(sign_in_limit.MAX_TRIES):
         assert "do not match" in attempt("ada", "guess").text
     assert "too many wrong passwords" in attempt("ada", "ada").text
     assert attempt("bob", "bob").status_code == 302
@@ -27,7 +27,7 @@ def test_wrong_guesses_pause_that_name_from_that_address_alone(owner, outsider):
 
 
 def test_guesses_spread_over_many_names_pause_the_address(owner, monkeypatch):
-    monkeypatch.setattr(sign_in, "MAX_TRIES_FROM_AN_ADDRESS", 5)
+    monkeypatch.setattr(sign_in_limit, "MAX_TRIES_FROM_AN_ADDRESS", 5)
     for _ in range(8):
         assert attempt("ada", "ada").status_code == 302
     for number in range(5):
@@ -39,7 +39,7 @@ def test_without_redis_users_sign_in_and_guesses_are_still_counted(owner, settin
     backend = "django.core.cache.backends.redis.RedisCache"
     settings.CACHES = {"default": {"BACKEND": backend, "LOCATION": f"unix://{tmp_path}/gone"}}
     assert attempt("ada", "ada").status_code == 302
-    for _ in range(sign_in.MAX_TRIES):
+    for _ in range(sign_in_limit.MAX_TRIES):
         assert "do not match" in attempt("ada", "guess").text
     assert "too many wrong passwords" in attempt("ada", "ada").text
 

@@ -4,8 +4,8 @@ import pytest
 from django.test import Client
 
 from caraway.errors import NotAllowed
-from console.accounts import tokens
 from scheduler import signals
+from scheduler.accounts import tokens
 from scheduler.models import Token
 from tests.support.api_client import Caller
 

@@ -6,10 +6,10 @@ import pytest
 from django.test import Client
 
 from caraway.errors import Conflict
-from console.accounts import people
-from console.accounts.tokens import make_token
 from console.live.sockets import admit
+from scheduler.accounts.tokens import make_token
 from scheduler.models import AccountingGroup, Machine, User, UserPriority
+from scheduler.operations import users
 from scheduler.operations.config.priorities import set_priority
 
 
@@ -30,7 +30,7 @@ def other_admin(db):
 def test_a_stale_form_leaves_a_disabled_admin_disabled_and_demoted(site, admin, other_admin):
     path = f"user/{other_admin.id}/change/"
     stale = fields_of(site.get(path))
-    people.change(admin, "root2", "user", is_active=False)
+    users.change(admin, "root2", "user", is_active=False)
     site.save(path, **stale | {"email": "root2@lab.example"})
     other_admin.refresh_from_db()
     assert (other_admin.is_active, other_admin.role, other_admin.email) == (
@@ -96,7 +96,7 @@ def test_enabling_a_user_again_revives_no_session_token_link_or_socket(site, api
     browser, script = Client(), api_as(outsider)
     browser.force_login(outsider)
     cookie = f"sessionid={browser.cookies['sessionid'].value}"
-    link = people.password_link(User.objects.get(username="bob"))
+    link = users.password_link(User.objects.get(username="bob"))
     assert ways_in() == [True] * 4
     set_active(False)
     with pytest.raises(Conflict, match="disabled"):
@@ -111,7 +111,7 @@ def test_changing_a_password_does_not_undo_being_disabled_meanwhile(admin, outsi
     set_password = User.set_password
 
     def overtaken(user, password):
-        people.change(admin, "bob", is_active=False)
+        users.change(admin, "bob", is_active=False)
         set_password(user, password)
 
     client.force_login(outsider)

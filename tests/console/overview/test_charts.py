@@ -1,4 +1,4 @@
-from console.overview.charts import Series, chart
+from console.overview.pages.charts import Series, chart
 from scheduler.maintenance import samples
 from scheduler.models import Sample
 from tests.support.fake_pool import SLEEPER
