@@ -1,16 +1,16 @@
-"""The admin site. Each feature registers its models, and any that is left over is shown read-only."""
+"""The admin site. Importing a feature's admin.py registers its models, and any left over are read-only."""
 
 from django.apps import apps
 
 import console.accounts.admin
-import console.config.admin.history
-import console.config.admin.policies
-import console.config.admin.settings
+import console.config.admin
 import console.jobs.admin
 import console.machines.admin
 import console.notifications.admin
 import console.remote.admin
-import console.status.admin  # noqa: F401
+import console.status.admin
+import console.submissions.admin
+import console.tokens.admin  # noqa: F401
 from console.common.admin.base import RecordAdmin
 from console.common.admin.site import site
 

@@ -17,6 +17,7 @@ from weakref import WeakValueDictionary
 import django
 from channels.routing import URLRouter
 from django import db
+from django.conf import settings
 from django.core.signals import request_started
 from django.dispatch import receiver
 from django.urls import re_path
@@ -57,7 +58,7 @@ async def _timed_out(send: Send) -> None:
 
 
 async def _on_threads(scope: Mapping[str, Any], receive: Receive, send: Send) -> None:
-    if request_bodies.stated_length(scope) > request_bodies.SMALL_BYTES:
+    if request_bodies.stated_length(scope) > settings.SMALL_BODY_BYTES:
         await _with_large_body(scope, request_bodies.ending_at_silence(receive), send)
         return
     try:

@@ -101,6 +101,13 @@ TEMPLATES = [
         "DIRS": [ASSETS / "templates"],
         "APP_DIRS": True,
         "OPTIONS": {
+            "libraries": {
+                "caraway": "console.common.tags",
+                "jobs": "console.jobs.tags",
+                "remote": "console.remote.tags",
+                "submissions": "console.submissions.tags",
+                "submit": "console.submit.tags",
+            },
             "context_processors": [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
@@ -113,6 +120,7 @@ STATIC_URL = "/static/"
 STATICFILES_DIRS = [ASSETS / "static"]
 WHITENOISE_USE_FINDERS = True  # so that no collectstatic step is needed
 MEDIA_ROOT = env.str("CARAWAY_SPOOL", "") or HOME.private / "spool"
+SMALL_BODY_BYTES = 64 << 10  # a body up to this size is read before its request takes a thread
 DATA_UPLOAD_MAX_MEMORY_SIZE = 100 * 2**20  # of a request's body, uploads aside: a million item rows fit
 
 AUTH_USER_MODEL = "scheduler.User"

@@ -1,17 +1,25 @@
+"""Every address. Each feature lists its own in its urls.py."""
+
 from django.urls import include, path
 
 from console import admin
 from console.api.root import api
 
 urlpatterns = [
-    path("", include("console.jobs.urls")),
     path("", include("console.accounts.urls")),
-    path("", include("console.jobs.pages.fixes")),
-    path("", include("console.status.pages")),
-    path("", include("console.remote.pages")),
-    path("sharing/", include("console.shares.urls")),
+    path("", include("console.dags.urls")),
+    path("", include("console.files.urls")),
+    path("", include("console.jobs.urls")),
+    path("", include("console.machines.urls")),
+    path("", include("console.notifications.urls")),
+    path("", include("console.overview.urls")),
+    path("", include("console.remote.urls")),
+    path("", include("console.shares.urls")),
+    path("", include("console.status.urls")),
+    path("", include("console.submissions.urls")),
+    path("", include("console.submit.urls")),
+    path("", include("console.tokens.urls")),
     path("api/v1/", api.urls),
-    path("agent/", include("console.files.agent_api")),
     path("admin/", admin.site.urls),
 ]
 

@@ -1,1 +1,1 @@
-"""Signing in, and what people may change about their own accounts."""
+"""User accounts: signing in, the Account page, and managing users."""

@@ -1,16 +1,14 @@
-"""Users with their roles, and the tokens of users and machines."""
+"""Users and their roles in the admin site."""
 
 from __future__ import annotations
 
-import time
 from contextlib import nullcontext
 from typing import Any
 
 from django import forms
-from django.contrib import admin, messages
+from django.contrib import admin
 from django.contrib.auth import admin as auth_admin
 from django.contrib.auth.forms import AdminPasswordChangeForm, UserCreationForm
-from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
 from django.template.response import TemplateResponse
@@ -18,14 +16,12 @@ from django.urls import reverse
 from django.utils.html import format_html
 
 from caraway.errors import Conflict
-from caraway.language.prose import counted
-from console.accounts.sign_in_limit import SavesOnlyPassword
-from console.common.admin.base import EditingAdmin, OwnsRecords, moment, readable
+from console.accounts.forms import SavesOnlyPassword
+from console.accounts.password_links import password_link
+from console.common.admin.base import EditingAdmin, OwnsRecords
 from console.common.admin.site import admin_of, site
-from console.machines.invitations import join_command
-from scheduler.accounts.tokens import MAX_DAYS, make_token, revoke
 from scheduler.db import writing
-from scheduler.models import Token, User
+from scheduler.models import User
 from scheduler.operations import users
 from scheduler.operations.config.changes import changing
 
@@ -113,7 +109,7 @@ class UserAdmin(OwnsRecords, EditingAdmin, auth_admin.UserAdmin[User]):
     ) -> HttpResponse:
         if obj.has_usable_password():
             return super().response_add(request, obj, post_url_continue)
-        return _password_page(request, obj, f"Invite {obj}", users.password_link(obj))
+        return _password_page(request, obj, f"Invite {obj}", password_link(obj))
 
     def get_readonly_fields(self, request: HttpRequest, obj: User | None = None) -> list[str]:
         """Jobs and usage are kept under the name."""
@@ -152,83 +148,8 @@ def _password_page(request: HttpRequest, user: User, title: str, link: str) -> H
 @site.page("scheduler/user/<int:key>/reset-password/", "reset-password")
 def reset_password(request: HttpRequest, key: int) -> HttpResponse:
     user = get_object_or_404(User, id=key)
-    link = users.reset_password(admin_of(request), user) if request.method == "POST" else ""
+    link = ""
+    if request.method == "POST":
+        users.reset_password(admin_of(request), user)
+        link = password_link(user)
     return _password_page(request, user, f"Reset the password of {user}", link)
-
-
-def show_secret(request: HttpRequest, token: Token, secret: str) -> HttpResponse:
-    """In the answer itself, since a message would leave it in a cookie or in the database."""
-    context = {
-        "title": f"A token for {token.user or token.machine}",
-        "opts": Token._meta,
-        "token": token,
-        "secret": secret,
-        "url": request.build_absolute_uri("/").rstrip("/"),
-    }
-    if token.machine:
-        context["command"] = join_command(request.build_absolute_uri("/"), secret)
-    return TemplateResponse(request, "tokens/admin/secret.html", site.each_context(request) | context)
-
-
-class TokenForm(forms.ModelForm[Token]):
-    days = forms.IntegerField(
-        min_value=1,
-        max_value=MAX_DAYS,
-        required=False,
-        help_text="Until it expires. With none, it never does.",
-    )
-
-    def clean(self) -> dict[str, Any]:
-        values = self.cleaned_data
-        if bool(values.get("user")) == bool(values.get("machine")):
-            self.add_error("user", "Choose a user or a machine, and not both.")
-        elif values.get("machine") and values.get("read_only"):
-            self.add_error("read_only", "Only a user's token can be read-only.")
-        return values
-
-
-@admin.register(Token, site=site)
-class TokenAdmin(EditingAdmin):
-    form = TokenForm
-    introduction = (
-        "Scripts and agents sign in with tokens. A token's secret is shown once, and is not stored."
-    )
-    actions = ["revoke"]
-    list_display = ["name", "user", "machine", "status", readable(Token, "created_at")]
-    list_select_related = ["user", "machine"]
-    search_fields = ["name", "user__username", "machine__name"]
-
-    def status(self, token: Token) -> str:
-        if token.revoked_at:
-            return f"Revoked {moment(token.revoked_at)}"
-        if token.expires_at and token.expires_at < time.time():
-            return f"Expired {moment(token.expires_at)}"
-        rights = "Read-only" if token.read_only else "Usable"
-        return f"{rights} until {moment(token.expires_at)}" if token.expires_at else rights
-
-    def get_fields(self, request: HttpRequest, obj: Token | None = None) -> Any:
-        return self.list_display if obj else ["name", "user", "machine", "days", "read_only"]
-
-    def has_change_permission(self, request: HttpRequest, obj: Token | None = None) -> bool:
-        return False
-
-    def get_actions(self, request: HttpRequest) -> dict[str, Any]:
-        return {"revoke": self.get_action("revoke")}
-
-    def save_model(self, request: HttpRequest, obj: Any, form: TokenForm, change: bool) -> None:
-        issued, obj.secret = make_token(**form.cleaned_data)
-        obj.pk = issued.pk
-
-    def response_add(
-        self, request: HttpRequest, obj: Any, post_url_continue: str | None = None
-    ) -> HttpResponse:
-        return show_secret(request, obj, obj.secret)
-
-    def delete_model(self, request: HttpRequest, obj: Token) -> None:
-        revoke(Token.objects.filter(id=obj.id))  # which closes its socket at once
-        obj.delete()
-
-    @admin.action(description="Revoke")
-    def revoke(self, request: HttpRequest, tokens: QuerySet[Token]) -> None:
-        count = revoke(tokens)
-        messages.success(request, f"Revoked {counted(count, 'token')}.")

@@ -1,14 +1,16 @@
-"""The caller's own account and tokens."""
+"""The caller's own account and, for admins, everyone's."""
 
 from typing import Any
 
-from ninja import Router, Status
+from ninja import Body, Router, Status
 
+from console.accounts.password_links import password_link
 from console.common.rest.auth import ApiRequest
-from console.common.rest.wire import Input, Key, Moment, Output
-from scheduler.accounts import time_zones, tokens
-from scheduler.files import expiry, space
+from console.common.rest.wire import Input, Key, Limit, Next, Output, page_of
+from scheduler.accounts import access, time_zones
 from scheduler.models import User
+from scheduler.operations import users
+from scheduler.operations.users import Role
 
 router = Router(tags=["Account"])
 
@@ -25,34 +27,48 @@ class AccountChange(Input):
     time_zone: str
 
 
-class SpoolUse(Output):
-    used: int
-    """Bytes of your uploads and outputs."""
-    limit: float
+class NewUser(Input):
+    username: str
+    role: Role = "user"
+    email: str = ""
+    unix_account: str = ""
+    """What their jobs run as. With none, a uid kept for the slot."""
+    proxy_name: str = ""
+    """Whoever a sign-in proxy gives exactly this name is signed in to this account."""
 
 
-class NewToken(Input):
-    name: str
-    days: float | None = 90
-    """Until it expires, or null for never. It cannot outlast the token that asks for it."""
-    read_only: bool = False
+class UserChange(Input):
+    """What is left out stays as it is."""
+
+    role: Role | None = None
+    email: str | None = None
+    unix_account: str | None = None
+    proxy_name: str | None = None
+    """Links the account to this name at a sign-in proxy. Changing it signs the user out."""
+    may_charge_others: bool | None = None
+    is_active: bool | None = None
+    """False ends their sign-ins, sockets, streams and tokens, for good. Their jobs go on."""
 
 
-class TokenSummary(Output):
-    id: int
-    name: str
-    read_only: bool
-    created_at: Moment
-    expires_at: Moment | None
+class Person(Output):
+    username: str
+    role: Role
+    email: str
+    unix_account: str
+    proxy_name: str
+    may_charge_others: bool
+    is_active: bool
 
 
-class IssuedToken(TokenSummary):
-    secret: str
-    """Given this once, and not stored."""
+class PersonPage(Output):
+    users: list[Person]
+    next: Next
 
 
-class TokenList(Output):
-    tokens: list[TokenSummary]
+class PasswordLink(Output):
+    username: str
+    link: str
+    """For that person, who chooses a password with it. It works once, within three days."""
 
 
 @router.get("/account", response=Account)
@@ -66,30 +82,30 @@ def change_account(request: ApiRequest, change: AccountChange) -> User:
     return request.user
 
 
-@router.get("/account/files", response=SpoolUse)
-def get_spool_use(request: ApiRequest) -> SpoolUse:
-    return SpoolUse(used=space.used_by(request.user.id), limit=space.limit())
+@router.get("/users", response=PersonPage, tags=["Users"])
+def list_users(request: ApiRequest, limit: Limit = 1000, cursor: Key = 0) -> dict[str, Any]:
+    access.require_admin(request.user)
+    found, following = page_of(User.objects.filter(id__gt=cursor).order_by("id"), limit)
+    return {"users": found, "next": following}
 
 
-@router.delete("/account/files", response={204: None})
-def clear_spool(request: ApiRequest) -> Status[None]:
-    """Delete the inputs and outputs of all your finished submissions."""
-    expiry.discard_finished(request.user)
-    return Status(204, None)
+@router.post("/users", response={201: PasswordLink}, tags=["Users"])
+def invite_user(request: ApiRequest, new: NewUser) -> Status[dict[str, str]]:
+    access.require_admin(request.user)
+    user = users.enrol(new.username, new.role, **new.model_dump(exclude={"username", "role"}))
+    link = request.build_absolute_uri(password_link(user))
+    return Status(201, {"username": user.username, "link": link})
 
 
-@router.get("/tokens", response=TokenList)
-def list_tokens(request: ApiRequest) -> dict[str, Any]:
-    return {"tokens": list(tokens.tokens_of(request.user))}
+@router.patch("/users/{username}", response=Person, tags=["Users"])
+def change_user(request: ApiRequest, username: str, change: Body[UserChange] = UserChange()) -> User:  # noqa: B008
+    return users.change(request.user, username, **change.model_dump(exclude_none=True))
 
 
-@router.post("/tokens", response={201: IssuedToken})
-def make_token(request: ApiRequest, new: NewToken) -> Status[dict[str, Any]]:
-    token, secret = tokens.make_token(request.user, new.name, new.days, new.read_only, parent=request.auth)
-    return Status(201, dict(TokenSummary.model_validate(token), secret=secret))
-
-
-@router.delete("/tokens/{token_id}", response={204: None})
-def revoke_token(request: ApiRequest, token_id: Key) -> Status[None]:
-    tokens.revoke_token(request.user, token_id)
-    return Status(204, None)
+@router.post("/users/{username}/reset-password", response=PasswordLink, tags=["Users"])
+def reset_password(request: ApiRequest, username: str) -> dict[str, str]:
+    """Their password and their sign-ins stop working. Their tokens do not."""
+    access.require_admin(request.user)
+    user = users.find(username)
+    users.reset_password(request.user, user)
+    return {"username": username, "link": request.build_absolute_uri(password_link(user))}

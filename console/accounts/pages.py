@@ -1,57 +1,26 @@
-"""The Account page."""
+"""The Account page, and the pages that sign in and that choose a password."""
 
 from __future__ import annotations
 
-import time
 from typing import Any
 
-from django import forms
 from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth import update_session_auth_hash
 from django.contrib.auth.decorators import login_required
-from django.contrib.auth.forms import PasswordChangeForm
+from django.contrib.auth.views import LoginView, PasswordResetConfirmView
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
-from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_POST
 
-from console.accounts.sign_in_limit import PASSWORD_RULE, SavesOnlyPassword
+from console.accounts.forms import FirstPasswordForm, PasswordForm, SignInForm
+from console.accounts.password_links import LINK_TOKENS
 from console.common.toasts import toast
 from console.files.pages import spool_context
 from console.live.pages import PageRequest
 from console.notifications.pages import notices_context
-from scheduler.accounts import time_zones, tokens
-
-LIFETIMES = [(7, "In a week"), (30, "In 30 days"), (90, "In 90 days"), (365, "In a year"), ("", "Never")]
-
-
-class TokenForm(forms.Form):
-    name = forms.CharField(
-        max_length=tokens.MAX_NAME, widget=forms.TextInput({"placeholder": "laptop", "autocomplete": "off"})
-    )
-    days = forms.TypedChoiceField(
-        label="Expires", choices=LIFETIMES, coerce=int, empty_value=None, initial=90, required=False
-    )
-    read_only = forms.BooleanField(label="Read-only", required=False)
-
-
-class PasswordForm(SavesOnlyPassword, PasswordChangeForm):
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        old, new, again = self.fields.values()
-        old.label, again.label = "Current password", "New password again"
-        new.help_text, again.help_text = PASSWORD_RULE, ""
-        del old.widget.attrs["autofocus"]
-
-
-def _tokens(request: PageRequest) -> dict[str, Any]:
-    return {
-        "tokens": tokens.tokens_of(request.user),
-        "token_form": TokenForm(),
-        "now": time.time(),
-        "address": request.build_absolute_uri("/").rstrip("/"),
-    }
+from console.tokens.pages import tokens_context
+from scheduler.accounts import time_zones
 
 
 @login_required
@@ -66,7 +35,7 @@ def account(request: PageRequest) -> HttpResponse:
     context = {"password_form": form, "zones": time_zones.zone_names(), "pool_zone": settings.TIME_ZONE}
     context |= notices_context(request.user)
     context |= spool_context(request.user)
-    return render(request, "accounts/account.html", context | _tokens(request))
+    return render(request, "accounts/account.html", context | tokens_context(request))
 
 
 @login_required
@@ -76,19 +45,16 @@ def change_time_zone(request: PageRequest) -> HttpResponse:
     return toast(f"Times are now shown in {request.user.time_zone or settings.TIME_ZONE}.")
 
 
-@login_required
-@require_POST
-@never_cache
-def make_token(request: PageRequest) -> HttpResponse:
-    form = TokenForm(request.POST)
-    if not form.is_valid():
-        return render(request, "tokens/_card.html", _tokens(request) | {"token_form": form}, status=400)
-    _, secret = tokens.make_token(request.user, **form.cleaned_data)
-    return render(request, "tokens/_card.html", _tokens(request) | {"secret": secret})
+class ChoosePassword(PasswordResetConfirmView):
+    template_name, form_class = "accounts/choose_password.html", FirstPasswordForm
+    post_reset_login = True
+    post_reset_login_backend = "django.contrib.auth.backends.ModelBackend"
+    success_url = "/"
+    token_generator = LINK_TOKENS
+
+    def get_user(self, uidb64: str) -> Any:
+        user = super().get_user(uidb64)
+        return user if user and user.is_active else None
 
 
-@login_required
-@require_POST
-def revoke_token(request: PageRequest, token_id: int) -> HttpResponse:
-    tokens.revoke_token(request.user, token_id)
-    return render(request, "tokens/_card.html", _tokens(request))
+sign_in = LoginView.as_view(template_name="accounts/sign_in.html", form_class=SignInForm, next_page="/")

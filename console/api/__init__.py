@@ -1,1 +1,1 @@
-"""The REST API. Each file holds the routes of one subject, and root.py lists them."""
+"""The root of the REST API, and its reference page. The routes are in each feature's api.py."""

@@ -1,4 +1,4 @@
-"""The API as a whole: its routers, and its OpenAPI description."""
+"""The REST API as a whole: its OpenAPI description, and the list of the features' routers."""
 
 from __future__ import annotations
 
@@ -13,28 +13,6 @@ from caraway import __version__
 from console.api.reference import ReferencePage
 from console.common.refusals import STATUSES
 from console.common.rest import auth, errors, wire
-
-ROUTERS = (
-    "console.config.api",
-    "console.shares.api.standings",
-    "console.submissions.api",
-    "console.dags.api",
-    "console.submit.api",
-    "console.jobs.api.search",
-    "console.jobs.api.queries",
-    "console.files.api.outputs",
-    "console.files.api.archive",
-    "console.jobs.api.events",
-    "console.machines.api",
-    "console.shares.api.priorities",
-    "console.remote.api",
-    "console.overview.pool_api",
-    "console.overview.api",
-    "console.accounts.api",
-    "console.notifications.api",
-    "console.accounts.users_api",
-)
-"""Each of these modules has a `router` whose paths start at the API's root."""
 
 
 class Api(NinjaAPI):
@@ -66,5 +44,19 @@ api = Api(
 )
 for kind in errors.HANDLED:
     api.add_exception_handler(kind, lambda request, error: errors.refusal(error))  # type: ignore[arg-type]
-for name in ROUTERS:
-    api.add_router("", f"{name}.router")
+
+api.add_router("", "console.accounts.api.router")
+api.add_router("", "console.config.api.router")
+api.add_router("", "console.dags.api.router")
+api.add_router("", "console.files.api.router")
+api.add_router("", "console.machines.api.router")
+api.add_router("", "console.notifications.api.router")
+api.add_router("", "console.overview.api.router")
+api.add_router("", "console.remote.api.router")
+api.add_router("", "console.shares.api.router")
+api.add_router("", "console.status.api.router")
+api.add_router("", "console.submissions.api.router")
+api.add_router("", "console.submit.api.router")
+api.add_router("", "console.tokens.api.router")
+# After shares: each has a schema named Holder, and the OpenAPI description keeps the later one
+api.add_router("", "console.jobs.api.router")

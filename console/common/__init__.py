@@ -1,1 +1,1 @@
-"""What the pages and REST both use. It imports neither."""
+"""What several features use. It imports none of them."""

@@ -1,11 +1,18 @@
-"""Looking up a submission."""
+"""What several features need of a submission: looking it up, and sending the browser to its page."""
 
+from collections.abc import Iterable
+from typing import cast
+
+from django.contrib import messages
 from django.db.models import Case, OuterRef, Subquery, When
+from django.http import HttpRequest, HttpResponse
+from django.urls import reverse
+from django_htmx.http import HttpResponseClientRedirect
 
 from caraway.errors import NotFound
 from scheduler.accounts import access
-from scheduler.files import holdings
-from scheduler.models import Dag, Submission, User
+from scheduler.files import holdings, space
+from scheduler.models import Dag, Machine, Submission, User
 from scheduler.models.submissions import SubmissionQuerySet
 
 
@@ -27,3 +34,15 @@ def controlled_submission(user: User, key: int) -> Submission:
     submission = find_submission(key)
     access.require_control(user, submission)
     return submission
+
+
+def find_access_point(name: str | None) -> Machine | None:
+    return Machine.objects.filter(name__iexact=name, is_access_point=True).first() if name else None
+
+
+def go_to_submission(request: HttpRequest, key: int, warnings: Iterable[str]) -> HttpResponse:
+    """The answer to a form that queued something: its page, with the warnings at the top."""
+    user_id = cast(User, request.user).id
+    for warning in (*warnings, *space.warnings_for(user_id)):
+        messages.warning(request, warning)
+    return HttpResponseClientRedirect(reverse("submission", args=[key]))

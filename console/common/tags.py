@@ -8,7 +8,6 @@ from functools import cache, lru_cache
 from urllib.parse import quote
 
 from django import template
-from django.template.loader import render_to_string
 from django.urls import reverse
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
@@ -16,10 +15,7 @@ from lucide.templatetags.lucide import lucide
 
 from caraway.language import prose
 from console.common import text as wording
-from scheduler.config import knobs
-from scheduler.models import Job, Submission
-from scheduler.models.attached import ALL_POOLS, is_own_pool
-from scheduler.remote.attached import health
+from scheduler.models.attached import is_own_pool
 
 register = template.Library()
 
@@ -55,20 +51,6 @@ def badge(state: str, label: str = "") -> SafeString:
 def state_mark(state: str) -> SafeString:
     """A state's icon alone, for a line whose words tell the state."""
     return format_html('<span class="mark {}">{}</span>', state, icon(STATE_ICONS[state]))
-
-
-@register.simple_tag
-def job_badge(job: Job) -> SafeString:
-    return badge("failed" if job.failed else job.state_word)
-
-
-@register.filter
-def outcomes(submission: Submission) -> dict[str, int]:
-    """Its totals in the order of a progress bar, with the failed set apart from the completed."""
-    counts = submission.totals | {"failed": submission.failed}
-    counts["completed"] -= submission.failed
-    order = ("completed", "failed", "removed", "unknown", "running", "suspended", "held", "idle")
-    return {state: counts[state] for state in order if counts.get(state)}
 
 
 def _bar(label: str, shares: list[tuple[str, float]]) -> SafeString:
@@ -147,11 +129,6 @@ def commas(number: float) -> str:
     return f"{number:,}"
 
 
-@register.simple_tag
-def most_upload_bytes() -> int:
-    return int(knobs().number("MAX_UPLOAD_MB") * 2**20)
-
-
 def shown_pool(context: template.Context) -> str:
     """The attached pool that the page is about, or `all`. Empty for this pool."""
     source = context.get("pool")
@@ -171,26 +148,6 @@ def pool_input(context: template.Context) -> str:
     """Does the same for a form."""
     name = shown_pool(context)
     return name and format_html('<input type="hidden" name="pool" value="{}">', name)
-
-
-@register.simple_tag(takes_context=True)
-def pool_switch(context: template.Context, with_all: bool = False) -> str:
-    """Empty unless a pool is attached."""
-    if not (names := health.mirrored_names()):
-        return ""
-    choices = {"": "This pool", **{name: name for name in names}} | ({ALL_POOLS: "All"} if with_all else {})
-    shown = shown_pool(context)
-    return render_to_string(
-        "remote/_switch.html", {"choices": choices, "shown": shown if shown in choices else ""}
-    )
-
-
-@register.simple_tag(takes_context=True)
-def staleness(context: template.Context) -> str:
-    """Says how old the data is of a pool that cannot be heard. It belongs in a live part."""
-    name = shown_pool(context)
-    sources = health.stale(name) if name else []
-    return render_to_string("remote/_stale.html", {"sources": sources}) if sources else ""
 
 
 @register.simple_tag(takes_context=True)

@@ -9,6 +9,7 @@ from caraway.errors import BadInput, Conflict
 from caraway.language.dag.limits import MAX_RESCUE
 from caraway.language.dag.workflow import Kind, Options, Sources
 from console.common.rest.auth import ApiRequest
+from console.common.rest.schemas import SubmissionSummary, summary
 from console.common.rest.wire import (
     IdempotencyKey,
     Input,
@@ -20,8 +21,7 @@ from console.common.rest.wire import (
     digest_of,
     page_of,
 )
-from console.common.submissions import find_submission
-from console.submissions.api import SubmissionSummary, find_access_point, summary
+from console.common.submissions import find_access_point, find_submission
 from scheduler import waits
 from scheduler.dags import overview
 from scheduler.dags import rescue as retrying

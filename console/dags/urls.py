@@ -1,3 +1,5 @@
+"""The addresses of the pages of DAGs."""
+
 from django.urls import path
 
 from console.dags.pages import failures, upload

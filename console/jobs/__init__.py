@@ -1,1 +1,1 @@
-"""Finding jobs, and putting one into words or back into a submit file."""
+"""Jobs: the table, one job's pages, actions, events and why a job waits."""

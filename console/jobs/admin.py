@@ -1,4 +1,4 @@
-"""Submissions, jobs and what happened to them. They are read-only, and actions are the same as everyone's."""
+"""Jobs, runs and events in the admin site. They are read-only, apart from the usual job actions."""
 
 from __future__ import annotations
 
@@ -14,13 +14,12 @@ from django.template.response import TemplateResponse
 
 from caraway.errors import BadInput
 from caraway.language.prose import counted
-from console.common.admin.base import RecordAdmin, preformatted, readable
+from console.common.admin.base import RecordAdmin, readable
 from console.common.admin.site import admin_of, site
 from console.jobs import confirmation
 from scheduler.jobs.selection import parse_id
-from scheduler.models import Cluster, Event, Job, Run, Slot, Submission, User
+from scheduler.models import Event, Job, Run, User
 from scheduler.models.jobs import PROCS_PER_CLUSTER, job_key, job_label
-from scheduler.models.submissions import TOTALS
 from scheduler.operations.actions import Action, Request, act_on_keys
 from scheduler.policy.rules import MAX_REASON
 
@@ -99,32 +98,6 @@ class JobAdmin(ActingAdmin):
         return queryset.filter(owner=User.objects.filter(username=term).first()), False
 
 
-@admin.register(Submission, site=site)
-class SubmissionAdmin(ActingAdmin):
-    list_display = ["id", "name", "owner", readable(Submission, "created_at"), *TOTALS]
-    list_display_links = ["id", "name"]
-    search_fields = ["name", "owner__username__exact"]
-    search_help_text = "Part of a name, or an owner's whole name."
-
-    def jobs_of(self, rows: QuerySet[Submission]) -> QuerySet[Job]:
-        return Job.objects.filter(submission__in=rows, left_at=None)
-
-
-@admin.register(Cluster, site=site)
-class ClusterAdmin(RecordAdmin):
-    list_display = ["id", "submission", "owner", "universe", "size", readable(Cluster, "created_at")]
-    list_select_related = ["submission", "owner"]
-
-    def get_queryset(self, request: HttpRequest) -> QuerySet[Cluster]:
-        return super().get_queryset(request).defer("ad", "source")
-
-    def get_fields(self, request: HttpRequest, obj: Any = None) -> Any:
-        return [field for field in super().get_fields(request, obj) if field != "source"] + ["submit_file"]
-
-    def submit_file(self, cluster: Cluster) -> str:
-        return preformatted(cluster.source)
-
-
 class OfJobAdmin(RecordAdmin):
     search_fields = ["job"]
     search_help_text = "A job such as 5.0, or a cluster such as 5."
@@ -151,12 +124,3 @@ class RunAdmin(OfJobAdmin):
 @admin.register(Event, site=site)
 class EventAdmin(OfJobAdmin):
     list_display = ["id", readable(Event, "at"), "of_job", "kind", "actor", "reason"]
-
-
-@admin.register(Slot, site=site)
-class SlotAdmin(RecordAdmin):
-    list_display = ["name", "partitionable", "cpus", "memory_mb", "disk_kb", "retired"]
-    list_filter = ["retired", "partitionable"]
-    list_select_related = ["machine"]
-    search_fields = ["machine__name"]
-    search_help_text = "Part of a machine's name."

@@ -1,4 +1,4 @@
-"""Why jobs wait, for the pages of a job and of a submission: {% load waiting %}."""
+"""Template tags for a job, and for why it waits: {% load jobs %}."""
 
 from __future__ import annotations
 
@@ -6,9 +6,11 @@ from typing import Any
 
 from django import template
 from django.urls import reverse
+from django.utils.safestring import SafeString
 
+from console.common.tags import badge
 from scheduler.accounts import access
-from scheduler.models import Job, State, Submission
+from scheduler.models import Job, State
 from scheduler.negotiation import why
 from scheduler.negotiation.planner.plan import Cause
 from scheduler.negotiation.why import words
@@ -40,13 +42,6 @@ def why_waiting(context: template.Context, job: Job) -> dict[str, Any]:
     return {"job": job, "why": answer, "alike": alike, "settings": settings}
 
 
-@register.inclusion_tag("submissions/_why_waiting.html", takes_context=True)
-def waiting_summary(context: template.Context, submission: Submission) -> dict[str, Any]:
-    return {
-        "causes": sources.of_submission(submission).summarise_waiting(context["request"].user, submission)
-    }
-
-
 @register.filter
 def amount_of(number: float, resource: str) -> str:
     return words.amount(resource, number)
@@ -55,3 +50,8 @@ def amount_of(number: float, resource: str) -> str:
 @register.filter
 def listed(names: list[str]) -> str:
     return words.listed(names)
+
+
+@register.simple_tag
+def job_badge(job: Job) -> SafeString:
+    return badge("failed" if job.failed else job.state_word)

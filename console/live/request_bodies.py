@@ -16,7 +16,6 @@ from django.core.handlers.wsgi import WSGIHandler, WSGIRequest
 
 from console.live.asgi_types import Receive, Scope
 
-SMALL_BYTES = 64 << 10
 SMALL_TRANSFER_BYTES = 256 << 10  # room for the piece of a job's output that a page asks for
 GATHER_TIMEOUT_SECONDS = 60  # for the whole of a small body
 SILENCE_SECONDS = 300  # between two pieces of a large one
@@ -86,8 +85,10 @@ async def gather(scope: Scope, receive: Receive) -> tuple[Scope, Receive]:
     headers = [(name, value) for name, value in scope["headers"] if name != b"transfer-encoding"]
     chunked = len(headers) < len(scope["headers"])
     async with asyncio.timeout(GATHER_TIMEOUT_SECONDS):
-        body, _ = await _first_bytes(receive, SMALL_BYTES + 1 if chunked else stated_length(scope))
-    if chunked and len(body) <= SMALL_BYTES:
+        body, _ = await _first_bytes(
+            receive, settings.SMALL_BODY_BYTES + 1 if chunked else stated_length(scope)
+        )
+    if chunked and len(body) <= settings.SMALL_BODY_BYTES:
         scope = {**scope, "headers": [*headers, (b"content-length", b"%d" % len(body))]}
 
     unread = [{"type": "http.request", "body": body}]
@@ -106,7 +107,7 @@ class _Request(WSGIRequest):
 
     def _require_user(self) -> None:
         if GATHERED not in self.environ["asgi.scope"] and not self.user.is_authenticated:
-            raise RequestDataTooBig(f"A body of over {SMALL_BYTES:,} bytes needs a sign-in.")
+            raise RequestDataTooBig(f"A body of over {settings.SMALL_BODY_BYTES:,} bytes needs a sign-in.")
 
     def read(self, *args: Any, **kwargs: Any) -> bytes:
         self._require_user()

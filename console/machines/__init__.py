@@ -1,1 +1,1 @@
-"""The pages for machines and their slots."""
+"""Machines and their slots: watching, adding and draining them."""

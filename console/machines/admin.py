@@ -1,4 +1,4 @@
-"""Machines: what is bound to each one's token, and its tags."""
+"""Machines in the admin site, with their tags and what is bound to their tokens; and their slots."""
 
 from __future__ import annotations
 
@@ -13,13 +13,13 @@ from django.urls import reverse
 from django.utils.html import format_html
 
 from caraway.language.prose import counted
-from console.accounts.admin import show_secret
-from console.common.admin.base import OwnsRecords, readable
+from console.common.admin.base import OwnsRecords, RecordAdmin, readable
 from console.common.admin.config_forms import ConfigurationAdmin, ConfigurationForm
 from console.common.admin.site import admin_of, site
+from console.machines.invitations import join_command
 from scheduler import signals
 from scheduler.execution import slot_layout
-from scheduler.models import Machine, MachineTag, Token
+from scheduler.models import Machine, MachineTag, Slot, Token
 from scheduler.operations.config.changes import changing
 
 _BOUND = ["file_system_domain", "is_access_point"]
@@ -50,6 +50,13 @@ class MachineForm(ConfigurationForm):
         slot_layout.apply_layout(row)
         signals.announce(signals.MACHINES)
         signals.wake(signals.NEGOTIATE)
+
+
+def show_join_command(request: HttpRequest, token: Token, secret: str) -> HttpResponse:
+    """The page that shows a machine's new token, once, in the command that starts its agent."""
+    command = join_command(request.build_absolute_uri("/"), secret)
+    context = {"opts": Token._meta, "token": token, "secret": secret, "command": command}
+    return site.render(request, "machines/admin/join.html", f"A token for {token.machine}", context)
 
 
 def _retag(tag: MachineTag, add: bool, _: Any, request: HttpRequest, machines: QuerySet[Machine]) -> None:
@@ -127,7 +134,17 @@ class MachineAdmin(OwnsRecords, ConfigurationAdmin):
     def response_add(
         self, request: HttpRequest, obj: Any, post_url_continue: str | None = None
     ) -> HttpResponse:
-        return show_secret(request, *Token.objects.issue(name="agent", machine=obj))
+        token, secret = Token.objects.issue(name="agent", machine=obj)
+        return show_join_command(request, token, secret)
 
     def has_delete_permission(self, request: HttpRequest, obj: Machine | None = None) -> bool:
         return obj is None or not obj.connected
+
+
+@admin.register(Slot, site=site)
+class SlotAdmin(RecordAdmin):
+    list_display = ["name", "partitionable", "cpus", "memory_mb", "disk_kb", "retired"]
+    list_filter = ["retired", "partitionable"]
+    list_select_related = ["machine"]
+    search_fields = ["machine__name"]
+    search_help_text = "Part of a machine's name."

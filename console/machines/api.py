@@ -1,6 +1,6 @@
-"""Machines and their slots."""
+"""Listing machines and slots, adding a machine, and draining one or turning it off."""
 
-from typing import Any
+from typing import Any, Literal
 
 from django.http import HttpResponse
 from ninja import Body, Router, Status
@@ -12,6 +12,7 @@ from console.machines.invitations import invite
 from scheduler.accounts import access
 from scheduler.execution import faults, occupancy, slot_ads
 from scheduler.models import Machine
+from scheduler.negotiation import drains
 from scheduler.remote import sources
 
 router = Router(tags=["Machines"])
@@ -72,6 +73,22 @@ class MachinePage(Output):
     next: Next
 
 
+class TurnOff(Input):
+    pace: Literal["peaceful", "graceful", "quick", "fast"] = "graceful"
+    """Its jobs finish, retire, get their soft signal now, or are killed now."""
+    reason: str = ""
+
+
+class NewDrain(TurnOff):
+    resume: bool = False
+    """Take jobs again once it is empty."""
+
+
+class MachineMode(Output):
+    name: str
+    mode: Literal["on", "draining", "off"]
+
+
 def _summary(entry: occupancy.Occupancy) -> dict[str, Any]:
     own = ("name", "is_access_point", "version", "last_contact", "load")
     counted = ("status", "cpus", "used_cpus", "memory_mb", "used_memory_mb", "jobs")
@@ -116,3 +133,24 @@ def add_machine(request: ApiRequest, new: NewMachine) -> Status[dict[str, str]]:
 def get_machine(request: ApiRequest, name: str) -> dict[str, Any]:
     (entry,) = occupancy.occupancies(Machine.objects.filter(id=occupancy.find_machine(name).id))
     return _summary(entry)
+
+
+@router.post("/machines/{name}/drain", response=MachineMode, tags=["Negotiation"])
+def drain_machine(request: ApiRequest, name: str, terms: Body[NewDrain] = NewDrain()) -> Machine:  # noqa: B008
+    """For operators, as are the three below."""
+    return drains.drain(request.user, name, terms.pace, terms.reason, terms.resume)
+
+
+@router.post("/machines/{name}/cancel-drain", response=MachineMode, tags=["Negotiation"])
+def cancel_machine_drain(request: ApiRequest, name: str) -> Machine:
+    return drains.cancel_drain(request.user, name)
+
+
+@router.post("/machines/{name}/off", response=MachineMode, tags=["Negotiation"])
+def turn_machine_off(request: ApiRequest, name: str, terms: Body[TurnOff] = TurnOff()) -> Machine:  # noqa: B008
+    return drains.turn_off(request.user, name, terms.pace, terms.reason)
+
+
+@router.post("/machines/{name}/on", response=MachineMode, tags=["Negotiation"])
+def turn_machine_on(request: ApiRequest, name: str) -> Machine:
+    return drains.turn_on(request.user, name)

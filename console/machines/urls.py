@@ -1,3 +1,5 @@
+"""The addresses of the pages of machines and slots."""
+
 from django.urls import path
 
 from console.machines.pages import actions, machines

@@ -1,1 +1,1 @@
-"""How the pool is doing as a whole, and what needs the user's attention."""
+"""The pool as a whole: the Overview page, what needs attention, and the search box."""

@@ -1,19 +1,32 @@
-"""What the Overview page shows."""
+"""The pool as a whole: its name and version, its history of samples, and what needs attention."""
 
+import socket
 import time
 from typing import Any, Literal
 
-from ninja import Router, Status
+from ninja import Router
 
+from caraway import __version__
 from console.common.rest.auth import ApiRequest
-from console.common.rest.wire import Key, Moment, Output, PoolName
-from console.common.submissions import find_submission
+from console.common.rest.wire import Moment, Output, PoolName
+from console.common.submissions import find_access_point
 from console.overview import attention
+from scheduler.config import knobs
 from scheduler.maintenance import samples
-from scheduler.operations import failures
 from scheduler.remote import sources
 
 router = Router(tags=["Pool"])
+
+
+class Pool(Output):
+    name: str
+    version: str
+    user: str
+    """Whose token this is."""
+    role: str
+    uid_domain: str
+    file_system_domain: str | None
+    """That of the machine named as `access_point`, if it is one."""
 
 
 class Sample(Output):
@@ -42,6 +55,19 @@ class Troubles(Output):
     troubles: list[Trouble]
 
 
+@router.get("/pool", response=Pool)
+def get_pool(request: ApiRequest, access_point: str = "") -> Pool:
+    machine = find_access_point(access_point)
+    return Pool(
+        name=socket.gethostname(),
+        version=__version__,
+        user=request.user.username,
+        role=request.user.role,
+        uid_domain=knobs().text("UID_DOMAIN"),
+        file_system_domain=machine.domain if machine else None,
+    )
+
+
 @router.get("/pool/samples", response=Samples)
 def list_samples(
     request: ApiRequest, span: Literal["hour", "day", "week", "month"] = "hour", pool: PoolName = ""
@@ -58,11 +84,3 @@ def list_samples(
 def list_troubles(request: ApiRequest, pool: PoolName = "") -> dict[str, Any]:
     """Held jobs by cause, failures and lost machines: your own, or for an operator everyone's."""
     return {"troubles": attention.entries(request.user, sources.named(pool))}
-
-
-@router.post("/submissions/{submission_id}/dismiss", response={204: None}, tags=["Submissions"])
-def dismiss_failures(request: ApiRequest, submission_id: Key) -> Status[None]:
-    """Take its failures off the list of what needs attention, until another of its jobs fails."""
-    submission = find_submission(submission_id)
-    failures.dismiss(request.user, submission, submission.failed)
-    return Status(204, None)

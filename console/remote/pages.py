@@ -5,7 +5,6 @@ from __future__ import annotations
 from django.contrib.auth.decorators import login_required
 from django.http import HttpResponse
 from django.shortcuts import render
-from django.urls import path
 from django.views.decorators.http import require_POST
 
 from console.live.pages import PageRequest
@@ -24,9 +23,3 @@ def save_keys(request: PageRequest) -> HttpResponse:
 def forget_keys(request: PageRequest) -> HttpResponse:
     keys.forget_ec2(request.user)
     return render(request, "remote/_keys.html")
-
-
-urlpatterns = [
-    path("account/ec2-keys/", save_keys, name="ec2-keys"),
-    path("account/ec2-keys/forget/", forget_keys, name="ec2-keys-forget"),
-]

@@ -1,4 +1,4 @@
-"""Jobs that run elsewhere: {% load grid %}."""
+"""Template tags for attached pools and grid jobs: {% load remote %}."""
 
 from __future__ import annotations
 
@@ -6,10 +6,13 @@ from collections import Counter
 from typing import Any
 
 from django import template
+from django.template.loader import render_to_string
 
+from console.common.tags import shown_pool
 from scheduler.accounts import keys
 from scheduler.jobs.ads import JobAd
 from scheduler.models import Job, RemoteCluster
+from scheduler.models.attached import ALL_POOLS
 from scheduler.models.submissions import Universe
 from scheduler.remote.attached import health
 
@@ -67,3 +70,23 @@ def where_it_runs(job: Job) -> dict[str, Any]:
         "facts": [(label, text) for label, text in facts.items() if text],
         "launch": launch if launch and not launch.ended_at else None,
     }
+
+
+@register.simple_tag(takes_context=True)
+def pool_switch(context: template.Context, with_all: bool = False) -> str:
+    """Empty unless a pool is attached."""
+    if not (names := health.mirrored_names()):
+        return ""
+    choices = {"": "This pool", **{name: name for name in names}} | ({ALL_POOLS: "All"} if with_all else {})
+    shown = shown_pool(context)
+    return render_to_string(
+        "remote/_switch.html", {"choices": choices, "shown": shown if shown in choices else ""}
+    )
+
+
+@register.simple_tag(takes_context=True)
+def staleness(context: template.Context) -> str:
+    """Says how old the data is of a pool that cannot be heard. It belongs in a live part."""
+    name = shown_pool(context)
+    sources = health.stale(name) if name else []
+    return render_to_string("remote/_stale.html", {"sources": sources}) if sources else ""

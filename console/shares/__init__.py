@@ -1,1 +1,1 @@
-"""The pages that show how the pool is shared."""
+"""Fair share: groups, users' priorities, limits, negotiation cycles and usage."""

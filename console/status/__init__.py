@@ -1,1 +1,1 @@
-"""What an admin watches a pool by: probes, metrics, logs, the status page and the doctor."""
+"""The server's own health: probes, metrics, the Status page and `caraway doctor`."""

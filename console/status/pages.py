@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from django import db
 from django.http import HttpRequest, HttpResponse
-from django.urls import path
 from django.views.decorators.http import require_safe
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
@@ -63,11 +62,3 @@ def status(request: PageRequest) -> Context:
         "tasks": tasks,
         "version": __version__,
     }
-
-
-urlpatterns = [
-    path("healthz", health, name="health"),
-    path("readyz", readiness, name="readiness"),
-    path("metrics", metrics, name="metrics"),
-    path("status/", status, name="status"),
-]

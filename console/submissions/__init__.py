@@ -1,1 +1,1 @@
-"""The list of submissions, and the page and REST calls of one."""
+"""Submissions: queueing one over REST, their list, and the page of one."""

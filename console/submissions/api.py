@@ -9,24 +9,23 @@ from pydantic import Field
 from caraway.errors import BadInput
 from caraway.language.submit import Description, parse
 from console.common.rest.auth import ApiRequest
+from console.common.rest.schemas import SubmissionSummary, summary
 from console.common.rest.wire import (
     IdempotencyKey,
     Input,
     Key,
     Limit,
-    Moment,
     Next,
     Output,
     PoolName,
     digest_of,
     page_of,
 )
-from console.common.submissions import described, find_submission
-from console.jobs.api.queries import Totals
+from console.common.submissions import described, find_access_point, find_submission
 from scheduler import waits
 from scheduler.execution import user_logs
 from scheduler.files import holdings, space
-from scheduler.models import Machine, Submission
+from scheduler.operations import failures
 from scheduler.remote.attached import credentials
 from scheduler.submit import clusters, uploads
 
@@ -59,25 +58,6 @@ class NewSubmission(Input):
         return parse(self.description, uploaded=uploaded)
 
 
-class SubmissionSummary(Output):
-    id: int
-    name: str
-    owner: str
-    pool: str | None
-    """The attached pool that it is mirrored from."""
-    cluster: int
-    """Its first. A DAG has more."""
-    totals: Totals
-    failed: int
-    """How many of the completed did not succeed."""
-    dag_exit_code: int | None
-    """Of a DAG's latest run, once it has ended: 0 for success. A DAG can fail though none of its jobs did."""
-    created_at: Moment
-    finished_at: Moment | None
-    files_expire_at: Moment | None
-    """When its files are deleted from the spool, if it has some and the pool deletes them."""
-
-
 class Receipt(SubmissionSummary):
     count: int
     warnings: list[str]
@@ -90,21 +70,6 @@ class Receipt(SubmissionSummary):
 class SubmissionPage(Output):
     submissions: list[SubmissionSummary]
     next: Next
-
-
-def summary(submission: Submission, holding: holdings.Holding | None = None) -> dict[str, Any]:
-    plain = ("id", "name", "totals", "failed", "created_at", "finished_at")
-    return {name: getattr(submission, name) for name in plain} | {
-        "owner": submission.owner.username,
-        "pool": submission.pool and submission.pool.name,
-        "cluster": submission.first_cluster,
-        "dag_exit_code": getattr(submission, "dag_exit_code", None),
-        "files_expire_at": (holding or holdings.of_submission(submission)).expires_at,
-    }
-
-
-def find_access_point(name: str | None) -> Machine | None:
-    return Machine.objects.filter(name__iexact=name, is_access_point=True).first() if name else None
 
 
 @router.post("/submissions", response={201: Receipt})
@@ -172,3 +137,11 @@ def list_submissions(
 @router.get("/submissions/{submission_id}", response=SubmissionSummary)
 def get_submission(request: ApiRequest, submission_id: Key) -> dict[str, Any]:
     return summary(find_submission(submission_id))
+
+
+@router.post("/submissions/{submission_id}/dismiss", response={204: None})
+def dismiss_failures(request: ApiRequest, submission_id: Key) -> Status[None]:
+    """Take its failures off the list of what needs attention, until another of its jobs fails."""
+    submission = find_submission(submission_id)
+    failures.dismiss(request.user, submission, submission.failed)
+    return Status(204, None)

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import NamedTuple
 
 from django import forms
-from django.contrib import messages
 from django.contrib.auth.decorators import login_required
 from django.db.models import Q
 from django.http import HttpResponse
 from django.urls import reverse
 from django.views.decorators.http import require_POST
-from django_htmx.http import HttpResponseClientRedirect
 
 from console.common.forms import PageForm, key_field, link, pool_field
 from console.common.submissions import find_submission
@@ -26,7 +24,7 @@ from console.jobs.pages.table import errors_beside_the_filter, table_context
 from console.live.pages import Context, PageRequest, live_page
 from scheduler.accounts import access
 from scheduler.dags.overview import states_of
-from scheduler.files import holdings, space
+from scheduler.files import holdings
 from scheduler.maintenance import retention
 from scheduler.models import Cluster, Job, State, Submission, User
 from scheduler.models.jobs import job_key
@@ -220,10 +218,3 @@ def dismiss_failures(request: PageRequest, id: int) -> HttpResponse:
     found = find_submission(id)
     failures.dismiss(request.user, found, DismissForm(request.GET).checked()["failed"] or found.failed)
     return toast(f"The failures in {found.name} no longer need attention.")
-
-
-def go_to_submission(request: PageRequest, key: int, warnings: Iterable[str]) -> HttpResponse:
-    """The answer to a form that queued something: its page, with the warnings at the top."""
-    for warning in (*warnings, *space.warnings_for(request.user.id)):
-        messages.warning(request, warning)
-    return HttpResponseClientRedirect(reverse("submission", args=[key]))

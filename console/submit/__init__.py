@@ -1,1 +1,1 @@
-"""The Submit page."""
+"""Submitting from the browser: the Submit page, previews, templates and submitting again."""

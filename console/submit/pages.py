@@ -16,8 +16,8 @@ from django.views.decorators.http import require_POST, require_safe
 from caraway.errors import BadInput, CarawayError
 from caraway.language.submit import Description, parse
 from console.common.forms import FieldError
+from console.common.submissions import go_to_submission
 from console.live.pages import PageRequest
-from console.submissions.pages import go_to_submission
 from console.submit import resubmission, saved_templates
 from console.submit.forms import Draft, SubmitForm
 from scheduler.accounts import access

@@ -1,13 +1,10 @@
-"""Making and changing accounts, and the links with which people choose their own passwords."""
+"""Making and changing user accounts."""
 
 from __future__ import annotations
 
 from typing import Any, Literal
 
-from django.contrib.auth.tokens import PasswordResetTokenGenerator
 from django.core.exceptions import ValidationError
-from django.urls import reverse
-from django.utils.http import urlsafe_base64_encode
 
 from caraway.errors import BadInput, Conflict, NotFound
 from scheduler import db
@@ -16,15 +13,6 @@ from scheduler.models import User
 from scheduler.operations.config.priorities import keep_from_new_user
 
 Role = Literal["user", "operator", "admin"]
-
-
-class _LinkTokens(PasswordResetTokenGenerator):
-    def _make_hash_value(self, user: Any, timestamp: int) -> str:
-        signed: str = super()._make_hash_value(user, timestamp)
-        return f"{signed} {user.sign_outs}" if user.sign_outs else signed
-
-
-LINK_TOKENS = _LinkTokens()
 
 
 def find(name: str) -> User:
@@ -103,17 +91,10 @@ def store(user: User) -> None:
     user.save()
 
 
-def password_link(user: User) -> str:
-    """The path of a page that sets the password once, within PASSWORD_RESET_TIMEOUT."""
-    key = urlsafe_base64_encode(str(user.pk).encode())
-    return reverse("choose-password", args=[key, LINK_TOKENS.make_token(user)])
-
-
-def reset_password(by: User, user: User) -> str:
+def reset_password(by: User, user: User) -> None:
     """The old password, any earlier link and every sign-in stop working. Tokens are left as they are."""
     access.require_admin(by)
     if user == by:
         raise Conflict("Change your own password on the Account page.")
     user.set_unusable_password()
     user.save(update_fields=["password"])
-    return password_link(user)

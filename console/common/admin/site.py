@@ -11,6 +11,7 @@ from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.template.response import TemplateResponse
 from django.urls import URLPattern, URLResolver, path, reverse
 
 from caraway.errors import CarawayError
@@ -50,6 +51,12 @@ class Site(admin.AdminSite):
             return view
 
         return add
+
+    def render(
+        self, request: HttpRequest, template: str, title: str, context: dict[str, Any]
+    ) -> HttpResponse:
+        """Render a page inside the admin site's frame, with its menu."""
+        return TemplateResponse(request, template, self.each_context(request) | {"title": title} | context)
 
     def get_urls(self) -> list[URLResolver | URLPattern]:
         return [*self._pages, *super().get_urls()]

@@ -14,7 +14,6 @@ from caraway.errors import BadInput, CarawayError
 from console.common.rate_limit import TooManyRequests
 from console.common.refusals import API_PREFIX, DATABASE_AWAY, status_of
 from console.common.rest.wire import Output, json_response
-from console.live.request_bodies import SMALL_BYTES
 
 
 class Refusal(Output):
@@ -70,7 +69,8 @@ def errors_as_json(
         if "\0" in request.path_info or "%00" in request.META.get("QUERY_STRING", ""):
             return _answer(400, "The address holds a NUL character.")
         if "Transfer-Encoding" in request.headers:
-            return _answer(400, f"Send the size of a body of over {SMALL_BYTES:,} bytes as Content-Length.")
+            limit = settings.SMALL_BODY_BYTES
+            return _answer(400, f"Send the size of a body of over {limit:,} bytes as Content-Length.")
         response = get_response(request)
         if response.status_code < 400 or response.get("Content-Type", "").startswith("application/json"):
             return response

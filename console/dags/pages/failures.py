@@ -11,10 +11,9 @@ from django.shortcuts import render
 from django.views.decorators.http import require_http_methods, require_safe
 
 from caraway.errors import BadInput, CarawayError
-from console.common.submissions import find_submission
+from console.common.submissions import find_submission, go_to_submission
 from console.common.text import printable
 from console.live.pages import PageRequest
-from console.submissions.pages import go_to_submission
 from scheduler.dags import overview, rescue, uploaded_dags
 from scheduler.dags.progress import S
 from scheduler.files import agent_requests

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from django import forms
-
 from caraway.language.dag.workflow import Kind
-from console.common.forms import PageForm, key_field
+from console.dags.forms import DagForm
 from console.dags.pages import graph
 from console.dags.pages.node_styles import Look, look_of, worded
 from console.dags.pages.timeline import timeline
@@ -17,24 +15,10 @@ from scheduler.dags import overview, rescue
 from scheduler.dags.progress import S, count
 from scheduler.dags.results import Outcome, Tally, outcome_of, tally_of
 from scheduler.models import Dag, Node, Submission
-from scheduler.models.dags import NODES_PER_DAG
 from scheduler.models.jobs import job_label
 
 FAILURES_SHOWN = 3
 _BADGES = {"stopping": "removed", "succeeded": "completed"}
-
-
-def _number() -> forms.IntegerField:
-    return forms.IntegerField(min_value=0, max_value=NODES_PER_DAG - 1, required=False)
-
-
-class DagForm(PageForm):
-    dag = key_field()
-    node = _number()
-    layers_from = _number()
-    layer = _number()
-    nodes = forms.ChoiceField(choices=[(group, group) for group in overview.GROUPS], required=False)
-    nodes_from = _number()
 
 
 @dataclass

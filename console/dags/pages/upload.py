@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import posixpath
 
-from django import forms
 from django.contrib.auth.decorators import login_required
 from django.http import HttpResponse
 from django.shortcuts import render
@@ -14,28 +13,14 @@ from django.views.decorators.http import require_POST, require_safe
 from caraway.errors import BadInput, CarawayError
 from caraway.language.dag.reader import read
 from caraway.language.dag.workflow import Kind, Options, Workflow
-from console.common.forms import PageForm
+from console.common.submissions import go_to_submission
+from console.dags.forms import UploadForm
 from console.live.pages import Context, PageRequest
-from console.submissions.pages import go_to_submission
 from scheduler.dags import submission, uploaded_dags
 from scheduler.models import Upload
 from scheduler.submit import uploads
-from scheduler.submit.clusters import MAX_NAME
 
 _CHOICES, _MISSING_SHOWN = 200, 5
-
-
-class UploadForm(PageForm):
-    upload = forms.IntegerField(min_value=1, max_value=2**53, required=False, widget=forms.HiddenInput)
-    file = forms.CharField(required=False, strip=False)
-    name = forms.CharField(max_length=MAX_NAME, required=False, help_text="By default, that of the DAG file.")
-    max_jobs = forms.IntegerField(
-        label="Most nodes at once",
-        min_value=0,
-        max_value=10**9,
-        required=False,
-        help_text="By default, no limit.",
-    )
 
 
 @login_required

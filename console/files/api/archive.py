@@ -13,7 +13,7 @@ from caraway.protocol import STREAMS
 from console.common.rest.auth import ApiRequest
 from console.common.rest.wire import Key
 from console.common.submissions import controlled_submission
-from console.files.api.outputs import GIVES_BYTES, as_download
+from console.files.api.content import GIVES_BYTES, as_download
 from scheduler.files import spool
 from scheduler.models import Job, Submission, User
 from scheduler.operations import output

@@ -12,10 +12,9 @@ from pydantic import Field
 from caraway.errors import CarawayError
 from console.common.json_values import encode
 from console.common.rest.auth import ApiRequest, authenticate_again
+from console.common.rest.schemas import StateWord, SubmissionSummary, summary
 from console.common.rest.wire import Key, Limit, Moment, Next, Output, json_response, page_of
 from console.common.submissions import find_submission
-from console.jobs.api.queries import StateWord
-from console.submissions.api import SubmissionSummary, summary
 from scheduler import signals, waits
 from scheduler.jobs import feed
 from scheduler.jobs.queries import controlled_job

@@ -9,9 +9,9 @@ from pydantic import Field
 
 from console.common.json_values import encodable
 from console.common.rest.auth import QUERY, ApiRequest
+from console.common.rest.schemas import StateWord
 from console.common.rest.wire import Input, Key, PoolName, Rows, json_response
 from console.jobs import search as finding
-from console.jobs.api.queries import StateWord
 from console.jobs.filters import JobFilter
 from scheduler.models.jobs import job_label
 

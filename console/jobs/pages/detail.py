@@ -12,8 +12,8 @@ from django.views.decorators.http import require_POST
 from console.common.forms import PageForm, key_field
 from console.common.toasts import toast
 from console.jobs import descriptions
+from console.jobs.forms import OFFERS
 from console.jobs.pages import history
-from console.jobs.pages.bulk import OFFERS
 from console.jobs.problems import warnings_for
 from console.live.pages import Context, PageRequest, live_page
 from console.remote.addresses import query_for

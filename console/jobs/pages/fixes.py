@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from django.contrib.auth.decorators import login_required
 from django.http import HttpResponse
-from django.urls import path
 from django.views.decorators.http import require_POST
 
 from caraway.language.prose import counted
@@ -20,6 +19,3 @@ def fix(request: PageRequest, label: str) -> HttpResponse:
     offered = request.POST.get("fix", "")
     edited = apply_fix(request.user, find_job(label), offered, to_all="all" in request.POST)
     return toast(f"Changed {counted(edited, 'job')}." if edited else "Done.")
-
-
-urlpatterns = [path("jobs/<str:label>/fix/", fix, name="fix-job")]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from django import forms
 from django.contrib.auth.decorators import login_required
 from django.http import HttpResponse
 from django.shortcuts import render
@@ -12,29 +11,11 @@ from django.views.decorators.http import require_http_methods, require_POST
 from caraway.errors import CarawayError
 from console.common.toasts import toast
 from console.live.pages import PageRequest
+from console.machines.forms import ClosingForm, MachineForm
 from console.machines.invitations import invite
 from scheduler.accounts import access
 from scheduler.execution.occupancy import find_machine
-from scheduler.models import Drain
 from scheduler.negotiation import drains
-
-
-class MachineForm(forms.Form):
-    name = forms.CharField(
-        widget=forms.TextInput({"placeholder": "node1", "autofocus": True, "autocomplete": "off"}),
-        help_text="Its host name is best.",
-    )
-    file_system_domain = forms.CharField(
-        label="Shared file system",
-        required=False,
-        help_text="Machines with the same name here use each other's files directly. Leave it empty if this "
-        "one shares none.",
-    )
-    is_access_point = forms.BooleanField(
-        label="People will run condor_submit on it",
-        required=False,
-        help_text="Its agent then reads and writes their files there.",
-    )
 
 
 @login_required
@@ -49,12 +30,6 @@ def add(request: PageRequest) -> HttpResponse:
         except CarawayError as error:
             form.add_error("name", str(error))
     return render(request, "machines/_add.html", {"form": form}, status=400 if form.is_bound else 200)
-
-
-class ClosingForm(forms.Form):
-    pace = forms.ChoiceField(label="Its running jobs", choices=Drain.Pace, initial=Drain.Pace.PEACEFUL)
-    reason = forms.CharField(required=False, max_length=drains.MAX_REASON)
-    resume = forms.BooleanField(label="Take jobs again once it is empty", required=False)
 
 
 @login_required

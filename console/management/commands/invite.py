@@ -6,6 +6,7 @@ from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError
 
 from caraway.errors import CarawayError
+from console.accounts.password_links import password_link
 from scheduler.operations import users
 
 
@@ -24,5 +25,5 @@ class Command(BaseCommand):
         except CarawayError as error:
             raise CommandError(error) from None
         address = settings.PUBLIC_URL or os.environ.get("CARAWAY_URL", "")
-        link = address.rstrip("/") + users.password_link(user)
+        link = address.rstrip("/") + password_link(user)
         self.stdout.write(f"Send {user} this link, which works once, within three days:\n  {link}")

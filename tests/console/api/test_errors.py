@@ -54,7 +54,7 @@ def test_a_body_past_the_limit_is_refused(api, settings):
 
 
 def test_a_crash_is_json_too_and_gives_nothing_away(api, monkeypatch):
-    monkeypatch.setattr("console.overview.pool_api.knobs", lambda: 1 / 0)
+    monkeypatch.setattr("console.overview.api.knobs", lambda: 1 / 0)
     api.client.raise_request_exception = False
     assert api.refused(500, "GET", "/pool") == "The server failed. Its log says why."
 
@@ -63,7 +63,7 @@ def test_a_database_that_is_away_is_named_as_the_cause(api, monkeypatch):
     def away():
         raise OperationalError("the database system is shutting down")
 
-    monkeypatch.setattr("console.overview.pool_api.knobs", away)
+    monkeypatch.setattr("console.overview.api.knobs", away)
     api.client.raise_request_exception = False
     assert "cannot use its database" in api.refused(503, "GET", "/pool")
 

@@ -6,6 +6,7 @@ import pytest
 from django.test import Client
 
 from caraway.errors import Conflict
+from console.accounts.password_links import password_link
 from console.live.sockets import admit
 from scheduler.accounts.tokens import make_token
 from scheduler.models import AccountingGroup, Machine, User, UserPriority
@@ -96,7 +97,7 @@ def test_enabling_a_user_again_revives_no_session_token_link_or_socket(site, api
     browser, script = Client(), api_as(outsider)
     browser.force_login(outsider)
     cookie = f"sessionid={browser.cookies['sessionid'].value}"
-    link = users.password_link(User.objects.get(username="bob"))
+    link = password_link(User.objects.get(username="bob"))
     assert ways_in() == [True] * 4
     set_active(False)
     with pytest.raises(Conflict, match="disabled"):

@@ -3,7 +3,7 @@
 import pytest
 from django.http import HttpResponse
 
-from console.files.api.outputs import as_download
+from console.files.api.content import as_download
 
 
 @pytest.mark.parametrize("name", ["plot\n", "plot\t", "plot\x1b", "plot\u202e"])

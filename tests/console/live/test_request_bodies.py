@@ -3,6 +3,7 @@
 import asyncio
 
 import pytest
+from django.conf import settings
 from django.test.client import BOUNDARY, MULTIPART_CONTENT, encode_multipart
 
 from console import asgi
@@ -12,7 +13,7 @@ from scheduler.submit import uploads
 
 CSRF = "a" * 32
 FORM = "application/x-www-form-urlencoded"
-LARGE = "x" * (request_bodies.SMALL_BYTES + 1)
+LARGE = "x" * (settings.SMALL_BODY_BYTES + 1)
 
 
 @pytest.fixture(autouse=True)
@@ -141,7 +142,7 @@ def test_a_user_may_send_a_large_form_within_the_limit(session, settings, tmp_pa
     with open(tmp_path / "file") as file:
         form = multipart(time_zone="UTC", file=file)
     assert status_of(Call("POST", "/account/time-zone/", *form, session)) == 200
-    settings.DATA_UPLOAD_MAX_MEMORY_SIZE = request_bodies.SMALL_BYTES
+    settings.DATA_UPLOAD_MAX_MEMORY_SIZE = settings.SMALL_BODY_BYTES
     assert status_of(Call("POST", "/account/time-zone/", *form, session)) == 400
 
 

@@ -1,0 +1,55 @@
+"""The schemas that the routes of several features answer with."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from console.common.rest.wire import (
+    Moment,
+    Output,
+)
+from scheduler.files import holdings
+from scheduler.models import Submission
+
+StateWord = Literal["idle", "running", "suspended", "held", "completed", "removed", "unknown"]
+
+
+class Totals(Output):
+    idle: int
+    running: int
+    suspended: int
+    held: int
+    completed: int
+    removed: int
+    unknown: Annotated[int, Field(exclude_if=lambda count: not count)] = 0
+    """Jobs of an attached pool whose history does not say how they ended. Left out if there are none."""
+
+
+class SubmissionSummary(Output):
+    id: int
+    name: str
+    owner: str
+    pool: str | None
+    """The attached pool that it is mirrored from."""
+    cluster: int
+    """Its first. A DAG has more."""
+    totals: Totals
+    failed: int
+    """How many of the completed did not succeed."""
+    dag_exit_code: int | None
+    """Of a DAG's latest run, once it has ended: 0 for success. A DAG can fail though none of its jobs did."""
+    created_at: Moment
+    finished_at: Moment | None
+    files_expire_at: Moment | None
+    """When its files are deleted from the spool, if it has some and the pool deletes them."""
+
+
+def summary(submission: Submission, holding: holdings.Holding | None = None) -> dict[str, Any]:
+    plain = ("id", "name", "totals", "failed", "created_at", "finished_at")
+    return {name: getattr(submission, name) for name in plain} | {
+        "owner": submission.owner.username,
+        "pool": submission.pool and submission.pool.name,
+        "cluster": submission.first_cluster,
+        "dag_exit_code": getattr(submission, "dag_exit_code", None),
+        "files_expire_at": (holding or holdings.of_submission(submission)).expires_at,
+    }

@@ -1,0 +1,11 @@
+"""The REST routes of files."""
+
+from ninja import Router
+
+from console.files.api import archive, outputs, spool, uploads
+
+router = Router()
+router.add_router("", uploads.router)
+router.add_router("", outputs.router)
+router.add_router("", archive.router)
+router.add_router("", spool.router)

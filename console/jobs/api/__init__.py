@@ -1,0 +1,12 @@
+"""The REST routes of jobs."""
+
+from ninja import Router
+
+from console.jobs.api import actions, events, queries, search, waiting
+
+router = Router()
+router.add_router("", search.router)  # first, or /jobs/{job_id} would match /jobs/search
+router.add_router("", queries.router)
+router.add_router("", actions.router)
+router.add_router("", events.router)
+router.add_router("", waiting.router)

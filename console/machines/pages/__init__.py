@@ -1,0 +1,1 @@
+"""The pages of machines and slots, and their dialogs."""

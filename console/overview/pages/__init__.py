@@ -1,0 +1,1 @@
+"""The Overview page with its charts, and the search page."""

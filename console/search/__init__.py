@@ -1,1 +1,0 @@
-"""The search box, and searching jobs over REST."""

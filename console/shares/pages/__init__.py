@@ -1,0 +1,1 @@
+"""The Fair share pages."""

@@ -1,0 +1,1 @@
+"""API tokens: on the Account page, over REST and in the admin site."""
