@@ -14,12 +14,12 @@ from caraway.language.submitters import GroupNames, SubmitterName
 from scheduler import db, signals
 from scheduler.accounts import access
 from scheduler.accounts.charges import listed_groups
+from scheduler.accounts.real_priority import decayed
 from scheduler.compiled_queries.negotiation import all_user_priorities
 from scheduler.config import Knobs, knobs
 from scheduler.db import create
 from scheduler.models import AccountingGroup, PoolState, Run, Submitter, User, UserPriority
 from scheduler.negotiation.planner import snapshot
-from scheduler.negotiation.planner.priority import decayed
 from scheduler.negotiation.planner.snapshot import BEST_PRIORITY, ROOT
 
 CHARGE_SECONDS = 1

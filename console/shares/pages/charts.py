@@ -6,8 +6,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from scheduler.accounts.real_priority import decayed
 from scheduler.accounts.usage import Point
-from scheduler.negotiation.planner.priority import decayed
 
 
 @dataclass(frozen=True)

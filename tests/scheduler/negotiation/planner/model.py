@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import replace
 from itertools import count
 
+from scheduler.accounts.real_priority import decayed
 from scheduler.negotiation.planner.cycle import negotiate
-from scheduler.negotiation.planner.priority import decayed
 from scheduler.negotiation.planner.snapshot import (
     ROOT,
     AutoCluster,
