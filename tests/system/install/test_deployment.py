@@ -1,35 +1,35 @@
 """The files of deploy/: linted, and run as a department would run them."""
 
-import base64
-import hashlib
 import json
 import os
 import random
 import re
-import shlex
 import shutil
 import subprocess
 import sys
+from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.pools import until
 from benchmarks.pools.pool import clean_environment
-from tests.browser.steps import HIDDEN_UNTIL_READY
 from tests.support.commands import script
+from tests.support.manual import blocks
+from tests.support.paths import ROOT
 from tests.system.install import deployment
-from tests.system.install.deployment import DEPLOY, ROOT, URL, Site
+from tests.system.install.deployment import DEPLOY
+from tests.system.install.lab import Lab, without_pip
+from tests.system.install.network import SERVER_NAME, URL, Network
 
-PASSWORD = "a password for this test"
 SECRETS = ("CARAWAY_PUBLIC_URL", "POSTGRES_PASSWORD", "REDIS_PASSWORD")
 _MAKE_TOKEN = "print(Token.objects.issue(name='test', user=User.objects.get())[1])"
 
 pytestmark = pytest.mark.usefixtures("once")
-as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can make network namespaces")
+as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can make the namespaces")
 
 
 def call(*command, **options):
@@ -97,122 +97,108 @@ def closing(top):
         print(log.name, log.read_text()[-1500:], sep="\n")
 
 
-def start_target(site):
-    """What `systemctl start caraway.target` does."""
-    wanted = " ".join(deployment.unit("caraway.target")["Wants"]).split()
-    (first,) = {name for unit in wanted for name in deployment.unit(unit)["After"]}
-    site.run(site.server, *site.unit_command(first))
-    for name in wanted:
-        site.start(name, site.server, *site.unit_command(name))
-    for port in re.findall(r"@(\d{4})", " ".join(wanted)):
-        until(lambda port=port: site.curl(site.server, f"http://127.0.0.1:{port}/readyz"), 120)
-    return wanted
+def client(lab, *command, **options):
+    """Run a command as the admin on the laptop, which trusts the lab's authority through SSL_CERT_FILE."""
+    settings = {"CARAWAY_URL": URL, "CARAWAY_TOKEN": lab.token, "SSL_CERT_FILE": "ca.crt"}
+    return lab.laptop.run("caraway", *command, settings=settings, **options).stdout
 
 
-def manage(site, *arguments, **options):
-    """Through the shipped script, less its change of account."""
-    text = (DEPLOY / "caraway-manage").read_text().replace("runuser -u caraway -- ", "")
-    return site.run(site.server, ["sh", "-c", text, "caraway-manage", *arguments], **options)
-
-
-def open_browser(site, desk, closing):
-    """It trusts this server's key and no other that is privately signed."""
-    key = subprocess.check_output(["openssl", "pkey", "-in", site.top / "etc/tls/server.key", "-pubout"])
-    pin = base64.b64encode(hashlib.sha256(base64.b64decode(b"".join(key.splitlines()[1:-1]))).digest())
-    chromium = script(site.top / "chromium", f'exec {shlex.join(desk.enter)} chromium "$@"')
-    flags = [f"--ignore-certificate-errors-spki-list={pin.decode()}", "--no-proxy-server"]
-    browser = closing.enter_context(sync_playwright()).chromium.launch(executable_path=chromium, args=flags)
-    closing.callback(browser.close)
-    expect.set_options(timeout=60_000)
-    page = browser.new_page(base_url=URL)
-    page.add_init_script(HIDDEN_UNTIL_READY)
-    return page
+def curl(lab, url, *flags):
+    return lab.laptop.curl(url, "--cacert", "ca.crt", *flags)
 
 
 @as_root
-def test_the_units_behind_nginx_serve_a_browser_commands_and_distant_agents(top, closing):
-    site = Site(top, sys.prefix, closing)
-    shipped = deployment.read_settings(DEPLOY / "caraway.env")
-    site.write_settings("caraway.env", {name: site.here(it) for name, it in shipped.items()} | site.databases)
-    units = start_target(site)
-    site.start_nginx(DEPLOY / "nginx/upstream.conf", DEPLOY / "nginx/caraway.conf")
-    admin = {"DJANGO_SUPERUSER_PASSWORD": PASSWORD}
-    manage(site, "createsuperuser", "--no-input", "--username=ada", "--email=", settings=admin)
-    token = manage(site, "shell", "-c", _MAKE_TOKEN).stdout.split()[-1]
-    for name in ("node1", "node2"):
-        secret = manage(site, "add-machine", name).stdout.split()[-1]
-        site.write_settings("agent.env", {"CARAWAY_URL": URL, "CARAWAY_AGENT_TOKEN": secret})
-        command, settings = site.unit_command("caraway-agent.service")
-        command = [word.replace("caraway-agent", f"caraway-{name}") for word in command]  # they share a disk
-        site.start(name, site.new_machine(), [*command, f"--first-uid={name[-1]}900000"], settings)
-    desk = site.new_machine()
+def test_the_guide_makes_a_lab_that_serves_people_and_survives_an_upgrade(top, closing):
+    """One test, since the lab is slow to set up."""
+    lab = Lab(top, closing)
+    check_people_and_machines(lab)
+    lab.run_first_job()
+    check_nginx(lab)
+    check_files_reach_machines(lab, top)
+    check_a_browser_runs_a_job(lab)
+    assert "Jobs: 4." in lab.back_up()
+    check_the_job_outlasts_an_upgrade(lab, top)
+    check_stopped_processes_are_reported(lab)
 
-    def client(*command, **options):
-        account = {"CARAWAY_URL": URL, "CARAWAY_TOKEN": token, "HOME": top}
-        return site.run(desk, [site.caraway, *command], account, **options).stdout
 
-    until(lambda: set(client("condor_status", "-af", "Machine").split()) == {"node1", "node2"}, 120)
+def check_people_and_machines(lab):
+    names = ["head", "node1", "node2", "node3", "node4"]
+    until(lambda: client(lab, "condor_status", "-af", "Machine").split() == names, 120)
+    users = json.loads(curl(lab, f"{URL}/api/v1/users", "-H", f"Authorization: Bearer {lab.token}"))["users"]
+    assert Counter(user["role"] for user in users) == {"admin": 1, "operator": 1, "user": 8}
 
+
+def check_nginx(lab):
     # The certificate is checked, and plain HTTP only leads to HTTPS
-    stranger = {"CARAWAY_URL": URL, "CARAWAY_TOKEN": token, "SSL_CERT_FILE": os.devnull}
-    assert "certificate" in site.run(desk, [site.caraway, "condor_q"], stranger, check=False).stderr
-    assert f"Location: {URL}/jobs/" in site.curl(desk, f"{URL.replace('https', 'http')}/jobs/", "--head")
+    stranger = {"CARAWAY_URL": URL, "CARAWAY_TOKEN": lab.token}
+    assert "certificate" in lab.laptop.run("caraway", "condor_q", settings=stranger, check=False).stderr
+    assert f"Location: {URL}/jobs/" in curl(lab, f"http://{SERVER_NAME}/jobs/", "--head")
 
     # nginx refuses a form that is too large, and leaves the size of a call to Caraway
     huge = ["-H", f"Content-Length: {17 << 20}", "--data", "", "--write-out", "%{http_code}"]
-    assert [site.curl(desk, URL + path, *huge) for path in ("/sign-in/", "/api/v1/uploads")] == ["413", "401"]
+    assert [curl(lab, URL + path, *huge) for path in ("/sign-in/", "/api/v1/uploads")] == ["413", "401"]
 
-    # Files go through nginx to each machine, and back
-    (top / "input").write_bytes(content := random.Random(1).randbytes(3 << 20))
-    script(top / "copy.sh", "cp input copy$1; grep -o '192.0.2.[23]$' /proc/net/fib_trie | head -1")
+
+def check_files_reach_machines(lab, top):
+    content = random.Random(1).randbytes(3 << 20)
+    (top / "input").write_bytes(content)
+    script(top / "copy.sh", "cp input copy$1; uname -n")
     job = "executable = copy.sh\narguments = $(N)\ntransfer_input_files = input\noutput = out$(N)\n"
-    client("condor_submit", "-", stdin=f'{job}requirements = Machine == "node$(N)"\nqueue N in 1, 2')
-    until(lambda: client("condor_q", "1", "-af", "JobStatus").split() == ["4", "4"], 120)
-    client("condor_transfer_data", "1")
+    client(lab, "condor_submit", "-", stdin=f'{job}requirements = Machine == "node$(N)"\nqueue N in 1, 2')
+    until(lambda: client(lab, "condor_q", "2", "-af", "JobStatus").split() == ["4", "4"], 120)
+    client(lab, "condor_transfer_data", "2")
     assert [(top / f"copy{n}").read_bytes() == content for n in "12"] == [True, True]
-    assert [(top / f"out{n}").read_text() for n in "12"] == ["192.0.2.2\n", "192.0.2.3\n"]
+    assert [(top / f"out{n}").read_text() for n in "12"] == ["node1\n", "node2\n"]
 
-    page = open_browser(site, desk, closing)
+
+def check_a_browser_runs_a_job(lab):
+    page = lab.page
     page.goto("/submit/")
-    page.get_by_label("Username").fill("ada")
-    page.get_by_label("Password").fill(PASSWORD)
-    page.get_by_role("button", name="Sign in").click()
     page.locator("[name=command]").fill("/bin/sleep 3600")
     page.locator("#queue").click()
     page.wait_for_url("**/submissions/*/")
     expect(page.locator("main .badge.running").first).to_be_visible()
     assert [cookie["secure"] for cookie in page.context.cookies() if cookie["name"] == "sessionid"] == [True]
+    until(lambda: client(lab, "condor_q", "3.0", "-af", "NumJobStarts") == "1\n")
 
-    # An upgrade: every server process stops, and the job goes on
-    until(lambda: client("condor_q", "2.0", "-af", "NumJobStarts") == "1\n")
-    for name in units:
-        site.processes[name].stop()
-    start_target(site)
 
-    def metrics(port):
-        headers = ["-H", f"Authorization: Bearer {token}", "-H", "X-Forwarded-Proto: https"]
-        text = site.curl(site.server, f"http://127.0.0.1:{port}/metrics", *headers)
-        samples = (it for family in text_string_to_metric_families(text) for it in family.samples)
-        return {(it.name, *it.labels.values()): it.value for it in samples}
+def metrics(lab, port):
+    headers = ["-H", f"Authorization: Bearer {lab.token}", "-H", "X-Forwarded-Proto: https"]
+    text = lab.head.curl(f"http://127.0.0.1:{port}/metrics", *headers)
+    samples = (it for family in text_string_to_metric_families(text) for it in family.samples)
+    return {(it.name, *it.labels.values()): it.value for it in samples}
 
-    wanted = {("caraway_agents", "connected"): 2, ("caraway_job_wait_seconds_count",): 3}
-    wanted |= {("caraway_processes", "web"): 2, ("caraway_processes", "negotiation"): 2}
-    until(lambda: all(metrics(port).items() >= wanted.items() for port in (8001, 8002)), 120)
-    assert client("condor_q", "2.0", "-af", "JobStatus", "NumJobStarts").split() == ["2", "1"]
-    client("condor_hold", "2")
-    expect(page.locator("main .badge.held").first).to_be_visible()
 
-    assert "FAULT" not in manage(site, "doctor").stdout
-    logged = [json.loads(line) for name in units for line in site.processes[name].output().splitlines()]
-    assert {line["event"] for line in logged if line.get("job") == "2.0"} == {"matched", "started", "held"}
+def check_the_job_outlasts_an_upgrade(lab, top):
+    (upgrade,) = [text for text in blocks("docs/reference/deployment.md", "sh") if "systemctl stop" in text]
+    lab.head.shell(without_pip(upgrade))
+    wanted = {
+        ("caraway_agents", "connected"): 5,
+        ("caraway_job_wait_seconds_count",): 4,
+        ("caraway_processes", "web"): 2,
+        ("caraway_processes", "negotiation"): 2,
+    }
+    until(lambda: all(metrics(lab, port).items() >= wanted.items() for port in (8001, 8002)), 120)
+    assert client(lab, "condor_q", "3.0", "-af", "JobStatus", "NumJobStarts").split() == ["2", "1"]
+    client(lab, "condor_hold", "3")
+    expect(lab.page.locator("main .badge.held").first).to_be_visible()
+    doctor = lab.doctor()
+    assert doctor.returncode == 0, doctor.stdout
 
-    page.goto("/status/")
-    for name in ("caraway-beat.service", "caraway-worker@1.service", "caraway-worker@2.service"):
-        site.processes[name].stop()
-    expect(page.locator("#status")).to_contain_text(re.compile("No worker.*No beat", re.DOTALL))
-    site.processes["nginx"].stop()
-    said = manage(site, "doctor", check=False)
-    assert said.returncode == 1 and "Start nginx" in said.stdout and "`caraway beat`" in said.stdout
+    logs = top.glob("head-caraway-w*.log")  # of the web processes and the workers
+    logged = [json.loads(line) for log in logs for line in log.read_text().splitlines()]
+    assert {line["event"] for line in logged if line.get("job") == "3.0"} == {"matched", "started", "held"}
+
+
+def check_stopped_processes_are_reported(lab):
+    lab.page.goto("/status/")
+    lab.head.shell("systemctl stop caraway-beat caraway-worker@1 caraway-worker@2")
+    expect(lab.page.locator("#status")).to_contain_text(re.compile("No worker.*No beat", re.DOTALL))
+    lab.head.shell("systemctl stop nginx")
+    doctor = lab.doctor()
+    assert doctor.returncode == 1
+    assert "Start nginx" in doctor.stdout
+    assert "`caraway beat`" in doctor.stdout
 
 
 def build_image(top):
@@ -232,30 +218,49 @@ def build_image(top):
     return top / "opt"
 
 
+def start_other_containers(server, services):
+    """PostgreSQL, Redis and nginx from Debian's packages, with the names and settings that Compose gives."""
+    server.shell(f"""
+        echo 127.0.0.1 {" ".join(services)} >> /etc/hosts
+        apt-get install postgresql
+        runuser -u postgres -- psql --command "CREATE USER caraway PASSWORD 'unused'"
+        runuser -u postgres -- createdb --owner caraway --encoding UTF8 --template template0 caraway
+        deploy/private-ca {SERVER_NAME} /etc/caraway/tls
+        cp /etc/caraway/tls/ca.crt .
+    """)
+    server.start("redis", services["redis"]["command"], {})
+    for volume in services["nginx"]["volumes"]:
+        source, target, _mode = volume.split(":")
+        if source.endswith(".conf"):
+            server.run("cp", DEPLOY / source, target)
+    server.run("systemctl", "start", "nginx")
+
+
 @as_root
 def test_the_commands_of_the_dockerfile_and_the_compose_file_make_a_pool(top, closing):
-    site = Site(top, build_image(top), closing)
+    image = build_image(top)
+    network = Network(top, closing)
+    server = network.server
+    server.run("ln", "--symbolic", image, "/opt/caraway")
     services = deployment.compose_services(dict.fromkeys(SECRETS, "unused") | {"CARAWAY_PUBLIC_URL": URL})
-    entry, default, environment = deployment.image_settings()
+    entry, default_command, environment = deployment.image_settings()
+    start_other_containers(server, services)
 
-    def container(name, *command):
-        service = services[name]
-        words = [*entry, *(command or service.get("command", default))]
-        return site.server, words, environment | service["environment"] | site.databases
+    def run_in_migrate(*command):
+        return server.run(*entry, *command, settings=environment | services["migrate"]["environment"]).stdout
 
-    site.run(*container("migrate"))
+    run_in_migrate(*services["migrate"]["command"])
     for name in ("web", "worker", "beat"):
-        site.start(name, *container(name))
-    mounted = [DEPLOY / volume.split(":")[0] for volume in services["nginx"]["volumes"]]
-    site.start_nginx(*(path for path in mounted if path.suffix == ".conf"))
+        command = services[name].get("command", default_command)
+        server.start(name, [*entry, *command], environment | services[name]["environment"])
     probe = services["web"]["healthcheck"]["test"][1:]
-    until(lambda: site.run(site.server, probe, check=False).returncode == 0, 120)
+    until(lambda: server.run(*probe, check=False).returncode == 0, 120)
 
-    site.run(*container("migrate", "createsuperuser", "--no-input", "--username=ada", "--email="))
-    token = site.run(*container("migrate", "shell", "-c", _MAKE_TOKEN)).stdout.split()[-1]
-    printed = site.run(*container("migrate", "add-machine", "node1")).stdout.splitlines()[1]
-    setting, _, *words = shlex.split(printed)
-    machine = site.new_machine()
-    site.start("agent", machine, [site.caraway, *words, f"--home={top}/agent"], dict([setting.split("=", 1)]))
-    account = {"CARAWAY_URL": URL, "CARAWAY_TOKEN": token}
-    assert site.run(machine, [site.caraway, "run", "/bin/echo", "hello"], account).stdout == "hello\n"
+    run_in_migrate("createsuperuser", "--no-input", "--username=ada", "--email=")
+    token = run_in_migrate("shell", "-c", _MAKE_TOKEN).split()[-1]
+    join_command = run_in_migrate("add-machine", "node1").splitlines()[1]
+    machine = network.add("node1")
+    settings = {"PATH": f"{image}/bin:{os.defpath}", "SSL_CERT_FILE": str(top / "ca.crt")}
+    machine.start("agent", ["sh", "-c", join_command], settings)
+    settings |= {"CARAWAY_URL": URL, "CARAWAY_TOKEN": token}
+    assert machine.shell("caraway run /bin/echo hello", settings=settings) == "hello\n"
