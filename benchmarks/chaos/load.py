@@ -21,7 +21,7 @@ from benchmarks.chaos.site import DOMAINS, LEASE_SECONDS
 from benchmarks.pools import CarawayPool, until
 
 MOST_UNFINISHED = 150
-BURST = 100  # enough short jobs for some to wait in line at the agents
+BURST = 100  # enough short jobs for some to be prefetched
 SUBMITTERS = 3  # a command may wait long for a server or an access point that is away
 PATIENCE_SECONDS = 90
 LONG_SECONDS = 3 * LEASE_SECONDS

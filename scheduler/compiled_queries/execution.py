@@ -27,7 +27,7 @@ def valid_permits(
 
 @PreparedQuery
 def prefetched_runs(machine_id: int) -> QuerySet[Run, tuple[int, int, int]]:
-    return Run.objects.in_line().filter(machine=machine_id).values_list("slot_index", "position", "id")
+    return Run.objects.prefetched().filter(machine=machine_id).values_list("slot_index", "position", "id")
 
 
 @CompiledQuery

@@ -37,7 +37,7 @@ def anything_to_review() -> QuerySet[PoolState]:
 def anything_to_plan() -> QuerySet[PoolState]:
     return PoolState.objects.filter(
         Exists(Job.objects.filter(auto_cluster__isnull=False))
-        | Exists(Run.objects.in_line())
+        | Exists(Run.objects.prefetched())
         | Exists(Reservation.objects.all())
         | Exists(Drain.objects.under_way())
     )

@@ -27,15 +27,15 @@ def await_files(ledger: Ledger, machine_id: int, starts: list[Started]) -> list[
     ages, reopened = {it.run: it.age for it in starts}, []
     for run in by_id(Run, ages).values():
         ledger.flush()
-        seat_is_taken = Run.objects.unended().filter(machine=machine_id, slot_index=run.slot_index).exists()
-        if run.machine_id == machine_id and not seat_is_taken and (job := _reopen(ledger, run)):
+        slot_is_taken = Run.objects.unended().filter(machine=machine_id, slot_index=run.slot_index).exists()
+        if run.machine_id == machine_id and not slot_is_taken and (job := _reopen(ledger, run)):
             lifecycle.record_start(ledger, job, run, ledger.now - ages[run.id], finished=True)
             reopened.append(run)
     return reopened
 
 
 def _reopen(ledger: Ledger, run: Run) -> Job | None:
-    """The run's job, if that has taken the run back. The caller ends it, or sees that its seat is free."""
+    """The run's job, if that has taken the run back. The caller ends it, or sees that its slot is free."""
     if run.ending not in _GIVEN_UP:
         return None
     (job,) = ledger.load(by_id(Job, [run.job_id]).values())

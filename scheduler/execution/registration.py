@@ -35,7 +35,7 @@ class Revoked(NotAllowed):
         super().__init__("its token was revoked.")
 
 
-def refusal_of(token: QuerySet[Token]) -> NotAllowed:
+def token_error(token: QuerySet[Token]) -> NotAllowed:
     """For a token that is not usable. One that is merely unknown may be missing from a wrong database."""
     revoked = token.filter(machine__isnull=False, revoked_at__isnull=False)
     return Revoked() if revoked.exists() else NotAllowed(_NO_TOKEN)
@@ -62,7 +62,7 @@ def machines_of(secrets: Sequence[str]) -> list[int | CarawayError]:
     """For each, the id of the machine whose token it is, or a refusal."""
     tokens = Token.objects.by_secret(secrets)
     return [
-        (each in tokens and tokens[each].machine_id) or refusal_of(Token.objects.issued_as(each))
+        (each in tokens and tokens[each].machine_id) or token_error(Token.objects.issued_as(each))
         for each in secrets
     ]
 
@@ -96,7 +96,7 @@ def join_all(
         for secret, hello in arrivals:
             try:
                 if not (token := tokens.get(secret)) or token.machine_id not in machines:
-                    raise refusal_of(Token.objects.issued_as(secret))
+                    raise token_error(Token.objects.issued_as(secret))
                 _require_same_pool(hello, pool)
                 machine = machines[token.machine_id]
                 if is_copy:

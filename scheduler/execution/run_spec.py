@@ -20,7 +20,7 @@ from caraway.language.values import Ad, lowered, quote
 from caraway.protocol import Failure, Route, RunSpec
 from caraway.protocol.hold_codes import HoldCode
 from scheduler.config.gpus import cuda_name
-from scheduler.execution.prefetch import PATIENCE_SECONDS
+from scheduler.execution import prefetch
 from scheduler.files import space, undelivered
 from scheduler.files.plans import FilePlan
 from scheduler.jobs import lifecycle
@@ -47,7 +47,7 @@ def run_specs(runs: list[Run]) -> list[RunSpec]:
             plan = file_plan(run, domains)
             if plan.route is Route.KEPT and (reason := refusal_to_start(run.job.owner_id)):
                 failure = Failure(reason=reason, code=HoldCode.TransferOutputError, subcode=errno.EDQUOT)
-                specs.append(RunSpec(**_seating(run), failure=failure))
+                specs.append(RunSpec(**_identity(run), failure=failure))
             else:
                 specs.append(_spec(run, plan))
         except BadInput as error:
@@ -69,7 +69,7 @@ def _access_point_domains(runs: list[Run]) -> dict[int | None, str]:
 
 def file_plan(run: Run, domains: Mapping[int | None, str] | None = None) -> FilePlan:
     home = (domains or _access_point_domains([run]))[run.job.cluster.access_point_id]
-    job = lifecycle.as_if_started(run.job, run) if run.position else run.job
+    job = lifecycle.as_if_started(run.job, run) if run.is_prefetched else run.job
     return FilePlan(job, lowered(_machine_ad(run)), (run.machine.domain, home))
 
 
@@ -92,8 +92,9 @@ def _spelling(run: Run, resource: str) -> str:
     return next((name for name in (run.slot.ad if run.slot else ()) if name.lower() == resource), resource)
 
 
-def _seating(run: Run) -> dict[str, Any]:
-    patience = PATIENCE_SECONDS if run.position else 0
+def _identity(run: Run) -> dict[str, Any]:
+    """The fields that every RunSpec has, even one that only reports a failure."""
+    patience = prefetch.patience_seconds(run)
     return {"id": run.id, "job": run.job.label, "slot_index": run.slot_index, "patience_seconds": patience}
 
 
@@ -103,7 +104,7 @@ def _spec(run: Run, plan: FilePlan) -> RunSpec:
     if doubtful := {name: text for name, text in ad.items() if name.lower() in _CHECKED}:
         check_attributes(doubtful, plan.ad)
     return RunSpec(
-        **_seating(run),
+        **_identity(run),
         account=run.job.owner.unix_account or None,
         owner=run.job.owner.username,
         executable=plan.executable,
@@ -189,6 +190,6 @@ def _printed(ad: Ad) -> str:
 def _failed(run: Run, cause: str) -> RunSpec:
     reason = f"Cannot start the job on {run.host}: {cause}"[:4000]
     return RunSpec(
-        **_seating(run),
+        **_identity(run),
         failure=Failure(reason=reason, code=HoldCode.FailedToCreateProcess.value, subcode=errno.EINVAL),
     )

@@ -81,7 +81,9 @@ class Siblings:
 
     def _read(self, which: Q) -> list[Sibling]:
         """Newest first."""
-        runs = Run.objects.seated().filter(which).only(*_COLUMNS).order_by("-id")[: 4 * NEIGHBOURS]
+        runs = (
+            Run.objects.exclude_prefetched().filter(which).only(*_COLUMNS).order_by("-id")[: 4 * NEIGHBOURS]
+        )
         return [Sibling(run, fate_of(run, self._success, self._now)) for run in runs]
 
     @property

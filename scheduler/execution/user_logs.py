@@ -19,11 +19,12 @@ from scheduler.jobs.ads import JobAd
 from scheduler.jobs.ledger import with_clusters
 from scheduler.models import Cluster, Event, Job, Machine, Run, User
 from scheduler.models.jobs import job_key
-from scheduler.submit.clusters import LOG_ATTRIBUTES
 
 Cursor = tuple[int, int]
 Kind = Event.Kind
 
+LOG_ATTRIBUTES = ("userlog", "dagmannodeslog")
+"""The attributes of a job that each name a user log."""
 BATCH = 1000  # jobs
 _WHOLE = 2**40  # a place after every entry of an event
 _VACATED = 1022  # HTCondor's code for an eviction on request

@@ -11,6 +11,7 @@ from scheduler import db
 from scheduler.dags.invariants import dags_add_up
 from scheduler.models import AutoCluster, Cluster, Event, Job, Run, Slot, State, Submission
 from scheduler.models.jobs import ACTIVE, FINISHED, job_label
+from scheduler.models.runs import HAS_PREFETCHED_RUN
 from scheduler.models.submissions import TOTALS, Universe
 from scheduler.remote.grid.invariants import launches_agree_with_jobs
 
@@ -33,13 +34,16 @@ def _jobs_agree_with_runs() -> Iterator[str]:
         jobs.filter(state__in=ACTIVE, run__order__in=Run.STOPPING_ORDERS), "is running on a stopping run"
     )
     going = jobs.filter(run__isnull=False).exclude(run__order__in=Run.STOPPING_ORDERS)
-    seated, in_line = going.filter(run__position=0), going.filter(run__position__gt=0)
-    yield from _each(seated.exclude(state__in=ACTIVE), "is not running, and its run was not told to stop")
-    yield from _each(in_line.exclude(state=State.IDLE), "is in line for a slot, and is not idle")
+    with_slot = going.exclude(HAS_PREFETCHED_RUN)
+    prefetched = going.filter(HAS_PREFETCHED_RUN)
+    yield from _each(with_slot.exclude(state__in=ACTIVE), "is not running, and its run was not told to stop")
+    yield from _each(prefetched.exclude(state=State.IDLE), "is prefetched, and is not idle")
     holder = Run.objects.open().filter(
         machine=OuterRef("run__machine"), slot_index=OuterRef("run__slot_index")
     )
-    yield from _each(jobs.filter(~Exists(holder), run__position__gt=0), "is in line for a slot that is free")
+    yield from _each(
+        jobs.filter(~Exists(holder), HAS_PREFETCHED_RUN), "is prefetched for a slot that is free"
+    )
     yield from _each(
         going.filter(state=State.SUSPENDED).exclude(run__order=Run.Order.SUSPEND), "is suspended in name only"
     )

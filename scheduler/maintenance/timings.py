@@ -51,13 +51,13 @@ def count_waits() -> None:
         row = _histogram(WAITS)
         while Run.objects.filter(id__gt=row.counted_through).exists():
             fresh = Run.objects.filter(id__gt=row.counted_through).order_by("id")
-            if undecided := Run.objects.in_line().aggregate(first=Min("id"))["first"]:
+            if undecided := Run.objects.prefetched().aggregate(first=Min("id"))["first"]:
                 fresh = fresh.filter(id__lt=undecided)
             if not (last := fresh[:_RUNS_AT_ONCE].aggregate(last=Max("id"))["last"]):
                 return
-            earlier = Run.objects.seated().filter(job=OuterRef("job"), id__lt=OuterRef("id"))
+            earlier = Run.objects.exclude_prefetched().filter(job=OuterRef("job"), id__lt=OuterRef("id"))
             found = (
-                fresh.seated()
+                fresh.exclude_prefetched()
                 .filter(~Exists(earlier), id__lte=last)
                 .alias(wait=F("created_at") - F("job__queued_at"))
                 .aggregate(

@@ -1,4 +1,4 @@
-"""A run is one attempt at a job. An open run, not one in line, is the only claim that there is on a slot."""
+"""A run is one attempt at a job. An open run is the only claim that there is on a slot."""
 
 from __future__ import annotations
 
@@ -8,19 +8,24 @@ from django.db.models import Q
 from caraway.language.submitters import SubmitterName
 from caraway.protocol import Ending
 
+HAS_PREFETCHED_RUN = Q(run__position__gt=0)
+"""A filter for jobs."""
+
 
 class RunQuerySet(models.QuerySet["Run"]):
     def unended(self) -> RunQuerySet:
         return self.filter(ended_at=None)
 
-    def seated(self) -> RunQuerySet:
-        """Those that have or had a seat. The others only waited for one, and are no part of a job's story."""
+    def exclude_prefetched(self) -> RunQuerySet:
+        """Those that have or had a slot. The others only waited for one, and are not in a job's history."""
         return self.filter(position=0)
 
     def open(self) -> RunQuerySet:
-        return self.unended().seated()
+        """Those that have a slot now."""
+        return self.unended().exclude_prefetched()
 
-    def in_line(self) -> RunQuerySet:
+    def prefetched(self) -> RunQuerySet:
+        """Those that wait at an agent for a slot: see scheduler/execution/prefetch.py."""
         return self.unended().filter(position__gt=0)
 
 
@@ -32,7 +37,7 @@ class Run(models.Model):
         SUSPEND = "suspend"
         STOP = "stop"
         KILL = "kill"
-        RECALL = "recall"  # only while it is in line
+        RECALL = "recall"  # only while it is prefetched
 
     STOPPING_ORDERS = (Order.STOP, Order.KILL)
 
@@ -117,6 +122,10 @@ class Run(models.Model):
     @property
     def submitter(self) -> SubmitterName:
         return SubmitterName(self.group, self.user)
+
+    @property
+    def is_prefetched(self) -> bool:
+        return self.position > 0
 
     @property
     def stopping(self) -> bool:

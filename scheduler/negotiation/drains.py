@@ -105,8 +105,8 @@ def _close(by: User, name: str, mode: str, pace: str, reason: str, resume: bool)
                 lifecycle.evict(ledger, job, record.eviction_reason, fast=pace == Pace.FAST)
             elif pace == Pace.FAST:
                 lifecycle.kill_run(ledger, job)
-            elif not run.stopping:  # it is still in line, but the agent may have begun it
+            elif not run.stopping:  # it is prefetched, but the agent may have begun it
                 lifecycle.stop_run(ledger, job)
         return machine
 
-    return prefetch.out_of_line(by.username, to_evict, close)
+    return prefetch.change_after_recall(by.username, to_evict, close)

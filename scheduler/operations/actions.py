@@ -15,7 +15,7 @@ from caraway.protocol.hold_codes import HoldCode
 from scheduler import waits
 from scheduler.accounts import access
 from scheduler.db import by_id, chunks
-from scheduler.execution.prefetch import out_of_line
+from scheduler.execution.prefetch import change_after_recall
 from scheduler.jobs import edits as editing
 from scheduler.jobs import lifecycle, queries
 from scheduler.jobs.ledger import Ledger
@@ -104,7 +104,7 @@ def acting(by: User, request: Request, keys: Iterable[int]) -> waits.Steps[Outco
             outcome.changed += changed
             outcome.skipped.update(skipped)
             chunk = [key for key in chunk if key < FIRST_MIRRORED_KEY]
-        yield from out_of_line(by.username, partial(_load, request, chunk), change)
+        yield from change_after_recall(by.username, partial(_load, request, chunk), change)
     return outcome
 
 
@@ -132,7 +132,7 @@ def act_on_job(by: User, request: Request, label: str) -> waits.Steps[Job]:
         return jobs[0]
 
     row = Job.objects.filter(id=job.id)
-    return (yield from out_of_line(by.username, lambda ledger: ledger.load(row.all()), change))
+    return (yield from change_after_recall(by.username, lambda ledger: ledger.load(row.all()), change))
 
 
 def _ask_htcondor(by: User, request: Request, keys: list[int]) -> waits.Steps[tuple[int, Counter[str]]]:

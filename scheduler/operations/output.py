@@ -207,7 +207,7 @@ def _plan(job: Job, run: Run | None) -> FilePlan | None:
 
 
 def _latest_run(job: Job) -> Run | None:
-    for run in with_places(list(Run.objects.seated().filter(job=job.id).order_by("-id")[:1])):
+    for run in with_places(list(Run.objects.exclude_prefetched().filter(job=job.id).order_by("-id")[:1])):
         run.job = job
         return run
     return None

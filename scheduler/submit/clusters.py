@@ -22,6 +22,7 @@ from scheduler import db, signals
 from scheduler.accounts import keys
 from scheduler.config import Knobs, knobs
 from scheduler.db import by_id
+from scheduler.execution.user_logs import LOG_ATTRIBUTES
 from scheduler.jobs import lifecycle
 from scheduler.jobs.ads import overlaid
 from scheduler.jobs.ledger import Ledger, open_ledger
@@ -36,7 +37,6 @@ from scheduler.submit.subscriptions import subscribe
 
 CHUNK = 5000
 MAX_NAME = 200
-LOG_ATTRIBUTES = ("userlog", "dagmannodeslog")
 ABANDONED_AFTER = 3600  # seconds for which a cluster may stay hidden
 
 

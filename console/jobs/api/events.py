@@ -214,5 +214,5 @@ def list_job_events(request: ApiRequest, job_id: str, limit: Limit = 1000, curso
 def list_job_runs(request: ApiRequest, job_id: str, limit: Limit = 1000, cursor: Key = 0) -> dict[str, Any]:
     """Each attempt at the job, with its slot and its ending, the earliest first."""
     job = controlled_job(request.user, job_id)
-    runs, following = page_of(job.runs.seated().filter(id__gt=cursor).order_by("id"), limit)
+    runs, following = page_of(job.runs.exclude_prefetched().filter(id__gt=cursor).order_by("id"), limit)
     return {"runs": runs, "next": following}

@@ -79,7 +79,7 @@ def _alike(job: Job, source: Source) -> Context:
 def job(request: PageRequest, label: str) -> Context:
     found = controlled_job(request.user, label)
     entries, earlier = history.events(found, StoryForm(request.GET).checked()["before"])
-    runs = list(found.runs.seated().select_related("machine").order_by("-id")[: history.SHOWN])
+    runs = list(found.runs.exclude_prefetched().select_related("machine").order_by("-id")[: history.SHOWN])
     latest = next((run for run in runs if not history.only_delivered(run)), None)
     ad, now = JobAd(found), time.time()
     heading = heading_context(found)

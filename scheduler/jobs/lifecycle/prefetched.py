@@ -54,7 +54,7 @@ def withdraw_prefetched(ledger: Ledger, job: Job, run: Run) -> None:
 
 def recall_if_prefetched(ledger: Ledger, job: Job) -> None:
     """Ask the agent to give back the job's run, if that is prefetched."""
-    if job.run is not None and job.run.position:
+    if job.run is not None and job.run.is_prefetched:
         give_order(ledger, job, Run.Order.RECALL)
 
 
@@ -63,7 +63,7 @@ def recall_prefetched(runs: RunQuerySet) -> None:
 
     The caller holds the writer's lock. No job changes, so this is one UPDATE and loads nothing.
     """
-    recalled = runs.in_line().filter(order=Run.Order.RUN)
+    recalled = runs.prefetched().filter(order=Run.Order.RUN)
     if machine_ids := set(recalled.values_list("machine", flat=True)):
         recalled.update(order=Run.Order.RECALL)
         signals.announce(*map(signals.orders_for, machine_ids))

@@ -15,7 +15,7 @@ from scheduler.negotiation.blame.failures import LONGEST_WAIT_SECONDS, Doubt, Do
 def hear(doubts: Doubts) -> None:
     sent = doubts.sent_elsewhere()
     runs_by_job = defaultdict(list)
-    for run in Run.objects.seated().filter(job__in={job.id for job, _ in sent}):
+    for run in Run.objects.exclude_prefetched().filter(job__in={job.id for job, _ in sent}):
         runs_by_job[run.job_id].append(run)
     for doubt in sent:
         job, run = doubt

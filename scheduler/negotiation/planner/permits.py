@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from caraway.language.submitters import SubmitterName
-from scheduler.negotiation.planner.plan import Match, Permit
+from scheduler.execution.permits import Permit
+from scheduler.negotiation.planner.plan import Match
 from scheduler.negotiation.planner.snapshot import Run, StartOrder
 from scheduler.negotiation.planner.state import CycleState, IdleJobs
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from scheduler.negotiation.planner.snapshot import Reservation, Resources, StartOrder
+from scheduler.execution.permits import Permit
+from scheduler.negotiation.planner.snapshot import Reservation, Resources
 
 
 class Cause(StrEnum):
@@ -32,7 +33,7 @@ class Cause(StrEnum):
     THROTTLED = "throttled"
     DEFERRED = "deferred"
     STOPPING = "stopping"
-    IN_LINE = "in_line"
+    PREFETCHED = "in_line"
     ELSEWHERE = "elsewhere"
     PENDING = "pending"
 
@@ -76,15 +77,6 @@ class Match:
 class Eviction:
     run: int
     reason: str
-
-
-@dataclass(frozen=True)
-class Permit:
-    """When one of an auto-cluster's runs ends, its next job may take over the slot without a cycle."""
-
-    barred_slots: frozenset[int] = frozenset()
-    before: StartOrder | None = None
-    """The turn of the submitter's first waiting job of another auto-cluster, which must not be overtaken."""
 
 
 @dataclass(frozen=True)

@@ -121,11 +121,11 @@ def _unready(job: Job) -> Explanation | None:
         return Explanation(Cause.THROTTLED, sentence)
     if job.cluster.universe == Universe.GRID:
         return Explanation(Cause.ELSEWHERE, _awaited_at_grid_resource(job))
-    if job.run and (job.run.position or not job.run.stopping):  # it may have got its seat since it was read
+    if job.run and (job.run.is_prefetched or not job.run.stopping):  # or took its slot just now
         sentence = f"It is in line for {job.run.host}, behind jobs that should end at any moment."
         if not job.run.machine.connected:
             sentence = f"It is in line for {job.run.host}, until that machine is back or its lease ends."
-        return Explanation(Cause.IN_LINE, sentence)
+        return Explanation(Cause.PREFETCHED, sentence)
     if job.run:
         return Explanation(Cause.STOPPING, f"Its last run, on {job.run.host}, has yet to stop.")
     if job.due_at > time.time():

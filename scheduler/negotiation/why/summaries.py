@@ -14,6 +14,7 @@ from scheduler.db import by_id
 from scheduler.jobs.ledger import with_clusters
 from scheduler.models import AutoCluster, Cluster, Job, State, Submission, User
 from scheduler.models.jobs import job_label
+from scheduler.models.runs import HAS_PREFETCHED_RUN
 from scheduler.models.submissions import Universe
 from scheduler.negotiation.planner.plan import HOPELESS, Cause
 from scheduler.negotiation.why.explanations import Explainer
@@ -86,7 +87,7 @@ def summarise(by: User, submission: Submission) -> list[Waiting]:
         unready = Case(
             When(in_queue=False, then=Value(Cause.THROTTLED.value)),
             When(cluster__universe=Universe.GRID, then=Value(Cause.ELSEWHERE.value)),
-            When(run__position__gt=0, then=Value(Cause.IN_LINE.value)),
+            When(HAS_PREFETCHED_RUN, then=Value(Cause.PREFETCHED.value)),
             When(Q(run__isnull=False), then=Value(Cause.STOPPING.value)),
             When(due_at__gt=time.time(), then=Value(Cause.DEFERRED.value)),
             default=Value(Cause.PENDING.value),

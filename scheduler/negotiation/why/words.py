@@ -29,7 +29,7 @@ TITLES = {
     Cause.BUSY: "Machines are busy",
     Cause.THROTTLED: "Kept back by a throttle",
     Cause.DEFERRED: "Not due yet",
-    Cause.IN_LINE: "In line on a machine",
+    Cause.PREFETCHED: "In line on a machine",
     Cause.STOPPING: "The last run is stopping",
     Cause.ELSEWHERE: "Waiting outside this pool",
     Cause.PENDING: "About to be matched",

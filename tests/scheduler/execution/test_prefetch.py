@@ -1,4 +1,4 @@
-"""Short jobs wait in line at the agent. None may bend a share or a limit, be lost, or run twice."""
+"""Short jobs are prefetched by the agent. None may bend a share or a limit, be lost, or run twice."""
 
 import random
 from contextlib import suppress
@@ -34,15 +34,15 @@ def holders():
     return list(Run.objects.open().order_by("slot_index").values_list("id", flat=True))
 
 
-def in_line():
-    return list(Run.objects.in_line().order_by("id").values_list("id", flat=True))
+def prefetched():
+    return list(Run.objects.prefetched().order_by("id").values_list("id", flat=True))
 
 
 def given_back(runs):
     return [Ended(run=run, ending=Ending.STOPPED) for run in runs]
 
 
-def story(label, grid):
+def event_kinds(label, grid):
     return list(Event.objects.filter(job=grid.job(label)).order_by("id").values_list("kind", flat=True))
 
 
@@ -56,43 +56,45 @@ def busy(grid, cpus=1, jobs=100, more=""):
 
 @pytest.fixture
 def agent(grid, clock):
-    """Job 1.0 was short, so 1.1 has the one seat, and 1.2 to 1.9 are in line."""
+    """Job 1.0 was short, so 1.1 has the one slot, and 1.2 to 1.9 are prefetched."""
     agent = busy(grid)
     agent.report(*exits(holders()))
     return agent
 
 
-def test_jobs_in_line_are_idle_and_claim_nothing(grid, agent):
+def test_prefetched_jobs_are_idle_and_claim_nothing(grid, agent):
     assert [(spec.job, spec.slot_index, bool(spec.patience_seconds)) for spec in agent.runs.values()] == [
         (f"1.{proc}", 1, proc > 1) for proc in range(1, 10)
     ]
     assert len(holders()) == Job.objects.filter(state=State.RUNNING).count() == 1
-    assert grid.job("1.2").state == State.IDLE and story("1.2", grid) == []
+    assert grid.job("1.2").state == State.IDLE and event_kinds("1.2", grid) == []
 
 
-def test_a_run_that_was_lost_as_it_left_its_line_counts_as_evicted(grid, agent):
+def test_a_run_that_was_lost_as_it_took_its_slot_counts_as_evicted(grid, agent):
     """A supervisor can die between starting a process and saying so."""
-    agent.report(*exits(holders()), Ended(run=in_line()[0], ending=Ending.LOST, note="The supervisor died"))
-    assert story("1.2", grid)[:2] == ["matched", "evicted"]
+    agent.report(
+        *exits(holders()), Ended(run=prefetched()[0], ending=Ending.LOST, note="The supervisor died")
+    )
+    assert event_kinds("1.2", grid)[:2] == ["matched", "evicted"]
 
 
-def test_a_job_in_line_says_why_it_waits(grid, agent):
+def test_a_prefetched_job_says_why_it_waits(grid, agent):
     why = explain(grid.owner, grid.job("1.2"))
-    assert why.cause == Cause.IN_LINE
+    assert why.cause == Cause.PREFETCHED
     assert why.sentence.startswith(f"It is in line for {grid.job('1.1').host}, behind jobs")
 
 
-def test_a_job_that_gets_its_seat_while_it_is_explained_is_not_said_to_be_stopping(grid, agent):
+def test_a_job_that_gets_its_slot_while_it_is_explained_is_not_said_to_be_stopping(grid, agent):
     as_read = Job.objects.get(id=grid.job("1.2").id)
     agent.report(*exits(holders()))
-    assert explain(grid.owner, as_read).cause == Cause.IN_LINE
+    assert explain(grid.owner, as_read).cause == Cause.PREFETCHED
 
 
-def test_the_seat_passes_down_the_line_which_is_filled_again(grid, agent):
+def test_the_slot_passes_down_the_queue_which_is_filled_again(grid, agent):
     orders = agent.report(*exits(list(agent.runs)[:3]))
     assert [spec.job for spec in orders.start] == ["1.10", "1.11", "1.12"]
-    assert story("1.3", grid) == ["matched", "started", "completed"]
-    assert grid.job("1.4").state == State.RUNNING and len(in_line()) == prefetch.LONGEST
+    assert event_kinds("1.3", grid) == ["matched", "started", "completed"]
+    assert grid.job("1.4").state == State.RUNNING and len(prefetched()) == prefetch.LONGEST_QUEUE
     spans = list(Run.objects.exclude(ended_at=None).order_by("id").values_list("created_at", "ended_at"))
     assert sum(spans, ()) == tuple(sorted(sum(spans, ())))  # so that no time is charged twice
 
@@ -109,14 +111,14 @@ def test_the_queries_do_not_grow_with_the_batch(grid, clock):
 
 
 @pytest.mark.parametrize(("seconds", "length"), [(0.001, 8), (0.06, 3), (0.15, 1), (0.3, 0), (3600, 0)])
-def test_a_line_holds_a_moments_work(grid, clock, seconds, length):
+def test_a_queue_holds_a_moments_work(grid, clock, seconds, length):
     agent = busy(grid)
     clock.move(seconds)
     agent.report(*exits(holders()))
-    assert len(in_line()) == length
+    assert len(prefetched()) == length
 
 
-def test_an_agent_of_an_earlier_release_gets_no_line(grid, clock):
+def test_an_agent_of_an_earlier_release_gets_no_prefetched_runs(grid, clock):
     agent = busy(grid)
     agent.connect()
     assert len(agent.report(*exits(holders())).start) == 1
@@ -131,17 +133,22 @@ def test_last_jobs_and_those_with_a_deadline_stay_with_the_server(grid, clock, j
 
 
 def test_a_job_that_is_given_back_is_as_it_was(grid, agent):
-    agent.report(*given_back(in_line()))
+    agent.report(*given_back(prefetched()))
     job = grid.job("1.2")
-    assert (job.run, job.matches, story("1.2", grid), job.runs.seated().count()) == (None, 0, [], 0)
+    assert (job.run, job.matches, event_kinds("1.2", grid), job.runs.exclude_prefetched().count()) == (
+        None,
+        0,
+        [],
+        0,
+    )
     grid.negotiate()
     agent.report(*exits(holders()))
     assert grid.job("1.2").state == State.RUNNING
 
 
 @pytest.mark.parametrize("together", [True, False])
-def test_a_job_that_waited_too_long_keeps_its_turn(grid, agent, together):
-    returned = given_back(in_line())
+def test_a_job_that_waited_too_long_stays_first_among_the_waiting(grid, agent, together):
+    returned = given_back(prefetched())
     if not together:
         agent.report(*returned)
     orders = agent.report(*returned * together, *exits(holders()))
@@ -159,7 +166,7 @@ def test_a_job_that_waited_too_long_keeps_its_turn(grid, agent, together):
     ],
     ids=["another user", "a more urgent auto-cluster", "a lower limit", "a new START", "a drain"],
 )
-def test_the_line_is_recalled_when_the_slot_is_no_longer_its_due(grid, clock, outsider, change):
+def test_prefetched_runs_are_recalled_when_their_permit_ends(grid, clock, outsider, change):
     agent = busy(grid, cpus=2, more="concurrency_limits = solver\n")
     agent.report(*exits(holders()))
     clock.move(30)
@@ -168,7 +175,7 @@ def test_the_line_is_recalled_when_the_slot_is_no_longer_its_due(grid, clock, ou
     change(grid, outsider)
     run_cycle()
     recalled = agent.listen().recall
-    assert recalled == in_line() and len(recalled) == 2 * prefetch.LONGEST
+    assert recalled == prefetched() and len(recalled) == 2 * prefetch.LONGEST_QUEUE
     agent.report(*given_back(recalled))
     assert agent.report(*exits(holders())).start == [] and holders() == []
 
@@ -184,7 +191,7 @@ def test_a_recalled_job_that_has_begun_goes_on(grid, agent):
 
 
 @pytest.mark.parametrize("action", ["hold", "remove", "edit"])
-def test_an_action_waits_to_hear_which_jobs_in_line_have_run(grid, agent, monkeypatch, action):
+def test_an_action_waits_to_hear_which_prefetched_jobs_have_run(grid, agent, monkeypatch, action):
     def answer(_):
         assert agent.listen().recall == list(agent.runs)[1:]
         runs = list(agent.runs)
@@ -195,7 +202,7 @@ def test_an_action_waits_to_hear_which_jobs_in_line_have_run(grid, agent, monkey
     request = actions.Request(actions.Action(action), attributes={"Args": '"7"'} if action == "edit" else {})
     outcome = actions.act(grid.owner, request, Selection())
     assert (outcome.changed, outcome.skipped) == (95, {})
-    assert Job.objects.filter(state=State.COMPLETED).count() == 5 and in_line() == []
+    assert Job.objects.filter(state=State.COMPLETED).count() == 5 and prefetched() == []
 
 
 def test_a_slow_database_uses_up_none_of_that_wait(grid, agent, clock, monkeypatch):
@@ -206,22 +213,22 @@ def test_a_slow_database_uses_up_none_of_that_wait(grid, agent, clock, monkeypat
     answers = iter([lambda: None, lambda: agent.report(*given_back(agent.listen().recall))])
     monkeypatch.setattr(prefetch, "RECALL_SECONDS", 2)
     monkeypatch.setattr(waits.time, "sleep", lambda _: next(answers)())
-    (job,) = waits.finish(prefetch.out_of_line("ada", slowly, lambda _, jobs: jobs), key=None)
+    (job,) = waits.finish(prefetch.change_after_recall("ada", slowly, lambda _, jobs: jobs), key=None)
     assert job.run is None
 
 
-def test_lines_do_not_fill_again_between_the_looks_of_a_slow_action(grid, agent, clock, monkeypatch):
+def test_queues_do_not_fill_again_between_the_passes_of_a_slow_action(grid, agent, clock, monkeypatch):
     def answer(_):
         clock.move(3)
         agent.listen()
         agent.report(*exits(list(agent.runs)))
-        waiting.append(len(in_line()))
+        waiting.append(len(prefetched()))
 
     waiting = []
     monkeypatch.setattr(prefetch, "RECALL_SECONDS", 2)
     monkeypatch.setattr(waits.time, "sleep", answer)
     actions.act(grid.owner, actions.Request(actions.Action.HOLD), Selection())
-    assert waiting == [prefetch.LONGEST, 0]
+    assert waiting == [prefetch.LONGEST_QUEUE, 0]
 
 
 def test_only_the_first_action_waits_for_an_agent_that_says_nothing(grid, agent, clock, monkeypatch):
@@ -240,7 +247,7 @@ def test_an_edit_recalls_the_job(grid, agent):
 
 
 @pytest.mark.parametrize("action", ["hold", "remove"])
-def test_a_job_is_stopped_in_line_or_just_after(grid, agent, action):
+def test_a_job_is_stopped_while_prefetched_or_just_after(grid, agent, action):
     first, second, third, *_ = agent.runs
     grid.act(action, "1.2")
     grid.act(action, "1.3")
@@ -254,12 +261,12 @@ def test_a_job_is_stopped_in_line_or_just_after(grid, agent, action):
 
 
 @pytest.mark.parametrize(("pace", "order"), [("quick", "stop"), ("fast", "kill")])
-def test_a_hasty_drain_stops_whichever_job_has_the_seat_by_then(grid, agent, pace, order):
+def test_a_hasty_drain_stops_whichever_job_has_the_slot_by_then(grid, agent, pace, order):
     drains.drain(grid.admin, "node1", pace)
     assert getattr(agent.listen(), order) == list(agent.runs)
 
 
-def test_a_job_in_line_is_told_the_same_as_one_that_has_its_seat(grid, clock):
+def test_a_prefetched_job_is_told_the_same_as_one_that_has_its_slot(grid, clock):
     more = "arguments = $$([MemoryProvisioned]) $$([NumJobMatches])\n"
     more += "when_to_transfer_output = ON_EXIT_OR_EVICT\n"
     agent = busy(grid, more=more)
@@ -269,39 +276,39 @@ def test_a_job_in_line_is_told_the_same_as_one_that_has_its_seat(grid, clock):
     for label in ("1.0", "1.1"):
         grid.act("release", label)
     grid.negotiate()
-    seated, lined = agent.report(*exits(holders())).start[:2]
-    assert (seated.job, lined.job, lined.arguments, lined.transfer.ran_before) == (
+    started, waiting = agent.report(*exits(holders())).start[:2]
+    assert (started.job, waiting.job, waiting.arguments, waiting.transfer.ran_before) == (
         "1.0",
         "1.1",
         ["128", "2"],
         True,
     )
-    ads = [dict(line.split(" = ", 1) for line in spec.job_ad.splitlines()) for spec in (seated, lined)]
+    ads = [dict(line.split(" = ", 1) for line in spec.job_ad.splitlines()) for spec in (started, waiting)]
     assert ads[0].keys() == ads[1].keys() and ads[1]["JobStatus"] == "2"
 
 
-def test_a_line_is_not_sent_without_the_run_that_it_waits_for(grid, clock):
+def test_a_prefetched_run_is_not_sent_without_the_run_that_it_waits_for(grid, clock):
     agent = busy(grid)
     batch = Reports(items=exits(holders()))
-    handed = reports.record(agent.machine.id, batch, keeps_lines=True)
+    new_runs = reports.record(agent.machine.id, batch, keeps_lines=True)
     grid.act("suspend", "1.1")
-    assert agent.session.orders(handed).start == [] and in_line() == []
+    assert agent.session.orders(new_runs).start == [] and prefetched() == []
 
 
-def test_a_line_that_never_arrived_is_not_sent_again(agent):
+def test_a_prefetched_run_that_never_arrived_is_not_sent_again(agent):
     agent.connect(runs=[], keeps_lines=True)
-    assert [spec.job for spec in agent.listen().start] == ["1.1"] and in_line() == []
+    assert [spec.job for spec in agent.listen().start] == ["1.1"] and prefetched() == []
 
 
-def test_a_line_outlasts_a_lost_connection_but_not_the_lease(grid, agent):
+def test_a_prefetched_run_outlasts_a_lost_connection_but_not_the_lease(grid, agent):
     agent.session.close(said_goodbye=False)
     let_time_pass(1100, heard=True)
     leases.expire()
-    assert len(in_line()) == prefetch.LONGEST
+    assert len(prefetched()) == prefetch.LONGEST_QUEUE
     let_time_pass(200, heard=True)
     leases.expire()
     assert not Run.objects.unended().exists()
-    assert story("1.2", grid) == ["matched", "evicted"]  # it may have begun
+    assert event_kinds("1.2", grid) == ["matched", "evicted"]  # it may have begun
 
 
 def test_a_restarted_agent_reports_what_it_finished(grid, agent):
@@ -331,13 +338,13 @@ def test_the_rules_hold_whatever_happens_in_whatever_order(grid, clock, seed):
     assert set(Job.objects.values_list("completions", flat=True)) == {0, 1}
 
 
-def test_a_jobs_wait_is_counted_when_it_has_a_seat_and_not_while_it_is_in_line(grid, agent):
+def test_a_jobs_wait_is_counted_when_it_has_a_slot_and_not_while_it_is_prefetched(grid, agent):
     def counted():
         timings.count_waits()
         return Histogram.objects.get(name=timings.WAITS).count
 
     assert counted() == 2
-    agent.report(*given_back(in_line()))
+    agent.report(*given_back(prefetched()))
     assert counted() == 2
     for _ in rounds():
         if not Job.objects.queue().exists():

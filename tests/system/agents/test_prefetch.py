@@ -1,4 +1,4 @@
-"""Jobs so short that others wait in line behind them, on a real agent."""
+"""Jobs so short that others are prefetched behind them, on a real agent."""
 
 from collections import Counter
 
@@ -25,7 +25,7 @@ def test_each_runs_once_and_alone_in_its_slot_and_none_is_stuck_behind_a_long_on
 
 
 @pytest.mark.config("NUM_CPUS = 4\nLINED_LIMIT = 1")
-def test_a_limit_holds_and_a_hold_reaches_the_jobs_in_line(pool, work):
+def test_a_limit_holds_and_a_hold_reaches_prefetched_jobs(pool, work):
     count = CHUNK  # between two of a hold's transactions, a job of the later one may get the slot
     body = (
         f"mkdir busy || echo $1 >> overlapped; echo $1 >> ran; rmdir busy; [ $1 != {count - 1} ] || sleep 999"
