@@ -1,1 +1,1 @@
-"""Jobs: the transition table, the Ledger that writes every change, and the operations built on it."""
+"""Jobs: their states, the ledger and lifecycle that change them, and the queries that read them."""

@@ -1,4 +1,4 @@
-"""A job's whole ad: its cluster's, overlaid by its own attributes, and by those that its columns hold."""
+"""A job's ClassAd: its cluster's attributes, overlaid by its own, and by those derived from its columns."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ TRANSFER_ERROR = "TransferError"  # the attribute that says why a running job's 
 
 
 class Derived(NamedTuple):
-    """An attribute made from columns. It is absent where `compute` gives None."""
+    """An attribute computed from a job's columns. It is absent where `compute` gives None."""
 
     name: str
     columns: tuple[str, ...]
@@ -27,15 +27,15 @@ class Derived(NamedTuple):
         return self.compute(*[getattr(job, column) for column in self.columns])
 
 
-def _same(value: Any) -> Any:
+def _as_stored(value: Any) -> Any:
     return value
 
 
-def _number(value: int | None) -> int | None:
+def _int_or_none(value: float | None) -> int | None:
     return None if value is None else int(value)
 
 
-def _text(value: str) -> str | None:
+def _unless_empty(value: str) -> str | None:
     return value or None
 
 
@@ -43,77 +43,93 @@ def _unless_zero(value: int) -> int | None:
     return value or None
 
 
-def _while_active(state: int, value: Any) -> Any:
-    return value if state in ACTIVE else None
-
-
 def _holds_by_reason(counts: dict[str, int] | None) -> Value:
     fields = "; ".join(f"{name_of(int(code))} = {count}" for code, count in (counts or {}).items())
     return Expr(f"[ {fields} ]") if fields else None
 
 
-def _from(name: str, columns: str, compute: Callable[..., Value] = _same) -> Derived:
+def _remote_host(state: int, host: str) -> str | None:
+    return host if host and state in ACTIVE else None
+
+
+def _last_remote_host(state: int, host: str) -> str | None:
+    return host if host and state not in ACTIVE else None
+
+
+def _active_since(state: int, started_at: float | None) -> int | None:
+    return _int_or_none(started_at) if state in ACTIVE else None
+
+
+def _suspended_since(state: int, entered_state_at: float) -> int:
+    return int(entered_state_at) if state == State.SUSPENDED else 0
+
+
+def _derive(name: str, columns: str, compute: Callable[..., Value] = _as_stored) -> Derived:
+    """`columns` are separated by spaces, and their values are passed to `compute` in that order."""
     return Derived(name, tuple(columns.split()), compute)
 
 
 DERIVED: Mapping[str, Derived] = {
     derived.name.lower(): derived
     for derived in (
-        _from("ClusterId", "id", lambda key: key // PROCS_PER_CLUSTER),
-        _from("ProcId", "id", lambda key: key % PROCS_PER_CLUSTER),
-        _from("GlobalJobId", "id queued_at", lambda key, at: f"caraway#{job_label(key)}#{int(at)}"),
-        _from("ServerTime", "id", lambda _: int(time.time())),
-        _from("JobStatus", "state", int),
-        _from("LastJobStatus", "last_state", _number),
-        _from("JobPrio", "priority"),
-        _from("QDate", "queued_at", int),
-        _from("EnteredCurrentStatus", "entered_state_at", int),
-        _from("JobStartDate", "first_started_at", _number),
-        _from("JobCurrentStartDate", "started_at", _number),
-        _from("JobCurrentStartExecutingDate", "started_at", _number),
-        _from("ShadowBday", "state started_at", lambda state, at: _while_active(state, _number(at))),
-        _from("CompletionDate", "completed_at", _number),
-        _from("CurrentHosts", "state", lambda state: int(state in ACTIVE)),
-        _from("RemoteHost", "state host", lambda state, host: _while_active(state, host or None)),
-        _from("LastRemoteHost", "state host", lambda state, host: None if state in ACTIVE else host or None),
-        _from("HoldReason", "hold_reason", _text),
-        _from("HoldReasonCode", "hold_code", _number),
-        _from("HoldReasonSubCode", "hold_subcode"),
-        _from("LastHoldReason", "last_hold_reason", _text),
-        _from("LastHoldReasonCode", "last_hold_code", _number),
-        _from("LastHoldReasonSubCode", "last_hold_subcode"),
-        _from("ReleaseReason", "release_reason", _text),
-        _from("LastReleaseReason", "last_release_reason", _text),
-        _from("RemoveReason", "remove_reason", _text),
-        _from("NumJobMatches", "matches", _unless_zero),
-        _from("NumShadowStarts", "matches", _unless_zero),
-        _from("JobRunCount", "matches", _unless_zero),
-        _from("NumJobStarts", "starts"),
-        _from("NumJobCompletions", "completions"),
-        _from("NumHolds", "holds", _unless_zero),
-        _from("NumHoldsByReason", "holds_by_code", _holds_by_reason),
-        _from("NumSystemHolds", "system_holds"),
-        _from("TotalSuspensions", "suspensions"),
-        _from("CumulativeSuspensionTime", "suspended_seconds", int),
-        _from("LastSuspensionTime", "state entered_state_at", lambda s, at: int(at * (s == State.SUSPENDED))),
-        _from("CpusProvisioned", "cpus"),
-        _from("MemoryProvisioned", "memory_mb"),
-        _from("DiskProvisioned", "disk_kb"),
-        _from("ExitCode", "exit_code"),
-        _from("ExitStatus", "exit_code", lambda code: code or 0),
-        _from("ExitSignal", "exit_signal"),
-        _from("ExitBySignal", "exit_signal", lambda signal: signal is not None),
-        _from("RemoteWallClockTime", "wall_seconds", lambda seconds: float(round(seconds))),
-        _from("RemoteUserCpu", "user_cpu", lambda seconds: round(float(seconds), 3)),
-        _from("RemoteSysCpu", "system_cpu", lambda seconds: round(float(seconds), 3)),
-        _from("ResidentSetSize", "peak_memory_kb"),
-        _from("MemoryUsage", "peak_memory_kb", lambda kb: None if kb is None else (kb + 1023) // 1024),
+        _derive("ClusterId", "id", lambda key: key // PROCS_PER_CLUSTER),
+        _derive("ProcId", "id", lambda key: key % PROCS_PER_CLUSTER),
+        _derive("GlobalJobId", "id queued_at", lambda key, at: f"caraway#{job_label(key)}#{int(at)}"),
+        _derive("ServerTime", "id", lambda _: int(time.time())),
+        _derive("JobStatus", "state", int),
+        _derive("LastJobStatus", "last_state", _int_or_none),
+        _derive("JobPrio", "priority"),
+        _derive("QDate", "queued_at", int),
+        _derive("EnteredCurrentStatus", "entered_state_at", int),
+        _derive("JobStartDate", "first_started_at", _int_or_none),
+        _derive("JobCurrentStartDate", "started_at", _int_or_none),
+        _derive("JobCurrentStartExecutingDate", "started_at", _int_or_none),
+        _derive("ShadowBday", "state started_at", _active_since),
+        _derive("CompletionDate", "completed_at", _int_or_none),
+        _derive("CurrentHosts", "state", lambda state: int(state in ACTIVE)),
+        _derive("RemoteHost", "state host", _remote_host),
+        _derive("LastRemoteHost", "state host", _last_remote_host),
+        _derive("HoldReason", "hold_reason", _unless_empty),
+        _derive("HoldReasonCode", "hold_code", _int_or_none),
+        _derive("HoldReasonSubCode", "hold_subcode"),
+        _derive("LastHoldReason", "last_hold_reason", _unless_empty),
+        _derive("LastHoldReasonCode", "last_hold_code", _int_or_none),
+        _derive("LastHoldReasonSubCode", "last_hold_subcode"),
+        _derive("ReleaseReason", "release_reason", _unless_empty),
+        _derive("LastReleaseReason", "last_release_reason", _unless_empty),
+        _derive("RemoveReason", "remove_reason", _unless_empty),
+        _derive("NumJobMatches", "matches", _unless_zero),
+        _derive("NumShadowStarts", "matches", _unless_zero),
+        _derive("JobRunCount", "matches", _unless_zero),
+        _derive("NumJobStarts", "starts"),
+        _derive("NumJobCompletions", "completions"),
+        _derive("NumHolds", "holds", _unless_zero),
+        _derive("NumHoldsByReason", "holds_by_code", _holds_by_reason),
+        _derive("NumSystemHolds", "system_holds"),
+        _derive("TotalSuspensions", "suspensions"),
+        _derive("CumulativeSuspensionTime", "suspended_seconds", int),
+        _derive("LastSuspensionTime", "state entered_state_at", _suspended_since),
+        _derive("CpusProvisioned", "cpus"),
+        _derive("MemoryProvisioned", "memory_mb"),
+        _derive("DiskProvisioned", "disk_kb"),
+        _derive("ExitCode", "exit_code"),
+        _derive("ExitStatus", "exit_code", lambda code: code or 0),
+        _derive("ExitSignal", "exit_signal"),
+        _derive("ExitBySignal", "exit_signal", lambda signal: signal is not None),
+        _derive("RemoteWallClockTime", "wall_seconds", lambda seconds: float(round(seconds))),
+        _derive("RemoteUserCpu", "user_cpu", lambda seconds: round(float(seconds), 3)),
+        _derive("RemoteSysCpu", "system_cpu", lambda seconds: round(float(seconds), 3)),
+        _derive("ResidentSetSize", "peak_memory_kb"),
+        _derive("MemoryUsage", "peak_memory_kb", lambda kb: None if kb is None else (kb + 1023) // 1024),
     )
 }
 
 
 class JobAd(Mapping[str, str]):
-    """A view keyed by lower-case name, as evaluation takes it. It follows changes to the job's columns."""
+    """The source text of a job's attributes by lower-case name, which is the form that evaluation takes.
+
+    Derived attributes follow later changes to the job's columns. Its stored attributes are read once.
+    """
 
     def __init__(self, job: Job) -> None:
         self._job = job
@@ -153,16 +169,16 @@ class JobAd(Mapping[str, str]):
 
 
 def overlaid(ad: Ad, changes: Ad) -> Ad:
-    """The ad with the changes, whatever their letter case."""
+    """A copy of the ad with the changes, which replace attributes of the same name in any letter case."""
     replaced = {name.lower() for name in changes}
     return {name: text for name, text in ad.items() if name.lower() not in replaced} | changes
 
 
 def whole_ad(job: Job) -> Ad:
-    """Every attribute, spelt as it was written."""
+    """Every attribute of the job, with names in the letter case that they were written in."""
     ad = overlaid(job.cluster.ad, job.attributes) if job.attributes else dict(job.cluster.ad)
     for name, text in job.attributes.items():
-        if text == "undefined":  # how a job lacks what its cluster has
+        if text == "undefined":  # marks an attribute that the cluster has and this job lacks
             del ad[name]
     for derived in DERIVED.values():
         if (value := derived.of(job)) is not None:

@@ -1,4 +1,4 @@
-"""The Ledger's hook: as jobs change, it marks the DAGs and nodes that wait for them."""
+"""Marks the DAGs and nodes whose jobs have changed, in the same transaction, for the DAG engine to find."""
 
 from __future__ import annotations
 
@@ -11,10 +11,11 @@ from scheduler.models.submissions import Universe
 
 
 def note_changes(clusters: Iterable[Cluster]) -> None:
-    """It costs nothing for jobs that belong to no DAG."""
-    nodes, controllers = list[int](), list[int]()
+    """Mark whatever waits for these clusters. There is no query unless one of them belongs to a DAG."""
+    nodes: list[int] = []
+    controllers: list[int] = []
     for cluster in clusters:
-        if cluster.id >= CLUSTERS_PER_SCHEDD:  # an attached pool's DAGMan runs it
+        if cluster.id >= CLUSTERS_PER_SCHEDD:  # mirrored, so its DAG is run by the attached pool
             continue
         if "DAGNodeName" in cluster.ad:
             nodes.append(cluster.id)

@@ -1,4 +1,4 @@
-"""When a deferred or cron job is due, when it may take a slot, and when it is too late."""
+"""The times of a deferred or cron job: when it starts, when it may take a slot, and when it is too late."""
 
 from __future__ import annotations
 
@@ -17,10 +17,10 @@ from scheduler.jobs.ads import JobAd, overlaid
 from scheduler.jobs.columns import JobColumns
 from scheduler.models import Job
 
-DISPATCH_SECONDS = 2  # added to every window, since the default one is 0
+DISPATCH_SECONDS = 2  # added to every window, since the default window is 0 seconds
 DEFAULT_PREP_SECONDS = 300
-LEAST_PREP_SECONDS = 4  # time for a sweep to see that the job is due, and for a cycle
-LATEST = 250_000_000_000  # in the year 9892: a later time has no date
+LEAST_PREP_SECONDS = 4  # for a sweep to find that the job is due, and a negotiation cycle to match it
+LATEST = 250_000_000_000  # in the year 9892, near the end of the dates that Python can show
 CRON_FIELDS = ("cronminute", "cronhour", "crondayofmonth", "cronmonth", "crondayofweek")
 
 
@@ -30,6 +30,7 @@ def _seconds(ad: Mapping[str, str], name: str) -> float | None:
 
 
 def applies_to(ad: Mapping[str, str]) -> bool:
+    """Whether the ad has a deferral time or a cron schedule."""
     return any(ad.get(name) for name in ("deferraltime", *CRON_FIELDS))
 
 
@@ -42,34 +43,44 @@ def next_cron_time(ad: Mapping[str, str], after: float) -> int | None:
     values = [classads.attribute(name, ad) for name in CRON_FIELDS]
     if all(value is None for value in values):
         return None
-    line = " ".join("*" if value is None else display(value).replace(" ", "") for value in values)
-    return _next_time(line, after, settings.TIME_ZONE)
+    crontab = " ".join("*" if value is None else display(value).replace(" ", "") for value in values)
+    return _next_time(crontab, after, settings.TIME_ZONE)
 
 
-@lru_cache(maxsize=64)  # a cluster's jobs share one
-def _next_time(line: str, after: float, zone: str) -> int:
+@lru_cache(maxsize=64)  # the jobs of a cluster all ask the same
+def _next_time(crontab: str, after: float, zone: str) -> int:
     try:
-        return int(next(CronSim(line, datetime.fromtimestamp(after, ZoneInfo(zone)))).timestamp())
+        return int(next(CronSim(crontab, datetime.fromtimestamp(after, ZoneInfo(zone)))).timestamp())
     except (CronSimError, ValueError) as error:
-        raise BadInput(f"The cron schedule '{line[:80]}' is not valid: {str(error)[:80].lower()}.") from None
+        raise BadInput(
+            f"The cron schedule '{crontab[:80]}' is not valid: {str(error)[:80].lower()}."
+        ) from None
     except StopIteration:
-        raise BadInput(f"The cron schedule '{line[:80]}' never comes round.") from None
+        raise BadInput(f"The cron schedule '{crontab[:80]}' never comes round.") from None
 
 
 def schedule(job: Job, now: float, keep_time: bool = False) -> JobColumns:
-    """The columns for a job that begins to wait. Without `keep_time`, a cron job is set for its next time."""
+    """The columns for a job that begins to wait: `due_at`, `deadline`, and its DeferralTime if that changes.
+
+    A cron job is set for its next time, unless it is to `keep_time`.
+    """
     ad = JobAd(job)
-    columns: JobColumns = {}
     try:
-        due = None if keep_time else next_cron_time(ad, now)
-    except BadInput:  # its fields are expressions whose values have changed: keep the last time
-        due = None
-    begins = start_time(ad) if due is None else due
-    if begins is None or (due is not None and not job.in_queue):  # a throttle sets it as it lets it in
+        cron_time = None if keep_time else next_cron_time(ad, now)
+    except BadInput:  # its cron fields are expressions that have stopped being valid, so keep its last time
+        cron_time = None
+    starts_at = start_time(ad) if cron_time is None else cron_time
+    is_throttled_cron_job = cron_time is not None and not job.in_queue  # scheduled as it enters the queue
+    if starts_at is None or is_throttled_cron_job:
         return {"due_at": 0, "deadline": None}
-    if begins != constant(ad.get("deferraltime", "undefined")):  # so that it does not move with the clock
-        columns["attributes"] = overlaid(job.attributes, {"DeferralTime": literal(begins)})
-    prep = _seconds(ad, "DeferralPrepTime")
-    window = _seconds(ad, "DeferralWindow") or 0
-    due_at = begins - (DEFAULT_PREP_SECONDS if prep is None else max(prep, LEAST_PREP_SECONDS))
-    return columns | {"due_at": due_at, "deadline": begins + window + DISPATCH_SECONDS}
+
+    columns: JobColumns = {}
+    if starts_at != constant(ad.get("deferraltime", "undefined")):
+        # Store the value, since an expression such as `time() + 60` would never come due
+        columns["attributes"] = overlaid(job.attributes, {"DeferralTime": literal(starts_at)})
+    asked_prep = _seconds(ad, "DeferralPrepTime")
+    prep_seconds = DEFAULT_PREP_SECONDS if asked_prep is None else max(asked_prep, LEAST_PREP_SECONDS)
+    window_seconds = _seconds(ad, "DeferralWindow") or 0
+    columns["due_at"] = starts_at - prep_seconds
+    columns["deadline"] = starts_at + window_seconds + DISPATCH_SECONDS
+    return columns

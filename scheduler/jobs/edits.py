@@ -12,9 +12,10 @@ from scheduler.jobs.ads import DERIVED
 from scheduler.jobs.policy_attributes import THROTTLES
 from scheduler.models import User
 
-_COUNTER_RANGE = (0, 10**9)  # its column must have room to go on counting
+_COUNTER_RANGE = (0, 10**9)  # leaves room in the column to go on counting
 _PRIORITY_RANGE = (-(2**31), 2**31 - 1)
 _FIXED = frozenset({"owner", "user", "osuser", "jobuniverse", "mytype", "dagmanjobid", "userlog", "iwd"})
+
 IntegerColumn = Literal["priority", "starts", "completions", "holds", "system_holds"]
 # The editable attributes that are stored in columns of their own
 INTEGER_COLUMNS: dict[str, IntegerColumn] = {
@@ -27,13 +28,13 @@ INTEGER_COLUMNS: dict[str, IntegerColumn] = {
 
 
 def is_free_attribute(name: str) -> bool:
-    """Whether it means nothing to Caraway's bookkeeping, so that the job's owner may set it to anything."""
-    meaningful = (_FIXED, DERIVED, INTEGER_COLUMNS, charges.CHARGING, THROTTLES)
-    return not any(name.lower() in names for names in meaningful)
+    """Whether Caraway puts no restriction on an attribute, so that a job's owner may set it to anything."""
+    restricted = (_FIXED, DERIVED, INTEGER_COLUMNS, charges.CHARGING, THROTTLES)
+    return not any(name.lower() in names for names in restricted)
 
 
 def checked_edits(edits: Ad, by: User) -> Ad:
-    """The edits as they will be stored. Raises for any that this user could make to no job."""
+    """The edits in the form in which they are stored. Raises if this user could not make one to any job."""
     if not edits:
         raise BadInput("Name at least one attribute to set.")
     classads.check_ad(edits)

@@ -1,4 +1,7 @@
-"""Jobs that a hold, a release or a removal cannot tell apart, so that it is worked out once for them all."""
+"""Equivalent jobs: those that a hold, a release or a removal would change in exactly the same way.
+
+A bulk action is worked out for one job of each set, and the ledger stores the result for them all.
+"""
 
 from __future__ import annotations
 
@@ -11,20 +14,23 @@ from scheduler import db
 from scheduler.models import Cluster, Job
 from scheduler.models.submissions import Universe
 
-_PLAIN = {"run_id": None, "has_policy": False, "matches": 0}
-# Those moves read a job's attributes only if it has a policy, and they overwrite its auto-cluster
-_OWN = ("id", "attributes", "version", "auto_cluster_id")
-# These are alike in all of a cluster's jobs that have no policy and have never been matched
-_ALIKE = (
+# Only a job with these values can be equivalent to another: it has no policy and was never matched
+_ELIGIBLE = {"run_id": None, "has_policy": False, "matches": 0}
+# These may differ: the three actions read attributes only for a policy, and overwrite the auto-cluster
+_IGNORED = ("id", "attributes", "version", "auto_cluster_id")
+# These need no comparing, since all of a cluster's eligible jobs agree in them
+_SAME_IN_A_CLUSTER = (
     "submission_id", "owner_id", "has_policy", "matches", "run_id", "host", "away", "mirror_digest",
     "first_started_at", "started_at", "starts", "completions", "suspensions", "cpus", "memory_mb", "disk_kb",
     "exit_code", "exit_signal", "wall_seconds", "suspended_seconds", "user_cpu", "system_cpu",
     "peak_memory_kb",
 )  # fmt: skip
-_COMPARED = [field.attname for field in Job._meta.fields if field.attname not in _OWN + _ALIKE]
+_COMPARED = [
+    field.attname for field in Job._meta.fields if field.attname not in _IGNORED + _SAME_IN_A_CLUSTER
+]
 
 
-class _Joined(Aggregate):
+class _CommaSeparated(Aggregate):
     function = "GROUP_CONCAT"
     output_field = TextField()
 
@@ -32,18 +38,23 @@ class _Joined(Aggregate):
         return self.as_sql(compiler, connection, template="STRING_AGG(%(expressions)s::text, ',')")
 
 
-def _sets(keys: Collection[int]) -> Any:
-    plain = Job.objects.filter(id__in=db.listed(keys), **_PLAIN).order_by()
-    return plain.values(*_COMPARED).annotate(keys=_Joined("id")).values_list("keys", "cluster_id")
+def _grouped(keys: Collection[int]) -> list[tuple[list[int], int]]:
+    """The eligible jobs in groups that agree in the compared columns: each group's keys, and its cluster."""
+    eligible = Job.objects.filter(id__in=db.listed(keys), **_ELIGIBLE).order_by()
+    groups = eligible.values(*_COMPARED).annotate(keys=_CommaSeparated("id"))
+    return [
+        (sorted(map(int, joined.split(","))), cluster_id)
+        for joined, cluster_id in groups.values_list("keys", "cluster_id")
+    ]
 
 
 def among(keys: set[int]) -> dict[int, list[int]]:
-    """For the first job of each set of twins, the keys of the others."""
-    if db.all_alike(Job, keys, [*_COMPARED, *_PLAIN]):  # as is usual, and far quicker than grouping
+    """For the first job of each set of equivalent jobs, the keys of the others. Vanilla universe only."""
+    if db.all_alike(Job, keys, [*_COMPARED, *_ELIGIBLE]):  # the usual case, and far quicker than grouping
         first, *others = sorted(keys)
-        return dict.fromkeys(among({first}), others)
-    found = [(sorted(map(int, joined.split(","))), cluster) for joined, cluster in _sets(keys)]
+        return {first: others} if among({first}) else {}
+    groups = _grouped(keys)
     # A second query, since a join would read the cluster once for each job
-    clusters = Cluster.objects.filter(id__in=db.listed({cluster for _, cluster in found}))
+    clusters = Cluster.objects.filter(id__in=db.listed({cluster_id for _, cluster_id in groups}))
     vanilla = set(clusters.filter(universe=Universe.VANILLA).values_list("id", flat=True))
-    return {first: others for (first, *others), cluster in found if cluster in vanilla}
+    return {first: others for (first, *others), cluster_id in groups if cluster_id in vanilla}

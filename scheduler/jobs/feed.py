@@ -1,4 +1,4 @@
-"""The events after a cursor. Their ids commit in order, so a reader misses none and sees none twice."""
+"""The event feed. Event ids commit in order, so a reader with a cursor misses none and sees none twice."""
 
 from __future__ import annotations
 
@@ -12,54 +12,58 @@ from scheduler.accounts import access
 from scheduler.models import Event, Job, PoolState, Submission, User
 from scheduler.models.jobs import State, job_label
 
-WINDOW = 100_000  # ids that one read looks through, however few of them are the reader's
+WINDOW = 100_000  # the most ids that one read scans, however few of those events the reader may see
 
 
 @dataclass(frozen=True)
 class Stretch:
     events: list[dict[str, Any]]
     cursor: int
-    """Past the events given, and past those that were not the reader's."""
+    """The last id that was scanned, which may be of an event that the reader may not see."""
     more: bool
 
 
 def latest() -> int:
+    """The id of the newest event, even if that has been pruned."""
     kept = Event.objects.aggregate(last=Max("id"))["last"] or 0
     return max([kept, *PoolState.objects.values_list("last_pruned_event", flat=True)])
 
 
 def read(user: User, cursor: int | None, limit: int, submission: Submission | None = None) -> Stretch:
-    """Events of the jobs that the user controls. With no cursor, from the first that is kept."""
-    head, events = latest(), Event.objects.all()
+    """Events of the jobs that the user controls. With no cursor, start from the oldest that is stored."""
+    newest = latest()
+    events = Event.objects.all()
     if submission is not None:
         access.require_control(user, submission)
         events = events.filter(cluster__submission=submission)
     if cursor is None:
-        firsts = events if submission is None else events.filter(job=None)
-        cursor = (firsts.aggregate(first=Min("id"))["first"] or head + 1) - 1
-    if cursor > head:
+        # A submission's first event is a submit event, which has no job and so is found by an index
+        candidates = events if submission is None else events.filter(job=None)
+        oldest = candidates.aggregate(first=Min("id"))["first"]
+        cursor = oldest - 1 if oldest else newest
+    if cursor > newest:
         raise BadInput("The cursor is past the latest event, so this pool did not give it out.")
-    # Pruning and restoring leave wide gaps
-    following = Event.objects.filter(id__gt=cursor).aggregate(first=Min("id"))["first"] or head
-    end = min(head, following - 1 + WINDOW)
+    # Start the window at the next event, since pruning and restoring leave wide gaps in the ids
+    next_id = Event.objects.filter(id__gt=cursor).aggregate(first=Min("id"))["first"] or newest
+    end = min(newest, next_id - 1 + WINDOW)
     events = events.filter(access.controlled_by(user, "cluster__owner"), id__gt=cursor, id__lte=end)
-    found = _described(events, limit)
+    found = _as_dicts(events, limit)
     if len(found) == limit:
         end = found[-1]["id"]
-    return Stretch(found, end, end < head)
+    return Stretch(found, end, end < newest)
 
 
 def of_job(job: Job, cursor: int, limit: int) -> list[dict[str, Any]]:
-    """Its own events, and the one that submitted it with others of its cluster."""
+    """A job's own events after the cursor, and the submit event that it shares with others of its cluster."""
     shared = Event.objects.filter(job=None, cluster_id=job.cluster_id).values_list("id", "data")
     submitted = [key for key, data in shared if data["first"] <= job.proc < data["first"] + data["count"]]
-    return _described(Event.objects.filter(Q(job=job) | Q(id__in=submitted), id__gt=cursor), limit)
+    return _as_dicts(Event.objects.filter(Q(job=job) | Q(id__in=submitted), id__gt=cursor), limit)
 
 
-def _described(events: QuerySet[Event], limit: int) -> list[dict[str, Any]]:
+def _as_dicts(events: QuerySet[Event], limit: int) -> list[dict[str, Any]]:
     """The earliest of these events, as plain data."""
-    plain = ("id", "at", "kind", "job", "cluster", "state", "actor", "reason", "data")
-    rows = events.order_by("id").values(*plain, submission=F("cluster__submission"))[:limit]
+    columns = ("id", "at", "kind", "job", "cluster", "state", "actor", "reason", "data")
+    rows = events.order_by("id").values(*columns, submission=F("cluster__submission"))[:limit]
     return [
         {**row, "job": row["job"] and job_label(row["job"]), "state": State(row["state"]).word}
         for row in rows

@@ -25,27 +25,30 @@ from scheduler.models import Cluster, Job, State, Submission, User
 from scheduler.models.jobs import FINISHED, PROCS_PER_CLUSTER, JobQuerySet
 from scheduler.models.submissions import Universe
 
-BATCH = 5000
-GROWTH = 4
-QUICK_SECONDS = 0.1  # for a BATCH. A scan that is slower does not grow past that size
+BATCH = 5000  # jobs that a scan reads at once
+GROWTH = 4  # the factor by which a scan's batches grow
+QUICK_SECONDS = 0.1  # only a scan that reads BATCH jobs in this time may use larger batches
 MAX_COLUMNS = 200
 MAX_ROWS = 100_000  # in one page
-MAX_ADS = 2000
-MAX_TEXT = 20_000_000  # characters in a batch or a page. What a cluster stores once, each row repeats
-PAGE_SECONDS = 2.0  # after which a scan answers with what it has, and a cursor
+MAX_ADS = 2000  # in one page
+MAX_TEXT = 20_000_000  # characters in a batch or a page, whose rows each repeat their cluster's values
+PAGE_SECONDS = 2.0  # after this, a page is returned with the rows found so far and a cursor
 
 
 @dataclass(frozen=True)
 class Batch:
+    """One step of a scan."""
+
     keys: list[int]
-    """Of the jobs that met the selection."""
+    """The jobs that met the selection."""
     values: list[list[Any]]
     """For each expression, its value in each of those jobs."""
     scanned: int
+    """How many jobs were read, whether or not they met it."""
     cursor: str | None
-    """From which the scan goes on; None at its end."""
+    """Where the next batch starts, or None after the last."""
     most_text: int
-    """The values have no more characters than this."""
+    """An upper bound on the number of characters in the values."""
 
 
 def controlled_job(user: User, label: str) -> Job:
@@ -74,44 +77,76 @@ def scan(
     limit: int | None = None,
     may_grow: bool = False,
 ) -> Iterator[Batch]:
-    """Go through the selection's candidates (`jobs`) by id, or through history from the latest to leave.
+    """Evaluate the selection's constraint and the expressions over `jobs`, which are its `candidates`.
 
+    Jobs come in order of id, or for history with the latest to leave the queue first. With a `user`, other
+    people's jobs show only their summary attributes. With `raw`, attributes are given as source text.
     `may_grow` allows larger batches, which are quicker, to a caller that does little with each job.
     """
     check_columns(expressions)
-    by_leaving = selection.scope == "history"
-    reader = Reader(user, ["left_at"] if by_leaving else [])
-    jobs = jobs.order_by(*(["-left_at", "-id"] if by_leaving else ["-id"] if newest_first else ["id"]))
+    order = _Order(is_history=selection.scope == "history", newest_first=newest_first)
+    reader = Reader(user, order.extra_columns)
+    jobs = jobs.order_by(*order.fields)
     size = min(limit or BATCH, BATCH)
     while True:
         began = time.monotonic()
-        rest = db.resumed(jobs, _after(cursor, by_leaving, newest_first)) if cursor else jobs
-        rows, kept, values = reader.read(rest[:size], selection.constraint, expressions, raw)
-        last: Row | None = rows[-1] if len(rows) == size else None
-        row_text = sum(max(map(text_length, set(column)), default=0) for column in values)
-        size = min(size, max(MAX_TEXT // (row_text + 1), 1))
-        most = size if limit is None else min(size, limit)
-        if len(kept) > most:
-            kept, values, last = kept[:most], [column[:most] for column in values], kept[most - 1]
+        rest = db.resumed(jobs, order.after(cursor)) if cursor else jobs
+        rows, matching, values = reader.read(rest[:size], selection.constraint, expressions, raw)
+        resume_after = rows[-1] if len(rows) == size else None
+
+        # Cut the batch short if its text is too long, or it has more rows than were asked for
+        longest_row = sum(max(map(text_length, set(column)), default=0) for column in values)
+        size = min(size, max(MAX_TEXT // (longest_row + 1), 1))
+        wanted = size if limit is None else min(size, limit)
+        if len(matching) > wanted:
+            matching = matching[:wanted]
+            values = [column[:wanted] for column in values]
+            resume_after = matching[-1]
         if limit is not None:
-            limit -= len(kept)
-        cursor = None if last is None else f"{last[0]}:{last[2]!r}" if by_leaving else str(last[0])
-        quick = time.monotonic() - began < QUICK_SECONDS * size / BATCH
-        yield Batch([row[0] for row in kept], values, len(rows), cursor, row_text * len(kept))
+            limit -= len(matching)
+
+        cursor = order.cursor_after(resume_after) if resume_after else None
+        was_quick = time.monotonic() - began < QUICK_SECONDS * size / BATCH
+        yield Batch([row[0] for row in matching], values, len(rows), cursor, longest_row * len(matching))
         if cursor is None or limit == 0:
             return
-        size = min(size * GROWTH, BATCH * GROWTH if may_grow and quick else BATCH)
+        largest = BATCH * GROWTH if may_grow and was_quick else BATCH
+        size = min(size * GROWTH, largest)
 
 
-def _after(cursor: str, by_leaving: bool, newest_first: bool) -> Q:
-    key_text, _, moment = cursor.partition(":")
-    try:
-        key, left_at = int(key_text[:18]), float(moment) if by_leaving else 0
-    except ValueError:
-        raise BadInput("The cursor is not one that this list gave out.") from None
-    if by_leaving:
-        return Q(left_at__lte=left_at) & (Q(left_at__lt=left_at) | Q(id__lt=key))
-    return Q(id__lt=key) if newest_first else Q(id__gt=key)
+@dataclass(frozen=True)
+class _Order:
+    """The order of a scan, and its cursors: a job's key, or for history `key:left_at`."""
+
+    is_history: bool
+    newest_first: bool
+
+    @property
+    def fields(self) -> list[str]:
+        if self.is_history:
+            return ["-left_at", "-id"]
+        return ["-id"] if self.newest_first else ["id"]
+
+    @property
+    def extra_columns(self) -> list[str]:
+        return ["left_at"] if self.is_history else []
+
+    def cursor_after(self, row: Row) -> str:
+        if not self.is_history:
+            return str(row[0])
+        key, _owner_id, left_at, *_ = row
+        return f"{key}:{left_at!r}"
+
+    def after(self, cursor: str) -> Q:
+        key_text, _, left_at_text = cursor.partition(":")
+        try:
+            key = int(key_text[:18])  # more digits might not fit in 64 bits
+            left_at = float(left_at_text) if self.is_history else 0
+        except ValueError:
+            raise BadInput("The cursor is not one that this list gave out.") from None
+        if self.is_history:
+            return Q(left_at__lte=left_at) & (Q(left_at__lt=left_at) | Q(id__lt=key))
+        return Q(id__lt=key) if self.newest_first else Q(id__gt=key)
 
 
 def page(
@@ -124,25 +159,32 @@ def page(
     cursor: str | None = None,
     newest_first: bool = False,
 ) -> tuple[list[tuple[Any, ...]], str | None]:
-    """Rows of a job's key and its values, or with no columns its key and its ad; and the next cursor."""
+    """One page of rows, and the cursor of the next page if there is one.
+
+    A row is a job's key and then the value of each column, or with no `columns` its key and its whole ad.
+    """
     limit = min(limit, MAX_ADS if columns is None else MAX_ROWS)
-    ends, rows = time.monotonic() + PAGE_SECONDS, list[tuple[Any, ...]]()
-    jobs, first_cursor, text = candidates(selection, user), cursor, 0
+    deadline = time.monotonic() + PAGE_SECONDS
+    jobs = candidates(selection, user)
+    first_cursor = cursor
+    rows: list[tuple[Any, ...]] = []
+    characters = 0
     for batch in scan(
         user, selection, jobs, columns or (), raw=raw, cursor=cursor, newest_first=newest_first, limit=limit
     ):
         if columns is None:
             found = {job.id: job for job in with_clusters(Job.objects.filter(id__in=batch.keys))}
             rows += [(key, visible_ad(user, found[key])) for key in batch.keys if key in found]
-            if (fitting := _ads_that_fit(rows)) < len(rows):
+            fitting = _ads_that_fit(rows)
+            if fitting < len(rows):  # read a shorter page, so that the cursor is that of its last job
                 return page(
                     user, selection, None, limit=fitting, cursor=first_cursor, newest_first=newest_first
                 )
         else:
             rows += zip(batch.keys, *batch.values, strict=True)
         cursor = batch.cursor
-        text += batch.most_text
-        if time.monotonic() > ends or text > MAX_TEXT:
+        characters += batch.most_text
+        if time.monotonic() > deadline or characters > MAX_TEXT:
             break
     return rows, cursor
 
@@ -153,7 +195,7 @@ def _ads_that_fit(rows: list[tuple[Any, ...]]) -> int:
 
 
 def visible_ad(user: User, job: Job) -> Ad:
-    """The whole ad, or of another's job its summary."""
+    """The job's whole ad if the user controls it, and otherwise only its summary attributes."""
     ad = whole_ad(job)
     if access.controls(user, job.owner_id):
         return ad
@@ -161,35 +203,40 @@ def visible_ad(user: User, job: Job) -> Ad:
 
 
 def totals(user: User, selection: Selection) -> dict[str, int]:
-    jobs, counts = candidates(selection, user), Counter[int]()
+    """How many of the selected jobs are in each state."""
+    jobs = candidates(selection, user)
+    counts = Counter[int]()
     if selection.constraint:
         for batch in scan(user, selection, jobs, ["JobStatus"]):
             counts.update(batch.values[0])
     elif _is_a_whole_queue(selection):
-        counts = _counted_by_submission(jobs, user if selection.mine else None)
+        counts = _count_from_totals(jobs, user if selection.mine else None)
     else:
-        counts = _counted(jobs)
+        counts = _count_by_state(jobs)
     return {state.word: counts[state] for state in State}
 
 
-def _counted(jobs: JobQuerySet) -> Counter[int]:
+def _count_by_state(jobs: JobQuerySet) -> Counter[int]:
     return Counter(dict(jobs.order_by().values_list(db.unindexed("state")).annotate(Count("id"))))
 
 
 def _is_a_whole_queue(selection: Selection) -> bool:
-    """This pool's, or the user's part of it."""
+    """Whether the selection is this pool's whole queue, or all of the user's own jobs in it."""
     narrowed = selection.ids or selection.owners or selection.states or selection.pool
     bounds = {selection.submission, selection.since, selection.until}
     return selection.scope == "queue" and not narrowed and bounds == {None}
 
 
-def _counted_by_submission(jobs: JobQuerySet, owner: User | None) -> Counter[int]:
-    """Submissions' totals, and the jobs in the queue that those do not tell of."""
+def _count_from_totals(jobs: JobQuerySet, owner: User | None) -> Counter[int]:
+    """Count the queue without reading it, by adding up the totals of unfinished submissions.
+
+    DAG controllers, and finished jobs that are still in the queue, are not in those, and are counted apart.
+    """
     unfinished = Submission.objects.unfinished().filter(Q(owner=owner) if owner else Q(), pool=None)
     states = [state for state in State if state not in FINISHED]
     with db.one_moment():
-        if Cluster.objects.filter(throttled=True).exists():  # the totals count jobs that are kept back
-            return _counted(jobs)
+        if Cluster.objects.filter(throttled=True).exists():  # totals include jobs not yet in the queue
+            return _count_by_state(jobs)
         *sums, controllers = unfinished.aggregate(
             *(Sum(state.word) for state in states), Sum("controllers")
         ).values()
@@ -197,5 +244,5 @@ def _counted_by_submission(jobs: JobQuerySet, owner: User | None) -> Counter[int
         if controllers:
             dags = Cluster.objects.filter(submission__in=unfinished, universe=Universe.SCHEDULER)
             keys = dags.values_list(F("id") * PROCS_PER_CLUSTER)  # a controller is its cluster's only job
-            counts += _counted(jobs.filter(id__in=keys).exclude(state__in=FINISHED))
-        return counts + _counted(jobs.lingering())
+            counts += _count_by_state(jobs.filter(id__in=keys).exclude(state__in=FINISHED))
+        return counts + _count_by_state(jobs.lingering())

@@ -1,4 +1,7 @@
-"""Evaluates expressions over many jobs, reading only the columns and attributes that they reach."""
+"""Evaluates expressions over many jobs, reading only the columns and attributes that they refer to.
+
+It works a column at a time, with `map` and `zip`, so that little Python code runs for each job.
+"""
 
 from __future__ import annotations
 
@@ -30,12 +33,12 @@ Texts = list[str | None]
 """The source text of one attribute in each of some rows."""
 
 MAX_SECONDS = 10  # for one batch of rows
-MAX_BUILT_TEXT = 100_000_000  # characters that expressions may build for one
-_decode = msgspec.json.Decoder(list[dict[str, str]]).decode
-_decode_one = msgspec.json.Decoder(dict[str, str]).decode
+MAX_BUILT_TEXT = 100_000_000  # characters that expressions may produce for one batch
+_decode_ads = msgspec.json.Decoder(list[dict[str, str]]).decode
+_decode_ad = msgspec.json.Decoder(dict[str, str]).decode
 
 
-def _shared_ads(clusters: Collection[int]) -> QuerySet[Cluster, tuple[int, str]]:
+def _cluster_ads(clusters: Collection[int]) -> QuerySet[Cluster, tuple[int, str]]:
     return Cluster.objects.filter(id__in=db.listed(clusters)).values_list("id", Cast("ad", TextField()))
 
 
@@ -45,15 +48,16 @@ def text_length(value: Value) -> int:
 
 
 class _ColumnsMissing(Exception):
-    """An attribute led to columns that were not fetched."""
+    """An attribute refers to columns that were not fetched, so the rows must be read again."""
 
 
-class _Stored:
+class _StoredAttributes:
     """The stored attributes of some rows, decoded together and read a column at a time."""
 
-    def __init__(self, rows: list[Row], at: int, clusters: dict[int, Ad]) -> None:
-        self.rows, self._clusters = rows, clusters
-        self._own = _decode(f"[{','.join(map(itemgetter(at), rows))}]")
+    def __init__(self, rows: list[Row], column: int, clusters: dict[int, Ad]) -> None:
+        self.rows = rows
+        self._clusters = clusters
+        self._own = _decode_ads(f"[{','.join(map(itemgetter(column), rows))}]")
         self._spellings = set[str]().union(*self._own)
 
     @cached_property
@@ -61,8 +65,10 @@ class _Stored:
         return [row[0] // PROCS_PER_CLUSTER for row in self.rows]
 
     def texts(self, name: str) -> Texts:
+        """For a lower-case name, each job's own text, or failing that its cluster's."""
         shared = {key: ad.get(name) for key, ad in self._clusters.items()}
-        if len(distinct := set(shared.values())) == 1:
+        distinct = set(shared.values())
+        if len(distinct) == 1:
             texts = list(distinct) * len(self.rows)
         else:
             texts = list(map(shared.__getitem__, self._cluster_ids))
@@ -73,55 +79,66 @@ class _Stored:
 
 
 def _clusters_of(rows: list[Row]) -> set[int]:
-    """By bisection, since a cluster's keys lie together and there are far fewer clusters than rows."""
-    keys, found, at = sorted(map(itemgetter(0), rows)), set[int](), 0
-    while at < len(keys):
-        found.add(cluster := keys[at] // PROCS_PER_CLUSTER)
-        at = bisect_left(keys, job_key(cluster + 1, 0), at)
-    return found
+    """The rows' cluster ids. Bisection skips to each next cluster, as there are far fewer than rows."""
+    keys = sorted(map(itemgetter(0), rows))
+    cluster_ids = set[int]()
+    index = 0
+    while index < len(keys):
+        cluster_id = keys[index] // PROCS_PER_CLUSTER
+        cluster_ids.add(cluster_id)
+        index = bisect_left(keys, job_key(cluster_id + 1, 0), index)
+    return cluster_ids
 
 
 class Reader:
-    """For one scan. With a `user`, it sees only the summary of the jobs that they do not control."""
+    """Reads the batches of one scan, and remembers between them which columns are needed.
+
+    With a `user`, only the summary attributes are defined in jobs that the user does not control.
+    Rows have the `extra_columns` straight after the owner's id. A batch may take `max_seconds` of CPU time.
+    """
 
     def __init__(
-        self, user: User | None = None, also: Iterable[str] = (), patience: float = MAX_SECONDS
+        self, user: User | None = None, extra_columns: Iterable[str] = (), max_seconds: float = MAX_SECONDS
     ) -> None:
-        self._patience = patience
+        self._max_seconds = max_seconds
         self._limited_to = None if user is None or access.operates(user) else user.id
-        self._columns = ["id", "owner_id", *also]
+        self._columns = ["id", "owner_id", *extra_columns]
         self._clusters: dict[int, Ad] = {}
-        self._stored: _Stored | None = None
-        self._deadline = self._earliest_deadline = 0.0
+        self._stored: _StoredAttributes | None = None
+        self._cpu_deadline = 0.0
+        self._wall_deadline = 0.0
         self._built_text = 0
 
     def read(
         self, jobs: QuerySet[Job], constraint: str, expressions: Sequence[str], raw: bool = False
     ) -> tuple[list[Row], list[Row], list[list[Any]]]:
-        """A slice of jobs as rows; those that meet the constraint; and a list of values for each expression.
+        """Return the rows of a batch, those that meet the constraint, and each expression's values in those.
 
         With `raw`, an expression that is an attribute's name gives its source text.
         """
-        for text in (constraint, *expressions):
-            self._need(classads.own_references(text) if text else ())
+        for text in filter(None, (constraint, *expressions)):
+            self._add_columns(classads.own_references(text))
+        values_of = self._sources if raw else self._evaluate
         while True:
-            self._earliest_deadline = time.monotonic() + self._patience
-            self._deadline = time.thread_time() + self._patience
+            self._wall_deadline = time.monotonic() + self._max_seconds
+            self._cpu_deadline = time.thread_time() + self._max_seconds
             self._built_text = 0
-            rows = kept = self._fetch(jobs)
+            rows = self._fetch(jobs)
+            matching = rows
             try:
                 if constraint:
                     met = self._evaluate(constraint, rows)
-                    kept = [row for row, value in zip(rows, met, strict=True) if value and is_true(value)]
-                return rows, kept, [(self._sources if raw else self._evaluate)(e, kept) for e in expressions]
+                    matching = [row for row, value in zip(rows, met, strict=True) if value and is_true(value)]
+                return rows, matching, [values_of(expression, matching) for expression in expressions]
             except _ColumnsMissing:
                 continue
 
-    def _need(self, names: Iterable[str]) -> bool:
-        """Note the columns behind these attributes, and say whether any is new."""
+    def _add_columns(self, names: Iterable[str]) -> bool:
+        """Add the columns that these attributes need to the next fetch, and return whether any is new."""
         before = len(self._columns)
         for name in names:
-            for column in DERIVED[name].columns if name in DERIVED else ("stored",):
+            columns = DERIVED[name].columns if name in DERIVED else ("stored",)
+            for column in columns:
                 if column not in self._columns:
                     self._columns.append(column)
         return len(self._columns) > before
@@ -133,10 +150,11 @@ class Reader:
         wanted = _clusters_of(rows)
         self._clusters = {key: ad for key, ad in self._clusters.items() if key in wanted}
         if missing := wanted - self._clusters.keys():
-            self._clusters |= {key: lowered(_decode_one(ad)) for key, ad in _shared_ads(missing)}
+            self._clusters |= {key: lowered(_decode_ad(ad)) for key, ad in _cluster_ads(missing)}
         return rows
 
     def _masked(self, name: str, rows: list[Row], values: list[Any]) -> list[Any]:
+        """An attribute's values, with None for each job in which the user may not see it."""
         if self._limited_to is None or name in access.SUMMARY_ATTRIBUTES:
             return values
         return [
@@ -145,17 +163,17 @@ class Reader:
 
     def _derived(self, name: str, rows: list[Row]) -> list[Value]:
         derived = DERIVED[name]
-        places = [self._columns.index(column) for column in derived.columns]
-        columns = [map(itemgetter(at), rows) for at in places]
+        indexes = [self._columns.index(column) for column in derived.columns]
+        columns = [map(itemgetter(index), rows) for index in indexes]
         return self._masked(name, rows, list(map(derived.compute, *columns)))
 
     def _texts(self, name: str, rows: list[Row]) -> Texts:
-        if self._need([name]):
+        if self._add_columns([name]):
             raise _ColumnsMissing
         if name in DERIVED:
             return [None if value is None else literal(value) for value in self._derived(name, rows)]
         if self._stored is None or self._stored.rows is not rows:
-            self._stored = _Stored(rows, self._columns.index("stored"), self._clusters)
+            self._stored = _StoredAttributes(rows, self._columns.index("stored"), self._clusters)
         return self._masked(name, rows, self._stored.texts(name))
 
     def _sources(self, expression: str, rows: list[Row]) -> list[str]:
@@ -174,39 +192,48 @@ class Reader:
         return self._evaluate_with(expression, rows, *self._inputs(expression, rows))
 
     def _inputs(self, expression: str, rows: list[Row]) -> tuple[dict[str, Texts], set[str]]:
-        """Each attribute that the expression can reach in any row; and their texts that may be costly."""
-        inputs, risky = dict[str, Texts](), set[str]()
-        waiting = list(classads.own_references(expression))
-        while waiting:
-            if (name := waiting.pop()) not in inputs and name != "currenttime":
-                inputs[name] = self._texts(name, rows)
-                for text in filterfalse(str.isdigit, filter(None, set(inputs[name]))):
-                    if len(text) > SHORT_VALUE or isinstance(constant(text), Expr):
-                        risky.add(text)
-                        waiting += classads.own_references(text) if name not in DERIVED else ()
-                self._check_time()
-        return inputs, risky
+        """The texts of each attribute that the expression reaches, and those of them that may be costly."""
+        inputs: dict[str, Texts] = {}
+        costly: set[str] = set()
+        to_read = list(classads.own_references(expression))
+        while to_read:
+            name = to_read.pop()
+            if name in inputs or name == "currenttime":
+                continue
+            inputs[name] = self._texts(name, rows)
+            defined = filter(None, set(inputs[name]))
+            for text in filterfalse(str.isdigit, defined):
+                if len(text) > SHORT_VALUE or isinstance(constant(text), Expr):
+                    costly.add(text)
+                    if name not in DERIVED:
+                        to_read += classads.own_references(text)
+            self._check_time()
+        return inputs, costly
 
     def _evaluate_with(
-        self, expression: str, rows: list[Row], inputs: dict[str, Texts], risky: set[str]
+        self, expression: str, rows: list[Row], inputs: dict[str, Texts], costly: set[str]
     ) -> list[Value]:
-        """It is evaluated once for each combination of the texts that differ from row to row."""
+        """The expression's value in each row, evaluated only once for each distinct combination of inputs."""
         if not inputs or not rows:
             return [classads.evaluate(expression)] * len(rows)
         first = {name: texts[0] or "undefined" for name, texts in inputs.items()}
         varying = [name for name, texts in inputs.items() if texts.count(texts[0]) < len(rows)]
         combinations = list(zip(*map(inputs.__getitem__, varying), strict=True)) or [()] * len(rows)
-        scope, loaded, known = classads.Scope(first), dict(first), dict[Row, Value]()
+        scope = classads.Scope(first)
+        in_scope = dict(first)
+        results: dict[Row, Value] = {}
         for texts in dict.fromkeys(combinations):
-            for name, text in zip(varying, texts):  # noqa: B905
-                if loaded[name] != (text := text or "undefined"):
-                    loaded[name] = text
+            for name, text in zip(varying, texts):  # noqa: B905 (the lengths agree, and checking takes time)
+                text = text or "undefined"
+                if in_scope[name] != text:
+                    in_scope[name] = text
                     scope.set(name, text)
             self._check_time()
-            safe = not risky or risky.isdisjoint(loaded.values()) or _is_within_limits(expression, loaded)
-            known[texts] = scope.evaluate(expression) if safe else ERROR
-            self._check_text(known[texts])
-        return list(map(known.__getitem__, combinations))
+            is_cheap = not costly or costly.isdisjoint(in_scope.values())
+            is_safe = is_cheap or _is_within_limits(expression, in_scope)
+            results[texts] = scope.evaluate(expression) if is_safe else ERROR
+            self._check_text(results[texts])
+        return list(map(results.__getitem__, combinations))
 
     def _check_text(self, built: Value) -> None:
         self._built_text += text_length(built)
@@ -216,21 +243,23 @@ class Reader:
             )
 
     def _check_time(self) -> None:
-        """The wall clock is asked first, since the thread's own costs a system call."""
-        if time.monotonic() > self._earliest_deadline and time.thread_time() > self._deadline:
+        """The wall clock is read first, since reading the thread's CPU time costs a system call."""
+        if time.monotonic() > self._wall_deadline and time.thread_time() > self._cpu_deadline:
             raise BadInput(
-                f"The expression is too slow: one batch of jobs took more than {self._patience} seconds."
+                f"The expression is too slow: one batch of jobs took more than {self._max_seconds} seconds."
             )
 
 
 def _is_within_limits(expression: str, ad: Ad) -> bool:
-    """A query and a job that are each within the limits may still be past them together."""
-    # Numbers cost the same whatever they are, so they need not spoil the cache
-    return _passes(expression, tuple((name, "0" if text.isdigit() else text) for name, text in ad.items()))
+    """A query and a job that are each within the limits may still exceed them together."""
+    # Every number costs the same, so replacing them with 0 lets more jobs share a cached result
+    return _passes_check(
+        expression, tuple((name, "0" if text.isdigit() else text) for name, text in ad.items())
+    )
 
 
 @lru_cache(maxsize=256)
-def _passes(expression: str, ad: tuple[tuple[str, str], ...]) -> bool:
+def _passes_check(expression: str, ad: tuple[tuple[str, str], ...]) -> bool:
     try:
         classads.check(expression, dict(ad))
     except BadInput:

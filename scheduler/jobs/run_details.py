@@ -1,4 +1,4 @@
-"""Reading what runs refer to, by prepared queries. Django takes longer to build a join than to run these."""
+"""Attaches to runs the rows that they refer to. Lookups by id cost less than Django takes to build a join."""
 
 from __future__ import annotations
 
@@ -12,12 +12,13 @@ def with_places(runs: list[Run]) -> list[Run]:
     machines = by_id(Machine, {run.machine_id for run in runs if not Run.machine.is_cached(run)})
     slots = by_id(Slot, {run.slot_id for run in runs if run.slot_id})
     for run in runs:
-        run.machine, run.slot = machines.get(run.machine_id) or run.machine, slots.get(run.slot_id or 0)
+        run.machine = machines.get(run.machine_id) or run.machine
+        run.slot = slots.get(run.slot_id) if run.slot_id else None
     return runs
 
 
 def with_details(runs: list[Run]) -> list[Run]:
-    """As `with_places`, and each with its job, and that with its cluster and owner."""
+    """The runs, each with its machine, its slot and its job, and each job with its cluster and owner."""
     jobs = by_id(Job, [run.job_id for run in runs if not Run.job.is_cached(run)])
     with_clusters(jobs.values())
     for run in runs:

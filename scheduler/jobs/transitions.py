@@ -1,4 +1,4 @@
-"""The one table that says what may happen to a job."""
+"""The transition table: every move from one state to another that a job may make."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ from scheduler.models import State
 
 
 class Move(StrEnum):
+    """Each value completes the message "Cannot ... a job that is held"."""
+
     START = "start"
     COMPLETE = "complete"
     COMPLETE_LATE = "accept a late result of"
@@ -21,13 +23,14 @@ class Move(StrEnum):
     REMOVE = "remove"
     SUSPEND = "suspend"
     CONTINUE = "continue"
-    VANISH = "lose track of"  # these two are for mirrored jobs
+    # Only for the mirrored jobs of an attached pool
+    VANISH = "lose track of"
     REAPPEAR = "find"
 
 
 TRANSITIONS: Final[Mapping[tuple[int, Move], State]] = {
     (State.IDLE, Move.START): State.RUNNING,
-    (State.IDLE, Move.COMPLETE_LATE): State.COMPLETED,  # its run had ended before it was sent back to wait
+    (State.IDLE, Move.COMPLETE_LATE): State.COMPLETED,  # its program had exited before it was requeued
     (State.IDLE, Move.HOLD): State.HELD,
     (State.IDLE, Move.REMOVE): State.REMOVED,
     (State.RUNNING, Move.COMPLETE): State.COMPLETED,
@@ -53,6 +56,7 @@ TRANSITIONS: Final[Mapping[tuple[int, Move], State]] = {
 
 
 def next_state(state: int, move: Move) -> State:
+    """Raises Conflict if the table does not allow the move from this state."""
     try:
         return TRANSITIONS[state, move]
     except KeyError:

@@ -1,4 +1,4 @@
-"""The server's side of deferral: a job that has not started in its window is held, whatever machines do."""
+"""Holds a deferred job that has not started by the end of its window, whether or not its machine answers."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from scheduler.jobs.ledger import open_ledger
 from scheduler.models import Job
 from scheduler.models.jobs import JobQuerySet
 
-CHUNK = 1000
+CHUNK = 1000  # jobs in one transaction
 
 
 def _late(now: float) -> JobQuerySet:
@@ -30,18 +30,20 @@ def hold_late_jobs() -> None:
     while _late(now).exists():
         with open_ledger("policy") as ledger:
             for job in ledger.load(_late(now)[:CHUNK]):
-                lifecycle.hold(ledger, job, _missed(job), HoldCode.MissedDeferredExecutionTime)
+                lifecycle.hold(ledger, job, _hold_reason(job), HoldCode.MissedDeferredExecutionTime)
 
 
-def _clock(moment: float) -> str:
+def _local_time(moment: float) -> str:
     return f"{datetime.fromtimestamp(moment, timezone.get_default_timezone()):%Y-%m-%d %H:%M:%S %Z}"
 
 
-def _missed(job: Job) -> str:
-    closed = (job.deadline or 0) - deferral.DISPATCH_SECONDS
-    due = deferral.start_time(JobAd(job))
+def _hold_reason(job: Job) -> str:
+    closed_at = (job.deadline or 0) - deferral.DISPATCH_SECONDS
+    due_at = deferral.start_time(JobAd(job))
+    if due_at is None:
+        due_at = closed_at
     cause = f"{job.host} did not start it" if job.run else "it had no slot"
     return (
-        f"Job missed deferred execution time. It was due at {_clock(closed if due is None else due)}, its "
-        f"window closed at {_clock(closed)}, and {cause}."
+        f"Job missed deferred execution time. It was due at {_local_time(due_at)}, its "
+        f"window closed at {_local_time(closed_at)}, and {cause}."
     )

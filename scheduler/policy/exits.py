@@ -1,4 +1,4 @@
-"""What becomes of a job that has exited. Decided in the transaction that records the exit."""
+"""The exit policy, on_exit_hold and on_exit_remove, applied in the transaction that records the exit."""
 
 from __future__ import annotations
 
@@ -17,23 +17,26 @@ from scheduler.policy.rules import Rule
 
 
 def apply_exit_policy(ledger: Ledger, job: Job, seconds_ago: float = 0, **evidence: Unpack[Evidence]) -> None:
-    """Hold, retry or complete the job. A rule that is undefined lets it go, as in HTCondor.
+    """Hold, retry or complete a job whose program exited `seconds_ago`.
 
-    The job may have been held or requeued after its exit. Only a result that is final lifts such a hold.
+    An undefined rule lets the job complete, as in HTCondor. If the job was held or requeued after it exited,
+    that stands unless the job completes.
     """
     ad = JobAd(as_it_was(job, seconds_ago))
-    holds, leaves = ad.value("OnExitHold"), ad.value("OnExitRemove")
-    unsafe = next((it for it in (holds, leaves) if isinstance(it, Unsafe)), None)
-    if job.state == State.HELD and (is_true(holds) or unsafe):
+    on_exit_hold = ad.value("OnExitHold")
+    on_exit_remove = ad.value("OnExitRemove")
+    unsafe = next((value for value in (on_exit_hold, on_exit_remove) if isinstance(value, Unsafe)), None)
+    if job.state == State.HELD and (is_true(on_exit_hold) or unsafe):
         return
-    if is_true(holds):
+    if is_true(on_exit_hold):
         rule = Rule.of_job("OnExitHold", ad)
-        reason, subcode = rule.explain(ad), rule.subcode_for(ad)
+        reason = rule.explain(ad)
+        subcode = rule.subcode_for(ad)
         lifecycle.hold(ledger, job, reason, HoldCode.JobPolicy, subcode, **rule.evidence(ad) | evidence)
     elif unsafe:
         reason = unsafe.explained("The job's exit policy")
         lifecycle.hold(ledger, job, reason, HoldCode.JobPolicyUndefined, **evidence)
-    elif leaves == 0:
+    elif on_exit_remove == 0:  # false or zero, but not undefined
         rule = Rule.of_job("OnExitRemove", ad)
         lifecycle.retry(ledger, job, rule.explain(ad, "FALSE"), **rule.evidence(ad) | evidence)
     else:

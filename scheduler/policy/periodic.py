@@ -1,21 +1,26 @@
-"""The policy sweep. It sifts the queue cheaply, decides on what it read, and commits if that still stands."""
+"""The sweep that applies periodic policy to the queue.
+
+It has three steps, and only the last takes the writer's lock: find in bulk the jobs that a rule may act on,
+decide on each of those, and carry out the verdicts on jobs that have not changed since.
+"""
 
 from __future__ import annotations
 
 import logging
 import time
 from collections.abc import Iterator
+from typing import Any
 
 from django.core.cache import cache
 from django.db.models import F, Max
 
 from caraway.errors import BadInput, Conflict
-from caraway.language.values import ERROR, is_true
+from caraway.language.values import ERROR, Value, is_true
 from scheduler import db
 from scheduler.config import knobs
 from scheduler.config.site_rules import site_has_rules
 from scheduler.jobs.ledger import open_ledger, with_clusters
-from scheduler.jobs.reader import Reader
+from scheduler.jobs.reader import Reader, Row
 from scheduler.models import Cluster, Event, Job
 from scheduler.models.jobs import ACTIVE, FINISHED, JobQuerySet
 from scheduler.policy import verdicts
@@ -23,10 +28,11 @@ from scheduler.policy.verdicts import Site, Verdict
 
 log = logging.getLogger(__name__)
 
-BATCH = 5000
+BATCH = 5000  # jobs read at once
 CHUNK = 500  # verdicts in one transaction
-MOST_OF_THE_TIME = 0.1  # that passes over the whole queue may take
-_CURSOR, _RESTING = "policy:cursor", "policy:resting"
+MAX_DUTY_CYCLE = 0.1  # the share of the time that sweeps of the whole queue may take
+_CURSOR = "policy:cursor"  # cache key: the newest event at the last pass
+_RESTING = "policy:resting"  # cache key: present until the whole queue is next due
 
 
 def has_work() -> bool:
@@ -38,17 +44,17 @@ def has_work() -> bool:
 
 
 def look() -> None:
-    """At the whole queue if that is due, and otherwise at the jobs that have changed since the last look."""
+    """Sweep the whole queue if that is due, and otherwise the jobs that have changed since the last pass."""
     with db.one_at_a_time("policy"):
-        site, since = Site.load(), cache.get(_CURSOR)
+        site = Site.load()
+        since = cache.get(_CURSOR)
         latest = Event.objects.aggregate(id=Max("id"))["id"] or 0
         if since is None or not cache.get(_RESTING):
             began = time.monotonic()
             sweep(site)
-            rest = max(
-                knobs().number("PERIODIC_EXPR_INTERVAL") - 1, (time.monotonic() - began) / MOST_OF_THE_TIME
-            )
-            cache.set(_RESTING, True, timeout=max(rest, 1))
+            seconds_taken = time.monotonic() - began
+            interval = knobs().number("PERIODIC_EXPR_INTERVAL")
+            cache.set(_RESTING, True, timeout=max(interval - 1, seconds_taken / MAX_DUTY_CYCLE, 1))
         else:
             changed = Event.objects.filter(id__gt=since, id__lte=latest).values("job")
             sweep(site, Job.objects.queue().filter(id__in=changed))
@@ -56,45 +62,67 @@ def look() -> None:
 
 
 def sweep(site: Site, among: JobQuerySet | None = None) -> None:
+    """Apply policy to these jobs, or to the whole queue. An attached pool applies its own."""
     jobs = (Job.objects.queue() if among is None else among).own()
     if site.enforces_memory:
-        greedy = Job.objects.filter(state__in=ACTIVE, run__peak_memory_kb__gt=F("memory_mb") * 1024)
-        _judge(list(greedy.filter(memory_mb__gt=0).values_list("id", flat=True)), site)
-    for keys in _suspects(jobs if site.rules else jobs.filter(has_policy=True), site):
+        over_memory = Job.objects.filter(state__in=ACTIVE, run__peak_memory_kb__gt=F("memory_mb") * 1024)
+        _judge(list(over_memory.filter(memory_mb__gt=0).values_list("id", flat=True)), site)
+    for keys in _candidates(jobs if site.rules else jobs.filter(has_policy=True), site):
         _judge(keys, site)
 
 
-def _suspects(jobs: JobQuerySet, site: Site) -> Iterator[list[int]]:
-    """In batches, the jobs about which a rule may have something to say."""
-    tests = [*verdicts.OWN_RULES.items(), *((kind, rule.expression) for kind, rule in site.rules)]
-    expressions = [*(text for _, text in tests), "LeaveJobInQueue", *verdicts.DURATIONS]
-    reader, after = Reader(also=["state", "hold_code", "started_at"], patience=1), 0
+def _candidates(jobs: JobQuerySet, site: Site) -> Iterator[list[int]]:
+    """In batches, the keys of the jobs that a rule may act on. `verdicts.verdict` has the last word."""
+    rules = [*verdicts.OWN_RULES.items(), *((kind, rule.expression) for kind, rule in site.rules)]
+    kinds = [kind for kind, _ in rules]
+    expressions = [*(text for _, text in rules), "LeaveJobInQueue", *verdicts.DURATIONS]
+    reader = Reader(extra_columns=["state", "hold_code", "started_at"], max_seconds=1)
+    last_key = 0
     while True:
-        batch = jobs.filter(id__gt=after).order_by("id")[:BATCH]
+        batch = jobs.filter(id__gt=last_key).order_by("id")[:BATCH]
         try:
-            rows, _, columns = reader.read(batch, "", expressions)
-        except BadInput:  # some expression is slow: judging them one by one finds whose
-            keys = suspects = list(batch.values_list("id", flat=True))
+            rows, _, values = reader.read(batch, "", expressions)
+        except BadInput:  # an expression is too slow, and judging the jobs one by one finds whose it is
+            keys = list(batch.values_list("id", flat=True))
+            yield keys
         else:
-            keys, now, found = [row[0] for row in rows], time.time(), set[int]()
-            for (kind, _), values in zip(tests, columns, strict=False):
-                for row, value in zip(rows, values, strict=True) if any(values) else ():
-                    if value == ERROR and verdicts.can_act("hold", *row[2:4]):
-                        found.add(row[0])
-                    if is_true(value) and verdicts.can_act(kind, *row[2:4]):
-                        found.add(row[0])
-            for (key, _, state, _, started_at, *_), stays, *allowed in zip(
-                rows, *columns[len(tests) :], strict=True
-            ):
-                if state in FINISHED and not is_true(stays):
-                    found.add(key)
-                if state in ACTIVE and any(is_true(it) and now - (started_at or now) > it for it in allowed):
-                    found.add(key)
-            suspects = sorted(found)
-        yield suspects
+            keys = [row[0] for row in rows]
+            found = _with_rule_firing(rows, kinds, values[: len(rules)])
+            found |= _overdue(rows, values[len(rules) :])
+            yield sorted(found)
         if len(keys) < BATCH:
             return
-        after = keys[-1]
+        last_key = keys[-1]
+
+
+def _with_rule_firing(rows: list[Row], kinds: list[str], values_by_rule: list[list[Value]]) -> set[int]:
+    """The jobs for which a rule is true, or is an error, which holds the job."""
+    found = set()
+    for kind, values in zip(kinds, values_by_rule, strict=True):
+        if not any(values):
+            continue
+        for row, value in zip(rows, values, strict=True):
+            key, _owner_id, state, hold_code = row[:4]
+            if value == ERROR and verdicts.can_act("hold", state, hold_code):
+                found.add(key)
+            if is_true(value) and verdicts.can_act(kind, state, hold_code):
+                found.add(key)
+    return found
+
+
+def _overdue(rows: list[Row], values: list[list[Any]]) -> set[int]:
+    """The finished jobs that should leave the queue, and the running ones past an allowed duration."""
+    now = time.time()
+    found = set()
+    for row, leave_in_queue, *durations in zip(rows, *values, strict=True):
+        key, _owner_id, state, _hold_code, started_at = row[:5]
+        if state in FINISHED and not is_true(leave_in_queue):
+            found.add(key)
+        elif state in ACTIVE:
+            seconds_run = now - (started_at or now)
+            if any(is_true(allowed) and seconds_run > allowed for allowed in durations):
+                found.add(key)
+    return found
 
 
 def _judge(keys: list[int], site: Site) -> None:
@@ -111,6 +139,7 @@ def _judge(keys: list[int], site: Site) -> None:
 
 
 def _carry_out(decided: dict[int, tuple[int, Verdict]]) -> None:
+    """`decided` has, by job, the version that was judged and the verdict on it."""
     with open_ledger(verdicts.ACTOR) as ledger:
         for job in ledger.load(Job.objects.filter(id__in=decided).order_by("id")):
             version, verdict = decided[job.id]

@@ -12,17 +12,21 @@ from caraway.language.values import Expr, constant, literal
 from scheduler.jobs.lifecycle import Evidence
 
 MAX_REASON = 2000
-_CLOCKS = frozenset({"currenttime", "servertime"})
+_MAX_VALUE_SHOWN = 200  # characters
+_CLOCK_ATTRIBUTES = frozenset({"currenttime", "servertime"})
 
 
 def values_seen(expression: str, ad: Mapping[str, str]) -> dict[str, str]:
-    """What each attribute that the expression names was worth, spelt as the expression spells it."""
+    """The value of each attribute that the expression names, in the letter case that it is written in."""
     if not isinstance(constant(expression), Expr):
         return {}
-    seen, lowered, parts = {}, expression.lower(), outline(expression)
+    seen = {}
+    parts = outline(expression)
+    lowered = expression.lower()
     for name in sorted(parts.own):
-        at = lowered.find(name)
-        seen[expression[at : at + len(name)]] = literal(classads.evaluate(f"'{name}'", ad))[:200]
+        start = lowered.find(name)
+        as_written = expression[start : start + len(name)]
+        seen[as_written] = literal(classads.evaluate(f"'{name}'", ad))[:_MAX_VALUE_SHOWN]
     if "time" in parts.functions:
         seen["time()"] = str(int(time.time()))
     return seen
@@ -30,7 +34,7 @@ def values_seen(expression: str, ad: Mapping[str, str]) -> dict[str, str]:
 
 @dataclass(frozen=True)
 class Rule:
-    """An expression of the job's own, or of the site's, with those for its reason and subcode."""
+    """A policy expression of a job or of the site, with the expressions for its reason and subcode."""
 
     name: str
     expression: str
@@ -40,20 +44,28 @@ class Rule:
 
     @classmethod
     def of_job(cls, name: str, ad: Mapping[str, str]) -> Rule:
-        own, reason, subcode = (
-            ad.get(f"{name.lower()}{end}", "undefined") for end in ("", "reason", "subcode")
+        """The job's rule of this name, such as PeriodicHold."""
+        key = name.lower()
+        return cls(
+            name,
+            expression=ad.get(key, "undefined"),
+            reason=ad.get(f"{key}reason", "undefined"),
+            subcode=ad.get(f"{key}subcode", "undefined"),
         )
-        return cls(name, own, reason, subcode)
 
     def reads_the_clock(self, ad: Mapping[str, str]) -> bool:
+        """Whether its value depends on the time, directly or through the attributes that it refers to."""
         texts = [self.expression, *classads.closure(classads.own_references(self.expression), ad).values()]
-        parts = [outline(text) for text in texts if isinstance(constant(text), Expr)]
-        return any("time" in it.functions or not _CLOCKS.isdisjoint(it.own) for it in parts)
+        outlines = [outline(text) for text in texts if isinstance(constant(text), Expr)]
+        return any(
+            "time" in parts.functions or not _CLOCK_ATTRIBUTES.isdisjoint(parts.own) for parts in outlines
+        )
 
     def explain(self, ad: Mapping[str, str], outcome: str = "TRUE") -> str:
-        own_words = classads.evaluate(self.reason, ad)
-        if isinstance(own_words, str) and own_words:
-            return own_words[:MAX_REASON]
+        """The rule's own reason if it gives one, and otherwise HTCondor's standard wording."""
+        custom_reason = classads.evaluate(self.reason, ad)
+        if isinstance(custom_reason, str) and custom_reason:
+            return custom_reason[:MAX_REASON]
         source = "system macro" if self.of_site else "job attribute"
         return f"The {source} {self.name} expression '{self.expression[:MAX_REASON]}' evaluated to {outcome}"
 

@@ -14,7 +14,7 @@ from scheduler.jobs.policy_attributes import THROTTLES
 from scheduler.models import Cluster, Job, State
 from scheduler.models.jobs import in_cluster, job_key
 
-_AT_ONCE = 2000
+_AT_ONCE = 2000  # jobs admitted in one transaction
 
 
 def applies_to(ad: Mapping[str, str]) -> bool:
@@ -22,23 +22,28 @@ def applies_to(ad: Mapping[str, str]) -> bool:
 
 
 def _room(cluster: Cluster) -> int:
+    """How many more of the cluster's jobs may enter the queue now."""
     waiting = Count("id", filter=Q(state__in=[State.IDLE, State.HELD]))
     jobs = Job.objects.filter(in_cluster(cluster.id), in_queue=True)
     if cluster.spooled:  # its completed jobs stay until their outputs are fetched, which may be at the end
         jobs = jobs.exclude(state=State.COMPLETED)
     counts = jobs.aggregate(all=Count("id"), waiting=waiting)
-    limits = (classads.attribute(name, cluster.lowered_ad) for name in THROTTLES)
-    pairs = zip(limits, counts.values(), strict=True)
-    return min([_AT_ONCE, *(max(limit, 1) - count for limit, count in pairs if isinstance(limit, int))])
+    room = _AT_ONCE
+    for name, count in zip(THROTTLES, (counts["all"], counts["waiting"]), strict=True):
+        limit = classads.attribute(name, cluster.lowered_ad)
+        if isinstance(limit, int):
+            room = min(room, max(limit, 1) - count)
+    return room
 
 
 def let_in(ledger: Ledger, cluster: Cluster) -> None:
-    """Let in as many as the limits allow. One that was removed while it waited is passed over."""
-    if (room := _room(cluster)) <= 0:
+    """Put as many of the cluster's jobs in the queue as its limits allow, skipping any that were removed."""
+    room = _room(cluster)
+    if room <= 0:
         return
     unfinished = Job.objects.filter(in_cluster(cluster.id), left_at=None)
     rest = db.resumed(unfinished, Q(id__gte=job_key(cluster.id, cluster.let_in)))
-    jobs = ledger.load(rest.order_by("id")[: room + 1])
+    jobs = ledger.load(rest.order_by("id")[: room + 1])  # the extra one shows whether any are left
     for job in jobs[:room]:
         lifecycle.admit_throttled(ledger, job)
     cluster.throttled = len(jobs) > room

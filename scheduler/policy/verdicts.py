@@ -1,4 +1,4 @@
-"""What periodic policy makes of one job: its own rules, the site's, and its limits of time and memory."""
+"""What periodic policy does to one job, by its own rules, the site's, and its limits of time and memory."""
 
 from __future__ import annotations
 
@@ -22,10 +22,14 @@ from scheduler.policy.hindsight import as_it_was
 from scheduler.policy.rules import Rule
 
 Verdict = Callable[[Ledger, Job], None]
+"""A change that policy has decided on, to be made under a ledger."""
 
 ACTOR = "policy"
 SLOW_SECONDS = 0.05  # of CPU time, for one expression
-LOOP_RELEASES, LOOP_WINDOW, LONGEST_PAUSE = 5, 3600, 600
+# A job that policy has released this often in this many seconds is looping, and its releases are delayed
+LOOP_RELEASES = 5
+LOOP_WINDOW = 3600
+LONGEST_PAUSE = 600  # seconds
 NEVER_LIFTED = (HoldCode.UserRequest, HoldCode.SpoolingInput)
 OWN_RULES = {
     "hold": "PeriodicHold",
@@ -41,22 +45,26 @@ DURATIONS = {
 
 @dataclass(frozen=True)
 class Site:
+    """The policy that the admin has set for every job."""
+
     rules: list[tuple[str, Rule]]
-    """Each with what it does, in the order of trying."""
+    """Each rule with its kind, such as `hold`, in the order in which they are tried."""
     enforces_memory: bool
 
     @classmethod
     def load(cls) -> Site:
-        rules = [
-            (it.kind, Rule(it.knob, it.expression, it.reason or "undefined", it.subcode or "undefined", True))
-            for it in map(SiteRule.evaluable, SiteRule.objects.exclude(kind=SiteRule.Kind.SUBMIT))
-        ]
+        rules = []
+        for stored in SiteRule.objects.exclude(kind=SiteRule.Kind.SUBMIT):
+            row = stored.evaluable()
+            reason = row.reason or "undefined"
+            subcode = row.subcode or "undefined"
+            rules.append((row.kind, Rule(row.knob, row.expression, reason, subcode, of_site=True)))
         return cls(rules, knobs().flag("HOLD_IF_MEMORY_EXCEEDED"))
 
 
 @dataclass(frozen=True)
-class Timed:
-    """A verdict that the passing of time has brought. It is wrong if the job had ended before then."""
+class ClockVerdict:
+    """A verdict that depends on the time, and so is wrong if the job has ended and not yet been reported."""
 
     kind: str
     act: Verdict
@@ -66,63 +74,77 @@ class Timed:
 
 
 def can_act(kind: str, state: int, hold_code: int | None) -> bool:
+    """Whether a rule of this kind applies to a job in this state."""
     if hold_code == HoldCode.PoolRestored:  # only a person can tell whether it has run
         return False
     if kind == "release":
         return state == State.HELD and hold_code not in NEVER_LIFTED
     if kind == "vacate":
         return state in ACTIVE
-    return state != State.REMOVED if kind == "remove" else state != State.HELD and state not in FINISHED
+    if kind == "remove":
+        return state != State.REMOVED
+    return state != State.HELD and state not in FINISHED
 
 
 def verdict(job: Job, site: Site) -> Verdict | None:
-    """Decided outside the writer's lock. It is to be carried out only if the job has not changed since."""
+    """The first verdict on a job, if any. It holds only as long as the job's version does not change.
+
+    If that depends on the clock and the job is running, the verdict is to ask its agent first. The job is
+    then judged again by `judge_running` or `judge_ended`.
+    """
     if job.state == State.RUNNING and job.run_id is None and job.cluster.universe == Universe.VANILLA:
-        return None  # it has ended, and whose fault that was is being weighed
+        return None  # its run has failed, and the negotiator has yet to decide whose fault that was
+    # A deferred job that has yet to start still has its deadline, and its agent may know nothing of it
+    run = job.run if job.state == State.RUNNING and job.deadline is None else None
     for found in _verdicts(job, JobAd(job), site):
-        # A deferred job that has yet to start has a deadline, and its agent may know nothing of it
-        if not (isinstance(found, Timed) and job.state == State.RUNNING and job.run and job.deadline is None):
+        if run is None or not isinstance(found, ClockVerdict):
             return found
-        if job.run.checked_at is None:
+        if run.checked_at is None:
             return lifecycle.request_check
     return None
 
 
 def judge_running(ledger: Ledger, job: Job) -> None:
-    """For a job whose agent has answered that it is still running."""
-    _carry_out(ledger, job, _verdicts(job, JobAd(job), Site.load()))
+    """Apply policy to a job whose agent has answered that it is still running."""
+    _carry_out_first(ledger, job, _verdicts(job, JobAd(job), Site.load()))
 
 
 def judge_ended(ledger: Ledger, job: Job, seconds_ago: float) -> None:
-    """For a job that ran on unheard after a rule came true. To vacate it would only repeat its work."""
-    then = as_it_was(job, seconds_ago)
-    found = _verdicts(then, JobAd(then), Site.load())
-    _carry_out(ledger, job, (it for it in found if isinstance(it, Timed) and it.kind != "vacate"))
+    """Apply the time limits that a job had passed when it ended, while its agent was out of contact.
+
+    A rule that vacates is skipped, since it would only make the job repeat its work.
+    """
+    job_at_exit = as_it_was(job, seconds_ago)
+    verdicts = _verdicts(job_at_exit, JobAd(job_at_exit), Site.load())
+    limits = (found for found in verdicts if isinstance(found, ClockVerdict) and found.kind != "vacate")
+    _carry_out_first(ledger, job, limits)
 
 
-def _carry_out(ledger: Ledger, job: Job, found: Iterator[Verdict]) -> None:
-    if first := next(found, None):
-        machine, ledger.actor = ledger.actor, ACTOR
+def _carry_out_first(ledger: Ledger, job: Job, verdicts: Iterator[Verdict]) -> None:
+    if first := next(verdicts, None):
+        reporting_machine = ledger.actor
+        ledger.actor = ACTOR
         first(ledger, job)
-        ledger.actor = machine
+        ledger.actor = reporting_machine
 
 
 def _verdicts(job: Job, ad: JobAd, site: Site) -> Iterator[Verdict]:
+    """Every verdict that applies, in order of precedence. Each rule is evaluated only when it is reached."""
     if job.state in FINISHED and job.run_id is None and not is_true(ad.value("LeaveJobInQueue")):
         yield lifecycle.leave_queue_if_done
     if job.state in ACTIVE and job.run_id:
-        yield from _overrun(job, ad)
+        yield from _over_duration(job, ad)
         if site.enforces_memory:
             yield from _out_of_memory(job, ad)
     own = [(kind, Rule.of_job(name, ad)) for kind, name in OWN_RULES.items()]
     for wanted in OWN_RULES:
         for kind, rule in (*own, *site.rules):
             if kind == wanted and can_act(kind, job.state, job.hold_code):
-                yield from _tried(kind, rule, job, ad)
+                yield from _try_rule(kind, rule, job, ad)
 
 
-def _timed(expression: str, ad: JobAd) -> tuple[Any, bool]:
-    """Its value, and whether it is slow twice running: once may be the garbage collector's doing."""
+def _evaluate_timed(expression: str, ad: JobAd) -> tuple[Any, bool]:
+    """The value, and whether it was slow twice in a row. Once may be only a garbage collection."""
     for _ in range(2):
         began = time.thread_time()
         value = classads.evaluate(expression, ad)
@@ -131,14 +153,16 @@ def _timed(expression: str, ad: JobAd) -> tuple[Any, bool]:
     return value, True
 
 
-def _tried(kind: str, rule: Rule, job: Job, ad: JobAd) -> Iterator[Verdict]:
-    value, slow = _timed(rule.expression, ad)
+def _try_rule(kind: str, rule: Rule, job: Job, ad: JobAd) -> Iterator[Verdict]:
+    value, slow = _evaluate_timed(rule.expression, ad)
     if is_true(value):
-        for found in _acting(kind, rule, job, ad):
-            yield Timed(kind, found) if rule.reads_the_clock(ad) else found
+        for found in _rule_action(kind, rule, job, ad):
+            yield ClockVerdict(kind, found) if rule.reads_the_clock(ad) else found
     elif isinstance(value, classads.Unsafe):
-        read = classads.closure(classads.own_references(rule.expression), ad).values()
-        if (not rule.of_site or classads.could_be_unsafe(read)) and can_act("hold", job.state, None):
+        # A site's rule holds the job only if the job's own attributes could be what made it unsafe
+        attributes_read = classads.closure(classads.own_references(rule.expression), ad).values()
+        is_jobs_fault = not rule.of_site or classads.could_be_unsafe(attributes_read)
+        if is_jobs_fault and can_act("hold", job.state, None):
             reason = value.explained(f"For this job, {rule.name}")
             yield partial(lifecycle.hold, reason=reason, code=HoldCode.JobPolicyUndefined, rule=rule.name)
     elif (slow or value == ERROR) and not rule.of_site and can_act("hold", job.state, None):
@@ -147,23 +171,25 @@ def _tried(kind: str, rule: Rule, job: Job, ad: JobAd) -> Iterator[Verdict]:
         yield partial(lifecycle.hold, reason=reason, code=HoldCode.JobPolicyUndefined, **rule.evidence(ad))
 
 
-def _acting(kind: str, rule: Rule, job: Job, ad: JobAd) -> Iterator[Verdict]:
-    why: dict[str, Any] = {"reason": rule.explain(ad), **rule.evidence(ad)}
+def _rule_action(kind: str, rule: Rule, job: Job, ad: JobAd) -> Iterator[Verdict]:
+    """The verdict of a rule that is true, unless it cannot act yet."""
+    reason = rule.explain(ad)
+    evidence = rule.evidence(ad)
     if kind == "hold":
         code = HoldCode.SystemPolicy if rule.of_site else HoldCode.JobPolicy
-        yield partial(lifecycle.hold, code=code, subcode=rule.subcode_for(ad), **why)
+        yield partial(lifecycle.hold, code=code, subcode=rule.subcode_for(ad), reason=reason, **evidence)
     elif kind == "release":
-        pause = _pause(job)
-        if time.time() >= job.entered_state_at + pause:
-            yield partial(lifecycle.release, looping=bool(pause), **why)
+        delay = _release_delay(job)
+        if time.time() >= job.entered_state_at + delay:
+            yield partial(lifecycle.release, looping=bool(delay), reason=reason, **evidence)
     elif kind == "remove":
-        yield partial(lifecycle.remove, **why)
+        yield partial(lifecycle.remove, reason=reason, **evidence)
     elif job.run_id and job.state in ACTIVE:
-        yield partial(lifecycle.evict, **why)
+        yield partial(lifecycle.evict, reason=reason, **evidence)
 
 
-def _pause(job: Job) -> float:
-    """How long a job stays held before policy may release it: ever longer, if rules pass it to and fro."""
+def _release_delay(job: Job) -> float:
+    """Seconds that a job stays held before policy may release it. They double each time that it loops."""
     if job.holds < LOOP_RELEASES:
         return 0
     releases = job.events.filter(
@@ -172,28 +198,31 @@ def _pause(job: Job) -> float:
     return 0 if releases < LOOP_RELEASES else min(2.0 ** (releases - LOOP_RELEASES), LONGEST_PAUSE)
 
 
-def _overrun(job: Job, ad: JobAd) -> Iterator[Verdict]:
+def _over_duration(job: Job, ad: JobAd) -> Iterator[Verdict]:
     if job.deadline is not None:  # deferred, and yet to start
         return
-    ran = time.time() - (job.started_at or job.entered_state_at)
+    seconds_run = time.time() - (job.started_at or job.entered_state_at)
     for name, code in DURATIONS.items():
-        if (allowed := ad.number(name)) is not None and ran > allowed > 0:
+        allowed = ad.number(name)
+        if allowed is not None and 0 < allowed < seconds_run:
             minutes, seconds = divmod(int(allowed), 60)
+            hours, minutes = divmod(minutes, 60)
             what = "job" if code == HoldCode.JobDurationExceeded else "execute"
-            clock = f"{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
-            reason = f"The job exceeded allowed {what} duration of {clock}"
-            saw = {name: str(int(allowed)), "seconds run": str(int(ran))}
-            yield Timed("hold", partial(lifecycle.hold, reason=reason, code=code, rule=name, saw=saw))
+            reason = f"The job exceeded allowed {what} duration of {hours:02}:{minutes:02}:{seconds:02}"
+            saw = {name: str(int(allowed)), "seconds run": str(int(seconds_run))}
+            yield ClockVerdict("hold", partial(lifecycle.hold, reason=reason, code=code, rule=name, saw=saw))
 
 
 def _out_of_memory(job: Job, ad: JobAd) -> Iterator[Verdict]:
-    used, given = ((job.run.peak_memory_kb if job.run else 0) + 1023) // 1024, job.memory_mb or 0
-    if not used > given > 0:
+    peak_kb = job.run.peak_memory_kb if job.run else 0
+    used = (peak_kb + 1023) // 1024  # MB, rounded up
+    given = job.memory_mb or 0
+    if not 0 < given < used:
         return
-    asked = int(ad.number("RequestMemory") or given)  # slots are cut in steps, so it may have been given more
+    asked = int(ad.number("RequestMemory") or given)  # a slot rounds requests up, so `given` may be more
     facts = f"The job used {used:,} MB of memory, and asked for {asked:,} MB."
-    evidence: dict[str, Any] = {"rule": "HOLD_IF_MEMORY_EXCEEDED"}
-    evidence["saw"] = {"MemoryUsage": str(used), "RequestMemory": str(asked), "MemoryProvisioned": str(given)}
+    saw = {"MemoryUsage": str(used), "RequestMemory": str(asked), "MemoryProvisioned": str(given)}
+    evidence: lifecycle.Evidence = {"rule": "HOLD_IF_MEMORY_EXCEEDED", "saw": saw}
     if more := _next_memory(ad, given):
 
         def retry(ledger: Ledger, job: Job) -> None:
@@ -213,9 +242,9 @@ def _out_of_memory(job: Job, ad: JobAd) -> Iterator[Verdict]:
 def _next_memory(ad: JobAd, given: int) -> int | None:
     """The next size that retry_request_memory, or its increase and maximum, allow."""
     count = classads.evaluate("isList(RetryRequestMemory) ? size(RetryRequestMemory) : 0", ad)
-    sizes = [
-        classads.evaluate(f"RetryRequestMemory[{at}]", ad) for at in range(count if type(count) is int else 0)
-    ]
-    if following := ad.number("NextRequestMemory"):
-        sizes.append(min(following, ad.number("MaxRequestMemory") or 0))
+    if type(count) is not int:
+        count = 0
+    sizes = [classads.evaluate(f"RetryRequestMemory[{index}]", ad) for index in range(count)]
+    if increased := ad.number("NextRequestMemory"):
+        sizes.append(min(increased, ad.number("MaxRequestMemory") or 0))
     return next((int(size) for size in sizes if isinstance(size, int | float) and given < size < 2**40), None)
