@@ -12,7 +12,7 @@ from console.machines.invitations import invite
 from scheduler.accounts import access
 from scheduler.execution import faults, occupancy, slot_ads
 from scheduler.models import Machine
-from scheduler.negotiation import drains
+from scheduler.operations import drains
 from scheduler.remote import sources
 
 router = Router(tags=["Machines"])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from django import forms
 
 from scheduler.models import Drain
-from scheduler.negotiation import drains
+from scheduler.operations import drains
 
 
 class MachineForm(forms.Form):

@@ -13,7 +13,7 @@ from scheduler.compiled_queries.negotiation import (
 from scheduler.config import Knobs, knobs
 from scheduler.jobs.ledger import open_ledger
 from scheduler.models import PoolState
-from scheduler.negotiation import auto_clusters, commit, drains
+from scheduler.negotiation import auto_clusters, commit
 from scheduler.negotiation.accountant import charge_usage
 from scheduler.negotiation.blame import review
 from scheduler.negotiation.configuration import load_policy
@@ -23,6 +23,7 @@ from scheduler.negotiation.planner.cycle import negotiate
 from scheduler.negotiation.planner.plan import Plan
 from scheduler.negotiation.planner.snapshot import Snapshot
 from scheduler.negotiation.snapshots import Queue, Site, assemble, load_queue, load_site, mischarged
+from scheduler.operations import drains
 
 PERMIT_INTERVALS = 4
 """A hand-over permit lasts so many of NEGOTIATOR_INTERVAL, and is renewed halfway."""

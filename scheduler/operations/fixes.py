@@ -5,8 +5,8 @@ from __future__ import annotations
 from caraway.errors import Conflict
 from scheduler import waits
 from scheduler.models import Job, User
-from scheduler.negotiation import drains, why
-from scheduler.operations import actions
+from scheduler.negotiation import why
+from scheduler.operations import actions, drains
 from scheduler.remote import sources
 
 

@@ -15,7 +15,7 @@ from console.machines.forms import ClosingForm, MachineForm
 from console.machines.invitations import invite
 from scheduler.accounts import access
 from scheduler.execution.occupancy import find_machine
-from scheduler.negotiation import drains
+from scheduler.operations import drains
 
 
 @login_required

@@ -6,7 +6,7 @@ from caraway.protocol import Ended, Ending, Progress, Started, Usage
 from scheduler.execution import leases
 from scheduler.execution.user_logs import whole_story
 from scheduler.models import Event, Run, State
-from scheduler.negotiation import drains
+from scheduler.operations import drains
 from scheduler.policy import periodic
 from scheduler.policy.verdicts import Site
 from tests.support.agent_reports import let_time_pass

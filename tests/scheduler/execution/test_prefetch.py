@@ -15,11 +15,10 @@ from scheduler.jobs.selection import Selection
 from scheduler.maintenance import timings
 from scheduler.maintenance.invariants import violations
 from scheduler.models import Event, Histogram, Job, Run, State
-from scheduler.negotiation import drains
 from scheduler.negotiation.cycle import run_cycle
 from scheduler.negotiation.planner.plan import Cause
 from scheduler.negotiation.why.explanations import explain
-from scheduler.operations import actions
+from scheduler.operations import actions, drains
 from tests.support.agent_reports import exits, let_time_pass
 from tests.support.fake_pool import SLEEPER
 from tests.support.isolation import rounds

@@ -6,7 +6,7 @@ from caraway import protocol
 from caraway.errors import BadInput
 from scheduler import signals, tasks
 from scheduler.models import Job, State
-from scheduler.negotiation import drains
+from scheduler.operations import drains
 from scheduler.policy import deadlines
 from tests.support.fake_pool import SLEEPER
 

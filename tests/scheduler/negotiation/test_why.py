@@ -7,7 +7,8 @@ import pytest
 from caraway.errors import Conflict, NotAllowed
 from caraway.language.submit import parse
 from scheduler.models import Machine
-from scheduler.negotiation import drains, why
+from scheduler.negotiation import why
+from scheduler.operations import drains
 from scheduler.operations.fixes import apply_fix
 from scheduler.submit import clusters
 from tests.support.fake_pool import SLEEPER

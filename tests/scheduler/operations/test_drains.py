@@ -4,7 +4,7 @@ import pytest
 
 from caraway.errors import Conflict, NotAllowed, NotFound
 from scheduler.models import Machine, Run
-from scheduler.negotiation import drains
+from scheduler.operations import drains
 from tests.support.queue import running, submit
 
 pytestmark = pytest.mark.django_db
