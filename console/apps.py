@@ -1,3 +1,5 @@
+"""The console as a Django application."""
+
 from importlib import import_module
 
 from django.apps import AppConfig
@@ -7,4 +9,5 @@ class ConsoleConfig(AppConfig):
     name = "console"
 
     def ready(self) -> None:
-        import_module("console.celery")  # any process may change a job, and so may have to wake a task
+        # Every process needs the Celery application, since any may change a job and so have to start a task
+        import_module("console.celery")

@@ -18,13 +18,13 @@ from scheduler.maintenance import samples, timings
 
 def _bare_app() -> Celery:
     # Celery's own support for Django would reconnect to the database for every task
-    made = Celery("caraway", loader=AppLoader, fixups=[], set_as_current=False)
-    # Given by name, the settings or the loader would be imported with the current folder first on the path
-    made.config_from_object(settings, namespace="CELERY")
-    return made
+    celery = Celery("caraway", loader=AppLoader, fixups=[], set_as_current=False)
+    # Pass objects, not names: Celery would import a name with the current folder first on sys.path
+    celery.config_from_object(settings, namespace="CELERY")
+    return celery
 
 
-# Before any task is touched, or Celery makes a default application that runs the user's celeryconfig.py
+# This must come before any use of a task, or Celery makes a default application that runs celeryconfig.py
 app = _bare_app()
 app.set_default()
 
@@ -48,20 +48,21 @@ SECONDS_BETWEEN = {
     tasks.tidy: 600,
     tasks.prune_history: 60,
 }
-LONG_CYCLE_SECONDS, LONGEST_REST_SECONDS = 1, 5
+LONG_CYCLE_SECONDS = 1
+LONGEST_PAUSE_SECONDS = 5
 
 
 def make_app() -> Celery:
-    return _with_tasks(_bare_app())
+    return _add_routes_and_schedule(_bare_app())
 
 
-def _with_tasks(made: Celery) -> Celery:
-    made.conf.task_routes = {task.name: {"queue": queue} for queue, own in QUEUES.items() for task in own}
-    made.conf.beat_schedule = {
+def _add_routes_and_schedule(celery: Celery) -> Celery:
+    celery.conf.task_routes = {task.name: {"queue": queue} for queue, own in QUEUES.items() for task in own}
+    celery.conf.beat_schedule = {
         task.name: {"task": task.name, "schedule": seconds, "options": {"expires": seconds}}
         for task, seconds in SECONDS_BETWEEN.items()
     }
-    return made
+    return celery
 
 
 _task = threading.local()
@@ -69,16 +70,18 @@ _task = threading.local()
 
 @task_prerun.connect
 def _before_task(**_: Any) -> None:
-    close_old_connections()  # if it has broken
+    close_old_connections()  # replaces a connection that has broken
     clock_steps.catch_up()
-    _task.began = time.monotonic()
+    _task.started_at = time.monotonic()
 
 
 @task_success.connect
-def _note_its_time(sender: Task[..., Any], **_: Any) -> None:
-    timings.note(sender.name, seconds := time.monotonic() - _task.began)
+def _after_task(sender: Task[..., Any], **_: Any) -> None:
+    seconds = time.monotonic() - _task.started_at
+    timings.note(sender.name, seconds)
     if sender.name == tasks.negotiate.name and seconds > LONG_CYCLE_SECONDS:
-        time.sleep(min(2 * seconds, LONGEST_REST_SECONDS))  # a large pool always has another cycle to run
+        # A large pool always has another cycle to run, so pause to leave time for other work
+        time.sleep(min(2 * seconds, LONGEST_PAUSE_SECONDS))
 
 
-_with_tasks(app)
+_add_routes_and_schedule(app)

@@ -130,7 +130,8 @@ AUTH_PASSWORD_VALIDATORS = [
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
 ]
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
-SENDS_MAIL = bool(_mail_server := env.str("CARAWAY_EMAIL_URL", ""))
+_mail_server = env.str("CARAWAY_EMAIL_URL", "")
+SENDS_MAIL = bool(_mail_server)
 vars().update(env.email_url_config(_mail_server or "dummymail://"))
 DEFAULT_FROM_EMAIL = env.str("CARAWAY_EMAIL_FROM", "") or f"Caraway <caraway@{socket.gethostname()}>"
 EMAIL_TIMEOUT = 10
@@ -166,7 +167,7 @@ if EMBEDDED:
 else:
     DATABASES = {"default": env.db_url_config(DATABASE_URL) | {"CONN_HEALTH_CHECKS": True}}
     _session = {
-        # Planning for a spinning disk, PostgreSQL would walk all of history rather than use the queue's index
+        # The default suits a spinning disk, and has PostgreSQL scan history rather than use the queue's index
         "random_page_cost": 1.1,
         "plan_cache_mode": "force_generic_plan",  # for scheduler.db.planned_once
         # So that the locks of a host that has vanished are let go within a minute, and not two hours
@@ -175,8 +176,8 @@ else:
         "tcp_keepalives_count": 3,
     }
     _options = DATABASES["default"].setdefault("OPTIONS", {})
-    _own = [f"-c {name}={value}" for name, value in _session.items()]
-    _options |= {"options": " ".join([*_own, _options.get("options", "")]), "prepare_threshold": 0}
+    _flags = [f"-c {name}={value}" for name, value in _session.items()]
+    _options |= {"options": " ".join([*_flags, _options.get("options", "")]), "prepare_threshold": 0}
     CHANNEL_LAYERS = {
         "default": {
             "BACKEND": "channels_redis.pubsub.RedisPubSubChannelLayer",
@@ -185,12 +186,12 @@ else:
     }
     CACHES = {"default": {"BACKEND": "django.core.cache.backends.redis.RedisCache", "LOCATION": REDIS_URL}}
     CELERY_BROKER_URL = REDIS_URL
-    # Redis need keep no copy of a task until it is acknowledged: the beat makes good a lost one
+    # Redis need keep no copy of a task until it is acknowledged: the beat sends a lost one again
     CELERY_BROKER_TRANSPORT_OPTIONS = {"ack_emulation": False}
 DATABASES["default"]["CONN_MAX_AGE"] = None  # every query runs on a long-lived thread of a fixed pool
 
 CELERY_TASK_IGNORE_RESULT = True
-CELERY_TASK_PUBLISH_RETRY = False  # a lost wake-up is made good by the beat
+CELERY_TASK_PUBLISH_RETRY = False  # the beat makes up for a lost wake-up
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None

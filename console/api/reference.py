@@ -1,4 +1,4 @@
-"""The API's reference page, drawn from its OpenAPI description in the console's own look."""
+"""The API's reference page, made from its OpenAPI description and styled as the console is."""
 
 from __future__ import annotations
 
@@ -18,7 +18,10 @@ from ninja.openapi.docs import DocsBase
 Schema = dict[str, Any]
 
 _FIRST_TAGS = ("Submissions", "Jobs", "Files", "Events", "DAGs", "Machines")
-_TONES = {"get": "running", "delete": "failed"}
+# Generated clients name their modules after the tags, so these two tags differ from the pages' words
+_HEADINGS = {"Sharing": "Fair share", "Notices": "Notifications"}
+# The job state whose colour each method takes
+_COLOURS = {"get": "running", "delete": "failed"}
 
 
 @dataclass(frozen=True)
@@ -48,59 +51,67 @@ def _type(schema: Schema) -> SafeString:
 
 
 def _field(name: str, schema: Schema, required: bool) -> Field:
-    default = "required" if required else json.dumps(schema["default"]) if "default" in schema else ""
+    default = ""
+    if required:
+        default = "required"
+    elif "default" in schema:
+        default = json.dumps(schema["default"])
     return Field(name, _type(schema), _prose(schema.get("description", "")), default)
 
 
 class _Reference:
     def __init__(self, description: Schema) -> None:
-        self._paths, self._shapes = description["paths"], description["components"]["schemas"]
+        self._paths = description["paths"]
+        self._schemas = description["components"]["schemas"]
 
     def sections(self) -> dict[str, list[dict[str, Any]]]:
-        sections = defaultdict[str, list[dict[str, Any]]](list, {tag: [] for tag in _FIRST_TAGS})
+        """The calls under each heading."""
+        by_tag = defaultdict[str, list[dict[str, Any]]](list, {tag: [] for tag in _FIRST_TAGS})
         for path, operations in self._paths.items():
             for method, operation in operations.items():
-                sections[operation["tags"][0]].append(self._call(method, path, operation))
-        return {tag: calls for tag, calls in sections.items() if calls}
+                by_tag[operation["tags"][0]].append(self._call(method, path, operation))
+        return {_HEADINGS.get(tag, tag): calls for tag, calls in by_tag.items() if calls}
 
-    def shapes(self) -> dict[str, dict[str, Any]]:
-        """Those that a field refers to. The others are spelt out at their calls."""
-        inner = set(re.findall(r"schemas/(\w+)", json.dumps(self._shapes))) | {"Refusal"}
-        return {name: self._content(self._shapes[name], given=False) for name in sorted(inner)}
+    def schemas(self) -> dict[str, dict[str, Any]]:
+        """The schemas that a field refers to. The others are spelt out at their calls."""
+        nested = set(re.findall(r"schemas/(\w+)", json.dumps(self._schemas))) | {"Refusal"}
+        return {name: self._content(self._schemas[name], is_input=False) for name in sorted(nested)}
 
     def _resolved(self, schema: Schema) -> Schema:
-        reference = schema.get("allOf", [schema])[0].get("$ref")
-        return schema | self._shapes[reference.rpartition("/")[2]] if reference else schema
+        """The schema with its reference, if it has one, replaced by what that refers to."""
+        if reference := schema.get("allOf", [schema])[0].get("$ref"):
+            schema = schema | self._schemas[reference.rpartition("/")[2]]
+        return {key: value for key, value in schema.items() if key != "$ref"}
 
-    def _content(self, schema: Schema, given: bool) -> dict[str, Any]:
-        schema = {key: value for key, value in self._resolved(schema).items() if key != "$ref"}
-        required = schema.get("required", []) if given else []
-        fields = [_field(name, it, name in required) for name, it in schema.get("properties", {}).items()]
-        return {"fields": fields, "type": _type(schema), "given": given}
+    def _content(self, schema: Schema, is_input: bool) -> dict[str, Any]:
+        schema = self._resolved(schema)
+        required = schema.get("required", []) if is_input else []
+        properties = schema.get("properties", {})
+        fields = [_field(name, field, name in required) for name, field in properties.items()]
+        return {"fields": fields, "type": _type(schema), "is_input": is_input}
 
-    def _body(self, title: str, message: Schema, given: bool) -> dict[str, Any]:
+    def _body(self, title: str, message: Schema, is_input: bool) -> dict[str, Any]:
         for media_type, content in message.get("content", {}).items():
-            return self._content(content.get("schema", {"type": media_type}), given) | {"title": title}
+            return self._content(content.get("schema", {"type": media_type}), is_input) | {"title": title}
         return {"title": title, "type": "nothing"}
 
+    def _parameter(self, parameter: Schema) -> Field:
+        name = f"{parameter['name']} ({parameter['in']})"
+        return _field(name, self._resolved(parameter["schema"]), parameter["required"])
+
     def _call(self, method: str, path: str, operation: Schema) -> dict[str, Any]:
-        parameters = [
-            _field(
-                f"{it['name']} ({it['in']})",
-                {key: value for key, value in self._resolved(it["schema"]).items() if key != "$ref"},
-                it["required"],
-            )
-            for it in operation.get("parameters", [])
-        ]
-        parts = [{"title": "Parameters", "fields": parameters, "given": True}] if parameters else []
+        parts: list[dict[str, Any]] = []
+        if parameters := [self._parameter(parameter) for parameter in operation.get("parameters", [])]:
+            parts.append({"title": "Parameters", "fields": parameters, "is_input": True})
         if "requestBody" in operation:
-            parts.append(self._body("Body", operation["requestBody"], given=True))
-        answers = operation["responses"].items()
-        parts += [self._body(f"Answer {code}", it, given=False) for code, it in answers if int(code) < 400]
+            parts.append(self._body("Body", operation["requestBody"], is_input=True))
+        for status, response in operation["responses"].items():
+            if int(status) < 400:
+                parts.append(self._body(f"Answer {status}", response, is_input=False))
         return {
             "id": operation["operationId"],
             "method": method.upper(),
-            "tone": _TONES.get(method, "completed"),
+            "colour": _COLOURS.get(method, "completed"),
             "path": path.removeprefix("/api/v1"),
             "summary": operation["summary"].capitalize(),
             "paragraphs": [_prose(text) for text in operation.get("description", "").split("\n\n") if text],
@@ -113,7 +124,7 @@ class ReferencePage(DocsBase):
         reference = _Reference(api.get_openapi_schema())
         context = {
             "sections": reference.sections(),
-            "shapes": reference.shapes(),
+            "schemas": reference.schemas(),
             "address": request.build_absolute_uri("/api/v1"),
         }
         return render(request, "api/reference.html", context)

@@ -22,10 +22,10 @@ _TITLES = {
 
 
 def refusal(request: HttpRequest, error: CarawayError) -> HttpResponse:
-    return _answer(request, HTTPStatus(status_of(error)), str(error))
+    return _error_response(request, HTTPStatus(status_of(error)), str(error))
 
 
-def _answer(request: HttpRequest, status: HTTPStatus, cause: str) -> HttpResponse:
+def _error_response(request: HttpRequest, status: HTTPStatus, cause: str) -> HttpResponse:
     if "HX-Request" in request.headers:
         return toast(cause, "error", status)
     context = {
@@ -38,27 +38,29 @@ def _answer(request: HttpRequest, status: HTTPStatus, cause: str) -> HttpRespons
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
     cause = "The request was malformed or too large, or named a host that is not in CARAWAY_ALLOWED_HOSTS."
-    return _answer(request, HTTPStatus.BAD_REQUEST, cause)
+    return _error_response(request, HTTPStatus.BAD_REQUEST, cause)
 
 
 def forbidden(request: HttpRequest, exception: Exception) -> HttpResponse:
-    return _answer(request, HTTPStatus.FORBIDDEN, "Your role does not permit this.")
+    return _error_response(request, HTTPStatus.FORBIDDEN, "Your role does not permit this.")
 
 
 def stale_form(request: HttpRequest, reason: str = "") -> HttpResponse:
     cause = "The form is from an earlier sign-in, or from another site. Reload the page and try again."
-    return _answer(request, HTTPStatus.FORBIDDEN, cause)
+    return _error_response(request, HTTPStatus.FORBIDDEN, cause)
 
 
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
-    return _answer(request, HTTPStatus.NOT_FOUND, "No page has this address.")
+    return _error_response(request, HTTPStatus.NOT_FOUND, "No page has this address.")
 
 
 def server_error(request: HttpRequest) -> HttpResponse:
     """Rendered without the request, since the database may be what failed."""
-    status, cause = 500, "The server met a fault, and has logged it. Your jobs are not affected."
+    status = 500
+    cause = "The server met a fault, and has logged it. Your jobs are not affected."
     if isinstance(sys.exception(), OperationalError):
-        status, cause = 503, DATABASE_AWAY
+        status = 503
+        cause = DATABASE_AWAY
     if "HX-Request" in request.headers:
         return toast(cause, "error", status)
     context = {"status": status, "title": "Something went wrong", "cause": cause}

@@ -13,6 +13,8 @@ from caraway.errors import BadInput
 
 
 class FieldError(BadInput):
+    """Bad input that is shown beside one field of a form."""
+
     def __init__(self, field: str, cause: str) -> None:
         super().__init__(cause)
         self.field = field
@@ -20,7 +22,7 @@ class FieldError(BadInput):
 
 @contextmanager
 def blaming(field: str) -> Iterator[None]:
-    """Shows any BadInput beside that field."""
+    """Raise any BadInput as a FieldError of that field."""
     try:
         yield
     except BadInput as error:
@@ -45,7 +47,7 @@ def pool_field() -> forms.CharField:
 
 
 def changed(query: QueryDict, **changes: object) -> QueryDict:
-    """A copy with the changes, and without empty values."""
+    """A copy of a query string with these changes, and without empty values."""
     copy = QueryDict(mutable=True)
     for name, value in (query.dict() | changes).items():
         if value not in (None, ""):
@@ -54,4 +56,5 @@ def changed(query: QueryDict, **changes: object) -> QueryDict:
 
 
 def link(query: QueryDict, **changes: object) -> str:
+    """A link to the same page, with these changes to its query string."""
     return f"?{changed(query, **changes).urlencode()}"

@@ -8,7 +8,7 @@ from caraway.language.values import Expr, literal
 
 
 def encodable(value: object) -> object:
-    """The encoder would turn an infinity into null, which means `undefined`."""
+    """Turn an infinity or NaN into an expression. The encoder would write null, which means `undefined`."""
     return Expr(literal(value)) if type(value) is float and not math.isfinite(value) else value
 
 

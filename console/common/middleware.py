@@ -1,4 +1,4 @@
-"""What holds for every page: content policy, time zone, request rate, and how a refusal is shown."""
+"""Middleware for every page: its content policy, time zone and rate limit, and errors shown as pages."""
 
 from __future__ import annotations
 

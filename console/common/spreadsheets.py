@@ -11,8 +11,10 @@ from console.common.text import printable
 
 
 def _cell(value: Value) -> str:
-    if value is None or isinstance(value, int | float):
-        return "" if value is None else display(value)
+    if value is None:
+        return ""
+    if isinstance(value, int | float):
+        return display(value)
     text = printable(display(value))
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 

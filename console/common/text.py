@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 
 from django.utils import timezone
 
-_SPANS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
-_ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
+_UNIT_SECONDS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
+_TERMINAL_ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
 _CONTROL_SIGNS = (
     {code: 0x2400 + code for code in range(32) if chr(code) not in "\t\n"}
     | dict.fromkeys(range(127, 160), 0xFFFD)
@@ -18,13 +18,16 @@ _LAST_MOMENT = 2.5e11  # a job may be deferred to any number, but dates end with
 
 
 def duration(seconds: float, units: int = 2) -> str:
-    """In its largest unit and, by default, the next: 3 h 12 min."""
+    """A length of time in its largest unit and, by default, the next: 3 h 12 min."""
     if seconds < 1:
         return "under 1 s" if seconds > 0 else "0 s"
-    rest, words = int(seconds), list[str]()
-    for unit, span in [entry for entry in _SPANS if entry[1] <= seconds][:units]:
-        amount, rest = divmod(rest, span)
-        words += [f"{amount:,} {unit}"] if amount else []
+    fitting = [(unit, length) for unit, length in _UNIT_SECONDS if length <= seconds]
+    rest = int(seconds)
+    words = []
+    for unit, length in fitting[:units]:
+        amount, rest = divmod(rest, length)
+        if amount:
+            words.append(f"{amount:,} {unit}")
     return " ".join(words)
 
 
@@ -38,13 +41,14 @@ def size(count: float) -> str:
     """Bytes, in powers of 1,024 as submit files count them."""
     for unit in ("B", "KB", "MB", "GB"):
         if abs(count) < 1024:
-            return f"{count:,.{0 if count >= 100 else 1}f}".removesuffix(".0") + f" {unit}"
+            decimals = 0 if count >= 100 else 1
+            return f"{count:,.{decimals}f}".removesuffix(".0") + f" {unit}"
         count /= 1024
     return f"{count:,.1f}".removesuffix(".0") + " TB"
 
 
 def local(moment: float) -> datetime:
-    """In the time zone of the user who is looking."""
+    """A timestamp in the viewer's time zone."""
     return timezone.localtime(datetime.fromtimestamp(min(max(moment, 0), _LAST_MOMENT), UTC))
 
 
@@ -56,4 +60,4 @@ def printable(text: str) -> str:
     """Without terminal escapes, and with a visible sign for each other control character."""
     if text.isprintable():
         return text
-    return _ESCAPE.sub("", text).replace("\r\n", "\n").translate(_CONTROL_SIGNS)
+    return _TERMINAL_ESCAPE.sub("", text).replace("\r\n", "\n").translate(_CONTROL_SIGNS)

@@ -1,4 +1,4 @@
-"""The short answer to an htmx request, which appears in the corner of the page."""
+"""Toasts: short answers to htmx requests, which appear in the corner of the page."""
 
 from __future__ import annotations
 

@@ -18,7 +18,7 @@ from scheduler.operations.config.preview import rehearse
 
 router = Router(tags=["Configuration"])
 
-NEWEST = 2**53 - 1
+FROM_NEWEST = 2**53 - 1
 
 
 class Knob(Output):
@@ -117,14 +117,16 @@ class Snapshots(Output):
     next: Next
 
 
-def _carry_out(request: ApiRequest, body: Rehearsable, change: Callable[[], Imported]) -> dict[str, Any]:
+def _apply_or_preview(
+    request: ApiRequest, body: Rehearsable, change: Callable[[], Imported]
+) -> dict[str, Any]:
     if not body.dry_run:
         return asdict(change())
     preview = rehearse(request.user, change)
     return asdict(preview.result) | {"shares": preview.shares, "rule_effects": preview.rule_effects}
 
 
-def _snapshot(request: ApiRequest, key: int) -> ConfigurationSnapshot:
+def _find_snapshot(request: ApiRequest, key: int) -> ConfigurationSnapshot:
     access.require_admin(request.user)
     for snapshot in ConfigurationSnapshot.objects.filter(id=key):
         return snapshot
@@ -156,28 +158,32 @@ def export_configuration(request: ApiRequest) -> Configuration:
 
 @router.patch("/configuration", response=ConfigurationOutcome)
 def change_configuration(request: ApiRequest, body: NewValues) -> dict[str, Any]:
-    return _carry_out(request, body, lambda: set_knobs(body.knobs, request.user))
+    return _apply_or_preview(request, body, lambda: set_knobs(body.knobs, request.user))
 
 
 @router.post("/configuration/import", response=ConfigurationOutcome)
 def import_configuration(request: ApiRequest, body: ConfigurationText) -> dict[str, Any]:
-    return _carry_out(request, body, lambda: import_text(body.text, request.user, replace=body.replace))
+    return _apply_or_preview(
+        request, body, lambda: import_text(body.text, request.user, replace=body.replace)
+    )
 
 
 @router.get("/configuration/changes", response=RecordedChanges)
 def list_configuration_changes(
-    request: ApiRequest, limit: Limit = 100, cursor: Key = NEWEST
+    request: ApiRequest, limit: Limit = 100, cursor: Key = FROM_NEWEST
 ) -> dict[str, Any]:
     access.require_admin(request.user)
-    changes, after = page_of(ConfigurationChange.objects.filter(id__lt=cursor).defer("file_knobs"), limit)
-    return {"changes": changes, "next": after}
+    changes, next_cursor = page_of(
+        ConfigurationChange.objects.filter(id__lt=cursor).defer("file_knobs"), limit
+    )
+    return {"changes": changes, "next": next_cursor}
 
 
 @router.get("/configuration/snapshots", response=Snapshots)
-def list_snapshots(request: ApiRequest, limit: Limit = 100, cursor: Key = NEWEST) -> dict[str, Any]:
+def list_snapshots(request: ApiRequest, limit: Limit = 100, cursor: Key = FROM_NEWEST) -> dict[str, Any]:
     access.require_admin(request.user)
-    found, after = page_of(ConfigurationSnapshot.objects.filter(id__lt=cursor).defer("knobs"), limit)
-    return {"snapshots": found, "next": after}
+    found, next_cursor = page_of(ConfigurationSnapshot.objects.filter(id__lt=cursor).defer("knobs"), limit)
+    return {"snapshots": found, "next": next_cursor}
 
 
 @router.post("/configuration/snapshots", response={201: SnapshotSummary})
@@ -187,12 +193,12 @@ def take_snapshot(request: ApiRequest, body: NewSnapshot) -> Status[Configuratio
 
 @router.get("/configuration/snapshots/{snapshot_id}", response=WholeSnapshot)
 def get_snapshot(request: ApiRequest, snapshot_id: Key) -> ConfigurationSnapshot:
-    return _snapshot(request, snapshot_id)
+    return _find_snapshot(request, snapshot_id)
 
 
 @router.delete("/configuration/snapshots/{snapshot_id}", response={204: None})
 def delete_snapshot(request: ApiRequest, snapshot_id: Key) -> Status[None]:
-    _snapshot(request, snapshot_id).delete()
+    _find_snapshot(request, snapshot_id).delete()
     return Status(204, None)
 
 
@@ -202,5 +208,5 @@ def restore_snapshot(
     snapshot_id: Key,
     body: Body[Rehearsable] = Rehearsable(),  # noqa: B008
 ) -> dict[str, Any]:
-    snapshot = _snapshot(request, snapshot_id)
-    return _carry_out(request, body, lambda: snapshots.restore(snapshot, request.user))
+    snapshot = _find_snapshot(request, snapshot_id)
+    return _apply_or_preview(request, body, lambda: snapshots.restore(snapshot, request.user))

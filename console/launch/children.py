@@ -31,26 +31,37 @@ _HOW_TO_HURRY = "A second Ctrl-C or SIGTERM kills them at once."
 
 
 def wait_for(what: str, ready: Callable[[], object], seconds: float = 120) -> None:
-    ends = time.monotonic() + seconds
+    """Poll until `ready()` is true. After `seconds`, raise an error that names `what`."""
+    deadline = time.monotonic() + seconds
     while not ready():
-        if time.monotonic() > ends:
+        if time.monotonic() > deadline:
             raise CarawayError(f"Gave up waiting for {what}, after {seconds:.0f} seconds.")
         time.sleep(0.05)
 
 
+def allow_root_if_root() -> list[str]:
+    """The flag that lets an agent run jobs as root, if this process is root."""
+    return ["--allow-root"] if os.geteuid() == 0 else []
+
+
 class Child:
-    """In a session of its own, so that Ctrl-C reaches only `caraway up`, which stops things in order."""
+    """A child process that is restarted when it ends.
+
+    It has a session of its own, so that Ctrl-C reaches only `caraway up`, which stops its children in order.
+    """
 
     def __init__(
         self,
         name: str,
         command: Sequence[str | Path],
         stop_signal: int = signal.SIGTERM,
-        outlives: bool = False,
+        outlives_parent: bool = False,
         **options: Any,
     ) -> None:
-        self.name, self._command, self._stop_signal = name, command, stop_signal
-        self._options = options if outlives else options | {"preexec_fn": self._end_with_parent}
+        self.name = name
+        self._command = command
+        self._stop_signal = stop_signal
+        self._options = options if outlives_parent else options | {"preexec_fn": self._end_with_parent}
         self._process: subprocess.Popen[bytes] | None = None
         self._started_at = 0.0
 
@@ -62,6 +73,7 @@ class Child:
         return self._process is not None and self._process.poll() is None
 
     def keep_alive(self) -> None:
+        """Start the process unless it is running, or was started within the last second."""
         if self.alive or time.monotonic() < self._started_at + _RESTART_SECONDS:
             return
         if self._process:
@@ -89,16 +101,17 @@ class Child:
 
 
 class LocalAgent(Child):
-    """It outlives a server that is killed, so that its jobs go on, and the next server adopts it."""
+    """This machine's agent. It outlives a killed server, so that jobs go on, and the next one adopts it."""
 
     def __init__(self, folder: Path, url: str, token: str) -> None:
         folder.mkdir(mode=0o700, exist_ok=True)
         write_private(folder / "connection.json", json.dumps({"url": url, "token": token}))
-        flags = ["--allow-root"] * (os.geteuid() == 0) + ["--allow-http"]
-        super().__init__("The agent", caraway("agent", f"--home={folder}", *flags), outlives=True)
+        command = caraway("agent", f"--home={folder}", *allow_root_if_root(), "--allow-http")
+        super().__init__("The agent", command, outlives_parent=True)
         self._pid_file = folder / "agent.pid"
 
     def _adopted_pid(self) -> int | None:
+        """The pid of an agent that an earlier server started, if it still holds the lock on its pid file."""
         if self._process is None:
             with suppress(FileNotFoundError), self._pid_file.open() as file:
                 try:
@@ -117,7 +130,7 @@ class LocalAgent(Child):
         super()._signal(number)
 
     def stop_after_jobs(self, has_jobs: Callable[[], bool], hurry: threading.Event) -> None:
-        """The agent gives each job its own time to stop, unless `hurry` is set meanwhile."""
+        """Stop the agent, which gives each job its time to vacate. Setting `hurry` has it kill them."""
         self._signal(signal.SIGTERM)
         # An agent that this process started says in this terminal what it waits for. An adopted one cannot.
         explain_at = time.monotonic() + 1 if self._process is None else math.inf

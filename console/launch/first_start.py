@@ -1,4 +1,4 @@
-"""Brings a pool's records up to date before it starts: tables, first admin, this machine, configuration."""
+"""Prepares a pool's records at each start: its tables, first admin, own machine and configuration."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from scheduler.submit.clusters import discard_abandoned
 
 
 @dataclass(frozen=True)
-class Prepared:
+class PreparedPool:
     admin: User
     admin_token: str
     password: str
@@ -30,10 +30,11 @@ class Prepared:
     machine: Machine
     agent_token: str
     ignored: list[str]
+    """The lines of the configuration file that have no effect."""
     standby_notice: str
 
 
-def prepare(home: Home, config: Path | None) -> Prepared:
+def prepare(home: Home, config: Path | None) -> PreparedPool:
     if settings.EMBEDDED and not home.sqlite.exists():  # connecting would make one
         spool_check.require_unused_spool()
     spool_check.verify()
@@ -41,7 +42,7 @@ def prepare(home: Home, config: Path | None) -> Prepared:
         call_command("migrate", verbosity=0, skip_checks=True)
     spool_check.pair()
     spool_check.notice_copying()
-    if settings.EMBEDDED:  # no other server can be at work
+    if settings.EMBEDDED:  # so this is the only server
         leases.drop_connections()
         discard_abandoned(age=0)
     with db.writing():
@@ -49,34 +50,36 @@ def prepare(home: Home, config: Path | None) -> Prepared:
     ignored = import_file(config, None) if config else []
     with db.writing():
         admin, password = _first_admin()
-        tokens = (
-            _kept_token(home, "admin-token", user=admin),
-            _kept_token(home, "agent-token", machine=machine),
-        )
-    return Prepared(admin, tokens[0], password, machine, tokens[1], ignored, standby.notice())
+        admin_token = _stored_token(home, "admin-token", user=admin)
+        agent_token = _stored_token(home, "agent-token", machine=machine)
+    return PreparedPool(admin, admin_token, password, machine, agent_token, ignored, standby.notice())
 
 
 def _first_admin() -> tuple[User, str]:
+    """The oldest active admin. If there is none, make one, and return its password too."""
     if admin := User.objects.filter(is_superuser=True, is_active=True).order_by("id").first():
         return admin, ""
-    account, password = own_name(), secrets.token_urlsafe(12)
+    account = own_name()
+    password = secrets.token_urlsafe(12)
     admin = User.objects.filter(username=account).first() or User(username=account)
-    admin.is_superuser, admin.is_active, admin.unix_account = True, True, account
+    admin.is_superuser = True
+    admin.is_active = True
+    admin.unix_account = account
     admin.set_password(password)
     admin.save()
     return admin, password
 
 
 def _this_machine(home: Home) -> Machine:
-    """Known by its token, since a laptop's host name comes and goes."""
+    """This machine's row. It is found by its token, since a laptop's host name changes."""
     token = Token.objects.with_secret(home.secret("agent-token")).first()
     if token and token.machine:
         return token.machine
     return Machine.objects.get_or_create(name=socket.gethostname(), defaults={"is_access_point": True})[0]
 
 
-def _kept_token(home: Home, name: str, **holder: User | Machine) -> str:
-    """The same from one start to the next, unless it was revoked."""
+def _stored_token(home: Home, name: str, **holder: User | Machine) -> str:
+    """The secret in the named file of the home, or a new one if that token is not usable."""
     secret = home.secret(name)
     if not Token.objects.with_secret(secret).filter(**holder).exists():
         _, secret = Token.objects.issue("", name="caraway up", **holder)

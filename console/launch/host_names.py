@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 import psutil
 
 EVERYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
-"""Each address that stands for all of this machine's, and its loopback address."""
+"""The wildcard addresses, each with the loopback address of its family."""
 LOOKUP_SECONDS = 3
 
 
@@ -32,14 +32,14 @@ def own_addresses() -> list[str]:
 def _host_names(addresses: list[str]) -> list[str]:
     """These addresses, what DNS calls them, and this machine's own name, with and without a domain."""
     own = socket.gethostname()
-    names = [own, *_looked_up([own, *addresses])]
+    names = [own, *_reverse_lookups([own, *addresses])]
     short = [name.partition(".")[0] for name in names]
     literals = [f"[{address}]" if ":" in address else address for address in addresses]
     return list(dict.fromkeys([*literals, *names, *short, f"{short[0]}.local"]))
 
 
-def _looked_up(hosts: list[str]) -> list[str]:
-    """A name server that does not answer must not keep the pool from starting."""
+def _reverse_lookups(hosts: list[str]) -> list[str]:
+    """The names that DNS gives for these hosts, leaving out any that it does not answer for in time."""
     threads = ThreadPoolExecutor(len(hosts))
     lookups = [threads.submit(socket.gethostbyaddr, host) for host in hosts]
     threads.shutdown(wait=False)

@@ -1,4 +1,4 @@
-"""Kombu's in-memory broker, with workers that sleep until a message comes where Kombu's would poll."""
+"""Kombu's in-memory broker, changed so that a worker sleeps until a message comes and does not poll."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""When the beat sends each periodic task."""
+"""The scheduler of Celery's beat, which decides when each periodic task is sent."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ EMPTY_SWEEP_SECONDS = 10
 def _pool_is_empty() -> bool:
     try:
         return not (any_unfinished_submission() or AttachedPool.objects.exists())
-    except db.Error:  # which the sweep will report
+    except db.Error:  # the sweep will meet it too, and report it
         db.connection.close()
         return False
 
@@ -37,9 +37,10 @@ class Pace(Scheduler):
         return {name: time.monotonic() + _seconds_between(entry) for name, entry in self.schedule.items()}
 
     def tick(self, *_: Any, **__: Any) -> float:
-        """Send the next task that is due, or give the seconds until one is.
+        """Send the next task that is due, or return the seconds until one is.
 
-        Celery's own goes by the time of day, and sends nothing for as long as the clock was set back.
+        This uses the monotonic clock. Celery's scheduler uses the time of day, and so sends nothing for as
+        long as the clock was set back.
         """
         name = min(self._due_at, key=self._due_at.__getitem__)
         if (seconds := self._due_at[name] - time.monotonic()) > 0:
@@ -50,7 +51,7 @@ class Pace(Scheduler):
         return 0
 
     def apply_entry(self, entry: ScheduleEntry, producer: Any = None) -> None:
-        """With no job to keep the time for, most sweeps are left out, since they are much of the work."""
+        """Skip most sweeps while the pool is empty, since they are much of an idle server's work."""
         if entry.task == tasks.sweep.name:
             if time.monotonic() < self._swept_at + EMPTY_SWEEP_SECONDS and _pool_is_empty():
                 return

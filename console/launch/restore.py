@@ -15,10 +15,10 @@ import django.db
 from caraway.errors import CarawayError, Conflict
 from console.home import KEPT_IN_BACKUPS, Home, write_private
 from console.launch.servers import start_servers
-from console.launch.up import claim
+from console.launch.up import lock_home
 
 
-def _keep_secrets(home: Home, secrets: dict[str, bytes]) -> None:
+def _write_secrets(home: Home, secrets: dict[str, bytes]) -> None:
     given = os.environ.get("CARAWAY_SECRET_KEY", "").encode()
     if given and given != secrets.get("secret-key", given):
         raise Conflict(
@@ -40,17 +40,17 @@ def main(argv: list[str]) -> int:
         os.environ["CARAWAY_HOME"] = str(options.home.expanduser().absolute())
     home = Home.from_environment()
     try:
-        with ExitStack() as closing:
+        with ExitStack() as cleanup:
             options.file.open("rb").close()
-            claim(home, options.full, closing)
+            lock_home(home, options.full, cleanup)
             if options.full:
-                start_servers(home, closing)
+                start_servers(home, cleanup)
             django.setup()
             from scheduler.maintenance import standby
             from scheduler.operations.restore import restore
 
-            closing.callback(django.db.connections.close_all)
-            restore(options.file, partial(_keep_secrets, home))
+            cleanup.callback(django.db.connections.close_all)
+            restore(options.file, partial(_write_secrets, home))
             held = standby.held_jobs().count()
     except (CarawayError, OSError, django.db.Error) as error:
         print(f"caraway restore: {error}", file=sys.stderr)

@@ -1,4 +1,4 @@
-"""The three kinds of server process. The embedded stack runs the same three on threads."""
+"""The three kinds of server process: web, worker and beat. The embedded stack runs them as threads."""
 
 from __future__ import annotations
 
@@ -61,9 +61,9 @@ def web_server() -> uvicorn.Server:
 
     vitals.act_as(vitals.WEB)
     _contain_expressions()
-    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # each agent and page is a socket
-    # A short request crosses threads often, and must not queue behind a long one
+    hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))  # each agent and page is a socket
+    # Switch threads often, so that a short request does not wait for the GIL behind a long one
     sys.setswitchinterval(0.001)
     config = uvicorn.Config(
         application,
@@ -81,11 +81,10 @@ def web_server() -> uvicorn.Server:
     return _QuietServer(config)
 
 
-def work(queue: str) -> None:
-    """Run a Celery worker for one queue. It needs an application of its own, which remembers the queue."""
+def run_worker(queue: str) -> None:
+    """Run a Celery worker for one queue. Each needs its own application, which holds its list of queues."""
     vitals.act_as(queue)
-    own = make_app()
-    own.WorkController(
+    make_app().WorkController(
         queues=[queue],
         hostname=f"{queue}@{socket.gethostname()}",
         pool_cls="solo",
@@ -104,7 +103,7 @@ def beat() -> None:
     Service(app, max_interval=60, scheduler_cls=Pace).start()
 
 
-def on_thread(name: str, target: Callable[..., object], *arguments: object) -> threading.Thread:
+def start_thread(name: str, target: Callable[..., object], *arguments: object) -> threading.Thread:
     thread = threading.Thread(target=target, args=arguments, name=name, daemon=True)
     thread.start()
     return thread
@@ -112,10 +111,10 @@ def on_thread(name: str, target: Callable[..., object], *arguments: object) -> t
 
 def start_workers(queues: list[str] | None = None) -> list[threading.Thread]:
     _contain_expressions()
-    return [on_thread(queue, work, queue) for queue in queues or QUEUES]
+    return [start_thread(queue, run_worker, queue) for queue in queues or QUEUES]
 
 
 def settle_memory() -> None:
-    """What start-up made lives for good, so the garbage collector need not go over it again and again."""
+    """Exempt the objects that start-up made from garbage collection, since they are never freed."""
     gc.collect()
     gc.freeze()

@@ -28,9 +28,9 @@ from console.launch.file_systems import require_local_database
 from console.launch.host_names import EVERYWHERE, allow_hosts
 
 if TYPE_CHECKING:
-    from console.launch.first_start import Prepared
+    from console.launch.first_start import PreparedPool
 
-_told_again = threading.Event()
+_second_signal = threading.Event()
 
 
 def _parse(argv: list[str]) -> argparse.Namespace:
@@ -44,43 +44,46 @@ def _parse(argv: list[str]) -> argparse.Namespace:
 
 
 def main(argv: list[str]) -> NoReturn:
-    options, code = _parse(argv), 0
+    options = _parse(argv)
+    code = 0
     if options.home:
         os.environ["CARAWAY_HOME"] = str(options.home.expanduser().absolute())
     stop_on_signals()
     try:
-        with ExitStack() as closing:
-            _run(options, Home.from_environment(), closing)
+        with ExitStack() as cleanup:
+            _run(options, Home.from_environment(), cleanup)
     except KeyboardInterrupt:
         pass
     except (CarawayError, OSError, django.db.OperationalError) as error:
         print(f"caraway up: {error}", file=sys.stderr)
         code = 1
     sys.stdout.flush()
-    os._exit(code)  # a thread may be deep in a request, and what it has not committed was never promised
+    # Do not wait for threads that are still in a request: no client was told of what they have not committed
+    os._exit(code)
 
 
 def stop_on_signals() -> None:
+    """Have SIGTERM, SIGINT and SIGHUP raise KeyboardInterrupt, once."""
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
             signal.signal(number, _interrupt)
 
 
 def _interrupt(*_: object) -> None:
-    """A second signal cuts short the wait for jobs, and nothing else."""
+    """Begin to stop. A second signal only cuts short the wait for jobs."""
     for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: _told_again.set())
+        signal.signal(number, lambda *_: _second_signal.set())
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # a terminal that closes sends it twice
     raise KeyboardInterrupt
 
 
-def _run(options: argparse.Namespace, home: Home, closing: ExitStack) -> None:
-    claim(home, options.full, closing)
+def _run(options: argparse.Namespace, home: Home, cleanup: ExitStack) -> None:
+    lock_home(home, options.full, cleanup)
     children: list[Child] = []
     if options.full:
         from console.launch.servers import start_servers
 
-        children += start_servers(home, closing)
+        children += start_servers(home, cleanup)
     local = EVERYWHERE.get(options.host, options.host)
     local = f"[{local}]" if ":" in local else local
     if options.host != "127.0.0.1":
@@ -88,16 +91,17 @@ def _run(options: argparse.Namespace, home: Home, closing: ExitStack) -> None:
     django.setup()
     from console.launch import services
     from console.launch.first_start import prepare
+    from scheduler.models import Machine
 
     listener = services.listen(options.host, options.port)
     url = f"http://{local}:{listener.getsockname()[1]}"
-    closing.callback(django.db.connections.close_all)  # or SQLite's log would be left beside a wrong database
+    cleanup.callback(django.db.connections.close_all)  # or SQLite's log would be left beside a wrong database
     pool = prepare(home, options.config)
     database_file = _inode(home.sqlite)
-    threads, processes = _start_services(listener, closing)
+    threads, processes = _start_services(listener, cleanup)
     agent = LocalAgent(home.private / "agent", url, pool.agent_token)
-    # First of all, while a server can still take its jobs' work and requeue them
-    closing.callback(agent.stop_after_jobs, lambda: _has_jobs(pool), _told_again)
+    # The agent is stopped first, while the server can still take its jobs' saved work and requeue them
+    cleanup.callback(agent.stop_after_jobs, lambda: _has_jobs(pool), _second_signal)
     children += [*processes, agent]
 
     def supervise() -> None:
@@ -111,7 +115,7 @@ def _run(options: argparse.Namespace, home: Home, closing: ExitStack) -> None:
 
     def joined() -> bool:
         supervise()
-        present = type(pool.machine).objects.present().filter(id=pool.machine.id)
+        present = Machine.objects.present().filter(id=pool.machine.id)
         return present.exclude(connection=pool.machine.connection).exists()
 
     wait_for("this machine's agent to join", joined)
@@ -130,30 +134,32 @@ def _inode(path: Path) -> int | None:
 
 
 def _abort(why: str) -> NoReturn:
-    """As in a crash: the agent keeps its jobs, and SQLite does not copy its log into the wrong file."""
+    """Exit with no clean-up, so that the agent keeps its jobs and SQLite writes nothing to the wrong file."""
     print(f"caraway up: {why}", file=sys.stderr, flush=True)
     os._exit(1)
 
 
-def _has_jobs(pool: Prepared) -> bool:
+def _has_jobs(pool: PreparedPool) -> bool:
     try:
         return pool.machine.runs.filter(ended_at=None).exists()
-    except django.db.Error:  # the agent knows, and stops by itself
+    except django.db.Error:  # assume so: the agent exits anyway once its jobs have stopped
         return True
 
 
-def claim(home: Home, full: bool, closing: ExitStack) -> None:
+def lock_home(home: Home, full: bool, cleanup: ExitStack) -> None:
+    """Take the home for this process, or raise if it is in use or was made for the other stack."""
     if not (full or "DATABASE_URL" in os.environ):
         require_local_database(home)
-    lock = closing.enter_context((home.private / "up.lock").open("w"))
+    lock = cleanup.enter_context((home.private / "up.lock").open("w"))
     try:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
         raise CarawayError(f"A pool is already running in {home.path}. Give each its own --home.") from None
-    closing.callback(os.close, exempt_from_ageing(home.path))
+    cleanup.callback(os.close, exempt_from_ageing(home.path))
     if full and "DATABASE_URL" in os.environ:
         raise CarawayError("--full starts a database of its own. Leave it out, or unset DATABASE_URL.")
-    if (home.sqlite if full else home.postgresql / "data").exists():
+    other_database = home.sqlite if full else home.postgresql / "data"
+    if other_database.exists():
         made = "without" if full else "with"
         raise CarawayError(
             f"The pool in {home.path} was made {made} --full. Start it so, or use another --home."
@@ -162,8 +168,9 @@ def claim(home: Home, full: bool, closing: ExitStack) -> None:
 
 
 def _start_services(
-    listener: socket.socket, closing: ExitStack
+    listener: socket.socket, cleanup: ExitStack
 ) -> tuple[list[threading.Thread], list[Child]]:
+    """Start web, workers and beat: as running threads if embedded, or else as processes yet to start."""
     from django.conf import settings
 
     from console.launch import services
@@ -172,22 +179,22 @@ def _start_services(
     if settings.EMBEDDED:
         guard.start(notes_progress=True)
         server = services.web_server()
-        web = services.on_thread("web", server.run, [listener])
-        closing.callback(web.join, 5)
-        closing.callback(setattr, server, "should_exit", True)
+        web = services.start_thread("web", server.run, [listener])
+        cleanup.callback(web.join, 5)
+        cleanup.callback(setattr, server, "should_exit", True)
         wait_for("the web server", lambda: server.started or not web.is_alive())
-        return [web, *services.start_workers(), services.on_thread("beat", services.beat)], []
+        return [web, *services.start_workers(), services.start_thread("beat", services.beat)], []
     processes = [
         Child("The web process", caraway("web", f"--fd={listener.fileno()}"), pass_fds=[listener.fileno()]),
         Child("The worker", caraway("worker")),
         Child("The beat", caraway("beat")),
     ]
     for process in processes:
-        closing.callback(process.stop)
+        cleanup.callback(process.stop)
     return [], processes
 
 
-def _write_environment(home: Home, url: str, pool: Prepared) -> None:
+def _write_environment(home: Home, url: str, pool: PreparedPool) -> None:
     commands = home.path / "bin"
     write_commands(commands)
     values = {
@@ -202,7 +209,7 @@ def _write_environment(home: Home, url: str, pool: Prepared) -> None:
     write_private(home.env_file, "".join([*lines, f'export PATH={shlex.quote(str(commands))}:"$PATH"\n']))
 
 
-def _welcome(home: Home, url: str, pool: Prepared) -> str:
+def _welcome(home: Home, url: str, pool: PreparedPool) -> str:
     name = pool.admin.username
     password = (
         f"with the password {pool.password}  (shown this once)"

@@ -21,7 +21,7 @@ _NEED_A_POOL = (
 
 
 def run(arguments: list[str]) -> int:
-    gc.set_threshold(20_000, 10, 10)  # loading Django makes little garbage, and much to look through for it
+    gc.set_threshold(20_000, 10, 10)  # collect seldom: loading Django makes many objects and little garbage
     try:
         return _dispatch(arguments)
     except (ImproperlyConfigured, OperationalError, ProgrammingError, PermissionError) as error:
@@ -41,7 +41,7 @@ def _database_advice(error: Exception) -> str:
 
 
 def _require_pool() -> None:
-    """Connecting would make an empty SQLite database, and fail on its first table."""
+    """Fail early: connecting would make an empty SQLite database, and the first query would then fail."""
     from django.conf import settings
 
     if settings.EMBEDDED and not settings.HOME.sqlite.exists():
@@ -53,15 +53,16 @@ def _require_pool() -> None:
 def _dispatch(arguments: list[str]) -> int:
     os.environ.setdefault("DJANGO_SETTINGS_MODULE", "console.settings")
     name, *rest = arguments or ["help"]
-    if name == "up":  # it chooses the home and the stack, so it runs before Django reads its settings
-        from console.launch.up import main
+    # These three choose the home and the stack, so they run before Django reads its settings
+    if name == "up":
+        from console.launch import up
 
-        return main(rest)
-    if name == "demo":  # likewise
+        return up.main(rest)
+    if name == "demo":
         from console.launch.demo import main as demo
 
         return demo.main(rest)
-    if name == "restore":  # likewise
+    if name == "restore":
         from console.launch import restore
 
         return restore.main(rest)

@@ -11,7 +11,8 @@ from scheduler.maintenance import guard
 
 class ServiceCommand(BaseCommand):
     requires_system_checks = []
-    notes_progress = False  # in the spool. One kind of process is enough
+    notes_progress = False
+    """Whether it records the newest event's id in the spool, which only one kind of process need do."""
 
     def serve(self, options: dict[str, Any]) -> None:
         raise NotImplementedError

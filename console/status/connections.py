@@ -16,7 +16,7 @@ _FOR_MAIL = 1
 
 
 def needed() -> int:
-    """By the processes that are alive, and the features that the pool has used."""
+    """The most connections that the live processes may open, given the features that the pool has used."""
     count = sum(_of_process(process.roles) for process in vitals.alive()) + _FOR_MAIL
     if Launch.objects.exists():
         count += _FOR_GRID_JOBS

@@ -32,7 +32,7 @@ def _settings() -> Iterator[Finding]:
         yield Finding("Error pages show settings and code to anyone.", "Unset CARAWAY_DEBUG.")
     if not settings.PUBLIC_URL and not settings.EMBEDDED and not settings.HOME.stack_file.exists():
         remedy = "Set CARAWAY_PUBLIC_URL to the https:// address that users open."
-        yield Finding("Cookies are not kept to HTTPS, and only localhost is served.", remedy, grave=False)
+        yield Finding("Cookies are not kept to HTTPS, and only localhost is served.", remedy, serious=False)
     if settings.PROXY_USER_HEADER and len(settings.PROXY_SECRET) < SHORTEST_SECRET:
         remedy = f"Set CARAWAY_PROXY_SECRET to {SHORTEST_SECRET} characters or more."
         yield Finding("Sign-in by a proxy has no sound secret, so no web process can start.", remedy)
@@ -79,21 +79,23 @@ def _postgresql() -> Iterator[Finding]:
         return
     with db.connection.cursor() as cursor:
         cursor.execute("SELECT name, setting FROM pg_settings")
-        chosen = dict(cursor.fetchall())
+        server_settings = dict(cursor.fetchall())
     for name in ("fsync", "synchronous_commit"):
-        if chosen[name] == "off":
+        if server_settings[name] == "off":
             yield Finding(f"With {name} off, a power cut loses jobs.", "Turn it on in postgresql.conf.")
-    needed, allowed = connections.needed(), int(chosen["max_connections"])
+    needed = connections.needed()
+    allowed = int(server_settings["max_connections"])
     if needed > allowed:
         remedy = "Raise max_connections in postgresql.conf."
         yield Finding(
-            f"PostgreSQL allows {allowed} connections, and a busy pool needs {needed}.", remedy, False
+            f"PostgreSQL allows {allowed} connections, and a busy pool needs {needed}.", remedy, serious=False
         )
 
 
 def _address() -> Iterator[Finding]:
-    """Dials as an agent would, which tries the name, the certificate and the proxy's WebSockets at once."""
-    if not (url := settings.PUBLIC_URL):
+    """Connect as an agent would, which tests the name, the certificate and the proxy's WebSockets."""
+    url = settings.PUBLIC_URL
+    if not url:
         return
     try:
         connect(
@@ -119,9 +121,9 @@ def _mail() -> Iterator[Finding]:
 
 
 def _records() -> Iterator[Finding]:
-    if faults := violations():
+    if found := violations():
         remedy = "Take a backup, and report what `caraway check-pool` prints."
-        yield Finding(f"The pool's records break its rules. {faults[0]}", remedy)
+        yield Finding(f"The pool's records break its rules. {found[0]}", remedy)
 
 
 _WITHOUT_DATABASE: dict[str, Check] = {
@@ -138,7 +140,7 @@ _WITH_DATABASE: dict[str, Check] = {
     "Accounts": _accounts,
     "Machines": findings.machines,
     "Mail": _mail,
-    "Notifications": outside.notices,
+    "Notifications": outside.notifications,
     "Attached pools": outside.attached_pools,
     "Grid resources": outside.grid_resources,
     "Records": _records,
@@ -153,7 +155,9 @@ def examine() -> Iterator[tuple[str, list[Finding]]]:
         _address: bool(settings.PUBLIC_URL),
         _mail: settings.SENDS_MAIL,
     }
-    yield "Database", (unusable := list(_database()))
-    for part, check in (_WITHOUT_DATABASE | ({} if unusable else _WITH_DATABASE)).items():
+    database_findings = list(_database())
+    yield "Database", database_findings
+    possible = _WITHOUT_DATABASE if database_findings else _WITHOUT_DATABASE | _WITH_DATABASE
+    for part, check in possible.items():
         if is_present.get(check, True):
             yield part, list(check())

@@ -23,68 +23,78 @@ from scheduler.models import Histogram, Machine, PoolState
 ROLES = (vitals.WEB, vitals.BEAT, *QUEUES)
 SWEEP_OVERDUE_SECONDS = 60
 CYCLE_OVERDUE_SECONDS = 60  # past NEGOTIATOR_INTERVAL
-_LITTLE_ROOM = 1 << 30
-_NAMED = 5
+_LOW_DISK_BYTES = 1 << 30
+_MACHINES_NAMED = 5
 
 
 @dataclass(frozen=True)
 class Finding:
-    trouble: str
+    problem: str
+    """Every user may read this."""
     remedy: str
-    grave: bool = True
-    """Otherwise the pool still does its work."""
+    """Only operators read this. Commands in it are between backticks."""
+    serious: bool = True
+    """False if the pool still does its work."""
 
     @property
-    def pieces(self) -> list[str]:
-        """Of the remedy. Every other one is a command."""
+    def remedy_parts(self) -> list[str]:
+        """The remedy, split so that every second part is a command."""
         return self.remedy.split("`")
 
 
-def _start(command: str) -> str:
+def _how_to_start(command: str) -> str:
     return "Start the pool with `caraway up`." if settings.EMBEDDED else f"Start `caraway {command}`."
 
 
-def _overdue(began: float) -> Iterator[Finding]:
-    """The sweep starts negotiation, so while it fails that is the one thing to fix."""
+def _overdue(beat_started_at: float) -> Iterator[Finding]:
+    """Report a late sweep, or else a late cycle: the sweep starts cycles, so it is the one to fix first."""
 
-    def since_success(task: str) -> float:
+    def seconds_since_success(task: str) -> float:
         latest = Histogram.objects.filter(name=task).values_list("latest_at", flat=True)
-        return time.time() - max([began, *latest])
+        return time.time() - max([beat_started_at, *latest])
 
-    between_cycles = knobs().number("NEGOTIATOR_INTERVAL")
-    if (since := since_success(tasks.sweep.name)) > SWEEP_OVERDUE_SECONDS:
+    since_sweep = seconds_since_success(tasks.sweep.name)
+    if since_sweep > SWEEP_OVERDUE_SECONDS:
         yield Finding(
-            f"The beat and a worker are alive, yet no sweep has succeeded for {since:.0f} seconds.",
+            f"The beat and a worker are alive, yet no sweep has succeeded for {since_sweep:.0f} seconds.",
             "Read the workers' log, and see that they and the beat have the same REDIS_URL.",
         )
-    elif (since := since_success(tasks.negotiate.name)) > between_cycles + CYCLE_OVERDUE_SECONDS:
+        return
+    since_cycle = seconds_since_success(tasks.negotiate.name)
+    if since_cycle > knobs().number("NEGOTIATOR_INTERVAL") + CYCLE_OVERDUE_SECONDS:
         yield Finding(
-            f"No negotiation cycle has succeeded for {since:.0f} seconds, so waiting jobs get no slots.",
+            f"No negotiation cycle has succeeded for {since_cycle:.0f} seconds, "
+            "so waiting jobs get no slots.",
             "Read the workers' log. If it shows no error, a cycle is stuck: restart them.",
         )
 
 
 def processes() -> Iterator[Finding]:
     alive = list(vitals.alive())
-    filled = {role for process in alive for role in process.roles}
-    if vitals.WEB not in filled:
-        yield Finding("No web process is alive, so neither users nor agents can connect.", _start("web"))
-    if (unserved := [queue for queue in QUEUES if queue not in filled]) == list(QUEUES):
-        yield Finding("No worker is alive, so waiting jobs get no slots.", _start("worker"))
+    live_roles = {role for process in alive for role in process.roles}
+    if vitals.WEB not in live_roles:
+        yield Finding(
+            "No web process is alive, so neither users nor agents can connect.", _how_to_start("web")
+        )
+    unserved = [queue for queue in QUEUES if queue not in live_roles]
+    if unserved == list(QUEUES):
+        yield Finding("No worker is alive, so waiting jobs get no slots.", _how_to_start("worker"))
     elif unserved:
         flags = " ".join(f"--queue {queue}" for queue in unserved)
         yield Finding(
-            f"No worker is alive for these queues: {', '.join(unserved)}.", _start(f"worker {flags}")
+            f"No worker is alive for these queues: {', '.join(unserved)}.", _how_to_start(f"worker {flags}")
         )
-    if vitals.BEAT not in filled:
-        yield Finding("No beat is alive, so leases, deadlines and policy are not kept.", _start("beat"))
+    if vitals.BEAT not in live_roles:
+        yield Finding(
+            "No beat is alive, so leases, deadlines and policy are not kept.", _how_to_start("beat")
+        )
     elif not unserved:
         yield from _overdue(min(process.started_at for process in alive if vitals.BEAT in process.roles))
     if others := sorted({process.version for process in alive} - {__version__}):
         yield Finding(
             f"Some server processes run version {', '.join(others)}, and this one {__version__}.",
             "Restart them all.",
-            grave=False,
+            serious=False,
         )
     if PoolState.load().listening_at > time.time() + vitals.EVERY_SECONDS:
         yield Finding("Another server's clock is ahead of this one's.", "Run NTP on every server.")
@@ -105,35 +115,37 @@ def broker() -> Iterator[Finding]:
 def disks() -> Iterator[Finding]:
     spool = Path(settings.MEDIA_ROOT).absolute()
     free = shutil.disk_usage(next(path for path in (spool, *spool.parents) if path.exists())).free
-    if (spare := free - knobs().number("RESERVED_SPOOL_MB") * 2**20) < _LITTLE_ROOM:
+    spare = free - knobs().number("RESERVED_SPOOL_MB") * 2**20
+    if spare < _LOW_DISK_BYTES:
         yield Finding(
             f"The spool has {filesizeformat(max(spare, 0))} of room left.",
             "Clear its disk, or ask users to delete files on their Account pages.",
-            grave=spare <= 0,
+            serious=spare <= 0,
         )
 
 
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else "")
+def _first_names(names: list[str]) -> str:
+    shown = ", ".join(names[:_MACHINES_NAMED])
+    more = len(names) - _MACHINES_NAMED
+    return f"{shown} and {more:,} more" if more > 0 else shown
 
 
 def machines() -> Iterator[Finding]:
     names = Machine.objects.order_by("name").values_list("name", flat=True)
     if not Machine.objects.present().exists():
         remedy = "Run `caraway add-machine NAME`, and on that machine the command that it prints."
-        yield Finding("No machine is connected, so no job can run.", remedy, grave=False)
-    if silent := list(
-        names.filter(connection="", mode=Machine.Mode.ON).exclude(lease_ends_at=None, lost=False)
-    ):
+        yield Finding("No machine is connected, so no job can run.", remedy, serious=False)
+    disconnected = names.filter(connection="", mode=Machine.Mode.ON)
+    if silent := list(disconnected.exclude(lease_ends_at=None, lost=False)):
         remedy = "Start `caraway agent` there, or turn off a machine that is gone for good."
-        yield Finding(f"Out of touch: {_some(silent)}.", remedy, grave=False)
-    for machine in Machine.objects.filter(faults__isnull=False).order_by("name")[:_NAMED]:
+        yield Finding(f"Out of touch: {_first_names(silent)}.", remedy, serious=False)
+    for machine in Machine.objects.filter(faults__isnull=False).order_by("name")[:_MACHINES_NAMED]:
         for fault in faults.confirmed(machine):
             remedy = "Fix that. The machine is tried again by itself."
-            yield Finding(f"{machine.name} is {fault.summary}.", remedy, grave=False)
+            yield Finding(f"{machine.name} is {fault.summary}.", remedy, serious=False)
     if behind := list(names.exclude(connection="").exclude(version=__version__)):
         remedy = f"Drain each, install {__version__} and restart its agent."
-        yield Finding(f"Agents of another version: {_some(behind)}.", remedy, grave=False)
+        yield Finding(f"Agents of another version: {_first_names(behind)}.", remedy, serious=False)
 
 
 def restored_copy() -> Iterator[Finding]:

@@ -40,20 +40,19 @@ def _queue() -> Iterator[Metric]:
     finished.add_metric(["failed"], failed)
     finished.add_metric(["removed"], totals["removed"] - totals["cleared"])
     yield finished
-    first = (
-        Job.objects.queue().own().filter(state=State.IDLE).order_by("id").values_list("queued_at", flat=True)
-    )
-    age = time.time() - min(first[:1], default=time.time())
+    idle = Job.objects.queue().own().filter(state=State.IDLE).order_by("id")
+    oldest_queued_at = idle.values_list("queued_at", flat=True).first()
+    age = 0 if oldest_queued_at is None else time.time() - oldest_queued_at
     yield GaugeMetricFamily("caraway_oldest_idle_job_seconds", "Age of the oldest idle job.", max(age, 0))
 
 
 def _machines() -> Iterator[Metric]:
-    away = Q(connection="")
+    disconnected = Q(connection="")
     agents = Machine.objects.aggregate(
-        connected=Count("id", filter=~away),
-        out_of_touch=Count("id", filter=away & Q(lease_ends_at__isnull=False)),
-        gone=Count("id", filter=away & Q(lease_ends_at=None, last_contact__isnull=False)),
-        yet_to_join=Count("id", filter=away & Q(lease_ends_at=None, last_contact=None)),
+        connected=Count("id", filter=~disconnected),
+        out_of_touch=Count("id", filter=disconnected & Q(lease_ends_at__isnull=False)),
+        gone=Count("id", filter=disconnected & Q(lease_ends_at=None, last_contact__isnull=False)),
+        yet_to_join=Count("id", filter=disconnected & Q(lease_ends_at=None, last_contact=None)),
     )
     yield _gauge("agents", "Machines, by their agent's connection.", "state", agents)
     slots = Slot.objects.filter(retired=False, machine__in=Machine.objects.present())
@@ -64,20 +63,22 @@ def _machines() -> Iterator[Metric]:
 
 
 def _server() -> Iterator[Metric]:
-    filled = Counter(role for process in vitals.alive() for role in process.roles)
-    yield _gauge("processes", "Live server processes.", "role", {role: filled[role] for role in ROLES})
+    by_role = Counter(role for process in vitals.alive() for role in process.roles)
+    yield _gauge("processes", "Live server processes.", "role", {role: by_role[role] for role in ROLES})
     waits = HistogramMetricFamily("caraway_job_wait_seconds", "From submission to the first slot.")
-    took = HistogramMetricFamily("caraway_task_seconds", "Cycles, sweeps and other tasks.", labels=["task"])
+    task_seconds = HistogramMetricFamily(
+        "caraway_task_seconds", "Cycles, sweeps and other tasks.", labels=["task"]
+    )
     latest = {}
     for row in Histogram.objects.order_by("name"):
-        buckets = [*sorted(row.buckets.items(), key=lambda it: float(it[0])), ("+Inf", row.count)]
+        buckets = [*sorted(row.buckets.items(), key=lambda bucket: float(bucket[0])), ("+Inf", row.count)]
         if row.name == timings.WAITS:
             waits.add_metric([], buckets, row.seconds)
         else:
             task = row.name.rpartition(".")[2]
-            took.add_metric([task], buckets, row.seconds)
+            task_seconds.add_metric([task], buckets, row.seconds)
             latest[task] = row.latest_at
-    yield from (waits, took)
+    yield from (waits, task_seconds)
     yield _gauge("task_last_success_timestamp_seconds", "When each task last succeeded.", "task", latest)
 
 

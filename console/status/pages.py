@@ -27,13 +27,13 @@ def _plain(text: str, status: int = 200) -> HttpResponse:
 
 @require_safe
 def health(request: HttpRequest) -> HttpResponse:
-    """It asks nothing of the database, since restarting this process would not fix that."""
+    """Liveness. It does not use the database, since restarting this process would not fix that."""
     return _plain("alive")
 
 
 @require_safe
 def readiness(request: HttpRequest) -> HttpResponse:
-    """Without Redis or workers a web process is still of use: it takes submissions and agents' reports."""
+    """Ready if the database is. Without Redis or workers, a web process still takes jobs and reports."""
     try:
         return _plain("the database needs `caraway migrate`", 503) if lacks_migrations() else _plain("ready")
     except db.Error:

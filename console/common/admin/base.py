@@ -17,33 +17,34 @@ from django.utils.html import format_html
 from django.utils.text import capfirst
 
 from caraway.errors import BadInput
-from console.common import text as wording
 from console.common.admin.stale_forms import keeping_newer_values
+from console.common.text import exact, local
 from scheduler.db import writing
 
-_MOMENTS = ("at", "deadline", "last_contact", "not_before", "handover_until", "no_prefetch_until")
+_TIME_FIELDS = ("at", "deadline", "last_contact", "not_before", "handover_until", "no_prefetch_until")
 
 Column = Callable[[Any], Any]
 
 
 @contextmanager
 def as_form_error() -> Iterator[None]:
-    """For a form's or a field's `clean`, where Django expects its own kind of error."""
+    """Raise a BadInput as the ValidationError that Django expects from a form's `clean`."""
     try:
         yield
-    except BadInput as refusal:
-        raise forms.ValidationError(str(refusal)) from None
+    except BadInput as error:
+        raise forms.ValidationError(str(error)) from None
 
 
 def moment(seconds: float | None) -> str | None:
-    return wording.exact(wording.local(seconds)) if seconds else None
+    """A timestamp as a date and time in the viewer's time zone."""
+    return exact(local(seconds)) if seconds else None
 
 
 def preformatted(text: str) -> str:
     return format_html("<pre>{}</pre>", text)
 
 
-def _structure(value: Any) -> str | None:
+def _json_text(value: Any) -> str | None:
     if not value:
         return None
     if isinstance(value, dict) and all(isinstance(text, str) for text in value.values()):
@@ -52,12 +53,12 @@ def _structure(value: Any) -> str | None:
 
 
 def readable(model: type[models.Model], name: str) -> str | Column:
-    """A field as a list or a read-only form should show it."""
+    """A column for a list or a read-only form. Timestamps and JSON are formatted, and the rest left alone."""
     field = model._meta.get_field(name)
     show: Column
     if isinstance(field, models.JSONField):
-        show = _structure
-    elif isinstance(field, models.FloatField) and (name.endswith("_at") or name in _MOMENTS):
+        show = _json_text
+    elif isinstance(field, models.FloatField) and (name.endswith("_at") or name in _TIME_FIELDS):
         show = moment
     else:
         return name
@@ -69,8 +70,8 @@ def readable(model: type[models.Model], name: str) -> str | Column:
     return admin.display(description="when" if name == "at" else field.verbose_name)(column)
 
 
-class _FirstPage(Paginator[Any]):
-    """Counts only far enough to tell whether there is more. The rest is reached by id."""
+class _UncountedPaginator(Paginator[Any]):
+    """Counts only far enough to tell whether there is a second page. Later pages are reached by id."""
 
     @cached_property
     def count(self) -> int:
@@ -78,6 +79,8 @@ class _FirstPage(Paginator[Any]):
 
 
 class ListedAdmin(admin.ModelAdmin[Any]):
+    """The base of every model's admin. `introduction` is shown above its list."""
+
     introduction = ""
     show_facets = admin.ShowFacets.NEVER
 
@@ -86,16 +89,16 @@ class ListedAdmin(admin.ModelAdmin[Any]):
         return super().changelist_view(request, {"title": title, "introduction": self.introduction})
 
     def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
-        """Plain widgets. A row that was added in one of Django's popups would skip its preview."""
+        """Use plain widgets, since a row added in one of Django's popups would skip its preview."""
         if isinstance(db_field, models.ManyToManyField):
             return db_field.formfield(widget=forms.CheckboxSelectMultiple)
         return db_field.formfield(**kwargs)
 
 
 class RecordAdmin(ListedAdmin):
-    """For rows that only the scheduler writes, of which there may be millions. Newest first."""
+    """A read-only list, newest first, of rows that only the scheduler writes. There may be millions."""
 
-    paginator = _FirstPage
+    paginator = _UncountedPaginator
     list_max_show_all = 0
     show_full_result_count = False
     sortable_by = ()
@@ -116,15 +119,16 @@ class RecordAdmin(ListedAdmin):
     def get_list_display(self, request: HttpRequest) -> Any:
         if tuple(self.list_display) != ("__str__",):
             return self.list_display
-        brief = [it for it in self.opts.fields if not it.is_relation and not isinstance(it, models.JSONField)]
-        return [readable(self.model, field.name) for field in brief[:7]]
+        own = [field for field in self.opts.fields if not field.is_relation]
+        simple = [field for field in own if not isinstance(field, models.JSONField)]
+        return [readable(self.model, field.name) for field in simple[:7]]
 
     def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> Any:
         response: Any = super().changelist_view(request)
-        listed = getattr(response, "context_data", {}).get("cl")
-        if listed and listed.multi_page:
-            last = list(listed.result_list)[-1]
-            response.context_data["older"] = listed.get_query_string({"pk__lt": last.pk})
+        change_list = getattr(response, "context_data", {}).get("cl")
+        if change_list and change_list.multi_page:
+            last = list(change_list.result_list)[-1]
+            response.context_data["older"] = change_list.get_query_string({"pk__lt": last.pk})
         return response
 
 
@@ -139,7 +143,7 @@ class _DeletingAdmin(ListedAdmin):
 
 
 class EditingAdmin(_DeletingAdmin):
-    """Does the same for forms, which also keep what others have changed since they were opened."""
+    """For rows that an admin edits. Saving takes the writer's lock first, and keeps others' changes."""
 
     def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
         form = super().get_form(request, obj, change=change, **kwargs)
@@ -153,14 +157,17 @@ class EditingAdmin(_DeletingAdmin):
 
 
 class OwnsRecords(_DeletingAdmin):
-    """For users and machines. Django would load each of their million jobs to say that it keeps them."""
+    """For users and machines, which cannot be deleted while jobs or runs refer to them.
+
+    Django would load every such row, perhaps a million, to list them. This names only their kinds.
+    """
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
-        kept_by = [
+        protected = [
             f"Its {relation.field.model._meta.verbose_name_plural}"
             for relation in self.opts.get_fields(include_hidden=True)
             if isinstance(relation, models.ManyToOneRel)
             and relation.on_delete is models.PROTECT
             and relation.field.model._base_manager.filter(**{f"{relation.field.name}__in": objs}).exists()
         ]
-        return [], {}, set(), kept_by
+        return [], {}, set(), protected

@@ -31,7 +31,7 @@ def warn(request: HttpRequest, warnings: Iterable[str]) -> None:
 
 
 class SourceField(forms.CharField):
-    """Expressions and configuration text. Browsers send a line's end as CRLF."""
+    """A text area for expressions and configuration. It turns the CRLF that browsers send into LF."""
 
     widget = forms.Textarea(attrs={"class": "source", "rows": 3, "spellcheck": "false"})
 
@@ -40,8 +40,10 @@ class SourceField(forms.CharField):
 
 
 class ConfigurationForm(forms.ModelForm[Any]):
+    """A form that is valid only once the admin has seen a preview of its effects, if it has any."""
+
     request: HttpRequest
-    unseen: Rehearsal[Any] | None = None
+    pending_preview: Rehearsal[Any] | None = None
 
     def write(self, row: Any) -> None:
         """Save the form's row, or a copy of it. May raise BadInput."""
@@ -56,17 +58,19 @@ class ConfigurationForm(forms.ModelForm[Any]):
             return False
         try:
             rehearsal = rehearse(admin_of(self.request), lambda: self.write(copy.copy(self.instance)))
-        except BadInput as refusal:
-            self.add_error(None, str(refusal))
-        except ValidationError as refusal:
-            self.add_error(None, ValidationError(refusal.messages))
+        except BadInput as error:
+            self.add_error(None, str(error))
+        except ValidationError as error:
+            self.add_error(None, ValidationError(error.messages))
         else:
             if rehearsal.has_effects and not has_seen(self.request, rehearsal):
-                self.unseen = rehearsal
-        return not self.errors and self.unseen is None
+                self.pending_preview = rehearsal
+        return not self.errors and self.pending_preview is None
 
 
 class ConfigurationAdmin(EditingAdmin):
+    """For a model that is part of the configuration. Each change is previewed, and recorded in history."""
+
     form: type[ConfigurationForm] = ConfigurationForm
 
     def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
@@ -89,7 +93,7 @@ class ConfigurationAdmin(EditingAdmin):
         warn(request, self.warnings(obj))
 
     def save_related(self, *args: Any, **kwargs: Any) -> None:
-        """`write` has saved them, as part of the same change."""
+        """Do nothing: the form's `write` has saved the relations, as part of the same change."""
 
     def warnings(self, row: Any) -> list[str]:
         """What an admin should know about the row that they have just saved."""

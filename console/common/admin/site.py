@@ -1,4 +1,4 @@
-"""The site itself: who may enter, how its menu is arranged, and what becomes of a refusal."""
+"""The admin site itself: who may enter, how its menu is arranged, and how errors are shown."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ from scheduler.models import User
 
 View = Callable[..., HttpResponse]
 
+# Each heading's models and pages. Any model that is not named here is listed under Records.
 _MENU = {
     "Fair share": ["AccountingGroup", "UserPriority", "ConcurrencyLimit", "SiteRule"],
     "Settings": [*Section, "Setting"],
@@ -30,7 +31,7 @@ _MENU = {
 
 
 def admin_of(request: HttpRequest) -> User:
-    """Every view of this site has checked that an admin is signed in."""
+    """The signed-in admin. Every view of the admin site has already checked that there is one."""
     return cast(User, request.user)
 
 
@@ -65,7 +66,7 @@ class Site(admin.AdminSite):
         return request.user.is_active and admin_of(request).is_superuser
 
     def login(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> HttpResponse:
-        """There is one place to sign in, and it is not this."""
+        """Redirect to the console's sign-in page. The admin site has none of its own."""
         if not request.user.is_authenticated:
             return redirect_to_login(request.GET.get("next", reverse("admin:index")))
         if not self.has_permission(request):
@@ -74,14 +75,14 @@ class Site(admin.AdminSite):
 
     def admin_view(self, view: Callable[..., Any], cacheable: bool = False) -> Any:
         @wraps(view)
-        def explaining(request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        def showing_errors(request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
             try:
                 return view(request, *args, **kwargs)
-            except CarawayError as refusal:
-                messages.error(request, str(refusal))
+            except CarawayError as error:
+                messages.error(request, str(error))
                 return redirect(request.get_full_path() if request.method == "POST" else "admin:index")
 
-        return super().admin_view(explaining, cacheable)
+        return super().admin_view(showing_errors, cacheable)
 
     def get_app_list(self, request: HttpRequest, app_label: str | None = None) -> list[Any]:
         if not self.has_permission(request):  # the page that follows signing out
@@ -94,7 +95,8 @@ class Site(admin.AdminSite):
             for section in Section
         ]
         pages.append(("TakeOver", "Take over", reverse("admin:take-over")))
-        for key, name, url in [*pages, ("Import", "Import and export", reverse("admin:import"))]:
+        pages.append(("Import", "Import and export", reverse("admin:import")))
+        for key, name, url in pages:
             entries[key] = {"object_name": key, "name": name, "admin_url": url}
         entries["Setting"]["name"] = "All that is set"
         menu = {title: [entries.pop(key) for key in keys if key in entries] for title, keys in _MENU.items()}

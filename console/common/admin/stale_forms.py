@@ -21,15 +21,15 @@ class KeepsNewerValues(forms.BaseForm):
     """
 
     @cached_property
-    def _present(self) -> dict[str, Any]:
+    def _current(self) -> dict[str, Any]:
         return {name: field.prepare_value(self[name].initial) for name, field in self.fields.items()}
 
     @cached_property
     def _shown(self) -> dict[str, Any]:
         if not (signed := self.data.get("shown")):
-            return dict(self._present)
+            return dict(self._current)
         try:
-            return self._present | dict(signing.loads(signed, salt=_SALT))
+            return self._current | dict(signing.loads(signed, salt=_SALT))
         except signing.BadSignature:
             raise BadInput("The form is damaged, so nothing was saved. Make your change again.") from None
 
@@ -38,18 +38,18 @@ class KeepsNewerValues(forms.BaseForm):
         return signing.dumps(self._shown, salt=_SALT, compress=True)
 
     def full_clean(self) -> None:
-        overtaken = [name for name in self.fields if self._shown[name] != self._present[name]]
-        edited = [name for name in overtaken if self._differs(name, self._shown)]
-        untouched = [self.fields[name] for name in overtaken if name not in edited]
+        changed_meanwhile = [name for name in self.fields if self._shown[name] != self._current[name]]
+        edited = [name for name in changed_meanwhile if self._differs(name, self._shown)]
+        untouched = [self.fields[name] for name in changed_meanwhile if name not in edited]
         for field in untouched:
             field.disabled = True  # Django then takes the row's value, and not the page's
         super().full_clean()
-        self.changed_data = self.changed_data  # worked out and kept while those fields are disabled
+        self.changed_data = self.changed_data  # cache it while those fields are still disabled
         for field in untouched:
             field.disabled = False
         for name in edited:
-            if self._differs(name, self._present):
-                self._shown[name] = self._present[name]
+            if self._differs(name, self._current):
+                self._shown[name] = self._current[name]
                 self.add_error(
                     name, "Someone else changed this after you opened the page. Save again to overwrite it."
                 )
@@ -59,5 +59,5 @@ class KeepsNewerValues(forms.BaseForm):
 
 
 def keeping_newer_values(form: Any) -> Any:
-    """The same class of form, for changing a row that exists."""
+    """A subclass of the form class that keeps newer values, for editing a row that exists."""
     return type(form.__name__, (KeepsNewerValues, form), {})

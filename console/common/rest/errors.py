@@ -1,4 +1,4 @@
-"""Every refusal, as JSON that names its cause."""
+"""Errors as JSON responses that name their cause."""
 
 from __future__ import annotations
 
@@ -27,7 +27,9 @@ class Refusal(Output):
 HANDLED = (CarawayError, HttpError, ValidationError, RequestDataTooBig)
 
 
-def _answer(status: int, cause: str, line: int | None = None, file: str | None = None) -> HttpResponse:
+def _error_response(
+    status: int, cause: str, line: int | None = None, file: str | None = None
+) -> HttpResponse:
     response = json_response({"error": cause, "line": line, "file": file}, status)
     if status == 401:
         response["WWW-Authenticate"] = "Bearer"
@@ -35,26 +37,33 @@ def _answer(status: int, cause: str, line: int | None = None, file: str | None =
 
 
 def refusal(error: Exception) -> HttpResponse:
-    """The answer to an error of one of the HANDLED kinds."""
+    """The response to an error of one of the HANDLED kinds."""
     if isinstance(error, HttpError):  # which is also how ninja wraps what the body's parser raises
         cause = error.__cause__
-        return refusal(cause) if isinstance(cause, BadInput) else _answer(error.status_code, str(error))
+        return (
+            refusal(cause) if isinstance(cause, BadInput) else _error_response(error.status_code, str(error))
+        )
     if isinstance(error, ValidationError):
-        return _answer(400, " ".join(_fault(f["loc"], f["msg"]) for f in error.errors[:5]))
+        return _error_response(
+            400, " ".join(_field_error(each["loc"], each["msg"]) for each in error.errors[:5])
+        )
     if isinstance(error, RequestDataTooBig):
-        return _answer(413, f"The body is larger than {settings.DATA_UPLOAD_MAX_MEMORY_SIZE:,} bytes.")
+        return _error_response(
+            413, f"The body is larger than {settings.DATA_UPLOAD_MAX_MEMORY_SIZE:,} bytes."
+        )
     status = status_of(error)
     if isinstance(error, BadInput):
-        return _answer(status, error.cause, error.line, error.file)
-    answer = _answer(status, str(error))
+        return _error_response(status, error.cause, error.line, error.file)
+    response = _error_response(status, str(error))
     if isinstance(error, TooManyRequests):
-        answer["Retry-After"] = error.seconds
-    return answer
+        response["Retry-After"] = error.seconds
+    return response
 
 
-def _fault(place: tuple[str | int, ...], message: str) -> str:
-    """Pydantic's place starts with the part of the request, and for a body the argument's name."""
-    field = ".".join(map(str, place[2 if place[0] == "body" else 1 :])) or "The body"
+def _field_error(location: tuple[str | int, ...], message: str) -> str:
+    """Pydantic's location starts with the part of the request, and for a body the argument's name."""
+    path = location[2:] if location[0] == "body" else location[1:]
+    field = ".".join(map(str, path)) or "The body"
     return f"{field[:80]}: {message.removeprefix('Value error, ').rstrip('.')}."
 
 
@@ -67,10 +76,10 @@ def errors_as_json(
         if not request.path_info.startswith(API_PREFIX):
             return get_response(request)
         if "\0" in request.path_info or "%00" in request.META.get("QUERY_STRING", ""):
-            return _answer(400, "The address holds a NUL character.")
+            return _error_response(400, "The address holds a NUL character.")
         if "Transfer-Encoding" in request.headers:
             limit = settings.SMALL_BODY_BYTES
-            return _answer(400, f"Send the size of a body of over {limit:,} bytes as Content-Length.")
+            return _error_response(400, f"Send the size of a body of over {limit:,} bytes as Content-Length.")
         response = get_response(request)
         if response.status_code < 400 or response.get("Content-Type", "").startswith("application/json"):
             return response
@@ -82,10 +91,10 @@ def errors_as_json(
             503: DATABASE_AWAY,
         }
         status = response.status_code
-        answer = _answer(status, causes.get(status) or f"{HTTPStatus(status).phrase}.")
+        replacement = _error_response(status, causes.get(status) or f"{HTTPStatus(status).phrase}.")
         for header in ("Allow", "Content-Range"):
             if header in response:
-                answer[header] = response[header]
-        return answer
+                replacement[header] = response[header]
+        return replacement
 
     return middleware

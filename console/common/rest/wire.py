@@ -1,4 +1,4 @@
-"""How requests and answers are spelt in JSON."""
+"""The JSON of requests and responses: base schemas, common fields, paging, and the encoder and parser."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ class Output(BaseModel):
 
 
 class Expression(Output):
-    """A value that JSON has no twin for, as ClassAd text."""
+    """A value that JSON has no equivalent for, as ClassAd text."""
 
     expr: str
 
@@ -63,9 +63,9 @@ class Rows(Output):
 
 
 def digest_of(body: Input) -> str:
-    """Alike for requests that say the same, also after a release has added a field with a default."""
-    said = json.dumps(body.model_dump(exclude_defaults=True), sort_keys=True)
-    return hashlib.sha256(said.encode()).hexdigest()
+    """A hash that is equal for equivalent requests, even after a release adds a field with a default."""
+    text = json.dumps(body.model_dump(exclude_defaults=True), sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def page_of(ordered: QuerySet[M], limit: int) -> tuple[list[M], str | None]:
@@ -75,7 +75,7 @@ def page_of(ordered: QuerySet[M], limit: int) -> tuple[list[M], str | None]:
 
 
 def json_response(data: object, status: int = 200) -> HttpResponse:
-    """For a large answer, which a route returns in this form to skip the check against its schema."""
+    """A route returns a large response in this form, to skip its validation against the schema."""
     return HttpResponse(encode(data), status=status, content_type="application/json")
 
 
@@ -93,6 +93,7 @@ class BodyParser(Parser):
             fields = msgspec.json.decode(body, type=dict[str, Any])
         except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
             raise BadInput(f"The body must be a JSON object in UTF-8: {error}.") from None
+        # The second test passes an escaped backslash that is followed by the text u0000
         if b"\\u0000" in body and b"\\u0000" in body.replace(b"\\\\", b""):
             raise BadInput("The body holds a NUL character.")
         return fields

@@ -36,9 +36,10 @@ def _download(configuration: Mapping[str, str], name: str) -> HttpResponse:
     return HttpResponse(as_text(configuration), content_type="text/plain; charset=utf-8", headers=headers)
 
 
-def _applied(request: HttpRequest, result: Imported, done: str) -> HttpResponse:
+def _report_and_redirect(request: HttpRequest, result: Imported, done: str) -> HttpResponse:
     messages.success(request, done if result.diff else "Nothing was changed.")
-    warn(request, [f"Ignored: {', '.join(result.ignored[:50])}."] if result.ignored else [])
+    if result.ignored:
+        messages.warning(request, f"Ignored: {', '.join(result.ignored[:50])}.")
     warn(request, result.warnings)
     return redirect("admin:scheduler_configurationchange_changelist")
 
@@ -66,10 +67,8 @@ class ImportForm(forms.Form):
                 values["text"] = stream_text(file, file.name, comment_marks=("#",))
             except BadInput as error:
                 raise forms.ValidationError({"file": str(error)}) from None
-            self.data = {
-                **dict(self.data.items()),
-                "text": values["text"],
-            }  # a browser sends a file only once
+            # A browser sends a file only once, so the page with the preview has to carry its text
+            self.data = dict(self.data.items()) | {"text": values["text"]}
         if not self.errors and not values["text"].strip():
             raise forms.ValidationError({"text": "Paste some configuration, or choose a file."})
         return values
@@ -78,19 +77,20 @@ class ImportForm(forms.Form):
 @site.page("import/", "import")
 def import_configuration(request: HttpRequest) -> HttpResponse:
     form = ImportForm(request.POST or None, request.FILES or None, label_suffix="")
-    by, preview = admin_of(request), None
+    user = admin_of(request)
+    preview = None
 
     def apply() -> Imported:
-        return import_text(form.cleaned_data["text"], by, replace=form.cleaned_data["replace"])
+        return import_text(form.cleaned_data["text"], user, replace=form.cleaned_data["replace"])
 
     if form.is_valid():
         try:
-            preview = rehearse(by, apply)
+            preview = rehearse(user, apply)
         except BadInput as error:
             form.add_error("text", str(error))
         else:
             if has_seen(request, preview):
-                return _applied(request, apply(), "Imported the configuration.")
+                return _report_and_redirect(request, apply(), "Imported the configuration.")
     context = {"title": "Import and export", "form": form, "preview": preview}
     return TemplateResponse(request, "config/admin/import.html", site.each_context(request) | context)
 
@@ -112,9 +112,8 @@ class ChangeAdmin(RecordAdmin):
     @admin.display(description="diff")
     def lines(self, change: ConfigurationChange, most: int | None = None) -> str:
         lines = change.diff.splitlines()
-        return render_to_string(
-            "admin/_diff.html", {"lines": lines[:most], "more": len(lines[most or len(lines) :])}
-        )
+        shown = lines[:most]
+        return render_to_string("admin/_diff.html", {"lines": shown, "more": len(lines) - len(shown)})
 
     @admin.display(description="diff")
     def first_lines(self, change: ConfigurationChange) -> str:
@@ -155,9 +154,12 @@ class SnapshotAdmin(EditingAdmin):
         return _download(snapshot.knobs, slugify(snapshot.name) or "snapshot")
 
     def restore(self, request: HttpRequest, key: int) -> HttpResponse:
-        snapshot, by = get_object_or_404(ConfigurationSnapshot, pk=key), admin_of(request)
-        preview = rehearse(by, lambda: snapshots.restore(snapshot, by))
+        snapshot = get_object_or_404(ConfigurationSnapshot, pk=key)
+        user = admin_of(request)
+        preview = rehearse(user, lambda: snapshots.restore(snapshot, user))
         if has_seen(request, preview):
-            return _applied(request, snapshots.restore(snapshot, by), f"Restored {snapshot.name}.")
+            return _report_and_redirect(
+                request, snapshots.restore(snapshot, user), f"Restored {snapshot.name}."
+            )
         context = {"title": f"Restore {snapshot.name}", "preview": preview, "opts": self.opts}
         return TemplateResponse(request, "config/admin/restore.html", site.each_context(request) | context)

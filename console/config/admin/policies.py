@@ -20,29 +20,32 @@ from scheduler.config.translation import check_rule
 from scheduler.config.values import BUILT_IN
 from scheduler.models import AccountingGroup, ConcurrencyLimit, MachineTag, SiteRule, UserPriority
 
+_FLAG_LABELS = {True: "Yes", False: "No", None: "Default"}
 
-def _or_the_pools(knob: str) -> forms.Select:
+
+def _yes_no_or_default(knob: str) -> forms.Select:
     return forms.Select(choices=[(None, f"As {knob} says"), (True, "Yes"), (False, "No")])
 
 
 class GroupForm(ConfigurationForm):
     class Meta:
         widgets = {
-            "accept_surplus": _or_the_pools("GROUP_ACCEPT_SURPLUS"),
-            "autoregroup": _or_the_pools("GROUP_AUTOREGROUP"),
+            "accept_surplus": _yes_no_or_default("GROUP_ACCEPT_SURPLUS"),
+            "autoregroup": _yes_no_or_default("GROUP_AUTOREGROUP"),
         }
 
     def clean(self) -> dict[str, Any]:
         """The name and the parent both say where the group is. The one that was edited decides."""
-        values, edited = self.cleaned_data, set(self.changed_data)
-        above, _, leaf = values.get("name", "").rpartition(".")
+        values = self.cleaned_data
+        edited = set(self.changed_data)
+        prefix, _, leaf = values.get("name", "").rpartition(".")
         parent = values.get("parent")
         if "name" not in edited and "parent" in edited and leaf:
             values["name"] = leaf
-        elif above and "parent" not in edited:
+        elif prefix and "parent" not in edited:
             values["parent"] = self.instance.parent = None
-        elif above and parent and above.lower() != parent.name.lower():
-            self.add_error("parent", f"The name puts this group under {above}, and not under {parent}.")
+        elif prefix and parent and prefix.lower() != parent.name.lower():
+            self.add_error("parent", f"The name puts this group under {prefix}, and not under {parent}.")
         return values
 
 
@@ -66,21 +69,18 @@ class GroupAdmin(ConfigurationAdmin):
         return counted(group.quota or 0, "core")
 
     def open_to(self, group: AccountingGroup) -> str:
-        return "Members" if any(it.restricted for it in group.lineage) else "Everyone"
+        return "Members" if any(ancestor.restricted for ancestor in group.lineage) else "Everyone"
 
     @admin.display(description="accepts surplus")
     def surplus(self, group: AccountingGroup) -> str:
-        return _ANSWERS[group.accept_surplus]
+        return _FLAG_LABELS[group.accept_surplus]
 
     @admin.display(description="autoregroup")
     def regroups(self, group: AccountingGroup) -> str:
-        return _ANSWERS[group.autoregroup]
+        return _FLAG_LABELS[group.autoregroup]
 
     def warnings(self, row: AccountingGroup) -> list[str]:
         return quota_warnings()
-
-
-_ANSWERS = {True: "Yes", False: "No", None: "Default"}
 
 
 @admin.register(UserPriority, site=site)
@@ -126,17 +126,17 @@ class RuleAdmin(ConfigurationAdmin):
 
 
 class TagForm(ConfigurationForm):
-    def _parsing(self, field: str) -> str:
+    def _checked_text(self, field: str) -> str:
         text: str = self.cleaned_data[field]
         with as_form_error():
             parse_text(text, BUILT_IN)
         return text
 
     def clean_attributes(self) -> str:
-        return self._parsing("attributes")
+        return self._checked_text("attributes")
 
     def clean_settings(self) -> str:
-        return self._parsing("settings")
+        return self._checked_text("settings")
 
 
 @admin.register(MachineTag, site=site)

@@ -34,9 +34,9 @@ def _field(knob: Knob, value: str) -> forms.Field:
     widget: forms.Widget
     if knob.kind is Kind.FLAG:
         choices = {"": f"Default ({knob.default})", "true": "true", "false": "false"}
-        widget = forms.Select(
-            choices=[*({value: value} | choices if value not in choices else choices).items()]
-        )
+        if value not in choices:  # such as a macro, from an imported file
+            choices = {value: value} | choices
+        widget = forms.Select(choices=list(choices.items()))
     elif knob.kind is Kind.EXPRESSION or "\n" in value:
         widget = forms.Textarea({"class": "source", "rows": 2, "placeholder": knob.default})
     else:
@@ -52,28 +52,38 @@ def _field(knob: Knob, value: str) -> forms.Field:
     )
 
 
+def _section_form(request: HttpRequest, section: Section) -> forms.Form:
+    stored = {name.upper(): value for name, value in stored_settings().items()}
+    form = forms.Form(request.POST or None, label_suffix="")
+    for key, knob in KNOBS.items():
+        if knob.section is section:
+            form.fields[knob.name] = _field(knob, stored.get(key, ""))
+    return form
+
+
+def _field_at_fault(form: forms.Form, error: BadInput) -> str | None:
+    if not isinstance(error, KnobError):
+        return None
+    return next((name for name in form.fields if name.upper() == error.knob.upper()), None)
+
+
 @site.page("settings/<slug:name>/", "settings")
 def edit_section(request: HttpRequest, name: str) -> HttpResponse:
     section = next((section for section in Section if section.lower() == name), None)
     if section is None:
         raise Http404
-    stored = {name.upper(): value for name, value in stored_settings().items()}
-    form, preview, by = forms.Form(request.POST or None, label_suffix=""), None, admin_of(request)
-    for key, knob in KNOBS.items():
-        if knob.section is section:
-            form.fields[knob.name] = _field(knob, stored.get(key, ""))
+    form = _section_form(request, section)
+    user = admin_of(request)
+    preview = None
     if form.is_valid():
         values = {name: form.cleaned_data[name] or None for name in form.changed_data}
         try:
-            preview = rehearse(by, lambda: set_knobs(values, by))
+            preview = rehearse(user, lambda: set_knobs(values, user))
         except BadInput as error:
-            at_fault = {name.upper(): name for name in form.fields}
-            form.add_error(
-                at_fault.get(error.knob.upper()) if isinstance(error, KnobError) else None, error.cause
-            )
+            form.add_error(_field_at_fault(form, error), error.cause)
         else:
             if not preview.has_effects or has_seen(request, preview):
-                saved = set_knobs(values, by)
+                saved = set_knobs(values, user)
                 messages.success(
                     request, f"Saved {', '.join(values)}." if saved.diff else "Nothing was changed."
                 )
@@ -110,7 +120,8 @@ class SettingAdmin(ConfigurationAdmin):
         def meaning(setting: Setting) -> str:
             if setting.name.upper() in unused:
                 return "No effect: Caraway does not read it, and no other setting names it."
-            return knob.help if (knob := describe(setting.name)) else "Named by another setting."
+            knob = describe(setting.name)
+            return knob.help if knob else "Named by another setting."
 
         return ["name", value, meaning]
 

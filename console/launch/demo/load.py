@@ -11,7 +11,7 @@ from caraway.client.rest import Client, quoted
 FILES = Path(__file__).with_name("files")
 
 
-class Work(NamedTuple):
+class Sample(NamedTuple):
     user: str
     name: str
     file: str
@@ -19,38 +19,38 @@ class Work(NamedTuple):
     repeats: bool = True
 
 
-LOAD = (
-    Work("climate", "ocean model", "ocean.sub"),
-    Work("imaging", "mosaic", "mosaic.dag", ("work.sh", "mosaic.dag", "stage.sub")),
-    Work("student", "fit curves", "fit.sub"),
-    Work("student", "plot results", "plot.sub", repeats=False),
-    Work("imaging", "train classifier", "train.sub", repeats=False),
-    Work("admin", "check disks", "check.sub", repeats=False),
-    Work("genomics", "align reads", "align.sub"),
+SAMPLES = (
+    Sample("climate", "ocean model", "ocean.sub"),
+    Sample("imaging", "mosaic", "mosaic.dag", ("work.sh", "mosaic.dag", "stage.sub")),
+    Sample("student", "fit curves", "fit.sub"),
+    Sample("student", "plot results", "plot.sub", repeats=False),
+    Sample("imaging", "train classifier", "train.sub", repeats=False),
+    Sample("admin", "check disks", "check.sub", repeats=False),
+    Sample("genomics", "align reads", "align.sub"),
 )
-USERS = sorted({work.user for work in LOAD} - {"admin"})
+USERS = sorted({sample.user for sample in SAMPLES} - {"admin"})
 
 
-def begin(clients: Mapping[str, Client]) -> None:
-    for work in LOAD:
-        _submit(clients[work.user], work)
+def submit_all(clients: Mapping[str, Client]) -> None:
+    for sample in SAMPLES:
+        _submit(clients[sample.user], sample)
 
 
-def top_up(clients: Mapping[str, Client]) -> None:
+def resubmit_finished(clients: Mapping[str, Client]) -> None:
     unfinished = clients["admin"].get("/submissions?state=unfinished&limit=1000")["submissions"]
     present = {(submission["owner"], submission["name"]) for submission in unfinished}
-    for work in LOAD:
-        if work.repeats and (work.user, work.name) not in present:
-            _submit(clients[work.user], work)
+    for sample in SAMPLES:
+        if sample.repeats and (sample.user, sample.name) not in present:
+            _submit(clients[sample.user], sample)
 
 
-def _submit(client: Client, work: Work) -> None:
+def _submit(client: Client, sample: Sample) -> None:
     upload = client.post("/uploads", {})["id"]
-    for name in work.inputs:
+    for name in sample.inputs:
         content = (FILES / name).read_bytes()
         client.open("PUT", f"/uploads/{upload}/files/{quoted(name)}", [content], len(content)).read()
-    common = {"name": work.name, "upload": upload}
-    if work.file.endswith(".dag"):
-        client.post("/dags", common | {"files": [work.file]})
+    common = {"name": sample.name, "upload": upload}
+    if sample.file.endswith(".dag"):
+        client.post("/dags", common | {"files": [sample.file]})
     else:
-        client.post("/submissions", common | {"description": (FILES / work.file).read_text()})
+        client.post("/submissions", common | {"description": (FILES / sample.file).read_text()})

@@ -1,4 +1,4 @@
-"""Starting the demo's pool and agents, and clearing them away."""
+"""Starting the demo's pool and agents, and deleting them afterwards."""
 
 from __future__ import annotations
 
@@ -20,13 +20,13 @@ from caraway.client.rest import Client
 from caraway.client.transport import ServerAway
 from caraway.errors import CarawayError
 from console.home import Home, write_private
-from console.launch.children import Child, wait_for
+from console.launch.children import Child, allow_root_if_root, wait_for
 from console.launch.demo import load
 from console.launch.up import stop_on_signals
 
 ADMIN = "admin"
 NODES = ("node1", "node2", "node3")
-TOP_UP_SECONDS = 5
+RESUBMIT_SECONDS = 5
 
 
 def main(argv: list[str]) -> int:
@@ -37,8 +37,8 @@ def main(argv: list[str]) -> int:
     options = parser.parse_args(argv)
     stop_on_signals()
     try:
-        with ExitStack() as closing:
-            _run(options.port, closing)
+        with ExitStack() as cleanup:
+            _run(options.port, cleanup)
     except KeyboardInterrupt:
         return 0
     except (CarawayError, OSError) as error:
@@ -46,37 +46,37 @@ def main(argv: list[str]) -> int:
     return 1
 
 
-def _run(port: int, closing: ExitStack) -> None:
-    home = Home(Path(closing.enter_context(tempfile.TemporaryDirectory(prefix="caraway-demo-"))))
+def _run(port: int, cleanup: ExitStack) -> None:
+    home = Home(Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="caraway-demo-"))))
     home.path.chmod(0o711)
-    _forget_other_pools()
+    _clear_pool_variables()
     os.environ["CARAWAY_HOME"] = str(home.path)
     password = secrets.token_urlsafe(9)
     print("Starting a pool of four machines...", flush=True)
     tokens = _populate(home, password)
-    url = _start_server(home, port, closing)
+    url = _start_server(home, port, cleanup)
     for name in NODES:
-        flags = [f"--url={url}", f"--home={home.path / name}", *["--allow-root"] * (os.geteuid() == 0)]
+        flags = [f"--url={url}", f"--home={home.path / name}", *allow_root_if_root()]
         token = {"CARAWAY_AGENT_TOKEN": tokens[name]}
         agent = Child(name, caraway("agent", *flags), env=os.environ | token, stderr=subprocess.DEVNULL)
-        closing.callback(agent.stop)
+        cleanup.callback(agent.stop)
         agent.keep_alive()
     clients = {name: Client(url, tokens[name]) for name in (ADMIN, *load.USERS)}
     wait_for("the machines to join", lambda: _all_online(clients[ADMIN]))
-    load.begin(clients)
+    load.submit_all(clients)
     print(_welcome(home, url, password), flush=True)
     while True:
-        time.sleep(TOP_UP_SECONDS)
+        time.sleep(RESUBMIT_SECONDS)
         try:
-            load.top_up(clients)
+            load.resubmit_finished(clients)
         except ServerAway:
             raise
-        except CarawayError as refusal:  # a visitor may have disabled a user, or changed the rules
-            print(f"No more sample jobs for now: {refusal}", flush=True)
+        except CarawayError as error:  # a visitor may have disabled a user, or changed the rules
+            print(f"No more sample jobs for now: {error}", flush=True)
 
 
-def _forget_other_pools() -> None:
-    """Nothing that the shell says of a real pool may reach the demo, which would fill it with samples."""
+def _clear_pool_variables() -> None:
+    """Unset the variables that point to a real pool, which the demo would otherwise fill with samples."""
     for name in list(os.environ):
         if name.startswith("CARAWAY_") or name in ("DATABASE_URL", "REDIS_URL"):
             del os.environ[name]
@@ -104,10 +104,10 @@ def _populate(home: Home, password: str) -> dict[str, str]:
     return tokens
 
 
-def _start_server(home: Home, port: int, closing: ExitStack) -> str:
+def _start_server(home: Home, port: int, cleanup: ExitStack) -> str:
     command = caraway("up", f"--port={port}", f"--config={load.FILES / 'pool.conf'}")
     server = Child("The pool", command, stdout=subprocess.DEVNULL)
-    closing.callback(server.stop)
+    cleanup.callback(server.stop)
     server.keep_alive()
     wait_for("the pool to start", lambda: home.env_file.exists() or not server.alive)
     if not server.alive:

@@ -1,3 +1,5 @@
+"""The `caraway add-machine` command."""
+
 import os
 from argparse import ArgumentParser
 from typing import Any
@@ -35,6 +37,5 @@ class Command(BaseCommand):
         self.stdout.write(f"On that machine, in a root shell, run:\n  {command}")
         if warning:
             self.stdout.write(warning)
-        self.stdout.write(
-            f"Its token, which is shown only this once:\n  {secret}"
-        )  # scripts take the last word
+        # The token comes last, because scripts take the last word of the output
+        self.stdout.write(f"Its token, which is shown only this once:\n  {secret}")

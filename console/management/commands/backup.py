@@ -1,3 +1,5 @@
+"""The `caraway backup` command."""
+
 import os
 import tempfile
 from argparse import ArgumentParser
@@ -13,8 +15,8 @@ from console.home import KEPT_IN_BACKUPS
 from scheduler.operations import backup
 
 
-def _check_place(path: Path, copied: tuple[Path, ...]) -> None:
-    """The finished backup replaces whatever has its name."""
+def _check_destination(path: Path, copied: tuple[Path, ...]) -> None:
+    """Refuse a path that is not safe to replace, as the finished backup will."""
     for folder in copied:
         if path.resolve().is_relative_to(folder.resolve()):
             raise BadInput(f"It would be inside {folder}, which holds the pool itself.")
@@ -32,22 +34,25 @@ class Command(BaseCommand):
         parser.add_argument("file", type=Path, help="replaced only once the new backup is whole")
 
     def handle(self, *args: Any, **options: Any) -> None:
-        path, private = options["file"].absolute(), settings.HOME.private
+        path = options["file"].absolute()
+        private = settings.HOME.private
         secrets = {
             name: (private / name).read_bytes() for name in KEPT_IN_BACKUPS if (private / name).exists()
         }
         secrets["secret-key"] = settings.SECRET_KEY.encode()  # which may come from the environment
         try:
-            _check_place(path, (private, Path(settings.MEDIA_ROOT)))
+            _check_destination(path, (private, Path(settings.MEDIA_ROOT)))
             with tempfile.TemporaryDirectory(prefix=f".{path.name}.", dir=path.parent) as folder:
-                with open(draft := Path(folder, "draft"), "wb") as file:
+                draft = Path(folder, "draft")
+                with open(draft, "wb") as file:
                     draft.chmod(0o600)
                     counts = backup.write(file, secrets)
                     file.flush()
                     os.fsync(file.fileno())
                 draft.replace(path)
         except (CarawayError, OSError, db.Error) as error:
-            away = isinstance(error, db.OperationalError) and not settings.EMBEDDED
-            advice = f"\n{settings.HOME.how_to_start('DATABASE_URL')}" * away
+            advice = ""
+            if isinstance(error, db.OperationalError) and not settings.EMBEDDED:
+                advice = f"\n{settings.HOME.how_to_start('DATABASE_URL')}"
             raise CommandError(f"No backup was written to {path}: {error}{advice}") from None
         self.stdout.write(f"Wrote {path}. Jobs: {counts['jobs']:,}. Spooled files: {counts['files']:,}.")

@@ -1,3 +1,5 @@
+"""The `caraway beat` command."""
+
 from typing import Any
 
 from console.launch import services

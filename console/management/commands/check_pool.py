@@ -1,3 +1,5 @@
+"""The `caraway check-pool` command."""
+
 from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError
@@ -10,6 +12,6 @@ class Command(BaseCommand):
     requires_system_checks = []
 
     def handle(self, *args: Any, **options: Any) -> None:
-        if faults := violations():
-            raise CommandError("\n".join(["The pool's records break its rules:", *faults]))
+        if found := violations():
+            raise CommandError("\n".join(["The pool's records break its rules:", *found]))
         self.stdout.write("The pool's records keep every rule.")

@@ -1,3 +1,5 @@
+"""The `caraway doctor` command."""
+
 from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError
@@ -15,8 +17,8 @@ class Command(BaseCommand):
             if not found:
                 self.stdout.write(f"ok       {part}")
             for finding in found:
-                faults += finding.grave
-                mark = self.style.ERROR("FAULT  ") if finding.grave else self.style.WARNING("warning")
-                self.stdout.write(f"{mark}  {part}: {finding.trouble}\n         {finding.remedy}")
+                faults += finding.serious
+                mark = self.style.ERROR("FAULT  ") if finding.serious else self.style.WARNING("warning")
+                self.stdout.write(f"{mark}  {part}: {finding.problem}\n         {finding.remedy}")
         if faults:
             raise CommandError(f"Faults to fix: {faults}.")

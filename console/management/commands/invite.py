@@ -1,3 +1,5 @@
+"""The `caraway invite` command."""
+
 import os
 from argparse import ArgumentParser
 from typing import Any, get_args

@@ -1,3 +1,5 @@
+"""The `caraway link-user` command."""
+
 from argparse import ArgumentParser
 from typing import Any
 

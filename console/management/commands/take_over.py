@@ -1,3 +1,5 @@
+"""The `caraway take-over` command."""
+
 from argparse import ArgumentParser
 from typing import Any
 

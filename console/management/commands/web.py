@@ -1,3 +1,5 @@
+"""The `caraway web` command."""
+
 import socket
 from argparse import ArgumentParser
 from typing import Any

@@ -1,3 +1,5 @@
+"""The `caraway worker` command."""
+
 import time
 from argparse import ArgumentParser
 from typing import Any

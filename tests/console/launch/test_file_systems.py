@@ -20,7 +20,7 @@ def start(tmp_path, monkeypatch):
         lines = [f"files:/export {tmp_path}/{folder} {kind} rw 0 0\n" for folder, kind in mounts]
         (tmp_path / "proc/self/mounts").write_text("".join(["/dev/sda / ext4 rw 0 0\n", *lines]))
         with ExitStack() as closing:
-            up.claim(Home(tmp_path / "link/home"), full, closing)
+            up.lock_home(Home(tmp_path / "link/home"), full, closing)
         return (tmp_path / "my pool/home/data/up.lock").exists()
 
     return start

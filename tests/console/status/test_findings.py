@@ -66,7 +66,7 @@ def test_negotiation_that_never_succeeds_is_a_fault_once_it_is_overdue(healthy, 
     import_text(f"NEGOTIATOR_INTERVAL = {interval}", admin)
     ServerProcess.objects.update(started_at=0)
     pages.Histogram.objects.filter(name=tasks.negotiate.name).update(latest_at=time.time() - 100)
-    found = [(it.grave, "No negotiation cycle" in it.trouble) for it in findings.processes()]
+    found = [(it.serious, "No negotiation cycle" in it.problem) for it in findings.processes()]
     assert found == [(True, True)] * overdue
 
 

@@ -185,7 +185,7 @@ def test_a_copy_says_so_until_an_admin_takes_over_in_the_admin_site(grid, agent,
     monkeypatch.setattr(doctor, "_database", lambda: iter(()))  # SQLite's is in memory
 
     def shown():
-        findings = [finding.trouble for _, found in doctor.examine() for finding in found]
+        findings = [finding.problem for _, found in doctor.examine() for finding in found]
         texts = [browser.get("/").text, browser.get("/status/").text, *findings]
         return sum("restored from a backup" in text for text in texts)
 
