@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from caraway.errors import BadInput, NotAllowed
 from caraway.language import classads
@@ -17,6 +17,21 @@ MAX_CHARGED_NAME = 400  # usage is indexed by it, and PostgreSQL refuses a long 
 
 def listed_groups() -> GroupNames:
     return GroupNames(AccountingGroup.objects.values_list("name", flat=True))
+
+
+def usernames_among(names: Iterable[str]) -> set[str]:
+    """The usernames among these names that could also be read as `group.user`."""
+    dotted = {name for name in names if "." in name}
+    if not dotted:
+        return set()
+    return set(User.objects.filter(username__in=dotted).values_list("username", flat=True))
+
+
+def submitters_named(names: Collection[str]) -> dict[str, SubmitterName]:
+    """The submitter that an admin means by each of these names."""
+    groups = listed_groups()
+    usernames = usernames_among(names)
+    return {name: groups.read(name, usernames) for name in names}
 
 
 def asked_by(ad: Mapping[str, str]) -> SubmitterName:

@@ -2,7 +2,7 @@
 
 import math
 
-from scheduler.negotiation.planner.snapshot import BEST_PRIORITY
+BEST_PRIORITY = 0.5
 
 
 def decayed(real_priority: float, usage: float, seconds: float, half_life: float) -> float:

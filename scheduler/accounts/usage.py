@@ -12,10 +12,12 @@ from django.db.models import F, Max, QuerySet, Sum
 from django.db.models.functions import Coalesce, Floor, Greatest, Least
 
 from caraway.language.submitters import SubmitterName
+from scheduler.accounts.charges import submitters_named
+from scheduler.accounts.real_priority import BEST_PRIORITY, decayed
+from scheduler.config import knobs
 from scheduler.db import one_at_a_time, writing
-from scheduler.models import Run, UsagePeriod
+from scheduler.models import Run, Submitter, UsagePeriod
 from scheduler.models.usage import PERIOD
-from scheduler.negotiation.accountant import priorities, submitters_named
 
 SETTLING = 30  # seconds in which an agent's report of an end can be expected to arrive
 
@@ -65,6 +67,16 @@ def _from_runs(since: float, until: float) -> dict[Key, float]:
     return {key: amount for key, amount in seconds.items() if amount > 1e-6}
 
 
+def _real_priorities() -> dict[SubmitterName, float]:
+    """As they are now. A submitter with no recorded usage has the best."""
+    now = time.time()
+    half_life = knobs().number("PRIORITY_HALFLIFE")
+    found: defaultdict[SubmitterName, float] = defaultdict(lambda: BEST_PRIORITY)
+    for row in Submitter.objects.all():
+        found[row.name] = decayed(row.real_priority, 0, now - row.accounted_at, half_life)
+    return found
+
+
 def roll_up(now: float | None = None) -> None:
     """Add what has been used since the last call. Runs that ended before then may be pruned."""
     until = (time.time() if now is None else now) - SETTLING
@@ -72,8 +84,7 @@ def roll_up(now: float | None = None) -> None:
         since = _counted_until()
         if until <= since or not (seconds := _from_runs(since, until)):
             return
-        by_name = {it.name: it.real for it in priorities()}
-        real_priorities = {meant: by_name[name] for name, meant in submitters_named(by_name).items()}
+        real_priorities = _real_priorities()
         begun = UsagePeriod.objects.filter(starts_at__gt=since - PERIOD)
         for start, group, user, amount in begun.values_list("starts_at", "group", "user", "core_seconds"):
             if (key := (start, SubmitterName(group, user))) in seconds:
@@ -85,7 +96,7 @@ def roll_up(now: float | None = None) -> None:
                 user=submitter.user,
                 core_seconds=amount,
                 counted_at=until,
-                real_priority=real_priorities.get(submitter) if start + 2 * PERIOD > until else None,
+                real_priority=real_priorities[submitter] if start + 2 * PERIOD > until else None,
             )
             for (start, submitter), amount in seconds.items()
         ]

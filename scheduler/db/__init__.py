@@ -1,4 +1,4 @@
-"""Locks, hints to the planner and bulk writes, on SQLite and on PostgreSQL."""
+"""What the ORM lacks or does too slowly: locks, index hints and bulk writes, on SQLite and on PostgreSQL."""
 
 from scheduler.db.bulk import (
     all_alike,

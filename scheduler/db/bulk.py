@@ -1,4 +1,7 @@
-"""Reading and writing many rows in few statements, past the ORM."""
+"""Reading and writing many rows in few statements, without the ORM.
+
+Values go to the database as they are, so one for a JSONField must come from `as_json`. No signal is sent.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +20,7 @@ from scheduler.db.vendor import on_postgresql
 
 T = TypeVar("T")
 
-_MANY_ROWS = 20  # from which one UPDATE of them all costs PostgreSQL less than one for each
+_MANY_ROWS = 20  # from this many rows, one statement for them all costs less than one for each
 _CREATE_ROWS = 500  # in one statement
 _SQLITE_PARAMETERS = 999  # the most in one statement that every build takes
 
@@ -33,37 +36,43 @@ def as_json(value: object) -> str:
     return msgspec.json.encode(value).decode()
 
 
-def listed(keys: Iterable[int]) -> RawSQL:
-    """For `__in`, as one parameter. Django takes longer over a long list than the database does."""
-    return RawSQL(unpack_ids_sql(), [pack_ids(keys)])
+def listed(ids: Iterable[int]) -> RawSQL:
+    """Ids for `__in`, as one parameter. Django takes longer over a long list than the database does."""
+    return RawSQL(unpack_ids_sql(), [pack_ids(ids)])
 
 
-def _unbroken(keys: Collection[int]) -> tuple[int, int] | None:
-    """The first and last of many distinct keys, if none is missing between them. A range is read faster."""
-    if len(keys) >= _MANY_ROWS and (last := max(keys)) - (first := min(keys)) + 1 == len(keys):
-        return first, last
-    return None
+def _as_range(ids: Collection[int]) -> tuple[int, int] | None:
+    """The first and last of many distinct ids, if none is missing between them. A range is read faster."""
+    if len(ids) < _MANY_ROWS:
+        return None
+    first = min(ids)
+    last = max(ids)
+    return (first, last) if last - first + 1 == len(ids) else None
 
 
-def pack_ids(keys: Iterable[int]) -> str:
-    text = as_json(list(keys))
+def pack_ids(ids: Iterable[int]) -> str:
+    """Many ids as one parameter, for `unpack_ids_sql`: an array on PostgreSQL, and JSON on SQLite."""
+    text = as_json(list(ids))
     return f"{{{text[1:-1]}}}" if on_postgresql() else text
 
 
 def unpack_ids_sql() -> str:
+    """A subquery with a row for each id in its one parameter, which comes from `pack_ids`."""
     return "SELECT unnest(%s::bigint[])" if on_postgresql() else "SELECT value FROM json_each(%s)"
 
 
 def quoted(model: type[models.Model], columns: Sequence[str]) -> tuple[str, list[str]]:
+    """The model's table and these columns, quoted for SQL."""
     quote: Callable[[str], str] = connection.ops.quote_name
     return quote(model._meta.db_table), [quote(column) for column in columns]
 
 
-def all_alike(model: type[models.Model], keys: Collection[int], columns: Sequence[str]) -> bool:
-    """Whether these are many rows, one after another, that all agree in the columns."""
-    if not (ends := _unbroken(keys)):
+def all_alike(model: type[models.Model], ids: Collection[int], columns: Sequence[str]) -> bool:
+    """True only if the ids are many and consecutive, and their rows all agree in these columns."""
+    if not (ends := _as_range(ids)):
         return False
-    (table, names), same = quoted(model, columns), "IS NOT DISTINCT FROM" if on_postgresql() else "IS"
+    table, names = quoted(model, columns)
+    same = "IS NOT DISTINCT FROM" if on_postgresql() else "IS"
     agree = " AND ".join(f"other.{name} {same} head.{name}" for name in names)
     with connection.cursor() as cursor:
         cursor.execute(
@@ -71,31 +80,48 @@ def all_alike(model: type[models.Model], keys: Collection[int], columns: Sequenc
             f"WHERE head.id = %s AND other.id BETWEEN %s AND %s AND {agree}",
             [ends[0], *ends],
         )
-        return bool(cursor.fetchone()[0] == len(keys))
+        return bool(cursor.fetchone()[0] == len(ids))
 
 
 def insert(model: type[models.Model], columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    """The fastest way to insert, for rows whose new ids are not needed."""
     if not rows:
         return
     table, names = quoted(model, columns)
+    target = f"{table} ({', '.join(names)})"
+    if on_postgresql():
+        _copy(target, rows)
+    else:
+        _insert_in_batches(target, len(names), rows)
+
+
+def _copy(target: str, rows: Sequence[Sequence[Any]]) -> None:
+    with (
+        connection.cursor() as cursor,
+        connection.wrap_database_errors,
+        cursor.copy(f"COPY {target} FROM STDIN") as copy,
+    ):
+        for row in rows:
+            copy.write_row(row)
+
+
+def _insert_in_batches(target: str, width: int, rows: Sequence[Sequence[Any]]) -> None:
+    """SQLite opens each index, and sets up each check, once for a statement. So many rows share one."""
+    head = f"INSERT INTO {target} VALUES "
+    batch_size = _SQLITE_PARAMETERS // width
+    batched = len(rows) - len(rows) % batch_size
     with connection.cursor() as cursor:
-        if on_postgresql():
-            with (
-                connection.wrap_database_errors,
-                cursor.copy(f"COPY {table} ({', '.join(names)}) FROM STDIN") as copy,
-            ):
-                for row in rows:
-                    copy.write_row(row)
-        else:
-            # SQLite opens each index, and sets up each check, once for a statement, so many rows share one
-            head, marks = f"INSERT INTO {table} ({', '.join(names)}) VALUES ", ", ".join(["%s"] * len(names))
-            together = _SQLITE_PARAMETERS // len(names)
-            whole = len(rows) - len(rows) % together
-            if whole:
-                batches = [[*chain.from_iterable(batch)] for batch in chunks(rows[:whole], together)]
-                cursor.executemany(head + ", ".join([f"({marks})"] * together), batches)
-            if rest := rows[whole:]:
-                cursor.executemany(f"{head}({marks})", rest)
+        if batched:
+            batches = [[*chain.from_iterable(batch)] for batch in chunks(rows[:batched], batch_size)]
+            cursor.executemany(head + _placeholders(width, batch_size), batches)
+        if rest := rows[batched:]:
+            cursor.executemany(head + _placeholders(width, 1), rest)
+
+
+def _placeholders(width: int, rows: int) -> str:
+    """For a VALUES clause, as in `(%s, %s), (%s, %s)`."""
+    row = f"({', '.join(['%s'] * width)})"
+    return ", ".join([row] * rows)
 
 
 def create(rows: Sequence[models.Model]) -> None:
@@ -110,11 +136,10 @@ def create(rows: Sequence[models.Model]) -> None:
     columns = [(field.attname, isinstance(field, models.JSONField)) for field in fields]
     table, names = quoted(model, [field.attname for field in fields])
     head = f"INSERT INTO {table} ({', '.join(names)}) VALUES"
-    placeholders = f"({', '.join(['%s'] * len(names))})"
     for chunk in chunks(rows, _CREATE_ROWS):
         cells = ((row.__dict__[name], is_json) for row in chunk for name, is_json in columns)
         values = [as_json(value) if is_json and value is not None else value for value, is_json in cells]
-        ids = _insert_returning_ids(f"{head} {', '.join([placeholders] * len(chunk))}", values)
+        ids = _insert_returning_ids(f"{head} {_placeholders(len(names), len(chunk))}", values)
         for row, row_id in zip(chunk, ids, strict=True):
             row.pk = row_id
             row._state.adding = False
@@ -131,61 +156,82 @@ def _insert_returning_ids(statement: str, values: list[Any]) -> Iterable[int]:
         return range(cursor.lastrowid - cursor.rowcount + 1, cursor.lastrowid + 1)
 
 
-def insert_alike(model: type[models.Model], column: str, keys: list[int], shared: dict[str, Any]) -> None:
-    """Rows, in the order of the keys, that differ only in the column that holds one."""
+def insert_alike(model: type[models.Model], column: str, ids: list[int], shared: dict[str, Any]) -> None:
+    """Insert a row for each id, in order, with the id in `column` and the `shared` values in the others."""
     table, names = quoted(model, [column, *shared])
     with connection.cursor() as cursor:
         cursor.execute(
-            f"INSERT INTO {table} ({', '.join(names)}) SELECT keys.*{', %s' * len(shared)} "
-            f"FROM ({unpack_ids_sql()}) keys",
-            [*shared.values(), pack_ids(keys)],
+            f"INSERT INTO {table} ({', '.join(names)}) SELECT given.*{', %s' * len(shared)} "
+            f"FROM ({unpack_ids_sql()}) given",
+            [*shared.values(), pack_ids(ids)],
         )
 
 
-def _updating(model: type[models.Model], columns: Sequence[str], always: Sequence[str]) -> str:
+def _update_sql(model: type[models.Model], columns: Sequence[str], assignments: Sequence[str]) -> str:
+    """An UPDATE with a parameter for each column, and as yet no WHERE."""
     table, names = quoted(model, columns)
-    return f"UPDATE {table} SET {', '.join([*(f'{name} = %s' for name in names), *always])} WHERE id"
+    from_parameters = [f"{name} = %s" for name in names]
+    return f"UPDATE {table} SET {', '.join([*from_parameters, *assignments])}"
 
 
 def update_alike(
-    model: type[models.Model], keys: Collection[int], shared: dict[str, Any], *always: str
+    model: type[models.Model], ids: Collection[int], shared: dict[str, Any], *assignments: str
 ) -> None:
-    ends = _unbroken(keys)
-    which, bounds = ("BETWEEN %s AND %s", ends) if ends else (f"IN ({unpack_ids_sql()})", [pack_ids(keys)])
-    with planned_once() if len(keys) < _MANY_ROWS else connection.cursor() as cursor:
-        cursor.execute(f"{_updating(model, list(shared), always)} {which}", [*shared.values(), *bounds])
+    """Give all these rows the same values. `assignments` are as for `update`."""
+    parameters = list(shared.values())
+    if ends := _as_range(ids):
+        condition = "id BETWEEN %s AND %s"
+        parameters += ends
+    else:
+        condition = f"id IN ({unpack_ids_sql()})"
+        parameters.append(pack_ids(ids))
+    with planned_once() if len(ids) < _MANY_ROWS else connection.cursor() as cursor:
+        cursor.execute(f"{_update_sql(model, list(shared), assignments)} WHERE {condition}", parameters)
 
 
-def update(model: type[models.Model], changes: dict[int, dict[str, Any]], *always: str) -> None:
-    """Write each row's changed columns, with one statement for each set of columns. `always` is SQL."""
-    groups: defaultdict[tuple[str, ...], list[tuple[Any, ...]]] = defaultdict(list)
-    for key, values in changes.items():
-        groups[tuple(values)].append((*values.values(), key))
-    for columns, rows in groups.items():
-        shared = rows[0][:-1]
-        if all(row[:-1] == shared for row in rows):
-            update_alike(model, [row[-1] for row in rows], changes[rows[0][-1]], *always)
+def update(model: type[models.Model], changes: dict[int, dict[str, Any]], *assignments: str) -> None:
+    """Write the changed columns of each row, by id, with one statement for each set of columns.
+
+    `assignments` are pieces of SQL, such as `version = version + 1`, that apply to every row.
+    """
+    by_columns: defaultdict[tuple[str, ...], list[tuple[Any, ...]]] = defaultdict(list)
+    for row_id, values in changes.items():
+        by_columns[tuple(values)].append((*values.values(), row_id))
+    for columns, rows in by_columns.items():
+        first_values = rows[0][:-1]
+        if all(row[:-1] == first_values for row in rows):
+            ids = [row[-1] for row in rows]
+            update_alike(model, ids, changes[ids[0]], *assignments)
         elif on_postgresql() and len(rows) >= _MANY_ROWS:
-            table, names = quoted(model, columns)
-            taken = [*(f"{name} = given.{name}" for name in names), *always]
-            given = f"SELECT id, {', '.join(names)} FROM json_populate_recordset(NULL::{table}, %s)"
-            with connection.cursor() as cursor:
-                cursor.execute(
-                    f"UPDATE {table} SET {', '.join(taken)} FROM ({given}) given WHERE {table}.id = given.id",
-                    [_as_records(model, [*columns, "id"], rows)],
-                )
+            _update_from_json(model, columns, rows, assignments)
         else:
             with planned_once() as cursor:
-                cursor.executemany(f"{_updating(model, columns, always)} = %s", rows)
+                cursor.executemany(f"{_update_sql(model, columns, assignments)} WHERE id = %s", rows)
 
 
-def _as_records(model: type[models.Model], columns: list[str], rows: list[tuple[Any, ...]]) -> str:
+def _update_from_json(
+    model: type[models.Model], columns: Sequence[str], rows: list[tuple[Any, ...]], assignments: Sequence[str]
+) -> None:
+    """On PostgreSQL, in one statement. Each row is its values and then its id."""
+    table, names = quoted(model, columns)
+    from_given = [f"{name} = given.{name}" for name in names]
+    given = f"SELECT id, {', '.join(names)} FROM json_populate_recordset(NULL::{table}, %s)"
+    with connection.cursor() as cursor:
+        cursor.execute(
+            f"UPDATE {table} SET {', '.join([*from_given, *assignments])} "
+            f"FROM ({given}) given WHERE {table}.id = given.id",
+            [_as_json_records(model, [*columns, "id"], rows)],
+        )
+
+
+def _as_json_records(model: type[models.Model], columns: list[str], rows: list[tuple[Any, ...]]) -> str:
     records = [dict(zip(columns, row, strict=True)) for row in rows]
-    for field in model._meta.concrete_fields:
-        for record in records if field.attname in columns else ():
+    fields = [field for field in model._meta.concrete_fields if field.attname in columns]
+    for field in fields:
+        for record in records:
             value = record[field.attname]
             if isinstance(field, models.JSONField):
                 record[field.attname] = msgspec.Raw(value or "null")
-            elif isinstance(value, float) and not math.isfinite(value):  # which JSON has no number for
+            elif isinstance(value, float) and not math.isfinite(value):  # JSON has no number for these
                 record[field.attname] = str(value)
     return as_json(records)

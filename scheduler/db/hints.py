@@ -1,4 +1,4 @@
-"""Steering the query planners."""
+"""Hints that make SQLite's and PostgreSQL's query planners choose the right index, or plan less often."""
 
 from __future__ import annotations
 
@@ -15,21 +15,22 @@ from scheduler.db.vendor import on_postgresql
 
 Rows = TypeVar("Rows", bound=models.QuerySet[Any])
 
-_PLANS_LAST_SECONDS = 2
+_PLAN_LIFETIME_SECONDS = 2
 _plans = threading.local()
 
 
 def planned_once() -> CursorWrapper:
     """A cursor for frequent statements whose best plan is the same for any values, as when they go by key.
 
-    PostgreSQL takes longer to plan one than to run it. A plan suits the table's size, so none is kept long.
+    PostgreSQL takes longer to plan such a statement than to run it, so this cursor prepares it. The best
+    plan changes with the table's size, so all are discarded every few seconds.
     """
     cursor = connection.cursor()
     if on_postgresql():
         if time.monotonic() > getattr(_plans, "stale_at", 0):
-            with connection.wrap_database_errors:  # past Django's log, so that counts of queries stay steady
+            with connection.wrap_database_errors:  # unlogged, so that counts of queries do not vary
                 connection.connection.execute("DISCARD PLANS")
-            _plans.stale_at = time.monotonic() + _PLANS_LAST_SECONDS
+            _plans.stale_at = time.monotonic() + _PLAN_LIFETIME_SECONDS
         # Django's own cursor puts the values into the text, so nothing that it runs is ever prepared
         cursor.cursor = connection.Database.Cursor(connection.connection)  # type: ignore[attr-defined]
     return cursor
@@ -37,32 +38,33 @@ def planned_once() -> CursorWrapper:
 
 @contextmanager
 def indexed_meanwhile(*keys: models.ForeignKey[Any, Any]) -> Iterator[None]:
-    """For deleting many rows that these keys may refer to, or each would cost a reading of the keys' tables.
+    """Index these foreign keys during a block in which many rows that they refer to are deleted.
 
-    Use it as the writer. A lasting index would slow every change to those tables.
+    Without an index, each deleted row costs a scan of the keys' tables. A permanent one would slow every
+    change to those tables. Call it inside `writing()`.
     """
     checked = [key for key in keys if key.db_constraint or not on_postgresql()]  # type: ignore[attr-defined]
-    for at, key in enumerate(checked):
-        _define(f"CREATE INDEX meanwhile_{at} ON {key.model._meta.db_table} ({key.column})")
+    for number, key in enumerate(checked):
+        _change_schema(f"CREATE INDEX meanwhile_{number} ON {key.model._meta.db_table} ({key.column})")
     yield
-    for at in range(len(checked)):
-        _define(f"DROP INDEX meanwhile_{at}")
+    for number in range(len(checked)):
+        _change_schema(f"DROP INDEX meanwhile_{number}")
 
 
-def _define(statement: str) -> None:
+def _change_schema(statement: str) -> None:
     if on_postgresql():
-        connection.check_constraints()  # it changes no index while checks are waiting for the commit
+        connection.check_constraints()  # PostgreSQL refuses to change an index while checks are deferred
     with connection.cursor() as cursor:
         cursor.execute(statement)
 
 
 def unindexed(column: str) -> models.Expression:
-    """A whole number's column, in a form whose index SQLite will not prefer to a better, partial one."""
+    """An integer column, written so that SQLite does not use its index in place of a better, partial one."""
     return models.ExpressionWrapper(models.F(column) + 0, models.BigIntegerField())
 
 
 class Loose(models.Func):
-    """A condition whose index is used only for want of another. Of bounds on a key, SQLite takes just one."""
+    """A condition that SQLite looks up in an index only if the query has no better one."""
 
     template = "(%(expressions)s)"
     output_field = models.BooleanField()
@@ -74,10 +76,11 @@ class Loose(models.Func):
 class Leading(models.Func):
     """A column's equality to a number, for a query that is ordered by that column and then by id.
 
-    Given `=`, PostgreSQL would read every row in order of id until it had enough with a common number.
+    Given `=` and a common value, PostgreSQL would scan in order of id, and not use the column's index.
     """
 
-    template, arg_joiner = "%(expressions)s", " = "
+    template = "%(expressions)s"
+    arg_joiner = " = "
     output_field = models.BooleanField()
 
     def as_postgresql(self, compiler: Any, connection: Any) -> Any:
@@ -85,8 +88,9 @@ class Leading(models.Func):
 
 
 def resumed(rows: Rows, cursor: models.Q) -> Rows:
-    """The rows from a cursor on. It must come first, or SQLite reads from another bound up to it each time.
+    """The next page's rows: those from the cursor on, with the cursor as the query's first condition.
 
-    A BETWEEN would win all the same, so a range that is paged through is written as two comparisons.
+    SQLite starts from the first bound that it finds, and would else scan up to the cursor for each page.
+    It prefers a BETWEEN even so, so write a range that is paged through as two comparisons.
     """
     return cast(Rows, rows.model._default_manager.filter(cursor) & rows)

@@ -1,4 +1,4 @@
-"""Taking turns: the writer's lock, locks on named work, and reading with none."""
+"""The writer's lock, locks on named work, and consistent reads that take no lock."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from django.db import connection, transaction
 
 from scheduler.db.vendor import on_postgresql
 
-_WRITER = 1
-_local_writer = threading.RLock()  # SQLite's own wait polls, with ever longer sleeps
+_WRITER_LOCK = 1  # the id of the advisory lock on PostgreSQL
+_local_writer = threading.RLock()  # quicker than SQLite's own wait, which polls with ever longer sleeps
 _local_locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 
 first_as_writer: Callable[[], None] | None = None
@@ -27,16 +27,16 @@ def writing() -> Iterator[None]:
     with nullcontext() if on_postgresql() else _local_writer, transaction.atomic():
         if on_postgresql():
             with connection.cursor() as cursor:
-                cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_WRITER])
+                cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_WRITER_LOCK])
         if first_as_writer and is_outermost:
             first_as_writer()
         yield
 
 
 def end_frozen_writer(silent_seconds: float) -> bool:
-    """Have PostgreSQL roll back a writer that others wait for, if it has heard nothing from it for so long.
+    """Have PostgreSQL roll back the writer, if others wait for it and it has been silent for so long.
 
-    `idle_in_transaction_session_timeout` would miss one that froze in the middle of a COPY.
+    Returns whether it did. `idle_in_transaction_session_timeout` would miss a writer that froze in a COPY.
     """
     with connection.cursor() as cursor:
         cursor.execute(
@@ -48,7 +48,7 @@ def end_frozen_writer(silent_seconds: float) -> bool:
             SELECT pg_terminate_backend(pid) FROM lock JOIN pg_stat_activity USING (pid)
             WHERE granted AND wait_event_type = 'Client' AND state_change < now() - %s * interval '1 second'
             AND EXISTS (SELECT FROM lock WHERE NOT granted)""",
-            [_WRITER, silent_seconds],
+            [_WRITER_LOCK, silent_seconds],
         )
         return bool(cursor.fetchall())
 
@@ -60,18 +60,18 @@ def one_at_a_time(name: str) -> Iterator[None]:
         with _local_locks[name]:
             yield
         return
-    key = _WRITER + 1 + zlib.crc32(name.encode())
+    lock_id = _WRITER_LOCK + 1 + zlib.crc32(name.encode())
     with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_advisory_lock(%s)", [key])
+        cursor.execute("SELECT pg_advisory_lock(%s)", [lock_id])
         try:
             yield
         finally:
-            cursor.execute("SELECT pg_advisory_unlock(%s)", [key])
+            cursor.execute("SELECT pg_advisory_unlock(%s)", [lock_id])
 
 
 @contextmanager
 def one_moment() -> Iterator[None]:
-    """Every query inside sees the same commit, and no writer waits for them."""
+    """A read-only transaction: every query inside sees the same commit, and no writer waits for them."""
     if connection.in_atomic_block:
         yield
         return

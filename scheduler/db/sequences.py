@@ -6,7 +6,7 @@ from scheduler.db.vendor import on_postgresql
 
 
 def last_id(table: str) -> int:
-    """The highest that the table has given out, though the row may be gone."""
+    """The highest id that the table has given out, even if that row is gone."""
     counter = (
         "pg_sequence_last_value(pg_get_serial_sequence(%s, 'id'))"
         if on_postgresql()
@@ -18,6 +18,7 @@ def last_id(table: str) -> int:
 
 
 def continue_after(table: str, last: int) -> None:
+    """Make the table give out ids from `last + 1` on."""
     with connection.cursor() as cursor:
         if on_postgresql():
             cursor.execute("SELECT setval(pg_get_serial_sequence(%s, 'id'), %s)", [table, last])

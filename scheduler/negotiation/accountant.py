@@ -11,57 +11,46 @@ from django.db.models import Count, F, Sum, Value
 from django.db.models.functions import Coalesce, Greatest
 
 from caraway.language.submitters import GroupNames, SubmitterName
-from scheduler import db, signals
-from scheduler.accounts import access
-from scheduler.accounts.charges import listed_groups
-from scheduler.accounts.real_priority import decayed
+from scheduler import db
+from scheduler.accounts.charges import usernames_among
+from scheduler.accounts.real_priority import BEST_PRIORITY, decayed
 from scheduler.compiled_queries.negotiation import all_user_priorities
 from scheduler.config import Knobs, knobs
-from scheduler.db import create
-from scheduler.models import AccountingGroup, PoolState, Run, Submitter, User, UserPriority
+from scheduler.models import AccountingGroup, PoolState, Run, Submitter, UserPriority
 from scheduler.negotiation.planner import snapshot
-from scheduler.negotiation.planner.snapshot import BEST_PRIORITY, ROOT
+from scheduler.negotiation.planner.snapshot import ROOT
 
-CHARGE_SECONDS = 1
+CHARGE_SECONDS = 1  # at least, between two charges
 
 
 def charge_usage(state: PoolState, settings: Knobs) -> None:
     """Charge the time that runs have held their slots since this was last done. Needs the cycle's lock."""
-    now, since = time.time(), float(state.accounted_at)
+    now = time.time()
+    since = float(state.accounted_at)
     if now - since < CHARGE_SECONDS:
         return
-    if not (Run.objects.open().exists() or Run.objects.filter(ended_at__gt=since).exists()):
-        return
-    held = Coalesce("ended_at", Value(now)) - Greatest("created_at", Value(since))
-    used: defaultdict[SubmitterName, float] = defaultdict(float)
-    # Two queries, since each has an index of its own.
-    runs = Run.objects.filter(weight__gt=0).values_list("group", "user")
-    known_open = runs.filter(ended_at=None, position=0, machine__in_doubt_since=None)
-    both = (runs.filter(ended_at__gt=since), known_open)
-    for some in both:
-        for group, user, seconds in some.annotate(seconds=Sum(F("weight") * held)):
-            used[SubmitterName(group, user)] += max(0, seconds)
+    used = _weighted_seconds(since, now)
     if not used:
         return
     half_life = settings.number("PRIORITY_HALFLIFE")
+    # After a long quiet spell, spreading the charge over all of submitter would count submitter as old.
+    seconds = min(now - since, max(half_life / 100, 60))
     with db.writing():
         if PoolState.load().accounted_at != since:  # the clock was set meanwhile
             return
-        rows = {name: row for name, row in _past(used).items() if name in used}
-        fresh = [
+        rows = {name: row for name, row in _stored(used).items() if name in used}
+        new_rows = [
             Submitter(
                 group=group, user=user, real_priority=BEST_PRIORITY, accounted_at=since, first_used_at=now
             )
             for group, user in used.keys() - rows.keys()
         ]
-        create(fresh)
+        db.create(new_rows)
         changes = {}
-        for row in [*rows.values(), *fresh]:
-            # After a long quiet spell, spreading the charge over all of it would count it as old.
-            seconds = min(now - since, max(half_life / 100, 60))
-            real = decayed(row.real_priority, 0, now - seconds - row.accounted_at, half_life)
+        for row in [*rows.values(), *new_rows]:
+            before = decayed(row.real_priority, 0, now - seconds - row.accounted_at, half_life)
             changes[row.id] = {
-                "real_priority": decayed(real, used[row.name] / seconds, seconds, half_life),
+                "real_priority": decayed(before, used[row.name] / seconds, seconds, half_life),
                 "accounted_at": now,
                 "weighted_seconds": row.weighted_seconds + used[row.name],
             }
@@ -69,50 +58,54 @@ def charge_usage(state: PoolState, settings: Knobs) -> None:
         PoolState.objects.update(accounted_at=now)
 
 
-def _past(names: Collection[SubmitterName]) -> dict[SubmitterName, Submitter]:
+def _weighted_seconds(since: float, now: float) -> dict[SubmitterName, float]:
+    """Each submitter's usage between the two moments, as slot weight times seconds."""
+    if not (Run.objects.open().exists() or Run.objects.filter(ended_at__gt=since).exists()):
+        return {}
+    runs = Run.objects.filter(weight__gt=0).values_list("group", "user")
+    ended = runs.filter(ended_at__gt=since)
+    known_open = runs.filter(ended_at=None, position=0, machine__in_doubt_since=None)
+    held = Coalesce("ended_at", Value(now)) - Greatest("created_at", Value(since))
+    used: defaultdict[SubmitterName, float] = defaultdict(float)
+    for queryset in (ended, known_open):  # two queries, since each has an index of its own
+        for group, user, seconds in queryset.annotate(seconds=Sum(F("weight") * held)):
+            used[SubmitterName(group, user)] += max(0, seconds)
+    return used
+
+
+def _stored(names: Collection[SubmitterName]) -> dict[SubmitterName, Submitter]:
+    """The rows of these submitters, and of the same users in other groups."""
     rows = Submitter.objects.filter(user__in={name.user for name in names})
     return {row.name: row for row in rows}
 
 
-def _usernames_among(written: Iterable[str]) -> set[str]:
-    """Those that could also be read as a group and a user."""
-    dotted = {name for name in written if "." in name}
-    users = User.objects.filter(username__in=dotted)
-    return set(users.values_list("username", flat=True)) if dotted else set()
-
-
-def submitters_named(written: Collection[str]) -> dict[str, SubmitterName]:
-    """Whom an admin means by each of these names."""
-    groups, usernames = listed_groups(), _usernames_among(written)
-    return {name: groups.read(name, usernames) for name in written}
-
-
-def _chosen_for(groups: GroupNames) -> dict[SubmitterName, UserPriority]:
+def _user_priorities(groups: GroupNames) -> dict[SubmitterName, UserPriority]:
+    """The factors, floors and ceilings that admins have set."""
     rows = all_user_priorities()
-    usernames = _usernames_among(row.submitter for row in rows)
+    usernames = usernames_among(row.submitter for row in rows)
     return {groups.read(row.submitter, usernames): row for row in rows}
 
 
 def load_submitters(
     names: Collection[SubmitterName], groups: Iterable[AccountingGroup], settings: Knobs, now: float
 ) -> list[snapshot.Submitter]:
-    by_name = {group.name: group for group in groups}
+    groups_by_name = {group.name: group for group in groups}
     half_life = settings.number("PRIORITY_HALFLIFE")
-    past, chosen = _past(names), _chosen_for(GroupNames(by_name))
+    stored = _stored(names)
+    user_priorities = _user_priorities(GroupNames(groups_by_name))
 
     def load(name: SubmitterName) -> snapshot.Submitter:
-        group, own, row = by_name.get(name.group), chosen.get(name) or UserPriority(), past.get(name)
-        factors = (
-            own.factor,
-            settings.number("NICE_USER_PRIO_FACTOR") if name.is_nice else None,
-            group and group.priority_factor,
-        )
+        group = groups_by_name.get(name.group)
+        own = user_priorities.get(name) or UserPriority()
+        row = stored.get(name)
         real = decayed(row.real_priority, 0, now - row.accounted_at, half_life) if row else BEST_PRIORITY
+        nice_factor = settings.number("NICE_USER_PRIO_FACTOR") if name.is_nice else None
+        group_factor = group.priority_factor if group else None
         return snapshot.Submitter(
             name=name,
             group=group.name if group else ROOT,
             real_priority=real,
-            factor=next(filter(None, factors), None) or settings.number("DEFAULT_PRIO_FACTOR"),
+            factor=own.factor or nice_factor or group_factor or settings.number("DEFAULT_PRIO_FACTOR"),
             floor=own.floor or 0,
             ceiling=own.ceiling,
             within=load(SubmitterName("", name.user)) if name.is_nice else None,
@@ -142,52 +135,30 @@ class Priority:
 
 def priorities() -> list[Priority]:
     """Everyone who has used the pool or has a setting of their own, best priority first."""
-    past = {row.name: row for row in Submitter.objects.all()}
+    stored = {row.name: row for row in Submitter.objects.all()}
     runs = Run.objects.open().filter(slot__isnull=False).values_list("group", "user")
     held = list(runs.annotate(Sum("weight"), Count("id")))
     in_use = {SubmitterName(group, user): weight for group, user, weight, _ in held}
     jobs = {SubmitterName(group, user): count for group, user, _, count in held}
     groups = list(AccountingGroup.objects.all())
     listed = GroupNames(group.name for group in groups)
-    names = {*past, *in_use, *_chosen_for(listed)}
-    usernames = _usernames_among(map(str, names))
+    names = {*stored, *in_use, *_user_priorities(listed)}
+    usernames = usernames_among(map(str, names))
     rows = [
         Priority(
-            name=listed.write(it.name, usernames),
-            group=it.group,
-            real=it.real_priority,
-            factor=it.factor,
-            effective=it.priority,
-            floor=it.floor,
-            ceiling=it.ceiling,
-            in_use=in_use.get(it.name, 0),
-            jobs=jobs.get(it.name, 0),
-            weighted_seconds=past[it.name].weighted_seconds if it.name in past else 0,
-            first_used_at=past[it.name].first_used_at if it.name in past else None,
-            last_used_at=past[it.name].accounted_at if it.name in past else None,
+            name=listed.write(submitter.name, usernames),
+            group=submitter.group,
+            real=submitter.real_priority,
+            factor=submitter.factor,
+            effective=submitter.priority,
+            floor=submitter.floor,
+            ceiling=submitter.ceiling,
+            in_use=in_use.get(submitter.name, 0),
+            jobs=jobs.get(submitter.name, 0),
+            weighted_seconds=stored[submitter.name].weighted_seconds if submitter.name in stored else 0,
+            first_used_at=stored[submitter.name].first_used_at if submitter.name in stored else None,
+            last_used_at=stored[submitter.name].accounted_at if submitter.name in stored else None,
         )
-        for it in load_submitters(names, groups, knobs(), time.time())
+        for submitter in load_submitters(names, groups, knobs(), time.time())
     ]
     return sorted(rows, key=lambda row: (row.effective, row.name))
-
-
-def set_real_priority(by: User, name: str, real: float) -> None:
-    access.require_admin(by)
-    now = time.time()
-    values = {"real_priority": max(real, BEST_PRIORITY), "accounted_at": now}
-    with db.writing():
-        group, user = submitters_named([name])[name]
-        Submitter.objects.update_or_create(values, values | {"first_used_at": now}, group=group, user=user)
-        signals.wake(signals.NEGOTIATE)
-
-
-def reset_usage(by: User, name: str | None = None) -> None:
-    """Forget one submitter's past usage, or everyone's."""
-    access.require_admin(by)
-    with db.writing():
-        rows = Submitter.objects.all()
-        if name is not None:
-            group, user = submitters_named([name])[name]
-            rows = rows.filter(group=group, user=user)
-        rows.delete()
-        signals.wake(signals.NEGOTIATE)

@@ -10,7 +10,7 @@ from console.common.rest.wire import Input, Output, PoolName
 from scheduler import signals
 from scheduler.config import knobs
 from scheduler.negotiation import accountant
-from scheduler.operations.config.priorities import set_priority
+from scheduler.operations.config import priorities
 from scheduler.remote import sources
 
 router = Router(tags=["Negotiation"])
@@ -66,16 +66,18 @@ def _without_domain(submitter: str) -> str:
 def change_priority(request: ApiRequest, change: PriorityChange) -> Done:
     """For admins."""
     name = _without_domain(change.submitter)
-    set_priority(name, request.user, **change.model_dump(exclude_unset=True, exclude={"submitter", "real"}))
+    priorities.set_priority(
+        name, request.user, **change.model_dump(exclude_unset=True, exclude={"submitter", "real"})
+    )
     if change.real is not None:
-        accountant.set_real_priority(request.user, name, change.real)
+        priorities.set_real_priority(request.user, name, change.real)
     return Done()
 
 
 @router.post("/priorities/reset", response=Done)
 def reset_usage(request: ApiRequest, reset: UsageReset) -> Done:
     """For admins. Past usage stops counting against the submitter."""
-    accountant.reset_usage(request.user, reset.submitter and _without_domain(reset.submitter))
+    priorities.reset_usage(request.user, reset.submitter and _without_domain(reset.submitter))
     return Done()
 
 

@@ -9,10 +9,10 @@ from enum import StrEnum
 
 from caraway.language.submitters import SubmitterName
 from caraway.protocol import Accounts
+from scheduler.accounts.real_priority import BEST_PRIORITY
 
 ROOT = "<none>"
 """The group that holds the whole pool, and the jobs of no listed group."""
-BEST_PRIORITY = 0.5
 STANDARD_RESOURCES = ("cpus", "memory", "disk")
 """Every job requests some of each."""
 

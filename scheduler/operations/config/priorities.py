@@ -1,13 +1,18 @@
-"""Sets a submitter's priority factor, floor and ceiling, as condor_userprio does."""
+"""Sets a submitter's priority factor, floor, ceiling and usage, as condor_userprio does."""
 
 from __future__ import annotations
+
+import time
 
 from django.core.exceptions import ValidationError
 
 from caraway.errors import BadInput
+from scheduler import db, signals
+from scheduler.accounts import access
+from scheduler.accounts.charges import submitters_named
+from scheduler.accounts.real_priority import BEST_PRIORITY
 from scheduler.config.export import PRIORITY_FIELDS
-from scheduler.models import User, UserPriority
-from scheduler.negotiation.accountant import submitters_named
+from scheduler.models import Submitter, User, UserPriority
 from scheduler.operations.config.changes import changing
 
 
@@ -39,3 +44,27 @@ def set_priority(submitter: str, by: User, **values: float | None) -> None:
         row.save()
         if all(getattr(row, field) is None for field in PRIORITY_FIELDS):
             row.delete()
+
+
+def set_real_priority(by: User, name: str, real: float) -> None:
+    access.require_admin(by)
+    now = time.time()
+    values = {"real_priority": max(real, BEST_PRIORITY), "accounted_at": now}
+    with db.writing():
+        group, user = submitters_named([name])[name]
+        Submitter.objects.update_or_create(
+            group=group, user=user, defaults=values, create_defaults=values | {"first_used_at": now}
+        )
+        signals.wake(signals.NEGOTIATE)
+
+
+def reset_usage(by: User, name: str | None = None) -> None:
+    """Forget one submitter's past usage, or everyone's."""
+    access.require_admin(by)
+    with db.writing():
+        rows = Submitter.objects.all()
+        if name is not None:
+            group, user = submitters_named([name])[name]
+            rows = rows.filter(group=group, user=user)
+        rows.delete()
+        signals.wake(signals.NEGOTIATE)

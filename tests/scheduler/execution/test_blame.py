@@ -9,6 +9,7 @@ from django.test.utils import CaptureQueriesContext
 from caraway.protocol import Blame, Ended, Ending, Failure, Started
 from caraway.protocol.hold_codes import HoldCode
 from console.overview import attention
+from scheduler.compiled_queries.negotiation import anything_to_review
 from scheduler.execution import faults
 from scheduler.execution.siblings import QUICK_SECONDS
 from scheduler.maintenance import standby
@@ -316,7 +317,7 @@ def in_doubt(clock, grid, pair):
 def test_acting_on_a_job_whose_failure_is_in_doubt_does_not_run_it_again(grid, in_doubt, action, state):
     grid.act(action, "1.0")
     grid.negotiate()
-    assert (grid.job("1.0").state_word, grid.job("1.0").starts, review.has_work()) == (state, 1, False)
+    assert (grid.job("1.0").state_word, grid.job("1.0").starts, anything_to_review()) == (state, 1, False)
 
 
 def test_a_restored_pool_does_not_run_a_job_again_whose_failure_was_in_doubt(grid, pair, play):

@@ -7,12 +7,12 @@ import pytest
 from django.db import connection
 
 from scheduler import tasks
+from scheduler.compiled_queries.negotiation import any_job_needs_auto_cluster
 from scheduler.jobs import queries
 from scheduler.jobs.selection import Selection, candidates
 from scheduler.maintenance import retention
 from scheduler.models import AttachedPool, Cluster, Job, PoolState, Submission
 from scheduler.models.jobs import CLUSTERS_PER_SCHEDD, job_key
-from scheduler.negotiation import cycle
 from scheduler.operations import actions
 from scheduler.policy import deadlines
 from scheduler.remote.attached import owners
@@ -70,7 +70,7 @@ def test_looking_for_work_reads_no_job_that_is_only_waiting(grid):
         tasks.sweep()
         manager.look()
         assert not deadlines.some_came_due()
-        assert not cycle._any_unclustered(2e9)
+        assert not any_job_needs_auto_cluster(2e9)
 
 
 def test_totals_read_neither_the_queue_nor_history(grid, owner):

@@ -8,8 +8,8 @@ from caraway.errors import NotAllowed
 from scheduler.accounts import usage
 from scheduler.models import Run, Submitter, User, UserPriority
 from scheduler.negotiation import why
-from scheduler.negotiation.accountant import priorities, reset_usage
-from scheduler.operations.config.priorities import set_priority
+from scheduler.negotiation.accountant import priorities
+from scheduler.operations.config.priorities import reset_usage, set_priority
 from tests.support.queue import running, submit
 
 pytestmark = pytest.mark.django_db
