@@ -1,4 +1,4 @@
-"""Failed runs whose failure may be the machine's fault. docs/broken-machines.md has the rules."""
+"""Failed runs whose failure may be the machine's fault. docs/reference/broken-machines.md has the rules."""
 
 from __future__ import annotations
 
