@@ -1,4 +1,8 @@
-"""Sorts waiting jobs into auto-clusters, so that a negotiation cycle's cost follows auto-clusters and not jobs."""
+"""Sorts waiting jobs into auto-clusters, so that a cycle's cost grows with those and not with the jobs.
+
+Jobs share an auto-cluster if they agree in every attribute that matching can read. The *significant*
+attributes are those that the machines and the negotiator refer to. A job's own expressions may add others.
+"""
 
 from __future__ import annotations
 
@@ -20,22 +24,27 @@ from scheduler.models import AutoCluster, Cluster, Job, PoolState, Run
 from scheduler.models.submissions import UNMATCHED, Universe
 
 CHUNK = 2000
-_ALWAYS = frozenset(
+_ALWAYS_SIGNIFICANT = frozenset(
     {"requirements", "rank", "concurrencylimits", "jobuniverse", "owner", "accountinggroup"}
     | {"acctgroupuser", "maxjobretirementtime", "jobmaxvacatetime", "requiregpus", "failedonmachines"}
 )
 
 
-def _digest(facts: object) -> str:
-    return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()
+def _digest(values: object) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
 
 
 def _roots(significant: Iterable[str], *ads: Iterable[str]) -> set[str]:
-    return {*_ALWAYS, *significant, *(name for ad in ads for name in ad if name.startswith("request"))}
+    """The attributes that matching reads directly. It also reads all that they refer to."""
+    return {
+        *_ALWAYS_SIGNIFICANT,
+        *significant,
+        *(name for ad in ads for name in ad if name.startswith("request")),
+    }
 
 
 def matching_part(ad: Ad, significant: Iterable[str]) -> Ad:
-    """What would be the auto-cluster's ad, for a whole ad keyed by lower-case name."""
+    """The part of a job's ad that its auto-cluster would have. The ad is keyed by lower-case name."""
     return classads.closure(_roots(significant, ad), ad)
 
 
@@ -44,43 +53,46 @@ class AutoClusterIndex:
 
     def __init__(self) -> None:
         self.significant: list[str] = PoolState.load().significant
-        self._reach: dict[int, tuple[frozenset[str], list[str]]] = {}
-        self._known: dict[tuple[Any, ...], AutoCluster] = {}
+        self._reachable_by_cluster: dict[int, tuple[frozenset[str], list[str]]] = {}
+        self._by_values: dict[tuple[Any, ...], AutoCluster] = {}
         self._by_digest: dict[str, AutoCluster] = {}
 
-    def _reached(self, cluster: Cluster) -> tuple[frozenset[str], list[str]]:
-        """The names that matching can come to in the cluster's ad, and those of them that are columns."""
-        if cluster.id not in self._reach:
+    def _reachable(self, cluster: Cluster) -> tuple[frozenset[str], list[str]]:
+        """The attributes that matching can read of the cluster's ad, and those that are job columns."""
+        if cluster.id not in self._reachable_by_cluster:
             roots = _roots(self.significant, cluster.lowered_ad)
             texts = classads.closure(roots, cluster.lowered_ad).values()
             names = frozenset(roots.union(*map(classads.own_references, texts)))
-            self._reach[cluster.id] = names, [name for name in names if name in DERIVED]
-        return self._reach[cluster.id]
+            self._reachable_by_cluster[cluster.id] = names, [name for name in names if name in DERIVED]
+        return self._reachable_by_cluster[cluster.id]
 
     def reads_any(self, names: set[str], cluster: Cluster) -> bool:
-        return any(name in self._reached(cluster)[0] or name.startswith("request") for name in names)
+        """Whether the cluster's jobs could fall into different auto-clusters by these attributes."""
+        reachable, _ = self._reachable(cluster)
+        return any(name in reachable or name.startswith("request") for name in names)
 
     def auto_cluster_of(self, job: Job) -> AutoCluster:
         """The job's auto-cluster, which has an id only after `save`."""
-        names, derived = self._reached(job.cluster)
+        names, derived = self._reachable(job.cluster)
         own = [
             (name, text)
             for name, text in job.attributes.items()
-            if (low := name.lower()) in names or low.startswith("request")
+            if (lowered := name.lower()) in names or lowered.startswith("request")
         ]
-        if any(classads.own_references(text) for _, text in own):  # these may reach further than `names`
-            return self._worked_out(job)
+        if any(classads.own_references(text) for _, text in own):  # they may refer beyond `names`
+            return self._compute(job)
         key = (job.cluster_id, *own, *[DERIVED[name].of(job) for name in derived])
-        if key not in self._known:
-            self._known[key] = self._worked_out(job)
-        return self._known[key]
+        if key not in self._by_values:
+            self._by_values[key] = self._compute(job)
+        return self._by_values[key]
 
-    def _worked_out(self, job: Job) -> AutoCluster:
-        cluster, whole = job.cluster, JobAd(job)
+    def _compute(self, job: Job) -> AutoCluster:
+        cluster = job.cluster
+        job_ad = JobAd(job)
         roots = _roots(self.significant, cluster.lowered_ad, map(str.lower, job.attributes))
-        ad = classads.closure(roots, whole)
+        ad = classads.closure(roots, job_ad)
         local_to = cluster.access_point_id if cluster.universe == Universe.LOCAL else None
-        asked = asked_by(whole)
+        asked = asked_by(job_ad)
         digest = _digest([job.owner_id, local_to, self.significant, ad, asked])
         if digest not in self._by_digest:
             self._by_digest[digest] = AutoCluster(
@@ -94,27 +106,31 @@ class AutoClusterIndex:
         return self._by_digest[digest]
 
     def save(self) -> bool:
-        """Give the new auto-clusters ids. False if the machines now refer to other attributes. Needs the lock."""
+        """Give the new auto-clusters ids. Call it in a writer's transaction.
+
+        False if the significant attributes have changed meanwhile, so that these are not to be used.
+        """
         new = {
             digest: auto_cluster
             for digest, auto_cluster in self._by_digest.items()
             if auto_cluster.id is None
         }
-        for digest, key in (
-            AutoCluster.objects.filter(digest__in=new).values_list("digest", "id") if new else ()
-        ):
-            new.pop(digest).id = key
+        if new:
+            for digest, stored_id in AutoCluster.objects.filter(digest__in=new).values_list("digest", "id"):
+                new.pop(digest).id = stored_id
         create(list(new.values()))
         return bool(PoolState.load().significant == self.significant)
 
     def forget(self) -> None:
-        """Between chunks, so that memory does not grow with the number of jobs."""
-        self._reach, self._known, self._by_digest = {}, {}, {}
+        """Clear the caches between chunks, so that memory does not grow with the number of jobs."""
+        self._reachable_by_cluster.clear()
+        self._by_values.clear()
+        self._by_digest.clear()
 
 
 def set_significant(names: Iterable[str]) -> None:
-    """Say which job attributes the machines and the negotiator refer to. A new one reshapes every job."""
-    wanted = set(names) - _ALWAYS - {"currenttime"}
+    """Add to the significant attributes. If any is new, every job needs its auto-cluster found again."""
+    wanted = set(names) - _ALWAYS_SIGNIFICANT - {"currenttime"}
     if wanted <= set(PoolState.load().significant):
         return
     with db.writing():
@@ -127,8 +143,8 @@ def set_significant(names: Iterable[str]) -> None:
 
 
 def assign_auto_clusters(seconds: float = 0.5) -> bool:
-    """Shape the idle jobs that are due and have none. True if time ran out with more to do."""
-    ends = time.monotonic() + seconds
+    """Give an auto-cluster to each idle job that is due and has none. True if time ran out first."""
+    deadline = time.monotonic() + seconds
     while True:
         now = time.time()
         due = (
@@ -140,14 +156,16 @@ def assign_auto_clusters(seconds: float = 0.5) -> bool:
         jobs = with_clusters(due.exclude(cluster__universe__in=UNMATCHED)[:CHUNK])
         if not jobs:
             return False
-        cluster_index = AutoClusterIndex()
-        auto_clusters = {job.id: (job.version, cluster_index.auto_cluster_of(job)) for job in jobs}
+        index = AutoClusterIndex()
+        auto_clusters = {job.id: index.auto_cluster_of(job) for job in jobs}
+        versions_read = {job.id: job.version for job in jobs}
         with db.writing():
-            if cluster_index.save():
+            if index.save():
                 versions = Job.objects.filter(id__in=auto_clusters).values_list("id", "version")
-                unchanged = [key for key, version in versions if version == auto_clusters[key][0]]
-                db.update(Job, {key: {"auto_cluster_id": auto_clusters[key][1].id} for key in unchanged})
+                unchanged = [job_id for job_id, version in versions if version == versions_read[job_id]]
+                changes = {job_id: {"auto_cluster_id": auto_clusters[job_id].id} for job_id in unchanged}
+                db.update(Job, changes)
         if len(jobs) < CHUNK:
             return False
-        if time.monotonic() > ends:
+        if time.monotonic() > deadline:
             return True

@@ -1,7 +1,7 @@
 """Carries out a plan, as far as it still holds.
 
-Only a cycle makes new claims, and cycles never overlap: a hand-over just renews one. So slots, limits and
-quotas have at least the room that the snapshot showed. Machines, slots and jobs need a second look.
+Only a cycle makes new claims, and cycles never overlap: a handover only renews one. So slots, limits and
+quotas have at least the room that the snapshot showed. Only machines, slots and jobs are checked again.
 """
 
 from __future__ import annotations
@@ -18,38 +18,48 @@ from scheduler.jobs import lifecycle
 from scheduler.jobs.ledger import Ledger, open_ledger
 from scheduler.models import Run, Slot
 from scheduler.negotiation.planner.plan import Eviction, Match
-from scheduler.negotiation.planner.snapshot import AutoCluster, Snapshot
-from scheduler.negotiation.snapshots import Site
+from scheduler.negotiation.planner.snapshot import STANDARD_RESOURCES, AutoCluster, Snapshot
+from scheduler.negotiation.snapshots import Machines
 
 ACTOR = "negotiator"
-CHUNK = 500
-_STANDARD = ("cpus", "memory", "disk")
+CHUNK = 500  # jobs in one transaction
 
 
 class Starter:
-    def __init__(self, site: Site, snapshot: Snapshot) -> None:
-        self._site = site
-        self._charged = {auto_cluster.id: auto_cluster.submitter for auto_cluster in snapshot.auto_clusters}
+    """Starts the jobs of one plan's matches."""
+
+    def __init__(self, machines: Machines, snapshot: Snapshot) -> None:
+        self._machines = machines
+        self._submitters = {
+            auto_cluster.id: auto_cluster.submitter for auto_cluster in snapshot.auto_clusters
+        }
 
     def start(self, ledger: Ledger, matches: Sequence[Match]) -> int:
-        """Start jobs for matches that come grouped by auto-cluster. Any that fall through are planned again."""
-        slots = self._unchanged({match.slot for match in matches})
+        """Returns how many started. Matches must come grouped by auto-cluster, as from `in_chunks`.
+
+        If a match's slot has changed or its job has gone, another cycle is asked for.
+        """
+        slots = self._unchanged_slots({match.slot for match in matches})
         ledger.load_slot_indexes({slot.machine_id for slot in slots.values()})
-        devices, started = _free_devices(slots), 0
-        for auto_cluster, alike in groupby(matches, key=lambda match: match.auto_cluster):
-            valid = [match for match in alike if match.slot in slots]
-            submitter = self._charged[auto_cluster]
+        devices = _free_devices(slots)
+        started = 0
+        for auto_cluster, own_matches in groupby(matches, key=lambda match: match.auto_cluster):
+            valid = [match for match in own_matches if match.slot in slots]
+            submitter = self._submitters[auto_cluster]
             for match, job in zip(valid, next_jobs(ledger, auto_cluster, len(valid)), strict=False):
-                slot, taken = slots[match.slot], match.resources
+                slot = slots[match.slot]
+                taken = match.resources
                 place(
                     ledger,
                     job,
-                    self._site.machines[slot.machine_id],
+                    self._machines.rows[slot.machine_id],
                     slot,
                     cpus=taken["cpus"],
                     memory_mb=taken["memory"],
                     disk_kb=taken["disk"],
-                    resources={name: amount for name, amount in taken.items() if name not in _STANDARD},
+                    resources={
+                        name: amount for name, amount in taken.items() if name not in STANDARD_RESOURCES
+                    },
                     devices={
                         name: list(islice(free, int(taken[name])))
                         for name, free in devices[slot.id].items()
@@ -66,37 +76,41 @@ class Starter:
             ledger.wake(signals.NEGOTIATE)
         return started
 
-    def _unchanged(self, keys: set[int]) -> dict[int, Slot]:
-        rows = self._site.rows
+    def _unchanged_slots(self, slot_ids: set[int]) -> dict[int, Slot]:
+        """Those of the slots that are still open, and still as they were in the snapshot."""
+        rows = self._machines.slot_rows
         return {
-            key: rows[key]
-            for key, *terms in open_slot_terms(keys)
-            if terms == [getattr(rows[key], name) for name in SLOT_TERMS]
+            slot_id: rows[slot_id]
+            for slot_id, *terms in open_slot_terms(slot_ids)
+            if terms == [getattr(rows[slot_id], name) for name in SLOT_TERMS]
         }
 
 
 def _free_devices(slots: dict[int, Slot]) -> dict[int, dict[str, Iterator[str]]]:
-    """A device that is declared twice can be given to two jobs."""
-    free = {key: {name: list(ids) for name, ids in slot.devices.items()} for key, slot in slots.items()}
-    if with_devices := [key for key, slot in slots.items() if slot.devices]:
-        for key, held in Run.objects.open().filter(slot__in=with_devices).values_list("slot", "devices"):
+    """By slot and resource, the ids that no run holds. One that is declared twice can go to two jobs."""
+    free = {
+        slot_id: {name: list(ids) for name, ids in slot.devices.items()} for slot_id, slot in slots.items()
+    }
+    with_devices = [slot_id for slot_id, slot in slots.items() if slot.devices]
+    if with_devices:
+        for slot_id, held in Run.objects.open().filter(slot__in=with_devices).values_list("slot", "devices"):
             for name, ids in held.items():
                 for device in ids:
-                    if device in free[key].get(name, ()):
-                        free[key][name].remove(device)
-    return {key: {name: iter(ids) for name, ids in each.items()} for key, each in free.items()}
+                    if device in free[slot_id].get(name, ()):
+                        free[slot_id][name].remove(device)
+    return {slot_id: {name: iter(ids) for name, ids in by_name.items()} for slot_id, by_name in free.items()}
 
 
 def in_chunks(matches: Sequence[Match]) -> list[list[Match]]:
-    """Each auto-cluster's together, still in the order in which its jobs get them."""
+    """Divide the matches among transactions, with each auto-cluster's together and still in order."""
     by_auto_cluster = defaultdict(list)
     for match in matches:
         by_auto_cluster[match.auto_cluster].append(match)
-    return list(db.chunks((match for each in by_auto_cluster.values() for match in each), CHUNK))
+    return list(db.chunks((match for group in by_auto_cluster.values() for match in group), CHUNK))
 
 
 def recharge(auto_clusters: Sequence[AutoCluster]) -> None:
-    """Charge these auto-clusters' runs to their present submitters, which hand-overs then copy."""
+    """Charge these auto-clusters' runs to their present submitters, which handovers then copy."""
     for auto_cluster in auto_clusters:
         group, user = auto_cluster.submitter
         with db.writing():
@@ -104,6 +118,7 @@ def recharge(auto_clusters: Sequence[AutoCluster]) -> None:
 
 
 def evict(evictions: Sequence[Eviction]) -> int:
+    """Returns how many runs it evicted. Those that have ended or are already stopping are skipped."""
     evicted = 0
     for chunk in db.chunks(evictions, CHUNK):
         reasons = {eviction.run: eviction.reason for eviction in chunk}
@@ -115,14 +130,13 @@ def evict(evictions: Sequence[Eviction]) -> int:
     return evicted
 
 
-def hold(auto_cluster: int, fault: str) -> None:
+def hold(auto_cluster: int, error: str) -> None:
     """Hold the waiting jobs of an auto-cluster that cannot be matched."""
+    reason = f"The job cannot be matched. {error}"
     held = CHUNK
     while held == CHUNK:
         with open_ledger(ACTOR) as ledger:
             jobs = next_jobs(ledger, auto_cluster, CHUNK)
             for job in jobs:
-                lifecycle.hold(
-                    ledger, job, f"The job cannot be matched. {fault}", HoldCode.JobPolicyUndefined
-                )
+                lifecycle.hold(ledger, job, reason, HoldCode.JobPolicyUndefined)
         held = len(jobs)

@@ -12,10 +12,11 @@ from scheduler.negotiation.planner.snapshot import ROOT, Group, Policy
 
 
 def groups_of(rows: Iterable[AccountingGroup], settings: Knobs | None = None) -> list[Group]:
-    settings, rows = settings or knobs(), list(rows)
+    settings = settings or knobs()
+    rows = list(rows)
     names = {row.id: row.name for row in rows}
 
-    def either(own: bool | None, knob: str) -> bool:
+    def own_or_default(own: bool | None, knob: str) -> bool:
         return settings.flag(knob) if own is None else own
 
     return [
@@ -24,8 +25,8 @@ def groups_of(rows: Iterable[AccountingGroup], settings: Knobs | None = None) ->
             parent=names[row.parent_id] if row.parent_id else ROOT,
             quota=row.quota,
             fraction=row.fraction,
-            accept_surplus=either(row.accept_surplus, "GROUP_ACCEPT_SURPLUS"),
-            autoregroup=either(row.autoregroup, "GROUP_AUTOREGROUP"),
+            accept_surplus=own_or_default(row.accept_surplus, "GROUP_ACCEPT_SURPLUS"),
+            autoregroup=own_or_default(row.autoregroup, "GROUP_AUTOREGROUP"),
         )
         for row in rows
     ]
@@ -36,6 +37,7 @@ def load_policy(settings: Knobs | None = None) -> Policy:
     limits = all_limits()
 
     def unless_default(knob: str) -> str:
+        """Empty for the default, which the planner has in Python, since that is far quicker."""
         text = settings.expression(knob)
         return "" if text.lower() == DEFAULTS[knob].lower() else text
 
@@ -48,7 +50,7 @@ def load_policy(settings: Knobs | None = None) -> Policy:
         preemption_rank=unless_default("PREEMPTION_RANK"),
         allow_quota_oversubscription=settings.flag("NEGOTIATOR_ALLOW_QUOTA_OVERSUBSCRIPTION"),
         reserve_after=settings.number("RESERVATION_DELAY"),
-        limits={name.lower(): size for name, size, of_set in limits if not of_set},
-        limit_set_defaults={name.lower(): size for name, size, of_set in limits if of_set},
+        limits={name.lower(): size for name, size, is_set_default in limits if not is_set_default},
+        limit_set_defaults={name.lower(): size for name, size, is_set_default in limits if is_set_default},
         limit_default=settings.number("CONCURRENCY_LIMIT_DEFAULT"),
     )

@@ -16,7 +16,7 @@ from scheduler.negotiation.snapshots import load_snapshot
 
 @dataclass(frozen=True)
 class GroupStanding:
-    """Amounts are in slot weight, and include the subgroups'."""
+    """A group's use of the pool. Amounts are in slot weight, and include the subgroups'."""
 
     name: str
     depth: int
@@ -24,7 +24,7 @@ class GroupStanding:
     share: float
     used: float
     waiting: float
-    """For jobs that some machine could run."""
+    """What its idle jobs ask for, of those that some machine could run."""
     fraction: float | None
     accept_surplus: bool
     autoregroup: bool
@@ -32,6 +32,8 @@ class GroupStanding:
 
 @dataclass
 class Holder:
+    """A submitter whose running jobs hold some of a limit."""
+
     submitter: str
     jobs: int = 0
     amount: float = 0
@@ -39,6 +41,8 @@ class Holder:
 
 @dataclass(frozen=True)
 class LimitStanding:
+    """A concurrency limit, and who holds it."""
+
     name: str
     size: float
     holders: list[Holder]
@@ -54,9 +58,10 @@ class LimitStanding:
 
 
 def groups() -> list[GroupStanding]:
-    """The whole pool, then each group before its subgroups, by the planner's own reckoning."""
+    """The whole pool, then each group before its subgroups, as the planner works them out."""
     state = CycleState(load_snapshot(time.time()), time.thread_time)
-    tree, standings = state.shares.tree, []
+    tree = state.shares.tree
+    standings = []
     for name, share in state.shares.group_shares(state.allot()).items():
         group = tree.groups[name]
         standings.append(
@@ -76,7 +81,7 @@ def groups() -> list[GroupStanding]:
 
 
 def limits() -> list[LimitStanding]:
-    """Those that an admin has set, and any others that running jobs hold."""
+    """The limits that an admin has set, and any others that running jobs hold."""
     holders: defaultdict[str, dict[SubmitterName, Holder]] = defaultdict(dict)
     for group, user, held in Run.objects.open().exclude(limits={}).values_list("group", "user", "limits"):
         submitter = SubmitterName(group, user)
@@ -86,7 +91,8 @@ def limits() -> list[LimitStanding]:
             holder.amount += amount
     policy = load_policy()
     standings = [
-        LimitStanding(f"{name}.*", size, [], True) for name, size in policy.limit_set_defaults.items()
+        LimitStanding(f"{name}.*", size, holders=[], is_set_default=True)
+        for name, size in policy.limit_set_defaults.items()
     ]
     for name in {*policy.limits, *holders}:
         most_first = sorted(holders[name].values(), key=lambda holder: (-holder.amount, holder.submitter))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import asdict
 from typing import Any
 
@@ -20,9 +20,11 @@ from scheduler.negotiation.snapshots import Queue
 CYCLES = "cycles"
 """The topic that is announced when a cycle has been recorded."""
 KEPT_CYCLES = 1000
+_PRUNE_EVERY = 100  # cycles
 
 
-def _plain(value: object) -> Any:
+def _as_stored(value: object) -> Any:
+    """As the value would be read back from a JSONField."""
     return msgspec.json.decode(msgspec.json.encode(value, order="deterministic"))
 
 
@@ -30,44 +32,54 @@ class Outcome:
     """Only what differs from the last cycle's is written, so a cycle that changes nothing writes nothing."""
 
     def __init__(self, snapshot: Snapshot, queue: Queue, plan: Plan, permit_seconds: float) -> None:
-        self._snapshot, self._plan = snapshot, plan
-        self._auto_clusters: dict[int, dict[str, Any]] = {}
+        self._snapshot = snapshot
+        self._queue = queue
+        self._plan = plan
+        self._changes: defaultdict[int, dict[str, Any]] = defaultdict(dict)  # of each auto-cluster's columns
         self._refusals_differ = False
         self._withdrawn: list[int] = []  # auto-clusters whose permit has ended or changed
-        for key, row in queue.rows.items():
-            columns: dict[str, Any] = {}
-            if (refusal := plan.refusals.get(key)) and _plain(refusal) != row.refusal:
-                columns["refusal"] = db.as_json(refusal)
-                self._refusals_differ = True
-            left = row.handover_until - snapshot.now
-            terms = _plain(plan.permits.get(key))
-            changed = terms != row.handover_terms
-            if left > 0 and changed:
-                self._withdrawn.append(key)
-            if terms:
-                if changed or left < permit_seconds / 2:
-                    columns["handover_until"] = snapshot.now + permit_seconds
-                    columns["handover_terms"] = db.as_json(terms)
-            elif left > 0:
-                columns["handover_until"] = 0
-            if columns:
-                self._auto_clusters[key] = columns
+        for row in queue.rows.values():
+            self._compare_refusal(row)
+            self._compare_permit(row, permit_seconds)
         self._reservations_differ = set(plan.reservations) != set(snapshot.reservations)
+        self._waiting = self._count_waiting()
 
-        started, self._waiting = Counter(match.auto_cluster for match in plan.matches), Counter[str]()
-        for auto_cluster in (*queue.auto_clusters, *queue.local):
-            if refusal := plan.refusals.get(auto_cluster.id):
-                self._waiting[refusal.cause.value] += (
-                    sum(it.count for it in auto_cluster.idle) - started[auto_cluster.id]
-                )
+    def _compare_refusal(self, row: AutoCluster) -> None:
+        refusal = self._plan.refusals.get(row.id)
+        if refusal and _as_stored(refusal) != row.refusal:
+            self._changes[row.id]["refusal"] = db.as_json(refusal)
+            self._refusals_differ = True
+
+    def _compare_permit(self, row: AutoCluster, permit_seconds: float) -> None:
+        now = self._snapshot.now
+        seconds_left = row.handover_until - now
+        terms = _as_stored(self._plan.permits.get(row.id))
+        terms_differ = terms != row.handover_terms
+        if seconds_left > 0 and terms_differ:
+            self._withdrawn.append(row.id)
+        if terms:
+            if terms_differ or seconds_left < permit_seconds / 2:
+                self._changes[row.id]["handover_until"] = now + permit_seconds
+                self._changes[row.id]["handover_terms"] = db.as_json(terms)
+        elif seconds_left > 0:
+            self._changes[row.id]["handover_until"] = 0
+
+    def _count_waiting(self) -> Counter[str]:
+        """The jobs that the plan leaves idle, by cause."""
+        started = Counter(match.auto_cluster for match in self._plan.matches)
+        waiting: Counter[str] = Counter()
+        for auto_cluster in (*self._queue.auto_clusters, *self._queue.local):
+            if refusal := self._plan.refusals.get(auto_cluster.id):
+                waiting[refusal.cause.value] += auto_cluster.idle_count - started[auto_cluster.id]
+        return waiting
 
     @property
-    def differs(self) -> bool:
-        return bool(self._auto_clusters) or self._reservations_differ
+    def has_changes(self) -> bool:
+        return bool(self._changes) or self._reservations_differ
 
-    def store(self) -> None:
-        """Call as the writer."""
-        db.update(AutoCluster, self._auto_clusters)
+    def store_changes(self) -> None:
+        """Write the refusals, permits and reservations. Call it in a writer's transaction."""
+        db.update(AutoCluster, self._changes)
         if self._withdrawn:
             lifecycle.recall_prefetched(Run.objects.filter(auto_cluster__in=db.listed(self._withdrawn)))
         if self._refusals_differ:
@@ -81,10 +93,10 @@ class Outcome:
                 for it in self._plan.reservations
             )
             signals.announce(signals.MACHINES)
-            signals.wake(signals.NEGOTIATE)  # room that is no longer kept is for others
+            signals.wake(signals.NEGOTIATE)  # other jobs may now use the room that was reserved
 
-    def record(self, matches: int, evictions: int) -> None:
-        """Call as the writer."""
+    def record_cycle(self, matches: int, evictions: int) -> None:
+        """Add the cycle to the history, if it did anything. Call it in a writer's transaction."""
         if not (matches or evictions or self._refusals_differ):
             return
         cycle = NegotiationCycle(
@@ -96,6 +108,6 @@ class Outcome:
             shares={name: asdict(share) for name, share in self._plan.shares.items()},
         )
         create([cycle])
-        if cycle.id % 100 == 0:
+        if cycle.id % _PRUNE_EVERY == 0:
             NegotiationCycle.objects.filter(id__lte=cycle.id - KEPT_CYCLES).delete()
         signals.announce(CYCLES)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.db.models import Count, Max, Min
 
@@ -47,11 +47,11 @@ from scheduler.negotiation.planner.snapshot import (
 
 
 @dataclass
-class Site:
+class Machines:
     """The machines, with their slots and open runs."""
 
-    machines: dict[int, models.Machine]
-    rows: dict[int, models.Slot]
+    rows: dict[int, models.Machine]
+    slot_rows: dict[int, models.Slot]
     slots: list[Slot]
 
     @property
@@ -61,10 +61,13 @@ class Site:
     @cached_property
     def _faults(self) -> list[tuple[str, faults.Fault]]:
         now = time.time()
-        return [(it.name, fault) for it in self.machines.values() for fault in faults.in_force(it, now)]
+        return [(it.name, fault) for it in self.rows.values() for fault in faults.in_force(it, now)]
 
-    def with_avoided(self, auto_cluster: AutoCluster, owner_id: int) -> AutoCluster:
-        """Jobs that seek a second opinion avoid where they failed, but not a machine that only rests."""
+    def with_avoided_machines(self, auto_cluster: AutoCluster, owner_id: int) -> AutoCluster:
+        """Add the machines that its jobs have failed on, and those that are set aside for their owner.
+
+        A job that is being retried may use a machine whose fault is not yet confirmed.
+        """
         failed_on = faults.failed_on(auto_cluster.ad)
         avoids = dict.fromkeys(failed_on, "where it failed, so it waits to try another")
         for name, fault in self._faults:
@@ -72,15 +75,21 @@ class Site:
                 avoids[name] = fault.summary
         return replace(auto_cluster, avoids=avoids) if avoids else auto_cluster
 
-    def refers_to(self, policy: Policy) -> set[str]:
+    def auto_cluster_for(self, ad: Mapping[str, str], owner: models.User) -> AutoCluster:
+        """One with no jobs and no submitter, for asking which slots would match the ad."""
+        auto_cluster = AutoCluster(0, SubmitterName("", ""), ad, account=owner.unix_account or None)
+        return self.with_avoided_machines(auto_cluster, owner.id)
+
+    def significant_attributes(self, policy: Policy) -> set[str]:
         """The job attributes that the slots and the negotiator's own expressions read."""
         texts = set().union(*(slot.ad.values() for slot in self.slots))
-        texts |= {policy.pre_job_rank, policy.post_job_rank, policy.preemption_requirements}
-        texts = (texts | {policy.preemption_rank}) - {""}
-        return set().union(*map(self._read_from_job, texts))
+        texts |= {policy.pre_job_rank, policy.post_job_rank}
+        texts |= {policy.preemption_requirements, policy.preemption_rank}
+        texts.discard("")
+        return set().union(*map(self._job_references, texts))
 
-    def _read_from_job(self, text: str) -> set[str]:
-        """A bare name is the job's only where a slot lacks it."""
+    def _job_references(self, text: str) -> set[str]:
+        """A name with no scope is the job's only where a slot lacks it."""
         return {
             name
             for name in classads.target_references(text)
@@ -90,7 +99,7 @@ class Site:
         }
 
 
-def amounts(cpus: int, memory_mb: int, disk_kb: int, resources: Mapping[str, float]) -> dict[str, float]:
+def _amounts(cpus: int, memory_mb: int, disk_kb: int, resources: Mapping[str, float]) -> dict[str, float]:
     return {"cpus": cpus, "memory": memory_mb, "disk": disk_kb, **resources}
 
 
@@ -102,7 +111,7 @@ def _open_runs() -> dict[int, list[Run]]:
             id=row.id,
             auto_cluster=row.auto_cluster_id,
             submitter=SubmitterName(row.group, row.user),
-            resources=amounts(row.cpus, row.memory_mb, row.disk_kb, row.resources),
+            resources=_amounts(row.cpus, row.memory_mb, row.disk_kb, row.resources),
             weight=row.weight,
             limits=row.limits,
             machine_rank=row.machine_rank,
@@ -114,89 +123,111 @@ def _open_runs() -> dict[int, list[Run]]:
     return runs
 
 
-def availability(machine: models.Machine) -> Availability:
+def _availability(
+    row: models.Slot, machine: models.Machine, has_fault: bool, is_changing_layout: bool
+) -> Availability:
+    if row.retired:
+        return Availability.RETIRED
     if machine.mode == models.Machine.Mode.OFF:
         return Availability.OFF
     if machine.leaving or not machine.connected:
         return Availability.AWAY
-    return Availability.OPEN if machine.mode == models.Machine.Mode.ON else Availability.DRAINING
+    if machine.mode != models.Machine.Mode.ON:
+        return Availability.DRAINING
+    if has_fault:
+        return Availability.SET_ASIDE
+    return Availability.DRAINING if is_changing_layout else Availability.OPEN
 
 
-def _vacating(drain: models.Drain | None) -> str:
+def _vacate_reason(drain: models.Drain | None) -> str:
     return drain.eviction_reason if drain and drain.pace != models.Drain.Pace.PEACEFUL else ""
 
 
-def _fault_of(machine: models.Machine) -> str:
+def _fault_summary(machine: models.Machine) -> str:
+    """Of the fault that sets the machine aside for everyone, if there is one."""
     fault = faults.fault_for(machine, None)
     return fault.summary if fault and fault.is_in_force(time.time()) else ""
 
 
-def load_site(with_runs: bool = True) -> Site:
+def _drains(machines: Iterable[models.Machine]) -> dict[int, models.Drain]:
+    """By machine."""
+    closed = [machine.id for machine in machines if machine.mode != models.Machine.Mode.ON]
+    if not closed:
+        return {}
+    return {drain.machine_id: drain for drain in models.Drain.objects.filter(machine__in=closed)}
+
+
+def _free_slot_ad(row: models.Slot, machine: models.Machine) -> dict[str, str]:
+    load = literal(float(machine.load))
+    status = {"state": '"Unclaimed"', "activity": '"Idle"', "loadavg": load, "totalloadavg": load}
+    return status | lowered(row.ad)
+
+
+def load_machines(with_runs: bool = True) -> Machines:
     machines = {machine.id: machine for machine in all_machines()}
-    closed = [key for key, machine in machines.items() if machine.mode != models.Machine.Mode.ON]
-    drains = (
-        {drain.machine_id: drain for drain in models.Drain.objects.filter(machine__in=closed)}
-        if closed
-        else {}
-    )
+    drains = _drains(machines.values())
     runs = _open_runs() if with_runs else {}
     rows = {slot.id: slot for slot in current_slots()}
-    if retired := runs.keys() - rows.keys():
-        rows |= by_id(models.Slot, retired)
-    changing = {rows[key].machine_id for key in retired}
+    retired_in_use = runs.keys() - rows.keys()
+    rows |= by_id(models.Slot, retired_in_use)
+    changing_layout = {rows[slot_id].machine_id for slot_id in retired_in_use}
     slots = []
-    for key, row in sorted(rows.items()):
-        if (machine := machines.get(row.machine_id)) is None:  # it joined between the two queries
+    for slot_id, row in sorted(rows.items()):
+        machine = machines.get(row.machine_id)
+        if machine is None:  # it joined between the two queries
             continue
-        state = availability(machine)
-        fault = _fault_of(machine)
-        if fault and state == Availability.OPEN:
-            state = Availability.SET_ASIDE
-        if row.retired:
-            state = Availability.RETIRED
-        elif machine.id in changing and state == Availability.OPEN:
-            state = Availability.DRAINING
-        load = literal(float(machine.load))
-        live = {"state": '"Unclaimed"', "activity": '"Idle"', "loadavg": load, "totalloadavg": load}
-        slots.append(
-            Slot(
-                id=key,
-                machine=machine.name,
-                ad=live | lowered(row.ad),
-                total=amounts(row.cpus, row.memory_mb, row.disk_kb, row.resources),
-                partitionable=row.partitionable,
-                runs=runs.get(key, ()),
-                availability=state,
-                accounts=machine.reported_accounts if machine.accounts else None,
-                vacate_reason=_vacating(drains.get(machine.id)),
-                fault=fault,
-            )
+        fault = _fault_summary(machine)
+        slot = Slot(
+            id=slot_id,
+            machine=machine.name,
+            ad=_free_slot_ad(row, machine),
+            total=_amounts(row.cpus, row.memory_mb, row.disk_kb, row.resources),
+            partitionable=row.partitionable,
+            runs=runs.get(slot_id, ()),
+            availability=_availability(row, machine, bool(fault), machine.id in changing_layout),
+            accounts=machine.reported_accounts if machine.accounts else None,
+            vacate_reason=_vacate_reason(drains.get(machine.id)),
+            fault=fault,
         )
-    return Site(machines, rows, slots)
+        slots.append(slot)
+    return Machines(machines, rows, slots)
 
 
 def _batches(rows: Iterable[tuple[Any, ...]]) -> dict[int, list[Batch]]:
-    batches = defaultdict(list)
-    for auto_cluster, priority, *_, count, first, last in rows:
-        batches[auto_cluster].append(Batch(count, priority, first, last))
-    for each in batches.values():
-        each.sort(key=lambda batch: batch.start_order(0))
-    return batches
+    """By auto-cluster, in start order."""
+    by_auto_cluster = defaultdict(list)
+    for auto_cluster_id, priority, *_, count, first_job, last_job in rows:
+        by_auto_cluster[auto_cluster_id].append(Batch(count, priority, first_job, last_job))
+    for batches in by_auto_cluster.values():
+        batches.sort(key=lambda batch: batch.start_order(0))
+    return by_auto_cluster
 
 
-def _interleaved(batches: Mapping[int, list[Batch]], charged: Mapping[int, SubmitterName]) -> set[int]:
-    """The auto-clusters whose clusters alternate with those of another auto-cluster of the same submitter."""
+class _Span(NamedTuple):
+    submitter: SubmitterName
+    priority: int
+    first_job: int
+    last_job: int
+    auto_cluster_id: int
+
+
+def _interleaved(batches: Mapping[int, list[Batch]], submitters: Mapping[int, SubmitterName]) -> set[int]:
+    """The auto-clusters whose clusters alternate with those of another auto-cluster of the same submitter.
+
+    A batch takes its jobs' ids to be evenly spread, so these need a batch for each cluster to start in order.
+    """
     spans = sorted(
-        (charged[auto_cluster], batch.priority, batch.first_job, batch.last_job, auto_cluster)
-        for auto_cluster, each in batches.items()
-        for batch in each
+        _Span(submitters[auto_cluster_id], batch.priority, batch.first_job, batch.last_job, auto_cluster_id)
+        for auto_cluster_id, own_batches in batches.items()
+        for batch in own_batches
     )
-    clusters = PROCS_PER_CLUSTER
-    return {
-        one[4]
-        for one, other in pairwise(spans)
-        if one[:2] == other[:2] and other[2] < one[3] and one[2] // clusters != one[3] // clusters
-    }
+    found = set()
+    for span, following in pairwise(spans):
+        compete = span.submitter == following.submitter and span.priority == following.priority
+        has_many_clusters = span.first_job // PROCS_PER_CLUSTER != span.last_job // PROCS_PER_CLUSTER
+        if compete and has_many_clusters and following.first_job < span.last_job:
+            found.add(span.auto_cluster_id)
+    return found
 
 
 @dataclass
@@ -210,66 +241,78 @@ class Queue:
     groups: Sequence[models.AccountingGroup]
 
 
-def _charged(row: models.AutoCluster, owner: models.User, groups: GroupNames) -> SubmitterName:
-    names_another = row.user != owner.username  # which took the right to charge others
+def _submitter_of(row: models.AutoCluster, owner: models.User, groups: GroupNames) -> SubmitterName:
+    """The submitter that the auto-cluster's jobs are charged to, given the groups that are listed now."""
+    names_another = row.user != owner.username  # only one who may charge others could have submitted that
     return groups.charged(row.asked, keeps_unlisted=names_another or access.may_charge_others(owner))
 
 
 def load_queue(running: Iterable[int], groups: Sequence[models.AccountingGroup] | None = None) -> Queue:
-    """`groups` stand in for those that are listed, in a preview."""
+    """`running` is the auto-clusters with open runs. A preview gives `groups` in place of the stored ones."""
     groups = all_groups() if groups is None else groups
     batches = _batches(waiting_batches())
     rows = by_id(models.AutoCluster, batches.keys() | running)
     owners = by_id(models.User, {row.owner_id for row in rows.values()})
     listed = GroupNames(group.name for group in groups)
-    charged = {key: _charged(row, owners[row.owner_id], listed) for key, row in rows.items()}
+    charged = {
+        auto_cluster_id: _submitter_of(row, owners[row.owner_id], listed)
+        for auto_cluster_id, row in rows.items()
+    }
     if interleaved := _interleaved(batches, charged):
         jobs = models.Job.objects.waiting().filter(auto_cluster__in=db.listed(interleaved)).order_by()
         by_cluster = jobs.values_list("auto_cluster", "priority", "cluster")
         batches |= _batches(by_cluster.annotate(Count("id"), Min("id"), Max("id")))
-    since = dict(state_entry_times([each[0].first_job for each in batches.values()]))
-    queue = Queue(rows, [], [], groups)
-    for key, row in sorted(rows.items()):
-        idle = batches.get(key, ())
+    next_jobs = [own_batches[0].first_job for own_batches in batches.values()]
+    idle_since = dict(state_entry_times(next_jobs))
+    queue = Queue(rows, auto_clusters=[], local=[], groups=groups)
+    for auto_cluster_id, row in sorted(rows.items()):
+        idle = batches.get(auto_cluster_id, ())
         auto_cluster = AutoCluster(
-            id=key,
-            submitter=charged[key],
+            id=auto_cluster_id,
+            submitter=charged[auto_cluster_id],
             ad=row.ad,
             idle=idle,
             account=owners[row.owner_id].unix_account or None,
-            waiting_since=since.get(idle[0].first_job, 0) if idle else 0,
+            waiting_since=idle_since.get(idle[0].first_job, 0) if idle else 0,
             passed_since=(row.refusal or {}).get("passed_since"),
         )
-        (queue.local if row.local_to_id else queue.auto_clusters).append(auto_cluster)
+        if row.local_to_id:
+            queue.local.append(auto_cluster)
+        else:
+            queue.auto_clusters.append(auto_cluster)
     return queue
 
 
-def mischarged(site: Site, queue: Queue) -> list[AutoCluster]:
-    """The auto-clusters with a run that began under another submitter: the groups, or a right, have changed."""
-    begun_as = {(run.auto_cluster, run.submitter) for slot in site.slots for run in slot.runs}
+def mischarged(machines: Machines, queue: Queue) -> list[AutoCluster]:
+    """The auto-clusters with a run that began under another submitter, before a group or a role changed."""
+    charged_at_start = {(run.auto_cluster, run.submitter) for slot in machines.slots for run in slot.runs}
     auto_clusters = {auto_cluster.id: auto_cluster for auto_cluster in queue.auto_clusters}
-    return [auto_clusters[key] for key, submitter in begun_as if submitter != auto_clusters[key].submitter]
-
-
-def _recharged(site: Site, queue: Queue) -> list[Slot]:
-    """The slots, with each run charged to its auto-cluster's submitter."""
-    if not mischarged(site, queue):
-        return site.slots
-    charged = {auto_cluster.id: auto_cluster.submitter for auto_cluster in queue.auto_clusters}
     return [
-        replace(slot, runs=[replace(run, submitter=charged[run.auto_cluster]) for run in slot.runs])
-        for slot in site.slots
+        auto_clusters[auto_cluster_id]
+        for auto_cluster_id, submitter in charged_at_start
+        if submitter != auto_clusters[auto_cluster_id].submitter
     ]
 
 
-def assemble(site: Site, queue: Queue, policy: Policy, settings: Knobs, now: float) -> Snapshot:
+def _slots_with_current_charges(machines: Machines, queue: Queue) -> list[Slot]:
+    """The slots, with each run charged to its auto-cluster's submitter."""
+    if not mischarged(machines, queue):
+        return machines.slots
+    charged = {auto_cluster.id: auto_cluster.submitter for auto_cluster in queue.auto_clusters}
+    return [
+        replace(slot, runs=[replace(run, submitter=charged[run.auto_cluster]) for run in slot.runs])
+        for slot in machines.slots
+    ]
+
+
+def assemble(machines: Machines, queue: Queue, policy: Policy, settings: Knobs, now: float) -> Snapshot:
     groups = queue.groups
     names = {auto_cluster.submitter for auto_cluster in queue.auto_clusters}
     return Snapshot(
         now=now,
-        slots=_recharged(site, queue),
+        slots=_slots_with_current_charges(machines, queue),
         auto_clusters=[
-            site.with_avoided(auto_cluster, queue.rows[auto_cluster.id].owner_id)
+            machines.with_avoided_machines(auto_cluster, queue.rows[auto_cluster.id].owner_id)
             for auto_cluster in queue.auto_clusters
         ],
         submitters=load_submitters(names, groups, settings, now),
@@ -281,7 +324,7 @@ def assemble(site: Site, queue: Queue, policy: Policy, settings: Knobs, now: flo
 
 def load_snapshot(now: float, groups: Sequence[models.AccountingGroup] | None = None) -> Snapshot:
     """The pool as the next cycle would see it, less any jobs that have no auto-cluster yet."""
-    site, settings = load_site(), knobs()
+    machines, settings = load_machines(), knobs()
     return assemble(
-        site, load_queue(site.running_auto_clusters, groups), load_policy(settings), settings, now
+        machines, load_queue(machines.running_auto_clusters, groups), load_policy(settings), settings, now
     )

@@ -1,4 +1,4 @@
-"""Weighing a run that has just failed against its siblings: it stands, waits, or is tried elsewhere."""
+"""Compares a run that has just failed with its siblings. Its job is blamed, waits, or is retried."""
 
 from __future__ import annotations
 
@@ -12,74 +12,79 @@ from scheduler.execution.siblings import SHORT_STREAK, Fate, Siblings, any_start
 from scheduler.jobs import lifecycle
 from scheduler.models import Job, Machine, State
 from scheduler.models.jobs import FINISHED
-from scheduler.negotiation.blame.failures import LONGEST_WAIT_SECONDS, Doubt, Doubts
+from scheduler.negotiation.blame.failures import LONGEST_WAIT_SECONDS, FailedRun, FailedRuns
 
 LONG_STREAK = 10  # failures in a row that are suspicious where a submission has had others, or successes
-SECOND_OPINIONS = 2  # jobs that must fail on another machine too, to clear the first
+RETRIES_TO_CLEAR = 2  # jobs that must fail on another machine too, to show that the first is sound
 MOST_MACHINES = 3  # that a job fails on before it is blamed, unless its siblings start somewhere
 REFILL_SECONDS = 3  # within which a machine gets more of a submission's waiting jobs, if it is to get any
 
 LatestHolds = Callable[[int, int, int], set[tuple[int, str]]]
+"""`_latest_holds`, cached for one review."""
 
 
-def settle_overtaken(doubts: Doubts) -> None:
-    """Those whose jobs were held, vacated or removed, or have run again, before a verdict."""
-    has_later_doubt = set()
-    for doubt in doubts.new():
-        job, run = doubt
-        has_moved_on = job.run is not None or job.id in has_later_doubt or job.state in FINISHED
-        has_later_doubt.add(job.id)
+def decide_superseded(failed_runs: FailedRuns) -> None:
+    """Decide the runs whose jobs have since been held, vacated or removed, or have run again."""
+    seen_job_ids = set()
+    for failed in failed_runs.new():
+        job, run = failed
+        has_moved_on = job.run is not None or job.id in seen_job_ids or job.state in FINISHED
+        seen_job_ids.add(job.id)
         if job.state == State.RUNNING and not has_moved_on:
             continue
         if run.ending == Ending.EXITED and not has_moved_on:
-            doubts.let_stand(doubt)  # it had ended before it was held or vacated
+            failed_runs.blame_job(failed)  # it had ended before it was held or vacated
         else:
-            lifecycle.clear_doubt(doubts.ledger, run)
+            lifecycle.clear_doubt(failed_runs.ledger, run)
 
 
-def judge(doubts: Doubts) -> None:
+def decide(failed_runs: FailedRuns) -> None:
+    """Decide together the runs of one submission that failed in the same way on one machine."""
     groups = defaultdict(list)
-    for doubt in doubts.new():
-        groups[doubt.run.machine_id, doubt.job.submission_id, doubt.started].append(doubt)
+    for failed in failed_runs.new():
+        groups[failed.run.machine_id, failed.job.submission_id, failed.started].append(failed)
     latest_holds = cache(_latest_holds)
     for (machine_id, _, started), group in groups.items():
-        machine = doubts.machines[machine_id]
-        doubts.ledger.actor = machine.name
-        siblings = Siblings([job for job, _ in group], machine_id, doubts.now)
+        machine = failed_runs.machines[machine_id]
+        failed_runs.ledger.actor = machine.name
+        siblings = Siblings([job for job, _ in group], machine_id, failed_runs.now)
         if started:
-            _judge_exits(doubts, machine, group, siblings)
+            _decide_quick_exits(failed_runs, machine, group, siblings)
         else:
-            _judge_starts(doubts, machine, group, siblings, latest_holds)
+            _decide_start_failures(failed_runs, machine, group, siblings, latest_holds)
 
 
-def _machines_tried(doubt: Doubt, machine: Machine) -> int:
-    return len(doubt.failed_on | {machine.name})
+def _machines_tried(failed: FailedRun, machine: Machine) -> int:
+    return len(failed.failed_on | {machine.name})
 
 
-# Runs that could not start
-
-
-def _judge_starts(
-    doubts: Doubts, machine: Machine, group: list[Doubt], siblings: Siblings, latest_holds: LatestHolds
+def _decide_start_failures(
+    failed_runs: FailedRuns,
+    machine: Machine,
+    group: list[FailedRun],
+    siblings: Siblings,
+    latest_holds: LatestHolds,
 ) -> None:
+    """For runs that could not start. Each job is blamed or retried at once."""
     owner_id = group[0].job.owner_id
     is_suspect = faults.fault_for(machine, owner_id) is not None
-    for doubt in group:
-        tried = _machines_tried(doubt, machine)
+    for failed in group:
+        tried = _machines_tried(failed, machine)
         only_it_fails_here = tried > 1 and not is_suspect and any_started(siblings.here)
         none_starts_anywhere = tried >= MOST_MACHINES and not any_started(siblings.elsewhere)
-        sibling_is_held = not is_suspect and _sibling_is_held_alike(doubt, latest_holds)
+        sibling_is_held = not is_suspect and _sibling_is_held_for_same_reason(failed, latest_holds)
         if only_it_fails_here or none_starts_anywhere or sibling_is_held:
-            doubts.let_stand(doubt)
+            failed_runs.blame_job(failed)
         else:
-            doubts.try_elsewhere(doubt)
+            failed_runs.retry_elsewhere(failed)
     fails_again = is_suspect and any(run.excused for _, run in group)
-    if fails_again or len(doubts.open_on(machine, owner_id)) >= LONG_STREAK:
-        doubts.rest_machine(group[0])
+    if fails_again or len(failed_runs.undecided_on(machine, owner_id)) >= LONG_STREAK:
+        failed_runs.pause_machine(group[0])
 
 
-def _sibling_is_held_alike(doubt: Doubt, latest_holds: LatestHolds) -> bool:
-    job, failure = doubt.job, doubt.failure
+def _sibling_is_held_for_same_reason(failed: FailedRun, latest_holds: LatestHolds) -> bool:
+    job = failed.job
+    failure = failed.failure
     if failure is None:
         return False
     return (job.submission_id, failure.reason) in latest_holds(job.owner_id, failure.code, failure.subcode)
@@ -91,49 +96,55 @@ def _latest_holds(owner_id: int, code: int, subcode: int) -> set[tuple[int, str]
     return set(held.values_list("submission", "hold_reason")[:LONG_STREAK])
 
 
-# Runs that started, and failed at once
-
-
-def _judge_exits(doubts: Doubts, machine: Machine, group: list[Doubt], siblings: Siblings) -> None:
-    for doubt in group:
-        tried = _machines_tried(doubt, machine)
-        had_second_opinion = tried >= MOST_MACHINES or (tried > 1 and siblings.did_well_here())
-        if had_second_opinion or siblings.did_well_here(since=doubt.run.created_at):
-            doubts.let_stand(doubt)
-    if not (streak := [it for it in group if it.is_open]):
+def _decide_quick_exits(
+    failed_runs: FailedRuns, machine: Machine, group: list[FailedRun], siblings: Siblings
+) -> None:
+    """For runs that started and failed at once. Those with no success there since make up the streak."""
+    for failed in group:
+        tried = _machines_tried(failed, machine)
+        has_tried_enough = tried >= MOST_MACHINES or (tried > 1 and siblings.did_well_here())
+        if has_tried_enough or siblings.did_well_here(since=failed.run.created_at):
+            failed_runs.blame_job(failed)
+    streak = [it for it in group if it.is_undecided]
+    if not streak:
         return
     owner_id = streak[0].job.owner_id
-    known_bad = faults.fails_jobs_at_once(machine) or faults.is_set_aside_for(machine, owner_id, doubts.now)
-    on_trial = sum(run.excused for _, run in doubts.open_on(machine, owner_id))
-    ages = [doubts.age(doubt) for doubt in streak]
-    is_suspicious = known_bad or _is_suspicious(streak, ages, siblings, on_trial > 0)
+    now = failed_runs.now
+    known_bad = faults.fails_jobs_at_once(machine) or faults.is_set_aside_for(machine, owner_id, now)
+    retrying = sum(run.excused for _, run in failed_runs.undecided_on(machine, owner_id))
+    ages = [failed_runs.age(failed) for failed in streak]
+    is_suspicious = known_bad or _is_suspicious(streak, ages, siblings, retrying > 0)
     if is_suspicious is None:
         if len(streak) >= max(LONG_STREAK, count(siblings.here, Fate.YOUNG)):
-            doubts.rest_machine(streak[0])
+            failed_runs.pause_machine(streak[0])
     elif not is_suspicious:
-        for doubt in streak:
-            doubts.let_stand(doubt)
+        for failed in streak:
+            failed_runs.blame_job(failed)
     elif known_bad or min(ages) >= LONGEST_WAIT_SECONDS:
-        _send_elsewhere(doubts, streak, len(streak))
+        _retry_oldest(failed_runs, streak, len(streak))
     else:  # until the machine is known to be at fault, as few jobs as will tell are run a second time
-        _send_elsewhere(doubts, streak, SECOND_OPINIONS - on_trial - siblings.failed_again_elsewhere)
+        _retry_oldest(failed_runs, streak, RETRIES_TO_CLEAR - retrying - siblings.failed_again_elsewhere)
 
 
-def _send_elsewhere(doubts: Doubts, streak: list[Doubt], wanted: int) -> None:
-    """So many of the streak, oldest first. The machine rests while any doubt stays open."""
-    for doubt in reversed(streak):
-        if wanted > 0:
-            doubts.try_elsewhere(doubt)
-            wanted -= doubt.run.excused
-    if any(doubt.is_open for doubt in streak):
-        doubts.rest_machine(streak[0])
+def _retry_oldest(failed_runs: FailedRuns, streak: list[FailedRun], wanted: int) -> None:
+    """Retry so many of the streak's jobs, oldest first. Pause the machine while any run is undecided."""
+    for failed in reversed(streak):
+        if wanted <= 0:
+            break
+        failed_runs.retry_elsewhere(failed)
+        if failed.run.excused:  # there was another machine to try
+            wanted -= 1
+    if any(failed.is_undecided for failed in streak):
+        failed_runs.pause_machine(streak[0])
 
 
-def _is_suspicious(streak: list[Doubt], ages: list[float], siblings: Siblings, on_trial: bool) -> bool | None:
-    """Whether every job fails here while its siblings do well elsewhere. None: it is too soon to say."""
-    if siblings.failed_again_elsewhere >= SECOND_OPINIONS:
+def _is_suspicious(
+    streak: list[FailedRun], ages: list[float], siblings: Siblings, is_retrying: bool
+) -> bool | None:
+    """Whether every job fails here while its siblings do well elsewhere. None if it is too soon to say."""
+    if siblings.failed_again_elsewhere >= RETRIES_TO_CLEAR:
         return False
-    if on_trial:
+    if is_retrying:
         return True
     do_well_elsewhere = siblings.do_well_elsewhere
     may_do_well_elsewhere = do_well_elsewhere or count(siblings.elsewhere, Fate.YOUNG) > 0

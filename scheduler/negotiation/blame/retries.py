@@ -1,4 +1,4 @@
-"""How the jobs that were sent to another machine have fared, and what that says of the first."""
+"""How the jobs that were retried to another machine have fared, and what that says of the first."""
 
 from __future__ import annotations
 
@@ -9,70 +9,75 @@ from scheduler.execution.faults import Fault
 from scheduler.execution.siblings import Fate, Siblings, any_started, fate_of, success_code
 from scheduler.models import Run, State
 from scheduler.models.jobs import FINISHED
-from scheduler.negotiation.blame.failures import LONGEST_WAIT_SECONDS, Doubt, Doubts
+from scheduler.negotiation.blame.failures import LONGEST_WAIT_SECONDS, FailedRun, FailedRuns
 
 
-def hear(doubts: Doubts) -> None:
-    sent = doubts.sent_elsewhere()
+def decide(failed_runs: FailedRuns) -> None:
+    """Decide the runs whose jobs have tried another machine, or now never will."""
+    retried = failed_runs.retried()
     runs_by_job = defaultdict(list)
-    for run in Run.objects.exclude_prefetched().filter(job__in={job.id for job, _ in sent}):
+    for run in Run.objects.exclude_prefetched().filter(job__in={job.id for job, _ in retried}):
         runs_by_job[run.job_id].append(run)
-    for doubt in sent:
-        job, run = doubt
-        others = [it for it in runs_by_job[job.id] if it.id > run.id and it.machine_id != run.machine_id]
-        fates = {fate_of(other, success_code(job), doubts.now) for other in others}
-        did_better = Fate.GOOD in fates if doubt.started else any(it.started_at for it in others)
-        if doubt.started and Fate.FAILED in fates:
-            doubts.close(doubt)
-        elif did_better and doubt.is_open:
-            _blame_machine(doubts, doubt)
-    for doubt in doubts.sent_elsewhere():
-        if not _may_get_opinion(doubts, doubt):
-            doubts.close(doubt)
-        elif _has_waited_enough(doubts, doubt):
-            doubts.let_stand(doubt)
+    for failed in retried:
+        job, run = failed
+        later_elsewhere = [
+            it for it in runs_by_job[job.id] if it.id > run.id and it.machine_id != run.machine_id
+        ]
+        fates = {fate_of(other, success_code(job), failed_runs.now) for other in later_elsewhere}
+        did_better = Fate.GOOD in fates if failed.started else any(it.started_at for it in later_elsewhere)
+        if failed.started and Fate.FAILED in fates:
+            failed_runs.dismiss(failed)
+        elif did_better and failed.is_undecided:
+            _blame_machine(failed_runs, failed)
+    for failed in failed_runs.retried():
+        if not _may_yet_retry(failed_runs, failed):
+            failed_runs.dismiss(failed)
+        elif _has_waited_enough(failed_runs, failed):
+            failed_runs.blame_job(failed)
 
 
-def _is_waiting(doubt: Doubt) -> bool:
-    return doubt.job.state == State.IDLE and doubt.job.run is None
+def _is_waiting(failed: FailedRun) -> bool:
+    return failed.job.state == State.IDLE and failed.job.run is None
 
 
-def _may_get_opinion(doubts: Doubts, doubt: Doubt) -> bool:
-    if doubt.job.state in (*FINISHED, State.HELD) or not doubt.failed_on:
+def _may_yet_retry(failed_runs: FailedRuns, failed: FailedRun) -> bool:
+    if failed.job.state in (*FINISHED, State.HELD) or not failed.failed_on:
         return False
-    return not _is_waiting(doubt) or doubts.has_elsewhere(doubt, doubt.failed_on)
+    return not _is_waiting(failed) or failed_runs.has_other_machine(failed, failed.failed_on)
 
 
-def _has_waited_enough(doubts: Doubts, doubt: Doubt) -> bool:
-    """What a job lacks on the machine that it was submitted from is not worth a long wait for another."""
-    job, run = doubt
-    could_not_start_at_home = not doubt.started and run.machine_id == job.cluster.access_point_id
-    if could_not_start_at_home and _is_waiting(doubt) and doubts.age(doubt) > LONGEST_WAIT_SECONDS:
-        return not any_started(Siblings([job], run.machine_id, doubts.now).elsewhere)
+def _has_waited_enough(failed_runs: FailedRuns, failed: FailedRun) -> bool:
+    """A job that could not start on its own access point waits only briefly to try another machine."""
+    job, run = failed
+    failed_on_access_point = not failed.started and run.machine_id == job.cluster.access_point_id
+    if failed_on_access_point and _is_waiting(failed) and failed_runs.age(failed) > LONGEST_WAIT_SECONDS:
+        return not any_started(Siblings([job], run.machine_id, failed_runs.now).elsewhere)
     return False
 
 
-def _blame_machine(doubts: Doubts, doubt: Doubt) -> None:
-    """One second opinion settles all the doubts of its kind."""
-    job, run = doubt
-    machine, failure = doubts.machine_of(doubt), doubt.failure
-    siblings, since = Siblings([job], machine.id, doubts.now), run.ended_at or 0
-    has_worked_since = siblings.did_well_here(since) if doubt.started else any_started(siblings.here, since)
-    if has_worked_since:  # it has been fixed, or the trouble was this job's alone
-        doubts.close(doubt)
+def _blame_machine(failed_runs: FailedRuns, failed: FailedRun) -> None:
+    """The job did well elsewhere. That decides all of its owner's runs that failed there in the same way."""
+    job, run = failed
+    machine = failed_runs.machine_of(failed)
+    failure = failed.failure
+    siblings = Siblings([job], machine.id, failed_runs.now)
+    since = run.ended_at or 0
+    has_worked_since = siblings.did_well_here(since) if failed.started else any_started(siblings.here, since)
+    if has_worked_since:  # it has been fixed, or the failure was this job's alone
+        failed_runs.dismiss(failed)
         return
-    what = "fail at once" if doubt.started else "cannot start"
+    what = "fail at once" if failed.started else "cannot start"
     fault = Fault(
         reason=f"Jobs {what} there, but run well on other machines",
-        detail=f"Job {job.label}: {failure.reason.removesuffix('.') if failure else _ending(run)}",
+        detail=f"Job {job.label}: {failure.reason.removesuffix('.') if failure else _describe_exit(run)}",
         owner_id=job.owner_id,
-        after_start=doubt.started,
+        after_start=failed.started,
     )
-    faults.set_aside(machine, fault, doubts.now)
-    for other in doubts.open_on(machine, job.owner_id):
-        if other.run.excused and other.started == doubt.started:
-            doubts.close(other)
+    faults.set_aside(machine, fault, failed_runs.now)
+    for other in failed_runs.undecided_on(machine, job.owner_id):
+        if other.run.excused and other.started == failed.started:
+            failed_runs.dismiss(other)
 
 
-def _ending(run: Run) -> str:
+def _describe_exit(run: Run) -> str:
     return f"killed by signal {run.exit_signal}" if run.exit_signal else f"exit code {run.exit_code}"

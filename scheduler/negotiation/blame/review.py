@@ -1,7 +1,8 @@
-"""Deciding whose fault the doubted runs were, and whether machines that were set aside work again.
+"""Decides whose fault the failed runs were, and whether machines that were set aside work again.
 
-Nobody is blamed on a guess. A job that may have failed by its machine's fault is sent to another for a
-second opinion. If it does well there, the first is set aside. Otherwise the failure is the job's own.
+Nothing is blamed on a guess. A job that may have failed by its machine's fault is retried on another, which
+the manual calls a second opinion. If it does well there, the first machine is set aside. Otherwise the
+failure is the job's own.
 """
 
 from __future__ import annotations
@@ -17,37 +18,38 @@ from scheduler.execution.siblings import Fate, fate_of
 from scheduler.jobs.ledger import open_ledger
 from scheduler.models import Machine
 from scheduler.negotiation.blame import new_failures, retries
-from scheduler.negotiation.blame.failures import Doubts
+from scheduler.negotiation.blame.failures import FailedRuns
 
 log = logging.getLogger(__name__)
 
 UNTRIED_SECONDS = 600  # after which a fault that no job has come to test is forgotten
-RECENT_SECONDS = 60
+RECENT_SECONDS = 60  # within which a run must have ended, to show that its machine works
 
 
 def review() -> None:
-    """Each cycle begins with this, so that it plans for the jobs and machines as the verdicts leave them."""
+    """Each cycle begins with this, so that it plans for the jobs and machines as this leaves them."""
     if not anything_to_review():
         return
     try:
         with open_ledger("negotiator") as ledger:
-            doubts = Doubts(ledger)
-            new_failures.settle_overtaken(doubts)
-            retries.hear(doubts)
-            new_failures.judge(doubts)
-            for machine in doubts.machines.values():
-                over = [it for it in faults.faults_of(machine) if _is_over(doubts, machine, it)]
-                faults.lift(machine, over)
+            failed_runs = FailedRuns(ledger)
+            new_failures.decide_superseded(failed_runs)
+            retries.decide(failed_runs)
+            new_failures.decide(failed_runs)
+            for machine in failed_runs.machines.values():
+                fixed = [it for it in faults.faults_of(machine) if _is_fixed(failed_runs, machine, it)]
+                faults.lift(machine, fixed)
     except OperationalError:
         raise
     except Exception:  # one job's fault must not keep all others from their slots
         log.exception("Cannot review the runs that failed")
 
 
-def _is_over(doubts: Doubts, machine: Machine, fault: Fault) -> bool:
-    now = doubts.now
+def _is_fixed(failed_runs: FailedRuns, machine: Machine, fault: Fault) -> bool:
+    """Whether to lift the fault: nothing is undecided, a job has run well since, or none has tried."""
+    now = failed_runs.now
     if not fault.confirmed:
-        return not doubts.open_on(machine, fault.owner_id)
+        return not failed_runs.undecided_on(machine, fault.owner_id)
     if fault.is_in_force(now):
         return False
     if now >= fault.retry_at + UNTRIED_SECONDS:

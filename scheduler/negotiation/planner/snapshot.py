@@ -100,6 +100,10 @@ class AutoCluster:
     avoids: Mapping[str, str] = field(default_factory=dict)
     """Machines that are closed to these jobs alone, each with a reason that completes "It is ..."."""
 
+    @property
+    def idle_count(self) -> int:
+        return sum(batch.count for batch in self.idle)
+
 
 @dataclass(frozen=True, eq=False)
 class Run:

@@ -31,7 +31,7 @@ class IdleJobs:
         self.auto_cluster = matcher.auto_cluster
         self.submitter = matcher.auto_cluster.submitter
         self.candidates = matcher.candidates
-        self.count = sum(batch.count for batch in self.auto_cluster.idle)
+        self.count = self.auto_cluster.idle_count
         self._batches = deque(self.auto_cluster.idle)
         self._started_of_batch = 0
         # What one of the jobs would be charged on the cheapest of its candidate slots

@@ -10,7 +10,6 @@ import msgspec
 from django.db.models import QuerySet
 
 from caraway.errors import BadInput, Conflict
-from caraway.language.submitters import SubmitterName
 from caraway.language.values import Ad, lowered
 from scheduler.accounts import access
 from scheduler.jobs import deferral
@@ -23,8 +22,7 @@ from scheduler.negotiation.local_universe import local_fault, local_obstacle
 from scheduler.negotiation.planner.catalogue import Catalogue
 from scheduler.negotiation.planner.job_matcher import JobMatcher
 from scheduler.negotiation.planner.plan import HOPELESS, MISMATCHES, Cause, Refusal
-from scheduler.negotiation.planner.snapshot import AutoCluster
-from scheduler.negotiation.snapshots import Site, load_site
+from scheduler.negotiation.snapshots import Machines, load_machines
 from scheduler.negotiation.why.analysis import Survey, Surveyor
 from scheduler.negotiation.why.contention import Holder, holders_of, sentence_for
 from scheduler.negotiation.why.fixes import Fix, find_fix
@@ -63,21 +61,20 @@ class Explainer:
         self._by = by
 
     @cached_property
-    def site(self) -> Site:
-        return load_site(with_runs=False)
+    def machines(self) -> Machines:
+        return load_machines(with_runs=False)
 
     @cached_property
     def _catalogue(self) -> Catalogue:
-        return Catalogue(self.site.slots, time.time())
+        return Catalogue(self.machines.slots, time.time())
 
     @cached_property
     def _spellings(self) -> dict[str, str]:
-        written = {name.lower(): name for row in self.site.rows.values() for name in row.ad}
-        return {name: written.get(name, name) for slot in self.site.slots for name in slot.ad}
+        written = {name.lower(): name for row in self.machines.slot_rows.values() for name in row.ad}
+        return {name: written.get(name, name) for slot in self.machines.slots for name in slot.ad}
 
     def surveyor(self, ad: Ad, owner: User) -> Surveyor:
-        auto_cluster = AutoCluster(0, SubmitterName("", ""), ad, account=owner.unix_account or None)
-        auto_cluster = self.site.with_avoided(auto_cluster, owner.id)
+        auto_cluster = self.machines.auto_cluster_for(ad, owner)
         return Surveyor(
             JobMatcher(auto_cluster, self._catalogue, time.thread_time), self._catalogue, self._spellings
         )
@@ -98,7 +95,7 @@ class Explainer:
             msgspec.convert(auto_cluster.refusal, Refusal) if auto_cluster.refusal else Refusal(Cause.PENDING)
         )
         if auto_cluster.local_to_id:
-            return _local(self.site.machines[auto_cluster.local_to_id], job.owner, refusal)
+            return _local(self.machines.rows[auto_cluster.local_to_id], job.owner, refusal)
         try:
             surveyor = self.surveyor(auto_cluster.ad, job.owner)
             survey = surveyor.survey()
@@ -181,7 +178,7 @@ def explain(by: User, job: Job) -> Explanation:
 def preview(ad: Ad, owner: User) -> Survey:
     """For the checked ad of a job that is not queued yet."""
     explainer = Explainer(owner)
-    significant = explainer.site.refers_to(load_policy())
+    significant = explainer.machines.significant_attributes(load_policy())
     return explainer.surveyor(matching_part(lowered(ad), significant), owner).survey()
 
 

@@ -280,6 +280,6 @@ def test_a_large_pool_is_not_surveyed_to_say_that_it_is_busy(grid, monkeypatch):
     grid.negotiate()
     submission.refresh_from_db()
     monkeypatch.setattr("scheduler.negotiation.why.explanations.LARGE_POOL", 0)
-    monkeypatch.delattr("scheduler.negotiation.why.explanations.load_site")
+    monkeypatch.delattr("scheduler.negotiation.why.explanations.load_machines")
     (waiting,) = why.summarise(grid.owner, submission)
     assert (waiting.count, waiting.sentence) == (1, "Every machine that fits it is busy.")
