@@ -1,4 +1,4 @@
-"""Which jobs a query or an action is about, and the part of that which SQL can decide."""
+"""Which jobs a query or an action applies to, and the query set that narrows them down."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from scheduler.models.jobs import PROCS_PER_CLUSTER, JobQuerySet, in_cluster, jo
 
 MAX_IDS = 20_000
 Scope = Literal["queue", "history", "all", "unfinished"]
-"""`unfinished` is the queue, and the jobs that a throttle has yet to let into it."""
+"""`unfinished` is the queue, and the jobs that a throttle has yet to admit to it."""
 
 _ID = re.compile(r"(\d{1,11})(?:\.(\d{1,7}))?", re.ASCII)
 _STATES = {state.word: state for state in State}
@@ -27,7 +27,7 @@ _STATES = {state.word: state for state in State}
 
 @dataclass(frozen=True)
 class Selection:
-    """Ids and owners add up; all else narrows."""
+    """A job is selected if it has any of the ids or owners that are given, and meets every other field."""
 
     ids: Sequence[str] = ()
     owners: Sequence[str] = ()
@@ -39,13 +39,15 @@ class Selection:
     constraint: str = ""
     scope: Scope = "queue"
     pool: str = ""
-    """`own`, `all`, or an attached pool. With none it is our own, but ids and a submission reach any."""
+    """`own`, `all`, or an attached pool. By default this one, but ids or a submission may be in any."""
 
 
 def parse_id(text: str) -> tuple[int, int | None]:
+    """The cluster and proc of `5.0`. For `5` the proc is None."""
     if not (match := _ID.fullmatch(text)):
         raise BadInput(f"{text[:40]!r} is not a job id such as 5.0, or a cluster id such as 5.")
-    return int(match[1]), None if match[2] is None else int(match[2])
+    cluster, proc = match.groups()
+    return int(cluster), int(proc) if proc else None
 
 
 def find_job(label: str) -> Job:
@@ -58,10 +60,10 @@ def find_job(label: str) -> Job:
 
 
 def candidates(selection: Selection, user: User) -> JobQuerySet:
-    """Every selected job; and, if there is a constraint, others that it may yet rule out."""
-    jobs = _in_scope(selection.scope).filter(_named(selection))
-    reaches_any = not selection.pool and (bool(selection.ids) or selection.submission is not None)
-    if not reaches_any:
+    """Every selected job. With a constraint there may be others too, so the caller must evaluate it."""
+    jobs = _in_scope(selection.scope).filter(_ids_or_owners(selection))
+    is_in_any_pool = not selection.pool and (bool(selection.ids) or selection.submission is not None)
+    if not is_in_any_pool:
         jobs = jobs.in_pool(selection.pool, by_index=selection.scope != "history")
     if selection.mine:
         jobs = jobs.filter(owner=user)
@@ -77,7 +79,7 @@ def candidates(selection: Selection, user: User) -> JobQuerySet:
         jobs = jobs.filter(queued_at__lt=selection.until)
     if selection.constraint:
         classads.check(selection.constraint)
-        mirrored = reaches_any or not is_own_pool(selection.pool)
+        mirrored = is_in_any_pool or not is_own_pool(selection.pool)
         jobs = jobs.filter(implied_by(selection.constraint, user, mirrored))
     return jobs
 
@@ -92,19 +94,22 @@ def _in_scope(scope: Scope) -> JobQuerySet:
     return Job.objects.queue()
 
 
-def _named(selection: Selection) -> Q:
+def _ids_or_owners(selection: Selection) -> Q:
     if len(selection.ids) + len(selection.owners) > MAX_IDS:
         raise BadInput(f"At most {MAX_IDS:,} ids and owners can be named at once. Use a constraint.")
     ids = [parse_id(text) for text in selection.ids]
     clusters = {cluster for cluster, proc in ids if proc is None}
     named = Q(id__in=[job_key(cluster, proc) for cluster, proc in ids if proc is not None]) if ids else Q()
     if len(clusters) > 100:  # SQLite limits how deep a condition may nest
-        first, last = job_key(min(clusters), 0), job_key(max(clusters), PROCS_PER_CLUSTER - 1)
+        first = job_key(min(clusters), 0)
+        last = job_key(max(clusters), PROCS_PER_CLUSTER - 1)
         named |= Q(id__gte=first, id__lte=last, cluster_id__in=clusters)
     else:
         for cluster in clusters:
             named |= in_cluster(cluster)
     if selection.owners:
         owned = Q(owner__in=User.objects.filter(username__in=selection.owners))
-        named |= owned & own_jobs() if ids and not selection.pool else owned
+        if ids and not selection.pool:  # the ids may be in any pool, but owners are meant in this one
+            owned &= own_jobs()
+        named |= owned
     return named

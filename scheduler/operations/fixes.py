@@ -1,4 +1,4 @@
-"""Making the change that the explanation of a waiting job has offered."""
+"""Applying the fix that is offered with the explanation of why a job waits."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A job's streams and files, wherever they are: on its machine, in the spool, or at the user's."""
+"""Reading a job's output: on its machine, in the spool, or in its folder on an access point."""
 
 from __future__ import annotations
 
@@ -33,17 +33,19 @@ from scheduler.jobs.run_details import with_places
 from scheduler.models import Job, Machine, Run, Submission, User
 from scheduler.remote import sources
 
-LONGEST_READ = 8 << 20
+LONGEST_READ = 8 << 20  # bytes
 
 
 @dataclass(frozen=True)
 class Piece:
+    """A range of bytes from a stream or a file."""
+
     data: bytes = b""
     offset: int = 0
     size: int = 0
-    """Of the whole, so far."""
+    """The size of the whole stream or file, so far."""
     live: bool = False
-    """It comes from a run that is still going."""
+    """Whether it was read from a run that has not ended."""
     note: str = ""
     """Why there is nothing to read."""
 
@@ -55,7 +57,8 @@ def read(by: User, job: Job, stream: str, offset: int = 0, length: int = 65536) 
         raise NotFound(f"A job's streams are {' and '.join(STREAMS)}.")
     length = min(length, LONGEST_READ)
     run = _latest_run(job)
-    if not (plan := _plan(job, run)):
+    plan = _plan(job, run)
+    if not plan:
         return Piece(note=sources.of_job(job).no_output_note)
     if plan.route is not Route.KEPT and not plan.stream_name(stream):
         command = "output" if stream == "stdout" else "error"
@@ -63,26 +66,31 @@ def read(by: User, job: Job, stream: str, offset: int = 0, length: int = 65536) 
     if run and run.ended_at is None:
         request = ReadRun(run=run.id, stream=stream, offset=offset, length=length)
         answer, data = agent_requests.ask(run.machine, job.owner, request)
-        if answer.errno != errno.ESRCH:  # the run has just ended, and its files have landed
+        if answer.errno != errno.ESRCH:  # ESRCH: the run has just ended, and its files are delivered
             return _piece(answer, data, offset, live=True)
-    return _read_landed(job, plan, _stream_place(job, plan, stream), offset, length)
+    return _read_delivered(job, plan, _stream_path(job, plan, stream), offset, length)
 
 
 def stream(
     by: User, job: Job, name: str, offset: int = 0, length: int | None = None
 ) -> tuple[Piece, int, Iterator[bytes]]:
-    """As `read`, at any length: the first piece, the number of bytes in all, and those bytes."""
+    """Like `read`, at any length. Returns the first piece, the total size, and all the bytes."""
     first = read(by, job, name, offset, LONGEST_READ if length is None else length)
     size = min(first.size - first.offset, first.size if length is None else length)
-    return first, size, _Continued(first, size, partial(read, by, job, name))
+    return first, size, _Remainder(first, size, partial(read, by, job, name))
 
 
-class _Continued(Iterator[bytes]):
-    """Not a generator, which could not go on after a read that was postponed (see scheduler/waits.py)."""
+class _Remainder(Iterator[bytes]):
+    """The bytes of a first piece, and then of further reads until `size` bytes have been given.
+
+    A generator would not do: it cannot be resumed after a read is postponed (see `scheduler.waits`).
+    """
 
     def __init__(self, first: Piece, size: int, read_at: Callable[[int, int], Piece]) -> None:
-        self._first, self._read_at = first.data, read_at
-        self._offset, self._end = first.offset, first.offset + (size if first.data else 0)
+        self._first = first.data
+        self._read_at = read_at
+        self._offset = first.offset
+        self._end = first.offset + size if first.data else first.offset
 
     def __next__(self) -> bytes:
         if self._offset >= self._end:
@@ -90,14 +98,16 @@ class _Continued(Iterator[bytes]):
         data = self._first or self._read_at(self._offset, min(self._end - self._offset, LONGEST_READ)).data
         if not data:
             raise StopIteration
-        self._first, self._offset = b"", self._offset + len(data)
+        self._first = b""
+        self._offset += len(data)
         return data
 
 
 def read_running(by: User, job: Job, name: str, offset: int = 0, length: int = 65536) -> Piece:
     """A piece of a file that a running job is to send back. Raises Conflict if the job is not running."""
     access.require_control(by, job)
-    if not (run := _latest_run(job)) or run.ended_at is not None:
+    run = _latest_run(job)
+    if not run or run.ended_at is not None:
         raise Conflict(f"Job {job.label} is not running.")
     if name not in [source.path for source in file_plan(run).outputs() or ()]:
         raise NotFound(f"{name[:200]!r} is not among the job's transfer_output_files.")
@@ -106,9 +116,10 @@ def read_running(by: User, job: Job, name: str, offset: int = 0, length: int = 6
 
 
 def listing(by: User, job: Job) -> dict[str, int]:
-    """The size of each file that the job has produced. In a user's folder, only those that it names count."""
+    """The size of each file that the job has produced. In a user's folder, only the job's named outputs."""
     access.require_control(by, job)
-    if not (plan := _plan(job, _latest_run(job))):
+    plan = _plan(job, _latest_run(job))
+    if not plan:
         return {}
     return {name: size for name, (_, size) in sorted(_files(job, plan).items())}
 
@@ -117,14 +128,15 @@ def contents(by: User, job: Job, name: str) -> tuple[int, Iterator[bytes]]:
     """The size and the bytes of a file in the job's `listing`."""
     access.require_control(by, job)
     plan = _plan(job, _latest_run(job))
-    if not plan or name not in (files := _files(job, plan)):
+    files = _files(job, plan) if plan else {}
+    if not plan or name not in files:
         raise NotFound(f"Job {job.label} has no file named {name[:200]!r}.")
-    place, size = files[name]
-    first = _read_landed(job, plan, place, 0, min(size, LONGEST_READ))
+    path, size = files[name]
+    first = _read_delivered(job, plan, path, 0, min(size, LONGEST_READ))
     if first.note:
         raise NotFound(first.note)
     size = min(size, first.size)
-    return size, _Continued(first, size, partial(_read_landed, job, plan, place))
+    return size, _Remainder(first, size, partial(_read_delivered, job, plan, path))
 
 
 def in_spool(by: User, job: Job) -> dict[str, str]:
@@ -134,20 +146,22 @@ def in_spool(by: User, job: Job) -> dict[str, str]:
     if not plan or plan.route is not Route.KEPT:
         return {}
     files = _files(job, plan).items()
-    return {name: place for name, (place, size) in files if size or name not in STREAMS}
+    return {name: path for name, (path, size) in files if size or name not in STREAMS}
 
 
 def kept(by: User, job: Job) -> tuple[Delivery, int, Iterator[Item]]:
-    """Where condor_transfer_data is to put the outputs that the spool holds, their size, and the outputs."""
+    """A spooled job's outputs for condor_transfer_data: where to put them, their size, and the files."""
     access.require_control(by, job)
     plan = _plan(job, _latest_run(job))
     if not plan or job.run_id:
         raise Conflict(f"Job {job.label} has not finished a run yet.")
     if plan.route is not Route.KEPT:
         raise BadInput(f"Job {job.label} was not spooled: its outputs went straight to its folder.")
-    if gone := why_gone(job.submission):  # or a missing stream would empty the copy that was fetched before
+    # Expired streams must not be sent as empty, which would overwrite a copy that was fetched earlier
+    if gone := why_gone(job.submission):
         raise NotFound(gone)
-    folder, destination = spool.outputs_folder(job), plan.destination()
+    folder = spool.outputs_folder(job)
+    destination = plan.destination()
     destination.streams = {
         stream: name for stream, name in destination.streams.items() if plan.stream_name(stream)
     }
@@ -172,15 +186,15 @@ def kept(by: User, job: Job) -> tuple[Delivery, int, Iterator[Item]]:
 
 
 def events_alone(by: User, job: Job) -> Delivery:
-    """For the log of a spooled job that has no outputs to fetch."""
+    """A delivery of only the user log, for a spooled job that has no outputs to fetch."""
     access.require_control(by, job)
     logs, events = user_logs.whole_story(job) if by.id == job.owner_id else ([], "")
     return Delivery(destination=Destination(folder=""), logs=logs, events=events)
 
 
 def why_gone(submission: Submission) -> str:
-    """Empty while the spool has the submission's files."""
-    if submission.finished_at is None:  # a DAG that is retried makes new ones
+    """Why the submission's files are missing from the spool. Empty if they are still there."""
+    if submission.finished_at is None:  # it may be a retried DAG, which makes new files
         return ""
     if spool.has_expired(submission.finished_at):
         return f"The files of submission {submission.id} have expired from the spool."
@@ -190,7 +204,7 @@ def why_gone(submission: Submission) -> str:
 
 
 def left_behind(by: User, job: Job) -> list[str]:
-    """New files that the job's latest run did not send back. More than MOST_LEFT_BEHIND means many."""
+    """New files that the job's latest run did not send back: at most MOST_LEFT_BEHIND + 1 of them."""
     access.require_control(by, job)
     run = _latest_run(job)
     return run.left_behind.splitlines() if run else []
@@ -203,7 +217,10 @@ def came_back(job: Job) -> bool:
 
 
 def _plan(job: Job, run: Run | None) -> FilePlan | None:
-    return file_plan(run) if run else FilePlan(job) if came_back(job) else None
+    """Where the job's files go, or None if it has produced none."""
+    if run:
+        return file_plan(run)
+    return FilePlan(job) if came_back(job) else None
 
 
 def _latest_run(job: Job) -> Run | None:
@@ -213,7 +230,7 @@ def _latest_run(job: Job) -> Run | None:
     return None
 
 
-def _stream_place(job: Job, plan: FilePlan, stream: str) -> str:
+def _stream_path(job: Job, plan: FilePlan, stream: str) -> str:
     stream = plan.merged(stream)
     if plan.route is Route.KEPT:
         return str(spool.outputs_folder(job) / stream)
@@ -223,29 +240,38 @@ def _stream_place(job: Job, plan: FilePlan, stream: str) -> str:
 
 
 def _files(job: Job, plan: FilePlan) -> dict[str, tuple[str, int]]:
-    """The place and the size of each, by the name that the user knows it by."""
+    """The path and size of each output, by the name that the user knows it by."""
+    return _spooled_files(job, plan) if plan.route is Route.KEPT else _access_point_files(job, plan)
+
+
+def _spooled_files(job: Job, plan: FilePlan) -> dict[str, tuple[str, int]]:
     destination = plan.destination()
-    if plan.route is Route.KEPT:
-        folder, files = spool.outputs_folder(job), {}
-        for name, size in spool.listing(folder / "files").items():
-            files[_label(remapped(name, destination.remaps))] = str(folder / "files" / name), size
-        for stream, name in destination.streams.items():
-            if (path := Path(_stream_place(job, plan, stream))).exists():
-                is_taken = name in files and not plan.stream_name(stream)
-                files[f"_condor_{stream}" if is_taken else _label(name)] = str(path), path.stat().st_size
-        return files
-    paths = [_stream_place(job, plan, stream) for stream in STREAMS if plan.stream_name(stream)]
+    folder = spool.outputs_folder(job) / "files"
+    files = {}
+    for name, size in spool.listing(folder).items():
+        files[_url_safe(remapped(name, destination.remaps))] = str(folder / name), size
+    for stream, name in destination.streams.items():
+        path = Path(_stream_path(job, plan, stream))
+        if path.exists():
+            is_taken = name in files and not plan.stream_name(stream)  # by a file that is named `stdout`
+            files[f"_condor_{stream}" if is_taken else _url_safe(name)] = str(path), path.stat().st_size
+    return files
+
+
+def _access_point_files(job: Job, plan: FilePlan) -> dict[str, tuple[str, int]]:
+    destination = plan.destination()
+    paths = [_stream_path(job, plan, stream) for stream in STREAMS if plan.stream_name(stream)]
     named = [source.name for source in plan.outputs() or () if source.name] or destination.remaps
     paths += [posixpath.join(destination.folder, remapped(name, destination.remaps)) for name in named]
-    found = (
-        agent_requests.ask(_access_point(job), job.owner, ListFiles(paths=paths))[0].files if paths else {}
-    )
+    if not paths:
+        return {}
+    answer, _ = agent_requests.ask(_access_point(job), job.owner, ListFiles(paths=paths))
     inside = posixpath.join(destination.folder, "")
-    return {_label(path.removeprefix(inside)): (path, size) for path, size in found.items()}
+    return {_url_safe(path.removeprefix(inside)): (path, size) for path, size in answer.files.items()}
 
 
-def _label(path: str) -> str:
-    """Fit for an address."""
+def _url_safe(path: str) -> str:
+    """The path with no leading slash, `..` or undecodable bytes, so that it can be part of a URL."""
     return posixpath.normpath(f"/{path}").lstrip("/").encode(errors="replace").decode()
 
 
@@ -253,12 +279,12 @@ def _access_point(job: Job) -> Machine:
     return Machine.objects.get(id=job.cluster.access_point_id or 0)
 
 
-def _read_landed(job: Job, plan: FilePlan, place: str, offset: int, length: int) -> Piece:
+def _read_delivered(job: Job, plan: FilePlan, path: str, offset: int, length: int) -> Piece:
     if plan.route is not Route.KEPT:
-        request = ReadFile(path=place, offset=offset, length=length)
+        request = ReadFile(path=path, offset=offset, length=length)
         return _piece(*agent_requests.ask(_access_point(job), job.owner, request, as_of=job.state), offset)
     try:
-        data, size = reader.read_range(place, offset, length)
+        data, size = reader.read_range(path, offset, length)
     except FileNotFoundError:
         return Piece(note=why_gone(job.submission))
     return Piece(data, reader.start_of(offset, size), size)

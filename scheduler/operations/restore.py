@@ -1,4 +1,4 @@
-"""Filling an empty pool from a backup, of this release or an earlier one, and of either stack."""
+"""Restoring a backup into an empty pool. It may be of an earlier release, or of the other database."""
 
 from __future__ import annotations
 
@@ -26,24 +26,28 @@ from scheduler.maintenance import spool_check
 from scheduler.maintenance.vitals import MISSED_AFTER_SECONDS
 from scheduler.operations.backup import FORMAT, MANIFEST, Migrations, tables_after
 
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, json.JSONDecodeError)
+_DAMAGED_ARCHIVE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, json.JSONDecodeError)
 
 
 def restore(path: Path, keep_secrets: Callable[[dict[str, bytes]], None]) -> None:
-    """All of it or none, and never over a pool that is in use.
+    """Restore all of the backup or none of it, and never over a pool that is in use.
 
-    The secrets go first: once the tables are committed, a second try would be refused. So does the
-    spool's mark, by which whatever opens the pool next knows it for a copy.
+    `keep_secrets` is called before the tables are committed, since a second attempt would then be refused.
+    The spool's mark is written first too: it tells whatever opens the pool next that this is a copy.
     """
     try:
         with zipfile.ZipFile(path) as archive:
             migrations = _migrations_of(archive)
-            secrets = {name: archive.read(entry) for name, entry in _under(archive, "secrets/").items()}
+            secrets = {
+                name: archive.read(entry) for name, entry in _entries_under(archive, "secrets/").items()
+            }
             _require_empty()
             keep_secrets(secrets)
-            MigrationExecutor(connection).migrate(sorted(dict(migrations).items()))
+            last_of_each_app = sorted(dict(migrations).items())
+            MigrationExecutor(connection).migrate(last_of_each_app)
             try:
-                spool_mark.write(spool_mark.SpoolMark(restored_from=json.loads(archive.read(MANIFEST))["at"]))
+                taken_at = json.loads(archive.read(MANIFEST))["at"]
+                spool_mark.write(spool_mark.SpoolMark(restored_from=taken_at))
                 _fill_spool(archive)
                 with db.writing():
                     _fill_tables(archive, tables_after(migrations))
@@ -52,7 +56,7 @@ def restore(path: Path, keep_secrets: Callable[[dict[str, bytes]], None]) -> Non
                     shutil.rmtree(area, ignore_errors=True)
                 spool.area(spool_mark.NAME).unlink(missing_ok=True)
                 raise
-    except _DAMAGE as error:
+    except _DAMAGED_ARCHIVE as error:
         raise BadInput(f"This is not a whole backup of Caraway ({error}).", file=str(path)) from None
     call_command("migrate", verbosity=0, skip_checks=True)
     spool_check.pair()
@@ -68,9 +72,11 @@ def _migrations_of(archive: zipfile.ZipFile) -> Migrations:
     return migrations
 
 
-def _under(archive: zipfile.ZipFile, folder: str) -> dict[str, zipfile.ZipInfo]:
+def _entries_under(archive: zipfile.ZipFile, folder: str) -> dict[str, zipfile.ZipInfo]:
     entries = archive.infolist()
-    return {it.filename.removeprefix(folder): it for it in entries if it.filename.startswith(folder)}
+    return {
+        entry.filename.removeprefix(folder): entry for entry in entries if entry.filename.startswith(folder)
+    }
 
 
 def _require_empty() -> None:
@@ -80,7 +86,8 @@ def _require_empty() -> None:
             cursor.execute(f"SELECT 1 FROM {table} LIMIT 1")
             if cursor.fetchone():
                 raise Conflict("There is already a pool here. Restore into a new home, or an empty database.")
-        if "scheduler_serverprocess" in present:  # one would keep its own secret key, and sweep the spool
+        # A running server would go on with its own secret key, and would delete restored files as unused
+        if "scheduler_serverprocess" in present:
             recently = time.time() - MISSED_AFTER_SECONDS
             cursor.execute("SELECT name FROM scheduler_serverprocess WHERE seen_at > %s", [recently])
             if process := cursor.fetchone():
@@ -93,38 +100,45 @@ def _require_empty() -> None:
 
 
 def _fill_spool(archive: zipfile.ZipFile) -> None:
-    for name, entry in _under(archive, "spool/").items():
+    for name, entry in _entries_under(archive, "spool/").items():
         path = spool.inside(spool.area(""), os.fsdecode(unquote_to_bytes(name)))
-        (path if entry.is_dir() else path.parent).mkdir(parents=True, exist_ok=True)
-        if not entry.is_dir():
+        if entry.is_dir():
+            path.mkdir(parents=True, exist_ok=True)
+        else:
+            path.parent.mkdir(parents=True, exist_ok=True)
             with archive.open(entry) as source, path.open("wb") as copy:
                 shutil.copyfileobj(source, copy)
-            path.chmod(entry.external_attr >> 16 & 0o777)
+            path.chmod(entry.external_attr >> 16 & 0o777)  # zip keeps the Unix mode in the high 16 bits
     os.sync()
 
 
 def _fill_tables(archive: zipfile.ZipFile, tables: Mapping[str, type[models.Model]]) -> None:
     with connection.cursor() as cursor:
-        for statement in connection.ops.sql_flush(no_style(), list(tables)):  # what `migrate` put there
+        for statement in connection.ops.sql_flush(no_style(), list(tables)):  # rows that migrations added
             cursor.execute(statement)
         for name, model in tables.items():
-            with archive.open(f"tables/{name}") as file:
-                by_name = {field.attname: field for field in model._meta.concrete_fields}
-                fields = [by_name[column] for column in json.loads(file.readline())]
-                columns, readers = [str(field.column) for field in fields], [_reader(it) for it in fields]
-                for lines in db.chunks(file, 5000):
-                    rows = [
-                        [read(it) for read, it in zip(readers, json.loads(line), strict=True)]
-                        for line in lines
-                    ]
-                    db.insert(model, columns, rows)
+            _fill_table(archive, name, model)
         for statement in connection.ops.sequence_reset_sql(no_style(), list(tables.values())):
             cursor.execute(statement)
     tables["scheduler_serverprocess"]._default_manager.all().delete()
 
 
-def _reader(field: models.Field[Any, Any]) -> Callable[[Any], Any]:
-    """From a value as JSON gave it to one that `database.insert` takes."""
+def _fill_table(archive: zipfile.ZipFile, name: str, model: type[models.Model]) -> None:
+    fields_by_name = {field.attname: field for field in model._meta.concrete_fields}
+    with archive.open(f"tables/{name}") as file:
+        fields = [fields_by_name[column] for column in json.loads(file.readline())]
+        columns = [str(field.column) for field in fields]
+        converters = [_converter(field) for field in fields]
+        for lines in db.chunks(file, 5000):
+            rows = [
+                [convert(value) for convert, value in zip(converters, json.loads(line), strict=True)]
+                for line in lines
+            ]
+            db.insert(model, columns, rows)
+
+
+def _converter(field: models.Field[Any, Any]) -> Callable[[Any], Any]:
+    """The function that turns a value read from JSON into one that `db.insert` takes for this field."""
     if isinstance(field, models.JSONField):
         return lambda value: None if value is None and field.null else db.as_json(value)
     if isinstance(field, models.DateField | models.UUIDField | models.DecimalField):

@@ -22,7 +22,7 @@ def find(name: str) -> User:
 
 
 def enrol(name: str, role: Role = "user", **fields: Any) -> User:
-    """A new account, which has no password yet."""
+    """Make an account with no password yet. The caller has checked who asks."""
     user = User(username=name)
     user.set_unusable_password()
     with db.writing():
@@ -43,7 +43,7 @@ def change(by: User, name: str, role: Role | None = None, **fields: Any) -> User
 
 
 def link(name: str, proxy_name: str) -> User:
-    """For the server's own shell, since an admin whose account is not linked cannot pass the proxy."""
+    """Link an account to a name at the proxy, from the server's shell: an unlinked admin cannot sign in."""
     with db.writing():
         user = find(name)
         _save(user, None, {"proxy_name": proxy_name})
@@ -51,14 +51,15 @@ def link(name: str, proxy_name: str) -> User:
 
 
 def refuse_lockout(role: Role | None, is_active: bool) -> None:
-    """For an admin's change to their own account. With no role, it keeps the one it has."""
+    """Refuse an admin's change that would demote or disable their own account. No role means no change."""
     if role not in (None, "admin") or not is_active:
         raise Conflict("You cannot lock yourself out. Another admin can do that.")
 
 
 def give_role(user: User, role: Role | None) -> None:
     if role:
-        user.is_superuser, user.is_operator = role == "admin", role == "operator"
+        user.is_superuser = role == "admin"
+        user.is_operator = role == "operator"
 
 
 def _save(user: User, role: Role | None, fields: dict[str, Any]) -> None:
@@ -71,15 +72,18 @@ def _save(user: User, role: Role | None, fields: dict[str, Any]) -> None:
     except ValidationError as error:
         name, causes = min(error.message_dict.items())
         raise BadInput(f"{name}: {causes[0]}") from None
-    if user.proxy_name and (
-        other := User.objects.filter(proxy_name=user.proxy_name).exclude(pk=user.pk).first()
-    ):
-        raise Conflict(f"{user.proxy_name} at the proxy is already linked to the account {other}.")
+    if user.proxy_name:
+        other = User.objects.filter(proxy_name=user.proxy_name).exclude(pk=user.pk).first()
+        if other:
+            raise Conflict(f"{user.proxy_name} at the proxy is already linked to the account {other}.")
     store(user)
 
 
 def store(user: User) -> None:
-    """Save a new or changed account. Disabling it, or undoing its link, ends its ways in for good."""
+    """Save a new or changed account.
+
+    Disabling it ends its sessions and revokes its tokens. Changing its link to the proxy ends its sessions.
+    """
     before = User.objects.filter(pk=user.pk).first()
     if before is None:
         keep_from_new_user(user.username)
@@ -92,7 +96,7 @@ def store(user: User) -> None:
 
 
 def reset_password(by: User, user: User) -> None:
-    """The old password, any earlier link and every sign-in stop working. Tokens are left as they are."""
+    """Invalidate the user's password, password links and sessions. Their tokens go on working."""
     access.require_admin(by)
     if user == by:
         raise Conflict("Change your own password on the Account page.")

@@ -1,4 +1,4 @@
-"""Brings in configuration text: from an admin, or from the file that the server is started with."""
+"""Importing configuration text, from an admin or from the file that the server is started with."""
 
 from __future__ import annotations
 
@@ -25,13 +25,15 @@ from scheduler.operations.config.changes import changing
 
 log = logging.getLogger(__name__)
 
-_STATIC, _DYNAMIC = "GROUP_QUOTA_", "GROUP_QUOTA_DYNAMIC_"
+_STATIC_QUOTA = "GROUP_QUOTA_"
+_DYNAMIC_QUOTA = "GROUP_QUOTA_DYNAMIC_"
 
 
 @dataclass
 class Imported:
     diff: str
     ignored: list[str]
+    """The knobs and lines that have no effect."""
     warnings: list[str]
 
 
@@ -40,36 +42,37 @@ def import_text(text: str, by: User, *, replace: bool = False) -> Imported:
     access.require_admin(by)
     parsed = parse_text(text, BUILT_IN if replace else Knobs(all_knobs()).unexpanded)
     summary = "Replaced the configuration by an import" if replace else "Imported configuration"
-    with _located(parsed), changing(by, summary) as outcome:
-        written = {it.name: it.text for it in parsed.assignments.values()}
-        missing = store(_merged({} if replace else all_knobs(), written))
-        ignored, warnings = _ignored(parsed) + missing, quota_warnings() + _made_up(parsed)
+    with _errors_with_line(parsed), changing(by, summary) as outcome:
+        not_stored = store(_merged({} if replace else all_knobs(), _written(parsed)))
+        ignored = _ignored(parsed) + not_stored
+        warnings = quota_warnings() + _machine_macro_warnings(parsed)
     return Imported(outcome.diff, ignored, warnings)
 
 
 def import_file(path: Path, by: User | None) -> list[str]:
-    """Apply what has changed in the file since it was last read, and return what it says to no effect.
+    """Apply what has changed in the file since it was last read, and return the knobs that have no effect.
 
-    So a start with the same file changes nothing, and leaves later edits in the admin site as they are.
+    Starting again with the same file therefore changes nothing, and keeps edits made in the admin site.
     """
     parsed = parse_file(path, BUILT_IN)
-    with _located(parsed), changing(by, f"Read {path}") as outcome:
-        for warning in _made_up(parsed):
+    with _errors_with_line(parsed), changing(by, f"Read {path}") as outcome:
+        for warning in _machine_macro_warnings(parsed):
             log.warning("%s: %s", path, warning)
         reads = ConfigurationChange.objects.filter(file_knobs__isnull=False)
         last: dict[str, str] = reads.values_list("file_knobs", flat=True).first() or {}
         if parsed.texts == last:
             return _ignored(parsed)
-        changed = _changed(parsed, last)
-        missing = store(_merged(all_knobs(), changed, last.keys() - parsed.texts.keys()))
+        changed = _changed_knobs(parsed, last)
+        not_stored = store(_merged(all_knobs(), changed, last.keys() - parsed.texts.keys()))
         outcome.file_knobs = parsed.texts
-        return _ignored(parsed) + missing
+        return _ignored(parsed) + not_stored
 
 
 def set_knobs(values: Mapping[str, str | None], by: User) -> Imported:
     """Set each knob as a line of a file would, or with None take it out. Raises KnobError."""
     with changing(by, shorten(f"Set {', '.join(values)}", 200, placeholder="...")) as outcome:
-        present, parsed = all_knobs(), ConfigFile()
+        present = all_knobs()
+        parsed = ConfigFile()
         earlier = Knobs(present).unexpanded
         for name, text in values.items():
             if not re.fullmatch(NAME, name):
@@ -77,15 +80,20 @@ def set_knobs(values: Mapping[str, str | None], by: User) -> Imported:
             with blaming(name):
                 if text is not None:
                     parsed.assignments |= parse_text(format_knob(name, text), earlier).assignments
-        written = {it.name: it.text for it in parsed.assignments.values()}
-        missing = store(_merged(present, written, map(str.upper, values)))
-        ignored, warnings = _ignored(parsed) + missing, quota_warnings() + _made_up(parsed)
+        not_stored = store(_merged(present, _written(parsed), map(str.upper, values)))
+        ignored = _ignored(parsed) + not_stored
+        warnings = quota_warnings() + _machine_macro_warnings(parsed)
     return Imported(outcome.diff, ignored, warnings)
 
 
-def _changed(parsed: ConfigFile, last: Mapping[str, str]) -> dict[str, str]:
-    """The knobs that differ as written or through a macro, and those that a changed list may now name."""
-    old, new = Knobs(last), Knobs(parsed.texts)
+def _written(parsed: ConfigFile) -> dict[str, str]:
+    return {assignment.name: assignment.text for assignment in parsed.assignments.values()}
+
+
+def _changed_knobs(parsed: ConfigFile, last: Mapping[str, str]) -> dict[str, str]:
+    """The knobs that differ as written or through a macro, and those of a newly listed group or rule."""
+    old = Knobs(last)
+    new = Knobs(parsed.texts)
 
     def differs(name: str) -> bool:
         if last.get(name) != parsed.assignments[name].text:
@@ -93,40 +101,42 @@ def _changed(parsed: ConfigFile, last: Mapping[str, str]) -> dict[str, str]:
         return not name.startswith(TAG_TEXTS) and old.text(name) != new.text(name)
 
     changed = {name for name in parsed.assignments if differs(name)}
-    lists = [name for name in changed if name.endswith("_NAMES")]
-    added = {
-        it for name in lists for it in {*words(new.text(name).upper())} - {*words(old.text(name).upper())}
-    }
+    newly_listed: set[str] = set()
+    for name in changed:
+        if name.endswith("_NAMES"):  # such as GROUP_NAMES
+            newly_listed |= set(words(new.text(name).upper())) - set(words(old.text(name).upper()))
     absent = parsed.assignments.keys() - set(map(str.upper, all_knobs()))
-    changed |= {name for name in absent if not added.isdisjoint(_subjects(name))}
-    return {it.name: it.text for name, it in parsed.assignments.items() if name in changed}
+    changed |= {name for name in absent if not newly_listed.isdisjoint(_possible_owners(name))}
+    return {knob.name: knob.text for name, knob in parsed.assignments.items() if name in changed}
 
 
-def _subjects(knob: str) -> list[str]:
-    """The names of the groups or rules that the knob could be about."""
+def _possible_owners(knob: str) -> list[str]:
+    """The names of the groups or rules that a knob could belong to: whatever follows an underscore."""
     stem = re.sub(r"_(REASON|SUBCODE|IS_WARNING)$", "", knob)
-    return [name[gap.end() :] for name in (knob, stem) for gap in re.finditer("_", name)]
+    return [name[underscore.end() :] for name in (knob, stem) for underscore in re.finditer("_", name)]
 
 
 def _merged(present: Mapping[str, str], new: Mapping[str, str], unset: Iterable[str] = ()) -> dict[str, str]:
+    """The present knobs with the new ones, and without those whose upper-case names are in `unset`."""
     for name, text in new.items():
         check_typing(name, text)
     gone = {*unset, *map(str.upper, new)}
-    # A group's new dynamic quota takes the place of its old static one, which would win.
-    gone |= {_STATIC + name.upper()[len(_DYNAMIC) :] for name in new if name.upper().startswith(_DYNAMIC)}
+    for name in map(str.upper, new):
+        if name.startswith(_DYNAMIC_QUOTA):  # it replaces the group's static quota, which would otherwise win
+            gone.add(_STATIC_QUOTA + name.removeprefix(_DYNAMIC_QUOTA))
     return {name: text for name, text in present.items() if name.upper() not in gone} | dict(new)
 
 
 def _ignored(parsed: ConfigFile) -> list[str]:
+    """The knobs that are neither stored nor used as a macro by one that is, and the lines skipped."""
     kept = set(map(str.upper, all_knobs())) - unused_settings()
     written = Knobs(all_knobs() | parsed.texts)
     for name in kept & parsed.assignments.keys():
         if not name.startswith(TAG_TEXTS):
-            written.text(name)  # the macros that went into a group, a limit or a rule had their effect
+            written.text(name)  # expanding it notes the macros that it uses
     effective = kept | written.macros.used
-    return [
-        it.name for name, it in parsed.assignments.items() if it.text and name not in effective
-    ] + parsed.skipped
+    unused = [knob.name for name, knob in parsed.assignments.items() if knob.text and name not in effective]
+    return unused + parsed.skipped
 
 
 def _is_pool_wide(name: str) -> bool:
@@ -135,8 +145,8 @@ def _is_pool_wide(name: str) -> bool:
     return not name.startswith(TAG_TEXTS) and table_of(name, "0") is not None
 
 
-def _made_up(parsed: ConfigFile) -> list[str]:
-    """A warning for each fact of a machine that is used where there is no machine to tell it."""
+def _machine_macro_warnings(parsed: ConfigFile) -> list[str]:
+    """A warning for each macro that describes a machine, such as DETECTED_CPUS, in a pool-wide knob."""
     written = Knobs(all_knobs() | parsed.texts)
     for name, assignment in parsed.assignments.items():
         if _is_pool_wide(name):
@@ -151,10 +161,11 @@ def _made_up(parsed: ConfigFile) -> list[str]:
 
 
 @contextmanager
-def _located(parsed: ConfigFile) -> Iterator[None]:
+def _errors_with_line(parsed: ConfigFile) -> Iterator[None]:
+    """Give an error about a knob the file and line at which that was set."""
     try:
         yield
     except KnobError as error:
-        if at := parsed.assignments.get(error.knob.upper()):
-            raise BadInput(error.cause, at.line, at.file) from None
+        if assignment := parsed.assignments.get(error.knob.upper()):
+            raise BadInput(error.cause, assignment.line, assignment.file) from None
         raise

@@ -17,22 +17,25 @@ from scheduler.operations.config.changes import changing
 
 
 def _row_of(submitter: str) -> UserPriority:
-    """One submitter has one row, however it is spelt."""
+    """The submitter's row under any spelling of its name, or a new unsaved one."""
     rows = {row.submitter: row for row in UserPriority.objects.all()}
-    meant = submitters_named([*rows, submitter])
-    alike = (row for written, row in rows.items() if meant[written] == meant[submitter])
-    return next(alike, UserPriority(submitter=submitter))
+    resolved = submitters_named([*rows, submitter])
+    matching = (row for written, row in rows.items() if resolved[written] == resolved[submitter])
+    return next(matching, UserPriority(submitter=submitter))
 
 
 def keep_from_new_user(username: str) -> None:
-    """Call before a user is added. What was set for eve in ocean must not pass to a new `ocean.eve`."""
+    """Call before adding a user, so that they do not inherit someone else's priority settings.
+
+    A row named `ocean.eve`, for eve in the group ocean, is renamed before a user `ocean.eve` is added.
+    """
     group, user = submitters_named([username])[username]
     if group and User.objects.filter(username=user).exists():
         UserPriority.objects.filter(submitter=username).update(submitter=f"{group}/{user}")
 
 
 def set_priority(submitter: str, by: User, **values: float | None) -> None:
-    """Give any of `factor`, `floor` and `ceiling`. None puts one back to its default."""
+    """Set any of `factor`, `floor` and `ceiling`. None puts one back to its default."""
     with changing(by, f"Set the priority of {submitter}"):
         row = _row_of(submitter)
         for field in values.keys() & PRIORITY_FIELDS:

@@ -32,8 +32,9 @@ def restore(snapshot: ConfigurationSnapshot, by: User) -> Imported:
     """Put the whole configuration back, and keep what it replaces as a snapshot too."""
     with changing(by, f"Restored the snapshot {snapshot.name}") as outcome:
         replaced = all_knobs()
-        missing, warnings = store(snapshot.knobs), quota_warnings()
+        not_stored = store(snapshot.knobs)
+        warnings = quota_warnings()
         if all_knobs() != replaced:
             name = f"Before restoring {snapshot.name[:150]}, {timezone.localtime():%Y-%m-%d %H:%M:%S.%f}"
             ConfigurationSnapshot.objects.create(name=name, actor=by.username, knobs=replaced)
-    return Imported(outcome.diff, missing, warnings)
+    return Imported(outcome.diff, not_stored, warnings)

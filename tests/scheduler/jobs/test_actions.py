@@ -31,7 +31,7 @@ def test_a_held_job_keeps_its_slot_until_its_processes_are_gone(grid, running):
 
 
 @pytest.mark.parametrize("way_out", ["release", "remove"])
-def test_leaving_held_keeps_the_reason(grid, running, way_out):
+def test_a_job_that_is_no_longer_held_keeps_its_last_hold_reason(grid, running, way_out):
     grid.act("hold", "1.0", reason="wrong data", subcode=7)
     grid.act(way_out, "1.0")
     names = ("HoldReason", "LastHoldReason", "LastHoldReasonCode", "LastHoldReasonSubCode")
@@ -46,7 +46,7 @@ def test_a_removed_job_reaches_history_once_its_run_has_ended(grid, running):
         grid.act("release", "1.0")
 
 
-def test_an_exit_that_crosses_a_hold_completes_the_job(grid, running):
+def test_a_job_that_exits_before_its_hold_reaches_the_agent_completes(grid, running):
     grid.act("hold", "1.0")
     grid.finish("1.0")
     assert grid.job("1.0").state == State.COMPLETED
@@ -77,13 +77,13 @@ def test_a_bulk_action_says_why_it_left_jobs_alone(grid, outsider):
 
 
 @pytest.mark.parametrize("name", ["Owner", "jobstatus", "ClusterId", "HoldReason"])
-def test_what_caraway_keeps_cannot_be_edited(grid, name):
+def test_an_attribute_that_caraway_maintains_cannot_be_edited(grid, name):
     grid.submit()
     with pytest.raises(BadInput, match="cannot be edited"):
         grid.act("edit", "1.0", attributes={name: "1"})
 
 
-def test_constraints_and_columns_see_only_the_summary_of_anothers_job(grid, outsider):
+def test_constraints_and_columns_see_only_the_summary_of_another_users_job(grid, outsider):
     grid.submit(f'{SLEEPER}+Secret = "tides"\nqueue')
     probe = Selection(constraint='Secret == "tides"')
     assert len(queries.page(grid.owner, probe, ["Owner"])[0]) == 1
@@ -91,7 +91,7 @@ def test_constraints_and_columns_see_only_the_summary_of_anothers_job(grid, outs
     assert queries.page(outsider, Selection(), ["Owner", "Secret", "Cmd"])[0][0][1:] == ("ada", None, None)
 
 
-def test_a_user_can_take_over_a_policys_hold_so_that_it_is_not_lifted(grid):
+def test_a_user_can_take_over_a_policys_hold_so_that_no_rule_releases_it(grid):
     grid.submit("executable = /bin/true\nhold = true\nperiodic_release = true\nqueue")
     grid.act("hold", "1.0", reason="mine now", take_over=True)
     grid.sweep()

@@ -24,8 +24,8 @@ def test_only_a_quick_scan_takes_larger_batches(grid, monkeypatch, may_grow, qui
 
 
 @pytest.mark.parametrize("constraint", ["Pin == {}", "HoldReasonCode == {}"])
-def test_what_a_scan_passes_through_does_not_depend_on_anothers_hidden_values(grid, outsider, constraint):
-    """A scan shows its cursor, and how many jobs it has looked at."""
+def test_a_scan_does_not_reveal_the_hidden_attributes_of_other_users_jobs(grid, outsider, constraint):
+    """A scan shows its cursor, and how many jobs it has read."""
     grid.submit(f"{SLEEPER}hold = true\n+Pin = 1$(Process)\nqueue 6")
     right, wrong = (candidates(Selection(constraint=constraint.format(it)), outsider) for it in (15, 99))
     assert list(right) == list(wrong)

@@ -9,7 +9,9 @@ def counted(user, **selection):
     return {state: count for state, count in queries.totals(user, Selection(**selection)).items() if count}
 
 
-def test_totals_count_finished_jobs_that_stay_and_not_those_kept_back(grid, owner, outsider):
+def test_totals_count_finished_jobs_that_stay_in_the_queue_and_not_those_that_a_throttle_keeps_out(
+    grid, owner, outsider
+):
     grid.join(cpus=2)
     grid.submit(f"{SLEEPER}leave_in_queue = ProcId == 0\nqueue 2")
     grid.negotiate()

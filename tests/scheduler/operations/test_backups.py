@@ -17,5 +17,5 @@ def test_restores_never_reach_the_cluster_ids_of_attached_pools():
 def test_a_backup_leaves_out_the_lost_and_found_of_a_spool_on_its_own_disk(spool_folder):
     for name in ("lost+found", "uploads/1/lost+found"):
         (spool_folder / name).mkdir(parents=True)
-    kept = [str(path.relative_to(spool_folder)) for path in backup._spooled({})]
+    kept = [str(path.relative_to(spool_folder)) for path in backup._spool_entries({})]
     assert kept == ["uploads", "uploads/1", "uploads/1/lost+found"]

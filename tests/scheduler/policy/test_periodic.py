@@ -58,7 +58,7 @@ def test_a_slow_expression_holds_its_job_and_a_pause_of_the_server_does_not(
     assert grid.job("1.0").state == state
 
 
-def test_a_job_that_changes_is_looked_at_between_sweeps(grid, clock):
+def test_a_job_that_changes_is_judged_between_sweeps(grid, clock):
     grid.submit(f"{SLEEPER}periodic_hold = Errors > 0\nqueue")
     periodic.look()
     grid.act("edit", "1.0", attributes={"Errors": "1"})
@@ -66,7 +66,7 @@ def test_a_job_that_changes_is_looked_at_between_sweeps(grid, clock):
     assert grid.job("1.0").state == State.HELD
 
 
-def test_rules_that_pass_a_job_to_and_fro_are_slowed_down(grid, clock):
+def test_rules_that_keep_holding_and_releasing_a_job_are_slowed_down(grid, clock):
     grid.submit(f"{SLEEPER}periodic_hold = true\nperiodic_release = true\nqueue")
     for _ in range(12):
         grid.sweep()
@@ -76,7 +76,7 @@ def test_rules_that_pass_a_job_to_and_fro_are_slowed_down(grid, clock):
     assert grid.job("1.0").looping
 
 
-def test_the_spooling_hold_is_never_lifted(grid):
+def test_no_rule_releases_a_job_that_is_held_for_spooling(grid):
     grid.configure("SYSTEM_PERIODIC_RELEASE = true")
     grid.submit(f"{SLEEPER}periodic_release = true\nqueue", spool=True)
     grid.sweep()

@@ -11,7 +11,7 @@ from scheduler.submit import clusters
 from tests.support.fake_pool import SLEEPER
 
 
-def test_a_throttle_passes_over_a_job_that_was_removed_before_its_turn(grid):
+def test_a_throttle_skips_a_job_that_was_removed_before_it_entered_the_queue(grid):
     grid.submit(f"{SLEEPER}max_materialize = 1\nqueue 3")
     grid.act("remove", "1.1")
     grid.act("remove", "1.0")
