@@ -11,10 +11,10 @@ from django.db import connection
 log = logging.getLogger(__name__)
 
 Start = Callable[[Hashable, Callable[[], object]], None]
-"""Has a piece of work done, under a key that names it."""
+"""`here` or `on_thread`: starts a piece of work, under a key that names it."""
 
 _lock = threading.Lock()
-_again: dict[Hashable, Callable[[], object] | None] = {}  # by the key of each thread that is at work
+_next_work: dict[Hashable, Callable[[], object] | None] = {}  # has a key for each thread that is running
 
 
 def here(key: Hashable, work: Callable[[], object]) -> None:
@@ -23,16 +23,16 @@ def here(key: Hashable, work: Callable[[], object]) -> None:
 
 
 def on_thread(key: Hashable, work: Callable[[], object]) -> None:
-    """If a thread is at work under this key, it does the latest such work next."""
-    if connection.in_atomic_block:  # whose changes another thread could not see
+    """Do the work on a thread. If one is running under this key, it does the latest such work next."""
+    if connection.in_atomic_block:  # another thread could not see this transaction's changes
         work()
         return
     with _lock:
-        if key in _again:
-            _again[key] = work
+        if key in _next_work:
+            _next_work[key] = work
             return
         threading.Thread(target=_run, args=(key, work), name="background", daemon=True).start()
-        _again[key] = None
+        _next_work[key] = None
 
 
 def _run(key: Hashable, work: Callable[[], object] | None) -> None:
@@ -43,5 +43,6 @@ def _run(key: Hashable, work: Callable[[], object] | None) -> None:
             log.exception("Background work failed: %s", key)
         connection.close()
         with _lock:
-            if work := _again.pop(key):
-                _again[key] = None
+            work = _next_work.pop(key)
+            if work:
+                _next_work[key] = None

@@ -1,7 +1,7 @@
 """Keeps lengths of time true when a server's clock is set.
 
-Records hold times of day, since users' expressions subtract them from `time()`. So each server process holds
-the time of day against the steady clock. When it has jumped, the times from which something is still being
+Records hold times of day, since users' expressions subtract them from `time()`. So each server process
+compares the time of day with the steady clock. After a jump, the times from which something is still being
 measured are moved by as much, before any other change. History, and the dates that users chose, stay.
 """
 
@@ -30,15 +30,16 @@ LEAST_STEP_SECONDS = 1.0
 _PULSE_WAIT_SECONDS = 7.0  # two of leases.PULSE_SECONDS, and a little
 
 _known_offset: float | None = None
+"""The difference between the two clocks that the records agree with, as far as this process knows."""
 
 
 def watch() -> None:
-    """For a server process, as it starts. A command leaves the matter to those."""
-    locks.first_as_writer = _follow
+    """Check the clock at the start of each write. Server processes call this, and commands do not."""
+    locks.first_as_writer = _apply_any_step
 
 
 def catch_up() -> None:
-    """For work that reads times before it writes, if it does. No query is made unless the clock was set."""
+    """Apply any step of the clock now, before times are read. No query is made unless there was one."""
     if _known_offset is not None and not _is_known(clock.offset()):
         with db.writing():
             pass
@@ -47,42 +48,47 @@ def catch_up() -> None:
 def ago(seconds: float, now: float | None = None) -> float:
     """The time of day before which a record of history is surely at least so old."""
     now = time.time() if now is None else now
-    moment = surest = now - seconds
+    moment = now - seconds
+    earliest = moment
     for step in models.ClockStep.objects.order_by("-id"):
         if step.at <= moment:
             break
         moment -= step.seconds
-        surest = min(surest, moment)
-    return surest
+        earliest = min(earliest, moment)
+    return earliest
 
 
 def _is_known(offset: float) -> bool:
     return _known_offset is not None and abs(offset - _known_offset) < LEAST_STEP_SECONDS
 
 
-def _follow() -> None:
-    """Processes of one host, and hosts that are set alike, move the records once between them."""
-    if _is_known(offset := clock.offset()):
+def _apply_any_step() -> None:
+    """Move the records if this host's clock has jumped, unless another process or host already has."""
+    offset = clock.offset()
+    if _is_known(offset):
         return
-    moved = models.ClockStep.objects.aggregate(sum=Sum("seconds"))["sum"] or 0
+    already_moved = models.ClockStep.objects.aggregate(sum=Sum("seconds"))["sum"] or 0
     host = models.HostClock.objects.filter(boot_id=clock.boot_id()).first()
     if host is None:
-        models.HostClock.objects.create(boot_id=clock.boot_id(), offset=offset, first_offset=offset - moved)
+        models.HostClock.objects.create(
+            boot_id=clock.boot_id(), offset=offset, first_offset=offset - already_moved
+        )
     elif abs(offset - host.offset) >= LEAST_STEP_SECONDS:
         models.HostClock.objects.filter(id=host.id).update(offset=offset)
-        _move_records(offset - host.first_offset - moved)
-    transaction.on_commit(partial(_know, offset))
+        _move_records(offset - host.first_offset - already_moved)
+    transaction.on_commit(partial(_remember_offset, offset))
 
 
-def _know(offset: float) -> None:
+def _remember_offset(offset: float) -> None:
     global _known_offset
     _known_offset = offset
 
 
 def follow_reboot() -> None:
-    """No steady clock reaches across a reboot, but a last pulse that lies ahead shows a clock set back.
+    """Move the records if the clock was set back across a reboot. A web process calls this as it starts.
 
-    For a web process, before its first pulse. If pulses go on, they are another host's, whose clock differs.
+    The steady clock restarts at a reboot, so the sign is that the last pulse (see `leases.pulse`) is in
+    the future. If pulses go on, they come from another host whose clock differs, and nothing moves.
     """
     with db.writing():
         last_pulse = models.PoolState.load().listening_at
@@ -102,16 +108,21 @@ def _move_records(seconds: float) -> None:
     if abs(seconds) < LEAST_STEP_SECONDS:
         return
     for rows, columns in _measured_from(seconds):
-        # Zero stands for "never"
-        moved = {it: Case(When(**{f"{it}__gt": 0}, then=F(it) + seconds), default=F(it)) for it in columns}
-        stale = {"version": F("version") + 1} if rows.model is models.Job else {}  # voids verdicts under way
-        rows.update(**moved, **stale)
+        changes: dict[str, Any] = {column: _moved(column, seconds) for column in columns}
+        if rows.model is models.Job:
+            changes["version"] = F("version") + 1  # so that no verdict made by the old clock is committed
+        rows.update(**changes)
     for key, faults in models.Machine.objects.filter(faults__isnull=False).values_list("id", "faults"):
         later = [fault | {name: fault[name] + seconds for name in _IN_A_FAULT} for fault in faults or ()]
         models.Machine.objects.filter(id=key).update(faults=later)
     models.ClockStep.objects.create(at=time.time(), seconds=seconds)
-    transaction.on_commit(partial(_start_afresh, seconds))
+    transaction.on_commit(partial(_clear_cache, seconds))
     signals.announce(signals.JOBS, signals.MACHINES)
+
+
+def _moved(column: str, seconds: float) -> Case:
+    """A column's time moved by so much, unless it is zero, which stands for never."""
+    return Case(When(**{f"{column}__gt": 0}, then=F(column) + seconds), default=F(column))
 
 
 def _measured_from(seconds: float) -> Iterator[tuple[QuerySet[Any], tuple[str, ...]]]:
@@ -157,11 +168,11 @@ _IN_EVERY_ROW: dict[Any, tuple[str, ...]] = {
 }
 
 
-def _start_afresh(seconds: float) -> None:
-    """The cache holds the pauses between rounds of work, and its entries expire by the time of day."""
-    way = "forward" if seconds > 0 else "back"
+def _clear_cache(seconds: float) -> None:
+    """Empty the cache, whose entries pace periodic work and expire by the time of day."""
+    direction = "forward" if seconds > 0 else "back"
     log.warning(
-        "The clock was set %s by %.0f s. That counts against no job, lease or user.", way, abs(seconds)
+        "The clock was set %s by %.0f s. That counts against no job, lease or user.", direction, abs(seconds)
     )
     if settings.EMBEDDED:
         cache.clear()

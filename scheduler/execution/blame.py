@@ -1,7 +1,7 @@
 """Whose fault a failed run is, as far as that can be told when it is reported.
 
 A machine's own fault requeues the job and sets the machine aside. A failure that could be either's is
-*doubted*: its job stays running, with no run, until negotiation/review.py has weighed it against other runs.
+*doubted*: its job stays running, with no run, until negotiation/blame has compared it with other runs.
 """
 
 from __future__ import annotations
@@ -18,56 +18,60 @@ from scheduler.models import Job, Machine, Run, State
 
 
 class Blamer:
-    """For one batch of one machine's reports. A run that succeeds costs no query."""
+    """Assigns blame in one batch of one machine's reports. A run that succeeds costs no query."""
 
     def __init__(self, ledger: Ledger, machine: Machine) -> None:
-        self._book, self._machine = ledger, machine
-        self._comparable: dict[int, bool] = {}  # by submission
+        self._ledger = ledger
+        self._machine = machine
+        self._comparable: dict[int, bool] = {}  # by submission id
 
-    def spares(self, job: Job, run: Run, failure: Failure | None) -> bool:
-        """Deal with a closed run whose failure may not be its job's. False if it is the job's result."""
+    def excuse_or_doubt(self, job: Job, run: Run, failure: Failure | None) -> bool:
+        """Excuse a closed run that its machine failed, or doubt one whose fault is not clear.
+
+        Returns False, and changes nothing, if the run's result is its job's own.
+        """
         blame = failure.blame if failure else Blame.JOB
         if failure and blame in (Blame.MACHINE, Blame.OWNER_HERE):
-            self._set_aside(job, failure.reason, whole=blame is Blame.MACHINE)
-            lifecycle.excuse(self._book, job, run, f"{self._machine.name} is at fault. {failure.reason}")
+            self._set_aside(job, failure.reason, for_everyone=blame is Blame.MACHINE)
+            lifecycle.excuse(self._ledger, job, run, f"{self._machine.name} is at fault. {failure.reason}")
             return True
         if run.ending == Ending.EXITED and run.exit_code == 0:
             return False
         if blame is Blame.UNSURE:
             is_doubted = self._could_be_doubted(job, run)
         else:
-            is_doubted = self._failed_at_once(job, run)
+            is_doubted = self._is_suspect_quick_failure(job, run)
         if not is_doubted:
             return False
-        lifecycle.doubt(self._book, run, failure)
+        lifecycle.doubt(self._ledger, run, failure)
         return True
 
     def note_transfer(self, job: Job, run: Run, progress: Progress) -> None:
-        """A run whose outputs are stuck keeps them and goes on trying, but no more jobs join it."""
+        """Show why a run's files are not moving. If they are stuck, set the machine aside for its owner."""
         if progress.transfer_error is not None:
-            lifecycle.show_transfer_error(self._book, job, run, progress.transfer_error)
+            lifecycle.show_transfer_error(self._ledger, job, run, progress.transfer_error)
             if progress.stuck:
-                self._set_aside(job, progress.transfer_error, whole=False)
+                self._set_aside(job, progress.transfer_error, for_everyone=False)
 
-    def _set_aside(self, job: Job, reason: str, whole: bool) -> None:
-        fault = Fault(reason=reason, owner_id=None if whole else job.owner_id)
-        faults.set_aside(self._machine, fault, self._book.now)
+    def _set_aside(self, job: Job, reason: str, for_everyone: bool) -> None:
+        fault = Fault(reason=reason, owner_id=None if for_everyone else job.owner_id)
+        faults.set_aside(self._machine, fault, self._ledger.now)
 
     @cached_property
-    def _has_others(self) -> bool:
+    def _pool_has_other_machines(self) -> bool:
         return Machine.objects.exclude(id=self._machine.id).exclude(last_contact=None).exists()
 
     def _could_be_doubted(self, job: Job, run: Run) -> bool:
-        return run.slot_id is not None and job.state == State.RUNNING and self._has_others
+        return run.slot_id is not None and job.state == State.RUNNING and self._pool_has_other_machines
 
-    def _failed_at_once(self, job: Job, run: Run) -> bool:
-        """True only if it can be compared: with siblings elsewhere, or with this machine's record."""
-        if fate_of(run, success_code(job), self._book.now) is not Fate.FAILED:
+    def _is_suspect_quick_failure(self, job: Job, run: Run) -> bool:
+        """Whether the run failed at once, and its siblings or this machine's record point at the machine."""
+        if fate_of(run, success_code(job), self._ledger.now) is not Fate.FAILED:
             return False
         if not self._could_be_doubted(job, run):
             return False
         if job.submission_id not in self._comparable:
-            siblings = Siblings([job], self._machine.id, self._book.now)
-            has_peers = bool(siblings.elsewhere) or faults.fails_jobs_at_once(self._machine)
-            self._comparable[job.submission_id] = has_peers and not siblings.often_fail_elsewhere
+            siblings = Siblings([job], self._machine.id, self._ledger.now)
+            has_evidence = bool(siblings.elsewhere) or faults.fails_jobs_at_once(self._machine)
+            self._comparable[job.submission_id] = has_evidence and not siblings.often_fail_elsewhere
         return self._comparable[job.submission_id]

@@ -15,12 +15,16 @@ from scheduler import signals
 from scheduler.jobs import lifecycle
 from scheduler.models import Machine, Run, User
 
-FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 10, 120
+FIRST_PAUSE_SECONDS = 10
+LONGEST_PAUSE_SECONDS = 120
 LONGEST_REASON = 1000
 FAILED_ON = "FailedOnMachines"
+"""The attribute that lists the machines which a job avoids while it is tried elsewhere."""
 
 
 class Fault(msgspec.Struct, kw_only=True):
+    """Why a machine is set aside. `Machine.faults` holds at most one per owner, and one for everybody."""
+
     reason: str
     """Any user may read it, so it names none of a job's files."""
     detail: str = ""
@@ -29,9 +33,9 @@ class Fault(msgspec.Struct, kw_only=True):
     """Whose jobs it concerns. None: everybody's."""
     owner: str = ""
     confirmed: bool = True
-    """Otherwise the machine only rests until other machines have shown whether the jobs are at fault."""
+    """If False, the machine only rests until other machines have shown whether the jobs are at fault."""
     after_start: bool = False
-    """The jobs did start, so it takes one that runs well to show that it is fixed."""
+    """The failed jobs did start, so only a job that runs well shows that the fault is fixed."""
     self_checked: bool = False
     """The agent's own check fails, and the agent will say when it passes."""
     since: float = 0
@@ -43,7 +47,9 @@ class Fault(msgspec.Struct, kw_only=True):
         return self.self_checked or now < self.retry_at
 
     def is_surer_than(self, other: Fault) -> bool:
-        return self.confirmed > other.confirmed or self.self_checked > other.self_checked
+        newly_confirmed = self.confirmed and not other.confirmed
+        newly_self_checked = self.self_checked and not other.self_checked
+        return newly_confirmed or newly_self_checked
 
     @property
     def scope(self) -> str:
@@ -57,7 +63,7 @@ class Fault(msgspec.Struct, kw_only=True):
 
 
 def failed_on(ad: Mapping[str, str]) -> set[str]:
-    """The machines that a job avoids while it seeks a second opinion. The ad is keyed by lower-case name."""
+    """The machines that a job avoids while it is tried elsewhere. The ad is keyed by lower-case name."""
     names = constant(ad.get(FAILED_ON.lower(), "undefined"))
     return set(names.split(",")) if isinstance(names, str) and names else set()
 
@@ -71,11 +77,12 @@ def confirmed(machine: Machine) -> list[Fault]:
 
 
 def fails_jobs_at_once(machine: Machine) -> bool:
-    """Anybody's. Then it takes no streak to doubt another such failure."""
+    """Whether anybody's jobs are known to fail here at once. If so, one more such failure is doubted."""
     return any(fault.after_start for fault in confirmed(machine))
 
 
 def in_force(machine: Machine, now: float) -> list[Fault]:
+    """The faults whose pause has not ended."""
     return [fault for fault in faults_of(machine) if fault.is_in_force(now)]
 
 
@@ -84,38 +91,46 @@ def is_set_aside_for(machine: Machine, owner_id: int | None, now: float) -> bool
 
 
 def fault_for(machine: Machine, owner_id: int | None) -> Fault | None:
+    """The fault that concerns this owner alone, or with None the one that concerns everybody."""
     return next((fault for fault in faults_of(machine) if fault.owner_id == owner_id), None)
 
 
 def set_aside(machine: Machine, fault: Fault, now: float) -> None:
-    """Call as the writer, with a machine that was read in this transaction."""
+    """Record a fault in place of any for the same owner, and recall the machine's prefetched runs.
+
+    The caller holds the writer's lock, and read the machine in this transaction.
+    """
     earlier = fault_for(machine, fault.owner_id)
-    resting = earlier is not None and earlier.is_in_force(now)
+    is_paused = earlier is not None and earlier.is_in_force(now)
     if earlier and earlier.confirmed and not fault.confirmed:
-        fault = copy(earlier)  # a doubt only renews the pause of a fault that is known
-    if earlier and resting and not fault.is_surer_than(earlier):
+        fault = copy(earlier)  # a suspicion only renews the pause of a confirmed fault
+    if earlier and is_paused and not fault.is_surer_than(earlier):
         return  # its other jobs are failing in the same way
-    fault.reason, fault.detail = fault.reason[:LONGEST_REASON], fault.detail[:LONGEST_REASON]
+    fault.reason = fault.reason[:LONGEST_REASON]
+    fault.detail = fault.detail[:LONGEST_REASON]
     if fault.owner_id:
         fault.owner = User.objects.get(id=fault.owner_id).username
     if earlier:
         fault.since = earlier.since
-        fault.pause = earlier.pause if resting else min(earlier.pause * 2, LONGEST_PAUSE_SECONDS)
+        fault.pause = earlier.pause if is_paused else min(earlier.pause * 2, LONGEST_PAUSE_SECONDS)
     else:
-        fault.since, fault.pause = now, FIRST_PAUSE_SECONDS
-    fault.failed_at, fault.retry_at = now, now + fault.pause
-    _store(machine, [*(other for other in faults_of(machine) if other != earlier), fault])
+        fault.since = now
+        fault.pause = FIRST_PAUSE_SECONDS
+    fault.failed_at = now
+    fault.retry_at = now + fault.pause
+    others = [other for other in faults_of(machine) if other != earlier]
+    _store(machine, [*others, fault])
     lifecycle.recall_prefetched(Run.objects.filter(machine=machine))
 
 
 def lift(machine: Machine, fixed: Iterable[Fault]) -> None:
-    """Call as the writer, with a machine that was read in this transaction."""
+    """Remove these faults. The caller holds the writer's lock, and read the machine in this transaction."""
     if owners := {fault.owner_id for fault in fixed}:
         _store(machine, [fault for fault in faults_of(machine) if fault.owner_id not in owners])
 
 
 def note_self_check(machine: Machine, error: str, now: float) -> None:
-    """What the agent says of its scratch space with each heartbeat. Call as `set_aside` is called."""
+    """Record or lift the fault that a heartbeat reports of the scratch space. Assumes what `lift` does."""
     if error:
         set_aside(machine, Fault(reason=error, self_checked=True), now)
     else:

@@ -1,4 +1,4 @@
-"""User logs that their access point cannot write. Their events wait there: see agent/log_backlog.py."""
+"""User logs that an access point cannot write. Their events wait there: see caraway/agent/log_backlog.py."""
 
 from __future__ import annotations
 
@@ -11,9 +11,10 @@ from scheduler.jobs.ads import JobAd
 from scheduler.models import Job, Machine
 
 
-def note(machine: Machine, troubles: list[LogTrouble]) -> None:
-    """What its agent says with each heartbeat. Call as the writer."""
-    if (stored := msgspec.to_builtins(troubles) or None) != machine.log_troubles:
+def note(machine: Machine, errors: list[LogTrouble]) -> None:
+    """Store the errors that a heartbeat reports. The caller holds the writer's lock."""
+    stored = msgspec.to_builtins(errors) or None
+    if stored != machine.log_troubles:
         Machine.objects.filter(id=machine.id).update(log_troubles=stored)
         signals.announce(signals.MACHINES)
 
@@ -22,20 +23,21 @@ def troubles_of(machine: Machine) -> list[LogTrouble]:
     return msgspec.convert(machine.log_troubles, list[LogTrouble]) if machine.log_troubles else []
 
 
-def sentence(trouble: LogTrouble) -> str:
-    fate = "Its events are kept, and will be written once it can be."
-    if trouble.events_dropped:
-        fate = "It has had more events than can be kept, so only the earlier ones will be written."
-    return f"The user log {trouble.path} cannot be written: {trouble.error}. {fate}"
+def sentence(failure: LogTrouble) -> str:
+    outlook = "Its events are kept, and will be written once it can be."
+    if failure.events_dropped:
+        outlook = "It has had more events than can be kept, so only the earlier ones will be written."
+    return f"The user log {failure.path} cannot be written: {failure.error}. {outlook}"
 
 
 def of_job(job: Job) -> list[str]:
+    """A sentence for each of the job's logs that cannot be written."""
     if not job.cluster.logged:
         return []
     machines = Machine.objects.filter(id=job.cluster.access_point_id or 0, log_troubles__isnull=False)
     return [
-        sentence(trouble)
+        sentence(failure)
         for machine in machines.only("log_troubles")
-        for trouble in troubles_of(machine)
-        if trouble.account == job.owner.unix_account and trouble.path in log_paths(JobAd(job))
+        for failure in troubles_of(machine)
+        if failure.account == job.owner.unix_account and failure.path in log_paths(JobAd(job))
     ]

@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Literal
 
-from django.db.models import Count, QuerySet, Sum
+from django.db.models import Count, Q, QuerySet, Sum
 
 from caraway.errors import NotFound
 from scheduler.execution.faults import Fault, confirmed, fault_for
 from scheduler.models import Machine, Run, Slot
 
 Status = Literal["online", "draining", "off", "set_aside", "unreachable", "lost", "stopped", "new"]
+_MOST_LISTED = 500  # machines that a query names. For more, it is quicker to read the whole pool
 
 
 def status_of(machine: Machine) -> Status:
     if machine.connected:
-        modes: dict[str, Status] = {Machine.Mode.DRAINING: "draining", Machine.Mode.OFF: "off"}
-        return modes.get(machine.mode, "set_aside" if fault_for(machine, None) else "online")
+        if machine.mode == Machine.Mode.DRAINING:
+            return "draining"
+        if machine.mode == Machine.Mode.OFF:
+            return "off"
+        return "set_aside" if fault_for(machine, None) else "online"
     if machine.lost:
         return "lost"
     if machine.last_contact is None:
@@ -28,6 +32,8 @@ def status_of(machine: Machine) -> Status:
 
 @dataclass
 class Occupancy:
+    """What one machine offers, and how much of that is in use."""
+
     machine: Machine
     status: Status
     cpus: int = 0
@@ -37,7 +43,7 @@ class Occupancy:
     room: int = 0
     """How many more jobs could fit at most: one for each empty static slot, or spare core of the others."""
     runs: Counter[tuple[str, str]] = field(default_factory=Counter)
-    """How many there are with each order and owner."""
+    """The number of open runs, by their order and their owner's name."""
 
     @property
     def jobs(self) -> int:
@@ -49,37 +55,39 @@ class Occupancy:
 
 
 def find_machine(name: str) -> Machine:
-    for machine in Machine.objects.filter(name=name) if name.isprintable() else ():
-        return machine
-    raise NotFound(f"There is no machine named {name[:200]}.")
+    # The database refuses some unprintable characters, and no name has any
+    machine = Machine.objects.filter(name=name).first() if name.isprintable() else None
+    if machine is None:
+        raise NotFound(f"There is no machine named {name[:200]}.")
+    return machine
 
 
 def occupancies(machines: QuerySet[Machine]) -> list[Occupancy]:
-    """In the order of `machines`."""
-    found = {m.id: Occupancy(m, status_of(m)) for m in machines.defer("hardware", "accounts")}
-    theirs = {"machine__in": found} if len(found) < 500 else {}
-    taken: defaultdict[int, list[int]] = defaultdict(lambda: [0, 0])
-    for key, slot, order, owner, count, cpus, memory_mb in (
-        Run.objects.open()
-        .filter(slot__isnull=False, **theirs)
-        .values_list("machine", "slot", "order", "auto_cluster__owner__username")
-        .annotate(Count("id"), Sum("cpus"), Sum("memory_mb"))
-    ):
-        if entry := found.get(key):
-            entry.runs[order, owner] += count
-            entry.used_cpus += cpus
-            entry.used_memory_mb += memory_mb
-            taken[slot][0] += cpus
-            taken[slot][1] += memory_mb
-    slots = Slot.objects.filter(retired=False, **theirs)
-    for slot, key, partitionable, cpus, memory_mb in slots.values_list(
-        "id", "machine", "partitionable", "cpus", "memory_mb"
-    ):
-        if entry := found.get(key):
-            entry.cpus += cpus
-            entry.memory_mb += memory_mb
+    """One for each of `machines`, in their order."""
+    by_machine = {it.id: Occupancy(it, status_of(it)) for it in machines.defer("hardware", "accounts")}
+    on_these = Q(machine__in=by_machine) if len(by_machine) < _MOST_LISTED else Q()
+
+    used_cpus = Counter[int]()  # by slot id
+    used_memory_mb = Counter[int]()
+    runs = Run.objects.open().filter(on_these, slot__isnull=False)
+    groups = runs.values_list("machine", "slot", "order", "auto_cluster__owner__username")
+    totals = groups.annotate(Count("id"), Sum("cpus"), Sum("memory_mb"))
+    for machine_id, slot_id, order, owner, count, cpus, memory_mb in totals:
+        if occupancy := by_machine.get(machine_id):
+            occupancy.runs[order, owner] += count
+            occupancy.used_cpus += cpus
+            occupancy.used_memory_mb += memory_mb
+            used_cpus[slot_id] += cpus
+            used_memory_mb[slot_id] += memory_mb
+
+    slots = Slot.objects.filter(on_these, retired=False)
+    rows = slots.values_list("id", "machine", "partitionable", "cpus", "memory_mb")
+    for slot_id, machine_id, partitionable, cpus, memory_mb in rows:
+        if occupancy := by_machine.get(machine_id):
+            occupancy.cpus += cpus
+            occupancy.memory_mb += memory_mb
             if not partitionable:
-                entry.room += slot not in taken
-            elif taken[slot][1] < memory_mb:
-                entry.room += max(cpus - taken[slot][0], 0)
-    return list(found.values())
+                occupancy.room += 0 if slot_id in used_cpus else 1
+            elif used_memory_mb[slot_id] < memory_mb:
+                occupancy.room += max(cpus - used_cpus[slot_id], 0)
+    return list(by_machine.values())

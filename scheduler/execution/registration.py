@@ -1,4 +1,4 @@
-"""Adding a machine to the pool, and taking its agent in each time that it connects."""
+"""Adding a machine to the pool, and admitting its agent each time that it connects."""
 
 from __future__ import annotations
 
@@ -29,20 +29,20 @@ _HIGHEST_RUN = 2**50  # far past any real id, and far short of the end of ids
 
 
 class Revoked(NotAllowed):
-    """The one refusal on which an agent ends its jobs. Only the pool that issued a token can give it."""
+    """The only refusal on which an agent kills its jobs. Only the pool that issued a token can give it."""
 
     def __init__(self) -> None:
         super().__init__("its token was revoked.")
 
 
 def token_error(token: QuerySet[Token]) -> NotAllowed:
-    """For a token that is not usable. One that is merely unknown may be missing from a wrong database."""
+    """The error for a token that is not usable. An unknown one is not Revoked: the database may be wrong."""
     revoked = token.filter(machine__isnull=False, revoked_at__isnull=False)
     return Revoked() if revoked.exists() else NotAllowed(_NO_TOKEN)
 
 
 def enrol(name: str, **fields: Any) -> tuple[Machine, str]:
-    """A new machine, and the secret with which its agent joins."""
+    """Add a machine, and return it with the secret with which its agent joins."""
     machine = Machine(name=name, **fields)
     with db.writing():
         if Machine.objects.filter(name__iexact=name).exists():
@@ -55,19 +55,23 @@ def enrol(name: str, **fields: Any) -> tuple[Machine, str]:
                 "each have at most 200 characters."
             ) from None
         machine.save()
-        return machine, Token.objects.issue(name=f"agent of {name}"[:100], machine=machine)[1]
+        _, secret = Token.objects.issue(name=f"agent of {name}"[:100], machine=machine)
+    return machine, secret
 
 
 def machines_of(secrets: Sequence[str]) -> list[int | CarawayError]:
-    """For each, the id of the machine whose token it is, or a refusal."""
+    """For each token's secret, the id of its machine or the error to refuse it with."""
     tokens = Token.objects.by_secret(secrets)
-    return [
-        (each in tokens and tokens[each].machine_id) or token_error(Token.objects.issued_as(each))
-        for each in secrets
-    ]
+    answers: list[int | CarawayError] = []
+    for secret in secrets:
+        machine_id = tokens[secret].machine_id if secret in tokens else None
+        answers.append(machine_id or token_error(Token.objects.issued_as(secret)))
+    return answers
 
 
 class Joined(NamedTuple):
+    """An agent that has been admitted."""
+
     machine: Machine
     token_id: int
     unended_runs: set[int]
@@ -77,38 +81,41 @@ class Joined(NamedTuple):
 def join_all(
     arrivals: Sequence[tuple[str, protocol.Hello]], terms: leases.Terms
 ) -> list[Joined | CarawayError]:
-    """Make each connection its machine's only one, and compare the two sides' runs.
+    """Admit agents, each given as its token's secret and its Hello. Each replaces any earlier connection.
 
-    After a restart all agents come at once, so many share a commit. Each is given with its token's secret.
+    After a restart all agents come at once, so many share a commit.
     One that is refused gets NotAllowed if it need not try again, and Conflict if it should.
     """
     tokens = Token.objects.filter(machine__isnull=False).by_secret(secret for secret, _ in arrivals)
-    keys = {token.machine_id for token in tokens.values() if token.machine_id}
+    machine_ids = {token.machine_id for token in tokens.values() if token.machine_id}
     answers = list[Joined | CarawayError]()
     pool = identity.pool_id()
-    _notice_going_back(hello for secret, hello in arrivals if secret in tokens and hello.pool == pool)
+    _detect_rollback(hello for secret, hello in arrivals if secret in tokens and hello.pool == pool)
     is_copy = bool(standby.reason())
     with open_ledger("") as ledger:
-        machines, runs = by_id(Machine, keys), defaultdict[int, dict[int, float | None]](dict)
-        unended = Run.objects.unended().filter(machine__in=db.listed(keys))
-        for key, run, started_at in unended.values_list("machine", "id", "started_at"):
-            runs[key][run] = started_at
+        machines = by_id(Machine, machine_ids)
+        runs = defaultdict[int, dict[int, float | None]](dict)  # by machine and run, when that started
+        unended = Run.objects.unended().filter(machine__in=db.listed(machine_ids))
+        for machine_id, run_id, started_at in unended.values_list("machine", "id", "started_at"):
+            runs[machine_id][run_id] = started_at
         for secret, hello in arrivals:
             try:
-                if not (token := tokens.get(secret)) or token.machine_id not in machines:
+                token = tokens.get(secret)
+                if token is None or token.machine_id not in machines:
                     raise token_error(Token.objects.issued_as(secret))
                 _require_same_pool(hello, pool)
                 machine = machines[token.machine_id]
                 if is_copy:
                     _require_known_runs(hello)
-                _take_in(ledger, machine, hello, runs[machine.id], terms.lease_seconds)
-            except CarawayError as refusal:
-                answers.append(refusal)
+                _admit(ledger, machine, hello, runs[machine.id], terms.lease_seconds)
+            except CarawayError as error:
+                answers.append(error)
             else:
                 answers.append(Joined(copy(machine), token.id, set(runs[machine.id]), pool))
-        if joined := {each.machine.id: each.machine for each in answers if isinstance(each, Joined)}:
-            db.update(Machine, {key: _columns(machine) for key, machine in joined.items()})
-            ledger.flush()  # the layout goes by the runs that are left
+        joined = {each.machine.id: each.machine for each in answers if isinstance(each, Joined)}
+        if joined:
+            db.update(Machine, {key: _changed_columns(machine) for key, machine in joined.items()})
+            ledger.flush()  # so that the layout sees only the runs that are left
             apply_layout(*joined.values())
             signals.announce(signals.MACHINES, *map(signals.orders_for, joined))
             ledger.wake(signals.NEGOTIATE)
@@ -116,7 +123,7 @@ def join_all(
 
 
 def _require_same_pool(hello: protocol.Hello, pool: str) -> None:
-    """An agent that has nothing of its last pool left may move to another."""
+    """Refuse an agent that still has runs of another pool. One that has none may move."""
     if hello.runs and hello.pool not in ("", pool):
         raise NotAllowed(
             f"its folder holds jobs or results of pool {hello.pool}, and this is pool {pool}. "
@@ -124,33 +131,50 @@ def _require_same_pool(hello: protocol.Hello, pool: str) -> None:
         )
 
 
-def _notice_going_back(hellos: Iterable[protocol.Hello]) -> None:
-    """If database and spool went back together, as with a snapshot of the server, only agents can tell."""
+def _detect_rollback(hellos: Iterable[protocol.Hello]) -> None:
+    """Put the pool on standby if an agent knows of a later run than the database does.
+
+    When database and spool go back together, as with a snapshot of the server, only agents can tell.
+    """
     newest = max((hello.newest_run for hello in hellos), default=0)
     if 0 < newest < _HIGHEST_RUN and newest > sequences.last_id(Run._meta.db_table):
         standby.begin("An agent knows of later runs than the database, which is a copy from", ids_seen=newest)
 
 
 def _require_known_runs(hello: protocol.Hello) -> None:
-    """Joining would end the others, and a copy may yet be given up for the original."""
+    """On standby, refuse an agent with unknown runs. Joining would kill the original pool's jobs."""
     if Run.objects.filter(id__in=db.listed(hello.runs)).count() < len(set(hello.runs)):
         raise Conflict("it has runs that this restored copy of the pool lacks, and no admin has taken over.")
 
 
-def _take_in(
+def _admit(
     ledger: Ledger, machine: Machine, hello: protocol.Hello, runs: dict[int, float | None], lease: float
 ) -> None:
-    """`runs` has the start of each unended one, and is kept up to date."""
+    """Update the machine from its Hello, for the caller to save. Raises if the agent may not join.
+
+    `runs` has the start time of each of the machine's unended runs, and is kept up to date.
+    """
     protocol.require_version(hello.protocol)
     if machine.instance != hello.instance and (machine.connected or runs):
         raise Conflict("another agent is using its token, or left jobs whose lease has yet to end.")
     ledger.actor = machine.name
-    machine.instance, machine.version = hello.instance, hello.version
+    machine.instance = hello.instance
+    machine.version = hello.version
     machine.hardware = msgspec.to_builtins(hello.hardware)
     machine.accounts = msgspec.to_builtins(hello.accounts)
-    machine.connection, machine.leaving, machine.lost = secrets.token_hex(16), False, False
+    machine.connection = secrets.token_hex(16)
+    machine.leaving = False
+    machine.lost = False
     machine.last_contact = machine.renewed_at = ledger.now
     machine.lease_ends_at = max(machine.lease_ends_at or 0, ledger.now + lease)
+    _reconcile_runs(ledger, machine, hello, runs)
+    machine.in_doubt_since = None
+
+
+def _reconcile_runs(
+    ledger: Ledger, machine: Machine, hello: protocol.Hello, runs: dict[int, float | None]
+) -> None:
+    """End the runs that the agent has lost, and take back those that it finished after they were given up."""
     # A run is sent again only if it cannot have begun, or two attempts would share its id and its uploads.
     cannot_tell = hello.new_life or machine.in_doubt_since is not None
     maybe_begun = {run for run, started_at in runs.items() if cannot_tell or started_at is not None}
@@ -158,15 +182,14 @@ def _take_in(
     abandon(ledger, ledger.load_runs(by_id(Run, missing).values()), f"The agent on {machine.name} restarted.")
     for run in missing:
         del runs[run]
-    # Now, before a cycle can give their jobs other runs
+    # In this transaction, before a negotiation cycle can give their jobs other runs
     late_results.take_results(ledger, machine.id, (it for it in hello.results if it.run not in runs))
     given_up = [it for it in hello.sending if it.run not in runs]
     for reopened in late_results.await_files(ledger, machine.id, given_up):
         runs[reopened.id] = reopened.started_at
-    machine.in_doubt_since = None
 
 
-def _columns(machine: Machine) -> dict[str, Any]:
+def _changed_columns(machine: Machine) -> dict[str, Any]:
     plain = ("instance", "version", "connection", "leaving", "lost")
     times = ("last_contact", "renewed_at", "lease_ends_at", "in_doubt_since")
     as_json = {name: db.as_json(getattr(machine, name)) for name in ("hardware", "accounts")}

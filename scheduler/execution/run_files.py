@@ -1,7 +1,8 @@
-"""The server's part in moving a run's files. A machine reaches only its own open runs, and its own agent requests.
+"""The server's part in moving a run's files. A machine reaches only its own open runs and agent requests.
 
-Each call gives a bundle, which is empty where there is only success to tell, or else the id of an agent request that
-the access point has been sent. `outcome` gives that agent request's bundle in time.
+Most calls return a bundle (see caraway/transfer/bundles.py), which is empty if there is only success to
+report. When the access point has to read or write the files, a call returns the id of an agent request
+instead, and the caller polls `outcome` with that.
 """
 
 from __future__ import annotations
@@ -36,7 +37,7 @@ Bundle = Iterator[bytes]
 LONGEST_ANSWER = 100 << 20
 
 _TRY_AGAIN = errno.EAGAIN  # for a full spool, which is no job's fault: its machine keeps the files
-_LAST_ID = 2**63 - 1
+_LARGEST_ID = 2**63 - 1
 
 
 class Gone(CarawayError):
@@ -44,14 +45,18 @@ class Gone(CarawayError):
 
 
 def open_run(machine: Machine, run_id: int) -> Run:
-    for run in Run.objects.unended().filter(id=min(run_id, _LAST_ID), machine=machine):
+    """The machine's unended run with that id, with its job and slot. Raises Gone."""
+    for run in Run.objects.unended().filter(id=min(run_id, _LARGEST_ID), machine=machine):
         run.machine = machine
         return with_details([run])[0]
     raise Gone(f"This machine has no open run {run_id}.")
 
 
 def open_agent_request(machine: Machine, agent_request_id: int) -> AgentRequest:
-    for agent_request in AgentRequest.objects.pending(machine.id).filter(id=min(agent_request_id, _LAST_ID)):
+    """The machine's agent request with that id, if it still needs an answer. Raises Gone."""
+    for agent_request in AgentRequest.objects.pending(machine.id).filter(
+        id=min(agent_request_id, _LARGEST_ID)
+    ):
         return agent_request
     raise Gone(f"This machine has no open request {agent_request_id}.")
 
@@ -64,12 +69,14 @@ def _transfer(plan: FilePlan) -> Transfer:
 
 
 def _in_upload(plan: FilePlan, folder: Path, path: str) -> Path:
-    """A DAG's node may have a folder of its own there."""
+    """Where a job's path is in its upload's folder. A DAG's node may have its own directory there."""
     return spool.inside(folder, os.path.join(plan.ad.text("DAGNodeDirectory") or "", path))
 
 
 def inputs(run: Run, known: list[str]) -> Bundle | int:
-    transfer = _transfer(plan := file_plan(run))
+    """The run's input files, less the contents of those that the agent has cached, which are `known`."""
+    plan = file_plan(run)
+    transfer = _transfer(plan)
     if transfer.route is Route.RELAYED:
         request = SupplyInputs(sources=transfer.inputs, known=known, most_bytes=transfer.most_input_bytes)
         return agent_requests.send(run.job.cluster.access_point_id or 0, run.job.owner, request, run=run)
@@ -81,14 +88,16 @@ def uploaded_inputs(plan: FilePlan, transfer: Transfer, known: list[str]) -> Ite
     folder = spool.upload_folder(upload.id if upload else 0)
 
     def locate(path: str) -> str:
-        if not os.path.exists(place := _in_upload(plan, folder, path)):
+        in_spool = _in_upload(plan, folder, path)
+        if not os.path.exists(in_spool):
             raise FileTrouble(f"'{path}' is not among the files that were uploaded", errno.ENOENT)
-        return str(place)
+        return str(in_spool)
 
     return reader.supply(transfer.inputs, known, transfer.most_input_bytes, locate)
 
 
 def outputs(run: Run, body: Readable) -> Bundle | int:
+    """Take the run's outputs: keep them in the spool, or relay them to the access point."""
     plan = file_plan(run)
     transfer = _transfer(plan)
     try:
@@ -97,7 +106,7 @@ def outputs(run: Run, body: Readable) -> Bundle | int:
             return bundles.encode([])
         return _relay(run, _pieces(body), transfer.destination)
     except (spool.SpoolFull, spool.TooLarge, BadInput) as error:
-        return _refusal(body, error)
+        return _refuse(body, error)
 
 
 def _relay(run: Run, bundle: Iterable[bytes], destination: Destination) -> int:
@@ -111,45 +120,49 @@ def _relay(run: Run, bundle: Iterable[bytes], destination: Destination) -> int:
 
 
 def keep_undelivered(run: Run, body: Readable) -> Bundle:
+    """Keep outputs that could not be written to the user's folder: see files/undelivered.py."""
     return _keep_bundle(run, body, undelivered.bundle_of(run.job))
 
 
 def redeliver(run: Run, body: Readable) -> Bundle | int:
-    """They go where the job's ad says, as the machine that made them would have sent them."""
-    if not (earlier := undelivered.run_of(run.job)):
+    """Relay an earlier run's undelivered outputs to the access point, as that run would have."""
+    earlier = undelivered.run_of(run.job)
+    if earlier is None:
         raise BadInput("The spool has no outputs of an earlier run of this job.")
     destination = file_plan(with_details([earlier])[0]).destination()
     try:
         return _relay(run, stored(undelivered.bundle_of(run.job)), destination)
     except spool.SpoolFull as error:
-        return _refusal(body, error)
+        return _refuse(body, error)
 
 
 def keep_outputs(plan: FilePlan, items: Iterable[Item], stopping: bool = False) -> None:
-    """They replace what an earlier run left. A stopped run sends only streams, and the files stay."""
+    """Store outputs in place of an earlier run's. A stopped run that sends only streams keeps its files."""
     folder = spool.outputs_folder(plan.job)
     streams = {stream: str(folder / stream) for stream in STREAMS}
     rest = iter(items)
-    first = list(islice(rest, 1))  # files come before streams
+    first = list(islice(rest, 1))
+    has_files = any(entry.kind is not Kind.STREAM for entry, _ in first)  # files come before streams
     with space.keeping_outputs(plan.job) as room:
-        if not stopping or any(entry.kind is not Kind.STREAM for entry, _ in first):
+        if has_files or not stopping:
             shutil.rmtree(folder / "files", ignore_errors=True)
         spool.keep(room.items(chain(first, rest)), Destination(folder=str(folder / "files"), streams=streams))
-    if plan.ad.text("DAGNodeName") and (
-        upload := Upload.objects.filter(submission=plan.job.submission_id).first()
-    ):
-        _pass_on(plan, folder, spool.upload_folder(upload.id))
+    if not plan.ad.text("DAGNodeName"):
+        return
+    if upload := Upload.objects.filter(submission=plan.job.submission_id).first():
+        _share_with_dag(plan, folder, spool.upload_folder(upload.id))
 
 
-def _pass_on(plan: FilePlan, made: Path, shared: Path) -> None:
-    """An uploaded DAG's folder stands in for a submit folder, where a node finds what its parents made."""
+def _share_with_dag(plan: FilePlan, made: Path, shared: Path) -> None:
+    """Link a node's outputs into its DAG's upload, where later nodes find them as in a submit folder."""
     destination = plan.destination()
     names = {
         made / "files" / name: remapped(name, destination.remaps) for name in spool.listing(made / "files")
     }
     names |= {made / stream: name for stream in destination.streams if (name := plan.stream_name(stream))}
     for path, name in names.items():
-        target, draft = _in_upload(plan, shared, name), made / "link"
+        target = _in_upload(plan, shared, name)
+        draft = made / "link"
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
             draft.unlink(missing_ok=True)
@@ -160,38 +173,37 @@ def _pass_on(plan: FilePlan, made: Path, shared: Path) -> None:
 
 
 def outcome(run: Run, agent_request_id: int) -> Bundle | int:
-    if not (
-        agent_request := AgentRequest.objects.filter(id=agent_request_id, run=run)
-        .select_related("machine")
-        .first()
-    ):
+    """The bundle that answers one of the run's agent requests, or its id again while there is no answer."""
+    of_run = AgentRequest.objects.filter(run=run).select_related("machine")
+    agent_request = of_run.filter(id=agent_request_id).first()
+    if agent_request is None:
         raise NotFound(f"Run {run.id} has no request {agent_request_id}.")
-    _show_absence(run, agent_request)
+    _show_if_access_point_is_away(run, agent_request)
     if agent_request.answer is None:
         return agent_request_id
-    answer, path = msgspec.convert(agent_request.answer, Answer), spool.agent_request_file(agent_request_id)
+    answer = msgspec.convert(agent_request.answer, Answer)
     if answer.error:
         bundle = _failure(answer.error, answer.errno)
     elif agent_request.request["type"] == SupplyInputs.__name__:
-        bundle = stored(path)
+        bundle = stored(spool.agent_request_file(agent_request_id))
     else:
         bundle = bundles.encode([])
     agent_requests.forget([agent_request_id])
     return bundle
 
 
-def _show_absence(run: Run, agent_request: AgentRequest) -> None:
-    """A transfer waits for as long as the access point is away, and its job says so."""
-    absence = f"Cannot transfer a job's files: the access point {agent_request.machine.name} is not connected"
+def _show_if_access_point_is_away(run: Run, agent_request: AgentRequest) -> None:
+    """A transfer waits for as long as the access point is away. Show that on the job, or clear it."""
+    message = f"Cannot transfer a job's files: the access point {agent_request.machine.name} is not connected"
     is_away = agent_request.answer is None and not agent_request.machine.connected
-    if is_away != (run.transfer_error == absence):
+    if is_away != (run.transfer_error == message):
         with open_ledger(run.machine.name) as ledger:
             for job, current in ledger.load_runs(Run.objects.filter(id=run.id)):
-                lifecycle.show_transfer_error(ledger, job, current, absence if is_away else "")
+                lifecycle.show_transfer_error(ledger, job, current, message if is_away else "")
 
 
 def take_answer(agent_request: AgentRequest, body: Readable) -> None:
-    """The body is a line of JSON, and then the bytes that go with it."""
+    """Record an agent's answer. The body is a line of JSON, and then the bytes that go with it."""
     try:
         answer = msgspec.json.decode(body.readline(LONGEST_ANSWER), type=Answer)
     except msgspec.DecodeError as error:
@@ -206,7 +218,7 @@ def take_answer(agent_request: AgentRequest, body: Readable) -> None:
 
 
 def save_work(run: Run, body: Readable) -> Bundle:
-    """What an evicted run had made, for the job's next run."""
+    """Keep the files that an evicted run had made, for the job's next run."""
     return _keep_bundle(run, body, spool.outputs_folder(run.job) / "work")
 
 
@@ -219,17 +231,18 @@ def _keep_bundle(run: Run, body: Readable, path: Path) -> Bundle:
             path.parent.mkdir(parents=True, exist_ok=True)
             draft.replace(path)
     except (spool.SpoolFull, spool.TooLarge) as error:
-        return _refusal(body, error)
+        return _refuse(body, error)
     return bundles.encode([])
 
 
 def saved_work(run: Run) -> Bundle:
+    """What `save_work` kept of the job's last run, or an empty bundle."""
     path = spool.outputs_folder(run.job) / "work"
     return stored(path) if path.exists() else bundles.encode([])
 
 
 def stored(path: Path) -> Bundle:
-    """The file may be deleted as soon as this returns."""
+    """The bundle in a file, which is opened at once and so may be deleted as soon as this returns."""
 
     def pieces(file: BinaryIO) -> Bundle:
         with file:
@@ -247,8 +260,8 @@ def _pieces(stream: Readable) -> Iterator[bytes]:
 
 @contextlib.contextmanager
 def _received(pieces: Iterable[bytes], durable: bool = False) -> Iterator[Path]:
-    """A file with these bytes, which is deleted unless it is moved."""
-    draft = spool.area("errands") / f"draft-{secrets.token_hex(8)}"
+    """Write the bytes to a draft file, which is deleted unless the block moves it."""
+    draft = spool.area(spool.AGENT_REQUESTS) / f"draft-{secrets.token_hex(8)}"
     try:
         spool.write(draft, pieces, durable)
         yield draft
@@ -257,12 +270,12 @@ def _received(pieces: Iterable[bytes], durable: bool = False) -> Iterator[Path]:
 
 
 def _drain(body: Readable) -> None:
-    """An agent reads no answer until it has sent everything."""
+    """Discard the rest of a body, since an agent reads no response until it has sent everything."""
     for _ in _pieces(body):
         pass
 
 
-def _refusal(body: Readable, error: CarawayError) -> Bundle:
+def _refuse(body: Readable, error: CarawayError) -> Bundle:
     _drain(body)
     numbers = {spool.SpoolFull: _TRY_AGAIN, spool.TooLarge: errno.EDQUOT}
     return _failure(str(error), numbers.get(type(error), errno.EINVAL))

@@ -30,7 +30,7 @@ from scheduler.models import Job, Machine, Run, State
 log = logging.getLogger(__name__)
 
 DEFAULT_GRACE_SECONDS = 600.0
-_CHECKED = frozenset({*REFUSED_ATTRIBUTES, "requestgpus"})
+_CHECKED_AT_START = frozenset({*REFUSED_ATTRIBUTES, "requestgpus"})
 THREAD_VARIABLES = (
     "CUBACORES", "GOMAXPROCS", "JULIA_NUM_THREADS", "MKL_NUM_THREADS", "NUMEXPR_NUM_THREADS",
     "OMP_NUM_THREADS", "OMP_THREAD_LIMIT", "OPENBLAS_NUM_THREADS", "PYTHON_CPU_COUNT", "ROOT_MAX_THREADS",
@@ -39,42 +39,48 @@ THREAD_VARIABLES = (
 
 
 def run_specs(runs: list[Run]) -> list[RunSpec]:
-    """A job whose ad makes no sense gets one that the agent reports as failed."""
+    """One for each run. A job that cannot start gets a spec with a failure, which the agent reports back."""
     domains = _access_point_domains(runs)
-    specs, refusal_to_start = [], cache(space.refusal_to_start)
+    reason_not_to_start = cache(space.reason_not_to_start)
+    specs = []
     for run in runs:
         try:
             plan = file_plan(run, domains)
-            if plan.route is Route.KEPT and (reason := refusal_to_start(run.job.owner_id)):
+            reason = reason_not_to_start(run.job.owner_id) if plan.route is Route.KEPT else ""
+            if reason:
                 failure = Failure(reason=reason, code=HoldCode.TransferOutputError, subcode=errno.EDQUOT)
                 specs.append(RunSpec(**_identity(run), failure=failure))
             else:
                 specs.append(_spec(run, plan))
         except BadInput as error:
-            specs.append(_failed(run, str(error)))
+            specs.append(_failed_spec(run, str(error)))
         except db.Error:  # which is no fault of the job's: the agent connects again, and gets its orders
             raise
         except Exception as error:  # one job must not keep the others from starting
             log.exception("Cannot work out how to run job %s", run.job.label)
-            specs.append(_failed(run, repr(error)))
+            specs.append(_failed_spec(run, repr(error)))
     return specs
 
 
 def _access_point_domains(runs: list[Run]) -> dict[int | None, str]:
+    """The FileSystemDomain of each run's access point, by machine id."""
     domains: dict[int | None, str] = {None: "", **{run.machine_id: run.machine.domain for run in runs}}
-    if others := {run.job.cluster.access_point_id for run in runs} - domains.keys():
+    others = {run.job.cluster.access_point_id for run in runs} - domains.keys()
+    if others:
         domains |= {machine.id: machine.domain for machine in Machine.objects.filter(id__in=others)}
     return domains
 
 
 def file_plan(run: Run, domains: Mapping[int | None, str] | None = None) -> FilePlan:
-    home = (domains or _access_point_domains([run]))[run.job.cluster.access_point_id]
+    """How the run's files move. `domains` saves a query when there are many runs."""
+    domains = domains or _access_point_domains([run])
+    access_point_domain = domains[run.job.cluster.access_point_id]
     job = lifecycle.as_if_started(run.job, run) if run.is_prefetched else run.job
-    return FilePlan(job, lowered(_machine_ad(run)), (run.machine.domain, home))
+    return FilePlan(job, lowered(_machine_ad(run)), (run.machine.domain, access_point_domain))
 
 
 def _machine_ad(run: Run) -> Ad:
-    """The run's own share of its slot."""
+    """The ad of the run's slot. For a partitionable slot, that of the dynamic slot that the run has."""
     ad: Ad = dict(run.slot.ad) if run.slot else {"Machine": quote(run.machine.name)}
     ad |= {"Name": quote(run.host), "State": '"Claimed"', "Activity": '"Busy"'}
     if run.slot and run.slot.partitionable:
@@ -89,7 +95,9 @@ def _machine_ad(run: Run) -> Ad:
 
 
 def _spelling(run: Run, resource: str) -> str:
-    return next((name for name in (run.slot.ad if run.slot else ()) if name.lower() == resource), resource)
+    """A resource's name as the slot's ad spells it."""
+    names = run.slot.ad if run.slot else ()
+    return next((name for name in names if name.lower() == resource), resource)
 
 
 def _identity(run: Run) -> dict[str, Any]:
@@ -100,9 +108,10 @@ def _identity(run: Run) -> dict[str, Any]:
 
 def _spec(run: Run, plan: FilePlan) -> RunSpec:
     ad = whole_ad(plan.job)
-    # These may be expressions, or have been queued by a release that took them
-    if doubtful := {name: text for name, text in ad.items() if name.lower() in _CHECKED}:
-        check_attributes(doubtful, plan.ad)
+    # Checked again here: they may be expressions, or have been stored by a release that accepted them
+    to_check = {name: text for name, text in ad.items() if name.lower() in _CHECKED_AT_START}
+    if to_check:
+        check_attributes(to_check, plan.ad)
     return RunSpec(
         **_identity(run),
         account=run.job.owner.unix_account or None,
@@ -120,8 +129,8 @@ def _spec(run: Run, plan: FilePlan) -> RunSpec:
         soft_signal=_signal(plan.ad, "KillSig") or signal.SIGTERM.value,
         grace_seconds=_grace_seconds(run, plan.ad),
         lease_seconds=run.lease_seconds,
-        job_ad=_printed(ad),
-        machine_ad=_printed(_machine_ad(run)),
+        job_ad=_ad_text(ad),
+        machine_ad=_ad_text(_machine_ad(run)),
         transfer=plan.transfer(),
         disk_kb=run.disk_kb,
         earlier_status=undelivered.status_of(run.job),
@@ -157,13 +166,15 @@ def _environment(run: Run, own: dict[str, str]) -> dict[str, str]:
 
 
 def stop_signals(jobs: list[Job]) -> dict[int, int]:
-    """By run, for those that were held or removed and have a signal of their own for that."""
+    """By run id, the signal that a held or removed job has asked to be stopped with."""
     attributes: dict[int, str] = {State.HELD: "HoldKillSig", State.REMOVED: "RemoveKillSig"}
-    return {
-        job.run_id: number
-        for job in jobs
-        if job.run_id and job.state in attributes and (number := _signal(JobAd(job), attributes[job.state]))
-    }
+    by_run = {}
+    for job in jobs:
+        if job.run_id and job.state in attributes:
+            number = _signal(JobAd(job), attributes[job.state])
+            if number:
+                by_run[job.run_id] = number
+    return by_run
 
 
 def _signal(ad: JobAd, attribute: str) -> int | None:
@@ -174,20 +185,22 @@ def _signal(ad: JobAd, attribute: str) -> int | None:
 
 
 def _grace_seconds(run: Run, ad: JobAd) -> float:
-    """What the job asks for, within what the machine allows."""
+    """The time between the soft signal and the kill: what the job asks, within what the machine allows."""
     allowed = classads.evaluate(run.slot.ad.get("MachineMaxVacateTime", "undefined")) if run.slot else None
     most = allowed if isinstance(allowed, int | float) and allowed >= 0 else DEFAULT_GRACE_SECONDS
     asked = ad.number("JobMaxVacateTime")
     if asked is None:
         asked = ad.number("KillSigTimeout")
-    return float(min(asked, most) if asked is not None and asked >= 0 else most)
+    if asked is not None and asked >= 0:
+        return float(min(asked, most))
+    return float(most)
 
 
-def _printed(ad: Ad) -> str:
+def _ad_text(ad: Ad) -> str:
     return "".join([f"{name} = {text}\n" for name, text in ad.items()])
 
 
-def _failed(run: Run, cause: str) -> RunSpec:
+def _failed_spec(run: Run, cause: str) -> RunSpec:
     reason = f"Cannot start the job on {run.host}: {cause}"[:4000]
     return RunSpec(
         **_identity(run),

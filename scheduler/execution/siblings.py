@@ -1,4 +1,4 @@
-"""How the jobs of one submission have been faring on each machine."""
+"""How a job's siblings, the other jobs of its submission, have done on each machine."""
 
 from __future__ import annotations
 
@@ -14,10 +14,10 @@ from scheduler.jobs.ads import JobAd
 from scheduler.models import Job, Run
 
 QUICK_SECONDS = 10  # a run that fails sooner has failed at once
-NEIGHBOURS = 100  # jobs on each side whose runs are read
+NEIGHBOURS = 100  # siblings on each side of a job, by id, whose runs are read
 SHORT_STREAK = 3  # failures in a row that are more than chance
 LATEST_RUNS = 2000  # of the whole pool, among which other siblings are sought
-OFTEN = 0.25  # of a submission's runs
+OFTEN = 0.25  # the share of runs that must fail for that to count as often
 _COLUMNS = (
     "job",
     "machine",
@@ -32,13 +32,15 @@ _COLUMNS = (
 
 
 class Fate(Enum):
+    """What a run says about the health of its machine."""
+
     YOUNG = auto()  # it may yet fail at once
     GOOD = auto()  # it succeeded, or got well under way
-    FAILED = auto()  # at once, and that is its job's result
+    FAILED = auto()  # it failed at once, and that stands as its job's result
     UNKNOWN = auto()
 
 
-def fate_of(run: Run, success: float, now: float) -> Fate:
+def fate_of(run: Run, success_code: float, now: float) -> Fate:
     if run.doubted or run.excused:
         return Fate.UNKNOWN
     if run.started_at is not None and (run.ended_at or now) - run.started_at >= QUICK_SECONDS:
@@ -48,7 +50,7 @@ def fate_of(run: Run, success: float, now: float) -> Fate:
     if run.started_at is None:  # it could not start, or it only delivered an earlier run's outputs
         return Fate.UNKNOWN
     if run.ending == Ending.EXITED:
-        return Fate.GOOD if run.exit_code == success else Fate.FAILED
+        return Fate.GOOD if run.exit_code == success_code else Fate.FAILED
     if run.ending == Ending.FAILED:  # as when it has made no output
         return Fate.FAILED
     return Fate.UNKNOWN
@@ -64,18 +66,23 @@ class Sibling(NamedTuple):
 
 
 class Siblings:
-    """The runs of the jobs around some of a submission's, on one machine and on the others."""
+    """The runs of some jobs' neighbours in their submission, newest first.
+
+    Those in `here` were on the given machine, and those in `elsewhere` on any other.
+    """
 
     def __init__(self, jobs: Sequence[Job], machine_id: int, now: float) -> None:
-        first, last = min(job.id for job in jobs), max(job.id for job in jobs)
-        family = Job.objects.filter(submission=jobs[0].submission_id).values("id")
-        around = Q(job__in=family.filter(id__lte=last).order_by("-id")[:NEIGHBOURS])
-        around |= Q(job__in=family.filter(id__gt=first).order_by("id")[:NEIGHBOURS])
-        self._success, self._now = success_code(jobs[0]), now
+        first = min(job.id for job in jobs)
+        last = max(job.id for job in jobs)
+        submitted = Job.objects.filter(submission=jobs[0].submission_id).values("id")
+        around = Q(job__in=submitted.filter(id__lte=last).order_by("-id")[:NEIGHBOURS])
+        around |= Q(job__in=submitted.filter(id__gt=first).order_by("id")[:NEIGHBOURS])
+        self._success_code = success_code(jobs[0])
+        self._now = now
         found = self._read(around)
         self.here = [it for it in found if it.run.machine_id == machine_id]
         self.elsewhere = [it for it in found if it.run.machine_id != machine_id]
-        if len(self.here) >= NEIGHBOURS and not self.elsewhere:  # a large machine has had them all
+        if len(self.here) >= NEIGHBOURS and not self.elsewhere:  # a large machine ran all the neighbours
             lately = Q(id__gt=self.here[0].run.id - LATEST_RUNS, job__submission=jobs[0].submission_id)
             self.elsewhere = self._read(lately & ~Q(machine=machine_id))
 
@@ -84,7 +91,7 @@ class Siblings:
         runs = (
             Run.objects.exclude_prefetched().filter(which).only(*_COLUMNS).order_by("-id")[: 4 * NEIGHBOURS]
         )
-        return [Sibling(run, fate_of(run, self._success, self._now)) for run in runs]
+        return [Sibling(run, fate_of(run, self._success_code, self._now)) for run in runs]
 
     @property
     def often_fail_elsewhere(self) -> bool:
@@ -93,17 +100,18 @@ class Siblings:
 
     @property
     def do_well_elsewhere(self) -> bool:
-        """On a machine where they have not begun to fail since."""
+        """Whether one did well on another machine, with no streak of failures there since."""
         failures = Counter[int]()
         for run, fate in self.elsewhere:
             if fate is Fate.GOOD and failures[run.machine_id] < SHORT_STREAK:
                 return True
-            failures[run.machine_id] += fate is Fate.FAILED or run.doubted
+            if fate is Fate.FAILED or run.doubted:
+                failures[run.machine_id] += 1
         return False
 
     @property
     def failed_again_elsewhere(self) -> int:
-        """Jobs that were sent from here for a second opinion, and failed there too."""
+        """How many jobs were requeued from this machine, and failed at once on another too."""
         sent = {run.job_id for run, _ in self.here if run.excused}
         return sum(fate is Fate.FAILED and run.job_id in sent for run, fate in self.elsewhere)
 

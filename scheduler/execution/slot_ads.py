@@ -22,21 +22,15 @@ _ACTIVITIES = {"run": "Busy", "suspend": "Suspended", "stop": "Vacating", "kill"
 
 
 def slot_ads() -> Iterator[Ad]:
-    """Of the machines that are connected and not switched off."""
-    domain, runs = knobs().text("UID_DOMAIN"), defaultdict(list)
-    for run in (
-        Run.objects.open()
-        .filter(slot__isnull=False)
-        .select_related("auto_cluster__owner")
-        .order_by("slot_index")
-    ):
-        runs[run.slot_id].append(run)
-    for slot in (
-        Slot.objects.filter(machine__in=Machine.objects.exclude(connection=""))
-        .select_related("machine")
-        .order_by("machine__name", "number")
-    ):
-        claims = runs[slot.id]
+    """The ads of all connected machines' slots. A machine that is off shows only those that are claimed."""
+    domain = knobs().text("UID_DOMAIN")
+    runs = Run.objects.open().filter(slot__isnull=False).select_related("auto_cluster__owner")
+    runs_by_slot = defaultdict(list)
+    for run in runs.order_by("slot_index"):
+        runs_by_slot[run.slot_id].append(run)
+    slots = Slot.objects.filter(machine__in=Machine.objects.exclude(connection="")).select_related("machine")
+    for slot in slots.order_by("machine__name", "number"):
+        claims = runs_by_slot[slot.id]
         offered = not slot.retired and slot.machine.mode != Machine.Mode.OFF
         if offered and (slot.partitionable or not claims):
             yield _ad(slot, _unclaimed(slot, claims))
@@ -44,16 +38,17 @@ def slot_ads() -> Iterator[Ad]:
             yield _ad(slot, _claimed(slot, run, domain))
 
 
-def _ad(slot: Slot, facts: dict[str, Value]) -> Ad:
+def _ad(slot: Slot, attributes: dict[str, Value]) -> Ad:
+    """The slot's stored ad, with these attributes laid over it. One whose value is None is removed."""
     machine = slot.machine
-    facts |= {
+    attributes |= {
         "TotalLoadAvg": machine.load,
         "LastHeardFrom": int(machine.last_contact or 0),
         "MyCurrentTime": int(time.time()),
-        "EnteredCurrentState": facts["EnteredCurrentActivity"],
+        "EnteredCurrentState": attributes["EnteredCurrentActivity"],
     }
     spellings = {name.lower(): name for name in slot.ad}
-    changes = {spellings.get(name.lower(), name): literal(value) for name, value in facts.items()}
+    changes = {spellings.get(name.lower(), name): literal(value) for name, value in attributes.items()}
     return {
         name: text for name, text in overlaid(slot.ad, changes).items() if changes.get(name) != "undefined"
     }
@@ -61,7 +56,7 @@ def _ad(slot: Slot, facts: dict[str, Value]) -> Ad:
 
 def _unclaimed(slot: Slot, claims: list[Run]) -> dict[str, Value]:
     draining = slot.machine.mode == Machine.Mode.DRAINING
-    facts: dict[str, Value] = {
+    attributes: dict[str, Value] = {
         "State": "Drained" if draining else "Unclaimed",
         "Activity": "Retiring" if draining and claims else "Idle",
         "Draining": draining or None,
@@ -73,19 +68,20 @@ def _unclaimed(slot: Slot, claims: list[Run]) -> dict[str, Value]:
         "Disk": max(slot.disk_kb - sum(run.disk_kb for run in claims), 0),
     }
     if found := faults.confirmed(slot.machine):
-        facts["SlotBrokenReason"] = "; ".join(fault.summary for fault in found)
+        attributes["SlotBrokenReason"] = "; ".join(fault.summary for fault in found)
         if not draining and any(fault.owner_id is None for fault in found):
-            facts |= {"State": "Owner", "Activity": "Broken"}
+            attributes |= {"State": "Owner", "Activity": "Broken"}
     for name, amount in slot.resources.items():
-        facts[name] = amount - sum(run.resources.get(name, 0) for run in claims)
-    return facts
+        attributes[name] = amount - sum(run.resources.get(name, 0) for run in claims)
+    return attributes
 
 
 def _claimed(slot: Slot, run: Run, domain: str) -> dict[str, Value]:
     user = f"{run.auto_cluster.owner.username}@{domain}"
     charged = f"{run.submitter}@{domain}"
-    cpu_seconds, age = run.user_cpu + run.system_cpu, max(time.time() - run.created_at, 1)
-    facts: dict[str, Value] = {
+    cpu_seconds = run.user_cpu + run.system_cpu
+    age = max(time.time() - run.created_at, 1)
+    attributes: dict[str, Value] = {
         "Name": run.host,
         "State": "Preempting" if run.stopping else "Claimed",
         "Activity": _ACTIVITIES[run.order],
@@ -100,37 +96,40 @@ def _claimed(slot: Slot, run: Run, domain: str) -> dict[str, Value]:
         "CurrentRank": run.machine_rank,
     }
     if slot.partitionable:
-        facts |= {
+        attributes |= {
             "SlotType": "Dynamic",
             "DynamicSlot": True,
             "PartitionableSlot": None,
             "DSlotId": run.slot_index,
         }
-        facts |= {"Cpus": run.cpus, "Memory": run.memory_mb, "Disk": run.disk_kb}
-        facts |= {name: run.resources.get(name, 0) for name in slot.resources}
-        facts |= {f"Assigned{name}": ",".join(run.devices.get(name, ())) or None for name in slot.devices}
-    return facts
+        attributes |= {"Cpus": run.cpus, "Memory": run.memory_mb, "Disk": run.disk_kb}
+        attributes |= {name: run.resources.get(name, 0) for name in slot.resources}
+        attributes |= {
+            f"Assigned{name}": ",".join(run.devices.get(name, ())) or None for name in slot.devices
+        }
+    return attributes
 
 
 def query(
     ads: Iterable[Ad], constraint: str, columns: Sequence[str] | None, raw: bool = False
 ) -> list[tuple[Any, ...]]:
-    """Rows of a slot's name and its values, or with no columns its name and its ad.
+    """For each ad that meets the constraint: its name and its columns' values, or with no columns its ad.
 
     With `raw`, a column that is an attribute's name gives its source text.
     """
-    expressions = [constraint or "true", *(columns or ())]
-    classads.check(expressions[0])
-    check_columns(expressions[1:])
-    rows, ends = list[tuple[Any, ...]](), time.monotonic() + MAX_SECONDS
+    constraint = constraint or "true"
+    classads.check(constraint)
+    check_columns(list(columns or ()))
+    rows: list[tuple[Any, ...]] = []
+    deadline = time.monotonic() + MAX_SECONDS
     for ad in ads:
-        if time.monotonic() > ends:
+        if time.monotonic() > deadline:
             raise BadInput(f"The query is too slow: it took more than {MAX_SECONDS} seconds.")
-        view = lowered(ad)
-        if not is_true(classads.evaluate(expressions[0], view)):
+        lowered_ad = lowered(ad)
+        if not is_true(classads.evaluate(constraint, lowered_ad)):
             continue
-        values = [ad] if columns is None else [_cell(text, view, raw) for text in columns]
-        rows.append((classads.attribute("Name", view), *values))
+        values = [ad] if columns is None else [_cell(text, lowered_ad, raw) for text in columns]
+        rows.append((classads.attribute("Name", lowered_ad), *values))
     return rows
 
 

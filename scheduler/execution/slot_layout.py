@@ -19,13 +19,16 @@ from scheduler.models import Machine, MachineTag, Run, Slot
 
 log = logging.getLogger(__name__)
 
+_SET_ON_THE_MACHINE = ("filesystemdomain", "machinetags")  # by an admin, and never by a knob
+
 
 @dataclass(frozen=True)
 class Inputs:
     """All of the configuration that bears on slots."""
 
     settings: dict[str, str]
-    tags: dict[str, tuple[str, frozenset[int]]]  # each one's text and machines, in the order of reading
+    tags: dict[str, tuple[str, frozenset[int]]]
+    """Each tag's configuration text and the ids of its machines, in the order in which tags are read."""
 
     @classmethod
     def load(cls) -> Inputs:
@@ -36,13 +39,15 @@ class Inputs:
         return cls(stored_settings(), tags)
 
     def slots_of(self, machine: Machine) -> list[SlotLayout]:
+        """The slots that the machine should have. Raises BadInput if the configuration does not fit it."""
         tags = {name: text for name, (text, machines) in self.tags.items() if machine.id in machines}
         hardware = machine.reported_hardware
-        slots = lay_out(
-            machine.name, hardware, machine_knobs(self.settings, tags.values(), machine.name, hardware)
-        )
+        knobs = machine_knobs(self.settings, tags.values(), machine.name, hardware)
+        slots = lay_out(machine.name, hardware, knobs)
         for slot in slots:
-            slot.ad = {name: text for name, text in slot.ad.items() if name.lower() not in _BOUND}
+            slot.ad = {
+                name: text for name, text in slot.ad.items() if name.lower() not in _SET_ON_THE_MACHINE
+            }
             slot.ad |= {"FileSystemDomain": quote(machine.domain), "MachineTags": quote(",".join(tags))}
         return slots
 
@@ -56,16 +61,17 @@ class Inputs:
         return ""
 
 
-_BOUND = ("filesystemdomain", "machinetags")  # an admin sets these on the machine, and no knob does
-
-
 def apply_layout(*machines: Machine) -> None:
-    """Call as the writer. A machine that the configuration does not fit offers no slots."""
-    inputs, rows = Inputs.load(), _offered(Slot.objects.filter(machine__in=machines))
+    """Bring these machines' slots up to date. The caller holds the writer's lock.
+
+    A machine that the configuration does not fit offers no slots.
+    """
+    config = Inputs.load()
+    rows = _offered(Slot.objects.filter(machine__in=machines))
     for machine in machines:
         if machine.hardware:
             try:
-                wanted = inputs.slots_of(machine)
+                wanted = config.slots_of(machine)
             except BadInput as error:
                 log.warning("%s offers no slots: %s", machine.name, error)
                 wanted = []
@@ -79,12 +85,15 @@ def _offered(slots: QuerySet[Slot]) -> defaultdict[int, list[Slot]]:
     return rows
 
 
-def apply_to_all(before: Inputs, now: Inputs) -> None:
-    """Call as the writer. Raises BadInput if the change would leave a machine without its slots."""
+def apply_to_all(before: Inputs, after: Inputs) -> None:
+    """Apply a change of configuration to every machine's slots. The caller holds the writer's lock.
+
+    Raises BadInput if the change would leave a machine that is in the pool without slots.
+    """
     rows = _offered(Slot.objects.all())
     for machine in Machine.objects.filter(hardware__isnull=False):
         try:
-            wanted = now.slots_of(machine)
+            wanted = after.slots_of(machine)
         except BadInput as error:
             if machine.lease_ends_at is not None and not before.problem(machine):
                 raise BadInput(f"This does not fit the machine {machine.name}. {error}") from None
@@ -106,40 +115,41 @@ def _columns(slot: SlotLayout) -> dict[str, Any]:
 
 
 def _reconcile(machine: Machine, wanted: Sequence[SlotLayout], rows: Sequence[Slot]) -> None:
-    """A slot whose runs do not fit its successor is retired. They go on, and the machine waits for them."""
-    unmet = {slot.number: _columns(slot) for slot in wanted}
+    """Make the rows match the wanted slots, by resizing each in place or by retiring and replacing it.
+
+    A slot is retired if its runs would not fit the new size. They go on, and the machine waits for them.
+    """
+    missing = {slot.number: _columns(slot) for slot in wanted}
     stale = []
     for row in rows:
-        if all(getattr(row, name) == value for name, value in unmet.get(row.number, {"id": None}).items()):
-            del unmet[row.number]
+        columns = missing.get(row.number)
+        if columns and all(getattr(row, name) == value for name, value in columns.items()):
+            del missing[row.number]
         else:
             stale.append(row)
     runs = defaultdict(list)
-    for run in Run.objects.open().filter(machine=machine) if stale else ():
-        runs[run.slot_id].append(run)
+    if stale:
+        for run in Run.objects.open().filter(machine=machine):
+            runs[run.slot_id].append(run)
     for row in stale:
-        new = unmet.get(row.number)
-        alike = new is not None and new["partitionable"] == row.partitionable
+        new = missing.get(row.number)
+        same_kind = new is not None and new["partitionable"] == row.partitionable
         # A machine's only slot may shrink under its runs, since nothing else could be given their share.
-        if new and alike and (len(wanted) == 1 or _fit(runs[row.id], new)):
-            Slot.objects.filter(id=row.id).update(**unmet.pop(row.number), resized_at=time.time())
+        if new and same_kind and (len(wanted) == 1 or _fit(runs[row.id], new)):
+            Slot.objects.filter(id=row.id).update(**missing.pop(row.number), resized_at=time.time())
         else:
             Slot.objects.filter(id=row.id).update(retired=True)
-    Slot.objects.bulk_create(Slot(machine=machine, number=number, **new) for number, new in unmet.items())
+    Slot.objects.bulk_create(Slot(machine=machine, number=number, **new) for number, new in missing.items())
 
 
 def _fit(runs: Sequence[Run], slot: dict[str, Any]) -> bool:
-    """Disk is left out: it is what was free when the agent last said hello, so it is never the same twice."""
-    return (
-        sum(run.cpus for run in runs) <= slot["cpus"]
-        and sum(run.memory_mb for run in runs) <= slot["memory_mb"]
-        and all(
-            sum(run.resources.get(name, 0) for run in runs) <= slot["resources"].get(name, 0)
-            for name in {name for run in runs for name in run.resources}
-        )
-        and all(
-            set(ids) <= set(slot["devices"].get(name, ()))
-            for run in runs
-            for name, ids in run.devices.items()
-        )
-    )
+    """Whether the runs fit a slot. Disk is left out, since a slot's is what was free at the last Hello."""
+    if sum(run.cpus for run in runs) > slot["cpus"]:
+        return False
+    if sum(run.memory_mb for run in runs) > slot["memory_mb"]:
+        return False
+    for name in {name for run in runs for name in run.resources}:
+        if sum(run.resources.get(name, 0) for run in runs) > slot["resources"].get(name, 0):
+            return False
+    assigned = ((name, set(ids)) for run in runs for name, ids in run.devices.items())
+    return all(ids <= set(slot["devices"].get(name, ())) for name, ids in assigned)

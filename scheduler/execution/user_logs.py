@@ -6,7 +6,7 @@ import posixpath
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.db.models import OuterRef, QuerySet, Subquery
 
@@ -21,61 +21,81 @@ from scheduler.models import Cluster, Event, Job, Machine, Run, User
 from scheduler.models.jobs import job_key
 
 Cursor = tuple[int, int]
+"""An event's id, and the index of one of its entries. Each job has an index for each of its logs."""
 Kind = Event.Kind
 
 LOG_ATTRIBUTES = ("userlog", "dagmannodeslog")
 """The attributes of a job that each name a user log."""
-BATCH = 1000  # jobs
-_WHOLE = 2**40  # a place after every entry of an event
+BATCH = 1000  # jobs whose entries are sent in one message
+_LOGS_PER_JOB = len(LOG_ATTRIBUTES)
+_WHOLE = 2**40  # an index after every entry of an event
 _VACATED = 1022  # HTCondor's code for an eviction on request
 _SPOOL = "spool"  # the host in a spooled job's submit event, by which condor_wait knows it
-_PATIENCE_SECONDS = 30
+_SUBMIT_WAIT_SECONDS = 30
 CATCH_UP_SECONDS = 2
 
 
+class _Span(NamedTuple):
+    """The part of an event that is in one batch. A submit event stands for many jobs."""
+
+    event: Event
+    jobs_before: int
+    job_ids: range
+
+
 class LogFeed:
-    """One connection's place in a machine's events. `confirm` follows each batch, once it is on disk."""
+    """Reads a machine's events for one connection. Call `confirm` once each batch is on its disk."""
 
     def __init__(self, machine: Machine, agents_cursor: Cursor) -> None:
         self._machine = machine
-        self._cursor = self._ahead = max(agents_cursor, (machine.logged_through, _WHOLE))
+        self._confirmed = max(agents_cursor, (machine.logged_through, _WHOLE))
+        self._batch_end = self._confirmed
         self.has_more = False
-        """The last batch was full. Otherwise, any later event is announced."""
+        """Whether the last batch was full. If it was not, any later event will be announced."""
 
     def next_batch(self) -> list[LogEntry] | None:
-        """None when there is nothing new. A batch may be empty, and is still to be confirmed."""
-        event_id, place = self._cursor
-        spans, room = [], BATCH
-        for event in events_to_log.first(BATCH, self._machine.id, event_id + (place == _WHOLE)):
-            keys = _jobs_of(event)
-            done = place // len(LOG_ATTRIBUTES) if event.id == event_id else 0
-            spans.append((event, done, taken := keys[done : done + room]))
+        """The entries after the last confirmed one, or None if there is no new event.
+
+        A batch may be empty, and must still be confirmed.
+        """
+        event_id, index = self._confirmed
+        first_id = event_id + 1 if index == _WHOLE else event_id
+        spans = []
+        room = BATCH
+        for event in events_to_log.first(BATCH, self._machine.id, first_id):
+            job_ids = _jobs_of(event)
+            start = index // _LOGS_PER_JOB if event.id == event_id else 0
+            taken = job_ids[start : start + room]
+            spans.append(_Span(event, start, taken))
             room -= len(taken)
-            whole = done + len(taken) >= len(keys)
-            self._ahead = (event.id, _WHOLE if whole else (done + len(taken)) * len(LOG_ATTRIBUTES) - 1)
+            end = start + len(taken)
+            self._batch_end = (event.id, _WHOLE if end >= len(job_ids) else end * _LOGS_PER_JOB - 1)
             if not room:
                 break
         self.has_more = not room
-        return [entry for entry in self._entries(spans) if entry.cursor > self._cursor] if spans else None
+        if not spans:
+            return None
+        return [entry for entry in self._entries(spans) if entry.cursor > self._confirmed]
 
-    def _entries(self, spans: list[tuple[Event, int, range]]) -> Iterator[LogEntry]:
-        wanted = {key for _, _, keys in spans for key in keys}
-        jobs = by_id(Job, wanted)
-        runs = by_id(Run, {key for event, _, _ in spans if (key := _run_of(event))})
+    def _entries(self, spans: list[_Span]) -> Iterator[LogEntry]:
+        jobs = by_id(Job, {job_id for span in spans for job_id in span.job_ids})
+        runs = by_id(Run, {_run_of(span.event) for span in spans} - {0})
         owners = by_id(User, {job.owner_id for job in with_clusters(jobs.values())})
-        accounts = {key: owner.unix_account for key, owner in owners.items()}
-        for event, done, keys in spans:
-            for index, job in enumerate(map(jobs.get, keys), done):
-                if job and accounts[job.owner_id]:
-                    ad = JobAd(job)
-                    text = _text(event, job, ad, runs.get(_run_of(event)), self._machine.name)
-                    for place, path in enumerate(log_paths(ad), index * len(LOG_ATTRIBUTES)):
-                        yield LogEntry((event.id, place), accounts[job.owner_id], path, text)
+        for event, jobs_before, job_ids in spans:
+            for number, job in enumerate(map(jobs.get, job_ids), jobs_before):
+                account = owners[job.owner_id].unix_account if job else ""
+                if not job or not account:
+                    continue
+                ad = JobAd(job)
+                text = _text(event, job, ad, runs.get(_run_of(event)), self._machine.name)
+                for index, path in enumerate(log_paths(ad), number * _LOGS_PER_JOB):
+                    yield LogEntry((event.id, index), account, path, text)
 
     def confirm(self) -> None:
-        """The database is told at once, since a command may be waiting."""
-        self._cursor = self._ahead
-        through = self._cursor[0] - (self._cursor[1] != _WHOLE)
+        """Move past the last batch. That is stored at once, since a command may be waiting for it."""
+        self._confirmed = self._batch_end
+        event_id, index = self._confirmed
+        through = event_id if index == _WHOLE else event_id - 1
         if through > self._machine.logged_through:
             with db.writing():
                 db.update(Machine, {self._machine.id: {"logged_through": through}})
@@ -83,9 +103,10 @@ class LogFeed:
 
 
 def whole_story(job: Job) -> tuple[list[str], str]:
-    """The paths of a job's logs and all of its events, for a job whose log no access point writes."""
+    """The paths of a job's user logs and the text of all its events, when no access point writes them."""
     ad = JobAd(job)
-    if not (paths := log_paths(ad)):
+    paths = log_paths(ad)
+    if not paths:
         return [], ""
     submitted = [event for event in job.cluster.events.filter(job=None) if job.id in _jobs_of(event)]
     own = Event.objects.filter(job=job).exclude(kind__in=(Kind.MATCHED, Kind.EDITED, Kind.DISMISSED))
@@ -99,7 +120,7 @@ def whole_story(job: Job) -> tuple[list[str], str]:
 
 
 def submit_events(cluster: Cluster) -> dict[str, str]:
-    """By the path of each log, the first event of each `whole_story` in a spooled cluster."""
+    """For a spooled cluster: by the path of each user log, the text of the submit events that begin it."""
     texts: defaultdict[str, list[str]] = defaultdict(list)
     for event in cluster.events.filter(job=None).order_by("id"):
         for keys in db.chunks(_jobs_of(event), BATCH):
@@ -111,26 +132,31 @@ def submit_events(cluster: Cluster) -> dict[str, str]:
 
 
 def _jobs_of(event: Event) -> range:
-    first = event.job_id or job_key(event.cluster_id, event.data["first"])
-    return range(first, first + (1 if event.job_id else event.data["count"]))
+    """The ids of the jobs that an event is about."""
+    if event.job_id:
+        return range(event.job_id, event.job_id + 1)
+    first = job_key(event.cluster_id, event.data["first"])
+    return range(first, first + event.data["count"])
 
 
 def _run_of(event: Event) -> int:
+    """The id of the run that an event is about, or 0."""
     return int(event.data.get("interrupted") or event.data.get("run") or 0)
 
 
 def log_paths(ad: JobAd) -> list[str]:
-    named = (
-        posixpath.join(ad.text("Iwd") or "/", path) for name in LOG_ATTRIBUTES if (path := ad.text(name))
-    )
-    return list(dict.fromkeys(named))
+    """The absolute path of each of a job's user logs, once each."""
+    given = filter(None, map(ad.text, LOG_ATTRIBUTES))
+    return list(dict.fromkeys(posixpath.join(ad.text("Iwd") or "/", path) for path in given))
 
 
 def _text(event: Event, job: Job, ad: JobAd, run: Run | None, access_point: str) -> str:
-    head, data = user_log.Head(job.cluster_id, job.proc, event.at), event.data
+    """The event as HTCondor writes it in a user log."""
+    head = user_log.Head(job.cluster_id, job.proc, event.at)
+    data = event.data
     usage = user_log.Usage(run.user_cpu, run.system_cpu) if run else user_log.Usage()
     outcome = (data.get("exit_code", job.exit_code), data.get("exit_signal"))
-    cut_short = "interrupted" in data
+    interrupted_a_run = "interrupted" in data
     match event.kind:
         case Kind.SUBMITTED:
             node = ad.text("DAGNodeName")
@@ -152,11 +178,11 @@ def _text(event: Event, job: Job, ad: JobAd, run: Run | None, access_point: str)
             return user_log.evicted(head, usage, _VACATED)
         case Kind.HELD:
             codes = data["code"], data["subcode"]
-            return cut_short * user_log.evicted(head, usage, *codes) + user_log.held(
-                head, event.reason, *codes
-            )
+            eviction = user_log.evicted(head, usage, *codes) if interrupted_a_run else ""
+            return eviction + user_log.held(head, event.reason, *codes)
         case Kind.REMOVED:
-            return cut_short * user_log.evicted(head, usage, 0) + user_log.aborted(head, event.reason)
+            eviction = user_log.evicted(head, usage, 0) if interrupted_a_run else ""
+            return eviction + user_log.aborted(head, event.reason)
         case Kind.RELEASED:
             return user_log.released(head, event.reason)
         case Kind.SUSPENDED:
@@ -189,14 +215,17 @@ def _backlogs() -> QuerySet[Machine, Any]:
 def catch_up(user: User) -> waits.Steps[None]:
     """Wait briefly for a user's logs to say all that has happened: scripts read them after a command.
 
-    HTCondor writes an event before the queue shows it. An access point that is stuck or far behind is left.
+    HTCondor writes an event before the queue shows it. An access point that is far behind is skipped.
     """
     for machine_id, through, behind_since in _backlogs():
-        if behind_since is None or (seconds := behind_since + CATCH_UP_SECONDS - time.time()) <= 0:
+        if behind_since is None:
+            continue
+        seconds = behind_since + CATCH_UP_SECONDS - time.time()
+        if seconds <= 0:
             continue
         unwritten = Event.objects.filter(logged_by=machine_id, id__gt=through, cluster__owner=user.id)
         for event_id in unwritten.order_by("-id").values_list("id", flat=True)[:1]:
-            yield from _written(machine_id, event_id, min(seconds, CATCH_UP_SECONDS))
+            yield from _wait_for_event(machine_id, event_id, min(seconds, CATCH_UP_SECONDS))
 
 
 def until_written(cluster: Cluster) -> waits.Steps[bool]:
@@ -204,17 +233,18 @@ def until_written(cluster: Cluster) -> waits.Steps[bool]:
     if not cluster.logged:
         return True
     event_id = cluster.events.filter(job=None).order_by("id").values_list("id", flat=True).first() or 0
-    patience = _PATIENCE_SECONDS + cluster.size / 1000
-    return (yield from _written(cluster.access_point_id or 0, event_id, patience))
+    seconds = _SUBMIT_WAIT_SECONDS + cluster.size / 1000
+    return (yield from _wait_for_event(cluster.access_point_id or 0, event_id, seconds))
 
 
-def _written(machine_id: int, event_id: int, seconds: float) -> waits.Steps[bool]:
+def _wait_for_event(machine_id: int, event_id: int, seconds: float) -> waits.Steps[bool]:
+    """Wait until the machine has written that event or has disconnected. Returns whether it is written."""
     through = 0
 
-    def is_settled() -> bool:
+    def is_written_or_away() -> bool:
         nonlocal through
         through, connection = Machine.objects.values_list("logged_through", "connection").get(id=machine_id)
         return through >= event_id or not connection
 
-    yield from waits.until(is_settled, seconds)
+    yield from waits.until(is_written_or_away, seconds)
     return through >= event_id

@@ -1,1 +1,1 @@
-"""The server's side of jobs' files: the spool, uploads, output, and agent requests for agents."""
+"""The server's side of jobs' files: the spool, each job's plan for its files, and requests to agents."""

@@ -1,7 +1,9 @@
 """Asking an agent to do something as a user: the server opens no user's path and runs no user's program.
 
-An agent request is a row, so any process can send one, and it outlives the server. It is delivered on each of the
-machine's connections until it is answered, so one that an agent died over is done again.
+An agent request is a row, so any process can send one, and it outlives a restart. It is delivered on each of
+the machine's connections until it is answered, so an agent that dies before answering does it again.
+
+A new kind of request is a member of `protocol.Request` and a handler in caraway/agent. Nothing here changes.
 """
 
 from __future__ import annotations
@@ -25,7 +27,7 @@ from scheduler.files import spool
 from scheduler.models import AgentRequest, Job, Machine, Node, Run, State, User
 from scheduler.models.jobs import job_key
 
-PATIENCE_SECONDS = 10
+ANSWER_SECONDS = 10
 
 
 def _of_held_dags(ids: Collection[int]) -> QuerySet[Node, Any]:
@@ -48,7 +50,10 @@ def send(
     run: Run | None = None,
     expires_at: float | None = None,
 ) -> int:
-    """Returns the agent request's id. It may be called in a transaction. `wakes` is a task to wake on its answer."""
+    """Store a request for the machine's agent to do as `owner`, and return its id. This does not wait.
+
+    `wakes` is a task to wake on the answer. The request is given up when `run` ends, or at `expires_at`.
+    """
     agent_request = AgentRequest(
         machine_id=machine_id,
         account=owner.unix_account,
@@ -64,7 +69,7 @@ def send(
 
 
 def answers(ids: Iterable[int]) -> dict[int, Answer]:
-    """Of those that have one. It stays until the agent request is forgotten."""
+    """The answers of those that have one. An answer stays until its request is forgotten."""
     rows = AgentRequest.objects.filter(id__in=listed(ids), answer__isnull=False).values_list("id", "answer")
     return {agent_request_id: msgspec.convert(answer, Answer) for agent_request_id, answer in rows}
 
@@ -75,13 +80,12 @@ def data(agent_request_id: int) -> bytes:
 
 
 def forget(ids: Iterable[int]) -> None:
-    """One that has no answer yet is given up: its script is killed."""
+    """Delete requests and their files. One that has no answer yet is given up, which kills its script."""
     found = list(ids)
     with writing():
         unanswered = AgentRequest.objects.filter(id__in=listed(found), answer__isnull=True)
-        signals.announce(
-            *{signals.requests_for(machine_id) for machine_id in unanswered.values_list("machine", flat=True)}
-        )
+        machine_ids = set(unanswered.values_list("machine", flat=True))
+        signals.announce(*map(signals.requests_for, machine_ids))
         delete(AgentRequest.objects.filter(id__in=found))
         transaction.on_commit(lambda: _remove_files(found))
 
@@ -92,23 +96,24 @@ def _remove_files(ids: list[int]) -> None:
 
 
 def ask(machine: Machine, owner: User, request: Request, as_of: Hashable = None) -> tuple[Answer, bytes]:
-    """Send a quick agent request, and wait for its answer and bytes. Never call this in a transaction.
+    """Send a quick request, and wait for its answer and bytes. Never call this in a transaction.
 
-    It is sent again if `as_of` is different after the wait.
+    Raises MachineAway. It is sent again if the view, called anew after the wait, gives another `as_of`.
     """
     key = (machine.id, msgspec.json.encode(request), as_of)
-    return waits.finish(_asking(machine, owner, request), key)
+    return waits.finish(_send_and_wait(machine, owner, request), key)
 
 
-def _asking(machine: Machine, owner: User, request: Request) -> waits.Steps[tuple[Answer, bytes]]:
+def _send_and_wait(machine: Machine, owner: User, request: Request) -> waits.Steps[tuple[Answer, bytes]]:
     if not machine.connected:
         raise MachineAway(f"The machine {machine.name} is not connected.")
-    agent_request_id = send(machine.id, owner, request, expires_at=time.time() + 2 * PATIENCE_SECONDS)
+    agent_request_id = send(machine.id, owner, request, expires_at=time.time() + 2 * ANSWER_SECONDS)
     try:
-        found = yield from waits.until(lambda: answers([agent_request_id]), PATIENCE_SECONDS)
+        found = yield from waits.until(lambda: answers([agent_request_id]), ANSWER_SECONDS)
         if not found:
-            raise MachineAway(f"The machine {machine.name} did not answer in {PATIENCE_SECONDS} seconds.")
-        return found[agent_request_id], b"" if found[agent_request_id].error else data(agent_request_id)
+            raise MachineAway(f"The machine {machine.name} did not answer in {ANSWER_SECONDS} seconds.")
+        answer = found[agent_request_id]
+        return answer, (b"" if answer.error else data(agent_request_id))
     finally:
         forget([agent_request_id])
 
@@ -122,6 +127,7 @@ class Feed:
         self._delivered: set[int] = set()
 
     def next_message(self) -> protocol.AgentRequests | None:
+        """The requests new to this connection and the ids of all open ones, if either has changed."""
         ids = pending_request_ids(self._machine_id)
         due = _without_held_scripts(by_id(AgentRequest, set(ids) - self._delivered).values())
         if ids == self._open and not due:
@@ -132,7 +138,7 @@ class Feed:
 
 
 def _without_held_scripts(rows: Collection[AgentRequest]) -> list[AgentRequest]:
-    """A held DAG begins no script, since after a restore it may have run. One that is running goes on."""
+    """Leave out the scripts of held DAGs, which after a restore may have run already."""
     scripts = [row.id for row in rows if row.request["type"] == protocol.RunScript.__name__]
     withheld = {key for (key,) in _of_held_dags(scripts)} if scripts else set()
     return [row for row in rows if row.id not in withheld]
@@ -149,7 +155,7 @@ def record_answer(agent_request: AgentRequest, answer: Answer) -> None:
 
 
 def record_answers(machine_id: int, given: Mapping[int, Answer]) -> None:
-    """In one commit. Those for agent requests that are not open on this machine are dropped."""
+    """Store answers, by request id, in one commit. Any for a request not open on this machine is dropped."""
     with writing():
         found = list(AgentRequest.objects.pending(machine_id).filter(id__in=listed(given)))
         db.update(AgentRequest, {it.id: {"answer": _as_stored(it, given[it.id])} for it in found})
@@ -164,6 +170,8 @@ def _as_stored(agent_request: AgentRequest, answer: Answer) -> str:
 
 
 def forget_abandoned() -> None:
+    """Forget some of the requests that have expired, or whose run has ended."""
     abandoned = Q(expires_at__lt=time.time()) | Q(run__ended_at__isnull=False)
-    if ids := list(AgentRequest.objects.filter(abandoned).values_list("id", flat=True)[:1000]):
+    ids = list(AgentRequest.objects.filter(abandoned).values_list("id", flat=True)[:1000])
+    if ids:
         forget(ids)

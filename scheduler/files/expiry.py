@@ -1,4 +1,4 @@
-"""Clearing the spool of what has expired, and of what its owner has done with."""
+"""Clearing the spool of what has expired, and of what its owner is done with."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import shutil
 import time
 from pathlib import Path
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from caraway.errors import Conflict
 from scheduler import clock_steps
@@ -20,39 +20,46 @@ UNUSED_SECONDS = 86400  # for an upload that no submission took, and for what a 
 
 
 def expire() -> None:
+    """Delete unused uploads, the files of submissions that are past their retention, and stray files."""
     now = time.time()
     agent_requests.forget_abandoned()
     unused = Upload.objects.filter(submission=None, created_at__lt=now - UNUSED_SECONDS)
     if unused.exists():
         with writing():
             unused.delete()
-    seconds = spool.retention_seconds()
-    ended_before = 0 if seconds is None else clock_steps.ago(seconds)
-    if seconds is not None:
+    retention = spool.retention_seconds()
+    ended_before = 0.0
+    if retention is not None:
+        ended_before = clock_steps.ago(retention)
         _discard(Q(finished_at__lt=ended_before))
-    # Folders are listed before rows are read, and a row is always made before its folder.
-    for batch in chunks(spool.numbered("uploads"), 500):
-        for upload_id in set(batch).difference(
-            Upload.objects.filter(id__in=batch).values_list("id", flat=True)
-        ):
-            shutil.rmtree(spool.upload_folder(upload_id), ignore_errors=True)
-    for batch in chunks(spool.numbered("outputs"), 500):
-        wanted = Submission.objects.filter(id__in=batch).exclude(finished_at__lt=ended_before)
-        for submission_id in set(batch).difference(wanted.values_list("id", flat=True)):
-            shutil.rmtree(spool.area("outputs") / str(submission_id), ignore_errors=True)
-    for path in spool.area("errands").glob("*"):
+    _remove_folders("uploads", keep=Upload.objects.all())
+    _remove_folders("outputs", keep=Submission.objects.exclude(finished_at__lt=ended_before))
+    for path in spool.area(spool.AGENT_REQUESTS).glob("*"):
         _remove_if_stray(path, now)
+
+
+def _remove_folders(area: str, keep: QuerySet[Upload] | QuerySet[Submission]) -> None:
+    """Remove the folders of an area whose ids are not among `keep`.
+
+    No new folder is mistaken for a stray: folders are listed before rows are read, and a row is made first.
+    """
+    for ids in chunks(spool.numbered(area), 500):
+        kept = keep.filter(id__in=ids).values_list("id", flat=True)
+        for stray_id in set(ids).difference(kept):
+            shutil.rmtree(spool.area(area) / str(stray_id), ignore_errors=True)
 
 
 def _remove_if_stray(path: Path, now: float) -> None:
     with contextlib.suppress(FileNotFoundError):
-        old = path.stat().st_mtime < now - UNUSED_SECONDS
-        if old and not (path.name.isdigit() and AgentRequest.objects.filter(id=int(path.name)).exists()):
+        if path.stat().st_mtime >= now - UNUSED_SECONDS:
+            return
+        has_row = path.name.isdigit() and AgentRequest.objects.filter(id=int(path.name)).exists()
+        if not has_row:
             path.unlink()
 
 
 def discard_submission(by: User, submission: Submission) -> None:
-    """Delete its inputs and outputs."""
+    """Delete a finished submission's inputs and outputs."""
     access.require_control(by, submission)
     if submission.finished_at is None:
         raise Conflict(f"Submission {submission.id} has unfinished jobs, which may need its files.")
@@ -60,7 +67,7 @@ def discard_submission(by: User, submission: Submission) -> None:
 
 
 def discard_finished(owner: User, ended_by: float | None = None) -> None:
-    """The files of every finished submission, and the uploads that none has taken within an hour."""
+    """Delete the files of a user's finished submissions, and uploads that none has taken within an hour."""
     with writing():
         stale = Upload.objects.filter(owner=owner, submission=None, created_at__lt=time.time() - 3600)
         unused = list(stale.values_list("id", flat=True))
@@ -71,15 +78,15 @@ def discard_finished(owner: User, ended_by: float | None = None) -> None:
 
 
 def _discard(which: Q) -> None:
+    """Delete the files of the finished ones among these submissions: first the rows, then the folders."""
     finished = Submission.objects.filter(which, finished_at__isnull=False)
     uploads = Upload.objects.filter(submission__in=finished)
     outputs = KeptOutputs.objects.filter(submission__in=finished)
     if not (uploads.exists() or outputs.exists()):
         return
     with writing():
-        finished.filter(
-            Q(id__in=uploads.values("submission")) | Q(id__in=outputs.values("submission"))
-        ).update(files_deleted=True)
+        has_files = Q(id__in=uploads.values("submission")) | Q(id__in=outputs.values("submission"))
+        finished.filter(has_files).update(files_deleted=True)
         folders = [spool.upload_folder(key) for key in uploads.values_list("id", flat=True)]
         folders += [spool.area("outputs") / str(key) for key in outputs.values_list("submission", flat=True)]
         uploads.delete()

@@ -30,13 +30,16 @@ def size_of_files() -> Expression:
 
 
 def of_submissions(submissions: Sequence[Submission]) -> list[Holding]:
-    """For those that are annotated with `size_of_files`, as `spool_size`."""
+    """The files of each submission, which must be annotated with `size_of_files` as `spool_size`."""
     retention = cache(spool.retention_seconds)  # a query, which is made at most once
     found = []
     for submission in submissions:
-        size, ended = getattr(submission, "spool_size", 0), submission.finished_at
-        seconds = retention() if size and ended else None
-        found.append(Holding(submission, size, None if ended is None or seconds is None else ended + seconds))
+        size = getattr(submission, "spool_size", 0)
+        expires_at = None
+        if size and submission.finished_at:
+            seconds = retention()
+            expires_at = None if seconds is None else submission.finished_at + seconds
+        found.append(Holding(submission, size, expires_at))
     return found
 
 
@@ -45,19 +48,21 @@ def of_submission(submission: Submission) -> Holding:
 
 
 def largest(owner: User, count: int) -> list[Holding]:
+    """The submissions and unused uploads that take most of a user's space, largest first."""
     submissions = _with_files(owner).annotate(spool_size=size_of_files()).order_by("-spool_size", "-id")
     found = of_submissions(list(submissions[:count]))
     unused = Upload.objects.filter(owner=owner, submission=None, size__gt=0).order_by("-size")
     found += [Holding(None, upload.size, unused_until(upload)) for upload in unused[:count]]
-    return sorted(found, key=lambda holding: -holding.size)[:count]
+    return sorted(found, key=lambda files: -files.size)[:count]
 
 
 def count_finished(owner: User) -> int:
+    """How many of a user's finished submissions still have files."""
     return _with_files(owner).filter(finished_at__isnull=False).count()
 
 
 def unused_until(upload: Upload) -> float | None:
-    """When it is deleted, unless a submission takes it first."""
+    """When an upload is deleted unless a submission takes it first. None once one has."""
     return upload.created_at + UNUSED_SECONDS if upload.submission_id is None else None
 
 

@@ -22,29 +22,38 @@ _REMAP = re.compile(r"((?:\\.|[^\\=;])*+)=((?:\\.|[^\\;])*+)")
 
 
 class FilePlan:
-    """`domains` are the FileSystemDomains of the job's machine and of its access point."""
+    """Works out one job's paths and transfers from its ad.
+
+    `domains` are the FileSystemDomains of the job's machine and of its access point.
+    """
 
     def __init__(
         self, job: Job, machine_ad: Mapping[str, str] | None = None, domains: tuple[str, str] = ("", "")
     ) -> None:
-        self.job, self.ad, self._machine_ad = job, JobAd(job), machine_ad or {}
+        self.job = job
+        self.ad = JobAd(job)
+        self._machine_ad = machine_ad or {}
         self.folder = self.text("Iwd")
         self.route = self._route(shares_files=domains[0] == domains[1])
 
     def text(self, name: str) -> str:
+        """A string attribute with its `$$()` filled in from the machine's ad, or else the empty string."""
         value = self.ad.value(name)
         if isinstance(value, Unsafe):
             raise BadInput(value.explained(name))
         return substitute(value if isinstance(value, str) else "", self.ad, self._machine_ad)
 
     def _route(self, shares_files: bool) -> Route | None:
-        """None: the job uses the access point's files where they are."""
-        cluster, should = self.job.cluster, self._should_transfer
+        """How the job's files travel. None: they do not, and the job uses them where they are."""
+        cluster = self.job.cluster
+        should_transfer = self._should_transfer
         if cluster.spooled or cluster.access_point_id is None:
             return Route.KEPT
         if cluster.universe == Universe.GRID:
             return Route.RELAYED
-        if should == "NO" or cluster.universe == Universe.LOCAL or (shares_files and should != "YES"):
+        if should_transfer == "NO" or cluster.universe == Universe.LOCAL:
+            return None
+        if shares_files and should_transfer != "YES":
             return None
         return Route.DIRECT if shares_files else Route.RELAYED
 
@@ -54,28 +63,32 @@ class FilePlan:
 
     @property
     def _uses_machines_paths(self) -> bool:
-        """Sent as text, without asking for transfer: its paths are those of the machine that runs it."""
+        """Whether paths are the execute machine's: the job has no access point, and asks for no transfer."""
         return self.route is Route.KEPT and not self.job.cluster.spooled and self._should_transfer != "YES"
 
     @property
     def directory(self) -> str | None:
-        """Where it runs. None is the scratch folder."""
-        stays = self.route is None or (self._uses_machines_paths and not self._names("TransferInput"))
-        return self._elsewhere or self.folder or None if stays else None
+        """The job's working directory. None is the scratch folder."""
+        runs_in_place = self.route is None or (self._uses_machines_paths and not self._names("TransferInput"))
+        if not runs_in_place:
+            return None
+        return self._remote_directory or self.folder or None
 
     @property
-    def _elsewhere(self) -> str:
-        """remote_initialdir, which moves the process and not its standard streams."""
+    def _remote_directory(self) -> str:
+        """remote_initialdir, if any. It moves the process, and not its standard streams."""
         given = self.text("RemoteIwd") if self.route is None else ""
-        return given and posixpath.join(self.folder, given)
+        return posixpath.join(self.folder, given) if given else ""
 
     def _in_place(self, path: str) -> str:
-        return posixpath.join(self.folder, path) if path and self._elsewhere else path
+        """The path of a stream that is not transferred, made absolute if the process runs elsewhere."""
+        return posixpath.join(self.folder, path) if path and self._remote_directory else path
 
     def _transfers(self, what: str) -> bool:
         return self.route is not None and self.ad.value(f"Transfer{what}") is not False
 
-    def _stays(self, path: str) -> bool:
+    def _is_on_machine(self, path: str) -> bool:
+        """Whether a stream's path names a file of the execute machine, which is not transferred."""
         return self._uses_machines_paths and (path.startswith("/") or self.directory is not None)
 
     @property
@@ -84,14 +97,15 @@ class FilePlan:
         return f"{SCRATCH}/{posixpath.basename(path)}" if self._transfers("Executable") else path
 
     @property
-    def _input_travels(self) -> bool:
+    def _transfers_input(self) -> bool:
         path = self.text("In")
-        return path not in ("", os.devnull) and self._transfers("In") and not self._stays(path)
+        return path not in ("", os.devnull) and self._transfers("In") and not self._is_on_machine(path)
 
     @property
     def input(self) -> str:
+        """The path that the process reads as its standard input."""
         path = self.text("In")
-        return f"{SCRATCH}/{posixpath.basename(path)}" if self._input_travels else self._in_place(path)
+        return f"{SCRATCH}/{posixpath.basename(path)}" if self._transfers_input else self._in_place(path)
 
     @property
     def follows_input(self) -> bool:
@@ -101,19 +115,20 @@ class FilePlan:
         return is_true(self.ad.value("InputFromClient")) and self.text("In") in ("", os.devnull)
 
     def stream_name(self, stream: str) -> str:
-        """The path that the user gave for it, if any."""
+        """The path that the user gave for `stdout` or `stderr`, or the empty string."""
         path = self.text(_STREAM_ATTRIBUTES[stream])
         return "" if path == os.devnull else path
 
     def merged(self, stream: str) -> str:
         """The stream that holds this one's bytes: the two are one if they go to one file."""
-        if stream == "stdout" or not (name := self.stream_name(stream)):
+        name = "" if stream == "stdout" else self.stream_name(stream)
+        if not name:
             return stream
         is_same = PurePosixPath(self.folder, name) == PurePosixPath(self.folder, self.stream_name("stdout"))
         return "stdout" if is_same else stream
 
     def _is_streamed(self, stream: str) -> bool:
-        """Two that go to one file are streamed if either is."""
+        """Whether it is sent back while the job runs. Two streams that share a file are if either is."""
         return any(
             is_true(self.ad.value(f"Stream{attribute}")) and self.merged(other) == self.merged(stream)
             for other, attribute in _STREAM_ATTRIBUTES.items()
@@ -121,15 +136,15 @@ class FilePlan:
 
     @property
     def appends(self) -> bool:
-        """Whether a run adds to the streams of the one before, wherever those last."""
+        """Whether a run adds to the streams of the run before, where those are still there."""
         return self.ad.value("EraseOutputAndErrorOnRestart") is False
 
     def stream_path(self, stream: str) -> str:
-        """What the process writes to. With no access point, even a stream with no name is kept."""
+        """The path that the process writes to. The spool keeps even a stream that the user did not name."""
         name = self.stream_name(self.merged(stream))
         if not name and self.route is not Route.KEPT:
             return os.devnull
-        if name and (not self._transfers(_STREAM_ATTRIBUTES[stream]) or self._stays(name)):
+        if name and (not self._transfers(_STREAM_ATTRIBUTES[stream]) or self._is_on_machine(name)):
             return self._in_place(name)
         if self.route is Route.DIRECT and self._is_streamed(stream):
             return posixpath.join(self.folder, name)
@@ -138,40 +153,43 @@ class FilePlan:
     def _names(self, attribute: str) -> list[str]:
         return [name for name in map(str.strip, self.text(attribute).split(",")) if name]
 
-    def _arrives_as(self, name: str) -> str:
+    def _name_on_arrival(self, name: str) -> str:
+        """A transferred file's path at its destination. Empty for a folder of which only the contents go."""
         plain = posixpath.normpath(name)
-        inside = not name.startswith("/") and plain != "." and plain.partition("/")[0] != ".."
-        if inside and is_true(self.ad.value("PreserveRelativePaths")):
+        is_below_folder = not name.startswith("/") and plain != "." and plain.partition("/")[0] != ".."
+        if is_below_folder and is_true(self.ad.value("PreserveRelativePaths")):
             return plain
         last = posixpath.basename(name)
         return "" if last in (".", "..") else last
 
     def inputs(self) -> list[Source]:
-        """Uploads go by the names that they were given, and all else by its path at the submitter's."""
+        """The files to fetch: by the names given in an upload, or else by their paths where submitted."""
         cluster = self.job.cluster
         folder = self.folder if cluster.spooled or cluster.access_point_id else ""
         sources = [
-            Source(posixpath.join(folder, name), self._arrives_as(name))
+            Source(posixpath.join(folder, name), self._name_on_arrival(name))
             for name in self._names("TransferInput")
         ]
-        for attribute, travels in (("In", self._input_travels), ("Cmd", self._transfers("Executable"))):
-            if travels:
+        for attribute, is_transferred in (
+            ("In", self._transfers_input),
+            ("Cmd", self._transfers("Executable")),
+        ):
+            if is_transferred:
                 path = posixpath.join(folder, self.text(attribute))
                 sources.append(Source(path, posixpath.basename(path), program=attribute == "Cmd"))
         return list(dict.fromkeys(sources))
 
     def outputs(self) -> list[Source] | None:
+        """The files to send back. None stands for whatever is new in the scratch folder."""
         if self.ad.text("TransferOutput") is None:
             return None if self.directory is None else []
-        return [Source(name, self._arrives_as(name)) for name in dict.fromkeys(self._names("TransferOutput"))]
+        return [
+            Source(name, self._name_on_arrival(name)) for name in dict.fromkeys(self._names("TransferOutput"))
+        ]
 
     def destination(self) -> Destination:
-        remaps = {
-            _unescaped(name).rstrip("/"): _unescaped(target)
-            for entry in re.split(r"(?<!\\);", self.text("TransferOutputRemaps"))
-            if (remap := _REMAP.fullmatch(entry))
-            for name, target in [remap.groups()]
-        }
+        """Where the outputs are to be written."""
+        remaps = _parse_remaps(self.text("TransferOutputRemaps"))
         streams = {
             stream: self.stream_name(stream) or stream
             for stream in _STREAM_ATTRIBUTES
@@ -182,13 +200,16 @@ class FilePlan:
         return Destination(folder=folder, remaps=remaps, streams=streams)
 
     def transfer(self) -> Transfer | None:
+        """All that the agent needs to move the job's files. None if they do not move."""
         if self.route is None:
             return None
-        when, destination = (self.ad.text("WhenToTransferOutput") or "").upper(), self.destination()
+        when = (self.ad.text("WhenToTransferOutput") or "").upper()
+        destination = self.destination()
         success = int(self.ad.number("JobSuccessExitCode") or 0)
         streamed = [*filter(self._is_streamed, destination.streams)] if self.route is Route.RELAYED else []
         keeps_work = when == "ON_EXIT_OR_EVICT"
-        lasting = list(destination.streams) if keeps_work else streamed
+        outlast_a_run = list(destination.streams) if keeps_work else streamed
+        is_dag_node = bool(self.text("DAGNodeName"))
         return Transfer(
             route=self.route,
             inputs=self.inputs(),
@@ -199,10 +220,9 @@ class FilePlan:
             streamed=streamed,
             only_with_exit_code=success if when == "ON_SUCCESS" else None,
             keeps_work=keeps_work,
-            saved_streams=lasting if self.appends else [],
+            saved_streams=outlast_a_run if self.appends else [],
             ran_before=self.job.matches > 1,
-            passes_streams_on=bool(self.text("DAGNodeName"))
-            and any(map(self.stream_name, destination.streams)),
+            passes_streams_on=is_dag_node and any(map(self.stream_name, destination.streams)),
             shared_by=self.job.cluster_id if self.job.cluster.size > 1 else None,
             most_input_bytes=self._limit("MaxTransferInputMB"),
             most_output_bytes=self._limit("MaxTransferOutputMB"),
@@ -211,6 +231,16 @@ class FilePlan:
     def _limit(self, attribute: str) -> int | None:
         megabytes = self.ad.number(attribute)
         return int(megabytes * 2**20) if megabytes is not None and 0 <= megabytes < 2**32 else None
+
+
+def _parse_remaps(text: str) -> dict[str, str]:
+    """transfer_output_remaps is `name = target; ...`, where a backslash escapes `;`, `=` or itself."""
+    remaps = {}
+    for entry in re.split(r"(?<!\\);", text):
+        if remap := _REMAP.fullmatch(entry):
+            name, target = map(_unescaped, remap.groups())
+            remaps[name.rstrip("/")] = target
+    return remaps
 
 
 def _unescaped(text: str) -> str:

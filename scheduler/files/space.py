@@ -21,23 +21,25 @@ from scheduler.models import Job, KeptOutputs, Upload
 
 NEARLY_FULL = 0.8
 TOO_FULL_TO_START = 0.9  # the rest is for the outputs of the jobs that are running by then
-_UNCHECKED_BYTES = 2**20  # a smaller transfer is compared with the limit only as it is charged
+_UNCHECKED_BYTES = 2**20  # a smaller transfer is compared with the limit only at its end
 
 
 def used_by(owner_id: int) -> int:
-    """In bytes."""
+    """The bytes of a user's uploads and kept outputs."""
     uploaded = Upload.objects.filter(owner=owner_id).aggregate(total=Sum("size", default=0))
     kept = KeptOutputs.objects.filter(submission__owner=owner_id).aggregate(total=Sum("size", default=0))
     return int(uploaded["total"] + kept["total"])
 
 
 def limit() -> float:
+    """The bytes that each user may keep."""
     return knobs().number("MAX_SPOOL_MB_PER_OWNER") * 2**20
 
 
 def warnings_for(owner_id: int) -> list[str]:
-    """For one who submits jobs whose outputs the spool is to keep."""
-    if (share := used_by(owner_id) / limit()) < NEARLY_FULL:
+    """What to tell a user who submits jobs whose outputs the spool is to keep, if their space is short."""
+    share = used_by(owner_id) / limit()
+    if share < NEARLY_FULL:
         return []
     return [
         f"Your files take {share:.0%} of your room on the server, and from {TOO_FULL_TO_START:.0%} your jobs "
@@ -45,9 +47,10 @@ def warnings_for(owner_id: int) -> list[str]:
     ]
 
 
-def refusal_to_start(owner_id: int) -> str:
-    """Why a job whose outputs the spool is to keep should not run, only to lose them; or nothing."""
-    if (share := used_by(owner_id) / limit()) < TOO_FULL_TO_START:
+def reason_not_to_start(owner_id: int) -> str:
+    """Why a job should not run only to lose its outputs for lack of space. Empty if it may run."""
+    share = used_by(owner_id) / limit()
+    if share < TOO_FULL_TO_START:
         return ""
     return (
         f"It was not started, since its outputs might not fit: its owner's files take {share:.0%} of their "
@@ -56,29 +59,34 @@ def refusal_to_start(owner_id: int) -> str:
 
 
 class Room:
-    """What one transfer may fill. `freed` is the size of what it replaces.
+    """Counts one transfer against its owner's limit. `freed` is the size of the files that it replaces.
 
     `record` adds bytes to the owner's account. It is called with the writer's lock, and may refuse them.
     """
 
     def __init__(self, owner_id: int, record: Callable[[int], None], freed: int = 0) -> None:
-        self._owner_id, self._record, self._freed = owner_id, record, freed
-        self._taken = self._charged = 0
+        self._owner_id = owner_id
+        self._record = record
+        self._freed = freed
+        self._taken = 0
+        self._charged = 0
 
     @cached_property
     def _free_at_first(self) -> float:
         return limit() - used_by(self._owner_id)
 
     def take(self, size: int) -> None:
+        """Count bytes as they arrive. Raises TooLarge early if they cannot fit."""
         self._taken += size
         if size and self._taken > _UNCHECKED_BYTES:
-            _require(self._taken - self._freed, self._free_at_first)
+            _require_fit(self._taken - self._freed, self._free_at_first)
 
     def charge(self) -> None:
-        """Charge for all that was taken, or refuse it."""
-        if (growth := self._taken - self._freed) > 0:
+        """Charge the owner for all that was taken, or raise TooLarge."""
+        growth = self._taken - self._freed
+        if growth > 0:
             with writing():
-                _require(growth, limit() - used_by(self._owner_id))
+                _require_fit(growth, limit() - used_by(self._owner_id))
                 self._record(growth)
             self._charged = growth
 
@@ -89,19 +97,21 @@ class Room:
                 self._record(growth - self._charged)
 
     def items(self, items: Iterable[Item]) -> Iterator[Item]:
+        """Pass a bundle's items through, counting each and charging at the end."""
         for entry, pieces in items:
             self.take(entry.size)
             yield entry, pieces
         self.charge()
 
     def pieces(self, pieces: Iterable[bytes]) -> Iterator[bytes]:
+        """Pass bytes through, counting each piece and charging at the end."""
         for piece in pieces:
             self.take(len(piece))
             yield piece
         self.charge()
 
 
-def _require(size: int, free: float) -> None:
+def _require_fit(size: int, free: float) -> None:
     if size > free:
         raise spool.TooLarge(
             f"These files would pass the limit of {limit() / 2**20:,g} MB in the spool for one user "

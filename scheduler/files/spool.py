@@ -4,7 +4,7 @@ uploads/ID/               input files, by the names or absolute paths that the j
 outputs/SUBMISSION/JOB/   files/, stdout, stderr, and `work`: the bundle that an evicted run left
 outputs/SUBMISSION/JOB/undelivered   see undelivered.py
 outputs/SUBMISSION/JOB.stdin/   what `caraway run` has sent it: see standard_input.py
-agent requests/ID                a bundle or a piece of a file, on its way between two machines
+errands/ID                an agent request's bundle or piece of a file, on its way between two machines
 pool.json                 whose spool it is: see spool_mark.py
 set-aside/DATE/           folders that an older database had no rows for. Only an admin deletes them
 """
@@ -30,7 +30,9 @@ from scheduler import clock_steps
 from scheduler.config import knobs
 from scheduler.models import Job
 
-_LOOK_EVERY_BYTES = 16 << 20
+AGENT_REQUESTS = "errands"
+"""The area for the bytes that go with agent requests."""
+_CHECK_DISK_EVERY_BYTES = 16 << 20
 _BLOCK_BYTES = 4096
 
 
@@ -40,10 +42,11 @@ class SpoolFull(CarawayError):
 
 
 class TooLarge(CarawayError):
-    """Past a stated limit of size."""
+    """The files would pass a configured limit on size."""
 
 
 def area(name: str) -> Path:
+    """A folder or file at the top of the spool."""
     return Path(default_storage.path(name))
 
 
@@ -62,7 +65,7 @@ def outputs_folder(job: Job) -> Path:
 
 
 def agent_request_file(agent_request_id: int) -> Path:
-    return area("errands") / str(agent_request_id)
+    return area(AGENT_REQUESTS) / str(agent_request_id)
 
 
 def inside(folder: Path, path: str) -> Path:
@@ -76,31 +79,34 @@ def listing(folder: Path) -> dict[str, int]:
     for inner, _, names in os.walk(folder):
         for name in names:
             if not name.startswith(DRAFT):
+                path = f"{inner}/{name}"
                 with contextlib.suppress(FileNotFoundError):
-                    found[f"{inner}/{name}"[len(str(folder)) + 1 :]] = os.path.getsize(f"{inner}/{name}")
+                    found[path.removeprefix(f"{folder}/")] = os.path.getsize(path)
     return dict(sorted(found.items()))
 
 
 def retention_seconds() -> float | None:
-    """None: files are kept until their owner deletes them."""
+    """How long a finished submission's files are kept. None: until their owner deletes them."""
     return knobs().days_in_seconds("SPOOL_RETENTION_DAYS")
 
 
 def expires_at(finished_at: float | None) -> float | None:
-    """Given when a submission ended."""
-    if finished_at is None or (seconds := retention_seconds()) is None:
+    """When the files of a submission that ended then are deleted, if they ever are."""
+    if finished_at is None:
         return None
-    return finished_at + seconds
+    seconds = retention_seconds()
+    return None if seconds is None else finished_at + seconds
 
 
 def has_expired(finished_at: float | None) -> bool:
-    if finished_at is None or (seconds := retention_seconds()) is None:
+    if finished_at is None:
         return False
-    return finished_at < clock_steps.ago(seconds)
+    seconds = retention_seconds()
+    return seconds is not None and finished_at < clock_steps.ago(seconds)
 
 
-class _Room:
-    """Keeps some of the disk free, since the database may be on it too."""
+class _DiskGuard:
+    """Raises SpoolFull before a write would use the reserve of the disk, which the database may share."""
 
     def __init__(self) -> None:
         self._granted = 0.0
@@ -111,44 +117,45 @@ class _Room:
             spare = shutil.disk_usage(area("")).free - knobs().number("RESERVED_SPOOL_MB") * 2**20
             if size > spare:
                 raise SpoolFull
-            self._granted = min(spare, size + _LOOK_EVERY_BYTES)
+            self._granted = min(spare, size + _CHECK_DISK_EVERY_BYTES)
         self._granted -= size
 
 
 def keep(items: Iterable[Item], destination: Destination) -> None:
-    """All of the files are on disk when this returns, and none is in its place if it raises."""
-    room = _Room()
+    """Unpack a bundle's items. All are on disk when this returns, and none is in its place if it raises."""
+    guard = _DiskGuard()
 
-    def fitting() -> Iterator[Item]:
+    def guarded() -> Iterator[Item]:
         for entry, pieces in items:
-            room.take(entry.size + _BLOCK_BYTES)
+            guard.take(entry.size + _BLOCK_BYTES)
             yield Entry(entry.kind, entry.raw_name, entry.size, entry.mode), pieces
 
-    with _explained(destination.folder):
-        land(fitting(), destination, secrets.token_hex(8), durable=True)
+    with _translating_errors(destination.folder):
+        land(guarded(), destination, secrets.token_hex(8), durable=True)
 
 
 def write(path: Path, pieces: Iterable[bytes], durable: bool, offset: int = 0) -> None:
-    """From the offset on, or else in place of all that the file holds."""
-    room = _Room()
+    """Write a file from the offset on. With no offset, replace all that it holds."""
+    guard = _DiskGuard()
 
-    def fitting() -> Iterator[bytes]:
+    def guarded() -> Iterator[bytes]:
         for piece in pieces:
-            room.take(len(piece))
+            guard.take(len(piece))
             yield piece
 
-    with _explained(str(path.parent)):
-        write_file(str(path), path.name, fitting(), 0 if offset else os.O_TRUNC, 0o600, offset)
+    with _translating_errors(str(path.parent)):
+        write_file(str(path), path.name, guarded(), 0 if offset else os.O_TRUNC, 0o600, offset)
         if durable:
             with trying_to("write", path.name):
                 flush(str(path))
 
 
 @contextlib.contextmanager
-def _explained(folder: str) -> Iterator[None]:
+def _translating_errors(folder: str) -> Iterator[None]:
+    """Raise a failed write as SpoolFull, or as BadInput that does not show the server's path."""
     try:
         yield
-    except FileTrouble as trouble:
-        if trouble.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise SpoolFull from trouble
-        raise BadInput(str(trouble).replace(f"{folder}/", "")) from trouble
+    except FileTrouble as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise SpoolFull from error
+        raise BadInput(str(error).replace(f"{folder}/", "")) from error

@@ -1,4 +1,4 @@
-"""The file at the top of the spool that says whose it is, and how far that pool's database has got."""
+"""The file at the top of the spool that names its pool, and the newest event of that pool's database."""
 
 from __future__ import annotations
 
@@ -21,12 +21,12 @@ class Location(msgspec.Struct):
 
 class SpoolMark(msgspec.Struct, kw_only=True):
     pool: str = ""
-    """Its identity. A spool that is being restored has none yet."""
+    """The pool's identity. A spool that is being restored has none yet."""
     last_event: int = 0
     restored_from: float | None = None
     """When the backup was taken, until the database knows that it is a copy."""
     location: Location | None = None
-    """Where `caraway up` last ran it."""
+    """Where the spool was when `caraway up` last ran."""
 
 
 def read(folder: Path | None = None) -> SpoolMark | None:

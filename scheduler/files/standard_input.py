@@ -26,9 +26,13 @@ MOST_UNREAD = 64 << 20  # so that an endless source waits for the job, and does 
 
 
 class _Store:
+    """The files that hold one job's standard input."""
+
     def __init__(self, job: Job) -> None:
         self.folder = Path(f"{spool.outputs_folder(job)}.stdin")
-        self.data, self.end_mark, self.read_mark = (self.folder / name for name in ("data", "end", "read"))
+        self.data = self.folder / "data"
+        self.end_mark = self.folder / "end"  # exists once the last piece has been sent
+        self.read_mark = self.folder / "read"  # holds the offset up to which the job has read
 
     @property
     def size(self) -> int:
@@ -44,7 +48,7 @@ class _Store:
 
 
 def add(by: User, job: Job, offset: int, data: bytes, last: bool) -> bool:
-    """Returns whether there is room for more. A piece that is sent twice is kept once."""
+    """Store a piece, and return whether there is room for more. A piece that is sent twice is kept once."""
     access.require_control(by, job)
     if job.state in FINISHED:
         raise Conflict(f"Job {job.label} has ended.")
@@ -68,6 +72,7 @@ def add(by: User, job: Job, offset: int, data: bytes, last: bool) -> bool:
 
 
 def discard(by: User, job: Job) -> None:
+    """Delete the standard input of a job that has ended."""
     access.require_control(by, job)
     if job.state not in FINISHED:
         raise Conflict(f"Job {job.label} may yet need its standard input.")
@@ -79,7 +84,8 @@ def discard(by: User, job: Job) -> None:
 
 def read(run: Run, offset: int) -> Iterator[bytes]:
     """A bundle of what has come so far from the offset on, and then END_OF_INPUT if that is all."""
-    store, items = _Store(run.job), list[Item]()
+    store = _Store(run.job)
+    items: list[Item] = []
     is_whole = store.end_mark.exists()  # before the size is read, since the last piece precedes the mark
     size = store.size
     if offset < size:

@@ -24,29 +24,33 @@ def bundle_of(job: Job) -> Path:
 
 
 def run_of(job: Job) -> Run | None:
-    """The run whose outputs are waiting, if there is one. The job's owner may have written the attribute."""
+    """The run whose outputs are waiting, if there is one."""
     if UNDELIVERED_RUN not in job.attributes or not bundle_of(job).exists():
         return None
+    # The job's owner can write the attribute, so it is only compared with the job's own runs
     named = constant(job.attributes[UNDELIVERED_RUN])
     return next((run for run in Run.objects.filter(job=job.id) if str(run.id) == named), None)
 
 
 def status_of(job: Job) -> int | None:
-    """That run's exit code, or its signal negated."""
-    if not (run := run_of(job)):
+    """The exit code of the run whose outputs are waiting, or its signal negated."""
+    run = run_of(job)
+    if run is None:
         return None
     return -run.exit_signal if run.exit_signal else run.exit_code
 
 
 def remember(ledger: Ledger, job: Job, run: Run) -> None:
+    """Note on the job that this run's outputs are waiting in the spool."""
     lifecycle.annotate(ledger, job, UNDELIVERED_RUN, str(run.id))
 
 
 def discard(ledger: Ledger, job: Job) -> None:
-    """They have been delivered, or a later run has taken their place."""
+    """Delete any waiting outputs, because they have been delivered or a later run has replaced them."""
     if UNDELIVERED_RUN not in job.attributes:
         return
     lifecycle.annotate(ledger, job, UNDELIVERED_RUN, "")
-    if (path := bundle_of(job)).exists():
+    path = bundle_of(job)
+    if path.exists():
         space.charge(job, -path.stat().st_size)
         transaction.on_commit(partial(path.unlink, missing_ok=True))
