@@ -1,8 +1,8 @@
-"""What other users feel during each bulk row of the race, and how those rows grow with ten times the jobs.
+"""How the race's bulk actions delay other users, and how they grow with ten times the jobs.
 
     python -m benchmarks.bulk [--pools caraway,caraway-full] [--scale 0.1]
 
-Meanwhile a job is submitted and a page is opened, over and over, so the rows take longer than in the race.
+Meanwhile a job is submitted and a page is opened, over and over, so the actions take longer than in the race.
 """
 
 from __future__ import annotations
@@ -24,15 +24,18 @@ from benchmarks.measuring import (
 from benchmarks.pools import CarawayPool, running
 
 
-class Felt(NamedTuple):
+class Impact(NamedTuple):
     seconds: float
     megabytes: float
     slowest_start: float
     slowest_page: float
 
 
-def meanwhile(pool: CarawayPool, session: str, action: Callable[[], object]) -> Felt:
-    starts, pages, memory = list[float](), list[float](), list[float]()
+def measure_impact(pool: CarawayPool, session: str, action: Callable[[], object]) -> Impact:
+    """Time the action, while starting jobs and opening pages as another user would."""
+    starts: list[float] = []
+    pages: list[float] = []
+    memory: list[float] = []
     with ThreadPoolExecutor(1) as thread:
         seconds = thread.submit(timed, action)
         while not (seconds.done() and starts):
@@ -40,12 +43,13 @@ def meanwhile(pool: CarawayPool, session: str, action: Callable[[], object]) -> 
             starts.append(submit_to_start(pool))
             pages.append(timed(lambda: pool.page("/jobs/", session=session)))
             memory.append(resident_megabytes(pool))
-        return Felt(seconds.result(), max(memory), max(starts), max(pages))
+        return Impact(seconds.result(), max(memory), max(starts), max(pages))
 
 
-def measure(pool: CarawayPool, jobs: int) -> Iterator[tuple[str, Felt]]:
-    session, clusters = pool.session(), []
-    pool.page("/jobs/", session=session)  # which compiles its templates
+def measure(pool: CarawayPool, jobs: int) -> Iterator[tuple[str, Impact]]:
+    session = pool.session()
+    clusters = []
+    pool.page("/jobs/", session=session)  # the first visit compiles templates
 
     def submit() -> None:
         clusters.append(pool.submit(f"{UNMATCHED}queue {jobs}", pool.scratch()))
@@ -56,11 +60,11 @@ def measure(pool: CarawayPool, jobs: int) -> Iterator[tuple[str, Felt]]:
     def list_all() -> None:
         assert listed() == jobs
 
-    yield "submit", meanwhile(pool, session, submit)
-    yield "list", meanwhile(pool, session, list_all)
-    yield "hold", meanwhile(pool, session, lambda: pool.run("condor_hold", clusters[0], timeout=900))
+    yield "submit", measure_impact(pool, session, submit)
+    yield "list", measure_impact(pool, session, list_all)
+    yield "hold", measure_impact(pool, session, lambda: pool.run("condor_hold", clusters[0], timeout=900))
     assert listed("-constraint", "JobStatus == 5") == jobs
-    yield "remove", meanwhile(pool, session, lambda: pool.run("condor_rm", clusters[0], timeout=900))
+    yield "remove", measure_impact(pool, session, lambda: pool.run("condor_rm", clusters[0], timeout=900))
     assert listed() == 0
 
 
@@ -75,8 +79,8 @@ def main() -> None:
         print(f"{kind:20}" + "".join(f"{heading:>16}" for heading in headings))
         for jobs in (scaled(100_000, options.scale), scaled(1_000_000, options.scale)):
             with running(kind, f"NUM_CPUS = 8\nMAX_JOBS_PER_OWNER = {2 * jobs + 100}") as pool:
-                for row, felt in measure(cast(CarawayPool, pool), jobs):
-                    print(f"{row:8}{jobs:12,}" + "".join(f"{figure:16.2f}" for figure in felt), flush=True)
+                for row, impact in measure(cast(CarawayPool, pool), jobs):
+                    print(f"{row:8}{jobs:12,}" + "".join(f"{figure:16.2f}" for figure in impact), flush=True)
 
 
 if __name__ == "__main__":

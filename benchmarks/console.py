@@ -31,8 +31,12 @@ from websockets.typing import Origin
 from benchmarks.measuring import exit_on_sigterm
 from benchmarks.pools import CarawayPool, running, until
 
-QUEUED, FINISHED, TRIVIAL = 100_000, 1_000_000, 2000
-TRIES, ROUNDS, OPEN_PAGES = 20, 5, 50
+QUEUED = 100_000
+FINISHED = 1_000_000
+TRIVIAL_JOBS = 2000
+TRIES = 20
+ROUNDS = 5
+OPEN_PAGES = 50
 ORIGINALS = ("", "requirements = TARGET.NoSuchFeature =?= true", "hold = true")  # jobs 1.0, 2.0 and 3.0
 
 
@@ -54,25 +58,28 @@ class Console:
     largest: dict[str, Any]
 
     def milliseconds(self, call: Call, tries: int) -> list[float]:
-        link, taken = http.client.HTTPConnection(urlsplit(self.pool.url).netloc), []
+        """How long each try of the call took."""
+        connection = http.client.HTTPConnection(urlsplit(self.pool.url).netloc)
+        taken = []
         headers = {"Cookie": f"sessionid={self.sessions[call.as_user]}"}
         if call.address.startswith("/api/"):
             headers = {"Authorization": f"Bearer {self.pool.token}", "Content-Type": "application/json"}
         method, body = ("GET", None) if call.body is None else ("POST", json.dumps(call.body))
         for _ in range(tries + 1):
             began = time.perf_counter()
-            link.request(method, call.address, body, headers)
-            answer = link.getresponse()
+            connection.request(method, call.address, body, headers)
+            answer = connection.getresponse()
             text = answer.read()
             taken.append((time.perf_counter() - began) * 1000)
             assert answer.status == 200, f"{call.address}: {answer.status} {text[:200]!r}"
             if b'id="scan"' in text:  # it did not finish in one step
                 taken[-1] = math.inf
-        link.close()
+        connection.close()
         return taken[1:]  # the first compiles templates
 
     def calls(self) -> dict[str, Call]:
-        key, job = self.largest["id"], f"{self.largest['cluster']}.7"
+        key = self.largest["id"]
+        job = f"{self.largest['cluster']}.7"
         days_ago = time.strftime("%Y-%m-%dT%H:%M", time.gmtime(time.time() - 4 * 86400))
         listing = {"columns": ["JobStatus", "Owner", "Cmd"], "limit": 100}
         return {
@@ -116,12 +123,12 @@ def fill(pool: CarawayPool, scale: float) -> Console:
     return Console(pool, sessions.split(), largest)
 
 
-def percentile(values: list[float]) -> float:
+def percentile_95(values: list[float]) -> float:
     return statistics.quantiles(values, n=20, method="inclusive")[-1]
 
 
 def state_on_screen(console: Console) -> float:
-    """From before the call that holds or releases a job until Chromium shows it, on the job's page."""
+    """Milliseconds from the call that holds or releases a job until its page in Chromium shows that."""
     shown = """word => {
         window.shownAt = null;
         new MutationObserver((_, observer) => {
@@ -130,7 +137,8 @@ def state_on_screen(console: Console) -> float:
             observer.disconnect();
         }).observe(document.body, {subtree: true, childList: true, characterData: true});
     }"""
-    pool, delays = console.pool, []
+    pool = console.pool
+    delays = []
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         page.context.add_cookies([{"name": "sessionid", "value": console.sessions[0], "url": pool.url}])
@@ -142,12 +150,12 @@ def state_on_screen(console: Console) -> float:
             began = time.time() * 1000
             pool.api("POST", f"/jobs/2.0/{action}", {})
             delays.append(until(lambda: page.evaluate("window.shownAt"), 30, 0.1) - began)
-    return percentile(delays)
+    return percentile_95(delays)
 
 
 @contextmanager
 def pages_open(console: Console) -> Iterator[None]:
-    """Sockets as browsers hold them: ten users, with five pages each."""
+    """Hold WebSockets open as browsers do: ten users, with five pages each."""
     addresses = ("/", "/submissions/", "/jobs/", "/jobs/?state=queue", "/machines/")
     url = console.pool.url
 
@@ -177,26 +185,28 @@ def jobs_a_second(pool: CarawayPool, count: int) -> float:
 
 
 def pages(whole: Console, tenth: Console) -> Iterator[Row]:
-    """The two pools take turns, so that a slow spell of the machine falls on both."""
+    """Time each page. The two pools alternate, so that other load on the machine affects both."""
     taken = defaultdict[tuple[str, bool], list[float]](list)
     for _ in range(ROUNDS):
         for name in whole.calls():
             for console in (whole, tenth):
                 taken[name, console is whole] += console.milliseconds(console.calls()[name], TRIES)
     for name in whole.calls():
-        large, small = percentile(taken[name, True]), percentile(taken[name, False])
+        large, small = percentile_95(taken[name, True]), percentile_95(taken[name, False])
         figures = f"{large:.0f} ms, {large / small:.1f}x a tenth's"
         yield name, figures, "150 ms, 2x", large <= min(150, 2 * small)
 
 
 def throughput(console: Console, count: int) -> Row:
-    """With and without pages in turn, so that a slow spell of the machine falls on both."""
-    without, with_pages = [jobs_a_second(console.pool, count)], []
+    """Alternate runs with and without open pages, so that other load on the machine affects both."""
+    without = [jobs_a_second(console.pool, count)]
+    with_pages = []
     for _ in range(ROUNDS):
         with pages_open(console):
             with_pages.append(jobs_a_second(console.pool, count))
         without.append(jobs_a_second(console.pool, count))
-    alone, watched = statistics.harmonic_mean(without), statistics.harmonic_mean(with_pages)
+    alone = statistics.harmonic_mean(without)
+    watched = statistics.harmonic_mean(with_pages)
     figures = f"{watched:.0f} of {alone:.0f} jobs/s, {watched / alone:.0%}"
     return f"throughput with {OPEN_PAGES} pages open", figures, "80%", watched >= 0.8 * alone
 
@@ -212,14 +222,15 @@ def measure(pool: CarawayPool, scale: float) -> Iterator[Row]:
         yield f"scan of the queue: {name}", f"{worst:.0f} ms", "1,000 ms", worst <= 1000
     delay = state_on_screen(console)
     yield "a change of state on screen", f"{delay:.0f} ms", "250 ms", delay <= 250
-    yield throughput(console, max(round(TRIVIAL * scale), 50))
+    yield throughput(console, max(round(TRIVIAL_JOBS * scale), 50))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--pools", default="caraway,caraway-full")
     parser.add_argument("--scale", type=float, default=1, help="multiply the numbers of jobs by this")
-    options, missed = parser.parse_args(), 0
+    options = parser.parse_args()
+    missed = 0
     exit_on_sigterm()
     for kind in options.pools.split(","):
         print(f"{kind:34}{'95th percentile':>28}{'goal':>14}")

@@ -2,7 +2,7 @@
 
     python -m benchmarks.dags [--pool caraway-full] [--scale 0.1]
 
-Time is in line with the nodes if the last column stays level from one size to the next.
+Time is proportional to the nodes if the last column stays level from one size to the next.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from pathlib import Path
 from benchmarks.measuring import IN_PLACE, exit_on_sigterm, scaled, timed
 from benchmarks.pools import Pool, running, until
 
-LAYER = 100
+LAYER_WIDTH = 100
 
 
 def chain(nodes: int) -> Iterator[str]:
@@ -24,9 +24,9 @@ def chain(nodes: int) -> Iterator[str]:
 
 def layers(nodes: int) -> Iterator[str]:
     """Each node waits for two of the layer before."""
-    for at in range(LAYER, nodes):
-        above = at - at % LAYER - LAYER
-        yield f"PARENT n{above + at % LAYER} n{above + (at + 1) % LAYER} CHILD n{at}"
+    for at in range(LAYER_WIDTH, nodes):
+        above = at - at % LAYER_WIDTH - LAYER_WIDTH
+        yield f"PARENT n{above + at % LAYER_WIDTH} n{above + (at + 1) % LAYER_WIDTH} CHILD n{at}"
 
 
 def fan(nodes: int) -> Iterator[str]:
@@ -34,14 +34,15 @@ def fan(nodes: int) -> Iterator[str]:
     yield f"PARENT n0 CHILD {middle}\nPARENT {middle} CHILD n{nodes - 1}"
 
 
-AutoCluster = Callable[[int], Iterator[str]]
+Edges = Callable[[int], Iterator[str]]
+"""Gives the PARENT lines of a DAG with so many nodes."""
 
 
-def write_dag(pool: Pool, auto_cluster: AutoCluster, nodes: int, option: str = "") -> Path:
+def write_dag(pool: Pool, edges: Edges, nodes: int, option: str = "") -> Path:
     work = pool.scratch()
     (work / "node.sub").write_text(f"executable = /bin/true\narguments = $(part)\n{IN_PLACE}queue\n")
     declared = (f'JOB n{at} node.sub {option}\nVARS n{at} part="{at}"' for at in range(nodes))
-    (work / "flow.dag").write_text("\n".join([*declared, *auto_cluster(nodes)]) + "\n")
+    (work / "flow.dag").write_text("\n".join([*declared, *edges(nodes)]) + "\n")
     return work
 
 
@@ -50,8 +51,8 @@ def submit(pool: Pool, work: Path, *flags: str) -> str:
     return re.findall(r"submitted to cluster (\d+)", printed)[0]
 
 
-def accept(pool: Pool, auto_cluster: AutoCluster, nodes: int) -> float:
-    work = write_dag(pool, auto_cluster, nodes)
+def accept(pool: Pool, edges: Edges, nodes: int) -> float:
+    work = write_dag(pool, edges, nodes)
     seconds = timed(lambda: submit(pool, work, "-append", "hold = true"))
     assert pool.rows("condor_q", "-af", "DAG_NodesTotal") == [str(nodes)]
     pool.run("condor_rm", "-all")
@@ -59,15 +60,15 @@ def accept(pool: Pool, auto_cluster: AutoCluster, nodes: int) -> float:
     return seconds
 
 
-def run(pool: Pool, auto_cluster: AutoCluster, nodes: int, option: str = "") -> float:
-    work = write_dag(pool, auto_cluster, nodes, option)
+def run(pool: Pool, edges: Edges, nodes: int, option: str = "") -> float:
+    work = write_dag(pool, edges, nodes, option)
     dag = submit(pool, work, "-append", "hold = true")
 
-    def to_its_end() -> None:
+    def run_to_end() -> None:
         pool.run("condor_release", dag)
         pool.run("condor_wait", "flow.dag.dagman.log", cwd=work, timeout=900)
 
-    seconds = timed(to_its_end)
+    seconds = timed(run_to_end)
     assert pool.rows("condor_history", dag, "-af", "ExitCode", "DAG_NodesDone") == [f"0 {nodes}"]
     return seconds
 

@@ -2,7 +2,7 @@
 
     python -m benchmarks.handover [--pools caraway,htcondor] [--scale 0.2]
 
-The jobs themselves note the times, so the figure covers the agent, the server and the start of a process.
+The jobs themselves record the times, so the figure covers the agent, the server and the start of a process.
 """
 
 from __future__ import annotations
@@ -23,7 +23,8 @@ GROUP_AUTOREGROUP_A2 = true
 
 def hand_over(pool: Pool, cores: int) -> float:
     work = pool.scratch()
-    ends, starts = work / "ends", work / "starts"
+    ends = work / "ends"
+    starts = work / "starts"
 
     def submit(group: str, count: int, script: str) -> None:
         lines = [

@@ -19,21 +19,23 @@ def seconds(tasks: int, chained: bool) -> float:
 
 
 def _run(tasks: int, chained: bool, work: Path) -> float:
-    """Timed by the last task's own clock, since `wait_for_jobs` looks only once a second."""
+    """Timed by the last task's own clock, since `wait_for_jobs` polls only once a second."""
     from hyperqueue import Job, LocalCluster
     from hyperqueue.cluster import WorkerConfig
 
-    stamping = ["/bin/sh", "-c", f"date +%s.%N >> {work}/ran"]
+    write_time = ["/bin/sh", "-c", f"date +%s.%N >> {work}/ran"]
     with LocalCluster(str(work), WorkerConfig(cores=8)) as cluster:
-        client, job = cluster.client(), Job(default_workdir=work)
+        client = cluster.client()
+        job = Job(default_workdir=work)
         time.sleep(2)  # for its worker to join
-        began, before = time.time(), []
+        began = time.time()
+        parents = []
         for _ in range(tasks - 1):
             if chained:
-                before = [job.program(stamping, stdout=None, stderr=None, deps=before)]
+                parents = [job.program(write_time, stdout=None, stderr=None, deps=parents)]
             else:
-                before.append(job.program(["/bin/true"], stdout=None, stderr=None))
-        job.program(stamping, stdout=None, stderr=None, deps=before)
+                parents.append(job.program(["/bin/true"], stdout=None, stderr=None))
+        job.program(write_time, stdout=None, stderr=None, deps=parents)
         client.wait_for_jobs([client.submit(job)])
     return float((work / "ran").read_text().split()[-1]) - began
 

@@ -20,7 +20,7 @@ requirements = TARGET.NoSuchFeature =?= true
 
 
 def exit_on_sigterm() -> None:
-    """By an exception, so that the pool is stopped too."""
+    """Make SIGTERM raise SystemExit, so that the pool is stopped too."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("stopped"))
 
 
@@ -40,6 +40,7 @@ def stamps(path: Path) -> list[float]:
 
 
 def stamp(path: Path, index: int) -> float:
+    """Wait until the file has the time with this index, and return it."""
     return until(lambda: stamps(path)[index:], 120, 0.01)[0]
 
 
@@ -54,7 +55,8 @@ def submit_to_start(pool: Pool) -> float:
 
 def resident_megabytes(pool: Pool) -> float:
     """Proportional set size of the pool's first process and all below it, the jobs aside."""
-    waiting, total = [str(pool.pid)], 0
+    waiting = [str(pool.pid)]
+    total = 0
     while waiting:
         process = Path("/proc", waiting.pop())
         try:

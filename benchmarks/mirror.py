@@ -1,4 +1,4 @@
-"""What it takes to mirror a real HTCondor pool with 50,000 queued jobs, and what its schedd feels.
+"""What it takes to mirror a real HTCondor pool with 50,000 queued jobs, and what that costs its schedd.
 
     python -m benchmarks.mirror [--pool caraway-full] [--scale 0.1]
 
@@ -22,24 +22,25 @@ from benchmarks.pools import CarawayPool, running, until
 from benchmarks.pools.attaching import Site, attach, running_site
 
 JOB = "executable = /bin/sleep\narguments = $(Process)\nrequirements = TARGET.NoSuchFeature =?= true\n"
-CLUSTER = 1000
+CLUSTER_SIZE = 1000
 # The timers that would add to the schedd's load, as HTCondor ships them
 CONFIG = "NUM_CPUS = 8\nNEGOTIATOR_INTERVAL = 60\nSCHEDD_INTERVAL = 300\nPERIODIC_EXPR_INTERVAL = 60"
 WATCHING_SECONDS = 30
 CHANGES = 10
-PASSING = """import time
-from scheduler.remote.attached import answering, queues
+TIME_POLLS = """import time
+from scheduler.remote.attached import call_worker, schedd_poll
 from scheduler.models import Schedd
-schedd, memory = Schedd.objects.get(), queues.Memory()
+schedd = Schedd.objects.get()
+memory = schedd_poll.Memory()
 for _ in range(21):
     began = time.monotonic()
-    queues.Pass(schedd, answering.link_of(schedd.pool), memory).make()
+    schedd_poll.Pass(schedd, call_worker.link_of(schedd.pool), memory).make()
     print(time.monotonic() - began)
 """
 
 
 def schedd_seconds(site: Site) -> float:
-    """Of CPU, with the children that it forks to answer queries."""
+    """The schedd's CPU time, with that of the children that it forks to answer queries."""
     (schedd,) = (it for it in psutil.Process(site.pid).children() if it.name() == "condor_schedd")
     return sum(schedd.cpu_times()[:4])
 
@@ -64,7 +65,8 @@ def delay(site: Site, command: list[str], shows: Callable[[], object]) -> float:
 
 def delays(pool: CarawayPool, site: Site) -> dict[str, list[float]]:
     """From the end of HTCondor's own command until Caraway has the change, with the job's page open."""
-    session, found = pool.session(), {"condor_hold": list[float](), "condor_qedit": list[float]()}
+    session = pool.session()
+    found: dict[str, list[float]] = {"condor_hold": [], "condor_qedit": []}
     query = {"pool": "campus", "columns": ["ScheddClusterId", "ProcId"], "limit": CHANGES}
 
     def has(label: str, name: str, value: int) -> bool:
@@ -82,8 +84,8 @@ def delays(pool: CarawayPool, site: Site) -> dict[str, list[float]]:
 def measure(kind: str, jobs: int) -> dict[str, float]:
     with running_site(CONFIG) as site, running(kind, "NUM_CPUS = 1") as pool:
         assert isinstance(pool, CarawayPool)
-        for first in range(0, jobs, CLUSTER):
-            site.submit(f"{JOB}queue {min(CLUSTER, jobs - first)}", site.scratch())
+        for first in range(0, jobs, CLUSTER_SIZE):
+            site.submit(f"{JOB}queue {min(CLUSTER_SIZE, jobs - first)}", site.scratch())
         figures = {"schedd's CPU, not attached, % of a core": share_of_a_core(site)}
         spent = schedd_seconds(site)
         attach(pool, site)
@@ -95,7 +97,7 @@ def measure(kind: str, jobs: int) -> dict[str, float]:
         for command, seconds in delays(pool, site).items():
             figures[f"{command} until it shows, median s"] = statistics.median(seconds)
             figures[f"{command} until it shows, worst s"] = max(seconds)
-        listing, *quiet = map(float, pool.manage("shell", "--verbosity=0", "--command", PASSING).split())
+        listing, *quiet = map(float, pool.manage("shell", "--verbosity=0", "--command", TIME_POLLS).split())
         figures["first pass after a restart, s"] = listing
         figures["quiet pass, median s"] = statistics.median(quiet)
         figures["load average"] = os.getloadavg()[1]

@@ -20,8 +20,14 @@ from benchmarks.measuring import exit_on_sigterm
 from console.home import Home
 from console.launch.servers import start_servers
 
-MACHINES, CORES_EACH, JOBS, AUTO_CLUSTERS, USERS, GROUPS = 500, 20, 100_000, 200, 100, 20
-MOST_SECONDS, MOST_GROWTH = 5, 2
+MACHINES = 500
+CORES_EACH = 20
+JOBS = 100_000
+AUTO_CLUSTERS = 200
+USERS = 100
+GROUPS = 20
+TARGET_SECONDS = 5
+TARGET_GROWTH = 2
 
 
 def build_pool(machines: int) -> None:
@@ -94,8 +100,10 @@ def timed_cycles() -> tuple[int, int, float, float]:
     Machine.objects.update(last_contact=time.time())
     waiting = Job.objects.waiting()
     assert waiting.values("auto_cluster").order_by().distinct().count() == AUTO_CLUSTERS
-    idle, began = waiting.count(), time.perf_counter()
-    started, filled = run_cycle(), time.perf_counter()
+    idle = waiting.count()
+    began = time.perf_counter()
+    started = run_cycle()
+    filled = time.perf_counter()
     run_cycle()
     ended = time.perf_counter()
     assert started == Machine.objects.count() * CORES_EACH, f"only {started} jobs started"
@@ -105,16 +113,17 @@ def timed_cycles() -> tuple[int, int, float, float]:
 
 def measure(scale: float) -> None:
     build_pool(max(10, round(MACHINES * scale)))
-    jobs, seconds = round(JOBS * scale), []
+    jobs = round(JOBS * scale)
+    seconds = []
     print(f"{'idle jobs':>12}{'started':>10}{'cycle, s':>10}{'next cycle, s':>15}")
     for more in (jobs, 9 * jobs):
         empty_the_machines()
         queue_jobs(more)
-        idle, started, filling, full = timed_cycles()
-        print(f"{idle:12,}{started:10,}{filling:10.2f}{full:15.2f}", flush=True)
-        seconds.append(filling)
-    print(f"The first took {seconds[0]:.2f} s (target: {MOST_SECONDS} at full size).")
-    print(f"Ten times the jobs took {seconds[1] / seconds[0]:.2f} times as long (target: {MOST_GROWTH}).")
+        idle, started, first_cycle, next_cycle = timed_cycles()
+        print(f"{idle:12,}{started:10,}{first_cycle:10.2f}{next_cycle:15.2f}", flush=True)
+        seconds.append(first_cycle)
+    print(f"The first took {seconds[0]:.2f} s (target: {TARGET_SECONDS} at full size).")
+    print(f"Ten times the jobs took {seconds[1] / seconds[0]:.2f} times as long (target: {TARGET_GROWTH}).")
 
 
 def main() -> None:

@@ -38,7 +38,7 @@ LABELS = {"throughput": "{} trivial jobs, s", "dag": "DAG chain of {}, s"}
 
 
 def pauses(pool: Pool, scale: float) -> list[float]:
-    """Gaps that land on every phase of a one-second timer.
+    """Pauses that land on every phase of a one-second timer.
 
     Tuned HTCondor answers in 0.1 s or in 1.1 s, so a median would flip between the two: take a mean of many.
     """
@@ -57,7 +57,8 @@ def start(pool: Pool, scale: float) -> Figures:
 
 def release(pool: Pool, scale: float) -> Figures:
     """From typing condor_release to the held job running again."""
-    work, delays = pool.scratch(), []
+    work = pool.scratch()
+    delays = []
     job = script(work / "job.sh", f"date +%s.%N >> {work}/started; exec sleep 600")
     cluster = pool.submit(f"executable = {job}\n{IN_PLACE}queue", work)
     until(lambda: stamps(work / "started"), 120)
@@ -73,7 +74,8 @@ def release(pool: Pool, scale: float) -> Figures:
 
 def throughput(pool: Pool, scale: float) -> Figures:
     """Trivial jobs on 8 slots with a user log, from submit until the log says that all have ended."""
-    work, jobs = pool.scratch(), scaled(SIZES["throughput"], scale)
+    work = pool.scratch()
+    jobs = scaled(SIZES["throughput"], scale)
     began = time.monotonic()
     cluster = pool.submit(f"executable = /bin/true\nlog = all.log\n{IN_PLACE}queue {jobs}", work)
     pool.run("condor_wait", "all.log", cwd=work, timeout=900)
@@ -84,7 +86,8 @@ def throughput(pool: Pool, scale: float) -> Figures:
 
 
 def dag(pool: Pool, scale: float) -> Figures:
-    work, nodes = pool.scratch(), scaled(SIZES["dag"], scale)
+    work = pool.scratch()
+    nodes = scaled(SIZES["dag"], scale)
     job = script(work / "job.sh", f"date +%s.%N >> {work}/ran")
     (work / "node.sub").write_text(f"executable = {job}\n{IN_PLACE}queue\n")
     lines = [f"JOB n{i} node.sub" for i in range(nodes)]
@@ -92,14 +95,14 @@ def dag(pool: Pool, scale: float) -> Figures:
     (work / "chain.dag").write_text("\n".join(lines) + "\n")
     began = time.time()
     pool.run("condor_submit_dag", "chain.dag", cwd=work)
-    return {
-        LABELS["dag"].format(nodes): until(lambda: stamps(work / "ran")[nodes - 1 :], 420, 0.05)[0] - began
-    }
+    last_ran_at = until(lambda: stamps(work / "ran")[nodes - 1 :], 420, 0.05)[0]
+    return {LABELS["dag"].format(nodes): last_ran_at - began}
 
 
 def queue(pool: Pool, scale: float) -> Figures:
     """A deep queue of idle jobs that no machine matches."""
-    work, jobs = pool.scratch(), scaled(100_000, scale, least=510)
+    work = pool.scratch()
+    jobs = scaled(100_000, scale, least=510)
     figures = {f"submit {jobs} jobs, s": timed(lambda: pool.submit(f"{UNMATCHED}queue {jobs}", work))}
 
     def query(expected: int, *arguments: str) -> float:
@@ -135,17 +138,19 @@ def cpu_seconds(pool: Pool) -> float:
 
 def footprint(pool: Pool, scale: float) -> Figures:
     time.sleep(5)
-    before, began = cpu_seconds(pool), time.monotonic()
+    before = cpu_seconds(pool)
+    began = time.monotonic()
     time.sleep(30 * min(scale, 1))
-    idling = 100 * (cpu_seconds(pool) - before) / (time.monotonic() - began)
-    jobs, idle = scaled(RUNNING_JOBS, scale), resident_megabytes(pool)
+    idle_cpu = 100 * (cpu_seconds(pool) - before) / (time.monotonic() - began)
+    jobs = scaled(RUNNING_JOBS, scale)
+    idle = resident_megabytes(pool)
     pool.submit(f"executable = /bin/sleep\narguments = 900\n{IN_PLACE}queue {jobs}", pool.scratch())
     until(lambda: pool.rows("condor_q", "-af", "JobStatus") == ["2"] * jobs, 400, 1)
     time.sleep(10)
     busy = resident_megabytes(pool)
     pool.run("condor_rm", "-all")
     return {
-        "idle CPU, % of a core": idling,
+        "idle CPU, % of a core": idle_cpu,
         "idle memory, MB": idle,
         "memory per running job, MB": max(busy - idle, 0) / jobs,
     }
@@ -169,7 +174,10 @@ def cell(row: Figures, kind: str, first: str) -> str:
     """A figure, and how many times the first pool's it is."""
     if kind not in row:
         return ""
-    return f"{row[kind]:.3f}" + f" ({row[kind] / max(row.get(first, 0), 1e-6):5.1f}x)" * (kind != first)
+    if kind == first:
+        return f"{row[kind]:.3f}"
+    ratio = row[kind] / max(row.get(first, 0), 1e-6)
+    return f"{row[kind]:.3f} ({ratio:5.1f}x)"
 
 
 def main() -> None:

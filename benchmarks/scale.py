@@ -28,8 +28,13 @@ from benchmarks.measuring import exit_on_sigterm
 from benchmarks.pools import CarawayPool, running, until
 from benchmarks.simulated_agents import CORES, Fleet
 
-AGENTS, QUEUED, USERS, OPEN_PAGES, JOB_SECONDS = 1000, 1_000_000, 10, 50, 3600
-PAGE_GOAL, RESTART_GOAL = 0.5, 60
+AGENTS = 1000
+QUEUED = 1_000_000
+USERS = 10
+OPEN_PAGES = 50
+JOB_SECONDS = 3600
+PAGE_GOAL_SECONDS = 0.5
+RESTART_GOAL_SECONDS = 60
 SHORTFALL = 0.01  # jobs keep ending, which leaves a few cores between jobs and shortens the queue
 PAGES = (
     "/",
@@ -49,7 +54,8 @@ import json
 from django.test import Client
 from scheduler.db import writing
 from scheduler.execution.registration import enrol
-(client := Client()).force_login(User.objects.get())
+client = Client()
+client.force_login(User.objects.get())
 with writing():
     agents = [enrol(f"simulated{n}")[1] for n in range(%d)]
     users = [Token.objects.issue(name="a", user=User.objects.create_user(f"user{n}"))[1] for n in range(%d)]
@@ -66,25 +72,29 @@ def show(label: str, figure: str) -> None:
 
 
 class Meter:
-    """Processor time and memory of each part of the server, from when it was made."""
+    """The CPU time of each part of the server, and the growth of web's memory, since the meter was made."""
 
     def __init__(self, pool: CarawayPool) -> None:
-        self._pool, self.began = pool, time.monotonic()
+        self._pool = pool
+        self.began = time.monotonic()
         self._cpu, self.megabytes = self._read()
 
     def _read(self) -> tuple[Counter[str], float]:
-        cpu, megabytes = Counter[str](), 0.0
+        cpu = Counter[str]()
+        megabytes = 0.0
         for process in psutil.Process(self._pool.pid).children(recursive=True):
             with suppress(psutil.NoSuchProcess):
                 for part in {process.name(), *process.cmdline()} & set(_PARTS):
                     cpu[part] += sum(process.cpu_times()[:4])
-                    megabytes += process.memory_info().rss / 2**20 * (part == "web")
+                    if part == "web":
+                        megabytes += process.memory_info().rss / 2**20
         return cpu, megabytes
 
     def stop(self, after: float = 0) -> Meter:
         time.sleep(after)
         cpu, megabytes = self._read()
-        self.seconds, self.grown = time.monotonic() - self.began, megabytes - self.megabytes
+        self.seconds = time.monotonic() - self.began
+        self.grown = megabytes - self.megabytes
         self.parts = {part: max(cpu[part] - self._cpu[part], 0) / self.seconds for part in _PARTS}
         self.cores = sum(self.parts.values())
         return self
@@ -103,10 +113,11 @@ def queue(pool: CarawayPool, users: list[str], jobs: int) -> None:
     def stored() -> int:
         return int(pool.manage("shell", "-c", _DATABASE_BYTES).split()[-1])
 
-    before, began = stored(), time.monotonic()
+    before = stored()
+    began = time.monotonic()
     for number, token in enumerate(users):
         text = f"executable = /bin/sleep\narguments = 3600\nrequest_memory = {100 + number}\n"
-        body = {"name": "simulated", "description": f"{text}queue {-(-jobs // len(users))}"}
+        body = {"name": "simulated", "description": f"{text}queue {math.ceil(jobs / len(users))}"}
         status, answer = pool.api("POST", "/submissions", body, token)
         assert status == 201, answer
     show(f"Submit {jobs:,} jobs", f"{time.monotonic() - began:.1f} s")
@@ -114,7 +125,7 @@ def queue(pool: CarawayPool, users: list[str], jobs: int) -> None:
 
 
 def count_jobs(pool: CarawayPool, session: str, cores: int, queued: int) -> bool:
-    """Whether the server, by its own count, bears the load that the other figures are said to be for."""
+    """Whether the server's own count of running and idle jobs is what the benchmark meant to set up."""
     found = metrics(pool, session)
     busy, idle = found["caraway_jobs", "running"], found["caraway_jobs", "idle"]
     show("Running, and queued", f"{busy:,.0f} and {idle:,.0f}")
@@ -136,11 +147,11 @@ def time_pages(pool: CarawayPool, session: str) -> bool:
             f"Page {path}",
             f"median {statistics.median(times) * 1000:.0f} ms, most {max(times) * 1000:.0f} ms",
         )
-    return slowest <= PAGE_GOAL
+    return slowest <= PAGE_GOAL_SECONDS
 
 
 def watch_pages(pool: CarawayPool, session: str, steady: Meter, window: float) -> None:
-    """Each address differs, so no two share a rendering."""
+    """Show what an open page costs. Each address differs, so no two share a rendering."""
     options = {"origin": pool.url, "additional_headers": {"Cookie": f"sessionid={session}"}, "proxy": None}
     with ExitStack() as closing:
         meter = Meter(pool)
@@ -152,22 +163,23 @@ def watch_pages(pool: CarawayPool, session: str, steady: Meter, window: float) -
     show(f"An open page, of {OPEN_PAGES}", f"{cost}, {meter.grown / OPEN_PAGES * 1024:.0f} kB")
 
 
-def turn_over(pool: CarawayPool, fleet: Fleet, seconds: float) -> None:
-    """One job at a time on each machine, which is the dearest way: nothing is batched."""
-    meter, before = Meter(pool), fleet.tally["exited"]
+def replace_jobs(pool: CarawayPool, fleet: Fleet, seconds: float) -> None:
+    """Show what a job costs. Each machine ends one at a time, the worst case, as nothing is batched."""
+    meter = Meter(pool)
+    before = fleet.counts["exited"]
     while time.monotonic() - meter.began < seconds:
-        wanted = fleet.tally["exited"] + len(fleet.agents)
+        wanted = fleet.counts["exited"] + len(fleet.agents)
         fleet.end_a_job_on_each()
-        until(lambda wanted=wanted: fleet.tally["exited"] >= wanted, 300, 0.05)
+        until(lambda wanted=wanted: fleet.counts["exited"] >= wanted, 300, 0.05)
     meter.stop()
-    jobs = fleet.tally["exited"] - before
+    jobs = fleet.counts["exited"] - before
     cost = meter.cores * meter.seconds / jobs  # with a share of the steady work
     show("A job, from taking a slot to handing it on", f"at most {cost * 1000:.1f} ms of CPU")
     show("Jobs ending as fast as the server takes them", f"{jobs / meter.seconds:.0f} a second, {meter}")
 
 
 def restart(pool: CarawayPool, fleet: Fleet) -> bool:
-    """All of it, PostgreSQL and Redis too."""
+    """Restart the whole server, PostgreSQL and Redis too. Returns whether that met its goal."""
     joins = [agent.joins for agent in fleet.agents]
     pool.stop()
     began = time.monotonic()
@@ -175,20 +187,22 @@ def restart(pool: CarawayPool, fleet: Fleet) -> bool:
     until(lambda: all(it.connected and it.joins > n for it, n in zip(fleet.agents, joins, strict=True)), 600)
     back = time.monotonic() - began
     count = "print(Run.objects.filter(started_at__isnull=False).exclude(ending__in=['', 'exited']).count())"
-    requeued = int(pool.manage("shell", "-c", count).split()[-1]) + fleet.tally["stopped"]
+    requeued = int(pool.manage("shell", "-c", count).split()[-1]) + fleet.counts["stopped"]
     show("Restart: from its start till every agent is back", f"{back:.1f} s, {requeued} jobs requeued")
-    return back <= RESTART_GOAL and not requeued
+    return back <= RESTART_GOAL_SECONDS and not requeued
 
 
 def measure(pool: CarawayPool, scale: float, closing: ExitStack) -> dict[str, bool]:
     agents = max(round(AGENTS * scale), 1)
-    cores, queued = agents * CORES, round(QUEUED * scale)
-    window = 15 if scale >= 0.1 else 2  # 15 s holds a heartbeat of each
+    cores = agents * CORES
+    queued = round(QUEUED * scale)
+    window = 15 if scale >= 0.1 else 2  # each agent sends a heartbeat within 15 s
     session, tokens, users = json.loads(pool.manage("shell", "-c", _ENROL % (agents, USERS)).splitlines()[-1])
-    status, _ = pool.api("POST", f"/machines/{socket.gethostname()}/off", {})  # it would really run them
+    status, _ = pool.api("POST", f"/machines/{socket.gethostname()}/off", {})  # the one real agent
     assert status == 200
     queue(pool, users, queued + cores)
-    fleet, meter = Fleet(pool.url, tokens, JOB_SECONDS), Meter(pool)
+    fleet = Fleet(pool.url, tokens, JOB_SECONDS)
+    meter = Meter(pool)
     closing.enter_context(fleet.serving())
     until(lambda: fleet.connected == agents, 600)
     show(f"Connect {agents:,} simulated agents", f"{meter.stop().seconds:.1f} s")
@@ -201,7 +215,7 @@ def measure(pool: CarawayPool, scale: float, closing: ExitStack) -> dict[str, bo
     show("An agent with its jobs: its share of that", cost)
     pages_kept_up = time_pages(pool, session)
     watch_pages(pool, session, steady, window / 2)
-    turn_over(pool, fleet, window / 3)
+    replace_jobs(pool, fleet, window / 3)
     found = metrics(pool, session)
     for task in ("negotiate", "sweep"):
         mean = found["caraway_task_seconds_sum", task] / found["caraway_task_seconds_count", task]

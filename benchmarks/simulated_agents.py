@@ -1,6 +1,7 @@
 """Agents that speak the real protocol over real sockets, and only pretend to run their jobs.
 
-They retry, beat and report at the real agent's pace. Every job reports its usage as a long-running one does.
+They retry, send heartbeats and report as often as the real agent.
+Every job reports its usage as a long-running one does.
 """
 
 from __future__ import annotations
@@ -25,27 +26,33 @@ CORES = 32
 
 
 class SimulatedAgent:
-    def __init__(self, url: str, token: str, job_seconds: float, tally: Counter[str], seed: int) -> None:
-        self._url, self._token = url.replace("http", "ws", 1) + protocol.PATH, token
-        self._job_seconds, self._tally, self._random = job_seconds, tally, random.Random(seed)
+    def __init__(self, url: str, token: str, job_seconds: float, counts: Counter[str], seed: int) -> None:
+        self._url = url.replace("http", "ws", 1) + protocol.PATH
+        self._token = token
+        self._job_seconds = job_seconds
+        self._counts = counts
+        self._random = random.Random(seed)
         self.connected = False
         self.joins = 0
         self.running: dict[int, float] = {}  # when each began
         self._results: dict[int, protocol.Ended] = {}  # until acknowledged
-        self._untold: list[protocol.Report] = []
-        self._news, self._recorded = asyncio.Event(), asyncio.Event()
+        self._unsent: list[protocol.Report] = []
+        self._has_reports = asyncio.Event()
+        self._recorded = asyncio.Event()
 
     async def serve(self) -> None:
         pause = FIRST_RETRY_SECONDS
         while True:
             try:
-                await asyncio.create_task(self._converse())  # as the real agent does
+                await asyncio.create_task(self._run_connection())  # as the real agent does
             except* (OSError, WebSocketException, EOFError):
-                pause, self.connected = FIRST_RETRY_SECONDS if self.connected else pause, False
+                if self.connected:
+                    pause = FIRST_RETRY_SECONDS
+                self.connected = False
             await asyncio.sleep(pause * self._random.uniform(0.5, 1))
             pause = min(pause * 1.25, LONGEST_RETRY_SECONDS)
 
-    async def _converse(self) -> None:
+    async def _run_connection(self) -> None:
         headers = {"Authorization": f"Bearer {self._token}"}
         options = {"proxy": None, "compression": None, "max_size": None, "ping_timeout": 60}
         async with connect(self._url, additional_headers=headers, **options) as socket:
@@ -62,16 +69,18 @@ class SimulatedAgent:
                 welcome = protocol.decode_from_server(await socket.recv())
             if not isinstance(welcome, protocol.Welcome):
                 raise ConnectionError(welcome)
-            self.connected, self.joins, now = True, self.joins + 1, time.monotonic()
-            self._untold = [protocol.Started(run=run, age=now - at) for run, at in self.running.items()]
-            self._news.set()
+            self.connected = True
+            self.joins += 1
+            now = time.monotonic()
+            self._unsent = [protocol.Started(run=run, age=now - at) for run, at in self.running.items()]
+            self._has_reports.set()
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._listen(socket))
+                tasks.create_task(self._receive(socket))
                 tasks.create_task(self._report(socket))
-                tasks.create_task(self._beat(socket, welcome.heartbeat_seconds))
-                tasks.create_task(self._measure())
+                tasks.create_task(self._send_heartbeats(socket, welcome.heartbeat_seconds))
+                tasks.create_task(self._report_usage())
 
-    async def _listen(self, socket: ClientConnection) -> None:
+    async def _receive(self, socket: ClientConnection) -> None:
         while True:
             match message := protocol.decode_from_server(await socket.recv()):
                 case protocol.Orders():
@@ -85,9 +94,9 @@ class SimulatedAgent:
     def _start(self, run: int) -> None:
         if run not in self.running and run not in self._results:
             self.running[run] = time.monotonic()
-            self._tally["started"] += 1
-            self._untold.append(protocol.Started(run=run))
-            self._news.set()
+            self._counts["started"] += 1
+            self._unsent.append(protocol.Started(run=run))
+            self._has_reports.set()
             lasts = self._random.expovariate(1 / self._job_seconds)
             asyncio.get_running_loop().call_later(lasts, self.end, run)
 
@@ -96,45 +105,47 @@ class SimulatedAgent:
             code = 0 if ending == protocol.Ending.EXITED else None
             lasted = time.monotonic() - began
             self._results[run] = protocol.Ended(run=run, ending=ending, duration=lasted, exit_code=code)
-            self._news.set()
+            self._has_reports.set()
 
     async def _report(self, socket: ClientConnection) -> None:
         while True:
-            await self._news.wait()
-            self._news.clear()
-            results, untold, self._untold = list(self._results.values()), self._untold, []
-            if results or untold:
+            await self._has_reports.wait()
+            self._has_reports.clear()
+            results = list(self._results.values())
+            unsent = self._unsent
+            self._unsent = []
+            if results or unsent:
                 self._recorded.clear()
-                await socket.send(protocol.encode(protocol.Reports(items=[*untold, *results])))
+                await socket.send(protocol.encode(protocol.Reports(items=[*unsent, *results])))
                 await self._recorded.wait()
-                self._tally["start recorded"] += sum(isinstance(it, protocol.Started) for it in untold)
+                self._counts["start recorded"] += sum(isinstance(it, protocol.Started) for it in unsent)
                 for result in results:
-                    self._tally[self._results.pop(result.run).ending] += 1
+                    self._counts[self._results.pop(result.run).ending] += 1
 
-    async def _beat(self, socket: ClientConnection, seconds: float) -> None:
+    async def _send_heartbeats(self, socket: ClientConnection, seconds: float) -> None:
         while True:
             await asyncio.sleep(seconds)
             await socket.send(
                 protocol.encode(protocol.Heartbeat(sent=time.monotonic(), load=len(self.running)))
             )
 
-    async def _measure(self) -> None:
+    async def _report_usage(self) -> None:
         await asyncio.sleep(self._random.uniform(0, LONGEST_SILENCE))
         while True:
             for run, began in self.running.items():
                 usage = protocol.Usage(user_cpu=time.monotonic() - began, peak_memory_kb=50_000)
-                self._untold.append(protocol.Progress(run=run, usage=usage))
-            self._news.set()
+                self._unsent.append(protocol.Progress(run=run, usage=usage))
+            self._has_reports.set()
             await asyncio.sleep(LONGEST_SILENCE)
 
 
 class Fleet:
-    """Many agents on one thread. `tally` counts the runs started, and the acknowledged results by kind."""
+    """Many agents on one thread. `counts` has the runs started, and the acknowledged results by kind."""
 
     def __init__(self, url: str, tokens: list[str], job_seconds: float) -> None:
-        self.tally: Counter[str] = Counter()
+        self.counts: Counter[str] = Counter()
         self.agents = [
-            SimulatedAgent(url, token, job_seconds, self.tally, seed) for seed, token in enumerate(tokens)
+            SimulatedAgent(url, token, job_seconds, self.counts, seed) for seed, token in enumerate(tokens)
         ]
         self.loop = uvloop.new_event_loop()
 
@@ -145,7 +156,7 @@ class Fleet:
     @property
     def reported(self) -> bool:
         """Whether the server has recorded as many starts as there are cores."""
-        return self.tally["start recorded"] >= len(self.agents) * CORES
+        return self.counts["start recorded"] >= len(self.agents) * CORES
 
     def end_a_job_on_each(self) -> None:
         for agent in self.agents:
@@ -163,7 +174,8 @@ class Fleet:
                 self.loop.run_until_complete(task)
 
         task = self.loop.create_task(serve())
-        (thread := threading.Thread(target=run, daemon=True)).start()
+        thread = threading.Thread(target=run, daemon=True)
+        thread.start()
         try:
             yield
         finally:

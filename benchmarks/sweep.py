@@ -1,4 +1,4 @@
-"""How long the policy sweep takes over a deep queue, and what pages and job starts feel meanwhile.
+"""How long the policy sweep takes over a deep queue, and how it delays listings and job starts.
 
     python -m benchmarks.sweep [--pools caraway,caraway-full] [--scale 0.1]
 
@@ -14,14 +14,14 @@ import time
 from benchmarks.measuring import IN_PLACE, exit_on_sigterm, scaled, submit_to_start, timed
 from benchmarks.pools import running
 
-WATCHED = f"""executable = /bin/true
+WITH_POLICY = f"""executable = /bin/true
 +Patience = $INT(Seconds)
 Seconds = 86400 + $(Process)
 requirements = TARGET.NoSuchFeature =?= true
 periodic_remove = time() - QDate > Patience
 periodic_release = HoldReasonCode == 34 && NumJobStarts < 3
 {IN_PLACE}"""
-SWEEPING = """import time
+TIME_SWEEPS = """import time
 from scheduler.policy import periodic
 for _ in range(3):
     began = time.monotonic()
@@ -33,12 +33,14 @@ WATCHING_SECONDS = 30  # long enough for the pool's own sweep to come round
 
 def measure(kind: str, jobs: int) -> dict[str, float]:
     with running(kind, "NUM_CPUS = 8\nPERIODIC_EXPR_INTERVAL = 1") as pool:
-        pool.submit(f"{WATCHED}queue {jobs}", pool.scratch())
-        starts, lists, ends = list[float](), list[float](), time.monotonic() + WATCHING_SECONDS
-        while time.monotonic() < ends:
+        pool.submit(f"{WITH_POLICY}queue {jobs}", pool.scratch())
+        starts: list[float] = []
+        lists: list[float] = []
+        deadline = time.monotonic() + WATCHING_SECONDS
+        while time.monotonic() < deadline:
             starts.append(submit_to_start(pool))
             lists.append(timed(lambda: pool.run("condor_q", "-limit", "50", "-nobatch")))
-        sweeps = pool.run("caraway", "shell", "--verbosity=0", "--command", SWEEPING).stdout.split()
+        sweeps = pool.run("caraway", "shell", "--verbosity=0", "--command", TIME_SWEEPS).stdout.split()
     return {
         f"one sweep of {jobs} jobs, s": statistics.median(map(float, sweeps)),
         "submit to start, median s": statistics.median(starts),

@@ -24,7 +24,8 @@ import psutil
 from benchmarks.measuring import exit_on_sigterm
 from benchmarks.pools import KINDS, CarawayPool, Pool, running
 
-LARGE_MB, SMALL_FILES = 2048, 10_000
+LARGE_MB = 2048
+SMALL_FILES = 10_000
 JOB = """
 executable = /bin/mv
 arguments = sent returned
@@ -37,49 +38,54 @@ log = log
 
 
 def large_file(path: Path, scale: float) -> str:
-    megabytes, block = max(round(LARGE_MB * scale), 1), random.Random(1).randbytes(2**20 - 8)
+    megabytes = max(round(LARGE_MB * scale), 1)
+    block = random.Random(1).randbytes(2**20 - 8)
     with (path / "large").open("wb") as file:
         file.writelines(number.to_bytes(8) + block for number in range(megabytes))
     return f"one file of {megabytes:,} MB"
 
 
 def small_files(path: Path, scale: float) -> str:
-    count, dice = max(round(SMALL_FILES * scale), 1), random.Random(1)
+    count = max(round(SMALL_FILES * scale), 1)
+    rng = random.Random(1)
     for number in range(count):
-        (path / f"{number}.dat").write_bytes(dice.randbytes(dice.randrange(4096)))
+        (path / f"{number}.dat").write_bytes(rng.randbytes(rng.randrange(4096)))
     return f"{count:,} small files"
 
 
 @contextmanager
 def memory_readings(pool: Pool) -> Iterator[list[float]]:
     """Resident megabytes of the pool's processes, the second agent's aside, a few times a second."""
-    first, over = psutil.Process(pool.pid), threading.Event()
-    lasting = [first, *first.children()]
+    first = psutil.Process(pool.pid)
+    stop = threading.Event()
+    processes = [first, *first.children()]
 
     def reading() -> float:
-        return sum(process.memory_info().rss for process in lasting if process.is_running()) / 2**20
+        return sum(process.memory_info().rss for process in processes if process.is_running()) / 2**20
 
     def watch() -> None:
-        while not over.wait(0.1):
+        while not stop.wait(0.1):
             readings.append(reading())
 
-    readings, watcher = [reading()], threading.Thread(target=watch)
+    readings = [reading()]
+    watcher = threading.Thread(target=watch)
     watcher.start()
     try:
         yield readings
     finally:
-        over.set()
+        stop.set()
         watcher.join()
 
 
 def round_trip(pool: Pool, work: Path) -> float:
     """The job gives the folder `sent` back as `returned`."""
-    place = 'requirements = TARGET.Machine == "far"' if isinstance(pool, CarawayPool) else ""
+    requirements = 'requirements = TARGET.Machine == "far"' if isinstance(pool, CarawayPool) else ""
     os.sync()  # so that writing the inputs is no part of it
     began = time.monotonic()
-    pool.submit(f"{JOB}{place}\nqueue", work)
+    pool.submit(f"{JOB}{requirements}\nqueue", work)
     pool.run("condor_wait", "log", cwd=work, timeout=900)
-    took, names = time.monotonic() - began, sorted(os.listdir(work / "sent"))
+    took = time.monotonic() - began
+    names = sorted(os.listdir(work / "sent"))
     assert sorted(os.listdir(work / "returned")) == names
     assert filecmp.cmpfiles(work / "sent", work / "returned", names, shallow=False)[0] == names
     return took
@@ -90,10 +96,12 @@ def measure(kind: str, scale: float) -> dict[str, float]:
     with running(kind) as pool:
         if isinstance(pool, CarawayPool):
             pool.add_agent("far")
-        (first := pool.scratch() / "sent").mkdir()
+        first = pool.scratch() / "sent"
+        first.mkdir()
         round_trip(pool, first.parent)  # the first job loads code, which is not the transfer's memory
         for make in (large_file, small_files):
-            (sent := pool.scratch() / "sent").mkdir()
+            sent = pool.scratch() / "sent"
+            sent.mkdir()
             what = make(sent, scale)
             with memory_readings(pool) as readings:
                 figures[f"{what}, s"] = round_trip(pool, sent.parent)

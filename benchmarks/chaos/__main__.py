@@ -1,4 +1,4 @@
-"""Inflict random faults on a busy pool, and check that no job was lost, repeated or spoilt.
+"""Inflict random faults on a busy pool, and check that no job was lost, repeated or corrupted.
 
     python -m benchmarks.chaos [--seed 1] [--faults 200] [--pool caraway-full]
 
@@ -16,7 +16,7 @@ from benchmarks.chaos import faults
 from benchmarks.chaos.checker import Checker, by_kind
 from benchmarks.chaos.instances import Instances
 from benchmarks.chaos.load import Load
-from benchmarks.chaos.site import site
+from benchmarks.chaos.site import running_site
 from benchmarks.measuring import exit_on_sigterm
 
 IN_NAMESPACE = "CHAOS_HAS_OWN_MOUNTS"
@@ -43,14 +43,14 @@ def parse() -> argparse.Namespace:
 
 
 def enter_mount_namespace() -> None:
-    """The disks that it mounts then vanish with it, however it ends."""
+    """Run this program again in a mount namespace, so that the disks it mounts vanish however it ends."""
     if not os.environ.get(IN_NAMESPACE):
         rights = [] if os.geteuid() == 0 else ["--map-current-user", "--keep-caps"]
         command = ["unshare", "--mount", *rights, sys.executable, "-m", "benchmarks.chaos", *sys.argv[1:]]
         os.execvpe(command[0], command, os.environ | {IN_NAMESPACE: "1"})
 
 
-def say(text: str) -> None:
+def log(text: str) -> None:
     print(time.strftime("%H:%M:%S"), text, flush=True)
 
 
@@ -58,25 +58,27 @@ def main() -> int:
     options = parse()
     enter_mount_namespace()
     exit_on_sigterm()
-    with site(options.pool) as place:
-        say(f"The pool is up, in {place.pool.home.parent}")
-        load = Load(place.pool, options.seed)
-        instances = Instances(place)
+    with running_site(options.pool) as site:
+        log(f"The pool is up, in {site.pool.home.parent}")
+        load = Load(site.pool, options.seed)
+        instances = Instances(site)
         load.begin()
-        with load.going():
+        with load.running():
             plan = faults.plan(options.kinds, options.faults, options.seed, options.stretch)
-            inflicted = faults.inflict(place, plan, load.jobs_begun, say)
-        say("Waiting for the jobs to end")
+            inflicted = faults.inflict(site, plan, load.jobs_begun, log)
+        log("Waiting for the jobs to end")
         instances.finish()
         load.finish()
         # Logs are written, and folders deleted, just after a job ends.
         deadline = time.monotonic() + options.settle
         while True:
-            last_look, checker = time.monotonic() >= deadline, Checker(place, load)
-            if not (violations := [*checker.violations(), *instances.violations()]) or last_look:
+            is_last_check = time.monotonic() >= deadline
+            checker = Checker(site, load)
+            violations = [*checker.violations(), *instances.violations()]
+            if is_last_check or not violations:
                 break
             time.sleep(2)
-    print(f"\nSeed {options.seed} on {options.pool}: {checker.tally()}\n{inflicted.total()} faults")
+    print(f"\nSeed {options.seed} on {options.pool}: {checker.summary()}\n{inflicted.total()} faults")
     for name, count in sorted(inflicted.items()):
         print(f"{count:6}  {name}")
     print(f"{len(violations)} violations")

@@ -14,15 +14,18 @@ from benchmarks.pools import CarawayPool, until
 
 class EmbeddedDatabase:
     def __init__(self, pool: CarawayPool) -> None:
-        self._pool, self._file = pool, pool.home / "data/caraway.sqlite3"
-        self._older, self._aside = pool.scratch() / "older", pool.scratch()
+        self._pool = pool
+        self._file = pool.home / "data/caraway.sqlite3"
+        self._older = pool.scratch() / "older"
+        self._aside = pool.scratch()
         with closing(sqlite3.connect(self._file)) as live, closing(sqlite3.connect(self._older)) as copy:
             live.backup(copy)
 
     @contextmanager
     def swapped(self, for_older: bool) -> Iterator[None]:
-        """The server is killed, and started on the wrong one, and then on its own again."""
-        server, files = self._pool.server, f"{self._file.name}*"
+        """Kill the server and start it on the wrong database, and afterwards on its own again."""
+        server = self._pool.server
+        files = f"{self._file.name}*"
         server.kill()
         for file in self._file.parent.glob(files):
             file.rename(self._aside / file.name)
@@ -58,7 +61,7 @@ class FullDatabase:
 
     @contextmanager
     def swapped(self, for_older: bool) -> Iterator[None]:
-        """Under the running web, worker and beat."""
+        """Swap the database while web, worker and beat keep running."""
         self._with_nobody_connected(
             f"ALTER DATABASE {self._name} RENAME TO own",
             f"CREATE DATABASE {self._name} TEMPLATE {'older' if for_older else 'template0'}",

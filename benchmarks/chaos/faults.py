@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import random
 import signal
 import threading
@@ -19,12 +20,15 @@ from benchmarks.chaos.site import DOMAINS, LEASE_SECONDS, Site, child_of
 from benchmarks.pools import until
 
 SECONDS_APART = 1.3
-BRIEF, SHORT = (0.0, 1.0), (1.0, LEASE_SECONDS / 2)
+# The least and the most seconds that a fault lasts
+BRIEF = (0.0, 1.0)
+SHORT = (1.0, LEASE_SECONDS / 2)
 LONG = (LEASE_SECONDS * 1.8, LEASE_SECONDS * 2.2)
 EITHER = (1.0, LEASE_SECONDS * 1.8)
 RECOVERY_SECONDS = 2
-JOBS_BETWEEN_OUTAGES, LONGEST_CALM = 5, 8
-_HALT_THE_POOL = ("server", "web", "worker", "database")
+JOBS_BETWEEN_OUTAGES = 5
+LONGEST_WAIT_FOR_JOBS = 8
+_ESSENTIAL_PARTS = ("server", "web", "worker", "database")
 _PROGRAMS = {"PostgreSQL": "postgres", "Redis": "redis-server"}
 _SUPERVISOR = "caraway.agent.supervisor"
 _REFUSALS = [HTTPStatus(code) for code in (301, 307, 400, 401, 403, 404, 410, 502)]
@@ -43,7 +47,7 @@ class Fault:
     at: float
     seconds: float
     chance: float
-    """From 0 to 1, for whatever else its kind leaves open."""
+    """A random number from 0 to 1, with which the kind chooses between its variants."""
     awaits_work: bool
     """Most outages let some jobs start first, or a slow host would spend the whole run restarting."""
 
@@ -52,14 +56,15 @@ class Fault:
         return self.kind.part, self.machine
 
     def __str__(self) -> str:
-        return f"{self.kind.name}{f' on {self.machine}' * bool(self.machine)}, {self.seconds:.1f} s"
+        where = f" on {self.machine}" if self.machine else ""
+        return f"{self.kind.name}{where}, {self.seconds:.1f} s"
 
 
 @dataclass(frozen=True)
 class Kind:
     name: str
     part: str
-    """It suffers one fault at a time."""
+    """What the fault affects. A part has one fault at a time."""
     lasts: tuple[float, float]
     inflict: Callable[[Site, Fault], AbstractContextManager[None]]
     on_machine: bool = False
@@ -78,7 +83,8 @@ def _process(site: Site, fault: Fault) -> psutil.Process:
 def _signal(site: Site, fault: Fault, number: int) -> psutil.Process:
     while True:
         with suppress(psutil.NoSuchProcess):  # another fault has just ended it
-            (process := _process(site, fault)).send_signal(number)
+            process = _process(site, fault)
+            process.send_signal(number)
             return process
 
 
@@ -98,7 +104,7 @@ def _stopped(site: Site, fault: Fault) -> Iterator[None]:
 
 @contextmanager
 def _killed(site: Site, fault: Fault) -> Iterator[None]:
-    """Its parent starts another. Redis saves nothing, so it comes back empty."""
+    """The process's parent starts another. Redis saves nothing, so it comes back empty."""
     _signal(site, fault, signal.SIGKILL)
     yield
     if fault.kind.part == "web":
@@ -107,7 +113,7 @@ def _killed(site: Site, fault: Fault) -> Iterator[None]:
 
 @contextmanager
 def _database_restarted(site: Site, fault: Fault) -> Iterator[None]:
-    """SIGQUIT leaves it to recover as from a crash."""
+    """SIGQUIT leaves PostgreSQL to recover as from a crash."""
     _signal(site, fault, signal.SIGQUIT if fault.chance < 0.5 else signal.SIGINT)
     yield
     _await_server(site)
@@ -141,7 +147,7 @@ def _partitioned(site: Site, fault: Fault) -> Iterator[None]:
     link = site.machines[fault.machine].link
     link.cut()
     yield
-    link.mend(reset=fault.chance < 0.5)
+    link.restore(reset=fault.chance < 0.5)
 
 
 @contextmanager
@@ -162,7 +168,7 @@ def _proxy_refusing(site: Site, fault: Fault) -> Iterator[None]:
     link = site.machines[fault.machine].link
     link.refuse(_REFUSALS[int(fault.chance * len(_REFUSALS))], Location=f"{site.pool.url}/agent")
     yield
-    link.mend()
+    link.restore()
 
 
 @contextmanager
@@ -171,22 +177,24 @@ def _cloud_unreadable(site: Site, fault: Fault) -> Iterator[None]:
     error = f"<Error><Code>{code}</Code><Message>Not now.</Message></Error>"
     site.cloud_link.refuse(status, f"<Response><Errors>{error}</Errors></Response>")
     yield
-    site.cloud_link.mend()
+    site.cloud_link.restore()
 
 
 @contextmanager
 def _clock_wrong(site: Site, fault: Fault) -> Iterator[None]:
-    """By anything from a second to ten years, either way."""
-    file, side = site.machines[fault.machine].clock_error, 2 * fault.chance - 1
-    file.write_text(f"{'-' * (side < 0)}{10 ** (8.5 * abs(side)):.0f}")
+    """Put a machine's clock off by anything from a second to ten years, either way."""
+    file = site.machines[fault.machine].clock_error
+    side = 2 * fault.chance - 1
+    seconds = math.copysign(10 ** (8.5 * abs(side)), side)
+    file.write_text(f"{seconds:.0f}")
     yield
     file.write_text("")
 
 
-_EVERYWHERE = [
+_ON_BOTH_STACKS = [
     Kind("SIGKILL agent", "agent", EITHER, _agent_killed, on_machine=True),
     Kind("SIGSTOP agent", "agent", EITHER, _stopped, on_machine=True),
-    # Only one of the two can end a process that has left its job's group, so never take out both.
+    # Its part is the agent, so that the two are never down together: one must end a job's strays.
     Kind("SIGKILL supervisor", "agent", BRIEF, _killed, on_machine=True),
     Kind("SIGSTOP supervisor", "supervisor", EITHER, _stopped, on_machine=True),
     Kind("short partition", "link", SHORT, _partitioned, on_machine=True),
@@ -200,13 +208,13 @@ _EVERYWHERE = [
 ]
 KINDS = {
     "caraway": [
-        *_EVERYWHERE,
+        *_ON_BOTH_STACKS,
         Kind("SIGKILL server", "server", BRIEF, _server_killed),
         Kind("SIGSTOP server", "server", SHORT, _stopped),
         Kind("swapped database", "server", BRIEF, _database_swapped),
     ],
     "caraway-full": [
-        *_EVERYWHERE,
+        *_ON_BOTH_STACKS,
         *(Kind(f"SIGKILL {part}", part, BRIEF, _killed) for part in ("web", "worker", "beat", "Redis")),
         *(Kind(f"SIGSTOP {part}", part, SHORT, _stopped) for part in ("web", "worker", "beat")),
         Kind("restart PostgreSQL", "database", BRIEF, _database_restarted),
@@ -217,23 +225,26 @@ KINDS = {
 
 def plan(kinds: list[Kind], count: int, seed: int, stretch: float = 1) -> list[Fault]:
     """Kinds are dealt from a shuffled deck, so each comes once before any comes again."""
-    dice, faults, deck, now = random.Random(seed), list[Fault](), list[Kind](), 0.0
+    rng = random.Random(seed)
+    faults: list[Fault] = []
+    deck: list[Kind] = []
+    now = 0.0
     busy_until = defaultdict[tuple[str, str], float](float)
     while len(faults) < count:
-        deck = deck or dice.sample(kinds, len(kinds))
-        now += dice.uniform(0, 2 * SECONDS_APART)
-        calm = dice.random() < 2 / 3
+        deck = deck or rng.sample(kinds, len(kinds))
+        now += rng.uniform(0, 2 * SECONDS_APART)
+        awaits_work = rng.random() < 2 / 3
         candidates = (
             Fault(
                 kind,
                 machine,
                 now,
-                dice.uniform(*kind.lasts) * stretch,
-                dice.random(),
-                calm and kind.part in _HALT_THE_POOL,
+                rng.uniform(*kind.lasts) * stretch,
+                rng.random(),
+                awaits_work and kind.part in _ESSENTIAL_PARTS,
             )
             for kind in deck
-            for machine in (dice.sample([*DOMAINS], len(DOMAINS)) if kind.on_machine else [""])
+            for machine in (rng.sample([*DOMAINS], len(DOMAINS)) if kind.on_machine else [""])
         )
         if fault := next((each for each in candidates if busy_until[each.target] <= now), None):
             busy_until[fault.target] = now + fault.seconds + RECOVERY_SECONDS
@@ -243,31 +254,34 @@ def plan(kinds: list[Kind], count: int, seed: int, stretch: float = 1) -> list[F
 
 
 def inflict(
-    site: Site, faults: list[Fault], jobs_begun: Callable[[], int], say: Callable[[str], None]
+    site: Site, faults: list[Fault], jobs_begun: Callable[[], int], log: Callable[[str], None]
 ) -> Counter[str]:
-    """Returns, once every one is mended, how many there were of each kind."""
-    turns, done = {fault.target: threading.Lock() for fault in faults}, Counter[str]()
+    """Carry out the plan. Returns, once every fault is over, how many there were of each kind."""
+    locks = {fault.target: threading.Lock() for fault in faults}
+    done = Counter[str]()
 
-    def suffer(fault: Fault) -> None:
+    def carry_out(fault: Fault) -> None:
         try:
             with fault.kind.inflict(site, fault):
                 time.sleep(fault.seconds)
         finally:
-            turns[fault.target].release()
+            locks[fault.target].release()
 
-    with ThreadPoolExecutor(len(turns) or 1) as threads:
-        begun, last, jobs_before = [], 0.0, 0
+    with ThreadPoolExecutor(len(locks) or 1) as threads:
+        begun = []
+        last = 0.0
+        jobs_before = 0
         for fault in faults:
             time.sleep(fault.at - last)
-            turns[fault.target].acquire()
+            locks[fault.target].acquire()
             if fault.awaits_work:
-                calm_ends = time.monotonic() + LONGEST_CALM
-                while jobs_begun() < jobs_before + JOBS_BETWEEN_OUTAGES and time.monotonic() < calm_ends:
+                deadline = time.monotonic() + LONGEST_WAIT_FOR_JOBS
+                while jobs_begun() < jobs_before + JOBS_BETWEEN_OUTAGES and time.monotonic() < deadline:
                     time.sleep(0.05)
-            if fault.kind.part in _HALT_THE_POOL:
+            if fault.kind.part in _ESSENTIAL_PARTS:
                 jobs_before = jobs_begun()
-            say(f"fault {len(begun) + 1}: {fault}")
-            begun.append(threads.submit(suffer, fault))
+            log(f"fault {len(begun) + 1}: {fault}")
+            begun.append(threads.submit(carry_out, fault))
             done[fault.kind.name] += 1
             last = fault.at
         for future in begun:

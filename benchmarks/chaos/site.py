@@ -1,4 +1,4 @@
-"""The pool under test: a server, three more machines and a cloud, each with parts that can be spoilt."""
+"""The pool under test: a server, three more machines and a cloud, each with parts that can fail."""
 
 from __future__ import annotations
 
@@ -50,15 +50,15 @@ class Disk:
         return subprocess.run(command, capture_output=True).returncode == 0
 
     def fill(self) -> None:
-        """It fails if a file has grown meanwhile. A size of 0 would mean no limit."""
-        until(lambda: self._resize(max(shutil.disk_usage(self.path).used, 1)))
+        """Shrink the disk to what is used, trying again if a file grows meanwhile."""
+        until(lambda: self._resize(max(shutil.disk_usage(self.path).used, 1)))  # 0 would mean no limit
 
     def make_room(self) -> None:
         until(lambda: self._resize(self.SIZE))
 
     @contextmanager
     def read_only(self) -> Iterator[None]:
-        """Files that are open stay writable."""
+        """Make the disk read-only for a while. Files that are open stay writable."""
         subprocess.run(["mount", "--bind", "-o", "ro", self.path, self.path], check=True)
         try:
             yield
@@ -108,7 +108,7 @@ def child_of(parent: Process, word: str) -> psutil.Process:
 
 
 @contextmanager
-def site(kind: str) -> Iterator[Site]:
+def running_site(kind: str) -> Iterator[Site]:
     with running_cloud() as cloud, running(kind, CONFIG) as pool, ExitStack() as stack:
         assert isinstance(pool, CarawayPool)
         pool.env["CARAWAY_ACCESS_POINT"] = ACCESS_POINT

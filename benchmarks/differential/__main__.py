@@ -24,7 +24,7 @@ DESCRIPTIONS = 3000
 EXPORTED = {"SURVEY": "owls", "SURVEY_SITE": "north ridge"}
 # One shell runs them all, since starting a process from Python would cost as much as the command does.
 LOOP = """for f in *.sub; do
-    condor_submit -dry-run "$f.theirs" "$f" >/dev/null 2>"$f.said" || rm -f "$f.theirs"
+    condor_submit -dry-run "$f.theirs" "$f" >/dev/null 2>"$f.stderr" || rm -f "$f.theirs"
 done"""
 
 Jobs = list[dict[str, str]]
@@ -41,28 +41,28 @@ def read_jobs(path: Path) -> Jobs | None:
 
 
 def run_ours(file: Path) -> str:
-    """In this process, and signed in to no pool. Returns the complaints."""
+    """Run Caraway's dry run in this process, signed in to no pool. Returns its standard error."""
     environment = EXPORTED | {"XDG_CONFIG_HOME": str(file.parent), "USER": "condorpeer"}
-    said = io.StringIO()
+    stderr = io.StringIO()
     with (
         patch.dict(os.environ, environment, clear=True),
         chdir(file.parent),
         redirect_stdout(io.StringIO()),
-        redirect_stderr(said),
+        redirect_stderr(stderr),
     ):
         if caraway(["condor_submit", "-dry-run", f"{file.name}.ours", file.name]):
             Path(f"{file}.ours").unlink(missing_ok=True)
-    return said.getvalue()
+    return stderr.getvalue()
 
 
 def differences(file: Path) -> Iterator[tuple[str, str]]:
-    """The kind of each difference, and its particulars."""
-    complaint = run_ours(file).rpartition("ERROR")[2].strip()
+    """The kind of each difference, and its details."""
+    error = run_ours(file).rpartition("ERROR")[2].strip()
     ours, theirs = read_jobs(Path(f"{file}.ours")), read_jobs(Path(f"{file}.theirs"))
     if ours is None and theirs is not None:
-        yield "only Caraway refuses", complaint
+        yield "only Caraway refuses", error
     elif ours is not None and theirs is None:
-        yield "only HTCondor refuses", " ".join(Path(f"{file}.said").read_text().split())
+        yield "only HTCondor refuses", " ".join(Path(f"{file}.stderr").read_text().split())
     elif ours is not None and theirs is not None:
         if len(ours) != len(theirs):
             yield "the number of jobs", f"ours {len(ours)}, theirs {len(theirs)}"
@@ -82,13 +82,13 @@ def compare(pool: Pool, seeds: range, examples: int) -> int:
     pool.run("env", *exported, "sh", "-c", LOOP, cwd=folder, timeout=3600)
     found: defaultdict[str, dict[int, str]] = defaultdict(dict)
     for seed in seeds:
-        for kind, particulars in differences(folder / f"{seed}.sub"):
-            found[kind].setdefault(seed, particulars)
+        for kind, details in differences(folder / f"{seed}.sub"):
+            found[kind].setdefault(seed, details)
     for kind, cases in sorted(found.items()):
         print(f"{kind}: {len(cases)}")
-        first_seeds = {particulars: seed for seed, particulars in reversed(cases.items())}
-        for particulars, seed in list(first_seeds.items())[:examples]:
-            print(f"    seed {seed}: {particulars}")
+        first_seeds = {details: seed for seed, details in reversed(cases.items())}
+        for details, seed in list(first_seeds.items())[:examples]:
+            print(f"    seed {seed}: {details}")
     differing = len({seed for cases in found.values() for seed in cases})
     accepted = len(list(folder.glob("*.theirs")))
     print(f"{len(seeds)} descriptions, of which HTCondor accepts {accepted}; {differing} differ")

@@ -120,7 +120,7 @@ QUEUES = (
 
 
 def populate(folder: Path) -> None:
-    """With the files that the descriptions name."""
+    """Write the files that the descriptions name."""
     files.populate(folder, FILES)
     (folder / "run.sh").chmod(0o755)
 

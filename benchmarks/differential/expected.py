@@ -4,11 +4,10 @@ from __future__ import annotations
 
 HTCONDOR_CONFIG = """NUM_CPUS = 1
 JOB_DEFAULT_LEASE_DURATION = 1200
-JOB_DEFAULT_LEASE_DURATION = 1200
 JOB_DEFAULT_REQUESTDISK = MAX({1024, (TransferInputSizeMB + 1) * 1.25}) * 1024
 """
 
-# These tell of the moment, the program or the pool, and no description sets them.
+# These depend on the time, the program or the pool, and no description sets them.
 INCOMPARABLE = frozenset(
     {
         "qdate",

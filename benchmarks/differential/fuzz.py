@@ -27,7 +27,8 @@ PIECES = [
 
 def damaged(seed: int) -> str:
     """No piece holds a bar, so no damage makes a description run a command."""
-    random, text = Random(seed), description(seed).replace("|", "")
+    random = Random(seed)
+    text = description(seed).replace("|", "")
     for _ in range(random.randint(1, 4)):
         at, source = random.randrange(len(text)), random.randrange(len(text))
         piece = random.choice([random.choice(PIECES), text[source : source + random.randint(1, 20)], ""])

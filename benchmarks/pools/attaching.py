@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from benchmarks.pools import CarawayPool, Pool, running, until
 
 OWNER = "condorpeer"
-"""Of what the pool's own commands submit."""
+"""The owner of the jobs that the site's own commands submit."""
 CONSOLE = "console"
 """An identity that may act on every job."""
 _CONFIG = f"""
@@ -44,7 +44,7 @@ def running_site(config: str = "NUM_CPUS = 8") -> Iterator[Site]:
 
 
 def attach(pool: CarawayPool, site: Site, mirrored: bool = True) -> None:
-    """As the pool `campus`, by the admin site's forms, with the first admin mapped to OWNER."""
+    """Attach the site as `campus`, through the admin forms, with the first admin mapped to OWNER."""
     session = pool.session()
     forms: dict[str, dict[str, object]] = {
         "attachedpool": {"name": "campus", "collector": site.collector, "token": site.token(CONSOLE)},

@@ -44,7 +44,7 @@ class CarawayPool(Pool):
 
     @property
     def token(self) -> str:
-        """The first admin's."""
+        """The first admin's API token."""
         return self.env["CARAWAY_TOKEN"]
 
     @property
@@ -81,7 +81,7 @@ class CarawayPool(Pool):
             return str(answer.read().decode())
 
     def check(self) -> None:
-        """The server is asked where it can be, since starting Django takes longer than most tests do."""
+        """Fail if an invariant is broken. Asking a running server is quicker than starting Django."""
         if self.server.alive:
             answer = self.api("GET", "/pool/violations")
             assert answer == (200, {"violations": []}), answer
@@ -139,7 +139,9 @@ class CarawayPool(Pool):
 
 @contextmanager
 def caraway_pool(kind: str, home: Path, config: Path | None) -> Iterator[CarawayPool]:
-    flags = ["--full"] * (kind == "caraway-full") + [f"--config={config}"] * bool(config)
+    flags = ["--full"] if kind == "caraway-full" else []
+    if config:
+        flags.append(f"--config={config}")
     with reserved_port() as port, ExitStack() as closing:
         command = [CARAWAY, "up", "--home", home, "--port", port, *flags]
         server = Process(command, clean_environment(), home.with_suffix(".log"))

@@ -6,11 +6,13 @@ import sys
 from contextlib import contextmanager
 from unittest import mock
 
+import boto3
+
 KEY_ID, SECRET = "DUMMYKEYID", "dummy-secret"
 MISSING_IMAGE = "ami-0badc0de"
 
 # moto picks the service and region from the request's signature. HTCondor takes both from the host
-# name, which for 127.0.0.1 gives "127" and "0", so this front sets them.
+# name, which for 127.0.0.1 gives "127" and "0", so a wrapper sets them.
 SERVER = f"""
 import logging, re
 from moto.server import DomainDispatcherApplication, create_backend_app
@@ -19,7 +21,7 @@ from werkzeug.serving import make_server
 logging.disable(logging.INFO)
 moto = DomainDispatcherApplication(create_backend_app)
 
-def front(environ, respond):
+def wrapper(environ, respond):
     signed = environ.get("HTTP_AUTHORIZATION", "")
     if "Credential={KEY_ID}/" not in signed:
         respond("401 Unauthorized", [])
@@ -27,7 +29,7 @@ def front(environ, respond):
     environ["HTTP_AUTHORIZATION"] = re.sub("[^/]+/[^/]+/aws4_request", "us-east-1/ec2/aws4_request", signed)
     return moto(environ, respond)
 
-server = make_server("127.0.0.1", 0, front, threaded=True)
+server = make_server("127.0.0.1", 0, wrapper, threaded=True)
 print(server.port, flush=True)
 server.serve_forever()
 """
@@ -35,8 +37,6 @@ server.serve_forever()
 
 class Cloud:
     def __init__(self, port):
-        import boto3
-
         self.url = f"http://127.0.0.1:{port}/"
         keys = {"aws_access_key_id": KEY_ID, "aws_secret_access_key": SECRET}
         self.client = boto3.client("ec2", endpoint_url=self.url, region_name="us-east-1", **keys)
@@ -63,7 +63,7 @@ class Cloud:
 
 @contextmanager
 def running_cloud():
-    """Pools that are started meanwhile inherit keys that it refuses."""
+    """Run moto. Pools started meanwhile inherit keys that it refuses, so they must use the job's own."""
     wrong_keys = {"AWS_ACCESS_KEY_ID": "not-the-key", "AWS_SECRET_ACCESS_KEY": "not-the-secret"}
     with mock.patch.dict(os.environ, wrong_keys, AWS_EC2_METADATA_DISABLED="true"):
         env = os.environ | {"MOTO_ENABLE_AMI_VALIDATION": "true"}

@@ -1,4 +1,4 @@
-"""A network link on loopback, which counts what crosses it and can be cut or answer for itself."""
+"""A network link on loopback, which counts what crosses it and can be cut or made to refuse."""
 
 from __future__ import annotations
 
@@ -21,13 +21,13 @@ class Link:
         """Once `bytes_from_server` has reached this, every connection is lost, once."""
         self._refusal = b""
         self._sockets: set[socket.socket] = set()
-        self._whole = threading.Event()
-        self._whole.set()
+        self._is_up = threading.Event()
+        self._is_up.set()
         threading.Thread(target=self._accept, daemon=True).start()
 
     def cut(self) -> None:
         """As when a cable is pulled: neither end is told, and nothing arrives."""
-        self._whole.clear()
+        self._is_up.clear()
 
     def refuse(self, status: HTTPStatus, body: str = "", **headers: str) -> None:
         """As a proxy might: drop every connection, and give each new one this answer."""
@@ -36,48 +36,49 @@ class Link:
         self._refusal = "\r\n".join(lines).encode()
         _hang_up(*self._sockets.copy())
 
-    def mend(self, reset: bool = False) -> None:
-        """What was on its way arrives late, or with `reset` is lost with its connection."""
+    def restore(self, reset: bool = False) -> None:
+        """Undo `cut` or `refuse`. Data on its way arrives late, or is lost if `reset` drops connections."""
         self._refusal = b""
         if reset:
             _hang_up(*self._sockets.copy())
-        self._whole.set()
+        self._is_up.set()
 
     def close(self) -> None:
         _hang_up(self._listener)
         self._listener.close()
-        self.mend(reset=True)
+        self.restore(reset=True)
 
     def _accept(self) -> None:
         with suppress(OSError):
             while True:
                 threading.Thread(target=self._serve, args=[self._listener.accept()[0]], daemon=True).start()
 
-    def _serve(self, near: socket.socket) -> None:
-        self._whole.wait()
+    def _serve(self, client: socket.socket) -> None:
+        self._is_up.wait()
         if refusal := self._refusal:
-            _answer(near, refusal)
+            _answer(client, refusal)
             return
-        with suppress(OSError), near, socket.create_connection(self._server) as far:
-            for end in (near, far):
+        with suppress(OSError), client, socket.create_connection(self._server) as server:
+            for end in (client, server):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            self._sockets |= {near, far}
-            upstream = threading.Thread(target=self._copy, args=[near, far, False], daemon=True)
+            self._sockets |= {client, server}
+            upstream = threading.Thread(target=self._copy, args=[client, server, False], daemon=True)
             upstream.start()
-            self._copy(far, near, True)
+            self._copy(server, client, True)
             upstream.join()
-            self._sockets -= {near, far}
+            self._sockets -= {client, server}
 
     def _copy(self, source: socket.socket, sink: socket.socket, from_server: bool) -> None:
         with suppress(OSError):
             while data := source.recv(1 << 18):
-                self._whole.wait()
-                self.bytes_from_server += len(data) * from_server
+                self._is_up.wait()
+                if from_server:
+                    self.bytes_from_server += len(data)
                 if self.resets_at is not None and self.bytes_from_server >= self.resets_at:
                     self.resets_at = None
-                    self.mend(reset=True)
+                    self.restore(reset=True)
                 sink.sendall(data)
-        self._whole.wait()
+        self._is_up.wait()
         _hang_up(source, sink)
 
 

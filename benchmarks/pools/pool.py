@@ -24,7 +24,7 @@ class Pool:
 
     @property
     def pid(self) -> int:
-        """Of the process that all the pool's others descend from."""
+        """The id of the process that all the pool's others descend from."""
         return int((self.home / "run/master.pid").read_text())
 
     def run(
@@ -71,7 +71,8 @@ class Pool:
 
 def until(check: Callable[[], T], seconds: float = 40, every: float = 0.25) -> T:
     """Return check's first truthy result; fail once the time is up. The first few tries come sooner."""
-    deadline, pause = time.monotonic() + seconds, every / 8
+    deadline = time.monotonic() + seconds
+    pause = every / 8
     while not (result := check()):
         assert time.monotonic() < deadline, f"still {result!r} after {seconds} s"
         time.sleep(pause)
@@ -80,6 +81,7 @@ def until(check: Callable[[], T], seconds: float = 40, every: float = 0.25) -> T
 
 
 def clean_environment() -> dict[str, str]:
+    """This process's environment, without the variables that lead to some other pool."""
     return {name: value for name, value in os.environ.items() if not name.startswith(_OF_ANOTHER_POOL)}
 
 

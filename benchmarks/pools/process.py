@@ -11,7 +11,9 @@ import psutil
 
 class Process:
     def __init__(self, command: list[object], env: dict[str, str], log: Path) -> None:
-        self.command, self.env, self.log = [str(word) for word in command], env, log
+        self.command = [str(word) for word in command]
+        self.env = env
+        self.log = log
         self._orphans: list[psutil.Process] = []
         self.start()
 
@@ -40,7 +42,7 @@ class Process:
         return self.log.read_text(errors="replace")
 
     def stop(self) -> None:
-        """SIGTERM, which it must obey. A second one cuts short an agent's wait for stubborn jobs."""
+        """Send SIGTERM, and fail unless it exits. A second one cuts short an agent's wait for its jobs."""
         self._note_descendants()
         self._child.terminate()
         with suppress(subprocess.TimeoutExpired):
@@ -53,7 +55,7 @@ class Process:
             raise AssertionError(f"{self.command} ignored SIGTERM for 30 s") from None
 
     def kill(self) -> None:
-        """SIGKILL for this one process. What it started is left to cope, until `close`."""
+        """SIGKILL for this one process. Its children keep running until `close`."""
         self._note_descendants()
         self._child.kill()
         self._child.wait()

@@ -13,7 +13,7 @@ from tests.support.commands import (
     REMOVED,
     RUNNING,
     archived,
-    lets_go,
+    leaves_its_machine,
     needs_root,
     populate,
     reaches,
@@ -64,13 +64,13 @@ def hold_release_and_remove(page, site, accessible):
         click(heading, "Hold")
         expect(state).to_have_text("Held")
         assert read(site, job, "JobStatus") == [HELD]
-        lets_go(site, job)
+        leaves_its_machine(site, job)
         click(heading, "Release")
         expect(state).to_have_text("Running")
         assert read(site, job, "JobStatus") == [RUNNING]
         site.run("condor_hold", job)
         expect(state).to_have_text("Held")
-        lets_go(site, job)
+        leaves_its_machine(site, job)
         site.run("condor_release", job)
         reaches(site, job, RUNNING)
         expect(state).to_have_text("Running")

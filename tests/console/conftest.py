@@ -1,4 +1,4 @@
-"""Pages asked for in this process, on the make-believe pool of tests/support/fake_pool.py."""
+"""Signed-in clients of the pages and the admin site, and a fake pool with jobs in every state."""
 
 import pytest
 from django.contrib.messages import get_messages
@@ -58,9 +58,9 @@ class AdminSite:
         if answer.status_code == 200 and (preview := answer.context.get("preview")):
             answer = self.post(path, **fields, previewed=preview.digest)
         assert answer.status_code == 302, answer.text
-        said = [str(message) for message in get_messages(answer.wsgi_request)]
+        messages = [str(message) for message in get_messages(answer.wsgi_request)]
         self.client.cookies.pop("messages", None)
-        return said
+        return messages
 
 
 @pytest.fixture

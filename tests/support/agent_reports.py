@@ -1,4 +1,4 @@
-"""What agents report, and the passing of their leases."""
+"""Reports for a fake agent to send, and a way to age machines' leases."""
 
 import time
 
@@ -13,6 +13,7 @@ def exits(runs):
 
 
 def let_time_pass(seconds, heard):
+    """Age every lease. `heard` says whether the server was listening for agents all that time."""
     columns = ("lease_ends_at", "last_contact", "renewed_at")
     Machine.objects.update(**{column: F(column) - seconds for column in columns})
     PoolState.objects.update(listening_at=time.time() - (0 if heard else seconds))

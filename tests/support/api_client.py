@@ -1,4 +1,4 @@
-"""Callers of the REST API, in this process."""
+"""A client of the REST API, for tests with no server."""
 
 import json
 
@@ -15,15 +15,19 @@ class Caller:
         self.client = Client(headers={"Authorization": f"Bearer {secret}"})
 
     def __call__(self, method, path, body=None, **headers):
-        data = body if isinstance(body, bytes) else b"" if body is None else json.dumps(body)
+        if body is None:
+            body = b""
+        data = body if isinstance(body, bytes) else json.dumps(body)
         return self.client.generic(method, f"/api/v1{path}", data, "application/json", headers=headers)
 
     def ok(self, method, path, body=None, **headers):
+        """Assert success, and return the JSON."""
         answer = self(method, path, body, **headers)
         assert answer.status_code < 300, answer.content
         return answer.json() if answer.content else None
 
     def refused(self, status, method, path, body=None, **headers):
+        """Assert the status, and return the error's text."""
         answer = self(method, path, body, **headers)
         assert answer.status_code == status, answer.content
         return answer.json()["error"]

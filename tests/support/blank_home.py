@@ -1,6 +1,6 @@
 """`python -m tests.support.blank_home KIND` gives CARAWAY_HOME an empty database with all its tables.
 
-Migrating is half of a first start, so the pools that single tests have to themselves start from a copy.
+Migrating is most of a first start, so the tests' pools start from a copy of such a home.
 """
 
 import sys

@@ -1,4 +1,4 @@
-"""Steps that tests on a real pool share. They use the condor_* commands alone, so they fit HTCondor too."""
+"""Steps for tests on a real pool. They use only the condor_* commands, so they work on HTCondor too."""
 
 import importlib.util
 import os
@@ -19,6 +19,7 @@ HOLD = ("HoldReason", "HoldReasonCode", "HoldReasonSubCode")
 
 
 def needs(*modules):
+    """A marker that skips the test unless these modules are installed."""
     missing = [name for name in modules if not importlib.util.find_spec(name)]
     return pytest.mark.skipif(bool(missing), reason=f"not installed: {' '.join(missing)}")
 
@@ -63,16 +64,17 @@ def reaches(pool, job, status):
     until(lambda: read(pool, job, "JobStatus") == [status])
 
 
-def stays(look, expected, seconds=2):
-    """No state shows that something will not happen, so watch for long enough that it would have."""
+def stays(read_value, expected, seconds=2):
+    """Assert that a value does not change. No state can show that, so this watches for a while."""
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
-        assert look() == expected
+        assert read_value() == expected
         time.sleep(0.5)
-    assert look() == expected
+    assert read_value() == expected
 
 
 def archived(pool, job, *names):
+    """Wait until the job is in the history, and return these attributes."""
     return until(lambda: read(pool, job, *names, tool="condor_history"))
 
 
@@ -89,6 +91,6 @@ def python(pool, work, *arguments):
     )
 
 
-def lets_go(pool, job):
-    """HTCondor may overlook a job that is released before its last run has ended."""
+def leaves_its_machine(pool, job):
+    """Wait until the job has left its machine. HTCondor may overlook one that is released sooner."""
     until(lambda: read(pool, job, "RemoteHost") == ["undefined"])

@@ -1,4 +1,4 @@
-"""DAGs on the pretend grid, with an access point that reads real files and runs no script."""
+"""The `flow` fixture: a DAG on the fake pool, whose access point reads real files and runs no script."""
 
 import json
 from pathlib import Path
@@ -26,7 +26,8 @@ STEP = "executable = /bin/true\ntransfer_executable = false\narguments = $(JOB) 
 
 class Flow:
     def __init__(self, grid, folder):
-        self.grid, self.folder = grid, folder
+        self.grid = grid
+        self.folder = folder
         self.machine = grid.join(cpus=16, is_access_point=True).machine
         self.write("step.sub", f"{STEP}queue")
         self.write("three.sub", f"{STEP}queue 3")
@@ -43,7 +44,9 @@ class Flow:
         return self.follow(submission.accept(self.grid.owner, sources, options, site))
 
     def follow(self, receipt):
-        self.submission, self.controller = receipt.submission, f"{receipt.cluster.id}.0"
+        """Make this the DAG that the other methods are about."""
+        self.submission = receipt.submission
+        self.controller = f"{receipt.cluster.id}.0"
         self.dag_id = Dag.objects.get(controller=receipt.cluster).id
         return receipt
 
@@ -52,6 +55,7 @@ class Flow:
         self.settle()
 
     def answer(self, request):
+        """What the access point's agent would answer."""
         try:
             match request:
                 case protocol.WriteFile(path=path, text=text):
@@ -84,7 +88,7 @@ class Flow:
             agent_requests.record_answer(agent_request, self.answer(request))
 
     def settle(self):
-        """Until nothing more happens without a job or a script ending."""
+        """Run the pool until nothing more happens without a job or a script ending."""
         for _ in rounds():
             self.run_agent_requests()
             self.grid.negotiate()

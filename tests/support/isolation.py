@@ -1,4 +1,4 @@
-"""Keeps the machine's speed, and whichever tests came before, out of the results of tests in this process."""
+"""Fixtures that keep a test's result independent of the machine's speed and of earlier tests."""
 
 import time
 
@@ -10,7 +10,7 @@ from hypothesis import settings as hypothesis_settings
 from console.accounts import sign_in_limit
 from console.common import rate_limit
 
-# After so many seconds each of these loops hands back what it has. A test of that sets its own budget.
+# Time limits after which a loop returns a partial result. They are lifted, and a test of one sets its own.
 BUDGETS = (
     "console.jobs.pages.bulk.STEP_SECONDS",
     "console.jobs.search.STEP_SECONDS",
@@ -33,7 +33,8 @@ hypothesis_settings.load_profile("steady")
 
 
 @pytest.fixture(autouse=True)
-def unhurried_and_afresh(monkeypatch):
+def isolated(monkeypatch):
+    """Lift the time limits, and forget what earlier tests left in caches and rate limits."""
     for budget in BUDGETS:
         monkeypatch.setattr(budget, 600)
     monkeypatch.setattr(rate_limit, "_paid_until", {})
@@ -49,7 +50,7 @@ def spool_folder(settings, tmp_path_factory):
 
 
 def rounds(most=1000):
-    """In place of `while True`, so that work which never settles fails its test and does not hang it."""
+    """In place of `while True`, so that work which never settles fails its test and does not hang."""
     yield from range(most)
     pytest.fail(f"Still not done after {most:,} rounds.")
 

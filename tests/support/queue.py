@@ -1,4 +1,4 @@
-"""For tests that use the `grid` fixture."""
+"""Shorthands for queueing sleeping jobs on the `grid` fixture, and for listing those that run."""
 
 from scheduler.models import Job, State
 from tests.support.fake_pool import SLEEPER

@@ -6,7 +6,8 @@ import requests
 def call(pool, method, path, data=None):
     """For a body or an answer that is not JSON."""
     with requests.Session() as session:
-        session.trust_env, session.headers["Authorization"] = False, f"Bearer {pool.token}"
+        session.trust_env = False
+        session.headers["Authorization"] = f"Bearer {pool.token}"
         return session.request(method, f"{pool.url}/api/v1{path}", data=data, timeout=120)
 
 

@@ -11,12 +11,12 @@ def two_clusters(pool, work):
     (owner,) = read(pool, f"{names['A']}.0", "Owner")
     jobs = {f"{cluster}.{proc}": f"{name}.{proc}" for name, cluster in names.items() for proc in (0, 1)}
 
-    def look():
+    def snapshot():
         return set(pool.rows("condor_q", *names.values(), "-af:j", "JobStatus", "JobPrio", "Mark"))
 
     def run(line):
-        before = look()
+        before = snapshot()
         done = pool.run(*(word.format(**names, owner=owner) for word in line.split(" ")), check=False)
-        return done.returncode, " ".join(sorted(jobs[row.split()[0]] for row in before - look()))
+        return done.returncode, " ".join(sorted(jobs[row.split()[0]] for row in before - snapshot()))
 
     return run

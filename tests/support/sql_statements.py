@@ -9,9 +9,9 @@ from django.db import connection
 def statements():
     seen = []
 
-    def note(execute, sql, *rest):
+    def record(execute, sql, *rest):
         seen.append(sql)
         return execute(sql, *rest)
 
-    with connection.execute_wrapper(note):
+    with connection.execute_wrapper(record):
         yield seen

@@ -217,7 +217,7 @@ class TestWithShortLeases:
         try:
             assert [alive(pid) for pid in pids(work, 4)] == [False, False, True, True]
         finally:
-            site[2].mend()
+            site[2].restore()
         until(lambda: pool.rows("condor_status", "second", "-af", "Name"))
 
     def test_an_agent_that_wakes_after_its_lease_does_not_overwrite_a_later_runs_output(

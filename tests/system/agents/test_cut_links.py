@@ -52,7 +52,7 @@ def test_a_result_outlasts_a_time_limit_a_hold_a_vacate_and_the_lease(site):
         pool.run("condor_vacate_job", clusters["vacate"])
         reaches(pool, clusters["lease"], IDLE)
     finally:
-        link.mend()
+        link.restore()
 
     for name, work in folders.items():
         assert archived(pool, clusters[name], "JobStatus", "ExitCode", "NumJobStarts") == ["4", "3", "1"], (

@@ -20,7 +20,7 @@ from tests.support.commands import (
     RUNNING,
     SUSPENDED,
     archived,
-    lets_go,
+    leaves_its_machine,
     needs_root,
     reaches,
     read,
@@ -118,7 +118,7 @@ def test_the_mapped_user_and_operators_act_on_its_jobs(grid, site, attached, ope
     grid.act("priority", label, add=7)
     assert read(site, cluster, "Project", "JobPrio") == ["tides", "7"]
     assert (grid.value(label, "Project"), grid.job(label).priority) == ("tides", 7)
-    lets_go(site, cluster)
+    leaves_its_machine(site, cluster)
     grid.act("release", label, by=operator)
     reaches(site, cluster, RUNNING)
     grid.act("remove", label)

@@ -16,7 +16,7 @@ from tests.support.manual import all_blocks, blocks, follow
 
 pytestmark = [
     pytest.mark.long,
-    pytest.mark.once("it checks the manual; the commands have tests of their own"),
+    pytest.mark.once("it checks the manual, whose commands have their own tests"),
 ]
 
 own_pool = pytest.mark.config("NUM_CPUS = 16")  # for commands that add users or change their standing

@@ -11,7 +11,7 @@ from tests.support.commands import HELD, read
 
 pytestmark = [
     pytest.mark.long,
-    pytest.mark.once("tests/scheduler/policy repeats the queries with no waiting"),
+    pytest.mark.once("tests/scheduler/policy repeats the queries"),
 ]
 
 DEFERRED = """executable = /bin/sleep
