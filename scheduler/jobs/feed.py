@@ -16,7 +16,7 @@ WINDOW = 100_000  # the most ids that one read scans, however few of those event
 
 
 @dataclass(frozen=True)
-class Stretch:
+class EventPage:
     events: list[dict[str, Any]]
     cursor: int
     """The last id that was scanned, which may be of an event that the reader may not see."""
@@ -29,7 +29,7 @@ def latest() -> int:
     return max([kept, *PoolState.objects.values_list("last_pruned_event", flat=True)])
 
 
-def read(user: User, cursor: int | None, limit: int, submission: Submission | None = None) -> Stretch:
+def read(user: User, cursor: int | None, limit: int, submission: Submission | None = None) -> EventPage:
     """Events of the jobs that the user controls. With no cursor, start from the oldest that is stored."""
     newest = latest()
     events = Event.objects.all()
@@ -50,7 +50,7 @@ def read(user: User, cursor: int | None, limit: int, submission: Submission | No
     found = _as_dicts(events, limit)
     if len(found) == limit:
         end = found[-1]["id"]
-    return Stretch(found, end, end < newest)
+    return EventPage(found, end, end < newest)
 
 
 def of_job(job: Job, cursor: int, limit: int) -> list[dict[str, Any]]:

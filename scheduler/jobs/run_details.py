@@ -7,7 +7,7 @@ from scheduler.jobs.ledger import with_clusters
 from scheduler.models import Job, Machine, Run, Slot, User
 
 
-def with_places(runs: list[Run]) -> list[Run]:
+def with_slots(runs: list[Run]) -> list[Run]:
     """The runs, each with its machine and slot."""
     machines = by_id(Machine, {run.machine_id for run in runs if not Run.machine.is_cached(run)})
     slots = by_id(Slot, {run.slot_id for run in runs if run.slot_id})
@@ -26,4 +26,4 @@ def with_details(runs: list[Run]) -> list[Run]:
     owners = by_id(User, {run.job.owner_id for run in runs})
     for run in runs:
         run.job.owner = owners[run.job.owner_id]
-    return with_places(runs)
+    return with_slots(runs)

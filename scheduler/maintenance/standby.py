@@ -37,7 +37,7 @@ from scheduler.models import (
 )
 from scheduler.models.jobs import CLUSTERS_PER_SCHEDD, JobQuerySet
 from scheduler.models.submissions import Universe
-from scheduler.policy.verdicts import NEVER_LIFTED
+from scheduler.policy.verdicts import NEVER_RELEASED
 
 log = logging.getLogger(__name__)
 
@@ -116,7 +116,7 @@ def _may_have_run() -> JobQuerySet:
 def _may_have_been_released() -> JobQuerySet:
     """Held jobs that a rule can release. It may have done so in the original, and would again here."""
     held = Job.objects.queue().own().filter(state=State.HELD)
-    liftable = held.exclude(hold_code__in=(*NEVER_LIFTED, HoldCode.PoolRestored))
+    liftable = held.exclude(hold_code__in=(*NEVER_RELEASED, HoldCode.PoolRestored))
     if SiteRule.objects.filter(kind=SiteRule.Kind.RELEASE).exists():
         return liftable
     watched = with_clusters(liftable.filter(has_policy=True))

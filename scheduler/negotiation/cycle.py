@@ -11,6 +11,7 @@ from scheduler.compiled_queries.negotiation import (
     anything_to_plan,
 )
 from scheduler.config import Knobs, knobs
+from scheduler.execution import machine_modes
 from scheduler.jobs.ledger import open_ledger
 from scheduler.models import PoolState
 from scheduler.negotiation import auto_clusters, commit
@@ -23,7 +24,6 @@ from scheduler.negotiation.planner.cycle import negotiate
 from scheduler.negotiation.planner.plan import Plan
 from scheduler.negotiation.planner.snapshot import Snapshot
 from scheduler.negotiation.snapshots import Machines, Queue, assemble, load_machines, load_queue, mischarged
-from scheduler.operations import drains
 
 PERMIT_INTERVALS = 4
 """A handover permit lasts this many times NEGOTIATOR_INTERVAL, and is renewed halfway."""
@@ -39,7 +39,7 @@ def run_cycle() -> int:
         if not (anything_to_plan() or any_job_needs_auto_cluster(now)):
             return 0
         if any_drain_resumes():
-            drains.resume_emptied()
+            machine_modes.resume_emptied()
         machines = load_machines()
         policy = load_policy(settings)
         auto_clusters.set_significant(machines.significant_attributes(policy))

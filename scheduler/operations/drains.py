@@ -1,33 +1,32 @@
-"""Drain, off and on: whether a machine takes jobs, and what becomes of those that it has."""
+"""Draining a machine, and turning it off and on, as condor_drain, condor_off and condor_on do."""
 
 from __future__ import annotations
 
 import time
 
-from django.db.models import Exists, OuterRef
-
 from caraway.errors import BadInput, Conflict
-from scheduler import db, signals, waits
+from scheduler import db, waits
 from scheduler.accounts import access
-from scheduler.execution import faults, prefetch
+from scheduler.execution import faults, machine_modes, prefetch
 from scheduler.execution.occupancy import find_machine
 from scheduler.jobs import lifecycle
 from scheduler.jobs.ledger import Ledger
 from scheduler.models import Drain, Job, Machine, Run, User
 from scheduler.models.jobs import ACTIVE
 
-Mode, Pace = Machine.Mode, Drain.Pace
+Mode = Machine.Mode
+Pace = Drain.Pace
 MAX_REASON = 1000
 
 
 def drain(by: User, name: str, pace: str = Pace.GRACEFUL, reason: str = "", resume: bool = False) -> Machine:
-    """The machine takes no more jobs, until the drain is cancelled or, with `resume`, until it is empty."""
-    return _close(by, name, Mode.DRAINING, pace, reason, resume)
+    """Give a machine no more jobs, until the drain is cancelled or, with `resume`, until it is empty."""
+    return _stop_taking_jobs(by, name, Mode.DRAINING, pace, reason, resume)
 
 
 def turn_off(by: User, name: str, pace: str = Pace.GRACEFUL, reason: str = "") -> Machine:
-    """As a drain, but its slots also leave the pool. Its agent stays connected, to be turned on again."""
-    return _close(by, name, Mode.OFF, pace, reason, False)
+    """Drain a machine and take its slots out of the pool. Its agent stays connected, to be turned on."""
+    return _stop_taking_jobs(by, name, Mode.OFF, pace, reason, resume=False)
 
 
 def cancel_drain(by: User, name: str) -> Machine:
@@ -35,49 +34,30 @@ def cancel_drain(by: User, name: str) -> Machine:
     with db.writing():
         machine = _find(name)
         if machine.mode == Mode.DRAINING:
-            return _open(machine)
+            machine_modes.resume(machine)
+            return machine
     raise Conflict(f"{machine.name} is not being drained: it is {machine.mode}.")
 
 
 def turn_on(by: User, name: str) -> Machine:
-    """The machine takes jobs again, whether it was off, draining or set aside."""
+    """Have a machine take jobs again, whether it was off, draining or set aside for a fault."""
     access.require_operator(by)
     with db.writing():
         machine = _find(name)
         faults.lift(machine, faults.faults_of(machine))
-        return _open(machine)
-
-
-def resume_emptied() -> None:
-    busy = Run.objects.open().filter(machine=OuterRef("id"), slot__isnull=False)
-    emptied = Machine.objects.filter(~Exists(busy), drain__resume=True)
-    if emptied.exists():
-        with db.writing():
-            for machine in emptied:
-                _open(machine)
+        machine_modes.resume(machine)
+        return machine
 
 
 def _find(name: str) -> Machine:
-    """By its name or, as HTCondor's commands allow, by one of its slots'."""
+    """The machine with this name or, as HTCondor's commands allow, with a slot of this name."""
     return find_machine(name.rpartition("@")[2])
 
 
-def _set_mode(machine: Machine, mode: str) -> None:
-    machine.mode = mode
-    machine.save(update_fields=["mode"])
-    lifecycle.recall_prefetched(Run.objects.filter(machine=machine))
-    signals.announce(signals.MACHINES)
-    signals.wake(signals.NEGOTIATE)
-
-
-def _open(machine: Machine) -> Machine:
-    Drain.objects.filter(machine=machine).delete()
-    _set_mode(machine, Mode.ON)
-    return machine
-
-
 @waits.resumable
-def _close(by: User, name: str, mode: str, pace: str, reason: str, resume: bool) -> waits.Steps[Machine]:
+def _stop_taking_jobs(
+    by: User, name: str, mode: str, pace: str, reason: str, resume: bool
+) -> waits.Steps[Machine]:
     access.require_operator(by)
     if pace not in Pace.values:
         raise BadInput(f"The pace must be one of {', '.join(Pace.values)}.")
@@ -86,27 +66,26 @@ def _close(by: User, name: str, mode: str, pace: str, reason: str, resume: bool)
     if _find(name).mode == Mode.OFF and mode == Mode.DRAINING:
         raise Conflict(f"{name} is off, so there is nothing to drain.")
 
-    def to_evict(ledger: Ledger) -> list[Job]:
+    def load_jobs_to_evict(ledger: Ledger) -> list[Job]:
         if pace not in (Pace.QUICK, Pace.FAST):
             return []
         runs = Run.objects.unended().filter(machine=_find(name), slot__isnull=False)
         return [job for job, _ in ledger.load_runs(runs)]
 
-    def close(ledger: Ledger, jobs: list[Job]) -> Machine:
+    def start_drain(ledger: Ledger, jobs: list[Job]) -> Machine:
         machine = _find(name)
-        _set_mode(machine, mode)
+        machine_modes.set_mode(machine, mode)
         terms = {"pace": pace, "reason": reason, "resume": resume, "actor": by.username, "at": time.time()}
         record, _ = Drain.objects.update_or_create(terms, machine=machine)
         record.machine = machine
         for job in jobs:
-            run = job.run
-            assert run
-            if job.state in ACTIVE and not run.stopping:
+            assert job.run
+            if job.state in ACTIVE and not job.run.stopping:
                 lifecycle.evict(ledger, job, record.eviction_reason, fast=pace == Pace.FAST)
             elif pace == Pace.FAST:
                 lifecycle.kill_run(ledger, job)
-            elif not run.stopping:  # it is prefetched, but the agent may have begun it
+            else:  # a prefetched run, which the agent may have begun, or one that is already stopping
                 lifecycle.stop_run(ledger, job)
         return machine
 
-    return prefetch.change_after_recall(by.username, to_evict, close)
+    return prefetch.change_after_recall(by.username, load_jobs_to_evict, start_drain)

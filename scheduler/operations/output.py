@@ -29,7 +29,7 @@ from scheduler.execution import user_logs
 from scheduler.execution.run_spec import file_plan
 from scheduler.files import agent_requests, spool
 from scheduler.files.plans import FilePlan
-from scheduler.jobs.run_details import with_places
+from scheduler.jobs.run_details import with_slots
 from scheduler.models import Job, Machine, Run, Submission, User
 from scheduler.remote import sources
 
@@ -224,7 +224,7 @@ def _plan(job: Job, run: Run | None) -> FilePlan | None:
 
 
 def _latest_run(job: Job) -> Run | None:
-    for run in with_places(list(Run.objects.exclude_prefetched().filter(job=job.id).order_by("-id")[:1])):
+    for run in with_slots(list(Run.objects.exclude_prefetched().filter(job=job.id).order_by("-id")[:1])):
         run.job = job
         return run
     return None

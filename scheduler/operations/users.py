@@ -10,7 +10,7 @@ from caraway.errors import BadInput, Conflict, NotFound
 from scheduler import db
 from scheduler.accounts import access, tokens
 from scheduler.models import User
-from scheduler.operations.config.priorities import keep_from_new_user
+from scheduler.operations.config.priorities import disambiguate_from_new_user
 
 Role = Literal["user", "operator", "admin"]
 
@@ -86,7 +86,7 @@ def store(user: User) -> None:
     """
     before = User.objects.filter(pk=user.pk).first()
     if before is None:
-        keep_from_new_user(user.username)
+        disambiguate_from_new_user(user.username)
     elif before.is_active and not user.is_active:
         user.sign_outs += 1
         tokens.revoke(tokens.tokens_of(user))

@@ -30,7 +30,7 @@ SLOW_SECONDS = 0.05  # of CPU time, for one expression
 LOOP_RELEASES = 5
 LOOP_WINDOW = 3600
 LONGEST_PAUSE = 600  # seconds
-NEVER_LIFTED = (HoldCode.UserRequest, HoldCode.SpoolingInput)
+NEVER_RELEASED = (HoldCode.UserRequest, HoldCode.SpoolingInput)
 OWN_RULES = {
     "hold": "PeriodicHold",
     "release": "PeriodicRelease",
@@ -78,7 +78,7 @@ def can_act(kind: str, state: int, hold_code: int | None) -> bool:
     if hold_code == HoldCode.PoolRestored:  # only a person can tell whether it has run
         return False
     if kind == "release":
-        return state == State.HELD and hold_code not in NEVER_LIFTED
+        return state == State.HELD and hold_code not in NEVER_RELEASED
     if kind == "vacate":
         return state in ACTIVE
     if kind == "remove":

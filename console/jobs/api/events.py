@@ -88,7 +88,7 @@ class RunPage(Output):
 
 
 class _FeedReader:
-    """Reads the feed for one request, until its deadline. `stretch` is what it read last."""
+    """Reads the feed for one request, until its deadline. `page` is what it read last."""
 
     def __init__(
         self, request: ApiRequest, start: str | None, submission_id: int | None, limit: int, seconds: float
@@ -101,32 +101,32 @@ class _FeedReader:
             cursor: int | None = feed.latest()
         else:
             cursor = None if start is None else int(start)
-        self.stretch = feed.read(request.user, cursor, limit, self._submission)
+        self.page = feed.read(request.user, cursor, limit, self._submission)
 
     @property
     def seconds_left(self) -> float:
         return self._deadline - time.monotonic()
 
     def advance(self, seconds: float) -> waits.Steps[None]:
-        """Read the next stretch. At the end of the feed, wait up to so many seconds for events."""
-        if self.stretch.more:
+        """Read the next page. At the end of the feed, wait up to so many seconds for events."""
+        if self.page.more:
             self._read_next()
         else:
             yield from waits.until(self._read_next, seconds, signals.JOBS)
 
     def _read_next(self) -> bool:
         authenticate_again(self._request)
-        stretch = feed.read(self._request.user, self.stretch.cursor, self._limit, self._submission)
-        if stretch.events:
+        page = feed.read(self._request.user, self.page.cursor, self._limit, self._submission)
+        if page.events:
             authenticate_again(self._request)  # a token revoked during the read must get no later event
-        self.stretch = stretch
-        return bool(stretch.events) or stretch.more
+        self.page = page
+        return bool(page.events) or page.more
 
 
-def _server_sent(stretch: feed.Stretch) -> bytes:
-    messages = [b"id: %d\ndata: %s\n\n" % (event["id"], encode(event)) for event in stretch.events]
+def _server_sent(page: feed.EventPage) -> bytes:
+    messages = [b"id: %d\ndata: %s\n\n" % (event["id"], encode(event)) for event in page.events]
     # An id with no data moves a client's cursor and raises no event. It also keeps a quiet stream open.
-    messages.append(b"id: %d\n\n" % stretch.cursor)
+    messages.append(b"id: %d\n\n" % page.cursor)
     return b"".join(messages)
 
 
@@ -139,7 +139,7 @@ def _next_piece(reader: _FeedReader) -> waits.Steps[bytes | None]:
         yield from reader.advance(min(reader.seconds_left, KEEP_ALIVE_SECONDS))
     except (CarawayError, db.Error):
         return None
-    return _server_sent(reader.stretch)
+    return _server_sent(reader.page)
 
 
 def _uncached_json(content: object) -> HttpResponse:
@@ -158,10 +158,10 @@ def poll_events(
 ) -> waits.Steps[HttpResponse]:
     """The events of the jobs that you control. If there are none yet, waits up to `wait` seconds for one."""
     reader = _FeedReader(request, last or cursor, submission, limit, wait)
-    while not reader.stretch.events and reader.seconds_left > 0:
+    while not reader.page.events and reader.seconds_left > 0:
         yield from reader.advance(reader.seconds_left)
-    stretch = reader.stretch
-    return _uncached_json({"events": stretch.events, "next": str(stretch.cursor), "more": stretch.more})
+    page = reader.page
+    return _uncached_json({"events": page.events, "next": str(page.cursor), "more": page.more})
 
 
 @router.get(
@@ -178,7 +178,7 @@ def stream_events(
     """The same feed as server-sent events, for so many seconds. Reconnect with the last `id` that you saw."""
     reader = _FeedReader(request, last or cursor, submission, STREAM_BATCH, seconds)
     # Not a generator, which could not go on after a wait has postponed it
-    pieces = chain([_server_sent(reader.stretch)], iter(lambda: _next_piece(reader), None))
+    pieces = chain([_server_sent(reader.page)], iter(lambda: _next_piece(reader), None))
     return StreamingHttpResponse(pieces, content_type=EVENT_STREAM, headers=UNCACHED)
 
 

@@ -1,4 +1,4 @@
-"""What a change would do, found by making it and taking it back."""
+"""Previews of a configuration change, made by applying it in a transaction that is rolled back."""
 
 from __future__ import annotations
 
@@ -22,11 +22,11 @@ from scheduler.negotiation.planner.plan import Share
 from scheduler.negotiation.planner.snapshot import Group, Snapshot
 from scheduler.negotiation.snapshots import load_snapshot
 from scheduler.operations.config.changes import changing
-from scheduler.policy.verdicts import NEVER_LIFTED
+from scheduler.policy.verdicts import NEVER_RELEASED
 
 T = TypeVar("T")
 
-EXAMPLES = 20
+EXAMPLES = 20  # jobs named for each rule
 SCAN_SECONDS = 10  # for all the rules of one preview
 _NO_SHARE = Share(0, 0, 0, 0)
 
@@ -43,14 +43,19 @@ class ShareChange:
 
 @dataclass
 class RuleEffect:
+    """How many jobs in the queue a new site rule would act on."""
+
     rule: str
     kind: str
     verb: str
     count: int = 0
     undecided: int = 0
+    """Jobs for which the rule is neither true nor false."""
     examined: int = 0
     whole: bool = True
+    """False if time ran out before every job was examined."""
     examples: list[tuple[str, str]] = field(default_factory=list)
+    """A job's id and its owner."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +66,8 @@ class _Quotas:
 
     @classmethod
     def load(cls) -> _Quotas:
-        settings, rows = knobs(), list(AccountingGroup.objects.all())
+        settings = knobs()
+        rows = list(AccountingGroup.objects.all())
         return cls(groups_of(rows, settings), settings.flag("NEGOTIATOR_ALLOW_QUOTA_OVERSUBSCRIPTION"), rows)
 
     def applied_to(self, present: Snapshot) -> Snapshot:
@@ -75,15 +81,15 @@ class _Quotas:
 
 @dataclass
 class Rehearsal(Generic[T]):
-    """Its shares and effects are worked out when asked for, which should be outside the writer's lock."""
+    """What a change would do. Read `shares` and `rule_effects` outside the writer's lock: they are slow."""
 
     result: T
     diff: str
     warnings: list[str]
     quotas: _Quotas | None
-    """The new ones, if they differ."""
+    """The new quotas, if they differ."""
     rules: list[SiteRule]
-    """Those that are new, or ask something new."""
+    """The site rules that are new, or have a new expression."""
 
     @property
     def digest(self) -> str:
@@ -102,7 +108,8 @@ class Rehearsal(Generic[T]):
         before, after = (negotiate(pool, time.thread_time).shares for pool in pools)
         changes = []
         for group in sorted(before.keys() | after.keys(), key=str.lower):
-            old, new = before.get(group, _NO_SHARE), after.get(group, _NO_SHARE)
+            old = before.get(group, _NO_SHARE)
+            new = after.get(group, _NO_SHARE)
             changes.append(ShareChange(group, new.demand, old.quota, new.quota, old.allotted, new.allotted))
         return changes
 
@@ -113,40 +120,40 @@ class Rehearsal(Generic[T]):
 
 
 def rehearse(by: User, change: Callable[[], T]) -> Rehearsal[T]:
-    """Raises whatever the change itself would. Nothing that it writes is kept."""
+    """Make the change and roll it back. Raises whatever the change itself would."""
     with changing(by, "Rehearsal", rehearsal=True) as outcome:
-        quotas, rules = _Quotas.load(), set(SiteRule.objects.values_list("kind", "expression"))
+        quotas = _Quotas.load()
+        rules = set(SiteRule.objects.values_list("kind", "expression"))
         result = change()
-        check_settings(stored_settings())  # before any of them is read
-        new_quotas, warnings = _Quotas.load(), quota_warnings()
+        check_settings(stored_settings())  # so that the lines below read only valid settings
+        new_quotas = _Quotas.load()
+        warnings = quota_warnings()
         new_rules = [rule for rule in SiteRule.objects.all() if (rule.kind, rule.expression) not in rules]
     if new_quotas == quotas:
         return Rehearsal(result, outcome.diff, [], None, new_rules)
     return Rehearsal(result, outcome.diff, warnings, new_quotas, new_rules)
 
 
-def _subjects(kind: str) -> JobQuerySet:
+def _jobs_subject_to(kind: str) -> JobQuerySet:
     if kind == SiteRule.Kind.REMOVE:
         return Job.objects.queue().own().exclude(state=State.REMOVED)
     jobs = Job.objects.queue().own().exclude(state__in=FINISHED)
     if kind == SiteRule.Kind.HOLD:
         return jobs.exclude(state=State.HELD)
     if kind == SiteRule.Kind.RELEASE:
-        return jobs.filter(state=State.HELD).exclude(hold_code__in=NEVER_LIFTED)
+        return jobs.filter(state=State.HELD).exclude(hold_code__in=NEVER_RELEASED)
     return jobs
 
 
 def _effect(rule: SiteRule, deadline: float) -> RuleEffect:
-    requires = rule.kind == SiteRule.Kind.SUBMIT
-    effect = RuleEffect(
-        rule.knob, rule.kind, "warn about" if rule.warn_only else "refuse" if requires else rule.kind
-    )
-    for batch in queries.scan(
-        None, Selection(), _subjects(rule.kind), [rule.evaluable().expression, "Owner"]
-    ):
+    is_requirement = rule.kind == SiteRule.Kind.SUBMIT  # which acts when it is false, unlike the other kinds
+    verb = "refuse" if is_requirement else rule.kind
+    effect = RuleEffect(rule.knob, rule.kind, "warn about" if rule.warn_only else verb)
+    expressions = [rule.evaluable().expression, "Owner"]
+    for batch in queries.scan(None, Selection(), _jobs_subject_to(rule.kind), expressions):
         for key, value, owner in zip(batch.keys, *batch.values, strict=True):
             effect.undecided += not isinstance(value, int | float)
-            if is_true(value) != requires:
+            if is_true(value) != is_requirement:
                 effect.count += 1
                 if effect.count <= EXAMPLES:
                     effect.examples.append((job_label(key), owner))

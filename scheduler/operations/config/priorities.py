@@ -24,7 +24,7 @@ def _row_of(submitter: str) -> UserPriority:
     return next(matching, UserPriority(submitter=submitter))
 
 
-def keep_from_new_user(username: str) -> None:
+def disambiguate_from_new_user(username: str) -> None:
     """Call before adding a user, so that they do not inherit someone else's priority settings.
 
     A row named `ocean.eve`, for eve in the group ocean, is renamed before a user `ocean.eve` is added.
