@@ -11,7 +11,6 @@ from django.contrib.auth import admin as auth_admin
 from django.contrib.auth.forms import AdminPasswordChangeForm, UserCreationForm
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404
-from django.template.response import TemplateResponse
 from django.urls import reverse
 from django.utils.html import format_html
 
@@ -43,12 +42,14 @@ class RoleForm(forms.ModelForm[User]):
 class NewUserForm(RoleForm, UserCreationForm[User]):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        first, again = self.fields["password1"], self.fields["password2"]
-        first.required, again.required = False, bool(self.data.get("password1"))
+        first = self.fields["password1"]
+        first.required = False
+        self.fields["password2"].required = bool(self.data.get("password1"))
         first.help_text = "Leave it empty to get a link to send, with which they choose their own."
 
     def save(self, commit: bool = True) -> User:
-        self.cleaned_data["password1"] = self.cleaned_data["password1"] or None  # which no password matches
+        # Django stores None as a password that nothing matches
+        self.cleaned_data["password1"] = self.cleaned_data["password1"] or None
         return super().save(commit)
 
 
@@ -66,7 +67,9 @@ class PasswordForm(SavesOnlyPassword, AdminPasswordChangeForm):  # type: ignore[
 
 @admin.register(User, site=site)
 class UserAdmin(OwnsRecords, EditingAdmin, auth_admin.UserAdmin[User]):
-    form, add_form, change_password_form = UserForm, NewUserForm, PasswordForm
+    form = UserForm
+    add_form = NewUserForm
+    change_password_form = PasswordForm
     add_form_template = None
     change_user_password_template = "accounts/admin/password.html"
     actions = None
@@ -74,19 +77,19 @@ class UserAdmin(OwnsRecords, EditingAdmin, auth_admin.UserAdmin[User]):
     list_filter = ["is_active"]
     search_fields = ["username", "email", "unix_account"]
     filter_horizontal = ()
-    _JOBS: Any = ("Jobs", {"fields": ["unix_account", "may_charge_others"]})
+    _JOBS_FIELDSET: Any = ("Jobs", {"fields": ["unix_account", "may_charge_others"]})
     fieldsets = [
-        (None, {"fields": ["username", "first_name", "last_name", "email", "signing_in"]}),
+        (None, {"fields": ["username", "first_name", "last_name", "email", "password_links"]}),
         ("Access", {"fields": ["role", "is_active", "proxy_name"]}),
-        _JOBS,
+        _JOBS_FIELDSET,
     ]
     add_fieldsets: Any = [
         (None, {"fields": ["username", "email", "password1", "password2", "role", "proxy_name"]}),
-        _JOBS,
+        _JOBS_FIELDSET,
     ]
 
     def add_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
-        """Django's view for adding a user opens a transaction of its own, which must come after the lock."""
+        """Take the writer's lock before Django's view opens its own transaction."""
         with writing() if request.method == "POST" else nullcontext():
             return super().add_view(request, *args, **kwargs)
 
@@ -97,7 +100,7 @@ class UserAdmin(OwnsRecords, EditingAdmin, auth_admin.UserAdmin[User]):
         return "Active" if user.is_active else "Disabled"
 
     @admin.display(description="password")
-    def signing_in(self, user: User) -> str:
+    def password_links(self, user: User) -> str:
         return format_html(
             '<a href="{}">Reset it with a link</a> \N{MIDDLE DOT} <a href="{}">Set a new one</a>',
             reverse("admin:reset-password", args=[user.pk]),
@@ -109,13 +112,14 @@ class UserAdmin(OwnsRecords, EditingAdmin, auth_admin.UserAdmin[User]):
     ) -> HttpResponse:
         if obj.has_usable_password():
             return super().response_add(request, obj, post_url_continue)
-        return _password_page(request, obj, f"Invite {obj}", password_link(obj))
+        return _password_link_page(request, obj, f"Invite {obj}", password_link(obj))
 
     def get_readonly_fields(self, request: HttpRequest, obj: User | None = None) -> list[str]:
-        """Jobs and usage are kept under the name."""
-        return ["username", "signing_in"] if obj else []
+        """A user cannot be renamed, since jobs and usage are kept under the name."""
+        return ["username", "password_links"] if obj else []
 
     def get_form(self, request: HttpRequest, obj: User | None = None, *args: Any, **kwargs: Any) -> Any:
+        """An admin's form for their own account refuses a change that would lock them out."""
         form: Any = super().get_form(request, obj, *args, **kwargs)
         if obj != request.user:
             return form
@@ -137,12 +141,10 @@ class UserAdmin(OwnsRecords, EditingAdmin, auth_admin.UserAdmin[User]):
             obj.delete()
 
 
-def _password_page(request: HttpRequest, user: User, title: str, link: str) -> HttpResponse:
+def _password_link_page(request: HttpRequest, user: User, title: str, link: str) -> HttpResponse:
     link = link and request.build_absolute_uri(link)
-    context = {"title": title, "opts": User._meta, "person": user, "link": link}
-    return TemplateResponse(
-        request, "accounts/admin/password_link.html", site.each_context(request) | context
-    )
+    context = {"opts": User._meta, "person": user, "link": link}
+    return site.render(request, "accounts/admin/password_link.html", title, context)
 
 
 @site.page("scheduler/user/<int:key>/reset-password/", "reset-password")
@@ -152,4 +154,4 @@ def reset_password(request: HttpRequest, key: int) -> HttpResponse:
     if request.method == "POST":
         users.reset_password(admin_of(request), user)
         link = password_link(user)
-    return _password_page(request, user, f"Reset the password of {user}", link)
+    return _password_link_page(request, user, f"Reset the password of {user}", link)

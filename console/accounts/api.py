@@ -85,8 +85,8 @@ def change_account(request: ApiRequest, change: AccountChange) -> User:
 @router.get("/users", response=PersonPage, tags=["Users"])
 def list_users(request: ApiRequest, limit: Limit = 1000, cursor: Key = 0) -> dict[str, Any]:
     access.require_admin(request.user)
-    found, following = page_of(User.objects.filter(id__gt=cursor).order_by("id"), limit)
-    return {"users": found, "next": following}
+    found, next_cursor = page_of(User.objects.filter(id__gt=cursor).order_by("id"), limit)
+    return {"users": found, "next": next_cursor}
 
 
 @router.post("/users", response={201: PasswordLink}, tags=["Users"])

@@ -27,7 +27,7 @@ class SignInForm(AuthenticationForm):
 
 
 class SavesOnlyPassword:
-    """Django's password forms save the whole user, which an admin may change while the password is hashed."""
+    """Saves the password alone. Django's forms save the whole user, and so could undo an admin's change."""
 
     def save(self, commit: bool = True) -> Any:
         user = super().save(commit=False)  # type: ignore[misc]
@@ -39,13 +39,17 @@ class FirstPasswordForm(SavesOnlyPassword, SetPasswordForm):  # type: ignore[typ
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         new, again = self.fields.values()
-        new.help_text, again.label, again.help_text = PASSWORD_RULE, "New password again", ""
+        new.help_text = PASSWORD_RULE
+        again.label = "New password again"
+        again.help_text = ""
 
 
 class PasswordForm(SavesOnlyPassword, PasswordChangeForm):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         old, new, again = self.fields.values()
-        old.label, again.label = "Current password", "New password again"
-        new.help_text, again.help_text = PASSWORD_RULE, ""
+        old.label = "Current password"
+        new.help_text = PASSWORD_RULE
+        again.label = "New password again"
+        again.help_text = ""
         del old.widget.attrs["autofocus"]

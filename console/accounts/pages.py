@@ -18,7 +18,7 @@ from console.accounts.password_links import LINK_TOKENS
 from console.common.toasts import toast
 from console.files.pages import spool_context
 from console.live.pages import PageRequest
-from console.notifications.pages import notices_context
+from console.notifications.pages import notifications_context
 from console.tokens.pages import tokens_context
 from scheduler.accounts import time_zones
 
@@ -26,14 +26,14 @@ from scheduler.accounts import time_zones
 @login_required
 @require_http_methods(["GET", "HEAD", "POST"])
 def account(request: PageRequest) -> HttpResponse:
-    """A POST changes the password."""
+    """The Account page, with the cards that other features put on it. A POST changes the password."""
     form = PasswordForm(request.user, request.POST if request.method == "POST" else None)
     if form.is_valid():
         update_session_auth_hash(request, form.save())
         messages.success(request, "Your password is changed, and your other browsers are signed out.")
         return redirect("account")
     context = {"password_form": form, "zones": time_zones.zone_names(), "pool_zone": settings.TIME_ZONE}
-    context |= notices_context(request.user)
+    context |= notifications_context(request.user)
     context |= spool_context(request.user)
     return render(request, "accounts/account.html", context | tokens_context(request))
 
@@ -46,7 +46,10 @@ def change_time_zone(request: PageRequest) -> HttpResponse:
 
 
 class ChoosePassword(PasswordResetConfirmView):
-    template_name, form_class = "accounts/choose_password.html", FirstPasswordForm
+    """The page that a password link leads to."""
+
+    template_name = "accounts/choose_password.html"
+    form_class = FirstPasswordForm
     post_reset_login = True
     post_reset_login_backend = "django.contrib.auth.backends.ModelBackend"
     success_url = "/"

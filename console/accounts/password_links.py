@@ -12,6 +12,8 @@ from scheduler.models import User
 
 
 class _LinkTokens(PasswordResetTokenGenerator):
+    """Django's reset tokens, which here also expire when an admin signs the user out."""
+
     def _make_hash_value(self, user: Any, timestamp: int) -> str:
         signed: str = super()._make_hash_value(user, timestamp)
         return f"{signed} {user.sign_outs}" if user.sign_outs else signed

@@ -17,7 +17,7 @@ MAX_TRIES_FROM_AN_ADDRESS = 100
 PAUSE_MINUTES = 5
 
 _own_counts = LocMemCache("sign-in", {"OPTIONS": {"MAX_ENTRIES": 10_000}})
-"""While Redis is away each web process counts for itself, so that an admin can still sign in."""
+"""While Redis is down, each web process counts for itself, so that an admin can still sign in."""
 
 
 class _Counter(NamedTuple):

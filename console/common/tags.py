@@ -14,12 +14,12 @@ from django.utils.safestring import SafeString
 from lucide.templatetags.lucide import lucide
 
 from caraway.language import prose
-from console.common import text as wording
+from console.common import text
 from scheduler.models.attached import is_own_pool
 
 register = template.Library()
 
-_OF_NO_POOL = ("account", "status")
+_PAGES_WITHOUT_POOL = ("account", "status")
 STATE_ICONS = {
     "idle": "clock",
     "running": "play",
@@ -35,16 +35,16 @@ STATE_ICONS = {
 @register.simple_tag
 @cache
 def icon(name: str) -> str:
-    """Any name from lucide.dev. It is decoration: put words beside it."""
+    """An icon from lucide.dev, by name. Screen readers skip it, so put words beside it."""
     return lucide(name, size=16, **{"class": "icon", "aria_hidden": "true"})
 
 
 @register.simple_tag
 @lru_cache(maxsize=256)
 def badge(state: str, label: str = "") -> SafeString:
-    """A state in colour, auto-cluster and words. Other things borrow a state's look, with their own label."""
-    text = label or state.capitalize()
-    return format_html('<span class="badge {}">{}{}</span>', state, icon(STATE_ICONS[state]), text)
+    """A state as a colour, an icon and a word. With `label`, something else in that state's colours."""
+    label = label or state.capitalize()
+    return format_html('<span class="badge {}">{}{}</span>', state, icon(STATE_ICONS[state]), label)
 
 
 @register.simple_tag
@@ -54,8 +54,9 @@ def state_mark(state: str) -> SafeString:
 
 
 def _bar(label: str, shares: list[tuple[str, float]]) -> SafeString:
-    """SVG, since the content policy allows no style attribute to give a width."""
-    segments, start = [], 0.0
+    """A bar of coloured segments. It is SVG, since the content policy allows no style attribute."""
+    segments = []
+    start = 0.0
     for kind, share in shares:
         segments.append((kind, f"{start:.2%}", f"{share:.2%}"))
         start += share
@@ -70,7 +71,8 @@ def progress(counts: Mapping[str, int]) -> SafeString:
     """A bar with a stretch for each state: {% progress submission|outcomes %}."""
     present = {state: count for state, count in counts.items() if count}
     label = ", ".join(f"{count:,} {state}" for state, count in present.items()) or "No jobs"
-    widths = {state: max(count, sum(present.values()) / 100) for state, count in present.items()}
+    narrowest = sum(present.values()) / 100  # so that a single job still shows
+    widths = {state: max(count, narrowest) for state, count in present.items()}
     return _bar(label, [(state, width / sum(widths.values())) for state, width in widths.items()])
 
 
@@ -81,19 +83,20 @@ def meter(used: float | None, whole: float | None, state: str = "running") -> Sa
     return _bar(f"{share:.0%}", [(state, min(max(share, 0), 1))])
 
 
-def _time(moment: float | None, text: str = "") -> str:
+def _time(moment: float | None, label: str = "") -> str:
     if not moment:
         return "\N{EM DASH}"
-    at = wording.local(moment)
-    exact = wording.exact(at)
-    iso, zone = at.isoformat(timespec="seconds"), at.tzname()
-    return format_html('<time datetime="{}" title="{} {}">{}</time>', iso, exact, zone, text or exact)
+    at = text.local(moment)
+    exact = text.exact(at)
+    iso = at.isoformat(timespec="seconds")
+    zone = at.tzname()
+    return format_html('<time datetime="{}" title="{} {}">{}</time>', iso, exact, zone, label or exact)
 
 
 @register.filter
 def ago(moment: float | None) -> str:
     """Seconds since the epoch as "5 min ago" or "in 2 h", with the exact time on hover."""
-    return _time(moment, wording.relative(time.time() - (moment or 0)))
+    return _time(moment, text.relative(time.time() - (moment or 0)))
 
 
 @register.filter
@@ -103,19 +106,19 @@ def when(moment: float | None) -> str:
 
 @register.filter
 def duration(seconds: float | None) -> str:
-    return wording.duration(seconds or 0)
+    return text.duration(seconds or 0)
 
 
 @register.filter
 def roughly(seconds: float) -> str:
-    """For an estimate, whose seconds would only flicker."""
-    return wording.duration(max(seconds, 1), units=2 if seconds >= 3600 else 1)
+    """A duration for an estimate, without the seconds that would only flicker."""
+    return text.duration(max(seconds, 1), units=2 if seconds >= 3600 else 1)
 
 
 @register.filter
 def size(amount: float | None, unit: str = "B") -> str:
     """{{ job.memory_mb|size:"MB" }} gives 1.5 GB."""
-    return wording.size((amount or 0) * 1024 ** ("B", "KB", "MB").index(unit))
+    return text.size((amount or 0) * 1024 ** ("B", "KB", "MB").index(unit))
 
 
 @register.filter
@@ -138,14 +141,14 @@ def shown_pool(context: template.Context) -> str:
 
 @register.simple_tag(takes_context=True)
 def pool_query(context: template.Context, joiner: str = "?") -> str:
-    """Ends a link that is to stay with the pool that is shown."""
+    """The query string that keeps a link with the pool that is shown."""
     name = shown_pool(context)
     return name and f"{joiner}pool={quote(name)}"
 
 
 @register.simple_tag(takes_context=True)
 def pool_input(context: template.Context) -> str:
-    """Does the same for a form."""
+    """The hidden field that keeps a form with the pool that is shown."""
     name = shown_pool(context)
     return name and format_html('<input type="hidden" name="pool" value="{}">', name)
 
@@ -153,7 +156,9 @@ def pool_input(context: template.Context) -> str:
 @register.simple_tag(takes_context=True)
 def nav_link(context: template.Context, name: str, label: str, *sections: str) -> str:
     """A link that is marked as current under its own address, and under those of the other `sections`."""
-    url, path = reverse(name), context["request"].path
+    url = reverse(name)
+    path = context["request"].path
     current = path == url if url == "/" else path.startswith((url, *sections))
-    url += pool_query(context) if name not in _OF_NO_POOL else ""
+    if name not in _PAGES_WITHOUT_POOL:
+        url += pool_query(context)
     return format_html('<a href="{}" aria-current="{}">{}</a>', url, "page" if current else "false", label)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from django.utils import timezone
@@ -61,3 +62,10 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return _TERMINAL_ESCAPE.sub("", text).replace("\r\n", "\n").translate(_CONTROL_SIGNS)
+
+
+def first_few(names: Sequence[str], limit: int) -> str:
+    """Up to `limit` names, and how many more there are: "a, b and 3 more"."""
+    shown = ", ".join(names[:limit])
+    more = len(names) - limit
+    return f"{shown} and {more:,} more" if more > 0 else shown

@@ -23,9 +23,7 @@ from console.common.rest.wire import (
 )
 from console.common.submissions import find_access_point, find_submission
 from scheduler import waits
-from scheduler.dags import overview
-from scheduler.dags import rescue as retrying
-from scheduler.dags import submission as accepting
+from scheduler.dags import overview, rescue, submission
 from scheduler.dags.results import outcome_of, tally_of
 from scheduler.execution import user_logs
 from scheduler.models import Node
@@ -129,11 +127,11 @@ class Retry(Input):
     """New text for files of an uploaded DAG."""
 
 
-def _answer(receipt: Receipt) -> Status[dict[str, Any]]:
+def _receipt_response(receipt: Receipt) -> Status[dict[str, Any]]:
     waits.before_answering(user_logs.until_written(receipt.cluster))
     extra = {"controller": receipt.cluster.id, "warnings": receipt.warnings, "repeated": receipt.repeated}
-    submission = find_submission(receipt.submission.id) if receipt.repeated else receipt.submission
-    return Status(201, summary(submission) | extra)
+    found = find_submission(receipt.submission.id) if receipt.repeated else receipt.submission
+    return Status(201, summary(found) | extra)
 
 
 @router.post("/dags", response={201: DagReceipt})
@@ -143,23 +141,25 @@ def submit_dag(
     key: IdempotencyKey = "",
 ) -> Status[dict[str, Any]]:
     """Queue a DAG as one submission, or refuse it with the file and the line at fault."""
-    options, local = Options(**dict(body.options)), body.local
+    options = Options(**dict(body.options))
+    local = body.local
     digest = digest_of(body) if key else ""
     if local is None and body.upload is not None:
         upload = uploads.find(request.user, body.upload)
-        receipt = accepting.accept_upload(request.user, upload, body.files, options, body.name, key, digest)
-        return _answer(receipt)
+        receipt = submission.accept_upload(request.user, upload, body.files, options, body.name, key, digest)
+        return _receipt_response(receipt)
     if local is None or body.upload is not None:
         raise BadInput("Give the `upload` that holds the DAG's files, or give `local`, not both.")
-    if not (machine := find_access_point(local.access_point)):
+    machine = find_access_point(local.access_point)
+    if not machine:
         raise Conflict(
             f"{local.access_point[:200] or 'This machine'} is not an access point, so no agent can read the "
             "DAG's files when their turn comes. Submit it on one, or upload it on the Submit page."
         )
     sources = Sources(body.files, local.texts, local.rescue, local.latest_rescue)
-    site = accepting.Site(machine, local.directory, local.environment)
-    return _answer(
-        accepting.accept(
+    site = submission.Site(machine, local.directory, local.environment)
+    return _receipt_response(
+        submission.accept(
             request.user, sources, options, site, name=body.name, idempotency_key=key, request_digest=digest
         )
     )
@@ -191,12 +191,15 @@ def list_nodes(
     """Parents come before their children."""
     dag = overview.find_dag(request.user, find_submission(submission_id), controller)
     nodes = dag.in_order().filter(id__gt=cursor).exclude(kind=Kind.JOIN).defer("children", "work")
-    page, following = page_of(nodes.filter(state__in=overview.GROUPS[state]) if state else nodes, limit)
-    return {"nodes": [_node(node) for node in page], "next": following}
+    if state:
+        nodes = nodes.filter(state__in=overview.GROUPS[state])
+    page, next_cursor = page_of(nodes, limit)
+    return {"nodes": [_node_summary(node) for node in page], "next": next_cursor}
 
 
-def _node(node: Node) -> dict[str, Any]:
-    outcome, failed_job = outcome_of(node), overview.job_at_fault(node)
+def _node_summary(node: Node) -> dict[str, Any]:
+    outcome = outcome_of(node)
+    failed_job = overview.job_at_fault(node)
     return {name: getattr(node, name) for name in ("name", "kind", "layer", "began_at", "ended_at")} | {
         "state": overview.GROUP_OF[node.state],
         "retries": node.attempt,
@@ -210,4 +213,4 @@ def _node(node: Node) -> dict[str, Any]:
 @router.post("/submissions/{submission_id}/dag/retry", response={201: DagReceipt})
 def retry_dag(request: ApiRequest, submission_id: Key, body: Body[Retry] = Retry()) -> Status[dict[str, Any]]:  # noqa: B008
     """Run what a failed or removed DAG left undone, in the same submission. Its files are read again."""
-    return _answer(retrying.retry(request.user, find_submission(submission_id), body.files))
+    return _receipt_response(rescue.retry(request.user, find_submission(submission_id), body.files))

@@ -19,7 +19,7 @@ from console.live.pages import PageRequest
 from scheduler.files import expiry, holdings, space, spool
 from scheduler.models import User
 
-SHOWN = 10
+LARGEST_SHOWN = 10
 
 
 class ClearForm(PageForm):
@@ -33,7 +33,7 @@ def spool_context(user: User) -> dict[str, Any]:
         "spool_used": used,
         "spool_limit": space.limit(),
         "spool_seconds": spool.retention_seconds() if used else None,
-        "holdings": holdings.largest(user, SHOWN) if used else [],
+        "holdings": holdings.largest(user, LARGEST_SHOWN) if used else [],
         "counted_at": time.time(),
         "finished_with_files": holdings.count_finished(user) if used else 0,
     }

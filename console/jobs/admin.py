@@ -10,7 +10,6 @@ from django.contrib import admin, messages
 from django.contrib.admin.helpers import ActionForm
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
-from django.template.response import TemplateResponse
 
 from caraway.errors import BadInput
 from caraway.language.prose import counted
@@ -33,25 +32,26 @@ _DONE = {
 }
 
 
-def _keys_named(term: str) -> tuple[int, int] | None:
+def _key_range(term: str) -> tuple[int, int] | None:
     """The first and last key of the job or the cluster that a search names."""
     try:
         cluster, proc = parse_id(term)
     except BadInput:
         return None
-    return job_key(cluster, proc or 0), job_key(cluster, PROCS_PER_CLUSTER - 1 if proc is None else proc)
+    if proc is None:
+        return job_key(cluster, 0), job_key(cluster, PROCS_PER_CLUSTER - 1)
+    return job_key(cluster, proc), job_key(cluster, proc)
 
 
 def _job_action(action: Action) -> Callable[..., HttpResponse | None]:
-    def apply(listed: ActingAdmin, request: HttpRequest, rows: QuerySet[Any]) -> HttpResponse | None:
-        keys = list(listed.jobs_of(rows).order_by("id").values_list("id", flat=True))
+    def apply(model_admin: JobActionsAdmin, request: HttpRequest, rows: QuerySet[Any]) -> HttpResponse | None:
+        keys = list(model_admin.jobs_of(rows).order_by("id").values_list("id", flat=True))
         if action == Action.REMOVE and keys and "confirmed" not in request.POST:
             title = f"Remove {counted(len(keys), 'job')}?"
-            context = {**site.each_context(request), "title": title, "opts": listed.opts}
-            context["jobs"] = confirmation.seal(keys)
-            return TemplateResponse(request, "jobs/admin/confirm_removal.html", context)
-        if sealed := request.POST.get("jobs"):
-            keys = confirmation.among(sealed, keys)
+            context = {"opts": model_admin.opts, "jobs": confirmation.sign(keys)}
+            return site.render(request, "jobs/admin/confirm_removal.html", title, context)
+        if signed_keys := request.POST.get("jobs"):
+            keys = confirmation.keep_signed(signed_keys, keys)
         outcome = act_on_keys(admin_of(request), Request(action, request.POST.get("reason", "")), keys)
         done = f"{_DONE[action]} {counted(outcome.changed, 'job')}."
         messages.add_message(request, messages.SUCCESS if outcome.changed else messages.WARNING, done)
@@ -67,7 +67,9 @@ class ReasonForm(ActionForm):
     reason = forms.CharField(label="Reason:", required=False, max_length=MAX_REASON)
 
 
-class ActingAdmin(RecordAdmin):
+class JobActionsAdmin(RecordAdmin):
+    """A list whose rows stand for jobs, and which offers hold, release and the other actions on them."""
+
     action_form = ReasonForm
     actions = [_job_action(action) for action in _DONE]
     list_select_related = ["owner"]
@@ -77,7 +79,7 @@ class ActingAdmin(RecordAdmin):
 
 
 @admin.register(Job, site=site)
-class JobAdmin(ActingAdmin):
+class JobAdmin(JobActionsAdmin):
     list_display = ["job", "state", "owner", "host", readable(Job, "queued_at"), "exit_code", "hold_reason"]
     list_filter = ["state", "in_queue"]
     search_fields = ["id"]
@@ -93,12 +95,14 @@ class JobAdmin(ActingAdmin):
     def get_search_results(self, request: HttpRequest, queryset: QuerySet[Job], search_term: str) -> Any:
         if not (term := search_term.strip()):
             return queryset, False
-        if keys := _keys_named(term):
+        if keys := _key_range(term):
             return queryset.filter(id__range=keys), False
         return queryset.filter(owner=User.objects.filter(username=term).first()), False
 
 
-class OfJobAdmin(RecordAdmin):
+class JobRecordAdmin(RecordAdmin):
+    """A list of rows that each belong to a job, and are searched for by its id."""
+
     search_fields = ["job"]
     search_help_text = "A job such as 5.0, or a cluster such as 5."
 
@@ -109,12 +113,12 @@ class OfJobAdmin(RecordAdmin):
     def get_search_results(self, request: HttpRequest, queryset: QuerySet[Any], search_term: str) -> Any:
         if not (term := search_term.strip()):
             return queryset, False
-        keys = _keys_named(term)
+        keys = _key_range(term)
         return queryset.filter(Q(job__id__range=keys)) if keys else queryset.none(), False
 
 
 @admin.register(Run, site=site)
-class RunAdmin(OfJobAdmin):
+class RunAdmin(JobRecordAdmin):
     list_display = [
         "id", "of_job", "host", "group", "user", readable(Run, "created_at"), readable(Run, "ended_at"),
         "ending",
@@ -122,5 +126,5 @@ class RunAdmin(OfJobAdmin):
 
 
 @admin.register(Event, site=site)
-class EventAdmin(OfJobAdmin):
+class EventAdmin(JobRecordAdmin):
     list_display = ["id", readable(Event, "at"), "of_job", "kind", "actor", "reason"]

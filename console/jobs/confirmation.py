@@ -1,4 +1,4 @@
-"""The jobs that a confirmation has counted, as a form's field, so that the action reaches no others."""
+"""The signed list of jobs that a confirmation dialog carries, so that the action reaches no others."""
 
 from __future__ import annotations
 
@@ -14,8 +14,8 @@ from caraway.errors import BadInput
 _SALT = "counted jobs"
 
 
-def seal(keys: Iterable[int]) -> str:
-    """Stretches of consecutive keys are stored by their edges, so a whole cluster takes a few bytes."""
+def sign(keys: Iterable[int]) -> str:
+    """Encode job keys as signed text. A range is stored by its two ends, so a cluster takes a few bytes."""
     edges: list[int] = []
     for key in sorted(keys):
         if edges and edges[-1] == key:
@@ -26,15 +26,16 @@ def seal(keys: Iterable[int]) -> str:
     return signing.dumps(steps, salt=_SALT, compress=True)
 
 
-def among(sealed: str, keys: list[int]) -> list[int]:
-    """Those of the keys that were sealed."""
-    edges = _edges(sealed)
+def keep_signed(signed: str, keys: list[int]) -> list[int]:
+    """Those of the keys that are in the signed list."""
+    edges = _edges(signed)
+    # A key is inside a range if an odd number of edges are at or below it
     return [key for key in keys if bisect_right(edges, key) % 2]
 
 
-@lru_cache(maxsize=4)  # an action asks for each batch of its jobs
-def _edges(sealed: str) -> list[int]:
+@lru_cache(maxsize=4)  # one action decodes the same list for each batch of jobs
+def _edges(signed: str) -> list[int]:
     try:
-        return list(accumulate(signing.loads(sealed, salt=_SALT)))
+        return list(accumulate(signing.loads(signed, salt=_SALT)))
     except signing.BadSignature:
         raise BadInput("The list of jobs is not one that this server gave out.") from None

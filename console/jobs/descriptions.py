@@ -18,7 +18,7 @@ from scheduler.models import Job, State
 from scheduler.models.jobs import ACTIVE
 from scheduler.submit.previews import as_typed
 
-_HOLDS: dict[int, str] = {
+_HOLD_CAUSES: dict[int, str] = {
     HoldCode.Unspecified: "held for an error",
     HoldCode.UserRequest: "held on request",
     HoldCode.JobPolicy: "held by the job's own policy",
@@ -51,15 +51,20 @@ def out_of_memory(code: int | None, subcode: int | None) -> bool:
 
 
 def hold_cause(code: int, subcode: int) -> str:
-    """Words that follow "3 jobs"."""
-    return "ran out of memory" if out_of_memory(code, subcode) else _HOLDS.get(code, f"held with code {code}")
+    """The cause of a hold, worded to follow "3 jobs"."""
+    return (
+        "ran out of memory"
+        if out_of_memory(code, subcode)
+        else _HOLD_CAUSES.get(code, f"held with code {code}")
+    )
 
 
 def filter_cause(cause: str) -> str:
-    """What a table's `cause` filter takes."""
+    """Words for a value of the table's `cause` filter, which is `CODE.SUBCODE` or `loop`."""
     if cause == "loop":
         return "those held and released in a loop"
-    return f"this cause: {hold_cause(*map(int, cause.split('.')))}"
+    code, subcode = map(int, cause.split("."))
+    return f"this cause: {hold_cause(code, subcode)}"
 
 
 def ending(exit_code: int | None, exit_signal: int | None) -> str:
@@ -73,24 +78,25 @@ def ending(exit_code: int | None, exit_signal: int | None) -> str:
 def command(ad: JobAd) -> str:
     if not (program := ad.text("Cmd")):
         return ad.text("Arguments") or ad.text("Args") or ""
-    with suppress(BadInput):  # an edit may have left them unbalanced
+    with suppress(BadInput):  # an edit may have left the arguments' quotes unbalanced
         return as_typed([program, *job_arguments(ad.text("Args"), ad.text("Arguments"))])
     return f"{program} {ad.text('Arguments') or ad.text('Args')}"
 
 
 def run_seconds(job: Job) -> float:
-    """Of all its runs, the present one included."""
-    running = job.state in ACTIVE and job.started_at
-    return job.wall_seconds + (time.time() - running if running else 0)
+    """The wall time of all the job's runs, including the present one."""
+    if job.state in ACTIVE and job.started_at:
+        return job.wall_seconds + time.time() - job.started_at
+    return job.wall_seconds
 
 
 def due(job: Job) -> float | None:
-    """When a deferred job that has yet to start is to do so."""
+    """When a deferred job is to start, if it has not yet."""
     return deferral.start_time(JobAd(job)) if job.deadline is not None else None
 
 
 def note(job: Job, controlled: bool) -> str:
-    """What is most worth knowing beside its state. Of another's job, that is at most where it runs."""
+    """The table's Note for a job. For one that the viewer does not control, at most where it runs."""
     if controlled and (moment := due(job)):
         return f"Due {text.relative(time.time() - moment)}"
     if job.state in ACTIVE:

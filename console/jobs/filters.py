@@ -1,4 +1,4 @@
-"""Which jobs a table shows, as its address says: and the part of that which SQL can decide."""
+"""The filter of the table of jobs: reading it from an address, and applying the part that SQL can."""
 
 from __future__ import annotations
 
@@ -38,16 +38,23 @@ STATES: dict[str, tuple[State, ...]] = {
     "removed": (State.REMOVED,),
     "unknown": (State.UNKNOWN,),
 }
-_SUBMIT_SECONDS = 600  # clusters take their ids in order of time, give or take a slow submit
-_IN_ANY_ZONE = [  # the first and the last year overflow when they are shown in another time zone
+_SUBMIT_SLACK_SECONDS = 600  # clusters take their ids in order of time, give or take a slow submit
+_DATE_RANGE = [  # the first and the last year overflow when they are shown in another time zone
     MinValueValidator(datetime(2, 1, 1, tzinfo=UTC)),
     MaxValueValidator(datetime(9999, 1, 1, tzinfo=UTC)),
 ]
 
 
-def few_of(user: User, jobs: JobQuerySet) -> JobQuerySet:
-    """Those that the user controls, among jobs that an index of their own finds sooner than the owner's."""
-    return jobs if access.operates(user) else jobs.alias(whose=db.unindexed("owner")).filter(whose=user.id)
+def only_controlled(user: User, jobs: JobQuerySet) -> JobQuerySet:
+    """Narrow to the jobs that the user controls, without letting the database pick the owner's index.
+
+    Use it on a query that has a more selective index of its own.
+    """
+    return (
+        jobs
+        if access.operates(user)
+        else jobs.alias(owner_key=db.unindexed("owner")).filter(owner_key=user.id)
+    )
 
 
 class FilterForm(PageForm):
@@ -56,8 +63,8 @@ class FilterForm(PageForm):
     constraint = forms.CharField(max_length=4000, required=False)
     owner = forms.CharField(max_length=150, required=False)
     submission = forms.IntegerField(label="Submission number", min_value=1, max_value=2**53, required=False)
-    since = forms.DateTimeField(label="Submitted from", required=False, validators=_IN_ANY_ZONE)
-    until = forms.DateTimeField(label="Submitted before", required=False, validators=_IN_ANY_ZONE)
+    since = forms.DateTimeField(label="Submitted from", required=False, validators=_DATE_RANGE)
+    until = forms.DateTimeField(label="Submitted before", required=False, validators=_DATE_RANGE)
     columns = forms.CharField(label="More columns", max_length=2000, required=False)
     cause = forms.RegexField(r"\A(loop|\d{1,9}\.-?\d{1,10})\Z", label="Cause of the hold", required=False)
     pool = pool_field()
@@ -84,7 +91,7 @@ class FilterForm(PageForm):
 
 
 def refuse_unknown(query: QueryDict, others: Collection[str] = ()) -> None:
-    """A filter that is misspelt, or given twice, must not be dropped and leave more jobs than were meant."""
+    """Refuse a misspelt or repeated filter. Dropping it would select more jobs than were meant."""
     for name, values in query.lists():
         if name not in FilterForm.base_fields and name not in others:
             known = ", ".join(FilterForm.base_fields)
@@ -95,6 +102,8 @@ def refuse_unknown(query: QueryDict, others: Collection[str] = ()) -> None:
 
 @dataclass(frozen=True)
 class JobFilter:
+    """Which jobs a table shows, and in what order. The fields up to `pool` are FilterForm's."""
+
     user: User
     state: str
     q: str
@@ -113,6 +122,7 @@ class JobFilter:
 
     @classmethod
     def read(cls, user: User, query: QueryDict, **fixed: Any) -> JobFilter:
+        """The filter that a query string gives, with `fixed` overriding it. May raise BadInput."""
         return cls(user, **FilterForm(query).checked() | fixed)
 
     @property
@@ -133,16 +143,17 @@ class JobFilter:
 
     @property
     def unfinished(self) -> bool:
-        """Whether it takes nothing from history."""
+        """Whether it matches only jobs that have not finished."""
         return bool(self.states) and set(self.states) <= set(UNFINISHED)
 
     @property
     def must_scan(self) -> bool:
+        """Whether SQL alone cannot find and order its jobs."""
         return bool(self.q or self.constraint or self.sort not in BY_ID)
 
     @property
     def narrows_submissions(self) -> bool:
-        """Whether it may take only some of the jobs that a submission's totals count."""
+        """Whether it can match only some of the jobs that a submission's totals count."""
         return bool(self.q or self.constraint or self.cause or self.since or self.until)
 
     def selection(self, scope: Scope) -> Selection:
@@ -157,48 +168,47 @@ class JobFilter:
         )
 
     @property
-    def goes_by_state(self) -> bool:
-        """Whether the index of states is the best way to its jobs."""
+    def uses_state_index(self) -> bool:
+        """Whether the index on `state` is the best way to find its jobs."""
         return bool(self.states) and not (self.owner or self.submission or self.state == "failed")
 
     def candidates(self, scope: Scope) -> JobQuerySet:
-        """All that match, and others that the text or the constraint may yet rule out."""
+        """Every job that matches, and others that the text or the constraint may still rule out."""
         jobs = candidates(self.selection(scope), self.user).filter(self._key_range())
         if self.controlled:
-            jobs = few_of(self.user, jobs)
+            jobs = only_controlled(self.user, jobs)
         if self.owner:  # by id, so that the database can choose its index
             jobs = jobs.filter(owner__in=list(self._owners()))
         if self.states and (self.owner or self.submission):
-            jobs = self._from_first_match(jobs)
-        if len(self.states) == 1 and self.goes_by_state:
+            jobs = self._skip_to_first_match(jobs)
+        if len(self.states) == 1 and self.uses_state_index:
             jobs = jobs.filter(state=self.states[0])
-        elif self.states:  # put so, it cannot draw the query to the index of states, which would need a sort
+        elif self.states:
+            # Written as an exclusion, so that the index on `state` is not used: that would need a sort.
+            # PostgreSQL's statistics are mostly of history, so it would also expect too few rows otherwise.
             others = [state for state in State if state not in self.states]
-            # PostgreSQL's statistics of the column are mostly of history, so it would expect few rows
             jobs = jobs.exclude(In(db.unindexed("state"), others))
         if self.state == "failed":
-            jobs = few_of(self.user, jobs.filter(failed=True))
+            jobs = only_controlled(self.user, jobs.filter(failed=True))
         if self.cause == "loop":
-            jobs = few_of(self.user, jobs.filter(looping=True, in_queue=True))
+            jobs = only_controlled(self.user, jobs.filter(looping=True, in_queue=True))
         elif self.cause:
             code, subcode = self.cause.split(".")
-            jobs = few_of(self.user, jobs.filter(hold_code=code, hold_subcode=subcode))
+            jobs = only_controlled(self.user, jobs.filter(hold_code=code, hold_subcode=subcode))
         return jobs
 
-    def _from_first_match(self, jobs: JobQuerySet) -> JobQuerySet:
-        """The totals tell which stretch of an owner's or a submission's jobs has none in these states."""
-        counted = Q(*((f"{state.word}__gt", 0) for state in self.states), _connector=Q.OR)
-        with_controllers = Exists(Dag.objects.filter(submission=OuterRef("id")))  # which totals omit
-        (first,) = (
-            self.submissions()
-            .filter(counted | with_controllers | Q(controllers__gt=0))
-            .aggregate(Min("first_cluster"))
-            .values()
-        )
+    def _skip_to_first_match(self, jobs: JobQuerySet) -> JobQuerySet:
+        """Skip the jobs before the first submission whose totals show a job in one of these states."""
+        has_such_jobs = Q(*((f"{state.word}__gt", 0) for state in self.states), _connector=Q.OR)
+        with_controllers = Exists(
+            Dag.objects.filter(submission=OuterRef("id"))
+        )  # totals omit DAGs' controllers
+        matching = self.submissions().filter(has_such_jobs | with_controllers | Q(controllers__gt=0))
+        first = matching.aggregate(first=Min("first_cluster"))["first"]
         return jobs.none() if first is None else jobs.filter(id__gte=job_key(first, 0))
 
     def submissions(self) -> QuerySet[Submission]:
-        """Those whose totals count the jobs that match."""
+        """The submissions whose totals count the matching jobs."""
         found = Submission.objects.visible()
         if self.unfinished:
             found = found.unfinished()
@@ -212,16 +222,17 @@ class JobFilter:
         return User.objects.filter(username__iexact=self.owner).values_list("id", flat=True)
 
     def _key_range(self) -> Q:
-        """A job's time has no index, but its cluster's has, and that bounds the job's key."""
+        """Turn `since` and `until` into bounds on the job's key. Only a cluster's time has an index."""
         if not self._only_own_jobs:
             return Q()
         own = Cluster.objects.alias(key=db.unindexed("id")).filter(key__lt=CLUSTERS_PER_SCHEDD)
-        clusters, bounds = own.values_list("id", flat=True), Q()
+        clusters = own.values_list("id", flat=True)
+        bounds = Q()
         if self.since:
-            earlier = clusters.filter(created_at__lt=self.since.timestamp() - _SUBMIT_SECONDS)
+            earlier = clusters.filter(created_at__lt=self.since.timestamp() - _SUBMIT_SLACK_SECONDS)
             bounds &= Q(id__gte=job_key(earlier.order_by("-created_at").first() or 0, 0))
         if self.until:
-            later = clusters.filter(created_at__gt=self.until.timestamp() + _SUBMIT_SECONDS)
+            later = clusters.filter(created_at__gt=self.until.timestamp() + _SUBMIT_SLACK_SECONDS)
             if first_later := later.order_by("created_at").first():
                 bounds &= Q(id__lt=job_key(first_later, 0))
         return bounds

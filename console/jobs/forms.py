@@ -16,29 +16,34 @@ from scheduler.policy.rules import MAX_REASON
 MORE_MEMORY = "more-memory"
 
 
-class Offer(NamedTuple):
+class PageAction(NamedTuple):
+    """An action as its dialog words it."""
+
     question: str
+    """With {} where the jobs are named."""
     button: str
     done: str
     meaning: str
     needs: tuple[str, ...] = ()
-    """Fields of the form."""
+    """The fields of ActionForm that must be filled in."""
     reads: tuple[str, ...] = ()
-    """Attributes, from whose highest value the form suggests one."""
+    """The attributes whose highest value the dialog bases its suggestion on."""
 
 
-def _plain(verb: str, done: str, meaning: str) -> Offer:
-    return Offer(f"{verb} {{}}?", verb, done, meaning)
+def _simple_action(verb: str, done: str, meaning: str) -> PageAction:
+    return PageAction(f"{verb} {{}}?", verb, done, meaning)
 
 
-OFFERS = {
-    "hold": _plain("Hold", "Held", "Running jobs are stopped, and start afresh when they are released."),
-    "release": _plain("Release", "Released", "Held jobs go back to waiting for a machine."),
-    "remove": _plain("Remove", "Removed", "Running jobs are stopped. This cannot be undone."),
-    "suspend": _plain("Suspend", "Suspended", "Running jobs are frozen, and keep their slots."),
-    "continue": _plain("Continue", "Continued", "Suspended jobs go on from where they were."),
-    "vacate": _plain("Vacate", "Vacated", "Running jobs are stopped, and wait for a machine again."),
-    "priority": Offer(
+ACTIONS = {
+    "hold": _simple_action(
+        "Hold", "Held", "Running jobs are stopped, and start afresh when they are released."
+    ),
+    "release": _simple_action("Release", "Released", "Held jobs go back to waiting for a machine."),
+    "remove": _simple_action("Remove", "Removed", "Running jobs are stopped. This cannot be undone."),
+    "suspend": _simple_action("Suspend", "Suspended", "Running jobs are frozen, and keep their slots."),
+    "continue": _simple_action("Continue", "Continued", "Suspended jobs go on from where they were."),
+    "vacate": _simple_action("Vacate", "Vacated", "Running jobs are stopped, and wait for a machine again."),
+    "priority": PageAction(
         "Set the priority of {}",
         "Set priority",
         "Changed",
@@ -46,14 +51,14 @@ OFFERS = {
         ("priority",),
         ("JobPrio",),
     ),
-    "edit": Offer(
+    "edit": PageAction(
         "Set an attribute of {}",
         "Set attribute",
         "Changed",
         "It applies from a job's next run.",
         ("name", "value"),
     ),
-    MORE_MEMORY: Offer(
+    MORE_MEMORY: PageAction(
         "Release {} with more memory",
         "Release",
         "Released",
@@ -73,15 +78,15 @@ class ActionForm(PageForm):
     total = key_field()
     cursor = forms.CharField(required=False)
     jobs = forms.CharField(required=False)
-    """Those that the confirmation counted. Any that have come to match since are left alone."""
+    """The signed list of the jobs that the dialog counted. Later matches are left alone."""
 
-    def request(self, word: str) -> actions.Request:
-        given = self.checked()
-        for needed in OFFERS[word].needs:
-            if given[needed] in (None, ""):
+    def request(self, name: str) -> actions.Request:
+        values = self.checked()
+        for needed in ACTIONS[name].needs:
+            if values[needed] in (None, ""):
                 raise BadInput(f"Give the {needed}.")
-        if word == MORE_MEMORY:
-            memory = {"RequestMemory": str(given["memory"])}
-            return actions.Request(Action.RELEASE, given["reason"], attributes=memory)
-        edits = {given["name"]: from_old(given["value"])} if word == "edit" else {}
-        return actions.Request(Action(word), given["reason"], attributes=edits, set=given["priority"])
+        if name == MORE_MEMORY:
+            memory = {"RequestMemory": str(values["memory"])}
+            return actions.Request(Action.RELEASE, values["reason"], attributes=memory)
+        edits = {values["name"]: from_old(values["value"])} if name == "edit" else {}
+        return actions.Request(Action(name), values["reason"], attributes=edits, set=values["priority"])

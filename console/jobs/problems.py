@@ -1,4 +1,4 @@
-"""What is going wrong around a job that its state does not show."""
+"""Warnings about a job that its state does not show: its user log's errors, and a failing transfer."""
 
 from __future__ import annotations
 

@@ -18,7 +18,8 @@ from scheduler.remote import sources
 
 register = template.Library()
 
-_SET_IN = {
+# For some causes, the model in which an admin can lift the obstacle, and the words of the link to it
+_ADMIN_LINKS = {
     (Cause.LIMIT, Cause.OVER_LIMIT): ("concurrencylimit", "Change the limit"),
     (Cause.QUOTA, Cause.OVER_QUOTA): ("accountinggroup", "Change the quota"),
     (Cause.CEILING, Cause.OVER_CEILING): ("userpriority", "Change the ceiling"),
@@ -27,19 +28,19 @@ _SET_IN = {
 
 @register.inclusion_tag("jobs/_why_waiting.html", takes_context=True)
 def why_waiting(context: template.Context, job: Job) -> dict[str, Any]:
-    """Empty unless the job is idle, and the user may read it."""
+    """The card that says why a job waits. Empty unless the job is idle and the user controls it."""
     user = context["request"].user
     if job.state != State.IDLE or not access.controls(user, job.owner_id):
         return {}
     source = sources.of_job(job)
-    answer = source.explain(user, job)
-    alike = why.alike(job).count() if answer.fix and answer.fix.attributes else 0
+    explanation = source.explain(user, job)
+    alike = why.alike(job).count() if explanation.fix and explanation.fix.attributes else 0
     settings = [
-        (reverse(f"admin:scheduler_{model}_changelist", query={"q": answer.subject}), label)
-        for causes, (model, label) in _SET_IN.items()
-        if user.is_superuser and source.has_negotiator and answer.cause in causes
+        (reverse(f"admin:scheduler_{model}_changelist", query={"q": explanation.subject}), label)
+        for causes, (model, label) in _ADMIN_LINKS.items()
+        if user.is_superuser and source.has_negotiator and explanation.cause in causes
     ]
-    return {"job": job, "why": answer, "alike": alike, "settings": settings}
+    return {"job": job, "why": explanation, "alike": alike, "settings": settings}
 
 
 @register.filter

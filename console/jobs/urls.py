@@ -2,7 +2,7 @@
 
 from django.urls import path, re_path
 
-from console.jobs.forms import OFFERS
+from console.jobs.forms import ACTIONS
 from console.jobs.pages import attributes, bulk, detail, export, fixes, output, table
 
 _JOB = r"^jobs/(?P<label>[0-9]+\.[0-9]+)/"
@@ -10,12 +10,14 @@ _JOB = r"^jobs/(?P<label>[0-9]+\.[0-9]+)/"
 urlpatterns = [
     path("jobs/", table.jobs, name="jobs"),
     re_path(r"^jobs/export\.(?P<kind>csv|json)$", export.export_jobs, name="export-jobs"),
-    re_path(rf"^jobs/actions/(?P<word>{'|'.join(OFFERS)})/$", bulk.act_on_jobs, name="act-on-jobs"),
+    re_path(rf"^jobs/actions/(?P<action>{'|'.join(ACTIONS)})/$", bulk.act_on_jobs, name="act-on-jobs"),
     path("jobs/check-attribute/", attributes.check_attribute, name="check-attribute"),
     re_path(rf"{_JOB}$", detail.job, name="job"),
     re_path(rf"{_JOB}attributes/$", attributes.attributes, name="job-attributes"),
     re_path(rf"{_JOB}files/$", output.files, name="job-files"),
     re_path(rf"{_JOB}(?P<name>stdout|stderr)/$", output.stream, name="job-output"),
-    re_path(rf"{_JOB}(?P<word>{'|'.join(detail.AT_ONCE)})/$", detail.act_on_job, name="act-on-job"),
+    re_path(
+        rf"{_JOB}(?P<action>{'|'.join(detail.IMMEDIATE_ACTIONS)})/$", detail.act_on_job, name="act-on-job"
+    ),
     path("jobs/<str:label>/fix/", fixes.fix, name="fix-job"),
 ]

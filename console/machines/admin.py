@@ -1,4 +1,4 @@
-"""Machines in the admin site, with their tags and what is bound to their tokens; and their slots."""
+"""Machines, with their tags and tokens, and their slots, in the admin site."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from scheduler.execution import slot_layout
 from scheduler.models import Machine, MachineTag, Slot, Token
 from scheduler.operations.config.changes import changing
 
-_BOUND = ["file_system_domain", "is_access_point"]
+_ADMIN_SET_FIELDS = ["file_system_domain", "is_access_point"]
 
 
 class MachineForm(ConfigurationForm):
@@ -45,7 +45,7 @@ class MachineForm(ConfigurationForm):
         return name
 
     def write(self, row: Machine) -> None:
-        row.save(update_fields=_BOUND if row.pk else None)  # the other columns are its connection's
+        row.save(update_fields=_ADMIN_SET_FIELDS if row.pk else None)  # its agent sets the others
         row.tags.set(self.cleaned_data["tags"])
         slot_layout.apply_layout(row)
         signals.announce(signals.MACHINES)
@@ -59,12 +59,17 @@ def show_join_command(request: HttpRequest, token: Token, secret: str) -> HttpRe
     return site.render(request, "machines/admin/join.html", f"A token for {token.machine}", context)
 
 
-def _retag(tag: MachineTag, add: bool, _: Any, request: HttpRequest, machines: QuerySet[Machine]) -> None:
-    chosen = list(machines)
-    count = counted(len(chosen), "machine")
+def _change_tag(
+    tag: MachineTag, add: bool, _: Any, request: HttpRequest, machines: QuerySet[Machine]
+) -> None:
+    selected = list(machines)
+    count = counted(len(selected), "machine")
     summary = f"Put the tag {tag} on {count}" if add else f"Took the tag {tag} off {count}"
     with changing(admin_of(request), summary):
-        (tag.machines.add if add else tag.machines.remove)(*chosen)
+        if add:
+            tag.machines.add(*selected)
+        else:
+            tag.machines.remove(*selected)
     messages.success(request, f"{summary}.")
 
 
@@ -89,18 +94,19 @@ class MachineAdmin(OwnsRecords, ConfigurationAdmin):
         return super().get_queryset(request).prefetch_related("tags")
 
     def get_fieldsets(self, request: HttpRequest, obj: Machine | None = None) -> Any:
-        edited = (None, {"fields": ["name", *_BOUND, "tags"]})
+        edited = (None, {"fields": ["name", *_ADMIN_SET_FIELDS, "tags"]})
         return [edited, ("Now", {"fields": ["status", *self._REPORTED]})] if obj else [edited]
 
     def get_readonly_fields(self, request: HttpRequest, obj: Machine | None = None) -> Any:
         return ["name", "status", *self._REPORTED] if obj else []
 
     def get_actions(self, request: HttpRequest) -> dict[str, Any]:
+        """Two actions for each tag: one adds it to the selected machines, and one removes it."""
         actions = {}
         for tag in MachineTag.objects.all():
             for add, verb in ((True, "Add"), (False, "Remove")):
                 key = f"{verb.lower()}_{tag.pk}"
-                actions[key] = (partial(_retag, tag, add), key, f"{verb} the tag {tag}")
+                actions[key] = (partial(_change_tag, tag, add), key, f"{verb} the tag {tag}")
         return actions
 
     def status(self, machine: Machine) -> str:

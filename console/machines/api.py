@@ -90,11 +90,11 @@ class MachineMode(Output):
 
 
 def _summary(entry: occupancy.Occupancy) -> dict[str, Any]:
-    own = ("name", "is_access_point", "version", "last_contact", "load")
-    counted = ("status", "cpus", "used_cpus", "memory_mb", "used_memory_mb", "jobs")
+    of_machine = ("name", "is_access_point", "version", "last_contact", "load")
+    of_occupancy = ("status", "cpus", "used_cpus", "memory_mb", "used_memory_mb", "jobs")
     return (
-        {name: getattr(entry.machine, name) for name in own}
-        | {name: getattr(entry, name) for name in counted}
+        {name: getattr(entry.machine, name) for name in of_machine}
+        | {name: getattr(entry, name) for name in of_occupancy}
         | {"file_system_domain": entry.machine.domain}
         | {"faults": [_fault(fault) for fault in entry.faults]}
     )
@@ -118,8 +118,8 @@ def list_machines(
     request: ApiRequest, limit: Limit = 1000, cursor: Key = 0, pool: PoolName = ""
 ) -> HttpResponse:
     found = sources.named(pool).machines_after(cursor, limit + 1)
-    following = str(found[limit - 1].machine.id) if len(found) > limit else None
-    return json_response({"machines": [_summary(entry) for entry in found[:limit]], "next": following})
+    next_cursor = str(found[limit - 1].machine.id) if len(found) > limit else None
+    return json_response({"machines": [_summary(entry) for entry in found[:limit]], "next": next_cursor})
 
 
 @router.post("/machines", response={201: Invitation})

@@ -1,4 +1,4 @@
-"""A machine's faults, in words that pages and Needs attention share."""
+"""Words for when a machine that is set aside takes jobs again."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from scheduler.execution.faults import Fault
 def describe_retry(fault: Fault) -> str:
     if fault.self_checked:
         return "It takes jobs again as soon as that is fixed."
-    if fault.is_in_force(now := time.time()):
+    now = time.time()
+    if fault.is_in_force(now):
         return f"It will be tried again in {duration(math.ceil(fault.retry_at - now))}."
     return "It is being tried again."

@@ -26,7 +26,7 @@ class MachineForm(forms.Form):
     )
 
 
-class ClosingForm(forms.Form):
+class DrainForm(forms.Form):
     pace = forms.ChoiceField(label="Its running jobs", choices=Drain.Pace, initial=Drain.Pace.PEACEFUL)
     reason = forms.CharField(required=False, max_length=drains.MAX_REASON)
     resume = forms.BooleanField(label="Take jobs again once it is empty", required=False)

@@ -17,8 +17,13 @@ class JoinCommand(NamedTuple):
 
 
 def join_command(url: str, token: str) -> JoinCommand:
-    """For a root shell. The token is no argument, since any job can read a process's command line."""
-    parts, words, warning = urlsplit(url), ["caraway", "agent", "--url", url.rstrip("/")], ""
+    """The command that starts a machine's agent, for a root shell.
+
+    The token goes in the environment, since any job can read a process's arguments.
+    """
+    parts = urlsplit(url)
+    words = ["caraway", "agent", "--url", url.rstrip("/")]
+    warning = ""
     if is_loopback(parts.hostname or ""):
         warning = "This address works only on the server itself. Elsewhere, put in one that reaches it."
     elif parts.scheme == "http":
@@ -28,7 +33,7 @@ def join_command(url: str, token: str) -> JoinCommand:
 
 
 def invite(request: HttpRequest, name: str, **fields: Any) -> dict[str, str]:
-    """Enrol a machine, whose agent is to dial the address that this request came to."""
+    """Add a machine, whose agent is to connect to the address that this request came to."""
     machine, secret = enrol(name, **fields)
     signals.announce(signals.MACHINES)
     command, warning = join_command(request.build_absolute_uri("/"), secret)

@@ -9,7 +9,7 @@ urlpatterns = [
     path("machines/", machines.machines, name="machines"),
     path("machines/+/", actions.add, name="machine-add"),  # no machine can have this name
     path("machines/<name>/", machines.machine, name="machine"),
-    path("machines/<name>/drain/", actions.close, {"off": False}, name="machine-drain"),
-    path("machines/<name>/off/", actions.close, {"off": True}, name="machine-off"),
+    path("machines/<name>/drain/", actions.drain_or_turn_off, {"off": False}, name="machine-drain"),
+    path("machines/<name>/off/", actions.drain_or_turn_off, {"off": True}, name="machine-off"),
     path("machines/<name>/on/", actions.turn_on, name="machine-on"),
 ]

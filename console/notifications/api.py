@@ -1,4 +1,4 @@
-"""The caller's webhook, and the notices lately sent for them."""
+"""The caller's webhook, and their latest notifications."""
 
 from typing import Any, Literal
 

@@ -1,4 +1,4 @@
-"""The Notices card of the Account page."""
+"""The Notifications card of the Account page."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from scheduler.notifications import delivery, webhooks
 from scheduler.submit import subscriptions
 
 
-def notices_context(user: User) -> dict[str, Any]:
+def notifications_context(user: User) -> dict[str, Any]:
     return _recent(user) | {
         "sends_mail": settings.SENDS_MAIL,
         "mail_address": subscriptions.address_of(user, knobs()),
@@ -29,10 +29,10 @@ def notices_context(user: User) -> dict[str, Any]:
 
 
 def _recent(user: User) -> dict[str, Any]:
-    notices = delivery.recent(user)
+    notifications = delivery.recent(user)
     return {
-        "notices": notices,
-        "sending": any(each.state == "waiting" and not each.error for each in notices),
+        "notifications": notifications,
+        "sending": any(each.state == "waiting" and not each.error for each in notifications),
     }
 
 
@@ -46,15 +46,17 @@ def recent(request: PageRequest) -> HttpResponse:
 @require_http_methods(["POST", "DELETE"])
 @never_cache
 def webhook(request: PageRequest) -> HttpResponse:
-    user, shown = request.user, dict[str, Any]()
+    """A POST sets the webhook, or with `?test` calls it. A DELETE removes it."""
+    user = request.user
+    context: dict[str, Any] = {}
     try:
         if request.method == "DELETE":
             webhooks.remove_webhook(user)
         elif "test" in request.GET:
             delivery.send_test(user)
         else:
-            shown["webhook_secret"] = webhooks.set_webhook(user, request.POST.get("url", "")).secret
+            context["webhook_secret"] = webhooks.set_webhook(user, request.POST.get("url", "")).secret
     except CarawayError as error:
-        shown = {"webhook_fault": error, "typed_url": request.POST.get("url", "")}
-    status = 400 if "webhook_fault" in shown else 200
-    return render(request, "notifications/_card.html", notices_context(user) | shown, status=status)
+        context = {"webhook_error": error, "typed_url": request.POST.get("url", "")}
+    status = 400 if "webhook_error" in context else 200
+    return render(request, "notifications/_card.html", notifications_context(user) | context, status=status)

@@ -73,10 +73,8 @@ def list_samples(
     request: ApiRequest, span: Literal["hour", "day", "week", "month"] = "hour", pool: PoolName = ""
 ) -> dict[str, Any]:
     """Jobs and cores over time, the oldest first."""
-    names, rows = (
-        ("at", *samples.MEASURES),
-        samples.over(samples.SPANS[span], time.time(), sources.named(pool)),
-    )
+    names = ("at", *samples.MEASURES)
+    rows = samples.over(samples.SPANS[span], time.time(), sources.named(pool))
     return {"samples": [dict(zip(names, row, strict=True)) for row in rows]}
 
 

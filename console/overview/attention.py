@@ -1,4 +1,4 @@
-"""What needs the user. To add a kind of entry, write a function like these and call it in `entries`."""
+"""The Needs attention list. To add a kind of entry, write a function like these and call it in `entries`."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from caraway.language.prose import counted
 from caraway.protocol.hold_codes import HoldCode
 from console.common.text import relative
 from console.jobs import descriptions
-from console.jobs.filters import few_of
+from console.jobs.filters import only_controlled
 from console.machines.faults import describe_retry
 from console.remote.addresses import query_for
 from scheduler.accounts import access
@@ -29,33 +29,35 @@ from scheduler.remote import sources
 from scheduler.remote.sources import Source
 
 SHOWN = 5  # of each kind
-FAILURES_SECONDS = 86400
-RESTING_SECONDS = 30  # after which a machine that is only suspected is worth a look
+HOLD_CAUSES_SHOWN = 10
+FAILURES_SECONDS = 86400  # how long a failure stays listed
+UNCONFIRMED_SECONDS = 30  # how long a fault that is not confirmed goes unlisted
 
 
 @dataclass(frozen=True)
 class Entry:
     state: str
-    """Whose colour and icon it takes."""
+    """The job state whose colour and icon it takes."""
     title: str
     url: str
     detail: str = ""
     action: str = ""
     action_url: str = ""
-    """Of a dialog that would fix it."""
+    """The address of the dialog that the action opens."""
     dismiss_url: str = ""
 
     @property
     def key(self) -> int:
-        """The same from push to push, so that a button under the pointer never becomes another entry's."""
+        """An id that stays the same between pushes, so a button under the pointer never changes entry."""
         return zlib.crc32(self.url.encode())
 
 
 def held_jobs(user: User, source: Source = sources.OWN) -> Iterator[Entry]:
-    held = few_of(user, source.jobs(by_index=False).filter(hold_code__isnull=False))
+    held = only_controlled(user, source.jobs(by_index=False).filter(hold_code__isnull=False))
     groups = held.values_list("hold_code", "hold_subcode").annotate(count=Count("*"), latest=Max("id"))
-    causes = sorted((group for group in groups if group[0] != HoldCode.SpoolingInput), key=lambda g: -g[2])
-    examples = Job.objects.published().filter(id__in=[latest for *_, latest in causes[: SHOWN * 2]])
+    causes = [group for group in groups if group[0] != HoldCode.SpoolingInput]
+    causes.sort(key=lambda group: -group[2])  # the most jobs first
+    examples = Job.objects.published().filter(id__in=[latest for *_, latest in causes[:HOLD_CAUSES_SHOWN]])
     reasons = dict(examples.values_list("id", "hold_reason"))
     for code, subcode, count, latest in causes:
         if latest in reasons:
@@ -69,8 +71,8 @@ def held_jobs(user: User, source: Source = sources.OWN) -> Iterator[Entry]:
                 "Release with more memory" if memory else "Release",
                 reverse("act-on-jobs", args=["more-memory" if memory else "release"], query=query),
             )
-    if len(causes) > SHOWN * 2:
-        rest = sum(count for _, _, count, _ in causes[SHOWN * 2 :])
+    if len(causes) > HOLD_CAUSES_SHOWN:
+        rest = sum(count for _, _, count, _ in causes[HOLD_CAUSES_SHOWN:])
         yield Entry(
             "held",
             f"{counted(rest, 'job')} held for other causes",
@@ -79,22 +81,24 @@ def held_jobs(user: User, source: Source = sources.OWN) -> Iterator[Entry]:
 
 
 def failures(user: User, source: Source = sources.OWN) -> Iterator[Entry]:
+    """Submissions with recent failed jobs or a failed DAG, unless dismissed, retried or submitted again."""
     since = time.time() - FAILURES_SECONDS
     failing = Submission.objects.filter(Q(finished_at=None) | Q(finished_at__gt=since), failed__gt=0)
     resubmitted = Exists(rescue.runs_after(OuterRef).exclude(submission=OuterRef("submission_id")))
-    mended = Dag.objects.filter(Q(exit_code=0) | resubmitted, submission=OuterRef("id"), parent=None)
-    failing = failing.filter(failed__gt=F("failures_dismissed")).exclude(Exists(mended))
+    recovered = Dag.objects.filter(Q(exit_code=0) | resubmitted, submission=OuterRef("id"), parent=None)
+    failing = failing.filter(failed__gt=F("failures_dismissed")).exclude(Exists(recovered))
     dags = failed_dags().filter(~Exists(rescue.runs_after(OuterRef)), ended_at__gt=since, dismissed=False)
-    either = failing.values("id").union(dags.values("submission"))
-    own = source.submissions().filter(access.controlled_by(user), id__in=either)
+    failed_ids = failing.values("id").union(dags.values("submission"))
+    own = source.submissions().filter(access.controlled_by(user), id__in=failed_ids)
     found = list(own.select_related("owner").order_by("-id")[: SHOWN + 1])
-    for each in found[:SHOWN]:
-        title = f"{each.failed:,} of {counted(each.size, 'job')} failed in {each.name}"
-        url = reverse("submission", args=[each.id], query={"state": "failed"})
-        if each.failed <= each.failures_dismissed:
-            title, url = f"The DAG {each.name} failed", reverse("submission", args=[each.id])
-        detail = f"Submitted by {each.owner} {relative(time.time() - each.created_at)}"
-        dismiss_url = reverse("dismiss-failures", args=[each.id], query={"failed": each.failed})
+    for submission in found[:SHOWN]:
+        title = f"{submission.failed:,} of {counted(submission.size, 'job')} failed in {submission.name}"
+        url = reverse("submission", args=[submission.id], query={"state": "failed"})
+        if submission.failed <= submission.failures_dismissed:
+            title = f"The DAG {submission.name} failed"
+            url = reverse("submission", args=[submission.id])
+        detail = f"Submitted by {submission.owner} {relative(time.time() - submission.created_at)}"
+        dismiss_url = reverse("dismiss-failures", args=[submission.id], query={"failed": submission.failed})
         yield Entry("failed", title, url, detail, dismiss_url=dismiss_url)
     if len(found) > SHOWN:
         yield Entry(
@@ -116,17 +120,19 @@ def lost_machines(user: User) -> Iterator[Entry]:
     for machine in found[:SHOWN]:
         heard = f"Last heard from {relative(time.time() - (machine.last_contact or 0))}"
         if machine.lost:
-            title, fate = f"The machine {machine.name} is lost", "Its jobs went back to the queue"
+            title = f"The machine {machine.name} is lost"
+            effect = "Its jobs went back to the queue"
         else:
-            title, fate = f"The machine {machine.name} is not answering", "Its jobs may still be running"
-        yield Entry("failed", title, reverse("machine", args=[machine.name]), f"{heard}. {fate}.")
+            title = f"The machine {machine.name} is not answering"
+            effect = "Its jobs may still be running"
+        yield Entry("failed", title, reverse("machine", args=[machine.name]), f"{heard}. {effect}.")
     if len(found) > SHOWN:
         yield Entry("failed", "More machines are lost or not answering", reverse("machines"))
 
 
-def troubled_machines(user: User) -> Iterator[Entry]:
-    troubled = Machine.objects.filter(Q(faults__isnull=False) | Q(log_troubles__isnull=False))
-    machines = list(troubled.only("name", "faults", "log_troubles").order_by("name"))
+def faulty_machines(user: User) -> Iterator[Entry]:
+    faulty = Machine.objects.filter(Q(faults__isnull=False) | Q(log_troubles__isnull=False))
+    machines = list(faulty.only("name", "faults", "log_troubles").order_by("name"))
     set_aside = [entry for machine in machines for entry in _set_aside(user, machine)]
     yield from set_aside[:SHOWN]
     if len(set_aside) > SHOWN:
@@ -136,16 +142,16 @@ def troubled_machines(user: User) -> Iterator[Entry]:
 
 def _set_aside(user: User, machine: Machine) -> Iterator[Entry]:
     for fault in faults.faults_of(machine):
-        is_news = fault.confirmed or time.time() - fault.since > RESTING_SECONDS
-        if is_news and (fault.owner_id is None or access.controls(user, fault.owner_id)):
+        is_shown = fault.confirmed or time.time() - fault.since > UNCONFIRMED_SECONDS
+        if is_shown and (fault.owner_id is None or access.controls(user, fault.owner_id)):
             url = reverse("machine", args=[machine.name], fragment=f"fault-{fault.owner_id or 'all'}")
             detail = ". ".join(filter(None, (fault.reason, fault.detail, describe_retry(fault))))
             yield Entry("failed", f"The machine {machine.name} is {fault.scope}", url, detail)
 
 
 def _unwritten_logs(user: User, machine: Machine) -> Iterator[Entry]:
-    troubles = log_errors.troubles_of(machine)
-    if own := [it for it in troubles if access.operates(user) or it.account == user.unix_account]:
+    errors = log_errors.troubles_of(machine)
+    if own := [error for error in errors if access.operates(user) or error.account == user.unix_account]:
         title = f"{counted(len(own), 'user log')} on {machine.name} cannot be written"
         url = reverse("machine", args=[machine.name], fragment="user-logs")
         yield Entry("held", title, url, log_errors.sentence(own[0]))
@@ -163,18 +169,18 @@ def stuck_transfers(user: User) -> Iterator[Entry]:
         yield Entry("held", title, reverse("job", args=[job_label(first)]), error)
 
 
-def unseen_grid_jobs(user: User) -> Iterator[Entry]:
-    unseen = Launch.objects.open().filter(
+def unreachable_grid_jobs(user: User) -> Iterator[Entry]:
+    unreachable = Launch.objects.open().filter(
         access.controlled_by(user), unreachable_since__isnull=False, job__away=True
     )
-    groups = unseen.values_list("resource", "trouble").annotate(count=Count("id"), latest=Max("job"))
-    for resource, trouble, count, latest in groups.order_by("-count")[:SHOWN]:
+    groups = unreachable.values_list("resource", "trouble").annotate(count=Count("id"), latest=Max("job"))
+    for resource, error, count, latest in groups.order_by("-count")[:SHOWN]:
         title = f"{counted(count, 'job')} cannot be seen at {resource}"
-        yield Entry("held", title, reverse("job", args=[job_label(latest)]), trouble)
+        yield Entry("held", title, reverse("job", args=[job_label(latest)]), error)
 
 
 def looping_jobs(user: User) -> Iterator[Entry]:
-    if count := few_of(user, Job.objects.filter(looping=True, in_queue=True)).count():
+    if count := only_controlled(user, Job.objects.filter(looping=True, in_queue=True)).count():
         title = f"{counted(count, 'job')} being held and released in a loop"
         detail = (
             "Their rules undo each other, so they have been slowed down. Each job's events show the rules."
@@ -191,9 +197,9 @@ def hopeless_jobs(user: User) -> Iterator[Entry]:
 _OF_THIS_POOL: list[Callable[[User], Iterable[Entry]]] = [
     restored_copy,
     lost_machines,
-    troubled_machines,
+    faulty_machines,
     stuck_transfers,
-    unseen_grid_jobs,
+    unreachable_grid_jobs,
     hopeless_jobs,
     looping_jobs,
 ]

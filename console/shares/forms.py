@@ -29,6 +29,7 @@ class DatesForm(forms.Form):
 
     @classmethod
     def of(cls, request: PageRequest) -> DatesForm:
+        """The form as the address fills it in, with the last 30 days by default."""
         today = timezone.localdate()
         return cls({"first": today - timedelta(days=29), "last": today} | request.GET.dict())
 
@@ -38,7 +39,7 @@ class DatesForm(forms.Form):
         return self.cleaned_data
 
     def lines(self) -> list[usage.Total]:
-        """Both days are whole, in the time zone of the user who is looking."""
+        """The report from the start of the first day to the end of the last, in the viewer's time zone."""
         days = self.cleaned_data["first"], self.cleaned_data["last"] + timedelta(days=1)
         since, until = (timezone.make_aware(datetime.combine(day, time())).timestamp() for day in days)
         return sources.named(self.data.get("pool", "")).usage_report(since, until)

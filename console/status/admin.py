@@ -5,7 +5,6 @@ from __future__ import annotations
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
-from django.template.response import TemplateResponse
 
 from console.common.admin.site import admin_of, site
 from scheduler.config import identity
@@ -19,10 +18,9 @@ def take_over(request: HttpRequest) -> HttpResponse:
         messages.success(request, standby.take_over(admin_of(request).username, release))
         return redirect("admin:index")
     context = {
-        "title": "Take over",
         "reason": standby.reason(),
         "meaning": standby.MEANING,
         "held": standby.held_jobs().count(),
         "pool_id": identity.pool_id(),
     }
-    return TemplateResponse(request, "status/admin/take_over.html", site.each_context(request) | context)
+    return site.render(request, "status/admin/take_over.html", "Take over", context)

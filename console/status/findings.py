@@ -14,6 +14,7 @@ from django.template.defaultfilters import filesizeformat
 
 from caraway import __version__
 from console.celery import QUEUES
+from console.common.text import first_few
 from scheduler import tasks
 from scheduler.config import knobs
 from scheduler.execution import faults
@@ -124,12 +125,6 @@ def disks() -> Iterator[Finding]:
         )
 
 
-def _first_names(names: list[str]) -> str:
-    shown = ", ".join(names[:_MACHINES_NAMED])
-    more = len(names) - _MACHINES_NAMED
-    return f"{shown} and {more:,} more" if more > 0 else shown
-
-
 def machines() -> Iterator[Finding]:
     names = Machine.objects.order_by("name").values_list("name", flat=True)
     if not Machine.objects.present().exists():
@@ -138,14 +133,16 @@ def machines() -> Iterator[Finding]:
     disconnected = names.filter(connection="", mode=Machine.Mode.ON)
     if silent := list(disconnected.exclude(lease_ends_at=None, lost=False)):
         remedy = "Start `caraway agent` there, or turn off a machine that is gone for good."
-        yield Finding(f"Out of touch: {_first_names(silent)}.", remedy, serious=False)
+        yield Finding(f"Out of touch: {first_few(silent, _MACHINES_NAMED)}.", remedy, serious=False)
     for machine in Machine.objects.filter(faults__isnull=False).order_by("name")[:_MACHINES_NAMED]:
         for fault in faults.confirmed(machine):
             remedy = "Fix that. The machine is tried again by itself."
             yield Finding(f"{machine.name} is {fault.summary}.", remedy, serious=False)
     if behind := list(names.exclude(connection="").exclude(version=__version__)):
         remedy = f"Drain each, install {__version__} and restart its agent."
-        yield Finding(f"Agents of another version: {_first_names(behind)}.", remedy, serious=False)
+        yield Finding(
+            f"Agents of another version: {first_few(behind, _MACHINES_NAMED)}.", remedy, serious=False
+        )
 
 
 def restored_copy() -> Iterator[Finding]:

@@ -10,13 +10,13 @@ from django.http import HttpRequest
 
 from console.common.admin.base import RecordAdmin, preformatted, readable
 from console.common.admin.site import site
-from console.jobs.admin import ActingAdmin
+from console.jobs.admin import JobActionsAdmin
 from scheduler.models import Cluster, Job, Submission
 from scheduler.models.submissions import TOTALS
 
 
 @admin.register(Submission, site=site)
-class SubmissionAdmin(ActingAdmin):
+class SubmissionAdmin(JobActionsAdmin):
     list_display = ["id", "name", "owner", readable(Submission, "created_at"), *TOTALS]
     list_display_links = ["id", "name"]
     search_fields = ["name", "owner__username__exact"]

@@ -178,7 +178,7 @@ def submissions(request: PageRequest) -> Context:
     page = list(found.order_by("-id")[: PAGE + 1])
     return {
         "summaries": summaries(request.user, page[:PAGE]),
-        "asked": asked,
+        "params": asked,
         "views": [(name, label) for name, (label, _) in VIEWS.items()],
         "filtered": any(value for name, value in asked.items() if name != "pool"),
         "first_page": asked["after"] and link(request.GET, after=None),

@@ -73,7 +73,8 @@ class TokenAdmin(EditingAdmin):
         return {"revoke": self.get_action("revoke")}
 
     def save_model(self, request: HttpRequest, obj: Any, form: TokenForm, change: bool) -> None:
-        issued, obj.secret = make_token(**form.cleaned_data)
+        issued, secret = make_token(**form.cleaned_data)
+        obj.secret = secret  # for response_add, and not stored
         obj.pk = issued.pk
 
     def response_add(
@@ -82,7 +83,7 @@ class TokenAdmin(EditingAdmin):
         return _show_secret(request, obj, obj.secret)
 
     def delete_model(self, request: HttpRequest, obj: Token) -> None:
-        revoke(Token.objects.filter(id=obj.id))  # which closes its socket at once
+        revoke(Token.objects.filter(id=obj.id))  # so that an agent's socket is closed at once
         obj.delete()
 
     @admin.action(description="Revoke")

@@ -31,9 +31,8 @@ def tokens_context(request: PageRequest) -> dict[str, Any]:
 def make_token(request: PageRequest) -> HttpResponse:
     form = TokenForm(request.POST)
     if not form.is_valid():
-        return render(
-            request, "tokens/_card.html", tokens_context(request) | {"token_form": form}, status=400
-        )
+        context = tokens_context(request) | {"token_form": form}
+        return render(request, "tokens/_card.html", context, status=400)
     _, secret = tokens.make_token(request.user, **form.cleaned_data)
     return render(request, "tokens/_card.html", tokens_context(request) | {"secret": secret})
 

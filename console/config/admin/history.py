@@ -10,7 +10,6 @@ from django.contrib import admin, messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.template.loader import render_to_string
-from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse
 from django.utils.html import format_html
 from django.utils.http import content_disposition_header
@@ -91,8 +90,8 @@ def import_configuration(request: HttpRequest) -> HttpResponse:
         else:
             if has_seen(request, preview):
                 return _report_and_redirect(request, apply(), "Imported the configuration.")
-    context = {"title": "Import and export", "form": form, "preview": preview}
-    return TemplateResponse(request, "config/admin/import.html", site.each_context(request) | context)
+    context = {"form": form, "preview": preview}
+    return site.render(request, "config/admin/import.html", "Import and export", context)
 
 
 @site.page("export/", "export")
@@ -161,5 +160,5 @@ class SnapshotAdmin(EditingAdmin):
             return _report_and_redirect(
                 request, snapshots.restore(snapshot, user), f"Restored {snapshot.name}."
             )
-        context = {"title": f"Restore {snapshot.name}", "preview": preview, "opts": self.opts}
-        return TemplateResponse(request, "config/admin/restore.html", site.each_context(request) | context)
+        context = {"preview": preview, "opts": self.opts}
+        return site.render(request, "config/admin/restore.html", f"Restore {snapshot.name}", context)

@@ -8,7 +8,6 @@ from django import forms
 from django.contrib import admin, messages
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
-from django.template.response import TemplateResponse
 from django.utils.html import format_html
 
 from caraway.errors import BadInput
@@ -90,12 +89,11 @@ def edit_section(request: HttpRequest, name: str) -> HttpResponse:
                 warn(request, saved.warnings if preview.has_effects else ())
                 return redirect(request.path)
     context = {
-        "title": f"Settings: {section.lower()}",
         "form": form,
         "preview": preview,
         "families": [knob for knob in FAMILIES if knob.section is section],
     }
-    return TemplateResponse(request, "config/admin/settings.html", site.each_context(request) | context)
+    return site.render(request, "config/admin/settings.html", f"Settings: {section.lower()}", context)
 
 
 class SettingForm(ConfigurationForm):

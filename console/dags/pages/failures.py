@@ -1,4 +1,4 @@
-"""What a user needs after a node has failed: the end of its standard error, and a way to go on."""
+"""A failed DAG node's standard error, and the dialog that retries the DAG."""
 
 from __future__ import annotations
 
@@ -22,21 +22,24 @@ from scheduler.models import Dag
 from scheduler.operations import output
 from scheduler.submit import uploads
 
-TAIL_BYTES, TAIL_LINES = 4096, 12
-EDITABLE_BYTES, EDITABLE_FILES = 100_000, 20
-_FIELD = "file:"
+TAIL_BYTES = 4096
+TAIL_LINES = 12
+EDITABLE_BYTES = 100_000
+EDITABLE_FILES = 20
+_FIELD_PREFIX = "file:"
 
 
 @login_required
 @require_safe
 def error_tail(request: PageRequest, label: str) -> HttpResponse:
-    """It may have to wait for a machine, so the page asks for it afterwards."""
+    """The end of a job's standard error. The page loads it afterwards, since a machine may be slow."""
     job = find_job(label)
     try:
         piece = output.read(request.user, job, "stderr", -TAIL_BYTES, TAIL_BYTES)
     except agent_requests.MachineAway as error:
         piece = output.Piece(note=str(error))
-    text = "\n".join(printable(piece.data.decode(errors="replace")).rstrip().splitlines()[-TAIL_LINES:])
+    lines = printable(piece.data.decode(errors="replace")).rstrip().splitlines()
+    text = "\n".join(lines[-TAIL_LINES:])
     return render(request, "dags/_error_tail.html", {"text": text, "note": piece.note})
 
 
@@ -45,12 +48,15 @@ def error_tail(request: PageRequest, label: str) -> HttpResponse:
 def retry(request: PageRequest, id: int) -> HttpResponse:
     submission = find_submission(id)
     dag = overview.find_dag(request.user, submission)
-    texts = _editable(dag)
+    texts = _editable_texts(dag)
     if request.method == "GET":
         context = {"dag": dag, "counts": overview.node_counts(dag), "texts": texts.items()}
         return render(request, "dags/_retry.html", context)
     # A browser sends every line end as CRLF, which would break a script's #! line
-    sent = {name: request.POST.get(_FIELD + name, text).replace("\r\n", "\n") for name, text in texts.items()}
+    sent = {
+        name: request.POST.get(_FIELD_PREFIX + name, text).replace("\r\n", "\n")
+        for name, text in texts.items()
+    }
     edits = {name: text for name, text in sent.items() if text != texts[name].replace("\r\n", "\n")}
     try:
         receipt = rescue.retry(request.user, submission, edits)
@@ -59,12 +65,13 @@ def retry(request: PageRequest, id: int) -> HttpResponse:
     return go_to_submission(request, id, receipt.warnings)
 
 
-def _editable(dag: Dag) -> dict[str, str]:
+def _editable_texts(dag: Dag) -> dict[str, str]:
     """The small text files of an uploaded DAG, starting with those that its failed nodes name."""
     if dag.access_point_id:
         return {}
     upload = uploaded_dags.upload_of(dag)
-    sizes, failed = uploads.names(upload), dag.nodes.filter(state=S.FAILED).only("work")[:EDITABLE_FILES]
+    sizes = uploads.names(upload)
+    failed = dag.nodes.filter(state=S.FAILED).only("work")[:EDITABLE_FILES]
     named = [posixpath.normpath(posixpath.join(node.task.directory, node.task.file)) for node in failed]
     sources = sorted(sizes, key=lambda name: (not name.endswith((".dag", ".sub", ".sh", ".py")), name))
     small = [
@@ -75,6 +82,7 @@ def _editable(dag: Dag) -> dict[str, str]:
     texts = {}
     for name in small[:EDITABLE_FILES]:
         with suppress(BadInput):
-            if "\0" not in (text := uploaded_dags.text_of(upload, name)):
+            text = uploaded_dags.text_of(upload, name)
+            if "\0" not in text:
                 texts[name] = text
     return texts

@@ -9,41 +9,41 @@ from scheduler.dags.results import tally_of
 from scheduler.models import Node
 
 
-class Look(NamedTuple):
+class NodeStyle(NamedTuple):
     tone: str
     icon: str
     label: str
 
 
-_BY_STATE: dict[str, Look] = {
-    S.WAITING: Look("waiting", "circle-dashed", "Waiting for parents"),
-    S.PRE_DUE: Look("idle", "clock", "PRE script is due"),
-    S.PRE: Look("running", "play", "PRE script"),
-    S.READY: Look("idle", "clock", "Ready"),
-    S.SUBMITTING: Look("idle", "clock", "Being submitted"),
-    S.QUEUED: Look("idle", "clock", "Idle"),
-    S.POST_DUE: Look("idle", "clock", "POST script is due"),
-    S.POST: Look("running", "play", "POST script"),
-    S.DEFERRED: Look("idle", "clock", "Script deferred"),
-    S.DONE: Look("completed", "check", "Done"),
-    S.FAILED: Look("failed", "triangle-alert", "Failed"),
-    S.FUTILE: Look("futile", "ban", "Blocked by a failure"),
-    S.STOPPED: Look("removed", "x", "Stopped"),
+_BY_STATE: dict[str, NodeStyle] = {
+    S.WAITING: NodeStyle("waiting", "circle-dashed", "Waiting for parents"),
+    S.PRE_DUE: NodeStyle("idle", "clock", "PRE script is due"),
+    S.PRE: NodeStyle("running", "play", "PRE script"),
+    S.READY: NodeStyle("idle", "clock", "Ready"),
+    S.SUBMITTING: NodeStyle("idle", "clock", "Being submitted"),
+    S.QUEUED: NodeStyle("idle", "clock", "Idle"),
+    S.POST_DUE: NodeStyle("idle", "clock", "POST script is due"),
+    S.POST: NodeStyle("running", "play", "POST script"),
+    S.DEFERRED: NodeStyle("idle", "clock", "Script deferred"),
+    S.DONE: NodeStyle("completed", "check", "Done"),
+    S.FAILED: NodeStyle("failed", "triangle-alert", "Failed"),
+    S.FUTILE: NodeStyle("futile", "ban", "Blocked by a failure"),
+    S.STOPPED: NodeStyle("removed", "x", "Stopped"),
 }
-GROUP_WORDS = {"active": "in progress", "futile": "blocked"}
+_GROUP_LABELS = {"active": "in progress", "futile": "blocked"}
 
 
-def look_of(node: Node, ended: bool) -> Look:
+def style_of(node: Node, dag_ended: bool) -> NodeStyle:
     if node.state == S.QUEUED:
         tally = tally_of(node)
         if tally.held:
-            return Look("held", "pause", "Held")
+            return NodeStyle("held", "pause", "Held")
         if tally.running:
-            return Look("running", "play", "Running")
-    look = _BY_STATE[node.state]
-    return look._replace(label="Not run") if ended and node.state == S.WAITING else look
+            return NodeStyle("running", "play", "Running")
+    style = _BY_STATE[node.state]
+    return style._replace(label="Not run") if dag_ended and node.state == S.WAITING else style
 
 
-def worded(counts: dict[str, int]) -> list[tuple[str, str, int]]:
-    """The groups that have nodes: each one's name, its words, and its count."""
-    return [(group, GROUP_WORDS.get(group, group), count) for group, count in counts.items() if count]
+def labelled_counts(counts: dict[str, int]) -> list[tuple[str, str, int]]:
+    """The groups of states that have nodes, each as its name, its label and its count."""
+    return [(group, _GROUP_LABELS.get(group, group), count) for group, count in counts.items() if count]

@@ -1,4 +1,4 @@
-"""The DAG's part of its submission's page."""
+"""The DAG section of a submission's page."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from caraway.language.dag.workflow import Kind
 from console.dags.forms import DagForm
 from console.dags.pages import graph
-from console.dags.pages.node_styles import Look, look_of, worded
+from console.dags.pages.node_styles import NodeStyle, labelled_counts, style_of
 from console.dags.pages.timeline import timeline
 from console.live.pages import Context, PageRequest
 from scheduler.accounts import access
@@ -22,9 +22,9 @@ _BADGES = {"stopping": "removed", "succeeded": "completed"}
 
 
 @dataclass
-class Detail:
+class NodeDetail:
     node: Node
-    look: Look
+    style: NodeStyle
     tally: Tally
     outcome: Outcome
     failed_job: str | None
@@ -38,43 +38,45 @@ class Detail:
         return self.node.parent_names.replace(",", ", ")
 
 
-def _detail(dag: Dag, node: Node) -> Detail:
+def _detail(dag: Dag, node: Node) -> NodeDetail:
     key = overview.job_at_fault(node)
-    look = look_of(node, dag.ended_at is not None)
-    return Detail(node, look, tally_of(node), outcome_of(node), job_label(key) if key else None)
+    style = style_of(node, dag.ended_at is not None)
+    return NodeDetail(node, style, tally_of(node), outcome_of(node), job_label(key) if key else None)
 
 
 def dag_context(request: PageRequest, submission: Submission) -> Context:
-    """Empty for a submission that is no DAG, or is another user's."""
+    """The context of dags/_dag.html. Empty for a submission that is not a DAG, or is another user's."""
     latest = rescue.latest_run(submission) if access.controls(request.user, submission.owner_id) else None
     if latest is None:
         return {}
-    asked = DagForm(request.GET).checked()
-    dag = overview.find_dag(request.user, submission, asked["dag"]) if asked["dag"] else latest
-    real = dag.nodes.exclude(kind=Kind.JOIN).defer("children")
-    chosen = None if asked["node"] is None else real.filter(id=dag.node_key(asked["node"])).first()
-    failed = real.filter(state=S.FAILED).order_by("category", "-priority", "id")[:FAILURES_SHOWN]
-    details = [*filter(None, [chosen]), *(node for node in failed if node != chosen)]
-    layers = graph.layers_around(dag, asked["layers_from"], chosen)
-    state, counts = overview.state_of(dag), overview.node_counts(dag)
+    params = DagForm(request.GET).checked()
+    dag = overview.find_dag(request.user, submission, params["dag"]) if params["dag"] else latest
+    nodes = dag.nodes.exclude(kind=Kind.JOIN).defer("children")
+    chosen = None if params["node"] is None else nodes.filter(id=dag.node_key(params["node"])).first()
+    failed = nodes.filter(state=S.FAILED).order_by("category", "-priority", "id")[:FAILURES_SHOWN]
+    details = [chosen] if chosen else []
+    details += [node for node in failed if node != chosen]
+    layers = graph.layers_around(dag, params["layers_from"], chosen)
+    state = overview.state_of(dag)
+    counts = overview.node_counts(dag)
     can_retry = dag == latest and rescue.can_retry(dag)
     return {
         "dag": dag,
         "flow": {
-            "asked": asked,
+            "params": params,
             "controller": f"{dag.controller_id}.0",
             "away": not dag.ended_at and dag.access_point and not dag.access_point.connected,
             "state": state,
             "badge": _BADGES.get(state, state),
             "counts": counts,
-            "groups": worded(counts),
+            "groups": labelled_counts(counts),
             "is_latest": dag == latest,
             "can_retry": can_retry,
             "run_again": can_retry and rescue.taken_over_by(dag),
             "graph": graph.draw(dag, layers),
-            "earlier": max(layers[0] - graph.SHOWN + 1, 0),
+            "earlier": max(layers[0] - graph.LAYERS_SHOWN + 1, 0),
             "details": [_detail(dag, node) for node in details],
             "more_failures": count(dag, S.FAILED) > FAILURES_SHOWN,
-            "timeline": timeline(dag, asked["nodes_from"] or 0, asked["layer"], asked["nodes"]),
+            "timeline": timeline(dag, params["nodes_from"] or 0, params["layer"], params["nodes"]),
         },
     }

@@ -7,15 +7,17 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from caraway.language.dag.workflow import Kind
-from console.dags.pages.node_styles import Look, look_of
+from console.dags.pages.node_styles import NodeStyle, style_of
 from scheduler.dags.overview import GROUPS
 from scheduler.models import Dag, Node
 
 PAGE = 30
-_THINNEST = 0.003  # of the whole width
+_MIN_BAR_WIDTH = 0.003  # of the whole width
 
 
 class Span(NamedTuple):
+    """A bar's start and width, as percentages."""
+
     x: str
     width: str
 
@@ -23,7 +25,7 @@ class Span(NamedTuple):
 @dataclass
 class Row:
     node: Node
-    look: Look
+    style: NodeStyle
     waited: Span | None = None
     ran: Span | None = None
     seconds: float | None = None
@@ -34,7 +36,7 @@ class Timeline:
     rows: list[Row]
     start: float | None
     seconds: float
-    following: int | None
+    next_number: int | None
     """The number of the node that the next page starts with."""
 
 
@@ -46,21 +48,25 @@ def timeline(dag: Dag, first: int, layer: int | None, group: str) -> Timeline:
         nodes = nodes.filter(layer=layer)
     if group:
         nodes = nodes.filter(state__in=GROUPS[group])
-    found, now = list(nodes[: PAGE + 1]), dag.ended_at or time.time()
-    rows = [Row(node, look_of(node, dag.ended_at is not None)) for node in found[:PAGE]]
+    found = list(nodes[: PAGE + 1])
+    now = dag.ended_at or time.time()
+    rows = [Row(node, style_of(node, dag.ended_at is not None)) for node in found[:PAGE]]
     begun = [(row, row.node.began_at) for row in rows if row.node.began_at]
     start = min((began for _, began in begun), default=0)
-    length = max((row.node.ended_at or now for row, _ in begun), default=0) - start or 1
+    last_end = max((row.node.ended_at or now for row, _ in begun), default=0)
+    length = (last_end - start) or 1
 
     def span(since: float, until: float) -> Span:
-        width = max((until - since) / length, _THINNEST)
+        width = max((until - since) / length, _MIN_BAR_WIDTH)
         return Span(f"{min((since - start) / length, 1 - width):.2%}", f"{width:.2%}")
 
     for row, began in begun:
-        end, started = row.node.ended_at or now, row.node.started_at
-        if started is None and row.look.tone not in ("idle", "held"):  # scripts alone, or no job at all
+        end = row.node.ended_at or now
+        started = row.node.started_at
+        if started is None and row.style.tone not in ("idle", "held"):  # scripts alone, or no job at all
             started = began
         row.waited = span(began, started or end)
         if started:
             row.ran, row.seconds = span(started, end), end - started
-    return Timeline(rows, start or None, length, found[PAGE].number if len(found) > PAGE else None)
+    next_number = found[PAGE].number if len(found) > PAGE else None
+    return Timeline(rows, start or None, length, next_number)

@@ -20,7 +20,8 @@ from scheduler.dags import submission, uploaded_dags
 from scheduler.models import Upload
 from scheduler.submit import uploads
 
-_CHOICES, _MISSING_SHOWN = 200, 5
+_CHOICES_SHOWN = 200
+_MISSING_SHOWN = 5
 
 
 @login_required
@@ -29,23 +30,25 @@ def page(request: PageRequest) -> HttpResponse:
     return render(request, "dags/upload.html", {"form": UploadForm()})
 
 
-def _options(asked: Context) -> Options:
+def _options(fields: Context) -> Options:
     """Paths are taken from the DAG file's own folder, where it would have been submitted."""
-    return Options(max_jobs=asked["max_jobs"], use_dag_dir=True)
+    return Options(max_jobs=fields["max_jobs"], use_dag_dir=True)
 
 
-def _choose(request: PageRequest, asked: Context, shown: Context) -> tuple[Upload, str]:
-    """The upload and its DAG file. `shown` is given the files that could be chosen instead."""
-    upload = uploads.find(request.user, asked["upload"]) if asked["upload"] else None
-    if not upload or not (names := set(uploads.names(upload))):
+def _choose_dag_file(request: PageRequest, fields: Context, context: Context) -> tuple[Upload, str]:
+    """The upload and its DAG file. The other files that could be chosen are added to `context`."""
+    upload = uploads.find(request.user, fields["upload"]) if fields["upload"] else None
+    names = set(uploads.names(upload)) if upload else set()
+    if not upload or not names:
         raise BadInput("Add the DAG file, and the files that it names.")
     choices = sorted(names, key=lambda name: (not name.lower().endswith(".dag"), name.count("/"), name))
-    chosen = asked["file"] if asked["file"] in names else choices[0]
-    shown |= {"choices": choices[:_CHOICES], "names": names, "chosen": chosen}
+    chosen = fields["file"] if fields["file"] in names else choices[0]
+    context |= {"choices": choices[:_CHOICES_SHOWN], "names": names, "chosen": chosen}
     return upload, chosen
 
 
 def _missing(workflow: Workflow, names: set[str]) -> list[str]:
+    """The submit files and sub-DAGs that the DAG needs and that were not uploaded."""
     needed = (node.work for node in workflow.nodes if node.kind != Kind.JOIN and not node.done)
     paths = {
         posixpath.join(work.directory, work.file) for work in needed if work.inline is None and not work.noop
@@ -56,14 +59,14 @@ def _missing(workflow: Workflow, names: set[str]) -> list[str]:
 @login_required
 @require_POST
 def preview(request: PageRequest) -> HttpResponse:
-    shown: Context = {}
+    context: Context = {}
     try:
-        asked = UploadForm(request.POST).checked()
-        if asked["upload"]:
-            upload, file = _choose(request, asked, shown)
-            workflow = read([file], lambda path: uploaded_dags.text_of(upload, path), _options(asked))
-            missing = _missing(workflow, shown["names"])
-            shown |= {
+        fields = UploadForm(request.POST).checked()
+        if fields["upload"]:
+            upload, file = _choose_dag_file(request, fields, context)
+            workflow = read([file], lambda path: uploaded_dags.text_of(upload, path), _options(fields))
+            missing = _missing(workflow, context["names"])
+            context |= {
                 "nodes": sum(node.kind != Kind.JOIN for node in workflow.nodes),
                 "layers": workflow.nodes[-1].layer + 1,
                 "warnings": workflow.warnings + submission.about_scripts(workflow, submission.Site()),
@@ -71,20 +74,22 @@ def preview(request: PageRequest) -> HttpResponse:
                 "more_missing": max(len(missing) - _MISSING_SHOWN, 0),
             }
     except CarawayError as error:
-        shown["fault"] = error
-    return render(request, "dags/_preview.html", shown)
+        context["fault"] = error
+    return render(request, "dags/_preview.html", context)
 
 
 @login_required
 @require_POST
 def submit(request: PageRequest) -> HttpResponse:
-    """An upload belongs to one submission, so the same choices for the same upload are a double click."""
-    shown: Context = {}
+    """Queue the DAG. Its idempotency key is made from the fields, so a double click queues it once."""
+    context: Context = {}
     try:
-        asked = UploadForm(request.POST).checked()
-        upload, file = _choose(request, asked, shown)
-        key = hashlib.sha256(repr((upload.id, file, asked["name"], asked["max_jobs"])).encode()).hexdigest()
-        receipt = submission.accept_upload(request.user, upload, [file], _options(asked), asked["name"], key)
+        fields = UploadForm(request.POST).checked()
+        upload, file = _choose_dag_file(request, fields, context)
+        key = hashlib.sha256(repr((upload.id, file, fields["name"], fields["max_jobs"])).encode()).hexdigest()
+        receipt = submission.accept_upload(
+            request.user, upload, [file], _options(fields), fields["name"], key
+        )
     except CarawayError as error:
-        return render(request, "dags/_preview.html", shown | {"fault": error}, status=400)
+        return render(request, "dags/_preview.html", context | {"fault": error}, status=400)
     return go_to_submission(request, receipt.submission.id, receipt.warnings)

@@ -20,12 +20,12 @@ from scheduler.operations import output
 
 router = Router(tags=["Files"])
 
-JOBS_AT_ONCE = 200
-PIECE = 1 << 20
+JOBS_PER_QUERY = 200
+PIECE_BYTES = 1 << 20
 
 
-class _Unsent(io.BytesIO):
-    """It cannot tell its position, so zipfile never goes back over what has been sent."""
+class _SendBuffer(io.BytesIO):
+    """The bytes not yet sent. It refuses to tell its position, so that zipfile never seeks back."""
 
     def tell(self) -> int:
         raise io.UnsupportedOperation
@@ -48,19 +48,21 @@ def zip_outputs(request: ApiRequest, submission_id: Key) -> HttpResponseBase:
 
 
 def _files(user: User, submission: Submission) -> Iterator[tuple[str, str]]:
+    """Each output's name in the archive, and its path in the spool."""
     jobs = Job.objects.filter(submission=submission).select_related("cluster", "submission").order_by("id")
-    last, in_history = -1, set[str]()
-    while some := list(jobs.filter(id__gt=last)[:JOBS_AT_ONCE]):
-        for job in some:
+    last_key = -1
+    in_history: set[str] = set()
+    while batch := list(jobs.filter(id__gt=last_key)[:JOBS_PER_QUERY]):
+        for job in batch:
             in_history.add(job.label)
-            for name, place in output.in_spool(user, job).items():
-                yield f"{job.label}/{name}", place
-        last = some[-1].id
+            for name, path in output.in_spool(user, job).items():
+                yield f"{job.label}/{name}", path
+        last_key = batch[-1].id
     yield from _of_pruned_jobs(submission, in_history)
 
 
 def _of_pruned_jobs(submission: Submission, in_history: set[str]) -> Iterator[tuple[str, str]]:
-    """Outputs outlast history. The names that a job gave its streams were pruned with it."""
+    """The outputs of jobs that have left history. Their streams get standard names, as the job's are gone."""
     for folder in sorted((spool.area("outputs") / str(submission.id)).glob("*[0-9]")):
         if folder.name in in_history:
             continue
@@ -73,16 +75,16 @@ def _of_pruned_jobs(submission: Submission, in_history: set[str]) -> Iterator[tu
 
 
 def _zipped(files: Iterator[tuple[str, str]]) -> Iterator[bytes]:
-    unsent = _Unsent()
-    with zipfile.ZipFile(unsent, "w") as archive:
-        for name, place in files:
+    buffer = _SendBuffer()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, path in files:
             try:
-                entry = zipfile.ZipInfo.from_file(place, name, strict_timestamps=False)
-                descriptor = os.open(place, os.O_RDONLY | os.O_NOFOLLOW)
+                entry = zipfile.ZipInfo.from_file(path, name, strict_timestamps=False)
+                descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
             except FileNotFoundError:  # a later run has replaced it, or it has just expired
                 continue
             with open(descriptor, "rb") as source, archive.open(entry, "w") as target:
-                while piece := source.read(PIECE):
+                while piece := source.read(PIECE_BYTES):
                     target.write(piece)
-                    yield unsent.take()
-    yield unsent.take()
+                    yield buffer.take()
+    yield buffer.take()

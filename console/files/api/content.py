@@ -31,9 +31,9 @@ def file_listing(sizes: dict[str, int]) -> list[dict[str, object]]:
 
 
 def as_download(response: HttpResponseBase, name: str) -> HttpResponseBase:
-    """Whatever a job wrote, a browser saves it and never shows it as a page."""
+    """Have a browser save the response, and never show it as a page: a job may have written anything."""
     response["Content-Type"] = BYTES
-    shown = "".join(each if each.isprintable() else "_" for each in posixpath.basename(name))
+    shown = "".join(character if character.isprintable() else "_" for character in posixpath.basename(name))
     response["Content-Disposition"] = content_disposition_header(True, shown) or ""
     response["Content-Security-Policy"] = "sandbox; default-src 'none'"
     response["Cache-Control"] = "no-store"

@@ -58,11 +58,12 @@ def read_output(
     `X-Offset` is where the bytes start, and `X-Size` the size so far. `X-Job-State` is the job's state from
     before the read: once it is `completed`, nothing more will come. `X-Note` says why there is no output.
     """
-    found, ranged = find_job(job), _range(request)
-    offset, length = ranged or (offset, length)
+    found = find_job(job)
+    byte_range = _range(request)
+    offset, length = byte_range or (offset, length)
     first, size, pieces = output.stream(request.user, found, stream, offset, length)
-    response = _described(StreamingHttpResponse(pieces), first, size, found.state_word)
-    if ranged:
+    response = _with_headers(StreamingHttpResponse(pieces), first, size, found.state_word)
+    if byte_range:
         response.status_code = 206 if size else 416
         span = f"{first.offset}-{first.offset + size - 1}" if size else "*"
         response["Content-Range"] = f"bytes {span}/{first.size}"
@@ -71,16 +72,21 @@ def read_output(
 
 
 def _range(request: ApiRequest) -> tuple[int, int | None] | None:
-    """As an offset and a length. HTTP has a server ignore a Range that it does not take."""
-    if not (match := _RANGE.fullmatch(request.headers.get("Range", ""))):
+    """The Range header as an offset and a length. None if there is none that is supported, as HTTP asks."""
+    match = _RANGE.fullmatch(request.headers.get("Range", ""))
+    if not match:
         return None
     first, last = match.groups()
-    if not first:
-        return (-int(last), int(last)) if last else None
-    return (int(first), max(int(last) - int(first) + 1, 0) if last else None)
+    if first and last:
+        return int(first), max(int(last) - int(first) + 1, 0)
+    if first:
+        return int(first), None
+    if last:  # so many bytes from the end
+        return -int(last), int(last)
+    return None
 
 
-def _described(response: HttpResponseBase, piece: output.Piece, size: int, state: str) -> HttpResponseBase:
+def _with_headers(response: HttpResponseBase, piece: output.Piece, size: int, state: str) -> HttpResponseBase:
     headers = {"Content-Length": size, "X-Offset": piece.offset, "X-Size": piece.size, "X-Job-State": state}
     for name, value in headers.items():
         response[name] = str(value)
@@ -96,7 +102,9 @@ def read_running_file(
     """Part of one of a running job's `transfer_output_files`, with the same headers as its output."""
     found = find_job(job)
     piece = output.read_running(request.user, found, name, offset, length)
-    return as_download(_described(HttpResponse(piece.data), piece, len(piece.data), found.state_word), name)
+    return as_download(
+        _with_headers(HttpResponse(piece.data), piece, len(piece.data), found.state_word), name
+    )
 
 
 @router.get("/jobs/{job}/files", response=JobFiles)

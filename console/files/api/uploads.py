@@ -25,7 +25,7 @@ class Uploaded(Files):
     """When it is deleted, unless a submission has taken it."""
 
 
-def _uploaded(upload: Upload) -> dict[str, object]:
+def _upload_details(upload: Upload) -> dict[str, object]:
     files = file_listing(uploads.names(upload))
     return {"id": upload.id, "files": files, "expires_at": holdings.unused_until(upload)}
 
@@ -43,18 +43,19 @@ def begin_upload(request: ApiRequest, copy_of: Key | None = None) -> HttpRespons
     )
     if upload is None:
         raise NotFound(f"Submission {copy_of} has no uploaded files in the spool.")
-    return json_response(_uploaded(upload), 201)
+    return json_response(_upload_details(upload), 201)
 
 
 @router.get("/uploads/{int:upload}", response=Uploaded)
 def get_upload(request: ApiRequest, upload: Key) -> dict[str, object]:
-    return _uploaded(uploads.find(request.user, upload))
+    return _upload_details(uploads.find(request.user, upload))
 
 
 @router.put("/uploads/{int:upload}/files/{path:name}", response=File, openapi_extra=TAKES_BYTES)
 def upload_file(request: ApiRequest, upload: Key, name: str, executable: bool = False) -> dict[str, object]:
     """The body is the file. A submission's `executable` can be run whatever is said here."""
-    found, length = uploads.find(request.user, upload), content_length(request)
+    found = uploads.find(request.user, upload)
+    length = content_length(request)
     uploads.add(found, name, request, length, executable)
     return {"name": name, "size": length}
 
@@ -78,7 +79,8 @@ def spool_inputs(request: ApiRequest, cluster: Key) -> HttpResponse:
 @router.put("/jobs/{job}/stdin", include_in_schema=False)
 def add_input(request: ApiRequest, job: str, offset: Key = 0, last: bool = False) -> HttpResponse:
     """The body is a piece of the standard input of a job of `caraway run`, as plain bytes."""
-    found, length = find_job(job), content_length(request)
+    found = find_job(job)
+    length = content_length(request)
     if length > standard_input.LARGEST_PIECE:
         raise BadInput(f"A piece may have at most {standard_input.LARGEST_PIECE:,} bytes.")
     try:

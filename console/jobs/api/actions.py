@@ -42,9 +42,10 @@ class BulkAction(Selected, Details):
     """Needed where nothing else narrows the selection, so that an empty list of ids cannot mean every job."""
 
     def names_nothing(self) -> bool:
-        """A list of ids or of owners that has come out empty must not leave the other fields to select.
+        """Whether the body selects nothing in particular, and so would act on every job.
 
-        A body with both lists empty spells out the defaults, as generated clients do.
+        A list of ids or of owners that was sent empty counts as that, whatever the other fields say. Both
+        lists sent empty do not, since generated clients spell out the defaults.
         """
         if len(self.model_fields_set & {"ids", "owners"}) == 1 and not (self.ids or self.owners):
             return True
@@ -75,7 +76,7 @@ def act_on_jobs(
 
 
 def _add_action(action: Action) -> None:
-    """A path for each action, where one pattern would hide the paths that other routers add under a job."""
+    """Add a route for one action. A pattern for them all would hide the other routes under a job."""
 
     @router.post(
         f"/jobs/{{job_id}}/{action}",

@@ -1,6 +1,7 @@
 """Selecting jobs, and reading their attributes and totals."""
 
-from typing import Annotated
+from collections.abc import Sequence
+from typing import Annotated, Any
 
 from django.http import HttpResponse
 from ninja import Body, Router
@@ -78,9 +79,16 @@ def query_jobs(request: ApiRequest, query: Body[JobQuery] = JobQuery()) -> HttpR
         newest_first=query.newest_first,
     )
     waits.before_answering(user_logs.catch_up(request.user))
-    keys, *columns = zip(*rows, strict=True) if rows else [()]
+    return json_response({"rows": _json_rows(rows), "next": cursor})
+
+
+def _json_rows(rows: Sequence[Sequence[Any]]) -> list[tuple[Any, ...]]:
+    """Replace each row's key with its job's id. It goes by column, to convert only those that hold floats."""
+    if not rows:
+        return []
+    keys, *columns = zip(*rows, strict=True)
     values = (map(encodable, column) if float in set(map(type, column)) else column for column in columns)
-    return json_response({"rows": list(zip(map(job_label, keys), *values, strict=True)), "next": cursor})
+    return list(zip(map(job_label, keys), *values, strict=True))
 
 
 @router.post("/jobs/totals", response=Totals, auth=QUERY)

@@ -1,4 +1,4 @@
-"""The Jobs page's search by text and its sorts, which have to scan."""
+"""Searching jobs by text, and sorting them by any attribute, as the Jobs page does."""
 
 from typing import Annotated, Literal
 from urllib.parse import urlencode
@@ -11,7 +11,7 @@ from console.common.json_values import encodable
 from console.common.rest.auth import QUERY, ApiRequest
 from console.common.rest.schemas import StateWord
 from console.common.rest.wire import Input, Key, PoolName, Rows, json_response
-from console.jobs import search as finding
+from console.jobs import search
 from console.jobs.filters import JobFilter
 from scheduler.models.jobs import job_label
 
@@ -35,16 +35,21 @@ class Search(Input):
 
 
 @router.post("/jobs/search", response=Rows, auth=QUERY)
-def search_jobs(request: ApiRequest, search: Body[Search] = Search()) -> HttpResponse:  # noqa: B008
+def search_jobs(request: ApiRequest, body: Body[Search] = Search()) -> HttpResponse:  # noqa: B008
     """Fifty rows a page. While a long scan is under way, pages are empty and have a `next`."""
-    fields = search.model_dump(exclude_none=True) | {"q": search.text, "columns": " ".join(search.columns)}
-    wanted = JobFilter.read(request.user, QueryDict(urlencode(fields)))
-    place = finding.PlaceForm(QueryDict(search.cursor)).checked()
-    found = finding.find(wanted, place["after"], finding.Found.at(place))
+    fields = body.model_dump(exclude_none=True) | {"q": body.text, "columns": " ".join(body.columns)}
+    job_filter = JobFilter.read(request.user, QueryDict(urlencode(fields)))
+    position = search.PositionForm(QueryDict(body.cursor)).checked()
+    found = search.find(job_filter, position["after"], search.Found.at(position))
     if found.cursor:
-        step = {"after": place["after"] or "", "scan": found.cursor, "found": " ".join(map(str, found.keys))}
+        step = {
+            "after": position["after"] or "",
+            "scan": found.cursor,
+            "found": " ".join(map(str, found.keys)),
+        }
         return json_response({"rows": [], "next": urlencode(step)})
-    keys = found.keys[: finding.PAGE]
-    values = finding.values_of(wanted, keys, wanted.columns)
+    keys = found.keys[: search.PAGE]
+    values = search.values_of(job_filter, keys, job_filter.columns)
     rows = [[job_label(key), *map(encodable, values.get(key, ()))] for key in keys]
-    return json_response({"rows": rows, "next": f"after={keys[-1]}" if len(found.keys) > len(keys) else None})
+    next_cursor = f"after={keys[-1]}" if len(found.keys) > len(keys) else None
+    return json_response({"rows": rows, "next": next_cursor})

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 from itertools import accumulate
@@ -21,10 +20,11 @@ from caraway.errors import BadInput
 from caraway.language.old_strings import to_old
 from caraway.language.prose import counted
 from console.common.submissions import find_submission
+from console.common.text import first_few
 from console.common.toasts import toast
 from console.jobs import confirmation, descriptions, search
 from console.jobs.filters import JobFilter, refuse_unknown
-from console.jobs.forms import OFFERS, ActionForm
+from console.jobs.forms import ACTIONS, ActionForm
 from console.live.pages import PageRequest
 from scheduler import waits
 from scheduler.accounts import access
@@ -36,67 +36,75 @@ from scheduler.operations.actions import Outcome
 
 STEP_SECONDS = 0.5
 STEP_JOBS = 10_000
-NAMED = 12  # ticked jobs or owners that a confirmation lists
+NAMES_SHOWN = 12  # ticked jobs or owners that a confirmation lists
 
 
 @login_required
 @require_http_methods(["GET", "POST"])
-def act_on_jobs(request: PageRequest, word: str) -> HttpResponse:
+def act_on_jobs(request: PageRequest, action: str) -> HttpResponse:
+    """A GET gives the confirmation dialog, and each POST carries out one step of the action."""
     ticked = tuple(request.GET.getlist("id"))
     if ticked:  # they are acted on even if they have since ceased to match
-        wanted = JobFilter.read(request.user, QueryDict(), ids=ticked, controlled=True)
+        job_filter = JobFilter.read(request.user, QueryDict(), ids=ticked, controlled=True)
     else:
         refuse_unknown(request.GET)
-        wanted = JobFilter.read(request.user, request.GET, controlled=True)
-    return _step(request, word, wanted) if request.method == "POST" else _confirmation(request, word, wanted)
+        job_filter = JobFilter.read(request.user, request.GET, controlled=True)
+    if request.method == "POST":
+        return _step(request, action, job_filter)
+    return _confirmation(request, action, job_filter)
 
 
-def _names_one_job(wanted: JobFilter) -> bool:
-    return len(wanted.ids) == 1 and "." in wanted.ids[0]
+def _names_one_job(job_filter: JobFilter) -> bool:
+    return len(job_filter.ids) == 1 and "." in job_filter.ids[0]
 
 
-def _matches_others(wanted: JobFilter, own: int) -> bool:
+def _matches_others(job_filter: JobFilter, own_count: int) -> bool:
     """Whether jobs that the user may not change match too."""
-    if access.operates(wanted.user):
+    if access.operates(job_filter.user):
         return False
-    everyones = search.batches(replace(wanted, controlled=False), unfinished=not wanted.ids)
-    return any(count > own for count in accumulate(len(batch.keys) for batch in everyones))
+    of_all_users = search.batches(replace(job_filter, controlled=False), unfinished=not job_filter.ids)
+    return any(count > own_count for count in accumulate(len(batch.keys) for batch in of_all_users))
 
 
-def _confirmation(request: PageRequest, word: str, wanted: JobFilter) -> HttpResponse:
-    offer = OFFERS[word]
-    keys, states, owners, numbers = list[int](), Counter[int](), set[str](), set[float]()
-    for batch in search.batches(wanted, ["JobStatus", "Owner", *offer.reads], unfinished=not wanted.ids):
+def _confirmation(request: PageRequest, action: str, job_filter: JobFilter) -> HttpResponse:
+    wording = ACTIONS[action]
+    keys: list[int] = []
+    states = Counter[int]()
+    owners: set[str] = set()
+    numbers: set[int] = set()
+    for batch in search.batches(
+        job_filter, ["JobStatus", "Owner", *wording.reads], unfinished=not job_filter.ids
+    ):
         keys += batch.keys
         states.update(batch.values[0])
         owners.update(batch.values[1])
         numbers |= {value for column in batch.values[2:] for value in column if type(value) is int}
     count = len(keys)
-    others = _matches_others(wanted, count)
-    edited = (
-        controlled_job(request.user, wanted.ids[0]) if word == "edit" and _names_one_job(wanted) else None
-    )
+    others = _matches_others(job_filter, count)
+    edited = None
+    if action == "edit" and _names_one_job(job_filter):
+        edited = controlled_job(request.user, job_filter.ids[0])
     if not count and others:
         return toast("The jobs that match belong to other users, so you can change none.", "warning")
     if not count:
         return toast("No job in the queue matches, so there is nothing to change.", "warning")
-    subject = f"job {wanted.ids[0]}" if _names_one_job(wanted) else counted(count, "job")
-    terms = _terms(wanted)
-    unfiltered = not terms and not wanted.ids
-    if owners != {request.user.username} and not wanted.owner:
-        terms.append(("Belonging to", _some_of(sorted(owners))))
+    subject = f"job {job_filter.ids[0]}" if _names_one_job(job_filter) else counted(count, "job")
+    terms = _terms(job_filter)
+    unfiltered = not terms and not job_filter.ids
+    if owners != {request.user.username} and not job_filter.owner:
+        terms.append(("Belonging to", first_few(sorted(owners), NAMES_SHOWN)))
     context = {
-        "word": word,
-        "question": offer.question.format(subject),
-        "offer": offer,
-        "ticked": bool(wanted.ids),
+        "action": action,
+        "question": wording.question.format(subject),
+        "wording": wording,
+        "ticked": bool(job_filter.ids),
         "states": [(State(state).word, number) for state, number in states.most_common()],
         "total": count,
         "terms": terms,
         "unfiltered": unfiltered,
         "others": others,
         "cursor": max(keys) + 1,
-        "jobs": confirmation.seal(keys),
+        "jobs": confirmation.sign(keys),
         "highest": max(numbers, default=0),
         "doubled": max(numbers, default=512) * 2,
     }
@@ -106,77 +114,77 @@ def _confirmation(request: PageRequest, word: str, wanted: JobFilter) -> HttpRes
     return render(request, "jobs/_confirm.html", context)
 
 
-def _terms(wanted: JobFilter) -> list[tuple[str, str]]:
-    """The filter in words, each with its label."""
+def _terms(job_filter: JobFilter) -> list[tuple[str, str]]:
+    """The filter in words, as a label and a text for each part."""
+    submission = find_submission(job_filter.submission) if job_filter.submission else None
     terms = {
-        "Ticked": _some_of(wanted.ids) if len(wanted.ids) > 1 else "",
-        "Pool": wanted.other_pool,
-        "Submission": wanted.submission and f"#{wanted.submission} {find_submission(wanted.submission).name}",
-        "State": "" if wanted.state == "queue" else wanted.state.capitalize(),
-        "Text": wanted.q,
-        "Constraint": to_old(wanted.constraint),
-        "Owner": wanted.owner,
-        "Submitted from": wanted.since and _moment(wanted.since),
-        "Submitted before": wanted.until and _moment(wanted.until),
-        "Only": wanted.cause and descriptions.filter_cause(wanted.cause),
+        "Ticked": first_few(job_filter.ids, NAMES_SHOWN) if len(job_filter.ids) > 1 else "",
+        "Pool": job_filter.other_pool,
+        "Submission": submission and f"#{submission.id} {submission.name}",
+        "State": "" if job_filter.state == "queue" else job_filter.state.capitalize(),
+        "Text": job_filter.q,
+        "Constraint": to_old(job_filter.constraint),
+        "Owner": job_filter.owner,
+        "Submitted from": job_filter.since and _local_time(job_filter.since),
+        "Submitted before": job_filter.until and _local_time(job_filter.until),
+        "Only": job_filter.cause and descriptions.filter_cause(job_filter.cause),
     }
     return [(label, text) for label, text in terms.items() if text]
 
 
-def _moment(moment: datetime) -> str:
+def _local_time(moment: datetime) -> str:
     return f"{timezone.localtime(moment):%Y-%m-%d %H:%M %Z}"
 
 
-def _some_of(names: Sequence[str]) -> str:
-    rest = len(names) - NAMED
-    return ", ".join(names[:NAMED]) + (f" and {rest:,} more" if rest > 0 else "")
-
-
-def _step(request: PageRequest, word: str, wanted: JobFilter) -> HttpResponse:
-    """Act for a short while. If jobs remain, the answer asks for the next step by itself."""
+def _step(request: PageRequest, action: str, job_filter: JobFilter) -> HttpResponse:
+    """Act for a short while. If jobs remain, the response has the browser ask for the next step."""
     form = ActionForm(request.POST)
-    order, given = form.request(word), form.cleaned_data
-    outcome = _unsealed(request.POST.get("outcome", ""))
-    outcome, cursor = _act(wanted, order, given["cursor"] or None, given["jobs"], outcome)
-    verb = OFFERS[word].done
-    if cursor is None and not outcome.skipped and outcome.changed == given["total"]:
+    action_request = form.request(action)
+    values = form.cleaned_data
+    outcome = _outcome_so_far(request.POST.get("outcome", ""))
+    outcome, cursor = _act(job_filter, action_request, values["cursor"] or None, values["jobs"], outcome)
+    verb = ACTIONS[action].done
+    if cursor is None and not outcome.skipped and outcome.changed == values["total"]:
         return toast(f"{verb} {counted(outcome.changed, 'job')}.")
+    total = values["total"] or 0
     context: dict[str, Any] = {
         "verb": verb,
         "outcome": outcome,
         "skipped": outcome.skipped.most_common(10),
-        "total": given["total"] or 0,
-        "gone": max((given["total"] or 0) - outcome.matched, 0) if cursor is None else 0,
+        "total": total,
+        "gone": max(total - outcome.matched, 0) if cursor is None else 0,
     }
     if cursor is not None:
-        sealed = signing.dumps([outcome.matched, outcome.changed, outcome.skipped])
-        context["onward"] = request.POST.dict() | {"cursor": cursor, "outcome": sealed}
+        signed = signing.dumps([outcome.matched, outcome.changed, outcome.skipped])
+        context["next_step"] = request.POST.dict() | {"cursor": cursor, "outcome": signed}
     return render(request, "jobs/_outcome.html", context)
 
 
 @waits.resumable
 def _act(
-    wanted: JobFilter, order: actions.Request, cursor: str | None, sealed: str, outcome: Outcome
+    job_filter: JobFilter, action_request: actions.Request, cursor: str | None, signed: str, outcome: Outcome
 ) -> waits.Steps[tuple[Outcome, str | None]]:
-    """Add to the outcome for one short step, and give it with the cursor of the next step, if any.
+    """Act for one short step. Return the outcome so far, and the cursor of the next step if there is one.
 
-    Newest first, so that a slot which a job gives up is not handed to one that is about to be stopped.
+    The newest jobs go first, so that a freed slot is not handed to a job that is about to be stopped.
     """
-    ends, enough = time.monotonic() + STEP_SECONDS, outcome.matched + STEP_JOBS
-    for batch in search.batches(wanted, cursor=cursor, unfinished=not wanted.ids):
-        keys = confirmation.among(sealed, batch.keys) if sealed else batch.keys
-        done = yield from actions.acting(wanted.user, order, keys)
+    deadline = time.monotonic() + STEP_SECONDS
+    enough = outcome.matched + STEP_JOBS
+    for batch in search.batches(job_filter, cursor=cursor, unfinished=not job_filter.ids):
+        keys = confirmation.keep_signed(signed, batch.keys) if signed else batch.keys
+        done = yield from actions.acting(job_filter.user, action_request, keys)
         outcome.matched += done.matched
         outcome.changed += done.changed
         outcome.skipped.update(done.skipped)
-        if time.monotonic() > ends or outcome.matched >= enough:
+        if time.monotonic() > deadline or outcome.matched >= enough:
             return outcome, batch.cursor
     return outcome, None
 
 
-def _unsealed(sealed: str) -> Outcome:
+def _outcome_so_far(signed: str) -> Outcome:
+    """The counts of the earlier steps, which the browser carries as signed text."""
     try:
-        matched, changed, skipped = signing.loads(sealed) if sealed else (0, 0, {})
+        matched, changed, skipped = signing.loads(signed) if signed else (0, 0, {})
     except signing.BadSignature:
         raise BadInput("The count so far is not one that this server gave out.") from None
     return Outcome(matched, changed, Counter(skipped))

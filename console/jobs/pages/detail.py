@@ -1,4 +1,4 @@
-"""The page of one job, and the buttons on it that act at once."""
+"""The page of one job, and its buttons that need no confirmation."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from django.views.decorators.http import require_POST
 from console.common.forms import PageForm, key_field
 from console.common.toasts import toast
 from console.jobs import descriptions
-from console.jobs.forms import OFFERS
+from console.jobs.forms import ACTIONS
 from console.jobs.pages import history
 from console.jobs.problems import warnings_for
 from console.live.pages import Context, PageRequest, live_page
@@ -26,31 +26,42 @@ from scheduler.operations import actions, output
 from scheduler.remote import sources, watched_jobs
 from scheduler.remote.sources import Source
 
-AT_ONCE = ("hold", "release", "suspend", "continue", "vacate")
+IMMEDIATE_ACTIONS = ("hold", "release", "suspend", "continue", "vacate")
 _STREAMS = {"stdout": "Standard output", "stderr": "Standard error"}
 
 
-class StoryForm(PageForm):
+class EventPageForm(PageForm):
     before = key_field()
 
 
 def heading_context(job: Job) -> Context:
-    """For jobs/_heading.html."""
+    """The context of jobs/_heading.html. `can` holds the actions that the job's state allows."""
     moves = {move.value for state, move in TRANSITIONS if state == job.state and job.left_at is None}
     watched_jobs.watch([job.id])
     command = descriptions.command(JobAd(job))
     return {"job": job, "can": moves, "command": command, "pool": sources.of_job(job)}
 
 
-def _usage(job: Job, run: Run | None) -> Context:
-    """What the latest run used, against what the job asks for."""
-    ad, used = JobAd(job), dict[str, float]()
+def _used(job: Job, run: Run | None) -> dict[str, float]:
+    """What the latest run used. A job that runs elsewhere has no run, so its own totals serve."""
+    measured: Job | Run
     if run and run.started_at:
-        seconds, cpu = (run.ended_at or time.time()) - run.started_at, run.user_cpu + run.system_cpu
-        used = {"memory": run.peak_memory_kb / 1024, "cpu_seconds": cpu, "cores": cpu / max(seconds, 0.1)}
-    elif job.peak_memory_kb and (seconds := descriptions.run_seconds(job)):  # it runs elsewhere
-        cpu = job.user_cpu + job.system_cpu
-        used = {"memory": job.peak_memory_kb / 1024, "cpu_seconds": cpu, "cores": cpu / max(seconds, 0.1)}
+        measured = run
+        seconds = (run.ended_at or time.time()) - run.started_at
+    else:
+        measured = job
+        seconds = descriptions.run_seconds(job)
+        if not (job.peak_memory_kb and seconds):
+            return {}
+    cpu = measured.user_cpu + measured.system_cpu
+    memory_mb = (measured.peak_memory_kb or 0) / 1024
+    return {"memory": memory_mb, "cpu_seconds": cpu, "cores": cpu / max(seconds, 0.1)}
+
+
+def _usage(job: Job, run: Run | None) -> Context:
+    """What the job has used, beside what it asks for."""
+    ad = JobAd(job)
+    used = _used(job, run)
     memory = (job.run_id and job.memory_mb) or ad.number("RequestMemory") or job.memory_mb
     return {
         "asked_memory": memory,
@@ -60,8 +71,8 @@ def _usage(job: Job, run: Run | None) -> Context:
     }
 
 
-def _alike(job: Job, source: Source) -> Context:
-    """How many of its owner's jobs, itself included, are held for the same cause; and their filter."""
+def _held_alike(job: Job, source: Source) -> Context:
+    """How many of the owner's jobs are held for this job's cause, and the query string that lists them."""
     if job.hold_code is None:
         return {}
     jobs = source.jobs(by_index=False)
@@ -78,10 +89,11 @@ def _alike(job: Job, source: Source) -> Context:
 )
 def job(request: PageRequest, label: str) -> Context:
     found = controlled_job(request.user, label)
-    entries, earlier = history.events(found, StoryForm(request.GET).checked()["before"])
+    entries, earlier = history.events(found, EventPageForm(request.GET).checked()["before"])
     runs = list(found.runs.exclude_prefetched().select_related("machine").order_by("-id")[: history.SHOWN])
     latest = next((run for run in runs if not history.only_delivered(run)), None)
-    ad, now = JobAd(found), time.time()
+    ad = JobAd(found)
+    now = time.time()
     heading = heading_context(found)
     return heading | {
         "entries": entries,
@@ -102,12 +114,12 @@ def job(request: PageRequest, label: str) -> Context:
         "cause": descriptions.hold_cause(found.hold_code or 0, found.hold_subcode or 0),
         "out_of_memory": descriptions.out_of_memory(found.hold_code, found.hold_subcode),
         "streams": _STREAMS.items(),
-        **_alike(found, heading["pool"]),
+        **_held_alike(found, heading["pool"]),
     }
 
 
 @login_required
 @require_POST
-def act_on_job(request: PageRequest, label: str, word: str) -> HttpResponse:
-    changed = actions.act_on_job(request.user, actions.Request(actions.Action(word)), label)
-    return toast(f"{OFFERS[word].done} job {changed.label}.")
+def act_on_job(request: PageRequest, label: str, action: str) -> HttpResponse:
+    changed = actions.act_on_job(request.user, actions.Request(actions.Action(action)), label)
+    return toast(f"{ACTIONS[action].done} job {changed.label}.")

@@ -1,4 +1,4 @@
-"""Every job that a table's filter takes, as CSV or JSON, streamed in the order of their ids."""
+"""Every job that matches a table's filter, streamed as CSV or JSON in the order of their ids."""
 
 from __future__ import annotations
 
@@ -29,20 +29,23 @@ Rows = list[tuple[Value, ...]]
 @login_required
 @require_GET
 def export_jobs(request: PageRequest, kind: str) -> StreamingHttpResponse:
-    wanted = JobFilter.read(request.user, request.GET)
-    attributes = list(dict.fromkeys([*ATTRIBUTES, *wanted.columns]))
-    write, media_type = (_csv, "text/csv; charset=utf-8") if kind == "csv" else (_json, "application/json")
+    job_filter = JobFilter.read(request.user, request.GET)
+    attributes = list(dict.fromkeys([*ATTRIBUTES, *job_filter.columns]))
+    write = _csv if kind == "csv" else _json
+    media_type = "text/csv; charset=utf-8" if kind == "csv" else "application/json"
     headers = {"Content-Type": media_type, "Content-Disposition": f'attachment; filename="jobs.{kind}"'}
-    batches = _rows(wanted, attributes)
-    first = next(batches)  # a constraint that is too slow is refused before the answer has begun
+    batches = _rows(job_filter, attributes)
+    first = next(batches)  # read now, so that a constraint that is too slow is refused with an error
     return StreamingHttpResponse(
         write(["id", "state", *attributes], chain([first], batches)), headers=headers
     )
 
 
-def _rows(wanted: JobFilter, attributes: Sequence[str]) -> Iterator[Rows]:
+def _rows(job_filter: JobFilter, attributes: Sequence[str]) -> Iterator[Rows]:
     words = {state.value: state.word for state in State}
-    for batch in search.batches(wanted, ["JobStatus", *attributes], newest_first=wanted.sort == "-id"):
+    for batch in search.batches(
+        job_filter, ["JobStatus", *attributes], newest_first=job_filter.sort == "-id"
+    ):
         states, *columns = batch.values
         yield list(zip(map(job_label, batch.keys), map(words.get, states), *columns, strict=True))
 
@@ -56,5 +59,6 @@ def _json(names: list[str], batches: Iterator[Rows]) -> Iterator[bytes]:
     yield b"["
     for number, rows in enumerate(filter(None, batches)):
         records = [dict(zip(names, map(encodable, row), strict=True)) for row in rows]
-        yield (b"," if number else b"") + encode(records)[1:-1]
+        separator = b"," if number else b""
+        yield separator + encode(records)[1:-1]  # without its brackets
     yield b"]\n"

@@ -44,6 +44,7 @@ class Entry:
     code: str
     expression: str
     saw: list[tuple[str, str]]
+    """The attributes that a policy's expression read, with their values then."""
     changes: list[tuple[str, str, str]]
 
 
@@ -60,11 +61,13 @@ def _entry(event: Event, job: Job) -> Entry:
     )
     changes = data.get("changes", {})
     reason = event.reason.removesuffix(f" (by user {event.actor})")
+    if reason.endswith(" requested") and reason.count(" ") == 1:  # a default, which only repeats the headline
+        reason = ""
     return Entry(
         event=event,
         headline=headline,
         state="failed" if event.kind == Kind.COMPLETED and job.failed else State(event.state).word,
-        reason="" if reason.endswith(" requested") and reason.count(" ") == 1 else reason,
+        reason=reason,
         code=f"{data['code']}.{data.get('subcode', 0)}, {name_of(data['code'])}" if "code" in data else "",
         expression=to_old(data.get("expression", "")),
         saw=[(name, to_old(value)) for name, value in data.get("saw", {}).items()],
@@ -79,7 +82,7 @@ def events(job: Job, before: int | None) -> tuple[list[Entry], int | None]:
     if len(found) > SHOWN:
         return [_entry(event, job) for event in found[:SHOWN]], found[SHOWN - 1].id
     submitted = Event(id=0, kind=Kind.SUBMITTED, at=job.queued_at, actor=job.owner.username, state=State.IDLE)
-    if job.cluster.spooled:  # it was born held, so no event says so
+    if job.cluster.spooled:  # it was submitted on hold, so no event records the hold
         held = Event(id=-1, kind=Kind.HELD, at=job.queued_at, state=State.HELD, reason=SPOOLING)
         held.data = {"code": HoldCode.SpoolingInput.value}
         found.append(held)
@@ -87,17 +90,20 @@ def events(job: Job, before: int | None) -> tuple[list[Entry], int | None]:
 
 
 def only_delivered(run: Run) -> bool:
-    """Whether it started no program, and brought back the outputs of an earlier run."""
+    """Whether the run started no program, and only brought back an earlier run's outputs."""
     return run.ending == Ending.EXITED and run.started_at is None
 
 
 def outcome(run: Run) -> str:
+    """How a run ended, or what it is doing."""
     if only_delivered(run):
         return "Delivered the earlier run's outputs"
     if run.ended_at is None and run.transfer_error:
         return "Waiting for a transfer"
     if run.ended_at is None:
-        return "Stopping" if run.stopping else "Running" if run.started_at else "About to start"
+        if run.stopping:
+            return "Stopping"
+        return "Running" if run.started_at else "About to start"
     return {
         Ending.EXITED: capfirst(descriptions.ending(run.exit_code, run.exit_signal)),
         Ending.STOPPED: "Stopped",

@@ -1,4 +1,4 @@
-"""A job's output, followed as it grows, and its files. They load apart, since a machine may be slow."""
+"""A job's output, followed as it grows, and its files. Both load after the page, as a machine may be slow."""
 
 from __future__ import annotations
 
@@ -20,8 +20,8 @@ from scheduler.jobs.queries import controlled_job
 from scheduler.models import Job, User
 from scheduler.operations import output
 
-PIECE = 64 * 1024
-MOST_SHOWN = 16 * PIECE  # then the page starts again from the end, so that it never grows slow
+PIECE_BYTES = 64 * 1024
+MAX_SHOWN_BYTES = 16 * PIECE_BYTES  # then the page starts again from the end, to stay quick
 FILES_SHOWN = 200
 
 
@@ -31,53 +31,60 @@ class RangeForm(PageForm):
     after = key_field()
     before = key_field()
     shown = key_field()
+    """How many bytes the page already shows."""
 
 
-def _text(data: bytes, more_to_come: bool) -> tuple[str, int]:
-    """The text, and how many bytes it took: a character that is cut short waits for the next piece."""
+def _decode(data: bytes, more_to_come: bool) -> tuple[str, int]:
+    """The text, and how many bytes were used. A character that is cut short is left for the next piece."""
     text, used = codecs.utf_8_decode(data, "replace", not more_to_come)
     return printable(text), used
 
 
 def _earlier(user: User, job: Job, name: str, before: int) -> Context:
-    piece = output.read(user, job, name, max(before - PIECE, 0), min(before, PIECE))
-    return {"piece": piece, "text": _text(piece.data, False)[0], "earlier": piece.offset}
+    piece = output.read(user, job, name, max(before - PIECE_BYTES, 0), min(before, PIECE_BYTES))
+    return {"piece": piece, "text": _decode(piece.data, False)[0], "earlier": piece.offset}
 
 
 def _later(user: User, job: Job, name: str, after: int | None, shown: int) -> Context:
     """What follows `after`, or else the stream's end; and how to ask for more, if more may come."""
-    piece, skipped = output.read(user, job, name, -PIECE if after is None else after, PIECE), 0
-    if after is not None and piece.size - after > 4 * PIECE:  # it grows faster than anyone reads
-        piece = output.read(user, job, name, -PIECE, PIECE)
+    piece = output.read(user, job, name, -PIECE_BYTES if after is None else after, PIECE_BYTES)
+    skipped = 0
+    if after is not None and piece.size - after > 4 * PIECE_BYTES:  # it grows faster than anyone reads
+        piece = output.read(user, job, name, -PIECE_BYTES, PIECE_BYTES)
         skipped = piece.offset - after
     behind = piece.offset + len(piece.data) < piece.size
     more = behind or (job.run_id is not None and not piece.note)
-    text, used = _text(piece.data, more)
+    text, used = _decode(piece.data, more)
     return {
         "piece": piece,
         "text": text,
         "skipped": skipped,
         "earlier": after is None and piece.offset,
-        "onward": more and f"?after={piece.offset + used}&shown={shown + used}",
-        "pause": 50 if behind else 1000,
+        "next_query": more and f"?after={piece.offset + used}&shown={shown + used}",
+        "delay_ms": 50 if behind else 1000,
     }
 
 
 @login_required
 @require_GET
 def stream(request: PageRequest, label: str, name: str) -> HttpResponse:
-    job, asked = controlled_job(request.user, label), RangeForm(request.GET).checked()
-    afresh = (asked["shown"] or 0) > MOST_SHOWN
-    after, shown = (None, 0) if afresh else (asked["after"], asked["shown"] or 0)
-    if asked["before"] is not None:
-        context = _earlier(request.user, job, name, asked["before"])
+    job = controlled_job(request.user, label)
+    params = RangeForm(request.GET).checked()
+    after = params["after"]
+    shown = params["shown"] or 0
+    start_over = shown > MAX_SHOWN_BYTES
+    if start_over:
+        after = None
+        shown = 0
+    if params["before"] is not None:
+        context = _earlier(request.user, job, name, params["before"])
     else:
         try:
             context = _later(request.user, job, name, after, shown)
         except MachineAway as error:
-            context = {"away": str(error), "onward": link(request.GET), "pause": 5000}
+            context = {"away": str(error), "next_query": link(request.GET), "delay_ms": 5000}
     response = render(request, "jobs/_output.html", context | {"job": job, "stream": name})
-    return reswap(retarget(response, "closest pre"), "innerHTML") if afresh else response
+    return reswap(retarget(response, "closest pre"), "innerHTML") if start_over else response
 
 
 @login_required

@@ -17,7 +17,7 @@ from console.common import text
 from console.common.forms import changed, link
 from console.jobs import descriptions, search
 from console.jobs.filters import STATES, JobFilter, refuse_unknown
-from console.jobs.search import PAGE, Found, PlaceForm
+from console.jobs.search import PAGE, Found, PositionForm
 from console.live.pages import Context, PageRequest, live_page
 from scheduler.accounts import access
 from scheduler.jobs.ads import JobAd
@@ -25,8 +25,8 @@ from scheduler.jobs.ledger import with_clusters
 from scheduler.models import Job, Submission
 from scheduler.remote import watched_jobs
 
-CELL = 200  # characters
-_TUCKED_AWAY = ("owner", "submission", "since", "until", "columns", "cause")
+CELL_LENGTH = 200
+_MORE_FILTERS = ("owner", "submission", "since", "until", "columns", "cause")
 _OTHER_ACTIONS = {
     "suspend": "Suspend",
     "continue": "Continue",
@@ -35,14 +35,14 @@ _OTHER_ACTIONS = {
     "edit": "Set an attribute",
     "more-memory": "Release with more memory",
 }
-_NO_PLACE = dict.fromkeys(PlaceForm.base_fields)
+_NO_POSITION = dict.fromkeys(PositionForm.base_fields)
 
 
 @dataclass(frozen=True)
 class Row:
     label: str
     url: str
-    """Empty for another's job."""
+    """Empty for a job that the viewer does not control."""
     submission: Submission
     submission_url: str
     state: str
@@ -61,16 +61,18 @@ class Heading:
     """As aria-sort says it, or empty."""
 
 
-def _rows(wanted: JobFilter, keys: list[int]) -> list[Row]:
+def _rows(job_filter: JobFilter, keys: list[int]) -> list[Row]:
     jobs = {job.id: job for job in with_clusters(Job.objects.published().filter(id__in=keys))}
     owned = Submission.objects.select_related("owner").only("name", "owner__username")
     submissions = owned.in_bulk({job.submission_id for job in jobs.values()})
     watched_jobs.watch(jobs)
-    values = search.values_of(wanted, keys, wanted.columns)
-    jobs_url, submissions_url = reverse("jobs"), reverse("submissions")  # reversing for each row is slow
+    values = search.values_of(job_filter, keys, job_filter.columns)
+    jobs_url = reverse("jobs")  # once, since reversing for each row is slow
+    submissions_url = reverse("submissions")
     rows = []
     for job in filter(None, map(jobs.get, keys)):
-        controlled = access.controls(wanted.user, job.owner_id)
+        controlled = access.controls(job_filter.user, job.owner_id)
+        seconds = descriptions.run_seconds(job)
         rows.append(
             Row(
                 label=job.label,
@@ -78,19 +80,21 @@ def _rows(wanted: JobFilter, keys: list[int]) -> list[Row]:
                 submission=submissions[job.submission_id],
                 submission_url=f"{submissions_url}{job.submission_id}/",
                 state="failed" if job.failed and controlled else job.state_word,
-                command=descriptions.command(JobAd(job))[:CELL] if controlled else "",
-                note=descriptions.note(job, controlled)[:CELL],
-                run_time=text.duration(seconds) if (seconds := descriptions.run_seconds(job)) else "",
+                command=descriptions.command(JobAd(job))[:CELL_LENGTH] if controlled else "",
+                note=descriptions.note(job, controlled)[:CELL_LENGTH],
+                run_time=text.duration(seconds) if seconds else "",
                 queued_at=job.queued_at,
-                cells=["" if value is None else display(value)[:CELL] for value in values.get(job.id, ())],
+                cells=[
+                    "" if value is None else display(value)[:CELL_LENGTH] for value in values.get(job.id, ())
+                ],
             )
         )
     return rows
 
 
-def _headings(wanted: JobFilter, query: QueryDict) -> Context:
+def _headings(job_filter: JobFilter, query: QueryDict) -> Context:
     def heading(label: str, sort: str) -> Heading:
-        order = {sort: "ascending", f"-{sort}": "descending"}.get(wanted.sort, "")
+        order = {sort: "ascending", f"-{sort}": "descending"}.get(job_filter.sort, "")
         return Heading(label, link(query, sort=f"-{sort}" if order == "ascending" else sort), order)
 
     return {
@@ -101,56 +105,57 @@ def _headings(wanted: JobFilter, query: QueryDict) -> Context:
         "command": heading("Command", "Cmd"),
         "run_time": heading("Run time", "RemoteWallClockTime"),
         "submitted": heading("Submitted", "QDate"),
-        "more": [heading(name, name) for name in wanted.columns],
+        "more": [heading(name, name) for name in job_filter.columns],
     }
 
 
 def _table(request: PageRequest, query: QueryDict) -> Context:
-    wanted, place = JobFilter.read(request.user, query), PlaceForm(request.GET).checked()
-    found = Found.at(place)
-    if place["scan"] == "done":
+    job_filter = JobFilter.read(request.user, query)
+    position = PositionForm(request.GET).checked()
+    found = Found.at(position)
+    if position["scan"] == "done":
         found = Found(found.keys)
-    elif not place["stopped"]:
-        found = search.find(wanted, place["after"], found)
-    filtered = changed(query, **_NO_PLACE)
+    elif not position["stopped"]:
+        found = search.find(job_filter, position["after"], found)
+    filtered = changed(query, **_NO_POSITION)
     context: dict[str, Any] = {
-        "wanted": wanted,
-        "rows": _rows(wanted, found.keys[:PAGE]),
-        "headings": _headings(wanted, filtered),
+        "job_filter": job_filter,
+        "rows": _rows(job_filter, found.keys[:PAGE]),
+        "headings": _headings(job_filter, filtered),
         "filter_query": filtered.urlencode(),
-        "cause": wanted.cause and descriptions.filter_cause(wanted.cause),
-        "first_page": place["after"] is not None and link(filtered),
+        "cause": job_filter.cause and descriptions.filter_cause(job_filter.cause),
+        "first_page": position["after"] is not None and link(filtered),
         "next_page": len(found.keys) > PAGE and link(filtered, after=found.keys[PAGE - 1]),
     }
-    # Adding up all of history's totals takes time that grows with it, for a figure that few want
-    if not wanted.narrows_submissions and (wanted.submission or wanted.unfinished):
-        context["total"] = search.size_of(wanted)
-    so_far = changed(filtered, after=place["after"], found=" ".join(map(str, found.keys)))
+    # Show no total over history: summing it takes longer as history grows
+    if not job_filter.narrows_submissions and (job_filter.submission or job_filter.unfinished):
+        context["total"] = search.size_of(job_filter)
+    so_far = changed(filtered, after=position["after"], found=" ".join(map(str, found.keys)))
     if found.cursor:
-        size = place["of"] or search.size_of(wanted)
-        onward = link(so_far, scan=found.cursor, scanned=found.scanned, of=size)
-        scan = {"onward": onward, "scanned": found.scanned, "of": size, "stopped": place["stopped"]}
+        size = position["of"] or search.size_of(job_filter)
+        next_url = link(so_far, scan=found.cursor, scanned=found.scanned, of=size)
+        scan = {"next_url": next_url, "scanned": found.scanned, "of": size, "stopped": position["stopped"]}
         return context | {"scan": scan, "live": ""}
-    if place["scan"]:  # a long scan is not repeated: the rows that it found stay live
+    if position["scan"]:  # a long scan is not repeated: the rows that it found stay live
         context["live"] = request.path + link(so_far, scan="done")
     return context
 
 
 def table_context(request: PageRequest, **defaults: Any) -> Context:
-    """For jobs/_browser.html. `defaults` are filters that hold unless the address gives others."""
+    """The context of jobs/_browser.html. `defaults` are filters that hold unless the address gives others."""
     query = changed(request.GET, **{name: request.GET.get(name) or value for name, value in defaults.items()})
     context: Context = {
-        "asked": query,
-        "states": [(word, word.capitalize() or "All") for word in STATES],
+        "params": query,
+        "states": [(state, state.capitalize() or "All") for state in STATES],
         "other_actions": _OTHER_ACTIONS.items(),
         "filtered": any(
             value for name, value in request.GET.items() if name not in ("sort", "columns", "pool")
         ),
-        "more_filters": any(request.GET.get(name) for name in _TUCKED_AWAY if name not in defaults),
+        "more_filters": any(request.GET.get(name) for name in _MORE_FILTERS if name not in defaults),
     }
     try:
         if "submission" not in defaults:  # that page's address has parameters that are not filters
-            refuse_unknown(request.GET, _NO_PLACE)
+            refuse_unknown(request.GET, _NO_POSITION)
         return context | _table(request, query)
     except BadInput as error:
         if "HX-Request" in request.headers:
@@ -159,10 +164,10 @@ def table_context(request: PageRequest, **defaults: Any) -> Context:
 
 
 def errors_beside_the_filter(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
-    """A filter that cannot be used leaves the table, and the address bar, as they were."""
+    """Show a view's BadInput beside the filter, and leave the table and the address bar as they were."""
 
     @wraps(view)
-    def guarded(request: PageRequest, /, **arguments: Any) -> HttpResponse:
+    def wrapper(request: PageRequest, /, **arguments: Any) -> HttpResponse:
         try:
             return view(request, **arguments)
         except BadInput as error:
@@ -170,7 +175,7 @@ def errors_beside_the_filter(view: Callable[..., HttpResponse]) -> Callable[...,
             headers["HX-Push-Url"] = "false"
             return HttpResponse(f"<span>{escape(error)}</span>", status=400, headers=headers)
 
-    return guarded
+    return wrapper
 
 
 @errors_beside_the_filter

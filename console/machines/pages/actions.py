@@ -11,7 +11,7 @@ from django.views.decorators.http import require_http_methods, require_POST
 from caraway.errors import CarawayError
 from console.common.toasts import toast
 from console.live.pages import PageRequest
-from console.machines.forms import ClosingForm, MachineForm
+from console.machines.forms import DrainForm, MachineForm
 from console.machines.invitations import invite
 from scheduler.accounts import access
 from scheduler.execution.occupancy import find_machine
@@ -34,15 +34,16 @@ def add(request: PageRequest) -> HttpResponse:
 
 @login_required
 @require_http_methods(["GET", "POST"])
-def close(request: PageRequest, name: str, off: bool) -> HttpResponse:
-    """The dialog that drains a machine or turns it off, and its answer."""
+def drain_or_turn_off(request: PageRequest, name: str, off: bool) -> HttpResponse:
+    """A GET gives the dialog, and a POST carries it out."""
     access.require_operator(request.user)
     machine = find_machine(name)
-    form = ClosingForm(request.POST if request.method == "POST" else None)
+    form = DrainForm(request.POST if request.method == "POST" else None)
     if off:
         del form.fields["resume"]
     if form.is_valid():
-        (drains.turn_off if off else drains.drain)(request.user, machine.name, **form.cleaned_data)
+        operation = drains.turn_off if off else drains.drain
+        operation(request.user, machine.name, **form.cleaned_data)
         return toast(f"{machine.name} takes no more jobs.")
     context = {"form": form, "machine": machine, "off": off, "jobs": machine.runs.open().count()}
     return render(request, "machines/_drain.html", context, status=400 if form.is_bound else 200)
@@ -51,4 +52,5 @@ def close(request: PageRequest, name: str, off: bool) -> HttpResponse:
 @login_required
 @require_POST
 def turn_on(request: PageRequest, name: str) -> HttpResponse:
-    return toast(f"{drains.turn_on(request.user, find_machine(name).name).name} takes jobs again.")
+    machine = drains.turn_on(request.user, find_machine(name).name)
+    return toast(f"{machine.name} takes jobs again.")

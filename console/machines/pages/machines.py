@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import cast
 
 from django.core.paginator import Paginator
@@ -23,66 +23,80 @@ from scheduler.models.jobs import job_label
 
 TOPICS = (signals.JOBS, signals.MACHINES)
 PAGE_SIZE = 50
-MOST_RUNS = 500  # that one page lists
+RUNS_SHOWN = 500
 
 
-def _words(request: PageRequest) -> str:
+def _search_text(request: PageRequest) -> str:
     return request.GET.get("q", "").replace("\0", "").strip()
 
 
 @live_page("machines/list.html", parts=["machines/_pool.html"], topics=TOPICS, shared=True)
 def machines(request: PageRequest) -> Context:
     pool = source_of(request)
-    found = pool.machines(_words(request))
+    found = pool.machines(_search_text(request))
     present = [entry for entry in found if entry.machine.connected]
     url_of = machine_urls(pool)
-    troubled_first = sorted(found, key=lambda entry: entry.status == "online" and not entry.faults)
-    page = Paginator(troubled_first, PAGE_SIZE).get_page(request.GET.get("page"))
-    only = request.GET.get("owner", "")
-    by_owner = bool(only) or request.GET.get("colour") == "owner"
+    unusable_first = sorted(found, key=lambda entry: entry.status == "online" and not entry.faults)
+    page = Paginator(unusable_first, PAGE_SIZE).get_page(request.GET.get("page"))
+    only_owner = request.GET.get("owner", "")
+    by_owner = bool(only_owner) or request.GET.get("colour") == "owner"
     amounts = ("cpus", "used_cpus", "memory_mb", "used_memory_mb", "jobs")
     return {
         "totals": {name: sum(getattr(entry, name) for entry in present) for name in amounts},
         "connected": sum(entry.status != "unreachable" for entry in present),
         "by_owner": by_owner,
         "pool": pool,
-        "map": slot_map.draw(pool, found, by_owner, only),
+        "map": slot_map.draw(pool, found, by_owner, only_owner),
         "page": page,
         "rows": [(entry, url_of(entry.machine.name)) for entry in page],
     }
 
 
-def _runs(runs: QuerySet[Run]) -> list[Context]:
-    """Only what every user may see of another's job."""
+def _run_rows(runs: QuerySet[Run]) -> list[Context]:
+    """The runs as table rows, with only what every user may see of another's job."""
     columns = ("id", "job", "slot", "host", "order", "cpus", "memory_mb", "created_at")
-    rows = runs.order_by("machine", "slot_index").values(*columns, owner=F("auto_cluster__owner__username"))[
-        :MOST_RUNS
-    ]
+    ordered = runs.order_by("machine", "slot_index")
+    rows = ordered.values(*columns, owner=F("auto_cluster__owner__username"))[:RUNS_SHOWN]
     return [{**row, "job": job_label(row["job"]), "state": slot_map.ORDERS[row["order"]]} for row in rows]
 
 
 @live_page("machines/slots.html", parts=["machines/_slots.html"], topics=TOPICS, shared=True)
 def slots(request: PageRequest) -> Context:
     pool = source_of(request)
-    offered = pool.slots(_words(request))
+    offered = pool.slots(_search_text(request))
     if not pool.has_agents:  # with no runs to list, each slot is one row
         return {"pool": pool, "page": Paginator(offered, 100).get_page(request.GET.get("page"))}
     page_size = 10 if offered.filter(partitionable=True).exists() else 100
     page = Paginator(cast("QuerySet[Slot]", offered), page_size).get_page(request.GET.get("page"))
-    claims = defaultdict(list)
-    for run in _runs(Run.objects.open().filter(slot__in=list(page))):
-        claims[run["slot"]].append(run)
+    runs_by_slot = defaultdict(list)
+    for run in _run_rows(Run.objects.open().filter(slot__in=list(page))):
+        runs_by_slot[run["slot"]].append(run)
     rows = [
         {
             "slot": slot,
             "status": status_of(slot.machine),
-            "runs": claims[slot.id],
-            "cpus": max(slot.cpus - sum(run["cpus"] for run in claims[slot.id]), 0),
-            "memory_mb": max(slot.memory_mb - sum(run["memory_mb"] for run in claims[slot.id]), 0),
+            "runs": runs_by_slot[slot.id],
+            "cpus": max(slot.cpus - sum(run["cpus"] for run in runs_by_slot[slot.id]), 0),
+            "memory_mb": max(slot.memory_mb - sum(run["memory_mb"] for run in runs_by_slot[slot.id]), 0),
         }
         for slot in page
     ]
     return {"pool": pool, "page": page, "rows": rows}
+
+
+def _custom_resources(slots: list[Slot], runs: QuerySet[Run]) -> list[tuple[str, int, int]]:
+    """GPUs and the like, each as its name, the amount in use and the amount that the slots have."""
+    total = Counter[str]()
+    for slot in slots:
+        total.update(slot.resources)
+    used = Counter[str]()
+    for claim in runs.exclude(resources={}).values_list("resources", flat=True):
+        used.update(claim)
+    return [(name, used[name], amount) for name, amount in sorted(total.items()) if amount]
+
+
+def _attributes(slot: Slot | None) -> list[tuple[str, str]]:
+    return [(name, to_old(text)) for name, text in sorted(slot.ad.items())] if slot else []
 
 
 @live_page(
@@ -97,26 +111,17 @@ def machine(request: PageRequest, name: str) -> Context:
     offered = list(found.slots.filter(retired=False).order_by("number"))
     shown = next((slot for slot in offered if str(slot.number) == request.GET.get("slot")), None)
     shown = shown or (offered[0] if offered else None)
-    resources = defaultdict[str, list[int]](lambda: [0, 0])
-    for slot in offered:
-        for resource, amount in slot.resources.items():
-            resources[resource][1] += amount
     runs = found.runs.open()
-    for claim in runs.exclude(resources={}).values_list("resources", flat=True):
-        for resource, amount in claim.items():
-            resources[resource][0] += amount
     return {
         "machine": found,
         "entry": entry,
-        "unwritten_logs": [log_errors.sentence(it) for it in log_errors.troubles_of(found)],
+        "unwritten_logs": [log_errors.sentence(error) for error in log_errors.troubles_of(found)],
         "faults": [(fault, describe_retry(fault)) for fault in entry.faults],
         "operates": access.operates(request.user),
         "problem": "" if offered else Inputs.load().problem(found),
-        "resources": sorted(item for item in resources.items() if item[1][1]),
-        "runs": _runs(runs),
+        "resources": _custom_resources(offered, runs),
+        "runs": _run_rows(runs),
         "slots": offered,
         "shown": shown,
-        "attributes": lambda: (
-            [(key, to_old(text)) for key, text in sorted(shown.ad.items())] if shown else []
-        ),
+        "attributes": lambda: _attributes(shown),  # worked out only if the template asks
     }

@@ -21,9 +21,9 @@ from scheduler.models import Run
 from scheduler.models.jobs import job_label
 from scheduler.remote.sources import Source
 
-MOST_LARGE_TILES = 400  # up to this many, each tile is a link to its job
-MOST_NAMED_MACHINES = 600
-MOST_SPARE_TILES = 512  # of one machine, whose cores an admin may set to any number
+MAX_LARGE_TILES = 400  # up to this many, each tile is a link to its job
+MAX_NAMED_MACHINES = 600
+MAX_SPARE_TILES = 512  # of one machine, whose cores an admin may set to any number
 OWNER_COLOURS = 7
 
 STATES = {
@@ -35,11 +35,11 @@ STATES = {
     "away": "Not connected",
 }
 ORDERS = {"run": "running", "suspend": "suspended", "stop": "stopping", "kill": "stopping"}
-_SPARE = {"online": "free", "draining": "closed", "off": "closed", "set_aside": "closed"}
+_SPARE_CLASSES = {"online": "free", "draining": "closed", "off": "closed", "set_aside": "closed"}
 
 
-class Key(NamedTuple):
-    look: str
+class LegendEntry(NamedTuple):
+    css_class: str
     label: str
     tiles: int
     owner: str = ""
@@ -48,82 +48,91 @@ class Key(NamedTuple):
 @dataclass(frozen=True)
 class SlotMap:
     markup: SafeString
-    legend: list[Key]
+    legend: list[LegendEntry]
     density: str
 
 
-def draw(source: Source, machines: list[Occupancy], by_owner: bool, only: str = "") -> SlotMap:
-    """With `only`, that owner's tiles stand out from all the others."""
+def draw(source: Source, machines: list[Occupancy], by_owner: bool, only_owner: str = "") -> SlotMap:
+    """Colour the tiles by state, or else by owner. With `only_owner`, all other users share one colour."""
     machines = sorted((entry for entry in machines if entry.room or entry.runs), key=_by_name)
-    owners = _owner_looks(machines, only) if by_owner else None
-    large = source.has_agents and sum(entry.jobs + entry.room for entry in machines) <= MOST_LARGE_TILES
-    linked = _linked_tiles(machines, owners) if large else None
+    owner_classes = _owner_classes(machines, only_owner) if by_owner else None
+    large = source.has_agents and sum(entry.jobs + entry.room for entry in machines) <= MAX_LARGE_TILES
+    linked = _linked_tiles(machines, owner_classes) if large else None
     url_of = machine_urls(source)
     blocks = []
     totals = Counter[str]()
     for entry in machines:
         counts = Counter[str]()
         for (order, owner), count in entry.runs.items():
-            counts[_look(order, owner, owners)] += count
-        spare = _SPARE.get(entry.status, "away")
-        busy = "".join(_tile(look) * count for look, count in sorted(counts.items()))
-        rest = _tile(spare) * min(entry.room, MOST_SPARE_TILES)
+            counts[_class_of_run(order, owner, owner_classes)] += count
+        spare = _SPARE_CLASSES.get(entry.status, "away")
+        busy_tiles = "".join(_tile(css_class) * count for css_class, count in sorted(counts.items()))
+        spare_tiles = _tile(spare) * min(entry.room, MAX_SPARE_TILES)
         totals.update(counts, **{spare: entry.room})
         name = escape(entry.machine.name)
-        said = f"{name}: {entry.status.replace('_', ' ')}, {entry.jobs} in use, {entry.room} spare"
-        link = f'href="{escape(url_of(entry.machine.name))}" title="{said}"'
-        block_id = (
-            f'id="block-{entry.machine.id}"'  # without ids, the browser merges a push in quadratic time
-        )
-        if linked is None:  # the table beside the map is the way in for a keyboard
-            blocks.append(f'<a {block_id} {link} tabindex="-1"><b>{name}</b><span>{busy}{rest}</span></a>')
+        title = f"{name}: {entry.status.replace('_', ' ')}, {entry.jobs} in use, {entry.room} spare"
+        link = f'href="{escape(url_of(entry.machine.name))}" title="{title}"'
+        # Without ids, the browser merges a push in quadratic time
+        block_id = f'id="block-{entry.machine.id}"'
+        if linked is None:  # a keyboard skips these blocks, and uses the table below the map
+            tiles = f"<span>{busy_tiles}{spare_tiles}</span>"
+            blocks.append(f'<a {block_id} {link} tabindex="-1"><b>{name}</b>{tiles}</a>')
         else:
-            blocks.append(
-                f"<div {block_id}><a {link}>{name}</a><span>{linked[entry.machine.id]}{rest}</span></div>"
-            )
-    legend = [Key(look, owner, totals[look], owner) for owner, look in (owners or {}).items()]
+            tiles = f"<span>{linked[entry.machine.id]}{spare_tiles}</span>"
+            blocks.append(f"<div {block_id}><a {link}>{name}</a>{tiles}</div>")
+    legend = [
+        LegendEntry(css_class, owner, totals[css_class], owner)
+        for owner, css_class in (owner_classes or {}).items()
+    ]
     labels = {"others": "Other users"} | STATES
-    legend += [Key(look, label, totals[look]) for look, label in labels.items() if totals[look]]
-    density = "large" if large else "small" if len(machines) <= MOST_NAMED_MACHINES else "small nameless"
+    legend += [
+        LegendEntry(css_class, label, totals[css_class])
+        for css_class, label in labels.items()
+        if totals[css_class]
+    ]
+    density = "large" if large else "small"
+    if not large and len(machines) > MAX_NAMED_MACHINES:
+        density += " nameless"
     return SlotMap(mark_safe("".join(blocks)), legend, density)
 
 
 def _by_name(entry: Occupancy) -> str:
-    """node2 before node10."""
+    """A sort key that puts node2 before node10."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(12), entry.machine.name)
 
 
-def _tile(look: str) -> str:
-    return f'<i class="{look}"></i>'
+def _tile(css_class: str) -> str:
+    return f'<i class="{css_class}"></i>'
 
 
-def _look(order: str, owner: str, owners: dict[str, str] | None) -> str:
-    return ORDERS[order] if owners is None else owners.get(owner, "others")
+def _class_of_run(order: str, owner: str, owner_classes: dict[str, str] | None) -> str:
+    return ORDERS[order] if owner_classes is None else owner_classes.get(owner, "others")
 
 
-def _owner_looks(machines: list[Occupancy], only: str) -> dict[str, str]:
-    """The largest users get colours, in the order of their names so that a change of rank swaps none."""
+def _owner_classes(machines: list[Occupancy], only_owner: str) -> dict[str, str]:
+    """A colour for each of the largest users. They go by name, so that a change of rank swaps none."""
     sizes = Counter[str]()
     for entry in machines:
         for (_, owner), count in entry.runs.items():
             sizes[owner] += count
-    names = [only] if only else sorted(name for name, _ in sizes.most_common(OWNER_COLOURS))
+    names = [only_owner] if only_owner else sorted(name for name, _ in sizes.most_common(OWNER_COLOURS))
     return {name: f"owner{number}" for number, name in enumerate(names, 1)}
 
 
-def _linked_tiles(machines: list[Occupancy], owners: dict[str, str] | None) -> defaultdict[int, str]:
+def _linked_tiles(machines: list[Occupancy], owner_classes: dict[str, str] | None) -> defaultdict[int, str]:
+    """Each machine's busy tiles, as links to their jobs."""
     tiles = defaultdict[int, str](str)
     runs = Run.objects.open().filter(slot__isnull=False, machine__in=[entry.machine for entry in machines])
-    for machine, job, host, order, owner, cpus in runs.order_by("slot_index").values_list(
-        "machine", "job", "host", "order", "auto_cluster__owner__username", "cpus"
-    ):
+    columns = ("machine", "job", "host", "order", "auto_cluster__owner__username", "cpus")
+    for machine, job, host, order, owner, cpus in runs.order_by("slot_index").values_list(*columns):
         label = job_label(job)
-        said = escape(
+        title = escape(
             f"{host}: job {label} of {owner}, {ORDERS[order]}, {cpus} {'core' if cpus == 1 else 'cores'}"
         )
-        text = escape(owner[0].upper()) if owners is not None else cpus if cpus > 1 else ""
-        tiles[machine] += (
-            f'<a class="{_look(order, owner, owners)}" href="{reverse("job", args=[label])}" title="{said}" '
-            f'aria-label="{said}">{text}</a>'
-        )
+        text = str(cpus) if cpus > 1 else ""
+        if owner_classes is not None:
+            text = escape(owner[0].upper())
+        css_class = _class_of_run(order, owner, owner_classes)
+        link = f'href="{reverse("job", args=[label])}" title="{title}" aria-label="{title}"'
+        tiles[machine] += f'<a class="{css_class}" {link}>{text}</a>'
     return tiles

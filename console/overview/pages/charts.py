@@ -13,14 +13,14 @@ from django.utils.safestring import SafeString
 from console.common import text
 
 WIDTH, HEIGHT = 1000, 100  # of the viewBox, which is stretched to fit
-_TIPS = 40
+_MAX_TOOLTIPS = 40
 
 
 @dataclass(frozen=True)
 class Series:
     label: str
     state: str
-    """Whose colour and dashes it takes."""
+    """The job state whose colour and dashes it takes."""
     values: Sequence[float]
     filled: bool = False
 
@@ -48,35 +48,53 @@ def _round_top(highest: float) -> int:
 
 
 def _stretches(times: Sequence[float], gap: float) -> list[range]:
-    """A line is broken where the server took no samples."""
+    """The ranges of indexes with no gap longer than `gap`. A line breaks where no samples were taken."""
     breaks = [0, *(at for at in range(1, len(times)) if times[at] - times[at - 1] > gap), len(times)]
     return [range(start, end) for start, end in pairwise(breaks)]
 
 
-def chart(times: Sequence[float], series: Sequence[Series], start: float, gap: float) -> Chart:
-    """From `start` to the last of the times, of which there is at least one."""
-    top, seconds = _round_top(max(max(each.values) for each in series)), times[-1] - start
-    xs = [round((at - start) / seconds * WIDTH) for at in times]
-    stretches, lines = _stretches(times, gap), []
-    for each in series:
-        line = area = ""
-        for stretch in stretches:
-            points = " ".join([f"{xs[at]},{HEIGHT - each.values[at] / top * HEIGHT:.1f}" for at in stretch])
-            line += f"M{points}h0"
-            area += f"M{xs[stretch[0]]},{HEIGHT} {points}V{HEIGHT}Z" if each.filled else ""
-        lines.append((each, line, area))
-    pattern = "%H:%M" if seconds <= 86400 else "%a %H:%M" if seconds <= 7 * 86400 else "%-d %b"
+def _paths(series: Series, xs: list[int], stretches: list[range], top: int) -> tuple[str, str]:
+    """The SVG paths of a series' line and, if it is filled, of the area under it."""
+    line = area = ""
+    for stretch in stretches:
+        points = " ".join([f"{xs[i]},{HEIGHT - series.values[i] / top * HEIGHT:.1f}" for i in stretch])
+        line += f"M{points}h0"  # h0 makes a lone point visible
+        if series.filled:
+            area += f"M{xs[stretch[0]]},{HEIGHT} {points}V{HEIGHT}Z"
+    return line, area
 
-    def values_at(at: int) -> str:
-        return ", ".join(f"{each.label} {each.values[at]:,.0f}" for each in series)
 
-    places = range(0, len(times), math.ceil(len(times) / _TIPS))
-    edges = [*(xs[at] for at in places), WIDTH]
-    tips = [
-        (left, right - left, f"{text.local(times[at]):%-d %b %H:%M}: {values_at(at)}")
-        for at, left, right in zip(places, edges, edges[1:], strict=False)
+def _values_at(series: Sequence[Series], index: int) -> str:
+    return ", ".join(f"{each.label} {each.values[index]:,.0f}" for each in series)
+
+
+def _tooltips(times: Sequence[float], series: Sequence[Series], xs: list[int]) -> SafeString:
+    indexes = range(0, len(times), math.ceil(len(times) / _MAX_TOOLTIPS))
+    edges = [*(xs[index] for index in indexes), WIDTH]
+    strips = [
+        (left, right - left, f"{text.local(times[index]):%-d %b %H:%M}: {_values_at(series, index)}")
+        for index, (left, right) in zip(indexes, pairwise(edges), strict=True)
     ]
-    strips = format_html_join("", '<rect x="{}" width="{}" height="100%"><title>{}</title></rect>', tips)
+    return format_html_join("", '<rect x="{}" width="{}" height="100%"><title>{}</title></rect>', strips)
+
+
+def _time_labels(start: float, seconds: float) -> list[str]:
+    if seconds <= 86400:
+        pattern = "%H:%M"
+    elif seconds <= 7 * 86400:
+        pattern = "%a %H:%M"
+    else:
+        pattern = "%-d %b"
+    return [format(text.local(start), pattern), format(text.local(start + seconds / 2), pattern), "now"]
+
+
+def chart(times: Sequence[float], series: Sequence[Series], start: float, gap: float) -> Chart:
+    """A chart from `start` to the last of the times, of which there is at least one."""
+    top = _round_top(max(max(each.values) for each in series))
+    seconds = times[-1] - start
+    xs = [round((at - start) / seconds * WIDTH) for at in times]
+    stretches = _stretches(times, gap)
+    lines = [(each, *_paths(each, xs, stretches, top)) for each in series]
     peaks = ", ".join(f"{each.label} {max(each.values):,.0f}" for each in series)
-    labels = [format(text.local(start + seconds * share), pattern) for share in (0, 0.5)]
-    return Chart(lines, top, [*labels, "now"], strips, f"Now: {values_at(-1)}. At most: {peaks}.")
+    summary = f"Now: {_values_at(series, -1)}. At most: {peaks}."
+    return Chart(lines, top, _time_labels(start, seconds), _tooltips(times, series, xs), summary)

@@ -21,7 +21,7 @@ from scheduler.remote.sources import Source
 PEOPLE_SHOWN = 8
 LATEST_SHOWN = 5
 _STATES = ("running", "idle", "held", "suspended")
-_SHORTEST_CHART = 120  # seconds: a young pool's charts start where its samples do
+_SHORTEST_CHART_SECONDS = 120  # beyond this, a young pool's charts start where its samples do
 
 
 class SpanForm(PageForm):
@@ -39,17 +39,19 @@ def _people(pool: Source, cores_by_owner: dict[str, int]) -> dict[str, Counter[s
 
 
 def _charts(span: samples.Span, present: tuple[float, ...], pool: Source) -> Context:
+    """The charts of jobs and of cores. `present` is the latest point, in the order of `samples.MEASURES`."""
     now = time.time()
     times, idle, running, held, cores, used = zip(
         *samples.over(span, now, pool), (now, *present), strict=True
     )
-    start, gap = min(times[0], now - max(_SHORTEST_CHART, span.step * 12)), max(span.step * 3, 60)
+    start = min(times[0], now - max(_SHORTEST_CHART_SECONDS, span.step * 12))
+    gap = max(span.step * 3, 60)
     jobs = [
         Series("Idle", "idle", idle),
         Series("Held", "held", held),
-        Series("Running", "running", running, True),
+        Series("Running", "running", running, filled=True),
     ]
-    cores_series = [Series("In the pool", "idle", cores), Series("In use", "running", used, True)]
+    cores_series = [Series("In the pool", "idle", cores), Series("In use", "running", used, filled=True)]
     return {
         "jobs_chart": chart(times, jobs, start, gap),
         "cores_chart": chart(times, cores_series, start, gap),
@@ -58,9 +60,9 @@ def _charts(span: samples.Span, present: tuple[float, ...], pool: Source) -> Con
 
 @live_page("overview/page.html", parts=["overview/_body.html"], topics=[signals.JOBS, signals.MACHINES])
 def overview(request: PageRequest) -> Context:
-    asked = SpanForm(request.GET).checked()
-    span = asked["span"] or "hour"
-    pool = sources.named(asked["pool"])
+    params = SpanForm(request.GET).checked()
+    span = params["span"] or "hour"
+    pool = sources.named(params["pool"])
     cores = pool.cores()
     used = pool.cores_used_by_owner()
     people = _people(pool, used.by_owner)

@@ -1,4 +1,4 @@
-"""How the pool is shared: what the Sharing pages show."""
+"""Groups, limits, cycles and usage: what the Fair share pages show."""
 
 from typing import Any
 
@@ -91,5 +91,6 @@ def list_cycles(request: ApiRequest, limit: Limit = 50) -> dict[str, Any]:
 def get_usage(request: ApiRequest, since: Moment, until: Moment, pool: PoolName = "") -> dict[str, Any]:
     if not 0 <= since <= until < 2**40:
         raise BadInput("since and until are seconds since the epoch, and since must come first.")
-    since, until = since - since % PERIOD, until + -until % PERIOD
+    since -= since % PERIOD  # round down
+    until += -until % PERIOD  # round up
     return {"since": since, "until": until, "usage": sources.named(pool).usage_report(since, until)}

@@ -35,6 +35,8 @@ def chart(points: Sequence[Point], step: float, half_life: float, present: float
     def height(cores: float) -> str:
         return f"{100 - 100 * cores / top:.1f}"
 
-    bars = "".join(f"M{at}.1 100V{height(it.cores)}h.8V100z" for at, it in enumerate(points) if it.cores)
-    corners = [f"{at + 0.5} {height(priority)}" for at, priority in priorities.items()]
+    bars = "".join(
+        f"M{index}.1 100V{height(point.cores)}h.8V100z" for index, point in enumerate(points) if point.cores
+    )
+    corners = [f"{index + 0.5} {height(priority)}" for index, priority in priorities.items()]
     return Chart(len(points), top, peak, bars, f"M{corners[0]}L{'L'.join(corners)}")

@@ -46,6 +46,6 @@ def usage_csv(request: PageRequest) -> HttpResponse:
         )
     name = "usage-{first}-to-{last}.csv".format(**form.cleaned_data)
     headers = {"Content-Disposition": content_disposition_header(True, name)}
-    rows = ([it.user, it.group, f"{it.core_hours:.4f}"] for it in form.lines())
+    rows = ([line.user, line.group, f"{line.core_hours:.4f}"] for line in form.lines())
     text = csv_text([["user", "group", "core_hours"], *rows])
     return HttpResponse(text, content_type="text/csv; charset=utf-8", headers=headers)
