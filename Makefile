@@ -9,10 +9,9 @@ SYSTEM_TESTS := tests/parity tests/browser tests/system
 QUICK_TESTS := $(addprefix --ignore=,$(SYSTEM_TESTS))
 # See tests/support/markers.py
 REPEATED := -m "database and not once"
-FEW_WORKERS := -n 3 --dist worksteal
 # Tests of real servers mostly wait, so more of them run at once than there are cores. Each worker takes a
 # whole file, whose tests may share a pool.
-MANY_WORKERS := -n 8 --dist loadfile --no-loadscope-reorder --slowest-first
+BY_FILE := --dist loadfile --no-loadscope-reorder --slowest-first
 
 # The tests start Python thousands of times, and each start would compile the project again
 unexport PYTHONDONTWRITEBYTECODE
@@ -27,17 +26,17 @@ demo: $(VENV)/installed
 
 # Needs no server and no browser
 test: $(VENV)/installed-dev
-	$(PYTEST) $(FEW_WORKERS) $(QUICK_TESTS) $(FLAGS)
+	$(PYTEST) -n 3 --dist worksteal $(QUICK_TESTS) $(FLAGS)
 
 # This and the next two need root, and the programs that .ci/run installs
 test-system: $(VENV)/installed-dev
-	$(PYTEST) $(MANY_WORKERS) $(SYSTEM_TESTS) $(FLAGS)
+	$(PYTEST) -n 8 $(BY_FILE) $(SYSTEM_TESTS) $(FLAGS)
 
 test-postgresql: $(VENV)/installed-dev
-	TEST_ON_POSTGRESQL=1 $(PYTEST) $(MANY_WORKERS) $(REPEATED) --pool caraway-full $(FLAGS)
+	TEST_ON_POSTGRESQL=1 $(PYTEST) -n 6 $(BY_FILE) $(REPEATED) --pool caraway-full $(FLAGS)
 
 test-old-sqlite: $(VENV)/installed-dev
-	tests/old_sqlite.sh $(PYTEST) $(FEW_WORKERS) $(REPEATED) tests/scheduler tests/console tests/system/releases $(FLAGS)
+	tests/old_sqlite.sh $(PYTEST) -n 3 --dist worksteal $(REPEATED) tests/scheduler tests/console tests/system/releases $(FLAGS)
 
 test-all: test test-old-sqlite test-system test-postgresql
 

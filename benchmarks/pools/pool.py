@@ -69,10 +69,10 @@ class Pool:
         """Fail if the pool's records break its rules. HTCondor has no such check."""
 
 
-def until(check: Callable[[], T], seconds: float = 40, every: float = 0.25) -> T:
+def until(check: Callable[[], T], seconds: float = 40, every: float = 0.5) -> T:
     """Return check's first truthy result; fail once the time is up. The first few tries come sooner."""
     deadline = time.monotonic() + seconds
-    pause = every / 8
+    pause = every / 16
     while not (result := check()):
         assert time.monotonic() < deadline, f"still {result!r} after {seconds} s"
         time.sleep(pause)

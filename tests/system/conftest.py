@@ -10,10 +10,3 @@ def reachable_folder():
     with tempfile.TemporaryDirectory(prefix="site-", dir="/tmp") as folder:
         Path(folder).chmod(0o755)
         yield Path(folder)
-
-
-@pytest.fixture(scope="session")
-def once(kind):
-    """For a test that starts stacks of its own choosing, or that no stack bears on."""
-    if kind != "caraway":
-        pytest.skip("it runs under --pool caraway, and would be the same here")

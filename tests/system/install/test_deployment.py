@@ -25,10 +25,11 @@ from tests.system.install.deployment import DEPLOY
 from tests.system.install.lab import Lab, without_pip
 from tests.system.install.network import SERVER_NAME, URL, Network
 
+pytestmark = pytest.mark.long
+
 SECRETS = ("CARAWAY_PUBLIC_URL", "POSTGRES_PASSWORD", "REDIS_PASSWORD")
 _MAKE_TOKEN = "print(Token.objects.issue(name='test', user=User.objects.get())[1])"
 
-pytestmark = pytest.mark.usefixtures("once")
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can make the namespaces")
 
 
