@@ -28,13 +28,13 @@ CONFIG = "NUM_CPUS = 8\nNEGOTIATOR_INTERVAL = 60\nSCHEDD_INTERVAL = 300\nPERIODI
 WATCHING_SECONDS = 30
 CHANGES = 10
 TIME_POLLS = """import time
-from scheduler.remote.attached import call_worker, schedd_poll
 from scheduler.models import Schedd
-schedd = Schedd.objects.get()
-memory = schedd_poll.Memory()
+from scheduler.remote.attached.credentials import client_of
+from scheduler.remote.attached.schedd_poll import Progress, ScheddPoll
+schedd, progress = Schedd.objects.get(), Progress()
 for _ in range(21):
     began = time.monotonic()
-    schedd_poll.Pass(schedd, call_worker.link_of(schedd.pool), memory).make()
+    ScheddPoll(schedd, client_of(schedd.pool), progress).run()
     print(time.monotonic() - began)
 """
 

@@ -24,6 +24,8 @@ JOBS = "jobs"
 """The topic for any change to a job, a run or a submission."""
 MACHINES = "machines"
 """The topic for machines that join, leave or change."""
+CONFIGURATION = "configuration"
+"""Settings, shares or limits have changed."""
 TOKENS = "tokens"
 """The topic for tokens that have been revoked."""
 _SECONDS_BETWEEN_MESSAGES = {JOBS: 0.04, MACHINES: 0.04}

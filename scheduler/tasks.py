@@ -50,14 +50,14 @@ def advance_dags() -> None:
 def tend_grid() -> None:
     signals.woken(signals.TEND_GRID)
     if not standby.reason():
-        manager.look_in_background()
+        manager.poll_in_background()
 
 
 @shared_task
 def mirror_pools() -> None:
     signals.woken(signals.MIRROR)
     if not standby.reason():
-        mirror.take()
+        mirror.poll()
 
 
 @shared_task

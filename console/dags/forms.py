@@ -7,7 +7,7 @@ from django import forms
 from console.common.forms import PageForm, key_field
 from scheduler.dags import overview
 from scheduler.models.dags import NODES_PER_DAG
-from scheduler.submit.clusters import MAX_NAME
+from scheduler.models.submissions import MAX_NAME
 
 
 class UploadForm(PageForm):

@@ -1,1 +1,1 @@
-"""The pages' part in jobs that run elsewhere."""
+"""The console's part in attached pools and grid jobs: their admin pages, REST routes, forms and tags."""

@@ -1,8 +1,8 @@
-"""Attached HTCondor pools, and the records of grid jobs. No page here shows a key."""
+"""The admin pages of attached pools, their owners, and saved keys. None of them shows a token or a key."""
 
 from __future__ import annotations
 
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -25,7 +25,7 @@ _REMOVE_THEM = "Remove them first, with condor_rm -forcex if the pool no longer 
 
 
 class TokenField(forms.CharField):
-    """What is typed here is never sent back, even with the form's errors."""
+    """An IDTOKEN. What is typed is never sent back to the browser, even with the form's errors."""
 
     def __init__(self, help_text: str) -> None:
         widget = _BlankTextarea({"class": "source", "rows": 3, "spellcheck": "false", "autocomplete": "off"})
@@ -63,8 +63,8 @@ class PoolForm(forms.ModelForm[AttachedPool]):
 
     def clean_attributes(self) -> str:
         names = list(dict.fromkeys(words(self.cleaned_data["attributes"])))
-        if len(names) > job_rows.MOST_NAMES:
-            raise forms.ValidationError(f"At most {job_rows.MOST_NAMES} can be added.")
+        if len(names) > job_rows.MOST_ATTRIBUTES:
+            raise forms.ValidationError(f"At most {job_rows.MOST_ATTRIBUTES} can be added.")
         with as_form_error():
             for name in names:
                 classads.check_name(name)
@@ -77,19 +77,19 @@ class PoolForm(forms.ModelForm[AttachedPool]):
             self.add_error("collector", f"Grid jobs are using the present address. {_REMOVE_THEM}")
 
 
-def _has_launches(pool: AttachedPool, **narrower: object) -> bool:
-    """Not of jobs that were forced out, or a pool that is gone for good could never be let go."""
-    return credentials.launches_at(pool).filter(job__away=True, **narrower).exists()
+def _has_launches(pool: AttachedPool, **conditions: object) -> bool:
+    """Jobs that were forced out do not count, so that a pool that is gone for good can be deleted."""
+    return credentials.open_launches_at(pool).filter(job__away=True, **conditions).exists()
 
 
 def _is_in_use(owner: PoolOwner) -> bool:
-    """Only this mapping can find, and remove, the jobs that its user has sent."""
+    """Whether the mapped user has grid jobs there, which only this mapping can poll and remove."""
     return owner.user_id is not None and _has_launches(owner.pool, owner=owner.user_id)
 
 
-def _between_turns(request: HttpRequest) -> Any:
+def _mirror_paused(request: HttpRequest) -> AbstractContextManager[object]:
     """The mirror must not write the rows of a pool that is being changed."""
-    return db.one_at_a_time("mirror") if request.method == "POST" else nullcontext()
+    return db.one_at_a_time(mirror.LOCK) if request.method == "POST" else nullcontext()
 
 
 @admin.register(AttachedPool, site=site)
@@ -112,9 +112,10 @@ class PoolAdmin(EditingAdmin):
     def _save_and_test(
         self, request: HttpRequest, *args: Any, **kwargs: Any
     ) -> waits.Steps[tuple[HttpResponse, list[tuple[int, str]]]]:
-        with _between_turns(request):
+        with _mirror_paused(request):
             response = super().changeform_view(request, *args, **kwargs)
-        if "_test" not in request.POST or not (pool := vars(request).get("saved_pool")):
+        pool = vars(request).get("saved_pool")  # which `save_model` sets, if the form was valid
+        if "_test" not in request.POST or not pool:
             return response, []
         findings = [(saved.level, saved.message) for saved in messages.get_messages(request)]
         for good, finding in (yield from calls.test_connection(pool)):
@@ -129,10 +130,10 @@ class PoolAdmin(EditingAdmin):
         if change and "mirrored" in form.changed_data:
             owners.forget_jobs(obj)
         vars(request)["saved_pool"] = obj
-        transaction.on_commit(partial(mirror.hurry, obj))
+        transaction.on_commit(partial(mirror.poll_soon, obj))
 
     def delete_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
-        with _between_turns(request):
+        with _mirror_paused(request):
             return super().delete_view(request, *args, **kwargs)
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
@@ -141,7 +142,7 @@ class PoolAdmin(EditingAdmin):
 
     def delete_model(self, request: HttpRequest, obj: AttachedPool) -> None:
         owners.detach(obj)
-        transaction.on_commit(mirror.hurry)
+        transaction.on_commit(mirror.poll_soon)
 
 
 class OwnerForm(forms.ModelForm[PoolOwner]):
@@ -163,8 +164,10 @@ class OwnerForm(forms.ModelForm[PoolOwner]):
 
     def clean(self) -> None:
         super().clean()
-        given, owner = self.cleaned_data, self.instance
-        name, token = given.get("name", owner.name), given.get("token")
+        given = self.cleaned_data
+        owner = self.instance
+        name = given.get("name", owner.name)
+        token = given.get("token")
         if token and not credentials.speaks_for(token, name):
             self.add_error("token", f"This is a token of {credentials.subject_of(token)}, and not of {name}.")
         elif token or given.get("drop_token"):
@@ -172,7 +175,8 @@ class OwnerForm(forms.ModelForm[PoolOwner]):
         if {"user", "drop_token"} & set(self.changed_data) and _is_in_use(owner):
             self.add_error(None, f"{owner.user} has grid jobs that run as this owner. {_REMOVE_THEM}")
         others = PoolOwner.objects.exclude(id=owner.id).filter(pool=given.get("pool", owner.pool_id))
-        if given.get("user") and (other := others.filter(user=given["user"]).first()):
+        other = others.filter(user=given["user"]).first() if given.get("user") else None
+        if other:
             self.add_error("user", f"{given['user']} is already mapped to {other}.")
 
 
@@ -197,7 +201,7 @@ class OwnerAdmin(EditingAdmin):
     def save_model(self, request: HttpRequest, obj: PoolOwner, form: Any, change: bool) -> None:
         obj.save()
         if "user" in form.changed_data:
-            owners.hand_over(obj)
+            owners.reassign_jobs(obj)
 
     def has_delete_permission(self, request: HttpRequest, obj: PoolOwner | None = None) -> bool:
         return obj is None or not (RemoteCluster.objects.filter(owner=obj).exists() or _is_in_use(obj))

@@ -1,4 +1,4 @@
-"""Keys for EC2, and attached HTCondor pools."""
+"""REST routes for the attached HTCondor pools, and for a user's EC2 keys."""
 
 from typing import Any
 
@@ -23,7 +23,7 @@ class SavedKeys(Output):
     """Null if there are none. The keys themselves are never given out."""
 
 
-class Source(Output):
+class Freshness(Output):
     heard_at: Moment | None
     trouble: str
     """Why it could not be read at the last try."""
@@ -31,11 +31,11 @@ class Source(Output):
     """What is shown of it dates from `heard_at`."""
 
 
-class Schedd(Source):
+class Schedd(Freshness):
     name: str
 
 
-class AttachedPool(Source):
+class AttachedPool(Freshness):
     name: str
     mirrored: bool
     owner: str | None
@@ -52,14 +52,15 @@ def list_pools(request: ApiRequest) -> dict[str, Any]:
     """The attached HTCondor pools, and how fresh their data is."""
     owners = dict(PoolOwner.objects.filter(user=request.user).values_list("pool__name", "name"))
     pools: dict[str, dict[str, Any]] = {}
-    for source in health.read_sources():
-        facts = {name: getattr(source, name) for name in (*Source.model_fields, "mirrored")}
-        if source.schedd:
-            pools[source.pool]["schedds"].append(facts | {"name": source.schedd})
+    for daemon in health.read_daemons():
+        entry = {name: getattr(daemon, name) for name in Freshness.model_fields}
+        if daemon.schedd:
+            pools[daemon.pool]["schedds"].append(entry | {"name": daemon.schedd})
         else:
-            pools[source.pool] = facts | {
-                "name": source.pool,
-                "owner": owners.get(source.pool),
+            pools[daemon.pool] = entry | {
+                "name": daemon.pool,
+                "mirrored": daemon.mirrored,
+                "owner": owners.get(daemon.pool),
                 "schedds": [],
             }
     return {"pools": list(pools.values())}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from typing import Any
 
 from django import template
@@ -15,11 +14,16 @@ from scheduler.models import Job, RemoteCluster
 from scheduler.models.attached import ALL_POOLS
 from scheduler.models.submissions import Universe
 from scheduler.remote.attached import health
+from scheduler.remote.grid.destinations import available
 
 register = template.Library()
 register.filter("ec2_keys_saved_at", keys.saved_at)
 
-_FACTS = {
+# For each kind of grid resource: the title of the job's card, and the label of the resource's address
+_HEADINGS = {"ec2": ("Its EC2 instance", "Endpoint"), "condor": ("In HTCondor", "Schedd")}
+_DEFAULT_HEADINGS = ("Its grid resource", "Address")
+# The attributes that the card shows if the job has them, by label
+_SHOWN_ATTRIBUTES = {
     "Instance": "EC2InstanceName",
     "State there": "GridJobStatus",
     "Address": "EC2RemoteVirtualMachineName",
@@ -33,10 +37,8 @@ _FACTS = {
 
 @register.simple_tag
 def destinations() -> list[str]:
-    """Each as `pools.sent_to` takes it."""
-    schedds = [source for source in health.sources() if source.schedd]
-    counts = Counter(source.pool for source in schedds)
-    return [it.pool if counts[it.pool] == 1 else f"{it.pool}/{it.schedd}" for it in schedds]
+    """The attached pools that the Submit page can send jobs to."""
+    return available()
 
 
 @register.filter
@@ -46,38 +48,52 @@ def is_instance(job: Job) -> bool:
 
 @register.inclusion_tag("remote/_job.html")
 def where_it_runs(job: Job) -> dict[str, Any]:
-    """Empty for a job of this pool's own machines."""
+    """A card about the job at the other end. Empty for a job that runs on this pool's own machines."""
     if job.is_mirrored:
-        remote = RemoteCluster.objects.select_related("schedd__pool", "owner").get(cluster=job.cluster_id)
-        there = {
-            "Pool": remote.schedd.pool,
-            "Schedd": remote.schedd,
-            "Job there": f"{remote.number}.{job.proc}",
-        }
-        there |= {"Owner there": remote.owner.name, "Slot": job.host}
-        return {"title": "In HTCondor", "facts": [(label, text) for label, text in there.items() if text]}
-    if job.cluster.universe != Universe.GRID:
-        return {}
-    ad, launch = JobAd(job), job.launches.order_by("id").last()
-    kind, _, place = (ad.text("GridResource") or "").partition(" ")
-    facts: dict[str, object] = (
-        {"Endpoint": place} if kind == "ec2" else {"Schedd": place, "Job there": launch and launch.remote_id}
-    )
-    facts |= {label: ad.text(name) for label, name in _FACTS.items()}
+        return _mirrored_card(job)
+    if job.cluster.universe == Universe.GRID:
+        return _grid_card(job)
+    return {}
+
+
+def _mirrored_card(job: Job) -> dict[str, Any]:
+    remote = RemoteCluster.objects.select_related("schedd__pool", "owner").get(cluster=job.cluster_id)
+    facts = {
+        "Pool": remote.schedd.pool,
+        "Schedd": remote.schedd,
+        "Job there": f"{remote.number}.{job.proc}",
+        "Owner there": remote.owner.name,
+        "Slot": job.host,
+    }
+    return {"title": "In HTCondor", "facts": [(label, text) for label, text in facts.items() if text]}
+
+
+def _grid_card(job: Job) -> dict[str, Any]:
+    ad = JobAd(job)
+    launch = job.launches.order_by("id").last()
+    kind, _, address = (ad.text("GridResource") or "").partition(" ")
+    title, address_label = _HEADINGS.get(kind, _DEFAULT_HEADINGS)
+    facts: list[tuple[str, str | None]] = [(address_label, address)]
+    if launch and kind != "ec2":  # an instance's id is among the job's attributes
+        facts.append(("Job there", launch.remote_id))
+    facts += [(label, ad.text(name)) for label, name in _SHOWN_ATTRIBUTES.items()]
     return {
         "job": job,
-        "title": "Its EC2 instance" if kind == "ec2" else "In HTCondor",
-        "facts": [(label, text) for label, text in facts.items() if text],
+        "title": title,
+        "facts": [(label, text) for label, text in facts if text],
         "launch": launch if launch and not launch.ended_at else None,
     }
 
 
 @register.simple_tag(takes_context=True)
 def pool_switch(context: template.Context, with_all: bool = False) -> str:
-    """Empty unless a pool is attached."""
-    if not (names := health.mirrored_names()):
+    """Links to the same page for each pool. Empty unless a pool is mirrored."""
+    names = health.mirrored_names()
+    if not names:
         return ""
-    choices = {"": "This pool", **{name: name for name in names}} | ({ALL_POOLS: "All"} if with_all else {})
+    choices = {"": "This pool"} | {name: name for name in names}
+    if with_all:
+        choices[ALL_POOLS] = "All"
     shown = shown_pool(context)
     return render_to_string(
         "remote/_switch.html", {"choices": choices, "shown": shown if shown in choices else ""}
@@ -86,7 +102,7 @@ def pool_switch(context: template.Context, with_all: bool = False) -> str:
 
 @register.simple_tag(takes_context=True)
 def staleness(context: template.Context) -> str:
-    """Says how old the data is of a pool that cannot be heard. It belongs in a live part."""
+    """A warning if the pool that is shown does not answer. Put it in a part of the page that is live."""
     name = shown_pool(context)
-    sources = health.stale(name) if name else []
-    return render_to_string("remote/_stale.html", {"sources": sources}) if sources else ""
+    daemons = health.stale(name) if name else []
+    return render_to_string("remote/_stale.html", {"daemons": daemons}) if daemons else ""

@@ -47,7 +47,7 @@ def notifications() -> Iterator[Finding]:
 
 
 def attached_pools() -> Iterator[Finding]:
-    for source in health.failing(health.read_sources()):
+    for source in health.failing():
         what = f"schedd {source.schedd} of {source.pool}" if source.schedd else f"HTCondor pool {source.pool}"
         cause = _without_backticks(source.trouble) or "See that a worker is alive for the mirror queue."
         yield Finding(f"The {what} cannot be read, so what is shown of it may be out of date.", cause)

@@ -26,7 +26,7 @@ from scheduler import waits
 from scheduler.execution import user_logs
 from scheduler.files import holdings, space
 from scheduler.operations import failures
-from scheduler.remote.attached import credentials
+from scheduler.remote.grid import destinations
 from scheduler.submit import clusters, uploads
 
 router = Router(tags=["Submissions"])
@@ -90,7 +90,7 @@ def queue(
     upload = None if body.upload is None else uploads.find(request.user, body.upload)
     uploaded = uploads.names(upload) if upload else {}
     machine = None if body.spool else find_access_point(body.access_point)
-    description = credentials.sent_to(uploads.with_platform(upload, body.parsed(uploaded)), body.pool)
+    description = destinations.sent_to(uploads.with_platform(upload, body.parsed(uploaded)), body.pool)
     receipt = clusters.submit(
         request.user,
         description,

@@ -17,7 +17,7 @@ from scheduler.jobs.queries import controlled_job
 from scheduler.models import SubmitTemplate
 from scheduler.operations import failures
 from scheduler.remote import sources
-from scheduler.remote.attached import credentials
+from scheduler.remote.grid import destinations
 from scheduler.submit import previews, uploads
 
 router = Router(tags=["Submissions"])
@@ -92,7 +92,7 @@ def preview_submission(request: ApiRequest, draft: Draft) -> previews.Preview:
     upload = None if draft.upload is None else uploads.find(request.user, draft.upload)
     uploaded = uploads.names(upload) if upload else {}
     description = uploads.with_platform(upload, parse(draft.description, uploaded=uploaded))
-    description = credentials.sent_to(description, draft.pool)
+    description = destinations.sent_to(description, draft.pool)
     return previews.preview(request.user, description, uploaded)
 
 

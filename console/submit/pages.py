@@ -25,7 +25,7 @@ from scheduler.jobs.queries import controlled_job
 from scheduler.jobs.selection import find_job
 from scheduler.models import AccountingGroup, ConcurrencyLimit, Machine, Submission, Upload
 from scheduler.operations import failures
-from scheduler.remote.attached import credentials
+from scheduler.remote.grid import destinations
 from scheduler.submit import clusters, previews, uploads
 
 LIMITS_NAMED = 12
@@ -61,7 +61,7 @@ def page(request: PageRequest) -> HttpResponse:
         initial |= {"mode": "file", "name": job.submission.name, "text": text}
         initial["reruns"] = f"{job.submission_id} {job.submission.failed}" if failed else ""
         context["reruns"] = failures.links_of(job.submission).reruns if failed else []
-        initial["pool"] = credentials.destination_of(job)
+        initial["pool"] = destinations.of_job(job)
         context["has_upload"] = uploads.of(job.submission) is not None
     elif (key := request.GET.get("template", "")).isdecimal():
         context["template"] = saved_templates.find(request.user, int(key[:15]))
@@ -98,7 +98,7 @@ class _Attempt:
         fields = self.form.cleaned_data
         pool = "" if fields.get("mode") == "ec2" else fields["pool"]
         description = uploads.with_platform(self.upload, parse(self.draft.text, uploaded=self.files))
-        description = credentials.sent_to(description, pool)
+        description = destinations.sent_to(description, pool)
         return self.origin.holding(description) if self.origin else description
 
     def show(self, status: int = 200, **context: Any) -> HttpResponse:

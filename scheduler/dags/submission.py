@@ -24,7 +24,7 @@ from scheduler.jobs import deferral, lifecycle
 from scheduler.jobs.ledger import Ledger
 from scheduler.models import Cluster, Dag, Job, Machine, State, Submission, Upload, User
 from scheduler.models.jobs import in_cluster, job_key
-from scheduler.models.submissions import Universe
+from scheduler.models.submissions import MAX_NAME, Universe
 from scheduler.submit import clusters, environments, uploads
 
 _LIMITS = {
@@ -105,7 +105,7 @@ def accept(
         receipt = clusters.submit(
             by,
             description,
-            name=name or options.batch_name or posixpath.basename(sources.files[0])[: clusters.MAX_NAME],
+            name=name or options.batch_name or posixpath.basename(sources.files[0])[:MAX_NAME],
             access_point=site.access_point,
             idempotency_key=idempotency_key,
             request_digest=request_digest,

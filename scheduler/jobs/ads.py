@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from caraway.language import classads
@@ -184,3 +184,10 @@ def whole_ad(job: Job) -> Ad:
         if (value := derived.of(job)) is not None:
             ad[derived.name] = literal(value)
     return ad
+
+
+def stored_part(ad: Ad, dropped: Iterable[str] = ()) -> Ad:
+    """The attributes that are not kept in columns, and whose names in lower case are not `dropped`."""
+    return {
+        name: text for name, text in ad.items() if name.lower() not in DERIVED and name.lower() not in dropped
+    }

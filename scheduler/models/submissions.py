@@ -11,6 +11,7 @@ from caraway.language.values import Ad, lowered
 from scheduler.models.accounts import User
 from scheduler.models.attached import ALL_POOLS, AttachedPool, is_own_pool
 
+MAX_NAME = 200  # characters of a submission's name
 TOTALS = ("idle", "running", "suspended", "held", "completed", "removed")
 
 
@@ -31,7 +32,7 @@ class SubmissionQuerySet(models.QuerySet["Submission"]):
 class Submission(models.Model):
     """Outlives its jobs. Its name is a label, and its totals are written only by the Ledger."""
 
-    name = models.CharField(max_length=200)
+    name = models.CharField(max_length=MAX_NAME)
     owner = models.ForeignKey(User, models.PROTECT, related_name="submissions")
     pool = models.ForeignKey(
         "AttachedPool", models.PROTECT, null=True, blank=True, db_index=False, related_name="submissions"

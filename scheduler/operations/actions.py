@@ -137,8 +137,16 @@ def act_on_job(by: User, request: Request, label: str) -> waits.Steps[Job]:
 
 def _ask_htcondor(by: User, request: Request, keys: list[int]) -> waits.Steps[tuple[int, Counter[str]]]:
     """An attached pool changes its own jobs, and the mirror follows."""
-    details = {name: getattr(request, name) for name in ("subcode", "set", "add", "fast")}
-    return calls.act(by, keys, request.action.value, _reason(by, request), _edits(by, request), **details)
+    action = calls.JobAction(
+        action=request.action.value,
+        reason=_reason(by, request),
+        edits=_edits(by, request),
+        subcode=request.subcode,
+        set=request.set,
+        add=request.add,
+        fast=request.fast,
+    )
+    return calls.act(by, keys, action)
 
 
 def _reason(by: User, request: Request) -> str:

@@ -1,4 +1,8 @@
-"""A grid job's inputs and outputs, between a folder of the server's and its access point or the spool."""
+"""Moves a grid job's files between a folder on the server and the job's access point, or the spool.
+
+An access point answers later. So a function that needs one sends it a request and raises AwaitingFiles, and
+the launch's next poll finds the answer.
+"""
 
 from __future__ import annotations
 
@@ -19,7 +23,7 @@ from scheduler.execution import run_files
 from scheduler.files import agent_requests, spool
 from scheduler.files.plans import FilePlan
 from scheduler.models import AgentRequest, Launch
-from scheduler.remote.backends.base import NotYet, PermanentError, TransientError
+from scheduler.remote.errors import AwaitingFiles, PermanentError, TransientError
 
 STREAM_FILES = {stream: f"_caraway_{stream}" for stream in STREAMS}
 
@@ -31,7 +35,8 @@ def transfer_of(plan: FilePlan) -> Transfer:
 
 
 @contextmanager
-def _holding_for(code: HoldCode, what: str) -> Iterator[None]:
+def _as_remote_error(code: HoldCode, direction: str) -> Iterator[None]:
+    """A full spool is waited out. Any other failure holds the job with this code."""
     try:
         yield
     except (TransientError, PermanentError):
@@ -39,9 +44,8 @@ def _holding_for(code: HoldCode, what: str) -> Iterator[None]:
     except spool.SpoolFull as error:
         raise TransientError(str(error)) from None
     except CarawayError as error:
-        raise PermanentError(
-            f"Transfer {what} files failure: {error}", code, getattr(error, "errno", 0)
-        ) from None
+        reason = f"Transfer {direction} files failure: {error}"
+        raise PermanentError(reason, code, getattr(error, "errno", 0)) from None
 
 
 def _send(launch: Launch, request: Request, bundle: Path | None = None) -> None:
@@ -59,10 +63,11 @@ def _was_sent(launch: Launch, kind: type[Request]) -> bool:
     return AgentRequest.objects.filter(id=launch.agent_request_id or 0, request__type=kind.__name__).exists()
 
 
-def _answered(launch: Launch) -> int:
+def _answered_request(launch: Launch) -> int:
+    """The id of the launch's agent request. Raises unless that has succeeded."""
     agent_request_id = launch.agent_request_id or 0
     if not (answer := agent_requests.answers([agent_request_id]).get(agent_request_id)):
-        raise NotYet
+        raise AwaitingFiles
     if answer.error:
         raise FileTrouble(answer.error, answer.errno or errno.EIO)
     return agent_request_id
@@ -75,25 +80,27 @@ def forget_agent_request(launch: Launch) -> None:
 
 
 def fetch_inputs(launch: Launch, plan: FilePlan, folder: Path) -> None:
+    """Put the job's inputs in the folder."""
     transfer = transfer_of(plan)
-    with _holding_for(HoldCode.TransferInputError, "input"):
+    with _as_remote_error(HoldCode.TransferInputError, "input"):
         if transfer.route is Route.KEPT:
             writer.unpack(run_files.uploaded_inputs(plan, transfer, []), str(folder))
         elif transfer.inputs:
             if not _was_sent(launch, SupplyInputs):
                 most = transfer.most_input_bytes
                 _send(launch, SupplyInputs(sources=transfer.inputs, known=[], most_bytes=most))
-            with spool.agent_request_file(_answered(launch)).open("rb") as bundle:
+            with spool.agent_request_file(_answered_request(launch)).open("rb") as bundle:
                 writer.unpack(bundles.decode(bundle), str(folder))
 
 
-def are_landing(launch: Launch) -> bool:
+def outputs_were_sent(launch: Launch) -> bool:
     return _was_sent(launch, LandOutputs)
 
 
-def land_outputs(launch: Launch, plan: FilePlan, folder: Path) -> None:
+def deliver_outputs(launch: Launch, plan: FilePlan, folder: Path) -> None:
+    """Keep the folder's files in the spool, or ask the job's access point to fetch them."""
     transfer = transfer_of(plan)
-    with _holding_for(HoldCode.TransferOutputError, "output"):
+    with _as_remote_error(HoldCode.TransferOutputError, "output"):
         if transfer.route is Route.KEPT:
             run_files.keep_outputs(plan, _outputs_in(folder))
             return
@@ -101,12 +108,13 @@ def land_outputs(launch: Launch, plan: FilePlan, folder: Path) -> None:
         draft = spool.area("errands") / f"draft-{launch.token}"
         spool.write(draft, bundles.encode(_outputs_in(folder)), durable=True)
         _send(launch, LandOutputs(destination=transfer.destination), draft)
-    raise NotYet
+    raise AwaitingFiles
 
 
-def confirm_landing(launch: Launch) -> None:
-    with _holding_for(HoldCode.TransferOutputError, "output"):
-        _answered(launch)
+def confirm_outputs(launch: Launch) -> None:
+    """Raise unless the access point has written the outputs that it was sent."""
+    with _as_remote_error(HoldCode.TransferOutputError, "output"):
+        _answered_request(launch)
 
 
 def _outputs_in(folder: Path) -> Iterator[Item]:

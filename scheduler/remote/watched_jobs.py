@@ -1,4 +1,7 @@
-"""The mirrored jobs that pages are showing."""
+"""The mirrored jobs that open pages show.
+
+A schedd cannot be asked which jobs were edited, so the mirror reads these in full at every poll.
+"""
 
 from __future__ import annotations
 
@@ -10,23 +13,26 @@ from django.core.cache import cache
 
 from scheduler.models.jobs import FIRST_MIRRORED_KEY, schedd_of_key
 
-_WATCHED_FOR = 15  # seconds
+_WATCH_SECONDS = 15
 _MOST_WATCHED = 500
-_WATCHED = "mirror:watched"
+_CACHE_KEY = "mirror:watched"
 
 
 def watch(keys: Iterable[int]) -> None:
-    """A page shows these jobs. An edit leaves no trace to ask a schedd for, so every pass reads them."""
-    if mirrored := [key for key in keys if key >= FIRST_MIRRORED_KEY]:
-        with suppress(Exception):
-            until = _watched_until() | dict.fromkeys(mirrored, time.time() + _WATCHED_FOR)
-            latest = sorted(until.items(), key=lambda entry: entry[1])[-_MOST_WATCHED:]
-            cache.set(_WATCHED, dict(latest), timeout=_WATCHED_FOR)
+    """Keep these jobs fresh for a while. This pool's own always are, and cost nothing here."""
+    mirrored = [key for key in keys if key >= FIRST_MIRRORED_KEY]
+    if not mirrored:
+        return
+    with suppress(Exception):  # a page must still be served while Redis is down
+        expiries = _expiries() | dict.fromkeys(mirrored, time.time() + _WATCH_SECONDS)
+        latest = sorted(expiries.items(), key=lambda entry: entry[1])[-_MOST_WATCHED:]
+        cache.set(_CACHE_KEY, dict(latest), timeout=_WATCH_SECONDS)
 
 
-def _watched_until() -> dict[int, float]:
-    return {key: until for key, until in cache.get(_WATCHED, {}).items() if until > time.time()}
+def of_schedd(schedd_id: int) -> list[int]:
+    return [key for key in _expiries() if schedd_of_key(key) == schedd_id]
 
 
-def watched(schedd_id: int) -> list[int]:
-    return [key for key in _watched_until() if schedd_of_key(key) == schedd_id]
+def _expiries() -> dict[int, float]:
+    """When each job that is still watched stops being so."""
+    return {key: until for key, until in cache.get(_CACHE_KEY, {}).items() if until > time.time()}

@@ -24,19 +24,18 @@ from scheduler.config import Knobs, knobs
 from scheduler.db import by_id
 from scheduler.execution.user_logs import LOG_ATTRIBUTES
 from scheduler.jobs import lifecycle
-from scheduler.jobs.ads import overlaid
+from scheduler.jobs.ads import overlaid, stored_part
 from scheduler.jobs.ledger import Ledger, open_ledger
 from scheduler.models import Cluster, Job, Machine, PoolState, Submission, User
 from scheduler.models.jobs import in_cluster
-from scheduler.models.submissions import Universe
+from scheduler.models.submissions import MAX_NAME, Universe
 from scheduler.policy import throttles
 from scheduler.remote.backends import resources
 from scheduler.submit import admission, environments
-from scheduler.submit.intake import Intake, stored_part
+from scheduler.submit.intake import Intake
 from scheduler.submit.subscriptions import subscribe
 
 CHUNK = 5000
-MAX_NAME = 200
 ABANDONED_AFTER = 3600  # seconds for which a cluster may stay hidden
 
 

@@ -11,7 +11,7 @@ from caraway.language.values import Ad, lowered
 from caraway.protocol.hold_codes import HoldCode
 from scheduler import db
 from scheduler.jobs import deferral, policy_attributes
-from scheduler.jobs.ads import DERIVED, JobAd
+from scheduler.jobs.ads import DERIVED, JobAd, stored_part
 from scheduler.models import AutoCluster, Cluster, Job, State
 from scheduler.models.jobs import job_key
 from scheduler.models.submissions import UNMATCHED
@@ -44,13 +44,6 @@ _ROW = (
 )  # fmt: skip
 
 Draft = tuple[AutoCluster | None, tuple[Any, ...]]
-
-
-def stored_part(ad: Ad, dropped: Iterable[str] = ()) -> Ad:
-    """The attributes that are not kept in columns."""
-    return {
-        name: text for name, text in ad.items() if (low := name.lower()) not in DERIVED and low not in dropped
-    }
 
 
 def _whole(name: str, ad: Ad, default: int = 0) -> int:

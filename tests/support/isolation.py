@@ -16,7 +16,7 @@ BUDGETS = (
     "console.jobs.search.STEP_SECONDS",
     "scheduler.operations.config.preview.SCAN_SECONDS",
     "scheduler.dags.engine._TURN_SECONDS",
-    "scheduler.remote.grid.manager.TURN_SECONDS",
+    "scheduler.remote.grid.manager.TRANSFER_QUEUE_SECONDS",
     "scheduler.jobs.queries.PAGE_SECONDS",
     "scheduler.notifications.delivery._TURN_SECONDS",
     "scheduler.maintenance.retention.TURN_SECONDS",

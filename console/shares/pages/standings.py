@@ -17,11 +17,10 @@ from scheduler.negotiation import fair_share
 from scheduler.negotiation.outcome import CYCLES
 from scheduler.negotiation.planner.snapshot import ROOT
 from scheduler.negotiation.why.words import TITLES
-from scheduler.operations.config.changes import CONFIGURATION
 from scheduler.remote import sources
 
 SHOWN_USERS = SHOWN_CYCLES = 50
-_TOPICS = (signals.JOBS, signals.MACHINES, CONFIGURATION)
+_TOPICS = (signals.JOBS, signals.MACHINES, signals.CONFIGURATION)
 _OUTSIDE = "<outside>"  # no group can have this name
 _LABELS = {ROOT: "Whole pool", _OUTSIDE: "In no group"}
 
@@ -80,7 +79,9 @@ def groups(request: PageRequest) -> Context:
     return {"pool": pool, "rows": [_group_row(standing, scale) for standing in found]}
 
 
-@live_page("shares/users.html", parts=["shares/_users.html"], topics=[CONFIGURATION, CYCLES], shared=True)
+@live_page(
+    "shares/users.html", parts=["shares/_users.html"], topics=[signals.CONFIGURATION, CYCLES], shared=True
+)
 def users(request: PageRequest) -> Context:
     key, wanted, chosen = (
         request.GET.get("span", "day"),

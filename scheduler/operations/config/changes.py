@@ -23,7 +23,6 @@ from scheduler.db import writing
 from scheduler.execution import slot_layout
 from scheduler.models import ConfigurationChange, User
 
-CONFIGURATION = "configuration"
 """The topic that is announced after a change."""
 
 
@@ -55,7 +54,7 @@ def changing(by: User | None, summary: str, *, rehearsal: bool = False) -> Itera
                     ConfigurationChange.objects.create(
                         actor=actor, summary=summary, diff=outcome.diff, file_knobs=outcome.file_knobs
                     )
-                    signals.announce(CONFIGURATION, signals.MACHINES)
+                    signals.announce(signals.CONFIGURATION, signals.MACHINES)
                     signals.wake(signals.NEGOTIATE)
                 transaction.set_rollback(rehearsal)
         except BadInput as error:  # raised outside, so that it spoils no transaction around this one

@@ -1,4 +1,4 @@
-"""What a pool's collector and negotiator say: its schedds, slots, priorities, quotas and limits."""
+"""Mirrors what a pool's collector and negotiator say: its schedds, slots, priorities, quotas and limits."""
 
 from __future__ import annotations
 
@@ -10,154 +10,181 @@ from caraway.language import classads
 from scheduler import db, signals
 from scheduler.models import AttachedPool, RemoteSlot, RemoteUsage, Schedd
 from scheduler.models.usage import PERIOD
-from scheduler.negotiation.planner.snapshot import ROOT
-from scheduler.operations.config.changes import CONFIGURATION
-from scheduler.remote.attached.job_rows import MOST_NAMES
+from scheduler.remote.attached.job_rows import MOST_ATTRIBUTES
 from scheduler.remote.attached.schedd_poll import LONG_CALL_SECONDS
-from scheduler.remote.backends.base import PermanentError
-from scheduler.remote.htcondor.bindings_client import Link
-from scheduler.remote.htcondor.foreign_ads import Foreign, within_limits
+from scheduler.remote.attached.standings import AccountingAd, group_of, real_priority_of
+from scheduler.remote.errors import PermanentError
+from scheduler.remote.htcondor.bindings_client import BindingsClient
+from scheduler.remote.htcondor.foreign_ads import ForeignAd, with_unsafe_as_error
 
-MOST_SCHEDDS = 98  # their blocks of cluster ids fill eleven digits
-_SLOT = """Name Machine State Activity Arch OpSys PartitionableSlot NumDynamicSlots Start Cpus Memory
-    TotalSlotCpus TotalSlotMemory TotalSlotDisk TotalSlotGPUs""".split()  # noqa: SIM905
-_PASSING = frozenset(
-    {
-        "state",
-        "activity",
-        "numdynamicslots",
-        "cpus",
-        "memory",
-        "disk",
-        "gpus",
-        "totalslotdisk",
-        "requirements",
-    }
-)
-_STANDING = """Priority PriorityFactor ResourcesUsed WeightedResourcesUsed WeightedAccumulatedUsage
-    BeginUsageTime LastUsageTime Floor Ceiling ConfigQuota EffectiveQuota SubtreeQuota
-    Requested""".split()  # noqa: SIM905
-_NAMES = ("Name", "AccountingGroup", "SurplusPolicy")
-_USED = "WeightedAccumulatedUsage"
-_NEGOTIATOR_SECONDS = 2  # it may be deep in a cycle, and passes must not wait for that
-_COLUMNS = (
-    "machine",
-    "state",
-    "partitionable",
-    "cpus",
-    "used_cpus",
-    "memory_mb",
-    "used_memory_mb",
-    "jobs",
-    "ad",
-)
+MOST_SCHEDDS = 98  # with more, their cluster ids would not fit in eleven digits
+_NEGOTIATOR_SECONDS = 2  # it may be deep in a cycle, and the other polls must not wait for that
+_KB_PER_GB = 2**20
+_SLOT_ATTRIBUTES = (
+    "Name", "Machine", "State", "Activity", "Arch", "OpSys", "PartitionableSlot", "NumDynamicSlots", "Start",
+    "Cpus", "Memory", "TotalSlotCpus", "TotalSlotMemory", "TotalSlotDisk", "TotalSlotGPUs",
+)  # fmt: skip
+# These change as jobs come and go. A stored ad leaves them out, so that it is seldom written
+_VOLATILE = frozenset((
+    "state", "activity", "numdynamicslots", "cpus", "memory", "disk", "gpus", "totalslotdisk", "requirements",
+))  # fmt: skip
+_SLOT_COLUMNS = (
+    "machine", "state", "partitionable", "cpus", "used_cpus", "memory_mb", "used_memory_mb", "jobs", "ad",
+)  # fmt: skip
+_ACCOUNTING_NUMBERS = (
+    "Priority", "PriorityFactor", "ResourcesUsed", "WeightedResourcesUsed", "WeightedAccumulatedUsage",
+    "BeginUsageTime", "LastUsageTime", "Floor", "Ceiling", "ConfigQuota", "EffectiveQuota", "SubtreeQuota",
+    "Requested",
+)  # fmt: skip
+_ACCOUNTING_TEXTS = ("Name", "AccountingGroup", "SurplusPolicy")
 
 
-def _keep(pool: AttachedPool, **fields: Any) -> None:
-    if changed := {name: value for name, value in fields.items() if getattr(pool, name) != value}:
-        pool.__dict__.update(changed)
-        with db.writing():
-            AttachedPool.objects.filter(id=pool.id).update(**changed)
-            signals.announce(CONFIGURATION)
+def read_schedds(pool: AttachedPool, client: BindingsClient) -> None:
+    """Add the new schedds. One that the collector stops listing is kept, since its jobs may still exist."""
+    new = set(client.call("schedds")) - set(pool.schedds.values_list("name", flat=True))
+    if not new:
+        return
+    with db.writing():
+        taken_ids = set(Schedd.objects.values_list("id", flat=True))
+        free_ids = [key for key in range(1, MOST_SCHEDDS + 1) if key not in taken_ids]
+        named = zip(free_ids, sorted(new), strict=False)
+        Schedd.objects.bulk_create(Schedd(id=key, pool=pool, name=name) for key, name in named)
+    if len(new) > len(free_ids):
+        raise PermanentError(f"At most {MOST_SCHEDDS} schedds can be mirrored, and there are more.")
 
 
-def read_schedds(pool: AttachedPool, link: Link) -> None:
-    """One that the collector no longer lists is kept, since that says nothing of its jobs."""
-    if new := set(link.call("schedds")) - set(pool.schedds.values_list("name", flat=True)):
-        with db.writing():
-            free = sorted(set(range(1, MOST_SCHEDDS + 1)) - set(Schedd.objects.values_list("id", flat=True)))
-            named = zip(free, sorted(new), strict=False)
-            Schedd.objects.bulk_create(Schedd(id=key, pool=pool, name=name) for key, name in named)
-        if len(new) > len(free):
-            raise PermanentError(f"At most {MOST_SCHEDDS} schedds can be mirrored, and there are more.")
-
-
-def _slot_of(pool: AttachedPool, ad: Foreign) -> RemoteSlot:
-    state, partitionable = ad.text("State"), ad.value("PartitionableSlot") is True
-    cpus, memory = (ad.count(f"TotalSlot{name}") or ad.count(name) for name in ("Cpus", "Memory"))
-    claimed = not partitionable and state in ("Claimed", "Preempting")
-    disk = int(ad.number("TotalSlotDisk")) >> 20 << 20  # or each change in its disk would be written
-    kept = {name: text for name, text in ad.ad.items() if name.lower() not in _PASSING}
-    whole = {"Cpus": cpus, "Memory": memory, "Disk": disk or 1 << 20, "GPUs": ad.count("TotalSlotGPUs")}
-    return RemoteSlot(
-        pool=pool,
-        name=ad.text("Name"),
-        machine=ad.text("Machine"),
-        state=state,
-        partitionable=partitionable,
-        cpus=cpus,
-        used_cpus=max(cpus - ad.count("Cpus"), 0) if partitionable else cpus * claimed,
-        memory_mb=memory,
-        used_memory_mb=max(memory - ad.count("Memory"), 0) if partitionable else memory * claimed,
-        jobs=ad.count("NumDynamicSlots") if partitionable else claimed,
-        ad=within_limits(kept | {name: str(amount) for name, amount in whole.items()}),
+def read_slots(pool: AttachedPool, client: BindingsClient) -> None:
+    """Write the slots that have changed, and delete those that the collector has dropped."""
+    projection = [*_SLOT_ATTRIBUTES, *sorted(set(pool.slot_attributes) - _VOLATILE)]
+    texts = client.call(
+        "ads", LONG_CALL_SECONDS, kind="Startd", constraint="DynamicSlot =!= true", projection=projection
     )
-
-
-def read_slots(pool: AttachedPool, link: Link) -> None:
-    projection = [*_SLOT, *sorted(set(pool.slot_attributes) - _PASSING)]
-    asked = {"kind": "Startd", "constraint": "DynamicSlot =!= true", "projection": projection}
-    ads = map(Foreign, link.call("ads", LONG_CALL_SECONDS, **asked))
-    theirs = {slot.name: slot for slot in (_slot_of(pool, ad) for ad in ads)}
-    ours = {slot.name: slot for slot in pool.slots.all()}
-    changed = [
-        slot
-        for name, slot in theirs.items()
-        if name not in ours or any(getattr(slot, it) != getattr(ours[name], it) for it in _COLUMNS)
-    ]
+    slots = (_slot_of(pool, ForeignAd(text)) for text in texts)
+    listed = {slot.name: slot for slot in slots}
+    stored = {slot.name: slot for slot in pool.slots.all()}
+    changed = [slot for name, slot in listed.items() if _differs(slot, stored.get(name))]
     for chunk in db.chunks(changed, 500):
         with db.writing():
             RemoteSlot.objects.bulk_create(
-                chunk, update_conflicts=True, unique_fields=["pool", "name"], update_fields=_COLUMNS
+                chunk, update_conflicts=True, unique_fields=["pool", "name"], update_fields=_SLOT_COLUMNS
             )
             signals.announce(signals.MACHINES)
-    for gone in db.chunks((slot.id for name, slot in ours.items() if name not in theirs), 5000):
+    for gone in db.chunks((slot.id for name, slot in stored.items() if name not in listed), 5000):
         with db.writing():
             RemoteSlot.objects.filter(id__in=gone).delete()
             signals.announce(signals.MACHINES)
-    texts = {text for slot in changed for text in slot.ad.values() if not text.startswith('"')}
-    read = set(pool.job_attributes).union(*map(classads.target_references, texts))
-    _keep(pool, job_attributes=sorted(read - {name.lower() for name in _SLOT} - {"currenttime"})[:MOST_NAMES])
+    _note_job_attributes(pool, changed)
 
 
-def read_priorities(pool: AttachedPool, link: Link) -> None:
-    """From the collector, since the negotiator answers nobody during a cycle."""
-    projection = [*_STANDING, *_NAMES, "IsAccountingGroup"]
-    rows: list[dict[str, Any]] = [
-        {
-            name: float(f"{ad.number(name):.4g}") if name == "Priority" else ad.number(name)
-            for name in _STANDING
-        }
-        | {name: ad.text(name) for name in _NAMES}
-        | {"IsAccountingGroup": ad.value("IsAccountingGroup") is True}
-        for ad in map(Foreign, link.call("ads", kind="Accounting", constraint="true", projection=projection))
-    ]
-    with db.writing() if _growth(pool, rows) else nullcontext():
-        _charge(pool, rows)
-        _keep(pool, accounting=sorted(rows, key=lambda row: str(row["Name"])))
+def _slot_of(pool: AttachedPool, ad: ForeignAd) -> RemoteSlot:
+    cpus = ad.count("TotalSlotCpus") or ad.count("Cpus")
+    memory_mb = ad.count("TotalSlotMemory") or ad.count("Memory")
+    disk_gb = int(ad.number("TotalSlotDisk")) // _KB_PER_GB or 1  # rounded, or each change would be written
+    totals = {
+        "Cpus": cpus,
+        "Memory": memory_mb,
+        "Disk": disk_gb * _KB_PER_GB,
+        "GPUs": ad.count("TotalSlotGPUs"),
+    }
+    when_free = {name: text for name, text in ad.ad.items() if name.lower() not in _VOLATILE}
+    when_free |= {name: str(amount) for name, amount in totals.items()}
+    slot = RemoteSlot(
+        pool=pool,
+        name=ad.text("Name"),
+        machine=ad.text("Machine"),
+        state=ad.text("State"),
+        partitionable=ad.value("PartitionableSlot") is True,
+        cpus=cpus,
+        memory_mb=memory_mb,
+        ad=with_unsafe_as_error(when_free),
+    )
+    if slot.partitionable:  # its Cpus and Memory are what is left of it
+        slot.jobs = ad.count("NumDynamicSlots")
+        slot.used_cpus = max(cpus - ad.count("Cpus"), 0)
+        slot.used_memory_mb = max(memory_mb - ad.count("Memory"), 0)
+    else:
+        slot.jobs = 1 if slot.state in ("Claimed", "Preempting") else 0
+        slot.used_cpus = cpus * slot.jobs
+        slot.used_memory_mb = memory_mb * slot.jobs
+    return slot
 
 
-def _growth(pool: AttachedPool, rows: list[dict[str, Any]]) -> list[tuple[dict[str, Any], float]]:
-    """Each submitter's new core-seconds. What was used before the pool was attached has no date."""
-    before = {row["Name"]: row[_USED] for row in pool.accounting}
-    grown = ((row, row[_USED] - before.get(row["Name"], 0)) for row in rows if not row["IsAccountingGroup"])
-    return [(row, amount) for row, amount in grown if amount > 0] if before else []
+def _differs(slot: RemoteSlot, stored: RemoteSlot | None) -> bool:
+    return stored is None or any(getattr(slot, name) != getattr(stored, name) for name in _SLOT_COLUMNS)
 
 
-def _charge(pool: AttachedPool, rows: list[dict[str, Any]]) -> None:
-    start = time.time() // PERIOD * PERIOD
-    for row, amount in _growth(pool, rows):
-        usage, _ = RemoteUsage.objects.get_or_create(pool=pool, starts_at=start, submitter=row["Name"])
-        usage.group = "" if row["AccountingGroup"] == ROOT else row["AccountingGroup"]
-        usage.core_seconds += amount
-        usage.real_priority = row["Priority"] / (row["PriorityFactor"] or 1)
-        usage.save()
+def _note_job_attributes(pool: AttachedPool, slots: list[RemoteSlot]) -> None:
+    """Have the mirror read the job attributes that these slots refer to, which explaining a wait needs."""
+    expressions = {text for slot in slots for text in slot.ad.values() if not text.startswith('"')}
+    referenced = set(pool.job_attributes).union(*map(classads.target_references, expressions))
+    not_of_jobs = {name.lower() for name in _SLOT_ATTRIBUTES} | {"currenttime"}
+    _save_if_changed(pool, "job_attributes", sorted(referenced - not_of_jobs)[:MOST_ATTRIBUTES])
 
 
-def read_limits(pool: AttachedPool, link: Link) -> None:
+def read_priorities(pool: AttachedPool, client: BindingsClient) -> None:
+    """Save the negotiator's accounting ads, and charge each submitter for what they have used since.
+
+    The ads come from the collector, since the negotiator answers nobody during a cycle.
+    """
+    projection = [*_ACCOUNTING_NUMBERS, *_ACCOUNTING_TEXTS, "IsAccountingGroup"]
+    texts = client.call("ads", kind="Accounting", constraint="true", projection=projection)
+    ads = [_accounting_ad(ForeignAd(text)) for text in texts]
+    new_usage = _new_usage(pool, ads)
+    with db.writing() if new_usage else nullcontext():  # in one commit, or usage could be charged twice
+        for submitter, core_seconds in new_usage:
+            _charge(pool, submitter, core_seconds)
+        _save_if_changed(pool, "accounting", sorted(ads, key=lambda ad: str(ad["Name"])))
+
+
+def _accounting_ad(ad: ForeignAd) -> AccountingAd:
+    values: AccountingAd = {name: ad.number(name) for name in _ACCOUNTING_NUMBERS}
+    values["Priority"] = float(
+        f"{values['Priority']:.4g}"
+    )  # it decays all the time, and is written if changed
+    values |= {name: ad.text(name) for name in _ACCOUNTING_TEXTS}
+    values["IsAccountingGroup"] = ad.value("IsAccountingGroup") is True
+    return values
+
+
+def _new_usage(pool: AttachedPool, ads: list[AccountingAd]) -> list[tuple[AccountingAd, float]]:
+    """Each submitter's core-seconds since the last read."""
+    if not pool.accounting:  # what was used before the pool was attached has no date
+        return []
+    before = {ad["Name"]: ad["WeightedAccumulatedUsage"] for ad in pool.accounting}
+    usage = []
+    for ad in ads:
+        core_seconds = ad["WeightedAccumulatedUsage"] - before.get(ad["Name"], 0)
+        if core_seconds > 0 and not ad["IsAccountingGroup"]:
+            usage.append((ad, core_seconds))
+    return usage
+
+
+def _charge(pool: AttachedPool, submitter: AccountingAd, core_seconds: float) -> None:
+    period_start = time.time() // PERIOD * PERIOD
+    usage, _ = RemoteUsage.objects.get_or_create(
+        pool=pool, starts_at=period_start, submitter=submitter["Name"]
+    )
+    usage.group = group_of(submitter)
+    usage.core_seconds += core_seconds
+    usage.real_priority = real_priority_of(submitter)
+    usage.save()
+
+
+def read_limits(pool: AttachedPool, client: BindingsClient) -> None:
+    """Save the sizes of the concurrency limits. The default for a set of limits is named SET.*."""
     limits = {}
-    for knob, text in link.call("limits", _NEGOTIATOR_SECONDS).items():
-        of_set = knob.removeprefix("CONCURRENCY_LIMIT_DEFAULT_")
-        name = f"{of_set}.*" if of_set != knob else knob.removesuffix("_LIMIT")
-        limits[name.lower()] = Foreign(f"Size = {text}").number("Size")
-    _keep(pool, limits=limits)
+    for knob, text in client.call("limits", _NEGOTIATOR_SECONDS).items():
+        if knob.startswith("CONCURRENCY_LIMIT_DEFAULT_"):
+            name = knob.removeprefix("CONCURRENCY_LIMIT_DEFAULT_") + ".*"
+        else:
+            name = knob.removesuffix("_LIMIT")
+        limits[name.lower()] = ForeignAd(f"Size = {text}").number("Size")
+    _save_if_changed(pool, "limits", limits)
+
+
+def _save_if_changed(pool: AttachedPool, field: str, value: Any) -> None:
+    if getattr(pool, field) != value:
+        setattr(pool, field, value)
+        with db.writing():
+            AttachedPool.objects.filter(id=pool.id).update(**{field: value})
+            signals.announce(signals.CONFIGURATION)

@@ -1,4 +1,4 @@
-"""Attached HTCondor pools: their addresses and tokens, and who is who in them."""
+"""How an attached pool is reached: its collector's address, its tokens, and whom a user's jobs run as."""
 
 from __future__ import annotations
 
@@ -9,14 +9,11 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
-from caraway.errors import BadInput, Conflict, NotAllowed
-from caraway.language.submit import Description
-from caraway.language.submit.description import Setting
-from caraway.language.values import constant
+from caraway.errors import BadInput, NotAllowed
 from scheduler.accounts import keys
-from scheduler.models import AttachedPool, Job, Launch, PoolOwner, Schedd
+from scheduler.models import AttachedPool, Launch, PoolOwner
 from scheduler.models.grid import LaunchQuerySet
-from scheduler.models.jobs import schedd_of_key
+from scheduler.remote.htcondor.bindings_client import BindingsClient, client_for
 
 DEFAULT_PORT = 9618
 _ADDRESS = re.compile(r"([a-z0-9][a-z0-9.-]*|\[[0-9a-f:]+\])(?::(\d{1,5}))?(\?sock=[\w-]+)?", re.ASCII)
@@ -25,20 +22,24 @@ _PRIVILEGED = ("root", "condor", "condor_pool")
 
 
 class Identity(NamedTuple):
+    """The Owner that a user's jobs run as in an attached pool, and the token that proves it."""
+
     pool: AttachedPool
     owner: str
     token: str
 
 
 def collector_address(text: str) -> str:
+    """The address in its usual spelling: in lower case, and with a port."""
     match = _ADDRESS.fullmatch(text.strip().lower())
-    if not match or not 0 < (port := int(match[2] or DEFAULT_PORT)) < 2**16:
+    port = int(match[2] or DEFAULT_PORT) if match else 0
+    if not match or not 0 < port < 2**16:
         raise BadInput("A collector's address is a host and perhaps a port, such as cm.example.org:9618.")
     return f"{match[1]}:{port}{match[3] or ''}"
 
 
 def token_in(text: str) -> str:
-    """From the text of a token file, which may have comments."""
+    """The token in the text of a token file, which may have comments. Raises if it is malformed or expired."""
     lines = [line.strip() for line in text.removeprefix("\ufeff").splitlines()]
     token = "".join(line for line in lines if not line.startswith("#"))
     subject_of(token)
@@ -46,11 +47,13 @@ def token_in(text: str) -> str:
 
 
 def subject_of(token: str) -> str:
-    """As the token says. Only its pool can tell whether it is genuine."""
+    """The identity that a token claims, unless it has expired. Only its pool can tell whether it is genuine."""
     match = _TOKEN.fullmatch(token)
+    payload = match[1] if match else ""
     try:
-        claims = json.loads(base64.urlsafe_b64decode(f"{match[1] if match else ''}=="))
-        subject, expired = str(claims["sub"]), claims.get("exp", float("inf")) < time.time()
+        claims = json.loads(base64.urlsafe_b64decode(f"{payload}=="))
+        subject = str(claims["sub"])
+        expired = claims.get("exp", float("inf")) < time.time()
     except (ValueError, KeyError, TypeError):
         raise BadInput(
             "This is not an IDTOKEN. condor_token_create and condor_token_fetch print one."
@@ -64,11 +67,21 @@ def speaks_for(token: str, owner: str) -> bool:
     return subject_of(token).partition("@")[0] == owner
 
 
+def client_of(pool: AttachedPool, owner: PoolOwner | None = None) -> BindingsClient:
+    """A client with the pool's token, or with the owner's own if an admin has saved one."""
+    sealed = owner.sealed_token if owner and owner.sealed_token else pool.sealed_token
+    token = keys.unseal(sealed)
+    subject_of(token)  # raises if the token has expired, which HTCondor would not say clearly
+    return client_for(pool.collector, token)
+
+
 def identity_at(collector: str, user_id: int) -> Identity:
-    """Who the user's jobs run as in the pool with that collector. It is never anyone but their own owner."""
-    if not (pool := AttachedPool.objects.filter(collector=collector_address(collector)).first()):
+    """Whom the user's jobs run as in the pool with that collector: only ever the Owner mapped to them."""
+    pool = AttachedPool.objects.filter(collector=collector_address(collector)).first()
+    if not pool:
         raise NotAllowed(f"Grid jobs may not go to {collector}: an admin has not attached that pool.")
-    if not (owner := PoolOwner.objects.filter(pool=pool, user=user_id).first()):
+    owner = PoolOwner.objects.filter(pool=pool, user=user_id).first()
+    if not owner:
         raise NotAllowed(f"You cannot send jobs to {pool}: an admin has yet to map you to an owner there.")
     if owner.name in _PRIVILEGED:
         raise NotAllowed(f"You are mapped to {owner.name} in {pool}, and no job runs as that identity.")
@@ -81,49 +94,18 @@ def identity_at(collector: str, user_id: int) -> Identity:
     return Identity(pool, owner.name, token)
 
 
-def launches_at(pool: AttachedPool) -> LaunchQuerySet:
-    """Those that are open."""
+def open_launches_at(pool: AttachedPool) -> LaunchQuerySet:
+    """The launches that still depend on the pool's address and tokens."""
     launches = Launch.objects.open().filter(resource__startswith="condor ")
     resources = launches.order_by().values_list("resource", flat=True).distinct()
-    return launches.filter(resource__in=[it for it in resources if _collector_in(it) == pool.collector])
+    there = [resource for resource in resources if collector_in(resource) == pool.collector]
+    return launches.filter(resource__in=there)
 
 
-def _collector_in(resource: str) -> str:
-    """Empty unless it names a schedd. An edit can leave any text in GridResource."""
-    words = resource.split()
-    with suppress(BadInput):
-        return collector_address(words[2]) if len(words) == 3 and words[0] == "condor" else ""
+def collector_in(resource: str) -> str:
+    """The address in `condor SCHEDD COLLECTOR`. Empty for any other text, which an edit may have left."""
+    match resource.split():
+        case ["condor", _, collector]:
+            with suppress(BadInput):
+                return collector_address(collector)
     return ""
-
-
-def sent_to(description: Description, destination: str) -> Description:
-    """The same jobs, in the grid universe. `destination` is POOL, or POOL/SCHEDD."""
-    if not destination:
-        return description
-    name, _, wanted = destination.partition("/")
-    pool = AttachedPool.named(name)
-    schedds = sorted(pool.schedds.values_list("name", flat=True))
-    if not schedds:
-        raise Conflict(f"No schedd of {pool} has been heard from yet.")
-    if wanted not in schedds and (wanted or len(schedds) > 1):
-        raise BadInput(f"Name one of its schedds, as {pool}/SCHEDD: {', '.join(schedds)}.")
-    resource = f"condor {wanted or schedds[0]} {pool.collector}"
-    settings = [Setting("universe", "grid"), Setting("grid_resource", resource)]
-    return description._replace(
-        statements=[it._replace(settings=[*it.settings, *settings]) for it in description.statements]
-    )
-
-
-def destination_of(job: Job) -> str:
-    """Where `sent_to` would send another like it. Empty for one that has nothing to do with HTCondor."""
-    schedds = Schedd.objects.select_related("pool")
-    resource = str(constant(job.cluster.lowered_ad.get("gridresource", '""')))
-    if job.is_mirrored:
-        schedd = schedds.filter(id=schedd_of_key(job.id)).first()
-    elif collector := _collector_in(resource):
-        schedd = schedds.filter(name=resource.split()[1], pool__collector=collector).first()
-    else:
-        return ""
-    if not schedd:
-        return ""
-    return schedd.pool.name if schedd.pool.schedds.count() == 1 else f"{schedd.pool}/{schedd}"

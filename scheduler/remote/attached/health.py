@@ -1,4 +1,4 @@
-"""When each pool was last heard from. It is kept in the cache, so that pages know it without a query."""
+"""Whether each attached pool's daemons answer. A copy is kept in the cache, so pages need no query for it."""
 
 from __future__ import annotations
 
@@ -11,63 +11,67 @@ from django.core.cache import cache
 from scheduler.models import AttachedPool
 from scheduler.models.attached import ALL_POOLS
 
-STALE_AFTER = 45  # seconds
-_SOURCES = "mirror:sources"
+STALE_SECONDS = 45
+_CACHE_KEY = "mirror:daemons"
 
 
-class Source(NamedTuple):
+class Daemon(NamedTuple):
     """A pool's collector, or one of its schedds."""
 
     pool: str
     schedd: str
+    """Empty for the collector."""
     mirrored: bool
     heard_at: float | None
     trouble: str
+    """Why the last poll failed, if it did."""
 
     @property
     def is_stale(self) -> bool:
-        return self.mirrored and (bool(self.trouble) or time.time() - (self.heard_at or 0) > STALE_AFTER)
+        is_silent = time.time() - (self.heard_at or 0) > STALE_SECONDS
+        return self.mirrored and (bool(self.trouble) or is_silent)
 
 
-def read_sources() -> list[Source]:
-    found = []
-    for pool in AttachedPool.objects.only("name", "mirrored", "heard_at", "trouble").prefetch_related(
-        "schedds"
-    ):
-        found.append(Source(pool.name, "", pool.mirrored, pool.heard_at, pool.trouble))
-        found += [
-            Source(pool.name, it.name, pool.mirrored, it.heard_at, it.trouble) for it in pool.schedds.all()
-        ]
-    return found
+def read_daemons() -> list[Daemon]:
+    """From the database: each collector, followed by its schedds."""
+    pools = AttachedPool.objects.only("name", "mirrored", "heard_at", "trouble").prefetch_related("schedds")
+    daemons = []
+    for pool in pools:
+        daemons.append(Daemon(pool.name, "", pool.mirrored, pool.heard_at, pool.trouble))
+        for schedd in pool.schedds.all():
+            daemons.append(Daemon(pool.name, schedd.name, pool.mirrored, schedd.heard_at, schedd.trouble))
+    return daemons
 
 
-def publish() -> None:
-    cache.set(_SOURCES, read_sources(), timeout=None)
+def refresh_cache() -> None:
+    cache.set(_CACHE_KEY, read_daemons(), timeout=None)
 
 
-def sources() -> list[Source]:
-    """As the mirror's last turn left them."""
-    with suppress(Exception):  # pages outlast Redis
-        return list(cache.get(_SOURCES, []))
+def cached_daemons() -> list[Daemon]:
+    """As the mirror's last poll left them."""
+    with suppress(Exception):  # a page must still be served while Redis is down
+        return list(cache.get(_CACHE_KEY, []))
     return []
 
 
-def stale(name: str) -> list[Source]:
-    """What cannot be heard of that pool, or of all."""
-    return _fewest([it for it in sources() if name in (ALL_POOLS, it.pool) and it.is_stale])
-
-
-def failing(among: list[Source]) -> list[Source]:
-    """Mirrored or not, and without those that have yet to be tried."""
-    silent = (it for it in among if it.trouble or (it.heard_at and it.is_stale))
-    return _fewest([it for it in silent if it.mirrored or not it.schedd])
-
-
-def _fewest(found: list[Source]) -> list[Source]:
-    """A silent collector stands for its schedds."""
-    whole = {it.pool for it in found if not it.schedd}
-    return [it for it in found if not it.schedd or it.pool not in whole]
-
-
 def mirrored_names() -> list[str]:
-    return [source.pool for source in sources() if source.mirrored and not source.schedd]
+    return [daemon.pool for daemon in cached_daemons() if daemon.mirrored and not daemon.schedd]
+
+
+def stale(pool_name: str) -> list[Daemon]:
+    """The daemons of that pool, or of `all`, whose data may be out of date."""
+    of_pool = [daemon for daemon in cached_daemons() if pool_name in (ALL_POOLS, daemon.pool)]
+    return _without_implied([daemon for daemon in of_pool if daemon.is_stale])
+
+
+def failing() -> list[Daemon]:
+    """The daemons that have failed or fallen silent, from the database. One not yet polled is not counted."""
+    polled = [daemon for daemon in read_daemons() if daemon.mirrored or not daemon.schedd]
+    silent = [daemon for daemon in polled if daemon.trouble or (daemon.heard_at and daemon.is_stale)]
+    return _without_implied(silent)
+
+
+def _without_implied(daemons: list[Daemon]) -> list[Daemon]:
+    """Leave out each schedd whose collector is listed."""
+    whole_pools = {daemon.pool for daemon in daemons if not daemon.schedd}
+    return [daemon for daemon in daemons if not daemon.schedd or daemon.pool not in whole_pools]

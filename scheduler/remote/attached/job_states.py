@@ -1,4 +1,4 @@
-"""Takes a mirrored job to where HTCondor says it is, by the moves of the one transition table."""
+"""Takes a mirrored job to the state that HTCondor reports, by the moves of this pool's transition table."""
 
 from __future__ import annotations
 
@@ -12,14 +12,14 @@ from scheduler.jobs.ledger import Ledger
 from scheduler.jobs.transitions import TRANSITIONS, Move
 from scheduler.models import Job, State
 from scheduler.models.jobs import FINISHED
-from scheduler.remote.htcondor.foreign_ads import Foreign
+from scheduler.remote.htcondor.foreign_ads import ForeignAd
 
 _BY_USER = re.compile(r"\(by user ([^\s()]{1,150})\)")
 _MOVES = (*lifecycle.MIRRORED_MOVES, Move.COMPLETE, Move.HOLD, Move.RELEASE, Move.REMOVE, Move.VANISH)
 
 
-def measures(ad: Foreign) -> lifecycle.MirroredColumns:
-    """The columns that are simply copied."""
+def copied_columns(ad: ForeignAd) -> lifecycle.MirroredColumns:
+    """The columns that are copied from the ad at every change."""
     exit_code, exit_signal = ad.ending
     return {
         "matches": ad.count("NumJobMatches"),
@@ -27,7 +27,7 @@ def measures(ad: Foreign) -> lifecycle.MirroredColumns:
         "completions": ad.count("NumJobCompletions"),
         "holds": ad.count("NumHolds"),
         "suspensions": ad.count("TotalSuspensions"),
-        "priority": ad.whole("JobPrio"),
+        "priority": ad.integer("JobPrio"),
         "host": ad.text("RemoteHost") or ad.text("LastRemoteHost"),
         "entered_state_at": ad.number("EnteredCurrentStatus"),
         "first_started_at": ad.number("JobStartDate") or None,
@@ -43,30 +43,32 @@ def measures(ad: Foreign) -> lifecycle.MirroredColumns:
     }
 
 
-def standing(ad: Foreign) -> dict[str, Any]:
-    """The other columns of a job that is seen for the first time. Later, only moves change them."""
-    held, last_hold = ad.state == State.HELD, ad.text("LastHoldReason")
+def initial_columns(ad: ForeignAd) -> dict[str, Any]:
+    """The other columns of a job that is seen for the first time. After that, only moves change them."""
+    held = ad.state == State.HELD
+    last_hold = ad.text("LastHoldReason")
     return {
         "state": ad.state.value,
         "failed": ad.state == State.COMPLETED and _failed(ad),
         "hold_reason": ad.text("HoldReason") if held else "",
-        "hold_code": ad.whole("HoldReasonCode") if held else None,
-        "hold_subcode": ad.whole("HoldReasonSubCode") if held else None,
+        "hold_code": ad.integer("HoldReasonCode") if held else None,
+        "hold_subcode": ad.integer("HoldReasonSubCode") if held else None,
         "last_hold_reason": last_hold,
-        "last_hold_code": ad.whole("LastHoldReasonCode") if last_hold else None,
-        "last_hold_subcode": ad.whole("LastHoldReasonSubCode") if last_hold else None,
+        "last_hold_code": ad.integer("LastHoldReasonCode") if last_hold else None,
+        "last_hold_subcode": ad.integer("LastHoldReasonSubCode") if last_hold else None,
         "release_reason": ad.text("ReleaseReason"),
         "remove_reason": ad.text("RemoveReason"),
     }
 
 
-def _failed(ad: Foreign) -> bool:
-    return ad.ending[1] is not None or (ad.ending[0] or 0) != ad.whole("JobSuccessExitCode")
+def _failed(ad: ForeignAd) -> bool:
+    exit_code, exit_signal = ad.ending
+    return exit_signal is not None or (exit_code or 0) != ad.integer("JobSuccessExitCode")
 
 
 @cache
 def _route(start: int, goal: int) -> tuple[Move, ...]:
-    """The fewest moves. Several may have been made between two looks."""
+    """The fewest moves from one state to another. A job may have made several between two polls."""
     routes = deque[tuple[int, tuple[Move, ...]]]([(start, ())])
     while routes:
         state, moves = routes.popleft()
@@ -79,34 +81,37 @@ def _route(start: int, goal: int) -> tuple[Move, ...]:
     return ()
 
 
-def follow(ledger: Ledger, job: Job, ad: Foreign) -> None:
+def follow(ledger: Ledger, job: Job, ad: ForeignAd) -> None:
+    """Move the job to the ad's state, with an event for each step, and for a hold that no poll saw."""
     if job.state == State.UNKNOWN and ad.state != State.UNKNOWN:
         lifecycle.find_again(ledger, job)
-    last, present = ad.text("LastHoldReason"), ad.text("HoldReason")
-    held_since = ad.count("NumHolds") > job.holds and job.state not in FINISHED
-    if held_since and last and last not in (job.hold_reason, job.last_hold_reason):
-        _hold_anew(ledger, job, ad, "LastHold")  # a hold that came and went between two looks
-    if ad.state == job.state == State.HELD and present != job.hold_reason:
-        _hold_anew(ledger, job, ad, "Hold")
+    last_reason = ad.text("LastHoldReason")
+    was_held_again = ad.count("NumHolds") > job.holds and job.state not in FINISHED
+    if was_held_again and last_reason and last_reason not in (job.hold_reason, job.last_hold_reason):
+        _hold_again(ledger, job, ad, "LastHold")  # a hold that came and went between two polls
+    if ad.state == job.state == State.HELD and ad.text("HoldReason") != job.hold_reason:
+        _hold_again(ledger, job, ad, "Hold")
     for move in _route(job.state, ad.state):
-        _make(ledger, job, move, ad)
+        _apply(ledger, job, move, ad)
 
 
-def _hold_anew(ledger: Ledger, job: Job, ad: Foreign, prefix: str) -> None:
+def _hold_again(ledger: Ledger, job: Job, ad: ForeignAd, prefix: str) -> None:
     if job.state == State.HELD:
-        _make(ledger, job, Move.RELEASE, ad)
-    _make(ledger, job, Move.HOLD, ad, prefix)
+        _apply(ledger, job, Move.RELEASE, ad)
+    _apply(ledger, job, Move.HOLD, ad, prefix)
 
 
-def _make(ledger: Ledger, job: Job, move: Move, ad: Foreign, prefix: str = "Hold") -> None:
-    names = {Move.HOLD: f"{prefix}Reason", Move.RELEASE: "ReleaseReason", Move.REMOVE: "RemoveReason"}
-    reason, pool = ad.text(names[move]) if move in names else "", ledger.actor
-    if by := _BY_USER.search(reason):
-        ledger.actor = by[1]
+def _apply(ledger: Ledger, job: Job, move: Move, ad: ForeignAd, prefix: str = "Hold") -> None:
+    """Make one move. `prefix` picks the attributes of a hold: HoldReason and its codes, or LastHoldReason's."""
+    reason_names = {Move.HOLD: f"{prefix}Reason", Move.RELEASE: "ReleaseReason", Move.REMOVE: "RemoveReason"}
+    reason = ad.text(reason_names[move]) if move in reason_names else ""
+    pool_name = ledger.actor
+    if by_user := _BY_USER.search(reason):
+        ledger.actor = by_user[1]
     if move == Move.HOLD:
-        lifecycle.hold(
-            ledger, job, reason, ad.whole(f"{prefix}ReasonCode"), ad.whole(f"{prefix}ReasonSubCode")
-        )
+        code = ad.integer(f"{prefix}ReasonCode")
+        subcode = ad.integer(f"{prefix}ReasonSubCode")
+        lifecycle.hold(ledger, job, reason, code, subcode)
     elif move == Move.RELEASE:
         lifecycle.release(ledger, job, reason)
     elif move == Move.REMOVE:
@@ -118,6 +123,6 @@ def _make(ledger: Ledger, job: Job, move: Move, ad: Foreign, prefix: str = "Hold
         lifecycle.complete_mirrored(ledger, job, exit_code, exit_signal, _failed(ad))
     else:
         if move == Move.START:
-            ledger.actor = ad.text("RemoteHost") or ad.text("LastRemoteHost") or pool
+            ledger.actor = ad.text("RemoteHost") or ad.text("LastRemoteHost") or pool_name
         lifecycle.move_mirrored(ledger, job, move)
-    ledger.actor = pool
+    ledger.actor = pool_name

@@ -1,9 +1,13 @@
-"""One pass over one schedd.
+"""One poll of one schedd's jobs.
 
-A quiet pass asks for the totals, and then in one query for the jobs that changed state, those on open pages,
-and the next slice of the rest, since an edit leaves no trace. Only if the totals disagree with ours, or once
-in a while, does it list every job's id and state. Jobs that have left come from the history, which is read
-from where the last pass stopped. So a job that came and went between two passes is counted too.
+A quiet poll asks for the schedd's totals, and then in one query for the jobs that changed state, those on
+open pages, and the next slice of the rest, since a schedd cannot be asked which jobs were edited. Only if the
+totals disagree with the mirror's, or once in a while, does it list every job's id and state.
+
+Jobs that have left the queue come from the history, which is read from where the last poll stopped. So a job
+that came and went between two polls is counted too.
+
+A job's key here is in its schedd's own range. Its *remote key* is made of the schedd's own cluster number.
 """
 
 from __future__ import annotations
@@ -20,17 +24,19 @@ from scheduler.models import Job, RemoteCluster, Schedd, State
 from scheduler.models.jobs import PROCS_PER_CLUSTER, job_key, keys_of_schedd
 from scheduler.remote import watched_jobs
 from scheduler.remote.attached import job_rows
-from scheduler.remote.attached.job_rows import Name
-from scheduler.remote.htcondor.bindings_client import Link
-from scheduler.remote.htcondor.foreign_ads import Foreign
+from scheduler.remote.attached.job_rows import RemoteName
+from scheduler.remote.htcondor.bindings_client import BindingsClient
+from scheduler.remote.htcondor.foreign_ads import ForeignAd
 
-SLICE = 250
-PAGE = 5000  # jobs in one answer
-FIRST_HISTORY, MOST_HISTORY = 5000, 200_000
-HISTORY_SECONDS, LISTING_SECONDS = 5, 600
+SLICE_SIZE = 250  # jobs that each poll reads again in case they were edited
+PAGE_SIZE = 5000  # jobs in one answer
+MOST_IN_FIRST_HISTORY = 5000  # jobs read from the history of a schedd that has just been attached
+MOST_IN_HISTORY = 200_000
+HISTORY_SECONDS = 5  # between two reads of the history, while the totals agree
+LISTING_SECONDS = 600  # between two listings, while the totals agree
 LONG_CALL_SECONDS = 120
-_SLACK = 3  # seconds by which a change may be stamped before it is committed
-_MOST_RUNS = 60
+_STAMP_SLACK = 3  # seconds by which a schedd may stamp a change before it commits it
+_MOST_RANGES = 60  # in one constraint: the schedd tests every clause on every job
 PROJECTION = """
     ClusterId ProcId QDate Owner User JobStatus EnteredCurrentStatus JobUniverse JobPrio Cmd Args Arguments
     Iwd JobBatchName JobBatchId DAGManJobId DAGNodeName DAG_NodesTotal DAG_NodesDone DAG_NodesFailed
@@ -42,36 +48,181 @@ PROJECTION = """
     ResidentSetSize CpusProvisioned DiskUsage ImageSize FileSystemDomain
 """.split()  # noqa: SIM905
 _LISTED = ["ClusterId", "ProcId", "QDate", "JobStatus", "EnteredCurrentStatus"]
-_COMPARED = {
-    State.HELD: "Held",
-    State.SUSPENDED: "Suspended",
-}  # the others count differently while in passage
+# The states whose totals are compared. A schedd counts the others differently while a job starts or ends
+_COMPARED = {State.HELD: "Held", State.SUSPENDED: "Suspended"}
+
+_Range = tuple[int, int]
+"""A first and a last remote key."""
 
 
 @dataclass
-class Memory:
-    """What one pass leaves for the next. Losing it costs one listing."""
+class Progress:
+    """What one poll leaves for the next. Losing it costs one listing."""
 
     since: float = 0
-    """On the schedd's clock."""
+    """The time, on the schedd's clock, up to which changes of state have been read. 0 before the first poll."""
     slice_after: int = 0
+    """The key after which the next slice begins."""
     history_at: float = 0
     listed_at: float = 0
     listing_seconds: float = 0
+    """How long the last listing took."""
     disagreed: bool = False
+    """Whether the last poll ended with totals that differed from the schedd's."""
 
 
-def numbers_of(keys: Iterable[int]) -> dict[int, int]:
-    """Each job's key as it would be with the schedd's own cluster number."""
+class ScheddPoll:
+    def __init__(self, schedd: Schedd, client: BindingsClient, progress: Progress) -> None:
+        self._schedd = schedd
+        self._client = client
+        self._progress = progress
+        pool = schedd.pool
+        self._projection = _distinct_names([*pool.job_attributes, *pool.attributes.split(), *PROJECTION])
+        first, last = keys_of_schedd(schedd.id)
+        self._queue = Job.objects.filter(id__gte=first, id__lte=last, in_queue=True).order_by("id")
+
+    def run(self) -> None:
+        progress = self._progress
+        now = time.time()
+        totals = ForeignAd(self._client.call("summary", schedd=self._schedd.name))
+        has_all_changes = bool(progress.since) and self._read_changes()
+        agrees = has_all_changes and self._agrees_with(totals)
+        if not agrees or now > progress.history_at + HISTORY_SECONDS:
+            self._read_history()
+            if has_all_changes and not agrees:
+                agrees = self._agrees_with(totals)
+        # A busy schedd always differs a little from its totals of a moment ago, so listings are rationed
+        may_list_again = now > progress.listed_at + 20 * progress.listing_seconds
+        still_disagrees = progress.disagreed and not agrees
+        listing_is_due = now > progress.listed_at + LISTING_SECONDS
+        if not has_all_changes or (still_disagrees and may_list_again) or listing_is_due:
+            self._list_queue()
+            agrees = True
+        progress.since = totals.number("ServerTime") - _STAMP_SLACK
+        progress.disagreed = not agrees
+
+    def reread(self, keys: list[int]) -> set[int]:
+        """Mirror these jobs again, and return those that the schedd still has in its queue.
+
+        A job whose number has since gone to another is not among them.
+        """
+        found = set[int]()
+        for ranges in db.chunks(_ranges(remote_keys(keys).values()), _MOST_RANGES):
+            found |= job_rows.record(self._schedd, self._query(_in_any(ranges)))
+        return found.intersection(keys)
+
+    def refresh(self, keys: list[int]) -> None:
+        """Mirror these jobs again, from the history if they have left the queue."""
+        if not self.reread(keys).issuperset(keys):
+            self._read_history()
+
+    def _query(self, constraint: str, limit: int = -1) -> list[str]:
+        arguments = {"constraint": constraint, "projection": self._projection, "limit": limit}
+        texts: list[str] = self._client.call(
+            "query", LONG_CALL_SECONDS, schedd=self._schedd.name, **arguments
+        )
+        return texts
+
+    def _read_changes(self) -> bool:
+        """Mirror the changed and watched jobs and the next slice. False if one answer could not hold them."""
+        clauses = [f"EnteredCurrentStatus >= {self._progress.since:.0f}"]
+        in_slice = self._next_slice()
+        if remote := remote_keys(in_slice).values():
+            clauses.append(_between(min(remote), max(remote)))
+        watched = set(watched_jobs.of_schedd(self._schedd.id)) - set(in_slice)
+        if ranges := _ranges(remote_keys(watched).values()):
+            clauses.append(_in_any(ranges[:_MOST_RANGES]))
+        texts = self._query(" || ".join(clauses), PAGE_SIZE)
+        job_rows.record(self._schedd, texts)
+        return len(texts) < PAGE_SIZE
+
+    def _next_slice(self) -> list[int]:
+        """The keys of the next jobs in the queue. After the last slice comes the first again."""
+        after = self._progress.slice_after
+        rest = db.resumed(self._queue, Q(id__gt=after)) if after else self._queue
+        keys = list(rest.values_list("id", flat=True)[: SLICE_SIZE + 1])
+        self._progress.slice_after = keys[SLICE_SIZE - 1] if len(keys) > SLICE_SIZE else 0
+        return keys[:SLICE_SIZE]
+
+    def _agrees_with(self, totals: ForeignAd) -> bool:
+        def total(name: str) -> int:
+            return totals.count(name) + totals.count(f"Scheduler{name}")  # the scheduler universe has its own
+
+        mirrored = dict(self._queue.order_by().values_list("state").annotate(Count("id")))
+        states_agree = all(mirrored.get(state, 0) == total(name) for state, name in _COMPARED.items())
+        return states_agree and sum(mirrored.values()) == total("Jobs")
+
+    def _read_history(self) -> None:
+        schedd = self._schedd
+        began = time.time()
+        was_read_before = self._progress.since or schedd.heard_at
+        newest_first = self._client.call(
+            "history",
+            LONG_CALL_SECONDS,
+            schedd=schedd.name,
+            projection=[*self._projection, "GlobalJobId"],
+            since=f"GlobalJobId =?= {quote(schedd.last_in_history)}",
+            limit=MOST_IN_HISTORY if was_read_before else MOST_IN_FIRST_HISTORY,
+        )
+        if newest_first:
+            job_rows.record(schedd, newest_first, from_history=True)
+            schedd.last_in_history = ForeignAd(newest_first[0]).text("GlobalJobId")
+            with db.writing():
+                schedd.save(update_fields=["last_in_history"])
+        self._progress.history_at = began
+
+    def _list_queue(self) -> None:
+        """Compare every job's state, and when it entered it, with the mirror's, and read those that differ."""
+        began = time.time()
+        rows = self._client.call("integers", LONG_CALL_SECONDS, schedd=self._schedd.name, projection=_LISTED)
+        listed = {
+            RemoteName(cluster, proc, queued_at): (state, entered_at)
+            for cluster, proc, queued_at, state, entered_at in sorted(rows)
+        }
+        keys = job_rows.keys_for(self._schedd, listed)
+        stored = self._queue.values_list("id", "state", "entered_state_at")
+        mirrored = {key: (state, entered_at) for key, state, entered_at in stored}
+        self._progress.listing_seconds = time.time() - began
+        for page in db.chunks(listed, PAGE_SIZE):
+            differing = [name for name in page if mirrored.get(keys.get(name, 0)) != listed[name]]
+            if ranges := _ranges(job_key(name.cluster, name.proc) for name in differing):
+                is_worth_listing = 1 < len(ranges) <= _MOST_RANGES
+                constraint = _in_any(ranges) if is_worth_listing else _spanning(ranges)
+                job_rows.record(self._schedd, self._query(constraint))
+        if missing := mirrored.keys() - keys.values():
+            self._read_history()  # a schedd writes a job there before it leaves the queue
+            job_rows.record_lost(self._schedd, sorted(missing))
+        self._progress.listed_at = time.time()
+
+
+def remote_keys(keys: Iterable[int]) -> dict[int, int]:
+    """The remote key of each mirrored job, by its key here."""
     keys = list(keys)
     clusters = RemoteCluster.objects.filter(cluster__in={key // PROCS_PER_CLUSTER for key in keys})
     numbers = dict(clusters.values_list("cluster", "number"))
-    split = ((key, *divmod(key, PROCS_PER_CLUSTER)) for key in keys)
-    return {key: job_key(numbers[cluster], proc) for key, cluster, proc in split if cluster in numbers}
+    remote = {}
+    for key in keys:
+        cluster, proc = divmod(key, PROCS_PER_CLUSTER)
+        if cluster in numbers:
+            remote[key] = job_key(numbers[cluster], proc)
+    return remote
+
+
+def _ranges(keys: Iterable[int]) -> list[_Range]:
+    """Few ranges that cover the remote keys. A small gap is bridged, and so is the step to the next cluster."""
+    ranges: list[_Range] = []
+    for key in sorted(keys):
+        if ranges and key - ranges[-1][1] in (1, 2, 3, PROCS_PER_CLUSTER):
+            ranges[-1] = ranges[-1][0], key
+        else:
+            ranges.append((key, key))
+    return ranges
 
 
 def _between(first: int, last: int) -> str:
-    (low, low_proc), (high, high_proc) = divmod(first, PROCS_PER_CLUSTER), divmod(last, PROCS_PER_CLUSTER)
+    """A constraint for the jobs from one remote key to another."""
+    low, low_proc = divmod(first, PROCS_PER_CLUSTER)
+    high, high_proc = divmod(last, PROCS_PER_CLUSTER)
     if low == high:
         return f"(ClusterId == {low} && ProcId >= {low_proc} && ProcId <= {high_proc})"
     return (
@@ -80,131 +231,16 @@ def _between(first: int, last: int) -> str:
     )
 
 
-def _runs(numbers: Iterable[int]) -> list[list[int]]:
-    """First and last of each stretch of neighbours: the schedd tests every clause on every job."""
-    runs: list[list[int]] = []
-    for number in sorted(numbers):
-        if runs and number - runs[-1][1] in (1, 2, 3, PROCS_PER_CLUSTER):
-            runs[-1][1] = number
-        else:
-            runs.append([number, number])
-    return runs
+def _spanning(ranges: list[_Range]) -> str:
+    return _between(ranges[0][0], ranges[-1][1])
 
 
-def _any_of(runs: list[list[int]]) -> str:
-    return f"({_between(runs[0][0], runs[-1][1])} && ({' || '.join(_between(*run) for run in runs)}))"
+def _in_any(ranges: list[_Range]) -> str:
+    """The first clause rules out most jobs, so that the schedd need not test each range on them."""
+    each = " || ".join(_between(first, last) for first, last in ranges)
+    return f"({_spanning(ranges)} && ({each}))"
 
 
-def _spelt_once(names: list[str]) -> list[str]:
-    """In the last spelling given, since a schedd may answer in the one that it was asked in."""
+def _distinct_names(names: list[str]) -> list[str]:
+    """Each name once, in the last spelling given: a schedd may answer in the spelling that it was asked in."""
     return sorted({name.lower(): name for name in names}.values())
-
-
-class Pass:
-    def __init__(self, schedd: Schedd, link: Link, memory: Memory) -> None:
-        self._schedd, self._link, self._memory = schedd, link, memory
-        pool = schedd.pool
-        self._projection = _spelt_once([*pool.job_attributes, *pool.attributes.split(), *PROJECTION])
-        first, last = keys_of_schedd(schedd.id)
-        self._queue = Job.objects.filter(id__gte=first, id__lte=last, in_queue=True).order_by("id")
-
-    def make(self) -> None:
-        memory, now = self._memory, time.time()
-        summary = Foreign(self._link.call("summary", schedd=self._schedd.name))
-        complete = bool(memory.since) and self._read_changes()
-        agree = complete and self._agrees_with(summary)
-        if not agree or now > memory.history_at + HISTORY_SECONDS:
-            self._read_history()
-            agree = complete and (agree or self._agrees_with(summary))
-        # A busy schedd always differs a little from its totals of a moment ago, so listings are rationed
-        rested = now > memory.listed_at + 20 * memory.listing_seconds
-        if (
-            not complete
-            or (memory.disagreed and not agree and rested)
-            or now > memory.listed_at + LISTING_SECONDS
-        ):
-            self._list()
-            agree = True
-        memory.since, memory.disagreed = summary.number("ServerTime") - _SLACK, not agree
-
-    def still_there(self, keys: list[int]) -> set[int]:
-        """Reads these jobs again. One whose number is now another job's is not there."""
-        seen = set[int]()
-        for runs in db.chunks(_runs(numbers_of(keys).values()), _MOST_RUNS):
-            seen |= job_rows.record(self._schedd, self._query(_any_of(runs)))
-        return seen.intersection(keys)
-
-    def refresh(self, keys: list[int]) -> None:
-        """After an action on these jobs."""
-        if not self.still_there(keys).issuperset(keys):
-            self._read_history()
-
-    def _query(self, constraint: str, limit: int = -1) -> list[str]:
-        asked = {"constraint": constraint, "projection": self._projection, "limit": limit}
-        texts: list[str] = self._link.call("query", LONG_CALL_SECONDS, schedd=self._schedd.name, **asked)
-        return texts
-
-    def _read_changes(self) -> bool:
-        """False if there were more than one answer holds."""
-        memory = self._memory
-        after = memory.slice_after
-        rest = db.resumed(self._queue, Q(id__gt=after)) if after else self._queue
-        keys = list(rest.values_list("id", flat=True)[: SLICE + 1])
-        memory.slice_after = keys[SLICE - 1] if len(keys) > SLICE else 0
-        in_slice = sorted(numbers_of(keys[:SLICE]).values())
-        clauses = [f"EnteredCurrentStatus >= {memory.since:.0f}"]
-        if in_slice:
-            clauses.append(_between(in_slice[0], in_slice[-1]))
-        if watched := _runs(
-            numbers_of(set(watched_jobs.watched(self._schedd.id)) - set(keys[:SLICE])).values()
-        ):
-            clauses.append(_any_of(watched[:_MOST_RUNS]))
-        texts = self._query(" || ".join(clauses), PAGE)
-        job_rows.record(self._schedd, texts)
-        return len(texts) < PAGE
-
-    def _agrees_with(self, summary: Foreign) -> bool:
-        def theirs(name: str) -> int:
-            return summary.count(name) + summary.count(f"Scheduler{name}")
-
-        ours = dict(self._queue.order_by().values_list("state").annotate(Count("id")))
-        states = all(ours.get(state, 0) == theirs(name) for state, name in _COMPARED.items())
-        return states and sum(ours.values()) == theirs("Jobs")
-
-    def _read_history(self) -> None:
-        schedd, began = self._schedd, time.time()
-        texts = self._link.call(
-            "history",
-            LONG_CALL_SECONDS,
-            schedd=schedd.name,
-            projection=[*self._projection, "GlobalJobId"],
-            since=f"GlobalJobId =?= {quote(schedd.last_in_history)}",
-            limit=MOST_HISTORY if self._memory.since or schedd.heard_at else FIRST_HISTORY,
-        )
-        if texts:
-            job_rows.record(schedd, texts, left=True)
-            schedd.last_in_history = Foreign(texts[0]).text("GlobalJobId")
-            with db.writing():
-                schedd.save(update_fields=["last_in_history"])
-        self._memory.history_at = began
-
-    def _list(self) -> None:
-        began = time.time()
-        rows = self._link.call("rows", LONG_CALL_SECONDS, schedd=self._schedd.name, projection=_LISTED)
-        theirs = {Name(*row[:3]): (row[3], row[4]) for row in sorted(rows)}
-        keys = job_rows.keys_for(self._schedd, theirs)
-        ours = {
-            key: (state, at) for key, state, at in self._queue.values_list("id", "state", "entered_state_at")
-        }
-        self._memory.listing_seconds = time.time() - began
-        for page in db.chunks(theirs, PAGE):
-            differing = [name for name in page if ours.get(keys.get(name, 0)) != theirs[name]]
-            if runs := _runs(job_key(name.cluster, name.proc) for name in differing):
-                constraint = (
-                    _any_of(runs) if 1 < len(runs) <= _MOST_RUNS else _between(runs[0][0], runs[-1][1])
-                )
-                job_rows.record(self._schedd, self._query(constraint))
-        if missing := ours.keys() - keys.values():
-            self._read_history()  # a job is written there before it leaves the queue
-            job_rows.record_lost(self._schedd, sorted(missing))
-        self._memory.listed_at = time.time()

@@ -1,67 +1,25 @@
-"""What a place that runs grid jobs must be able to do. `resources.BACKENDS` lists those that there are."""
+"""What a back end must be able to do, and how it reports on a launch."""
 
 from __future__ import annotations
 
-import random
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import ClassVar
 
-from caraway.errors import CarawayError
 from caraway.language.values import Ad
 from caraway.protocol import Usage
 from caraway.protocol.hold_codes import HoldCode
 from scheduler.models import Launch
-from scheduler.policy.rules import MAX_REASON
-
-LONGEST_PAUSE = 300
 
 
-class RemoteError(CarawayError):
-    """`in_doubt`: the call may have taken effect all the same."""
-
-    def __init__(self, message: str, *, in_doubt: bool = False) -> None:
-        super().__init__(message[:MAX_REASON].replace("\0", ""))
-        self.in_doubt = in_doubt
-
-
-class TransientError(RemoteError):
-    """Worth trying again later."""
-
-
-class NoRoom(TransientError):
-    """A quota is used up, or there is no capacity, for what this launch asks. Others may fare better."""
-
-
-class Unauthorized(TransientError):
-    """The keys or the token were not taken, which says nothing of any job."""
-
-
-class PermanentError(RemoteError):
-    """The job is at fault. From `launch` or `collect` this holds it, and any other call is tried again."""
-
-    def __init__(self, message: str, code: int = HoldCode.Unspecified, subcode: int = 0) -> None:
-        super().__init__(message)
-        self.code, self.subcode = code, subcode
-
-
-class NotYet(Exception):
-    """The launch waits for its access point, whose answer wakes the manager."""
-
-
-def pause_after(failures: int, longest: float = LONGEST_PAUSE) -> float:
-    """Seconds: doubling, with jitter so that those who were throttled together do not return together."""
-    return min(2.0 ** min(failures, 20), longest) * random.uniform(0.5, 1)
-
-
-class Seen(StrEnum):
-    ABSENT = "absent"  # no trace of a launch that has no remote id, so it may be made
-    MISSING = "missing"  # no trace of a launch that has one
+class RemoteState(StrEnum):
+    ABSENT = "absent"  # there is no trace of the launch and it never got a remote id, so it may be made
+    MISSING = "missing"  # there is no trace of the launch, though it has a remote id
     WAITING = "waiting"
     RUNNING = "running"
-    HELD = "held"  # someone else has stopped it, and may let it go on
+    HELD = "held"  # someone at the other end has stopped it, and may let it go on
     ENDING = "ending"  # neither running nor over
     EXITED = "exited"
     FAILED = "failed"  # ended by something other than the job itself
@@ -69,14 +27,17 @@ class Seen(StrEnum):
 
 @dataclass(frozen=True)
 class RemoteStatus:
-    state: Seen
+    """What a poll found out about one launch."""
+
+    state: RemoteState
     remote_id: str = ""
     gone: bool = False
-    """Nothing of it is left, or can yet appear."""
+    """Nothing of the launch is left at the other end, or can still appear there."""
     attributes: Ad = field(default_factory=dict)
-    """For the job's ad."""
+    """To set in the job's ad."""
     host: str = ""
     reason: str = ""
+    """With `code` and `subcode`, the job's hold reason if the launch is held, failed or missing."""
     code: int = HoldCode.Unspecified
     subcode: int = 0
     exit_code: int | None = None
@@ -86,35 +47,64 @@ class RemoteStatus:
 
 
 class Backend(ABC):
-    """One user's way to one resource. Each call is safe to repeat, has a time-out, and raises RemoteError."""
+    """One user's access to one grid resource.
+
+    Each method that calls the resource is safe to repeat, has a time-out, and fails with a RemoteError of
+    scheduler/remote/errors.py. The grid manager does the batching, the retries and the records.
+    """
 
     can_hold: ClassVar[bool] = False
-    """Otherwise a held job's launch is cancelled, and its release makes another."""
+    """Whether it has `set_held`. If not, a hold cancels the launch, and the release makes another."""
     consistent_after: ClassVar[float] = 0
-    """Seconds for which its answers may leave out a launch that is there."""
+    """Seconds for which its answers may leave out a launch that exists."""
+
+    @classmethod  # noqa: B027
+    def check_address(cls, address: Sequence[str]) -> None:
+        """Raise unless jobs may go to this address: the words of `grid_resource` after the first.
+
+        It is asked at submission, and again before each launch. It makes no call.
+        """
+
+    @classmethod
+    @abstractmethod
+    def check_credentials(
+        cls, owner_id: int, address: Sequence[str], ad: Mapping[str, str], files: Mapping[str, str]
+    ) -> None:
+        """Raise at submission unless the user has what a launch will need. It makes no call.
+
+        `files` has the text of the private files that were read on the submitter's side, by path.
+        """
+
+    @classmethod
+    def key_files(cls, ad: Mapping[str, str]) -> list[str]:
+        """The paths of the job's own credentials, if it has any. Jobs that differ in them share no call."""
+        return []
 
     @abstractmethod
     def __init__(self, launch: Launch) -> None:
-        """Finds the launch's keys, and makes no call."""
+        """Find the launch's credentials, without making a call."""
 
     @abstractmethod
     def launch(self, launch: Launch) -> str:
-        """Make it, marked with its token, and return its remote id."""
+        """Start the job there, marked with `launch.token`, and return its remote id."""
 
     @abstractmethod
-    def look(self, launches: Sequence[Launch]) -> dict[str, RemoteStatus]:
-        """By token. One of which nothing can be said yet is left out."""
+    def poll(self, launches: Sequence[Launch]) -> dict[str, RemoteStatus]:
+        """The status of each launch, by token. One of which nothing can be said yet is left out."""
 
     @abstractmethod
     def cancel(self, launches: Sequence[Launch]) -> None:
-        """A later look says when they are gone."""
+        """Ask for the launches to be ended and cleared away. A later poll says when they are gone."""
 
     def set_held(self, launches: Sequence[Launch], held: bool) -> None:
         raise NotImplementedError
 
     def collect(self, launch: Launch) -> None:  # noqa: B027
-        """Bring back the outputs of one that has exited, if it can have any."""
+        """Bring back the outputs of a launch that has exited, if it can have any."""
 
-    def strays(self) -> dict[str, str]:
-        """The token of everything there that bears this pool's mark and costs money, by remote id."""
+    def billed(self) -> dict[str, str]:
+        """All that bears this pool's mark there and costs money: each one's token, by remote id.
+
+        A sweep cancels those that belong to no open launch.
+        """
         return {}

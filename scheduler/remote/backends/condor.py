@@ -1,9 +1,9 @@
-"""`grid_resource = condor SCHEDD COLLECTOR`: a remote schedd runs the job, as the user's own owner there."""
+"""`grid_resource = condor SCHEDD COLLECTOR`: a remote schedd runs the job, as the Owner mapped to the user."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -16,31 +16,26 @@ from scheduler.files.plans import FilePlan
 from scheduler.models import Launch, State
 from scheduler.remote import job_files
 from scheduler.remote.attached import credentials
-from scheduler.remote.backends.base import (
-    Backend,
-    PermanentError,
-    RemoteError,
-    RemoteStatus,
-    Seen,
-    Unauthorized,
-)
-from scheduler.remote.htcondor.bindings_client import PATIENCE_SECONDS, hand_over, link_to
-from scheduler.remote.htcondor.foreign_ads import Foreign
-from scheduler.remote.htcondor.submit_commands import READY, TOKEN, forwarded
+from scheduler.remote.backends.base import Backend, RemoteState, RemoteStatus
+from scheduler.remote.errors import PermanentError, RemoteError, Unauthorized
+from scheduler.remote.htcondor.bindings_client import TIMEOUT_SECONDS, client_for, grant_access
+from scheduler.remote.htcondor.foreign_ads import ForeignAd
+from scheduler.remote.htcondor.submit_commands import READY, TOKEN, remote_job
 
 TRANSFER_SECONDS = 3600
-STOPPING_SECONDS = 120
-_READ = [
+STOPPING_SECONDS = 120  # the longest that a held job is waited for to leave its slot
+_POLLED = [
     TOKEN, READY, "ClusterId", "ProcId", "JobStatus", "HoldReason", "HoldReasonCode", "HoldReasonSubCode",
     "RemoveReason", "ExitCode", "ExitBySignal", "ExitSignal", "RemoteHost", "LastRemoteHost", "RemoteUserCpu",
     "RemoteSysCpu", "ResidentSetSize", "RemoteWallClockTime", "EnteredCurrentStatus",
 ]  # fmt: skip
 _STATES = {
-    State.IDLE: Seen.WAITING,
-    State.REMOVED: Seen.FAILED,
-    State.COMPLETED: Seen.EXITED,
-    State.HELD: Seen.HELD,
+    State.IDLE: RemoteState.WAITING,
+    State.REMOVED: RemoteState.FAILED,
+    State.COMPLETED: RemoteState.EXITED,
+    State.HELD: RemoteState.HELD,
 }
+# Attributes that would send a retrieved file somewhere else
 _REDIRECTING = (
     "TransferOutputRemaps", "SUBMIT_TransferOutputRemaps", "SUBMIT_Out", "SUBMIT_Err", "UserLog",
     "SUBMIT_UserLog", "OutputDirectory", "SUBMIT_OutputDirectory", "OutputDestination",
@@ -51,66 +46,85 @@ _REDIRECTING = (
 class Condor(Backend):
     can_hold = True
 
+    @classmethod
+    def check_credentials(
+        cls, owner_id: int, address: Sequence[str], ad: Mapping[str, str], files: Mapping[str, str]
+    ) -> None:
+        _, collector = address
+        credentials.identity_at(collector, owner_id)
+
     def __init__(self, launch: Launch) -> None:
         _, self._schedd, collector = launch.resource.split()
         try:
             pool, self._owner, token = credentials.identity_at(collector, launch.owner_id)
         except (BadInput, Conflict) as error:  # the token has expired, or cannot be decrypted
             raise Unauthorized(f"{error} An admin can save a new one.") from None
-        self._link = link_to(pool.collector, token)
+        self._client = client_for(pool.collector, token)
 
-    def _call(self, name: str, seconds: float = PATIENCE_SECONDS, /, **arguments: Any) -> Any:
-        return self._link.call(name, seconds, schedd=self._schedd, **arguments)
+    def _call(self, name: str, seconds: float = TIMEOUT_SECONDS, /, **arguments: Any) -> Any:
+        return self._client.call(name, seconds, schedd=self._schedd, **arguments)
 
     def launch(self, launch: Launch) -> str:
         plan = FilePlan(launch.job)
-        with self._link.scratch() as folder:
+        with self._client.scratch() as folder:
             job_files.fetch_inputs(launch, plan, folder)
-            commands, later = forwarded(launch, plan, self._owner, folder)
-            hand_over(folder)
-            remote_id: str = self._call("submit", commands=commands)
+            job = remote_job(launch, plan, self._owner, folder)
+            grant_access(folder)
+            remote_id: str = self._call("submit", commands=job.commands)
             try:
-                (made,) = map(Foreign, self._call("query", constraint=_is(remote_id), projection=["Owner"]))
-                if (owner := made.text("Owner")) != self._owner:
-                    raise PermanentError(
-                        f"The schedd would run the job as {owner}, and not as {self._owner}."
-                    )
+                self._check_owner(remote_id)
                 self._call("spool", TRANSFER_SECONDS)
-                self._call("edit", ids=[remote_id], attributes=later)
+                self._call("edit", ids=[remote_id], attributes=job.later)
             except PermanentError:
                 self._discard([remote_id])
                 raise
-        with suppress(RemoteError):  # the job is whole by now, and must be recorded
+        with suppress(RemoteError):  # the job has been made, and its id must be recorded
             self._call("reschedule")
         job_files.forget_agent_request(launch)
         return remote_id
 
-    def look(self, launches: Sequence[Launch]) -> dict[str, RemoteStatus]:
-        recorded = {launch.token: launch.remote_id for launch in launches}
-        tokens = ", ".join(map(quote, recorded))
-        constraint = f"Owner == {quote(self._owner)} && member({TOKEN}, {{{tokens}}})"
-        found, spare, stopping = dict[str, RemoteStatus](), list[str](), set[str]()
-        for ad in map(Foreign, self._call("query", constraint=constraint, projection=_READ)):
-            token = ad.text(TOKEN)
-            if ad.value(READY) is True and recorded.get(token) in ("", ad.label) and token not in found:
-                found[token] = self._status(ad)
-                if _is_stopping(ad):
-                    stopping.add(token)
-            else:  # a crash left it half made
-                spare.append(ad.label)
-        if spare:
-            self._discard(spare)
-        for token, remote_id in recorded.items():
-            reason = f"The schedd {self._schedd} no longer has its job {remote_id}."
-            state = Seen.MISSING if remote_id else Seen.ABSENT
-            found.setdefault(token, RemoteStatus(state, remote_id, gone=True, reason=reason))
-        return {token: seen for token, seen in found.items() if token not in stopping}
+    def _query(self, constraint: str, projection: list[str]) -> list[ForeignAd]:
+        return [ForeignAd(text) for text in self._call("query", constraint=constraint, projection=projection)]
 
-    def _status(self, ad: Foreign) -> RemoteStatus:
-        status = ad.whole("JobStatus")
-        state = _STATES.get(ad.state, Seen.RUNNING)
-        if state == Seen.HELD and ad.whole("HoldReasonCode") == HoldCode.SpoolingInput:
-            state = Seen.WAITING  # the schedd lifts this hold a moment after the files have come
+    def _check_owner(self, remote_id: str) -> None:
+        (made,) = self._query(_is_job(remote_id), ["Owner"])
+        owner = made.text("Owner")
+        if owner != self._owner:
+            raise PermanentError(f"The schedd would run the job as {owner}, and not as {self._owner}.")
+
+    def poll(self, launches: Sequence[Launch]) -> dict[str, RemoteStatus]:
+        remote_ids = {launch.token: launch.remote_id for launch in launches}
+        tokens = ", ".join(map(quote, remote_ids))
+        constraint = f"Owner == {quote(self._owner)} && member({TOKEN}, {{{tokens}}})"
+        ads: dict[str, ForeignAd] = {}
+        leftovers = []  # jobs that a crash left half made, or made twice
+        for ad in self._query(constraint, _POLLED):
+            token = ad.text(TOKEN)
+            is_the_launch = ad.value(READY) is True and remote_ids.get(token) in ("", ad.label)
+            if is_the_launch and token not in ads:
+                ads[token] = ad
+            else:
+                leftovers.append(ad.label)
+        if leftovers:
+            self._discard(leftovers)
+        statuses = {}
+        for token, remote_id in remote_ids.items():
+            if token not in ads:
+                statuses[token] = self._missing_status(remote_id)
+            elif not _is_stopping(ads[token]):
+                statuses[token] = self._status(ads[token])
+        return statuses
+
+    def _missing_status(self, remote_id: str) -> RemoteStatus:
+        state = RemoteState.MISSING if remote_id else RemoteState.ABSENT
+        reason = f"The schedd {self._schedd} no longer has its job {remote_id}."
+        return RemoteStatus(state, remote_id, gone=True, reason=reason)
+
+    def _status(self, ad: ForeignAd) -> RemoteStatus:
+        status = ad.integer("JobStatus")
+        state = _STATES.get(ad.state, RemoteState.RUNNING)
+        if state == RemoteState.HELD and ad.integer("HoldReasonCode") == HoldCode.SpoolingInput:
+            state = RemoteState.WAITING  # the schedd lifts this hold a moment after the files have come
         removal = f"It was removed at the schedd {self._schedd}: {ad.text('RemoveReason')}"
         exit_code, exit_signal = ad.ending
         return RemoteStatus(
@@ -118,9 +132,9 @@ class Condor(Backend):
             ad.label,
             attributes={"GridJobStatus": quote(ad.state.word), "RemoteJobStatus": str(status)},
             host=ad.text("RemoteHost") or ad.text("LastRemoteHost"),
-            reason=removal if state == Seen.FAILED else ad.text("HoldReason"),
-            code=ad.whole("HoldReasonCode"),
-            subcode=ad.whole("HoldReasonSubCode"),
+            reason=removal if state == RemoteState.FAILED else ad.text("HoldReason"),
+            code=ad.integer("HoldReasonCode"),
+            subcode=ad.integer("HoldReasonSubCode"),
             exit_code=exit_code,
             exit_signal=exit_signal,
             usage=Usage(
@@ -143,36 +157,41 @@ class Condor(Backend):
         self._discard([launch.remote_id for launch in launches])
 
     def _discard(self, ids: list[str]) -> None:
-        """One that has completed goes to the schedd's history as completed."""
-        is_there = " || ".join(f"({_is(label)})" for label in ids)
-        ads = list(map(Foreign, self._call("query", constraint=is_there, projection=_READ[2:5])))
+        """Take jobs out of the schedd's queue. One that has completed goes to its history as completed."""
+        constraint = " || ".join(f"({_is_job(label)})" for label in ids)
+        ads = self._query(constraint, ["ClusterId", "ProcId", "JobStatus"])
         if ads:
             self._call("edit", ids=[ad.label for ad in ads], attributes={"LeaveJobInQueue": "false"})
-        if going := [ad.label for ad in ads if ad.state not in (State.COMPLETED, State.REMOVED)]:
-            self._call("act", action="Remove", ids=going, reason="Caraway has no more use for it")
+        unfinished = [ad.label for ad in ads if ad.state not in (State.COMPLETED, State.REMOVED)]
+        if unfinished:
+            self._call("act", action="Remove", ids=unfinished, reason="Caraway has no more use for it")
 
     def collect(self, launch: Launch) -> None:
-        if job_files.are_landing(launch):
-            job_files.confirm_landing(launch)
+        if job_files.outputs_were_sent(launch):
+            job_files.confirm_outputs(launch)
             return
-        with self._link.scratch() as folder:
-            hand_over(folder)
+        with self._client.scratch() as folder:
+            grant_access(folder)
             self._retrieve(launch.remote_id, folder)
-            job_files.land_outputs(launch, FilePlan(launch.job), folder)
+            job_files.deliver_outputs(launch, FilePlan(launch.job), folder)
 
     def _retrieve(self, remote_id: str, folder: Path) -> None:
-        """Its ad says where its files go, and its owner can edit that. So it must be as we made it."""
-        place = quote(str(folder))
-        self._call("edit", ids=[remote_id], attributes={"SUBMIT_Iwd": place})
+        """Fetch the job's outputs into the folder.
+
+        The job's ad tells the bindings where to write, and its owner can edit that ad. So the files are
+        fetched only under a constraint that every path is still as it was submitted.
+        """
+        directory = quote(str(folder))
+        self._call("edit", ids=[remote_id], attributes={"SUBMIT_Iwd": directory})
         streams = ", ".join(quote(quote(name)) for name in ("/dev/null", *job_files.STREAM_FILES.values()))
         conditions = [
-            _is(remote_id),
-            f"unparse(SUBMIT_Iwd) == {quote(place)}",
+            _is_job(remote_id),
+            f"unparse(SUBMIT_Iwd) == {quote(directory)}",
             *(f"member(unparse({name}), {{{streams}}})" for name in ("Out", "Err")),
             *(f'member(unparse({name}), {{"", "undefined"}})' for name in _REDIRECTING),
         ]
         constraint = " && ".join(conditions)
-        if not self._call("query", constraint=constraint, projection=["ClusterId"]):
+        if not self._query(constraint, ["ClusterId"]):
             cause = (
                 f"The paths of job {remote_id} were changed at the schedd, so its outputs were not fetched."
             )
@@ -180,12 +199,15 @@ class Condor(Backend):
         self._call("retrieve", TRANSFER_SECONDS, constraint=constraint)
 
 
-def _is_stopping(ad: Foreign) -> bool:
-    """A schedd may overlook, for a long while, a job that was released before its last run let go."""
+def _is_stopping(ad: ForeignAd) -> bool:
+    """Whether a held job has yet to leave its slot.
+
+    It is not reported until then, since a schedd may long overlook a job that is released any sooner.
+    """
     is_recent = abs(time.time() - ad.number("EnteredCurrentStatus")) < STOPPING_SECONDS
     return ad.state == State.HELD and bool(ad.text("RemoteHost")) and is_recent
 
 
-def _is(label: str) -> str:
+def _is_job(label: str) -> str:
     cluster, proc = map(int, label.split("."))
     return f"ClusterId == {cluster} && ProcId == {proc}"

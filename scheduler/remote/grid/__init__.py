@@ -1,1 +1,1 @@
-"""The grid universe: keeps each job in step with its launch on a back end."""
+"""The grid universe: keeps each job in step with its launch, which is one attempt to run it on a back end."""

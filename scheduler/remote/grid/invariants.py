@@ -1,4 +1,4 @@
-"""What check-pool asks of grid jobs."""
+"""What `caraway check-pool` tests about grid jobs."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ _SHOWN = 20
 
 
 def launches_agree_with_jobs() -> Iterator[str]:
+    """A job is `away` just while it has an open launch, unless it was forced out of the queue."""
     launched = Launch.objects.open().values("job")
     for job in Job.objects.own().filter(away=True).exclude(id__in=launched)[:_SHOWN]:
         yield f"Job {job.label} waits for a launch that has ended."

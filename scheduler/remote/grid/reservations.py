@@ -1,6 +1,7 @@
-"""Which thread tends which launches, and how many threads one user or resource may have.
+"""Which thread works on which launches, and how many threads one user or resource may have.
 
-Only the process that holds the lock named "grid" has any. A thread writes only the launches that it has.
+Only the process that holds the lock named "grid" makes reservations. A thread writes only the launches that
+it has reserved, so no two threads write the same row.
 """
 
 from __future__ import annotations
@@ -13,7 +14,9 @@ from collections.abc import Sequence
 from scheduler.models import Launch
 
 # These limit the threads that poll, and separately the threads that move files
-MOST_AT_A_RESOURCE, MOST_OF_A_USER, MOST_IN_ALL = 4, 10, 16
+MOST_AT_A_RESOURCE = 4  # of one user
+MOST_OF_A_USER = 10
+MOST_IN_ALL = 16
 MOST_THREADS = 2 * MOST_IN_ALL
 
 _lock = threading.Lock()
@@ -21,13 +24,14 @@ _active: set[Reservation] = set()
 
 
 class Reservation:
-    """Launches of one user at one resource."""
+    """One thread's hold on some launches, which are all one user's at one resource."""
 
     def __init__(self, launches: Sequence[Launch]) -> None:
-        self._owner_id, self._resource = launches[0].owner_id, launches[0].resource
+        self._owner_id = launches[0].owner_id
+        self._resource = launches[0].resource
         self._transferring = False
         self._current = {launch.id for launch in launches}
-        self._queued = set[int]()
+        self._queued = set[int]()  # those that wait for the current one's transfer
         self._queued_until = math.inf
 
     def _has_room(self, transferring: bool) -> bool:
@@ -37,22 +41,27 @@ class Reservation:
         return len(alike) < MOST_IN_ALL and len(own) < MOST_OF_A_USER and len(there) < MOST_AT_A_RESOURCE
 
     def acquire(self) -> bool:
+        """Reserve the launches for polling. False if too many threads are polling already."""
         with _lock:
             if granted := self._has_room(transferring=False):
                 _active.add(self)
             return granted
 
     def begin_transfers(self, launches: Sequence[Launch], seconds: float) -> bool:
-        """Give up all but these launches. Those that are not begun within so many seconds go too."""
+        """Keep only these launches, to move their files in turn. False if too many threads move files.
+
+        Those whose turn has not come within so many seconds are given up, for another thread to take.
+        """
         with _lock:
             if granted := self._has_room(transferring=True):
                 self._transferring = True
-                self._current, self._queued = {launches[0].id}, {launch.id for launch in launches[1:]}
+                self._current = {launches[0].id}
+                self._queued = {launch.id for launch in launches[1:]}
                 self._queued_until = time.monotonic() + seconds
             return granted
 
-    def take(self, launches: Sequence[Launch]) -> list[Launch]:
-        """Move on to those of these launches that it still has, and give up those that it is done with."""
+    def advance_to(self, launches: Sequence[Launch]) -> list[Launch]:
+        """Give up the current launches, and return those of these that are still reserved."""
         with _lock:
             kept = [launch for launch in launches if launch.id in self._current or launch.id in self._queued]
             self._current = {launch.id for launch in kept}
@@ -67,8 +76,8 @@ class Reservation:
             _active.discard(self)
 
 
-def reserved() -> set[int]:
-    """The ids of launches that a thread has. Any other's row is at rest until it is reserved again."""
+def reserved_ids() -> set[int]:
+    """The launches that some thread has reserved. No thread writes the row of any other."""
     with _lock:
         ids = set[int]()
         for reservation in _active:

@@ -1,1 +1,1 @@
-"""Calling a real HTCondor, for the attached pools and the `condor` back end."""
+"""Calls to a real HTCondor, for the attached pools and the `condor` back end."""

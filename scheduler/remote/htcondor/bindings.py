@@ -1,7 +1,8 @@
 """HTCondor's bindings, in a process of their own: they block, and their configuration is global.
 
-`link` starts it for one collector and one token. It answers each line of JSON with another. Ads go out as
-HTCondor prints them. It does not import Django.
+A `BindingsClient` starts this program for one collector and one token, and sends it lines of JSON that each
+name a method of `Session`. It answers each with a line, in which ads are as HTCondor prints them.
+It does not import Django.
 """
 
 from __future__ import annotations
@@ -21,14 +22,17 @@ import htcondor2
 IDLE_SECONDS = 120
 NOBODY = 65534
 _LOCATION = ["Name", "MyAddress", "CondorVersion"]
-_LIMITS = {"-2": "MAX_JOBS_SUBMITTED", "-3": "MAX_JOBS_PER_OWNER"}  # the bindings give only the number
+# The schedd's limits, by the number that is all the bindings say of them
+_SCHEDD_LIMITS = {"-2": "MAX_JOBS_SUBMITTED", "-3": "MAX_JOBS_PER_OWNER"}
 
 
-class Refusal(Exception):
-    """The daemon knows the token, and does not let it do this."""
+class Forbidden(Exception):
+    """The daemon knows the token, but does not let it write."""
 
 
 class Session:
+    """The calls that the server can make. A LookupError says that a daemon cannot be found or reached."""
+
     def __init__(self, collector: str) -> None:
         self._address = collector
         self._collector = htcondor2.Collector(collector)
@@ -48,28 +52,38 @@ class Session:
         return sorted(self._schedds)
 
     def diagnose(self, schedd: str = "", level: str = "READ") -> str:
-        """Who the token makes us there. The bindings' own errors are vague, so this goes step by step."""
-        what = f"the schedd {schedd}" if schedd else "the collector"
+        """The identity that the token has at a schedd, or at the collector.
+
+        The bindings' own errors are vague, so this resolves, connects and authenticates one step at a time.
+        """
         if schedd:
             self._schedd(schedd)
-        sinful = self._schedds[schedd]["MyAddress"] if schedd else self._address
-        place, _, options = sinful.strip("<>").partition("?")
-        host, _, port = place.rpartition(":")
+            daemon = f"the schedd {schedd}"
+            sinful = self._schedds[schedd]["MyAddress"]
+        else:
+            daemon = "the collector"
+            sinful = self._address
+        address, _, options = sinful.strip("<>").partition("?")
+        host, _, port = address.rpartition(":")
         try:
-            with socket.create_connection((host.strip("[]"), int(port)), timeout=5) as reached:
-                peer = reached.getpeername()[0]
+            with socket.create_connection((host.strip("[]"), int(port)), timeout=5) as connection:
+                peer = connection.getpeername()[0]
         except socket.gaierror:
             raise LookupError(f"The name {host} is not known to this server's DNS.") from None
         except OSError as error:
-            raise LookupError(f"Cannot connect to {what} at {place}: {error.strerror or error}.") from None
-        if not schedd:
-            sinful = f"<{f'[{peer}]' if ':' in peer else peer}:{port}?{options or f'alias={host}'}>"
+            raise LookupError(
+                f"Cannot connect to {daemon} at {address}: {error.strerror or error}."
+            ) from None
+        if not schedd:  # `ping` takes only a numeric address
+            ip = f"[{peer}]" if ":" in peer else peer
+            options = options or f"alias={host}"
+            sinful = f"<{ip}:{port}?{options}>"
         try:
             return str(htcondor2.ping(sinful, level).get("MyRemoteUserName", ""))
         except htcondor2.HTCondorException as error:
-            refusal = f"Something answers for {what} at {place}, but does not take the token for {level}."
+            refusal = f"Something answers for {daemon} at {address}, but does not take the token for {level}."
             if level != "READ":
-                raise Refusal(f"{refusal} Check that its identity is in ALLOW_{level}. ({error})") from None
+                raise Forbidden(f"{refusal} Check that its identity is in ALLOW_{level}. ({error})") from None
             # A shared port answers for a daemon that is down, and the bindings' error is then the same
             raise LookupError(
                 f"{refusal} Check that the daemon is running, and that this pool signed the token, allows "
@@ -86,13 +100,13 @@ class Session:
         for negotiator in self._collector.query(htcondor2.AdType.Negotiator)[:1]:
             knobs = htcondor2.RemoteParam(negotiator)
             for name in map(str.upper, knobs.keys()):
-                is_own = name.endswith("_LIMIT") and name not in htcondor2.param
-                if is_own or name.startswith("CONCURRENCY_LIMIT_DEFAULT_"):
+                is_sites = name.endswith("_LIMIT") and name not in htcondor2.param
+                if is_sites or name.startswith("CONCURRENCY_LIMIT_DEFAULT_"):
                     limits[name] = knobs[name]
         return limits
 
-    def knows(self, schedd: str, user: str) -> bool:
-        """Whether it has a record of the user, without which even a queue superuser can change no job."""
+    def has_user(self, schedd: str, user: str) -> bool:
+        """Whether the schedd has a record of the user. Without one, even a queue superuser changes no job."""
         return bool(self._schedd(schedd).queryUserAds(f"User == {classad2.quote(user)}", ["User"]))
 
     def summary(self, schedd: str) -> str:
@@ -101,10 +115,10 @@ class Session:
     def query(self, schedd: str, constraint: str, projection: list[str], limit: int = -1) -> list[str]:
         return [_printed(ad) for ad in self._schedd(schedd).query(constraint, projection, limit=limit)]
 
-    def rows(self, schedd: str, projection: list[str]) -> list[list[int]]:
-        """Whole numbers of every job."""
+    def integers(self, schedd: str, projection: list[str]) -> list[list[int]]:
+        """These attributes of every job in the queue, with 0 for a value that is not an integer."""
         found = self._schedd(schedd).query(projection=projection)
-        return [[value if type(value := ad.get(name)) is int else 0 for name in projection] for ad in found]
+        return [[_integer(ad.get(name)) for name in projection] for ad in found]
 
     def history(self, schedd: str, projection: list[str], since: str, limit: int) -> list[str]:
         found = self._schedd(schedd).history(None, projection, limit, classad2.ExprTree(since))
@@ -119,7 +133,7 @@ class Session:
             self._schedd(schedd).edit(ids, name, text)
 
     def submit(self, schedd: str, commands: dict[str, str]) -> str:
-        """The job is held until `spool`."""
+        """Queue one job and return its id. The schedd holds it until `spool` has sent its inputs."""
         self._submitted = self._schedd(schedd).submit(htcondor2.Submit(commands), spool=True)
         return f"{self._submitted.cluster()}.0"
 
@@ -133,41 +147,47 @@ class Session:
         self._schedd(schedd).retrieve(constraint)
 
     def answer(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Call a method. The answer has a `result`, or else an `error` and its `cause`."""
         call: Callable[..., Any] = getattr(self, name)
         try:
             return {"result": call(**arguments)}
-        except (Refusal, LookupError) as error:
+        except (Forbidden, LookupError) as error:
             return _failure(error)
         except Exception as error:
-            self._schedds = {}  # one that has restarted has a new address
-            return self._explained(name, arguments.get("schedd", ""), " ".join(str(error).split()))
+            self._schedds = {}  # a schedd that has restarted has a new address
+            return self._diagnosed_failure(name, arguments.get("schedd", ""), " ".join(str(error).split()))
 
-    def _explained(self, name: str, schedd: str, message: str) -> dict[str, Any]:
-        """If the daemon is there and knows us, it has refused what was asked."""
+    def _diagnosed_failure(self, name: str, schedd: str, message: str) -> dict[str, Any]:
+        """Find why a call failed. If the daemon is up and takes the token, the request itself was refused."""
         try:
             self.diagnose()
             if schedd:
                 self.diagnose(schedd)
             if name in ("act", "edit", "submit", "spool", "retrieve"):
                 self.diagnose(schedd, "WRITE")
-        except (Refusal, LookupError) as error:
+        except (Forbidden, LookupError) as error:
             return _failure(error)
         except Exception:
             return {"error": message, "cause": "unknown"}
         if name == "submit" and "MAX_JOBS_" in message:
             return {"error": message, "cause": "quota"}
-        if name == "submit" and (limit := _LIMITS.get(message.partition("Schedd says ")[2].strip("."))):
+        limit = _SCHEDD_LIMITS.get(message.partition("Schedd says ")[2].strip("."))
+        if name == "submit" and limit:
             return {"error": f"The schedd takes no more jobs for now: {limit} is reached.", "cause": "quota"}
         is_refused = name in ("edit", "submit") and "connect" not in message.lower()
         return {"error": message, "cause": "request" if is_refused else "unknown"}
 
 
 def _failure(error: Exception) -> dict[str, Any]:
-    return {"error": str(error), "cause": "token" if isinstance(error, Refusal) else "unknown"}
+    return {"error": str(error), "cause": "token" if isinstance(error, Forbidden) else "unknown"}
+
+
+def _integer(value: Any) -> int:
+    return value if type(value) is int else 0
 
 
 def _printed(ad: Any) -> str:
-    """Without the clock, so that the text of a job that has not changed stays the same."""
+    """The ad without ServerTime, so that an unchanged job has an unchanged text."""
     ad.pop("ServerTime", None)
     try:
         return str(ad.printOld())
@@ -176,7 +196,7 @@ def _printed(ad: Any) -> str:
 
 
 def _next_call(folder: str) -> str:
-    """Empty when the server has gone or is idle. It is not idle while it has files on their way here."""
+    """The server's next line. Empty once it has gone, or has been idle with no files in this folder."""
     while not select.select([sys.stdin], [], [], IDLE_SECONDS)[0]:
         if os.listdir(folder) == ["tokens"]:
             return ""
@@ -184,8 +204,9 @@ def _next_call(folder: str) -> str:
 
 
 def main() -> None:
-    replies, folder = os.fdopen(os.dup(1), "w"), os.getcwd()
-    os.dup2(2, 1)  # the library may print
+    folder = os.getcwd()
+    replies = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # what the library prints must not mix with the replies
     "a".encode("idna")  # loads the codec while Python's own files can still be read
     if os.getuid() == 0:
         os.setgroups([])

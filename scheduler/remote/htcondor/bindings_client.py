@@ -1,4 +1,8 @@
-"""The server's end of the process that holds HTCondor's bindings."""
+"""The server's end of the processes that run `bindings.py`.
+
+A process is slow to start, so each thread keeps the clients that it has used. A thread that is about to end
+calls `release_clients`, which leaves them for the next.
+"""
 
 from __future__ import annotations
 
@@ -16,61 +20,71 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from scheduler.remote.backends.base import NoRoom, PermanentError, TransientError, Unauthorized
+from scheduler.remote.errors import OutOfCapacity, PermanentError, TransientError, Unauthorized
 
-PATIENCE_SECONDS = 20
+TIMEOUT_SECONDS = 20
 _START_SECONDS = 40
-_REUSED_FOR = 100  # seconds: a little less than the process waits before it leaves
-_MOST_LINKS = 8  # of one thread, and of those that no thread has
+_IDLE_SECONDS = 100  # a little less than the process waits before it exits
+_MOST_CLIENTS = 8  # for each thread, and as many that no thread has
 _NOBODY = 65534
-_CONFIGURATION = {
+_ENVIRONMENT = {
     "CONDOR_CONFIG": "ONLY_ENV",
     # Any other method would speak for the server's own account
     "_CONDOR_SEC_CLIENT_AUTHENTICATION_METHODS": "IDTOKENS",
     "_CONDOR_SEC_CLIENT_AUTHENTICATION": "REQUIRED",
 }
-_own = threading.local()
-_spare: list[tuple[tuple[str, str], Link]] = []
+
+_Key = tuple[str, str]
+"""A collector's address, and a token."""
+
+_this_thread = threading.local()
+_spare: list[BindingsClient] = []
 _spare_lock = threading.Lock()
 
 
-class Link:
-    """One identity's way to one pool. It belongs to one thread, until that puts it back."""
+class BindingsClient:
+    """Calls one HTCondor pool with one token. Only one thread at a time may use it."""
 
     def __init__(self, collector: str, token: str) -> None:
-        self._collector, self._token = collector, token
+        self.key = collector, token
+        self._collector = collector
+        self._token = token
         self._process: subprocess.Popen[bytes] | None = None
         self._used_at = time.monotonic()
 
     @property
-    def is_spent(self) -> bool:
-        return time.monotonic() - self._used_at > _REUSED_FOR
+    def is_idle(self) -> bool:
+        return time.monotonic() - self._used_at > _IDLE_SECONDS
 
-    def _started(self) -> subprocess.Popen[bytes]:
+    def _running_process(self) -> subprocess.Popen[bytes]:
         if self._process and self._process.poll() is not None:
             self.close()
         if self._process is None:
-            self._folder = Path(tempfile.mkdtemp(prefix="caraway-condor-"))
-            tokens = self._folder / "tokens"
-            tokens.mkdir(0o700)
-            (tokens / "token").touch(0o600)
-            (tokens / "token").write_text(f"{self._token}\n")
-            hand_over(self._folder)
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", str(Path(__file__).with_name("bindings.py"))],
-                cwd=self._folder,
-                env=_CONFIGURATION
-                | {"_CONDOR_COLLECTOR_HOST": self._collector, "_CONDOR_SEC_TOKEN_DIRECTORY": str(tokens)}
-                | {"_CONDOR_SEC_TOKEN_SYSTEM_DIRECTORY": str(tokens)},
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-            )
+            self._process = self._start()
         return self._process
 
-    def call(self, name: str, seconds: float = PATIENCE_SECONDS, /, **arguments: Any) -> Any:
-        """Call a method of bindings.Session. Past its time, the process is killed."""
-        seconds += _START_SECONDS * (self._process is None)
-        process = self._started()
+    def _start(self) -> subprocess.Popen[bytes]:
+        self._folder = Path(tempfile.mkdtemp(prefix="caraway-condor-"))
+        tokens = self._folder / "tokens"
+        tokens.mkdir(0o700)
+        (tokens / "token").touch(0o600)
+        (tokens / "token").write_text(f"{self._token}\n")
+        grant_access(self._folder)
+        environment = _ENVIRONMENT | {
+            "_CONDOR_COLLECTOR_HOST": self._collector,
+            "_CONDOR_SEC_TOKEN_DIRECTORY": str(tokens),
+            "_CONDOR_SEC_TOKEN_SYSTEM_DIRECTORY": str(tokens),
+        }
+        command = [sys.executable, "-P", str(Path(__file__).with_name("bindings.py"))]
+        return subprocess.Popen(
+            command, cwd=self._folder, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        )
+
+    def call(self, name: str, seconds: float = TIMEOUT_SECONDS, /, **arguments: Any) -> Any:
+        """Call a method of `bindings.Session`, or raise RemoteError. At the time-out the process is killed."""
+        if self._process is None:
+            seconds += _START_SECONDS
+        process = self._running_process()
         assert process.stdin and process.stdout
         line = b""
         with suppress(BrokenPipeError):
@@ -91,8 +105,8 @@ class Link:
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
-        """A folder for files on their way. `hand_over` lets the process use what is in it."""
-        self._started()
+        """A temporary folder for a job's files. Call `grant_access` once they are in it."""
+        self._running_process()
         with tempfile.TemporaryDirectory(dir=self._folder, ignore_cleanup_errors=True) as folder:
             yield Path(folder)
 
@@ -109,58 +123,67 @@ def _error_in(answer: dict[str, str]) -> Exception:
         case "request":
             return PermanentError(answer["error"])
         case "quota":
-            return NoRoom(answer["error"])
+            return OutOfCapacity(answer["error"])
         case "token":
             return Unauthorized(answer["error"], in_doubt=True)
     return TransientError(answer["error"], in_doubt=True)
 
 
-def hand_over(folder: Path) -> None:
-    """Under root the process becomes nobody, since a job's ad tells the bindings which files to open."""
+def grant_access(folder: Path) -> None:
+    """Let the process use a folder.
+
+    Under root it runs as nobody, because a job's ad tells the bindings which files to open.
+    """
     if os.getuid() == 0:
         for path in (*folder.rglob("*"), folder):
             os.chown(path, _NOBODY, _NOBODY, follow_symlinks=False)
 
 
-def _links() -> dict[tuple[str, str], Link]:
-    links: dict[tuple[str, str], Link] = vars(_own).setdefault("links", {})
-    return links
+def _thread_clients() -> dict[_Key, BindingsClient]:
+    """This thread's clients, the least recently used first."""
+    clients: dict[_Key, BindingsClient] = vars(_this_thread).setdefault("clients", {})
+    return clients
 
 
-def link_to(collector: str, token: str) -> Link:
-    links = _links()
-    close_spent()
+def client_for(collector: str, token: str) -> BindingsClient:
+    close_idle_clients()
+    clients = _thread_clients()
     key = collector, token
-    link = links[key] = links.pop(key) if key in links else _spare_or_new(key)  # the latest used goes last
-    if len(links) > _MOST_LINKS:
-        links.pop(next(iter(links))).close()
-    return link
+    client = clients.pop(key, None) or _take_spare(key) or BindingsClient(collector, token)
+    clients[key] = client
+    if len(clients) > _MOST_CLIENTS:
+        least_recent = next(iter(clients))
+        clients.pop(least_recent).close()
+    return client
 
 
-def _spare_or_new(key: tuple[str, str]) -> Link:
+def _take_spare(key: _Key) -> BindingsClient | None:
     with _spare_lock:
-        for at, (its_key, _) in enumerate(_spare):
-            if its_key == key:
-                return _spare.pop(at)[1]
-    return Link(*key)
+        for client in _spare:
+            if client.key == key:
+                _spare.remove(client)
+                return client
+    return None
 
 
-def put_back() -> None:
-    """Leave this thread's links for the next thread, since a process is slow to start."""
-    links = _links()
+def release_clients() -> None:
+    """Leave this thread's clients for other threads."""
+    clients = _thread_clients()
     with _spare_lock:
-        _spare.extend(links.items())
-    links.clear()
-    close_spent()
+        _spare.extend(clients.values())
+    clients.clear()
+    close_idle_clients()
 
 
-def close_spent(every: bool = False) -> None:
-    links = _links()
-    for key in [key for key, link in links.items() if every or link.is_spent]:
-        links.pop(key).close()
+def close_idle_clients(every: bool = False) -> None:
+    """End the processes of this thread's idle clients and of idle spares; with `every`, of all of those."""
+    clients = _thread_clients()
+    for key, client in list(clients.items()):
+        if every or client.is_idle:
+            clients.pop(key).close()
     with _spare_lock:
-        kept = [] if every else [(key, link) for key, link in _spare if not link.is_spent][-_MOST_LINKS:]
-        spent = [link for key, link in _spare if (key, link) not in kept]
+        kept = [] if every else [client for client in _spare if not client.is_idle][-_MOST_CLIENTS:]
+        unwanted = [client for client in _spare if client not in kept]
         _spare[:] = kept
-    for link in spent:
-        link.close()
+    for client in unwanted:
+        client.close()

@@ -1,4 +1,4 @@
-"""An ad from HTCondor. Its users wrote much of it, so nothing is taken to be of the right kind or size."""
+"""Ads from another HTCondor pool. Its users wrote much of each, so no value's type or size is trusted."""
 
 from __future__ import annotations
 
@@ -17,9 +17,10 @@ _STATES = {state.value: state for state in State} | {_TRANSFERRING_OUTPUT: State
 _constant = lru_cache(maxsize=4096)(constant)
 
 
-class Foreign:
+class ForeignAd:
+    """An ad, read from the text that HTCondor prints. A missing or unusable value reads as empty or zero."""
+
     def __init__(self, printed: str) -> None:
-        """From the text that HTCondor prints."""
         pairs = (line.partition(" = ") for line in printed.split("\n"))
         self.ad: Ad = {name: from_old(text) for name, _, text in pairs if text and text != "undefined"}
         self._by_key = lowered(self.ad)
@@ -32,23 +33,23 @@ class Foreign:
         value = None if text is None else _constant(text)
         if not isinstance(value, Expr):
             return value
-        return _evaluated(value.text, tuple(_reached(value.text, self._by_key).items()))
+        return _evaluated(value.text, tuple(_referenced(value.text, self._by_key).items()))
 
     def text(self, name: str) -> str:
         value = self.value(name)
         return value[:MAX_REASON].replace("\0", "") if isinstance(value, str) else ""
 
     def number(self, name: str) -> float:
-        """From 0 up."""
+        """Never negative."""
         value = self.value(name)
         return min(max(value, 0), 2**52) if isinstance(value, int | float) and math.isfinite(value) else 0
 
-    def whole(self, name: str) -> int:
+    def integer(self, name: str) -> int:
         value = self.value(name)
         return int(value) if isinstance(value, int | float) and abs(value) < 2**31 else 0
 
     def count(self, name: str) -> int:
-        return max(self.whole(name), 0)
+        return max(self.integer(name), 0)
 
     @property
     def label(self) -> str:
@@ -56,17 +57,20 @@ class Foreign:
 
     @property
     def state(self) -> State:
-        return _STATES.get(self.whole("JobStatus"), State.IDLE)
+        return _STATES.get(self.integer("JobStatus"), State.IDLE)
 
     @property
     def ending(self) -> tuple[int | None, int | None]:
-        """Its exit code, or else its signal, if it has either."""
+        """The exit code and the signal, of which at most one is set."""
         if self.value("ExitBySignal") is True:
-            return None, self.whole("ExitSignal")
-        return self.whole("ExitCode") if "exitcode" in self._by_key else None, None
+            return None, self.integer("ExitSignal")
+        if "exitcode" in self._by_key:
+            return self.integer("ExitCode"), None
+        return None, None
 
 
-def _reached(text: str, ad: Ad) -> Ad:
+def _referenced(text: str, ad: Ad) -> Ad:
+    """The attributes that the expression refers to, directly or not."""
     try:
         return classads.closure(classads.own_references(text), ad)
     except BadInput:
@@ -75,11 +79,11 @@ def _reached(text: str, ad: Ad) -> Ad:
 
 @lru_cache(maxsize=4096)
 def _evaluated(text: str, items: tuple[tuple[str, str], ...]) -> Value:
-    return classads.evaluate(text, dict(items)) if _is_sound(text, items) else None
+    return classads.evaluate(text, dict(items)) if _is_safe(text, items) else None
 
 
 @lru_cache(maxsize=4096)
-def _is_sound(text: str, items: tuple[tuple[str, str], ...]) -> bool:
+def _is_safe(text: str, items: tuple[tuple[str, str], ...]) -> bool:
     try:
         classads.check_ad({**dict(items), "checked": text})
     except BadInput:
@@ -87,10 +91,12 @@ def _is_sound(text: str, items: tuple[tuple[str, str], ...]) -> bool:
     return True
 
 
-def within_limits(ad: Ad) -> Ad:
-    """With `error` for each expression that this pool would refuse, since queries will evaluate them."""
-    by_key, sound = lowered(ad), dict(ad)
+def with_unsafe_as_error(ad: Ad) -> Ad:
+    """The ad, with `error` for each expression that this pool would refuse. Queries will evaluate the rest."""
+    by_key = lowered(ad)
+    safe = dict(ad)
     for name, text in ad.items():
-        if isinstance(_constant(text), Expr) and not _is_sound(text, tuple(_reached(text, by_key).items())):
-            sound[name] = "error"
-    return sound
+        is_expression = isinstance(_constant(text), Expr)
+        if is_expression and not _is_safe(text, tuple(_referenced(text, by_key).items())):
+            safe[name] = "error"
+    return safe

@@ -1,10 +1,11 @@
-"""One of our jobs as submit commands for another schedd. Its policy stays here, with its logs and its DAG."""
+"""A grid job as submit commands for a remote schedd. Its policy, its logs and its DAG stay in this pool."""
 
 from __future__ import annotations
 
 import posixpath
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 from caraway.language.old_strings import to_old
 from caraway.language.submit.attributes.custom import USUAL_SPELLINGS
@@ -14,21 +15,24 @@ from scheduler.config import identity
 from scheduler.files.plans import FilePlan
 from scheduler.jobs.ads import overlaid
 from scheduler.models import Launch
-from scheduler.remote.backends.base import PermanentError
+from scheduler.remote.errors import PermanentError
 from scheduler.remote.job_files import STREAM_FILES, transfer_of
 
-TOKEN, READY = "CarawayLaunch", "CarawayReady"
+TOKEN = "CarawayLaunch"  # the attribute by which a launch is found again
+READY = "CarawayReady"  # set last, and required by the job, so that a half-made job never starts
 # A finished job waits a month for its outputs to be fetched
-_STAYS = "(JobStatus == 3 || JobStatus == 4) && time() - EnteredCurrentStatus < 2592000"
+_LEAVE_IN_QUEUE = "(JobStatus == 3 || JobStatus == 4) && time() - EnteredCurrentStatus < 2592000"
 # Unless the requirements name Arch, the bindings add the server's own
 _ANY_ARCH = "TARGET.Arch =!= undefined"
-_STANDARD = frozenset(
+# HTCondor's attributes that are passed on. Its others are made anew by the remote submit
+_PASSED_ON = frozenset(
     """args arguments env envdelim environment killsig removekillsig holdkillsig killsigtimeout coresize
     stacksize jobmaxvacatetime maxjobretirementtime jobbatchname jobdescription projectname
     jobsuccessexitcode rank concurrencylimits preserverelativepaths requiregpus maxtransferoutputmb
     imagesize eraseoutputanderroronrestart""".split()  # noqa: SIM905
 )
-_OURS = re.compile(
+# Custom attributes that mean something only in this pool
+_NOT_PASSED_ON = re.compile(
     r"dag(man|node|parent|_)|grid(job|resource)|caraway|submit_|remote_?iwd|user$|osuser$|requirements$|request"
 )
 _MAY_NAME_A_FILE = re.compile(
@@ -36,12 +40,18 @@ _MAY_NAME_A_FILE = re.compile(
 )
 
 
+class RemoteJob(NamedTuple):
+    commands: dict[str, str]
+    later: Ad
+    """Attributes to set after spooling, so that the bindings do not open a file that one of them names."""
+
+
 def _escaped(text: str) -> str:
     return " ".join(text.splitlines()).replace("$", "$(DOLLAR)")
 
 
 def _ad_of(launch: Launch) -> Ad:
-    """As in HTCondor, +remote_Name sets Name at the other end."""
+    """The job's ad, in which +remote_Name overrides Name, as in HTCondor."""
     ad = overlaid(launch.job.cluster.ad, launch.job.attributes)
     prefixed = {name: text for name, text in ad.items() if name.lower().startswith("remote_")}
     plain = {name: text for name, text in ad.items() if name not in prefixed}
@@ -49,14 +59,15 @@ def _ad_of(launch: Launch) -> Ad:
     return {name: text for name, text in merged.items() if text != "undefined"}
 
 
-def forwarded(launch: Launch, plan: FilePlan, owner: str, folder: Path) -> tuple[dict[str, str], Ad]:
-    """The commands; and attributes to set after spooling, lest the bindings open a file that one names."""
-    ad, later = _ad_of(launch), Ad()
+def remote_job(launch: Launch, plan: FilePlan, owner: str, folder: Path) -> RemoteJob:
+    """What to submit for a launch whose inputs are in the folder."""
+    ad = _ad_of(launch)
+    later = Ad()
     own = lowered(ad)
     commands = {
         "requirements": f"({to_old(own.get('requirements', 'true'))}) && {_ANY_ARCH} && MY.{READY} =?= true",
         "priority": str(launch.job.priority),
-        "leave_in_queue": _STAYS,
+        "leave_in_queue": _LEAVE_IN_QUEUE,
         f"MY.{TOKEN}": quote(launch.token),
         "MY.CarawayPool": quote(identity.pool_id()),
         "MY.JobBatchName": to_old(quote(launch.job.submission.name)),
@@ -65,23 +76,25 @@ def forwarded(launch: Launch, plan: FilePlan, owner: str, folder: Path) -> tuple
         commands |= {"accounting_group": group, "accounting_group_user": owner}
     for name, text in ad.items():
         key = name.lower()
-        if key.startswith("request") and key[7:].isalnum():
-            commands[f"request_{name[7:]}"] = to_old(text)
-        elif key in _STANDARD:
+        resource = name[len("request") :]
+        if key.startswith("request") and resource.lower().isalnum():
+            commands[f"request_{resource}"] = to_old(text)
+        elif key in _PASSED_ON:
             commands[f"MY.{name}"] = to_old(text)
-        elif key not in USUAL_SPELLINGS and not _OURS.match(key):
+        elif key not in USUAL_SPELLINGS and not _NOT_PASSED_ON.match(key):
             if _MAY_NAME_A_FILE.search(key):
                 later[name] = to_old(text)
             else:
                 commands[f"MY.{name}"] = to_old(text)
     for old, new in (("args", "Arguments"), ("env", "Environment")):
-        if old in own and new.lower() not in own:  # the empty one that submitting adds would come first
+        if old in own and new.lower() not in own:  # submitting adds an empty one, which would win
             commands[f"MY.{new}"] = "undefined"
-    commands |= _files(plan, folder)
-    return {name: _escaped(text) for name, text in commands.items()}, later | {READY: "true"}
+    commands |= _file_commands(plan, folder)
+    escaped = {name: _escaped(text) for name, text in commands.items()}
+    return RemoteJob(escaped, later | {READY: "true"})
 
 
-def _files(plan: FilePlan, folder: Path) -> dict[str, str]:
+def _file_commands(plan: FilePlan, folder: Path) -> dict[str, str]:
     transfer = transfer_of(plan)
     program = next((source.name for source in transfer.inputs if source.program), "")
     names = sorted(path.name for path in folder.iterdir())
@@ -98,7 +111,8 @@ def _files(plan: FilePlan, folder: Path) -> dict[str, str]:
         "transfer_input_files": ",".join(name for name in names if name != program),
         "skip_filechecks": "true",
     }
-    if plan.text("In") != "/dev/null" and (stdin := posixpath.basename(plan.text("In"))) in names:
+    stdin = posixpath.basename(plan.text("In"))
+    if plan.text("In") != "/dev/null" and stdin in names:
         commands["input"] = stdin
     for stream, command in (("stdout", "output"), ("stderr", "error")):
         if plan.merged(stream) in transfer.destination.streams:

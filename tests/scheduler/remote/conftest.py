@@ -14,16 +14,16 @@ def cloud():
 
 
 @pytest.fixture
-def tend(grid):
-    """Has the manager look, so many times, as if every pause had passed."""
+def poll_grid(grid):
+    """Has the grid manager poll, so many times, as if every pause had passed."""
 
-    def look(times=1, seconds_later=0):
+    def poll(times=1, seconds_later=0):
         Launch.objects.update(**{name: F(name) - seconds_later for name in ("tried_at", "missing_since")})
         for _ in range(times):
             Launch.objects.update(look_at=0)
-            manager.look()
+            manager.poll()
 
-    return look
+    return poll
 
 
 @pytest.fixture
@@ -35,9 +35,9 @@ def ec2(grid, cloud):
 
 
 @pytest.fixture
-def instance(grid, ec2, tend):
-    """That of the running job 1.0."""
+def instance(grid, ec2, poll_grid):
+    """The id of the instance of the running job 1.0."""
     grid.submit(ec2.description())
-    tend(2)
+    poll_grid(2)
     assert grid.job("1.0").state == State.RUNNING
     return grid.value("1.0", "EC2InstanceName")

@@ -20,10 +20,10 @@ def test_launches_do_not_wait_behind_a_long_transfer():
     first, second, running = batch = launches(1, 2, 3)
     reservation = Reservation(batch)
     assert reservation.acquire()
-    assert reservations.reserved() == {1, 2, 3}
+    assert reservations.reserved_ids() == {1, 2, 3}
     assert reservation.begin_transfers([first, second], seconds=-1)
-    assert reservations.reserved() == {1}
-    assert reservation.take([second, running]) == []
+    assert reservations.reserved_ids() == {1}
+    assert reservation.advance_to([second, running]) == []
 
 
 def test_transfers_that_fill_a_resource_leave_room_for_polls_and_for_other_resources():

@@ -21,7 +21,7 @@ def start_instance(ec2, pool):
     return made["Instances"][0]["InstanceId"]
 
 
-def look():
+def run_grid_tasks():
     Launch.objects.update(look_at=0)
     tasks.tend_grid()
     tasks.sweep_grid()
@@ -32,28 +32,28 @@ def test_a_copy_leaves_instances_alone_until_an_admin_takes_over(grid, ec2, inst
     standby.begin("A copy from")
     grid.act("remove", "1.0")
     grid.submit(ec2.description())
-    look()
+    run_grid_tasks()
     assert ([*map(ec2.state, (instance, later))], Launch.objects.count()) == (["running"] * 2, 1)
 
     standby.take_over("root", release=False)
-    look()
+    run_grid_tasks()
     assert ([*map(ec2.state, (instance, later))], Launch.objects.count()) == (["terminated"] * 2, 2)
 
 
 def test_a_pool_leaves_the_instances_of_another_that_has_its_secret_key(grid, ec2, instance):
-    theirs = start_instance(ec2, backend.pool_mark())
+    theirs = start_instance(ec2, identity.pool_id())
     PoolState.objects.update(identity="another")
-    look()
+    run_grid_tasks()
     assert ec2.state(theirs) == "running"
 
 
 def test_a_copy_asks_nothing_of_an_attached_pool(grid, monkeypatch):
-    looks = []
-    monkeypatch.setattr(mirror, "take", lambda: looks.append("look"))
+    polls = []
+    monkeypatch.setattr(mirror, "poll", lambda: polls.append("poll"))
     standby.begin("A copy from")
     tasks.mirror_pools()
     with pytest.raises(StopIteration, match="caraway take-over"):
         next(calls.test_connection(AttachedPool()))
     standby.take_over("root", release=False)
     tasks.mirror_pools()
-    assert looks == ["look"]
+    assert polls == ["poll"]

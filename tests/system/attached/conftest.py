@@ -1,7 +1,7 @@
 """A real HTCondor pool, attached to the Caraway in this process through the admin site's own forms."""
 
 import os
-from types import SimpleNamespace
+from types import SimpleNamesschedule
 
 import pytest
 from django.core.cache import cache
@@ -40,7 +40,7 @@ def started_site():
 def site(started_site):
     """With nothing in its queue or its history."""
     yield started_site
-    bindings_client.close_spent(every=True)
+    bindings_client.close_idle_clients(every=True)
     started_site.run("condor_qedit", "-constraint", "true", "LeaveJobInQueue", "false", check=False)
     started_site.run("condor_rm", "-all", check=False)
     until(lambda: not started_site.rows("condor_q", "-allusers", "-af", "ClusterId"))
@@ -53,7 +53,7 @@ def as_admin(grid, monkeypatch):
     """With no worker in this process, whoever waits for a call answers it."""
     monkeypatch.setattr(signals, "wake_in", lambda *_: None)
     monkeypatch.setattr(signals, "_wake_now", lambda *_: None)
-    waiting = SimpleNamespace(**vars(waits.time) | {"sleep": lambda _: call_worker.answer_calls()})
+    waiting = SimpleNamesschedule(**vars(waits.time) | {"sleep": lambda _: call_worker.answer_calls()})
     monkeypatch.setattr(waits, "time", waiting)
     client = Client()
     client.force_login(grid.admin)
@@ -71,7 +71,7 @@ class Attached:
         }
         assert admin.post(reverse("admin:scheduler_attachedpool_add"), fields).status_code == 302
         self.pool = AttachedPool.objects.get()
-        until(lambda: self.look() or self.pool.schedds.exclude(heard_at=None))
+        until(lambda: self.poll() or self.pool.schedds.exclude(heard_at=None))
 
     def map(self, user, name=OWNER, token=True):
         fields = {"pool": self.pool.id, "name": name, "user": user.id, "token": self.site.token(name) * token}
@@ -79,21 +79,21 @@ class Attached:
         page = "admin:scheduler_poolowner_" + ("change" if known else "add")
         assert self.admin.post(reverse(page, args=[known.id] if known else []), fields).status_code == 302
 
-    def look(self):
-        """A turn of the mirror and of the grid manager, as if every pause had passed."""
+    def poll(self):
+        """A poll by the mirror and by the grid manager, as if every pause had passed."""
         for part in ("collector", "priorities", *self.pool.schedds.values_list("id", flat=True)):
-            if pace := cache.get(key := f"mirror:{self.pool.id}:{part}"):
-                pace.due_at = 0
-                cache.set(key, pace)
-        mirror.take()
+            if schedule := cache.get(key := mirror.schedule_key(self.pool, part)):
+                schedule.due_at = 0
+                cache.set(key, schedule)
+        mirror.poll()
         Launch.objects.update(look_at=0)
-        manager.look()
+        manager.poll()
 
     def until(self, check):
-        return until(lambda: self.look() or check())
+        return until(lambda: self.poll() or check())
 
     def label(self, cluster, proc=0):
-        """Here, of one of HTCondor's jobs."""
+        """The id here of one of HTCondor's jobs."""
         mirrored = Job.objects.filter(id__gte=FIRST_MIRRORED_KEY, cluster__remote__number=cluster)
         return self.until(lambda: [job.label for job in mirrored.all() if job.proc == proc])[0]
 

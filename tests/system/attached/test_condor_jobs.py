@@ -16,14 +16,14 @@ from scheduler.accounts import keys
 from scheduler.config import identity
 from scheduler.execution import run_files
 from scheduler.models import Job, Launch, State
-from scheduler.remote.backends.base import TransientError
+from scheduler.remote.errors import TransientError
 from scheduler.remote.grid import manager
-from scheduler.remote.htcondor.bindings_client import link_to
+from scheduler.remote.htcondor.bindings_client import client_for
 from tests.support.commands import HELD, REMOVED, RUNNING, archived, reaches, read
 from tests.support.fake_pool import SLEEPER
 
 
-def away(grid, attached, label, state):
+def remote_id_in_state(grid, attached, label, state):
     """Wait until our job is in that state, and return its id at the schedd."""
     attached.until(lambda: grid.job(label).state == state)
     return grid.job(label).launches.last().remote_id
@@ -66,7 +66,7 @@ def test_the_submit_page_sends_a_command_whose_output_and_exit_code_come_back(gr
     }
     assert site.schedd in client.post(reverse("submit-preview"), fields).text
     assert client.post(reverse("submit-queue"), fields).status_code == 200
-    remote = away(grid, attached, "1.0", State.COMPLETED)
+    remote = remote_id_in_state(grid, attached, "1.0", State.COMPLETED)
     assert grid.job("1.0").exit_code == 3
     assert "Standard output" in client.get("/jobs/1.0/").text
     assert "a &quot;b&quot; \\" in client.get(reverse("job-output", args=["1.0", "stdout"])).text
@@ -81,7 +81,7 @@ def test_a_shared_port_whose_daemon_is_down_is_no_reason_to_hold_jobs(site):
         Thread(target=port.serve_forever).start()
         try:
             with pytest.raises(TransientError, match="Check that the daemon is running"):
-                link_to(f"127.0.0.1:{port.server_address[1]}", site.token(CONSOLE)).call("schedds")
+                client_for(f"127.0.0.1:{port.server_address[1]}", site.token(CONSOLE)).call("schedds")
         finally:
             port.shutdown()
 
@@ -98,7 +98,7 @@ def test_a_pool_and_a_mapping_stay_until_their_jobs_are_removed_or_forced_out(gr
     grid.act("remove", "1.0")
     grid.act("forget", "1.0")
     assert attached.admin.post(deletion, {"post": "yes"}).status_code == 302
-    manager.look()
+    manager.poll()
     assert not Launch.objects.open()
 
 
@@ -106,28 +106,28 @@ def test_holds_releases_and_removals_go_both_ways(grid, site, attached, api):
     attached.map(grid.owner)
     text = f'{SLEEPER}+Project = "tides"\n+GridSize = 64\nqueue 2'
     api.ok("POST", "/submissions", {"description": text, "pool": "campus"})
-    remote, other = (away(grid, attached, label, State.RUNNING) for label in ("1.0", "1.1"))
+    remote, other = (remote_id_in_state(grid, attached, label, State.RUNNING) for label in ("1.0", "1.1"))
     assert read(site, remote, "JobStatus", "Project", "GridSize") == [RUNNING, "tides", "64"]
 
     grid.act("hold", "1.0", reason="Wait")
     attached.until(lambda: read(site, remote, "JobStatus") == [HELD])
     assert read(site, remote, "HoldReason")[0].startswith("Wait (by user ada)")
     grid.act("release", "1.0")
-    assert away(grid, attached, "1.0", State.RUNNING) == remote
+    assert remote_id_in_state(grid, attached, "1.0", State.RUNNING) == remote
 
     site.run("condor_hold", "-reason", "Disk full", remote)
-    away(grid, attached, "1.0", State.HELD)
+    remote_id_in_state(grid, attached, "1.0", State.HELD)
     assert grid.job("1.0").hold_reason.startswith("Disk full")
     site.run("condor_release", remote)
     reaches(site, remote, RUNNING)
-    away(grid, attached, "1.0", State.RUNNING)
+    remote_id_in_state(grid, attached, "1.0", State.RUNNING)
 
     assert grid.act("remove", "1.0").in_queue
     attached.until(lambda: grid.job("1.0").left_at)
     assert archived(site, remote, "JobStatus") == [REMOVED]
 
     site.run("condor_rm", other)
-    away(grid, attached, "1.1", State.HELD)
+    remote_id_in_state(grid, attached, "1.1", State.HELD)
     assert "removed at the schedd" in grid.job("1.1").hold_reason
     attached.until(lambda: not grid.job("1.1").away)
     until(lambda: not site.rows("condor_q", "-af", "ClusterId"))
@@ -137,22 +137,22 @@ def test_an_expired_token_leaves_jobs_as_they_are_until_it_is_replaced(grid, sit
     attached.map(grid.owner)
     job = {"description": f"{SLEEPER}queue", "pool": "campus"}
     api.ok("POST", "/submissions", job)
-    remote = away(grid, attached, "1.0", State.RUNNING)
+    remote = remote_id_in_state(grid, attached, "1.0", State.RUNNING)
     api.ok("POST", "/submissions", job)
     expired = site.rows("condor_token_create", "-identity", f"{OWNER}@pool.test", "-lifetime", 1)[0]
     attached.pool.owners.filter(name=OWNER).update(sealed_token=keys.seal(expired))
     attached.until(lambda: "has expired" in (grid.value("1.0", "GridResourceUnavailableReason") or ""))
-    attached.look()
+    attached.poll()
     assert (grid.job("1.0").state, grid.job("1.0").holds, grid.job("2.0").holds) == (State.RUNNING, 0, 0)
 
     attached.map(grid.owner)
-    away(grid, attached, "2.0", State.RUNNING)
+    remote_id_in_state(grid, attached, "2.0", State.RUNNING)
     assert grid.value("1.0", "GridResourceUnavailableReason") is None
     until(lambda: read(site, remote, "NumJobStarts") != ["0"])  # HTCondor counts a start some time later
     assert read(site, remote, "JobStatus", "NumJobStarts") == [RUNNING, "1"]
 
 
-def test_outputs_that_cannot_be_landed_are_fetched_on_release_with_no_second_run(
+def test_outputs_that_cannot_be_delivered_are_fetched_on_release_with_no_second_run(
     grid, attached, api, monkeypatch
 ):
     def fail(*_):
@@ -162,10 +162,10 @@ def test_outputs_that_cannot_be_landed_are_fetched_on_release_with_no_second_run
     api.ok("POST", "/submissions", {"description": "executable = /bin/true\nqueue", "pool": "campus"})
     with monkeypatch.context() as patch:
         patch.setattr(run_files, "keep_outputs", fail)
-        remote = away(grid, attached, "1.0", State.HELD)
-    attached.look()
+        remote = remote_id_in_state(grid, attached, "1.0", State.HELD)
+    attached.poll()
     grid.act("release", "1.0")
-    assert away(grid, attached, "1.0", State.COMPLETED) == remote
+    assert remote_id_in_state(grid, attached, "1.0", State.COMPLETED) == remote
     assert (grid.job("1.0").exit_code, grid.job("1.0").starts) == (0, 1)
 
 

@@ -66,7 +66,7 @@ def test_the_connection_test_names_each_cause_and_never_shows_the_token(site, as
     assert "a host and perhaps a port" in tested("https://cm/", token)
 
 
-def test_batches_keep_their_totals_even_for_jobs_that_no_pass_saw(grid, site, attached):
+def test_batches_keep_their_totals_even_for_jobs_that_no_poll_saw(grid, site, attached):
     submit(site, f"{HELD_JOB}batch_name = survey\nqueue 2")
     attached.until(lambda: Submission.objects.filter(name="survey", held=2))
     quick = submit(
@@ -81,12 +81,12 @@ def test_batches_keep_their_totals_even_for_jobs_that_no_pass_saw(grid, site, at
     assert (survey.completed, survey.removed, survey.size, bool(survey.finished_at)) == (2, 2, 4, True)
 
 
-def test_a_quiet_pass_writes_no_job_and_an_edit_there_is_found(grid, site, attached):
+def test_a_quiet_poll_writes_no_job_and_an_edit_there_is_found(grid, site, attached):
     cluster = submit(site, f"{HELD_JOB}queue 3")
     label = attached.label(cluster, 2)
     with statements() as queries:
-        attached.look()
-    assert any("scheduler_job" in sql for sql in queries), "no pass was made"
+        attached.poll()
+    assert any("scheduler_job" in sql for sql in queries), "no poll was made"
     writes = [sql for sql in queries if sql.startswith(("INSERT", "UPDATE", "DELETE"))]
     assert not [sql for sql in writes if "scheduler_job" in sql or "scheduler_submission" in sql]
     site.run("condor_qedit", f"{cluster}.2", "RequestMemory", "777")
@@ -193,7 +193,7 @@ def test_machines_shares_and_why_a_job_waits_come_from_its_ads(grid, site, attac
         theory[0]: Cause.QUOTA,
     }
     labels = [attached.label(submit(site, f"{SLEEPER}{line}\nqueue")) for line in waiting]
-    attached.look()
+    attached.poll()
     answers = [sources.named("campus").explain(grid.admin, grid.job(it)) for it in labels]
     assert [answer.cause for answer in answers] == list(waiting.values())
     assert "NoSuchFeature" in attached.admin.get(f"/jobs/{labels[0]}/").text
@@ -230,7 +230,7 @@ def test_an_unreachable_pool_shows_its_age_and_no_job_is_taken_to_have_ended(gri
     assert not (AttachedPool.objects.all() or Job.objects.all() or User.objects.filter(is_active=False))
 
 
-def test_with_no_pool_attached_the_mirror_rests_for_good(grid, django_assert_num_queries):
-    mirror.take()
+def test_with_no_pool_attached_the_mirror_sleeps_for_good(grid, django_assert_num_queries):
+    mirror.poll()
     with django_assert_num_queries(0):
         assert not mirror.is_due()

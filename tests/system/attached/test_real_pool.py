@@ -39,7 +39,7 @@ def fatal(self, *given, **named):
     return result
 
 setattr(import_string(owner), method, fatal)
-manager.look()
+manager.poll()
 """
 
 
@@ -73,7 +73,7 @@ def test_a_worker_killed_before_it_records_a_launch_leaves_one_remote_job(pool, 
     description = f"{in_htcondor(site)}executable = /bin/sleep\narguments = 600\nqueue"
     for job, last_call, is_whole in (
         ("1.0", "scheduler.remote.backends.condor.Condor launch", True),
-        ("2.0", "scheduler.remote.htcondor.bindings_client.Link call submit", False),
+        ("2.0", "scheduler.remote.htcondor.bindings_client.BindingsClient call submit", False),
     ):
         die_launching(pool, description, last_call)
         (made,) = (row.split()[0] for row in there())
