@@ -1,4 +1,4 @@
-"""A standing cast of users, and a pool in this process whose machines are make-believe."""
+"""The `grid` fixture, a pool in this process whose agents run nothing, and the users that tests act as."""
 
 import pytest
 from django.db import connection
@@ -21,48 +21,54 @@ from scheduler.submit import clusters
 from tests.support.isolation import rounds
 
 SLEEPER = "executable = /bin/sleep\narguments = 600\n"
-LOCKING = 2 if connection.vendor == "postgresql" else 0  # the queries of database.one_at_a_time
+LOCKING = 2 if connection.vendor == "postgresql" else 0  # the queries that taking a named lock adds
 
 
-def _sole(answers):
-    if isinstance(answer := answers[0], Exception):
+def _only_result(answers):
+    """The result of a batch of one, which is raised if it is an error."""
+    answer = answers[0]
+    if isinstance(answer, Exception):
         raise answer
     return answer
 
 
-class PretendAgent:
+class FakeAgent:
     """Talks to a real Session, and runs nothing. `runs` holds the specs that it was told to start."""
 
     def __init__(self, name, cpus, memory_mb, **fields):
         self.machine, self.secret = enrol(name, **fields)
         self.hardware = protocol.Hardware(cpus=cpus, memory_mb=memory_mb, disk_kb=10**9, arch="X86_64")
-        self.runs, self.checks = {}, []
+        self.runs = {}
+        self.checks = []
         self.connect()
 
     def connect(self, **changes):
         accounts = protocol.Accounts(own="root", can_switch=True)
         hello = {"protocol": protocol.VERSION, "version": "0", "instance": "one", "runs": list(self.runs)}
         self.hello = protocol.Hello(hardware=self.hardware, accounts=accounts, **hello | changes)
-        self.session = _sole(open_all([(self.secret, self.hello)]))
+        self.session = _only_result(open_all([(self.secret, self.hello)]))
         self.machine = self.session.machine
 
     def beat(self):
-        return _sole(renew_all([(self.session, protocol.Heartbeat(sent=0))]))
+        """Send a heartbeat."""
+        return _only_result(renew_all([(self.session, protocol.Heartbeat(sent=0))]))
 
-    def _hear(self, orders):
+    def _receive(self, orders):
         orders = orders or protocol.Orders()
         self.runs |= {spec.id: spec for spec in orders.start}
         self.checks += orders.check
         return orders
 
     def listen(self):
-        return self._hear(self.session.orders())
+        """Fetch the server's orders, and return them."""
+        return self._receive(self.session.orders())
 
     def report(self, *items):
+        """Send these reports, and return the orders that come back."""
         for item in items:
             if isinstance(item, protocol.Ended):
                 self.runs.pop(item.run, None)
-        return self._hear(self.session.record(protocol.Reports(items=list(items))))
+        return self._receive(self.session.record(protocol.Reports(items=list(items))))
 
     def obey(self):
         """Start what is new, answer checks and stop what is unwanted, until there is nothing more to do."""
@@ -82,27 +88,32 @@ class PretendAgent:
             self.answer_checks()
 
     def answer_checks(self):
-        asked, self.checks = self.checks, []
+        asked = self.checks
+        self.checks = []
         if asked:
             self.report(*(protocol.Progress(run=run, usage=protocol.Usage()) for run in asked))
 
 
 class Grid:
+    """Nothing happens by itself: a test calls `negotiate`, `sweep` and `finish`. A label is "5.0"."""
+
     def __init__(self, owner, admin):
-        self.owner, self.admin, self.agents = owner, admin, {}
+        self.owner = owner
+        self.admin = admin
+        self.agents = {}
 
     def configure(self, text):
         import_text(text, self.admin)
 
     def join(self, name="node1", cpus=4, memory_mb=8192, **fields):
-        self.agents[name] = PretendAgent(name, cpus, memory_mb, **fields)
+        self.agents[name] = FakeAgent(name, cpus, memory_mb, **fields)
         return self.agents[name]
 
     def submit(self, text=f"{SLEEPER}queue", by=None, **options):
         return clusters.submit(by or self.owner, parse(text), **options)
 
     def negotiate(self):
-        """A cycle, with the agents obeying before and after it."""
+        """Run a negotiation cycle. The agents follow their orders before and after it."""
         for agent in self.agents.values():
             agent.obey()
         run_cycle()
@@ -110,6 +121,7 @@ class Grid:
             agent.obey()
 
     def sweep(self):
+        """Evaluate periodic policy, and have the agents send the usage that it asks for."""
         throttles.let_all_in()
         periodic.sweep(Site.load())
         awaited = Run.objects.open().filter(checked_at__isnull=False).exclude(machine__connection="")
@@ -128,8 +140,10 @@ class Grid:
         return actions.act_on_job(by or self.owner, request, label)
 
     def finish(self, label, exit_code=0, signal=None, **details):
+        """Have the job's agent report that it has exited."""
         run = find_job(label).run
-        agent, code = self.agents[run.machine.name], None if signal else exit_code
+        agent = self.agents[run.machine.name]
+        code = None if signal else exit_code
         ending = {"ending": protocol.Ending.EXITED, "duration": 0, "exit_code": code, "signal": signal}
         agent.report(protocol.Ended(run=run.id, **ending | details))
         agent.obey()
@@ -166,7 +180,7 @@ def admin(db):
 
 @pytest.fixture
 def grid(owner, admin, monkeypatch):
-    # Its answer is kept by the clock, which would then decide how many queries a test counts
+    # Without its timed cache, so that the number of queries does not depend on the clock
     monkeypatch.setattr(site_rules, "_site_has_rules", site_rules._site_has_rules.__wrapped__)
     with connection.cursor() as cursor:  # sequences outlast an earlier test's rows
         for table in (f"scheduler_{name}" for name in ("submission", "upload", "run", "event", "errand")):
