@@ -189,7 +189,7 @@ def looping_jobs(user: User) -> Iterator[Entry]:
 
 
 def hopeless_jobs(user: User) -> Iterator[Entry]:
-    for stuck in why.hopeless(user):
+    for stuck in why.stuck_submissions(user):
         title = f"{counted(stuck.count, 'job')} in {stuck.submission.name} can never run as things stand"
         yield Entry("failed", title, reverse("job", args=[stuck.job_label]), stuck.sentence)
 

@@ -10,7 +10,7 @@ from scheduler.negotiation.planner.snapshot import Reservation, Resources
 
 
 class Cause(StrEnum):
-    """Why a job waits. `why/wording.py` has a title for each. The values are stored, and shown by REST."""
+    """Why a job waits. `why/words.py` has a title for each. The values are stored, and shown by REST."""
 
     NO_MACHINES = "no_machines"
     TOO_LARGE = "too_large"

@@ -1,17 +1,17 @@
-"""Why a job waits: the planner's refusal, put into a sentence, with its evidence and any remedy."""
+"""Why a job waits: the planner's refusal, put into a sentence, with its evidence and any fix."""
 
 from scheduler.negotiation.why.analysis import Survey
-from scheduler.negotiation.why.explanations import Explanation, alike, explain, preview
-from scheduler.negotiation.why.summaries import Stuck, Waiting, hopeless, summarise
+from scheduler.negotiation.why.explanations import Explanation, explain, preview, similar_jobs
+from scheduler.negotiation.why.summaries import Stuck, Waiting, stuck_submissions, summarise
 
 __all__ = [
     "Explanation",
     "Stuck",
     "Survey",
     "Waiting",
-    "alike",
     "explain",
-    "hopeless",
     "preview",
+    "similar_jobs",
+    "stuck_submissions",
     "summarise",
 ]

@@ -1,4 +1,7 @@
-"""How a job fares against each machine, by the planner's own tests, whatever is running."""
+"""Analyses a job against every machine, as condor_q -better-analyze does, with the planner's own matcher.
+
+The result is a `Survey`, as REST names it. It takes each slot to be free.
+"""
 
 from __future__ import annotations
 
@@ -20,23 +23,25 @@ from scheduler.negotiation.planner.snapshot import Availability, Slot
 from scheduler.negotiation.why.words import amount, listed
 
 MOST_CLAUSES = 200
-_QUOTED = 120  # characters of a clause
+_QUOTED = 120  # characters of a clause, in a sentence
 _STATES = {Availability.OFF: "off", Availability.DRAINING: "draining", Availability.AWAY: "not connected"}
 
 
 @dataclass(frozen=True)
 class Clause:
+    """A clause of the job's requirements."""
+
     text: str
     machines: int
-    """Those that meet it."""
+    """How many meet it."""
     together: int
-    """Those that meet it and all the clauses before it."""
+    """How many meet it and all the clauses before it."""
     hint: str = ""
 
 
 @dataclass(frozen=True)
 class Size:
-    """Memory is in megabytes, and disk in kilobytes."""
+    """A request, beside the most that any slot has. Memory is in megabytes, and disk in kilobytes."""
 
     resource: str
     asked: float
@@ -45,7 +50,7 @@ class Size:
 
 @dataclass(frozen=True)
 class Objection:
-    """Of machines that meet the job's requirements."""
+    """Why some machines that meet the job's requirements do not take it."""
 
     text: str
     machines: list[str]
@@ -58,8 +63,11 @@ class Survey:
     machines: int
     large_enough: int
     wanted: int
+    """Those that meet the job's requirements."""
     willing: int
+    """Those whose own requirements the job meets."""
     suitable: int
+    """Those that take the owner's Unix account."""
     open: int
     sizes: list[Size]
     clauses: list[Clause]
@@ -69,139 +77,143 @@ class Survey:
     """Why no machine could run it now even if it were free. Empty if one could."""
 
 
-class Surveyor:
+class Analyser:
     def __init__(self, matcher: JobMatcher, catalogue: Catalogue, spellings: Mapping[str, str]) -> None:
         """`spellings` gives each of the machines' attributes as it is written, by its lower-case name."""
-        self.matcher, self.catalogue, self._spellings = matcher, catalogue, spellings
+        self.matcher = matcher
+        self.catalogue = catalogue
+        self._spellings = spellings
 
     def survey(self) -> Survey:
-        matcher, catalogue = self.matcher, self.catalogue
-        cause, sizes = mismatch(matcher, catalogue), self._sizes()
-        tested, objections = self._clauses(), self._objections()
-        steps = (
-            catalogue.current,
-            matcher.large_enough,
-            matcher.accepted_by_job,
-            matcher.accepted_by_both,
-            matcher.suitable,
-        )
-        machines, large_enough, wanted, willing, suitable = (len(self.machines(slots)) for slots in steps)
-        available = len(self.machines(matcher.candidates))
-        sentence = self._sentence(cause, sizes, tested, objections) if cause else ""
+        matcher = self.matcher
+        cause = mismatch(matcher, self.catalogue)
+        sizes = self._sizes()
+        tested = self._test_clauses()
+        objections = self._objections()
         return Survey(
-            machines,
-            large_enough,
-            wanted,
-            willing,
-            suitable,
-            available,
-            sizes,
-            tested,
-            objections,
-            cause,
-            sentence,
+            machines=self._count_machines(self.catalogue.current),
+            large_enough=self._count_machines(matcher.large_enough),
+            wanted=self._count_machines(matcher.accepted_by_job),
+            willing=self._count_machines(matcher.accepted_by_both),
+            suitable=self._count_machines(matcher.suitable),
+            open=self._count_machines(matcher.candidates),
+            sizes=sizes,
+            clauses=tested,
+            objections=objections,
+            cause=cause,
+            sentence=self._sentence(cause, sizes, tested, objections) if cause else "",
         )
 
-    def _slots(self, keys: Iterable[int]) -> list[Slot]:
-        return [self.catalogue.slots[key] for key in sorted(keys)]
+    def _slots(self, slot_ids: Iterable[int]) -> list[Slot]:
+        return [self.catalogue.slots[slot_id] for slot_id in sorted(slot_ids)]
 
-    def machines(self, slots: Iterable[int]) -> list[str]:
-        return sorted({self.catalogue.slots[key].machine for key in slots})
+    def machine_names(self, slot_ids: Iterable[int]) -> list[str]:
+        return sorted({self.catalogue.slots[slot_id].machine for slot_id in slot_ids})
+
+    def _count_machines(self, slot_ids: Iterable[int]) -> int:
+        return len(self.machine_names(slot_ids))
 
     def _sizes(self) -> list[Size]:
-        if not (slots := self._slots(self.catalogue.current)):
+        slots = self._slots(self.catalogue.current)
+        if not slots:
             return []
-        roomiest = max(slots, key=lambda slot: (slot.total["cpus"], slot.total["memory"]))
+        largest = max(slots, key=lambda slot: (slot.total["cpus"], slot.total["memory"]))
         return [
             Size(name, asked, max(slot.total.get(name, 0) for slot in slots))
-            for name, asked in self.matcher.evaluate(roomiest).requests.items()
+            for name, asked in self.matcher.evaluate(largest).requests.items()
         ]
 
-    def _clauses(self) -> list[Clause]:
-        tested, remaining = [], self.catalogue.current
+    def _test_clauses(self) -> list[Clause]:
+        tested = []
+        meeting_all = self.catalogue.current
         for text in self.matcher.clauses[:MOST_CLAUSES]:
-            slots = self.matcher.slots_meeting(text)
-            remaining &= slots
-            hint = "" if slots or not self.catalogue.current else self._hint(text)
-            tested.append(Clause(text, len(self.machines(slots)), len(self.machines(remaining)), hint))
+            meeting = self.matcher.slots_meeting(text)
+            meeting_all &= meeting
+            hint = self._hint(text) if self.catalogue.current and not meeting else ""
+            tested.append(
+                Clause(text, self._count_machines(meeting), self._count_machines(meeting_all), hint)
+            )
         return tested
 
     def unknown_names(self, clause: str) -> dict[str, str | None]:
         """The clause's names that neither the job nor any machine has, each with its likely spelling."""
         names = classads.target_references(clause) - {"currenttime", *self._spellings}
         names -= classads.own_references(clause) & self.matcher.auto_cluster.ad.keys()
-        likely = {
-            name: difflib.get_close_matches(name, self._spellings, 1, 0.75) for name in sorted(names)[:5]
-        }
-        return {name: self._spellings[found[0]] if found else None for name, found in likely.items()}
+        return {name: self._likely_spelling(name) for name in sorted(names)[:5]}
+
+    def _likely_spelling(self, name: str) -> str | None:
+        close = difflib.get_close_matches(name, self._spellings, n=1, cutoff=0.75)
+        return self._spellings[close[0]] if close else None
 
     def _hint(self, clause: str) -> str:
+        """For a clause that no machine meets: a name that may be misspelt, or the machines' values."""
         for name, likely in self.unknown_names(clause).items():
-            at = clause.lower().find(name)
+            start = clause.lower().find(name)
+            as_written = clause[start : start + len(name)]
             guess = f" Did you mean {likely}?" if likely else ""
-            return f"No machine has an attribute named {clause[at : at + len(name)]}.{guess}"
-        for name in sorted(classads.target_references(clause) & self._spellings.keys()):
-            if clause not in self.matcher.size_clauses:
-                values = {slot.ad[name] for slot in self._slots(self.catalogue.current) if name in slot.ad}
-                plain = sorted(excerpt(text, 40) for text in values if not isinstance(constant(text), Expr))
-                return f"The machines have {self._spellings[name]} = {listed(plain)}." if plain else ""
-        return ""
+            return f"No machine has an attribute named {as_written}.{guess}"
+        names = classads.target_references(clause) & self._spellings.keys()
+        if not names or clause in self.matcher.size_clauses:
+            return ""
+        name = min(names)
+        values = {slot.ad[name] for slot in self._slots(self.catalogue.current) if name in slot.ad}
+        constants = sorted(excerpt(text, 40) for text in values if not isinstance(constant(text), Expr))
+        return f"The machines have {self._spellings[name]} = {listed(constants)}." if constants else ""
 
     def _objections(self) -> list[Objection]:
-        matcher, grounds = self.matcher, defaultdict(set)
+        matcher = self.matcher
+        slots_by_reason = defaultdict(set)
         for slot in self._slots(matcher.accepted_by_job - matcher.accepted_by_both):
-            grounds[f"START needs {excerpt(self.refusing_clause(slot), _QUOTED)}"].add(slot.id)
+            slots_by_reason[f"START needs {excerpt(self.refusing_clause(slot), _QUOTED)}"].add(slot.id)
         for slot in self._slots(matcher.accepted_by_both - matcher.suitable):
-            grounds[(slot.accounts and slot.accounts.refusal(matcher.auto_cluster.account)) or ""].add(
-                slot.id
-            )
-        return [*(Objection(text, self.machines(slots)) for text, slots in grounds.items()), *self._closed()]
+            reason = slot.accounts.refusal(matcher.auto_cluster.account) if slot.accounts else None
+            slots_by_reason[reason or ""].add(slot.id)
+        refusing = [Objection(text, self.machine_names(slots)) for text, slots in slots_by_reason.items()]
+        return refusing + self._closed_machines()
 
-    def _closed(self) -> list[Objection]:
-        """Of the machines that could run it, and are not taking it."""
-        matcher, states = self.matcher, defaultdict(set)
+    def _closed_machines(self) -> list[Objection]:
+        """The machines that could run the job, but are off, draining, away, set aside or avoided."""
+        matcher = self.matcher
+        slots_by_state = defaultdict(set)
         for slot in self._slots(matcher.suitable - matcher.candidates):
             state = _STATES.get(slot.availability) or slot.fault or matcher.auto_cluster.avoids[slot.machine]
-            states[state].add(slot.id)
-        return [Objection(text, self.machines(slots)) for text, slots in states.items()]
+            slots_by_state[state].add(slot.id)
+        return [Objection(text, self.machine_names(slots)) for text, slots in slots_by_state.items()]
 
     def refusing_clause(self, slot: Slot) -> str:
+        """The first clause of the slot's START that the job does not meet."""
         start = slot.ad.get("start", slot.ad.get("requirements", "undefined"))
-        own = cached_scope(
-            reachable_items(
-                classads.own_references(start) | self.matcher.slot_references, self.catalogue.ad(slot)
-            )
-        )
-        job = cached_scope(self.matcher.items)
-        return next((clause for clause in clauses(start) if not is_true(own.evaluate(clause, job))), start)
+        names = classads.own_references(start) | self.matcher.slot_references
+        slot_scope = cached_scope(reachable_items(names, self.catalogue.ad(slot)))
+        job_scope = cached_scope(self.matcher.items)
+        unmet = (clause for clause in clauses(start) if not is_true(slot_scope.evaluate(clause, job_scope)))
+        return next(unmet, start)
 
     def _sentence(
-        self, cause: Cause, sizes: list[Size], tested: list[Clause], against: list[Objection]
+        self, cause: Cause, sizes: list[Size], tested: list[Clause], objections: list[Objection]
     ) -> str:
         if cause == Cause.NO_MACHINES:
             return "No machine offers a slot to the pool yet."
         if cause == Cause.TOO_LARGE:
             return _too_large(sizes)
         if cause == Cause.REQUIREMENTS:
-            return self._unmet(tested)
+            return self._unmet_requirements(tested)
         if cause == Cause.UNAVAILABLE:
             states = [
                 f"{listed(it.machines)} {'is' if len(it.machines) == 1 else 'are'} {it.text}"
-                for it in self._closed()
+                for it in self._closed_machines()
             ]
             return f"No machine that fits it is taking jobs: {'; '.join(states)}."
         if cause == Cause.ACCOUNT:
-            objection = next(it for it in against if not it.text.startswith("START"))
+            objection = next(it for it in objections if not it.text.startswith("START"))
             return f"It fits {objection.machines[0]}, but {objection.text}."
-        count = len(self.machines(self.matcher.accepted_by_job))
-        who = (
-            against[0].machines[0] + " refuses"
-            if count == 1
-            else f"All {count:,} machines that fit it refuse"
-        )
-        return f"{who} it: {listed((it.text for it in against), 2)}."
+        count = self._count_machines(self.matcher.accepted_by_job)
+        reasons = listed((it.text for it in objections), 2)
+        if count == 1:
+            return f"{objections[0].machines[0]} refuses it: {reasons}."
+        return f"All {count:,} machines that fit it refuse it: {reasons}."
 
-    def _unmet(self, tested: list[Clause]) -> str:
+    def _unmet_requirements(self, tested: list[Clause]) -> str:
         for clause in tested:
             if not clause.machines:
                 hint = f": {clause.hint[0].lower()}{clause.hint[1:]}" if clause.hint else "."
@@ -212,15 +224,16 @@ class Surveyor:
                     f"No machine meets all its requirements at once: {excerpt(clause.text, _QUOTED)} "
                     "rules out those that meet the ones before it."
                 )
-        large = counted(len(self.machines(self.matcher.large_enough)), "machine")
+        large = counted(self._count_machines(self.matcher.large_enough), "machine")
         return f"Its requirements rule out the {large} large enough for it."
 
 
 def _too_large(sizes: list[Size]) -> str:
     for size in sizes:
         if size.asked > size.largest:
-            asked, largest = amount(size.resource, size.asked), amount(size.resource, size.largest)
-            if asked == largest:
+            asked = amount(size.resource, size.asked)
+            largest = amount(size.resource, size.largest)
+            if asked == largest:  # once they are rounded
                 asked = f"just over {asked}"
             there_is = f"the largest slot has {largest}" if size.largest else "no machine has any"
             return f"No machine is large enough: it asks for {asked}, and {there_is}."

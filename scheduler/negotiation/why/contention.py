@@ -21,36 +21,47 @@ MOST_HOLDERS = 10
 class Holder:
     submitter: str
     amount: float
-    """Of the limit, or else of slot weight."""
+    """How much they hold: of the limit if the cause is one, or else of slot weight."""
 
 
 def holders_of(refusal: Refusal, slots: frozenset[int]) -> list[Holder]:
-    runs, held = Run.objects.open(), defaultdict[SubmitterName, float](float)
+    """Who holds most of the limit or the quota that the refusal names, or else of these slots."""
+    runs = Run.objects.open()
     amounts: Iterable[tuple[str, str, float]] = ()
     if refusal.cause == Cause.LIMIT:
-        taking = runs.exclude(limits={}).values_list("group", "user", "limits")
-        amounts = ((group, user, limits.get(refusal.subject, 0)) for group, user, limits in taking)
+        with_limits = runs.exclude(limits={}).values_list("group", "user", "limits")
+        amounts = ((group, user, limits.get(refusal.subject, 0)) for group, user, limits in with_limits)
     elif refusal.cause == Cause.QUOTA:
-        inside = Q(group=refusal.subject) | Q(group__startswith=f"{refusal.subject}.")
-        amounts = runs.filter(inside).values_list("group", "user").annotate(Sum("weight"))
+        in_group = Q(group=refusal.subject) | Q(group__startswith=f"{refusal.subject}.")
+        amounts = runs.filter(in_group).values_list("group", "user").annotate(Sum("weight"))
     elif refusal.cause in (Cause.BUSY, Cause.FAIR_SHARE, Cause.RESERVED, Cause.PREEMPTING):
         by_slot = runs.values_list("group", "user", "slot").annotate(Sum("weight"))
         amounts = ((group, user, weight) for group, user, slot, weight in by_slot if slot in slots)
+    held: defaultdict[SubmitterName, float] = defaultdict(float)
     for group, user, taken in amounts:
         held[SubmitterName(group, user)] += taken
     holders = [Holder(str(name), taken) for name, taken in sorted(held.items()) if taken]
     return sorted(holders, key=lambda holder: -holder.amount)[:MOST_HOLDERS]
 
 
+def _all_busy(machines: int | None) -> str:
+    if machines is None:
+        return "Every machine that fits it is busy"
+    if machines == 1:
+        return "The one machine that fits it is busy"
+    return f"All {machines:,} machines that fit it are busy"
+
+
 def sentence_for(refusal: Refusal, holders: list[Holder], machines: int | None) -> str:
-    subject, size, asked = refusal.subject, figure(refusal.size), figure(refusal.asked)
-    cores, needs = counted(refusal.size, "core"), counted(refusal.asked, "core")
-    held_by = listed(f"{it.submitter} holds {figure(it.amount)}" for it in holders)
-    held_by = f": {held_by}" if held_by else ""
-    busy = (
-        "Every machine that fits it is" if machines is None else f"All {machines:,} machines that fit it are"
-    )
-    busy = "The one machine that fits it is" if machines == 1 else busy
+    """`machines` is how many could run the job, or None if they were not counted."""
+    subject = refusal.subject
+    size = figure(refusal.size)
+    asked = figure(refusal.asked)
+    cores = counted(refusal.size, "core")
+    needs = counted(refusal.asked, "core")
+    holdings = listed(f"{it.submitter} holds {figure(it.amount)}" for it in holders)
+    held_by = f": {holdings}" if holdings else ""
+    busy = _all_busy(machines)
     short = f": there are cores free, but not {amount(subject, refusal.asked)} with them" if subject else ""
     return {
         Cause.OVER_LIMIT: f"It needs {asked} of the limit {subject}, which is only {size} in all.",
@@ -62,7 +73,7 @@ def sentence_for(refusal: Refusal, holders: list[Holder], machines: int | None) 
         Cause.RESERVED: f"{subject} is reserved for it, and it starts when enough running jobs have ended.",
         Cause.YIELDING: "There is room for it, but that is reserved for a job with a better claim.",
         Cause.PREEMPTING: f"Jobs on {subject} are being evicted for it, as their retirement time ends.",
-        Cause.FAIR_SHARE: f"{busy} busy, and {subject} is ahead in fair share for the next free slot.",
-        Cause.BUSY: f"{busy} busy{short}.",
+        Cause.FAIR_SHARE: f"{busy}, and {subject} is ahead in fair share for the next free slot.",
+        Cause.BUSY: f"{busy}{short}.",
         Cause.PENDING: "It is about to be matched to a machine.",
     }[refusal.cause]

@@ -1,4 +1,4 @@
-"""One job's answer. The cause is the planner's: its last refusal, or its own tests made again."""
+"""Why one job waits. The cause is the last cycle's refusal, unless matching the job again finds another."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ from scheduler.negotiation.planner.catalogue import Catalogue
 from scheduler.negotiation.planner.job_matcher import JobMatcher
 from scheduler.negotiation.planner.plan import HOPELESS, MISMATCHES, Cause, Refusal
 from scheduler.negotiation.snapshots import Machines, load_machines
-from scheduler.negotiation.why.analysis import Survey, Surveyor
+from scheduler.negotiation.why.analysis import Analyser, Survey
 from scheduler.negotiation.why.contention import Holder, holders_of, sentence_for
 from scheduler.negotiation.why.fixes import Fix, find_fix
 from scheduler.negotiation.why.words import TITLES
@@ -73,14 +73,13 @@ class Explainer:
         written = {name.lower(): name for row in self.machines.slot_rows.values() for name in row.ad}
         return {name: written.get(name, name) for slot in self.machines.slots for name in slot.ad}
 
-    def surveyor(self, ad: Ad, owner: User) -> Surveyor:
+    def analyser(self, ad: Ad, owner: User) -> Analyser:
         auto_cluster = self.machines.auto_cluster_for(ad, owner)
-        return Surveyor(
-            JobMatcher(auto_cluster, self._catalogue, time.thread_time), self._catalogue, self._spellings
-        )
+        matcher = JobMatcher(auto_cluster, self._catalogue, time.thread_time)
+        return Analyser(matcher, self._catalogue, self._spellings)
 
     def sentence(self, job: Job) -> str:
-        """In a large pool, a job that only waits its turn is not worth a survey of every machine."""
+        """The sentence alone. In a large pool, a job that only waits for a free slot is not analysed."""
         if job.auto_cluster and job.auto_cluster.refusal and not job.auto_cluster.local_to_id:
             refusal = msgspec.convert(job.auto_cluster.refusal, Refusal)
             if refusal.cause in (Cause.BUSY, Cause.FAIR_SHARE) and Machine.objects.count() > LARGE_POOL:
@@ -88,31 +87,37 @@ class Explainer:
         return self.explain(job).sentence
 
     def explain(self, job: Job) -> Explanation:
-        if unready := _unready(job):
-            return unready
+        if explanation := _not_negotiated(job):
+            return explanation
         auto_cluster = job.auto_cluster or AutoClusterIndex().auto_cluster_of(job)
-        refusal = (
-            msgspec.convert(auto_cluster.refusal, Refusal) if auto_cluster.refusal else Refusal(Cause.PENDING)
-        )
+        refusal = Refusal(Cause.PENDING)
+        if auto_cluster.refusal:
+            refusal = msgspec.convert(auto_cluster.refusal, Refusal)
         if auto_cluster.local_to_id:
-            return _local(self.machines.rows[auto_cluster.local_to_id], job.owner, refusal)
+            return _explain_local(self.machines.rows[auto_cluster.local_to_id], job.owner, refusal)
         try:
-            surveyor = self.surveyor(auto_cluster.ad, job.owner)
-            survey = surveyor.survey()
+            analyser = self.analyser(auto_cluster.ad, job.owner)
+            survey = analyser.survey()
             if survey.cause or refusal.cause in MISMATCHES:  # the machines may have changed since the cycle
                 refusal = Refusal(survey.cause or Cause.PENDING)
-            fix = find_fix(surveyor, survey, refusal, access.operates(self._by))
+            fix = find_fix(analyser, survey, refusal, access.operates(self._by))
         except BadInput as error:
             return Explanation(Cause.REQUIREMENTS, f"It cannot be matched. {error}")
-        holders = holders_of(refusal, surveyor.matcher.suitable)
+        holders = holders_of(refusal, analyser.matcher.suitable)
         sentence = survey.sentence or sentence_for(refusal, holders, survey.open)
         return Explanation(
-            refusal.cause, sentence, survey, holders, fix, None, refusal.passed_since, refusal.subject
+            cause=refusal.cause,
+            sentence=sentence,
+            survey=survey,
+            holders=holders,
+            fix=fix,
+            passed_since=refusal.passed_since,
+            subject=refusal.subject,
         )
 
 
-def _unready(job: Job) -> Explanation | None:
-    """For an idle job that is not asking for a slot."""
+def _not_negotiated(job: Job) -> Explanation | None:
+    """The explanation for an idle job that the planner does not see, and otherwise None."""
     if not job.in_queue:
         sentence = "Its submission's max_idle or max_materialize keeps it back until earlier jobs make room."
         return Explanation(Cause.THROTTLED, sentence)
@@ -146,15 +151,14 @@ def _awaited_at_grid_resource(job: Job) -> str:
     return f"It has been handed to {launch.resource}, where {launch.remote_id} has yet to start."
 
 
-def _local(machine: Machine, owner: User, refusal: Refusal) -> Explanation:
+def _explain_local(machine: Machine, owner: User, refusal: Refusal) -> Explanation:
     where = f"It runs only on its access point {machine.name}"
-    cause = local_obstacle(machine, owner.unix_account or None)
+    account = owner.unix_account or None
+    cause = local_obstacle(machine, account)
     if cause == Cause.UNAVAILABLE:
         return Explanation(cause, f"{where}, whose agent is not connected.")
     if cause == Cause.ACCOUNT:
-        return Explanation(
-            cause, f"{where}, but {machine.reported_accounts.refusal(owner.unix_account or None)}."
-        )
+        return Explanation(cause, f"{where}, but {machine.reported_accounts.refusal(account)}.")
     if fault := local_fault(machine, owner.id):
         return Explanation(Cause.UNAVAILABLE, f"{where}, which is {fault.summary}.")
     if refusal.cause == Cause.BUSY:
@@ -176,13 +180,13 @@ def explain(by: User, job: Job) -> Explanation:
 
 
 def preview(ad: Ad, owner: User) -> Survey:
-    """For the checked ad of a job that is not queued yet."""
+    """Analyse a job that is not queued yet. Its ad must have passed the checks on expressions."""
     explainer = Explainer(owner)
     significant = explainer.machines.significant_attributes(load_policy())
-    return explainer.surveyor(matching_part(lowered(ad), significant), owner).survey()
+    return explainer.analyser(matching_part(lowered(ad), significant), owner).survey()
 
 
-def alike(job: Job) -> QuerySet[Job]:
+def similar_jobs(job: Job) -> QuerySet[Job]:
     """The jobs of its submission that wait for just the same reason, itself included."""
     if job.auto_cluster_id is None:
         return Job.objects.filter(id=job.id)

@@ -20,119 +20,138 @@ from scheduler.jobs.edits import is_free_attribute
 from scheduler.negotiation.planner.job_matcher import JobMatcher
 from scheduler.negotiation.planner.plan import Cause, Refusal
 from scheduler.negotiation.planner.snapshot import Availability
-from scheduler.negotiation.why.analysis import Survey, Surveyor
+from scheduler.negotiation.why.analysis import Analyser, Survey
 from scheduler.negotiation.why.words import amount
 
 MOST_TRIES = 20
-_SPELLINGS = {"gpus": "GPUs"}
-_NEEDED = frozenset({"filesystemdomain", "hasfiletransfer"})  # without them it would not find its files
-_REOPEN = {Availability.OFF: "Turn on", Availability.DRAINING: "Stop draining"}
-_EQUALITY = re.compile(r'(?:TARGET\.)?(\w+)(?:\s*(?:==|=\?=|\bis\b)\s*("[^"\\]*"|true|\d+))?', re.IGNORECASE)
+_RESOURCE_SPELLINGS = {"gpus": "GPUs"}
+_NEVER_DROPPED = frozenset(
+    {"filesystemdomain", "hasfiletransfer"}
+)  # a job that dropped these would not find its files
+_REOPEN_LABELS = {Availability.OFF: "Turn on", Availability.DRAINING: "Stop draining"}
+_EQUALITY = re.compile(
+    r'(?:TARGET\.)?(?P<name>\w+)(?:\s*(?:==|=\?=|\bis\b)\s*(?P<value>"[^"\\]*"|true|\d+))?', re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
 class Fix:
     label: str
     attributes: Ad = field(default_factory=dict)
-    """To set on the job."""
+    """The attributes to set on the job."""
     turn_on: str = ""
-    """Or a machine for an operator to turn on."""
+    """Or else the name of a machine for an operator to turn on."""
 
 
-def find_fix(surveyor: Surveyor, survey: Survey, refusal: Refusal, operates: bool) -> Fix | None:
-    matcher, catalogue = surveyor.matcher, surveyor.catalogue
-    if refusal.cause == Cause.UNAVAILABLE and operates:
-        for state, verb in _REOPEN.items():
-            closed = [key for key in matcher.suitable if catalogue.slots[key].availability == state]
-            for name in surveyor.machines(closed):
-                return Fix(f"{verb} {name}", turn_on=name)
-    for fix in islice(_candidates(surveyor, survey, refusal), MOST_TRIES):
-        changed = replace(matcher.auto_cluster, ad={**matcher.auto_cluster.ad, **lowered(fix.attributes)})
-        if JobMatcher(changed, catalogue, time.thread_time).suitable:
+def find_fix(analyser: Analyser, survey: Survey, refusal: Refusal, is_operator: bool) -> Fix | None:
+    """The first change after which some slot would suit the job. Only an operator is offered a machine."""
+    matcher = analyser.matcher
+    catalogue = analyser.catalogue
+    if refusal.cause == Cause.UNAVAILABLE and is_operator:
+        for state, verb in _REOPEN_LABELS.items():
+            closed = [
+                slot_id for slot_id in matcher.suitable if catalogue.slots[slot_id].availability == state
+            ]
+            if names := analyser.machine_names(closed):
+                return Fix(f"{verb} {names[0]}", turn_on=names[0])
+    for fix in islice(_candidates(analyser, survey, refusal), MOST_TRIES):
+        if _suitable_with(analyser, lowered(fix.attributes)):
             return fix
     return None
 
 
-def _candidates(surveyor: Surveyor, survey: Survey, refusal: Refusal) -> Iterator[Fix]:
-    in_cores = any(size.resource == "cpus" and size.asked == refusal.asked for size in survey.sizes)
-    if refusal.cause in (Cause.OVER_QUOTA, Cause.OVER_CEILING) and refusal.size >= 1 and in_cores:
+def _suitable_with(analyser: Analyser, attributes: Ad) -> frozenset[int]:
+    """The slots that would suit the job if it had these attributes."""
+    auto_cluster = analyser.matcher.auto_cluster
+    changed = replace(auto_cluster, ad={**auto_cluster.ad, **attributes})
+    return JobMatcher(changed, analyser.catalogue, time.thread_time).suitable
+
+
+def _candidates(analyser: Analyser, survey: Survey, refusal: Refusal) -> Iterator[Fix]:
+    weight_is_cores = any(size.resource == "cpus" and size.asked == refusal.asked for size in survey.sizes)
+    if refusal.cause in (Cause.OVER_QUOTA, Cause.OVER_CEILING) and refusal.size >= 1 and weight_is_cores:
         yield _ask_for("cpus", math.floor(refusal.size))
     if refusal.cause == Cause.OVER_LIMIT and refusal.size > 0:
-        yield from _less_of_limit(surveyor, refusal)
+        yield from _less_of_limit(analyser, refusal)
     if refusal.cause == Cause.REFUSED:
-        yield from _what_machines_ask(surveyor)
+        yield from _what_machines_ask(analyser)
     if refusal.cause == Cause.REQUIREMENTS:
-        yield from _other_requirements(surveyor, survey)
+        yield from _other_requirements(analyser, survey)
     if refusal.cause in (Cause.TOO_LARGE, Cause.REQUIREMENTS):
-        yield from _smaller_requests(surveyor, survey)
+        yield from _smaller_requests(analyser, survey)
 
 
 def _ask_for(resource: str, number: float) -> Fix:
-    name = f"Request{_SPELLINGS.get(resource, resource.capitalize())}"
+    name = f"Request{_RESOURCE_SPELLINGS.get(resource, resource.capitalize())}"
     return Fix(f"Ask for {amount(resource, number)}", {name: str(int(number))})
 
 
-def _less_of_limit(surveyor: Surveyor, refusal: Refusal) -> Iterator[Fix]:
-    if isinstance(written := constant(surveyor.matcher.auto_cluster.ad["concurrencylimits"]), str):
+def _less_of_limit(analyser: Analyser, refusal: Refusal) -> Iterator[Fix]:
+    written = constant(analyser.matcher.auto_cluster.ad["concurrencylimits"])
+    if isinstance(written, str):
         limits = parse_limits(written) | {refusal.subject: refusal.size}
         text = ",".join(f"{name}:{taken:f}".rstrip("0").rstrip(".") for name, taken in limits.items())
         yield Fix(f"Ask for {figure(refusal.size)} of {refusal.subject}", {"ConcurrencyLimits": quote(text)})
 
 
-def _what_machines_ask(surveyor: Surveyor) -> Iterator[Fix]:
+def _what_machines_ask(analyser: Analyser) -> Iterator[Fix]:
     """For a START that wants jobs to label themselves, as in `TARGET.Project == "tides"`."""
-    slots = (surveyor.catalogue.slots[key] for key in sorted(surveyor.matcher.accepted_by_job))
-    for clause in dict.fromkeys(map(surveyor.refusing_clause, slots)):
-        if (found := _EQUALITY.fullmatch(clause)) and is_free_attribute(found[1]):
-            name, value = found[1], found[2] or "true"
-            if constant(name) not in (True, False, None):
-                yield Fix(f"Set {name} to {excerpt(value, 60)}", {name: value})
+    slots = (analyser.catalogue.slots[slot_id] for slot_id in sorted(analyser.matcher.accepted_by_job))
+    for clause in dict.fromkeys(map(analyser.refusing_clause, slots)):
+        found = _EQUALITY.fullmatch(clause)
+        if not found:
+            continue
+        name = found["name"]
+        value = found["value"] or "true"
+        is_keyword = constant(name) in (True, False, None)
+        if is_free_attribute(name) and not is_keyword:
+            yield Fix(f"Set {name} to {excerpt(value, 60)}", {name: value})
 
 
-def _smaller_requests(surveyor: Surveyor, survey: Survey) -> Iterator[Fix]:
-    matcher, catalogue = surveyor.matcher, surveyor.catalogue
+def _smaller_requests(analyser: Analyser, survey: Survey) -> Iterator[Fix]:
+    catalogue = analyser.catalogue
     for size in survey.sizes:
-        least = replace(matcher.auto_cluster, ad={**matcher.auto_cluster.ad, f"request{size.resource}": "1"})
-        slots = JobMatcher(least, catalogue, time.thread_time).suitable
-        most = max((catalogue.slots[key].total.get(size.resource, 0) for key in slots), default=0)
+        slots = _suitable_with(analyser, {f"request{size.resource}": "1"})
+        most = max((catalogue.slots[slot_id].total.get(size.resource, 0) for slot_id in slots), default=0)
         if 0 < most < size.asked:
             yield _ask_for(size.resource, most)
 
 
-def _other_requirements(surveyor: Surveyor, survey: Survey) -> Iterator[Fix]:
-    own = clauses(surveyor.matcher.auto_cluster.ad.get("requirements", "true"))
+def _other_requirements(analyser: Analyser, survey: Survey) -> Iterator[Fix]:
+    """The gentlest first: correct a name, correct a value, or drop a clause."""
+    own = clauses(analyser.matcher.auto_cluster.ad.get("requirements", "true"))
     suspects = [
         clause.text
         for clause in sorted(survey.clauses, key=lambda clause: clause.machines)
         if clause.text in own
-        and clause.text not in surveyor.matcher.size_clauses
+        and clause.text not in analyser.matcher.size_clauses
         and clause.machines < survey.machines
     ]
     for text in suspects:
-        for name, likely in surveyor.unknown_names(text).items():
+        for name, likely in analyser.unknown_names(text).items():
             if likely:
                 written = next((token[0] for token in tokens(text) if token[0].lower() == name), name)
-                mended = joined([_renamed(clause, name, likely) for clause in own])
-                yield Fix(f"Change {written} to {likely}", {"Requirements": mended})
+                fixed = joined([_renamed(clause, name, likely) for clause in own])
+                yield Fix(f"Change {written} to {likely}", {"Requirements": fixed})
     for text in suspects:
-        for written, likely in _likely_values(surveyor, text):
-            mended = joined([clause.replace(written, likely) if clause == text else clause for clause in own])
-            yield Fix(f"Change {excerpt(written, 40)} to {excerpt(likely, 40)}", {"Requirements": mended})
+        for written, likely in _likely_values(analyser, text):
+            fixed = joined([clause.replace(written, likely) if clause == text else clause for clause in own])
+            yield Fix(f"Change {excerpt(written, 40)} to {excerpt(likely, 40)}", {"Requirements": fixed})
     for text in suspects:
-        if not classads.target_references(text) & _NEEDED:
+        if not classads.target_references(text) & _NEVER_DROPPED:
             rest = joined([clause for clause in own if clause != text])
             yield Fix(f"Drop {excerpt(text, 60)}", {"Requirements": rest})
 
 
-def _likely_values(surveyor: Surveyor, clause: str) -> list[tuple[str, str]]:
-    """For a string that is nearly one that some machine has, as in `OpSys == "LINX"`."""
+def _likely_values(analyser: Analyser, clause: str) -> list[tuple[str, str]]:
+    """The clause's string and a machine's that is nearly the same, as for `OpSys == "LINX"`."""
     found = _EQUALITY.fullmatch(clause)
-    if not found or not (found[2] or "").startswith('"'):
+    if not found or not (found["value"] or "").startswith('"'):
         return []
-    values = {slot.ad.get(found[1].lower(), "") for slot in surveyor.catalogue.slots.values()}
+    values = {slot.ad.get(found["name"].lower(), "") for slot in analyser.catalogue.slots.values()}
     spellings = {value.lower(): value for value in sorted(values)}
-    close = difflib.get_close_matches(found[2].lower(), spellings, 1, 0.8)
-    return [(found[2], spellings[it]) for it in close]
+    close = difflib.get_close_matches(found["value"].lower(), spellings, n=1, cutoff=0.8)
+    return [(found["value"], spellings[it]) for it in close]
 
 
 def _renamed(text: str, name: str, new: str) -> str:

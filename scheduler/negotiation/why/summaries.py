@@ -1,12 +1,15 @@
-"""Many jobs' causes at once, counted from the refusals stored with their auto-clusters."""
+"""Why many jobs wait, counted from the refusals stored with their auto-clusters."""
 
 from __future__ import annotations
 
+import sys
 import time
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
-from django.db.models import Case, Count, Min, Q, Value, When
+from django.db.models import Case, Count, Min, Q, QuerySet, Value, When
 
 from scheduler import db
 from scheduler.accounts import access
@@ -25,12 +28,14 @@ MOST_STUCK = 5
 
 @dataclass(frozen=True)
 class Waiting:
+    """The jobs of a submission that wait for one cause."""
+
     cause: Cause
     count: int
     job_label: str
     """The first of them, which the sentence is about."""
     sentence: str
-    """For one who may not read the job, just the title."""
+    """Only the cause's title, for a user who may not read the job."""
 
     @property
     def title(self) -> str:
@@ -43,89 +48,107 @@ class Waiting:
 
 @dataclass(frozen=True)
 class Stuck:
+    """A submission's jobs that can never run, with the first of them as an example."""
+
     submission: Submission
     count: int
     job_label: str
     sentence: str
 
 
+@dataclass
+class _Tally:
+    count: int = 0
+    first_job: int = sys.maxsize
+
+    def add(self, count: int, first_job: int) -> None:
+        self.count += count
+        self.first_job = min(self.first_job, first_job)
+
+
 def _sentences(by: User, causes: dict[int, Cause]) -> dict[int, str]:
-    """For each job's key. One that no longer waits gets the title of the cause that it had."""
+    """By job id. A job that has stopped waiting gets the title of the cause that it had."""
     explainer = Explainer(by)
     idle = [job for job in with_clusters(by_id(Job, causes).values()) if job.state == State.IDLE]
     auto_clusters = by_id(AutoCluster, {job.auto_cluster_id for job in idle if job.auto_cluster_id})
     owners = by_id(User, {job.owner_id for job in idle})
     for job in idle:
-        job.auto_cluster, job.owner = auto_clusters.get(job.auto_cluster_id or 0), owners[job.owner_id]
+        job.auto_cluster = auto_clusters.get(job.auto_cluster_id or 0)
+        job.owner = owners[job.owner_id]
     return _titles(causes) | {job.id: explainer.sentence(job) for job in idle}
 
 
 def _titles(causes: dict[int, Cause]) -> dict[int, str]:
-    return {key: f"{TITLES[cause]}." for key, cause in causes.items()}
+    return {job_id: f"{TITLES[cause]}." for job_id, cause in causes.items()}
 
 
 def summarise(by: User, submission: Submission) -> list[Waiting]:
-    """Its idle jobs by cause: those that can never run first, then the most common."""
+    """The submission's idle jobs by cause: those that can never run first, then the most common."""
     if not submission.idle:
         return []
     clusters = submission.clusters.filter(published=True).exclude(universe=Universe.SCHEDULER).values("id")
-    own = AutoCluster.objects.filter(owner=submission.owner_id)  # so that no other user's jobs are read
-    clustered = Job.objects.filter(
-        auto_cluster__isnull=False, auto_cluster__in=own, cluster__in=clusters
-    ).values_list("auto_cluster")
-    rows = {
-        auto_cluster: (count, first)
-        for auto_cluster, count, first in clustered.annotate(Count("id"), Min("id"))
-    }
-    found: defaultdict[Cause, list[tuple[int, int]]] = defaultdict(list)
-    for chunk in db.chunks(rows, 5000):
-        for auto_cluster, cause in AutoCluster.objects.filter(id__in=chunk).values_list(
-            "id", "refusal__cause"
-        ):
-            found[Cause(cause or Cause.PENDING)].append(rows[auto_cluster])
-    if sum(count for count, _ in rows.values()) < submission.idle:
-        unready = Case(
-            When(in_queue=False, then=Value(Cause.THROTTLED.value)),
-            When(cluster__universe=Universe.GRID, then=Value(Cause.ELSEWHERE.value)),
-            When(HAS_PREFETCHED_RUN, then=Value(Cause.PREFETCHED.value)),
-            When(Q(run__isnull=False), then=Value(Cause.STOPPING.value)),
-            When(due_at__gt=time.time(), then=Value(Cause.DEFERRED.value)),
-            default=Value(Cause.PENDING.value),
-        )
-        others = submission.jobs.filter(state=State.IDLE, auto_cluster=None, cluster__in=clusters)
-        for cause, count, first in others.values_list(unready).annotate(Count("id"), Min("id")):
-            found[Cause(cause)].append((count, first))
+    tallies: defaultdict[Cause, _Tally] = defaultdict(_Tally)
+    for cause, count, first_job in _refused(submission, clusters):
+        tallies[cause].add(count, first_job)
+    if sum(tally.count for tally in tallies.values()) < submission.idle:
+        for cause, count, first_job in _not_negotiated(submission, clusters):
+            tallies[cause].add(count, first_job)
 
-    causes = {min(first for _, first in parts): cause for cause, parts in found.items()}
+    causes = {tally.first_job: cause for cause, tally in tallies.items()}
     sentences = _sentences(by, causes) if access.controls(by, submission.owner_id) else _titles(causes)
     summary = [
-        Waiting(cause, sum(count for count, _ in found[cause]), job_label(key), sentences[key])
-        for key, cause in causes.items()
+        Waiting(cause, tally.count, job_label(tally.first_job), sentences[tally.first_job])
+        for cause, tally in tallies.items()
     ]
     return sorted(summary, key=lambda it: (not it.hopeless, -it.count))
 
 
-def hopeless(by: User) -> list[Stuck]:
-    """The newest of the user's submissions (an operator's: anyone's) with jobs that can never run."""
-    waiting = Job.objects.filter(auto_cluster__isnull=False)
-    auto_clusters = AutoCluster.objects.filter(access.controlled_by(by), refusal__cause__in=sorted(HOPELESS))
-    by_cluster = (
-        waiting.filter(auto_cluster__in=auto_clusters)
-        .values_list("cluster")
-        .annotate(jobs=Count("*"), first=Min("id"))
+def _refused(submission: Submission, clusters: QuerySet[Any, Any]) -> Iterator[tuple[Cause, int, int]]:
+    """For each auto-cluster of these clusters' jobs: its cause, how many of them it has, and the first."""
+    own = AutoCluster.objects.filter(owner=submission.owner_id)  # so that no other user's jobs are read
+    jobs = Job.objects.filter(auto_cluster__isnull=False, auto_cluster__in=own, cluster__in=clusters)
+    rows = jobs.values_list("auto_cluster").annotate(Count("id"), Min("id"))
+    counts = {auto_cluster_id: (count, first_job) for auto_cluster_id, count, first_job in rows}
+    for chunk in db.chunks(counts, 5000):
+        causes = AutoCluster.objects.filter(id__in=chunk).values_list("id", "refusal__cause")
+        for auto_cluster_id, cause in causes:
+            count, first_job = counts[auto_cluster_id]
+            yield Cause(cause or Cause.PENDING), count, first_job
+
+
+def _not_negotiated(submission: Submission, clusters: QuerySet[Any, Any]) -> Iterator[tuple[Cause, int, int]]:
+    """The same for the idle jobs that have no auto-cluster, by cause."""
+    cause_of_job = Case(
+        When(in_queue=False, then=Value(Cause.THROTTLED.value)),
+        When(cluster__universe=Universe.GRID, then=Value(Cause.ELSEWHERE.value)),
+        When(HAS_PREFETCHED_RUN, then=Value(Cause.PREFETCHED.value)),
+        When(Q(run__isnull=False), then=Value(Cause.STOPPING.value)),
+        When(due_at__gt=time.time(), then=Value(Cause.DEFERRED.value)),
+        default=Value(Cause.PENDING.value),
     )
-    if not (rows := list(by_cluster.order_by("-cluster")[:1000])):
+    jobs = submission.jobs.filter(state=State.IDLE, auto_cluster=None, cluster__in=clusters)
+    for cause, count, first_job in jobs.values_list(cause_of_job).annotate(Count("id"), Min("id")):
+        yield Cause(cause), count, first_job
+
+
+def stuck_submissions(by: User) -> list[Stuck]:
+    """The newest of the user's submissions with jobs that can never run. An operator gets anyone's."""
+    hopeless = AutoCluster.objects.filter(access.controlled_by(by), refusal__cause__in=sorted(HOPELESS))
+    jobs = Job.objects.filter(auto_cluster__isnull=False).filter(auto_cluster__in=hopeless)
+    by_cluster = jobs.values_list("cluster").annotate(jobs=Count("*"), first=Min("id"))
+    rows = list(by_cluster.order_by("-cluster")[:1000])
+    if not rows:
         return []
     published = Cluster.objects.filter(id__in=db.listed(row[0] for row in rows), published=True)
-    owning = dict(published.values_list("id", "submission"))
-    found: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
-    for cluster, count, first in rows:
-        if cluster in owning:
-            found[owning[cluster]].append((count, first))
-    newest = reversed(by_id(Submission, sorted(found)[-MOST_STUCK:]).values())
-    examples = {min(first for _, first in found[submission.id]): submission for submission in newest}
+    submission_ids = dict(published.values_list("id", "submission"))
+    tallies: defaultdict[int, _Tally] = defaultdict(_Tally)
+    for cluster_id, count, first_job in rows:
+        if cluster_id in submission_ids:
+            tallies[submission_ids[cluster_id]].add(count, first_job)
+    newest = reversed(by_id(Submission, sorted(tallies)[-MOST_STUCK:]).values())
+    examples = {tallies[submission.id].first_job: submission for submission in newest}
     sentences = _sentences(by, dict.fromkeys(examples, Cause.REQUIREMENTS))
     return [
-        Stuck(submission, sum(count for count, _ in found[submission.id]), job_label(key), sentences[key])
-        for key, submission in examples.items()
+        Stuck(submission, tallies[submission.id].count, job_label(job_id), sentences[job_id])
+        for job_id, submission in examples.items()
     ]

@@ -1,4 +1,4 @@
-"""The small pieces of which the sentences are made."""
+"""A title for each cause, and the wording of amounts and lists."""
 
 from __future__ import annotations
 
@@ -42,13 +42,15 @@ def amount(resource: str, number: float) -> str:
         return counted(number, "core" if resource == "cpus" else "GPU")
     if resource not in ("memory", "disk"):
         return f"{figure(number)} {resource}"
-    units = ["KB", "MB", "GB", "TB"][resource == "memory" :]
+    units = ["MB", "GB", "TB"] if resource == "memory" else ["KB", "MB", "GB", "TB"]
     while number >= 1024 and len(units) > 1:
-        number, units = number / 1024, units[1:]
+        number /= 1024
+        units.pop(0)
     return f"{figure(number)} {units[0]} of {resource}"
 
 
 def listed(items: Iterable[str], most: int = 3) -> str:
+    """As in "a, b and c", or "a, b, c and 4 others"."""
     words = list(items)
     if len(words) > most + 1:
         words[most:] = [f"{len(words) - most:,} others"]

@@ -21,7 +21,7 @@ from scheduler.negotiation.planner.catalogue import Catalogue
 from scheduler.negotiation.planner.job_matcher import JobMatcher, fits
 from scheduler.negotiation.planner.plan import Cause
 from scheduler.negotiation.planner.snapshot import AutoCluster, Availability, Slot
-from scheduler.negotiation.why.analysis import Surveyor
+from scheduler.negotiation.why.analysis import Analyser
 from scheduler.negotiation.why.explanations import Explanation, require_waiting
 from scheduler.negotiation.why.summaries import Waiting
 from scheduler.negotiation.why.words import TITLES
@@ -43,7 +43,7 @@ def explain(pool: AttachedPool, by: User, job: Job) -> Explanation:
     try:
         auto_cluster = AutoCluster(0, SubmitterName("", ""), matching_part(dict(ad), pool.job_attributes))
         matcher = JobMatcher(auto_cluster, catalogue, time.thread_time)
-        survey = Surveyor(matcher, catalogue, spellings).survey()
+        survey = Analyser(matcher, catalogue, spellings).survey()
     except BadInput as error:
         sentence = f"It waits in {pool}, and its expressions cannot be judged here. {error}"
         return Explanation(Cause.ELSEWHERE, sentence)

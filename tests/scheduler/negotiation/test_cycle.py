@@ -162,7 +162,7 @@ class TestHandOver:
         assert running() == ["1.1"]
 
 
-def test_a_wide_job_gets_a_machine_reserved_and_slots_there_are_not_handed_on(grid, outsider):
+def test_a_large_job_gets_a_machine_reserved_and_slots_there_are_not_handed_on(grid, outsider):
     grid.configure("RESERVATION_DELAY = 0")
     grid.join(cpus=2)
     submit(grid, 99)

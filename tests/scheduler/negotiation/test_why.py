@@ -133,7 +133,7 @@ def test_a_job_that_can_never_run_is_told_so_and_its_fix_works(grid, knobs, line
     found = answer(grid, "1.0")
     assert (found.cause, found.sentence, found.fix and found.fix.label) == (cause, sentence, fix)
     assert grid.job("1.0").auto_cluster.refusal["cause"] == cause
-    assert [(it.count, it.job_label, it.sentence) for it in why.hopeless(grid.owner)] == [
+    assert [(it.count, it.job_label, it.sentence) for it in why.stuck_submissions(grid.owner)] == [
         (2, "1.0", sentence)
     ]
     if fix:
@@ -173,7 +173,7 @@ def test_a_job_that_only_has_to_wait_is_told_for_what(grid, knobs, lines, cause,
     grid.negotiate()
     found = answer(grid, "1.8")
     assert (found.cause, found.sentence, found.hopeless) == (cause, sentence, False)
-    assert why.hopeless(grid.owner) == []
+    assert why.stuck_submissions(grid.owner) == []
 
 
 def test_the_user_who_is_ahead_in_fair_share_is_named(grid, outsider):
@@ -239,7 +239,7 @@ def test_a_submission_sums_up_its_causes_and_keeps_the_details_from_others(grid,
         ("deferred", 1, "1.6"),
     ]
     assert why.summarise(outsider, submission)[0].sentence == "No machine is large enough."
-    assert why.hopeless(outsider) == []
+    assert why.stuck_submissions(outsider) == []
     with pytest.raises(NotAllowed):
         answer(grid, "1.4", outsider)
 
@@ -274,7 +274,7 @@ def test_rest_gives_the_answer_with_its_evidence(grid, client, outsider):
     assert grid.value("1.0", "RequestCpus") == 9
 
 
-def test_a_large_pool_is_not_surveyed_to_say_that_it_is_busy(grid, monkeypatch):
+def test_a_large_pool_is_not_analysed_to_say_that_it_is_busy(grid, monkeypatch):
     grid.join(cpus=1)
     submission = grid.submit("executable = /bin/true\nqueue 2").submission
     grid.negotiate()

@@ -30,10 +30,10 @@ def test_an_expression_error_that_shows_only_on_a_full_machine_does_not_stop_the
     pool.machine(8, licence="7")
     pool.queue("ann")
     pool.cycle()
-    wide = pool.queue("bob", jobs=1, cpus=4, concurrencylimits="TARGET.Licence")
+    large = pool.queue("bob", jobs=1, cpus=4, concurrencylimits="TARGET.Licence")
     pool.slots = {key: replace(slot, runs=slot.runs * (key != 1)) for key, slot in pool.slots.items()}
     pool.slots[1] = replace(pool.slots[1], runs=[replace(pool.runs[0], id=99, started=-1)])
     pool.auto_clusters = {
-        key: replace(it, idle=it.idle * (key == wide)) for key, it in pool.auto_clusters.items()
+        key: replace(it, idle=it.idle * (key == large)) for key, it in pool.auto_clusters.items()
     }
-    assert "ConcurrencyLimits" in pool.cycle().errors[wide]
+    assert "ConcurrencyLimits" in pool.cycle().errors[large]

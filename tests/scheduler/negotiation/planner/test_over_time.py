@@ -30,10 +30,10 @@ def test_a_week_gives_each_user_their_share_whatever_their_jobs_are_like():
     for _ in range(4):
         pool.machine(28)
     pool.user("meek", factor=4000)
-    for name, cpus in (("short", 1), ("long", 1), ("wide", 4), ("meek", 1)):
+    for name, cpus in (("short", 1), ("long", 1), ("large", 4), ("meek", 1)):
         pool.queue(name, cpus=cpus)
-    used = week(pool, {"short": 0.3, "long": 6, "wide": 2, "meek": 1})
-    assert used == pytest.approx({"short": 32, "long": 32, "wide": 32, "meek": 16}, rel=0.05)
+    used = week(pool, {"short": 0.3, "long": 6, "large": 2, "meek": 1})
+    assert used == pytest.approx({"short": 32, "long": 32, "large": 32, "meek": 16}, rel=0.05)
 
 
 def test_a_week_gives_each_group_its_quota_and_its_part_of_the_surplus():
@@ -67,26 +67,26 @@ def busy():
     return pool
 
 
-def test_a_wide_job_gets_one_machine_reserved_after_ten_minutes_of_being_passed(busy):
-    wide = busy.queue("wide", 1, cpus=8)
+def test_a_large_job_gets_one_machine_reserved_after_ten_minutes_of_being_passed(busy):
+    large = busy.queue("large", 1, cpus=8)
     plans = list(stream(busy, 25))
     reserved = [minute for minute, plan in enumerate(plans) if plan.reservations]
     assert reserved[0] == 10
-    assert {(len(plans[at].reservations), plans[at].refusals[wide].cause) for at in reserved} == {
+    assert {(len(plans[at].reservations), plans[at].refusals[large].cause) for at in reserved} == {
         (1, "reserved")
     }
-    assert busy.usage == {"wide": 8, "stream": 8}
+    assert busy.usage == {"large": 8, "stream": 8}
 
 
 @pytest.mark.parametrize(
-    ("groups", "policy", "ceiling", "wide_user"),
+    ("groups", "policy", "ceiling", "large_user"),
     [
-        pytest.param([Group("ice", quota=8)], {}, None, "ice.wide", id="quota"),
-        pytest.param([], {"limits": {"solver": 8}}, None, "ice.wide", id="limit"),
+        pytest.param([Group("ice", quota=8)], {}, None, "ice.large", id="quota"),
+        pytest.param([], {"limits": {"solver": 8}}, None, "ice.large", id="limit"),
         pytest.param([], {}, 8, "ice.stream", id="ceiling"),
     ],
 )
-def test_small_jobs_cannot_use_up_for_ever_what_a_wide_job_needs(groups, policy, ceiling, wide_user):
+def test_small_jobs_cannot_use_up_for_ever_what_a_large_job_needs(groups, policy, ceiling, large_user):
     pool = Model(*groups or [Group("ice", quota=99)], **policy)
     for _ in range(3):
         pool.machine(8)
@@ -94,7 +94,7 @@ def test_small_jobs_cannot_use_up_for_ever_what_a_wide_job_needs(groups, policy,
     small = pool.queue("ice.stream", concurrencylimits='"solver"')
     pool.cycle()
     pool.wait(HOUR)
-    pool.queue(wide_user, 1, cpus=6, priority=1, concurrencylimits='"solver:6"')
+    pool.queue(large_user, 1, cpus=6, priority=1, concurrencylimits='"solver:6"')
     causes = [plan.refusals[small].cause for plan in stream(pool, 16)]
     assert causes.index("yielding") == 11
     assert sorted(run.weight for run in pool.runs) == [1, 1, 6]
@@ -110,8 +110,8 @@ def test_small_jobs_cannot_use_up_for_ever_what_a_wide_job_needs(groups, policy,
     ],
 )
 def test_nothing_is_reserved_for_a_job_when(busy, job, terms):
-    busy.user("wide", **terms)
-    busy.queue("wide", 1, **job)
+    busy.user("large", **terms)
+    busy.queue("large", 1, **job)
     assert not any(plan.reservations for plan in stream(busy, 25))
     assert busy.usage == {"stream": 16}
 

@@ -126,7 +126,7 @@ def check_bounds(pool):
 
 
 def check_nothing_is_wasted(pool):
-    """A reservation keeps room in its slot, and a wide job's part of each quota and limit."""
+    """A reservation keeps room in its slot, and a large job's part of each quota and limit."""
     reservations, slots = pool.planned.reservations, dict(pool.slots)
     for it in reservations:
         if not it.preempting:
