@@ -122,7 +122,7 @@ class MachineAdmin(OwnsRecords, ConfigurationAdmin):
         return ", ".join(tag.name for tag in machine.tags.all())
 
     def slots(self, machine: Machine) -> str:
-        if problem := slot_layout.Inputs.load().problem(machine):
+        if problem := slot_layout.SlotConfig.load().error_for(machine):
             return f"None. {problem}"
         return str(machine.slots.filter(retired=False).count())
 

@@ -23,7 +23,7 @@ _SET_ON_THE_MACHINE = ("filesystemdomain", "machinetags")  # by an admin, and ne
 
 
 @dataclass(frozen=True)
-class Inputs:
+class SlotConfig:
     """All of the configuration that bears on slots."""
 
     settings: dict[str, str]
@@ -31,7 +31,7 @@ class Inputs:
     """Each tag's configuration text and the ids of its machines, in the order in which tags are read."""
 
     @classmethod
-    def load(cls) -> Inputs:
+    def load(cls) -> SlotConfig:
         machines = defaultdict(set)
         for tag, machine in MachineTag.machines.through.objects.values_list("machinetag_id", "machine_id"):
             machines[tag].add(machine)
@@ -51,7 +51,7 @@ class Inputs:
             slot.ad |= {"FileSystemDomain": quote(machine.domain), "MachineTags": quote(",".join(tags))}
         return slots
 
-    def problem(self, machine: Machine) -> str:
+    def error_for(self, machine: Machine) -> str:
         """Why the machine has no slots, if the configuration does not fit it."""
         try:
             if machine.hardware:
@@ -66,7 +66,7 @@ def apply_layout(*machines: Machine) -> None:
 
     A machine that the configuration does not fit offers no slots.
     """
-    config = Inputs.load()
+    config = SlotConfig.load()
     rows = _offered(Slot.objects.filter(machine__in=machines))
     for machine in machines:
         if machine.hardware:
@@ -85,7 +85,7 @@ def _offered(slots: QuerySet[Slot]) -> defaultdict[int, list[Slot]]:
     return rows
 
 
-def apply_to_all(before: Inputs, after: Inputs) -> None:
+def apply_to_all(before: SlotConfig, after: SlotConfig) -> None:
     """Apply a change of configuration to every machine's slots. The caller holds the writer's lock.
 
     Raises BadInput if the change would leave a machine that is in the pool without slots.
@@ -95,7 +95,7 @@ def apply_to_all(before: Inputs, after: Inputs) -> None:
         try:
             wanted = after.slots_of(machine)
         except BadInput as error:
-            if machine.lease_ends_at is not None and not before.problem(machine):
+            if machine.lease_ends_at is not None and not before.error_for(machine):
                 raise BadInput(f"This does not fit the machine {machine.name}. {error}") from None
             wanted = []
         _reconcile(machine, wanted, rows[machine.id])

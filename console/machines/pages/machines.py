@@ -17,7 +17,7 @@ from scheduler import signals
 from scheduler.accounts import access
 from scheduler.execution import log_errors
 from scheduler.execution.occupancy import find_machine, occupancies, status_of
-from scheduler.execution.slot_layout import Inputs
+from scheduler.execution.slot_layout import SlotConfig
 from scheduler.models import Machine, Run, Slot
 from scheduler.models.jobs import job_label
 
@@ -118,7 +118,7 @@ def machine(request: PageRequest, name: str) -> Context:
         "unwritten_logs": [log_errors.sentence(error) for error in log_errors.troubles_of(found)],
         "faults": [(fault, describe_retry(fault)) for fault in entry.faults],
         "operates": access.operates(request.user),
-        "problem": "" if offered else Inputs.load().problem(found),
+        "problem": "" if offered else SlotConfig.load().error_for(found),
         "resources": _custom_resources(offered, runs),
         "runs": _run_rows(runs),
         "slots": offered,

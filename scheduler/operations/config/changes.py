@@ -47,7 +47,7 @@ def changing(by: User | None, summary: str, *, rehearsal: bool = False) -> Itera
     with writing():
         try:
             with transaction.atomic():
-                before, inputs = all_knobs(), slot_layout.Inputs.load()
+                before, inputs = all_knobs(), slot_layout.SlotConfig.load()
                 yield outcome
                 _conclude(outcome, before, inputs)
                 if outcome.diff or outcome.file_knobs is not None:
@@ -63,7 +63,7 @@ def changing(by: User | None, summary: str, *, rehearsal: bool = False) -> Itera
         raise refusal
 
 
-def _conclude(outcome: Outcome, before: Mapping[str, str], inputs: slot_layout.Inputs) -> None:
+def _conclude(outcome: Outcome, before: Mapping[str, str], inputs: slot_layout.SlotConfig) -> None:
     after = all_knobs()
     if len(after) > MAX_KNOBS:
         raise BadInput(f"The configuration may hold at most {MAX_KNOBS:,} knobs.")
@@ -71,14 +71,14 @@ def _conclude(outcome: Outcome, before: Mapping[str, str], inputs: slot_layout.I
         if text != before.get(name):  # so that a value from an earlier release blocks no other change
             check_typing(name, text)
     outcome.diff = difference(before, after)
-    if (now := slot_layout.Inputs.load()) != inputs:
+    if (now := slot_layout.SlotConfig.load()) != inputs:
         check_settings(stored_settings())
         _check_support(inputs, now)
         slot_layout.apply_to_all(inputs, now)
 
 
-def _check_support(before: slot_layout.Inputs, now: slot_layout.Inputs) -> None:
-    def set_by(tag: str, inputs: slot_layout.Inputs) -> dict[str, str]:
+def _check_support(before: slot_layout.SlotConfig, now: slot_layout.SlotConfig) -> None:
+    def set_by(tag: str, inputs: slot_layout.SlotConfig) -> dict[str, str]:
         text, _ = inputs.tags.get(tag, ("", None))
         return machine_knobs(inputs.settings, [text], "machine", ANY_HARDWARE).unexpanded
 

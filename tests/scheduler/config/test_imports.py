@@ -6,7 +6,7 @@ from caraway.errors import BadInput, Conflict, NotAllowed, NotFound
 from scheduler.config import knobs
 from scheduler.config.checks import quota_warnings
 from scheduler.config.export import all_knobs, as_text, value_of
-from scheduler.execution.slot_layout import Inputs
+from scheduler.execution.slot_layout import SlotConfig
 from scheduler.models import (
     AccountingGroup,
     ConcurrencyLimit,
@@ -77,7 +77,7 @@ def test_a_file_as_people_save_it_means_the_same(start, grid, saved):
 
     def meaning():
         tables = {name: text for name, text in all_knobs().items() if not name.startswith("TAG_")}
-        return tables, Inputs.load().slots_of(node)
+        return tables, SlotConfig.load().slots_of(node)
 
     clean = meaning()
     import_text(f"{saved}\nTAG_MACHINES_solver = {node.name}", grid.admin, replace=True)

@@ -1,7 +1,7 @@
 import pytest
 
 from caraway.errors import BadInput
-from scheduler.execution.slot_layout import Inputs, apply_layout
+from scheduler.execution.slot_layout import SlotConfig, apply_layout
 from scheduler.models import Slot, State
 from tests.support.fake_pool import SLEEPER
 
@@ -53,7 +53,7 @@ def test_a_machine_that_joins_too_small_has_no_slots_and_says_why(grid):
     grid.configure("SLOT_TYPE_1 = cpus=8")
     node = grid.join(cpus=4).machine
     assert slots() == []
-    assert Inputs.load().problem(node) == "The slots need 8 of Cpus, and the machine offers 4."
+    assert SlotConfig.load().error_for(node) == "The slots need 8 of Cpus, and the machine offers 4."
 
 
 def test_a_backslash_in_a_knobs_string_is_a_backslash(grid):
