@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, cast
 
-from benchmarks.measuring import (
+from benchmarks.measurements import (
     UNMATCHED,
     exit_on_sigterm,
     resident_megabytes,

@@ -1,6 +1,6 @@
 """Gives a pool a long queue, and a long history made of copies of its job 1.0, which has completed.
 
-    python -m benchmarks.filling QUEUED FINISHED
+    python -m benchmarks.bulk_data QUEUED FINISHED
 
 adds that many, to the pool in CARAWAY_HOME, and prints a session key for each user. Half of the queued jobs
 are one submission; all others are in submissions of a hundred. A finished job has a run and an event.

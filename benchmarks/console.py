@@ -28,7 +28,7 @@ from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 from websockets.typing import Origin
 
-from benchmarks.measuring import exit_on_sigterm
+from benchmarks.measurements import exit_on_sigterm
 from benchmarks.pools import CarawayPool, running, until
 
 QUEUED = 100_000
@@ -116,7 +116,7 @@ def fill(pool: CarawayPool, scale: float) -> Console:
         pool.api("POST", "/submissions", {"description": f"executable = /bin/true\n{line}\nqueue"})
     until(lambda: pool.rows("condor_history", "1.0", "-af", "ExitCode"))
     queued, finished = round(QUEUED * scale), round(FINISHED * scale)
-    sessions = pool.run(sys.executable, "-m", "benchmarks.filling", queued, finished, timeout=900).stdout
+    sessions = pool.run(sys.executable, "-m", "benchmarks.bulk_data", queued, finished, timeout=900).stdout
     (largest,) = pool.api("GET", "/submissions?limit=1")[1]["submissions"]
     pool.run("condor_reschedule")
     until(lambda: "pending" not in str(pool.api("GET", f"/submissions/{largest['id']}/why")[1]), 300, 0.5)

@@ -12,7 +12,7 @@ import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmarks.measuring import IN_PLACE, exit_on_sigterm, scaled, timed
+from benchmarks.measurements import IN_PLACE, exit_on_sigterm, scaled, timed
 from benchmarks.pools import Pool, running, until
 
 LAYER_WIDTH = 100

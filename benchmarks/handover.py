@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import argparse
 
-from benchmarks.measuring import IN_PLACE, exit_on_sigterm, stamps
+from benchmarks.measurements import IN_PLACE, exit_on_sigterm, stamps
 from benchmarks.pools import KINDS, Pool, running, until
 
 CORES = 100

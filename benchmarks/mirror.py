@@ -17,9 +17,9 @@ from functools import partial
 
 import psutil
 
-from benchmarks.measuring import exit_on_sigterm, scaled
+from benchmarks.measurements import exit_on_sigterm, scaled
 from benchmarks.pools import CarawayPool, running, until
-from benchmarks.pools.attaching import Site, attach, running_site
+from benchmarks.pools.attached_site import Site, attach, running_site
 
 JOB = "executable = /bin/sleep\narguments = $(Process)\nrequirements = TARGET.NoSuchFeature =?= true\n"
 CLUSTER_SIZE = 1000

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import django
 
-from benchmarks.measuring import exit_on_sigterm
+from benchmarks.measurements import exit_on_sigterm
 from console.home import Home
 from console.launch.servers import start_servers
 

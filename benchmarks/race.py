@@ -18,7 +18,7 @@ import psutil
 
 from benchmarks import hyperqueue_peer
 from benchmarks.files import script
-from benchmarks.measuring import (
+from benchmarks.measurements import (
     IN_PLACE,
     UNMATCHED,
     exit_on_sigterm,

@@ -24,7 +24,7 @@ import psutil
 from prometheus_client.parser import text_string_to_metric_families
 from websockets.sync.client import connect
 
-from benchmarks.measuring import exit_on_sigterm
+from benchmarks.measurements import exit_on_sigterm
 from benchmarks.pools import CarawayPool, running, until
 from benchmarks.simulated_agents import CORES, Fleet
 

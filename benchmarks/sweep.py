@@ -11,7 +11,7 @@ import argparse
 import statistics
 import time
 
-from benchmarks.measuring import IN_PLACE, exit_on_sigterm, scaled, submit_to_start, timed
+from benchmarks.measurements import IN_PLACE, exit_on_sigterm, scaled, submit_to_start, timed
 from benchmarks.pools import running
 
 WITH_POLICY = f"""executable = /bin/true

@@ -21,7 +21,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.measuring import exit_on_sigterm
+from benchmarks.measurements import exit_on_sigterm
 from benchmarks.pools import KINDS, CarawayPool, Pool, running
 
 LARGE_MB = 2048

@@ -17,7 +17,7 @@ from benchmarks.chaos.checker import Checker, by_kind
 from benchmarks.chaos.instances import Instances
 from benchmarks.chaos.load import Load
 from benchmarks.chaos.site import running_site
-from benchmarks.measuring import exit_on_sigterm
+from benchmarks.measurements import exit_on_sigterm
 
 IN_NAMESPACE = "CHAOS_HAS_OWN_MOUNTS"
 MOST_SHOWN = 5  # of each kind of violation

@@ -16,7 +16,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from benchmarks.differential import descriptions, expected
-from benchmarks.measuring import exit_on_sigterm
+from benchmarks.measurements import exit_on_sigterm
 from benchmarks.pools import Pool, running
 from caraway.cli.main import main as caraway
 

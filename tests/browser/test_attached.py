@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from benchmarks.pools import until
-from benchmarks.pools.attaching import CONSOLE, OWNER, running_site
+from benchmarks.pools.attached_site import CONSOLE, OWNER, running_site
 from tests.browser.steps import click, confirm, visit, without_reloading
 from tests.support.commands import (
     HELD,

@@ -9,7 +9,7 @@ from django.test import Client
 from django.urls import reverse
 
 from benchmarks.pools import until
-from benchmarks.pools.attaching import CONSOLE, OWNER, running_site
+from benchmarks.pools.attached_site import CONSOLE, OWNER, running_site
 from scheduler import signals, waits
 from scheduler.models import AttachedPool, Job, Launch, PoolOwner
 from scheduler.models.jobs import FIRST_MIRRORED_KEY

@@ -9,7 +9,7 @@ from django.test import Client
 from django.urls import reverse
 
 from benchmarks.pools import until
-from benchmarks.pools.attaching import CONSOLE, OWNER
+from benchmarks.pools.attached_site import CONSOLE, OWNER
 from caraway.errors import NotAllowed
 from caraway.transfer.bundles import FileTrouble
 from scheduler.accounts import keys

@@ -4,7 +4,7 @@ import pytest
 from django.urls import reverse
 
 from benchmarks.pools import until
-from benchmarks.pools.attaching import CONSOLE, OWNER, running_site
+from benchmarks.pools.attached_site import CONSOLE, OWNER, running_site
 from caraway.errors import BadInput, Conflict, NotAllowed
 from console.launch.ports import reserved_port
 from scheduler.maintenance import samples

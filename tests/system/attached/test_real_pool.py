@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from benchmarks.pools import until
-from benchmarks.pools.attaching import attach
+from benchmarks.pools.attached_site import attach
 from benchmarks.pools.caraway import CARAWAY
 from benchmarks.pools.cloud import KEY_ID, SECRET, running_cloud
 from tests.support.commands import COMPLETED, REMOVED, RUNNING, archived, populate, reaches, read, script
