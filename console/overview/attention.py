@@ -150,7 +150,7 @@ def _set_aside(user: User, machine: Machine) -> Iterator[Entry]:
 
 
 def _unwritten_logs(user: User, machine: Machine) -> Iterator[Entry]:
-    errors = log_errors.troubles_of(machine)
+    errors = log_errors.errors_of(machine)
     if own := [error for error in errors if access.operates(user) or error.account == user.unix_account]:
         title = f"{counted(len(own), 'user log')} on {machine.name} cannot be written"
         url = reverse("machine", args=[machine.name], fragment="user-logs")

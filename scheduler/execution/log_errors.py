@@ -19,7 +19,7 @@ def note(machine: Machine, errors: list[LogTrouble]) -> None:
         signals.announce(signals.MACHINES)
 
 
-def troubles_of(machine: Machine) -> list[LogTrouble]:
+def errors_of(machine: Machine) -> list[LogTrouble]:
     return msgspec.convert(machine.log_troubles, list[LogTrouble]) if machine.log_troubles else []
 
 
@@ -38,6 +38,6 @@ def of_job(job: Job) -> list[str]:
     return [
         sentence(failure)
         for machine in machines.only("log_troubles")
-        for failure in troubles_of(machine)
+        for failure in errors_of(machine)
         if failure.account == job.owner.unix_account and failure.path in log_paths(JobAd(job))
     ]

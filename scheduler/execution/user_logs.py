@@ -102,7 +102,7 @@ class LogFeed:
             self._machine.logged_through = through
 
 
-def whole_story(job: Job) -> tuple[list[str], str]:
+def whole_log(job: Job) -> tuple[list[str], str]:
     """The paths of a job's user logs and the text of all its events, when no access point writes them."""
     ad = JobAd(job)
     paths = log_paths(ad)

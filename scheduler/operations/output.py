@@ -166,7 +166,7 @@ def kept(by: User, job: Job) -> tuple[Delivery, int, Iterator[Item]]:
         stream: name for stream, name in destination.streams.items() if plan.stream_name(stream)
     }
     if by.id == job.owner_id:
-        logs, events = user_logs.whole_story(job)
+        logs, events = user_logs.whole_log(job)
         delivery = Delivery(destination=destination, logs=logs, events=events)
     else:  # the owner's paths must not be written with another user's rights
         streams = {stream: stream for stream in destination.streams}
@@ -188,7 +188,7 @@ def kept(by: User, job: Job) -> tuple[Delivery, int, Iterator[Item]]:
 def events_alone(by: User, job: Job) -> Delivery:
     """A delivery of only the user log, for a spooled job that has no outputs to fetch."""
     access.require_control(by, job)
-    logs, events = user_logs.whole_story(job) if by.id == job.owner_id else ([], "")
+    logs, events = user_logs.whole_log(job) if by.id == job.owner_id else ([], "")
     return Delivery(destination=Destination(folder=""), logs=logs, events=events)
 
 

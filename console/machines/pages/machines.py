@@ -115,7 +115,7 @@ def machine(request: PageRequest, name: str) -> Context:
     return {
         "machine": found,
         "entry": entry,
-        "unwritten_logs": [log_errors.sentence(error) for error in log_errors.troubles_of(found)],
+        "unwritten_logs": [log_errors.sentence(error) for error in log_errors.errors_of(found)],
         "faults": [(fault, describe_retry(fault)) for fault in entry.faults],
         "operates": access.operates(request.user),
         "problem": "" if offered else SlotConfig.load().error_for(found),

@@ -4,7 +4,7 @@ import pytest
 
 from caraway.protocol import Ended, Ending, Progress, Started, Usage
 from scheduler.execution import leases
-from scheduler.execution.user_logs import whole_story
+from scheduler.execution.user_logs import whole_log
 from scheduler.models import Event, Run, State
 from scheduler.operations import drains
 from scheduler.policy import periodic
@@ -120,7 +120,7 @@ def test_the_log_of_a_hold_that_came_too_late_ends_with_the_result(grid):
     agent, run = start(grid, "log = job.log")
     grid.act("hold", "1.0")
     agent.report(exit_of(run))
-    entries = whole_story(grid.job("1.0"))[1].split("...\n")
+    entries = whole_log(grid.job("1.0"))[1].split("...\n")
     assert [entry[:3] for entry in entries if entry] == ["000", "001", "004", "012", "013", "005"]
 
 
