@@ -58,7 +58,7 @@ def reason_not_to_start(owner_id: int) -> str:
     )
 
 
-class Room:
+class Allowance:
     """Counts one transfer against its owner's limit. `freed` is the size of the files that it replaces.
 
     `record` adds bytes to the owner's account. It is called with the writer's lock, and may refuse them.
@@ -120,15 +120,15 @@ def _require_fit(size: int, free: float) -> None:
 
 
 @contextmanager
-def keeping_outputs(job: Job) -> Iterator[Room]:
+def keeping_outputs(job: Job) -> Iterator[Allowance]:
     """Whatever the block does to the job's folder is charged to its owner, even if the block raises."""
     folder = spool.outputs_folder(job)
     before = sum(spool.listing(folder).values())
-    room = Room(job.owner_id, partial(charge, job), before)
+    allowance = Allowance(job.owner_id, partial(charge, job), before)
     try:
-        yield room
+        yield allowance
     finally:
-        room.settle(sum(spool.listing(folder).values()) - before)
+        allowance.settle(sum(spool.listing(folder).values()) - before)
 
 
 def charge(job: Job, change: int) -> None:

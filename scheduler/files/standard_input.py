@@ -61,11 +61,11 @@ def add(by: User, job: Job, offset: int, data: bytes, last: bool) -> bool:
     if offset > size:
         raise BadInput(f"The spool has only {size:,} bytes of the standard input of job {job.label}.")
     if new := data[size - offset :]:
-        room = space.Room(job.owner_id, partial(space.charge, job))
+        allowance = space.Allowance(job.owner_id, partial(space.charge, job))
         try:
-            spool.write(store.data, list(room.pieces([new])), durable=False, offset=size)
+            spool.write(store.data, list(allowance.pieces([new])), durable=False, offset=size)
         finally:
-            room.settle(store.size - size)
+            allowance.settle(store.size - size)
     if last:
         spool.write(store.end_mark, [], durable=False)
     return store.unread < MOST_UNREAD

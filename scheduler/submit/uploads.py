@@ -27,7 +27,7 @@ from scheduler.accounts import access
 from scheduler.config import knobs
 from scheduler.db import resumed, writing
 from scheduler.files import spool
-from scheduler.files.space import Room
+from scheduler.files.space import Allowance
 from scheduler.jobs import lifecycle
 from scheduler.jobs.ledger import Ledger, open_ledger
 from scheduler.models import Cluster, Job, Submission, Upload, User
@@ -121,9 +121,9 @@ def copy(by: User, submission: Submission) -> Upload | None:
         return None
     with writing():
         upload = begin(by)
-        room = Room(by.id, partial(_resize, upload))
-        room.take(original.size)
-        room.charge()
+        allowance = Allowance(by.id, partial(_resize, upload))
+        allowance.take(original.size)
+        allowance.charge()
     top = top_of_copy(submission)
     old, new = spool.upload_folder(original.id), spool.upload_folder(upload.id)
     with contextlib.suppress(FileNotFoundError):  # files are only ever replaced, so links do for copies
@@ -224,11 +224,11 @@ def _store(upload: Upload, items: Iterable[Item], replaced: int = 0) -> None:
         if change > 0 and upload.size > limit * 2**20:
             raise too_large("With what has arrived meanwhile, this upload")
 
-    room, kept = Room(upload.owner_id, record, replaced), 0
+    allowance, kept = Allowance(upload.owner_id, record, replaced), 0
     try:
-        spool.keep(room.items(within_limit()), Destination(folder=str(spool.upload_folder(upload.id))))
+        spool.keep(allowance.items(within_limit()), Destination(folder=str(spool.upload_folder(upload.id))))
         kept = added
     except bundles.CutShort:
         raise BadInput("The upload was cut short, so none of it was kept. Send it again.") from None
     finally:
-        room.settle(kept)
+        allowance.settle(kept)
