@@ -11,13 +11,13 @@ from django.db import connection
 log = logging.getLogger(__name__)
 
 Start = Callable[[Hashable, Callable[[], object]], None]
-"""`here` or `on_thread`: starts a piece of work, under a key that names it."""
+"""`inline` or `on_thread`: starts a piece of work, under a key that names it."""
 
 _lock = threading.Lock()
 _next_work: dict[Hashable, Callable[[], object] | None] = {}  # has a key for each thread that is running
 
 
-def here(key: Hashable, work: Callable[[], object]) -> None:
+def inline(key: Hashable, work: Callable[[], object]) -> None:
     """Do the work before returning."""
     work()
 

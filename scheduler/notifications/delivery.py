@@ -37,7 +37,7 @@ def has_work() -> bool:
     return _due(time.time()).exists() or triggers.with_news(time.time()).exists()
 
 
-def send_all(start: background.Start = background.here) -> None:
+def send_all(start: background.Start = background.inline) -> None:
     """Mail and each user's webhook have a sender of their own, so that a slow one holds up no other."""
     with one_at_a_time("notices"):
         triggers.look()

@@ -55,7 +55,7 @@ def poll_in_background() -> None:
     background.on_thread("grid", partial(poll, background.on_thread))
 
 
-def poll(start: background.Start = background.here) -> None:
+def poll(start: background.Start = background.inline) -> None:
     """Poll the launches that are due, and keep doing so for as long as any thread is at work on some."""
     with db.one_at_a_time("grid"):
         while _start_due_batches(start):

@@ -21,7 +21,7 @@ from scheduler.remote.htcondor import bindings_client
 log = logging.getLogger(__name__)
 
 
-def sweep(start: background.Start = background.here) -> None:
+def sweep(start: background.Start = background.inline) -> None:
     """Search each resource that a job has lately used, once with each set of credentials."""
     lately = Q(ended_at=None) | Q(ended_at__gt=clock_steps.ago(keys.KEPT_SECONDS))
     tried = Launch.objects.filter(lately, tried_at__isnull=False)

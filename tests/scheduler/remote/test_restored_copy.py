@@ -12,7 +12,7 @@ from scheduler.remote.backends import ec2 as backend
 
 @pytest.fixture(autouse=True)
 def on_this_thread(monkeypatch):
-    monkeypatch.setattr(background, "on_thread", background.here)
+    monkeypatch.setattr(background, "on_thread", background.inline)
 
 
 def start_instance(ec2, pool):
