@@ -10,7 +10,7 @@ from console.common.rest.auth import QUERY, ApiRequest
 from console.common.rest.wire import IdempotencyKey, Input, Key, Output
 from console.common.submissions import controlled_submission, find_submission
 from console.submissions.api import NewSubmission, Receipt, queue
-from console.submit import resubmission, saved_templates
+from console.submit import saved_templates
 from scheduler import waits
 from scheduler.dags.overview import states_of
 from scheduler.jobs.queries import controlled_job
@@ -18,7 +18,7 @@ from scheduler.models import SubmitTemplate
 from scheduler.operations import failures
 from scheduler.remote import sources
 from scheduler.remote.grid import destinations
-from scheduler.submit import previews, uploads
+from scheduler.submit import previews, resubmission, uploads
 
 router = Router(tags=["Submissions"])
 

@@ -13,8 +13,8 @@ from caraway.errors import BadInput
 from caraway.language.submit import limits, literal_text
 from console.common.forms import FieldError, blaming
 from console.remote import forms as ec2_form
-from console.submit import shell_command as command
 from scheduler.models.submissions import MAX_NAME
+from scheduler.submit import shell_command as command
 
 # The form's start time means "not before", where a bare deferral means "or never"
 START_WINDOW = 365 * 86_400

@@ -18,7 +18,7 @@ from caraway.language.submit import Description, parse
 from console.common.forms import FieldError
 from console.common.submissions import go_to_submission
 from console.live.pages import PageRequest
-from console.submit import resubmission, saved_templates
+from console.submit import saved_templates
 from console.submit.forms import Draft, SubmitForm
 from scheduler.accounts import access
 from scheduler.jobs.queries import controlled_job
@@ -26,7 +26,7 @@ from scheduler.jobs.selection import find_job
 from scheduler.models import AccountingGroup, ConcurrencyLimit, Machine, Submission, Upload
 from scheduler.operations import failures
 from scheduler.remote.grid import destinations
-from scheduler.submit import clusters, previews, uploads
+from scheduler.submit import clusters, previews, resubmission, uploads
 
 LIMITS_NAMED = 12
 

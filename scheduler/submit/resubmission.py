@@ -17,13 +17,13 @@ from caraway.language.submit import Context, Description, expand, parse
 from caraway.language.submit.macros import expanded_text
 from caraway.language.submit.platforms import Platform
 from caraway.language.values import Ad, lowered, quote
-from console.submit.shell_command import quoted_arguments
 from scheduler.jobs.ads import JobAd, overlaid
 from scheduler.models import Cluster, Job, Machine
 from scheduler.models.jobs import in_cluster
 from scheduler.models.submissions import Universe
 from scheduler.submit import environments, uploads
 from scheduler.submit.previews import words_of
+from scheduler.submit.shell_command import quoted_arguments
 
 MOST_FAILED = 1000
 _STRINGS = {

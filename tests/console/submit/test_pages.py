@@ -7,11 +7,11 @@ import re
 import pytest
 
 from caraway.language.submit import LocalSide, parse
-from console.submit.resubmission import text_for_cluster
 from scheduler.jobs.ads import JobAd
 from scheduler.models import Job, Submission
 from scheduler.submit import clusters, uploads
 from scheduler.submit.previews import words_of
+from scheduler.submit.resubmission import text_for_cluster
 from tests.support.commands import populate
 
 

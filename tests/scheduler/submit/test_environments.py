@@ -9,11 +9,10 @@ from caraway.errors import BadInput, Conflict
 from caraway.language.dag.local import gather
 from caraway.language.dag.workflow import Options
 from caraway.language.submit import LocalSide, parse
-from console.submit import resubmission
 from scheduler.dags import rescue, submission
 from scheduler.maintenance import retention
 from scheduler.models import Machine, PoolState
-from scheduler.submit import clusters
+from scheduler.submit import clusters, resubmission
 from tests.support.fake_pool import SLEEPER
 
 SECRET = "hunter2"
