@@ -19,7 +19,7 @@
 
   on("click", "[data-copy]", async (button) => {
     const source = document.querySelector(button.dataset.copy);
-    getSelection().selectAllChildren(source); // all that can be done on plain HTTP, which has no clipboard
+    getSelection().selectAllChildren(source); // plain HTTP has no clipboard, so the user can copy this
     await navigator.clipboard?.writeText(source.value ?? source.textContent.trim());
   });
 
@@ -43,7 +43,7 @@
     for (const [name, value] of [...detail.formData]) if (!value) detail.formData.delete(name);
   });
 
-  // With no row ticked, an action takes the filter as it stands in the form, and the table catches up with it
+  // With no row ticked, an action uses the filter that is typed in the form, which is then applied to the table
 
   const noneTicked = () => !document.querySelector("[data-tick]:checked");
   let filterEdited = false;

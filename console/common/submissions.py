@@ -12,12 +12,12 @@ from django_htmx.http import HttpResponseClientRedirect
 from caraway.errors import NotFound
 from scheduler.accounts import access
 from scheduler.files import holdings, space
-from scheduler.models import Dag, Machine, Submission, User
+from scheduler.models import Dag, Submission, User
 from scheduler.models.submissions import SubmissionQuerySet
 
 
-def described() -> SubmissionQuerySet:
-    """Those that are visible, each with its owner, its `dag_exit_code` and its `spool_size`."""
+def with_details() -> SubmissionQuerySet:
+    """The visible submissions, each with its owner, its `dag_exit_code` and its `spool_size`."""
     latest = Dag.objects.filter(submission=OuterRef("id"), parent=None).order_by("-id")
     code = latest.values(code=Case(When(ended_at__isnull=False, then="exit_code")))[:1]
     visible = Submission.objects.visible().select_related("owner")
@@ -25,23 +25,20 @@ def described() -> SubmissionQuerySet:
 
 
 def find_submission(key: int) -> Submission:
-    for submission in described().filter(id=key):
+    for submission in with_details().filter(id=key):
         return submission
     raise NotFound(f"There is no submission {key}.")
 
 
 def controlled_submission(user: User, key: int) -> Submission:
+    """The submission, if the user may change it."""
     submission = find_submission(key)
     access.require_control(user, submission)
     return submission
 
 
-def find_access_point(name: str | None) -> Machine | None:
-    return Machine.objects.filter(name__iexact=name, is_access_point=True).first() if name else None
-
-
 def go_to_submission(request: HttpRequest, key: int, warnings: Iterable[str]) -> HttpResponse:
-    """The answer to a form that queued something: its page, with the warnings at the top."""
+    """The response to a form that queued something: the submission's page, with the warnings on top."""
     user_id = cast(User, request.user).id
     for warning in (*warnings, *space.warnings_for(user_id)):
         messages.warning(request, warning)

@@ -21,13 +21,14 @@ from console.common.rest.wire import (
     digest_of,
     page_of,
 )
-from console.common.submissions import find_access_point, find_submission
+from console.common.submissions import find_submission
 from scheduler import waits
 from scheduler.dags import overview, rescue, submission
 from scheduler.dags.results import outcome_of, tally_of
 from scheduler.execution import user_logs
 from scheduler.models import Node
 from scheduler.models.jobs import job_label
+from scheduler.operations.submit import find_access_point
 from scheduler.submit import uploads
 from scheduler.submit.clusters import Receipt
 

@@ -9,10 +9,10 @@ from ninja import Router
 from caraway import __version__
 from console.common.rest.auth import ApiRequest
 from console.common.rest.wire import Moment, Output, PoolName
-from console.common.submissions import find_access_point
 from console.overview import attention
 from scheduler.config import knobs
 from scheduler.maintenance import samples
+from scheduler.operations.submit import find_access_point
 from scheduler.remote import sources
 
 router = Router(tags=["Pool"])

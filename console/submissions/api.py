@@ -1,15 +1,12 @@
-"""Submitting, and what was submitted."""
+"""Queueing a submission, and reading submissions."""
 
-from collections.abc import Collection
 from typing import Any, Literal
 
 from ninja import Body, Router, Status
 from pydantic import Field
 
-from caraway.errors import BadInput
-from caraway.language.submit import Description, parse
 from console.common.rest.auth import ApiRequest
-from console.common.rest.schemas import SubmissionSummary, summary
+from console.common.rest.schemas import Receipt, SubmissionSummary, receipt_fields, summary
 from console.common.rest.wire import (
     IdempotencyKey,
     Input,
@@ -21,13 +18,11 @@ from console.common.rest.wire import (
     digest_of,
     page_of,
 )
-from console.common.submissions import described, find_access_point, find_submission
+from console.common.submissions import find_submission, with_details
 from scheduler import waits
-from scheduler.execution import user_logs
-from scheduler.files import holdings, space
+from scheduler.files import holdings
 from scheduler.operations import failures
-from scheduler.remote.grid import destinations
-from scheduler.submit import clusters, uploads
+from scheduler.operations.submit import Request, submit_jobs
 
 router = Router(tags=["Submissions"])
 
@@ -50,22 +45,6 @@ class NewSubmission(Input):
     pool: str = ""
     """Send the jobs to this attached HTCondor pool: `POOL`, or `POOL/SCHEDD` if it has several."""
 
-    def parsed(self, uploaded: Collection[str]) -> Description:
-        if (self.description is None) == (self.resolved is None):
-            raise BadInput("Give the text of a submit file as `description`, or give `resolved`, not both.")
-        if self.description is None:
-            return Description.from_json(self.resolved)
-        return parse(self.description, uploaded=uploaded)
-
-
-class Receipt(SubmissionSummary):
-    count: int
-    warnings: list[str]
-    repeated: bool
-    """The Idempotency-Key had been used, so nothing more was queued."""
-    spool: bool
-    """The jobs are held until their inputs are sent: as asked, or since `access_point` is not one."""
-
 
 class SubmissionPage(Output):
     submissions: list[SubmissionSummary]
@@ -80,35 +59,20 @@ def submit(
     key: IdempotencyKey = "",
 ) -> waits.Steps[Status[dict[str, Any]]]:
     """Queue every job of a description, or none. A retry with the same Idempotency-Key queues no more."""
-    return queue(request, body, key, asked=body)
-
-
-def queue(
-    request: ApiRequest, body: NewSubmission, key: str, asked: Input
-) -> waits.Steps[Status[dict[str, Any]]]:
-    """`asked` is what the caller sent, and must send again with the same key."""
-    upload = None if body.upload is None else uploads.find(request.user, body.upload)
-    uploaded = uploads.names(upload) if upload else {}
-    machine = None if body.spool else find_access_point(body.access_point)
-    description = destinations.sent_to(uploads.with_platform(upload, body.parsed(uploaded)), body.pool)
-    receipt = clusters.submit(
-        request.user,
-        description,
+    asked = Request(
         name=body.name,
-        access_point=machine,
-        spool=body.spool or (description.directory is not None and machine is None),
-        uploaded=uploaded,
-        on_publish=uploads.attaching(upload) if upload else None,
+        text=body.description,
+        upload_id=body.upload,
+        resolved=body.resolved,
+        source=body.source,
+        access_point=body.access_point,
+        spool=body.spool,
+        pool=body.pool,
         idempotency_key=key,
-        request_digest=digest_of(asked) if key else "",
-        source=body.description or body.source,
+        digest=digest_of(body) if key else "",
     )
-    if machine is None:
-        receipt.warnings.extend(space.warnings_for(request.user.id))
-    extra = {"count": receipt.count, "warnings": receipt.warnings, "repeated": receipt.repeated}
-    if not (yield from user_logs.until_written(receipt.cluster)):
-        receipt.warnings.append("The log is not written yet: the access point's agent is not answering.")
-    return Status(201, summary(receipt.submission) | extra | {"spool": receipt.cluster.spooled})
+    receipt = yield from submit_jobs(request.user, asked)
+    return Status(201, receipt_fields(receipt))
 
 
 @router.get("/submissions", response=SubmissionPage)
@@ -122,16 +86,19 @@ def list_submissions(
     cursor: Key | None = None,
 ) -> dict[str, Any]:
     """The newest first. `pool` may also be `all`."""
-    found = described().in_pool(pool).order_by("-id")
-    found = found.prefetch_related("pool") if pool else found
+    found = with_details().in_pool(pool).order_by("-id")
+    if pool:
+        found = found.prefetch_related("pool")
     if owner:
         found = found.filter(owner__username=owner)
     if name:
         found = found.filter(name=name)
     if state != "any":
         found = found.filter(finished_at__isnull=state == "unfinished")
-    page, following = page_of(found if cursor is None else found.filter(id__lt=cursor), limit)
-    return {"submissions": list(map(summary, page, holdings.of_submissions(page))), "next": following}
+    if cursor is not None:
+        found = found.filter(id__lt=cursor)
+    page, next_cursor = page_of(found, limit)
+    return {"submissions": list(map(summary, page, holdings.of_submissions(page))), "next": next_cursor}
 
 
 @router.get("/submissions/{submission_id}", response=SubmissionSummary)

@@ -32,13 +32,13 @@ from scheduler.operations import failures, output
 from scheduler.remote import sources
 
 PAGE = 30
-SAMPLED = 8  # completed jobs of each submission, from which its time left is judged
+JOBS_SAMPLED = 8  # of each submission, to estimate its time left
 _ACTION_ICONS = {"hold": "pause", "release": "play", "remove": "x"}
 _FAILED = (
     Submission.objects.filter(failed__gt=0).values("id").union(failures.failed_dags().values("submission"))
 )
 _DAG_STATES = {"held": "held", "succeeded": "completed", "failed": "failed", "removed": "removed"}
-VIEWS = {
+TABS = {
     "": ("All", Q()),
     "active": ("Active", Q(finished_at=None)),
     "held": ("Held", Q(finished_at=None, held__gt=0)),
@@ -48,7 +48,7 @@ VIEWS = {
 
 
 class ListForm(PageForm):
-    show = forms.ChoiceField(choices=[(name, label) for name, (label, _) in VIEWS.items()], required=False)
+    show = forms.ChoiceField(choices=[(name, label) for name, (label, _) in TABS.items()], required=False)
     q = forms.CharField(label="Name", max_length=200, required=False)
     owner = forms.CharField(max_length=150, required=False)
     after = key_field()
@@ -64,11 +64,13 @@ class Action(NamedTuple):
     label: str
     icon: str
     url: str
-    """Of its dialog."""
+    """The address of its dialog."""
 
 
 @dataclass(frozen=True)
 class Summary:
+    """A submission as its row and its heading show it."""
+
     submission: Submission
     controlled: bool
     seconds_left: float | None
@@ -85,19 +87,21 @@ class Summary:
 
     @property
     def actions(self) -> list[Action]:
-        """Those that would change at least one of its jobs."""
-        it = self.submission
-        held = it.held + it.controllers * (self.dag_state == "held")
-        wanted = {"hold": it.unfinished - held, "release": held, "remove": it.unfinished}
+        """The actions that would change at least one of its jobs."""
+        submission = self.submission
+        held = submission.held
+        if self.dag_state == "held":
+            held += submission.controllers
+        affected = {"hold": submission.unfinished - held, "release": held, "remove": submission.unfinished}
         return [
             Action(
                 word,
                 word.capitalize(),
                 icon,
-                reverse("act-on-jobs", args=[word], query={"submission": it.id}),
+                reverse("act-on-jobs", args=[word], query={"submission": submission.id}),
             )
             for word, icon in _ACTION_ICONS.items()
-            if self.controlled and wanted[word]
+            if self.controlled and affected[word]
         ]
 
     @property
@@ -110,7 +114,7 @@ class Summary:
 
 
 def _seconds_left(submission: Submission, run_times: list[float]) -> float:
-    """At its present width, and with each running job half done. Held jobs are not waited for."""
+    """An estimate, assuming that as many jobs run at once as now, and that each running job is half done."""
     if not run_times:  # none of the sampled jobs has completed: go by its pace so far
         pace = (time.time() - submission.created_at) / submission.completed
         return pace * (submission.idle + submission.running)
@@ -118,28 +122,30 @@ def _seconds_left(submission: Submission, run_times: list[float]) -> float:
 
 
 def summaries(user: User, submissions: Sequence[Submission]) -> list[Summary]:
+    """A Summary for each submission, in a fixed number of queries."""
     under_way = [submission for submission in submissions if submission.running and submission.completed]
     keys = {
-        job_key(submission.first_cluster, submission.completed * step // SAMPLED)
+        job_key(submission.first_cluster, submission.completed * step // JOBS_SAMPLED)
         for submission in under_way
-        for step in range(SAMPLED)
+        for step in range(JOBS_SAMPLED)
     }
     run_times = defaultdict(list)
-    for key, state, seconds in Job.objects.filter(id__in=keys).values_list(
-        "submission", "state", "wall_seconds"
-    ):
+    sampled = Job.objects.filter(id__in=keys).values_list("submission", "state", "wall_seconds")
+    for key, state, seconds in sampled:
         if state == State.COMPLETED:
             run_times[key].append(seconds)
     dags = states_of(submission.id for submission in submissions)
-    left = {each.id: _seconds_left(each, run_times[each.id]) for each in under_way if each.id not in dags}
+    seconds_left = {
+        each.id: _seconds_left(each, run_times[each.id]) for each in under_way if each.id not in dags
+    }
     return [
-        Summary(each, access.controls(user, each.owner_id), left.get(each.id), dags.get(each.id))
+        Summary(each, access.controls(user, each.owner_id), seconds_left.get(each.id), dags.get(each.id))
         for each in submissions
     ]
 
 
 def _keeps_outputs(submission: Submission) -> bool:
-    """Outputs of jobs from an access point go straight to the user's folder."""
+    """Whether its outputs go to the spool. Those of jobs from an access point go to the user's folder."""
     in_spool = Q(access_point=None) | Q(spooled=True)
     return Cluster.objects.filter(in_spool, id=submission.first_cluster).exists()
 
@@ -154,34 +160,35 @@ def _pruned_at(submission: Submission) -> float | None:
 
 def _rerun_context(user: User, submission: Submission) -> Context:
     original, reruns = failures.links_of(submission)
-    kept = submission.failed > submission.pruned.get("failed", 0)
-    covered = any(rerun.size - rerun.removed >= submission.failed for rerun in reruns)
+    in_history = submission.failed > submission.pruned.get("failed", 0)
+    all_rerun = any(rerun.size - rerun.removed >= submission.failed for rerun in reruns)
     return {
         "original": original,
         "reruns": [Summary(rerun, access.controls(user, rerun.owner_id), None) for rerun in reruns],
-        "wants_rerun": kept and not covered,
+        "wants_rerun": in_history and not all_rerun,
     }
 
 
 @live_page("submissions/list.html", parts=["submissions/_list.html"])
 def submissions(request: PageRequest) -> Context:
-    asked = ListForm(request.GET).checked()
-    found = Submission.objects.visible().filter(VIEWS[asked["show"]][1]).select_related("owner")
-    found = found.in_pool(asked["pool"])
-    found = found.prefetch_related("pool") if asked["pool"] else found
-    if asked["q"]:
-        found = found.filter(name__icontains=asked["q"])
-    if asked["owner"]:
-        found = found.filter(owner__in=User.objects.filter(username__iexact=asked["owner"]))
-    if asked["after"]:
-        found = found.filter(id__lt=asked["after"])
+    params = ListForm(request.GET).checked()
+    found = Submission.objects.visible().filter(TABS[params["show"]][1]).select_related("owner")
+    found = found.in_pool(params["pool"])
+    if params["pool"]:
+        found = found.prefetch_related("pool")
+    if params["q"]:
+        found = found.filter(name__icontains=params["q"])
+    if params["owner"]:
+        found = found.filter(owner__in=User.objects.filter(username__iexact=params["owner"]))
+    if params["after"]:
+        found = found.filter(id__lt=params["after"])
     page = list(found.order_by("-id")[: PAGE + 1])
     return {
         "summaries": summaries(request.user, page[:PAGE]),
-        "params": asked,
-        "views": [(name, label) for name, (label, _) in VIEWS.items()],
-        "filtered": any(value for name, value in asked.items() if name != "pool"),
-        "first_page": asked["after"] and link(request.GET, after=None),
+        "params": params,
+        "views": [(name, label) for name, (label, _) in TABS.items()],
+        "filtered": any(value for name, value in params.items() if name != "pool"),
+        "first_page": params["after"] and link(request.GET, after=None),
         "next_page": len(page) > PAGE and link(request.GET, after=page[PAGE - 1].id),
     }
 
@@ -194,22 +201,22 @@ def submission(request: PageRequest, id: int) -> Context:
     found = find_submission(id)
     (summary,) = summaries(request.user, [found])
     texts = Cluster.objects.filter(id=found.first_cluster).values_list("source", flat=True)
-    return (
-        table_context(request, submission=found.id, sort="id")
-        | dag_context(request, found)
-        | _rerun_context(request.user, found)
-        | ({"total": None} if summary.dag_state else {})  # it leaves out controllers, which have rows
-        | {
-            "submission": found,
-            "pool": sources.of_submission(found),
-            "summary": summary,
-            "keeps_outputs": lambda: not output.why_gone(found) and _keeps_outputs(found),
-            "holding": holdings.of_submission(found),
-            "files_gone": output.why_gone(found),
-            "pruned_at": _pruned_at(found),
-            "source": lambda: texts.first() if summary.controlled else "",
-        }
-    )
+    context = table_context(request, submission=found.id, sort="id")
+    context |= dag_context(request, found)
+    context |= _rerun_context(request.user, found)
+    if summary.dag_state:
+        context["total"] = None  # it would leave out the DAG's controllers, which the table lists
+    # A lambda is called only if the template that is being rendered uses it
+    return context | {
+        "submission": found,
+        "pool": sources.of_submission(found),
+        "summary": summary,
+        "keeps_outputs": lambda: not output.why_gone(found) and _keeps_outputs(found),
+        "holding": holdings.of_submission(found),
+        "files_gone": output.why_gone(found),
+        "pruned_at": _pruned_at(found),
+        "source": lambda: texts.first() if summary.controlled else "",
+    }
 
 
 @login_required

@@ -1,24 +1,20 @@
-"""Before submitting: the preview, saved templates, and earlier jobs made again."""
+"""Previews, saved templates, the submit files of earlier jobs, and rerunning failed jobs."""
 
 from typing import Any
 
 from ninja import Body, Router, Status
 
-from caraway.errors import BadInput, NotFound
-from caraway.language.submit import parse
+from caraway.errors import NotFound
 from console.common.rest.auth import QUERY, ApiRequest
-from console.common.rest.wire import IdempotencyKey, Input, Key, Output
+from console.common.rest.schemas import Receipt, receipt_fields
+from console.common.rest.wire import IdempotencyKey, Input, Key, Output, digest_of
 from console.common.submissions import controlled_submission, find_submission
-from console.submissions.api import NewSubmission, Receipt, queue
 from console.submit import saved_templates
 from scheduler import waits
-from scheduler.dags.overview import states_of
 from scheduler.jobs.queries import controlled_job
 from scheduler.models import SubmitTemplate
-from scheduler.operations import failures
-from scheduler.remote import sources
-from scheduler.remote.grid import destinations
-from scheduler.submit import previews, resubmission, uploads
+from scheduler.operations import submit
+from scheduler.submit import previews, resubmission
 
 router = Router(tags=["Submissions"])
 
@@ -89,18 +85,15 @@ class TemplateList(Output):
 @router.post("/previews", response=Preview, auth=QUERY)
 def preview_submission(request: ApiRequest, draft: Draft) -> previews.Preview:
     """What a description would queue, and how many machines could run it. Nothing is queued."""
-    upload = None if draft.upload is None else uploads.find(request.user, draft.upload)
-    uploaded = uploads.names(upload) if upload else {}
-    description = uploads.with_platform(upload, parse(draft.description, uploaded=uploaded))
-    description = destinations.sent_to(description, draft.pool)
-    return previews.preview(request.user, description, uploaded)
+    asked = submit.Request(text=draft.description, upload_id=draft.upload, pool=draft.pool)
+    return submit.preview(request.user, asked)
 
 
 @router.get("/jobs/{job_id}/description", response=JobDescription, tags=["Jobs"])
 def describe_job(request: ApiRequest, job_id: str) -> JobDescription:
     """A submit file that would make this one job again."""
     job = controlled_job(request.user, job_id)
-    return JobDescription(description=resubmission.text_for(job))
+    return JobDescription(description=resubmission.text_for_job(job))
 
 
 @router.get("/submissions/{submission_id}/description", response=JobDescription)
@@ -108,7 +101,8 @@ def describe_submission(request: ApiRequest, submission_id: Key) -> JobDescripti
     """Its submit file, with whatever the command line of condor_submit added."""
     submission = controlled_submission(request.user, submission_id)
     texts = submission.clusters.filter(id=submission.first_cluster).values_list("source", flat=True)
-    if not (source := texts.first()):
+    source = texts.first()
+    if not source:
         raise NotFound(f"No submit file is kept for submission {submission.id}.")
     return JobDescription(description=source)
 
@@ -122,23 +116,10 @@ def rerun_failed(
     key: IdempotencyKey = "",
 ) -> waits.Steps[Status[dict[str, Any]]]:
     """Queue its failed jobs, up to 1,000, as a new submission. Each keeps its arguments and its settings."""
-    submission = controlled_submission(request.user, submission_id)
-    if not sources.of_submission(submission).has_files or states_of([submission.id]):
-        raise BadInput("This cannot rerun a DAG, which has its own retry, or jobs of an attached pool.")
-    failed = resubmission.failed_in(submission.id)
-    text, name = resubmission.text_for_all(failed), body.name or submission.name
-    if body.upload is None and (origin := resubmission.origin_of(failed[0])):
-        resolved = origin.holding(parse(text)).to_json()
-        new = NewSubmission(
-            name=name, description=None, resolved=resolved, source=text, access_point=origin.access_point.name
-        )
-    else:
-        copy = uploads.copy(request.user, submission) if body.upload is None else None
-        new = NewSubmission(name=name, description=text, upload=copy.id if copy else body.upload)
-    receipt = yield from queue(request, new, key, asked=body)
-    rerun = find_submission(receipt.value["id"])
-    receipt.value["warnings"] += failures.record_rerun(request.user, submission, submission.failed, rerun)
-    return receipt
+    digest = digest_of(body) if key else ""
+    asked = submit.Request(name=body.name, upload_id=body.upload, idempotency_key=key, digest=digest)
+    receipt = yield from submit.rerun_failed(request.user, find_submission(submission_id), asked)
+    return Status(201, receipt_fields(receipt))
 
 
 @router.get("/templates", response=TemplateList)

@@ -14,12 +14,12 @@ from caraway.language.submit import limits, literal_text
 from console.common.forms import FieldError, blaming
 from console.remote import forms as ec2_form
 from scheduler.models.submissions import MAX_NAME
-from scheduler.submit import shell_command as command
+from scheduler.submit import shell_command
 
-# The form's start time means "not before", where a bare deferral means "or never"
-START_WINDOW = 365 * 86_400
-SHELL_NAME = 40  # characters of a shell command that stand for its name
-_CODE = {"class": "mono", "autocapitalize": "off"}
+# The form's start time means "not before". With no window, a job that missed its time would be held.
+START_WINDOW_SECONDS = 365 * 86_400
+SHELL_NAME_LENGTH = 40  # characters of a shell command that stand for its name
+_CODE_ATTRIBUTES = {"class": "mono", "autocapitalize": "off"}
 _COMMANDS = {
     "cpus": "request_cpus",
     "memory": "request_memory",
@@ -34,34 +34,41 @@ _MODE_OF = {
     **dict.fromkeys(ec2_form.FIELDS, "ec2"),
     **dict.fromkeys(["text", "reruns"], "file"),
 }
-"""The one mode that shows a field, for those that are not always there."""
+"""For each field that only one mode shows, that mode."""
 
 
 @dataclass(frozen=True)
 class Draft:
+    """The submit file that the form stands for."""
+
     text: str
     fields: list[str]
     """For each of the first lines, the field that it came from. Empty for what was typed in the editor."""
     name: str = ""
-    """For a submission that is given none, where its executable's would not do."""
+    """The default name of a shell command's submission, which would otherwise be named after the shell."""
 
     def field_at(self, line: int | None) -> str:
+        """The field that a line of the text came from, to show an error beside it."""
         if line is None:
             return ""
         return self.fields[min(line, len(self.fields)) - 1] if self.fields else "text"
 
 
-def _line(
-    label: str, placeholder: str = "", help_text: str = "", most: int = 10_000, code: bool = False
+def _text_field(
+    label: str, placeholder: str = "", help_text: str = "", max_length: int = 10_000, code: bool = False
 ) -> forms.CharField:
-    widget = forms.TextInput({"placeholder": placeholder, "spellcheck": "false"} | (_CODE if code else {}))
-    return forms.CharField(label=label, required=False, max_length=most, help_text=help_text, widget=widget)
+    widget = forms.TextInput(
+        {"placeholder": placeholder, "spellcheck": "false"} | (_CODE_ATTRIBUTES if code else {})
+    )
+    return forms.CharField(
+        label=label, required=False, max_length=max_length, help_text=help_text, widget=widget
+    )
 
 
-def _number(label: str, placeholder: str, least: int) -> forms.IntegerField:
+def _number_field(label: str, placeholder: str, min_value: int) -> forms.IntegerField:
     widget = forms.NumberInput({"placeholder": placeholder})
     return forms.IntegerField(
-        label=label, required=False, min_value=least, max_value=limits.MAX_JOBS, widget=widget
+        label=label, required=False, min_value=min_value, max_value=limits.MAX_JOBS, widget=widget
     )
 
 
@@ -73,19 +80,21 @@ class SubmitForm(ec2_form.Ec2Fields):
         initial="form",
         required=False,
     )
-    name = _line("Name", "A label for these jobs", most=MAX_NAME)
-    command = _line(
+    name = _text_field("Name", "A label for these jobs", max_length=MAX_NAME)
+    command = _text_field(
         "Command", "/bin/sleep 60", "As at a shell. <code>$(Process)</code> is each job's number.", code=True
     )
-    directory = _line("Working directory", "A scratch folder", code=True)
-    requirements = _line("Requirements", "Any machine", 'Such as <code>Machine == "node1"</code>.', code=True)
-    cpus = _number("Cores", "1", least=1)
-    memory = _line("Memory", "Such as 2 GB")
-    disk = _line("Disk", "Such as 10 GB")
-    gpus = _number("GPUs", "0", least=0)
-    group = _line("Group")
-    limits = _line("Licences and other limits", "None", code=True)
-    count = _number("How many", "1", least=1)
+    directory = _text_field("Working directory", "A scratch folder", code=True)
+    requirements = _text_field(
+        "Requirements", "Any machine", 'Such as <code>Machine == "node1"</code>.', code=True
+    )
+    cpus = _number_field("Cores", "1", min_value=1)
+    memory = _text_field("Memory", "Such as 2 GB")
+    disk = _text_field("Disk", "Such as 10 GB")
+    gpus = _number_field("GPUs", "0", min_value=0)
+    group = _text_field("Group")
+    limits = _text_field("Licences and other limits", "None", code=True)
+    count = _number_field("How many", "1", min_value=1)
     values = forms.CharField(
         label="List of values",
         required=False,
@@ -105,7 +114,7 @@ class SubmitForm(ec2_form.Ec2Fields):
                 "wrap": "off",
                 "spellcheck": "false",
                 "placeholder": "executable = /bin/sleep\narguments = 60\nqueue 3",
-                **_CODE,
+                **_CODE_ATTRIBUTES,
             }
         ),
     )
@@ -127,7 +136,7 @@ class SubmitForm(ec2_form.Ec2Fields):
         return not (self[first].value() or "").strip()
 
     def checked(self) -> dict[str, Any]:
-        """The cleaned fields. A fault in one that is hidden just now is not held against the others."""
+        """The cleaned fields. Errors in fields that the chosen mode hides are ignored."""
         for field, errors in self.errors.items():
             if _MODE_OF.get(field) in (None, self["mode"].value() or "form"):
                 raise FieldError(field, " ".join(map(str, errors)))
@@ -140,23 +149,30 @@ class SubmitForm(ec2_form.Ec2Fields):
         if fields["mode"] == "ec2":
             sources, settings = zip(*ec2_form.lines_for(fields), strict=True)
             return Draft("\n".join([*settings, "queue", ""]), [*sources, ""])
-        if not fields["command"]:
-            raise FieldError("command", "Type the command to run.")
-        values = [value for line in fields["values"].split("\n") if (value := line.strip())]
-        with blaming("command"):
-            run = command.translate(fields["command"], values, uploaded)
-        lines = [("command", line) for line in run.lines]
-        own = set(values) if command.lists_files(values, uploaded) else set()
-        lines += _settings(fields, sorted(set(uploaded) - own - {run.program}), with_item=bool(own))
-        queue = f"queue {fields['count']}" if fields["count"] else "queue"
-        lines.append(("count", f"{queue} Item from (" if values else queue))
-        rest = [*run.rows, ")"] if values else []
-        text = "\n".join([*(line for _, line in lines), *rest, ""])
-        name = "" if run.program else fields["command"][:SHELL_NAME]
-        return Draft(text, [*(field for field, _ in lines), "values"], name)
+        return _from_simple_form(fields, uploaded)
 
 
-def _settings(fields: dict[str, Any], inputs: list[str], with_item: bool) -> Iterator[tuple[str, str]]:
+def _from_simple_form(fields: dict[str, Any], uploaded: Collection[str]) -> Draft:
+    if not fields["command"]:
+        raise FieldError("command", "Type the command to run.")
+    values = [line.strip() for line in fields["values"].split("\n") if line.strip()]
+    with blaming("command"):
+        run = shell_command.translate(fields["command"], values, uploaded)
+    lines = [("command", line) for line in run.lines]
+    item_files = set(values) if shell_command.lists_files(values, uploaded) else set()
+    lines += _setting_lines(
+        fields, sorted(set(uploaded) - item_files - {run.program}), with_item=bool(item_files)
+    )
+    queue = f"queue {fields['count']}" if fields["count"] else "queue"
+    lines.append(("count", f"{queue} Item from (" if values else queue))
+    rest = [*run.rows, ")"] if values else []
+    text = "\n".join([*(line for _, line in lines), *rest, ""])
+    name = "" if run.program else fields["command"][:SHELL_NAME_LENGTH]
+    return Draft(text, [*(field for field, _ in lines), "values"], name)
+
+
+def _setting_lines(fields: dict[str, Any], inputs: list[str], with_item: bool) -> Iterator[tuple[str, str]]:
+    """The lines for folders, inputs, resources and the start time, each with the field that it came from."""
     if fields["directory"] and (inputs or with_item):
         raise FieldError(
             "directory", "Uploaded files go to a scratch folder. Remove them, or leave this empty."
@@ -171,7 +187,10 @@ def _settings(fields: dict[str, Any], inputs: list[str], with_item: bool) -> Ite
         raise BadInput(
             f"Rename {awkward[0]}: an input's name cannot hold a comma, or end in a quote or a blank."
         )
-    if names := [*map(literal_text, inputs), *["$(Item)"] * with_item]:
+    names = [literal_text(name) for name in inputs]
+    if with_item:
+        names.append("$(Item)")
+    if names:
         yield "", f"transfer_input_files = {', '.join(names)}"
     for field, name in _COMMANDS.items():
         if value := " ".join(str(fields[field] or "").splitlines()):
@@ -180,4 +199,4 @@ def _settings(fields: dict[str, Any], inputs: list[str], with_item: bool) -> Ite
         if start.timestamp() < time.time() - 60:
             raise FieldError("start", "That time has passed. Leave it empty to start as soon as possible.")
         yield "start", f"deferral_time = {int(start.timestamp())}"
-        yield "start", f"deferral_window = {START_WINDOW}"
+        yield "start", f"deferral_window = {START_WINDOW_SECONDS}"

@@ -1,4 +1,4 @@
-"""The page, its preview, and its buttons. None sends the fields back, so nothing that was typed is lost."""
+"""The Submit page, its preview and its buttons. No response replaces the form, so nothing typed is lost."""
 
 from __future__ import annotations
 
@@ -17,18 +17,19 @@ from caraway.errors import BadInput, CarawayError
 from caraway.language.submit import Description, parse
 from console.common.forms import FieldError
 from console.common.submissions import go_to_submission
-from console.live.pages import PageRequest
+from console.live.pages import Context, PageRequest
 from console.submit import saved_templates
 from console.submit.forms import Draft, SubmitForm
 from scheduler.accounts import access
 from scheduler.jobs.queries import controlled_job
 from scheduler.jobs.selection import find_job
-from scheduler.models import AccountingGroup, ConcurrencyLimit, Machine, Submission, Upload
+from scheduler.models import AccountingGroup, ConcurrencyLimit, Job, Machine, Submission, Upload
 from scheduler.operations import failures
 from scheduler.remote.grid import destinations
 from scheduler.submit import clusters, previews, resubmission, uploads
 
 LIMITS_NAMED = 12
+_SETS_INITIAL_DIR = re.compile(r"(?im)^[ \t]*(initial_?dir|iwd)\b")
 
 
 @login_required
@@ -45,35 +46,48 @@ def page(request: PageRequest) -> HttpResponse:
         "groups": AccountingGroup.objects.order_by("name").values_list("name", flat=True),
         "limits": ConcurrencyLimit.objects.order_by("name")[:LIMITS_NAMED],
     }
+    template_id = request.GET.get("template", "")
     if label := request.GET.get("from"):
-        job = context["job"] = controlled_job(request.user, label)
-        wants_whole = "whole" in request.GET or resubmission.is_only_whole(job.cluster)
-        whole = context["whole"] = (
-            wants_whole and job.cluster.source and resubmission.text_for_cluster(job.cluster)
-        )
-        failed = context["failed"] = (
-            resubmission.failed_in(job.submission_id) if "failed" in request.GET else []
-        )
-        # Where the submit folder was not kept, the job's own is that only if the file names no other
-        if job.cluster.directory or not (whole and re.search(r"(?im)^[ \t]*(initial_?dir|iwd)\b", whole)):
-            context["origin"] = resubmission.origin_of(job)
-        text = resubmission.text_for_all(failed) if failed else whole or resubmission.text_for(job)
-        initial |= {"mode": "file", "name": job.submission.name, "text": text}
-        initial["reruns"] = f"{job.submission_id} {job.submission.failed}" if failed else ""
-        context["reruns"] = failures.links_of(job.submission).reruns if failed else []
-        initial["pool"] = destinations.of_job(job)
-        context["has_upload"] = uploads.of(job.submission) is not None
-    elif (key := request.GET.get("template", "")).isdecimal():
-        context["template"] = saved_templates.find(request.user, int(key[:15]))
-        initial |= context["template"].fields
+        job = controlled_job(request.user, label)
+        fields, about_job = _start_from_job(job, "whole" in request.GET, "failed" in request.GET)
+        initial |= fields
+        context |= about_job
+    elif template_id.isdecimal():
+        template = saved_templates.find(request.user, int(template_id[:15]))
+        initial |= template.fields
+        context["template"] = template
     return render(request, "submit/page.html", context | {"form": SubmitForm(initial=initial)})
 
 
-class _Attempt:
-    """What the fields say, as far as they could be read."""
+def _start_from_job(job: Job, wants_whole: bool, wants_failed: bool) -> tuple[Context, Context]:
+    """The form's fields for submitting a job again, and the context that tells the user what they hold."""
+    cluster = job.cluster
+    whole = ""
+    if cluster.source and (wants_whole or resubmission.needs_cluster_file(cluster)):
+        whole = resubmission.text_for_cluster(cluster)
+    failed = resubmission.failed_jobs(job.submission_id) if wants_failed else []
+    context: Context = {"job": job, "whole": whole, "failed": failed}
+    # If the submit folder was not kept, the job's Iwd stands in for it, unless the file sets that itself
+    if cluster.directory or not _SETS_INITIAL_DIR.search(whole):
+        context["origin"] = resubmission.origin_of(job)
+    fields = {"mode": "file", "name": job.submission.name}
+    if failed:
+        fields["text"] = resubmission.text_for_jobs(failed)
+        fields["reruns"] = f"{job.submission_id} {job.submission.failed}"
+        context["reruns"] = failures.links_of(job.submission).reruns
+    else:
+        fields["text"] = whole or resubmission.text_for_job(job)
+    fields["pool"] = destinations.of_job(job)
+    context["has_upload"] = uploads.of(job.submission) is not None
+    return fields, context
+
+
+class _PostedForm:
+    """The form as it was posted. If `read` fails, what it had read is kept, to place the error."""
 
     def __init__(self, request: PageRequest) -> None:
-        self.request, self.form = request, SubmitForm(request.POST)
+        self.request = request
+        self.form = SubmitForm(request.POST)
         self.draft = Draft("", [])
         self.upload: Upload | None = None
         self.files: dict[str, int] = {}
@@ -99,13 +113,46 @@ class _Attempt:
         pool = "" if fields.get("mode") == "ec2" else fields["pool"]
         description = uploads.with_platform(self.upload, parse(self.draft.text, uploaded=self.files))
         description = destinations.sent_to(description, pool)
-        return self.origin.holding(description) if self.origin else description
+        return self.origin.apply(description) if self.origin else description
+
+    def submit(self) -> clusters.Receipt:
+        fields = self.form.cleaned_data
+        return clusters.submit(
+            self.request.user,
+            self.description(),
+            name=fields["name"] or self.draft.name,
+            access_point=self.access_point,
+            source=self.draft.text,
+            uploaded=self.files,
+            on_publish=uploads.attaching(self.upload) if self.upload else None,
+            idempotency_key=self._idempotency_key(),
+        )
+
+    def _idempotency_key(self) -> str:
+        """The same content from the same page is a double click, or a retry after a response was lost."""
+        fields = self.form.cleaned_data
+        if not fields["nonce"]:
+            return ""
+        content = (*(fields[name] for name in ("nonce", "name", "upload", "pool", "beside")), self.draft.text)
+        return hashlib.sha256(repr(content).encode()).hexdigest()
+
+    def record_rerun(self, receipt: clusters.Receipt) -> None:
+        """If these were another submission's failed jobs, link the two submissions."""
+        reruns = self.form.cleaned_data.get("reruns")
+        if not (self.form.in_editor and reruns):
+            return
+        user = self.request.user
+        key, count = map(int, reruns.split())
+        for earlier in Submission.objects.filter(access.controlled_by(user), id=key):
+            receipt.warnings.extend(failures.record_rerun(user, earlier, count, receipt.submission))
 
     def show(self, status: int = 200, **context: Any) -> HttpResponse:
         return render(self.request, "submit/_preview.html", context, status=status)
 
     def refuse(self, error: CarawayError, status: int) -> HttpResponse:
-        cause, line = (error.cause, error.line) if isinstance(error, BadInput) else (str(error), None)
+        """Show the error in the preview, marked with the field and the line that caused it."""
+        cause = error.cause if isinstance(error, BadInput) else str(error)
+        line = error.line if isinstance(error, BadInput) else None
         field = error.field if isinstance(error, FieldError) else self.draft.field_at(line)
         return self.show(status, fault={"cause": cause, "field": field, "line": field == "text" and line})
 
@@ -113,51 +160,36 @@ class _Attempt:
 @login_required
 @require_POST
 def preview(request: PageRequest) -> HttpResponse:
-    attempt = _Attempt(request)
-    if attempt.form.is_blank:
-        return attempt.show()
+    posted = _PostedForm(request)
+    if posted.form.is_blank:
+        return posted.show()
     try:
-        attempt.read()
-        found = previews.preview(request.user, attempt.description(), attempt.files, attempt.access_point)
+        posted.read()
+        found = previews.preview(request.user, posted.description(), posted.files, posted.access_point)
     except CarawayError as error:
-        return attempt.refuse(error, 200)
-    return attempt.show(preview=found, survey=found.survey, more=found.count - len(found.commands))
+        return posted.refuse(error, 200)
+    return posted.show(preview=found, survey=found.survey, more=found.count - len(found.commands))
 
 
 @login_required
 @require_POST
 def as_file(request: PageRequest) -> HttpResponse:
     """The submit file that the simple form stands for."""
-    attempt = _Attempt(request)
-    attempt.read()
-    return HttpResponse(attempt.draft.text, content_type="text/plain; charset=utf-8")
+    posted = _PostedForm(request)
+    posted.read()
+    return HttpResponse(posted.draft.text, content_type="text/plain; charset=utf-8")
 
 
 @login_required
 @require_POST
 def submit(request: PageRequest) -> HttpResponse:
-    attempt = _Attempt(request)
+    posted = _PostedForm(request)
     try:
-        attempt.read()
-        fields, text = attempt.form.cleaned_data, attempt.draft.text
-        # The same content from the same page is a double click, or a retry after an answer was lost
-        content = repr((*(fields[name] for name in ("nonce", "name", "upload", "pool", "beside")), text))
-        receipt = clusters.submit(
-            request.user,
-            attempt.description(),
-            name=fields["name"] or attempt.draft.name,
-            access_point=attempt.access_point,
-            source=text,
-            uploaded=attempt.files,
-            on_publish=uploads.attaching(attempt.upload) if attempt.upload else None,
-            idempotency_key=hashlib.sha256(content.encode()).hexdigest() if fields["nonce"] else "",
-        )
+        posted.read()
+        receipt = posted.submit()
     except CarawayError as error:
-        return attempt.refuse(error, 400)
-    if attempt.form.in_editor and (reruns := fields.get("reruns")):
-        key, count = map(int, reruns.split())
-        for earlier in Submission.objects.filter(access.controlled_by(request.user), id=key):
-            receipt.warnings.extend(failures.record_rerun(request.user, earlier, count, receipt.submission))
+        return posted.refuse(error, 400)
+    posted.record_rerun(receipt)
     return go_to_submission(request, receipt.submission.id, receipt.warnings)
 
 
@@ -173,8 +205,8 @@ def copy_files(request: PageRequest, label: str) -> HttpResponse:
 @require_safe
 def files(request: PageRequest) -> HttpResponse:
     key = request.GET.get("upload", "")[:15]
-    still_open = Upload.objects.filter(owner=request.user, submission=None)
-    upload = still_open.filter(id=int(key)).first() if key.isdecimal() else None
+    unused = Upload.objects.filter(owner=request.user, submission=None)
+    upload = unused.filter(id=int(key)).first() if key.isdecimal() else None
     listed = sorted(uploads.names(upload).items()) if upload else []
     context = {"files": listed, "total": sum(size for _, size in listed), "gone": key and not upload}
     return render(request, "submit/_files.html", context)

@@ -1,4 +1,4 @@
-"""Keeping one's own templates for the Submit page."""
+"""Users' saved templates for the Submit page."""
 
 from __future__ import annotations
 
@@ -30,8 +30,9 @@ def find(user: User, key: int) -> SubmitTemplate:
 
 
 def save(user: User, name: str, fields: dict[str, str]) -> SubmitTemplate:
-    """It replaces any of the same name."""
-    name, text = name.strip(), "".join(fields.values())
+    """Save the fields under a name, replacing any of the user's templates that has it."""
+    name = name.strip()
+    text = "".join(fields.values())
     if not 0 < len(name) <= MAX_NAME or not name.isprintable():
         raise BadInput(f"A template needs a name of one line, with at most {MAX_NAME} characters.")
     if unknown := fields.keys() - FIELDS:

@@ -1,4 +1,4 @@
-"""Making and revoking tokens, for the Account page, REST and the admin site alike."""
+"""Making and revoking the tokens of users and machines."""
 
 from __future__ import annotations
 
@@ -17,8 +17,17 @@ MAX_DAYS = 3650
 
 
 def tokens_of(user: User) -> TokenQuerySet:
-    """Expired ones too, so that their owner can see why a script has stopped."""
+    """The user's tokens that are not revoked. Expired ones are included, to show why a script stopped."""
     return Token.objects.filter(user=user, revoked_at=None).order_by("-id")
+
+
+def _expiry(days: float | None, parent: Token | None) -> float | None:
+    limits = []
+    if days is not None:
+        limits.append(time.time() + days * 86_400)
+    if parent and parent.expires_at is not None:
+        limits.append(parent.expires_at)
+    return min(limits, default=None)
 
 
 def make_token(
@@ -29,14 +38,13 @@ def make_token(
     parent: Token | None = None,
     machine: Machine | None = None,
 ) -> tuple[Token, str]:
-    """A user's or a machine's token, and its secret. One that is made with another does not outlive it."""
+    """Make a user's or a machine's token, and return it with its secret. It expires with its `parent`."""
     name = name.strip()
     if not 0 < len(name) <= MAX_NAME or not name.isprintable():
         raise BadInput(f"A token needs a name of one line, with at most {MAX_NAME} characters.")
     if days is not None and not 0 < days <= MAX_DAYS:
         raise BadInput(f"A token may last for up to {MAX_DAYS:,} days, or have no expiry.")
-    ends = [days and time.time() + days * 86_400, parent and parent.expires_at]
-    expires_at = min((end for end in ends if isinstance(end, float)), default=None)
+    expires_at = _expiry(days, parent)
     parent_id = parent and parent.pk  # the token that stands for a browser's sign-in has none
     with db.writing():
         if parent_id and not Token.objects.usable().filter(id=parent_id).exists():
@@ -57,7 +65,8 @@ def make_token(
 
 def revoke(chosen: QuerySet[Token]) -> int:
     """Revoke these and all that descend from them, and return how many that was."""
-    count, now = 0, time.time()
+    count = 0
+    now = time.time()
     with db.writing():
         while keys := list(chosen.filter(revoked_at=None).values_list("id", flat=True)):
             count += Token.objects.filter(id__in=keys).update(revoked_at=now)

@@ -1,4 +1,4 @@
-"""A submit file that would make a job once more, to be changed and submitted again."""
+"""Writing submit files from jobs' ads, so that the jobs can be changed and submitted again."""
 
 from __future__ import annotations
 
@@ -25,8 +25,8 @@ from scheduler.submit import environments, uploads
 from scheduler.submit.previews import words_of
 from scheduler.submit.shell_command import quoted_arguments
 
-MOST_FAILED = 1000
-_STRINGS = {
+MAX_JOBS = 1000  # that one file lists one by one
+_STRING_COMMANDS = {
     "iwd": "initialdir",
     "in": "input",
     "out": "output",
@@ -35,24 +35,25 @@ _STRINGS = {
     "transferoutput": "transfer_output_files",
     "shouldtransferfiles": "should_transfer_files",
 }
-_EXPRESSIONS = {
+_EXPRESSION_COMMANDS = {
     "requestcpus": "request_cpus",
     "requestmemory": "request_memory",
     "requestdisk": "request_disk",
     "requestgpus": "request_gpus",
     "rank": "rank",
 }
-_LEFT_BEHIND = (
-    # Said by the first lines, in another form
+_NOT_COPIED = (
+    # Written as commands
     "cmd", "args", "arguments", "env", "envdelim", "environment", "requirements", "transferexecutable",
     # True of that submission alone
     "owner", "user", "jobbatchname", "jobuniverse", "filesystemdomain", "userlog", "deferraltime",
     "leavejobinqueue", "executablesize", "imagesize", "diskusage", "transferinputsizemb", "totalsubmitprocs",
     "jobsubmitmethod", "jobsubmitfile", "inputfromclient", "erasedvariables", "undeliveredrun",
 )  # fmt: skip
-_FAMILIES = ("dag", "jobmaterialize")
-# Jobs that are spelt out would write over the first cluster's files, or start sooner than the file says
-_LOST_IF_SPELT = re.compile(
+_PREFIXES_NOT_COPIED = ("dag", "jobmaterialize")
+# A file with these cannot be replaced by a list of its jobs: they would overwrite the first cluster's
+# files, or start sooner than the file says
+_NEEDS_OWN_FILE = re.compile(
     r"(?i)\$\(cluster|\b(hold|deferral_?time|(materialize_)?max_idle|max_materialize)[ \t]*="
 )
 
@@ -63,30 +64,31 @@ class Origin(NamedTuple):
     access_point: Machine
     folder: str
 
-    def holding(self, description: Description) -> Description:
+    def apply(self, description: Description) -> Description:
         """The description, as if it had been submitted in this folder."""
         hardware = self.access_point.hardware
         return description._replace(directory=self.folder, platform=hardware and Platform(hardware["arch"]))
 
 
 def origin_of(job: Job) -> Origin | None:
-    """None for a job whose files are in the spool. Where its submit folder was not kept, its own serves."""
-    machine, folder = job.cluster.access_point, job.cluster.directory or JobAd(job).text("Iwd")
+    """The folder that the job was submitted from, or else its Iwd. None if its files are in the spool."""
+    machine = job.cluster.access_point
+    folder = job.cluster.directory or JobAd(job).text("Iwd")
     return Origin(machine, folder) if machine and machine.is_access_point and folder else None
 
 
-def is_only_whole(cluster: Cluster) -> bool:
-    """A grid job's ad cannot be written back as a file, so its cluster's own has to serve."""
+def needs_cluster_file(cluster: Cluster) -> bool:
+    """Whether only the cluster's file can be offered: a grid job's ad cannot be written as a file."""
     return bool(cluster.source) and cluster.universe == Universe.GRID and cluster.size > 1
 
 
-def text_for(job: Job) -> str:
-    """The file as it was written, where that says no more and no less than this job."""
+def text_for_job(job: Job) -> str:
+    """A submit file for this one job: the original if that makes exactly this job, or else a new one."""
     cluster = job.cluster
     unchanged = cluster.size == 1 and not job.attributes
     if cluster.source and unchanged and not (cluster.access_point_id or cluster.spooled):
         return cluster.source
-    if is_only_whole(cluster):
+    if needs_cluster_file(cluster):
         raise BadInput(f"Job {job.label} is a grid job, so only its whole submission's file can be given.")
     if cluster.source and cluster.universe == Universe.GRID:
         return cluster.source
@@ -94,21 +96,21 @@ def text_for(job: Job) -> str:
 
 
 def text_for_cluster(cluster: Cluster) -> str:
-    """Its file; or its jobs one by one, where only condor_submit could read its queue statement."""
-    may_spell = cluster.directory and cluster.universe != Universe.GRID and cluster.size <= MOST_FAILED
-    if not may_spell or _LOST_IF_SPELT.search(cluster.source):
+    """The cluster's file or, if only condor_submit can read its queue statement, its jobs one by one."""
+    may_list_jobs = cluster.directory and cluster.universe != Universe.GRID and cluster.size <= MAX_JOBS
+    if not may_list_jobs or _NEEDS_OWN_FILE.search(cluster.source):
         return cluster.source
     try:
         parse(cluster.source)
     except BadInput as error:
         if error.cause.startswith("queue "):
             jobs = Job.objects.filter(in_cluster(cluster.id)).select_related("cluster").order_by("id")
-            return text_for_all(list(jobs))
+            return text_for_jobs(list(jobs))
     return cluster.source
 
 
-def text_for_all(jobs: Sequence[Job]) -> str:
-    """What the jobs share comes first, to be changed in one place. Then each has its own lines."""
+def text_for_jobs(jobs: Sequence[Job]) -> str:
+    """One submit file for these jobs. The lines that they share come first, to be changed in one place."""
     top = uploads.top_of_copy(jobs[0].submission)
     settings = [dict(line.split(" = ", 1) for line in _lines(job, top)) for job in jobs]
     names = list(dict.fromkeys(name for each in settings for name in each))
@@ -116,64 +118,91 @@ def text_for_all(jobs: Sequence[Job]) -> str:
     lines = [f"{name} = {settings[0][name]}" for name in names if name not in differing]
     for job, own in zip(jobs, settings, strict=True):
         lines += ["", f"# Was job {job.label}"]
-        lines += [f"{name} = {own.get(name, 'undefined' * name.startswith('+'))}" for name in differing]
+        for name in differing:
+            unset = "undefined" if name.startswith("+") else ""
+            lines.append(f"{name} = {own.get(name, unset)}")
         lines.append("queue")
     return "\n".join([*lines, ""])
 
 
-def failed_in(submission_id: int) -> list[Job]:
+def failed_jobs(submission_id: int) -> list[Job]:
+    """The submission's failed jobs. Raises if there are none, or if they cannot be listed in a file."""
     jobs = Job.objects.filter(submission=submission_id, failed=True).select_related("cluster")
-    failed = list(jobs.order_by("id")[: MOST_FAILED + 1])
+    failed = list(jobs.order_by("id")[: MAX_JOBS + 1])
     if not failed:
         raise NotFound("No job of this submission has failed, or those that did have left the history.")
-    if len(failed) > MOST_FAILED:
-        raise BadInput(f"More than {MOST_FAILED:,} of its jobs failed. Use Submit again, for the whole file.")
+    if len(failed) > MAX_JOBS:
+        raise BadInput(f"More than {MAX_JOBS:,} of its jobs failed. Use Submit again, for the whole file.")
     if any(each.cluster.universe == Universe.GRID for each in failed):
         raise BadInput("These are grid jobs. Use Submit again, for the whole file.")
     return failed
 
 
 def _lines(job: Job, top: str) -> list[str]:
+    """The commands that would give a new job this one's ad. Whatever comes by default is left out."""
     stored = overlaid(job.cluster.ad, job.attributes)
     if job.cluster.spooled:
         stored = overlaid(stored, _as_uploaded(JobAd(job), top))
     ad = lowered(stored)
-    lines = _process(ad)
+    lines = _program_lines(ad)
     if job.cluster.universe == Universe.LOCAL:
         lines.append("universe = local")
     if job.cluster.access_point_id and ad.get("transferexecutable") == "false":
         lines.append("transfer_executable = false")
     if job.cluster.logged and "dagnodename" not in ad and (log := JobAd(job).text("UserLog")):
         lines.append(f"log = {expanded_text(log)}")
-    usual = _made_by(lines)
-    for name, command in _STRINGS.items():
-        if ad.get(name) != usual.get(name) and isinstance(text := classads.attribute(name, ad), str):
-            lines.append(f"{command} = {expanded_text(text)}")
-    lines += [
-        f"{command} = {_written(ad[name])}"
-        for name, command in _EXPRESSIONS.items()
-        if ad.get(name, "undefined") not in ("undefined", usual.get(name))
-    ]
+    lines += _command_lines(ad, _ad_from(lines))
     if job.priority:
         lines.append(f"priority = {job.priority}")
-    usual = _made_by(lines)
-    lines += [
-        f"+{name} = {_written(text)}"
-        for name, text in stored.items()
-        if text not in ("undefined", usual.get(key := name.lower()))
-        and not (key in _LEFT_BEHIND or key.startswith(_FAMILIES))
-    ]
-    given = clauses(usual.get("requirements", "true"))
-    own = [
-        c
-        for c in clauses(ad.get("requirements", "true"))
-        if c not in given and "MY.FileSystemDomain" not in c
-    ]
-    if own:
-        lines.append(f"requirements = {_written(' && '.join(f'({c})' if len(own) > 1 else c for c in own))}")
-    if isinstance(erased := classads.attribute(environments.ERASED, ad), str):
+    implied = _ad_from(lines)
+    lines += _custom_attribute_lines(stored, implied)
+    if requirements := _own_requirements(ad, implied):
+        lines.append(f"requirements = {_written(requirements)}")
+    erased = _string(environments.ERASED, ad)
+    if erased is not None:
         lines.append(f"getenv = {expanded_text(erased)}")  # only condor_submit can copy them again
     return lines
+
+
+def _command_lines(ad: Ad, implied: Ad) -> list[str]:
+    """A line for each attribute that has a submit command of its own, and is not as `implied` has it."""
+    lines = []
+    for name, command in _STRING_COMMANDS.items():
+        text = _string(name, ad) if ad.get(name) != implied.get(name) else None
+        if text is not None:
+            lines.append(f"{command} = {expanded_text(text)}")
+    for name, command in _EXPRESSION_COMMANDS.items():
+        if ad.get(name, "undefined") not in ("undefined", implied.get(name)):
+            lines.append(f"{command} = {_written(ad[name])}")
+    return lines
+
+
+def _custom_attribute_lines(stored: Ad, implied: Ad) -> list[str]:
+    lines = []
+    for name, text in stored.items():
+        key = name.lower()
+        is_copied = key not in _NOT_COPIED and not key.startswith(_PREFIXES_NOT_COPIED)
+        if is_copied and text not in ("undefined", implied.get(key)):
+            lines.append(f"+{name} = {_written(text)}")
+    return lines
+
+
+def _own_requirements(ad: Ad, implied: Ad) -> str:
+    """The job's Requirements without the clauses that submitting adds."""
+    added = clauses(implied.get("requirements", "true"))
+    own = [
+        clause
+        for clause in clauses(ad.get("requirements", "true"))
+        if clause not in added and "MY.FileSystemDomain" not in clause
+    ]
+    if len(own) == 1:
+        return own[0]
+    return " && ".join(f"({clause})" for clause in own)
+
+
+def _string(name: str, ad: Ad) -> str | None:
+    value = classads.attribute(name, ad)
+    return value if isinstance(value, str) else None
 
 
 def _as_uploaded(ad: JobAd, top: str) -> Ad:
@@ -181,30 +210,29 @@ def _as_uploaded(ad: JobAd, top: str) -> Ad:
 
     def uploaded(name: str) -> str:
         path = posixpath.join(ad.text("Iwd") or "", name.strip())
-        return uploads.name_in_copy(path, top) + "/" * path.endswith("/")
+        return uploads.name_in_copy(path, top) + ("/" if path.endswith("/") else "")
 
     renamed = {"Iwd": "undefined", "ShouldTransferFiles": '"YES"'}
-    if names := [*filter(None, map(str.strip, (ad.text("TransferInput") or "").split(",")))]:
-        keeps_paths = ad.value("PreserveRelativePaths") is True  # so an absolute one must stay so
-        renamed["TransferInput"] = quote(
-            ",".join("/" * (keeps_paths and name[0] == "/") + uploaded(name) for name in names)
-        )
+    keeps_paths = ad.value("PreserveRelativePaths") is True  # then an absolute path must stay absolute
+    inputs = []
+    for name in filter(None, map(str.strip, (ad.text("TransferInput") or "").split(","))):
+        root = "/" if keeps_paths and name.startswith("/") else ""
+        inputs.append(root + uploaded(name))
+    if inputs:
+        renamed["TransferInput"] = quote(",".join(inputs))
     for name, switch in (("Cmd", "TransferExecutable"), ("In", "TransferIn")):
-        if (path := ad.text(name)) and path != os.devnull and ad.value(switch) is not False:
+        path = ad.text(name)
+        if path and path != os.devnull and ad.value(switch) is not False:
             renamed[name] = quote(uploaded(path))
     return renamed
 
 
-def _process(ad: Ad) -> list[str]:
+def _program_lines(ad: Ad) -> list[str]:
     program, *words = words_of(ad)
     lines = [f"executable = {expanded_text(program)}"]
     if words:
         lines.append(f"arguments = {expanded_text(quoted_arguments(words))}")
-    old, new = (
-        value if isinstance(value := classads.attribute(name, ad), str) else None
-        for name in ("Env", "Environment")
-    )
-    if variables := job_environment(old, new):
+    if variables := job_environment(_string("Env", ad), _string("Environment", ad)):
         lines.append(f"environment = {expanded_text(quoted_environment(variables))}")
     return lines
 
@@ -213,8 +241,8 @@ def _written(expression: str) -> str:
     return expanded_text(to_old(expression))
 
 
-def _made_by(lines: list[str]) -> Ad:
-    """What these lines give by themselves, which need not be said again."""
+def _ad_from(lines: list[str]) -> Ad:
+    """The ad that these lines give by themselves, with names in lower case."""
     try:
         return lowered(expand(parse("\n".join([*lines, "queue"])), Context(0, "", 0)).cluster_ad)
     except BadInput:  # the page's preview will show the fault at its line

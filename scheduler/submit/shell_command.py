@@ -17,8 +17,9 @@ from caraway.language.submit import literal_text
 
 _MACRO = re.compile(r"(\$\((?:Item|ItemIndex|Row|Step|Process|ProcId|Cluster|ClusterId)\))", re.IGNORECASE)
 _ITEM = re.compile(r"\$\(Item\)", re.IGNORECASE)
+# A quoted string, an escaped character, or a run of bare text
 _PIECE = re.compile(r"""'[^']*'|"(?:[^"\\]|\\.)*"|\\.|[^'"\\]+""")
-_NOTHING = "$SUBSTR(DOLLAR,1)"
+_EMPTY_MACRO = "$SUBSTR(DOLLAR,1)"  # expands to nothing
 
 
 class Command(NamedTuple):
@@ -30,7 +31,7 @@ class Command(NamedTuple):
 
 
 def translate(command: str, values: list[str], uploaded: Collection[str]) -> Command:
-    """A command that does not say where its value goes gets it last."""
+    """Turn a command and its list of values into submit lines. With no $(Item), the value goes last."""
     if values and not _ITEM.search(command):
         command += " $(Item)"
     if _ITEM.search(command) and not values:
@@ -42,17 +43,23 @@ def translate(command: str, values: list[str], uploaded: Collection[str]) -> Com
     pieces = _PIECE.findall(command)
     if program.removeprefix("./") in uploaded:
         program = program.removeprefix("./")
-    findable = ("/" in program or program in uploaded) and "=" not in program and not _MACRO.search(program)
-    if not findable or any(map(_needs_shell, pieces)):
+    is_plain_program = (
+        ("/" in program or program in uploaded) and "=" not in program and not _MACRO.search(program)
+    )
+    if not is_plain_program or any(map(_needs_shell, pieces)):
         script = "".join(map(_outside_quotes, pieces))
         if lists_files(values, uploaded):  # the rows must be bare names, so the script has the quotes
             script = _ITEM.sub(r"'\g<0>'", script)
-            return Command([f"shell = {_escaped(script)}"], list(map(_row, values)), "")
-        return Command([f"shell = {_escaped(script)}"], [_row(shlex.quote(value)) for value in values], "")
+            return Command([f"shell = {_escaped(script)}"], list(map(_queue_row, values)), "")
+        return Command(
+            [f"shell = {_escaped(script)}"], [_queue_row(shlex.quote(value)) for value in values], ""
+        )
     lines = [f"executable = {literal_text(program)}"]
     if words:
         lines.append(f"arguments = {_escaped(quoted_arguments(words))}")
-    return Command(lines, [_row(value.replace("'", "''").replace('"', '""')) for value in values], program)
+    return Command(
+        lines, [_queue_row(value.replace("'", "''").replace('"', '""')) for value in values], program
+    )
 
 
 def lists_files(values: list[str], uploaded: Collection[str]) -> bool:
@@ -68,25 +75,26 @@ def _needs_shell(piece: str) -> bool:
 
 
 def _outside_quotes(piece: str) -> str:
-    """Values come with quotes of their own, so any that are open are closed round them."""
+    """Move each $(Item) outside the quotes of a piece, since values come with quotes of their own."""
     return _ITEM.sub(rf"{piece[0]}\g<0>{piece[0]}", piece) if piece[0] in "'\"" else piece
 
 
 def quoted_arguments(words: list[str]) -> str:
     """The value of an `arguments =` line as a person would write it, with quotes round whole words."""
-    return '"' + " ".join(map(_word, words)).replace('"', '""') + '"'
+    return '"' + " ".join(map(_quoted_word, words)).replace('"', '""') + '"'
 
 
-def _word(word: str) -> str:
+def _quoted_word(word: str) -> str:
     bare = join_new([word]) == word and not _ITEM.search(word)
     return word if bare else "'" + word.replace("'", "''") + "'"
 
 
 def _escaped(text: str) -> str:
-    """Only the macros that number and name a job are the submit file's. Any other $ is the command's."""
-    return "".join(part if at % 2 else literal_text(part) for at, part in enumerate(_MACRO.split(text)))
+    """Escape every $ except those of the macros that number and name a job, which submitting expands."""
+    return "".join(part if index % 2 else literal_text(part) for index, part in enumerate(_MACRO.split(text)))
 
 
-def _row(value: str) -> str:
-    """A row that starts with # would be a comment, and one with ) would end the list."""
-    return _NOTHING * value.startswith(("#", ")")) + literal_text(value)
+def _queue_row(value: str) -> str:
+    """A value as a row of a queue statement, where a leading # is a comment and ) ends the list."""
+    prefix = _EMPTY_MACRO if value.startswith(("#", ")")) else ""
+    return prefix + literal_text(value)

@@ -4,9 +4,9 @@
   const form = zone.closest("form");
   const { upload } = form.elements;
   const headers = JSON.parse(document.body.getAttribute("hx-headers"));
-  const announce = () => form.dispatchEvent(new Event("files-changed"));
+  const filesChanged = () => form.dispatchEvent(new Event("files-changed"));
   const addressOf = (name) => `${zone.dataset.api}/${upload.value}/files/${encodeURIComponent(name)}`;
-  let work = Promise.resolve();
+  let queueEnd = Promise.resolve();
   let unfinished = 0;
 
   function request(method, address, body, row) {
@@ -27,15 +27,15 @@
     });
   }
 
-  function count(change) {
+  function countUnfinished(change) {
     unfinished += change;
     document.getElementById("queue").disabled = unfinished > 0;
     const left = document.getElementById("files-left");
     Object.assign(left, { hidden: unfinished < 2, textContent: `${unfinished} files to go` });
   }
 
-  // Nothing can be submitted until every step has ended, or a job might start without one of its files.
-  function inTurn(label, step) {
+  // Steps run one at a time. Nothing can be submitted until all have ended, or a job might start without one of its files.
+  function enqueue(label, step) {
     const row = document.getElementById("sending-file").content.firstElementChild.cloneNode(true);
     const name = row.querySelector("span");
     name.textContent = label;
@@ -44,8 +44,8 @@
       row.dispatchEvent(new Event("cancel"));
     });
     document.getElementById("sending").append(row);
-    count(+1);
-    work = work.then(async () => {
+    countUnfinished(+1);
+    queueEnd = queueEnd.then(async () => {
       try {
         if (row.isConnected) await step(row);
         row.remove();
@@ -53,31 +53,31 @@
         Object.assign(name, { className: "error-text", textContent: `${label}: ${error.message}` });
         row.querySelector("progress").remove();
       }
-      count(-1);
-      if (!unfinished) announce(); // each time draws the whole list and the preview again
+      countUnfinished(-1);
+      if (!unfinished) filesChanged(); // only at the end, since it reloads the list and the preview
     });
   }
 
   function add(files) {
     for (const file of files) {
       const name = file.webkitRelativePath || file.name;
-      inTurn(name, async (row) => {
+      enqueue(name, async (row) => {
         if (file.size > zone.dataset.mostBytes) throw new Error("It is larger than the limit for an upload.");
         if (!upload.value) {
           upload.value = (await request("POST", zone.dataset.api)).id;
           form.dispatchEvent(new Event("input")); // so that the draft keeps it
         }
-        await request("PUT", `${addressOf(name)}?executable=true`, file, row); // a browser cannot tell
+        await request("PUT", `${addressOf(name)}?executable=true`, file, row); // a browser cannot see the mode
       });
     }
   }
 
-  function take(input) {
+  function takeChosenFiles(input) {
     add([...input.files]);
     input.value = "";
   }
 
-  zone.addEventListener("change", ({ target }) => take(target));
+  zone.addEventListener("change", ({ target }) => takeChosenFiles(target));
 
   for (const type of ["dragover", "dragleave", "drop"]) {
     form.addEventListener(type, (event) => {
@@ -90,7 +90,7 @@
 
   zone.addEventListener("click", ({ target }) => {
     const name = target.closest("[data-remove]")?.dataset.remove;
-    if (name) inTurn(name, () => request("DELETE", addressOf(name)));
+    if (name) enqueue(name, () => request("DELETE", addressOf(name)));
   });
 
   zone.addEventListener("htmx:afterSwap", () => {
@@ -101,14 +101,14 @@
 
   form.addEventListener("reset", () => {
     upload.value = "";
-    setTimeout(announce);
+    setTimeout(filesChanged);
   });
 
   document.getElementById("files").addEventListener("htmx:afterProcessNode", () => {
-    if (upload.value) announce();
+    if (upload.value) filesChanged();
     else if (zone.dataset.copyFrom) {
-      inTurn("The job's files", async () => (upload.value = (await request("POST", zone.dataset.copyFrom)).id));
+      enqueue("The job's files", async () => (upload.value = (await request("POST", zone.dataset.copyFrom)).id));
     }
-    zone.querySelectorAll("[type=file]").forEach(take); // any that were chosen before this script had arrived
+    zone.querySelectorAll("[type=file]").forEach(takeChosenFiles); // any that were chosen before this script had arrived
   }, { once: true });
 })();

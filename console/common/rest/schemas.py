@@ -10,6 +10,7 @@ from console.common.rest.wire import (
 )
 from scheduler.files import holdings
 from scheduler.models import Submission
+from scheduler.submit import clusters
 
 StateWord = Literal["idle", "running", "suspended", "held", "completed", "removed", "unknown"]
 
@@ -44,7 +45,17 @@ class SubmissionSummary(Output):
     """When its files are deleted from the spool, if it has some and the pool deletes them."""
 
 
+class Receipt(SubmissionSummary):
+    count: int
+    warnings: list[str]
+    repeated: bool
+    """The Idempotency-Key had been used, so nothing more was queued."""
+    spool: bool
+    """The jobs are held until their inputs are sent: as asked, or since `access_point` is not one."""
+
+
 def summary(submission: Submission, holding: holdings.Holding | None = None) -> dict[str, Any]:
+    """The fields of a SubmissionSummary. A list passes each `holding`, to save a query for each row."""
     plain = ("id", "name", "totals", "failed", "created_at", "finished_at")
     return {name: getattr(submission, name) for name in plain} | {
         "owner": submission.owner.username,
@@ -52,4 +63,13 @@ def summary(submission: Submission, holding: holdings.Holding | None = None) -> 
         "cluster": submission.first_cluster,
         "dag_exit_code": getattr(submission, "dag_exit_code", None),
         "files_expire_at": (holding or holdings.of_submission(submission)).expires_at,
+    }
+
+
+def receipt_fields(receipt: clusters.Receipt) -> dict[str, Any]:
+    return summary(receipt.submission) | {
+        "count": receipt.count,
+        "warnings": receipt.warnings,
+        "repeated": receipt.repeated,
+        "spool": receipt.cluster.spooled,
     }

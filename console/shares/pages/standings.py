@@ -1,4 +1,4 @@
-"""Groups, users, limits and cycles, live. They show only what everyone may see of the queue."""
+"""The live tabs: groups, users, limits and cycles. They show only what everyone may see of the queue."""
 
 from __future__ import annotations
 
@@ -19,7 +19,8 @@ from scheduler.negotiation.planner.snapshot import ROOT
 from scheduler.negotiation.why.words import TITLES
 from scheduler.remote import sources
 
-SHOWN_USERS = SHOWN_CYCLES = 50
+USERS_SHOWN = 50
+CYCLES_SHOWN = 50
 _TOPICS = (signals.JOBS, signals.MACHINES, signals.CONFIGURATION)
 _OUTSIDE = "<outside>"  # no group can have this name
 _LABELS = {ROOT: "Whole pool", _OUTSIDE: "In no group"}
@@ -41,10 +42,11 @@ SPANS = {
 
 
 def _outside_groups(found: list[fair_share.GroupStanding]) -> fair_share.GroupStanding:
-    """What the top groups leave of the whole pool's figures."""
-    whole, top = found[0], [it for it in found if it.depth == 1]
+    """The row for jobs in no group: the whole pool's figures, less those of the top-level groups."""
+    whole = found[0]
+    top = [standing for standing in found if standing.depth == 1]
     left: Context = {
-        name: max(0, getattr(whole, name) - sum(getattr(it, name) for it in top))
+        name: max(0, getattr(whole, name) - sum(getattr(standing, name) for standing in top))
         for name in ("quota", "share", "used", "waiting")
     }
     return replace(whole, name=_OUTSIDE, depth=1, fraction=None, autoregroup=False, **left)
@@ -74,8 +76,9 @@ def _group_row(standing: fair_share.GroupStanding, scale: float) -> Context:
 def groups(request: PageRequest) -> Context:
     pool = source_of(request)
     found = pool.groups()
-    found = [*found, _outside_groups(found)] if len(found) > 1 else found
-    scale = max(1, *(max(it.quota, it.used) for it in found))  # demand may run off the end
+    if len(found) > 1:
+        found = [*found, _outside_groups(found)]
+    scale = max(1, *(max(standing.quota, standing.used) for standing in found))  # demand may run off the end
     return {"pool": pool, "rows": [_group_row(standing, scale) for standing in found]}
 
 
@@ -83,36 +86,37 @@ def groups(request: PageRequest) -> Context:
     "shares/users.html", parts=["shares/_users.html"], topics=[signals.CONFIGURATION, CYCLES], shared=True
 )
 def users(request: PageRequest) -> Context:
-    key, wanted, chosen = (
-        request.GET.get("span", "day"),
-        request.GET.get("q", "").strip(),
-        request.GET.get("user"),
-    )
-    if key not in SPANS:
+    span_name = request.GET.get("span", "day")
+    search_text = request.GET.get("q", "").strip()
+    chosen = request.GET.get("user")
+    if span_name not in SPANS:
         raise BadInput(f"The span must be one of {', '.join(SPANS)}.")
-    span, half_life = SPANS[key], knobs().number("PRIORITY_HALFLIFE")
+    span = SPANS[span_name]
+    half_life = knobs().number("PRIORITY_HALFLIFE")
     since = (time.time() // span.step + 1 - span.steps) * span.step
     pool = source_of(request)
     everyone = pool.priorities()
-    found = [it for it in everyone if wanted.lower() in it.name.lower()]
-    busiest = sorted(found, key=lambda it: (it.name != chosen, -it.in_use, -it.real))[:SHOWN_USERS]
-    history = pool.usage_history([it.name for it in busiest], since, span.step, span.steps)
+    found = [standing for standing in everyone if search_text.lower() in standing.name.lower()]
+    busiest = sorted(found, key=lambda standing: (standing.name != chosen, -standing.in_use, -standing.real))[
+        :USERS_SHOWN
+    ]
+    history = pool.usage_history([standing.name for standing in busiest], since, span.step, span.steps)
     rows = {
-        it.name: {
-            "standing": it,
-            "chart": chart(history[it.name], span.step, half_life, it.real),
-            "core_hours": sum(point.core_seconds for point in history[it.name]) / 3600,
+        standing.name: {
+            "standing": standing,
+            "chart": chart(history[standing.name], span.step, half_life, standing.real),
+            "core_hours": sum(point.core_seconds for point in history[standing.name]) / 3600,
         }
-        for it in found
-        if it.name in history
+        for standing in found
+        if standing.name in history
     }
     return {
         "pool": pool,
         "rows": rows.values(),
         "chosen": rows[busiest[0].name] if rows else None,
         "more": len(found) - len(rows),
-        "wanted": wanted,
-        "span": key,
+        "search_text": search_text,
+        "span": span_name,
         "spans": SPANS,
         "since": since,
         "half_life": half_life,
@@ -128,7 +132,7 @@ def limits(request: PageRequest) -> Context:
 @live_page("shares/cycles.html", parts=["shares/_cycles.html"], topics=[CYCLES], every=30, shared=True)
 def cycles(request: PageRequest) -> Context:
     rows = []
-    for cycle in NegotiationCycle.objects.defer("shares")[:SHOWN_CYCLES]:
+    for cycle in NegotiationCycle.objects.defer("shares")[:CYCLES_SHOWN]:
         most_first = sorted(cycle.refusals.items(), key=lambda refusal: -refusal[1])
         rows.append((cycle, [(TITLES[cause], jobs) for cause, jobs in most_first]))
     return {"pool": sources.OWN, "rows": rows}

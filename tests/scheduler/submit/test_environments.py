@@ -56,7 +56,7 @@ def test_a_job_is_not_submitted_again_without_its_erased_variables(grid):
     submit(grid, "getenv = TOKEN")
     grid.act("remove", "1.0")
     tidy_after(31)
-    text = resubmission.text_for(grid.job("1.0"))
+    text = resubmission.text_for_job(grid.job("1.0"))
     assert "getenv = TOKEN\n" in text
     with pytest.raises(BadInput, match="only with condor_submit"):
         grid.submit(text)
@@ -64,7 +64,7 @@ def test_a_job_is_not_submitted_again_without_its_erased_variables(grid):
 
 def test_the_copy_that_submitting_again_spells_out_goes_too(grid):
     submit(grid, "getenv = true", count=2)
-    text = resubmission.text_for(grid.job("1.0"))
+    text = resubmission.text_for_job(grid.job("1.0"))
     assert SECRET in text
     grid.submit(text, source=text)
     for label in ("1.0", "1.1", "2.0"):

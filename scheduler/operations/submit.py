@@ -1,0 +1,113 @@
+"""Submitting a description that came over HTTP, previewing one, and rerunning a submission's failed jobs."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any
+
+from caraway.errors import BadInput
+from caraway.language.submit import Description, parse
+from scheduler import waits
+from scheduler.accounts import access
+from scheduler.dags.overview import states_of
+from scheduler.execution import user_logs
+from scheduler.files import space
+from scheduler.models import Machine, Submission, User
+from scheduler.operations import failures
+from scheduler.remote import sources
+from scheduler.remote.grid import destinations
+from scheduler.submit import clusters, previews, resubmission, uploads
+from scheduler.submit.clusters import Receipt
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to submit: the text of a submit file, or else what condor_submit `resolved` of one."""
+
+    name: str = ""
+    text: str | None = None
+    upload_id: int | None = None
+    resolved: dict[str, Any] | None = None
+    source: str = ""
+    """With `resolved`: the text as it was written."""
+    access_point: str | None = None
+    spool: bool = False
+    pool: str = ""
+    """An attached pool to send the jobs to, as POOL or POOL/SCHEDD."""
+    idempotency_key: str = ""
+    digest: str = ""
+    """Of what the caller sent, which a repeat with the same key must match."""
+
+    def description(self, uploaded: Collection[str]) -> Description:
+        if (self.text is None) == (self.resolved is None):
+            raise BadInput("Give the text of a submit file as `description`, or give `resolved`, not both.")
+        if self.text is None:
+            return Description.from_json(self.resolved)
+        return parse(self.text, uploaded=uploaded)
+
+
+def find_access_point(name: str | None) -> Machine | None:
+    return Machine.objects.filter(name__iexact=name, is_access_point=True).first() if name else None
+
+
+def preview(user: User, request: Request) -> previews.Preview:
+    """What the request would queue, and how many machines could run it. Nothing is changed."""
+    upload = None if request.upload_id is None else uploads.find(user, request.upload_id)
+    uploaded = uploads.names(upload) if upload else {}
+    description = uploads.with_platform(upload, request.description(uploaded))
+    return previews.preview(user, destinations.sent_to(description, request.pool), uploaded)
+
+
+def submit_jobs(user: User, request: Request) -> waits.Steps[Receipt]:
+    """Queue every job of the request or none, and wait a little for its user log to be written.
+
+    Jobs whose files are on a machine that is not an access point are held until their inputs are spooled.
+    """
+    upload = None if request.upload_id is None else uploads.find(user, request.upload_id)
+    uploaded = uploads.names(upload) if upload else {}
+    machine = None if request.spool else find_access_point(request.access_point)
+    description = uploads.with_platform(upload, request.description(uploaded))
+    description = destinations.sent_to(description, request.pool)
+    receipt = clusters.submit(
+        user,
+        description,
+        name=request.name,
+        access_point=machine,
+        spool=request.spool or (description.directory is not None and machine is None),
+        uploaded=uploaded,
+        on_publish=uploads.attaching(upload) if upload else None,
+        idempotency_key=request.idempotency_key,
+        request_digest=request.digest,
+        source=request.text or request.source,
+    )
+    if machine is None:
+        receipt.warnings.extend(space.warnings_for(user.id))
+    is_logged = yield from user_logs.until_written(receipt.cluster)
+    if not is_logged:
+        receipt.warnings.append("The log is not written yet: the access point's agent is not answering.")
+    return receipt
+
+
+def rerun_failed(user: User, submission: Submission, request: Request) -> waits.Steps[Receipt]:
+    """Queue the submission's failed jobs as a new submission, and link the two.
+
+    The request gives a name and an upload, if they are to differ from the submission's, and no description.
+    """
+    access.require_control(user, submission)
+    if not sources.of_submission(submission).has_files or states_of([submission.id]):
+        raise BadInput("This cannot rerun a DAG, which has its own retry, or jobs of an attached pool.")
+    failed = resubmission.failed_jobs(submission.id)
+    text = resubmission.text_for_jobs(failed)
+    request = replace(request, name=request.name or submission.name)
+    if request.upload_id is not None:
+        request = replace(request, text=text)
+    elif origin := resubmission.origin_of(failed[0]):
+        resolved = origin.apply(parse(text)).to_json()
+        request = replace(request, resolved=resolved, source=text, access_point=origin.access_point.name)
+    else:
+        copy = uploads.copy(user, submission)
+        request = replace(request, text=text, upload_id=copy.id if copy else None)
+    receipt = yield from submit_jobs(user, request)
+    receipt.warnings.extend(failures.record_rerun(user, submission, submission.failed, receipt.submission))
+    return receipt
