@@ -11,7 +11,7 @@ from django_htmx.http import HttpResponseClientRedirect
 
 from caraway.errors import NotFound
 from scheduler.accounts import access
-from scheduler.files import holdings, space
+from scheduler.files import space, stored_files
 from scheduler.models import Dag, Submission, User
 from scheduler.models.submissions import SubmissionQuerySet
 
@@ -21,7 +21,7 @@ def with_details() -> SubmissionQuerySet:
     latest = Dag.objects.filter(submission=OuterRef("id"), parent=None).order_by("-id")
     code = latest.values(code=Case(When(ended_at__isnull=False, then="exit_code")))[:1]
     visible = Submission.objects.visible().select_related("owner")
-    return visible.annotate(dag_exit_code=Subquery(code), spool_size=holdings.size_of_files())
+    return visible.annotate(dag_exit_code=Subquery(code), spool_size=stored_files.size_of_files())
 
 
 def find_submission(key: int) -> Submission:

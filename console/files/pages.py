@@ -16,7 +16,7 @@ from django_htmx.http import HttpResponseClientRefresh
 from console.common.forms import PageForm
 from console.common.submissions import find_submission
 from console.live.pages import PageRequest
-from scheduler.files import expiry, holdings, space, spool
+from scheduler.files import expiry, space, spool, stored_files
 from scheduler.models import User
 
 LARGEST_SHOWN = 10
@@ -33,9 +33,9 @@ def spool_context(user: User) -> dict[str, Any]:
         "spool_used": used,
         "spool_limit": space.limit(),
         "spool_seconds": spool.retention_seconds() if used else None,
-        "holdings": holdings.largest(user, LARGEST_SHOWN) if used else [],
+        "holdings": stored_files.largest(user, LARGEST_SHOWN) if used else [],
         "counted_at": time.time(),
-        "finished_with_files": holdings.count_finished(user) if used else 0,
+        "finished_with_files": stored_files.count_finished(user) if used else 0,
     }
 
 

@@ -20,7 +20,7 @@ from console.common.rest.wire import (
 )
 from console.common.submissions import find_submission, with_details
 from scheduler import waits
-from scheduler.files import holdings
+from scheduler.files import stored_files
 from scheduler.operations import failures
 from scheduler.operations.submit import Request, submit_jobs
 
@@ -98,7 +98,7 @@ def list_submissions(
     if cursor is not None:
         found = found.filter(id__lt=cursor)
     page, next_cursor = page_of(found, limit)
-    return {"submissions": list(map(summary, page, holdings.of_submissions(page))), "next": next_cursor}
+    return {"submissions": list(map(summary, page, stored_files.of_submissions(page))), "next": next_cursor}
 
 
 @router.get("/submissions/{submission_id}", response=SubmissionSummary)

@@ -24,7 +24,7 @@ from console.jobs.pages.table import errors_beside_the_filter, table_context
 from console.live.pages import Context, PageRequest, live_page
 from scheduler.accounts import access
 from scheduler.dags.overview import states_of
-from scheduler.files import holdings
+from scheduler.files import stored_files
 from scheduler.maintenance import retention
 from scheduler.models import Cluster, Job, State, Submission, User
 from scheduler.models.jobs import job_key
@@ -212,7 +212,7 @@ def submission(request: PageRequest, id: int) -> Context:
         "pool": sources.of_submission(found),
         "summary": summary,
         "keeps_outputs": lambda: not output.why_gone(found) and _keeps_outputs(found),
-        "holding": holdings.of_submission(found),
+        "holding": stored_files.of_submission(found),
         "files_gone": output.why_gone(found),
         "pruned_at": _pruned_at(found),
         "source": lambda: texts.first() if summary.controlled else "",

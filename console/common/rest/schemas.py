@@ -8,7 +8,7 @@ from console.common.rest.wire import (
     Moment,
     Output,
 )
-from scheduler.files import holdings
+from scheduler.files import stored_files
 from scheduler.models import Submission
 from scheduler.submit import clusters
 
@@ -54,7 +54,7 @@ class Receipt(SubmissionSummary):
     """The jobs are held until their inputs are sent: as asked, or since `access_point` is not one."""
 
 
-def summary(submission: Submission, holding: holdings.Holding | None = None) -> dict[str, Any]:
+def summary(submission: Submission, holding: stored_files.Holding | None = None) -> dict[str, Any]:
     """The fields of a SubmissionSummary. A list passes each `holding`, to save a query for each row."""
     plain = ("id", "name", "totals", "failed", "created_at", "finished_at")
     return {name: getattr(submission, name) for name in plain} | {
@@ -62,7 +62,7 @@ def summary(submission: Submission, holding: holdings.Holding | None = None) -> 
         "pool": submission.pool and submission.pool.name,
         "cluster": submission.first_cluster,
         "dag_exit_code": getattr(submission, "dag_exit_code", None),
-        "files_expire_at": (holding or holdings.of_submission(submission)).expires_at,
+        "files_expire_at": (holding or stored_files.of_submission(submission)).expires_at,
     }
 
 

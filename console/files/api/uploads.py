@@ -10,7 +10,7 @@ from console.common.rest.wire import Key, Moment, json_response
 from console.common.submissions import find_submission
 from console.files.api.content import TAKES_BYTES, File, Files, content_length, file_listing
 from scheduler.execution import user_logs
-from scheduler.files import holdings, standard_input
+from scheduler.files import standard_input, stored_files
 from scheduler.jobs.selection import find_job
 from scheduler.models import Upload
 from scheduler.submit import uploads
@@ -27,7 +27,7 @@ class Uploaded(Files):
 
 def _upload_details(upload: Upload) -> dict[str, object]:
     files = file_listing(uploads.names(upload))
-    return {"id": upload.id, "files": files, "expires_at": holdings.unused_until(upload)}
+    return {"id": upload.id, "files": files, "expires_at": stored_files.unused_until(upload)}
 
 
 @router.post("/uploads", response={201: Uploaded})
