@@ -36,8 +36,8 @@ def negotiate() -> None:
 @shared_task
 def apply_policy() -> None:
     signals.woken(signals.APPLY_POLICY)
-    throttles.let_all_in()
-    periodic.look()
+    throttles.admit_all()
+    periodic.run_pass()
 
 
 @shared_task
@@ -96,7 +96,7 @@ def sweep() -> None:
     if mirror.is_due():
         signals.wake(signals.MIRROR)
     cycle_is_due = signals.is_due("negotiation", knobs().number("NEGOTIATOR_INTERVAL"))
-    if cycle_is_due or deadlines.some_came_due() or anything_to_review():
+    if cycle_is_due or deadlines.any_deferred_job_due() or anything_to_review():
         signals.wake(signals.NEGOTIATE)
 
 

@@ -22,7 +22,7 @@ from console.common.admin.site import admin_of, site
 from scheduler.db import writing
 from scheduler.models import User
 from scheduler.operations import users
-from scheduler.operations.config.changes import changing
+from scheduler.operations.config.changes import configuration_change
 
 _ROLES = {
     "user": "User: sees the queue, and controls their own jobs",
@@ -137,7 +137,9 @@ class UserAdmin(OwnsRecords, EditingAdmin, auth_admin.UserAdmin[User]):
         return obj != request.user
 
     def delete_model(self, request: HttpRequest, obj: User) -> None:
-        with changing(admin_of(request), f"Deleted the user {obj}"):  # who may be a member of groups
+        with configuration_change(
+            admin_of(request), f"Deleted the user {obj}"
+        ):  # who may be a member of groups
             obj.delete()
 
 

@@ -14,7 +14,7 @@ from scheduler.config.export import all_knobs, as_text, value_of
 from scheduler.models import ConfigurationChange, ConfigurationSnapshot
 from scheduler.operations.config import snapshots
 from scheduler.operations.config.imports import Imported, import_text, set_knobs
-from scheduler.operations.config.preview import rehearse
+from scheduler.operations.config.preview import preview_change
 
 router = Router(tags=["Configuration"])
 
@@ -122,7 +122,7 @@ def _apply_or_preview(
 ) -> dict[str, Any]:
     if not body.dry_run:
         return asdict(change())
-    preview = rehearse(request.user, change)
+    preview = preview_change(request.user, change)
     return asdict(preview.result) | {"shares": preview.shares, "rule_effects": preview.rule_effects}
 
 

@@ -20,7 +20,7 @@ from console.machines.invitations import join_command
 from scheduler import signals
 from scheduler.execution import slot_layout
 from scheduler.models import Machine, MachineTag, Slot, Token
-from scheduler.operations.config.changes import changing
+from scheduler.operations.config.changes import configuration_change
 
 _ADMIN_SET_FIELDS = ["file_system_domain", "is_access_point"]
 
@@ -65,7 +65,7 @@ def _change_tag(
     selected = list(machines)
     count = counted(len(selected), "machine")
     summary = f"Put the tag {tag} on {count}" if add else f"Took the tag {tag} off {count}"
-    with changing(admin_of(request), summary):
+    with configuration_change(admin_of(request), summary):
         if add:
             tag.machines.add(*selected)
         else:

@@ -9,13 +9,14 @@ from django.shortcuts import redirect
 from console.common.admin.site import admin_of, site
 from scheduler.config import identity
 from scheduler.maintenance import standby
+from scheduler.operations import takeover
 
 
 @site.page("take-over/", "take-over")
 def take_over(request: HttpRequest) -> HttpResponse:
     if request.method == "POST":
         release = request.POST.get("jobs") == "release"
-        messages.success(request, standby.take_over(admin_of(request).username, release))
+        messages.success(request, takeover.take_over(admin_of(request), release))
         return redirect("admin:index")
     context = {
         "reason": standby.reason(),

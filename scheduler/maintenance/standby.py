@@ -136,8 +136,8 @@ def _change_all(jobs: JobQuerySet, actor: str, change: Callable[[Ledger, Job], N
                 change(ledger, job)
 
 
-def take_over(actor: str, release: bool) -> str:
-    """Make this copy the pool, and say what follows. `release`: the original ran nothing after the copy."""
+def end(actor: str, release: bool) -> None:
+    """Make this copy the pool. With `release`, undo the holds that `begin` set."""
     with db.writing():
         if not PoolState.objects.exclude(standby_reason="").update(standby_reason=""):
             raise Conflict("This is the pool already, and not a copy of it.")
@@ -148,9 +148,3 @@ def take_over(actor: str, release: bool) -> str:
             signals.wake(task)
         signals.announce(signals.MACHINES)
     log.info("%s made this copy the pool.", actor)
-    if not (count := held_jobs().count()):
-        return "This is the pool now."
-    return (
-        f"This is the pool now. Jobs that may have run since the copy was taken stay held: {count:,}. "
-        f"To run them all: condor_release -constraint 'HoldReasonCode == {HoldCode.PoolRestored:d}'"
-    )

@@ -1,4 +1,4 @@
-"""Jobs, queued and finished alike. Apart from its auto-cluster, only the Ledger (jobs/ledger.py) changes one."""
+"""Jobs, queued and finished alike. Only `scheduler.jobs.lifecycle` changes one."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What users do to jobs. Pages, REST, commands and the admin site all come through here."""
+"""What users do to jobs: hold, release, remove, edit and so on. Every interface calls these functions."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ from scheduler import waits
 from scheduler.accounts import access
 from scheduler.db import by_id, chunks
 from scheduler.execution.prefetch import change_after_recall
-from scheduler.jobs import edits as editing
 from scheduler.jobs import lifecycle, queries
+from scheduler.jobs.edits import checked_edits
 from scheduler.jobs.ledger import Ledger
 from scheduler.jobs.selection import Selection, candidates, find_job
 from scheduler.models import Job, State, User
@@ -26,7 +26,7 @@ from scheduler.policy.rules import MAX_REASON
 from scheduler.remote.attached import calls
 
 CHUNK = 2000  # jobs in one transaction
-_EDITED_AT_ONCE = 2_000_000  # characters that one transaction sets, over all its jobs
+_EDITED_AT_ONCE = 2_000_000  # characters that one transaction may write, summed over its jobs
 
 
 class Action(StrEnum):
@@ -43,17 +43,21 @@ class Action(StrEnum):
 
 @dataclass(frozen=True)
 class Request:
+    """An action and its options."""
+
     action: Action
     reason: str = ""
     subcode: int = 0
     attributes: Ad = field(default_factory=dict)
-    """To set: by EDIT, or by RELEASE just before it releases."""
+    """What EDIT sets, or what RELEASE sets just before it releases."""
     set: int | None = None
+    """The new PRIORITY, or None to start from the job's present one."""
     add: int = 0
+    """Added to the PRIORITY."""
     fast: bool = False
     """VACATE with no grace time."""
     take_over: bool = False
-    """HOLD a job that a policy or a fault has held already, as condor_hold does."""
+    """HOLD replaces a hold that a policy or a fault has set, as condor_hold does."""
 
 
 @dataclass
@@ -61,10 +65,11 @@ class Outcome:
     matched: int = 0
     changed: int = 0
     skipped: Counter[str] = field(default_factory=Counter)
-    """How many were left alone, by cause."""
+    """How many jobs were left unchanged, by the reason why."""
 
 
 def act(by: User, request: Request, selection: Selection) -> Outcome:
+    """Act on every selected job. One that the user does not control, or in the wrong state, is skipped."""
     return act_on_keys(by, request, selected_keys(by, selection))
 
 
@@ -78,13 +83,15 @@ def selected_keys(by: User, selection: Selection) -> Iterator[int]:
 
 
 def acting(by: User, request: Request, keys: Iterable[int]) -> waits.Steps[Outcome]:
-    """Act on the jobs, a chunk in each commit."""
-    apply, outcome, began = _step(by, request), Outcome(), time.time()
+    """Act on the jobs in chunks, with a transaction for each, so that other writers are not kept waiting."""
+    apply = _job_change(by, request)
+    outcome = Outcome()
+    began = time.time()
 
     def change(ledger: Ledger, jobs: list[Job]) -> None:
         for job in jobs:
             if job.state == State.COMPLETED and (job.left_at or 0) > began:
-                continue  # it ended while it was being selected
+                continue  # it completed after it was selected
             count = ledger.jobs_represented(job)
             outcome.matched += count
             try:
@@ -92,11 +99,12 @@ def acting(by: User, request: Request, keys: Iterable[int]) -> waits.Steps[Outco
                     raise Conflict(NOT_YOURS)
                 apply(ledger, job)
                 outcome.changed += count
-            except Conflict as refusal:
-                outcome.skipped[str(refusal)] += count
+            except Conflict as error:
+                outcome.skipped[str(error)] += count
 
-    edited = sum(map(len, request.attributes.values()))
-    for chunk in chunks(keys, min(CHUNK, 1 + _EDITED_AT_ONCE // (edited + 1))):
+    characters_per_job = sum(map(len, request.attributes.values()))
+    chunk_size = min(CHUNK, 1 + _EDITED_AT_ONCE // (characters_per_job + 1))
+    for chunk in chunks(keys, chunk_size):
         if max(chunk) >= FIRST_MIRRORED_KEY:
             mirrored = [key for key in chunk if key >= FIRST_MIRRORED_KEY]
             changed, skipped = yield from _ask_htcondor(by, request, mirrored)
@@ -120,7 +128,7 @@ def _load(request: Request, keys: list[int], ledger: Ledger) -> list[Job]:
 def act_on_job(by: User, request: Request, label: str) -> waits.Steps[Job]:
     """Act on one job and return it, or raise the reason why not."""
     job = queries.controlled_job(by, label)
-    apply = _step(by, request)
+    apply = _job_change(by, request)
     if job.is_mirrored:
         _, skipped = yield from _ask_htcondor(by, request, [job.id])
         for cause in skipped:
@@ -150,21 +158,23 @@ def _ask_htcondor(by: User, request: Request, keys: list[int]) -> waits.Steps[tu
 
 
 def _reason(by: User, request: Request) -> str:
-    return f"{request.reason.strip() or f'{request.action.capitalize()} requested'} (by user {by.username})"
+    reason = request.reason.strip() or f"{request.action.capitalize()} requested"
+    return f"{reason} (by user {by.username})"
 
 
 def _edits(by: User, request: Request) -> Ad:
-    wanted = request.attributes or request.action == Action.EDIT
-    return editing.checked_edits(request.attributes, by) if wanted else {}
+    has_edits = request.attributes or request.action == Action.EDIT
+    return checked_edits(request.attributes, by) if has_edits else {}
 
 
-def _step(by: User, request: Request) -> Callable[[Ledger, Job], None]:
-    """Check the request once, and return what it does to each job."""
+def _job_change(by: User, request: Request) -> Callable[[Ledger, Job], None]:
+    """Check the request once, and return the function that applies it to one job."""
     if len(request.reason) > MAX_REASON or "\0" in request.reason:
         raise BadInput(f"A reason must be text of at most {MAX_REASON:,} characters.")
     if any(abs(number or 0) >= 2**31 for number in (request.subcode, request.set, request.add)):
         raise BadInput(f"A subcode or a priority must be less than {2**31:,} in size.")
-    reason, edits = _reason(by, request), _edits(by, request)
+    reason = _reason(by, request)
+    edits = _edits(by, request)
 
     def hold(ledger: Ledger, job: Job) -> None:
         if request.take_over and job.hold_code not in (None, HoldCode.UserRequest, HoldCode.SpoolingInput):
@@ -183,10 +193,11 @@ def _step(by: User, request: Request) -> Callable[[Ledger, Job], None]:
         lifecycle.evict(ledger, job, reason, request.fast)
 
     def prioritise(ledger: Ledger, job: Job) -> None:
-        priority = (job.priority if request.set is None else request.set) + request.add
-        lifecycle.edit(ledger, job, {"JobPrio": str(max(-(2**31), min(priority, 2**31 - 1)))}, request.reason)
+        base = job.priority if request.set is None else request.set
+        priority = max(-(2**31), min(base + request.add, 2**31 - 1))
+        lifecycle.edit(ledger, job, {"JobPrio": str(priority)}, request.reason)
 
-    steps: dict[Action, Callable[[Ledger, Job], None]] = {
+    changes: dict[Action, Callable[[Ledger, Job], None]] = {
         Action.HOLD: hold,
         Action.RELEASE: release,
         Action.REMOVE: lambda ledger, job: lifecycle.remove(ledger, job, reason),
@@ -197,4 +208,4 @@ def _step(by: User, request: Request) -> Callable[[Ledger, Job], None]:
         Action.EDIT: lambda ledger, job: lifecycle.edit(ledger, job, edits, request.reason),
         Action.PRIORITY: prioritise,
     }
-    return steps[request.action]
+    return changes[request.action]

@@ -149,7 +149,7 @@ def in_spool(by: User, job: Job) -> dict[str, str]:
     return {name: path for name, (path, size) in files if size or name not in STREAMS}
 
 
-def kept(by: User, job: Job) -> tuple[Delivery, int, Iterator[Item]]:
+def spooled_outputs(by: User, job: Job) -> tuple[Delivery, int, Iterator[Item]]:
     """A spooled job's outputs for condor_transfer_data: where to put them, their size, and the files."""
     access.require_control(by, job)
     plan = _plan(job, _latest_run(job))
@@ -185,7 +185,7 @@ def kept(by: User, job: Job) -> tuple[Delivery, int, Iterator[Item]]:
     return delivery, sum(spool.listing(folder).values()), items()
 
 
-def events_alone(by: User, job: Job) -> Delivery:
+def log_only_delivery(by: User, job: Job) -> Delivery:
     """A delivery of only the user log, for a spooled job that has no outputs to fetch."""
     access.require_control(by, job)
     logs, events = user_logs.whole_log(job) if by.id == job.owner_id else ([], "")
@@ -210,7 +210,7 @@ def left_behind(by: User, job: Job) -> list[str]:
     return run.left_behind.splitlines() if run else []
 
 
-def came_back(job: Job) -> bool:
+def has_grid_outputs(job: Job) -> bool:
     """Whether it is a grid job whose outputs a remote schedd has sent back."""
     resource = job.cluster.lowered_ad.get("gridresource", "")
     return job.completions > 0 and sources.of_job(job).has_files and resource.startswith('"condor ')
@@ -220,7 +220,7 @@ def _plan(job: Job, run: Run | None) -> FilePlan | None:
     """Where the job's files go, or None if it has produced none."""
     if run:
         return file_plan(run)
-    return FilePlan(job) if came_back(job) else None
+    return FilePlan(job) if has_grid_outputs(job) else None
 
 
 def _latest_run(job: Job) -> Run | None:

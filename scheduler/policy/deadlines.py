@@ -21,7 +21,7 @@ def _late(now: float) -> JobQuerySet:
     return Job.objects.published().filter(deadline__lt=now)
 
 
-def some_came_due() -> bool:
+def any_deferred_job_due() -> bool:
     return Job.objects.unclustered().filter(due_at__lte=time.time(), deadline__isnull=False).exists()
 
 

@@ -43,7 +43,7 @@ def has_work() -> bool:
     )
 
 
-def look() -> None:
+def run_pass() -> None:
     """Sweep the whole queue if that is due, and otherwise the jobs that have changed since the last pass."""
     with db.one_at_a_time("policy"):
         site = Site.load()

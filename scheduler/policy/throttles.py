@@ -36,7 +36,7 @@ def _room(cluster: Cluster) -> int:
     return room
 
 
-def let_in(ledger: Ledger, cluster: Cluster) -> None:
+def admit(ledger: Ledger, cluster: Cluster) -> None:
     """Put as many of the cluster's jobs in the queue as its limits allow, skipping any that were removed."""
     room = _room(cluster)
     if room <= 0:
@@ -52,9 +52,9 @@ def let_in(ledger: Ledger, cluster: Cluster) -> None:
     ledger.wake(signals.NEGOTIATE)
 
 
-def let_all_in() -> None:
+def admit_all() -> None:
     for cluster in Cluster.objects.filter(throttled=True, published=True).defer("source"):
         if _room(cluster) > 0:
             with open_ledger("policy") as ledger:
                 cluster.refresh_from_db(fields=["let_in"])
-                let_in(ledger, cluster)
+                admit(ledger, cluster)

@@ -270,7 +270,7 @@ def _publish(ledger: Ledger, order: _Order, cluster: Cluster, intake: Intake, wa
         keys.keep_for(cluster, order.description.private)
     lifecycle.admit_cluster(ledger, cluster, intake.states)
     if cluster.throttled:
-        throttles.let_in(ledger, cluster)
+        throttles.admit(ledger, cluster)
     subscribe(cluster, order.knobs, warnings)
     if order.on_publish:
         order.on_publish(ledger, cluster)

@@ -122,7 +122,7 @@ class Grid:
 
     def sweep(self):
         """Evaluate periodic policy, and have the agents send the usage that it asks for."""
-        throttles.let_all_in()
+        throttles.admit_all()
         periodic.sweep(Site.load())
         awaited = Run.objects.open().filter(checked_at__isnull=False).exclude(machine__connection="")
         for name in set(awaited.values_list("machine__name", flat=True)):

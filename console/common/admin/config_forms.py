@@ -1,4 +1,4 @@
-"""Forms that change the configuration. Each is rehearsed first, and shows its effects before it is kept."""
+"""Forms that change the configuration. Each is previewed first, and shows its effects before it is kept."""
 
 from __future__ import annotations
 
@@ -16,13 +16,13 @@ from django.utils.text import normalize_newlines
 from caraway.errors import BadInput
 from console.common.admin.base import EditingAdmin
 from console.common.admin.site import admin_of
-from scheduler.operations.config.changes import changing
-from scheduler.operations.config.preview import Rehearsal, rehearse
+from scheduler.operations.config.changes import configuration_change
+from scheduler.operations.config.preview import ChangePreview, preview_change
 
 
-def has_seen(request: HttpRequest, rehearsal: Rehearsal[Any]) -> bool:
+def has_seen(request: HttpRequest, preview: ChangePreview[Any]) -> bool:
     """Whether the form comes from a page that previewed exactly this change."""
-    return request.POST.get("previewed") == rehearsal.digest
+    return request.POST.get("previewed") == preview.digest
 
 
 def warn(request: HttpRequest, warnings: Iterable[str]) -> None:
@@ -43,7 +43,7 @@ class ConfigurationForm(forms.ModelForm[Any]):
     """A form that is valid only once the admin has seen a preview of its effects, if it has any."""
 
     request: HttpRequest
-    pending_preview: Rehearsal[Any] | None = None
+    pending_preview: ChangePreview[Any] | None = None
 
     def write(self, row: Any) -> None:
         """Save the form's row, or a copy of it. May raise BadInput."""
@@ -57,14 +57,14 @@ class ConfigurationForm(forms.ModelForm[Any]):
         if not super().is_valid():
             return False
         try:
-            rehearsal = rehearse(admin_of(self.request), lambda: self.write(copy.copy(self.instance)))
+            preview = preview_change(admin_of(self.request), lambda: self.write(copy.copy(self.instance)))
         except BadInput as error:
             self.add_error(None, str(error))
         except ValidationError as error:
             self.add_error(None, ValidationError(error.messages))
         else:
-            if rehearsal.has_effects and not has_seen(self.request, rehearsal):
-                self.pending_preview = rehearsal
+            if preview.has_effects and not has_seen(self.request, preview):
+                self.pending_preview = preview
         return not self.errors and self.pending_preview is None
 
 
@@ -88,7 +88,7 @@ class ConfigurationAdmin(EditingAdmin):
         return f"{verb} the {noun} {', '.join(map(str, rows))}"
 
     def save_model(self, request: HttpRequest, obj: Any, form: ConfigurationForm, change: bool) -> None:
-        with changing(admin_of(request), self._summary("Changed" if change else "Added", obj)):
+        with configuration_change(admin_of(request), self._summary("Changed" if change else "Added", obj)):
             form.write(obj)
         warn(request, self.warnings(obj))
 
@@ -100,14 +100,14 @@ class ConfigurationAdmin(EditingAdmin):
         return []
 
     def delete_model(self, request: HttpRequest, obj: Any) -> None:
-        with changing(admin_of(request), self._summary("Deleted", obj)):
+        with configuration_change(admin_of(request), self._summary("Deleted", obj)):
             obj.delete()
 
     def delete_queryset(self, request: HttpRequest, queryset: models.QuerySet[Any]) -> None:
-        with changing(admin_of(request), self._summary("Deleted", *queryset)):
+        with configuration_change(admin_of(request), self._summary("Deleted", *queryset)):
             queryset.delete()
 
     def render_delete_form(self, request: HttpRequest, context: dict[str, Any]) -> Any:
         if not context["protected"]:
-            context["preview"] = rehearse(admin_of(request), copy.copy(context["object"]).delete)
+            context["preview"] = preview_change(admin_of(request), copy.copy(context["object"]).delete)
         return super().render_delete_form(request, context)

@@ -25,7 +25,7 @@ from scheduler.config.export import all_knobs, as_text
 from scheduler.models import ConfigurationChange, ConfigurationSnapshot
 from scheduler.operations.config import snapshots
 from scheduler.operations.config.imports import Imported, import_text
-from scheduler.operations.config.preview import rehearse
+from scheduler.operations.config.preview import preview_change
 
 _LINES_IN_LIST = 6
 
@@ -84,7 +84,7 @@ def import_configuration(request: HttpRequest) -> HttpResponse:
 
     if form.is_valid():
         try:
-            preview = rehearse(user, apply)
+            preview = preview_change(user, apply)
         except BadInput as error:
             form.add_error("text", str(error))
         else:
@@ -155,7 +155,7 @@ class SnapshotAdmin(EditingAdmin):
     def restore(self, request: HttpRequest, key: int) -> HttpResponse:
         snapshot = get_object_or_404(ConfigurationSnapshot, pk=key)
         user = admin_of(request)
-        preview = rehearse(user, lambda: snapshots.restore(snapshot, user))
+        preview = preview_change(user, lambda: snapshots.restore(snapshot, user))
         if has_seen(request, preview):
             return _report_and_redirect(
                 request, snapshots.restore(snapshot, user), f"Restored {snapshot.name}."

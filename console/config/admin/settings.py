@@ -26,7 +26,7 @@ from scheduler.config.translation import table_of
 from scheduler.config.values import KnobError
 from scheduler.models import Setting
 from scheduler.operations.config.imports import set_knobs
-from scheduler.operations.config.preview import rehearse
+from scheduler.operations.config.preview import preview_change
 
 
 def _field(knob: Knob, value: str) -> forms.Field:
@@ -77,7 +77,7 @@ def edit_section(request: HttpRequest, name: str) -> HttpResponse:
     if form.is_valid():
         values = {name: form.cleaned_data[name] or None for name in form.changed_data}
         try:
-            preview = rehearse(user, lambda: set_knobs(values, user))
+            preview = preview_change(user, lambda: set_knobs(values, user))
         except BadInput as error:
             form.add_error(_field_at_fault(form, error), error.cause)
         else:

@@ -127,7 +127,7 @@ def download_file(request: ApiRequest, job: str, name: str) -> HttpResponseBase:
 def fetch_outputs(request: ApiRequest, job: str, files: bool = True) -> HttpResponseBase:
     """A line of JSON that says where the files belong, and then the files."""
     if not files:
-        return json_response(msgspec.to_builtins(output.events_alone(request.user, find_job(job))))
-    delivery, size, items = output.kept(request.user, find_job(job))
+        return json_response(msgspec.to_builtins(output.log_only_delivery(request.user, find_job(job))))
+    delivery, size, items = output.spooled_outputs(request.user, find_job(job))
     body: Iterator[bytes] = chain([msgspec.json.encode(delivery) + b"\n"], bundles.encode(items))
     return as_download(StreamingHttpResponse(body, headers={"X-Size": size}), f"{job}.bundle")

@@ -103,7 +103,7 @@ def job(request: PageRequest, label: str) -> Context:
             (run, history.outcome(run), (run.ended_at or now) - (run.started_at or now)) for run in runs
         ],
         "latest_run": latest,
-        "came_back": not runs and output.came_back(found),
+        "came_back": not runs and output.has_grid_outputs(found),
         "usage": _usage(found, latest),
         "run_seconds": descriptions.run_seconds(found),
         "ending": descriptions.ending(found.exit_code, found.exit_signal),

@@ -7,7 +7,8 @@ from django.core.management import call_command
 from django.core.management.base import BaseCommand, CommandError
 
 from caraway.errors import CarawayError
-from scheduler.maintenance import spool_check, standby
+from scheduler.maintenance import spool_check
+from scheduler.operations.takeover import take_over
 
 
 class Command(BaseCommand):
@@ -24,7 +25,7 @@ class Command(BaseCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         try:
             self._pair()
-            self.stdout.write(standby.take_over("take-over", options["release"]))
+            self.stdout.write(take_over(None, options["release"]))
         except CarawayError as error:
             raise CommandError(error) from None
 

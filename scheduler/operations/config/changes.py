@@ -23,47 +23,50 @@ from scheduler.db import writing
 from scheduler.execution import slot_layout
 from scheduler.models import ConfigurationChange, User
 
-"""The topic that is announced after a change."""
-
 
 @dataclass
 class Outcome:
-    """Its diff is filled in as the change ends, and is empty if nothing differs."""
+    """The result of a change. Its diff is set as the block ends, and is empty if nothing differs."""
 
     diff: str = ""
     file_knobs: dict[str, str] | None = None
+    """Set by a caller that has read the configuration file, for the next read to compare with."""
 
 
 @contextmanager
-def changing(by: User | None, summary: str, *, rehearsal: bool = False) -> Iterator[Outcome]:
-    """Write to the configuration's tables inside this. All of it is kept, or none: a rehearsal keeps none.
+def configuration_change(by: User | None, summary: str, *, dry_run: bool = False) -> Iterator[Outcome]:
+    """Write to the configuration's tables inside this block. All of it is kept, or with `dry_run` none.
 
-    With no user, the caller vouches for the change: it comes from the command that starts the server.
+    `by` must be an admin, or None for the command that starts the server.
     """
     if by is not None:
         access.require_admin(by)
     actor = by.username if by else "caraway up"
-    outcome, refusal = Outcome(), None
+    outcome = Outcome()
+    rejection = None
     with writing():
         try:
             with transaction.atomic():
-                before, inputs = all_knobs(), slot_layout.SlotConfig.load()
+                before = all_knobs()
+                slot_config = slot_layout.SlotConfig.load()
                 yield outcome
-                _conclude(outcome, before, inputs)
+                _check_and_apply(outcome, before, slot_config)
                 if outcome.diff or outcome.file_knobs is not None:
                     ConfigurationChange.objects.create(
                         actor=actor, summary=summary, diff=outcome.diff, file_knobs=outcome.file_knobs
                     )
                     signals.announce(signals.CONFIGURATION, signals.MACHINES)
                     signals.wake(signals.NEGOTIATE)
-                transaction.set_rollback(rehearsal)
-        except BadInput as error:  # raised outside, so that it spoils no transaction around this one
-            refusal = error
-    if refusal:
-        raise refusal
+                transaction.set_rollback(dry_run)
+        except BadInput as error:  # raised below, so that an enclosing transaction stays usable
+            rejection = error
+    if rejection:
+        raise rejection
 
 
-def _conclude(outcome: Outcome, before: Mapping[str, str], inputs: slot_layout.SlotConfig) -> None:
+def _check_and_apply(
+    outcome: Outcome, before: Mapping[str, str], slot_config: slot_layout.SlotConfig
+) -> None:
     after = all_knobs()
     if len(after) > MAX_KNOBS:
         raise BadInput(f"The configuration may hold at most {MAX_KNOBS:,} knobs.")
@@ -71,33 +74,40 @@ def _conclude(outcome: Outcome, before: Mapping[str, str], inputs: slot_layout.S
         if text != before.get(name):  # so that a value from an earlier release blocks no other change
             check_typing(name, text)
     outcome.diff = difference(before, after)
-    if (now := slot_layout.SlotConfig.load()) != inputs:
+    new_slot_config = slot_layout.SlotConfig.load()
+    if new_slot_config != slot_config:
         check_settings(stored_settings())
-        _check_support(inputs, now)
-        slot_layout.apply_to_all(inputs, now)
+        _check_support(slot_config, new_slot_config)
+        slot_layout.apply_to_all(slot_config, new_slot_config)
 
 
-def _check_support(before: slot_layout.SlotConfig, now: slot_layout.SlotConfig) -> None:
-    def set_by(tag: str, inputs: slot_layout.SlotConfig) -> dict[str, str]:
-        text, _ = inputs.tags.get(tag, ("", None))
-        return machine_knobs(inputs.settings, [text], "machine", ANY_HARDWARE).unexpanded
+def _check_support(before: slot_layout.SlotConfig, after: slot_layout.SlotConfig) -> None:
+    """Refuse a newly set knob that Caraway cannot honour, whether it is for the pool or for a tag."""
 
-    refuse_unsupported(before.settings, now.settings)
-    for tag in now.tags:
-        refuse_unsupported(set_by(tag, before), set_by(tag, now))
+    def knobs_of(tag: str, slot_config: slot_layout.SlotConfig) -> dict[str, str]:
+        text, _ = slot_config.tags.get(tag, ("", None))
+        return machine_knobs(slot_config.settings, [text], "machine", ANY_HARDWARE).unexpanded
+
+    refuse_unsupported(before.settings, after.settings)
+    for tag in after.tags:
+        refuse_unsupported(knobs_of(tag, before), knobs_of(tag, after))
 
 
 def difference(before: Mapping[str, str], after: Mapping[str, str]) -> str:
+    """The knobs that differ, as lines of a configuration file marked with - and +."""
     lines: list[str] = []
     for name in {**before, **after}:
         if before.get(name) == after.get(name):
             continue
-        old, new = (
-            format_knob(name, side[name]).split("\n") if name in side else [] for side in (before, after)
-        )
-        if len(old) > 1 and len(new) > 1:  # a block: its first line, and then only the lines that differ
+        old = _lines_of(name, before)
+        new = _lines_of(name, after)
+        if len(old) > 1 and len(new) > 1:  # a multi-line value: its first line, then the lines that differ
             changed = list(difflib.unified_diff(old, new, n=0, lineterm=""))[2:]
             lines += [f"  {new[0]}", *(f"{line[0]} {line[1:]}" for line in changed if line[0] != "@")]
         else:
             lines += [f"- {line}" for line in old] + [f"+ {line}" for line in new]
     return "\n".join(lines)
+
+
+def _lines_of(name: str, knobs: Mapping[str, str]) -> list[str]:
+    return format_knob(name, knobs[name]).split("\n") if name in knobs else []

@@ -21,7 +21,7 @@ from scheduler.config.export import TAG_TEXTS, all_knobs
 from scheduler.config.translation import store, table_of
 from scheduler.config.values import ANY_HARDWARE, BUILT_IN, KnobError, Knobs, blaming, detected
 from scheduler.models import ConfigurationChange, User
-from scheduler.operations.config.changes import changing
+from scheduler.operations.config.changes import configuration_change
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ def import_text(text: str, by: User, *, replace: bool = False) -> Imported:
     access.require_admin(by)
     parsed = parse_text(text, BUILT_IN if replace else Knobs(all_knobs()).unexpanded)
     summary = "Replaced the configuration by an import" if replace else "Imported configuration"
-    with _errors_with_line(parsed), changing(by, summary) as outcome:
+    with _errors_with_line(parsed), configuration_change(by, summary) as outcome:
         not_stored = store(_merged({} if replace else all_knobs(), _written(parsed)))
         ignored = _ignored(parsed) + not_stored
         warnings = quota_warnings() + _machine_macro_warnings(parsed)
@@ -55,7 +55,7 @@ def import_file(path: Path, by: User | None) -> list[str]:
     Starting again with the same file therefore changes nothing, and keeps edits made in the admin site.
     """
     parsed = parse_file(path, BUILT_IN)
-    with _errors_with_line(parsed), changing(by, f"Read {path}") as outcome:
+    with _errors_with_line(parsed), configuration_change(by, f"Read {path}") as outcome:
         for warning in _machine_macro_warnings(parsed):
             log.warning("%s: %s", path, warning)
         reads = ConfigurationChange.objects.filter(file_knobs__isnull=False)
@@ -70,7 +70,7 @@ def import_file(path: Path, by: User | None) -> list[str]:
 
 def set_knobs(values: Mapping[str, str | None], by: User) -> Imported:
     """Set each knob as a line of a file would, or with None take it out. Raises KnobError."""
-    with changing(by, shorten(f"Set {', '.join(values)}", 200, placeholder="...")) as outcome:
+    with configuration_change(by, shorten(f"Set {', '.join(values)}", 200, placeholder="...")) as outcome:
         present = all_knobs()
         parsed = ConfigFile()
         earlier = Knobs(present).unexpanded

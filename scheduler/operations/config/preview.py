@@ -21,7 +21,7 @@ from scheduler.negotiation.planner.cycle import negotiate
 from scheduler.negotiation.planner.plan import Share
 from scheduler.negotiation.planner.snapshot import Group, Snapshot
 from scheduler.negotiation.snapshots import load_snapshot
-from scheduler.operations.config.changes import changing
+from scheduler.operations.config.changes import configuration_change
 from scheduler.policy.verdicts import NEVER_RELEASED
 
 T = TypeVar("T")
@@ -80,7 +80,7 @@ class _Quotas:
 
 
 @dataclass
-class Rehearsal(Generic[T]):
+class ChangePreview(Generic[T]):
     """What a change would do. Read `shares` and `rule_effects` outside the writer's lock: they are slow."""
 
     result: T
@@ -119,9 +119,9 @@ class Rehearsal(Generic[T]):
         return [_effect(rule, deadline) for rule in self.rules]
 
 
-def rehearse(by: User, change: Callable[[], T]) -> Rehearsal[T]:
+def preview_change(by: User, change: Callable[[], T]) -> ChangePreview[T]:
     """Make the change and roll it back. Raises whatever the change itself would."""
-    with changing(by, "Rehearsal", rehearsal=True) as outcome:
+    with configuration_change(by, "Preview", dry_run=True) as outcome:
         quotas = _Quotas.load()
         rules = set(SiteRule.objects.values_list("kind", "expression"))
         result = change()
@@ -130,8 +130,8 @@ def rehearse(by: User, change: Callable[[], T]) -> Rehearsal[T]:
         warnings = quota_warnings()
         new_rules = [rule for rule in SiteRule.objects.all() if (rule.kind, rule.expression) not in rules]
     if new_quotas == quotas:
-        return Rehearsal(result, outcome.diff, [], None, new_rules)
-    return Rehearsal(result, outcome.diff, warnings, new_quotas, new_rules)
+        return ChangePreview(result, outcome.diff, [], None, new_rules)
+    return ChangePreview(result, outcome.diff, warnings, new_quotas, new_rules)
 
 
 def _jobs_subject_to(kind: str) -> JobQuerySet:

@@ -13,7 +13,7 @@ from scheduler.accounts.charges import submitters_named
 from scheduler.accounts.real_priority import BEST_PRIORITY
 from scheduler.config.export import PRIORITY_FIELDS
 from scheduler.models import Submitter, User, UserPriority
-from scheduler.operations.config.changes import changing
+from scheduler.operations.config.changes import configuration_change
 
 
 def _row_of(submitter: str) -> UserPriority:
@@ -36,7 +36,7 @@ def disambiguate_from_new_user(username: str) -> None:
 
 def set_priority(submitter: str, by: User, **values: float | None) -> None:
     """Set any of `factor`, `floor` and `ceiling`. None puts one back to its default."""
-    with changing(by, f"Set the priority of {submitter}"):
+    with configuration_change(by, f"Set the priority of {submitter}"):
         row = _row_of(submitter)
         for field in values.keys() & PRIORITY_FIELDS:
             setattr(row, field, values[field])

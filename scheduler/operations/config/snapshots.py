@@ -11,7 +11,7 @@ from scheduler.config.export import all_knobs
 from scheduler.config.translation import store
 from scheduler.db import writing
 from scheduler.models import ConfigurationSnapshot, User
-from scheduler.operations.config.changes import changing
+from scheduler.operations.config.changes import configuration_change
 from scheduler.operations.config.imports import Imported
 
 
@@ -30,7 +30,7 @@ def take(name: str, by: User) -> ConfigurationSnapshot:
 
 def restore(snapshot: ConfigurationSnapshot, by: User) -> Imported:
     """Put the whole configuration back, and keep what it replaces as a snapshot too."""
-    with changing(by, f"Restored the snapshot {snapshot.name}") as outcome:
+    with configuration_change(by, f"Restored the snapshot {snapshot.name}") as outcome:
         replaced = all_knobs()
         not_stored = store(snapshot.knobs)
         warnings = quota_warnings()

@@ -153,7 +153,7 @@ def test_a_restored_copy_does_not_try_the_mail_server(grid, settings):
         settings.EMAIL_BACKEND = "django.core.mail.backends.smtp.EmailBackend"
         standby.begin("A copy from")
         assert mail.probe() == ""
-        standby.take_over("root", release=False)
+        standby.end("root", release=False)
         assert "Connection refused" in mail.probe()
 
 

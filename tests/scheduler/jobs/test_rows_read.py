@@ -69,7 +69,7 @@ def test_looking_for_work_reads_no_job_that_is_only_waiting(grid):
     with fewer_steps_than(2000):
         tasks.sweep()
         manager.poll()
-        assert not deadlines.some_came_due()
+        assert not deadlines.any_deferred_job_due()
         assert not any_job_needs_auto_cluster(2e9)
 
 

@@ -48,7 +48,7 @@ def test_only_jobs_that_an_agent_vouches_for_go_on(grid, agent):
     restore()
     agent.connect(runs=[going, ended])
     agent.report(*exits([ended]))
-    standby.take_over("root", release=False)
+    standby.end("root", release=False)
     grid.negotiate()
     assert fates(grid, 4) == ["doubted", "running", "completed", "doubted"]
     assert not Event.objects.filter(kind=Event.Kind.HELD, logged_by__isnull=False).exists()
@@ -79,7 +79,7 @@ def test_a_run_that_is_lost_after_its_agent_vouched_for_it_is_requeued(grid, age
 
 def test_an_admin_who_knows_that_nothing_ran_releases_them_all(grid, agent):
     restore()
-    standby.take_over("root", release=True)
+    standby.end("root", release=True)
     agent.connect(runs=[])
     assert fates(grid, 4) == ["idle"] * 4
 
@@ -96,7 +96,7 @@ def test_a_dag_submits_no_node_that_the_original_may_have(flow):
     restore()
     flow.settle()
     assert flow.submitted() == []
-    standby.take_over("root", release=True)
+    standby.end("root", release=True)
     flow.grid.agents["node1"].connect()
     flow.settle()
     assert flow.running() == ["a"]
@@ -111,7 +111,7 @@ def test_no_policy_releases_a_job_that_was_held_in_the_backup(grid, rule):
     restore()
     grid.sweep()
     assert fates(grid, 1) == ["doubted"]
-    standby.take_over("root", release=True)
+    standby.end("root", release=True)
     assert grid.job("1.0").hold_code == HoldCode.SubmittedOnHold
     grid.sweep()
     assert fates(grid, 1) == ["idle"]
@@ -132,7 +132,7 @@ def test_a_script_that_may_have_run_is_neither_stopped_nor_begun_until_its_dag_i
         protocol.AgentRequests(new=[], open=[script.id]),
         None,
     )
-    standby.take_over("root", release=True)
+    standby.end("root", release=True)
     assert ([it.id for it in feed.next_message().new], feed.next_message()) == ([script.id], None)
 
 
@@ -163,7 +163,7 @@ def test_runs_begun_since_the_copy_are_left_alone_until_an_admin_takes_over(grid
     path = f"{protocol.PATH}/runs/{later}/earlier-work"
     assert caller.get(path).status_code == 503
 
-    standby.take_over("root", release=False)
+    standby.end("root", release=False)
     agent.connect(runs=[*agent.runs, later])
     assert (agent.session.welcome.given_up, caller.get(path).status_code) == ([later], 410)
 

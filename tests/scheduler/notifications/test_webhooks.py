@@ -49,7 +49,7 @@ def test_a_restored_copy_sends_nothing_until_an_admin_takes_over(grid, hook, rec
     standby.begin("A copy from")
     tasks.send_notices()
     assert receiver.calls == []
-    standby.take_over("root", release=False)
+    standby.end("root", release=False)
     tasks.send_notices()
     assert len(receiver.calls) == 1
 

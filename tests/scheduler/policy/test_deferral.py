@@ -24,9 +24,9 @@ def test_a_deferred_job_takes_a_slot_when_nearly_due_and_starts_when_due(grid, l
     agent = grid.join()
     grid.submit(f"{SLEEPER}deferral_time = CurrentTime + 600\ndeferral_window = 30\nqueue")
     grid.negotiate()
-    assert not Run.objects.exists() and not deadlines.some_came_due()
+    assert not Run.objects.exists() and not deadlines.any_deferred_job_due()
     later(400)
-    assert deadlines.some_came_due()
+    assert deadlines.any_deferred_job_due()
     grid.negotiate()
     assert Run.objects.exists() and not agent.runs
     later(601)

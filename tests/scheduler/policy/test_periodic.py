@@ -60,9 +60,9 @@ def test_a_slow_expression_holds_its_job_and_a_pause_of_the_server_does_not(
 
 def test_a_job_that_changes_is_judged_between_sweeps(grid, clock):
     grid.submit(f"{SLEEPER}periodic_hold = Errors > 0\nqueue")
-    periodic.look()
+    periodic.run_pass()
     grid.act("edit", "1.0", attributes={"Errors": "1"})
-    periodic.look()
+    periodic.run_pass()
     assert grid.job("1.0").state == State.HELD
 
 

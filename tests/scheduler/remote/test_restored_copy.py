@@ -35,7 +35,7 @@ def test_a_copy_leaves_instances_alone_until_an_admin_takes_over(grid, ec2, inst
     run_grid_tasks()
     assert ([*map(ec2.state, (instance, later))], Launch.objects.count()) == (["running"] * 2, 1)
 
-    standby.take_over("root", release=False)
+    standby.end("root", release=False)
     run_grid_tasks()
     assert ([*map(ec2.state, (instance, later))], Launch.objects.count()) == (["terminated"] * 2, 2)
 
@@ -54,6 +54,6 @@ def test_a_copy_asks_nothing_of_an_attached_pool(grid, monkeypatch):
     tasks.mirror_pools()
     with pytest.raises(StopIteration, match="caraway take-over"):
         next(calls.test_connection(AttachedPool()))
-    standby.take_over("root", release=False)
+    standby.end("root", release=False)
     tasks.mirror_pools()
     assert polls == ["poll"]
