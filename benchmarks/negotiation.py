@@ -17,7 +17,7 @@ from pathlib import Path
 import django
 
 from benchmarks.measurements import exit_on_sigterm
-from console.home import Home
+from console.common.home import Home
 from console.launch.servers import start_servers
 
 MACHINES = 500

@@ -13,7 +13,7 @@ import environ
 import tzlocal
 from django.core.exceptions import ImproperlyConfigured
 
-from console.home import Home
+from console.common.home import Home
 
 django_stubs_ext.monkeypatch()
 

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from unittest import mock
 
-from console.home import Home
+from console.common.home import Home
 from console.launch.servers import start_servers
 
 _closing = ExitStack()

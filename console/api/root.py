@@ -11,7 +11,7 @@ from ninja.operation import Operation
 
 from caraway import __version__
 from console.api.reference import ReferencePage
-from console.common.refusals import STATUSES
+from console.common.error_statuses import STATUSES
 from console.common.rest import auth, errors, wire
 
 

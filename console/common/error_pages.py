@@ -11,7 +11,7 @@ from django.shortcuts import render
 from django.template.loader import render_to_string
 
 from caraway.errors import CarawayError
-from console.common.refusals import DATABASE_AWAY, status_of
+from console.common.error_statuses import DATABASE_AWAY, status_of
 from console.common.toasts import toast
 
 _TITLES = {

@@ -15,7 +15,7 @@ from django_htmx.http import HttpResponseClientRefresh
 from caraway.errors import CarawayError
 from console.common import rate_limit
 from console.common.error_pages import refusal
-from console.common.refusals import API_PREFIX
+from console.common.error_statuses import API_PREFIX
 from scheduler.models import User
 
 CONTENT_POLICY = (

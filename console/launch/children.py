@@ -19,7 +19,7 @@ from typing import Any
 
 from caraway.cli.child_commands import caraway
 from caraway.errors import CarawayError
-from console.home import write_private
+from console.common.home import write_private
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 
 from caraway.errors import BadInput
-from console.home import Home
+from console.common.home import Home
 
 _NETWORKED = frozenset(
     """afs beegfs ceph ceph-fuse cifs daos gcsfuse gfs2 glusterfs gpfs juicefs lustre mfs nfs nfs4 ocfs2 panfs

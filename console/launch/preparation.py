@@ -11,7 +11,7 @@ from django.conf import settings
 from django.core.management import call_command
 
 from caraway.agent.accounts import own_name
-from console.home import Home, write_private
+from console.common.home import Home, write_private
 from console.status.schema import lacks_migrations
 from scheduler import db
 from scheduler.execution import leases

@@ -13,7 +13,7 @@ import django
 import django.db
 
 from caraway.errors import CarawayError, Conflict
-from console.home import KEPT_IN_BACKUPS, Home, write_private
+from console.common.home import KEPT_IN_BACKUPS, Home, write_private
 from console.launch.servers import start_servers
 from console.launch.up import lock_home
 

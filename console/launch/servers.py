@@ -15,7 +15,7 @@ import psycopg
 import redis
 
 from caraway.errors import CarawayError
-from console.home import Home, write_private
+from console.common.home import Home, write_private
 from console.launch.children import Child, wait_for
 from console.launch.ports import reserved_port
 

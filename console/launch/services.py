@@ -19,7 +19,7 @@ from django.conf import settings
 from caraway.errors import CarawayError
 from caraway.language.containment import CONTAINMENT
 from console.celery import QUEUES, app, make_app
-from console.launch.pace import Pace
+from console.launch.beat_scheduler import Pace
 from scheduler.maintenance import guard, vitals
 
 log = logging.getLogger(__name__)

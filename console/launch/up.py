@@ -22,13 +22,13 @@ from caraway.cli.child_commands import caraway
 from caraway.cli.install import write_commands
 from caraway.client.transport import ALLOW_HTTP, Address
 from caraway.errors import CarawayError
-from console.home import Home, write_private
+from console.common.home import Home, write_private
 from console.launch.children import Child, LocalAgent, wait_for
 from console.launch.file_systems import require_local_database
 from console.launch.host_names import EVERYWHERE, allow_hosts
 
 if TYPE_CHECKING:
-    from console.launch.first_start import PreparedPool
+    from console.launch.preparation import PreparedPool
 
 _second_signal = threading.Event()
 
@@ -90,7 +90,7 @@ def _run(options: argparse.Namespace, home: Home, cleanup: ExitStack) -> None:
         allow_hosts(options.host)
     django.setup()
     from console.launch import services
-    from console.launch.first_start import prepare
+    from console.launch.preparation import prepare
     from scheduler.models import Machine
 
     listener = services.listen(options.host, options.port)

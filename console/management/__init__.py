@@ -7,7 +7,7 @@ import sys
 from django.core.exceptions import ImproperlyConfigured
 from django.db import OperationalError, ProgrammingError
 
-from console.home import Home
+from console.common.home import Home
 
 _NEED_A_POOL = (
     "add_machine",

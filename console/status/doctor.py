@@ -16,7 +16,7 @@ from websockets.sync.client import connect
 from caraway import protocol
 from caraway.errors import CarawayError
 from console.accounts.proxy import SHORTEST_SECRET
-from console.status import connections, findings, outside
+from console.status import connections, external_services, findings
 from console.status.findings import Finding
 from console.status.schema import lacks_migrations
 from scheduler.maintenance import spool_check
@@ -117,7 +117,7 @@ def _accounts() -> Iterator[Finding]:
 
 
 def _mail() -> Iterator[Finding]:
-    return outside.mail_server(mail.probe)
+    return external_services.mail_server(mail.probe)
 
 
 def _records() -> Iterator[Finding]:
@@ -140,9 +140,9 @@ _WITH_DATABASE: dict[str, Check] = {
     "Accounts": _accounts,
     "Machines": findings.machines,
     "Mail": _mail,
-    "Notifications": outside.notifications,
-    "Attached pools": outside.attached_pools,
-    "Grid resources": outside.grid_resources,
+    "Notifications": external_services.notifications,
+    "Attached pools": external_services.attached_pools,
+    "Grid resources": external_services.grid_resources,
     "Records": _records,
 }
 

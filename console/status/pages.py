@@ -12,7 +12,7 @@ from caraway.errors import CarawayError
 from console.common.rest.auth import QUERY
 from console.common.rest.errors import refusal
 from console.live.pages import Context, PageRequest, live_page
-from console.status import findings, outside
+from console.status import external_services, findings
 from console.status.metrics import PoolMetrics
 from console.status.schema import lacks_migrations
 from scheduler import signals
@@ -56,7 +56,7 @@ def status(request: PageRequest) -> Context:
         for row in Histogram.objects.exclude(name=timings.WAITS).order_by("name")
     ]
     return {
-        "findings": [*findings.of_running_pool(), *outside.of_running_pool()],
+        "findings": [*findings.of_running_pool(), *external_services.of_running_pool()],
         "detailed": access.operates(request.user),
         "processes": vitals.alive(),
         "tasks": tasks,

@@ -7,7 +7,7 @@ from django.core.cache import cache
 
 from caraway import clock as host_clock
 from console.celery import app
-from console.launch.pace import Pace
+from console.launch.beat_scheduler import Pace
 from scheduler import clock_steps, db, tasks
 from scheduler.accounts import usage
 from scheduler.db import locks

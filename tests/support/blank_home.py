@@ -6,7 +6,7 @@ Migrating is most of a first start, so the tests' pools start from a copy of suc
 import sys
 from contextlib import ExitStack
 
-from console.home import Home
+from console.common.home import Home
 from console.launch.servers import start_servers
 from console.management import run
 

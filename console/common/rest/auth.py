@@ -11,7 +11,7 @@ from ninja.utils import check_csrf
 
 from caraway.errors import NotAllowed
 from console.common import rate_limit
-from console.common.refusals import NotSignedIn
+from console.common.error_statuses import NotSignedIn
 from scheduler.models import Token, User
 
 

@@ -11,8 +11,8 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from ninja.errors import HttpError, ValidationError
 
 from caraway.errors import BadInput, CarawayError
+from console.common.error_statuses import API_PREFIX, DATABASE_AWAY, status_of
 from console.common.rate_limit import TooManyRequests
-from console.common.refusals import API_PREFIX, DATABASE_AWAY, status_of
 from console.common.rest.wire import Output, json_response
 
 

@@ -12,7 +12,7 @@ from console.common.json_values import encodable
 from console.common.rest.auth import QUERY, ApiRequest
 from console.common.rest.schemas import StateWord, Totals
 from console.common.rest.wire import Cursor, Input, JsonValue, Key, Moment, Output, Rows, json_response
-from console.jobs.problems import warnings_for
+from console.jobs.warnings import warnings_for
 from scheduler import waits
 from scheduler.execution import user_logs
 from scheduler.jobs import queries

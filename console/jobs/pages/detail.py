@@ -14,7 +14,7 @@ from console.common.toasts import toast
 from console.jobs import descriptions
 from console.jobs.forms import ACTIONS
 from console.jobs.pages import history
-from console.jobs.problems import warnings_for
+from console.jobs.warnings import warnings_for
 from console.live.pages import Context, PageRequest, live_page
 from console.remote.addresses import query_for
 from scheduler import signals

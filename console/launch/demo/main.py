@@ -19,7 +19,7 @@ from caraway.cli.child_commands import caraway
 from caraway.client.rest import Client
 from caraway.client.transport import ServerAway
 from caraway.errors import CarawayError
-from console.home import Home, write_private
+from console.common.home import Home, write_private
 from console.launch.children import Child, allow_root_if_root, wait_for
 from console.launch.demo import load
 from console.launch.up import stop_on_signals

@@ -11,7 +11,7 @@ from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError
 
 from caraway.errors import BadInput, CarawayError
-from console.home import KEPT_IN_BACKUPS
+from console.common.home import KEPT_IN_BACKUPS
 from scheduler.operations import backup
 
 

@@ -11,7 +11,7 @@ from django.core.management import CommandError, call_command
 from benchmarks.pools.caraway import CARAWAY
 from benchmarks.pools.pool import clean_environment
 from console import settings as module
-from console.home import Home
+from console.common.home import Home
 
 FULL = {"DATABASE_URL": "postgresql:///caraway", "REDIS_URL": "redis://127.0.0.1/0"}
 

@@ -6,7 +6,7 @@ import pytest
 from django import db
 
 from console.celery import app
-from console.launch import pace
+from console.launch import beat_scheduler
 from scheduler import tasks
 from scheduler.models import AttachedPool
 from tests.support.fake_pool import SLEEPER
@@ -15,8 +15,8 @@ from tests.support.fake_pool import SLEEPER
 @pytest.fixture
 def sends(monkeypatch, clock, grid):
     """Whether the beat sends a task that comes due after so many seconds."""
-    monkeypatch.setattr(pace, "time", type("Time", (), {"monotonic": staticmethod(time.time)}))
-    beat, sent = pace.Pace(app), []
+    monkeypatch.setattr(beat_scheduler, "time", type("Time", (), {"monotonic": staticmethod(time.time)}))
+    beat, sent = beat_scheduler.Pace(app), []
     monkeypatch.setattr(beat, "apply_async", lambda entry, **_: sent.append(entry.task))
 
     def after(seconds, task=tasks.sweep):
@@ -48,6 +48,6 @@ def test_the_beat_outlives_its_database(sends, monkeypatch):
     def fail():
         raise db.OperationalError("the server closed the connection")
 
-    monkeypatch.setattr(pace, "any_unfinished_submission", fail)
+    monkeypatch.setattr(beat_scheduler, "any_unfinished_submission", fail)
     monkeypatch.setattr(db.connection, "close", lambda: None)  # which would end the test's transaction
     assert sends(2)

@@ -3,7 +3,7 @@ from contextlib import ExitStack
 import pytest
 
 from caraway.errors import BadInput
-from console.home import Home
+from console.common.home import Home
 from console.launch import up
 
 

@@ -17,7 +17,7 @@ from django.utils.regex_helper import normalize
 from caraway.errors import NotAllowed
 from console import admin, routing
 from console.api.root import api
-from console.common.refusals import DATABASE_AWAY
+from console.common.error_statuses import DATABASE_AWAY
 from console.live.sockets import admit
 from scheduler.execution.registration import machines_of
 from scheduler.models import MachineTag
