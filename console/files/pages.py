@@ -33,7 +33,7 @@ def spool_context(user: User) -> dict[str, Any]:
         "spool_used": used,
         "spool_limit": space.limit(),
         "spool_seconds": spool.retention_seconds() if used else None,
-        "holdings": stored_files.largest(user, LARGEST_SHOWN) if used else [],
+        "stored_files": stored_files.largest(user, LARGEST_SHOWN) if used else [],
         "counted_at": time.time(),
         "finished_with_files": stored_files.count_finished(user) if used else 0,
     }

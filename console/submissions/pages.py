@@ -212,7 +212,7 @@ def submission(request: PageRequest, id: int) -> Context:
         "pool": sources.of_submission(found),
         "summary": summary,
         "keeps_outputs": lambda: not output.why_gone(found) and _keeps_outputs(found),
-        "holding": stored_files.of_submission(found),
+        "stored": stored_files.of_submission(found),
         "files_gone": output.why_gone(found),
         "pruned_at": _pruned_at(found),
         "source": lambda: texts.first() if summary.controlled else "",

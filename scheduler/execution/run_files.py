@@ -143,10 +143,11 @@ def keep_outputs(plan: FilePlan, items: Iterable[Item], stopping: bool = False) 
     rest = iter(items)
     first = list(islice(rest, 1))
     has_files = any(entry.kind is not Kind.STREAM for entry, _ in first)  # files come before streams
-    with space.keeping_outputs(plan.job) as room:
+    with space.keeping_outputs(plan.job) as allowance:
         if has_files or not stopping:
             shutil.rmtree(folder / "files", ignore_errors=True)
-        spool.keep(room.items(chain(first, rest)), Destination(folder=str(folder / "files"), streams=streams))
+        destination = Destination(folder=str(folder / "files"), streams=streams)
+        spool.keep(allowance.items(chain(first, rest)), destination)
     if not plan.ad.text("DAGNodeName"):
         return
     if upload := Upload.objects.filter(submission=plan.job.submission_id).first():
@@ -225,8 +226,8 @@ def save_work(run: Run, body: Readable) -> Bundle:
 def _keep_bundle(run: Run, body: Readable, path: Path) -> Bundle:
     try:
         with (
-            space.keeping_outputs(run.job) as room,
-            _received(room.pieces(_pieces(body)), durable=True) as draft,
+            space.keeping_outputs(run.job) as allowance,
+            _received(allowance.pieces(_pieces(body)), durable=True) as draft,
         ):
             path.parent.mkdir(parents=True, exist_ok=True)
             draft.replace(path)

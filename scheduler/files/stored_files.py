@@ -15,7 +15,7 @@ from scheduler.models import KeptOutputs, Submission, Upload, User
 
 
 @dataclass(frozen=True)
-class Holding:
+class StoredFiles:
     """The files of one submission, or an upload that none has taken."""
 
     submission: Submission | None
@@ -29,7 +29,7 @@ def size_of_files() -> Expression:
     return _size_in(Upload) + _size_in(KeptOutputs)
 
 
-def of_submissions(submissions: Sequence[Submission]) -> list[Holding]:
+def of_submissions(submissions: Sequence[Submission]) -> list[StoredFiles]:
     """The files of each submission, which must be annotated with `size_of_files` as `spool_size`."""
     retention = cache(spool.retention_seconds)  # a query, which is made at most once
     found = []
@@ -39,20 +39,20 @@ def of_submissions(submissions: Sequence[Submission]) -> list[Holding]:
         if size and submission.finished_at:
             seconds = retention()
             expires_at = None if seconds is None else submission.finished_at + seconds
-        found.append(Holding(submission, size, expires_at))
+        found.append(StoredFiles(submission, size, expires_at))
     return found
 
 
-def of_submission(submission: Submission) -> Holding:
+def of_submission(submission: Submission) -> StoredFiles:
     return of_submissions([submission])[0]
 
 
-def largest(owner: User, count: int) -> list[Holding]:
+def largest(owner: User, count: int) -> list[StoredFiles]:
     """The submissions and unused uploads that take most of a user's space, largest first."""
     submissions = _with_files(owner).annotate(spool_size=size_of_files()).order_by("-spool_size", "-id")
     found = of_submissions(list(submissions[:count]))
     unused = Upload.objects.filter(owner=owner, submission=None, size__gt=0).order_by("-size")
-    found += [Holding(None, upload.size, unused_until(upload)) for upload in unused[:count]]
+    found += [StoredFiles(None, upload.size, unused_until(upload)) for upload in unused[:count]]
     return sorted(found, key=lambda files: -files.size)[:count]
 
 

@@ -54,15 +54,15 @@ class Receipt(SubmissionSummary):
     """The jobs are held until their inputs are sent: as asked, or since `access_point` is not one."""
 
 
-def summary(submission: Submission, holding: stored_files.Holding | None = None) -> dict[str, Any]:
-    """The fields of a SubmissionSummary. A list passes each `holding`, to save a query for each row."""
+def summary(submission: Submission, stored: stored_files.StoredFiles | None = None) -> dict[str, Any]:
+    """The fields of a SubmissionSummary. A list passes each `stored`, to save a query for each row."""
     plain = ("id", "name", "totals", "failed", "created_at", "finished_at")
     return {name: getattr(submission, name) for name in plain} | {
         "owner": submission.owner.username,
         "pool": submission.pool and submission.pool.name,
         "cluster": submission.first_cluster,
         "dag_exit_code": getattr(submission, "dag_exit_code", None),
-        "files_expire_at": (holding or stored_files.of_submission(submission)).expires_at,
+        "files_expire_at": (stored or stored_files.of_submission(submission)).expires_at,
     }
 
 
