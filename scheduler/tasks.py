@@ -76,10 +76,10 @@ def sweep_grid() -> None:
 
 @shared_task
 def sweep() -> None:
-    """Keeps the time, and looks for work in case a wake-up was lost."""
-    for keep_time in (leases.expire, deadlines.hold_late_jobs):
+    """End the leases and deferral windows that are due, and poll for work in case a wake-up was lost."""
+    for step in (leases.expire, deadlines.hold_late_jobs):
         try:
-            keep_time()
+            step()
         except OperationalError:
             raise
         except Exception:  # one job's fault must not leave the whole pool unswept
