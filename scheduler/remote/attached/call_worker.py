@@ -84,7 +84,7 @@ def _test_connection(pool: AttachedPool) -> list[tuple[bool, str]]:
 
 
 def _act(request: dict[str, Any]) -> dict[str, int]:
-    """Act on one owner's jobs at one schedd, and mirror the result. Returns the refusals, counted by cause."""
+    """Act on one owner's jobs at one schedd, and mirror the result. Returns the refusals by cause."""
     keys = request["keys"]
     schedd = Schedd.objects.select_related("pool").get(id=request["schedd"])
     client = credentials.client_of(schedd.pool, PoolOwner.objects.get(id=request["owner"]))

@@ -39,7 +39,7 @@ def collector_address(text: str) -> str:
 
 
 def token_in(text: str) -> str:
-    """The token in the text of a token file, which may have comments. Raises if it is malformed or expired."""
+    """The token in a token file's text, which may have comments. Raises if it is malformed or expired."""
     lines = [line.strip() for line in text.removeprefix("\ufeff").splitlines()]
     token = "".join(line for line in lines if not line.startswith("#"))
     subject_of(token)
@@ -47,7 +47,7 @@ def token_in(text: str) -> str:
 
 
 def subject_of(token: str) -> str:
-    """The identity that a token claims, unless it has expired. Only its pool can tell whether it is genuine."""
+    """The identity that an unexpired token claims. Only its pool can tell whether it is genuine."""
     match = _TOKEN.fullmatch(token)
     payload = match[1] if match else ""
     try:

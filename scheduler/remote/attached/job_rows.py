@@ -277,7 +277,7 @@ class _Writer:
         return int(spares.aggregate(last=Max("id"))["last"] or first_spare) + 1
 
     def _note_references(self, ad: Ad) -> None:
-        """Have the mirror read what a job's Requirements and Request* refer to, which explaining a wait needs."""
+        """Have the mirror read what a job's Requirements and Request* refer to, to explain its wait."""
         if self._from_history:
             return
         pool = self._schedd.pool

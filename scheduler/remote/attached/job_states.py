@@ -102,7 +102,7 @@ def _hold_again(ledger: Ledger, job: Job, ad: ForeignAd, prefix: str) -> None:
 
 
 def _apply(ledger: Ledger, job: Job, move: Move, ad: ForeignAd, prefix: str = "Hold") -> None:
-    """Make one move. `prefix` picks the attributes of a hold: HoldReason and its codes, or LastHoldReason's."""
+    """Make one move. For a hold, `prefix` chooses between HoldReason and LastHoldReason, and their codes."""
     reason_names = {Move.HOLD: f"{prefix}Reason", Move.RELEASE: "ReleaseReason", Move.REMOVE: "RemoveReason"}
     reason = ad.text(reason_names[move]) if move in reason_names else ""
     pool_name = ledger.actor

@@ -60,7 +60,7 @@ class Progress:
     """What one poll leaves for the next. Losing it costs one listing."""
 
     since: float = 0
-    """The time, on the schedd's clock, up to which changes of state have been read. 0 before the first poll."""
+    """The time on the schedd's clock up to which changes have been read, or 0 before the first poll."""
     slice_after: int = 0
     """The key after which the next slice begins."""
     history_at: float = 0
@@ -172,7 +172,7 @@ class ScheddPoll:
         self._progress.history_at = began
 
     def _list_queue(self) -> None:
-        """Compare every job's state, and when it entered it, with the mirror's, and read those that differ."""
+        """Compare every job's state and time of entering it with the mirror's, and read what differs."""
         began = time.time()
         rows = self._client.call("integers", LONG_CALL_SECONDS, schedd=self._schedd.name, projection=_LISTED)
         listed = {
@@ -209,7 +209,7 @@ def remote_keys(keys: Iterable[int]) -> dict[int, int]:
 
 
 def _ranges(keys: Iterable[int]) -> list[_Range]:
-    """Few ranges that cover the remote keys. A small gap is bridged, and so is the step to the next cluster."""
+    """Few ranges that cover the remote keys. They bridge small gaps, and the step to the next cluster."""
     ranges: list[_Range] = []
     for key in sorted(keys):
         if ranges and key - ranges[-1][1] in (1, 2, 3, PROCS_PER_CLUSTER):
@@ -242,5 +242,5 @@ def _in_any(ranges: list[_Range]) -> str:
 
 
 def _distinct_names(names: list[str]) -> list[str]:
-    """Each name once, in the last spelling given: a schedd may answer in the spelling that it was asked in."""
+    """Each name once, in the last spelling given, since a schedd may answer in the spelling asked for."""
     return sorted({name.lower(): name for name in names}.values())

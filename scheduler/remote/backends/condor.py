@@ -1,4 +1,4 @@
-"""`grid_resource = condor SCHEDD COLLECTOR`: a remote schedd runs the job, as the Owner mapped to the user."""
+"""`grid_resource = condor SCHEDD COLLECTOR`: a remote schedd runs the job, as the user's mapped Owner."""
 
 from __future__ import annotations
 

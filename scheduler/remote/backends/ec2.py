@@ -106,7 +106,7 @@ def _client(url: str, key_id: str, secret: str) -> EC2Client:
 
 
 def region_of(url: str) -> str:
-    """The last part of the host's name that reads as a region, as in vpce-1.ec2.eu-west-1.vpce.amazonaws.com."""
+    """The last label of the host that reads as a region, as in vpce-1.ec2.eu-west-1.vpce.amazonaws.com."""
     labels = (urlsplit(url).hostname or "").split(".")
     return next((label for label in reversed(labels) if re.fullmatch(_REGION, label)), "us-east-1")
 
@@ -256,7 +256,7 @@ def _error_for(code: str, status: int, message: str) -> RemoteError:
 def _status_of(launch: Launch, instance: InstanceTypeDef | None) -> RemoteStatus:
     """A status that never takes a launch backwards.
 
-    One of EC2's answers may be older than the one before it, and an ended instance is listed for only an hour.
+    An answer may be older than the one before it, and EC2 lists an ended instance for only an hour.
     """
     status = _instance_status(instance) if instance else _missing_status(launch)
     if launch.phase == Launch.Phase.EXITED:

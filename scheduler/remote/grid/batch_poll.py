@@ -44,7 +44,7 @@ _SAVED_COLUMNS = (
 
 
 class BatchPoll:
-    """Polls launches that share a resource and credentials, and then cancels, holds, collects or launches them.
+    """Polls launches that share a resource and credentials, and then makes the call that each needs.
 
     A failed call holds a job only if the job itself is at fault, and never cancels what is running.
     """

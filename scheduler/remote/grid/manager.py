@@ -106,7 +106,7 @@ def _unlaunched() -> JobQuerySet:
 
 
 def _create_launches() -> None:
-    """Record a launch for each idle grid job that has none, or hold the job if its resource is not allowed."""
+    """Record a launch for each idle grid job that has none, or hold it if its resource is not allowed."""
     if not _unlaunched().exists():
         return
     with open_ledger(ACTOR) as ledger:

@@ -65,7 +65,7 @@ def reconcile(
 def _allowing_for_lag(
     ledger: Ledger, launch: Launch, status: RemoteStatus | None, consistent_after: float
 ) -> RemoteStatus | None:
-    """Ignore that a launch is missing for as long as the back end's answers may lag, and then treat it as held.
+    """Ignore that a launch is missing while the back end's answers may lag, and then treat it as held.
 
     It is still polled, and its job goes on if it is found.
     """
@@ -204,7 +204,7 @@ def _start(
 
 
 def _stop_clock(ledger: Ledger, job: Job, launch: Launch, at: float, seconds: float | None = None) -> None:
-    """If the launch was running, add to the job's wall time: `seconds` if given, or else the time until `at`."""
+    """If the launch was running, add `seconds` to the job's wall time, or else its time until `at`."""
     if launch.phase == Phase.RUNNING:
         launch.phase = Phase.WAITING
         ran = max(at - (job.started_at or at), 0) if seconds is None else seconds

@@ -81,7 +81,7 @@ class BindingsClient:
         )
 
     def call(self, name: str, seconds: float = TIMEOUT_SECONDS, /, **arguments: Any) -> Any:
-        """Call a method of `bindings.Session`, or raise RemoteError. At the time-out the process is killed."""
+        """Call a method of `bindings.Session`, or raise RemoteError. A time-out kills the process."""
         if self._process is None:
             seconds += _START_SECONDS
         process = self._running_process()

@@ -92,7 +92,7 @@ def _is_safe(text: str, items: tuple[tuple[str, str], ...]) -> bool:
 
 
 def with_unsafe_as_error(ad: Ad) -> Ad:
-    """The ad, with `error` for each expression that this pool would refuse. Queries will evaluate the rest."""
+    """The ad, with `error` for each expression that this pool would refuse. Queries evaluate the rest."""
     by_key = lowered(ad)
     safe = dict(ad)
     for name, text in ad.items():
