@@ -22,7 +22,7 @@ SERVER_COMMANDS = {
     "add-machine": "Add a machine, and print the token for its agent",
     "invite": "Add a user, and print a link with which they choose a password",
     "link-user": "Link an account to a name at the sign-in proxy",
-    "doctor": "Check this installation, and say how to mend what is wrong",
+    "doctor": "Check this installation, and say how to fix what is wrong",
     "backup": "Write the database and the spool to one file",
     "restore": "Fill a new pool from a backup",
     "take-over": "Say that a restored copy is the pool now",

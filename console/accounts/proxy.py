@@ -14,7 +14,7 @@ from django.http import HttpHeaders, HttpRequest, HttpResponse
 from django.utils.crypto import constant_time_compare
 
 from caraway.errors import CarawayError, NotAllowed
-from console.common.error_pages import refusal
+from console.common.error_pages import error_page
 from scheduler import db
 from scheduler.models import User
 from scheduler.operations import users
@@ -79,7 +79,7 @@ class ProxyMiddleware(PersistentRemoteUserMiddleware):
                 self.process_request(request)
             except CarawayError as error:
                 auth.logout(request)
-                return refusal(request, error)
+                return error_page(request, error)
         return cast(HttpResponse, self.get_response(request))
 
     def clean_username(self, username: str, request: HttpRequest) -> str:

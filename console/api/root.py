@@ -20,7 +20,7 @@ class Api(NinjaAPI):
         return operation.view_func.__name__
 
     def get_openapi_schema(self, **options: Any) -> OpenAPISchema:
-        """Any route may refuse, and all do so in one form."""
+        """Add to every route the error responses that any route may give, which all have one schema."""
         schema = super().get_openapi_schema(**options)
         schema["components"]["schemas"]["Refusal"] = errors.Refusal.model_json_schema(mode="serialization")
         content = {"application/json": {"schema": {"$ref": "#/components/schemas/Refusal"}}}
@@ -43,7 +43,7 @@ api = Api(
     renderer=wire.Renderer(),
 )
 for kind in errors.HANDLED:
-    api.add_exception_handler(kind, lambda request, error: errors.refusal(error))  # type: ignore[arg-type]
+    api.add_exception_handler(kind, lambda request, error: errors.error_response(error))  # type: ignore[arg-type]
 
 api.add_router("", "console.accounts.api.router")
 api.add_router("", "console.config.api.router")

@@ -21,7 +21,8 @@ _TITLES = {
 }
 
 
-def refusal(request: HttpRequest, error: CarawayError) -> HttpResponse:
+def error_page(request: HttpRequest, error: CarawayError) -> HttpResponse:
+    """A domain error as a page, or as a toast if htmx asked."""
     return _error_response(request, HTTPStatus(status_of(error)), str(error))
 
 

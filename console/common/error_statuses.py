@@ -6,12 +6,12 @@ from scheduler.files.agent_requests import MachineAway
 from scheduler.files.spool import SpoolFull, TooLarge
 
 API_PREFIX = "/api/v1/"
-"""Under it a refusal is JSON. Elsewhere it is a page."""
+"""Under this path an error is JSON. Elsewhere it is a page."""
 DATABASE_AWAY = "The server cannot use its database just now. Running jobs go on. Try again shortly."
 
 
 class NotSignedIn(CarawayError):
-    """The request has no token that is good now."""
+    """The request has no usable token."""
 
 
 STATUSES: dict[type[CarawayError], int] = {

@@ -1,4 +1,4 @@
-"""The folder in which a pool keeps its own files."""
+"""The home: the folder in which a pool keeps its own files."""
 
 from __future__ import annotations
 
@@ -51,7 +51,7 @@ class Home:
         return self.private / "stack.env"
 
     def how_to_start(self, variable: str) -> str:
-        """For an admin whose database or Redis, at the address in that variable, does not answer."""
+        """Advice for an admin when the database or Redis that this variable names does not answer."""
         if self.stack_file.exists():
             return "Start the pool with `caraway up --full`, which runs its PostgreSQL and Redis."
         return f"Start it, or correct {variable}."
@@ -60,9 +60,8 @@ class Home:
         """A random value, made on first use and then kept."""
         path = self.private / name
         if not path.exists():
-            with (self.private / "secrets.lock").open(
-                "w"
-            ) as lock:  # processes that start together must agree
+            # Under a lock, so that processes that start together get the same value
+            with (self.private / "secrets.lock").open("w") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
                 if not path.exists():
                     write_private(path, secrets.token_urlsafe(48))

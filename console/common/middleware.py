@@ -14,7 +14,7 @@ from django_htmx.http import HttpResponseClientRefresh
 
 from caraway.errors import CarawayError
 from console.common import rate_limit
-from console.common.error_pages import refusal
+from console.common.error_pages import error_page
 from console.common.error_statuses import API_PREFIX
 from scheduler.models import User
 
@@ -45,11 +45,11 @@ class PageMiddleware:
             try:
                 rate_limit.count(request, request.user)
             except rate_limit.TooManyRequests as error:
-                return refusal(request, error)
+                return error_page(request, error)
         return None
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
-        return refusal(request, error) if isinstance(error, CarawayError) else None
+        return error_page(request, error) if isinstance(error, CarawayError) else None
 
 
 def _asks_to_sign_in(response: HttpResponse) -> bool:

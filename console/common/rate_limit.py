@@ -30,11 +30,11 @@ class TooManyRequests(CarawayError):
 
 _lock = threading.Lock()
 _paid_until: dict[int, float] = {}
-"""Each request costs its share of a minute, and a user may be a minute in debt."""
+"""By user id. Each request moves the time on by its share of a minute, up to a minute ahead of now."""
 
 
 def count(request: HttpRequest, user: User) -> None:
-    """An admin is never refused, and so can always reach the account that is at fault."""
+    """Count a request, or raise TooManyRequests. Admins are exempt, so that they can stop the culprit."""
     limit = settings.REQUESTS_PER_MINUTE
     if user.is_superuser or not limit or ASKED_AGAIN in request.META:
         return

@@ -1,7 +1,7 @@
-"""The routes by which agents move files and answer agent requests. They are part of the agent protocol, not of REST.
+"""The routes by which agents move files and answer agent requests. They belong to the agent protocol.
 
-An answer is 200 with a bundle, 202 with the address to ask again at, or 410 once the run or agent request is over.
-The agent believes only an answer that has POOL_HEADER.
+A response is 200 with a bundle, 202 with the address to poll, or 410 once the run or the request is over. The
+agent trusts only a response that has POOL_HEADER.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from caraway.protocol import POOL_HEADER
 from caraway.transfer import bundles
 from caraway.transfer.bundles import Readable
 from console.common.rest.auth import token_of
-from console.common.rest.errors import refusal
+from console.common.rest.errors import error_response
 from console.common.rest.wire import json_response
 from scheduler.execution import run_files
 from scheduler.execution.run_files import Bundle, open_agent_request, open_run
@@ -28,13 +28,13 @@ from scheduler.files import spool, standard_input
 from scheduler.maintenance import standby
 from scheduler.models import Machine
 
-LONGEST_LIST = 64 << 20
+MAX_FINGERPRINTS_BYTES = 64 << 20
 
 
 def _inputs(machine: Machine, body: Readable, run: int) -> Bundle | int:
     found = open_run(machine, run)
     try:
-        known = msgspec.json.decode(body.read(LONGEST_LIST), type=list[str])
+        known = msgspec.json.decode(body.read(MAX_FINGERPRINTS_BYTES), type=list[str])
     except msgspec.DecodeError as error:
         raise BadInput(f"This is not a list of fingerprints: {error}.") from None
     return run_files.inputs(found, known)
@@ -68,7 +68,7 @@ def _standard_input(machine: Machine, body: Readable, run: int, offset: int) -> 
     return standard_input.read(open_run(machine, run), offset)
 
 
-def _cargo(machine: Machine, body: Readable, agent_request: int) -> Bundle:
+def _request_bundle(machine: Machine, body: Readable, agent_request: int) -> Bundle:
     return run_files.stored(spool.agent_request_file(open_agent_request(machine, agent_request).id))
 
 
@@ -78,18 +78,23 @@ def _answer(machine: Machine, body: Readable, agent_request: int) -> Bundle:
 
 
 def _route(method: str, address: str, handler: Callable[..., Bundle | int]) -> URLPattern:
+    """A route that takes an agent's token.
+
+    The handler returns a bundle to send, or else the id of an agent request whose outcome is to be polled.
+    """
+
     def view(request: HttpRequest, **ids: Any) -> HttpResponseBase:
         try:
             machine = token_of(request.headers.get("Authorization", "")).machine
             if machine is None:
                 raise NotAllowed("This is a user's token, and the call needs an agent's.")
         except CarawayError as error:
-            return refusal(error)
-        response = answer(machine, request, ids)
+            return error_response(error)
+        response = respond(machine, request, ids)
         response[POOL_HEADER] = request.headers.get(POOL_HEADER, "")
         return response
 
-    def answer(machine: Machine, request: HttpRequest, ids: dict[str, Any]) -> HttpResponseBase:
+    def respond(machine: Machine, request: HttpRequest, ids: dict[str, Any]) -> HttpResponseBase:
         try:
             # Django's own stream would hide a chunked body, which has no length.
             result = handler(machine, request.META["wsgi.input"], **ids)
@@ -97,7 +102,7 @@ def _route(method: str, address: str, handler: Callable[..., Bundle | int]) -> U
             # A restored copy may lack what the original still has
             return json_response({"error": str(error)}, 503 if standby.reason() else 410)
         except CarawayError as error:
-            return refusal(error)
+            return error_response(error)
         except ConnectionError:
             return HttpResponse(status=408)
         if isinstance(result, int):
@@ -118,6 +123,6 @@ urlpatterns = [
     _route("POST", "runs/<int:run>/work", _save_work),
     _route("GET", "runs/<int:run>/earlier-work", _saved_work),
     _route("GET", "runs/<int:run>/stdin/<int:offset>", _standard_input),
-    _route("GET", "requests/<int:agent_request>/cargo", _cargo),
+    _route("GET", "requests/<int:agent_request>/cargo", _request_bundle),
     _route("POST", "requests/<int:agent_request>/answer", _answer),
 ]

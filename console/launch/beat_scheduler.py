@@ -29,7 +29,7 @@ def _seconds_between(entry: ScheduleEntry) -> float:
     return next(seconds for task, seconds in SECONDS_BETWEEN.items() if task.name == entry.task)
 
 
-class Pace(Scheduler):
+class BeatScheduler(Scheduler):
     _swept_at = float("-inf")
 
     @cached_property

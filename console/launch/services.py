@@ -19,7 +19,7 @@ from django.conf import settings
 from caraway.errors import CarawayError
 from caraway.language.containment import CONTAINMENT
 from console.celery import QUEUES, app, make_app
-from console.launch.beat_scheduler import Pace
+from console.launch.beat_scheduler import BeatScheduler
 from scheduler.maintenance import guard, vitals
 
 log = logging.getLogger(__name__)
@@ -100,7 +100,7 @@ def run_worker(queue: str) -> None:
 def beat() -> None:
     vitals.act_as(vitals.BEAT)
     # The schedule is fixed, so it is kept in memory and not in a file in the working directory
-    Service(app, max_interval=60, scheduler_cls=Pace).start()
+    Service(app, max_interval=60, scheduler_cls=BeatScheduler).start()
 
 
 def start_thread(name: str, target: Callable[..., object], *arguments: object) -> threading.Thread:

@@ -10,7 +10,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from caraway import __version__
 from caraway.errors import CarawayError
 from console.common.rest.auth import QUERY
-from console.common.rest.errors import refusal
+from console.common.rest.errors import error_response
 from console.live.pages import Context, PageRequest, live_page
 from console.status import external_services, findings
 from console.status.metrics import PoolMetrics
@@ -45,7 +45,7 @@ def metrics(request: HttpRequest) -> HttpResponse:
     try:
         QUERY(request)
     except CarawayError as error:
-        return refusal(error)
+        return error_response(error)
     return HttpResponse(generate_latest(PoolMetrics()), CONTENT_TYPE_LATEST)
 
 

@@ -18,7 +18,8 @@
   }
   if (saved.size) for (const box of form.querySelectorAll("[type=checkbox]")) box.checked = saved.has(box.name);
   // On the document, since a field may stand outside its form
-  document.addEventListener("input", ({ target }) => (target.form ?? target) === form && saveDraft(), { capture: true });
+  const saveIfOfThisForm = ({ target }) => (target.form ?? target) === form && saveDraft();
+  document.addEventListener("input", saveIfOfThisForm, { capture: true });
   form.addEventListener("files-changed", saveDraft);
   form.addEventListener("htmx:beforeOnLoad", ({ detail }) => {
     if (detail.elt === form && detail.xhr.getResponseHeader("HX-Redirect")) sessionStorage.removeItem(DRAFT_KEY);

@@ -34,7 +34,8 @@
     Object.assign(left, { hidden: unfinished < 2, textContent: `${unfinished} files to go` });
   }
 
-  // Steps run one at a time. Nothing can be submitted until all have ended, or a job might start without one of its files.
+  // Steps run one at a time.
+  // Nothing can be submitted until all have ended, or a job might start without one of its files.
   function enqueue(label, step) {
     const row = document.getElementById("sending-file").content.firstElementChild.cloneNode(true);
     const name = row.querySelector("span");
@@ -109,6 +110,7 @@
     else if (zone.dataset.copyFrom) {
       enqueue("The job's files", async () => (upload.value = (await request("POST", zone.dataset.copyFrom)).id));
     }
-    zone.querySelectorAll("[type=file]").forEach(takeChosenFiles); // any that were chosen before this script had arrived
+    // Files may have been chosen before this script arrived
+    zone.querySelectorAll("[type=file]").forEach(takeChosenFiles);
   }, { once: true });
 })();

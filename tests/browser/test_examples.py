@@ -38,7 +38,7 @@ def outputs(page, name):
         return [archive.read(path).decode() for path in archive.namelist() if Path(path).name == name]
 
 
-def test_a_sweep_over_500_files_whose_failures_are_mended(page, work):
+def test_a_sweep_over_500_files_whose_failures_are_fixed(page, work):
     subprocess.run([EXAMPLES / "sweep/make-samples.sh"], cwd=work, check=True)
     page.goto("/")
     follow(page, "Submit")
@@ -53,12 +53,12 @@ def test_a_sweep_over_500_files_whose_failures_are_mended(page, work):
     complaints = sorted(filter(None, outputs(page, "stderr")))
     assert complaints == [f"sample-{n:03}.txt: line 2 is not a number: 1,5\n" for n in range(50, 501, 50)]
 
-    mended = [work / complaint.split(":")[0] for complaint in complaints]
-    for sample in mended:
+    fixed = [work / complaint.split(":")[0] for complaint in complaints]
+    for sample in fixed:
         sample.write_text(sample.read_text().replace(",", "."))
     follow(page, "Rerun 10 failed")
     expect(page.locator("#files")).to_contain_text("501 files")
-    page.get_by_label("Add files").set_input_files(mended)
+    page.get_by_label("Add files").set_input_files(fixed)
     expect(page.locator("#preview")).to_contain_text("10 jobs will be queued")
     submit(page)
     expect(page.locator("#total-completed")).to_have_text("10 completed")

@@ -49,7 +49,7 @@ def test_files_that_are_chosen_before_the_pages_scripts_arrive_are_sent(page, wo
     expect(page.locator("#files")).to_contain_text("early.sh")
 
 
-def test_a_sweep_gives_each_job_its_file_and_the_failed_are_mended_and_rerun(page, work):
+def test_a_sweep_gives_each_job_its_file_and_the_failed_are_fixed_and_rerun(page, work):
     inputs = {"a b.in": "1", "c.in": "bad", "d $x.in": "bad"}
     for name, text in inputs.items():
         (work / name).write_text(text)

@@ -7,7 +7,7 @@ from django.core.cache import cache
 
 from caraway import clock as host_clock
 from console.celery import app
-from console.launch.beat_scheduler import Pace
+from console.launch.beat_scheduler import BeatScheduler
 from scheduler import clock_steps, db, tasks
 from scheduler.accounts import usage
 from scheduler.db import locks
@@ -191,7 +191,7 @@ def test_a_clock_that_a_reboot_set_back_is_followed(grid, host, monkeypatch):
 def test_the_beat_goes_by_the_steady_clock(monkeypatch):
     steady, sent = [0.0], []
     monkeypatch.setattr(time, "monotonic", lambda: steady[0])
-    beat = Pace(app)
+    beat = BeatScheduler(app)
     monkeypatch.setattr(beat, "apply_entry", lambda entry, producer: sent.append(entry.task))
     while steady[0] < 21:
         steady[0] += beat.tick()

@@ -27,34 +27,30 @@ class Refusal(Output):
 HANDLED = (CarawayError, HttpError, ValidationError, RequestDataTooBig)
 
 
-def _error_response(
-    status: int, cause: str, line: int | None = None, file: str | None = None
-) -> HttpResponse:
+def _json_error(status: int, cause: str, line: int | None = None, file: str | None = None) -> HttpResponse:
     response = json_response({"error": cause, "line": line, "file": file}, status)
     if status == 401:
         response["WWW-Authenticate"] = "Bearer"
     return response
 
 
-def refusal(error: Exception) -> HttpResponse:
+def error_response(error: Exception) -> HttpResponse:
     """The response to an error of one of the HANDLED kinds."""
     if isinstance(error, HttpError):  # which is also how ninja wraps what the body's parser raises
         cause = error.__cause__
         return (
-            refusal(cause) if isinstance(cause, BadInput) else _error_response(error.status_code, str(error))
+            error_response(cause)
+            if isinstance(cause, BadInput)
+            else _json_error(error.status_code, str(error))
         )
     if isinstance(error, ValidationError):
-        return _error_response(
-            400, " ".join(_field_error(each["loc"], each["msg"]) for each in error.errors[:5])
-        )
+        return _json_error(400, " ".join(_field_error(each["loc"], each["msg"]) for each in error.errors[:5]))
     if isinstance(error, RequestDataTooBig):
-        return _error_response(
-            413, f"The body is larger than {settings.DATA_UPLOAD_MAX_MEMORY_SIZE:,} bytes."
-        )
+        return _json_error(413, f"The body is larger than {settings.DATA_UPLOAD_MAX_MEMORY_SIZE:,} bytes.")
     status = status_of(error)
     if isinstance(error, BadInput):
-        return _error_response(status, error.cause, error.line, error.file)
-    response = _error_response(status, str(error))
+        return _json_error(status, error.cause, error.line, error.file)
+    response = _json_error(status, str(error))
     if isinstance(error, TooManyRequests):
         response["Retry-After"] = error.seconds
     return response
@@ -76,10 +72,10 @@ def errors_as_json(
         if not request.path_info.startswith(API_PREFIX):
             return get_response(request)
         if "\0" in request.path_info or "%00" in request.META.get("QUERY_STRING", ""):
-            return _error_response(400, "The address holds a NUL character.")
+            return _json_error(400, "The address holds a NUL character.")
         if "Transfer-Encoding" in request.headers:
             limit = settings.SMALL_BODY_BYTES
-            return _error_response(400, f"Send the size of a body of over {limit:,} bytes as Content-Length.")
+            return _json_error(400, f"Send the size of a body of over {limit:,} bytes as Content-Length.")
         response = get_response(request)
         if response.status_code < 400 or response.get("Content-Type", "").startswith("application/json"):
             return response
@@ -91,7 +87,7 @@ def errors_as_json(
             503: DATABASE_AWAY,
         }
         status = response.status_code
-        replacement = _error_response(status, causes.get(status) or f"{HTTPStatus(status).phrase}.")
+        replacement = _json_error(status, causes.get(status) or f"{HTTPStatus(status).phrase}.")
         for header in ("Allow", "Content-Range"):
             if header in response:
                 replacement[header] = response[header]

@@ -133,6 +133,6 @@ def limits(request: PageRequest) -> Context:
 def cycles(request: PageRequest) -> Context:
     rows = []
     for cycle in NegotiationCycle.objects.defer("shares")[:CYCLES_SHOWN]:
-        most_first = sorted(cycle.refusals.items(), key=lambda refusal: -refusal[1])
+        most_first = sorted(cycle.refusals.items(), key=lambda item: -item[1])
         rows.append((cycle, [(TITLES[cause], jobs) for cause, jobs in most_first]))
     return {"pool": sources.OWN, "rows": rows}

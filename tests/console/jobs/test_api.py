@@ -1,6 +1,6 @@
 import pytest
 
-from console.jobs import search as finding
+from console.jobs import search as job_search
 from scheduler.jobs import queries
 from tests.support.fake_pool import SLEEPER
 
@@ -19,7 +19,7 @@ def test_hold_release_and_remove_answer_with_the_job_or_with_409(grid, api):
 
 @pytest.mark.parametrize("step_seconds", [0, 60])
 def test_a_search_gives_each_match_once_in_the_order_asked_for(grid, api, monkeypatch, step_seconds):
-    monkeypatch.setattr(finding, "STEP_SECONDS", step_seconds)
+    monkeypatch.setattr(job_search, "STEP_SECONDS", step_seconds)
     monkeypatch.setattr(queries, "BATCH", 40)
     grid.submit(f"{SLEEPER}+Size = $(Process) * 7 % 120\nqueue 120", name="Tides")
     grid.submit(f"{SLEEPER}+Size = 500\nqueue", name="winds")

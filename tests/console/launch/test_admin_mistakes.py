@@ -1,4 +1,4 @@
-"""An admin's slips get one clear line, and spoil nothing."""
+"""An admin's mistakes get one clear line, and spoil nothing."""
 
 import os
 import runpy

@@ -16,7 +16,7 @@ from tests.support.fake_pool import SLEEPER
 def sends(monkeypatch, clock, grid):
     """Whether the beat sends a task that comes due after so many seconds."""
     monkeypatch.setattr(beat_scheduler, "time", type("Time", (), {"monotonic": staticmethod(time.time)}))
-    beat, sent = beat_scheduler.Pace(app), []
+    beat, sent = beat_scheduler.BeatScheduler(app), []
     monkeypatch.setattr(beat, "apply_async", lambda entry, **_: sent.append(entry.task))
 
     def after(seconds, task=tasks.sweep):

@@ -18,7 +18,7 @@ def titles(user):
     return [entry.title for entry in attention.entries(user)]
 
 
-def test_each_sees_their_own_troubles_and_an_operator_everyones(busy, owner, outsider, operator):
+def test_each_sees_their_own_entries_and_an_operator_everyones(busy, owner, outsider, operator):
     assert titles(owner) == titles(operator) == ["1 job held on request", "1 of 10 jobs failed in mixed"]
     assert titles(outsider) == []
 
@@ -49,9 +49,9 @@ def test_a_submission_points_to_its_rerun_and_offers_another_only_if_one_is_need
         return 'id="failed-again"' in ada.get("/submissions/1/").text
 
     assert offers()
-    ada.post("/submit/queue/", {"mode": "file", "text": f"{SLEEPER}queue", "reruns": "1 1", "name": "mended"})
+    ada.post("/submit/queue/", {"mode": "file", "text": f"{SLEEPER}queue", "reruns": "1 1", "name": "fixed"})
     assert not offers()
-    assert '<a href="/submissions/2/">#2 mended</a>' in ada.get("/submissions/1/").text
+    assert '<a href="/submissions/2/">#2 fixed</a>' in ada.get("/submissions/1/").text
     assert '<a href="/submissions/1/">#1 mixed</a>' in ada.get("/submissions/2/").text
     assert "already been rerun" in ada.get("/submit/?from=1.0&failed=1").text
     busy.act("remove", "2.0")
@@ -95,9 +95,9 @@ def test_a_policy_shows_what_it_saw_and_a_loop_is_listed(grid, ada, owner, monke
     grid.submit(f"{SLEEPER}+Size = 7\nperiodic_hold = Size > 5\nperiodic_release = true\nqueue")
     for _ in range(14):
         grid.sweep()
-    story = html.unescape(ada.get("/jobs/1.0/").text)
-    assert "<code>Size > 5</code>" in story
-    assert "<code>Size = 7</code>" in story
+    page = html.unescape(ada.get("/jobs/1.0/").text)
+    assert "<code>Size > 5</code>" in page
+    assert "<code>Size = 7</code>" in page
     assert "1 job being held and released in a loop" in titles(owner)
 
 

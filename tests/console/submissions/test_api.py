@@ -126,8 +126,8 @@ def fail_the_last_two(grid):
         grid.finish(f"1.{proc}", exit_code=code)
 
 
-@pytest.mark.parametrize("mended", [False, True])
-def test_failed_jobs_are_rerun_once_with_their_files_or_with_mended_ones(grid, api, owner, mended):
+@pytest.mark.parametrize("fixed", [False, True])
+def test_failed_jobs_are_rerun_once_with_their_files_or_with_fixed_ones(grid, api, owner, fixed):
     grid.join()
     upload = uploads.begin(owner)
     for name in ("run.sh", "a", "b", "c"):
@@ -135,15 +135,15 @@ def test_failed_jobs_are_rerun_once_with_their_files_or_with_mended_ones(grid, a
     api.ok("POST", "/submissions", {"name": "sweep", "description": SWEEP, "upload": upload.id})
     api.refused(404, "POST", "/submissions/1/rerun", {})
     fail_the_last_two(grid)
-    body = {"upload": api.ok("POST", "/uploads?copy_of=1")["id"]} if mended else {}
-    if mended:
+    body = {"upload": api.ok("POST", "/uploads?copy_of=1")["id"]} if fixed else {}
+    if fixed:
         uploads.add(uploads.find(owner, body["upload"]), "b", io.BytesIO(b"new"), 3)
 
     made, again = (api.ok("POST", "/submissions/1/rerun", body, **{"Idempotency-Key": "k"}) for _ in range(2))
     assert (made["name"], made["count"], again["id"]) == ("sweep", 2, made["id"])
     assert api.ok("GET", "/pool/attention")["troubles"] == []
     assert [grid.value(f"2.{proc}", "TransferInput") for proc in range(2)] == ["b", "c"]
-    assert uploads.read(uploads.of(grid.job("2.0").submission), "b") == (b"new" if mended else b"old")
+    assert uploads.read(uploads.of(grid.job("2.0").submission), "b") == (b"new" if fixed else b"old")
 
 
 def test_a_second_rerun_warns_of_the_first(grid, api):
