@@ -1,4 +1,7 @@
-"""Queries that run for each step of a DAG. Needed by the DAG chain of `benchmarks.race` and `benchmarks.dags`."""
+"""Queries that run for each step of a DAG.
+
+Needed by the DAG chain in `benchmarks.race`, and by `benchmarks.dags`.
+"""
 
 from __future__ import annotations
 
@@ -75,7 +78,7 @@ class JobGroup(NamedTuple):
 
 @CompiledQuery
 def job_groups(first_id: int, last_id: int) -> QuerySet[Job, tuple[Any, ...]]:
-    """A `JobGroup`'s fields for the jobs in a range of ids, in the order in which they entered their states."""
+    """A `JobGroup`'s fields for the jobs in a range of ids, by when they entered their states."""
     jobs = Job.objects.filter(id__gte=first_id, id__lte=last_id)
     groups = jobs.values_list("state", "last_state", "exit_code", "exit_signal", "in_queue")
     return groups.annotate(

@@ -1,4 +1,7 @@
-"""Queries that run for each batch of an agent's reports. Needed by the trivial jobs of `benchmarks.race`."""
+"""Queries that run for each batch of an agent's reports.
+
+Needed by the trivial jobs in `benchmarks.race`.
+"""
 
 from __future__ import annotations
 
@@ -36,7 +39,7 @@ def taken_slot_indexes(machine_ids: Collection[int]) -> QuerySet[Run, tuple[int,
 
 
 class RunOrder(NamedTuple):
-    """The columns of an unended run that its agent's orders follow from. These sort in the order of sending."""
+    """The columns of a run that its agent's orders follow from. These sort in the order of sending."""
 
     position: int
     slot_index: int

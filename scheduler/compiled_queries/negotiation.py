@@ -1,4 +1,7 @@
-"""Queries that run for each negotiation cycle. Needed by submit to start and the DAG chain of `benchmarks.race`."""
+"""Queries that run for each negotiation cycle.
+
+Needed by submit to start and the DAG chain in `benchmarks.race`.
+"""
 
 from __future__ import annotations
 

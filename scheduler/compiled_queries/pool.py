@@ -1,4 +1,7 @@
-"""Queries that run for each submit or every few seconds. Needed by submit to start and idle CPU in `benchmarks.race`."""
+"""Queries that run for each submit or every few seconds in an idle pool.
+
+Needed by submit to start and idle CPU in `benchmarks.race`.
+"""
 
 from __future__ import annotations
 

@@ -44,7 +44,7 @@ class CompiledQuery(Generic[Row, *Arguments]):
     """Decorates a function that returns a queryset. A call then gives that queryset's rows, as a list.
 
     The function runs once, on placeholders, so it may only pass its arguments to filters. Each is a number,
-    a string or a collection of ids. The rows are those of `values_list`, or instances without `select_related`.
+    a string or a collection of ids. The queryset may use `values_list`, but not `values` or `select_related`.
     """
 
     def __init__(self, queryset: Callable[[*Arguments], QuerySet[Any, Row]]) -> None:

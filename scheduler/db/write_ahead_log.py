@@ -10,7 +10,7 @@ _TIMEOUT_MS = 100
 def drop_old_pages() -> None:
     """Checkpoint and empty the log, so that secrets just erased are in none of SQLite's files.
 
-    Writers are blocked while this waits for readers, so it soon gives up. A later checkpoint then does the work.
+    This blocks writers while it waits for readers, so it soon gives up. A later checkpoint does the work.
     """
     if on_postgresql() or connection.in_atomic_block:
         return
