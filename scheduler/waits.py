@@ -115,8 +115,8 @@ async def _subscribe(topic: str) -> None:
 class Pause(NamedTuple):
     """A pause between two steps. It lasts `seconds`, or less if the topic is announced.
 
-    A step that follows a pause with a topic must only read: many clients may be waiting for one topic, so
-    those steps share a few threads, and are spaced out.
+    A request that pauses for a topic must only read from then on: many clients may be waiting for one topic,
+    so such requests share a few threads, and their steps are spaced out.
     """
 
     seconds: float

@@ -67,7 +67,8 @@ class _Exchange:
         self._context = contextvars.copy_context()
         self._context.run(waits.of_request.set, self._waits)
         self._disconnection: asyncio.Task[None] | None = None
-        self._rest_seconds = 0.0
+        self._is_long_poll = False  # or a stream: it has paused for a topic
+        self._last_step_seconds = 0.0
 
         self._response: Any = None
         self._pieces: Iterator[bytes] = iter(())
@@ -78,7 +79,7 @@ class _Exchange:
     async def respond(self) -> None:
         try:
             while not self._is_complete:
-                wait = await self._in_view_thread(self._produce)
+                wait = await self._in_thread(self._produce)
                 if self._response is not None:
                     await self._flush()
                 if wait:
@@ -145,21 +146,23 @@ class _Exchange:
                 seconds, topic = wait.pause
                 if topic is None:
                     await asyncio.sleep(seconds)
-                    has_more_steps = await self._in_view_thread(advance)
                 else:
                     await self._pause_for_topic(topic, seconds)
-                    has_more_steps = await self._check_in_reader_thread(advance)
+                began = time.monotonic()
+                has_more_steps = await self._in_thread(advance)
+                self._last_step_seconds = time.monotonic() - began
         except (asyncio.CancelledError, _ClientLeft):
             self._executor.submit(wait.steps.close)  # their clean-up may need the database
             raise
 
     async def _pause_for_topic(self, topic: str, seconds: float) -> None:
         """Such a wait may last for hours, so it ends with _ClientLeft if the client disconnects."""
+        self._is_long_poll = True
         if self._disconnection is None:
             self._disconnection = asyncio.create_task(self._wake_on_disconnection())
         if self._waiter.listen(topic):
             self._waiter.wake()  # the topic may have been announced since the view's own check
-        rest = min(self._rest_seconds, seconds)
+        rest = min(REST_FACTOR * self._last_step_seconds, LONGEST_REST_SECONDS, seconds)
         await asyncio.sleep(rest)
         await self._waiter.pause(seconds - rest)
         if self._disconnection.done():
@@ -170,11 +173,8 @@ class _Exchange:
             pass
         self._waiter.wake()
 
-    async def _check_in_reader_thread(self, advance: Callable[[], bool]) -> bool:
-        began = time.monotonic()
-        has_more_steps = await in_reader_thread(lambda: self._context.run(advance))
-        self._rest_seconds = min(REST_FACTOR * (time.monotonic() - began), LONGEST_REST_SECONDS)
-        return has_more_steps
-
-    async def _in_view_thread(self, work: Callable[[], T]) -> T:
+    async def _in_thread(self, work: Callable[[], T]) -> T:
+        """Long polls and streams wake in crowds, so they use the few reader threads and not the views'."""
+        if self._is_long_poll:
+            return await in_reader_thread(lambda: self._context.run(work))
         return await asyncio.get_running_loop().run_in_executor(self._executor, self._context.run, work)

@@ -232,13 +232,13 @@ def sent_away(grid, play):
     assert grid.job("2.0").state_word == "idle"
 
 
-def test_a_job_does_not_wait_for_a_second_opinion_from_a_machine_that_has_left(grid, play, sent_away):
+def test_a_job_does_not_wait_to_be_tried_on_a_machine_that_has_left(grid, play, sent_away):
     grid.agents.pop("good").session.close(said_goodbye=True)
     play(on_bad(NO_FOLDER), seconds=5)
     assert grid.job("2.0").state_word == "held"
 
 
-def test_a_job_does_not_wait_for_a_second_opinion_that_an_edit_has_ruled_out(grid, play, sent_away):
+def test_a_job_does_not_wait_to_be_tried_on_a_machine_that_an_edit_has_ruled_out(grid, play, sent_away):
     grid.act("edit", "2.0", attributes={"Requirements": 'Machine == "bad"'})
     play(lambda *_: GOES_ON, seconds=3)
     assert grid.job("2.0").state_word == "running"
