@@ -7,14 +7,14 @@ from celery import shared_task
 from django.contrib.sessions.backends.db import SessionStore
 from django.db import OperationalError
 
-from scheduler import background, db, signals
+from scheduler import background, db, signals, standby
 from scheduler.accounts import usage
 from scheduler.compiled_queries.negotiation import anything_to_review
 from scheduler.config import knobs
 from scheduler.dags import engine, storage
 from scheduler.execution import leases
 from scheduler.files import expiry
-from scheduler.maintenance import guard, retention, samples, standby, timings
+from scheduler.maintenance import guard, retention, samples, timings
 from scheduler.negotiation.cycle import run_cycle
 from scheduler.notifications import delivery
 from scheduler.policy import deadlines, periodic, throttles

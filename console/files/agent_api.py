@@ -22,10 +22,10 @@ from caraway.transfer.bundles import Readable
 from console.common.rest.auth import token_of
 from console.common.rest.errors import error_response
 from console.common.rest.wire import json_response
+from scheduler import standby
 from scheduler.execution import run_files
 from scheduler.execution.run_files import Bundle, open_agent_request, open_run
 from scheduler.files import spool, standard_input
-from scheduler.maintenance import standby
 from scheduler.models import Machine
 
 MAX_FINGERPRINTS_BYTES = 64 << 20

@@ -13,9 +13,9 @@ from django.core.management import call_command
 from caraway.agent.accounts import own_name
 from console.common.home import Home, write_private
 from console.status.schema import lacks_migrations
-from scheduler import db
+from scheduler import db, standby
 from scheduler.execution import leases
-from scheduler.maintenance import spool_check, standby
+from scheduler.maintenance import spool_check
 from scheduler.models import Machine, Token, User
 from scheduler.operations.config.imports import import_file
 from scheduler.submit.clusters import discard_abandoned

@@ -46,7 +46,7 @@ def main(argv: list[str]) -> int:
             if options.full:
                 start_servers(home, cleanup)
             django.setup()
-            from scheduler.maintenance import standby
+            from scheduler import standby
             from scheduler.operations.restore import restore
 
             cleanup.callback(django.db.connections.close_all)

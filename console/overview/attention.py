@@ -17,10 +17,10 @@ from console.jobs import descriptions
 from console.jobs.filters import only_controlled
 from console.machines.faults import describe_retry
 from console.remote.addresses import query_for
+from scheduler import standby
 from scheduler.accounts import access
 from scheduler.dags import rescue
 from scheduler.execution import faults, log_errors
-from scheduler.maintenance import standby
 from scheduler.models import Dag, Job, Launch, Machine, Run, Submission, User
 from scheduler.models.jobs import job_label
 from scheduler.negotiation import why

@@ -7,8 +7,8 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
 from console.common.admin.site import admin_of, site
+from scheduler import standby
 from scheduler.config import identity
-from scheduler.maintenance import standby
 from scheduler.operations import takeover
 
 

@@ -15,10 +15,10 @@ from django.template.defaultfilters import filesizeformat
 from caraway import __version__
 from console.celery import QUEUES
 from console.common.text import first_few
-from scheduler import tasks
+from scheduler import standby, tasks
 from scheduler.config import knobs
 from scheduler.execution import faults
-from scheduler.maintenance import standby, vitals
+from scheduler.maintenance import vitals
 from scheduler.models import Histogram, Machine, PoolState
 
 ROLES = (vitals.WEB, vitals.BEAT, *QUEUES)

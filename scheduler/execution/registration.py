@@ -14,14 +14,13 @@ from django.db.models import QuerySet
 
 from caraway import protocol
 from caraway.errors import BadInput, CarawayError, Conflict, NotAllowed
-from scheduler import db, signals
+from scheduler import db, signals, standby
 from scheduler.config import identity
 from scheduler.db import by_id, sequences
 from scheduler.execution import late_results, leases
 from scheduler.execution.reports import abandon
 from scheduler.execution.slot_layout import apply_layout
 from scheduler.jobs.ledger import Ledger, open_ledger
-from scheduler.maintenance import standby
 from scheduler.models import Machine, Run, Token
 
 _NO_TOKEN = "its token is not a machine's in this pool, or has expired."

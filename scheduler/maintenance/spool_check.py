@@ -20,13 +20,12 @@ from django.db import connection
 from msgspec.structs import replace
 
 from caraway.errors import Conflict
-from scheduler import db
+from scheduler import db, standby
 from scheduler.compiled_queries.pool import identity_and_last_event
 from scheduler.config import identity
 from scheduler.db import sequences
 from scheduler.files import spool, spool_mark
 from scheduler.files.spool_mark import Location, SpoolMark
-from scheduler.maintenance import standby
 from scheduler.models import Event, KeptOutputs, PoolState, Submission, Upload
 
 log = logging.getLogger(__name__)

@@ -17,7 +17,7 @@ from django.core.mail.backends.base import BaseEmailBackend
 from django.core.mail.message import sanitize_address
 
 from caraway.errors import CarawayError
-from scheduler.maintenance import standby
+from scheduler import standby
 from scheduler.models import Notification
 from scheduler.notifications.summary import Summary, one_line
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from caraway.protocol.hold_codes import HoldCode
+from scheduler import standby
 from scheduler.accounts import access
-from scheduler.maintenance import standby
 from scheduler.models import User
 
 

@@ -13,10 +13,9 @@ from typing import Any, NamedTuple
 
 from caraway.errors import NOT_YOURS, CarawayError, Conflict
 from caraway.language.values import Ad
-from scheduler import db, signals, waits
+from scheduler import db, signals, standby, waits
 from scheduler.accounts import access
 from scheduler.jobs.transitions import Move, next_state
-from scheduler.maintenance import standby
 from scheduler.models import AttachedPool, Job, RemoteCall, Schedd, User
 from scheduler.models.jobs import schedd_of_key
 

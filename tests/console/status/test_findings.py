@@ -13,8 +13,8 @@ from console.celery import QUEUES
 from console.launch.ports import reserved_port
 from console.live import agents, threads
 from console.status import connections, findings, pages
-from scheduler import tasks
-from scheduler.maintenance import standby, timings, vitals
+from scheduler import standby, tasks
+from scheduler.maintenance import timings, vitals
 from scheduler.models import AttachedPool, Launch, Notification, ServerProcess, Webhook
 from scheduler.notifications import delivery, mail
 from scheduler.operations.config.imports import import_text

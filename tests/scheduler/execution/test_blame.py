@@ -9,10 +9,10 @@ from django.test.utils import CaptureQueriesContext
 from caraway.protocol import Blame, Ended, Ending, Failure, Started
 from caraway.protocol.hold_codes import HoldCode
 from console.overview import attention
+from scheduler import standby
 from scheduler.compiled_queries.negotiation import anything_to_review
 from scheduler.execution import faults
 from scheduler.execution.siblings import QUICK_SECONDS
-from scheduler.maintenance import standby
 from scheduler.maintenance.invariants import violations
 from scheduler.models import Job, Machine, Run, State
 from scheduler.negotiation import why

@@ -6,9 +6,10 @@ import shutil
 import pytest
 from msgspec.structs import replace
 
+from scheduler import standby
 from scheduler.config import identity
 from scheduler.files import expiry, spool, spool_mark
-from scheduler.maintenance import spool_check, standby
+from scheduler.maintenance import spool_check
 from scheduler.models import PoolState, Upload
 from scheduler.submit import uploads
 

@@ -9,11 +9,12 @@ from caraway import protocol
 from caraway.errors import Conflict
 from caraway.protocol.hold_codes import HoldCode
 from console.status import doctor
+from scheduler import standby
 from scheduler.accounts import usage
 from scheduler.config import identity
 from scheduler.execution import leases
 from scheduler.files import agent_requests, spool_mark
-from scheduler.maintenance import spool_check, standby
+from scheduler.maintenance import spool_check
 from scheduler.models import AgentRequest, Event, Run, SiteRule, State, Submitter
 from scheduler.negotiation.cycle import run_cycle
 from tests.support.agent_reports import exits, let_time_pass

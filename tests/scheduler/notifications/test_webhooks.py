@@ -8,8 +8,7 @@ import pytest
 
 from benchmarks.pools import until
 from caraway.errors import BadInput
-from scheduler import tasks
-from scheduler.maintenance import standby
+from scheduler import standby, tasks
 from scheduler.models import Notification
 from scheduler.notifications import delivery, webhooks
 from tests.support.fake_pool import SLEEPER

@@ -1,6 +1,6 @@
-from scheduler.maintenance.standby import cluster_gap
 from scheduler.models.jobs import CLUSTERS_PER_SCHEDD
 from scheduler.operations import backup
+from scheduler.standby import cluster_gap
 
 
 def test_a_later_restore_of_one_backup_skips_more_cluster_ids():

@@ -3,7 +3,7 @@
 import pytest
 
 from caraway.errors import Conflict, NotAllowed
-from scheduler.maintenance import standby
+from scheduler import standby
 from scheduler.operations.takeover import take_over
 
 

@@ -2,9 +2,8 @@
 
 import pytest
 
-from scheduler import background, tasks
+from scheduler import background, standby, tasks
 from scheduler.config import identity
-from scheduler.maintenance import standby
 from scheduler.models import AttachedPool, Launch, PoolState
 from scheduler.remote.attached import calls, mirror
 from scheduler.remote.backends import ec2 as backend
