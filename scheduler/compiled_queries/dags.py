@@ -61,6 +61,18 @@ def nodes_with_submit_file_read(dag_id: int) -> QuerySet[Node]:
     return Node.objects.filter(dag=dag_id, state=Node.State.SUBMITTING, agent_request__answer__isnull=False)
 
 
+@CompiledQuery
+def node_awaiting_submit(node_id: int, state: str, attempt: int) -> QuerySet[Node]:
+    """The node, if it is still in this state and attempt, and has no jobs yet."""
+    return Node.objects.filter(id=node_id, state=state, attempt=attempt, awaited=None)
+
+
+@CompiledQuery
+def nodes_with_parents_done(node_ids: Collection[int]) -> QuerySet[Node, tuple[int, str, str, str]]:
+    waiting = Node.objects.filter(id__in=node_ids, waiting_on=0, state=Node.State.WAITING)
+    return waiting.values_list("id", "kind", "category", "opening")
+
+
 class JobGroup(NamedTuple):
     """Jobs that agree in the first five fields."""
 
@@ -90,3 +102,19 @@ def job_groups(first_id: int, last_id: int) -> QuerySet[Job, tuple[Any, ...]]:
 def pending_request_ids(machine_id: int) -> QuerySet[AgentRequest, int]:
     """The machine's agent requests that still need an answer. A DAG sends one for each node."""
     return AgentRequest.objects.pending(machine_id).order_by("id").values_list("id", flat=True)
+
+
+@CompiledQuery
+def pending_requests(machine_id: int, request_ids: Collection[int]) -> QuerySet[AgentRequest]:
+    return AgentRequest.objects.pending(machine_id).filter(id__in=request_ids)
+
+
+@CompiledQuery
+def request_answers(request_ids: Collection[int]) -> QuerySet[AgentRequest, tuple[int, Any]]:
+    return AgentRequest.objects.filter(id__in=request_ids, answer__isnull=False).values_list("id", "answer")
+
+
+@CompiledQuery
+def machine_ids_yet_to_answer(request_ids: Collection[int]) -> QuerySet[AgentRequest, int]:
+    unanswered = AgentRequest.objects.filter(id__in=request_ids, answer__isnull=True)
+    return unanswered.values_list("machine", flat=True)

@@ -15,7 +15,7 @@ from caraway.language.submit import Description
 from caraway.language.values import Ad, quote
 from caraway.protocol import Answer
 from scheduler.accounts import keys
-from scheduler.compiled_queries.dags import nodes_with_submit_file_read
+from scheduler.compiled_queries.dags import node_awaiting_submit, nodes_with_submit_file_read
 from scheduler.dags import macros, node_events, node_result, submission, uploaded_dags
 from scheduler.dags.progress import Progress, S, attach, controller_of, count, load_dag, progressing
 from scheduler.dags.results import NOT_SUBMITTED
@@ -123,7 +123,7 @@ def _attributes(dag: Dag, controller: Job, node: Node) -> Ad:
 
 
 def _as_loaded(node: Node) -> list[Node]:
-    return list(Node.objects.filter(id=node.id, state=node.state, attempt=node.attempt, awaited=None))
+    return node_awaiting_submit(node.id, node.state, node.attempt)
 
 
 def _tie(node: Node, ledger: Ledger, cluster: Cluster) -> None:

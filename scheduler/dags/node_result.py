@@ -9,6 +9,7 @@ from django.db.models import Q
 from caraway.language.dag.workflow import Kind
 from caraway.protocol import WriteFile
 from scheduler import db
+from scheduler.compiled_queries.dags import nodes_with_parents_done
 from scheduler.dags.progress import Progress, S
 from scheduler.dags.results import NOT_SUBMITTED, REMOVED, SKIPPED, Outcome, ending, outcome_of, stored
 from scheduler.models import Dag, Node
@@ -112,8 +113,7 @@ def _release(progress: Progress, children: list[int]) -> None:
         return
     keys = [progress.dag.node_key(number) for number in children]
     db.update(Node, {key: {} for key in keys}, "waiting_on = waiting_on - 1")
-    released = Node.objects.filter(id__in=db.listed(keys), waiting_on=0, state=S.WAITING)
-    for key, kind, category, opening in released.values_list("id", "kind", "category", "opening"):
+    for key, kind, category, opening in nodes_with_parents_done(keys):
         progress.move_unloaded(key, kind, category, S.WAITING, opening)
         if kind == Kind.JOIN:
             _release(progress, Node.objects.values_list("children", flat=True).get(id=key))

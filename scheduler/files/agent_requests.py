@@ -21,8 +21,13 @@ from caraway.errors import CarawayError
 from caraway.protocol import Answer, Request
 from scheduler import db, signals, waits
 from scheduler.accounts import keys
-from scheduler.compiled_queries.dags import pending_request_ids
-from scheduler.db import by_id, create, delete, listed, writing
+from scheduler.compiled_queries.dags import (
+    machine_ids_yet_to_answer,
+    pending_request_ids,
+    pending_requests,
+    request_answers,
+)
+from scheduler.db import by_id, create, delete, writing
 from scheduler.files import spool
 from scheduler.models import AgentRequest, Job, Machine, Node, Run, State, User
 from scheduler.models.jobs import job_key
@@ -70,7 +75,7 @@ def send(
 
 def answers(ids: Iterable[int]) -> dict[int, Answer]:
     """The answers of those that have one. An answer stays until its request is forgotten."""
-    rows = AgentRequest.objects.filter(id__in=listed(ids), answer__isnull=False).values_list("id", "answer")
+    rows = request_answers(list(ids))
     return {agent_request_id: msgspec.convert(answer, Answer) for agent_request_id, answer in rows}
 
 
@@ -83,8 +88,7 @@ def forget(ids: Iterable[int]) -> None:
     """Delete requests and their files. One that has no answer yet is given up, which kills its script."""
     found = list(ids)
     with writing():
-        unanswered = AgentRequest.objects.filter(id__in=listed(found), answer__isnull=True)
-        machine_ids = set(unanswered.values_list("machine", flat=True))
+        machine_ids = set(machine_ids_yet_to_answer(found))
         signals.announce(*map(signals.requests_for, machine_ids))
         delete(AgentRequest.objects.filter(id__in=found))
         transaction.on_commit(lambda: _remove_files(found))
@@ -157,7 +161,7 @@ def record_answer(agent_request: AgentRequest, answer: Answer) -> None:
 def record_answers(machine_id: int, given: Mapping[int, Answer]) -> None:
     """Store answers, by request id, in one commit. Any for a request not open on this machine is dropped."""
     with writing():
-        found = list(AgentRequest.objects.pending(machine_id).filter(id__in=listed(given)))
+        found = pending_requests(machine_id, given.keys())
         db.update(AgentRequest, {it.id: {"answer": _as_stored(it, given[it.id])} for it in found})
         for task in {agent_request.wakes for agent_request in found} - {""}:
             signals.wake(task)

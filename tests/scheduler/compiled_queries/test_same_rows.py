@@ -64,9 +64,11 @@ def arguments(flow):
     waiting = Job.objects.waiting().first()
     with transaction.atomic():  # undone afterwards, since these rows break the pool's invariants
         answered = AgentRequest.objects.create(machine=machine, request={}, answer={})
-        AgentRequest.objects.create(machine=machine, request={})
+        pending = AgentRequest.objects.create(machine=machine, request={})
         Node.objects.filter(name="a").update(state=Node.State.READY, stale=True)
         Node.objects.filter(name="b").update(state=Node.State.SUBMITTING, agent_request=answered)
+        Node.objects.filter(name="c").update(state=Node.State.WAITING, awaited=None)
+        node = Node.objects.get(name="c")
         Dag.objects.update(due_at=0, postponed_until=NOW + 1, phase=Dag.Phase.CLOSING, closing_requests=[1])
         AutoCluster.objects.update(handover_until=NOW + 1, handover_terms={"barred_slots": [1]})
         Job.objects.filter(id=Job.objects.waiting().last().id).update(auto_cluster=None)
@@ -80,6 +82,7 @@ def arguments(flow):
         SiteRule.objects.create(kind=SiteRule.Kind.SUBMIT, name="small")
         UserPriority.objects.create(submitter="ada", factor=2)
         yield {
+            "attempt": node.attempt,
             "auto_cluster_id": waiting.auto_cluster_id,
             "auto_cluster_ids": {waiting.auto_cluster_id},
             "category": "",
@@ -91,8 +94,12 @@ def arguments(flow):
             "last_id": waiting.id,
             "machine_id": machine.id,
             "machine_ids": [machine.id],
+            "node_id": node.id,
+            "node_ids": [node.id],
             "now": NOW,
             "owner_id": grid.owner.id,
+            "request_ids": [answered.id, pending.id],
+            "state": node.state,
         }
         transaction.set_rollback(True)
 
