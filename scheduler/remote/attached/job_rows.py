@@ -254,10 +254,9 @@ class _Writer:
             starts_later = Submission.objects.filter(id=submission_id, first_cluster__gt=cluster_id)
             starts_later.update(first_cluster=cluster_id)
             return submission_id
-        name = (
-            first.ad.text("JobBatchName") or basename(first.ad.text("Cmd")) or f"cluster {first.name.cluster}"
-        )
-        submission = Submission.objects.create(
+        program = basename(first.ad.text("Cmd"))
+        name = first.ad.text("JobBatchName") or program or f"cluster {first.name.cluster}"
+        submission: Submission = Submission.objects.create(
             name=name[:MAX_NAME],
             owner_id=user_id,
             pool=self._schedd.pool,
