@@ -99,7 +99,7 @@ class SentOrders:
         for run in wanted:
             if run.id in self._last_order:
                 continue
-            # A prefetched run is sent at once, while its permit holds, or never. It would start out of turn
+            # A prefetched run is sent at once, while its permit holds, or never. It would start too early
             # on a slot whose own run is held back
             is_stale_prefetch = run.position > 0 and (
                 run.id not in just_committed or run.slot_index in suspended_slots

@@ -62,13 +62,15 @@ def _weighted_seconds(since: float, now: float) -> dict[SubmitterName, float]:
     """Each submitter's usage between the two moments, as slot weight times seconds."""
     if not (Run.objects.open().exists() or Run.objects.filter(ended_at__gt=since).exists()):
         return {}
-    runs = Run.objects.filter(weight__gt=0).values_list("group", "user")
+    runs = Run.objects.filter(weight__gt=0)
     ended = runs.filter(ended_at__gt=since)
-    known_open = runs.filter(ended_at=None, position=0, machine__in_doubt_since=None)
+    known_open = runs.open().filter(machine__in_doubt_since=None)
     held = Coalesce("ended_at", Value(now)) - Greatest("created_at", Value(since))
     used: defaultdict[SubmitterName, float] = defaultdict(float)
     for queryset in (ended, known_open):  # two queries, since each has an index of its own
-        for group, user, seconds in queryset.annotate(seconds=Sum(F("weight") * held)):
+        for group, user, seconds in queryset.values_list("group", "user").annotate(
+            seconds=Sum(F("weight") * held)
+        ):
             used[SubmitterName(group, user)] += max(0, seconds)
     return used
 
