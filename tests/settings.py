@@ -11,7 +11,7 @@ from pathlib import Path
 from unittest import mock
 
 from console.common.home import Home
-from console.launch.servers import start_servers
+from tests.support.postgresql import start_without_fsync
 
 _closing = ExitStack()
 atexit.register(_closing.close)
@@ -20,7 +20,7 @@ _home = _closing.enter_context(tempfile.TemporaryDirectory(prefix="caraway-test-
 with mock.patch.dict(os.environ, CARAWAY_HOME=_home, DATABASE_URL="", REDIS_URL=""):
     if os.environ.get("TEST_ON_POSTGRESQL"):
         del os.environ["DATABASE_URL"], os.environ["REDIS_URL"]
-        start_servers(Home(Path(_home)), _closing)
+        start_without_fsync(Home(Path(_home)), _closing)
     from console.settings import *  # noqa: F403
 
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

@@ -7,11 +7,11 @@ import sys
 from contextlib import ExitStack
 
 from console.common.home import Home
-from console.launch.servers import start_servers
 from console.management import run
+from tests.support.postgresql import start_without_fsync
 
 if __name__ == "__main__":
     with ExitStack() as closing:
         if sys.argv[1] == "caraway-full":
-            start_servers(Home.from_environment(), closing)
+            start_without_fsync(Home.from_environment(), closing)
         sys.exit(run(["migrate", "--verbosity=0"]))
