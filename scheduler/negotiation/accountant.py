@@ -68,9 +68,8 @@ def _weighted_seconds(since: float, now: float) -> dict[SubmitterName, float]:
     held = Coalesce("ended_at", Value(now)) - Greatest("created_at", Value(since))
     used: defaultdict[SubmitterName, float] = defaultdict(float)
     for queryset in (ended, known_open):  # two queries, since each has an index of its own
-        for group, user, seconds in queryset.values_list("group", "user").annotate(
-            seconds=Sum(F("weight") * held)
-        ):
+        totals = queryset.values_list("group", "user").annotate(seconds=Sum(F("weight") * held))
+        for group, user, seconds in totals:
             used[SubmitterName(group, user)] += max(0, seconds)
     return used
 

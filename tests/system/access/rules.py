@@ -243,9 +243,9 @@ RULES = {
 
 _ADMINS_MODELS = """
     accountinggroup attachedpool cluster concurrencylimit configurationchange configurationsnapshot dag
-    drain agent request event histogram inlinedescription job keptoutputs keyring launch machine machinetag
-    negotiationcycle node notice poolowner poolstate remotecall remotecluster remoteslot remoteusage
-    reservation run sample schedd serverprocess setting auto-cluster siterule slot submission submittemplate
+    drain agentrequest event histogram inlinedescription job keptoutputs keyring launch machine machinetag
+    negotiationcycle node notification poolowner poolstate remotecall remotecluster remoteslot remoteusage
+    reservation run sample schedd serverprocess setting autocluster siterule slot submission submittemplate
     submitter token upload usageperiod user userpriority watch webhook clockstep hostclock
 """
 for model in _ADMINS_MODELS.split():  # the routes that Django gives each
