@@ -256,7 +256,7 @@ class _Writer:
             return submission_id
         program = basename(first.ad.text("Cmd"))
         name = first.ad.text("JobBatchName") or program or f"cluster {first.name.cluster}"
-        submission: Submission = Submission.objects.create(
+        submission = Submission.objects.create(
             name=name[:MAX_NAME],
             owner_id=user_id,
             pool=self._schedd.pool,
@@ -264,7 +264,7 @@ class _Writer:
             published=True,
             created_at=first.name.queued_at,
         )
-        return submission.id
+        return int(submission.id)
 
     def _free_cluster_id(self, number: int) -> int:
         """An id in the schedd's range, which ends in HTCondor's own number where it can."""
