@@ -42,10 +42,11 @@ def read_jobs(path: Path) -> Jobs | None:
 
 def run_ours(file: Path) -> str:
     """Run Caraway's dry run in this process, signed in to no pool. Returns its standard error."""
-    environment = EXPORTED | {"XDG_CONFIG_HOME": str(file.parent), "USER": "condorpeer"}
+    environment = EXPORTED | {"XDG_CONFIG_HOME": str(file.parent)}
     stderr = io.StringIO()
     with (
         patch.dict(os.environ, environment, clear=True),
+        patch("caraway.cli.dry_run.own_name", return_value="condorpeer"),  # who submits to HTCondor
         chdir(file.parent),
         redirect_stdout(io.StringIO()),
         redirect_stderr(stderr),
