@@ -24,7 +24,7 @@ from console.common.rest.wire import (
 from console.common.submissions import find_submission
 from scheduler import waits
 from scheduler.dags import overview, rescue, submission
-from scheduler.dags.results import outcome_of, tally_of
+from scheduler.dags.attempts import outcome_of, tally_of
 from scheduler.execution import user_logs
 from scheduler.models import Node
 from scheduler.models.jobs import job_label

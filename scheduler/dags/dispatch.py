@@ -10,8 +10,8 @@ from caraway.language.dag.workflow import Kind
 from caraway.protocol import ReadDag, Request, ResolveSubmit, RunScript
 from scheduler.compiled_queries.dags import ready_nodes
 from scheduler.dags import macros, node_result, uploaded_dags
-from scheduler.dags.progress import Progress, S, count
-from scheduler.dags.results import outcome_of
+from scheduler.dags.attempts import outcome_of
+from scheduler.dags.updates import Progress, S, count
 from scheduler.jobs.ads import JobAd
 from scheduler.models import Node
 

@@ -14,7 +14,7 @@ from scheduler.compiled_queries.dags import (
     postponed_dag_ids,
 )
 from scheduler.dags import dispatch, node_events, node_jobs, shutdown
-from scheduler.dags.progress import Progress, progressing
+from scheduler.dags.updates import Progress, progressing
 from scheduler.db import one_at_a_time, writing
 from scheduler.files import agent_requests
 from scheduler.jobs import lifecycle

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from django.db.models import Count, Exists, OuterRef, Q
 
 from caraway.language.dag.workflow import Kind
-from scheduler.dags.progress import UNDER_WAY, S, attributes_of
-from scheduler.dags.results import tally_of
+from scheduler.dags.attempts import tally_of
+from scheduler.dags.updates import UNDER_WAY, S, attributes_of
 from scheduler.models import Dag, Job, Node
 from scheduler.models.jobs import PROCS_PER_CLUSTER, job_key
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from caraway.language.dag.workflow import Options
 from caraway.language.submit import literal_text
-from scheduler.dags.progress import S, count
-from scheduler.dags.results import outcome_of, tally_of
+from scheduler.dags.attempts import outcome_of, tally_of
+from scheduler.dags.updates import S, count
 from scheduler.models import Dag, InlineDescription, Node
 
 

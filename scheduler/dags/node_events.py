@@ -7,8 +7,8 @@ from collections import Counter
 from caraway.language.dag.workflow import Kind
 from scheduler.compiled_queries.dags import JobGroup, job_groups, stale_nodes
 from scheduler.dags import node_result
-from scheduler.dags.progress import JOB_COUNTS, Progress, S
-from scheduler.dags.results import NOT_SUBMITTED, REMOVED, Tally, stored, tally_of
+from scheduler.dags.attempts import NOT_SUBMITTED, REMOVED, Tally, stored, tally_of
+from scheduler.dags.updates import JOB_COUNTS, Progress, S
 from scheduler.files import agent_requests
 from scheduler.jobs import lifecycle
 from scheduler.models import Job, Node, State

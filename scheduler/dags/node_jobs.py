@@ -17,8 +17,8 @@ from caraway.protocol import Answer
 from scheduler.accounts import keys
 from scheduler.compiled_queries.dags import node_awaiting_submit, nodes_with_submit_file_read
 from scheduler.dags import macros, node_events, node_result, submission, uploaded_dags
-from scheduler.dags.progress import Progress, S, attach, controller_of, count, load_dag, progressing
-from scheduler.dags.results import NOT_SUBMITTED
+from scheduler.dags.attempts import NOT_SUBMITTED
+from scheduler.dags.updates import Progress, S, attach, controller_of, count, load_dag, progressing
 from scheduler.dags.warnings import keep_warnings
 from scheduler.files import agent_requests
 from scheduler.jobs.ads import JobAd

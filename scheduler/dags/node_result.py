@@ -10,8 +10,8 @@ from caraway.language.dag.workflow import Kind
 from caraway.protocol import WriteFile
 from scheduler import db
 from scheduler.compiled_queries.dags import nodes_with_parents_done
-from scheduler.dags.progress import Progress, S
-from scheduler.dags.results import NOT_SUBMITTED, REMOVED, SKIPPED, Outcome, ending, outcome_of, stored
+from scheduler.dags.attempts import NOT_SUBMITTED, REMOVED, SKIPPED, Outcome, ending, outcome_of, stored
+from scheduler.dags.updates import Progress, S
 from scheduler.models import Dag, Node
 
 _KEPT_OUTPUT = 4000  # characters

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 
 from caraway.errors import NotFound
 from scheduler.accounts import access
-from scheduler.dags.progress import S, count
+from scheduler.dags.attempts import outcome_of, tally_of
 from scheduler.dags.rescue import latest_run
-from scheduler.dags.results import outcome_of, tally_of
+from scheduler.dags.updates import S, count
 from scheduler.models import Dag, Job, Node, State, Submission, User
 from scheduler.models.jobs import job_key
 

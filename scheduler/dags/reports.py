@@ -15,8 +15,8 @@ from caraway.language.dag.reader import rescue_path
 from caraway.language.dag.rescue import rescue_text
 from caraway.language.dag.workflow import Kind
 from caraway.protocol import WriteFile
-from scheduler.dags.progress import S, attributes_of, count
-from scheduler.dags.results import outcome_of
+from scheduler.dags.attempts import outcome_of
+from scheduler.dags.updates import S, attributes_of, count
 from scheduler.models import Dag, Node
 
 _EXPLAINED = 1000  # failed nodes

@@ -5,7 +5,7 @@ from __future__ import annotations
 from django.db.models import Q
 
 from scheduler.dags import reports
-from scheduler.dags.progress import UNDER_WAY, Progress, S, count
+from scheduler.dags.updates import UNDER_WAY, Progress, S, count
 from scheduler.files import agent_requests
 from scheduler.jobs import lifecycle
 from scheduler.models import Dag, State

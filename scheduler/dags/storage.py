@@ -13,7 +13,7 @@ from caraway.errors import BadInput
 from caraway.language.dag import workflow as language
 from caraway.language.dag.workflow import Kind, Work, Workflow
 from scheduler import db
-from scheduler.dags.progress import S, add_to_counts
+from scheduler.dags.updates import S, add_to_counts
 from scheduler.models import Dag, InlineDescription, Job, Node
 from scheduler.models.jobs import PROCS_PER_CLUSTER
 

@@ -19,7 +19,7 @@ from caraway.language.submit import Description, literal_text, parse
 from caraway.language.values import Ad
 from scheduler import signals
 from scheduler.dags import storage, uploaded_dags
-from scheduler.dags.progress import attributes_of
+from scheduler.dags.updates import attributes_of
 from scheduler.jobs import deferral, lifecycle
 from scheduler.jobs.ledger import Ledger
 from scheduler.models import Cluster, Dag, Job, Machine, State, Submission, Upload, User

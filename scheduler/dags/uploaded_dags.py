@@ -16,7 +16,7 @@ from caraway.language.submit.job import trial_context, walk
 from caraway.language.text_cache import text_cache
 from caraway.language.text_files import stream_text
 from scheduler.dags import macros
-from scheduler.dags.progress import S
+from scheduler.dags.updates import S
 from scheduler.files import spool
 from scheduler.models import Dag, Node, Upload
 from scheduler.submit import uploads

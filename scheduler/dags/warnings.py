@@ -7,7 +7,7 @@ import time
 
 from caraway.language.dag.limits import MAX_WARNINGS
 from caraway.protocol import WriteFile
-from scheduler.dags.progress import progressing
+from scheduler.dags.updates import progressing
 from scheduler.models import Dag, Node
 
 _LONGEST = 1000

@@ -1,4 +1,4 @@
-"""DAGs and their nodes. Only a `Progress` (scheduler/dags/progress.py) changes one that has been accepted."""
+"""DAGs and their nodes. Only a `Progress` (scheduler/dags/updates.py) changes one that has been accepted."""
 
 from __future__ import annotations
 

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from caraway.protocol.hold_codes import HoldCode
 from scheduler.dags import overview, rescue
-from scheduler.dags.results import ending, outcome_of
+from scheduler.dags.attempts import ending, outcome_of
 from scheduler.models import Dag, Job, Node, State, Submission
 from scheduler.models.jobs import job_label
 

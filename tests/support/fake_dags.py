@@ -13,7 +13,7 @@ from caraway.language.dag.workflow import Options
 from caraway.language.submit import LocalSide, parse
 from caraway.language.text_files import read_text
 from scheduler.dags import engine, submission
-from scheduler.dags.results import outcome_of
+from scheduler.dags.attempts import outcome_of
 from scheduler.files import agent_requests
 from scheduler.jobs.ads import JobAd
 from scheduler.jobs.ledger import with_clusters

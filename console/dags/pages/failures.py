@@ -15,7 +15,7 @@ from console.common.submissions import find_submission, go_to_submission
 from console.common.text import printable
 from console.live.pages import PageRequest
 from scheduler.dags import overview, rescue, uploaded_dags
-from scheduler.dags.progress import S
+from scheduler.dags.updates import S
 from scheduler.files import agent_requests
 from scheduler.jobs.selection import find_job
 from scheduler.models import Dag

@@ -12,7 +12,7 @@ from django.db.models import Count
 from caraway.language.dag.workflow import Kind
 from console.dags.pages.node_styles import NodeStyle, labelled_counts, style_of
 from scheduler.dags.overview import GROUP_OF, GROUPS
-from scheduler.dags.progress import S
+from scheduler.dags.updates import S
 from scheduler.models import Dag, Node
 from scheduler.models.dags import NODES_PER_DAG
 

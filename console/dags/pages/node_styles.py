@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from scheduler.dags.progress import S
-from scheduler.dags.results import tally_of
+from scheduler.dags.attempts import tally_of
+from scheduler.dags.updates import S
 from scheduler.models import Node
 
 

@@ -12,8 +12,8 @@ from console.dags.pages.timeline import timeline
 from console.live.pages import Context, PageRequest
 from scheduler.accounts import access
 from scheduler.dags import overview, rescue
-from scheduler.dags.progress import S, count
-from scheduler.dags.results import Outcome, Tally, outcome_of, tally_of
+from scheduler.dags.attempts import Outcome, Tally, outcome_of, tally_of
+from scheduler.dags.updates import S, count
 from scheduler.models import Dag, Node, Submission
 from scheduler.models.jobs import job_label
 
