@@ -92,7 +92,7 @@ def all_of(constraints: Iterable[str]) -> str:
 
 def _check_brackets(term: str) -> None:
     """A term such as `a) || (b` would parse once it is joined to the others, and escape them."""
-    from caraway.language.expression_limits import tokens
+    from caraway.language.expression_guards.limits import tokens
 
     depth = 0
     for token in tokens(term):

@@ -16,10 +16,10 @@ from typing import Any, NamedTuple, cast
 
 import classad2
 
-from caraway.language import containment
-from caraway.language.containment import BLANK, CONTAINMENT, Fingerprint
-from caraway.language.expression_costs import Budget, Summary, constant_length
-from caraway.language.expression_limits import MATCH_NAMES, ExpressionError, Outline, outline, tokens
+from caraway.language.expression_guards import containment
+from caraway.language.expression_guards.containment import BLANK, CONTAINMENT, Fingerprint
+from caraway.language.expression_guards.costs import Budget, Summary, constant_length
+from caraway.language.expression_guards.limits import MATCH_NAMES, ExpressionError, Outline, outline, tokens
 from caraway.language.prose import excerpt
 from caraway.language.text_cache import LONG_TEXT, text_cache
 from caraway.language.values import ERROR, Ad, Expr, Value, constant, literal, lowered

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from itertools import pairwise
 
-from caraway.language.expression_limits import tokens
+from caraway.language.expression_guards.limits import tokens
 from caraway.language.text_cache import text_cache
 
 

@@ -17,7 +17,7 @@ from celery.beat import Service
 from django.conf import settings
 
 from caraway.errors import CarawayError
-from caraway.language.containment import CONTAINMENT
+from caraway.language.expression_guards.containment import CONTAINMENT
 from console.celery import QUEUES, app, make_app
 from console.launch.beat_scheduler import BeatScheduler
 from scheduler.maintenance import guard, vitals

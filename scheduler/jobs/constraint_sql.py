@@ -13,7 +13,7 @@ from django.db.models import BooleanField, F, Func, Q
 from django.db.models.lookups import Exact
 
 from caraway.language.clauses import clauses
-from caraway.language.expression_limits import tokens
+from caraway.language.expression_guards.limits import tokens
 from scheduler import db
 from scheduler.accounts import access
 from scheduler.jobs.ads import DERIVED

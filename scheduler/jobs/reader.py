@@ -19,7 +19,7 @@ from django.db.models.functions import Cast
 
 from caraway.errors import BadInput
 from caraway.language import classads
-from caraway.language.expression_limits import SHORT_VALUE
+from caraway.language.expression_guards.limits import SHORT_VALUE
 from caraway.language.values import ERROR, Ad, Expr, Value, constant, is_true, literal, lowered
 from scheduler import db
 from scheduler.accounts import access

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from caraway.language import classads
-from caraway.language.expression_limits import outline
+from caraway.language.expression_guards.limits import outline
 from caraway.language.values import Expr, constant, literal
 from scheduler.jobs.lifecycle import Evidence
 

@@ -6,8 +6,9 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from caraway.language import function_bounds
-from caraway.language.expression_limits import (
+from caraway.language.expression_guards import function_bounds
+from caraway.language.expression_guards.function_bounds import SCALAR, Size
+from caraway.language.expression_guards.limits import (
     MAX_CHARACTERS,
     MAX_DEPTH,
     MAX_PATTERN_MATCHES,
@@ -21,7 +22,6 @@ from caraway.language.expression_limits import (
     Side,
     outline,
 )
-from caraway.language.function_bounds import SCALAR, Size
 from caraway.language.prose import excerpt
 from caraway.language.values import Expr, constant
 

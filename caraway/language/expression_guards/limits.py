@@ -13,7 +13,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from caraway.errors import BadInput
-from caraway.language.function_bounds import MATCHING, REPLACING
+from caraway.language.expression_guards.function_bounds import MATCHING, REPLACING
 from caraway.language.lookalikes import described
 from caraway.language.text_cache import text_cache
 from caraway.language.values import constant, quote

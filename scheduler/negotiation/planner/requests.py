@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 
-from caraway.language.expression_limits import outline, tokens
+from caraway.language.expression_guards.limits import outline, tokens
 
 _SIZE_CLAUSE = re.compile(r"(?:TARGET\.)?(\w+)\s*>=\s*(?:MY\.)?Request\1", re.IGNORECASE)
 

@@ -13,7 +13,7 @@ from itertools import islice
 from caraway.language import classads
 from caraway.language.clauses import clauses, joined
 from caraway.language.concurrency import parse_limits
-from caraway.language.expression_limits import tokens
+from caraway.language.expression_guards.limits import tokens
 from caraway.language.prose import excerpt, figure
 from caraway.language.values import Ad, constant, lowered, quote
 from scheduler.jobs.edits import is_free_attribute

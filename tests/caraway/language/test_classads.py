@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from pytest import param
 
 from caraway.language import classads
-from caraway.language.expression_limits import MAX_TERMS, ExpressionError
+from caraway.language.expression_guards.limits import MAX_TERMS, ExpressionError
 from caraway.language.values import ERROR, Expr, constant, literal
 
 JOB = {"crop": '"winter rye"', "plot": "2", "area": "Plot * 2.5", "trees": '{ "ash", "elm" }'}

@@ -8,7 +8,7 @@ FAULTY = {"PYTHONPATH": str(Path(__file__).with_name("faulty_library"))}
 SERVER = """
 import pathlib, sys
 from caraway.language import classads
-from caraway.language.containment import CONTAINMENT
+from caraway.language.expression_guards.containment import CONTAINMENT
 CONTAINMENT.start(pathlib.Path(sys.argv[1]))
 for word in sys.argv[2:]:
     value = classads.evaluate("strcat(Word)", {"word": f'"{word}"'})

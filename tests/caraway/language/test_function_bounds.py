@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from pytest import param
 
 from caraway.language import classads
-from caraway.language.expression_costs import Budget
-from caraway.language.expression_limits import ExpressionError
-from caraway.language.function_bounds import BOUNDS
+from caraway.language.expression_guards.costs import Budget
+from caraway.language.expression_guards.function_bounds import BOUNDS
+from caraway.language.expression_guards.limits import ExpressionError
 from caraway.language.values import ERROR, quote
 
 # Long enough that a value's growth is not lost in what each token is allowed
