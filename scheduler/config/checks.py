@@ -10,7 +10,7 @@ from contextlib import suppress
 from django.db.models import Sum
 
 from caraway.errors import BadInput
-from caraway.language.config_file import parse_text
+from caraway.language.config.reader import parse_text
 from caraway.language.lookalikes import CURLY_QUOTE, INVISIBLE, refuse_lookalikes
 from caraway.language.strings import words
 from scheduler.config.catalogue import Section, describe

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from caraway.errors import NotFound
-from caraway.language.config_file import format_knob
+from caraway.language.config.reader import format_knob
 from caraway.language.values import literal
 from scheduler.config.stored import stored_settings
 from scheduler.config.values import Knobs, detected

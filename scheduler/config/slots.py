@@ -9,7 +9,7 @@ from fractions import Fraction
 
 from caraway.errors import BadInput
 from caraway.language import classads
-from caraway.language.config_file import number_of, parse_text
+from caraway.language.config.reader import number_of, parse_text
 from caraway.language.strings import words
 from caraway.language.values import Ad, literal, quote
 from caraway.protocol import Hardware

@@ -10,8 +10,8 @@ from django.core.exceptions import ValidationError
 from django.db import models
 
 from caraway.language import classads
-from caraway.language.config_file import number_of, parse_text
-from caraway.language.config_macros import substitute
+from caraway.language.config.macros import substitute
+from caraway.language.config.reader import number_of, parse_text
 from caraway.language.old_strings import from_old
 from caraway.language.strings import words
 from scheduler.config.catalogue import describe

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from caraway.errors import BadInput
 from caraway.language import classads
 from caraway.language.amounts import checked_number
-from caraway.language.config_file import flag_of, number_of
-from caraway.language.config_macros import Macros
+from caraway.language.config.macros import Macros
+from caraway.language.config.reader import flag_of, number_of
 from caraway.language.lookalikes import LOOKALIKE, refuse_lookalikes
 from caraway.language.old_strings import from_old
 from caraway.protocol import Hardware

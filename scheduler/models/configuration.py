@@ -10,7 +10,7 @@ from django.core.validators import RegexValidator
 from django.db import models
 from django.db.models.functions import Lower
 
-from caraway.language.config_file import parse_text
+from caraway.language.config.reader import parse_text
 from caraway.language.old_strings import from_old
 from scheduler.models.machines import Machine
 

@@ -12,8 +12,8 @@ from pathlib import Path
 from caraway.errors import BadInput
 from caraway.language import classads
 from caraway.language.conditionals import Branches, conditional, version_holds
-from caraway.language.config_macros import MAX_TOTAL, NAME, Macros, substitute, with_earlier_value
-from caraway.language.config_templates import TEMPLATES
+from caraway.language.config.macros import MAX_TOTAL, NAME, Macros, substitute, with_earlier_value
+from caraway.language.config.templates import TEMPLATES
 from caraway.language.lookalikes import LOOKALIKE, UNSEEN, refuse_lookalikes
 from caraway.language.text_files import read_text
 

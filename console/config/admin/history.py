@@ -16,7 +16,7 @@ from django.utils.http import content_disposition_header
 from django.utils.text import slugify
 
 from caraway.errors import BadInput
-from caraway.language.config_file import MAX_CHARACTERS
+from caraway.language.config.reader import MAX_CHARACTERS
 from caraway.language.text_files import stream_text
 from console.common.admin.base import EditingAdmin, RecordAdmin, preformatted, readable
 from console.common.admin.config_forms import SourceField, has_seen, warn

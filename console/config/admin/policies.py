@@ -10,7 +10,7 @@ from django.db.models import Count, QuerySet
 from django.http import HttpRequest
 from django.utils.html import format_html
 
-from caraway.language.config_file import parse_text
+from caraway.language.config.reader import parse_text
 from caraway.language.prose import counted
 from console.common.admin.base import as_form_error
 from console.common.admin.config_forms import ConfigurationAdmin, ConfigurationForm

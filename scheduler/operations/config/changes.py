@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from django.db import transaction
 
 from caraway.errors import BadInput
-from caraway.language.config_file import MAX_KNOBS, format_knob
+from caraway.language.config.reader import MAX_KNOBS, format_knob
 from scheduler import signals
 from scheduler.accounts import access
 from scheduler.config.checks import check_settings, check_typing

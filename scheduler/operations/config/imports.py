@@ -11,8 +11,8 @@ from pathlib import Path
 from textwrap import shorten
 
 from caraway.errors import BadInput
-from caraway.language.config_file import ConfigFile, format_knob, parse_file, parse_text
-from caraway.language.config_macros import NAME
+from caraway.language.config.macros import NAME
+from caraway.language.config.reader import ConfigFile, format_knob, parse_file, parse_text
 from caraway.language.strings import words
 from scheduler.accounts import access
 from scheduler.config.catalogue import Section, describe

@@ -1,8 +1,8 @@
 import pytest
 
 from caraway.errors import BadInput
-from caraway.language.config_file import format_knob, parse_file, parse_text
-from caraway.language.config_macros import Macros
+from caraway.language.config.macros import Macros
+from caraway.language.config.reader import format_knob, parse_file, parse_text
 
 
 def value(text, name="A", earlier=None):

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from caraway.errors import BadInput
-from caraway.language import config_file
+from caraway.language.config import reader
 from caraway.language.dag.local import gather
 from caraway.language.dag.workflow import Options
 from caraway.language.submit import LocalSide, parse
@@ -81,7 +81,7 @@ def test_a_latin_1_byte_in_a_comment_harms_no_kind_of_file(tmp_path):
     (tmp_path / "config").write_bytes(b"# Ren\xe9e\nNUM_CPUS = 2\n")
     assert parse(read_text("a.sub", str(tmp_path))).count == 2
     assert [node.name for node in gather(["a.dag"], str(tmp_path), Options())[1].nodes] == ["a"]
-    assert config_file.parse_file(tmp_path / "config").texts == {"NUM_CPUS": "2"}
+    assert reader.parse_file(tmp_path / "config").texts == {"NUM_CPUS": "2"}
 
 
 @pytest.mark.parametrize(("content", "line"), [

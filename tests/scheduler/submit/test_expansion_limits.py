@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import pytest
 
 from caraway.errors import BadInput
-from caraway.language import config_file
+from caraway.language.config import reader as config_file
 from caraway.language.submit import Context, expand, limits, parse
 from scheduler.jobs import queries, reader
 from scheduler.models import Event, Job, Node
