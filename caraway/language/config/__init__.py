@@ -1,0 +1,1 @@
+"""The syntax of HTCondor's configuration files. What each knob means is in `scheduler.config`."""
