@@ -15,7 +15,7 @@ from caraway.client.transport import ServerAway
 from caraway.errors import BadInput, NotAllowed, NotFound
 from caraway.language.old_strings import to_old
 from caraway.language.submit import Context, Description, Expansion, expand
-from caraway.language.submit.vocabulary import KNOBS
+from caraway.language.submit.commands.table import KNOBS
 
 
 def dry_run(description: Description, path: str, options: str, spool: bool) -> tuple[int, list[str]]:

@@ -110,7 +110,7 @@ def logged_clusters(arguments: Arguments) -> list[str]:
     """The constraints that -userlog stands for."""
     if (path := arguments.value("userlog")) is None:
         return []
+    from caraway.cli.dag_jobs import is_among
     from caraway.cli.user_log import clusters_in
-    from caraway.cli.workflows import is_among
 
     return [is_among("ClusterId", clusters_in(path))]

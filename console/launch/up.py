@@ -19,7 +19,7 @@ import django.db
 
 from caraway.agent.tmpfiles import exempt_from_ageing
 from caraway.cli.child_commands import caraway
-from caraway.cli.install import write_commands
+from caraway.cli.launchers import write_commands
 from caraway.client.transport import ALLOW_HTTP, Address
 from caraway.errors import CarawayError
 from console.common.home import Home, write_private

@@ -9,7 +9,7 @@ import re
 from dataclasses import dataclass
 from enum import StrEnum
 
-from caraway.language.submit import vocabulary
+from caraway.language.submit.commands import table
 
 
 class Kind(StrEnum):
@@ -41,7 +41,7 @@ NUMBER, POSITIVE, FLAG, TEXT, EXPRESSION = Kind
 
 def _for_submit(name: str, kind: Kind, help: str) -> tuple[str, str, Kind, str]:
     """The submit language has these defaults, since it also runs where there is no pool to ask."""
-    return name, vocabulary.KNOBS[name], kind, help
+    return name, table.KNOBS[name], kind, help
 
 
 # fmt: off

@@ -8,8 +8,8 @@ import posixpath
 
 from caraway.errors import BadInput, NotFound
 from caraway.language.arguments import join_arguments, quoted_environment
+from caraway.language.dag.lines import COMMENT_MARKS
 from caraway.language.dag.reader import collect
-from caraway.language.dag.words import COMMENT_MARKS
 from caraway.language.dag.workflow import Options, Sources
 from caraway.language.submit import Description, literal_text, parse
 from caraway.language.submit.job import trial_context, walk

@@ -14,8 +14,8 @@ from django import db
 from caraway.errors import BadInput
 from caraway.language import classads
 from caraway.language.arguments import job_arguments, job_environment
-from caraway.language.submit.unsupported import check_attributes
-from caraway.language.submit.vocabulary import REFUSED_ATTRIBUTES
+from caraway.language.submit.commands.table import REFUSED_ATTRIBUTES
+from caraway.language.submit.commands.unsupported import check_attributes
 from caraway.language.values import Ad, lowered, quote
 from caraway.protocol import Failure, Route, RunSpec
 from caraway.protocol.hold_codes import HoldCode

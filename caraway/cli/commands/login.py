@@ -10,7 +10,7 @@ from getpass import getpass
 from pathlib import Path
 
 from caraway.cli.flags import Flag, parse
-from caraway.cli.install import write_commands
+from caraway.cli.launchers import write_commands
 from caraway.cli.output import complain, say
 from caraway.client.rest import Client, login_file
 from caraway.client.transport import Address

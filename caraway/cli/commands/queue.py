@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator, Mapping
 
-from caraway.cli import batches, job_tables, output_flags, workflows
+from caraway.cli import batch_table, dag_jobs, job_tables, output_flags
 from caraway.cli.flags import Arguments, Flag, parse
 from caraway.cli.outages import Outages
 from caraway.cli.output import say
@@ -91,7 +91,7 @@ def _selection(client: Client, arguments: Arguments) -> Selection:
     shows_nodes = "dag" in arguments or not (_view(arguments) or output_flags.is_custom(arguments))
     if shows_nodes and named and all(name.isascii() and name.isdigit() for name in named):
         clusters = [int(name[:18]) for name in named]
-        if family := workflows.with_their_nodes(client, clusters):
+        if family := dag_jobs.with_their_nodes(client, clusters):
             named, constraints = [], [family, *constraints]
     chosen = [STATES[flag] for flag in STATES if flag in arguments]
     states = chosen[0] if chosen else []
@@ -122,12 +122,12 @@ def _print_jobs(client: Client, arguments: Arguments, banner: str, fetch: Fetch)
         return sum(client.post("/jobs/totals", {"ids": [cluster], "scope": "history"}).values())
 
     if not (view := _view(arguments)):
-        gathered = batches.gather(fetch(batches.COLUMNS, False), count_left)
-        output_flags.print_table(arguments, banner, batches.table(gathered))
+        gathered = batch_table.gather(fetch(batch_table.COLUMNS, False), count_left)
+        output_flags.print_table(arguments, banner, batch_table.table(gathered))
     elif "hold-codes" in arguments:
         output_flags.print_table(arguments, banner, job_tables.hold_code_lines(view.jobs(fetch)))
     else:
-        jobs = workflows.as_tree(view.jobs(fetch)) if "DAGNodeName" in view.columns else view.jobs(fetch)
+        jobs = dag_jobs.as_tree(view.jobs(fetch)) if "DAGNodeName" in view.columns else view.jobs(fetch)
         output_flags.print_table(arguments, f"{banner}\n{view.heading}", view.lines(jobs))
 
 

@@ -9,12 +9,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from caraway.cli import watch_table
+from caraway.cli.dag_jobs import CONTROLLER_UNIVERSE, cluster_of, is_among
 from caraway.cli.flags import Arguments, Flag, is_integer, parse
 from caraway.cli.output import complain, say
 from caraway.cli.user_log import clusters_in
 from caraway.cli.value_text import shown
 from caraway.cli.watch_table import ACTIVE, DONE, HELD, IDLE, Group
-from caraway.cli.workflows import CONTROLLER_UNIVERSE, cluster_of, is_among
 from caraway.client.rest import Client, connect
 from caraway.errors import BadInput
 

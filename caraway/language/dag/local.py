@@ -6,8 +6,8 @@ import os
 import re
 from contextlib import suppress
 
+from caraway.language.dag.lines import COMMENT_MARKS
 from caraway.language.dag.reader import collect, rescue_path
-from caraway.language.dag.words import COMMENT_MARKS
 from caraway.language.dag.workflow import Options, Sources, Workflow
 from caraway.language.text_files import read_text
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from caraway.errors import BadInput
 from caraway.language.dag.limits import MAX_NAME
-from caraway.language.dag.words import Line
+from caraway.language.dag.lines import Line
 from caraway.language.dag.workflow import Kind, Node, Script
 from caraway.language.prose import excerpt
 

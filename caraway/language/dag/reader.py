@@ -9,9 +9,9 @@ from contextlib import contextmanager
 
 from caraway.errors import BadInput
 from caraway.language.dag import graph, limits
+from caraway.language.dag.lines import Line, Lines
 from caraway.language.dag.node_commands import NODE, NODE_COMMANDS, category_name
 from caraway.language.dag.settings import read_settings
-from caraway.language.dag.words import Line, Lines
 from caraway.language.dag.workflow import Kind, Node, Options, Place, Sources, Work, Workflow
 from caraway.language.prose import excerpt
 

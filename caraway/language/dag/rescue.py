@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 
-from caraway.language.dag.words import written
+from caraway.language.dag.lines import written
 
 
 def rescue_text(file: str, at: float, total: int, done: list[str], failed: list[str]) -> str:

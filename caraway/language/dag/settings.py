@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from caraway.language.dag.words import refuse_invisible
+from caraway.language.dag.lines import refuse_invisible
 from caraway.language.dag.workflow import Place
 from caraway.language.prose import excerpt
 from caraway.language.text_files import split_lines

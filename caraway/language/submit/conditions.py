@@ -5,9 +5,9 @@ from __future__ import annotations
 from caraway.errors import BadInput
 from caraway.language.conditionals import version_holds
 from caraway.language.prose import excerpt
-from caraway.language.submit.functions import evaluated
+from caraway.language.submit.commands.table import BOOLEANS
+from caraway.language.submit.macro_functions import evaluated
 from caraway.language.submit.macros import Macros
-from caraway.language.submit.vocabulary import BOOLEANS
 
 
 def holds(condition: str, macros: Macros) -> bool:

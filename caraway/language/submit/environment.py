@@ -8,11 +8,11 @@ from functools import lru_cache
 
 from caraway.errors import BadInput
 from caraway.language.prose import excerpt
+from caraway.language.submit.commands.table import BOOLEANS
 from caraway.language.submit.description import Description
 from caraway.language.submit.job import Job, trial_context, walk
 from caraway.language.submit.local import LocalSide
-from caraway.language.submit.templates import references, source, template
-from caraway.language.submit.vocabulary import BOOLEANS
+from caraway.language.submit.macro_syntax import references, source, template
 
 _TOKENS = ("CARAWAY_TOKEN", "CARAWAY_AGENT_TOKEN")
 _NOT_TEXT = re.compile("[\ud800-\udfff]")

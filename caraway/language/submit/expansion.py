@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from caraway.errors import BadInput
 from caraway.language import classads
-from caraway.language.submit.attributes import Rule, rules
+from caraway.language.submit.commands.rules import Rule, rules
 from caraway.language.submit.description import Description, check_count
 from caraway.language.submit.job import Context, Job
 from caraway.language.submit.meter import Meter, size_of

@@ -9,11 +9,11 @@ from typing import NamedTuple, TypeVar
 from caraway.errors import BadInput
 from caraway.language.prose import excerpt
 from caraway.language.submit import limits
+from caraway.language.submit.commands.table import BOOLEANS, COMMANDS, OPEN_FAMILIES, SPELLINGS
 from caraway.language.submit.description import Description, Setting, Statement
-from caraway.language.submit.functions import evaluated, number
+from caraway.language.submit.macro_functions import evaluated, number
 from caraway.language.submit.macros import Macros, built_in
 from caraway.language.submit.queue import fields
-from caraway.language.submit.vocabulary import BOOLEANS, COMMANDS, OPEN_FAMILIES, SPELLINGS
 
 T = TypeVar("T")
 

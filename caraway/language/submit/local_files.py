@@ -6,7 +6,8 @@ import os
 import stat
 from contextlib import suppress
 
-from caraway.language.submit import grid, paths
+from caraway.language.submit import paths
+from caraway.language.submit.commands import grid
 from caraway.language.submit.description import Description
 from caraway.language.submit.job import UNKNOWN_CLUSTER, Job, trial_context, walk
 from caraway.language.text_files import OPENER

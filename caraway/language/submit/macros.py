@@ -7,12 +7,12 @@ import time
 from collections.abc import Mapping
 
 from caraway.errors import BadInput
-from caraway.language.submit import functions
+from caraway.language.submit import macro_functions
+from caraway.language.submit.commands.table import COMMANDS
 from caraway.language.submit.description import Setting
 from caraway.language.submit.limits import MAX_JOB_TEXT, MAX_NESTING, MAX_VALUE
+from caraway.language.submit.macro_syntax import NAME, Reference, Template, template
 from caraway.language.submit.platforms import LINUX, Platform
-from caraway.language.submit.templates import NAME, Reference, Template, template
-from caraway.language.submit.vocabulary import COMMANDS
 
 _REFERENCE_COST = 20  # in characters, so that references to empty macros count against the limits too
 _MOST_SHARED = 2 * MAX_JOB_TEXT
@@ -157,7 +157,7 @@ class Macros:
         finally:
             self._path.pop()
         if reference.function:
-            return functions.call(reference.function, body, self)
+            return macro_functions.call(reference.function, body, self)
         name, _, default = body.partition(":")
         if body and not NAME.fullmatch(name):
             return f"$({body})"

@@ -8,9 +8,9 @@ from functools import lru_cache
 from caraway.errors import BadInput
 from caraway.language.lookalikes import UNSEEN, refuse_lookalikes
 from caraway.language.prose import excerpt
+from caraway.language.submit.commands.table import COMMANDS, SPELLINGS, is_command
 from caraway.language.submit.description import Setting
 from caraway.language.submit.limits import MAX_WARNINGS
-from caraway.language.submit.vocabulary import COMMANDS, SPELLINGS, is_command
 
 _USE = re.compile(r"(?:\$[A-Za-z_]*\(|\bdefined\s)([^$()]*)", re.IGNORECASE)
 _WORD = re.compile(r"[\w.]+")

@@ -9,10 +9,10 @@ from caraway.errors import BadInput
 from caraway.language.lookalikes import LOOKALIKE, refuse_lookalikes
 from caraway.language.prose import excerpt
 from caraway.language.submit.description import Setting, Statement, check_count
-from caraway.language.submit.functions import number
 from caraway.language.submit.limits import MAX_VARIABLES
 from caraway.language.submit.lines import Lines
 from caraway.language.submit.local import LocalSide, matching_among, needs_local
+from caraway.language.submit.macro_functions import number
 from caraway.language.text_files import check_file_name, read_text, split_lines
 
 _KEYWORD = re.compile(r"(?<!\S)(in|from|matching)(?![^\s(\[])", re.IGNORECASE)

@@ -18,8 +18,8 @@ from caraway.language.submit.environment import capture_environment
 from caraway.language.submit.lines import Lines
 from caraway.language.submit.local import LocalSide, needs_local
 from caraway.language.submit.macros import Macros, built_in, with_earlier_value
-from caraway.language.submit.mistakes import Proofreader
 from caraway.language.submit.platforms import own_platform
+from caraway.language.submit.proofreader import Proofreader
 from caraway.language.text_files import MAX_TEXT, read_text
 
 _ASSIGNMENT = re.compile(r"((?>(?:[^\s=:@$]++|\$\w*\([^()]*\)){1,1000}))\s*+(@?=)\s*+(.*)", re.DOTALL)

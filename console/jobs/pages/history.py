@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from django.utils.text import capfirst
 
 from caraway.language.old_strings import to_old
-from caraway.language.submit.attributes.basics import SPOOLING
+from caraway.language.submit.commands.basics import SPOOLING
 from caraway.protocol import Ending
 from caraway.protocol.hold_codes import HoldCode, name_of
 from console.jobs import descriptions

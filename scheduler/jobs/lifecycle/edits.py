@@ -7,7 +7,8 @@ from collections import ChainMap
 from caraway.errors import BadInput, Conflict
 from caraway.language import classads
 from caraway.language.expression_guards.limits import SHORT_VALUE
-from caraway.language.submit import limits, unsupported
+from caraway.language.submit import limits
+from caraway.language.submit.commands import unsupported
 from caraway.language.submit.meter import size_of
 from caraway.language.values import Ad, Expr, constant, lowered, quote
 from caraway.protocol.hold_codes import UNDELIVERED_RUN

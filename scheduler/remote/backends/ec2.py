@@ -19,7 +19,7 @@ from botocore.parsers import ResponseParserError
 from caraway.errors import BadInput, NotAllowed
 from caraway.language import classads
 from caraway.language.strings import words
-from caraway.language.submit.grid import KEY_ATTRIBUTES
+from caraway.language.submit.commands.grid import KEY_ATTRIBUTES
 from caraway.language.values import quote
 from scheduler.accounts import keys
 from scheduler.config import identity, knobs

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from django.utils.module_loading import import_string
 
 from caraway.language import classads
-from caraway.language.submit.grid import resource_words
+from caraway.language.submit.commands.grid import resource_words
 from scheduler.models import Launch
 from scheduler.remote.backends.base import Backend
 

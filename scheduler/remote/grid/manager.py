@@ -17,7 +17,7 @@ from django.core.cache import cache
 from django.db.models import F, Min, Q
 
 from caraway.errors import CarawayError
-from caraway.language.submit.grid import REPORTED
+from caraway.language.submit.commands.grid import REPORTED
 from scheduler import background, db, signals
 from scheduler.jobs import lifecycle
 from scheduler.jobs.ads import JobAd

@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import replace
 from enum import Enum, auto
 
-from caraway.language.submit.grid import UNAVAILABLE
+from caraway.language.submit.commands.grid import UNAVAILABLE
 from caraway.language.values import quote
 from caraway.protocol.hold_codes import HoldCode
 from scheduler.jobs import lifecycle

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from caraway.language.old_strings import to_old
-from caraway.language.submit.attributes.custom import USUAL_SPELLINGS
+from caraway.language.submit.commands.custom import USUAL_SPELLINGS
 from caraway.language.values import Ad, lowered, quote
 from caraway.protocol.hold_codes import HoldCode
 from scheduler.config import identity

@@ -6,11 +6,9 @@ import re
 
 from caraway.language.concurrency import LONGEST_NAME, is_plain_limit, limit_words
 from caraway.language.strings import words
-from caraway.language.submit import vocabulary
-from caraway.language.submit.attributes.expressions import expression, numeric
-from caraway.language.submit.job import Job
-from caraway.language.submit.unsupported import NUMBERS, refused_settings
-from caraway.language.submit.vocabulary import (
+from caraway.language.submit.commands import table
+from caraway.language.submit.commands.expressions import expression, numeric
+from caraway.language.submit.commands.table import (
     EXPRESSIONS,
     FLAGS,
     INTEGERS,
@@ -19,6 +17,8 @@ from caraway.language.submit.vocabulary import (
     STRINGS,
     WITHOUT_EFFECT,
 )
+from caraway.language.submit.commands.unsupported import NUMBERS, refused_settings
+from caraway.language.submit.job import Job
 from caraway.language.values import Ad, literal, quote
 
 VANILLA = 5
@@ -75,7 +75,7 @@ def plain(command: str, job: Job) -> Ad:
     value = job.command(command)
     if not value:
         return {}
-    if vocabulary.BOOLEANS.get(value.lower(), True):
+    if table.BOOLEANS.get(value.lower(), True):
         if command in REFUSED:
             raise job.fault(command, f"{REFUSED[command]} are not supported")
         if command in WITHOUT_EFFECT:

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator
 
 from caraway.errors import BadInput
 from caraway.language import classads
-from caraway.language.submit import vocabulary
-from caraway.language.submit.attributes.basics import DEFAULTS, UNIVERSES
-from caraway.language.submit.attributes.expressions import checked
+from caraway.language.submit.commands import table
+from caraway.language.submit.commands.basics import DEFAULTS, UNIVERSES
+from caraway.language.submit.commands.expressions import checked
+from caraway.language.submit.commands.unsupported import check_attribute
 from caraway.language.submit.job import Job
 from caraway.language.submit.paths import grid_type
-from caraway.language.submit.unsupported import check_attribute
 from caraway.language.values import Ad, quote
 
 _KEPT_BY_SERVER = {"user", "osuser", "qdate", "enteredcurrentstatus", "jobstatus"}
@@ -28,7 +28,7 @@ _WORKED_OUT = """AccountingGroup AcctGroup AcctGroupUser Args Arguments Cmd Conc
     TransferOutput TransferOutputRemaps UserLog WhenToTransferOutput"""
 # Names ignore letter case, so `+requestmemory` must replace RequestMemory rather than stand beside it.
 USUAL_SPELLINGS = {
-    name.lower(): name for name in (*_WORKED_OUT.split(), *DEFAULTS, *vocabulary.ATTRIBUTES.values())
+    name.lower(): name for name in (*_WORKED_OUT.split(), *DEFAULTS, *table.ATTRIBUTES.values())
 }
 
 

@@ -7,7 +7,7 @@ import re
 from caraway.errors import BadInput
 from caraway.language.strings import without_quotes
 from caraway.language.submit import paths
-from caraway.language.submit.attributes.expressions import KIB, size
+from caraway.language.submit.commands.expressions import KIB, size
 from caraway.language.submit.job import Job
 from caraway.language.values import Ad, literal, quote
 

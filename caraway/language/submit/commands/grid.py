@@ -8,8 +8,8 @@ import re
 from caraway.errors import BadInput
 from caraway.language.strings import words
 from caraway.language.submit import paths
+from caraway.language.submit.commands.table import EC2_STRINGS, EC2_TAG
 from caraway.language.submit.job import Job
-from caraway.language.submit.vocabulary import EC2_STRINGS, EC2_TAG
 from caraway.language.text_files import OPENER
 from caraway.language.values import Ad, quote
 

@@ -8,9 +8,9 @@ from functools import partial
 
 from caraway.errors import BadInput
 from caraway.language import classads
-from caraway.language.submit.attributes.expressions import expression
+from caraway.language.submit.commands.expressions import expression
+from caraway.language.submit.commands.table import KNOBS
 from caraway.language.submit.job import Job
-from caraway.language.submit.vocabulary import KNOBS
 from caraway.language.values import Ad, Expr, constant, quote
 
 _CRON_FIELDS = {

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from caraway.language import classads
-from caraway.language.submit.attributes.basics import VANILLA, universe_number
-from caraway.language.submit.attributes.expressions import expression
-from caraway.language.submit.attributes.files import transfer_mode
-from caraway.language.submit.attributes.resources import requested
+from caraway.language.submit.commands.basics import VANILLA, universe_number
+from caraway.language.submit.commands.expressions import expression
+from caraway.language.submit.commands.files import transfer_mode
+from caraway.language.submit.commands.resources import requested
 from caraway.language.submit.job import Job
 from caraway.language.submit.paths import grid_type, in_grid_universe
 from caraway.language.submit.platforms import LINUX

@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from caraway.errors import BadInput
 from caraway.language import classads
-from caraway.language.submit.attributes.expressions import (
+from caraway.language.submit.commands.expressions import (
     KIB,
     MIB,
     checked,
@@ -17,11 +17,11 @@ from caraway.language.submit.attributes.expressions import (
     quantity,
     size,
 )
+from caraway.language.submit.commands.table import KNOBS
+from caraway.language.submit.commands.unsupported import check_amount
 from caraway.language.submit.job import Job
-from caraway.language.submit.mistakes import likely_spelling
 from caraway.language.submit.paths import grid_type
-from caraway.language.submit.unsupported import check_amount
-from caraway.language.submit.vocabulary import KNOBS
+from caraway.language.submit.proofreader import likely_spelling
 from caraway.language.values import Ad, constant
 
 _UNITS = {"Memory": MIB, "Disk": KIB}

@@ -9,8 +9,16 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from caraway.language.submit import grid
-from caraway.language.submit.attributes import basics, custom, files, policy, process, requirements, resources
+from caraway.language.submit.commands import (
+    basics,
+    custom,
+    files,
+    grid,
+    policy,
+    process,
+    requirements,
+    resources,
+)
 from caraway.language.submit.job import Job
 from caraway.language.values import Ad
 

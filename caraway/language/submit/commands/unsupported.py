@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping
 from caraway.errors import BadInput
 from caraway.language import classads
 from caraway.language.amounts import checked_number
+from caraway.language.submit.commands.table import ATTRIBUTES, REFUSED_ATTRIBUTES
 from caraway.language.submit.job import Job
-from caraway.language.submit.vocabulary import ATTRIBUTES, REFUSED_ATTRIBUTES
 from caraway.language.values import constant
 
 _NOT_FORWARDED = frozenset(map(str.lower, ATTRIBUTES.values()))
