@@ -16,7 +16,7 @@ BY_FILE := --dist loadfile --no-loadscope-reorder --slowest-first
 # The tests start Python thousands of times, and each start would compile the project again
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run demo test test-system test-postgresql test-old-sqlite test-all lint format docs bench chaos pins
+.PHONY: run demo test test-system test-postgresql test-old-sqlite test-all lint format docs bench chaos mutate pins
 
 run: $(VENV)/installed
 	$(BIN)/caraway up $(FLAGS)
@@ -60,6 +60,10 @@ bench: $(VENV)/installed-dev
 
 chaos: $(VENV)/installed-dev
 	$(BIN)/python -m benchmarks.chaos $(FLAGS)
+
+# Puts bugs into a copy of the source, to see that the tests catch them
+mutate: $(VENV)/installed-dev
+	$(BIN)/python -m tools.mutate $(FLAGS)
 
 # After a change to the dependencies in pyproject.toml or package.json
 pins: $(VENV)/installed-dev

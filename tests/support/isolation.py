@@ -4,7 +4,7 @@ import time
 
 import pytest
 from django.core.cache import cache
-from hypothesis import HealthCheck
+from hypothesis import HealthCheck, Phase
 from hypothesis import settings as hypothesis_settings
 
 from console.accounts import sign_in_limit
@@ -28,6 +28,9 @@ hypothesis_settings.register_profile(
     database=None,
     deadline=None,
     suppress_health_check=[HealthCheck.too_slow],
+)
+hypothesis_settings.register_profile(  # for tools/mutate.py
+    "unshrunk", hypothesis_settings.get_profile("steady"), phases=[Phase.explicit, Phase.generate]
 )
 hypothesis_settings.load_profile("steady")
 
