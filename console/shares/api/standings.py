@@ -28,7 +28,7 @@ class Groups(Output):
     groups: list[GroupStanding]
 
 
-class Holder(Output):
+class LimitHolder(Output):
     submitter: str
     jobs: int
     amount: float
@@ -38,7 +38,7 @@ class LimitStanding(Output):
     name: str
     size: float
     used: float
-    holders: list[Holder]
+    holders: list[LimitHolder]
 
 
 class Limits(Output):
