@@ -23,11 +23,12 @@ from console.common.rest.wire import (
 )
 from console.common.submissions import find_submission
 from scheduler import waits
-from scheduler.dags import overview, rescue, submission
+from scheduler.dags import overview, submission
 from scheduler.dags.attempts import outcome_of, tally_of
 from scheduler.execution import user_logs
 from scheduler.models import Node
 from scheduler.models.jobs import job_label
+from scheduler.operations import dags
 from scheduler.operations.submit import find_access_point
 from scheduler.submit import uploads
 from scheduler.submit.clusters import Receipt
@@ -158,10 +159,16 @@ def submit_dag(
             "DAG's files when their turn comes. Submit it on one, or upload it on the Submit page."
         )
     sources = Sources(body.files, local.texts, local.rescue, local.latest_rescue)
-    site = submission.Site(machine, local.directory, local.environment)
+    location = submission.DagLocation(machine, local.directory, local.environment)
     return _receipt_response(
         submission.accept(
-            request.user, sources, options, site, name=body.name, idempotency_key=key, request_digest=digest
+            request.user,
+            sources,
+            options,
+            location,
+            name=body.name,
+            idempotency_key=key,
+            request_digest=digest,
         )
     )
 
@@ -169,7 +176,7 @@ def submit_dag(
 @router.get("/submissions/{submission_id}/dag", response=DagSummary)
 def get_dag(request: ApiRequest, submission_id: Key, controller: Query[Key | None] = None) -> dict[str, Any]:
     """Its latest run. `controller` picks an earlier run, or a sub-DAG."""
-    dag = overview.find_dag(request.user, find_submission(submission_id), controller)
+    dag = dags.find_dag(request.user, find_submission(submission_id), controller)
     plain = ("files", "exit_code", "reason", "warnings", "created_at", "ended_at")
     return {name: getattr(dag, name) for name in plain} | {
         "controller": dag.controller_id,
@@ -190,7 +197,7 @@ def list_nodes(
     cursor: Key = 0,
 ) -> dict[str, Any]:
     """Parents come before their children."""
-    dag = overview.find_dag(request.user, find_submission(submission_id), controller)
+    dag = dags.find_dag(request.user, find_submission(submission_id), controller)
     nodes = dag.in_order().filter(id__gt=cursor).exclude(kind=Kind.JOIN).defer("children", "work")
     if state:
         nodes = nodes.filter(state__in=overview.GROUPS[state])
@@ -214,4 +221,4 @@ def _node_summary(node: Node) -> dict[str, Any]:
 @router.post("/submissions/{submission_id}/dag/retry", response={201: DagReceipt})
 def retry_dag(request: ApiRequest, submission_id: Key, body: Body[Retry] = Retry()) -> Status[dict[str, Any]]:  # noqa: B008
     """Run what a failed or removed DAG left undone, in the same submission. Its files are read again."""
-    return _receipt_response(rescue.retry(request.user, find_submission(submission_id), body.files))
+    return _receipt_response(dags.retry(request.user, find_submission(submission_id), body.files))

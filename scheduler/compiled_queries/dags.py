@@ -1,4 +1,4 @@
-"""Queries that run for each step of a DAG.
+"""Queries that run in each pass over a DAG.
 
 Needed by the DAG chain in `benchmarks.race`, and by `benchmarks.dags`.
 """

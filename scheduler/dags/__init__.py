@@ -1,7 +1,16 @@
-"""Running DAGs. All state is in the database, and one task (`advancing.advance`) moves every DAG on.
+"""Running DAGs, as DAGMan does. All state is in the database, and one task (`engine.advance`) runs them all.
 
-A node takes up to three steps: its PRE script, its job, and its POST script. A step is begun in a transaction
-(`starting`), carried out by an agent's agent request or by a cluster of jobs (`launching`), and judged in a later
-transaction (`judging`). A cluster is tied to its node in the transaction that publishes it, so a crash at any
-point leaves the node either with its one cluster or with none.
+A node has up to three parts: its PRE script, its job and its POST script. Each part is started in one
+transaction, carried out by an agent request or a cluster of jobs, and concluded in a later transaction.
+A DAG's controller is the job that stands for it in the queue, as condor_dagman's does in HTCondor.
+
+    submission, storage   accept a DAG and store its nodes
+    engine                finds the DAGs that have work, and makes a pass over each
+    dispatch              starts the parts that are ready, within the throttles
+    node_jobs, macros     submit a node's jobs
+    node_events           reads how a node's jobs and scripts have ended
+    node_result           decides what follows: the next part, a retry, success or failure
+    shutdown, reports     end the DAG, and write its rescue file and reports
+    rescue                runs a failed DAG again
+    updates, counts       change a DAG's rows together with its counts
 """

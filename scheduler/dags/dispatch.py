@@ -1,4 +1,4 @@
-"""Beginning the steps that are due, as far as the throttles allow."""
+"""Starting the scripts and jobs of nodes that are ready, as far as the DAG's throttles allow."""
 
 from __future__ import annotations
 
@@ -11,103 +11,124 @@ from caraway.protocol import ReadDag, Request, ResolveSubmit, RunScript
 from scheduler.compiled_queries.dags import ready_nodes
 from scheduler.dags import macros, node_result, uploaded_dags
 from scheduler.dags.attempts import outcome_of
-from scheduler.dags.updates import Progress, S, count
+from scheduler.dags.counts import count_nodes
+from scheduler.dags.updates import (
+    DagUpdate,
+)
 from scheduler.jobs.ads import JobAd
 from scheduler.models import Node
 
-AT_ONCE = 50  # nodes of one DAG that are being submitted, or steps that one transaction begins
+BATCH_SIZE = 50  # the most nodes of one DAG that are being submitted, and the most scripts that a pass starts
 
 
-def begin_steps(progress: Progress) -> None:
-    _end_deferrals(progress)
-    _begin_scripts(progress, S.POST_DUE, S.POST, "DAGMan_MaxPostScripts")
-    _begin_scripts(progress, S.PRE_DUE, S.PRE, "DAGMan_MaxPreScripts")
-    _begin_jobs(progress)
+def start_ready_nodes(update: DagUpdate) -> None:
+    _end_deferrals(update)
+    _start_scripts(update, Node.State.POST_DUE, Node.State.POST, "DAGMan_MaxPostScripts")
+    _start_scripts(update, Node.State.PRE_DUE, Node.State.PRE, "DAGMan_MaxPreScripts")
+    _start_jobs(update)
 
 
-def _room(progress: Progress, limit: str, taken: int) -> int:
-    """The limits are the controller's attributes, so that they can be edited while the DAG runs."""
-    most = JobAd(progress.controller).number(limit) or 0
-    return int(most) - taken if 0 < most < 2**31 else AT_ONCE
+def _free_capacity(update: DagUpdate, attribute: str, in_use: int) -> int:
+    """How many more a throttle allows. It is read from the controller's ad, so condor_qedit can change it."""
+    limit = JobAd(update.controller).number(attribute) or 0
+    is_limited = 0 < limit < 2**31
+    return int(limit) - in_use if is_limited else BATCH_SIZE
 
 
-def _end_deferrals(progress: Progress) -> None:
-    if not count(progress.dag, S.DEFERRED):
+def _end_deferrals(update: DagUpdate) -> None:
+    """Make deferred scripts due again once their time has come."""
+    if not count_nodes(update.dag, Node.State.DEFERRED):
         return
-    for node in progress.nodes().filter(state=S.DEFERRED, not_before__lte=progress.ledger.now)[:AT_ONCE]:
-        progress.move(node, S.PRE_DUE if outcome_of(node).job is None else S.POST_DUE, not_before=0)
-    if at := progress.nodes().filter(state=S.DEFERRED).aggregate(at=Min("not_before"))["at"]:
-        progress.look_again(at)
+    due = update.nodes().filter(state=Node.State.DEFERRED, not_before__lte=update.ledger.now)
+    for node in due[:BATCH_SIZE]:
+        is_pre_script = outcome_of(node).job is None
+        update.move(node, Node.State.PRE_DUE if is_pre_script else Node.State.POST_DUE, not_before=0)
+    next_due_at = update.nodes().filter(state=Node.State.DEFERRED).aggregate(at=Min("not_before"))["at"]
+    if next_due_at:
+        update.schedule_pass(next_due_at)
 
 
-def _begin_scripts(progress: Progress, due: Node.State, running: Node.State, limit: str) -> None:
-    dag = progress.dag
-    room = min(_room(progress, limit, count(dag, running)), count(dag, due), AT_ONCE)
-    if room <= 0:
+def _start_scripts(update: DagUpdate, due: Node.State, running: Node.State, limit: str) -> None:
+    """Ask the access point to run the scripts that are due. With none, `node_jobs` runs them as jobs."""
+    dag = update.dag
+    capacity = min(
+        _free_capacity(update, limit, count_nodes(dag, running)), count_nodes(dag, due), BATCH_SIZE
+    )
+    if capacity <= 0:
         return
     # In the index's order: a sort by priority alone would read every node that is due
-    for node in list(progress.nodes().filter(state=due).order_by("category", "-priority", "id")[:room]):
-        progress.move(node, running, began_at=node.began_at or progress.ledger.now)
+    nodes = update.nodes().filter(state=due).order_by("category", "-priority", "id")
+    for node in list(nodes[:capacity]):
+        update.move(node, running, began_at=node.began_at or update.ledger.now)
         if dag.access_point_id:
             program, *arguments = macros.script_command(dag, node)
-            directory = node.task.folder(dag.directory)
+            directory = node.definition.folder(dag.directory)
             command = [posixpath.join(directory, program), *arguments]
             script = RunScript(command=command, directory=directory, environment=dag.environment)
-            progress.change(node, agent_request_id=progress.send(script))
-    if room == AT_ONCE:
-        progress.look_again()
+            update.change(node, agent_request_id=update.send(script))
+    if capacity == BATCH_SIZE:
+        update.schedule_pass()
 
 
-def _begin_jobs(progress: Progress) -> None:
-    dag = progress.dag
-    if not count(dag, S.READY):
+def _start_jobs(update: DagUpdate) -> None:
+    """Have the files of ready nodes read. `node_jobs` submits their jobs after this transaction."""
+    dag = update.dag
+    if not count_nodes(dag, Node.State.READY):
         return
-    submitting = count(dag, S.SUBMITTING)
-    room = min(
-        AT_ONCE - submitting,
-        _room(progress, "DAGMan_MaxJobs", submitting + count(dag, S.QUEUED)),
-        _room(progress, "DAGMan_MaxIdle", submitting + dag.jobs.get("idle", 0) + dag.jobs.get("held", 0)),
+    submitting = count_nodes(dag, Node.State.SUBMITTING)
+    capacity = min(
+        BATCH_SIZE - submitting,
+        _free_capacity(update, "DAGMan_MaxJobs", submitting + count_nodes(dag, Node.State.QUEUED)),
+        _free_capacity(
+            update, "DAGMan_MaxIdle", submitting + dag.jobs.get("idle", 0) + dag.jobs.get("held", 0)
+        ),
     )
-    for node in _first_ready(progress, room) if room > 0 else ():
-        progress.move(node, S.SUBMITTING, began_at=node.began_at or progress.ledger.now)
-        if node.task.noop:
-            node_result.job_ended(progress, node, 0)
-            progress.look_again()
+    if capacity <= 0:
+        return
+    for node in _first_ready(update, capacity):
+        update.move(node, Node.State.SUBMITTING, began_at=node.began_at or update.ledger.now)
+        if node.definition.noop:
+            node_result.job_ended(update, node, 0)
+            update.schedule_pass()
             if dag.phase == dag.Phase.STOPPING:
                 return
         elif dag.access_point_id:
-            progress.change(node, agent_request_id=progress.send(_reading(progress, node)))
+            update.change(node, agent_request_id=update.send(_read_request(update, node)))
 
 
-def _first_ready(progress: Progress, room: int) -> list[Node]:
-    rooms = {"": room} | {
-        category: min(room, throttle["limit"] - throttle["queued"])
-        for category, throttle in progress.dag.throttles.items()
-        if throttle["ready"] and throttle["queued"] < throttle["limit"]
-    }
-    progress.write_nodes()
-    nodes = [node for name, most in rooms.items() for node in ready_nodes.first(most, progress.dag.id, name)]
-    return sorted(nodes, key=lambda node: (-node.priority, node.id))[:room]
+def _first_ready(update: DagUpdate, capacity: int) -> list[Node]:
+    """Up to `capacity` ready nodes, by priority, with no category taken past its MAXJOBS."""
+    capacities = {"": capacity}
+    for category, throttle in update.dag.throttles.items():
+        free = throttle["limit"] - throttle["queued"]
+        if throttle["ready"] and free > 0:
+            capacities[category] = min(capacity, free)
+    update.write_nodes()
+    nodes: list[Node] = []
+    for category, limit in capacities.items():
+        nodes += ready_nodes.first(limit, update.dag.id, category)
+    return sorted(nodes, key=lambda node: (-node.priority, node.id))[:capacity]
 
 
-def _reading(progress: Progress, node: Node) -> Request:
-    dag = progress.dag
-    directory = node.task.folder(dag.directory)
+def _read_request(update: DagUpdate, node: Node) -> Request:
+    """The request that has the access point read a node's submit file or sub-DAG."""
+    dag = update.dag
+    directory = node.definition.folder(dag.directory)
     if node.kind == Kind.SUBDAG:
         options = macros.subdag_options(dag, node)
         # -force sets aside only the rescue files that are older than this submission
-        afresh = options.force and not uploaded_dags.run_to_resume(dag, directory, [node.task.file])
+        afresh = options.force and not uploaded_dags.run_to_resume(dag, directory, [node.definition.file])
         rescue = 0 if afresh else None
         return ReadDag(
-            files=[node.task.file], directory=directory, use_dag_dir=options.use_dag_dir, rescue=rescue
+            files=[node.definition.file], directory=directory, use_dag_dir=options.use_dag_dir, rescue=rescue
         )
-    wording = macros.wording(dag, node)._asdict()
-    return ResolveSubmit(directory=directory, environment=dag.environment, **wording)
+    arguments = macros.submit_input(dag, node)._asdict()
+    return ResolveSubmit(directory=directory, environment=dag.environment, **arguments)
 
 
-def take_back_submissions(progress: Progress) -> None:
-    """For a DAG that is held. Each file is read afresh once it is released."""
-    if count(progress.dag, S.SUBMITTING):
-        for node in progress.nodes().filter(state=S.SUBMITTING):
-            progress.end_step(node)
-            progress.move(node, S.READY)
+def cancel_submissions(update: DagUpdate) -> None:
+    """Put the nodes being submitted back to ready, for a held DAG. Their files are read again later."""
+    if count_nodes(update.dag, Node.State.SUBMITTING):
+        for node in update.nodes().filter(state=Node.State.SUBMITTING):
+            update.stop_waiting(node)
+            update.move(node, Node.State.READY)

@@ -1,4 +1,4 @@
-"""What a node's submit description and scripts are told of the node and its DAG."""
+"""The macros and options that a DAG passes to a node's submit file, scripts or sub-DAG."""
 
 from __future__ import annotations
 
@@ -7,11 +7,11 @@ from typing import NamedTuple
 from caraway.language.dag.workflow import Options
 from caraway.language.submit import literal_text
 from scheduler.dags.attempts import outcome_of, tally_of
-from scheduler.dags.updates import S, count
+from scheduler.dags.counts import count_nodes
 from scheduler.models import Dag, InlineDescription, Node
 
 
-class Wording(NamedTuple):
+class SubmitInput(NamedTuple):
     """The arguments of the submit language's `parse`."""
 
     file: str
@@ -20,43 +20,47 @@ class Wording(NamedTuple):
     append: list[str]
 
 
-def _line(name: str, value: str) -> str:
-    """A last backslash would continue the line."""
-    return f"{name} = {value[:-1]}{literal_text(value[-1])}" if value.endswith("\\") else f"{name} = {value}"
+def _assignment(name: str, value: str) -> str:
+    """A line of a submit file. A backslash at its end is escaped, or it would continue the line."""
+    if value.endswith("\\"):
+        value = value[:-1] + literal_text("\\")
+    return f"{name} = {value}"
 
 
 def subdag_options(dag: Dag, node: Node) -> Options:
-    """What a sub-DAG takes from its parent."""
-    chosen = dag.chosen
+    """The options that a sub-DAG inherits from its parent."""
+    options = dag.parsed_options
     return Options(
         priority=priority_of(dag, node),
-        always_run_post=chosen.always_run_post or None,  # or its own CONFIG could not turn it on
-        use_dag_dir=chosen.use_dag_dir and bool(dag.access_point_id),  # the upload page always sets it
-        force=chosen.force,
+        always_run_post=options.always_run_post or None,  # None leaves it to the sub-DAG's CONFIG file
+        use_dag_dir=options.use_dag_dir and bool(dag.access_point_id),  # the upload page always sets it
+        force=options.force,
     )
 
 
 def priority_of(dag: Dag, node: Node) -> int:
-    return max(-(2**31), min(dag.chosen.priority + node.priority, 2**31 - 1))
+    """The DAG's priority plus the node's, kept within 32 bits."""
+    return max(-(2**31), min(dag.parsed_options.priority + node.priority, 2**31 - 1))
 
 
-def wording(dag: Dag, node: Node) -> Wording:
-    work = node.task
-    facts = {
+def submit_input(dag: Dag, node: Node) -> SubmitInput:
+    """A node's submit file or inline description, with DAGMan's macros and the node's VARS."""
+    work = node.definition
+    built_in = {
         "JOB": node.name,
         "DAG_NODE_NAME": node.name,
         "RETRY": node.attempt,
         "DAG_PARENT_NAMES": node.parent_names,
         "DAG_STATUS": int(dag.status),
-        "FAILED_COUNT": count(dag, S.FAILED),
+        "FAILED_COUNT": count_nodes(dag, Node.State.FAILED),
         "DAGManJobId": dag.controller_id,
     }
     before = [
-        *(f"{name} = {literal_text(str(value))}" for name, value in facts.items()),
+        *(f"{name} = {literal_text(str(value))}" for name, value in built_in.items()),
         *dag.inherited,
-        *(_line(name, value) for name, value in work.prepended.items()),
+        *(_assignment(name, value) for name, value in work.prepended.items()),
     ]
-    append = [_line(name, value) for name, value in work.appended.items()]
+    append = [_assignment(name, value) for name, value in work.appended.items()]
     if priority := priority_of(dag, node):
         append.append(f"priority = {priority}")
     text = None
@@ -64,28 +68,32 @@ def wording(dag: Dag, node: Node) -> Wording:
         text = InlineDescription.objects.get(id=dag.node_key(work.inline)).text
         if not any(line.lower().split()[:1] == ["queue"] for line in text.split("\n")):
             text += "\nqueue"
-    return Wording(work.file, text, before, append)
+    return SubmitInput(work.file, text, before, append)
 
 
 def script_command(dag: Dag, node: Node) -> list[str]:
-    """A macro is replaced only where it is a whole argument, in any letter case."""
-    script = node.task.pre if node.state == S.PRE else node.task.post
+    """The command of the script that the node is running, with $JOB, $RETURN and the like replaced.
+
+    As in DAGMan, a macro is replaced only where it is a whole argument, and in any letter case.
+    """
+    script = node.definition.pre if node.state == Node.State.PRE else node.definition.post
     assert script is not None
     macros: dict[str, object] = {
         "$JOB": node.name,
         "$NODE": node.name,
         "$RETRY": node.attempt,
-        "$MAX_RETRIES": node.task.retries,
+        "$MAX_RETRIES": node.definition.retries,
         "$DAGID": dag.controller_id,
         "$DAG_STATUS": int(dag.status),
         "$NODE_COUNT": dag.size,
-        "$QUEUED_COUNT": count(dag, S.SUBMITTING, S.QUEUED),
-        "$DONE_COUNT": count(dag, S.DONE),
-        "$FAILED_COUNT": count(dag, S.FAILED),
-        "$FUTILE_COUNT": count(dag, S.FUTILE),
+        "$QUEUED_COUNT": count_nodes(dag, Node.State.SUBMITTING, Node.State.QUEUED),
+        "$DONE_COUNT": count_nodes(dag, Node.State.DONE),
+        "$FAILED_COUNT": count_nodes(dag, Node.State.FAILED),
+        "$FUTILE_COUNT": count_nodes(dag, Node.State.FUTILE),
     }
-    if node.state == S.POST:
-        tally, outcome = tally_of(node), outcome_of(node)
+    if node.state == Node.State.POST:
+        tally = tally_of(node)
+        outcome = outcome_of(node)
         codes = sorted(tally.exit_codes.items())
         macros |= {
             "$RETURN": outcome.job,

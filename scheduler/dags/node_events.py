@@ -7,8 +7,11 @@ from collections import Counter
 from caraway.language.dag.workflow import Kind
 from scheduler.compiled_queries.dags import JobGroup, job_groups, stale_nodes
 from scheduler.dags import node_result
-from scheduler.dags.attempts import NOT_SUBMITTED, REMOVED, Tally, stored, tally_of
-from scheduler.dags.updates import JOB_COUNTS, Progress, S
+from scheduler.dags.attempts import NOT_SUBMITTED, REMOVED, Tally, as_column, tally_of
+from scheduler.dags.counts import JOB_COUNTS
+from scheduler.dags.updates import (
+    DagUpdate,
+)
 from scheduler.files import agent_requests
 from scheduler.jobs import lifecycle
 from scheduler.models import Job, Node, State
@@ -18,32 +21,43 @@ BATCH = 200  # nodes, or jobs to remove, in one transaction
 _JOBS_RECOUNTED_A_SECOND = 10_000  # so that a node of very many jobs is not counted again at each one's end
 
 
-def hear_of_jobs(progress: Progress) -> None:
-    hear_of(progress, stale_nodes.first(BATCH, progress.dag.id, progress.ledger.now))
+def read_changed_jobs(update: DagUpdate) -> None:
+    """Recount the jobs of stale nodes: those that the ledger marked when a job of theirs changed."""
+    recount_jobs(update, stale_nodes.first(BATCH, update.dag.id, update.ledger.now))
 
 
-def hear_of(progress: Progress, nodes: list[Node]) -> None:
+def recount_jobs(update: DagUpdate, nodes: list[Node]) -> None:
+    """Tally each node's cluster, and act on it.
+
+    If all its jobs have ended, that part of the node ends. If one has failed, or the DAG is stopping, the
+    others are removed.
+    """
     for node in nodes:
         assert node.awaited_id is not None
-        rows = _job_groups(node.awaited_id)
-        tally = _tally(node, rows)
-        pause = tally.submitted / _JOBS_RECOUNTED_A_SECOND if tally.submitted > BATCH else 0
-        progress.change(node, stale=False, not_before=pause and progress.ledger.now + pause)
-        if node.state == S.QUEUED:
-            _keep(progress, node, tally, rows)
+        groups = _job_groups(node.awaited_id)
+        tally = _tally(node, groups)
+        next_count_at = 0.0
+        if tally.submitted > BATCH:
+            next_count_at = update.ledger.now + tally.submitted / _JOBS_RECOUNTED_A_SECOND
+        update.change(node, stale=False, not_before=next_count_at)
+        if node.state == Node.State.QUEUED:
+            _save_tally(update, node, tally, groups)
         if tally.completed == tally.submitted:
-            _step_ended(progress, node, tally)
-        elif progress.dag.phase == progress.dag.Phase.STOPPING:
-            _remove_jobs(progress, node, f"Its DAG, job {progress.controller.label}, was stopped.")
+            _cluster_ended(update, node, tally)
+        elif update.dag.phase == update.dag.Phase.STOPPING:
+            _remove_jobs(update, node, f"Its DAG, job {update.controller.label}, was stopped.")
         elif tally.failure is not None:
-            _remove_jobs(progress, node, "Another job of its DAG node failed.")
+            _remove_jobs(update, node, "Another job of its DAG node failed.")
 
 
-def hear_of_scripts(progress: Progress) -> None:
-    if not progress.dag.counts.get(S.PRE) and not progress.dag.counts.get(S.POST):
+def read_script_results(update: DagUpdate) -> None:
+    """Conclude the PRE and POST scripts whose results the access point has sent."""
+    if not update.dag.counts.get(Node.State.PRE) and not update.dag.counts.get(Node.State.POST):
         return
     nodes = list(
-        progress.nodes().filter(state__in=(S.PRE, S.POST), agent_request__answer__isnull=False)[:BATCH]
+        update.nodes().filter(
+            state__in=(Node.State.PRE, Node.State.POST), agent_request__answer__isnull=False
+        )[:BATCH]
     )
     answers = agent_requests.answers(node.agent_request_id for node in nodes if node.agent_request_id)
     for node in nodes:
@@ -51,57 +65,63 @@ def hear_of_scripts(progress: Progress) -> None:
         answer = answers[node.agent_request_id]
         code = -answer.signal if answer.signal else answer.exit_code
         node_result.script_ended(
-            progress, node, NOT_SUBMITTED if code is None else code, answer.error, answer.text
+            update, node, NOT_SUBMITTED if code is None else code, answer.error, answer.text
         )
 
 
 def _job_groups(cluster: int) -> list[JobGroup]:
-    """The cluster's jobs, grouped by how they stand, in the order in which they came to."""
-    rows = job_groups(job_key(cluster, 0), job_key(cluster + 1, 0) - 1)
-    return [JobGroup._make(row) for row in rows]
+    """The cluster's jobs, grouped by state and exit status, with the earliest to reach its state first."""
+    groups = job_groups(job_key(cluster, 0), job_key(cluster + 1, 0) - 1)
+    return [JobGroup._make(group) for group in groups]
 
 
-def _tally(node: Node, rows: list[JobGroup]) -> Tally:
-    """A job is over once its processes are gone, and a sub-DAG's controller once it has left the queue."""
+def _tally(node: Node, groups: list[JobGroup]) -> Tally:
+    """A job counts as completed once its processes are gone, and a sub-DAG once it has left the queue."""
     tally = Tally(cluster=node.awaited_id or 0)
-    for row in rows:
-        state, jobs = row.state, row.jobs
-        tally.submitted += jobs
-        tally.idle += jobs * (state == State.IDLE and row.in_queue)
-        tally.running += jobs * (state in ACTIVE)
-        tally.held += jobs * (state == State.HELD)
-        if state not in FINISHED:
+    for group in groups:
+        tally.submitted += group.jobs
+        if group.state == State.IDLE and group.in_queue:
+            tally.idle += group.jobs
+        elif group.state in ACTIVE:
+            tally.running += group.jobs
+        elif group.state == State.HELD:
+            tally.held += group.jobs
+        if group.state not in FINISHED:
             continue
-        tally.completed += 0 if node.kind == Kind.SUBDAG and row.in_queue else jobs - row.open_runs
-        if state == State.REMOVED and row.last_state != State.COMPLETED:  # else it was only cleared away
+        if not (node.kind == Kind.SUBDAG and group.in_queue):
+            tally.completed += group.jobs - group.open_runs
+        # Removing a job that has already completed only clears it from the queue
+        if group.state == State.REMOVED and group.last_state != State.COMPLETED:
             code = REMOVED
-            tally.removed += jobs
+            tally.removed += group.jobs
         else:
-            code = -row.exit_signal if row.exit_signal else row.exit_code or 0
-            tally.exit_codes[code] = tally.exit_codes.get(code, 0) + jobs
+            code = -group.exit_signal if group.exit_signal else group.exit_code or 0
+            tally.exit_codes[code] = tally.exit_codes.get(code, 0) + group.jobs
         if code and tally.failure is None:
-            tally.failure, tally.failed_job = code, row.first_job_id
+            tally.failure = code
+            tally.failed_job = group.first_job_id
     return tally
 
 
-def _keep(progress: Progress, node: Node, tally: Tally, rows: list[JobGroup]) -> None:
+def _save_tally(update: DagUpdate, node: Node, tally: Tally, groups: list[JobGroup]) -> None:
     earlier = tally_of(node)
-    progress.count_jobs(Counter({name: getattr(tally, name) - getattr(earlier, name) for name in JOB_COUNTS}))
-    started_at = min((row.first_started_at for row in rows if row.first_started_at), default=None)
-    progress.change(node, tally=stored(tally), started_at=started_at)
+    update.count_jobs(Counter({name: getattr(tally, name) - getattr(earlier, name) for name in JOB_COUNTS}))
+    started_at = min((group.first_started_at for group in groups if group.first_started_at), default=None)
+    update.change(node, tally=as_column(tally), started_at=started_at)
 
 
-def _step_ended(progress: Progress, node: Node, tally: Tally) -> None:
-    if node.state == S.QUEUED:
-        node_result.job_ended(progress, node, tally.failure or 0)
+def _cluster_ended(update: DagUpdate, node: Node, tally: Tally) -> None:
+    """The cluster was the node's job or, in an uploaded DAG, one of its scripts."""
+    if node.state == Node.State.QUEUED:
+        node_result.job_ended(update, node, tally.failure or 0)
     else:
-        node_result.script_ended(progress, node, tally.failure or 0, job=tally.failed_job)
+        node_result.script_ended(update, node, tally.failure or 0, job=tally.failed_job)
 
 
-def _remove_jobs(progress: Progress, node: Node, reason: str) -> None:
-    """Some of them: the Ledger then marks the node again, until none is left."""
+def _remove_jobs(update: DagUpdate, node: Node, reason: str) -> None:
+    """Remove a batch of the node's jobs. That marks the node stale, so the next pass removes more."""
     assert node.awaited_id is not None
     unfinished = Job.objects.filter(in_cluster(node.awaited_id)).exclude(state__in=FINISHED)
-    for job in progress.ledger.load(unfinished[: 5 * BATCH]):
-        lifecycle.remove(progress.ledger, job, reason)
-        progress.change(node, not_before=0)
+    for job in update.ledger.load(unfinished[: 5 * BATCH]):
+        lifecycle.remove(update.ledger, job, reason)
+        update.change(node, not_before=0)

@@ -1,4 +1,8 @@
-"""Submitting the jobs of nodes whose turn has come. The thinking is done outside the writer's lock."""
+"""Submitting the jobs of nodes. Descriptions are expanded outside the writer's lock.
+
+A cluster is linked to its node in the transaction that publishes it. So a crash at any point leaves the node
+with either one cluster or none.
+"""
 
 from __future__ import annotations
 
@@ -18,8 +22,15 @@ from scheduler.accounts import keys
 from scheduler.compiled_queries.dags import node_awaiting_submit, nodes_with_submit_file_read
 from scheduler.dags import macros, node_events, node_result, submission, uploaded_dags
 from scheduler.dags.attempts import NOT_SUBMITTED
-from scheduler.dags.updates import Progress, S, attach, controller_of, count, load_dag, progressing
-from scheduler.dags.warnings import keep_warnings
+from scheduler.dags.counts import count_nodes
+from scheduler.dags.updates import (
+    DagUpdate,
+    controller_of,
+    load_dag,
+    load_related,
+    open_update,
+)
+from scheduler.dags.warnings import record_warnings
 from scheduler.files import agent_requests
 from scheduler.jobs.ads import JobAd
 from scheduler.jobs.ledger import Ledger, with_clusters
@@ -29,39 +40,47 @@ from scheduler.submit import clusters
 _LONGEST_REASON = 2000
 
 
-class _Overtaken(Exception):
-    """The node is no longer to be submitted: its controller was held or removed meanwhile."""
+class _NoLongerWanted(Exception):
+    """The DAG was held or removed meanwhile, or another worker submitted the node first."""
 
 
-def unlaunched(dag: Dag) -> list[Node]:
-    """The nodes that have all that they need to be submitted."""
+def submittable_nodes(dag: Dag) -> list[Node]:
+    """The nodes whose files the access point has read or, in an uploaded DAG, that need a cluster."""
     if dag.access_point_id:
         return nodes_with_submit_file_read(dag.id)
-    return list(Node.objects.filter(dag=dag.id, state__in=(S.PRE, S.SUBMITTING, S.POST), awaited=None))
+    return list(
+        Node.objects.filter(
+            dag=dag.id, state__in=(Node.State.PRE, Node.State.SUBMITTING, Node.State.POST), awaited=None
+        )
+    )
 
 
-def launch(dag_id: int) -> None:
+def submit_nodes(dag_id: int) -> None:
+    """Submit a cluster for each submittable node. A node whose description is refused fails."""
     dag = load_dag(dag_id)
-    if not (nodes := sorted(unlaunched(dag), key=lambda node: (-node.priority, node.id))):
+    nodes = sorted(submittable_nodes(dag), key=lambda node: (-node.priority, node.id))
+    if not nodes:
         return
     (controller,) = with_clusters(controller_of(dag))
-    attach(dag, "owner", "submission", "access_point")
+    load_related(dag, "owner", "submission", "access_point")
     answers = agent_requests.answers(node.agent_request_id for node in nodes if node.agent_request_id)
     for node in nodes:
         try:
-            _launch(dag, controller, node, answers.get(node.agent_request_id or 0))
-        except _Overtaken:
+            _submit_node(dag, controller, node, answers.get(node.agent_request_id or 0))
+        except _NoLongerWanted:
             return
         except CarawayError as error:
             _fail(dag, node, str(error)[:_LONGEST_REASON].replace("\0", ""))
 
 
-def _launch(dag: Dag, controller: Job, node: Node, answer: Answer | None) -> None:
+def _submit_node(dag: Dag, controller: Job, node: Node, answer: Answer | None) -> None:
+    """`answer` holds the file as the access point read it. It is None in an uploaded DAG."""
     if answer and answer.error:
         raise BadInput(answer.error)
-    attributes, tie = _attributes(dag, controller, node), partial(_tie, node)
-    if node.kind == Kind.SUBDAG and node.state == S.SUBMITTING:
-        _launch_subdag(dag, node, answer, attributes, tie)
+    attributes = _node_attributes(dag, controller, node)
+    on_publish = partial(_link_cluster, node)
+    if node.kind == Kind.SUBDAG and node.state == Node.State.SUBMITTING:
+        _submit_subdag(dag, node, answer, attributes, on_publish)
         return
     files: frozenset[str] = frozenset()
     if answer:
@@ -78,38 +97,42 @@ def _launch(dag: Dag, controller: Job, node: Node, answer: Answer | None) -> Non
         uploaded=files,
         into=dag.submission,
         attributes=attributes,
-        on_publish=tie,
+        on_publish=on_publish,
         nodes=dag.size,
     )
-    keep_warnings(dag, node, receipt.warnings)
+    record_warnings(dag, node, receipt.warnings)
 
 
-def _launch_subdag(
-    dag: Dag, node: Node, answer: Answer | None, attributes: Ad, tie: Callable[[Ledger, Cluster], None]
+def _submit_subdag(
+    dag: Dag, node: Node, answer: Answer | None, attributes: Ad, on_publish: Callable[[Ledger, Cluster], None]
 ) -> None:
-    directory = node.task.folder(dag.directory)
+    directory = node.definition.folder(dag.directory)
     options = macros.subdag_options(dag, node)
     if answer:
-        sources, resumes = msgspec.json.decode(answer.text, type=Sources), None
+        sources = msgspec.json.decode(answer.text, type=Sources)
+        resumes = None
     else:
-        sources = uploaded_dags.sources_in(uploaded_dags.upload_of(dag), directory, [node.task.file], options)
+        sources = uploaded_dags.sources_in(
+            uploaded_dags.upload_of(dag), directory, [node.definition.file], options
+        )
         resumes = uploaded_dags.run_to_resume(dag, directory, sources.files)
-    site = submission.Site(dag.access_point, directory, dag.environment)
+    location = submission.DagLocation(dag.access_point, directory, dag.environment)
     receipt = submission.accept(
         dag.owner,
         sources,
         options,
-        site,
+        location,
         into=dag.submission,
         parent=dag,
         resumes=resumes,
         attributes=attributes,
-        on_publish=tie,
+        on_publish=on_publish,
     )
-    keep_warnings(dag, node, receipt.warnings)
+    record_warnings(dag, node, receipt.warnings)
 
 
-def _attributes(dag: Dag, controller: Job, node: Node) -> Ad:
+def _node_attributes(dag: Dag, controller: Job, node: Node) -> Ad:
+    """The attributes that DAGMan adds to each job of a node."""
     batch = JobAd(controller)
     return {
         "DAGManJobId": str(dag.controller_id),
@@ -122,28 +145,29 @@ def _attributes(dag: Dag, controller: Job, node: Node) -> Ad:
     }
 
 
-def _as_loaded(node: Node) -> list[Node]:
+def _reload_if_unchanged(node: Node) -> list[Node]:
     return node_awaiting_submit(node.id, node.state, node.attempt)
 
 
-def _tie(node: Node, ledger: Ledger, cluster: Cluster) -> None:
-    """Runs as the cluster is published, which is what makes it happen exactly once."""
-    progress = Progress(ledger, load_dag(node.dag_id))
-    if not progress.may_submit or not _as_loaded(node):
-        raise _Overtaken
-    progress.end_step(node)
-    progress.move(node, S.QUEUED if node.state == S.SUBMITTING else S(node.state), awaited_id=cluster.id)
-    node_events.hear_of(progress, [node])
-    if count(progress.dag, S.READY) or node.awaited_id is None:
-        progress.look_again()
-    progress.flush()
+def _link_cluster(node: Node, ledger: Ledger, cluster: Cluster) -> None:
+    """Make the node wait for the cluster, or raise and so keep the cluster from being published."""
+    update = DagUpdate(ledger, load_dag(node.dag_id))
+    if not update.may_submit or not _reload_if_unchanged(node):
+        raise _NoLongerWanted
+    update.stop_waiting(node)
+    is_script = node.state != Node.State.SUBMITTING
+    update.move(node, Node.State(node.state) if is_script else Node.State.QUEUED, awaited_id=cluster.id)
+    node_events.recount_jobs(update, [node])
+    if count_nodes(update.dag, Node.State.READY) or node.awaited_id is None:
+        update.schedule_pass()
+    update.flush()
 
 
 def _fail(dag: Dag, loaded: Node, error: str) -> None:
-    with progressing(dag.id) as progress:
-        for node in _as_loaded(loaded):
-            if node.state == S.SUBMITTING:
-                node_result.job_ended(progress, node, NOT_SUBMITTED, error)
+    with open_update(dag.id) as update:
+        for node in _reload_if_unchanged(loaded):
+            if node.state == Node.State.SUBMITTING:
+                node_result.job_ended(update, node, NOT_SUBMITTED, error)
             else:
-                node_result.script_ended(progress, node, NOT_SUBMITTED, error)
-        progress.look_again()
+                node_result.script_ended(update, node, NOT_SUBMITTED, error)
+        update.schedule_pass()

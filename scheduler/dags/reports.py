@@ -1,4 +1,4 @@
-"""The files that a DAG leaves beside its own: the rescue file, FILE.metrics and FILE.dagman.out."""
+"""The files written beside a DAG file when it ends: the rescue file, FILE.metrics and FILE.dagman.out."""
 
 from __future__ import annotations
 
@@ -16,10 +16,10 @@ from caraway.language.dag.rescue import rescue_text
 from caraway.language.dag.workflow import Kind
 from caraway.protocol import WriteFile
 from scheduler.dags.attempts import outcome_of
-from scheduler.dags.updates import S, attributes_of, count
+from scheduler.dags.counts import count_nodes, status_attributes
 from scheduler.models import Dag, Node
 
-_EXPLAINED = 1000  # failed nodes
+_MAX_FAILURES_LISTED = 1000
 _COLUMNS = {
     "Done": "Done", "Pre": "Prerun", "Queued": "Queued", "Post": "Postrun", "Ready": "Ready",
     "Un-Ready": "Unready", "Failed": "Failed", "Futile": "Futile",
@@ -33,11 +33,12 @@ def closing_files(dag: Dag, nodes: QuerySet[Node], now: float) -> Iterator[Write
 
     lines = [
         f"Node {node.name} failed. {outcome_of(node).reason}"
-        for node in nodes.filter(state=S.FAILED).only("name", "outcome")[:_EXPLAINED]
+        for node in nodes.filter(state=Node.State.FAILED).only("name", "outcome")[:_MAX_FAILURES_LISTED]
     ]
     if dag.exit_code or dag.status == Dag.Status.NODE_FAILED:  # even where FINAL made it a success
         named = nodes.filter(kind__in=(Kind.JOB, Kind.SUBDAG)).order_by("id").values_list("name", flat=True)
-        done, failed = list(named.filter(state=S.DONE)), list(named.filter(state=S.FAILED))
+        done = list(named.filter(state=Node.State.DONE))
+        failed = list(named.filter(state=Node.State.FAILED))
         rescue = rescue_path(dag.files, dag.next_rescue)
         lines.append(f"Writing Rescue DAG to {rescue}")
         yield WriteFile(path=beside(rescue), text=rescue_text(dag.files[0], now, dag.size, done, failed))
@@ -48,17 +49,25 @@ def closing_files(dag: Dag, nodes: QuerySet[Node], now: float) -> Iterator[Write
         *dag.reason.splitlines(),
         f"DAG status: {int(dag.status)} (DAG_STATUS_{_STATUS_NAMES[dag.status]})",
         f"Of {dag.size} nodes total:",
-        *_table(dag),
-        *["All jobs Completed!"] * (not dag.exit_code),
-        f"**** condor_dagman (condor_DAGMAN) job {dag.controller_id}.0 EXITING WITH STATUS {dag.exit_code}",
+        *_status_table(dag),
     ]
+    if not dag.exit_code:
+        lines.append("All jobs Completed!")
+    lines.append(
+        f"**** condor_dagman (condor_DAGMAN) job {dag.controller_id}.0 EXITING WITH STATUS {dag.exit_code}"
+    )
+    yield append_to_report(dag, lines, now)
+
+
+def append_to_report(dag: Dag, lines: list[str], now: float) -> WriteFile:
+    """The request that adds these lines to FILE.dagman.out, each with a time stamp."""
     stamp = time.strftime("%m/%d/%y %H:%M:%S", time.localtime(now))
-    report = "".join(f"{stamp} {line}\n" for line in lines)
-    yield WriteFile(path=beside(dag.chosen.report_path(dag.files[0])), text=report, append=True)
+    path = posixpath.join(dag.directory, dag.parsed_options.report_path(dag.files[0]))
+    return WriteFile(path=path, text="".join(f"{stamp} {line}\n" for line in lines), append=True)
 
 
-def _table(dag: Dag) -> list[str]:
-    attributes = attributes_of(dag)
+def _status_table(dag: Dag) -> list[str]:
+    attributes = status_attributes(dag)
     numbers = [attributes[f"DAG_Nodes{name}"] for name in _COLUMNS.values()]
     return ["".join(f"{cell:>9}" for cell in row) for row in (_COLUMNS, ["==="] * len(_COLUMNS), numbers)]
 
@@ -79,13 +88,13 @@ def _metrics(dag: Dag, nodes: QuerySet[Node], now: float) -> dict[str, object]:
         "rescue_dag_number": dag.resumed_from,
         "has_final_node": dag.final_number is not None,
         "nodes": dag.size - subdags.total(),
-        "nodes_failed": count(dag, S.FAILED) - subdags[S.FAILED],
-        "nodes_succeeded": count(dag, S.DONE) - subdags[S.DONE],
+        "nodes_failed": count_nodes(dag, Node.State.FAILED) - subdags[Node.State.FAILED],
+        "nodes_succeeded": count_nodes(dag, Node.State.DONE) - subdags[Node.State.DONE],
         "dag_nodes": subdags.total(),
-        "dag_nodes_failed": subdags[S.FAILED],
-        "dag_nodes_succeeded": subdags[S.DONE],
+        "dag_nodes_failed": subdags[Node.State.FAILED],
+        "dag_nodes_succeeded": subdags[Node.State.DONE],
         "total_nodes": dag.size,
-        "total_nodes_run": count(dag, S.DONE, S.FAILED),
+        "total_nodes_run": count_nodes(dag, Node.State.DONE, Node.State.FAILED),
         "jobs_submitted": dag.jobs.get("submitted", 0),
         "jobs_succeeded": dag.jobs.get("completed", 0) - dag.jobs.get("failed", 0),
         "jobs_failed": dag.jobs.get("failed", 0),

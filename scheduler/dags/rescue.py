@@ -1,4 +1,4 @@
-"""Going on from where a DAG stopped: its files are read again, and the nodes that are done stay done."""
+"""Running a failed DAG again. Its files are read afresh, and the nodes that are done stay done."""
 
 from __future__ import annotations
 
@@ -12,18 +12,17 @@ from django.db.models import Q, QuerySet
 from caraway.errors import BadInput, Conflict, NotFound
 from caraway.language.dag.workflow import Sources
 from caraway.protocol import ReadDag
-from scheduler.accounts import access
-from scheduler.dags import submission as accepting
 from scheduler.dags import uploaded_dags
+from scheduler.dags.submission import DagLocation, accept
 from scheduler.files import agent_requests
 from scheduler.jobs.ledger import Ledger
-from scheduler.models import Cluster, Dag, Submission, User
+from scheduler.models import Cluster, Dag, Submission
 from scheduler.submit import environments, uploads
 from scheduler.submit.clusters import Receipt
 
 
 def latest_run(submission: Submission) -> Dag | None:
-    """Of the submission's own DAG file, as against its sub-DAGs."""
+    """The latest run of the submission's top-level DAG. None if the submission is not a DAG."""
     return submission.dags.filter(parent=None).order_by("id").last()
 
 
@@ -32,20 +31,26 @@ def can_retry(dag: Dag) -> bool:
 
 
 def runs_after(column: Callable[[str], object]) -> QuerySet[Dag]:
-    """Later runs of the DAG whose columns this gives: retries, and its files submitted again."""
+    """Later runs of one DAG: its retries, and new submissions of the same files.
+
+    `column` gives that DAG's value for a column's name. Pass `OuterRef` to use this as a subquery.
+    """
     same_files = Q(**{name: column(name) for name in ("owner_id", "access_point_id", "directory", "files")})
     later = Dag.objects.filter(parent=None, id__gt=column("id"), controller__isnull=False)
     return later.filter(Q(submission=column("submission_id")) | same_files & Q(access_point__isnull=False))
 
 
-def taken_over_by(dag: Dag) -> Dag | None:
+def later_run(dag: Dag) -> Dag | None:
     return runs_after(partial(getattr, dag)).order_by("id").last()
 
 
-def retry(by: User, submission: Submission, edits: Mapping[str, str]) -> Receipt:
-    """`edits` replace files of an uploaded DAG. They are kept even if the DAG is then refused."""
-    access.require_control(by, submission)
-    if not (dag := latest_run(submission)):
+def resume(submission: Submission, edits: Mapping[str, str]) -> Receipt:
+    """Queue a new run of the submission's failed DAG, in the same submission.
+
+    `edits` replace files of an uploaded DAG, and are kept even if the DAG is then refused.
+    """
+    dag = latest_run(submission)
+    if dag is None:
         raise NotFound(f"Submission {submission.id} is not a DAG.")
     if not can_retry(dag):
         raise Conflict(
@@ -58,14 +63,20 @@ def retry(by: User, submission: Submission, edits: Mapping[str, str]) -> Receipt
         )
     sources = _read_again(dag, edits)
 
-    def only_once(ledger: Ledger, cluster: Cluster) -> None:
+    def refuse_second_retry(ledger: Ledger, cluster: Cluster) -> None:
         if submission.dags.filter(parent=None, id__gt=dag.id).exclude(controller=cluster).exists():
             raise Conflict(f"{dag} is already being retried.")
 
-    site = accepting.Site(dag.access_point, dag.directory, dag.environment)
-    later = taken_over_by(dag)
-    receipt = accepting.accept(
-        dag.owner, sources, dag.chosen, site, into=submission, resumes=dag, on_publish=only_once
+    location = DagLocation(dag.access_point, dag.directory, dag.environment)
+    later = later_run(dag)
+    receipt = accept(
+        dag.owner,
+        sources,
+        dag.parsed_options,
+        location,
+        into=submission,
+        resumes=dag,
+        on_publish=refuse_second_retry,
     )
     if later:
         again = f"{dag} was run again as submission {later.submission_id}. What it did is repeated."
@@ -74,7 +85,7 @@ def retry(by: User, submission: Submission, edits: Mapping[str, str]) -> Receipt
 
 
 def _read_again(dag: Dag, edits: Mapping[str, str]) -> Sources:
-    options = dag.chosen
+    options = dag.parsed_options
     if dag.access_point is None:
         upload = uploaded_dags.upload_of(dag)
         for name, text in edits.items():

@@ -19,7 +19,7 @@ from caraway.language.submit import Description, literal_text, parse
 from caraway.language.values import Ad
 from scheduler import signals
 from scheduler.dags import storage, uploaded_dags
-from scheduler.dags.updates import attributes_of
+from scheduler.dags.counts import status_attributes
 from scheduler.jobs import deferral, lifecycle
 from scheduler.jobs.ledger import Ledger
 from scheduler.models import Cluster, Dag, Job, Machine, State, Submission, Upload, User
@@ -27,7 +27,8 @@ from scheduler.models.jobs import in_cluster, job_key
 from scheduler.models.submissions import MAX_NAME, Universe
 from scheduler.submit import clusters, environments, uploads
 
-_LIMITS = {
+# For each attribute of the controller: the option that sets it, and DAGMan's default
+_THROTTLES = {
     "DAGMan_MaxJobs": ("max_jobs", 0),
     "DAGMan_MaxIdle": ("max_idle", 1000),
     "DAGMan_MaxPreScripts": ("max_pre", 20),
@@ -37,7 +38,7 @@ _INHERITED = ("accounting_group", "accounting_group_user")
 
 
 @dataclass(frozen=True)
-class Site:
+class DagLocation:
     """Where a DAG's files are: in a folder of an access point, or else of its submission's upload."""
 
     access_point: Machine | None = None
@@ -49,7 +50,7 @@ def accept(
     by: User,
     sources: Sources,
     options: Options,
-    site: Site,
+    location: DagLocation,
     *,
     name: str = "",
     idempotency_key: str = "",
@@ -60,37 +61,43 @@ def accept(
     attributes: Ad | None = None,
     on_publish: Callable[[Ledger, Cluster], None] | None = None,
 ) -> clusters.Receipt:
-    """Queue the DAG, or raise and queue nothing. The nodes that `resumes` finished are not run again."""
+    """Queue the DAG, or raise and queue nothing.
+
+    `resumes` is an earlier run, whose done nodes are not run again. `parent` is given for a sub-DAG. The
+    other keyword arguments are those of `clusters.submit`, and apply to the DAG's controller.
+    """
     if parent and parent.depth >= limits.MAX_NESTING:
         raise BadInput(f"Sub-DAGs nest more than {limits.MAX_NESTING} deep.")
-    if not by.unix_account and site.access_point:
+    if not by.unix_account and location.access_point:
         raise Conflict("An admin must give you a Unix account before an access point can read your files.")
     workflow = read_sources(sources, options)
-    settled = _settled(options, workflow)
-    description = _controller(sources.files, settled, workflow, site)
+    effective = _effective_options(options, workflow)
+    description = _controller_description(sources.files, effective, workflow, location)
     dag = Dag(
         owner=by,
         parent=parent,
         depth=parent.depth + 1 if parent else 0,
-        access_point=site.access_point,
-        directory=site.directory,
+        access_point=location.access_point,
+        directory=location.directory,
         files=sources.files,
-        options=msgspec.to_builtins(replace(options, always_run_post=bool(settled.always_run_post))),
-        environment=site.environment | workflow.variables,
-        inherited=parent.inherited if parent else _inherited(options),
+        options=msgspec.to_builtins(replace(options, always_run_post=bool(effective.always_run_post))),
+        environment=location.environment | workflow.variables,
+        inherited=parent.inherited if parent else _inherited_commands(options),
         resumed_from=sources.rescue,
         next_rescue=min(sources.latest_rescue + 1, limits.MAX_RESCUE),
         created_at=time.time(),
     )
 
     def publish(ledger: Ledger, cluster: Cluster) -> None:
-        _refuse_a_twin(dag)
+        _refuse_if_already_running(dag)
         if deferral.applies_to(cluster.lowered_ad):
             raise BadInput("A DAG cannot be deferred as a whole. Defer its first nodes.")
-        dag.submission_id, dag.controller, dag.due_at = cluster.submission_id, cluster, 0
+        dag.submission_id = cluster.submission_id
+        dag.controller = cluster
+        dag.due_at = 0
         dag.save()
         (controller,) = ledger.load(Job.objects.filter(in_cluster(cluster.id)))
-        lifecycle.show_dag_status(ledger, controller, attributes_of(dag))
+        lifecycle.show_dag_status(ledger, controller, status_attributes(dag))
         if controller.state == State.IDLE:
             lifecycle.start_controller(ledger, controller)
         ledger.wake(signals.ADVANCE_DAGS)
@@ -98,15 +105,15 @@ def accept(
             on_publish(ledger, cluster)
 
     forced = {"JobUniverse": str(Universe.SCHEDULER.value), "LeaveJobInQueue": "true"}
-    forced |= {attribute: str(getattr(settled, option)) for attribute, (option, _) in _LIMITS.items()}
-    forced |= environments.marked(site.environment if site.access_point else None)
+    forced |= {attribute: str(getattr(effective, option)) for attribute, (option, _) in _THROTTLES.items()}
+    forced |= environments.marked(location.environment if location.access_point else None)
     try:
         storage.store(dag, workflow, resumes)
         receipt = clusters.submit(
             by,
             description,
             name=name or options.batch_name or posixpath.basename(sources.files[0])[:MAX_NAME],
-            access_point=site.access_point,
+            access_point=location.access_point,
             idempotency_key=idempotency_key,
             request_digest=request_digest,
             into=into,
@@ -115,7 +122,9 @@ def accept(
         )
     finally:
         storage.discard_if_hidden(dag)
-    return replace(receipt, warnings=workflow.warnings + receipt.warnings + about_scripts(workflow, site))
+    return replace(
+        receipt, warnings=workflow.warnings + receipt.warnings + script_warnings(workflow, location)
+    )
 
 
 def accept_upload(
@@ -127,31 +136,34 @@ def accept_upload(
     idempotency_key: str = "",
     request_digest: str = "",
 ) -> clusters.Receipt:
-    sources, attach = uploaded_dags.sources_in(upload, "", files, options), uploads.attaching(upload)
+    """`accept`, for DAG files that are in an upload. The new submission takes the upload."""
+    sources = uploaded_dags.sources_in(upload, "", files, options)
     return accept(
         by,
         sources,
         options,
-        Site(),
+        DagLocation(),
         name=name,
         idempotency_key=idempotency_key,
         request_digest=request_digest,
-        on_publish=attach,
+        on_publish=uploads.attaching(upload),
     )
 
 
-def _settled(options: Options, workflow: Workflow) -> Options:
+def _effective_options(options: Options, workflow: Workflow) -> Options:
     """A flag overrides the CONFIG file, which overrides the default."""
-    chosen: dict[str, Any] = {
-        name: workflow.settings.get(name, default) if (given := getattr(options, name)) is None else given
-        for name, default in (*_LIMITS.values(), ("always_run_post", False))
-    }
+    chosen: dict[str, Any] = {}
+    for name, default in (*_THROTTLES.values(), ("always_run_post", False)):
+        flag = getattr(options, name)
+        chosen[name] = workflow.settings.get(name, default) if flag is None else flag
     if not all(0 <= value < 2**31 for value in chosen.values()) or abs(options.priority) >= 2**31:
         raise BadInput(f"A throttle cannot be negative, and it or a priority must be less than {2**31:,}.")
     return replace(options, **chosen)
 
 
-def _controller(files: list[str], options: Options, workflow: Workflow, site: Site) -> Description:
+def _controller_description(
+    files: list[str], options: Options, workflow: Workflow, location: DagLocation
+) -> Description:
     words = [word for file in files for word in ("-Dag", file)]
     label = literal_text(options.batch_name) or f"{literal_text(posixpath.basename(files[0]))}+$(Cluster)"
     lines = [
@@ -161,26 +173,27 @@ def _controller(files: list[str], options: Options, workflow: Workflow, site: Si
         f"batch_name = {label}",
         f"priority = {options.priority}",
         'MY.JobBatchId = "$(Cluster).0"',
-        *[f"log = {literal_text(files[0])}.dagman.log"] * bool(site.access_point),
-        *(f"MY.{name} = {value}" for name, value in workflow.attributes.items()),
     ]
+    if location.access_point:
+        lines.append(f"log = {literal_text(files[0])}.dagman.log")
+    lines += [f"MY.{name} = {value}" for name, value in workflow.attributes.items()]
     description = parse("queue", before=lines, append=options.append)
     if description.count != 1 or len(description.statements) != 1:
         raise BadInput("The commands appended for a DAG's controller cannot queue jobs.")
-    return description._replace(directory=site.directory) if site.access_point else description
+    return description._replace(directory=location.directory) if location.access_point else description
 
 
-def _inherited(options: Options) -> list[str]:
+def _inherited_commands(options: Options) -> list[str]:
     return [line for line in options.append if line.partition("=")[0].strip().lower() in _INHERITED]
 
 
-def about_scripts(workflow: Workflow, site: Site) -> list[str]:
-    if site.access_point or not any(node.work.pre or node.work.post for node in workflow.nodes):
+def script_warnings(workflow: Workflow, location: DagLocation) -> list[str]:
+    if location.access_point or not any(node.work.pre or node.work.post for node in workflow.nodes):
         return []
     return ["An uploaded DAG has no access point, so its scripts run as jobs and count in its totals."]
 
 
-def _refuse_a_twin(dag: Dag) -> None:
+def _refuse_if_already_running(dag: Dag) -> None:
     """Two runs of one file would write the same outputs. In HTCondor a lock file prevents it."""
     if dag.access_point_id is None or dag.parent_id:
         return

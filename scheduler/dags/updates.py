@@ -1,18 +1,18 @@
-"""The unit of work through which a DAG changes: its nodes, its counts and its controller's ad, together."""
+"""The one way to change a DAG: its nodes, its counts and its controller's ad change in one transaction."""
 
 from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 from django.db.models import ForeignKey, QuerySet
 
 from caraway.language.dag.workflow import Kind
-from caraway.language.values import Ad
 from caraway.protocol import Request
 from scheduler import db, signals
+from scheduler.dags.counts import JOB_COUNTS, add_to_counts, status_attributes
 from scheduler.db import by_id
 from scheduler.files import agent_requests
 from scheduler.jobs import lifecycle
@@ -21,45 +21,24 @@ from scheduler.models import Dag, Job, Node, State
 from scheduler.models.jobs import job_key
 
 ACTOR = "DAG"
-S = Node.State
-UNDER_WAY = (S.PRE_DUE, S.PRE, S.READY, S.SUBMITTING, S.QUEUED, S.POST_DUE, S.POST, S.DEFERRED)
-_PUBLISHED_COUNTS = ("submitted", "idle", "running", "held", "completed")
-JOB_COUNTS = (*_PUBLISHED_COUNTS, "failed")
-_NODE_COUNTS = {
-    "Done": (S.DONE,),
-    "Prerun": (S.PRE_DUE, S.PRE),
-    "Queued": (S.SUBMITTING, S.QUEUED),
-    "Postrun": (S.POST_DUE, S.POST),
-    "Holdrun": (),
-    "Ready": (S.READY, S.DEFERRED),
-    "Unready": (S.WAITING, S.STOPPED),
-    "Failed": (S.FAILED,),
-    "Futile": (S.FUTILE,),
-}
-_THROTTLED_AS = {S.READY.value: "ready", S.SUBMITTING.value: "queued", S.QUEUED.value: "queued"}
-_CHANGING = ("phase", "status", "exit_code", "reason", "due_at", "ended_at")
-_CHANGING_JSON = ("counts", "jobs", "throttles", "closing_requests", "warnings")
+OPTIONAL_WRITE_SECONDS = 600  # after this, a write of a warning or a script's output is given up
+_PLAIN_COLUMNS = ("phase", "status", "exit_code", "reason", "due_at", "ended_at")
+_JSON_COLUMNS = ("counts", "jobs", "throttles", "closing_requests", "warnings")
 
 
-def count(dag: Dag, *states: str) -> int:
-    return sum(dag.counts.get(state, 0) for state in states)
+class NodeColumns(TypedDict, total=False):
+    """The columns of a node that may change. Its state changes only by `DagUpdate.move`."""
 
-
-def add_to_counts(dag: Dag, state: str, category: str, step: int) -> None:
-    dag.counts[state] = dag.counts.get(state, 0) + step
-    if category and state in _THROTTLED_AS:
-        dag.throttles[category][_THROTTLED_AS[state]] += step
-
-
-def attributes_of(dag: Dag) -> Ad:
-    numbers = {
-        "DAG_NodesTotal": dag.size,
-        **{f"DAG_Nodes{name}": count(dag, *states) for name, states in _NODE_COUNTS.items()},
-        **{f"DAG_Jobs{name.capitalize()}": dag.jobs.get(name, 0) for name in _PUBLISHED_COUNTS},
-        "DAG_Status": int(dag.status),
-        "DAG_InRecovery": 0,
-    }
-    return {name: str(number) for name, number in numbers.items()}
+    attempt: int
+    agent_request_id: int | None
+    awaited_id: int | None
+    stale: bool
+    not_before: float
+    tally: object
+    outcome: object
+    began_at: float | None
+    started_at: float | None
+    ended_at: float | None
 
 
 def load_dag(dag_id: int) -> Dag:
@@ -70,8 +49,8 @@ def controller_of(dag: Dag) -> Iterable[Job]:
     return by_id(Job, [job_key(dag.controller_id or 0, 0)]).values()
 
 
-def attach(dag: Dag, *relations: str) -> None:
-    """Read related rows by prepared queries, where Django would compile one for each."""
+def load_related(dag: Dag, *relations: str) -> None:
+    """Load the DAG's related rows with compiled queries. Django would compile a query for each access."""
     for name in relations:
         field = Dag._meta.get_field(name)
         assert isinstance(field, ForeignKey)
@@ -79,23 +58,29 @@ def attach(dag: Dag, *relations: str) -> None:
             field.set_cached_value(dag, by_id(field.remote_field.model, [key])[key])
 
 
-class Progress:
-    def __init__(self, ledger: Ledger, dag: Dag) -> None:
-        self.ledger, self.dag = ledger, dag
-        (self.controller,) = ledger.load(controller_of(dag))
-        self._saved = self._state()
-        self._changes: defaultdict[int, dict[str, Any]] = defaultdict(dict)
-        self._spent_agent_requests: list[int] = []
+class DagUpdate:
+    """Changes to one DAG, gathered in memory inside the ledger's transaction and written by `flush`.
 
-    def _state(self) -> dict[str, Any]:
+    The DAG's own columns are changed by assigning to `dag`. Its nodes are changed by `change` and `move`.
+    """
+
+    def __init__(self, ledger: Ledger, dag: Dag) -> None:
+        self.ledger = ledger
+        self.dag = dag
+        (self.controller,) = ledger.load(controller_of(dag))
+        self._saved = self._dag_columns()
+        self._node_changes: defaultdict[int, dict[str, Any]] = defaultdict(dict)
+        self._finished_request_ids: list[int] = []
+
+    def _dag_columns(self) -> dict[str, Any]:
         """The DAG's columns that change, as they are stored."""
-        plain = {name: getattr(self.dag, name) for name in _CHANGING}
+        plain = {name: getattr(self.dag, name) for name in _PLAIN_COLUMNS}
         plain |= {"phase": str(self.dag.phase), "status": int(self.dag.status)}
-        return plain | {name: db.as_json(getattr(self.dag, name)) for name in _CHANGING_JSON}
+        return plain | {name: db.as_json(getattr(self.dag, name)) for name in _JSON_COLUMNS}
 
     @property
     def may_submit(self) -> bool:
-        """Once it is removed, only its FINAL node may be."""
+        """Whether a node may be submitted: none while the DAG is held, and only FINAL after removal."""
         if self.controller.state == State.REMOVED:
             return (
                 self.dag.phase == Dag.Phase.FINAL
@@ -105,67 +90,78 @@ class Progress:
         return self.controller.state != State.HELD
 
     def nodes(self) -> QuerySet[Node]:
-        """With all changes so far."""
+        """The DAG's nodes. Pending changes are written first, so that a query sees them."""
         self.write_nodes()
         return Node.objects.filter(dag=self.dag)
 
     def write_nodes(self) -> None:
-        for columns in self._changes.values():
+        for columns in self._node_changes.values():
             for name in ("tally", "outcome"):
                 if columns.get(name) is not None:
                     columns[name] = db.as_json(columns[name])
-        db.update(Node, self._changes)
-        self._changes.clear()
+        db.update(Node, self._node_changes)
+        self._node_changes.clear()
 
-    def change(self, node: Node, **columns: Any) -> None:
+    def change(self, node: Node, **columns: Unpack[NodeColumns]) -> None:
         node.__dict__.update(columns)
-        self._changes[node.id].update(columns)
+        self._node_changes[node.id].update(columns)
 
-    def move(self, node: Node, state: Node.State, **columns: Any) -> None:
+    def move(self, node: Node, state: Node.State, **columns: Unpack[NodeColumns]) -> None:
+        """Put a node in a new state, and adjust the DAG's counts to match."""
         self.move_unloaded(node.id, node.kind, node.category, node.state, state)
-        self.change(node, state=state.value, **columns)
+        node.state = state.value
+        self.change(node, **columns)
 
     def move_unloaded(self, key: int, kind: str, category: str, old: str, new: str) -> None:
-        """For the many nodes that one ending can reach, which would be slow to load."""
-        self._changes[key]["state"] = str(new)
+        """`move`, given only a node's id. One node's end can affect too many others to load."""
+        self._node_changes[key]["state"] = str(new)
         if kind != Kind.JOIN:
             add_to_counts(self.dag, str(old), category, -1)
             add_to_counts(self.dag, str(new), category, +1)
 
-    def count_jobs(self, steps: Counter[str]) -> None:
-        self.dag.jobs = {name: self.dag.jobs.get(name, 0) + steps[name] for name in JOB_COUNTS}
+    def count_jobs(self, changes: Counter[str]) -> None:
+        self.dag.jobs = {name: self.dag.jobs.get(name, 0) + changes[name] for name in JOB_COUNTS}
 
     def send(self, request: Request, expires_at: float | None = None) -> int:
+        """Send a request to the DAG's access point, and return its id. The answer wakes the engine."""
         assert self.dag.access_point_id is not None
-        attach(self.dag, "owner")
-        machine, owner = self.dag.access_point_id, self.dag.owner
-        return agent_requests.send(machine, owner, request, wakes=signals.ADVANCE_DAGS, expires_at=expires_at)
+        load_related(self.dag, "owner")
+        return agent_requests.send(
+            self.dag.access_point_id,
+            self.dag.owner,
+            request,
+            wakes=signals.ADVANCE_DAGS,
+            expires_at=expires_at,
+        )
 
-    def end_step(self, node: Node) -> None:
+    def stop_waiting(self, node: Node) -> None:
         """Stop waiting for the node's agent request or cluster. A script that still runs is killed."""
         if node.agent_request_id:
-            self._spent_agent_requests.append(node.agent_request_id)
+            self._finished_request_ids.append(node.agent_request_id)
         self.change(node, agent_request_id=None, awaited_id=None, stale=False, not_before=0)
 
-    def look_again(self, at: float = 0) -> None:
+    def schedule_pass(self, at: float = 0) -> None:
+        """Have the engine return to this DAG no later than `at`. The default is at once."""
         self.dag.due_at = at if self.dag.due_at is None else min(at, self.dag.due_at)
 
     def flush(self) -> None:
         self.write_nodes()
-        if self._spent_agent_requests:
-            agent_requests.forget(self._spent_agent_requests)
-        attributes = attributes_of(self.dag)
+        if self._finished_request_ids:
+            agent_requests.forget(self._finished_request_ids)
+        attributes = status_attributes(self.dag)
         if not attributes.items() <= self.controller.attributes.items():
             attributes["DAG_AdUpdateTime"] = str(int(self.ledger.now))
             lifecycle.show_dag_status(self.ledger, self.controller, attributes)
-        if changed := {name: value for name, value in self._state().items() if value != self._saved[name]}:
+        changed = {name: value for name, value in self._dag_columns().items() if value != self._saved[name]}
+        if changed:
             db.update(Dag, {self.dag.id: changed})
             signals.announce(signals.JOBS)
 
 
 @contextmanager
-def progressing(dag_id: int) -> Iterator[Progress]:
+def open_update(dag_id: int) -> Iterator[DagUpdate]:
+    """Open a transaction in which to change the DAG. The changes are written as the block ends."""
     with open_ledger(ACTOR) as ledger:
-        progress = Progress(ledger, load_dag(dag_id))
-        yield progress
-        progress.flush()
+        update = DagUpdate(ledger, load_dag(dag_id))
+        yield update
+        update.flush()

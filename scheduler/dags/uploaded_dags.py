@@ -1,4 +1,4 @@
-"""A DAG with no access point. Its submission's upload stands for its folder, and takes its jobs' outputs."""
+"""DAGs that have no access point. The upload serves as the DAG's folder, and receives its jobs' outputs."""
 
 from __future__ import annotations
 
@@ -16,7 +16,6 @@ from caraway.language.submit.job import trial_context, walk
 from caraway.language.text_cache import text_cache
 from caraway.language.text_files import stream_text
 from scheduler.dags import macros
-from scheduler.dags.updates import S
 from scheduler.files import spool
 from scheduler.models import Dag, Node, Upload
 from scheduler.submit import uploads
@@ -30,7 +29,7 @@ def upload_of(dag: Dag) -> Upload:
 
 
 def folder_of(dag: Dag, node: Node) -> str:
-    return posixpath.join(dag.directory, node.task.directory)
+    return posixpath.join(dag.directory, node.definition.directory)
 
 
 def text_of(upload: Upload, name: str) -> str:
@@ -52,11 +51,12 @@ def run_to_resume(parent: Dag, directory: str, files: list[str]) -> Dag | None:
 
 
 def description_of(dag: Dag, node: Node) -> tuple[Description, frozenset[str]]:
-    """The jobs of the node's present step, and those of their executables that were uploaded."""
-    upload, folder = upload_of(dag), folder_of(dag, node)
+    """The description of the node's job or current script, and the uploaded executables that it names."""
+    upload = upload_of(dag)
+    folder = folder_of(dag, node)
     root = spool.upload_folder(upload.id)
-    if node.state == S.SUBMITTING:
-        file, text, before, append = macros.wording(dag, node)
+    if node.state == Node.State.SUBMITTING:
+        file, text, before, append = macros.submit_input(dag, node)
         if text is None:
             text = text_of(upload, posixpath.join(folder, file))
         # Listing a large folder for every node would be slow
@@ -69,9 +69,9 @@ def description_of(dag: Dag, node: Node) -> tuple[Description, frozenset[str]]:
     def is_uploaded(name: str) -> bool:
         return not name.startswith("/") and os.path.isfile(spool.inside(root, posixpath.join(folder, name)))
 
-    named = walk(description, trial_context(), lambda job: job.command("executable"))
-    present = frozenset(filter(is_uploaded, named))
-    return uploads.with_platform(upload, description, folder), present
+    executables = walk(description, trial_context(), lambda job: job.command("executable"))
+    uploaded_executables = frozenset(filter(is_uploaded, executables))
+    return uploads.with_platform(upload, description, folder), uploaded_executables
 
 
 def _script_job(dag: Dag, node: Node) -> Description:

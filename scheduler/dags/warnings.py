@@ -1,35 +1,36 @@
-"""The warnings that a DAG's nodes draw as they are submitted, when no command is there to print them."""
+"""Warnings about nodes' submit files, which are read after condor_submit_dag has returned."""
 
 from __future__ import annotations
 
-import posixpath
-import time
-
 from caraway.language.dag.limits import MAX_WARNINGS
-from caraway.protocol import WriteFile
-from scheduler.dags.updates import progressing
+from scheduler.dags.reports import append_to_report
+from scheduler.dags.updates import (
+    OPTIONAL_WRITE_SECONDS,
+    open_update,
+)
 from scheduler.models import Dag, Node
 
-_LONGEST = 1000
+_MAX_LENGTH = 1000
 
 
-def keep_warnings(loaded: Dag, node: Node, warnings: list[str]) -> None:
-    """For its page and its FILE.dagman.out. A file that many nodes share is told of once."""
-    if not _new(loaded, node, warnings):
+def record_warnings(loaded: Dag, node: Node, warnings: list[str]) -> None:
+    """Add warnings to the DAG's page and FILE.dagman.out. One that many nodes share is added once."""
+    if not _unseen_warnings(loaded, node, warnings):
         return
-    with progressing(loaded.id) as progress:
-        dag = progress.dag
-        new = _new(dag, node, warnings)
+    with open_update(loaded.id) as update:
+        dag = update.dag
+        new = _unseen_warnings(dag, node, warnings)
         dag.warnings = loaded.warnings = [*dag.warnings, *new]
         if new and dag.access_point_id:
-            stamp = time.strftime("%m/%d/%y %H:%M:%S", time.localtime(progress.ledger.now))
-            path = posixpath.join(dag.directory, dag.chosen.report_path(dag.files[0]))
-            text = "".join(f"{stamp} WARNING: {warning}\n" for warning in new)
-            progress.send(WriteFile(path=path, text=text, append=True), expires_at=progress.ledger.now + 600)
+            lines = [f"WARNING: {warning}" for warning in new]
+            update.send(
+                append_to_report(dag, lines, update.ledger.now),
+                expires_at=update.ledger.now + OPTIONAL_WRITE_SECONDS,
+            )
 
 
-def _new(dag: Dag, node: Node, warnings: list[str]) -> list[str]:
-    told = {warning.partition(": ")[2] for warning in dag.warnings}
-    texts = [warning[:_LONGEST].replace("\0", "") for warning in warnings]
-    new = [f"Node {node.name}: {text}" for text in texts if text not in told]
+def _unseen_warnings(dag: Dag, node: Node, warnings: list[str]) -> list[str]:
+    seen = {warning.partition(": ")[2] for warning in dag.warnings}
+    texts = [warning[:_MAX_LENGTH].replace("\0", "") for warning in warnings]
+    new = [f"Node {node.name}: {text}" for text in texts if text not in seen]
     return new[: MAX_WARNINGS - len(dag.warnings)]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet, Subquery, Sum
 
 from scheduler import db
-from scheduler.dags.invariants import dags_add_up
+from scheduler.dags.invariants import dag_violations
 from scheduler.models import AutoCluster, Cluster, Event, Job, Run, Slot, State, Submission
 from scheduler.models.jobs import ACTIVE, FINISHED, job_label
 from scheduler.models.runs import HAS_PREFETCHED_RUN
@@ -139,7 +139,7 @@ CHECKS: list[Callable[[], Iterator[str]]] = [
     _runs_do_not_overlap,
     _slots_are_not_shared_wrongly,
     _totals_add_up,
-    dags_add_up,
+    dag_violations,
     launches_agree_with_jobs,
     _no_reason_is_lost,
     _jobs_have_their_subjects,

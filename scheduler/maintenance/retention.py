@@ -18,7 +18,7 @@ from scheduler.models.submissions import Universe
 from scheduler.submit import environments
 
 STEP = 250  # jobs in one transaction
-TURN_SECONDS = 20  # after which the queue's other tasks get theirs
+TIME_SLICE_SECONDS = 20  # after which the queue's other tasks get theirs
 _UNLOGGED = Q(logged_by__logged_through__lt=F("id"))
 
 
@@ -29,7 +29,7 @@ def retention_seconds() -> float | None:
 
 def prune(now: float | None = None) -> int:
     """Forget as many expired jobs as one turn allows, and say how many. Writers wait for a step at most."""
-    now, ends = now or time.time(), time.monotonic() + TURN_SECONDS
+    now, ends = now or time.time(), time.monotonic() + TIME_SLICE_SECONDS
     environments.erase_expired(now, ends)
     if (seconds := retention_seconds()) is None:
         return 0

@@ -1,4 +1,4 @@
-"""DAGs and their nodes. Only a `Progress` (scheduler/dags/updates.py) changes one that has been accepted."""
+"""DAGs and their nodes. Once accepted, they change only through `scheduler.dags.updates.DagUpdate`."""
 
 from __future__ import annotations
 
@@ -83,7 +83,7 @@ class Dag(models.Model):
         return ", ".join(self.files)
 
     @cached_property
-    def chosen(self) -> Options:
+    def parsed_options(self) -> Options:
         return msgspec.convert(self.options, Options)
 
     def node_key(self, number: int) -> int:
@@ -172,7 +172,7 @@ class Node(models.Model):
         return self.id % NODES_PER_DAG
 
     @cached_property
-    def task(self) -> Work:
+    def definition(self) -> Work:
         return msgspec.convert(self.work, Work)
 
 

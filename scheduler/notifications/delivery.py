@@ -23,7 +23,7 @@ PAUSES = (5, 30, 120, 600, 3600, 4 * 3600, 12 * 3600)  # seconds after each try 
 KEPT_DAYS = 14
 RECENT = 10
 PROBE_SECONDS = 60  # between two connections that only see whether the mail server is there
-_TURN_SECONDS = 10  # then the senders are started again, for whoever has notices due by then
+_TIME_SLICE_SECONDS = 10  # then the senders are started again, for whoever has notices due by then
 MOST_WEBHOOKS = 8  # that are called at once, since each call has a connection to the database
 
 _webhook_calls = threading.Semaphore(MOST_WEBHOOKS)
@@ -62,7 +62,7 @@ def _call_webhook(owner_id: int) -> None:
 
 def _send(name: str, **which: object) -> None:
     with one_at_a_time(name):
-        until = time.monotonic() + _TURN_SECONDS
+        until = time.monotonic() + _TIME_SLICE_SECONDS
         notices = Notification.objects.filter(**which).select_related("owner").order_by("tries", "due_at")
         while notice := notices.filter(due_at__lte=time.time()).first():
             _try(notice)

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from caraway.protocol.hold_codes import HoldCode
 from scheduler.dags import overview, rescue
-from scheduler.dags.attempts import ending, outcome_of
+from scheduler.dags.attempts import describe_exit, outcome_of
 from scheduler.models import Dag, Job, Node, State, Submission
 from scheduler.models.jobs import job_label
 
@@ -103,7 +103,7 @@ def _failed_jobs(submission: Submission) -> list[str]:
         return []
     causes = _commonest(submission.jobs.filter(failed=True), "exit_code", "exit_signal")
     return [
-        f"{named}: {ending(-job.exit_signal if job.exit_signal else job.exit_code or 0)}."
+        f"{named}: {describe_exit(-job.exit_signal if job.exit_signal else job.exit_code or 0)}."
         for named, job in causes
     ]
 

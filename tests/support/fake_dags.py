@@ -40,8 +40,8 @@ class Flow:
             self.write("flow.dag", text)
         options = Options(**options)
         sources, _ = gather(["flow.dag"], str(self.folder), options)
-        site = submission.Site(self.machine, str(self.folder))
-        return self.follow(submission.accept(self.grid.owner, sources, options, site))
+        location = submission.DagLocation(self.machine, str(self.folder))
+        return self.follow(submission.accept(self.grid.owner, sources, options, location))
 
     def follow(self, receipt):
         """Make this the DAG that the other methods are about."""

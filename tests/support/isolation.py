@@ -15,11 +15,11 @@ BUDGETS = (
     "console.jobs.pages.bulk.STEP_SECONDS",
     "console.jobs.search.STEP_SECONDS",
     "scheduler.operations.config.preview.SCAN_SECONDS",
-    "scheduler.dags.engine._TURN_SECONDS",
+    "scheduler.dags.engine._TIME_SLICE_SECONDS",
     "scheduler.remote.grid.manager.TRANSFER_QUEUE_SECONDS",
     "scheduler.jobs.queries.PAGE_SECONDS",
-    "scheduler.notifications.delivery._TURN_SECONDS",
-    "scheduler.maintenance.retention.TURN_SECONDS",
+    "scheduler.notifications.delivery._TIME_SLICE_SECONDS",
+    "scheduler.maintenance.retention.TIME_SLICE_SECONDS",
 )
 
 hypothesis_settings.register_profile(

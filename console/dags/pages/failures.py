@@ -14,12 +14,11 @@ from caraway.errors import BadInput, CarawayError
 from console.common.submissions import find_submission, go_to_submission
 from console.common.text import printable
 from console.live.pages import PageRequest
-from scheduler.dags import overview, rescue, uploaded_dags
-from scheduler.dags.updates import S
+from scheduler.dags import overview, uploaded_dags
 from scheduler.files import agent_requests
 from scheduler.jobs.selection import find_job
-from scheduler.models import Dag
-from scheduler.operations import output
+from scheduler.models import Dag, Node
+from scheduler.operations import dags, output
 from scheduler.submit import uploads
 
 TAIL_BYTES = 4096
@@ -47,7 +46,7 @@ def error_tail(request: PageRequest, label: str) -> HttpResponse:
 @require_http_methods(["GET", "POST"])
 def retry(request: PageRequest, id: int) -> HttpResponse:
     submission = find_submission(id)
-    dag = overview.find_dag(request.user, submission)
+    dag = dags.find_dag(request.user, submission)
     texts = _editable_texts(dag)
     if request.method == "GET":
         context = {"dag": dag, "counts": overview.node_counts(dag), "texts": texts.items()}
@@ -59,7 +58,7 @@ def retry(request: PageRequest, id: int) -> HttpResponse:
     }
     edits = {name: text for name, text in sent.items() if text != texts[name].replace("\r\n", "\n")}
     try:
-        receipt = rescue.retry(request.user, submission, edits)
+        receipt = dags.retry(request.user, submission, edits)
     except CarawayError as error:
         return render(request, "dags/_error.html", {"fault": error}, status=400)
     return go_to_submission(request, id, receipt.warnings)
@@ -71,8 +70,10 @@ def _editable_texts(dag: Dag) -> dict[str, str]:
         return {}
     upload = uploaded_dags.upload_of(dag)
     sizes = uploads.names(upload)
-    failed = dag.nodes.filter(state=S.FAILED).only("work")[:EDITABLE_FILES]
-    named = [posixpath.normpath(posixpath.join(node.task.directory, node.task.file)) for node in failed]
+    failed = dag.nodes.filter(state=Node.State.FAILED).only("work")[:EDITABLE_FILES]
+    named = [
+        posixpath.normpath(posixpath.join(node.definition.directory, node.definition.file)) for node in failed
+    ]
     sources = sorted(sizes, key=lambda name: (not name.endswith((".dag", ".sub", ".sh", ".py")), name))
     small = [
         name

@@ -12,7 +12,6 @@ from django.db.models import Count
 from caraway.language.dag.workflow import Kind
 from console.dags.pages.node_styles import NodeStyle, labelled_counts, style_of
 from scheduler.dags.overview import GROUP_OF, GROUPS
-from scheduler.dags.updates import S
 from scheduler.models import Dag, Node
 from scheduler.models.dags import NODES_PER_DAG
 
@@ -88,11 +87,19 @@ def layers_around(dag: Dag, first: int | None, focus: Node | None) -> range:
 
 
 def _busy_layer(dag: Dag) -> int:
-    for state in (S.FAILED, S.QUEUED, S.SUBMITTING, S.PRE, S.POST, S.READY, S.STOPPED):
+    for state in (
+        Node.State.FAILED,
+        Node.State.QUEUED,
+        Node.State.SUBMITTING,
+        Node.State.PRE,
+        Node.State.POST,
+        Node.State.READY,
+        Node.State.STOPPED,
+    ):
         if dag.counts.get(state):
             in_index_order = dag.nodes.filter(state=state).order_by("category", "-priority", "id")
             return in_index_order.values_list("layer", flat=True).first() or 0
-    return dag.layers if dag.counts.get(S.DONE) else 0
+    return dag.layers if dag.counts.get(Node.State.DONE) else 0
 
 
 def draw(dag: Dag, layers: range) -> Graph:

@@ -13,9 +13,10 @@ from console.live.pages import Context, PageRequest
 from scheduler.accounts import access
 from scheduler.dags import overview, rescue
 from scheduler.dags.attempts import Outcome, Tally, outcome_of, tally_of
-from scheduler.dags.updates import S, count
+from scheduler.dags.counts import count_nodes
 from scheduler.models import Dag, Node, Submission
 from scheduler.models.jobs import job_label
+from scheduler.operations import dags
 
 FAILURES_SHOWN = 3
 _BADGES = {"stopping": "removed", "succeeded": "completed"}
@@ -50,10 +51,10 @@ def dag_context(request: PageRequest, submission: Submission) -> Context:
     if latest is None:
         return {}
     params = DagForm(request.GET).checked()
-    dag = overview.find_dag(request.user, submission, params["dag"]) if params["dag"] else latest
+    dag = dags.find_dag(request.user, submission, params["dag"]) if params["dag"] else latest
     nodes = dag.nodes.exclude(kind=Kind.JOIN).defer("children")
     chosen = None if params["node"] is None else nodes.filter(id=dag.node_key(params["node"])).first()
-    failed = nodes.filter(state=S.FAILED).order_by("category", "-priority", "id")[:FAILURES_SHOWN]
+    failed = nodes.filter(state=Node.State.FAILED).order_by("category", "-priority", "id")[:FAILURES_SHOWN]
     details = [chosen] if chosen else []
     details += [node for node in failed if node != chosen]
     layers = graph.layers_around(dag, params["layers_from"], chosen)
@@ -72,11 +73,11 @@ def dag_context(request: PageRequest, submission: Submission) -> Context:
             "groups": labelled_counts(counts),
             "is_latest": dag == latest,
             "can_retry": can_retry,
-            "run_again": can_retry and rescue.taken_over_by(dag),
+            "run_again": can_retry and rescue.later_run(dag),
             "graph": graph.draw(dag, layers),
             "earlier": max(layers[0] - graph.LAYERS_SHOWN + 1, 0),
             "details": [_detail(dag, node) for node in details],
-            "more_failures": count(dag, S.FAILED) > FAILURES_SHOWN,
+            "more_failures": count_nodes(dag, Node.State.FAILED) > FAILURES_SHOWN,
             "timeline": timeline(dag, params["nodes_from"] or 0, params["layer"], params["nodes"]),
         },
     }

@@ -69,7 +69,8 @@ def preview(request: PageRequest) -> HttpResponse:
             context |= {
                 "nodes": sum(node.kind != Kind.JOIN for node in workflow.nodes),
                 "layers": workflow.nodes[-1].layer + 1,
-                "warnings": workflow.warnings + submission.about_scripts(workflow, submission.Site()),
+                "warnings": workflow.warnings
+                + submission.script_warnings(workflow, submission.DagLocation()),
                 "missing": missing[:_MISSING_SHOWN],
                 "more_missing": max(len(missing) - _MISSING_SHOWN, 0),
             }

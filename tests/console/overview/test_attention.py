@@ -7,9 +7,9 @@ import pytest
 
 from caraway import protocol
 from console.overview import attention
-from scheduler.dags import rescue
 from scheduler.files import agent_requests
 from scheduler.models import Machine, Submission
+from scheduler.operations import dags
 from tests.support.fake_dags import STEP
 from tests.support.fake_pool import SLEEPER
 
@@ -132,5 +132,5 @@ def test_a_dag_that_was_submitted_again_points_to_its_new_run(failed_dag, grid, 
     assert ada.get("/api/v1/submissions/2").json()["dag_exit_code"] == 0
 
     monkeypatch.setattr(agent_requests, "ask", lambda machine, by, request: (failed_dag.answer(request), b""))
-    warnings = rescue.retry(owner, Submission.objects.get(id=1), {}).warnings
+    warnings = dags.retry(owner, Submission.objects.get(id=1), {}).warnings
     assert warnings == ["flow.dag was run again as submission 2. What it did is repeated."]

@@ -72,12 +72,12 @@ def test_two_workers_that_read_the_same_node_submit_it_once(flow, monkeypatch):
     flow.accept(jobs("a"))
     engine.advance()
     flow.run_agent_requests()
-    read_by_both = list(node_jobs.unlaunched(flow.dag))
+    read_by_both = list(node_jobs.submittable_nodes(flow.dag))
     answers = node_jobs.agent_requests.answers([read_by_both[0].agent_request_id])
-    monkeypatch.setattr(node_jobs, "unlaunched", lambda _: copy.deepcopy(read_by_both))
+    monkeypatch.setattr(node_jobs, "submittable_nodes", lambda _: copy.deepcopy(read_by_both))
     monkeypatch.setattr(node_jobs.agent_requests, "answers", lambda _: answers)
-    node_jobs.launch(flow.dag_id)
-    node_jobs.launch(flow.dag_id)
+    node_jobs.submit_nodes(flow.dag_id)
+    node_jobs.submit_nodes(flow.dag_id)
     assert flow.submitted() == ["a"]
 
 

@@ -9,9 +9,10 @@ from caraway.errors import BadInput, Conflict
 from caraway.language.dag.local import gather
 from caraway.language.dag.workflow import Options
 from caraway.language.submit import LocalSide, parse
-from scheduler.dags import rescue, submission
+from scheduler.dags import submission
 from scheduler.maintenance import retention
 from scheduler.models import Machine, PoolState
+from scheduler.operations import dags
 from scheduler.submit import clusters, resubmission
 from tests.support.fake_pool import SLEEPER
 
@@ -91,8 +92,8 @@ def test_a_dags_environment_goes_and_it_is_not_retried_without_it(flow, history_
     flow.write("flow.dag", "JOB a copying.sub\nSCRIPT PRE a /bin/true pre")
     flow.write("copying.sub", "executable = /bin/true\ntransfer_executable = false\ngetenv = true\nqueue")
     sources, _ = gather(["flow.dag"], str(flow.folder), Options())
-    site = submission.Site(flow.machine, str(flow.folder), VARIABLES)
-    flow.follow(submission.accept(flow.grid.owner, sources, Options(), site))
+    location = submission.DagLocation(flow.machine, str(flow.folder), VARIABLES)
+    flow.follow(submission.accept(flow.grid.owner, sources, Options(), location))
     flow.settle()
     flow.end_script("pre")
     flow.finish("a", 1)
@@ -103,4 +104,4 @@ def test_a_dags_environment_goes_and_it_is_not_retried_without_it(flow, history_
     assert holders() == set()
     if not history_days:
         with pytest.raises(Conflict, match="has been erased"):
-            rescue.retry(flow.grid.owner, flow.submission, {})
+            dags.retry(flow.grid.owner, flow.submission, {})
