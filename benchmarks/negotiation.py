@@ -31,6 +31,7 @@ TARGET_GROWTH = 2
 
 
 def build_pool(machines: int) -> None:
+    from benchmarks.hello import first_hello
     from caraway import protocol
     from scheduler.execution.registration import enrol
     from scheduler.execution.session import open_all
@@ -46,14 +47,7 @@ def build_pool(machines: int) -> None:
     for at in range(machines):
         memory = 65536 << at % 3
         hardware = protocol.Hardware(cpus=CORES_EACH, memory_mb=memory, disk_kb=10**9 + at, arch="X86_64")
-        hello = protocol.Hello(
-            protocol=protocol.VERSION,
-            version="0",
-            instance="one",
-            runs=[],
-            hardware=hardware,
-            accounts=accounts,
-        )
+        hello = first_hello(hardware, accounts)
         open_all([(enrol(f"node{at}")[1], hello)])
 
 

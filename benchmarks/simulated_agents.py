@@ -15,10 +15,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 import uvloop
+from msgspec.structs import replace
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import WebSocketException
 
-from caraway import __version__, protocol
+from benchmarks.hello import first_hello
+from caraway import protocol
 from caraway.agent.agent import FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS, WELCOME_SECONDS
 from caraway.agent.supervisor import LONGEST_SILENCE
 
@@ -39,6 +41,7 @@ class SimulatedAgent:
         self._unsent: list[protocol.Report] = []
         self._has_reports = asyncio.Event()
         self._recorded = asyncio.Event()
+        self._pool = ""
 
     async def serve(self) -> None:
         pause = FIRST_RETRY_SECONDS
@@ -56,19 +59,12 @@ class SimulatedAgent:
         headers = {"Authorization": f"Bearer {self._token}"}
         options = {"proxy": None, "compression": None, "max_size": None, "ping_timeout": 60}
         async with connect(self._url, additional_headers=headers, **options) as socket:
-            hello = protocol.Hello(
-                protocol=protocol.VERSION,
-                version=__version__,
-                instance="simulated",
-                hardware=protocol.Hardware(cpus=CORES, memory_mb=128_000, disk_kb=10**9, arch="X86_64"),
-                accounts=protocol.Accounts(own="root", can_switch=True),
-                runs=[*self.running, *self._results],
-            )
-            await socket.send(protocol.encode(hello))
+            await socket.send(protocol.encode(self._hello()))
             async with asyncio.timeout(WELCOME_SECONDS):
                 welcome = protocol.decode_from_server(await socket.recv())
             if not isinstance(welcome, protocol.Welcome):
                 raise ConnectionError(welcome)
+            self._pool = welcome.pool
             self.connected = True
             self.joins += 1
             now = time.monotonic()
@@ -80,16 +76,36 @@ class SimulatedAgent:
                 tasks.create_task(self._send_heartbeats(socket, welcome.heartbeat_seconds))
                 tasks.create_task(self._report_usage())
 
+    def _hello(self) -> protocol.Hello:
+        hardware = protocol.Hardware(cpus=CORES, memory_mb=128_000, disk_kb=10**9, arch="X86_64")
+        runs = [*self.running, *self._results]
+        return replace(
+            first_hello(hardware, protocol.Accounts(own="root", can_switch=True)),
+            runs=runs,
+            new_life=not self.joins,
+            pool=self._pool,
+            newest_run=max(runs, default=0),
+            results=[result for result in self._results.values() if result.ending is protocol.Ending.EXITED],
+        )
+
     async def _receive(self, socket: ClientConnection) -> None:
         while True:
             match message := protocol.decode_from_server(await socket.recv()):
                 case protocol.Orders():
                     for spec in message.start:
-                        self._start(spec.id)
+                        if spec.patience_seconds:
+                            self._give_back(spec.id)
+                        else:
+                            self._start(spec.id)
                     for run in (*message.stop, *message.kill):
                         self.end(run, protocol.Ending.STOPPED)
                 case protocol.Recorded():
                     self._recorded.set()
+
+    def _give_back(self, run: int) -> None:
+        """Return a prefetched run, as a real agent does when the run before it is a long one."""
+        self._results[run] = protocol.Ended(run=run, ending=protocol.Ending.STOPPED)
+        self._has_reports.set()
 
     def _start(self, run: int) -> None:
         if run not in self.running and run not in self._results:

@@ -180,7 +180,6 @@ class Agent:
             runs=[*self.runs.live, *self.runs.seats.waiting, *self.journal.entries],
             log_cursor=self.user_logs.state.cursor,
             new_life=not self.runs.machine,
-            keeps_lines=True,
             results=[it for it in self.journal.unacknowledged() if it.ending is protocol.Ending.EXITED],
             sending=self.runs.still_sending(),
             pool=self.home.membership.pool,
@@ -195,13 +194,13 @@ class Agent:
             raise self._refusal(answer)
         if not isinstance(answer, protocol.Welcome):
             raise CarawayError(f"it answered Hello with {type(answer).__name__}")
-        if hello.pool and answer.pool not in ("", hello.pool):
+        if hello.pool and answer.pool != hello.pool:
             self.user_logs.rewind()
             self.runs.seen.clear()
         self.home.membership.join(answer.pool, token)
         logger.info("Joined the pool as %s.", answer.name)
         self.socket, self.runs.machine = socket, answer.name
-        self.agent_requests.socket = socket if answer.takes_resolved else None
+        self.agent_requests.socket = socket
         self.runs.give_up(answer.given_up)
         self._renew(sent, answer)
         self.outbox.connected = True

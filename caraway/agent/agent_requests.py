@@ -39,7 +39,7 @@ class AgentRequests:
         self.open: dict[int, threading.Event] = {}  # each one's signal to stop, until the server drops it
         self.tasks: set[asyncio.Task[None]] = set()
         self.loop = asyncio.get_running_loop()
-        self.socket: ClientConnection | None = None  # while one is open that takes Resolved
+        self.socket: ClientConnection | None = None  # while the agent is connected
 
     def obey(self, message: protocol.AgentRequests) -> None:
         for agent_request_id in self.open.keys() - set(message.open):

@@ -18,7 +18,7 @@ GATHERING_SECONDS = 0.1  # most of the server's work for a small batch is the sa
 class Outbox:
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
-        self.starts: dict[int, tuple[float, float | None]] = {}  # each one's time and lease
+        self.starts: dict[int, float] = {}  # when each run started
         self.progress: dict[int, Progress] = {}
         self.news = asyncio.Event()
         self.loop = asyncio.get_running_loop()
@@ -32,8 +32,8 @@ class Outbox:
         self.must_send = True
         self.news.set()
 
-    def started(self, run: int, at: float, lease_seconds: float | None = None) -> None:
-        self.starts[run] = at, lease_seconds
+    def started(self, run: int, at: float) -> None:
+        self.starts[run] = at
         self.loop.call_later(STARTED_AFTER_SECONDS + 0.002, self.news.set)
 
     def progressed(self, run: int, usage: Usage) -> None:
@@ -89,17 +89,13 @@ class Outbox:
         if now < self.send_at < math.inf:
             return []
         self.send_at = math.inf
-        due = [run for run, (at, _) in self.starts.items() if now - at >= STARTED_AFTER_SECONDS]
+        due = [run for run, at in self.starts.items() if now - at >= STARTED_AFTER_SECONDS]
         reports = chain[Report](
             self.journal.unacknowledged(),
-            (self._take_start(run, now) for run in due),
+            (Started(run=run, age=now - self.starts.pop(run)) for run in due),
             (self.progress.pop(run) for run in list(self.progress)),
         )
         return list(islice(reports, LARGEST_BATCH))
-
-    def _take_start(self, run: int, now: float) -> Started:
-        at, lease_seconds = self.starts.pop(run)
-        return Started(run=run, age=now - at, lease_seconds=lease_seconds)
 
     def acknowledge(self, batch: list[Report]) -> None:
         self.journal.acknowledge(report.run for report in batch if isinstance(report, Ended))

@@ -126,7 +126,7 @@ class Runs:
     def repeat_starts(self) -> None:
         for run in self.live.values():
             if run.started_at is not None:
-                self.outbox.started(run.spec.id, run.started_at, run.spec.lease_seconds)
+                self.outbox.started(run.spec.id, run.started_at)
 
     async def expire_cached_inputs(self) -> None:
         if self.cache.parts:
@@ -228,7 +228,7 @@ class Runs:
 
     def _started(self, run: Run) -> None:
         run.started_at = steady_time()
-        self.outbox.started(run.spec.id, run.started_at, run.spec.lease_seconds)
+        self.outbox.started(run.spec.id, run.started_at)
 
 
 def _result(run: Run, whole: bool, error: RunFailure | None) -> Ended:

@@ -152,7 +152,7 @@ class TransferClient:
 
     def _require_own_pool(self, answer: HTTPResponse | urllib.error.HTTPError) -> None:
         """What a proxy or another pool says of a run, good or bad, counts as no answer."""
-        if answer.headers.get(protocol.POOL_HEADER, "") != self.home.membership.pool:
+        if answer.headers.get(protocol.POOL_HEADER) != self.home.membership.pool:
             answer.close()
             raise ConnectionError(f"the answer, HTTP {answer.status}, was not from this machine's pool")
 

@@ -19,7 +19,7 @@ def send(
     here = access_point() if description.directory else None
     request = {"resolved": description.to_json(), "access_point": here, "spool": spool}
     receipt: dict[str, Any] = client.post("/submissions", request | {"name": name, "source": source})
-    if receipt.get("spool", spool):  # the pool chooses it too, for a machine that is no access point
+    if receipt["spool"]:  # the pool chooses it too, for a machine that is no access point
         exit_on_signals()
         _upload(client, description, receipt["cluster"])
     return receipt

@@ -3,7 +3,7 @@
 The agent dials PATH with `Authorization: Bearer TOKEN`, says Hello, and is answered by Welcome or Refused.
 Any message may be lost with its connection, so each is safe to repeat, and Hello lets both start afresh.
 Files, and most answers to agent requests, go over plain HTTP under the same PATH: see console/files/agent_api.py.
-Within a VERSION, a field may be added with a default, and a message if Hello or Welcome asks for it.
+Agent and server must have the same VERSION, which any change to a message raises.
 """
 
 from caraway.protocol.agent_requests import (
@@ -66,8 +66,8 @@ from caraway.protocol.messages import (
     Welcome,
     decode_from_agent,
     decode_from_server,
+    decode_hello,
     encode,
-    require_version,
 )
 
 __all__ = [
@@ -130,6 +130,6 @@ __all__ = [
     "WriteFile",
     "decode_from_agent",
     "decode_from_server",
+    "decode_hello",
     "encode",
-    "require_version",
 ]

@@ -12,7 +12,12 @@ from caraway.protocol.agent_requests import AgentRequests
 from caraway.protocol.basics import Amount, Message, Seconds, Small, Text
 from caraway.protocol.files import Transfer
 
-VERSION = 1
+VERSION = 2
+"""An agent and its server must have the same. Raise it with any change to what either sends or expects.
+
+No field or branch serves a peer of another version. Only `protocol` in the first message, and Refused, are
+the same in every version, so that such a peer can be told why it is refused.
+"""
 PATH = "/agent"
 POOL_HEADER = "Caraway-Pool"
 """An agent's HTTP call names its pool in it. Only a server that knows the token repeats it in the answer."""
@@ -52,7 +57,10 @@ class Accounts(Struct, kw_only=True):
 
 
 class Hello(Message, kw_only=True):
-    """Sent only once every process left by an earlier life of this agent is gone."""
+    """Sent only once every process left by an earlier life of this agent is gone.
+
+    No field has a default, so whatever stands in for an agent has to say all that a real one does.
+    """
 
     protocol: int
     version: Text
@@ -60,14 +68,13 @@ class Hello(Message, kw_only=True):
     hardware: Hardware
     accounts: Accounts
     runs: list[Amount]  # all that it still runs, or holds an unacknowledged result of
-    log_cursor: tuple[Amount, Amount] = (0, 0)  # of the last user log entry on disk
-    new_life: bool = False  # not welcomed since it started, so it cannot tell which other runs have begun
-    keeps_lines: bool = False  # it knows what to do with a RunSpec's patience_seconds
-    pool: Text = ""  # the one that last welcomed it, which its runs and its cursor belong to
-    newest_run: Amount = 0  # the highest id that it remembers: a database that never gave it has gone back
+    log_cursor: tuple[Amount, Amount]  # of the last user log entry on disk
+    new_life: bool  # not welcomed since it started, so it cannot tell which other runs have begun
+    pool: Text  # the one that its runs and its cursor belong to. Empty: its folder has no record of one
+    newest_run: Amount  # the highest id that it remembers: a database that never gave it has gone back
     # The runs whose programs ended by themselves, which the server may have given up meanwhile
-    results: list[Ended] = []
-    sending: list[Started] = []  # those that have yet to send their files
+    results: list[Ended]
+    sending: list[Started]  # those that have yet to send their files
 
 
 class Usage(Struct, kw_only=True):
@@ -83,7 +90,6 @@ class Started(Message, kw_only=True):
 
     run: Amount
     age: Seconds = 0
-    lease_seconds: Seconds | None = None  # that the agent keeps for it. None: the machine's
 
 
 class Progress(Message, kw_only=True):
@@ -182,9 +188,8 @@ class Welcome(Message, kw_only=True):
     name: str
     lease_seconds: float
     heartbeat_seconds: float
-    given_up: list[int] = []  # those of Hello's runs that the new lease does not cover
-    takes_resolved: bool = False
-    pool: str = ""  # its identity
+    given_up: list[int]  # those of Hello's runs that the new lease does not cover
+    pool: str  # its identity
 
 
 class Refused(Message, kw_only=True):
@@ -267,31 +272,28 @@ class LogEntries(Message, kw_only=True):
 FromAgent = Hello | Reports | Heartbeat | LogWritten | Resolved | Goodbye
 FromServer = Welcome | Refused | Renewed | Recorded | Orders | LogEntries | AgentRequests
 
-_decode_from_agent = msgspec.json.Decoder(FromAgent).decode
+decode_from_agent = msgspec.json.Decoder(FromAgent).decode
 decode_from_server = msgspec.json.Decoder(FromServer).decode
 
 
 class _AnyHello(Struct):
-    """All that every version's first message has in common."""
+    """What the first message has in every version of the protocol."""
 
-    protocol: int = VERSION
+    protocol: int
 
 
-def require_version(version: int) -> None:
+def decode_hello(frame: str | bytes) -> Hello:
+    """Read an agent's first message. Raises NotAllowed if it is of another version, or is no Hello."""
+    try:
+        version = msgspec.json.decode(frame, type=_AnyHello).protocol
+    except msgspec.ValidationError:
+        raise NotAllowed("it did not begin with Hello.") from None
     if version != VERSION:
         raise NotAllowed(
             f"it speaks protocol {version}, and the server {VERSION}. "
-            "Install the server's version of Caraway on it."
+            "Install the server's version of Caraway on it, and restart its agent."
         )
-
-
-def decode_from_agent(frame: str | bytes) -> FromAgent:
-    try:
-        message: FromAgent = _decode_from_agent(frame)
-    except msgspec.ValidationError:
-        require_version(msgspec.json.decode(frame, type=_AnyHello).protocol)
-        raise
-    return message
+    return msgspec.json.decode(frame, type=Hello)
 
 
 def encode(message: Message) -> str:

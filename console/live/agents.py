@@ -56,12 +56,15 @@ class _Socket:
         self._receive = receive
         self._send = send
 
-    async def receive(self) -> protocol.FromAgent:
+    async def receive_frame(self) -> str | bytes:
         event = await self._receive()
         if event["type"] != "websocket.receive":
             raise _Closed
-        encoded = event.get("text") or event.get("bytes") or ""
-        message: protocol.FromAgent = protocol.decode_from_agent(encoded)
+        frame: str | bytes = event.get("text") or event.get("bytes") or ""
+        return frame
+
+    async def receive(self) -> protocol.FromAgent:
+        message: protocol.FromAgent = protocol.decode_from_agent(await self.receive_frame())
         return message
 
     async def send(self, message: protocol.Message | None) -> None:
@@ -211,11 +214,13 @@ async def agent_socket(scope: Scope, receive: Receive, send: Send) -> None:
 
 
 async def _serve(socket: _Socket, secret: str) -> None:
-    await _check_token(secret)  # before any message from a stranger is decoded
-    hello = await socket.receive()
-    if not isinstance(hello, protocol.Hello):
-        raise NotAllowed("it did not begin with Hello.")
-    session = await _open_session((secret, hello))
+    machine_id = await _check_token(secret)  # before any message from a stranger is decoded
+    try:
+        hello = protocol.decode_hello(await socket.receive_frame())
+        session = await _open_session((secret, hello))
+    except NotAllowed as error:
+        await in_writer_thread(registration.record_join_error, machine_id, str(error))
+        raise
     connection = _Connection(socket, session, secret)
     try:
         await connection.run()

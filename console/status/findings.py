@@ -130,7 +130,11 @@ def machines() -> Iterator[Finding]:
     if not Machine.objects.present().exists():
         remedy = "Run `caraway add-machine NAME`, and on that machine the command that it prints."
         yield Finding("No machine is connected, so no job can run.", remedy, serious=False)
-    disconnected = names.filter(connection="", mode=Machine.Mode.ON)
+    refused = names.filter(connection="").exclude(join_error="")
+    for error in sorted(set(refused.values_list("join_error", flat=True))):
+        listed = first_few(list(refused.filter(join_error=error)), _MACHINES_NAMED)
+        yield Finding(f"Agents that are refused: {listed}.", f"For each, {error}", serious=False)
+    disconnected = names.filter(connection="", mode=Machine.Mode.ON, join_error="")
     if silent := list(disconnected.exclude(lease_ends_at=None, lost=False)):
         remedy = "Start `caraway agent` there, or turn off a machine that is gone for good."
         yield Finding(f"Out of touch: {first_few(silent, _MACHINES_NAMED)}.", remedy, serious=False)

@@ -68,7 +68,7 @@ class Handover:
             self._successors[run.slot_index] = run
         self.queues.start(job, run, started_at)
 
-    def fill_slots(self, machine: Machine, agent_prefetches: bool) -> list[Run]:
+    def fill_slots(self, machine: Machine) -> list[Run]:
         """Under each auto-cluster's permit, give its next jobs the freed slots and their prefetch queues.
 
         A slot that is not filled is free as this transaction commits, and the negotiator is woken.
@@ -84,7 +84,7 @@ class Handover:
             permit = msgspec.convert(terms, Permit)
             ended = ended_by_auto_cluster[auto_cluster_id]
             ended = [run for run in ended if run.slot_id not in permit.barred_slots]
-            may_prefetch = agent_prefetches and prefetch.is_allowed(now, no_prefetch_until, permit_ends_at)
+            may_prefetch = prefetch.is_allowed(now, no_prefetch_until, permit_ends_at)
             new_runs += self._fill(machine, auto_cluster_id, permit, ended, may_prefetch)
         if len(self._successors) < len(self._last_ended):
             self._ledger.wake(signals.NEGOTIATE)

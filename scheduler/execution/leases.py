@@ -65,11 +65,15 @@ def _lease_ended(heard_until: float) -> Q:
 
 
 def _lapsed(heard_until: float) -> QuerySet[Run]:
-    """The runs whose lease has ended. Until the agent confirms a job's own lease, the longer one holds."""
+    """The runs whose lease has ended.
+
+    Until a run has started, its agent may not have heard of the job's own lease. Of that and the machine's,
+    the longer then holds.
+    """
     machine_lease_ended = Q(machine__lease_ends_at=None) | Q(machine__lease_ends_at__lt=heard_until)
     own_ends_at = F("machine__renewed_at") + F("lease_seconds")
     runs = Run.objects.unended().alias(own_ends_at=own_ends_at)
-    own_ended = Q(own_ends_at__lt=heard_until) & (Q(lease_confirmed=True) | machine_lease_ended)
+    own_ended = Q(own_ends_at__lt=heard_until) & (Q(started_at__isnull=False) | machine_lease_ended)
     return runs.filter(own_ended | (Q(lease_seconds=None) & machine_lease_ended))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import secrets
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -22,6 +23,8 @@ from scheduler.execution.reports import abandon
 from scheduler.execution.slot_layout import apply_layout
 from scheduler.jobs.ledger import Ledger, open_ledger
 from scheduler.models import Machine, Run, Token
+
+log = logging.getLogger(__name__)
 
 _NO_TOKEN = "its token is not a machine's in this pool, or has expired."
 _HIGHEST_RUN = 2**50  # far past any real id, and far short of the end of ids
@@ -66,6 +69,19 @@ def machines_of(secrets: Sequence[str]) -> list[int | CarawayError]:
         machine_id = tokens[secret].machine_id if secret in tokens else None
         answers.append(machine_id or token_error(Token.objects.issued_as(secret)))
     return answers
+
+
+def record_join_error(machine_id: int, error: str) -> None:
+    """Keep why a machine's agent is refused, for operators to see, until it joins.
+
+    A refused agent dials again every few seconds, so only a new error is written and logged.
+    """
+    machine = Machine.objects.filter(id=machine_id).exclude(join_error=error)
+    if name := machine.values_list("name", flat=True).first():
+        log.warning("The agent of %s is refused: %s", name, error)
+        with db.writing():
+            machine.update(join_error=error)
+            signals.announce(signals.MACHINES)
 
 
 class Joined(NamedTuple):
@@ -153,7 +169,6 @@ def _admit(
 
     `runs` has the start time of each of the machine's unended runs, and is kept up to date.
     """
-    protocol.require_version(hello.protocol)
     if machine.instance != hello.instance and (machine.connected or runs):
         raise Conflict("another agent is using its token, or left jobs whose lease has yet to end.")
     ledger.actor = machine.name
@@ -164,6 +179,7 @@ def _admit(
     machine.connection = secrets.token_hex(16)
     machine.leaving = False
     machine.lost = False
+    machine.join_error = ""
     machine.last_contact = machine.renewed_at = ledger.now
     machine.lease_ends_at = max(machine.lease_ends_at or 0, ledger.now + lease)
     _reconcile_runs(ledger, machine, hello, runs)
@@ -189,7 +205,7 @@ def _reconcile_runs(
 
 
 def _changed_columns(machine: Machine) -> dict[str, Any]:
-    plain = ("instance", "version", "connection", "leaving", "lost")
+    plain = ("instance", "version", "connection", "leaving", "lost", "join_error")
     times = ("last_contact", "renewed_at", "lease_ends_at", "in_doubt_since")
     as_json = {name: db.as_json(getattr(machine, name)) for name in ("hardware", "accounts")}
     return {name: getattr(machine, name) for name in plain + times} | as_json

@@ -15,9 +15,7 @@ from scheduler.models.jobs import ACTIVE
 from scheduler.policy import verdicts
 
 
-def record(
-    machine_id: int, reports: Reports, connection: str | None = None, keeps_lines: bool = False
-) -> list[Run]:
+def record(machine_id: int, reports: Reports, connection: str | None = None) -> list[Run]:
     """Commit a batch of one machine's reports, and return the new runs that take the freed slots.
 
     A report about a run that has ended, or is another machine's, is ignored, so a repeat does no harm. The
@@ -50,13 +48,12 @@ def record(
                 continue
             elif isinstance(report, Started):
                 lifecycle.record_start(ledger, job, run, ledger.now - report.age)
-                lifecycle.confirm_lease(ledger, run, report.lease_seconds)
             else:
                 _record_progress(ledger, job, run, report)
                 blamer.note_transfer(job, run, report)
 
         handover.advance_queues()
-        new_runs = handover.fill_slots(machine, keeps_lines)
+        new_runs = handover.fill_slots(machine)
         if machine.connection == connection:
             ledger.skip_announcement(signals.orders_for(machine_id))
     return new_runs

@@ -28,12 +28,10 @@ class Session:
             id=self.machine.id, connection=self.machine.connection
         )
         self._runs = Run.objects.unended().filter(machine=self.machine)
-        self._keeps_lines = hello.keeps_lines
         given_up = sorted(set(hello.runs) - joined.unended_runs)
         self.welcome = protocol.Welcome(
             name=self.machine.name,
             given_up=given_up,
-            takes_resolved=True,
             pool=joined.pool,
             **terms._asdict(),
         )
@@ -65,7 +63,7 @@ class Session:
 
     def record(self, batch: protocol.Reports) -> protocol.Orders | None:
         """Commit the reports, and return the orders that follow from them."""
-        new_runs = reports.record(self.machine.id, batch, self.machine.connection, self._keeps_lines)
+        new_runs = reports.record(self.machine.id, batch, self.machine.connection)
         for report in batch.items:
             if isinstance(report, protocol.Ended):
                 self._sent.forget(report.run)

@@ -71,7 +71,6 @@ class RunColumns(TypedDict, total=False):
     order: str
     discarded: bool
     checked_at: float | None
-    lease_confirmed: bool
 
     created_at: float
     started_at: float | None

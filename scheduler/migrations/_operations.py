@@ -23,6 +23,25 @@ class AddColumn(migrations.AddField):
         schema_editor.execute(f"ALTER TABLE {table} ADD COLUMN {column} {definition}", params=None)
 
 
+class DropColumn(migrations.RemoveField):
+    """RemoveField, which keeps the highest id that the table has given out.
+
+    SQLite before 3.35 cannot drop a column, so Django copies the table, and the copy forgets that id.
+    """
+
+    def database_forwards(self, app_label, schema_editor, from_state, to_state):
+        if schema_editor.connection.vendor != "sqlite":
+            super().database_forwards(app_label, schema_editor, from_state, to_state)
+            return
+        table = to_state.apps.get_model(app_label, self.model_name)._meta.db_table
+        with schema_editor.connection.cursor() as cursor:
+            cursor.execute("SELECT name, seq FROM sqlite_sequence WHERE name = %s", [table])
+            sequences = cursor.fetchall()
+            super().database_forwards(app_label, schema_editor, from_state, to_state)
+            cursor.execute("DELETE FROM sqlite_sequence WHERE name = %s", [table])
+            cursor.executemany("INSERT INTO sqlite_sequence (name, seq) VALUES (%s, %s)", sequences)
+
+
 class RenameColumn(migrations.RenameField):
     """RenameField, without the copy of the whole table that Django makes on SQLite for a foreign key.
 

@@ -48,6 +48,7 @@ class Machine(models.Model):
     lease_ends_at = models.FloatField(null=True, editable=False)  # none once it has left, or was given up
     leaving = models.BooleanField(default=False, editable=False)
     lost = models.BooleanField(default=False, editable=False)
+    join_error = models.TextField(db_default="", default="", editable=False)  # why its agent is refused
     # In a restored pool, until its agent has said which runs it still has: when the copy was taken
     in_doubt_since = models.FloatField(null=True, editable=False)
     load = models.FloatField(default=0, editable=False)

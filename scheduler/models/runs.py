@@ -59,7 +59,6 @@ class Run(models.Model):
         null=True, blank=True, help_text="Since then, policy waits to hear that it is still running."
     )
     lease_seconds = models.FloatField(null=True, blank=True, help_text="Its job's own lease, if it has one.")
-    lease_confirmed = models.BooleanField(default=False, help_text="The agent has said that it keeps that.")
 
     # What it takes, and who is charged. A handover copies these to the next run.
     cpus = models.PositiveIntegerField(default=0)

@@ -140,8 +140,7 @@ def _earlier(order: _Order) -> Receipt | None:
     if order.idempotency_key:
         for submission in Submission.objects.filter(owner=order.by, idempotency_key=order.idempotency_key):
             cluster = submission.clusters.get(id=submission.first_cluster)
-            digest = submission.request_digest  # empty in rows from before migration 0002
-            if cluster.source != order.source or digest not in ("", order.request_digest):
+            if cluster.source != order.source or submission.request_digest != order.request_digest:
                 raise Conflict(
                     f"This Idempotency-Key was used for other jobs, in submission {submission.id}. "
                     "Repeat that request unchanged, or send a new key."

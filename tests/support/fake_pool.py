@@ -2,7 +2,9 @@
 
 import pytest
 from django.db import connection
+from msgspec.structs import replace
 
+from benchmarks.hello import first_hello
 from caraway import protocol
 from caraway.language.submit import parse
 from scheduler.config import site_rules
@@ -40,12 +42,20 @@ class FakeAgent:
         self.hardware = protocol.Hardware(cpus=cpus, memory_mb=memory_mb, disk_kb=10**9, arch="X86_64")
         self.runs = {}
         self.checks = []
+        self.newest_run = 0
+        self.session = None
         self.connect()
 
     def connect(self, **changes):
-        accounts = protocol.Accounts(own="root", can_switch=True)
-        hello = {"protocol": protocol.VERSION, "version": "0", "instance": "one", "runs": list(self.runs)}
-        self.hello = protocol.Hello(hardware=self.hardware, accounts=accounts, **hello | changes)
+        """Say Hello as a real agent would at this point, but for the `changes`."""
+        hello = replace(
+            first_hello(self.hardware, protocol.Accounts(own="root", can_switch=True)),
+            runs=list(self.runs),
+            new_life=self.session is None,
+            pool=self.session.welcome.pool if self.session else "",
+            newest_run=self.newest_run,
+        )
+        self.hello = protocol.decode_hello(protocol.encode(replace(hello, **changes)))
         self.session = _only_result(open_all([(self.secret, self.hello)]))
         self.machine = self.session.machine
 
@@ -56,6 +66,7 @@ class FakeAgent:
     def _receive(self, orders):
         orders = orders or protocol.Orders()
         self.runs |= {spec.id: spec for spec in orders.start}
+        self.newest_run = max([self.newest_run, *self.runs])
         self.checks += orders.check
         return orders
 
@@ -71,13 +82,16 @@ class FakeAgent:
         return self._receive(self.session.record(protocol.Reports(items=list(items))))
 
     def obey(self):
-        """Start what is new, answer checks and stop what is unwanted, until there is nothing more to do."""
+        """Start what is new, answer checks and stop what is unwanted, until there is nothing more to do.
+
+        Prefetched runs that still wait for their slots are given back, as a real agent does after a second.
+        """
         self.listen()
         for _ in rounds():
             known = Run.objects.open().filter(id__in=self.runs)
             items = [
                 protocol.Ended(run=run.id, ending=protocol.Ending.STOPPED)
-                if run.stopping
+                if run.stopping or run.is_prefetched
                 else protocol.Started(run=run.id)
                 for run in known
                 if run.stopping or run.started_at is None

@@ -61,7 +61,6 @@ from scheduler.jobs.lifecycle.prefetched import (
 from scheduler.jobs.lifecycle.runs import (
     add_wall_time,
     close_run,
-    confirm_lease,
     record_start,
     record_usage,
     reopen_run,
@@ -87,7 +86,6 @@ __all__ = [
     "complete",
     "complete_controller",
     "complete_mirrored",
-    "confirm_lease",
     "count_mirrored",
     "credit_earlier_run",
     "dismiss",

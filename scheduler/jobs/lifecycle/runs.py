@@ -51,11 +51,6 @@ def open_run(ledger: Ledger, job: Job, run: Run) -> None:
     writes.open_run(ledger, job, run)
 
 
-def confirm_lease(ledger: Ledger, run: Run, lease_seconds: float | None) -> None:
-    """Record whether the lease that the agent says it enforces is the run's own."""
-    writes.update_run(ledger, run, lease_confirmed=lease_seconds == run.lease_seconds)
-
-
 def record_start(ledger: Ledger, job: Job, run: Run, at: float, finished: bool = False) -> None:
     """Record that a run's program has started. A repeated report changes nothing.
 

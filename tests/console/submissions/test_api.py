@@ -3,7 +3,7 @@ import io
 import pytest
 
 from caraway.language.submit import LocalSide, parse
-from scheduler.models import Job, Submission
+from scheduler.models import Job
 from scheduler.submit import uploads
 from tests.support.fake_pool import SLEEPER
 
@@ -57,14 +57,6 @@ def test_a_key_tells_resolved_descriptions_apart_but_not_spellings_of_one_reques
     api.refused(409, "POST", "/submissions", two, **key)
     respelt = {"name": "", "resolved": dict(reversed(one["resolved"].items()))}
     assert api.ok("POST", "/submissions", respelt, **key)["repeated"]
-
-
-def test_a_key_that_was_stored_with_no_digest_is_judged_by_the_text(grid, api):
-    key = {"Idempotency-Key": "nightly-7"}
-    api.ok("POST", "/submissions", THREE, **key)
-    Submission.objects.update(request_digest="")
-    assert api.ok("POST", "/submissions", THREE, **key)["repeated"]
-    api.refused(409, "POST", "/submissions", {"description": f"{SLEEPER}queue"}, **key)
 
 
 def test_an_upload_goes_to_one_submission_of_its_owner(grid, api, api_as, owner, outsider):

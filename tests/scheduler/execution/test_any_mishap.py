@@ -55,7 +55,7 @@ class HonestAgent:
         self.sending.discard(spec.id)
         self.journal[spec.id] = Ended(run=spec.id, **result)
         if had_the_seat and line:
-            self.news.append(Started(run=line[0].id, lease_seconds=line[0].lease_seconds))
+            self.news.append(Started(run=line[0].id))
 
     def stop(self, spec, ending):
         """Its line goes back first."""
@@ -70,7 +70,7 @@ class HonestAgent:
             assert spec.patience_seconds or not line
             line.append(spec)
             if len(line) == 1:
-                self.news.append(Started(run=spec.id, lease_seconds=spec.lease_seconds))
+                self.news.append(Started(run=spec.id))
         self.sending -= set(orders.discard)
         for run in [*orders.recall, *orders.stop, *orders.kill]:
             if (spec := self.specs().get(run)) and spec not in self.running():
@@ -92,7 +92,7 @@ class HonestAgent:
         finished = [it for it in self.journal.values() if it.ending is Ending.EXITED]
         sending = [Started(run=run) for run in self.sending]
         runs = [*self.specs(), *self.journal]
-        self.link.connect(runs=runs, results=finished, sending=sending, keeps_lines=True)
+        self.link.connect(runs=runs, results=finished, sending=sending)
         self.is_cut = False
         self.sending -= set(self.link.session.welcome.given_up)
         self.talk()

@@ -14,13 +14,14 @@ from tests.support.fake_pool import SLEEPER
 from tests.support.real_agent import RealAgent
 
 
-def start(grid, *own_leases, confirmed=True):
+def start(grid, *own_leases, started=True):
     agent = grid.join()
     for seconds in own_leases:
         grid.submit(f"{SLEEPER}job_lease_duration = {seconds}\nqueue")
     run_cycle()
     specs = agent.listen().start
-    agent.report(*(Started(run=it.id, lease_seconds=it.lease_seconds if confirmed else None) for it in specs))
+    if started:
+        agent.report(*(Started(run=spec.id) for spec in specs))
     return specs
 
 
@@ -54,8 +55,8 @@ def test_a_long_lease_carries_a_job_through_the_loss_of_its_machine(grid):
     assert running_after(grid, 7000) == [True]
 
 
-def test_a_short_lease_counts_only_if_the_agent_keeps_it(grid):
-    start(grid, 60, confirmed=False)
+def test_a_short_lease_counts_only_once_the_run_has_started(grid):
+    start(grid, 60, started=False)
     assert running_after(grid, 1100) == [True]
     assert running_after(grid, 200) == [False]
 

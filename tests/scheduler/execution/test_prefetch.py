@@ -47,7 +47,6 @@ def event_kinds(label, grid):
 
 def busy(grid, cpus=1, jobs=100, more=""):
     agent = grid.join(cpus=cpus)
-    agent.connect(keeps_lines=True)
     grid.submit(f"{SLEEPER}{more}queue {jobs}")
     grid.negotiate()
     return agent
@@ -115,12 +114,6 @@ def test_a_queue_holds_a_moments_work(grid, clock, seconds, length):
     clock.move(seconds)
     agent.report(*exits(holders()))
     assert len(prefetched()) == length
-
-
-def test_an_agent_of_an_earlier_release_gets_no_prefetched_runs(grid, clock):
-    agent = busy(grid)
-    agent.connect()
-    assert len(agent.report(*exits(holders())).start) == 1
 
 
 @pytest.mark.parametrize(
@@ -289,13 +282,13 @@ def test_a_prefetched_job_is_told_the_same_as_one_that_has_its_slot(grid, clock)
 def test_a_prefetched_run_is_not_sent_without_the_run_that_it_waits_for(grid, clock):
     agent = busy(grid)
     batch = Reports(items=exits(holders()))
-    new_runs = reports.record(agent.machine.id, batch, keeps_lines=True)
+    new_runs = reports.record(agent.machine.id, batch)
     grid.act("suspend", "1.1")
     assert agent.session.orders(new_runs).start == [] and prefetched() == []
 
 
 def test_a_prefetched_run_that_never_arrived_is_not_sent_again(agent):
-    agent.connect(runs=[], keeps_lines=True)
+    agent.connect(runs=[])
     assert [spec.job for spec in agent.listen().start] == ["1.1"] and prefetched() == []
 
 
@@ -312,7 +305,7 @@ def test_a_prefetched_run_outlasts_a_lost_connection_but_not_the_lease(grid, age
 
 def test_a_restarted_agent_reports_what_it_finished(grid, agent):
     done = list(agent.runs)[:3]
-    agent.connect(runs=done, new_life=True, keeps_lines=True)
+    agent.connect(runs=done, new_life=True)
     agent.report(*exits(done))
     assert Job.objects.filter(state=State.COMPLETED).count() == 4
     assert (grid.job("1.4").state, grid.job("1.4").starts) == (State.IDLE, 0)

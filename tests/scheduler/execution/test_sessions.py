@@ -30,9 +30,11 @@ def test_a_finished_job_hands_its_slot_on_with_no_cycle_and_no_query_for_each_jo
     agent = grid.join(cpus=12)
     grid.submit(f"{SLEEPER}queue 40")
     grid.negotiate()
+    clock.move(1)
     agent.report(*exits(list(agent.runs)[:1]))
     counts = []
     for size in (2, 12):
+        clock.move(1)  # jobs that take so long are not prefetched
         with CaptureQueriesContext(connection) as seen:
             assert len(agent.report(*exits(list(agent.runs)[:size])).start) == size
         counts.append(len(seen))

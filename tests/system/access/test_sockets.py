@@ -7,6 +7,7 @@ import requests
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 from websockets.sync.client import connect
 
+from benchmarks.hello import first_hello
 from caraway import protocol
 from console.live.sockets import SIGNED_OUT
 
@@ -89,11 +90,7 @@ def test_revoking_a_machines_token_closes_its_socket_though_it_sends_no_heartbea
         Person(pool, "second-admin", "admin"),
         pool.api("POST", "/machines", {"name": "spare"})[1]["token"],
     )
-    hello = protocol.Hello(
-        protocol=protocol.VERSION,
-        version="0",
-        instance="one",
-        runs=[],
+    hello = first_hello(
         hardware=protocol.Hardware(cpus=1, memory_mb=1024, disk_kb=10**6, arch="X86_64"),
         accounts=protocol.Accounts(own="nobody", can_switch=False),
     )

@@ -19,9 +19,7 @@ from benchmarks.pools.process import Process
 from caraway import protocol
 
 WELCOME = protocol.encode(
-    protocol.Welcome(
-        name="second", lease_seconds=600, heartbeat_seconds=200, takes_resolved=True, pool="ours"
-    )
+    protocol.Welcome(name="second", lease_seconds=600, heartbeat_seconds=200, given_up=[], pool="ours")
 )
 
 

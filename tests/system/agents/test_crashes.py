@@ -14,6 +14,7 @@ import pytest
 from websockets.sync.client import connect
 
 from benchmarks.pools import running, until
+from benchmarks.pools.caraway import CARAWAY
 from benchmarks.pools.link import Link
 from caraway import protocol
 from tests.support.commands import HELD, RUNNING, archived, events, lines_of, reaches, read, submit
@@ -186,6 +187,7 @@ def test_an_agent_of_another_protocol_is_told_what_to_do(pool, hello):
         answer = protocol.decode_from_server(socket.recv(30))
     assert re.search(f"protocol {protocol.VERSION + 1}.*server {protocol.VERSION}.*Install", answer.reason)
     assert not answer.retry
+    assert answer.reason in pool.run(CARAWAY, "doctor", check=False).stdout
 
 
 class TestWithShortLeases:
