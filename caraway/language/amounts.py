@@ -1,4 +1,4 @@
-"""Expressions that stand for an amount: of memory, of cores, of seconds."""
+"""Checks that an expression for an amount, such as of memory or seconds, can give a number."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from caraway.language.prose import excerpt
 from caraway.language.text_cache import text_cache
 from caraway.language.values import ERROR, literal
 
-# As spreadsheets and programs print them. In an expression they name attributes that nothing has.
+# How spreadsheets and programs print a missing number. In an expression these parse as attribute names.
 _NOT_NUMBERS = frozenset({"nan", "inf", "infinity", "na", "none", "null"})
 
 
@@ -20,15 +20,15 @@ def checked_number(text: str, ad: Mapping[str, str]) -> float | None:
 
     Raises BadInput if it can never be a number.
     """
-    return _checked(text, ad) if ad else _checked_alone(text)
+    return _number(text, ad) if ad else _number_without_ad(text)
 
 
-@text_cache(256)  # every job has the pool's default requests
-def _checked_alone(text: str) -> float | None:
-    return _checked(text, {})
+@text_cache(256)  # the pool's default requests are checked for every job
+def _number_without_ad(text: str) -> float | None:
+    return _number(text, {})
 
 
-def _checked(text: str, ad: Mapping[str, str]) -> float | None:
+def _number(text: str, ad: Mapping[str, str]) -> float | None:
     value = classads.evaluate(text, ad)
     if isinstance(value, int | float) and math.isfinite(value):
         return value
@@ -41,8 +41,9 @@ def _checked(text: str, ad: Mapping[str, str]) -> float | None:
 
 
 def _unknown_names(text: str, ad: Mapping[str, str]) -> set[str]:
+    """The attributes that the expression reads, directly or not, and that the ad does not define."""
     names = set[str]()
-    for reached in (text, *classads.closure(classads.own_references(text), ad).values()):
-        own = classads.own_references(reached)
-        names |= (own - ad.keys()) | (classads.target_references(reached) - own)
+    for expression in (text, *classads.closure(classads.own_references(text), ad).values()):
+        own = classads.own_references(expression)
+        names |= (own - ad.keys()) | (classads.target_references(expression) - own)
     return names

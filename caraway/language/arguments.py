@@ -21,10 +21,12 @@ _BARE_QUOTE = re.compile(r'(?<!\\)"')
 
 
 def split_old(text: str) -> list[str]:
+    """Split arguments in the old syntax: at white space, with no quoting."""
     return _BARE_WORD.findall(text)
 
 
 def split_new(text: str) -> list[str]:
+    """Split arguments in the new syntax, where single quotes group words."""
     if "'" not in text:
         return split_old(text)
     if text.count("'") % 2:
@@ -32,16 +34,17 @@ def split_new(text: str) -> list[str]:
     return [_GROUP.sub(lambda group: group[1].replace("''", "'"), word) for word in _WORD.findall(text)]
 
 
-def _grouped(special: re.Match[str]) -> str:
+def _single_quoted(special: re.Match[str]) -> str:
     return "'" + special[0].replace("'", "''") + "'"
 
 
 def join_new(words: Iterable[str]) -> str:
-    return " ".join([_SPECIAL.sub(_grouped, word) or "''" for word in words])
+    """The inverse of `split_new`."""
+    return " ".join([_SPECIAL.sub(_single_quoted, word) or "''" for word in words])
 
 
 def unquoted(value: str) -> str:
-    """What stands between the double quotes of a submit file's value in the new syntax."""
+    """The text between the double quotes of a submit file's value in the new syntax."""
     match = _QUOTED.match(value)
     if not match:
         raise BadInput('the opening double quote is never closed; write "" for a double quote inside it')
@@ -62,7 +65,7 @@ def written_arguments(value: str) -> list[str]:
     return split_old(value.replace('\\"', '"'))
 
 
-def _variables(entries: Iterable[str]) -> dict[str, str]:
+def _parse_variables(entries: Iterable[str]) -> dict[str, str]:
     variables = {}
     for entry in entries:
         name, equals, value = entry.partition("=")
@@ -72,17 +75,19 @@ def _variables(entries: Iterable[str]) -> dict[str, str]:
     return variables
 
 
-def _old_variables(text: str) -> dict[str, str]:
-    return _variables(filter(None, (entry.lstrip(_BLANKS) for entry in re.split("[;\n]", text))))
+def _parse_old_variables(text: str) -> dict[str, str]:
+    return _parse_variables(filter(None, (entry.lstrip(_BLANKS) for entry in re.split("[;\n]", text))))
 
 
 def written_environment(value: str) -> dict[str, str]:
     """The variables of an `environment =` line, in either syntax."""
-    return _variables(split_new(unquoted(value))) if value.startswith('"') else _old_variables(value)
+    return (
+        _parse_variables(split_new(unquoted(value))) if value.startswith('"') else _parse_old_variables(value)
+    )
 
 
 def quoted_environment(variables: Mapping[str, str]) -> str:
-    """As the `environment` command takes it."""
+    """The value of an `environment =` line that sets these variables."""
     return '"' + environment_text(variables).replace('"', '""') + '"'
 
 
@@ -98,7 +103,9 @@ def job_arguments(args_v1: str | None, arguments_v2: str | None) -> list[str]:
 
 def job_environment(env_v1: str | None, environment_v2: str | None) -> dict[str, str]:
     """The variables that the process gets, from the job's Env and Environment attributes."""
-    return _variables(split_new(environment_v2)) if environment_v2 else _old_variables(env_v1 or "")
+    return (
+        _parse_variables(split_new(environment_v2)) if environment_v2 else _parse_old_variables(env_v1 or "")
+    )
 
 
 def join_arguments(words: list[str]) -> str:

@@ -1,4 +1,4 @@
-"""The one module that uses HTCondor's ClassAd library.
+"""Checks and evaluates ClassAd expressions. This is the one module that uses HTCondor's ClassAd library.
 
 Ads passed in here are keyed by lower-case name (see `values.lowered`). Text from a user goes through `check`
 or `check_ad` before it is stored or evaluated. The library takes 0.1 s to load, so commands load this lazily.
@@ -27,22 +27,25 @@ from caraway.language.values import ERROR, Ad, Expr, Value, constant, literal, l
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,127}")
 _RESERVED = frozenset({"true", "false", "undefined", "error", "is", "isnt", "my", "target", "parent"})
 _NO_ATTRIBUTES: Mapping[str, str] = {}
-_PLAIN = frozenset({bool, int, float, str})
-_LEEWAY = 16  # times the limits, for what the other ad and the server's own attributes add to an evaluation
+_PYTHON_TYPES = frozenset({bool, int, float, str})
+# An evaluation may be this many times the limits, since the other ad and the server's attributes add to it.
+_LEEWAY = 16
 _LONG_CHAIN = 500  # tokens. The library's parser gives up on about twice as many operators in a row
-_OF_A_CONSTANT = outline("0")
-_ITSELF, _UNDEFINED = classad2.ExprTree("self"), classad2.ExprTree("undefined")
+_CONSTANT_OUTLINE = outline("0")
+_SELF = classad2.ExprTree("self")
+_UNDEFINED = classad2.ExprTree("undefined")
 
 
 def _load_htcondors_functions() -> None:
-    """split, stringListMember and their kin come with the bindings, which are to read no configuration."""
+    """Import the bindings, which register split() and the like, without reading a configuration file."""
     before = os.environ.get("CONDOR_CONFIG")
     os.environ["CONDOR_CONFIG"] = "ONLY_ENV"
     try:
         importlib.import_module("htcondor2")
     finally:
         del os.environ["CONDOR_CONFIG"]
-        os.environ.update({} if before is None else {"CONDOR_CONFIG": before})
+        if before is not None:
+            os.environ["CONDOR_CONFIG"] = before
 
 
 _load_htcondors_functions()
@@ -53,12 +56,16 @@ def _parse(text: str) -> Any:
         return classad2.ExprTree(text)
     except (classad2.ClassAdException, ValueError):
         is_long = len(text) > _LONG_CHAIN and len(tokens(text)) > _LONG_CHAIN
-        raise ExpressionError(f"it does not parse{', or chains too many operators' * is_long}") from None
+        hint = ", or chains too many operators" if is_long else ""
+        raise ExpressionError(f"it does not parse{hint}") from None
 
 
 @text_cache(4096)
 def _compiled(text: str, absent: frozenset[str] = frozenset()) -> Any:
-    """Bare names that are absent from the own ad mean the target's, as in HTCondor but not in its library."""
+    """Parse an expression, with TARGET. before each bare name that is `absent` from its own ad.
+
+    HTCondor looks such names up in the target, but its library alone does not.
+    """
     pieces = []
     for name, piece in outline(text).pieces:
         if name == "currenttime" and name in absent:
@@ -97,35 +104,40 @@ def check_ad(ad: Ad) -> None:
 
 
 def _outline_of(text: str) -> Outline:
-    """A stored expression that cannot be read refers to nothing, since it is never evaluated."""
+    """The expression's outline. An invalid one is never evaluated, so it gets the outline of a constant."""
     try:
-        return outline(text) if isinstance(constant(text), Expr) else _OF_A_CONSTANT
+        return outline(text) if isinstance(constant(text), Expr) else _CONSTANT_OUTLINE
     except ExpressionError:
-        return _OF_A_CONSTANT
+        return _CONSTANT_OUTLINE
 
 
 def own_references(text: str) -> frozenset[str]:
+    """The lower-case names that the expression may read from its own ad."""
     return _outline_of(text).own
 
 
 def target_references(text: str) -> frozenset[str]:
+    """The lower-case names that the expression may read from the other ad of a match."""
     return _outline_of(text).target
 
 
 def could_be_unsafe(texts: Iterable[str]) -> bool:
-    """Whether these attributes could be at fault, where another's expression that reads them is unsafe."""
+    """Whether any of these attribute values is long, or calls a function.
+
+    Only such a value can be to blame when an expression that reads it is unsafe to evaluate.
+    """
     return any(len(text) > LONG_TEXT or _outline_of(text).functions for text in texts)
 
 
 def closure(names: Iterable[str], ad: Mapping[str, str]) -> Ad:
     """The named attributes of the ad, and all that they refer to in it."""
     found: Ad = {}
-    waiting = list(names)
-    while waiting:
-        name = waiting.pop()
+    pending = list(names)
+    while pending:
+        name = pending.pop()
         if name not in found and (text := ad.get(name)) is not None:
             found[name] = text
-            waiting += own_references(text)
+            pending += own_references(text)
     return found
 
 
@@ -138,6 +150,7 @@ def normalised(text: str) -> str:
 
 
 def _unparsed(native: Any) -> str:
+    """The source text of one of the library's values."""
     holder = classad2.ClassAd()
     holder["x"] = native
     try:
@@ -147,7 +160,8 @@ def _unparsed(native: Any) -> str:
 
 
 def _value(native: Any) -> Value:
-    if type(native) in _PLAIN:
+    """Convert one of the library's values to a Value."""
+    if type(native) in _PYTHON_TYPES:
         return cast(Value, native)
     if isinstance(native, classad2.Value):
         return None if native is classad2.Value.Undefined else ERROR
@@ -169,29 +183,32 @@ class Unsafe(Expr):
 
 _Summaries = frozenset[tuple[str, Summary]]
 _NO_SUMMARIES: _Summaries = frozenset()
-_KILLED = Unsafe("it has killed a process that tried")
+_CRASHED = Unsafe("it has killed a process that tried")
 
 
-class _Clearance(NamedTuple):
+class _SafeEvaluation(NamedTuple):
+    """What `Scope.evaluate` needs to know about an evaluation that is within the limits."""
+
     fingerprint: Fingerprint
     reads_match_names: bool
 
 
-def _cleared(text: str, own: _Summaries, target: _Summaries) -> _Clearance | Unsafe:
-    """Checks an evaluation as it will really be made.
+def _check_cost(text: str, own: _Summaries, target: _Summaries) -> _SafeEvaluation | Unsafe:
+    """Check the cost of an evaluation, given the two ads that it reads.
 
-    Its parts were checked apart, perhaps by an earlier release, and may be past the limits together.
+    Each attribute was checked when it was stored, but together they may still pass the limits.
     """
     try:
         Budget(dict(own), dict(target), _LEEWAY).check(text)
     except ExpressionError as error:
         return Unsafe(error.cause)
-    texts = [text, *(it for _, it in own | target if isinstance(it, str))]
+    texts = [text, *(summary for _, summary in own | target if isinstance(summary, str))]
     names = set[str]().union(*map(own_references, texts), *map(target_references, texts))
-    return _Clearance(containment.fingerprint(texts), not names.isdisjoint(MATCH_NAMES))
+    return _SafeEvaluation(containment.fingerprint(texts), not names.isdisjoint(MATCH_NAMES))
 
 
-_cleared_short, _cleared_long = lru_cache(4096)(_cleared), lru_cache(16)(_cleared)
+_check_short_cost = lru_cache(4096)(_check_cost)
+_check_long_cost = lru_cache(16)(_check_cost)
 
 
 class Scope:
@@ -199,78 +216,88 @@ class Scope:
 
     def __init__(self, ad: Mapping[str, str]) -> None:
         self._native = classad2.ClassAd()
-        self._native["MY"] = _ITSELF  # the library defines MY only where there is a target
+        self._native["MY"] = _SELF  # the library defines MY only where there is a target
         self._names = frozenset(ad)
-        self._latest: tuple[str | None, Any] = None, None  # a scan asks one question over and over
+        self._latest: tuple[str | None, Any] = None, None  # a scan evaluates one expression many times
         self._texts: Ad = {}
         self._summaries: dict[str, Summary] = {}
-        self._frozen: _Summaries | None = None
+        self._frozen_summaries: _Summaries | None = None
         self._is_long = False
         for name, text in ad.items():
             self.set(name, text)
 
-    def _bound(self, text: str) -> Any:
+    def _compile(self, text: str) -> Any:
+        """The parsed expression, with its bare names resolved for this ad."""
         return _compiled(text, outline(text).bare - self._names)
 
     def set(self, name: str, text: str) -> None:
         """Replace an attribute that the ad was made with."""
-        self._texts[name], value = text, constant(text)
+        self._texts[name] = text
+        value = constant(text)
         if value is None or isinstance(value, Expr):
-            known: Summary = text
+            summary: Summary = text
             self._is_long |= len(text) > LONG_TEXT
             try:
-                value = self._bound(text)
-            except ExpressionError:  # stored before it was refused: `_cleared` stops whatever reads it
+                value = self._compile(text)
+            except ExpressionError:  # invalid text in a stored ad: `_check_cost` refuses whatever reads it
                 value = _compiled(ERROR.text)
         else:
-            known = constant_length(text)
+            summary = constant_length(text)
         self._native[name] = value
-        if self._summaries.get(name) != known:
-            self._summaries[name], self._frozen = known, None
+        if self._summaries.get(name) != summary:
+            self._summaries[name] = summary
+            self._frozen_summaries = None
 
-    def _summarised(self) -> _Summaries:
-        if self._frozen is None:
-            self._frozen = frozenset(self._summaries.items())
-        return self._frozen
+    def _freeze_summaries(self) -> _Summaries:
+        if self._frozen_summaries is None:
+            self._frozen_summaries = frozenset(self._summaries.items())
+        return self._frozen_summaries
 
     def _hide_match_names(self) -> None:
+        """Shadow the names that the library defines in a match, which could read any attribute unchecked."""
         for name in MATCH_NAMES - self._names:
             self._native[name] = _UNDEFINED
 
     def evaluate(self, text: str, target: Scope | None = None) -> Value:
+        """The expression's value in this ad. It is an Unsafe if evaluating it could harm the process."""
         is_long = self._is_long or len(text) > LONG_TEXT or (target and target._is_long)
-        own, others = self._frozen or self._summarised(), target._summarised() if target else _NO_SUMMARIES
-        cleared = (_cleared_long if is_long else _cleared_short)(text, own, others)
-        if isinstance(cleared, Unsafe):
-            return cleared
-        (digest, place), reads_match_names = cleared
+        own = self._frozen_summaries or self._freeze_summaries()
+        of_target = target._freeze_summaries() if target else _NO_SUMMARIES
+        check_cost = _check_long_cost if is_long else _check_short_cost
+        checked = check_cost(text, own, of_target)
+        if isinstance(checked, Unsafe):
+            return checked
+        (digest, offsets), reads_match_names = checked
         if digest in CONTAINMENT.suspects:
-            return self._evaluate_apart(digest, text, target)
+            return self._evaluate_in_child(digest, text, target)
         if reads_match_names and target:
             self._hide_match_names()
             target._hide_match_names()
-        CONTAINMENT.marks[place] = digest
+        CONTAINMENT.in_progress[offsets] = digest
         try:
-            if (latest := self._latest)[0] != text:
-                latest = self._latest = text, self._bound(text)
-            return _value(latest[1].eval(self._native, target and target._native))
-        # A SystemError is what the bindings make of a list that holds bytes which are not text
+            latest = self._latest
+            if latest[0] != text:
+                latest = (text, self._compile(text))
+                self._latest = latest
+            _, compiled = latest
+            return _value(compiled.eval(self._native, target and target._native))
+        # The bindings raise SystemError for a list that holds bytes which are not UTF-8
         except (classad2.ClassAdException, ValueError, OverflowError, SystemError):
             return ERROR
         finally:
-            CONTAINMENT.marks[place] = BLANK
+            CONTAINMENT.in_progress[offsets] = BLANK
 
-    def _evaluate_apart(self, digest: bytes, text: str, target: Scope | None) -> Value:
+    def _evaluate_in_child(self, digest: bytes, text: str, target: Scope | None) -> Value:
         try:
             return cast(
-                Value, CONTAINMENT.evaluate_apart(digest, text, self._texts, target and target._texts)
+                Value, CONTAINMENT.evaluate_in_child(digest, text, self._texts, target and target._texts)
             )
-        except containment.Killed:
-            return _KILLED
+        except containment.EvaluationCrashed:
+            return _CRASHED
 
 
 def serve() -> None:
-    """Be the child process in which `containment` evaluates suspects."""
+    """The main function of the child process in which `containment` evaluates suspect expressions."""
 
     def evaluated(text: str, ad: Ad, target: Ad | None) -> Value:
         return Scope(ad).evaluate(text, None if target is None else Scope(target))

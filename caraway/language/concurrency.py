@@ -19,12 +19,16 @@ def limit_words(text: str) -> list[str]:
 
 
 def is_plain_limit(word: str) -> bool:
-    """The submit command takes fewer names than an attribute may hold, as in HTCondor."""
+    """Whether the `concurrency_limits` command accepts the word.
+
+    As in HTCondor, the command allows fewer names than the ConcurrencyLimits attribute does.
+    """
     found = _LIMIT.fullmatch(word)
     return bool(found and _PLAIN_NAME.fullmatch(found[1]))
 
 
 def parse_limits(value: Value) -> dict[str, float]:
+    """The weight of each limit in a ConcurrencyLimits value. A weight that is missing or zero is 1."""
     if value is None:
         return {}
     if not isinstance(value, str):

@@ -13,8 +13,8 @@ from typing import NamedTuple
 from caraway import HTCONDOR_VERSION
 from caraway.errors import BadInput
 
-_NAME_OF_A_MACRO = r"[^\s(!#]|\s*@?=(?!=)"  # what follows a keyword that is a macro's name, or begins one
-_CONDITIONAL = re.compile(rf"(if|elif|else\s+if|else|endif)(?!{_NAME_OF_A_MACRO})\s*(.*)", re.IGNORECASE)
+_REST_OF_A_NAME = r"[^\s(!#]|\s*@?=(?!=)"  # after `if`, this makes it a name: `iffy = 1`, `if = 1`
+_CONDITIONAL = re.compile(rf"(if|elif|else\s+if|else|endif)(?!{_REST_OF_A_NAME})\s*(.*)", re.IGNORECASE)
 _VERSION = re.compile(r"version\s*([<>=!]=|[<>=])\s*(\d{1,9}(?:\.\d{1,9}){0,2})", re.IGNORECASE)
 _COMPARISONS = {
     "<": operator.lt,
@@ -28,15 +28,18 @@ _COMPARISONS = {
 
 
 class Conditional(NamedTuple):
+    """One `if`, `elif`, `else` or `endif` line: its keyword in lower case, and the text after it."""
+
     word: str
     rest: str
 
     @property
-    def tests(self) -> bool:
+    def has_condition(self) -> bool:
         return self.word not in ("else", "endif")
 
 
 def conditional(line: str) -> Conditional | None:
+    """The line as a Conditional, or None if it is another kind of line."""
     found = _CONDITIONAL.fullmatch(line)
     return Conditional(found[1].lower(), found[2]) if found else None
 
@@ -52,27 +55,30 @@ def version_holds(condition: str) -> bool | None:
 class _Branch:
     def __init__(self, line: int, settled: bool) -> None:
         self.line = line
-        self.settled = settled  # no later arm may be taken
-        self.active = self.after_else = False
+        self.settled = settled  # an arm has been taken, or the whole `if` is being skipped
+        self.active = False
+        self.after_else = False
 
 
 class Branches:
-    """Follows the conditionals of one file. `holds` is asked only about an arm that could be taken."""
+    """Tracks the nested conditionals of one file. `holds` is called only for an arm that could be taken."""
 
-    def __init__(self, holds: Callable[[str], bool], deepest: int | None = None) -> None:
-        self._holds, self._deepest = holds, deepest
+    def __init__(self, holds: Callable[[str], bool], max_depth: int | None = None) -> None:
+        self._holds = holds
+        self._max_depth = max_depth
         self._open: list[_Branch] = []
 
     @property
     def active(self) -> bool:
+        """Whether lines at this point take effect."""
         return not self._open or self._open[-1].active
 
     def follow(self, found: Conditional, line: int) -> None:
-        if found.tests and not found.rest:
+        if found.has_condition and not found.rest:
             raise BadInput(f"This `{found.word}` has no condition.")
         if found.word == "if":
-            if len(self._open) == self._deepest:
-                raise BadInput(f"This `if` nests more than {self._deepest} deep.")
+            if len(self._open) == self._max_depth:
+                raise BadInput(f"This `if` nests more than {self._max_depth} deep.")
             self._open.append(_Branch(line, settled=not self.active))
         elif not self._open:
             raise BadInput(f"This `{found.word}` has no `if` before it.")
@@ -87,5 +93,6 @@ class Branches:
             branch.settled |= branch.active
 
     def finish(self, file: str | None) -> None:
+        """Raise BadInput if an `if` is still open at the end of the file."""
         if self._open:
             raise BadInput("This `if` has no `endif`.", self._open[-1].line, file)

@@ -20,15 +20,15 @@ INVISIBLE = f"[{_SPACES}{_UNSEEN}]"
 UNSEEN = f"[{_UNSEEN}]"
 LOOKALIKE = f"[{_SPACES}{_UNSEEN}{_DASHES}{_CURLY_QUOTES}]"
 CURLY_QUOTE = rf"(?!(?<=\w)\u2019)[{_CURLY_QUOTES}]"
-"""Not an apostrophe, as prose has."""
+"""Matches a curly quote, but not the apostrophe that follows a letter in prose."""
 _QUOTED = r'\\[\\"]|"(?>(?:[^"\\]+|\\.)*)"'
 
 
 def described(character: str) -> str:
-    """Its name, and what to type in its place: the end of a sentence that begins "It holds"."""
+    """The character's name and what to type instead, to complete a message that begins "It holds"."""
     import unicodedata
 
-    advice = next((it for kind, it in _ADVICE.items() if re.match(f"[{kind}]", character)), "")
+    advice = next((text for kind, text in _ADVICE.items() if re.match(f"[{kind}]", character)), "")
     name = unicodedata.name(character, "control character").lower().replace("zero width", "zero-width")
     if re.match(f"[{_CURLY_QUOTES}]", character):
         name = "curly quote"
@@ -38,11 +38,11 @@ def described(character: str) -> str:
 
 
 def refuse_lookalikes(text: str, subject: str, pattern: str = INVISIBLE) -> None:
-    """Raise BadInput for the first one that stands outside double quotes."""
+    """Raise BadInput for the first match of `pattern` outside double quotes. `subject` names the text."""
     if text.isascii():
         return
     for found in re.finditer(f"{_QUOTED}|({pattern})", text):
         if found[1]:
             after = text[max(0, found.start() - 20) : found.start()].rpartition("\n")[2].lstrip()
-            place = f'After "{after}"' if after else "At its start"
-            raise BadInput(f"{place}, {subject} holds {described(found[1])}.")
+            where = f'After "{after}"' if after else "At its start"
+            raise BadInput(f"{where}, {subject} holds {described(found[1])}.")

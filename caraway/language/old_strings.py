@@ -1,7 +1,7 @@
-r"""Strings as people write and read them in HTCondor, where a backslash is just a backslash.
+r"""Converts between the two ways to escape strings in ClassAds.
 
-There only `\"` is an escape, so `regexp("a\.b", x)` and `"C:\temp"` mean what they show. The ClassAd library,
-and so every stored ad, has C's escapes instead.
+People use HTCondor's "old" syntax, where only `\"` is an escape, so `regexp("a\.b", x)` and `"C:\temp"` mean
+what they show. The ClassAd library, and so every stored ad, has C's escapes instead.
 """
 
 from __future__ import annotations

@@ -11,7 +11,7 @@ NICE = "nice-user"
 
 class SubmitterName(NamedTuple):
     group: str
-    """Empty for none."""
+    """Empty if the job has no group."""
     user: str
 
     def __str__(self) -> str:
@@ -63,12 +63,12 @@ class GroupNames:
         return self.charged(SubmitterName(group, user), keeps_unlisted=True)
 
     def write(self, name: SubmitterName, usernames: Container[str]) -> str:
-        """The spelling that `read` takes back to this submitter: HTCondor's, wherever that does."""
+        """A spelling that `read` turns back into this submitter: HTCondor's, unless that is ambiguous."""
         return str(name) if self.read(str(name), usernames) == name else f"{name.group}/{name.user}"
 
 
 def ending_in(accounting_group: str, user: str) -> SubmitterName | None:
-    """The group and user in a job's AccountingGroup, if it is this user's name with or without a group."""
+    """Split an AccountingGroup of the form `user` or `group.user`. None if it does not end in this user."""
     if accounting_group == user:
         return SubmitterName("", user)
     if accounting_group.endswith(f".{user}"):

@@ -13,14 +13,16 @@ _LONG_TEXTS_KEPT = 16
 
 
 def text_cache(size: int) -> Callable[[F], F]:
-    """As `lru_cache`, but it keeps only a few results whose first argument is long."""
+    """Like `lru_cache`, but with a separate small cache for calls whose first argument is long."""
 
     def decorate(function: F) -> F:
-        of_short, of_long = lru_cache(size)(function), lru_cache(_LONG_TEXTS_KEPT)(function)
+        short_cache = lru_cache(size)(function)
+        long_cache = lru_cache(_LONG_TEXTS_KEPT)(function)
 
         @wraps(function)
         def cached(text: str, *others: Any) -> Any:
-            return (of_long if len(text) > LONG_TEXT else of_short)(text, *others)
+            cache = long_cache if len(text) > LONG_TEXT else short_cache
+            return cache(text, *others)
 
         return cast(F, cached)
 

@@ -14,29 +14,32 @@ from caraway.language.prose import excerpt
 
 MAX_TEXT = 64_000_000  # characters of one file, and of a description with its includes and item lists
 MAX_FILE_LINES = 5_000_000
-_NOT_TEXT = "[\ud800-\udfff]"
+_SURROGATE = "[\ud800-\udfff]"
 
 OPENER: ContextVar[Callable[[str, int], int] | None] = ContextVar("opener", default=None)
-"""Set by a process that reads for someone else, whose paths must not lead to its own streams and files."""
+"""The `opener` for every file that a description names.
+
+The agent sets it when it reads for a user, so that a path such as /dev/stdin cannot reach its own streams.
+"""
 
 
 def stream_text(stream: IO[bytes], name: str, comment_marks: tuple[str, ...] = ()) -> str:
-    """Nothing reads a comment, so a byte there that is not UTF-8 is only replaced."""
+    """Read and decode a stream. Bytes that are not UTF-8 are refused, except in comment lines."""
     data = stream.read(MAX_TEXT + 1)
     if len(data) > MAX_TEXT:
         raise BadInput(f"{name} is larger than {MAX_TEXT:,} bytes.")
     text = data.decode("utf-8-sig", "surrogateescape")
-    if text.isascii() or not re.search(_NOT_TEXT, text):
+    if text.isascii() or not re.search(_SURROGATE, text):
         return text
     for line in re.finditer(r"[^\r\n]+", text):
-        if re.search(_NOT_TEXT, line[0]) and not line[0].lstrip().startswith(comment_marks):
+        if re.search(_SURROGATE, line[0]) and not line[0].lstrip().startswith(comment_marks):
             number = text.count("\n", 0, line.start()) + 1
             raise BadInput("This is not UTF-8 text. Save the file with the encoding UTF-8.", number, name)
-    return re.sub(_NOT_TEXT, "\ufffd", text)
+    return re.sub(_SURROGATE, "\ufffd", text)
 
 
 def check_file_name(path: str) -> None:
-    if not path.isascii() and re.search(_NOT_TEXT, path):
+    if not path.isascii() and re.search(_SURROGATE, path):
         shown = path.encode(errors="surrogateescape").decode(errors="backslashreplace")
         raise BadInput(f"The name of the file {excerpt(shown, 200)} is not UTF-8. Rename the file.")
 
@@ -53,13 +56,13 @@ def read_text(path: str, directory: str = "", comment_marks: tuple[str, ...] = (
 
 
 def split_lines(text: str, file: str | None) -> list[str]:
-    """Lines end as on any system. Unlike `str.splitlines`, no other character ends one."""
+    """Split at LF, CRLF and CR. Unlike `str.splitlines`, no other character ends a line."""
     if len(text) > MAX_TEXT:
         raise BadInput(f"The text is longer than {MAX_TEXT:,} characters.", None, file)
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     if text.count("\n") > MAX_FILE_LINES:
         raise BadInput(f"The text has more than {MAX_FILE_LINES:,} lines.", None, file)
-    if fault := re.search("[\0\ud800-\udfff]", text):
+    if bad_character := re.search("[\0\ud800-\udfff]", text):
         cause = "This holds a NUL character or is not UTF-8 text. Save the file with the encoding UTF-8."
-        raise BadInput(cause, text.count("\n", 0, fault.start()) + 1, file)
+        raise BadInput(cause, text.count("\n", 0, bad_character.start()) + 1, file)
     return text.split("\n")

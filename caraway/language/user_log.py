@@ -1,4 +1,4 @@
-"""The text of HTCondor's job event log. Each function gives whole records, for the job and time in `head`."""
+"""Writes the records of HTCondor's job event log. Each public function returns the text of one event."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ _BREAKS = re.compile(r"[\x00-\x1f\x7f\x85\u2028\u2029]")
 
 
 class Head(NamedTuple):
+    """What the first line of every event gives: the job's id, and the time."""
+
     cluster: int
     proc: int
     at: float
@@ -27,42 +29,44 @@ class Resource(NamedTuple):
     allocated: float
 
 
+def _single_line(line: str) -> str:
+    """The line with its leading tabs, and a space for every other control character."""
+    text = line.lstrip("\t")
+    indent = line[: len(line) - len(text)]
+    return indent + _BREAKS.sub(" ", text)
+
+
 def _record(number: int, head: Head, *lines: str) -> str:
-    """A line break in a user's text would forge a record, so each line is kept to one."""
+    """One event. Line breaks in the lines become spaces, so that a user's text cannot forge an event."""
     stamp = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(head.at))
-    kept = (
-        line[: len(line) - len(rest)] + _BREAKS.sub(" ", rest)
-        for line in lines
-        for rest in [line.lstrip("\t")]
-    )
-    body = "\n".join(kept)
+    body = "\n".join(map(_single_line, lines))
     return f"{number:03} ({head.cluster:03}.{head.proc:03}.000) {stamp} {body}\n...\n"
 
 
-def _clock(seconds: float) -> str:
+def _duration(seconds: float) -> str:
     minutes, second = divmod(int(seconds), 60)
     hours, minute = divmod(minutes, 60)
     return f"{hours // 24} {hours % 24:02}:{minute:02}:{second:02}"
 
 
-def _usage(usage: Usage, span: str) -> list[str]:
+def _usage_lines(usage: Usage, span: str) -> list[str]:
     return [
-        f"\t\tUsr {_clock(it.user_cpu)}, Sys {_clock(it.system_cpu)}  -  {span} {side} Usage"
-        for it, side in ((usage, "Remote"), (Usage(), "Local"))
+        f"\t\tUsr {_duration(cpu.user_cpu)}, Sys {_duration(cpu.system_cpu)}  -  {span} {side} Usage"
+        for cpu, side in ((usage, "Remote"), (Usage(), "Local"))
     ]
 
 
-def _bytes(span: str) -> list[str]:
+def _byte_lines(span: str) -> list[str]:
     return [f"\t0  -  {span} Bytes {way} By Job" for way in ("Sent", "Received")]
 
 
-def _outcome(exit_code: int | None, signal: int | None) -> list[str]:
+def _exit_lines(exit_code: int | None, signal: int | None) -> list[str]:
     if signal is None:
         return [f"\t(1) Normal termination (return value {exit_code or 0})"]
     return [f"\t(0) Abnormal termination (signal {signal})", "\t(0) No core file"]
 
 
-def _table(resources: list[Resource]) -> list[str]:
+def _resource_lines(resources: list[Resource]) -> list[str]:
     rows = [
         f"\t   {label:20} : {'' if used is None else round(used, 2):>8} {requested:8.0f} {allocated:9.0f} "
         for label, used, requested, allocated in resources
@@ -71,7 +75,10 @@ def _table(resources: list[Resource]) -> list[str]:
 
 
 def submitted(head: Head, host: str, notes: str = "", user_notes: str = "") -> str:
-    extra = [notes, user_notes] if user_notes else [notes] if notes else []
+    # Readers tell the two notes apart by position, so the first is written even if it is empty.
+    extra = [notes] if notes or user_notes else []
+    if user_notes:
+        extra.append(user_notes)
     return _record(0, head, f"Job submitted from host: <{host}>", *(f"    {line}" for line in extra))
 
 
@@ -92,11 +99,11 @@ def executing_on_grid(head: Head, resource: str) -> str:
 
 def evicted(head: Head, usage: Usage, code: int, subcode: int = 0) -> str:
     first = f"Job was evicted. Code {code} Subcode {subcode}"
-    return _record(4, head, first, "\t(0) CPU times", *_usage(usage, "Run"), *_bytes("Run"))
+    return _record(4, head, first, "\t(0) CPU times", *_usage_lines(usage, "Run"), *_byte_lines("Run"))
 
 
 def requeued(head: Head, usage: Usage, exit_code: int | None, signal: int | None, reason: str) -> str:
-    lines = [*_usage(usage, "Run"), *_bytes("Run"), *_outcome(exit_code, signal), f"\t{reason}"]
+    lines = [*_usage_lines(usage, "Run"), *_byte_lines("Run"), *_exit_lines(exit_code, signal), f"\t{reason}"]
     return _record(4, head, "Job was evicted.", "\t(0) Job terminated and was requeued", *lines)
 
 
@@ -113,8 +120,15 @@ def image_size(head: Head, peak_kb: int) -> str:
 def terminated(
     head: Head, usage: Usage, exit_code: int | None, signal: int | None, resources: list[Resource]
 ) -> str:
-    lines = [*_usage(usage, "Run"), *_usage(usage, "Total"), *_bytes("Run"), *_bytes("Total")]
-    return _record(5, head, "Job terminated.", *_outcome(exit_code, signal), *lines, *_table(resources))
+    lines = [
+        *_usage_lines(usage, "Run"),
+        *_usage_lines(usage, "Total"),
+        *_byte_lines("Run"),
+        *_byte_lines("Total"),
+    ]
+    return _record(
+        5, head, "Job terminated.", *_exit_lines(exit_code, signal), *lines, *_resource_lines(resources)
+    )
 
 
 def aborted(head: Head, reason: str) -> str:

@@ -1,4 +1,4 @@
-"""ClassAd constants, to and from Python. Light enough for the commands to import."""
+"""Converts ClassAd constants to and from Python, without the ClassAd library, so commands can import it."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ Ad = dict[str, str]
 
 
 class Expr:
-    """A value with no Python twin (a list, a record, `error`), or an expression not yet evaluated."""
+    """A value with no Python equivalent (a list, a record, `error`), or an expression not yet evaluated."""
 
     __slots__ = ("text",)
 
@@ -29,13 +29,14 @@ Value = bool | int | float | str | Expr | None
 
 ERROR = Expr("error")
 
-_WORDS: dict[str, Value] = {"true": True, "false": False, "undefined": None, "error": ERROR}
+_KEYWORDS: dict[str, Value] = {"true": True, "false": False, "undefined": None, "error": ERROR}
 _ESCAPES = {code: f"\\{code:03o}" for code in [*range(1, 32), 127]} | str.maketrans(
     {"\\": "\\\\", '"': '\\"', "\n": "\\n", "\t": "\\t", "\r": "\\r"}
 )
 
 
 def quote(text: str) -> str:
+    """The ClassAd string literal for the text."""
     plain = text.isprintable() and '"' not in text and "\\" not in text  # translate is five times slower
     return f'"{text if plain else text.translate(_ESCAPES)}"'
 
@@ -58,7 +59,7 @@ def constant(text: str) -> Value:
     """The value of a plain constant, read without the ClassAd library. Anything else is an Expr."""
     if text.startswith('"'):
         return _string(text)
-    if text.isdigit() and text.isascii() and len(text) < 19 and text[0] != "0":  # the commonest, sooner
+    if text.isdigit() and text.isascii() and len(text) < 19 and text[0] != "0":  # the common case
         return int(text)
     whole, point, fraction = text.removeprefix("-").partition(".")
     if text.isascii() and whole.isdigit() and len(whole) < 19 and (whole == "0" or whole[0] != "0"):
@@ -66,21 +67,24 @@ def constant(text: str) -> Value:
             return int(text)
         if fraction.isdigit():
             return float(text)
-    return _WORDS.get(text.lower(), Expr(text)) if len(text) < 10 else Expr(text)
+    return _KEYWORDS.get(text.lower(), Expr(text)) if len(text) < 10 else Expr(text)
 
 
 def _string(text: str) -> str | Expr:
+    """The value of a string literal. One with a rare escape, or that is no single literal, stays an Expr."""
     if len(text) < 2 or not text.endswith('"') or "\0" in text:
         return Expr(text)
-    if "\\" not in (inner := text[1:-1]):
+    inner = text[1:-1]
+    if "\\" not in inner:
         return Expr(text) if '"' in inner else inner
+    # Escaped backslashes are split off first. NUL, which the text lacks, then stands in for an escaped quote.
     pieces = inner.split("\\\\")
-    for at, piece in enumerate(pieces):
+    for index, piece in enumerate(pieces):
         if "\\" in piece or '"' in piece:
             piece = piece.replace('\\"', "\0").replace("\\n", "\n").replace("\\t", "\t").replace("\\r", "\r")
             if "\\" in piece or '"' in piece:
                 return Expr(text)
-            pieces[at] = piece.replace("\0", '"')
+            pieces[index] = piece.replace("\0", '"')
     return "\\".join(pieces)
 
 

@@ -1,4 +1,4 @@
-"""The macros of HTCondor's configuration files: `$(NAME)`, `$(NAME:default)`, `$INT(...)` and their kin."""
+"""The macros of HTCondor's configuration files: `$(NAME)`, `$(NAME:default)`, `$INT(...)` and the like."""
 
 from __future__ import annotations
 
@@ -21,8 +21,8 @@ _FORMAT = re.compile(r"%0?\d{0,2}(\.\d{1,2})?[dfgex]")
 
 def _references(text: str) -> Iterator[tuple[int, int, str, str]]:
     """Start, end, function and body of each outermost `$FUNCTION(body)`."""
-    at = 0
-    while opener := _OPENER.search(text, at):
+    position = 0
+    while opener := _OPENER.search(text, position):
         depth = 1
         for bracket in _BRACKET.finditer(text, opener.end()):
             depth += 1 if bracket[0] == "(" else -1
@@ -32,32 +32,40 @@ def _references(text: str) -> Iterator[tuple[int, int, str, str]]:
                 break
         else:
             raise BadInput(f"{text[opener.start() : opener.end() + 20]} has no closing bracket.")
-        at = bracket.end()
-        yield opener.start(), at, opener[1].upper(), text[opener.end() : bracket.start()]
+        position = bracket.end()
+        yield opener.start(), position, opener[1].upper(), text[opener.end() : bracket.start()]
 
 
 def substitute(text: str, replace: Callable[[str, str], str | None]) -> str:
-    """Put `replace(function, body)` for each reference. Where it gives None, look inside the reference."""
-    pieces, at, size = [], 0, len(text)
+    """Replace each reference with `replace(function, body)`.
+
+    Where that returns None, the reference is kept and those nested in it are replaced instead.
+    """
+    pieces = []
+    position = 0
+    size = len(text)
     for start, end, function, body in _references(text):
         new = replace(function, body)
         if new is None:
             new = f"${function}({substitute(body, replace)})"
-        pieces += [text[at:start], new]
-        at, size = end, size + len(new) - (end - start)
+        pieces += [text[position:start], new]
+        position = end
+        size = size + len(new) - (end - start)
         if size > MAX_VALUE:
             break
     if size > MAX_VALUE:
         raise BadInput(f"A value is longer than {MAX_VALUE:,} characters, with its macros expanded.")
-    return "".join([*pieces, text[at:]])
+    return "".join([*pieces, text[position:]])
 
 
 def with_earlier_value(name: str, text: str, earlier: str) -> str:
-    """A knob that names itself means its value so far. Every other macro waits until the knob is read."""
+    """Replace a knob's references to itself with its earlier value. Other macros stay unexpanded."""
 
     def replace(function: str, body: str) -> str | None:
         named, _, default = body.partition(":")
-        return (earlier or default) if not function and named.strip().upper() == name.upper() else None
+        if function or named.strip().upper() != name.upper():
+            return None
+        return earlier or default
 
     return substitute(text, replace).strip()
 
@@ -68,8 +76,8 @@ class Macros:
     def __init__(self, knobs: Mapping[str, str]) -> None:
         self._knobs = knobs
         self._expanded: dict[str, str] = {}
-        self._open: list[str] = []
-        self.built = 0
+        self._expanding: list[str] = []
+        self.characters_built = 0
 
     @property
     def used(self) -> set[str]:
@@ -79,21 +87,23 @@ class Macros:
         """The knob's expanded text, which is empty if there is no such knob."""
         name = name.upper()
         if name not in self._expanded:
-            if name in self._open:
-                raise BadInput(f"Macros refer to one another in a loop: {' -> '.join([*self._open, name])}.")
-            if len(self._open) >= MAX_DEPTH:
+            if name in self._expanding:
+                raise BadInput(
+                    f"Macros refer to one another in a loop: {' -> '.join([*self._expanding, name])}."
+                )
+            if len(self._expanding) >= MAX_DEPTH:
                 raise BadInput(f"Macros refer to one another more than {MAX_DEPTH} deep.")
-            self._open.append(name)
+            self._expanding.append(name)
             try:
                 self._expanded[name] = self.expand(self._knobs.get(name, "")).strip()
             finally:
-                self._open.pop()
+                self._expanding.pop()
         return self._expanded[name]
 
     def expand(self, text: str) -> str:
         expanded = substitute(text, self._replace)
-        self.built += len(expanded)
-        if self.built > MAX_TOTAL:
+        self.characters_built += len(expanded)
+        if self.characters_built > MAX_TOTAL:
             raise BadInput(f"The macros expand to more than {MAX_TOTAL:,} characters in all.")
         return expanded
 
@@ -109,9 +119,11 @@ class Macros:
         return "$" if name.upper() == "DOLLAR" else self.value(name) or self.expand(default)
 
     def _evaluated(self, function: str, body: str) -> str:
-        subject, _, form = (part.strip() for part in body.rpartition(","))
-        if not _FORMAT.fullmatch(form):
-            subject, form = body.strip(), ""
+        """The result of $INT, $REAL, $STRING or $EVAL. The body may end in a comma and a printf format."""
+        subject, _, printf_format = (part.strip() for part in body.rpartition(","))
+        if not _FORMAT.fullmatch(printf_format):
+            subject = body.strip()
+            printf_format = ""
         text = self.value(subject) if subject.upper() in self._knobs else subject
         classads.check(text, what=f"${function}({subject})")
         value = classads.evaluate(text)
@@ -119,5 +131,6 @@ class Macros:
             return text if value is None else display(value)
         if not isinstance(value, int | float) or not abs(value) < 2**63:
             raise BadInput(f"${function}({subject}) needs a number, and {text} is not one.")
-        whole = function == "INT" or form.endswith(("d", "x"))
-        return (form or ("%d" if whole else "%.16g")) % (int(value) if whole else value)
+        if function == "INT" or printf_format.endswith(("d", "x")):
+            return (printf_format or "%d") % int(value)
+        return (printf_format or "%.16g") % value

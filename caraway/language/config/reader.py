@@ -1,4 +1,4 @@
-"""Reads and writes HTCondor's configuration syntax. What the knobs mean is scheduler.config's job."""
+"""Reads and writes the text of configuration files."""
 
 from __future__ import annotations
 
@@ -93,15 +93,18 @@ def number_of(text: str) -> float | None:
 Lines = Iterator[tuple[int, str]]
 
 
-def _continued(first: str, lines: Lines) -> str:
+def _join_continued(first: str, lines: Lines) -> str:
+    """Join a line that ends in a backslash to those that continue it, skipping comments."""
     pieces = [first]
     while pieces[-1].endswith("\\"):
         pieces[-1] = pieces[-1][:-1]
-        pieces.append(next((line.strip() for _, line in lines if not line.lstrip().startswith("#")), ""))
+        following = (line.strip() for _, line in lines if not line.lstrip().startswith("#"))
+        pieces.append(next(following, ""))
     return "".join(pieces)
 
 
-def _block(marker: str, lines: Lines) -> str:
+def _read_block(marker: str, lines: Lines) -> str:
+    """The value of `NAME @=marker`: the lines up to `@marker`."""
     body: list[str] = []
     for _, line in lines:
         if line.strip() == f"@{marker}":
@@ -112,10 +115,15 @@ def _block(marker: str, lines: Lines) -> str:
 
 
 class _Reader:
+    """Collects the assignments of one configuration and its includes, and enforces the size limits."""
+
     def __init__(self, earlier: Mapping[str, str]) -> None:
         self.result = ConfigFile()
         self._knobs: ChainMap[str, str] = ChainMap({}, dict(earlier))
-        self._characters = self._includes = self._conditions = self._built = 0
+        self._characters = 0
+        self._includes = 0
+        self._conditions = 0
+        self._expanded_characters = 0
         self._reading: list[Path] = []
 
     def include(self, path: Path) -> None:
@@ -130,7 +138,7 @@ class _Reader:
         self._reading.pop()
 
     def read(self, text: str, path: Path | None) -> None:
-        self._count(text)
+        self._count_read(text)
         file = str(path) if path else None
         if "\0" in text:
             raise BadInput("The text holds a NUL character. Save it as UTF-8.", file=file)
@@ -139,34 +147,36 @@ class _Reader:
         for number, line in lines:
             if line.strip() and not line.lstrip().startswith("#"):
                 try:
-                    self._line(_continued(line.strip(), lines), number, path, lines, branches)
+                    self._read_line(_join_continued(line.strip(), lines), number, path, lines, branches)
                 except BadInput as error:
-                    raise (error if error.line else BadInput(error.cause, number, file)) from None
+                    if error.line:
+                        raise
+                    raise BadInput(error.cause, number, file) from None
         branches.finish(file)
 
     def _branches(self, path: Path | None) -> Branches:
         return Branches(lambda test: self._holds(self._expand(test, path)))
 
-    def _count(self, text: str) -> None:
+    def _count_read(self, text: str) -> None:
         self._characters += len(text)
         if self._characters > MAX_CHARACTERS:
             raise BadInput(f"The configuration is longer than {MAX_CHARACTERS:,} characters.")
 
-    def _line(self, line: str, number: int, path: Path | None, lines: Lines, branches: Branches) -> None:
+    def _read_line(self, line: str, number: int, path: Path | None, lines: Lines, branches: Branches) -> None:
         if branch := conditional(line):
             refuse_lookalikes(line, "the line", UNSEEN)
-            if not branch.tests and branch.rest and not branch.rest.startswith("#"):
+            if not branch.has_condition and branch.rest and not branch.rest.startswith("#"):
                 raise BadInput(f"Nothing may follow `{branch.word}`. For another condition, write `elif`.")
             branches.follow(branch, number)
         elif found := _ASSIGNMENT.fullmatch(line):
-            text = _block(found[3].strip(), lines) if found[2] == "@=" else found[3]
+            text = _read_block(found[3].strip(), lines) if found[2] == "@=" else found[3]
             if branches.active:
                 self._assign(found[1], text, number, path)
         elif not branches.active or (line.startswith("[") and line.endswith("]")):  # [headings] are comments
             return
         elif found := _STATEMENT.fullmatch(line):
             refuse_lookalikes(line, "the line", UNSEEN)
-            self._statement(found[1].lower(), found[2].strip(), found[3].strip(), number, path)
+            self._run_statement(found[1].lower(), found[2].strip(), found[3].strip(), number, path)
         else:
             refuse_lookalikes(line, "the line", LOOKALIKE)
             raise BadInput(f"Expected NAME = value, and found: {line[:60]}")
@@ -175,7 +185,7 @@ class _Reader:
         written = _with_environment(text, path)
         earlier = self._knobs.get(name.upper(), "")
         text = with_earlier_value(name, written, earlier)
-        self._count_built(max(0, len(text) - len(earlier)))
+        self._count_expanded(max(0, len(text) - len(earlier)))
         self._knobs[name.upper()] = text
         self.result.assignments[name.upper()] = Assignment(name, text, number, str(path) if path else None)
         if len(self.result.assignments) > MAX_KNOBS:
@@ -185,19 +195,21 @@ class _Reader:
         macros = Macros(self._knobs)
         expanded = macros.expand(_with_environment(text, path)).strip()
         self.result.consulted |= macros.used
-        self._count_built(macros.built)
+        self._count_expanded(macros.characters_built)
         return expanded
 
-    def _count_built(self, characters: int) -> None:
-        self._built += characters
-        if self._built > MAX_TOTAL:
+    def _count_expanded(self, characters: int) -> None:
+        self._expanded_characters += characters
+        if self._expanded_characters > MAX_TOTAL:
             raise BadInput(f"The macros expand to more than {MAX_TOTAL:,} characters in all.")
 
-    def _holds(self, test: str) -> bool:
+    def _holds(self, condition: str) -> bool:
+        """The truth of an `if` condition whose macros are expanded."""
         self._conditions += 1
         if self._conditions > MAX_CONDITIONS:
             raise BadInput(f"The configuration has more than {MAX_CONDITIONS:,} conditions.")
-        negated, plain = test.startswith("!"), test.removeprefix("!").strip()
+        negated = condition.startswith("!")
+        plain = condition.removeprefix("!").strip()
         word, _, name = plain.replace("\t", " ").partition(" ")
         if word.lower() == "defined":
             return negated != bool(self._knobs.get(name.strip().upper()))
@@ -206,13 +218,14 @@ class _Reader:
         if plain.isalpha() or not plain:
             truth = flag_of(plain)
         else:
-            negated, truth = False, flag_of(test)
+            negated = False
+            truth = flag_of(condition)
         if truth is None:
-            refuse_lookalikes(test, "the condition", LOOKALIKE)
-            raise BadInput(f"The condition {test[:60]} is neither true nor false.")
+            refuse_lookalikes(condition, "the condition", LOOKALIKE)
+            raise BadInput(f"The condition {condition[:60]} is neither true nor false.")
         return negated != truth
 
-    def _statement(self, word: str, option: str, rest: str, number: int, path: Path | None) -> None:
+    def _run_statement(self, word: str, option: str, rest: str, number: int, path: Path | None) -> None:
         if word == "use":
             self._use(option, rest, number, path)
         elif word == "error":
@@ -237,10 +250,12 @@ class _Reader:
                 self.result.skipped.append(f"use {category} : {name}")
                 continue
             text = template(*(argument.strip() for argument in arguments.split(",")))
-            self._count(text)
+            self._count_read(text)
             lines: Lines = enumerate(text.strip().splitlines())
             for _, line in lines:
-                self._line(_continued(line.strip(), lines), number, path, lines, self._branches(path))
+                self._read_line(
+                    _join_continued(line.strip(), lines), number, path, lines, self._branches(path)
+                )
 
 
 def _with_environment(text: str, path: Path | None) -> str:

@@ -5,21 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable
 
 
-def _static_slots(kind: str = "", count: str = "", *share: str) -> str:
-    kind = kind or "1"
+def _static_slots(slot_type: str = "", count: str = "", *share: str) -> str:
+    slot_type = slot_type or "1"
     return f"""
-        NUM_SLOTS_TYPE_{kind} = {count or "$(NUM_CPUS)"}
-        SLOT_TYPE_{kind} = {", ".join(share) or "auto"}
-        SLOT_TYPE_{kind}_PARTITIONABLE = false
+        NUM_SLOTS_TYPE_{slot_type} = {count or "$(NUM_CPUS)"}
+        SLOT_TYPE_{slot_type} = {", ".join(share) or "auto"}
+        SLOT_TYPE_{slot_type}_PARTITIONABLE = false
     """
 
 
-def _partitionable_slot(kind: str = "", *share: str) -> str:
-    kind = kind or "1"
+def _partitionable_slot(slot_type: str = "", *share: str) -> str:
+    slot_type = slot_type or "1"
     return f"""
-        NUM_SLOTS_TYPE_{kind} = 1
-        SLOT_TYPE_{kind} = {", ".join(share) or "100%"}
-        SLOT_TYPE_{kind}_PARTITIONABLE = true
+        NUM_SLOTS_TYPE_{slot_type} = 1
+        SLOT_TYPE_{slot_type} = {", ".join(share) or "100%"}
+        SLOT_TYPE_{slot_type}_PARTITIONABLE = true
     """
 
 

@@ -1,4 +1,4 @@
-"""A DAG's files on the machine that it is submitted from. The command and the agent use this."""
+"""Reads a DAG's files on the machine that it is submitted from. The command and the agent use this."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from caraway.language.text_files import read_text
 
 
 def rescue_numbers(files: list[str], directory: str) -> list[int]:
-    """Of the rescue files that exist, in order."""
+    """The numbers of the DAG's rescue files that exist, in order."""
     folder, stem = os.path.split(os.path.join(directory, rescue_path(files, 0).removesuffix("000")))
     pattern = re.compile(rf"{re.escape(stem)}([0-9]{{3}})")
     with suppress(OSError):  # reading the DAG file itself will name the cause
@@ -24,7 +24,7 @@ def rescue_numbers(files: list[str], directory: str) -> list[int]:
 def gather(
     files: list[str], directory: str, options: Options, rescue: int | None = None
 ) -> tuple[Sources, Workflow]:
-    """Unless it is told which, it goes on from the latest rescue file."""
+    """Read a DAG from disk. `rescue` is the rescue file to resume from: 0 for none, None for the latest."""
     latest = max(rescue_numbers(files, directory), default=0)
 
     def text_of(path: str) -> str:

@@ -1,6 +1,7 @@
-"""The commands that set something of one node, or of ALL_NODES.
+"""The DAG commands that apply to one node, or to ALL_NODES.
 
-Each reads its line once, and returns the node's name with what to do to each node that the name stands for.
+Each function parses its line once. It returns the node's name, and a Change to apply to each node that the
+name stands for.
 """
 
 from __future__ import annotations
@@ -22,7 +23,9 @@ _VARIABLE_NAME = re.compile(r"\+?[\w.]+", re.ASCII)
 _ESCAPE = re.compile(r'\\(["\\])')
 
 
-def _setting(**fields: object) -> Change:
+def _set_work(**fields: object) -> Change:
+    """A Change that sets these fields of a node's Work."""
+
     def change(node: Node) -> None:
         for name, value in fields.items():
             setattr(node.work, name, value)
@@ -31,6 +34,8 @@ def _setting(**fields: object) -> Change:
 
 
 def _unless_final(command: str, change: Change) -> Change:
+    """The same Change, but refused for the FINAL node."""
+
     def checked(node: Node) -> None:
         if node.kind == Kind.FINAL:
             raise BadInput(f"{command} cannot be used on the FINAL node {excerpt(node.name)}.")
@@ -49,30 +54,38 @@ def category_name(line: Line) -> str:
 def _variables(line: Line) -> tuple[str, Change]:
     name = line.word(NODE)
     appending = line.keyword("PREPEND", "APPEND") == "APPEND"
-    text, at, pairs = line.rest(), 0, dict[str, str]()
-    while at < len(text) or not pairs:
-        if not (pair := _VARIABLE.match(text, at)):
-            found = excerpt(text[at:].strip())
+    text = line.rest()
+    position = 0
+    pairs: dict[str, str] = {}
+    while position < len(text) or not pairs:
+        if not (pair := _VARIABLE.match(text, position)):
+            found = excerpt(text[position:].strip())
             raise BadInput(f'Expected name="value", in straight double quotes, and found {found!r}.')
         if not _VARIABLE_NAME.fullmatch(pair[1]) or pair[1].lower().startswith("queue"):
             raise BadInput(f"{excerpt(pair[1])!r} cannot be the name of a variable.")
         pairs.pop(pair[1], None)
-        pairs[pair[1]], at = _ESCAPE.sub(r"\1", pair[2]), pair.end()
+        pairs[pair[1]] = _ESCAPE.sub(r"\1", pair[2])
+        position = pair.end()
 
     def change(node: Node) -> None:
-        for key, value in pairs.items():  # to the end, where it overrides the same name in another case
+        # Each variable moves to the end, so that it overrides the same name in another letter case
+        for key, value in pairs.items():
             node.work.prepended.pop(key, None)
             node.work.appended.pop(key, None)
-            (node.work.appended if appending else node.work.prepended)[key] = value
+            variables = node.work.appended if appending else node.work.prepended
+            variables[key] = value
 
     return name, change
 
 
 def _script(line: Line) -> tuple[str, Change]:
-    status, seconds, file = None, 0, ""
+    status = None
+    seconds = 0
+    file = ""
     while option := line.keyword("DEFER", "DEBUG"):
         if option == "DEFER":
-            status, seconds = line.integer("an exit code"), line.integer("a number of seconds", 0)
+            status = line.integer("an exit code")
+            seconds = line.integer("a number of seconds", 0)
             continue
         file = line.word("a file")
         if not line.keyword("STDOUT", "STDERR", "ALL"):
@@ -82,35 +95,40 @@ def _script(line: Line) -> tuple[str, Change]:
         raise BadInput("SCRIPT must be followed by PRE or POST.")
     if when == "HOLD":
         raise BadInput("HOLD scripts are not supported.")
-    name, program = line.word(NODE), line.word("a program")
+    name = line.word(NODE)
+    program = line.word("a program")
     command = [program, *re.findall(r"[^ \t]+", line.rest())]
-    return name, _setting(**{when.lower(): Script(command, status, seconds, file)})
+    return name, _set_work(**{when.lower(): Script(command, status, seconds, file)})
 
 
 def _retry(line: Line) -> tuple[str, Change]:
-    name, retries = line.word(NODE), line.integer("a number of retries", 0)
+    name = line.word(NODE)
+    retries = line.integer("a number of retries", 0)
     unless = line.integer("an exit code") if line.keyword("UNLESS-EXIT") else None
     fields = {"retries": retries} if unless is None else {"retries": retries, "unless_exit": unless}
-    return name, _unless_final("RETRY", _setting(**fields))
+    return name, _unless_final("RETRY", _set_work(**fields))
 
 
 def _abort(line: Line) -> tuple[str, Change]:
-    name, code = line.word(NODE), line.integer("an exit code")
+    name = line.word(NODE)
+    code = line.integer("an exit code")
     result = line.integer("the DAG's exit code", 0, 255) if line.keyword("RETURN") else None
-    return name, _unless_final("ABORT-DAG-ON", _setting(abort_on=code, abort_return=result))
+    return name, _unless_final("ABORT-DAG-ON", _set_work(abort_on=code, abort_return=result))
 
 
 def _pre_skip(line: Line) -> tuple[str, Change]:
-    return line.word(NODE), _setting(pre_skip=line.integer("an exit code", 1, 255))
+    return line.word(NODE), _set_work(pre_skip=line.integer("an exit code", 1, 255))
 
 
 def _priority(line: Line) -> tuple[str, Change]:
-    name, priority = line.word(NODE), line.integer("a priority")
+    name = line.word(NODE)
+    priority = line.integer("a priority")
     return name, _unless_final("PRIORITY", lambda node: setattr(node, "priority", priority))
 
 
 def _category(line: Line) -> tuple[str, Change]:
-    name, category = line.word(NODE), category_name(line)
+    name = line.word(NODE)
+    category = category_name(line)
     return name, _unless_final("CATEGORY", lambda node: setattr(node, "category", category))
 
 

@@ -1,10 +1,10 @@
-"""The text of a rescue file, which HTCondor's DAGMan can go on from as well."""
+"""Writes the text of a rescue file, in a form that HTCondor's DAGMan can resume from too."""
 
 from __future__ import annotations
 
 import time
 
-from caraway.language.dag.lines import written
+from caraway.language.dag.lines import quote_name
 
 
 def rescue_text(file: str, at: float, total: int, done: list[str], failed: list[str]) -> str:
@@ -19,5 +19,5 @@ def rescue_text(file: str, at: float, total: int, done: list[str], failed: list[
         f"Nodes that failed: {len(failed)}",
         f"  {','.join([*failed, '<ENDLIST>'])}",
     ]
-    lines = [*(f"# {line}".rstrip() for line in head), "", *(f"DONE {written(name)}" for name in done)]
+    lines = [*(f"# {line}".rstrip() for line in head), "", *(f"DONE {quote_name(name)}" for name in done)]
     return "\n".join(lines) + "\n"

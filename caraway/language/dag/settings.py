@@ -1,11 +1,11 @@
-"""A DAG's CONFIG file."""
+"""Reads a DAG's CONFIG file."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 
 from caraway.language.dag.lines import refuse_invisible
-from caraway.language.dag.workflow import Place
+from caraway.language.dag.workflow import Location
 from caraway.language.prose import excerpt
 from caraway.language.text_files import split_lines
 
@@ -16,8 +16,8 @@ _OPTIONS = {
     "DAGMAN_MAX_POST_SCRIPTS": "max_post",
     "DAGMAN_ALWAYS_RUN_POST": "always_run_post",
 }
-# Those that change which nodes run or what they are given, with the values that Caraway's behaviour has.
-_FIXED = {
+# The knobs that change which nodes run or what they are given, each with the values that match Caraway.
+_SUPPORTED_VALUES = {
     "DAGMAN_AUTO_RESCUE": ("1",),
     "DAGMAN_DEFAULT_APPEND_VARS": ("0",),
     "DAGMAN_GENERATE_SUBDAG_SUBMITS": ("1",),
@@ -40,24 +40,28 @@ def _as_number(value: str) -> str:
 
 
 def changes_results(name: str, value: str) -> bool:
-    """Whether HTCondor would run a DAG otherwise with this knob, whose name is in upper case."""
-    return name in _FIXED and _as_number(value) not in ("", *_FIXED[name])
+    """Whether HTCondor would run a DAG differently from Caraway with this knob, named in upper case."""
+    return name in _SUPPORTED_VALUES and _as_number(value) not in ("", *_SUPPORTED_VALUES[name])
 
 
-def read_settings(text: str, file: str, warn: Callable[[Place, str], None]) -> dict[str, int]:
+def read_settings(text: str, file: str, warn: Callable[[Location, str], None]) -> dict[str, int]:
+    """The file's settings, keyed by the field of `Options` that each sets."""
     settings = {}
     for number, line in enumerate(split_lines(text, file), 1):
         name, _, value = (part.strip().upper() for part in line.partition("="))
         if not name or name.startswith("#"):
             continue
-        place, value = Place(file, number), _as_number(value)
+        location = Location(file, number)
+        value = _as_number(value)
         if changes_results(name, value):
-            raise place.fault(f"{name} is not supported, and the DAG could give another result without it.")
-        refuse_invisible(f"{name} = {value}", place)
+            raise location.error(
+                f"{name} is not supported, and the DAG could give another result without it."
+            )
+        refuse_invisible(f"{name} = {value}", location)
         if name not in _OPTIONS:
-            warn(place, f"{excerpt(name)} is not supported, and has no effect.")
+            warn(location, f"{excerpt(name)} is not supported, and has no effect.")
         elif value.isascii() and value.isdigit() and len(value) < 10:
             settings[_OPTIONS[name]] = int(value)
         else:
-            raise place.fault(f"{name} must be a whole number, true or false.")
+            raise location.error(f"{name} must be a whole number, true or false.")
     return settings

@@ -11,14 +11,16 @@ from typing import NamedTuple
 from caraway.errors import BadInput
 
 
-class Place(NamedTuple):
+class Location(NamedTuple):
+    """A line of a DAG file, for messages."""
+
     file: str
     line: int
 
     def __str__(self) -> str:
         return f"line {self.line} of {self.file}"
 
-    def fault(self, cause: str) -> BadInput:
+    def error(self, cause: str) -> BadInput:
         return BadInput(cause, self.line, self.file)
 
 
@@ -44,7 +46,7 @@ class Work:
     file: str = ""
     """The submit file or DAG file, or what messages call an inline description."""
     inline: int | None = None
-    """Its place among the workflow's descriptions."""
+    """For an inline description, its index in `Workflow.descriptions`."""
     directory: str = ""
     noop: bool = False
     prepended: dict[str, str] = field(default_factory=dict)
@@ -58,7 +60,11 @@ class Work:
     abort_return: int | None = None
 
     def folder(self, top: str) -> str:
-        """Spelt as getcwd would spell it, since it becomes Iwd. `..` stays, as it may follow a link."""
+        """The node's folder, given the submit folder.
+
+        It becomes Iwd, so it is spelt as getcwd would spell it. `..` is kept, since it may follow a symbolic
+        link.
+        """
         path = posixpath.join(top, self.directory)
         return str(PurePosixPath(path)) if path.startswith("/") else path
 
@@ -67,13 +73,13 @@ class Work:
 class Node:
     name: str
     kind: Kind
-    place: Place
+    location: Location
     work: Work
     done: bool = False
     priority: int = 0
     category: str = ""
-    parents: dict[Node, Place] = field(default_factory=dict, repr=False)
-    """Each with the line that made it one."""
+    parents: dict[Node, Location] = field(default_factory=dict, repr=False)
+    """Each parent, with the PARENT line that names it."""
     children: list[Node] = field(default_factory=list, repr=False)
     layer: int = 0
     """The length of the longest path to it. A join lies in the layer of its deepest parent."""
@@ -120,12 +126,12 @@ class Options:
 
 @dataclass
 class Sources:
-    """The text of all that a DAG is read from, as it travels to the server."""
+    """The text of every file that a DAG is read from, as it is sent to the server."""
 
     files: list[str]
     texts: dict[str, str]
     """By path from the submit folder."""
     rescue: int = 0
-    """The number of the rescue file to go on from, if any."""
+    """The number of the rescue file to resume from, or 0."""
     latest_rescue: int = 0
-    """The highest number in use."""
+    """The highest number among the rescue files that exist."""

@@ -1,9 +1,9 @@
-"""Keeps an expression that has killed a process from killing the next one.
+"""Keeps an expression that has crashed one process from crashing the next.
 
-While the ClassAd library evaluates, the expressions' fingerprint stands in a file that is mapped into memory,
-which costs no system call. A process that starts finds what dead ones left there. That makes a suspect and
-no more, since the process may have been killed from outside. A suspect is evaluated in a child process, with
-limits on memory and time, and only an evaluation that kills the child too is refused.
+During each evaluation, a fingerprint of its expressions is kept in a memory-mapped file, which costs no
+system call. A starting process reads the files of dead ones, and treats the fingerprints in them as suspects.
+They are only suspects, because the process may have been killed from outside. A suspect is evaluated in a
+child process, with limits on memory and time, and is refused only if it crashes the child too.
 """
 
 from __future__ import annotations
@@ -31,38 +31,47 @@ log = logging.getLogger(__name__)
 SUSPECT_SECONDS = 3600
 CHILD_BYTES = 512 << 20  # beyond what the child needs to start
 CHILD_CPU_SECONDS = 2
-_WIDTH, _PLACES = 8, 512
-BLANK = bytes(_WIDTH)
-_FROM_OUTSIDE = (-signal.SIGKILL, -signal.SIGTERM, -signal.SIGINT, -signal.SIGHUP)
-_CHILD = "import sys; sys.path[:] = sys.argv[1:]; from caraway.language import classads; classads.serve()"
+_DIGEST_BYTES = 8
+_ENTRIES = 512
+BLANK = bytes(_DIGEST_BYTES)
+_KILLED_FROM_OUTSIDE = (-signal.SIGKILL, -signal.SIGTERM, -signal.SIGINT, -signal.SIGHUP)
+_CHILD_PROGRAM = (
+    "import sys; sys.path[:] = sys.argv[1:]; from caraway.language import classads; classads.serve()"
+)
 
 
 class Fingerprint(NamedTuple):
-    """Of the expressions in an evaluation, whatever constants they read."""
+    """Identifies the expressions of an evaluation, whatever constants they read."""
 
     digest: bytes
-    place: slice
-    """In the file, so that threads seldom overwrite one another's."""
+    offsets: slice
+    """Where the digest is written in the file. It depends on the digest, so threads seldom collide."""
 
 
 def fingerprint(texts: Iterable[str]) -> Fingerprint:
-    digest = hashlib.blake2b(json.dumps(sorted(texts)).encode(), digest_size=_WIDTH).digest()
-    start = int.from_bytes(digest) % _PLACES * _WIDTH
-    return Fingerprint(digest, slice(start, start + _WIDTH))
+    digest = hashlib.blake2b(json.dumps(sorted(texts)).encode(), digest_size=_DIGEST_BYTES).digest()
+    start = int.from_bytes(digest) % _ENTRIES * _DIGEST_BYTES
+    return Fingerprint(digest, slice(start, start + _DIGEST_BYTES))
 
 
-class Killed(Exception):
-    """The evaluation killed the child process."""
+class EvaluationCrashed(Exception):
+    """The evaluation crashed the child process, or passed its limits."""
 
 
 class _Child:
+    """The child process that evaluates suspects. It is started on first use, and again after a crash."""
+
     def __init__(self) -> None:
         self._process: subprocess.Popen[bytes] | None = None
 
     def ask(self, request: bytes) -> Any:
-        """Raises Killed, or OSError if no child can be had, which says nothing about the request."""
+        """Send a pickled request, and return the answer. A child that is killed from outside gets one retry.
+
+        Raises EvaluationCrashed, or OSError if no child can be started, which is not the request's fault.
+        """
         for _ in range(2):
-            self._process = process = self._process or self._started()
+            process = self._process or self._start()
+            self._process = process
             assert process.stdin and process.stdout
             with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):
                 process.stdin.write(request)
@@ -70,12 +79,13 @@ class _Child:
                 return pickle.load(process.stdout)
             self._process = None
             process.communicate()
-            if process.returncode not in _FROM_OUTSIDE:
+            if process.returncode not in _KILLED_FROM_OUTSIDE:
                 break
-        raise Killed
+        raise EvaluationCrashed
 
-    def _started(self) -> subprocess.Popen[bytes]:
-        pipe, command = subprocess.PIPE, [sys.executable, "-c", _CHILD, *sys.path]
+    def _start(self) -> subprocess.Popen[bytes]:
+        pipe = subprocess.PIPE
+        command = [sys.executable, "-c", _CHILD_PROGRAM, *sys.path]
         process = subprocess.Popen(command, stdin=pipe, stdout=pipe, start_new_session=True)
         assert process.stdout
         if not process.stdout.read(1):
@@ -85,7 +95,7 @@ class _Child:
 
 
 def serve(evaluate: Callable[..., object]) -> None:
-    """The child's side. It ends when its parent closes the pipe."""
+    """Answer the parent's requests, in the child process, until the parent closes the pipe."""
     in_use = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
     with suppress(ValueError):  # a lower limit is in force
         resource.setrlimit(resource.RLIMIT_AS, (in_use + CHILD_BYTES,) * 2)
@@ -101,26 +111,33 @@ def serve(evaluate: Callable[..., object]) -> None:
 
 
 class Containment:
+    """This process's record of evaluations in progress, and the suspects that it knows of."""
+
     def __init__(self) -> None:
-        self.marks: bytearray | mmap.mmap = bytearray(_WIDTH * _PLACES)
+        self.in_progress: bytearray | mmap.mmap = bytearray(_DIGEST_BYTES * _ENTRIES)
         self.suspects: dict[bytes, float] = {}
-        """By digest, until when on the steady clock."""
+        """For each suspect digest, the `time.monotonic()` at which suspicion ends."""
         self._folder: Path | None = None
-        self._lethal: set[bytes] = set()
-        self._child, self._lock = _Child(), threading.Lock()
+        self._crashing_requests: set[bytes] = set()
+        self._child = _Child()
+        self._lock = threading.Lock()
 
     def start(self, folder: Path) -> None:
-        """For a server's process, before it evaluates any job. The pool's processes share the folder."""
+        """Create this process's file, and load the suspects. Call it before evaluating any job.
+
+        All the pool's processes share the folder.
+        """
         folder.mkdir(mode=0o700, exist_ok=True)
         with (folder / "lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             for path in folder.glob("marks-*"):
-                _collect(path)
-            # It stays open and locked for as long as this process lives
-            own = os.open(folder / f"marks-{os.urandom(8).hex()}", os.O_RDWR | os.O_CREAT, 0o600)
-            fcntl.flock(own, fcntl.LOCK_EX)
-            os.write(own, bytes(_WIDTH * _PLACES))
-            self._folder, self.marks = folder, mmap.mmap(own, _WIDTH * _PLACES)
+                _collect_suspects(path)
+            # The file stays locked while this process lives, which is how others tell that it is alive
+            descriptor = os.open(folder / f"marks-{os.urandom(8).hex()}", os.O_RDWR | os.O_CREAT, 0o600)
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            os.write(descriptor, bytes(_DIGEST_BYTES * _ENTRIES))
+            self._folder = folder
+            self.in_progress = mmap.mmap(descriptor, _DIGEST_BYTES * _ENTRIES)
             for path in folder.glob("suspect-*"):
                 if path.stat().st_mtime < time.time() - SUSPECT_SECONDS:
                     path.unlink()
@@ -128,28 +145,29 @@ class Containment:
                     self.suspects[_digest_of(path)] = time.monotonic() + SUSPECT_SECONDS
             self.suspects |= dict.fromkeys(map(_digest_of, folder.glob("lethal-*")), float("inf"))
 
-    def evaluate_apart(self, digest: bytes, *request: object) -> Any:
-        """The value of a suspect, from the child process. Raises Killed."""
+    def evaluate_in_child(self, digest: bytes, *request: object) -> Any:
+        """Evaluate a suspect in the child process. Raises EvaluationCrashed."""
         message = pickle.dumps(request)
-        exactly = hashlib.sha256(json.dumps(request, sort_keys=True).encode()).digest()
+        request_hash = hashlib.sha256(json.dumps(request, sort_keys=True).encode()).digest()
         with self._lock:
-            if exactly in self._lethal:
-                raise Killed
+            if request_hash in self._crashing_requests:
+                raise EvaluationCrashed
             try:
                 value = self._child.ask(message)
-            except Killed:
-                self._lethal.add(exactly)
-                self._convict(digest)
+            except EvaluationCrashed:
+                self._crashing_requests.add(request_hash)
+                self._record_crash(digest)
                 raise
             if self.suspects.get(digest, 0) < time.monotonic():
                 self.suspects.pop(digest, None)
         return value
 
-    def _convict(self, digest: bytes) -> None:
+    def _record_crash(self, digest: bytes) -> None:
+        """Keep the digest a suspect for good, in this process and in later ones."""
         log.warning("An expression killed the process that evaluated it, and counts as an error.")
         self.suspects[digest] = float("inf")
         if self._folder:
-            with suppress(OSError):  # then it is found out once more, after the next start
+            with suppress(OSError):  # without the file, the crash is found again after the next start
                 (self._folder / f"lethal-{digest.hex()}").touch()
 
 
@@ -157,11 +175,11 @@ def _digest_of(path: Path) -> bytes:
     return bytes.fromhex(path.name.partition("-")[2])
 
 
-def _collect(path: Path) -> None:
-    """Make suspects of what a process was evaluating, if it is dead."""
+def _collect_suspects(path: Path) -> None:
+    """If the process that owned this file is dead, record its evaluations as suspects and delete the file."""
     with path.open("r+b") as file, suppress(BlockingIOError):
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        while digest := file.read(_WIDTH):
+        while digest := file.read(_DIGEST_BYTES):
             if any(digest):
                 path.with_name(f"suspect-{digest.hex()}").touch()
         path.unlink()

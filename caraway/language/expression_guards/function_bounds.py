@@ -1,6 +1,6 @@
 """The ClassAd functions that an expression may call, each with a bound on the size of its result.
 
-A function that is not here is refused. tests/caraway/language/test_function_bounds.py holds each bound against the library.
+A function that is not here is refused. test_function_bounds.py checks each bound against the library.
 """
 
 from __future__ import annotations
@@ -9,20 +9,20 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 SCALAR = 26
-"""The longest that a number or a time is printed."""
+"""The most characters that a number or a time takes when it is printed."""
 _ESCAPED = 4  # a string that is printed inside a list may have each byte written as \377
 _LONGEST_TIME = 1024  # the buffer of formatTime()
 
 
 class Size(NamedTuple):
-    """The most that a value can be."""
+    """An upper bound on the size of a value."""
 
     bytes: int
-    """Of all the strings in it together, and no fewer than its source text has."""
+    """The total of the strings in it, and at least the length of its source text."""
     compound: bool = False
     """It may be a list or a record."""
     literal: str | None = None
-    """The value itself, where it is a string that is written out."""
+    """The value itself, if it is a string literal."""
 
     @property
     def as_text(self) -> int:
@@ -37,33 +37,35 @@ def _total(arguments: Sequence[Size]) -> int:
     return sum(argument.bytes for argument in arguments)
 
 
-def _no_longer(arguments: Sequence[Size]) -> Size:
+def _sum_of_arguments(arguments: Sequence[Size]) -> Size:
     return Size(_total(arguments))
 
 
-def one_of(arguments: Sequence[Size]) -> Size:
-    """Also the bound of every operator, since each gives a scalar, an operand or a part of one."""
+def _one_argument(arguments: Sequence[Size]) -> Size:
+    """The bound of a function that returns one of its arguments."""
     return Size(_total(arguments), any(argument.compound for argument in arguments))
 
 
-def _pieces(arguments: Sequence[Size]) -> Size:
+def _list_of_pieces(arguments: Sequence[Size]) -> Size:
     return Size(_total(arguments), compound=True)
 
 
-def _converted(arguments: Sequence[Size]) -> Size:
+def _as_strings(arguments: Sequence[Size]) -> Size:
     return Size(sum(argument.as_text for argument in arguments))
 
 
 def _joined(arguments: Sequence[Size]) -> Size:
+    """The bound of join(): the items as text, and a separator for each."""
     separator, *items = arguments
     gaps = sum(item.bytes if item.compound else 1 for item in items)
     width = separator.as_text if separator.literal is None else len(separator.literal.encode())
-    return Size(_converted(arguments).bytes + gaps * width)
+    return Size(_as_strings(arguments).bytes + gaps * width)
 
 
 def _replaced(arguments: Sequence[Size], everywhere: bool = False) -> Size:
+    """The bound of regexps() and replace(), whose replacement may copy the matched groups."""
     if len(arguments) < 3:
-        return _no_longer(arguments)
+        return _sum_of_arguments(arguments)
     pattern, subject, replacement, *options = arguments
     everywhere |= any(option.literal is None or "g" in option.literal.lower() for option in options)
     width = replacement.bytes if replacement.literal is None else len(replacement.literal.encode())
@@ -75,7 +77,7 @@ def _replaced(arguments: Sequence[Size], everywhere: bool = False) -> Size:
 
 
 def looks_around(pattern: str | None) -> bool:
-    """Whether it may read text that is no part of its match. None is a pattern that is computed."""
+    """Whether a pattern may look ahead or behind. None stands for a computed pattern, which may."""
     return pattern is None or any(opener in pattern for opener in ("(?=", "(?!", "(?<", "(?*", "(*"))
 
 
@@ -87,19 +89,19 @@ def _plus(length: int, compound: bool = False) -> Bound:
     return lambda arguments: Size(length + _total(arguments), compound)
 
 
-def _named(names: str) -> frozenset[str]:
+def _names(names: str) -> frozenset[str]:
     return frozenset(names.lower().split())
 
 
-REPLACING = _named("regexps replace replaceAll")
-MATCHING = REPLACING | _named("regexp regexpMember stringList_regexpMember")
-"""Their first argument is a pattern."""
-SPLITTING = _named("split splitUserName splitSlotName argsToList")
-_STRING_LISTS = _named("""stringListSize stringListSum stringListAvg stringListMin stringListMax
+REPLACING = _names("regexps replace replaceAll")
+MATCHING = REPLACING | _names("regexp regexpMember stringList_regexpMember")
+"""The functions whose first argument is a regular expression."""
+SPLITTING = _names("split splitUserName splitSlotName argsToList")
+_STRING_LISTS = _names("""stringListSize stringListSum stringListAvg stringListMin stringListMax
     stringListMember stringListIMember stringListSubsetMatch stringListISubsetMatch stringListsIntersect""")
-SEARCHING = _STRING_LISTS | _named("split member identicalMember anyCompare allCompare")
-"""They may read one argument anew for each piece of another."""
-_SCALARS = _named("""isUndefined isError isString isInteger isReal isList isClassAd isBoolean isAbsTime
+SEARCHING = _STRING_LISTS | _names("split member identicalMember anyCompare allCompare")
+"""The functions that may scan one argument once for each item of another."""
+_SCALARS = _names("""isUndefined isError isString isInteger isReal isList isClassAd isBoolean isAbsTime
     isRelTime member identicalMember size sum avg min max anyCompare allCompare int real bool floor ceil
     ceiling round pow quantize random time currentTime timeZoneOffset dayTime absTime relTime interval getYear
     getMonth getDayOfYear getDayOfMonth getDayOfWeek getDays getHours getMinutes getSeconds getUSeconds strcmp
@@ -107,12 +109,12 @@ _SCALARS = _named("""isUndefined isError isString isInteger isReal isList isClas
     stringList_regexpMember""")
 
 BOUNDS: dict[str, Bound] = {
-    **dict.fromkeys(_SCALARS | _STRING_LISTS | _named("substr unresolved"), _no_longer),
-    **dict.fromkeys(SPLITTING, _pieces),
-    **dict.fromkeys(_named("string strcat toUpper toLower"), _converted),
+    **dict.fromkeys(_SCALARS | _STRING_LISTS | _names("substr unresolved"), _sum_of_arguments),
+    **dict.fromkeys(SPLITTING, _list_of_pieces),
+    **dict.fromkeys(_names("string strcat toUpper toLower"), _as_strings),
     # Quoting may put three marks round each character
-    **dict.fromkeys(_named("listToArgs envV1ToV2 mergeEnvironment"), _times(4)),
-    "ifthenelse": one_of,
+    **dict.fromkeys(_names("listToArgs envV1ToV2 mergeEnvironment"), _times(4)),
+    "ifthenelse": _one_argument,
     "join": _joined,
     "regexps": _replaced,
     "replace": _replaced,

@@ -1,8 +1,8 @@
-"""The limits on users' expressions, and what can be read from one before the ClassAd library sees it.
+"""The limits on users' expressions, and a light parser that outlines one before the ClassAd library sees it.
 
 The library runs in our process and does not protect it: deep expressions overflow its stack, and a few
-references or replacements can build gigabytes. It offers no syntax tree, so this works on tokens.
-`expression_costs` holds an expression to the limits.
+references or replacements can build gigabytes. It offers no syntax tree, so this works on tokens. `costs`
+enforces the limits that depend on what an expression refers to.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ MAX_TERMS = 4_000  # names, constants and operators, with references expanded
 MAX_DEPTH = 50  # of brackets, and of attributes that refer to one another
 MAX_PATTERN_MATCHES = 100
 SHORT_VALUE = 100
-"""Each attribute counts as at least this long, so a shorter constant needs no new check of its ad."""
+"""Each attribute counts as at least this many bytes, so setting a shorter constant needs no new check."""
 # Read by PCRE at the start of a pattern. Its own limits let one hopeless match take seconds and gigabytes.
 _PATTERN_LIMITS = "(*LIMIT_MATCH=20000)(*LIMIT_HEAP=20000)"
 _END_OF_SETTINGS = "(?#)"  # an empty comment, after which a pattern cannot set limits of its own
@@ -40,7 +40,7 @@ MATCH_NAMES = frozenset(
     {"left", "right", "lctx", "rctx", "ad", "other", "symmetricmatch", "leftmatchesright", "rightmatchesleft"}
     | {"leftrankvalue", "rightrankvalue"}
 )
-"""The library defines these round the two ads of a match. Through them any attribute could be read unseen."""
+"""Names that the library defines during a match. Through them, any attribute could be read unchecked."""
 
 
 class ExpressionError(BadInput):
@@ -75,14 +75,14 @@ class Group:
     opener: str = ""
     kind: Kind = Kind.BRACKETS
     function: str = ""
-    """As it is written."""
+    """The function that the brackets call, in the letter case that was written, or ""."""
     pattern_end: str = ""
-    """What closes the guard round its first argument, if that is a pattern."""
+    """If its first argument is a pattern, the text to insert after that. See `_pattern_guard`."""
     arguments: list[list[Part]] = field(default_factory=lambda: [[]])
 
 
 Part = str | Reference | Group
-"""A string is any other token."""
+"""A string stands for any other token: a constant, a keyword or an operator."""
 
 
 @dataclass(frozen=True)
@@ -96,11 +96,15 @@ class Outline:
     functions: frozenset[str]
     bare: frozenset[str]
     pieces: tuple[tuple[str, str], ...]
-    """The text with a limit on each pattern's backtracking, cut up so that each bare name starts a piece."""
+    """(bare name or "", text) pairs. Joined, the texts give the expression with each pattern guarded.
+
+    Each bare name starts a piece, so that TARGET. can be put before it.
+    """
     root: Group
 
 
 def tokens(text: str) -> list[re.Match[str]]:
+    """The expression's tokens, without white space and comments. Raises ExpressionError for a bad one."""
     if len(text) > MAX_CHARACTERS:
         raise ExpressionError(f"it is longer than {MAX_CHARACTERS:,} characters")
     if "\0" in text:
@@ -120,16 +124,17 @@ def tokens(text: str) -> list[re.Match[str]]:
     return found
 
 
-def _name(token: str) -> str:
+def _name_in(token: str) -> str:
     """The attribute or function that the token names, or "" if it names none."""
     if token.startswith("'"):
         return token[1:-1].lower()
     return token.lower() if token.isidentifier() and token.lower() not in _KEYWORDS else ""
 
 
-def _opened(opener: str, before: str, following: list[str]) -> Group:
+def _open_group(opener: str, before: str, following: list[str]) -> Group:
+    """The group that an opening bracket starts, judged by the token before it and the two after it."""
     if opener == "(":
-        return Group(opener, function=before.strip("'") if _name(before) else "")
+        return Group(opener, function=before.strip("'") if _name_in(before) else "")
     if opener == "{":
         return Group(opener, Kind.LIST)
     is_record = following[0] in ("]", ";") or following[1] == "="
@@ -137,27 +142,35 @@ def _opened(opener: str, before: str, following: list[str]) -> Group:
 
 
 def _pattern_guard(function: str, following: list[str]) -> tuple[str, str]:
-    """What goes before and after a pattern. One that is written out is checked with its expression."""
+    """The text to put before and after a pattern argument, so that PCRE limits its backtracking.
+
+    A literal pattern is checked with its expression. A computed one cannot be, so it is made safe as it runs.
+    """
     if following[1] == "," and isinstance(pattern := constant(following[0]), str):
         ending = "" if pattern.startswith("(*") else _END_OF_SETTINGS
         return f"strcat({quote(_PATTERN_LIMITS + ending)}, ", ")"
     start = f"strcat({quote(_PATTERN_LIMITS + _END_OF_SETTINGS)}, "
-    if function in REPLACING:  # \K can crash it, so that becomes an escape which does not compile
+    if function in REPLACING:  # \K can crash these, so it is replaced with an invalid escape
         return rf'replaceall("\\\\K", {start}', r'), "\\i\\i")'
     return start, ")"
 
 
-def _side(words: list[str], at: int) -> Side:
-    if words[at - 1] != ".":
+def _side(words: list[str], index: int) -> Side:
+    """The ad in which the name at this index is looked up, from the qualifier before it."""
+    if words[index - 1] != ".":
         return Side.BARE
-    scope = _name(holder := words[at - 2])
-    is_outside = scope in ("parent", "root", "toplevel") or not (scope or holder in (")", "]", "}"))
-    if is_outside and _name(words[at]) in MATCH_NAMES:
-        raise ExpressionError(f"{words[at]} can be read only from MY or TARGET")
-    return Side.TARGET if scope == "target" else Side.OWN if scope in _SCOPES else Side.EITHER
+    qualifier = words[index - 2]
+    scope = _name_in(qualifier)
+    is_outside = scope in ("parent", "root", "toplevel") or not (scope or qualifier in (")", "]", "}"))
+    if is_outside and _name_in(words[index]) in MATCH_NAMES:
+        raise ExpressionError(f"{words[index]} can be read only from MY or TARGET")
+    if scope == "target":
+        return Side.TARGET
+    return Side.OWN if scope in _SCOPES else Side.EITHER
 
 
-def _check_placing(word: str, before: str, after: str, group: Group) -> None:
+def _check_position(word: str, before: str, after: str, group: Group) -> None:
+    """Raise ExpressionError for a token that cannot stand where it does."""
     if word == "=" and group.kind != Kind.RECORD:
         raise ExpressionError("a single = compares nothing; write ==")
     if word == "//" or (word == ";" and group.kind != Kind.RECORD):
@@ -166,31 +179,45 @@ def _check_placing(word: str, before: str, after: str, group: Group) -> None:
         is_decimal = before[-1:].isdigit() and after[:1].isdigit()
         advice = "; write a number with a decimal point (1.5) and no separators (1500)" if is_decimal else ""
         raise ExpressionError(f"a comma is out of place{advice}")
-    if _name(word) in _SCOPES and after != "(" and (after != "." or before == "."):
+    if _name_in(word) in _SCOPES and after != "(" and (after != "." or before == "."):
         raise ExpressionError(f"{word} must come first, and be followed by a dot and an attribute's name")
 
 
 @text_cache(2048)
 def outline(text: str) -> Outline:
-    matches, cuts = tokens(text), [(0, "", "")]  # position, text to insert, bare name
-    words = [match[0] for match in matches] + ["", ""]  # these two stand after the last and before the first
-    own, target, functions = set[str](), set[str](), set[str]()
-    fields, read_in_records = set[str](), set[str]()
+    """Find the names and functions that an expression uses, and its bracket structure.
+
+    Raises ExpressionError for the faults that tokens alone can show. The library's parser finds the rest.
+    """
+    matches = tokens(text)
+    cuts = [(0, "", "")]  # where each piece starts: its position, the text to insert, and its bare name
+    # The two empty words are padding. Index -1 makes them precede the first word as well as follow the last.
+    words = [match[0] for match in matches] + ["", ""]
+    own: set[str] = set()
+    target: set[str] = set()
+    functions: set[str] = set()
+    fields: set[str] = set()
+    read_in_records: set[str] = set()
     stack = [Group()]
-    for at, match in enumerate(matches):
-        word, before, after = match[0], words[at - 1], words[at + 1]
-        group, name = stack[-1], _name(word)
-        _check_placing(word, before, after, group)
+    for index, match in enumerate(matches):
+        word = match[0]
+        before = words[index - 1]
+        after = words[index + 1]
+        group = stack[-1]
+        name = _name_in(word)
+        _check_position(word, before, after, group)
         if word in ",)" and group.pattern_end and len(group.arguments) == 1:
             cuts.append((match.start(), group.pattern_end, ""))
         if word in _CLOSERS:
-            inner = _opened(word, before, words[at + 1 : at + 3])
+            inner = _open_group(word, before, words[index + 1 : index + 3])
             group.arguments[-1].append(inner)
             stack.append(inner)
             if len(stack) > MAX_DEPTH:
                 raise ExpressionError(f"its brackets nest more than {MAX_DEPTH} deep")
             if inner.function.lower() in MATCHING:
-                start, inner.pattern_end = _pattern_guard(inner.function.lower(), words[at + 1 : at + 3])
+                start, inner.pattern_end = _pattern_guard(
+                    inner.function.lower(), words[index + 1 : index + 3]
+                )
                 cuts.append((match.end(), start, ""))
         elif word in ")]}":
             if _CLOSERS.get(stack.pop().opener) != word:
@@ -203,7 +230,7 @@ def outline(text: str) -> Outline:
             fields.add(name)
             group.arguments[-1].append(word)
         elif name and name not in _SCOPES:
-            side = _side(words, at)
+            side = _side(words, index)
             if side == Side.BARE:
                 cuts.append((match.start(), "", name))
             if side != Side.OWN:
@@ -220,6 +247,8 @@ def outline(text: str) -> Outline:
     if fields & read_in_records:
         raise ExpressionError("the fields of a record may not refer to one another")
     ends = [cut[0] for cut in cuts[1:]] + [len(text)]
-    pieces = tuple((name, guard + text[at:end]) for (at, guard, name), end in zip(cuts, ends, strict=True))
+    pieces = tuple(
+        (name, guard + text[start:end]) for (start, guard, name), end in zip(cuts, ends, strict=True)
+    )
     bare = frozenset(name for name, _ in pieces if name)
     return Outline(frozenset(own), frozenset(target), frozenset(functions), bare, pieces, stack[0])

@@ -1,4 +1,4 @@
-"""HTCondor's submit language.
+"""HTCondor's submit language. The commands themselves, such as `request_memory`, are in `commands`.
 
 `parse` runs where the submitter's files are, and gives a Description that can travel as JSON. `expand` runs
 on the server, touches no file, and turns a Description into job ads. Only `expand` needs the ClassAd library,

@@ -1,4 +1,4 @@
-"""The truth of what follows `if` in a submit file."""
+"""Evaluates the condition of an `if` in a submit file."""
 
 from __future__ import annotations
 
@@ -16,8 +16,10 @@ def holds(condition: str, macros: Macros) -> bool:
     simple = text.removeprefix("!").strip()
     word, *rest = simple.lower().split(None, 1) or [""]
     if word == "defined":
-        named = bool(rest) and (bool(macros.value(rest[0])) or "$" in condition or rest[0].isdigit())
-        return named != negated
+        if not rest:
+            return negated
+        is_defined = bool(macros.value(rest[0])) or "$" in condition or rest[0].isdigit()
+        return is_defined != negated
     if (truth := version_holds(simple)) is not None:
         return truth != negated
     if not rest and (not word or word in BOOLEANS):

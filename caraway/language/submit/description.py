@@ -1,4 +1,4 @@
-"""A parsed submit description: all that making its jobs needs from the submitter's side."""
+"""A parsed submit description, with everything from the submitter's machine that its jobs need."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class Statement(NamedTuple):
     """None for a plain `queue N`."""
     first_index: int = 0
     index_step: int = 1
-    """With `first_index`, where the rows stood in their list before it was sliced."""
+    """The slice's start and step, which give each row its $(ItemIndex)."""
 
     @property
     def jobs(self) -> int:
@@ -42,18 +42,19 @@ class Description(NamedTuple):
     directory: str | None
     """The submit folder, or None for text that was sent to the server."""
     environment: dict[str, str] | None
-    """Those of the submitter's variables that `$ENV` and `getenv` ask for."""
+    """The submitter's environment variables that `$ENV` and `getenv` ask for."""
     sizes: dict[str, int]
     """KiB by absolute path, as `check_local_files` found them."""
     seed: int
-    """Makes both sides draw the same random values."""
+    """Makes the submitter and the server draw the same random values."""
     private: dict[str, str]
     """EC2 keys and user data by path, as `check_local_files` read them. They are stored only encrypted."""
     platform: Platform | None = None
-    """The submitter's. Text that was sent to the server has none, unless its uploaded program tells."""
+    """The submitter's platform. For text sent to the server, that of its uploaded program, if any."""
 
     @property
     def count(self) -> int:  # type: ignore[override]
+        """How many jobs it queues."""
         return sum(statement.jobs for statement in self.statements)
 
     def to_json(self) -> dict[str, Any]:
@@ -62,6 +63,7 @@ class Description(NamedTuple):
 
     @classmethod
     def from_json(cls, data: object) -> Description:
+        """Rebuild what `to_json` gave. The data comes from a client, so all of it is validated."""
         import msgspec
 
         try:

@@ -10,15 +10,18 @@ from caraway.language.text_files import split_lines
 
 
 class Lines:
+    """Iterates over logical lines: continued lines are joined, and comments and blank lines are skipped."""
+
     def __init__(self, text: str, file: str | None, numbered: bool) -> None:
-        self.file, self._numbered = file, numbered
+        self.file = file
+        self._numbered = numbered
         self.number = 0
         """Where the latest logical line began."""
         self._physical = enumerate(split_lines(text, file), 1)
 
     @property
     def line(self) -> int | None:
-        """For messages. Text from the command line has no line numbers."""
+        """The line number for messages, or None for text from the command line."""
         return self.number if self._numbered else None
 
     def __iter__(self) -> Iterator[str]:
@@ -37,7 +40,7 @@ class Lines:
             yield "".join(pieces).strip()
 
     def block(self, tag: str) -> str:
-        """The lines up to `@tag`."""
+        """Consume and return the value of `name @=tag`: the lines up to `@tag`."""
         lines: list[str] = []
         for _, line in self._physical:
             if line.strip().lower() == f"@{tag.lower()}":
@@ -47,8 +50,9 @@ class Lines:
         raise BadInput(f"The block is never closed by a line @{excerpt(tag)}.")
 
     def rows(self) -> list[str]:
-        """The lines up to the one that starts with a closing bracket."""
-        start, rows = self.number, list[str]()
+        """Consume and return a queue statement's items: the lines up to one that starts with `)`."""
+        start = self.number
+        rows: list[str] = []
         for line in self:
             if line.startswith(")"):
                 self.number = start

@@ -1,4 +1,4 @@
-"""The submitter's side: the files, commands and environment that a description may ask for."""
+"""Access to the submitter's machine: the files, commands and environment that a description may ask for."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ from caraway.language.text_files import OPENER, read_text, stream_text
 
 
 class LocalSide(NamedTuple):
+    """The submit folder and the submitter's environment. Text that was sent to the server has none."""
+
     directory: str
     environment: Mapping[str, str]
 
@@ -21,12 +23,13 @@ class LocalSide(NamedTuple):
         """Run a command, with no shell, in the submit folder."""
         import subprocess
 
-        words, shown = written_arguments(command.strip()), excerpt(command.strip())
+        words = written_arguments(command.strip())
+        shown = excerpt(command.strip())
         if not words:
             raise BadInput("No command is named.")
-        beside = os.path.join(self.directory, words[0])
-        if os.path.isfile(beside) and os.access(beside, os.X_OK):
-            words[0] = beside
+        in_submit_folder = os.path.join(self.directory, words[0])
+        if os.path.isfile(in_submit_folder) and os.access(in_submit_folder, os.X_OK):
+            words[0] = in_submit_folder
         try:
             process = subprocess.Popen(
                 words,
@@ -59,7 +62,10 @@ class LocalSide(NamedTuple):
         return read_text(cache, self.directory)
 
     def matching(self, patterns: list[str], kind: str) -> list[str]:
-        """Paths in the order of the patterns, each once. Folders end in a slash, as in HTCondor."""
+        """The paths for `queue matching`, in the order of the patterns, each once.
+
+        `kind` is "files", "dirs" or anything else for both. Folders end in a slash, as in HTCondor.
+        """
         import glob
 
         found: dict[str, None] = {}
@@ -72,34 +78,39 @@ class LocalSide(NamedTuple):
 
 
 def matching_among(names: Collection[str], patterns: list[str], kind: str) -> list[str]:
-    """As `LocalSide.matching`, in a folder that holds just the files with these names."""
+    """Like `LocalSide.matching`, but among the names of uploaded files rather than in a folder."""
     from fnmatch import fnmatchcase
 
     folders = {name[: slash.end()] for name in names for slash in re.finditer("/", name)}
-    paths = sorted([*(names if kind != "dirs" else ()), *(folders if kind != "files" else ())])
-    known, found = set(paths), dict[str, None]()
+    candidates = list(names) if kind != "dirs" else []
+    if kind != "files":
+        candidates += folders
+    paths = sorted(candidates)
+    known = set(paths)
+    found: dict[str, None] = {}
     patterns = [pattern.removeprefix("./").rstrip("/") for pattern in patterns]
-    wild = {pattern for pattern in patterns if re.search(r"[*?[]", pattern)}
-    if len(wild) > 1000 or sum(map(len, wild)) * len(paths) > 50_000_000:
+    wildcards = {pattern for pattern in patterns if re.search(r"[*?[]", pattern)}
+    if len(wildcards) > 1000 or sum(map(len, wildcards)) * len(paths) > 50_000_000:
         raise BadInput("queue matching has too many patterns for this many uploaded files.")
 
-    def fits(path: str, wanted: list[str]) -> bool:
+    def matches(path: str, part_patterns: list[str]) -> bool:
         parts = path.rstrip("/").split("/")
-        return len(parts) == len(wanted) and all(
-            fnmatchcase(part, it) and (it.startswith(".") or not part.startswith("."))
-            for part, it in zip(parts, wanted, strict=True)
+        return len(parts) == len(part_patterns) and all(
+            fnmatchcase(part, part_pattern) and (part_pattern.startswith(".") or not part.startswith("."))
+            for part, part_pattern in zip(parts, part_patterns, strict=True)
         )
 
     for pattern in dict.fromkeys(patterns):
-        if pattern in wild:
-            wanted = pattern.split("/")
-            found |= dict.fromkeys(path for path in paths if fits(path, wanted))
+        if pattern in wildcards:
+            part_patterns = pattern.split("/")
+            found |= dict.fromkeys(path for path in paths if matches(path, part_patterns))
         else:
             found |= dict.fromkeys(known & {pattern, f"{pattern}/"})
     return list(found)
 
 
 def needs_local(local: LocalSide | None, feature: str) -> LocalSide:
+    """Return `local`, or refuse the named feature if there is none."""
     if local is None:
         raise BadInput(
             f"{feature} needs the submitter's files or environment, so it works only with condor_submit."

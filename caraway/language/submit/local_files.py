@@ -13,13 +13,13 @@ from caraway.language.submit.job import UNKNOWN_CLUSTER, Job, trial_context, wal
 from caraway.language.text_files import OPENER
 
 
-def _known(path: str) -> bool:
-    """Whether the path is settled before the cluster has an id and the job a machine."""
+def _is_known(path: str) -> bool:
+    """Whether the path is known before the cluster has an id and the job has a machine."""
     return "$$(" not in path and str(UNKNOWN_CLUSTER) not in path
 
 
-def _kibibytes(path: str) -> int:
-    """Of a file or a whole folder. An input that is missing now may be there when the job starts."""
+def _size_in_kib(path: str) -> int:
+    """The size of a file or a whole folder, rounded up. A missing one counts as 0: it may exist later."""
     size = 0
     with suppress(OSError):
         found = os.stat(path)
@@ -34,39 +34,39 @@ def _check_executable(job: Job, path: str) -> None:
     try:
         mode = os.stat(path).st_mode
         if not stat.S_ISREG(mode):
-            raise job.fault("executable", f"{path} is {'a folder' if stat.S_ISDIR(mode) else 'not a file'}")
+            raise job.error("executable", f"{path} is {'a folder' if stat.S_ISDIR(mode) else 'not a file'}")
         with open(path, "rb", opener=OPENER.get()) as program:
             first_line = program.readline(4096)
     except FileNotFoundError:
-        raise job.fault("executable", f"the file {path} does not exist") from None
+        raise job.error("executable", f"the file {path} does not exist") from None
     except OSError as error:
-        raise job.fault("executable", f"cannot read {path}: {error.strerror}") from None
+        raise job.error("executable", f"cannot read {path}: {error.strerror}") from None
     if not first_line:
-        raise job.fault("executable", f"the file {path} is empty")
+        raise job.error("executable", f"the file {path} is empty")
     if (
         first_line.startswith(b"#!")
         and first_line.endswith(b"\r\n")
         and not job.flag("allow_crlf_script", False)
     ):
-        raise job.fault(
+        raise job.error(
             "executable",
             "its #! line ends in CRLF (Windows line ends), so Linux would not find the interpreter. "
             f"Convert it with: dos2unix {path}",
         )
     if first_line.startswith(b"\xef\xbb\xbf#!"):
-        raise job.fault("executable", "a byte-order mark hides its #! line. Save it as UTF-8 without one")
+        raise job.error("executable", "a byte-order mark hides its #! line. Save it as UTF-8 without one")
 
 
 def _check_folders(job: Job) -> None:
     folder = paths.working_directory(job)
-    if folder and _known(folder) and not os.path.isdir(folder):
-        raise job.fault("initialdir", f"no such directory: {folder}")
+    if folder and _is_known(folder) and not os.path.isdir(folder):
+        raise job.error("initialdir", f"no such directory: {folder}")
     if log := job.command("log"):
         path = paths.joined(folder, log)
-        if _known(os.path.dirname(path)) and not os.path.isdir(os.path.dirname(path)):
-            raise job.fault("log", f"no such directory: {os.path.dirname(path)}")
+        if _is_known(os.path.dirname(path)) and not os.path.isdir(os.path.dirname(path)):
+            raise job.error("log", f"no such directory: {os.path.dirname(path)}")
         if os.path.isdir(path):
-            raise job.fault("log", f"{path} is a folder")
+            raise job.error("log", f"{path} is a folder")
 
 
 def check_local_files(description: Description) -> None:
@@ -75,13 +75,13 @@ def check_local_files(description: Description) -> None:
 
     def measure(job: Job) -> None:
         program = paths.local_executable(job)
-        if job.command("executable") and _known(program) and program not in sizes:
+        if job.command("executable") and _is_known(program) and program not in sizes:
             if paths.transfers_executable(job):
                 _check_executable(job, program)
-            if size := _kibibytes(program):
+            if size := _size_in_kib(program):
                 sizes[program] = size
         for path in paths.inputs(job):
-            if path not in sizes and (size := _kibibytes(path)):
+            if path not in sizes and (size := _size_in_kib(path)):
                 sizes[path] = size
 
     for check in (_check_folders, measure, grid.read_private_files):

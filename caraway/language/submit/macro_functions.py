@@ -5,16 +5,26 @@ from __future__ import annotations
 import math
 import posixpath
 import re
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping
+from typing import Protocol
 
 from caraway.errors import BadInput
 from caraway.language.prose import excerpt
 from caraway.language.strings import without_quotes
 from caraway.language.values import Value, constant, display
 
-if TYPE_CHECKING:
-    from caraway.language.submit.macros import Macros
+
+class MacroScope(Protocol):
+    """What the functions need of `macros.Macros`, which calls them."""
+
+    environment: Mapping[str, str] | None
+
+    def value(self, name: str) -> str | None: ...
+
+    def draw(self, choices: int) -> int: ...
+
+    def working_directory(self) -> str: ...
+
 
 _FORMAT = re.compile(
     r"((?:[^%]|%%)*+%[-+ #0]*+\d{0,3}(?:\.\d{0,3})?)l{0,2}([diouxXeEfFgGs])((?:[^%]|%%)*+)", re.ASCII
@@ -26,7 +36,8 @@ def evaluated(text: str) -> Value:
     text = text.strip()
     if text.isascii() and text.isdigit() and len(text) < 19:
         return int(text)
-    if isinstance(value := constant(text), bool | int | float | str):
+    value = constant(text)
+    if isinstance(value, bool | int | float | str):
         return value
     from caraway.language import classads
 
@@ -35,19 +46,20 @@ def evaluated(text: str) -> Value:
 
 
 def number(text: str) -> int | float:
+    """The finite number that an expression gives. Raises BadInput if it gives anything else."""
     value = evaluated(text) if text.strip() else None
     if not isinstance(value, int | float) or not math.isfinite(value):
         raise BadInput(f"{excerpt(text) or 'an empty value'} is not a number")
     return value
 
 
-def _named(argument: str, macros: Macros) -> str:
-    """An argument is the name of a macro or, if there is no such macro, stands for itself."""
+def _resolve(argument: str, macros: MacroScope) -> str:
+    """The value of the macro that an argument names, or the argument itself if there is no such macro."""
     value = macros.value(argument.strip().lower())
     return argument.strip() if value is None else value
 
 
-def _formatted(pattern: str, value: int | float | str) -> str:
+def _printf(pattern: str, value: int | float | str) -> str:
     match = _FORMAT.fullmatch(pattern)
     if not match or (match[2] == "s") != isinstance(value, str):
         raise BadInput(f"{excerpt(pattern)} is not a printf format for this value")
@@ -56,94 +68,111 @@ def _formatted(pattern: str, value: int | float | str) -> str:
     return "".join(match.groups()) % value
 
 
-def _int(body: str, macros: Macros) -> str:
+def _int(body: str, macros: MacroScope) -> str:
     name, _, pattern = body.partition(",")
-    return _formatted(pattern or "%d", int(number(_named(name, macros))))
+    return _printf(pattern or "%d", int(number(_resolve(name, macros))))
 
 
-def _real(body: str, macros: Macros) -> str:
+def _real(body: str, macros: MacroScope) -> str:
     name, _, pattern = body.partition(",")
-    return _formatted(pattern or "%.16G", float(number(_named(name, macros))))
+    return _printf(pattern or "%.16G", float(number(_resolve(name, macros))))
 
 
-def _string(body: str, macros: Macros) -> str:
+def _string(body: str, macros: MacroScope) -> str:
     name, _, pattern = body.partition(",")
-    text = _named(name, macros)
+    text = _resolve(name, macros)
     try:
         value = evaluated(text)
     except BadInput:
         value = text  # plain words are a string already
-    return _formatted(pattern or "%s", value if isinstance(value, str) else text)
+    return _printf(pattern or "%s", value if isinstance(value, str) else text)
 
 
-def _eval(body: str, macros: Macros) -> str:
-    return display(evaluated(_named(body, macros)))
+def _eval(body: str, macros: MacroScope) -> str:
+    return display(evaluated(_resolve(body, macros)))
 
 
-def _choices(text: str, macros: Macros) -> list[str]:
-    return [choice.strip() for choice in (text if "," in text else _named(text, macros)).split(",")]
+def _choices(text: str, macros: MacroScope) -> list[str]:
+    listed = text if "," in text else _resolve(text, macros)
+    return [choice.strip() for choice in listed.split(",")]
 
 
-def _choice(body: str, macros: Macros) -> str:
+def _choice(body: str, macros: MacroScope) -> str:
     name, _, rest = body.partition(",")
-    index, choices = int(number(_named(name, macros))), _choices(rest, macros)
+    index = int(number(_resolve(name, macros)))
+    choices = _choices(rest, macros)
     if not (rest and 0 <= index < len(choices)):
         raise BadInput(f"the list has no item {index}; the first is 0")
     return choices[index]
 
 
-def _random_choice(body: str, macros: Macros) -> str:
+def _random_choice(body: str, macros: MacroScope) -> str:
     choices = _choices(body, macros)
     return choices[macros.draw(len(choices))]
 
 
-def _random_integer(body: str, macros: Macros) -> str:
+def _random_integer(body: str, macros: MacroScope) -> str:
     if body.count(",") not in (1, 2):
         raise BadInput("it takes a minimum, a maximum and perhaps a step")
-    low, high, step, *_ = [*(int(number(part)) for part in body.split(",")), 1]
+    numbers = [int(number(part)) for part in body.split(",")]
+    low, high = numbers[:2]
+    step = numbers[2] if len(numbers) == 3 else 1
     if low > high or step < 1:
         raise BadInput("the minimum must not pass the maximum, and the step must be positive")
     return str(low + step * macros.draw((high - low) // step + 1))
 
 
-def _substring(body: str, macros: Macros) -> str:
+def _substring(body: str, macros: MacroScope) -> str:
     if body.count(",") not in (1, 2):
         raise BadInput("it takes a macro's name, a start and perhaps a length")
     name, *bounds = body.split(",")
-    start, *length = (int(number(_named(bound, macros))) for bound in bounds)
+    start, *length = (int(number(_resolve(bound, macros))) for bound in bounds)
     rest = (macros.value(name.strip().lower()) or "")[start:]
     return rest[: length[0]] if length else rest
 
 
-def _environment(body: str, macros: Macros) -> str:
+def _environment(body: str, macros: MacroScope) -> str:
     if macros.environment is None:
         raise BadInput("$ENV reads the submitter's environment, so it works only with condor_submit")
     name, colon, default = body.partition(":")
     return macros.environment.get(name, default if colon else "UNDEFINED")
 
 
-def _basename(body: str, macros: Macros) -> str:
+def _basename(body: str, macros: MacroScope) -> str:
     name, _, suffix = body.partition(",")
     return _path_parts("nx", name, macros).removesuffix(suffix.strip())
 
 
-def _path_parts(options: str, name: str, macros: Macros) -> str:
-    path = without_quotes(_named(name, macros))
+def _path_parts(options: str, name: str, macros: MacroScope) -> str:
+    """`$F<options>(name)`. The options are HTCondor's letters.
+
+    f makes the path absolute, u and w choose forward or back slashes, and q quotes it (with apostrophes if a
+    is given too). `_select_parts` has the others.
+    """
+    path = without_quotes(_resolve(name, macros))
     if "f" in options:
         path = posixpath.join(macros.working_directory(), path.removeprefix("./"))
     if "u" in options:
         path = path.replace("\\", "/")
     if set(options) & set("pdnx"):
-        path = _selected(options, path)
+        path = _select_parts(options, path)
     if "w" in options:
         path = path.replace("/", "\\")
-    mark = "" if "q" not in options else "'" if "a" in options else '"'
+    if "q" not in options:
+        return path
+    mark = "'" if "a" in options else '"'
     return f"{mark}{path}{mark}"
 
 
-def _selected(options: str, path: str) -> str:
+def _select_parts(options: str, path: str) -> str:
+    """The parts of a path that the options choose.
+
+    p is the whole folder, each d one last part of it, n the file's stem and x its extension. b drops a
+    trailing slash or a leading dot.
+    """
     cut = path.rfind("/") + 1
-    folder, file = path[:cut], path[cut:]
+    folder = path[:cut]
+    file = path[cut:]
     stem, extension = posixpath.splitext(file)
     if "d" in options:
         folder = "/".join(folder.split("/")[-options.count("d") - 1 :])
@@ -156,7 +185,7 @@ def _selected(options: str, path: str) -> str:
     return folder.removesuffix("/") if "b" in options else folder
 
 
-_FUNCTIONS: dict[str, Callable[[str, Macros], str]] = {
+_FUNCTIONS: dict[str, Callable[[str, MacroScope], str]] = {
     "BASENAME": _basename,
     "CHOICE": _choice,
     "DIRNAME": lambda body, macros: _path_parts("p", body, macros),
@@ -171,12 +200,14 @@ _FUNCTIONS: dict[str, Callable[[str, Macros], str]] = {
 }
 
 
-def call(function: str, body: str, macros: Macros) -> str:
+def call(function: str, body: str, macros: MacroScope) -> str:
+    """The text that `$FUNCTION(body)` expands to. A name that is not in the table is a form of $F."""
     try:
         if function in _FUNCTIONS:
             return _FUNCTIONS[function](body, macros)
         return _path_parts(function[1:].lower(), body, macros)
     except BadInput as error:
+        # An error from a nested function or macro already says where it arose
         if error.cause.startswith(("$", "Macros")) and not error.cause.startswith("$ENV reads"):
             raise
         raise BadInput(f"${function}({excerpt(body)}): {error.cause.rstrip('.')}.") from None

@@ -24,9 +24,11 @@ class Reference(NamedTuple):
 
 
 Template = tuple[str | Reference, ...]
+"""A parsed value: its plain text and its references, in order."""
 
 
 def _merged(parts: list[str | Reference]) -> Template:
+    """The parts, with neighbouring pieces of text joined and empty ones dropped."""
     merged: list[str | Reference] = []
     texts: list[str] = []
     for part in parts:
@@ -39,22 +41,22 @@ def _merged(parts: list[str | Reference]) -> Template:
 
 
 def _reference(function: str, body: Template) -> Reference:
-    plain = body[0] if len(body) == 1 and not function else ""
-    return Reference(
-        function, body, plain.lower() if isinstance(plain, str) and NAME.fullmatch(plain) else ""
-    )
+    if not function and len(body) == 1 and isinstance(body[0], str) and NAME.fullmatch(body[0]):
+        return Reference(function, body, body[0].lower())
+    return Reference(function, body, "")
 
 
 @text_cache(256)
 def template(text: str) -> Template:
-    """A reference that is never closed stays as text, as in HTCondor. So does `$$`, for the match to fill."""
+    """Parse a value. As in HTCondor, an unclosed reference stays as text, and so does `$$`."""
     if len(text) > MAX_VALUE:
         raise BadInput(f"A value is longer than {MAX_VALUE:,} characters.")
     levels: list[list[str | Reference]] = [[]]
     openers: list[str] = []
-    brackets = [0]
-    for at, token in enumerate(_TOKEN.split(text)):
-        if at % 2 and token[0] == "$" and token != "$$":
+    brackets = [0]  # at each level, how many plain brackets are open
+    for index, token in enumerate(_TOKEN.split(text)):
+        is_delimiter = index % 2 == 1  # split() alternates between text and what the pattern matched
+        if is_delimiter and token[0] == "$" and token != "$$":
             if len(openers) == MAX_NESTING:
                 raise BadInput(f"Macros nest more than {MAX_NESTING} deep.")
             openers.append(token)
@@ -73,6 +75,7 @@ def template(text: str) -> Template:
 
 
 def references(parts: Template) -> Iterator[Reference]:
+    """Every reference, including those nested in others."""
     for part in parts:
         if isinstance(part, Reference):
             yield part
@@ -80,4 +83,7 @@ def references(parts: Template) -> Iterator[Reference]:
 
 
 def source(parts: Template) -> str:
-    return "".join(p if isinstance(p, str) else f"${p.function}({source(p.body)})" for p in parts)
+    """The text that the parts were parsed from."""
+    return "".join(
+        part if isinstance(part, str) else f"${part.function}({source(part.body)})" for part in parts
+    )

@@ -1,4 +1,4 @@
-"""Expands macros, and knows which results differ from job to job so that the rest are worked out once."""
+"""Expands the macros of a submit description. Values that are the same for every job are expanded once."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from caraway.language.submit.macro_syntax import NAME, Reference, Template, temp
 from caraway.language.submit.platforms import LINUX, Platform
 
 _REFERENCE_COST = 20  # in characters, so that references to empty macros count against the limits too
-_MOST_SHARED = 2 * MAX_JOB_TEXT
+_MAX_SHARED_TEXT = 2 * MAX_JOB_TEXT
 
 
 def literal_text(text: str) -> str:
@@ -24,15 +24,17 @@ def literal_text(text: str) -> str:
 
 
 def expanded_text(text: str) -> str:
-    """Escape a value from a job's ad, in which the match has yet to replace each `$$(...)`."""
+    """Escape a value from a job's ad against macro expansion, leaving `$$(...)` for the match to replace."""
     if "\n" in text or "\r" in text:
         raise BadInput("A value in a submit description cannot hold a line break.")
     escaped = text.replace("$", "$(DOLLAR)")
-    return f"{escaped}$SUBSTR(DOLLAR,1)" if text.endswith("\\") else escaped  # or it would continue the line
+    if text.endswith("\\"):  # it would continue the line, so a macro that expands to nothing follows it
+        return f"{escaped}$SUBSTR(DOLLAR,1)"
+    return escaped
 
 
 def built_in(now: float, file: str | None, platform: Platform | None) -> dict[str, str]:
-    """The macros that stand before the first line. A description may set them anew."""
+    """The macros that are defined before the first line. A description may override them."""
     year, month, day = time.strftime("%Y %m %d", time.localtime(now)).split()
     opsys = platform.opsys if platform else LINUX
     return {
@@ -50,9 +52,10 @@ def built_in(now: float, file: str | None, platform: Platform | None) -> dict[st
 
 
 class Macros:
-    """The macros at one place in a description. Names are in lower case.
+    """The macros in force at one queue statement or line. Names are in lower case.
 
-    Reading anything that belongs to the present job sets `varied`; callers clear it to learn what they read.
+    Reading a value that belongs to the current job sets `varied`. A caller clears it first, to learn whether
+    what it reads differs from job to job.
     """
 
     def __init__(
@@ -63,57 +66,72 @@ class Macros:
         environment: Mapping[str, str] | None,
         seed: int,
     ) -> None:
-        self.settings, self.directory, self.environment = settings, directory, environment
+        self.settings = settings
+        self.directory = directory
+        self.environment = environment
         self.varied = False
-        self.spent = 0
-        self._defaults, self._seed = defaults, seed
+        self.characters_built = 0
+        """How many characters have been produced for the current job."""
+        self._defaults = defaults
+        self._seed = seed
         self._shared: dict[str, str | None] = {}
         self._shared_size = 0
-        self.own: dict[str, str] = {}
-        """The values that belong to the present job."""
+        self.per_job: dict[str, str] = {}
+        """The values that belong to the current job."""
         self._items: Mapping[str, str] = {}
-        self._path: list[str] = []
+        self._expanding: list[str] = []
 
     def start_job(self, ids: dict[str, str], items: Mapping[str, str]) -> None:
-        """Both must have the same names for each job. Items may hold macros themselves."""
-        self.own, self._items, self.spent = ids, items, 0
+        """Move to the next job, given its ids and its queue variables, whose values may hold macros.
+
+        Both mappings must have the same names for every job.
+        """
+        self.per_job = ids
+        self._items = items
+        self.characters_built = 0
 
     def value(self, name: str) -> str | None:
+        """The macro's expanded value, or None if it is not defined."""
         if name in self._shared:
             return self._shared[name]
-        if name in self.own:
+        if name in self.per_job:
             self.varied = True
-            return self.own[name]
-        own = name in self._items
-        if own:
+            return self.per_job[name]
+        is_per_job = name in self._items
+        if is_per_job:
             text = self._items[name]
         elif name in self.settings:
             text = self.settings[name].value
-        elif name == "jobid" and "process" in self.own:
+        elif name == "jobid" and "process" in self.per_job:
             text = "$(Cluster).$(Process)"
         else:
-            return self._share(name, self._defaults.get(name))
+            return self._cache_shared(name, self._defaults.get(name))
         if "$" in text:
-            varied, self.varied = self.varied, own
-            text = self._within(name, text)
-            own, self.varied = self.varied, varied
-        if own:
+            # Borrow `varied` to learn whether this expansion reads anything of the current job
+            outer_varied = self.varied
+            self.varied = is_per_job
+            text = self._expand_macro(name, text)
+            is_per_job = self.varied
+            self.varied = outer_varied
+        if is_per_job:
             self.varied = True
-            self.own[name] = text
+            self.per_job[name] = text
         else:
-            self._share(name, text)
+            self._cache_shared(name, text)
         return text
 
-    def _share(self, name: str, text: str | None) -> str | None:
-        """Keep a value for the later jobs. Each of them may read other macros, so not all are kept."""
+    def _cache_shared(self, name: str, text: str | None) -> str | None:
+        """Cache a value that is the same for every job. The cache is emptied when it grows too large."""
         self._shared_size += len(name) + len(text or "") + _REFERENCE_COST
-        if self._shared_size > _MOST_SHARED:
-            self._shared, self._shared_size = {}, 0
+        if self._shared_size > _MAX_SHARED_TEXT:
+            self._shared = {}
+            self._shared_size = 0
         self._shared[name] = text
         return text
 
-    def _within(self, name: str, text: str) -> str:
-        path = self._path
+    def _expand_macro(self, name: str, text: str) -> str:
+        """Expand a macro's text, and refuse a loop or too deep a nesting."""
+        path = self._expanding
         if name in path:
             loop = " -> ".join([*path[path.index(name) :], name])
             raise BadInput(f"Macros refer to one another in a loop: {loop}.")
@@ -121,51 +139,56 @@ class Macros:
             raise BadInput(f"Macros nest more than {MAX_NESTING} deep.")
         path.append(name)
         try:
-            return self._filled(template(text))
+            return self._expand_template(template(text))
         finally:
             path.pop()
 
     def expand(self, text: str) -> str:
-        return self._filled(template(text))
+        return self._expand_template(template(text))
 
-    def _filled(self, parts: Template) -> str:
-        pieces, size = [], 0
+    def _expand_template(self, parts: Template) -> str:
+        pieces = []
+        size = 0
         for part in parts:
             if isinstance(part, str):
                 piece = part
             else:
-                piece = self._named(part.name) if part.name else self._called(part)
+                piece = self._expand_name(part.name) if part.name else self._expand_reference(part)
             size += len(piece)
             if size > MAX_VALUE:
                 raise BadInput(f"Macros expand to more than {MAX_VALUE:,} characters in one value.")
             pieces.append(piece)
-        self.spent += size + _REFERENCE_COST * len(parts)
-        if self.spent > MAX_JOB_TEXT:
+        self.characters_built += size + _REFERENCE_COST * len(parts)
+        if self.characters_built > MAX_JOB_TEXT:
             raise BadInput(f"Macros expand to more than {MAX_JOB_TEXT:,} characters for one job.")
         return "".join(pieces)
 
-    def _named(self, name: str) -> str:
+    def _expand_name(self, name: str) -> str:
         value = self.value(name)
         if value is None and name == "arch":
             raise BadInput("$(ARCH) is the submitter's, so it works only with condor_submit. Write it out.")
         return value or ""
 
-    def _called(self, reference: Reference) -> str:
-        self._path.append("$(...)")  # counts towards the nesting, which keeps Python's stack shallow
+    def _expand_reference(self, reference: Reference) -> str:
+        """Expand a reference that is more than a name: a function, a default or a nested reference."""
+        self._expanding.append("$(...)")  # counts towards the nesting, which keeps Python's stack shallow
         try:
-            body = self._filled(reference.body)
+            body = self._expand_template(reference.body)
         finally:
-            self._path.pop()
+            self._expanding.pop()
         if reference.function:
             return macro_functions.call(reference.function, body, self)
         name, _, default = body.partition(":")
         if body and not NAME.fullmatch(name):
             return f"$({body})"
-        value = self.value(key := name.lower())
-        return value or ("" if self._is_written(key) else default)
+        key = name.lower()
+        value = self.value(key)
+        if value:
+            return value
+        return "" if self._has_text(key) else default
 
-    def _is_written(self, name: str) -> bool:
-        """Whether it has a value before its own macros are expanded. If not, HTCondor takes the default."""
+    def _has_text(self, name: str) -> bool:
+        """Whether the macro's unexpanded text is not empty. If it is empty, HTCondor takes the default."""
         if name in self._items:
             return bool(self._items[name])
         return name in self.settings and bool(self.settings[name].value)
@@ -173,24 +196,28 @@ class Macros:
     def working_directory(self) -> str:
         """Where `$Ff` starts from: initialdir, or the submit folder while initialdir itself is expanded."""
         names = COMMANDS["initialdir"]
-        given = None if set(names) & set(self._path) else next(filter(None, map(self.value, names)), None)
+        is_expanding_initialdir = bool(set(names) & set(self._expanding))
+        given = None if is_expanding_initialdir else next(filter(None, map(self.value, names)), None)
         return os.path.join(self.directory or "", given or "")
 
     def draw(self, choices: int) -> int:
-        """A random number below `choices`, the same on both sides for the same job and macro."""
+        """A random number below `choices`. For one job and macro, submitter and server get the same."""
         import random
 
         self.varied = True
-        place = f"{self._seed} {self.own.get('process')} {self._path}"
-        earlier = self.own[place] = self.own.get(place, "") + "."
-        return random.Random(f"{place} {len(earlier)}").randrange(choices)
+        key = f"{self._seed} {self.per_job.get('process')} {self._expanding}"
+        # One dot for each draw so far, kept with the job's values so that the next job starts again
+        draws = self.per_job.get(key, "") + "."
+        self.per_job[key] = draws
+        return random.Random(f"{key} {len(draws)}").randrange(choices)
 
 
 def with_earlier_value(name: str, text: str, earlier: str | None) -> str:
     """Write a macro's earlier value into its new one, so that `path = $(path)/a` extends it."""
 
     def replaced(parts: Template) -> str:
-        pieces, size = [], 0
+        pieces = []
+        size = 0
         for part in parts:
             if isinstance(part, str):
                 pieces.append(part)

@@ -18,14 +18,17 @@ _MAX_REFERENCES = 1_000
 
 
 def substitute(text: str, job_ad: Mapping[str, str], machine_ad: Mapping[str, str]) -> str:
-    """Both ads are keyed by lower-case name. `$$(CondorScratchDir)` is left for the agent, which knows it."""
+    """The text with each `$$(...)` replaced. Raises BadInput for one that has no value.
+
+    Both ads are keyed by lower-case name. `$$(CondorScratchDir)` is left for the agent to replace.
+    """
     if "$$(" not in text:
         return text
     if text.count("$$(") > _MAX_REFERENCES:
         raise BadInput(f"A value has more than {_MAX_REFERENCES:,} $$() references.")
     size = 0
 
-    def filled(reference: re.Match[str]) -> str:
+    def replacement(reference: re.Match[str]) -> str:
         nonlocal size
         expression, name, default = reference.groups()
         if expression is not None:
@@ -41,9 +44,10 @@ def substitute(text: str, job_ad: Mapping[str, str], machine_ad: Mapping[str, st
             value = default if default is not None else classads.attribute(name, job_ad)
         if value is None or value == ERROR:
             raise BadInput(f"Cannot expand {excerpt(reference[0])}: it has no value on this machine.")
-        size += len(shown := display(value))
+        shown = display(value)
+        size += len(shown)
         if size > MAX_VALUE:
             raise BadInput(f"$$() references expand to more than {MAX_VALUE:,} characters.")
         return shown
 
-    return _REFERENCE.sub(filled, text)
+    return _REFERENCE.sub(replacement, text)

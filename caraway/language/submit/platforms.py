@@ -11,7 +11,7 @@ _ELF_MACHINES = {b"\x3e\0": "X86_64", b"\xb7\0": "aarch64", b"\x15\0": "ppc64le"
 
 
 class Platform(NamedTuple):
-    """As HTCondor spells them."""
+    """An architecture and an operating system, as HTCondor spells them."""
 
     arch: str
     opsys: str = LINUX
@@ -24,6 +24,6 @@ def own_platform() -> Platform:
 
 
 def platform_of_program(header: bytes) -> Platform | None:
-    """From a file's first bytes. None for a script, which runs anywhere."""
+    """The platform that a file's ELF header names. None for a script, which runs anywhere."""
     arch = _ELF_MACHINES.get(header[18:20]) if header.startswith(b"\x7fELF") else None
     return Platform(arch) if arch else None

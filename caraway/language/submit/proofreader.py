@@ -1,4 +1,4 @@
-"""Notices what a person probably did not mean: misspelt commands, curly quotes, lines that come too late."""
+"""Finds what a user probably did not mean: misspelt commands, curly quotes, lines after the last `queue`."""
 
 from __future__ import annotations
 
@@ -15,10 +15,11 @@ from caraway.language.submit.limits import MAX_WARNINGS
 _USE = re.compile(r"(?:\$[A-Za-z_]*\(|\bdefined\s)([^$()]*)", re.IGNORECASE)
 _WORD = re.compile(r"[\w.]+")
 _CURLY = re.compile("[\u2018\u2019\u201c\u201d]")
-_UNSEEN_AT_AN_END = f"^{UNSEEN}|{UNSEEN}$"  # where copying from a page leaves one
+_UNSEEN_AT_AN_END = f"^{UNSEEN}|{UNSEEN}$"  # where copying from a web page leaves one
 
 
 def likely_spelling(name: str, cutoff: float = 0.8) -> str | None:
+    """The submit command whose name is closest to this one, if any is close."""
     return _closest_command(name.lower()[:80], cutoff)
 
 
@@ -30,6 +31,8 @@ def _closest_command(name: str, cutoff: float) -> str | None:
 
 
 class Proofreader:
+    """Collects the warnings of one description as it is read."""
+
     def __init__(self) -> None:
         self._warnings: dict[str, None] = {}
         self._used: set[str] = set()
@@ -40,6 +43,7 @@ class Proofreader:
             self._warnings[str(BadInput(cause, line, file))] = None
 
     def note_uses(self, text: str) -> None:
+        """Record the macros that the text refers to, so that they are not reported as unused."""
         for use in _USE.finditer(text):
             self._used.update(_WORD.findall(use[1].lower()))
 
@@ -56,6 +60,7 @@ class Proofreader:
             self.warn(f"{cause} The job gets it as it is.", setting.line, setting.file)
 
     def finish(self, after_last_queue: list[Setting], jobs: int, warn_unused: bool) -> list[str]:
+        """Add the warnings that need the whole description, and return them all."""
         if not jobs:
             self.warn("Every queue statement is empty, so no jobs were queued.")
         for name, _, line, file in after_last_queue:

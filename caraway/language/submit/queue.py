@@ -45,37 +45,43 @@ def opens_list(arguments: str) -> bool:
 def statement(
     arguments: str, settings: list[Setting], lines: Lines, local: LocalSide | None, uploaded: Collection[str]
 ) -> Statement:
-    """`arguments` is what follows the word queue, with its macros expanded."""
+    """Parse a queue statement. `arguments` is what follows the word queue, with its macros expanded."""
     keyword = _KEYWORD.search(arguments)
     if not keyword:
-        return Statement(settings, _count(arguments), [], None)
+        return Statement(settings, _parse_count(arguments), [], None)
     count, variables = _count_and_variables(arguments[: keyword.start()])
-    form, rest, kind = keyword[1].lower(), arguments[keyword.end() :].strip(), ""
+    form = keyword[1].lower()
+    rest = arguments[keyword.end() :].strip()
+    kind = ""
     option = _OPTION.match(rest)
-    if option and rest[option.end() :] and form == ("from" if option[1].lower() == "table" else "matching"):
-        kind, rest = option[1].lower(), rest[option.end() :]
-    chosen = slice(None)
+    if option and rest[option.end() :]:
+        form_of_option = "from" if option[1].lower() == "table" else "matching"
+        if form == form_of_option:
+            kind = option[1].lower()
+            rest = rest[option.end() :]
+    selection = slice(None)
     if bounds := _SLICE.match(rest):
-        chosen, rest = slice(*(bound and int(bound) for bound in bounds.groups())), rest[bounds.end() :]
-        if chosen.step is not None and chosen.step < 1:
+        selection = slice(*(bound and int(bound) for bound in bounds.groups()))
+        rest = rest[bounds.end() :]
+        if selection.step is not None and selection.step < 1:
             raise BadInput("The step of a slice must be positive.")
     if not rest:
         raise BadInput(f"Nothing follows queue ... {form}.")
-    rows = _rows(form, kind, rest, lines, local, uploaded)
+    rows = _read_rows(form, kind, rest, lines, local, uploaded)
     if kind == "table":
-        variables, rows = _table(variables, rows)
+        variables, rows = _parse_table(variables, rows)
     if len(variables) > MAX_VARIABLES:
         raise BadInput(f"A queue statement may have at most {MAX_VARIABLES:,} variables.")
-    first, _, step = chosen.indices(len(rows))
-    return Statement(settings, count, variables or ["Item"], rows[chosen], first, step)
+    first, _, step = selection.indices(len(rows))
+    return Statement(settings, count, variables or ["Item"], rows[selection], first, step)
 
 
-def _count(text: str) -> int:
+def _parse_count(text: str) -> int:
     try:
         count = int(number(text)) if text.strip() else 1
     except BadInput:
         refuse_lookalikes(f"queue {text}", "the line", LOOKALIKE)
-        hint = " A comment needs a line of its own." * ("#" in text)
+        hint = " A comment needs a line of its own." if "#" in text else ""
         raise BadInput(
             f"queue {excerpt(text)}: expected a count, or variables followed by in, from or matching.{hint}"
         ) from None
@@ -86,16 +92,18 @@ def _count(text: str) -> int:
 
 
 def _count_and_variables(text: str) -> tuple[int, list[str]]:
+    """Split the text before in, from or matching. The names at its end are the variables."""
     words = list(_WORD.finditer(text))
     variables: list[str] = []
     while words and _VARIABLE.fullmatch(words[-1][0]):
         variables.append(words.pop()[0].replace("+", "MY."))
-    return _count(text[: words[-1].end()] if words else ""), variables[::-1]
+    return _parse_count(text[: words[-1].end()] if words else ""), variables[::-1]
 
 
-def _rows(
+def _read_rows(
     form: str, kind: str, rest: str, lines: Lines, local: LocalSide | None, uploaded: Collection[str]
 ) -> list[str]:
+    """The statement's items, from its own text, a file, a command or the files that match."""
     if rest.startswith("("):
         rows = [rest[1:-1]] if rest.endswith(")") else [rest[1:], *lines.rows()]
     elif form != "from":
@@ -119,7 +127,7 @@ def _rows(
     return [path.replace("$", "$(DOLLAR)") for path in paths]
 
 
-def _table(variables: list[str], rows: list[str]) -> tuple[list[str], list[str]]:
+def _parse_table(variables: list[str], rows: list[str]) -> tuple[list[str], list[str]]:
     """Comma-separated values, whose first row names the variables unless the statement does."""
     import csv
 
@@ -130,9 +138,11 @@ def _table(variables: list[str], rows: list[str]) -> tuple[list[str], list[str]]
         raise BadInput(f"The table is not valid CSV: {error}.") from None
     if table and not variables:
         variables = [name.strip() for name in table.pop(0)]
-        widest = max((at for row in table for at, value in enumerate(row, 1) if value.strip()), default=0)
-        is_unnamed = "" in variables[1:widest]  # the first may be, as where pandas has written its index
-        if is_unnamed or widest > len(variables) or not any(map(_VARIABLE.fullmatch, variables)):
+        widest = max(
+            (column for row in table for column, value in enumerate(row, 1) if value.strip()), default=0
+        )
+        has_unnamed = "" in variables[1:widest]  # pandas leaves the first column unnamed
+        if has_unnamed or widest > len(variables) or not any(map(_VARIABLE.fullmatch, variables)):
             raise BadInput(
                 "The table's first row must name each of its columns, with commas between them. "
                 f"It is: {excerpt(','.join(variables))}"

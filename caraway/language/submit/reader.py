@@ -24,7 +24,7 @@ from caraway.language.text_files import MAX_TEXT, read_text
 
 _ASSIGNMENT = re.compile(r"((?>(?:[^\s=:@$]++|\$\w*\([^()]*\)){1,1000}))\s*+(@?=)\s*+(.*)", re.DOTALL)
 _NAME = re.compile(r"\+?[\w.]+", re.ASCII)
-_BEFORE_ANY_JOB = {  # as in HTCondor
+_IDS_BEFORE_ANY_JOB = {  # as in HTCondor
     **dict.fromkeys(("cluster", "clusterid"), "1"),
     **dict.fromkeys(("process", "procid", "step", "row", "itemindex"), "0"),
 }
@@ -49,53 +49,63 @@ def parse(
     statement for a text that has none. `queue matching` looks among the `uploaded` names, if there are any.
     """
     appended = [line for line in append if not is_queue(line)]
-    given = [line for line in append if is_queue(line)]
+    queue_lines = [line for line in append if is_queue(line)]
     if queue is not None:
-        given.append(queue if is_queue(queue) else f"queue {queue}")
+        queue_lines.append(queue if is_queue(queue) else f"queue {queue}")
     reader = _Reader(local, uploaded, file, appended)
     for line in before:
         reader.read_argument(line)
     reader.read(text, file)
-    if given and reader.statements:
+    if queue_lines and reader.statements:
         raise BadInput("-queue cannot be used with a description that has a queue statement.", None, file)
-    for line in given:
+    for line in queue_lines:
         reader.read_argument(line)
     return reader.finish(warn_unused)
 
 
 def is_queue(line: str) -> bool:
+    """Whether the line is a queue statement, rather than an assignment to a macro named queue."""
     return bool(_QUEUE.fullmatch(line.strip().partition("\n")[0])) and not _ASSIGNMENT.match(line.strip())
 
 
 class _Reader:
+    """Collects the statements of one description and its includes, and enforces the size limits."""
+
     def __init__(
         self, local: LocalSide | None, uploaded: Collection[str], file: str | None, appended: list[str]
     ) -> None:
         self.statements: list[Statement] = []
-        self._local, self._uploaded, self._file, self._appended = local, uploaded, file, appended
+        self._local = local
+        self._uploaded = uploaded
+        self._file = file
+        self._appended = appended
         self._settings: dict[str, Setting] = {}
-        self._pending: dict[str, Setting] = {}
+        self._pending: dict[str, Setting] = {}  # set since the last queue statement
         self._platform = own_platform() if local else None
         self._built_in = built_in(time.time(), file, self._platform)
         self._seed = int.from_bytes(os.urandom(6))
         self._proofreader = Proofreader()
         self._including: list[str] = []
         self._appending = False
-        self._includes = self._characters = self._lines = self._jobs = 0
+        self._includes = 0
+        self._characters = 0
+        self._lines = 0
+        self._jobs = 0
 
     def _macros(self) -> Macros:
         directory, environment = self._local or (None, None)
         return Macros(self._settings, self._built_in, directory, environment, self._seed)
 
-    def _expanded(self, text: str) -> str:
+    def _expand(self, text: str) -> str:
         if "$" not in text:
             return text
         macros = self._macros()
         expanded = macros.expand(text).strip()
-        self._charge(macros.spent)
+        self._count_characters(macros.characters_built)
         return expanded
 
-    def _charge(self, characters: int) -> None:
+    def _count_characters(self, characters: int) -> None:
+        """Count text that was read or expanded against the limit for the whole description."""
         self._characters += characters
         if self._characters > MAX_TEXT:
             raise BadInput(f"The description is longer than {MAX_TEXT:,} characters in all.")
@@ -104,7 +114,8 @@ class _Reader:
         self.read(text, f"the argument {excerpt(text)!r}", numbered=False)
 
     def read(self, text: str, file: str | None, numbered: bool = True) -> None:
-        lines, branches = Lines(text, file, numbered), Branches(self._holds, limits.MAX_NESTING)
+        lines = Lines(text, file, numbered)
+        branches = Branches(self._holds, limits.MAX_NESTING)
         try:
             for line in lines:
                 self._lines += 1
@@ -116,7 +127,7 @@ class _Reader:
                 if branch := conditional(line):
                     branches.follow(branch, lines.number)
                 elif line:
-                    self._line(line, lines, branches.active)
+                    self._read_line(line, lines, branches.active)
         except BadInput as error:
             if error.line or error.file:
                 raise
@@ -126,26 +137,27 @@ class _Reader:
     def _holds(self, condition: str) -> bool:
         macros = self._macros()
         truth = holds(condition, macros)
-        self._charge(macros.spent)
+        self._count_characters(macros.characters_built)
         return truth
 
-    def _line(self, line: str, lines: Lines, active: bool) -> None:
+    def _read_line(self, line: str, lines: Lines, active: bool) -> None:
+        """Read one line. In an inactive `if` branch, only skip the block or list that it opens."""
         if assignment := _ASSIGNMENT.fullmatch(line):
             name, operator, value = assignment.groups()
             if operator == "@=":
                 value = lines.block(value)
                 self._proofreader.note_uses(value)
             if active:
-                self._assign(self._expanded(name), value, lines)
+                self._assign(self._expand(name), value, lines)
         elif statement := _QUEUE.fullmatch(line):
             if active:
-                self._queue(statement[1] or "", lines)
+                self._read_queue(statement[1] or "", lines)
             elif queue.opens_list(line):
                 lines.rows()
         elif not active:
             return
         elif directive := _DIRECTIVE.fullmatch(line):
-            self._directive(directive[1].lower(), directive[2].split(), directive[3].strip(), lines)
+            self._read_directive(directive[1].lower(), directive[2].split(), directive[3].strip(), lines)
         else:
             refuse_lookalikes(line, "the line")
             raise BadInput(f"Expected name = value or a queue statement, and found: {excerpt(line)}")
@@ -162,11 +174,11 @@ class _Reader:
             raise BadInput(f"The value of {excerpt(name)} is longer than {limits.MAX_VALUE:,} characters.")
         if "$ENV(" in value:
             needs_local(self._local, "$ENV")
-        self._charge(len(name) + len(setting.value))
+        self._count_characters(len(name) + len(setting.value))
         self._proofreader.check(setting)
         self._settings[key] = self._pending[key] = setting
 
-    def _queue(self, arguments: str, lines: Lines) -> None:
+    def _read_queue(self, arguments: str, lines: Lines) -> None:
         if self._appending:
             raise BadInput("A command that is appended cannot queue jobs.")
         self._appending = True
@@ -177,7 +189,7 @@ class _Reader:
         statement = queue.statement(arguments, [*self._pending.values()], lines, self._local, self._uploaded)
         self._pending = {}
         rows = "\n".join(statement.rows or ())
-        self._charge(len(rows))
+        self._count_characters(len(rows))
         self._proofreader.note_uses(rows)
         self._jobs += statement.jobs
         check_count(self._jobs)
@@ -187,9 +199,10 @@ class _Reader:
 
     def _queue_arguments(self, text: str, lines: Lines) -> str:
         macros = self._macros()
-        macros.start_job({name: it for name, it in _BEFORE_ANY_JOB.items() if name not in self._settings}, {})
+        ids = {name: value for name, value in _IDS_BEFORE_ANY_JOB.items() if name not in self._settings}
+        macros.start_job(ids, {})
         expanded = macros.expand(text).strip()
-        self._charge(macros.spent)
+        self._count_characters(macros.characters_built)
         if macros.varied:
             cause = (
                 "The queue line is read before any job exists, so $(Cluster) is 1 there and $(Process) is 0. "
@@ -198,19 +211,20 @@ class _Reader:
             self._proofreader.warn(cause, lines.line, lines.file)
         return expanded
 
-    def _directive(self, word: str, options: list[str], text: str, lines: Lines) -> None:
+    def _read_directive(self, word: str, options: list[str], text: str, lines: Lines) -> None:
         if word == "include":
-            self._include(needs_local(self._local, "include"), options, self._expanded(text))
+            self._include(needs_local(self._local, "include"), options, self._expand(text))
         elif word == "warning":
-            self._proofreader.warn(self._expanded(text), lines.line, lines.file)
+            self._proofreader.warn(self._expand(text), lines.line, lines.file)
         elif word == "error":
-            raise BadInput(self._expanded(text) or "The description stops here with an error.")
+            raise BadInput(self._expand(text) or "The description stops here with an error.")
         else:
             raise BadInput("use names a template of an HTCondor pool, and those are not supported.")
 
     def _include(self, local: LocalSide, options: list[str], target: str) -> None:
+        """Run `include [ifexist] [command [into FILE]] : target`."""
         words = [option.lower() for option in options]
-        cache = self._expanded(options[-1]) if words[-2:-1] == ["into"] else None
+        cache = self._expand(options[-1]) if words[-2:-1] == ["into"] else None
         if unknown := set(words[:-2] if cache else words) - {"ifexist", "ifexists", "command"}:
             raise BadInput(f"include has no option {excerpt(min(unknown))}.")
         if target in self._including:
@@ -225,7 +239,7 @@ class _Reader:
             return
         else:
             text = read_text(target, local.directory)
-        self._charge(len(text))
+        self._count_characters(len(text))
         self._including.append(target)
         self.read(text, target)
         self._including.pop()
@@ -239,6 +253,14 @@ class _Reader:
         warnings = self._proofreader.finish([*self._pending.values()], self._jobs, warn_unused)
         directory = self._local and self._local.directory
         description = Description(
-            self.statements, warnings, self._file, directory, None, {}, self._seed, {}, self._platform
+            self.statements,
+            warnings,
+            self._file,
+            directory,
+            environment=None,
+            sizes={},
+            seed=self._seed,
+            private={},
+            platform=self._platform,
         )
         return capture_environment(description, self._local)

@@ -1,4 +1,4 @@
-"""What every job has, whose it is, and the commands that just set one attribute."""
+"""The attributes that every job has, its owner and universe, and the commands that set one attribute."""
 
 from __future__ import annotations
 
@@ -26,11 +26,11 @@ SPOOLING = "Spooling input data files"
 UNIVERSES = {"vanilla": VANILLA, "scheduler": 7, "grid": 9, "local": 12}
 PLAIN_COMMANDS = frozenset({*EXPRESSIONS, *STRINGS, *INTEGERS, *FLAGS, *REFUSED, *WITHOUT_EFFECT})
 
-_OTHER_UNIVERSES = ("container", "docker", "java", "mpi", "parallel", "standard", "vm")
+_UNSUPPORTED_UNIVERSES = ("container", "docker", "java", "mpi", "parallel", "standard", "vm")
 _NOTIFICATIONS = ("NEVER", "ALWAYS", "COMPLETE", "ERROR", "START")
-_SHORTEST_LEASE = 20
+_MIN_LEASE_SECONDS = 20
 # A finished job waits up to ten days for condor_transfer_data.
-_UNTIL_FETCHED = (
+_LEAVE_UNTIL_FETCHED = (
     "JobStatus == 4 && (time() - (CompletionDate ?: time())) < 864000"
     " && (StageOutFinish ?: 0) < EnteredCurrentStatus"
 )
@@ -67,21 +67,23 @@ def defaults(job: Job) -> Ad:
     if job.description.file:
         ad["JobSubmitFile"] = quote(job.description.file)
     if context.spool:
-        ad["LeaveJobInQueue"] = _UNTIL_FETCHED
+        ad["LeaveJobInQueue"] = _LEAVE_UNTIL_FETCHED
     return ad
 
 
 def plain(command: str, job: Job) -> Ad:
+    """The rule for a command that is only a line in `table`: set its attribute, refuse it or warn of it."""
     value = job.command(command)
     if not value:
         return {}
-    if table.BOOLEANS.get(value.lower(), True):
+    if table.BOOLEANS.get(value.lower(), True):  # turning a feature off needs no support
         if command in REFUSED:
-            raise job.fault(command, f"{REFUSED[command]} are not supported")
+            raise job.error(command, f"{REFUSED[command]} are not supported")
         if command in WITHOUT_EFFECT:
             job.warn(command, f"{command} is not supported, and has no effect.")
     if command in EXPRESSIONS:
-        attribute, text = EXPRESSIONS[command], expression(job, command)
+        attribute = EXPRESSIONS[command]
+        text = expression(job, command)
         return {attribute: numeric(job, command, text) if attribute.lower() in NUMBERS else text}
     if command in STRINGS:
         return {STRINGS[command]: quote(value.strip('"') if command.startswith("batch_") else value)}
@@ -89,14 +91,15 @@ def plain(command: str, job: Job) -> Ad:
         if command == "max_materialize" and job.integer(command) < 1:
             return {}  # no limit
         if command == "max_idle" and job.integer(command) < 1:
-            raise job.fault(command, "it must be at least 1")
+            raise job.error(command, "it must be at least 1")
         return {INTEGERS[command]: str(job.integer(command))}
     return {FLAGS[command]: literal(job.flag(command, False))} if command in FLAGS else {}
 
 
 def refusals(job: Job) -> Ad:
+    """A rule that sets nothing, and raises for the first command whose value is not supported."""
     for command, cause in refused_settings(job):
-        raise job.fault(command, cause)
+        raise job.error(command, cause)
     return {}
 
 
@@ -106,16 +109,20 @@ def universe_number(job: Job) -> int:
         if name in (known, str(number)):
             return number
     cause = (
-        f"the {name} universe is not supported" if name in _OTHER_UNIVERSES else "there is no such universe"
+        f"the {name} universe is not supported"
+        if name in _UNSUPPORTED_UNIVERSES
+        else "there is no such universe"
     )
-    raise job.fault("universe", f"{cause}; use vanilla or local")
+    raise job.error("universe", f"{cause}; use vanilla or local")
 
 
 def universe(job: Job) -> Ad:
-    number, lease = universe_number(job), expression(job, "job_lease_duration")
+    """JobUniverse, and the lease, which only vanilla jobs have by default. A lease of 0 means none."""
+    number = universe_number(job)
+    lease = expression(job, "job_lease_duration")
     ad = {"JobUniverse": str(number)}
-    if lease.lstrip("-").isdigit() and 0 != int(lease) < _SHORTEST_LEASE:
-        lease = str(_SHORTEST_LEASE)
+    if lease.lstrip("-").isdigit() and 0 != int(lease) < _MIN_LEASE_SECONDS:
+        lease = str(_MIN_LEASE_SECONDS)
     if lease != "0" and (lease or number == VANILLA):
         default = job.context.knobs.get("JOB_DEFAULT_LEASE_DURATION", KNOBS["JOB_DEFAULT_LEASE_DURATION"])
         ad["JobLeaseDuration"] = lease or default
@@ -123,9 +130,10 @@ def universe(job: Job) -> Ad:
 
 
 def status(job: Job) -> Ad:
+    """JobStatus: idle, or held at the user's request or until the input files are spooled."""
     if job.flag("hold", False):
         if job.context.spool:
-            raise job.fault("hold", "a job cannot be submitted on hold with -spool or -remote")
+            raise job.error("hold", "a job cannot be submitted on hold with -spool or -remote")
         return {
             "JobStatus": "5",
             "HoldReason": '''"submitted on hold at user's request"''',
@@ -139,8 +147,10 @@ def status(job: Job) -> Ad:
 def accounting(job: Job) -> Ad:
     for command in ("accounting_group", "accounting_group_user"):
         if re.search(r"\s", job.command(command)):
-            raise job.fault(command, "the name cannot hold a blank")
-    ad, group, user = Ad(), job.command("accounting_group"), job.command("accounting_group_user")
+            raise job.error(command, "the name cannot hold a blank")
+    ad = Ad()
+    group = job.command("accounting_group")
+    user = job.command("accounting_group_user")
     if job.flag("nice_user", False):
         if group:
             job.warn(
@@ -152,18 +162,20 @@ def accounting(job: Job) -> Ad:
     if group or user:
         user = user or job.context.owner
         ad |= {"AcctGroupUser": quote(user), "AccountingGroup": quote(f"{group}.{user}" if group else user)}
-    return ad | {"AcctGroup": quote(group)} if group else ad
+    if group:
+        ad["AcctGroup"] = quote(group)
+    return ad
 
 
 def concurrency_limits(job: Job) -> Ad:
     names = limit_words(job.command("concurrency_limits"))
     if computed := expression(job, "concurrency_limits_expr"):
         if names:
-            raise job.fault("concurrency_limits_expr", "it cannot be used together with concurrency_limits")
+            raise job.error("concurrency_limits_expr", "it cannot be used together with concurrency_limits")
         return {"ConcurrencyLimits": computed}
     if not all(map(is_plain_limit, names)):
         name = f"a name or set.name of at most {LONGEST_NAME} characters"
-        raise job.fault("concurrency_limits", f"each limit is {name}, perhaps followed by :weight")
+        raise job.error("concurrency_limits", f"each limit is {name}, perhaps followed by :weight")
     return {"ConcurrencyLimits": quote(",".join(sorted(names)))} if names else {}
 
 

@@ -1,4 +1,4 @@
-"""`+Name` and `MY.Name`, which set any attribute but those that the server keeps."""
+"""`+Name` and `MY.Name`, which set any attribute except those that the server sets."""
 
 from __future__ import annotations
 
@@ -14,10 +14,10 @@ from caraway.language.submit.job import Job
 from caraway.language.submit.paths import grid_type
 from caraway.language.values import Ad, quote
 
-_KEPT_BY_SERVER = {"user", "osuser", "qdate", "enteredcurrentstatus", "jobstatus"}
-_KEPT_BY_SERVER |= {"clusterid", "procid", "globaljobid", "totalsubmitprocs"}
+_SET_BY_SERVER = {"user", "osuser", "qdate", "enteredcurrentstatus", "jobstatus"}
+_SET_BY_SERVER |= {"clusterid", "procid", "globaljobid", "totalsubmitprocs"}
 _SET_BY_OTHER_RULES = frozenset({"deferraltime", "requirements"})
-_WORKED_OUT = """AccountingGroup AcctGroup AcctGroupUser Args Arguments Cmd ConcurrencyLimits CronDayOfMonth
+_SET_BY_RULES = """AccountingGroup AcctGroup AcctGroupUser Args Arguments Cmd ConcurrencyLimits CronDayOfMonth
     CronDayOfWeek CronHour CronMinute CronMonth DAGManNodesLog DeferralPrepTime DeferralWindow DiskUsage
     EmailAttributes Env EnvDelim Environment Err ExecutableSize FileSystemDomain GPUsMaxCapability
     GPUsMinCapability GPUsMinMemory GPUsMinRuntime HoldKillSig HoldReason HoldReasonCode ImageSize In Iwd
@@ -28,25 +28,26 @@ _WORKED_OUT = """AccountingGroup AcctGroup AcctGroupUser Args Arguments Cmd Conc
     TransferOutput TransferOutputRemaps UserLog WhenToTransferOutput"""
 # Names ignore letter case, so `+requestmemory` must replace RequestMemory rather than stand beside it.
 USUAL_SPELLINGS = {
-    name.lower(): name for name in (*_WORKED_OUT.split(), *DEFAULTS, *table.ATTRIBUTES.values())
+    name.lower(): name for name in (*_SET_BY_RULES.split(), *DEFAULTS, *table.ATTRIBUTES.values())
 }
 
 
 def rule(job: Job, key: str) -> Iterator[Callable[[Job], Ad]]:
-    """The rule for one `my.name` macro, if it needs one."""
+    """Yield the rule for one `my.name` command, unless the server or another rule sets that attribute."""
     lower = key.removeprefix("my.")
-    name = USUAL_SPELLINGS.get(lower, job.custom[key][3:])
+    name = USUAL_SPELLINGS.get(lower, job.custom[key][len("my.") :])
     if lower == "jobstatus" and job.command(key) != "1" and not job.flag("hold", False):
-        raise job.fault(key, "the server sets it. To queue a job on hold, write hold = true")
-    if lower in _KEPT_BY_SERVER:
+        raise job.error(key, "the server sets it. To queue a job on hold, write hold = true")
+    if lower in _SET_BY_SERVER:
         job.warn(key, f"The server sets {name}, so +{name} has no effect.")
         return
-    if lower in _SET_BY_OTHER_RULES or (lower.startswith("request") and f"request_{lower[7:]}" in job.custom):
+    is_request = lower.startswith("request") and f"request_{lower.removeprefix('request')}" in job.custom
+    if lower in _SET_BY_OTHER_RULES or is_request:
         return
     try:
         classads.check_name(name)
     except BadInput as error:
-        raise job.fault(key, error.cause) from None
+        raise job.error(key, error.cause) from None
 
     def attribute(job: Job) -> Ad:
         text = job.command(key)
@@ -54,11 +55,11 @@ def rule(job: Job, key: str) -> Iterator[Callable[[Job], Ad]]:
             text = checked(text or "undefined")
             check_attribute(name, text, forwarded=grid_type(job) == "condor")
         except BadInput as error:
-            raise job.fault(key, error.cause) from None
+            raise job.error(key, error.cause) from None
         if name == "Owner" and text not in ("undefined", quote(job.context.owner)):
-            raise job.fault(key, "a job belongs to the user who submits it")
+            raise job.error(key, "a job belongs to the user who submits it")
         if name == "JobUniverse" and text not in map(str, UNIVERSES.values()):
-            raise job.fault(key, "that universe is not supported")
+            raise job.error(key, "that universe is not supported")
         return {} if name == "Owner" else {name: text}
 
     yield attribute

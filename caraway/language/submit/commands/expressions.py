@@ -1,4 +1,4 @@
-"""Reads commands whose value is an expression or a quantity."""
+"""Helpers for rules: they read a command whose value is an expression or a size."""
 
 from __future__ import annotations
 
@@ -13,7 +13,8 @@ from caraway.language.submit.job import Job
 from caraway.language.text_cache import text_cache
 from caraway.language.values import Ad
 
-KIB, MIB = 2**10, 2**20
+KIB = 2**10
+MIB = 2**20
 _PLAIN_STRING = re.compile(r'"[ !#-\[\]-~]*+"')  # printable ASCII with no quote or backslash
 _QUANTITY = re.compile(
     r"\+?(\d{1,18}(?:\.\d{0,18})?|\.\d{1,18})\s*(?:([KMGTP])(?:i?B)?)?", re.IGNORECASE | re.ASCII
@@ -22,39 +23,43 @@ _WITH_A_UNIT = re.compile(r"[\d.]++\s*+[a-z]++", re.IGNORECASE | re.ASCII)
 
 
 def checked(text: str) -> str:
-    """The expression, spaced as HTCondor prints it."""
+    """Validate an expression as a user wrote it, and return it as HTCondor prints it."""
     if text.isdigit() and text.isascii() and len(text) < 19:
         return text.lstrip("0") or "0"
-    return text if _PLAIN_STRING.fullmatch(text) else _checked(text)
+    return text if _PLAIN_STRING.fullmatch(text) else _check_and_normalise(text)
 
 
 @text_cache(256)
-def _checked(text: str) -> str:
+def _check_and_normalise(text: str) -> str:
     text = from_old(text)
     if "\n" in text:
-        text = text.replace("\n", "\\n" if text.startswith('"') and text.count('"') == 2 else " ")
+        is_one_string = text.startswith('"') and text.count('"') == 2
+        text = text.replace("\n", "\\n" if is_one_string else " ")
     classads.check(text)
     return classads.normalised(text)
 
 
 def expression(job: Job, command: str) -> str:
-    """Empty if the command is unset."""
+    """The command's value as a checked expression. Empty if the command is unset."""
     return job.converted(command, checked) if job.command(command) else ""
 
 
 def own_attributes(job: Job, text: str) -> Ad:
-    """Those of the job's +Name attributes that the expression reaches."""
-    ad, waiting = Ad(), list(classads.own_references(text))
-    while waiting:
-        name = waiting.pop()
-        if name not in ad and (own := expression(job, f"my.{name}")):
+    """The job's +Name attributes that the expression refers to, directly or not."""
+    ad = Ad()
+    pending = list(classads.own_references(text))
+    while pending:
+        name = pending.pop()
+        if name in ad:
+            continue
+        if own := expression(job, f"my.{name}"):
             ad[name] = own
-            waiting += classads.own_references(own)
+            pending += classads.own_references(own)
     return ad
 
 
 def numeric(job: Job, command: str, text: str) -> str:
-    """The command's expression, unless it can never be a number."""
+    """Return the command's expression `text`, or raise BadInput if it can never be a number."""
     if text not in ("", "undefined") and not text.isdigit():
         ad = own_attributes(job, text)
         job.converted(command, lambda _: checked_number(text, ad))
@@ -76,6 +81,7 @@ def quantity(text: str, unit: int) -> str:
 
 
 def size(job: Job, command: str, unit: int) -> str:
+    """The command's value as a number of `unit` bytes, or as an expression. Empty if it is unset."""
     if not job.command(command):
         return ""
     return numeric(job, command, job.converted(command, lambda text: quantity(text, unit)))

@@ -11,8 +11,8 @@ from caraway.language.submit.commands.expressions import KIB, size
 from caraway.language.submit.job import Job
 from caraway.language.values import Ad, literal, quote
 
-_SHOULD = {"YES": "YES", "TRUE": "YES", "NO": "NO", "FALSE": "NO", "IF_NEEDED": "IF_NEEDED"}
-_WHEN = ("ON_EXIT", "ON_EXIT_OR_EVICT", "ON_SUCCESS")
+_SHOULD_TRANSFER = {"YES": "YES", "TRUE": "YES", "NO": "NO", "FALSE": "NO", "IF_NEEDED": "IF_NEEDED"}
+_WHEN_TO_TRANSFER = ("ON_EXIT", "ON_EXIT_OR_EVICT", "ON_SUCCESS")
 
 
 def program(job: Job) -> Ad:
@@ -27,12 +27,13 @@ def program(job: Job) -> Ad:
 
 
 def sizes(job: Job) -> Ad:
+    """The size attributes, from the sizes in KiB that the submitter measured."""
     known = job.description.sizes
     program = known.get(paths.local_executable(job), 0)
     total = program + sum(known.get(path, 0) for path in paths.inputs(job))
     image = size(job, "image_size", KIB)
     if image and not (image.isdigit() and int(image)):
-        raise job.fault("image_size", "it must be a positive size")
+        raise job.error("image_size", "it must be a positive size")
     return {
         "ExecutableSize": str(program),
         "ImageSize": image or str(program),
@@ -42,8 +43,10 @@ def sizes(job: Job) -> Ad:
 
 
 def stream(command: str, attribute: str, job: Job) -> Ad:
+    """The rule for one of `input`, `output` and `error`."""
     path = job.command(command) or paths.NULL_FILE
-    transferred, streamed = job.flag(f"transfer_{command}", True), job.flag(f"stream_{command}", False)
+    transferred = job.flag(f"transfer_{command}", True)
+    streamed = job.flag(f"stream_{command}", False)
     if path == paths.NULL_FILE or not transferred:
         return {attribute: quote(path), f"Transfer{attribute}": "false"}
     return {attribute: quote(path), f"Stream{attribute}": literal(streamed)}
@@ -60,18 +63,21 @@ def logs(job: Job) -> Ad:
 
 def transfer_mode(job: Job) -> tuple[str, str]:
     """Whether files are transferred, and when outputs are; the second is empty if they never are."""
-    should = _SHOULD.get(job.choice("should_transfer_files", tuple(_SHOULD)))
-    when = job.choice("when_to_transfer_output", _WHEN)
+    should = _SHOULD_TRANSFER.get(job.choice("should_transfer_files", tuple(_SHOULD_TRANSFER)))
+    when = job.choice("when_to_transfer_output", _WHEN_TO_TRANSFER)
     if should == "NO" and when:
-        raise job.fault("when_to_transfer_output", "this contradicts should_transfer_files = NO")
+        raise job.error("when_to_transfer_output", "this contradicts should_transfer_files = NO")
     if should == "IF_NEEDED" and when == "ON_EXIT_OR_EVICT":
-        raise job.fault("when_to_transfer_output", "this needs should_transfer_files = YES, not IF_NEEDED")
+        raise job.error("when_to_transfer_output", "this needs should_transfer_files = YES, not IF_NEEDED")
     if paths.grid_type(job) == "condor":
         if should == "NO":
-            raise job.fault("should_transfer_files", "a job for another pool takes its files along")
+            raise job.error("should_transfer_files", "a job for another pool takes its files along")
         should = "YES"
-    should = should or ("YES" if when == "ON_EXIT_OR_EVICT" else "IF_NEEDED")
-    return should, "" if should == "NO" else when or "ON_EXIT"
+    if should == "NO":
+        return should, ""
+    if not should:
+        should = "YES" if when == "ON_EXIT_OR_EVICT" else "IF_NEEDED"
+    return should, when or "ON_EXIT"
 
 
 def transfer(job: Job) -> Ad:
@@ -80,7 +86,7 @@ def transfer(job: Job) -> Ad:
     if when:
         ad["WhenToTransferOutput"] = quote(when)
     if should == "NO" and job.flag("transfer_executable", False) and paths.transfers_executable(job):
-        raise job.fault("transfer_executable", "this contradicts should_transfer_files = NO")
+        raise job.error("transfer_executable", "this contradicts should_transfer_files = NO")
     if should != "YES" and job.context.file_system_domain:
         ad["FileSystemDomain"] = quote(job.context.file_system_domain)
     for command, attribute in (
@@ -89,11 +95,11 @@ def transfer(job: Job) -> Ad:
     ):
         names = paths.file_list(job, command)
         if job.command(command) and should == "NO":
-            raise job.fault(command, "these files cannot be transferred with should_transfer_files = NO")
+            raise job.error(command, "these files cannot be transferred with should_transfer_files = NO")
         if names or (attribute == "TransferOutput" and job.command(command)):
             ad[attribute] = quote(",".join(names))
     if remaps := without_quotes(job.command("transfer_output_remaps")):
         if re.search(r"=\s*+[A-Za-z][A-Za-z0-9+.-]{0,30}://", remaps):
-            raise job.fault("transfer_output_remaps", "transfers by URL are not supported")
+            raise job.error("transfer_output_remaps", "transfers by URL are not supported")
         ad["TransferOutputRemaps"] = quote(remaps)
     return ad

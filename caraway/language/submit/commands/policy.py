@@ -22,33 +22,34 @@ _CRON_FIELDS = {
 }
 _CRON_PART = re.compile(r"\s*(?:\*|(\d{1,2})(?:-(\d{1,2}))?)(?:/0?[1-9]\d?)?\s*", re.ASCII)
 _ARITHMETIC = re.compile(r"[-+*/() 0-9]+")
-_CLOCK = re.compile(r'("(?:[^"\\]|\\.)*")|\btime\(\)', re.IGNORECASE)
+_STRING_OR_TIME_CALL = re.compile(r'("(?:[^"\\]|\\.)*")|\btime\(\)', re.IGNORECASE)
 
 
-def _operand(text: str) -> str:
-    """Bracketed if it would not hold together beside ||."""
+def _or_operand(text: str) -> str:
+    """The expression, in brackets if it has a ?: operator, which binds more loosely than ||."""
     return f"({text})" if re.search(r"(?<!=)\?", text) else text
 
 
 def retries(job: Job) -> Ad:
+    """Turn `max_retries`, `retry_until` and `success_exit_code` into an OnExitRemove expression."""
     until = expression(job, "retry_until")
     if not (until or job.command("max_retries") or job.command("success_exit_code")):
         return {}
     limit = job.context.knobs.get("DEFAULT_JOB_MAX_RETRIES", KNOBS["DEFAULT_JOB_MAX_RETRIES"])
     ad = {"JobMaxRetries": str(job.integer("max_retries")) if job.command("max_retries") else limit}
-    reasons = ["NumJobCompletions > JobMaxRetries", "ExitCode =?= 0"]
+    conditions = ["NumJobCompletions > JobMaxRetries", "ExitCode =?= 0"]
     if job.command("success_exit_code"):
         ad["JobSuccessExitCode"] = str(job.integer("success_exit_code"))
-        reasons[1] = "ExitCode =?= JobSuccessExitCode"
+        conditions[1] = "ExitCode =?= JobSuccessExitCode"
     if until:
         value = classads.evaluate(until) if _ARITHMETIC.fullmatch(until) else constant(until)
         if not isinstance(value, int | Expr):
-            raise job.fault("retry_until", "it must be an exit code or a condition")
-        reasons.append(f"ExitCode =?= {value}" if type(value) is int else _operand(until))
+            raise job.error("retry_until", "it must be an exit code or a condition")
+        conditions.append(f"ExitCode =?= {value}" if type(value) is int else _or_operand(until))
     if own := expression(job, "on_exit_remove"):
-        reasons.append(_operand(own))
+        conditions.append(_or_operand(own))
     return ad | {
-        "OnExitRemove": " || ".join(reasons),
+        "OnExitRemove": " || ".join(conditions),
         "OnExitHold": expression(job, "on_exit_hold") or "false",
     }
 
@@ -65,32 +66,33 @@ def _cron_field(text: str, lowest: int, highest: int) -> str:
 
 
 def _seconds(job: Job, *commands: str) -> str:
+    """The value of the first of these commands that is set, or ""."""
     for command in commands:
         if text := expression(job, command):
             value = constant(text)
             if not isinstance(value, Expr) and (type(value) is not int or value < 0):
-                raise job.fault(command, "it must be a whole number of seconds, and not negative")
+                raise job.error(command, "it must be a whole number of seconds, and not negative")
             return text
     return ""
 
 
 def _fixed_time(job: Job, command: str) -> str:
-    """Evaluated once, now, so that `CurrentTime + 60` does not move away as the clock runs."""
+    """Evaluate a deferral time once, at submission, so that `CurrentTime + 60` does not keep moving."""
     now = str(job.context.now)
-    text = _CLOCK.sub(lambda match: match[1] or now, expression(job, command))
+    text = _STRING_OR_TIME_CALL.sub(lambda match: match[1] or now, expression(job, command))
     known = {"currenttime": now, "qdate": now, "enteredcurrentstatus": now}
     known["clusterid"] = str(job.context.cluster_id)
-    waiting = list(classads.own_references(text))
-    while waiting:
-        name = waiting.pop()
+    pending = list(classads.own_references(text))
+    while pending:
+        name = pending.pop()
         if name not in known:
             own = job.macro(name) if name == "procid" else expression(job, f"my.{name}")
             known[name] = own or "undefined"
-            waiting += classads.own_references(known[name])
+            pending += classads.own_references(known[name])
     classads.check(text, known, "deferral_time")
     value = classads.evaluate(text, known)
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < 2**40:
-        raise job.fault(command, "it must give a time in seconds since 1970, such as (CurrentTime + 60)")
+        raise job.error(command, "it must give a time in seconds since 1970, such as (CurrentTime + 60)")
     return str(math.ceil(value))
 
 

@@ -15,20 +15,23 @@ _SIGNAL_COMMANDS = {"kill_sig": "KillSig", "hold_kill_sig": "HoldKillSig", "remo
 
 
 def arguments(job: Job) -> Ad:
+    """Args for the old syntax or Arguments for the new, as HTCondor chooses. `shell` overrides both."""
     if "shell" in job.given and (script := job.command("shell")):
         return {"Arguments": quote(join_new(["-c", script]))}
     value = job.command("arguments")
     try:
         words = written_arguments(value)
     except BadInput as error:
-        raise job.fault("arguments", error.cause) from None
+        raise job.error("arguments", error.cause) from None
     if value and value[0] != '"':
         return {"Args": quote(" ".join(words))}
     return {"Arguments": quote(join_new(words))}
 
 
 def environment(job: Job) -> Ad:
-    old, new = job.command("env"), job.command("environment")
+    """Env if `env` was given in the old syntax and that can hold the values. Otherwise Environment."""
+    old = job.command("env")
+    new = job.command("environment")
     if old and new:
         job.warn("env", "environment overrides env. Remove one of the two.")
     variables = inherited(job) | job.converted("environment" if new else "env", written_environment)

@@ -1,4 +1,4 @@
-"""The job's Requirements: the user's own, and a clause for each need that those leave unsaid."""
+"""The job's Requirements: the user's own, and a default clause for each thing that those do not mention."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from caraway.language.submit.paths import grid_type, in_grid_universe
 from caraway.language.submit.platforms import LINUX
 from caraway.language.values import Ad, constant, quote
 
-_SYSTEM_NAMES = frozenset(
+_OPSYS_ATTRIBUTES = frozenset(
     {"opsys", "opsysandver", "opsyslongname", "opsysshortname", "opsysname", "opsyslegacy"}
 )
 _SAME_DOMAIN = "(TARGET.FileSystemDomain == MY.FileSystemDomain)"
@@ -27,39 +27,42 @@ def requirements(job: Job) -> Ad:
             job.warn("requirements", "+Requirements overrides requirements. Remove one of the two.")
         return {"Requirements": forced}
     own = expression(job, "requirements")
-    named = classads.target_references(own) if own else frozenset()
+    mentioned = classads.target_references(own) if own else frozenset()
     clauses = [f"({own})"] if own else []
     if in_grid_universe(job):  # a remote pool adds the clauses that suit its own machines
-        arch = _arch(job, named) if grid_type(job) == "condor" else []
+        arch = _arch_clauses(job, mentioned) if grid_type(job) == "condor" else []
         return {"Requirements": " && ".join(clauses + arch) if arch else own or "true"}
     if site := job.context.knobs.get("APPEND_REQUIREMENTS"):
         clauses.append(f"({site})")
-    clauses += _arch(job, named)
-    if not named & _SYSTEM_NAMES:
+    clauses += _arch_clauses(job, mentioned)
+    if not mentioned & _OPSYS_ATTRIBUTES:
         clauses.append('(TARGET.OpSys == "LINUX")')
-    clauses += _resources(job, named)
+    clauses += _resource_clauses(job, mentioned)
     if universe_number(job) == VANILLA:
-        clauses += _files(job, named)
+        clauses += _transfer_clauses(job, mentioned)
     return {"Requirements": " && ".join(clauses)}
 
 
-def _arch(job: Job, named: frozenset[str]) -> list[str]:
-    """Jobs run on Linux alone, so what is sent from another system is a script, or was not built there."""
+def _arch_clauses(job: Job, mentioned: frozenset[str]) -> list[str]:
+    """A clause for the submitter's architecture, if the submitter runs Linux.
+
+    Jobs run only on Linux, so a program that is sent from another system is a script or was built elsewhere.
+    """
     platform = job.description.platform
-    if "arch" in named or not platform or platform.opsys != LINUX:
+    if "arch" in mentioned or not platform or platform.opsys != LINUX:
         return []
     return [f"(TARGET.Arch == {quote(platform.arch)})"]
 
 
-def _resources(job: Job, named: frozenset[str]) -> Iterator[str]:
+def _resource_clauses(job: Job, mentioned: frozenset[str]) -> Iterator[str]:
     amounts = requested(job)
-    if "Disk" not in amounts and "disk" not in named:
+    if "Disk" not in amounts and "disk" not in mentioned:
         yield "(TARGET.Disk >= DiskUsage)"
     for resource in dict.fromkeys(["Disk", "Memory", "Cpus", *sorted(amounts, key=str.lower)]):
         amount = constant(amounts.get(resource, "0"))
         if amount == 0 or (resource in ("Cpus", "Memory") and amount == 1):
             continue
-        if resource.lower() in named and resource not in ("Disk", "Memory"):
+        if resource.lower() in mentioned and resource not in ("Disk", "Memory"):
             continue
         if isinstance(amount, str):
             yield f"regexp(Request{resource},TARGET.{resource})"
@@ -67,11 +70,11 @@ def _resources(job: Job, named: frozenset[str]) -> Iterator[str]:
             yield f"(TARGET.{resource} >= Request{resource})"
 
 
-def _files(job: Job, named: frozenset[str]) -> Iterator[str]:
+def _transfer_clauses(job: Job, mentioned: frozenset[str]) -> Iterator[str]:
     should, _ = transfer_mode(job)
-    shares = bool(job.context.file_system_domain) and "filesystemdomain" not in named
+    can_share_files = bool(job.context.file_system_domain) and "filesystemdomain" not in mentioned
     if should == "NO":
-        if shares:
+        if can_share_files:
             yield _SAME_DOMAIN
-    elif "hasfiletransfer" not in named:
-        yield f"({_SAME_DOMAIN} || {_TRANSFERS})" if shares and should == "IF_NEEDED" else _TRANSFERS
+    elif "hasfiletransfer" not in mentioned:
+        yield f"({_SAME_DOMAIN} || {_TRANSFERS})" if can_share_files and should == "IF_NEEDED" else _TRANSFERS

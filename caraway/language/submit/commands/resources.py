@@ -25,7 +25,7 @@ from caraway.language.submit.proofreader import likely_spelling
 from caraway.language.values import Ad, constant
 
 _UNITS = {"Memory": MIB, "Disk": KIB}
-_STANDARD = ("Cpus", "Memory", "Disk", "GPUs")
+_STANDARD_RESOURCES = ("Cpus", "Memory", "Disk", "GPUs")
 _GPU_BOUNDS = {
     "gpus_minimum_capability": ("GPUsMinCapability", "Capability >="),
     "gpus_maximum_capability": ("GPUsMaxCapability", "Capability <="),
@@ -35,11 +35,13 @@ _GPU_BOUNDS = {
 
 
 def _request(job: Job, resource: str) -> str:
-    command, unit = f"request_{resource.lower()}", _UNITS.get(resource)
+    """The amount of one resource: from +RequestName, request_name or the pool's default. Or ""."""
+    command = f"request_{resource.lower()}"
+    unit = _UNITS.get(resource)
     text = expression(job, f"my.request{resource.lower()}")
     text = text or (size(job, command, unit) if unit else expression(job, command))
     if text.startswith("-") and isinstance(constant(text), int | float) and job.command(command):
-        raise job.fault(command, "a request cannot be negative")
+        raise job.error(command, "a request cannot be negative")
     knob = f"JOB_DEFAULT_REQUEST{resource.upper()}"
     if text or knob not in KNOBS:
         return text
@@ -49,20 +51,20 @@ def _request(job: Job, resource: str) -> str:
 
 def requested(job: Job) -> Ad:
     """Each resource that the job asks for, with the amount."""
-    resources = {resource.lower(): resource for resource in _STANDARD}
+    resources = {resource.lower(): resource for resource in _STANDARD_RESOURCES}
     for key, name in job.custom.items():
         if key.startswith("request_"):
-            resources.setdefault(key[8:], name[8:])
+            resources.setdefault(key.removeprefix("request_"), name[len("request_") :])
     amounts = {resource: _request(job, resource) for resource in resources.values()}
     return {resource: text for resource, text in amounts.items() if text not in ("", "undefined")}
 
 
 def requests(job: Job) -> Ad:
     amounts = requested(job)
-    for resource in [resource for resource in amounts if resource not in _STANDARD]:
+    for resource in [resource for resource in amounts if resource not in _STANDARD_RESOURCES]:
         command = f"request_{resource.lower()}"
         if not re.fullmatch(r"\w{1,100}", resource, re.ASCII) or not resource[0].isalpha():
-            raise job.fault(command, "that cannot be the name of a resource")
+            raise job.error(command, "that cannot be the name of a resource")
         if spelling := _misspelt(command):
             job.warn(command, f"{command} asks for a resource named {resource}. Did you mean {spelling}?")
     if grid_type(job) != "condor":  # another pool has its own rules for amounts
@@ -78,7 +80,7 @@ def _check_request(job: Job, resource: str, text: str) -> None:
     except BadInput as error:
         as_attribute = f"my.request{resource.lower()}"
         command = as_attribute if job.command(as_attribute) else f"request_{resource.lower()}"
-        raise job.fault(command, error.cause) from None
+        raise job.error(command, error.cause) from None
 
 
 @lru_cache(maxsize=1024)
@@ -93,12 +95,14 @@ def _runtime_version(text: str) -> str:
 
 
 def gpus(job: Job) -> Ad:
+    """The `gpus_*` bounds, and RequireGPUs, which adds a clause for each to the user's `require_gpus`."""
     if _request(job, "GPUs") in ("", "undefined"):
         for command in ("require_gpus", *_GPU_BOUNDS):
             if job.command(command):
                 job.warn(command, f"{command} has no effect without request_gpus.")
         return {}
-    ad, own = Ad(), expression(job, "require_gpus")
+    ad = Ad()
+    own = expression(job, "require_gpus")
     clauses = []
     for command, (attribute, comparison) in _GPU_BOUNDS.items():
         if not job.command(command):
@@ -115,9 +119,11 @@ def gpus(job: Job) -> Ad:
     return ad | {"RequireGPUs": " && ".join(clauses)} if clauses else ad
 
 
-def _sizes(text: str) -> list[str]:
-    """Split at the commas that stand outside brackets."""
-    parts, depth, start = [], 0, 0
+def _parse_sizes(text: str) -> list[str]:
+    """Parse a list of increasing memory sizes, split at the commas outside brackets."""
+    parts = []
+    depth = 0
+    start = 0
     for mark in re.finditer(r"[(){},]", text):
         depth += (mark[0] in "({") - (mark[0] in ")}")
         if mark[0] == "," and not depth:
@@ -132,11 +138,13 @@ def _sizes(text: str) -> list[str]:
 
 def memory_retries(job: Job) -> Ad:
     """Either a list of larger requests, or a rule for the next request and its ceiling."""
-    if job.command(command := "retry_request_memory"):
-        sizes = [numeric(job, command, each) for each in job.converted(command, _sizes)]
+    command = "retry_request_memory"
+    if job.command(command):
+        sizes = [numeric(job, command, each) for each in job.converted(command, _parse_sizes)]
         return {"RetryRequestMemory": f"{{ {','.join(sizes)} }}"}
-    step, most = size(job, "retry_request_memory_increase", MIB), size(job, "retry_request_memory_max", MIB)
-    following = f"RequestMemory + {step}" if step.isdigit() else step
-    if following and most:
-        return {"NextRequestMemory": following, "MaxRequestMemory": most}
-    return {"RetryRequestMemory": f"{{ {following or most} }}"} if following or most else {}
+    step = size(job, "retry_request_memory_increase", MIB)
+    ceiling = size(job, "retry_request_memory_max", MIB)
+    next_request = f"RequestMemory + {step}" if step.isdigit() else step
+    if next_request and ceiling:
+        return {"NextRequestMemory": next_request, "MaxRequestMemory": ceiling}
+    return {"RetryRequestMemory": f"{{ {next_request or ceiling} }}"} if next_request or ceiling else {}

@@ -52,7 +52,7 @@ _RULES: tuple[Rule, ...] = (
 
 
 def rules(job: Job) -> Iterator[Rule]:
-    """Those that apply to the present queue statement. A later one overrides an earlier one."""
+    """The rules for the current queue statement. A later one's attributes override an earlier one's."""
     yield basics.defaults
     for command in job.given:
         if command in basics.PLAIN_COMMANDS:

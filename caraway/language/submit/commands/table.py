@@ -1,4 +1,4 @@
-"""Every submit command that HTCondor has, and what becomes of it here."""
+"""Every submit command that HTCondor has: its other names, and whether it is used, refused or ignored."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ KNOBS = {
     "JOB_DEFAULT_REQUESTDISK": "MAX({1024, (TransferInputSizeMB + 1) * 1.25}) * 1024",
     "JOB_DEFAULT_REQUESTMEMORY": "128",
 }
-"""The pool's settings that auto-cluster a job's ad, with their defaults."""
+"""The pool's settings that affect a new job's ad, with their defaults."""
 
 BOOLEANS = {"true": True, "t": True, "yes": True, "false": False, "f": False, "no": False}
 
-# Commands that set one attribute, by the kind of value. The attribute's name spells the command too.
+# Commands that set one attribute, by the kind of value. The attribute's name works as the command too.
 EXPRESSIONS = {
     "allowed_execute_duration": "AllowedExecuteDuration",
     "allowed_job_duration": "AllowedJobDuration",
@@ -92,7 +92,8 @@ EC2_TAG = "ec2_tag_"
 OPEN_FAMILIES = ("my.", "request_", EC2_TAG)
 """Prefixes after which the user chooses the name."""
 
-# The commands that `attributes/` works out, and other names of those above, in order of precedence.
+# The commands that have a rule (see `rules`), and those above that have other names.
+# Each value lists the command's other names, in order of precedence.
 _OTHER_NAMES = {
     "accounting_group": "AcctGroup",
     "accounting_group_user": "AcctGroupUser",
@@ -241,7 +242,10 @@ _IGNORED = """aws_region batch_extra_submit_args batch_project batch_queue batch
     email_attributes job_machine_attrs_history_length keep_claim_idle
     manifest manifest_dir next_job_start_delay noop_job_exit_code noop_job_exit_signal ulog_execute_attrs"""
 WITHOUT_EFFECT = frozenset(_IGNORED.split())
-"""Commands that change no result, and draw a warning. Those in a table above are stored all the same."""
+"""Commands that are ignored with a warning, since they change no result.
+
+Those that are also in a table above still set their attribute.
+"""
 
 ATTRIBUTES = EXPRESSIONS | STRINGS | INTEGERS | FLAGS
 
@@ -254,4 +258,5 @@ SPELLINGS = {spelling: name for name, spellings in COMMANDS.items() for spelling
 
 
 def is_command(key: str) -> bool:
+    """Whether a lower-case name is a submit command, as opposed to a macro of the user's own."""
     return key in SPELLINGS or key.startswith(OPEN_FAMILIES)

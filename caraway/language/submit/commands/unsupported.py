@@ -1,4 +1,4 @@
-"""What a job may not ask for, since it would get another result than it means: by command or by attribute."""
+"""Refuses unsupported commands and attributes, where ignoring them would change a result."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from caraway.language.submit.job import Job
 from caraway.language.values import constant
 
 _NOT_FORWARDED = frozenset(map(str.lower, ATTRIBUTES.values()))
-_SIZES = ("requestmemory", "requestdisk")  # a part of a megabyte is rounded up, as its units are
+_SIZES = ("requestmemory", "requestdisk")  # these may be fractions, which are rounded up
 _STANDARD_REQUESTS = ("requestcpus", "requestgpus", *_SIZES)
 NUMBERS = frozenset(
     {"allowedexecuteduration", "allowedjobduration", "jobmaxvacatetime", "maxjobretirementtime"}
@@ -26,7 +26,10 @@ _RECORDS_OF_MATCHES = {"job_machine_attrs": "MachineAttr", "match_list_length": 
 
 
 def check_attribute(name: str, text: str, forwarded: bool = False) -> None:
-    """`forwarded`: the job is for an HTCondor pool, which has these features."""
+    """Raise BadInput if the attribute turns on a feature that is not supported.
+
+    A `forwarded` job goes to an HTCondor pool, which has most of these features.
+    """
     key = name.lower()
     if key not in REFUSED_ATTRIBUTES or (forwarded and key not in _NOT_FORWARDED):
         return
@@ -35,7 +38,7 @@ def check_attribute(name: str, text: str, forwarded: bool = False) -> None:
 
 
 def check_amount(name: str, text: str, ad: Mapping[str, str] = {}) -> None:
-    """`name` is that of a request, such as RequestGPUs."""
+    """Raise BadInput if a request, such as RequestGPUs, is negative or a fraction that cannot be given."""
     key = name.lower()
     if text.isdigit():
         return
@@ -49,7 +52,7 @@ def check_amount(name: str, text: str, ad: Mapping[str, str] = {}) -> None:
 
 
 def check_attributes(attributes: Mapping[str, str], ad: Mapping[str, str]) -> None:
-    """For some attributes of a job that is queued already. `ad` is all of it."""
+    """Check new values for some attributes of a queued job. `ad` is the job's whole ad."""
     resource = constant(ad.get("gridresource", "undefined"))
     forwarded = isinstance(resource, str) and resource.startswith("condor ")
     for name, text in {**attributes, **_requests_that_read(attributes, ad)}.items():
@@ -64,20 +67,21 @@ def check_attributes(attributes: Mapping[str, str], ad: Mapping[str, str]) -> No
 
 
 def _requests_that_read(attributes: Mapping[str, str], ad: Mapping[str, str]) -> dict[str, str]:
+    """The job's other standard requests whose values depend on these attributes."""
     keys = set(map(str.lower, attributes))
     others = (key for key in _STANDARD_REQUESTS if key not in keys)
     return {key: ad[key] for key in others if not keys.isdisjoint(classads.closure([key], ad))}
 
 
 def _is_request(key: str, text: str, ad: Mapping[str, str]) -> bool:
-    """A job's own attribute may begin with the same word."""
+    """Whether the attribute requests a resource, and does not merely start with Request."""
     if key in _STANDARD_REQUESTS and text != "undefined":
         return True
     return key.startswith("request") and key in classads.own_references(ad.get("requirements", "true"))
 
 
 def refused_settings(job: Job) -> Iterator[tuple[str, str]]:
-    """The commands that are harmless with some values and not with this job's, each with the cause."""
+    """Yield (command, cause) for each command that is supported, but not with this job's value."""
     if not job.flag("want_job_networking", True):
         yield "want_job_networking", "a job cannot be cut off from the network"
     if not job.flag("run_as_owner", True):
