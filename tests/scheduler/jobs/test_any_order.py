@@ -1,149 +1,172 @@
-"""Random operations and agent reports, late and repeated ones too. The pool's rules must hold after each."""
+"""A random walk of users' actions and of agents' reports, which may be late, repeated or out of order."""
 
-import random
-import time
-from contextlib import suppress
+from functools import partial
 
-import pytest
-from django.db import transaction
+from hypothesis import strategies as st
+from hypothesis.stateful import initialize, precondition, rule
 
-from caraway import protocol
-from caraway.errors import Conflict
-from caraway.protocol import Ending
-from scheduler.execution import leases
-from scheduler.jobs import queries
+from caraway.protocol import Ended, Ending, Failure, Progress, Started, Usage
+from scheduler.execution import prefetch
 from scheduler.jobs.selection import Selection
-from scheduler.maintenance.invariants import violations
-from scheduler.models import Event, Job, Machine, PoolState, Run, State
+from scheduler.models import Event, Job, Run, State
 from scheduler.negotiation.cycle import run_cycle
 from scheduler.operations import actions
-from tests.support.fake_pool import SLEEPER, queue_counted_job_by_job
+from tests.support import action_model
+from tests.support.action_model import records
+from tests.support.fake_pool import SLEEPER
+from tests.support.walks import PoolWalk, run_walks
 
-STEPS = 90
-EXTRAS = (
-    "",
-    "",
-    "hold = true",
-    "request_cpus = 2",
-    "max_retries = 2",
-    "max_materialize = 2",
-    "on_exit_hold = ExitCode != 0\non_exit_hold_subcode = ExitCode",
-    "periodic_release = NumHolds < 3\non_exit_hold = ExitCode == 1",
-    "periodic_remove = JobStatus == 5",
-    "periodic_hold = JobStatus == 2 && NumJobStarts == 1",
-    "leave_in_queue = JobStatus == 4",
+MAX_RETRIES = 2
+RETRIES = f"max_retries = {MAX_RETRIES}"
+HOLDS_ON_FAILURE = "on_exit_hold = ExitCode != 0\non_exit_hold_subcode = ExitCode"
+HOLDS_AND_RELEASES = "on_exit_hold = ExitCode == 1\nperiodic_release = NumHolds < 3"
+SUBMIT_COMMANDS = st.sampled_from(
+    [
+        "",
+        "hold = true",
+        "request_cpus = 2",
+        "max_materialize = 2",
+        "periodic_remove = JobStatus == 5",
+        "periodic_hold = JobStatus == 2 && NumJobStarts == 1",
+        "leave_in_queue = JobStatus == 4",
+        RETRIES,
+        HOLDS_ON_FAILURE,
+        HOLDS_AND_RELEASES,
+    ]
 )
+CPUS = {"node1": 3, "node2": 2}
+MACHINES = st.sampled_from(list(CPUS))
+REPORTS = {
+    "started": Started,
+    "progress": partial(Progress, usage=Usage(peak_memory_kb=1000)),
+    "succeeded": partial(Ended, ending=Ending.EXITED, duration=0, exit_code=0),
+    "exited with 1": partial(Ended, ending=Ending.EXITED, duration=0, exit_code=1),
+    "failed": partial(Ended, ending=Ending.FAILED, failure=Failure(reason="No such file", code=13)),
+    "stopped": partial(Ended, ending=Ending.STOPPED),
+    "lost": partial(Ended, ending=Ending.LOST, duration=0),
+}
 
 
-class Walk:
-    """Each method is one thing that may happen."""
+def running_jobs():
+    return Job.objects.filter(state=State.RUNNING, run__isnull=False).order_by("id")
 
-    def __init__(self, grid, seed):
-        self.grid, self.random = grid, random.Random(seed)
-        self.agents = [grid.join("node1", cpus=3), grid.join("node2", cpus=2)]
-        self.sent, self.in_flight = [], []
 
-    def pick(self):
-        return self.random.choice(self.agents)
+def event_after_exit(job, commands, exit_code):
+    """The model of the exit policy, for a job submitted with these commands."""
+    if exit_code == 1 and commands in (HOLDS_ON_FAILURE, HOLDS_AND_RELEASES):
+        return Event.Kind.HELD
+    if exit_code == 1 and commands == RETRIES and job.completions < MAX_RETRIES:
+        return Event.Kind.RETRIED
+    return Event.Kind.COMPLETED
 
-    def submit(self):
-        self.grid.submit(f"{SLEEPER}{self.random.choice(EXTRAS)}\nqueue {self.random.randint(1, 4)}")
 
-    def act(self):
-        labels = [job.label for job in Job.objects.filter(left_at=None).order_by("id")] or ["1.0"]
-        chosen = self.random.sample(labels, min(len(labels), self.random.randint(1, 3)))
-        action = self.random.choice([*actions.Action, *[actions.Action.HOLD, actions.Action.RELEASE] * 2])
-        attributes = {"RequestMemory": str(self.random.randint(1, 999))} if action == "edit" else {}
-        number = self.random.randint(1, 99)
-        request = actions.Request(
-            action, f"reason {number}", number, attributes, add=1, take_over=number > 50
-        )
-        actions.act(self.grid.owner, request, Selection(ids=chosen, scope="all"))
+class AnyOrder(PoolWalk):
+    @initialize(data=st.data(), commands=SUBMIT_COMMANDS)
+    def fill_the_pool(self, data, commands):
+        self.commands_by_cluster = {}
+        for name, cpus in CPUS.items():
+            self.grid.join(name, cpus=cpus)
+        self.submit(RETRIES, 2)
+        self.submit(HOLDS_ON_FAILURE, 2)
+        self.submit(commands, 4)
+        self.grid.negotiate()
+        self.programs_exit(data)
 
-    def negotiate(self):
+    @rule(commands=SUBMIT_COMMANDS, count=st.integers(1, 4))
+    def submit(self, commands, count):
+        cluster = self.grid.submit(f"{SLEEPER}{commands}\nqueue {count}").cluster
+        self.commands_by_cluster[cluster.id] = commands
+
+    @rule(data=st.data(), action=st.sampled_from(sorted(action_model.ACTIONS)))
+    def user_acts_on_a_cluster(self, data, action):
+        cluster_id = self.draw_job(data).cluster_id
+        jobs = list(Job.objects.filter(cluster=cluster_id))
+        allowed = [job for job in jobs if action_model.allows(action, job)]
+        selection = Selection(ids=[str(cluster_id)], scope="all")
+        with action_model.expecting(action, allowed):
+            outcome = actions.act(self.grid.owner, action_model.ACTIONS[action].request, selection)
+        assert (outcome.changed, outcome.skipped.total()) == (len(allowed), len(jobs) - len(allowed))
+
+    @rule(machine=MACHINES, sweep_first=st.booleans())
+    def negotiate(self, machine, sweep_first):
+        if sweep_first:
+            self.grid.sweep()
         run_cycle()
-        self.pick().listen()
+        self.grid.agents[machine].listen()
 
-    def sweep(self):
-        self.grid.sweep()
+    @precondition(lambda _: running_jobs().exists())
+    @rule(data=st.data())
+    def programs_exit(self, data):
+        for job in running_jobs():
+            exit_code = data.draw(st.sampled_from([None, 0, 1]), label=f"exit code of {job.label}")
+            if exit_code is not None:
+                self.exit(job, exit_code)
 
-    def something_happens_on_a_machine(self):
-        agent = self.pick()
-        agent.listen()
-        for run in self.random.sample(sorted(agent.runs), min(len(agent.runs), 2)):
-            ending, failure = (
-                self.random.choice(list(Ending)),
-                protocol.Failure(reason="no such file", code=13),
-            )
-            ended = protocol.Ended(run=run, ending=ending, duration=0, failure=failure, exit_code=run % 3)
-            exited = protocol.Ended(run=run, ending=Ending.EXITED, duration=0, exit_code=run % 2)
-            progress = protocol.Progress(run=run, usage=protocol.Usage(peak_memory_kb=run))
-            self.in_flight.append(
-                (agent, self.random.choice([protocol.Started(run=run), progress, ended, exited]))
-            )
+    def exit(self, job, exit_code):
+        run = job.run
+        report = Ended(run=run.id, ending=Ending.EXITED, duration=0, exit_code=exit_code)
+        self.grid.agents[run.machine.name].report(report)
+        run.refresh_from_db()
+        assert run.ended_at is not None
+        if exit_code != 0 and (run.doubted or run.excused):  # the machine is suspected: see test_blame.py
+            return
+        verdict = job.events.exclude(kind=Event.Kind.STARTED).get(data__run=run.id)
+        assert verdict.kind == event_after_exit(job, self.commands_by_cluster[job.cluster_id], exit_code)
 
-    def reports_arrive(self):
-        self.something_happens_on_a_machine()
-        self.random.shuffle(self.in_flight)
-        while self.in_flight and self.random.random() < 0.8:
-            self.sent.append(self.in_flight.pop())
-            agent, report = self.sent[-1]
-            agent.report(report)
+    @rule(data=st.data(), machine=MACHINES, what=st.sampled_from(list(REPORTS)))
+    def any_report_arrives(self, data, machine, what):
+        newest_first = list(Run.objects.order_by("-id"))
+        run = newest_first[data.draw(st.integers(0, len(newest_first) - 1), label="runs back")]
+        report = REPORTS[what](run=run.id)
+        is_exit = isinstance(report, Ended) and report.ending == Ending.EXITED
+        may_be_late_result = is_exit and run.ending in (Ending.LOST, Ending.STOPPED)
+        agent = self.grid.agents[machine]
+        before = records()
+        agent.report(report)
+        if run.machine.name != machine:
+            assert records() == before
+            self.reached["a report from the wrong machine"] += 1
+        elif run.ended_at is None:
+            run.refresh_from_db()
+            assert (run.ended_at is not None) == isinstance(report, Ended)
+        elif not may_be_late_result:  # test_any_failure.py has the model of those
+            assert records() == before
+            self.reached["a report about an ended run"] += 1
 
-    def report_is_repeated_or_comes_from_the_wrong_machine(self):
-        if self.sent:
-            self.pick().report(self.random.choice(self.sent)[1])
-
-    def agent_reconnects(self):
-        agent = self.pick()
-        if self.random.random() < 0.5:
+    @rule(machine=MACHINES, after=st.sampled_from(["nothing", "a closed socket", "a crash", "its lease"]))
+    def agent_reconnects(self, machine, after):
+        agent = self.grid.agents[machine]
+        if after == "a closed socket":
             agent.session.close(said_goodbye=False)
-        if self.random.random() < 0.3:
+        elif after == "a crash":
             agent.runs.clear()
+        elif after == "its lease":
+            self.end_lease(agent.machine)
         agent.connect()
 
-    def lease_ends(self):
-        agent = self.pick()
-        Machine.objects.filter(id=agent.machine.id).update(lease_ends_at=1, renewed_at=1)
-        PoolState.objects.update(listening_at=time.time())
-        leases.expire()
-        agent.connect()
-
-    def step(self):
-        weights = {
-            self.submit: 2,
-            self.act: 5,
-            self.negotiate: 5,
-            self.sweep: 2,
-            self.reports_arrive: 6,
-            self.report_is_repeated_or_comes_from_the_wrong_machine: 2,
-            self.agent_reconnects: 1,
-            self.lease_ends: 0.3,
-        }
-        (happen,) = self.random.choices(list(weights), list(weights.values()))
-        with suppress(Conflict), transaction.atomic():
-            happen()
-        return happen.__name__
+    def finish(self):
+        actions.act(self.grid.owner, actions.Request(actions.Action.REMOVE), Selection(scope="unfinished"))
+        self.grid.negotiate()
+        self.grid.sweep()
+        assert not Run.objects.unended().exists()
+        for job in Job.objects.all():
+            assert job.left_at is not None
+            assert job.state in (State.REMOVED, State.COMPLETED)
+            assert job.events.filter(kind=Event.Kind.COMPLETED).count() <= 1
+            if hold := job.events.filter(kind=Event.Kind.HELD).order_by("id").last():
+                kept = (job.last_hold_reason, job.last_hold_code, job.last_hold_subcode)
+                assert kept == (hold.reason, hold.data["code"], hold.data["subcode"])
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_the_rules_hold_whatever_happens_in_whatever_order(clock, grid, seed):
-    walk = Walk(grid, seed)
-    walk.submit()
-    for _ in range(STEPS):
-        happened = walk.step()
-        assert violations() == [], f"after {happened}"
-        assert queries.totals(grid.owner, Selection()) == queue_counted_job_by_job(), f"after {happened}"
-        clock.move(0.1)
-    assert Run.objects.count() > 5
-
-    actions.act(grid.owner, actions.Request(actions.Action.REMOVE), Selection(scope="unfinished"))
-    grid.negotiate()
-    grid.sweep()
-    assert not Run.objects.open().exists()
-    for job in Job.objects.all():
-        assert job.left_at and job.state in (State.REMOVED, State.COMPLETED)
-        assert job.events.filter(kind=Event.Kind.COMPLETED).count() <= 1
-        if hold := job.events.filter(kind=Event.Kind.HELD).order_by("id").last():
-            kept = (job.last_hold_reason, job.last_hold_code, job.last_hold_subcode)
-            assert kept == (hold.reason, hold.data["code"], hold.data["subcode"])
+def test_the_rules_hold_whatever_happens_in_whatever_order(clock, grid, monkeypatch):
+    monkeypatch.setattr(prefetch, "RECALL_SECONDS", 0)  # no agent can answer while an action waits
+    must_reach = (
+        "an action",
+        "a refusal",
+        "a retry",
+        "a hold by policy",
+        "a lost machine",
+        "a report from the wrong machine",
+        "a report about an ended run",
+    )
+    run_walks(partial(AnyOrder, grid, clock), walks=10, steps=30, must_reach=must_reach)

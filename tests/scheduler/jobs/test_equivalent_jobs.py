@@ -1,7 +1,5 @@
 """Acting on many jobs at once must leave each as acting on it alone would."""
 
-from contextlib import suppress
-
 import pytest
 
 from caraway.errors import Conflict
@@ -9,6 +7,7 @@ from scheduler.jobs.selection import Selection
 from scheduler.models import Event, Job, Submission
 from scheduler.models.jobs import in_cluster
 from scheduler.operations.actions import Action, Request, act
+from tests.support import action_model
 
 CLUSTERS = {
     "all alike": "queue 29",
@@ -43,8 +42,12 @@ def test_a_bulk_action_does_what_single_actions_do(grid, owner, jobs):
         outcome = act(owner, Request(Action(action)), Selection(ids=[str(together)]))
         changed = 0
         for proc in range(SIZE):
-            with suppress(Conflict):
-                grid.act(action, f"{singly}.{proc}")
+            label = f"{singly}.{proc}"
+            if action_model.allows(action, grid.job(label)):
+                grid.act(action, label)
                 changed += 1
+            else:
+                with pytest.raises(Conflict):
+                    grid.act(action, label)
         assert (outcome.matched, outcome.changed, outcome.skipped.total()) == (SIZE, changed, SIZE - changed)
         assert record_of(together) == record_of(singly)
