@@ -1,9 +1,11 @@
-import random
 import time
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
 import pytest
+from django.db import transaction
+from hypothesis import HealthCheck, example, given, settings
+from hypothesis import strategies as st
 
 from scheduler.accounts import usage
 from scheduler.models import Run, UsagePeriod
@@ -36,18 +38,29 @@ def hours(since, until):
     return {(it.group, it.user): it.core_hours for it in usage.report(MIDNIGHT + since, MIDNIGHT + until)}
 
 
-def test_a_report_is_the_same_however_much_has_been_summed(ran):
-    dice = random.Random(5)
-    starts = [dice.uniform(0, 5 * HOUR) for _ in range(30)]
-    runs = [(start, start + dice.choice([0.5, 200, 9000]), dice.randint(1, 8)) for start in starts]
-    for run in runs:
-        ran(*run, group="ocean")
-    exact = sum(cpus * max(0, min(end, 4 * HOUR) - max(start, HOUR)) for start, end, cpus in runs) / HOUR
-    for summed_until in (0, 1000, 1100, 5000.5, 5000.5, 3 * HOUR, 9 * HOUR):
-        usage.roll_up(MIDNIGHT + summed_until)
-        assert hours(HOUR, 4 * HOUR) == {("ocean", "ada"): pytest.approx(exact)}
-    Run.objects.update(cpus=0)  # as if they had been pruned
-    assert hours(HOUR, 4 * HOUR) == {("ocean", "ada"): pytest.approx(exact)}
+RUNS = st.tuples(st.floats(0, 5 * HOUR), st.sampled_from([0.5, 200, 9000]), st.integers(1, 8))
+
+
+@settings(max_examples=6, suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow])
+@given(runs=st.lists(RUNS, min_size=10, max_size=30))
+@example(runs=[(0, 9000, 2), (HOUR - 0.25, 0.5, 8), (4900, 200, 3), (3 * HOUR, 9000, 1), (4 * HOUR, 200, 5)])
+def test_a_report_is_the_same_however_much_has_been_summed(ran, runs):
+    """A run is its start, its length in seconds, and its CPUs."""
+
+    def reported():
+        return hours(HOUR, 4 * HOUR).get(("ocean", "ada"), 0)
+
+    with transaction.atomic():
+        exact = 0
+        for start, seconds, cpus in runs:
+            ran(start, start + seconds, cpus, group="ocean")
+            exact += cpus * max(0, min(start + seconds, 4 * HOUR) - max(start, HOUR)) / HOUR
+        for summed_until in (0, 1000, 1100, 5000.5, 5000.5, 3 * HOUR, 9 * HOUR):
+            usage.roll_up(MIDNIGHT + summed_until)
+            assert reported() == pytest.approx(exact, abs=1e-6)
+        Run.objects.update(cpus=0)  # as if they had been pruned
+        assert reported() == pytest.approx(exact, abs=1e-6)
+        transaction.set_rollback(True)  # all the examples share one test's fixtures
 
 
 def test_a_running_job_counts_up_to_now(grid, clock):

@@ -1,9 +1,9 @@
 """Each node is submitted once and no rows are left over, wherever the server is cut short."""
 
 import copy
-import random
 import sys
 import time
+from itertools import count
 
 import pytest
 from django.db import connection
@@ -39,26 +39,34 @@ def test_nodes_left_by_a_server_that_died_while_storing_them_are_cleared_away(fl
     assert (Dag.objects.count(), Node.objects.count()) == (0, 0)
 
 
-@pytest.mark.django_db(transaction=True)
-def test_each_node_is_submitted_once_wherever_the_task_is_cut_short(flow):
-    """A worker can be killed at any statement, and the one after it finds only what was committed."""
-    chance = random.Random(6)
-    flow.accept(jobs("a b c d e") + "PARENT a CHILD b c d\nPARENT b c d CHILD e")
+def dying_after(statements):
+    executed = count()
 
-    def dying(execute, sql, *rest):
-        if "advisory" not in sql and chance.random() < 0.03:
+    def wrapper(execute, sql, *rest):
+        if "advisory" not in sql and next(executed) == statements:
             raise SystemExit
         return execute(sql, *rest)
 
+    return wrapper
+
+
+@pytest.mark.django_db(transaction=True)
+def test_each_node_is_submitted_once_wherever_the_task_is_cut_short(flow):
+    """A worker can be killed at any statement, and the one after it finds only what was committed."""
+    flow.accept(jobs("a b c d e") + "PARENT a CHILD b c d\nPARENT b c d CHILD e")
     deaths = 0
+    lifetime = 0  # each worker lasts a few statements longer than the last, until one finishes its pass
     for _ in rounds():
         if flow.dag.ended_at:
             break
         try:
-            with connection.execute_wrapper(dying):
+            with connection.execute_wrapper(dying_after(lifetime)):
                 engine.advance()
         except SystemExit:
             deaths += 1
+            lifetime += 5
+        else:
+            lifetime = 0
         flow.run_agent_requests()
         flow.grid.negotiate()
         for name in flow.running():

@@ -30,7 +30,7 @@ class Front(BaseHTTPRequestHandler):
         else:
             with urlopen(Request(front.behind, body, dict(self.headers))) as passed:
                 status, answer = passed.status, passed.read()
-        with suppress(OSError):
+        with suppress(ConnectionError):  # the caller may have stopped waiting
             self.send_response(status)
             self.end_headers()
             self.wfile.write(answer)

@@ -1,66 +1,79 @@
 """What holds on any pool, through several cycles with runs ending and handing their slots on."""
 
-import random
 from collections import Counter
 from dataclasses import replace
 
-import pytest
+from hypothesis import given, seed, settings
+from hypothesis import strategies as st
 
 from scheduler.negotiation.planner.cycle import negotiate
+from scheduler.negotiation.planner.plan import Cause
 from scheduler.negotiation.planner.snapshot import ROOT, Availability, Group, Run
 from tests.scheduler.negotiation.planner.model import Model
 
 SLACK = 1e-5
 LIMITS = {"": {}, "a": {"a": 1}, "a:2, b": {"a": 2, "b": 1}, "b:0.5": {"b": 0.5}}
 
+GROUP_NAMES = ["a", "a.x", "a.y", "b", "a.x.z", "c"]  # each after its parent
 
-def random_pool(rng):
+
+def one_of(*values):
+    """A value that is repeated is drawn more often, and a failure shrinks towards the first."""
+    return st.sampled_from(values)
+
+
+def fields(**strategies):
+    return st.fixed_dictionaries(strategies)
+
+
+QUOTAS = st.one_of(
+    fields(), fields(quota=st.integers(0, 20)), fields(fraction=one_of(0, 0.1, 1 / 3, 0.5, 0.85, 1))
+)
+GROUP_FLAGS = fields(accept_surplus=st.booleans(), autoregroup=one_of(False, False, False, False, True))
+POLICIES = fields(
+    limits=fields(a=st.integers(0, 9), b=st.integers(1, 4)),
+    allow_quota_oversubscription=st.booleans(),
+    preemption_requirements=one_of("", "", "true"),
+    reserve_after=one_of(0, 600),
+)
+MACHINES = fields(
+    cpus=one_of(1, 2, 4, 8, 16),
+    memory=one_of(1024, 4096, 65536),
+    static=one_of(False, False, False, True),
+    resources=one_of({}, {"gpus": 2}),
+    rack=one_of("1", "2"),
+    start=one_of("true", "true", "TARGET.Colour == 1"),
+    rank=one_of("0", "0", "TARGET.Colour"),
+)
+AVAILABILITIES = one_of(*[Availability.OPEN] * 9, Availability.DRAINING)
+USERS = fields(factor=one_of(1, 1000, 5000), floor=one_of(0, 0, 3), ceiling=one_of(None, None, 6))
+JOBS = fields(
+    jobs=st.integers(1, 30),
+    cpus=one_of(1, 1, 1, 2, 4, 16),
+    priority=st.integers(0, 1),
+    requestmemory=one_of("128", "1024", "8192"),
+    requestgpus=one_of("0", "0", "0", "1"),
+    requirements=one_of("true", "true", "TARGET.Rack == 1"),
+    colour=one_of("1", "2"),
+    concurrencylimits=one_of('""', '""', *(f'"{text}"' for text in LIMITS)),
+)
+
+
+def draw_pool(data):
     groups = []
-    for name in ["a", "a.x", "a.y", "b", "a.x.z", "c"][: rng.randint(0, 6)]:
-        quota = rng.choice([{"quota": rng.randint(0, 20)}, {"fraction": rng.random()}, {}])
-        flags = {"accept_surplus": rng.random() < 0.4, "autoregroup": rng.random() < 0.15}
-        groups.append(Group(name, name.rpartition(".")[0] or ROOT, **quota, **flags))
-    pool = Model(
-        *groups,
-        limits={"a": rng.randint(0, 9), "b": rng.randint(1, 4)},
-        allow_quota_oversubscription=rng.random() < 0.5,
-        preemption_requirements=rng.choice(["", "", "true"]),
-        reserve_after=rng.choice([0, 600]),
-    )
-    for _ in range(rng.randint(1, 6)):
-        key = pool.machine(
-            rng.choice([1, 2, 4, 8, 16]),
-            rng.choice([1024, 4096, 65536]),
-            static=rng.random() < 0.25,
-            resources=rng.choice([{}, {"gpus": 2}]),
-            rack=rng.choice("12"),
-            start=rng.choice(["true", "true", "TARGET.Colour == 1"]),
-            rank=rng.choice(["0", "0", "TARGET.Colour"]),
-        )
-        if rng.random() < 0.1:
-            pool.slots[key] = replace(pool.slots[key], availability=Availability.DRAINING)
-    for number in range(rng.randint(1, 6)):
-        pool.user(
-            rng.choice(["", *(f"{group.name}." for group in groups)]) + f"user{number}",
-            factor=rng.choice([1, 1000, 5000]),
-            floor=rng.choice([0, 0, 3]),
-            ceiling=rng.choice([None, None, 6]),
-        )
+    for name in GROUP_NAMES[: data.draw(st.integers(0, len(GROUP_NAMES)), label="groups")]:
+        terms = data.draw(QUOTAS, label=f"quota of {name}") | data.draw(GROUP_FLAGS, label=f"flags of {name}")
+        groups.append(Group(name, name.rpartition(".")[0] or ROOT, **terms))
+    pool = Model(*groups, **data.draw(POLICIES, label="policy"))
+    machines = st.lists(st.tuples(MACHINES, AVAILABILITIES), min_size=1, max_size=6)
+    for machine, availability in data.draw(machines, label="machines"):
+        key = pool.machine(**machine)
+        pool.slots[key] = replace(pool.slots[key], availability=availability)
+    prefixes = one_of("", *(f"{group.name}." for group in groups))
+    users = st.lists(st.tuples(prefixes, USERS), min_size=1, max_size=6)
+    for number, (prefix, terms) in enumerate(data.draw(users, label="users")):
+        pool.user(f"{prefix}user{number}", **terms)
     return pool
-
-
-def add_jobs(pool, rng):
-    pool.queue(
-        rng.choice(list(pool.submitters)),
-        rng.randint(1, 30),
-        cpus=rng.choice([1, 1, 1, 2, 4, 16]),
-        priority=rng.randint(0, 1),
-        requestmemory=rng.choice(["128", "1024", "8192"]),
-        requestgpus=rng.choice("0001"),
-        requirements=rng.choice(["true", "true", "TARGET.Rack == 1"]),
-        colour=rng.choice("12"),
-        concurrencylimits=f'"{rng.choice(["", "", *LIMITS])}"',
-    )
 
 
 def free(slot):
@@ -149,21 +162,35 @@ def check_nothing_is_wasted(pool):
     pool.slots = slots
 
 
-@pytest.mark.parametrize("seed", range(10))
-def test_any_pools_plans_repeat_keep_every_bound_and_waste_nothing(seed):
-    rng = random.Random(seed)
-    for _ in range(15):
-        pool = random_pool(rng)
+def cycle_and_check(pool):
+    plan = pool.cycle()
+    assert plan == negotiate(pool.planned)
+    assert plan.refusals.keys() == {key for key, it in pool.auto_clusters.items() if it.idle}
+    check_bounds(pool)
+    check_nothing_is_wasted(pool)
+    return plan
+
+
+def test_any_pools_plans_repeat_keep_every_bound_and_waste_nothing():
+    reached = set()
+
+    @seed(1)
+    @settings(max_examples=80)
+    @given(st.data())
+    def walk(data):
+        pool = draw_pool(data)
+        submissions = st.lists(st.tuples(one_of(*pool.submitters), JOBS), max_size=3)
         for _ in range(6):
-            for _ in range(rng.randint(0, 3)):
-                add_jobs(pool, rng)
-            plan = pool.cycle()
-            assert plan == negotiate(pool.planned)
-            assert plan.refusals.keys() == {
-                key for key, auto_cluster in pool.auto_clusters.items() if auto_cluster.idle
-            }
-            check_bounds(pool)
-            check_nothing_is_wasted(pool)
+            for submitter, jobs in data.draw(submissions, label="submissions"):
+                pool.queue(submitter, **jobs)
+            plan = cycle_and_check(pool)
+            reached.update(refusal.cause for refusal in plan.refusals.values())
+            reached.update(part for part in ("matches", "evictions", "reservations") if getattr(plan, part))
             pool.wait(400)
-            pool.end(lambda run: rng.random() < 0.3)
-            check_bounds(pool)
+            if pool.runs:
+                ended = data.draw(st.lists(one_of(*(run.id for run in pool.runs))), label="runs that end")
+                pool.end(lambda run, ended=ended: run.id in ended)
+                check_bounds(pool)
+
+    walk()
+    assert reached >= {"matches", "evictions", "reservations", Cause.LIMIT, Cause.QUOTA, Cause.CEILING}
