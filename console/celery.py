@@ -41,7 +41,7 @@ QUEUES = {
 }
 SECONDS_BETWEEN = {
     tasks.sweep: tasks.SWEEP_SECONDS,
-    tasks.take_sample: samples.SECONDS,
+    tasks.take_sample: samples.INTERVAL_SECONDS,
     tasks.count_waits: 10,
     tasks.sum_usage: 60,
     tasks.sweep_grid: 600,
@@ -78,7 +78,7 @@ def _before_task(**_: Any) -> None:
 @task_success.connect
 def _after_task(sender: Task[..., Any], **_: Any) -> None:
     seconds = time.monotonic() - _task.started_at
-    timings.note(sender.name, seconds)
+    timings.record_task(sender.name, seconds)
     if sender.name == tasks.negotiate.name and seconds > LONG_CYCLE_SECONDS:
         # A large pool always has another cycle to run, so pause to leave time for other work
         time.sleep(min(2 * seconds, LONGEST_PAUSE_SECONDS))

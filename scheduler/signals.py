@@ -101,7 +101,7 @@ NEGOTIATE = "scheduler.tasks.negotiate"
 APPLY_POLICY = "scheduler.tasks.apply_policy"
 ADVANCE_DAGS = "scheduler.tasks.advance_dags"
 TEND_GRID = "scheduler.tasks.tend_grid"
-SEND_NOTICES = "scheduler.tasks.send_notices"
+SEND_NOTIFICATIONS = "scheduler.tasks.send_notices"
 MIRROR = "scheduler.tasks.mirror_pools"
 
 _queueing_thread = ThreadPoolExecutor(1, "wake")

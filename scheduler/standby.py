@@ -1,6 +1,6 @@
-"""A copy of a pool, until an admin says that it is the pool now.
+"""Standby: the state of a restored or copied pool until an admin makes it take over.
 
-The original went on after the copy was taken, and may still be at work. So the copy calls nothing remote,
+The original went on after the copy was taken, and may still be running. So the copy calls nothing remote,
 gives out no id that the original may have given, and starts no job that the original may have run.
 """
 
@@ -48,7 +48,7 @@ _ID_GAP = 10**9
 _IDS_A_SECOND = 10_000  # more than a pool gives out
 _CLUSTER_GAP = 10_000  # people type these ids, so it is small
 _CHUNK = 2000
-_UNDER_WAY = (
+_NODE_STATES_WITH_WORK = (
     Node.State.PRE_DUE, Node.State.PRE, Node.State.READY, Node.State.SUBMITTING, Node.State.POST_DUE,
     Node.State.POST, Node.State.DEFERRED,
 )  # fmt: skip
@@ -59,14 +59,21 @@ def reason() -> str:
     return PoolState.objects.values_list("standby_reason", flat=True).first() or ""
 
 
-def notice() -> str:
-    return (why := reason()) and f"{why} {MEANING} {REMEDY}"
+def explanation() -> str:
+    """What to tell an admin of the standby: why, what it means and how to end it. Empty if not on standby."""
+    why = reason()
+    return f"{why} {MEANING} {REMEDY}" if why else ""
 
 
 def begin(what: str, taken_at: float | None = None, ids_seen: int = 0) -> None:
-    """`what` is a sentence that lacks only its date. The original is known to have given out `ids_seen`."""
+    """Go on standby: hold the jobs that the original may have run, and skip the ids it may have used.
+
+    `what` is the reason, as a sentence that lacks only its date. `ids_seen` is the highest id that the
+    original is known to have given out.
+    """
     with db.writing():
-        state, now = PoolState.load(), time.time()
+        state = PoolState.load()
+        now = time.time()
         taken_at = taken_at or state.listening_at or now
         when = datetime.fromtimestamp(taken_at, timezone.get_default_timezone())
         why = f"{what} {when:%Y-%m-%d %H:%M %Z}."
@@ -78,7 +85,7 @@ def begin(what: str, taken_at: float | None = None, ids_seen: int = 0) -> None:
         _change_all(_may_have_been_released(), "restore", lifecycle.hold_after_restore)
         _skip_ids(state.last_cluster, now - taken_at, ids_seen)  # last, as PostgreSQL would not undo it
         signals.announce(signals.MACHINES)
-    log.warning("%s", notice())
+    log.warning("%s", explanation())
 
 
 def cluster_gap(last_cluster: int, age: float) -> int:
@@ -91,7 +98,7 @@ def cluster_gap(last_cluster: int, age: float) -> int:
 
 
 def _skip_ids(last_cluster: int, age: float, ids_seen: int) -> None:
-    """Agents remember the ids of runs, events and agent requests. Users' links and scripts have the others."""
+    """Skip far for the ids that only agents see, and less far for those in users' links and scripts."""
     small_gap = cluster_gap(last_cluster, age)
     large_gap = _ID_GAP + int(max(age, 0) * _IDS_A_SECOND)
     PoolState.objects.update(last_cluster=last_cluster + small_gap)
@@ -102,25 +109,25 @@ def _skip_ids(last_cluster: int, age: float, ids_seen: int) -> None:
 
 
 def _may_have_run() -> JobQuerySet:
-    """Waiting jobs, and DAGs with a step to take. Agents and back ends will tell of the jobs they have."""
+    """Idle jobs, and DAGs with work to start. Agents and back ends report on the jobs that they have."""
     launched = Launch.objects.open().exclude(remote_id="").values("job")
     is_dag = Q(cluster__universe=Universe.SCHEDULER)
     waiting = Q(state=State.IDLE) & ~is_dag & ~Q(id__in=launched)
     # The original may have sent these to another machine
     doubted = Q(state=State.RUNNING, run=None, id__in=Run.objects.filter(doubted=True).values("job"))
-    steps = Node.objects.filter(Q(state__in=_UNDER_WAY) | Q(stale=True), dag__ended_at=None)
-    stepping = Q(state__in=(State.IDLE, State.RUNNING), cluster__in=steps.values("dag__controller"))
-    return Job.objects.published().own().filter(waiting | doubted | stepping, left_at=None)
+    busy_nodes = Node.objects.filter(Q(state__in=_NODE_STATES_WITH_WORK) | Q(stale=True), dag__ended_at=None)
+    busy_dags = Q(state__in=(State.IDLE, State.RUNNING), cluster__in=busy_nodes.values("dag__controller"))
+    return Job.objects.published().own().filter(waiting | doubted | busy_dags, left_at=None)
 
 
 def _may_have_been_released() -> JobQuerySet:
     """Held jobs that a rule can release. It may have done so in the original, and would again here."""
     held = Job.objects.queue().own().filter(state=State.HELD)
-    liftable = held.exclude(hold_code__in=(*NEVER_RELEASED, HoldCode.PoolRestored))
+    releasable = held.exclude(hold_code__in=(*NEVER_RELEASED, HoldCode.PoolRestored))
     if SiteRule.objects.filter(kind=SiteRule.Kind.RELEASE).exists():
-        return liftable
-    watched = with_clusters(liftable.filter(has_policy=True))
-    keys = [job.id for job in watched if JobAd(job).get("periodicrelease", "false") != "false"]
+        return releasable
+    with_policy = with_clusters(releasable.filter(has_policy=True))
+    keys = [job.id for job in with_policy if JobAd(job).get("periodicrelease", "false") != "false"]
     return Job.objects.filter(id__in=db.listed(keys))
 
 
@@ -129,7 +136,7 @@ def held_jobs() -> JobQuerySet:
 
 
 def _change_all(jobs: JobQuerySet, actor: str, change: Callable[[Ledger, Job], None]) -> None:
-    """Call as the writer."""
+    """Apply a lifecycle function to each job. Call with the writer's lock."""
     for keys in db.chunks(list(jobs.values_list("id", flat=True)), _CHUNK):
         with open_ledger(actor) as ledger:
             for job in ledger.load_representatives(keys):
@@ -144,7 +151,7 @@ def end(actor: str, release: bool) -> None:
         if release:
             Machine.objects.update(in_doubt_since=None)
             _change_all(held_jobs(), actor, lifecycle.undo_hold_after_restore)
-        for task in (signals.TEND_GRID, signals.MIRROR, signals.SEND_NOTICES):
+        for task in (signals.TEND_GRID, signals.MIRROR, signals.SEND_NOTIFICATIONS):
             signals.wake(task)
         signals.announce(signals.MACHINES)
     log.info("%s made this copy the pool.", actor)

@@ -62,7 +62,7 @@ def mirror_pools() -> None:
 
 @shared_task
 def send_notices() -> None:
-    signals.woken(signals.SEND_NOTICES)
+    signals.woken(signals.SEND_NOTIFICATIONS)
     if not standby.reason():
         delivery.send_all(background.on_thread)
 
@@ -88,7 +88,7 @@ def sweep() -> None:
         signals.wake(signals.APPLY_POLICY)
     delivery.watch_mail_server()
     if delivery.has_work():
-        signals.wake(signals.SEND_NOTICES)
+        signals.wake(signals.SEND_NOTIFICATIONS)
     if engine.has_work():
         signals.wake(signals.ADVANCE_DAGS)
     if manager.is_due():

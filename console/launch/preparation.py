@@ -41,7 +41,7 @@ def prepare(home: Home, config: Path | None) -> PreparedPool:
     if lacks_migrations():
         call_command("migrate", verbosity=0, skip_checks=True)
     spool_check.pair()
-    spool_check.notice_copying()
+    spool_check.detect_copy()
     if settings.EMBEDDED:  # so this is the only server
         leases.drop_connections()
         discard_abandoned(age=0)
@@ -52,7 +52,7 @@ def prepare(home: Home, config: Path | None) -> PreparedPool:
         admin, password = _first_admin()
         admin_token = _stored_token(home, "admin-token", user=admin)
         agent_token = _stored_token(home, "agent-token", machine=machine)
-    return PreparedPool(admin, admin_token, password, machine, agent_token, ignored, standby.notice())
+    return PreparedPool(admin, admin_token, password, machine, agent_token, ignored, standby.explanation())
 
 
 def _first_admin() -> tuple[User, str]:

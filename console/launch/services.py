@@ -45,7 +45,7 @@ class _QuietServer(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         await super().shutdown(sockets)
-        await asyncio.to_thread(guard.note_last_progress)
+        await asyncio.to_thread(guard.record_last_progress)
 
 
 @cache
@@ -59,7 +59,7 @@ def _contain_expressions() -> None:
 def web_server() -> uvicorn.Server:
     from console.asgi import application
 
-    vitals.act_as(vitals.WEB)
+    vitals.add_role(vitals.WEB)
     _contain_expressions()
     hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (hard_limit, hard_limit))  # each agent and page is a socket
@@ -83,7 +83,7 @@ def web_server() -> uvicorn.Server:
 
 def run_worker(queue: str) -> None:
     """Run a Celery worker for one queue. Each needs its own application, which holds its list of queues."""
-    vitals.act_as(queue)
+    vitals.add_role(queue)
     make_app().WorkController(
         queues=[queue],
         hostname=f"{queue}@{socket.gethostname()}",
@@ -98,7 +98,7 @@ def run_worker(queue: str) -> None:
 
 
 def beat() -> None:
-    vitals.act_as(vitals.BEAT)
+    vitals.add_role(vitals.BEAT)
     # The schedule is fixed, so it is kept in memory and not in a file in the working directory
     Service(app, max_interval=60, scheduler_cls=BeatScheduler).start()
 

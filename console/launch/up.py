@@ -177,7 +177,7 @@ def _start_services(
     from scheduler.maintenance import guard
 
     if settings.EMBEDDED:
-        guard.start(notes_progress=True)
+        guard.start(records_progress=True)
         server = services.web_server()
         web = services.start_thread("web", server.run, [listener])
         cleanup.callback(web.join, 5)

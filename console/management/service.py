@@ -11,7 +11,7 @@ from scheduler.maintenance import guard
 
 class ServiceCommand(BaseCommand):
     requires_system_checks = []
-    notes_progress = False
+    records_progress = False
     """Whether it records the newest event's id in the spool, which only one kind of process need do."""
 
     def serve(self, options: dict[str, Any]) -> None:
@@ -21,7 +21,7 @@ class ServiceCommand(BaseCommand):
         if settings.EMBEDDED:
             raise CommandError("This needs DATABASE_URL and REDIS_URL. With neither, use `caraway up`.")
         try:
-            guard.start(self.notes_progress)
+            guard.start(self.records_progress)
             self.serve(options)
         except CarawayError as error:
             raise CommandError(error) from None

@@ -22,7 +22,7 @@ def needed() -> int:
         count += _FOR_GRID_JOBS
     if AttachedPool.objects.exists():
         count += probes.MOST_AT_ONCE
-    return count + min(Webhook.objects.count(), delivery.MOST_WEBHOOKS)
+    return count + min(Webhook.objects.count(), delivery.MAX_CONCURRENT_WEBHOOKS)
 
 
 def _of_process(roles: list[str]) -> int:

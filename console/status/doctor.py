@@ -66,7 +66,7 @@ def _database() -> Iterator[Finding]:
         if lacks_migrations():
             yield Finding("The database lacks this version's tables.", "Run `caraway migrate`.")
     except spool_check.Mismatch as mismatch:
-        yield Finding(mismatch.trouble, mismatch.remedy)
+        yield Finding(mismatch.problem, mismatch.remedy)
     except (CarawayError, OSError) as error:
         yield Finding(f"The spool cannot be read: {error}", "No server process can start until it can.")
     except db.Error as error:

@@ -25,6 +25,7 @@ from scheduler.jobs.queries import controlled_job
 from scheduler.jobs.selection import find_job
 from scheduler.models import AccountingGroup, ConcurrencyLimit, Job, Machine, Submission, Upload
 from scheduler.operations import failures
+from scheduler.operations.uploads import copy_inputs
 from scheduler.remote.grid import destinations
 from scheduler.submit import clusters, previews, resubmission, uploads
 
@@ -197,7 +198,7 @@ def submit(request: PageRequest) -> HttpResponse:
 @require_POST
 def copy_files(request: PageRequest, label: str) -> HttpResponse:
     """Answers with the id of a new upload, which holds the files that the job was submitted with."""
-    upload = uploads.copy(request.user, find_job(label).submission)
+    upload = copy_inputs(request.user, find_job(label).submission)
     return JsonResponse({"id": upload.id if upload else ""})
 
 

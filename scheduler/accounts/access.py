@@ -21,10 +21,11 @@ SUMMARY_ATTRIBUTES = frozenset(
         "TotalSubmitProcs", "User",
     )
 )  # fmt: skip
-"""All that a constraint, a sort or a column can see of another's job."""
+"""The only attributes of another user's job that a constraint, a sort or a column can read."""
 
 
 def operates(user: User) -> bool:
+    """Whether the user is an operator or an admin."""
     return user.is_operator or user.is_superuser
 
 

@@ -35,13 +35,17 @@ def submitters_named(names: Collection[str]) -> dict[str, SubmitterName]:
 
 
 def asked_by(ad: Mapping[str, str]) -> SubmitterName:
-    """The group as the job spells it, and the user. The negotiator compares it with the listed groups."""
+    """The group, as the job spells it, and the user that a job asks to charge.
+
+    The group need not be configured. The negotiator compares it with those that are.
+    """
     values = (classads.attribute(name, ad) for name in ("AccountingGroup", "AcctGroupUser", "Owner"))
     written, user, owner = (value if isinstance(value, str) else "" for value in values)
     return _split(written, user, owner)
 
 
 def _split(written: str, user: str, owner: str) -> SubmitterName:
+    """Split an AccountingGroup value into group and user. Either name may itself contain dots."""
     if not written:
         return SubmitterName("", owner)
     if name := ending_in(written, user or owner) or ending_in(written, owner):
@@ -53,7 +57,7 @@ def _split(written: str, user: str, owner: str) -> SubmitterName:
 
 
 def check_charging(by: User, ad: Mapping[str, str]) -> None:
-    """For a new job's ad, or for the attributes that an edit sets."""
+    """Raise unless the user may charge what a new job's ad, or an edit's attributes, ask to charge."""
     written, user, label = (constant(ad.get(name, "undefined")) for name in CHARGING)
     if not (
         isinstance(written, str | None) and isinstance(user, str | None) and isinstance(label, str | None)
@@ -65,7 +69,7 @@ def check_charging(by: User, ad: Mapping[str, str]) -> None:
     if len(written) > MAX_CHARGED_NAME:
         raise BadInput(f"An accounting group with its user has at most {MAX_CHARGED_NAME} characters.")
     if access.may_charge_others(by):
-        group = written  # a later edit of AcctGroupUser could make any start of it the group
+        group = written  # a later edit of AcctGroupUser could make any prefix of it the group
     else:
         group, charged_user = _split(written, user or "", by.username)
         if charged_user != by.username or user not in (None, by.username):
@@ -74,10 +78,11 @@ def check_charging(by: User, ad: Mapping[str, str]) -> None:
                 "accounting_group_user out, or ask an admin for the right to charge others."
             )
     if not access.operates(by):
-        _check_membership(by, group, label or "")  # a machine's START may go by AcctGroup
+        _check_membership(by, group, label or "")  # AcctGroup too, since a machine's START may test it
 
 
 def _check_membership(user: User, *written: str) -> None:
+    """Raise if any of the names is in or under a members-only group that the user is not in."""
     named = [f"{text}.".lower() for text in written]
     for group in AccountingGroup.objects.filter(restricted=True):
         is_entered = any(text.startswith(f"{group.name.lower()}.") for text in named)

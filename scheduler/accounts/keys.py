@@ -1,4 +1,4 @@
-"""Users' keys for other places. They are stored encrypted, and leave this package only to sign a call."""
+"""Users' credentials for remote services, such as EC2. They are stored encrypted, in keyrings."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from cryptography.fernet import Fernet
 
 EC2 = "ec2"
-KEPT_SECONDS = 86_400  # after its submission's end, so that the sweep for strays can still use a keyring
+KEPT_SECONDS = 86_400  # a keyring outlives its submission by this, for the sweep for stray instances
 _SEALED = "sealed:"
 _KEY = re.compile(r"[!-~]{1,256}")
 
@@ -33,6 +33,7 @@ def _cipher() -> Fernet:
 
 
 def seal(text: str) -> str:
+    """Encrypt with a key derived from the pool's secret key."""
     return _cipher().encrypt(text.encode()).decode()
 
 
@@ -50,7 +51,7 @@ def _contents(keyring: Keyring | None) -> dict[str, str]:
 
 
 def keep_for(cluster: Cluster, files: Mapping[str, str]) -> None:
-    """What was read on the submitter's side, by path."""
+    """Store the key files that condor_submit read for a cluster. `files` maps each path to its text."""
     if files:
         sealed = seal(json.dumps(files))
         Keyring.objects.create(
@@ -67,6 +68,7 @@ def saved_keyring(owner_id: int, name: str) -> Keyring | None:
 
 
 def saved(owner_id: int, name: str) -> dict[str, str]:
+    """The keys that a user has saved in their account under this name. Empty if there are none."""
     return _contents(saved_keyring(owner_id, name))
 
 
@@ -98,6 +100,7 @@ def forget_ec2(user: User) -> None:
 
 
 def forget_unneeded() -> None:
+    """Delete the keyrings of clusters that ended over a day ago, unless the owner has an open launch."""
     recent = Submission.objects.filter(Q(finished_at=None) | Q(finished_at__gt=clock_steps.ago(KEPT_SECONDS)))
     unneeded = (
         Keyring.objects.filter(cluster__isnull=False)
@@ -110,7 +113,7 @@ def forget_unneeded() -> None:
 
 
 def guarded(description: str) -> str:
-    """A Description's JSON, fit to be stored while it waits to be submitted."""
+    """A Description's JSON in a form that is safe to store: encrypted, if it holds keys."""
     try:
         fields = json.loads(description)
     except (ValueError, RecursionError):  # it is no description, which submitting it will say
@@ -120,4 +123,5 @@ def guarded(description: str) -> str:
 
 
 def unguarded(text: str) -> str:
+    """The reverse of `guarded`."""
     return unseal(text.removeprefix(_SEALED)) if text.startswith(_SEALED) else text

@@ -45,11 +45,11 @@ def make_token(
     if days is not None and not 0 < days <= MAX_DAYS:
         raise BadInput(f"A token may last for up to {MAX_DAYS:,} days, or have no expiry.")
     expires_at = _expiry(days, parent)
-    parent_id = parent and parent.pk  # the token that stands for a browser's sign-in has none
+    parent_id = parent and parent.pk  # None for the unsaved token that represents a browser session
     with db.writing():
         if parent_id and not Token.objects.usable().filter(id=parent_id).exists():
             raise NotAllowed("The token that asks for this one has just expired or been revoked.")
-        if user and not User.objects.filter(id=user.id, is_active=True).exists():  # perhaps only just now
+        if user and not User.objects.filter(id=user.id, is_active=True).exists():  # read again under the lock
             raise Conflict(f"{user} is disabled, and so can have no token.")
         if user and tokens_of(user).count() >= MAX_TOKENS:
             raise Conflict(f"{user} has {MAX_TOKENS} tokens, which is the limit. Revoke one first.")

@@ -1,4 +1,4 @@
-"""Core time by submitter and quarter of an hour: summed from runs by a beat, so that reports stay quick."""
+"""Core time by submitter and quarter of an hour. A periodic task sums it from runs, for quick reports."""
 
 from __future__ import annotations
 
@@ -36,18 +36,19 @@ class Total:
 class Point:
     core_seconds: float = 0
     cores: float = 0
-    """Held on average."""
+    """The mean number of cores held."""
     real_priority: float | None = None
 
 
-def _counted_until() -> float:
+def _summed_until() -> float:
     return UsagePeriod.objects.aggregate(latest=Max("counted_at"))["latest"] or 0
 
 
 def _from_runs(since: float, until: float) -> dict[Key, float]:
     """Core-seconds between the two moments. The database sums the runs that span the same periods."""
     seconds: defaultdict[Key, float] = defaultdict(float)
-    start, end = Greatest("created_at", float(since)), Least(Coalesce("ended_at", float(until)), float(until))
+    start = Greatest("created_at", float(since))
+    end = Least(Coalesce("ended_at", float(until)), float(until))
     known_open = Run.objects.open().filter(machine__in_doubt_since=None)
     for runs in (known_open, Run.objects.filter(ended_at__gt=since)):
         spans = (
@@ -62,13 +63,14 @@ def _from_runs(since: float, until: float) -> dict[Key, float]:
         )
         for first, last, group, user, cores, before, after in spans:
             for period in range(int(first), int(last) + 1):
+                # `before` and `after`: core-seconds of the first and last period that lie outside the runs
                 unused = before * (period == first) + after * (period == last)
                 seconds[period * PERIOD, SubmitterName(group, user)] += cores * PERIOD - unused
     return {key: amount for key, amount in seconds.items() if amount > 1e-6}
 
 
 def _real_priorities() -> dict[SubmitterName, float]:
-    """As they are now. A submitter with no recorded usage has the best."""
+    """Each submitter's real priority now. One with no recorded usage has the best."""
     now = time.time()
     half_life = knobs().number("PRIORITY_HALFLIFE")
     found: defaultdict[SubmitterName, float] = defaultdict(lambda: BEST_PRIORITY)
@@ -81,13 +83,15 @@ def roll_up(now: float | None = None) -> None:
     """Add what has been used since the last call. Runs that ended before then may be pruned."""
     until = (time.time() if now is None else now) - SETTLING
     with one_at_a_time("usage"):
-        since = _counted_until()
-        if until <= since or not (seconds := _from_runs(since, until)):
+        since = _summed_until()
+        seconds = _from_runs(since, until) if since < until else {}
+        if not seconds:
             return
         real_priorities = _real_priorities()
         begun = UsagePeriod.objects.filter(starts_at__gt=since - PERIOD)
         for start, group, user, amount in begun.values_list("starts_at", "group", "user", "core_seconds"):
-            if (key := (start, SubmitterName(group, user))) in seconds:
+            key = (start, SubmitterName(group, user))
+            if key in seconds:
                 seconds[key] += amount
         rows = [
             UsagePeriod(
@@ -101,7 +105,7 @@ def roll_up(now: float | None = None) -> None:
             for (start, submitter), amount in seconds.items()
         ]
         with writing():
-            if _counted_until() != since:  # the clock was set meanwhile
+            if _summed_until() != since:  # the clock was set meanwhile
                 return
             UsagePeriod.objects.bulk_create(
                 rows,
@@ -112,8 +116,8 @@ def roll_up(now: float | None = None) -> None:
             )
 
 
-def _not_yet_counted(since: float, until: float) -> dict[Key, float]:
-    since = max(since, _counted_until())
+def _not_yet_summed(since: float, until: float) -> dict[Key, float]:
+    since = max(since, _summed_until())
     until = min(until, time.time())
     return _from_runs(since, until) if since < until else {}
 
@@ -125,7 +129,7 @@ def report(since: float, until: float) -> list[Total]:
         periods = UsagePeriod.objects.filter(starts_at__gte=since, starts_at__lt=until)
         for group, user, amount in periods.values_list("group", "user").annotate(Sum("core_seconds")):
             seconds[SubmitterName(group, user)] += amount
-        for (_, submitter), amount in _not_yet_counted(since, until).items():
+        for (_, submitter), amount in _not_yet_summed(since, until).items():
             seconds[submitter] += amount
     return ranked(seconds)
 
@@ -136,7 +140,7 @@ def ranked(core_seconds: Mapping[SubmitterName, float]) -> list[Total]:
 
 
 class History:
-    """For each submitter, a point for each step from `since`. Both `since` and `step` are whole periods."""
+    """Builds each submitter's chart: a Point for each `step` seconds from `since`, in whole periods."""
 
     def __init__(self, submitters: Collection[str], since: float, step: int, steps: int) -> None:
         self.points = {name: [Point() for _ in range(steps)] for name in submitters}
@@ -148,7 +152,7 @@ class History:
     def sums_of(
         self, periods: QuerySet[Any], user: str
     ) -> Iterator[tuple[int, str, str, float, float | None]]:
-        """For each step, group and value of the column `user`: those three, core-seconds and real priority."""
+        """Yield (step's index, group, user, core-seconds, real priority). `user` names the user column."""
         sums = (
             periods.filter(starts_at__gte=self._since, starts_at__lt=self.until)
             .annotate(index=Floor((F("starts_at") - self._since) / self._step))
@@ -159,7 +163,7 @@ class History:
             yield int(index), group, name, core_seconds, priority
 
     def add(self, index: int, submitter: str, core_seconds: float) -> Point:
-        """The step that is under way is averaged over its time so far."""
+        """Add usage to a step. The step that is under way is averaged over its time so far."""
         elapsed = self._now - self._since - index * self._step
         point = self.points[submitter][index]
         point.core_seconds += core_seconds
@@ -175,7 +179,7 @@ def history(submitters: Collection[str], since: float, step: int, steps: int) ->
         for index, group, user, amount, priority in found.sums_of(periods, "user"):
             if name := names.get(SubmitterName(group, user)):
                 found.add(index, name, amount).real_priority = priority
-        for (start, submitter), amount in _not_yet_counted(since, found.until).items():
+        for (start, submitter), amount in _not_yet_summed(since, found.until).items():
             if submitter in names:
                 found.add(int((start - since) // step), names[submitter], amount)
     return found.points

@@ -40,7 +40,7 @@ NUMBER, POSITIVE, FLAG, TEXT, EXPRESSION = Kind
 
 
 def _for_submit(name: str, kind: Kind, help: str) -> tuple[str, str, Kind, str]:
-    """The submit language has these defaults, since it also runs where there is no pool to ask."""
+    """A knob whose default is kept in the submit language, which also runs where there is no pool."""
     return name, table.KNOBS[name], kind, help
 
 
@@ -131,7 +131,7 @@ _SECTIONS: dict[Section, list[tuple[str, str, Kind, str]]] = {
         ("RESERVED_SPOOL_MB", "100", NUMBER, "Megabytes of the spool's disk that files may not fill."),
         ("GRID_ALLOWED_HOSTS", "", TEXT,
          "Hosts, each perhaps with a :port, that EC2 jobs may name besides AWS's own endpoints."),
-        ("GRIDMANAGER_JOB_PROBE_INTERVAL", "10", POSITIVE, "Most seconds between two looks at a grid job."),
+        ("GRIDMANAGER_JOB_PROBE_INTERVAL", "10", POSITIVE, "Most seconds between two polls of a grid job."),
         ("EMAIL_DOMAIN", "", TEXT, "What follows the @ in the address of a user whose account has none."),
         ("WEBHOOK_ALLOWED_HOSTS", "", TEXT,
          "Hosts that users' webhooks may call, such as chat.example.org, *.example.org, ci.lab:8080."),

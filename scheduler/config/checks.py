@@ -16,7 +16,7 @@ from caraway.language.strings import words
 from scheduler.config.catalogue import Section, describe
 from scheduler.config.slots import ShortOfHardware, lay_out, machine_knobs
 from scheduler.config.stored import knobs, stored_settings
-from scheduler.config.values import ANY_HARDWARE, KnobError, Knobs, blaming
+from scheduler.config.values import ANY_HARDWARE, KnobError, Knobs, as_knob_error
 from scheduler.models import AccountingGroup, MachineTag, Slot
 
 _SLOT_PREFIX = re.compile(r"^SLOT(_TYPE_)?\d+_")
@@ -24,23 +24,23 @@ _SLOT_PREFIX = re.compile(r"^SLOT(_TYPE_)?\d+_")
 
 def check_settings(settings: Mapping[str, str]) -> None:
     """Raise KnobError for a value of the wrong kind, in the pool's settings or in any tag's."""
-    _check(Knobs(settings))
+    _check_values(Knobs(settings))
     for tag in MachineTag.objects.all():
         try:
-            _check(machine_knobs(settings, [tag.text], "machine", ANY_HARDWARE))
+            _check_values(machine_knobs(settings, [tag.text], "machine", ANY_HARDWARE))
         except BadInput as error:
             raise KnobError(f"TAG_SETTINGS_{tag.name}", f"In the tag {tag.name}: {error}") from None
 
 
-def check_typing(name: str, text: str) -> None:
-    """Raise KnobError for what a word processor has put in place of a quote or a space."""
-    with blaming(name):
+def check_characters(name: str, text: str) -> None:
+    """Raise KnobError for a curly quote or an invisible character, such as a word processor adds."""
+    with as_knob_error(name):
         for line in text.split("\n"):
             if not line.lstrip().startswith("#"):  # a tag's settings may have comments
                 refuse_lookalikes(line, f"the value of {name}", f"{INVISIBLE}|{CURLY_QUOTE}")
 
 
-def _check(values: Knobs) -> None:
+def _check_values(values: Knobs) -> None:
     for name, spelling in values.spellings.items():
         try:
             values.text(name)
@@ -51,7 +51,7 @@ def _check(values: Knobs) -> None:
         lay_out("machine", ANY_HARDWARE, values)
 
 
-def _used(values: Knobs, only: Section | None = None) -> set[str]:
+def _used_names(values: Knobs, only: Section | None = None) -> set[str]:
     """The knobs that Caraway reads, and the macros and attributes that those name."""
     for name in values.spellings:
         if (knob := describe(name)) and only in (None, knob.section):
@@ -65,21 +65,21 @@ def _used(values: Knobs, only: Section | None = None) -> set[str]:
 def unused_settings() -> set[str]:
     """Upper-case names of the settings that have no effect."""
     settings = stored_settings()
-    used = _used(Knobs(settings))
+    used = _used_names(Knobs(settings))
     for tag in MachineTag.objects.all():
-        used |= _used(machine_knobs(settings, [tag.text], "machine", ANY_HARDWARE))
+        used |= _used_names(machine_knobs(settings, [tag.text], "machine", ANY_HARDWARE))
     return {name.upper() for name in settings} - used
 
 
 def unused_in_tag(tag: MachineTag) -> list[str]:
     settings = stored_settings()
     parsed = parse_text(tag.settings, Knobs(settings).unexpanded)
-    used = _used(machine_knobs(settings, [tag.text], "machine", ANY_HARDWARE), Section.MACHINES)
+    used = _used_names(machine_knobs(settings, [tag.text], "machine", ANY_HARDWARE), Section.MACHINES)
     return [it.name for name, it in parsed.assignments.items() if name not in used] + parsed.skipped
 
 
 def quota_warnings() -> list[str]:
-    """Quotas that sum past their parent's. They are accepted, and the warning says what comes of it."""
+    """A warning for each set of sibling groups whose quotas sum past their parent's."""
     children = defaultdict(list)
     for group in AccountingGroup.objects.all():
         children[group.parent_id].append(group)
@@ -88,10 +88,8 @@ def quota_warnings() -> list[str]:
     oversubscribe = knobs().flag("NEGOTIATOR_ALLOW_QUOTA_OVERSUBSCRIPTION")
 
     def descend(parent: AccountingGroup | None, size: float | None) -> None:
-        siblings, where = (
-            children[parent.id if parent else None],
-            f"under {parent}" if parent else "at the top",
-        )
+        siblings = children[parent.id if parent else None]
+        where = f"under {parent}" if parent else "at the top"
         static = sum(group.quota or 0 for group in siblings)
         fractions = sum(group.fraction or 0 for group in siblings)
         if size is not None and static > size + 1e-6:

@@ -21,7 +21,7 @@ GROUP_KNOBS = {
 }
 PRIORITY_FIELDS = ("factor", "floor", "ceiling")
 SET_DEFAULT = "CONCURRENCY_LIMIT_DEFAULT_"
-TAG_TEXTS = ("TAG_SETTINGS_", "TAG_ATTRIBUTES_")  # their macros are each machine's to expand
+TAG_TEXTS = ("TAG_SETTINGS_", "TAG_ATTRIBUTES_")  # each machine expands the macros in these for itself
 
 Pairs = Iterator[tuple[str, str]]
 
@@ -40,22 +40,22 @@ def as_text(configuration: Mapping[str, str]) -> str:
 
 def value_of(name: str) -> str:
     """One knob's expanded value, as condor_config_val gives it on the access point."""
-    own = _of_access_point()
+    own = _access_point_macros()
     value = Knobs(own | stored_settings()).get(name) or Knobs(own | all_knobs()).get(name)
     if not value:
         raise NotFound(f"Not defined: {name}")
     return value
 
 
-def _of_access_point() -> dict[str, str]:
-    """What a machine knows of itself. With no access point, the first machine stands in."""
+def _access_point_macros() -> dict[str, str]:
+    """The macros that describe the access point. With none, the first machine's."""
     for machine in Machine.objects.order_by("-is_access_point", "id").iterator(20):
         if machine.hardware:
             return detected(machine.name, machine.reported_hardware) | {"FILESYSTEM_DOMAIN": machine.domain}
     return {}
 
 
-def _written(value: float | bool) -> str:
+def _format_value(value: float | bool) -> str:
     return literal(value).removesuffix(".0")
 
 
@@ -66,7 +66,7 @@ def _groups() -> Pairs:
     for group in groups:
         for field, prefix in GROUP_KNOBS.items():
             if (value := getattr(group, field)) is not None:
-                yield prefix + group.name, _written(value)
+                yield prefix + group.name, _format_value(value)
         if group.restricted:
             yield f"GROUP_MEMBERS_ONLY_{group.name}", "true"
         if members := sorted(member.username for member in group.members.all()):
@@ -76,14 +76,14 @@ def _groups() -> Pairs:
 def _limits() -> Pairs:
     for limit in ConcurrencyLimit.objects.all():
         name = limit.name.upper()
-        yield SET_DEFAULT + name if limit.is_set_default else f"{name}_LIMIT", _written(limit.size)
+        yield SET_DEFAULT + name if limit.is_set_default else f"{name}_LIMIT", _format_value(limit.size)
 
 
 def _priorities() -> Pairs:
     lines = []
     for priority in UserPriority.objects.all():
         values = ((field, getattr(priority, field)) for field in PRIORITY_FIELDS)
-        written = (f"{field}={_written(value)}" for field, value in values if value is not None)
+        written = (f"{field}={_format_value(value)}" for field, value in values if value is not None)
         lines.append(" ".join([priority.submitter, *written]))
     if lines:
         yield "USER_PRIORITIES", "\n".join(lines)

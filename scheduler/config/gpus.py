@@ -13,20 +13,20 @@ _MIG = "MIG-"
 
 
 def cuda_name(device: str) -> str:
-    """For CUDA_VISIBLE_DEVICES. HTCondor's CUDA0 is 0 there."""
+    """The device's name in CUDA_VISIBLE_DEVICES, where HTCondor's CUDA0 is 0."""
     numbered = _NUMBERED.fullmatch(device)
     return numbered[1] if numbered else device
 
 
 def counted_gpus(count: int, hardware: Hardware) -> list[str]:
-    """Those that were found or, where those are too few, CUDA's numbers from 0."""
+    """The devices for a declared number of GPUs: those detected or, if too few, CUDA's numbers from 0."""
     if hardware.allowed_gpus is not None:
         return (hardware.gpus or hardware.allowed_gpus)[:count]
     return hardware.gpus[:count] if len(hardware.gpus) >= count else [str(at) for at in range(count)]
 
 
 def named_gpus(devices: list[str], hardware: Hardware) -> list[str]:
-    """Those of them that the agent may use."""
+    """The declared devices that the agent may use. Raises BadInput for a name that CUDA would not know."""
     for device in devices:
         if not (_NUMBERED.fullmatch(device) or device.startswith(("GPU-", _MIG))):
             raise BadInput(
@@ -40,7 +40,7 @@ def named_gpus(devices: list[str], hardware: Hardware) -> list[str]:
 
 
 def _is_same(one: str, other: str) -> bool:
-    """A UUID may be cut short."""
+    """Whether two names are of one device. A UUID may be given by a prefix."""
     if one.isdecimal() or other.isdecimal():
         return one == other
     return one.startswith(other) or other.startswith(one)

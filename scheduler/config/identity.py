@@ -1,4 +1,4 @@
-"""What tells one pool from another."""
+"""The pool's id, which its database, spool, agents and launches share."""
 
 from __future__ import annotations
 
@@ -19,6 +19,6 @@ def pool_id() -> str:
 
 
 def derived_id() -> str:
-    """From the first user's making, so that all copies of a database that has no identity get the same."""
+    """An id made from the first user's creation time, so that every copy of a database gets the same."""
     joined = User.objects.order_by("id").values_list("date_joined", flat=True).first()
     return hashlib.sha256(joined.isoformat().encode()).hexdigest()[:16] if joined else ""

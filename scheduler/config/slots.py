@@ -23,6 +23,7 @@ _SWAP = frozenset({"s", "swap", "v", "virtualmemory"})  # HTCondor divides it, a
 _KILOBYTES = {"k": 1, "m": 2**10, "g": 2**20, "t": 2**30}
 _AMOUNT = re.compile(r"(\d{1,15}(?:\.\d{1,9})?)\s*([kmgt]?)b?", re.IGNORECASE)
 _FRACTION = re.compile(r"(\d{0,3}\.?\d{1,9})\s*%|(\d{1,9})\s*/\s*([1-9]\d{0,8})")
+_ITEM_SEPARATOR = re.compile(r",|\s+(?=[A-Za-z_]\w*\s*=)")  # a comma, or the space before name=
 _SYSTEM_FACT = re.compile(r"OpSys\w+|Microarch|has_\w+", re.ASCII)  # an agent may claim nothing else
 _POLICY = {
     "Start": "START",
@@ -40,7 +41,7 @@ class ShortOfHardware(BadInput):
 @dataclass
 class SlotLayout:
     number: int
-    kind: int  # the N of SLOT_TYPE_N, or 0
+    slot_type: int  # the N of SLOT_TYPE_N, or 0
     partitionable: bool
     amounts: dict[str, int] = field(default_factory=dict)  # Cpus, Memory, Disk and each custom resource
     devices: dict[str, list[str]] = field(default_factory=dict)  # of the resources whose units have names
@@ -59,11 +60,14 @@ def machine_knobs(settings: Mapping[str, str], tags: Iterable[str], name: str, h
 def lay_out(name: str, hardware: Hardware, knobs: Knobs) -> list[SlotLayout]:
     """The machine's slots, numbered from 1. Raises BadInput if the knobs ask for more than it offers."""
     totals, devices = _resources(hardware, knobs)
-    slots = _empty_slots(knobs)
-    kinds = {slot.kind for slot in slots}
-    asked = {kind: _shares(f"SLOT_TYPE_{kind}", knobs.text(f"SLOT_TYPE_{kind}"), totals) for kind in kinds}
+    slots = _slots_without_resources(knobs)
+    slot_types = {slot.slot_type for slot in slots}
+    asked = {
+        slot_type: _shares(f"SLOT_TYPE_{slot_type}", knobs.text(f"SLOT_TYPE_{slot_type}"), totals)
+        for slot_type in slot_types
+    }
     for resource, total in totals.items():
-        amounts = _divide(resource, total, [asked[slot.kind][resource] for slot in slots])
+        amounts = _divide(resource, total, [asked[slot.slot_type][resource] for slot in slots])
         unassigned = iter(devices.get(resource, ()))
         for slot, amount in zip(slots, amounts, strict=True):
             slot.amounts[resource] = amount
@@ -76,6 +80,7 @@ def lay_out(name: str, hardware: Hardware, knobs: Knobs) -> list[SlotLayout]:
 
 
 def _resources(hardware: Hardware, knobs: Knobs) -> tuple[dict[str, int], dict[str, list[str]]]:
+    """The amount of each resource that the machine offers, and the device names of those that have them."""
     totals = {
         "Cpus": int(knobs.number("NUM_CPUS")),
         "Memory": int(knobs.number("MEMORY") - knobs.number("RESERVED_MEMORY")),
@@ -106,45 +111,46 @@ def _resources(hardware: Hardware, knobs: Knobs) -> tuple[dict[str, int], dict[s
     return totals | {resource: len(names) for resource, names in devices.items()}, devices
 
 
-def _empty_slots(knobs: Knobs) -> list[SlotLayout]:
+def _slots_without_resources(knobs: Knobs) -> list[SlotLayout]:
     counts = {
         int(found[1]): int(knobs.number(name))
         for name in knobs
         if (found := re.fullmatch(r"NUM_SLOTS_TYPE_([1-9]\d{0,3})", name)) and knobs.text(name)
     }
-    if 1 not in counts and (
-        knobs.text("SLOT_TYPE_1") or not (any(counts.values()) or knobs.text("NUM_SLOTS"))
-    ):
+    declares_slots = any(counts.values()) or knobs.text("NUM_SLOTS")
+    if 1 not in counts and (knobs.text("SLOT_TYPE_1") or not declares_slots):
         counts[1] = 1
     if not any(counts.values()):
         counts = {0: int(knobs.number("NUM_SLOTS") or knobs.number("NUM_CPUS"))}
     if sum(counts.values()) > MAX_SLOTS or min(counts.values()) < 0:
         raise BadInput(f"A machine can have from 0 to {MAX_SLOTS:,} slots.")
     slots: list[SlotLayout] = []
-    for kind, count in sorted(counts.items()):
-        knob = f"SLOT_TYPE_{kind}_PARTITIONABLE"
-        partitionable = knobs.flag(knob) if knobs.text(knob) else kind == 1
-        slots += [SlotLayout(len(slots) + at + 1, kind, partitionable) for at in range(count)]
+    for slot_type, count in sorted(counts.items()):
+        knob = f"SLOT_TYPE_{slot_type}_PARTITIONABLE"
+        partitionable = knobs.flag(knob) if knobs.text(knob) else slot_type == 1
+        slots += [SlotLayout(len(slots) + at + 1, slot_type, partitionable) for at in range(count)]
     return slots
 
 
 def _shares(knob: str, text: str, totals: Mapping[str, int]) -> dict[str, int | None]:
     """What one slot of a type gets of each resource. None is `auto`: an even part of what is left."""
     resources = {resource.lower(): resource for resource in totals}
-    written, for_the_rest = {}, "auto"
-    for item in filter(None, map(str.strip, re.split(r",|\s+(?=[A-Za-z_]\w*\s*=)", " ".join(text.split())))):
+    written = {}
+    default_share = "auto"
+    items = _ITEM_SEPARATOR.split(" ".join(text.split()))
+    for item in filter(None, map(str.strip, items)):
         name, equals, share = (part.strip() for part in item.partition("="))
         name = _SHORT_NAMES.get(name.lower(), name.lower())
         if not equals:
             if not _FRACTION.fullmatch(item) and item.lower() != "auto":
                 raise BadInput(f"In {knob}, {item} must be a fraction, a percentage, auto, or name=amount.")
-            for_the_rest = item
+            default_share = item
         elif name in resources:
             written[resources[name]] = share
         elif name not in _SWAP and _amount(knob, name, share, 0):
             raise ShortOfHardware(f"{knob} asks for {name}, which the machine does not have.")
     return {
-        name: _amount(knob, name, written.get(name, for_the_rest), total) for name, total in totals.items()
+        name: _amount(knob, name, written.get(name, default_share), total) for name, total in totals.items()
     }
 
 
@@ -153,7 +159,8 @@ def _amount(knob: str, resource: str, share: str, total: int) -> int | None:
         return None
     if found := _FRACTION.fullmatch(share):
         part = Fraction(found[1]) / 100 if found[1] else Fraction(int(found[2]), int(found[3]))
-        return max(int(total * part), resource == "Cpus")
+        least = 1 if resource == "Cpus" else 0
+        return max(int(total * part), least)
     if found := _AMOUNT.fullmatch(share):
         unit = {"Memory": "m", "Disk": "k"}.get(resource)
         if unit or not found[2]:
@@ -165,7 +172,9 @@ def _amount(knob: str, resource: str, share: str, total: int) -> int | None:
 
 
 def _divide(resource: str, total: int, asked: list[int | None]) -> list[int]:
-    fixed, automatic = sum(amount or 0 for amount in asked), asked.count(None)
+    """Each slot's amount of a resource. Those that ask for None share what the others leave."""
+    fixed = sum(amount or 0 for amount in asked)
+    automatic = asked.count(None)
     least = fixed + (automatic if resource in _STANDARD else 0)
     if least > total:
         raise ShortOfHardware(
@@ -194,22 +203,23 @@ def _machine_ad(name: str, hardware: Hardware, knobs: Knobs, totals: Mapping[str
         "HasJobDeferral": "true",
         "Requirements": "Start",
     }
-    for fact, value in hardware.gpu_properties.items() if totals.get("GPUs") else ():
+    gpu_properties = hardware.gpu_properties if totals.get("GPUs") else {}
+    for fact, value in gpu_properties.items():
         classads.check_name(f"GPUs_{fact}")
         ad[f"GPUs_{fact}"] = literal(value) if fact == "Capability" else literal(value).removesuffix(".0")
     return ad | {f"Total{resource}": str(total) for resource, total in totals.items()}
 
 
 def _slot_ad(machine: str, slot: SlotLayout, shared: Ad, knobs: Knobs) -> Ad:
-    prefixes = (f"SLOT{slot.number}_", f"SLOT_TYPE_{slot.kind}_", "")
+    prefixes = (f"SLOT{slot.number}_", f"SLOT_TYPE_{slot.slot_type}_", "")
 
-    def own(knob: str) -> str:
+    def slot_value(knob: str) -> str:
         return next(filter(None, (knobs.expression(prefix + knob) for prefix in prefixes)), "")
 
     facts = {
         "Name": quote(f"slot{slot.number}@{machine}"),
         "SlotID": str(slot.number),
-        "SlotTypeID": str(slot.kind),
+        "SlotTypeID": str(slot.slot_type),
         "SlotType": quote("Partitionable" if slot.partitionable else "Static"),
     }
     if slot.partitionable:
@@ -219,13 +229,13 @@ def _slot_ad(machine: str, slot: SlotLayout, shared: Ad, knobs: Knobs) -> Ad:
     facts |= {f"Assigned{resource}": quote(",".join(ids)) for resource, ids in slot.devices.items() if ids}
 
     listed = [name for prefix in prefixes for name in words(knobs.text(f"{prefix}STARTD_ATTRS"))]
-    custom = {name: text for name in listed if (text := own(name))}
-    policy = {attribute: own(knob) for attribute, knob in _POLICY.items()}
+    custom = {name: text for name in listed if (text := slot_value(name))}
+    policy = {attribute: slot_value(knob) for attribute, knob in _POLICY.items()}
     requirements = slot_requirements(slot.devices.get("GPUs", []))
     # A custom attribute may replace a description of the machine, but not what the slot is or holds.
     layers = (shared, custom, {"Machine": shared["Machine"], "Requirements": requirements}, policy, facts)
     ad = dict({name.lower(): (name, text) for layer in layers for name, text in layer.items()}.values())
-    for name, text in (custom | policy).items():  # one by one first, so that the right one is blamed
+    for name, text in (custom | policy).items():  # one by one first, so that an error names the right one
         classads.check(text, what=name)
     classads.check_ad(ad)
     return ad | {

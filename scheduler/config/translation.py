@@ -1,4 +1,4 @@
-"""Makes the tables say what a set of knobs says: the reverse of `export`."""
+"""Stores a set of knobs in the configuration's tables: the reverse of `export`."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from caraway.language.old_strings import from_old
 from caraway.language.strings import words
 from scheduler.config.catalogue import describe
 from scheduler.config.export import GROUP_KNOBS, PRIORITY_FIELDS, SET_DEFAULT, TAG_TEXTS
-from scheduler.config.values import BUILT_IN, KnobError, Knobs, blaming
+from scheduler.config.values import BUILT_IN, KnobError, Knobs, as_knob_error
 from scheduler.models import (
     AccountingGroup,
     ConcurrencyLimit,
@@ -61,11 +61,12 @@ def store(configuration: Mapping[str, str]) -> list[str]:
 def check_rule(rule: SiteRule) -> None:
     for suffix, text in (("", rule.expression), ("_REASON", rule.reason), ("_SUBCODE", rule.subcode)):
         if text:
-            with blaming(rule.knob + suffix):
+            with as_knob_error(rule.knob + suffix):
                 classads.check(from_old(text), what=rule.knob + suffix)
 
 
 def _save(row: Row, knob: str, field_knobs: Mapping[str, str] | None = None, **values: Any) -> Row:
+    """Validate and save the row, if `values` change it. An error names its field's knob, or else `knob`."""
     if row.pk and all(getattr(row, field) == value for field, value in values.items()):
         return row
     for field, value in values.items():
@@ -87,32 +88,33 @@ class _Translation:
         self.written = dict(configuration)
         self.tables = {}
         for name in configuration:
-            with blaming(name):
+            with as_knob_error(name):
                 is_tag = name.upper().startswith(TAG_TEXTS)
                 self.tables[name.upper()] = table_of(name, "" if is_tag else self.knobs.text(name))
         self.missing: list[str] = []
 
     def store(self) -> list[str]:
-        self._settings()
-        self._groups()
-        self._limits()
-        self._priorities()
-        self._rules()
-        self._tags()
+        self._store_settings()
+        self._store_groups()
+        self._store_limits()
+        self._store_priorities()
+        self._store_rules()
+        self._store_tags()
         return self.missing
 
-    def _named(self, table: str) -> list[str]:
+    def _knobs_in(self, table: str) -> list[str]:
         return [name for name in self.written if self.tables[name.upper()] == table]
 
     def _number(self, name: str) -> float | None:
-        with blaming(name):
+        with as_knob_error(name):
             return self.knobs.number(name) if self.knobs.text(name) else None
 
     def _flag(self, name: str) -> bool | None:
-        with blaming(name):
+        with as_knob_error(name):
             return self.knobs.flag(name) if self.knobs.text(name) else None
 
     def _existing(self, model: type[Row], field: str, knob: str) -> list[Row]:
+        """The rows that a knob lists by name. A name that has no row is added to `missing`."""
         names = words(self.knobs.text(knob))
         found = model._default_manager.in_bulk(names, field_name=field) if names else {}
         self.missing += [
@@ -123,14 +125,14 @@ class _Translation:
         return list(found.values())
 
     def _inlined(self, function: str, body: str) -> str | None:
-        """A setting is later read without the tables, so a knob of theirs that it names is put in now."""
+        """The value of a macro that is stored in a table. Settings are later expanded without the tables."""
         name = re.split(r"[:,]", body)[0]
         if not self.tables.get(name.strip().upper()):
             return None
         value = self.knobs.text(name.strip())
         return f"${function}({value}{body[len(name) :]})" if function else value
 
-    def _settings(self) -> None:
+    def _store_settings(self) -> None:
         rows = {row.name.upper(): row for row in Setting.objects.all()}
         for name, text in self.written.items():
             if not self.tables[name.upper()]:
@@ -138,7 +140,7 @@ class _Translation:
                 _save(row, name, name=name, value=substitute(text, self._inlined))
         Setting.objects.filter(id__in=[row.id for row in rows.values()]).delete()
 
-    def _groups(self) -> None:
+    def _store_groups(self) -> None:
         rows = {row.name.lower(): row for row in AccountingGroup.objects.all()}
         wanted = {name.lower(): name for name in words(self.knobs.text("GROUP_NAMES"))}
         for gone in sorted(rows.keys() - wanted.keys(), reverse=True):  # subgroups first
@@ -158,9 +160,9 @@ class _Translation:
             _save(row, "GROUP_NAMES", knobs, name=name, restricted=restricted, **values)
             row.members.set(self._existing(User, "username", f"GROUP_MEMBERS_{name}"))
 
-    def _limits(self) -> None:
+    def _store_limits(self) -> None:
         rows = {(row.name, row.is_set_default): row for row in ConcurrencyLimit.objects.all()}
-        for knob in self._named("concurrency limits"):
+        for knob in self._knobs_in("concurrency limits"):
             is_default = knob.upper().startswith(SET_DEFAULT)
             name = (knob[len(SET_DEFAULT) :] if is_default else knob[: -len("_LIMIT")]).lower()
             if (size := self._number(knob)) is not None:
@@ -168,19 +170,21 @@ class _Translation:
                 _save(row, knob, name=name, is_set_default=is_default, size=size)
         ConcurrencyLimit.objects.filter(id__in=[row.id for row in rows.values()]).delete()
 
-    def _priorities(self) -> None:
-        rows, knob = {row.submitter: row for row in UserPriority.objects.all()}, "USER_PRIORITIES"
+    def _store_priorities(self) -> None:
+        knob = "USER_PRIORITIES"
+        rows = {row.submitter: row for row in UserPriority.objects.all()}
         for line in filter(str.strip, self.knobs.text(knob).splitlines()):
             submitter, *pairs = line.split()
             values: dict[str, float | None] = dict.fromkeys(PRIORITY_FIELDS)
             for field, _, text in (pair.lower().partition("=") for pair in pairs):
-                if field not in values or (number := number_of(text)) is None:
+                number = number_of(text) if field in values else None
+                if number is None:
                     raise KnobError(knob, f"A line of {knob} is like `ann factor=500 floor=2`, not `{line}`.")
                 values[field] = number
             _save(rows.pop(submitter, UserPriority()), knob, None, submitter=submitter, **values)
         UserPriority.objects.filter(id__in=[row.id for row in rows.values()]).delete()
 
-    def _rules(self) -> None:
+    def _store_rules(self) -> None:
         rows = {row.knob.upper(): row for row in SiteRule.objects.all()}
         for kind in SiteRule.Kind:
             listed = words(self.knobs.text(f"{SiteRule.family(kind)}_NAMES"))
@@ -188,13 +192,17 @@ class _Translation:
             # Knobs cannot say where the unnamed rule stands, so an order that they leave alone is kept
             present = [row.name for row in rows.values() if row.kind == kind]
             is_as_it_was = [name for name in present if name] == names and "" in present
-            order = present if is_as_it_was else names if kind == kind.SUBMIT else [*names, ""]
+            if is_as_it_was:
+                order = present
+            elif kind == kind.SUBMIT:
+                order = names
+            else:
+                order = [*names, ""]
             for position, name in enumerate(order, 1):
                 knob = SiteRule(kind=kind, name=name).knob
                 if not (expression := self.knobs.text(knob)):
-                    self.missing += [f"{name} in {SiteRule.family(kind)}_NAMES ({knob} is not set)"] * bool(
-                        name
-                    )
+                    if name:
+                        self.missing.append(f"{name} in {SiteRule.family(kind)}_NAMES ({knob} is not set)")
                     continue
                 rule = _save(
                     rows.pop(knob.upper(), SiteRule()),
@@ -210,15 +218,15 @@ class _Translation:
                 check_rule(rule)
         SiteRule.objects.filter(id__in=[row.id for row in rows.values()]).delete()
 
-    def _tags(self) -> None:
+    def _store_tags(self) -> None:
         rows = {row.name.lower(): row for row in MachineTag.objects.all()}
-        texts = [knob for knob in self._named("machine tags") if knob.upper().startswith(TAG_TEXTS)]
+        texts = [knob for knob in self._knobs_in("machine tags") if knob.upper().startswith(TAG_TEXTS)]
         for key, knob in {knob.split("_", 2)[2].lower(): knob for knob in texts}.items():
             name = knob.split("_", 2)[2]
             settings, attributes = (
                 self.knobs.unexpanded.get(prefix + key.upper(), "") for prefix in TAG_TEXTS
             )
-            with blaming(f"TAG_ATTRIBUTES_{name}"):
+            with as_knob_error(f"TAG_ATTRIBUTES_{name}"):
                 parse_text(attributes)
             tag = _save(
                 rows.pop(key, MachineTag()), knob, name=name, settings=settings, attributes=attributes

@@ -1,4 +1,4 @@
-"""HTCondor's knobs that change what a job does, and that Caraway lacks. Other unknown ones are listed."""
+"""HTCondor's knobs that would change what a job does and that Caraway lacks. Setting one is refused."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _PREFIX = r"(?:(?:STARTD|STARTER|SCHEDD)\.)?"
 
 
 def refuse_unsupported(before: Mapping[str, str], after: Mapping[str, str]) -> None:
-    """Raises KnobError for one that is newly set. One that is stored already must not block other changes."""
+    """Raise KnobError for such a knob that is newly set. One stored earlier blocks no other change."""
     for name, text in after.items():
         if text == before.get(name) or not text.strip():
             continue
@@ -31,12 +31,14 @@ def refuse_unsupported(before: Mapping[str, str], after: Mapping[str, str]) -> N
 
 
 def _feature_of(name: str, text: str) -> str | None:
+    """What Caraway cannot do that this knob asks for, as the end of a sentence. None if it is harmless."""
     if changes_results(name, text):
         return "run DAGs in that way"
-    if text.strip().lower() in ("false", "f", "no", "0"):  # an expression may be true of some job
+    if text.strip().lower() in ("false", "f", "no", "0"):  # any other value may be true of some job
         return None
     if name == "DAGMAN_ALWAYS_RUN_POST":
         return "set it for the pool. Put it in the DAG's CONFIG file"
-    return next(
-        (it for pattern, it in _FEATURES.items() if re.fullmatch(f"{_PREFIX}(?:{pattern})", name)), None
-    )
+    for pattern, feature in _FEATURES.items():
+        if re.fullmatch(f"{_PREFIX}(?:{pattern})", name):
+            return feature
+    return None

@@ -29,7 +29,8 @@ class KnobError(BadInput):
 
 
 @contextmanager
-def blaming(knob: str) -> Iterator[None]:
+def as_knob_error(knob: str) -> Iterator[None]:
+    """Turn a BadInput raised in the block into a KnobError for this knob."""
     try:
         yield
     except BadInput as error:
@@ -83,32 +84,32 @@ class Knobs(Mapping[str, str]):
         return self.macros.value(name) or self._default(name.upper())
 
     def _default(self, name: str) -> str:
-        """Also for a value whose macros come to nothing, which would otherwise count as 0."""
+        """The expanded default. It also replaces a value that expands to nothing, which would count as 0."""
         if name in DEFAULTS and name not in self._defaults:
             self._defaults[name] = self.macros.expand(DEFAULTS[name])
         return self._defaults.get(name, "")
 
     def expression(self, name: str) -> str:
-        """In the syntax of ads, where a backslash in a string is an escape. In a knob it is not."""
+        """The value in ClassAd syntax. A backslash in a string is an escape there, but not in a knob."""
         return from_old(self.text(name))
 
     def number(self, name: str) -> float:
         number = number_of(self.text(name) or "0")
         if number is None:
-            raise self._refusal(name, "must be a number")
+            raise self._invalid(name, "must be a number")
         return number
 
     def days_in_seconds(self, name: str) -> float | None:
-        """Of a knob that gives a number of days. None if it is empty, which means for ever."""
+        """A knob's number of days, in seconds. None if it is empty, which means for ever."""
         return self.number(name) * 86400 if self.text(name) else None
 
     def flag(self, name: str) -> bool:
         flag = flag_of(self.text(name))
         if flag is None:
-            raise self._refusal(name, "must be true or false")
+            raise self._invalid(name, "must be true or false")
         return flag
 
-    def _refusal(self, name: str, demand: str) -> BadInput:
+    def _invalid(self, name: str, demand: str) -> BadInput:
         refuse_lookalikes(self.text(name), f"the value of {name}", LOOKALIKE)
         hint = " A comment needs a line of its own." if "#" in self.text(name) else ""
         return BadInput(f"{name} {demand}, and it is {self.text(name)[:60]}.{hint}")
@@ -118,7 +119,7 @@ class Knobs(Mapping[str, str]):
             if self.text(name).lower() != "undefined":
                 checked_number(self.expression(name), {})
         except BadInput:
-            raise self._refusal(name, "must come to a number") from None
+            raise self._invalid(name, "must come to a number") from None
 
     def check(self, name: str) -> None:
         """Raise BadInput unless the knob's value is of the kind that the catalogue gives for it."""
@@ -133,7 +134,7 @@ class Knobs(Mapping[str, str]):
                 self._check_request(name)
         elif knob.kind is not Kind.TEXT:
             if self.text(name).lower() in ("true", "false"):
-                raise self._refusal(name, "must be a number")
+                raise self._invalid(name, "must be a number")
             number = self.number(name)
             if number < 0 or (number == 0 and knob.kind is Kind.POSITIVE):
                 least = "above zero" if knob.kind is Kind.POSITIVE else "zero or more"

@@ -1,1 +1,1 @@
-"""Keeping a pool well: signs of life, measurements, pruning and backups."""
+"""Keeping a pool healthy: heartbeats, measurements, pruning, and checks of its database and spool."""

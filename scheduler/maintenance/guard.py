@@ -1,7 +1,7 @@
-"""Keeps a running server process off a database that is not its spool's.
+"""Stops a running server process from using a database that does not belong with its spool.
 
-Each new connection is verified, and the database is verified again every second, in case it was overwritten.
-While it is wrong every query fails as if it were down, so that requests, tasks and agents all wait.
+Each new connection is verified, and a thread verifies the database every second, in case it was overwritten.
+During a mismatch every query fails as if the database were down, so requests, tasks and agents all wait.
 """
 
 from __future__ import annotations
@@ -33,37 +33,40 @@ _watcher = threading.local()
 _mismatch: Mismatch | None = None
 
 
-def start(notes_progress: bool) -> None:
-    """Raises Mismatch. A database that is down or lacks tables is no reason not to start."""
+def start(records_progress: bool) -> None:
+    """Verify the database, and keep verifying it. Raises Mismatch, but not if the database is only down.
+
+    With `records_progress`, this process also keeps the latest event id in the spool's mark up to date.
+    """
     try:
         spool_check.verify()
         spool_check.pair()
     except db.Error as error:
         log.warning("Cannot use the database yet: %s", error)
     db.connection.close()
-    connection_created.connect(_admit)
+    connection_created.connect(_verify_connection)
     for model in spool_check.NAMED_BY_ID.values():
         post_save.connect(_require_new_id, model)
     _started.set()
-    threading.Thread(target=_keep_watching, args=[notes_progress], name="guard", daemon=True).start()
+    threading.Thread(target=_keep_watching, args=[records_progress], name="guard", daemon=True).start()
 
 
 def verify_now() -> None:
-    """Before deleting what the database has no record of."""
+    """Raise Mismatch unless they belong together. Call before deleting files that have no row."""
     if _started.is_set():
         spool_check.verify()
 
 
-def note_last_progress() -> None:
-    with suppress(db.Error, CarawayError, OSError):  # which the watcher has logged
-        spool_check.keep_up(notes_progress=True)
+def record_last_progress() -> None:
+    with suppress(db.Error, CarawayError, OSError):  # the watching thread logs these
+        spool_check.recheck(records_progress=True)
 
 
-def _admit(connection: BaseDatabaseWrapper, **_: Any) -> None:
+def _verify_connection(connection: BaseDatabaseWrapper, **_: Any) -> None:
     if getattr(_watcher, "is_this_thread", False):
         return
-    if _refuse not in connection.execute_wrappers:
-        connection.execute_wrappers.append(_refuse)
+    if _refuse_during_mismatch not in connection.execute_wrappers:
+        connection.execute_wrappers.append(_refuse_during_mismatch)
     try:
         spool_check.verify()
     except db.Error:
@@ -74,7 +77,9 @@ def _admit(connection: BaseDatabaseWrapper, **_: Any) -> None:
         raise db.OperationalError(error) from None
 
 
-def _refuse(execute: Callable[..., Any], sql: str, params: Any, many: bool, context: dict[str, Any]) -> Any:
+def _refuse_during_mismatch(
+    execute: Callable[..., Any], sql: str, params: Any, many: bool, context: dict[str, Any]
+) -> Any:
     if mismatch := _mismatch:
         if database.on_postgresql():  # where the next connection may lead to another server
             context["connection"].close()
@@ -96,25 +101,28 @@ def _folders_changed_at() -> list[int]:
     return [folder.stat().st_mtime_ns for folder in folders if folder.exists()]
 
 
-def _keep_watching(notes_progress: bool) -> None:
+def _keep_watching(records_progress: bool) -> None:
     global _mismatch
     _watcher.is_this_thread = True
-    last_trouble, listed_at = "", list[int]()
+    last_error = ""
+    listed_at: list[int] = []
     while True:
         try:
-            if (changed_at := _folders_changed_at()) != listed_at or db.connection.connection is None:
+            changed_at = _folders_changed_at()
+            if changed_at != listed_at or db.connection.connection is None:
                 spool_check.verify()
                 listed_at = changed_at
-            spool_check.keep_up(notes_progress)
+            spool_check.recheck(records_progress)
         except (db.Error, CarawayError, OSError) as error:
             if isinstance(error, Mismatch):
                 _mismatch = error
-            if str(error) != last_trouble:
+            if str(error) != last_error:
                 log.error("%s", error)
-            last_trouble = str(error)
+            last_error = str(error)
             db.connection.close()
         else:
             if _mismatch:
                 log.warning("The database and the spool belong together again.")
-            _mismatch, last_trouble = None, ""
+            _mismatch = None
+            last_error = ""
         time.sleep(EVERY_SECONDS)

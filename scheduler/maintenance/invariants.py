@@ -15,27 +15,27 @@ from scheduler.models.runs import HAS_PREFETCHED_RUN
 from scheduler.models.submissions import TOTALS, Universe
 from scheduler.remote.grid.invariants import launches_agree_with_jobs
 
-_SHOWN = 20  # of each kind of fault
+_MAX_SHOWN = 20  # of each kind of violation
 
 
-def _each(jobs: QuerySet[Job], fault: str) -> Iterator[str]:
-    for key in jobs.values_list("id", flat=True)[:_SHOWN]:
-        yield f"Job {job_label(key)} {fault}."
+def _each(jobs: QuerySet[Job], violation: str) -> Iterator[str]:
+    for key in jobs.values_list("id", flat=True)[:_MAX_SHOWN]:
+        yield f"Job {job_label(key)} {violation}."
 
 
 def _jobs_agree_with_runs() -> Iterator[str]:
     jobs = Job.objects.published()
     placed = jobs.filter(cluster__universe__in=[Universe.VANILLA, Universe.LOCAL])
-    in_doubt = Run.objects.filter(doubted=True, excused=False).values("job")  # its result is being weighed
+    in_doubt = Run.objects.filter(doubted=True, excused=False).values("job")  # blame is not yet assigned
     runless = placed.filter(state__in=ACTIVE, run=None).exclude(id__in=in_doubt)
     yield from _each(runless, "is running with no run")
     yield from _each(jobs.filter(run__ended_at__isnull=False), "points to a run that has ended")
     yield from _each(
         jobs.filter(state__in=ACTIVE, run__order__in=Run.STOPPING_ORDERS), "is running on a stopping run"
     )
-    going = jobs.filter(run__isnull=False).exclude(run__order__in=Run.STOPPING_ORDERS)
-    with_slot = going.exclude(HAS_PREFETCHED_RUN)
-    prefetched = going.filter(HAS_PREFETCHED_RUN)
+    not_stopping = jobs.filter(run__isnull=False).exclude(run__order__in=Run.STOPPING_ORDERS)
+    with_slot = not_stopping.exclude(HAS_PREFETCHED_RUN)
+    prefetched = not_stopping.filter(HAS_PREFETCHED_RUN)
     yield from _each(with_slot.exclude(state__in=ACTIVE), "is not running, and its run was not told to stop")
     yield from _each(prefetched.exclude(state=State.IDLE), "is prefetched, and is not idle")
     holder = Run.objects.open().filter(
@@ -45,12 +45,13 @@ def _jobs_agree_with_runs() -> Iterator[str]:
         jobs.filter(~Exists(holder), HAS_PREFETCHED_RUN), "is prefetched for a slot that is free"
     )
     yield from _each(
-        going.filter(state=State.SUSPENDED).exclude(run__order=Run.Order.SUSPEND), "is suspended in name only"
+        not_stopping.filter(state=State.SUSPENDED).exclude(run__order=Run.Order.SUSPEND),
+        "is suspended in name only",
     )
     yield from _each(jobs.filter(state__in=FINISHED, in_queue=False, left_at=None), "is over and nowhere")
     lingering = placed.filter(state__in=FINISHED, in_queue=True, run=None, has_policy=False)
     yield from _each(lingering, "is over, and nothing keeps it in the queue")
-    for run in Run.objects.unended().exclude(job__run=F("id"))[:_SHOWN]:
+    for run in Run.objects.unended().exclude(job__run=F("id"))[:_MAX_SHOWN]:
         yield f"Run {run.id} claims {run.host}, and its job does not know of it."
 
 
@@ -65,14 +66,19 @@ def _runs_do_not_overlap() -> Iterator[str]:
 
 
 def _slots_are_not_shared_wrongly() -> Iterator[str]:
-    """A machine's only slot may shrink under its runs, so a partitionable one is judged by its newest run."""
+    """No slot or device is over-committed. Runs that began before their slot shrank are excused."""
     claims = Run.objects.open().filter(slot__retired=False).values("slot")
-    used = {row["slot"]: row for row in claims.annotate(n=Count("id"), c=Sum("cpus"), m=Sum("memory_mb"))}
+    used = {
+        row["slot"]: row for row in claims.annotate(runs=Count("id"), cores=Sum("cpus"), mb=Sum("memory_mb"))
+    }
     for slot in Slot.objects.filter(id__in=claims).select_related("machine"):
         use = used[slot.id]
-        too_much = use["c"] > slot.cpus or use["m"] > slot.memory_mb if slot.partitionable else use["n"] > 1
+        if slot.partitionable:
+            too_much = use["cores"] > slot.cpus or use["mb"] > slot.memory_mb
+        else:
+            too_much = use["runs"] > 1
         if too_much and slot.runs.open().filter(created_at__gt=slot.resized_at).exists():
-            yield f"{slot.name} has {use['n']} runs with {use['c']} CPUs and {use['m']} MB: too much."
+            yield f"{slot.name} has {use['runs']} runs with {use['cores']} CPUs and {use['mb']} MB: too much."
     devices = Counter(
         (machine, kind, device)
         for machine, taken in Run.objects.open().exclude(devices={}).values_list("machine__name", "devices")
@@ -92,13 +98,17 @@ def _totals_add_up() -> Iterator[str]:
             counted[submission]["controllers"] += count * (state not in FINISHED)
         else:
             counted[submission].update({State(state).word: count, "failed": count * failed})
-    winding_up = Job.objects.filter(cluster__universe=Universe.SCHEDULER, state=State.REMOVED, left_at=None)
-    for submission in winding_up.values_list("submission", flat=True):
+    ending_controllers = Job.objects.filter(
+        cluster__universe=Universe.SCHEDULER, state=State.REMOVED, left_at=None
+    )
+    for submission in ending_controllers.values_list("submission", flat=True):
         counted[submission]["controllers"] += 1
     for submission in Submission.objects.visible().iterator():
         counted[submission.id].update(submission.pruned)
         for name in (*TOTALS, "unknown", "failed", "controllers"):
-            if (stored := getattr(submission, name)) != (found := counted[submission.id][name]):
+            stored = getattr(submission, name)
+            found = counted[submission.id][name]
+            if stored != found:
                 yield f"Submission {submission.id} counts {stored} {name}, and has {found}."
         if (submission.finished_at is None) != bool(submission.unfinished):
             yield f"Submission {submission.id} is wrong about whether it has finished."
@@ -106,17 +116,26 @@ def _totals_add_up() -> Iterator[str]:
 
 def _no_reason_is_lost() -> Iterator[str]:
     jobs = Job.objects.published()
-    story = Event.objects.filter(job=OuterRef("id")).order_by("-id")
-    told = jobs.filter(last_state__isnull=False).annotate(told=Subquery(story.values("state")[:1]))
-    yield from _each(told.filter(Q(told=None) | ~Q(told=F("state"))), "changed state with no event")
-    held = jobs.filter(holds__gt=0).annotate(
-        why=Subquery(story.filter(kind=Event.Kind.HELD).values("reason")[:1])
+    events = Event.objects.filter(job=OuterRef("id")).order_by("-id")
+    changed = jobs.filter(last_state__isnull=False).annotate(
+        last_event_state=Subquery(events.values("state")[:1])
     )
-    kept = Q(state=State.HELD, hold_reason=F("why")) | ~Q(state=State.HELD) & Q(last_hold_reason=F("why"))
-    yield from _each(held.filter(why__isnull=False).exclude(kept), "lost the reason for its latest hold")
+    yield from _each(
+        changed.filter(Q(last_event_state=None) | ~Q(last_event_state=F("state"))),
+        "changed state with no event",
+    )
+    held = jobs.filter(holds__gt=0).annotate(
+        hold_event_reason=Subquery(events.filter(kind=Event.Kind.HELD).values("reason")[:1])
+    )
+    kept = Q(state=State.HELD, hold_reason=F("hold_event_reason")) | ~Q(state=State.HELD) & Q(
+        last_hold_reason=F("hold_event_reason")
+    )
+    yield from _each(
+        held.filter(hold_event_reason__isnull=False).exclude(kept), "lost the reason for its latest hold"
+    )
 
 
-def _jobs_have_their_subjects() -> Iterator[str]:
+def _job_references_are_valid() -> Iterator[str]:
     jobs = Job.objects.all()
     yield from _each(jobs.exclude(submission=F("cluster__submission")), "is not in its cluster's submission")
     yield from _each(jobs.exclude(owner=F("cluster__owner")), "does not belong to its cluster's owner")
@@ -126,11 +145,11 @@ def _jobs_have_their_subjects() -> Iterator[str]:
     )
 
 
-def _events_have_their_subjects() -> Iterator[str]:
+def _event_references_are_valid() -> Iterator[str]:
     no_job = Q(job__isnull=False) & ~Exists(Job.objects.filter(id=OuterRef("job")))
     no_cluster = ~Exists(Cluster.objects.filter(id=OuterRef("cluster")))
     for missing, subject in ((no_job, "job"), (no_cluster, "cluster")):
-        for key in Event.objects.filter(missing).values_list("id", flat=True)[:_SHOWN]:
+        for key in Event.objects.filter(missing).values_list("id", flat=True)[:_MAX_SHOWN]:
             yield f"Event {key} is about a {subject} that does not exist."
 
 
@@ -142,12 +161,12 @@ CHECKS: list[Callable[[], Iterator[str]]] = [
     dag_violations,
     launches_agree_with_jobs,
     _no_reason_is_lost,
-    _jobs_have_their_subjects,
-    _events_have_their_subjects,
+    _job_references_are_valid,
+    _event_references_are_valid,
 ]
 
 
 def violations() -> list[str]:
-    """Safe on a running pool: it reads one moment's records, and holds up nobody."""
+    """A sentence for each broken rule. It reads one snapshot and takes no lock, so the pool may run."""
     with db.one_moment():
-        return [fault for check in CHECKS for fault in check()]
+        return [violation for check in CHECKS for violation in check()]

@@ -1,4 +1,4 @@
-"""Forgetting the jobs of submissions that ended long ago. The submissions, their totals and usage stay."""
+"""Pruning the jobs of submissions that ended long ago. The submissions, their totals and usage stay."""
 
 from __future__ import annotations
 
@@ -17,8 +17,8 @@ from scheduler.models.jobs import in_cluster
 from scheduler.models.submissions import Universe
 from scheduler.submit import environments
 
-STEP = 250  # jobs in one transaction
-TIME_SLICE_SECONDS = 20  # after which the queue's other tasks get theirs
+BATCH_SIZE = 250  # jobs in one transaction
+TIME_SLICE_SECONDS = 20  # after this the task yields to the others in its queue
 _UNLOGGED = Q(logged_by__logged_through__lt=F("id"))
 
 
@@ -28,20 +28,24 @@ def retention_seconds() -> float | None:
 
 
 def prune(now: float | None = None) -> int:
-    """Forget as many expired jobs as one turn allows, and say how many. Writers wait for a step at most."""
-    now, ends = now or time.time(), time.monotonic() + TIME_SLICE_SECONDS
-    environments.erase_expired(now, ends)
+    """Delete expired jobs in batches for one time slice, and return how many."""
+    now = now or time.time()
+    deadline = time.monotonic() + TIME_SLICE_SECONDS
+    environments.erase_expired(now, deadline)
     if (seconds := retention_seconds()) is None:
         return 0
     usage.roll_up(now)
     timings.count_waits()
     expired = _expired(clock_steps.ago(max(seconds, usage.SETTLING), now))
     pruned = 0
-    while time.monotonic() < ends and (keys := list(expired.values_list("id", flat=True)[:STEP])):
+    while time.monotonic() < deadline:
+        keys = list(expired.values_list("id", flat=True)[:BATCH_SIZE])
+        if not keys:
+            break
         began = time.monotonic()
         with db.writing():
-            pruned += _forget(list(expired.filter(id__in=keys).values_list("id", flat=True)))
-        time.sleep(time.monotonic() - began)
+            pruned += _delete_jobs(list(expired.filter(id__in=keys).values_list("id", flat=True)))
+        time.sleep(time.monotonic() - began)  # leave the lock to other writers for half of the time
     if pruned:
         storage.discard_pruned()
         environments.erase_leftovers()
@@ -49,7 +53,7 @@ def prune(now: float | None = None) -> int:
 
 
 def _expired(before: float) -> QuerySet[Job]:
-    """Leaves out those that a user log or a user's priority has yet to take in."""
+    """The jobs that may be pruned. One stays until its events are logged and its usage is charged."""
     uncharged = Run.objects.filter(
         job=OuterRef("id"), weight__gt=0, ended_at__gt=PoolState.load().accounted_at
     )
@@ -62,15 +66,18 @@ def _expired(before: float) -> QuerySet[Job]:
     )
 
 
-def _forget(keys: list[int]) -> int:
-    jobs, events = Job.objects.filter(id__in=keys), Event.objects.filter(job__in=keys)
+def _delete_jobs(keys: list[int]) -> int:
+    jobs = Job.objects.filter(id__in=keys)
+    events = Event.objects.filter(job__in=keys)
     clusters = set(jobs.values_list("cluster", flat=True))
-    gone: defaultdict[int, Counter[str]] = defaultdict(Counter)
+    pruned_totals: defaultdict[int, Counter[str]] = defaultdict(Counter)
     counted = jobs.exclude(cluster__universe=Universe.SCHEDULER).values_list("submission", "state", "failed")
     for submission_id, state, failed, count in counted.annotate(Count("id")).order_by():
-        gone[submission_id].update({State(state).word: count, "failed": count * failed})
-    for submission_id, before in Submission.objects.filter(id__in=gone).values_list("id", "pruned"):
-        Submission.objects.filter(id=submission_id).update(pruned=Counter(before) + gone[submission_id])
+        pruned_totals[submission_id].update({State(state).word: count, "failed": count * failed})
+    for submission_id, before in Submission.objects.filter(id__in=pruned_totals).values_list("id", "pruned"):
+        Submission.objects.filter(id=submission_id).update(
+            pruned=Counter(before) + pruned_totals[submission_id]
+        )
     last = events.aggregate(last=Max("id"))["last"] or 0
     PoolState.objects.filter(last_pruned_event__lt=last).update(last_pruned_event=last)
     db.delete(events)

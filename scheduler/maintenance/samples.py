@@ -11,7 +11,7 @@ from scheduler.models import Sample
 from scheduler.remote import sources
 from scheduler.remote.sources import Source
 
-SECONDS = 10  # between two looks
+INTERVAL_SECONDS = 10  # between two readings
 MEASURES = ("idle", "running", "held", "cores", "cores_used")
 
 
@@ -21,7 +21,7 @@ class Span(NamedTuple):
 
 
 SPANS = {
-    "hour": Span(3600, SECONDS),
+    "hour": Span(3600, INTERVAL_SECONDS),
     "day": Span(86400, 300),
     "week": Span(7 * 86400, 1800),
     "month": Span(31 * 86400, 3 * 3600),
@@ -49,10 +49,10 @@ def _take(now: float, source: Source) -> None:
             if sample is None:
                 sample = Sample.objects.create(pool=source.pool, step=span.step, at=at)
                 db.delete(samples.filter(step=span.step, at__lt=now - span.seconds))
-            looks = sample.looks + 1
+            readings = sample.looks + 1
             means = {name: getattr(sample, name) for name in MEASURES}
-            means = {name: mean + ((reading[name] or 0) - mean) / looks for name, mean in means.items()}
-            changes[sample.id] = means | {"looks": looks}
+            means = {name: mean + ((reading[name] or 0) - mean) / readings for name, mean in means.items()}
+            changes[sample.id] = means | {"looks": readings}
         db.update(Sample, changes)
 
 

@@ -1,8 +1,8 @@
-"""Whether the database and the spool belong together.
+"""Checks that the database and the spool belong together.
 
-The spool's folders are named by the database's ids. With any other database they would look like litter, and
-be deleted, or like a new job's, and be served. The checks read only columns that every release has had, or do
-without, so that they can come before a migration.
+The spool's folders are named by the database's ids. With another database they would be deleted as orphans,
+or served as a new job's files. The checks run before migrations, so they assume no column that an older
+schema lacks.
 """
 
 from __future__ import annotations
@@ -35,17 +35,20 @@ NAMED_BY_ID: dict[str, type[Upload | Submission]] = {"uploads": Upload, "outputs
 
 
 class Mismatch(Conflict):
-    def __init__(self, trouble: str, remedy: str) -> None:
-        super().__init__(f"{trouble} Nothing has been changed. {remedy}")
-        self.trouble, self.remedy = trouble, remedy
+    """The database does not belong with the spool."""
+
+    def __init__(self, problem: str, remedy: str) -> None:
+        super().__init__(f"{problem} Nothing has been changed. {remedy}")
+        self.problem = problem
+        self.remedy = remedy
 
 
 class Uncertain(Mismatch):
-    """It may be this pool's database all the same, if an admin says so."""
+    """A mismatch that an admin may override, since the database could be an older copy of the right one."""
 
-    def __init__(self, trouble: str) -> None:
+    def __init__(self, problem: str) -> None:
         remedy = "Put the right one back. If that is lost, `caraway take-over` goes on with this one."
-        super().__init__(trouble, remedy)
+        super().__init__(problem, remedy)
 
 
 def _wrong_database(what: str) -> Mismatch:
@@ -57,7 +60,7 @@ def _wrong_database(what: str) -> Mismatch:
 
 
 def require_unused_spool() -> None:
-    """For a database that has no tables, or is yet to be made."""
+    """Raise Mismatch if the spool belongs to a pool. Call when the database is empty or missing."""
     mark = spool_mark.read()
     if (mark and mark.pool) or any(map(spool.numbered, NAMED_BY_ID)):
         raise _wrong_database("empty")
@@ -89,7 +92,7 @@ def _stored_state() -> dict[str, Any]:
 
 
 def _verify_unmarked(has_pool: bool, is_paired: bool) -> None:
-    """The spool is new, or from a release that had no identities, or its disk is not mounted."""
+    """Check a spool with no mark. It may be new, older than marks, or on a disk that is not mounted."""
     if not has_pool:
         require_unused_spool()
     if is_paired and any(map(spool.numbered, NAMED_BY_ID)):
@@ -108,7 +111,7 @@ def require_spooled_files() -> None:
 
 
 def _has_newer_folders() -> bool:
-    """A row is always made before its folder."""
+    """Whether a folder has an id that the database never gave out. A row is made before its folder."""
     for area, model in NAMED_BY_ID.items():
         if spool.area(area).exists():
             status = spool.area(area).stat()
@@ -120,20 +123,23 @@ def _has_newer_folders() -> bool:
 
 @lru_cache(maxsize=len(NAMED_BY_ID))
 def _newest_folder(area: str, version: tuple[int, int]) -> int:
-    """Each new connection asks, and the area may have a folder for every submission there has been."""
+    """Cached by the area's inode and mtime, since every new connection asks and the area is large."""
     return max(spool.numbered(area), default=0)
 
 
 def pair() -> None:
-    """Once the tables are up to date: verify, give both their identity, and finish a restore."""
+    """Verify, give the database and the spool one identity, and finish a restore. Call after migrating."""
     with db.writing():
         verify(thorough=False)
         if not (mark := spool_mark.read()):
             _set_aside_unknown()
         mark = mark or SpoolMark()
-        if not mark.pool and (derived := PoolState.load().identity or identity.derived_id()):
-            # Before the commit, or a crash would leave a paired database beside files with no mark
-            spool_mark.write(mark := replace(mark, pool=derived))
+        if not mark.pool:
+            known_id = PoolState.load().identity or identity.derived_id()
+            if known_id:
+                # Before the commit, or a crash would leave a paired database beside files with no mark
+                mark = replace(mark, pool=known_id)
+                spool_mark.write(mark)
         pool = identity.pool_id()
         if mark.restored_from is not None:
             standby.begin("This is a copy, restored from a backup of", mark.restored_from)
@@ -141,10 +147,11 @@ def pair() -> None:
         spool_mark.write(replace(mark, pool=pool, restored_from=None))
 
 
-def keep_up(notes_progress: bool) -> None:
-    """`pair`, at the cost of one query while all is well.
+def recheck(records_progress: bool) -> None:
+    """A cheap `pair` for repeated use: one query while all is well.
 
-    The spool's note of the database's progress is what tells an older copy of it from this one.
+    With `records_progress`, the latest event id is written to the spool's mark. An older copy of the database
+    is recognised by having a lower one.
     """
     mark = spool_mark.read()
     pool, last_event = max(identity_and_last_event(), default=("", 0))
@@ -152,14 +159,15 @@ def keep_up(notes_progress: bool) -> None:
         pair()
     elif mark.last_event > (last_event or 0):  # which pruning may explain
         verify(thorough=False)
-    elif mark.last_event < (last_event or 0) and notes_progress:
-        with suppress(OSError):  # a full disk, which the status page tells of
+    elif mark.last_event < (last_event or 0) and records_progress:
+        with suppress(OSError):  # a full disk, which the status page reports
             spool_mark.write(replace(mark, last_event=last_event))
 
 
-def notice_copying() -> None:
-    """For a home that holds its whole pool, which `cp` or `rsync` can copy with no restore."""
-    folder, mark = spool.area("").resolve(), spool_mark.read()
+def detect_copy() -> None:
+    """Go on standby if the home was copied with `cp` or `rsync`. For a home that holds its database."""
+    folder = spool.area("").resolve()
+    mark = spool_mark.read()
     here = Location(socket.gethostname(), str(folder), folder.stat().st_ino)
     if mark and mark.location != here:
         if mark.location and _is_a_copy(mark.pool, mark.location, here):
@@ -182,7 +190,7 @@ def _is_a_copy(pool: str, before: Location, here: Location) -> bool:
 
 
 def accept() -> None:
-    """Go on with a database that is Uncertain, as with a restored one."""
+    """Use a database that was Uncertain. The pool goes on standby, as after a restore."""
     with db.writing():
         mark = spool_mark.read() or SpoolMark()
         pool = identity.pool_id()
@@ -192,7 +200,7 @@ def accept() -> None:
 
 
 def _set_aside_unknown() -> None:
-    """Move the folders that the database has no row for out of expiry's reach."""
+    """Move the folders that have no row in the database to where expiry does not delete them."""
     folder = spool.area(SET_ASIDE) / time.strftime("%Y-%m-%d-%H%M%S")
     for area, model in NAMED_BY_ID.items():
         for key in set(spool.numbered(area)).difference(model.objects.values_list("id", flat=True)):

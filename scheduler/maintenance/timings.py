@@ -18,8 +18,8 @@ _RUNS_AT_ONCE = 20_000
 _unsaved: deque[tuple[str, float, float]] = deque(maxlen=100_000)
 
 
-def note(task: str, seconds: float) -> None:
-    """For a task that has just succeeded. It costs no query."""
+def record_task(task: str, seconds: float) -> None:
+    """Remember how long a successful task took. It is kept in memory until `save_task_timings`."""
     _unsaved.append((task, seconds, time.time()))
 
 
@@ -34,11 +34,11 @@ def _add(row: Histogram, within: dict[float, int], count: int, seconds: float) -
     row.save()
 
 
-def save_noted() -> None:
-    """Needs the writer's lock."""
-    noted = [_unsaved.popleft() for _ in range(len(_unsaved))]
-    for task in {name for name, _, _ in noted}:
-        own = [(seconds, at) for name, seconds, at in noted if name == task]
+def save_task_timings() -> None:
+    """Add this process's recorded timings to the histograms. Call with the writer's lock."""
+    timings = [_unsaved.popleft() for _ in range(len(_unsaved))]
+    for task in {name for name, _, _ in timings}:
+        own = [(seconds, at) for name, seconds, at in timings if name == task]
         row = _histogram(task)
         row.latest_at = max(row.latest_at, own[-1][1])
         within = {bound: sum(seconds <= bound for seconds, _ in own) for bound in TASK_BOUNDS}
@@ -50,14 +50,15 @@ def count_waits() -> None:
     with db.one_at_a_time("waits"):
         row = _histogram(WAITS)
         while Run.objects.filter(id__gt=row.counted_through).exists():
-            fresh = Run.objects.filter(id__gt=row.counted_through).order_by("id")
-            if undecided := Run.objects.prefetched().aggregate(first=Min("id"))["first"]:
-                fresh = fresh.filter(id__lt=undecided)
-            if not (last := fresh[:_RUNS_AT_ONCE].aggregate(last=Max("id"))["last"]):
+            uncounted = Run.objects.filter(id__gt=row.counted_through).order_by("id")
+            # A prefetched run may yet take a slot, so counting stops before it
+            if first_prefetched := Run.objects.prefetched().aggregate(first=Min("id"))["first"]:
+                uncounted = uncounted.filter(id__lt=first_prefetched)
+            if not (last := uncounted[:_RUNS_AT_ONCE].aggregate(last=Max("id"))["last"]):
                 return
             earlier = Run.objects.exclude_prefetched().filter(job=OuterRef("job"), id__lt=OuterRef("id"))
             found = (
-                fresh.exclude_prefetched()
+                uncounted.exclude_prefetched()
                 .filter(~Exists(earlier), id__lte=last)
                 .alias(wait=F("created_at") - F("job__queued_at"))
                 .aggregate(

@@ -1,4 +1,4 @@
-"""Each server process leaves a sign of life every few seconds, which is how the others miss it."""
+"""Heartbeats of server processes. Each writes one every few seconds, so the others can see it is gone."""
 
 from __future__ import annotations
 
@@ -19,7 +19,8 @@ from scheduler.models import ServerProcess
 
 log = logging.getLogger(__name__)
 
-WEB, BEAT = "web", "beat"
+WEB = "web"
+BEAT = "beat"
 EVERY_SECONDS = 5
 MISSED_AFTER_SECONDS = 20
 FROZEN_AFTER_SECONDS = 30
@@ -31,8 +32,8 @@ _new_role = threading.Event()
 _reporter = threading.Lock()
 
 
-def act_as(role: str) -> None:
-    """From now on this process reports that it does this: WEB, BEAT, or the work of the named queue."""
+def add_role(role: str) -> None:
+    """Report this role in the process's heartbeats: WEB, BEAT, or the name of a queue that it serves."""
     clock_steps.watch()
     _roles.append(role)
     _new_role.set()
@@ -43,7 +44,7 @@ def act_as(role: str) -> None:
 
 
 def _watch_the_writer() -> None:
-    """A process that froze with the writer's lock would stop the whole pool, heartbeats and all."""
+    """End the transaction of a process that froze with the writer's lock, which would stop the pool."""
     while True:
         time.sleep(EVERY_SECONDS)
         try:
@@ -68,11 +69,11 @@ def report(name: str, roles: list[str]) -> None:
     with database.writing():
         now = time.time()
         started_at = now - (clock.steady_time() - _began)
-        facts = {"roles": roles, "version": __version__, "started_at": started_at, "seen_at": now}
-        if not ServerProcess.objects.filter(name=name).update(**facts):
+        columns = {"roles": roles, "version": __version__, "started_at": started_at, "seen_at": now}
+        if not ServerProcess.objects.filter(name=name).update(**columns):
             ServerProcess.objects.filter(seen_at__lt=now - _FORGOTTEN_AFTER_SECONDS).delete()
-            ServerProcess.objects.create(name=name, **facts)
-        timings.save_noted()
+            ServerProcess.objects.create(name=name, **columns)
+        timings.save_task_timings()
 
 
 def alive() -> QuerySet[ServerProcess]:

@@ -1,5 +1,6 @@
 """Telling users, by mail and by webhook, that a submission has ended or needs attention.
 
-Submitting leaves a Watch (`subscribing`), and nothing else on a job's path knows of notices. A task on a
-queue of its own turns watches into messages (`noticing`, `summary`) and sends them (`delivery`).
+Submitting creates a Watch (`scheduler.submit.subscriptions`), and nothing else on a job's path knows of
+notifications. A task with a queue of its own turns watches into notifications (`triggers`), words them
+(`summary`) and sends them (`delivery`).
 """

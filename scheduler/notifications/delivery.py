@@ -1,4 +1,4 @@
-"""Sending the notices that are due. One that fails is tried again, at longer and longer intervals."""
+"""Sending the notifications that are due. One that fails is retried, at longer and longer intervals."""
 
 from __future__ import annotations
 
@@ -19,14 +19,14 @@ from scheduler.notifications.summary import Summary
 
 log = logging.getLogger(__name__)
 
-PAUSES = (5, 30, 120, 600, 3600, 4 * 3600, 12 * 3600)  # seconds after each try that fails
+RETRY_DELAYS = (5, 30, 120, 600, 3600, 4 * 3600, 12 * 3600)  # seconds after each try that fails
 KEPT_DAYS = 14
-RECENT = 10
-PROBE_SECONDS = 60  # between two connections that only see whether the mail server is there
-_TIME_SLICE_SECONDS = 10  # then the senders are started again, for whoever has notices due by then
-MOST_WEBHOOKS = 8  # that are called at once, since each call has a connection to the database
+RECENT_COUNT = 10
+PROBE_SECONDS = 60  # between checks that the mail server is up
+_TIME_SLICE_SECONDS = 10  # after this a sender stops, and the next call of `send_all` starts it again
+MAX_CONCURRENT_WEBHOOKS = 8  # each call holds a connection to the database
 
-_webhook_calls = threading.Semaphore(MOST_WEBHOOKS)
+_webhook_calls = threading.Semaphore(MAX_CONCURRENT_WEBHOOKS)
 
 
 def _due(now: float) -> QuerySet[Notification]:
@@ -34,13 +34,16 @@ def _due(now: float) -> QuerySet[Notification]:
 
 
 def has_work() -> bool:
-    return _due(time.time()).exists() or triggers.with_news(time.time()).exists()
+    return _due(time.time()).exists() or triggers.due_watches(time.time()).exists()
 
 
 def send_all(start: background.Start = background.inline) -> None:
-    """Mail and each user's webhook have a sender of their own, so that a slow one holds up no other."""
+    """Create the notifications that are due, and start their senders.
+
+    Mail has one sender and each user's webhook another, so that a slow receiver delays no other.
+    """
     with one_at_a_time("notices"):
-        triggers.look()
+        triggers.create_notifications()
     due = _due(time.time())
     if due.filter(route=Notification.Route.MAIL).exists():
         start("mail", partial(_send, "mail", route=Notification.Route.MAIL))
@@ -49,10 +52,10 @@ def send_all(start: background.Start = background.inline) -> None:
         .values_list("owner")
         .annotate(Min("tries"), Min("due_at"))
     )
-    for owner_id, *_ in owners.order_by("tries__min", "due_at__min")[:MOST_WEBHOOKS]:
+    for owner_id, *_ in owners.order_by("tries__min", "due_at__min")[:MAX_CONCURRENT_WEBHOOKS]:
         start(("webhook", owner_id), partial(_call_webhook, owner_id))
-    if triggers.with_news(time.time()).exists():
-        signals.wake(signals.SEND_NOTICES)
+    if triggers.due_watches(time.time()).exists():
+        signals.wake(signals.SEND_NOTIFICATIONS)
 
 
 def _call_webhook(owner_id: int) -> None:
@@ -60,50 +63,56 @@ def _call_webhook(owner_id: int) -> None:
         _send(f"webhook {owner_id}", route=Notification.Route.WEBHOOK, owner=owner_id)
 
 
-def _send(name: str, **which: object) -> None:
+def _send(name: str, **filters: object) -> None:
     with one_at_a_time(name):
-        until = time.monotonic() + _TIME_SLICE_SECONDS
-        notices = Notification.objects.filter(**which).select_related("owner").order_by("tries", "due_at")
-        while notice := notices.filter(due_at__lte=time.time()).first():
-            _try(notice)
-            if time.monotonic() > until:
+        deadline = time.monotonic() + _TIME_SLICE_SECONDS
+        notifications = (
+            Notification.objects.filter(**filters).select_related("owner").order_by("tries", "due_at")
+        )
+        while notification := notifications.filter(due_at__lte=time.time()).first():
+            _attempt_delivery(notification)
+            if time.monotonic() > deadline:
                 break
 
 
 def watch_mail_server() -> None:
-    """So that the status page knows of an outage before a mail is lost to it."""
+    """Check the mail server now and then, so that the status page shows an outage before mail fails."""
     if settings.SENDS_MAIL and signals.is_due("mail-probe", PROBE_SECONDS):
         background.on_thread("mail-probe", mail.probe)
 
 
-def _try(notice: Notification) -> None:
-    """The next try is booked first, so a crash in this one neither loses the notice nor loops on it."""
-    row = Notification.objects.filter(id=notice.id)
-    last = notice.tries == len(PAUSES) or notice.content["type"] == "test"
-    following = None if last else time.time() + PAUSES[notice.tries]
+def _attempt_delivery(notification: Notification) -> None:
+    """The retry is scheduled first, so a crash here neither loses the notification nor loops on it."""
+    row = Notification.objects.filter(id=notification.id)
+    is_last_try = notification.tries == len(RETRY_DELAYS) or notification.content["type"] == "test"
+    next_try_at = None if is_last_try else time.time() + RETRY_DELAYS[notification.tries]
     with writing():
-        row.update(tries=notice.tries + 1, due_at=following)
+        row.update(tries=notification.tries + 1, due_at=next_try_at)
     try:
-        (mail.send if notice.route == Notification.Route.MAIL else webhooks.call)(notice)
+        if notification.route == Notification.Route.MAIL:
+            mail.send(notification)
+        else:
+            webhooks.call(notification)
     except Exception as error:  # a mail back end may raise anything
         cause = str(error) if isinstance(error, CarawayError) else f"{error!r:.300}"
-        log.warning("Notice %d was not delivered by %s: %s", notice.id, notice.route, cause)
+        log.warning("Notification %d was not delivered by %s: %s", notification.id, notification.route, cause)
         taken = error.taken if isinstance(error, mail.Refused) else []
         with writing():
-            row.update(error=cause, delivered_to=notice.delivered_to + taken)
+            row.update(error=cause, delivered_to=notification.delivered_to + taken)
     else:
         with writing():
-            row.update(due_at=None, error="", delivered_at=time.time(), delivered_to=notice.mail_to)
+            row.update(due_at=None, error="", delivered_at=time.time(), delivered_to=notification.mail_to)
 
 
 def send_test(user: User) -> Notification:
     """Queue a call to the user's webhook. It is tried once."""
     webhooks.require(user)
-    content, now = Summary(type="test", text=f"This is a test of {user.username}'s webhook."), time.time()
+    content = Summary(type="test", text=f"This is a test of {user.username}'s webhook.")
+    now = time.time()
     with writing():
         if _due(time.time()).filter(owner=user, content__type="test").exists():
             raise Conflict("A test is already on its way.")
-        signals.wake(signals.SEND_NOTICES)
+        signals.wake(signals.SEND_NOTIFICATIONS)
         return Notification.objects.create(
             owner=user,
             route=Notification.Route.WEBHOOK,
@@ -114,7 +123,7 @@ def send_test(user: User) -> Notification:
 
 
 def recent(user: User) -> list[Notification]:
-    return list(Notification.objects.filter(owner=user).order_by("-id")[:RECENT])
+    return list(Notification.objects.filter(owner=user).order_by("-id")[:RECENT_COUNT])
 
 
 def forget_old() -> None:

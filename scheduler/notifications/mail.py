@@ -1,4 +1,4 @@
-"""Handing a notice to the mail server, and whether that server can be reached."""
+"""Sending a notification by mail, and checking that the mail server can be reached."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from scheduler import standby
 from scheduler.models import Notification
 from scheduler.notifications.summary import Summary, one_line
 
-_OUTAGE = "mail:outage"
+_OUTAGE_CACHE_KEY = "mail:outage"
 
 
 class Unreachable(CarawayError):
@@ -47,18 +47,18 @@ def _connected() -> Iterator[BaseEmailBackend]:
             backend.open()
         except OSError as error:
             cause = one_line(f"The mail server cannot be used: {error!s:.300}")
-            cache.set(_OUTAGE, cause, timeout=None)
+            cache.set(_OUTAGE_CACHE_KEY, cause, timeout=None)
             raise Unreachable(cause) from None
-        cache.delete(_OUTAGE)
+        cache.delete(_OUTAGE_CACHE_KEY)
         yield backend
     finally:
-        with suppress(OSError):  # what the server has taken by now is sent
+        with suppress(OSError):  # what the server has accepted is sent even if closing fails
             backend.close()
 
 
 def probe() -> str:
     """Connect and sign in, and send nothing. Returns what went wrong, if anything."""
-    if standby.reason():  # a restored copy calls nobody
+    if standby.reason():  # a restored copy contacts no outside service
         return ""
     try:
         with _connected():
@@ -69,20 +69,24 @@ def probe() -> str:
 
 def outage() -> str:
     """What went wrong with the latest connection, if anything."""
-    with suppress(Exception):  # the status page outlasts Redis
-        return str(cache.get(_OUTAGE, ""))
+    with suppress(Exception):  # the status page must work while Redis is down
+        return str(cache.get(_OUTAGE_CACHE_KEY, ""))
     return ""
 
 
-def send(notice: Notification) -> None:
-    """To those of its recipients who do not have it yet."""
-    message = _message(notice)
+def send(notification: Notification) -> None:
+    """Mail the recipients who have not had it yet. Raises Unreachable or Refused."""
+    message = _message(notification)
     with _connected() as backend:
         if not (isinstance(backend, smtp.EmailBackend) and backend.connection):
             backend.send_messages([message])
             return
         # Django's own sending drops the list of recipients that were refused
-        wanted = {sanitize_address(to, "utf-8"): to for to in notice.mail_to if to not in notice.delivered_to}
+        wanted = {
+            sanitize_address(to, "utf-8"): to
+            for to in notification.mail_to
+            if to not in notification.delivered_to
+        }
         sender = sanitize_address(message.from_email, "utf-8")
         try:
             refusals = backend.connection.sendmail(
@@ -94,11 +98,11 @@ def send(notice: Notification) -> None:
             raise Refused(refusals, taken=[to for written, to in wanted.items() if written not in refusals])
 
 
-def _message(notice: Notification) -> EmailMessage:
-    content = msgspec.convert(notice.content, Summary)
+def _message(notification: Notification) -> EmailMessage:
+    content = msgspec.convert(notification.content, Summary)
     subject = f"[Caraway] {one_line(content.text)}"
-    if "=?" in subject:  # a reader would decode it, to any characters at all
+    if "=?" in subject:  # a mail client would decode this as RFC 2047, perhaps to control characters
         subject = Header(subject, "utf-8").encode(linesep="")
     domain = parseaddr(settings.DEFAULT_FROM_EMAIL)[1].rpartition("@")[2]
-    headers = {"Message-ID": f"<{notice.key}@{domain}>", "Auto-Submitted": "auto-generated"}
-    return EmailMessage(subject, content.as_text(), to=notice.mail_to, headers=headers)
+    headers = {"Message-ID": f"<{notification.key}@{domain}>", "Auto-Submitted": "auto-generated"}
+    return EmailMessage(subject, content.as_text(), to=notification.mail_to, headers=headers)

@@ -1,4 +1,4 @@
-"""What a notice says. A webhook gets it as JSON, and a mail as text."""
+"""What a notification says. A webhook gets it as JSON, and a mail as text."""
 
 from __future__ import annotations
 
@@ -16,10 +16,10 @@ from scheduler.dags.attempts import describe_exit, outcome_of
 from scheduler.models import Dag, Job, Node, State, Submission
 from scheduler.models.jobs import job_label
 
-SHOWN = 5  # problems of each kind
-_ASKED_FOR = (HoldCode.UserRequest, HoldCode.SubmittedOnHold, HoldCode.SpoolingInput)
-# With those that turn the direction of writing, and halves of surrogate pairs
-_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+MAX_PROBLEMS_SHOWN = 5  # of each kind
+_REQUESTED_HOLDS = (HoldCode.UserRequest, HoldCode.SubmittedOnHold, HoldCode.SpoolingInput)
+# Control characters, bidirectional overrides and lone surrogates
+_UNSAFE_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _HEADLINES = {
     None: "needs attention",
     "succeeded": "succeeded",
@@ -46,10 +46,11 @@ class Summary(Struct, kw_only=True):
 
 
 def unwanted_holds(submission: Submission) -> QuerySet[Job]:
-    return submission.jobs.filter(state=State.HELD).exclude(hold_code__in=_ASKED_FOR)
+    """The submission's held jobs, without those that a user or -spool held on purpose."""
+    return submission.jobs.filter(state=State.HELD).exclude(hold_code__in=_REQUESTED_HOLDS)
 
 
-def of(submission: Submission) -> Summary:
+def summarize(submission: Submission) -> Summary:
     dag = rescue.latest_run(submission)
     outcome = _outcome(submission, dag) if submission.finished_at else None
     counts = submission.totals | {
@@ -71,37 +72,42 @@ def of(submission: Submission) -> Summary:
 
 
 def one_line(text: str) -> str:
-    """Fit for a mail's header, a terminal or a chat."""
-    return " ".join(_CONTROLS.sub(" ", text).split())
+    """The text on one line, with no character that is unsafe in a mail header, a terminal or a chat."""
+    return " ".join(_UNSAFE_CHARACTERS.sub(" ", text).split())
 
 
 def _outcome(submission: Submission, dag: Dag | None) -> str:
-    """A DAG may succeed though jobs failed, which were retried, or fail by a script though none did."""
+    """A DAG's outcome is its own. It can succeed by retrying failed jobs, or fail by a script alone."""
     if dag:
         return overview.state_of(dag) if dag.ended_at else "removed"
-    return "failed" if submission.failed else "removed" if submission.removed else "succeeded"
+    if submission.failed:
+        return "failed"
+    return "removed" if submission.removed else "succeeded"
 
 
-def _commonest(jobs: QuerySet[Job], *cause: str) -> list[tuple[str, Job]]:
-    """For each cause, words that name its jobs, and the first of them."""
+def _commonest_causes(jobs: QuerySet[Job], *cause: str) -> list[tuple[str, Job]]:
+    """Group the jobs by the `cause` columns. Returns a label and the first job of each large group."""
     groups = jobs.values(*cause).annotate(count=Count("id"), first=Min("id")).order_by("-count", "first")
-    counts = {group["first"]: group["count"] for group in groups[:SHOWN]}
+    counts = {group["first"]: group["count"] for group in groups[:MAX_PROBLEMS_SHOWN]}
     firsts = Job.objects.in_bulk(counts)
-    return [
-        (f"Job {job_label(key)}" + f" and {count - 1:,} more" * (count > 1), firsts[key])
-        for key, count in counts.items()
-    ]
+    causes = []
+    for key, count in counts.items():
+        others = f" and {count - 1:,} more" if count > 1 else ""
+        causes.append((f"Job {job_label(key)}{others}", firsts[key]))
+    return causes
 
 
 def _holds(submission: Submission) -> list[str]:
-    causes = _commonest(unwanted_holds(submission), "hold_code", "hold_subcode") if submission.held else []
+    causes = (
+        _commonest_causes(unwanted_holds(submission), "hold_code", "hold_subcode") if submission.held else []
+    )
     return [f"{named} held: {job.hold_reason or job.last_hold_reason}" for named, job in causes]
 
 
 def _failed_jobs(submission: Submission) -> list[str]:
     if not submission.failed:
         return []
-    causes = _commonest(submission.jobs.filter(failed=True), "exit_code", "exit_signal")
+    causes = _commonest_causes(submission.jobs.filter(failed=True), "exit_code", "exit_signal")
     return [
         f"{named}: {describe_exit(-job.exit_signal if job.exit_signal else job.exit_code or 0)}."
         for named, job in causes
@@ -109,7 +115,9 @@ def _failed_jobs(submission: Submission) -> list[str]:
 
 
 def _failed_nodes(dag: Dag) -> list[str]:
-    failed = dag.nodes.filter(state=Node.State.FAILED).only("name", "outcome").order_by("id")[:SHOWN]
+    failed = (
+        dag.nodes.filter(state=Node.State.FAILED).only("name", "outcome").order_by("id")[:MAX_PROBLEMS_SHOWN]
+    )
     return [
         *filter(None, [dag.reason]),
         *(f"Node {node.name} failed. {outcome_of(node).reason}" for node in failed),

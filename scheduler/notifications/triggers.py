@@ -1,4 +1,4 @@
-"""Finding the watched submissions that have ended or first need attention, and writing their notices."""
+"""Creating notifications for the watched submissions that have ended, or first need attention."""
 
 from __future__ import annotations
 
@@ -11,50 +11,53 @@ from scheduler.models import Notification, Watch, Webhook
 from scheduler.notifications import summary
 
 BATCH = 100
-HOLD_SECONDS = 5  # a hold that a rule lifts sooner needs nobody
-FAILURE_SECONDS = 60  # a submission that ends so soon after a failure sends the one notice of its end
+HOLD_SECONDS = 5  # a hold that is released sooner than this is not reported
+FAILURE_SECONDS = 60  # if a submission ends this soon after a failure, only its end is reported
 
 
-def with_news(now: float) -> QuerySet[Watch]:
-    trouble = Q(submission__held__gt=0) | Q(submission__failed__gt=0)
-    first_trouble = trouble & Q(alerted=False, not_before__lte=now)
-    return Watch.objects.filter(Q(submission__finished_at__isnull=False) | first_trouble)
+def due_watches(now: float) -> QuerySet[Watch]:
+    """The watches whose submissions have ended, or have a held or failed job that is not yet reported."""
+    has_problem = Q(submission__held__gt=0) | Q(submission__failed__gt=0)
+    needs_check = has_problem & Q(alerted=False, not_before__lte=now)
+    return Watch.objects.filter(Q(submission__finished_at__isnull=False) | needs_check)
 
 
-def look() -> None:
-    for watch in with_news(time.time()).select_related("submission__owner").order_by("not_before")[:BATCH]:
+def create_notifications() -> None:
+    for watch in due_watches(time.time()).select_related("submission__owner").order_by("not_before")[:BATCH]:
         if watch.submission.finished_at:
-            _ended(watch)
+            _notify_of_end(watch)
         else:
-            _in_trouble(watch, time.time())
+            _notify_of_problem(watch, time.time())
 
 
-def _ended(watch: Watch) -> None:
-    content = summary.of(watch.submission)
+def _notify_of_end(watch: Watch) -> None:
+    content = summary.summarize(watch.submission)
+    # A DAG that has been retried meanwhile keeps its watch, and is reported when it ends again
+    still_ended = Watch.objects.filter(pk=watch.pk, submission__finished_at=watch.submission.finished_at)
     with writing():
-        # A DAG that was retried meanwhile is told of when it ends again
-        if Watch.objects.filter(pk=watch.pk, submission__finished_at=watch.submission.finished_at).delete()[
-            0
-        ]:
-            _post(watch, content, mail=watch.mail_success or content.outcome != "succeeded")
+        deleted, _ = still_ended.delete()
+        if deleted:
+            _create(watch, content, mail=watch.mail_success or content.outcome != "succeeded")
 
 
-def _in_trouble(watch: Watch, now: float) -> None:
+def _notify_of_problem(watch: Watch, now: float) -> None:
+    """Report a hold or a failure that has lasted long enough. Otherwise check again later."""
     failing_since = watch.failing_since or (now if watch.submission.failed else None)
     held = summary.unwanted_holds(watch.submission).filter(entered_state_at__lte=now - HOLD_SECONDS)
     unalerted = Watch.objects.filter(pk=watch.pk, alerted=False, submission__finished_at=None)
     if (failing_since and failing_since <= now - FAILURE_SECONDS) or held.exists():
-        content = summary.of(watch.submission)
+        content = summary.summarize(watch.submission)
         with writing():
             if unalerted.update(alerted=True):
-                _post(watch, content, mail=True)
+                _create(watch, content, mail=True)
     else:
         with writing():
             unalerted.update(failing_since=failing_since, not_before=now + HOLD_SECONDS)
 
 
-def _post(watch: Watch, content: summary.Summary, mail: bool) -> None:
-    owner, now = watch.submission.owner, time.time()
+def _create(watch: Watch, content: summary.Summary, mail: bool) -> None:
+    owner = watch.submission.owner
+    now = time.time()
     shared = {"owner": owner, "content": content.as_json(), "created_at": now, "due_at": now}
     if mail and watch.mail_to:
         Notification.objects.create(route=Notification.Route.MAIL, mail_to=watch.mail_to, **shared)

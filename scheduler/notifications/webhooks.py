@@ -22,9 +22,9 @@ from scheduler.db import as_json, writing
 from scheduler.models import Notification, User, Webhook
 
 MAX_URL = 2000
-PATIENCE_SECONDS = 10
+TIMEOUT_SECONDS = 10
 _SECRET_PREFIX = "whsec_"
-_USUAL_PORTS = {"http": 80, "https": 443}
+_DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
 class Refused(CarawayError):
@@ -46,8 +46,9 @@ def require(user: User) -> Webhook:
 
 
 def set_webhook(user: User, url: str) -> Webhook:
-    """It gets a new secret each time."""
-    _checked(url := url.strip())
+    """Set the user's webhook, with a new secret. Raises BadInput unless an admin has allowed its host."""
+    url = url.strip()
+    _parse_allowed(url)
     secret = _SECRET_PREFIX + base64.b64encode(secrets.token_bytes(32)).decode()
     with writing():
         return Webhook.objects.update_or_create(owner=user, defaults={"url": url, "secret": secret})[0]
@@ -62,42 +63,57 @@ def remove_webhook(user: User) -> None:
         waiting.update(due_at=None, error=Notification.WEBHOOK_REMOVED)
 
 
-def _checked(url: str) -> tuple[SplitResult, str, int]:
+def _parse_allowed(url: str) -> tuple[SplitResult, str, int]:
     """The parts, host and port of an address that an admin has allowed."""
     try:
         parts = urlsplit(url)
-        host, port = split_domain_port(parts.netloc)[0], parts.port or _USUAL_PORTS[parts.scheme]
+        host, _ = split_domain_port(parts.netloc)
+        port = parts.port or _DEFAULT_PORTS[parts.scheme]
     except (ValueError, KeyError):
         host = ""
-    if not host or parts.scheme not in _USUAL_PORTS or len(url) > MAX_URL or not re.fullmatch("[!-~]+", url):
+    if (
+        not host
+        or parts.scheme not in _DEFAULT_PORTS
+        or len(url) > MAX_URL
+        or not re.fullmatch("[!-~]+", url)
+    ):
         raise BadInput(
             f"A webhook is an address such as https://host/path, of at most {MAX_URL:,} ASCII characters, "
             "with no spaces, user name or password."
         )
     for entry in allowed_hosts():
-        pattern, its_port = split_domain_port(entry.removeprefix("*"))
-        if is_same_domain(host, pattern) and port == int(its_port or _USUAL_PORTS[parts.scheme]):
+        pattern, allowed_port = split_domain_port(entry.removeprefix("*"))
+        if is_same_domain(host, pattern) and port == int(allowed_port or _DEFAULT_PORTS[parts.scheme]):
             return parts, host.strip("[]"), port
     raise BadInput(f"Webhooks may not go to {parts.netloc}. An admin can add it to WEBHOOK_ALLOWED_HOSTS.")
 
 
-def call(notice: Notification) -> None:
-    """http.client follows no redirect and uses no proxy, so it reaches only the host that was checked."""
-    webhook = require(notice.owner)
-    parts, host, port = _checked(webhook.url)
-    body, stamp = as_json(notice.content).encode(), int(time.time())
+def call(notification: Notification) -> None:
+    """Post the notification to its owner's webhook.
+
+    http.client follows no redirect and uses no proxy, so it reaches only the host that was checked.
+    """
+    webhook = require(notification.owner)
+    parts, host, port = _parse_allowed(webhook.url)
+    body = as_json(notification.content).encode()
+    stamp = int(time.time())
     key = base64.b64decode(webhook.secret.removeprefix(_SECRET_PREFIX))
-    signature = hmac.digest(key, f"{notice.key}.{stamp}.".encode() + body, "sha256")
+    signature = hmac.digest(key, f"{notification.key}.{stamp}.".encode() + body, "sha256")
     headers = {
         "Content-Type": "application/json",
         "User-Agent": f"Caraway/{__version__}",
-        "Webhook-Id": str(notice.key),
+        "Webhook-Id": str(notification.key),
         "Webhook-Timestamp": str(stamp),
         "Webhook-Signature": f"v1,{base64.b64encode(signature).decode()}",
     }
-    kind = HTTPSConnection if parts.scheme == "https" else HTTPConnection
-    with closing(kind(host, port, timeout=PATIENCE_SECONDS)) as connection:
-        connection.request("POST", (parts.path or "/") + f"?{parts.query}" * bool(parts.query), body, headers)
+    connection_class = HTTPSConnection if parts.scheme == "https" else HTTPConnection
+    target = parts.path or "/"
+    if parts.query:
+        target += f"?{parts.query}"
+    with closing(connection_class(host, port, timeout=TIMEOUT_SECONDS)) as connection:
+        connection.request("POST", target, body, headers)
         status = connection.getresponse().status
+    if 300 <= status < 400:
+        raise Refused(f"It answered {status}, and redirects are not followed.")
     if not 200 <= status < 300:
-        raise Refused(f"It answered {status}{', and redirects are not followed' * (300 <= status < 400)}.")
+        raise Refused(f"It answered {status}.")

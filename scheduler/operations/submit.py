@@ -15,6 +15,7 @@ from scheduler.execution import user_logs
 from scheduler.files import space
 from scheduler.models import Machine, Submission, User
 from scheduler.operations import failures
+from scheduler.operations.uploads import copy_inputs
 from scheduler.remote import sources
 from scheduler.remote.grid import destinations
 from scheduler.submit import clusters, previews, resubmission, uploads
@@ -106,7 +107,7 @@ def rerun_failed(user: User, submission: Submission, request: Request) -> waits.
         resolved = origin.apply(parse(text)).to_json()
         request = replace(request, resolved=resolved, source=text, access_point=origin.access_point.name)
     else:
-        copy = uploads.copy(user, submission)
+        copy = copy_inputs(user, submission)
         request = replace(request, text=text, upload_id=copy.id if copy else None)
     receipt = yield from submit_jobs(user, request)
     receipt.warnings.extend(failures.record_rerun(user, submission, submission.failed, receipt.submission))

@@ -1,4 +1,4 @@
-"""What the site asks of a job before it may be queued."""
+"""The checks that a job must pass to be queued: its owner's limit, its charging, and the site's rules."""
 
 from __future__ import annotations
 
@@ -14,41 +14,45 @@ from scheduler.models import Cluster, Job, SiteRule, User
 from scheduler.policy.rules import MAX_REASON
 from scheduler.submit import misspellings
 
-_REMEMBERED = 10_000
+_MAX_CACHED_PASSES = 10_000
 
 
 def check_room(by: User, count: int, knobs: Knobs) -> None:
-    most = int(knobs.number("MAX_JOBS_PER_OWNER"))
-    present = sum(jobs for _, jobs in unfinished_job_count(by.id))
-    if present + count > most:
+    """Raise NotAllowed if `count` more jobs would take the user past MAX_JOBS_PER_OWNER."""
+    limit = int(knobs.number("MAX_JOBS_PER_OWNER"))
+    unfinished = sum(jobs for _, jobs in unfinished_job_count(by.id))
+    if unfinished + count > limit:
         raise NotAllowed(
-            f"You have {counted(present, 'unfinished job')}, and {count:,} more would "
-            f"pass this pool's limit of {most:,} for one user (MAX_JOBS_PER_OWNER)."
+            f"You have {counted(unfinished, 'unfinished job')}, and {count:,} more would "
+            f"pass this pool's limit of {limit:,} for one user (MAX_JOBS_PER_OWNER)."
         )
 
 
 class Gate:
-    """Checks the jobs of one cluster. Those that agree in all that the checks read are checked once."""
+    """Checks the jobs of one cluster. Jobs that agree in every attribute that is read are checked once."""
 
     def __init__(self, by: User, cluster: Cluster, warnings: list[str]) -> None:
-        self._by, self._warnings = by, warnings
+        self._by = by
+        self._warnings = warnings
         self._rules = [rule.evaluable() for rule in submit_rules()]
         roots = {
             *CHARGING,
             *(name for rule in self._rules for name in classads.own_references(rule.expression)),
         }
         texts = classads.closure(roots, cluster.lowered_ad).values()
-        self._read = roots.union(*map(classads.own_references, texts))
-        self._derived = [DERIVED[name] for name in self._read & DERIVED.keys()]
+        self._names_read = roots.union(*map(classads.own_references, texts))
+        self._derived = [DERIVED[name] for name in self._names_read & DERIVED.keys()]
         self._passed: set[tuple[object, ...]] = set()
-        self._speller = misspellings.Speller(cluster, by.username, warnings)
+        self._spelling = misspellings.SpellingCheck(cluster, by.username, warnings)
 
     def reads_any(self, names: set[str]) -> bool:
-        return not (self._read.isdisjoint(names) and names.isdisjoint(misspellings.READ))
+        """Whether any check depends on one of these lower-case attribute names."""
+        return not (self._names_read.isdisjoint(names) and names.isdisjoint(misspellings.ATTRIBUTES_READ))
 
     def check(self, job: Job) -> None:
-        self._speller.check(job)
-        own = [(name, text) for name, text in job.attributes.items() if name.lower() in self._read]
+        """Raise if the job is refused. Warnings are added to the list given to the constructor."""
+        self._spelling.check(job)
+        own = [(name, text) for name, text in job.attributes.items() if name.lower() in self._names_read]
         key = (*own, *[derived.of(job) for derived in self._derived])
         if key in self._passed:
             return
@@ -56,15 +60,20 @@ class Gate:
         check_charging(self._by, ad)
         for rule in self._rules:
             self._apply(rule, ad)
-        if len(self._passed) < _REMEMBERED and not any(classads.own_references(text) for _, text in own):
+        # An expression of the job's own may read attributes that the key leaves out
+        if len(self._passed) < _MAX_CACHED_PASSES and not any(
+            classads.own_references(text) for _, text in own
+        ):
             self._passed.add(key)
 
     def _apply(self, rule: SiteRule, ad: JobAd) -> None:
         if is_true(classads.evaluate(rule.expression, ad)):
             return
         reason = classads.evaluate(rule.reason or "undefined", ad)
-        said = reason[:MAX_REASON] if isinstance(reason, str) and reason else f"it needs {rule.expression}"
-        message = f"The site's submit requirement {rule.name} is not met: {said}"
+        explanation = (
+            reason[:MAX_REASON] if isinstance(reason, str) and reason else f"it needs {rule.expression}"
+        )
+        message = f"The site's submit requirement {rule.name} is not met: {explanation}"
         if not rule.warn_only:
             raise BadInput(message)
         if not any(warning.startswith(message.partition(":")[0]) for warning in self._warnings):

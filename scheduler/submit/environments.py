@@ -21,33 +21,35 @@ from scheduler.models.jobs import in_cluster
 
 COPIED, ERASED = "CopiedVariables", "ErasedVariables"
 RETENTION = "COPIED_ENVIRONMENT_RETENTION_DAYS"
-EVERY_VARIABLE = "*"  # for a cluster whose release did not record the names
-STEP = 250  # rows in one transaction
+EVERY_VARIABLE = "*"  # stands for the names in a stored cluster that has no list of them
+BATCH_SIZE = 250  # rows in one transaction
 _ATTRIBUTES = ("env", "environment")
 _SETS_ENVIRONMENT = re.compile(r"(?im)^[ \t]*(\+|my\.)?env(ironment)?[ \t]*=")
 
 
 def marked(names: Iterable[str] | None) -> Ad:
-    """The attribute for a new cluster that has copied these variables."""
+    """The CopiedVariables attribute for a new cluster that has copied these variables."""
     return {COPIED: quote(join_new(sorted(names)))} if names else {}
 
 
-def erase_expired(now: float, ends: float) -> None:
-    """Works until `time.monotonic()` reaches `ends`."""
+def erase_expired(now: float, deadline: float) -> None:
+    """Erase the variables whose retention is over, until `time.monotonic()` reaches `deadline`."""
     if (seconds := knobs().days_in_seconds(RETENTION)) is None:
         return
     before = clock_steps.ago(seconds, now)
     expired = Cluster.objects.filter(keeps_environment=True, submission__finished_at__lt=before)
     keys = list(expired.values_list("id", flat=True)[:10_000])
     for key in keys:
-        if time.monotonic() < ends and (cluster := expired.filter(id=key).first()):
+        if time.monotonic() >= deadline:
+            break
+        if cluster := expired.filter(id=key).first():
             _erase(cluster)
     if keys:
         erase_leftovers()
 
 
 def _erase(cluster: Cluster) -> None:
-    """The cluster comes last, so that work which is cut short is taken up again."""
+    """The cluster's own row is changed last, so that an erasure which is interrupted is done again."""
     names = _copied_names(cluster)
     _erase_from_jobs(cluster, names)
     _erase_from_edits(cluster, names)
@@ -72,7 +74,7 @@ def _copied_names(cluster: Cluster) -> set[str]:
 
 def _erase_from_jobs(cluster: Cluster, names: Collection[str]) -> None:
     jobs = Job.objects.filter(in_cluster(cluster.id), attributes__icontains='"env')
-    for keys in db.chunks(list(jobs.values_list("id", flat=True)), STEP):
+    for keys in db.chunks(list(jobs.values_list("id", flat=True)), BATCH_SIZE):
         with db.writing():
             rows = Job.objects.filter(id__in=keys).values_list("id", "attributes")
             changes = {key: {"attributes": db.as_json(_without(own, names))} for key, own in rows}
@@ -83,7 +85,7 @@ def _erase_from_edits(cluster: Cluster, names: Collection[str]) -> None:
     """An edit's event holds the attribute's value before and after."""
     jobs = Job.objects.filter(in_cluster(cluster.id))
     edits = Event.objects.filter(job__in=jobs, kind=Event.Kind.EDITED, data__icontains='"env')
-    for keys in db.chunks(list(edits.values_list("id", flat=True)), STEP):
+    for keys in db.chunks(list(edits.values_list("id", flat=True)), BATCH_SIZE):
         with db.writing():
             for event in Event.objects.filter(id__in=keys):
                 event.data["changes"] = {
@@ -95,12 +97,12 @@ def _erase_from_edits(cluster: Cluster, names: Collection[str]) -> None:
 
 def _without(ad: Ad, names: Collection[str]) -> Ad:
     return {
-        name: _rest_of(name.lower(), text, names) if name.lower() in _ATTRIBUTES else text
+        name: _value_without(name.lower(), text, names) if name.lower() in _ATTRIBUTES else text
         for name, text in ad.items()
     }
 
 
-def _rest_of(attribute: str, text: str, names: Collection[str]) -> str:
+def _value_without(attribute: str, text: str, names: Collection[str]) -> str:
     """The value of Env or of Environment, less these variables."""
     if not isinstance(value := constant(text), str) or not value:
         return text
@@ -119,31 +121,38 @@ def _rest_of(attribute: str, text: str, names: Collection[str]) -> str:
 
 
 def _kept_source(source: str) -> str:
-    """A file from "Submit again" spells out the first job's environment. Part of a file would mislead."""
+    """The submit file, or nothing if it sets the environment, as one from "Submit again" does.
+
+    Keeping only its other lines would give a file that runs differently.
+    """
     return "" if _SETS_ENVIRONMENT.search(source) else source
 
 
 def empty_clusters(keys: Collection[int]) -> None:
-    """For clusters whose last jobs are pruned. $ENV can put a secret in any attribute. Needs the lock."""
+    """Erase the whole ad of clusters whose last jobs are pruned. Call with the writer's lock.
+
+    $ENV can put a secret in any attribute, so erasing Env and Environment is not enough.
+    """
     clusters = Cluster.objects.filter(id__in=keys)
-    spelt_out = [key for key, text in clusters.values_list("id", "source") if text != _kept_source(text)]
+    with_environment = [
+        key for key, text in clusters.values_list("id", "source") if text != _kept_source(text)
+    ]
     clusters.update(ad={}, keeps_environment=False)
-    Cluster.objects.filter(id__in=spelt_out).update(source="")
+    Cluster.objects.filter(id__in=with_environment).update(source="")
 
 
 def erase_leftovers() -> None:
-    """Call after clusters have been erased or emptied."""
+    """Erase the copies in auto-clusters and in the database's free pages. Call after erasing clusters."""
     _erase_from_auto_clusters()
     db.drop_old_pages()
 
 
 def _erase_from_auto_clusters() -> None:
-    """An auto-cluster holds the environment where matching reads it. With another digest, no job takes it again."""
+    """Empty the unused auto-clusters that hold an environment. A new digest keeps jobs from them."""
     holding = AutoCluster.objects.filter(ad__has_any_keys=_ATTRIBUTES)
     for key in list(holding.values_list("id", flat=True)):
         with db.writing():
-            if not (
-                Job.objects.filter(auto_cluster=key).exists()
-                or Run.objects.unended().filter(auto_cluster=key).exists()
-            ):
+            jobs = Job.objects.filter(auto_cluster=key)
+            runs = Run.objects.unended().filter(auto_cluster=key)
+            if not jobs.exists() and not runs.exists():
                 AutoCluster.objects.filter(id=key).update(ad={}, digest=f"erased {key}")

@@ -17,17 +17,17 @@ from scheduler.models import Machine, User
 from scheduler.negotiation import why
 from scheduler.submit import clusters
 
-SHOWN = 5
+JOBS_SHOWN = 5
 
 
 @dataclass(frozen=True)
 class Preview:
     count: int
     commands: list[str]
-    """Of the first few jobs."""
+    """The commands of the first few jobs."""
     warnings: list[str]
     survey: why.Survey
-    """For the first job."""
+    """How the pool's machines match the first job."""
     grid_resource: str
     """Where it would run, if not on this pool's machines."""
 
@@ -36,9 +36,10 @@ def preview(
     by: User, description: Description, uploaded: Collection[str] = (), access_point: Machine | None = None
 ) -> Preview:
     expansion = clusters.preview(by, description, uploaded=uploaded, access_point=access_point)
-    ads = [overlaid(expansion.cluster_ad, own) for own in islice(expansion.jobs, SHOWN)]
+    ads = [overlaid(expansion.cluster_ad, own) for own in islice(expansion.jobs, JOBS_SHOWN)]
     commands = [as_typed(words_of(lowered(ad))) for ad in ads]
-    if description.directory is None and (missing := _not_uploaded(ads, uploaded)):
+    missing = _first_missing_input(ads, uploaded) if description.directory is None else ""
+    if missing:
         expansion.warnings.append(
             f"The input {missing[:200]!r} is not among the uploaded files, so its job would be held."
         )
@@ -48,11 +49,13 @@ def preview(
     )
 
 
-def _not_uploaded(ads: list[Ad], uploaded: Collection[str]) -> str:
+def _first_missing_input(ads: list[Ad], uploaded: Collection[str]) -> str:
     """The first input that is neither an uploaded file nor a folder of them."""
     for ad in ads:
         names = classads.attribute("TransferInput", lowered(ad))
-        for name in names.split(",") if isinstance(names, str) and "$$(" not in names else ():
+        if not isinstance(names, str) or "$$(" in names:  # $$() is expanded only once the job is matched
+            continue
+        for name in names.split(","):
             path = posixpath.normpath(name.strip()).lstrip("/")
             if not (path == "." or path in uploaded or any(it.startswith(f"{path}/") for it in uploaded)):
                 return name
@@ -67,5 +70,5 @@ def words_of(ad: Mapping[str, str]) -> list[str]:
 
 
 def as_typed(words: list[str]) -> str:
-    """A script for the shell is shown bare, since quoting it once more makes it unreadable."""
+    """The command as a user would type it. A shell script is shown bare, since more quotes obscure it."""
     return words[2] if words[:2] == ["/bin/sh", "-c"] and len(words) == 3 else shlex.join(words)

@@ -23,7 +23,6 @@ from caraway.protocol import Destination
 from caraway.protocol.hold_codes import HoldCode
 from caraway.transfer import bundles
 from caraway.transfer.bundles import Entry, Item, Kind, Readable
-from scheduler.accounts import access
 from scheduler.config import knobs
 from scheduler.db import resumed, writing
 from scheduler.files import spool
@@ -33,9 +32,9 @@ from scheduler.jobs.ledger import Ledger, open_ledger
 from scheduler.models import Cluster, Job, Submission, Upload, User
 from scheduler.models.jobs import in_cluster
 
-_RELEASED_AT_ONCE = 2000  # jobs in one transaction
-MOST_FILES = 1_000_000
-LARGEST_READ = 64 << 20
+_RELEASE_BATCH_SIZE = 2000  # jobs in one transaction
+MAX_FILES = 1_000_000
+MAX_READ_BYTES = 64 << 20
 
 
 def begin(by: User) -> Upload:
@@ -56,7 +55,7 @@ def of(submission: Submission) -> Upload | None:
 
 
 def names(upload: Upload) -> dict[str, int]:
-    """Each file's size."""
+    """The name and size of each file in the upload."""
     return spool.listing(spool.upload_folder(upload.id))
 
 
@@ -69,13 +68,13 @@ def _file_named(upload: Upload, name: str) -> Path:
 
 def read(upload: Upload, name: str) -> bytes:
     path = _file_named(upload, name)
-    if path.stat().st_size > LARGEST_READ:
-        raise spool.TooLarge(f"{name} is larger than {LARGEST_READ >> 20} MB.")
+    if path.stat().st_size > MAX_READ_BYTES:
+        raise spool.TooLarge(f"{name} is larger than {MAX_READ_BYTES >> 20} MB.")
     return path.read_bytes()
 
 
 def with_platform(upload: Upload | None, description: Description, folder: str = "") -> Description:
-    """Text has no submitter's machine to go by, but a compiled program says which processor it needs."""
+    """Give a description that has no platform that of its uploaded executable, if it is compiled."""
     if upload is None or description.platform:
         return description
     program = next(walk(description, trial_context(), lambda job: job.command("executable")), "")
@@ -84,18 +83,18 @@ def with_platform(upload: Upload | None, description: Description, folder: str =
     try:
         with _file_named(upload, posixpath.join(folder, program)).open("rb") as file:
             return description._replace(platform=platform_of_program(file.read(ELF_HEADER_BYTES)))
-    except (NotFound, BadInput):  # it is a program of the machine's
+    except (NotFound, BadInput):  # it was not uploaded, so it is installed on the execute machine
         return description
 
 
 def add(upload: Upload, name: str, stream: Readable, size: int, executable: bool = False) -> None:
-    """It is on disk when this returns, in place of any file of that name. On an error nothing changes."""
+    """Store a file, replacing any of that name. It is on disk on return, and an error changes nothing."""
     _require_open(upload)
     _put(upload, name, stream, size, executable)
 
 
 def amend(upload: Upload, name: str, content: bytes) -> None:
-    """Change a file of a DAG that is to be retried. A program stays one."""
+    """Replace a file of a DAG that is to be retried, keeping its execute permission."""
     executable = os.access(spool.inside(spool.upload_folder(upload.id), name), os.X_OK)
     _put(upload, name, io.BytesIO(content), len(content), executable)
 
@@ -114,19 +113,19 @@ def remove(upload: Upload, name: str) -> None:
     path.unlink()
 
 
-def copy(by: User, submission: Submission) -> Upload | None:
+def copy(owner: User, submission: Submission) -> Upload | None:
     """A new upload with a submission's input files, if it still has any, for submitting again."""
-    access.require_control(by, submission)
     if not (original := of(submission)):
         return None
     with writing():
-        upload = begin(by)
-        allowance = Allowance(by.id, partial(_resize, upload))
+        upload = begin(owner)
+        allowance = Allowance(owner.id, partial(_resize, upload))
         allowance.take(original.size)
         allowance.charge()
     top = top_of_copy(submission)
-    old, new = spool.upload_folder(original.id), spool.upload_folder(upload.id)
-    with contextlib.suppress(FileNotFoundError):  # files are only ever replaced, so links do for copies
+    old = spool.upload_folder(original.id)
+    new = spool.upload_folder(upload.id)
+    with contextlib.suppress(FileNotFoundError):  # files are never changed in place, so hard links are safe
         shutil.copytree(spool.inside(old, top), new, copy_function=os.link)
     for name in names(original) if top else ():
         if name_in_copy(name, top) == name:
@@ -136,9 +135,10 @@ def copy(by: User, submission: Submission) -> Upload | None:
 
 
 def top_of_copy(submission: Submission) -> str:
-    """Spooled files are kept by their whole paths. In a copy, those of the submit folder come to the top.
+    """The folder whose files move to the top of a copy of the submission's upload. Empty for none.
 
-    None do where the submit file names that folder, or where one would take the place of a whole path.
+    Files sent with -spool are stored under their full paths. In a copy, those of the submit folder move to
+    the top, unless the submit file names that folder or a moved file would collide with another.
     """
     cluster = submission.clusters.filter(id=submission.first_cluster, spooled=True).first()
     if not cluster or cluster.directory in cluster.source or not (upload := of(submission)):
@@ -149,12 +149,14 @@ def top_of_copy(submission: Submission) -> str:
 
 
 def name_in_copy(path: str, top: str) -> str:
-    whole, folder = spool.inside(Path(), path), spool.inside(Path(), top)
+    """The name that a spooled file has in a copy, given the result of `top_of_copy`."""
+    whole = spool.inside(Path(), path)
+    folder = spool.inside(Path(), top)
     return str(whole.relative_to(folder) if whole.is_relative_to(folder) else whole)
 
 
 def attaching(upload: Upload) -> Callable[[Ledger, Cluster], None]:
-    """For `submit`'s on_publish: the submission takes the upload."""
+    """An `on_publish` for `clusters.submit` that gives the upload to the new submission."""
 
     def attach(ledger: Ledger, cluster: Cluster) -> None:
         if not Upload.objects.filter(id=upload.id, submission=None).update(submission=cluster.submission_id):
@@ -163,12 +165,8 @@ def attaching(upload: Upload) -> Callable[[Ledger, Cluster], None]:
     return attach
 
 
-def spool_inputs(by: User, cluster_id: int, bundle: Readable) -> Cluster:
+def spool_inputs(cluster: Cluster, bundle: Readable, actor: str) -> None:
     """Take the inputs of a cluster that was submitted with -spool, and lift the hold that waits for them."""
-    cluster = Cluster.objects.filter(id=cluster_id, published=True).select_related("submission").first()
-    if cluster is None:
-        raise NotFound(f"There is no cluster {cluster_id}.")
-    access.require_control(by, cluster.submission)
     waiting = Job.objects.filter(in_cluster(cluster.id), hold_code=HoldCode.SpoolingInput).order_by("id")
     if not waiting.exists():
         raise Conflict(f"No job of cluster {cluster.id} is waiting for its input files.")
@@ -178,9 +176,10 @@ def spool_inputs(by: User, cluster_id: int, bundle: Readable) -> Cluster:
     _store(upload, bundles.decode(bundle))
     last = -1
     while True:
-        with open_ledger(by.username) as ledger:
-            if not (jobs := ledger.load(resumed(waiting, Q(id__gt=last))[:_RELEASED_AT_ONCE])):
-                return cluster
+        with open_ledger(actor) as ledger:
+            jobs = ledger.load(resumed(waiting, Q(id__gt=last))[:_RELEASE_BATCH_SIZE])
+            if not jobs:
+                return
             for job in jobs:
                 lifecycle.release(ledger, job, "Data files spooled")
             last = jobs[-1].id
@@ -203,19 +202,24 @@ def _resize(upload: Upload, change: int) -> None:
 
 
 def _store(upload: Upload, items: Iterable[Item], replaced: int = 0) -> None:
-    limit, added = knobs().number("MAX_UPLOAD_MB"), -replaced
+    """Store all of the files or none, within the upload's limit and its owner's.
+
+    `replaced` is the size of the file that they overwrite.
+    """
+    limit = knobs().number("MAX_UPLOAD_MB")
+    added = -replaced
 
     def too_large(what: str) -> spool.TooLarge:
         return spool.TooLarge(
             f"{what} takes this submission past its limit of {limit:,g} MB "
-            f"(MAX_UPLOAD_MB) or {MOST_FILES:,} files."
+            f"(MAX_UPLOAD_MB) or {MAX_FILES:,} files."
         )
 
     def within_limit() -> Iterator[Item]:
         nonlocal added
         for count, (entry, pieces) in enumerate(items):
             added += entry.size
-            if upload.size + added > limit * 2**20 or count >= MOST_FILES:
+            if upload.size + added > limit * 2**20 or count >= MAX_FILES:
                 raise too_large(repr(entry.name[:200]))
             yield entry, pieces
 
@@ -224,7 +228,8 @@ def _store(upload: Upload, items: Iterable[Item], replaced: int = 0) -> None:
         if change > 0 and upload.size > limit * 2**20:
             raise too_large("With what has arrived meanwhile, this upload")
 
-    allowance, kept = Allowance(upload.owner_id, record, replaced), 0
+    allowance = Allowance(upload.owner_id, record, replaced)
+    kept = 0
     try:
         spool.keep(allowance.items(within_limit()), Destination(folder=str(spool.upload_folder(upload.id))))
         kept = added

@@ -13,6 +13,7 @@ from scheduler.execution import user_logs
 from scheduler.files import standard_input, stored_files
 from scheduler.jobs.selection import find_job
 from scheduler.models import Upload
+from scheduler.operations.uploads import copy_inputs, spool_cluster_inputs
 from scheduler.submit import uploads
 
 router = Router(tags=["Files"])
@@ -39,7 +40,7 @@ def begin_upload(request: ApiRequest, copy_of: Key | None = None) -> HttpRespons
     upload = (
         uploads.begin(request.user)
         if copy_of is None
-        else uploads.copy(request.user, find_submission(copy_of))
+        else copy_inputs(request.user, find_submission(copy_of))
     )
     if upload is None:
         raise NotFound(f"Submission {copy_of} has no uploaded files in the spool.")
@@ -72,7 +73,7 @@ def delete_uploaded_file(request: ApiRequest, upload: Key, name: str) -> HttpRes
 @router.put("/clusters/{int:cluster}/inputs", include_in_schema=False)
 def spool_inputs(request: ApiRequest, cluster: Key) -> HttpResponse:
     """Answers with the text to add to each of the cluster's user logs, by its path."""
-    spooled = uploads.spool_inputs(request.user, cluster, request)
+    spooled = spool_cluster_inputs(request.user, cluster, request)
     return json_response(user_logs.submit_events(spooled))
 
 

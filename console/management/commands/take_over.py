@@ -36,4 +36,4 @@ class Command(BaseCommand):
             call_command("migrate", verbosity=0, skip_checks=True)
             spool_check.accept()
         spool_check.pair()
-        spool_check.notice_copying()
+        spool_check.detect_copy()

@@ -10,7 +10,7 @@ from console.management.service import ServiceCommand
 
 class Command(ServiceCommand):
     help = "Serve pages, REST and sockets."
-    notes_progress = True
+    records_progress = True
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (%(default)s)")

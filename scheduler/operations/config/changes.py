@@ -13,7 +13,7 @@ from caraway.errors import BadInput
 from caraway.language.config.reader import MAX_KNOBS, format_knob
 from scheduler import signals
 from scheduler.accounts import access
-from scheduler.config.checks import check_settings, check_typing
+from scheduler.config.checks import check_characters, check_settings
 from scheduler.config.export import all_knobs
 from scheduler.config.slots import machine_knobs
 from scheduler.config.stored import stored_settings
@@ -72,7 +72,7 @@ def _check_and_apply(
         raise BadInput(f"The configuration may hold at most {MAX_KNOBS:,} knobs.")
     for name, text in after.items():
         if text != before.get(name):  # so that a value from an earlier release blocks no other change
-            check_typing(name, text)
+            check_characters(name, text)
     outcome.diff = difference(before, after)
     new_slot_config = slot_layout.SlotConfig.load()
     if new_slot_config != slot_config:

@@ -16,10 +16,10 @@ from caraway.language.config.reader import ConfigFile, format_knob, parse_file, 
 from caraway.language.strings import words
 from scheduler.accounts import access
 from scheduler.config.catalogue import Section, describe
-from scheduler.config.checks import check_typing, quota_warnings, unused_settings
+from scheduler.config.checks import check_characters, quota_warnings, unused_settings
 from scheduler.config.export import TAG_TEXTS, all_knobs
 from scheduler.config.translation import store, table_of
-from scheduler.config.values import ANY_HARDWARE, BUILT_IN, KnobError, Knobs, blaming, detected
+from scheduler.config.values import ANY_HARDWARE, BUILT_IN, KnobError, Knobs, as_knob_error, detected
 from scheduler.models import ConfigurationChange, User
 from scheduler.operations.config.changes import configuration_change
 
@@ -77,7 +77,7 @@ def set_knobs(values: Mapping[str, str | None], by: User) -> Imported:
         for name, text in values.items():
             if not re.fullmatch(NAME, name):
                 raise KnobError(name, f"{name[:60]} cannot be the name of a knob.")
-            with blaming(name):
+            with as_knob_error(name):
                 if text is not None:
                     parsed.assignments |= parse_text(format_knob(name, text), earlier).assignments
         not_stored = store(_merged(present, _written(parsed), map(str.upper, values)))
@@ -119,7 +119,7 @@ def _possible_owners(knob: str) -> list[str]:
 def _merged(present: Mapping[str, str], new: Mapping[str, str], unset: Iterable[str] = ()) -> dict[str, str]:
     """The present knobs with the new ones, and without those whose upper-case names are in `unset`."""
     for name, text in new.items():
-        check_typing(name, text)
+        check_characters(name, text)
     gone = {*unset, *map(str.upper, new)}
     for name in map(str.upper, new):
         if name.startswith(_DYNAMIC_QUOTA):  # it replaces the group's static quota, which would otherwise win
@@ -150,7 +150,7 @@ def _machine_macro_warnings(parsed: ConfigFile) -> list[str]:
     written = Knobs(all_knobs() | parsed.texts)
     for name, assignment in parsed.assignments.items():
         if _is_pool_wide(name):
-            with blaming(assignment.name):
+            with as_knob_error(assignment.name):
                 written.text(name)
     used = (written.macros.used | parsed.consulted) - written.spellings.keys()
     return [

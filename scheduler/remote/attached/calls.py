@@ -38,7 +38,7 @@ class JobAction(NamedTuple):
 
 def _call(pool: AttachedPool, request: dict[str, Any]) -> waits.Steps[Any]:
     """Wait for the worker's result, or raise Conflict."""
-    if notice := standby.notice():
+    if notice := standby.explanation():
         raise Conflict(notice)
     with db.writing():
         call = RemoteCall.objects.create(pool=pool, request=request, expires_at=time.time() + START_SECONDS)

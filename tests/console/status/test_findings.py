@@ -29,8 +29,8 @@ def healthy(clock, grid):
     grid.join().connect(version=pages.__version__)
     for name, roles in EVERY_PROCESS.items():
         vitals.report(name, roles)
-    timings.note(tasks.sweep.name, 0.01)
-    timings.note(tasks.negotiate.name, 0.01)
+    timings.record_task(tasks.sweep.name, 0.01)
+    timings.record_task(tasks.negotiate.name, 0.01)
     vitals.report("3@b", list(QUEUES))
 
 

@@ -53,7 +53,7 @@ def test_metrics_count_queue_agents_and_each_wait_once(clock, grid, scrape):
 
 def test_task_times_of_several_processes_add_up(clock, db, scrape):
     for name, seconds in (("1@a", 0.02), ("2@b", 3)):
-        timings.note(tasks.negotiate.name, seconds)
+        timings.record_task(tasks.negotiate.name, seconds)
         vitals.report(name, ["negotiation"])
 
     found = scrape()

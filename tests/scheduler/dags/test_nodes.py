@@ -1,4 +1,4 @@
-"""How nodes are submitted, judged, retried and throttled."""
+"""How nodes are submitted, concluded, retried and throttled."""
 
 import json
 
@@ -184,7 +184,7 @@ def test_a_node_that_would_pass_its_owners_limit_fails_with_the_cause(flow):
     assert flow.states()["b"] == "failed"
 
 
-def test_the_cost_of_a_step_does_not_follow_the_size_of_the_dag(flow):
+def test_the_cost_of_a_pass_does_not_follow_the_size_of_the_dag(flow):
     def queries(size):
         flow.submit(chain(" ".join(f"n{n}" for n in range(size))))
         flow.grid.finish(flow.label("n0"))

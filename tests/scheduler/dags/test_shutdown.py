@@ -78,7 +78,7 @@ def test_a_dag_and_its_sub_dags_are_pruned_with_their_jobs(flow):
     assert (Dag.objects.count(), Node.objects.count()) == (0, 0)
 
 
-def test_a_rescue_file_that_cannot_be_written_is_told_of(flow):
+def test_a_rescue_file_that_cannot_be_written_is_reported(flow):
     (flow.folder / "flow.dag.metrics").mkdir()
     flow.submit(jobs("a"))
     flow.finish("a")

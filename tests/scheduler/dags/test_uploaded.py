@@ -74,7 +74,7 @@ def test_nodes_are_paged_with_parents_first(flow, api):
     ("fault", "cause"),
     [("PARENT d CHILD a", "d -> a"), ("RETRY e 1", "no node named e"), ("JOB b x.sub", "line 2 of flow.dag")],
 )
-def test_an_unsound_dag_is_refused_with_its_place_and_its_upload_can_be_used_again(flow, api, fault, cause):
+def test_an_unsound_dag_is_refused_with_its_line_and_its_upload_can_be_used_again(flow, api, fault, cause):
     body = upload(api, DIAMOND + fault)
     refusal = api("POST", "/dags", body).json()
     assert (cause in refusal["error"], refusal["file"], refusal["line"]) == (True, "flow.dag", 7)

@@ -32,17 +32,17 @@ def prune_after(days):
     return retention.prune(time.time() + days * DAY)
 
 
-def test_totals_usage_and_rules_hold_at_every_step(ended, monkeypatch):
+def test_totals_usage_and_rules_hold_after_every_batch(ended, monkeypatch):
     used = usage.report(0, time.time() + DAY)
-    forget, steps = retention._forget, []
-    monkeypatch.setattr(retention, "STEP", 3)
+    delete_jobs, batches = retention._delete_jobs, []
+    monkeypatch.setattr(retention, "BATCH_SIZE", 3)
     monkeypatch.setattr(
-        retention, "_forget", lambda keys: steps.append((forget(keys), violations())) or len(keys)
+        retention, "_delete_jobs", lambda keys: batches.append((delete_jobs(keys), violations())) or len(keys)
     )
 
     assert prune_after(31) == 4
 
-    assert steps == [(3, []), (1, [])]
+    assert batches == [(3, []), (1, [])]
     assert [model.objects.count() for model in (Job, Run, Event)] == [0, 0, 0]
     kept = Submission.objects.get()
     assert (kept.totals, kept.failed) == (ended.totals, 1)

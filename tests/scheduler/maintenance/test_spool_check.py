@@ -49,7 +49,7 @@ def test_a_spool_with_no_mark_is_refused_by_a_database_that_has_had_another(grid
 def test_another_pools_spool_is_refused_for_certain(grid):
     spool_mark.write(spool_mark.SpoolMark(pool="another"))
     with pytest.raises(spool_check.Mismatch, match="and not of another") as refusal:
-        spool_check.keep_up(notes_progress=True)
+        spool_check.recheck(records_progress=True)
     assert not isinstance(refusal.value, spool_check.Uncertain)
 
 
@@ -77,7 +77,7 @@ def test_a_spool_whose_disk_is_not_mounted_is_refused(grid):
 def test_an_older_database_is_refused_until_an_admin_accepts_it(grid, later):
     spool_check.pair()
     grid.submit()
-    spool_check.keep_up(notes_progress=True)
+    spool_check.recheck(records_progress=True)
     if later == "event":
         mark = spool_mark.read()
         spool_mark.write(replace(mark, last_event=mark.last_event + 1))
@@ -95,7 +95,7 @@ def test_an_older_database_is_refused_until_an_admin_accepts_it(grid, later):
 @pytest.mark.parametrize(("carry", "is_a_copy"), [(shutil.copytree, True), (shutil.move, False)])
 def test_a_copied_home_is_a_copy_and_a_moved_one_is_not(grid, settings, tmp_path, carry, is_a_copy):
     spool_check.pair()
-    spool_check.notice_copying()
+    spool_check.detect_copy()
     settings.MEDIA_ROOT = carry(settings.MEDIA_ROOT, tmp_path / "elsewhere")
-    spool_check.notice_copying()
+    spool_check.detect_copy()
     assert bool(standby.reason()) == is_a_copy

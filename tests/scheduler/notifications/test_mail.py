@@ -47,7 +47,7 @@ def test_notification_says_which_endings_are_mailed(grid, mailbox, after, when, 
     assert len(mailbox.messages) == sent
 
 
-def test_only_the_first_hold_that_nobody_asked_for_is_told_of(grid, mailbox, after):
+def test_only_the_first_hold_that_nobody_asked_for_is_reported(grid, mailbox, after):
     run(grid, f'{TO_ADA}notification = error\non_exit_hold = true\non_exit_hold_reason = "no tide table"', 4)
     grid.act("hold", "1.0")
     after(600)
@@ -140,9 +140,9 @@ def test_mail_that_was_partly_refused_says_so_and_goes_again_only_to_the_rest(
     mailbox.unknown.add("bob@lab.test")
     after()
     after(10)
-    (notice,) = api.ok("GET", "/account/notices")["notices"]
-    assert (notice["state"], notice["delivered_to"]) == ("partial", ["ada@lab.test"])
-    assert notice["error"] == "The mail server refused bob@lab.test (450 No such mailbox)."
+    (notification,) = api.ok("GET", "/account/notices")["notices"]
+    assert (notification["state"], notification["delivered_to"]) == ("partial", ["ada@lab.test"])
+    assert notification["error"] == "The mail server refused bob@lab.test (450 No such mailbox)."
     client.force_login(grid.owner)
     assert "Partly delivered" in client.get("/account/").text
     mailbox.unknown.clear()
@@ -157,10 +157,10 @@ def test_mail_that_is_refused_is_tried_again_and_in_the_end_given_up(grid, mailb
     run(grid, f"{TO_ADA}notification = complete")
     grid.finish("1.0")
     mailbox.refusals = 99
-    for pause in (0, *delivery.PAUSES, 86400):
+    for pause in (0, *delivery.RETRY_DELAYS, 86400):
         after(pause)
-    notice = Notification.objects.get()
-    assert (notice.state, notice.tries, mailbox.refusals, "Try later" in notice.error) == (
+    notification = Notification.objects.get()
+    assert (notification.state, notification.tries, mailbox.refusals, "Try later" in notification.error) == (
         "failed",
         8,
         91,

@@ -56,13 +56,15 @@ def test_a_restored_copy_sends_nothing_until_an_admin_takes_over(grid, hook, rec
 def test_slow_webhooks_take_only_so_many_senders_at_once(monkeypatch):
     begun, answer = [], threading.Event()
     monkeypatch.setattr(delivery, "_send", lambda name, **_: begun.append(name) or answer.wait(60))
-    owners = range(delivery.MOST_WEBHOOKS + 4)
+    owners = range(delivery.MAX_CONCURRENT_WEBHOOKS + 4)
     with ThreadPoolExecutor(len(owners)) as threads:
         calls = [threads.submit(delivery._call_webhook, owner) for owner in owners]
-        until(lambda: len(begun) >= delivery.MOST_WEBHOOKS and all(call.running() for call in calls))
+        until(
+            lambda: len(begun) >= delivery.MAX_CONCURRENT_WEBHOOKS and all(call.running() for call in calls)
+        )
         at_once = len(begun)
         answer.set()
-    assert (at_once, len(begun)) == (delivery.MOST_WEBHOOKS, len(owners))
+    assert (at_once, len(begun)) == (delivery.MAX_CONCURRENT_WEBHOOKS, len(owners))
 
 
 def test_a_call_is_repeated_under_one_id_and_no_redirect_is_followed(grid, hook, receiver, after):
@@ -84,7 +86,7 @@ def test_a_host_that_is_no_longer_allowed_is_not_called(grid, hook, receiver, af
     assert (receiver.calls, "may not go to" in Notification.objects.get().error) == ([], True)
 
 
-def test_a_notice_outlives_a_worker_that_dies_as_it_is_sent(grid, hook, receiver, after, monkeypatch):
+def test_a_notification_outlives_a_worker_that_dies_as_it_is_sent(grid, hook, receiver, after, monkeypatch):
     run_to_its_end(grid)
     with monkeypatch.context() as dying, pytest.raises(SystemExit):
         dying.setattr(webhooks, "call", lambda _: sys.exit())
@@ -129,7 +131,9 @@ def test_it_is_set_tried_and_removed_over_rest(grid, receiver, after, api, api_a
     api.refused(409, "POST", "/account/webhook/test")
     after()
     assert [content["type"] for content in receiver.contents()] == ["test"]
-    assert [notice["state"] for notice in api.ok("GET", "/account/notices")["notices"]] == ["delivered"]
+    assert [notification["state"] for notification in api.ok("GET", "/account/notices")["notices"]] == [
+        "delivered"
+    ]
     assert api_as(outsider).ok("GET", "/account/notices") == {"notices": []}
     api.ok("DELETE", "/account/webhook")
     api.refused(404, "GET", "/account/webhook")
