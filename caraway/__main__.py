@@ -1,7 +1,7 @@
-"""Where the `caraway` script, and each process that it starts, begins.
+"""The entry point of the `caraway` script, and of each process that it starts.
 
 Python searches PYTHONPATH first, where a user may have a `scheduler.py`, `console.py` or `queue.py` of their
-own. So this module imports nothing else of Caraway's until it has put the path in order.
+own. So this module imports nothing else of Caraway's until it has reordered sys.path.
 """
 
 import os
@@ -16,9 +16,10 @@ def main() -> int:
 
 
 def search_pythonpath_last() -> None:
-    """The variable is left as it is, for the jobs that copy the environment.
+    """Move PYTHONPATH's folders to the end of sys.path, except Caraway's own and the installation's.
 
-    Its folders stay on the path, since an environment module may supply Caraway's libraries through them.
+    They stay on the path, since an environment module may supply Caraway's libraries through them. The
+    variable is not changed, since jobs may copy the environment.
     """
     if sys.flags.ignore_environment or not (variable := os.environ.get("PYTHONPATH")):
         return

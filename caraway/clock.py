@@ -5,17 +5,17 @@ import time
 from contextlib import suppress
 from functools import cache
 
-_QUICK_SECONDS = 0.05
+_MAX_READING_SECONDS = 0.05
 
 
 def steady_time() -> float:
-    """The same in every process, and it goes on while the machine sleeps, as a lease does."""
+    """Seconds since boot: the same in every process, and counting while the machine sleeps."""
     return time.clock_gettime(time.CLOCK_BOOTTIME)
 
 
 @cache
 def boot_id() -> str:
-    """Two readings of `steady_time` can be compared only if this is the same for both."""
+    """Identifies this boot. Two readings of `steady_time` are comparable only if it is the same for both."""
     with open("/proc/sys/kernel/random/boot_id") as file:
         name = file.read().strip()
     with suppress(OSError):  # a kernel that has no time namespaces
@@ -24,8 +24,10 @@ def boot_id() -> str:
 
 
 def offset() -> float:
-    """The time of day less the steady time. It changes only when the clock is set."""
+    """The time of day minus the steady time. It changes only when the clock is set."""
     while True:
-        before, time_of_day, after = steady_time(), time.time(), steady_time()
-        if after - before < _QUICK_SECONDS:  # otherwise this thread was held up between the readings
+        before = steady_time()
+        time_of_day = time.time()
+        after = steady_time()
+        if after - before < _MAX_READING_SECONDS:  # otherwise this thread was held up between the readings
             return time_of_day - after

@@ -7,7 +7,10 @@ _IPV4_IN_IPV6 = bytes(10) + b"\xff\xff"
 
 
 def is_loopback(host: str) -> bool:
-    """`host` has no port and no brackets. No name but localhost counts, since DNS could send it anywhere."""
+    """Whether a host, given without port or brackets, is a loopback address or `localhost`.
+
+    No other name counts, since DNS could point it anywhere.
+    """
     try:
         packed = inet_pton(AF_INET6 if ":" in host else AF_INET, host)
     except (OSError, ValueError):

@@ -1,11 +1,11 @@
-"""Small files of the server's or the agent's own, which nobody else may read."""
+"""Writes small files that only their owner may read, such as keys and tokens."""
 
 import os
 from pathlib import Path
 
 
 def write_atomically(path: Path, data: bytes) -> None:
-    """Replace the file in one step, which outlives a power cut, with one that only its owner can read."""
+    """Replace the file in one step, durably, with one that only its owner can read."""
     writer = int.from_bytes(os.urandom(8))  # not the pid, which threads and containers share
     draft = path.with_name(f".{path.name}.{writer}.draft")
     try:
@@ -25,6 +25,6 @@ def write_atomically(path: Path, data: bytes) -> None:
 
 
 def remove_drafts(folder: Path) -> None:
-    """What writers left when they were killed. None may be at work there."""
+    """Delete the temporary files that killed writers left. Assumes that no writer is active in the folder."""
     for draft in folder.glob(".*.[0-9]*.draft"):
         draft.unlink(missing_ok=True)

@@ -1,4 +1,4 @@
-"""Whole ads, in each of HTCondor's notations."""
+"""Prints whole ads in each of HTCondor's notations: long, new, JSON and XML."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 
-from caraway.cli.value_text import shown
+from caraway.cli.value_text import format_value
 from caraway.language.old_strings import to_old
 from caraway.language.values import Ad, Expr, constant
 
@@ -16,7 +16,9 @@ _REAL = r"-?\d+(\.\d*)?[eE][-+]?\d\d?"
 
 def _members(text: str, separator: str) -> list[str] | None:
     """The parts of one bracketed list or record, or None if the brackets close before the text ends."""
-    members, start, depth = [], 1, 0
+    members = []
+    start = 1
+    depth = 0
     for token in re.finditer(_TOKENS, text):
         depth += (token[0] in "{[(") - (token[0] in "}])")
         if depth == 0 and token.end() < len(text):
@@ -27,16 +29,16 @@ def _members(text: str, separator: str) -> list[str] | None:
     return [member for member in members if member]
 
 
-def _structured(text: str) -> object:
+def _parse_value(text: str) -> object:
     """Source text as nested Python values, with an Expr for whatever would need evaluating."""
     value = constant(text)
     if not isinstance(value, Expr):
         return value
     if text.startswith("{") and (items := _members(text, ",")) is not None:
-        return [_structured(item) for item in items]
+        return [_parse_value(item) for item in items]
     if text.startswith("[") and (fields := _members(text, ";")) is not None:
         pairs = (field.partition("=") for field in fields)
-        return {name.strip(): _structured(source.strip()) for name, _, source in pairs}
+        return {name.strip(): _parse_value(source.strip()) for name, _, source in pairs}
     if text.startswith('"') and re.fullmatch(r'"(?:[^"\\]|\\.)*"', text):
         from caraway.language.classads import evaluate
 
@@ -62,30 +64,40 @@ def _xml(value: object) -> str:
     if isinstance(value, list):
         return f"<l>{''.join(map(_xml, value))}</l>"
     if isinstance(value, dict):
-        return "<c>" + "".join(f'<a n="{escape(name)}">{_xml(v)}</a>' for name, v in value.items()) + "</c>"
+        return (
+            "<c>"
+            + "".join(f'<a n="{escape(name)}">{_xml(item)}</a>' for name, item in value.items())
+            + "</c>"
+        )
     if isinstance(value, Expr):
         return f"<e>{escape(value.text, quote=False)}</e>"
-    tag = "s" if isinstance(value, str) else "i" if isinstance(value, int) else "r"
-    return "<un/>" if value is None else f"<{tag}>{escape(shown(value), quote=False)}</{tag}>"
+    if value is None:
+        return "<un/>"
+    if isinstance(value, str):
+        return f"<s>{escape(value, quote=False)}</s>"
+    tag = "i" if isinstance(value, int) else "r"
+    return f"<{tag}>{format_value(value)}</{tag}>"
 
 
-def _in_order(ad: Ad) -> list[tuple[str, str]]:
+def _sorted_attributes(ad: Ad) -> list[tuple[str, str]]:
     return sorted(ad.items(), key=lambda pair: pair[0].lower())
 
 
 def as_long(ads: Iterable[Ad]) -> Iterator[str]:
     for ad in ads:
-        yield "".join(f"{name} = {to_old(text)}\n" for name, text in _in_order(ad))
+        yield "".join(f"{name} = {to_old(text)}\n" for name, text in _sorted_attributes(ad))
 
 
 def as_new(ads: Iterable[Ad]) -> Iterator[str]:
-    bodies = (";\n".join(f"  {name} = {text}" for name, text in _in_order(ad)) for ad in ads)
+    bodies = (";\n".join(f"  {name} = {text}" for name, text in _sorted_attributes(ad)) for ad in ads)
     return _enclosed("{", (f"[\n{body}\n]" for body in bodies), "}")
 
 
 def as_json(ads: Iterable[Ad]) -> Iterator[str]:
     bodies = (
-        ",\n".join(f"  {json.dumps(name)}: {_json(_structured(text))}" for name, text in _in_order(ad))
+        ",\n".join(
+            f"  {json.dumps(name)}: {_json(_parse_value(text))}" for name, text in _sorted_attributes(ad)
+        )
         for ad in ads
     )
     return _enclosed("[", (f"{{\n{body}\n}}" for body in bodies), "]")
@@ -93,20 +105,22 @@ def as_json(ads: Iterable[Ad]) -> Iterator[str]:
 
 def as_json_lines(ads: Iterable[Ad]) -> Iterator[str]:
     for ad in ads:
-        yield _json({name: _structured(text) for name, text in _in_order(ad)})
+        yield _json({name: _parse_value(text) for name, text in _sorted_attributes(ad)})
 
 
 def as_xml(ads: Iterable[Ad]) -> Iterator[str]:
     opening = '<?xml version="1.0"?>\n<!DOCTYPE classads SYSTEM "classads.dtd">\n<classads>\n'
     for ad in ads:
-        lines = (f'    <a n="{name}">{_xml(_structured(text))}</a>\n' for name, text in _in_order(ad))
+        lines = (
+            f'    <a n="{name}">{_xml(_parse_value(text))}</a>\n' for name, text in _sorted_attributes(ad)
+        )
         yield f"{opening}<c>\n{''.join(lines)}</c>"
         opening = ""
     yield f"{opening}</classads>"
 
 
 def _enclosed(opening: str, items: Iterable[str], closing: str) -> Iterator[str]:
-    """With no items there are no brackets either, as in HTCondor."""
+    """The items between brackets, with commas. As in HTCondor, no items means no brackets either."""
     before = opening
     for item in items:
         yield f"{before}\n{item}"

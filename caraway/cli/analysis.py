@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterable, Iterator
 
 from caraway.cli import output_flags
-from caraway.cli.output import moment, one_line
+from caraway.cli.output import format_time, one_line
 from caraway.client.rest import Client
 from caraway.errors import Conflict, NotAllowed
 from caraway.language.old_strings import to_old
@@ -23,11 +23,14 @@ _UNITS = {"memory": " MB", "disk": " KB"}
 
 
 def print_analyses(client: Client, rows: Iterable[Row], in_full: bool) -> None:
+    """Print why each job is not running. The rows hold a job's id and then COLUMNS."""
     for label, status, hold_reason in rows:
-        output_flags.print_lines(_lines(client, label, status, hold_reason, in_full))
+        output_flags.print_lines(_analysis(client, label, status, hold_reason, in_full))
 
 
-def _lines(client: Client, label: str, status: int, hold_reason: str | None, in_full: bool) -> Iterator[str]:
+def _analysis(
+    client: Client, label: str, status: int, hold_reason: str | None, in_full: bool
+) -> Iterator[str]:
     head = "\n{}.{:0>3}:  ".format(*label.split("."))
     if status in _STATES:
         yield f"{head}Job {_STATES[status]}." + (f"\n\nHold reason: {hold_reason}" if hold_reason else "")
@@ -37,30 +40,29 @@ def _lines(client: Client, label: str, status: int, hold_reason: str | None, in_
     except (Conflict, NotAllowed) as refusal:
         yield f"{head}{refusal}"
         return
-    yield (
-        head
-        + one_line(why["sentence"])
-        + (f" It is due at {moment(why['due_at'])}." if why["due_at"] else "")
-    )
+    due = f" It is due at {format_time(why['due_at'])}." if why["due_at"] else ""
+    yield head + one_line(why["sentence"]) + due
     if survey := why["survey"]:
         if in_full and survey["machines"]:
-            yield from _evidence(survey)
-        yield from _counts(survey)
+            yield from _clause_tables(survey)
+        yield from _machine_counts(survey)
     if why["holders"]:
         yield "\nIn use by:"
-        yield from (f"  {it['amount']:6g} {one_line(it['submitter'])}" for it in why["holders"])
+        yield from (f"  {holder['amount']:6g} {one_line(holder['submitter'])}" for holder in why["holders"])
     if fix := why["fix"]:
         edits = [word for name, text in fix["attributes"].items() for word in (name, to_old(text))]
         command = ["condor_qedit", label, *edits] if edits else ["condor_on", fix["turn_on"]]
         yield f"\nTo let it run: {one_line(fix['label'])}\n    {shlex.join(command)}"
 
 
-def _evidence(survey: Any) -> Iterator[str]:
+def _clause_tables(survey: Any) -> Iterator[str]:
+    """The tables of -better-analyze: machines by clause of Requirements, and requests against slots."""
     yield "\nThe Requirements expression reduces to these conditions:\n"
     yield "        Machines  With those\nStep     Matched       above  Condition"
     yield "-----  ---------  ----------  ---------"
-    for at, clause in enumerate(survey["clauses"]):
-        yield f"{f'[{at}]':5}  {clause['machines']:9}  {clause['together']:10}  {one_line(clause['text'])}"
+    for step, clause in enumerate(survey["clauses"]):
+        label = f"[{step}]"
+        yield f"{label:5}  {clause['machines']:9}  {clause['together']:10}  {one_line(clause['text'])}"
         if clause["hint"]:
             yield " " * 30 + one_line(clause["hint"])
     yield f"\n{'Resource':12} {'Asked':>16} {'Largest slot':>16}"
@@ -71,8 +73,9 @@ def _evidence(survey: Any) -> Iterator[str]:
         yield f"{size['resource']:12} {asked:>16} {largest:>16}"
 
 
-def _counts(survey: Any) -> Iterator[str]:
-    yield f"\nOf {survey['machines']} machine{'s' * (survey['machines'] != 1)},"
+def _machine_counts(survey: Any) -> Iterator[str]:
+    plural = "" if survey["machines"] == 1 else "s"
+    yield f"\nOf {survey['machines']} machine{plural},"
     yield f"  {survey['machines'] - survey['wanted']:6} are rejected by your job's requirements"
     yield f"  {survey['wanted'] - survey['suitable']:6} reject your job because of their own requirements"
     yield f"  {survey['suitable'] - survey['open']:6} match but are off, draining, set aside or not connected"

@@ -20,6 +20,7 @@ def cluster_of(job_id: str) -> int:
 
 
 def is_among(attribute: str, clusters: Iterable[int]) -> str:
+    """A constraint that the attribute is one of these cluster ids."""
     return f"member({attribute}, {{{', '.join(map(str, sorted(clusters)))}}})"
 
 
@@ -36,15 +37,20 @@ def with_their_nodes(client: Client, clusters: list[int]) -> str | None:
 
 
 def as_tree(jobs: Iterable[Job]) -> Iterator[Job]:
-    """Each node after its controller, with its indented name in place of its owner."""
-    below: defaultdict[int | None, list[Job]] = defaultdict(list)
+    """Order the jobs so that each node follows its controller, with its indented name as its Owner."""
+    children: defaultdict[int | None, list[Job]] = defaultdict(list)
     seen = set[int]()
     for job in jobs:
-        parent, cluster = job["DAGManJobId"], cluster_of(job["id"])
-        below[parent if isinstance(parent, int) and parent in seen and parent < cluster else None].append(job)
+        parent = job["DAGManJobId"]
+        cluster = cluster_of(job["id"])
+        is_listed_node = isinstance(parent, int) and parent in seen and parent < cluster
+        children[parent if is_listed_node else None].append(job)
         seen.add(cluster)
-    waiting = [(job, 0) for job in reversed(below[None])]
-    while waiting:
-        job, depth = waiting.pop()
-        yield job | {"Owner": f"{' ' * depth}|-{job['DAGNodeName'] or job['Owner']}"} if depth else job
-        waiting += [(node, depth + 1) for node in reversed(below.pop(cluster_of(job["id"]), []))]
+    stack = [(job, 0) for job in reversed(children[None])]
+    while stack:
+        job, depth = stack.pop()
+        if depth:
+            yield job | {"Owner": f"{' ' * depth}|-{job['DAGNodeName'] or job['Owner']}"}
+        else:
+            yield job
+        stack += [(node, depth + 1) for node in reversed(children.pop(cluster_of(job["id"]), []))]

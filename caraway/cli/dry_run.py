@@ -9,9 +9,9 @@ from contextlib import suppress
 
 from caraway.agent.accounts import own_name
 from caraway.cli.ad_text import as_long
-from caraway.cli.output import complain, harmless, say
+from caraway.cli.output import escape_controls, print_stderr, print_stdout
 from caraway.client.rest import connect
-from caraway.client.transport import ServerAway
+from caraway.client.transport import PoolUnreachable
 from caraway.errors import BadInput, NotAllowed, NotFound
 from caraway.language.old_strings import to_old
 from caraway.language.submit import Context, Description, Expansion, expand
@@ -27,8 +27,8 @@ def dry_run(description: Description, path: str, options: str, spool: bool) -> t
     expansion = expand(description, _context(int(cluster), spool))
     texts = _whole_ads(expansion) if "full" in chosen else _differences(expansion)
     if path == "-":
-        say()
-        sys.stdout.writelines(harmless(f"{text}.\n") for text in texts)
+        print_stdout()
+        sys.stdout.writelines(escape_controls(f"{text}.\n") for text in texts)
     else:
         with open(path, "w", encoding="utf-8") as file:
             file.writelines(f"{text}\n" for text in texts)
@@ -36,15 +36,17 @@ def dry_run(description: Description, path: str, options: str, spool: bool) -> t
 
 
 def _context(cluster: int, spool: bool) -> Context:
+    """The pool's own context for a submission. If the pool cannot be asked, a local one, with a warning."""
     context = Context(cluster, own_name(), int(time.time()), spool=spool)
     try:
-        client, knobs = connect(), {}
+        client = connect()
+        knobs = {}
         pool = client.pool
         for name in KNOBS:
             with suppress(NotFound):
                 knobs[name] = str(client.get(f"/config/{name}")["value"])
-    except (ServerAway, NotAllowed) as error:
-        complain(f"WARNING: These ads lack the pool's own defaults. {error}")
+    except (PoolUnreachable, NotAllowed) as error:
+        print_stderr(f"WARNING: These ads lack the pool's own defaults. {error}")
         return context
     domain = None if spool else pool["file_system_domain"]
     return context._replace(
@@ -53,9 +55,10 @@ def _context(cluster: int, spool: bool) -> Context:
 
 
 def _differences(expansion: Expansion) -> Iterator[str]:
-    """The first job in full, then what each other job has of its own."""
+    """The first job's whole ad, and then the attributes that differ for each other job."""
     for proc, own in enumerate(expansion.jobs):
-        ad = {**({} if proc else expansion.cluster_ad), "ProcId": str(proc), **own}
+        shared = {} if proc else expansion.cluster_ad
+        ad = {**shared, "ProcId": str(proc), **own}
         yield "".join(f"{name}={to_old(text)}\n" for name, text in ad.items())
 
 

@@ -1,19 +1,20 @@
-"""Command lines in HTCondor's manner: one dash or two, names cut short, and modifiers after a colon."""
+"""Parses command lines as HTCondor does: one dash or two, abbreviated names, modifiers after a colon."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from caraway.cli.output import say
+from caraway.cli.output import print_stdout, version_text
 from caraway.errors import BadInput
 from caraway.language.old_strings import from_old
 
 
 class Flag:
-    """`Flag("con|straint EXPR", help)`: -con is the least that may be typed, and one value follows.
+    """One flag that a command takes. In `Flag("con|straint EXPR", help)`, -con is the shortest form.
 
-    Other spellings follow a comma, as in "autof|ormat,af". A value that ends in "..." takes all the words up
-    to the next flag. Where a short form fits several flags, the first in the command's list has it.
+    Each word after the name stands for one value. A value that ends in "..." takes all the words up to the
+    next flag. Other spellings follow a comma, as in "autof|ormat,af". If an abbreviation fits several flags,
+    it means the first in the command's list.
     """
 
     def __init__(self, spec: str, help: str) -> None:
@@ -22,43 +23,49 @@ class Flag:
         self.name = self.spellings[0][1]
         self.help = help
 
-    def answers_to(self, typed: str) -> bool:
-        return any(typed.startswith(least) and whole.startswith(typed) for least, whole in self.spellings)
+    def matches(self, typed: str) -> bool:
+        return any(
+            typed.startswith(shortest) and whole.startswith(typed) for shortest, whole in self.spellings
+        )
 
     def synopsis(self) -> str:
         return " ".join([", ".join(f"-{whole}" for _, whole in self.spellings), *self.values])
 
 
-class Given:
-    """One use of a flag."""
+class FlagUse:
+    """One use of a flag: its full name, the text after its colon, its values, and the words before it."""
 
     def __init__(self, name: str, modifier: str, values: list[str], words_before: int = 0) -> None:
-        self.name, self.modifier, self.values, self.words_before = name, modifier, values, words_before
+        self.name = name
+        self.modifier = modifier
+        self.values = values
+        self.words_before = words_before
 
 
 class Arguments:
-    """A parsed command line. Flags are asked for by their whole first name."""
+    """A parsed command line. `words` are the arguments that are not flags. Flags go by their full name."""
 
     def __init__(self) -> None:
         self.words: list[str] = []
-        self.given: list[Given] = []
+        self.uses: list[FlagUse] = []
 
     def __contains__(self, name: str) -> bool:
-        return any(given.name == name for given in self.given)
+        return any(use.name == name for use in self.uses)
 
     def values(self, name: str) -> list[str]:
-        return [value for given in self.given if given.name == name for value in given.values]
+        """The values of every use of the flag, in order."""
+        return [value for use in self.uses if use.name == name for value in use.values]
 
     def value(self, name: str) -> str | None:
-        """The last one given."""
+        """The flag's last value, or None if it was not given."""
         return next(reversed(self.values(name)), None)
 
     def expressions(self, name: str) -> list[str]:
-        """Values that are expressions as people type them, in the syntax that the pool takes."""
+        """The flag's values as ClassAd expressions, with string escapes converted for the pool."""
         return [from_old(text) for text in self.values(name)]
 
     def modifier(self, name: str) -> str:
-        return "".join(given.modifier for given in self.given if given.name == name)
+        return "".join(use.modifier for use in self.uses if use.name == name)
 
     def integers(self, name: str) -> list[int]:
         for text in self.values(name):
@@ -70,8 +77,9 @@ class Arguments:
         return next(reversed(self.integers(name)), None)
 
     def choice(self, name: str, choices: Sequence[str]) -> str:
-        """The first choice is the default."""
-        if (text := (self.value(name) or choices[0]).lower()) not in choices:
+        """The flag's value, which must be one of the choices. The first is the default."""
+        text = (self.value(name) or choices[0]).lower()
+        if text not in choices:
             raise BadInput(f"-{name} must be one of {', '.join(choices)}, not {text!r}.")
         return text
 
@@ -93,51 +101,57 @@ def _is_flag(word: str) -> bool:
 
 
 def parse(argv: Sequence[str], usage: str, flags: Sequence[Flag], flags_first: bool = False) -> Arguments:
-    """The usage's first line starts with the command's name. -help and -version print and exit.
+    """Parse a command line, or raise BadInput. -help and -version print their text and exit.
 
-    With `flags_first`, the first word and all that follows it are words.
+    The usage's first line starts with the command's name. With `flags_first`, flags end at the first word, as
+    they do before a command to run.
     """
-    arguments, waiting = Arguments(), list(reversed(argv))
-    while waiting:
-        word = waiting.pop()
-        if word == "--" or (flags_first and not _is_flag(word)):
-            arguments.words += [word] * (word != "--") + waiting[::-1]
+    arguments = Arguments()
+    remaining = list(reversed(argv))
+    while remaining:
+        word = remaining.pop()
+        if word == "--":
+            arguments.words += reversed(remaining)
+            break
+        if flags_first and not _is_flag(word):
+            arguments.words += [word, *reversed(remaining)]
             break
         if not _is_flag(word):
             arguments.words.append(word)
             continue
-        spelt, equals, attached = word.lstrip("-").partition("=")
-        typed, _, modifier = spelt.partition(":")
-        flag = next((flag for flag in (*flags, *COMMON) if flag.answers_to(typed)), None)
+        spelling, equals, attached = word.lstrip("-").partition("=")
+        typed, _, modifier = spelling.partition(":")
+        flag = next((flag for flag in (*flags, *COMMON) if flag.matches(typed)), None)
         if flag is None or (equals and not flag.values):
             raise BadInput(f"Unrecognized argument {word}. -help lists the flags.")
         if flag in COMMON:
-            _answer(flag, usage, flags)
+            _run_common_flag(flag, usage, flags)
         if equals:
-            waiting.append(attached)
-        arguments.given.append(Given(flag.name, modifier, _take_values(flag, waiting), len(arguments.words)))
+            remaining.append(attached)
+        values = _take_values(flag, remaining)
+        arguments.uses.append(FlagUse(flag.name, modifier, values, len(arguments.words)))
     return arguments
 
 
-def _take_values(flag: Flag, waiting: list[str]) -> list[str]:
+def _take_values(flag: Flag, remaining: list[str]) -> list[str]:
+    """Pop the flag's values off `remaining`, which holds the rest of the command line in reverse."""
     values = []
     if flag.values and flag.values[0].endswith("..."):
-        while waiting and not _is_flag(waiting[-1]):
-            values.append(waiting.pop())
+        while remaining and not _is_flag(remaining[-1]):
+            values.append(remaining.pop())
     else:
-        values = [waiting.pop() for _ in flag.values if waiting]
+        values = [remaining.pop() for _ in flag.values if remaining]
     if len(values) < len(flag.values):
         raise BadInput(f"-{flag.name} must be followed by {' '.join(flag.values)}")
     return values
 
 
-def _answer(flag: Flag, usage: str, flags: Sequence[Flag]) -> None:
+def _run_common_flag(flag: Flag, usage: str, flags: Sequence[Flag]) -> None:
     if flag.name == "help":
-        say(f"Usage: {usage.strip()}\n\nFlags, which may be shortened:")
+        print_stdout(f"Usage: {usage.strip()}\n\nFlags, which may be shortened:")
         for each in (*flags, *COMMON):
-            say(f"  {each.synopsis():29} " + each.help.replace("\n", "\n" + " " * 32))
+            print_stdout(f"  {each.synopsis():29} " + each.help.replace("\n", "\n" + " " * 32))
         raise SystemExit(0)
     if flag.name == "version":
-        from caraway.cli.commands.version import main
-
-        raise SystemExit(main([]))
+        print_stdout(version_text())
+        raise SystemExit(0)

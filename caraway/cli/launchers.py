@@ -1,4 +1,4 @@
-"""Writes the folder of condor_* launchers. They are kept apart so as never to shadow a real HTCondor."""
+"""Writes the condor_* launcher scripts, in a folder of their own so as never to shadow a real HTCondor."""
 
 import shlex
 import site
@@ -11,7 +11,7 @@ from caraway.cli.registry import COMMANDS
 
 
 def write_commands(folder: Path) -> None:
-    """Each launcher runs this Python and this copy of Caraway, whatever the caller's environment says."""
+    """Write a script for each command. Each runs this Python and this Caraway, in any environment."""
     paths = _installed_paths()
     # -S skips the scan of site-packages for .pth files, which would double the start-up time.
     code = program("from caraway.cli.main import launch; launch()", paths)

@@ -1,4 +1,4 @@
-"""The `caraway` script, which the condor_* launchers call too."""
+"""Dispatches `caraway COMMAND`, and the condor_* launchers, to a client command, the agent or the server."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import os
 import sys
 
 from caraway import __version__
-from caraway.cli.output import complain, say
+from caraway.cli.output import print_stderr, print_stdout
 from caraway.cli.registry import COMMANDS
 from caraway.errors import CarawayError
 
@@ -36,13 +36,13 @@ def main(argv: list[str] | None = None) -> int:
     if name in COMMANDS:
         return _run_client(name, arguments)
     if name in ("-h", "-help", "--help"):
-        say(_overview())
+        print_stdout(_overview())
         return 0
     if name in ("-version", "--version"):
-        say(f"caraway {__version__}")
+        print_stdout(f"caraway {__version__}")
         return 0
     if name.startswith("condor_"):
-        complain(f"ERROR: Caraway has no {name}. `caraway --help` lists its commands.")
+        print_stderr(f"ERROR: Caraway has no {name}. `caraway --help` lists its commands.")
         return 1
     if name == "agent":
         return int(_load("caraway.agent.main", "main")(arguments) or 0)
@@ -50,28 +50,29 @@ def main(argv: list[str] | None = None) -> int:
 
 
 def launch() -> None:
-    """For the condor_* launchers. A command's process is brief, so it is not worth tidying."""
+    """The entry point of the condor_* launchers. It skips most garbage collection and Python's shutdown."""
     gc.set_threshold(100_000)
     os._exit(main())
 
 
 def _load(module: str, function: str) -> Any:
-    """By name, so that a command loads only its own module, and not even importlib."""
+    """Import a function by name, so that a command loads only its own module, and not even importlib."""
     return getattr(__import__(module, fromlist=[function]), function)
 
 
 def _run_client(name: str, arguments: list[str]) -> int:
+    """Run a client command, and turn the errors that it raises into a message and an exit code."""
     module, function = COMMANDS[name][0].split(":")
     try:
         code: int = _load(f"caraway.cli.commands.{module}", function)(arguments)
         sys.stdout.flush()
     except BrokenPipeError:  # `condor_q | head`; Python would complain again as it flushed on exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+        return 141  # 128 + SIGPIPE
     except KeyboardInterrupt:
-        return 130
+        return 130  # 128 + SIGINT
     except (CarawayError, OSError) as error:
-        complain(f"ERROR: {error}")
+        print_stderr(f"ERROR: {error}")
         return 1
     return code
 

@@ -1,15 +1,25 @@
-"""Printing. Text from jobs and machines may be anyone's, so control characters are spelt out in octal."""
+"""Printing. Text from jobs and machines may be anyone's, so control characters are escaped."""
 
 from __future__ import annotations
 
+import os
 import sys
 import time
 
+from caraway import HTCONDOR_DATE, HTCONDOR_VERSION, __version__
 
-def harmless(text: str) -> str:
+
+def escape_controls(text: str) -> str:
+    """The text with each control character, other than a line break or a tab, written in octal."""
     if one_line(text).isprintable():
         return text
-    return text.translate({ord(each): f"\\{ord(each) & 0xFF:03o}" for each in set(text) if _is_control(each)})
+    return text.translate(
+        {
+            ord(character): f"\\{ord(character) & 0xFF:03o}"
+            for character in set(text)
+            if _is_control(character)
+        }
+    )
 
 
 def _is_control(character: str) -> bool:
@@ -18,34 +28,44 @@ def _is_control(character: str) -> bool:
 
 
 def one_line(text: object) -> str:
-    """For a cell of a table, where a line break would pass for another row."""
+    """The text without line breaks and tabs. In a table, a line break could forge another row."""
     return str(text).replace("\n", " ").replace("\t", " ")
 
 
-def say(text: str = "", end: str = "\n") -> None:
-    sys.stdout.write(harmless(text) + end)
+def print_stdout(text: str = "", end: str = "\n") -> None:
+    sys.stdout.write(escape_controls(text) + end)
 
 
-def complain(text: str) -> None:
+def print_stderr(text: str) -> None:
     sys.stdout.flush()
-    sys.stderr.write(harmless(text) + "\n")
+    sys.stderr.write(escape_controls(text) + "\n")
 
 
-def number(value: object) -> float:
-    """Users can give most attributes any type; a table shows what is no number as zero."""
+def version_text() -> str:
+    """The two lines of condor_version, and of any command's -version."""
+    system = os.uname()
+    version = ".".join(map(str, HTCONDOR_VERSION))
+    return (
+        f"$CondorVersion: {version} {HTCONDOR_DATE} BuildID: Caraway-{__version__} $\n"
+        f"$CondorPlatform: {system.machine.upper()}-{system.sysname} $"
+    )
+
+
+def as_number(value: object) -> float:
+    """The value if it is a number of sensible size, or else 0. Users can give most attributes any type."""
     return value if isinstance(value, int | float) and abs(value) < 1e15 else 0
 
 
-def moment(epoch: object, unknown: str = "???") -> str:
-    """As in `12/25 22:26`, always 11 wide."""
-    if not number(epoch):
+def format_time(epoch: object, unknown: str = "???") -> str:
+    """A Unix time as `12/25 22:26`, always 11 characters wide."""
+    if not as_number(epoch):
         return unknown.center(11)
-    when = time.localtime(number(epoch))
+    when = time.localtime(as_number(epoch))
     return f"{when.tm_mon:2}/{when.tm_mday:<2} {when.tm_hour:02}:{when.tm_min:02}"
 
 
-def duration(seconds: object) -> str:
-    """As in `  0+01:23:20`."""
-    minutes, second = divmod(max(int(number(seconds)), 0), 60)
+def format_duration(seconds: object) -> str:
+    """A number of seconds as `  0+01:23:20`."""
+    minutes, second = divmod(max(int(as_number(seconds)), 0), 60)
     hours, minute = divmod(minutes, 60)
     return f"{hours // 24:3}+{hours % 24:02}:{minute:02}:{second:02}"

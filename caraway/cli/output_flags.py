@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
 
 from caraway.cli.flags import Arguments, Flag
-from caraway.cli.output import say
-from caraway.cli.value_text import shown, style_for
+from caraway.cli.output import print_stdout
+from caraway.cli.value_text import format_value, style_for
 from caraway.errors import BadInput
 from caraway.language.old_strings import from_old
 from caraway.language.strings import words
@@ -20,7 +20,10 @@ if TYPE_CHECKING:
 
     Row = list[Any]
     Fetch = Callable[[list[str] | None, bool], Iterable[Row]]
-    """(columns, raw) -> rows, each a key and then the values; with no columns, a key and the whole ad."""
+    """`fetch(columns, raw)` gives rows: a job's id or a slot's name, and then the value of each column.
+
+    If `columns` is None, a row has the whole ad instead. With `raw`, values are unevaluated source text.
+    """
 
 NOTATIONS = ("long", "new", "json", "jsonl", "xml")
 FLAGS = (
@@ -44,9 +47,10 @@ FLAGS = (
 def print_custom(arguments: Arguments, fetch: Fetch, keys: Sequence[str] = ()) -> bool:
     """Print what the output flags ask for, or return False if they leave it to the command's own table.
 
-    Beside a notation, -af chooses the attributes, and the `keys` are added to them.
+    When -af is given with a notation such as -json, it chooses the attributes, and `keys` are added to them.
     """
-    if (notation := notation_of(arguments)) and "format" not in arguments:
+    notation = notation_of(arguments)
+    if notation and "format" not in arguments:
         from caraway.cli.ad_text import WRITERS
 
         print_lines(WRITERS[notation](_ads(arguments, fetch, keys)))
@@ -58,24 +62,28 @@ def print_custom(arguments: Arguments, fetch: Fetch, keys: Sequence[str] = ()) -
 
 
 def is_custom(arguments: Arguments) -> bool:
+    """Whether the output flags replace the command's own table."""
     return any(name in arguments for name in ("autoformat", "format", *NOTATIONS))
 
 
 def notation_of(arguments: Arguments) -> str | None:
-    named = [given.modifier or given.name for given in arguments.given if given.name in NOTATIONS]
+    """The notation asked for, if any. Any other overrides plain -long."""
+    named = [use.modifier or use.name for use in arguments.uses if use.name in NOTATIONS]
     if unknown := set(named) - set(NOTATIONS):
         raise BadInput(f"There is no notation {unknown.pop()!r}. There are {', '.join(NOTATIONS)}.")
-    return next((name for name in named if name != "long"), "long" if named else None)
+    if not named:
+        return None
+    return next((name for name in named if name != "long"), "long")
 
 
 def print_lines(lines: Iterable[str]) -> None:
     lines = iter(lines)
-    while some := list(islice(lines, 500)):
-        say("\n".join(some))
+    while batch := list(islice(lines, 500)):
+        print_stdout("\n".join(batch))
 
 
 def print_table(arguments: Arguments, heading: str, lines: Iterable[str]) -> None:
-    """The heading waits for the first row, so that a query that fails never looks like an empty table."""
+    """Print the heading only with the first row, so a failed query never looks like an empty table."""
     lines = iter(lines)
     lines = chain(heading.split("\n"), list(islice(lines, 1)), lines)
     width = arguments.modifier("wide")
@@ -103,13 +111,11 @@ def _print_columns(arguments: Arguments, fetch: Fetch) -> None:
     names = arguments.values("autoformat")
     rows = fetch([from_old(text) for text in patterns[1::2] + names], "r" in modifiers)
     styles = [
-        style_for(given.modifier)
-        for given in arguments.given
-        if given.name == "autoformat"
-        for _ in given.values
+        style_for(use.modifier) for use in arguments.uses if use.name == "autoformat" for _ in use.values
     ]
     if "j" in modifiers:
-        names, styles = ["ID", *names], [str, *styles]
+        names = ["ID", *names]
+        styles = [str, *styles]
     if not patterns:
         print_lines(_autoformat(names, styles, modifiers, rows))
         return
@@ -125,7 +131,8 @@ def _print_columns(arguments: Arguments, fetch: Fetch) -> None:
 def _autoformat(
     names: list[str], styles: list[Callable[[object], str]], modifiers: str, rows: Iterable[Row]
 ) -> Iterator[str]:
-    first = 0 if "j" in modifiers else 1
+    """The lines of -af. `modifiers` are the letters after its colon."""
+    first = 0 if "j" in modifiers else 1  # a row's first cell is its id
     table: Iterable[Sequence[str]] = chain.from_iterable(_cells(styles, rows, first))
     if "l" in modifiers:
         table = ([f"{name} = {cell}" for name, cell in zip(names, cells, strict=True)] for cells in table)
@@ -133,8 +140,12 @@ def _autoformat(
         table = [names if first else [" ID", *names[1:]], *table]
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         table = ([cell.ljust(width) for cell, width in zip(cells, widths, strict=True)] for cells in table)
-    after = "\n" if "n" in modifiers else "," if "," in modifiers else ""
-    before = "\t" if "t" in modifiers else "" if "g" in modifiers else " "
+    after = "," if "," in modifiers else ""
+    if "n" in modifiers:
+        after = "\n"
+    before = "" if "g" in modifiers else " "
+    if "t" in modifiers:
+        before = "\t"
     opening = "\n" if "g" in modifiers else ""
     lines = map((after + before).join, table)
     return map(opening.__add__, lines) if opening else lines
@@ -143,12 +154,12 @@ def _autoformat(
 def _cells(
     styles: list[Callable[[object], str]], rows: Iterable[Row], first: int
 ) -> Iterator[Iterator[Sequence[str]]]:
-    """Many rows at once and a column at a time, so that whole numbers and text cost no call in Python."""
+    """Format rows in batches, a column at a time, so that integers and text need no Python call each."""
     rows = iter(rows)
-    while some := list(islice(rows, 2000)):
-        columns = list(zip(*some, strict=True))[first:]
+    while batch := list(islice(rows, 2000)):
+        columns = list(zip(*batch, strict=True))[first:]
         texts = [
-            map(str if style is shown and set(map(type, column)) <= {int, str} else style, column)
+            map(str if style is format_value and set(map(type, column)) <= {int, str} else style, column)
             for style, column in zip(styles, columns, strict=True)
         ]
         yield zip(*texts, strict=True)

@@ -20,38 +20,42 @@ _COUNTS = {"RunningJobs": ("running", 2), "IdleJobs": ("idle", 1), "HeldJobs": (
 
 def print_queue_ads(client: Client, arguments: Arguments, constraint: str) -> None:
     schedd = "schedd" in arguments
-    made = _scheduler(client) if schedd else _submitters(client)
-    ads = matching(made, constraint)
+    records = _schedd_ads(client) if schedd else _submitter_ads(client)
+    ads = matching(records, constraint)
     if not output_flags.print_custom(arguments, fetch_from(ads)) and ads:
         output_flags.print_lines(_table(ads, "Total" if schedd else ""))
 
 
-def matching(made: Iterable[Mapping[str, str | float]], constraint: str) -> list[Ad]:
-    ads = [{name: literal(value) for name, value in ad.items()} for ad in made]
+def matching(records: Iterable[Mapping[str, str | float]], constraint: str) -> list[Ad]:
+    """The ads, made from these plain values, that meet the constraint."""
+    ads = [{name: literal(value) for name, value in ad.items()} for ad in records]
     return [ad for ad in ads if is_true(_evaluate(constraint or "true", ad))]
 
 
 def fetch_from(ads: list[Ad]) -> Fetch:
-    """For the output flags, on ads that the command itself has made."""
+    """A fetch function for the output flags, over ads that the command itself has made."""
 
     def fetch(columns: list[str] | None, raw: bool) -> Iterator[Row]:
         for ad in ads:
-            if columns is None or raw:
-                yield ["", *([lowered(ad).get(name.lower()) for name in columns] if columns else [ad])]
-            else:
+            if columns is not None and not raw:
                 values = [_evaluate(column, ad) for column in columns]
-                yield ["", *({"expr": v.text} if isinstance(v, Expr) else v for v in values)]
+                yield ["", *({"expr": value.text} if isinstance(value, Expr) else value for value in values)]
+            elif columns:
+                yield ["", *(lowered(ad).get(name.lower()) for name in columns)]
+            else:
+                yield ["", ad]
 
     return fetch
 
 
-def _scheduler(client: Client) -> Iterator[dict[str, str | int]]:
-    name, totals = client.pool["name"], client.post("/jobs/totals", {"scope": "queue"})
+def _schedd_ads(client: Client) -> Iterator[dict[str, str | int]]:
+    name = client.pool["name"]
+    totals = client.post("/jobs/totals", {"scope": "queue"})
     counts = {f"Total{title}": totals[state] for title, (state, _) in _COUNTS.items()}
     yield {"MyType": "Scheduler", "Name": name, "Machine": name, "TotalJobAds": sum(totals.values())} | counts
 
 
-def _submitters(client: Client) -> Iterator[dict[str, str | int]]:
+def _submitter_ads(client: Client) -> Iterator[dict[str, str | int]]:
     pool = client.pool
     users: defaultdict[str, Counter[int]] = defaultdict(Counter)
     for _, owner, status in client.rows("/jobs/query", {"scope": "queue", "columns": ["Owner", "JobStatus"]}):
@@ -62,6 +66,7 @@ def _submitters(client: Client) -> Iterator[dict[str, str | int]]:
 
 
 def _evaluate(text: str, ad: Ad) -> bool | int | float | str | Expr | None:
+    """The expression's value in the ad. A plain name or constant does not load the ClassAd library."""
     value = constant(lowered(ad).get(text.lower(), text))
     if not isinstance(value, Expr):
         return value
@@ -76,10 +81,10 @@ def _table(ads: list[Ad], prefix: str) -> Iterator[str]:
     rows = [
         [one_line(display(constant(ad.get(prefix + title) or ad[title]))) for title in titles] for ad in ads
     ]
-    total = ["Total", "", *(str(sum(int(row[at]) for row in rows)) for at in range(2, len(titles)))]
-    names, machines = (max(len(row[at]) for row in (titles, total, *rows)) for at in (0, 1))
+    total = ["Total", "", *(str(sum(int(row[column]) for row in rows)) for column in range(2, len(titles)))]
+    name_width, machine_width = (max(len(row[column]) for row in (titles, total, *rows)) for column in (0, 1))
     heading, *body, foot = (
-        f"{name:{names}} {machine:{machines}} {running:>11} {idle:>10} {held:>10}"
+        f"{name:{name_width}} {machine:{machine_width}} {running:>11} {idle:>10} {held:>10}"
         for name, machine, running, idle, held in (titles, *rows, total)
     )
     yield from (heading, "", *body, "", foot)

@@ -1,4 +1,4 @@
-"""Every command: its name, where its `function(argv) -> exit code` is, and a line for `caraway --help`."""
+"""The client commands: each one's name, its "module:function" in `commands`, and its line in --help."""
 
 COMMANDS = {
     "login": ("login:login", "Sign in to a pool, and get its condor_* commands"),

@@ -9,15 +9,15 @@ from caraway.client.rest import Client, access_point, connect
 from caraway.errors import BadInput, NotFound
 
 Selection = dict[str, object]
-"""As the API takes it: ids and owners add up, and mine, states, constraint and scope narrow."""
+"""The API's choice of jobs: the union of `ids` and `owners`, narrowed by every other key."""
 
 CONSTRAINT = Flag("c|onstraint EXPR", "Only those for which the expression is true")
 USER_LOG = Flag("userl|og LOG", "Only the clusters that this user log tells of")
 POOL = Flag("po|ol HOST", "Go on only if this is the host of the pool that you are signed in to")
-WHERE = (Flag("n|ame NAME", "Go on only if this is the name of the pool's queue"), POOL)
+POOL_FLAGS = (Flag("n|ame NAME", "Go on only if this is the name of the pool's queue"), POOL)
 
 
-def _is_its_host(client: Client, host: str) -> bool:
+def _is_pool_host(client: Client, host: str) -> bool:
     hosts = [client.pool["name"], client.address.host, access_point()]
     if client.address.is_local:
         hosts.append("localhost")
@@ -25,33 +25,35 @@ def _is_its_host(client: Client, host: str) -> bool:
 
 
 def pool_for(arguments: Arguments) -> Client:
+    """Connect to the signed-in pool, after checking that -pool, if given, names it."""
     client = connect()
     for pool in arguments.values("pool"):
         host, _, port = pool.rpartition(":")
-        if not _is_its_host(client, host.strip("[]") if port.isdigit() else pool):
+        if not _is_pool_host(client, host.strip("[]") if port.isdigit() else pool):
             raise NotFound(f"-pool {pool} is not the pool that you are signed in to, {client.address.url}.")
     return client
 
 
 def client_for(arguments: Arguments) -> Client:
-    """A command aimed at another queue by -name or -pool must not act on this one."""
+    """Like `pool_for`, and check -name too: a command aimed at another queue must not act on this one."""
     client = pool_for(arguments)
     if (name := arguments.value("name")) is not None:
         own = client.pool["name"]
-        if not _is_its_host(client, name.rpartition("@")[2]):
+        if not _is_pool_host(client, name.rpartition("@")[2]):
             raise NotFound(f"Can't find address of schedd {name}. This pool has one queue, named {own}.")
     return client
 
 
 def is_job_id(word: str) -> bool:
-    """A cluster, or one job of it."""
+    """Whether the word is a cluster id such as 5, or a job id such as 5.0."""
     cluster, _, proc = word.partition(".")
     return word.isascii() and cluster.isdigit() and (proc.isdigit() or not proc)
 
 
 def select(words: Iterable[str], constraints: Iterable[str] = ()) -> Selection:
-    """Words are job ids, cluster ids and owners' names."""
-    ids, owners = [], []
+    """The selection for these job ids, cluster ids and owners' names, narrowed by the constraints."""
+    ids = []
+    owners = []
     for word in words:
         if is_job_id(word):
             ids.append(word.removesuffix("."))
@@ -64,7 +66,7 @@ def select(words: Iterable[str], constraints: Iterable[str] = ()) -> Selection:
 
 
 def select_to_change(words: Sequence[str], constraints: Iterable[str] = ()) -> Selection:
-    """As `select`, but `$CLUSTER.$PROC` with PROC unset does not come to mean the whole cluster."""
+    """Like `select`, but refuse `5.`, so that `$CLUSTER.$PROC` with PROC unset is not the whole cluster."""
     for word in words:
         if is_job_id(word) and word.endswith("."):
             raise BadInput(f"{word!r} lacks its job's number. For the whole cluster, leave out the dot.")
@@ -72,13 +74,14 @@ def select_to_change(words: Sequence[str], constraints: Iterable[str] = ()) -> S
 
 
 def check_all(arguments: Arguments) -> None:
-    """As in HTCondor, -all goes with nothing else, but for constraints that follow it and narrow it."""
-    flags = [given.name for given in arguments.given if given.name in ("all", "constraint")]
+    """Refuse -all with ids or names, or after a constraint, as HTCondor does."""
+    flags = [use.name for use in arguments.uses if use.name in ("all", "constraint")]
     if "all" in flags and (arguments.words or flags[0] != "all"):
         raise BadInput("-all cannot be used with ids or names, or after a constraint.")
 
 
 def all_of(constraints: Iterable[str]) -> str:
+    """One constraint that requires all of these, or "" if there are none."""
     terms = list(constraints)
     if not all(term.strip() for term in terms):  # an unset shell variable must not come to mean every job
         raise BadInput("The constraint is empty.")

@@ -1,4 +1,4 @@
-"""Following the spooled jobs of a user log. No access point writes their events, so the pool is asked."""
+"""Follows the spooled jobs of a user log. No access point writes their events, so the pool is polled."""
 
 from __future__ import annotations
 
@@ -7,36 +7,39 @@ import time
 from collections.abc import Iterator
 from functools import cache, cached_property
 
-from caraway.cli.output import complain
+from caraway.cli.output import print_stderr
 from caraway.cli.user_log import ABORTED, SUBMITTED, TERMINATED, Event
 from caraway.client.rest import Client, connect
-from caraway.client.transport import ServerAway
+from caraway.client.transport import PoolUnreachable
 from caraway.errors import Conflict, NotFound
 
 JobId = tuple[int, int]
 
-REMOVED, COMPLETED = 3, 4
-LONGEST_REST_SECONDS = 2
+REMOVED = 3
+COMPLETED = 4
+MAX_POLL_SECONDS = 2
 _FROM_THE_SPOOL = b"host: <spool>"  # as in scheduler/execution/user_logs.py
 
 
 class SpooledJobs:
-    """Of one log. When such a job ends, its outputs are fetched and then its events are added to the log."""
+    """The spooled jobs of one log. When one ends, its outputs are fetched and its events are appended."""
 
-    def __init__(self, log: str, wanted: tuple[int, ...]) -> None:
-        self._wanted = wanted
+    def __init__(self, log: str, id_prefix: tuple[int, ...]) -> None:
+        self._id_prefix = id_prefix
         self._is_this_log = cache(lambda path: os.path.exists(path) and os.path.samefile(path, log))
         self._began = self._next_poll = time.monotonic()
-        self._away = False
-        self._waiting, self._ended = set[JobId](), set[JobId]()
+        self._is_unreachable = False
+        self._waiting: set[JobId] = set()
+        self._ended: set[JobId] = set()
         self._clusters = set[int]()
-        """Those that may have more to come. A throttled one has jobs that the log has yet to name."""
+        """The clusters still to poll. A throttled one may have jobs that the log has yet to name."""
 
     @cached_property
     def _client(self) -> Client:
         return connect()
 
     def note(self, event: Event) -> None:
+        """Track a job's submission or end, as the log shows it."""
         if event.number == SUBMITTED and event.headline.endswith(_FROM_THE_SPOOL):
             self._waiting.add(event.job)
             self._ended.discard(event.job)
@@ -45,23 +48,24 @@ class SpooledJobs:
             self._ended.add(event.job)
 
     def poll(self) -> bool:
-        """Whether any is still to be waited for. The pool is left alone unless one is."""
+        """Fetch the jobs that have ended, and return whether any is left. With none, no request is made."""
         self._clusters |= {cluster for cluster, _ in self._waiting}
         began = time.monotonic()
         if self._clusters and began >= self._next_poll:
             try:
-                self._bring_back()
-                self._away = False
-            except ServerAway as error:
-                if not self._away:
-                    complain(f"{error} Still waiting.")
-                self._away = True
+                self._fetch_ended()
+                self._is_unreachable = False
+            except PoolUnreachable as error:
+                if not self._is_unreachable:
+                    print_stderr(f"{error} Still waiting.")
+                self._is_unreachable = True
             now = time.monotonic()
-            rest = min(0.1 + (now - self._began) / 10, LONGEST_REST_SECONDS)
-            self._next_poll = now + max(rest, now - began)
+            interval = min(0.1 + (now - self._began) / 10, MAX_POLL_SECONDS)
+            self._next_poll = now + max(interval, now - began)
         return bool(self._clusters)
 
-    def _bring_back(self) -> None:
+    def _fetch_ended(self) -> None:
+        """Fetch each job that has ended, and stop polling the clusters that are done."""
         statuses = {job: status for job, status in self._statuses() if job not in self._ended}
         if unknown := self._waiting - statuses.keys():
             label = "{}.{}".format(*min(unknown))
@@ -83,7 +87,11 @@ class SpooledJobs:
         }
         for _, cluster, proc, status, log in self._client.rows("/jobs/query", query):
             job = (cluster, proc)
-            if job[: len(self._wanted)] == self._wanted and isinstance(log, str) and self._is_this_log(log):
+            if (
+                job[: len(self._id_prefix)] == self._id_prefix
+                and isinstance(log, str)
+                and self._is_this_log(log)
+            ):
                 yield job, status
 
     def _fetch(self, job: str, with_outputs: bool) -> None:
@@ -93,5 +101,5 @@ class SpooledJobs:
             try:
                 return fetch_outputs(self._client, job)
             except (NotFound, Conflict) as error:  # deleted since, or it ran where there are none
-                complain(f"WARNING: job {job}: {error}")
+                print_stderr(f"WARNING: job {job}: {error}")
         return fetch_events(self._client, job)

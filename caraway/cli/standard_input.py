@@ -9,30 +9,30 @@ import threading
 import time
 from contextlib import suppress
 
-from caraway.cli.commands.tail import AWAY_SECONDS
 from caraway.client import light_json
 from caraway.client.rest import connect
-from caraway.client.transport import ServerAway
+from caraway.client.transport import OUTAGE_SECONDS, PoolUnreachable
 from caraway.errors import CarawayError, Conflict
 
-LARGEST_PIECE = 4 << 20
-GATHERING_SECONDS = 0.2
-WAITING_SECONDS = 0.5
+MAX_PIECE_BYTES = 4 << 20
+BATCH_SECONDS = 0.2
+RETRY_SECONDS = 0.5
 
 
 def is_given() -> bool:
-    """A terminal is left alone: reading it would stop a command that is run in the background."""
+    """Whether there is input to send. A terminal does not count: reading it stops a background command."""
     if sys.stdin is None or sys.stdin.isatty():
         return False
     return not os.path.samestat(os.fstat(sys.stdin.fileno()), os.stat(os.devnull))
 
 
 class Sender(threading.Thread):
-    """If the input cannot be sent whole, it removes the job, whose RemoveReason then gives the cause."""
+    """Sends the input in pieces. If that fails, it removes the job, with the cause as its RemoveReason."""
 
     def __init__(self, job: str) -> None:
         super().__init__(daemon=True)
-        self._job, self._client = job, connect()
+        self._job = job
+        self._client = connect()
         self._sent = 0
         self.is_done = False
         self._sending = threading.Lock()
@@ -44,43 +44,49 @@ class Sender(threading.Thread):
                 data, last = _next_piece(sys.stdin.fileno())
                 has_room = self._send(data, last)
                 while not (has_room or last):
-                    time.sleep(WAITING_SECONDS)
+                    time.sleep(RETRY_SECONDS)
                     has_room = self._send(b"", False)
             self.is_done = True
         except Conflict:  # the job has ended without needing the rest
             pass
         except (CarawayError, OSError) as error:
             reason = f"Its standard input could not be sent: {error}"
-            with suppress(ServerAway):  # following the job's output then fails too, and says so
+            with suppress(PoolUnreachable):  # following the job's output then fails too, and says so
                 self._client.post("/jobs/actions/remove", {"ids": [self._job], "reason": reason})
 
     def _send(self, data: bytes, last: bool) -> bool:
+        """Send one piece, retrying through an outage. Returns whether the pool has room for more."""
         path = f"/jobs/{self._job}/stdin?offset={self._sent}&last={last}"
-        give_up_at = time.monotonic() + AWAY_SECONDS
+        give_up_at = time.monotonic() + OUTAGE_SECONDS
         while True:
             try:
                 with self._sending:
                     answer = self._client.open("PUT", path, [data], len(data)).read()
                     self._sent += len(data)
                 return bool(light_json.loads(answer)["has_room"])
-            except ServerAway:
+            except PoolUnreachable:
                 if time.monotonic() > give_up_at:
                     raise
-                time.sleep(WAITING_SECONDS)
+                time.sleep(RETRY_SECONDS)
 
     def discard(self) -> None:
-        """Once the job has ended, the spool need not keep its input. Failing to say so harms no result."""
+        """Delete the input from the spool once the job has ended. A failure here is harmless, and ignored."""
         with self._sending, suppress(CarawayError):
             if self._sent:
                 self._client.open("DELETE", f"/jobs/{self._job}/stdin").read()
 
 
 def _next_piece(source: int) -> tuple[bytes, bool]:
-    """Waits for some bytes, adds those that follow soon, and says whether they are the last."""
+    """Wait for some bytes, and add those that follow soon. Returns them, and whether the input has ended."""
     select.select([source], [], [])
-    data, ends = bytearray(), time.monotonic() + GATHERING_SECONDS
-    while len(data) < LARGEST_PIECE and select.select([source], [], [], max(ends - time.monotonic(), 0))[0]:
-        if not (more := os.read(source, LARGEST_PIECE - len(data))):
+    data = bytearray()
+    deadline = time.monotonic() + BATCH_SECONDS
+    while len(data) < MAX_PIECE_BYTES:
+        readable, _, _ = select.select([source], [], [], max(deadline - time.monotonic(), 0))
+        if not readable:
+            break
+        more = os.read(source, MAX_PIECE_BYTES - len(data))
+        if not more:
             return bytes(data), True
         data += more
     return bytes(data), False

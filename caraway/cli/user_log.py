@@ -1,4 +1,4 @@
-"""Reading a user log's text. It needs no server."""
+"""Reads the events of a user log, without asking the server."""
 
 from __future__ import annotations
 
@@ -8,27 +8,33 @@ from io import BufferedReader
 
 from caraway.errors import NotFound
 
-SUBMITTED, EXECUTING, TERMINATED, ABORTED = 0, 1, 5, 9
+SUBMITTED = 0
+EXECUTING = 1
+TERMINATED = 5
+ABORTED = 9
 PIECE_BYTES = 1 << 20
 _HEADER = re.compile(rb"^(\d{3}) \((\d{1,18})\.(\d{1,18})\.\d+\) (.*)", re.MULTILINE)
 
 
 class Event:
     def __init__(self, header: re.Match[bytes]) -> None:
-        self.number, self.job = int(header[1]), (int(header[2]), int(header[3]))
-        self.headline, self.text = header[4], header.string
+        self.number = int(header[1])
+        self.job = (int(header[2]), int(header[3]))
+        self.headline = header[4]
+        self.text = header.string
 
 
 class UserLog:
     """A log that may still be growing."""
 
     def __init__(self, file: BufferedReader) -> None:
-        self._file, self._unfinished = file, b""
+        self._file = file
+        self._unfinished = b""
 
     def new_events(self) -> Iterator[Event]:
         """Each whole event that was written since the last call."""
-        while news := self._file.read(PIECE_BYTES):
-            *records, rest = (self._unfinished + news).replace(b"\r\n", b"\n").split(b"\n...\n")
+        while data := self._file.read(PIECE_BYTES):
+            *records, rest = (self._unfinished + data).replace(b"\r\n", b"\n").split(b"\n...\n")
             self._unfinished = rest[-PIECE_BYTES:]
             yield from map(Event, filter(None, map(_HEADER.search, records)))
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from caraway.cli.output import duration, moment
+from caraway.cli.output import format_duration, format_time
 from caraway.language.old_strings import to_old
 from caraway.language.values import quote
 
 
-def shown(value: object) -> str:
+def format_value(value: object) -> str:
     """A value from the API as `-af` prints it."""
     if isinstance(value, str):
         return value
@@ -23,15 +23,15 @@ def shown(value: object) -> str:
     return "undefined" if value is None else str(value)
 
 
-def shown_quoted(value: object) -> str:
-    return to_old(quote(value)) if isinstance(value, str) else shown(value)
+def format_quoted(value: object) -> str:
+    return to_old(quote(value)) if isinstance(value, str) else format_value(value)
 
 
-def shown_source(text: object) -> str:
-    return to_old(shown(text))
+def format_source(text: object) -> str:
+    return to_old(format_value(text))
 
 
 def style_for(modifiers: str) -> Callable[[object], str]:
-    """For the letters after `-af:`, or the one of a `-format` conversion."""
-    styles = {"r": shown_source, "V": shown_quoted, "T": duration, "Y": moment}
-    return next((style for letter, style in styles.items() if letter in modifiers), shown)
+    """The formatter for the letters after `-af:`, or for the letter of a `-format` conversion."""
+    styles = {"r": format_source, "V": format_quoted, "T": format_duration, "Y": format_time}
+    return next((style for letter, style in styles.items() if letter in modifiers), format_value)

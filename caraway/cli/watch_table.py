@@ -7,7 +7,13 @@ from collections.abc import Iterator
 
 from caraway.cli.output import one_line
 
-REMOVED, UNKNOWN, HELD, SUSPENDED, IDLE, RUN, DONE = 3, 10, 5, 7, 1, 2, 4
+REMOVED = 3
+UNKNOWN = 10
+HELD = 5
+SUSPENDED = 7
+IDLE = 1
+RUN = 2
+DONE = 4
 ACTIVE = (IDLE, RUN, HELD, SUSPENDED)
 _TITLES = {
     REMOVED: "REMOVED",
@@ -31,21 +37,25 @@ _MARKS = {REMOVED: "!", UNKNOWN: "?", HELD: "!", SUSPENDED: "!", IDLE: "-", RUN:
 
 
 class Group:
+    """The jobs of one row: a count for each status, and the first and last that are active."""
+
     def __init__(self) -> None:
         self.counts: Counter[int] = Counter()
-        self.first = self.last = ""
+        self.first = ""
+        self.last = ""
 
     def add(self, job_id: str, status: int) -> None:
         self.counts[status] += 1
         if status in ACTIVE:
-            self.first, self.last = self.first or job_id, job_id
+            self.first = self.first or job_id
+            self.last = job_id
 
     def active_ids(self) -> str:
         return self.first if self.first == self.last else f"{self.first} ... {self.last}"
 
 
 def table(title: str, groups: dict[str, Group], width: int | None) -> Iterator[str]:
-    """With a width, bars fill the rest of each row."""
+    """The heading and a row for each group. Given a width, a progress bar fills the rest of each row."""
     present = {status for group in groups.values() for status in group.counts} | {IDLE, RUN, DONE}
     statuses = [status for status in _TITLES if status in present]
     rows = [[title, *(_TITLES[status] for status in statuses), "TOTAL", "JOB_IDS"]]
@@ -53,20 +63,22 @@ def table(title: str, groups: dict[str, Group], width: int | None) -> Iterator[s
         counts = [str(group.counts[status] or "-") for status in statuses]
         rows.append([one_line(name), *counts, str(group.counts.total()), group.active_ids()])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for (name, *counts, ids), shown in zip(rows, [None, *groups.values()], strict=True):
+    for (name, *counts, ids), row_group in zip(rows, [None, *groups.values()], strict=True):
         figures = (
             f"{count:>{room - 1}}".ljust(room) for count, room in zip(counts, widths[1:], strict=False)
         )
         line = "  ".join([name.ljust(widths[0]), *figures, ids.ljust(widths[-1])])
         room = (width or 0) - len(line) - 1
-        yield f"{line} {bar(shown.counts, room)}" if shown and room >= 10 else line.rstrip()
+        yield f"{line} {bar(row_group.counts, room)}" if row_group and room >= 10 else line.rstrip()
 
 
 def bar(counts: Counter[int], width: int) -> str:
-    inside, so_far, marks = max(width - 2, 1), 0, ""
+    inside = max(width - 2, 1)
+    cumulative = 0
+    marks = ""
     for status, mark in _MARKS.items():
-        so_far += counts[status]
-        marks = marks.ljust(round(inside * so_far / (counts.total() or 1)), mark)
+        cumulative += counts[status]
+        marks = marks.ljust(round(inside * cumulative / (counts.total() or 1)), mark)
     return f"[{marks:{inside}}]"
 
 

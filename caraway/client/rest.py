@@ -6,14 +6,14 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 
 from caraway.client import light_json
-from caraway.client.transport import ALLOW_HTTP, Address, Response, ServerAway, exchange
+from caraway.client.transport import ALLOW_HTTP, Address, PoolUnreachable, Response, exchange
 from caraway.errors import BadInput, CarawayError, Conflict, NotAllowed, NotFound
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_REFUSALS = {401: NotAllowed, 403: NotAllowed, 404: NotFound, 409: Conflict}
+_ERROR_BY_STATUS = {401: NotAllowed, 403: NotAllowed, 404: NotFound, 409: Conflict}
 
 
 def login_file() -> str:
@@ -22,18 +22,21 @@ def login_file() -> str:
 
 
 def access_point() -> str:
-    """The machine whose agent can reach this user's files."""
+    """The name of the machine whose agent can reach this user's files: by default, this one."""
     return os.environ.get("CARAWAY_ACCESS_POINT", os.uname().nodename)
 
 
 def quoted(text: str) -> str:
-    """The text as one part of a path or a query."""
-    return "".join(chr(b) if b < 128 and chr(b).isalnum() else f"%{b:02X}" for b in os.fsencode(text))
+    """The text, percent-encoded as one part of a URL's path or query."""
+    return "".join(
+        chr(byte) if byte < 128 and chr(byte).isalnum() else f"%{byte:02X}" for byte in os.fsencode(text)
+    )
 
 
 def connect() -> Client:
-    """The pool that the environment names, or else the one that `caraway login` saved."""
-    url, token = os.environ.get("CARAWAY_URL", "").rstrip("/"), os.environ.get("CARAWAY_TOKEN", "")
+    """A client for the pool that the environment names, or else the one that `caraway login` saved."""
+    url = os.environ.get("CARAWAY_URL", "").rstrip("/")
+    token = os.environ.get("CARAWAY_TOKEN", "")
     if url and token:
         return Client(url, token)
     try:
@@ -52,10 +55,11 @@ def connect() -> Client:
 
 
 class Client:
-    """Paths are given without the leading /api/v1."""
+    """Calls one pool's API with one token. Paths are given without the leading /api/v1."""
 
     def __init__(self, url: str, token: str, allow_http: bool = False) -> None:
-        self.address, self._token = Address(url), token.strip()
+        self.address = Address(url)
+        self._token = token.strip()
         self._pool: Any = None
         allowed = os.environ.get(ALLOW_HTTP, "").rstrip("/")
         self.address.require_privacy(allow_http or allowed == self.address.url)
@@ -73,12 +77,13 @@ class Client:
         return self.call("POST", path, body)
 
     def call(self, method: str, path: str, body: Mapping[str, object] | None = None) -> Any:
+        """Send a JSON request, and return the decoded answer."""
         data = b"" if body is None else light_json.dumps(body).encode()
         answer = self.open(method, path, [data], len(data), "application/json").read()
         try:
             return light_json.loads(answer or b"null")
         except ValueError:
-            raise ServerAway(f"What answers at {self.address.url} is not a Caraway pool.") from None
+            raise PoolUnreachable(f"What answers at {self.address.url} is not a Caraway pool.") from None
 
     def open(
         self,
@@ -96,7 +101,7 @@ class Client:
         }
         response = exchange(self.address, method, f"/api/v1{path}", headers, body)
         if response.status >= 300:
-            raise self._refusal(response)
+            raise self._error_for(response)
         return response
 
     def rows(self, path: str, query: Mapping[str, object], limit: int | None = None) -> Iterator[list[Any]]:
@@ -110,7 +115,8 @@ class Client:
                 return
             limit = None if limit is None else limit - len(page["rows"])
 
-    def _refusal(self, response: Response) -> CarawayError:
+    def _error_for(self, response: Response) -> CarawayError:
+        """The error to raise for an unsuccessful answer."""
         try:
             answer = light_json.loads(response.read())
             cause = answer["error"]
@@ -118,11 +124,11 @@ class Client:
             moved = (
                 f", and points to {response.headers['location']}" if "location" in response.headers else ""
             )
-            return ServerAway(
+            return PoolUnreachable(
                 f"The pool at {self.address.url} answered with status {response.status}{moved}."
             )
-        if response.status in _REFUSALS:
-            return _REFUSALS[response.status](cause)
+        if response.status in _ERROR_BY_STATUS:
+            return _ERROR_BY_STATUS[response.status](cause)
         if response.status >= 500:
-            return ServerAway(cause)
+            return PoolUnreachable(cause)
         return BadInput(cause, answer.get("line"), answer.get("file"))

@@ -1,4 +1,4 @@
-"""Sending a cluster's inputs to the pool's spool, and fetching a job's outputs from it."""
+"""Sends a cluster's inputs to the pool's spool, and fetches a job's outputs from it."""
 
 from __future__ import annotations
 
@@ -15,24 +15,27 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from caraway.client.rest import Client
-from caraway.client.transport import ServerAway
+from caraway.client.transport import PoolUnreachable
 from caraway.protocol import Delivery, Source
 from caraway.transfer import bundles, reader
 from caraway.transfer.writer import land
 
-QUIET_SECONDS = 0.5
+PROGRESS_DELAY_SECONDS = 0.5
 EVENT_END = b"\n...\n"
 
 
 def with_progress(pieces: Iterable[bytes], what: str, total: int) -> Iterator[bytes]:
-    """On a terminal, a transfer that takes a while shows how far it is."""
-    done, shown, due = 0, False, time.monotonic() + QUIET_SECONDS
+    """Pass the pieces through. On a terminal, show progress once the transfer has taken a while."""
+    done = 0
+    shown = False
+    due = time.monotonic() + PROGRESS_DELAY_SECONDS
     try:
         for piece in pieces:
             yield piece
             done = min(done + len(piece), total)
             if time.monotonic() >= due and sys.stderr.isatty():
-                shown, due = True, time.monotonic() + 0.2
+                shown = True
+                due = time.monotonic() + 0.2
                 sys.stderr.write(f"\r{what}: {done / 2**20:,.0f} of {total / 2**20:,.0f} MB\x1b[K")
                 sys.stderr.flush()
     finally:
@@ -41,9 +44,9 @@ def with_progress(pieces: Iterable[bytes], what: str, total: int) -> Iterator[by
 
 
 def upload_inputs(client: Client, cluster: int, paths: list[str]) -> None:
-    """Send the files and folders at these absolute paths, which lifts the hold that waits for them.
+    """Send the files and folders at these absolute paths, which releases the cluster's spooling hold.
 
-    The jobs are then named in their user logs, so that condor_wait knows of them.
+    The jobs' submit events are then appended to their user logs, so that condor_wait knows of them.
     """
     sources = [Source(path, posixpath.normpath(path).lstrip("/")) for path in paths]
     files = [found for source in sources for found in reader.walk(source)]
@@ -56,8 +59,11 @@ def upload_inputs(client: Client, cluster: int, paths: list[str]) -> None:
 
 
 class _Stream(io.RawIOBase):
+    """A readable file over an iterator of bytes."""
+
     def __init__(self, pieces: Iterator[bytes]) -> None:
-        self._pieces, self._rest = pieces, memoryview(b"")
+        self._pieces = pieces
+        self._rest = memoryview(b"")
 
     def readable(self) -> bool:
         return True
@@ -65,12 +71,16 @@ class _Stream(io.RawIOBase):
     def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
         self._rest = self._rest or memoryview(next(self._pieces, b""))
         size = min(len(buffer), len(self._rest))
-        buffer[:size], self._rest = self._rest[:size], self._rest[size:]
+        buffer[:size] = self._rest[:size]
+        self._rest = self._rest[size:]
         return size
 
 
 def fetch_outputs(client: Client, job: str) -> None:
-    """They land where the job's submit file put them. With no folder of its own, that is the present one."""
+    """Write a job's outputs where its submit file says, and append its events to its user logs.
+
+    A job with no folder of its own has its outputs written to the current one.
+    """
     response = client.open("GET", f"/jobs/{job}/bundle")
     pieces = with_progress(response.pieces(), f"Fetching {job}", int(response.headers["x-size"]))
     stream = io.BufferedReader(_Stream(pieces), 1 << 16)
@@ -79,11 +89,12 @@ def fetch_outputs(client: Client, job: str) -> None:
     try:
         land(bundles.decode(stream), delivery.destination, job)
     except bundles.CutShort:
-        raise ServerAway(f"The outputs of job {job} were cut short, so none was written.") from None
+        raise PoolUnreachable(f"The outputs of job {job} were cut short, so none was written.") from None
     _log_events(delivery)
 
 
 def fetch_events(client: Client, job: str) -> None:
+    """Append a job's events to its user logs, without fetching its outputs."""
     answer = client.open("GET", f"/jobs/{job}/bundle?files=false").read()
     _log_events(msgspec.json.decode(answer, type=Delivery))
 
@@ -107,17 +118,18 @@ def _events(text: bytes) -> list[bytes]:
 
 @functools.cache
 def _logged(path: str) -> Counter[bytes]:
-    """Read once, however many jobs share the log."""
+    """How often each event is in the log. It is read once, however many jobs share it."""
     with open(path, "rb") as log:
         return Counter(_events(log.read()))
 
 
 def _append_missing(path: str, events: list[bytes]) -> None:
-    """A job's outputs may be fetched more than once."""
+    """Append the events that the log lacks, since a job may be fetched more than once."""
     with _appending_to(path) as log:
-        logged, met = _logged(path), Counter[bytes]()
+        logged = _logged(path)
+        seen = Counter[bytes]()
         for event in events:
-            met[event] += 1
-            if met[event] > logged[event]:
+            seen[event] += 1
+            if seen[event] > logged[event]:
                 logged[event] += 1
                 log.write(event)

@@ -26,16 +26,16 @@ def send(
 
 
 def exit_on_signals() -> None:
-    """So that what the command has begun in the pool is undone, as after Ctrl-C."""
+    """Turn SIGTERM and SIGHUP into SystemExit, so that the command cleans up as it does after Ctrl-C."""
     import signal
 
-    for ending in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(ending) is not signal.SIG_IGN:  # as under nohup
-            signal.signal(ending, lambda number, _: sys.exit(128 + number))
+    for signum in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(signum) is not signal.SIG_IGN:  # as under nohup
+            signal.signal(signum, lambda number, _: sys.exit(128 + number))
 
 
 def _upload(client: Client, description: Description, cluster: int) -> None:
-    """Jobs whose inputs never arrive would stay held for ever, so a failure removes them."""
+    """Spool the inputs. A failure removes the jobs, which would otherwise stay held for ever."""
     from caraway.client.spool import upload_inputs
 
     try:

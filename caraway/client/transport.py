@@ -1,4 +1,4 @@
-"""One HTTP/1.1 exchange. Importing http.client, or even socket, takes longer than a whole command."""
+"""One HTTP/1.1 exchange, by hand: importing http.client or socket takes longer than a whole command."""
 
 from __future__ import annotations
 
@@ -11,17 +11,20 @@ from caraway.errors import BadInput, CarawayError
 from caraway.loopback import is_loopback
 
 CONNECT_SECONDS = 10
-SILENCE_SECONDS = 900  # the answer to a submission of a million jobs comes when all are queued
+READ_TIMEOUT_SECONDS = 900  # a submission of a million jobs is answered only when all are queued
+OUTAGE_SECONDS = 60  # how long a command that follows a job keeps retrying an unreachable pool
 PIECE_BYTES = 1 << 18
 ALLOW_HTTP = "CARAWAY_ALLOW_HTTP"
-"""Holds the one address beyond this machine to which a token may go unencrypted."""
+"""The environment variable that names the one remote URL to which a token may be sent unencrypted."""
 
 
-class ServerAway(CarawayError):
-    """The server could not be reached, or it went away before it had answered."""
+class PoolUnreachable(CarawayError):
+    """The server could not be reached, or the connection broke before it had answered."""
 
 
 class Address:
+    """A pool's URL, parsed and checked."""
+
     def __init__(self, url: str) -> None:
         self.url = url.rstrip("/")
         scheme, _, rest = self.url.partition("://")
@@ -30,19 +33,21 @@ class Address:
         self.secure = scheme.lower() == "https"
         host, colon, port = self.authority.rpartition(":")
         if not colon or port.endswith("]"):
-            host, port = self.authority, "443" if self.secure else "80"
-        plain = url.isascii() and url.isprintable() and " " not in url
-        if not (
-            plain and scheme.lower() in ("http", "https") and host and port.isdigit() and int(port) < 65536
-        ):
+            host = self.authority
+            port = "443" if self.secure else "80"
+        is_plain_text = url.isascii() and url.isprintable() and " " not in url
+        is_valid_port = port.isascii() and port.isdigit() and int(port) < 65536
+        if not (is_plain_text and scheme.lower() in ("http", "https") and host and is_valid_port):
             raise BadInput(f"{url!r} is not a pool's address, which looks like https://pool.example.org:8000")
-        self.host, self.port = host.strip("[]"), int(port)
+        self.host = host.strip("[]")
+        self.port = int(port)
 
     @property
     def is_local(self) -> bool:
         return is_loopback(self.host)
 
     def require_privacy(self, allow_http: bool) -> None:
+        """Refuse plain HTTP to another machine, unless the user has allowed it."""
         if not (self.secure or self.is_local or allow_http):
             raise BadInput(
                 f"{self.url} is plain HTTP, so anyone on the network could read your token. Use https; or, "
@@ -59,19 +64,19 @@ class Address:
                 plain, server_hostname=self.host
             )
         else:
-            connection = self._first_to_answer()
+            connection = self._connect_plain()
         connection.setsockopt(_socket.IPPROTO_TCP, _socket.TCP_NODELAY, 1)
-        connection.settimeout(SILENCE_SECONDS)
+        connection.settimeout(READ_TIMEOUT_SECONDS)
         return connection
 
-    def _first_to_answer(self) -> Connection:
-        """As socket.create_connection. The host goes as bytes, since text would load the IDNA codec."""
-        places = _socket.getaddrinfo(self.host.encode(), self.port, type=_socket.SOCK_STREAM)
-        for family, kind, _, _, place in places:
+    def _connect_plain(self) -> Connection:
+        """Like socket.create_connection. The host is bytes, since text would load the IDNA codec."""
+        candidates = _socket.getaddrinfo(self.host.encode(), self.port, type=_socket.SOCK_STREAM)
+        for family, kind, _, _, socket_address in candidates:
             connection = Connection(family, kind)
             connection.settimeout(CONNECT_SECONDS)
             try:
-                connection.connect(place)
+                connection.connect(socket_address)
             except OSError as error:
                 connection.close()
                 failure = error
@@ -80,8 +85,8 @@ class Address:
         raise failure
 
 
-class _Incoming(RawIOBase):
-    """Closing it closes the connection."""
+class _SocketReader(RawIOBase):
+    """A readable file over a connection, which it closes when it is closed."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -98,10 +103,11 @@ class _Incoming(RawIOBase):
 
 
 class Response:
-    """Headers are keyed in lower case. The body is read once, whole or in pieces."""
+    """An HTTP response. Headers are keyed in lower case. The body can be read once, whole or in pieces."""
 
     def __init__(self, address: Address, stream: BufferedReader) -> None:
-        self._address, self._stream = address, stream
+        self._address = address
+        self._stream = stream
         version, _, status = stream.readline(1024).decode("latin-1").partition(" ")
         if not version.startswith("HTTP/"):
             raise ConnectionError("it closed the connection" if not version else "it does not speak HTTP")
@@ -126,7 +132,7 @@ class Response:
                 else:
                     yield from iter(lambda: stream.read1(PIECE_BYTES), b"")
         except (OSError, ValueError) as error:
-            raise _lost(self._address, error) from None
+            raise _connection_lost(self._address, error) from None
 
     def _exactly(self, size: int) -> Iterator[bytes]:
         while size:
@@ -139,7 +145,7 @@ class Response:
 def exchange(
     address: Address, method: str, path: str, headers: Mapping[str, str], body: Iterable[bytes] = ()
 ) -> Response:
-    """The path is already quoted, and the headers give the body's length."""
+    """Send a request, and read the response's headers. The path is quoted, and headers give the length."""
     lines = [f"{method} {address.prefix}{path} HTTP/1.1", f"Host: {address.authority}", "Connection: close"]
     lines += [f"{name}: {value}" for name, value in headers.items()]
     if not all(line.isascii() and line.isprintable() for line in lines):
@@ -147,18 +153,21 @@ def exchange(
     try:
         connection = address.connect()
     except OSError as error:
-        raise ServerAway(f"Cannot reach the pool at {address.url}: {error.strerror or error}.") from None
-    stream: BufferedReader = BufferedReader(_Incoming(connection))
-    if _send(connection, "\r\n".join([*lines, "", ""]).encode()):
-        all(_send(connection, piece) for piece in body)
+        raise PoolUnreachable(f"Cannot reach the pool at {address.url}: {error.strerror or error}.") from None
+    stream: BufferedReader = BufferedReader(_SocketReader(connection))
+    head = "\r\n".join([*lines, "", ""]).encode()
+    if _send(connection, head):
+        for piece in body:
+            if not _send(connection, piece):
+                break
     try:
         return Response(address, stream)
     except (OSError, ValueError) as error:
-        raise _lost(address, error) from None
+        raise _connection_lost(address, error) from None
 
 
 def _send(connection: Connection, piece: bytes) -> bool:
-    """A server that refuses a request stops reading it, and its answer says why."""
+    """Return False if the server has stopped reading, as it does to refuse a request. Its answer says why."""
     try:
         connection.sendall(piece)
     except OSError:
@@ -166,5 +175,5 @@ def _send(connection: Connection, piece: bytes) -> bool:
     return True
 
 
-def _lost(address: Address, error: Exception) -> ServerAway:
-    return ServerAway(f"Lost the pool at {address.url} before it had answered: {error}.")
+def _connection_lost(address: Address, error: Exception) -> PoolUnreachable:
+    return PoolUnreachable(f"Lost the pool at {address.url} before it had answered: {error}.")

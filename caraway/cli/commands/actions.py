@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from caraway.cli.flags import Flag, parse
-from caraway.cli.output import complain, say
+from caraway.cli.output import print_stderr, print_stdout
 from caraway.cli.selection import (
     CONSTRAINT,
-    WHERE,
+    POOL_FLAGS,
     Selection,
     all_of,
     check_all,
@@ -23,10 +23,13 @@ Outcome = tuple[int, int, dict[str, int]]
 
 
 class Action:
-    """An action's route, and HTCondor's words for it."""
+    """An action's REST route, and HTCondor's words: its verb, for success, and for the wrong state."""
 
-    def __init__(self, route: str, verb: str, done: str, unfit: str) -> None:
-        self.route, self.verb, self.done, self.unfit = route, verb, done, unfit
+    def __init__(self, route: str, verb: str, done: str, wrong_state: str) -> None:
+        self.route = route
+        self.verb = verb
+        self.done = done
+        self.wrong_state = wrong_state
 
 
 HOLD = Action("hold", "hold", "held", "already held")
@@ -38,14 +41,14 @@ CONTINUE = Action("continue", "continue", "continued", "not running to be contin
 VACATE = Action("vacate", "vacate", "vacated", "not running to be vacated")
 FAST_VACATE = Action("vacate", "fast-vacate", "fast-vacated", "not running to be fast-vacated")
 
-HOW_THEY_COMBINE = "Ids and owners add up. Each -constraint, and -held, narrows them."
+SELECTION_HELP = "Ids and owners add up. Each -constraint, and -held, narrows them."
 FLAGS = (
     CONSTRAINT,
     Flag("a|ll", "Every job that you may control"),
     Flag("held", "Only those that are held"),
     Flag("r|eason TEXT", "Why, for the job's record"),
     Flag("t|otals", "Count the jobs by outcome too"),
-    *WHERE,
+    *POOL_FLAGS,
 )
 
 
@@ -76,13 +79,20 @@ def vacate(argv: list[str]) -> int:
 
 
 def _run(command: str, action: Action, argv: list[str], *extra: Flag) -> int:
-    """As in HTCondor, single jobs succeed together if any one does: the others may just have ended."""
-    usage = f"{command} [FLAG...] [CLUSTER | CLUSTER.PROC | OWNER]...\n{HOW_THEY_COMBINE}"
+    """Run one action command, and return its exit code.
+
+    As in HTCondor, jobs that are named singly count as a success if any one is changed: the others may just
+    have ended.
+    """
+    usage = f"{command} [FLAG...] [CLUSTER | CLUSTER.PROC | OWNER]...\n{SELECTION_HELP}"
     arguments = parse(argv, usage, (*extra, *FLAGS))
-    action = FORGET if "forcex" in arguments else FAST_VACATE if "fast" in arguments else action
+    if "forcex" in arguments:
+        action = FORGET
+    elif "fast" in arguments:
+        action = FAST_VACATE
     check_all(arguments)
     constraints = arguments.expressions("constraint")
-    select_to_change(arguments.words, constraints)  # a fault in any word is found before a job is changed
+    select_to_change(arguments.words, constraints)  # refuse a bad word before any job is changed
     if not (arguments.words or constraints or "all" in arguments or "held" in arguments):
         raise BadInput("You did not specify any jobs. Give ids, an owner, -constraint or -all.")
     jobs = [word for word in arguments.words if _is_one_job(word)]
@@ -92,23 +102,24 @@ def _run(command: str, action: Action, argv: list[str], *extra: Flag) -> int:
         "subcode": arguments.integer("subcode") or 0,
         "fast": "fast" in arguments,
         "take_over": action is HOLD,
-        "states": ["held"] * ("held" in arguments),
+        "states": ["held"] if "held" in arguments else [],
     }
     client = client_for(arguments)
 
     def act(words: list[str]) -> Outcome:
         selection = select_to_change(words, constraints) or {"all": True}
-        outcome = request(client, action.route, selection | details)
+        outcome = post_action(client, action.route, selection | details)
         if "totals" in arguments:
-            say(_totals(action, outcome))
+            print_stdout(_totals(action, outcome))
         return outcome
 
     typed = arguments.values("constraint")
     groups_done = True
     if groups or not jobs:
-        groups_done = _tell_of_many(action, _phrase(groups, typed), act(groups))
-    jobs_done = [_tell_of_job(action, job, _phrase([], typed), act([job])) for job in jobs]
-    return int(not groups_done or (bool(jobs) and not any(jobs_done)))
+        groups_done = _report_many(action, _phrase(groups, typed), act(groups))
+    jobs_done = [_report_job(action, job, _phrase([], typed), act([job])) for job in jobs]
+    jobs_failed = bool(jobs) and not any(jobs_done)
+    return 1 if jobs_failed or not groups_done else 0
 
 
 def _is_one_job(word: str) -> bool:
@@ -124,7 +135,7 @@ def _phrase(groups: list[str], constraints: list[str]) -> str:
     return f" matching constraint ({all_of(terms)})" if terms else ""
 
 
-def request(client: Client, route: str, body: Selection) -> Outcome:
+def post_action(client: Client, route: str, body: Selection) -> Outcome:
     answer = client.post(f"/jobs/actions/{route}", body)
     return answer["matched"], answer["changed"], answer["skipped"]
 
@@ -132,37 +143,41 @@ def request(client: Client, route: str, body: Selection) -> Outcome:
 def _totals(action: Action, outcome: Outcome) -> str:
     matched, changed, skipped = outcome
     denied = skipped.get(NOT_YOURS, 0)
-    unfit = matched - changed - denied
-    done_before = unfit if action.unfit.startswith("already") else 0
+    wrong_state = matched - changed - denied
+    already_done = wrong_state if action.wrong_state.startswith("already") else 0
     return (
-        f"{changed} Succeeded, 0 Failed, {int(not matched)} Not Found, {unfit - done_before} Bad Status, "
-        f"{done_before} Already Done, {denied} Permission Denied"
+        f"{changed} Succeeded, 0 Failed, {int(not matched)} Not Found, "
+        f"{wrong_state - already_done} Bad Status, {already_done} Already Done, {denied} Permission Denied"
     )
 
 
-def _tell_of_job(action: Action, job: str, phrase: str, outcome: Outcome) -> bool:
+def _report_job(action: Action, job: str, phrase: str, outcome: Outcome) -> bool:
+    """Print the outcome for one job, and return whether it was changed."""
     matched, changed, skipped = outcome
     if changed:
-        say(f"Job {job} {action.done}")
+        print_stdout(f"Job {job} {action.done}")
     elif NOT_YOURS in skipped:
-        complain(f"\nPermission denied to {action.verb} job {job}")
+        print_stderr(f"\nPermission denied to {action.verb} job {job}")
     elif matched:
-        complain("\n".join(["", f"Job {job} {action.unfit}", *skipped]))
+        print_stderr("\n".join(["", f"Job {job} {action.wrong_state}", *skipped]))
     else:
-        complain(f"\nJob {job} not found{phrase}")
+        print_stderr(f"\nJob {job} not found{phrase}")
     return bool(changed)
 
 
-def _tell_of_many(action: Action, phrase: str, outcome: Outcome) -> bool:
-    """The phrase is empty for -all, which succeeds on an empty queue."""
+def _report_many(action: Action, phrase: str, outcome: Outcome) -> bool:
+    """Print the outcome for clusters, owners or constraints, and return whether it is a success.
+
+    The phrase is empty for -all, which succeeds on an empty queue.
+    """
     matched, changed, skipped = outcome
     if changed:
-        say(f"All jobs{phrase} have been {action.done}")
+        print_stdout(f"All jobs{phrase} have been {action.done}")
     elif not matched and not phrase:
-        complain("There are no jobs in the queue")
+        print_stderr("There are no jobs in the queue")
         return True
     else:
-        complain(f"\nCouldn't find/{action.verb} all jobs{phrase}")
+        print_stderr(f"\nCouldn't find/{action.verb} all jobs{phrase}")
         for cause, count in skipped.items():
-            complain(f"{count} job(s): {cause}")
+            print_stderr(f"{count} job(s): {cause}")
     return bool(changed)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from caraway.cli.flags import Flag, parse
-from caraway.cli.output import complain, say
+from caraway.cli.output import print_stderr, print_stdout
 from caraway.client.rest import connect
 from caraway.errors import BadInput
 from caraway.language.text_files import read_text
@@ -21,7 +21,8 @@ FLAGS = (
 def main(argv: list[str]) -> int:
     arguments = parse(argv, USAGE, FLAGS)
     knobs = dict.fromkeys(arguments.values("unset")) | dict(map(_setting, arguments.words))
-    file, common = arguments.value("file"), {"dry_run": "dry-run" in arguments}
+    file = arguments.value("file")
+    common = {"dry_run": "dry-run" in arguments}
     if (file and knobs) or ("replace" in arguments and not file):
         raise BadInput("Give either -file, with or without -replace, or single settings.")
     client = connect()
@@ -31,13 +32,13 @@ def main(argv: list[str]) -> int:
     elif knobs:
         outcome = client.call("PATCH", "/configuration", common | {"knobs": knobs})
     else:
-        say(client.get("/configuration")["text"].rstrip())
+        print_stdout(client.get("/configuration")["text"].rstrip())
         return 0
-    say(outcome["diff"].rstrip() or "Nothing differs.")
+    print_stdout(outcome["diff"].rstrip() or "Nothing differs.")
     for warning in outcome["warnings"]:
-        complain(f"WARNING: {warning}")
+        print_stderr(f"WARNING: {warning}")
     if outcome["ignored"]:
-        complain(f"WARNING: these have no effect here: {', '.join(outcome['ignored'])}")
+        print_stderr(f"WARNING: these have no effect here: {', '.join(outcome['ignored'])}")
     return 0
 
 

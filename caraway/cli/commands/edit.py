@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from caraway.cli.commands.actions import request
+from caraway.cli.commands.actions import post_action
 from caraway.cli.flags import Arguments, Flag, is_integer, parse
-from caraway.cli.output import complain, say
+from caraway.cli.output import print_stderr, print_stdout
 from caraway.cli.selection import (
     CONSTRAINT,
-    WHERE,
+    POOL_FLAGS,
     Selection,
     check_all,
     client_for,
@@ -26,36 +26,39 @@ QEDIT_FLAGS = (
     Flag("o|wner OWNER", "Only this user's jobs"),
     Flag("j|obids IDS", "These jobs and clusters, with commas between them"),
     Flag("e|dits FILE", "Read NAME = VALUE lines from the file, or - for standard input"),
-    *WHERE,
+    *POOL_FLAGS,
 )
 PRIO_USAGE = """condor_prio {-p PRIORITY | +CHANGE | -CHANGE} {CLUSTER | CLUSTER.PROC | OWNER | -all}...
 Of one user's jobs, those with the higher priority start first."""
-PRIO_FLAGS = (Flag("p|riority PRIORITY", "Set the priority"), Flag("a|ll", "All your jobs"), *WHERE)
+PRIO_FLAGS = (Flag("p|riority PRIORITY", "Set the priority"), Flag("a|ll", "All your jobs"), *POOL_FLAGS)
 
 
 def qedit(argv: list[str]) -> int:
     arguments = parse(argv, QEDIT_USAGE, QEDIT_FLAGS)
     words = list(arguments.words)
     selection = _take_selection(arguments, words)
-    attributes = _edits(words + [line for file in arguments.values("edits") for line in _lines(file)])
-    _, changed, skipped = request(client_for(arguments), "edit", selection | {"attributes": attributes})
+    attributes = _parse_edits(
+        words + [line for file in arguments.values("edits") for line in _read_edit_lines(file)]
+    )
+    _, changed, skipped = post_action(client_for(arguments), "edit", selection | {"attributes": attributes})
     if not changed:
         causes = "; ".join(cause.rstrip(".") for cause in skipped)
         raise Conflict(f"No attributes were set: {causes or 'no job in the queue matches'}.")
     for name in sorted(attributes, key=str.lower):
-        say(f'Set attribute "{name}" for {changed} matching jobs.')
+        print_stdout(f'Set attribute "{name}" for {changed} matching jobs.')
     for cause, count in skipped.items():
-        complain(f"{count} job(s) left as they were: {cause}")
+        print_stderr(f"{count} job(s) left as they were: {cause}")
     return 0
 
 
 def _take_selection(arguments: Arguments, words: list[str]) -> Selection:
-    """Take the leading words that name jobs. Here an owner narrows the ids, as in HTCondor."""
+    """Remove the leading words that name jobs, and return their selection. An owner narrows the ids."""
     named = strings.words(" ".join(arguments.values("jobids")))
     if arguments.values("jobids") and not (named and all(map(is_job_id, named))):
         raise BadInput("-jobids takes ids such as 5.0, or clusters such as 5, with commas between them.")
     owners = arguments.values("owner")
-    selecting = [given for given in arguments.given if given.name in ("constraint", "owner", "jobids")]
+    selecting = [use for use in arguments.uses if use.name in ("constraint", "owner", "jobids")]
+    # As in `condor_qedit ada -constraint ...`, a lone name before the first selecting flag is an owner
     if selecting and selecting[0].words_before == 1 and not is_job_id(words[0]) and "=" not in words[0]:
         owners.append(words.pop(0))
     constraints = arguments.expressions("constraint") + [f"Owner == {quote(owner)}" for owner in owners]
@@ -68,20 +71,21 @@ def _take_selection(arguments: Arguments, words: list[str]) -> Selection:
     return select_to_change(named, constraints)
 
 
-def _lines(file: str) -> list[str]:
+def _read_edit_lines(file: str) -> list[str]:
     from caraway.language.text_files import read_text
 
     lines = [line for line in map(str.strip, read_text(file).splitlines()) if line and line[0] != "#"]
-    if odd := next((line for line in lines if "=" not in line), None):
-        raise BadInput(f"{file}: expected NAME = VALUE, and found: {odd[:80]}")
+    if bad_line := next((line for line in lines if "=" not in line), None):
+        raise BadInput(f"{file}: expected NAME = VALUE, and found: {bad_line[:80]}")
     return lines
 
 
-def _edits(words: list[str]) -> dict[str, str]:
-    edits, waiting = {}, iter(words)
-    for word in waiting:
+def _parse_edits(words: list[str]) -> dict[str, str]:
+    edits = {}
+    remaining = iter(words)
+    for word in remaining:
         name, equals, attached = word.partition("=")
-        value = attached if equals else next(waiting, "")
+        value = attached if equals else next(remaining, "")
         if not value.strip():
             raise BadInput(f"{name} needs a value.")
         edits[name.strip()] = from_old(value.strip())
@@ -93,16 +97,17 @@ def _edits(words: list[str]) -> dict[str, str]:
 def prio(argv: list[str]) -> int:
     arguments = parse(argv, PRIO_USAGE, PRIO_FLAGS)
     steps = [word for word in arguments.words if word.startswith(("+", "-")) and is_integer(word)]
-    named = arguments.words = [word for word in arguments.words if word not in steps]
+    named = [word for word in arguments.words if word not in steps]
+    arguments.words = named
     check_all(arguments)
     if len(steps) + ("priority" in arguments) != 1:
         raise BadInput("Give one new priority with -p, or one change such as +5 or -5.")
     if not named and "all" not in arguments:
         raise BadInput("You did not specify any jobs. Give ids, an owner or -all.")
     change = {"add": int(steps[0])} if steps else {"set": arguments.integer("priority")}
-    _, changed, skipped = request(
+    _, changed, skipped = post_action(
         client_for(arguments), "priority", select_to_change(named) | change | {"mine": not named}
     )
     if not changed:  # HTCondor's exits with 0 here too
-        complain(f"No priority was changed: {'; '.join(skipped) or 'no job in the queue matches'}.")
+        print_stderr(f"No priority was changed: {'; '.join(skipped) or 'no job in the queue matches'}.")
     return 0

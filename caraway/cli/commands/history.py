@@ -7,11 +7,11 @@ from itertools import chain, islice, takewhile
 
 from caraway.cli import job_tables, output_flags
 from caraway.cli.flags import Flag, parse
-from caraway.cli.output import say
+from caraway.cli.output import print_stdout
 from caraway.cli.selection import (
     CONSTRAINT,
+    POOL_FLAGS,
     USER_LOG,
-    WHERE,
     client_for,
     is_job_id,
     limit_of,
@@ -38,30 +38,33 @@ FLAGS = (
     Flag("b|ackwards", "The latest to leave first (the default)"),
     Flag("str|eam-results,loc|al,sche|dd", "Accepted; the pool has one history"),
     *output_flags.FLAGS,
-    *WHERE,
+    *POOL_FLAGS,
 )
 
 
 def main(argv: list[str]) -> int:
     arguments = parse(argv, USAGE, FLAGS)
-    client, limit = client_for(arguments), limit_of(arguments)
+    client = client_for(arguments)
+    limit = limit_of(arguments)
     constraints = arguments.expressions("constraint") + logged_clusters(arguments)
     if (earliest := arguments.integer("completedsince")) is not None:
         constraints.append(f"CompletionDate >= {earliest}")
     selection = select(arguments.words, constraints) | {"scope": "history"}
-    since, most = next(iter(arguments.expressions("since")), None), arguments.integer("scanlimit")
+    since = next(iter(arguments.expressions("since")), None)
+    scan_limit = arguments.integer("scanlimit")
     if since is not None and not since.strip():
         raise BadInput("-since needs a job id or an expression.")
-    forwards, found = "forwards" in arguments, False
+    forwards = "forwards" in arguments
+    found = False
 
     def fetch(columns: list[str] | None, raw: bool = False) -> Iterator[Row]:
         nonlocal found
         rows = client.rows(
             "/jobs/query", selection | {"columns": columns, "raw": raw}, None if forwards else limit
         )
-        if since is not None or most is not None:
-            latest = list(islice(rows, 1))  # asked for first, so that none is later than the recent ones
-            recent = _recent(client, since, most)
+        if since is not None or scan_limit is not None:
+            latest = list(islice(rows, 1))  # fetched first, so no row is newer than `recent`
+            recent = _recent_ids(client, since, scan_limit)
             rows = takewhile(lambda row: row[0] in recent, chain(latest, rows))
         if forwards:
             rows = islice(reversed(list(rows)), limit)
@@ -73,14 +76,14 @@ def main(argv: list[str]) -> int:
         view = job_tables.HISTORY
         output_flags.print_table(arguments, view.heading, view.lines(view.jobs(fetch)))
     elif not found and output_flags.notation_of(arguments) == "json":
-        say("[\n]")  # unlike condor_q, which prints nothing
+        print_stdout("[\n]")  # unlike condor_q, which prints nothing
     return 0
 
 
-def _recent(client: Client, since: str | None, most: int | None) -> set[str]:
-    """The ids of the jobs that left after the stopping point."""
+def _recent_ids(client: Client, since: str | None, scan_limit: int | None) -> set[str]:
+    """The ids of the jobs that left the queue after the point where -since or -scanlimit stops."""
     if since is not None and is_job_id(since):
         cluster, _, proc = since.partition(".")
         since = f"ClusterId == {int(cluster)}" + (f" && ProcId == {int(proc)}" if proc else "")
-    rows = client.rows("/jobs/query", {"scope": "history", "columns": [since or "false"]}, most)
+    rows = client.rows("/jobs/query", {"scope": "history", "columns": [since or "false"]}, scan_limit)
     return {job for job, _ in takewhile(lambda row: not is_true(row[1]), rows)}

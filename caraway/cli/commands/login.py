@@ -11,7 +11,7 @@ from pathlib import Path
 
 from caraway.cli.flags import Flag, parse
 from caraway.cli.launchers import write_commands
-from caraway.cli.output import complain, say
+from caraway.cli.output import print_stderr, print_stdout
 from caraway.client.rest import Client, login_file
 from caraway.client.transport import Address
 from caraway.errors import BadInput
@@ -40,19 +40,19 @@ def login(argv: list[str]) -> int:
     _save(Path(login_file()), {"url": address.url, "token": token, "allow_http": allow_http})
     folder = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share", "caraway", "bin")
     write_commands(folder)
-    say(f"Signed in to {pool['name']} as {pool['user']}.")
+    print_stdout(f"Signed in to {pool['name']} as {pool['user']}.")
     if str(folder) not in os.get_exec_path():
-        say("For the condor_* commands, run this and add it to your shell's profile:")
-        say(f"  export PATH={shlex.quote(str(folder))}:$PATH")
+        print_stdout("For the condor_* commands, run this and add it to your shell's profile:")
+        print_stdout(f"  export PATH={shlex.quote(str(folder))}:$PATH")
     if overriding := [name for name in ("CARAWAY_URL", "CARAWAY_TOKEN") if os.environ.get(name)]:
-        complain(f"WARNING: this shell's own settings come first. Run `unset {' '.join(overriding)}`.")
+        print_stderr(f"WARNING: this shell's own settings come first. Run `unset {' '.join(overriding)}`.")
     return 0
 
 
 def logout(argv: list[str]) -> int:
     parse(argv, "caraway logout\nForgets the token that `caraway login` saved.", ())
     Path(login_file()).unlink(missing_ok=True)
-    say("Signed out. The token itself works until you revoke it on the pool's account page.")
+    print_stdout("Signed out. The token itself works until you revoke it on the pool's account page.")
     return 0
 
 

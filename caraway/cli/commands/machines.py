@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from caraway.cli.flags import Arguments, Flag, parse
-from caraway.cli.output import complain, say
+from caraway.cli.output import print_stderr, print_stdout
 from caraway.cli.selection import POOL, all_of, pool_for
 from caraway.client.rest import Client, access_point, quoted
 from caraway.errors import BadInput, Conflict, NotFound
@@ -25,21 +25,23 @@ TARGETS = (
     Flag("st|artd", "The same as -daemon startd"),
     POOL,
 )
-WHICH = "With no machine named, this one."
+DEFAULT_HELP = "With no machine named, this one."
 
 
 def _pace(arguments: Arguments) -> dict[str, object]:
-    paces = [given.name for given in arguments.given if given.name in [flag.name for flag in PACES]]
+    """The request's pace and reason. The last pace flag wins."""
+    paces = [use.name for use in arguments.uses if use.name in [flag.name for flag in PACES]]
     return {"pace": paces[-1] if paces else "graceful", "reason": arguments.value("reason") or ""}
 
 
 def _machines(client: Client, arguments: Arguments) -> list[str]:
+    """The names of the machines that the command line selects."""
     arguments.choice("daemon", ["startd"])
     names = arguments.words + arguments.values("name")
     if "all" in arguments and names:
         raise BadInput("-all cannot be used with the names of machines.")
     if "constraint" in arguments:
-        return _meeting(client, all_of(arguments.expressions("constraint")), names)
+        return _matching_machines(client, all_of(arguments.expressions("constraint")), names)
     if "all" in arguments:
         cursor = "0"
         while cursor:
@@ -50,8 +52,8 @@ def _machines(client: Client, arguments: Arguments) -> list[str]:
     return list(dict.fromkeys(names)) or [access_point()]
 
 
-def _meeting(client: Client, constraint: str, names: list[str]) -> list[str]:
-    """The machines that have a slot which meets the constraint. Names, if there are any, narrow them."""
+def _matching_machines(client: Client, constraint: str, names: list[str]) -> list[str]:
+    """The machines with a slot that meets the constraint. If there are names, only those among them."""
     slots = client.rows("/slots/query", {"constraint": constraint, "columns": ["Machine"]})
     named = {name.lower() for name in names}
     found = [machine for _, machine in slots if not named or machine.lower() in named]
@@ -62,12 +64,13 @@ def _meeting(client: Client, constraint: str, names: list[str]) -> list[str]:
 
 
 def _send(client: Client, names: list[str], action: str, body: Mapping[str, object], done: str) -> int:
+    """Post the action to each machine, print `done` with its name, and return the exit code."""
     failed = False
     for name in names:
         try:
-            say(done.format(client.post(f"/machines/{quoted(name)}/{action}", body)["name"]))
+            print_stdout(done.format(client.post(f"/machines/{quoted(name)}/{action}", body)["name"]))
         except (NotFound, Conflict) as error:
-            complain(f"ERROR: {error}")
+            print_stderr(f"ERROR: {error}")
             failed = True
     return int(failed)
 
@@ -95,7 +98,7 @@ def drain(argv: list[str]) -> int:
 
 
 def off(argv: list[str]) -> int:
-    usage = f"condor_off [FLAG...] [MACHINE...]\nTakes a machine's slots out of the pool. {WHICH}"
+    usage = f"condor_off [FLAG...] [MACHINE...]\nTakes a machine's slots out of the pool. {DEFAULT_HELP}"
     arguments = parse(argv, usage, (*PACES, REASON, *TARGETS))
     client = pool_for(arguments)
     done = 'Sent "Kill-Daemon" command for "startd" to {}'
@@ -103,7 +106,7 @@ def off(argv: list[str]) -> int:
 
 
 def on(argv: list[str]) -> int:
-    usage = f"condor_on [FLAG...] [MACHINE...]\nMakes a machine that is off take jobs again. {WHICH}"
+    usage = f"condor_on [FLAG...] [MACHINE...]\nMakes a machine that is off take jobs again. {DEFAULT_HELP}"
     arguments = parse(argv, usage, TARGETS)
     client = pool_for(arguments)
     return _send(
@@ -117,5 +120,5 @@ def reschedule(argv: list[str]) -> int:
         argv, usage, (Flag("a|ll", "Accepted; the pool has one queue"), Flag("n|ame NAME", "Likewise"), POOL)
     )
     pool_for(arguments).post("/reschedule", {})
-    say('Sent "Reschedule" command to local schedd')
+    print_stdout('Sent "Reschedule" command to local schedd')
     return 0

@@ -8,11 +8,11 @@ from collections.abc import Iterator, Mapping
 from caraway.cli import batch_table, dag_jobs, job_tables, output_flags
 from caraway.cli.flags import Arguments, Flag, parse
 from caraway.cli.outages import Outages
-from caraway.cli.output import say
+from caraway.cli.output import print_stdout
 from caraway.cli.selection import (
     CONSTRAINT,
+    POOL_FLAGS,
     USER_LOG,
-    WHERE,
     Selection,
     client_for,
     limit_of,
@@ -48,7 +48,7 @@ FLAGS = (
     Flag("t|otals", "Only the totals"),
     Flag("str|eam-results", "Accepted; rows are always printed as they come"),
     *output_flags.FLAGS,
-    *WHERE,
+    *POOL_FLAGS,
 )
 STATES = {"hold": ["held"], "hold-codes": ["held"], "run": ["running", "suspended"], "idle": ["idle"]}
 SUMMARY_ORDER = ("completed", "removed", "idle", "running", "held", "suspended")
@@ -70,7 +70,7 @@ def main(argv: list[str]) -> int:
     if "analyze" in arguments or "better-analyze" in arguments:
         from caraway.cli import analysis
 
-        say(banner)
+        print_stdout(banner)
         analysis.print_analyses(client, outages.fetch(analysis.COLUMNS, False), "better-analyze" in arguments)
         output_flags.print_lines(outages.lines())
         return 0
@@ -79,7 +79,7 @@ def main(argv: list[str]) -> int:
         return 0
     _print_jobs(client, arguments, banner, outages.fetch)
     if "dag" in arguments or not any(flag in arguments for flag in ("run", "idle", "hold-codes")):
-        say("\n".join(["", *_totals(client, selection)]))
+        print_stdout("\n".join(["", *_totals(client, selection)]))
     output_flags.print_lines(outages.lines())
     return 0
 
@@ -91,8 +91,9 @@ def _selection(client: Client, arguments: Arguments) -> Selection:
     shows_nodes = "dag" in arguments or not (_view(arguments) or output_flags.is_custom(arguments))
     if shows_nodes and named and all(name.isascii() and name.isdigit() for name in named):
         clusters = [int(name[:18]) for name in named]
-        if family := dag_jobs.with_their_nodes(client, clusters):
-            named, constraints = [], [family, *constraints]
+        if with_nodes := dag_jobs.with_their_nodes(client, clusters):
+            named = []
+            constraints = [with_nodes, *constraints]
     chosen = [STATES[flag] for flag in STATES if flag in arguments]
     states = chosen[0] if chosen else []
     if any(other != states for other in chosen):
@@ -101,10 +102,12 @@ def _selection(client: Client, arguments: Arguments) -> Selection:
 
 
 def _view(arguments: Arguments) -> job_tables.View | None:
-    """None for the batch view."""
-    title, clock = "RUN_TIME", job_tables.current_run if "currentrun" in arguments else job_tables.run_time
+    """The per-job table that the flags ask for, or None for the batch table."""
+    title = "RUN_TIME"
+    seconds_of = job_tables.current_run if "currentrun" in arguments else job_tables.run_time
     if "cputime" in arguments:
-        title, clock = "CPU_TIME", job_tables.cpu_time
+        title = "CPU_TIME"
+        seconds_of = job_tables.cpu_time
     if "batch" in arguments:
         return None
     if "hold" in arguments or "hold-codes" in arguments:
@@ -112,18 +115,18 @@ def _view(arguments: Arguments) -> job_tables.View | None:
     if "idle" in arguments:
         return job_tables.IDLE
     if "run" in arguments and "dag" not in arguments:
-        return job_tables.running_view(title, clock)
-    one_each = any(flag in arguments for flag in ("nobatch", "run", "cputime"))
-    return job_tables.jobs_view(title, clock, "dag" in arguments) if one_each else None
+        return job_tables.running_view(title, seconds_of)
+    is_per_job = any(flag in arguments for flag in ("nobatch", "run", "cputime"))
+    return job_tables.jobs_view(title, seconds_of, "dag" in arguments) if is_per_job else None
 
 
 def _print_jobs(client: Client, arguments: Arguments, banner: str, fetch: Fetch) -> None:
-    def count_left(cluster: str) -> int:
+    def count_in_history(cluster: str) -> int:
         return sum(client.post("/jobs/totals", {"ids": [cluster], "scope": "history"}).values())
 
     if not (view := _view(arguments)):
-        gathered = batch_table.gather(fetch(batch_table.COLUMNS, False), count_left)
-        output_flags.print_table(arguments, banner, batch_table.table(gathered))
+        batches = batch_table.group_jobs(fetch(batch_table.COLUMNS, False), count_in_history)
+        output_flags.print_table(arguments, banner, batch_table.table(batches))
     elif "hold-codes" in arguments:
         output_flags.print_table(arguments, banner, job_tables.hold_code_lines(view.jobs(fetch)))
     else:
@@ -132,14 +135,16 @@ def _print_jobs(client: Client, arguments: Arguments, banner: str, fetch: Fetch)
 
 
 def _totals(client: Client, selection: Selection) -> list[str]:
-    """Lines that count the same jobs share one request, so they cannot disagree."""
+    """The "Total for" lines. Those that count the same jobs share one request, so they cannot disagree."""
     queries = [("query", {name: value for name, value in selection.items() if value})]
     if selection["mine"]:
         queries.append((client.pool["user"], {"scope": "queue", "mine": True}))
     queries.append(("all users", {"scope": "queue"}))
-    lines, summaries = [], dict[str, str]()
+    lines = []
+    summaries: dict[str, str] = {}
     for title, query in queries:
-        if (key := repr(sorted(query.items()))) not in summaries:
+        key = repr(sorted(query.items()))
+        if key not in summaries:
             summaries[key] = summary(client.post("/jobs/totals", query))
         lines.append(f"Total for {title}: {summaries[key]} ")
     return [*lines[:-1], lines[-1].rstrip(), ""]

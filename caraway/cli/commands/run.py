@@ -11,10 +11,10 @@ import sys
 from caraway.cli import standard_input
 from caraway.cli.commands.tail import follow
 from caraway.cli.flags import Arguments, Flag, parse
-from caraway.cli.output import complain
+from caraway.cli.output import print_stderr
 from caraway.client.rest import Client, connect
 from caraway.client.submission import exit_on_signals, send
-from caraway.client.transport import ServerAway
+from caraway.client.transport import PoolUnreachable
 from caraway.errors import BadInput
 from caraway.language import submit
 from caraway.language.arguments import join_arguments
@@ -44,7 +44,7 @@ FLAGS = (
     Flag("s|end PATH", "Send this file or folder with it"),
     Flag("a|ppend LINE", "Any other line of a submit file"),
 )
-DID_NOT_FINISH, NOT_FOUND, KILLED = 125, 127, 128  # as `timeout` and the shell have them
+DID_NOT_FINISH, NOT_FOUND, KILLED = 125, 127, 128  # exit codes, as `timeout` and the shell use them
 
 
 def main(argv: list[str]) -> int:
@@ -54,28 +54,28 @@ def main(argv: list[str]) -> int:
     client = connect()
     domain = None if "send" in arguments else client.pool["file_system_domain"]
     if domain and not shutil.which(arguments.words[0]):
-        complain(f"ERROR: {arguments.words[0]} is not a program that can be run here.")
+        print_stderr(f"ERROR: {arguments.words[0]} is not a program that can be run here.")
         return NOT_FOUND
     has_input = standard_input.is_given()
-    description = _described(arguments, domain, has_input)
+    description = _build_description(arguments, domain, has_input)
     name = arguments.value("name") or os.path.basename(arguments.words[0])[:100]
     exit_on_signals()
     receipt = send(client, description, spool=not domain, name=name)
     for warning in receipt["warnings"]:
-        complain(f"WARNING: {warning}")
+        print_stderr(f"WARNING: {warning}")
     job = f"{receipt['cluster']}.0"
     if sys.stderr.isatty():
-        complain(f"Job {job} is queued. If it waits, `condor_q -better-analyze {job}` says why.")
+        print_stderr(f"Job {job} is queued. If it waits, `condor_q -better-analyze {job}` says why.")
     sender = standard_input.Sender(job)
     try:
         if has_input:
             sender.start()
-        code = _outcome(client, job, fetch=not domain)
-    except ServerAway as error:
+        code = _wait_for_exit_code(client, job, fetch=not domain)
+    except PoolUnreachable as error:
         message = f"{error} Job {job} goes on: `condor_tail -f {job}` follows it."
         if has_input and not sender.is_done:
             message += " If it needs more of its standard input, it waits until you remove it."
-        raise ServerAway(message) from None
+        raise PoolUnreachable(message) from None
     except (KeyboardInterrupt, SystemExit, BrokenPipeError):
         _remove(client, job, "caraway run was stopped")
         sender.discard()
@@ -85,30 +85,37 @@ def main(argv: list[str]) -> int:
 
 
 def _verbatim(text: str) -> str:
-    """As `literal_text`, for a value that is never written as a line, and so may hold line breaks."""
+    """Like `literal_text`, but for a value that is never written as a line, so may hold line breaks."""
     return re.sub(r"[^\r\n]+", lambda line: submit.literal_text(line[0]), text)
 
 
-def _described(arguments: Arguments, domain: str | None, has_input: bool) -> submit.Description:
-    """With a domain, the job uses this folder where it is, and only its output goes through the pool."""
+def _build_description(arguments: Arguments, domain: str | None, has_input: bool) -> submit.Description:
+    """The job's description.
+
+    With a file system domain, the job runs in this folder, and only its output goes through the pool. Without
+    one, its files are spooled.
+    """
     program, *words = arguments.words
     requirements = [f"({text})" for text in arguments.values("requirements")]
-    exact = dict[str, str]()
+    verbatim = dict[str, str]()
     lines = [f"{key} = {value}" for flag, key in SUBMIT_COMMANDS.items() if (value := arguments.value(flag))]
     if has_input:
         lines.append("+InputFromClient = true")
     if domain:
-        exact |= {"executable": os.path.abspath(shutil.which(program) or program), "initialdir": os.getcwd()}
+        verbatim |= {
+            "executable": os.path.abspath(shutil.which(program) or program),
+            "initialdir": os.getcwd(),
+        }
         lines += ["getenv = true", "should_transfer_files = NO"]
         requirements.append(f"TARGET.FileSystemDomain == {quote(domain)}")
     else:
         sends_program = "/" in program and not os.path.isabs(program)
         if "/" not in program:  # the job's machine looks it up
             program, words = "/usr/bin/env", ["--", program, *words]
-        exact |= {"executable": program, "transfer_input_files": ",".join(_sent(arguments))}
+        verbatim |= {"executable": program, "transfer_input_files": ",".join(_paths_to_send(arguments))}
         lines += [f"transfer_executable = {sends_program}", "leave_in_queue = false"]
         lines += ["should_transfer_files = YES", "transfer_output_folders = true"]
-    exact["arguments"] = join_arguments(words)
+    verbatim["arguments"] = join_arguments(words)
     description = submit.parse(
         "",
         local=submit.LocalSide(os.getcwd(), os.environ),
@@ -116,40 +123,44 @@ def _described(arguments: Arguments, domain: str | None, has_input: bool) -> sub
         append=arguments.values("append"),
         queue="1",
     )
-    description.statements[0].settings.extend(Setting(key, _verbatim(text)) for key, text in exact.items())
+    description.statements[0].settings.extend(Setting(key, _verbatim(text)) for key, text in verbatim.items())
     if domain:
         return description._replace(directory=None)
     submit.check_local_files(description)
     return description
 
 
-def _sent(arguments: Arguments) -> list[str]:
+def _paths_to_send(arguments: Arguments) -> list[str]:
+    """The paths of -send, once each is known to be sendable."""
     for path in arguments.values("send"):
-        if "," in path or not os.path.exists(path):
-            raise BadInput(
-                f"Cannot send {path}: {'its name holds a comma' if ',' in path else 'no such file'}."
-            )
+        if "," in path:
+            raise BadInput(f"Cannot send {path}: its name holds a comma.")
+        if not os.path.exists(path):
+            raise BadInput(f"Cannot send {path}: no such file.")
     return arguments.values("send")
 
 
-def _outcome(client: Client, job: str, fetch: bool) -> int:
+def _wait_for_exit_code(client: Client, job: str, fetch: bool) -> int:
+    """Follow the job to its end, fetch its outputs if asked to, and return this command's exit code."""
     state = follow(client, job)
     ad = client.get(f"/jobs/{job}")["attributes"]
     if state == "held":  # nobody would be there to see its output after a release
-        complain(f"ERROR: Job {job} was held, and is now removed: {ad.get('HoldReason')}")
+        print_stderr(f"ERROR: Job {job} was held, and is now removed: {ad.get('HoldReason')}")
         _remove(client, job, "caraway run does not wait for a held job")
         return DID_NOT_FINISH
     if state == "removed":
-        complain(f"ERROR: Job {job} was removed: {ad.get('RemoveReason')}")
+        print_stderr(f"ERROR: Job {job} was removed: {ad.get('RemoveReason')}")
         return DID_NOT_FINISH
     if fetch:
         from caraway.client.spool import fetch_outputs
 
         fetch_outputs(client, job)
         if names := client.get(f"/jobs/{job}/files").get("left_behind"):
-            complain(f"WARNING: These could not be brought back: {', '.join(names)}")
+            print_stderr(f"WARNING: These could not be brought back: {', '.join(names)}")
     if ad["ExitBySignal"]:
-        complain(f"Job {job} was ended by signal {ad['ExitSignal']} ({signal.strsignal(ad['ExitSignal'])}).")
+        print_stderr(
+            f"Job {job} was ended by signal {ad['ExitSignal']} ({signal.strsignal(ad['ExitSignal'])})."
+        )
         return KILLED + int(ad["ExitSignal"])
     return int(ad["ExitCode"])
 

@@ -6,9 +6,9 @@ import os
 import re
 import sys
 
-from caraway.cli.flags import Arguments, Flag, Given, parse
-from caraway.cli.output import complain, say
-from caraway.cli.selection import WHERE, client_for
+from caraway.cli.flags import Arguments, Flag, FlagUse, parse
+from caraway.cli.output import print_stderr, print_stdout
+from caraway.cli.selection import POOL_FLAGS, client_for
 from caraway.client.rest import Client
 from caraway.client.submission import DAG_SUBMIT_FILE, send
 from caraway.errors import BadInput
@@ -35,9 +35,9 @@ FLAGS = (
     Flag("allow|-crlf-script", "Accept a script whose #! line has a Windows line end"),
     Flag("d|isable,fa|ctory,si|ngle-cluster", "Accepted, and have no effect"),
     Flag("i|nteractive", "Not supported. `caraway run` runs one command and follows its output"),
-    *WHERE,
+    *POOL_FLAGS,
 )
-MOST_DOTS = 10_000
+MAX_DOTS = 10_000
 
 
 def main(argv: list[str]) -> int:
@@ -50,42 +50,48 @@ def main(argv: list[str]) -> int:
         from caraway.cli.commands.submit_dag import submit_generated
 
         return submit_generated(text, "terse" in arguments)
-    description = _described(arguments, text, None if file == "-" else file, queue)
-    count, spool = description.count, "spool" in arguments or "remote" in arguments
-    if 0 < (most := arguments.integer("maxjobs") or 0) < count:
-        raise BadInput(f"Number of submitted jobs would exceed -maxjobs ({most})")
+    description = _parse_description(arguments, text, None if file == "-" else file, queue)
+    count = description.count
+    spool = "spool" in arguments or "remote" in arguments
+    max_jobs = arguments.integer("maxjobs") or 0
+    if 0 < max_jobs < count:
+        raise BadInput(f"Number of submitted jobs would exceed -maxjobs ({max_jobs})")
     if not count:
         warnings = description.warnings
     elif path := arguments.value("dry-run"):
         from caraway.cli.dry_run import dry_run
 
-        say("Dry-Run job(s)", end="")
+        print_stdout("Dry-Run job(s)", end="")
         cluster, warnings = dry_run(description, path, arguments.modifier("dry-run"), spool)
         if path != "-":
-            say("." * min(count, MOST_DOTS))
-        say(f"{count} job(s) dry-run to cluster {cluster}.")
+            print_stdout("." * min(count, MAX_DOTS))
+        print_stdout(f"{count} job(s) dry-run to cluster {cluster}.")
     else:
         if remote := arguments.value("remote"):
-            arguments.given.append(Given("name", "", [remote]))
+            arguments.uses.append(FlagUse("name", "", [remote]))
         client = client_for(arguments)
         receipt = send(client, description, spool=spool, source=_whole_source(arguments, text, queue))
-        _report(client, arguments, receipt["cluster"], count, from_input=file == "-")
+        _report(client, arguments, receipt["cluster"], count, from_stdin=file == "-")
         warnings = receipt["warnings"]
         if sys.stderr.isatty() and "terse" not in arguments:
-            complain(f"To monitor your job(s), run: condor_watch_q -clusters {receipt['cluster']}")
+            print_stderr(f"To monitor your job(s), run: condor_watch_q -clusters {receipt['cluster']}")
     for warning in warnings:
-        complain(f"WARNING: {warning}")
+        print_stderr(f"WARNING: {warning}")
     return 0
 
 
 def _file_and_queue(arguments: Arguments) -> tuple[str | None, str | None]:
+    """The submit file's name and the text of -queue, either of which may be None."""
     files = arguments.values("file") + [word for word in arguments.words if not _is_assignment(word)]
     words = arguments.values("queue")
+    # -queue takes every word after it, so a last `-` is the submit file, unless it follows `from`
     if words[-1:] == ["-"] and [word.lower() for word in words[-2:-1]] != ["from"]:
         files.append(words.pop())
     if len(files) > 1:
         raise BadInput(f"Give one submit file, not both {files[0]} and {files[1]}.")
-    return next(iter(files), None), " ".join(words) if "queue" in arguments else None
+    file = files[0] if files else None
+    queue = " ".join(words) if "queue" in arguments else None
+    return file, queue
 
 
 def _is_assignment(word: str) -> bool:
@@ -94,7 +100,7 @@ def _is_assignment(word: str) -> bool:
 
 
 def _whole_source(arguments: Arguments, text: str, queue: str | None) -> str:
-    """The text with what the command line adds, so that Submit again makes the same jobs."""
+    """The text with the command line's additions, so that the "Submit again" button makes the same jobs."""
     appended = [line for line in arguments.values("append") if not is_queue(line)]
     last = [line for line in arguments.values("append") if is_queue(line)]
     if queue is not None:
@@ -102,7 +108,8 @@ def _whole_source(arguments: Arguments, text: str, queue: str | None) -> str:
     whole = "\n".join([*filter(_is_assignment, arguments.words), text, *last])
     if not appended:
         return whole
-    lines, in_list = [], False
+    lines = []
+    in_list = False
     for line in re.split(r"\r\n?|\n", whole):
         if in_list:
             in_list = not line.lstrip().startswith(")")
@@ -113,7 +120,9 @@ def _whole_source(arguments: Arguments, text: str, queue: str | None) -> str:
     return "\n".join(lines)
 
 
-def _described(arguments: Arguments, text: str, file: str | None, queue: str | None) -> submit.Description:
+def _parse_description(
+    arguments: Arguments, text: str, file: str | None, queue: str | None
+) -> submit.Description:
     appended = arguments.values("append")
     if name := arguments.value("batch-name"):
         appended.append(f"batch_name = {name}")
@@ -134,15 +143,17 @@ def _described(arguments: Arguments, text: str, file: str | None, queue: str | N
     return description
 
 
-def _report(client: Client, arguments: Arguments, cluster: int, count: int, from_input: bool) -> None:
+def _report(client: Client, arguments: Arguments, cluster: int, count: int, from_stdin: bool) -> None:
     if "terse" in arguments:
-        say(f"{cluster}.0 - {cluster}.{count - 1}")
-    elif "verbose" in arguments or from_input:
+        print_stdout(f"{cluster}.0 - {cluster}.{count - 1}")
+    elif "verbose" in arguments or from_stdin:
         from caraway.cli.ad_text import as_long
 
-        say("" if from_input else "Submitting job(s)")
+        print_stdout("" if from_stdin else "Submitting job(s)")
         query = {"ids": [str(cluster)], "scope": "all", "columns": None, "raw": True}
         for job, ad in client.rows("/jobs/query", query):
-            say(f"** Proc {job}:\n{''.join(as_long([ad]))}")
+            print_stdout(f"** Proc {job}:\n{''.join(as_long([ad]))}")
     else:
-        say(f"Submitting job(s){'.' * min(count, MOST_DOTS)}\n{count} job(s) submitted to cluster {cluster}.")
+        print_stdout(
+            f"Submitting job(s){'.' * min(count, MAX_DOTS)}\n{count} job(s) submitted to cluster {cluster}."
+        )

@@ -10,7 +10,7 @@ from dataclasses import asdict
 from fnmatch import fnmatchcase
 
 from caraway.cli.flags import Arguments, Flag, parse
-from caraway.cli.output import complain, say
+from caraway.cli.output import print_stderr, print_stdout
 from caraway.cli.selection import client_for
 from caraway.client.rest import Client, access_point
 from caraway.client.submission import DAG_SUBMIT_FILE
@@ -52,34 +52,37 @@ FLAGS = (
     *(Flag(spec, _NO_EFFECT) for spec in ("do_r|ecurse,no_r|ecurse", "all|owversionmismatch")),
     Flag("sup|press_notification,dont_s|uppress_notification", _NO_EFFECT),
 )
-_USUAL_VARIABLES = ("PATH", "PYTHONPATH", "PERL*", "PEGASUS_*", "TZ", "HOME", "USER", "LANG", "LC_ALL")
-_OF_A_RUN = ("condor.sub", "dagman.log", "lib.out", "lib.err", "nodes.log", "metrics")
-_RULE = "-" * 71
+_DEFAULT_VARIABLES = ("PATH", "PYTHONPATH", "PERL*", "PEGASUS_*", "TZ", "HOME", "USER", "LANG", "LC_ALL")
+_RUN_FILE_SUFFIXES = ("condor.sub", "dagman.log", "lib.out", "lib.err", "nodes.log", "metrics")
+_DIVIDER = "-" * 71
 
 
 def submit_generated(text: str, terse: bool) -> int:
-    """What condor_submit does with a DAG_FILE.condor.sub."""
+    """Queue the DAG that a DAG_FILE.condor.sub stands for. condor_submit calls this for such a file."""
     try:
         argv = shlex.split(text.splitlines()[0].removeprefix(DAG_SUBMIT_FILE))
     except ValueError as error:
         raise BadInput(f"The first line is not as condor_submit_dag wrote it: {error}.") from None
-    return main([*["-terse"] * terse, *argv], later=True)
+    return main(["-terse", *argv] if terse else argv, from_generated=True)
 
 
-def main(argv: list[str], later: bool = False) -> int:
+def main(argv: list[str], from_generated: bool = False) -> int:
     arguments = parse(_in_lower_case(argv), USAGE, FLAGS)
     if not (files := arguments.words):
         raise BadInput("Name a DAG file. -help lists the flags.")
-    options, directory = _options(arguments), os.getcwd()
+    options = _options(arguments)
+    directory = os.getcwd()
     sources, workflow = gather(files, directory, options, _rescue_wanted(arguments))
-    if "no_submit" in arguments and not later:
+    if "no_submit" in arguments and not from_generated:
         for warning in workflow.warnings:
-            complain(f"WARNING: {warning}")
+            print_stderr(f"WARNING: {warning}")
         _write_submit_file(argv, files[0])
-        say(f'-no_submit given, so nothing was queued. Queue it with:\n"condor_submit {files[0]}.condor.sub"')
+        print_stdout(
+            f'-no_submit given, so nothing was queued. Queue it with:\n"condor_submit {files[0]}.condor.sub"'
+        )
         return 0
     client = client_for(arguments)
-    _make_way(client, arguments, files, sources.rescue, later)
+    _prepare_folder(client, arguments, files, sources.rescue, from_generated)
     _create_files(files[0], options)
     local = {
         "access_point": access_point(),
@@ -92,18 +95,18 @@ def main(argv: list[str], later: bool = False) -> int:
     receipt = client.post("/dags", {"files": files, "options": asdict(options), "local": local})
     page = f"{client.address.url}/submissions/{receipt['id']}/"
     _write_submit_file(argv, files[0])
-    _record(files[0], options, f"Submitted as job {receipt['controller']}.0. Follow it at {page}")
+    _append_to_report(files[0], options, f"Submitted as job {receipt['controller']}.0. Follow it at {page}")
     for warning in receipt["warnings"]:
-        complain(f"WARNING: {warning}")
+        print_stderr(f"WARNING: {warning}")
     if "terse" in arguments:
-        say(f"{receipt['controller']}.0")
+        print_stdout(f"{receipt['controller']}.0")
         return 0
     if sources.rescue:
-        say(f"Running rescue DAG {sources.rescue}")
-    say(f"Submitting job(s).\n1 job(s) submitted to cluster {receipt['controller']}.\n{_RULE}")
-    say(f"{'The DAG, live':51}: {page}")
-    say(f"{'Log of DAGMan debugging messages':51}: {options.report_path(files[0])}")
-    say(f"{'Log of the life of condor_dagman itself':51}: {files[0]}.dagman.log\n{_RULE}")
+        print_stdout(f"Running rescue DAG {sources.rescue}")
+    print_stdout(f"Submitting job(s).\n1 job(s) submitted to cluster {receipt['controller']}.\n{_DIVIDER}")
+    print_stdout(f"{'The DAG, live':51}: {page}")
+    print_stdout(f"{'Log of DAGMan debugging messages':51}: {options.report_path(files[0])}")
+    print_stdout(f"{'Log of the life of condor_dagman itself':51}: {files[0]}.dagman.log\n{_DIVIDER}")
     return 0
 
 
@@ -114,7 +117,7 @@ def _in_lower_case(argv: list[str]) -> list[str]:
 
 def _options(arguments: Arguments) -> Options:
     inserted = [read_text(file).splitlines() for file in arguments.values("insert_sub_file")]
-    post = [given.name for given in arguments.given if given.name.endswith("alwaysrunpost")]
+    post = [use.name for use in arguments.uses if use.name.endswith("alwaysrunpost")]
     return Options(
         max_jobs=_throttle(arguments, "maxjobs"),
         max_idle=_throttle(arguments, "maxidle"),
@@ -142,37 +145,45 @@ def _throttle(arguments: Arguments, flag: str) -> int | None:
 
 
 def _rescue_wanted(arguments: Arguments) -> int | None:
-    """None is the latest."""
+    """The number of the rescue file to resume from: 0 for none, or None for the latest."""
     if number := arguments.integer("dorescuefrom"):
         return number
     return 0 if "force" in arguments or arguments.integer("autorescue") == 0 else None
 
 
 def _environment(arguments: Arguments, workflow: Workflow) -> dict[str, str]:
+    """The variables that the DAG's scripts and submit files get."""
     included = words(" ".join(arguments.values("include_env")))
     patterns = (
-        ["*"] if "import_env" in arguments else [*_USUAL_VARIABLES, *workflow.wanted_variables, *included]
+        ["*"] if "import_env" in arguments else [*_DEFAULT_VARIABLES, *workflow.wanted_variables, *included]
     )
-    chosen = {name: text for name, text in os.environ.items() if any(fnmatchcase(name, p) for p in patterns)}
+    chosen = {
+        name: text
+        for name, text in os.environ.items()
+        if any(fnmatchcase(name, pattern) for pattern in patterns)
+    }
     for text in arguments.values("insert_env"):
         chosen |= variables_of(text)
     return chosen
 
 
-def _make_way(client: Client, arguments: Arguments, files: list[str], rescue: int, later: bool) -> None:
-    """A DAG that has run is run again only on purpose, and never while it is still running."""
+def _prepare_folder(
+    client: Client, arguments: Arguments, files: list[str], rescue: int, from_generated: bool
+) -> None:
+    """Refuse a DAG that is still running, or that has run and is not forced. Then clear old files."""
     log = os.path.realpath(f"{files[0]}.dagman.log")
-    if os.path.exists(marker := f"{files[0]}.condor.sub") and os.path.exists(log):
+    submit_file = f"{files[0]}.condor.sub"
+    if os.path.exists(submit_file) and os.path.exists(log):
         query = {"scope": "queue", "mine": True, "constraint": "JobUniverse == 7", "columns": ["UserLog"]}
-        for job, its_log in client.rows("/jobs/query", query):
-            if isinstance(its_log, str) and os.path.realpath(its_log) == log:
+        for job, job_log in client.rows("/jobs/query", query):
+            if isinstance(job_log, str) and os.path.realpath(job_log) == log:
                 raise Conflict(f"{files[0]} is still running, as job {job}. Wait for it, or remove it.")
-        if not (rescue or later or "force" in arguments or "update_submit" in arguments):
+        if not (rescue or from_generated or "force" in arguments or "update_submit" in arguments):
             raise Conflict(
-                f'"{marker}" already exists, so this DAG has been run. Use -force to run it afresh.'
+                f'"{submit_file}" already exists, so this DAG has been run. Use -force to run it afresh.'
             )
     if "force" in arguments:
-        for suffix in _OF_A_RUN:
+        for suffix in _RUN_FILE_SUFFIXES:
             with suppress(FileNotFoundError):
                 os.remove(f"{files[0]}.{suffix}")
     if "force" in arguments or "dorescuefrom" in arguments:
@@ -182,17 +193,19 @@ def _make_way(client: Client, arguments: Arguments, files: list[str], rescue: in
 
 
 def _create_files(file: str, options: Options) -> None:
-    """Before it is queued, so that a folder that cannot be written to is refused."""
+    """Create the DAG's output files before queueing it, so that an unwritable folder is refused."""
     for path in (f"{file}.lib.out", f"{file}.lib.err", f"{file}.nodes.log", options.report_path(file)):
         open(path, "a").close()
 
 
 def _write_submit_file(argv: list[str], file: str) -> None:
     flags = " ".join(shlex.join(argv).splitlines())
-    with open(f"{file}.condor.sub", "w", encoding="utf-8") as marker:
-        marker.write(f"{DAG_SUBMIT_FILE}{flags}\n# condor_submit runs the line above, and reads no other.\n")
+    with open(f"{file}.condor.sub", "w", encoding="utf-8") as submit_file:
+        submit_file.write(
+            f"{DAG_SUBMIT_FILE}{flags}\n# condor_submit runs the line above, and reads no other.\n"
+        )
 
 
-def _record(file: str, options: Options, news: str) -> None:
+def _append_to_report(file: str, options: Options, message: str) -> None:
     with open(options.report_path(file), "a", encoding="utf-8") as report:
-        report.write(f"{time.strftime('%m/%d/%y %H:%M:%S')} {news}\n")
+        report.write(f"{time.strftime('%m/%d/%y %H:%M:%S')} {message}\n")

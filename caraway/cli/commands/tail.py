@@ -1,4 +1,4 @@
-"""condor_tail."""
+"""condor_tail"""
 
 from __future__ import annotations
 
@@ -8,10 +8,10 @@ from collections.abc import Mapping
 from typing import BinaryIO
 
 from caraway.cli.flags import Flag, parse
-from caraway.cli.output import complain
-from caraway.cli.selection import WHERE, client_for, is_job_id
+from caraway.cli.output import print_stderr
+from caraway.cli.selection import POOL_FLAGS, client_for, is_job_id
 from caraway.client.rest import Client, quoted
-from caraway.client.transport import ServerAway
+from caraway.client.transport import OUTAGE_SECONDS, PoolUnreachable
 from caraway.errors import BadInput, Conflict
 
 USAGE = """condor_tail [FLAG...] CLUSTER.PROC [FILE...]
@@ -21,77 +21,91 @@ FLAGS = (
     Flag("m|axbytes COUNT", "Show at most this many bytes from the end (1024)"),
     Flag("s|tderr", "Show standard error too"),
     Flag("no|-stdout", "Leave out standard output"),
-    *WHERE,
+    *POOL_FLAGS,
     Flag("auto|-retry", "Accepted; -follow waits for a job that has yet to start"),
 )
-STDOUT, STDERR = "output/stdout", "output/stderr"
-AWAY_SECONDS = 60
-LONGEST_READ = 1 << 20
-_SETTLED = ("completed", "removed", "unknown", "held")
+STDOUT = "output/stdout"
+STDERR = "output/stderr"
+MAX_READ_BYTES = 1 << 20
+_STOPPED_STATES = ("completed", "removed", "unknown", "held")
 
 
 def main(argv: list[str]) -> int:
     arguments = parse(argv, USAGE, FLAGS)
     if not arguments.words or not is_job_id(arguments.words[0]):
         raise BadInput("Name one job, such as 5.0.")
-    (cluster, _, proc), names = arguments.words[0].partition("."), arguments.words[1:]
-    most = 1024 if (given := arguments.integer("maxbytes")) is None else given
-    if not 0 < most < 2**53:
+    (cluster, _, proc) = arguments.words[0].partition(".")
+    names = arguments.words[1:]
+    max_bytes = arguments.integer("maxbytes")
+    if max_bytes is None:
+        max_bytes = 1024
+    if not 0 < max_bytes < 2**53:
         raise BadInput("-maxbytes must be greater than zero.")
-    wanted = [STDOUT] * ("no-stdout" not in arguments) + [STDERR] * ("stderr" in arguments)
+    wanted = [] if "no-stdout" in arguments else [STDOUT]
+    if "stderr" in arguments:
+        wanted.append(STDERR)
     wanted += [f"running-files/{quoted(name)}" for name in names]
     if not wanted:
         raise BadInput("With -no-stdout, give -stderr or a file's name.")
     tail = Tail(
-        client_for(arguments), f"{cluster}.{proc or 0}", dict.fromkeys(wanted, sys.stdout.buffer), -most
+        client_for(arguments), f"{cluster}.{proc or 0}", dict.fromkeys(wanted, sys.stdout.buffer), -max_bytes
     )
     if "follow" in arguments:
         tail.follow()
     else:
-        tail.look()
+        tail.poll()
     for note in tail.notes.values():
-        complain(note)
+        print_stderr(note)
     return int(bool(tail.notes))
 
 
 class Tail:
-    """Copies what is new in each of a job's streams or files to its sink, byte for byte."""
+    """Copies new bytes from a job's streams or files to their sinks.
+
+    `sinks` is keyed by REST path below the job. A negative offset counts from the end.
+    """
 
     def __init__(self, client: Client, job: str, sinks: Mapping[str, BinaryIO], offset: int = 0) -> None:
-        self.client, self.job, self.sinks = client, job, sinks
+        self.client = client
+        self.job = job
+        self.sinks = sinks
         self.offsets = dict.fromkeys(sinks, offset)
         self.notes: dict[str, str] = {}
-        """Why one could not be read at the last look."""
+        """For each path that could not be read at the last poll, the reason."""
         self.state = ""
 
     def follow(self) -> str:
-        """Until the job is completed, removed or held. Returns which."""
-        last_news = time.monotonic()
+        """Poll until the job is completed, removed or held, and return that state."""
+        last_output_at = time.monotonic()
         while True:
-            settled, before = self.state in _SETTLED, dict(self.offsets)
-            self._look_patiently()
-            if settled and self.state in _SETTLED:  # so each was read whole after the job's end
+            had_stopped = self.state in _STOPPED_STATES
+            before = dict(self.offsets)
+            self._poll_with_retries()
+            if (
+                had_stopped and self.state in _STOPPED_STATES
+            ):  # this poll began after the end, so it read everything
                 return self.state
             if before != self.offsets:
-                last_news = time.monotonic()
-            if self.state not in _SETTLED:
-                time.sleep(min(0.1 + (time.monotonic() - last_news) / 10, 2))
+                last_output_at = time.monotonic()
+            if self.state not in _STOPPED_STATES:
+                time.sleep(min(0.1 + (time.monotonic() - last_output_at) / 10, 2))
 
-    def _look_patiently(self) -> None:
-        """Once it has been heard from, the server or the job's machine may be away for a while."""
-        ends = None
+    def _poll_with_retries(self) -> None:
+        """Poll, and retry while the server or the job's machine is down, unless this is the first poll."""
+        deadline = None
         while True:
             try:
-                return self.look()
-            except ServerAway as error:
-                if not self.state or (ends is not None and time.monotonic() >= ends):
+                return self.poll()
+            except PoolUnreachable as error:
+                if not self.state or (deadline is not None and time.monotonic() >= deadline):
                     raise
-                if ends is None:
-                    ends = time.monotonic() + AWAY_SECONDS
-                    complain(f"{error} Trying again for {AWAY_SECONDS} seconds.")
+                if deadline is None:
+                    deadline = time.monotonic() + OUTAGE_SECONDS
+                    print_stderr(f"{error} Trying again for {OUTAGE_SECONDS} seconds.")
             time.sleep(1)
 
-    def look(self) -> None:
+    def poll(self) -> None:
+        """Copy all that is new."""
         for path in self.sinks:
             try:
                 while self._copy(path):
@@ -102,10 +116,11 @@ class Tail:
                     self.notes[path] = str(refusal)
 
     def _copy(self, path: str) -> bool:
-        """Whether there is more to be had at once."""
+        """Copy one piece, and return whether more may be ready."""
         offset = self.offsets[path]
-        response = self.client.open("GET", f"/jobs/{self.job}/{path}?offset={offset}&length={LONGEST_READ}")
-        data, headers = response.read(), response.headers
+        response = self.client.open("GET", f"/jobs/{self.job}/{path}?offset={offset}&length={MAX_READ_BYTES}")
+        data = response.read()
+        headers = response.headers
         self.state = headers["x-job-state"]
         self.notes.pop(path, None)
         if "x-note" in headers:
@@ -117,9 +132,9 @@ class Tail:
         self.sinks[path].write(data)
         self.sinks[path].flush()
         self.offsets[path] = int(headers["x-offset"]) + len(data)
-        return len(data) == LONGEST_READ
+        return len(data) == MAX_READ_BYTES
 
 
 def follow(client: Client, job: str) -> str:
-    """Copy the job's two streams to this process's own, and return the state in which it settles."""
+    """Copy the job's stdout and stderr to this process's own until it ends or is held. Returns its state."""
     return Tail(client, job, {STDOUT: sys.stdout.buffer, STDERR: sys.stderr.buffer}).follow()

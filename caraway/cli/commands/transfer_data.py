@@ -1,19 +1,20 @@
-"""condor_transfer_data."""
+"""condor_transfer_data"""
 
 from __future__ import annotations
 
 import time
 
 from caraway.cli.flags import Flag, parse
-from caraway.cli.output import complain, say
-from caraway.cli.selection import CONSTRAINT, WHERE, check_all, client_for, select
+from caraway.cli.output import print_stderr, print_stdout
+from caraway.cli.selection import CONSTRAINT, POOL_FLAGS, check_all, client_for, select
 from caraway.client.spool import fetch_outputs
-from caraway.client.transport import ServerAway
+from caraway.client.transport import PoolUnreachable
 from caraway.errors import BadInput, CarawayError, NotFound
 
 USAGE = """condor_transfer_data [FLAG...] (CLUSTER | CLUSTER.PROC | USER)...
 Fetches the outputs of jobs that were submitted with -spool. A completed job then leaves the queue."""
-FLAGS = (Flag("a|ll", "All of your jobs"), CONSTRAINT, *WHERE)
+FLAGS = (Flag("a|ll", "All of your jobs"), CONSTRAINT, *POOL_FLAGS)
+COMPLETED = 4  # a JobStatus
 HAS_RUN = "NumJobStarts > 0 && JobStatus != 2 && JobStatus != 7"
 
 
@@ -30,21 +31,21 @@ def main(argv: list[str]) -> int:
     rows = list(client.rows("/jobs/query", query | {"columns": ["JobStatus"]}))
     if not rows:
         hint = "" if named else " For one that has left the queue, give its id or its cluster."
-        complain(f"There are no outputs to fetch: no such job has finished a run.{hint}")
+        print_stderr(f"There are no outputs to fetch: no such job has finished a run.{hint}")
         return 1
-    say("Fetching data files...")
+    print_stdout("Fetching data files...")
     failed = False
     for job, status in rows:
         try:
             fetch_outputs(client, job)
-        except ServerAway:
+        except PoolUnreachable:
             raise
         except CarawayError as error:
-            complain(f"ERROR: job {job}: {error}")
+            print_stderr(f"ERROR: job {job}: {error}")
             failed = True
-            if not isinstance(error, NotFound):  # otherwise the job has nothing left to stay for
+            if not isinstance(error, NotFound):  # if its files are gone, let the job leave the queue
                 continue
-        if status == 4:
+        if status == COMPLETED:  # StageOutFinish ends its LeaveJobInQueue
             fetched = {"StageOutFinish": str(int(time.time()))}
             client.post("/jobs/actions/edit", {"ids": [job], "attributes": fetched})
     return int(failed)

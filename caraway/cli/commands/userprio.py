@@ -8,9 +8,9 @@ from collections.abc import Iterator
 
 from caraway.cli import output_flags
 from caraway.cli.flags import Arguments, Flag, parse
-from caraway.cli.output import moment, one_line, say
+from caraway.cli.output import format_time, one_line, print_stdout
 from caraway.cli.queue_ads import fetch_from, matching
-from caraway.cli.selection import CONSTRAINT, WHERE, all_of, client_for
+from caraway.cli.selection import CONSTRAINT, POOL_FLAGS, all_of, client_for
 from caraway.client.rest import Client
 from caraway.errors import BadInput
 
@@ -36,7 +36,7 @@ FLAGS = (
     Flag("mo|st,fl|at,hi|erarchical,groupo|rder,neg|otiator,col|lector,mod|ular", "Accepted"),
     CONSTRAINT,
     *output_flags.FLAGS,
-    *WHERE,
+    *POOL_FLAGS,
 )
 _SETTINGS = {
     "setfactor": ("factor", "The priority factor of {} was set to {:f}"),
@@ -61,7 +61,7 @@ _VIEWS = {
     "priority": ["effective", "real", "factor"],
     "usage": ["in_use", "hours", "first", "last"],
 }
-_USUAL = ["effective", "factor", "in_use", "hours", "since", "floor", "ceiling"]
+_DEFAULT_COLUMNS = ["effective", "factor", "in_use", "hours", "since", "floor", "ceiling"]
 _DAY = 86400
 
 
@@ -83,26 +83,30 @@ def _number(flag: str, text: str) -> float:
 
 
 def _edit(client: Client, arguments: Arguments) -> bool:
-    edits = [it for it in arguments.given if it.name in (*_SETTINGS, "resetusage", "resetall", "delete")]
-    for given in edits:
-        user = given.values[0] if given.values else None
-        if given.name in _SETTINGS:
-            (setting, done), number = _SETTINGS[given.name], _number(given.name, given.values[1])
-            lifted = setting == "ceiling" and number == -1
-            client.post("/priorities", {"submitter": user, setting: None if lifted else number})
-            say(done.format(user, number))
+    """Make the changes that the flags ask for, and return whether there were any."""
+    edits = [use for use in arguments.uses if use.name in (*_SETTINGS, "resetusage", "resetall", "delete")]
+    for use in edits:
+        user = use.values[0] if use.values else None
+        if use.name in _SETTINGS:
+            (setting, done) = _SETTINGS[use.name]
+            number = _number(use.name, use.values[1])
+            is_unlimited = setting == "ceiling" and number == -1
+            client.post("/priorities", {"submitter": user, setting: None if is_unlimited else number})
+            print_stdout(done.format(user, number))
             continue
         client.post("/priorities/reset", {"submitter": user})
-        if given.name == "delete":
+        if use.name == "delete":
             client.post("/priorities", {"submitter": user, "factor": None, "floor": None, "ceiling": None})
-            say(f"The accountant record named {user} was deleted")
+            print_stdout(f"The accountant record named {user} was deleted")
         else:
-            say(f"The accumulated usage {f'of {user} was reset' if user else 'was reset for all users'}")
+            outcome = f"of {user} was reset" if user else "was reset for all users"
+            print_stdout(f"The accumulated usage {outcome}")
     return bool(edits)
 
 
 def _show(client: Client, arguments: Arguments) -> None:
-    found, now = client.get("/priorities"), time.time()
+    found = client.get("/priorities")
+    now = time.time()
     users = []
     for user in found["users"]:
         name = f"{user['name']}@{client.pool['uid_domain']}"
@@ -116,7 +120,7 @@ def _show(client: Client, arguments: Arguments) -> None:
             arguments, fetch_from(matching(ads, all_of(arguments.expressions("constraint"))))
         )
         return
-    say(f"Last Priority Update: {moment(now)}")
+    print_stdout(f"Last Priority Update: {format_time(now)}")
     if "quotas" in arguments:
         figures = ("quota", "allotted", "used", "demand")
         headings = [("", "Group Name"), ("Subtree", "Quota"), ("", "Allotted"), ("Wghted", "In Use")]
@@ -124,8 +128,11 @@ def _show(client: Client, arguments: Arguments) -> None:
         output_flags.print_lines(_table([*headings, ("Weighted", "Requested")], rows))
         return
     chosen = {column for flag, columns in _VIEWS.items() if flag in arguments for column in columns}
-    columns = [column for column in _HEADINGS if column in (chosen or _USUAL)]
-    rows = [[one_line(user["name"]), *map(_cells(user, now).__getitem__, columns)] for user in users]
+    columns = [column for column in _HEADINGS if column in (chosen or _DEFAULT_COLUMNS)]
+    rows = []
+    for user in users:
+        cells = _cells(user, now)
+        rows.append([one_line(user["name"]), *(cells[column] for column in columns)])
     totals = {
         "in_use": f"{sum(user['in_use'] for user in users):g}",
         "hours": f"{sum(user['weighted_seconds'] for user in users) / 3600:.2f}",
@@ -142,8 +149,8 @@ def _cells(user: Any, now: float) -> dict[str, str]:
     return {name: f"{user[name]:.2f}" for name in ("effective", "real", "factor")} | {
         "in_use": f"{user['in_use']:g}",
         "hours": f"{user['weighted_seconds'] / 3600:.2f}",
-        "first": moment(user["first_used_at"]),
-        "last": moment(user["last_used_at"]),
+        "first": format_time(user["first_used_at"]),
+        "last": format_time(user["last_used_at"]),
         "since": "<now>" if user["in_use"] else since,
         "floor": f"{user['floor']:g}" if user["floor"] else "",
         "ceiling": "" if user["ceiling"] is None else f"{user['ceiling']:g}",

@@ -1,4 +1,4 @@
-"""condor_wait. It asks the pool only about spooled jobs, so it works while the server is away."""
+"""condor_wait. It asks the pool only about spooled jobs, so it works while the server is down."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 
 from caraway.cli.flags import Flag, parse
-from caraway.cli.output import say
+from caraway.cli.output import print_stdout
 from caraway.cli.selection import is_job_id
 from caraway.cli.spooled_jobs import SpooledJobs
 from caraway.cli.user_log import ABORTED, EXECUTING, SUBMITTED, TERMINATED, Event, UserLog, open_log
@@ -31,41 +31,46 @@ def main(argv: list[str]) -> int:
     if not 1 <= len(arguments.words) <= 2:
         raise BadInput("Give a log file, and at most one job or cluster.")
     path, *named = arguments.words
-    wanted = _job_prefix(named[0]) if named else ()
-    seconds, enough = arguments.integer("wait"), arguments.integer("num")
-    if enough is not None and enough < 1:
+    id_prefix = _job_prefix(named[0]) if named else ()
+    seconds = arguments.integer("wait")
+    required_count = arguments.integer("num")
+    if required_count is not None and required_count < 1:
         raise BadInput("-num must be greater than zero.")
     deadline = float("inf") if seconds is None else time.monotonic() + seconds
     status, echo, endless = (flag in arguments for flag in ("status", "echo", "allevents"))
     waiting: set[tuple[int, int]] = set()
-    spooled = SpooledJobs(path, wanted)
+    spooled = SpooledJobs(path, id_prefix)
     ended = 0
     with open_log(path) as file:
         for event in _follow(UserLog(file), deadline):
             if event is None:
                 more_to_come = spooled.poll()
-                if not waiting and not more_to_come and not endless and enough is None:
-                    say("All jobs done.")
+                if not waiting and not more_to_come and not endless and required_count is None:
+                    print_stdout("All jobs done.")
                     return 0
-            elif event.job[: len(wanted)] == wanted:
+            elif event.job[: len(id_prefix)] == id_prefix:
                 spooled.note(event)
                 if echo:
-                    say(event.text.decode(errors="replace") + "\n...")
+                    print_stdout(event.text.decode(errors="replace") + "\n...")
                 if status and event.number in STATUS:
                     host = event.headline.decode(errors="replace").partition(" on host:")[2]
-                    say(f"{event.job[0]}.{event.job[1]}.0 {STATUS[event.number]}{host}")
+                    print_stdout(f"{event.job[0]}.{event.job[1]}.0 {STATUS[event.number]}{host}")
                 if event.number == SUBMITTED:
                     waiting.add(event.job)
                 elif event.number in (TERMINATED, ABORTED):
                     waiting.discard(event.job)
-                    if (ended := ended + 1) == enough:
-                        say(f"Specifed number of jobs ({enough}) done.")  # HTCondor's spelling
+                    ended += 1
+                    if ended == required_count:
+                        print_stdout(
+                            f"Specifed number of jobs ({required_count}) done."
+                        )  # HTCondor's spelling
                         return 0
-    say("Time expired.")
+    print_stdout("Time expired.")
     return 1
 
 
 def _job_prefix(word: str) -> tuple[int, ...]:
+    """(cluster,) or (cluster, proc), to compare with the start of each event's job id."""
     parts = word.rstrip(".").split(".")
     if len(parts) > 3 or not all(map(is_job_id, parts)):
         raise BadInput(f"{word!r} is not a job id or a cluster id.")
@@ -74,10 +79,10 @@ def _job_prefix(word: str) -> tuple[int, ...]:
 
 def _follow(log: UserLog, deadline: float) -> Iterator[Event | None]:
     """Each event, and None whenever the log has no more for now. It ends at the deadline."""
-    last_news = time.monotonic()
+    last_event_at = time.monotonic()
     while True:
         for event in log.new_events():
-            last_news = time.monotonic()
+            last_event_at = time.monotonic()
             yield event
         yield None
         if (now := time.monotonic()) >= deadline:
@@ -85,5 +90,5 @@ def _follow(log: UserLog, deadline: float) -> Iterator[Event | None]:
             yield None
             return
         sys.stdout.flush()
-        # Polling works on network file systems, where inotify does not. A quiet log is looked at less often.
-        time.sleep(min(0.005 + (now - last_news) / 100, 0.25))
+        # Polling works on network file systems, where inotify does not. A quiet log is polled less often.
+        time.sleep(min(0.005 + (now - last_event_at) / 100, 0.25))

@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from caraway.cli import watch_table
 from caraway.cli.dag_jobs import CONTROLLER_UNIVERSE, cluster_of, is_among
 from caraway.cli.flags import Arguments, Flag, is_integer, parse
-from caraway.cli.output import complain, say
+from caraway.cli.output import print_stderr, print_stdout
 from caraway.cli.user_log import clusters_in
-from caraway.cli.value_text import shown
+from caraway.cli.value_text import format_value
 from caraway.cli.watch_table import ACTIVE, DONE, HELD, IDLE, Group
 from caraway.client.rest import Client, connect
 from caraway.errors import BadInput
@@ -60,10 +60,15 @@ IDS_AT_ONCE = 10_000
 
 
 class ExitRule:
+    """One -exit flag, such as `any,held,1`."""
+
     STATES = {"active": ACTIVE, "done": (DONE,), "idle": (IDLE,), "held": (HELD,)}
 
     def __init__(self, text: str) -> None:
-        self.which, self.state, self.code = [*text.lower().replace(" ", "").split(",", 2), "0", "0"][:3]
+        parts = text.lower().replace(" ", "").split(",", 2)
+        self.which = parts[0]
+        self.state = parts[1] if len(parts) > 1 else ""
+        self.code = parts[2] if len(parts) > 2 else "0"
         if (
             self.which not in ("all", "any", "none")
             or self.state not in self.STATES
@@ -88,21 +93,22 @@ def main(argv: list[str]) -> int:
     interval = _interval(arguments.value("interval") or "0.5")
     in_place = "refresh" in arguments or (sys.stdout.isatty() and "no-refresh" not in arguments)
     client = connect()
-    clusters, last = _chosen(client, arguments), list[str]()
+    clusters = _selected_clusters(client, arguments)
+    previous: list[str] = []
     while True:
         began = time.monotonic()
-        if not (jobs := _look(client, clusters)):
-            complain("WARNING: No jobs found, exiting...")
+        if not (jobs := _fetch_jobs(client, clusters)):
+            print_stderr("WARNING: No jobs found, exiting...")
             return 0
         lines = list(_frame(arguments, grouping, jobs))
         if in_place:
-            _redraw(lines, len(last))
-        elif lines[:-1] != last[:-1] or not last:  # the last line is the time
-            say("\n".join(["..."] * bool(last) + lines))
-        last = lines
+            _redraw(lines, len(previous))
+        elif lines[:-1] != previous[:-1] or not previous:  # the last line is the time
+            print_stdout("\n".join(["...", *lines] if previous else lines))
+        previous = lines
         sys.stdout.flush()
         if rule := next((rule for rule in rules if rule.holds(jobs)), None):
-            say(f'Exiting with code {rule.code} because of condition "{rule.which} {rule.state}"')
+            print_stdout(f'Exiting with code {rule.code} because of condition "{rule.which} {rule.state}"')
             return int(rule.code)
         time.sleep(max(interval, 4 * (time.monotonic() - began)))  # a big queue is asked less often
 
@@ -113,23 +119,30 @@ def _interval(text: str) -> float:
     return float(text)
 
 
-def _chosen(client: Client, arguments: Arguments) -> set[int]:
-    """The choices add up. With none, it is the user's own jobs."""
-    users, batches = arguments.values("users"), arguments.values("batches")
-    least, clusters = arguments.integer("larger-than"), set(arguments.integers("clusters"))
+def _selected_clusters(client: Client, arguments: Arguments) -> set[int]:
+    """The clusters to watch: the union of what the flags select, or with no flag, the user's own."""
+    users = arguments.values("users")
+    batches = arguments.values("batches")
+    first_cluster = arguments.integer("larger-than")
+    clusters = set(arguments.integers("clusters"))
     for path in arguments.values("files"):
         clusters |= clusters_in(path)
     mine = not any(flag in arguments for flag in ("users", "batches", "larger-than", "clusters", "files"))
-    if mine or users or batches or least is not None:
+    if mine or users or batches or first_cluster is not None:
         query = {"scope": "queue", "mine": mine, "columns": ["Owner", "JobBatchName"]}
         for job, owner, batch in client.rows("/jobs/query", query):
-            if mine or owner in users or batch in batches or (least is not None and cluster_of(job) >= least):
+            if (
+                mine
+                or owner in users
+                or batch in batches
+                or (first_cluster is not None and cluster_of(job) >= first_cluster)
+            ):
                 clusters.add(cluster_of(job))
     return clusters
 
 
-def _look(client: Client, clusters: set[int]) -> list[Job]:
-    """Every job of the clusters, ended or not. The nodes that a DAG has started are added to them."""
+def _fetch_jobs(client: Client, clusters: set[int]) -> list[Job]:
+    """Every job of the clusters, ended or not. Nodes that a DAG has started are added to `clusters`."""
     jobs: list[Job] = []
     unread = sorted(clusters)
     while unread:
@@ -155,11 +168,12 @@ def _nodes(client: Client, controllers: list[Job]) -> set[int]:
 
 
 def _frame(arguments: Arguments, grouping: str, jobs: list[Job]) -> Iterator[str]:
+    """The lines of one screen. The last is always the time, or empty."""
     groups: defaultdict[str, Group] = defaultdict(Group)
     attribute = GROUPINGS[grouping]
     for job in [job for job in jobs if job["JobUniverse"] != CONTROLLER_UNIVERSE] or jobs:
         cluster = cluster_of(job["id"])
-        name = shown(job[attribute] or f"ID: {cluster}") if attribute else str(cluster)
+        name = format_value(job[attribute] or f"ID: {cluster}") if attribute else str(cluster)
         groups[name].add(job["id"], job["JobStatus"])
     counts = sum((group.counts for group in groups.values()), Counter[int]())
     width = shutil.get_terminal_size().columns - 1
@@ -182,8 +196,8 @@ def _frame(arguments: Arguments, grouping: str, jobs: list[Job]) -> Iterator[str
 
 
 def _redraw(lines: list[str], drawn: int) -> None:
-    """Only what fits the screen can be drawn over again. The end holds the summary, so it is what stays."""
+    """Draw over the previous frame of `drawn` lines. If it is too tall, keep its end, with the summary."""
     width, height = shutil.get_terminal_size()
     if drawn:
         sys.stdout.write(f"\x1b[{min(drawn, height - 1)}F\x1b[J")
-    say("\n".join(line[: width - 1] for line in lines[1 - height :]))
+    print_stdout("\n".join(line[: width - 1] for line in lines[1 - height :]))

@@ -17,7 +17,7 @@ import django
 
 from caraway.cli.child_commands import caraway
 from caraway.client.rest import Client
-from caraway.client.transport import ServerAway
+from caraway.client.transport import PoolUnreachable
 from caraway.errors import CarawayError
 from console.common.home import Home, write_private
 from console.launch.children import Child, allow_root_if_root, wait_for
@@ -69,7 +69,7 @@ def _run(port: int, cleanup: ExitStack) -> None:
         time.sleep(RESUBMIT_SECONDS)
         try:
             load.resubmit_finished(clients)
-        except ServerAway:
+        except PoolUnreachable:
             raise
         except CarawayError as error:  # a visitor may have disabled a user, or changed the rules
             print(f"No more sample jobs for now: {error}", flush=True)

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from caraway.cli.main import main
-from caraway.cli.output import harmless
+from caraway.cli.output import escape_controls
 from caraway.cli.registry import COMMANDS
 from caraway.client import light_json
 
@@ -99,4 +99,4 @@ def test_light_json_agrees_with_json(value):
 
 
 def test_control_characters_are_spelt_out_and_other_text_is_kept():
-    assert harmless("a\x1b[2J\x9b\r\udcff\té\u00a0\n") == "a\\033[2J\\233\\015\\377\té\u00a0\n"
+    assert escape_controls("a\x1b[2J\x9b\r\udcff\té\u00a0\n") == "a\\033[2J\\233\\015\\377\té\u00a0\n"

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from caraway.cli.commands import tail
-from caraway.client.transport import ServerAway
+from caraway.client.transport import PoolUnreachable
 
 AWAY = None
 
@@ -22,7 +22,7 @@ def follow(answers, sink):
 
     def answer(method, path):
         if (found := next(answers)) is AWAY:
-            raise ServerAway("It is away.")
+            raise PoolUnreachable("It is away.")
         assert f"offset={len(sink.getvalue())}&" in path
         return found
 
@@ -43,6 +43,6 @@ def test_it_goes_on_where_it_was_and_says_once_why_it_waited(capsys):
 @pytest.mark.parametrize(("heard", "least", "most"), [([], 10, 11), ([piece(b"one", 0)], 70, 81)])
 def test_it_gives_up_after_a_minute_or_at_once_if_nothing_ever_answered(clock, heard, least, most):
     began, timeouts = clock.now, iter(lambda: clock.move(10) or AWAY, "never")
-    with pytest.raises(ServerAway):
+    with pytest.raises(PoolUnreachable):
         follow(chain(heard, timeouts), io.BytesIO())
     assert least <= clock.now - began < most
