@@ -11,7 +11,7 @@ from caraway.language.dag.workflow import Options
 from caraway.language.submit import LocalSide, parse
 from caraway.language.text_files import read_text
 from scheduler.config.export import all_knobs
-from tests.caraway.language.test_dag_file import nodes, read
+from tests.caraway.language.dag.test_reader import nodes, read
 
 
 @pytest.mark.parametrize(("line", "cause"), [

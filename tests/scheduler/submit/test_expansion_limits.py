@@ -10,7 +10,7 @@ from caraway.language.config import reader as config_file
 from caraway.language.submit import Context, expand, limits, parse
 from scheduler.jobs import queries, reader
 from scheduler.models import Event, Job, Node
-from tests.caraway.language.test_dag_file import read
+from tests.caraway.language.dag.test_reader import read
 
 LARGE = f"executable = /bin/true\na = {'x' * 900}\nb = {'$(a)' * 1000}\n"
 

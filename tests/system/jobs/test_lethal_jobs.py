@@ -1,5 +1,5 @@
 from benchmarks.pools import running, until
-from tests.caraway.language.test_containment import FAULTY
+from tests.caraway.language.expression_guards.test_containment import FAULTY
 from tests.support.commands import archived, reaches, read, submit
 
 
