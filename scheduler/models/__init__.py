@@ -1,3 +1,5 @@
+"""The database's tables. Every time is in seconds since the epoch."""
+
 from scheduler.models.accounting import AccountingGroup, ConcurrencyLimit, UserPriority
 from scheduler.models.accounts import Token, User
 from scheduler.models.attached import (

@@ -1,4 +1,7 @@
-"""Who is charged for what, and how much each may use. Change these inside `operations.config.changes.changing`."""
+"""Accounting groups, concurrency limits and user priorities.
+
+Change them inside `scheduler.operations.config.changes.changing`, which checks and records the change.
+"""
 
 from __future__ import annotations
 
@@ -95,7 +98,7 @@ class AccountingGroup(models.Model):
 
     def save(self, *args: Any, **kwargs: Any) -> None:
         super().save(*args, **kwargs)
-        for child in self.children.all():  # they follow a new name
+        for child in self.children.all():  # a subgroup's name starts with this one's
             if child.name != f"{self.name}.{child.leaf}":
                 child.clean()
                 child.clean_fields()
@@ -166,7 +169,7 @@ class ConcurrencyLimit(models.Model):
 
 
 class UserPriority(models.Model):
-    """What an admin has set for one submitter. Their usage, which the negotiator keeps, is apart."""
+    """What an admin has set for one submitter. Their usage is in `Submitter`."""
 
     submitter = models.CharField(
         max_length=400,

@@ -37,7 +37,7 @@ class User(AbstractUser):
         help_text="Whoever a sign-in proxy gives exactly this name is signed in to this account.",
     )
     sign_outs = models.PositiveIntegerField(default=0, db_default=0, editable=False)
-    """Sessions and password links are signed with this count, so adding one ends them all for good."""
+    """Sessions and password links are signed with this count, so raising it invalidates them all."""
 
     class Meta:
         verbose_name, verbose_name_plural = "user", "users"
@@ -59,7 +59,9 @@ class User(AbstractUser):
 
     @property
     def role(self) -> str:
-        return "admin" if self.is_superuser else "operator" if self.is_operator else "user"
+        if self.is_superuser:
+            return "admin"
+        return "operator" if self.is_operator else "user"
 
 
 def _digest(secret: str) -> str:
@@ -72,13 +74,14 @@ class TokenQuerySet(models.QuerySet["Token"]):
         return self.filter(unexpired, Q(user=None) | Q(user__is_active=True), revoked_at=None)
 
     def issued_as(self, secret: str) -> TokenQuerySet:
+        """The token with this secret, even if it has expired or been revoked."""
         return self.filter(digest=_digest(secret))
 
     def with_secret(self, secret: str) -> TokenQuerySet:
         return self.usable().issued_as(secret)
 
     def by_secret(self, secrets: Iterable[str]) -> dict[str, Token]:
-        """The usable ones among them."""
+        """The usable tokens that have these secrets, by secret."""
         digests = {_digest(secret): secret for secret in secrets}
         return {digests[token.digest]: token for token in self.usable().filter(digest__in=digests)}
 

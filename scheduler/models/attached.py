@@ -38,8 +38,8 @@ class AttachedPool(models.Model):
         "more attributes", blank=True, help_text="Job attributes to mirror besides the usual ones."
     )
 
-    heard_at = models.FloatField(null=True, editable=False)
-    trouble = models.TextField(blank=True, editable=False)
+    heard_at = models.FloatField(null=True, editable=False)  # when it last answered a poll
+    trouble = models.TextField(blank=True, editable=False)  # the error of the latest poll, if that failed
     job_attributes = models.JSONField(default=list, editable=False)  # those that its slots refer to
     slot_attributes = models.JSONField(default=list, editable=False)  # those that its jobs refer to
     accounting = models.JSONField(default=list, editable=False)  # its negotiator's submitters and groups
@@ -75,6 +75,7 @@ class PoolOwner(models.Model):
         related_name="+",
         help_text="Who reads and controls them.",
     )
+    # The user, unable to sign in, who owns its jobs until it is mapped
     stand_in = models.ForeignKey(User, models.PROTECT, null=True, editable=False, related_name="+")
     sealed_token = models.TextField(blank=True, editable=False)
 
@@ -90,12 +91,13 @@ class PoolOwner(models.Model):
 
 
 class Schedd(models.Model):
-    """Its id picks the block of cluster ids that its jobs get here."""
+    """A schedd of an attached pool. Its id picks the block of cluster ids that its jobs get here."""
 
     id = models.PositiveSmallIntegerField(primary_key=True)
     pool = models.ForeignKey(AttachedPool, models.CASCADE, related_name="schedds")
     name = models.TextField()
     heard_at = models.FloatField(null=True)
+    # The error of the latest poll, if that failed
     trouble = models.TextField(blank=True)
     last_in_history = models.TextField(blank=True, help_text="The GlobalJobId up to which history was read.")
 
@@ -107,14 +109,16 @@ class Schedd(models.Model):
 
 
 class RemoteCluster(models.Model):
-    """The schedd's cluster that one of ours stands for. It may use a number again, at a later QDate."""
+    """The schedd's cluster that a mirrored one stands for. A schedd may reuse a number at a later QDate."""
 
     cluster = models.OneToOneField("Cluster", models.CASCADE, primary_key=True, related_name="remote")
     schedd = models.ForeignKey(Schedd, models.CASCADE, db_index=False, related_name="+")
     number = models.BigIntegerField()
     queued_at = models.BigIntegerField()
     owner = models.ForeignKey(PoolOwner, models.RESTRICT, related_name="+")
-    batch = models.CharField(max_length=64, db_index=True, help_text="Those of one submission share it.")
+    batch = models.CharField(
+        max_length=64, db_index=True, help_text="Shared by the clusters of one submission."
+    )
 
     class Meta:
         constraints = [
@@ -138,7 +142,7 @@ class RemoteSlot(models.Model):
     memory_mb = models.PositiveBigIntegerField()
     used_memory_mb = models.PositiveBigIntegerField()
     jobs = models.PositiveIntegerField()
-    ad = models.JSONField(help_text="As when wholly free, and only what matching reads.")
+    ad = models.JSONField(help_text="Its ad when wholly free, with only the attributes that matching reads.")
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["pool", "name"], name="remote_slot_is_listed_once")]
@@ -169,7 +173,7 @@ class RemoteUsage(models.Model):
 
 
 class RemoteCall(models.Model):
-    """Something that a user waits for, and that a worker asks of the pool."""
+    """A request that a worker makes of an attached pool while a user waits for the answer."""
 
     pool = models.ForeignKey(AttachedPool, models.CASCADE, related_name="+")
     request = models.JSONField()

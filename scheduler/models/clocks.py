@@ -4,20 +4,20 @@ from django.db import models
 
 
 class HostClock(models.Model):
-    """One server host's time of day, from the host's boot to its shutdown."""
+    """The clock of one server host, for one boot."""
 
     boot_id = models.TextField(unique=True)
-    offset = models.FloatField(help_text="Its time of day less its steady time, as last seen.")
-    first_offset = models.FloatField(help_text="The same, as it would have been before any ClockStep.")
+    offset = models.FloatField(help_text="Its wall-clock time minus its steady time, as last seen.")
+    first_offset = models.FloatField(help_text="That offset as it would have been before any ClockStep.")
 
     def __str__(self) -> str:
         return f"the clock of boot {self.boot_id}"
 
 
 class ClockStep(models.Model):
-    """The time of day was set, and the pool's unfinished records were moved with it."""
+    """A jump of the wall clock. The times in the pool's unfinished records were shifted to match."""
 
-    at = models.FloatField(help_text="By the clock as it was set.")
+    at = models.FloatField(help_text="When it happened, by the clock after the jump.")
     seconds = models.FloatField(help_text="Negative if it was set back.")
 
     def __str__(self) -> str:

@@ -1,4 +1,7 @@
-"""The pool's configuration, and its history. Change these inside `operations.config.changes.changing`."""
+"""The pool's settings, machine tags and site rules, and the history of changes to them.
+
+Change them inside `scheduler.operations.config.changes.changing`, which checks and records the change.
+"""
 
 from __future__ import annotations
 
@@ -125,11 +128,11 @@ class SiteRule(models.Model):
         return f"{self.family(self.kind)}_{self.name}" if self.name else self.family(self.kind)
 
     def evaluable(self) -> SiteRule:
-        """A copy whose strings have the escapes of ads. As they are written, a backslash escapes nothing."""
+        """A copy with its expressions in ClassAd syntax. As stored, a backslash in a string is literal."""
         rule = copy.copy(self)
-        rule.expression, rule.reason, rule.subcode = map(
-            from_old, (self.expression, self.reason, self.subcode)
-        )
+        rule.expression = from_old(self.expression)
+        rule.reason = from_old(self.reason)
+        rule.subcode = from_old(self.subcode)
         return rule
 
     def clean(self) -> None:

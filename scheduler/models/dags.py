@@ -46,28 +46,42 @@ class Dag(models.Model):
     options = models.JSONField()
     environment = models.JSONField(default=dict, blank=True)
     inherited = models.JSONField(default=list, blank=True, help_text="Submit commands for each node.")
-    resumed_from = models.PositiveSmallIntegerField(default=0, help_text="The number of a rescue file.")
+    resumed_from = models.PositiveSmallIntegerField(
+        default=0, help_text="The number of the rescue file that it started from, or 0."
+    )
     next_rescue = models.PositiveSmallIntegerField(default=1)
-    size = models.PositiveIntegerField(help_text="Its nodes, without the joins.")
+    size = models.PositiveIntegerField(help_text="The number of its nodes, not counting joins.")
     layers = models.PositiveIntegerField()
+    # The number of its FINAL node
     final_number = models.PositiveIntegerField(null=True, blank=True)
 
     phase = models.CharField(max_length=8, choices=Phase, default=Phase.RUNNING)
     status = models.PositiveSmallIntegerField(choices=Status, default=Status.OK)
     exit_code = models.IntegerField(null=True, blank=True)
     reason = models.TextField(blank=True, help_text="Why it was stopped, and what could not be written.")
-    warnings = models.JSONField(default=list, db_default=[], blank=True, help_text="Of its nodes' files.")
+    warnings = models.JSONField(
+        default=list, db_default=[], blank=True, help_text="Warnings about its nodes' submit files."
+    )
     counts = models.JSONField(default=dict, help_text="Nodes by state.")
-    jobs = models.JSONField(default=dict, help_text="The sum of the tallies of every attempt.")
-    throttles = models.JSONField(default=dict, help_text="For each category: its limit, ready and queued.")
+    jobs = models.JSONField(default=dict, help_text="Job counts, summed over every attempt of every node.")
+    throttles = models.JSONField(
+        default=dict, help_text="For each category: its limit, and its ready and queued nodes."
+    )
+    # The ids of the agent requests that write its rescue file and reports
     closing_requests = models.JSONField(default=list, blank=True)
     due_at = models.FloatField(
-        null=True, blank=True, help_text="It needs a look then, whatever its nodes do."
+        null=True,
+        blank=True,
+        help_text="The engine makes a pass over it at this time, even if no job has changed.",
     )
-    postponed_until = models.FloatField(default=0, help_text="After a fault, so that it blocks no other.")
+    postponed_until = models.FloatField(
+        default=0, help_text="After an error, the engine skips it until this time."
+    )
     created_at = models.FloatField()
     ended_at = models.FloatField(null=True, blank=True)
-    dismissed = models.BooleanField(default=False, db_default=False, help_text="Its failure has been seen.")
+    dismissed = models.BooleanField(
+        default=False, db_default=False, help_text="A user has dismissed its failure from the overview."
+    )
 
     class Meta:
         verbose_name = "DAG"
@@ -87,16 +101,20 @@ class Dag(models.Model):
         return msgspec.convert(self.options, Options)
 
     def node_key(self, number: int) -> int:
+        """The id of the node with this number. Each DAG has a range of ids."""
         return int(self.id) * NODES_PER_DAG + number
 
     def in_order(self) -> models.QuerySet[Node]:
-        """Its nodes as a range of keys, which needs no sort."""
+        """Its nodes, parents first. They are read as a range of ids, which needs no sort."""
         keys = (self.node_key(0), self.node_key(NODES_PER_DAG - 1))
         return Node.objects.filter(id__range=keys).order_by("id")
 
 
 class Node(models.Model):
-    """Numbered by layer, so that parents precede their children."""
+    """A node of a DAG. Nodes are numbered layer by layer, so parents come before their children.
+
+    A node of the kind `join` runs nothing. It stands between many parents and many children, to save edges.
+    """
 
     class State(models.TextChoices):
         WAITING = "waiting"
@@ -118,26 +136,38 @@ class Node(models.Model):
     name = models.TextField()
     kind = models.CharField(max_length=6)
     layer = models.PositiveIntegerField()
+    # What the DAG file says to run. `definition` parses it.
     work = models.JSONField()
     priority = models.IntegerField(default=0)
-    category = models.TextField(blank=True, help_text="Only one that has a limit.")
-    parent_names = models.TextField(blank=True, help_text="Blank if they are very many.")
-    children = models.JSONField(help_text="Their numbers.")
+    category = models.TextField(blank=True, help_text="Blank unless the category has a MAXJOBS limit.")
+    parent_names = models.TextField(
+        blank=True, help_text="Its parents' names, or blank if they are very many."
+    )
+    children = models.JSONField(help_text="The numbers of its children.")
     opening = models.CharField(max_length=10, choices=State, help_text="Its state once its parents are done.")
 
     state = models.CharField(max_length=10, choices=State)
     waiting_on = models.PositiveIntegerField(help_text="How many of its parents are not done.")
     attempt = models.PositiveIntegerField(db_default=0, default=0)
+    # The request that reads its file or runs its script
     agent_request = models.ForeignKey(
         "AgentRequest", models.DO_NOTHING, null=True, blank=True, db_index=False, related_name="+"
     )
+    # The cluster that it waits for: its job, or a script that runs as a job
     awaited = models.ForeignKey(
         Cluster, models.DO_NOTHING, null=True, blank=True, db_index=False, related_name="+"
     )
-    stale = models.BooleanField(db_default=False, default=False, help_text="The awaited jobs have changed.")
+    stale = models.BooleanField(
+        db_default=False,
+        default=False,
+        help_text="A job that it waits for has changed since the tally was counted.",
+    )
+    # When a deferred script is due, or when a large cluster may next be recounted
     not_before = models.FloatField(db_default=0, default=0)
-    tally = models.JSONField(null=True, blank=True, help_text="Of the latest attempt's jobs.")
-    outcome = models.JSONField(null=True, blank=True, help_text="Of the latest attempt's steps.")
+    tally = models.JSONField(null=True, blank=True, help_text="Counts of the latest attempt's jobs.")
+    outcome = models.JSONField(
+        null=True, blank=True, help_text="Exit codes of the latest attempt's scripts and job."
+    )
     began_at = models.FloatField(null=True, blank=True)
     started_at = models.FloatField(null=True, blank=True, help_text="When its first job got a slot.")
     ended_at = models.FloatField(null=True, blank=True)
@@ -177,9 +207,9 @@ class Node(models.Model):
 
 
 class InlineDescription(models.Model):
-    """A submit description that stands in a DAG file."""
+    """A submit description that is written inside a DAG file."""
 
-    id = models.BigIntegerField(primary_key=True, help_text="Made from its number, as a node's is.")
+    id = models.BigIntegerField(primary_key=True, help_text="Made from its number by Dag.node_key.")
     dag = models.ForeignKey(Dag, models.CASCADE, related_name="+")
     text = models.TextField()
 

@@ -26,14 +26,14 @@ class Event(models.Model):
 
     at = models.FloatField()
     kind = models.CharField(max_length=12, choices=Kind)
-    # PostgreSQL's check of these two keys would be a quarter of a bulk action. `check-pool` tests them.
+    # Constraints on these two keys would take a quarter of a bulk action's time, so `check-pool` tests them.
     job = models.ForeignKey(
         "Job", models.DO_NOTHING, null=True, blank=True, db_constraint=False, related_name="events"
     )
     cluster = models.ForeignKey(
         "Cluster", models.DO_NOTHING, db_index=False, db_constraint=False, related_name="events"
     )
-    state = models.PositiveSmallIntegerField(choices=State, help_text="The job's, afterwards.")
+    state = models.PositiveSmallIntegerField(choices=State, help_text="The job's state after the event.")
     actor = models.TextField(help_text="A user's name, a machine's, or a part of Caraway such as 'policy'.")
     reason = models.TextField(blank=True)
     data = models.JSONField(default=dict, blank=True, help_text="Codes, usage, and what a policy saw.")
@@ -43,7 +43,7 @@ class Event(models.Model):
 
     class Meta:
         indexes = [
-            # A job's story starts with its cluster's submit event
+            # A job's events start with its cluster's submit event
             models.Index(fields=["cluster"], condition=Q(job=None), name="event_of_cluster"),
             # scheduler/execution/user_logs.py
             models.Index(

@@ -35,7 +35,7 @@ class KeptOutputs(models.Model):
 
 class AgentRequestQuerySet(models.QuerySet["AgentRequest"]):
     def pending(self, machine_id: int) -> AgentRequestQuerySet:
-        """Those that the machine has yet to answer, less any that move the files of a run that has ended."""
+        """The requests that the machine has yet to answer, except those for a run that has ended."""
         return self.filter(machine=machine_id, answer__isnull=True, run__ended_at__isnull=True)
 
 
@@ -47,10 +47,17 @@ class AgentRequest(models.Model):
     request = models.JSONField()
     answer = models.JSONField(null=True, blank=True)
     run = models.ForeignKey(
-        "Run", models.CASCADE, null=True, blank=True, related_name="+", help_text="Whose files it moves."
+        "Run",
+        models.CASCADE,
+        null=True,
+        blank=True,
+        related_name="+",
+        help_text="The run whose files it moves.",
     )
-    wakes = models.TextField(blank=True, help_text="The task that waits for the answer.")
-    expires_at = models.FloatField(null=True, blank=True, help_text="Whoever asked has given up by then.")
+    wakes = models.TextField(blank=True, help_text="The task to wake when the answer arrives.")
+    expires_at = models.FloatField(
+        null=True, blank=True, help_text="After this, nobody waits for the answer."
+    )
 
     objects = AgentRequestQuerySet.as_manager()
 

@@ -1,4 +1,4 @@
-"""Jobs that run elsewhere, and the keys that it takes. Only scheduler/remote writes these."""
+"""The launches of grid jobs, and the keyrings that hold their credentials."""
 
 from __future__ import annotations
 
@@ -34,10 +34,13 @@ class LaunchQuerySet(models.QuerySet["Launch"]):
 
 
 class Launch(models.Model):
-    """One attempt at a grid job. It is written before the first call, and ends once nothing of it is left."""
+    """One attempt at a grid job, as a Run is at any other.
+
+    It is stored before the first remote call, and ends once nothing of it is left at the resource.
+    """
 
     class Phase(models.TextChoices):
-        """What was last known of it at the other end."""
+        """The job's last known state at its resource."""
 
         NEW = "new"
         WAITING = "waiting"
@@ -49,23 +52,38 @@ class Launch(models.Model):
     owner = models.ForeignKey(User, models.PROTECT, related_name="+")
     resource = models.TextField()
     key_files = models.TextField(blank=True, help_text="The paths of its keys, as the job named them.")
-    token = models.CharField(max_length=64, unique=True, help_text="By which it is found after a crash.")
+    token = models.CharField(
+        max_length=64,
+        unique=True,
+        help_text="Sent with the job, so that it can be found again after a crash.",
+    )
     remote_id = models.TextField(blank=True)
     phase = models.CharField(max_length=8, choices=Phase, default=Phase.NEW)
-    closing = models.BooleanField(default=False, help_text="Its job has no more use for it.")
+    closing = models.BooleanField(
+        default=False, help_text="Its job no longer needs it, so it is being cleaned up."
+    )
     agent_request_id = models.BigIntegerField(
         null=True, blank=True, help_text="The request that moves its files."
     )
 
     created_at = models.FloatField()
-    tried_at = models.FloatField(null=True, blank=True, help_text="Of the last call that may have made it.")
+    tried_at = models.FloatField(
+        null=True, blank=True, help_text="When the last call that may have created it was made."
+    )
     ended_at = models.FloatField(null=True, blank=True)
+    # When it is next polled
     look_at = models.FloatField(default=0)
-    job_state = models.PositiveSmallIntegerField(help_text="At the last look. A change brings the next on.")
-    failures = models.PositiveIntegerField(default=0, help_text="In a row.")
-    trouble = models.TextField(blank=True, help_text="The latest of them.")
-    unreachable_since = models.FloatField(null=True, blank=True, help_text="Its resource fails or refuses.")
-    missing_since = models.FloatField(null=True, blank=True, help_text="Its resource answers without it.")
+    job_state = models.PositiveSmallIntegerField(
+        help_text="Its job's state at the last poll. A change makes a poll due."
+    )
+    failures = models.PositiveIntegerField(default=0, help_text="Consecutive failed calls.")
+    trouble = models.TextField(blank=True, help_text="The error of the latest failed call.")
+    unreachable_since = models.FloatField(
+        null=True, blank=True, help_text="Since when its resource has failed or refused calls."
+    )
+    missing_since = models.FloatField(
+        null=True, blank=True, help_text="Since when its resource has not listed it."
+    )
 
     objects = LaunchQuerySet.as_manager()
 

@@ -42,7 +42,7 @@ def job_label(key: int) -> str:
 
 
 def in_cluster(cluster: int) -> Q:
-    """Not a BETWEEN: see `database.resumed`."""
+    """A filter for one cluster's jobs. It avoids BETWEEN for the reason given in `db.resumed`."""
     return Q(id__gte=job_key(cluster, 0), id__lte=job_key(cluster + 1, 0) - 1)
 
 
@@ -74,15 +74,17 @@ class AutoCluster(models.Model):
 
     digest = models.CharField(max_length=64, unique=True)
     owner = models.ForeignKey(User, models.PROTECT, related_name="+")
-    group = models.TextField(blank=True, help_text="As its jobs spell it, listed or not.")
-    user = models.TextField(help_text="Whom its jobs ask to charge.")
+    group = models.TextField(blank=True, help_text="The group as its jobs spell it, configured or not.")
+    user = models.TextField(help_text="The user that its jobs ask to charge.")
     local_to = models.ForeignKey(
         "Machine", models.PROTECT, null=True, blank=True, related_name="+", help_text="Local universe only."
     )
     ad = models.JSONField(help_text="Keyed by lower-case name.")
-    handover_until = models.FloatField(default=0, help_text="Till then, its runs may hand their slots on.")
+    handover_until = models.FloatField(
+        default=0, help_text="Until then, a run that ends may hand its slot to the next job."
+    )
     handover_terms = models.JSONField(
-        default=dict, blank=True, help_text="A Permit: where, and to which jobs."
+        default=dict, blank=True, help_text="A Permit: which slots may be handed over, and to which jobs."
     )
     no_prefetch_until = models.FloatField(default=0, help_text="Till then, none of its jobs is prefetched.")
     refusal = models.JSONField(null=True, blank=True, help_text="A Refusal: why its jobs were left waiting.")
@@ -139,7 +141,7 @@ class JobQuerySet(models.QuerySet["Job"]):
         return self.filter(left_at__isnull=False)
 
     def lingering(self) -> JobQuerySet:
-        """Finished, and still in the queue. They are found first, or SQLite reads an owner's history."""
+        """Finished jobs that are still in the queue. The subquery stops SQLite reading an owner's history."""
         return self.filter(id__in=Job.objects.filter(_LINGERING).values("id"))
 
     def waiting(self) -> JobQuerySet:
@@ -147,17 +149,18 @@ class JobQuerySet(models.QuerySet["Job"]):
         return self.published().filter(auto_cluster__isnull=False).order_by("-priority", "id")
 
     def unclustered(self) -> JobQuerySet:
-        idle = Loose(Exact(models.F("state"), State.IDLE.value))  # or SQLite reads every idle job
+        """Idle jobs with no run that have not been given an auto-cluster."""
+        idle = Loose(Exact(models.F("state"), State.IDLE.value))  # keeps SQLite from reading every idle job
         return self.published().filter(idle, in_queue=True, run=None, auto_cluster=None)
 
 
 class Job(models.Model):
-    """In the queue, in history (`left_at`), or neither while max_materialize or max_idle keeps it back."""
+    """A job is in the queue, in history (`left_at`), or in neither while a throttle keeps it back."""
 
     id: models.BigIntegerField[int, int] = KeyField(primary_key=True)
     cluster = models.ForeignKey(Cluster, models.DO_NOTHING, db_index=False, related_name="+")
-    # These two are the cluster's, whose own keys protect them, and no auto-cluster is ever deleted. PostgreSQL's
-    # check of the three would be a third of a bulk submit, so `check-pool` tests them.
+    # Constraints on the next three keys would take a third of a bulk submit's time on PostgreSQL, so
+    # `check-pool` tests them. The cluster's own keys protect the first two, and no auto-cluster is deleted.
     submission = models.ForeignKey(
         Submission, models.DO_NOTHING, db_index=False, db_constraint=False, related_name="jobs"
     )
@@ -181,12 +184,14 @@ class Job(models.Model):
     run = models.ForeignKey("Run", models.DO_NOTHING, null=True, blank=True, db_index=False, related_name="+")
     host = models.TextField(db_default="", default="", blank=True, help_text="The slot of its latest run.")
     away = models.BooleanField(db_default=False, default=False, help_text="It has an open Launch.")
-    mirror_digest = models.BigIntegerField(null=True, blank=True, help_text="Of what its schedd last said.")
+    mirror_digest = models.BigIntegerField(
+        null=True, blank=True, help_text="A hash of the ad that its schedd last sent."
+    )
     due_at = models.FloatField(db_default=0, default=0, help_text="It gets no slot before this.")
     deadline = models.FloatField(null=True, blank=True, help_text="It is held if it has not started by then.")
-    has_policy = models.BooleanField(default=False, help_text="The policy sweep must look at it.")
+    has_policy = models.BooleanField(default=False, help_text="The policy sweep must evaluate it.")
     looping = models.BooleanField(
-        db_default=False, default=False, help_text="Rules hold and release it in turn."
+        db_default=False, default=False, help_text="Its rules keep holding and releasing it."
     )
 
     queued_at = models.FloatField()
@@ -214,22 +219,22 @@ class Job(models.Model):
     system_holds = models.PositiveIntegerField(db_default=0, default=0)
     suspensions = models.PositiveIntegerField(db_default=0, default=0)
 
-    cpus = models.PositiveIntegerField(null=True, blank=True, help_text="Given to its latest run.")
+    cpus = models.PositiveIntegerField(null=True, blank=True, help_text="The CPUs given to its latest run.")
     memory_mb = models.PositiveBigIntegerField(null=True, blank=True)
     disk_kb = models.PositiveBigIntegerField(null=True, blank=True)
     exit_code = models.IntegerField(null=True, blank=True)
     exit_signal = models.IntegerField(null=True, blank=True)
     failed = models.BooleanField(db_default=False, default=False, help_text="Completed without success.")
-    wall_seconds = models.FloatField(db_default=0, default=0, help_text="Of all its ended runs.")
+    wall_seconds = models.FloatField(db_default=0, default=0, help_text="Summed over all of its ended runs.")
     suspended_seconds = models.FloatField(db_default=0, default=0)
-    user_cpu = models.FloatField(db_default=0, default=0, help_text="Of its latest run.")
+    user_cpu = models.FloatField(db_default=0, default=0, help_text="CPU seconds of its latest run.")
     system_cpu = models.FloatField(db_default=0, default=0)
     peak_memory_kb = models.BigIntegerField(null=True, blank=True)
 
     objects = JobQuerySet.as_manager()
 
     class Meta:
-        # On PostgreSQL, migration 0012 sets how some of these are stored. One that is made anew loses that.
+        # On PostgreSQL, migration 0012 sets storage options of some of these. Recreating an index loses them.
         indexes = [
             # Lists and their filters: scheduler/jobs/selection.py
             models.Index(fields=["state", "id"], name="job_by_state"),
@@ -248,7 +253,7 @@ class Job(models.Model):
                 name="job_by_hold",
             ),
             models.Index(fields=["id"], condition=Q(failed=True), name="job_failed"),
-            # JobQuerySet.waiting and .unshaped, and the policy sweep
+            # JobQuerySet.waiting and .unclustered, and the policy sweep
             models.Index(
                 fields=["auto_cluster", "-priority", "id", "cluster"],
                 condition=Q(auto_cluster__isnull=False),

@@ -14,7 +14,7 @@ from caraway import protocol
 
 class MachineQuerySet(models.QuerySet["Machine"]):
     def present(self) -> MachineQuerySet:
-        """Those whose agents can be given a run now."""
+        """The machines whose agents are connected and not shutting down."""
         return self.filter(leaving=False).exclude(connection="")
 
 
@@ -45,7 +45,7 @@ class Machine(models.Model):
     connection = models.CharField(max_length=32, blank=True, editable=False)  # the id of its socket, if any
     last_contact = models.FloatField(null=True, editable=False)
     renewed_at = models.FloatField(null=True, editable=False)  # last_contact, plus any server downtime
-    lease_ends_at = models.FloatField(null=True, editable=False)  # none once it has left, or was given up
+    lease_ends_at = models.FloatField(null=True, editable=False)  # null once it has left or is lost
     leaving = models.BooleanField(default=False, editable=False)
     lost = models.BooleanField(default=False, editable=False)
     join_error = models.TextField(db_default="", default="", editable=False)  # why its agent is refused
@@ -54,7 +54,7 @@ class Machine(models.Model):
     load = models.FloatField(default=0, editable=False)
     logged_through = models.BigIntegerField(default=0, editable=False)  # last event wholly in its user logs
     log_troubles = models.JSONField(null=True, editable=False)  # a list of protocol.LogTrouble, or none
-    faults = models.JSONField(null=True, editable=False)  # a list of machines.faults.Fault, or none
+    faults = models.JSONField(null=True, editable=False)  # a list of execution.faults.Fault, or none
 
     objects = MachineQuerySet.as_manager()
 
@@ -79,7 +79,7 @@ class Machine(models.Model):
 
 
 class Slot(models.Model):
-    """Retired rather than deleted when the layout changes, since runs refer to it."""
+    """A slot is retired rather than deleted when its machine's layout changes, since runs refer to it."""
 
     machine = models.ForeignKey(Machine, models.CASCADE, related_name="slots")
     number = models.PositiveIntegerField()
@@ -89,7 +89,7 @@ class Slot(models.Model):
     disk_kb = models.PositiveBigIntegerField()
     resources = models.JSONField(default=dict, blank=True, help_text="Amount of each custom resource.")
     devices = models.JSONField(default=dict, blank=True, help_text="Ids of each named resource.")
-    ad = models.JSONField(help_text="As when wholly free.")
+    ad = models.JSONField(help_text="Its ad when wholly free.")
     retired = models.BooleanField(default=False)
     resized_at = models.FloatField(default=time.time)
 

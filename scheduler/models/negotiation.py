@@ -15,7 +15,7 @@ class Submitter(models.Model):
     user = models.TextField()
     real_priority = models.FloatField(help_text="As it was at `accounted_at`. It has decayed since.")
     accounted_at = models.FloatField()
-    weighted_seconds = models.FloatField(default=0, help_text="All that it has used.")
+    weighted_seconds = models.FloatField(default=0, help_text="Its total usage, in seconds of slot weight.")
     first_used_at = models.FloatField()
 
     class Meta:
@@ -30,7 +30,7 @@ class Submitter(models.Model):
 
 
 class Reservation(models.Model):
-    """Room in a slot that is kept, as it comes free, for so many of an auto-cluster's jobs."""
+    """Resources of a slot that are kept, as they come free, for a number of an auto-cluster's jobs."""
 
     slot = models.ForeignKey("Slot", models.CASCADE, related_name="reservations")
     auto_cluster = models.ForeignKey("AutoCluster", models.CASCADE, related_name="reservations")
@@ -43,7 +43,7 @@ class Reservation(models.Model):
 
 class DrainQuerySet(models.QuerySet["Drain"]):
     def under_way(self) -> DrainQuerySet:
-        """Those that a cycle may have to act on."""
+        """The drains that a cycle may have to act on: the machine has runs, or is to resume."""
         busy = Run.objects.open().filter(machine=models.OuterRef("machine"))
         return self.filter(models.Q(resume=True) | models.Exists(busy))
 

@@ -1,4 +1,4 @@
-"""Who is to be told of a submission, and the messages on their way."""
+"""Webhooks, the submissions that are watched, and the notifications sent about them."""
 
 from __future__ import annotations
 
@@ -21,14 +21,20 @@ class Webhook(models.Model):
 
 
 class Watch(models.Model):
-    """A submission that someone waits to hear of. It is deleted as the notice of the end is written."""
+    """A submission that someone wants notifications of. It is deleted when that of its end is created."""
 
     submission = models.OneToOneField(Submission, models.CASCADE, primary_key=True, related_name="+")
     mail_to = models.JSONField(default=list, blank=True)
-    mail_success = models.BooleanField(default=False, help_text="Otherwise only trouble is mailed.")
-    alerted = models.BooleanField(default=False, help_text="It has needed attention once.")
+    mail_success = models.BooleanField(
+        default=False, help_text="If false, only holds and failures are mailed."
+    )
+    alerted = models.BooleanField(
+        default=False, help_text="Its one notification of needing attention has been created."
+    )
     failing_since = models.FloatField(null=True, blank=True)
-    not_before = models.FloatField(default=0, help_text="When to look again at trouble that may pass.")
+    not_before = models.FloatField(
+        default=0, help_text="When to check again whether a hold or a failure has lasted."
+    )
 
     class Meta:
         verbose_name_plural = "watches"
@@ -38,7 +44,7 @@ class Watch(models.Model):
 
 
 class Notification(models.Model):
-    """One message by one route."""
+    """One message, to be delivered by mail or by webhook."""
 
     class Route(models.TextChoices):
         MAIL = "mail"
@@ -46,16 +52,20 @@ class Notification(models.Model):
 
     WEBHOOK_REMOVED = "The webhook was removed."
 
-    key = models.UUIDField(default=uuid.uuid4, help_text="The same in each try, so that repeats can be told.")
+    key = models.UUIDField(
+        default=uuid.uuid4, help_text="The same in every try, so that a receiver can drop repeats."
+    )
     owner = models.ForeignKey(User, models.CASCADE, related_name="+")
     route = models.CharField(max_length=7, choices=Route)
     mail_to = models.JSONField(default=list, blank=True)
-    delivered_to = models.JSONField(default=list, blank=True, help_text="Those that the mail server took.")
+    delivered_to = models.JSONField(
+        default=list, blank=True, help_text="The recipients that the mail server accepted."
+    )
     content = models.JSONField()
     created_at = models.FloatField()
     due_at = models.FloatField(null=True, blank=True, help_text="Null once it is delivered or given up.")
     tries = models.PositiveSmallIntegerField(default=0)
-    error = models.TextField(blank=True, help_text="Of the latest try.")
+    error = models.TextField(blank=True, help_text="The error of the latest try.")
     delivered_at = models.FloatField(null=True, blank=True)
 
     class Meta:

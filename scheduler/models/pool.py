@@ -12,8 +12,12 @@ class PoolState(models.Model):
     significant = models.JSONField(default=list, help_text="Job attributes that machines refer to.")
     listening_at = models.FloatField(default=0, help_text="When a server was last able to hear agents.")
     accounted_at = models.FloatField(default=0, help_text="Usage is charged to submitters up to here.")
-    last_pruned_event = models.BigIntegerField(default=0, help_text="The feed's cursors reach this far.")
-    identity = models.CharField(max_length=32, blank=True, help_text="Spool, agents and launches have it.")
+    last_pruned_event = models.BigIntegerField(
+        default=0, help_text="The highest id of an event that has been pruned."
+    )
+    identity = models.CharField(
+        max_length=32, blank=True, help_text="The pool's id, which its spool, agents and launches also hold."
+    )
     standby_reason = models.TextField(blank=True, help_text="Why this is a copy, until an admin takes over.")
 
     class Meta:

@@ -1,4 +1,4 @@
-"""A run is one attempt at a job. An open run is the only claim that there is on a slot."""
+"""Runs. A run is one attempt at a job, and an open run is the only kind of claim on a slot."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from caraway.language.submitters import SubmitterName
 from caraway.protocol import Ending
 
 HAS_PREFETCHED_RUN = Q(run__position__gt=0)
-"""A filter for jobs."""
+"""A filter for the jobs whose run waits in a prefetch queue."""
 
 
 class RunQuerySet(models.QuerySet["Run"]):
@@ -31,7 +31,7 @@ class RunQuerySet(models.QuerySet["Run"]):
 
 class Run(models.Model):
     class Order(models.TextChoices):
-        """What the agent is to make true. With STOP or KILL the run is stopping: it keeps its slot."""
+        """What the agent must do with the run. After STOP or KILL it keeps its slot until it has stopped."""
 
         RUN = "run"
         SUSPEND = "suspend"
@@ -56,7 +56,9 @@ class Run(models.Model):
     order = models.CharField(max_length=8, choices=Order, default=Order.RUN)
     discarded = models.BooleanField(default=False, help_text="Its job was removed, so no result is wanted.")
     checked_at = models.FloatField(
-        null=True, blank=True, help_text="Since then, policy waits to hear that it is still running."
+        null=True,
+        blank=True,
+        help_text="Policy has waited since then for the agent to confirm that it is still running.",
     )
     lease_seconds = models.FloatField(null=True, blank=True, help_text="Its job's own lease, if it has one.")
 
@@ -90,8 +92,12 @@ class Run(models.Model):
     transfer_error = models.TextField(blank=True, help_text="Why its files are not moving, while it is open.")
 
     # For a run that failed: see scheduler/execution/blame.py
-    doubted = models.BooleanField(default=False, help_text="It is not yet known whose fault that was.")
-    excused = models.BooleanField(default=False, help_text="Its job was requeued at no cost.")
+    doubted = models.BooleanField(
+        default=False, help_text="It failed, and it is not yet known if the job or the machine is to blame."
+    )
+    excused = models.BooleanField(
+        default=False, help_text="Its failure does not count against its job, which was requeued."
+    )
     failure = models.JSONField(null=True, blank=True, help_text="Why it could not start, if it was doubted.")
 
     objects = RunQuerySet.as_manager()

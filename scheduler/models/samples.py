@@ -5,7 +5,7 @@ from django.db.models import Q
 
 
 class Sample(models.Model):
-    """The mean of the `looks` that were taken in `step` seconds from `at`."""
+    """The mean of the readings taken in `step` seconds from `at`. `looks` is their number."""
 
     pool = models.ForeignKey(
         "AttachedPool", models.CASCADE, null=True, blank=True, db_index=False, related_name="+"

@@ -1,4 +1,4 @@
-"""What a user submits: a submission of one or more clusters. Times everywhere are seconds since the epoch."""
+"""What a user submits: a submission of one or more clusters."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class SubmissionQuerySet(models.QuerySet["Submission"]):
 
 
 class Submission(models.Model):
-    """Outlives its jobs. Its name is a label, and its totals are written only by the Ledger."""
+    """One submit, or one DAG. It outlives its jobs, and only the ledger writes its totals."""
 
     name = models.CharField(max_length=MAX_NAME)
     owner = models.ForeignKey(User, models.PROTECT, related_name="submissions")
@@ -40,7 +40,9 @@ class Submission(models.Model):
     first_cluster = models.PositiveBigIntegerField()
     published = models.BooleanField(default=False)
     idempotency_key = models.CharField(max_length=200, blank=True)
-    request_digest = models.CharField(max_length=64, blank=True, help_text="Of what came with that key.")
+    request_digest = models.CharField(
+        max_length=64, blank=True, help_text="A hash of the request that had that key."
+    )
     created_at = models.FloatField()
     finished_at = models.FloatField(null=True, blank=True)
 
@@ -51,7 +53,9 @@ class Submission(models.Model):
     completed = models.PositiveIntegerField(default=0)
     removed = models.PositiveIntegerField(default=0)
     failed = models.PositiveIntegerField(default=0, help_text="Those of the completed that did not succeed.")
-    unknown = models.PositiveIntegerField(default=0, db_default=0, help_text="Nobody knows how they ended.")
+    unknown = models.PositiveIntegerField(
+        default=0, db_default=0, help_text="Mirrored jobs whose ending is not known."
+    )
     cleared = models.PositiveIntegerField(
         default=0, db_default=0, help_text="Those of the removed that had completed first."
     )
@@ -61,10 +65,12 @@ class Submission(models.Model):
     failures_dismissed = models.PositiveIntegerField(
         default=0, db_default=0, help_text="How many of the failed no longer need attention."
     )
-    controllers = models.PositiveIntegerField(default=0, help_text="Unfinished jobs that the totals omit.")
+    controllers = models.PositiveIntegerField(
+        default=0, help_text="Its unfinished DAG controllers, which the totals omit."
+    )
     pruned = models.JSONField(default=dict, blank=True, help_text="Of each total, the jobs no longer kept.")
     files_deleted = models.BooleanField(
-        db_default=False, default=False, help_text="From the spool, on request."
+        db_default=False, default=False, help_text="Its spooled files were deleted on request."
     )
 
     objects = SubmissionQuerySet.as_manager()
@@ -89,7 +95,7 @@ class Submission(models.Model):
 
     @property
     def totals(self) -> dict[str, int]:
-        """With `unknown` only if it has such jobs, as only a mirrored one can."""
+        """Its jobs by state. `unknown` is included only if it has any, which only a mirrored one can."""
         totals = {name: getattr(self, name) for name in TOTALS}
         return totals | {"unknown": self.unknown} if self.unknown else totals
 
@@ -110,11 +116,11 @@ class Universe(models.IntegerChoices):
 
 
 UNMATCHED = (Universe.SCHEDULER, Universe.GRID)
-"""Their jobs never wait for one of this pool's machines."""
+"""The universes whose jobs never wait for one of this pool's machines."""
 
 
 class Cluster(models.Model):
-    """The ad that its jobs share, which is fixed until they end. They are hidden until it is published."""
+    """A set of jobs, and the ad that they share. The jobs are hidden until the cluster is published."""
 
     id = models.BigIntegerField(primary_key=True)
     submission = models.ForeignKey(Submission, models.PROTECT, related_name="clusters")
@@ -132,7 +138,9 @@ class Cluster(models.Model):
         default=False, help_text="Submitted with -spool: its paths are another host's."
     )
     throttled = models.BooleanField(default=False, help_text="Some of its jobs have yet to enter the queue.")
-    let_in = models.PositiveIntegerField(default=0, help_text="If throttled: the next of them to enter.")
+    let_in = models.PositiveIntegerField(
+        default=0, help_text="If throttled: the ProcId of the next job to enter the queue."
+    )
     published = models.BooleanField(default=False)
     discarded = models.BooleanField(default=False, help_text="It was never published, and is being deleted.")
     keeps_environment = models.BooleanField(

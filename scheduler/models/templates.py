@@ -1,4 +1,4 @@
-"""What users keep of the Submit page, to start from later."""
+"""Templates: the contents of the Submit page, saved by a user to start from later."""
 
 from django.db import models
 

@@ -14,7 +14,9 @@ class UsagePeriod(models.Model):
     group = models.TextField(blank=True)
     core_seconds = models.FloatField(default=0)
     counted_at = models.FloatField(db_index=True, help_text="Runs had been summed up to this moment.")
-    real_priority = models.FloatField(null=True, blank=True, help_text="The submitter's, at that moment.")
+    real_priority = models.FloatField(
+        null=True, blank=True, help_text="The submitter's real priority at that moment."
+    )
 
     class Meta:
         constraints = [

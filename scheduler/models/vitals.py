@@ -1,4 +1,4 @@
-"""What the server's processes say of themselves. It is in the database, so any one can tell of all."""
+"""Heartbeats and timings of the server's processes, kept in the database so that each can report on all."""
 
 from __future__ import annotations
 
@@ -27,7 +27,9 @@ class Histogram(models.Model):
     count = models.PositiveBigIntegerField(default=0)
     seconds = models.FloatField(default=0)
     latest_at = models.FloatField(default=0)
-    counted_through = models.BigIntegerField(default=0, help_text="If it is taken from rows: the last id.")
+    counted_through = models.BigIntegerField(
+        default=0, help_text="For one that is computed from rows: the last id counted."
+    )
 
     def __str__(self) -> str:
         return self.name

@@ -1,7 +1,7 @@
 """Queueing a description's jobs as one cluster: all of them, or none.
 
-A small cluster takes one transaction. A large one is inserted in hidden chunks, so that other writers get
-their turns, and one last transaction publishes it.
+A small cluster takes one transaction. A large one is inserted in hidden chunks, so that other writers are not
+kept waiting, and one last transaction publishes it.
 """
 
 from __future__ import annotations
@@ -54,11 +54,13 @@ class _IdTaken(Exception):
 
 
 class _KeyUsed(Exception):
-    """A twin of this submission was published first."""
+    """Another request with the same idempotency key was published first."""
 
 
 @dataclass(frozen=True)
-class _Order:
+class _Request:
+    """The arguments of `submit`, and the knobs as they were when it was called."""
+
     by: User
     description: Description
     knobs: Knobs
@@ -101,21 +103,22 @@ def submit(
     for what, text in (("A submission's name", name), ("An idempotency key", idempotency_key)):
         if len(text) > MAX_NAME or "\0" in text:
             raise BadInput(f"{what} must be text of at most {MAX_NAME} characters.")
-    order = _Order(
+    request = _Request(
         by, description, knobs(), name.strip(), access_point, spool, frozenset(uploaded), idempotency_key,
         request_digest, source, into, attributes, on_publish, nodes,
     )  # fmt: skip
-    if earlier := _earlier(order):
+    if earlier := _earlier_receipt(request):
         return earlier
-    if description.count > CHUNK:  # checked again on publishing, but then all the work is done
-        admission.check_room(by, description.count, order.knobs)
+    if description.count > CHUNK:  # refuse early; publishing checks again
+        admission.check_room(by, description.count, request.knobs)
     try:
-        try:  # macros may use the id, so guess it: that saves a commit, and a faulty description burns none
-            return _submit(order, PoolState.load().last_cluster + 1, reserved=False)
+        # Macros need the cluster's id. Guessing it saves a commit, and a refused description uses up no id.
+        try:
+            return _submit(request, PoolState.load().last_cluster + 1, reserved=False)
         except _IdTaken:
-            return _submit(order, _reserve_id(), reserved=True)
+            return _submit(request, _reserve_id(), reserved=True)
     except _KeyUsed:
-        receipt = _earlier(order)
+        receipt = _earlier_receipt(request)
         assert receipt
         return receipt
 
@@ -129,18 +132,21 @@ def preview(
     uploaded: Iterable[str] = (),
 ) -> Expansion:
     """The jobs that `submit` would make. Raises if it would refuse the first."""
-    order = _Order(by, description, knobs(), "", access_point, spool, frozenset(uploaded))
-    admission.check_room(by, description.count, order.knobs)
-    expansion, _, intake = _prepare(order, PoolState.load().last_cluster + 1)
+    request = _Request(by, description, knobs(), "", access_point, spool, frozenset(uploaded))
+    admission.check_room(by, description.count, request.knobs)
+    expansion, _, intake = _prepare(request, PoolState.load().last_cluster + 1)
     intake.draft([{}])
     return expansion
 
 
-def _earlier(order: _Order) -> Receipt | None:
-    if order.idempotency_key:
-        for submission in Submission.objects.filter(owner=order.by, idempotency_key=order.idempotency_key):
+def _earlier_receipt(request: _Request) -> Receipt | None:
+    """What the idempotency key submitted before, if anything. Raises Conflict if that was different."""
+    if request.idempotency_key:
+        for submission in Submission.objects.filter(
+            owner=request.by, idempotency_key=request.idempotency_key
+        ):
             cluster = submission.clusters.get(id=submission.first_cluster)
-            if cluster.source != order.source or submission.request_digest != order.request_digest:
+            if cluster.source != request.source or submission.request_digest != request.request_digest:
                 raise Conflict(
                     f"This Idempotency-Key was used for other jobs, in submission {submission.id}. "
                     "Repeat that request unchanged, or send a new key."
@@ -155,40 +161,45 @@ def _reserve_id() -> int:
         return PoolState.load().last_cluster
 
 
-def _prepare(order: _Order, cluster_id: int) -> tuple[Expansion, Cluster, Intake]:
-    by, access_point, now = order.by, order.access_point, time.time()
-    domain = order.knobs.text("UID_DOMAIN")
+def _prepare(request: _Request, cluster_id: int) -> tuple[Expansion, Cluster, Intake]:
+    """Expand the description and build its unsaved cluster. Nothing is written."""
+    by = request.by
+    access_point = request.access_point
+    now = time.time()
+    domain = request.knobs.text("UID_DOMAIN")
     expansion = expand(
-        order.description,
+        request.description,
         Context(
             cluster_id=cluster_id,
             owner=by.username,
             now=int(now),
             file_system_domain=access_point.domain if access_point else None,
-            spool=order.spool,
-            uploaded=order.uploaded,
+            spool=request.spool,
+            uploaded=request.uploaded,
             uid_domain=domain,
-            knobs=order.knobs,
-            nodes=order.nodes,
+            knobs=request.knobs,
+            nodes=request.nodes,
         ),
     )
-    fixed = {"Owner": quote(by.username), "User": quote(f"{by.username}@{domain}")} | (order.attributes or {})
-    fixed |= environments.marked(order.description.environment)
-    if order.name and "jobbatchname" not in lowered(expansion.cluster_ad | fixed):
-        fixed["JobBatchName"] = quote(order.name)
+    fixed = {"Owner": quote(by.username), "User": quote(f"{by.username}@{domain}")} | (
+        request.attributes or {}
+    )
+    fixed |= environments.marked(request.description.environment)
+    if request.name and "jobbatchname" not in lowered(expansion.cluster_ad | fixed):
+        fixed["JobBatchName"] = quote(request.name)
     submitted = overlaid(expansion.cluster_ad, fixed)
     cluster = Cluster(
         id=cluster_id,
         owner=by,
         access_point=access_point,
         ad=stored_part(submitted),
-        source=order.source,
-        directory=order.description.directory or "",
-        spooled=order.spool,
+        source=request.source,
+        directory=request.description.directory or "",
+        spooled=request.spool,
         size=expansion.count,
         created_at=now,
     )
-    cluster.universe = _universe(order, cluster.lowered_ad)
+    cluster.universe = _universe(request, cluster.lowered_ad)
     cluster.keeps_environment = environments.COPIED.lower() in cluster.lowered_ad
     cluster.throttled = throttles.applies_to(cluster.lowered_ad)
     if access_point and any(name in cluster.lowered_ad for name in LOG_ATTRIBUTES):
@@ -198,49 +209,50 @@ def _prepare(order: _Order, cluster_id: int) -> tuple[Expansion, Cluster, Intake
                 "The log will not be written: an admin has yet to give you a Unix account."
             )
     if cluster.universe == Universe.GRID:
-        resources.check(by.id, cluster.lowered_ad, order.description.private)
+        resources.check(by.id, cluster.lowered_ad, request.description.private)
     gate = admission.Gate(by, cluster, expansion.warnings)
     return expansion, cluster, Intake(cluster, submitted, [*fixed, "JobUniverse"], gate)
 
 
-def _universe(order: _Order, ad: Ad) -> Universe:
+def _universe(request: _Request, ad: Ad) -> Universe:
+    """Only the server may set the scheduler universe. A user's request for it is run as local."""
     number = classads.attribute("JobUniverse", ad)
-    if number == Universe.SCHEDULER and "JobUniverse" in (order.attributes or {}):
+    if number == Universe.SCHEDULER and "JobUniverse" in (request.attributes or {}):
         return Universe.SCHEDULER
     if number == Universe.GRID:
         return Universe.GRID
     if number not in (Universe.SCHEDULER, Universe.LOCAL):
         return Universe.VANILLA
-    if order.access_point is None:
+    if request.access_point is None:
         raise BadInput("A local-universe job runs where it is submitted, so submit it on an access point.")
     return Universe.LOCAL
 
 
-def _submit(order: _Order, cluster_id: int, reserved: bool) -> Receipt:
-    expansion, cluster, intake = _prepare(order, cluster_id)
+def _submit(request: _Request, cluster_id: int, reserved: bool) -> Receipt:
+    expansion, cluster, intake = _prepare(request, cluster_id)
     drafts = intake.draft(islice(expansion.jobs, CHUNK))
-    with open_ledger(order.by.username) as ledger:
-        if not reserved and not PoolState.objects.filter(last_cluster=cluster_id - 1).update(
-            last_cluster=cluster_id
-        ):
-            raise _IdTaken
-        cluster.submission = order.into or Submission.objects.create(
-            name=_name(order, cluster),
-            owner=order.by,
+    with open_ledger(request.by.username) as ledger:
+        if not reserved:
+            still_free = PoolState.objects.filter(last_cluster=cluster_id - 1)
+            if not still_free.update(last_cluster=cluster_id):
+                raise _IdTaken
+        cluster.submission = request.into or Submission.objects.create(
+            name=_name(request, cluster),
+            owner=request.by,
             first_cluster=cluster_id,
             created_at=cluster.created_at,
         )
         cluster.save(force_insert=True)
         intake.write(drafts)
         if cluster.size <= CHUNK:
-            _publish(ledger, order, cluster, intake, expansion.warnings)
+            _publish(ledger, request, cluster, intake, expansion.warnings)
     if cluster.size > CHUNK:
         try:
             while drafts := intake.draft(islice(expansion.jobs, CHUNK)):
                 with db.writing():
                     intake.write(drafts)
-            with open_ledger(order.by.username) as ledger:
-                _publish(ledger, order, cluster, intake, expansion.warnings)
+            with open_ledger(request.by.username) as ledger:
+                _publish(ledger, request, cluster, intake, expansion.warnings)
         except Exception:
             _discard(cluster)
             raise
@@ -248,35 +260,39 @@ def _submit(order: _Order, cluster_id: int, reserved: bool) -> Receipt:
     return Receipt(submission, cluster, cluster.size, expansion.warnings)
 
 
-def _name(order: _Order, cluster: Cluster) -> str:
+def _name(request: _Request, cluster: Cluster) -> str:
     label, command = (classads.attribute(name, cluster.lowered_ad) for name in ("JobBatchName", "Cmd"))
     fallback = label if isinstance(label, str) and label else basename(str(command or ""))
-    return order.name or fallback[:MAX_NAME] or f"cluster {cluster.id}"
+    return request.name or fallback[:MAX_NAME] or f"cluster {cluster.id}"
 
 
-def _publish(ledger: Ledger, order: _Order, cluster: Cluster, intake: Intake, warnings: list[str]) -> None:
-    if _earlier(order):
+def _publish(
+    ledger: Ledger, request: _Request, cluster: Cluster, intake: Intake, warnings: list[str]
+) -> None:
+    """Make the cluster's jobs visible and admit them, in the caller's transaction."""
+    if _earlier_receipt(request):
         raise _KeyUsed
-    admission.check_room(order.by, cluster.size, order.knobs)
+    admission.check_room(request.by, cluster.size, request.knobs)
     if not Cluster.objects.filter(id=cluster.id, discarded=False).update(published=True):
         raise Conflict("The submission took too long, and was given up. Nothing was queued.")
     cluster.published = True
-    if order.into is None:
+    if request.into is None:
         Submission.objects.filter(id=cluster.submission_id).update(
-            published=True, idempotency_key=order.idempotency_key, request_digest=order.request_digest
+            published=True, idempotency_key=request.idempotency_key, request_digest=request.request_digest
         )
     if cluster.universe == Universe.GRID:
-        keys.keep_for(cluster, order.description.private)
+        keys.keep_for(cluster, request.description.private)
     lifecycle.admit_cluster(ledger, cluster, intake.states)
     if cluster.throttled:
         throttles.admit(ledger, cluster)
-    subscribe(cluster, order.knobs, warnings)
-    if order.on_publish:
-        order.on_publish(ledger, cluster)
+    subscribe(cluster, request.knobs, warnings)
+    if request.on_publish:
+        request.on_publish(ledger, cluster)
     ledger.wake(signals.NEGOTIATE)
 
 
 def _discard(cluster: Cluster) -> None:
+    """Delete a cluster that was never published, a chunk at a time."""
     with db.writing():
         if not Cluster.objects.filter(id=cluster.id, published=False).update(discarded=True):
             return
