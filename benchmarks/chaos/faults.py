@@ -30,7 +30,7 @@ JOBS_BETWEEN_OUTAGES = 5
 LONGEST_WAIT_FOR_JOBS = 8
 _ESSENTIAL_PARTS = ("server", "web", "worker", "database")
 _PROGRAMS = {"PostgreSQL": "postgres", "Redis": "redis-server"}
-_SUPERVISOR = "caraway.agent.supervisor"
+_SUPERVISOR = "caraway.agent.supervisor.main"
 _REFUSALS = [HTTPStatus(code) for code in (301, 307, 400, 401, 403, 404, 410, 502)]
 _EC2_ERRORS = [
     (HTTPStatus.UNAUTHORIZED, "AuthFailure"),

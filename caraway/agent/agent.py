@@ -13,19 +13,19 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import InvalidStatus, WebSocketException
 
 from caraway import __version__, protocol
-from caraway.agent import log_writer
 from caraway.agent.accounts import AccountBook
-from caraway.agent.agent_requests import AgentRequests
-from caraway.agent.hardware import detect_hardware
+from caraway.agent.files.transfer_client import TransferClient
+from caraway.agent.hardware.detection import detect_hardware
 from caraway.agent.heartbeats import Heartbeats
 from caraway.agent.home import Home
 from caraway.agent.journal import Journal
 from caraway.agent.outbox import Outbox
-from caraway.agent.runs import Runs
+from caraway.agent.requests.handlers import AgentRequests
+from caraway.agent.runs.manager import Runs
 from caraway.agent.scratch import ScratchSpace
-from caraway.agent.supervisor_client import SupervisorClient
-from caraway.agent.transfer_client import TransferClient
-from caraway.agent.user_logs import UserLogs
+from caraway.agent.supervisor.client import SupervisorClient
+from caraway.agent.user_logs import log_tasks
+from caraway.agent.user_logs.writer import UserLogs
 from caraway.clock import steady_time
 from caraway.errors import CarawayError, NotAllowed
 
@@ -165,8 +165,8 @@ class Agent:
                     tasks.create_task(self.heartbeats.beat(socket))
                     tasks.create_task(self.heartbeats.check_scratch())
                     tasks.create_task(self.heartbeats.tell_troubles(socket))
-                    tasks.create_task(log_writer.write_batches(self.user_logs, socket, entries))
-                    tasks.create_task(log_writer.retry_unwritten(self.user_logs))
+                    tasks.create_task(log_tasks.write_batches(self.user_logs, socket, entries))
+                    tasks.create_task(log_tasks.retry_unwritten(self.user_logs))
             except ExceptionGroup as group:
                 raise group.exceptions[0] from None
 

@@ -8,9 +8,9 @@ import os
 from websockets.asyncio.client import ClientConnection
 
 from caraway import protocol
-from caraway.agent.hardware import free_disk_kb
-from caraway.agent.runs import Runs
-from caraway.agent.user_logs import UserLogs
+from caraway.agent.hardware.detection import free_disk_kb
+from caraway.agent.runs.manager import Runs
+from caraway.agent.user_logs.writer import UserLogs
 from caraway.clock import steady_time
 
 BEATS_A_LEASE = 4

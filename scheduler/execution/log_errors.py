@@ -1,4 +1,4 @@
-"""User logs that an access point cannot write. Their events wait there: see caraway/agent/log_backlog.py."""
+"""User logs that an access point cannot write. Their events wait there: see caraway/agent/user_logs/log_backlog.py."""
 
 from __future__ import annotations
 

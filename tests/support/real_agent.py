@@ -7,9 +7,9 @@ from pathlib import Path
 from unittest.mock import Mock
 
 from caraway.agent.accounts import AccountBook, describe_accounts
-from caraway.agent.runs import Runs
+from caraway.agent.runs.manager import Runs
 from caraway.agent.scratch import ScratchSpace
-from caraway.agent.supervisor_client import SupervisorClient
+from caraway.agent.supervisor.client import SupervisorClient
 from caraway.protocol import Orders, RunSpec
 
 

@@ -14,8 +14,8 @@ import weakref
 from collections import OrderedDict
 from collections.abc import Collection, Iterable, Iterator
 
+from caraway.agent.files.transfer_client import GivenUp
 from caraway.agent.scratch import ScratchSpace
-from caraway.agent.transfer_client import GivenUp
 from caraway.protocol import Source
 from caraway.transfer import bundles
 from caraway.transfer.bundles import Item

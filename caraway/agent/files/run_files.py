@@ -9,13 +9,13 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 
 import msgspec
 
-from caraway.agent import new_files
 from caraway.agent.accounts import Account
-from caraway.agent.core_files import name_core_file
 from caraway.agent.failures import RunFailure
-from caraway.agent.input_cache import InputCache, Part
-from caraway.agent.transfer_client import Body, TransferClient, success, unless
-from caraway.agent.transfer_retries import Setbacks
+from caraway.agent.files import new_files
+from caraway.agent.files.core_files import name_core_file
+from caraway.agent.files.input_cache import InputCache, Part
+from caraway.agent.files.transfer_client import Body, TransferClient, success, unless
+from caraway.agent.files.transfer_retries import Setbacks
 from caraway.protocol import Route, Source, Transfer
 from caraway.protocol.hold_codes import HoldCode
 from caraway.transfer import bundles, reader

@@ -15,8 +15,8 @@ from http.client import HTTPException, HTTPResponse
 from typing import TypeVar
 
 from caraway import protocol
+from caraway.agent.files.transfer_retries import PATIENCE_SECONDS, Setbacks
 from caraway.agent.home import Home
-from caraway.agent.transfer_retries import PATIENCE_SECONDS, Setbacks
 from caraway.errors import CarawayError
 from caraway.transfer import bundles
 from caraway.transfer.bundles import FileTrouble, Item, SenderFailed

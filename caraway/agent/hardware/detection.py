@@ -6,8 +6,8 @@ import shutil
 
 import psutil
 
-from caraway.agent.gpus import detect_gpus
-from caraway.agent.system import detect_system
+from caraway.agent.hardware.gpus import detect_gpus
+from caraway.agent.hardware.system import detect_system
 from caraway.protocol import Hardware
 
 ARCHITECTURES = {"x86_64": "X86_64"}  # HTCondor spells the others as the kernel does

@@ -14,10 +14,10 @@ from websockets.asyncio.client import ClientConnection
 from websockets.exceptions import WebSocketException
 
 from caraway import protocol
-from caraway.agent import scripts
 from caraway.agent.accounts import Account
-from caraway.agent.runs import Runs
-from caraway.agent.transfer_client import GivenUp, success, unless
+from caraway.agent.files.transfer_client import GivenUp, success, unless
+from caraway.agent.requests import scripts
+from caraway.agent.runs.manager import Runs
 from caraway.errors import CarawayError
 from caraway.protocol import AgentRequest, Answer, Source
 from caraway.transfer import bundles, reader
@@ -109,11 +109,11 @@ class AgentRequests:
             case protocol.WriteFile():
                 _write(account, request, f"request{agent_request.id}")
             case protocol.ResolveSubmit():
-                from caraway.agent.node_files import resolve
+                from caraway.agent.requests.node_files import resolve
 
                 return Answer(text=resolve(request, script, self.loop)), tuple
             case protocol.ReadDag():
-                from caraway.agent.node_files import read_dag
+                from caraway.agent.requests.node_files import read_dag
 
                 return Answer(text=read_dag(request, account)), tuple
             case protocol.SupplyInputs():

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 import msgspec
 
 from caraway.agent.accounts import Account
-from caraway.agent.scripts import Script
+from caraway.agent.requests.scripts import Script
 from caraway.errors import BadInput
 from caraway.language.arguments import written_arguments
 from caraway.language.dag.local import gather

@@ -12,10 +12,10 @@ from io import FileIO
 
 from caraway.agent.accounts import Account
 from caraway.agent.failures import RunFailure
-from caraway.agent.launch import explain_exec_error, open_launch
+from caraway.agent.files.transfer_client import GivenUp
 from caraway.agent.scratch import ScratchSpace
-from caraway.agent.supervisor_client import SupervisorClient
-from caraway.agent.transfer_client import GivenUp
+from caraway.agent.supervisor.client import SupervisorClient
+from caraway.agent.supervisor.launch import explain_exec_error, open_launch
 from caraway.protocol import RunScript
 from caraway.protocol.hold_codes import HoldCode
 from caraway.transfer.bundles import trying_to

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 from caraway.agent import scratch
 from caraway.agent.accounts import Account
-from caraway.agent.slot_uids import Loan
-from caraway.agent.supervisor_client import Exit
-from caraway.agent.transfers import RunFiles
+from caraway.agent.files.run_files import RunFiles
+from caraway.agent.runs.slot_uids import Loan
+from caraway.agent.supervisor.client import Exit
 from caraway.protocol import Ending, RunSpec
 
 LEAST_SENDING_SECONDS = 60.0

@@ -6,19 +6,20 @@ import logging
 import math
 import signal
 
-from caraway.agent import outputs, scratch
+from caraway.agent import scratch
 from caraway.agent.accounts import AccountBook
-from caraway.agent.blame import SelfCheck
 from caraway.agent.failures import RunFailure
-from caraway.agent.input_cache import InputCache
-from caraway.agent.launch import explain_exec_error
-from caraway.agent.live_run import Run
+from caraway.agent.files.input_cache import InputCache
+from caraway.agent.files.transfer_client import GivenUp, TransferClient
 from caraway.agent.outbox import Outbox
-from caraway.agent.prefetch import Seats
-from caraway.agent.run_setup import Preparer
-from caraway.agent.slot_uids import SlotUids
-from caraway.agent.supervisor_client import Exit, SupervisorClient
-from caraway.agent.transfer_client import GivenUp, TransferClient
+from caraway.agent.runs import outputs
+from caraway.agent.runs.blame import SelfCheck
+from caraway.agent.runs.live_run import Run
+from caraway.agent.runs.prefetch import Seats
+from caraway.agent.runs.preparation import Preparer
+from caraway.agent.runs.slot_uids import SlotUids
+from caraway.agent.supervisor.client import Exit, SupervisorClient
+from caraway.agent.supervisor.launch import explain_exec_error
 from caraway.clock import steady_time
 from caraway.protocol import Ended, Ending, Orders, RunSpec, Started
 from caraway.protocol.hold_codes import HoldCode

@@ -4,11 +4,11 @@ import asyncio
 import contextlib
 
 from caraway.agent.failures import RunFailure
-from caraway.agent.live_run import Run
-from caraway.agent.supervisor_client import Exit
-from caraway.agent.transfer_client import GivenUp, TransferClient, success
-from caraway.agent.transfer_retries import Setbacks
-from caraway.agent.transfers import OUTPUTS_KEPT, RunFiles
+from caraway.agent.files.run_files import OUTPUTS_KEPT, RunFiles
+from caraway.agent.files.transfer_client import GivenUp, TransferClient, success
+from caraway.agent.files.transfer_retries import Setbacks
+from caraway.agent.runs.live_run import Run
+from caraway.agent.supervisor.client import Exit
 from caraway.protocol import Route
 from caraway.protocol.hold_codes import HoldCode
 from caraway.transfer.bundles import FileTrouble

@@ -4,20 +4,21 @@ import os
 from dataclasses import dataclass
 from functools import partial
 
-from caraway.agent import scratch, standard_input
+from caraway.agent import scratch
 from caraway.agent.accounts import Account, AccountBook
 from caraway.agent.failures import RunFailure, failing_as
-from caraway.agent.gpus import confining_environment
-from caraway.agent.input_cache import InputCache
-from caraway.agent.launch import limits_of, open_launch
-from caraway.agent.leases import Leases
-from caraway.agent.live_run import Run
+from caraway.agent.files.input_cache import InputCache
+from caraway.agent.files.run_files import RunFiles
+from caraway.agent.files.transfer_client import GivenUp, TransferClient
+from caraway.agent.files.transfer_retries import Setbacks
+from caraway.agent.hardware.gpus import confining_environment
 from caraway.agent.outbox import Outbox
-from caraway.agent.slot_uids import SlotUids
-from caraway.agent.supervisor_client import Launch
-from caraway.agent.transfer_client import GivenUp, TransferClient
-from caraway.agent.transfer_retries import Setbacks
-from caraway.agent.transfers import RunFiles
+from caraway.agent.runs import standard_input
+from caraway.agent.runs.live_run import Run
+from caraway.agent.runs.slot_uids import SlotUids
+from caraway.agent.supervisor.client import Launch
+from caraway.agent.supervisor.launch import limits_of, open_launch
+from caraway.agent.supervisor.leases import Leases
 from caraway.clock import steady_time
 from caraway.protocol import SCRATCH, Blame, RunSpec
 from caraway.protocol.hold_codes import HoldCode

@@ -11,8 +11,9 @@ import pwd
 import secrets
 from dataclasses import dataclass
 
-from caraway.agent import leftovers, processes
 from caraway.agent.accounts import Account
+from caraway.agent.runs import leftovers
+from caraway.agent.supervisor import processes
 
 RECORDS = "/run/caraway-uids"
 LONGEST_RECORD = 4096

@@ -4,8 +4,8 @@ import contextlib
 import os
 import threading
 
-from caraway.agent.supervisor_client import Launch
-from caraway.agent.transfer_client import GivenUp, TransferClient
+from caraway.agent.files.transfer_client import GivenUp, TransferClient
+from caraway.agent.supervisor.client import Launch
 from caraway.protocol import END_OF_INPUT
 from caraway.transfer import bundles
 

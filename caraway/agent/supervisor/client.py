@@ -11,9 +11,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from caraway.agent import processes, supervisor_link
 from caraway.agent.accounts import Account
-from caraway.agent.leases import Leases
+from caraway.agent.supervisor import channel, processes
+from caraway.agent.supervisor.leases import Leases
 from caraway.clock import steady_time
 from caraway.protocol import Usage
 
@@ -23,7 +23,7 @@ PACKAGE_ROOT = str(Path(__file__).parents[2])
 # The supervisor starts without site-packages, to stay small.
 BOOT = (
     "import sys; sys.path.append(sys.argv[1]); "
-    "from caraway.agent.supervisor import main; main(*map(int, sys.argv[2:]))"
+    "from caraway.agent.supervisor.main import main; main(*map(int, sys.argv[2:]))"
 )
 
 
@@ -85,7 +85,7 @@ class SupervisorClient:
                 cwd="/",
                 start_new_session=True,
             )
-        self.loop.add_reader(self.link.fileno(), self._read, supervisor_link.Reader(self.link))
+        self.loop.add_reader(self.link.fileno(), self._read, channel.Reader(self.link))
         self.link.setblocking(True)  # which the loop has just undone: a burst of orders must wait for room
         self.renew(self.leases.renewed_at, self.leases.seconds)
 
@@ -98,7 +98,7 @@ class SupervisorClient:
 
     def _send(self, *message: object, descriptors: list[int] | None = None) -> None:
         with contextlib.suppress(ConnectionError):  # _read deals with a dead supervisor
-            supervisor_link.send(self.link, supervisor_link.frame(*message), descriptors or ())
+            channel.send(self.link, channel.frame(*message), descriptors or ())
 
     def renew(self, renewed_at: float, seconds: float) -> None:
         self.leases.renew(renewed_at, seconds)
@@ -126,7 +126,7 @@ class SupervisorClient:
     def resume(self, run: int) -> None:
         self._send("resume", run)
 
-    def _read(self, reader: supervisor_link.Reader) -> None:
+    def _read(self, reader: channel.Reader) -> None:
         try:
             messages = reader.read()
         except ConnectionError:

@@ -8,7 +8,7 @@ import shutil
 
 from caraway.agent.accounts import Account
 from caraway.agent.failures import RunFailure, failing_as
-from caraway.agent.supervisor_client import Launch
+from caraway.agent.supervisor.client import Launch
 from caraway.protocol import Blame, RunSpec
 from caraway.protocol.hold_codes import HoldCode
 from caraway.transfer.reader import open_path, refuse_own_terminal

@@ -14,10 +14,10 @@ import socket
 import subprocess
 from collections.abc import Iterator, Sequence
 
-from caraway.agent import processes, safeguards, supervisor_link
-from caraway.agent.leases import Leases
-from caraway.agent.memory import MemoryGauge
-from caraway.agent.processes import send_signal, with_descendants
+from caraway.agent.supervisor import channel, processes, safeguards
+from caraway.agent.supervisor.leases import Leases
+from caraway.agent.supervisor.memory import MemoryGauge
+from caraway.agent.supervisor.processes import send_signal, with_descendants
 from caraway.clock import steady_time
 
 SAMPLE_SECONDS = 1.0
@@ -65,7 +65,7 @@ class Family:
 
 class Supervisor:
     def __init__(self, link: socket.socket, agent_number: int) -> None:
-        self.link, self.reader = link, supervisor_link.Reader(link)
+        self.link, self.reader = link, channel.Reader(link)
         self.outbox = bytearray()
         self.pid = os.getpid()
         self.first_mark = agent_number << processes.SERIAL_BITS
@@ -107,7 +107,7 @@ class Supervisor:
 
     def tell(self, *message: object) -> None:
         if self.agent_alive:
-            self.outbox += supervisor_link.frame(*message)
+            self.outbox += channel.frame(*message)
 
     def next_lease_end(self) -> float:
         return min(map(self.leases.end, self.families), default=self.leases.end(None))

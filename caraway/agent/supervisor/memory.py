@@ -8,7 +8,7 @@ import contextlib
 import time
 from collections.abc import Callable
 
-from caraway.agent import processes
+from caraway.agent.supervisor import processes
 
 READING_SECONDS = 0.05  # in one sample, after which the other processes wait for the next
 REST = 20  # seconds without reading, for each second that it took

@@ -7,7 +7,7 @@ import logging
 from websockets.asyncio.client import ClientConnection
 
 from caraway import protocol
-from caraway.agent.user_logs import UserLogs
+from caraway.agent.user_logs.writer import UserLogs
 
 logger = logging.getLogger(__name__)
 

@@ -19,8 +19,8 @@ import msgspec
 
 from caraway.agent.accounts import AccountBook
 from caraway.agent.failures import RunFailure
-from caraway.agent.file_calls import FileCalls
-from caraway.agent.log_backlog import Backlog, Key, WaitingLog
+from caraway.agent.user_logs.file_calls import FileCalls
+from caraway.agent.user_logs.log_backlog import Backlog, Key, WaitingLog
 from caraway.private_files import write_atomically
 from caraway.protocol import LogEntry
 from caraway.transfer.reader import open_path

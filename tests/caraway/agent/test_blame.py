@@ -8,8 +8,8 @@ import threading
 
 import pytest
 
-from caraway.agent import scripts
 from caraway.agent.failures import RunFailure
+from caraway.agent.requests import scripts
 from caraway.protocol import Blame, Failure, RunScript, RunSpec
 from tests.support.real_agent import RealAgent
 

@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from caraway import protocol
-from caraway.agent import transfer_client
+from caraway.agent.files import transfer_client
 from caraway.agent.home import Connection, Home
 from caraway.transfer import bundles
 

@@ -11,10 +11,10 @@ import time
 
 import pytest
 
-from caraway.agent import launch, memory, processes
 from caraway.agent.failures import RunFailure
 from caraway.agent.home import Home
 from caraway.agent.scratch import ScratchSpace
+from caraway.agent.supervisor import launch, memory, processes
 from caraway.protocol import RunSpec
 from tests.support.fake_pool import SLEEPER
 from tests.support.real_agent import RealAgent

@@ -6,13 +6,13 @@ import threading
 import pytest
 
 from benchmarks.pools.pool import until
-from caraway.agent import file_calls, log_backlog, user_logs
+from caraway.agent.user_logs import file_calls, log_backlog, writer
 from tests.caraway.agent.test_stored_state import ACCOUNTS, Crash, entries, write_until
 
 
 @pytest.fixture
 def restart(tmp_path):
-    return lambda: user_logs.UserLogs(tmp_path / "state", ACCOUNTS)
+    return lambda: writer.UserLogs(tmp_path / "state", ACCOUNTS)
 
 
 @pytest.fixture
@@ -42,7 +42,7 @@ def test_no_refusal_loses_an_event(tmp_path, restart, monkeypatch, number):
 def test_a_mount_that_hangs_delays_no_other_log_and_doubles_no_event(
     tmp_path, log, restart, monkeypatch, call
 ):
-    mounted, real = threading.Event(), getattr(user_logs, call)
+    mounted, real = threading.Event(), getattr(writer, call)
 
     def hanging(target):
         if getattr(target, "path", target) == str(log):
@@ -55,7 +55,7 @@ def test_a_mount_that_hangs_delays_no_other_log_and_doubles_no_event(
             path.exists() and path.read_text() == text and str(path) not in [it.path for it in logs.troubles]
         )
 
-    monkeypatch.setattr(user_logs, call, hanging)
+    monkeypatch.setattr(writer, call, hanging)
     monkeypatch.setattr(file_calls, "PATIENCE_SECONDS", 0.3)
     log.parent.mkdir()
     logs, other = restart(), tmp_path / "log"

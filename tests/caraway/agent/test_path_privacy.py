@@ -7,10 +7,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from caraway.agent import node_files
 from caraway.agent.accounts import AccountBook, describe_accounts
 from caraway.agent.failures import RunFailure
-from caraway.agent.launch import open_launch
+from caraway.agent.requests import node_files
+from caraway.agent.supervisor.launch import open_launch
 from caraway.errors import BadInput
 from caraway.protocol import ReadDag, ResolveSubmit
 
@@ -53,7 +53,7 @@ def test_a_nodes_file_reaches_neither_the_agents_open_files_nor_a_pipe(tmp_path,
 IN_A_TERMINAL = """
 import os, signal
 from caraway.agent.accounts import Account
-from caraway.agent.launch import open_launch
+from caraway.agent.supervisor.launch import open_launch
 from caraway.transfer.writer import write_file
 signal.signal(signal.SIGHUP, signal.SIG_IGN)
 os.open(os.ttyname(os.openpty()[1]), os.O_RDWR)

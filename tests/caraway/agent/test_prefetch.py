@@ -2,7 +2,7 @@
 
 import asyncio
 
-from caraway.agent.prefetch import Seats
+from caraway.agent.runs.prefetch import Seats
 from caraway.protocol import RunSpec
 
 

@@ -6,9 +6,9 @@ from unittest.mock import MagicMock
 
 import pytest
 
-from caraway.agent.live_run import Run
-from caraway.agent.runs import Runs
-from caraway.agent.transfer_client import GivenUp
+from caraway.agent.files.transfer_client import GivenUp
+from caraway.agent.runs.live_run import Run
+from caraway.agent.runs.manager import Runs
 from caraway.protocol import Destination, Ending, Orders, Route, Transfer
 from tests.support.real_agent import RealAgent
 

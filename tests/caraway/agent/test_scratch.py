@@ -9,12 +9,13 @@ from unittest.mock import Mock
 
 import pytest
 
-from caraway.agent import leftovers, scratch, slot_uids
+from caraway.agent import scratch
 from caraway.agent.accounts import AccountBook, describe_accounts
-from caraway.agent.blame import SelfCheck
-from caraway.agent.leases import Leases
-from caraway.agent.runs import Runs
-from caraway.agent.supervisor_client import Exit
+from caraway.agent.runs import leftovers, slot_uids
+from caraway.agent.runs.blame import SelfCheck
+from caraway.agent.runs.manager import Runs
+from caraway.agent.supervisor.client import Exit
+from caraway.agent.supervisor.leases import Leases
 from caraway.protocol import Orders, RunSpec
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="only root can switch accounts")

@@ -12,7 +12,7 @@ from unittest.mock import patch
 
 import pytest
 
-from caraway.agent import leftovers
+from caraway.agent.runs import leftovers
 from tests.support.paths import ROOT
 from tests.support.real_agent import RealAgent
 

@@ -9,10 +9,10 @@ from unittest.mock import Mock
 
 import pytest
 
-from caraway.agent import log_writer, user_logs
 from caraway.agent.accounts import AccountBook, describe_accounts
 from caraway.agent.home import Home
 from caraway.agent.journal import Journal
+from caraway.agent.user_logs import log_tasks, writer
 from caraway.private_files import write_atomically
 from caraway.protocol import Ended, Ending, LogEntry, LogWritten, encode
 
@@ -30,7 +30,7 @@ def entries(log, *numbers):
 
 @pytest.fixture
 def restart(tmp_path):
-    return lambda: user_logs.UserLogs(tmp_path / "state", ACCOUNTS)
+    return lambda: writer.UserLogs(tmp_path / "state", ACCOUNTS)
 
 
 def write_until(error, room, logs, batch, monkeypatch):
@@ -42,7 +42,7 @@ def write_until(error, room, logs, batch, monkeypatch):
         raise error
 
     with monkeypatch.context() as patch:
-        patch.setattr(user_logs, "_append_once", append)
+        patch.setattr(writer, "_append_once", append)
         logs.write(batch)
 
 
@@ -119,13 +119,13 @@ def test_user_logs_wait_for_room_on_the_agents_own_disk(tmp_path, restart, monke
         batches = asyncio.Queue()
         batches.put_nowait(entries(log, 1, 2))
         with pytest.raises(EOFError):
-            await log_writer.write_batches(restart(), socket, batches)
+            await log_tasks.write_batches(restart(), socket, batches)
 
     socket = SimpleNamespace(send=Mock(side_effect=EOFError))
-    monkeypatch.setattr(user_logs, "write_atomically", save)
-    monkeypatch.setattr(log_writer, "RETRY_SECONDS", 0)
+    monkeypatch.setattr(writer, "write_atomically", save)
+    monkeypatch.setattr(log_tasks, "RETRY_SECONDS", 0)
     asyncio.run(converse())
     socket.send.assert_called_once_with(encode(LogWritten(cursor=(2, 0))))
     assert [path.read_text() for path in (log, rotated) if path.exists()] == ["event 1\nevent 2\n"]
-    assert restart().state == user_logs.State((2, 0))
+    assert restart().state == writer.State((2, 0))
     assert caplog.text.count("No space left on device") == 1

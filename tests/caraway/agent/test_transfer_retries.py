@@ -8,8 +8,8 @@ from types import SimpleNamespace
 import pytest
 
 from caraway import protocol
-from caraway.agent import transfer_client, transfer_retries
 from caraway.agent.failures import RunFailure
+from caraway.agent.files import transfer_client, transfer_retries
 from caraway.transfer import bundles
 from caraway.transfer.bundles import Entry, Kind
 

@@ -1,6 +1,6 @@
 import pytest
 
-from caraway.agent import system
+from caraway.agent.hardware import system
 from caraway.errors import BadInput
 from caraway.protocol import Hardware
 from scheduler.config.slots import lay_out, machine_knobs

@@ -2,8 +2,8 @@
 
 import pytest
 
-from caraway.agent.gpus import confining_environment
-from caraway.agent.hardware import detect_hardware
+from caraway.agent.hardware.detection import detect_hardware
+from caraway.agent.hardware.gpus import confining_environment
 from caraway.errors import BadInput
 from scheduler.models import Run
 from tests.scheduler.negotiation.nvml import GPU_IS_LOST, NO_PERMISSION, NOT_SUPPORTED, Gpu, install

@@ -16,17 +16,17 @@ pytestmark = pytest.mark.long
 # By the violation that it must cause: a module, and what is added to its end.
 SABOTAGE = {
     "ran twice at once": (
-        "caraway/agent/supervisor.py",
+        "caraway/agent/supervisor/main.py",
         "Keeper.on_lease = lambda self, renewed_at, seconds: self.leases.renew(renewed_at + 3600, seconds)",
     ),
     "ran after its result": (
-        "caraway/agent/launch.py",
+        "caraway/agent/supervisor/launch.py",
         "def open_launch(account, command, *rest, once=open_launch):\n"
         "    twice = ['/bin/sh', '-c', '\"$@\"; \"$@\"', 'sh'] * any('/short' in word for word in command)\n"
         "    return once(account, twice + command, *rest)",
     ),
     "wrong user log": (
-        "caraway/agent/user_logs.py",
+        "caraway/agent/user_logs/writer.py",
         "def _append_once(append):\n    with open(append.path, 'ab') as log: log.write(append.data * 2)",
     ),
     "wrong output": (
@@ -36,7 +36,7 @@ SABOTAGE = {
         "    settle(drafts, durable)",
     ),
     "wrong result": (
-        "caraway/agent/runs.py",
+        "caraway/agent/runs/manager.py",
         "def _result(*arguments, true_result=_result):\n"
         "    result = true_result(*arguments)\n"
         "    if result.exit_code == 11 and result.run % 2: result.exit_code = 12\n"
