@@ -19,7 +19,7 @@ from caraway.protocol import Usage
 
 logger = logging.getLogger(__name__)
 
-PACKAGE_ROOT = str(Path(__file__).parents[2])
+PACKAGE_ROOT = str(Path(__file__).parents[3])
 # The supervisor starts without site-packages, to stay small.
 BOOT = (
     "import sys; sys.path.append(sys.argv[1]); "
