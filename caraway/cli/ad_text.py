@@ -34,9 +34,11 @@ def _parse_value(text: str) -> object:
     value = constant(text)
     if not isinstance(value, Expr):
         return value
-    if text.startswith("{") and (items := _members(text, ",")) is not None:
+    items = _members(text, ",") if text.startswith("{") else None
+    if items is not None:
         return [_parse_value(item) for item in items]
-    if text.startswith("[") and (fields := _members(text, ";")) is not None:
+    fields = _members(text, ";") if text.startswith("[") else None
+    if fields is not None:
         pairs = (field.partition("=") for field in fields)
         return {name.strip(): _parse_value(source.strip()) for name, _, source in pairs}
     if text.startswith('"') and re.fullmatch(r'"(?:[^"\\]|\\.)*"', text):

@@ -136,7 +136,10 @@ def _autoformat(
     table: Iterable[Sequence[str]] = chain.from_iterable(_cells(styles, rows, first))
     if "l" in modifiers:
         table = ([f"{name} = {cell}" for name, cell in zip(names, cells, strict=True)] for cells in table)
-    elif "h" in modifiers and (table := list(table)):
+    elif "h" in modifiers:
+        table = list(table)
+        if not table:
+            return iter(())
         table = [names if first else [" ID", *names[1:]], *table]
         widths = [max(map(len, column)) for column in zip(*table, strict=True)]
         table = ([cell.ljust(width) for cell, width in zip(cells, widths, strict=True)] for cells in table)

@@ -124,7 +124,7 @@ class Response:
         try:
             with self._stream as stream:
                 if self.headers.get("transfer-encoding") == "chunked":
-                    while size := int(stream.readline(1024).partition(b";")[0] or b"-1", 16):
+                    while size := _chunk_size(stream):
                         yield from self._exactly(size)
                         stream.readline(2)
                 elif "content-length" in self.headers:
@@ -136,10 +136,17 @@ class Response:
 
     def _exactly(self, size: int) -> Iterator[bytes]:
         while size:
-            if size < 0 or not (piece := self._stream.read1(min(size, PIECE_BYTES))):
+            piece = self._stream.read1(min(size, PIECE_BYTES)) if size > 0 else b""
+            if not piece:
                 raise ConnectionError("its answer was cut short")
             size -= len(piece)
             yield piece
+
+
+def _chunk_size(stream: BufferedReader) -> int:
+    """Read the line that starts a chunk. -1 means that the connection ended instead."""
+    digits = stream.readline(1024).partition(b";")[0]
+    return int(digits, 16) if digits else -1
 
 
 def exchange(

@@ -135,7 +135,8 @@ def closure(names: Iterable[str], ad: Mapping[str, str]) -> Ad:
     pending = list(names)
     while pending:
         name = pending.pop()
-        if name not in found and (text := ad.get(name)) is not None:
+        text = ad.get(name)
+        if text is not None and name not in found:
             found[name] = text
             pending += own_references(text)
     return found

@@ -111,7 +111,8 @@ def _build_description(arguments: Arguments, domain: str | None, has_input: bool
     else:
         sends_program = "/" in program and not os.path.isabs(program)
         if "/" not in program:  # the job's machine looks it up
-            program, words = "/usr/bin/env", ["--", program, *words]
+            words = ["--", program, *words]
+            program = "/usr/bin/env"
         verbatim |= {"executable": program, "transfer_input_files": ",".join(_paths_to_send(arguments))}
         lines += [f"transfer_executable = {sends_program}", "leave_in_queue = false"]
         lines += ["should_transfer_files = YES", "transfer_output_folders = true"]

@@ -139,7 +139,8 @@ def _options(arguments: Arguments) -> Options:
 
 
 def _throttle(arguments: Arguments, flag: str) -> int | None:
-    if (limit := arguments.integer(flag)) is not None and limit < 0:
+    limit = arguments.integer(flag)
+    if limit is not None and limit < 0:
         raise BadInput(f"-{flag} cannot be negative. 0 is no limit.")
     return limit
 

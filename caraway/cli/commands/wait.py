@@ -48,25 +48,30 @@ def main(argv: list[str]) -> int:
                 if not waiting and not more_to_come and not endless and required_count is None:
                     print_stdout("All jobs done.")
                     return 0
-            elif event.job[: len(id_prefix)] == id_prefix:
-                spooled.note(event)
-                if echo:
-                    print_stdout(event.text.decode(errors="replace") + "\n...")
-                if status and event.number in STATUS:
-                    host = event.headline.decode(errors="replace").partition(" on host:")[2]
-                    print_stdout(f"{event.job[0]}.{event.job[1]}.0 {STATUS[event.number]}{host}")
-                if event.number == SUBMITTED:
-                    waiting.add(event.job)
-                elif event.number in (TERMINATED, ABORTED):
-                    waiting.discard(event.job)
-                    ended += 1
-                    if ended == required_count:
-                        print_stdout(
-                            f"Specifed number of jobs ({required_count}) done."
-                        )  # HTCondor's spelling
-                        return 0
+                continue
+            if event.job[: len(id_prefix)] != id_prefix:
+                continue
+            spooled.note(event)
+            _print_event(event, echo=echo, status=status)
+            if event.number == SUBMITTED:
+                waiting.add(event.job)
+            elif event.number in (TERMINATED, ABORTED):
+                waiting.discard(event.job)
+                ended += 1
+                if ended == required_count:
+                    print_stdout(f"Specifed number of jobs ({required_count}) done.")  # HTCondor's spelling
+                    return 0
     print_stdout("Time expired.")
     return 1
+
+
+def _print_event(event: Event, echo: bool, status: bool) -> None:
+    if echo:
+        print_stdout(event.text.decode(errors="replace") + "\n...")
+    if status and event.number in STATUS:
+        cluster, proc = event.job
+        host = event.headline.decode(errors="replace").partition(" on host:")[2]
+        print_stdout(f"{cluster}.{proc}.0 {STATUS[event.number]}{host}")
 
 
 def _job_prefix(word: str) -> tuple[int, ...]:

@@ -146,7 +146,8 @@ def _pattern_guard(function: str, following: list[str]) -> tuple[str, str]:
 
     A literal pattern is checked with its expression. A computed one cannot be, so it is made safe as it runs.
     """
-    if following[1] == "," and isinstance(pattern := constant(following[0]), str):
+    pattern = constant(following[0]) if following[1] == "," else None
+    if isinstance(pattern, str):
         ending = "" if pattern.startswith("(*") else _END_OF_SETTINGS
         return f"strcat({quote(_PATTERN_LIMITS + ending)}, ", ")"
     start = f"strcat({quote(_PATTERN_LIMITS + _END_OF_SETTINGS)}, "

@@ -81,7 +81,9 @@ def check_local_files(description: Description) -> None:
             if size := _size_in_kib(program):
                 sizes[program] = size
         for path in paths.inputs(job):
-            if path not in sizes and (size := _size_in_kib(path)):
+            if path in sizes:
+                continue
+            if size := _size_in_kib(path):
                 sizes[path] = size
 
     for check in (_check_folders, measure, grid.read_private_files):
@@ -93,7 +95,8 @@ def local_inputs(description: Description, cluster: int = UNKNOWN_CLUSTER) -> li
     """The absolute paths that `-spool` uploads, each once. A folder keeps its trailing slash."""
 
     def needed(job: Job) -> list[str]:
-        return [paths.executable(job)] * paths.transfers_executable(job) + paths.inputs(job)
+        program = [paths.executable(job)] if paths.transfers_executable(job) else []
+        return program + paths.inputs(job)
 
     context = trial_context()._replace(cluster_id=cluster)
     return list(dict.fromkeys(path for found in walk(description, context, needed) for path in found))

@@ -51,9 +51,10 @@ class Proofreader:
         key = setting.name.lower()
         if not is_command(key):
             self._macros.setdefault(key, setting)
-        if key in SPELLINGS:
-            refuse_lookalikes(setting.value, f"the value of {setting.name}", _UNSEEN_AT_AN_END)
-        if key in SPELLINGS and (curly := _CURLY.search(setting.value)):
+        if key not in SPELLINGS:
+            return
+        refuse_lookalikes(setting.value, f"the value of {setting.name}", _UNSEEN_AT_AN_END)
+        if curly := _CURLY.search(setting.value):
             cause = f"{setting.name} holds a curly quote ({curly[0]}), which does not quote anything."
             if curly.start() == 0:
                 raise BadInput(f"{cause} Type straight quotes instead.")

@@ -225,7 +225,8 @@ class _Reader:
         """Run `include [ifexist] [command [into FILE]] : target`."""
         words = [option.lower() for option in options]
         cache = self._expand(options[-1]) if words[-2:-1] == ["into"] else None
-        if unknown := set(words[:-2] if cache else words) - {"ifexist", "ifexists", "command"}:
+        keywords = words[:-2] if cache else words
+        if unknown := set(keywords) - {"ifexist", "ifexists", "command"}:
             raise BadInput(f"include has no option {excerpt(min(unknown))}.")
         if target in self._including:
             raise BadInput(f"Files include one another in a loop: {' -> '.join([*self._including, target])}.")

@@ -86,7 +86,7 @@ def test_wait_for_more_jobs_than_have_ended_is_no_success(pool, tmp_path):
     assert [wait.returncode for wait in waits] == [0, 1]
 
 
-def test_config_val_tells_of_the_real_machine(pool):
+def test_config_val_reports_the_real_machine(pool):
     (machine,) = pool.rows(
         "condor_status", "-limit", 1, "-af", "Machine", "DetectedMemory", "FileSystemDomain"
     )

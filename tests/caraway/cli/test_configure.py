@@ -1,7 +1,7 @@
 from benchmarks.pools.caraway import CARAWAY
 
 
-def test_settings_are_rehearsed_set_listed_and_taken_out(pool):
+def test_settings_can_be_dry_run_set_listed_and_unset(pool):
     def configure(*words, **options):
         return pool.run(CARAWAY, "configure", *words, **options)
 

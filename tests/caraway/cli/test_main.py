@@ -1,4 +1,4 @@
-"""What every command has in common: -help, a light start, and honesty when the pool is away."""
+"""What every command has in common: -help, a quick start, and a clear error when the pool is unreachable."""
 
 import json
 import socket
@@ -42,7 +42,7 @@ def test_help_needs_no_pool(name, capsys):
 
 
 @pytest.mark.parametrize("line", ASKING)
-def test_with_the_server_away_a_command_says_so_and_prints_no_queue(port, capsys, line):
+def test_a_command_reports_an_unreachable_pool_and_prints_no_queue(port, capsys, line):
     assert main(line.split()) == 1
     printed, complaint = capsys.readouterr()
     assert printed == ""
@@ -98,5 +98,5 @@ def test_light_json_agrees_with_json(value):
     assert light_json.loads(json.dumps(value, ensure_ascii=False).encode()) == value
 
 
-def test_control_characters_are_spelt_out_and_other_text_is_kept():
+def test_control_characters_are_escaped_and_other_text_is_kept():
     assert escape_controls("a\x1b[2J\x9b\r\udcff\té\u00a0\n") == "a\\033[2J\\233\\015\\377\té\u00a0\n"

@@ -13,7 +13,7 @@ from tests.support.commands import REMOVED, archived, populate, read, script
 ELSEWHERE = ("env", "CARAWAY_ACCESS_POINT=laptop")
 
 
-def test_it_runs_here_with_this_environment_and_gives_the_streams_and_the_code(pool, work):
+def test_run_uses_this_folder_and_environment_and_returns_the_streams_and_the_code(pool, work):
     body = 'echo "$PWD $CROP [$CARAWAY_TOKEN]"\necho trouble >&2; exit 3'
     done = pool.run("env", "CROP=rye", "caraway", "run", "--", "sh", "-c", body, cwd=work, check=False)
     assert (done.stdout, done.stderr, done.returncode) == (f"{work} rye []\n", "trouble\n", 3)
@@ -27,7 +27,7 @@ def test_each_argument_arrives_as_it_was_typed(pool, work, where):
     assert done.stdout == "".join(f"<{word}>" for word in words)
 
 
-def test_from_elsewhere_it_sends_its_files_and_brings_back_what_it_made(pool, work):
+def test_run_from_another_host_sends_its_files_and_fetches_the_outputs(pool, work):
     script(work / "count.sh", "wc -l < trees > count; echo counted")
     (work / "trees").write_text("ash\nelm\n")
     done = pool.run(*ELSEWHERE, "caraway", "run", "-send", "trees", "--", "./count.sh", cwd=work)
@@ -107,7 +107,7 @@ def test_input_that_the_job_cannot_take_is_not_dropped_in_silence(pool, work):
     (["-send", "absent", "true"], 1, "Cannot send absent"),
     ([], 1, "Give a command"),
 ])  # fmt: skip
-def test_an_unhappy_end_has_its_own_code_and_names_its_cause(pool, work, words, code, message):
+def test_each_kind_of_failure_has_its_own_code_and_names_its_cause(pool, work, words, code, message):
     done = pool.run("caraway", "run", *words, cwd=work, check=False)
     assert done.returncode == code
     assert message in done.stderr

@@ -1,4 +1,4 @@
-"""Following a job's output while the server, or the job's machine, is away."""
+"""Following a job's output while the server, or the job's machine, is unreachable."""
 
 import io
 from itertools import chain
@@ -30,19 +30,20 @@ def follow(answers, sink):
 
 
 @pytest.fixture(autouse=True)
-def unwaited(monkeypatch, clock):
+def fake_sleep(monkeypatch, clock):
     monkeypatch.setattr(tail, "time", SimpleNamespace(sleep=clock.move, monotonic=clock.read))
 
 
-def test_it_goes_on_where_it_was_and_says_once_why_it_waited(capsys):
+def test_follow_resumes_after_an_outage_and_reports_it_once(capsys):
     answers = [piece(b"one", 0), AWAY, AWAY, piece(b" two", 3, "completed"), piece(b"", 7, "completed")]
     assert (follow(answers, sink := io.BytesIO()), sink.getvalue()) == ("completed", b"one two")
     assert capsys.readouterr().err.count("It is away. Trying again for 60 seconds.") == 1
 
 
 @pytest.mark.parametrize(("heard", "least", "most"), [([], 10, 11), ([piece(b"one", 0)], 70, 81)])
-def test_it_gives_up_after_a_minute_or_at_once_if_nothing_ever_answered(clock, heard, least, most):
-    began, timeouts = clock.now, iter(lambda: clock.move(10) or AWAY, "never")
+def test_follow_gives_up_after_a_minute_or_at_once_if_nothing_ever_answered(clock, heard, least, most):
+    began = clock.now
+    timeouts = iter(lambda: clock.move(10) or AWAY, "never")
     with pytest.raises(PoolUnreachable):
         follow(chain(heard, timeouts), io.BytesIO())
     assert least <= clock.now - began < most

@@ -1,4 +1,4 @@
-"""A token goes unencrypted only to this machine, unless its holder has said otherwise. Nothing here dials."""
+"""A token is sent unencrypted only to this machine, unless its user allows it. No test here connects."""
 
 import io
 import json

@@ -29,14 +29,16 @@ PIECES = [*"ab1 =;%d'\"\\()[]$:@", "$$(", "$$([", "])", "$(", 'a="', "''", '""',
 
 def with_atomic_groups(pattern):
     """The same pattern, in a form that every version gets right."""
-    parts, opened = [], []
+    parts = []
+    opened = []
     for token in re.findall(r"\\.|\[(?:\\.|[^\]\\])+\]|\)[*+]\+|.", pattern.pattern, re.DOTALL):
         if token == "(":
             opened.append(len(parts))
         elif token.startswith(")"):
             start = opened.pop()
             if token != ")":
-                parts[start], token = "(?>(", f"{token[:2]})"
+                parts[start] = "(?>("
+                token = f"{token[:2]})"
         parts.append(token)
     return re.compile("".join(parts), pattern.flags)
 
@@ -48,7 +50,8 @@ def test_every_module_with_a_possessive_group_has_it_in_a_constant_that_is_teste
 
 @pytest.mark.parametrize("name", PATTERNS)
 def test_a_possessive_group_matches_as_an_atomic_one_does(name):
-    chance, patterns = random.Random(1), (PATTERNS[name], with_atomic_groups(PATTERNS[name]))
+    chance = random.Random(1)
+    patterns = (PATTERNS[name], with_atomic_groups(PATTERNS[name]))
     for _ in range(5000):
         text = "".join(chance.choices(PIECES, k=chance.randint(1, 10)))
         found, wanted = ([(it.span(), it.groups()) for it in each.finditer(text)] for each in patterns)

@@ -89,7 +89,10 @@ def attributes(job: Job) -> Ad:
     for command in filter(_DEFERRAL_COMMAND.fullmatch, job.given):
         if job.command(command):
             raise job.error(command, "a grid job cannot be deferred")
-    return {"GridResource": quote(" ".join(resource))} | (_ec2(job) if resource[0] == "ec2" else {})
+    ad = {"GridResource": quote(" ".join(resource))}
+    if resource[0] == "ec2":
+        ad |= _ec2(job)
+    return ad
 
 
 def _ec2(job: Job) -> Ad:

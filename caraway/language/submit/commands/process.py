@@ -16,7 +16,7 @@ _SIGNAL_COMMANDS = {"kill_sig": "KillSig", "hold_kill_sig": "HoldKillSig", "remo
 
 def arguments(job: Job) -> Ad:
     """Args for the old syntax or Arguments for the new, as HTCondor chooses. `shell` overrides both."""
-    if "shell" in job.given and (script := job.command("shell")):
+    if script := job.command("shell"):
         return {"Arguments": quote(join_new(["-c", script]))}
     value = job.command("arguments")
     try:

@@ -17,28 +17,29 @@ for word in sys.argv[2:]:
 KILLED = "it has killed a process that tried"
 
 
-def served(folder, *words, **variables):
+def run_server(folder, *words, **variables):
     """The exit status and the values of a process that evaluates one expression for each word."""
-    command, environment = [sys.executable, "-c", SERVER, folder, *words], os.environ | FAULTY | variables
+    command = [sys.executable, "-c", SERVER, folder, *words]
+    environment = os.environ | FAULTY | variables
     done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
     return done.returncode, done.stdout.splitlines()
 
 
 def test_an_evaluation_kills_one_process_and_no_later_one(tmp_path):
-    assert served(tmp_path, "abort")[0] == -signal.SIGABRT
-    assert served(tmp_path, "ash", "abort", "elm", "spin") == (0, ["ash", KILLED, "elm", KILLED])
+    assert run_server(tmp_path, "abort")[0] == -signal.SIGABRT
+    assert run_server(tmp_path, "ash", "abort", "elm", "spin") == (0, ["ash", KILLED, "elm", KILLED])
     for path in tmp_path.glob("suspect-*"):
         os.utime(path, (0, 0))  # long ago
-    assert served(tmp_path, "abort") == (0, [KILLED])
+    assert run_server(tmp_path, "abort") == (0, [KILLED])
 
 
 def test_an_evaluation_that_was_under_way_when_a_process_was_killed_keeps_its_value(tmp_path):
-    assert served(tmp_path, "kill", KILLED_WHILE_EVALUATING="yes")[0] == -signal.SIGKILL
-    assert served(tmp_path, "kill") == (0, ["kill"])
+    assert run_server(tmp_path, "kill", KILLED_WHILE_EVALUATING="yes")[0] == -signal.SIGKILL
+    assert run_server(tmp_path, "kill") == (0, ["kill"])
     assert not list(tmp_path.glob("lethal-*"))
 
 
 def test_a_process_that_ends_between_evaluations_leaves_no_suspect(tmp_path):
     for _ in range(2):
-        assert served(tmp_path, "ash") == (0, ["ash"])
+        assert run_server(tmp_path, "ash") == (0, ["ash"])
     assert not list(tmp_path.glob("suspect-*"))

@@ -1,4 +1,4 @@
-"""Holds the bounds of `function_bounds` against the real library."""
+"""Checks the bounds of `function_bounds` against the real library."""
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -11,7 +11,7 @@ from caraway.language.expression_guards.function_bounds import BOUNDS
 from caraway.language.expression_guards.limits import ExpressionError
 from caraway.language.values import ERROR, quote
 
-# Long enough that a value's growth is not lost in what each token is allowed
+# Long enough that a value's growth is not hidden by the fixed allowance for each token
 AD = {
     "quotes": quote('"\\' * 400),
     "controls": quote("\1\n" * 20),

@@ -11,8 +11,8 @@ CONTEXT = Context(cluster_id=7, owner="ada", now=1_800_000_000)
 ENVIRONMENT = {"SURVEY": "owls", "SURVEY_SITE": "north ridge", "SECRET": "x", "PATH": "/usr/bin:/bin"}
 
 
-class Desk:
-    """Takes text the way that condor_submit and the server do, in a folder with a few files."""
+class Submitter:
+    """Parses and expands text as condor_submit and the server do, in a folder with a few files."""
 
     def __init__(self, folder):
         self.folder = folder
@@ -48,6 +48,6 @@ class Desk:
 
 
 @pytest.fixture
-def desk(tmp_path):
+def submitter(tmp_path):
     populate(tmp_path)
-    return Desk(tmp_path)
+    return Submitter(tmp_path)

@@ -62,8 +62,8 @@ DOUBLING = "a0 = xx\n" + "".join(f"a{n + 1} = $(a{n})$(a{n})\n" for n in range(3
     param(f"queue\narguments = {'a' * 10_000}\nqueue 1000000", None, "differs between", id="large jobs"),
     param(f"arguments = {'a' * 500_000}" + "\nqueue" * 1000, None, "too many queue", id="large statements"),
 ])  # fmt: skip
-def test_a_fault_is_refused_with_its_line_and_cause(desk, text, line, cause):
-    refusal = desk.refusal(f"{text}\nqueue")
+def test_a_fault_is_refused_with_its_line_and_cause(submitter, text, line, cause):
+    refusal = submitter.refusal(f"{text}\nqueue")
     assert cause in refusal.cause
     assert refusal.line == line
 
@@ -78,9 +78,9 @@ def test_a_fault_is_refused_with_its_line_and_cause(desk, text, line, cause):
     (b"Trees\na,b\n1,2\n", "queue from table file", "must name each of its columns"),
     (b"a\ncaf\xe9\n", "queue from file", "line 2 of file"),
 ])  # fmt: skip
-def test_a_faulty_file_is_refused_with_its_cause(desk, content, text, cause):
-    (desk.folder / "file").write_bytes(content)
-    assert cause in str(desk.refusal(f"{text}\nqueue"))
+def test_a_faulty_file_is_refused_with_its_cause(submitter, content, text, cause):
+    (submitter.folder / "file").write_bytes(content)
+    assert cause in str(submitter.refusal(f"{text}\nqueue"))
 
 
 @pytest.mark.parametrize(("text", "warning"), [
@@ -94,8 +94,8 @@ def test_a_faulty_file_is_refused_with_its_cause(desk, content, text, cause):
     ("arguments = it\u2019s\nqueue", "curly quote"),
     ("queue\noutput = o", "after the last queue statement"),
 ])  # fmt: skip
-def test_a_doubtful_line_is_queued_with_one_warning(desk, text, warning):
-    (only,) = desk.expand(text).warnings
+def test_a_doubtful_line_is_queued_with_one_warning(submitter, text, warning):
+    (only,) = submitter.expand(text).warnings
     assert warning in only
 
 
@@ -118,11 +118,11 @@ def test_the_server_refuses_by_name_what_needs_the_submitter(text, name):
     {"statements": 1}, {"statements": [[[], -1, [], None, 0, 1]]}, {"directory": "here"}, {"file": "\0"},
     {"statements": [[[], 10**9, [], None, 0, 1]]}, {"sizes": {"a": -1}}, {"seed": None},
 ])  # fmt: skip
-def test_a_malformed_parsed_description_is_refused(desk, change):
+def test_a_malformed_parsed_description_is_refused(submitter, change):
     with pytest.raises(BadInput):
-        Description.from_json(desk.parse("queue").to_json() | change)
+        Description.from_json(submitter.parse("queue").to_json() | change)
 
 
-def test_damaged_text_gives_valid_ads_or_a_refusal(desk):
-    accepted = sum(is_accepted(damaged(seed), desk.folder) for seed in range(600))
+def test_damaged_text_gives_valid_ads_or_a_refusal(submitter):
+    accepted = sum(is_accepted(damaged(seed), submitter.folder) for seed in range(600))
     assert 60 < accepted < 540

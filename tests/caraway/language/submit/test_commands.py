@@ -54,8 +54,8 @@ LIMIT_OR_SUCCESS = "NumJobCompletions > JobMaxRetries || ExitCode =?= 0"
     ("notification = Error", {"JobNotification": "3"}),
     ("+QDate = 1\n+Empty =", {"QDate": "1800000000", "Empty": None}),
 ])  # fmt: skip
-def test_each_command_gives_the_attributes_that_htcondor_gives(desk, text, expected):
-    ad = desk.ad(text)
+def test_each_command_gives_the_attributes_that_htcondor_gives(submitter, text, expected):
+    ad = submitter.ad(text)
     assert {name: ad.get(name) for name in expected} == expected
 
 
@@ -66,8 +66,8 @@ def test_each_command_gives_the_attributes_that_htcondor_gives(desk, text, expec
     (r'regexp("^a\.b$", "a-b")', False),
     (r'regexp("^\d+\.b$", "12.b")', True),
 ])  # fmt: skip
-def test_a_backslash_in_a_string_is_no_escape(desk, written, expected):
-    assert classads.attribute("Seen", lowered(desk.ad(f"+Seen = {written}"))) == expected
+def test_a_backslash_in_a_string_is_no_escape(submitter, written, expected):
+    assert classads.attribute("Seen", lowered(submitter.ad(f"+Seen = {written}"))) == expected
 
 
 @pytest.mark.parametrize(("text", "present", "absent"), [
@@ -78,18 +78,18 @@ def test_a_backslash_in_a_string_is_no_escape(desk, written, expected):
     ("request_cpus = 2\nrequest_memory = 1", "(TARGET.Cpus >= RequestCpus)", "Memory"),
     ("request_fpgas = 1\nrequest_gpus = 0", "(TARGET.fpgas >= Requestfpgas)", "GPUs"),
 ])  # fmt: skip
-def test_requirements_add_what_the_user_left_unsaid(desk, text, present, absent):
-    requirements = desk.ad(text, file_system_domain="lab")["Requirements"]
+def test_requirements_add_what_the_user_left_unsaid(submitter, text, present, absent):
+    requirements = submitter.ad(text, file_system_domain="lab")["Requirements"]
     assert present in requirements
     assert absent not in requirements
 
 
-def test_the_pools_settings_give_defaults(desk):
-    ad = desk.ad("", knobs={"JOB_DEFAULT_REQUESTMEMORY": "512", "APPEND_REQUIREMENTS": "Healthy"})
+def test_the_pools_settings_give_defaults(submitter):
+    ad = submitter.ad("", knobs={"JOB_DEFAULT_REQUESTMEMORY": "512", "APPEND_REQUIREMENTS": "Healthy"})
     assert ad["RequestMemory"] == "512"
     assert ad["Requirements"].startswith("(Healthy) && ")
 
 
-def test_a_spooled_job_starts_on_hold(desk):
-    ad = desk.ad("", spool=True)
+def test_a_spooled_job_starts_on_hold(submitter):
+    ad = submitter.ad("", spool=True)
     assert (ad["HoldReason"], ad["HoldReasonCode"]) == ('"Spooling input data files"', "16")

@@ -11,5 +11,5 @@ import pytest
     ("opts =\nopts = $(opts:first)!\nqueue", ["first!"]),
     ("opts = $(unset)\nqueue", [""]),
 ])  # fmt: skip
-def test_a_macro_that_is_given_no_text_takes_its_default(desk, text, seen):
-    assert desk.seen(f'+Seen = "$(opts:none)"\n{text}') == seen
+def test_a_macro_that_is_given_no_text_takes_its_default(submitter, text, seen):
+    assert submitter.seen(f'+Seen = "$(opts:none)"\n{text}') == seen

@@ -26,28 +26,28 @@ MACROS = "n = 3\nsum = $(n) + 4\npath = raw/may/owls.tar.gz\nlist = p, q\nname3 
     ("$ENV(SURVEY) $ENV(UNSET:none) $ENV(UNSET)", "owls none UNDEFINED"),
     ("$RANDOM_CHOICE(only) $RANDOM_INTEGER(4,5,2)", "only 4"),
 ])  # fmt: skip
-def test_macros_and_functions_expand_to_their_values(desk, written, expected):
-    assert desk.seen(f'{MACROS}+Seen = "{written}"\nqueue') == [expected]
+def test_macros_and_functions_expand_to_their_values(submitter, written, expected):
+    assert submitter.seen(f'{MACROS}+Seen = "{written}"\nqueue') == [expected]
 
 
-def test_a_full_path_starts_from_initialdir(desk):
-    ad = desk.ad("initialdir = $Ff(data)\narguments = $Ff(./a.csv)")
-    assert (ad["Iwd"], ad["Args"]) == (f'"{desk.folder}/data"', f'"{desk.folder}/data/a.csv"')
+def test_a_full_path_starts_from_initialdir(submitter):
+    ad = submitter.ad("initialdir = $Ff(data)\narguments = $Ff(./a.csv)")
+    assert (ad["Iwd"], ad["Args"]) == (f'"{submitter.folder}/data"', f'"{submitter.folder}/data/a.csv"')
 
 
-def test_each_job_draws_its_own_random_numbers(desk):
-    drawn = desk.seen("+Seen = $RANDOM_INTEGER(10, 30, 10)\nqueue 200")
+def test_each_job_draws_its_own_random_numbers(submitter):
+    drawn = submitter.seen("+Seen = $RANDOM_INTEGER(10, 30, 10)\nqueue 200")
     assert set(drawn) == {10, 20, 30}
 
 
-def test_only_the_variables_that_are_asked_for_leave_the_machine(desk):
-    description = desk.parse("which = SURVEY\narguments = $ENV($(which))\ngetenv = *_site\nqueue")
+def test_only_the_variables_that_are_asked_for_leave_the_machine(submitter):
+    description = submitter.parse("which = SURVEY\narguments = $ENV($(which))\ngetenv = *_site\nqueue")
     assert description.environment == {"SURVEY": "owls", "SURVEY_SITE": "north ridge"}
 
 
 @pytest.mark.parametrize("word", ["$(n)", "$$(Memory)", "$ENV(HOME)", "a b", "it's", '"', "end\\", "", "#"])
-def test_literal_text_reaches_the_process_unchanged(desk, word):
-    ad = desk.ad(f"n = 1\narguments = {literal_text(join_arguments([word, word]))}")
+def test_literal_text_reaches_the_process_unchanged(submitter, word):
+    ad = submitter.ad(f"n = 1\narguments = {literal_text(join_arguments([word, word]))}")
     assert job_arguments(None, substitute(constant(ad["Arguments"]), {}, {})) == [word, word]
 
 

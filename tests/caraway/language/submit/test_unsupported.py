@@ -1,4 +1,4 @@
-"""What would change a job's result is done or refused, and never only warned of."""
+"""A command that would change a job's result is carried out or refused, never just warned about."""
 
 import os
 
@@ -35,15 +35,15 @@ TO_HTCONDOR = "universe = grid\ngrid_resource = condor ap.example.org cm.example
     ("job_machine_attrs = Machine\nrequirements = Machine =!= MachineAttrMachine1", "not recorded"),
     ("match_list_length = 2\nrank = Name =!= LastMatchName0", "not recorded"),
 ])  # fmt: skip
-def test_what_cannot_be_done_is_refused_at_its_line(desk, line, cause):
-    refusal = desk.refusal(f"{line}\nqueue")
+def test_what_cannot_be_done_is_refused_at_its_line(submitter, line, cause):
+    refusal = submitter.refusal(f"{line}\nqueue")
     assert cause in refusal.cause
     assert refusal.line == 2
 
 
-def test_a_later_job_of_a_cluster_is_refused_too(desk):
-    assert "whole number" in desk.refusal("queue request_gpus in (1, 0.5)").cause
-    assert "containers" in desk.refusal('+SingularityImage = "$(image)"\nqueue image in (a, b)').cause
+def test_a_later_job_of_a_cluster_is_refused_too(submitter):
+    assert "whole number" in submitter.refusal("queue request_gpus in (1, 0.5)").cause
+    assert "containers" in submitter.refusal('+SingularityImage = "$(image)"\nqueue image in (a, b)').cause
 
 
 @pytest.mark.parametrize("lines", [
@@ -53,18 +53,18 @@ def test_a_later_job_of_a_cluster_is_refused_too(desk):
     "stack_size = 1000000\ncoresize = 0\nerase_output_and_error_on_restart = false\nkill_sig_timeout = 5",
     f'{TO_HTCONDOR}+SingularityImage = "/images/a.sif"\nrequest_gpus = 0.5',
 ])  # fmt: skip
-def test_what_is_done_or_asks_for_nothing_draws_no_warning(desk, lines):
-    assert desk.expand(f"{lines}\nqueue").warnings == []
+def test_what_is_done_or_asks_for_nothing_draws_no_warning(submitter, lines):
+    assert submitter.expand(f"{lines}\nqueue").warnings == []
 
 
 @pytest.mark.parametrize(
     ("system", "machine", "seen", "clause"),
     [("Linux", "aarch64", "aarch64 LINUX", True), ("Darwin", "arm64", "arm64 macOS", False)],
 )
-def test_the_default_arch_is_the_submitters(desk, monkeypatch, system, machine, seen, clause):
+def test_the_default_arch_is_the_submitters(submitter, monkeypatch, system, machine, seen, clause):
     with monkeypatch.context() as patch:
         patch.setattr(os, "uname", lambda: os.uname_result((system, "laptop", "1", "1", machine)))
-        description = desk.parse('+Seen = "$(ARCH) $(OPSYS)"\nqueue')
+        description = submitter.parse('+Seen = "$(ARCH) $(OPSYS)"\nqueue')
     ad = expand(description.from_json(description.to_json()), CONTEXT).cluster_ad
     assert ad["Seen"] == f'"{seen}"'
     assert ad["Requirements"].startswith(f'(TARGET.Arch == "{machine}") && ' * clause + "(TARGET.OpSys")
@@ -76,5 +76,5 @@ def test_text_that_is_sent_to_the_server_takes_nothing_from_its_arch():
         expand(parse("executable = /opt/$(ARCH)/model\nqueue"), CONTEXT)
 
 
-def test_a_job_for_an_htcondor_pool_asks_for_its_submitters_arch_too(desk):
-    assert desk.ad(TO_HTCONDOR)["Requirements"] == f'(TARGET.Arch == "{own_platform().arch}")'
+def test_a_job_for_an_htcondor_pool_asks_for_its_submitters_arch_too(submitter):
+    assert submitter.ad(TO_HTCONDOR)["Requirements"] == f'(TARGET.Arch == "{own_platform().arch}")'

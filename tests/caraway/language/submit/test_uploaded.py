@@ -15,13 +15,13 @@ NAMES = ["a.txt", "b.txt", "A.TXT", ".hidden.txt", "c.csv", "in/d.txt", "in/deep
     "patterns",
     ["*", "*.txt", ".*", "in/*", "*/*.txt", "[bc].*", "c.csv ?.txt a.txt", "in", "none", "../*.txt"],
 )
-def test_it_agrees_with_a_folder(tmp_path, patterns, kind):
+def test_matching_among_uploads_agrees_with_matching_in_a_folder(tmp_path, patterns, kind):
     populate(tmp_path / "top", dict.fromkeys(NAMES, ""))
     expected = LocalSide(str(tmp_path / "top"), {}).matching(patterns.split(), kind)
     assert matching_among(NAMES, patterns.split(), kind) == expected
 
 
-def test_it_needs_an_upload():
+def test_matching_on_the_server_needs_an_upload():
     text = "executable = /bin/cat\nqueue matching *.txt"
     assert parse(text, uploaded=NAMES).count == 3
     with pytest.raises(BadInput, match="queue matching, with no files uploaded"):
