@@ -13,7 +13,7 @@ def first_hello(hardware: protocol.Hardware, accounts: protocol.Accounts) -> pro
         accounts=accounts,
         runs=[],
         log_cursor=(0, 0),
-        new_life=True,
+        just_started=True,
         pool="",
         newest_run=0,
         results=[],

@@ -82,7 +82,7 @@ class SimulatedAgent:
         return replace(
             first_hello(hardware, protocol.Accounts(own="root", can_switch=True)),
             runs=runs,
-            new_life=not self.joins,
+            just_started=not self.joins,
             pool=self._pool,
             newest_run=max(runs, default=0),
             results=[result for result in self._results.values() if result.ending is protocol.Ending.EXITED],

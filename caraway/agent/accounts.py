@@ -15,7 +15,7 @@ from caraway.agent.failures import RunFailure
 from caraway.protocol import Accounts, Blame
 from caraway.protocol.hold_codes import HoldCode
 
-FIRST_SEAT_UID = 60600
+FIRST_SLOT_UID = 60600
 REMEMBER_SECONDS = 30
 
 # setgroups, setresgid and setresuid. The C library's own wrappers would change every thread at once.
@@ -25,18 +25,21 @@ _libc = ctypes.CDLL(None, use_errno=True)
 
 @dataclass(frozen=True)
 class Account:
+    """A Unix account that a job or an agent request is done as."""
+
     name: str
     home: str | None
     credentials: tuple[int, int, tuple[int, ...]] | None  # uid, gid and groups. None: the agent's own
 
     @contextlib.contextmanager
     def acting(self) -> Iterator[None]:
-        """This thread, and no other, has only the account's rights. Never await in it, and never nest it."""
+        """Give this thread, and no other, only the account's rights. Never await in it, and never nest it."""
         if self.credentials is None:
             yield
             return
         uid, gid, groups = self.credentials
-        own_gid, own_groups = os.getegid(), tuple(os.getgroups())
+        own_gid = os.getegid()
+        own_groups = tuple(os.getgroups())
         set_groups, set_gid, set_uid = SYSTEM_CALLS[platform.machine()]
         try:
             _call(set_groups, len(groups), (ctypes.c_uint * len(groups))(*groups))
@@ -70,14 +73,21 @@ def describe_accounts(allow_root: bool, run_others_as_self: bool) -> Accounts:
     )
 
 
-class AccountBook:
-    def __init__(self, rules: Accounts, first_seat_uid: int = FIRST_SEAT_UID) -> None:
-        self.rules, self.first_seat_uid = rules, first_seat_uid
+class AccountFinder:
+    """Looks up Unix accounts, if the agent's rules let it act for them, and caches them briefly."""
+
+    def __init__(self, rules: Accounts, first_slot_uid: int = FIRST_SLOT_UID) -> None:
+        self.rules = rules
+        self.first_slot_uid = first_slot_uid
         self._remembered = functools.lru_cache(maxsize=1024)(self._look_up)
 
     def find(self, name: str | None, slot_index: int = 0) -> Account:
-        """May wait on a directory server, so call it on a worker thread."""
-        return self._remembered(name, 0 if name else slot_index, time.monotonic() // REMEMBER_SECONDS)
+        """The named account, or with no name the uid reserved for the slot. Raises RunFailure to refuse.
+
+        It may wait on a directory server, so call it on a worker thread.
+        """
+        period = time.monotonic() // REMEMBER_SECONDS  # part of the cache's key, so that entries expire
+        return self._remembered(name, 0 if name else slot_index, period)
 
     def _look_up(self, name: str | None, slot_index: int, _period: float) -> Account:
         if refusal := self.rules.refusal(name):
@@ -85,7 +95,7 @@ class AccountBook:
         if name == self.rules.own or not self.rules.can_switch:
             return Account(self.rules.own, os.path.expanduser(f"~{self.rules.own}"), None)
         if name is None:
-            return self._reserved(self.first_seat_uid + slot_index)
+            return self._reserved(self.first_slot_uid + slot_index)
         try:
             entry = pwd.getpwnam(name)
         except KeyError:

@@ -1,4 +1,4 @@
-"""The agent's one connection to the server, and its orderly end."""
+"""The agent's one connection to the server: joining, handling messages, and shutting down."""
 
 import asyncio
 import contextlib
@@ -13,7 +13,7 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import InvalidStatus, WebSocketException
 
 from caraway import __version__, protocol
-from caraway.agent.accounts import AccountBook
+from caraway.agent.accounts import AccountFinder
 from caraway.agent.files.transfer_client import TransferClient
 from caraway.agent.hardware.detection import detect_hardware
 from caraway.agent.heartbeats import Heartbeats
@@ -31,12 +31,13 @@ from caraway.errors import CarawayError, NotAllowed
 
 logger = logging.getLogger(__name__)
 
-FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS = 0.1, 4.0
+FIRST_RETRY_SECONDS = 0.1
+LONGEST_RETRY_SECONDS = 4.0
 WELCOME_SECONDS = 60
 REFUSED_GRACE_SECONDS = 3.0  # for jobs, once the token is revoked and nothing of theirs can be sent
 QUICK_STOP_SECONDS = 0.5  # most jobs obey the soft signal at once, and a wait for those needs no explaining
 MOST_NAMED = 10
-FAREWELL_SECONDS = 5.0  # for the server, to take the last results
+GOODBYE_SECONDS = 5.0  # for the server, to take the last results
 LARGEST_MESSAGE = 256 << 20
 _EXPECTED = (OSError, WebSocketException, CarawayError, msgspec.DecodeError, EOFError)
 
@@ -50,9 +51,13 @@ class _DirectConnect(connect):
 
 
 class Agent:
-    def __init__(self, home: Home, accounts: AccountBook, space: ScratchSpace) -> None:
-        self.home, self.accounts = home, accounts
-        self.instance, self.version = home.instance(), __version__
+    """Owns the parts of the agent, which outlive any one connection, and runs their tasks on each."""
+
+    def __init__(self, home: Home, accounts: AccountFinder, space: ScratchSpace) -> None:
+        self.home = home
+        self.accounts = accounts
+        self.instance = home.instance()
+        self.version = __version__
         self.supervisor = SupervisorClient(_agent_number(home))
         self.hardware = detect_hardware(space.root)
         self.journal = Journal(home.path / "results")
@@ -63,28 +68,29 @@ class Agent:
         self.heartbeats = Heartbeats(self.runs, self.user_logs, self.hardware)
         self.socket: ClientConnection | None = None  # once welcomed
         self.takes_agent_requests = True
-        self.has_left = False
+        self.has_stopped = False
 
     async def serve(self) -> None:
-        """Until told to stop. Raises NotAllowed if its token is revoked, or was never good."""
-        told_to_stop, loop = asyncio.Event(), asyncio.get_running_loop()
+        """Run until a signal says to stop. Raises NotAllowed if the token is revoked, or was never good."""
+        told_to_stop = asyncio.Event()
+        loop = asyncio.get_running_loop()
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, self._on_signal, told_to_stop)
         if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
             # A terminal that closes sends it twice, so it never counts as a second signal
             loop.add_signal_handler(signal.SIGHUP, told_to_stop.set)
-        dialling = asyncio.create_task(self._stay_connected())
-        dialling.add_done_callback(lambda _: told_to_stop.set())
+        connection_task = asyncio.create_task(self._stay_connected())
+        connection_task.add_done_callback(lambda _: told_to_stop.set())
         try:
             await told_to_stop.wait()
-            await self._leave(REFUSED_GRACE_SECONDS if dialling.done() else math.inf)
+            await self._shut_down(REFUSED_GRACE_SECONDS if connection_task.done() else math.inf)
         finally:
             self.supervisor.close()
             self.journal.close()
-        self.has_left = True  # a TaskGroup drops a cancellation that comes together with an error
-        dialling.cancel()
+        self.has_stopped = True  # a TaskGroup drops a cancellation that comes together with an error
+        connection_task.cancel()
         with contextlib.suppress(asyncio.CancelledError):
-            await dialling
+            await connection_task
 
     def _on_signal(self, told_to_stop: asyncio.Event) -> None:
         if told_to_stop.is_set():
@@ -92,26 +98,29 @@ class Agent:
             self.runs.leave(0)
         told_to_stop.set()
 
-    async def _leave(self, most_seconds: float) -> None:
-        """Agent requests are served until the runs have ended, since their files may land through this agent."""
+    async def _shut_down(self, most_seconds: float) -> None:
+        """Stop the runs, send their results and say Goodbye.
+
+        Agent requests are served until the runs have ended, since their outputs may be written by this agent.
+        """
         self.runs.leave(most_seconds)
         self.outbox.send_now()  # so that the server starts nothing more here
-        saying = asyncio.get_running_loop().call_later(QUICK_STOP_SECONDS, self._say_what_is_awaited)
+        log_timer = asyncio.get_running_loop().call_later(QUICK_STOP_SECONDS, self._log_awaited)
         while not all(run.stopped.is_set() for run in self.runs.live.values()):
             if not self.socket:
                 self.runs.forgo_streams()
             await asyncio.sleep(0.02)
-        saying.cancel()
+        log_timer.cancel()
         self.takes_agent_requests = False
         self.agent_requests.leave()
         with contextlib.suppress(TimeoutError, WebSocketException):
-            async with asyncio.timeout(FAREWELL_SECONDS):
+            async with asyncio.timeout(GOODBYE_SECONDS):
                 while self.runs.live or (self.socket and self.journal.entries):
                     await asyncio.sleep(0.01)
                 if self.socket:
                     await self.socket.send(protocol.encode(protocol.Goodbye()))
 
-    def _say_what_is_awaited(self) -> None:
+    def _log_awaited(self) -> None:
         awaited = self.runs.awaited()
         if len(awaited) > MOST_NAMED:
             awaited[MOST_NAMED:] = [f"{len(awaited) - MOST_NAMED} more"]
@@ -120,31 +129,34 @@ class Agent:
         )
 
     async def _stay_connected(self) -> None:
-        pause, last_trouble = FIRST_RETRY_SECONDS, ""
-        while not self.has_left:
+        """Connect again after any failure, with a growing pause. Each new error is logged once."""
+        pause = FIRST_RETRY_SECONDS
+        last_error = ""
+        while not self.has_stopped:
             try:
                 # In a task of its own: on Python 3.11.2, a failed TaskGroup makes later timeouts cancel it.
-                await asyncio.create_task(self._converse())
+                await asyncio.create_task(self._run_connection())
             except NotAllowed:
                 raise
-            except Exception as error:  # whatever answers at the address, the jobs have their lease
+            except Exception as failure:  # no bad answer may end the agent: its jobs have their lease
                 if self.socket:
-                    pause, last_trouble = FIRST_RETRY_SECONDS, ""
-                trouble = str(error).removesuffix(".") or type(error).__name__
-                if trouble != last_trouble and not self.runs.leaving:
+                    pause = FIRST_RETRY_SECONDS
+                    last_error = ""
+                error = str(failure).removesuffix(".") or type(failure).__name__
+                if error != last_error and not self.runs.leaving:
                     logger.warning(
                         "No connection to the server: %s. Jobs go on while it is retried.",
-                        trouble,
-                        exc_info=not isinstance(error, _EXPECTED),
+                        error,
+                        exc_info=not isinstance(failure, _EXPECTED),
                     )
-                last_trouble = trouble
+                last_error = error
             finally:
                 self.socket = self.agent_requests.socket = None
                 self.outbox.connected = False
             await asyncio.sleep(pause * random.uniform(0.5, 1))
             pause = min(pause * 1.25, LONGEST_RETRY_SECONDS)
 
-    async def _converse(self) -> None:
+    async def _run_connection(self) -> None:
         connection = self.home.connection()
         async with _DirectConnect(
             "ws" + connection.url.rstrip("/")[len("http") :] + protocol.PATH,
@@ -155,31 +167,32 @@ class Agent:
             ping_timeout=60,
             close_timeout=1,
         ) as socket:
-            await self._greet(socket, connection.token)
+            await self._join(socket, connection.token)
             recorded = asyncio.Event()
             entries: asyncio.Queue[list[protocol.LogEntry]] = asyncio.Queue()
             try:
                 async with asyncio.TaskGroup() as tasks:
-                    tasks.create_task(self._listen(socket, recorded, entries))
-                    tasks.create_task(self._report(socket, recorded))
+                    tasks.create_task(self._receive(socket, recorded, entries))
+                    tasks.create_task(self._send_reports(socket, recorded))
                     tasks.create_task(self.heartbeats.beat(socket))
                     tasks.create_task(self.heartbeats.check_scratch())
-                    tasks.create_task(self.heartbeats.tell_troubles(socket))
+                    tasks.create_task(self.heartbeats.report_errors(socket))
                     tasks.create_task(log_tasks.write_batches(self.user_logs, socket, entries))
                     tasks.create_task(log_tasks.retry_unwritten(self.user_logs))
             except ExceptionGroup as group:
                 raise group.exceptions[0] from None
 
-    async def _greet(self, socket: ClientConnection, token: str) -> None:
+    async def _join(self, socket: ClientConnection, token: str) -> None:
+        """Send Hello, and act on the Welcome. Raises if the server refuses."""
         hello = protocol.Hello(
             protocol=protocol.VERSION,
             version=self.version,
             instance=self.instance,
             hardware=self.hardware,
             accounts=self.accounts.rules,
-            runs=[*self.runs.live, *self.runs.seats.waiting, *self.journal.entries],
+            runs=[*self.runs.live, *self.runs.queues.waiting, *self.journal.entries],
             log_cursor=self.user_logs.state.cursor,
-            new_life=not self.runs.machine,
+            just_started=not self.runs.machine,
             results=[it for it in self.journal.unacknowledged() if it.ending is protocol.Ending.EXITED],
             sending=self.runs.still_sending(),
             pool=self.home.membership.pool,
@@ -194,12 +207,13 @@ class Agent:
             raise self._refusal(answer)
         if not isinstance(answer, protocol.Welcome):
             raise CarawayError(f"it answered Hello with {type(answer).__name__}")
-        if hello.pool and answer.pool != hello.pool:
+        if hello.pool and answer.pool != hello.pool:  # another pool numbers its events and runs afresh
             self.user_logs.rewind()
             self.runs.seen.clear()
         self.home.membership.join(answer.pool, token)
         logger.info("Joined the pool as %s.", answer.name)
-        self.socket, self.runs.machine = socket, answer.name
+        self.socket = socket
+        self.runs.machine = answer.name
         self.agent_requests.socket = socket
         self.runs.give_up(answer.given_up)
         self._renew(sent, answer)
@@ -209,26 +223,30 @@ class Agent:
             self.outbox.send_now()
 
     def _refusal(self, message: protocol.Refused) -> CarawayError:
-        """NotAllowed ends the agent. That is how whoever starts one with a mistyped token hears of it."""
+        """The error to raise: NotAllowed ends the agent, and any other has it try again.
+
+        An agent that has never joined ends at once, so that whoever mistyped its token hears of it.
+        """
         has_joined = self.runs.machine or self.home.membership.has_joined_with(self.home.connection().token)
         is_first_try = not (has_joined or self.journal.entries)
         is_final = message.revoked or (is_first_try and not message.retry)
-        return (NotAllowed if is_final else CarawayError)(
-            f"The server refused this machine: {message.reason}"
-        )
+        reason = f"The server refused this machine: {message.reason}"
+        return NotAllowed(reason) if is_final else CarawayError(reason)
 
     def _renew(self, sent: float, terms: protocol.Welcome | protocol.Renewed) -> None:
         self.heartbeats.seconds = terms.heartbeat_seconds
         self.supervisor.renew(sent, terms.lease_seconds)
 
-    async def _listen(
+    async def _receive(
         self,
         socket: ClientConnection,
         recorded: asyncio.Event,
         entries: asyncio.Queue[list[protocol.LogEntry]],
     ) -> None:
+        """Handle each message from the server. Nothing here may wait, so slow work goes to other tasks."""
         while True:
-            match message := protocol.decode_from_server(await socket.recv(decode=False)):
+            message = protocol.decode_from_server(await socket.recv(decode=False))
+            match message:
                 case protocol.Orders():
                     self.runs.obey(message)
                 case protocol.Recorded():
@@ -242,7 +260,7 @@ class Agent:
                 case protocol.Refused():
                     raise self._refusal(message)
 
-    async def _report(self, socket: ClientConnection, recorded: asyncio.Event) -> None:
+    async def _send_reports(self, socket: ClientConnection, recorded: asyncio.Event) -> None:
         while True:
             batch = await self.outbox.next_batch()
             recorded.clear()
@@ -252,5 +270,5 @@ class Agent:
 
 
 def _agent_number(home: Home) -> int:
-    """Marks the processes of this folder's agent. A copy of the folder must not get the same."""
+    """The number in the marks of this agent's processes. A copy of its folder gets another."""
     return 1 << 29 | zlib.crc32(f"{home.instance()}{home.path}".encode()) % (1 << 29)

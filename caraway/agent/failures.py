@@ -12,6 +12,8 @@ from caraway.transfer.bundles import printable
 
 
 class RunFailure(CarawayError):
+    """Ends a run as FAILED. `failure` is what the server is told."""
+
     def __init__(self, reason: str, code: int, subcode: int = 0, blame: Blame = Blame.JOB) -> None:
         super().__init__(printable(reason))
         self.failure = Failure(reason=str(self), code=int(code), subcode=subcode, blame=blame)
@@ -19,7 +21,7 @@ class RunFailure(CarawayError):
 
 @contextlib.contextmanager
 def failing_as(code: HoldCode, what: str, blame: Blame = Blame.JOB) -> Iterator[None]:
-    """Turn what the system refuses into a hold that says `what` was tried."""
+    """Turn an OSError into a RunFailure with this hold code, whose reason begins with `what`."""
     try:
         yield
     except OSError as error:

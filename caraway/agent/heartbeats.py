@@ -22,34 +22,37 @@ class Heartbeats:
     """Each public coroutine runs for as long as one connection lasts."""
 
     def __init__(self, runs: Runs, user_logs: UserLogs, hardware: protocol.Hardware) -> None:
-        self._runs, self._user_logs, self._hardware = runs, user_logs, hardware
-        self.seconds = 0.0  # between two, as the server asks
+        self._runs = runs
+        self._user_logs = user_logs
+        self._hardware = hardware
+        self.seconds = 0.0  # between heartbeats, as the server asks
 
     async def beat(self, socket: ClientConnection) -> None:
         while True:
             await self._runs.expire_cached_inputs()
             if not self._runs.live and self._disk_has_changed():
-                await socket.close(reason="its free disk space has changed")  # the next Hello tells
+                await socket.close(reason="its free disk space has changed")  # only Hello reports it
             await self._until_due()
             await self._send(socket)
 
     async def check_scratch(self) -> None:
-        """Once for each heartbeat, and more often while the check fails."""
-        check, checked_at = self._runs.self_check, -math.inf
+        """Check the scratch space once for each heartbeat, and more often while the check fails."""
+        check = self._runs.self_check
+        checked_at = -math.inf
         while True:
             if check.scratch_error or steady_time() - checked_at >= self.seconds:
                 await asyncio.to_thread(check.check)
                 checked_at = steady_time()
             await asyncio.sleep(RECHECK_SECONDS)
 
-    async def tell_troubles(self, socket: ClientConnection) -> None:
-        """Send an extra heartbeat whenever a trouble begins or ends."""
-        told: tuple[str, list[protocol.LogTrouble]] = "", []
+    async def report_errors(self, socket: ClientConnection) -> None:
+        """Send an extra heartbeat whenever an error of the scratch space or of a user log begins or ends."""
+        reported: tuple[str, list[protocol.LogError]] = "", []
         while True:
-            troubles = self._runs.self_check.scratch_error, self._user_logs.troubles
-            if troubles != told:
+            errors = self._runs.self_check.scratch_error, self._user_logs.errors
+            if errors != reported:
                 await self._send(socket)
-                told = troubles
+                reported = errors
             await asyncio.sleep(RECHECK_SECONDS)
 
     async def _send(self, socket: ClientConnection) -> None:
@@ -57,12 +60,12 @@ class Heartbeats:
             sent=steady_time(),
             load=os.getloadavg()[0],
             scratch_error=self._runs.self_check.scratch_error,
-            log_troubles=self._user_logs.troubles,
+            log_errors=self._user_logs.errors,
         )
         await socket.send(protocol.encode(heartbeat))
 
     async def _until_due(self) -> None:
-        """A job with a short lease of its own brings the next one forward, even if it starts meanwhile."""
+        """Wait until a heartbeat is due. A job with a short lease, even a new one, brings that forward."""
         began = steady_time()
         with contextlib.suppress(TimeoutError):
             while True:
@@ -73,9 +76,14 @@ class Heartbeats:
                     await self._runs.lease_shortened.wait()
 
     def _disk_has_changed(self) -> bool:
-        """Or a machine that started with a full disk would never get a job, and one that filled up, all."""
+        """Whether free disk space has doubled or halved since it was offered. If so, update the offer.
+
+        Otherwise a machine that started with a full disk would never get a job, and one that filled up would
+        get jobs that do not fit.
+        """
         with contextlib.suppress(OSError):
-            offered, free = self._hardware.disk_kb, free_disk_kb(self._runs.space.root)
+            offered = self._hardware.disk_kb
+            free = free_disk_kb(self._runs.space.root)
             if max(offered, free) > 2 * min(offered, free) + SLIGHT_DISK_KB:
                 self._hardware.disk_kb = free
                 return True

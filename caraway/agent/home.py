@@ -1,4 +1,4 @@
-"""The agent's own folder: where to dial, who it is, and the lock that keeps it to one agent."""
+"""The agent's own folder: its server and token, its identity, and the lock that keeps it to one agent."""
 
 import fcntl
 import os
@@ -16,6 +16,8 @@ from caraway.private_files import remove_drafts, write_atomically
 
 
 class Connection(msgspec.Struct):
+    """The server's address and this machine's token, as saved in connection.json."""
+
     url: str
     token: str
 
@@ -42,12 +44,13 @@ class Connection(msgspec.Struct):
 
 class Home:
     def __init__(self, path: Path, allow_http: bool = False) -> None:
-        self.path, self.allow_http = path.resolve(), allow_http
+        self.path = path.resolve()
+        self.allow_http = allow_http
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.membership = Membership(self.path / "pool.json")
 
     def lock(self) -> None:
-        """Held until this process ends."""
+        """Take the folder for this process until it ends. Raises Conflict if another agent has it."""
         descriptor = os.open(self.path / "agent.pid", os.O_RDWR | os.O_CREAT, 0o600)
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -62,6 +65,7 @@ class Home:
         exempt_from_ageing(self.path)
 
     def instance(self) -> str:
+        """A random id, made once, by which the server tells a restart from a second agent on one token."""
         file = self.path / "instance"
         if not file.exists():
             write_atomically(file, secrets.token_hex(16).encode())

@@ -25,22 +25,24 @@ class Entry(msgspec.Struct, array_like=True):
     steady_at: float = 0
 
     def age(self) -> float:
-        """Only the time of day reaches across a reboot."""
+        """Seconds since the run ended: by the steady clock, or after a reboot by the time of day."""
         same_boot = self.boot_id == boot_id()
-        return max(steady_time() - self.steady_at if same_boot else time.time() - self.at, 0)
+        seconds = steady_time() - self.steady_at if same_boot else time.time() - self.at
+        return max(seconds, 0)
 
 
 class Journal:
-    """A line for each result. Acknowledged lines linger, which is harmless: the server ignores a repeat.
+    """A file with a line for each result. Acknowledged lines stay a while: the server ignores a repeat.
 
-    A line is written at once, which is enough if only the agent dies. It is worth an fsync only if the
-    server is slow to take it, so the caller asks for that separately.
+    A line is written at once, which is enough if only the agent dies. An fsync is worth its cost only if the
+    server is slow to acknowledge, so the caller asks for that with `sync`.
     """
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.entries: dict[int, Entry] = {}
-        for line in path.read_bytes().splitlines() if path.exists() else ():
+        lines = path.read_bytes().splitlines() if path.exists() else []
+        for line in lines:
             with contextlib.suppress(msgspec.DecodeError):  # cut short by a crash
                 entry = msgspec.json.decode(line, type=Entry)
                 self.entries[entry.result.run] = entry

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import uvloop
 
-from caraway.agent.accounts import FIRST_SEAT_UID, AccountBook, describe_accounts
+from caraway.agent.accounts import FIRST_SLOT_UID, AccountFinder, describe_accounts
 from caraway.agent.agent import Agent
 from caraway.agent.home import Connection, Home
 from caraway.agent.scratch import ScratchSpace
@@ -40,7 +40,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
     parser.add_argument(
         "--first-uid",
         type=int,
-        default=FIRST_SEAT_UID,
+        default=FIRST_SLOT_UID,
         help="first of the uids reserved for owners with no Unix account (%(default)s)",
     )
     for switch, meaning in SWITCHES.items():
@@ -60,7 +60,8 @@ def main(argv: list[str]) -> int:
         home.lock()
         token = options.token or os.environ.get(TOKEN_VARIABLE)
         if options.url or token:
-            url, token = options.url or home.connection().url, token or home.connection().token
+            url = options.url or home.connection().url
+            token = token or home.connection().token
             home.save_connection(Connection(url.strip(), token.strip()))
             _restart_without_token(options)
         home.connection()
@@ -73,7 +74,7 @@ def main(argv: list[str]) -> int:
 
 
 def _restart_without_token(options: argparse.Namespace) -> None:
-    """Any job could read it from the command line."""
+    """Replace this process with one that has no token in its command line, where any job could read it."""
     arguments = [f"--home={options.home}", f"--first-uid={options.first_uid}"]
     arguments += [f"--scratch={options.scratch}"] if options.scratch else []
     arguments += [switch for switch in SWITCHES if getattr(options, switch[2:].replace("-", "_"))]
@@ -84,8 +85,9 @@ def _restart_without_token(options: argparse.Namespace) -> None:
 async def _serve(home: Home, options: argparse.Namespace) -> None:
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(MOST_THREADS))
     rules = describe_accounts(options.allow_root, options.run_others_as_self)
-    space = ScratchSpace(home.path, options.scratch or (Path("/var/tmp") if rules.can_switch else home.path))
+    default_scratch = Path("/var/tmp") if rules.can_switch else home.path
+    space = ScratchSpace(home.path, options.scratch or default_scratch)
     try:
-        await Agent(home, AccountBook(rules, options.first_uid), space).serve()
+        await Agent(home, AccountFinder(rules, options.first_uid), space).serve()
     finally:
         space.close()

@@ -1,4 +1,4 @@
-"""Which pool an agent's journals belong to. Their ids mean nothing in any other."""
+"""Which pool the agent's journals belong to. Their run and event ids mean nothing in any other."""
 
 import hashlib
 import logging
@@ -18,7 +18,7 @@ class _Joined(msgspec.Struct):
 
 
 class Membership:
-    """The last pool that welcomed the agent, and the token that it took."""
+    """The last pool that welcomed the agent, and a digest of the token that it accepted."""
 
     def __init__(self, path: Path) -> None:
         self._path = path

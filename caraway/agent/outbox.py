@@ -16,11 +16,13 @@ GATHERING_SECONDS = 0.1  # most of the server's work for a small batch is the sa
 
 
 class Outbox:
+    """Gathers reports into batches. Call its methods on the event loop."""
+
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
         self.starts: dict[int, float] = {}  # when each run started
         self.progress: dict[int, Progress] = {}
-        self.news = asyncio.Event()
+        self.changed = asyncio.Event()
         self.loop = asyncio.get_running_loop()
         self.sync_planned = False
         self.send_at = math.inf  # for results that can wait
@@ -28,41 +30,45 @@ class Outbox:
         self.connected = False
 
     def send_now(self) -> None:
-        """Even with nothing to report: a batch also says whether the agent is leaving."""
+        """Send a batch even if it is empty, since a batch also says whether the agent is leaving."""
         self.must_send = True
-        self.news.set()
+        self.changed.set()
 
     def started(self, run: int, at: float) -> None:
         self.starts[run] = at
-        self.loop.call_later(STARTED_AFTER_SECONDS + 0.002, self.news.set)
+        self.loop.call_later(STARTED_AFTER_SECONDS + 0.002, self.changed.set)
 
     def progressed(self, run: int, usage: Usage) -> None:
         self._progress_of(run).usage = usage
 
     def transferring(self, run: int, error: str, stuck: bool) -> None:
         progress = self._progress_of(run)
-        progress.transfer_error, progress.stuck = error, stuck
+        progress.transfer_error = error
+        progress.stuck = stuck
 
     def still_running(self, run: int) -> None:
         """Answer an order to check the run."""
         self._progress_of(run).unasked = False
 
     def _progress_of(self, run: int) -> Progress:
-        """The run's part of the next batch."""
-        self.news.set()
+        """The run's Progress in the next batch, which is added if it has none."""
+        self.changed.set()
         return self.progress.setdefault(run, Progress(run=run, usage=Usage(), unasked=True))
 
     def ended(self, result: Ended, can_wait: bool = False) -> None:
-        """`can_wait`: its seat has enough to do meanwhile."""
+        """Journal a result, and have it sent.
+
+        `can_wait` says that the slot has enough prefetched runs, so that more results may be gathered first.
+        """
         self.starts.pop(result.run, None)
         self.progress.pop(result.run, None)
         self.journal.add(result)
         if not can_wait:
             self.send_at = 0
-            self.news.set()
+            self.changed.set()
         elif self.send_at == math.inf:
             self.send_at = steady_time() + GATHERING_SECONDS
-            self.loop.call_later(GATHERING_SECONDS + 0.002, self.news.set)
+            self.loop.call_later(GATHERING_SECONDS + 0.002, self.changed.set)
         if not self.sync_planned:
             self.sync_planned = True
             self.loop.call_later(SYNC_AFTER_SECONDS, self._sync, result.run)
@@ -77,10 +83,12 @@ class Outbox:
             self.loop.call_later(SYNC_AFTER_SECONDS, self._sync, next(iter(self.journal.entries)))
 
     async def next_batch(self) -> list[Report]:
-        """Results stay until they are acknowledged. The rest is said afresh on a new connection."""
-        while not (batch := self._take()) and not self.must_send:
-            self.news.clear()
-            await self.news.wait()
+        """Wait for something to send. Results stay until acknowledged, and other reports are taken once."""
+        batch = self._take()
+        while not (batch or self.must_send):
+            self.changed.clear()
+            await self.changed.wait()
+            batch = self._take()
         self.must_send = False
         return batch
 

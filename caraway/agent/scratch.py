@@ -13,21 +13,28 @@ from caraway.agent.accounts import Account
 from caraway.agent.tmpfiles import exempt_from_ageing, is_in_use
 from caraway.protocol import RunSpec
 
-JOB_AD, MACHINE_AD = ".job.ad", ".machine.ad"
+JOB_AD = ".job.ad"
+MACHINE_AD = ".machine.ad"
 FEW_FILES = 100
 OWN_FILES = frozenset({JOB_AD, MACHINE_AD, "_condor_stdout", "_condor_stderr"})
 
 
 class ScratchSpace:
-    """Other accounts can seldom reach the agent's home, so the space is elsewhere, behind a link."""
+    """The folder that holds the scratch folders, which is `root`.
+
+    Other accounts can seldom reach the agent's home, so it is made under `parent`. A link in the home lets
+    the next agent find it and delete it.
+    """
 
     def __init__(self, home: Path, parent: Path) -> None:
-        self.link, self.parent = home / "scratch", parent
+        self.link = home / "scratch"
+        self.parent = parent
         self.lock = threading.Lock()
         self.exemption: int | None = None
         self._undeleted: set[str] = set()
-        self.close()  # what an earlier life left
-        # If that is still there the disk is broken. The agent starts all the same, to say so and to report
+        self.close()  # delete what an earlier agent left
+        # If the old root is still there, the disk is broken. The agent starts all the same, to report that
+        # and its results
         self._old_root = os.readlink(self.link) if self.link.is_symlink() else ""
         self.root = self._old_root or self._make_root()
 
@@ -52,6 +59,7 @@ class ScratchSpace:
             self.link.unlink()
 
     def make_folder(self, name: str, account: Account, files: Mapping[str, str] = {}) -> str:
+        """Make a folder with these files in it, and give it to the account."""
         with self.lock:
             if self.root == self._old_root or not _is_ours(self.root):  # a cleaner may have taken it
                 self.root = self._make_root()
@@ -72,7 +80,10 @@ class ScratchSpace:
         return self.make_folder(f"run_{spec.id}", account, {JOB_AD: spec.job_ad, MACHINE_AD: spec.machine_ad})
 
     def remove_folder(self, path: str) -> None:
-        """One that `make_folder` gave, unless a cleaner took the space and someone else its name."""
+        """Delete a folder that `make_folder` made. If the disk refuses, `remove_undeleted` tries again.
+
+        Nothing is deleted if the root is not the agent's: a cleaner took it, and someone else its name.
+        """
         if _is_ours(os.path.dirname(path)):
             with contextlib.suppress(OSError):  # such as no process for rm: the run must still be reported
                 remove_tree(path)
@@ -80,7 +91,7 @@ class ScratchSpace:
                 self._undeleted.add(path)
 
     def remove_undeleted(self) -> None:
-        """Try again where the disk refused, as one that had gone read-only does."""
+        """Try again to delete what the disk refused to, as one that has gone read-only does."""
         if self._old_root and self._old_root != self.root and _remove_root(self._old_root):
             self._old_root = ""
         for path in self._undeleted.copy():
@@ -89,7 +100,7 @@ class ScratchSpace:
 
 
 def _remove_root(root: str) -> bool:
-    """False if the disk refused."""
+    """Delete a root, if it is this agent's. Returns False if the disk refused."""
     # Once it is gone, anyone may take its name. In a copy of a home, it is the original agent's
     if not _is_ours(root) or is_in_use(root):
         return True
@@ -112,8 +123,8 @@ def scratch_environment(path: str) -> dict[str, str]:
     }
 
 
-def take_back(path: str) -> bool:
-    """Shut a folder to the account that had it, in constant time. False if the disk refuses."""
+def revoke_access(path: str) -> bool:
+    """Take a folder away from the account that had it, in constant time. False if the disk refuses."""
     try:
         if _is_ours(os.path.dirname(path)):  # or else the name may lead anywhere
             os.chown(path, os.geteuid(), os.getegid())  # first, or the account could open it up again
@@ -124,7 +135,7 @@ def take_back(path: str) -> bool:
 
 
 def _remove_if_small(path: str) -> bool:
-    """Most jobs leave a few files at most, and then no process is needed."""
+    """Delete a folder of a few files, as most jobs leave, without starting a process. False if it is not."""
     with contextlib.suppress(OSError), os.scandir(path) as entries:
         for entry in itertools.islice(entries, FEW_FILES):
             os.unlink(entry.path)
@@ -134,7 +145,7 @@ def _remove_if_small(path: str) -> bool:
 
 
 def remove_tree(path: str) -> None:
-    """By rm, which follows no link and copes with any depth."""
+    """Delete a folder. A large one is left to rm, which follows no link and copes with any depth."""
     if _remove_if_small(path):
         return
     remove = ["rm", "-rf", "--one-file-system", "--", path]

@@ -6,7 +6,7 @@ import os
 
 
 def exempt_from_ageing(folder: str | os.PathLike[str]) -> int:
-    """tmpfiles.d(5): all that is under a locked folder is left alone. It lasts until the result is closed."""
+    """Lock the folder, so that systemd-tmpfiles skips it, until the returned descriptor is closed."""
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     with contextlib.suppress(OSError):  # a file server may have no locks
         fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -14,7 +14,7 @@ def exempt_from_ageing(folder: str | os.PathLike[str]) -> int:
 
 
 def is_in_use(folder: str) -> bool:
-    """Whether a live process has exempted it."""
+    """Whether a live process has exempted the folder."""
     descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -51,7 +51,7 @@ def upload_inputs(client: Client, cluster: int, paths: list[str]) -> None:
     sources = [Source(path, posixpath.normpath(path).lstrip("/")) for path in paths]
     files = [found for source in sources for found in reader.walk(source)]
     length = bundles.length(found.entry for found in files)
-    body = with_progress(bundles.encode(reader.opened(files), telling=False), "Sending inputs", length)
+    body = with_progress(bundles.encode(reader.opened(files), send_errors=False), "Sending inputs", length)
     answer = client.open("PUT", f"/clusters/{cluster}/inputs", body, length).read()
     for path, events in msgspec.json.decode(answer, type=dict[str, str]).items():
         with _appending_to(path) as log:

@@ -1,9 +1,20 @@
 """What an agent and the server say to each other, as JSON text frames on one WebSocket.
 
-The agent dials PATH with `Authorization: Bearer TOKEN`, says Hello, and is answered by Welcome or Refused.
-Any message may be lost with its connection, so each is safe to repeat, and Hello lets both start afresh.
-Files, and most answers to agent requests, go over plain HTTP under the same PATH: see console/files/agent_api.py.
-Agent and server must have the same VERSION, which any change to a message raises.
+The agent connects to PATH with `Authorization: Bearer TOKEN`, sends Hello, and is answered by Welcome or
+Refused. Any message may be lost with its connection, so each is safe to repeat, and Hello lets both sides
+start afresh. Files, and most answers to agent requests, go over HTTP: see console/files/agent_api.py.
+
+Each of these additions raises VERSION:
+
+- A message to the agent is a class in messages.py and a member of `FromServer`. console/live/agents.py sends
+  it, and `Agent._receive` in caraway/agent/agent.py handles it.
+- A message from the agent is a member of `FromAgent`, and console/live/agents.py handles it.
+- An order about a run is a field of `Orders`. scheduler/execution/orders.py derives it, and
+  caraway/agent/runs/manager.py obeys it.
+- Work that is done as a user, and has an answer, is a class in agent_requests.py and a member of `Request`.
+  caraway/agent/requests/handlers.py does it.
+
+A new hold code goes in hold_codes.py, and needs no new VERSION.
 """
 
 from caraway.protocol.agent_requests import (
@@ -50,7 +61,7 @@ from caraway.protocol.messages import (
     Hello,
     LogEntries,
     LogEntry,
-    LogTrouble,
+    LogError,
     LogWritten,
     Orders,
     Progress,
@@ -99,7 +110,7 @@ __all__ = [
     "ListFiles",
     "LogEntries",
     "LogEntry",
-    "LogTrouble",
+    "LogError",
     "LogWritten",
     "Message",
     "Orders",

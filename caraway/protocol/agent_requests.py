@@ -1,4 +1,4 @@
-"""What an agent may be asked to do as a user, besides runs, and its answer."""
+"""Agent requests: what an agent may be asked to do as a user, besides runs, and its answer."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class ListFiles(Message, kw_only=True):
 
 
 class WriteFile(Message, kw_only=True):
-    """Replaces the file in one step. An append may be repeated if the agent dies before it has answered."""
+    """Replace a file atomically, or append to it. If the agent dies meanwhile, it may append twice."""
 
     path: str
     text: str
@@ -49,7 +49,7 @@ class RunScript(Message, kw_only=True):
 
 
 class ResolveSubmit(Message, kw_only=True):
-    """Does condor_submit's own part of submitting. Answered with a Description's JSON as `text`."""
+    """Read a submit file as condor_submit does. Answered with a Description's JSON as `text`."""
 
     file: str
     text: str | None = None  # None: read the file
@@ -71,7 +71,7 @@ class ReadDag(Message, kw_only=True):
 
 
 class SupplyInputs(Message, kw_only=True):
-    """Answered with a bundle. Sources whose fingerprint is `known` are only named in it."""
+    """Send a job's inputs. Answered with a bundle, which only names those whose fingerprint is `known`."""
 
     sources: list[Source]
     known: list[str]
@@ -79,7 +79,7 @@ class SupplyInputs(Message, kw_only=True):
 
 
 class LandOutputs(Message, kw_only=True):
-    """The bundle is fetched from the server by the agent request's id."""
+    """Write a job's outputs to their destination. The agent fetches the bundle by the request's id."""
 
     destination: Destination
 
@@ -98,19 +98,23 @@ Request = (
 
 
 class AgentRequest(Struct, kw_only=True):
+    """A request, and the Unix account to do it as."""
+
     id: int
     account: str | None
     request: Request
 
 
 class AgentRequests(Message, kw_only=True):
-    """Agent requests that this connection has not carried yet. One that is no longer `open` is to be given up."""
+    """The requests that this connection has not carried yet. The agent abandons any that is not `open`."""
 
     new: list[AgentRequest]
     open: list[int]
 
 
 class Answer(Struct, kw_only=True, omit_defaults=True):
+    """The outcome of an agent request. Each kind of request says which fields it fills."""
+
     error: Text = ""  # why it could not be done
     errno: Small = 0
     size: Amount = 0

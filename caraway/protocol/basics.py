@@ -1,4 +1,4 @@
-"""What all messages are made of."""
+"""The base class of messages, and field types whose bounds keep what an agent sends fit for the database."""
 
 from __future__ import annotations
 
@@ -13,4 +13,4 @@ Text = Annotated[str, Meta(max_length=8192, pattern=r"^[^\x00]*$")]
 
 
 class Message(Struct, tag=True, kw_only=True):
-    pass
+    """In JSON, the name of the subclass is the field `type`."""

@@ -1,4 +1,4 @@
-"""Which files go with a run, by what route, and where they land."""
+"""Which files go with a run, by what route, and where its outputs are written."""
 
 from __future__ import annotations
 
@@ -8,10 +8,10 @@ from msgspec import Struct
 
 from caraway.protocol.basics import Text
 
-SCRATCH = "$$(CondorScratchDir)"
+SCRATCH = "$$(CondorScratchDir)"  # stands for the run's scratch folder, whose path only the agent knows
 STREAMS = ("stdout", "stderr")
 END_OF_INPUT = "end"  # the name of an empty file that follows the last piece of a standard input
-MOST_LEFT_BEHIND = 20  # names that a job's page gives. A report has one more, if there are more
+MOST_LEFT_BEHIND = 20  # names that a job's page lists. A report has one more, to show that there are more
 
 
 class Source(Struct, array_like=True, frozen=True):
@@ -23,7 +23,7 @@ class Source(Struct, array_like=True, frozen=True):
 
 
 class Destination(Struct, kw_only=True):
-    """Where a job's outputs land. Relative paths are relative to `folder`."""
+    """Where a job's outputs are written. Relative paths are relative to `folder`."""
 
     folder: str
     remaps: dict[str, str] = {}
@@ -39,20 +39,24 @@ class Delivery(Struct, kw_only=True):
 
 
 class Route(StrEnum):
+    """How a run's files travel."""
+
     DIRECT = "direct"  # the machine shares the access point's files, and copies them itself
     RELAYED = "relayed"  # through the spool, from and to the access point
     KEPT = "kept"  # from and to the spool, where they stay
 
 
 class Transfer(Struct, kw_only=True):
+    """The plan for one run's files. scheduler/files/plans.py makes it."""
+
     route: Route
     inputs: list[Source]
     outputs: list[Source] | None  # None: the new and changed files at the top of the scratch folder
-    with_folders: bool = False  # and then also those in its folders
+    with_folders: bool = False  # if `outputs` is None, also the new and changed files in subfolders
     follows_input: bool = False  # standard input is fetched from the spool as its submitter sends it
     destination: Destination
     streamed: list[str] = []  # those of STREAMS that are sent as they grow
-    only_with_exit_code: int | None = None  # otherwise just the streams come back
+    only_with_exit_code: int | None = None  # with any other exit code, only the streams come back
     keeps_work: bool = False  # what an evicted run made is given to the next
     saved_streams: list[str] = []  # those of STREAMS that the next run is given, to append to
     ran_before: bool = False
@@ -62,6 +66,5 @@ class Transfer(Struct, kw_only=True):
     most_output_bytes: int | None = None
 
     @property
-    def carries_on(self) -> bool:
-        """Whether a run saves something for the next."""
+    def saves_for_next_run(self) -> bool:
         return self.keeps_work or bool(self.saved_streams)

@@ -1,14 +1,19 @@
-"""Why a job is held, in HTCondor's codes. The agent uses them too, so no Django."""
+"""Why a job is held, in HTCondor's codes. The agent and the server share them.
+
+A new code is a member of `HoldCode`, with HTCondor's number if it has one and otherwise one above 900. Give
+it words for the console in console/jobs/descriptions.py, and a row in docs/reference/policy.md.
+"""
 
 from __future__ import annotations
 
 from enum import IntEnum
 
-UNDELIVERED_RUN = "UndeliveredRun"  # names a run whose outputs wait: see scheduler/files/undelivered.py
+# A job attribute: the run whose outputs wait. See scheduler/files/undelivered.py
+UNDELIVERED_RUN = "UndeliveredRun"
 
 
 class HoldCode(IntEnum):
-    """Named as in NumHoldsByReason. Agents may report others."""
+    """The values of HoldReasonCode, named as in NumHoldsByReason. A job's own policy may set others."""
 
     Unspecified = 0
     UserRequest = 1
@@ -36,7 +41,7 @@ class HoldCode(IntEnum):
     PoolRestored = 900  # Caraway's own
 
 
-MEMORY_SUBCODE = 102
+MEMORY_SUBCODE = 102  # of JobOutOfResources
 NOT_BY_THE_SYSTEM = frozenset({HoldCode.UserRequest, HoldCode.JobPolicy})
 """Holds that NumSystemHolds does not count."""
 _NAMES = {code.value: code.name for code in HoldCode}

@@ -1,4 +1,4 @@
-"""Joining, reports and orders, and how a frame is read and written."""
+"""The messages for joining, reports and orders, and how a frame is encoded and decoded."""
 
 from __future__ import annotations
 
@@ -20,12 +20,14 @@ the same in every version, so that such a peer can be told why it is refused.
 """
 PATH = "/agent"
 POOL_HEADER = "Caraway-Pool"
-"""An agent's HTTP call names its pool in it. Only a server that knows the token repeats it in the answer."""
+"""Carries the pool's identity in an agent's HTTP calls. Only a server that knows the token echoes it."""
 
 # From the agent
 
 
 class Hardware(Struct, kw_only=True):
+    """What the machine offers to jobs."""
+
     cpus: Small
     memory_mb: Amount
     disk_kb: Amount
@@ -57,7 +59,7 @@ class Accounts(Struct, kw_only=True):
 
 
 class Hello(Message, kw_only=True):
-    """Sent only once every process left by an earlier life of this agent is gone.
+    """The agent's first message. It is sent only once every process of an earlier agent here is gone.
 
     No field has a default, so whatever stands in for an agent has to say all that a real one does.
     """
@@ -69,12 +71,12 @@ class Hello(Message, kw_only=True):
     accounts: Accounts
     runs: list[Amount]  # all that it still runs, or holds an unacknowledged result of
     log_cursor: tuple[Amount, Amount]  # of the last user log entry on disk
-    new_life: bool  # not welcomed since it started, so it cannot tell which other runs have begun
+    just_started: bool  # no Welcome since the agent started, so it cannot tell which other runs had begun
     pool: Text  # the one that its runs and its cursor belong to. Empty: its folder has no record of one
-    newest_run: Amount  # the highest id that it remembers: a database that never gave it has gone back
+    newest_run: Amount  # the highest run id that it knows. A database that never issued it is an older copy
     # The runs whose programs ended by themselves, which the server may have given up meanwhile
     results: list[Ended]
-    sending: list[Started]  # those that have yet to send their files
+    sending: list[Started]  # those of them that have yet to send their files
 
 
 class Usage(Struct, kw_only=True):
@@ -86,21 +88,25 @@ class Usage(Struct, kw_only=True):
 
 
 class Started(Message, kw_only=True):
-    """Reports give ages, in seconds before sending, since the server keeps the time."""
+    """A run's program has started. `age` is how long ago: the server keeps the time, so no report has one."""
 
     run: Amount
     age: Seconds = 0
 
 
 class Progress(Message, kw_only=True):
+    """A live run's usage so far, and the state of its transfers."""
+
     run: Amount
     usage: Usage
-    unasked: bool = False  # so it may have been on its way since before an order to check the run
+    unasked: bool = False  # not the answer to an order to check the run, which it may have crossed
     transfer_error: Text | None = None  # why its files are not moving. Empty: they move again. None: no news
-    stuck: bool = False  # and this machine has been failing to move them for too long
+    stuck: bool = False  # the transfer has failed for so long that this machine is to be set aside
 
 
 class Ending(StrEnum):
+    """How a run ended."""
+
     EXITED = "exited"  # by itself, with a code or on a signal
     STOPPED = "stopped"  # on the server's order
     FAILED = "failed"  # could not be started, or its files could not be moved: see Blame
@@ -108,6 +114,8 @@ class Ending(StrEnum):
 
 
 class Blame(StrEnum):
+    """Whose fault a failure is, as far as the agent can tell."""
+
     JOB = "job"  # it would fail anywhere, so it is held
     UNSURE = "unsure"  # such as a missing folder, which another machine may have
     OWNER_HERE = "owner_here"  # the machine cannot serve this job's owner, though it may serve others
@@ -115,6 +123,8 @@ class Blame(StrEnum):
 
 
 class Failure(Struct, kw_only=True):
+    """Why a run could not start, or its files could not be moved."""
+
     reason: Text
     code: Small  # HTCondor's HoldReasonCode
     subcode: Small = 0  # errno, as a rule
@@ -123,13 +133,16 @@ class Failure(Struct, kw_only=True):
 
 
 class Ended(Message, kw_only=True):
-    """Every process of the run is gone. Journalled, and sent on each connection, until acknowledged."""
+    """A run's result: all its processes are gone. It is sent on each connection until it is acknowledged.
+
+    Agents' journals store it, so its name and keys, and those of Usage and Failure, must stay readable.
+    """
 
     run: Amount
     ending: Ending
     age: Seconds = 0
     duration: Seconds | None = None  # None if it never started; otherwise this stands for Started too
-    transfer_seconds: Seconds = 0  # from its program's end until its files had landed
+    transfer_seconds: Seconds = 0  # from its program's end until its files were written
     exit_code: Small | None = None
     signal: Small | None = None
     usage: Usage = msgspec.field(default_factory=Usage)
@@ -142,13 +155,13 @@ Report = Started | Progress | Ended
 
 
 class Reports(Message, kw_only=True):
-    """One batch is in flight at a time: what happens until its Recorded arrives makes up the next."""
+    """A batch of reports. The agent sends the next only once this one is answered by Recorded."""
 
     items: list[Report]
     leaving: bool = False  # the agent is shutting down, so its slots must not be handed on
 
 
-class LogTrouble(Struct, kw_only=True):
+class LogError(Struct, kw_only=True):
     """A user log that cannot be written, whose events wait at the access point."""
 
     account: Text
@@ -158,18 +171,22 @@ class LogTrouble(Struct, kw_only=True):
 
 
 class Heartbeat(Message, kw_only=True):
+    """Asks the server to renew the leases, and reports what is wrong with the machine."""
+
     sent: float  # on the agent's own steady clock
     load: Seconds = 0
     scratch_error: Text = ""  # why no job could be given a scratch folder
-    log_troubles: list[LogTrouble] = []
+    log_errors: list[LogError] = []
 
 
 class LogWritten(Message, kw_only=True):
+    """Acknowledges LogEntries: all up to the cursor is on disk."""
+
     cursor: tuple[Amount, Amount]
 
 
 class Resolved(Message, kw_only=True):
-    """A short answer to a ResolveSubmit, which saves a request. If it is lost, the agent request comes again."""
+    """A short answer to ResolveSubmit, which saves an HTTP call. If it is lost, the request comes again."""
 
     agent_request: Amount
     text: str
@@ -183,25 +200,25 @@ class Goodbye(Message, kw_only=True):
 
 
 class Welcome(Message, kw_only=True):
-    """The lease runs from when Hello was sent. Started is to be repeated for each live run."""
+    """Admits the agent. Its lease runs from when it sent Hello, and it repeats Started for each live run."""
 
     name: str
     lease_seconds: float
     heartbeat_seconds: float
     given_up: list[int]  # those of Hello's runs that the new lease does not cover
-    pool: str  # its identity
+    pool: str  # the pool's identity
 
 
 class Refused(Message, kw_only=True):
-    """Unless `revoked`, the agent keeps its jobs until the lease ends, and goes on dialling."""
+    """The server hangs up. Unless `revoked`, the agent keeps its jobs for their lease, and tries again."""
 
     reason: str
-    retry: bool = False  # it will pass by itself. Otherwise someone has to fix it
+    retry: bool = False  # the cause will pass by itself. Otherwise someone has to fix it
     revoked: bool = False  # the pool that issued the token has revoked it, so the machine's jobs are to end
 
 
 class Renewed(Message, kw_only=True):
-    """The lease now runs from when that Heartbeat was sent."""
+    """Answers a Heartbeat. The lease runs from when that was sent."""
 
     sent: float
     lease_seconds: float
@@ -209,18 +226,19 @@ class Renewed(Message, kw_only=True):
 
 
 class Recorded(Message, kw_only=True):
-    """The batch is committed: its results may leave the journal."""
+    """Acknowledges Reports: the batch is committed, so its results may leave the journal."""
 
 
 class RunSpec(Struct, kw_only=True):
-    """The agent replaces SCRATCH in its command, environment and streams."""
+    """All that an agent needs to start a run. It replaces SCRATCH in the command, environment and streams."""
 
     id: int
     job: str
     account: str | None = None  # None: run under the uid reserved for `slot_index`
     owner: str = ""  # a reserved uid's files are cleared away before it passes to another
     slot_index: int = 1  # from 1, and held by one run of a machine at a time
-    patience_seconds: float = 0  # if any: wait so long in line for the seat, then report it as STOPPED
+    # For a prefetched run: how long it may wait for its slot before it is given back
+    patience_seconds: float = 0
     executable: str = ""
     arguments: list[str] = []
     environment: dict[str, str] = {}  # the agent adds what it alone knows, such as the scratch folder
@@ -238,12 +256,14 @@ class RunSpec(Struct, kw_only=True):
     machine_ad: str = ""
     transfer: Transfer | None = None
     disk_kb: int = 0  # of scratch space, as promised to it
-    earlier_status: int | None = None  # run nothing: deliver the outputs of a run that ended so
-    failure: Failure | None = None  # the job's ad makes no sense here: to be reported back, with nothing run
+    # If set, run nothing, and deliver the kept outputs of an earlier run that had this status
+    earlier_status: int | None = None
+    # Set if the job's ad cannot be run. The agent reports it back, and runs nothing
+    failure: Failure | None = None
 
 
 class Orders(Message, kw_only=True):
-    """An order about a run that the agent does not know, or one that it has already obeyed, does nothing."""
+    """What to do with runs, by id. An order about an unknown run, or one already obeyed, does nothing."""
 
     start: list[RunSpec] = []
     stop: list[int] = []  # the soft signal, the grace time, then SIGKILL
@@ -251,20 +271,20 @@ class Orders(Message, kw_only=True):
     kill: list[int] = []
     suspend: list[int] = []
     resume: list[int] = []
-    recall: list[int] = []  # to be reported as STOPPED if they are still in line
+    recall: list[int] = []  # prefetched runs to give back, as STOPPED, unless they have begun
     check: list[int] = []  # to be answered with Progress if they are still running
     discard: list[int] = []  # stopped runs whose files need not be sent, even if their programs had ended
 
 
 class LogEntry(Struct, array_like=True):
-    cursor: tuple[int, int]  # event id, and place within a submit event's jobs
+    cursor: tuple[int, int]  # event id, and position among a submit event's jobs
     account: str
     path: str
     text: str
 
 
 class LogEntries(Message, kw_only=True):
-    """For an access point, in cursor order. One batch is in flight, until its LogWritten."""
+    """Events for an access point to append, in cursor order. The next batch waits for LogWritten."""
 
     entries: list[LogEntry]
 

@@ -1,7 +1,7 @@
-"""A bundle carries any number of files in one stream: a line of JSON for each entry, and then its bytes.
+"""Bundles: any number of files in one stream, as a line of JSON for each entry and then its bytes.
 
-Unlike tar, it can say that the sender failed or that the receiver has a part already, and it has an end
-mark, so that a stream that was cut short is never taken for a whole one.
+Unlike tar, a bundle can say that the sender failed or that the receiver has a part already. It has an end
+mark, so a stream that was cut short is never taken for a whole one.
 """
 
 from __future__ import annotations
@@ -47,7 +47,7 @@ class Entry(msgspec.Struct, omit_defaults=True):
 
 
 Item = tuple[Entry, Iterable[bytes]]
-"""An entry's bytes can be read only until the next item is taken."""
+"""An entry, and its bytes in pieces. They can be read only until the next item is taken."""
 
 
 class Readable(Protocol):
@@ -55,7 +55,7 @@ class Readable(Protocol):
     def readline(self, size: int, /) -> bytes: ...
 
 
-class FileTrouble(CarawayError):
+class FileError(CarawayError):
     """A file could not be read or written. The message names it."""
 
     def __init__(self, message: str, number: int) -> None:
@@ -63,8 +63,8 @@ class FileTrouble(CarawayError):
         self.errno = number
 
 
-class SenderFailed(FileTrouble):
-    """The other side's FileTrouble."""
+class SenderFailed(FileError):
+    """The sender of a bundle had a FileError."""
 
 
 class CutShort(ConnectionError):
@@ -73,21 +73,23 @@ class CutShort(ConnectionError):
 
 
 def printable(text: str) -> str:
-    """Names of files may be any bytes, but a reason must fit a message and one line of a log."""
+    """Escape and shorten a text, which may hold any file's name, to fit a message and one line of a log."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text[:4000])[:4000]
 
 
 @contextlib.contextmanager
 def trying_to(verb: str, path: str) -> Iterator[None]:
+    """Turn an OSError into a FileError that says "cannot VERB 'PATH'"."""
     try:
         yield
     except (OSError, ValueError) as error:  # a ValueError is a NUL in the path
         number = getattr(error, "errno", None) or errno.EINVAL
         cause = getattr(error, "strerror", None) or error
-        raise FileTrouble(f"cannot {verb} '{path}': {cause} (errno {number})", number) from error
+        raise FileError(f"cannot {verb} '{path}': {cause} (errno {number})", number) from error
 
 
 def check_name(name: str) -> None:
+    """Raise BadInput unless the name is a relative path that stays inside its folder."""
     parts = name.split("/")
     if "\0" in name or not {"", ".", ".."}.isdisjoint(parts):
         raise BadInput(f"{name[:200]!r} cannot name a file: give a relative path without . or .. in it.")
@@ -96,6 +98,7 @@ def check_name(name: str) -> None:
 
 
 def exactly(stream: Readable, size: int) -> Iterator[bytes]:
+    """Read `size` bytes in pieces, or raise CutShort."""
     while size:
         if not (piece := stream.read(min(size, PIECE_BYTES))):
             raise CutShort
@@ -108,33 +111,37 @@ def _line(entry: Entry) -> bytes:
 
 
 def length(entries: Iterable[Entry]) -> int:
-    """Of the bundle that holds them."""
+    """The size in bytes of a bundle of these entries."""
     return sum(len(_line(entry)) + entry.size for entry in entries) + len(_line(Entry(Kind.END)))
 
 
-def encode(items: Iterable[Item], telling: bool = True) -> Iterator[bytes]:
-    """If `telling`, trouble with a file goes to the receiver. Amid that file's bytes it is raised."""
-    waiting, between_files = bytearray(), True
+def encode(items: Iterable[Item], send_errors: bool = True) -> Iterator[bytes]:
+    """The bytes of a bundle. Small pieces are joined, so that many small files make few writes.
+
+    With `send_errors`, a FileError between two files is sent to the receiver. Any other is raised.
+    """
+    buffer = bytearray()
+    between_files = True
     try:
         for entry, pieces in items:
-            waiting += _line(entry)
+            buffer += _line(entry)
             between_files = False
             for piece in pieces:
-                if len(waiting) + len(piece) < PIECE_BYTES // 4:
-                    waiting += piece
+                if len(buffer) + len(piece) < PIECE_BYTES // 4:
+                    buffer += piece
                     continue
-                yield from filter(None, (bytes(waiting), piece))
-                waiting.clear()
+                yield from filter(None, (bytes(buffer), piece))
+                buffer.clear()
             between_files = True
-    except FileTrouble as trouble:
-        if not (telling and between_files):
+    except FileError as error:
+        if not (send_errors and between_files):
             raise
-        waiting += _line(Entry(Kind.FAILED, mode=trouble.errno, text=str(trouble)))
-    yield bytes(waiting + _line(Entry(Kind.END)))
+        buffer += _line(Entry(Kind.FAILED, mode=error.errno, text=str(error)))
+    yield bytes(buffer + _line(Entry(Kind.END)))
 
 
 def decode(stream: Readable) -> Iterator[Item]:
-    """Whoever sent it, no name in it leads out of the folder that it is put in."""
+    """The items of a bundle. Names are checked, so none leads out of the folder that it is written to."""
     while (entry := _read_entry(stream)).kind is not Kind.END:
         if entry.kind is Kind.FAILED:
             raise SenderFailed(entry.text, entry.mode)
@@ -144,7 +151,7 @@ def decode(stream: Readable) -> Iterator[Item]:
             raise BadInput(f"There is no stream named {entry.name[:80]!r}.")
         pieces = exactly(stream, entry.size)
         yield entry, pieces
-        for _ in pieces:
+        for _ in pieces:  # skip what the caller did not read
             pass
 
 

@@ -11,10 +11,12 @@ from io import FileIO
 from typing import NamedTuple
 
 from caraway.protocol import Source
-from caraway.transfer.bundles import DEEPEST_NAME, PIECE_BYTES, Entry, FileTrouble, Item, Kind, trying_to
+from caraway.transfer.bundles import DEEPEST_NAME, PIECE_BYTES, Entry, FileError, Item, Kind, trying_to
 
 
 class Found(NamedTuple):
+    """A file or folder that `walk` has found."""
+
     entry: Entry
     path: str
     shown: str  # the path as the user knows it
@@ -22,7 +24,7 @@ class Found(NamedTuple):
 
 
 def refuse_own_terminal(descriptor: int) -> int:
-    """Any account may open /dev/tty, and through us would get the terminal that we were started in."""
+    """Return the descriptor, unless it is /dev/tty, which would give a user the agent's own terminal."""
     status = os.fstat(descriptor)
     if stat.S_ISCHR(status.st_mode) and status.st_rdev == os.makedev(5, 0):
         os.close(descriptor)
@@ -31,7 +33,10 @@ def refuse_own_terminal(descriptor: int) -> int:
 
 
 def open_path(path: str, flags: int, mode: int = 0o666) -> int:
-    """Never waits on a pipe. A link is resolved as text, or /proc/self/fd would lead to our open files."""
+    """Open a user's path, without waiting on a pipe.
+
+    A link is resolved as text, or one to /proc/self/fd would lead to this process's open files.
+    """
     flags |= os.O_NONBLOCK | os.O_NOCTTY | os.O_NOFOLLOW
     try:
         return os.open(path, flags, mode)
@@ -62,7 +67,10 @@ def start_of(offset: int, size: int) -> int:
 
 
 def walk(source: Source, path: str | None = None) -> Iterator[Found]:
-    """Folders come before what is in them. `path` is where the source really is, if not at its own."""
+    """Yield a source's files and folders, each folder before its contents.
+
+    `path` is where the source is to be read from, if that is not `source.path`.
+    """
     with trying_to("read", source.path):
         path = os.path.realpath(path or source.path)
         status = os.stat(path)
@@ -71,7 +79,8 @@ def walk(source: Source, path: str | None = None) -> Iterator[Found]:
         if not (stat.S_ISDIR(status.st_mode) or stat.S_ISREG(status.st_mode)):
             raise OSError(errno.EINVAL, "It is not a regular file")
     for found in _descend(path, source.path, source.name, status):
-        found.entry.mode |= 0o111 * source.program
+        if source.program:
+            found.entry.mode |= 0o111
         yield found
 
 
@@ -105,6 +114,7 @@ def _follow(path: str) -> tuple[str, os.stat_result]:
 
 
 def opened(files: Iterable[Found]) -> Iterator[Item]:
+    """Turn found files into items. Each file is open only until the next item is taken."""
     for entry, path, shown, _ in files:
         if entry.kind is Kind.FOLDER:
             yield entry, ()
@@ -128,14 +138,16 @@ class Allowance:
     """A limit on the bytes of one transfer, which a submit command sets."""
 
     def __init__(self, most_bytes: int | None, command: str) -> None:
-        self._left, self._command = most_bytes, command
+        self._left = most_bytes
+        self._command = command
 
     def spend(self, files: Iterable[Found]) -> Iterator[Found]:
+        """Pass the files on, and raise FileError at the first that goes over the limit."""
         for found in files:
             if self._left is not None:
                 self._left -= found.entry.size
                 if self._left < 0:
-                    raise FileTrouble(f"'{found.shown}' takes the job past its {self._command}", errno.EFBIG)
+                    raise FileError(f"'{found.shown}' takes the job past its {self._command}", errno.EFBIG)
             yield found
 
 
@@ -145,13 +157,19 @@ def supply(
     most_bytes: int | None,
     locate: Callable[[str], str] = str,
 ) -> Iterator[Item]:
-    """A part for each source, in order. One that has not changed since the receiver got it is only named."""
-    allowance, known = Allowance(most_bytes, "max_transfer_input_mb"), set(known)
+    """The items of a job's inputs: a part for each source, in order.
+
+    A source whose fingerprint is `known` has not changed since the receiver got it, and is only named.
+    """
+    allowance = Allowance(most_bytes, "max_transfer_input_mb")
+    known = set(known)
     for source in sources:
-        path, digest = locate(source.path), hashlib.blake2b(repr(source).encode(), digest_size=16)
+        path = locate(source.path)
+        digest = hashlib.blake2b(repr(source).encode(), digest_size=16)
         for entry, _, _, status in allowance.spend(walk(source, path)):
             digest.update(b"%s\0%d %d %d\0" % (entry.raw_name, entry.size, status.st_ino, status.st_ctime_ns))
-        if (fingerprint := digest.hexdigest()) in known:
+        fingerprint = digest.hexdigest()
+        if fingerprint in known:
             yield Entry(Kind.KNOWN, text=fingerprint), ()
         else:
             yield Entry(Kind.PART, text=fingerprint), ()

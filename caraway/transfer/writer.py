@@ -17,7 +17,7 @@ _WRITING = os.O_WRONLY | os.O_CREAT | os.O_NONBLOCK | os.O_NOCTTY | os.O_NOFOLLO
 
 
 def remapped(name: str, remaps: dict[str, str]) -> str:
-    """A folder's remap takes along what is in it."""
+    """Apply transfer_output_remaps to a name. A folder's remap also applies to what is in it."""
     head = name if remaps else ""
     while head:
         if target := remaps.get(head):
@@ -30,7 +30,10 @@ def remapped(name: str, remaps: dict[str, str]) -> str:
 def write_file(
     path: str, shown: str, pieces: Iterable[bytes], flags: int, mode: int, offset: int = 0
 ) -> None:
-    """Errors in getting the pieces are not taken for errors in writing them."""
+    """Write the pieces, making any missing folder. A FileError names the file as `shown`.
+
+    An error in getting the pieces is raised as it is, so it is not taken for an error in writing.
+    """
     with trying_to("write", shown):
         try:
             descriptor = refuse_own_terminal(os.open(path, _WRITING | flags, mode))
@@ -47,12 +50,12 @@ def write_file(
                 while rest:
                     rest = rest[os.write(descriptor, rest) :]
     finally:
-        with trying_to("write", shown):  # a file server may refuse only now
+        with trying_to("write", shown):  # a file server may report a failed write only at close
             os.close(descriptor)
 
 
 def unpack(items: Iterable[Item], folder: str) -> None:
-    """Into a new folder that is thrown away if this fails."""
+    """Write the items straight into a new folder, which the caller discards if this fails."""
     for entry, pieces in items:
         name = entry.name
         if entry.kind is Kind.FILE:
@@ -63,28 +66,34 @@ def unpack(items: Iterable[Item], folder: str) -> None:
 
 
 def land(items: Iterable[Item], destination: Destination, tag: str, durable: bool = False) -> None:
-    """No file takes its place until all have arrived whole. `tag` keeps apart the drafts of two landings."""
+    """Write outputs to their destination, so that no file is replaced until all have arrived whole.
+
+    Each is written as a draft beside its target, and then renamed. `tag` keeps apart the drafts of two
+    transfers to one folder. With `durable`, the files are on disk on return.
+    """
     drafts: list[tuple[str, str]] = []
     folders: dict[str, str] = {}
     try:
         for entry, pieces in items:
             if entry.kind in (Kind.FILE, Kind.FOLDER):
                 name = remapped(entry.name, destination.remaps)
-            elif entry.kind is not Kind.STREAM or not (name := destination.streams.get(entry.name, "")):
+            elif entry.kind is Kind.STREAM and destination.streams.get(entry.name):
+                name = destination.streams[entry.name]
+            else:
                 continue
             shown = os.path.join(destination.folder, name)
             with trying_to("write", shown):
                 if entry.kind is Kind.FOLDER:
                     os.makedirs(shown, exist_ok=True)
                     continue
-                path, replaceable = _place(shown, folders)
+                path, replaceable = _resolve(shown, folders)
             if entry.offset or not replaceable:
                 write_file(path, shown, pieces, 0, 0o666, entry.offset)
                 continue
             draft = f"{os.path.dirname(path)}/{DRAFT}{tag}-{len(drafts)}"
             drafts.append((draft, path))
             write_file(draft, shown, pieces, os.O_TRUNC, (entry.mode or 0o666) & 0o777 | 0o600)
-        _settle(drafts, durable)
+        _rename_drafts(drafts, durable)
     except BaseException:
         for draft, _ in drafts:
             with contextlib.suppress(OSError):
@@ -92,14 +101,18 @@ def land(items: Iterable[Item], destination: Destination, tag: str, durable: boo
         raise
 
 
-def _place(shown: str, folders: dict[str, str]) -> tuple[str, bool]:
-    """Where the path leads, and whether what is there may be replaced, as /dev/null may not."""
+def _resolve(shown: str, folders: dict[str, str]) -> tuple[str, bool]:
+    """The real path, and whether what is there may be replaced, as /dev/null may not.
+
+    `folders` caches the real paths of folders.
+    """
     folder, name = os.path.split(shown)
     if folder not in folders:
         folders[folder] = os.path.realpath(folder)
     path = os.path.join(folders[folder], name)
     try:
-        if stat.S_ISLNK(mode := os.lstat(path).st_mode):
+        mode = os.lstat(path).st_mode
+        if stat.S_ISLNK(mode):
             path = os.path.realpath(path)
             mode = os.stat(path).st_mode
     except FileNotFoundError:
@@ -109,16 +122,18 @@ def _place(shown: str, folders: dict[str, str]) -> tuple[str, bool]:
     return path, stat.S_ISREG(mode)
 
 
-def _settle(drafts: list[tuple[str, str]], durable: bool) -> None:
-    for draft, path in drafts if durable else ():
-        with trying_to("write", path):
-            flush(draft)
+def _rename_drafts(drafts: list[tuple[str, str]], durable: bool) -> None:
+    if durable:
+        for draft, path in drafts:
+            with trying_to("write", path):
+                flush(draft)
     for draft, path in drafts:
         with trying_to("write", path):
             os.replace(draft, path)
-    for folder in {os.path.dirname(path) for _, path in drafts} if durable else ():
-        with trying_to("write", folder):
-            flush(folder)
+    if durable:
+        for folder in {os.path.dirname(path) for _, path in drafts}:
+            with trying_to("write", folder):
+                flush(folder)
 
 
 def flush(path: str) -> None:

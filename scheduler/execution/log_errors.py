@@ -1,17 +1,17 @@
-"""User logs that an access point cannot write. Their events wait there: see caraway/agent/user_logs/log_backlog.py."""
+"""User logs that an access point cannot write. Their events wait there: see caraway/agent/user_logs."""
 
 from __future__ import annotations
 
 import msgspec
 
-from caraway.protocol import LogTrouble
+from caraway.protocol import LogError
 from scheduler import signals
 from scheduler.execution.user_logs import log_paths
 from scheduler.jobs.ads import JobAd
 from scheduler.models import Job, Machine
 
 
-def note(machine: Machine, errors: list[LogTrouble]) -> None:
+def note(machine: Machine, errors: list[LogError]) -> None:
     """Store the errors that a heartbeat reports. The caller holds the writer's lock."""
     stored = msgspec.to_builtins(errors) or None
     if stored != machine.log_troubles:
@@ -19,11 +19,11 @@ def note(machine: Machine, errors: list[LogTrouble]) -> None:
         signals.announce(signals.MACHINES)
 
 
-def errors_of(machine: Machine) -> list[LogTrouble]:
-    return msgspec.convert(machine.log_troubles, list[LogTrouble]) if machine.log_troubles else []
+def errors_of(machine: Machine) -> list[LogError]:
+    return msgspec.convert(machine.log_troubles, list[LogError]) if machine.log_troubles else []
 
 
-def sentence(failure: LogTrouble) -> str:
+def sentence(failure: LogError) -> str:
     outlook = "Its events are kept, and will be written once it can be."
     if failure.events_dropped:
         outlook = "It has had more events than can be kept, so only the earlier ones will be written."

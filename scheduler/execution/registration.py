@@ -191,7 +191,7 @@ def _reconcile_runs(
 ) -> None:
     """End the runs that the agent has lost, and take back those that it finished after they were given up."""
     # A run is sent again only if it cannot have begun, or two attempts would share its id and its uploads.
-    cannot_tell = hello.new_life or machine.in_doubt_since is not None
+    cannot_tell = hello.just_started or machine.in_doubt_since is not None
     maybe_begun = {run for run, started_at in runs.items() if cannot_tell or started_at is not None}
     missing = maybe_begun - set(hello.runs)
     abandon(ledger, ledger.load_runs(by_id(Run, missing).values()), f"The agent on {machine.name} restarted.")

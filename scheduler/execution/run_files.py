@@ -22,7 +22,7 @@ import msgspec
 from caraway.errors import BadInput, CarawayError, NotFound
 from caraway.protocol import STREAMS, Answer, Destination, LandOutputs, Route, SupplyInputs, Transfer
 from caraway.transfer import bundles, reader
-from caraway.transfer.bundles import Entry, FileTrouble, Item, Kind, Readable
+from caraway.transfer.bundles import Entry, FileError, Item, Kind, Readable
 from caraway.transfer.writer import remapped
 from scheduler.db import writing
 from scheduler.execution.run_spec import file_plan
@@ -90,7 +90,7 @@ def uploaded_inputs(plan: FilePlan, transfer: Transfer, known: list[str]) -> Ite
     def locate(path: str) -> str:
         in_spool = _in_upload(plan, folder, path)
         if not os.path.exists(in_spool):
-            raise FileTrouble(f"'{path}' is not among the files that were uploaded", errno.ENOENT)
+            raise FileError(f"'{path}' is not among the files that were uploaded", errno.ENOENT)
         return str(in_spool)
 
     return reader.supply(transfer.inputs, known, transfer.most_input_bytes, locate)

@@ -129,7 +129,7 @@ def renew_all(
                     "load": heartbeat.load,
                 }
                 faults.note_self_check(machine, heartbeat.scratch_error, now)
-                log_errors.note(machine, heartbeat.log_troubles)
+                log_errors.note(machine, heartbeat.log_errors)
                 answers.append(protocol.Renewed(sent=heartbeat.sent, **terms._asdict()))
         db.update(Machine, changes)
     return answers

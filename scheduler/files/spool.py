@@ -24,7 +24,7 @@ from django.core.files.storage import default_storage
 
 from caraway.errors import BadInput, CarawayError
 from caraway.protocol import Destination
-from caraway.transfer.bundles import Entry, FileTrouble, Item, trying_to
+from caraway.transfer.bundles import Entry, FileError, Item, trying_to
 from caraway.transfer.writer import DRAFT, flush, land, write_file
 from scheduler import clock_steps
 from scheduler.config import knobs
@@ -155,7 +155,7 @@ def _translating_errors(folder: str) -> Iterator[None]:
     """Raise a failed write as SpoolFull, or as BadInput that does not show the server's path."""
     try:
         yield
-    except FileTrouble as error:
+    except FileError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise SpoolFull from error
         raise BadInput(str(error).replace(f"{folder}/", "")) from error

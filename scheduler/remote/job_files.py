@@ -16,7 +16,7 @@ from caraway.errors import CarawayError
 from caraway.protocol import STREAMS, LandOutputs, Request, Route, Source, SupplyInputs, Transfer
 from caraway.protocol.hold_codes import HoldCode
 from caraway.transfer import bundles, reader, writer
-from caraway.transfer.bundles import Entry, FileTrouble, Item, Kind
+from caraway.transfer.bundles import Entry, FileError, Item, Kind
 from scheduler import signals
 from scheduler.db import writing
 from scheduler.execution import run_files
@@ -69,7 +69,7 @@ def _answered_request(launch: Launch) -> int:
     if not (answer := agent_requests.answers([agent_request_id]).get(agent_request_id)):
         raise AwaitingFiles
     if answer.error:
-        raise FileTrouble(answer.error, answer.errno or errno.EIO)
+        raise FileError(answer.error, answer.errno or errno.EIO)
     return agent_request_id
 
 

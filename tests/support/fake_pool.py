@@ -51,7 +51,7 @@ class FakeAgent:
         hello = replace(
             first_hello(self.hardware, protocol.Accounts(own="root", can_switch=True)),
             runs=list(self.runs),
-            new_life=self.session is None,
+            just_started=self.session is None,
             pool=self.session.welcome.pool if self.session else "",
             newest_run=self.newest_run,
         )

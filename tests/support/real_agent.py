@@ -6,7 +6,7 @@ import random
 from pathlib import Path
 from unittest.mock import Mock
 
-from caraway.agent.accounts import AccountBook, describe_accounts
+from caraway.agent.accounts import AccountFinder, describe_accounts
 from caraway.agent.runs.manager import Runs
 from caraway.agent.scratch import ScratchSpace
 from caraway.agent.supervisor.client import SupervisorClient
@@ -23,7 +23,7 @@ class RealAgent:
         self.supervisor.renew(2.0**31, 60)
         self.results, self.ids = {}, itertools.count(1)
         outbox = Mock(journal=Mock(entries={}), ended=self._ended)
-        self.accounts = AccountBook(describe_accounts(allow_root=True, run_others_as_self=True), first_uid)
+        self.accounts = AccountFinder(describe_accounts(allow_root=True, run_others_as_self=True), first_uid)
         self.runs = Runs(self.supervisor, self.accounts, self.space, outbox, Mock())
 
     def __enter__(self):

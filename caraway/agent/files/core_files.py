@@ -12,7 +12,7 @@ ET_CORE = 4  # e_type, in elf(5)
 
 
 def name_core_file(folder: str, job: str, untouched: Collection[str]) -> str | None:
-    """Rename it to core.CLUSTER.PROC and return that, if there is one."""
+    """Rename the job's core file, if there is one, to core.CLUSTER.PROC, and return that name."""
     for name in os.listdir(folder):
         if re.fullmatch(r"core(\.\d+)?", name) and name not in untouched and _is_core(f"{folder}/{name}"):
             os.rename(f"{folder}/{name}", f"{folder}/core.{job}")

@@ -27,10 +27,12 @@ BLOCK_BYTES = 4096
 
 
 class Part:
-    """Its file lasts as long as anything refers to it."""
+    """One cached source. Its file is deleted once nothing refers to this object."""
 
     def __init__(self, fingerprint: str, path: str) -> None:
-        self.fingerprint, self.path, self.size = fingerprint, path, 0
+        self.fingerprint = fingerprint
+        self.path = path
+        self.size = 0
         weakref.finalize(self, _remove, path)
 
 
@@ -40,6 +42,8 @@ def _remove(path: str) -> None:
 
 
 class InputCache:
+    """Safe to use from several threads. It drops the least recently used parts to keep to its budget."""
+
     def __init__(self, space: ScratchSpace) -> None:
         self.space = space
         self.budget = shutil.disk_usage(space.root).free * SHARE_OF_DISK
@@ -48,35 +52,38 @@ class InputCache:
         self.needed_at: dict[int, float] = {}  # by cluster
         self.fetching: set[tuple[int, Source]] = set()
         self.changed = threading.Condition()
-        self.serial = itertools.count()
+        self.serial_numbers = itertools.count()
 
     @contextlib.contextmanager
-    def turn(
+    def fetch_lock(
         self, cluster: int, sources: list[Source], stopped: threading.Event
     ) -> Iterator[dict[Source, Part]]:
-        """The parts at hand, once no other run is fetching the rest. The caller adds what it fetches."""
+        """Wait until no other run is fetching these sources, and give those that are cached.
+
+        The caller adds the parts that it fetches to the dictionary, and they are cached when it leaves.
+        """
         keys = {(cluster, source) for source in sources}
         with self.changed:
             while not self.changed.wait_for(lambda: self.fetching.isdisjoint(keys), 0.2):
                 if stopped.is_set():
                     raise GivenUp
-            at_hand = {
+            cached = {
                 source: self.parts[cluster, source] for _, source in keys if (cluster, source) in self.parts
             }
             missing = {key for key in keys if key not in self.parts}
             self.fetching |= missing
         try:
-            yield at_hand
+            yield cached
         finally:
             with self.changed:
                 self.fetching -= missing
-                self._admit(cluster, at_hand)
+                self._admit(cluster, cached)
                 self.changed.notify_all()
 
     def store(self, source: Source, fingerprint: str, items: Iterable[Item]) -> Part:
-        part = Part(fingerprint, f"{self.space.root}/input_{next(self.serial)}")
+        part = Part(fingerprint, f"{self.space.root}/input_{next(self.serial_numbers)}")
         write_file(
-            part.path, source.name or source.path, bundles.encode(items, telling=False), os.O_EXCL, 0o600
+            part.path, source.name or source.path, bundles.encode(items, send_errors=False), os.O_EXCL, 0o600
         )
         part.size = os.path.getsize(part.path) + BLOCK_BYTES
         return part

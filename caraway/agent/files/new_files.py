@@ -34,7 +34,7 @@ class NewFile(NamedTuple):
 
 
 def _walk(scratch: str, into_folders: bool) -> Iterator[NewFile]:
-    """Files, links, and folders that are empty or cannot be entered. The top folder's come first."""
+    """Yield files, links, and folders that are empty or cannot be entered. The top folder's come first."""
     waiting = [""]
     while waiting:
         folder = waiting.pop()
@@ -65,35 +65,35 @@ def _status(path: str) -> os.stat_result | None:
     return None
 
 
-def _mark(found: NewFile) -> tuple[int, int] | None:
+def _stamp(found: NewFile) -> tuple[int, int] | None:
     return (found.status.st_mtime_ns, found.status.st_size) if found.status and found.is_regular else None
 
 
 def note_inputs(scratch: str) -> Snapshot:
-    """They are dated back a little, so that a change within the same tick of the clock still shows."""
+    """Snapshot the inputs. They are dated back a little, so a change within one clock tick still shows."""
     earlier = time.time_ns() - 2 * 10**9
     snapshot: Snapshot = {}
     for found in _walk(scratch, into_folders=True):
         path = os.path.join(scratch, found.name)
         os.utime(path, ns=(earlier, earlier))
-        snapshot[found.name] = _mark(NewFile(found.name, os.stat(path)))
+        snapshot[found.name] = _stamp(NewFile(found.name, os.stat(path)))
     return snapshot
 
 
-def since(before: Snapshot, scratch: str, into_folders: bool) -> Iterator[NewFile]:
+def changed_since(before: Snapshot, scratch: str, into_folders: bool) -> Iterator[NewFile]:
     for found in _walk(scratch, into_folders):
-        if found.name not in before or before[found.name] != _mark(found):
+        if found.name not in before or before[found.name] != _stamp(found):
             yield found
 
 
 def to_send(before: Snapshot, scratch: str, with_folders: bool) -> list[str]:
-    """What comes back from a job that names no outputs."""
-    new = since(before, scratch, with_folders)
-    return [found.name for found in new if _can_travel(found, os.path.join(scratch, found.name))]
+    """The names of the files that come back from a job that lists no outputs."""
+    new = changed_since(before, scratch, with_folders)
+    return [found.name for found in new if _can_be_sent(found, os.path.join(scratch, found.name))]
 
 
-def _can_travel(found: NewFile, path: str) -> bool:
-    """Something odd deep in a folder, such as a virtual environment's links, must not fail the transfer."""
+def _can_be_sent(found: NewFile, path: str) -> bool:
+    """False for an oddity in a folder, such as a virtual environment's links, which is left out."""
     if found.is_regular and "/" not in found.name:
         return True
     try:
@@ -114,14 +114,14 @@ def left_behind(before: Snapshot, scratch: str, sent: Collection[str]) -> list[s
         return []
     names = (
         bundles.printable(found.name)[:_LONGEST_SHOWN]
-        for found in since(before, scratch, into_folders=True)
+        for found in changed_since(before, scratch, into_folders=True)
         if not _is_within(found.name, paths) and _holds_work(found, os.path.join(scratch, found.name))
     )
     return list(islice(names, MOST_LEFT_BEHIND + 1))
 
 
 def _holds_work(found: NewFile, path: str) -> bool:
-    """An empty folder, a pipe or a socket is no loss."""
+    """Whether a user could miss it. An empty folder, a pipe or a socket is no loss."""
     return found.is_regular or found.status is None or os.path.islink(path)
 
 

@@ -14,21 +14,23 @@ from caraway.agent.failures import RunFailure
 from caraway.agent.files import new_files
 from caraway.agent.files.core_files import name_core_file
 from caraway.agent.files.input_cache import InputCache, Part
-from caraway.agent.files.transfer_client import Body, TransferClient, success, unless
-from caraway.agent.files.transfer_retries import Setbacks
+from caraway.agent.files.transfer_client import Body, TransferClient, success, until_stopped
+from caraway.agent.files.transfer_retries import RetryTracker
 from caraway.protocol import Route, Source, Transfer
 from caraway.protocol.hold_codes import HoldCode
 from caraway.transfer import bundles, reader
-from caraway.transfer.bundles import Entry, FileTrouble, Item, Kind, Readable, SenderFailed, trying_to
+from caraway.transfer.bundles import Entry, FileError, Item, Kind, Readable, SenderFailed, trying_to
 from caraway.transfer.reader import Allowance
 from caraway.transfer.writer import land, unpack
 
 Items = Callable[[], Iterable[Item]]
-_FAR_SIDES = {Route.RELAYED: "the access point", Route.KEPT: "the server's spool"}
+_SENDERS = {Route.RELAYED: "the access point", Route.KEPT: "the server's spool"}
 OUTPUTS_KEPT = "The job has finished, and its outputs are kept: release it to deliver them without a new run."
 
 
 class RunFiles(msgspec.Struct, kw_only=True):
+    """Carries out one run's Transfer."""
+
     run: int
     job: str
     plan: Transfer
@@ -41,38 +43,42 @@ class RunFiles(msgspec.Struct, kw_only=True):
     cache: InputCache
     stopped: threading.Event
     await_lease: Callable[[], None]
-    setbacks: Callable[[str], Setbacks]  # given what is transferred
-    before: new_files.Snapshot = {}
+    retries: Callable[[str], RetryTracker]  # given what is transferred
+    before: new_files.Snapshot = {}  # the scratch folder as it was with only the inputs in it
     left_behind: list[str] = []
-    sent: dict[str, int] = {}  # bytes of each streamed one
+    sent: dict[str, int] = {}  # by stream, how many bytes have been streamed
     sending: threading.Lock = msgspec.field(default_factory=threading.Lock)
 
     def bring_in(self) -> None:
+        """Put the inputs, and an earlier run's saved work, in the scratch folder. Raises RunFailure."""
         try:
             if self.plan.inputs:
                 self._bring_inputs()
                 with self.account.acting(), trying_to("read", self.scratch):
                     self.before = new_files.note_inputs(self.scratch)
-            if self.plan.carries_on and self.plan.ran_before:
+            if self.plan.saves_for_next_run and self.plan.ran_before:
                 self._fetch("earlier-work", None, self._unpack_bundle)
-        except FileTrouble as trouble:
-            reason = f"Transfer input files failure at {self._side(trouble)}: {trouble}"
-            if trouble.errno == errno.EFBIG and self.plan.most_input_bytes is not None:
-                raise RunFailure(reason, HoldCode.MaxTransferInputSizeExceeded) from trouble
-            raise RunFailure(reason, HoldCode.TransferInputError, trouble.errno) from trouble
+        except FileError as error:
+            reason = f"Transfer input files failure at {self._where(error)}: {error}"
+            if error.errno == errno.EFBIG and self.plan.most_input_bytes is not None:
+                raise RunFailure(reason, HoldCode.MaxTransferInputSizeExceeded) from error
+            raise RunFailure(reason, HoldCode.TransferInputError, error.errno) from error
 
     def _fetch(self, what: str, body: Body | None, take: Callable[[Readable], None]) -> None:
-        setbacks = self.setbacks("a job's inputs")
-        setbacks.is_input = True
-        self.transfer_client.call(f"runs/{self.run}/{what}", body, take, self.stopped, setbacks)
+        retries = self.retries("a job's inputs")
+        retries.is_input = True
+        self.transfer_client.call(f"runs/{self.run}/{what}", body, take, self.stopped, retries)
 
     def _deliver(self, what: str, items: Items) -> None:
-        path, setbacks = f"runs/{self.run}/{what}", self.setbacks("a job's outputs")
-        self.transfer_client.call(path, lambda: self._encoded(items), success, self.stopped, setbacks)
+        path = f"runs/{self.run}/{what}"
+        retries = self.retries("a job's outputs")
+        self.transfer_client.call(path, lambda: self._encoded(items), success, self.stopped, retries)
 
-    def _side(self, trouble: FileTrouble) -> str:
-        far = _FAR_SIDES.get(self.plan.route) if isinstance(trouble, SenderFailed) else None
-        return far or f"execution point {self.machine}"
+    def _where(self, error: FileError) -> str:
+        """Words for the place at which a transfer failed."""
+        if isinstance(error, SenderFailed) and self.plan.route in _SENDERS:
+            return _SENDERS[self.plan.route]
+        return f"execution point {self.machine}"
 
     def _bring_inputs(self) -> None:
         plan = self.plan
@@ -84,7 +90,7 @@ class RunFiles(msgspec.Struct, kw_only=True):
         elif plan.shared_by is None:
             self._fetch("inputs", lambda: b"[]", self._unpack_bundle)
         else:
-            with self.cache.turn(plan.shared_by, plan.inputs, self.stopped) as parts:
+            with self.cache.fetch_lock(plan.shared_by, plan.inputs, self.stopped) as parts:
                 known = [part.fingerprint for part in parts.values() if os.path.exists(part.path)]
                 body = msgspec.json.encode(known)
                 self._fetch("inputs", lambda: body, lambda reply: self._store(reply, parts))
@@ -95,15 +101,21 @@ class RunFiles(msgspec.Struct, kw_only=True):
                     self._unpack_bundle(file)
 
     def _store(self, reply: Readable, parts: dict[Source, Part]) -> None:
+        """Cache each part of the reply that is sent in full, and add it to `parts`."""
         begun = 0
 
-        def place(item: Item) -> int:
+        def source_index(item: Item) -> int:
             nonlocal begun
-            begun += item[0].kind in (Kind.PART, Kind.KNOWN)
+            entry, _ = item
+            if entry.kind in (Kind.PART, Kind.KNOWN):
+                begun += 1
             return begun - 1
 
-        for index, items in itertools.groupby(unless(self.stopped, bundles.decode(reply)), place):
-            source, (head, _) = self.plan.inputs[index], next(items)
+        for index, items in itertools.groupby(
+            until_stopped(self.stopped, bundles.decode(reply)), source_index
+        ):
+            source = self.plan.inputs[index]
+            head, _ = next(items)
             if head.kind is Kind.PART:
                 parts[source] = self.cache.store(source, head.text, items)  # noqa: B031
 
@@ -112,37 +124,40 @@ class RunFiles(msgspec.Struct, kw_only=True):
 
     def _unpack(self, items: Iterable[Item]) -> None:
         with self.account.acting():
-            unpack(unless(self.stopped, items), self.scratch)
+            unpack(until_stopped(self.stopped, items), self.scratch)
 
     def send_out(self, status: int) -> None:
-        """`status` is the exit code, or the signal negated. Streams come back even if an output cannot."""
-        troubles: list[FileTrouble] = []
+        """Send a finished job's outputs and streams. `status` is its exit code, or its signal negated.
+
+        Raises RunFailure if an output cannot be sent. The streams come back even then.
+        """
+        errors: list[FileError] = []
         wanted = self.plan.only_with_exit_code in (None, status)
         if status < 0:
             self._add_core_file()
 
         def outputs() -> Iterable[Item]:
-            return self._outputs(troubles) if wanted else ()
+            return self._outputs(errors) if wanted else ()
 
         try:
             self._send(outputs)
-        except FileTrouble as trouble:
-            kept = self._keep_undelivered(outputs, troubles)
-            with contextlib.suppress(FileTrouble):
-                self._send(tuple)
+        except FileError as error:
+            kept = self._keep_undelivered(outputs, errors)
+            with contextlib.suppress(FileError):
+                self._send(_no_outputs)
             self._note_left_behind(outputs_landed=wanted and kept)
-            raise self._output_failure(trouble, status, kept) from trouble
+            raise self._output_failure(error, status, kept) from error
         self._note_left_behind(outputs_landed=wanted)
-        if troubles:
-            raise self._output_failure(troubles[0], status)
+        if errors:
+            raise self._output_failure(errors[0], status)
 
-    def _keep_undelivered(self, outputs: Items, troubles: list[FileTrouble]) -> bool:
-        """Have the spool keep what the user's folder would not take. False unless it has the whole result."""
+    def _keep_undelivered(self, outputs: Items, errors: list[FileError]) -> bool:
+        """Have the spool keep what the user's folder refused. Returns whether it has the whole result."""
 
         def items() -> Iterator[Item]:
             yield from outputs()
-            if troubles:
-                raise troubles[0]
+            if errors:
+                raise errors[0]
             for stream in self.plan.destination.streams:
                 yield from self._stream(stream, {})
 
@@ -152,43 +167,43 @@ class RunFiles(msgspec.Struct, kw_only=True):
             self.sent = {}  # so that streamed ones are kept from their start
             try:
                 self._deliver("undelivered", items)
-            except FileTrouble:
+            except FileError:
                 return False
         return True
 
     def _add_core_file(self) -> None:
-        """As in HTCondor, it comes back whatever the job lists, under a name that is the job's own."""
+        """Add a core file to the outputs. As in HTCondor, it comes back whatever the job lists."""
         listed = self.plan.outputs
         untouched = {*self.before, *(source.path for source in listed or ())}
         with contextlib.suppress(OSError), self.account.acting():
             if name := name_core_file(self.scratch, self.job, untouched):
                 self.plan.outputs = None if listed is None else [*listed, Source(name, name)]
 
-    def _output_failure(self, trouble: FileTrouble, status: int, kept: bool = False) -> RunFailure:
-        reason = f"Transfer output files failure at {self._side(trouble)}: {trouble}"
-        if isinstance(trouble, _NotMade):
+    def _output_failure(self, error: FileError, status: int, kept: bool = False) -> RunFailure:
+        reason = f"Transfer output files failure at {self._where(error)}: {error}"
+        if isinstance(error, _NotMade):
             ending = f"exited with code {status}" if status >= 0 else f"was killed by signal {-status}"
             reason = f"The job {ending} {'before it had made' if status else 'but did not make'} its output"
-            reason += f" '{trouble}' on execution point {self.machine}."
+            reason += f" '{error}' on execution point {self.machine}."
             reason += " Its standard error may say why." if status else " Check transfer_output_files."
         if kept:
-            error = RunFailure(f"{reason}. {OUTPUTS_KEPT}", HoldCode.TransferOutputError, trouble.errno)
-            error.failure.outputs_kept = True
-            return error
-        if trouble.errno == errno.EFBIG and self.plan.most_output_bytes is not None:
+            with_outputs = RunFailure(f"{reason}. {OUTPUTS_KEPT}", HoldCode.TransferOutputError, error.errno)
+            with_outputs.failure.outputs_kept = True
+            return with_outputs
+        if error.errno == errno.EFBIG and self.plan.most_output_bytes is not None:
             return RunFailure(reason, HoldCode.MaxTransferOutputSizeExceeded)
-        return RunFailure(reason, HoldCode.TransferOutputError, trouble.errno)
+        return RunFailure(reason, HoldCode.TransferOutputError, error.errno)
 
-    def _outputs(self, troubles: list[FileTrouble]) -> Iterator[Item]:
-        """One that is missing does not keep the others from coming back."""
-        troubles.clear()
+    def _outputs(self, errors: list[FileError]) -> Iterator[Item]:
+        """Yield the outputs' items. A missing one is noted in `errors`, and the others still come back."""
+        errors.clear()
         allowance = Allowance(self.plan.most_output_bytes, "max_transfer_output_mb")
         for source in self._output_sources():
             path = os.path.join(self.directory, source.path)
             if os.path.lexists(path):
                 yield from reader.opened(allowance.spend(reader.walk(source, path)))
             else:
-                troubles.append(_NotMade(source.path, errno.ENOENT))
+                errors.append(_NotMade(source.path, errno.ENOENT))
 
     def _output_sources(self) -> list[Source]:
         if self.plan.outputs is not None:
@@ -200,59 +215,64 @@ class RunFiles(msgspec.Struct, kw_only=True):
     def _note_left_behind(self, outputs_landed: bool) -> None:
         if self.directory != self.scratch:  # which then holds only temporary files
             return
-        with contextlib.suppress(OSError, FileTrouble), self.account.acting():
+        with contextlib.suppress(OSError, FileError), self.account.acting():
             sent = [source.path for source in self._output_sources()] if outputs_landed else []
             self.left_behind = new_files.left_behind(self.before, self.scratch, sent)
 
     def send_streams(self) -> None:
-        """For a run that was stopped: what it printed may show why it had to be."""
-        with contextlib.suppress(FileTrouble):
-            self._send(tuple)
+        """Send only the streams of a run that was stopped. What it printed may show why it had to be."""
+        with contextlib.suppress(FileError):
+            self._send(_no_outputs)
 
     def send_growth(self) -> None:
-        with contextlib.suppress(FileTrouble):  # the last transfer will tell
-            self._send(tuple, only_streamed=True)
+        """Send what has been added to the streamed streams."""
+        with contextlib.suppress(FileError):  # the run's last transfer will report it
+            self._send(_no_outputs, only_streamed=True)
 
     def save_work(self) -> None:
-        """Unlike outputs, it is put back where it was."""
+        """Send the spool what the next run is to start from. Unlike outputs, each file keeps its path."""
 
         def items() -> Iterator[Item]:
             paths = [source.path for source in self._output_sources()] if self.plan.keeps_work else []
             paths += [os.path.basename(self.streams[stream]) for stream in self.plan.saved_streams]
             for name in map(os.path.normpath, paths):
-                if not name.startswith(("/", "../")) and os.path.exists(path := f"{self.scratch}/{name}"):
+                path = f"{self.scratch}/{name}"
+                if not name.startswith(("/", "../")) and os.path.exists(path):
                     yield from reader.opened(reader.walk(Source(name, "" if name == "." else name), path))
 
-        with contextlib.suppress(FileTrouble):  # the next run starts from what was saved before
+        with contextlib.suppress(FileError):  # the next run starts from what was saved before
             self._deliver("work", items)
 
     def _send(self, outputs: Items, only_streamed: bool = False) -> None:
-        plan, reached = self.plan, dict[str, int]()
+        plan = self.plan
+        sizes = dict[str, int]()
 
         def items() -> Iterator[Item]:
             yield from outputs()
             for stream in plan.streamed if only_streamed else plan.destination.streams:
-                yield from self._stream(stream, reached)
+                yield from self._stream(stream, sizes)
 
         with self.sending:
             if plan.route is Route.DIRECT:
                 with self.account.acting():
-                    land(self._leased(unless(self.stopped, items())), plan.destination, self.job)
-            elif self._is_worth_a_call(items, only_streamed):
+                    land(self._while_leased(until_stopped(self.stopped, items())), plan.destination, self.job)
+            elif self._needs_a_call(items, only_streamed):
                 self._deliver("outputs", items)
-                self.sent = self.sent | {
-                    stream: reached[stream] for stream in plan.streamed if stream in reached
-                }
+                self.sent = self.sent | {stream: sizes[stream] for stream in plan.streamed if stream in sizes}
 
-    def _leased(self, items: Iterable[Item]) -> Iterator[Item]:
-        """No server stands between this run and the user's folder, where a later run's outputs may be."""
+    def _while_leased(self, items: Iterable[Item]) -> Iterator[Item]:
+        """Pass the items on only while the run has its lease.
+
+        On the direct route, nothing else keeps a run that was given up from overwriting a later run's
+        outputs.
+        """
         for item in items:
             self.await_lease()
             yield item
         self.await_lease()
 
-    def _is_worth_a_call(self, items: Items, only_streamed: bool) -> bool:
-        """In the spool, a stream that is missing reads as an empty one."""
+    def _needs_a_call(self, items: Items, only_streamed: bool) -> bool:
+        """Whether there is anything to send. In the spool, a missing stream reads as an empty one."""
         plan = self.plan
         if plan.route is Route.KEPT:
             if plan.ran_before or plan.passes_streams_on:
@@ -262,22 +282,28 @@ class RunFiles(msgspec.Struct, kw_only=True):
         with self.account.acting():
             return any(entry.size or entry.kind is not Kind.STREAM for entry, _ in items())
 
-    def _stream(self, stream: str, reached: dict[str, int]) -> Iterator[Item]:
+    def _stream(self, stream: str, sizes: dict[str, int]) -> Iterator[Item]:
+        """Yield the part of a stream that has not been sent, and note the stream's size in `sizes`."""
         try:
             file = reader.open_regular(self.streams[stream])
         except OSError:  # the job deleted it, or it is a device
             yield Entry(Kind.STREAM, stream.encode(), offset=self.sent.get(stream, 0)), ()
             return
         with file:
-            size = reached[stream] = os.fstat(file.fileno()).st_size
-            offset = file.seek(self.sent.get(stream, 0) if size >= self.sent.get(stream, 0) else 0)
+            size = sizes[stream] = os.fstat(file.fileno()).st_size
+            sent = self.sent.get(stream, 0)
+            offset = file.seek(sent if size >= sent else 0)  # the job may have truncated it
             entry = Entry(Kind.STREAM, stream.encode(), size - offset, offset=offset)
             yield entry, reader.pieces_of(file, entry.size, stream)
 
     def _encoded(self, items: Items) -> Generator[bytes, None, None]:
         with self.account.acting():
-            yield from bundles.encode(unless(self.stopped, items()), telling=False)
+            yield from bundles.encode(until_stopped(self.stopped, items()), send_errors=False)
 
 
-class _NotMade(FileTrouble):
-    """The message is just the output's name."""
+def _no_outputs() -> Iterable[Item]:
+    return ()
+
+
+class _NotMade(FileError):
+    """The job did not make an output that it lists. The message is only the output's name."""

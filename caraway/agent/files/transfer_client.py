@@ -15,26 +15,26 @@ from http.client import HTTPException, HTTPResponse
 from typing import TypeVar
 
 from caraway import protocol
-from caraway.agent.files.transfer_retries import PATIENCE_SECONDS, Setbacks
+from caraway.agent.files.transfer_retries import PATIENCE_SECONDS, RetryTracker
 from caraway.agent.home import Home
 from caraway.errors import CarawayError
 from caraway.transfer import bundles
-from caraway.transfer.bundles import FileTrouble, Item, SenderFailed
+from caraway.transfer.bundles import FileError, Item, SenderFailed
 
 T = TypeVar("T")
 Body = Callable[[], Generator[bytes, None, None] | bytes]
 
 SILENCE_SECONDS = 300
 LONGEST_PAUSE = 4.0
-LONGEST_REST = 300.0
+LONGEST_BUSY_PAUSE = 300.0
 
 
 class GivenUp(CarawayError):
     """The run or agent request is over: it was stopped here, or the server no longer knows it."""
 
 
-def unless(stopped: threading.Event, items: Iterable[Item]) -> Iterator[Item]:
-    """The items, until the event is set."""
+def until_stopped(stopped: threading.Event, items: Iterable[Item]) -> Iterator[Item]:
+    """Pass the items on, and raise GivenUp between two pieces once the event is set."""
 
     def checked(pieces: Iterable[T]) -> Iterator[T]:
         for piece in pieces:
@@ -46,13 +46,13 @@ def unless(stopped: threading.Event, items: Iterable[Item]) -> Iterator[Item]:
 
 
 def success(reply: bundles.Readable) -> None:
-    """For a call whose bundle is empty, or tells of a failure."""
+    """Read an answer that has no files. It raises SenderFailed if that tells of a failure."""
     for _ in bundles.decode(reply):
         pass
 
 
-class _Reply(io.RawIOBase):
-    """Trouble with the connection must not pass for trouble with a file."""
+class _Response(io.RawIOBase):
+    """Raises CutShort for an error of the connection, so that it is not taken for a file's."""
 
     def __init__(self, response: HTTPResponse) -> None:
         self.response = response
@@ -68,6 +68,8 @@ class _Reply(io.RawIOBase):
 
 
 class TransferClient:
+    """Makes the calls that console/files/agent_api.py serves."""
+
     def __init__(self, home: Home) -> None:
         self.home = home
 
@@ -81,49 +83,54 @@ class TransferClient:
         body: Body | None,
         take: Callable[[bundles.Readable], T],
         stopped: threading.Event,
-        setbacks: Setbacks | None = None,
+        retries: RetryTracker | None = None,
     ) -> T:
         """Send the body, if any, and let `take` read the bundle that answers it.
 
-        Both start afresh whenever the connection breaks, until the call succeeds or is `stopped`.
+        Both start afresh whenever the connection breaks, until the call succeeds or is `stopped`. If the
+        server has to ask an access point, it answers with an address, which is polled for the outcome.
         """
-        setbacks = setbacks or Setbacks("", lambda *_: None, lambda: False)
-        address, pause, began = path, 0.0, 0.0
-        with contextlib.closing(setbacks):
+        retries = retries or RetryTracker("", report=lambda *_: None, is_connected=lambda: False)
+        address = path
+        pause = 0.0
+        began = 0.0
+        with contextlib.closing(retries):
             while not stopped.wait(pause):
                 if address == path:
                     began = time.monotonic()
-                rest = 0.0
+                least_pause = 0.0
                 try:
                     with self._open(address, body if address == path else None) as response:
                         if response.status == 200:
                             address = path  # an agent request's outcome is given once
-                            return take(io.BufferedReader(_Reply(response), 1 << 16))
+                            return take(io.BufferedReader(_Response(response), 1 << 16))
                         address = response.headers["Location"]
                     if time.monotonic() - began > PATIENCE_SECONDS:
-                        setbacks.wait("the access point has yet to finish its part")
+                        retries.wait("the access point has yet to finish its part")
                     pause = min(pause * 1.2 + 0.004, 1)
                     continue
-                except urllib.error.HTTPError as refusal:
-                    _raise_if_final(refusal)
-                    address = path if refusal.status == 404 else address
-                    setbacks.fail(f"the server answered HTTP {refusal.status}")
+                except urllib.error.HTTPError as http_error:
+                    _raise_if_final(http_error)
+                    address = path if http_error.status == 404 else address
+                    retries.fail(f"the server answered HTTP {http_error.status}")
                 except SenderFailed as failure:
                     if failure.errno != errno.EAGAIN:
                         raise
-                    setbacks.wait(str(failure))
-                    # As long as the try took, so that large files are not sent without cease
-                    rest = min(time.monotonic() - began, LONGEST_REST)
+                    retries.wait(str(failure))
+                    # Pause for as long as the try took, so that large files are not sent without a break
+                    least_pause = min(time.monotonic() - began, LONGEST_BUSY_PAUSE)
                 except (OSError, HTTPException) as error:
-                    setbacks.fail(str(getattr(error, "reason", error)) or type(error).__name__)
-                pause = max(min(pause * 1.5 + 0.1, LONGEST_PAUSE), rest)
+                    retries.fail(str(getattr(error, "reason", error)) or type(error).__name__)
+                pause = max(min(pause * 1.5 + 0.1, LONGEST_PAUSE), least_pause)
         raise GivenUp
 
     def open_once(self, path: str) -> contextlib.AbstractContextManager[bundles.Readable]:
-        return io.BufferedReader(_Reply(self._open(path, None)), 1 << 16)
+        """Fetch a bundle, with no retries."""
+        return io.BufferedReader(_Response(self._open(path, None)), 1 << 16)
 
     def _open(self, path: str, body: Body | None) -> HTTPResponse:
-        connection, opener = self.home.connection(), urllib.request.OpenerDirector()
+        connection = self.home.connection()
+        opener = urllib.request.OpenerDirector()
         secure = connection.url.startswith("https")
         for handler in (  # and none for redirects, which would take the token along
             urllib.request.ProxyHandler({} if connection.is_loopback else None),
@@ -141,8 +148,8 @@ class TransferClient:
         request = urllib.request.Request(f"{connection.url.rstrip('/')}{protocol.PATH}/{path}", data, headers)
         try:
             response: HTTPResponse = opener.open(request, timeout=SILENCE_SECONDS)
-        except urllib.error.HTTPError as refusal:
-            self._require_own_pool(refusal)
+        except urllib.error.HTTPError as http_error:
+            self._require_own_pool(http_error)
             raise
         finally:
             if isinstance(data, Generator):
@@ -151,18 +158,18 @@ class TransferClient:
         return response
 
     def _require_own_pool(self, answer: HTTPResponse | urllib.error.HTTPError) -> None:
-        """What a proxy or another pool says of a run, good or bad, counts as no answer."""
+        """Raise unless this machine's pool answered. A proxy or another pool counts as no answer."""
         if answer.headers.get(protocol.POOL_HEADER) != self.home.membership.pool:
             answer.close()
             raise ConnectionError(f"the answer, HTTP {answer.status}, was not from this machine's pool")
 
 
-def _raise_if_final(refusal: urllib.error.HTTPError) -> None:
-    with refusal:
-        if refusal.status == 410:
+def _raise_if_final(http_error: urllib.error.HTTPError) -> None:
+    with http_error:
+        if http_error.status == 410:
             raise GivenUp
-        if refusal.status in (400, 413):
-            cause = refusal.reason
+        if http_error.status in (400, 413):
+            cause = http_error.reason
             with contextlib.suppress(OSError, HTTPException, ValueError, KeyError):
-                cause = json.load(refusal)["error"]
-            raise FileTrouble(f"the server refused the files: {cause}", errno.EINVAL)
+                cause = json.load(http_error)["error"]
+            raise FileError(f"the server refused the files: {cause}", errno.EINVAL)

@@ -28,7 +28,7 @@ class Device:
     instance: str = ""  # a MIG device's "/GPU instance/compute instance"
 
     def is_named(self, word: str) -> bool:
-        """By any of the forms that CUDA_VISIBLE_DEVICES takes. A UUID may be cut short."""
+        """Whether a word of CUDA_VISIBLE_DEVICES names this device. A UUID may be cut short."""
         if word.isdecimal():
             return int(word) == self.index
         if word.startswith("MIG-GPU-"):
@@ -46,7 +46,7 @@ class Gpus:
 
 
 def detect_gpus() -> Gpus:
-    listed = _listed()
+    listed = _own_visible_devices()
     try:
         pynvml.nvmlInit()
     except pynvml.NVMLError as error:
@@ -54,11 +54,11 @@ def detect_gpus() -> Gpus:
             logger.warning("No GPUs are offered, since NVML did not start: %s.", error)
         return Gpus(allowed=listed)
     try:
-        count = _asked(pynvml.nvmlDeviceGetCount) or 0
+        count = _query(pynvml.nvmlDeviceGetCount) or 0
         devices = [device for index in range(count) for device in _devices_of(index)]
-        driver_version = _asked(pynvml.nvmlSystemGetCudaDriverVersion)
+        driver_version = _query(pynvml.nvmlSystemGetCudaDriverVersion)
     finally:
-        _asked(pynvml.nvmlShutdown)
+        _query(pynvml.nvmlShutdown)
     allowed = None
     if listed is not None:
         devices = _visible(devices, listed, count)
@@ -68,7 +68,7 @@ def detect_gpus() -> Gpus:
     return Gpus([device.uuid for device in devices], _properties(devices, driver_version), allowed)
 
 
-def _listed() -> list[str] | None:
+def _own_visible_devices() -> list[str] | None:
     """The agent's own CUDA_VISIBLE_DEVICES, up to the first word that can name no device."""
     if VISIBLE_DEVICES not in os.environ:
         return None
@@ -81,7 +81,7 @@ def _listed() -> list[str] | None:
 
 
 def _visible(devices: list[Device], listed: list[str], count: int) -> list[Device]:
-    """As for CUDA, the list ends at a word that names no GPU, or more than one."""
+    """The devices that the list names. As for CUDA, it ends at a word that names no GPU, or several."""
     visible: dict[str, Device] = {}
     for word in listed:
         named = [device for device in devices if device.is_named(word)]
@@ -92,8 +92,8 @@ def _visible(devices: list[Device], listed: list[str], count: int) -> list[Devic
     return list(visible.values())
 
 
-def _asked(call: Callable[..., T], *arguments: object) -> T | None:
-    """None if the driver refuses, unless that is because the GPU has fallen off the bus."""
+def _query(call: Callable[..., T], *arguments: object) -> T | None:
+    """Call NVML. None if the driver refuses, but it raises if the GPU has fallen off the bus."""
     try:
         return call(*arguments)
     except pynvml.NVMLError as error:
@@ -103,13 +103,13 @@ def _asked(call: Callable[..., T], *arguments: object) -> T | None:
 
 
 def _devices_of(index: int) -> list[Device]:
-    """A GPU in MIG mode computes only through its instances, so with none it offers nothing."""
+    """A GPU's devices: itself, or in MIG mode its instances, of which it may have none."""
     try:
         gpu = pynvml.nvmlDeviceGetHandleByIndex(index)
         uuid = pynvml.nvmlDeviceGetUUID(gpu)
-        capability = _asked(pynvml.nvmlDeviceGetCudaComputeCapability, gpu)
-        whole = Device(uuid, uuid, index, _asked(pynvml.nvmlDeviceGetName, gpu), capability, None)
-        modes = _asked(pynvml.nvmlDeviceGetMigMode, gpu)  # the present one, and the one after a reset
+        capability = _query(pynvml.nvmlDeviceGetCudaComputeCapability, gpu)
+        whole = Device(uuid, uuid, index, _query(pynvml.nvmlDeviceGetName, gpu), capability, None)
+        modes = _query(pynvml.nvmlDeviceGetMigMode, gpu)  # the present one, and the one after a reset
         if modes and modes[0] == pynvml.NVML_DEVICE_MIG_ENABLE:
             return list(_instances(gpu, whole))
         whole.memory_mb = _memory_mb(gpu)
@@ -123,13 +123,13 @@ def _instances(gpu: object, whole: Device) -> Iterator[Device]:
     for position in range(pynvml.nvmlDeviceGetMaxMigDeviceCount(gpu)):
         with suppress(pynvml.NVMLError):  # most often, no instance has this position
             handle = pynvml.nvmlDeviceGetMigDeviceHandleByIndex(gpu, position)
-            gpu_instance = _asked(pynvml.nvmlDeviceGetGpuInstanceId, handle)
-            compute_instance = _asked(pynvml.nvmlDeviceGetComputeInstanceId, handle)
+            gpu_instance = _query(pynvml.nvmlDeviceGetGpuInstanceId, handle)
+            compute_instance = _query(pynvml.nvmlDeviceGetComputeInstanceId, handle)
             yield Device(
                 uuid=pynvml.nvmlDeviceGetUUID(handle),
                 gpu_uuid=whole.uuid,
                 index=whole.index,
-                name=_asked(pynvml.nvmlDeviceGetName, handle) or whole.name,
+                name=_query(pynvml.nvmlDeviceGetName, handle) or whole.name,
                 capability=whole.capability,
                 memory_mb=_memory_mb(handle),
                 instance=f"/{gpu_instance}/{compute_instance}",
@@ -137,13 +137,16 @@ def _instances(gpu: object, whole: Device) -> Iterator[Device]:
 
 
 def _memory_mb(handle: object) -> int | None:
-    """A GPU that shares the machine's memory reports none."""
-    memory = _asked(pynvml.nvmlDeviceGetMemoryInfo, handle)
+    """The device's memory, or None for a GPU that shares the machine's."""
+    memory = _query(pynvml.nvmlDeviceGetMemoryInfo, handle)
     return None if memory is None else memory.total >> 20
 
 
 def _properties(devices: list[Device], driver_version: int | None) -> dict[str, float | str]:
-    """Under HTCondor's names. A job may get any device, so a number is the least, if all told theirs."""
+    """What holds for all the devices, under HTCondor's names.
+
+    A job may get any device, so each number is the least, and is left out unless every device reported one.
+    """
     if not devices:
         return {}
     properties: dict[str, float | str] = {}
@@ -162,7 +165,7 @@ def _properties(devices: list[Device], driver_version: int | None) -> dict[str, 
 
 
 def confining_environment(job_environment: dict[str, str]) -> dict[str, str]:
-    """Keeps a job whose slot has no GPUs to give within those that the agent itself may use."""
+    """The variables that keep a job with no GPU of its own within those that the agent may use."""
     if VISIBLE_DEVICES not in os.environ or "_CONDOR_AssignedGPUs" in job_environment:
         return {}
     return {VISIBLE_DEVICES: os.environ[VISIBLE_DEVICES]}

@@ -31,7 +31,8 @@ def detect_system() -> Facts:
 
 def distribution(release: Mapping[str, str]) -> Facts:
     name = _NAMES.get(release["ID"], release["ID"].capitalize())
-    major, minor, *_ = *map(int, re.findall(r"[0-9]{1,4}", release.get("VERSION_ID", ""))), 0, 0
+    numbers = [int(digits) for digits in re.findall(r"[0-9]{1,4}", release.get("VERSION_ID", ""))]
+    major, minor, *_ = [*numbers, 0, 0]
     return {
         "OpSysName": name,
         "OpSysShortName": name,

@@ -1,4 +1,4 @@
-"""What the server asks of the agent besides runs. Each agent request is done as the account that it names."""
+"""Doing agent requests, each as the account that it names. A new kind is a case of `_work`."""
 
 import asyncio
 import contextlib
@@ -15,13 +15,13 @@ from websockets.exceptions import WebSocketException
 
 from caraway import protocol
 from caraway.agent.accounts import Account
-from caraway.agent.files.transfer_client import GivenUp, success, unless
+from caraway.agent.files.transfer_client import GivenUp, success, until_stopped
 from caraway.agent.requests import scripts
 from caraway.agent.runs.manager import Runs
 from caraway.errors import CarawayError
 from caraway.protocol import AgentRequest, Answer, Source
 from caraway.transfer import bundles, reader
-from caraway.transfer.bundles import Entry, FileTrouble, Kind, printable, trying_to
+from caraway.transfer.bundles import Entry, FileError, Kind, printable, trying_to
 from caraway.transfer.writer import land, write_file
 
 logger = logging.getLogger(__name__)
@@ -33,10 +33,16 @@ Result = tuple[Answer, Callable[[], Iterable[bytes]]]
 """The answer, and what gives the bytes that go with it."""
 
 
+def _no_bytes() -> Iterable[bytes]:
+    return ()
+
+
 class AgentRequests:
+    """The open agent requests. Each is done in a task of its own."""
+
     def __init__(self, runs: Runs) -> None:
         self.runs = runs
-        self.open: dict[int, threading.Event] = {}  # each one's signal to stop, until the server drops it
+        self.open: dict[int, threading.Event] = {}  # by id, the event that stops it
         self.tasks: set[asyncio.Task[None]] = set()
         self.loop = asyncio.get_running_loop()
         self.socket: ClientConnection | None = None  # while the agent is connected
@@ -48,15 +54,15 @@ class AgentRequests:
         for agent_request in message.new:
             if agent_request.id not in self.open:
                 stopped = self.open[agent_request.id] = threading.Event()
-                task = asyncio.create_task(self._do(agent_request, stopped))
+                task = asyncio.create_task(self._handle(agent_request, stopped))
                 self.tasks.add(task)
                 task.add_done_callback(self.tasks.discard)
 
     def leave(self) -> None:
-        """Those that have no answer yet are delivered again to the next agent."""
+        """Stop them all. The server sends those that have no answer yet to the next agent."""
         self.obey(protocol.AgentRequests(new=[], open=[]))
 
-    async def _do(self, agent_request: AgentRequest, stopped: threading.Event) -> None:
+    async def _handle(self, agent_request: AgentRequest, stopped: threading.Event) -> None:
         with contextlib.suppress(GivenUp):
             try:
                 account = await asyncio.to_thread(self.runs.accounts.find, agent_request.account)
@@ -64,10 +70,10 @@ class AgentRequests:
                     agent_request.id, account, stopped, self.runs.supervisor, self.runs.space
                 )
                 if isinstance(agent_request.request, protocol.RunScript):
-                    result: Result = await _run(script, agent_request.request), tuple
+                    result: Result = await _run(script, agent_request.request), _no_bytes
                 else:
                     result = await asyncio.to_thread(self._work, agent_request, script)
-                if not await self._told_on_socket(agent_request, result[0].text):
+                if not await self._answer_on_socket(agent_request, result[0].text):
                     await asyncio.to_thread(self._answer, agent_request, result, stopped)
             except GivenUp:
                 raise
@@ -76,9 +82,10 @@ class AgentRequests:
                     logger.exception("Request %d failed", agent_request.id)
                 cause = str(error) if isinstance(error, CarawayError) else f"The agent failed: {error!r}"
                 answer = Answer(error=printable(cause), errno=getattr(error, "errno", None) or 0)
-                await asyncio.to_thread(self._answer, agent_request, (answer, tuple), stopped)
+                await asyncio.to_thread(self._answer, agent_request, (answer, _no_bytes), stopped)
 
-    async def _told_on_socket(self, agent_request: AgentRequest, text: str) -> bool:
+    async def _answer_on_socket(self, agent_request: AgentRequest, text: str) -> bool:
+        """Send a short answer to ResolveSubmit as a message. False if the answer must go over HTTP."""
         is_short = isinstance(agent_request.request, protocol.ResolveSubmit) and len(text) <= LONGEST_RESOLVED
         if not (is_short and self.socket):
             return False
@@ -98,42 +105,45 @@ class AgentRequests:
         self.runs.transfer_client.call(f"requests/{agent_request.id}/answer", body, success, stopped)
 
     def _work(self, agent_request: AgentRequest, script: scripts.Script) -> Result:
-        account, stopped = script.account, script.stopped
-        match request := agent_request.request:
+        """Do a request. It blocks. node_files is imported only when needed, since its parsers are large."""
+        account = script.account
+        stopped = script.stopped
+        request = agent_request.request
+        match request:
             case protocol.ReadFile():
                 return _read(account, request.path, request.offset, request.length)
             case protocol.ReadRun():
                 return self._read_run(request)
             case protocol.ListFiles():
-                return Answer(files=_list(account, request.paths)), tuple
+                return Answer(files=_list(account, request.paths)), _no_bytes
             case protocol.WriteFile():
                 _write(account, request, f"request{agent_request.id}")
             case protocol.ResolveSubmit():
                 from caraway.agent.requests.node_files import resolve
 
-                return Answer(text=resolve(request, script, self.loop)), tuple
+                return Answer(text=resolve(request, script, self.loop)), _no_bytes
             case protocol.ReadDag():
                 from caraway.agent.requests.node_files import read_dag
 
-                return Answer(text=read_dag(request, account)), tuple
+                return Answer(text=read_dag(request, account)), _no_bytes
             case protocol.SupplyInputs():
                 return Answer(), lambda: _supply(account, request, stopped)
             case protocol.LandOutputs():
                 self._land(agent_request.id, account, request, stopped)
-        return Answer(), tuple
+        return Answer(), _no_bytes
 
     def _read_run(self, request: protocol.ReadRun) -> Result:
         run = self.runs.live.get(request.run)
         if run is None and request.run in self.runs.seen:
-            raise FileTrouble("the run has ended", errno.ESRCH)
+            raise FileError("the run has ended", errno.ESRCH)
         if run is None or run.account is None or run.started_at is None:
-            return Answer(), tuple
+            return Answer(), _no_bytes
         path = run.streams.get(request.stream) or os.path.join(run.directory, request.path)
         try:
             return _read(run.account, path, request.offset, request.length)
-        except FileTrouble:
+        except FileError:
             if request.run not in self.runs.live:
-                raise FileTrouble("the run has ended", errno.ESRCH) from None
+                raise FileError("the run has ended", errno.ESRCH) from None
             raise
 
     def _land(
@@ -141,14 +151,16 @@ class AgentRequests:
     ) -> None:
         try:
             with (
-                self.runs.transfer_client.open_once(f"requests/{agent_request_id}/cargo") as cargo,
+                self.runs.transfer_client.open_once(f"requests/{agent_request_id}/cargo") as bundle,
                 account.acting(),
             ):
                 land(
-                    unless(stopped, bundles.decode(cargo)), request.destination, f"request{agent_request_id}"
+                    until_stopped(stopped, bundles.decode(bundle)),
+                    request.destination,
+                    f"request{agent_request_id}",
                 )
         except (OSError, HTTPException) as error:  # the run's machine sends them again
-            raise FileTrouble(f"the outputs did not arrive: {error}", errno.EAGAIN) from error
+            raise FileError(f"the outputs did not arrive: {error}", errno.EAGAIN) from error
 
 
 async def _run(script: scripts.Script, request: protocol.RunScript) -> Answer:
@@ -160,14 +172,14 @@ async def _run(script: scripts.Script, request: protocol.RunScript) -> Answer:
 def _read(account: Account, path: str, offset: int, length: int) -> Result:
     with account.acting(), trying_to("read", path):
         data, size = reader.read_range(path, offset, length)
-    return Answer(size=size), lambda: [data] * bool(data)
+    return Answer(size=size), lambda: [data] if data else []
 
 
 def _list(account: Account, paths: list[str]) -> dict[str, int]:
     files: dict[str, int] = {}
     with account.acting():
         for path in paths:
-            with contextlib.suppress(FileTrouble):
+            with contextlib.suppress(FileError):
                 for found in reader.walk(Source(path, "listed")):
                     if len(files) >= MOST_LISTED:
                         return files
@@ -177,7 +189,8 @@ def _list(account: Account, paths: list[str]) -> dict[str, int]:
 
 
 def _write(account: Account, request: protocol.WriteFile, tag: str) -> None:
-    (folder, name), data = os.path.split(request.path), request.text.encode()
+    folder, name = os.path.split(request.path)
+    data = request.text.encode()
     with account.acting():
         if request.append:
             write_file(os.path.realpath(request.path), request.path, [data], os.O_APPEND, 0o666)
@@ -189,4 +202,4 @@ def _write(account: Account, request: protocol.WriteFile, tag: str) -> None:
 def _supply(account: Account, request: protocol.SupplyInputs, stopped: threading.Event) -> Iterable[bytes]:
     with account.acting():
         items = reader.supply(request.sources, request.known, request.most_bytes)
-        yield from bundles.encode(unless(stopped, items))
+        yield from bundles.encode(until_stopped(stopped, items))

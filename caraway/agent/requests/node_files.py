@@ -1,4 +1,4 @@
-"""Reading a DAG node's file as its owner. Only an access point that runs DAGs ever loads this."""
+"""Reading DAG files and their nodes' submit files as their owner. It is loaded on first use."""
 
 import asyncio
 import contextlib
@@ -30,7 +30,7 @@ for _module in _LAZY_MODULES.split():
 
 
 def _open_file(path: str, flags: int) -> int:
-    """A pipe or a terminal could keep the thread for ever."""
+    """Open a regular file only. A pipe or a terminal could block the thread for ever."""
     descriptor = open_path(path, flags)
     if not stat.S_ISREG(os.fstat(descriptor).st_mode) and path != os.devnull:
         os.close(descriptor)
@@ -53,8 +53,9 @@ def resolve(request: ResolveSubmit, script: Script, loop: asyncio.AbstractEventL
 
     class AsOwner(LocalSide):
         def output_of(self, command: str) -> str:
-            """The supervisor runs it, since a child of this thread could take back the agent's own rights."""
-            if not (words := written_arguments(command.strip())):
+            """Have the supervisor run it, since a child of this thread could regain the agent's rights."""
+            words = written_arguments(command.strip())
+            if not words:
                 raise BadInput("No command is named.")
             wanted = RunScript(command=words, directory=request.directory, environment=request.environment)
             running = script.run(wanted, lambda output: output.read(MAX_TEXT + 1), errors=False)
@@ -64,10 +65,11 @@ def resolve(request: ResolveSubmit, script: Script, loop: asyncio.AbstractEventL
             return output.decode("utf-8-sig", "surrogateescape")
 
     with _reading_for(script.account):
+        text = request.text
+        if text is None:
+            text = read_text(os.path.join(request.directory, request.file))
         description = parse(
-            read_text(os.path.join(request.directory, request.file))
-            if request.text is None
-            else request.text,
+            text,
             local=AsOwner(request.directory, request.environment),
             file=request.file,
             before=request.before,

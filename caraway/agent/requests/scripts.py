@@ -1,4 +1,7 @@
-"""Running a user's program for an agent request. The supervisor parents it like a job, under the agent request's id negated."""
+"""Running a user's program for an agent request.
+
+The supervisor runs it like a job. Its id there is the request's, negated so that no run has the same.
+"""
 
 import asyncio
 import contextlib
@@ -32,6 +35,8 @@ def tail(output: FileIO) -> bytes:
 
 
 class Script:
+    """Runs programs for one agent request, until that is `stopped`."""
+
     def __init__(
         self,
         agent_request: int,
@@ -40,21 +45,25 @@ class Script:
         supervisor: SupervisorClient,
         space: ScratchSpace,
     ) -> None:
-        self.agent_request, self.account, self.stopped = agent_request, account, stopped
-        self.supervisor, self.space = supervisor, space
+        self.agent_request = agent_request
+        self.account = account
+        self.stopped = stopped
+        self.supervisor = supervisor
+        self.space = space
 
     async def run(
         self, script: RunScript, read: Callable[[FileIO], bytes], errors: bool
     ) -> tuple[int, bytes]:
-        """Its exit code or its signal negated, and what `read` takes of its output (and `errors`).
+        """Return the program's exit code or negated signal, and what `read` takes of its output.
 
-        It waits out a broken scratch space, which is this machine's fault and must not fail a DAG's node.
+        With `errors`, that includes its standard error. A broken scratch space is waited out: it is this
+        machine's fault, and must not fail a DAG's node.
         """
         tries = itertools.count()
         while not self.stopped.is_set():
-            if result := await self._run_in(
-                f"request_{self.agent_request}_{next(tries)}", script, read, errors
-            ):
+            name = f"request_{self.agent_request}_{next(tries)}"
+            result = await self._run_in(name, script, read, errors)
+            if result is not None:
                 return result
             await asyncio.sleep(RETRY_SECONDS)
         raise GivenUp
@@ -62,7 +71,7 @@ class Script:
     async def _run_in(
         self, name: str, script: RunScript, read: Callable[[FileIO], bytes], errors: bool
     ) -> tuple[int, bytes] | None:
-        """None if the scratch space failed, the lease ran out or the supervisor died."""
+        """Try once, in a new folder. None if that failed, the lease ran out or the supervisor died."""
         try:
             folder = await asyncio.to_thread(self.space.make_folder, name, self.account)
         except OSError:
@@ -70,7 +79,9 @@ class Script:
         output = f"{folder}/output"
         try:
             status = await self._attempt(script, ("", output, output if errors else ""))
-            return None if status is None else (status, await asyncio.to_thread(self._read, output, read))
+            if status is None:
+                return None
+            return status, await asyncio.to_thread(self._read, output, read)
         except RunFailure as error:
             # Waiting would not help an account that may not enter the scratch space
             if error.failure.code == HoldCode.UnableToOpenOutput and error.failure.subcode != errno.EACCES:

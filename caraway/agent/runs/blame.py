@@ -30,22 +30,24 @@ _STEPS_OF_STARTING = {
 
 
 class SelfCheck:
+    """Checks that scratch folders can be made. `scratch_error` says why not, as of the last check."""
+
     def __init__(self, space: scratch.ScratchSpace) -> None:
         self.space = space
         self.scratch_error = ""
         self._serial = itertools.count()
 
     def check(self) -> None:
-        refusal = self._try_scratch(Account(own_name(), None, None))
-        if not refusal:
+        problem = self._try_scratch(Account(own_name(), None, None))
+        if not problem:
             self.space.remove_undeleted()
-        error = refusal and printable(f"Cannot make a scratch folder in '{self.space.parent}': {refusal}")
+        error = problem and printable(f"Cannot make a scratch folder in '{self.space.parent}': {problem}")
         if error != self.scratch_error:
             logger.warning("%s.", error or "Scratch folders can be made again")
         self.scratch_error = error
 
     def _try_scratch(self, account: Account) -> str:
-        """Do with a new folder what any job would. Returns the system's objection, if it has one."""
+        """Make a folder, write in it and delete it, as any job would. Returns the error, or ""."""
         try:
             folder = self.space.make_folder(f"check_{next(self._serial)}", account)
             try:
@@ -60,11 +62,12 @@ class SelfCheck:
     def blame(
         self, error: RunFailure, spec: RunSpec, account: Account | None, started: bool, cached_bytes: int
     ) -> RunFailure:
-        """The failure, with whose it is. The run's folder must be gone, since it may have filled the disk.
+        """Return the failure with its blame set. The run's folder must be gone: it may have filled the disk.
 
-        Every user may read why a machine was set aside, so that reason names none of the job's files.
+        Every user may read why a machine was set aside, so such a reason names none of the job's files.
         """
-        code, number = error.failure.code, error.failure.subcode
+        code = error.failure.code
+        number = error.failure.subcode
         if spec.failure or isinstance(error.__cause__, SenderFailed):
             return error
         self.check()
@@ -74,14 +77,19 @@ class SelfCheck:
             return error
         if started or code not in _STEPS_OF_STARTING or number in _SAME_ANYWHERE:
             return error
-        if account and (refusal := self._try_scratch(account)):
+        problem = self._try_scratch(account) if account else ""
+        if account and problem:
             reason = (
-                f"The account {account.name} cannot use a scratch folder in '{self.space.parent}': {refusal}"
+                f"The account {account.name} cannot use a scratch folder in '{self.space.parent}': {problem}"
             )
             return RunFailure(reason, code, number, Blame.OWNER_HERE)
-        if number in _NO_ROOM and (free_kb := self._free_kb(cached_bytes)) < spec.disk_kb:
-            reason = f"The scratch disk has {free_kb:,} KB free, and a job was promised {spec.disk_kb:,} KB"
-            return RunFailure(reason, code, number, Blame.OWNER_HERE)
+        if number in _NO_ROOM:
+            free_kb = self._free_kb(cached_bytes)
+            if free_kb < spec.disk_kb:
+                reason = (
+                    f"The scratch disk has {free_kb:,} KB free, and a job was promised {spec.disk_kb:,} KB"
+                )
+                return RunFailure(reason, code, number, Blame.OWNER_HERE)
         if number in _EXHAUSTED:
             reason = f"Cannot start a process: {os.strerror(number)} (errno {number})"
             return RunFailure(reason, code, number, Blame.OWNER_HERE)
@@ -91,7 +99,7 @@ class SelfCheck:
         return RunFailure(error.failure.reason, code, number, Blame.UNSURE)
 
     def _free_kb(self, cached_bytes: int) -> int:
-        """Kept copies of inputs count as free, or the disk would be blamed for a job that is too large."""
+        """Free scratch space. Cached inputs count as free, or too large a job would blame the disk."""
         with contextlib.suppress(OSError):
             return (shutil.disk_usage(self.space.root).free + cached_bytes) // 1024
         return 0

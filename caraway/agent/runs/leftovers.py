@@ -15,18 +15,18 @@ _libc = ctypes.CDLL(None)
 
 
 def clear(uid: int, heir: int) -> None:
-    """No process may run as `uid` meanwhile.
+    """Remove a uid's files and IPC objects. No process may run as it meanwhile.
 
-    What it made at the top of those folders is deleted. What it put into somebody else's folder may be a
-    result that they wait for, so that only passes to `heir`, a uid that runs nothing.
+    What it made at the top of OPEN_FOLDERS is deleted. What it put into somebody else's folder may be a
+    result that they wait for, so that is only given to `heir`, a uid that runs nothing.
     """
     folders = list(dict.fromkeys(os.path.realpath(path) for path in OPEN_FOLDERS if os.path.isdir(path)))
     owned = ("-uid", str(uid))
     for folder in folders:
         _find(folder, _own_entries(folder, uid), *owned, "-delete")
-    shut = ("-type", "d", "!", *owned, "!", "-gid", str(uid), "!", "-perm", "-o=x")
+    closed_to_uid = ("-type", "d", "!", *owned, "!", "-gid", str(uid), "!", "-perm", "-o=x")
     chown = ("chown", "--no-dereference", f"--from=+{uid}", f"+{heir}:+{heir}")
-    _find("/", folders, *shut, "-prune", "-o", *owned, "-execdir", *chown, "{}", "+")
+    _find("/", folders, *closed_to_uid, "-prune", "-o", *owned, "-execdir", *chown, "{}", "+")
     _remove_ipc_objects(uid)
 
 
@@ -40,14 +40,17 @@ def _own_entries(folder: str, uid: int) -> list[str]:
 
 
 def _find(folder: str, paths: list[str], *expression: str) -> None:
-    """find follows no link and copes with any depth. It complains of files that others delete meanwhile."""
+    """Run find, which follows no link and copes with any depth.
+
+    Its errors are ignored, since it complains of files that others delete meanwhile.
+    """
     for first in range(0, len(paths), MOST_ARGUMENTS):
         command = ["find", *paths[first : first + MOST_ARGUMENTS], "-xdev", *expression]
         subprocess.run(command, cwd=folder, env={"PATH": SYSTEM_PATH}, stderr=subprocess.DEVNULL, check=False)
 
 
 def _remove_ipc_objects(uid: int) -> None:
-    """Of System V, whose creator keeps its rights even after giving an object away."""
+    """Remove the System V objects that it owns or made. A creator keeps rights to what it gives away."""
     removers: dict[str, Callable[[int], int]] = {
         "shm": lambda key: _libc.shmctl(key, IPC_RMID, None),
         "msg": lambda key: _libc.msgctl(key, IPC_RMID, None),

@@ -18,13 +18,13 @@ class Run:
     spec: RunSpec
     account: Account | None = None
     loan: Loan | None = None  # of a reserved uid
-    folder: str | None = None
-    directory: str = ""
+    folder: str | None = None  # its scratch folder
+    directory: str = ""  # where its program runs
     streams: dict[str, str] = field(default_factory=dict)
     files: RunFiles | None = None
     started_at: float | None = None
     outcome: Exit | None = None
-    cut_short: Ending | None = None
+    stop_reason: Ending | None = None  # set once it is told to stop: STOPPED by the server, or LOST
     out_of_grace: bool = False
     discarded: bool = False  # the server wants no result
     suspended: bool = False
@@ -32,7 +32,7 @@ class Run:
 
     @property
     def finished(self) -> bool:
-        """Its program ended by itself. No order to stop can change that, so its result is worth sending."""
+        """Whether its program ended by itself. No order to stop undoes that, so its result is sent."""
         return self.outcome is not None and not self.outcome.interrupted
 
     @property
@@ -45,15 +45,15 @@ class Run:
         self.stop_transfers_if_due()
 
     def stop_transfers_if_due(self) -> None:
-        """A finished job's files are given up only if it was removed; a stopped job's, after its grace."""
+        """End a finished job's transfers only if it was removed, and a stopped job's after its grace."""
         if self.outcome is None:  # the supervisor has yet to say which of the two it is
             return
         is_due = self.discarded if self.finished else self.out_of_grace
         if is_due:
             self.stopped.set()
 
-    def shut_folder(self) -> bool:
-        """False if the next job under the run's uid could still read what it left."""
+    def revoke_folder(self) -> bool:
+        """Take the scratch folder from its account. False if the next job under that uid could read it."""
         if self.folder and self.account and self.account.credentials:
-            return scratch.take_back(self.folder)
+            return scratch.revoke_access(self.folder)
         return True

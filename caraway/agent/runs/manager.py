@@ -7,7 +7,7 @@ import math
 import signal
 
 from caraway.agent import scratch
-from caraway.agent.accounts import AccountBook
+from caraway.agent.accounts import AccountFinder
 from caraway.agent.failures import RunFailure
 from caraway.agent.files.input_cache import InputCache
 from caraway.agent.files.transfer_client import GivenUp, TransferClient
@@ -15,8 +15,8 @@ from caraway.agent.outbox import Outbox
 from caraway.agent.runs import outputs
 from caraway.agent.runs.blame import SelfCheck
 from caraway.agent.runs.live_run import Run
-from caraway.agent.runs.prefetch import Seats
-from caraway.agent.runs.preparation import Preparer
+from caraway.agent.runs.prefetch import PrefetchQueues
+from caraway.agent.runs.preparation import RunPreparer
 from caraway.agent.runs.slot_uids import SlotUids
 from caraway.agent.supervisor.client import Exit, SupervisorClient
 from caraway.agent.supervisor.launch import explain_exec_error
@@ -27,28 +27,39 @@ from caraway.protocol.hold_codes import HoldCode
 logger = logging.getLogger(__name__)
 
 REMEMBERED_RUNS = 4096  # so that a repeated order to start one does nothing
-SHORT_LINE = 3  # which would run out before the server had filled it
+SHORT_QUEUE = 3  # prefetched runs. So few would run out before the server had sent more
 
 
 class Runs:
+    """The machine's runs. Call its methods on the event loop.
+
+    A run is in `queues` while it is prefetched, in `live` from when it has its slot, and then in the outbox.
+    """
+
     def __init__(
         self,
         supervisor: SupervisorClient,
-        accounts: AccountBook,
+        accounts: AccountFinder,
         space: scratch.ScratchSpace,
         outbox: Outbox,
         transfer_client: TransferClient,
     ) -> None:
-        self.supervisor, self.accounts, self.space = supervisor, accounts, space
-        self.outbox, self.transfer_client, self.cache = outbox, transfer_client, InputCache(space)
-        slot_uids = SlotUids(accounts.first_seat_uid)
-        self.preparer = Preparer(
+        self.supervisor = supervisor
+        self.accounts = accounts
+        self.space = space
+        self.outbox = outbox
+        self.transfer_client = transfer_client
+        self.cache = InputCache(space)
+        slot_uids = SlotUids(accounts.first_slot_uid)
+        self.preparer = RunPreparer(
             accounts, slot_uids, space, self.cache, transfer_client, supervisor.leases, outbox
         )
         self.self_check = SelfCheck(space)
         self.machine = ""  # its name in the pool, once known
         self.live: dict[int, Run] = {}
-        self.seats = Seats(self._begin, lambda run: outbox.ended(Ended(run=run, ending=Ending.STOPPED)))
+        self.queues = PrefetchQueues(
+            self._begin, lambda run: outbox.ended(Ended(run=run, ending=Ending.STOPPED))
+        )
         self.seen = dict.fromkeys(outbox.journal.entries)
         self.tasks: set[asyncio.Task[None]] = set()
         self.leaving = False
@@ -56,12 +67,12 @@ class Runs:
 
     def obey(self, orders: Orders) -> None:
         for spec in orders.start:
-            if not any(spec.id in known for known in (self.seen, self.live, self.seats.waiting)):
+            if not any(spec.id in known for known in (self.seen, self.live, self.queues.waiting)):
                 self.seen[spec.id] = None
                 if len(self.seen) > REMEMBERED_RUNS:
                     del self.seen[next(iter(self.seen))]
-                self.seats.admit(spec)
-        self.seats.recall([*orders.recall, *orders.stop, *orders.kill])
+                self.queues.admit(spec)
+        self.queues.recall([*orders.recall, *orders.stop, *orders.kill])
         for run in self._known(orders.suspend):
             run.suspended = True
             self.supervisor.suspend(run.spec.id)
@@ -77,7 +88,7 @@ class Runs:
             run.discarded = True
             run.stop_transfers_if_due()
         for run in self._known(orders.check):
-            # A finished job is judged by its result, unless its files are very long in landing
+            # A finished job is judged by its result, unless its outputs take very long to send
             delay = run.sending_seconds if run.outcome else 0
             asyncio.get_running_loop().call_later(delay, self._answer_check, run)
 
@@ -86,12 +97,12 @@ class Runs:
             self.outbox.still_running(run.spec.id)
 
     def give_up(self, ids: list[int]) -> None:
-        """Their jobs may be running elsewhere by now, so they must not touch another file."""
-        self.seats.recall(ids)
+        """Kill runs that the server has given up. Their jobs may run elsewhere, so they send no files."""
+        self.queues.recall(ids)
         for run in self._known(ids):
             self._stop(run, Ending.STOPPED, signal.SIGKILL, 0)
             run.stopped.set()
-            run.shut_folder()  # its seat is free already, and a transfer may be slow to notice
+            run.revoke_folder()  # its slot is free already, and a transfer may be slow to notice
 
     def leave(self, most_seconds: float = math.inf) -> None:
         """Stop every run, each with its own grace time. A later call may shorten that."""
@@ -102,15 +113,15 @@ class Runs:
             loop.call_later(min(run.sending_seconds, most_seconds), run.stopped.set)
 
     def forgo_streams(self) -> None:
-        """What a stopped job printed is not worth waiting for a server that is away. Saved work is."""
+        """Stop sending interrupted jobs' streams. Only saved work is worth waiting for an absent server."""
         for run in self.live.values():
             was_interrupted = run.outcome is not None and run.outcome.interrupted
-            saves_work = run.files is not None and run.files.plan.carries_on
+            saves_work = run.files is not None and run.files.plan.saves_for_next_run
             if was_interrupted and not saves_work:
                 run.stopped.set()
 
     def awaited(self) -> list[str]:
-        """For each live run, what an agent that is leaving waits for."""
+        """For each live run, words for what an agent that is shutting down waits for."""
         return [
             f"job {run.spec.job} to send its files (up to {run.sending_seconds:g} s)"
             if run.outcome
@@ -119,7 +130,7 @@ class Runs:
         ]
 
     def still_sending(self) -> list[Started]:
-        """The starts of the finished runs whose files have yet to land."""
+        """A Started for each finished run that has yet to send its files."""
         now = steady_time()
         finished = [run for run in self.live.values() if run.finished]
         return [Started(run=run.spec.id, age=now - (run.started_at or now)) for run in finished]
@@ -138,12 +149,13 @@ class Runs:
         return [self.live[run] for run in ids if run in self.live]
 
     def _stop(self, run: Run, ending: Ending, soft_signal: int, grace_seconds: float) -> None:
-        """The grace time also covers saving its work."""
-        run.cut_short = run.cut_short or ending
-        self.seats.recall(self.seats.line_behind(run.spec))
+        """Stop a run, and give back those prefetched behind it. The grace time covers saving its work."""
+        run.stop_reason = run.stop_reason or ending
+        self.queues.recall(self.queues.queued_behind(run.spec))
         valid = soft_signal in signal.valid_signals()
         self.supervisor.stop(run.spec.id, soft_signal if valid else signal.SIGTERM, grace_seconds)
-        begun = run.started_at is not None or run.spec.id in self.supervisor.watches  # which may yet say so
+        # The supervisor may not have reported the start yet
+        begun = run.started_at is not None or run.spec.id in self.supervisor.watches
         if begun:
             asyncio.get_running_loop().call_later(grace_seconds, run.end_grace)
         else:
@@ -157,33 +169,36 @@ class Runs:
                 self.lease_shortened.set()
         if self.leaving:
             self._stop(run, Ending.LOST, signal.SIGKILL, 0)
-        task = asyncio.create_task(self._live(run))
+        task = asyncio.create_task(self._run_to_end(run))
         self.tasks.add(task)
         task.add_done_callback(self.tasks.discard)
 
-    async def _live(self, run: Run) -> None:
-        failure, whole = None, False
+    async def _run_to_end(self, run: Run) -> None:
+        """Take a run that has its slot through to its result, whatever fails on the way."""
+        failure = None
+        completed = False
         try:
-            if (status := run.spec.earlier_status) is None:
+            status = run.spec.earlier_status
+            if status is None:
                 run.outcome = await self._execute(run)
             else:
-                setbacks = self.preparer.setbacks(run, "a job's outputs")
-                await asyncio.to_thread(outputs.redeliver, run, self.transfer_client, setbacks)
+                retries = self.preparer.retries(run, "a job's outputs")
+                await asyncio.to_thread(outputs.redeliver, run, self.transfer_client, retries)
                 run.outcome = Exit(status)
             run.stop_transfers_if_due()
             if run.files:
                 await asyncio.to_thread(outputs.send_files, run, run.files, run.outcome)
-            whole = not run.outcome.interrupted
+            completed = not run.outcome.interrupted
         except GivenUp:
             pass
         except RunFailure as error:
             failure = error
-        except Exception as error:  # a fault of ours must not leave the slot claimed for ever
+        except Exception as error:  # a bug in the agent must not leave the slot claimed for ever
             logger.exception("Run %d of job %s failed", run.spec.id, run.spec.job)
             failure = RunFailure(f"The agent failed: {error!r}", HoldCode.FailedToCreateProcess)
         run.stopped.set()
-        is_shut = run.shut_folder()
-        if run.folder and (failure or not is_shut):  # the result frees the seat, and with it the uid
+        is_revoked = run.revoke_folder()
+        if run.folder and (failure or not is_revoked):  # the result frees the slot, and with it the uid
             await asyncio.to_thread(self.space.remove_folder, run.folder)
             run.folder = None
         if failure:
@@ -195,18 +210,19 @@ class Runs:
             run.loan.close()
         del self.live[run.spec.id]
         self.supervisor.leases.own.pop(run.spec.id, None)
-        if run.cut_short:
-            self.seats.recall(self.seats.line_behind(run.spec))
-        can_wait = len(self.seats.line_behind(run.spec)) > SHORT_LINE
-        self.outbox.ended(_result(run, whole, failure), can_wait)
-        self.seats.vacate(run.spec)
+        if run.stop_reason:
+            self.queues.recall(self.queues.queued_behind(run.spec))
+        can_wait = len(self.queues.queued_behind(run.spec)) > SHORT_QUEUE
+        self.outbox.ended(_result(run, completed, failure), can_wait)
+        self.queues.vacate(run.spec)
         if run.folder:
             await asyncio.to_thread(self.space.remove_folder, run.folder)
 
     async def _execute(self, run: Run) -> Exit:
+        """Prepare the run, start its program, and wait until all its processes are gone."""
         launch = await asyncio.to_thread(self.preparer.prepare, run, self.machine)
         with contextlib.closing(launch):
-            if run.cut_short:
+            if run.stop_reason:
                 raise GivenUp
             exited = self.supervisor.start(
                 run.spec.id,
@@ -215,7 +231,9 @@ class Runs:
                 lambda usage: self.outbox.progressed(run.spec.id, usage),
             )
         launch.environment.clear()  # like the ads, it is of no more use, and a job may run for weeks
-        run.spec.environment, run.spec.job_ad, run.spec.machine_ad = {}, "", ""
+        run.spec.environment = {}
+        run.spec.job_ad = ""
+        run.spec.machine_ad = ""
         if run.suspended:
             self.supervisor.suspend(run.spec.id)
         streaming = run.files and run.files.plan.streamed and asyncio.create_task(outputs.stream(run.files))
@@ -232,8 +250,11 @@ class Runs:
         self.outbox.started(run.spec.id, run.started_at)
 
 
-def _result(run: Run, whole: bool, error: RunFailure | None) -> Ended:
-    """`whole`: it exited by itself and its files have landed, even if an order to stop it came just after."""
+def _result(run: Run, completed: bool, error: RunFailure | None) -> Ended:
+    """The report of a run's end.
+
+    `completed`: it exited by itself and its files were sent, even if an order to stop it came just after.
+    """
     outcome = run.outcome or Exit()
     result = Ended(run=run.spec.id, ending=Ending.EXITED, duration=outcome.duration, usage=outcome.usage)
     if outcome.duration is None and run.started_at is not None:
@@ -242,14 +263,18 @@ def _result(run: Run, whole: bool, error: RunFailure | None) -> Ended:
         result.left_behind = run.files.left_behind
     if run.finished:
         result.transfer_seconds = steady_time() - outcome.at
-    if (status := outcome.status) is not None:
-        result.exit_code, result.signal = (status, None) if status >= 0 else (None, -status)
-    if error and not run.cut_short:
-        result.ending, result.failure = Ending.FAILED, error.failure
-    elif not whole:
-        result.ending = run.cut_short or Ending.LOST
+    if outcome.status is not None:
+        if outcome.status >= 0:
+            result.exit_code = outcome.status
+        else:
+            result.signal = -outcome.status
+    if error and not run.stop_reason:
+        result.ending = Ending.FAILED
+        result.failure = error.failure
+    elif not completed:
+        result.ending = run.stop_reason or Ending.LOST
     if result.ending is Ending.LOST:
-        if run.cut_short:
+        if run.stop_reason:
             result.note = "The machine's agent was shut down"
         elif outcome.supervisor_died:
             result.note = "The supervisor process on the machine died"

@@ -6,18 +6,19 @@ import contextlib
 from caraway.agent.failures import RunFailure
 from caraway.agent.files.run_files import OUTPUTS_KEPT, RunFiles
 from caraway.agent.files.transfer_client import GivenUp, TransferClient, success
-from caraway.agent.files.transfer_retries import Setbacks
+from caraway.agent.files.transfer_retries import RetryTracker
 from caraway.agent.runs.live_run import Run
 from caraway.agent.supervisor.client import Exit
 from caraway.protocol import Route
 from caraway.protocol.hold_codes import HoldCode
-from caraway.transfer.bundles import FileTrouble
+from caraway.transfer.bundles import FileError
 
 STREAMING_SECONDS = 1.0
 SEND_AGAIN_SECONDS = 0.5
 
 
 async def stream(files: RunFiles) -> None:
+    """Send what a running job adds to its streamed output and error, until cancelled."""
     with contextlib.suppress(GivenUp):
         while True:
             await asyncio.sleep(STREAMING_SECONDS)
@@ -25,27 +26,30 @@ async def stream(files: RunFiles) -> None:
 
 
 def send_files(run: Run, files: RunFiles, outcome: Exit) -> None:
-    """A finished job's outputs, or what a stopped job has saved and printed. It blocks."""
+    """Send a finished job's outputs, or what a stopped job has saved and printed. It blocks."""
     if not outcome.interrupted and outcome.status is not None:
         _send_outputs(run, files, outcome.status)
-    elif run.cut_short:
-        if files.plan.carries_on:
+    elif run.stop_reason:
+        if files.plan.saves_for_next_run:
             files.save_work()
         if files.plan.route is Route.KEPT:
             files.send_streams()
 
 
-def redeliver(run: Run, transfer_client: TransferClient, setbacks: Setbacks) -> None:
+def redeliver(run: Run, transfer_client: TransferClient, retries: RetryTracker) -> None:
     """Have the access point write the outputs that the spool has kept from an earlier run. It blocks."""
     try:
-        transfer_client.call(f"runs/{run.spec.id}/redelivery", lambda: b"", success, run.stopped, setbacks)
-    except FileTrouble as trouble:
-        reason = f"Transfer output files failure at the access point: {trouble}. {OUTPUTS_KEPT}"
-        raise RunFailure(reason, HoldCode.TransferOutputError, trouble.errno) from trouble
+        transfer_client.call(f"runs/{run.spec.id}/redelivery", lambda: b"", success, run.stopped, retries)
+    except FileError as error:
+        reason = f"Transfer output files failure at the access point: {error}. {OUTPUTS_KEPT}"
+        raise RunFailure(reason, HoldCode.TransferOutputError, error.errno) from error
 
 
 def _send_outputs(run: Run, files: RunFiles, status: int) -> None:
-    """A server that gave the run up with its lease refuses them, until the agent's Hello has reopened it."""
+    """Send the outputs, and try again if they are refused.
+
+    A server that gave the run up with its lease refuses them until the agent's Hello has reopened the run.
+    """
     while True:
         try:
             if files.plan.saved_streams and not files.plan.keeps_work:  # its exit policy may run it again

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import partial
 
 from caraway.agent import scratch
-from caraway.agent.accounts import Account, AccountBook
+from caraway.agent.accounts import Account, AccountFinder
 from caraway.agent.failures import RunFailure, failing_as
 from caraway.agent.files.input_cache import InputCache
 from caraway.agent.files.run_files import RunFiles
 from caraway.agent.files.transfer_client import GivenUp, TransferClient
-from caraway.agent.files.transfer_retries import Setbacks
+from caraway.agent.files.transfer_retries import RetryTracker
 from caraway.agent.hardware.gpus import confining_environment
 from caraway.agent.outbox import Outbox
 from caraway.agent.runs import standard_input
@@ -27,8 +27,8 @@ MOST_SPARE_SECONDS = 10  # of its lease, that a run must have left to start
 
 
 @dataclass
-class Preparer:
-    accounts: AccountBook
+class RunPreparer:
+    accounts: AccountFinder
     slot_uids: SlotUids
     space: scratch.ScratchSpace
     cache: InputCache
@@ -37,22 +37,25 @@ class Preparer:
     outbox: Outbox
 
     def prepare(self, run: Run, machine: str) -> Launch:
-        """Raises RunFailure or GivenUp. Whatever it has made by then is noted in the run, to be removed."""
+        """Make the run's folder, fetch its inputs and open its streams.
+
+        Raises RunFailure or GivenUp. Whatever was made by then is noted in the run, for the caller to remove.
+        """
         spec = run.spec
         if spec.failure:
             raise RunFailure(spec.failure.reason, spec.failure.code, spec.failure.subcode)
         limits = limits_of(spec)
         account = run.account = self._account_for(run)
-        making = f"Cannot make a scratch folder in '{self.space.parent}'"
-        with failing_as(HoldCode.FailedToCreateProcess, making, Blame.OWNER_HERE):
+        what = f"Cannot make a scratch folder in '{self.space.parent}'"
+        with failing_as(HoldCode.FailedToCreateProcess, what, Blame.OWNER_HERE):
             folder = run.folder = self.space.create(spec, account)
 
-        def placed(text: str) -> str:
+        def expand(text: str) -> str:
             return text.replace(SCRATCH, folder)
 
         run.directory = spec.directory or folder
         run.streams = {
-            stream: os.path.join(run.directory, placed(path) or os.devnull)
+            stream: os.path.join(run.directory, expand(path) or os.devnull)
             for stream, path in (("stdout", spec.output), ("stderr", spec.error))
         }
         if spec.transfer:
@@ -69,17 +72,18 @@ class Preparer:
                 cache=self.cache,
                 stopped=run.stopped,
                 await_lease=partial(self._await_lease, run),
-                setbacks=partial(self.setbacks, run),
+                retries=partial(self.retries, run),
             )
             run.files.bring_in()
-        # Opening its streams empties them. And a short lease may be nearly over, until the next heartbeat
+        # Opening the streams empties them, which needs the lease. A short lease that is nearly over waits for
+        # the next heartbeat, or the job would be killed as it starts
         self._await_lease(run, spare_seconds=min(self.leases.length(spec.id) / 2, MOST_SPARE_SECONDS))
         launch = open_launch(
             account,
-            [placed(word) for word in (spec.executable, *spec.arguments)],
+            [expand(word) for word in (spec.executable, *spec.arguments)],
             _environment(spec, folder),
             run.directory,
-            (placed(spec.input), *run.streams.values()),
+            (expand(spec.input), *run.streams.values()),
             spec.appends,
         )
         launch.limits = limits
@@ -92,23 +96,26 @@ class Preparer:
         account = self.accounts.find(spec.account, spec.slot_index)
         if spec.account or not account.credentials:
             return account
-        lending = "Cannot make a slot's uid ready for a job"
-        with failing_as(HoldCode.FailedToCreateProcess, lending, Blame.OWNER_HERE):
+        what = "Cannot make a slot's uid ready for a job"
+        with failing_as(HoldCode.FailedToCreateProcess, what, Blame.OWNER_HERE):
             run.loan = self.slot_uids.lend(spec.slot_index, spec.owner)
         return run.loan.account
 
     def _await_lease(self, run: Run, spare_seconds: float = 0) -> None:
-        """Once the lease has ended, only the server can say whether the job is still this run's."""
-        while steady_time() + spare_seconds >= self.leases.end(run.spec.id) and not run.stopped.wait(0.1):
-            pass
+        """Wait until the lease has `spare_seconds` left. Without a lease, another run may have the job."""
+        while steady_time() + spare_seconds >= self.leases.end(run.spec.id):
+            if run.stopped.wait(0.1):
+                break
         if run.stopped.is_set():
             raise GivenUp
 
-    def setbacks(self, run: Run, what: str) -> Setbacks:
-        def tell(error: str, stuck: bool) -> None:
+    def retries(self, run: Run, what: str) -> RetryTracker:
+        """A tracker for one transfer of the run, which reports its failures through the outbox."""
+
+        def report(error: str, stuck: bool) -> None:
             self.outbox.loop.call_soon_threadsafe(self.outbox.transferring, run.spec.id, error, stuck)
 
-        return Setbacks(what, tell, lambda: self.outbox.connected)
+        return RetryTracker(what, report, lambda: self.outbox.connected)
 
 
 def _environment(spec: RunSpec, folder: str) -> dict[str, str]:

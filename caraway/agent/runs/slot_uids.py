@@ -21,6 +21,8 @@ LONGEST_RECORD = 4096
 
 @dataclass
 class Loan:
+    """A run's hold on a reserved uid. `descriptor` has the lock on the uid's file."""
+
     uid: int
     descriptor: int
 
@@ -35,13 +37,13 @@ class Loan:
 
 class SlotUids:
     def __init__(self, first_uid: int) -> None:
-        self.first_uid = first_uid  # no seat has it, so it can own what is taken from the others
-        self.life = secrets.token_hex(8)  # another agent's pool may have a user of the same name
-        self.latest: dict[int, int] = {}  # by seat
+        self.first_uid = first_uid  # no slot has it, so it can own what is taken from the others
+        self.agent_id = secrets.token_hex(8)  # another agent's pool may have a user of the same name
+        self.latest: dict[int, int] = {}  # the uid that each slot index last had
 
     def lend(self, slot_index: int, owner: str) -> Loan:
-        """The seat's uid or, while another agent's job has that, the next one that is free. It blocks."""
-        holder = f"{self.life} {owner}\n".encode()
+        """Lend the slot's uid or, while another agent's job has that, the next free one. It blocks."""
+        holder = f"{self.agent_id} {owner}\n".encode()
         usual = self.latest.get(slot_index, self.first_uid + slot_index)
         loan = self._borrow(usual, holder)
         others = itertools.count(self.first_uid + slot_index)
@@ -64,6 +66,7 @@ class SlotUids:
         return None
 
     def _take_over(self, loan: Loan, holder: bytes) -> bool:
+        """Lock the uid, and clear up after its last holder if that was another. False if it is in use."""
         try:
             fcntl.flock(loan.descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -87,7 +90,8 @@ def _is_an_account(uid: int) -> bool:
 
 
 def _open_record(uid: int) -> int:
-    path, flags = f"{RECORDS}/{uid}", os.O_RDWR | os.O_CREAT
+    path = f"{RECORDS}/{uid}"
+    flags = os.O_RDWR | os.O_CREAT
     try:
         return os.open(path, flags, 0o600)
     except FileNotFoundError:

@@ -1,4 +1,4 @@
-"""Feeds a job the standard input that `caraway run` sends to the spool, through a pipe."""
+"""Feeding a job, through a pipe, the standard input that `caraway run` sends to the spool."""
 
 import contextlib
 import os
@@ -9,7 +9,8 @@ from caraway.agent.supervisor.client import Launch
 from caraway.protocol import END_OF_INPUT
 from caraway.transfer import bundles
 
-SHORTEST_PAUSE, LONGEST_PAUSE = 0.02, 2.0
+SHORTEST_PAUSE = 0.02
+LONGEST_PAUSE = 2.0
 
 
 def follow(launch: Launch, run: int, transfer_client: TransferClient, stopped: threading.Event) -> None:
@@ -27,13 +28,15 @@ def follow(launch: Launch, run: int, transfer_client: TransferClient, stopped: t
 
 
 def _feed(run: int, pipe: int, transfer_client: TransferClient, stopped: threading.Event) -> None:
-    """The pipe is closed only at the input's true end, so that a part never passes for the whole."""
-    offset, pause, is_whole = 0, 0.0, False
+    """Copy the input into the pipe. Only its true end closes that, so a part never passes for the whole."""
+    offset = 0
+    pause = 0.0
+    is_whole = False
     try:
         while not is_whole and not stopped.wait(pause):
             data = b""
             # A server that has given the run up may yet take it back
-            with contextlib.suppress(GivenUp, bundles.FileTrouble):
+            with contextlib.suppress(GivenUp, bundles.FileError):
                 data, is_whole = transfer_client.call(f"runs/{run}/stdin/{offset}", None, _piece, stopped)
             _write_all(pipe, data)
             offset += len(data)

@@ -23,6 +23,8 @@ def send(link: socket.socket, data: bytes, descriptors: Sequence[int] = ()) -> N
 
 
 class Reader:
+    """Splits the socket's bytes into messages. Descriptors that came with them queue in `descriptors`."""
+
     def __init__(self, link: socket.socket) -> None:
         self.link = link
         self.buffer = bytearray()
@@ -37,8 +39,10 @@ class Reader:
         for _, _, packed in extras:
             self.descriptors.extend(array.array("i", packed))
         self.buffer += data
-        messages = []
-        while len(self.buffer) >= (end := HEADER_BYTES + int.from_bytes(self.buffer[:HEADER_BYTES])):
+        messages: list[tuple[Any, ...]] = []
+        while True:
+            end = HEADER_BYTES + int.from_bytes(self.buffer[:HEADER_BYTES])
+            if len(self.buffer) < end:
+                return messages
             messages.append(marshal.loads(self.buffer[HEADER_BYTES:end]))
             del self.buffer[:end]
-        return messages

@@ -1,4 +1,4 @@
-"""The agent's handle on its supervisor, which it replaces if that dies."""
+"""The agent's side of the supervisor: starting it, sending it orders, and replacing it if it dies."""
 
 import asyncio
 import contextlib
@@ -38,12 +38,15 @@ class Launch:
     limits: list[tuple[int, tuple[int, int]]] = field(default_factory=list)  # as setrlimit takes them
 
     def close(self) -> None:
+        """Hang up, on which the supervisor kills whatever is left, and exits."""
         while self.descriptors:
             os.close(self.descriptors.pop())
 
 
 @dataclass
 class Exit:
+    """How a program ended. With no status, it never started or its supervisor died."""
+
     status: int | None = None  # the exit code, or the signal negated
     duration: float | None = None
     interrupted: bool = False  # by an order, the lease or the supervisor's death
@@ -54,6 +57,8 @@ class Exit:
 
 @dataclass
 class _Watch:
+    """Who is to hear of a program that the supervisor was told to start."""
+
     exit: asyncio.Future[Exit]
     on_start: Callable[[], None]
     on_usage: Callable[[Usage], None]
@@ -86,7 +91,8 @@ class SupervisorClient:
                 start_new_session=True,
             )
         self.loop.add_reader(self.link.fileno(), self._read, channel.Reader(self.link))
-        self.link.setblocking(True)  # which the loop has just undone: a burst of orders must wait for room
+        # Add_reader made it non-blocking, but a burst of orders must wait for room
+        self.link.setblocking(True)
         self.renew(self.leases.renewed_at, self.leases.seconds)
 
     def close(self) -> None:
@@ -111,7 +117,10 @@ class SupervisorClient:
         on_start: Callable[[], None] = lambda: None,
         on_usage: Callable[[Usage], None] = lambda usage: None,
     ) -> asyncio.Future[Exit]:
-        """Done once every process is gone, or with OSError if the program cannot be started."""
+        """Have the program started.
+
+        The future is done once all its processes are gone, or with OSError if it cannot be started.
+        """
         watch = self.watches[run] = _Watch(self.loop.create_future(), on_start, on_usage)
         program = launch.command, launch.environment, launch.account.credentials, launch.limits
         self._send("start", run, self.leases.own.get(run), *program, descriptors=launch.descriptors)
@@ -149,4 +158,5 @@ class SupervisorClient:
         self.close()
         self._start_supervisor()
         while self.watches:
-            self.watches.popitem()[1].exit.set_result(Exit(interrupted=True, supervisor_died=True))
+            _, watch = self.watches.popitem()
+            watch.exit.set_result(Exit(interrupted=True, supervisor_died=True))

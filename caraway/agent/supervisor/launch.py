@@ -24,7 +24,10 @@ def open_launch(
     streams: tuple[str, ...],
     appends: bool = False,
 ) -> Launch:
-    """Paths are relative to `directory`. A bare name that is not there is looked for on the job's PATH."""
+    """Open a program's folder and streams as its account, and find the program. Raises RunFailure.
+
+    Paths are relative to `directory`. A bare name that is not there is looked for on the job's PATH.
+    """
     environment = {"PATH": DEFAULT_PATH, "HOME": account.home or directory, **environment}
     stdin, stdout, stderr = (os.path.join(directory, path or os.devnull) for path in streams)
     launch = Launch(list(command), environment, account, [])
@@ -59,37 +62,38 @@ def _open_output(path: str, stream: str, appends: bool) -> int:
 
 
 def limits_of(spec: RunSpec) -> list[tuple[int, tuple[int, int]]]:
-    """Those that the job asks for. As in HTCondor, it may later raise its stack but not its core size."""
+    """The resource limits that the job asks for. As in HTCondor, it may raise its stack but not its core."""
     limits = []
     if spec.stack_bytes is not None:
-        most = _hard_limit(resource.RLIMIT_STACK, "stack_size", spec.stack_bytes)
-        limits.append((resource.RLIMIT_STACK, (spec.stack_bytes, most)))
+        hard_limit = _hard_limit(resource.RLIMIT_STACK, "stack_size", spec.stack_bytes)
+        limits.append((resource.RLIMIT_STACK, (spec.stack_bytes, hard_limit)))
     if spec.core_bytes is not None:
-        most = _hard_limit(resource.RLIMIT_CORE, "coresize", spec.core_bytes)
-        size = most if spec.core_bytes < 0 else spec.core_bytes
+        hard_limit = _hard_limit(resource.RLIMIT_CORE, "coresize", spec.core_bytes)
+        size = hard_limit if spec.core_bytes < 0 else spec.core_bytes
         limits.append((resource.RLIMIT_CORE, (size, size)))
     return limits
 
 
 def _hard_limit(kind: int, command: str, wanted: int) -> int:
-    _, most = resource.getrlimit(kind)
-    if most != resource.RLIM_INFINITY and wanted > most:
-        reason = f"{command} is {wanted:,} bytes, and this machine's agent has a hard limit of {most:,}"
+    _, hard_limit = resource.getrlimit(kind)
+    if hard_limit != resource.RLIM_INFINITY and wanted > hard_limit:
+        reason = f"{command} is {wanted:,} bytes, and this machine's agent has a hard limit of {hard_limit:,}"
         raise RunFailure(reason, HoldCode.FailedToCreateProcess, errno.EPERM, Blame.UNSURE)
-    return most
+    return hard_limit
 
 
 def _find_program(name: str, directory: str, search_path: str) -> str:
     path = os.path.join(directory, name)
-    # Looking also makes a slow file server answer now, and not while the supervisor waits.
+    # The check also makes a slow file server answer here, and not while the supervisor waits
     if os.path.exists(path) or "/" in name:
         return path
     return shutil.which(name, path=search_path) or path
 
 
 def explain_exec_error(launch: Launch, error: OSError) -> RunFailure:
-    """The kernel says "no such file" of a script when it means its interpreter."""
-    program, first_line = launch.command[0], b""
+    """The failure, with a hint. The kernel says "no such file" of a script when it means its interpreter."""
+    program = launch.command[0]
+    first_line = b""
     with contextlib.suppress(OSError, ValueError), launch.account.acting():
         if os.path.isfile(program):
             with open(program, "rb") as file:

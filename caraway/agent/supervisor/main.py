@@ -1,4 +1,4 @@
-"""The supervisor: the parent of every job on a machine. It kills them when the agent dies or the lease runs out.
+"""The supervisor: the parent of every job on a machine. It kills them if the agent dies or the lease ends.
 
 It is a process of its own, small and with one thread, so that starting a job is cheap and nothing that stalls
 the agent can keep a job alive past its lease. It imports only the standard library.
@@ -33,18 +33,22 @@ Limits = Sequence[tuple[int, tuple[int, int]]]  # each as the arguments of setrl
 
 
 def next_report(began: float, now: float) -> float:
-    """Rarer as a run ages, and on ticks that all runs share, so that a machine's reports go together."""
+    """When to report a run's usage next.
+
+    That is rarer as the run ages, and on ticks that all runs share, so that a machine's reports go together.
+    """
     pause = LONGEST_SILENCE
     while pause > max((now - began) / 4, 2.5):
         pause /= 2
     return (now // pause + 1) * pause
 
 
-class Family:
-    """The processes of one run."""
+class ProcessTree:
+    """The processes of one run. Its leader is the first of them, which the supervisor started."""
 
     def __init__(self, run: int, leader: int, account: Credentials | None) -> None:
-        self.run, self.leader = run, leader
+        self.run = run
+        self.leader = leader
         self.began = steady_time()
         self.tripwire = safeguards.Tripwire(leader)
         self.status: int | None = None  # the leader's exit code, or its signal negated
@@ -52,25 +56,28 @@ class Family:
         self.soft_signal: int | None = None
         self.kill_at = NEVER
         self.interrupted = False
-        self.tell_at = self.began + SAMPLE_SECONDS
+        self.report_at = self.began + SAMPLE_SECONDS
         self.reaped_user = self.reaped_system = self.user = self.system = 0.0
         self.memory = MemoryGauge(lambda: acting_as(account))
 
     def usage(self, user: float = 0, system: float = 0) -> tuple[float, float, int]:
-        """The totals, given what its living processes show."""
+        """User seconds, system seconds and peak KiB so far, given the seconds of its living processes."""
         self.user = max(self.user, self.reaped_user + user)
         self.system = max(self.system, self.reaped_system + system)
         return self.user, self.system, self.memory.peak_kb
 
 
 class Supervisor:
+    """A loop over the agent's socket and SIGCHLD. The agent's message ("NAME", ...) calls `on_NAME`."""
+
     def __init__(self, link: socket.socket, agent_number: int) -> None:
-        self.link, self.reader = link, channel.Reader(link)
+        self.link = link
+        self.reader = channel.Reader(link)
         self.outbox = bytearray()
         self.pid = os.getpid()
         self.first_mark = agent_number << processes.SERIAL_BITS
-        self.families: dict[int, Family] = {}  # by run
-        self.leaders: dict[int, Family] = {}  # by pid, until reaped
+        self.trees: dict[int, ProcessTree] = {}  # by run
+        self.leaders: dict[int, ProcessTree] = {}  # by pid, until reaped
         self.leases = Leases()
         self.sample_at = 0.0
         self.alarm_clock = safeguards.AlarmClock()
@@ -78,11 +85,13 @@ class Supervisor:
         self.own_peak_kb = processes.own_peak_kb()
 
     def serve(self) -> None:
-        wakeups, alarm = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
-        signal.set_wakeup_fd(alarm, warn_on_full_buffer=False)
-        while self.agent_alive or self.families:
+        wakeups, wakeup_writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(wakeup_writer, warn_on_full_buffer=False)
+        while self.agent_alive or self.trees:
             sources = [wakeups, self.link.fileno()] if self.agent_alive else [wakeups]
-            ready, _, _ = select.select(sources, [self.link] if self.outbox else [], [], self.patience())
+            ready, _, _ = select.select(
+                sources, [self.link] if self.outbox else [], [], self.seconds_to_wait()
+            )
             if wakeups in ready:
                 os.read(wakeups, 4096)
             self.reap()
@@ -95,22 +104,24 @@ class Supervisor:
                     if self.outbox:
                         del self.outbox[: self.link.send(self.outbox, socket.MSG_DONTWAIT)]
             except ConnectionError:
-                self.agent_alive, self.leases = False, Leases()
+                self.agent_alive = False
+                self.leases = Leases()  # never renewed, so every run is killed
                 self.outbox.clear()
 
-    def patience(self) -> float | None:
-        if not self.families:
+    def seconds_to_wait(self) -> float | None:
+        """How long the loop may sleep. None: until it is woken."""
+        if not self.trees:
             return None
-        kill_at = min(family.kill_at for family in self.families.values())
+        kill_at = min(tree.kill_at for tree in self.trees.values())
         due = min(self.next_lease_end(), self.sample_at, kill_at)
         return max(due - steady_time(), KILL_AGAIN_SECONDS)
 
-    def tell(self, *message: object) -> None:
+    def send(self, *message: object) -> None:
         if self.agent_alive:
             self.outbox += channel.frame(*message)
 
     def next_lease_end(self) -> float:
-        return min(map(self.leases.end, self.families), default=self.leases.end(None))
+        return min(map(self.leases.end, self.trees), default=self.leases.end(None))
 
     def on_lease(self, renewed_at: float, seconds: float) -> None:
         self.leases.renew(renewed_at, seconds)
@@ -130,127 +141,138 @@ class Supervisor:
             self.leases.own[run] = own_lease
         try:
             if steady_time() >= self.leases.end(run):
-                self.tell("ended", run, None, None, True, (0, 0, 0), steady_time())
+                self.send("ended", run, None, None, True, (0, 0, 0), steady_time())
                 return
             processes.set_own_mark(self.first_mark + run % 2**processes.SERIAL_BITS)
             leader = spawn(command, environment, account, descriptors, limits)
         except (OSError, ValueError, subprocess.SubprocessError) as error:
-            self.tell("failed", run, getattr(error, "errno", None) or errno.EINVAL)
+            self.send("failed", run, getattr(error, "errno", None) or errno.EINVAL)
         else:
-            self.families[run] = self.leaders[leader] = Family(run, leader, account)
+            self.trees[run] = self.leaders[leader] = ProcessTree(run, leader, account)
             self.alarm_clock.set(self.next_lease_end())
-            self.tell("started", run)
+            self.send("started", run)
         finally:
-            if run not in self.families:
+            if run not in self.trees:
                 self.leases.own.pop(run, None)
             for descriptor in descriptors:
                 os.close(descriptor)
 
     def on_stop(self, run: int, soft_signal: int, grace_seconds: float) -> None:
-        """As in HTCondor, the first process gets the signal, so that a wrapper can wind down its children."""
-        if not (family := self.families.get(run)):
+        """Signal only the leader, as HTCondor does, so that a wrapper can wind down its children."""
+        tree = self.trees.get(run)
+        if tree is None:
             return
-        family.kill_at = min(family.kill_at, steady_time() + grace_seconds)
-        if family.status is None and not family.interrupted:
-            family.interrupted, family.soft_signal = True, soft_signal
-            send_signal([family.leader], soft_signal)
+        tree.kill_at = min(tree.kill_at, steady_time() + grace_seconds)
+        if tree.status is None and not tree.interrupted:
+            tree.interrupted = True
+            tree.soft_signal = soft_signal
+            send_signal([tree.leader], soft_signal)
             self.on_resume(run)
 
     def on_suspend(self, run: int) -> None:
-        family = self.families.get(run)
-        frozen: set[int] = set()
-        # One may have forked while we looked.
-        while family and not family.interrupted and (moving := set(self.members(family)) - frozen):
-            send_signal(moving, signal.SIGSTOP)
-            frozen |= moving
+        tree = self.trees.get(run)
+        if tree is None or tree.interrupted:
+            return
+        suspended: set[int] = set()
+        # A process may fork before it is stopped, so repeat until there is no new one
+        while running := set(self.members(tree)) - suspended:
+            send_signal(running, signal.SIGSTOP)
+            suspended |= running
 
     def on_resume(self, run: int) -> None:
-        if family := self.families.get(run):
-            send_signal(self.members(family), signal.SIGCONT)
+        if tree := self.trees.get(run):
+            send_signal(self.members(tree), signal.SIGCONT)
 
-    def family_of(self, child: int) -> Family | None:
-        if family := self.leaders.get(child):
-            return family
+    def tree_of(self, child: int) -> ProcessTree | None:
+        """The run that a child belongs to: as its leader, by its mark, or else by its session."""
+        if tree := self.leaders.get(child):
+            return tree
         serial = processes.mark_of(child) - self.first_mark
-        families = self.families.values()
-        if family := next((each for each in families if each.run % 2**processes.SERIAL_BITS == serial), None):
-            return family
+        trees = self.trees.values()
+        for tree in trees:
+            if tree.run % 2**processes.SERIAL_BITS == serial:
+                return tree
         session = processes.session_of(child)
-        return next((each for each in families if each.leader == session), None)
+        return next((each for each in trees if each.leader == session), None)
 
-    def children(self) -> dict[Family | None, list[int]]:
-        """Orphans come to us, so every process of a run is one of these or descends from one."""
-        grouped: dict[Family | None, list[int]] = {}
+    def children(self) -> dict[ProcessTree | None, list[int]]:
+        """The supervisor's children, by run. It adopts orphans, so all of a run descends from these."""
+        grouped: dict[ProcessTree | None, list[int]] = {}
         for child in processes.children_of_thread(self.pid, self.pid):
-            grouped.setdefault(self.family_of(child), []).append(child)
+            grouped.setdefault(self.tree_of(child), []).append(child)
         return grouped
 
-    def members(self, family: Family) -> list[int]:
-        return with_descendants(self.children().get(family, ()))
+    def members(self, tree: ProcessTree) -> list[int]:
+        return with_descendants(self.children().get(tree, ()))
 
     def reap(self) -> None:
+        """Collect the children that have exited, and add their usage to their runs'."""
         with contextlib.suppress(ChildProcessError):
-            # Look before reaping: a zombie still bears its mark.
+            # WNOWAIT leaves the zombie, whose mark still tells its run
             while dead := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
-                family = self.family_of(dead.si_pid)
+                tree = self.tree_of(dead.si_pid)
                 _, status, used = os.wait4(dead.si_pid, 0)
-                if family:
-                    family.reaped_user += used.ru_utime
-                    family.reaped_system += used.ru_stime
-                    # Linux counts the memory of the supervisor that a child was until its exec.
+                if tree:
+                    tree.reaped_user += used.ru_utime
+                    tree.reaped_system += used.ru_stime
+                    # Until its exec, a child counts the supervisor's memory as its own
                     if used.ru_maxrss > self.own_peak_kb + OWN_GROWTH_KB:
-                        family.memory.note(used.ru_maxrss)  # of its largest process, and not a sum
+                        tree.memory.note(used.ru_maxrss)  # of its largest process, and not a sum
                     if self.leaders.pop(dead.si_pid, None):
-                        self.leader_ended(family, os.waitstatus_to_exitcode(status))
+                        self.leader_ended(tree, os.waitstatus_to_exitcode(status))
 
-    def leader_ended(self, family: Family, status: int) -> None:
+    def leader_ended(self, tree: ProcessTree, status: int) -> None:
+        """Kill the rest of the run: at once, or after a short grace if it was being stopped."""
         now = steady_time()
-        family.status, family.duration = status, now - family.began
-        if family.soft_signal is None:
-            family.kill_at = now
+        tree.status = status
+        tree.duration = now - tree.began
+        if tree.soft_signal is None:
+            tree.kill_at = now
         else:
-            family.kill_at = min(family.kill_at, now + STRAGGLER_SECONDS)
-            send_signal(self.members(family), family.soft_signal)
+            tree.kill_at = min(tree.kill_at, now + STRAGGLER_SECONDS)
+            send_signal(self.members(tree), tree.soft_signal)
 
     def enforce(self) -> None:
         """Kill what is due, report the runs that have no process left, and measure the rest."""
         now = steady_time()
-        for family in self.leaders.values():
-            if now >= self.leases.end(family.run):
-                family.interrupted, family.kill_at = True, now
-        ending = [each for each in self.families.values() if each.status is not None or each.kill_at <= now]
+        for tree in self.leaders.values():
+            if now >= self.leases.end(tree.run):
+                tree.interrupted = True
+                tree.kill_at = now
+        ending = [each for each in self.trees.values() if each.status is not None or each.kill_at <= now]
         if not ending and now < self.sample_at:
             return
         children = self.children()
-        for family in ending:
-            if family not in children:
-                self.families.pop(family.run).tripwire.close()
-                self.leases.own.pop(family.run, None)
-                self.tell(
+        for tree in ending:
+            if tree not in children:
+                self.trees.pop(tree.run).tripwire.close()
+                self.leases.own.pop(tree.run, None)
+                self.send(
                     "ended",
-                    family.run,
-                    family.status,
-                    family.duration,
-                    family.interrupted,
-                    family.usage(),
+                    tree.run,
+                    tree.status,
+                    tree.duration,
+                    tree.interrupted,
+                    tree.usage(),
                     now,
                 )
-            elif family.kill_at <= now:
-                send_signal(with_descendants(children[family]), signal.SIGKILL)
-        # An orphan that has shed both its mark and its session is nobody's, and may not stay.
+            elif tree.kill_at <= now:
+                send_signal(with_descendants(children[tree]), signal.SIGKILL)
+        # An orphan that has changed both its mark and its session belongs to no run, and is killed
         send_signal(with_descendants(children.get(None, ())), signal.SIGKILL)
         if now >= self.sample_at:
-            self.sample_at, self.own_peak_kb = now + SAMPLE_SECONDS, processes.own_peak_kb()
+            self.sample_at = now + SAMPLE_SECONDS
+            self.own_peak_kb = processes.own_peak_kb()
             self.sample(children, now)
 
-    def sample(self, children: dict[Family | None, list[int]], now: float) -> None:
-        for family in self.families.values():
-            user, system, resident_kb = processes.measure(with_descendants(children.get(family, ())))
-            family.memory.sample(resident_kb, now)
-            usage = family.usage(user, system)
-            if now >= family.tell_at:
-                family.tell_at = next_report(family.began, now)
-                self.tell("usage", family.run, usage)
+    def sample(self, children: dict[ProcessTree | None, list[int]], now: float) -> None:
+        for tree in self.trees.values():
+            user, system, resident_kb = processes.measure(with_descendants(children.get(tree, ())))
+            tree.memory.sample(resident_kb, now)
+            usage = tree.usage(user, system)
+            if now >= tree.report_at:
+                tree.report_at = next_report(tree.began, now)
+                self.send("usage", tree.run, usage)
 
 
 def spawn(
@@ -260,6 +282,7 @@ def spawn(
     descriptors: list[int],
     limits: Limits = (),
 ) -> int:
+    """Start a program in a new session, and return its pid. The caller reaps it."""
     folder, stdin, stdout, stderr = descriptors
     uid, gid, groups = account or (None, None, None)
     try:
@@ -290,11 +313,13 @@ def set_limits(limits: Limits) -> None:
 
 @contextlib.contextmanager
 def acting_as(account: Credentials | None) -> Iterator[None]:
+    """Give the whole process only the account's rights, which suits one that has a single thread."""
     if account is None:
         yield
         return
     uid, gid, groups = account
-    own_gid, own_groups = os.getegid(), os.getgroups()
+    own_gid = os.getegid()
+    own_groups = os.getgroups()
     try:
         os.setgroups(groups)
         os.setegid(gid)

@@ -1,7 +1,7 @@
 """The peak memory of a run, with the pages that its processes share counted once.
 
-The kernel gives a process's resident size for nothing, but walks all its pages to give its proportional set
-size. So that is read only when it could raise the peak, and a little at a time.
+A process's resident size is cheap to read, but for its proportional set size the kernel walks all its pages.
+So that is read only when it could raise the peak, and a little at a time.
 """
 
 import contextlib
@@ -26,7 +26,7 @@ class MemoryGauge:
         self.peak_kb = max(self.peak_kb, size_kb)
 
     def sample(self, resident_kb: dict[int, int], now: float) -> None:
-        """`resident_kb` has each process of the run."""
+        """Update the peak, given the resident size of each process of the run."""
         self.note(max(resident_kb.values(), default=0))
         if now < self.rests_until:
             return

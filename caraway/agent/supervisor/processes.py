@@ -22,6 +22,18 @@ SERIAL_BITS = 32  # a mark is the agent's number, followed by the run's serial n
 TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
 PAGE_KB = os.sysconf("SC_PAGE_SIZE") // 1024
 
+# Indexes into what `_stat` returns, named as in proc_pid_stat(5)
+_STATE = 0
+_SESSION = 3
+_FLAGS = 6
+_UTIME = 11
+_STIME = 12
+_CUTIME = 13
+_CSTIME = 14
+_NUM_THREADS = 17
+_STARTTIME = 19
+_RSS = 21
+
 
 def adopt_orphans() -> None:
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
@@ -32,7 +44,7 @@ def set_own_mark(mark: int) -> None:
 
 
 def _read(path: str) -> bytes:
-    """Nothing, if the process has gone."""
+    """A file of /proc, or no bytes if its process has gone."""
     try:
         with open(path, "rb", buffering=0) as file:
             return file.readall()
@@ -41,7 +53,7 @@ def _read(path: str) -> bytes:
 
 
 def mark_of(pid: int) -> int:
-    """0 if it has none."""
+    """The process's mark, or 0 if it has none."""
     fields = _read(f"/proc/{pid}/limits").partition(b"Max file locks")[2].split(None, 1)
     return int(fields[0]) if fields and fields[0].isdigit() else 0
 
@@ -53,7 +65,7 @@ def _stat(pid: int) -> list[bytes]:
 
 def session_of(pid: int) -> int:
     fields = _stat(pid)
-    return int(fields[3]) if fields else 0
+    return int(fields[_SESSION]) if fields else 0
 
 
 def children_of_thread(pid: int, thread: int | str) -> list[int]:
@@ -61,7 +73,7 @@ def children_of_thread(pid: int, thread: int | str) -> list[int]:
 
 
 def with_descendants(roots: Iterable[int]) -> list[int]:
-    """Parents come before their children."""
+    """These processes and all that descend from them, parents before their children."""
     found = list(roots)
     for pid in found:
         with contextlib.suppress(OSError):
@@ -77,27 +89,28 @@ def send_signal(pids: Iterable[int], number: int) -> None:
 
 
 def measure(pids: Iterable[int]) -> tuple[float, float, dict[int, int]]:
-    """User and system seconds, with those of the children that they have waited for, and each one's KiB."""
+    """The user and system seconds of these processes and their reaped children, and each one's KiB."""
     user = system = 0
     resident = {}
     just_now = (steady_time() - VFORK_SECONDS) * TICKS_PER_SECOND
     for pid in pids:
         if fields := _stat(pid):
-            user += int(fields[11]) + int(fields[13])
-            system += int(fields[12]) + int(fields[14])
+            user += int(fields[_UTIME]) + int(fields[_CUTIME])
+            system += int(fields[_STIME]) + int(fields[_CSTIME])
             # Between vfork and exec, a child shows all its parent's pages as its own.
-            if not (int(fields[6]) & PF_FORKNOEXEC and int(fields[19]) > just_now):
-                resident[pid] = int(fields[21]) * PAGE_KB
+            is_in_vfork = int(fields[_FLAGS]) & PF_FORKNOEXEC and int(fields[_STARTTIME]) > just_now
+            if not is_in_vfork:
+                resident[pid] = int(fields[_RSS]) * PAGE_KB
     return user / TICKS_PER_SECOND, system / TICKS_PER_SECOND, resident
 
 
 def resident_kb(pid: int) -> int:
     fields = _stat(pid)
-    return int(fields[21]) * PAGE_KB if fields else 0
+    return int(fields[_RSS]) * PAGE_KB if fields else 0
 
 
 def proportional_kb(pid: int) -> int:
-    """Each page divided among those who share it. A process that hides its pages counts in full."""
+    """Its memory, with each page divided among those who share it. If that is hidden, its resident size."""
     fields = _read(f"/proc/{pid}/smaps_rollup").partition(b"\nPss:")[2].split(None, 1)
     return int(fields[0]) if fields else resident_kb(pid)
 
@@ -119,7 +132,9 @@ def _alive(pid: int) -> bool:
     with contextlib.suppress(ChildProcessError):
         os.waitpid(pid, os.WNOHANG)
     fields = _stat(pid)
-    return bool(fields) and (fields[0] != b"Z" or int(fields[17]) > 1)  # a zombie's threads may live on
+    if not fields:
+        return False
+    return fields[_STATE] != b"Z" or int(fields[_NUM_THREADS]) > 1  # a zombie's threads may live on
 
 
 def kill_leftovers(agent_number: int) -> None:

@@ -21,11 +21,12 @@ class AlarmClock:
     """Sends this process SIGCONT, so that not even SIGSTOP keeps it from ending its jobs with the lease."""
 
     def __init__(self) -> None:
-        self._timer, event = ctypes.c_void_p(), _SignalEvent(number=signal.SIGCONT)
+        self._timer = ctypes.c_void_p()
+        event = _SignalEvent(number=signal.SIGCONT)
         _librt.timer_create(time.CLOCK_BOOTTIME, ctypes.byref(event), ctypes.byref(self._timer))
 
     def set(self, steady_time: float) -> None:
-        """It rings again each second after that."""
+        """Ring at that time, and then each second."""
         steady_time = max(steady_time, 1)  # zero would turn it off
         setting = (ctypes.c_long * 4)(1, 0, int(steady_time), int(steady_time % 1 * 1e9))
         _librt.timer_settime(self._timer, _TIMER_ABSTIME, setting, None)
@@ -34,7 +35,8 @@ class AlarmClock:
 class Tripwire:
     """Kills a process group when this process dies.
 
-    Whichever end of the pair the kernel closes first, the other signals its owner that it has news.
+    Both ends of a socket pair are set to send the group SIGKILL when they become readable. The kernel closes
+    them as the process dies, and closing either makes the other readable.
     """
 
     def __init__(self, group: int) -> None:

@@ -1,4 +1,4 @@
-"""Events whose user log cannot be written. They wait on disk, in a file that no other log waits for."""
+"""Events whose user log cannot be written. They wait in a SQLite file, so they hold up no other log."""
 
 import contextlib
 import errno
@@ -11,10 +11,11 @@ from pathlib import Path
 import msgspec
 
 from caraway import clock
-from caraway.protocol import LogTrouble
+from caraway.protocol import LogError
 from caraway.transfer.bundles import printable
 
-LARGEST_LOG, LARGEST_ACCOUNT = 128 << 20, 512 << 20  # bytes that may wait
+LARGEST_LOG = 128 << 20  # bytes that may wait
+LARGEST_ACCOUNT = 512 << 20
 KEPT_SECONDS = 30 * 86400  # after a log's latest event
 SHOWN_SECONDS = 86400  # likewise: by then its folder was most likely deleted on purpose
 MOST_SHOWN = 100
@@ -31,6 +32,8 @@ CREATE INDEX IF NOT EXISTS events_of_log ON events (account, path, id);
 
 
 class WaitingLog(msgspec.Struct):
+    """What is stored of a log that has events waiting."""
+
     offset: int | None  # the log's length before any of the events was written, once that is known
     error: str
     size: int = 0
@@ -40,7 +43,7 @@ class WaitingLog(msgspec.Struct):
 
 
 class Backlog:
-    """Its methods raise OSError if its own file cannot be written, and then change nothing."""
+    """The waiting events, by log. A method that cannot write the file raises OSError, and changes nothing."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -62,7 +65,7 @@ class Backlog:
             raise OSError(errno.EIO, f"{self.path.name}: {error}") from error
 
     def add(self, batch: tuple[int, int], events: dict[Key, tuple[WaitingLog, bytes]]) -> None:
-        """Past the limits, a log's later events are dropped, so that what it gets in the end has no gap."""
+        """Store a batch's events. Over a limit, a log's later events are dropped, so that it has no gap."""
         room = {account: LARGEST_ACCOUNT for account, _ in events}
         for (account, _), log in self.logs.items():
             if account in room:
@@ -106,20 +109,20 @@ class Backlog:
         before = time.time() - set_forward - KEPT_SECONDS
         return [key for key, log in self.logs.items() if log.added_at < before]
 
-    def troubles(self) -> list[LogTrouble]:
-        """Each account's first log comes before any account's second."""
-        by_account: dict[str, list[LogTrouble]] = {}
+    def errors(self) -> list[LogError]:
+        """The errors to report. Each account's first log comes before any account's second."""
+        by_account: dict[str, list[LogError]] = {}
         for (account, path), log in sorted(self.logs.items()):
             if log.added_at > time.time() - SHOWN_SECONDS:
-                trouble = LogTrouble(
+                error = LogError(
                     account=account,
                     path=printable(path),
                     error=printable(log.error),
                     events_dropped=log.events_dropped,
                 )
-                by_account.setdefault(account, []).append(trouble)
+                by_account.setdefault(account, []).append(error)
         ranked = [(rank, it) for each in by_account.values() for rank, it in enumerate(each)]
-        return [trouble for _, trouble in sorted(ranked, key=lambda pair: pair[0])[:MOST_SHOWN]]
+        return [error for _, error in sorted(ranked, key=lambda pair: pair[0])[:MOST_SHOWN]]
 
 
 def _store(store: sqlite3.Connection, key: Key, log: WaitingLog) -> None:

@@ -12,7 +12,7 @@ from caraway.agent.user_logs.writer import UserLogs
 logger = logging.getLogger(__name__)
 
 RETRY_SECONDS = 1.0
-QUIET_TURNS = 15  # of those, between tries of the logs that have waited for over a day with no new event
+QUIET_PASSES = 15  # between tries of the logs that have waited for over a day with no new event
 
 
 async def write_batches(
@@ -24,25 +24,26 @@ async def write_batches(
 
 
 async def retry_unwritten(logs: UserLogs) -> None:
-    """What a crash left over, and then the events whose logs could not be written."""
-    for turn in itertools.count():
-        if logs.troubles or turn % QUIET_TURNS == 0:
+    """Keep trying to write what a crash left over, and the events in the backlog."""
+    for passes in itertools.count():
+        if logs.errors or passes % QUIET_PASSES == 0:
             await _append(logs, [])
         await asyncio.sleep(RETRY_SECONDS)
 
 
 async def _append(logs: UserLogs, batch: list[protocol.LogEntry]) -> tuple[int, int]:
-    """Waits out trouble with the agent's own disk, which a new connection would not mend."""
-    last_trouble = ""
+    """Write a batch. An error of the agent's own disk is waited out, since reconnecting would not fix it."""
+    last_error = ""
     while True:
         try:
             cursor = await asyncio.to_thread(logs.write, batch)
-        except OSError as error:
-            if (trouble := error.strerror or str(error)) != last_trouble:
-                logger.error("Cannot write %s: %s. User logs wait for it.", logs.path, trouble)
-            last_trouble = trouble
+        except OSError as failure:
+            error = failure.strerror or str(failure)
+            if error != last_error:
+                logger.error("Cannot write %s: %s. User logs wait for it.", logs.path, error)
+            last_error = error
             await asyncio.sleep(RETRY_SECONDS)
         else:
-            if last_trouble:
+            if last_error:
                 logger.info("User logs are written again.")
             return cursor

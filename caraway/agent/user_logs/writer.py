@@ -17,7 +17,7 @@ from typing import TypeVar
 
 import msgspec
 
-from caraway.agent.accounts import AccountBook
+from caraway.agent.accounts import AccountFinder
 from caraway.agent.failures import RunFailure
 from caraway.agent.user_logs.file_calls import FileCalls
 from caraway.agent.user_logs.log_backlog import Backlog, Key, WaitingLog
@@ -35,6 +35,8 @@ T = TypeVar("T")
 
 
 class Append(msgspec.Struct):
+    """Bytes to add to a log, and the log's length before them."""
+
     account: str
     path: str
     offset: int | None  # None: the log was out of reach
@@ -42,17 +44,22 @@ class Append(msgspec.Struct):
 
 
 class State(msgspec.Struct):
+    """The journal: the cursor of the last entry taken, and the appends that may not have been made yet."""
+
     cursor: tuple[int, int] = (0, 0)
     appends: list[Append] = []
 
 
 class UserLogs:
-    def __init__(self, path: Path, accounts: AccountBook) -> None:
-        self.path, self.accounts = path, accounts
+    """Safe to use from several threads. `errors` lists the logs that cannot be written."""
+
+    def __init__(self, path: Path, accounts: AccountFinder) -> None:
+        self.path = path
+        self.accounts = accounts
         self.state = msgspec.msgpack.decode(path.read_bytes(), type=State) if path.exists() else State()
         self.saved = self.state
         self.backlog = Backlog(path.with_name(f"{path.name}-waiting"))
-        self.troubles = self.backlog.troubles()
+        self.errors = self.backlog.errors()
         self.file_calls = FileCalls()
         self.lock = threading.Lock()
 
@@ -62,18 +69,18 @@ class UserLogs:
         Raises OSError if the journal cannot be written. The same entries may then be given again.
         """
         with self.lock:
-            self._settle_all()  # what a crash left over
-            if fresh := [entry for entry in entries if entry.cursor > self.state.cursor]:
-                self._save(State(fresh[-1].cursor, self._plan(fresh)))
-                self._settle_all()
+            self._apply_appends()  # what a crash left over
+            if new_entries := [entry for entry in entries if entry.cursor > self.state.cursor]:
+                self._save(State(new_entries[-1].cursor, self._plan(new_entries)))
+                self._apply_appends()
             if not entries:
                 self._retry(list(islice(self.backlog.logs, RETRIED_AT_ONCE)))
                 self.backlog.forget(self.backlog.expired())
-                self.troubles = self.backlog.troubles()
+                self.errors = self.backlog.errors()
             return self.state.cursor
 
     def rewind(self) -> None:
-        """For a move to another pool, whose events are numbered afresh."""
+        """Reset the cursor, on a move to another pool, whose events are numbered afresh."""
         with self.lock:
             self._save(msgspec.structs.replace(self.state, cursor=(0, 0)))
 
@@ -82,6 +89,7 @@ class UserLogs:
         self.state = self.saved = state
 
     def _plan(self, entries: list[LogEntry]) -> list[Append]:
+        """One append for each log of these entries."""
         texts = defaultdict(list)
         for entry in entries:
             texts[entry.account, entry.path].append(entry.text)
@@ -96,16 +104,17 @@ class UserLogs:
         except (OSError, ValueError, RunFailure):
             return None
 
-    def _settle_all(self) -> None:
-        """One user's broken log must not hold up the others."""
-        waiting, behind = {}, []
+    def _apply_appends(self) -> None:
+        """Make the journalled appends. Any that fails joins the backlog, so that it holds up no other log."""
+        waiting = {}
+        to_retry = []
         for append in self.state.appends:
             key = append.account, append.path
             if earlier := self.backlog.logs.get(key):
                 waiting[key] = earlier, append.data
                 if earlier.size < SMALL_BACKLOG:
-                    behind.append(key)
-            elif error := self._try(append):
+                    to_retry.append(key)
+            elif error := self._try_append(append):
                 account, path = key
                 logger.warning(
                     "Cannot write the user log %r as %s: %s. Its events wait.", path, account, error
@@ -113,38 +122,40 @@ class UserLogs:
                 waiting[key] = WaitingLog(append.offset, error), append.data
         if waiting:
             self.backlog.add(self.state.cursor, waiting)
-            self.troubles = self.troubles or self.backlog.troubles()
+            self.errors = self.errors or self.backlog.errors()
         if self.state.appends:
             self.state = State(self.state.cursor)  # they are dealt with, even if the save fails
         if self.state != self.saved:
             self._save(self.state)
-        self._retry(behind[:RETRIED_AT_ONCE])
+        self._retry(to_retry[:RETRIED_AT_ONCE])
 
     def _retry(self, keys: list[Key]) -> None:
         written = []
         for key in keys:
-            self.backlog.logs[key] = log = self.backlog.logs.pop(key)  # to the back of the queue
-            if error := self._refusal(key):
+            log = self.backlog.logs.pop(key)
+            self.backlog.logs[key] = log  # at the back of the queue
+            if error := self._open_error(key):
                 log.error = error
                 continue
             if log.offset is None:
-                if (length := self._length(key)) is None:
+                length = self._length(key)
+                if length is None:
                     continue
                 self.backlog.note_offset(key, length)
                 log = self.backlog.logs[key]
-            if error := self._try(Append(*key, log.offset, self.backlog.events(key))):
+            if error := self._try_append(Append(*key, log.offset, self.backlog.events(key))):
                 log.error = error
             else:
                 logger.info("The user log %r is written again.", key[1])
                 written.append(key)
         self.backlog.forget(written)
 
-    def _refusal(self, key: Key) -> str:
-        """Appending nothing shows whether the log can be opened, without reading all that waits for it."""
-        return self._try(Append(*key, 0, b""))
+    def _open_error(self, key: Key) -> str:
+        """Why the log cannot be opened, or "". Appending nothing shows that without reading its backlog."""
+        return self._try_append(Append(*key, 0, b""))
 
-    def _try(self, append: Append) -> str:
-        """Why it could not be written, if it could not."""
+    def _try_append(self, append: Append) -> str:
+        """Make the append, and return the error, or ""."""
         try:
             self._as_its_account((append.account, append.path), partial(_append_once, append))
         except (OSError, ValueError, RunFailure) as error:
@@ -165,6 +176,7 @@ def _length_of(path: str) -> int:
 
 
 def _append_once(append: Append) -> None:
+    """Write whatever part of the data is not in the log yet."""
     descriptor = open_path(append.path, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o664)
     try:
         status = os.fstat(descriptor)
@@ -173,9 +185,10 @@ def _append_once(append: Append) -> None:
         offset = status.st_size if append.offset is None else append.offset
         # Another program may share the log, and have written in between.
         grown_by = min(max(status.st_size - offset, 0), len(append.data) + OTHERS_BYTES)
-        since = os.pread(descriptor, grown_by, offset)
-        if append.data not in since:
-            rest = memoryview(append.data)[len(since) if append.data.startswith(since) else 0 :]
+        added = os.pread(descriptor, grown_by, offset)
+        if append.data not in added:
+            written = len(added) if append.data.startswith(added) else 0
+            rest = memoryview(append.data)[written:]
             while rest:
                 rest = rest[os.write(descriptor, rest) :]
         os.fdatasync(descriptor)

@@ -24,10 +24,10 @@ def test_events_wait_for_a_missing_folder_across_restarts_and_arrive_in_order(lo
     restart().write(entries(log, 1))
     restart().write(entries(log, 2, 3))
     logs = restart()
-    assert [(it.path, it.error) for it in logs.troubles] == [(str(log), "No such file or directory")]
+    assert [(it.path, it.error) for it in logs.errors] == [(str(log), "No such file or directory")]
     log.parent.mkdir()
     logs.write([])
-    assert (log.read_text(), logs.troubles, restart().troubles) == ("event 1\nevent 2\nevent 3\n", [], [])
+    assert (log.read_text(), logs.errors, restart().errors) == ("event 1\nevent 2\nevent 3\n", [], [])
 
 
 @pytest.mark.parametrize("number", [errno.EACCES, errno.EROFS, errno.ENOTDIR, errno.ENOTCONN])
@@ -51,9 +51,7 @@ def test_a_mount_that_hangs_delays_no_other_log_and_doubles_no_event(
 
     def is_written(path, text):
         logs.write([])
-        return (
-            path.exists() and path.read_text() == text and str(path) not in [it.path for it in logs.troubles]
-        )
+        return path.exists() and path.read_text() == text and str(path) not in [it.path for it in logs.errors]
 
     monkeypatch.setattr(writer, call, hanging)
     monkeypatch.setattr(file_calls, "PATIENCE_SECONDS", 0.3)
@@ -62,7 +60,7 @@ def test_a_mount_that_hangs_delays_no_other_log_and_doubles_no_event(
     logs.write(entries(log, 1) + entries(other, 2))
     logs.write(entries(log, 3) + entries(other, 4))
     until(lambda: is_written(other, "event 2\nevent 4\n"))
-    assert [(it.path, it.error) for it in logs.troubles] == [(str(log), "The file system does not answer")]
+    assert [(it.path, it.error) for it in logs.errors] == [(str(log), "The file system does not answer")]
     mounted.set()
     until(lambda: is_written(log, "event 1\nevent 3\n"))
 
@@ -108,7 +106,7 @@ def test_past_a_limit_the_latest_events_are_dropped_and_that_is_said(log, restar
     for number in (1, 2, 3):
         logs.write(entries(log, number))
     logs.write([])
-    assert [it.events_dropped for it in logs.troubles] == [True]
+    assert [it.events_dropped for it in logs.errors] == [True]
     log.parent.mkdir()
     logs.write([])
     assert log.read_text() == "event 1\nevent 2\n"
@@ -128,7 +126,7 @@ def test_a_log_that_is_gone_for_good_is_first_not_shown_and_then_forgotten(log, 
     logs.write(entries(log, 1))
     clock.move(log_backlog.SHOWN_SECONDS + 1)
     logs.write([])
-    assert (logs.troubles, len(logs.backlog.logs)) == ([], 1)
+    assert (logs.errors, len(logs.backlog.logs)) == ([], 1)
     clock.move(log_backlog.KEPT_SECONDS)
     logs.write([])
     assert restart().backlog.logs == {}

@@ -7,14 +7,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from caraway.agent.accounts import AccountBook, describe_accounts
+from caraway.agent.accounts import AccountFinder, describe_accounts
 from caraway.agent.failures import RunFailure
 from caraway.agent.requests import node_files
 from caraway.agent.supervisor.launch import open_launch
 from caraway.errors import BadInput
 from caraway.protocol import ReadDag, ResolveSubmit
 
-ACCOUNTS = AccountBook(describe_accounts(allow_root=True, run_others_as_self=False))
+ACCOUNTS = AccountFinder(describe_accounts(allow_root=True, run_others_as_self=False))
 
 
 ME = ACCOUNTS.rules.own

@@ -1,4 +1,4 @@
-"""A seat's uid goes to the next job, of any user, and must not bring the last job's folder with it."""
+"""A slot's uid goes to the next job, of any user, and must not bring the last job's folder with it."""
 
 import asyncio
 import errno
@@ -10,7 +10,7 @@ from unittest.mock import Mock
 import pytest
 
 from caraway.agent import scratch
-from caraway.agent.accounts import AccountBook, describe_accounts
+from caraway.agent.accounts import AccountFinder, describe_accounts
 from caraway.agent.runs import leftovers, slot_uids
 from caraway.agent.runs.blame import SelfCheck
 from caraway.agent.runs.manager import Runs
@@ -20,7 +20,7 @@ from caraway.protocol import Orders, RunSpec
 
 pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="only root can switch accounts")
 
-ACCOUNTS = AccountBook(describe_accounts(allow_root=False, run_others_as_self=False), first_seat_uid=60900)
+ACCOUNTS = AccountFinder(describe_accounts(allow_root=False, run_others_as_self=False), first_slot_uid=60900)
 
 
 @pytest.fixture
@@ -112,7 +112,7 @@ def test_an_agent_starts_again_on_a_read_only_disk_and_clears_up_once_it_works(s
 
 
 def test_a_run_that_the_server_has_given_up_loses_its_folder_at_once(space):
-    """The server ended it with its lease, so the seat's next job may start before it has wound up."""
+    """The server ended it with its lease, so the slot's next job may start before it has wound up."""
 
     def give_up(runs, note):
         runs.give_up([1])

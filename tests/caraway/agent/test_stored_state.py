@@ -9,14 +9,14 @@ from unittest.mock import Mock
 
 import pytest
 
-from caraway.agent.accounts import AccountBook, describe_accounts
+from caraway.agent.accounts import AccountFinder, describe_accounts
 from caraway.agent.home import Home
 from caraway.agent.journal import Journal
 from caraway.agent.user_logs import log_tasks, writer
 from caraway.private_files import write_atomically
 from caraway.protocol import Ended, Ending, LogEntry, LogWritten, encode
 
-ACCOUNTS = AccountBook(describe_accounts(allow_root=True, run_others_as_self=False))
+ACCOUNTS = AccountFinder(describe_accounts(allow_root=True, run_others_as_self=False))
 ME = ACCOUNTS.rules.own
 
 

@@ -21,7 +21,7 @@ TRIES = 4
 
 @pytest.fixture
 def transfer(monkeypatch):
-    """Makes a call that is answered so a few times, and then succeeds. Gives all that the server was told."""
+    """Makes a call that gets this answer a few times, and then succeeds. Gives what was reported."""
     answers = []
 
     class Handler(http.server.BaseHTTPRequestHandler):
@@ -40,16 +40,16 @@ def transfer(monkeypatch):
         monkeypatch.setattr(transfer_retries, name, 0)
     monkeypatch.setattr(transfer_client, "LONGEST_PAUSE", 0)
 
-    def transfer(status, body=b"", is_input=False, in_touch=True, tries=TRIES):
-        told = []
+    def transfer(status, body=b"", is_input=False, is_connected=True, tries=TRIES):
+        reported = []
         answers.extend([(status, body)] * tries)
-        watch = transfer_retries.Setbacks(
-            "files", lambda *news: told.append(news), lambda: in_touch, is_input
+        tracker = transfer_retries.RetryTracker(
+            "files", lambda *news: reported.append(news), lambda: is_connected, is_input
         )
         transfer_client.TransferClient(home).call(
-            "runs/1/x", None, transfer_client.success, threading.Event(), watch
+            "runs/1/x", None, transfer_client.success, threading.Event(), tracker
         )
-        return told
+        return reported
 
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
@@ -76,9 +76,9 @@ def test_inputs_are_given_up_in_the_end_as_the_machines_fault(transfer):
 
 
 def test_no_machine_is_blamed_while_the_server_is_away(transfer):
-    assert {stuck for _, stuck in transfer(502, is_input=True, in_touch=False)} == {False}
+    assert {stuck for _, stuck in transfer(502, is_input=True, is_connected=False)} == {False}
 
 
 def test_no_machine_is_blamed_for_a_full_spool(transfer):
-    told = transfer(200, SPOOL_IS_FULL, is_input=True)
-    assert set(told) == {("Cannot transfer files: the spool is full", False), ("", False)}
+    reported = transfer(200, SPOOL_IS_FULL, is_input=True)
+    assert set(reported) == {("Cannot transfer files: the spool is full", False), ("", False)}

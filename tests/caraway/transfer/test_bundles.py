@@ -9,7 +9,7 @@ import pytest
 from caraway.errors import BadInput
 from caraway.protocol import Destination, Source
 from caraway.transfer import bundles, reader
-from caraway.transfer.bundles import CutShort, Entry, FileTrouble, Kind, SenderFailed
+from caraway.transfer.bundles import CutShort, Entry, FileError, Kind, SenderFailed
 from caraway.transfer.writer import land
 from tests.support.commands import populate
 
@@ -58,12 +58,12 @@ def test_a_bundle_cut_at_any_byte_changes_nothing(here, there):
 
 def test_one_file_that_cannot_be_written_keeps_the_others_from_landing(here, there):
     (there / "b").mkdir()
-    with pytest.raises(FileTrouble, match=f"cannot write '{there}/b'"):
+    with pytest.raises(FileError, match=f"cannot write '{there}/b'"):
         receive(bundle_of(here), there)
     assert contents(there) == {"a": "old a"}
 
 
-def test_the_senders_trouble_reaches_the_receiver_and_nothing_lands(here, there):
+def test_the_senders_error_reaches_the_receiver_and_nothing_lands(here, there):
     (here / "c").symlink_to("nowhere")
     with pytest.raises(SenderFailed, match=f"cannot read '{here}/c'"):
         receive(bundle_of(here), there)
@@ -73,7 +73,7 @@ def test_the_senders_trouble_reaches_the_receiver_and_nothing_lands(here, there)
 def test_a_file_that_shrinks_as_it_is_sent_fails_the_transfer(here):
     found = list(reader.walk(Source(str(here), "")))
     (here / "b").write_text("")
-    with pytest.raises(FileTrouble, match="shrank"):
+    with pytest.raises(FileError, match="shrank"):
         list(bundles.encode(reader.opened(found)))
 
 

@@ -91,7 +91,7 @@ def send_output(grid, label, size):
     answer = run_files.outputs(run, io.BytesIO(b"".join(bundles.encode([item]))))
     try:
         list(bundles.decode(io.BytesIO(b"".join(answer))))
-    except bundles.FileTrouble as trouble:
+    except bundles.FileError as trouble:
         return trouble.errno
     return None
 

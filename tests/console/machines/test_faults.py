@@ -5,7 +5,7 @@ import time
 import pytest
 
 from caraway import protocol
-from caraway.protocol import Blame, Ended, Ending, Failure, LogTrouble, Progress, Usage
+from caraway.protocol import Blame, Ended, Ending, Failure, LogError, Progress, Usage
 from console.machines.faults import describe_retry
 from scheduler.execution import run_files, slot_ads
 from scheduler.execution.faults import Fault
@@ -96,7 +96,7 @@ def test_a_job_says_that_its_files_wait_for_the_access_point(grid):
 def test_a_log_that_cannot_be_written_is_shown_to_its_owner(grid, ada, client_of, outsider):
     home = grid.join(is_access_point=True)
     grid.submit(f"{SLEEPER}log = /w/private.log\nqueue", access_point=home.machine)
-    beat(home, log_troubles=[LogTrouble(account="ada", path="/w/private.log", error="Permission denied")])
+    beat(home, log_errors=[LogError(account="ada", path="/w/private.log", error="Permission denied")])
     sentence = "/w/private.log cannot be written: Permission denied"
     assert [sentence in ada.get(path).text for path in ("/", "/jobs/1.0/")] == [True, True]
     bob = client_of(outsider)

@@ -305,7 +305,7 @@ def test_a_prefetched_run_outlasts_a_lost_connection_but_not_the_lease(grid, age
 
 def test_a_restarted_agent_reports_what_it_finished(grid, agent):
     done = list(agent.runs)[:3]
-    agent.connect(runs=done, new_life=True)
+    agent.connect(runs=done, just_started=True)
     agent.report(*exits(done))
     assert Job.objects.filter(state=State.COMPLETED).count() == 4
     assert (grid.job("1.4").state, grid.job("1.4").starts) == (State.IDLE, 0)

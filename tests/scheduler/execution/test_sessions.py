@@ -75,7 +75,7 @@ def test_a_run_that_a_restarted_agent_may_have_begun_is_not_sent_again(grid):
     grid.submit()
     run_cycle()
     (first,) = agent.listen().start
-    agent.connect(runs=[], new_life=True)
+    agent.connect(runs=[], just_started=True)
     assert agent.listen().start == [] and grid.job("1.0").state == State.IDLE
     run_cycle()
     (second,) = agent.listen().start

@@ -11,7 +11,7 @@ from django.urls import reverse
 from benchmarks.pools import until
 from benchmarks.pools.attached_site import CONSOLE, OWNER
 from caraway.errors import NotAllowed
-from caraway.transfer.bundles import FileTrouble
+from caraway.transfer.bundles import FileError
 from scheduler.accounts import keys
 from scheduler.config import identity
 from scheduler.execution import run_files
@@ -156,7 +156,7 @@ def test_outputs_that_cannot_be_delivered_are_fetched_on_release_with_no_second_
     grid, attached, api, monkeypatch
 ):
     def fail(*_):
-        raise FileTrouble("The disk has failed.", errno.EIO)
+        raise FileError("The disk has failed.", errno.EIO)
 
     attached.map(grid.owner)
     api.ok("POST", "/submissions", {"description": "executable = /bin/true\nqueue", "pool": "campus"})

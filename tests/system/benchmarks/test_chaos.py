@@ -17,7 +17,7 @@ pytestmark = pytest.mark.long
 SABOTAGE = {
     "ran twice at once": (
         "caraway/agent/supervisor/main.py",
-        "Keeper.on_lease = lambda self, renewed_at, seconds: self.leases.renew(renewed_at + 3600, seconds)",
+        "Supervisor.on_lease = lambda self, sent, seconds: self.leases.renew(sent + 3600, seconds)",
     ),
     "ran after its result": (
         "caraway/agent/supervisor/launch.py",
@@ -31,9 +31,9 @@ SABOTAGE = {
     ),
     "wrong output": (
         "caraway/transfer/writer.py",
-        "def _settle(drafts, durable, settle=_settle):\n"
+        "def _rename_drafts(drafts, durable, rename=_rename_drafts):\n"
         "    for draft, _ in drafts * (not durable): os.truncate(draft, os.path.getsize(draft) // 2)\n"
-        "    settle(drafts, durable)",
+        "    rename(drafts, durable)",
     ),
     "wrong result": (
         "caraway/agent/runs/manager.py",
