@@ -137,7 +137,7 @@ MUTATIONS = (
         "scheduler/accounts/access.py",
         '"EnteredCurrentStatus",',
         '"EnteredCurrentStatus", "Environment",',
-        "tests/console/jobs",
+        "tests/system/access",
     ),
     Mutation(
         "operator-passes-for-an-admin",
@@ -151,7 +151,7 @@ MUTATIONS = (
         "console/common/rest/auth.py",
         """raise NotAllowed("This is an agent's token, and the call needs a user's.")""",
         'return User.objects.earliest("id")',
-        "tests/console/tokens",
+        "tests/system/access",
     ),
     Mutation(
         "disabled-users-token-still-works",
