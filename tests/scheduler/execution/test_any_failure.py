@@ -1,211 +1,252 @@
-"""Cut links, lapsed leases, broken machines, lines and users' actions, met at random by honest agents.
+"""A random walk of cut links, ended leases, broken machines and users' actions, with agents that never lie.
 
-Whatever their order, no job runs twice at once, no success is lost, and no job is left stuck.
+Whatever the order, no job runs twice at once, no success is lost, and no job is left stuck.
 """
 
 import logging
-import random
-import time
-from contextlib import contextmanager, suppress
-from itertools import cycle
+from contextlib import contextmanager
+from functools import partial
 
-import pytest
 from django.db.models import F
+from hypothesis import strategies as st
+from hypothesis.stateful import initialize, invariant, precondition, rule
 
-from caraway.errors import Conflict
 from caraway.protocol import Blame, Ended, Ending, Failure, Progress, Started, Usage
-from scheduler.execution import leases, prefetch
+from scheduler.execution import prefetch
 from scheduler.jobs.selection import Selection
-from scheduler.maintenance.invariants import violations
-from scheduler.models import Job, Machine, PoolState, Run, State
+from scheduler.models import Event, Job, Run, State
 from scheduler.negotiation.cycle import run_cycle
 from scheduler.operations import actions
 from scheduler.policy import periodic
 from scheduler.policy.verdicts import Site
 from tests.support.fake_pool import SLEEPER
 from tests.support.isolation import rounds
+from tests.support.walks import PoolWalk, run_walks
 
-STEPS = 120
-EXTRAS = ("", "max_retries = 1", "job_lease_duration = 60", "allowed_execute_duration = 5")
+TIME_LIMIT = "allowed_execute_duration = 5"
+SUBMIT_COMMANDS = st.sampled_from(["", "max_retries = 1", "job_lease_duration = 60", TIME_LIMIT])
+NAMES = ("node1", "node2")
+MACHINES = st.sampled_from(NAMES)
 SUCCESS = {"ending": Ending.EXITED, "exit_code": 0, "duration": 0}
-MISHAPS = (
-    {"ending": Ending.EXITED, "exit_code": 1, "duration": 0},
-    *({"ending": Ending.FAILED, "failure": Failure(reason="No", code=6, blame=blame)} for blame in Blame),
-)
+FAILURES = {
+    "exit code 1": {"ending": Ending.EXITED, "exit_code": 1, "duration": 0},
+    **{
+        f"blamed on {blame}": {"ending": Ending.FAILED, "failure": Failure(reason="No", code=6, blame=blame)}
+        for blame in Blame
+    },
+}
+PROGRESS = st.sampled_from(["succeeds", "goes on", "sends its outputs"])
+OUTCOMES = st.one_of(st.just("succeeds"), PROGRESS, st.sampled_from(list(FAILURES)))
 
 
 class HonestAgent:
-    """Keeps its seats, lines and journal as a real agent does, and goes on while its link is cut."""
+    """Keeps prefetch queues and a journal as a real agent does, and goes on while its link is cut."""
 
-    def __init__(self, link):
-        self.link, self.is_cut = link, False
-        self.seats, self.journal, self.news, self.sending = {}, {}, [], set()
-        self.reconnect()
+    def __init__(self, link, reached):
+        self.link = link
+        self.reached = reached
+        self.is_cut = False
+        self.slots = {}  # by slot index: the run that has the slot, and then its prefetch queue
+        self.journal = {}  # by run: the results that the server has not had
+        self.unsent = []  # other reports
+        self.sending = set()  # the runs whose programs have succeeded, and whose outputs are on their way
 
     def running(self):
-        return [line[0] for line in self.seats.values() if line]
+        return [runs[0] for _, runs in sorted(self.slots.items()) if runs]
 
-    def specs(self):
-        return {spec.id: spec for line in self.seats.values() for spec in line}
+    def prefetched(self):
+        return [spec for _, runs in sorted(self.slots.items()) for spec in runs[1:]]
 
     def end(self, spec, **result):
-        line = self.seats[spec.slot_index]
-        had_the_seat = line[0] is spec
-        line.remove(spec)
+        runs = self.slots[spec.slot_index]
+        had_the_slot = runs[0] is spec
+        runs.remove(spec)
         self.sending.discard(spec.id)
         self.journal[spec.id] = Ended(run=spec.id, **result)
-        if had_the_seat and line:
-            self.news.append(Started(run=line[0].id))
+        if had_the_slot and runs:
+            self.unsent.append(Started(run=runs[0].id))
+            self.reached["a prefetch"] += 1
+
+    def succeed(self):
+        for spec in self.running():
+            self.end(spec, **SUCCESS)
 
     def stop(self, spec, ending):
-        """Its line goes back first."""
-        for waiting in self.seats[spec.slot_index][1:]:
+        """Its slot's prefetched runs are given back first."""
+        for waiting in self.slots[spec.slot_index][1:]:
             self.end(waiting, ending=Ending.STOPPED)
         if spec.id not in self.sending:
             self.end(spec, ending=ending, duration=0)
 
     def obey(self, orders):
         for spec in orders.start:
-            line = self.seats.setdefault(spec.slot_index, [])
-            assert spec.patience_seconds or not line
-            line.append(spec)
-            if len(line) == 1:
-                self.news.append(Started(run=spec.id))
+            runs = self.slots.setdefault(spec.slot_index, [])
+            assert spec.patience_seconds or not runs, "Only a prefetched run may be sent to a busy slot."
+            runs.append(spec)
+            if len(runs) == 1:
+                self.unsent.append(Started(run=spec.id))
         self.sending -= set(orders.discard)
-        for run in [*orders.recall, *orders.stop, *orders.kill]:
-            if (spec := self.specs().get(run)) and spec not in self.running():
+        for spec in self.prefetched():
+            if spec.id in (*orders.recall, *orders.stop, *orders.kill):
                 self.end(spec, ending=Ending.STOPPED)
+                self.reached["a recall"] += spec.id in orders.recall
         for spec in self.running():
             if spec.id in (*orders.stop, *orders.kill, *orders.discard):
                 self.stop(spec, Ending.STOPPED)
             elif spec.id in orders.check and spec.id not in self.sending:
-                self.news.append(Progress(run=spec.id, usage=Usage()))
+                self.unsent.append(Progress(run=spec.id, usage=Usage()))
 
     def talk(self):
-        if not self.is_cut:
-            self.obey(self.link.listen())
-            results, news, self.journal, self.news = list(self.journal.values()), self.news, {}, []
-            with successes_counting(results):
-                self.obey(self.link.report(*results, *news))
+        """Unless the link is cut, follow the server's orders and send every report."""
+        if self.is_cut:
+            return
+        self.obey(self.link.listen())
+        results = list(self.journal.values())
+        reports = [*results, *self.unsent]
+        self.journal.clear()
+        self.unsent.clear()
+        with successes_counting(results):
+            orders = self.link.report(*reports)
+        self.obey(orders)
 
     def reconnect(self):
-        finished = [it for it in self.journal.values() if it.ending is Ending.EXITED]
-        sending = [Started(run=run) for run in self.sending]
-        runs = [*self.specs(), *self.journal]
-        self.link.connect(runs=runs, results=finished, sending=sending)
+        exits = [result for result in self.journal.values() if result.ending is Ending.EXITED]
+        given_up = Run.objects.filter(id__in=[result.run for result in exits], ended_at__isnull=False)
+        late_ids = list(given_up.values_list("id", flat=True))
+        runs = [*(spec.id for spec in self.running() + self.prefetched()), *self.journal]
+        self.link.connect(runs=runs, results=exits, sending=[Started(run=run) for run in self.sending])
         self.is_cut = False
         self.sending -= set(self.link.session.welcome.given_up)
         self.talk()
+        self.reached["a late result"] += Run.objects.filter(id__in=late_ids, ending=Ending.EXITED).count()
 
 
 @contextmanager
 def successes_counting(results):
-    """Each completes its job, unless that was removed, overran its limit, or has been given another run."""
-    runs = Run.objects.filter(id__in=[it.run for it in results if it.exit_code == 0], checked_at=None)
+    """Each success must complete its job, unless that was removed, overran its limit, or has run again."""
+    successes = [result.run for result in results if result.exit_code == 0]
+    runs = Run.objects.filter(id__in=successes, checked_at=None)
     latest = runs.exclude(job__runs__id__gt=F("id")).exclude(job__state=State.REMOVED)
     jobs = list(latest.values_list("job", flat=True))
     yield
     assert not Job.objects.filter(id__in=jobs).exclude(state=State.COMPLETED).exists()
 
 
-class Walk:
-    """Each method is one thing that may happen."""
+class AnyFailure(PoolWalk):
+    @initialize(commands=SUBMIT_COMMANDS)
+    def start_prefetching(self, commands):
+        self.agents = {name: HonestAgent(self.grid.join(name, cpus=2), self.reached) for name in NAMES}
+        self.submit(f"{TIME_LIMIT}\n{commands}", 24)
+        run_cycle()
+        self.succeed_everywhere()
+        self.succeed_everywhere()
 
-    def __init__(self, grid, clock, seed):
-        self.grid, self.clock, self.random = grid, clock, random.Random(seed)
-        self.extras = cycle(self.random.sample(EXTRAS, len(EXTRAS)))
-        self.agents = [HonestAgent(grid.join(name, cpus=2)) for name in ("node1", "node2")]
+    @rule(commands=SUBMIT_COMMANDS, count=st.sampled_from([2, 15]))
+    def submit(self, commands, count):
+        self.grid.submit(f"{SLEEPER}{commands}\nqueue {count}")
 
-    def submit(self):
-        self.grid.submit(f"{SLEEPER}{next(self.extras)}\nqueue {self.random.choice([2, 15])}")
-
-    def act(self):
-        labels = [spec.job for agent in self.agents for spec in agent.specs().values()]
-        labels += [job.label for job in Job.objects.queue().exclude(state=State.IDLE).order_by("id")]
-        if labels:
-            action = self.random.choice(["hold", "release", "release", "vacate", "remove"])
-            with suppress(Conflict):
-                self.grid.act(action, self.random.choice(labels))
-
-    def programs_end(self):
-        self.some_end(self.random.choice(self.agents))
-
-    def some_end(self, agent):
+    @rule(data=st.data(), machine=MACHINES)
+    def programs_end(self, data, machine):
+        agent = self.agents[machine]
         for spec in agent.running():
-            luck = self.random.random()
-            if luck < 0.5 or spec.id in agent.sending:
+            outcome = data.draw(OUTCOMES, label=f"job {spec.job}")
+            if outcome == "succeeds" or spec.id in agent.sending:
                 agent.end(spec, **SUCCESS)
-            elif luck < 0.7:
-                agent.end(spec, **self.random.choice(MISHAPS))
-            elif luck < 0.8:
+            elif outcome == "sends its outputs":
                 agent.sending.add(spec.id)
+            elif outcome in FAILURES:
+                agent.end(spec, **FAILURES[outcome])
         agent.talk()
 
-    def negotiate(self):
-        run_cycle()
-        self.random.choice(self.agents).talk()
+    @rule(machine=MACHINES, per_slot=st.integers(2, 4))
+    def short_jobs_succeed_between_two_reports(self, machine, per_slot):
+        agent = self.agents[machine]
+        for _ in range(per_slot):
+            agent.succeed()
+        agent.talk()
 
-    def time_passes(self):
-        self.clock.move(self.random.choice([1, 11]))
+    def prefetched(self):
+        return [(agent, spec) for agent in self.agents.values() for spec in agent.prefetched()]
+
+    @precondition(prefetched)
+    @rule(data=st.data(), fate=st.sampled_from(["edit", "hold", "remove", "waits too long"]))
+    def prefetched_run_is_interrupted(self, data, fate):
+        by_job = {spec.job: (agent, spec) for agent, spec in self.prefetched()}
+        agent, spec = by_job[data.draw(st.sampled_from(list(by_job)), label="job")]
+        if fate == "waits too long":
+            agent.end(spec, ending=Ending.STOPPED)
+        else:
+            self.act(fate, self.grid.job(spec.job))
+
+    @rule(machine=MACHINES, seconds_later=st.sampled_from([0, 11]))
+    def negotiate(self, machine, seconds_later):
+        self.clock.move(seconds_later)
         periodic.sweep(Site.load())
+        run_cycle()
+        self.agents[machine].talk()
 
-    def link_is_cut(self):
-        self.random.choice(self.agents).is_cut = True
+    @rule(data=st.data(), machine=MACHINES)
+    def link_is_cut(self, data, machine):
+        self.agents[machine].is_cut = True
+        self.programs_end(data, machine)
 
-    def lease_ends(self):
-        agent = self.random.choice(self.agents)
-        agent.is_cut = True
-        self.some_end(agent)
+    @rule(data=st.data(), machine=MACHINES, returns_at_once=st.booleans())
+    def lease_ends(self, data, machine, returns_at_once):
+        agent = self.agents[machine]
+        self.link_is_cut(data, machine)
         for spec in agent.running():
             agent.stop(spec, Ending.LOST)
-        Machine.objects.filter(id=agent.link.machine.id).update(lease_ends_at=1, renewed_at=1)
-        PoolState.objects.update(listening_at=time.time())
-        Machine.objects.update(last_contact=time.time())
-        leases.expire()
+        self.end_lease(agent.link.machine)
+        if returns_at_once:
+            agent.reconnect()
 
-    def link_returns(self):
-        for agent in self.agents:
+    @precondition(lambda self: any(agent.is_cut for agent in self.agents.values()))
+    @rule()
+    def links_return(self):
+        for agent in self.agents.values():
             if agent.is_cut:
                 agent.reconnect()
 
-    def step(self):
-        weights = {
-            self.submit: 1.5,
-            self.act: 3,
-            self.programs_end: 8,
-            self.negotiate: 5,
-            self.time_passes: 2,
-            self.link_is_cut: 1,
-            self.lease_ends: 1,
-            self.link_returns: 3,
-        }
-        (happen,) = self.random.choices(list(weights), list(weights.values()))
-        happen()
-        return happen.__name__
+    @invariant()
+    def no_job_runs_twice_at_once(self):
+        jobs = [
+            spec.job
+            for agent in self.agents.values()
+            for spec in agent.running()
+            if spec.id not in agent.sending
+        ]
+        assert len(jobs) == len(set(jobs))
 
-    def all_goes_well(self):
-        for agent in self.agents:
-            for spec in agent.running():
-                agent.end(spec, **SUCCESS)
+    def succeed_everywhere(self):
+        for agent in self.agents.values():
+            agent.succeed()
             agent.talk()
-        self.clock.move(5)
-        run_cycle()
+
+    def finish(self):
+        """Once nothing more goes wrong, every job reaches its end."""
+        self.links_return()
+        release = actions.Request(actions.Action.RELEASE)
+        for _ in rounds(200):
+            actions.act(self.grid.owner, release, Selection(scope="unfinished"))
+            self.succeed_everywhere()
+            if not Job.objects.queue().exists():
+                break
+            self.clock.move(5)
+            run_cycle()
+        completions = Event.objects.filter(kind=Event.Kind.COMPLETED)
+        assert completions.count() == Job.objects.filter(state=State.COMPLETED).count()
+        assert not Job.objects.filter(completions__gt=1).exclude(events__kind=Event.Kind.RETRIED).exists()
 
 
-@pytest.mark.parametrize("seed", [4, 14])  # between them, these meet every mishap
-def test_every_job_ends_once_whatever_befalls_its_machines(clock, grid, seed, monkeypatch, caplog):
-    monkeypatch.setattr(prefetch, "RECALL_SECONDS", 0)  # so that actions meet runs in line
-    walk = Walk(grid, clock, seed)
-    walk.submit()
-    for _ in range(STEPS):
-        happened = walk.step()
-        assert violations() == [], f"after {happened}"
-        alive = [it.job for agent in walk.agents for it in agent.running() if it.id not in agent.sending]
-        assert len(alive) == len(set(alive)), f"after {happened}"
-    walk.link_returns()
-    for _ in rounds(200):
-        actions.act(grid.owner, actions.Request(actions.Action.RELEASE), Selection(scope="unfinished"))
-        walk.all_goes_well()
-        if not Job.objects.queue().exists():
-            break
+def test_every_job_ends_once_whatever_befalls_its_machines(clock, grid, monkeypatch, caplog):
+    monkeypatch.setattr(prefetch, "RECALL_SECONDS", 0)  # so that actions meet prefetched runs
+    must_reach = (
+        "an action",
+        "a hold by policy",
+        "a prefetch",
+        "a recall",
+        "a lost machine",
+        "a late result",
+    )
+    run_walks(partial(AnyFailure, grid, clock), walks=10, steps=25, must_reach=must_reach)
     assert [record for record in caplog.records if record.levelno >= logging.ERROR] == []

@@ -1,19 +1,14 @@
 """Short jobs are prefetched by the agent. None may bend a share or a limit, be lost, or run twice."""
 
-import random
-from contextlib import suppress
-
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from caraway.errors import Conflict
 from caraway.protocol import Ended, Ending, Reports, Started
 from scheduler import waits
 from scheduler.execution import leases, prefetch, reports
 from scheduler.jobs.selection import Selection
 from scheduler.maintenance import timings
-from scheduler.maintenance.invariants import violations
 from scheduler.models import Event, Histogram, Job, Run, State
 from scheduler.negotiation.cycle import run_cycle
 from scheduler.negotiation.planner.plan import Cause
@@ -309,25 +304,6 @@ def test_a_restarted_agent_reports_what_it_finished(grid, agent):
     agent.report(*exits(done))
     assert Job.objects.filter(state=State.COMPLETED).count() == 4
     assert (grid.job("1.4").state, grid.job("1.4").starts) == (State.IDLE, 0)
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_the_rules_hold_whatever_happens_in_whatever_order(grid, clock, seed):
-    chance, agent = random.Random(seed), busy(grid, cpus=3, jobs=300)
-    for _ in range(25):
-        known = list(agent.runs.values())
-        for spec in chance.sample(known, min(len(known), chance.randrange(3))):
-            with suppress(Conflict):
-                grid.act(chance.choice(["hold", "remove", "vacate", "suspend", "priority"]), spec.job)
-        agent.listen()
-        returned = [spec.id for spec in known if spec.patience_seconds and chance.random() < 0.1]
-        slot_index = chance.randint(1, 3)
-        ran = [spec.id for spec in known if spec.slot_index == slot_index and spec.id not in returned]
-        agent.report(*given_back(returned), *exits(ran[: chance.randrange(5)]))
-        if chance.random() < 0.3:
-            run_cycle()
-        assert violations() == [] and Job.objects.filter(state=State.RUNNING).count() <= 3
-    assert set(Job.objects.values_list("completions", flat=True)) == {0, 1}
 
 
 def test_a_jobs_wait_is_counted_when_it_has_a_slot_and_not_while_it_is_prefetched(grid, agent):
