@@ -101,13 +101,6 @@ TEMPLATES = [
         "DIRS": [ASSETS / "templates"],
         "APP_DIRS": True,
         "OPTIONS": {
-            "libraries": {
-                "caraway": "console.common.tags",
-                "jobs": "console.jobs.tags",
-                "remote": "console.remote.tags",
-                "submissions": "console.submissions.tags",
-                "submit": "console.submit.tags",
-            },
             "context_processors": [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",

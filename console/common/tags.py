@@ -1,4 +1,4 @@
-"""The tags and filters that all pages share: {% load caraway %}."""
+"""Template tags and filters that belong to no one feature."""
 
 from __future__ import annotations
 
@@ -134,8 +134,7 @@ def commas(number: float) -> str:
 
 def shown_pool(context: template.Context) -> str:
     """The attached pool that the page is about, or `all`. Empty for this pool."""
-    source = context.get("pool")
-    name: str = (source and source.name) or context["request"].GET.get("pool", "")
+    name = str(context.get("pool") or "") or context["request"].GET.get("pool", "")
     return "" if is_own_pool(name) else name
 
 

@@ -12,5 +12,5 @@ def toast(text: str, level: str = "success", status: int = 200) -> HttpResponse:
     headers["HX-Push-Url"] = "false"
     if level == "success":
         headers["HX-Trigger"] = "done"
-    body = render_to_string("common/_notice.html", {"text": text, "level": level})
+    body = render_to_string("parts/notice.html", {"text": text, "level": level})
     return HttpResponse(body, status=status, headers=headers)

@@ -1,4 +1,4 @@
-"""Template tags for a job, and for why it waits: {% load jobs %}."""
+"""Template tags for a job, and for why it waits."""
 
 from __future__ import annotations
 

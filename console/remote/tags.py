@@ -1,4 +1,4 @@
-"""Template tags for attached pools and grid jobs: {% load remote %}."""
+"""Template tags for attached pools and grid jobs."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Template tags for a submission: {% load submissions %}."""
+"""Template tags for a submission."""
 
 from __future__ import annotations
 

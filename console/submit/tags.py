@@ -1,4 +1,4 @@
-"""Template tags for the pages that submit: {% load submit %}."""
+"""Template tags for the pages that submit."""
 
 from __future__ import annotations
 

@@ -49,6 +49,9 @@ class Source(ABC):
     pool: AttachedPool | None
     """What its rows have in their `pool` column."""
 
+    def __str__(self) -> str:
+        return self.name
+
     @property
     def name(self) -> str:
         """As a `pool` parameter gives it. This pool's is empty."""
