@@ -45,7 +45,8 @@ _EXPECTED = (OSError, WebSocketException, CarawayError, msgspec.DecodeError, EOF
 class _DirectConnect(connect):
     def process_redirect(self, exc: Exception) -> Exception:
         """Only the address that the admin gave may have the token, or give orders."""
-        if isinstance(exc, InvalidStatus) and (targets := exc.response.headers.get_all("Location")):
+        targets = exc.response.headers.get_all("Location") if isinstance(exc, InvalidStatus) else []
+        if targets:
             return CarawayError(f"it redirects to {targets[0]!r}, and an agent follows no redirect")
         return exc
 
@@ -158,8 +159,9 @@ class Agent:
 
     async def _run_connection(self) -> None:
         connection = self.home.connection()
+        websocket_url = "ws" + connection.url.rstrip("/")[len("http") :] + protocol.PATH
         async with _DirectConnect(
-            "ws" + connection.url.rstrip("/")[len("http") :] + protocol.PATH,
+            websocket_url,
             additional_headers={"Authorization": f"Bearer {connection.token}"},
             proxy=None if connection.is_loopback else True,
             compression=None,

@@ -131,8 +131,8 @@ def lost_machines(user: User) -> Iterator[Entry]:
 
 
 def faulty_machines(user: User) -> Iterator[Entry]:
-    faulty = Machine.objects.filter(Q(faults__isnull=False) | Q(log_troubles__isnull=False))
-    machines = list(faulty.only("name", "faults", "log_troubles").order_by("name"))
+    faulty = Machine.objects.filter(Q(faults__isnull=False) | Q(log_errors__isnull=False))
+    machines = list(faulty.only("name", "faults", "log_errors").order_by("name"))
     set_aside = [entry for machine in machines for entry in _set_aside(user, machine)]
     yield from set_aside[:SHOWN]
     if len(set_aside) > SHOWN:

@@ -14,13 +14,13 @@ from scheduler.models import Job, Machine
 def note(machine: Machine, errors: list[LogError]) -> None:
     """Store the errors that a heartbeat reports. The caller holds the writer's lock."""
     stored = msgspec.to_builtins(errors) or None
-    if stored != machine.log_troubles:
-        Machine.objects.filter(id=machine.id).update(log_troubles=stored)
+    if stored != machine.log_errors:
+        Machine.objects.filter(id=machine.id).update(log_errors=stored)
         signals.announce(signals.MACHINES)
 
 
 def errors_of(machine: Machine) -> list[LogError]:
-    return msgspec.convert(machine.log_troubles, list[LogError]) if machine.log_troubles else []
+    return msgspec.convert(machine.log_errors, list[LogError]) if machine.log_errors else []
 
 
 def sentence(failure: LogError) -> str:
@@ -34,10 +34,10 @@ def of_job(job: Job) -> list[str]:
     """A sentence for each of the job's logs that cannot be written."""
     if not job.cluster.logged:
         return []
-    machines = Machine.objects.filter(id=job.cluster.access_point_id or 0, log_troubles__isnull=False)
+    machines = Machine.objects.filter(id=job.cluster.access_point_id or 0, log_errors__isnull=False)
     return [
         sentence(failure)
-        for machine in machines.only("log_troubles")
+        for machine in machines.only("log_errors")
         for failure in errors_of(machine)
         if failure.account == job.owner.unix_account and failure.path in log_paths(JobAd(job))
     ]

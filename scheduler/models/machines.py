@@ -53,7 +53,7 @@ class Machine(models.Model):
     in_doubt_since = models.FloatField(null=True, editable=False)
     load = models.FloatField(default=0, editable=False)
     logged_through = models.BigIntegerField(default=0, editable=False)  # last event wholly in its user logs
-    log_troubles = models.JSONField(null=True, editable=False)  # a list of protocol.LogError, or none
+    log_errors = models.JSONField(null=True, editable=False)  # a list of protocol.LogError, or none
     faults = models.JSONField(null=True, editable=False)  # a list of execution.faults.Fault, or none
 
     objects = MachineQuerySet.as_manager()

@@ -86,10 +86,10 @@ def lose_the_next_folder(agent):
     agent.space.make_folder = make_and_lose
 
 
-@pytest.mark.parametrize("mishap", [break_scratch_briefly, lose_the_next_folder])
-def test_a_dags_script_waits_for_a_broken_scratch_space(tmp_path, mishap):
+@pytest.mark.parametrize("damage", [break_scratch_briefly, lose_the_next_folder])
+def test_a_dags_script_waits_for_a_broken_scratch_space(tmp_path, damage):
     async def act(agent):
-        mishap(agent)
+        damage(agent)
         account = agent.accounts.find(agent.accounts.rules.own)
         script = scripts.Script(1, account, threading.Event(), agent.supervisor, agent.space)
         return await script.run(RunScript(command=["/bin/echo", "ran"], directory="/"), scripts.tail, True)

@@ -66,12 +66,12 @@ def run_a_job(space, meanwhile=lambda runs, note: None):
     return readable.pop()
 
 
-def test_a_folder_is_shut_before_the_result_is_reported_and_then_deleted(space):
+def test_a_folder_is_taken_from_its_account_before_the_result_is_reported_and_then_deleted(space):
     assert not run_a_job(space)
     assert os.listdir(space.root) == []
 
 
-def test_a_folder_that_cannot_be_shut_is_deleted_first(space, monkeypatch):
+def test_a_folder_that_cannot_be_taken_from_its_account_is_deleted_first(space, monkeypatch):
     refusal = Mock(side_effect=OSError(errno.ENOSPC, "full"))
     assert not run_a_job(space, lambda *_: monkeypatch.setattr(os, "chown", refusal))
     assert refusal.called

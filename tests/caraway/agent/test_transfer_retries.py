@@ -59,7 +59,7 @@ def transfer(monkeypatch):
         server.shutdown()
 
 
-def test_one_failure_is_no_news(transfer):
+def test_one_failure_is_not_reported(transfer):
     assert transfer(502, tries=1) == []
 
 

@@ -1,7 +1,7 @@
-from caraway.agent import failures
-from caraway.protocol.hold_codes import HoldCode, name_of
+"""Hold codes, as NumHoldsByReason names them."""
+
+from caraway.protocol.hold_codes import name_of
 
 
-def test_agent_and_server_have_one_table_of_hold_codes():
-    assert failures.HoldCode.IwdError is HoldCode.IwdError
-    assert name_of(HoldCode.IwdError) == "IwdError"
+def test_a_code_has_htcondors_name_and_an_unknown_one_goes_by_its_number():
+    assert (name_of(14), name_of(777)) == ("IwdError", "Code777")

@@ -7,7 +7,7 @@ import pytest
 from caraway import protocol
 from caraway.protocol import Blame, Ended, Ending, Failure, LogError, Progress, Usage
 from console.machines.faults import describe_retry
-from scheduler.execution import run_files, slot_ads
+from scheduler.execution import registration, run_files, slot_ads
 from scheduler.execution.faults import Fault
 from scheduler.execution.session import renew_all
 from scheduler.files import agent_requests
@@ -34,6 +34,20 @@ def test_a_machine_whose_own_check_fails_is_set_aside_everywhere_until_it_passes
     beat(agent)
     grid.negotiate()
     assert (grid.job("1.0").state_word, "set aside" in ada.get("/").text) == ("running", False)
+
+
+def test_operators_see_why_an_agent_is_refused_until_it_joins(grid, ada, client_of, operator):
+    agent = grid.join()
+    agent.session.close(said_goodbye=False)
+    registration.record_join_error(agent.machine.id, "it speaks protocol 1.")
+    olga = client_of(operator)
+    for path in ("/machines/node1/", "/status/"):
+        assert "it speaks protocol 1." in olga.get(path).text, path
+        assert "it speaks protocol 1." not in ada.get(path).text, path
+
+    agent.connect()
+    agent.session.close(said_goodbye=False)
+    assert "is refused" not in olga.get("/machines/node1/").text
 
 
 def test_the_last_moment_of_a_pause_is_told_as_a_time_to_come(monkeypatch):
