@@ -1,7 +1,7 @@
 """The entry point of the `caraway` script, and of each process that it starts.
 
-Python searches PYTHONPATH first, where a user may have a `scheduler.py`, `console.py` or `queue.py` of their
-own. So this module imports nothing else of Caraway's until it has reordered sys.path.
+Python searches PYTHONPATH first, where a user may have a `caraway.py`, `scheduler.py` or `queue.py` of their
+own. So this module has a name that nobody else uses, and imports nothing until it has reordered sys.path.
 """
 
 import os
@@ -24,7 +24,7 @@ def search_pythonpath_last() -> None:
     if sys.flags.ignore_environment or not (variable := os.environ.get("PYTHONPATH")):
         return
     given = {os.path.abspath(folder) for folder in variable.split(os.pathsep)}
-    given.discard(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+    given.discard(os.path.dirname(os.path.abspath(__file__)))
     installed = os.path.join(sys.prefix, "lib", "")
     last = {folder for folder in given if not folder.startswith(installed)}
     sys.path.sort(key=lambda folder: folder in last)

@@ -1,7 +1,7 @@
 # The server's processes. Build from the top of the checkout: docker build -f deploy/Dockerfile .
 FROM python:3.11-slim-bookworm AS build
 WORKDIR /src
-COPY pyproject.toml requirements.txt README.md hatch_build.py package.json package-lock.json ./
+COPY pyproject.toml requirements.txt README.md caraway_entry.py hatch_build.py package.json package-lock.json ./
 COPY caraway caraway
 COPY console console
 COPY scheduler scheduler

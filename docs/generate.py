@@ -69,7 +69,7 @@ def settings_page() -> Iterator[str]:
 
 def client_command(name: str) -> Command:
     """What the command would show for -help."""
-    with mock.patch.object(flags, "_answer", side_effect=SystemExit) as answer, suppress(SystemExit):
+    with mock.patch.object(flags, "_run_common_flag", side_effect=SystemExit) as answer, suppress(SystemExit):
         main.main([name, "-help"])
     _, text, own_flags = answer.call_args.args
     usage, _, description = text.strip().partition("\n")

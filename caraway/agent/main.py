@@ -79,7 +79,8 @@ def _restart_without_token(options: argparse.Namespace) -> None:
     arguments += [f"--scratch={options.scratch}"] if options.scratch else []
     arguments += [switch for switch in SWITCHES if getattr(options, switch[2:].replace("-", "_"))]
     environment = {name: value for name, value in os.environ.items() if name != TOKEN_VARIABLE}
-    os.execve(sys.executable, [sys.executable, "-P", "-m", "caraway", "agent", *arguments], environment)
+    command = [sys.executable, "-P", "-m", "caraway_entry", "agent", *arguments]
+    os.execve(sys.executable, command, environment)
 
 
 async def _serve(home: Home, options: argparse.Namespace) -> None:

@@ -13,5 +13,5 @@ def program(code: str, paths: Sequence[str] = ()) -> str:
 
 def caraway(*arguments: str, paths: Sequence[str] = ()) -> list[str]:
     """The command line that runs `caraway ARGUMENTS` in a new process."""
-    code = "from caraway.__main__ import main; sys.exit(main())"
+    code = "from caraway_entry import main; sys.exit(main())"
     return [sys.executable, "-P", "-c", program(code, paths), *arguments]

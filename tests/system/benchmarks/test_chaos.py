@@ -75,6 +75,7 @@ def test_one_fault_of_each_kind_does_no_harm(kind):
 def test_the_checker_notices_each_way_in_which_the_product_was_broken(kind, tmp_path):
     for folder in ("caraway", "console", "scheduler", "static", "templates"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
+    shutil.copy(ROOT / "caraway_entry.py", tmp_path)  # which keeps its own folder first on the path
     for module, addition in SABOTAGE.values():
         with (tmp_path / module).open("a") as file:
             file.write(f"\n{addition}\n")
