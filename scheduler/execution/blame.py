@@ -11,8 +11,9 @@ from functools import cached_property
 from caraway.protocol import Blame, Ending, Failure, Progress
 from scheduler.execution import faults
 from scheduler.execution.faults import Fault
-from scheduler.execution.siblings import Fate, Siblings, fate_of, success_code
+from scheduler.execution.siblings import Fate, Siblings, fate_of
 from scheduler.jobs import lifecycle
+from scheduler.jobs.ads import JobAd
 from scheduler.jobs.ledger import Ledger
 from scheduler.models import Job, Machine, Run, State
 
@@ -66,7 +67,7 @@ class Blamer:
 
     def _is_suspect_quick_failure(self, job: Job, run: Run) -> bool:
         """Whether the run failed at once, and its siblings or this machine's record point at the machine."""
-        if fate_of(run, success_code(job), self._ledger.now) is not Fate.FAILED:
+        if fate_of(run, JobAd(job).success_code, self._ledger.now) is not Fate.FAILED:
             return False
         if not self._could_be_doubted(job, run):
             return False

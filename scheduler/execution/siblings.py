@@ -56,10 +56,6 @@ def fate_of(run: Run, success_code: float, now: float) -> Fate:
     return Fate.UNKNOWN
 
 
-def success_code(job: Job) -> float:
-    return JobAd(job).number("JobSuccessExitCode") or 0
-
-
 class Sibling(NamedTuple):
     run: Run
     fate: Fate
@@ -77,7 +73,7 @@ class Siblings:
         submitted = Job.objects.filter(submission=jobs[0].submission_id).values("id")
         around = Q(job__in=submitted.filter(id__lte=last).order_by("-id")[:NEIGHBOURS])
         around |= Q(job__in=submitted.filter(id__gt=first).order_by("id")[:NEIGHBOURS])
-        self._success_code = success_code(jobs[0])
+        self._success_code = JobAd(jobs[0]).success_code
         self._now = now
         found = self._read(around)
         self.here = [it for it in found if it.run.machine_id == machine_id]
@@ -88,10 +84,9 @@ class Siblings:
 
     def _read(self, which: Q) -> list[Sibling]:
         """Newest first."""
-        runs = (
-            Run.objects.exclude_prefetched().filter(which).only(*_COLUMNS).order_by("-id")[: 4 * NEIGHBOURS]
-        )
-        return [Sibling(run, fate_of(run, self._success_code, self._now)) for run in runs]
+        runs = Run.objects.exclude_prefetched().filter(which).only(*_COLUMNS)
+        newest = runs.order_by("-id")[: 4 * NEIGHBOURS]
+        return [Sibling(run, fate_of(run, self._success_code, self._now)) for run in newest]
 
     @property
     def often_fail_elsewhere(self) -> bool:

@@ -18,6 +18,7 @@ from scheduler.db import by_id
 from scheduler.jobs.ads import JobAd
 from scheduler.jobs.ledger import with_clusters
 from scheduler.models import Cluster, Event, Job, Machine, Run, User
+from scheduler.models.events import NOT_IN_USER_LOGS
 from scheduler.models.jobs import job_key
 
 Cursor = tuple[int, int]
@@ -109,7 +110,7 @@ def whole_log(job: Job) -> tuple[list[str], str]:
     if not paths:
         return [], ""
     submitted = [event for event in job.cluster.events.filter(job=None) if job.id in _jobs_of(event)]
-    own = Event.objects.filter(job=job).exclude(kind__in=(Kind.MATCHED, Kind.EDITED, Kind.DISMISSED))
+    own = Event.objects.filter(job=job).exclude(kind__in=NOT_IN_USER_LOGS)
     runs = job.runs.in_bulk()
     unstarted = {key for key, run in runs.items() if run.started_at is None}
     return paths, "".join(
@@ -187,7 +188,7 @@ def _text(event: Event, job: Job, ad: JobAd, run: Run | None, access_point: str)
             return user_log.released(head, event.reason)
         case Kind.SUSPENDED:
             return user_log.suspended(head)
-        case _:
+        case _:  # CONTINUED, the only other kind that is logged
             return user_log.unsuspended(head)
 
 

@@ -205,7 +205,6 @@ class FilePlan:
             return None
         when = (self.ad.text("WhenToTransferOutput") or "").upper()
         destination = self.destination()
-        success = int(self.ad.number("JobSuccessExitCode") or 0)
         streamed = [*filter(self._is_streamed, destination.streams)] if self.route is Route.RELAYED else []
         keeps_work = when == "ON_EXIT_OR_EVICT"
         outlast_a_run = list(destination.streams) if keeps_work else streamed
@@ -218,7 +217,7 @@ class FilePlan:
             follows_input=self.follows_input,
             destination=destination,
             streamed=streamed,
-            only_with_exit_code=success if when == "ON_SUCCESS" else None,
+            only_with_exit_code=int(self.ad.success_code) if when == "ON_SUCCESS" else None,
             keeps_work=keeps_work,
             saved_streams=outlast_a_run if self.appends else [],
             ran_before=self.job.matches > 1,

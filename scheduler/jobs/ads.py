@@ -167,6 +167,11 @@ class JobAd(Mapping[str, str]):
         value = self.value(name)
         return value if isinstance(value, int | float) and math.isfinite(value) else None
 
+    @property
+    def success_code(self) -> float:
+        """The exit code that counts as success."""
+        return self.number("JobSuccessExitCode") or 0
+
 
 def overlaid(ad: Ad, changes: Ad) -> Ad:
     """A copy of the ad with the changes, which replace attributes of the same name in any letter case."""

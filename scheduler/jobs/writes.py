@@ -16,10 +16,10 @@ from scheduler.jobs.ledger import Ledger
 from scheduler.jobs.pending import STATE_WORDS
 from scheduler.jobs.transitions import Move, next_state
 from scheduler.models import Cluster, Event, Job, Run, State
+from scheduler.models.events import NOT_IN_USER_LOGS
 from scheduler.models.jobs import CLUSTERS_PER_SCHEDD, FINISHED
 from scheduler.models.submissions import Universe
 
-_NOT_IN_USER_LOGS = frozenset({Event.Kind.MATCHED, Event.Kind.EDITED, Event.Kind.DISMISSED})
 _IGNORED_BY_DAGS = frozenset({Event.Kind.SUBMITTED, Event.Kind.MATCHED})
 
 
@@ -117,7 +117,7 @@ def record(
     ledger: Ledger, job: Job, kind: Event.Kind, reason: str = "", *, logged: bool = True, **data: object
 ) -> None:
     """Append an event to a job's history and, if it is `logged`, to its user log."""
-    logged = logged and job.in_queue and kind not in _NOT_IN_USER_LOGS
+    logged = logged and job.in_queue and kind not in NOT_IN_USER_LOGS
     _append(ledger, job.cluster, job.id, job.state, kind, reason, data, logged)
     if job.has_policy or job.cluster.throttled:
         ledger.wake(signals.APPLY_POLICY)

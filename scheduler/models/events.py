@@ -53,3 +53,6 @@ class Event(models.Model):
 
     def __str__(self) -> str:
         return f"{self.kind} by {self.actor}"
+
+
+NOT_IN_USER_LOGS = frozenset({Event.Kind.MATCHED, Event.Kind.EDITED, Event.Kind.DISMISSED})

@@ -38,7 +38,7 @@ MANIFEST = "manifest.json"
 _NAMED_BY_ID = {
     "uploads": "scheduler_upload",
     "outputs": "scheduler_submission",
-    "errands": "scheduler_errand",
+    spool.AGENT_REQUESTS: "scheduler_errand",
 }
 
 Migrations = list[tuple[str, str]]

@@ -46,8 +46,8 @@ def complete(ledger: Ledger, job: Job, **evidence: Unpack[Evidence]) -> None:
 
 
 def move_to_completed(ledger: Ledger, job: Job, move: Move, evidence: Evidence) -> None:
-    success_code = JobAd(job).number("JobSuccessExitCode") or 0
-    writes.move(ledger, job, move, completed_at=ledger.now, failed=job.exit_code != success_code)
+    failed = job.exit_code != JobAd(job).success_code
+    writes.move(ledger, job, move, completed_at=ledger.now, failed=failed)
     writes.record(ledger, job, Event.Kind.COMPLETED, **evidence)
     leave_queue_if_done(ledger, job)
 

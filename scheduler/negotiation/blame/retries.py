@@ -6,7 +6,8 @@ from collections import defaultdict
 
 from scheduler.execution import faults
 from scheduler.execution.faults import Fault
-from scheduler.execution.siblings import Fate, Siblings, any_started, fate_of, success_code
+from scheduler.execution.siblings import Fate, Siblings, any_started, fate_of
+from scheduler.jobs.ads import JobAd
 from scheduler.models import Run, State
 from scheduler.models.jobs import FINISHED
 from scheduler.negotiation.blame.failures import LONGEST_WAIT_SECONDS, FailedRun, FailedRuns
@@ -23,7 +24,7 @@ def decide(failed_runs: FailedRuns) -> None:
         later_elsewhere = [
             it for it in runs_by_job[job.id] if it.id > run.id and it.machine_id != run.machine_id
         ]
-        fates = {fate_of(other, success_code(job), failed_runs.now) for other in later_elsewhere}
+        fates = {fate_of(other, JobAd(job).success_code, failed_runs.now) for other in later_elsewhere}
         did_better = Fate.GOOD in fates if failed.started else any(it.started_at for it in later_elsewhere)
         if failed.started and Fate.FAILED in fates:
             failed_runs.dismiss(failed)
