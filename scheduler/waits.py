@@ -227,6 +227,7 @@ class RequestWaits:
     uses: Counter[Hashable] = field(default_factory=Counter)
     """How often the present call of the view has given each key to `finish`."""
     before_answer: list[Wait[Any]] = field(default_factory=list)
+    """The waits that must end before the response is sent."""
 
     def forget_results(self) -> None:
         """Call once the code that waited has returned, and so will not be called again."""

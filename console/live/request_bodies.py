@@ -84,10 +84,9 @@ async def gather(scope: Scope, receive: Receive) -> tuple[Scope, Receive]:
     """
     headers = [(name, value) for name, value in scope["headers"] if name != b"transfer-encoding"]
     chunked = len(headers) < len(scope["headers"])
+    length = settings.SMALL_BODY_BYTES + 1 if chunked else stated_length(scope)
     async with asyncio.timeout(GATHER_TIMEOUT_SECONDS):
-        body, _ = await _first_bytes(
-            receive, settings.SMALL_BODY_BYTES + 1 if chunked else stated_length(scope)
-        )
+        body, _ = await _first_bytes(receive, length)
     if chunked and len(body) <= settings.SMALL_BODY_BYTES:
         scope = {**scope, "headers": [*headers, (b"content-length", b"%d" % len(body))]}
 

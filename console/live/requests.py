@@ -67,7 +67,7 @@ class _Exchange:
         self._context = contextvars.copy_context()
         self._context.run(waits.of_request.set, self._waits)
         self._disconnection: asyncio.Task[None] | None = None
-        self._is_long_poll = False  # or a stream: it has paused for a topic
+        self._is_long_poll = False  # set at the first pause for a topic, so for an event stream too
         self._last_step_seconds = 0.0
 
         self._response: Any = None

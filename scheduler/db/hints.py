@@ -64,7 +64,10 @@ def unindexed(column: str) -> models.Expression:
 
 
 class Loose(models.Func):
-    """A condition that SQLite looks up in an index only if the query has no better one."""
+    """A condition that SQLite looks up in an index only if the query has no better one.
+
+    SQLite uses just one lower and one upper bound on a key, and might otherwise choose this one.
+    """
 
     template = "(%(expressions)s)"
     output_field = models.BooleanField()
@@ -90,7 +93,7 @@ class Leading(models.Func):
 def resumed(rows: Rows, cursor: models.Q) -> Rows:
     """The next page's rows: those from the cursor on, with the cursor as the query's first condition.
 
-    SQLite starts from the first bound that it finds, and would else scan up to the cursor for each page.
-    It prefers a BETWEEN even so, so write a range that is paged through as two comparisons.
+    SQLite starts from the first bound that it finds. From any other, each page would scan up to the cursor.
+    A BETWEEN wins wherever it stands, so write a range that is paged through as two comparisons.
     """
     return cast(Rows, rows.model._default_manager.filter(cursor) & rows)

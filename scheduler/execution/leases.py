@@ -55,9 +55,8 @@ def drop_connections() -> None:
 
 def _quiet(heard_until: float) -> Q:
     """Machines that count as connected, and have missed several heartbeats."""
-    return ~Q(connection="") & Q(
-        last_contact__lt=heard_until - _MISSED_HEARTBEATS * _LONGEST_HEARTBEAT_SECONDS
-    )
+    quiet_since = heard_until - _MISSED_HEARTBEATS * _LONGEST_HEARTBEAT_SECONDS
+    return ~Q(connection="") & Q(last_contact__lt=quiet_since)
 
 
 def _lease_ended(heard_until: float) -> Q:
@@ -85,11 +84,9 @@ def _heard_until() -> float:
 def expire() -> None:
     """Stop counting on machines that have gone quiet, and requeue the jobs whose leases have ended."""
     heard_until = _heard_until()
-    overdue = Machine.objects.filter(_quiet(heard_until) | _lease_ended(heard_until)).values_list(
-        "id", "name"
-    )
+    overdue = Machine.objects.filter(_quiet(heard_until) | _lease_ended(heard_until))
     with_lapsed_runs = _lapsed(heard_until).values_list("machine", "machine__name").distinct()
-    for machine_id, name in sorted({*overdue, *with_lapsed_runs}):
+    for machine_id, name in sorted({*overdue.values_list("id", "name"), *with_lapsed_runs}):
         with open_ledger("lease") as ledger:
             heard_until = _heard_until()  # the clock may have been set since
             machine = Machine.objects.filter(id=machine_id)

@@ -23,11 +23,12 @@ def errors_of(machine: Machine) -> list[LogError]:
     return msgspec.convert(machine.log_errors, list[LogError]) if machine.log_errors else []
 
 
-def sentence(failure: LogError) -> str:
+def sentence(log: LogError) -> str:
+    """What to tell the log's owner."""
     outlook = "Its events are kept, and will be written once it can be."
-    if failure.events_dropped:
+    if log.events_dropped:
         outlook = "It has had more events than can be kept, so only the earlier ones will be written."
-    return f"The user log {failure.path} cannot be written: {failure.error}. {outlook}"
+    return f"The user log {log.path} cannot be written: {log.error}. {outlook}"
 
 
 def of_job(job: Job) -> list[str]:
@@ -36,8 +37,8 @@ def of_job(job: Job) -> list[str]:
         return []
     machines = Machine.objects.filter(id=job.cluster.access_point_id or 0, log_errors__isnull=False)
     return [
-        sentence(failure)
+        sentence(log)
         for machine in machines.only("log_errors")
-        for failure in errors_of(machine)
-        if failure.account == job.owner.unix_account and failure.path in log_paths(JobAd(job))
+        for log in errors_of(machine)
+        if log.account == job.owner.unix_account and log.path in log_paths(JobAd(job))
     ]

@@ -20,7 +20,7 @@ from scheduler.models import Job, Run
 
 Order = Run.Order
 _ENDING_ORDERS = (Order.STOP, Order.KILL, Order.RECALL)
-_UNKNOWN = ""
+_UNKNOWN = ""  # equals no order, so a run that the agent had before this connection is sent its order again
 
 
 class SentOrders:
@@ -99,8 +99,8 @@ class SentOrders:
         for run in wanted:
             if run.id in self._last_order:
                 continue
-            # A prefetched run is sent at once, while its permit holds, or never. It would start too early
-            # on a slot whose own run is held back
+            # A prefetched run is sent as it is committed, while its permit holds, or never. Nor is it sent
+            # if the run ahead of it is suspended and unsent, since the agent would start it at once
             is_stale_prefetch = run.position > 0 and (
                 run.id not in just_committed or run.slot_index in suspended_slots
             )

@@ -54,9 +54,8 @@ def open_run(machine: Machine, run_id: int) -> Run:
 
 def open_agent_request(machine: Machine, agent_request_id: int) -> AgentRequest:
     """The machine's agent request with that id, if it still needs an answer. Raises Gone."""
-    for agent_request in AgentRequest.objects.pending(machine.id).filter(
-        id=min(agent_request_id, _LARGEST_ID)
-    ):
+    pending = AgentRequest.objects.pending(machine.id)
+    for agent_request in pending.filter(id=min(agent_request_id, _LARGEST_ID)):
         return agent_request
     raise Gone(f"This machine has no open request {agent_request_id}.")
 
@@ -73,13 +72,17 @@ def _in_upload(plan: FilePlan, folder: Path, path: str) -> Path:
     return spool.inside(folder, os.path.join(plan.ad.text("DAGNodeDirectory") or "", path))
 
 
+def _send_to_access_point(run: Run, request: SupplyInputs | LandOutputs) -> int:
+    return agent_requests.send(run.job.cluster.access_point_id or 0, run.job.owner, request, run=run)
+
+
 def inputs(run: Run, known: list[str]) -> Bundle | int:
     """The run's input files, less the contents of those that the agent has cached, which are `known`."""
     plan = file_plan(run)
     transfer = _transfer(plan)
     if transfer.route is Route.RELAYED:
         request = SupplyInputs(sources=transfer.inputs, known=known, most_bytes=transfer.most_input_bytes)
-        return agent_requests.send(run.job.cluster.access_point_id or 0, run.job.owner, request, run=run)
+        return _send_to_access_point(run, request)
     return bundles.encode(uploaded_inputs(plan, transfer, known))
 
 
@@ -111,10 +114,7 @@ def outputs(run: Run, body: Readable) -> Bundle | int:
 
 def _relay(run: Run, bundle: Iterable[bytes], destination: Destination) -> int:
     with _received(bundle) as draft, writing():
-        request = LandOutputs(destination=destination)
-        agent_request_id = agent_requests.send(
-            run.job.cluster.access_point_id or 0, run.job.owner, request, run=run
-        )
+        agent_request_id = _send_to_access_point(run, LandOutputs(destination=destination))
         draft.replace(spool.agent_request_file(agent_request_id))
     return agent_request_id
 

@@ -10,11 +10,10 @@ from __future__ import annotations
 
 import time
 from collections.abc import Collection, Hashable, Iterable, Mapping
-from typing import Any
 
 import msgspec
 from django.db import transaction
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, OuterRef, Q
 
 from caraway import protocol
 from caraway.errors import CarawayError
@@ -35,11 +34,11 @@ from scheduler.models.jobs import job_key
 ANSWER_SECONDS = 10
 
 
-def _of_held_dags(ids: Collection[int]) -> QuerySet[Node, Any]:
+def _of_held_dags(ids: Collection[int]) -> set[int | None]:
+    """Those of these requests that a node of a held DAG has sent."""
     held = Job.objects.filter(id=OuterRef("dag__controller") * job_key(1, 0), state=State.HELD)
-    return Node.objects.filter(Exists(held), agent_request__isnull=False, agent_request__in=ids).values_list(
-        "agent_request"
-    )
+    nodes = Node.objects.filter(Exists(held), agent_request__isnull=False, agent_request__in=ids)
+    return set(nodes.values_list("agent_request", flat=True))
 
 
 class MachineAway(CarawayError):
@@ -144,7 +143,7 @@ class Feed:
 def _without_held_scripts(rows: Collection[AgentRequest]) -> list[AgentRequest]:
     """Leave out the scripts of held DAGs, which after a restore may have run already."""
     scripts = [row.id for row in rows if row.request["type"] == protocol.RunScript.__name__]
-    withheld = {key for (key,) in _of_held_dags(scripts)} if scripts else set()
+    withheld = _of_held_dags(scripts) if scripts else set()
     return [row for row in rows if row.id not in withheld]
 
 

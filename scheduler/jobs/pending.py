@@ -65,10 +65,10 @@ class PendingWrites:
 
     def _store_runs(self) -> None:
         # Ended runs go first, since a unique index allows one open run for each slot index
-        db.update(Run, {key: columns for key, columns in self.run_changes.items() if "ended_at" in columns})
-        db.update(
-            Run, {key: columns for key, columns in self.run_changes.items() if "ended_at" not in columns}
-        )
+        ended = {key: columns for key, columns in self.run_changes.items() if "ended_at" in columns}
+        others = {key: columns for key, columns in self.run_changes.items() if key not in ended}
+        db.update(Run, ended)
+        db.update(Run, others)
         create([run for _, run in self.new_runs])
         for job, run in self.new_runs:
             job.__dict__["run_id"] = run.id  # assigning to `job.run_id` would drop the cached run
@@ -122,7 +122,7 @@ class PendingWrites:
             steps = self.totals[submission.id]
             columns = {name: getattr(submission, name) + steps[name] for name in sorted(steps)}
             submission.__dict__.update(columns)
-            finished_at = None if submission.unfinished else submission.finished_at or now
+            finished_at = None if submission.unfinished else (submission.finished_at or now)
             changes[submission.id] = columns | {"finished_at": finished_at}
         db.update(Submission, changes)
 

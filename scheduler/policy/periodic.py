@@ -146,5 +146,5 @@ def _carry_out(decided: dict[int, tuple[int, Verdict]]) -> None:
             if job.version == version:
                 try:
                     verdict(ledger, job)
-                except Conflict as refusal:
-                    log.warning("Policy could not act on job %s: %s", job.label, refusal)
+                except Conflict as error:
+                    log.warning("Policy could not act on job %s: %s", job.label, error)
