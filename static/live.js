@@ -18,16 +18,23 @@
 
   const findIn = (fresh, element) => fresh.querySelector(`[id="${CSS.escape(element.id)}"]`);
 
-  // A ticked job that the push lacks stays where it is, dimmed: a copy of its row goes into the push.
+  // The row's table body in the push, found by the nearest id around the row. Null if the push has none.
+  function findBodyIn(fresh, row) {
+    const holder = row.parentElement.closest("[id]");
+    const found = holder.id === fresh.id ? fresh : findIn(fresh, holder);
+    return holder === row.parentElement ? found : found?.querySelector("tbody");
+  }
+
+  // A ticked row that the push lacks stays where it is, dimmed: a copy of it goes into the push.
   function keepTickedRows(old, fresh) {
-    for (const row of old.querySelectorAll("#rows tr:has([data-tick]:checked)")) {
+    for (const row of old.querySelectorAll("tbody > tr[id]:has(input:checked)")) {
       if (findIn(fresh, row)) continue;
       row.classList.add("stale");
       let above = row.previousElementSibling;
       while (above && !findIn(fresh, above)) above = above.previousElementSibling;
       const copy = row.cloneNode(true);
       if (above) findIn(fresh, above).after(copy);
-      else fresh.querySelector("#rows tbody")?.prepend(copy);
+      else findBodyIn(fresh, row)?.prepend(copy);
     }
   }
 

@@ -66,6 +66,21 @@ def test_a_ticked_row_that_leaves_stays_dimmed_until_it_is_back(page, push, left
     assert ticked(page) == ["b"]
 
 
+@pytest.mark.parametrize(
+    "frame",
+    ["<table>{}</table>", '<table id="ours">{}</table>', '<table><tbody id="ours">{}</tbody></table>'],
+)
+def test_a_ticked_row_stays_in_any_table(page, push, frame):
+    row = '<tr id="row-{0}"><td><input type="checkbox" aria-label="{0}">{0}</td></tr>'
+    push(frame.format(row.format("a") + row.format("b")))
+    page.get_by_label("a", exact=True).check()
+
+    push(frame.format(row.format("b")))
+
+    expect(page.locator("#jobs tr")).to_have_text(["a", "b"])
+    expect(page.locator("tr.stale input")).to_be_checked()
+
+
 def test_what_the_user_entered_stays_and_other_values_follow_the_server(page, push):
     def fields(value):
         return (

@@ -16,8 +16,8 @@ from scheduler.models import Dag, Node
 from scheduler.models.dags import NODES_PER_DAG
 
 MAX_UNFOLDED_NODES = 12  # in one layer
-LAYERS_SHOWN = 6  # layers of a DAG that has too many to show whole
-MAX_WHOLE_LAYERS = 10  # layers of a DAG that is shown whole
+LAYERS_SHOWN = 6  # at a time, if the DAG has more than MAX_WHOLE_LAYERS
+MAX_WHOLE_LAYERS = 10  # a DAG with no more layers than this is shown whole
 # In pixels
 BOX_WIDTH = 152
 BOX_HEIGHT = 32
