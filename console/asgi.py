@@ -40,15 +40,15 @@ _calls = ViewThreads(16)
 _transfers = ViewThreads(8)
 # A view reads a large body as it arrives, and so holds its thread for as long as the sender takes
 _large_bodies = ViewThreads(24)
-LARGE_BODIES_OF_A_SENDER = 8
-_turns_by_sender = WeakValueDictionary[bytes, asyncio.Semaphore]()
+MAX_LARGE_BODIES_PER_SENDER = 8
+_semaphores = WeakValueDictionary[bytes, asyncio.Semaphore]()  # by sender
 
 
 async def _with_large_body(scope: Mapping[str, Any], receive: Receive, send: Send) -> None:
-    """A sender that stalls takes only a few of the threads."""
+    """Limit each sender to a few of the threads, so that one that stalls cannot hold them all."""
     headers = dict(scope["headers"])
     sender = headers.get(b"authorization") or headers.get(b"cookie", b"")
-    async with _turns_by_sender.setdefault(sender, asyncio.Semaphore(LARGE_BODIES_OF_A_SENDER)):
+    async with _semaphores.setdefault(sender, asyncio.Semaphore(MAX_LARGE_BODIES_PER_SENDER)):
         await _large_bodies(scope, receive, send)
 
 
@@ -76,22 +76,23 @@ async def _transfer(scope: Mapping[str, Any], receive: Receive, send: Send) -> N
     except ConnectionResetError:
         await _timed_out(send)
         return
-    await (_transfers if is_whole else _with_large_body)(scope, receive, send)
+    serve = _transfers if is_whole else _with_large_body
+    await serve(scope, receive, send)
 
 
 async def _http(scope: Mapping[str, Any], receive: Receive, send: Send) -> None:
-    """A server that stops cancels the requests that outlast its patience, which is no fault of theirs."""
-    answering = False
+    """Serve a request. If the server cancels it to shut down, answer 503 unless the response has begun."""
+    has_begun = False
 
-    async def send_noting(event: Any) -> None:
-        nonlocal answering
-        answering = True
+    async def send_and_record(event: Any) -> None:
+        nonlocal has_begun
+        has_begun = True
         await send(event)
 
     try:
-        await _requests(scope, receive, send_noting)
+        await _requests(scope, receive, send_and_record)
     except asyncio.CancelledError:
-        if not answering:
+        if not has_begun:
             headers = [(b"content-type", b"application/json"), (b"connection", b"close")]
             await send({"type": "http.response.start", "status": 503, "headers": headers})
             await send({"type": "http.response.body", "body": b'{"error": "The server is stopping."}'})
@@ -103,7 +104,7 @@ async def _no_such_socket(scope: Mapping[str, Any], receive: Receive, send: Send
 
 @receiver(request_started)
 def _follow_the_clock(**_: Any) -> None:
-    with suppress(db.Error):  # which the request will meet for itself
+    with suppress(db.Error):  # the view will get the same error, and report it
         clock_steps.catch_up()
 
 

@@ -86,7 +86,8 @@ def test_what_the_user_entered_stays_and_other_values_follow_the_server(page, pu
         return (
             f'<input id="typed" value="{value}"><input id="untouched" value="{value}">'
             f'<input id="unseen" type="hidden" value="{value}"><textarea id="text">{value}</textarea>'
-            f'<select id="choice"><option>first</option><option>second</option><option>{value}</option></select>'
+            '<select id="choice"><option>first</option><option>second</option>'
+            f"<option>{value}</option></select>"
             f'<progress id="bar" max="9" value="{value}"></progress>'
         )
 

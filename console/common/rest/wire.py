@@ -93,7 +93,7 @@ class BodyParser(Parser):
             fields = msgspec.json.decode(body, type=dict[str, Any])
         except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
             raise BadInput(f"The body must be a JSON object in UTF-8: {error}.") from None
-        # The second test passes an escaped backslash that is followed by the text u0000
+        # An escaped backslash followed by u0000 is not a NUL. The first test saves copying most bodies.
         if b"\\u0000" in body and b"\\u0000" in body.replace(b"\\\\", b""):
             raise BadInput("The body holds a NUL character.")
         return fields

@@ -113,7 +113,7 @@ def test_a_sender_whose_large_bodies_stall_leaves_threads_for_the_others(session
         answers = asyncio.gather(*(call.answer() for call in calls))
         try:
             async with asyncio.timeout(30):
-                for call in calls[: asgi.LARGE_BODIES_OF_A_SENDER]:
+                for call in calls[: asgi.MAX_LARGE_BODIES_PER_SENDER]:
                     await call.was_read.wait()
             return await Call("PUT", path, LARGE.encode(), authorization=f"Bearer {secret}").answer()
         finally:
