@@ -51,9 +51,8 @@ def _end_deferrals(update: DagUpdate) -> None:
 def _start_scripts(update: DagUpdate, due: Node.State, running: Node.State, limit: str) -> None:
     """Ask the access point to run the scripts that are due. With none, `node_jobs` runs them as jobs."""
     dag = update.dag
-    capacity = min(
-        _free_capacity(update, limit, count_nodes(dag, running)), count_nodes(dag, due), BATCH_SIZE
-    )
+    allowed = _free_capacity(update, limit, count_nodes(dag, running))
+    capacity = min(allowed, count_nodes(dag, due), BATCH_SIZE)
     if capacity <= 0:
         return
     # In the index's order: a sort by priority alone would read every node that is due
@@ -76,12 +75,12 @@ def _start_jobs(update: DagUpdate) -> None:
     if not count_nodes(dag, Node.State.READY):
         return
     submitting = count_nodes(dag, Node.State.SUBMITTING)
+    queued_nodes = count_nodes(dag, Node.State.QUEUED)
+    waiting_jobs = dag.jobs.get("idle", 0) + dag.jobs.get("held", 0)
     capacity = min(
         BATCH_SIZE - submitting,
-        _free_capacity(update, "DAGMan_MaxJobs", submitting + count_nodes(dag, Node.State.QUEUED)),
-        _free_capacity(
-            update, "DAGMan_MaxIdle", submitting + dag.jobs.get("idle", 0) + dag.jobs.get("held", 0)
-        ),
+        _free_capacity(update, "DAGMan_MaxJobs", submitting + queued_nodes),
+        _free_capacity(update, "DAGMan_MaxIdle", submitting + waiting_jobs),
     )
     if capacity <= 0:
         return

@@ -8,7 +8,7 @@ from caraway.language.dag.workflow import Kind
 from scheduler.compiled_queries.dags import JobGroup, job_groups, stale_nodes
 from scheduler.dags import node_result
 from scheduler.dags.attempts import NOT_SUBMITTED, REMOVED, Tally, as_column, tally_of
-from scheduler.dags.counts import JOB_COUNTS
+from scheduler.dags.counts import JOB_COUNTS, count_nodes
 from scheduler.dags.updates import (
     DagUpdate,
 )
@@ -52,13 +52,11 @@ def recount_jobs(update: DagUpdate, nodes: list[Node]) -> None:
 
 def read_script_results(update: DagUpdate) -> None:
     """Conclude the PRE and POST scripts whose results the access point has sent."""
-    if not update.dag.counts.get(Node.State.PRE) and not update.dag.counts.get(Node.State.POST):
+    running_scripts = (Node.State.PRE, Node.State.POST)
+    if not count_nodes(update.dag, *running_scripts):
         return
-    nodes = list(
-        update.nodes().filter(
-            state__in=(Node.State.PRE, Node.State.POST), agent_request__answer__isnull=False
-        )[:BATCH]
-    )
+    answered = update.nodes().filter(state__in=running_scripts, agent_request__answer__isnull=False)
+    nodes = list(answered[:BATCH])
     answers = agent_requests.answers(node.agent_request_id for node in nodes if node.agent_request_id)
     for node in nodes:
         assert node.agent_request_id is not None

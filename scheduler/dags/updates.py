@@ -113,7 +113,7 @@ class DagUpdate:
         self.change(node, **columns)
 
     def move_unloaded(self, key: int, kind: str, category: str, old: str, new: str) -> None:
-        """`move`, given only a node's id. One node's end can affect too many others to load."""
+        """`move`, for a node that is not loaded. One node's end can affect too many others to load."""
         self._node_changes[key]["state"] = str(new)
         if kind != Kind.JOIN:
             add_to_counts(self.dag, str(old), category, -1)

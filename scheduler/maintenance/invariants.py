@@ -127,9 +127,9 @@ def _no_reason_is_lost() -> Iterator[str]:
     held = jobs.filter(holds__gt=0).annotate(
         hold_event_reason=Subquery(events.filter(kind=Event.Kind.HELD).values("reason")[:1])
     )
-    kept = Q(state=State.HELD, hold_reason=F("hold_event_reason")) | ~Q(state=State.HELD) & Q(
-        last_hold_reason=F("hold_event_reason")
-    )
+    kept_while_held = Q(state=State.HELD, hold_reason=F("hold_event_reason"))
+    kept_after_hold = ~Q(state=State.HELD) & Q(last_hold_reason=F("hold_event_reason"))
+    kept = kept_while_held | kept_after_hold
     yield from _each(
         held.filter(hold_event_reason__isnull=False).exclude(kept), "lost the reason for its latest hold"
     )

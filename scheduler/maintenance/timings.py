@@ -67,7 +67,8 @@ def count_waits() -> None:
                     **{f"within{n}": Count("id", filter=Q(wait__lte=b)) for n, b in enumerate(WAIT_BOUNDS)},
                 )
             )
-            row.counted_through, row.latest_at = last, time.time()
+            row.counted_through = last
+            row.latest_at = time.time()
             within = {bound: found[f"within{n}"] for n, bound in enumerate(WAIT_BOUNDS)}
             with db.writing():
                 _add(row, within, found["count"], found["seconds"])

@@ -7,9 +7,10 @@ from django.db.models import Q
 class Sample(models.Model):
     """The mean of the readings taken in `step` seconds from `at`. `looks` is their number."""
 
+    # None for this pool
     pool = models.ForeignKey(
         "AttachedPool", models.CASCADE, null=True, blank=True, db_index=False, related_name="+"
-    )  # none for this pool
+    )
     step = models.PositiveIntegerField()
     at = models.BigIntegerField()
     looks = models.PositiveIntegerField(default=0)

@@ -34,9 +34,10 @@ class Submission(models.Model):
 
     name = models.CharField(max_length=MAX_NAME)
     owner = models.ForeignKey(User, models.PROTECT, related_name="submissions")
+    # None for this pool's own
     pool = models.ForeignKey(
         "AttachedPool", models.PROTECT, null=True, blank=True, db_index=False, related_name="submissions"
-    )  # none for this pool's own
+    )
     first_cluster = models.PositiveBigIntegerField()
     published = models.BooleanField(default=False)
     idempotency_key = models.CharField(max_length=200, blank=True)

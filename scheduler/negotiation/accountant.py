@@ -33,7 +33,7 @@ def charge_usage(state: PoolState, settings: Knobs) -> None:
     if not used:
         return
     half_life = settings.number("PRIORITY_HALFLIFE")
-    # After a long quiet spell, spreading the charge over all of submitter would count submitter as old.
+    # After a long quiet spell, spreading the charge over all of it would make recent usage look old.
     seconds = min(now - since, max(half_life / 100, 60))
     with db.writing():
         if PoolState.load().accounted_at != since:  # the clock was set meanwhile

@@ -324,7 +324,7 @@ def assemble(machines: Machines, queue: Queue, policy: Policy, settings: Knobs, 
 
 def load_snapshot(now: float, groups: Sequence[models.AccountingGroup] | None = None) -> Snapshot:
     """The pool as the next cycle would see it, less any jobs that have no auto-cluster yet."""
-    machines, settings = load_machines(), knobs()
-    return assemble(
-        machines, load_queue(machines.running_auto_clusters, groups), load_policy(settings), settings, now
-    )
+    machines = load_machines()
+    settings = knobs()
+    queue = load_queue(machines.running_auto_clusters, groups)
+    return assemble(machines, queue, load_policy(settings), settings, now)

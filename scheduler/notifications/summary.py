@@ -98,9 +98,9 @@ def _commonest_causes(jobs: QuerySet[Job], *cause: str) -> list[tuple[str, Job]]
 
 
 def _holds(submission: Submission) -> list[str]:
-    causes = (
-        _commonest_causes(unwanted_holds(submission), "hold_code", "hold_subcode") if submission.held else []
-    )
+    if not submission.held:
+        return []
+    causes = _commonest_causes(unwanted_holds(submission), "hold_code", "hold_subcode")
     return [f"{named} held: {job.hold_reason or job.last_hold_reason}" for named, job in causes]
 
 

@@ -61,9 +61,8 @@ class Gate:
         for rule in self._rules:
             self._apply(rule, ad)
         # An expression of the job's own may read attributes that the key leaves out
-        if len(self._passed) < _MAX_CACHED_PASSES and not any(
-            classads.own_references(text) for _, text in own
-        ):
+        key_is_complete = not any(classads.own_references(text) for _, text in own)
+        if key_is_complete and len(self._passed) < _MAX_CACHED_PASSES:
             self._passed.add(key)
 
     def _apply(self, rule: SiteRule, ad: JobAd) -> None:

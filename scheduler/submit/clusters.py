@@ -181,9 +181,8 @@ def _prepare(request: _Request, cluster_id: int) -> tuple[Expansion, Cluster, In
             nodes=request.nodes,
         ),
     )
-    fixed = {"Owner": quote(by.username), "User": quote(f"{by.username}@{domain}")} | (
-        request.attributes or {}
-    )
+    fixed = {"Owner": quote(by.username), "User": quote(f"{by.username}@{domain}")}
+    fixed |= request.attributes or {}
     fixed |= environments.marked(request.description.environment)
     if request.name and "jobbatchname" not in lowered(expansion.cluster_ad | fixed):
         fixed["JobBatchName"] = quote(request.name)

@@ -19,7 +19,8 @@ from scheduler.config import knobs
 from scheduler.models import AutoCluster, Cluster, Dag, Event, Job, Run
 from scheduler.models.jobs import in_cluster
 
-COPIED, ERASED = "CopiedVariables", "ErasedVariables"
+COPIED = "CopiedVariables"
+ERASED = "ErasedVariables"
 RETENTION = "COPIED_ENVIRONMENT_RETENTION_DAYS"
 EVERY_VARIABLE = "*"  # stands for the names in a stored cluster that has no list of them
 BATCH_SIZE = 250  # rows in one transaction

@@ -33,10 +33,10 @@ class SpellingCheck:
         self._last: dict[str, str] | None = None
 
     def check(self, job: Job) -> None:
+        if self._cluster.universe == Universe.GRID:  # a grid job uses another pool's names
+            return
         own = {name.lower(): text for name, text in job.attributes.items() if name.lower() in ATTRIBUTES_READ}
-        if (
-            own == self._last or self._cluster.universe == Universe.GRID
-        ):  # a grid job uses another pool's names
+        if own == self._last:
             return
         self._last = own
         shared = self._cluster.lowered_ad
@@ -107,7 +107,8 @@ def _closest(pairs: Iterable[tuple[str, str]]) -> str | None:
 
 def _similarity(written: str, configured: str) -> float:
     """Parts that both have are left out, or all the names of one set would seem alike."""
-    ours, theirs = written.split("."), configured.split(".")
+    ours = written.split(".")
+    theirs = configured.split(".")
     for end in (0, -1):
         while ours and theirs and ours[end] == theirs[end]:
             del ours[end], theirs[end]

@@ -50,16 +50,15 @@ def translate(command: str, values: list[str], uploaded: Collection[str]) -> Com
         script = "".join(map(_outside_quotes, pieces))
         if lists_files(values, uploaded):  # the rows must be bare names, so the script has the quotes
             script = _ITEM.sub(r"'\g<0>'", script)
-            return Command([f"shell = {_escaped(script)}"], list(map(_queue_row, values)), "")
-        return Command(
-            [f"shell = {_escaped(script)}"], [_queue_row(shlex.quote(value)) for value in values], ""
-        )
+            rows = [_queue_row(value) for value in values]
+        else:
+            rows = [_queue_row(shlex.quote(value)) for value in values]
+        return Command([f"shell = {_escaped(script)}"], rows, program="")
     lines = [f"executable = {literal_text(program)}"]
     if words:
         lines.append(f"arguments = {_escaped(quoted_arguments(words))}")
-    return Command(
-        lines, [_queue_row(value.replace("'", "''").replace('"', '""')) for value in values], program
-    )
+    rows = [_queue_row(value.replace("'", "''").replace('"', '""')) for value in values]
+    return Command(lines, rows, program)
 
 
 def lists_files(values: list[str], uploaded: Collection[str]) -> bool:

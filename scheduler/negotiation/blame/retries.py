@@ -1,4 +1,4 @@
-"""How the jobs that were retried to another machine have fared, and what that says of the first."""
+"""How the jobs that were retried on another machine have fared, and what that says of the first."""
 
 from __future__ import annotations
 

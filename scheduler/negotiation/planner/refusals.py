@@ -59,9 +59,10 @@ def _busy(state: CycleState, idle: IdleJobs) -> Refusal:
             }
             if not lacking:
                 break
-    for resource, asked in lacking.items():
-        return Refusal(Cause.BUSY, resource, asked)
-    return Refusal(Cause.BUSY)
+    if not lacking:
+        return Refusal(Cause.BUSY)
+    resource = next(iter(lacking))
+    return Refusal(Cause.BUSY, resource, lacking[resource])
 
 
 def _could_start_but_for_reservations(state: CycleState, idle: IdleJobs) -> bool:

@@ -25,9 +25,8 @@ from scheduler.negotiation.why.words import amount
 
 MOST_TRIES = 20
 _RESOURCE_SPELLINGS = {"gpus": "GPUs"}
-_NEVER_DROPPED = frozenset(
-    {"filesystemdomain", "hasfiletransfer"}
-)  # a job that dropped these would not find its files
+# Without its clauses on these, a job would not find its files
+_NEVER_DROPPED = frozenset({"filesystemdomain", "hasfiletransfer"})
 _REOPEN_LABELS = {Availability.OFF: "Turn on", Availability.DRAINING: "Stop draining"}
 _EQUALITY = re.compile(
     r'(?:TARGET\.)?(?P<name>\w+)(?:\s*(?:==|=\?=|\bis\b)\s*(?P<value>"[^"\\]*"|true|\d+))?', re.IGNORECASE

@@ -138,9 +138,8 @@ def read_priorities(pool: AttachedPool, client: BindingsClient) -> None:
 
 def _accounting_ad(ad: ForeignAd) -> AccountingAd:
     values: AccountingAd = {name: ad.number(name) for name in _ACCOUNTING_NUMBERS}
-    values["Priority"] = float(
-        f"{values['Priority']:.4g}"
-    )  # it decays all the time, and is written if changed
+    # A priority decays all the time. Unrounded, it would be written at every poll.
+    values["Priority"] = float(f"{values['Priority']:.4g}")
     values |= {name: ad.text(name) for name in _ACCOUNTING_TEXTS}
     values["IsAccountingGroup"] = ad.value("IsAccountingGroup") is True
     return values

@@ -190,9 +190,8 @@ class _Writer:
             "in_queue": not self._from_history,
         }
         origin = _origin_attributes(cluster.ad)
-        counted = Job(
-            cluster=cluster, submission_id=cluster.submission_id
-        )  # reused, as a model is slow to make
+        # One instance stands for each job in turn, since a model instance is slow to make
+        counted = Job(cluster=cluster, submission_id=cluster.submission_id)
         rows = []
         for change in members:
             ad = self._ad_of(change)

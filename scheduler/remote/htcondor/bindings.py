@@ -100,8 +100,8 @@ class Session:
         for negotiator in self._collector.query(htcondor2.AdType.Negotiator)[:1]:
             knobs = htcondor2.RemoteParam(negotiator)
             for name in map(str.upper, knobs.keys()):
-                is_sites = name.endswith("_LIMIT") and name not in htcondor2.param
-                if is_sites or name.startswith("CONCURRENCY_LIMIT_DEFAULT_"):
+                is_site_limit = name.endswith("_LIMIT") and name not in htcondor2.param
+                if is_site_limit or name.startswith("CONCURRENCY_LIMIT_DEFAULT_"):
                     limits[name] = knobs[name]
         return limits
 
