@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterable, Iterator
 
 from caraway.cli import output_flags
+from caraway.cli.job_status import COMPLETED, HELD, REMOVED, RUNNING, SUSPENDED
 from caraway.cli.output import format_time, one_line
 from caraway.client.rest import Client
 from caraway.errors import Conflict, NotAllowed
@@ -18,7 +19,13 @@ if TYPE_CHECKING:
     from caraway.cli.output_flags import Row
 
 COLUMNS = ["JobStatus", "HoldReason"]
-_STATES = {2: "is running", 3: "is removed", 4: "is completed", 5: "is held", 7: "is suspended"}
+_STATES = {
+    RUNNING: "is running",
+    REMOVED: "is removed",
+    COMPLETED: "is completed",
+    HELD: "is held",
+    SUSPENDED: "is suspended",
+}
 _UNITS = {"memory": " MB", "disk": " KB"}
 
 

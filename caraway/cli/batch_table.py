@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
+from caraway.cli.job_status import HELD, IDLE, ON_A_MACHINE
 from caraway.cli.output import as_number, format_time, one_line
 from caraway.cli.value_text import format_value
 
@@ -22,7 +23,7 @@ COLUMNS = [
     "DAG_NodesDone",
     "JobMaterializeLimit ?: JobMaterializeMaxIdle",
 ]
-_COUNTED_AS = {1: "IDLE", 2: "RUN", 6: "RUN", 7: "RUN", 5: "HOLD"}
+_COUNTED_AS = {IDLE: "IDLE", HELD: "HOLD", **dict.fromkeys(ON_A_MACHINE, "RUN")}
 
 
 class Batch:

@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
+from caraway.cli import job_status
 from caraway.cli.output import as_number, format_duration, format_time, one_line
 from caraway.cli.value_text import format_value
 
@@ -17,10 +18,16 @@ if TYPE_CHECKING:
 
     Job = dict[str, Any]
 
-STATE_LETTERS = {1: "I", 2: "R", 3: "X", 4: "C", 5: "H", 6: ">", 7: "S"}
-UNKNOWN_ENDING = 10  # the JobStatus of a mirrored job that HTCondor's history has lost
+STATE_LETTERS = {
+    job_status.IDLE: "I",
+    job_status.RUNNING: "R",
+    job_status.REMOVED: "X",
+    job_status.COMPLETED: "C",
+    job_status.HELD: "H",
+    job_status.TRANSFERRING_OUTPUT: ">",
+    job_status.SUSPENDED: "S",
+}
 UNIVERSES = {5: "Vanilla", 7: "Scheduler", 9: "Grid", 12: "Local"}
-_ON_A_MACHINE = (2, 6, 7)  # the JobStatus values for running, transferring output and suspended
 _RUN_TIME = "JobStatus RemoteWallClockTime JobCurrentStartDate ServerTime"
 _COMMAND = "Cmd Args Arguments JobDescription"
 
@@ -48,7 +55,7 @@ def id_and_owner(job: Job, width: int = 14) -> str:
 
 def current_run(job: Job) -> float:
     """The seconds that the job's current run has lasted, or 0 if it has none."""
-    if job["JobStatus"] not in _ON_A_MACHINE or not as_number(job["JobCurrentStartDate"]):
+    if job["JobStatus"] not in job_status.ON_A_MACHINE or not as_number(job["JobCurrentStartDate"]):
         return 0
     return (as_number(job["ServerTime"]) or time.time()) - as_number(job["JobCurrentStartDate"])
 
@@ -141,9 +148,8 @@ def _idle_line(job: Job) -> str:
 
 def _history_line(job: Job) -> str:
     times = f"{format_time(job['QDate'])} {format_duration(job['RemoteWallClockTime'])}"
-    completed = format_time(
-        job["CompletionDate"], unknown="unknown" if job["JobStatus"] == UNKNOWN_ENDING else ""
-    )
+    if_no_date = "unknown" if job["JobStatus"] == job_status.UNKNOWN else ""
+    completed = format_time(job["CompletionDate"], unknown=if_no_date)
     ended = f"{STATE_LETTERS.get(job['JobStatus'], '?'):2} {completed}"
     return f"{job['id']:12} {format_value(job['Owner']):14} {times} {ended} {command(job)}"
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from caraway.cli import output_flags
 from caraway.cli.flags import Arguments
+from caraway.cli.job_status import HELD, IDLE, RUNNING
 from caraway.cli.output import one_line
 from caraway.client.rest import Client
 from caraway.language.values import Ad, Expr, constant, display, is_true, literal, lowered
@@ -15,7 +16,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from caraway.cli.output_flags import Fetch, Row
 
-_COUNTS = {"RunningJobs": ("running", 2), "IdleJobs": ("idle", 1), "HeldJobs": ("held", 5)}
+_COUNTS = {"RunningJobs": ("running", RUNNING), "IdleJobs": ("idle", IDLE), "HeldJobs": ("held", HELD)}
 
 
 def print_queue_ads(client: Client, arguments: Arguments, constraint: str) -> None:

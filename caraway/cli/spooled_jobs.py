@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from functools import cache, cached_property
 
+from caraway.cli.job_status import COMPLETED, REMOVED
 from caraway.cli.output import print_stderr
 from caraway.cli.user_log import ABORTED, SUBMITTED, TERMINATED, Event
 from caraway.client.rest import Client, connect
@@ -15,8 +16,6 @@ from caraway.errors import Conflict, NotFound
 
 JobId = tuple[int, int]
 
-REMOVED = 3
-COMPLETED = 4
 MAX_POLL_SECONDS = 2
 _FROM_THE_SPOOL = b"host: <spool>"  # as in scheduler/execution/user_logs.py
 

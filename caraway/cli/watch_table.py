@@ -5,35 +5,29 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
+from caraway.cli.job_status import COMPLETED, HELD, IDLE, REMOVED, RUNNING, SUSPENDED, UNKNOWN
 from caraway.cli.output import one_line
 
-REMOVED = 3
-UNKNOWN = 10
-HELD = 5
-SUSPENDED = 7
-IDLE = 1
-RUN = 2
-DONE = 4
-ACTIVE = (IDLE, RUN, HELD, SUSPENDED)
+ACTIVE = (IDLE, RUNNING, HELD, SUSPENDED)
 _TITLES = {
     REMOVED: "REMOVED",
     UNKNOWN: "UNKNOWN",
     HELD: "HELD",
     SUSPENDED: "SUSPENDED",
     IDLE: "IDLE",
-    RUN: "RUN",
-    DONE: "DONE",
+    RUNNING: "RUN",
+    COMPLETED: "DONE",
 }
 _WORDS = {
-    DONE: "completed",
+    COMPLETED: "completed",
     REMOVED: "removed",
     UNKNOWN: "unknown",
     IDLE: "idle",
-    RUN: "running",
+    RUNNING: "running",
     HELD: "held",
     SUSPENDED: "suspended",
 }
-_MARKS = {REMOVED: "!", UNKNOWN: "?", HELD: "!", SUSPENDED: "!", IDLE: "-", RUN: "=", DONE: "#"}
+_MARKS = {REMOVED: "!", UNKNOWN: "?", HELD: "!", SUSPENDED: "!", IDLE: "-", RUNNING: "=", COMPLETED: "#"}
 
 
 class Group:
@@ -56,7 +50,7 @@ class Group:
 
 def table(title: str, groups: dict[str, Group], width: int | None) -> Iterator[str]:
     """The heading and a row for each group. Given a width, a progress bar fills the rest of each row."""
-    present = {status for group in groups.values() for status in group.counts} | {IDLE, RUN, DONE}
+    present = {status for group in groups.values() for status in group.counts} | {IDLE, RUNNING, COMPLETED}
     statuses = [status for status in _TITLES if status in present]
     rows = [[title, *(_TITLES[status] for status in statuses), "TOTAL", "JOB_IDS"]]
     for name, group in groups.items():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 
 from caraway.cli.flags import Flag, parse
+from caraway.cli.job_status import COMPLETED, RUNNING, SUSPENDED
 from caraway.cli.output import print_stderr, print_stdout
 from caraway.cli.selection import CONSTRAINT, POOL_FLAGS, check_all, client_for, select
 from caraway.client.spool import fetch_outputs
@@ -14,8 +15,7 @@ from caraway.errors import BadInput, CarawayError, NotFound
 USAGE = """condor_transfer_data [FLAG...] (CLUSTER | CLUSTER.PROC | USER)...
 Fetches the outputs of jobs that were submitted with -spool. A completed job then leaves the queue."""
 FLAGS = (Flag("a|ll", "All of your jobs"), CONSTRAINT, *POOL_FLAGS)
-COMPLETED = 4  # a JobStatus
-HAS_RUN = "NumJobStarts > 0 && JobStatus != 2 && JobStatus != 7"
+HAS_RUN = f"NumJobStarts > 0 && JobStatus != {RUNNING} && JobStatus != {SUSPENDED}"
 
 
 def main(argv: list[str]) -> int:

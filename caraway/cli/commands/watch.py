@@ -11,10 +11,11 @@ from collections.abc import Iterator
 from caraway.cli import watch_table
 from caraway.cli.dag_jobs import CONTROLLER_UNIVERSE, cluster_of, is_among
 from caraway.cli.flags import Arguments, Flag, is_integer, parse
+from caraway.cli.job_status import COMPLETED, HELD, IDLE
 from caraway.cli.output import print_stderr, print_stdout
 from caraway.cli.user_log import clusters_in
 from caraway.cli.value_text import format_value
-from caraway.cli.watch_table import ACTIVE, DONE, HELD, IDLE, Group
+from caraway.cli.watch_table import ACTIVE, Group
 from caraway.client.rest import Client, connect
 from caraway.errors import BadInput
 
@@ -62,7 +63,7 @@ IDS_AT_ONCE = 10_000
 class ExitRule:
     """One -exit flag, such as `any,held,1`."""
 
-    STATES = {"active": ACTIVE, "done": (DONE,), "idle": (IDLE,), "held": (HELD,)}
+    STATES = {"active": ACTIVE, "done": (COMPLETED,), "idle": (IDLE,), "held": (HELD,)}
 
     def __init__(self, text: str) -> None:
         parts = text.lower().replace(" ", "").split(",", 2)
@@ -131,12 +132,8 @@ def _selected_clusters(client: Client, arguments: Arguments) -> set[int]:
     if mine or users or batches or first_cluster is not None:
         query = {"scope": "queue", "mine": mine, "columns": ["Owner", "JobBatchName"]}
         for job, owner, batch in client.rows("/jobs/query", query):
-            if (
-                mine
-                or owner in users
-                or batch in batches
-                or (first_cluster is not None and cluster_of(job) >= first_cluster)
-            ):
+            is_in_range = first_cluster is not None and cluster_of(job) >= first_cluster
+            if mine or owner in users or batch in batches or is_in_range:
                 clusters.add(cluster_of(job))
     return clusters
 
