@@ -2,5 +2,6 @@
 
 __version__ = "0.1.0"
 
-HTCONDOR_VERSION, HTCONDOR_DATE = (25, 14, 1), "2026-10-16"
+HTCONDOR_VERSION = (25, 14, 1)
 """The release whose languages and commands these follow. Tools and `if version` compare with it."""
+HTCONDOR_DATE = "2026-10-16"

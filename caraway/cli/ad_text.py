@@ -66,11 +66,8 @@ def _xml(value: object) -> str:
     if isinstance(value, list):
         return f"<l>{''.join(map(_xml, value))}</l>"
     if isinstance(value, dict):
-        return (
-            "<c>"
-            + "".join(f'<a n="{escape(name)}">{_xml(item)}</a>' for name, item in value.items())
-            + "</c>"
-        )
+        fields = "".join(f'<a n="{escape(name)}">{_xml(item)}</a>' for name, item in value.items())
+        return f"<c>{fields}</c>"
     if isinstance(value, Expr):
         return f"<e>{escape(value.text, quote=False)}</e>"
     if value is None:

@@ -13,13 +13,8 @@ def escape_controls(text: str) -> str:
     """The text with each control character, other than a line break or a tab, written in octal."""
     if one_line(text).isprintable():
         return text
-    return text.translate(
-        {
-            ord(character): f"\\{ord(character) & 0xFF:03o}"
-            for character in set(text)
-            if _is_control(character)
-        }
-    )
+    codes = [ord(character) for character in set(text) if _is_control(character)]
+    return text.translate({code: f"\\{code & 0xFF:03o}" for code in codes})
 
 
 def _is_control(character: str) -> bool:

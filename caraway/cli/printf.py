@@ -19,8 +19,8 @@ def printer_for(pattern: str) -> Callable[[object], str]:
     conversions = [found for found in re.finditer(_CONVERSION, pattern) if found[2] != "%"]
     if not conversions:
         return lambda _: pattern.replace("%%", "%")
-    (options, letter) = conversions[0].groups()
-    (start, end) = conversions[0].span()
+    options, letter = conversions[0].groups()
+    start, end = conversions[0].span()
     if len(conversions) > 1 or letter not in "diuoxXeEfFgGsvVTY":
         raise BadInput(f"The pattern {pattern!r} must hold one conversion, such as %d, %f, %s or %v.")
     before = pattern[:start].replace("%%", "%")

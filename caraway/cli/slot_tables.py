@@ -60,9 +60,8 @@ def _slots(slots: list[Slot]) -> Iterator[str]:
     heading, cells = _name_columns(slots)
     yield f"{heading} State     Activity LoadAv Mem     ActvtyTime"
     for cell, slot in zip(cells, slots, strict=True):
-        now = (
-            as_number(slot["MyCurrentTime"]) or time.time()
-        )  # this machine's clock may differ from the pool's
+        # This machine's clock may differ from the pool's
+        now = as_number(slot["MyCurrentTime"]) or time.time()
         since = as_number(slot["EnteredCurrentActivity"]) or now
         state = f"{format_value(slot['State']):9} {format_value(slot['Activity']):8}"
         use = f"{as_number(slot['LoadAvg']):6.3f} {as_number(slot['Memory']):6.0f}"

@@ -81,9 +81,9 @@ def _parse_old_variables(text: str) -> dict[str, str]:
 
 def written_environment(value: str) -> dict[str, str]:
     """The variables of an `environment =` line, in either syntax."""
-    return (
-        _parse_variables(split_new(unquoted(value))) if value.startswith('"') else _parse_old_variables(value)
-    )
+    if value.startswith('"'):
+        return _parse_variables(split_new(unquoted(value)))
+    return _parse_old_variables(value)
 
 
 def quoted_environment(variables: Mapping[str, str]) -> str:
@@ -103,9 +103,9 @@ def job_arguments(args_v1: str | None, arguments_v2: str | None) -> list[str]:
 
 def job_environment(env_v1: str | None, environment_v2: str | None) -> dict[str, str]:
     """The variables that the process gets, from the job's Env and Environment attributes."""
-    return (
-        _parse_variables(split_new(environment_v2)) if environment_v2 else _parse_old_variables(env_v1 or "")
-    )
+    if environment_v2:
+        return _parse_variables(split_new(environment_v2))
+    return _parse_old_variables(env_v1 or "")
 
 
 def join_arguments(words: list[str]) -> str:

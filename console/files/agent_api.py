@@ -123,6 +123,6 @@ urlpatterns = [
     _route("POST", "runs/<int:run>/work", _save_work),
     _route("GET", "runs/<int:run>/earlier-work", _saved_work),
     _route("GET", "runs/<int:run>/stdin/<int:offset>", _standard_input),
-    _route("GET", "requests/<int:agent_request>/cargo", _request_bundle),
+    _route("GET", "requests/<int:agent_request>/bundle", _request_bundle),
     _route("POST", "requests/<int:agent_request>/answer", _answer),
 ]

@@ -263,8 +263,7 @@ class RunFiles(msgspec.Struct, kw_only=True):
     def _while_leased(self, items: Iterable[Item]) -> Iterator[Item]:
         """Pass the items on only while the run has its lease.
 
-        On the direct route, nothing else keeps a run that was given up from overwriting a later run's
-        outputs.
+        On the direct route, nothing else stops a run that was given up from overwriting later outputs.
         """
         for item in items:
             self.await_lease()

@@ -98,9 +98,11 @@ class AgentRequests:
         return True
 
     def _answer(self, agent_request: AgentRequest, result: Result, stopped: threading.Event) -> None:
+        answer, pieces = result
+
         def body() -> Generator[bytes, None, None]:
-            yield msgspec.json.encode(result[0]) + b"\n"
-            yield from result[1]()
+            yield msgspec.json.encode(answer) + b"\n"
+            yield from pieces()
 
         self.runs.transfer_client.call(f"requests/{agent_request.id}/answer", body, success, stopped)
 
@@ -151,7 +153,7 @@ class AgentRequests:
     ) -> None:
         try:
             with (
-                self.runs.transfer_client.open_once(f"requests/{agent_request_id}/cargo") as bundle,
+                self.runs.transfer_client.open_once(f"requests/{agent_request_id}/bundle") as bundle,
                 account.acting(),
             ):
                 land(

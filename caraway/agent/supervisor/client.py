@@ -38,7 +38,7 @@ class Launch:
     limits: list[tuple[int, tuple[int, int]]] = field(default_factory=list)  # as setrlimit takes them
 
     def close(self) -> None:
-        """Hang up, on which the supervisor kills whatever is left, and exits."""
+        """Close the agent's copies of the descriptors."""
         while self.descriptors:
             os.close(self.descriptors.pop())
 
@@ -91,12 +91,12 @@ class SupervisorClient:
                 start_new_session=True,
             )
         self.loop.add_reader(self.link.fileno(), self._read, channel.Reader(self.link))
-        # Add_reader made it non-blocking, but a burst of orders must wait for room
+        # `add_reader` made it non-blocking, but a burst of orders must wait for room
         self.link.setblocking(True)
         self.renew(self.leases.renewed_at, self.leases.seconds)
 
     def close(self) -> None:
-        """The supervisor kills whatever is left."""
+        """Hang up, on which the supervisor kills whatever is left, and exits."""
         self.loop.remove_reader(self.link.fileno())
         self.link.close()
         with contextlib.suppress(subprocess.TimeoutExpired):

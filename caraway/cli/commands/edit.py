@@ -37,9 +37,8 @@ def qedit(argv: list[str]) -> int:
     arguments = parse(argv, QEDIT_USAGE, QEDIT_FLAGS)
     words = list(arguments.words)
     selection = _take_selection(arguments, words)
-    attributes = _parse_edits(
-        words + [line for file in arguments.values("edits") for line in _read_edit_lines(file)]
-    )
+    from_files = [line for file in arguments.values("edits") for line in _read_edit_lines(file)]
+    attributes = _parse_edits(words + from_files)
     _, changed, skipped = post_action(client_for(arguments), "edit", selection | {"attributes": attributes})
     if not changed:
         causes = "; ".join(cause.rstrip(".") for cause in skipped)

@@ -44,7 +44,10 @@ FLAGS = (
     Flag("s|end PATH", "Send this file or folder with it"),
     Flag("a|ppend LINE", "Any other line of a submit file"),
 )
-DID_NOT_FINISH, NOT_FOUND, KILLED = 125, 127, 128  # exit codes, as `timeout` and the shell use them
+# Exit codes, as `timeout` and the shell use them
+DID_NOT_FINISH = 125
+NOT_FOUND = 127
+KILLED = 128  # plus the number of the signal
 
 
 def main(argv: list[str]) -> int:

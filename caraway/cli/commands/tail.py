@@ -34,7 +34,7 @@ def main(argv: list[str]) -> int:
     arguments = parse(argv, USAGE, FLAGS)
     if not arguments.words or not is_job_id(arguments.words[0]):
         raise BadInput("Name one job, such as 5.0.")
-    (cluster, _, proc) = arguments.words[0].partition(".")
+    cluster, _, proc = arguments.words[0].partition(".")
     names = arguments.words[1:]
     max_bytes = arguments.integer("maxbytes")
     if max_bytes is None:
@@ -81,9 +81,8 @@ class Tail:
             had_stopped = self.state in _STOPPED_STATES
             before = dict(self.offsets)
             self._poll_with_retries()
-            if (
-                had_stopped and self.state in _STOPPED_STATES
-            ):  # this poll began after the end, so it read everything
+            # A poll that began after the job stopped has read everything
+            if had_stopped and self.state in _STOPPED_STATES:
                 return self.state
             if before != self.offsets:
                 last_output_at = time.monotonic()

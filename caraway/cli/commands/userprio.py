@@ -88,7 +88,7 @@ def _edit(client: Client, arguments: Arguments) -> bool:
     for use in edits:
         user = use.values[0] if use.values else None
         if use.name in _SETTINGS:
-            (setting, done) = _SETTINGS[use.name]
+            setting, done = _SETTINGS[use.name]
             number = _number(use.name, use.values[1])
             is_unlimited = setting == "ceiling" and number == -1
             client.post("/priorities", {"submitter": user, setting: None if is_unlimited else number})

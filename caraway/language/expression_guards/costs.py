@@ -207,9 +207,9 @@ def _apply_selection(container: Cost, attribute: Cost) -> None:
 
 def _apply_subscript(container: Cost, key: Cost) -> None:
     """Apply `container[key]` to the cost."""
-    if (
-        container.records & 1 and (container.lists | container.records) & 2
-    ):  # the library would use freed memory
+    is_record = container.records & 1
+    holds_compound = (container.lists | container.records) & 2
+    if is_record and holds_compound:  # the library would use freed memory
         raise ExpressionError("it subscripts a record that holds a list or a record; write Record.Field")
     container.select_member(key)
 

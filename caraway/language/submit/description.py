@@ -67,7 +67,8 @@ class Description(NamedTuple):
         import msgspec
 
         try:
-            fields: dict[str, Any] = {"private": {}} | msgspec.convert(data, dict[str, Any])
+            fields = msgspec.convert(data, dict[str, Any])
+            # An agent's answer that release 0.1.0 stored has no `platform`
             description = msgspec.convert([fields.get(name) for name in cls._fields], cls)
             encoded = msgspec.json.encode(description)
         except (msgspec.ValidationError, UnicodeError) as error:

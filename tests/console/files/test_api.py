@@ -165,9 +165,9 @@ def test_only_the_access_point_reaches_the_outputs_that_it_is_to_land(grid):
     grid.negotiate()
     sent = call(far.secret, "POST", f"runs/{grid.job(job).run_id}/outputs", bundle(RESULTS))
     agent_request = f"requests/{sent['Location'].rpartition('/')[2]}"
-    assert call(far.secret, "GET", f"{agent_request}/cargo").status_code == 410
+    assert call(far.secret, "GET", f"{agent_request}/bundle").status_code == 410
     assert call(far.secret, "POST", f"{agent_request}/answer", b"{}\n").status_code == 410
-    assert files_in(call(door.secret, "GET", f"{agent_request}/cargo")) == {"plots/one.html": b"<script>"}
+    assert files_in(call(door.secret, "GET", f"{agent_request}/bundle")) == {"plots/one.html": b"<script>"}
 
 
 def test_spooled_files_expire_after_the_time_that_the_admin_sets(api, grid, finished, spool_folder):

@@ -218,7 +218,7 @@ RULES = {
     "agent/runs/<int:run>/undelivered": AGENT,
     "agent/runs/<int:run>/redelivery": AGENT,
     "agent/runs/<int:run>/stdin/<int:offset>": AGENT,
-    "agent/requests/<int:agent_request>/cargo": AGENT,
+    "agent/requests/<int:agent_request>/bundle": AGENT,
     "agent/requests/<int:agent_request>/answer": AGENT,
     # The admin site
     "admin:logout": ANYONE,

@@ -121,7 +121,8 @@ def universe(job: Job) -> Ad:
     number = universe_number(job)
     lease = expression(job, "job_lease_duration")
     ad = {"JobUniverse": str(number)}
-    if lease.lstrip("-").isdigit() and 0 != int(lease) < _MIN_LEASE_SECONDS:
+    seconds = int(lease) if lease.lstrip("-").isdigit() else 0
+    if seconds != 0 and seconds < _MIN_LEASE_SECONDS:
         lease = str(_MIN_LEASE_SECONDS)
     if lease != "0" and (lease or number == VANILLA):
         default = job.context.knobs.get("JOB_DEFAULT_LEASE_DURATION", KNOBS["JOB_DEFAULT_LEASE_DURATION"])
