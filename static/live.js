@@ -45,16 +45,39 @@
     }
   }
 
-  // Idiomorph moves elements to make room for new ones, and a move resets their scroll positions.
-  function morph(old, fresh) {
-    const scrolled = [...old.querySelectorAll("*")].filter((element) => element.scrollLeft || element.scrollTop);
+  // Returns a function that scrolls each box back to where it is now.
+  function saveScrollPositions(root) {
+    const scrolled = [...root.querySelectorAll("*")].filter((element) => element.scrollLeft || element.scrollTop);
     const positions = scrolled.map((element) => [element, element.scrollLeft, element.scrollTop]);
+    return () => {
+      for (const [element, left, top] of positions) {
+        if (element.scrollLeft !== left || element.scrollTop !== top) element.scrollTo(left, top);
+      }
+    };
+  }
+
+  // Returns a function that selects the same text again, if both of its ends are still on the page.
+  function saveSelection() {
+    const selection = getSelection();
+    const { anchorNode, anchorOffset, focusNode, focusOffset, isCollapsed } = selection;
+    const exists = (node, offset) => node.isConnected && offset <= (node.nodeValue ?? node.childNodes).length;
+    return () => {
+      if (isCollapsed || (selection.anchorNode === anchorNode && selection.focusNode === focusNode)) return;
+      if (exists(anchorNode, anchorOffset) && exists(focusNode, focusOffset)) {
+        selection.setBaseAndExtent(anchorNode, anchorOffset, focusNode, focusOffset);
+      }
+    };
+  }
+
+  // Idiomorph moves elements to make room for new ones, and a move loses their scroll positions and selected text.
+  function morph(old, fresh) {
+    const restoreScrollPositions = saveScrollPositions(old);
+    const restoreSelection = saveSelection();
     keepTickedRows(old, fresh);
     removeOutdatedKept(old, fresh);
     Idiomorph.morph(old, fresh, { callbacks });
-    for (const [element, left, top] of positions) {
-      if (element.scrollLeft !== left || element.scrollTop !== top) element.scrollTo(left, top);
-    }
+    restoreScrollPositions();
+    restoreSelection();
   }
 
   function apply(html) {

@@ -126,6 +126,17 @@ def test_a_box_keeps_its_scroll_position_when_something_appears_above_it(page, p
     assert page.locator(".output").evaluate("(box) => box.scrollTop") == -500
 
 
+@pytest.mark.parametrize("attribute", ["", "data-keep"])
+def test_selected_text_stays_selected_when_something_appears_above_it(page, push, attribute):
+    box = f'<section id="box" {attribute}><code>result.txt</code></section>'
+    push(box)
+    page.locator("#box code").select_text()
+
+    push(NOTICE, box)
+
+    assert page.evaluate("getSelection().toString()") == "result.txt"
+
+
 def test_a_kept_element_is_left_alone_and_loads_afresh_when_its_id_changes(page, push):
     answers = iter(["first run", "second run"])
     page.route("**/output", lambda route: route.fulfill(body=next(answers)))
