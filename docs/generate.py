@@ -18,6 +18,7 @@ import django
 from django.core.management.base import BaseCommand
 
 from caraway.cli import flags, main
+from caraway.cli.commands.actions import SELECTION_HELP
 from caraway.cli.registry import COMMANDS
 
 REFERENCE = Path(__file__).with_name("reference")
@@ -73,6 +74,7 @@ def client_command(name: str) -> Command:
         main.main([name, "-help"])
     _, text, own_flags = answer.call_args.args
     usage, _, description = text.strip().partition("\n")
+    description = description.replace(SELECTION_HELP, "").strip()  # the page's introduction has it
     return Command(
         title=name if name.startswith("condor_") else f"caraway {name}",
         usage=usage,

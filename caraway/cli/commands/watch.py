@@ -46,7 +46,7 @@ FLAGS = (
         "For example: -exit all,done,0 -exit any,held,1",
     ),
     Flag("g|roupby batch|log|cluster", "What each row stands for"),
-    Flag("i|nterval SECONDS", "How long to wait between looks (0.5)"),
+    Flag("i|nterval SECONDS", "How long to wait between updates (0.5)"),
     Flag("summary-t|ype totals|percentages", "How the summary counts"),
     *(Flag(f"no-{name}", f"Leave out {part}") for name, part in PARTS.items()),
     Flag("refresh", "Redraw in place"),
