@@ -17,7 +17,7 @@ from ninja.openapi.docs import DocsBase
 
 Schema = dict[str, Any]
 
-_FIRST_TAGS = ("Submissions", "Jobs", "Files", "Events", "DAGs", "Machines")
+_FIRST_TAGS = ("Submissions", "Jobs", "Files", "Events", "DAGs", "Machines", "Configuration", "Sharing")
 # Generated clients name their modules after the tags, so these two tags differ from the pages' words
 _HEADINGS = {"Sharing": "Fair share", "Notices": "Notifications"}
 # The job state whose colour each method takes

@@ -45,6 +45,8 @@ api = Api(
 for kind in errors.HANDLED:
     api.add_exception_handler(kind, lambda request, error: errors.error_response(error))  # type: ignore[arg-type]
 
+# The reference page lists routes in this order, and opens with how to submit
+api.add_router("", "console.submissions.api.router")
 api.add_router("", "console.accounts.api.router")
 api.add_router("", "console.config.api.router")
 api.add_router("", "console.dags.api.router")
@@ -56,6 +58,5 @@ api.add_router("", "console.overview.api.router")
 api.add_router("", "console.remote.api.router")
 api.add_router("", "console.shares.api.router")
 api.add_router("", "console.status.api.router")
-api.add_router("", "console.submissions.api.router")
 api.add_router("", "console.submit.api.router")
 api.add_router("", "console.tokens.api.router")

@@ -22,6 +22,13 @@ def test_the_overview_follows_the_pool_and_leads_to_what_needs_attention(page, q
     expect(page.locator("#jobs tbody tr")).to_have_text([re.compile("Held.*/no/such/program", re.S)] * 2)
 
 
+def test_the_main_menu_fits_a_narrow_phone(page):
+    page.set_viewport_size({"width": 360, "height": 700})
+    visit(page, "/")
+    menu = page.get_by_role("navigation", name="Main")
+    assert menu.evaluate("(menu) => menu.scrollWidth - menu.clientWidth") == 0
+
+
 def test_search_finds_a_submission_and_a_job_from_the_keyboard(page, queue):
     label = first_job(queue(f"{HELD_SLEEPER}queue", "Protein folding"))
     page.goto("/")
