@@ -16,7 +16,7 @@ from scheduler.accounts.charges import usernames_among
 from scheduler.accounts.real_priority import BEST_PRIORITY, decayed
 from scheduler.compiled_queries.negotiation import all_user_priorities
 from scheduler.config import Knobs, knobs
-from scheduler.models import AccountingGroup, PoolState, Run, Submitter, UserPriority
+from scheduler.models import AccountingGroup, ClockStep, PoolState, Run, Submitter, UserPriority
 from scheduler.negotiation.planner import snapshot
 from scheduler.negotiation.planner.snapshot import ROOT
 
@@ -25,10 +25,11 @@ CHARGE_SECONDS = 1  # at least, between two charges
 
 def charge_usage(state: PoolState, settings: Knobs) -> None:
     """Charge the time that runs have held their slots since this was last done. Needs the cycle's lock."""
-    now = time.time()
     since = float(state.accounted_at)
-    if now - since < CHARGE_SECONDS:
+    if time.time() - since < CHARGE_SECONDS:
         return
+    steps_before = ClockStep.objects.count()
+    now = time.time()
     used = _weighted_seconds(since, now)
     if not used:
         return
@@ -36,7 +37,8 @@ def charge_usage(state: PoolState, settings: Knobs) -> None:
     # After a long quiet spell, spreading the charge over all of it would make recent usage look old.
     seconds = min(now - since, max(half_life / 100, 60))
     with db.writing():
-        if PoolState.load().accounted_at != since:  # the clock was set meanwhile
+        # If the clock was set meanwhile, the times that were read disagree. The next cycle charges instead.
+        if ClockStep.objects.count() != steps_before or PoolState.load().accounted_at != since:
             return
         rows = {name: row for name, row in _stored(used).items() if name in used}
         new_rows = [

@@ -10,11 +10,13 @@ from console.celery import app
 from console.launch.beat_scheduler import BeatScheduler
 from scheduler import clock_steps, db, tasks
 from scheduler.accounts import usage
+from scheduler.config import knobs
 from scheduler.db import locks
 from scheduler.execution import faults, leases
 from scheduler.files import spool
 from scheduler.maintenance import retention
-from scheduler.models import ClockStep, HostClock, Job, Machine, State, Submitter, Token
+from scheduler.models import ClockStep, HostClock, Job, Machine, PoolState, State, Submitter, Token
+from scheduler.negotiation.accountant import charge_usage
 from tests.support.fake_pool import SLEEPER
 
 HOUR, YEAR = 3600, 365 * 86400
@@ -196,3 +198,13 @@ def test_the_beat_goes_by_the_steady_clock(monkeypatch):
     while steady[0] < 21:
         steady[0] += beat.tick()
     assert (sent.count(tasks.sweep.name), sent.count(tasks.take_sample.name)) == (10, 2)
+
+
+def test_a_step_that_the_first_charge_is_first_to_meet_is_charged_to_nobody(grid, host, clock):
+    start(grid)
+    host.wait(8)
+    host.error += HOUR
+    clock.move(HOUR)  # nothing has written since, so the records have not moved yet
+    for _ in range(2):
+        charge_usage(PoolState.load(), knobs())
+    assert Submitter.objects.get().weighted_seconds == pytest.approx(8, abs=1)
