@@ -46,6 +46,13 @@ def isolated(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
+def prefetch_only_by_a_fixed_clock(request, monkeypatch):
+    """Jobs are prefetched if the last one was quick, which without `clock` depends on the machine's load."""
+    if "clock" not in request.fixturenames:
+        monkeypatch.setattr("scheduler.execution.prefetch.QUEUE_SECONDS", 0)
+
+
+@pytest.fixture(autouse=True)
 def spool_folder(settings, tmp_path_factory):
     """An empty spool. Its folders are named by ids, and each test's ids start again."""
     settings.MEDIA_ROOT = tmp_path_factory.mktemp("spool")

@@ -2,6 +2,7 @@
 
 import psycopg
 
+from benchmarks.pools.pool import until
 from console.launch.servers import start_servers
 
 
@@ -14,5 +15,11 @@ def start_without_fsync(home, closing):
     start_servers(home, closing)
     url = home.stack_file.read_text().split()[0].removeprefix("DATABASE_URL=")
     with psycopg.connect(url, autocommit=True) as server:
-        server.execute("ALTER SYSTEM SET fsync = off")
-        server.execute("SELECT pg_reload_conf()")
+        set_fsync(server, "off")
+
+
+def set_fsync(server, value):
+    """`server` is a psycopg connection that is in no transaction."""
+    server.execute(f"ALTER SYSTEM SET fsync = {value}")
+    server.execute("SELECT pg_reload_conf()")
+    until(lambda: server.execute("SHOW fsync").fetchone() == (value,))

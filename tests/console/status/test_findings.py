@@ -6,6 +6,7 @@ from io import StringIO
 
 import pytest
 from django.core.management import CommandError, call_command
+from django.db import connection
 
 from benchmarks.pools import until
 from console import asgi
@@ -20,6 +21,7 @@ from scheduler.notifications import delivery, mail
 from scheduler.operations.config.imports import import_text
 from scheduler.remote.grid import reservations
 from tests.support.fake_pool import SLEEPER
+from tests.support.postgresql import set_fsync
 
 EVERY_PROCESS = {"1@a": ["web"], "2@a": ["beat"], "3@b": list(QUEUES)}
 
@@ -104,7 +106,20 @@ def doctor(transactional_db, healthy, monkeypatch):
     return examine
 
 
-def test_doctor_passes_a_sound_pool(doctor):
+@pytest.fixture
+def durable(transactional_db):
+    """The tests' PostgreSQL runs without fsync, which the doctor reports."""
+    if connection.vendor != "postgresql":
+        yield
+        return
+    connection.ensure_connection()
+    set_fsync(connection.connection, "on")
+    yield
+    connection.ensure_connection()
+    set_fsync(connection.connection, "off")
+
+
+def test_doctor_passes_a_sound_pool(doctor, durable):
     passed, said = doctor()
     assert passed and all(line.startswith("ok") for line in said.splitlines()), said
 

@@ -3,7 +3,8 @@
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from unittest import mock
 
 import pytest
 
@@ -13,11 +14,25 @@ from tests.support.commands import RUNNING, reaches, submit
 from tests.support.rest_calls import call
 
 MORE_THAN_ALL_THREADS = 60
+# On a loaded machine the test itself may take longer than the server would wait for the agent
+WAIT_LONGER = """
+from django.core.signals import request_started
+
+def wait_longer(**_):
+    from scheduler.files import agent_requests
+    agent_requests.ANSWER_SECONDS = 100
+
+request_started.connect(wait_longer)
+"""
 
 
 @pytest.fixture(scope="module")
-def site(kind, blank_home):
-    with running(kind, "NUM_CPUS = 2", blank_home) as pool:
+def site(kind, blank_home, tmp_path_factory):
+    modules = tmp_path_factory.mktemp("modules")
+    (modules / "sitecustomize.py").write_text(WAIT_LONGER)
+    with ExitStack() as closing:
+        with mock.patch.dict(os.environ, PYTHONPATH=str(modules)):
+            pool = closing.enter_context(running(kind, "NUM_CPUS = 2", blank_home))
         domain = pool.rows("condor_status", "-af", "FileSystemDomain")[0]
         yield pool, pool.add_agent("second", machine=("--file-system-domain", domain))
         pool.check()
