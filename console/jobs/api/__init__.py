@@ -2,11 +2,11 @@
 
 from ninja import Router
 
-from console.jobs.api import actions, events, queries, search, waiting
+from console.jobs.api import actions, events, queries, search, why
 
 router = Router()
 router.add_router("", search.router)  # first, or /jobs/{job_id} would match /jobs/search
 router.add_router("", queries.router)
 router.add_router("", actions.router)
 router.add_router("", events.router)
-router.add_router("", waiting.router)
+router.add_router("", why.router)
