@@ -61,3 +61,22 @@ class RenameColumn(migrations.RenameField):
         )
         names = map(schema_editor.quote_name, (old.model._meta.db_table, old.column, new.column))
         schema_editor.execute("ALTER TABLE {} RENAME COLUMN {} TO {}".format(*names))
+
+
+class SetHelpTexts(migrations.operations.base.Operation):
+    """Rewords the help of many fields, given by model and name. An AlterField for each would be slow."""
+
+    def __init__(self, texts):
+        self.texts = texts
+
+    def state_forwards(self, app_label, state):
+        for model, texts in self.texts.items():
+            fields = state.models[app_label, model].fields
+            for name, text in texts.items():
+                fields[name] = fields[name].clone()  # earlier states share the field
+                fields[name].help_text = text
+
+    def database_forwards(self, app_label, schema_editor, from_state, to_state):
+        pass
+
+    database_backwards = database_forwards
