@@ -8,12 +8,11 @@ import socket
 import threading
 import time
 
-from django import db
+from django.db import Error, connection
 from django.db.models import QuerySet
 
 from caraway import __version__, clock
-from scheduler import clock_steps
-from scheduler import db as database
+from scheduler import clock_steps, db
 from scheduler.maintenance import timings
 from scheduler.models import ServerProcess
 
@@ -39,7 +38,7 @@ def add_role(role: str) -> None:
     _new_role.set()
     if _reporter.acquire(blocking=False):
         threading.Thread(target=_keep_reporting, name="vitals", daemon=True).start()
-        if database.on_postgresql():
+        if db.on_postgresql():
             threading.Thread(target=_watch_the_writer, name="watchdog", daemon=True).start()
 
 
@@ -48,10 +47,10 @@ def _watch_the_writer() -> None:
     while True:
         time.sleep(EVERY_SECONDS)
         try:
-            if database.end_frozen_writer(FROZEN_AFTER_SECONDS):
+            if db.end_frozen_writer(FROZEN_AFTER_SECONDS):
                 log.warning("Rolled back a change whose process was silent for %s s.", FROZEN_AFTER_SECONDS)
-        except db.Error:  # which the reporting thread logs
-            db.connection.close()
+        except Error:  # which the reporting thread logs
+            connection.close()
 
 
 def _keep_reporting() -> None:
@@ -59,14 +58,14 @@ def _keep_reporting() -> None:
         _new_role.clear()
         try:
             report(f"{os.getpid()}@{socket.gethostname()}", sorted(_roles))
-        except db.Error as error:
+        except Error as error:
             log.warning("Cannot reach the database: %s", error)
-            db.connection.close()
+            connection.close()
         _new_role.wait(EVERY_SECONDS)
 
 
 def report(name: str, roles: list[str]) -> None:
-    with database.writing():
+    with db.writing():
         now = time.time()
         started_at = now - (clock.steady_time() - _began)
         columns = {"roles": roles, "version": __version__, "started_at": started_at, "seen_at": now}

@@ -105,7 +105,7 @@ def deliver_outputs(launch: Launch, plan: FilePlan, folder: Path) -> None:
             run_files.keep_outputs(plan, _outputs_in(folder))
             return
         forget_agent_request(launch)
-        draft = spool.area("errands") / f"draft-{launch.token}"
+        draft = spool.area(spool.AGENT_REQUESTS) / f"draft-{launch.token}"
         spool.write(draft, bundles.encode(_outputs_in(folder)), durable=True)
         _send(launch, LandOutputs(destination=transfer.destination), draft)
     raise AwaitingFiles

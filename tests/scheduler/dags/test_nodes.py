@@ -115,11 +115,11 @@ def test_a_retry_runs_the_whole_node_again(flow):
 def test_a_post_script_can_be_made_to_run_after_a_failed_pre_script(flow):
     flow.submit(jobs("a") + "SCRIPT PRE a s pre\nSCRIPT DEBUG log ALL POST a s $RETURN", always_run_post=True)
     flow.end_script("pre", 2)
-    flow.end_script("-1004", text="mended\n")
+    flow.end_script("-1004", text="fixed\n")
     assert (flow.values("ExitCode"), flow.submitted(), (flow.folder / "log").read_text()) == (
         [0],
         [],
-        "mended\n",
+        "fixed\n",
     )
 
 

@@ -50,9 +50,9 @@ def test_a_failed_dag_goes_on_after_an_edit_in_the_same_submission(flow, api):
 
     unsound = {"files": {"flow.dag": f"{DIAMOND}PARENT d CHILD a"}}
     assert "cycle" in api.refused(400, "POST", f"{address}/dag/retry", unsound)
-    mended = {"files": {"flow.dag": f'{DIAMOND}VARS c note="mended"'}}
-    follow(flow, api.ok("POST", f"{address}/dag/retry", mended))
-    assert flow.grid.value(flow.label("c"), "Args") == "c mended"
+    fixed = {"files": {"flow.dag": f'{DIAMOND}VARS c note="fixed"'}}
+    follow(flow, api.ok("POST", f"{address}/dag/retry", fixed))
+    assert flow.grid.value(flow.label("c"), "Args") == "c fixed"
     flow.finish("c")
     flow.finish("d")
     assert flow.submitted() == list("abccd")

@@ -32,7 +32,7 @@ def test_the_curl_calls_take_a_job_from_upload_to_output(pool, work):
 
 
 @both_ways
-def test_a_sweep_whose_failures_are_mended(pool, work, way):
+def test_a_sweep_whose_failures_are_fixed(pool, work, way):
     printed = run(pool, work, f"sweep.{way}")
     assert "10 failed, such as sample-050.txt: line 2 is not a number: 1,5" in printed
     assert printed[-1] == f"500 sums come to {sum(range(501)) + 750}"
