@@ -9,6 +9,7 @@ SYSTEM_TESTS := tests/parity tests/browser tests/system
 QUICK_TESTS := $(addprefix --ignore=,$(SYSTEM_TESTS))
 # See tests/support/markers.py
 REPEATED := -m "database and not once"
+ON_POSTGRESQL := TEST_ON_POSTGRESQL=1 $(PYTEST) $(REPEATED) --pool caraway-full
 # Tests of real servers mostly wait, so more of them run at once than there are cores. Each worker takes a
 # whole file, whose tests may share a pool.
 BY_FILE := --dist loadfile --no-loadscope-reorder --slowest-first
@@ -33,7 +34,8 @@ test-system: $(VENV)/installed-dev
 	$(PYTEST) -n 8 $(BY_FILE) $(SYSTEM_TESTS) $(FLAGS)
 
 test-postgresql: $(VENV)/installed-dev
-	TEST_ON_POSTGRESQL=1 $(PYTEST) -n 6 $(BY_FILE) $(REPEATED) --pool caraway-full $(FLAGS)
+	$(ON_POSTGRESQL) -n 3 --dist worksteal $(QUICK_TESTS) $(FLAGS)
+	$(ON_POSTGRESQL) -n 6 $(BY_FILE) $(SYSTEM_TESTS) $(FLAGS)
 
 test-old-sqlite: $(VENV)/installed-dev
 	tests/old_sqlite.sh $(PYTEST) -n 3 --dist worksteal $(REPEATED) tests/scheduler tests/console tests/system/releases $(FLAGS)

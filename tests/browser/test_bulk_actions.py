@@ -6,6 +6,8 @@ from playwright.sync_api import expect
 from tests.browser.steps import HELD_SLEEPER, click, confirm, visit
 from tests.support.commands import statuses
 
+pytestmark = pytest.mark.once("it is about the dialog's scripts; tests/console/jobs repeats the views")
+
 
 @pytest.fixture
 def five(queue):

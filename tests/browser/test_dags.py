@@ -10,6 +10,7 @@ from tests.browser.steps import click
 from tests.support.commands import lines_of, populate, script
 
 
+@pytest.mark.once("it is about the form; tests/scheduler/dags repeats the queries")
 def test_an_uploaded_dag_shows_why_a_node_failed_and_goes_on_after_an_edit(page, work, accessible):
     files = {
         "flow.dag": "JOB fetch fetch.sub\r\njob Fit fit.sub\r\nJOB plot fetch.sub\r\n"
@@ -49,6 +50,7 @@ def test_an_uploaded_dag_shows_why_a_node_failed_and_goes_on_after_an_edit(page,
     expect(page.locator(its_failure)).to_have_count(0)
 
 
+@pytest.mark.once("it is about the form; tests/scheduler/dags repeats the queries")
 def test_the_dag_form_keeps_its_fields_through_an_error_and_a_reload(page, work):
     node = "JOB {} {{\nexecutable = /bin/true\n}}\n"
     populate(work, {"a.dag": node.format("one"), "b.dag": node.format("one") + node.format("two")})

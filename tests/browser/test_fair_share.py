@@ -7,6 +7,8 @@ from playwright.sync_api import expect
 
 from tests.browser.steps import click
 
+pytestmark = pytest.mark.once("it is about the pages; tests/console/config repeats the views")
+
 SITE = """NUM_CPUS = 8
 GROUP_NAMES = ocean, ocean.deep, ice
 GROUP_QUOTA_ocean = 4
@@ -108,7 +110,6 @@ def test_a_tag_a_fix_and_a_rule_reach_waiting_jobs(pool, work, page, accessible)
     expect(page.get_by_text("SYSTEM_PERIODIC_HOLD").first).to_be_visible()
 
 
-@pytest.mark.once("it is about markup and styles")
 def test_the_admin_pages_are_accessible(page, accessible):
     for path in ADMIN_PAGES:
         assert page.goto(f"/admin/{path}").ok

@@ -2,11 +2,14 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from benchmarks.pools import until
 from tests.browser.steps import HELD_SLEEPER, STUCK, click, confirm, first_job, row, visit
 from tests.support.commands import read, script
+
+pytestmark = pytest.mark.once("it is about the pages' scripts; tests/console/jobs repeats the views")
 
 
 def test_filter_sort_add_a_column_export_and_act_on_all_that_match(page, pool, queue):

@@ -7,6 +7,8 @@ from playwright.sync_api import expect
 
 from tests.browser.steps import HELD_SLEEPER, STUCK, click, confirm, first_job, visit
 
+pytestmark = pytest.mark.once("it is about the pages; tests/console repeats the views")
+
 SLEEPERS = "executable = /bin/sleep\narguments = 600\nqueue 3"
 
 
@@ -78,7 +80,6 @@ def test_a_token_is_shown_once_and_works_until_it_is_revoked(open_as, pool):
     assert pool.api("GET", "/submissions", token=secret)[0] == 401
 
 
-@pytest.mark.once("it is about markup and styles")
 def test_every_page_is_accessible_in_both_themes_and_widths(page, open_as, queue, accessible):
     failed = queue("executable = /bin/sh\narguments = \"-c 'echo out; exit 1'\"\nqueue", "a-long-name-" * 12)
     held, stuck = queue(f"{HELD_SLEEPER}queue 2"), queue(f"{STUCK}queue")

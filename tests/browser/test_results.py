@@ -1,8 +1,11 @@
 """A job's files: getting them, seeing what did not come back, and deleting them."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.steps import SUBMISSION, click, first_job, visit
+
+pytestmark = pytest.mark.once("it is about the pages; tests/console/files repeats the views")
 
 PLOTTING = "mkdir plots && echo drawn > plots/a.png"
 

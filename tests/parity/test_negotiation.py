@@ -130,6 +130,7 @@ def test_static_slots_split_the_machine_evenly_and_run_one_job_each(pool, work):
 
 
 @pytest.mark.config("NUM_CPUS = 8\nMACHINE_RESOURCE_Dongles = 5")
+@planner_only
 def test_a_custom_resource_is_counted_out_like_cpus(pool, work):
     wanting = sleepers(pool, work, 4, "request_dongles = 2")
     plain = sleepers(pool, work, 2)
@@ -152,6 +153,7 @@ def test_concurrency_limits_cap_running_jobs_and_pass_on_when_one_ends(pool, wor
 @pytest.mark.config(
     STRICT + "NUM_CPUS = 10\nGROUP_NAMES = ocean, ice\nGROUP_QUOTA_ocean = 4\nGROUP_QUOTA_ice = 2"
 )
+@planner_only
 def test_static_quotas_cap_cpus_however_the_group_is_named_and_others_get_the_rest(pool, work):
     ocean = sleepers(pool, work, 5, member("ocean", "modeller"), "request_cpus = 2")
     ice = sleepers(pool, work, 5, '+AccountingGroup = "ice.driller"')
@@ -261,6 +263,7 @@ def test_when_one_group_runs_out_of_jobs_every_slot_goes_to_the_other(pool, work
     [pytest.param((1000, 1000), (6, 6), id="equal"), pytest.param((3000, 1000), (3, 9), id="three to one")],
 )
 @pytest.mark.config(STRICT + "NUM_CPUS = 12")
+@planner_only
 def test_users_share_the_pool_in_inverse_proportion_to_their_priority_factors(pool, work, factors, shares):
     close_the_pool(pool)
     clusters = []
@@ -273,6 +276,7 @@ def test_users_share_the_pool_in_inverse_proportion_to_their_priority_factors(po
 
 
 @pytest.mark.config(static_slots(2))
+@planner_only
 def test_by_default_a_better_priority_waits_and_takes_the_next_free_slot(pool, work):
     set_factor(pool, "bulk", 100000)
     bulk = sleepers(pool, work, 2, "accounting_group_user = bulk")

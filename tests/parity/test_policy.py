@@ -152,6 +152,7 @@ def test_request_memory_as_an_expression_grows_on_each_run(pool, work):
 
 
 @pytest.mark.config(MEMORY_IS_ENFORCED)
+@pytest.mark.once("tests/scheduler repeats the queries")
 def test_a_job_over_its_memory_is_held_and_finishes_once_given_more(pool, work):
     job = submit(pool, work, HUNGRY, "request_memory = 128")
     reaches(pool, job, HELD)
@@ -201,6 +202,7 @@ SUBMIT_REQUIREMENT_NAMES = Modest
 SUBMIT_REQUIREMENT_Modest = RequestMemory <= 4096
 SUBMIT_REQUIREMENT_Modest_REASON = strcat(RequestMemory, " MB is more than this site allows")
 """)
+@pytest.mark.once("tests/scheduler repeats the queries")
 def test_a_submit_requirement_refuses_the_whole_submission_with_its_reason(pool, work):
     text = "executable = /bin/true\nhold = true\nrequest_memory = $(size)\nqueue size in (1024, {})"
     refused = pool.run("condor_submit", "-", cwd=work, stdin=text.format(8192), check=False)

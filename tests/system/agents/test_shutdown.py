@@ -8,6 +8,8 @@ import pytest
 from benchmarks.pools import running, until
 from tests.support.commands import IDLE, archived, lines_of, read, submit
 
+pytestmark = pytest.mark.once("it is about how the agent and its jobs take signals")
+
 # It saves its work only when the test lets it
 SAVES_SLOWLY = """
 trap 'touch signalled; until test -e gate; do sleep 0.1; done; touch saved; exit 1' TERM
