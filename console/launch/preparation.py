@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import multiprocessing
 import secrets
 import socket
 from dataclasses import dataclass
@@ -9,8 +10,10 @@ from pathlib import Path
 
 from django.conf import settings
 from django.core.management import call_command
+from django.db import connections
 
 from caraway.agent.accounts import own_name
+from caraway.errors import CarawayError
 from console.common.home import Home, write_private
 from console.status.schema import lacks_migrations
 from scheduler import db, standby
@@ -39,7 +42,7 @@ def prepare(home: Home, config: Path | None) -> PreparedPool:
         spool_check.require_unused_spool()
     spool_check.verify()
     if lacks_migrations():
-        call_command("migrate", verbosity=0, skip_checks=True)
+        _migrate()
     spool_check.pair()
     spool_check.detect_copy()
     if settings.EMBEDDED:  # so this is the only server
@@ -53,6 +56,20 @@ def prepare(home: Home, config: Path | None) -> PreparedPool:
         admin_token = _stored_token(home, "admin-token", user=admin)
         agent_token = _stored_token(home, "agent-token", machine=machine)
     return PreparedPool(admin, admin_token, password, machine, agent_token, ignored, standby.explanation())
+
+
+def _migrate() -> None:
+    """Migrate in a child, since this process would keep the 50 MB that it takes for as long as the pool runs.
+
+    A forked child shares the home's lock, so no second pool can start while it works.
+    """
+    connections.close_all()
+    options = {"verbosity": 0, "skip_checks": True}
+    child = multiprocessing.get_context("fork").Process(target=call_command, args=["migrate"], kwargs=options)
+    child.start()
+    child.join()
+    if child.exitcode:
+        raise CarawayError("The database could not be migrated. The cause is printed above.")
 
 
 def _first_admin() -> tuple[User, str]:
