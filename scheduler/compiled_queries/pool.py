@@ -1,4 +1,4 @@
-"""Queries that run for each submit or every few seconds in an idle pool.
+"""Queries that run for each submit, or every few seconds whatever the pool does.
 
 Needed by submit to start and idle CPU in `benchmarks.race`.
 """

@@ -8,9 +8,10 @@ from __future__ import annotations
 import time
 from typing import NamedTuple
 
-from django.db.models import F, Q, QuerySet
+from django.db.models import F, Q
 
 from scheduler import db, signals
+from scheduler.compiled_queries.sweep import machines_with_lapsed_runs
 from scheduler.config import knobs
 from scheduler.execution.reports import abandon
 from scheduler.jobs.ledger import open_ledger
@@ -63,19 +64,6 @@ def _lease_ended(heard_until: float) -> Q:
     return Q(lease_ends_at__lt=heard_until)
 
 
-def _lapsed(heard_until: float) -> QuerySet[Run]:
-    """The runs whose lease has ended.
-
-    Until a run has started, its agent may not have heard of the job's own lease. Of that and the machine's,
-    the longer then holds.
-    """
-    machine_lease_ended = Q(machine__lease_ends_at=None) | Q(machine__lease_ends_at__lt=heard_until)
-    own_ends_at = F("machine__renewed_at") + F("lease_seconds")
-    runs = Run.objects.unended().alias(own_ends_at=own_ends_at)
-    own_ended = Q(own_ends_at__lt=heard_until) & (Q(started_at__isnull=False) | machine_lease_ended)
-    return runs.filter(own_ended | (Q(lease_seconds=None) & machine_lease_ended))
-
-
 def _heard_until() -> float:
     """The last time at which a server could hear agents. Leases are compared with this, not with now."""
     return max(PoolState.objects.values_list("listening_at", flat=True), default=0.0)
@@ -85,14 +73,14 @@ def expire() -> None:
     """Stop counting on machines that have gone quiet, and requeue the jobs whose leases have ended."""
     heard_until = _heard_until()
     overdue = Machine.objects.filter(_quiet(heard_until) | _lease_ended(heard_until))
-    with_lapsed_runs = _lapsed(heard_until).values_list("machine", "machine__name").distinct()
+    with_lapsed_runs = machines_with_lapsed_runs(heard_until)
     for machine_id, name in sorted({*overdue.values_list("id", "name"), *with_lapsed_runs}):
         with open_ledger("lease") as ledger:
             heard_until = _heard_until()  # the clock may have been set since
             machine = Machine.objects.filter(id=machine_id)
             machine.filter(_quiet(heard_until)).update(connection="")
             machine.filter(_lease_ended(heard_until)).update(connection="", lease_ends_at=None, lost=True)
-            if runs := ledger.load_runs(_lapsed(heard_until).filter(machine=machine_id)):
+            if runs := ledger.load_runs(Run.objects.lapsed(heard_until).filter(machine=machine_id)):
                 machine.update(connection="")  # its next Hello settles what became of them
                 abandon(ledger, runs, f"{name} was out of touch until the job's lease ended.")
             signals.announce(signals.MACHINES, signals.orders_for(machine_id))

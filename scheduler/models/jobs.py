@@ -148,6 +148,10 @@ class JobQuerySet(models.QuerySet["Job"]):
         """Those that may be given a slot now, in the order in which each auto-cluster's get one."""
         return self.published().filter(auto_cluster__isnull=False).order_by("-priority", "id")
 
+    def late(self, now: float) -> JobQuerySet:
+        """Deferred jobs whose window has closed before they started."""
+        return self.published().filter(deadline__lt=now)
+
     def unclustered(self) -> JobQuerySet:
         """Idle jobs with no run that have not been given an auto-cluster."""
         idle = Loose(Exact(models.F("state"), State.IDLE.value))  # keeps SQLite from reading every idle job

@@ -42,6 +42,13 @@ class Watch(models.Model):
     def __str__(self) -> str:
         return f"watch on submission {self.submission_id}"
 
+    @classmethod
+    def due(cls, now: float) -> models.QuerySet[Watch]:
+        """The watches whose submissions have ended, or have an unreported held or failed job."""
+        has_problem = Q(submission__held__gt=0) | Q(submission__failed__gt=0)
+        needs_check = has_problem & Q(alerted=False, not_before__lte=now)
+        return cls.objects.filter(Q(submission__finished_at__isnull=False) | needs_check)
+
 
 class Notification(models.Model):
     """One message, to be delivered by mail or by webhook."""
@@ -83,3 +90,7 @@ class Notification(models.Model):
         if self.delivered_to:
             return "partial"
         return "failed" if self.due_at is None and self.error else "waiting"
+
+    @classmethod
+    def due(cls, now: float) -> models.QuerySet[Notification]:
+        return cls.objects.filter(due_at__lte=now)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from django.db import models
-from django.db.models import Q
+from django.db.models import F, Q
 
 from caraway.language.submitters import SubmitterName
 from caraway.protocol import Ending
@@ -27,6 +27,18 @@ class RunQuerySet(models.QuerySet["Run"]):
     def prefetched(self) -> RunQuerySet:
         """Those that wait at an agent for a slot: see scheduler/execution/prefetch.py."""
         return self.unended().filter(position__gt=0)
+
+    def lapsed(self, heard_until: float) -> RunQuerySet:
+        """Those whose lease had ended by that time.
+
+        Until a run has started, its agent may not have heard of the job's own lease. Of that and the
+        machine's, the longer then holds.
+        """
+        machine_lease_ended = Q(machine__lease_ends_at=None) | Q(machine__lease_ends_at__lt=heard_until)
+        own_ends_at = F("machine__renewed_at") + F("lease_seconds")
+        runs = self.unended().alias(own_ends_at=own_ends_at)
+        own_ended = Q(own_ends_at__lt=heard_until) & (Q(started_at__isnull=False) | machine_lease_ended)
+        return runs.filter(own_ended | (Q(lease_seconds=None) & machine_lease_ended))
 
 
 class Run(models.Model):

@@ -8,10 +8,11 @@ import time
 from functools import partial
 
 from django.conf import settings
-from django.db.models import Min, QuerySet
+from django.db.models import Min
 
 from caraway.errors import CarawayError, Conflict
 from scheduler import background, clock_steps, signals
+from scheduler.compiled_queries.sweep import any_due_notification, any_due_watch
 from scheduler.db import one_at_a_time, writing
 from scheduler.models import Notification, User
 from scheduler.notifications import mail, triggers, webhooks
@@ -29,12 +30,8 @@ MAX_CONCURRENT_WEBHOOKS = 8  # each call holds a connection to the database
 _webhook_calls = threading.Semaphore(MAX_CONCURRENT_WEBHOOKS)
 
 
-def _due(now: float) -> QuerySet[Notification]:
-    return Notification.objects.filter(due_at__lte=now)
-
-
 def has_work() -> bool:
-    return _due(time.time()).exists() or triggers.due_watches(time.time()).exists()
+    return any_due_notification(time.time()) or any_due_watch(time.time())
 
 
 def send_all(start: background.Start = background.inline) -> None:
@@ -44,7 +41,7 @@ def send_all(start: background.Start = background.inline) -> None:
     """
     with one_at_a_time("notices"):
         triggers.create_notifications()
-    due = _due(time.time())
+    due = Notification.due(time.time())
     if due.filter(route=Notification.Route.MAIL).exists():
         start("mail", partial(_send, "mail", route=Notification.Route.MAIL))
     owners = (
@@ -54,7 +51,7 @@ def send_all(start: background.Start = background.inline) -> None:
     )
     for owner_id, *_ in owners.order_by("tries__min", "due_at__min")[:MAX_CONCURRENT_WEBHOOKS]:
         start(("webhook", owner_id), partial(_call_webhook, owner_id))
-    if triggers.due_watches(time.time()).exists():
+    if any_due_watch(time.time()):
         signals.wake(signals.SEND_NOTIFICATIONS)
 
 
@@ -110,7 +107,7 @@ def send_test(user: User) -> Notification:
     content = Summary(type="test", text=f"This is a test of {user.username}'s webhook.")
     now = time.time()
     with writing():
-        if _due(time.time()).filter(owner=user, content__type="test").exists():
+        if Notification.due(time.time()).filter(owner=user, content__type="test").exists():
             raise Conflict("A test is already on its way.")
         signals.wake(signals.SEND_NOTIFICATIONS)
         return Notification.objects.create(

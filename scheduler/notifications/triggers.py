@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import time
 
-from django.db.models import Q, QuerySet
-
 from scheduler.db import writing
 from scheduler.models import Notification, Watch, Webhook
 from scheduler.notifications import summary
@@ -15,15 +13,8 @@ HOLD_SECONDS = 5  # a hold that is released sooner than this is not reported
 FAILURE_SECONDS = 60  # if a submission ends this soon after a failure, only its end is reported
 
 
-def due_watches(now: float) -> QuerySet[Watch]:
-    """The watches whose submissions have ended, or have a held or failed job that is not yet reported."""
-    has_problem = Q(submission__held__gt=0) | Q(submission__failed__gt=0)
-    needs_check = has_problem & Q(alerted=False, not_before__lte=now)
-    return Watch.objects.filter(Q(submission__finished_at__isnull=False) | needs_check)
-
-
 def create_notifications() -> None:
-    for watch in due_watches(time.time()).select_related("submission__owner").order_by("not_before")[:BATCH]:
+    for watch in Watch.due(time.time()).select_related("submission__owner").order_by("not_before")[:BATCH]:
         if watch.submission.finished_at:
             _notify_of_end(watch)
         else:

@@ -8,28 +8,24 @@ from datetime import datetime
 from django.utils import timezone
 
 from caraway.protocol.hold_codes import HoldCode
+from scheduler.compiled_queries.sweep import any_due_deferred_job, any_late_job
 from scheduler.jobs import deferral, lifecycle
 from scheduler.jobs.ads import JobAd
 from scheduler.jobs.ledger import open_ledger
 from scheduler.models import Job
-from scheduler.models.jobs import JobQuerySet
 
 CHUNK = 1000  # jobs in one transaction
 
 
-def _late(now: float) -> JobQuerySet:
-    return Job.objects.published().filter(deadline__lt=now)
-
-
 def any_deferred_job_due() -> bool:
-    return Job.objects.unclustered().filter(due_at__lte=time.time(), deadline__isnull=False).exists()
+    return any_due_deferred_job(time.time())
 
 
 def hold_late_jobs() -> None:
     now = time.time()
-    while _late(now).exists():
+    while any_late_job(now):
         with open_ledger("policy") as ledger:
-            for job in ledger.load(_late(now)[:CHUNK]):
+            for job in ledger.load(Job.objects.late(now)[:CHUNK]):
                 lifecycle.hold(ledger, job, _hold_reason(job), HoldCode.MissedDeferredExecutionTime)
 
 

@@ -17,11 +17,12 @@ from django.db.models import F, Max
 from caraway.errors import BadInput, Conflict
 from caraway.language.values import ERROR, Value, is_true
 from scheduler import db
+from scheduler.compiled_queries.sweep import any_job_with_policy, any_throttled_cluster
 from scheduler.config import knobs
 from scheduler.config.site_rules import site_has_rules
 from scheduler.jobs.ledger import open_ledger, with_clusters
 from scheduler.jobs.reader import Reader, Row
-from scheduler.models import Cluster, Event, Job
+from scheduler.models import Event, Job
 from scheduler.models.jobs import ACTIVE, FINISHED, JobQuerySet
 from scheduler.policy import verdicts
 from scheduler.policy.verdicts import Site, Verdict
@@ -36,11 +37,7 @@ _RESTING = "policy:resting"  # cache key: present until the whole queue is next 
 
 
 def has_work() -> bool:
-    return (
-        site_has_rules()
-        or Job.objects.filter(has_policy=True, in_queue=True).exists()
-        or Cluster.objects.filter(throttled=True).exists()
-    )
+    return site_has_rules() or any_job_with_policy() or any_throttled_cluster()
 
 
 def run_pass() -> None:

@@ -152,7 +152,6 @@ def test_request_memory_as_an_expression_grows_on_each_run(pool, work):
 
 
 @pytest.mark.config(MEMORY_IS_ENFORCED)
-@pytest.mark.once("tests/scheduler repeats the queries")
 def test_a_job_over_its_memory_is_held_and_finishes_once_given_more(pool, work):
     job = submit(pool, work, HUNGRY, "request_memory = 128")
     reaches(pool, job, HELD)

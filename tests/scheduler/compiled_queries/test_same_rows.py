@@ -14,17 +14,21 @@ from scheduler.db.compiler import CompiledExists, CompiledQuery
 from scheduler.models import (
     AgentRequest,
     AutoCluster,
+    Cluster,
     Dag,
     Drain,
     Event,
     Job,
     Machine,
     Node,
+    Notification,
     Reservation,
     Run,
     SiteRule,
     Slot,
+    Submission,
     UserPriority,
+    Watch,
 )
 from tests.support.commands import jobs
 from tests.support.fake_pool import SLEEPER
@@ -72,6 +76,11 @@ def arguments(flow):
         Dag.objects.update(due_at=0, postponed_until=NOW + 1, phase=Dag.Phase.CLOSING, closing_requests=[1])
         AutoCluster.objects.update(handover_until=NOW + 1, handover_terms={"barred_slots": [1]})
         Job.objects.filter(id=Job.objects.waiting().last().id).update(auto_cluster=None)
+        Job.objects.filter(auto_cluster=None).update(due_at=1, deadline=2, has_policy=True)
+        Cluster.objects.update(throttled=True)
+        Submission.objects.filter(id=waiting.submission_id).update(finished_at=1)
+        Watch.objects.create(submission_id=waiting.submission_id)
+        Notification.objects.create(owner=grid.owner, route="mail", content={}, created_at=0, due_at=0)
         Run.objects.filter(id=Run.objects.latest("id").id).update(position=1)
         Machine.objects.update(faults=[])
         Event.objects.update(logged_by=machine)
