@@ -21,19 +21,18 @@ from scheduler.negotiation.configuration import load_policy
 from scheduler.negotiation.local_universe import local_fault, local_obstacle
 from scheduler.negotiation.planner.catalogue import Catalogue
 from scheduler.negotiation.planner.job_matcher import JobMatcher
-from scheduler.negotiation.planner.plan import HOPELESS, MISMATCHES, Cause, Refusal
+from scheduler.negotiation.planner.plan import MISMATCHES, Cause, Refusal
 from scheduler.negotiation.snapshots import Machines, load_machines
 from scheduler.negotiation.why.analysis import Analyser, Survey
 from scheduler.negotiation.why.contention import Holder, holders_of, sentence_for
 from scheduler.negotiation.why.fixes import Fix, find_fix
-from scheduler.negotiation.why.words import TITLES
+from scheduler.negotiation.why.words import HasCause
 
 LARGE_POOL = 200  # machines
 
 
 @dataclass(frozen=True)
-class Explanation:
-    cause: Cause
+class Explanation(HasCause):
     sentence: str
     survey: Survey | None = None
     holders: list[Holder] = field(default_factory=list)
@@ -44,14 +43,6 @@ class Explanation:
     """Since when smaller jobs have been passing it."""
     subject: str = ""
     """The limit, group, submitter, machine or resource that the cause is about."""
-
-    @property
-    def title(self) -> str:
-        return TITLES[self.cause]
-
-    @property
-    def hopeless(self) -> bool:
-        return self.cause in HOPELESS
 
 
 class Explainer:

@@ -21,29 +21,20 @@ from scheduler.models.runs import HAS_PREFETCHED_RUN
 from scheduler.models.submissions import Universe
 from scheduler.negotiation.planner.plan import HOPELESS, Cause
 from scheduler.negotiation.why.explanations import Explainer
-from scheduler.negotiation.why.words import TITLES
+from scheduler.negotiation.why.words import TITLES, HasCause
 
 MOST_STUCK = 5
 
 
 @dataclass(frozen=True)
-class Waiting:
+class Waiting(HasCause):
     """The jobs of a submission that wait for one cause."""
 
-    cause: Cause
     count: int
     job_label: str
     """The first of them, which the sentence is about."""
     sentence: str
     """Only the cause's title, for a user who may not read the job."""
-
-    @property
-    def title(self) -> str:
-        return TITLES[self.cause]
-
-    @property
-    def hopeless(self) -> bool:
-        return self.cause in HOPELESS
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 from django.utils.text import get_text_list
 
 from caraway.language.prose import counted, figure
-from scheduler.negotiation.planner.plan import Cause
+from scheduler.negotiation.planner.plan import HOPELESS, Cause
 
 TITLES = {
     Cause.NO_MACHINES: "The pool has no machines",
@@ -34,6 +35,21 @@ TITLES = {
     Cause.ELSEWHERE: "Waiting outside this pool",
     Cause.PENDING: "About to be matched",
 }
+
+
+@dataclass(frozen=True)
+class HasCause:
+    """What the answers about one waiting job and about many have in common."""
+
+    cause: Cause
+
+    @property
+    def title(self) -> str:
+        return TITLES[self.cause]
+
+    @property
+    def hopeless(self) -> bool:
+        return self.cause in HOPELESS
 
 
 def amount(resource: str, number: float) -> str:
