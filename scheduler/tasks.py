@@ -10,6 +10,7 @@ from django.db import OperationalError
 from scheduler import background, db, signals, standby
 from scheduler.accounts import usage
 from scheduler.compiled_queries.negotiation import anything_to_review
+from scheduler.compiled_queries.sweep import any_due_deferred_job
 from scheduler.config import knobs
 from scheduler.dags import engine, storage
 from scheduler.execution import leases
@@ -96,7 +97,7 @@ def sweep() -> None:
     if mirror.is_due():
         signals.wake(signals.MIRROR)
     cycle_is_due = signals.is_due("negotiation", knobs().number("NEGOTIATOR_INTERVAL"))
-    if cycle_is_due or deadlines.any_deferred_job_due() or anything_to_review():
+    if cycle_is_due or any_due_deferred_job(time.time()) or anything_to_review():
         signals.wake(signals.NEGOTIATE)
 
 

@@ -8,17 +8,13 @@ from datetime import datetime
 from django.utils import timezone
 
 from caraway.protocol.hold_codes import HoldCode
-from scheduler.compiled_queries.sweep import any_due_deferred_job, any_late_job
+from scheduler.compiled_queries.sweep import any_late_job
 from scheduler.jobs import deferral, lifecycle
 from scheduler.jobs.ads import JobAd
 from scheduler.jobs.ledger import open_ledger
 from scheduler.models import Job
 
 CHUNK = 1000  # jobs in one transaction
-
-
-def any_deferred_job_due() -> bool:
-    return any_due_deferred_job(time.time())
 
 
 def hold_late_jobs() -> None:

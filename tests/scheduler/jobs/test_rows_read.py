@@ -8,13 +8,13 @@ from django.db import connection
 
 from scheduler import tasks
 from scheduler.compiled_queries.negotiation import any_job_needs_auto_cluster
+from scheduler.compiled_queries.sweep import any_due_deferred_job
 from scheduler.jobs import queries
 from scheduler.jobs.selection import Selection, candidates
 from scheduler.maintenance import retention
 from scheduler.models import AttachedPool, Cluster, Job, PoolState, Submission
 from scheduler.models.jobs import CLUSTERS_PER_SCHEDD, job_key
 from scheduler.operations import actions
-from scheduler.policy import deadlines
 from scheduler.remote.attached import owners
 from scheduler.remote.grid import manager
 from tests.support.fake_pool import SLEEPER
@@ -69,7 +69,7 @@ def test_looking_for_work_reads_no_job_that_is_only_waiting(grid):
     with fewer_steps_than(2000):
         tasks.sweep()
         manager.poll()
-        assert not deadlines.any_deferred_job_due()
+        assert not any_due_deferred_job(time.time())
         assert not any_job_needs_auto_cluster(2e9)
 
 

@@ -5,6 +5,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from caraway.errors import BadInput
+from scheduler.compiled_queries.sweep import any_due_deferred_job
 from scheduler.jobs import deferral
 from scheduler.jobs.selection import Selection
 from scheduler.models import Job, Run, State
@@ -24,9 +25,9 @@ def test_a_deferred_job_takes_a_slot_when_nearly_due_and_starts_when_due(grid, l
     agent = grid.join()
     grid.submit(f"{SLEEPER}deferral_time = CurrentTime + 600\ndeferral_window = 30\nqueue")
     grid.negotiate()
-    assert not Run.objects.exists() and not deadlines.any_deferred_job_due()
+    assert not Run.objects.exists() and not any_due_deferred_job(time.time())
     later(400)
-    assert deadlines.any_deferred_job_due()
+    assert any_due_deferred_job(time.time())
     grid.negotiate()
     assert Run.objects.exists() and not agent.runs
     later(601)
