@@ -61,8 +61,9 @@ def _runs_do_not_overlap() -> Iterator[str]:
     )
     # A result that came late may have outlasted a run which ended without beginning
     begun = Run.objects.exclude(started_at=None, ended_at__isnull=False)
-    overlapping = begun.filter(Exists(earlier)).values("job")
-    yield from _each(Job.objects.filter(id__in=overlapping), "had two runs at once")
+    overlapping = begun.filter(Exists(earlier)).values_list("job", flat=True)
+    for key in dict.fromkeys(overlapping[:_MAX_SHOWN]):
+        yield f"Job {job_label(key)} had two runs at once."
 
 
 def _slots_are_not_shared_wrongly() -> Iterator[str]:
