@@ -1,5 +1,6 @@
 """Management commands, for `caraway NAME` and manage.py alike."""
 
+import atexit
 import gc
 import os
 import sys
@@ -22,6 +23,7 @@ _NEED_A_POOL = (
 
 def run(arguments: list[str]) -> int:
     gc.set_threshold(20_000, 10, 10)  # collect seldom: loading Django makes many objects and little garbage
+    atexit.register(gc.freeze)  # or Python's last collection would take a quarter of a short command's time
     try:
         return _dispatch(arguments)
     except (ImproperlyConfigured, OperationalError, ProgrammingError, PermissionError) as error:
