@@ -31,7 +31,7 @@ test: $(VENV)/installed-dev
 
 # This and the next two need root, and the programs that .ci/run installs
 test-system: $(VENV)/installed-dev
-	$(PYTEST) -n 8 $(BY_FILE) $(SYSTEM_TESTS) $(FLAGS)
+	$(PYTEST) -n 7 $(BY_FILE) $(SYSTEM_TESTS) $(FLAGS)
 
 test-postgresql: $(VENV)/installed-dev
 	$(ON_POSTGRESQL) -n 3 --dist worksteal $(QUICK_TESTS) $(FLAGS)

@@ -2,7 +2,7 @@
 
     python -m benchmarks.console [--pools caraway,caraway-full] [--scale 0.1]
 
-Each row shows its goal, and the exit status is 1 if any is missed. It needs Chromium.
+Each row shows its goal, and the exit status is 1 if any is missed. It needs chromium-headless-shell.
 """
 
 from __future__ import annotations
@@ -140,7 +140,7 @@ def state_on_screen(console: Console) -> float:
     pool = console.pool
     delays = []
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium-headless-shell")).new_page()
         page.context.add_cookies([{"name": "sessionid", "value": console.sessions[0], "url": pool.url}])
         page.goto(f"{pool.url}/jobs/2.0/")
         page.wait_for_selector("[data-live=on]")

@@ -1,4 +1,4 @@
-"""Takes the pictures in docs/images from a `caraway demo` of its own. Needs Chromium on PATH."""
+"""Takes the pictures in docs/images from a `caraway demo` of its own. Needs chromium-headless-shell."""
 
 import re
 import shutil
@@ -43,7 +43,7 @@ def main() -> None:
             password = next(demo.stdout).split()[-1]
             time.sleep(WARM_UP_SECONDS)
             with sync_playwright() as playwright:
-                browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+                browser = playwright.chromium.launch(executable_path=shutil.which("chromium-headless-shell"))
                 take(browser.new_page(base_url=url, viewport={"width": 1280, "height": 800}), password)
         finally:
             demo.terminate()

@@ -1,6 +1,7 @@
 """Real pools for the tests that need one: `pytest --pool caraway`, `caraway-full` or `htcondor`."""
 
 import fcntl
+import gc
 import subprocess
 import sys
 
@@ -27,6 +28,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    gc.set_threshold(50_000, 10, 10)  # at the default, looking for garbage takes a tenth of the tests' time
     config.addinivalue_line(
         "markers", "config(text): run on a pool of its own, with these configuration lines"
     )

@@ -24,3 +24,4 @@ with mock.patch.dict(os.environ, CARAWAY_HOME=_home, DATABASE_URL="", REDIS_URL=
     from console.settings import *  # noqa: F403
 
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+WHITENOISE_AUTOREFRESH = True  # or each test's client would begin by listing every static file

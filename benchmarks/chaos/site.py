@@ -132,7 +132,8 @@ def _machine(pool: CarawayPool, name: str, stack: ExitStack) -> Machine:
         name,
         f"--url={link.url}",
         f"--scratch={scratch.path}",
-        machine=("--file-system-domain", DOMAINS[name], *["--access-point"] * (name == ACCESS_POINT)),
+        file_system_domain=DOMAINS[name],
+        is_access_point=name == ACCESS_POINT,
         through=("env", f"PYTHONPATH={':'.join(path)}", f"CLOCK_ERROR_FILE={clock_error}"),
     )
     stack.callback(agent.close)

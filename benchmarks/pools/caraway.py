@@ -110,17 +110,16 @@ class CarawayPool(Pool):
         self.env.update(sourced(self.home / "env.sh"))
         self._wait_for(self.server, lambda: self.run("condor_status", "-af", "Name", check=False).stdout)
 
-    def add_agent(
-        self, name: str, *flags: str, machine: tuple[str, ...] = (), through: tuple[str, ...] = ()
-    ) -> Process:
-        """Join another machine. `flags` go to `caraway agent`, and `machine` to `caraway add-machine`.
+    def add_agent(self, name: str, *flags: str, through: tuple[str, ...] = (), **machine: object) -> Process:
+        """Join another machine. `flags` go to `caraway agent`, and `machine` to `POST /machines`.
 
         `through` is a command that ends by becoming the agent, such as `env NAME=VALUE`.
         """
-        token = self.manage("add-machine", name, *machine).split()[-1]
+        status, invitation = self.api("POST", "/machines", {"name": name, **machine})
+        assert status == 201, invitation
         top = self.home.parent
         command = [CARAWAY, "agent", "--url", self.url, "--home", top / name, "--allow-root", *flags]
-        environment = clean_environment() | {"CARAWAY_AGENT_TOKEN": token}
+        environment = clean_environment() | {"CARAWAY_AGENT_TOKEN": invitation["token"]}
         agent = Process([*through, *command], environment, top / f"{name}.log")
         self._closing.callback(agent.close)
         self._wait_for(agent, lambda: self.rows("condor_status", name, "-af", "Name"))

@@ -11,12 +11,15 @@ from tests.browser.steps import HIDDEN_UNTIL_READY
 
 expect.set_options(timeout=30_000)
 
+# The rest of axe's report is large, and slow to bring out of the browser
+_FIND_VIOLATIONS = "axe.run({resultTypes: ['violations']}).then((report) => report.violations)"
+
 
 @pytest.fixture(scope="module")
 def browser():
     """Not for the session: while Playwright's event loop runs, Django refuses queries in this thread."""
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium-headless-shell"))
 
 
 @pytest.fixture(scope="session")
@@ -76,13 +79,17 @@ def queue(pool):
 def accessible():
     """accessible(page) fails on a serious finding of axe-core or on sideways scrolling, in either theme."""
 
+    axe = Axe().axe_script
+
     def check(page):
+        if not page.evaluate("'axe' in window"):
+            page.evaluate(axe)
         for scheme, width in (("dark", 400), ("light", 1280)):
             page.emulate_media(color_scheme=scheme)
             page.set_viewport_size({"width": width, "height": 800})
             findings = [
                 (found["id"], [node["html"][:200] for node in found["nodes"][:3]])
-                for found in Axe().run(page).response["violations"]
+                for found in page.evaluate(_FIND_VIOLATIONS)
                 if found["impact"] in ("serious", "critical")
             ]
             assert not findings, f"{page.url}, {scheme}"

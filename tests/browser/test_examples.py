@@ -14,7 +14,10 @@ from benchmarks.pools.process import Process
 from tests.browser.steps import SUBMISSION, click, confirm
 from tests.support.paths import ROOT
 
-pytestmark = pytest.mark.once("it follows the examples, whose pages have tests of their own")
+pytestmark = [
+    pytest.mark.long,
+    pytest.mark.once("it follows the examples, whose pages have tests of their own"),
+]
 
 EXAMPLES = ROOT / "examples"
 

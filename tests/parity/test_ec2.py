@@ -13,6 +13,7 @@ pytestmark = pytest.mark.config(
     "NUM_CPUS = 1\nGRIDMANAGER_JOB_PROBE_INTERVAL = 1\nGRIDMANAGER_CONTACT_SCHEDD_DELAY = 1\n"
     "EC2_GAHP_LOG = /dev/null\nGRID_ALLOWED_HOSTS = 127.0.0.1"  # the last is Caraway's own
 )
+ending_only = pytest.mark.once("tests/scheduler/remote repeats how grid jobs end and are held")
 
 EVERY_EVENT = [f"{number:03}" for number in range(50)]
 
@@ -45,6 +46,7 @@ def test_a_job_launches_one_instance_and_removing_the_job_terminates_it(pool, wo
     until(lambda: events(work, *EVERY_EVENT) == ["000", "027", "001", "009"])
 
 
+@ending_only
 def test_the_job_completes_when_its_instance_is_terminated(pool, work, cloud):
     job = cloud.submit(pool, work)
     name = running_instance(pool, job)
@@ -54,6 +56,7 @@ def test_the_job_completes_when_its_instance_is_terminated(pool, work, cloud):
     assert events(work, *EVERY_EVENT)[-1] == "005"
 
 
+@ending_only
 def test_a_missing_image_holds_the_job_and_the_reason_survives_periodic_remove(pool, work, cloud):
     before = set(cloud.instances())
     job = cloud.submit(pool, work, "periodic_remove = JobStatus == 5 && GiveUp =?= true", image=MISSING_IMAGE)
@@ -66,6 +69,7 @@ def test_a_missing_image_holds_the_job_and_the_reason_survives_periodic_remove(p
     assert set(cloud.instances()) == before
 
 
+@ending_only
 def test_a_spooled_job_is_removed_by_its_policy_for_ec2s_hold_and_not_for_the_spooling(
     pool, work, cloud, kind
 ):

@@ -245,6 +245,7 @@ def test_autoregroup_lets_only_that_group_take_the_slots_left_over(pool, work):
         pytest.param("static", marks=pytest.mark.config(static_slots(20) + TWO_GROUPS)),
     ],
 )
+@pytest.mark.once("tests/system/jobs/test_handover.py repeats this with a hundred cores")
 def test_when_one_group_runs_out_of_jobs_every_slot_goes_to_the_other(pool, work, slots):
     gated = "until test -e gate; do sleep 0.5; done; sleep 2"  # or they might all end between two looks
     short = submit(pool, work, gated, '+AccountingGroup = "A2.user"', count=60)

@@ -169,6 +169,7 @@ def test_a_job_over_its_memory_is_held_and_finishes_once_given_more(pool, work):
 
 
 @pytest.mark.config(MEMORY_IS_ENFORCED)
+@pytest.mark.once("the test above repeats what the agent reports of a job's memory")
 def test_retry_request_memory_reruns_with_more_memory_instead_of_holding(pool, work):
     job = submit(pool, work, HUNGRY, "request_memory = 128", "retry_request_memory = 1 GB")
     until(lambda: len(lines_of(work / "memory")) == 2)

@@ -23,7 +23,11 @@ from scheduler.execution.registration import machines_of
 from scheduler.models import MachineTag
 from tests.system.access.rules import ADMINS, ANYONE, RULES, USERS, Rule
 
-every_caller = pytest.mark.parametrize("who", sorted(ANYONE))
+_REPEATED = ("admin", "agent", "other user", "owner")
+_ONCE = pytest.mark.once("the other callers' requests make every query that this one's do")
+every_caller = pytest.mark.parametrize(
+    "who", [pytest.param(who, marks=() if who in _REPEATED else _ONCE) for who in sorted(ANYONE)]
+)
 STRANGERS = ("anonymous", "other user", "other agent")
 INLINE = re.compile(r"<script(?![^>]*\b(src=|type=\"application/json))|<style|<[^>]*\s(style|on[a-z]+)=")
 

@@ -11,8 +11,7 @@ def site(kind, blank_home):
     with running(kind, "NUM_CPUS = 2", blank_home) as pool:
         disk = pool.scratch() / "scratch"
         domain = pool.rows("condor_status", "-af", "FileSystemDomain")[0]
-        machine = ("--file-system-domain", domain)
-        pool.add_agent("second", "--scratch", disk, machine=machine)
+        pool.add_agent("second", "--scratch", disk, file_system_domain=domain)
         yield pool, disk
 
 

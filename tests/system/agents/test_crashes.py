@@ -30,7 +30,7 @@ FAMILY = "setsid sh -c 'trap \"\" TERM; echo $$ >> pids; exec sleep 600' & echo 
 
 def add_second(pool, *flags):
     domain = pool.rows("condor_status", "-af", "FileSystemDomain")[0]
-    return pool.add_agent("second", *flags, machine=("--file-system-domain", domain))
+    return pool.add_agent("second", *flags, file_system_domain=domain)
 
 
 @pytest.fixture(scope="module")

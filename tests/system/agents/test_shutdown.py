@@ -33,7 +33,7 @@ def is_alive(pid_file):
 
 def test_an_agent_gives_each_job_its_time_and_takes_no_more(pool, work):
     domain = pool.rows("condor_status", "-af", "FileSystemDomain")[0]
-    agent = pool.add_agent("second", machine=("--file-system-domain", domain))
+    agent = pool.add_agent("second", file_system_domain=domain)
     slow = submit(pool, work, SAVES_SLOWLY, ON_SECOND, "job_max_vacate_time = 300")
     submit(pool, work, STUBBORN, ON_SECOND, "job_max_vacate_time = 4")
     until(lambda: lines_of(work / "pids") and lines_of(work / "stubborn"))

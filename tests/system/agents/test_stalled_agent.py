@@ -34,7 +34,7 @@ def site(kind, blank_home, tmp_path_factory):
         with mock.patch.dict(os.environ, PYTHONPATH=str(modules)):
             pool = closing.enter_context(running(kind, "NUM_CPUS = 2", blank_home))
         domain = pool.rows("condor_status", "-af", "FileSystemDomain")[0]
-        yield pool, pool.add_agent("second", machine=("--file-system-domain", domain))
+        yield pool, pool.add_agent("second", file_system_domain=domain)
         pool.check()
 
 

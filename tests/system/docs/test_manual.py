@@ -91,9 +91,9 @@ def test_the_commands_of_fair_share_set_a_priority_factor(pool, work):
 
 
 @pytest.fixture(scope="module")
-def new_pool(kind):
+def new_pool(kind, blank_home):
     """One start for three tests that would disturb the shared pool. Only that of rest.md queues jobs."""
-    with running(kind) as pool:
+    with running(kind, like=blank_home) as pool:
         yield pool
         pool.check()
 

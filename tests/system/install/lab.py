@@ -94,9 +94,8 @@ class Lab:
             f"--host-resolver-rules=MAP {SERVER_NAME} {SERVER_ADDRESS}",
             "--no-proxy-server",
         ]
-        chromium = script(
-            self._top / "chromium", f'exec nsenter --target={self.laptop.pid} --net chromium "$@"'
-        )
+        on_laptop = f'exec nsenter --target={self.laptop.pid} --net chromium-headless-shell "$@"'
+        chromium = script(self._top / "chromium", on_laptop)
         playwright = self._closing.enter_context(sync_playwright())
         browser = playwright.chromium.launch(executable_path=chromium, args=flags)
         self._closing.callback(browser.close)

@@ -12,7 +12,7 @@ from benchmarks.pools import running, until
 from benchmarks.pools.caraway import CARAWAY, caraway_pool
 from tests.support.commands import HELD_JOB, RUNNING, archived, lines_of, reaches, read, submit
 
-pytestmark = pytest.mark.long
+pytestmark = [pytest.mark.long, pytest.mark.once("its pool moves to the full stack and back")]
 
 
 ODD_NAME = os.fsdecode(b"r\xe9sultat 100%.txt")
@@ -35,9 +35,9 @@ def leave_a_file_in_the_spool(pool):
     return cluster
 
 
-def test_a_running_pool_moves_to_the_full_stack_and_back():
+def test_a_running_pool_moves_to_the_full_stack_and_back(kind, blank_home):
     with ExitStack() as closing:
-        pool = closing.enter_context(running("caraway"))
+        pool = closing.enter_context(running(kind, like=blank_home))
         top, work = pool.home.parent, pool.scratch()
         made = leave_a_file_in_the_spool(pool)
         (next(pool.home.glob("data/spool/outputs/*/*/files")) / ODD_NAME).write_bytes(b"\0\xff")
@@ -46,15 +46,15 @@ def test_a_running_pool_moves_to_the_full_stack_and_back():
         story = pool.rows("condor_history", "-af", *STORY) + pool.rows("condor_q", held, "-af", *STORY)
         spooled, token = spool_of(pool.home), pool.token
 
-        for moves, kind in enumerate(("caraway-full", "caraway"), 1):
+        for moves, stack in enumerate(("caraway-full", "caraway"), 1):
             until(lambda moves=moves: len(lines_of(work / "starts")) == moves)
             reaches(pool, f"{going}.0", RUNNING)
             pool.manage("backup", file := top / "backup.zip")
             assert file.stat().st_mode & 0o777 == 0o600
             pool.stop()
-            done = restore(pool, file, top / kind, *["--full"] * (kind == "caraway-full"))
+            done = restore(pool, file, top / stack, *["--full"] * (stack == "caraway-full"))
             assert done.returncode == 0, done.stderr
-            pool = closing.enter_context(caraway_pool(kind, top / kind, top / "pool.conf"))
+            pool = closing.enter_context(caraway_pool(stack, top / stack, top / "pool.conf"))
 
             assert pool.token == token
             until(lambda pool=pool: read(pool, f"{going}.0", "HoldReasonCode") == ["900"])
@@ -72,8 +72,8 @@ def test_a_running_pool_moves_to_the_full_stack_and_back():
 
 
 @pytest.fixture(scope="module")
-def stopped():
-    with running("caraway") as pool:
+def stopped(kind, blank_home):
+    with running(kind, like=blank_home) as pool:
         work = pool.scratch()
         leave_a_file_in_the_spool(pool)
         pool.manage("backup", work / "backup.zip")
