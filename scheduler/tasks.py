@@ -18,6 +18,7 @@ from scheduler.files import expiry
 from scheduler.maintenance import guard, retention, samples, timings
 from scheduler.negotiation.cycle import run_cycle
 from scheduler.notifications import delivery
+from scheduler.operations import progress
 from scheduler.policy import deadlines, periodic, throttles
 from scheduler.remote.attached import mirror
 from scheduler.remote.grid import manager, strays
@@ -125,6 +126,7 @@ def prune_history() -> None:
 def tidy() -> None:
     guard.verify_now()
     delivery.forget_old()
+    progress.forget_old()
     storage.discard_abandoned()
     clusters.discard_abandoned()
     expiry.expire()

@@ -77,6 +77,8 @@ class ActionForm(PageForm):
     value = forms.CharField(required=False)
     total = key_field()
     cursor = forms.CharField(required=False)
+    nonce = forms.CharField(max_length=64, required=False)
+    """Tells one opening of the dialog from another."""
     jobs = forms.CharField(required=False)
     """The signed list of the jobs that the dialog counted. Later matches are left alone."""
 

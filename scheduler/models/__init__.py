@@ -11,6 +11,7 @@ from scheduler.models.attached import (
     RemoteUsage,
     Schedd,
 )
+from scheduler.models.bulk_actions import BulkAction
 from scheduler.models.clocks import ClockStep, HostClock
 from scheduler.models.configuration import (
     ConfigurationChange,
@@ -40,6 +41,7 @@ __all__ = [
     "AgentRequest",
     "AttachedPool",
     "AutoCluster",
+    "BulkAction",
     "ClockStep",
     "Cluster",
     "ConcurrencyLimit",

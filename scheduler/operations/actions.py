@@ -22,6 +22,7 @@ from scheduler.jobs.ledger import Ledger
 from scheduler.jobs.selection import Selection, candidates, find_job
 from scheduler.models import Job, State, User
 from scheduler.models.jobs import FIRST_MIRRORED_KEY
+from scheduler.operations.progress import Outcome, Progress
 from scheduler.policy.rules import MAX_REASON
 from scheduler.remote.attached import calls
 
@@ -60,14 +61,6 @@ class Request:
     """HOLD replaces a hold that a policy or a fault has set, as condor_hold does."""
 
 
-@dataclass
-class Outcome:
-    matched: int = 0
-    changed: int = 0
-    skipped: Counter[str] = field(default_factory=Counter)
-    """How many jobs were left unchanged, by the reason why."""
-
-
 def act(by: User, request: Request, selection: Selection) -> Outcome:
     """Act on every selected job. One that the user does not control, or in the wrong state, is skipped."""
     return act_on_keys(by, request, selected_keys(by, selection))
@@ -82,13 +75,22 @@ def selected_keys(by: User, selection: Selection) -> Iterator[int]:
         yield from batch.keys
 
 
-def acting(by: User, request: Request, keys: Iterable[int]) -> waits.Steps[Outcome]:
-    """Act on the jobs in chunks, with a transaction for each, so that other writers are not kept waiting."""
+def acting(
+    by: User, request: Request, keys: Iterable[int], progress: Progress | None = None
+) -> waits.Steps[Outcome]:
+    """Act on the jobs in chunks, with a transaction for each, so that other writers are not kept waiting.
+
+    With `progress` it goes on from there, and the outcome includes what was done before.
+    """
     apply = _job_change(by, request)
-    outcome = Outcome()
+    progress = progress or Progress()
     began = time.time()
 
-    def change(ledger: Ledger, jobs: list[Job]) -> None:
+    def load(chunk: list[int], ledger: Ledger) -> list[Job]:
+        return _load(request, progress.remaining(chunk), ledger)
+
+    def change(chunk: list[int], ledger: Ledger, jobs: list[Job]) -> None:
+        outcome = Outcome()
         for job in jobs:
             if job.state == State.COMPLETED and (job.left_at or 0) > began:
                 continue  # it completed after it was selected
@@ -101,19 +103,18 @@ def acting(by: User, request: Request, keys: Iterable[int]) -> waits.Steps[Outco
                 outcome.changed += count
             except Conflict as error:
                 outcome.skipped[str(error)] += count
+        progress.record(chunk, outcome)
 
     characters_per_job = sum(map(len, request.attributes.values()))
     chunk_size = min(CHUNK, 1 + _EDITED_AT_ONCE // (characters_per_job + 1))
     for chunk in chunks(keys, chunk_size):
         if max(chunk) >= FIRST_MIRRORED_KEY:
-            mirrored = [key for key in chunk if key >= FIRST_MIRRORED_KEY]
+            mirrored = progress.remaining([key for key in chunk if key >= FIRST_MIRRORED_KEY])
             changed, skipped = yield from _ask_htcondor(by, request, mirrored)
-            outcome.matched += changed + skipped.total()
-            outcome.changed += changed
-            outcome.skipped.update(skipped)
+            progress.record(mirrored, Outcome(changed + skipped.total(), changed, skipped))
             chunk = [key for key in chunk if key < FIRST_MIRRORED_KEY]
-        yield from change_after_recall(by.username, partial(_load, request, chunk), change)
-    return outcome
+        yield from change_after_recall(by.username, partial(load, chunk), partial(change, chunk))
+    return progress.outcome()
 
 
 def _load(request: Request, keys: list[int], ledger: Ledger) -> list[Job]:

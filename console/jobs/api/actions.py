@@ -11,7 +11,7 @@ from console.jobs.api.queries import JobDetails, Selected, job_details
 from scheduler import waits
 from scheduler.execution import user_logs
 from scheduler.jobs.selection import Scope, Selection
-from scheduler.operations import actions
+from scheduler.operations import actions, progress
 from scheduler.operations.actions import Action
 
 router = Router(tags=["Jobs"])
@@ -64,7 +64,7 @@ def act_on_jobs(
     request: ApiRequest,
     action: Action,
     body: Body[BulkAction] = BulkAction(),  # noqa: B008
-) -> actions.Outcome:
+) -> progress.Outcome:
     """Act on every selected job that you control and whose state allows it."""
     if request.GET:
         raise BadInput("Give the selection in the body, not in the address.")

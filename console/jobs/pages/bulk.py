@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+import secrets
 import time
 from collections import Counter
 from dataclasses import replace
@@ -10,13 +12,11 @@ from itertools import accumulate
 from typing import Any
 
 from django.contrib.auth.decorators import login_required
-from django.core import signing
 from django.http import HttpResponse, QueryDict
 from django.shortcuts import render
 from django.utils import timezone
 from django.views.decorators.http import require_http_methods
 
-from caraway.errors import BadInput
 from caraway.language.old_strings import to_old
 from caraway.language.prose import counted
 from console.common.submissions import find_submission
@@ -32,7 +32,7 @@ from scheduler.jobs.ads import JobAd
 from scheduler.jobs.queries import controlled_job
 from scheduler.models import State
 from scheduler.operations import actions
-from scheduler.operations.actions import Outcome
+from scheduler.operations.progress import Outcome, Progress, SavedProgress
 
 STEP_SECONDS = 0.5
 STEP_JOBS = 10_000
@@ -105,6 +105,7 @@ def _confirmation(request: PageRequest, action: str, job_filter: JobFilter) -> H
         "others": others,
         "cursor": max(keys) + 1,
         "jobs": confirmation.sign(keys),
+        "nonce": secrets.token_hex(8),
         "highest": max(numbers, default=0),
         "doubled": max(numbers, default=512) * 2,
     }
@@ -137,12 +138,15 @@ def _local_time(moment: datetime) -> str:
 
 
 def _step(request: PageRequest, action: str, job_filter: JobFilter) -> HttpResponse:
-    """Act for a short while. If jobs remain, the response has the browser ask for the next step."""
+    """Act for a short while. If jobs remain, the response has the browser ask for the next step.
+
+    A step may be sent again, if its answer was lost.
+    """
     form = ActionForm(request.POST)
     action_request = form.request(action)
     values = form.cleaned_data
-    outcome = _outcome_so_far(request.POST.get("outcome", ""))
-    outcome, cursor = _act(job_filter, action_request, values["cursor"] or None, values["jobs"], outcome)
+    progress = _progress(request, action_request, values["nonce"])
+    outcome, cursor = _act(job_filter, action_request, values["cursor"] or None, values["jobs"], progress)
     verb = ACTIONS[action].done
     if cursor is None and not outcome.skipped and outcome.changed == values["total"]:
         return toast(f"{verb} {counted(outcome.changed, 'job')}.")
@@ -155,36 +159,36 @@ def _step(request: PageRequest, action: str, job_filter: JobFilter) -> HttpRespo
         "gone": max(total - outcome.matched, 0) if cursor is None else 0,
     }
     if cursor is not None:
-        signed = signing.dumps([outcome.matched, outcome.changed, outcome.skipped])
-        context["next_step"] = request.POST.dict() | {"cursor": cursor, "outcome": signed}
+        context["next_step"] = request.POST.dict() | {"cursor": cursor}
     return render(request, "jobs/_outcome.html", context)
+
+
+def _progress(request: PageRequest, action_request: actions.Request, nonce: str) -> Progress:
+    """A dialog that is sent again is the same action, unless more than its reason has been changed."""
+    if not nonce:
+        return Progress()
+    content = (request.user.id, nonce, replace(action_request, reason=""))
+    return SavedProgress(hashlib.sha256(repr(content).encode()).hexdigest())
 
 
 @waits.resumable
 def _act(
-    job_filter: JobFilter, action_request: actions.Request, cursor: str | None, signed: str, outcome: Outcome
+    job_filter: JobFilter,
+    action_request: actions.Request,
+    cursor: str | None,
+    signed: str,
+    progress: Progress,
 ) -> waits.Steps[tuple[Outcome, str | None]]:
     """Act for one short step. Return the outcome so far, and the cursor of the next step if there is one.
 
     The newest jobs go first, so that a freed slot is not handed to a job that is about to be stopped.
     """
     deadline = time.monotonic() + STEP_SECONDS
+    outcome = progress.outcome()
     enough = outcome.matched + STEP_JOBS
     for batch in search.batches(job_filter, cursor=cursor, unfinished=not job_filter.ids):
         keys = confirmation.keep_signed(signed, batch.keys) if signed else batch.keys
-        done = yield from actions.acting(job_filter.user, action_request, keys)
-        outcome.matched += done.matched
-        outcome.changed += done.changed
-        outcome.skipped.update(done.skipped)
+        outcome = yield from actions.acting(job_filter.user, action_request, keys, progress)
         if time.monotonic() > deadline or outcome.matched >= enough:
             return outcome, batch.cursor
     return outcome, None
-
-
-def _outcome_so_far(signed: str) -> Outcome:
-    """The counts of the earlier steps, which the browser carries as signed text."""
-    try:
-        matched, changed, skipped = signing.loads(signed) if signed else (0, 0, {})
-    except signing.BadSignature:
-        raise BadInput("The count so far is not one that this server gave out.") from None
-    return Outcome(matched, changed, Counter(skipped))

@@ -9,6 +9,7 @@ from console.jobs import search
 from console.jobs.pages import bulk
 from scheduler.jobs import queries
 from tests.support.fake_pool import SLEEPER
+from tests.support.forms import hidden_fields
 
 HTMX = {"HX-Request": "true"}
 FILTER_ERROR = r'id="filter-error"[^>]*>[^<]'
@@ -111,17 +112,12 @@ def test_a_bad_filter_is_answered_beside_the_box(ada, busy, query):
     assert "No job matches" not in opened
 
 
-def fields(answer):
-    hidden = re.findall(r'type="hidden" name="(\w+)" value="([^"]*)"', answer.text)
-    return {name: html.unescape(value) for name, value in hidden}
-
-
 def test_an_action_goes_in_steps_and_leaves_alone_what_came_after_its_count(ada, busy, small_steps):
     address = "/jobs/actions/hold/?state=queue"
     answer, steps = ada.get(address), 0
     assert "Hold 7 jobs?" in answer.text
     busy.submit()
-    while form := fields(answer):
+    while form := hidden_fields(answer):
         answer, steps = ada.post(address, {"reason": "maintenance"} | form), steps + 1
     assert steps == 2
     assert "Held 6 of 7 jobs" in answer.text
@@ -157,7 +153,7 @@ def test_a_job_that_comes_to_match_after_the_count_is_left_alone(ada, grid):
     for label in ("1.1", "1.3"):
         grid.act("hold", label)
     address = "/jobs/actions/remove/?state=held"
-    form = fields(ada.get(address))
+    form = hidden_fields(ada.get(address))
     for label in ("1.0", "1.2"):
         grid.act("hold", label)
     assert "Removed 2 jobs." in ada.post(address, form).text
@@ -167,7 +163,7 @@ def test_a_job_that_comes_to_match_after_the_count_is_left_alone(ada, grid):
 def test_the_admin_site_removes_only_the_jobs_that_it_has_counted(grid, admin, client_of):
     grid.submit()
     client, choice = client_of(admin), {"action": "remove", "select_across": 1, "_selected_action": 1}
-    form = fields(client.post("/admin/scheduler/job/", choice))
+    form = hidden_fields(client.post("/admin/scheduler/job/", choice))
     grid.submit()
     client.post("/admin/scheduler/job/", form | {"confirmed": "yes"})
     assert [grid.job(label).state_word for label in ("1.0", "2.0")] == ["removed", "idle"]
