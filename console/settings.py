@@ -14,6 +14,7 @@ import tzlocal
 from django.core.exceptions import ImproperlyConfigured
 
 from console.common.home import Home
+from console.common.mail_url import mail_settings
 
 django_stubs_ext.monkeypatch()
 
@@ -125,7 +126,7 @@ AUTH_PASSWORD_VALIDATORS = [
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 _mail_server = env.str("CARAWAY_EMAIL_URL", "")
 SENDS_MAIL = bool(_mail_server)
-vars().update(env.email_url_config(_mail_server or "dummymail://"))
+vars().update(mail_settings(_mail_server))
 DEFAULT_FROM_EMAIL = env.str("CARAWAY_EMAIL_FROM", "") or f"Caraway <caraway@{socket.gethostname()}>"
 EMAIL_TIMEOUT = 10
 

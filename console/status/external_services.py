@@ -28,8 +28,9 @@ def _without_backticks(text: str) -> str:
 
 def mail_server(outage: Callable[[], str] = mail.outage) -> Iterator[Finding]:
     if settings.SENDS_MAIL and (cause := outage()):
-        remedy = f"{_without_backticks(cause)}. Start it, or correct CARAWAY_EMAIL_URL."
-        yield Finding("The mail server cannot be reached, so no mail goes out.", remedy)
+        advice = "CARAWAY_EMAIL_URL names it, and SSL_CERT_FILE a private authority's certificate."
+        remedy = f"{_without_backticks(cause)} {advice}"
+        yield Finding("The mail server cannot be used, so no mail goes out.", remedy)
 
 
 def notifications() -> Iterator[Finding]:

@@ -19,24 +19,42 @@ from django.core.mail.message import sanitize_address
 from caraway.errors import CarawayError
 from scheduler import standby
 from scheduler.models import Notification
+from scheduler.notifications import network_errors
 from scheduler.notifications.summary import Summary, one_line
 
 _OUTAGE_CACHE_KEY = "mail:outage"
 
 
-class Unreachable(CarawayError):
-    """The mail server does not answer, or does not let the pool sign in."""
+class Unusable(CarawayError):
+    """The mail server does not answer, is not trusted, or refuses the pool or its message."""
 
 
 class Refused(CarawayError):
     """The mail server took the message for none of its recipients, or only for those in `taken`."""
 
     def __init__(self, refusals: Mapping[str, tuple[int, bytes]], taken: list[str]) -> None:
-        causes = (
-            f"{to} ({code} {why.decode(errors='replace'):.200})" for to, (code, why) in refusals.items()
-        )
+        causes = (f"{to} ({_reply(code, why)})" for to, (code, why) in refusals.items())
         super().__init__(one_line(f"The mail server refused {', '.join(causes)}."))
         self.taken = taken
+
+
+def _reply(code: int, text: bytes | str) -> str:
+    readable = text.decode(errors="replace") if isinstance(text, bytes) else text
+    return one_line(f"{code} {readable:.200}").removesuffix(".")
+
+
+def _describe(error: OSError | UnicodeEncodeError) -> str:
+    """What went wrong with the mail server. Users read it, so it must hold nothing of the password."""
+    if isinstance(error, UnicodeEncodeError):
+        return "The pool's user name and password for it may have only ASCII characters."
+    if isinstance(error, smtplib.SMTPAuthenticationError):
+        return f"It refused the pool's user name or password ({_reply(error.smtp_code, error.smtp_error)})."
+    if isinstance(error, smtplib.SMTPResponseException):
+        return f"It answered {_reply(error.smtp_code, error.smtp_error)}."
+    if isinstance(error, smtplib.SMTPNotSupportedError):
+        missing = "STARTTLS" if "STARTTLS" in str(error) else "a sign-in"
+        return f"It does not offer {missing}, so it was sent nothing."
+    return network_errors.describe(error)
 
 
 @contextmanager
@@ -45,10 +63,10 @@ def _connected() -> Iterator[BaseEmailBackend]:
     try:
         try:
             backend.open()
-        except OSError as error:
-            cause = one_line(f"The mail server cannot be used: {error!s:.300}")
+        except (OSError, UnicodeEncodeError) as error:
+            cause = one_line(_describe(error))
             cache.set(_OUTAGE_CACHE_KEY, cause, timeout=None)
-            raise Unreachable(cause) from None
+            raise Unusable(cause) from None
         cache.delete(_OUTAGE_CACHE_KEY)
         yield backend
     finally:
@@ -63,7 +81,7 @@ def probe() -> str:
     try:
         with _connected():
             return ""
-    except Unreachable as error:
+    except Unusable as error:
         return str(error)
 
 
@@ -75,7 +93,7 @@ def outage() -> str:
 
 
 def send(notification: Notification) -> None:
-    """Mail the recipients who have not had it yet. Raises Unreachable or Refused."""
+    """Mail the recipients who have not had it yet. Raises Unusable or Refused."""
     message = _message(notification)
     with _connected() as backend:
         if not (isinstance(backend, smtp.EmailBackend) and backend.connection):
@@ -94,6 +112,8 @@ def send(notification: Notification) -> None:
             )
         except smtplib.SMTPRecipientsRefused as error:
             raise Refused(error.recipients, taken=[]) from None
+        except OSError as error:
+            raise Unusable(one_line(_describe(error))) from None
         if refusals:
             raise Refused(refusals, taken=[to for written, to in wanted.items() if written not in refusals])
 

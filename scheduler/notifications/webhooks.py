@@ -8,7 +8,7 @@ import re
 import secrets
 import time
 from contextlib import closing
-from http.client import HTTPConnection, HTTPSConnection
+from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from urllib.parse import SplitResult, urlsplit
 
 from django.http.request import split_domain_port
@@ -20,6 +20,7 @@ from caraway.language.strings import words
 from scheduler.config import knobs
 from scheduler.db import as_json, writing
 from scheduler.models import Notification, User, Webhook
+from scheduler.notifications import network_errors
 
 MAX_URL = 2000
 TIMEOUT_SECONDS = 10
@@ -27,8 +28,8 @@ _SECRET_PREFIX = "whsec_"
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
-class Refused(CarawayError):
-    """The receiver answered, and not with success."""
+class Failed(CarawayError):
+    """The receiver could not be called, or did not answer with success."""
 
 
 def allowed_hosts() -> list[str]:
@@ -110,10 +111,15 @@ def call(notification: Notification) -> None:
     target = parts.path or "/"
     if parts.query:
         target += f"?{parts.query}"
-    with closing(connection_class(host, port, timeout=TIMEOUT_SECONDS)) as connection:
-        connection.request("POST", target, body, headers)
-        status = connection.getresponse().status
+    try:
+        with closing(connection_class(host, port, timeout=TIMEOUT_SECONDS)) as connection:
+            connection.request("POST", target, body, headers)
+            status = connection.getresponse().status
+    except OSError as error:
+        raise Failed(network_errors.describe(error)) from None
+    except HTTPException:
+        raise Failed("Its answer was not HTTP.") from None
     if 300 <= status < 400:
-        raise Refused(f"It answered {status}, and redirects are not followed.")
+        raise Failed(f"It answered {status}, and redirects are not followed.")
     if not 200 <= status < 300:
-        raise Refused(f"It answered {status}.")
+        raise Failed(f"It answered {status}.")
