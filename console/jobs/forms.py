@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import NamedTuple
 
 from django import forms
@@ -9,6 +10,7 @@ from django import forms
 from caraway.errors import BadInput
 from caraway.language.old_strings import from_old
 from console.common.forms import PageForm, key_field
+from scheduler.jobs import amounts
 from scheduler.operations import actions
 from scheduler.operations.actions import Action
 from scheduler.policy.rules import MAX_REASON
@@ -72,7 +74,7 @@ ACTIONS = {
 class ActionForm(PageForm):
     reason = forms.CharField(max_length=MAX_REASON, required=False)
     priority = forms.IntegerField(required=False)
-    memory = forms.IntegerField(min_value=1, max_value=2**40, required=False)
+    memory = forms.CharField(max_length=40, required=False)
     name = forms.CharField(required=False)
     value = forms.CharField(required=False)
     total = key_field()
@@ -82,13 +84,19 @@ class ActionForm(PageForm):
     jobs = forms.CharField(required=False)
     """The signed list of the jobs that the dialog counted. Later matches are left alone."""
 
+    def clean_memory(self) -> str:
+        megabytes = amounts.without_unit("RequestMemory", self.cleaned_data["memory"])
+        if megabytes and not re.fullmatch(r"[1-9][0-9]{0,11}", megabytes):
+            raise BadInput("Give the memory as a size above zero, such as 4096 or 4GB.")
+        return megabytes
+
     def request(self, name: str) -> actions.Request:
         values = self.checked()
         for needed in ACTIONS[name].needs:
             if values[needed] in (None, ""):
                 raise BadInput(f"Give the {needed}.")
         if name == MORE_MEMORY:
-            memory = {"RequestMemory": str(values["memory"])}
+            memory = {"RequestMemory": values["memory"]}
             return actions.Request(Action.RELEASE, values["reason"], attributes=memory)
         edits = {values["name"]: from_old(values["value"])} if name == "edit" else {}
         return actions.Request(Action(name), values["reason"], attributes=edits, set=values["priority"])

@@ -8,6 +8,7 @@ from caraway.errors import BadInput
 from caraway.language import classads
 from caraway.language.values import Ad, constant, lowered
 from scheduler.accounts import charges
+from scheduler.jobs import amounts
 from scheduler.jobs.ads import DERIVED
 from scheduler.jobs.policy_attributes import THROTTLES
 from scheduler.models import User
@@ -37,11 +38,13 @@ def checked_edits(edits: Ad, by: User) -> Ad:
     """The edits in the form in which they are stored. Raises if this user could not make one to any job."""
     if not edits:
         raise BadInput("Name at least one attribute to set.")
+    edits = {name: amounts.without_unit(name, text.strip()) for name, text in edits.items()}
     classads.check_ad(edits)
     for name, text in edits.items():
+        amounts.check_range(name, text)
         key = name.lower()
         if key in INTEGER_COLUMNS:
-            value = constant(text.strip())
+            value = constant(text)
             least, most = _PRIORITY_RANGE if key == "jobprio" else _COUNTER_RANGE
             if type(value) is not int or not least <= value <= most:
                 raise BadInput(f"{name} must be a whole number from {least:,} to {most:,}.")
@@ -52,6 +55,6 @@ def checked_edits(edits: Ad, by: User) -> Ad:
                 f"{name} cannot be edited: a cluster keeps the max_materialize and max_idle that it was "
                 "submitted with. Remove the jobs that have not started, and submit them again."
             )
-    stored = {name: classads.normalised(text.strip()) for name, text in edits.items()}
+    stored = {name: classads.normalised(text) for name, text in edits.items()}
     charges.check_charging(by, lowered(stored))
     return stored

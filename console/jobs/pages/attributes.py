@@ -13,13 +13,17 @@ from django.views.decorators.http import require_POST
 from caraway.errors import BadInput, NotAllowed
 from caraway.language import classads
 from caraway.language.old_strings import from_old, to_old
-from caraway.language.values import literal, lowered
+from caraway.language.prose import excerpt
+from caraway.language.submit.commands import unsupported
+from caraway.language.values import Value, literal, lowered
+from console.common.text import duration, size
 from console.jobs.pages.detail import heading_context
 from console.live.pages import Context, PageRequest, live_page
-from scheduler.jobs import edits
+from scheduler.jobs import amounts, edits
 from scheduler.jobs.ads import JobAd, whole_ad
 from scheduler.jobs.queries import controlled_job
 from scheduler.models import User
+from scheduler.models.attached import is_own_pool
 
 
 def _is_editable(name: str, user: User) -> bool:
@@ -50,14 +54,27 @@ def check_attribute(request: PageRequest) -> HttpResponse:
     name = request.POST.get("name", "").strip()
     text = from_old(request.POST.get("value", "").strip())
     label = request.GET.get("id")
+    job = controlled_job(request.user, label) if label else None
+    in_own_pool = not job.is_mirrored if job else is_own_pool(request.GET.get("pool", ""))
     context: dict[str, str] = {}
-    ad = JobAd(controlled_job(request.user, label)) if label else {}
     if name and text:
         try:
-            changes = lowered(edits.checked_edits({name: text}, request.user))
-            edited = ChainMap(changes, dict(ad))
-            classads.check(text, edited, name)
-            context["value"] = to_old(literal(classads.attribute(name, edited)))[:200]
+            changes = edits.checked_edits({name: text}, request.user)
+            edited = ChainMap(lowered(changes), dict(JobAd(job)) if job else {})
+            classads.check(changes[name], edited, name)
+            if in_own_pool:  # HTCondor has its own rules
+                unsupported.check_attributes(changes, edited)
+            context["value"] = _with_unit(name, classads.attribute(name, edited))
         except (BadInput, NotAllowed) as error:
             context["error"] = str(error)
     return render(request, "jobs/_checked.html", context | {"one_job": bool(label)})
+
+
+def _with_unit(name: str, value: Value) -> str:
+    """An attribute's value, and for a size or a duration what that number stands for: 4096 (4 GB)."""
+    shown = excerpt(to_old(literal(value)), 200)
+    if not isinstance(value, int | float) or not 0 < value < 2**63:
+        return shown
+    if unit := amounts.SIZES.get(name.lower()):
+        return f"{shown} ({size(value * unit)})"
+    return f"{shown} ({duration(value)})" if name.lower() in amounts.DURATIONS else shown

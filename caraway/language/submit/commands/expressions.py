@@ -19,7 +19,7 @@ _PLAIN_STRING = re.compile(r'"[ !#-\[\]-~]*+"')  # printable ASCII with no quote
 _QUANTITY = re.compile(
     r"\+?(\d{1,18}(?:\.\d{0,18})?|\.\d{1,18})\s*(?:([KMGTP])(?:i?B)?)?", re.IGNORECASE | re.ASCII
 )
-_WITH_A_UNIT = re.compile(r"[\d.]++\s*+[a-z]++", re.IGNORECASE | re.ASCII)
+_WITH_A_UNIT = re.compile(r"[-+]?[\d.]++\s*+[a-z]++", re.IGNORECASE | re.ASCII)
 
 
 def checked(text: str) -> str:
@@ -66,10 +66,17 @@ def numeric(job: Job, command: str, text: str) -> str:
     return text
 
 
+def has_unit(text: str) -> bool:
+    """Whether the text is a number and a word, such as 2 GB. No expression is."""
+    return bool(_WITH_A_UNIT.fullmatch(text))
+
+
 def quantity(text: str, unit: int) -> str:
     """A size with an optional K, M, G or T, as a whole number of units. Anything else is an expression."""
     match = _QUANTITY.fullmatch(text)
-    if not match and _WITH_A_UNIT.fullmatch(text):
+    if has_unit(text) and text.startswith("-"):
+        raise BadInput("a size cannot be negative")
+    if has_unit(text) and not match:
         raise BadInput("a size's unit is K, M, G or T, as in 512M or 2GB")
     if not match:
         return checked(text)
