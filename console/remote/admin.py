@@ -1,4 +1,4 @@
-"""The admin pages of attached pools, their owners, and saved keys. None of them shows a token or a key."""
+"""The admin pages of attached pools, their owners, and saved keys. None shows a saved token or key."""
 
 from __future__ import annotations
 
@@ -25,10 +25,10 @@ _REMOVE_THEM = "Remove them first, with condor_rm -forcex if the pool no longer 
 
 
 class TokenField(forms.CharField):
-    """An IDTOKEN. What is typed is never sent back to the browser, even with the form's errors."""
+    """An IDTOKEN. It starts empty, and holds only what was pasted into a form that is not saved yet."""
 
     def __init__(self, help_text: str) -> None:
-        widget = _BlankTextarea({"class": "source", "rows": 3, "spellcheck": "false", "autocomplete": "off"})
+        widget = forms.Textarea({"class": "source", "rows": 3, "spellcheck": "false", "autocomplete": "off"})
         super().__init__(
             label="IDTOKEN", required=False, max_length=20_000, widget=widget, help_text=help_text
         )
@@ -39,15 +39,18 @@ class TokenField(forms.CharField):
             return credentials.token_in(text) if text else ""
 
 
-class _BlankTextarea(forms.Textarea):
-    def format_value(self, value: Any) -> str:
-        return ""
+class _FormWithToken(forms.ModelForm[Any]):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if self.instance.sealed_token:
+            placeholder = "A token is saved. Leave this empty to keep it, or paste another."
+            self.fields["token"].widget.attrs["placeholder"] = placeholder
 
 
-class PoolForm(forms.ModelForm[AttachedPool]):
+class PoolForm(_FormWithToken):
     token = TokenField(
         "As condor_token_create prints it. To act on every owner's jobs, its identity must be among the "
-        "schedd's QUEUE_SUPER_USERS. It is stored encrypted. Leave this empty to keep the one that is saved."
+        "schedd's QUEUE_SUPER_USERS. It is stored encrypted, and never shown again."
     )
 
     def clean_collector(self) -> str:
@@ -145,15 +148,15 @@ class PoolAdmin(EditingAdmin):
         transaction.on_commit(mirror.poll_soon)
 
 
-class OwnerForm(forms.ModelForm[PoolOwner]):
+class OwnerForm(_FormWithToken):
     user = forms.ModelChoiceField(
         User.objects.filter(is_active=True).order_by("username"),
         required=False,
         help_text="Who reads and controls this owner's jobs.",
     )
     token = TokenField(
-        "This owner's own, without which the user cannot send jobs there. It is stored encrypted. Leave this "
-        "empty to keep the one that is saved."
+        "This owner's own, without which the user cannot send jobs there. It is stored encrypted, and "
+        "never shown again."
     )
     drop_token = forms.BooleanField(label="Delete the saved token", required=False)
 
@@ -184,7 +187,6 @@ class OwnerForm(forms.ModelForm[PoolOwner]):
 class OwnerAdmin(EditingAdmin):
     introduction = "An owner is listed once one of their jobs has been seen. You can also add one beforehand."
     form = OwnerForm
-    fields = ["pool", "name", "user", "token", "drop_token"]
     list_display = ["name", "pool", "user", "own_token"]
     list_filter = ["pool"]
     list_select_related = ["pool", "user"]
@@ -194,6 +196,9 @@ class OwnerAdmin(EditingAdmin):
 
     def own_token(self, owner: PoolOwner) -> str:
         return "Saved" if owner.sealed_token else "None"
+
+    def get_fields(self, request: HttpRequest, obj: PoolOwner | None = None) -> Any:
+        return ["pool", "name", "user", "token", *(["drop_token"] if obj and obj.sealed_token else [])]
 
     def get_readonly_fields(self, request: HttpRequest, obj: PoolOwner | None = None) -> Any:
         return ["pool", "name"] if obj else []

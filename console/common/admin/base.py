@@ -16,7 +16,8 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.html import format_html
 from django.utils.text import capfirst
 
-from caraway.errors import BadInput
+from caraway.errors import BadInput, CarawayError
+from console.common.admin import menu
 from console.common.admin.stale_forms import keeping_newer_values
 from console.common.text import exact, local
 from scheduler.db import writing
@@ -85,7 +86,8 @@ class ListedAdmin(admin.ModelAdmin[Any]):
     show_facets = admin.ShowFacets.NEVER
 
     def changelist_view(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> Any:
-        title = capfirst(self.opts.verbose_name_plural)
+        task, entry = menu.locate(request.path)
+        title = entry.label if task else capfirst(self.opts.verbose_name_plural)
         return super().changelist_view(request, {"title": title, "introduction": self.introduction})
 
     def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
@@ -142,17 +144,34 @@ class _DeletingAdmin(ListedAdmin):
             return super().delete_view(request, *args, **kwargs)
 
 
+def _with_error(form: Any, cause: str) -> Any:
+    """A subclass of the form class that is never valid, and gives this cause."""
+
+    class Refused(form):  # type: ignore[misc]
+        def full_clean(self) -> None:
+            super().full_clean()
+            self.add_error(None, cause)
+
+    return Refused
+
+
 class EditingAdmin(_DeletingAdmin):
     """For rows that an admin edits. Saving takes the writer's lock first, and keeps others' changes."""
 
     def get_form(self, request: HttpRequest, obj: Any = None, change: bool = False, **kwargs: Any) -> Any:
         form = super().get_form(request, obj, change=change, **kwargs)
+        if refusal := vars(request).get("refusal"):
+            form = _with_error(form, str(refusal))
         return keeping_newer_values(form) if obj else form
 
     def changeform_view(self, request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponse:
         if request.method != "POST":
             return super().changeform_view(request, *args, **kwargs)
-        with writing():
+        try:
+            with writing():
+                return super().changeform_view(request, *args, **kwargs)
+        except CarawayError as error:  # the form was valid, and saving it was refused: show it again as typed
+            vars(request)["refusal"] = error
             return super().changeform_view(request, *args, **kwargs)
 
 

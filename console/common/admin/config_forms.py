@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from django import forms
-from django.contrib import messages
+from django.contrib import admin, messages
+from django.contrib.admin import actions as django_actions
 from django.core.exceptions import ValidationError
 from django.db import models
 from django.http import HttpRequest
 from django.utils.text import normalize_newlines
 
-from caraway.errors import BadInput
+from caraway.errors import BadInput, Conflict
 from console.common.admin.base import EditingAdmin
 from console.common.admin.site import admin_of
+from scheduler.db import writing
 from scheduler.operations.config.changes import configuration_change
 from scheduler.operations.config.preview import ChangePreview, preview_change
 
@@ -23,6 +25,12 @@ from scheduler.operations.config.preview import ChangePreview, preview_change
 def has_seen(request: HttpRequest, preview: ChangePreview[Any]) -> bool:
     """Whether the form comes from a page that previewed exactly this change."""
     return request.POST.get("previewed") == preview.digest
+
+
+def must_see(request: HttpRequest, preview: ChangePreview[Any]) -> bool:
+    """Whether this change has yet to be previewed: it has effects, or is not the one that was previewed."""
+    wants_preview = preview.has_effects or bool(request.POST.get("previewed"))
+    return wants_preview and not has_seen(request, preview)
 
 
 def warn(request: HttpRequest, warnings: Iterable[str]) -> None:
@@ -63,15 +71,21 @@ class ConfigurationForm(forms.ModelForm[Any]):
         except ValidationError as error:
             self.add_error(None, ValidationError(error.messages))
         else:
-            if preview.has_effects and not has_seen(self.request, preview):
+            if must_see(self.request, preview):
                 self.pending_preview = preview
         return not self.errors and self.pending_preview is None
+
+
+def _require_preview(request: HttpRequest, delete: Callable[[], object]) -> None:
+    if must_see(request, preview_change(admin_of(request), delete)):
+        raise Conflict("Nothing was deleted, since what that would do is not what was previewed. Try again.")
 
 
 class ConfigurationAdmin(EditingAdmin):
     """For a model that is part of the configuration. Each change is previewed, and recorded in history."""
 
     form: type[ConfigurationForm] = ConfigurationForm
+    actions: Any = ["delete_selected"]
 
     def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
         if isinstance(db_field, models.TextField):
@@ -100,12 +114,23 @@ class ConfigurationAdmin(EditingAdmin):
         return []
 
     def delete_model(self, request: HttpRequest, obj: Any) -> None:
+        _require_preview(request, copy.copy(obj).delete)
         with configuration_change(admin_of(request), self._summary("Deleted", obj)):
             obj.delete()
 
     def delete_queryset(self, request: HttpRequest, queryset: models.QuerySet[Any]) -> None:
+        _require_preview(request, queryset.all().delete)
         with configuration_change(admin_of(request), self._summary("Deleted", *queryset)):
             queryset.delete()
+
+    @admin.action(permissions=["delete"], description="Delete selected %(verbose_name_plural)s")
+    def delete_selected(self, request: HttpRequest, rows: models.QuerySet[Any]) -> Any:
+        """Django's action, with a preview on the page that asks for confirmation."""
+        with writing():
+            page: Any = django_actions.delete_selected(self, request, rows)
+        if page:
+            page.context_data["preview"] = preview_change(admin_of(request), rows.all().delete)
+        return page
 
     def render_delete_form(self, request: HttpRequest, context: dict[str, Any]) -> Any:
         if not context["protected"]:

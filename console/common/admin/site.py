@@ -1,4 +1,4 @@
-"""The admin site itself: who may enter, how its menu is arranged, and how errors are shown."""
+"""The admin site itself: who may enter, the frame around its pages, and how errors are shown."""
 
 from __future__ import annotations
 
@@ -15,19 +15,10 @@ from django.template.response import TemplateResponse
 from django.urls import URLPattern, URLResolver, path, reverse
 
 from caraway.errors import CarawayError
-from scheduler.config.catalogue import Section
+from console.common.admin import menu
 from scheduler.models import User
 
 View = Callable[..., HttpResponse]
-
-# Each heading's models and pages. Any model that is not named here is listed under Records.
-_MENU = {
-    "Fair share": ["AccountingGroup", "UserPriority", "ConcurrencyLimit", "SiteRule"],
-    "Settings": [*Section, "Setting"],
-    "Whole configuration": ["ConfigurationChange", "ConfigurationSnapshot", "Import"],
-    "Machines and people": ["Machine", "MachineTag", "User", "Token"],
-    "Other pools": ["AttachedPool", "PoolOwner", "TakeOver"],
-}
 
 
 def admin_of(request: HttpRequest) -> User:
@@ -84,24 +75,25 @@ class Site(admin.AdminSite):
 
         return super().admin_view(showing_errors, cacheable)
 
-    def get_app_list(self, request: HttpRequest, app_label: str | None = None) -> list[Any]:
-        if not self.has_permission(request):  # the page that follows signing out
-            return []
-        entries = {
-            model["object_name"]: model for app in super().get_app_list(request) for model in app["models"]
-        }
-        pages = [
-            (str(section), str(section), reverse("admin:settings", args=[section.lower()]))
-            for section in Section
-        ]
-        pages.append(("TakeOver", "Take over", reverse("admin:take-over")))
-        pages.append(("Import", "Import and export", reverse("admin:import")))
-        for key, name, url in pages:
-            entries[key] = {"object_name": key, "name": name, "admin_url": url}
-        entries["Setting"]["name"] = "All that is set"
-        menu = {title: [entries.pop(key) for key in keys if key in entries] for title, keys in _MENU.items()}
-        menu["Records"] = list(entries.values())
-        return [{"name": title, "models": models} for title, models in menu.items()]
+    def each_context(self, request: HttpRequest) -> dict[str, Any]:
+        task, entry = menu.locate(request.path)
+        place = {"tasks": menu.TASKS, "records": menu.RECORDS, "current_task": task, "current_entry": entry}
+        return super().each_context(request) | place
+
+    def app_index(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        """The front page is by task, and not by Django application."""
+        return redirect("admin:index")
+
+    def password_change(self, request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+        return redirect("account")
 
 
 site = Site()
+
+
+@site.page("records/", "records")
+def raw_records(request: HttpRequest) -> HttpResponse:
+    tables = [table for app in site.get_app_list(request) for table in app["models"]]
+    unlisted = [table for table in tables if menu.locate(table["admin_url"])[1] is menu.RECORDS]
+    context = {"tables": unlisted, "introduction": f"{menu.RECORDS.about}."}
+    return site.render(request, "admin/records.html", menu.RECORDS.label, context)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from django import forms
@@ -22,6 +23,7 @@ from console.common.admin.base import EditingAdmin, RecordAdmin, preformatted, r
 from console.common.admin.config_forms import SourceField, has_seen, warn
 from console.common.admin.site import admin_of, site
 from scheduler.config.export import all_knobs, as_text
+from scheduler.db import writing
 from scheduler.models import ConfigurationChange, ConfigurationSnapshot
 from scheduler.operations.config import snapshots
 from scheduler.operations.config.imports import Imported, import_text
@@ -84,12 +86,12 @@ def import_configuration(request: HttpRequest) -> HttpResponse:
 
     if form.is_valid():
         try:
-            preview = preview_change(user, apply)
+            with writing():  # so that nothing changes between the preview and the import
+                preview = preview_change(user, apply)
+                if has_seen(request, preview):
+                    return _report_and_redirect(request, apply(), "Imported the configuration.")
         except BadInput as error:
             form.add_error("text", str(error))
-        else:
-            if has_seen(request, preview):
-                return _report_and_redirect(request, apply(), "Imported the configuration.")
     context = {"form": form, "preview": preview}
     return site.render(request, "config/admin/import.html", "Import and export", context)
 
@@ -155,10 +157,10 @@ class SnapshotAdmin(EditingAdmin):
     def restore(self, request: HttpRequest, key: int) -> HttpResponse:
         snapshot = get_object_or_404(ConfigurationSnapshot, pk=key)
         user = admin_of(request)
-        preview = preview_change(user, lambda: snapshots.restore(snapshot, user))
-        if has_seen(request, preview):
-            return _report_and_redirect(
-                request, snapshots.restore(snapshot, user), f"Restored {snapshot.name}."
-            )
+        restore = partial(snapshots.restore, snapshot, user)
+        with writing():  # so that nothing changes between the preview and the restoring
+            preview = preview_change(user, restore)
+            if has_seen(request, preview):
+                return _report_and_redirect(request, restore(), f"Restored {snapshot.name}.")
         context = {"preview": preview, "opts": self.opts}
         return site.render(request, "config/admin/restore.html", f"Restore {snapshot.name}", context)

@@ -11,11 +11,12 @@ from django.shortcuts import redirect
 from django.utils.html import format_html
 
 from caraway.errors import BadInput
+from console.common.admin import menu
 from console.common.admin.config_forms import (
     ConfigurationAdmin,
     ConfigurationForm,
     SourceField,
-    has_seen,
+    must_see,
     warn,
 )
 from console.common.admin.site import admin_of, site
@@ -24,6 +25,7 @@ from scheduler.config.checks import unused_settings
 from scheduler.config.stored import stored_settings
 from scheduler.config.translation import table_of
 from scheduler.config.values import KnobError
+from scheduler.db import writing
 from scheduler.models import Setting
 from scheduler.operations.config.imports import set_knobs
 from scheduler.operations.config.preview import preview_change
@@ -77,15 +79,15 @@ def edit_section(request: HttpRequest, name: str) -> HttpResponse:
     if form.is_valid():
         values = {name: form.cleaned_data[name] or None for name in form.changed_data}
         try:
-            preview = preview_change(user, lambda: set_knobs(values, user))
+            with writing():  # so that nothing changes between the preview and the saving
+                preview = preview_change(user, lambda: set_knobs(values, user))
+                saved = None if must_see(request, preview) else set_knobs(values, user)
         except BadInput as error:
             form.add_error(_field_at_fault(form, error), error.cause)
         else:
-            if not preview.has_effects or has_seen(request, preview):
-                saved = set_knobs(values, user)
-                messages.success(
-                    request, f"Saved {', '.join(values)}." if saved.diff else "Nothing was changed."
-                )
+            if saved:
+                done = f"Saved {', '.join(values)}." if saved.diff else "Nothing was changed."
+                messages.success(request, done)
                 warn(request, saved.warnings if preview.has_effects else ())
                 return redirect(request.path)
     context = {
@@ -93,7 +95,8 @@ def edit_section(request: HttpRequest, name: str) -> HttpResponse:
         "preview": preview,
         "families": [knob for knob in FAMILIES if knob.section is section],
     }
-    return site.render(request, "config/admin/settings.html", f"Settings: {section.lower()}", context)
+    _, entry = menu.locate(request.path)
+    return site.render(request, "config/admin/settings.html", entry.label, context)
 
 
 class SettingForm(ConfigurationForm):

@@ -43,7 +43,7 @@ class ShareChange:
 
 @dataclass
 class RuleEffect:
-    """How many jobs in the queue a new site rule would act on."""
+    """How many jobs in the queue a new or changed site rule would act on."""
 
     rule: str
     kind: str
@@ -89,15 +89,17 @@ class ChangePreview(Generic[T]):
     quotas: _Quotas | None
     """The new quotas, if they differ."""
     rules: list[SiteRule]
-    """The site rules that are new, or have a new expression."""
+    """The site rules that are new, or differ in any way but their place in the order."""
+    rule_order: list[str] | None
+    """The knobs of all the site rules, in the order in which they are tried, if that list differs."""
 
     @property
     def digest(self) -> str:
-        return hashlib.sha256(self.diff.encode()).hexdigest()
+        return hashlib.sha256(f"{self.diff} {self.rule_order}".encode()).hexdigest()
 
     @property
     def has_effects(self) -> bool:
-        return bool(self.quotas or self.rules)
+        return bool(self.quotas or self.rules) or self.rule_order is not None
 
     @cached_property
     def shares(self) -> list[ShareChange]:
@@ -123,15 +125,22 @@ def preview_change(by: User, change: Callable[[], T]) -> ChangePreview[T]:
     """Make the change and roll it back. Raises whatever the change itself would."""
     with configuration_change(by, "Preview", dry_run=True) as outcome:
         quotas = _Quotas.load()
-        rules = set(SiteRule.objects.values_list("kind", "expression"))
+        before = {rule.knob: _terms(rule) for rule in SiteRule.objects.all()}
         result = change()
         check_settings(stored_settings())  # so that the lines below read only valid settings
         new_quotas = _Quotas.load()
         warnings = quota_warnings()
-        new_rules = [rule for rule in SiteRule.objects.all() if (rule.kind, rule.expression) not in rules]
+        after = list(SiteRule.objects.all())
+    rules = [rule for rule in after if _terms(rule) != before.get(rule.knob)]
+    order = [rule.knob for rule in after]
+    new_order = None if order == list(before) else order
     if new_quotas == quotas:
-        return ChangePreview(result, outcome.diff, [], None, new_rules)
-    return ChangePreview(result, outcome.diff, warnings, new_quotas, new_rules)
+        return ChangePreview(result, outcome.diff, [], None, rules, new_order)
+    return ChangePreview(result, outcome.diff, warnings, new_quotas, rules, new_order)
+
+
+def _terms(rule: SiteRule) -> tuple[str, str, str, bool]:
+    return rule.expression, rule.reason, rule.subcode, rule.warn_only
 
 
 def _jobs_subject_to(kind: str) -> JobQuerySet:

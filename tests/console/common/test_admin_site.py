@@ -23,10 +23,10 @@ def test_every_model_has_a_list_and_a_page_for_each_row(site, grid):
     grid.submit(f"{SLEEPER}queue 5")
     grid.negotiate()
     snapshots.take("now", grid.admin)
-    index = site.get("/admin/").text
+    front_page, records = site.get("/admin/").text, site.get("/admin/records/").text
     for model in MODELS:
         name = model._meta.model_name
-        assert site.url(f"{name}/") in index
+        assert site.url(f"{name}/") in front_page + records
         assert site.get(f"{name}/").status_code == site.get(f"{name}/?q=1").status_code == 200, name
         for row in model.objects.all()[:1]:
             assert site.get(f"{name}/{row.pk}/change/").status_code == 200, name

@@ -100,8 +100,9 @@ def test_quotas_past_their_parent_are_saved_with_a_warning(site, grid):
 def test_deleting_a_group_is_previewed_and_recorded(site, grid):
     grid.configure(TREE)
     path = f"accountinggroup/{group('ice').id}/delete/"
-    assert "- GROUP_QUOTA_ice = 2" in site.get(path).text
-    site.save(path, post="yes")
+    page = site.get(path)
+    assert "- GROUP_QUOTA_ice = 2" in page.text
+    site.save(path, post="yes", previewed=page.context["preview"].digest)
     assert ConfigurationChange.objects.first().summary == "Deleted the accounting group ice"
 
 

@@ -232,6 +232,7 @@ RULES = {
     "admin:password_change_done": ADMINS,
     "admin:auth_user_password_change": ADMINS,
     "admin:reset-password": ADMINS,
+    "admin:records": ADMINS,
     "admin:import": ADMINS,
     "admin:take-over": ADMINS,
     "admin:export": ADMINS,

@@ -44,12 +44,12 @@ def running(grid, attached, *lines):
     return cluster, label
 
 
-def test_the_connection_test_names_each_cause_and_never_shows_the_token(site, as_admin):
+def test_the_connection_test_names_each_cause_and_never_shows_a_saved_token(site, as_admin):
     def tested(collector, token):
         AttachedPool.objects.all().delete()
         fields = {"name": "campus", "collector": collector, "token": token, "_test": ""}
         page = as_admin.post(reverse("admin:scheduler_attachedpool_add"), fields, follow=True).text
-        assert token.split(".")[-1].strip() not in page
+        assert (token.split(".")[-1].strip() in page) != AttachedPool.objects.exists()
         return page
 
     token = site.token(CONSOLE)
