@@ -28,7 +28,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    gc.set_threshold(50_000, 10, 10)  # at the default, looking for garbage takes a tenth of the tests' time
+    gc.set_threshold(50_000, 10, 10)  # Django makes many objects and little garbage
     config.addinivalue_line(
         "markers", "config(text): run on a pool of its own, with these configuration lines"
     )

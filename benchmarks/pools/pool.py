@@ -70,13 +70,16 @@ class Pool:
 
 
 def until(check: Callable[[], T], seconds: float = 40, every: float = 0.5) -> T:
-    """Return check's first truthy result; fail once the time is up. The first few tries come sooner."""
-    deadline = time.monotonic() + seconds
-    pause = every / 16
+    """Return check's first truthy result; fail once the time is up.
+
+    The first few tries come sooner, unless the check is slow: on a busy machine it would hold up the work
+    that it waits for.
+    """
+    began = time.monotonic()
     while not (result := check()):
-        assert time.monotonic() < deadline, f"still {result!r} after {seconds} s"
-        time.sleep(pause)
-        pause = min(pause * 1.5, every)
+        waited = time.monotonic() - began
+        assert waited < seconds, f"still {result!r} after {seconds} s"
+        time.sleep(min(every / 16 + waited / 2, every))
     return result
 
 
