@@ -58,5 +58,5 @@ def _take(now: float, source: Source) -> None:
 
 def over(span: Span, now: float, source: Source = sources.OWN) -> list[tuple[float, ...]]:
     """Oldest first: each sample's time, and then its MEASURES."""
-    samples = Sample.objects.filter(pool=source.pool, step=span.step, at__gte=now - span.seconds)
+    samples = Sample.objects.filter(pool=source.pool, step=span.step, at__range=(now - span.seconds, now))
     return list(samples.order_by("at").values_list("at", *MEASURES))

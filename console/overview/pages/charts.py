@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import groupby, pairwise
+from statistics import fmean
 
 from django.utils.html import format_html_join
 from django.utils.safestring import SafeString
 
-from console.common import text
+from console.common import chart_axes
+from scheduler.maintenance.samples import Span
 
 WIDTH, HEIGHT = 1000, 100  # of the viewBox, which is stretched to fit
-_MAX_TOOLTIPS = 40
+_SAMPLES_IN_A_TOOLTIP = 6
+_SHORTEST_GAP_SECONDS = 60  # a reading may be this late on a busy server
+_YOUNG_POOLS_MINUTES = (5, 15, 30)
 
 
 @dataclass(frozen=True)
@@ -30,21 +33,10 @@ class Chart:
     lines: list[tuple[Series, str, str]]
     """Each series with the path of its line and that of the area under it."""
     top: int
-    times: list[str]
+    ticks: list[chart_axes.Tick]
     tips: SafeString
-    """Strips that tell their values on hover."""
+    """Strips that tell their means on hover."""
     summary: str
-
-    @property
-    def half(self) -> int:
-        return self.top // 2
-
-
-def _round_top(highest: float) -> int:
-    """An even, round number that is no less than the highest value."""
-    magnitude = 10 ** max(math.floor(math.log10(max(highest, 1))) - 1, 0)
-    steps = (2, 4, 6, 8, 10, 12, 16, 20, 30, 40, 50, 60, 80, 100)
-    return next(int(step * magnitude) for step in steps if step * magnitude >= highest)
 
 
 def _stretches(times: Sequence[float], gap: float) -> list[range]:
@@ -64,37 +56,46 @@ def _paths(series: Series, xs: list[int], stretches: list[range], top: int) -> t
     return line, area
 
 
-def _values_at(series: Sequence[Series], index: int) -> str:
-    return ", ".join(f"{each.label} {each.values[index]:,.0f}" for each in series)
+def _means(series: Sequence[Series], indexes: Sequence[int]) -> str:
+    means = ((each.label, fmean([each.values[index] for index in indexes])) for each in series)
+    return ", ".join(f"{label} {chart_axes.mean_text(mean)}" for label, mean in means)
 
 
-def _tooltips(times: Sequence[float], series: Sequence[Series], xs: list[int]) -> SafeString:
-    indexes = range(0, len(times), math.ceil(len(times) / _MAX_TOOLTIPS))
-    edges = [*(xs[index] for index in indexes), WIDTH]
-    strips = [
-        (left, right - left, f"{text.local(times[index]):%-d %b %H:%M}: {_values_at(series, index)}")
-        for index, (left, right) in zip(indexes, pairwise(edges), strict=True)
-    ]
+def _x(at: float, now: float, span: Span) -> int:
+    return max(round(WIDTH - (now - at) / span.seconds * WIDTH), 0)
+
+
+def _tooltips(
+    times: Sequence[float], series: Sequence[Series], stretches: list[range], span: Span
+) -> SafeString:
+    """A strip for each few samples, which covers only the time that they do."""
+    now = times[-1]
+    strips = []
+    for stretch in stretches:
+        for _, group in groupby(stretch, lambda index: times[index] // (_SAMPLES_IN_A_TOOLTIP * span.step)):
+            indexes = list(group)
+            start = times[indexes[0]]
+            end = min(times[indexes[-1]] + span.step, now)
+            left = _x(start, now, span)
+            tip = f"{chart_axes.period(start, end)}: {_means(series, indexes)}"
+            strips.append((left, _x(end, now, span) - left, tip))
     return format_html_join("", '<rect x="{}" width="{}" height="100%"><title>{}</title></rect>', strips)
 
 
-def _time_labels(start: float, seconds: float) -> list[str]:
-    if seconds <= 86400:
-        pattern = "%H:%M"
-    elif seconds <= 7 * 86400:
-        pattern = "%a %H:%M"
-    else:
-        pattern = "%-d %b"
-    return [format(text.local(start), pattern), format(text.local(start + seconds / 2), pattern), "now"]
+def narrowed(span: Span, age: float) -> Span:
+    """The hour, cut down to the minutes that a young pool has samples for. Longer spans are shown whole."""
+    fitting = [60 * minutes for minutes in _YOUNG_POOLS_MINUTES if age <= 60 * minutes]
+    return span._replace(seconds=fitting[0]) if fitting and span.seconds <= 3600 else span
 
 
-def chart(times: Sequence[float], series: Sequence[Series], start: float, gap: float) -> Chart:
-    """A chart from `start` to the last of the times, of which there is at least one."""
-    top = _round_top(max(max(each.values) for each in series))
-    seconds = times[-1] - start
-    xs = [round((at - start) / seconds * WIDTH) for at in times]
-    stretches = _stretches(times, gap)
+def chart(times: Sequence[float], series: Sequence[Series], span: Span) -> Chart:
+    """A chart of the span that ends at the last of the times, of which there is at least one."""
+    now = times[-1]
+    top = chart_axes.round_top(max(max(each.values) for each in series))
+    xs = [_x(at, now, span) for at in times]
+    stretches = _stretches(times, max(1.5 * span.step, _SHORTEST_GAP_SECONDS))
     lines = [(each, *_paths(each, xs, stretches, top)) for each in series]
-    peaks = ", ".join(f"{each.label} {max(each.values):,.0f}" for each in series)
-    summary = f"Now: {_values_at(series, -1)}. At most: {peaks}."
-    return Chart(lines, top, _time_labels(start, seconds), _tooltips(times, series, xs), summary)
+    peaks = ", ".join(f"{each.label} {chart_axes.mean_text(max(each.values))}" for each in series)
+    summary = f"Now: {_means(series, [-1])}. At most: {peaks}."
+    ticks = chart_axes.ticks(now - span.seconds, span.seconds)
+    return Chart(lines, top, ticks, _tooltips(times, series, stretches, span), summary)

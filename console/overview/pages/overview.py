@@ -11,7 +11,7 @@ from django.db.models import Sum
 from console.common.forms import PageForm, pool_field
 from console.live.pages import Context, PageRequest, live_page
 from console.overview import attention
-from console.overview.pages.charts import Series, chart
+from console.overview.pages.charts import Series, chart, narrowed
 from console.submissions.pages import summaries
 from scheduler import signals
 from scheduler.maintenance import samples
@@ -21,7 +21,6 @@ from scheduler.remote.sources import Source
 PEOPLE_SHOWN = 8
 LATEST_SHOWN = 5
 _STATES = ("running", "idle", "held", "suspended")
-_SHORTEST_CHART_SECONDS = 120  # beyond this, a young pool's charts start where its samples do
 
 
 class SpanForm(PageForm):
@@ -44,8 +43,7 @@ def _charts(span: samples.Span, present: tuple[float, ...], pool: Source) -> Con
     times, idle, running, held, cores, used = zip(
         *samples.over(span, now, pool), (now, *present), strict=True
     )
-    start = min(times[0], now - max(_SHORTEST_CHART_SECONDS, span.step * 12))
-    gap = max(span.step * 3, 60)
+    shown = narrowed(span, now - times[0])
     jobs = [
         Series("Idle", "idle", idle),
         Series("Held", "held", held),
@@ -53,8 +51,10 @@ def _charts(span: samples.Span, present: tuple[float, ...], pool: Source) -> Con
     ]
     cores_series = [Series("In the pool", "idle", cores), Series("In use", "running", used, filled=True)]
     return {
-        "jobs_chart": chart(times, jobs, start, gap),
-        "cores_chart": chart(times, cores_series, start, gap),
+        "jobs_chart": chart(times, jobs, shown),
+        "cores_chart": chart(times, cores_series, shown),
+        "chart_minutes": shown.seconds // 60 if shown != span else None,
+        "sampled_since": times[0] if now - times[0] < shown.seconds / 4 and shown == span else None,
     }
 
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from console.common import chart_axes
 from scheduler.accounts.real_priority import decayed
 from scheduler.accounts.usage import Point
 
@@ -30,7 +30,7 @@ def chart(points: Sequence[Point], step: float, half_life: float, present: float
             priorities[index] = decayed(priorities[index - 1], point.cores, step, half_life)
     priorities[len(points) - 1] = present
     peak = max(point.cores for point in points)
-    top = math.ceil(max(peak, *priorities.values()) - 1e-6)
+    top = chart_axes.round_top(max(peak, *priorities.values()))
 
     def height(cores: float) -> str:
         return f"{100 - 100 * cores / top:.1f}"
@@ -40,3 +40,14 @@ def chart(points: Sequence[Point], step: float, half_life: float, present: float
     )
     corners = [f"{index + 0.5} {height(priority)}" for index, priority in priorities.items()]
     return Chart(len(points), top, peak, bars, f"M{corners[0]}L{'L'.join(corners)}")
+
+
+def tooltips(points: Sequence[Point], since: float, step: float) -> list[str]:
+    """What each step's bar says on hover."""
+    tips = []
+    for index, point in enumerate(points):
+        start = since + index * step
+        tips.append(
+            f"{chart_axes.period(start, start + step)}: Cores held {chart_axes.mean_text(point.cores)}"
+        )
+    return tips

@@ -6,9 +6,10 @@ import time
 from dataclasses import dataclass, replace
 
 from caraway.errors import BadInput
+from console.common import chart_axes
 from console.live.pages import Context, PageRequest, live_page
 from console.remote.addresses import source_of
-from console.shares.pages.charts import chart
+from console.shares.pages.charts import chart, tooltips
 from scheduler import signals
 from scheduler.config import knobs
 from scheduler.models import NegotiationCycle
@@ -118,7 +119,8 @@ def users(request: PageRequest) -> Context:
         "search_text": search_text,
         "span": span_name,
         "spans": SPANS,
-        "since": since,
+        "ticks": chart_axes.ticks(since, span.step * span.steps),
+        "tooltips": tooltips(history[busiest[0].name], since, span.step) if rows else [],
         "half_life": half_life,
     }
 
