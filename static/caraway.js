@@ -101,7 +101,8 @@
     notices.showPopover(); // above a dialog that opened since
     const latest = notices.lastElementChild;
     if (latest.matches(".success") || dialog.open) setTimeout(() => latest.remove(), 6000);
-    while (notices.children.length > 3) notices.firstElementChild.remove();
+    const toasts = [...notices.querySelectorAll(".notice:not([data-request-notice])")];
+    for (const toast of toasts.slice(0, -3)) toast.remove();
   }
 
   notices.showPopover();
@@ -109,21 +110,6 @@
   on("click", "[data-close]", () => dialog.close());
   document.addEventListener("done", () => dialog.close());
   dialog.addEventListener("close", () => dialog.open || dialog.replaceChildren());
-
-  function sayNoAnswer() {
-    notices.append(document.getElementById("no-answer").content.cloneNode(true));
-    raiseNotices();
-  }
-
-  document.addEventListener("htmx:sendError", sayNoAnswer);
-
-  document.addEventListener("htmx:beforeSwap", ({ detail }) => {
-    const { status } = detail.xhr;
-    if (status < 400) return;
-    if (status < 500 || detail.xhr.getResponseHeader("HX-Retarget")) {
-      Object.assign(detail, { shouldSwap: true, isError: false });
-    } else sayNoAnswer();
-  });
 
   document.addEventListener("htmx:afterSwap", ({ detail }) => {
     if (detail.target === notices) raiseNotices();

@@ -1,7 +1,11 @@
 // Applies a live page's pushes in place, so that ticks, focus, scroll positions and typed text survive them.
 (() => {
-  const SIGNED_OUT = 4401; // see console/live/sockets.py
+  const SIGNED_OUT = 4401; // these two close codes are in console/live/sockets.py
+  const GONE = 4404;
   const SILENCE_MS = 15000; // three missed heartbeats
+  const CLOSED_MS = 7000; // longer than htmx waits before it connects again
+
+  const TICK = "[type=checkbox], [type=radio]";
 
   // For each attribute that a user can change: whether this element's is theirs, so that a push leaves it alone.
   const SET_BY_USER = {
@@ -45,9 +49,39 @@
     }
   }
 
+  // The element's counterpart in the push: one of its kind under the same id, by its label or else its position.
+  function findCounterpart(fresh, element) {
+    const holder = element.parentElement.closest("[id]");
+    const freshHolder = holder.id === fresh.id ? fresh : findIn(fresh, holder);
+    if (!freshHolder) return null;
+    const isOfItsKind = (other) => other.name === element.name && other.className === element.className;
+    const labelOf = (other) => other.querySelector("summary")?.textContent ?? (other.matches(TICK) && other.value);
+    const hasItsLabel = (other) => labelOf(other) === labelOf(element);
+    const peersIn = (parent) =>
+      [...parent.querySelectorAll(`${element.localName}:not([id])`)].filter(
+        (other) => isOfItsKind(other) && other.parentElement.closest("[id]") === parent,
+      );
+    const peers = peersIn(holder);
+    const freshPeers = peersIn(freshHolder);
+    const byLabel = freshPeers.filter(hasItsLabel)[peers.filter(hasItsLabel).indexOf(element)];
+    if (byLabel || element.matches(TICK) || peers.length !== freshPeers.length) return byLabel;
+    return freshPeers[peers.indexOf(element)];
+  }
+
+  // Idiomorph follows only elements that have ids, so lend one to each that may hold something of the user's.
+  // Returns a function that takes them back.
+  function lendIds(old, fresh, scrolled) {
+    const fields = old.querySelectorAll("details, textarea, select, input:not([type=hidden], [data-tick])");
+    const borrowers = [...new Set([...fields, ...scrolled])].filter((one) => !one.id && !one.closest("[data-keep]"));
+    const pairs = borrowers.map((one) => [one, findCounterpart(fresh, one)]).filter(([, other]) => other);
+    for (const [index, [one, other]] of pairs.entries()) one.id = other.id = `lent-${index}`;
+    return () => {
+      for (const element of old.querySelectorAll("[id^=lent-]")) element.removeAttribute("id");
+    };
+  }
+
   // Returns a function that scrolls each box back to where it is now.
-  function saveScrollPositions(root) {
-    const scrolled = [...root.querySelectorAll("*")].filter((element) => element.scrollLeft || element.scrollTop);
+  function saveScrollPositions(scrolled) {
     const positions = scrolled.map((element) => [element, element.scrollLeft, element.scrollTop]);
     return () => {
       for (const [element, left, top] of positions) {
@@ -71,11 +105,14 @@
 
   // Idiomorph moves elements to make room for new ones, and a move loses their scroll positions and selected text.
   function morph(old, fresh) {
-    const restoreScrollPositions = saveScrollPositions(old);
+    const scrolled = [...old.querySelectorAll("*")].filter((element) => element.scrollLeft || element.scrollTop);
+    const restoreScrollPositions = saveScrollPositions(scrolled);
     const restoreSelection = saveSelection();
     keepTickedRows(old, fresh);
     removeOutdatedKept(old, fresh);
+    const takeIdsBack = lendIds(old, fresh, scrolled);
     Idiomorph.morph(old, fresh, { callbacks });
+    takeIdsBack();
     restoreScrollPositions();
     restoreSelection();
   }
@@ -120,20 +157,29 @@
     htmx.swap(socket, socket.outerHTML, { swapStyle: "outerHTML" });
   }
 
+  function reconnectAfter(milliseconds) {
+    clearTimeout(watchdog);
+    watchdog = setTimeout(reconnect, milliseconds);
+  }
+
   htmx.config.wsReconnectDelay = (tries) => Math.min(500 * 2 ** tries, 4000) * (1 + Math.random() / 2);
+
+  document.addEventListener("htmx:wsConnecting", () => reconnectAfter(SILENCE_MS));
 
   document.addEventListener("htmx:wsBeforeMessage", (event) => {
     event.preventDefault();
     apply(event.detail.message);
     showConnected(true);
-    clearTimeout(watchdog);
-    watchdog = setTimeout(reconnect, SILENCE_MS);
+    reconnectAfter(SILENCE_MS);
   });
 
+  // htmx connects again only after some close codes, and a proxy that restarts may give any.
   document.addEventListener("htmx:wsClose", (event) => {
-    clearTimeout(watchdog);
-    if (event.detail.event.code === SIGNED_OUT) location.reload();
-    else showConnected(false);
+    const { code } = event.detail.event;
+    showConnected(false);
+    if (code === GONE) clearTimeout(watchdog);
+    else reconnectAfter(CLOSED_MS);
+    if (code === SIGNED_OUT) document.dispatchEvent(new Event("signed-out"));
   });
 
   window.addEventListener("pageshow", (event) => {

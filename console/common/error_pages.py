@@ -46,7 +46,13 @@ def forbidden(request: HttpRequest, exception: Exception) -> HttpResponse:
     return _error_response(request, HTTPStatus.FORBIDDEN, "Your role does not permit this.")
 
 
+def signed_out(request: HttpRequest) -> HttpResponse:
+    return _error_response(request, HTTPStatus.UNAUTHORIZED, "You are signed out.")
+
+
 def stale_form(request: HttpRequest, reason: str = "") -> HttpResponse:
+    if "HX-Request" in request.headers and not request.user.is_authenticated:
+        return signed_out(request)  # the cookie of the form's token has gone with the session's
     cause = "The form is from an earlier sign-in, or from another site. Reload the page and try again."
     return _error_response(request, HTTPStatus.FORBIDDEN, cause)
 

@@ -10,11 +10,10 @@ from django.contrib.auth.models import AnonymousUser
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import resolve_url
 from django.utils import timezone
-from django_htmx.http import HttpResponseClientRefresh
 
 from caraway.errors import CarawayError
 from console.common import rate_limit
-from console.common.error_pages import error_page
+from console.common.error_pages import error_page, signed_out
 from console.common.error_statuses import API_PREFIX
 from scheduler.models import User
 
@@ -35,8 +34,10 @@ class PageMiddleware:
     def __call__(self, request: HttpRequest) -> HttpResponse:
         with time_zone_of(request.user):
             response = self.get_response(request)
-        if "HX-Request" in request.headers and _asks_to_sign_in(response):
-            response = HttpResponseClientRefresh()  # or the sign-in page would land inside this one
+        if "HX-Request" in request.headers:
+            if _asks_to_sign_in(response):
+                response = signed_out(request)  # or the sign-in page would land inside this one
+            response["Caraway-Page"] = "true"  # by which static/requests.js tells our errors from a proxy's
         response.headers.setdefault("Content-Security-Policy", CONTENT_POLICY)
         return response
 

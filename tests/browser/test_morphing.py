@@ -117,6 +117,28 @@ def test_details_stay_as_the_user_left_them(page, push, attribute, is_open):
     expect(page.locator("#more")).to_have_js_property("open", is_open)
 
 
+def test_elements_with_no_id_keep_their_state_when_others_appear_above_them(page, push):
+    def card(name, count):
+        return (
+            f"<section><details><summary>{name}</summary></details><input name='{name}'></section>"
+            f"<div><details class='{name}'><summary>{count} of {name}</summary></details></div>"
+        )
+
+    push(card("old", 1), f"<div>{LONG_OUTPUT}</div>")
+    for summary in page.locator("#jobs summary").all():
+        summary.click()
+    page.locator(".output").evaluate("(box) => box.scrollTo(0, -500)")
+    page.locator("[name=old]").fill("typ")
+
+    push(card("new", 1), card("old", 2), f"<div>{LONG_OUTPUT}</div>")
+    page.keyboard.type("ed")
+
+    expect(page.locator("#jobs details[open]")).to_have_text(["old", "2 of old"])
+    assert [page.locator(f"[name={name}]").input_value() for name in ("new", "old")] == ["", "typed"]
+    assert page.locator(".output").evaluate("(box) => box.scrollTop") == -500
+    expect(page.locator("#jobs [id]")).to_have_count(0)
+
+
 def test_a_box_keeps_its_scroll_position_when_something_appears_above_it(page, push):
     push(f'<section id="box">{LONG_OUTPUT}</section>')
     page.locator(".output").evaluate("(box) => box.scrollTo(0, -500)")
