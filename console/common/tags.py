@@ -20,6 +20,7 @@ from scheduler.models.attached import is_own_pool
 register = template.Library()
 
 _PAGES_WITHOUT_POOL = ("account", "status")
+_DONE = ("completed", "done", "failed")  # the states of jobs and of DAG nodes that fill a progress bar
 STATE_ICONS = {
     "idle": "clock",
     "running": "play",
@@ -68,12 +69,13 @@ def _bar(label: str, shares: list[tuple[str, float]]) -> SafeString:
 
 @register.simple_tag
 def progress(counts: Mapping[str, int]) -> SafeString:
-    """A bar with a stretch for each state: {% progress submission|outcomes %}."""
+    """A bar that is filled by what has run to its end. Its label has the count of every state."""
     present = {state: count for state, count in counts.items() if count}
     label = ", ".join(f"{count:,} {state}" for state, count in present.items()) or "No jobs"
     narrowest = sum(present.values()) / 100  # so that a single job still shows
     widths = {state: max(count, narrowest) for state, count in present.items()}
-    return _bar(label, [(state, width / sum(widths.values())) for state, width in widths.items()])
+    whole = sum(widths.values())
+    return _bar(label, [(state, width / whole) for state, width in widths.items() if state in _DONE])
 
 
 @register.simple_tag

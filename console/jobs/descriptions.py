@@ -16,6 +16,7 @@ from scheduler.jobs import deferral
 from scheduler.jobs.ads import JobAd
 from scheduler.models import Job, State
 from scheduler.models.jobs import ACTIVE
+from scheduler.models.submissions import Universe
 from scheduler.submit.previews import as_typed
 
 _HOLD_CAUSES: dict[int, str] = {
@@ -85,7 +86,7 @@ def command(ad: JobAd) -> str:
 
 def run_seconds(job: Job) -> float:
     """The wall time of all the job's runs, including the present one."""
-    if job.state in ACTIVE and job.started_at:
+    if job.state in ACTIVE and job.started_at and job.deadline is None:
         return job.wall_seconds + time.time() - job.started_at
     return job.wall_seconds
 
@@ -99,10 +100,14 @@ def note(job: Job, controlled: bool) -> str:
     """The table's Note for a job. For one that the viewer does not control, at most where it runs."""
     if controlled and (moment := due(job)):
         return f"Due {text.relative(time.time() - moment)}"
+    if job.cluster.universe == Universe.SCHEDULER and not (controlled and job.state == State.HELD):
+        return "A DAG's controller, which is not counted as a job"
     if job.state in ACTIVE:
         return job.host.rpartition("@")[2]
     if not controlled:
         return ""
+    if job.state == State.IDLE and not job.in_queue:
+        return "Kept back by max_idle or max_materialize"
     if job.state == State.COMPLETED:
         return capfirst(ending(job.exit_code, job.exit_signal)) if job.failed else ""
     if job.state == State.UNKNOWN:

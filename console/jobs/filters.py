@@ -20,6 +20,7 @@ from caraway.language.old_strings import from_old
 from console.common.forms import PageForm, pool_field
 from scheduler import db
 from scheduler.accounts import access
+from scheduler.jobs import counts
 from scheduler.jobs.selection import Scope, Selection, candidates
 from scheduler.models import Cluster, Dag, State, Submission, User
 from scheduler.models.attached import is_own_pool
@@ -31,13 +32,12 @@ UNFINISHED = (State.IDLE, State.RUNNING, State.SUSPENDED, State.HELD)
 STATES: dict[str, tuple[State, ...]] = {
     "": (),
     "queue": UNFINISHED,
-    **{state.word: (state,) for state in UNFINISHED},
+    **{state.word: counts.STATES_OF[state.word] for state in UNFINISHED},
     "history": FINISHED,
-    "completed": (State.COMPLETED,),
-    "failed": (State.COMPLETED,),
-    "removed": (State.REMOVED,),
-    "unknown": (State.UNKNOWN,),
+    **{word: counts.STATES_OF[word] for word in counts.FINISHED_WORDS},
 }
+"""For each tab, the values of JobStatus that its jobs may have."""
+_SEVERAL_WORDS = {"": counts.WORDS, "queue": counts.UNFINISHED_WORDS, "history": counts.FINISHED_WORDS}
 _SUBMIT_SLACK_SECONDS = 600  # clusters take their ids in order of time, give or take a slow submit
 _DATE_RANGE = [  # the first and the last year overflow when they are shown in another time zone
     MinValueValidator(datetime(2, 1, 1, tzinfo=UTC)),
@@ -142,6 +142,16 @@ class JobFilter:
         return STATES[self.state]
 
     @property
+    def words(self) -> tuple[str, ...]:
+        """The states, as users see them, that its jobs may have."""
+        return _SEVERAL_WORDS.get(self.state, (self.state,))
+
+    @property
+    def lists_controllers(self) -> bool:
+        """The tab of one state lists just what is counted under it, and no count has a DAG's controller."""
+        return self.state in _SEVERAL_WORDS or bool(self.cause)
+
+    @property
     def unfinished(self) -> bool:
         """Whether it matches only jobs that have not finished."""
         return bool(self.states) and set(self.states) <= set(UNFINISHED)
@@ -188,8 +198,7 @@ class JobFilter:
             # PostgreSQL's statistics are mostly of history, so it would also expect too few rows otherwise.
             others = [state for state in State if state not in self.states]
             jobs = jobs.exclude(In(db.unindexed("state"), others))
-        if self.state == "failed":
-            jobs = only_controlled(self.user, jobs.filter(failed=True))
+        jobs = self.within_tab(jobs)
         if self.cause == "loop":
             jobs = only_controlled(self.user, jobs.filter(looping=True, in_queue=True))
         elif self.cause:
@@ -197,9 +206,14 @@ class JobFilter:
             jobs = only_controlled(self.user, jobs.filter(hold_code=code, hold_subcode=subcode))
         return jobs
 
+    def within_tab(self, jobs: JobQuerySet) -> JobQuerySet:
+        """Apply all that the tab asks for, other than its `states`."""
+        jobs = counts.with_word(jobs, self.state)
+        return jobs if self.lists_controllers else counts.without_controllers(jobs)
+
     def _skip_to_first_match(self, jobs: JobQuerySet) -> JobQuerySet:
         """Skip the jobs before the first submission whose totals show a job in one of these states."""
-        has_such_jobs = Q(*((f"{state.word}__gt", 0) for state in self.states), _connector=Q.OR)
+        has_such_jobs = Q(*((f"{word}__gt", 0) for word in self.words), _connector=Q.OR)
         with_controllers = Exists(
             Dag.objects.filter(submission=OuterRef("id"))
         )  # totals omit DAGs' controllers
@@ -213,7 +227,7 @@ class JobFilter:
         if self.unfinished:
             found = found.unfinished()
         if self.state == "failed":
-            found = found.filter(access.controlled_by(self.user), failed__gt=0)
+            found = found.filter(failed__gt=0)
         if self.owner:
             found = found.filter(owner__in=self._owners())
         return found.filter(id=self.submission) if self.submission else found.in_pool(self.pool)

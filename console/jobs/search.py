@@ -7,19 +7,20 @@ take that one, and a scan ends when the browser stops asking.
 from __future__ import annotations
 
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Any
 
 from django import forms
-from django.db.models import Q, Sum
+from django.db.models import Q
 
 from caraway.language.values import Value, display
 from console.common.forms import PageForm, key_field
 from console.jobs.filters import BY_ID, JobFilter
 from scheduler import db
-from scheduler.jobs import queries
+from scheduler.jobs import counts, queries
 from scheduler.jobs.queries import Batch
 from scheduler.jobs.reader import Reader
 from scheduler.models import Job, State
@@ -131,8 +132,10 @@ def find(job_filter: JobFilter, after: int | None, so_far: Found) -> Found:
 def _indexed(job_filter: JobFilter, after: int | None) -> list[int]:
     """A page of keys, found by SQL alone. No index orders several states by id, so each takes a query."""
     descending = job_filter.sort == "-id"
-    base_filter = replace(job_filter, state="") if job_filter.uses_state_index else job_filter
-    jobs = base_filter.candidates("all")
+    if job_filter.uses_state_index:
+        jobs = job_filter.within_tab(replace(job_filter, state="").candidates("all"))
+    else:
+        jobs = job_filter.candidates("all")
     if after is not None:
         jobs = db.resumed(jobs, Q(id__lt=after) if descending else Q(id__gt=after))
     keys = jobs.order_by(job_filter.sort).values_list("id", flat=True)
@@ -183,9 +186,19 @@ def _rank(value: Value, descending: bool) -> tuple[int, Any]:
 
 
 def size_of(job_filter: JobFilter) -> int:
-    """How many jobs match the states, owner and submission. It sums submissions' totals, and reads no job."""
-    columns = (
-        ["failed"] if job_filter.state == "failed" else [state.word for state in job_filter.states or State]
-    )
-    sums = job_filter.submissions().aggregate(*map(Sum, columns))
-    return sum(total or 0 for total in sums.values())
+    """How many rows match the states, owner and submission, from the totals of submissions.
+
+    Over the history of many submissions it is an estimate, which has pruned jobs and lacks DAGs' controllers.
+    """
+    submissions = job_filter.submissions()
+    if job_filter.submission:
+        submission = submissions.first()
+        found = counts.of_submission(submission) - counts.pruned_from(submission) if submission else Counter()
+    else:
+        found = counts.summed(submissions)
+    size = sum(found[word] for word in job_filter.words)
+    if job_filter.lists_controllers and (job_filter.submission or job_filter.unfinished):
+        controllers = counts.only_controllers(Job.objects.published(), submissions)
+        states = controllers.values_list("state", flat=True)
+        size += sum(state in (job_filter.states or State) for state in states)
+    return size

@@ -10,7 +10,8 @@ from django.utils.safestring import SafeString
 
 from console.common.tags import badge
 from scheduler.accounts import access
-from scheduler.models import Job, State
+from scheduler.jobs import counts
+from scheduler.models import Job
 from scheduler.negotiation import why
 from scheduler.negotiation.planner.plan import Cause
 from scheduler.negotiation.why import words
@@ -30,7 +31,7 @@ _ADMIN_LINKS = {
 def why_waiting(context: template.Context, job: Job) -> dict[str, Any]:
     """The card that says why a job waits. Empty unless the job is idle and the user controls it."""
     user = context["request"].user
-    if job.state != State.IDLE or not access.controls(user, job.owner_id):
+    if counts.state_of(job) != "idle" or not access.controls(user, job.owner_id):
         return {}
     source = sources.of_job(job)
     explanation = source.explain(user, job)
@@ -55,4 +56,4 @@ def listed(names: list[str]) -> str:
 
 @register.simple_tag
 def job_badge(job: Job) -> SafeString:
-    return badge("failed" if job.failed else job.state_word)
+    return badge(counts.state_of(job))

@@ -6,6 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import fmean
 from typing import NamedTuple
 
@@ -23,8 +24,9 @@ from console.dags.pages.section import dag_context
 from console.jobs.pages.table import errors_beside_the_filter, table_context
 from console.live.pages import Context, PageRequest, live_page
 from scheduler.accounts import access
-from scheduler.dags.overview import states_of
+from scheduler.dags.overview import held_dags, states_of
 from scheduler.files import stored_files
+from scheduler.jobs import counts
 from scheduler.maintenance import retention
 from scheduler.models import Cluster, Job, State, Submission, User
 from scheduler.models.jobs import job_key
@@ -37,11 +39,11 @@ _ACTION_ICONS = {"hold": "pause", "release": "play", "remove": "x"}
 _FAILED = (
     Submission.objects.filter(failed__gt=0).values("id").union(failures.failed_dags().values("submission"))
 )
-_DAG_STATES = {"held": "held", "succeeded": "completed", "failed": "failed", "removed": "removed"}
+_HELD = Q(held__gt=0) | Q(id__in=held_dags().values("submission"))
 TABS = {
     "": ("All", Q()),
     "active": ("Active", Q(finished_at=None)),
-    "held": ("Held", Q(finished_at=None, held__gt=0)),
+    "held": ("Held", Q(_HELD, finished_at=None)),
     "failed": ("Failed", Q(id__in=_FAILED)),
     "finished": ("Finished", Q(finished_at__isnull=False)),
 }
@@ -76,14 +78,24 @@ class Summary:
     seconds_left: float | None
     dag_state: str | None = None
 
-    @property
+    @cached_property
+    def by_state(self) -> dict[str, int]:
+        return dict(counts.of_submission(self.submission))  # a template would read a Counter's `items` as 0
+
+    @cached_property
     def state(self) -> str:
-        """The one state that best stands for all its jobs."""
-        if self.dag_state in _DAG_STATES:
-            return _DAG_STATES[self.dag_state]
-        states = ("running", "idle", "held", "suspended", "controllers", "failed", "unknown", "completed")
-        state = next((state for state in states if getattr(self.submission, state)), "removed")
-        return "running" if state == "controllers" else state
+        return counts.state_of_submission(self.submission, self.dag_state)
+
+    @property
+    def state_label(self) -> str:
+        is_partly_removed = self.state == "removed" and self.done and not self.dag_state
+        return "Partly removed" if is_partly_removed else self.state.capitalize()
+
+    @property
+    def tally(self) -> list[tuple[str, int, bool]]:
+        """Each state with its count, and whether history still has all of those jobs."""
+        pruned = counts.pruned_from(self.submission)
+        return [(state, count, not pruned[state]) for state, count in self.by_state.items()]
 
     @property
     def actions(self) -> list[Action]:
@@ -106,7 +118,8 @@ class Summary:
 
     @property
     def done(self) -> int:
-        return self.submission.completed + self.submission.removed + self.submission.unknown
+        """The jobs that ran to their end, with success or not."""
+        return self.submission.completed
 
     @property
     def seconds_taken(self) -> float:
@@ -204,8 +217,6 @@ def submission(request: PageRequest, id: int) -> Context:
     context = table_context(request, submission=found.id, sort="id")
     context |= dag_context(request, found)
     context |= _rerun_context(request.user, found)
-    if summary.dag_state:
-        context["total"] = None  # it would leave out the DAG's controllers, which the table lists
     # A lambda is called only if the template that is being rendered uses it
     return context | {
         "submission": found,

@@ -12,15 +12,6 @@ from scheduler.remote import sources
 register = template.Library()
 
 
-@register.filter
-def outcomes(submission: Submission) -> dict[str, int]:
-    """Its totals in the order of a progress bar, with the failed set apart from the completed."""
-    counts = submission.totals | {"failed": submission.failed}
-    counts["completed"] -= submission.failed
-    order = ("completed", "failed", "removed", "unknown", "running", "suspended", "held", "idle")
-    return {state: counts[state] for state in order if counts.get(state)}
-
-
 @register.inclusion_tag("submissions/_why_waiting.html", takes_context=True)
 def waiting_summary(context: template.Context, submission: Submission) -> dict[str, Any]:
     return {

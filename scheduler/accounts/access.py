@@ -18,7 +18,7 @@ SUMMARY_ATTRIBUTES = frozenset(
         "EnteredCurrentStatus", "JobBatchName", "JobCurrentStartDate", "JobPrio", "JobStartDate", "JobStatus",
         "JobUniverse", "MyType", "Owner", "ProcId", "QDate", "RemoteHost", "RemoteWallClockTime",
         "RequestCpus", "RequestDisk", "RequestGPUs", "RequestMemory", "ServerTime", "ShadowBday",
-        "TotalSubmitProcs", "User",
+        "ShownState", "TotalSubmitProcs", "User",
     )
 )  # fmt: skip
 """The only attributes of another user's job that a constraint, a sort or a column can read."""

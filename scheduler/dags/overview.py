@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from django.db.models import Exists, OuterRef, QuerySet
+
 from scheduler.dags.attempts import outcome_of, tally_of
 from scheduler.dags.counts import count_nodes
 from scheduler.models import Dag, Job, Node, State
-from scheduler.models.jobs import job_key
+from scheduler.models.jobs import PROCS_PER_CLUSTER, job_key
 
 GROUPS = {
     "done": (Node.State.DONE,),
@@ -33,6 +35,12 @@ def states_of(submissions: Iterable[int]) -> dict[int | None, str]:
     dags = list(runs.only("submission", "controller", "phase", "status", "exit_code", "ended_at"))
     held = _held_controllers(dag for dag in dags if dag.ended_at is None)
     return {dag.submission_id: _state(dag, dag.controller_id in held) for dag in dags}
+
+
+def held_dags() -> QuerySet[Dag]:
+    """The top-level DAGs whose controllers are held."""
+    is_held = Exists(Job.objects.filter(id=OuterRef("controller") * PROCS_PER_CLUSTER, state=State.HELD))
+    return Dag.objects.filter(is_held, ended_at=None, parent=None)
 
 
 def _held_controllers(dags: Iterable[Dag]) -> set[int]:

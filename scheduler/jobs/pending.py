@@ -18,7 +18,8 @@ from scheduler import db, signals
 from scheduler.config.site_rules import site_has_rules
 from scheduler.db import by_id, create
 from scheduler.jobs import dag_marks
-from scheduler.models import Cluster, Event, Job, Run, State, Submission
+from scheduler.jobs.counts import STATUS_WORDS
+from scheduler.models import Cluster, Event, Job, Run, Submission
 from scheduler.models.jobs import job_label
 
 _events_log = logging.getLogger("scheduler.events")
@@ -26,7 +27,6 @@ _events_log = logging.getLogger("scheduler.events")
 EVENT_COLUMNS = ("at", "kind", "job_id", "cluster_id", "state", "actor", "reason", "data", "logged_by_id")
 EventRow = tuple[float, str, int | None, int, int, str, str, str, int | None]
 
-STATE_WORDS = {state.value: state.word for state in State}
 _JSON_COLUMNS = ("attributes", "holds_by_code")
 _NEXT_VERSION = "version = version + 1"
 _MANY_EQUIVALENTS = 20  # from this many, equivalent jobs are written by a statement of their own
@@ -130,5 +130,5 @@ class PendingWrites:
 def _log(events: list[tuple[Any, ...]]) -> None:
     for _, kind, key, cluster, state, actor, reason, *_ in events:
         job = key and job_label(key)
-        facts = {"event": kind, "job": job, "cluster": cluster, "state": STATE_WORDS[state], "actor": actor}
+        facts = {"event": kind, "job": job, "cluster": cluster, "state": STATUS_WORDS[state], "actor": actor}
         _events_log.info("%s %s", job or cluster, kind, extra=facts | {"reason": reason})

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
-from django.db.models import Count, F, Q, Sum
+from django.db.models import Count, Q, Sum
 
 from caraway.errors import BadInput
 from caraway.language import classads
@@ -18,12 +18,12 @@ from caraway.language.values import Ad
 from scheduler import db
 from scheduler.accounts import access
 from scheduler.jobs.ads import whole_ad
+from scheduler.jobs.counts import WAITS_IN_SLOT, only_controllers
 from scheduler.jobs.ledger import with_clusters
 from scheduler.jobs.reader import Reader, Row, text_length
 from scheduler.jobs.selection import Selection, candidates, find_job
 from scheduler.models import Cluster, Job, State, Submission, User
-from scheduler.models.jobs import FINISHED, PROCS_PER_CLUSTER, JobQuerySet
-from scheduler.models.submissions import Universe
+from scheduler.models.jobs import FINISHED, JobQuerySet
 
 BATCH = 5000  # jobs that a scan reads at once
 GROWTH = 4  # the factor by which a scan's batches grow
@@ -203,7 +203,7 @@ def visible_ad(user: User, job: Job) -> Ad:
 
 
 def totals(user: User, selection: Selection) -> dict[str, int]:
-    """How many of the selected jobs are in each state."""
+    """How many of the selected jobs have each JobStatus, as condor_q counts them."""
     jobs = candidates(selection, user)
     counts = Counter[int]()
     if selection.constraint:
@@ -231,6 +231,7 @@ def _count_from_totals(jobs: JobQuerySet, owner: User | None) -> Counter[int]:
     """Count the queue without reading it, by adding up the totals of unfinished submissions.
 
     DAG controllers, and finished jobs that are still in the queue, are not in those, and are counted apart.
+    So are deferred jobs that wait in their slots, which those count as idle.
     """
     unfinished = Submission.objects.unfinished().filter(Q(owner=owner) if owner else Q(), pool=None)
     states = [state for state in State if state not in FINISHED]
@@ -242,7 +243,9 @@ def _count_from_totals(jobs: JobQuerySet, owner: User | None) -> Counter[int]:
         ).values()
         counts = Counter({state.value: count or 0 for state, count in zip(states, sums, strict=True)})
         if controllers:
-            dags = Cluster.objects.filter(submission__in=unfinished, universe=Universe.SCHEDULER)
-            keys = dags.values_list(F("id") * PROCS_PER_CLUSTER)  # a controller is its cluster's only job
-            counts += _count_by_state(jobs.filter(id__in=keys).exclude(state__in=FINISHED))
+            counts += _count_by_state(only_controllers(jobs, unfinished).exclude(state__in=FINISHED))
+        if counts[State.IDLE]:
+            in_slots = jobs.filter(id__in=Job.objects.filter(WAITS_IN_SLOT).values("id")).count()
+            counts[State.IDLE] -= in_slots
+            counts[State.RUNNING] += in_slots
         return counts + _count_by_state(jobs.lingering())

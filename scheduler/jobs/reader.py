@@ -23,7 +23,8 @@ from caraway.language.expression_guards.limits import SHORT_VALUE
 from caraway.language.values import ERROR, Ad, Expr, Value, constant, is_true, literal, lowered
 from scheduler import db
 from scheduler.accounts import access
-from scheduler.jobs.ads import DERIVED
+from scheduler.jobs import counts
+from scheduler.jobs.ads import DERIVED, Derived
 from scheduler.models import Cluster, Job, User
 from scheduler.models.jobs import PROCS_PER_CLUSTER, job_key
 
@@ -34,6 +35,8 @@ Texts = list[str | None]
 
 MAX_SECONDS = 10  # for one batch of rows
 MAX_BUILT_TEXT = 100_000_000  # characters that expressions may produce for one batch
+_SHOWN_STATE = Derived(counts.COLUMN, ("state", "deadline", "failed"), counts.word_for)
+_FROM_COLUMNS = {**DERIVED, _SHOWN_STATE.name.lower(): _SHOWN_STATE}
 _decode_ads = msgspec.json.Decoder(list[dict[str, str]]).decode
 _decode_ad = msgspec.json.Decoder(dict[str, str]).decode
 
@@ -137,7 +140,7 @@ class Reader:
         """Add the columns that these attributes need to the next fetch, and return whether any is new."""
         before = len(self._columns)
         for name in names:
-            columns = DERIVED[name].columns if name in DERIVED else ("stored",)
+            columns = _FROM_COLUMNS[name].columns if name in _FROM_COLUMNS else ("stored",)
             for column in columns:
                 if column not in self._columns:
                     self._columns.append(column)
@@ -162,7 +165,7 @@ class Reader:
         ]
 
     def _derived(self, name: str, rows: list[Row]) -> list[Value]:
-        derived = DERIVED[name]
+        derived = _FROM_COLUMNS[name]
         indexes = [self._columns.index(column) for column in derived.columns]
         columns = [map(itemgetter(index), rows) for index in indexes]
         return self._masked(name, rows, list(map(derived.compute, *columns)))
@@ -170,7 +173,7 @@ class Reader:
     def _texts(self, name: str, rows: list[Row]) -> Texts:
         if self._add_columns([name]):
             raise _ColumnsMissing
-        if name in DERIVED:
+        if name in _FROM_COLUMNS:
             return [None if value is None else literal(value) for value in self._derived(name, rows)]
         if self._stored is None or self._stored.rows is not rows:
             self._stored = _StoredAttributes(rows, self._columns.index("stored"), self._clusters)
@@ -182,7 +185,7 @@ class Reader:
         return [text or "undefined" for text in self._texts(expression.lower(), rows)]
 
     def _evaluate(self, expression: str, rows: list[Row]) -> list[Value]:
-        if expression.lower() in DERIVED:
+        if expression.lower() in _FROM_COLUMNS:
             return self._derived(expression.lower(), rows)
         if expression.lower() in classads.own_references(expression) - {"currenttime"}:  # a bare name
             column = self._texts(expression.lower(), rows)
@@ -205,7 +208,7 @@ class Reader:
             for text in filterfalse(str.isdigit, defined):
                 if len(text) > SHORT_VALUE or isinstance(constant(text), Expr):
                     costly.add(text)
-                    if name not in DERIVED:
+                    if name not in _FROM_COLUMNS:
                         to_read += classads.own_references(text)
             self._check_time()
         return inputs, costly

@@ -12,8 +12,8 @@ from typing import Unpack
 from caraway.errors import Conflict
 from scheduler import db, signals
 from scheduler.jobs.columns import JobColumns, RunColumns
+from scheduler.jobs.counts import STATUS_WORDS, total_for
 from scheduler.jobs.ledger import Ledger
-from scheduler.jobs.pending import STATE_WORDS
 from scheduler.jobs.transitions import Move, next_state
 from scheduler.models import Cluster, Event, Job, Run, State
 from scheduler.models.events import NOT_IN_USER_LOGS
@@ -25,11 +25,14 @@ _IGNORED_BY_DAGS = frozenset({Event.Kind.SUBMITTED, Event.Kind.MATCHED})
 
 def update(ledger: Ledger, job: Job, **columns: Unpack[JobColumns]) -> None:
     """Set columns of a job, leaving its state as it is."""
-    if "left_at" in columns and job.cluster.universe == Universe.SCHEDULER:
-        count_job(ledger, job, -1)  # whether a removed controller is counted depends on `left_at`
-        job.left_at = columns["left_at"]
+    controller_leaves = "left_at" in columns and job.cluster.universe == Universe.SCHEDULER
+    deferral_ends = job.deadline is not None and "deadline" in columns
+    if controller_leaves or deferral_ends:  # either may change which total counts the job
+        count_job(ledger, job, -1)
+        _set(ledger, job, columns)
         count_job(ledger, job, +1)
-    _set(ledger, job, columns)
+    else:
+        _set(ledger, job, columns)
     lost_its_run = "run_id" in columns and columns["run_id"] is None
     if "left_at" in columns or lost_its_run:
         ledger._pending.changed_clusters[job.cluster_id] = job.cluster
@@ -102,14 +105,14 @@ def count_job(ledger: Ledger, job: Job, step: int) -> None:
         winding_up = job.state == State.REMOVED and job.left_at is None  # its FINAL node may be yet to run
         totals["controllers"] += step * (job.state not in FINISHED or winding_up)
     else:
-        totals[STATE_WORDS[job.state]] += step
+        totals[total_for(job.state, job.deadline)] += step
         totals["failed"] += step * job.failed
 
 
 def count_cluster(ledger: Ledger, cluster: Cluster, jobs_by_state: Counter[int]) -> None:
     """Add the jobs of a new cluster to its submission's totals."""
     for state, count in jobs_by_state.items():
-        column = "controllers" if cluster.universe == Universe.SCHEDULER else STATE_WORDS[state]
+        column = "controllers" if cluster.universe == Universe.SCHEDULER else STATUS_WORDS[state]
         ledger._pending.totals[cluster.submission_id][column] += count
 
 

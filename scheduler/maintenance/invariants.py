@@ -9,6 +9,7 @@ from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet, Subquery, 
 
 from scheduler import db
 from scheduler.dags.invariants import dag_violations
+from scheduler.jobs.counts import total_for
 from scheduler.models import AutoCluster, Cluster, Event, Job, Run, Slot, State, Submission
 from scheduler.models.jobs import ACTIVE, FINISHED, job_label
 from scheduler.models.runs import HAS_PREFETCHED_RUN
@@ -93,12 +94,14 @@ def _slots_are_not_shared_wrongly() -> Iterator[str]:
 
 def _totals_add_up() -> Iterator[str]:
     counted: defaultdict[int, Counter[str]] = defaultdict(Counter)
-    groups = Job.objects.published().values_list("submission", "state", "failed", "cluster__universe")
-    for submission, state, failed, universe, count in groups.annotate(Count("id")).order_by():
+    groups = Job.objects.published().values_list(
+        "submission", "state", "deadline", "failed", "cluster__universe"
+    )
+    for submission, state, deadline, failed, universe, count in groups.annotate(Count("id")).order_by():
         if universe == Universe.SCHEDULER:
             counted[submission]["controllers"] += count * (state not in FINISHED)
         else:
-            counted[submission].update({State(state).word: count, "failed": count * failed})
+            counted[submission].update({total_for(state, deadline): count, "failed": count * failed})
     ending_controllers = Job.objects.filter(
         cluster__universe=Universe.SCHEDULER, state=State.REMOVED, left_at=None
     )

@@ -13,6 +13,7 @@ from msgspec import Struct
 from caraway.protocol.hold_codes import HoldCode
 from scheduler.dags import overview, rescue
 from scheduler.dags.attempts import describe_exit, outcome_of
+from scheduler.jobs import counts
 from scheduler.models import Dag, Job, Node, State, Submission
 from scheduler.models.jobs import job_label
 
@@ -53,11 +54,8 @@ def unwanted_holds(submission: Submission) -> QuerySet[Job]:
 def summarize(submission: Submission) -> Summary:
     dag = rescue.latest_run(submission)
     outcome = _outcome(submission, dag) if submission.finished_at else None
-    counts = submission.totals | {
-        "completed": submission.completed - submission.failed,
-        "failed": submission.failed,
-    }
-    tally = ", ".join(f"{count:,} {state}" for state, count in counts.items() if count) or "no jobs"
+    by_state = counts.of_submission(submission)
+    tally = ", ".join(f"{count:,} {state}" for state, count in by_state.items()) or "no jobs"
     headline = "was removed in part" if outcome == "removed" and submission.completed else _HEADLINES[outcome]
     plain = {name: getattr(submission, name) for name in ("id", "name", "totals", "failed")}
     problems = [*_holds(submission), *(_failed_nodes(dag) if dag else _failed_jobs(submission))]
@@ -80,18 +78,17 @@ def _outcome(submission: Submission, dag: Dag | None) -> str:
     """A DAG's outcome is its own. It can succeed by retrying failed jobs, or fail by a script alone."""
     if dag:
         return overview.state_of(dag) if dag.ended_at else "removed"
-    if submission.failed:
-        return "failed"
-    return "removed" if submission.removed else "succeeded"
+    state = counts.state_of_submission(submission)
+    return state if state in ("failed", "removed") else "succeeded"
 
 
 def _commonest_causes(jobs: QuerySet[Job], *cause: str) -> list[tuple[str, Job]]:
     """Group the jobs by the `cause` columns. Returns a label and the first job of each large group."""
     groups = jobs.values(*cause).annotate(count=Count("id"), first=Min("id")).order_by("-count", "first")
-    counts = {group["first"]: group["count"] for group in groups[:MAX_PROBLEMS_SHOWN]}
-    firsts = Job.objects.in_bulk(counts)
+    sizes = {group["first"]: group["count"] for group in groups[:MAX_PROBLEMS_SHOWN]}
+    firsts = Job.objects.in_bulk(sizes)
     causes = []
-    for key, count in counts.items():
+    for key, count in sizes.items():
         others = f" and {count - 1:,} more" if count > 1 else ""
         causes.append((f"Job {job_label(key)}{others}", firsts[key]))
     return causes

@@ -12,7 +12,7 @@ LISTS = {
     "/?span=month": 19,
     "/submissions/": 5,
     "/jobs/": 6,
-    "/jobs/?state=queue": 10,
+    "/jobs/?state=queue": 11,
     "/jobs/?state=history&columns=Size,ExitCode": 9,
     "/jobs/?constraint=Size>2&sort=Size": 8,
     "/machines/": 6,
@@ -22,7 +22,7 @@ LISTS = {
     "/search/?q=mix": 8,
 }
 DETAILS = {
-    "/submissions/1/": 24,
+    "/submissions/1/": 25,
     "/jobs/1.1/": 8,
     "/jobs/1.2/": 9,
     "/jobs/1.4/": 8,

@@ -15,7 +15,7 @@ from console.common.rest.wire import Cursor, Input, JsonValue, Key, Moment, Outp
 from console.jobs.warnings import warnings_for
 from scheduler import waits
 from scheduler.execution import user_logs
-from scheduler.jobs import queries
+from scheduler.jobs import counts, queries
 from scheduler.jobs.ads import whole_ad
 from scheduler.jobs.selection import Scope, Selection
 from scheduler.models import Job
@@ -32,6 +32,7 @@ class Selected(Input):
     owners: list[str] = []
     mine: bool = False
     states: list[StateWord] = []
+    """By JobStatus, as condor_q selects. For a state as pages show it, constrain `ShownState`."""
     submission: Key | None = None
     since: Moment | None = None
     until: Moment | None = None
@@ -60,6 +61,8 @@ class JobQuery(Selected):
 class JobDetails(Output):
     id: str
     state: StateWord
+    failed: bool
+    """It is completed, and did not succeed."""
     submission: int
     attributes: dict[str, JsonValue]
     warnings: list[str]
@@ -93,6 +96,7 @@ def _json_rows(rows: Sequence[Sequence[Any]]) -> list[tuple[Any, ...]]:
 
 @router.post("/jobs/totals", response=Totals, auth=QUERY)
 def count_jobs(request: ApiRequest, selected: Body[Selected] = Selected()) -> dict[str, int]:  # noqa: B008
+    """Counts by JobStatus, as condor_q gives them. They include DAGs' controllers."""
     return queries.totals(request.user, selected.selection())
 
 
@@ -105,5 +109,6 @@ def get_job(request: ApiRequest, job_id: str) -> HttpResponse:
 def job_details(request: ApiRequest, job: Job) -> HttpResponse:
     waits.before_answering(user_logs.catch_up(request.user))
     attributes = {name: encodable(constant(text)) for name, text in whole_ad(job).items()}
-    facts = {"id": job.label, "state": job.state_word, "submission": job.submission_id}
+    state = counts.total_for(job.state, job.deadline)
+    facts = {"id": job.label, "state": state, "failed": job.failed, "submission": job.submission_id}
     return json_response(facts | {"attributes": attributes, "warnings": warnings_for(job)})

@@ -28,9 +28,9 @@ from console.jobs.forms import ACTIONS, ActionForm
 from console.live.pages import PageRequest
 from scheduler import waits
 from scheduler.accounts import access
+from scheduler.jobs import counts
 from scheduler.jobs.ads import JobAd
 from scheduler.jobs.queries import controlled_job
-from scheduler.models import State
 from scheduler.operations import actions
 from scheduler.operations.progress import Outcome, Progress, SavedProgress
 
@@ -69,11 +69,11 @@ def _matches_others(job_filter: JobFilter, own_count: int) -> bool:
 def _confirmation(request: PageRequest, action: str, job_filter: JobFilter) -> HttpResponse:
     wording = ACTIONS[action]
     keys: list[int] = []
-    states = Counter[int]()
+    states = Counter[str]()
     owners: set[str] = set()
     numbers: set[int] = set()
     for batch in search.batches(
-        job_filter, ["JobStatus", "Owner", *wording.reads], unfinished=not job_filter.ids
+        job_filter, [counts.COLUMN, "Owner", *wording.reads], unfinished=not job_filter.ids
     ):
         keys += batch.keys
         states.update(batch.values[0])
@@ -98,7 +98,7 @@ def _confirmation(request: PageRequest, action: str, job_filter: JobFilter) -> H
         "question": wording.question.format(subject),
         "wording": wording,
         "ticked": bool(job_filter.ids),
-        "states": [(State(state).word, number) for state, number in states.most_common()],
+        "states": states.most_common(),
         "total": count,
         "terms": terms,
         "unfiltered": unfiltered,

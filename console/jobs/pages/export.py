@@ -15,7 +15,7 @@ from console.common.spreadsheets import csv_text
 from console.jobs import search
 from console.jobs.filters import JobFilter
 from console.live.pages import PageRequest
-from scheduler.models import State
+from scheduler.jobs import counts
 from scheduler.models.jobs import job_label
 
 ATTRIBUTES = (
@@ -42,12 +42,10 @@ def export_jobs(request: PageRequest, kind: str) -> StreamingHttpResponse:
 
 
 def _rows(job_filter: JobFilter, attributes: Sequence[str]) -> Iterator[Rows]:
-    words = {state.value: state.word for state in State}
     for batch in search.batches(
-        job_filter, ["JobStatus", *attributes], newest_first=job_filter.sort == "-id"
+        job_filter, [counts.COLUMN, *attributes], newest_first=job_filter.sort == "-id"
     ):
-        states, *columns = batch.values
-        yield list(zip(map(job_label, batch.keys), map(words.get, states), *columns, strict=True))
+        yield list(zip(map(job_label, batch.keys), *batch.values, strict=True))
 
 
 def _csv(names: list[str], batches: Iterator[Rows]) -> Iterator[str]:

@@ -20,6 +20,7 @@ from console.jobs.filters import STATES, JobFilter, refuse_unknown
 from console.jobs.search import PAGE, Found, PositionForm
 from console.live.pages import Context, PageRequest, live_page
 from scheduler.accounts import access
+from scheduler.jobs import counts
 from scheduler.jobs.ads import JobAd
 from scheduler.jobs.ledger import with_clusters
 from scheduler.models import Job, Submission
@@ -79,7 +80,7 @@ def _rows(job_filter: JobFilter, keys: list[int]) -> list[Row]:
                 url=f"{jobs_url}{job.label}/" if controlled else "",
                 submission=submissions[job.submission_id],
                 submission_url=f"{submissions_url}{job.submission_id}/",
-                state="failed" if job.failed and controlled else job.state_word,
+                state=counts.state_of(job),
                 command=descriptions.command(JobAd(job))[:CELL_LENGTH] if controlled else "",
                 note=descriptions.note(job, controlled)[:CELL_LENGTH],
                 run_time=text.duration(seconds) if seconds else "",
@@ -99,7 +100,7 @@ def _headings(job_filter: JobFilter, query: QueryDict) -> Context:
 
     return {
         "job": heading("Job", "id"),
-        "state": heading("State", "JobStatus"),
+        "state": heading("State", counts.COLUMN),
         "submission": heading("Submission", "JobBatchName"),
         "owner": heading("Owner", "Owner"),
         "command": heading("Command", "Cmd"),

@@ -12,7 +12,7 @@ from django.db.models import QuerySet
 from caraway.errors import BadInput, Conflict
 from caraway.language.values import Ad, lowered
 from scheduler.accounts import access
-from scheduler.jobs import deferral
+from scheduler.jobs import counts, deferral
 from scheduler.jobs.ads import JobAd
 from scheduler.models import Job, Machine, State, User
 from scheduler.models.submissions import Universe
@@ -114,6 +114,9 @@ def _not_negotiated(job: Job) -> Explanation | None:
         return Explanation(Cause.THROTTLED, sentence)
     if job.cluster.universe == Universe.GRID:
         return Explanation(Cause.ELSEWHERE, _awaited_at_grid_resource(job))
+    if job.state == State.RUNNING:
+        sentence = f"It has the slot {job.host}, and waits there for its start time."
+        return Explanation(Cause.DEFERRED, sentence, due_at=deferral.start_time(JobAd(job)))
     if job.run and (job.run.is_prefetched or not job.run.stopping):  # or took its slot just now
         sentence = f"It is in line for {job.run.host}, behind jobs that should end at any moment."
         if not job.run.machine.connected:
@@ -160,8 +163,8 @@ def _explain_local(machine: Machine, owner: User, refusal: Refusal) -> Explanati
 def require_waiting(by: User, job: Job) -> None:
     """Raise unless the job is idle, and the user may be told why."""
     access.require_control(by, job)
-    if job.state != State.IDLE:
-        raise Conflict(f"Job {job.label} is not waiting: it is {job.state_word}.")
+    if (state := counts.state_of(job)) != "idle":
+        raise Conflict(f"Job {job.label} is not waiting: it is {state}.")
 
 
 def explain(by: User, job: Job) -> Explanation:

@@ -14,8 +14,9 @@ from django.db.models import Case, Count, Min, Q, QuerySet, Value, When
 from scheduler import db
 from scheduler.accounts import access
 from scheduler.db import by_id
+from scheduler.jobs import counts
 from scheduler.jobs.ledger import with_clusters
-from scheduler.models import AutoCluster, Cluster, Job, State, Submission, User
+from scheduler.models import AutoCluster, Cluster, Job, Submission, User
 from scheduler.models.jobs import job_label
 from scheduler.models.runs import HAS_PREFETCHED_RUN
 from scheduler.models.submissions import Universe
@@ -60,7 +61,7 @@ class _Tally:
 def _sentences(by: User, causes: dict[int, Cause]) -> dict[int, str]:
     """By job id. A job that has stopped waiting gets the title of the cause that it had."""
     explainer = Explainer(by)
-    idle = [job for job in with_clusters(by_id(Job, causes).values()) if job.state == State.IDLE]
+    idle = [job for job in with_clusters(by_id(Job, causes).values()) if counts.state_of(job) == "idle"]
     auto_clusters = by_id(AutoCluster, {job.auto_cluster_id for job in idle if job.auto_cluster_id})
     owners = by_id(User, {job.owner_id for job in idle})
     for job in idle:
@@ -99,11 +100,11 @@ def _refused(submission: Submission, clusters: QuerySet[Any, Any]) -> Iterator[t
     own = AutoCluster.objects.filter(owner=submission.owner_id)  # so that no other user's jobs are read
     jobs = Job.objects.filter(auto_cluster__isnull=False, auto_cluster__in=own, cluster__in=clusters)
     rows = jobs.values_list("auto_cluster").annotate(Count("id"), Min("id"))
-    counts = {auto_cluster_id: (count, first_job) for auto_cluster_id, count, first_job in rows}
-    for chunk in db.chunks(counts, 5000):
+    tallies = {auto_cluster_id: (count, first_job) for auto_cluster_id, count, first_job in rows}
+    for chunk in db.chunks(tallies, 5000):
         causes = AutoCluster.objects.filter(id__in=chunk).values_list("id", "refusal__cause")
         for auto_cluster_id, cause in causes:
-            count, first_job = counts[auto_cluster_id]
+            count, first_job = tallies[auto_cluster_id]
             yield Cause(cause or Cause.PENDING), count, first_job
 
 
@@ -112,12 +113,13 @@ def _not_negotiated(submission: Submission, clusters: QuerySet[Any, Any]) -> Ite
     cause_of_job = Case(
         When(in_queue=False, then=Value(Cause.THROTTLED.value)),
         When(cluster__universe=Universe.GRID, then=Value(Cause.ELSEWHERE.value)),
+        When(counts.WAITS_IN_SLOT, then=Value(Cause.DEFERRED.value)),
         When(HAS_PREFETCHED_RUN, then=Value(Cause.PREFETCHED.value)),
         When(Q(run__isnull=False), then=Value(Cause.STOPPING.value)),
         When(due_at__gt=time.time(), then=Value(Cause.DEFERRED.value)),
         default=Value(Cause.PENDING.value),
     )
-    jobs = submission.jobs.filter(state=State.IDLE, auto_cluster=None, cluster__in=clusters)
+    jobs = counts.with_word(submission.jobs.filter(auto_cluster=None, cluster__in=clusters), "idle")
     for cause, count, first_job in jobs.values_list(cause_of_job).annotate(Count("id"), Min("id")):
         yield Cause(cause), count, first_job
 

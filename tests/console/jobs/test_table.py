@@ -178,7 +178,7 @@ def test_exports_keep_formulas_and_escapes_harmless(ada, grid):
 
 def test_an_outsider_learns_nothing_by_filter_column_or_export_and_changes_nothing(client_of, outsider, busy):
     bob = client_of(outsider)
-    for query in ({"q": "disk is"}, {"constraint": "Size > 0"}, {"cause": "1.0"}, {"state": "failed"}):
+    for query in ({"q": "disk is"}, {"constraint": "Size > 0"}, {"cause": "1.0"}):
         assert labels(bob.get("/jobs/", query)) == []
     shown = [bob.get(address).text for address in ("/", "/jobs/?columns=HoldReason,Cmd", "/submissions/1/")]
     shown += [streamed(bob.get(f"/jobs/export.{kind}")) for kind in ("csv", "json")]

@@ -17,6 +17,8 @@ from tests.support.fake_pool import SLEEPER
 
 (_FILE,) = Path(migrations.__file__).parent.glob("*_correct_lost_jobs_and_seal_keys.py")
 correction = import_module(f"{migrations.__name__}.{_FILE.stem}")
+(_FILE,) = Path(migrations.__file__).parent.glob("*_count_deferred_jobs_as_idle.py")
+recount = import_module(f"{migrations.__name__}.{_FILE.stem}")
 BEFORE_RENAMING = SimpleNamespace(get_model=lambda _, name: {"Errand": AgentRequest}[name])
 
 
@@ -32,6 +34,15 @@ def test_keys_in_a_description_are_encrypted_however_its_json_is_spaced(grid, st
     assert "sesame" not in str(AgentRequest.objects.get().answer)
     correction.seal_descriptions(BEFORE_RENAMING, None)
     assert keys.unguarded(agent_requests.answers([key])[key].text) == text
+
+
+def test_a_deferred_job_that_was_counted_as_running_in_its_slot_becomes_idle(grid):
+    grid.join()
+    grid.submit(f"{SLEEPER}deferral_time = CurrentTime + 200 * ProcId\ndeferral_window = 100\nqueue 2")
+    grid.negotiate()
+    Submission.objects.update(idle=0, running=2)
+    recount.count_them_as_idle(apps, None)
+    assert Submission.objects.values_list("idle", "running").get() == (1, 1)
 
 
 def test_a_job_that_was_recorded_as_removed_for_want_of_history_becomes_unknown(grid, monkeypatch):
