@@ -12,11 +12,13 @@ from scheduler.accounts import keys
 from scheduler.jobs.ads import JobAd
 from scheduler.models import Job, RemoteCluster
 from scheduler.models.attached import ALL_POOLS
+from scheduler.models.jobs import job_key, schedd_of_key
 from scheduler.models.submissions import Universe
 from scheduler.remote.attached import health
 from scheduler.remote.grid.destinations import available
 
 register = template.Library()
+register.simple_tag(health.stale_schedd_ids)
 register.filter("ec2_keys_saved_at", keys.saved_at)
 
 # For each kind of grid resource: the title of the job's card, and the label of the resource's address
@@ -101,8 +103,20 @@ def pool_switch(context: template.Context, with_all: bool = False) -> str:
 
 
 @register.simple_tag(takes_context=True)
-def staleness(context: template.Context) -> str:
-    """A warning if the pool that is shown does not answer. Put it in a part of the page that is live."""
+def staleness(context: template.Context, job: Job | None = None) -> str:
+    """A warning if the pool that is shown does not answer. Put it in a part of the page that is live.
+
+    With a job, the schedds that do not have it are left out.
+    """
     name = shown_pool(context)
     daemons = health.stale(name) if name else []
+    if job:
+        daemons = [daemon for daemon in daemons if daemon.schedd_id in (None, schedd_of_key(job.id))]
     return render_to_string("remote/_stale.html", {"daemons": daemons}) if daemons else ""
+
+
+@register.filter
+def schedd_id(label: str) -> int:
+    """The id of the schedd that has job `label`, or 0 for a job of this pool."""
+    cluster, proc = map(int, label.split("."))
+    return schedd_of_key(job_key(cluster, proc))

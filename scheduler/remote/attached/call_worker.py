@@ -13,7 +13,7 @@ from caraway.language.old_strings import to_old
 from scheduler import db
 from scheduler.models import AttachedPool, Job, PoolOwner, RemoteCall, Schedd
 from scheduler.models.jobs import job_label
-from scheduler.remote.attached import credentials
+from scheduler.remote.attached import credentials, probes
 from scheduler.remote.attached.job_rows import MOST_ATTRIBUTES
 from scheduler.remote.attached.schedd_poll import PROJECTION, Progress, ScheddPoll, remote_keys
 from scheduler.remote.errors import RemoteError
@@ -83,10 +83,21 @@ def _test_connection(pool: AttachedPool) -> list[tuple[bool, str]]:
     return findings
 
 
+def _require_answering(schedd: Schedd) -> None:
+    """Raise Conflict if the schedd hangs. A request would hold up the worker, and might be done later."""
+    try:
+        if schedd.trouble:
+            raise Conflict(schedd.trouble)
+        probes.totals_of(schedd, credentials.client_of(schedd.pool))
+    except CarawayError as error:
+        raise Conflict(f"This was not tried. {error}") from None
+
+
 def _act(request: dict[str, Any]) -> dict[str, int]:
     """Act on one owner's jobs at one schedd, and mirror the result. Returns the refusals by cause."""
     keys = request["keys"]
     schedd = Schedd.objects.select_related("pool").get(id=request["schedd"])
+    _require_answering(schedd)
     client = credentials.client_of(schedd.pool, PoolOwner.objects.get(id=request["owner"]))
     poll = ScheddPoll(schedd, credentials.client_of(schedd.pool), Progress(since=1))  # not a first poll
     # A schedd that was made anew uses its numbers again, and the pool's token may act on anyone's job

@@ -25,6 +25,7 @@ class Daemon(NamedTuple):
     heard_at: float | None
     trouble: str
     """Why the last poll failed, if it did."""
+    schedd_id: int | None = None
 
     @property
     def is_stale(self) -> bool:
@@ -39,7 +40,8 @@ def read_daemons() -> list[Daemon]:
     for pool in pools:
         daemons.append(Daemon(pool.name, "", pool.mirrored, pool.heard_at, pool.trouble))
         for schedd in pool.schedds.all():
-            daemons.append(Daemon(pool.name, schedd.name, pool.mirrored, schedd.heard_at, schedd.trouble))
+            daemon = Daemon(pool.name, schedd.name, pool.mirrored, schedd.heard_at, schedd.trouble, schedd.id)
+            daemons.append(daemon)
     return daemons
 
 
@@ -62,6 +64,10 @@ def stale(pool_name: str) -> list[Daemon]:
     """The daemons of that pool, or of `all`, whose data may be out of date."""
     of_pool = [daemon for daemon in cached_daemons() if pool_name in (ALL_POOLS, daemon.pool)]
     return _without_implied([daemon for daemon in of_pool if daemon.is_stale])
+
+
+def stale_schedd_ids() -> set[int]:
+    return {daemon.schedd_id for daemon in cached_daemons() if daemon.schedd_id and daemon.is_stale}
 
 
 def failing() -> list[Daemon]:

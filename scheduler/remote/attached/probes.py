@@ -1,8 +1,13 @@
-"""Tries a daemon that has failed on a thread of its own, so that its time-outs delay no other's polls."""
+"""Finds out whether a daemon answers, so that one that hangs does not hold up the mirror's one worker.
+
+The worker gives a schedd little time for its first answer. A daemon that has failed is then tried on a thread
+of its own, with the full time-out.
+"""
 
 from __future__ import annotations
 
 import threading
+import time
 from functools import partial
 
 from django.core.cache import cache
@@ -12,10 +17,27 @@ from scheduler import background
 from scheduler.models import AttachedPool, Schedd
 from scheduler.remote.attached import credentials
 from scheduler.remote.htcondor import bindings_client
+from scheduler.remote.htcondor.bindings_client import TIMEOUT_SECONDS, BindingsClient
+from scheduler.remote.htcondor.foreign_ads import ForeignAd
 
 MOST_AT_ONCE = 4  # each probe has a process and a connection to the database
+SHORT_TIMEOUT_SECONDS = 5
 _KEPT_SECONDS = 120
 _limit = threading.Semaphore(MOST_AT_ONCE)
+
+
+def totals_of(schedd: Schedd, client: BindingsClient, patient: bool = False) -> ForeignAd:
+    """Ask the schedd for its totals. Call this before any request that may take long.
+
+    A schedd that has lately been slow gets the full time-out, or a large one could never be read.
+    """
+    slow_key = f"mirror:slow:{schedd.id}"
+    seconds = TIMEOUT_SECONDS if patient or cache.get(slow_key) else SHORT_TIMEOUT_SECONDS
+    began = time.monotonic()
+    totals = ForeignAd(client.call("summary", seconds, schedd=schedd.name))
+    if time.monotonic() - began > SHORT_TIMEOUT_SECONDS / 2:
+        cache.set(slow_key, True, timeout=_KEPT_SECONDS)
+    return totals
 
 
 def result(pool: AttachedPool, daemon: AttachedPool | Schedd) -> str | None:
@@ -23,7 +45,7 @@ def result(pool: AttachedPool, daemon: AttachedPool | Schedd) -> str | None:
 
     Returns its error, an empty string if the daemon answered, or None until it is done.
     """
-    schedd = daemon.name if isinstance(daemon, Schedd) else ""
+    schedd = daemon if isinstance(daemon, Schedd) else None
     result_key = f"mirror:probe:{pool.id}:{daemon.id if schedd else ''}"
     begun_key = f"{result_key}:begun"
     if cache.add(begun_key, True, timeout=_KEPT_SECONDS):
@@ -34,13 +56,13 @@ def result(pool: AttachedPool, daemon: AttachedPool | Schedd) -> str | None:
     return error
 
 
-def _probe(result_key: str, pool: AttachedPool, schedd: str) -> None:
+def _probe(result_key: str, pool: AttachedPool, schedd: Schedd | None) -> None:
     message = ""
     with _limit:
         try:
             client = credentials.client_of(pool)
             if schedd:
-                client.call("summary", schedd=schedd)
+                totals_of(schedd, client, patient=True)
             else:
                 client.call("schedds")
         except CarawayError as error:

@@ -23,7 +23,7 @@ from scheduler import db
 from scheduler.models import Job, RemoteCluster, Schedd, State
 from scheduler.models.jobs import PROCS_PER_CLUSTER, job_key, keys_of_schedd
 from scheduler.remote import watched_jobs
-from scheduler.remote.attached import job_rows
+from scheduler.remote.attached import job_rows, probes
 from scheduler.remote.attached.job_rows import RemoteName
 from scheduler.remote.htcondor.bindings_client import BindingsClient
 from scheduler.remote.htcondor.foreign_ads import ForeignAd
@@ -84,7 +84,7 @@ class ScheddPoll:
     def run(self) -> None:
         progress = self._progress
         now = time.time()
-        totals = ForeignAd(self._client.call("summary", schedd=self._schedd.name))
+        totals = probes.totals_of(self._schedd, self._client)
         has_all_changes = bool(progress.since) and self._read_changes()
         agrees = has_all_changes and self._agrees_with(totals)
         if not agrees or now > progress.history_at + HISTORY_SECONDS:

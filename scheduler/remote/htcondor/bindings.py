@@ -1,8 +1,8 @@
 """HTCondor's bindings, in a process of their own: they block, and their configuration is global.
 
 A `BindingsClient` starts this program for one collector and one token, and sends it lines of JSON that each
-name a method of `Session`. It answers each with a line, in which ads are as HTCondor prints them.
-It does not import Django.
+name a method of `Session`. It prints an empty line once it has started, and then answers each call with a
+line, in which ads are as HTCondor prints them. It does not import Django.
 """
 
 from __future__ import annotations
@@ -214,6 +214,7 @@ def main() -> None:
         os.setuid(NOBODY)
     session = Session(os.environ["_CONDOR_COLLECTOR_HOST"])
     try:
+        print(file=replies, flush=True)
         while line := _next_call(folder):
             print(json.dumps(session.answer(*json.loads(line))), file=replies, flush=True)
     finally:

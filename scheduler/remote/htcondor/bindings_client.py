@@ -61,6 +61,9 @@ class BindingsClient:
             self.close()
         if self._process is None:
             self._process = self._start()
+            if not _next_line(self._process, _START_SECONDS):
+                self.close()
+                raise TransientError("HTCondor's bindings did not start: see the server's log.")
         return self._process
 
     def _start(self) -> subprocess.Popen[bytes]:
@@ -82,22 +85,19 @@ class BindingsClient:
 
     def call(self, name: str, seconds: float = TIMEOUT_SECONDS, /, **arguments: Any) -> Any:
         """Call a method of `bindings.Session`, or raise RemoteError. A time-out kills the process."""
-        if self._process is None:
-            seconds += _START_SECONDS
         process = self._running_process()
-        assert process.stdin and process.stdout
+        assert process.stdin
         line = b""
         with suppress(BrokenPipeError):
             process.stdin.write(json.dumps([name, arguments]).encode() + b"\n")
             process.stdin.flush()
-            waiter = select.poll()
-            waiter.register(process.stdout, select.POLLIN)
-            if waiter.poll(seconds * 1000):
-                line = process.stdout.readline()
+            line = _next_line(process, seconds)
         self._used_at = time.monotonic()
-        if not line.endswith(b"\n"):
+        if not line:
             self.close()
-            raise TransientError(f"HTCondor at {self._collector} did not answer in time.", in_doubt=True)
+            schedd = arguments.get("schedd")
+            daemon = f"The schedd {schedd}" if schedd else f"HTCondor at {self._collector}"
+            raise TransientError(f"{daemon} did not answer in time.", in_doubt=True)
         answer = json.loads(line)
         if "error" in answer:
             raise _error_in(answer)
@@ -116,6 +116,15 @@ class BindingsClient:
             with suppress(BrokenPipeError), process:
                 process.kill()
             shutil.rmtree(self._folder, ignore_errors=True)
+
+
+def _next_line(process: subprocess.Popen[bytes], seconds: float) -> bytes:
+    """A whole line of the process's output. Empty if none comes in time, or the process has ended."""
+    assert process.stdout
+    waiter = select.poll()
+    waiter.register(process.stdout, select.POLLIN)
+    line = process.stdout.readline() if waiter.poll(seconds * 1000) else b""
+    return line if line.endswith(b"\n") else b""
 
 
 def _error_in(answer: dict[str, str]) -> Exception:

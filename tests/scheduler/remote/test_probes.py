@@ -1,13 +1,15 @@
-"""The mirror, with a collector that has stopped answering."""
+"""The mirror, with a daemon that has stopped answering."""
 
 from threading import Event, Thread, current_thread, main_thread
+from types import SimpleNamespace
 
+import pytest
 from django.core.cache import cache
 
 from benchmarks.pools import until
 from scheduler import background, signals
-from scheduler.models import AttachedPool
-from scheduler.remote.attached import credentials, mirror
+from scheduler.models import AttachedPool, Schedd
+from scheduler.remote.attached import credentials, mirror, probes
 from scheduler.remote.errors import TransientError
 
 
@@ -36,3 +38,23 @@ def test_a_pool_that_has_timed_out_is_tried_again_without_holding_up_the_others(
     answer.set()
     until(lambda: poll() == "Time-out 2.")
     assert calls == [True, False]
+
+
+def test_a_schedd_is_given_the_full_time_only_while_it_is_known_to_be_slow(monkeypatch):
+    limits, clock = [], SimpleNamespace(now=0)
+
+    class Slow:
+        def call(self, name, seconds, schedd):
+            limits.append(seconds)
+            clock.now += min(seconds, 8)
+            if seconds < 8:
+                raise TransientError("Time-out.")
+            return "Jobs = 3"
+
+    monkeypatch.setattr(probes, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    schedd = Schedd(id=1, name="large")
+    with pytest.raises(TransientError):
+        probes.totals_of(schedd, Slow())
+    probes.totals_of(schedd, Slow(), patient=True)
+    assert probes.totals_of(schedd, Slow()).count("Jobs") == 3
+    assert limits == [5, 20, 20]
