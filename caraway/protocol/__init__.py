@@ -22,6 +22,7 @@ from caraway.protocol.agent_requests import (
     AgentRequests,
     Answer,
     LandOutputs,
+    ListChanged,
     ListFiles,
     ReadDag,
     ReadFile,
@@ -35,6 +36,7 @@ from caraway.protocol.agent_requests import (
 from caraway.protocol.basics import Amount, Message, Seconds, Small, Text
 from caraway.protocol.files import (
     END_OF_INPUT,
+    LANDED_LENGTH,
     MOST_LEFT_BEHIND,
     SCRATCH,
     STREAMS,
@@ -83,6 +85,7 @@ from caraway.protocol.messages import (
 
 __all__ = [
     "END_OF_INPUT",
+    "LANDED_LENGTH",
     "MOST_LEFT_BEHIND",
     "PATH",
     "POOL_HEADER",
@@ -107,6 +110,7 @@ __all__ = [
     "Heartbeat",
     "Hello",
     "LandOutputs",
+    "ListChanged",
     "ListFiles",
     "LogEntries",
     "LogEntry",

@@ -32,6 +32,14 @@ class ListFiles(Message, kw_only=True):
     paths: list[str]
 
 
+class ListChanged(Message, kw_only=True):
+    """Answered with `files`: those below the folder that were last written between these times of day."""
+
+    folder: str
+    since: float
+    until: float
+
+
 class WriteFile(Message, kw_only=True):
     """Replace a file atomically, or append to it. If the agent dies meanwhile, it may append twice."""
 
@@ -88,6 +96,7 @@ Request = (
     ReadFile
     | ReadRun
     | ListFiles
+    | ListChanged
     | WriteFile
     | RunScript
     | ResolveSubmit

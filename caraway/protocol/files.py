@@ -12,6 +12,7 @@ SCRATCH = "$$(CondorScratchDir)"  # stands for the run's scratch folder, whose p
 STREAMS = ("stdout", "stderr")
 END_OF_INPUT = "end"  # the name of an empty file that follows the last piece of a standard input
 MOST_LEFT_BEHIND = 20  # names that a job's page lists. A report has one more, to show that there are more
+LANDED_LENGTH = 4000  # characters, past which a report's list of the outputs that it sent is cut short
 
 
 class Source(Struct, array_like=True, frozen=True):

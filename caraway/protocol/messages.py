@@ -12,7 +12,7 @@ from caraway.protocol.agent_requests import AgentRequests
 from caraway.protocol.basics import Amount, Message, Seconds, Small, Text
 from caraway.protocol.files import Transfer
 
-VERSION = 2
+VERSION = 3
 """An agent and its server must have the same. Raise it with any change to what either sends or expects.
 
 No field or branch serves a peer of another version. Only `protocol` in the first message, and Refused, are
@@ -149,6 +149,7 @@ class Ended(Message, kw_only=True):
     failure: Failure | None = None
     note: Text = ""  # why it was LOST
     left_behind: list[Text] = []  # new files in its scratch folder that did not come back
+    landed: Text = ""  # outputs sent to its owner's folder, one on each line, named as before any remap
 
 
 Report = Started | Progress | Ended

@@ -64,6 +64,12 @@ def printable(text: str) -> str:
     return _TERMINAL_ESCAPE.sub("", text).replace("\r\n", "\n").translate(_CONTROL_SIGNS)
 
 
+def as_on_terminal(text: str) -> str:
+    """A program's output, made printable. Text that follows a carriage return replaces its line."""
+    lines = _TERMINAL_ESCAPE.sub("", text).split("\n")
+    return printable("\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines))
+
+
 def first_few(names: Sequence[str], limit: int) -> str:
     """Up to `limit` names, and how many more there are: "a, b and 3 more"."""
     shown = ", ".join(names[:limit])

@@ -82,6 +82,7 @@ class RunColumns(TypedDict, total=False):
     system_cpu: float
     peak_memory_kb: int
     left_behind: str
+    landed: str
     transfer_error: str
 
     doubted: bool

@@ -101,6 +101,12 @@ class Run(models.Model):
     left_behind = models.TextField(
         blank=True, db_default="", default="", help_text="New files that did not come back, one on each line."
     )
+    landed = models.TextField(
+        blank=True,
+        db_default="",
+        default="",
+        help_text="Outputs sent to its owner's folder, one on each line.",
+    )
     transfer_error = models.TextField(blank=True, help_text="Why its files are not moving, while it is open.")
 
     # For a run that failed: see scheduler/execution/blame.py

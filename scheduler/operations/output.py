@@ -3,31 +3,19 @@
 from __future__ import annotations
 
 import errno
-import posixpath
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 from caraway.errors import BadInput, Conflict, NotFound
-from caraway.protocol import (
-    STREAMS,
-    Answer,
-    Delivery,
-    Destination,
-    ListFiles,
-    ReadFile,
-    ReadRun,
-    Route,
-    Source,
-)
+from caraway.protocol import STREAMS, Answer, Delivery, Destination, ReadFile, ReadRun, Route, Source
 from caraway.transfer import reader
 from caraway.transfer.bundles import Entry, Item, Kind
-from caraway.transfer.writer import remapped
 from scheduler.accounts import access
 from scheduler.execution import user_logs
 from scheduler.execution.run_spec import file_plan
-from scheduler.files import agent_requests, spool
+from scheduler.files import agent_requests, output_files, spool
+from scheduler.files.output_files import OutputFile
 from scheduler.files.plans import FilePlan
 from scheduler.jobs.run_details import with_slots
 from scheduler.models import Job, Machine, Run, Submission, User
@@ -68,7 +56,8 @@ def read(by: User, job: Job, stream: str, offset: int = 0, length: int = 65536) 
         answer, data = agent_requests.ask(run.machine, job.owner, request)
         if answer.errno != errno.ESRCH:  # ESRCH: the run has just ended, and its files are delivered
             return _piece(answer, data, offset, live=True)
-    return _read_delivered(job, plan, _stream_path(job, plan, stream), offset, length)
+    machine = None if plan.route is Route.KEPT else output_files.access_point(job)
+    return _read_delivered(job, machine, output_files.stream_path(plan, stream), offset, length)
 
 
 def stream(
@@ -115,28 +104,25 @@ def read_running(by: User, job: Job, name: str, offset: int = 0, length: int = 6
     return _piece(*agent_requests.ask(run.machine, job.owner, request), offset, live=True)
 
 
-def listing(by: User, job: Job) -> dict[str, int]:
-    """The size of each file that the job has produced. In a user's folder, only the job's named outputs."""
+def listing(by: User, job: Job) -> dict[str, OutputFile]:
+    """The files that the job's latest run has produced, in order of name. It may wait for a machine."""
     access.require_control(by, job)
-    plan = _plan(job, _latest_run(job))
-    if not plan:
-        return {}
-    return {name: size for name, (_, size) in sorted(_files(job, plan).items())}
+    run = _latest_run(job)
+    plan = _plan(job, run)
+    return dict(sorted(output_files.find(plan, run).items())) if plan else {}
 
 
 def contents(by: User, job: Job, name: str) -> tuple[int, Iterator[bytes]]:
     """The size and the bytes of a file in the job's `listing`."""
-    access.require_control(by, job)
-    plan = _plan(job, _latest_run(job))
-    files = _files(job, plan) if plan else {}
-    if not plan or name not in files:
+    file = listing(by, job).get(name)
+    if not file:
         raise NotFound(f"Job {job.label} has no file named {name[:200]!r}.")
-    path, size = files[name]
-    first = _read_delivered(job, plan, path, 0, min(size, LONGEST_READ))
+    read_at = partial(_read_delivered, job, file.machine, file.path)
+    first = read_at(0, min(file.size, LONGEST_READ))
     if first.note:
         raise NotFound(first.note)
-    size = min(size, first.size)
-    return size, _Remainder(first, size, partial(_read_delivered, job, plan, path))
+    size = min(file.size, first.size)
+    return size, _Remainder(first, size, read_at)
 
 
 def in_spool(by: User, job: Job) -> dict[str, str]:
@@ -145,8 +131,8 @@ def in_spool(by: User, job: Job) -> dict[str, str]:
     plan = _plan(job, _latest_run(job))
     if not plan or plan.route is not Route.KEPT:
         return {}
-    files = _files(job, plan).items()
-    return {name: path for name, (path, size) in files if size or name not in STREAMS}
+    files = output_files.in_spool(plan).items()
+    return {name: file.path for name, file in files if file.size or name not in STREAMS}
 
 
 def spooled_outputs(by: User, job: Job) -> tuple[Delivery, int, Iterator[Item]]:
@@ -230,59 +216,11 @@ def _latest_run(job: Job) -> Run | None:
     return None
 
 
-def _stream_path(job: Job, plan: FilePlan, stream: str) -> str:
-    stream = plan.merged(stream)
-    if plan.route is Route.KEPT:
-        return str(spool.outputs_folder(job) / stream)
-    destination = plan.destination()
-    folder = destination.folder if stream in destination.streams else plan.folder
-    return posixpath.join(folder, plan.stream_name(stream))
-
-
-def _files(job: Job, plan: FilePlan) -> dict[str, tuple[str, int]]:
-    """The path and size of each output, by the name that the user knows it by."""
-    return _spooled_files(job, plan) if plan.route is Route.KEPT else _access_point_files(job, plan)
-
-
-def _spooled_files(job: Job, plan: FilePlan) -> dict[str, tuple[str, int]]:
-    destination = plan.destination()
-    folder = spool.outputs_folder(job) / "files"
-    files = {}
-    for name, size in spool.listing(folder).items():
-        files[_url_safe(remapped(name, destination.remaps))] = str(folder / name), size
-    for stream, name in destination.streams.items():
-        path = Path(_stream_path(job, plan, stream))
-        if path.exists():
-            is_taken = name in files and not plan.stream_name(stream)  # by a file that is named `stdout`
-            files[f"_condor_{stream}" if is_taken else _url_safe(name)] = str(path), path.stat().st_size
-    return files
-
-
-def _access_point_files(job: Job, plan: FilePlan) -> dict[str, tuple[str, int]]:
-    destination = plan.destination()
-    paths = [_stream_path(job, plan, stream) for stream in STREAMS if plan.stream_name(stream)]
-    named = [source.name for source in plan.outputs() or () if source.name] or destination.remaps
-    paths += [posixpath.join(destination.folder, remapped(name, destination.remaps)) for name in named]
-    if not paths:
-        return {}
-    answer, _ = agent_requests.ask(_access_point(job), job.owner, ListFiles(paths=paths))
-    inside = posixpath.join(destination.folder, "")
-    return {_url_safe(path.removeprefix(inside)): (path, size) for path, size in answer.files.items()}
-
-
-def _url_safe(path: str) -> str:
-    """The path with no leading slash, `..` or undecodable bytes, so that it can be part of a URL."""
-    return posixpath.normpath(f"/{path}").lstrip("/").encode(errors="replace").decode()
-
-
-def _access_point(job: Job) -> Machine:
-    return Machine.objects.get(id=job.cluster.access_point_id or 0)
-
-
-def _read_delivered(job: Job, plan: FilePlan, path: str, offset: int, length: int) -> Piece:
-    if plan.route is not Route.KEPT:
+def _read_delivered(job: Job, machine: Machine | None, path: str, offset: int, length: int) -> Piece:
+    """Read through the machine's agent, or with no machine from the spool."""
+    if machine:
         request = ReadFile(path=path, offset=offset, length=length)
-        return _piece(*agent_requests.ask(_access_point(job), job.owner, request, as_of=job.state), offset)
+        return _piece(*agent_requests.ask(machine, job.owner, request, as_of=job.state), offset)
     try:
         data, size = reader.read_range(path, offset, length)
     except FileNotFoundError:

@@ -16,7 +16,7 @@ from caraway.agent.files.core_files import name_core_file
 from caraway.agent.files.input_cache import InputCache, Part
 from caraway.agent.files.transfer_client import Body, TransferClient, success, until_stopped
 from caraway.agent.files.transfer_retries import RetryTracker
-from caraway.protocol import Route, Source, Transfer
+from caraway.protocol import LANDED_LENGTH, Route, Source, Transfer
 from caraway.protocol.hold_codes import HoldCode
 from caraway.transfer import bundles, reader
 from caraway.transfer.bundles import Entry, FileError, Item, Kind, Readable, SenderFailed, trying_to
@@ -46,6 +46,7 @@ class RunFiles(msgspec.Struct, kw_only=True):
     retries: Callable[[str], RetryTracker]  # given what is transferred
     before: new_files.Snapshot = {}  # the scratch folder as it was with only the inputs in it
     left_behind: list[str] = []
+    landed: str = ""
     sent: dict[str, int] = {}  # by stream, how many bytes have been streamed
     sending: threading.Lock = msgspec.field(default_factory=threading.Lock)
 
@@ -137,7 +138,7 @@ class RunFiles(msgspec.Struct, kw_only=True):
             self._add_core_file()
 
         def outputs() -> Iterable[Item]:
-            return self._outputs(errors) if wanted else ()
+            return self._noting_landed(self._outputs(errors)) if wanted else ()
 
         try:
             self._send(outputs)
@@ -204,6 +205,15 @@ class RunFiles(msgspec.Struct, kw_only=True):
                 yield from reader.opened(allowance.spend(reader.walk(source, path)))
             else:
                 errors.append(_NotMade(source.path, errno.ENOENT))
+
+    def _noting_landed(self, outputs: Iterable[Item]) -> Iterator[Item]:
+        """Note which files go to the owner's folder. The server cannot tell them from the others there."""
+        self.landed = ""
+        for entry, pieces in outputs:
+            is_wanted = self.plan.route is not Route.KEPT and len(self.landed) < LANDED_LENGTH
+            if is_wanted and entry.kind is Kind.FILE and entry.name.isprintable():
+                self.landed += f"{entry.name[:LANDED_LENGTH]}\n"
+            yield entry, pieces
 
     def _output_sources(self) -> list[Source]:
         if self.plan.outputs is not None:

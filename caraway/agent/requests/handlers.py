@@ -16,17 +16,16 @@ from websockets.exceptions import WebSocketException
 from caraway import protocol
 from caraway.agent.accounts import Account
 from caraway.agent.files.transfer_client import GivenUp, success, until_stopped
-from caraway.agent.requests import scripts
+from caraway.agent.requests import listings, scripts
 from caraway.agent.runs.manager import Runs
 from caraway.errors import CarawayError
-from caraway.protocol import AgentRequest, Answer, Source
+from caraway.protocol import AgentRequest, Answer
 from caraway.transfer import bundles, reader
 from caraway.transfer.bundles import Entry, FileError, Kind, printable, trying_to
 from caraway.transfer.writer import land, write_file
 
 logger = logging.getLogger(__name__)
 
-MOST_LISTED = 100_000
 LONGEST_RESOLVED = 1 << 16  # a longer answer would hold up the socket's heartbeats
 
 Result = tuple[Answer, Callable[[], Iterable[bytes]]]
@@ -117,7 +116,9 @@ class AgentRequests:
             case protocol.ReadRun():
                 return self._read_run(request)
             case protocol.ListFiles():
-                return Answer(files=_list(account, request.paths)), _no_bytes
+                return Answer(files=listings.named(account, request.paths)), _no_bytes
+            case protocol.ListChanged():
+                return Answer(files=listings.changed(account, request)), _no_bytes
             case protocol.WriteFile():
                 _write(account, request, f"request{agent_request.id}")
             case protocol.ResolveSubmit():
@@ -175,19 +176,6 @@ def _read(account: Account, path: str, offset: int, length: int) -> Result:
     with account.acting(), trying_to("read", path):
         data, size = reader.read_range(path, offset, length)
     return Answer(size=size), lambda: [data] if data else []
-
-
-def _list(account: Account, paths: list[str]) -> dict[str, int]:
-    files: dict[str, int] = {}
-    with account.acting():
-        for path in paths:
-            with contextlib.suppress(FileError):
-                for found in reader.walk(Source(path, "listed")):
-                    if len(files) >= MOST_LISTED:
-                        return files
-                    if found.entry.kind is Kind.FILE and found.shown.isprintable():
-                        files[found.shown] = found.entry.size
-    return files
 
 
 def _write(account: Account, request: protocol.WriteFile, tag: str) -> None:

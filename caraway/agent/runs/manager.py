@@ -261,6 +261,7 @@ def _result(run: Run, completed: bool, error: RunFailure | None) -> Ended:
         result.duration = steady_time() - run.started_at
     if run.files:
         result.left_behind = run.files.left_behind
+        result.landed = run.files.landed
     if run.finished:
         result.transfer_seconds = steady_time() - outcome.at
     if outcome.status is not None:

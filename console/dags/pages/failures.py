@@ -12,7 +12,7 @@ from django.views.decorators.http import require_http_methods, require_safe
 
 from caraway.errors import BadInput, CarawayError
 from console.common.submissions import find_submission, go_to_submission
-from console.common.text import printable
+from console.common.text import as_on_terminal
 from console.live.pages import PageRequest
 from scheduler.dags import overview, uploaded_dags
 from scheduler.files import agent_requests
@@ -37,7 +37,7 @@ def error_tail(request: PageRequest, label: str) -> HttpResponse:
         piece = output.read(request.user, job, "stderr", -TAIL_BYTES, TAIL_BYTES)
     except agent_requests.MachineAway as error:
         piece = output.Piece(note=str(error))
-    lines = printable(piece.data.decode(errors="replace")).rstrip().splitlines()
+    lines = as_on_terminal(piece.data.decode(errors="replace")).rstrip().splitlines()
     text = "\n".join(lines[-TAIL_LINES:])
     return render(request, "dags/_error_tail.html", {"text": text, "note": piece.note})
 

@@ -109,9 +109,10 @@ def read_running_file(
 
 @router.get("/jobs/{job}/files", response=JobFiles)
 def list_files(request: ApiRequest, job: str) -> HttpResponse:
-    """What the job's last run left in the spool; or, in its owner's folder, the outputs that it names."""
+    """What the job's last run left in the spool, or in its owner's folder."""
     found = find_job(job)
-    answer: dict[str, object] = {"files": file_listing(output.listing(request.user, found))}
+    sizes = {name: file.size for name, file in output.listing(request.user, found).items()}
+    answer: dict[str, object] = {"files": file_listing(sizes)}
     if names := output.left_behind(request.user, found):
         answer["left_behind"] = names
     return json_response(answer)

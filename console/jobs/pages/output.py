@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import re
 
 from django.contrib.auth.decorators import login_required
 from django.http import HttpResponse
@@ -12,7 +13,7 @@ from django_htmx.http import reswap, retarget
 
 from caraway.protocol import MOST_LEFT_BEHIND
 from console.common.forms import PageForm, key_field, link
-from console.common.text import printable
+from console.common.text import as_on_terminal
 from console.live.pages import Context, PageRequest
 from scheduler.files import spool
 from scheduler.files.agent_requests import MachineAway
@@ -22,7 +23,9 @@ from scheduler.operations import output
 
 PIECE_BYTES = 64 * 1024
 MAX_SHOWN_BYTES = 16 * PIECE_BYTES  # then the page starts again from the end, to stay quick
+LINE_BYTES = 4096  # of an unfinished line, which is read again with each piece since it may be overwritten
 FILES_SHOWN = 200
+_CUT_ESCAPE = re.compile(rb"\x1b(\[[0-?]*)?\Z")
 
 
 class RangeForm(PageForm):
@@ -37,12 +40,31 @@ class RangeForm(PageForm):
 def _decode(data: bytes, more_to_come: bool) -> tuple[str, int]:
     """The text, and how many bytes were used. A character that is cut short is left for the next piece."""
     text, used = codecs.utf_8_decode(data, "replace", not more_to_come)
-    return printable(text), used
+    return as_on_terminal(text), used
+
+
+def _split_last_line(data: bytes) -> tuple[str, str, int]:
+    """The text that is final, the unfinished line that follows it, and where to read that line again from."""
+    line_start = data.rfind(b"\n") + 1
+    resume_at = line_start
+    if len(data) - line_start > LINE_BYTES:  # of a long progress line, only the latest states matter
+        resume_at = data.rstrip(b"\r").find(b"\r", len(data) - LINE_BYTES)
+    if resume_at < 0:
+        text, used = _decode(data, True)
+        return text, "", used
+    last_line = _CUT_ESCAPE.sub(b"", data[resume_at:])
+    return _decode(data[:line_start], False)[0], _decode(last_line, True)[0], resume_at
 
 
 def _earlier(user: User, job: Job, name: str, before: int) -> Context:
-    piece = output.read(user, job, name, max(before - PIECE_BYTES, 0), min(before, PIECE_BYTES))
-    return {"piece": piece, "text": _decode(piece.data, False)[0], "earlier": piece.offset}
+    """What comes before `before`. It reads a little further, to see if the line there is overwritten."""
+    length = min(before, PIECE_BYTES)
+    piece = output.read(user, job, name, before - length, length + LINE_BYTES)
+    data = piece.data[:length]
+    rest_of_line = piece.data[length - 1 :].partition(b"\n")[0]
+    if b"\r" in rest_of_line.rstrip(b"\r"):
+        data = data[: data.rfind(b"\n") + 1]
+    return {"piece": piece, "text": _decode(data, False)[0], "earlier": piece.offset}
 
 
 def _later(user: User, job: Job, name: str, after: int | None, shown: int) -> Context:
@@ -54,10 +76,11 @@ def _later(user: User, job: Job, name: str, after: int | None, shown: int) -> Co
         skipped = piece.offset - after
     behind = piece.offset + len(piece.data) < piece.size
     more = behind or (job.run_id is not None and not piece.note)
-    text, used = _decode(piece.data, more)
+    text, last_line, used = _split_last_line(piece.data) if more else (_decode(piece.data, False)[0], "", 0)
     return {
         "piece": piece,
         "text": text,
+        "last_line": last_line,
         "skipped": skipped,
         "earlier": after is None and piece.offset,
         "next_query": more and f"?after={piece.offset + used}&shown={shown + used}",
@@ -98,10 +121,15 @@ def files(request: PageRequest, label: str) -> HttpResponse:
         "more_left_behind": len(left_behind) > MOST_LEFT_BEHIND,
     }
     try:
-        found = sorted(output.listing(request.user, job).items())
+        found = output.listing(request.user, job)
     except MachineAway as error:
         return render(request, "jobs/_files.html", context | {"away": str(error)})
-    context |= {"files": found[:FILES_SHOWN], "left_out": max(len(found) - FILES_SHOWN, 0)}
+    shown = sorted(found.items(), key=lambda item: not item[1].certain)[:FILES_SHOWN]
+    context |= {
+        "files": shown,
+        "left_out": len(found) - len(shown),
+        "machine": next((file.machine for file in found.values() if file.machine), None),
+    }
     if job.cluster.spooled or job.cluster.access_point_id is None:
         context["gone"] = output.why_gone(job.submission)
         context["expires_at"] = spool.expires_at(job.submission.finished_at)

@@ -23,7 +23,7 @@ def record_exit(ledger: Ledger, job: Job, exit_code: int | None, exit_signal: in
 
 def credit_earlier_run(ledger: Ledger, job: Job, run: Run, earlier: Run) -> None:
     """For a run that only delivered an earlier run's outputs: show the job as that earlier run left it."""
-    writes.update_run(ledger, run, left_behind=earlier.left_behind)
+    writes.update_run(ledger, run, left_behind=earlier.left_behind, landed=earlier.landed)
     writes.update(
         ledger, job, host=earlier.host, started_at=earlier.started_at, entered_state_at=earlier.created_at
     )

@@ -110,6 +110,8 @@ def close_run(ledger: Ledger, job: Job, run: Run, report: Ended, at: float) -> N
     )
     if report.left_behind:
         writes.update_run(ledger, run, left_behind="\n".join(report.left_behind[: MOST_LEFT_BEHIND + 1]))
+    if report.landed:
+        writes.update_run(ledger, run, landed=report.landed)
     show_transfer_error(ledger, job, run, "")
 
 

@@ -1,0 +1,69 @@
+"""A job's output as the page shows it, while it is followed and when it is read backwards."""
+
+import html
+import re
+
+import pytest
+from django.urls import reverse
+
+from console.jobs.pages import output as page
+from scheduler.operations import output
+
+PROGRESS = b"".join(b"\r%d%%" % step for step in range(3000))
+CASES = [
+    (b"10%\r50%\r100%\ndone\n", "100%\ndone\n"),
+    (b"\r10%\r50%", "50%"),
+    (b"10%\r50%\r", "50%"),
+    (b"one\r\ntwo\r\r\n\r\nthree", "one\ntwo\n\nthree"),
+    (b"\x1b[32m10%\x1b[0m\r\x1b[K\x1b[32m100%\x1b[0m\r\x1b[0m\nend", "100%\nend"),
+    ("ré\rdéjà\n".encode(), "déjà\n"),
+    (b"first\n" + PROGRESS + b"\nlast\n", "first\n2999%\nlast\n"),
+    (b"x" * 9000 + b"\n", "x" * 9000 + "\n"),
+]
+
+
+@pytest.fixture
+def written(busy, monkeypatch):
+    """What job 1.4, which is running, has printed."""
+    data = bytearray()
+
+    def read(by, job, stream, offset, length):
+        start = max(len(data) + offset, 0) if offset < 0 else offset
+        return output.Piece(bytes(data[start : start + length]), start, len(data))
+
+    monkeypatch.setattr(output, "read", read)
+    return data
+
+
+def text_of(markup):
+    return html.unescape("".join(re.findall(r"<samp>(.*?)</samp>", markup, re.S)))
+
+
+@pytest.mark.parametrize(("data", "shown"), CASES, ids=range(len(CASES)))
+def test_a_carriage_return_replaces_its_line_however_the_reads_are_cut(ada, written, data, shown):
+    step = 1 if len(data) < 100 else 1501
+    final = ""
+    query = ""
+    for start in range(0, len(data), step):
+        written += data[start : start + step]
+        answer = ada.get(f"/jobs/1.4/stdout/{query}").text
+        kept, replaced_next = answer.split('hx-get="/jobs/1.4/stdout/?after')
+        query = "?after" + html.unescape(replaced_next.partition('"')[0])
+        final += text_of(kept)
+        assert "\N{SYMBOL FOR ESCAPE}" not in answer
+    assert final + text_of(replaced_next) == shown
+
+
+@pytest.mark.parametrize(("data", "shown"), CASES[:5], ids=range(5))
+def test_it_does_so_in_earlier_output_too(ada, written, monkeypatch, data, shown):
+    monkeypatch.setattr(page, "PIECE_BYTES", 4 if b"\x1b" not in data else 100)
+    written += data
+    pieces = [ada.get("/jobs/1.1/stdout/").text]
+    while earlier := re.search(r"\?before=\d+", pieces[0]):
+        pieces.insert(0, ada.get(f"/jobs/1.1/stdout/{earlier[0]}").text)
+    assert text_of("".join(pieces)) == shown
+
+
+def test_the_tail_of_a_failed_nodes_errors_shows_a_progress_line_once(ada, written):
+    written += b"loading\n10%\r50%\r90%\nout of memory\n"
+    assert "loading\n90%\nout of memory" in ada.get(reverse("error-tail", args=["1.1"])).text
