@@ -71,14 +71,19 @@ def test_a_sweep_gives_each_job_its_file_and_the_failed_are_fixed_and_rerun(page
     page.get_by_label("Command").fill("./double.sh $(Item) 2>&1")
     click(page, "List the uploaded files")
     first = run(1)
-    assert (first["0/stdout"], first["0/sum"]) == ("a b.in\n", "11\n")
+    assert (first["0_a-b.in/stdout"], first["0_a-b.in/sum"]) == ("a b.in\n", "11\n")
 
     page.get_by_role("link", name="Rerun 2 failed").click()
     expect(page.locator("#files li")).to_have_count(4)
     (work / "c.in").write_text("2")
     (work / "d $x.in").write_text("3")
     page.get_by_label("Add files").set_input_files([work / "c.in", work / "d $x.in"])
-    assert run(2) == {"0/stdout": "c.in\n", "0/sum": "12\n", "1/stdout": "d $x.in\n", "1/sum": "13\n"}
+    assert run(2) == {
+        "0_c.in/stdout": "c.in\n",
+        "0_c.in/sum": "12\n",
+        "1_d-x.in/stdout": "d $x.in\n",
+        "1_d-x.in/sum": "13\n",
+    }
 
 
 def test_jobs_that_came_from_the_shell_are_rerun_in_their_folder(page, pool, work, accessible):

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import zipfile
 from collections.abc import Iterator
 
@@ -10,6 +11,7 @@ from ninja import Router
 
 from caraway.errors import NotFound
 from caraway.protocol import STREAMS
+from console.common import sweeps
 from console.common.rest.auth import ApiRequest
 from console.common.rest.wire import Key
 from console.common.submissions import controlled_submission
@@ -21,7 +23,10 @@ from scheduler.operations import output
 router = Router(tags=["Files"])
 
 JOBS_PER_QUERY = 200
+JOBS_SAMPLED = 20  # at each end of a submission
 PIECE_BYTES = 1 << 20
+NAME_LENGTH = 50  # characters of up to 4 bytes, after the job's id. File systems allow 255 bytes
+_NAME_WORD = re.compile(r"(?:(?<!\S)-(?=\d))?\w+(?:[.+=-]\w+)*")  # safe on any system and in a shell
 
 
 class _SendBuffer(io.BytesIO):
@@ -39,7 +44,7 @@ class _SendBuffer(io.BytesIO):
 
 @router.get("/submissions/{submission_id}/outputs.zip", openapi_extra=GIVES_BYTES)
 def zip_outputs(request: ApiRequest, submission_id: Key) -> HttpResponseBase:
-    """All that its jobs have left in the spool, in a folder for each job."""
+    """All that its jobs have left in the spool, in a folder for each job, such as `5.0_seed-3`."""
     submission = controlled_submission(request.user, submission_id)
     if gone := output.why_gone(submission):
         raise NotFound(gone)
@@ -50,15 +55,26 @@ def zip_outputs(request: ApiRequest, submission_id: Key) -> HttpResponseBase:
 def _files(user: User, submission: Submission) -> Iterator[tuple[str, str]]:
     """Each output's name in the archive, and its path in the spool."""
     jobs = Job.objects.filter(submission=submission).select_related("cluster", "submission").order_by("id")
+    # Compared with each batch, so that every folder is named by the same values
+    ends = [*jobs[:JOBS_SAMPLED], *jobs.reverse()[:JOBS_SAMPLED]]
     last_key = -1
     in_history: set[str] = set()
     while batch := list(jobs.filter(id__gt=last_key)[:JOBS_PER_QUERY]):
+        comparisons = sweeps.compare([*batch, *ends])
         for job in batch:
             in_history.add(job.label)
+            folder = _folder_name(job, comparisons[job.id])
             for name, path in output.in_spool(user, job).items():
-                yield f"{job.label}/{name}", path
+                yield f"{folder}/{name}", path
         last_key = batch[-1].id
     yield from _of_pruned_jobs(submission, in_history)
+
+
+def _folder_name(job: Job, comparison: sweeps.Comparison) -> str:
+    """The job's id, and then its DAG node, or what tells it from its siblings, or its submission's name."""
+    text = comparison.node or " ".join(comparison.differences) or job.submission.name
+    name = sweeps.shortened("-".join(_NAME_WORD.findall(text)), NAME_LENGTH, mark="--")
+    return f"{job.label}_{name}" if name else job.label
 
 
 def _of_pruned_jobs(submission: Submission, in_history: set[str]) -> Iterator[tuple[str, str]]:
