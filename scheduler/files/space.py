@@ -81,6 +81,10 @@ class Allowance:
         if size and self._taken > _UNCHECKED_BYTES:
             _require_fit(self._taken - self._freed, self._free_at_first)
 
+    def free(self, size: int) -> None:
+        """Count a further file that the transfer replaces."""
+        self._freed += size
+
     def charge(self) -> None:
         """Charge the owner for all that was taken, or raise TooLarge."""
         growth = self._taken - self._freed

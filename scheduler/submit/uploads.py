@@ -93,6 +93,12 @@ def add(upload: Upload, name: str, stream: Readable, size: int, executable: bool
     _put(upload, name, stream, size, executable)
 
 
+def add_bundle(upload: Upload, bundle: Readable) -> None:
+    """As `add`, for all the files of a bundle or none, with one commit."""
+    _require_open(upload)
+    _store(upload, bundles.decode(bundle))
+
+
 def amend(upload: Upload, name: str, content: bytes) -> None:
     """Replace a file of a DAG that is to be retried, keeping its execute permission."""
     executable = os.access(spool.inside(spool.upload_folder(upload.id), name), os.X_OK)
@@ -102,8 +108,7 @@ def amend(upload: Upload, name: str, content: bytes) -> None:
 def _put(upload: Upload, name: str, stream: Readable, size: int, executable: bool) -> None:
     bundles.check_name(name)
     entry = Entry(Kind.FILE, os.fsencode(name), size, 0o755 if executable else 0o644)
-    replaced = _size_of(upload, name)
-    _store(upload, [(entry, bundles.exactly(stream, size))], replaced)
+    _store(upload, [(entry, bundles.exactly(stream, size))])
 
 
 def remove(upload: Upload, name: str) -> None:
@@ -190,9 +195,8 @@ def _require_open(upload: Upload) -> None:
         raise Conflict(f"Upload {upload.id} belongs to a submission, and can no longer change.")
 
 
-def _size_of(upload: Upload, name: str) -> int:
-    path = spool.upload_folder(upload.id) / name
-    return path.stat().st_size if os.path.isfile(path) else 0
+def _size_of(path: str) -> int:
+    return os.path.getsize(path) if os.path.isfile(path) else 0
 
 
 def _resize(upload: Upload, change: int) -> None:
@@ -201,13 +205,11 @@ def _resize(upload: Upload, change: int) -> None:
         upload.refresh_from_db(fields=["size"])
 
 
-def _store(upload: Upload, items: Iterable[Item], replaced: int = 0) -> None:
-    """Store all of the files or none, within the upload's limit and its owner's.
-
-    `replaced` is the size of the file that they overwrite.
-    """
+def _store(upload: Upload, items: Iterable[Item]) -> None:
+    """Store all of the files or none, within the upload's limit and its owner's."""
     limit = knobs().number("MAX_UPLOAD_MB")
-    added = -replaced
+    folder = str(spool.upload_folder(upload.id))
+    added = 0
 
     def too_large(what: str) -> spool.TooLarge:
         return spool.TooLarge(
@@ -217,7 +219,13 @@ def _store(upload: Upload, items: Iterable[Item], replaced: int = 0) -> None:
 
     def within_limit() -> Iterator[Item]:
         nonlocal added
+        seen = set()
         for count, (entry, pieces) in enumerate(items):
+            if entry.kind is Kind.FILE and entry.name not in seen:  # a file is freed only once
+                seen.add(entry.name)
+                replaced = _size_of(f"{folder}/{entry.name}")
+                allowance.free(replaced)
+                added -= replaced
             added += entry.size
             if upload.size + added > limit * 2**20 or count >= MAX_FILES:
                 raise too_large(repr(entry.name[:200]))
@@ -228,10 +236,10 @@ def _store(upload: Upload, items: Iterable[Item], replaced: int = 0) -> None:
         if change > 0 and upload.size > limit * 2**20:
             raise too_large("With what has arrived meanwhile, this upload")
 
-    allowance = Allowance(upload.owner_id, record, replaced)
+    allowance = Allowance(upload.owner_id, record)
     kept = 0
     try:
-        spool.keep(allowance.items(within_limit()), Destination(folder=str(spool.upload_folder(upload.id))))
+        spool.keep(allowance.items(within_limit()), Destination(folder=folder))
         kept = added
     except bundles.CutShort:
         raise BadInput("The upload was cut short, so none of it was kept. Send it again.") from None

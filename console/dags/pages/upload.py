@@ -8,6 +8,7 @@ import posixpath
 from django.contrib.auth.decorators import login_required
 from django.http import HttpResponse
 from django.shortcuts import render
+from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST, require_safe
 
 from caraway.errors import BadInput, CarawayError
@@ -26,6 +27,7 @@ _MISSING_SHOWN = 5
 
 @login_required
 @require_safe
+@never_cache  # or Back could show one user's draft to the next
 def page(request: PageRequest) -> HttpResponse:
     return render(request, "dags/upload.html", {"form": UploadForm()})
 

@@ -67,7 +67,14 @@ def delete_uploaded_file(request: ApiRequest, upload: Key, name: str) -> HttpRes
     return HttpResponse(status=204)
 
 
-# The routes below serve the commands alone, and so are left out of the OpenAPI description.
+# The routes below serve the commands and the pages alone, and so are left out of the OpenAPI description.
+
+
+@router.post("/uploads/{int:upload}/files", include_in_schema=False)
+def upload_bundle(request: ApiRequest, upload: Key) -> HttpResponse:
+    """The body is a bundle, in which a page sends many small files at once."""
+    uploads.add_bundle(uploads.find(request.user, upload), request)
+    return HttpResponse(status=204)
 
 
 @router.put("/clusters/{int:cluster}/inputs", include_in_schema=False)

@@ -144,6 +144,7 @@ RULES = {
     "api:begin_upload": USERS,
     "api:get_upload": SELF,
     "api:upload_file": Rule(SELF, arguments=FILE),
+    "api:upload_bundle": SELF,
     "api:delete_uploaded_file": Rule(SELF, arguments=FILE),
     "api:spool_inputs": OWNER,
     "api:add_input": OWNER,
