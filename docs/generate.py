@@ -144,8 +144,8 @@ def commands_page() -> Iterator[str]:
     yield options_table(shared)
     yield "## Server commands"
     yield (
-        "These act on the pool in `CARAWAY_HOME`, except `agent` and `demo`. Defaults are in brackets.\n"
-        "`caraway help` also lists Django's commands, such as `changepassword` and `migrate`."
+        "These act on the pool in `--home`, except `agent` and `demo`. Defaults are in brackets.\n"
+        "So do Django's commands, such as `changepassword` and `migrate`, which `caraway help` lists."
     )
     for command in servers:
         yield from command_section(command)

@@ -27,7 +27,7 @@ SERVER_COMMANDS = {
     "restore": "Fill a new pool from a backup",
     "take-over": "Say that a restored copy is the pool now",
     "check-pool": "Check the pool's records against its rules",
-    "help": "List the other management commands, which act on the pool in CARAWAY_HOME",
+    "help": "List the other management commands, which act on the pool in --home",
 }
 
 

@@ -7,7 +7,7 @@ from ninja import Body, Router, Status
 from console.accounts.password_links import password_link
 from console.common.rest.auth import ApiRequest
 from console.common.rest.wire import Input, Key, Limit, Next, Output, page_of
-from scheduler.accounts import access, time_zones
+from scheduler.accounts import access, time_zones, unix_accounts
 from scheduler.models import User
 from scheduler.operations import users
 from scheduler.operations.users import Role
@@ -32,7 +32,7 @@ class NewUser(Input):
     role: Role = "user"
     email: str = ""
     unix_account: str = ""
-    """What their jobs run as. With none, a uid kept for the slot."""
+    """What their jobs run as. With none they cannot use their own files, and some machines refuse them."""
     proxy_name: str = ""
     """Whoever a sign-in proxy gives exactly this name is signed in to this account."""
 
@@ -71,6 +71,11 @@ class PasswordLink(Output):
     """For that person, who chooses a password with it. It works once, within three days."""
 
 
+class UserInvitation(PasswordLink):
+    note: str
+    """What will happen to their jobs, given their Unix account or the lack of one."""
+
+
 @router.get("/account", response=Account)
 def get_account(request: ApiRequest) -> User:
     return request.user
@@ -89,12 +94,12 @@ def list_users(request: ApiRequest, limit: Limit = 1000, cursor: Key = 0) -> dic
     return {"users": found, "next": next_cursor}
 
 
-@router.post("/users", response={201: PasswordLink}, tags=["Users"])
+@router.post("/users", response={201: UserInvitation}, tags=["Users"])
 def invite_user(request: ApiRequest, new: NewUser) -> Status[dict[str, str]]:
     access.require_admin(request.user)
     user = users.enrol(new.username, new.role, **new.model_dump(exclude={"username", "role"}))
     link = request.build_absolute_uri(password_link(user))
-    return Status(201, {"username": user.username, "link": link})
+    return Status(201, {"username": user.username, "link": link, "note": unix_accounts.outlook(user)})
 
 
 @router.patch("/users/{username}", response=Person, tags=["Users"])

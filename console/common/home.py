@@ -5,6 +5,7 @@ from __future__ import annotations
 import fcntl
 import os
 import secrets
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,6 +27,16 @@ class Home:
     def from_environment(cls) -> Home:
         return cls(Path(os.environ.get("CARAWAY_HOME") or Path.home() / ".caraway").absolute())
 
+    @classmethod
+    def choose(cls, given: Path | None) -> Home:
+        """The home that --home gives, or else the environment's. Call it before Django reads its settings."""
+        if given:
+            path = given.expanduser().absolute()
+            if path != cls.from_environment().path:
+                os.environ.pop("CARAWAY_URL", None)  # as set by another pool's env.sh
+            os.environ["CARAWAY_HOME"] = str(path)
+        return cls.from_environment()
+
     @property
     def private(self) -> Path:
         """Database, spool and secrets: out of every job's reach, whatever the mode of the home itself."""
@@ -36,6 +47,15 @@ class Home:
     @property
     def env_file(self) -> Path:
         return self.path / "env.sh"
+
+    def exported(self) -> dict[str, str]:
+        """The variables of env.sh. Only `caraway up` writes that."""
+        words = shlex.split(self.env_file.read_text()) if self.env_file.exists() else []
+        return dict(word.split("=", 1) for word in words if "=" in word)
+
+    def url(self) -> str:
+        """The pool's address as the shell has it, or else as `caraway up` last served it. May be empty."""
+        return os.environ.get("CARAWAY_URL") or self.exported().get("CARAWAY_URL", "")
 
     @property
     def sqlite(self) -> Path:

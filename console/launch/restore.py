@@ -36,9 +36,7 @@ def main(argv: list[str]) -> int:
     parser.add_argument("--home", type=Path, help="the new pool's folder (CARAWAY_HOME, or ~/.caraway)")
     parser.add_argument("--full", action="store_true", help="for a pool that `caraway up --full` will run")
     options = parser.parse_args(argv)
-    if options.home:
-        os.environ["CARAWAY_HOME"] = str(options.home.expanduser().absolute())
-    home = Home.from_environment()
+    home = Home.choose(options.home)
     try:
         with ExitStack() as cleanup:
             options.file.open("rb").close()

@@ -46,12 +46,11 @@ def _parse(argv: list[str]) -> argparse.Namespace:
 def main(argv: list[str]) -> NoReturn:
     options = _parse(argv)
     code = 0
-    if options.home:
-        os.environ["CARAWAY_HOME"] = str(options.home.expanduser().absolute())
+    home = Home.choose(options.home)
     stop_on_signals()
     try:
         with ExitStack() as cleanup:
-            _run(options, Home.from_environment(), cleanup)
+            _run(options, home, cleanup)
     except KeyboardInterrupt:
         pass
     except (CarawayError, OSError, django.db.OperationalError) as error:
@@ -214,7 +213,7 @@ def _welcome(home: Home, url: str, pool: PreparedPool) -> str:
     password = (
         f"with the password {pool.password}  (shown this once)"
         if pool.password
-        else f"(for a new password, run `caraway changepassword {name}`)"
+        else f"(for a new password, run `caraway changepassword {name} --home {shlex.quote(str(home.path))}`)"
     )
     lines = [
         f"\nCaraway is running at {url}",

@@ -9,6 +9,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.db import OperationalError, ProgrammingError
 
 from console.common.home import Home
+from console.management.home_option import Utility, choose_home
 
 _NEED_A_POOL = (
     "add_machine",
@@ -39,7 +40,7 @@ def _database_advice(error: Exception) -> str:
     home = Home.from_environment()
     if isinstance(error, OperationalError) and home.stack_file.exists():
         return home.how_to_start("DATABASE_URL")
-    return "Check CARAWAY_HOME or DATABASE_URL. `caraway doctor` says more."
+    return "Check CARAWAY_HOME, --home or DATABASE_URL. `caraway doctor` says more."
 
 
 def _require_pool() -> None:
@@ -48,7 +49,8 @@ def _require_pool() -> None:
 
     if settings.EMBEDDED and not settings.HOME.sqlite.exists():
         raise ImproperlyConfigured(
-            f"There is no pool in {settings.HOME.path}. Check CARAWAY_HOME, or start one with `caraway up`."
+            f"There is no pool in {settings.HOME.path}. Check CARAWAY_HOME or --home, or start one with "
+            "`caraway up`."
         )
 
 
@@ -69,10 +71,9 @@ def _dispatch(arguments: list[str]) -> int:
 
         return restore.main(rest)
 
-    from django.core.management import execute_from_command_line
-
+    choose_home(rest)
     command = name if name.startswith("-") else name.replace("-", "_")
     if command in _NEED_A_POOL and not {"-h", "--help"} & set(rest):
         _require_pool()
-    execute_from_command_line(["caraway", command, *rest])
+    Utility(["caraway", command, *rest]).execute()
     return 0

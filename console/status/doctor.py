@@ -59,7 +59,7 @@ def _database() -> Iterator[Finding]:
     try:
         if settings.EMBEDDED and not Path(db.connection.settings_dict["NAME"]).exists():
             spool_check.require_unused_spool()
-            remedy = "Set CARAWAY_HOME to the pool's folder, or start one with `caraway up`."
+            remedy = "Give the pool's folder as --home or CARAWAY_HOME, or start one with `caraway up`."
             yield Finding(f"There is no pool in {settings.HOME.path}.", remedy)
             return
         spool_check.verify()

@@ -2,6 +2,7 @@
 
 from django import template
 
+from console.accounts import tags as accounts
 from console.common import tags as common
 from console.jobs import tags as jobs
 from console.remote import tags as remote
@@ -10,6 +11,6 @@ from console.submit import tags as submit
 
 register = template.Library()
 
-for feature in (common, jobs, remote, submissions, submit):
+for feature in (accounts, common, jobs, remote, submissions, submit):
     register.tags.update(feature.register.tags)
     register.filters.update(feature.register.filters)

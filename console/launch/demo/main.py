@@ -112,7 +112,7 @@ def _start_server(home: Home, port: int, cleanup: ExitStack) -> str:
     wait_for("the pool to start", lambda: home.env_file.exists() or not server.alive)
     if not server.alive:
         raise CarawayError("The pool did not start.")
-    values = dict(word.split("=", 1) for word in shlex.split(home.env_file.read_text()) if "=" in word)
+    values = home.exported()
     return values["CARAWAY_URL"]
 
 

@@ -1,6 +1,5 @@
 """The `caraway add-machine` command."""
 
-import os
 from argparse import ArgumentParser
 from typing import Any
 
@@ -32,7 +31,7 @@ class Command(BaseCommand):
             )
         except CarawayError as error:
             raise CommandError(error) from None
-        url = settings.PUBLIC_URL or os.environ.get("CARAWAY_URL") or "SERVER"
+        url = settings.PUBLIC_URL or settings.HOME.url() or "SERVER"
         command, warning = join_command(url, secret)
         self.stdout.write(f"On that machine, in a root shell, run:\n  {command}")
         if warning:

@@ -4,7 +4,8 @@ import pytest
 from django.core.management import call_command
 from django.test import Client
 
-from scheduler.models import User
+from scheduler.models import Machine, User
+from tests.support.queue import running
 
 PASSWORD = "ice cores 77"
 
@@ -85,3 +86,28 @@ def test_an_admin_cannot_lock_themselves_out(as_admin):
     for change in ({"role": "user"}, {"is_active": False}):
         as_admin.refused(409, "PATCH", "/users/admin", change)
     as_admin.refused(409, "POST", "/users/admin/reset-password")
+
+
+@pytest.mark.parametrize(("accounts", "unix_account", "words", "runs"), [
+    ({"own": "root", "can_switch": True}, "", "need a Unix account to use a home folder", True),
+    ({"own": "root", "can_switch": True}, "eve", "run as the Unix account eve, which must exist", True),
+    ({"own": "root", "can_switch": True}, "root", "will wait, and never run", False),
+    ({"own": "ada", "can_switch": False}, "", "will wait, and never run. They have no Unix account", False),
+    ({"own": "ada", "can_switch": False, "run_others_as_self": True}, "", "under a spare account", True),
+])  # fmt: skip
+def test_an_invitation_says_whether_the_jobs_will_run(grid, as_admin, accounts, unix_account, words, runs):
+    grid.join()
+    Machine.objects.update(accounts=accounts)
+    invitation = as_admin.ok("POST", "/users", {"username": "eve", "unix_account": unix_account})
+    assert words in invitation["note"]
+    assert words in Client().get(invitation["link"], follow=True).text
+    grid.submit(by=User.objects.get(username="eve"))
+    grid.negotiate()
+    assert bool(running()) == runs
+
+
+def test_each_way_of_inviting_says_that_jobs_need_a_unix_account(site):
+    call_command("invite", "eve", stdout=(printed := io.StringIO()))
+    assert printed.getvalue().startswith("eve's jobs need a Unix account")
+    assert "jobs need a Unix account" in site.post("user/add/", username="fay", role="user").text
+    assert "Your jobs need a Unix account" in choose(printed.getvalue().split()[-1])[0].get("/account/").text
