@@ -11,20 +11,19 @@ from caraway.language.values import Value, literal
 
 LONGEST_NAME = 200
 _LIMIT = re.compile(rf"([\w.-]{{1,{LONGEST_NAME}}})(?::(\d{{1,15}}(?:\.\d*)?|\.\d+))?")
-_PLAIN_NAME = re.compile(r"[a-z_]\w*(\.[a-z_]\w*)?", re.ASCII)
+_NAME = re.compile(r"\w[\w-]*(\.[\w-]+)*", re.ASCII)  # any that an admin can give a limit
+_HTCONDOR_NAME = re.compile(r"[a-z_]\w*(\.[a-z_]\w*)?", re.ASCII)
 
 
 def limit_words(text: str) -> list[str]:
     return words(text.lower())
 
 
-def is_plain_limit(word: str) -> bool:
-    """Whether the `concurrency_limits` command accepts the word.
-
-    As in HTCondor, the command allows fewer names than the ConcurrencyLimits attribute does.
-    """
+def is_limit(word: str, *, for_htcondor: bool) -> bool:
+    """Whether the `concurrency_limits` command accepts the word. HTCondor enforces fewer names."""
     found = _LIMIT.fullmatch(word)
-    return bool(found and _PLAIN_NAME.fullmatch(found[1]))
+    name = _HTCONDOR_NAME if for_htcondor else _NAME
+    return bool(found and name.fullmatch(found[1]))
 
 
 def parse_limits(value: Value) -> dict[str, float]:

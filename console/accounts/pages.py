@@ -12,6 +12,7 @@ from django.contrib.auth.views import LoginView, PasswordResetConfirmView
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_http_methods, require_POST
+from django_htmx.http import HttpResponseClientRedirect
 
 from console.accounts.forms import FirstPasswordForm, PasswordForm, SignInForm
 from console.accounts.password_links import LINK_TOKENS
@@ -28,10 +29,13 @@ from scheduler.accounts import time_zones
 def account(request: PageRequest) -> HttpResponse:
     """The Account page, with the cards that other features put on it. A POST changes the password."""
     form = PasswordForm(request.user, request.POST if request.method == "POST" else None)
+    from_htmx = "HX-Request" in request.headers
     if form.is_valid():
         update_session_auth_hash(request, form.save())
         messages.success(request, "Your password is changed, and your other browsers are signed out.")
-        return redirect("account")
+        return HttpResponseClientRedirect(request.path) if from_htmx else redirect("account")
+    if form.is_bound and from_htmx:
+        return render(request, "accounts/_password.html", {"password_form": form}, status=400)
     context = {"password_form": form, "zones": time_zones.zone_names(), "pool_zone": settings.TIME_ZONE}
     context |= notifications_context(request.user)
     context |= spool_context(request.user)

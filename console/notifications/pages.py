@@ -54,6 +54,7 @@ def webhook(request: PageRequest) -> HttpResponse:
             webhooks.remove_webhook(user)
         elif "test" in request.GET:
             delivery.send_test(user)
+            context["typed_url"] = request.POST.get("url", "")
         else:
             context["webhook_secret"] = webhooks.set_webhook(user, request.POST.get("url", "")).secret
     except CarawayError as error:

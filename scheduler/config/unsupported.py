@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 
 from caraway.language.dag.settings import changes_results
+from caraway.language.submit.commands.resources import RESOURCE_NAME
 from scheduler.config.values import KnobError
 
 _FEATURES = {
@@ -28,6 +29,15 @@ def refuse_unsupported(before: Mapping[str, str], after: Mapping[str, str]) -> N
             continue
         if feature := _feature_of(name.upper(), text):
             raise KnobError(name, f"{name} would change jobs' results, and Caraway cannot {feature}.")
+        _check_resource(name)
+
+
+def _check_resource(knob: str) -> None:
+    """Refuse a custom resource that no `request_NAME` command could ask for."""
+    found = re.fullmatch("MACHINE_RESOURCE_(.*)", knob, re.IGNORECASE)
+    if found and not RESOURCE_NAME.fullmatch(found[1]):
+        rule = "A resource's name is a letter, and then up to 99 letters, digits and _."
+        raise KnobError(knob, f"No job could ask for {knob}. {rule}")
 
 
 def _feature_of(name: str, text: str) -> str | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from caraway.language.concurrency import LONGEST_NAME, is_plain_limit, limit_words
+from caraway.language.concurrency import LONGEST_NAME, is_limit, limit_words
 from caraway.language.strings import words
 from caraway.language.submit.commands import table
 from caraway.language.submit.commands.expressions import expression, numeric
@@ -19,6 +19,7 @@ from caraway.language.submit.commands.table import (
 )
 from caraway.language.submit.commands.unsupported import NUMBERS, refused_settings
 from caraway.language.submit.job import Job
+from caraway.language.submit.paths import grid_type
 from caraway.language.values import Ad, literal, quote
 
 VANILLA = 5
@@ -174,9 +175,13 @@ def concurrency_limits(job: Job) -> Ad:
         if names:
             raise job.error("concurrency_limits_expr", "it cannot be used together with concurrency_limits")
         return {"ConcurrencyLimits": computed}
-    if not all(map(is_plain_limit, names)):
-        name = f"a name or set.name of at most {LONGEST_NAME} characters"
-        raise job.error("concurrency_limits", f"each limit is {name}, perhaps followed by :weight")
+    for word in names:
+        if not is_limit(word, for_htcondor=False):
+            name = f"a name or set.name of at most {LONGEST_NAME} characters"
+            raise job.error("concurrency_limits", f"each limit is {name}, perhaps followed by :weight")
+        if grid_type(job) == "condor" and not is_limit(word, for_htcondor=True):
+            cause = "HTCondor's limits have names of letters, digits and _, with at most one dot"
+            raise job.error("concurrency_limits", cause)
     return {"ConcurrencyLimits": quote(",".join(sorted(names)))} if names else {}
 
 

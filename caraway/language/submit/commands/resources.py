@@ -24,6 +24,8 @@ from caraway.language.submit.paths import grid_type
 from caraway.language.submit.proofreader import likely_spelling
 from caraway.language.values import Ad, constant
 
+RESOURCE_NAME = re.compile(r"[A-Za-z]\w{0,99}", re.ASCII)
+
 _UNITS = {"Memory": MIB, "Disk": KIB}
 _STANDARD_RESOURCES = ("Cpus", "Memory", "Disk", "GPUs")
 _GPU_BOUNDS = {
@@ -63,7 +65,7 @@ def requests(job: Job) -> Ad:
     amounts = requested(job)
     for resource in [resource for resource in amounts if resource not in _STANDARD_RESOURCES]:
         command = f"request_{resource.lower()}"
-        if not re.fullmatch(r"\w{1,100}", resource, re.ASCII) or not resource[0].isalpha():
+        if not RESOURCE_NAME.fullmatch(resource):
             raise job.error(command, "that cannot be the name of a resource")
         if spelling := _misspelt(command):
             job.warn(command, f"{command} asks for a resource named {resource}. Did you mean {spelling}?")
