@@ -67,6 +67,17 @@ class GroupNames:
         return str(name) if self.read(str(name), usernames) == name else f"{name.group}/{name.user}"
 
 
+def person_in(charged: str, people: Container[str]) -> str:
+    """The person that a charged user's name stands for: `ann` for `tides.ann`, where tides is not listed."""
+    return next((name for name in endings_of(charged) if name in people), charged)
+
+
+def endings_of(dotted: str) -> list[str]:
+    """`a.b.c`, `b.c` and `c`."""
+    parts = dotted.split(".")
+    return [".".join(parts[start:]) for start in range(len(parts))]
+
+
 def ending_in(accounting_group: str, user: str) -> SubmitterName | None:
     """Split an AccountingGroup of the form `user` or `group.user`. None if it does not end in this user."""
     if accounting_group == user:

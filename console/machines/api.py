@@ -63,6 +63,7 @@ class MachineSummary(Output):
     used_cpus: int
     memory_mb: int
     used_memory_mb: int
+    """Reserved for its jobs, whatever they use of it."""
     jobs: int
     faults: list[MachineFault]
     """Why it is set aside, if it is."""

@@ -12,10 +12,10 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from console.status.findings import ROLES
+from scheduler.jobs import counts
 from scheduler.maintenance import timings, vitals
-from scheduler.models import Histogram, Job, Machine, Run, Slot, State, Submission
-
-_QUEUED = ("idle", "running", "suspended", "held")
+from scheduler.models import Histogram, Job, Machine, State, Submission
+from scheduler.remote import sources
 
 
 def _gauge(name: str, meaning: str, label: str, values: Mapping[str, float]) -> Metric:
@@ -26,13 +26,14 @@ def _gauge(name: str, meaning: str, label: str, values: Mapping[str, float]) -> 
 
 
 def _queue() -> Iterator[Metric]:
-    columns = (*_QUEUED, "completed", "removed", "failed", "cleared", "cleared_failed")
+    columns = (*counts.WORDS, "cleared", "cleared_failed")
     totals = (
         Submission.objects.visible()
         .filter(pool=None)
         .aggregate(**{name: Sum(name, default=0) for name in columns})
     )
-    yield _gauge("jobs", "Unfinished jobs.", "state", {state: totals[state] for state in _QUEUED})
+    unfinished = {state: totals[state] for state in counts.UNFINISHED_WORDS}
+    yield _gauge("jobs", "Unfinished jobs.", "state", unfinished)
     finished = CounterMetricFamily("caraway_jobs_finished", "Jobs that have ended.", labels=["outcome"])
     # A counter must not fall, so a job that completed and was then removed from the queue keeps its outcome
     failed = totals["failed"] + totals["cleared_failed"]
@@ -55,11 +56,9 @@ def _machines() -> Iterator[Metric]:
         yet_to_join=Count("id", filter=disconnected & Q(lease_ends_at=None, last_contact=None)),
     )
     yield _gauge("agents", "Machines, by their agent's connection.", "state", agents)
-    slots = Slot.objects.filter(retired=False, machine__in=Machine.objects.present())
-    offered = slots.aggregate(cpus=Sum("cpus", default=0))["cpus"]
-    yield GaugeMetricFamily("caraway_cores", "Cores of connected machines.", offered)
-    claimed = Run.objects.open().aggregate(cpus=Sum("cpus", default=0))["cpus"]
-    yield GaugeMetricFamily("caraway_cores_claimed", "Cores that runs hold.", claimed)
+    cores = sources.OWN.cores()
+    yield GaugeMetricFamily("caraway_cores", "Cores in the pool.", cores.total)
+    yield GaugeMetricFamily("caraway_cores_claimed", "Cores that runs hold.", cores.used)
 
 
 def _server() -> Iterator[Metric]:

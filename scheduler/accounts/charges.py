@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 from caraway.errors import BadInput, NotAllowed
 from caraway.language import classads
-from caraway.language.submitters import GroupNames, SubmitterName, ending_in
+from caraway.language.submitters import GroupNames, SubmitterName, ending_in, endings_of, person_in
 from caraway.language.values import constant
 from scheduler.accounts import access
 from scheduler.models import AccountingGroup, User
@@ -32,6 +32,25 @@ def submitters_named(names: Collection[str]) -> dict[str, SubmitterName]:
     groups = listed_groups()
     usernames = usernames_among(names)
     return {name: groups.read(name, usernames) for name in names}
+
+
+def people_behind(charged: Iterable[str]) -> dict[str, str]:
+    """For each user that usage is charged to, the name without any unlisted group that it starts with."""
+    charged = set(charged)
+    endings = [ending for name in charged if "." in name for ending in endings_of(name)]
+    usernames = set(User.objects.filter(username__in=endings).values_list("username", flat=True))
+    return {name: person_in(name, usernames) for name in charged}
+
+
+def without_account(names: Collection[str]) -> set[str]:
+    """Those that are no user's, as `accounting_group_user` may be."""
+    return set(names).difference(User.objects.filter(username__in=names).values_list("username", flat=True))
+
+
+def charged_for(asked: SubmitterName, owner: User, groups: GroupNames) -> SubmitterName:
+    """The submitter that is charged for the owner's job, given the groups that are listed now."""
+    names_another = asked.user != owner.username  # only one who may charge others could have submitted that
+    return groups.charged(asked, keeps_unlisted=names_another or access.may_charge_others(owner))
 
 
 def asked_by(ad: Mapping[str, str]) -> SubmitterName:

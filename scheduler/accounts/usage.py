@@ -12,7 +12,7 @@ from django.db.models import F, Max, QuerySet, Sum
 from django.db.models.functions import Coalesce, Floor, Greatest, Least
 
 from caraway.language.submitters import SubmitterName
-from scheduler.accounts.charges import submitters_named
+from scheduler.accounts.charges import people_behind, submitters_named
 from scheduler.accounts.real_priority import BEST_PRIORITY, decayed
 from scheduler.config import knobs
 from scheduler.db import one_at_a_time, writing
@@ -123,7 +123,7 @@ def _not_yet_summed(since: float, until: float) -> dict[Key, float]:
 
 
 def report(since: float, until: float) -> list[Total]:
-    """Core-hours of each submitter between two starts of periods, most first."""
+    """Core-hours of each person in each group between two starts of periods, most first."""
     seconds: defaultdict[SubmitterName, float] = defaultdict(float)
     with one_at_a_time("usage"):
         periods = UsagePeriod.objects.filter(starts_at__gte=since, starts_at__lt=until)
@@ -131,7 +131,11 @@ def report(since: float, until: float) -> list[Total]:
             seconds[SubmitterName(group, user)] += amount
         for (_, submitter), amount in _not_yet_summed(since, until).items():
             seconds[submitter] += amount
-    return ranked(seconds)
+    people = people_behind(submitter.user for submitter in seconds)
+    by_person: defaultdict[SubmitterName, float] = defaultdict(float)
+    for (group, user), amount in seconds.items():
+        by_person[SubmitterName(group, people[user])] += amount
+    return ranked(by_person)
 
 
 def ranked(core_seconds: Mapping[SubmitterName, float]) -> list[Total]:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import NamedTuple
 
-from django.db.models import Q, Sum
+from django.db.models import Q
 
 from scheduler import db
+from scheduler.jobs import counts
 from scheduler.models import Sample
 from scheduler.remote import sources
-from scheduler.remote.sources import Source
+from scheduler.remote.sources import Cores, Source
 
 INTERVAL_SECONDS = 10  # between two readings
 MEASURES = ("idle", "running", "held", "cores", "cores_used")
@@ -28,6 +30,11 @@ SPANS = {
 }
 
 
+def measured(jobs: Counter[str], cores: Cores) -> tuple[int, ...]:
+    """One reading, in the order of MEASURES."""
+    return jobs["idle"], jobs["running"], jobs["held"], cores.total, cores.used
+
+
 def take(now: float) -> None:
     """Sample each pool. One that cannot be read leaves a gap in its charts."""
     for source in sources.up_to_date():
@@ -36,8 +43,8 @@ def take(now: float) -> None:
 
 def _take(now: float, source: Source) -> None:
     """Average a reading into the present sample of each span, and drop the samples that have aged out."""
-    totals = source.submissions().unfinished().aggregate(Sum("idle"), Sum("running"), Sum("held"))
-    reading = dict(zip(MEASURES, [*totals.values(), source.cores(), source.cores_used()], strict=True))
+    jobs = counts.summed(source.submissions().unfinished())
+    reading = dict(zip(MEASURES, measured(jobs, source.cores()), strict=True))
     samples = Sample.objects.filter(pool=source.pool)
     starts = {span: int(now // span.step * span.step) for span in SPANS.values()}
     is_present = Q(*(Q(step=span.step, at=at) for span, at in starts.items()), _connector=Q.OR)
@@ -51,7 +58,7 @@ def _take(now: float, source: Source) -> None:
                 db.delete(samples.filter(step=span.step, at__lt=now - span.seconds))
             readings = sample.looks + 1
             means = {name: getattr(sample, name) for name in MEASURES}
-            means = {name: mean + ((reading[name] or 0) - mean) / readings for name, mean in means.items()}
+            means = {name: mean + (reading[name] - mean) / readings for name, mean in means.items()}
             changes[sample.id] = means | {"looks": readings}
         db.update(Sample, changes)
 

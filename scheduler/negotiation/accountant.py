@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
@@ -12,11 +12,12 @@ from django.db.models.functions import Coalesce, Greatest
 
 from caraway.language.submitters import GroupNames, SubmitterName
 from scheduler import db
-from scheduler.accounts.charges import usernames_among
+from scheduler.accounts.charges import people_behind, usernames_among
 from scheduler.accounts.real_priority import BEST_PRIORITY, decayed
 from scheduler.compiled_queries.negotiation import all_user_priorities
 from scheduler.config import Knobs, knobs
 from scheduler.models import AccountingGroup, ClockStep, PoolState, Run, Submitter, UserPriority
+from scheduler.negotiation import backlog
 from scheduler.negotiation.planner import snapshot
 from scheduler.negotiation.planner.snapshot import ROOT
 
@@ -123,6 +124,8 @@ class Priority:
 
     name: str
     """As an admin names it: `user`, `group.user`, or `group/user` where that could mean another."""
+    user: str
+    """The person, without any group."""
     group: str
     real: float
     factor: float
@@ -131,13 +134,14 @@ class Priority:
     ceiling: float | None
     in_use: float
     jobs: int
+    idle_jobs: int
     weighted_seconds: float
     first_used_at: float | None
     last_used_at: float | None
 
 
 def priorities() -> list[Priority]:
-    """Everyone who has used the pool or has a setting of their own, best priority first."""
+    """Everyone who has used the pool, waits for it or has a setting of their own, best priority first."""
     stored = {row.name: row for row in Submitter.objects.all()}
     runs = Run.objects.open().filter(slot__isnull=False).values_list("group", "user")
     held = list(runs.annotate(Sum("weight"), Count("id")))
@@ -145,11 +149,16 @@ def priorities() -> list[Priority]:
     jobs = {SubmitterName(group, user): count for group, user, _, count in held}
     groups = list(AccountingGroup.objects.all())
     listed = GroupNames(group.name for group in groups)
-    names = {*stored, *in_use, *_user_priorities(listed)}
+    idle_jobs = Counter[SubmitterName]()
+    for waiting in backlog.of_own_pool(listed):
+        idle_jobs[waiting.submitter] += waiting.jobs
+    names = {*stored, *in_use, *idle_jobs, *_user_priorities(listed)}
+    people = people_behind(name.user for name in names)
     usernames = usernames_among(map(str, names))
     rows = [
         Priority(
             name=listed.write(submitter.name, usernames),
+            user=people[submitter.name.user],
             group=submitter.group,
             real=submitter.real_priority,
             factor=submitter.factor,
@@ -158,6 +167,7 @@ def priorities() -> list[Priority]:
             ceiling=submitter.ceiling,
             in_use=in_use.get(submitter.name, 0),
             jobs=jobs.get(submitter.name, 0),
+            idle_jobs=idle_jobs[submitter.name],
             weighted_seconds=stored[submitter.name].weighted_seconds if submitter.name in stored else 0,
             first_used_at=stored[submitter.name].first_used_at if submitter.name in stored else None,
             last_used_at=stored[submitter.name].accounted_at if submitter.name in stored else None,

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from caraway.language.submitters import SubmitterName
+from caraway.language.submitters import GroupNames, SubmitterName
 from scheduler.models import Run
+from scheduler.negotiation import backlog
 from scheduler.negotiation.configuration import load_policy
 from scheduler.negotiation.planner.snapshot import ROOT
 from scheduler.negotiation.planner.state import CycleState
@@ -24,7 +25,8 @@ class GroupStanding:
     share: float
     used: float
     waiting: float
-    """What its idle jobs ask for, of those that some machine could run."""
+    """What its idle jobs ask for, whatever keeps them waiting."""
+    idle_jobs: int
     fraction: float | None
     accept_surplus: bool
     autoregroup: bool
@@ -61,6 +63,7 @@ def groups() -> list[GroupStanding]:
     """The whole pool, then each group before its subgroups, as the planner works them out."""
     state = CycleState(load_snapshot(time.time()), time.thread_time)
     tree = state.shares.tree
+    waiting, idle_jobs = _backlog_by_group(state)
     standings = []
     for name, share in state.shares.group_shares(state.allot()).items():
         group = tree.groups[name]
@@ -71,13 +74,29 @@ def groups() -> list[GroupStanding]:
                 quota=share.quota,
                 share=share.allotted,
                 used=share.used,
-                waiting=max(0, share.demand - share.used),
+                waiting=waiting[name],
+                idle_jobs=idle_jobs[name],
                 fraction=group.fraction,
                 accept_surplus=group.accept_surplus and name != ROOT,
                 autoregroup=group.autoregroup,
             )
         )
     return sorted(standings, key=lambda it: (it.name != ROOT, it.name.lower().split(".")))
+
+
+def _backlog_by_group(state: CycleState) -> tuple[dict[str, float], Counter[str]]:
+    """The weight and the number of each group's idle jobs. One that no slot could run weighs its cores."""
+    tree = state.shares.tree
+    weights = {key: idle.weight for key, idle in state.idle_jobs.items() if idle.candidates}
+    waiting = dict.fromkeys(tree.groups, 0.0)
+    idle_jobs = Counter[str]()
+    for submitter, jobs, cores, auto_cluster_id in backlog.of_own_pool(
+        GroupNames(tree.groups.keys() - {ROOT})
+    ):
+        for name in tree.path.get(submitter.group, [ROOT]):
+            waiting[name] += jobs * weights.get(auto_cluster_id or 0, cores)
+            idle_jobs[name] += jobs
+    return waiting, idle_jobs
 
 
 def limits() -> list[LimitStanding]:

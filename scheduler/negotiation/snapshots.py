@@ -16,7 +16,7 @@ from caraway.language import classads
 from caraway.language.submitters import GroupNames, SubmitterName
 from caraway.language.values import literal, lowered
 from scheduler import db, models
-from scheduler.accounts import access
+from scheduler.accounts.charges import charged_for
 from scheduler.compiled_queries.negotiation import (
     SlotRun,
     all_groups,
@@ -241,12 +241,6 @@ class Queue:
     groups: Sequence[models.AccountingGroup]
 
 
-def _submitter_of(row: models.AutoCluster, owner: models.User, groups: GroupNames) -> SubmitterName:
-    """The submitter that the auto-cluster's jobs are charged to, given the groups that are listed now."""
-    names_another = row.user != owner.username  # only one who may charge others could have submitted that
-    return groups.charged(row.asked, keeps_unlisted=names_another or access.may_charge_others(owner))
-
-
 def load_queue(running: Iterable[int], groups: Sequence[models.AccountingGroup] | None = None) -> Queue:
     """`running` is the auto-clusters with open runs. A preview gives `groups` in place of the stored ones."""
     groups = all_groups() if groups is None else groups
@@ -255,7 +249,7 @@ def load_queue(running: Iterable[int], groups: Sequence[models.AccountingGroup] 
     owners = by_id(models.User, {row.owner_id for row in rows.values()})
     listed = GroupNames(group.name for group in groups)
     charged = {
-        auto_cluster_id: _submitter_of(row, owners[row.owner_id], listed)
+        auto_cluster_id: charged_for(row.asked, owners[row.owner_id], listed)
         for auto_cluster_id, row in rows.items()
     }
     if interleaved := _interleaved(batches, charged):

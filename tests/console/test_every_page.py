@@ -8,8 +8,8 @@ import pytest
 from tests.support.fake_pool import SLEEPER
 
 LISTS = {
-    "/": 19,
-    "/?span=month": 19,
+    "/": 20,
+    "/?span=month": 20,
     "/submissions/": 5,
     "/jobs/": 6,
     "/jobs/?state=queue": 11,

@@ -16,7 +16,7 @@ from console.remote.addresses import machine_urls, source_of
 from scheduler import signals
 from scheduler.accounts import access
 from scheduler.execution import log_errors
-from scheduler.execution.occupancy import find_machine, occupancies, status_of
+from scheduler.execution.occupancy import ACTIVITY, find_machine, occupancies, status_of, summed
 from scheduler.execution.slot_layout import SlotConfig
 from scheduler.models import Machine, Run, Slot
 from scheduler.models.jobs import job_label
@@ -40,9 +40,8 @@ def machines(request: PageRequest) -> Context:
     page = Paginator(unusable_first, PAGE_SIZE).get_page(request.GET.get("page"))
     only_owner = request.GET.get("owner", "")
     by_owner = bool(only_owner) or request.GET.get("colour") == "owner"
-    amounts = ("cpus", "used_cpus", "memory_mb", "used_memory_mb", "jobs")
     return {
-        "totals": {name: sum(getattr(entry, name) for entry in present) for name in amounts},
+        "totals": summed(found),
         "connected": sum(entry.status != "unreachable" for entry in present),
         "by_owner": by_owner,
         "pool": pool,
@@ -54,10 +53,12 @@ def machines(request: PageRequest) -> Context:
 
 def _run_rows(runs: QuerySet[Run]) -> list[Context]:
     """The runs as table rows, with only what every user may see of another's job."""
-    columns = ("id", "job", "slot", "host", "order", "cpus", "memory_mb", "created_at")
+    columns = ("id", "job", "slot", "host", "cpus", "memory_mb", "created_at")
     ordered = runs.order_by("machine", "slot_index")
-    rows = ordered.values(*columns, owner=F("auto_cluster__owner__username"))[:RUNS_SHOWN]
-    return [{**row, "job": job_label(row["job"]), "state": slot_map.ORDERS[row["order"]]} for row in rows]
+    rows = ordered.values(*columns, activity=ACTIVITY, owner=F("auto_cluster__owner__username"))[:RUNS_SHOWN]
+    return [
+        {**row, "job": job_label(row["job"]), "state": slot_map.ACTIVITIES[row["activity"]]} for row in rows
+    ]
 
 
 @live_page("machines/slots.html", parts=["machines/_slots.html"], topics=TOPICS, shared=True)
@@ -92,7 +93,8 @@ def _custom_resources(slots: list[Slot], runs: QuerySet[Run]) -> list[tuple[str,
     used = Counter[str]()
     for claim in runs.exclude(resources={}).values_list("resources", flat=True):
         used.update(claim)
-    return [(name, used[name], amount) for name, amount in sorted(total.items()) if amount]
+    total |= used  # jobs keep what they were given when their machine shrinks
+    return [(name, used[name], amount) for name, amount in sorted(total.items())]
 
 
 def _attributes(slot: Slot | None) -> list[tuple[str, str]]:

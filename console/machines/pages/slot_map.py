@@ -15,8 +15,9 @@ from typing import NamedTuple
 from django.urls import reverse
 from django.utils.safestring import SafeString, mark_safe
 
+from caraway.language.prose import counted
 from console.remote.addresses import machine_urls
-from scheduler.execution.occupancy import Occupancy
+from scheduler.execution.occupancy import ACTIVITY, Occupancy
 from scheduler.models import Run
 from scheduler.models.jobs import job_label
 from scheduler.remote.sources import Source
@@ -28,13 +29,20 @@ OWNER_COLOURS = 7
 
 STATES = {
     "running": "Running",
+    "idle": "Idle until its start time",
     "suspended": "Suspended",
     "stopping": "Stopping",
     "free": "Free",
     "closed": "Draining, off or set aside",
     "away": "Not connected",
 }
-ORDERS = {"run": "running", "suspend": "suspended", "stop": "stopping", "kill": "stopping"}
+ACTIVITIES = {
+    "run": "running",
+    "wait": "idle",
+    "suspend": "suspended",
+    "stop": "stopping",
+    "kill": "stopping",
+}
 _SPARE_CLASSES = {"online": "free", "draining": "closed", "off": "closed", "set_aside": "closed"}
 
 
@@ -63,8 +71,8 @@ def draw(source: Source, machines: list[Occupancy], by_owner: bool, only_owner: 
     totals = Counter[str]()
     for entry in machines:
         counts = Counter[str]()
-        for (order, owner), count in entry.runs.items():
-            counts[_class_of_run(order, owner, owner_classes)] += count
+        for (activity, owner), count in entry.runs.items():
+            counts[_class_of_run(activity, owner, owner_classes)] += count
         spare = _SPARE_CLASSES.get(entry.status, "away")
         busy_tiles = "".join(_tile(css_class) * count for css_class, count in sorted(counts.items()))
         spare_tiles = _tile(spare) * min(entry.room, MAX_SPARE_TILES)
@@ -105,8 +113,8 @@ def _tile(css_class: str) -> str:
     return f'<i class="{css_class}"></i>'
 
 
-def _class_of_run(order: str, owner: str, owner_classes: dict[str, str] | None) -> str:
-    return ORDERS[order] if owner_classes is None else owner_classes.get(owner, "others")
+def _class_of_run(activity: str, owner: str, owner_classes: dict[str, str] | None) -> str:
+    return ACTIVITIES[activity] if owner_classes is None else owner_classes.get(owner, "others")
 
 
 def _owner_classes(machines: list[Occupancy], only_owner: str) -> dict[str, str]:
@@ -123,16 +131,14 @@ def _linked_tiles(machines: list[Occupancy], owner_classes: dict[str, str] | Non
     """Each machine's busy tiles, as links to their jobs."""
     tiles = defaultdict[int, str](str)
     runs = Run.objects.open().filter(slot__isnull=False, machine__in=[entry.machine for entry in machines])
-    columns = ("machine", "job", "host", "order", "auto_cluster__owner__username", "cpus")
-    for machine, job, host, order, owner, cpus in runs.order_by("slot_index").values_list(*columns):
+    columns = ("machine", "job", "host", ACTIVITY, "auto_cluster__owner__username", "cpus")
+    for machine, job, host, activity, owner, cpus in runs.order_by("slot_index").values_list(*columns):
         label = job_label(job)
-        title = escape(
-            f"{host}: job {label} of {owner}, {ORDERS[order]}, {cpus} {'core' if cpus == 1 else 'cores'}"
-        )
+        title = escape(f"{host}: job {label} of {owner}, {ACTIVITIES[activity]}, {counted(cpus, 'core')}")
         text = str(cpus) if cpus > 1 else ""
         if owner_classes is not None:
             text = escape(owner[0].upper())
-        css_class = _class_of_run(order, owner, owner_classes)
+        css_class = _class_of_run(activity, owner, owner_classes)
         link = f'href="{reverse("job", args=[label])}" title="{title}" aria-label="{title}"'
         tiles[machine] += f'<a class="{css_class}" {link}>{text}</a>'
     return tiles

@@ -6,21 +6,22 @@ import time
 from collections import Counter
 
 from django import forms
-from django.db.models import Sum
+from django.urls import reverse
 
 from console.common.forms import PageForm, pool_field
 from console.live.pages import Context, PageRequest, live_page
 from console.overview import attention
 from console.overview.pages.charts import Series, chart, narrowed
+from console.remote.addresses import query_for
 from console.submissions.pages import summaries
 from scheduler import signals
+from scheduler.jobs import counts
 from scheduler.maintenance import samples
 from scheduler.remote import sources
 from scheduler.remote.sources import Source
 
 PEOPLE_SHOWN = 8
 LATEST_SHOWN = 5
-_STATES = ("running", "idle", "held", "suspended")
 
 
 class SpanForm(PageForm):
@@ -30,11 +31,19 @@ class SpanForm(PageForm):
 
 def _people(pool: Source, cores_by_owner: dict[str, int]) -> dict[str, Counter[str]]:
     """Each user's unfinished jobs by state, and their cores; the heaviest user first."""
-    queued = pool.submissions().unfinished().values_list("owner__username").annotate(*map(Sum, _STATES))
-    people = {name: Counter(dict(zip(_STATES, counts, strict=True))) for name, *counts in queued}
+    people = counts.summed_by_owner(pool.submissions().unfinished())
     for name, cores in cores_by_owner.items():
         people.setdefault(name, Counter())["cores"] = cores
     return dict(sorted(people.items(), key=lambda entry: (-entry[1]["cores"], -entry[1]["idle"], entry[0])))
+
+
+def _figures(pool: Source, totals: Counter[str]) -> list[tuple[str, int, str]]:
+    """Each state with its count, and the address of the table that has those jobs."""
+    return [
+        (state, totals[state], reverse("jobs", query={"state": state} | query_for(pool)))
+        for state in counts.UNFINISHED_WORDS
+        if state != "suspended" or totals[state]
+    ]
 
 
 def _charts(span: samples.Span, present: tuple[float, ...], pool: Source) -> Context:
@@ -64,18 +73,16 @@ def overview(request: PageRequest) -> Context:
     span = params["span"] or "hour"
     pool = sources.named(params["pool"])
     cores = pool.cores()
-    used = pool.cores_used_by_owner()
-    people = _people(pool, used.by_owner)
+    people = _people(pool, cores.by_owner)
     totals = sum(people.values(), Counter[str]())
-    present = (totals["idle"], totals["running"], totals["held"], cores, used.total)
+    present = samples.measured(totals, cores)
     latest = list(pool.submissions().select_related("owner").order_by("-id")[:LATEST_SHOWN])
     return _charts(samples.SPANS[span], present, pool) | {
         "pool": pool,
         "span": span,
         "spans": list(samples.SPANS),
-        "states": [(state, totals[state]) for state in _STATES if state != "suspended" or totals[state]],
+        "states": _figures(pool, totals),
         "cores": cores,
-        "cores_used": used.total,
         "people": list(people.items())[:PEOPLE_SHOWN],
         "more_people": max(len(people) - PEOPLE_SHOWN, 0),
         "attention": attention.entries(request.user, pool),

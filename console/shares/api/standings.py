@@ -22,6 +22,8 @@ class GroupStanding(Output):
     share: float
     used: float
     waiting: float
+    """What its idle jobs ask for, whatever keeps them waiting."""
+    idle_jobs: int
 
 
 class Groups(Output):

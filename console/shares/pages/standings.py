@@ -6,15 +6,19 @@ import time
 from dataclasses import dataclass, replace
 
 from caraway.errors import BadInput
+from caraway.language.prose import counted
+from caraway.language.submitters import NICE
 from console.common import chart_axes
 from console.live.pages import Context, PageRequest, live_page
 from console.remote.addresses import source_of
 from console.shares.pages.charts import chart, tooltips
 from scheduler import signals
+from scheduler.accounts.charges import without_account
 from scheduler.config import knobs
 from scheduler.models import NegotiationCycle
 from scheduler.models.usage import PERIOD
 from scheduler.negotiation import fair_share
+from scheduler.negotiation.accountant import Priority
 from scheduler.negotiation.outcome import CYCLES
 from scheduler.negotiation.planner.snapshot import ROOT
 from scheduler.negotiation.why.words import TITLES
@@ -48,7 +52,7 @@ def _outside_groups(found: list[fair_share.GroupStanding]) -> fair_share.GroupSt
     top = [standing for standing in found if standing.depth == 1]
     left: Context = {
         name: max(0, getattr(whole, name) - sum(getattr(standing, name) for standing in top))
-        for name in ("quota", "share", "used", "waiting")
+        for name in ("quota", "share", "used", "waiting", "idle_jobs")
     }
     return replace(whole, name=_OUTSIDE, depth=1, fraction=None, autoregroup=False, **left)
 
@@ -58,6 +62,7 @@ def _group_row(standing: fair_share.GroupStanding, scale: float) -> Context:
         standing.fraction is not None and f"{standing.fraction * 100:g}%",
         standing.accept_surplus and "accepts surplus",
         standing.autoregroup and "autoregroup",
+        standing.idle_jobs and counted(standing.idle_jobs, "idle job"),
     ]
     marks = {
         "used_at": standing.used,
@@ -83,9 +88,13 @@ def groups(request: PageRequest) -> Context:
     return {"pool": pool, "rows": [_group_row(standing, scale) for standing in found]}
 
 
-@live_page(
-    "shares/users.html", parts=["shares/_users.html"], topics=[signals.CONFIGURATION, CYCLES], shared=True
-)
+def _which_jobs(standing: Priority) -> str:
+    """What tells one of a person's rows from their others."""
+    group = standing.name.removesuffix(standing.user).rstrip("./")
+    return "nice jobs" if group == NICE else group and f"in {group}"
+
+
+@live_page("shares/users.html", parts=["shares/_users.html"], topics=[*_TOPICS, CYCLES], shared=True)
 def users(request: PageRequest) -> Context:
     span_name = request.GET.get("span", "day")
     search_text = request.GET.get("q", "").strip()
@@ -98,13 +107,13 @@ def users(request: PageRequest) -> Context:
     pool = source_of(request)
     everyone = pool.priorities()
     found = [standing for standing in everyone if search_text.lower() in standing.name.lower()]
-    busiest = sorted(found, key=lambda standing: (standing.name != chosen, -standing.in_use, -standing.real))[
-        :USERS_SHOWN
-    ]
+    by_use = sorted(found, key=lambda it: (it.name != chosen, -it.in_use, -it.idle_jobs, -it.real))
+    busiest = by_use[:USERS_SHOWN]
     history = pool.usage_history([standing.name for standing in busiest], since, span.step, span.steps)
     rows = {
         standing.name: {
             "standing": standing,
+            "which_jobs": _which_jobs(standing),
             "chart": chart(history[standing.name], span.step, half_life, standing.real),
             "core_hours": sum(point.core_seconds for point in history[standing.name]) / 3600,
         }
@@ -115,6 +124,7 @@ def users(request: PageRequest) -> Context:
         "pool": pool,
         "rows": rows.values(),
         "chosen": rows[busiest[0].name] if rows else None,
+        "without_account": without_account([it.user for it in busiest]) if pool.has_negotiator else (),
         "more": len(found) - len(rows),
         "search_text": search_text,
         "span": span_name,

@@ -15,6 +15,7 @@ from console.common.spreadsheets import csv_text
 from console.live.pages import PageRequest
 from console.remote.addresses import source_of
 from console.shares.forms import DatesForm
+from scheduler.accounts.charges import without_account
 
 
 @login_required
@@ -27,9 +28,11 @@ def usage_page(request: PageRequest) -> HttpResponse:
     for line in lines:
         by_user.update({line.user: line.core_hours})
         by_group.update({line.group: line.core_hours})
+    pool = source_of(request)
     context = {
         "form": form,
-        "pool": source_of(request),
+        "pool": pool,
+        "without_account": without_account(by_user) if pool.has_negotiator else (),
         "total": sum(line.core_hours for line in lines),
         "tables": [("User", by_user.most_common()), ("Group", by_group.most_common())],
     }

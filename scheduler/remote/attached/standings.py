@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import Any
 
 from django.db.models import Sum
@@ -11,10 +11,11 @@ from caraway.errors import BadInput
 from caraway.language.concurrency import parse_limits
 from scheduler.jobs.reader import Reader
 from scheduler.models import AttachedPool
+from scheduler.negotiation import backlog
 from scheduler.negotiation.accountant import Priority
 from scheduler.negotiation.fair_share import GroupStanding, Holder, LimitStanding
 from scheduler.negotiation.planner.snapshot import ROOT
-from scheduler.remote.attached import machines
+from scheduler.remote.attached import machines, usage
 
 AccountingAd = dict[str, Any]
 """The negotiator's record of one submitter or group, as `AttachedPool.accounting` keeps it."""
@@ -29,10 +30,21 @@ def real_priority_of(submitter: AccountingAd) -> float:
     return float(submitter["Priority"] / (submitter["PriorityFactor"] or 1))
 
 
+def _idle_jobs(pool: AttachedPool) -> Counter[str]:
+    """By the submitter's name, in lower case and with no domain."""
+    found = Counter[str]()
+    for waiting in backlog.of_attached_pool(pool):
+        found[str(waiting.submitter).lower()] += waiting.jobs
+    return found
+
+
 def priorities(pool: AttachedPool) -> list[Priority]:
+    owners = usage.owner_names(pool)
+    idle_jobs = _idle_jobs(pool)
     submitters = [
         Priority(
             name=ad["Name"],
+            user=usage.split_name(ad["Name"], group_of(ad), owners).user,
             group=group_of(ad),
             real=real_priority_of(ad),
             factor=ad["PriorityFactor"],
@@ -41,6 +53,7 @@ def priorities(pool: AttachedPool) -> list[Priority]:
             ceiling=ad["Ceiling"] or None,
             in_use=ad["WeightedResourcesUsed"],
             jobs=int(ad["ResourcesUsed"]),
+            idle_jobs=idle_jobs[ad["Name"].partition("@")[0].lower()],
             weighted_seconds=ad["WeightedAccumulatedUsage"],
             first_used_at=ad["BeginUsageTime"] or None,
             last_used_at=ad["LastUsageTime"] or None,
@@ -55,10 +68,11 @@ def groups(pool: AttachedPool) -> list[GroupStanding]:
     """The whole pool, then each group before its subgroups."""
     ads = {ad["Name"]: ad for ad in pool.accounting if ad["IsAccountingGroup"]}
     names = sorted(ads.keys() - {ROOT}, key=lambda name: name.lower().split("."))
-    return [_whole_pool(pool), *(_group(name, ads) for name in names)]
+    idle_jobs = _idle_jobs(pool)
+    return [_whole_pool(pool, idle_jobs.total()), *(_group(name, ads, idle_jobs) for name in names)]
 
 
-def _whole_pool(pool: AttachedPool) -> GroupStanding:
+def _whole_pool(pool: AttachedPool, idle_jobs: int) -> GroupStanding:
     """The negotiator reports demand only for its groups, so the whole pool shows none."""
     cores = pool.slots.aggregate(total=Sum("cpus", default=0), used=Sum("used_cpus", default=0))
     return GroupStanding(
@@ -68,13 +82,14 @@ def _whole_pool(pool: AttachedPool) -> GroupStanding:
         share=cores["total"],
         used=cores["used"],
         waiting=0,
+        idle_jobs=idle_jobs,
         fraction=None,
         accept_surplus=False,
         autoregroup=False,
     )
 
 
-def _group(name: str, ads: dict[str, AccountingAd]) -> GroupStanding:
+def _group(name: str, ads: dict[str, AccountingAd], idle_jobs: Counter[str]) -> GroupStanding:
     ad = ads[name]
     subtree = [ads[other] for other in ads if f"{other}.".startswith(f"{name}.")]
     requested = sum(member["Requested"] for member in subtree)
@@ -86,6 +101,9 @@ def _group(name: str, ads: dict[str, AccountingAd]) -> GroupStanding:
         share=ad["EffectiveQuota"],
         used=used,
         waiting=max(requested - used, 0),
+        idle_jobs=sum(
+            jobs for submitter, jobs in idle_jobs.items() if submitter.startswith(f"{name.lower()}.")
+        ),
         fraction=ad["ConfigQuota"] if 0 < ad["ConfigQuota"] < 1 else None,
         accept_surplus=ad["SurplusPolicy"] == "byquota",
         autoregroup=ad["SurplusPolicy"] == "regroup",

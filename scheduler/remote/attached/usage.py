@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Container
 
 from django.db.models import Sum
 
-from caraway.language.submitters import SubmitterName
+from caraway.language.submitters import NICE, SubmitterName, person_in
 from scheduler.accounts.usage import History, Point, Total, ranked
 from scheduler.models import AttachedPool
 
@@ -15,16 +15,23 @@ from scheduler.models import AttachedPool
 def report(pool: AttachedPool, since: float, until: float) -> list[Total]:
     periods = pool.usage.filter(starts_at__gte=since, starts_at__lt=until)
     seconds = defaultdict[SubmitterName, float](float)
+    owners = owner_names(pool)
     for group, submitter, amount in periods.values_list("group", "submitter").annotate(Sum("core_seconds")):
-        seconds[SubmitterName(group, _without_group(submitter, group))] += amount
+        seconds[split_name(submitter, group, owners)] += amount
     return ranked(seconds)
 
 
-def _without_group(submitter: str, group: str) -> str:
-    """The negotiator calls a member of a group GROUP.USER."""
-    if group and submitter.lower().startswith(f"{group.lower()}."):
-        return submitter[len(group) + 1 :]
-    return submitter
+def owner_names(pool: AttachedPool) -> set[str]:
+    return set(pool.owners.values_list("name", flat=True))
+
+
+def split_name(submitter: str, group: str, owners: Container[str]) -> SubmitterName:
+    """Part the person from the group. The negotiator says GROUP.USER@DOMAIN, even for an unlisted group."""
+    user, at, domain = submitter.partition("@")
+    group = group or (NICE if user.startswith(f"{NICE}.") else "")
+    if group and user.lower().startswith(f"{group.lower()}."):
+        user = user[len(group) + 1 :]
+    return SubmitterName(group, person_in(user, owners) + at + domain)
 
 
 def history(

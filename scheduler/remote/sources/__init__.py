@@ -14,10 +14,10 @@ from scheduler.models import AttachedPool, Job, Submission
 from scheduler.models.attached import ALL_POOLS, is_own_pool
 from scheduler.remote.attached import health
 from scheduler.remote.sources.attached import AttachedSource
-from scheduler.remote.sources.base import Source
+from scheduler.remote.sources.base import Cores, Source
 from scheduler.remote.sources.own import OwnSource
 
-__all__ = ["OWN", "Source", "named", "of_job", "of_submission", "up_to_date"]
+__all__ = ["OWN", "Cores", "Source", "named", "of_job", "of_submission", "up_to_date"]
 
 OWN: Source = OwnSource()
 

@@ -15,7 +15,7 @@ from scheduler.negotiation.accountant import Priority
 from scheduler.negotiation.fair_share import GroupStanding, LimitStanding
 from scheduler.negotiation.why import Explanation, Waiting
 from scheduler.remote.attached import machines, standings, usage, why
-from scheduler.remote.sources.base import CoresInUse, GroupShare, Source
+from scheduler.remote.sources.base import Cores, GroupShare, Source
 
 
 class AttachedSource(Source):
@@ -52,17 +52,12 @@ class AttachedSource(Source):
     def slot_ads(self) -> Iterable[Ad]:
         return map(machines.slot_ad, self.pool.slots.order_by("name"))
 
-    def cores(self) -> int:
-        return self.pool.slots.aggregate(cores=Sum("cpus"))["cores"] or 0
-
-    def cores_used(self) -> int:
-        return self.pool.slots.aggregate(cores=Sum("used_cpus"))["cores"] or 0
-
-    def cores_used_by_owner(self) -> CoresInUse:
-        """The total is the slots' own, since jobs may flock into the pool and out of it."""
+    def cores(self) -> Cores:
+        """The cores in use are the slots' own figure, since jobs may flock into the pool and out of it."""
+        slots = self.pool.slots.aggregate(total=Sum("cpus", default=0), used=Sum("used_cpus", default=0))
         running = machines.running_jobs(self.pool).filter(cpus__gt=0)
         by_owner = dict(running.values_list("owner__username").annotate(Sum("cpus")))
-        return CoresInUse(self.cores_used(), by_owner)
+        return Cores(slots["total"], slots["used"], by_owner)
 
     def groups(self) -> list[GroupStanding]:
         return standings.groups(self.pool)

@@ -19,8 +19,9 @@ from scheduler.negotiation.accountant import Priority
 from scheduler.negotiation.fair_share import GroupStanding, LimitStanding
 
 
-class CoresInUse(NamedTuple):
+class Cores(NamedTuple):
     total: int
+    used: int
     by_owner: dict[str, int]
 
 
@@ -93,14 +94,8 @@ class Source(ABC):
         """As condor_status would list them."""
 
     @abstractmethod
-    def cores(self) -> int:
-        """How many its connected machines have."""
-
-    @abstractmethod
-    def cores_used(self) -> int: ...
-
-    @abstractmethod
-    def cores_used_by_owner(self) -> CoresInUse: ...
+    def cores(self) -> Cores:
+        """How many the pool has, and how many jobs hold."""
 
     # Shares
 

@@ -5,17 +5,17 @@ from __future__ import annotations
 import time
 from collections.abc import Collection, Iterable
 
-from django.db.models import QuerySet, Sum
+from django.db.models import QuerySet
 
 from caraway.language.values import Ad
 from scheduler.accounts import usage
 from scheduler.execution import slot_ads
-from scheduler.execution.occupancy import Occupancy, occupancies
-from scheduler.models import Job, Machine, Run, Slot, Submission, User
+from scheduler.execution.occupancy import Occupancy, occupancies, summed
+from scheduler.models import Job, Machine, Slot, Submission, User
 from scheduler.negotiation import accountant, fair_share, why
 from scheduler.negotiation.planner.cycle import current_shares
 from scheduler.negotiation.snapshots import load_snapshot
-from scheduler.remote.sources.base import CoresInUse, GroupShare, Source
+from scheduler.remote.sources.base import Cores, GroupShare, Source
 
 
 class OwnSource(Source):
@@ -46,16 +46,9 @@ class OwnSource(Source):
     def slot_ads(self) -> Iterable[Ad]:
         return slot_ads.slot_ads()
 
-    def cores(self) -> int:
-        slots = Slot.objects.filter(retired=False, machine__in=Machine.objects.present())
-        return slots.aggregate(cores=Sum("cpus"))["cores"] or 0
-
-    def cores_used(self) -> int:
-        return Run.objects.open().aggregate(cores=Sum("cpus"))["cores"] or 0
-
-    def cores_used_by_owner(self) -> CoresInUse:
-        by_owner = dict(Run.objects.open().values_list("auto_cluster__owner__username").annotate(Sum("cpus")))
-        return CoresInUse(sum(by_owner.values()), by_owner)
+    def cores(self) -> Cores:
+        pool = summed(occupancies(Machine.objects.all()))
+        return Cores(pool.cpus, pool.used_cpus, pool.cpus_by_owner)
 
     def groups(self) -> list[fair_share.GroupStanding]:
         return fair_share.groups()

@@ -1,4 +1,5 @@
 import pytest
+from django.utils.html import strip_tags
 
 from scheduler.negotiation import fair_share
 from scheduler.negotiation.planner.plan import Cause
@@ -34,6 +35,35 @@ def test_jobs_in_no_group_have_a_row_so_that_the_rows_add_up(busy, client):
     assert (last["label"], it.quota, it.used, it.waiting) == ("In no group", 6, 2, 1)
 
 
+def test_every_idle_job_waits_in_its_group_and_under_its_user(grid, client, owner):
+    grid.configure("GROUP_NAMES = ocean")
+    grid.submit(f"{SLEEPER}accounting_group = ocean\nrequest_cpus = 2\nmax_idle = 1\nqueue 5")
+    grid.submit(f"{SLEEPER}queue 2")
+    grid.act("edit", "2.1", attributes={"AccountingGroup": '"ocean.ada"'})
+    grid.sweep()
+    grid.negotiate()
+    groups = [(it.name, it.idle_jobs, it.waiting) for it in fair_share.groups()]
+    assert groups == [("<none>", 7, 12), ("ocean", 6, 11)]
+    client.force_login(owner)
+    rows = client.get("/sharing/users/").context["rows"]
+    shown = [(row["standing"].user, row["which_jobs"], row["standing"].idle_jobs) for row in rows]
+    assert shown == [("ada", "", 1), ("ada", "in ocean", 6)]
+
+
+def test_usage_is_listed_by_person_and_a_name_that_is_no_account_is_marked(grid, clock, client, admin):
+    grid.join()
+    for line in ("nice_user = true", "accounting_group = tides", "accounting_group_user = visitor"):
+        grid.submit(f"{SLEEPER}{line}\nqueue", by=admin)
+    grid.negotiate()
+    clock.move(3600)
+    client.force_login(admin)
+    for page in ("usage/?first=2000-01-01&last=2100-01-01", "users/"):
+        text = " ".join(strip_tags(client.get(f"/sharing/{page}").text).split())
+        assert ".admin" not in text
+        assert "visitor a name with no account" in text
+        assert text.count("no account") == 1
+
+
 def test_limits_name_their_holders(busy):
     assert [(it.name, it.size, it.holders) for it in fair_share.limits()] == [
         ("db.*", 9, []),
@@ -61,7 +91,7 @@ def test_users_can_be_found_and_chosen(busy, client):
 
 @pytest.mark.parametrize(
     ("page", "queries"),
-    [("", 15), ("users/", 17 + LOCKING), ("limits/", 5), ("cycles/", 3), ("usage/", 6 + LOCKING)],
+    [("", 19), ("users/", 22 + LOCKING), ("limits/", 5), ("cycles/", 3), ("usage/", 7 + LOCKING)],
 )
 def test_a_page_takes_a_fixed_number_of_queries(busy, client, page, queries, django_assert_num_queries):
     with django_assert_num_queries(queries):

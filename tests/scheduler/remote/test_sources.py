@@ -59,6 +59,16 @@ def test_only_one_who_controls_a_mirrored_job_is_told_why_it_waits(grid, campus)
     assert for_other.sentence == f"{for_other.title}."
 
 
+@pytest.mark.parametrize(
+    ("submitter", "group", "user"),
+    [("nice-user.bo@x", "nice-user", "bo@x"), ("tides.bo@x", "", "bo@x"), ("jo.march@x", "", "jo.march@x")],
+)
+def test_an_attached_pools_usage_names_the_person_of_an_unlisted_group(campus, submitter, group, user):
+    campus.pool.usage.create(starts_at=PERIOD, submitter=submitter, group="", core_seconds=60)
+    (total,) = campus.usage_report(0, 2 * PERIOD)
+    assert (total.group, total.user) == (group, user)
+
+
 def test_an_attached_pools_usage_names_a_user_apart_from_their_group(campus):
     campus.pool.usage.create(starts_at=PERIOD, submitter="physics.bo@x", group="physics", core_seconds=7200)
     (total,) = campus.usage_report(0, 2 * PERIOD)
