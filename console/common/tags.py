@@ -15,6 +15,7 @@ from lucide.templatetags.lucide import lucide
 
 from caraway.language import prose
 from console.common import text
+from console.common.matches import Matches
 from scheduler.models.attached import is_own_pool
 
 register = template.Library()
@@ -127,6 +128,20 @@ def size(amount: float | None, unit: str = "B") -> str:
 def counted(number: int, noun: str) -> str:
     """{{ 1200|counted:"job" }} gives 1,200 jobs."""
     return prose.counted(number, noun)
+
+
+@register.filter
+def matching(found: int | Matches, noun: str) -> str:
+    """{{ 3|matching:"job" }} gives 3 jobs match."""
+    number, exact = found if isinstance(found, Matches) else Matches(found)
+    return (
+        f"{'' if exact else 'At least '}{prose.counted(number, noun)} {'matches' if number == 1 else 'match'}"
+    )
+
+
+@register.filter
+def as_on_terminal(output: str) -> str:
+    return text.as_on_terminal(output)
 
 
 @register.filter

@@ -8,8 +8,6 @@ from contextlib import suppress
 
 from django.utils.text import capfirst
 
-from caraway.errors import BadInput
-from caraway.language.arguments import job_arguments
 from caraway.protocol.hold_codes import MEMORY_SUBCODE, HoldCode
 from console.common import text
 from scheduler.jobs import deferral
@@ -17,7 +15,6 @@ from scheduler.jobs.ads import JobAd
 from scheduler.models import Job, State
 from scheduler.models.jobs import ACTIVE
 from scheduler.models.submissions import Universe
-from scheduler.submit.previews import as_typed
 
 _HOLD_CAUSES: dict[int, str] = {
     HoldCode.Unspecified: "held for an error",
@@ -76,19 +73,17 @@ def ending(exit_code: int | None, exit_signal: int | None) -> str:
     return f"signal {exit_signal}"
 
 
-def command(ad: JobAd) -> str:
-    if not (program := ad.text("Cmd")):
-        return ad.text("Arguments") or ad.text("Args") or ""
-    with suppress(BadInput):  # an edit may have left the arguments' quotes unbalanced
-        return as_typed([program, *job_arguments(ad.text("Args"), ad.text("Arguments"))])
-    return f"{program} {ad.text('Arguments') or ad.text('Args')}"
+def run_seconds_at(
+    now: float, state: int, deadline: float | None, wall_seconds: float, started_at: float | None
+) -> float:
+    """The wall time of all a job's runs, including the present one, from those fields of the job."""
+    if state in ACTIVE and started_at and deadline is None:
+        return wall_seconds + now - started_at
+    return wall_seconds
 
 
 def run_seconds(job: Job) -> float:
-    """The wall time of all the job's runs, including the present one."""
-    if job.state in ACTIVE and job.started_at and job.deadline is None:
-        return job.wall_seconds + time.time() - job.started_at
-    return job.wall_seconds
+    return run_seconds_at(time.time(), job.state, job.deadline, job.wall_seconds, job.started_at)
 
 
 def due(job: Job) -> float | None:

@@ -18,6 +18,7 @@ from caraway.errors import BadInput
 from caraway.language import classads
 from caraway.language.old_strings import from_old
 from console.common.forms import PageForm, pool_field
+from console.jobs.columns import SORT_NAMES
 from scheduler import db
 from scheduler.accounts import access
 from scheduler.jobs import counts
@@ -86,7 +87,8 @@ class FilterForm(PageForm):
 
     def clean_sort(self) -> str:
         sort: str = self.cleaned_data["sort"] or "-id"
-        classads.check_name(sort.removeprefix("-"))
+        if sort.removeprefix("-") not in SORT_NAMES:
+            classads.check_name(sort.removeprefix("-"))
         return sort
 
 

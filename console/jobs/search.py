@@ -6,18 +6,21 @@ take that one, and a scan ends when the browser stops asking.
 
 from __future__ import annotations
 
+import re
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import compress
 from typing import Any
 
 from django import forms
 from django.db.models import Q
 
 from caraway.language.values import Value, display
+from console.common import matches
 from console.common.forms import PageForm, key_field
+from console.common.matches import Matches
+from console.jobs import columns, text_filter
 from console.jobs.filters import BY_ID, JobFilter
 from scheduler import db
 from scheduler.jobs import counts, queries
@@ -27,16 +30,8 @@ from scheduler.models import Job, State
 
 PAGE = 50
 STEP_SECONDS = 1.0
-_SEARCHED = (
-    "JobBatchName",
-    "Owner",
-    "Cmd",
-    "Args",
-    "Arguments",
-    "HoldReason",
-    "RemoteHost",
-    "LastRemoteHost",
-)
+MOST_READ_TO_COUNT = 20_000  # jobs, past which a count of a text's or a constraint's matches stops short
+_JOB_ID = re.compile(r"\d\.\d")
 
 _SortKey = tuple[tuple[int, Any], int]
 """A job's rank, and then its key."""
@@ -50,7 +45,9 @@ class PositionForm(PageForm):
     found = forms.RegexField(rf"\A\d{{1,18}}( \d{{1,18}}){{0,{PAGE}}}\Z", required=False)
     scanned = key_field()
     of = key_field()
+    matched = key_field()
     stopped = forms.BooleanField(required=False)
+    count_all = forms.BooleanField(required=False)
 
 
 @dataclass(frozen=True)
@@ -62,6 +59,8 @@ class Found:
     cursor: str | None = None
     """Where an unfinished scan resumes. None once it has finished."""
     scanned: int = 0
+    matched: int | None = 0
+    """How many of the scanned jobs match, on any page. None if the search leaves some jobs unread."""
 
     @classmethod
     def at(cls, position: dict[str, Any]) -> Found:
@@ -70,6 +69,7 @@ class Found:
             [int(key) for key in position["found"].split()],
             position["scan"] or None,
             position["scanned"] or 0,
+            position["matched"] if position["scan"] else 0,
         )
 
 
@@ -84,24 +84,28 @@ def batches(
 ) -> Iterator[Batch]:
     """Every job that matches, by id, with the values of the expressions."""
     jobs = job_filter.candidates("unfinished" if unfinished or job_filter.unfinished else "all")
-    columns = [*expressions, *(_SEARCHED if job_filter.q else ())]
+    searched = _searched(job_filter) if job_filter.q else []
+    read = [*expressions, *columns.reads_of(searched)]
     selection = job_filter.selection("all")
     for batch in queries.scan(
-        job_filter.user, selection, jobs, columns, cursor=cursor, newest_first=newest_first, may_grow=may_grow
+        job_filter.user, selection, jobs, read, cursor=cursor, newest_first=newest_first, may_grow=may_grow
     ):
-        yield _with_text(batch, job_filter.q, len(expressions)) if job_filter.q else batch
+        yield _with_text(batch, job_filter.q, searched, len(expressions)) if searched else batch
 
 
-def _with_text(batch: Batch, text: str, kept_columns: int) -> Batch:
-    """Keep the jobs that have the text in a column after the first `kept_columns`, and drop those columns."""
-    needle = text.casefold()
-    matches = [False] * len(batch.keys)
-    for column in batch.values[kept_columns:]:
-        hits = {value for value in set(column) if isinstance(value, str) and needle in value.casefold()}
-        if hits:
-            matches = [matched or value in hits for matched, value in zip(matches, column, strict=True)]
-    values = [list(compress(column, matches)) for column in batch.values[:kept_columns]]
-    return replace(batch, keys=list(compress(batch.keys, matches)), values=values)
+def _searched(job_filter: JobFilter) -> list[columns.Column]:
+    """The columns in which any part of a text is found, and then those in which only whole words are."""
+    ids = [columns.ID] if _JOB_ID.search(job_filter.q) else []
+    return [*columns.SEARCHED, columns.STATE, *ids, *map(columns.attribute, job_filter.columns)]
+
+
+def _with_text(batch: Batch, text: str, searched: list[columns.Column], kept: int) -> Batch:
+    """Keep the jobs that match the text, and their first `kept` values. The rest are for `searched`."""
+    cells = columns.computed(searched, batch.values[kept:])
+    in_part = len(columns.SEARCHED)
+    rows = sorted(text_filter.matching_rows(text, cells[:in_part], cells[in_part:]))
+    keys, *values = (list(map(column.__getitem__, rows)) for column in (batch.keys, *batch.values[:kept]))
+    return replace(batch, keys=keys, values=values)
 
 
 def values_of(
@@ -110,17 +114,16 @@ def values_of(
     """The values of the expressions for each of these jobs, as far as the user may see them."""
     if not keys or not expressions:
         return {}
-    rows, _, columns = Reader(job_filter.user).read(
-        Job.objects.published().filter(id__in=keys), "", expressions
-    )
-    return {row[0]: values for row, *values in zip(rows, *columns, strict=True)}
+    rows, _, read = Reader(job_filter.user).read(Job.objects.published().filter(id__in=keys), "", expressions)
+    return {row[0]: values for row, *values in zip(rows, *read, strict=True)}
 
 
-def find(job_filter: JobFilter, after: int | None, so_far: Found) -> Found:
+def find(job_filter: JobFilter, after: int | None, so_far: Found, count_all: bool = False) -> Found:
     """The page that follows the job `after`, or as much of it as one step finds."""
-    if not job_filter.must_scan:
-        return Found(_indexed(job_filter, after))
-    scan = _in_id_order if job_filter.sort in BY_ID else _in_attribute_order
+    if not (job_filter.must_scan or count_all):
+        keys = _indexed(job_filter, after)
+        return Found(keys, matched=len(keys) if after is None and len(keys) <= PAGE else None)
+    scan = _in_id_order if job_filter.sort in BY_ID and not count_all else _in_column_order
     deadline = time.monotonic() + STEP_SECONDS
     found = so_far
     for found in scan(job_filter, after, so_far):  # noqa: B007
@@ -152,29 +155,38 @@ def _in_id_order(job_filter: JobFilter, after: int | None, found: Found) -> Iter
         cursor = str(after)
     for batch in batches(job_filter, cursor=cursor, newest_first=job_filter.sort == "-id", may_grow=True):
         keys = (found.keys + batch.keys)[: PAGE + 1]
-        found = Found(keys, None if len(keys) > PAGE else batch.cursor, found.scanned + batch.scanned)
+        is_full = len(keys) > PAGE
+        skips_some = after is not None or (is_full and batch.cursor is not None)
+        matched = None if skips_some else _matched_with(found, batch)
+        found = Found(keys, None if is_full else batch.cursor, found.scanned + batch.scanned, matched)
         yield found
         if found.cursor is None:
             return
 
 
-def _in_attribute_order(job_filter: JobFilter, after: int | None, found: Found) -> Iterator[Found]:
+def _matched_with(found: Found, batch: Batch) -> int | None:
+    return None if found.matched is None else found.matched + len(batch.keys)
+
+
+def _in_column_order(job_filter: JobFilter, after: int | None, found: Found) -> Iterator[Found]:
     """Scan every match, keeping the page's worth of jobs that sort first after the job `after`."""
-    attribute = job_filter.sort.removeprefix("-")
+    column = columns.sorted_by(job_filter.sort.removeprefix("-"))
     descending = job_filter.sort.startswith("-")
-    known = values_of(job_filter, [*found.keys, after or 0], [attribute])
-    sort_keys = {key: (_rank(value, descending), key) for key, (value,) in known.items()}
+    known = values_of(job_filter, [*found.keys, after or 0], column.reads)
+    cells = column.compute(*zip(*known.values(), strict=True)) if known else ()
+    sort_keys = {key: (_rank(value, descending), key) for key, value in zip(known, cells, strict=True)}
     best = [sort_keys[key] for key in found.keys if key in sort_keys]
     start = sort_keys.get(after or 0)
-    for batch in batches(job_filter, [attribute], cursor=found.cursor, may_grow=True):
-        values = batch.values[0]
+    for batch in batches(job_filter, column.reads, cursor=found.cursor, may_grow=True):
+        values = column.compute(*batch.values)
         ranks = {value: _rank(value, descending) for value in set(values)}
         # `map` and `filter` keep this loop in C, since a scan may pass a million jobs through it
         entries: Iterable[_SortKey] = zip(map(ranks.__getitem__, values), batch.keys, strict=True)
         if start:
             entries = filter(start.__gt__ if descending else start.__lt__, entries)
         best = sorted([*best, *entries], reverse=descending)[: PAGE + 1]
-        found = Found([key for _, key in best], batch.cursor, found.scanned + batch.scanned)
+        keys = [key for _, key in best]
+        found = Found(keys, batch.cursor, found.scanned + batch.scanned, _matched_with(found, batch))
         yield found
 
 
@@ -183,6 +195,29 @@ def _rank(value: Value, descending: bool) -> tuple[int, Any]:
     if value is None or value != value:  # NaN cannot be ordered among the numbers
         return (-1, 0) if descending else (2, 0)
     return (0, value) if isinstance(value, (int, float)) else (1, display(value).casefold())
+
+
+def count(job_filter: JobFilter, found: Found) -> Matches:
+    """How many jobs match, after a search that has finished. On a huge table it may only be a lower bound."""
+    if found.matched is not None:
+        return Matches(found.matched)
+    if job_filter.q or job_filter.constraint:
+        return _count_by_scan(job_filter, at_least=len(found.keys))
+    # No total is summed over history, which would take longer as history grows
+    if not job_filter.narrows_submissions and (job_filter.submission or job_filter.unfinished):
+        return Matches(size_of(job_filter))
+    return matches.count(job_filter.candidates("all"))
+
+
+def _count_by_scan(job_filter: JobFilter, at_least: int) -> Matches:
+    matched = 0
+    scanned = 0
+    for batch in batches(job_filter):
+        matched += len(batch.keys)
+        scanned += batch.scanned
+        if batch.cursor and scanned >= MOST_READ_TO_COUNT:
+            return Matches(max(matched, at_least), exact=False)
+    return Matches(matched)
 
 
 def size_of(job_filter: JobFilter) -> int:

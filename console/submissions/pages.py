@@ -17,6 +17,7 @@ from django.http import HttpResponse
 from django.urls import reverse
 from django.views.decorators.http import require_POST
 
+from console.common import matches
 from console.common.forms import PageForm, key_field, link, pool_field
 from console.common.submissions import find_submission
 from console.common.toasts import toast
@@ -189,10 +190,11 @@ def submissions(request: PageRequest) -> Context:
     found = found.in_pool(params["pool"])
     if params["pool"]:
         found = found.prefetch_related("pool")
-    if params["q"]:
-        found = found.filter(name__icontains=params["q"])
+    found = found.named(params["q"])
     if params["owner"]:
         found = found.filter(owner__in=User.objects.filter(username__iexact=params["owner"]))
+    filtered = any(params[name] for name in ("show", "q", "owner"))
+    matching = matches.count(found) if filtered else None
     if params["after"]:
         found = found.filter(id__lt=params["after"])
     page = list(found.order_by("-id")[: PAGE + 1])
@@ -200,7 +202,8 @@ def submissions(request: PageRequest) -> Context:
         "summaries": summaries(request.user, page[:PAGE]),
         "params": params,
         "views": [(name, label) for name, (label, _) in TABS.items()],
-        "filtered": any(value for name, value in params.items() if name != "pool"),
+        "filtered": filtered or params["after"],
+        "matches": matching,
         "first_page": params["after"] and link(request.GET, after=None),
         "next_page": len(page) > PAGE and link(request.GET, after=page[PAGE - 1].id),
     }
@@ -208,7 +211,8 @@ def submissions(request: PageRequest) -> Context:
 
 @errors_beside_the_filter
 @live_page(
-    "submissions/detail.html", parts=["submissions/_heading.html", "dags/_dag.html", "jobs/_table.html"]
+    "submissions/detail.html",
+    parts=["submissions/_heading.html", "dags/_dag.html", "jobs/_matches.html", "jobs/_table.html"],
 )
 def submission(request: PageRequest, id: int) -> Context:
     found = find_submission(id)

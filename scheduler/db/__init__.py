@@ -13,9 +13,12 @@ from scheduler.db.bulk import (
 )
 from scheduler.db.compiler import by_id, delete
 from scheduler.db.hints import Leading, Loose, indexed_meanwhile, resumed, unindexed
+from scheduler.db.letter_case import register_lookups
 from scheduler.db.locks import end_frozen_writer, one_at_a_time, one_moment, writing
 from scheduler.db.vendor import on_postgresql
 from scheduler.db.write_ahead_log import drop_old_pages
+
+register_lookups()
 
 __all__ = [
     "Leading",

@@ -50,6 +50,10 @@ def text_length(value: Value) -> int:
     return len(text) if isinstance(text, str) else 0
 
 
+class Field(str):
+    """Among expressions, the name of a field of Job. It is read as it is stored, and hidden from no user."""
+
+
 class _ColumnsMissing(Exception):
     """An attribute refers to columns that were not fetched, so the rows must be read again."""
 
@@ -120,7 +124,10 @@ class Reader:
         With `raw`, an expression that is an attribute's name gives its source text.
         """
         for text in filter(None, (constraint, *expressions)):
-            self._add_columns(classads.own_references(text))
+            if not isinstance(text, Field):
+                self._add_columns(classads.own_references(text))
+            elif text not in self._columns:
+                self._columns.append(str(text))
         values_of = self._sources if raw else self._evaluate
         while True:
             self._wall_deadline = time.monotonic() + self._max_seconds
@@ -185,6 +192,8 @@ class Reader:
         return [text or "undefined" for text in self._texts(expression.lower(), rows)]
 
     def _evaluate(self, expression: str, rows: list[Row]) -> list[Value]:
+        if isinstance(expression, Field):
+            return list(map(itemgetter(self._columns.index(expression)), rows))
         if expression.lower() in _FROM_COLUMNS:
             return self._derived(expression.lower(), rows)
         if expression.lower() in classads.own_references(expression) - {"currenttime"}:  # a bare name

@@ -22,6 +22,10 @@ class SubmissionQuerySet(models.QuerySet["Submission"]):
     def unfinished(self) -> SubmissionQuerySet:
         return self.filter(published=True, finished_at=None)
 
+    def named(self, text: str) -> SubmissionQuerySet:
+        """Those whose name has each word of the text, in any letter case."""
+        return self.filter(*(Q(name__icontains=word) for word in text.split()))
+
     def in_pool(self, name: str) -> SubmissionQuerySet:
         """Those that a `pool` parameter selects."""
         if name == ALL_POOLS:

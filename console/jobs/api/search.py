@@ -20,9 +20,9 @@ router = Router(tags=["Jobs"])
 
 class Search(Input):
     text: str = ""
-    """Part of the name, owner, command, arguments, hold reason or machine, in any letter case."""
+    """Part of the name, owner, command, reason or machine, or several whole words of them, in any case."""
     sort: str = "-id"
-    """`id` or any attribute, with `-` for descending."""
+    """`id`, any attribute, or a column of the page such as `job.run_time`, with `-` for descending."""
     state: StateWord | Literal["", "queue", "history", "failed"] = ""
     owner: str = ""
     submission: Key | None = None

@@ -9,6 +9,7 @@ from django.contrib.auth.decorators import login_required
 from django.http import HttpResponse
 from django.views.decorators.http import require_POST
 
+from console.common import sweeps
 from console.common.forms import PageForm, key_field
 from console.common.toasts import toast
 from console.jobs import descriptions
@@ -38,7 +39,7 @@ def heading_context(job: Job) -> Context:
     """The context of jobs/_heading.html. `can` holds the actions that the job's state allows."""
     moves = {move.value for state, move in TRANSITIONS if state == job.state and job.left_at is None}
     watched_jobs.watch([job.id])
-    command = descriptions.command(JobAd(job))
+    command = sweeps.command(JobAd(job))
     return {"job": job, "can": moves, "command": command, "pool": sources.of_job(job)}
 
 

@@ -10,18 +10,19 @@ from typing import Any
 from django.http import HttpResponse, QueryDict
 from django.urls import reverse
 from django.utils.html import escape
+from django.utils.safestring import SafeString
 
 from caraway.errors import BadInput
 from caraway.language.values import display
-from console.common import text
+from console.common import sweeps, text
 from console.common.forms import changed, link
 from console.jobs import descriptions, search
-from console.jobs.filters import STATES, JobFilter, refuse_unknown
+from console.jobs.filters import JobFilter, refuse_unknown
+from console.jobs.pages import command_cells, tabs
 from console.jobs.search import PAGE, Found, PositionForm
 from console.live.pages import Context, PageRequest, live_page
 from scheduler.accounts import access
 from scheduler.jobs import counts
-from scheduler.jobs.ads import JobAd
 from scheduler.jobs.ledger import with_clusters
 from scheduler.models import Job, Submission
 from scheduler.remote import watched_jobs
@@ -37,6 +38,7 @@ _OTHER_ACTIONS = {
     "more-memory": "Release with more memory",
 }
 _NO_POSITION = dict.fromkeys(PositionForm.base_fields)
+_NOT_NARROWING = ("sort", "columns", "pool")
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class Row:
     submission: Submission
     submission_url: str
     state: str
-    command: str
+    command: SafeString | None
     note: str
     run_time: str
     queued_at: float
@@ -62,12 +64,15 @@ class Heading:
     """As aria-sort says it, or empty."""
 
 
-def _rows(job_filter: JobFilter, keys: list[int]) -> list[Row]:
+def rows_of(job_filter: JobFilter, keys: list[int]) -> list[Row]:
     jobs = {job.id: job for job in with_clusters(Job.objects.published().filter(id__in=keys))}
     owned = Submission.objects.select_related("owner").only("name", "owner__username")
     submissions = owned.in_bulk({job.submission_id for job in jobs.values()})
     watched_jobs.watch(jobs)
     values = search.values_of(job_filter, keys, job_filter.columns)
+    compared = sweeps.compare(
+        [job for job in jobs.values() if access.controls(job_filter.user, job.owner_id)]
+    )
     jobs_url = reverse("jobs")  # once, since reversing for each row is slow
     submissions_url = reverse("submissions")
     rows = []
@@ -81,7 +86,7 @@ def _rows(job_filter: JobFilter, keys: list[int]) -> list[Row]:
                 submission=submissions[job.submission_id],
                 submission_url=f"{submissions_url}{job.submission_id}/",
                 state=counts.state_of(job),
-                command=descriptions.command(JobAd(job))[:CELL_LENGTH] if controlled else "",
+                command=command_cells.cell(compared[job.id]) if controlled else None,
                 note=descriptions.note(job, controlled)[:CELL_LENGTH],
                 run_time=text.duration(seconds) if seconds else "",
                 queued_at=job.queued_at,
@@ -100,11 +105,11 @@ def _headings(job_filter: JobFilter, query: QueryDict) -> Context:
 
     return {
         "job": heading("Job", "id"),
-        "state": heading("State", counts.COLUMN),
-        "submission": heading("Submission", "JobBatchName"),
-        "owner": heading("Owner", "Owner"),
-        "command": heading("Command", "Cmd"),
-        "run_time": heading("Run time", "RemoteWallClockTime"),
+        "state": heading("State", "job.state"),
+        "submission": heading("Submission", "job.submission"),
+        "owner": heading("Owner", "job.owner"),
+        "command": heading("Command", "job.command"),
+        "run_time": heading("Run time", "job.run_time"),
         "submitted": heading("Submitted", "QDate"),
         "more": [heading(name, name) for name in job_filter.columns],
     }
@@ -115,28 +120,30 @@ def _table(request: PageRequest, query: QueryDict) -> Context:
     position = PositionForm(request.GET).checked()
     found = Found.at(position)
     if position["scan"] == "done":
-        found = Found(found.keys)
+        found = Found(found.keys, matched=found.matched)
     elif not position["stopped"]:
-        found = search.find(job_filter, position["after"], found)
+        found = search.find(job_filter, position["after"], found, position["count_all"])
     filtered = changed(query, **_NO_POSITION)
     context: dict[str, Any] = {
         "job_filter": job_filter,
-        "rows": _rows(job_filter, found.keys[:PAGE]),
+        "rows": rows_of(job_filter, found.keys[:PAGE]),
         "headings": _headings(job_filter, filtered),
         "filter_query": filtered.urlencode(),
         "cause": job_filter.cause and descriptions.filter_cause(job_filter.cause),
         "first_page": position["after"] is not None and link(filtered),
         "next_page": len(found.keys) > PAGE and link(filtered, after=found.keys[PAGE - 1]),
+        "count_all": link(filtered, after=position["after"], count_all="on"),
+        "states_present": tabs.states_present(job_filter),
     }
-    # Show no total over history: summing it takes longer as history grows
-    if not job_filter.narrows_submissions and (job_filter.submission or job_filter.unfinished):
-        context["total"] = search.size_of(job_filter)
     so_far = changed(filtered, after=position["after"], found=" ".join(map(str, found.keys)))
+    so_far = changed(so_far, matched=found.matched, count_all="on" if position["count_all"] else None)
     if found.cursor:
         size = position["of"] or search.size_of(job_filter)
         next_url = link(so_far, scan=found.cursor, scanned=found.scanned, of=size)
         scan = {"next_url": next_url, "scanned": found.scanned, "of": size, "stopped": position["stopped"]}
         return context | {"scan": scan, "live": ""}
+    if any(name not in _NOT_NARROWING for name in filtered):
+        context["matches"] = search.count(job_filter, found)
     if position["scan"]:  # a long scan is not repeated: the rows that it found stay live
         context["live"] = request.path + link(so_far, scan="done")
     return context
@@ -147,11 +154,10 @@ def table_context(request: PageRequest, **defaults: Any) -> Context:
     query = changed(request.GET, **{name: request.GET.get(name) or value for name, value in defaults.items()})
     context: Context = {
         "params": query,
-        "states": [(state, state.capitalize() or "All") for state in STATES],
+        "scopes": tabs.SCOPES.items(),
+        "states": tabs.STATES,
         "other_actions": _OTHER_ACTIONS.items(),
-        "filtered": any(
-            value for name, value in request.GET.items() if name not in ("sort", "columns", "pool")
-        ),
+        "filtered": any(value for name, value in request.GET.items() if name not in _NOT_NARROWING),
         "more_filters": any(request.GET.get(name) for name in _MORE_FILTERS if name not in defaults),
     }
     try:
@@ -180,6 +186,6 @@ def errors_beside_the_filter(view: Callable[..., HttpResponse]) -> Callable[...,
 
 
 @errors_beside_the_filter
-@live_page("jobs/list.html", parts=["jobs/_table.html"])
+@live_page("jobs/list.html", parts=["jobs/_matches.html", "jobs/_table.html"])
 def jobs(request: PageRequest) -> Context:
     return table_context(request)

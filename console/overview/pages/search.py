@@ -1,4 +1,4 @@
-"""The one search box: a job id, a submission, a user or a machine."""
+"""The one search box: a job's id or command, a submission, a user or a machine."""
 
 from __future__ import annotations
 
@@ -7,14 +7,17 @@ from contextlib import suppress
 
 from django import forms
 from django.contrib.auth.decorators import login_required
-from django.http import HttpResponse
+from django.http import HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_GET
 
 from caraway.errors import NotFound
 from console.common.forms import PageForm
-from console.live.pages import PageRequest
+from console.jobs.filters import JobFilter
+from console.jobs.pages.table import rows_of
+from console.jobs.search import batches
+from console.live.pages import Context, PageRequest
 from console.submissions.pages import summaries
 from scheduler.accounts import access
 from scheduler.jobs.selection import find_job
@@ -25,6 +28,13 @@ SHOWN = 10
 
 class SearchForm(PageForm):
     q = forms.CharField(label="Search", max_length=200, required=False)
+
+
+def _latest_jobs(user: User, text: str) -> Context:
+    """The matches among the latest jobs. Only the Jobs page reads further, since that may take long."""
+    job_filter = JobFilter.read(user, QueryDict(), q=text)
+    batch = next(batches(job_filter))
+    return {"jobs": rows_of(job_filter, batch.keys[:SHOWN]), "older_jobs": batch.cursor is not None}
 
 
 @login_required
@@ -40,7 +50,7 @@ def search(request: PageRequest) -> HttpResponse:
     if not text:
         return render(request, "overview/search.html")
     visible = Submission.objects.visible().select_related("owner").order_by("-id")
-    found = list(visible.filter(name__icontains=text)[: SHOWN + 1])
+    found = list(visible.named(text)[: SHOWN + 1])
     if number := re.fullmatch(r"#?(\d{1,18})", text, re.ASCII):  # a submission's own, or a cluster's
         keys = [number[1], *Cluster.objects.filter(id=number[1]).values_list("submission", flat=True)]
         found = list(dict.fromkeys([*visible.filter(id__in=keys), *found]))
@@ -52,4 +62,6 @@ def search(request: PageRequest) -> HttpResponse:
         "people": User.objects.filter(username__icontains=text).order_by("username")[:SHOWN],
         "machines": Machine.objects.filter(name__icontains=machine).order_by("name")[:SHOWN],
     }
+    if not (number and found):
+        context |= _latest_jobs(request.user, text)
     return render(request, "overview/search.html", context)

@@ -106,7 +106,7 @@ def users(request: PageRequest) -> Context:
     since = (time.time() // span.step + 1 - span.steps) * span.step
     pool = source_of(request)
     everyone = pool.priorities()
-    found = [standing for standing in everyone if search_text.lower() in standing.name.lower()]
+    found = [standing for standing in everyone if search_text.casefold() in standing.name.casefold()]
     by_use = sorted(found, key=lambda it: (it.name != chosen, -it.in_use, -it.idle_jobs, -it.real))
     busiest = by_use[:USERS_SHOWN]
     history = pool.usage_history([standing.name for standing in busiest], since, span.step, span.steps)

@@ -1,0 +1,29 @@
+"""The tabs above a table of jobs: three that are always there, and one for each state that some job has."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from django.db.models import Exists
+
+from console.jobs.filters import JobFilter
+from scheduler.jobs import counts
+from scheduler.models import Job, Submission, User
+
+SCOPES = {"": "All", "queue": "Queue", "history": "History"}
+STATES = ("idle", "running", "suspended", "held", "completed", "failed", "removed", "unknown")
+
+
+def states_present(job_filter: JobFilter) -> Collection[str]:
+    """The states of the jobs in the filter's submission, or else in its pool. It counts no history."""
+    if job_filter.submission:
+        submission = Submission.objects.visible().filter(id=job_filter.submission).first()
+        return counts.of_submission(submission) - counts.pruned_from(submission) if submission else ()
+    queued = counts.summed(Submission.objects.unfinished().in_pool(job_filter.pool))
+    jobs = Job.objects.in_pool(job_filter.pool)
+    tests = {
+        word: Exists(counts.with_word(jobs.filter(state__in=counts.STATES_OF[word]), word))
+        for word in counts.FINISHED_WORDS
+    }
+    finished = User.objects.filter(id=job_filter.user.id).values(**tests).get()  # any one row would do
+    return [word for word in STATES if queued[word] or finished.get(word)]
