@@ -9,7 +9,6 @@ from contextlib import suppress
 from typing import Any
 
 from caraway.errors import CarawayError, Conflict
-from caraway.language.old_strings import to_old
 from scheduler import db
 from scheduler.models import AttachedPool, Job, PoolOwner, RemoteCall, Schedd
 from scheduler.models.jobs import job_label
@@ -18,6 +17,7 @@ from scheduler.remote.attached.job_rows import MOST_ATTRIBUTES
 from scheduler.remote.attached.schedd_poll import PROJECTION, Progress, ScheddPoll, remote_keys
 from scheduler.remote.errors import RemoteError
 from scheduler.remote.htcondor.bindings_client import BindingsClient
+from scheduler.remote.htcondor.old_syntax import for_schedd
 
 log = logging.getLogger(__name__)
 
@@ -99,16 +99,19 @@ def _act(request: dict[str, Any]) -> dict[str, int]:
     schedd = Schedd.objects.select_related("pool").get(id=request["schedd"])
     _require_answering(schedd)
     client = credentials.client_of(schedd.pool, PoolOwner.objects.get(id=request["owner"]))
-    poll = ScheddPoll(schedd, credentials.client_of(schedd.pool), Progress(since=1))  # not a first poll
     # A schedd that was made anew uses its numbers again, and the pool's token may act on anyone's job
-    present = poll.reread(keys)
+    present = _poll_of(schedd).reread(keys)
     remote_ids = {key: job_label(remote_key) for key, remote_key in remote_keys(present).items()}
     refused = Counter({_REFUSALS["TotalNotFound"]: len(keys) - len(remote_ids)})
     if remote_ids:
         refused.update(_send_action(client, schedd, remote_ids, request))
     with suppress(RemoteError):  # the action is done, and the next poll will show that
-        poll.refresh(keys)
+        _poll_of(schedd).refresh(keys)  # a new poll, since an edit may have added an attribute to mirror
     return {cause: count for cause, count in refused.items() if count > 0}
+
+
+def _poll_of(schedd: Schedd) -> ScheddPoll:
+    return ScheddPoll(schedd, credentials.client_of(schedd.pool), Progress(since=1))  # not a first poll
 
 
 def _send_action(
@@ -116,7 +119,7 @@ def _send_action(
 ) -> dict[str, int]:
     ids = list(remote_ids.values())
     if edits := request["edits"]:
-        attributes = {name: to_old(text) for name, text in edits.items()}
+        attributes = {name: for_schedd(name, text) for name, text in edits.items()}
         client.call("edit", schedd=schedd.name, ids=ids, attributes=attributes)
         _add_to_mirrored_attributes(schedd.pool, list(edits))
     if request["action"] == "edit":

@@ -14,7 +14,8 @@ from scheduler.models import Job, State
 from scheduler.models.jobs import FINISHED
 from scheduler.remote.htcondor.foreign_ads import ForeignAd
 
-_BY_USER = re.compile(r"\(by user ([^\s()]{1,150})\)")
+# A reason ends with who acted there, after who asked for that here. What comes before is the user's own text
+_BY_USER = re.compile(r"\(by user ([^\s()]{1,150})\)(?: \(by user [^\s()]+\))?$")
 _MOVES = (*lifecycle.MIRRORED_MOVES, Move.COMPLETE, Move.HOLD, Move.RELEASE, Move.REMOVE, Move.VANISH)
 
 

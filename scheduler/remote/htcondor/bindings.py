@@ -125,7 +125,7 @@ class Session:
         return [_printed(ad) for ad in found]
 
     def act(self, schedd: str, action: str, ids: list[str], reason: str, subcode: int = 0) -> dict[str, int]:
-        why = reason, subcode  # the bindings drop a reason that comes alone
+        why = _storable(reason, action), subcode  # the bindings drop a reason that comes alone
         return dict(self._schedd(schedd).act(htcondor2.JobAction[action], ids, why))
 
     def edit(self, schedd: str, ids: list[str], attributes: dict[str, str]) -> None:
@@ -176,6 +176,12 @@ class Session:
             return {"error": f"The schedd takes no more jobs for now: {limit} is reached.", "cause": "quota"}
         is_refused = name in ("edit", "submit") and "connect" not in message.lower()
         return {"error": message, "cause": "request" if is_refused else "unknown"}
+
+
+def _storable(reason: str, action: str) -> str:
+    """A schedd silently drops a reason with a line break, and puts a hold's between quotes unescaped."""
+    line = " ".join(reason.splitlines())
+    return line.replace('"', '\\"') if action == "Hold" else line
 
 
 def _failure(error: Exception) -> dict[str, Any]:

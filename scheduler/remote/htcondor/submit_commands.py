@@ -7,7 +7,6 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from caraway.language.old_strings import to_old
 from caraway.language.submit.commands.custom import USUAL_SPELLINGS
 from caraway.language.values import Ad, lowered, quote
 from caraway.protocol.hold_codes import HoldCode
@@ -16,6 +15,7 @@ from scheduler.files.plans import FilePlan
 from scheduler.jobs.ads import overlaid
 from scheduler.models import Launch
 from scheduler.remote.errors import PermanentError
+from scheduler.remote.htcondor.old_syntax import for_schedd
 from scheduler.remote.job_files import STREAM_FILES, transfer_of
 
 TOKEN = "CarawayLaunch"  # the attribute by which a launch is found again
@@ -47,7 +47,7 @@ class RemoteJob(NamedTuple):
 
 
 def _escaped(text: str) -> str:
-    return " ".join(text.splitlines()).replace("$", "$(DOLLAR)")
+    return re.sub("[\r\n]", " ", text).replace("$", "$(DOLLAR)")
 
 
 def _ad_of(launch: Launch) -> Ad:
@@ -64,13 +64,14 @@ def remote_job(launch: Launch, plan: FilePlan, owner: str, folder: Path) -> Remo
     ad = _ad_of(launch)
     later = Ad()
     own = lowered(ad)
+    requirements = f"({own.get('requirements', 'true')}) && {_ANY_ARCH} && MY.{READY} =?= true"
     commands = {
-        "requirements": f"({to_old(own.get('requirements', 'true'))}) && {_ANY_ARCH} && MY.{READY} =?= true",
+        "requirements": for_schedd("Requirements", requirements),
         "priority": str(launch.job.priority),
         "leave_in_queue": _LEAVE_IN_QUEUE,
         f"MY.{TOKEN}": quote(launch.token),
         "MY.CarawayPool": quote(identity.pool_id()),
-        "MY.JobBatchName": to_old(quote(launch.job.submission.name)),
+        "MY.JobBatchName": for_schedd("JobBatchName", quote(launch.job.submission.name)),
     }
     if group := plan.ad.text("AcctGroup"):
         commands |= {"accounting_group": group, "accounting_group_user": owner}
@@ -78,14 +79,14 @@ def remote_job(launch: Launch, plan: FilePlan, owner: str, folder: Path) -> Remo
         key = name.lower()
         resource = name[len("request") :]
         if key.startswith("request") and resource.lower().isalnum():
-            commands[f"request_{resource}"] = to_old(text)
+            commands[f"request_{resource}"] = for_schedd(name, text)
         elif key in _PASSED_ON:
-            commands[f"MY.{name}"] = to_old(text)
+            commands[f"MY.{name}"] = for_schedd(name, text)
         elif key not in USUAL_SPELLINGS and not _NOT_PASSED_ON.match(key):
             if _MAY_NAME_A_FILE.search(key):
-                later[name] = to_old(text)
+                later[name] = for_schedd(name, text)
             else:
-                commands[f"MY.{name}"] = to_old(text)
+                commands[f"MY.{name}"] = for_schedd(name, text)
     for old, new in (("args", "Arguments"), ("env", "Environment")):
         if old in own and new.lower() not in own:  # submitting adds an empty one, which would win
             commands[f"MY.{new}"] = "undefined"
@@ -120,7 +121,8 @@ def _file_commands(plan: FilePlan, folder: Path) -> dict[str, str]:
     if transfer.keeps_work:
         commands["when_to_transfer_output"] = "ON_EXIT_OR_EVICT"
     if transfer.outputs is not None:
-        commands["MY.TransferOutput"] = to_old(quote(",".join(source.path for source in transfer.outputs)))
+        outputs = quote(",".join(source.path for source in transfer.outputs))
+        commands["MY.TransferOutput"] = for_schedd("TransferOutput", outputs)
     elif transfer.with_folders:  # HTCondor can send new folders only with all else that is there
         commands["MY.TransferOutput"] = quote("./")
     return {name: text for name, text in commands.items() if text}

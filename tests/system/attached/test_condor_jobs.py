@@ -11,6 +11,7 @@ from django.urls import reverse
 from benchmarks.pools import until
 from benchmarks.pools.attached_site import CONSOLE, OWNER
 from caraway.errors import NotAllowed
+from caraway.language.values import quote
 from caraway.transfer.bundles import FileError
 from scheduler.accounts import keys
 from scheduler.config import identity
@@ -102,6 +103,18 @@ def test_a_pool_and_a_mapping_stay_until_their_jobs_are_removed_or_forced_out(gr
     assert not Launch.objects.open()
 
 
+def test_a_value_that_the_schedd_would_change_holds_its_job_here(grid, site, attached, api):
+    attached.map(grid.owner)
+    api.ok("POST", "/submissions", {"description": f"{SLEEPER}queue 2", "pool": "campus"})
+    kept = '"caf\xe9"\t\\'
+    for label, note in (("1.0", kept), ("1.1", "two\nlines")):
+        grid.act("edit", label, attributes={"Note": quote(note)})
+    attached.until(lambda: grid.job("1.1").state == State.HELD)
+    assert "cannot store the line break in Note" in grid.job("1.1").hold_reason
+    attached.until(lambda: grid.job("1.0").launches.exclude(remote_id=""))
+    assert site.run("condor_q", "-allusers", "-af", "Note").stdout == f"{kept}\n"
+
+
 def test_holds_releases_and_removals_go_both_ways(grid, site, attached, api):
     attached.map(grid.owner)
     text = f'{SLEEPER}+Project = "tides"\n+GridSize = 64\nqueue 2'
@@ -109,9 +122,9 @@ def test_holds_releases_and_removals_go_both_ways(grid, site, attached, api):
     remote, other = (remote_id_in_state(grid, attached, label, State.RUNNING) for label in ("1.0", "1.1"))
     assert read(site, remote, "JobStatus", "Project", "GridSize") == [RUNNING, "tides", "64"]
 
-    grid.act("hold", "1.0", reason="Wait")
+    grid.act("hold", "1.0", reason='Wait for "v2"')
     attached.until(lambda: read(site, remote, "JobStatus") == [HELD])
-    assert read(site, remote, "HoldReason")[0].startswith("Wait (by user ada)")
+    assert read(site, remote, "HoldReason")[0].startswith('Wait for "v2" (by user ada)')
     grid.act("release", "1.0")
     assert remote_id_in_state(grid, attached, "1.0", State.RUNNING) == remote
 

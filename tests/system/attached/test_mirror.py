@@ -6,6 +6,7 @@ from django.urls import reverse
 from benchmarks.pools import until
 from benchmarks.pools.attached_site import CONSOLE, OWNER, running_site
 from caraway.errors import BadInput, Conflict, NotAllowed
+from caraway.language.values import quote
 from console.launch.ports import reserved_port
 from scheduler.maintenance import samples
 from scheduler.models import AttachedPool, Job, RemoteCluster, State, Submission, User
@@ -126,6 +127,27 @@ def test_the_mapped_user_and_operators_act_on_its_jobs(grid, site, attached, ope
     attached.until(lambda: grid.job(label).left_at)
     story = grid.job(label).events.filter(kind__in=["held", "released", "removed"]).order_by("id")
     assert [event.actor for event in story] == ["ada", "olga", "ada"]
+
+
+def test_a_users_text_reaches_the_schedd_and_comes_back_as_it_was_written(grid, site, attached):
+    attached.map(grid.owner, token=False)
+    cluster, label = running(grid, attached)
+    text = '"Bad" input (by user bob)\tin C:\\new, \\"caf\xe9\\" \u2603 $(x) \\'
+    reason = f"{text} or so (by user ada) (by user {CONSOLE})"
+    assert grid.act("hold", label, reason=f"{text}\r\nor so").hold_reason == reason
+    assert site.run("condor_q", cluster, "-af", "HoldReason").stdout == f"{reason}\n"
+    assert grid.job(label).events.get(kind="held").actor == "ada"
+
+    grid.act("edit", label, attributes={"Note": quote(text)})
+    assert grid.value(label, "Note") == text
+    for unstorable, cause in ((quote("a\nb"), "line break"), (f"size({quote(text)})", "with a backslash")):
+        with pytest.raises(Conflict, match=cause):
+            grid.act("edit", label, attributes={"Note": unstorable})
+
+    leaves_its_machine(site, cluster)
+    released = grid.act("release", label, reason=f"{text}\nor so")
+    assert (released.release_reason, released.last_hold_reason) == (reason, reason)
+    assert grid.act("remove", label, reason=f"{text}\nor so").remove_reason == reason
 
 
 def test_an_action_never_reaches_a_later_job_with_the_same_number(grid, site, attached):
