@@ -35,7 +35,7 @@ def why_waiting(context: template.Context, job: Job) -> dict[str, Any]:
         return {}
     source = sources.of_job(job)
     explanation = source.explain(user, job)
-    alike = why.similar_jobs(job).count() if explanation.fix and explanation.fix.attributes else 0
+    alike = why.count_similar(job) if explanation.fix and explanation.fix.attributes else 0
     settings = [
         (reverse(f"admin:scheduler_{model}_changelist", query={"q": explanation.subject}), label)
         for causes, (model, label) in _ADMIN_LINKS.items()

@@ -316,6 +316,20 @@ def assemble(machines: Machines, queue: Queue, policy: Policy, settings: Knobs, 
     )
 
 
+def empty_snapshot(
+    machines: Machines, row: models.AutoCluster, owner: models.User
+) -> tuple[Snapshot, SubmitterName]:
+    """The pool with no waiting jobs, and its one submitter, whom the auto-cluster's jobs are charged to."""
+    groups = all_groups()
+    settings = knobs()
+    now = time.time()
+    name = charged_for(row.asked, owner, GroupNames(group.name for group in groups))
+    policy = load_policy(settings)
+    submitters = load_submitters([name], groups, settings, now)
+    snapshot = Snapshot(now, machines.slots, [], submitters, groups_of(groups, settings), policy)
+    return snapshot, name
+
+
 def load_snapshot(now: float, groups: Sequence[models.AccountingGroup] | None = None) -> Snapshot:
     """The pool as the next cycle would see it, less any jobs that have no auto-cluster yet."""
     machines = load_machines()

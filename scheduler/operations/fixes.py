@@ -20,6 +20,6 @@ def apply_fix(by: User, job: Job, label: str, to_all: bool = False) -> waits.Ste
         drains.turn_on(by, fix.turn_on)
         return 0
     request = actions.Request(actions.Action.EDIT, reason=fix.label, attributes=fix.attributes)
-    keys = list(why.similar_jobs(job).values_list("id", flat=True)) if to_all else [job.id]
+    keys = why.similar_keys(job) if to_all else [job.id]
     outcome = yield from actions.acting(by, request, keys)
     return outcome.changed

@@ -28,7 +28,7 @@ class Why(Output):
     holders: list[Holder]
     """Who has what it waits for."""
     fix: Fix | None
-    """One change that would let it run. Send its attributes to the job's edit action."""
+    """What would let it run. Send its attributes to the job's edit action."""
     due_at: Moment | None
     passed_since: Moment | None
     subject: str

@@ -1,4 +1,4 @@
-"""The button that makes the one change that would let a job run."""
+"""The button that makes the changes that would let a job run."""
 
 from __future__ import annotations
 

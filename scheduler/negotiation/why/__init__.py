@@ -1,7 +1,8 @@
 """Why a job waits: the planner's refusal, put into a sentence, with its evidence and any fix."""
 
 from scheduler.negotiation.why.analysis import Survey
-from scheduler.negotiation.why.explanations import Explanation, explain, preview, similar_jobs
+from scheduler.negotiation.why.explanations import Explanation, explain, preview
+from scheduler.negotiation.why.similar import count_similar, similar_keys
 from scheduler.negotiation.why.summaries import Stuck, Waiting, stuck_submissions, summarise
 
 __all__ = [
@@ -9,9 +10,10 @@ __all__ = [
     "Stuck",
     "Survey",
     "Waiting",
+    "count_similar",
     "explain",
     "preview",
-    "similar_jobs",
+    "similar_keys",
     "stuck_submissions",
     "summarise",
 ]

@@ -6,9 +6,10 @@ The result is a `Survey`, as REST names it. It takes each slot to be free.
 from __future__ import annotations
 
 import difflib
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from caraway.language import classads
 from caraway.language.clauses import clauses
@@ -83,6 +84,20 @@ class Analyser:
         self.matcher = matcher
         self.catalogue = catalogue
         self._spellings = spellings
+
+    def with_attributes(self, attributes: Mapping[str, str]) -> Analyser:
+        """An analyser of the job as it would be with these attributes, which are keyed in lower case."""
+        auto_cluster = self.matcher.auto_cluster
+        changed = replace(auto_cluster, ad={**auto_cluster.ad, **attributes})
+        return Analyser(
+            JobMatcher(changed, self.catalogue, time.thread_time), self.catalogue, self._spellings
+        )
+
+    def usable_slots(self) -> frozenset[int]:
+        """The slots that are taking this owner's jobs, whatever those ask for."""
+        auto_cluster = self.matcher.auto_cluster
+        slots = self._slots(self.catalogue.open & self.catalogue.slots_for_account(auto_cluster.account))
+        return frozenset(slot.id for slot in slots if slot.machine not in auto_cluster.avoids)
 
     def survey(self) -> Survey:
         matcher = self.matcher
@@ -195,7 +210,7 @@ class Analyser:
         if cause == Cause.NO_MACHINES:
             return "No machine offers a slot to the pool yet."
         if cause == Cause.TOO_LARGE:
-            return _too_large(sizes)
+            return _too_large(sizes, self._slots(self.usable_slots()))
         if cause == Cause.REQUIREMENTS:
             return self._unmet_requirements(tested)
         if cause == Cause.UNAVAILABLE:
@@ -228,7 +243,7 @@ class Analyser:
         return f"Its requirements rule out the {large} large enough for it."
 
 
-def _too_large(sizes: list[Size]) -> str:
+def _too_large(sizes: list[Size], usable: list[Slot]) -> str:
     for size in sizes:
         if size.asked > size.largest:
             asked = amount(size.resource, size.asked)
@@ -236,6 +251,9 @@ def _too_large(sizes: list[Size]) -> str:
             if asked == largest:  # once they are rounded
                 asked = f"just over {asked}"
             there_is = f"the largest slot has {largest}" if size.largest else "no machine has any"
+            largest_usable = max((slot.total.get(size.resource, 0) for slot in usable), default=0)
+            if 0 < largest_usable < size.largest:
+                there_is = f"the largest slot that is taking jobs has {amount(size.resource, largest_usable)}"
             return f"No machine is large enough: it asks for {asked}, and {there_is}."
     together = listed((amount(size.resource, size.asked) for size in sizes), len(sizes))
     return f"No machine is large enough: no one slot has {together}."

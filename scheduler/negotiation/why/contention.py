@@ -14,8 +14,6 @@ from scheduler.models import Run
 from scheduler.negotiation.planner.plan import Cause, Refusal
 from scheduler.negotiation.why.words import amount, listed
 
-MOST_HOLDERS = 10
-
 
 @dataclass(frozen=True)
 class Holder:
@@ -25,7 +23,7 @@ class Holder:
 
 
 def holders_of(refusal: Refusal, slots: frozenset[int]) -> list[Holder]:
-    """Who holds most of the limit or the quota that the refusal names, or else of these slots."""
+    """Who holds the limit or the quota that the refusal names, or else these slots. The most comes first."""
     runs = Run.objects.open()
     amounts: Iterable[tuple[str, str, float]] = ()
     if refusal.cause == Cause.LIMIT:
@@ -41,7 +39,7 @@ def holders_of(refusal: Refusal, slots: frozenset[int]) -> list[Holder]:
     for group, user, taken in amounts:
         held[SubmitterName(group, user)] += taken
     holders = [Holder(str(name), taken) for name, taken in sorted(held.items()) if taken]
-    return sorted(holders, key=lambda holder: -holder.amount)[:MOST_HOLDERS]
+    return sorted(holders, key=lambda holder: -holder.amount)
 
 
 def _all_busy(machines: int | None) -> str:

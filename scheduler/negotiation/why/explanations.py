@@ -7,25 +7,25 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import msgspec
-from django.db.models import QuerySet
 
 from caraway.errors import BadInput, Conflict
 from caraway.language.values import Ad, lowered
 from scheduler.accounts import access
 from scheduler.jobs import counts, deferral
 from scheduler.jobs.ads import JobAd
-from scheduler.models import Job, Machine, State, User
+from scheduler.models import AutoCluster, Job, Machine, State, User
 from scheduler.models.submissions import Universe
 from scheduler.negotiation.auto_clusters import AutoClusterIndex, matching_part
 from scheduler.negotiation.configuration import load_policy
 from scheduler.negotiation.local_universe import local_fault, local_obstacle
 from scheduler.negotiation.planner.catalogue import Catalogue
 from scheduler.negotiation.planner.job_matcher import JobMatcher
-from scheduler.negotiation.planner.plan import MISMATCHES, Cause, Refusal
-from scheduler.negotiation.snapshots import Machines, load_machines
+from scheduler.negotiation.planner.plan import HOPELESS, MISMATCHES, Cause, Refusal
+from scheduler.negotiation.planner.state import CycleState, IdleJobs
+from scheduler.negotiation.snapshots import Machines, empty_snapshot, load_machines
 from scheduler.negotiation.why.analysis import Analyser, Survey
 from scheduler.negotiation.why.contention import Holder, holders_of, sentence_for
-from scheduler.negotiation.why.fixes import Fix, find_fix
+from scheduler.negotiation.why.fixes import CapCheck, Fix, change_job, reopen_machine
 from scheduler.negotiation.why.words import HasCause
 
 LARGE_POOL = 200  # machines
@@ -75,9 +75,9 @@ class Explainer:
             refusal = msgspec.convert(job.auto_cluster.refusal, Refusal)
             if refusal.cause in (Cause.BUSY, Cause.FAIR_SHARE) and Machine.objects.count() > LARGE_POOL:
                 return sentence_for(refusal, [], None)
-        return self.explain(job).sentence
+        return self.explain(job, with_fix=False).sentence
 
-    def explain(self, job: Job) -> Explanation:
+    def explain(self, job: Job, with_fix: bool = True) -> Explanation:
         if explanation := _not_negotiated(job):
             return explanation
         auto_cluster = job.auto_cluster or AutoClusterIndex().auto_cluster_of(job)
@@ -91,7 +91,7 @@ class Explainer:
             survey = analyser.survey()
             if survey.cause or refusal.cause in MISMATCHES:  # the machines may have changed since the cycle
                 refusal = Refusal(survey.cause or Cause.PENDING)
-            fix = find_fix(analyser, survey, refusal, access.operates(self._by))
+            fix = self._fix(analyser, refusal.cause, auto_cluster, job.owner) if with_fix else None
         except BadInput as error:
             return Explanation(Cause.REQUIREMENTS, f"It cannot be matched. {error}")
         holders = holders_of(refusal, analyser.matcher.suitable)
@@ -105,6 +105,28 @@ class Explainer:
             passed_since=refusal.passed_since,
             subject=refusal.subject,
         )
+
+    def _fix(self, analyser: Analyser, cause: Cause, auto_cluster: AutoCluster, owner: User) -> Fix | None:
+        """Only an operator is offered a machine, and only one whose agent is there to take the job."""
+        if cause not in HOPELESS and cause != Cause.UNAVAILABLE:
+            return None
+        if cause == Cause.UNAVAILABLE and access.operates(self._by):
+            present = (it for it in self.machines.rows.values() if it.connected and not it.leaving)
+            if fix := reopen_machine(analyser, {it.name for it in present if it.mode != Machine.Mode.ON}):
+                return fix
+        return change_job(analyser, self._cap_check(auto_cluster, owner))
+
+    def _cap_check(self, auto_cluster: AutoCluster, owner: User) -> CapCheck:
+        snapshot, submitter = empty_snapshot(self.machines, auto_cluster, owner)
+        state = CycleState(snapshot, time.thread_time)
+        state.allot()
+
+        def too_small_cap(matcher: JobMatcher) -> Refusal | None:
+            job = IdleJobs(matcher, self._catalogue)
+            refusal = state.shares.cap_refusal(submitter, job.weight, job.limits)
+            return refusal if refusal and refusal.cause in HOPELESS else None
+
+        return too_small_cap
 
 
 def _not_negotiated(job: Job) -> Explanation | None:
@@ -178,10 +200,3 @@ def preview(ad: Ad, owner: User) -> Survey:
     explainer = Explainer(owner)
     significant = explainer.machines.significant_attributes(load_policy())
     return explainer.analyser(matching_part(lowered(ad), significant), owner).survey()
-
-
-def similar_jobs(job: Job) -> QuerySet[Job]:
-    """The jobs of its submission that wait for just the same reason, itself included."""
-    if job.auto_cluster_id is None:
-        return Job.objects.filter(id=job.id)
-    return Job.objects.filter(auto_cluster=job.auto_cluster_id, cluster__submission=job.submission_id)

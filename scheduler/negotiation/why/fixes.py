@@ -1,36 +1,28 @@
-"""The one change that would let a job run. Each is tried against the machines before it is offered."""
+"""What would let a job run: changes that together suit it to a machine which is taking jobs."""
 
 from __future__ import annotations
 
-import difflib
-import math
-import re
-import time
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from itertools import islice
+from collections import defaultdict
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
 
-from caraway.language import classads
-from caraway.language.clauses import clauses, joined
-from caraway.language.concurrency import parse_limits
-from caraway.language.expression_guards.limits import tokens
-from caraway.language.prose import excerpt, figure
-from caraway.language.values import Ad, constant, lowered, quote
-from scheduler.jobs.edits import is_free_attribute
+from django.utils.text import capfirst
+
+from caraway.language.values import Ad, lowered
 from scheduler.negotiation.planner.job_matcher import JobMatcher
-from scheduler.negotiation.planner.plan import Cause, Refusal
-from scheduler.negotiation.planner.snapshot import Availability
-from scheduler.negotiation.why.analysis import Analyser, Survey
-from scheduler.negotiation.why.words import amount
+from scheduler.negotiation.planner.plan import Refusal
+from scheduler.negotiation.planner.snapshot import Availability, Slot
+from scheduler.negotiation.why import changes
+from scheduler.negotiation.why.analysis import MOST_CLAUSES, Analyser
+from scheduler.negotiation.why.changes import Change
+from scheduler.negotiation.why.words import listed
 
-MOST_TRIES = 20
-_RESOURCE_SPELLINGS = {"gpus": "GPUs"}
-# Without its clauses on these, a job would not find its files
-_NEVER_DROPPED = frozenset({"filesystemdomain", "hasfiletransfer"})
+MOST_SLOTS_TRIED = 20
+MOST_CHANGES = 8
 _REOPEN_LABELS = {Availability.OFF: "Turn on", Availability.DRAINING: "Stop draining"}
-_EQUALITY = re.compile(
-    r'(?:TARGET\.)?(?P<name>\w+)(?:\s*(?:==|=\?=|\bis\b)\s*(?P<value>"[^"\\]*"|true|\d+))?', re.IGNORECASE
-)
+
+CapCheck = Callable[[JobMatcher], Refusal | None]
+"""Gives the limit, quota or ceiling that is too small for even one such job, if there is one."""
 
 
 @dataclass(frozen=True)
@@ -42,119 +34,118 @@ class Fix:
     """Or else the name of a machine for an operator to turn on."""
 
 
-def find_fix(analyser: Analyser, survey: Survey, refusal: Refusal, is_operator: bool) -> Fix | None:
-    """The first change after which some slot would suit the job. Only an operator is offered a machine."""
-    matcher = analyser.matcher
-    catalogue = analyser.catalogue
-    if refusal.cause == Cause.UNAVAILABLE and is_operator:
-        for state, verb in _REOPEN_LABELS.items():
-            closed = [
-                slot_id for slot_id in matcher.suitable if catalogue.slots[slot_id].availability == state
-            ]
-            if names := analyser.machine_names(closed):
-                return Fix(f"{verb} {names[0]}", turn_on=names[0])
-    for fix in islice(_candidates(analyser, survey, refusal), MOST_TRIES):
-        if _suitable_with(analyser, lowered(fix.attributes)):
-            return fix
+@dataclass(frozen=True)
+class _Trial:
+    """The job as it would be after some changes."""
+
+    analyser: Analyser
+    made: dict[str, Change] = field(default_factory=dict)
+    """By subject."""
+    attributes: Ad = field(default_factory=dict)
+
+    def after(self, change: Change) -> _Trial:
+        analyser = self.analyser.with_attributes(lowered(change.attributes))
+        return _Trial(analyser, self.made | {change.subject: change}, self.attributes | change.attributes)
+
+    @property
+    def label(self) -> str:
+        """As in "Drop HasFoo, and ask for 2 cores and 8 GB of memory"."""
+        by_verb = defaultdict(list)
+        for change in self.made.values():
+            by_verb[change.verb].append(change.words)
+        phrases = (f"{verb} {listed(words, len(words))}" for verb, words in by_verb.items())
+        return str(capfirst(", and ".join(phrases)))
+
+
+def reopen_machine(analyser: Analyser, names: Collection[str]) -> Fix | None:
+    """Have one of these machines take jobs again, if it suits the job."""
+    slots = [analyser.catalogue.slots[slot_id] for slot_id in analyser.matcher.suitable]
+    for state, verb in _REOPEN_LABELS.items():
+        if closed := [slot.machine for slot in slots if slot.availability == state and slot.machine in names]:
+            return Fix(f"{verb} {min(closed)}", turn_on=min(closed))
     return None
 
 
-def _suitable_with(analyser: Analyser, attributes: Ad) -> frozenset[int]:
-    """The slots that would suit the job if it had these attributes."""
-    auto_cluster = analyser.matcher.auto_cluster
-    changed = replace(auto_cluster, ad={**auto_cluster.ad, **attributes})
-    return JobMatcher(changed, analyser.catalogue, time.thread_time).suitable
+def change_job(analyser: Analyser, too_small_cap: CapCheck) -> Fix | None:
+    """The fewest changes after which an open slot would take the job, and no cap would forbid it."""
+    usable = analyser.usable_slots()
+    droppable = set(filter(changes.may_drop, changes.own_clauses(analyser.matcher)))
+    corrected = _with_corrections(analyser, usable)
+    for slot in _nearest(corrected.analyser, usable, droppable)[:MOST_SLOTS_TRIED]:
+        if trial := _suited_to(slot, corrected, droppable, too_small_cap):
+            return Fix(trial.label, trial.attributes) if trial.made else None
+    return None
 
 
-def _candidates(analyser: Analyser, survey: Survey, refusal: Refusal) -> Iterator[Fix]:
-    weight_is_cores = any(size.resource == "cpus" and size.asked == refusal.asked for size in survey.sizes)
-    if refusal.cause in (Cause.OVER_QUOTA, Cause.OVER_CEILING) and refusal.size >= 1 and weight_is_cores:
-        yield _ask_for("cpus", math.floor(refusal.size))
-    if refusal.cause == Cause.OVER_LIMIT and refusal.size > 0:
-        yield from _less_of_limit(analyser, refusal)
-    if refusal.cause == Cause.REFUSED:
-        yield from _what_machines_ask(analyser)
-    if refusal.cause == Cause.REQUIREMENTS:
-        yield from _other_requirements(analyser, survey)
-    if refusal.cause in (Cause.TOO_LARGE, Cause.REQUIREMENTS):
-        yield from _smaller_requests(analyser, survey)
+def _with_corrections(analyser: Analyser, usable: frozenset[int]) -> _Trial:
+    """Spelling is corrected first, since a misspelt clause would be dropped to suit any one slot."""
+    trial = _Trial(analyser)
+    matcher = analyser.matcher
+    own = changes.own_clauses(matcher)[:MOST_CLAUSES]
+    unmet = [clause for clause in own if matcher.slots_meeting(clause).isdisjoint(usable)]
+    for clause in unmet[:MOST_CHANGES]:
+        if change := changes.correction(trial.analyser, clause, usable):
+            trial = trial.after(change)
+    return trial
 
 
-def _ask_for(resource: str, number: float) -> Fix:
-    name = f"Request{_RESOURCE_SPELLINGS.get(resource, resource.capitalize())}"
-    return Fix(f"Ask for {amount(resource, number)}", {name: str(int(number))})
+def _slots_by_clause(matcher: JobMatcher) -> dict[str, frozenset[int]]:
+    """The slots that meet each clause, other than those that compare a request."""
+    tested = (clause for clause in matcher.clauses[:MOST_CLAUSES] if clause not in matcher.size_clauses)
+    return {clause: matcher.slots_meeting(clause) for clause in tested}
 
 
-def _less_of_limit(analyser: Analyser, refusal: Refusal) -> Iterator[Fix]:
-    written = constant(analyser.matcher.auto_cluster.ad["concurrencylimits"])
-    if isinstance(written, str):
-        limits = parse_limits(written) | {refusal.subject: refusal.size}
-        text = ",".join(f"{name}:{taken:f}".rstrip("0").rstrip(".") for name, taken in limits.items())
-        yield Fix(f"Ask for {figure(refusal.size)} of {refusal.subject}", {"ConcurrencyLimits": quote(text)})
+def _lacking(matcher: JobMatcher, slot: Slot) -> dict[str, float]:
+    """The resources of which the slot has less than the job asks for, each with what it has."""
+    requests = matcher.evaluate(slot).requests
+    has = {name: slot.total.get(name, 0) for name in requests}
+    return {name: has[name] for name, asked in requests.items() if asked > has[name]}
 
 
-def _what_machines_ask(analyser: Analyser) -> Iterator[Fix]:
-    """For a START that wants jobs to label themselves, as in `TARGET.Project == "tides"`."""
-    slots = (analyser.catalogue.slots[slot_id] for slot_id in sorted(analyser.matcher.accepted_by_job))
-    for clause in dict.fromkeys(map(analyser.refusing_clause, slots)):
-        found = _EQUALITY.fullmatch(clause)
-        if not found:
+def _nearest(analyser: Analyser, usable: frozenset[int], droppable: Collection[str]) -> list[Slot]:
+    """The slots that the job could be suited to, those that need the least change first.
+
+    Of slots that need the same kinds of change, only the largest is listed.
+    """
+    matcher = analyser.matcher
+    meeting = _slots_by_clause(matcher)
+    possible = usable.intersection(*(slots for clause, slots in meeting.items() if clause not in droppable))
+    alike = defaultdict(list)
+    for slot_id in possible:
+        slot = analyser.catalogue.slots[slot_id]
+        lacking = _lacking(matcher, slot)
+        if not all(lacking.values()):  # a job cannot do without a resource altogether
             continue
-        name = found["name"]
-        value = found["value"] or "true"
-        is_keyword = constant(name) in (True, False, None)
-        if is_free_attribute(name) and not is_keyword:
-            yield Fix(f"Set {name} to {excerpt(value, 60)}", {name: value})
+        unmet = tuple(index for index, slots in enumerate(meeting.values()) if slot_id not in slots)
+        refusing = "" if matcher.evaluate(slot).slot_accepts else slot.ad.get("start", "false")
+        count = len(unmet) + len(lacking) + bool(refusing)
+        alike[count, len(lacking), unmet, tuple(lacking), refusing].append((*lacking.values(), slot_id))
+    return [analyser.catalogue.slots[int(max(alike[needs])[-1])] for needs in sorted(alike)]
 
 
-def _smaller_requests(analyser: Analyser, survey: Survey) -> Iterator[Fix]:
-    catalogue = analyser.catalogue
-    for size in survey.sizes:
-        slots = _suitable_with(analyser, {f"request{size.resource}": "1"})
-        most = max((catalogue.slots[slot_id].total.get(size.resource, 0) for slot_id in slots), default=0)
-        if 0 < most < size.asked:
-            yield _ask_for(size.resource, most)
+def _suited_to(
+    slot: Slot, trial: _Trial, droppable: Collection[str], too_small_cap: CapCheck
+) -> _Trial | None:
+    """Add one change after another until the slot would take the job. None if it never would."""
+    for _ in range(MOST_CHANGES + 1):
+        matcher = trial.analyser.matcher
+        if slot.id not in matcher.candidates:
+            change = _next_change(trial.analyser, slot, droppable)
+        elif refusal := too_small_cap(matcher):
+            change = changes.under_cap(matcher, slot, refusal)
+        else:
+            return trial
+        if change is None or change in trial.made.values():
+            return None
+        trial = trial.after(change)
+    return None
 
 
-def _other_requirements(analyser: Analyser, survey: Survey) -> Iterator[Fix]:
-    """The gentlest first: correct a name, correct a value, or drop a clause."""
-    own = clauses(analyser.matcher.auto_cluster.ad.get("requirements", "true"))
-    suspects = [
-        clause.text
-        for clause in sorted(survey.clauses, key=lambda clause: clause.machines)
-        if clause.text in own
-        and clause.text not in analyser.matcher.size_clauses
-        and clause.machines < survey.machines
-    ]
-    for text in suspects:
-        for name, likely in analyser.unknown_names(text).items():
-            if likely:
-                written = next((token[0] for token in tokens(text) if token[0].lower() == name), name)
-                fixed = joined([_renamed(clause, name, likely) for clause in own])
-                yield Fix(f"Change {written} to {likely}", {"Requirements": fixed})
-    for text in suspects:
-        for written, likely in _likely_values(analyser, text):
-            fixed = joined([clause.replace(written, likely) if clause == text else clause for clause in own])
-            yield Fix(f"Change {excerpt(written, 40)} to {excerpt(likely, 40)}", {"Requirements": fixed})
-    for text in suspects:
-        if not classads.target_references(text) & _NEVER_DROPPED:
-            rest = joined([clause for clause in own if clause != text])
-            yield Fix(f"Drop {excerpt(text, 60)}", {"Requirements": rest})
-
-
-def _likely_values(analyser: Analyser, clause: str) -> list[tuple[str, str]]:
-    """The clause's string and a machine's that is nearly the same, as for `OpSys == "LINX"`."""
-    found = _EQUALITY.fullmatch(clause)
-    if not found or not (found["value"] or "").startswith('"'):
-        return []
-    values = {slot.ad.get(found["name"].lower(), "") for slot in analyser.catalogue.slots.values()}
-    spellings = {value.lower(): value for value in sorted(values)}
-    close = difflib.get_close_matches(found["value"].lower(), spellings, n=1, cutoff=0.8)
-    return [(found["value"], spellings[it]) for it in close]
-
-
-def _renamed(text: str, name: str, new: str) -> str:
-    for token in reversed(tokens(text)):
-        if token[0].lower() == name:
-            text = text[: token.start()] + new + text[token.end() :]
-    return text
+def _next_change(analyser: Analyser, slot: Slot, droppable: Collection[str]) -> Change | None:
+    matcher = analyser.matcher
+    for resource, has in _lacking(matcher, slot).items():
+        return changes.ask_for(resource, has) if has else None
+    for clause, slots in _slots_by_clause(matcher).items():
+        if slot.id not in slots:
+            return changes.drop(matcher, clause) if clause in droppable else None
+    return changes.as_start_asks(analyser, slot)

@@ -84,7 +84,7 @@ def answer(grid, label, by=None):
             "requirements = TARGET.Foo && TARGET.Baz",
             "requirements",
             "No machine meets its requirement TARGET.Foo: no machine has an attribute named Foo.",
-            None,
+            "Drop TARGET.Foo and TARGET.Baz",
         ),
         (
             'START = Cpus > 0 && TARGET.Project =?= "tides"',
