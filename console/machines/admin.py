@@ -75,7 +75,10 @@ def _change_tag(
 
 @admin.register(Machine, site=site)
 class MachineAdmin(OwnsRecords, ConfigurationAdmin):
-    introduction = "Adding a machine gives you the token and the command with which its agent joins."
+    introduction = (
+        "Adding a machine gives you the token and the command with which its agent joins. One that has run "
+        "jobs cannot be deleted: remove it on its page under Machines, which keeps their history."
+    )
     form = MachineForm
     list_display = [
         "name",
@@ -110,6 +113,8 @@ class MachineAdmin(OwnsRecords, ConfigurationAdmin):
         return actions
 
     def status(self, machine: Machine) -> str:
+        if machine.removed_at:
+            return "Removed"
         if not machine.hardware:
             return "Never joined"
         return machine.get_mode_display() if machine.connected else "Not connected"

@@ -1,4 +1,4 @@
-"""Listing machines and slots, adding a machine, and draining one or turning it off."""
+"""Listing machines and slots, and adding, draining, turning off or removing a machine."""
 
 from typing import Any, Literal
 
@@ -12,7 +12,7 @@ from console.machines.invitations import invite
 from scheduler.accounts import access
 from scheduler.execution import faults, occupancy, slot_ads
 from scheduler.models import Machine
-from scheduler.operations import drains
+from scheduler.operations import drains, machines
 from scheduler.remote import sources
 
 router = Router(tags=["Machines"])
@@ -138,7 +138,7 @@ def get_machine(request: ApiRequest, name: str) -> dict[str, Any]:
 
 @router.post("/machines/{name}/drain", response=MachineMode, tags=["Negotiation"])
 def drain_machine(request: ApiRequest, name: str, terms: Body[NewDrain] = NewDrain()) -> Machine:  # noqa: B008
-    """For operators, as are the three below."""
+    """For operators, as are the four below."""
     return drains.drain(request.user, name, terms.pace, terms.reason, terms.resume)
 
 
@@ -155,3 +155,9 @@ def turn_machine_off(request: ApiRequest, name: str, terms: Body[TurnOff] = Turn
 @router.post("/machines/{name}/on", response=MachineMode, tags=["Negotiation"])
 def turn_machine_on(request: ApiRequest, name: str) -> Machine:
     return drains.turn_on(request.user, name)
+
+
+@router.post("/machines/{name}/remove", response=MachineSummary)
+def remove_machine(request: ApiRequest, name: str) -> dict[str, Any]:
+    """Take a machine that is gone for good off the lists. It is back if its agent connects."""
+    return get_machine(request, machines.remove(request.user, name).name)

@@ -12,4 +12,5 @@ urlpatterns = [
     path("machines/<name>/drain/", actions.drain_or_turn_off, {"off": False}, name="machine-drain"),
     path("machines/<name>/off/", actions.drain_or_turn_off, {"off": True}, name="machine-off"),
     path("machines/<name>/on/", actions.turn_on, name="machine-on"),
+    path("machines/<name>/remove/", actions.remove, name="machine-remove"),
 ]

@@ -116,7 +116,8 @@ def restored_copy(user: User) -> Iterator[Entry]:
 
 def lost_machines(user: User) -> Iterator[Entry]:
     silent = Q(connection="", leaving=False, lease_ends_at__isnull=False)
-    found = list(Machine.objects.filter(Q(lost=True) | silent).order_by("-last_contact")[: SHOWN + 1])
+    gone = Machine.objects.exclude_removed().filter(Q(lost=True) | silent)
+    found = list(gone.order_by("-last_contact")[: SHOWN + 1])
     for machine in found[:SHOWN]:
         heard = f"Last heard from {relative(time.time() - (machine.last_contact or 0))}"
         if machine.lost:

@@ -126,7 +126,7 @@ def disks() -> Iterator[Finding]:
 
 
 def machines() -> Iterator[Finding]:
-    names = Machine.objects.order_by("name").values_list("name", flat=True)
+    names = Machine.objects.exclude_removed().order_by("name").values_list("name", flat=True)
     if not Machine.objects.present().exists():
         remedy = "Run `caraway add-machine NAME`, and on that machine the command that it prints."
         yield Finding("No machine is connected, so no job can run.", remedy, serious=False)
@@ -136,12 +136,17 @@ def machines() -> Iterator[Finding]:
         yield Finding(f"Agents that are refused: {listed}.", f"For each, {error}", serious=False)
     disconnected = names.filter(connection="", mode=Machine.Mode.ON, join_error="")
     if silent := list(disconnected.exclude(lease_ends_at=None, lost=False)):
-        remedy = "Start `caraway agent` there, or turn off a machine that is gone for good."
+        remedy = "Start `caraway agent` there, or remove a machine that is gone for good, on its page."
         yield Finding(f"Out of touch: {first_few(silent, _MACHINES_NAMED)}.", remedy, serious=False)
-    for machine in Machine.objects.filter(faults__isnull=False).order_by("name")[:_MACHINES_NAMED]:
+    faulty = Machine.objects.filter(faults__isnull=False).only("name", "faults").order_by("name")
+    set_aside = [machine for machine in faulty if faults.confirmed(machine)]
+    for machine in set_aside[:_MACHINES_NAMED]:
         for fault in faults.confirmed(machine):
             remedy = "Fix that. The machine is tried again by itself."
             yield Finding(f"{machine.name} is {fault.summary}.", remedy, serious=False)
+    if others := [machine.name for machine in set_aside[_MACHINES_NAMED:]]:
+        remedy = "The Machines page lists them first."
+        yield Finding(f"Also set aside: {first_few(others, _MACHINES_NAMED)}.", remedy, serious=False)
     if behind := list(names.exclude(connection="").exclude(version=__version__)):
         remedy = f"Drain each, install {__version__} and restart its agent."
         yield Finding(

@@ -49,7 +49,7 @@ def _queue() -> Iterator[Metric]:
 
 def _machines() -> Iterator[Metric]:
     disconnected = Q(connection="")
-    agents = Machine.objects.aggregate(
+    agents = Machine.objects.exclude_removed().aggregate(
         connected=Count("id", filter=~disconnected),
         out_of_touch=Count("id", filter=disconnected & Q(lease_ends_at__isnull=False)),
         gone=Count("id", filter=disconnected & Q(lease_ends_at=None, last_contact__isnull=False)),

@@ -12,7 +12,7 @@ _REMEDY = "An admin sets the Unix account under Users in the admin site."
 
 def refusal(user: User) -> str:
     """Why no machine takes the user's jobs. Empty if one does, or if none has joined yet."""
-    joined = Machine.objects.filter(accounts__isnull=False)
+    joined = Machine.objects.exclude_removed().filter(accounts__isnull=False)
     rules = joined.order_by().values_list("accounts", flat=True).distinct()
     causes = {msgspec.convert(each, Accounts).refusal(user.unix_account or None) or "" for each in rules}
     cause = min(causes, default="")

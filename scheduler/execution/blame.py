@@ -60,7 +60,8 @@ class Blamer:
 
     @cached_property
     def _pool_has_other_machines(self) -> bool:
-        return Machine.objects.exclude(id=self._machine.id).exclude(last_contact=None).exists()
+        joined = Machine.objects.exclude_removed().exclude(last_contact=None)
+        return joined.exclude(id=self._machine.id).exists()
 
     def _could_be_doubted(self, job: Job, run: Run) -> bool:
         return run.slot_id is not None and job.state == State.RUNNING and self._pool_has_other_machines

@@ -13,7 +13,7 @@ from caraway.errors import NotFound
 from scheduler.execution.faults import Fault, confirmed, fault_for
 from scheduler.models import Machine, Run, Slot
 
-Status = Literal["online", "draining", "off", "set_aside", "unreachable", "lost", "stopped", "new"]
+Status = Literal["online", "draining", "off", "set_aside", "unreachable", "lost", "stopped", "new", "removed"]
 ACTIVITY = Case(
     When(order=Run.Order.RUN, not_before__gt=0, started_at=None, then=Value("wait")),
     default=F("order"),
@@ -30,6 +30,8 @@ def status_of(machine: Machine) -> Status:
         if machine.mode == Machine.Mode.OFF:
             return "off"
         return "set_aside" if fault_for(machine, None) else "online"
+    if machine.removed_at:
+        return "removed"
     if machine.lost:
         return "lost"
     if machine.last_contact is None:

@@ -16,13 +16,14 @@ from django.db.models import QuerySet
 from caraway import protocol
 from caraway.errors import BadInput, CarawayError, Conflict, NotAllowed
 from scheduler import db, signals, standby
+from scheduler.accounts.tokens import revoke
 from scheduler.config import identity
 from scheduler.db import by_id, sequences
 from scheduler.execution import late_results, leases
 from scheduler.execution.reports import abandon
 from scheduler.execution.slot_layout import apply_layout
 from scheduler.jobs.ledger import Ledger, open_ledger
-from scheduler.models import Machine, Run, Token
+from scheduler.models import Drain, Machine, Run, Token
 
 log = logging.getLogger(__name__)
 
@@ -47,8 +48,8 @@ def enrol(name: str, **fields: Any) -> tuple[Machine, str]:
     """Add a machine, and return it with the secret with which its agent joins."""
     machine = Machine(name=name, **fields)
     with db.writing():
-        if Machine.objects.filter(name__iexact=name).exists():
-            raise Conflict(f"There is already a machine named {name}.")
+        if namesake := Machine.objects.filter(name__iexact=name).first():
+            _replace(namesake, machine)
         try:
             machine.clean_fields(exclude=[it.name for it in Machine._meta.fields if not it.editable])
         except ValidationError:
@@ -59,6 +60,19 @@ def enrol(name: str, **fields: Any) -> tuple[Machine, str]:
         machine.save()
         _, secret = Token.objects.issue(name=f"agent of {name}"[:100], machine=machine)
     return machine, secret
+
+
+def _replace(old: Machine, new: Machine) -> None:
+    """Have a new machine take the row of a removed one with its name, which the history refers to."""
+    if old.removed_at is None:
+        raise Conflict(f"There is already a machine named {new.name}.")
+    if old.runs.unended().exists():
+        raise Conflict(f"Jobs may still be running on the removed {old.name}, until their leases end.")
+    revoke(old.tokens.all())
+    old.tags.clear()
+    Drain.objects.filter(machine=old).delete()
+    new.id = old.id
+    new.logged_through = old.logged_through
 
 
 def machines_of(secrets: Sequence[str]) -> list[int | CarawayError]:
@@ -179,6 +193,7 @@ def _admit(
     machine.connection = secrets.token_hex(16)
     machine.leaving = False
     machine.lost = False
+    machine.removed_at = None
     machine.join_error = ""
     machine.last_contact = machine.renewed_at = ledger.now
     machine.lease_ends_at = max(machine.lease_ends_at or 0, ledger.now + lease)
@@ -206,6 +221,6 @@ def _reconcile_runs(
 
 def _changed_columns(machine: Machine) -> dict[str, Any]:
     plain = ("instance", "version", "connection", "leaving", "lost", "join_error")
-    times = ("last_contact", "renewed_at", "lease_ends_at", "in_doubt_since")
+    times = ("last_contact", "renewed_at", "lease_ends_at", "in_doubt_since", "removed_at")
     as_json = {name: db.as_json(getattr(machine, name)) for name in ("hardware", "accounts")}
     return {name: getattr(machine, name) for name in plain + times} | as_json

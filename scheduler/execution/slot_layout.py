@@ -40,6 +40,8 @@ class SlotConfig:
 
     def slots_of(self, machine: Machine) -> list[SlotLayout]:
         """The slots that the machine should have. Raises BadInput if the configuration does not fit it."""
+        if machine.removed_at:
+            return []
         tags = {name: text for name, (text, machines) in self.tags.items() if machine.id in machines}
         hardware = machine.reported_hardware
         knobs = machine_knobs(self.settings, tags.values(), machine.name, hardware)

@@ -13,6 +13,9 @@ from caraway import protocol
 
 
 class MachineQuerySet(models.QuerySet["Machine"]):
+    def exclude_removed(self) -> MachineQuerySet:
+        return self.filter(removed_at=None)
+
     def present(self) -> MachineQuerySet:
         """The machines whose agents are connected and not shutting down."""
         return self.filter(leaving=False).exclude(connection="")
@@ -48,6 +51,7 @@ class Machine(models.Model):
     lease_ends_at = models.FloatField(null=True, editable=False)  # null once it has left or is lost
     leaving = models.BooleanField(default=False, editable=False)
     lost = models.BooleanField(default=False, editable=False)
+    removed_at = models.FloatField(null=True, editable=False)  # by an operator, until its agent joins again
     join_error = models.TextField(db_default="", default="", editable=False)  # why its agent is refused
     # In a restored pool, until its agent has said which runs it still has: when the copy was taken
     in_doubt_since = models.FloatField(null=True, editable=False)

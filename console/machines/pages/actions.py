@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from django.contrib.auth.decorators import login_required
+from django.db.models import Exists, OuterRef
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.cache import never_cache
@@ -15,7 +16,8 @@ from console.machines.forms import DrainForm, MachineForm
 from console.machines.invitations import invite
 from scheduler.accounts import access
 from scheduler.execution.occupancy import find_machine
-from scheduler.operations import drains
+from scheduler.models import Cluster, Submission
+from scheduler.operations import drains, machines
 
 
 @login_required
@@ -54,3 +56,20 @@ def drain_or_turn_off(request: PageRequest, name: str, off: bool) -> HttpRespons
 def turn_on(request: PageRequest, name: str) -> HttpResponse:
     machine = drains.turn_on(request.user, find_machine(name).name)
     return toast(f"{machine.name} takes jobs again.")
+
+
+@login_required
+@require_http_methods(["GET", "POST"])
+def remove(request: PageRequest, name: str) -> HttpResponse:
+    """A GET gives the dialog, and a POST carries it out."""
+    if request.method == "POST":
+        return toast(f"{machines.remove(request.user, name).name} is removed from the pool.")
+    access.require_operator(request.user)
+    machine = find_machine(name)
+    submitted_there = Cluster.objects.filter(submission=OuterRef("id"), access_point=machine, spooled=False)
+    context = {
+        "machine": machine,
+        "jobs": machine.runs.unended().count(),
+        "submissions": Submission.objects.unfinished().filter(Exists(submitted_there)).count(),
+    }
+    return render(request, "machines/_remove.html", context)

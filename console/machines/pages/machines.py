@@ -23,7 +23,6 @@ from scheduler.models.jobs import job_label
 
 TOPICS = (signals.JOBS, signals.MACHINES)
 PAGE_SIZE = 50
-RUNS_SHOWN = 500
 
 
 def _search_text(request: PageRequest) -> str:
@@ -55,7 +54,7 @@ def _run_rows(runs: QuerySet[Run]) -> list[Context]:
     """The runs as table rows, with only what every user may see of another's job."""
     columns = ("id", "job", "slot", "host", "cpus", "memory_mb", "created_at")
     ordered = runs.order_by("machine", "slot_index")
-    rows = ordered.values(*columns, activity=ACTIVITY, owner=F("auto_cluster__owner__username"))[:RUNS_SHOWN]
+    rows = ordered.values(*columns, activity=ACTIVITY, owner=F("auto_cluster__owner__username"))
     return [
         {**row, "job": job_label(row["job"]), "state": slot_map.ACTIVITIES[row["activity"]]} for row in rows
     ]

@@ -5,17 +5,23 @@ from __future__ import annotations
 import time
 from collections.abc import Collection, Iterable
 
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from caraway.language.values import Ad
 from scheduler.accounts import usage
 from scheduler.execution import slot_ads
 from scheduler.execution.occupancy import Occupancy, occupancies, summed
-from scheduler.models import Job, Machine, Slot, Submission, User
+from scheduler.models import Job, Machine, Run, Slot, Submission, User
 from scheduler.negotiation import accountant, fair_share, why
 from scheduler.negotiation.planner.cycle import current_shares
 from scheduler.negotiation.snapshots import load_snapshot
 from scheduler.remote.sources.base import Cores, GroupShare, Source
+
+
+def _listed_machines() -> QuerySet[Machine]:
+    """A removed machine is listed for as long as jobs count as running there, so that the totals add up."""
+    has_jobs = Exists(Run.objects.open().filter(machine=OuterRef("id")))
+    return Machine.objects.filter(Q(removed_at=None) | has_jobs)
 
 
 class OwnSource(Source):
@@ -33,10 +39,10 @@ class OwnSource(Source):
         return why.summarise(by, submission)
 
     def machines(self, containing: str) -> list[Occupancy]:
-        return occupancies(Machine.objects.filter(name__icontains=containing).order_by("name"))
+        return occupancies(_listed_machines().filter(name__icontains=containing).order_by("name"))
 
     def machines_after(self, cursor: int, limit: int) -> list[Occupancy]:
-        return occupancies(Machine.objects.filter(id__gt=cursor).order_by("id")[:limit])
+        return occupancies(_listed_machines().filter(id__gt=cursor).order_by("id")[:limit])
 
     def slots(self, containing: str) -> QuerySet[Slot]:
         connected = Machine.objects.filter(name__icontains=containing).exclude(connection="")
