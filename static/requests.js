@@ -77,6 +77,15 @@
     else location.reload(); // which leads to the sign-in page, and then back
   }
 
+  // Signing in again, in another tab, changes the CSRF token.
+  function renewToken() {
+    const token = document.cookie.match(/(?:^|; )csrftoken=(\w+)/)?.[1];
+    if (!token) return;
+    document.body.setAttribute("hx-headers", JSON.stringify({ "X-CSRFToken": token }));
+    for (const field of document.getElementsByName("csrfmiddlewaretoken")) field.value = token;
+  }
+
+  for (const type of ["focus", "submit", "htmx:confirm"]) window.addEventListener(type, renewToken);
   document.addEventListener("signed-out", signedOut);
   document.addEventListener("htmx:wsOpen", () => hide("signed-out"));
 
@@ -110,9 +119,6 @@
   document.addEventListener("htmx:configRequest", ({ detail: request }) => {
     const count = retries.get(request.target)?.count ?? 0;
     request.timeout = isRetried(request) ? READ_TIMEOUT_MS * Math.min(count + 1, 4) : WRITE_TIMEOUT_MS;
-    // Signing in again, in another tab, changes the token
-    const token = document.cookie.match(/(?:^|; )csrftoken=(\w+)/)?.[1];
-    if (token) request.headers["X-CSRFToken"] = token;
   });
 
   // This listens to the XMLHttpRequest, since htmx's events are lost once a push has removed their element.

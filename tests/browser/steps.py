@@ -5,6 +5,8 @@ from contextlib import contextmanager
 
 from playwright.sync_api import expect
 
+from benchmarks.pools import until
+
 HELD_SLEEPER = "executable = /bin/sleep\narguments = 600\nhold = true\n"
 STUCK = "executable = /bin/true\nrequirements = TARGET.NoSuchFeature =?= true\n"
 SUBMISSION = re.compile(r"/submissions/\d+/")
@@ -38,6 +40,12 @@ def confirm(page, name):
 
 def row(page, label):
     return page.locator(f'[id="job-{label}"]')
+
+
+def let_through(page, routes):
+    """Let the first request go on that a handler of `page.route` has put in the list."""
+    until(lambda: page.evaluate("true") and routes)  # handlers run only during a call to the browser
+    routes[0].fallback()
 
 
 @contextmanager

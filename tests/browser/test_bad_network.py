@@ -3,9 +3,10 @@
 import re
 
 import pytest
+from django.template.loader import render_to_string
 from playwright.sync_api import expect
 
-from tests.browser.steps import HELD_SLEEPER, click, confirm, first_job, visit, without_reloading
+from tests.browser.steps import HELD_SLEEPER, click, confirm, first_job, let_through, visit, without_reloading
 from tests.support.commands import script
 
 pytestmark = pytest.mark.once("it is about the pages' scripts; tests/console/jobs repeats the steps")
@@ -18,10 +19,6 @@ def cut(route):
 def lose_the_answer(route):
     route.fetch()
     route.abort()
-
-
-def hang(route):
-    pass
 
 
 def proxy_error(status):
@@ -66,13 +63,27 @@ def test_followed_output_goes_on_after_failed_requests_with_no_line_lost_or_doub
     assert lines == [*map(str, range(1, len(lines))), "end"]
 
 
+def test_the_files_card_asks_again_while_its_machine_is_away(page, queue):
+    label = first_job(queue("executable = /bin/true\nqueue"))
+    address = f"/jobs/{label}/files/"
+    away = render_to_string("jobs/_files.html", {"away": "It is away.", "request": {"path": address}})
+    spoil(page, address, "GET", lambda route: route.fulfill(body=away))
+    page.clock.install()
+    visit(page, f"/jobs/{label}/")
+    expect(page.get_by_text("It is away.")).to_be_visible()
+    page.clock.fast_forward(5000)
+    expect(page.get_by_text("It left no files.")).to_be_visible()
+
+
 def test_a_filter_that_hangs_is_tried_again(page, queue):
     made = queue(f"{HELD_SLEEPER}queue 3")
     visit(page, f"/submissions/{made['id']}/")
-    shorten_the_first_wait = """addEventListener(
-        "htmx:configRequest", ({detail}) => (detail.timeout /= 100), {once: true})"""
-    page.evaluate(shorten_the_first_wait)
-    spoil(page, "constraint=", "GET", hang)
+    page.evaluate("""addEventListener("htmx:beforeSend", ({detail}) => (window.xhr = detail.xhr))""")
+
+    def hang_until_the_timeout(route):
+        page.evaluate("xhr.timeout &&= 1")
+
+    spoil(page, "constraint=", "GET", hang_until_the_timeout)
     page.get_by_label("Constraint").fill("ProcId < 2")
     click(page, "Filter")
     expect(page.locator("#jobs tbody tr")).to_have_count(2)
@@ -117,6 +128,18 @@ def test_a_change_with_no_answer_says_so_keeps_what_was_typed_and_waits_to_be_se
     expect(notices).to_have_text("Removed 1 job.")
     assert len(sent) == 4
     assert "wrong input" in pool.api("GET", f"/jobs/{label}")[1]["attributes"]["RemoveReason"]
+
+
+def test_a_change_that_hangs_says_so_until_it_has_its_answer(page):
+    page.clock.install()
+    page.goto("/account/")
+    awaited = []
+    page.route("**/time-zone/", lambda route: awaited.append(route))
+    click(page, "Save time zone")
+    page.clock.fast_forward(10_000)
+    expect(page.locator("#notices")).to_contain_text("Still waiting")
+    let_through(page, awaited)
+    expect(page.locator("#notices")).to_have_text(re.compile(r"^\s*Times are now shown in \S+\s*$"))
 
 
 def test_an_ended_sign_in_loses_nothing_typed_and_otherwise_leads_to_the_sign_in_page(page, queue):

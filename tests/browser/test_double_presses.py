@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.steps import STUCK, click, confirm, first_job, visit
+from tests.browser.steps import STUCK, click, confirm, first_job, let_through, visit
 
 pytestmark = pytest.mark.once("it is about the pages' scripts")
 
@@ -36,7 +36,7 @@ def click_again(page, count=2):
 
 
 @pytest.mark.parametrize("count", [2, 1], ids=["clicks", "taps that are not counted"])
-def test_a_double_click_on_hold_does_not_release(page, state, posts, count):
+def test_a_double_click_on_hold_does_not_let_through(page, state, posts, count):
     click(page, "Hold")
     expect(state).to_have_text("Held")
     click_again(page, count)
@@ -84,7 +84,7 @@ def test_a_form_is_sent_once_while_its_answer_is_awaited(page, posts):
     page.route("**/time-zone/", lambda route: awaited.append(route), times=1)
     for _ in range(2):
         click(page, "Save time zone")
-    awaited[0].fallback()
+    let_through(page, awaited)
     expect(page.locator("#notices")).to_contain_text("Times are")
 
     page.locator("#tokens").get_by_label("Name").fill("pressed twice")
