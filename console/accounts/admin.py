@@ -17,7 +17,7 @@ from django.utils.html import format_html
 from caraway.errors import BadInput, Conflict
 from console.accounts.forms import SavesOnlyPassword
 from console.accounts.password_links import password_link
-from console.common.admin.base import EditingAdmin, OwnsRecords
+from console.common.admin.base import EditingAdmin, OwnsRecords, readable
 from console.common.admin.site import admin_of, site
 from scheduler.db import writing
 from scheduler.models import User
@@ -78,13 +78,14 @@ class PasswordForm(SavesOnlyPassword, AdminPasswordChangeForm):  # type: ignore[
 
 @admin.register(User, site=site)
 class UserAdmin(OwnsRecords, EditingAdmin, auth_admin.UserAdmin[User]):
+    introduction = "Adding a user with no password gives you a link to send, with which they choose one."
     form = UserForm
     add_form = NewUserForm
     change_password_form = PasswordForm
     add_form_template = None
     change_user_password_template = "accounts/admin/password.html"
     actions = None
-    list_display = ["username", "role", "unix_account", "email", "status", "last_login"]
+    list_display = ["username", "role", "unix_account", "email", "status", readable(User, "last_login")]
     list_filter = ["is_active"]
     search_fields = ["username", "email", "unix_account"]
     filter_horizontal = ()

@@ -33,6 +33,9 @@ class MachineForm(ConfigurationForm):
         help_text="Named sets of attributes and policy.",
     )
 
+    class Meta:
+        error_messages = {"name": {"invalid": "A machine's name is made of letters, digits, dots, - and _."}}
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         if self.instance.pk:

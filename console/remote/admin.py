@@ -152,6 +152,7 @@ class OwnerForm(_FormWithToken):
     user = forms.ModelChoiceField(
         User.objects.filter(is_active=True).order_by("username"),
         required=False,
+        empty_label="Nobody yet",
         help_text="Who reads and controls this owner's jobs.",
     )
     token = TokenField(

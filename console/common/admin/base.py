@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from functools import cached_property
 from typing import Any
 
@@ -23,6 +24,7 @@ from console.common.text import exact, local
 from scheduler.db import writing
 
 _TIME_FIELDS = ("at", "deadline", "last_contact", "not_before", "handover_until", "no_prefetch_until")
+_CHOOSE = "Choose\N{HORIZONTAL ELLIPSIS}"
 
 Column = Callable[[Any], Any]
 
@@ -45,6 +47,14 @@ def preformatted(text: str) -> str:
     return format_html("<pre>{}</pre>", text)
 
 
+def _date_and_time(at: datetime | None) -> str | None:
+    return moment(at.timestamp()) if at else None
+
+
+def _yes_or_no(flag: bool | None) -> str | None:
+    return {True: "Yes", False: "No", None: None}[flag]
+
+
 def _json_text(value: Any) -> str | None:
     if not value:
         return None
@@ -54,13 +64,17 @@ def _json_text(value: Any) -> str | None:
 
 
 def readable(model: type[models.Model], name: str) -> str | Column:
-    """A column for a list or a read-only form. Timestamps and JSON are formatted, and the rest left alone."""
+    """A column for a list or a read-only form. Times, flags and JSON are formatted, and nothing else."""
     field = model._meta.get_field(name)
     show: Column
     if isinstance(field, models.JSONField):
         show = _json_text
     elif isinstance(field, models.FloatField) and (name.endswith("_at") or name in _TIME_FIELDS):
         show = moment
+    elif isinstance(field, models.DateTimeField):
+        show = _date_and_time
+    elif isinstance(field, models.BooleanField):
+        show = _yes_or_no
     else:
         return name
 
@@ -94,7 +108,14 @@ class ListedAdmin(admin.ModelAdmin[Any]):
         """Use plain widgets, since a row added in one of Django's popups would skip its preview."""
         if isinstance(db_field, models.ManyToManyField):
             return db_field.formfield(widget=forms.CheckboxSelectMultiple)
+        if isinstance(db_field, models.ForeignKey):
+            kwargs["empty_label"] = "None" if db_field.blank else _CHOOSE
+        elif db_field.choices and not db_field.has_default():
+            kwargs["choices"] = db_field.get_choices(blank_choice=[("", _CHOOSE)])
         return db_field.formfield(**kwargs)
+
+    def get_action_choices(self, request: HttpRequest, default_choices: Any = None) -> Any:
+        return super().get_action_choices(request, [("", _CHOOSE)])
 
 
 class RecordAdmin(ListedAdmin):

@@ -50,7 +50,7 @@ class ImportForm(forms.Form):
         required=False,
         strip=False,  # so that lines keep their numbers
         widget=forms.Textarea({"class": "source", "rows": 12, "spellcheck": "false"}),
-        help_text="HTCondor's configuration syntax, with macros, conditions and `use` lines.",
+        help_text="HTCondor's configuration syntax, with macros, conditions and templates.",
     )
     file = forms.FileField(label="Or a file", required=False, help_text="It takes the place of the text.")
     replace = forms.BooleanField(

@@ -115,7 +115,6 @@ class RuleAdmin(ConfigurationAdmin):
     introduction = "Rules apply to everyone's jobs. Before one is saved, you see which jobs it would act on."
     form = RuleForm
     list_display = ["rule", "kind", "when", "position"]
-    list_filter = ["kind"]
 
     def rule(self, rule: SiteRule) -> str:
         return rule.knob
