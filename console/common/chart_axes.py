@@ -19,7 +19,7 @@ _TICKS = (
     (_HOUR, 600, "%H:%M"),
     (6 * _HOUR, _HOUR, "%H:%M"),
     (_DAY, 4 * _HOUR, "%H:%M"),
-    (7 * _DAY, _DAY, "%a %-d"),
+    (7 * _DAY, _DAY, "%a"),
     (math.inf, 7 * _DAY, "%-d %b"),
 )
 

@@ -50,10 +50,10 @@
   text.addEventListener("scroll", drawNumbers);
   new ResizeObserver(drawNumbers).observe(text);
 
-  document.getElementById("as-file").addEventListener("htmx:afterRequest", ({ detail: { xhr } }) => {
+  document.getElementById("as-file").addEventListener("htmx:afterRequest", async ({ detail: { xhr } }) => {
     if (xhr.status !== 200 || !xhr.responseText) return;
     const differs = text.value.trim() && text.value !== xhr.responseText;
-    if (differs && !confirm("Replace the text that is in the editor?")) return;
+    if (differs && !(await ask("Replace the text that is in the editor?", "Replace"))) return;
     text.value = xhr.responseText;
     mode.value = "file";
     text.focus();

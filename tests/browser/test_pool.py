@@ -74,8 +74,11 @@ def test_a_token_is_shown_once_and_works_until_it_is_revoked(open_as, pool):
     assert pool.api("POST", "/submissions", {"description": f"{HELD_SLEEPER}queue"}, token=secret)[0] == 403
     page.reload()
     assert secret not in page.content()
-    page.on("dialog", lambda question: question.accept())
     click(page, "Revoke laptop")
+    confirm(page, "Cancel")
+    click(page, "Revoke laptop")
+    assert pool.api("GET", "/submissions", token=secret)[0] == 200
+    confirm(page, "Revoke")
     expect(page.get_by_text("You have no tokens")).to_be_visible()
     assert pool.api("GET", "/submissions", token=secret)[0] == 401
 

@@ -5,7 +5,7 @@ import zipfile
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.steps import SUBMISSION, click, first_job, visit
+from tests.browser.steps import SUBMISSION, click, confirm, first_job, visit
 from tests.support.commands import script
 
 pytestmark = pytest.mark.once("it is about the pages; tests/console/files repeats the views")
@@ -28,8 +28,8 @@ def test_a_folder_that_a_form_job_makes_is_downloaded_and_then_deleted(page, acc
     page.goto("/account/")
     accessible(page)
     page.goto(f"/submissions/{number}/")
-    page.once("dialog", lambda question: question.accept())
     click(page, f"Delete the files of #{number}")
+    confirm(page, "Delete")
     expect(page.locator("#kept")).to_contain_text("were deleted")
 
 

@@ -83,8 +83,8 @@ def test_a_tooltip_gives_the_mean_of_all_that_it_covers(at_noon):
         ("hour", None, "The last 5 minutes"),
         ("hour", 600, "The last 15 minutes"),
         ("hour", 2000, "The last hour"),
-        ("week", None, "The last week Its first sample is from just now"),
-        ("month", 3 * DAY, "The last month Its first sample is from 3 d ago"),
+        ("week", None, "The last week No samples before 2024-10-04 12:00:00"),
+        ("month", 3 * DAY, "The last month No samples before 2024-10-01 12:00:00"),
     ],
 )
 def test_a_young_pools_heading_names_what_is_drawn(at_noon, span, age, heading):
@@ -100,7 +100,7 @@ def test_a_young_pools_heading_names_what_is_drawn(at_noon, span, age, heading):
         ("Asia/Kathmandu", "2024-10-04 00:00", 6, {f"{6 + n:02}:00": n + 0.25 for n in range(6)}),
         # The clocks go back at 01:00 UTC on Sunday 27 October
         ("Europe/Paris", "2024-10-26 12:00", 12, {"16:00": 2, "20:00": 6, "00:00": 10}),
-        ("Europe/Paris", "2024-10-26 12:00", 60, {"Sun 27": 10, "Mon 28": 35}),
+        ("Europe/Paris", "2024-10-26 12:00", 60, {"Sun": 10, "Mon": 35}),
         ("America/Lima", "2024-10-04 00:00", 15 * 24, {"7 Oct": 77, "14 Oct": 245}),
     ],
 )
