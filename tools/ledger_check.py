@@ -23,7 +23,6 @@ DIRECT_WRITERS = {
     "scheduler/negotiation/auto_clusters.py": "assigns waiting jobs to auto-clusters",
     "scheduler/negotiation/commit.py": "charges open runs to their auto-cluster's present submitter",
     "scheduler/maintenance/retention.py": "deletes old history",
-    "scheduler/operations/failures.py": "links a submit event to that of its rerun",
     "scheduler/remote/attached/job_rows.py": "inserts mirrored jobs when they are first seen",
     "scheduler/remote/attached/owners.py": "gives mirrored jobs to a user, and deletes a detached pool's",
 }

@@ -26,11 +26,12 @@ from scheduler import waits
 from scheduler.dags import overview, submission
 from scheduler.dags.attempts import outcome_of, tally_of
 from scheduler.execution import user_logs
-from scheduler.models import Node
+from scheduler.models import Node, User
 from scheduler.models.jobs import job_label
 from scheduler.operations import dags
 from scheduler.operations.submit import find_access_point
 from scheduler.submit import uploads
+from scheduler.submit.amendments import Changes
 from scheduler.submit.clusters import Receipt
 
 router = Router(tags=["DAGs"])
@@ -126,7 +127,12 @@ class NodePage(Output):
 
 class Retry(Input):
     files: dict[str, str] = {}
-    """New text for files of an uploaded DAG."""
+    """For an uploaded DAG: the text of files to add or replace, by their paths from the top of its upload."""
+    upload: Key | None = None
+    """From POST /uploads: more files to add or replace, of any kind and size. It is deleted once taken."""
+
+    def changes(self, user: User) -> Changes:
+        return Changes(self.files, None if self.upload is None else uploads.find(user, self.upload))
 
 
 def _receipt_response(receipt: Receipt) -> Status[dict[str, Any]]:
@@ -220,5 +226,25 @@ def _node_summary(node: Node) -> dict[str, Any]:
 
 @router.post("/submissions/{submission_id}/dag/retry", response={201: DagReceipt})
 def retry_dag(request: ApiRequest, submission_id: Key, body: Body[Retry] = Retry()) -> Status[dict[str, Any]]:  # noqa: B008
-    """Run what a failed or removed DAG left undone, in the same submission. Its files are read again."""
-    return _receipt_response(dags.retry(request.user, find_submission(submission_id), body.files))
+    """Run what a failed or removed DAG left undone, in the same submission. Its files are read again.
+
+    While the DAG runs, this retries the nodes whose jobs are held after failing. Only its owner may change
+    its files, and a refusal changes none.
+    """
+    changes = body.changes(request.user)
+    return _receipt_response(dags.retry(request.user, find_submission(submission_id), changes))
+
+
+@router.post("/submissions/{submission_id}/dag/resubmit", response={201: DagReceipt})
+def resubmit_dag(
+    request: ApiRequest,
+    submission_id: Key,
+    body: Body[Retry] = Retry(),  # noqa: B008
+    key: IdempotencyKey = "",
+) -> Status[dict[str, Any]]:
+    """Run the whole DAG from the start, as a new submission of its owner's, with a copy of any upload."""
+    found = find_submission(submission_id)
+    digest = digest_of(body) if key else ""
+    receipt = dags.submitted_again(request.user, found, key, digest)
+    receipt = receipt or dags.submit_again(request.user, found, body.changes(request.user), key, digest)
+    return _receipt_response(receipt)

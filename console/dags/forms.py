@@ -1,4 +1,4 @@
-"""The form that submits a DAG, and the address of a DAG's section."""
+"""The forms that submit a DAG and change its files, and the address of a DAG's section."""
 
 from __future__ import annotations
 
@@ -21,6 +21,13 @@ class UploadForm(PageForm):
         required=False,
         help_text="By default, no limit.",
     )
+
+
+class FilesForm(PageForm):
+    upload = key_field()
+    folder = forms.CharField(label="Into the folder", max_length=2000, required=False)
+    q = forms.CharField(max_length=200, required=False)
+    name = forms.CharField(required=False, strip=False)
 
 
 def _number() -> forms.IntegerField:

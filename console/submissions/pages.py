@@ -33,6 +33,7 @@ from scheduler.models import Cluster, Job, State, Submission, User
 from scheduler.models.jobs import job_key
 from scheduler.operations import failures, output
 from scheduler.remote import sources
+from scheduler.submit import reruns
 
 PAGE = 30
 JOBS_SAMPLED = 8  # of each submission, to estimate its time left
@@ -172,14 +173,15 @@ def _pruned_at(submission: Submission) -> float | None:
     return None if seconds is None else submission.finished_at + seconds
 
 
-def _rerun_context(user: User, submission: Submission) -> Context:
-    original, reruns = failures.links_of(submission)
-    in_history = submission.failed > submission.pruned.get("failed", 0)
-    all_rerun = any(rerun.size - rerun.removed >= submission.failed for rerun in reruns)
+def _rerun_context(user: User, summary: Summary) -> Context:
+    """A DAG's own section links to its rerun, and offers its retry."""
+    submission = summary.submission
+    if summary.dag_state:
+        return {}
+    latest = reruns.latest(submission)
     return {
-        "original": original,
-        "reruns": [Summary(rerun, access.controls(user, rerun.owner_id), None) for rerun in reruns],
-        "wants_rerun": in_history and not all_rerun,
+        "reruns": summaries(user, latest) if latest else [],
+        "to_rerun": summary.controlled and reruns.count_to_offer(submission, latest),
     }
 
 
@@ -220,7 +222,7 @@ def submission(request: PageRequest, id: int) -> Context:
     texts = Cluster.objects.filter(id=found.first_cluster).values_list("source", flat=True)
     context = table_context(request, submission=found.id, sort="id")
     context |= dag_context(request, found)
-    context |= _rerun_context(request.user, found)
+    context |= _rerun_context(request.user, summary)
     # A lambda is called only if the template that is being rendered uses it
     return context | {
         "submission": found,

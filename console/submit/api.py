@@ -13,7 +13,7 @@ from console.submit import saved_templates
 from scheduler import waits
 from scheduler.jobs.queries import controlled_job
 from scheduler.models import SubmitTemplate
-from scheduler.operations import submit
+from scheduler.operations import reruns, submit
 from scheduler.submit import previews, resubmission
 
 router = Router(tags=["Submissions"])
@@ -58,7 +58,10 @@ class Rerun(Input):
     name: str = ""
     """By default, that of the submission."""
     upload: Key | None = None
-    """In place of the submission's own files. `POST /uploads?copy_of=ID` makes a copy of them to fix."""
+    """In place of the submission's own files. `POST /uploads?copy_of=ID` makes a copy of them to fix.
+
+    Only the submission's owner may give one.
+    """
 
 
 class NewTemplate(Input):
@@ -115,10 +118,13 @@ def rerun_failed(
     body: Body[Rerun] = Rerun(),  # noqa: B008
     key: IdempotencyKey = "",
 ) -> waits.Steps[Status[dict[str, Any]]]:
-    """Queue its failed jobs, up to 1,000, as a new submission. Each keeps its arguments and its settings."""
+    """Queue its failed jobs, up to 1,000, as a new submission of the same owner's.
+
+    Each keeps its arguments and its settings. Jobs that are held after failing are included, and removed.
+    """
     digest = digest_of(body) if key else ""
     asked = submit.Request(name=body.name, upload_id=body.upload, idempotency_key=key, digest=digest)
-    receipt = yield from submit.rerun_failed(request.user, find_submission(submission_id), asked)
+    receipt = yield from reruns.rerun_failed(request.user, find_submission(submission_id), asked)
     return Status(201, receipt_fields(receipt))
 
 

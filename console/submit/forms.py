@@ -120,8 +120,8 @@ class SubmitForm(ec2_form.Ec2Fields):
     )
     beside = forms.CharField(required=False, max_length=40)
     """A job that was submitted on an access point, whose folder there these jobs are to use."""
-    reruns = forms.RegexField(r"\A[0-9]{1,15} [0-9]{1,15}\Z", required=False, widget=forms.HiddenInput)
-    """The submission whose failed jobs these are, and how many had failed."""
+    reruns = forms.IntegerField(required=False, min_value=0, max_value=2**53, widget=forms.HiddenInput)
+    """The submission whose failed jobs the editor started from."""
     pool = forms.CharField(required=False, max_length=400)
     upload = forms.IntegerField(required=False, min_value=0, max_value=2**53, widget=forms.HiddenInput)
     nonce = forms.CharField(required=False, max_length=64, widget=forms.HiddenInput)

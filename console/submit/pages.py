@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import re
 import secrets
 from typing import Any
 
@@ -17,20 +16,17 @@ from caraway.errors import BadInput, CarawayError
 from caraway.language.submit import Description, parse
 from console.common.forms import FieldError
 from console.common.submissions import go_to_submission
-from console.live.pages import Context, PageRequest
-from console.submit import saved_templates
+from console.live.pages import PageRequest
+from console.submit import copies, for_owner, saved_templates
 from console.submit.forms import Draft, SubmitForm
-from scheduler.accounts import access
 from scheduler.jobs.queries import controlled_job
 from scheduler.jobs.selection import find_job
-from scheduler.models import AccountingGroup, ConcurrencyLimit, Job, Machine, Submission, Upload
-from scheduler.operations import failures
+from scheduler.models import AccountingGroup, ConcurrencyLimit, Machine, Submission, Upload
 from scheduler.operations.uploads import copy_inputs
 from scheduler.remote.grid import destinations
-from scheduler.submit import clusters, previews, resubmission, uploads
+from scheduler.submit import clusters, previews, reruns, resubmission, uploads
 
 LIMITS_NAMED = 12
-_SETS_INITIAL_DIR = re.compile(r"(?im)^[ \t]*(initial_?dir|iwd)\b")
 
 
 @login_required
@@ -50,37 +46,16 @@ def page(request: PageRequest) -> HttpResponse:
     template_id = request.GET.get("template", "")
     if label := request.GET.get("from"):
         job = controlled_job(request.user, label)
-        fields, about_job = _start_from_job(job, "whole" in request.GET, "failed" in request.GET)
-        initial |= fields
-        context |= about_job
+        about_copy = copies.describe(request, job)
+        if for_owner.applies_to(request, job):
+            return for_owner.page(request, about_copy)
+        initial |= copies.fields(about_copy)
+        context |= about_copy
     elif template_id.isdecimal():
         template = saved_templates.find(request.user, int(template_id[:15]))
         initial |= template.fields
         context["template"] = template
     return render(request, "submit/page.html", context | {"form": SubmitForm(initial=initial)})
-
-
-def _start_from_job(job: Job, wants_whole: bool, wants_failed: bool) -> tuple[Context, Context]:
-    """The form's fields for submitting a job again, and the context that tells the user what they hold."""
-    cluster = job.cluster
-    whole = ""
-    if cluster.source and (wants_whole or resubmission.needs_cluster_file(cluster)):
-        whole = resubmission.text_for_cluster(cluster)
-    failed = resubmission.failed_jobs(job.submission_id) if wants_failed else []
-    context: Context = {"job": job, "whole": whole, "failed": failed}
-    # If the submit folder was not kept, the job's Iwd stands in for it, unless the file sets that itself
-    if cluster.directory or not _SETS_INITIAL_DIR.search(whole):
-        context["origin"] = resubmission.origin_of(job)
-    fields = {"mode": "file", "name": job.submission.name}
-    if failed:
-        fields["text"] = resubmission.text_for_jobs(failed)
-        fields["reruns"] = f"{job.submission_id} {job.submission.failed}"
-        context["reruns"] = failures.links_of(job.submission).reruns
-    else:
-        fields["text"] = whole or resubmission.text_for_job(job)
-    fields["pool"] = destinations.of_job(job)
-    context["has_upload"] = uploads.of(job.submission) is not None
-    return fields, context
 
 
 class _PostedForm:
@@ -118,16 +93,21 @@ class _PostedForm:
 
     def submit(self) -> clusters.Receipt:
         fields = self.form.cleaned_data
-        return clusters.submit(
+        rerun = reruns.Rerun(self._rerun_of(), self.draft.text)
+        receipt = clusters.submit(
             self.request.user,
             self.description(),
             name=fields["name"] or self.draft.name,
             access_point=self.access_point,
             source=self.draft.text,
             uploaded=self.files,
-            on_publish=uploads.attaching(self.upload) if self.upload else None,
+            on_publish=clusters.in_turn(
+                uploads.attaching(self.upload) if self.upload else None, rerun.record
+            ),
             idempotency_key=self._idempotency_key(),
         )
+        receipt.warnings.extend(rerun.warnings)
+        return receipt
 
     def _idempotency_key(self) -> str:
         """The same content from the same page is a double click, or a retry after a response was lost."""
@@ -137,15 +117,11 @@ class _PostedForm:
         content = (*(fields[name] for name in ("nonce", "name", "upload", "pool", "beside")), self.draft.text)
         return hashlib.sha256(repr(content).encode()).hexdigest()
 
-    def record_rerun(self, receipt: clusters.Receipt) -> None:
-        """If these were another submission's failed jobs, link the two submissions."""
-        reruns = self.form.cleaned_data.get("reruns")
-        if not (self.form.in_editor and reruns):
-            return
-        user = self.request.user
-        key, count = map(int, reruns.split())
-        for earlier in Submission.objects.filter(access.controlled_by(user), id=key):
-            receipt.warnings.extend(failures.record_rerun(user, earlier, count, receipt.submission))
+    def _rerun_of(self) -> Submission | None:
+        """The user's own submission, if the editor started from its failed jobs."""
+        key = self.form.cleaned_data.get("reruns") if self.form.in_editor else None
+        own = Submission.objects.filter(owner=self.request.user, pool=None, dags=None)
+        return own.filter(id=key).first() if key else None
 
     def show(self, status: int = 200, **context: Any) -> HttpResponse:
         return render(self.request, "submit/_preview.html", context, status=status)
@@ -190,7 +166,6 @@ def submit(request: PageRequest) -> HttpResponse:
         receipt = posted.submit()
     except CarawayError as error:
         return posted.refuse(error, 400)
-    posted.record_rerun(receipt)
     return go_to_submission(request, receipt.submission.id, receipt.warnings)
 
 

@@ -2,11 +2,12 @@
 
 from django.urls import path
 
-from console.submit import pages
+from console.submit import for_owner, pages
 
 urlpatterns = [
     path("submit/", pages.page, name="submit"),
     path("submit/queue/", pages.submit, name="submit-queue"),
+    path("submit/for-owner-of/<label>/", for_owner.submit, name="submit-for-owner"),
     path("submit/preview/", pages.preview, name="submit-preview"),
     path("submit/file/", pages.as_file, name="submit-as-file"),
     path("submit/files/", pages.files, name="submit-files"),

@@ -11,6 +11,7 @@ A DAG's controller is the job that stands for it in the queue, as condor_dagman'
     node_events           reads how a node's jobs and scripts have ended
     node_result           decides what follows: the next part, a retry, success or failure
     shutdown, reports     end the DAG, and write its rescue file and reports
-    rescue                runs a failed DAG again
+    rescue, held_nodes    run a failed DAG again, or the nodes whose jobs are held after failing
+    repairs               finds the files that an uploaded DAG lacks
     updates, counts       change a DAG's rows together with its counts
 """

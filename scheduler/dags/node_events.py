@@ -19,6 +19,11 @@ from scheduler.models.jobs import ACTIVE, FINISHED, in_cluster, job_key
 
 BATCH = 200  # nodes, or jobs to remove, in one transaction
 _JOBS_RECOUNTED_A_SECOND = 10_000  # so that a node of very many jobs is not counted again at each one's end
+_STATE_BEFORE: dict[str, Node.State] = {
+    Node.State.PRE: Node.State.PRE_DUE,
+    Node.State.QUEUED: Node.State.READY,
+    Node.State.POST: Node.State.POST_DUE,
+}
 
 
 def read_changed_jobs(update: DagUpdate) -> None:
@@ -48,6 +53,18 @@ def recount_jobs(update: DagUpdate, nodes: list[Node]) -> None:
             _remove_jobs(update, node, f"Its DAG, job {update.controller.label}, was stopped.")
         elif tally.failure is not None:
             _remove_jobs(update, node, "Another job of its DAG node failed.")
+
+
+def repeat_part(update: DagUpdate, node: Node) -> None:
+    """Have the node submit its job or script afresh. Every job of the cluster that it waits for has ended."""
+    assert node.awaited_id is not None
+    if node.state == Node.State.QUEUED:
+        groups = _job_groups(node.awaited_id)
+        _save_tally(update, node, _tally(node, groups), groups)
+        update.change(node, tally=None)
+    update.stop_waiting(node)
+    update.move(node, _STATE_BEFORE[node.state])
+    update.schedule_pass()
 
 
 def read_script_results(update: DagUpdate) -> None:

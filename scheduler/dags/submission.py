@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import posixpath
 import time
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,7 +13,7 @@ from caraway.errors import BadInput, Conflict
 from caraway.language.arguments import join_arguments
 from caraway.language.dag import limits
 from caraway.language.dag.reader import read_sources
-from caraway.language.dag.workflow import Options, Sources, Workflow
+from caraway.language.dag.workflow import Kind, Options, Sources, Workflow
 from caraway.language.submit import Description, literal_text, parse
 from caraway.language.values import Ad
 from scheduler import signals
@@ -59,12 +58,15 @@ def accept(
     parent: Dag | None = None,
     resumes: Dag | None = None,
     attributes: Ad | None = None,
-    on_publish: Callable[[Ledger, Cluster], None] | None = None,
+    on_publish: clusters.OnPublish | None = None,
+    asked_by: User | None = None,
+    rerun_of: int | None = None,
 ) -> clusters.Receipt:
     """Queue the DAG, or raise and queue nothing.
 
-    `resumes` is an earlier run, whose done nodes are not run again. `parent` is given for a sub-DAG. The
-    other keyword arguments are those of `clusters.submit`, and apply to the DAG's controller.
+    `resumes` is an earlier run, whose done nodes are not run again. `parent` is given for a sub-DAG.
+    `rerun_of` is the id of a failed submission that it repeats, which is looked for on an access point.
+    The other keyword arguments are those of `clusters.submit`, and apply to the DAG's controller.
     """
     if parent and parent.depth >= limits.MAX_NESTING:
         raise BadInput(f"Sub-DAGs nest more than {limits.MAX_NESTING} deep.")
@@ -87,6 +89,8 @@ def accept(
         next_rescue=min(sources.latest_rescue + 1, limits.MAX_RESCUE),
         created_at=time.time(),
     )
+    if location.access_point and into is None:
+        rerun_of = rerun_of or _submission_repeated(dag, workflow)
 
     def publish(ledger: Ledger, cluster: Cluster) -> None:
         _refuse_if_already_running(dag)
@@ -96,6 +100,8 @@ def accept(
         dag.controller = cluster
         dag.due_at = 0
         dag.save()
+        if rerun_of:
+            Submission.objects.filter(id=cluster.submission_id).update(rerun_of=rerun_of)
         (controller,) = ledger.load(Job.objects.filter(in_cluster(cluster.id)))
         lifecycle.show_dag_status(ledger, controller, status_attributes(dag))
         if controller.state == State.IDLE:
@@ -119,6 +125,7 @@ def accept(
             into=into,
             attributes=forced | (attributes or {}),
             on_publish=publish,
+            asked_by=asked_by,
         )
     finally:
         storage.discard_if_hidden(dag)
@@ -191,6 +198,24 @@ def script_warnings(workflow: Workflow, location: DagLocation) -> list[str]:
     if location.access_point or not any(node.work.pre or node.work.post for node in workflow.nodes):
         return []
     return ["An uploaded DAG has no access point, so its scripts run as jobs and count in its totals."]
+
+
+def _submission_repeated(dag: Dag, workflow: Workflow) -> int | None:
+    """The submission of the last run of the same files, if that failed and they still hold the same DAG.
+
+    They do if they have the same nodes or, when this run starts from that one's rescue file, some of them.
+    """
+    same_files = Dag.objects.filter(
+        owner=dag.owner, access_point=dag.access_point, directory=dag.directory, files=dag.files, parent=None
+    )
+    earlier = same_files.exclude(controller=None).order_by("id").last()
+    if earlier is None or not earlier.exit_code:
+        return None
+    names = {node.name for node in workflow.nodes if node.kind != Kind.JOIN}
+    earlier_names = set(earlier.nodes.exclude(kind=Kind.JOIN).values_list("name", flat=True))
+    is_resumed = dag.resumed_from == earlier.next_rescue
+    is_same = not names.isdisjoint(earlier_names) if is_resumed else names == earlier_names
+    return earlier.submission_id if is_same else None
 
 
 def _refuse_if_already_running(dag: Dag) -> None:

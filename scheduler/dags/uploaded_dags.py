@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import os
 import posixpath
+from pathlib import Path
 
 from caraway.errors import BadInput, NotFound
 from caraway.language.arguments import join_arguments, quoted_environment
@@ -19,12 +20,17 @@ from scheduler.dags import macros
 from scheduler.files import spool
 from scheduler.models import Dag, Node, Upload
 from scheduler.submit import uploads
+from scheduler.submit.amendments import Amendment
+
+FILES_GONE = "The DAG's files are no longer in the spool."
 
 
 def upload_of(dag: Dag) -> Upload:
+    if dag.access_point:
+        raise NotFound(f"This DAG was not uploaded. Its files are on {dag.access_point}, in {dag.directory}.")
     upload = uploads.of(dag.submission) if dag.submission else None
     if upload is None:
-        raise NotFound("The DAG's files are no longer in the spool.")
+        raise NotFound(FILES_GONE)
     return upload
 
 
@@ -39,8 +45,18 @@ def text_of(upload: Upload, name: str) -> str:
         raise BadInput(str(error)) from None
 
 
-def sources_in(upload: Upload, directory: str, files: list[str], options: Options) -> Sources:
-    return collect(files, lambda path: text_of(upload, posixpath.join(directory, path)), options)[0]
+def sources_in(
+    upload: Upload, directory: str, files: list[str], options: Options, amendment: Amendment | None = None
+) -> Sources:
+    """The DAG's files, as they will be once any `amendment` is applied."""
+
+    def read(path: str) -> str:
+        name = posixpath.join(directory, path)
+        if amendment and str(spool.inside(Path(), name)) in amendment.sizes:
+            return text_of(amendment.draft, name)
+        return text_of(upload, name)
+
+    return collect(files, read, options)[0]
 
 
 def run_to_resume(parent: Dag, directory: str, files: list[str]) -> Dag | None:

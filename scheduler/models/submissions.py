@@ -77,6 +77,20 @@ class Submission(models.Model):
     files_deleted = models.BooleanField(
         db_default=False, default=False, help_text="Its spooled files were deleted on request."
     )
+    # It needs no constraint, since a published submission of this pool is never deleted
+    rerun_of = models.ForeignKey(
+        "self",
+        models.DO_NOTHING,
+        null=True,
+        blank=True,
+        db_index=False,
+        db_constraint=False,
+        related_name="reruns",
+        help_text="The submission whose failed jobs, or whose failed DAG, it runs again.",
+    )
+    failures_rerun = models.PositiveIntegerField(
+        default=0, db_default=0, help_text="How many of that submission's failed it runs again."
+    )
 
     objects = SubmissionQuerySet.as_manager()
 
@@ -86,6 +100,10 @@ class Submission(models.Model):
             models.Index(fields=["id"], condition=Q(failed__gt=0), name="submission_failed"),
             # SubmissionQuerySet.in_pool
             models.Index(fields=["pool", "id"], condition=Q(pool__isnull=False), name="submission_mirrored"),
+            # scheduler/submit/reruns.py
+            models.Index(
+                fields=["rerun_of", "id"], condition=Q(rerun_of__isnull=False), name="submission_rerun"
+            ),
         ]
         constraints = [
             models.UniqueConstraint(

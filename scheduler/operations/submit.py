@@ -1,24 +1,19 @@
-"""Submitting a description that came over HTTP, previewing one, and rerunning a submission's failed jobs."""
+"""Submitting a description that came over HTTP, and previewing one."""
 
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from caraway.errors import BadInput
 from caraway.language.submit import Description, parse
 from scheduler import waits
-from scheduler.accounts import access
-from scheduler.dags.overview import states_of
 from scheduler.execution import user_logs
 from scheduler.files import space
 from scheduler.models import Machine, Submission, User
-from scheduler.operations import failures
-from scheduler.operations.uploads import copy_inputs
-from scheduler.remote import sources
 from scheduler.remote.grid import destinations
-from scheduler.submit import clusters, previews, resubmission, uploads
+from scheduler.submit import clusters, previews, reruns, uploads
 from scheduler.submit.clusters import Receipt
 
 
@@ -39,6 +34,10 @@ class Request:
     idempotency_key: str = ""
     digest: str = ""
     """Of what the caller sent, which a repeat with the same key must match."""
+    asked_by: User | None = None
+    """Whom the events name, if that is not the jobs' owner."""
+    rerun_of: Submission | None = None
+    """The submission whose failed jobs the description lists."""
 
     def description(self, uploaded: Collection[str]) -> Description:
         if (self.text is None) == (self.resolved is None):
@@ -70,6 +69,8 @@ def submit_jobs(user: User, request: Request) -> waits.Steps[Receipt]:
     machine = None if request.spool else find_access_point(request.access_point)
     description = uploads.with_platform(upload, request.description(uploaded))
     description = destinations.sent_to(description, request.pool)
+    source = request.text or request.source
+    rerun = reruns.Rerun(request.rerun_of, source)
     receipt = clusters.submit(
         user,
         description,
@@ -77,38 +78,16 @@ def submit_jobs(user: User, request: Request) -> waits.Steps[Receipt]:
         access_point=machine,
         spool=request.spool or (description.directory is not None and machine is None),
         uploaded=uploaded,
-        on_publish=uploads.attaching(upload) if upload else None,
+        on_publish=clusters.in_turn(uploads.attaching(upload) if upload else None, rerun.record),
         idempotency_key=request.idempotency_key,
         request_digest=request.digest,
-        source=request.text or request.source,
+        source=source,
+        asked_by=request.asked_by,
     )
+    receipt.warnings.extend(rerun.warnings)
     if machine is None:
         receipt.warnings.extend(space.warnings_for(user.id))
     is_logged = yield from user_logs.until_written(receipt.cluster)
     if not is_logged:
         receipt.warnings.append("The log is not written yet: the access point's agent is not answering.")
-    return receipt
-
-
-def rerun_failed(user: User, submission: Submission, request: Request) -> waits.Steps[Receipt]:
-    """Queue the submission's failed jobs as a new submission, and link the two.
-
-    The request gives a name and an upload, if they are to differ from the submission's, and no description.
-    """
-    access.require_control(user, submission)
-    if not sources.of_submission(submission).has_files or states_of([submission.id]):
-        raise BadInput("This cannot rerun a DAG, which has its own retry, or jobs of an attached pool.")
-    failed = resubmission.failed_jobs(submission.id)
-    text = resubmission.text_for_jobs(failed)
-    request = replace(request, name=request.name or submission.name)
-    if request.upload_id is not None:
-        request = replace(request, text=text)
-    elif origin := resubmission.origin_of(failed[0]):
-        resolved = origin.apply(parse(text)).to_json()
-        request = replace(request, resolved=resolved, source=text, access_point=origin.access_point.name)
-    else:
-        copy = copy_inputs(user, submission)
-        request = replace(request, text=text, upload_id=copy.id if copy else None)
-    receipt = yield from submit_jobs(user, request)
-    receipt.warnings.extend(failures.record_rerun(user, submission, submission.failed, receipt.submission))
     return receipt

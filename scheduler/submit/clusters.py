@@ -38,6 +38,8 @@ from scheduler.submit.subscriptions import subscribe
 CHUNK = 5000
 ABANDONED_AFTER = 3600  # seconds for which a cluster may stay hidden
 
+OnPublish = Callable[[Ledger, Cluster], None]
+
 
 @dataclass(frozen=True)
 class Receipt:
@@ -73,8 +75,13 @@ class _Request:
     source: str = ""
     into: Submission | None = None
     attributes: Ad | None = None
-    on_publish: Callable[[Ledger, Cluster], None] | None = None
+    on_publish: OnPublish | None = None
     nodes: int = 1
+    asked_by: User | None = None
+
+    @property
+    def actor(self) -> str:
+        return (self.asked_by or self.by).username
 
 
 def submit(
@@ -90,8 +97,9 @@ def submit(
     source: str = "",
     into: Submission | None = None,
     attributes: Ad | None = None,
-    on_publish: Callable[[Ledger, Cluster], None] | None = None,
+    on_publish: OnPublish | None = None,
     nodes: int = 1,
+    asked_by: User | None = None,
 ) -> Receipt:
     """Queue the jobs, or raise and queue nothing.
 
@@ -99,13 +107,14 @@ def submit(
     `into` is a submission to add the cluster to. `attributes` override the description's, for every job.
     `on_publish` runs in the transaction that publishes the cluster, and may raise to prevent that.
     `nodes` is the size of the DAG that the cluster is a node of.
+    `asked_by` is whom the events name, if that is not the jobs' owner.
     """
     for what, text in (("A submission's name", name), ("An idempotency key", idempotency_key)):
         if len(text) > MAX_NAME or "\0" in text:
             raise BadInput(f"{what} must be text of at most {MAX_NAME} characters.")
     request = _Request(
         by, description, knobs(), name.strip(), access_point, spool, frozenset(uploaded), idempotency_key,
-        request_digest, source, into, attributes, on_publish, nodes,
+        request_digest, source, into, attributes, on_publish, nodes, asked_by,
     )  # fmt: skip
     if earlier := _earlier_receipt(request):
         return earlier
@@ -139,20 +148,32 @@ def preview(
     return expansion
 
 
-def _earlier_receipt(request: _Request) -> Receipt | None:
+def in_turn(*steps: OnPublish | None) -> OnPublish:
+    """One `on_publish` that calls each of those that are given."""
+
+    def call_each(ledger: Ledger, cluster: Cluster) -> None:
+        for step in filter(None, steps):
+            step(ledger, cluster)
+
+    return call_each
+
+
+def earlier_receipt(owner: User, key: str, digest: str, source: str | None = None) -> Receipt | None:
     """What the idempotency key submitted before, if anything. Raises Conflict if that was different."""
-    if request.idempotency_key:
-        for submission in Submission.objects.filter(
-            owner=request.by, idempotency_key=request.idempotency_key
-        ):
-            cluster = submission.clusters.get(id=submission.first_cluster)
-            if cluster.source != request.source or submission.request_digest != request.request_digest:
-                raise Conflict(
-                    f"This Idempotency-Key was used for other jobs, in submission {submission.id}. "
-                    "Repeat that request unchanged, or send a new key."
-                )
-            return Receipt(submission, cluster, cluster.size, [], repeated=True)
-    return None
+    submission = Submission.objects.filter(owner=owner, idempotency_key=key).first() if key else None
+    if submission is None:
+        return None
+    cluster = submission.clusters.get(id=submission.first_cluster)
+    if source not in (None, cluster.source) or submission.request_digest != digest:
+        raise Conflict(
+            f"This Idempotency-Key was used for other jobs, in submission {submission.id}. "
+            "Repeat that request unchanged, or send a new key."
+        )
+    return Receipt(submission, cluster, cluster.size, [], repeated=True)
+
+
+def _earlier_receipt(request: _Request) -> Receipt | None:
+    return earlier_receipt(request.by, request.idempotency_key, request.request_digest, request.source)
 
 
 def _reserve_id() -> int:
@@ -230,7 +251,7 @@ def _universe(request: _Request, ad: Ad) -> Universe:
 def _submit(request: _Request, cluster_id: int, reserved: bool) -> Receipt:
     expansion, cluster, intake = _prepare(request, cluster_id)
     drafts = intake.draft(islice(expansion.jobs, CHUNK))
-    with open_ledger(request.by.username) as ledger:
+    with open_ledger(request.actor) as ledger:
         if not reserved:
             still_free = PoolState.objects.filter(last_cluster=cluster_id - 1)
             if not still_free.update(last_cluster=cluster_id):
@@ -250,7 +271,7 @@ def _submit(request: _Request, cluster_id: int, reserved: bool) -> Receipt:
             while drafts := intake.draft(islice(expansion.jobs, CHUNK)):
                 with db.writing():
                     intake.write(drafts)
-            with open_ledger(request.by.username) as ledger:
+            with open_ledger(request.actor) as ledger:
                 _publish(ledger, request, cluster, intake, expansion.warnings)
         except Exception:
             _discard(cluster)

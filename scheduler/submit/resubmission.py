@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from caraway.errors import BadInput, NotFound
+from caraway.errors import BadInput
 from caraway.language import classads
 from caraway.language.arguments import job_environment, quoted_environment
 from caraway.language.clauses import clauses
@@ -19,7 +19,7 @@ from caraway.language.submit.platforms import Platform
 from caraway.language.values import Ad, lowered, quote
 from scheduler.jobs.ads import JobAd, overlaid
 from scheduler.models import Cluster, Job, Machine
-from scheduler.models.jobs import in_cluster
+from scheduler.models.jobs import in_cluster, job_key
 from scheduler.models.submissions import Universe
 from scheduler.submit import environments, uploads
 from scheduler.submit.previews import words_of
@@ -49,6 +49,7 @@ _NOT_COPIED = (
     "owner", "user", "jobbatchname", "jobuniverse", "filesystemdomain", "userlog", "deferraltime",
     "leavejobinqueue", "executablesize", "imagesize", "diskusage", "transferinputsizemb", "totalsubmitprocs",
     "jobsubmitmethod", "jobsubmitfile", "inputfromclient", "erasedvariables", "undeliveredrun",
+    "jobbatchid", "submiteventnotes",
 )  # fmt: skip
 _PREFIXES_NOT_COPIED = ("dag", "jobmaterialize")
 # A file with these cannot be replaced by a list of its jobs: they would overwrite the first cluster's
@@ -56,6 +57,9 @@ _PREFIXES_NOT_COPIED = ("dag", "jobmaterialize")
 _NEEDS_OWN_FILE = re.compile(
     r"(?i)\$\(cluster|\b(hold|deferral_?time|(materialize_)?max_idle|max_materialize)[ \t]*="
 )
+_SETS_INITIAL_DIR = re.compile(r"(?im)^[ \t]*(initial_?dir|iwd)\b")
+_WAS_JOB = re.compile(r"(?m)^# Was job ([0-9]{1,9})\.([0-9]{1,7})\s*$")
+_QUEUES = re.compile(r"(?im)^[ \t]*queue\b(?![ \t]+0\b)")
 
 
 class Origin(NamedTuple):
@@ -68,6 +72,30 @@ class Origin(NamedTuple):
         """The description, as if it had been submitted in this folder."""
         hardware = self.access_point.hardware
         return description._replace(directory=self.folder, platform=hardware and Platform(hardware["arch"]))
+
+
+class Copy(NamedTuple):
+    """A submit file that makes earlier jobs again."""
+
+    text: str
+    origin: Origin | None
+    is_whole: bool = False
+    """It was asked of one job, and makes that job's whole cluster."""
+
+
+def copy_of(job: Job, whole: bool) -> Copy:
+    """A file for the job or, if that is asked for or is all that can be given, for its cluster."""
+    cluster = job.cluster
+    if not (cluster.source and (whole or needs_cluster_file(cluster))):
+        return Copy(text_for_job(job), origin_of(job))
+    text = text_for_cluster(cluster)
+    # If the submit folder was not kept, the job's Iwd stands in for it, unless the file sets that itself
+    knows_folder = cluster.directory or not _SETS_INITIAL_DIR.search(text)
+    return Copy(text, origin_of(job) if knows_folder else None, is_whole=True)
+
+
+def copy_of_jobs(jobs: Sequence[Job]) -> Copy:
+    return Copy(text_for_jobs(jobs), origin_of(jobs[0]))
 
 
 def origin_of(job: Job) -> Origin | None:
@@ -85,6 +113,10 @@ def needs_cluster_file(cluster: Cluster) -> bool:
 def text_for_job(job: Job) -> str:
     """A submit file for this one job: the original if that makes exactly this job, or else a new one."""
     cluster = job.cluster
+    if cluster.universe == Universe.SCHEDULER:
+        raise BadInput(
+            f"Job {job.label} stands for a DAG, and no submit file makes it. Submit the DAG again."
+        )
     unchanged = cluster.size == 1 and not job.attributes
     if cluster.source and unchanged and not (cluster.access_point_id or cluster.spooled):
         return cluster.source
@@ -125,17 +157,11 @@ def text_for_jobs(jobs: Sequence[Job]) -> str:
     return "\n".join([*lines, ""])
 
 
-def failed_jobs(submission_id: int) -> list[Job]:
-    """The submission's failed jobs. Raises if there are none, or if they cannot be listed in a file."""
-    jobs = Job.objects.filter(submission=submission_id, failed=True).select_related("cluster")
-    failed = list(jobs.order_by("id")[: MAX_JOBS + 1])
-    if not failed:
-        raise NotFound("No job of this submission has failed, or those that did have left the history.")
-    if len(failed) > MAX_JOBS:
-        raise BadInput(f"More than {MAX_JOBS:,} of its jobs failed. Use Submit again, for the whole file.")
-    if any(each.cluster.universe == Universe.GRID for each in failed):
-        raise BadInput("These are grid jobs. Use Submit again, for the whole file.")
-    return failed
+def jobs_listed_in(text: str) -> list[int]:
+    """The keys of the jobs that a file from `text_for_jobs` still queues, after a user has changed it."""
+    parts = _WAS_JOB.split(text, maxsplit=MAX_JOBS)
+    sections = zip(parts[1::3], parts[2::3], parts[3::3], strict=True)
+    return [job_key(int(cluster), int(proc)) for cluster, proc, lines in sections if _QUEUES.search(lines)]
 
 
 def _lines(job: Job, top: str) -> list[str]:
@@ -143,6 +169,8 @@ def _lines(job: Job, top: str) -> list[str]:
     stored = overlaid(job.cluster.ad, job.attributes)
     if job.cluster.spooled:
         stored = overlaid(stored, _as_uploaded(JobAd(job), top))
+    elif folder := JobAd(job).text("DAGNodeDirectory"):
+        stored = overlaid(stored, _from_top_of_dag(JobAd(job), folder))
     ad = lowered(stored)
     lines = _program_lines(ad)
     if job.cluster.universe == Universe.LOCAL:
@@ -224,6 +252,22 @@ def _as_uploaded(ad: JobAd, top: str) -> Ad:
         path = ad.text(name)
         if path and path != os.devnull and ad.value(switch) is not False:
             renamed[name] = quote(uploaded(path))
+    return renamed
+
+
+def _from_top_of_dag(ad: JobAd, folder: str) -> Ad:
+    """The files of an uploaded DAG's node, which names them from its own folder, by their whole names."""
+
+    def whole(name: str) -> str:
+        path = posixpath.normpath(posixpath.join(folder, name.strip()))
+        return path + "/" if name.rstrip().endswith("/") else path
+
+    renamed = {}
+    for name, switch in (("Cmd", "TransferExecutable"), ("In", "TransferIn")):
+        if (path := ad.text(name)) and ad.value(switch) is not False:
+            renamed[name] = quote(whole(path))
+    if inputs := ad.text("TransferInput"):
+        renamed["TransferInput"] = quote(",".join(whole(name) for name in inputs.split(",") if name.strip()))
     return renamed
 
 

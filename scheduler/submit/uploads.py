@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import io
 import os
 import posixpath
 import shutil
@@ -59,7 +58,7 @@ def names(upload: Upload) -> dict[str, int]:
     return spool.listing(spool.upload_folder(upload.id))
 
 
-def _file_named(upload: Upload, name: str) -> Path:
+def file_named(upload: Upload, name: str) -> Path:
     path = spool.inside(spool.upload_folder(upload.id), name)
     if not os.path.isfile(path):
         raise NotFound(f"No file named {name[:200]!r} was uploaded.")
@@ -67,7 +66,7 @@ def _file_named(upload: Upload, name: str) -> Path:
 
 
 def read(upload: Upload, name: str) -> bytes:
-    path = _file_named(upload, name)
+    path = file_named(upload, name)
     if path.stat().st_size > MAX_READ_BYTES:
         raise spool.TooLarge(f"{name} is larger than {MAX_READ_BYTES >> 20} MB.")
     return path.read_bytes()
@@ -81,7 +80,7 @@ def with_platform(upload: Upload | None, description: Description, folder: str =
     if not program or program.startswith("/"):
         return description
     try:
-        with _file_named(upload, posixpath.join(folder, program)).open("rb") as file:
+        with file_named(upload, posixpath.join(folder, program)).open("rb") as file:
             return description._replace(platform=platform_of_program(file.read(ELF_HEADER_BYTES)))
     except (NotFound, BadInput):  # it was not uploaded, so it is installed on the execute machine
         return description
@@ -89,20 +88,14 @@ def with_platform(upload: Upload | None, description: Description, folder: str =
 
 def add(upload: Upload, name: str, stream: Readable, size: int, executable: bool = False) -> None:
     """Store a file, replacing any of that name. It is on disk on return, and an error changes nothing."""
-    _require_open(upload)
+    require_open(upload)
     _put(upload, name, stream, size, executable)
 
 
 def add_bundle(upload: Upload, bundle: Readable) -> None:
     """As `add`, for all the files of a bundle or none, with one commit."""
-    _require_open(upload)
+    require_open(upload)
     _store(upload, bundles.decode(bundle))
-
-
-def amend(upload: Upload, name: str, content: bytes) -> None:
-    """Replace a file of a DAG that is to be retried, keeping its execute permission."""
-    executable = os.access(spool.inside(spool.upload_folder(upload.id), name), os.X_OK)
-    _put(upload, name, io.BytesIO(content), len(content), executable)
 
 
 def _put(upload: Upload, name: str, stream: Readable, size: int, executable: bool) -> None:
@@ -112,9 +105,9 @@ def _put(upload: Upload, name: str, stream: Readable, size: int, executable: boo
 
 
 def remove(upload: Upload, name: str) -> None:
-    _require_open(upload)
-    path = _file_named(upload, name)
-    _resize(upload, -path.stat().st_size)
+    require_open(upload)
+    path = file_named(upload, name)
+    resize(upload, -path.stat().st_size)
     path.unlink()
 
 
@@ -124,7 +117,7 @@ def copy(owner: User, submission: Submission) -> Upload | None:
         return None
     with writing():
         upload = begin(owner)
-        allowance = Allowance(owner.id, partial(_resize, upload))
+        allowance = Allowance(owner.id, partial(resize, upload))
         allowance.take(original.size)
         allowance.charge()
     top = top_of_copy(submission)
@@ -137,6 +130,25 @@ def copy(owner: User, submission: Submission) -> Upload | None:
             (new / name).parent.mkdir(parents=True, exist_ok=True)
             os.link(old / name, new / name)
     return upload
+
+
+@contextlib.contextmanager
+def copied(submission: Submission) -> Iterator[Upload | None]:
+    """A `copy` for the submission's owner, which is deleted unless a submission takes it within the block."""
+    upload = copy(submission.owner, submission)
+    try:
+        yield upload
+    finally:
+        if upload:
+            discard(upload)
+
+
+def discard(upload: Upload) -> None:
+    """Delete an upload, unless a submission has taken it."""
+    with writing():
+        deleted, _ = Upload.objects.filter(id=upload.id, submission=None).delete()
+    if deleted:
+        shutil.rmtree(spool.upload_folder(upload.id), ignore_errors=True)
 
 
 def top_of_copy(submission: Submission) -> str:
@@ -190,7 +202,7 @@ def spool_inputs(cluster: Cluster, bundle: Readable, actor: str) -> None:
             last = jobs[-1].id
 
 
-def _require_open(upload: Upload) -> None:
+def require_open(upload: Upload) -> None:
     if upload.submission_id is not None:
         raise Conflict(f"Upload {upload.id} belongs to a submission, and can no longer change.")
 
@@ -199,7 +211,7 @@ def _size_of(path: str) -> int:
     return os.path.getsize(path) if os.path.isfile(path) else 0
 
 
-def _resize(upload: Upload, change: int) -> None:
+def resize(upload: Upload, change: int) -> None:
     with writing():
         Upload.objects.filter(id=upload.id).update(size=Greatest(F("size") + change, 0))
         upload.refresh_from_db(fields=["size"])
@@ -232,7 +244,7 @@ def _store(upload: Upload, items: Iterable[Item]) -> None:
             yield entry, pieces
 
     def record(change: int) -> None:
-        _resize(upload, change)
+        resize(upload, change)
         if change > 0 and upload.size > limit * 2**20:
             raise too_large("With what has arrived meanwhile, this upload")
 

@@ -39,6 +39,8 @@ class SubmissionSummary(Output):
     """How many of the completed did not succeed."""
     dag_exit_code: int | None
     """Of a DAG's latest run, once it has ended: 0 for success. A DAG can fail though none of its jobs did."""
+    rerun_of: int | None
+    """The submission whose failed jobs, or whose failed DAG, it runs again."""
     created_at: Moment
     finished_at: Moment | None
     files_expire_at: Moment | None
@@ -61,6 +63,7 @@ def summary(submission: Submission, stored: stored_files.StoredFiles | None = No
         "owner": submission.owner.username,
         "pool": submission.pool and submission.pool.name,
         "cluster": submission.first_cluster,
+        "rerun_of": submission.rerun_of_id,
         "dag_exit_code": getattr(submission, "dag_exit_code", None),
         "files_expire_at": (stored or stored_files.of_submission(submission)).expires_at,
     }

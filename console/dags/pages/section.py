@@ -11,7 +11,7 @@ from console.dags.pages.node_styles import NodeStyle, labelled_counts, style_of
 from console.dags.pages.timeline import timeline
 from console.live.pages import Context, PageRequest
 from scheduler.accounts import access
-from scheduler.dags import overview, rescue
+from scheduler.dags import held_nodes, overview, rescue
 from scheduler.dags.attempts import Outcome, Tally, outcome_of, tally_of
 from scheduler.dags.counts import count_nodes
 from scheduler.models import Dag, Node, Submission
@@ -61,6 +61,7 @@ def dag_context(request: PageRequest, submission: Submission) -> Context:
     state = overview.state_of(dag)
     counts = overview.node_counts(dag)
     can_retry = dag == latest and rescue.can_retry(dag)
+    held_job = next(iter(held_nodes.jobs_of(dag)[:1]), None) if dag == latest else None
     return {
         "dag": dag,
         "flow": {
@@ -72,7 +73,8 @@ def dag_context(request: PageRequest, submission: Submission) -> Context:
             "counts": counts,
             "groups": labelled_counts(counts),
             "is_latest": dag == latest,
-            "can_retry": can_retry,
+            "held_job": held_job,
+            "can_retry": can_retry or held_job,
             "run_again": can_retry and rescue.later_run(dag),
             "graph": graph.draw(dag, layers),
             "earlier": max(layers[0] - graph.LAYERS_SHOWN + 1, 0),

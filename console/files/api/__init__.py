@@ -2,10 +2,11 @@
 
 from ninja import Router
 
-from console.files.api import archive, outputs, spool, uploads
+from console.files.api import archive, dag_files, outputs, spool, uploads
 
 router = Router()
 router.add_router("", uploads.router)
 router.add_router("", outputs.router)
 router.add_router("", archive.router)
 router.add_router("", spool.router)
+router.add_router("", dag_files.router)

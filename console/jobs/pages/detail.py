@@ -7,6 +7,7 @@ from urllib.parse import urlencode
 
 from django.contrib.auth.decorators import login_required
 from django.http import HttpResponse
+from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from console.common import sweeps
@@ -23,9 +24,11 @@ from scheduler.jobs.ads import JobAd
 from scheduler.jobs.queries import controlled_job
 from scheduler.jobs.transitions import TRANSITIONS
 from scheduler.models import Job, Run
+from scheduler.models.submissions import Universe
 from scheduler.operations import actions, output
 from scheduler.remote import sources, watched_jobs
 from scheduler.remote.sources import Source
+from scheduler.submit import reruns
 
 IMMEDIATE_ACTIONS = ("hold", "release", "suspend", "continue", "vacate")
 _STREAMS = {"stdout": "Standard output", "stderr": "Standard error"}
@@ -40,7 +43,15 @@ def heading_context(job: Job) -> Context:
     moves = {move.value for state, move in TRANSITIONS if state == job.state and job.left_at is None}
     watched_jobs.watch([job.id])
     command = sweeps.command(JobAd(job))
-    return {"job": job, "can": moves, "command": command, "pool": sources.of_job(job)}
+    pool = sources.of_job(job)
+    return {"job": job, "can": moves, "command": command, "pool": pool, "again_url": _again_url(job)}
+
+
+def _again_url(job: Job) -> str:
+    """Where Submit again leads. No submit file makes a DAG's controller, so for one it leads to the DAG."""
+    if job.cluster.universe != Universe.SCHEDULER:
+        return reverse("submit", query={"from": job.label})
+    return "" if job.is_mirrored else reverse("submit-dag-again", args=[job.submission_id])
 
 
 def _used(job: Job, run: Run | None) -> dict[str, float]:
@@ -114,6 +125,8 @@ def job(request: PageRequest, label: str) -> Context:
         "limits": (ad.text("ConcurrencyLimits") or "").replace(",", ", "),
         "cause": descriptions.hold_cause(found.hold_code or 0, found.hold_subcode or 0),
         "out_of_memory": descriptions.out_of_memory(found.hold_code, found.hold_subcode),
+        "held_after_failing": reruns.is_held_after_failing(found) and found.cluster.universe != Universe.GRID,
+        "node": ad.text("DAGNodeName"),
         "streams": _STREAMS.items(),
         **_held_alike(found, heading["pool"]),
     }

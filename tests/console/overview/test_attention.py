@@ -1,7 +1,6 @@
 """What "Needs attention" and a job's page say when something has gone wrong, and the remedies they offer."""
 
 import html
-import re
 
 import pytest
 
@@ -10,6 +9,7 @@ from console.overview import attention
 from scheduler.files import agent_requests
 from scheduler.models import Machine, Submission
 from scheduler.operations import dags
+from scheduler.submit.amendments import Changes
 from tests.support.fake_dags import STEP
 from tests.support.fake_pool import SLEEPER
 
@@ -36,31 +36,11 @@ def test_dismissed_failures_stay_away_until_another_job_fails(busy, ada, owner):
 
 
 def test_failures_that_are_rerun_need_no_more_attention(busy, ada, owner, client_of, outsider):
-    reruns = re.search(r'name="reruns" value="([^"]*)"', ada.get("/submit/?from=1.0&failed=1").text)[1]
-    fields = {"mode": "file", "text": f"{SLEEPER}queue", "reruns": reruns}
+    fields = {"mode": "file", "text": f"# Was job 1.1\n{SLEEPER}queue", "reruns": 1}
     client_of(outsider).post("/submit/queue/", fields)
     assert titles(owner)[-1] == "1 of 10 jobs failed in mixed"
     ada.post("/submit/queue/", fields)
     assert titles(owner) == ["1 job held on request"]
-
-
-def test_a_submission_points_to_its_rerun_and_offers_another_only_if_one_is_needed(busy, ada):
-    def offers():
-        return 'id="failed-again"' in ada.get("/submissions/1/").text
-
-    assert offers()
-    ada.post("/submit/queue/", {"mode": "file", "text": f"{SLEEPER}queue", "reruns": "1 1", "name": "fixed"})
-    assert not offers()
-    assert '<a href="/submissions/2/">#2 fixed</a>' in ada.get("/submissions/1/").text
-    assert '<a href="/submissions/1/">#1 mixed</a>' in ada.get("/submissions/2/").text
-    assert "already been rerun" in ada.get("/submit/?from=1.0&failed=1").text
-    busy.act("remove", "2.0")
-    assert offers()
-    ada.post("/submit/queue/", {"mode": "file", "text": f"{SLEEPER}queue", "reruns": "1 1"})
-    assert "already been rerun, in submission 2" in ada.get("/submissions/3/").text
-    assert not offers()
-    busy.finish("1.4", exit_code=1)
-    assert offers()
 
 
 def test_a_lost_machine_is_listed(grid, owner):
@@ -132,5 +112,5 @@ def test_a_dag_that_was_submitted_again_points_to_its_new_run(failed_dag, grid, 
     assert ada.get("/api/v1/submissions/2").json()["dag_exit_code"] == 0
 
     monkeypatch.setattr(agent_requests, "ask", lambda machine, by, request: (failed_dag.answer(request), b""))
-    warnings = dags.retry(owner, Submission.objects.get(id=1), {}).warnings
+    warnings = dags.retry(owner, Submission.objects.get(id=1), Changes()).warnings
     assert warnings == ["flow.dag was run again as submission 2. What it did is repeated."]
