@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby, takewhile
@@ -16,8 +16,11 @@ from caraway.language import classads
 from caraway.language.arguments import job_arguments
 from caraway.language.submit.commands.custom import USUAL_SPELLINGS
 from caraway.language.values import Value, display
+from scheduler import db
 from scheduler.jobs.ads import JobAd
-from scheduler.models import Job
+from scheduler.jobs.ledger import with_clusters
+from scheduler.models import Cluster, Job
+from scheduler.models.jobs import job_key
 from scheduler.submit.previews import as_typed
 
 COMMAND_ATTRIBUTES = ("Cmd", "Args", "Arguments")
@@ -50,9 +53,14 @@ class Comparison:
     command: list[Part]
     node: str
     """The name of its DAG node, if it has one."""
-    setting: str = ""
-    """If their commands are all the same, the name of a setting that is not."""
+    attribute: str = ""
+    """If their commands are all the same, an attribute that is not."""
     value: Sequence[Part] = ()
+
+    @property
+    def setting(self) -> str:
+        """The attribute, as a submit file names it."""
+        return _SETTINGS.get(self.attribute, self.attribute)
 
     @property
     def differences(self) -> list[str]:
@@ -92,16 +100,25 @@ def compare(jobs: Sequence[Job]) -> dict[int, Comparison]:
     }
 
 
+def telling_attributes(cluster_ids: Collection[int]) -> dict[int, str]:
+    """For each cluster whose first and last jobs have one command, an attribute that tells them apart."""
+    sizes = Cluster.objects.filter(id__in=db.listed(cluster_ids), size__gt=1).values_list("id", "size")
+    last_keys = [job_key(cluster_id, size - 1) for cluster_id, size in sizes]
+    last_jobs = with_clusters(Job.objects.filter(id__in=db.listed(last_keys))) if last_keys else []
+    found = {job.cluster_id: _compare_sweep([job])[0].attribute for job in last_jobs}
+    return {cluster_id: attribute for cluster_id, attribute in found.items() if attribute}
+
+
 def _compare_sweep(jobs: list[Job]) -> list[Comparison]:
     """The cluster's own ad is compared too, after the jobs, so that a job which is alone has a sibling."""
     ads: list[Mapping[str, str]] = [*map(JobAd, jobs), jobs[0].cluster.lowered_ad]
     nodes = [_shown("DAGNodeName", ad) for ad in ads]
     commands = split([command(ad) for ad in ads])
     if not any(nodes) and not any(part.differs for parts in commands for part in parts):
-        for attribute, setting in _settings_that_vary(jobs).items():
+        for attribute in _attributes_that_vary(jobs):
             texts = [_shown(attribute, ad) for ad in ads]
             if len(set(texts)) > 1:
-                return [Comparison(commands[0], "", setting, parts) for parts in split(texts)]
+                return [Comparison(commands[0], "", attribute, parts) for parts in split(texts)]
     return list(map(Comparison, commands, nodes))
 
 
@@ -110,12 +127,12 @@ def _shown(attribute: str, ad: Mapping[str, str]) -> str:
     return "" if value is None else display(value)
 
 
-def _settings_that_vary(jobs: list[Job]) -> dict[str, str]:
-    """The attributes in which some job departs from its cluster, each with the name to show it by."""
+def _attributes_that_vary(jobs: list[Job]) -> list[str]:
+    """Those in which some job departs from its cluster: the user's own first, and then those of _SETTINGS."""
     own = {name for job in jobs for name in job.attributes}
     as_submitted = jobs[0].cluster.lowered_ad.keys() - USUAL_SPELLINGS.keys()
-    custom = {name: name for name in sorted(own) if name.lower() in as_submitted and not jobs[0].is_mirrored}
-    return custom | {name: setting for name, setting in _SETTINGS.items() if name in own}
+    custom = [name for name in sorted(own) if name.lower() in as_submitted and not jobs[0].is_mirrored]
+    return [*custom, *(name for name in _SETTINGS if name in own)]
 
 
 def split(texts: Sequence[str]) -> list[list[Part]]:

@@ -17,7 +17,7 @@ from django import forms
 from django.db.models import Q
 
 from caraway.language.values import Value, display
-from console.common import matches
+from console.common import matches, sweeps
 from console.common.forms import PageForm, key_field
 from console.common.matches import Matches
 from console.jobs import columns, text_filter
@@ -27,6 +27,7 @@ from scheduler.jobs import counts, queries
 from scheduler.jobs.queries import Batch
 from scheduler.jobs.reader import Reader
 from scheduler.models import Job, State
+from scheduler.models.jobs import PROCS_PER_CLUSTER
 
 PAGE = 50
 STEP_SECONDS = 1.0
@@ -90,7 +91,7 @@ def batches(
     for batch in queries.scan(
         job_filter.user, selection, jobs, read, cursor=cursor, newest_first=newest_first, may_grow=may_grow
     ):
-        yield _with_text(batch, job_filter.q, searched, len(expressions)) if searched else batch
+        yield _with_text(batch, job_filter, searched, len(expressions)) if searched else batch
 
 
 def _searched(job_filter: JobFilter) -> list[columns.Column]:
@@ -99,13 +100,25 @@ def _searched(job_filter: JobFilter) -> list[columns.Column]:
     return [*columns.SEARCHED, columns.STATE, *ids, *map(columns.attribute, job_filter.columns)]
 
 
-def _with_text(batch: Batch, text: str, searched: list[columns.Column], kept: int) -> Batch:
+def _with_text(batch: Batch, job_filter: JobFilter, searched: list[columns.Column], kept: int) -> Batch:
     """Keep the jobs that match the text, and their first `kept` values. The rest are for `searched`."""
     cells = columns.computed(searched, batch.values[kept:])
     in_part = len(columns.SEARCHED)
-    rows = sorted(text_filter.matching_rows(text, cells[:in_part], cells[in_part:]))
+    texts = [*cells[:in_part], _telling_settings(job_filter, batch.keys)]
+    rows = sorted(text_filter.matching_rows(job_filter.q, texts, cells[in_part:]))
     keys, *values = (list(map(column.__getitem__, rows)) for column in (batch.keys, *batch.values[:kept]))
     return replace(batch, keys=keys, values=values)
+
+
+def _telling_settings(job_filter: JobFilter, keys: list[int]) -> list[Value]:
+    """For each job, the setting that its row shows under a command which its siblings share."""
+    attributes = sweeps.telling_attributes({key // PROCS_PER_CLUSTER for key in keys})
+    if not attributes:
+        return []
+    names = sorted(set(attributes.values()))
+    chosen = {key: name for key in keys if (name := attributes.get(key // PROCS_PER_CLUSTER))}
+    values = values_of(job_filter, list(chosen), names)
+    return [values[key][names.index(chosen[key])] if key in values else None for key in keys]
 
 
 def values_of(
@@ -114,7 +127,9 @@ def values_of(
     """The values of the expressions for each of these jobs, as far as the user may see them."""
     if not keys or not expressions:
         return {}
-    rows, _, read = Reader(job_filter.user).read(Job.objects.published().filter(id__in=keys), "", expressions)
+    rows, _, read = Reader(job_filter.user).read(
+        Job.objects.published().filter(id__in=db.listed(keys)), "", expressions
+    )
     return {row[0]: values for row, *values in zip(rows, *read, strict=True)}
 
 

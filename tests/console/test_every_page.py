@@ -19,7 +19,7 @@ LISTS = {
     "/slots/": 6,
     "/submit/": 7,
     "/account/": 11,
-    "/search/?q=mix": 15,
+    "/search/?q=mix": 20,
 }
 DETAILS = {
     "/submissions/1/": 25,

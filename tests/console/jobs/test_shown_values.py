@@ -102,6 +102,13 @@ def test_whatever_a_row_shows_finds_it(ada, varied, text, found):
     assert labels(ada.get("/jobs/", {"q": text, "columns": "Site"})) == found.split()
 
 
+def test_a_setting_finds_a_row_only_where_it_is_shown(ada, grid, client_of, outsider):
+    grid.submit(f"{SLEEPER}environment = SITE=$(site)\nqueue site in (oslo, rome, oslo2)")
+    grid.submit(f"{SLEEPER}environment = SITE=oslo\nqueue 2")
+    assert labels(ada.get("/jobs/?q=site=oslo")) == ["1.2", "1.0"]
+    assert labels(client_of(outsider).get("/jobs/?q=oslo")) == []
+
+
 def test_what_another_users_row_hides_does_not_find_it(client_of, outsider, varied):
     bob = client_of(outsider)
     for text in ("über", "ada grep", "oslo", "Exit code", "wrong da", "node1"):
