@@ -22,11 +22,11 @@ LISTS = {
     "/search/?q=mix": 20,
 }
 DETAILS = {
-    "/submissions/1/": 25,
-    "/jobs/1.1/": 8,
-    "/jobs/1.2/": 9,
-    "/jobs/1.4/": 8,
-    "/jobs/1.9/": 12,
+    "/submissions/1/": 26,
+    "/jobs/1.1/": 9,
+    "/jobs/1.2/": 10,
+    "/jobs/1.4/": 9,
+    "/jobs/1.9/": 13,
     "/jobs/1.4/attributes/": 5,
     "/machines/node1/": 9,
 }
