@@ -24,6 +24,7 @@ pytestmark = pytest.mark.once("it is about the pages; tests/system/attached repe
 
 SLEEPER = "executable = /bin/sleep\narguments = 3600\nbatch_name = aaa\nqueue"
 NODES = 4
+QUOTING_REASON = 'Wait for the "v2" input'
 
 
 @pytest.fixture
@@ -57,10 +58,19 @@ def hold_release_and_remove(page, site, accessible):
     page.get_by_role("navigation", name="Pool").get_by_role("link", name="campus").click()
     expect(page.locator("#jobs .badge")).to_have_text("Running")
     accessible(page)
+    click(page, "Hold")
+    page.get_by_role("dialog").get_by_label("Reason").fill(QUOTING_REASON)
+    confirm(page, "Hold")
+    expect(page.locator("#jobs .badge")).to_have_text("Held")
+    assert read(site, job, "HoldReason")[0].startswith(QUOTING_REASON)
     page.locator("#jobs tbody th a").click()
+    expect(page.get_by_text(QUOTING_REASON).first).to_be_visible()
     expect(page.locator("#elsewhere")).to_contain_text(f"{job}.0")
     state, heading = page.locator("#state"), page.locator("#heading")
     with without_reloading(page):
+        leaves_its_machine(site, job)
+        click(heading, "Release")
+        expect(state).to_have_text("Running")
         click(heading, "Hold")
         expect(state).to_have_text("Held")
         assert read(site, job, "JobStatus") == [HELD]
