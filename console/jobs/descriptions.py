@@ -10,6 +10,7 @@ from django.utils.text import capfirst
 
 from caraway.protocol.hold_codes import MEMORY_SUBCODE, HoldCode
 from console.common import text
+from console.jobs.hold_causes import HoldCause
 from scheduler.jobs import deferral
 from scheduler.jobs.ads import JobAd
 from scheduler.models import Job, State
@@ -58,11 +59,11 @@ def hold_cause(code: int, subcode: int) -> str:
 
 
 def filter_cause(cause: str) -> str:
-    """Words for a value of the table's `cause` filter, which is `CODE.SUBCODE` or `loop`."""
+    """Words for a value of the table's `cause` filter, which is a HoldCause or `loop`."""
     if cause == "loop":
         return "those held and released in a loop"
-    code, subcode = map(int, cause.split("."))
-    return f"this cause: {hold_cause(code, subcode)}"
+    code, subcode, holder = HoldCause.parse(cause)
+    return f"this cause: {hold_cause(code, subcode)}" + (f" by {holder}" if holder else "")
 
 
 def ending(exit_code: int | None, exit_signal: int | None) -> str:

@@ -18,7 +18,9 @@ from caraway.errors import BadInput
 from caraway.language import classads
 from caraway.language.old_strings import from_old
 from console.common.forms import PageForm, pool_field
+from console.jobs import hold_causes
 from console.jobs.columns import SORT_NAMES
+from console.jobs.hold_causes import HoldCause
 from scheduler import db
 from scheduler.accounts import access
 from scheduler.jobs import counts
@@ -67,7 +69,7 @@ class FilterForm(PageForm):
     since = forms.DateTimeField(label="Submitted from", required=False, validators=_DATE_RANGE)
     until = forms.DateTimeField(label="Submitted before", required=False, validators=_DATE_RANGE)
     columns = forms.CharField(label="More columns", max_length=2000, required=False)
-    cause = forms.RegexField(r"\A(loop|\d{1,9}\.-?\d{1,10})\Z", label="Cause of the hold", required=False)
+    cause = forms.RegexField(rf"\A(loop|{hold_causes.PATTERN})\Z", label="Cause of the hold", required=False)
     pool = pool_field()
     sort = forms.CharField(max_length=130, required=False)
 
@@ -204,8 +206,7 @@ class JobFilter:
         if self.cause == "loop":
             jobs = only_controlled(self.user, jobs.filter(looping=True, in_queue=True))
         elif self.cause:
-            code, subcode = self.cause.split(".")
-            jobs = only_controlled(self.user, jobs.filter(hold_code=code, hold_subcode=subcode))
+            jobs = only_controlled(self.user, jobs.filter(HoldCause.parse(self.cause).as_filter()))
         return jobs
 
     def within_tab(self, jobs: JobQuerySet) -> JobQuerySet:

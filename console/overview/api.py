@@ -8,8 +8,9 @@ from ninja import Router
 
 from caraway import __version__
 from console.common.rest.auth import ApiRequest
-from console.common.rest.wire import Moment, Output, PoolName
+from console.common.rest.wire import Key, Limit, Moment, Next, Output, PoolName
 from console.overview import attention
+from console.overview.entries import Window
 from scheduler.config import knobs
 from scheduler.maintenance import samples
 from scheduler.operations.submit import find_access_point
@@ -49,10 +50,14 @@ class Trouble(Output):
     detail: str
     url: str
     """The path of the page that shows it."""
+    kind: str
+    more: int
+    """For an entry that stands for the rest of its kind: how many those are. Otherwise 0."""
 
 
 class Troubles(Output):
     troubles: list[Trouble]
+    next: Next
 
 
 @router.get("/pool", response=Pool)
@@ -79,6 +84,16 @@ def list_samples(
 
 
 @router.get("/pool/attention", response=Troubles)
-def list_troubles(request: ApiRequest, pool: PoolName = "") -> dict[str, Any]:
-    """Held jobs by cause, failures and lost machines: your own, or for an operator everyone's."""
-    return {"troubles": attention.entries(request.user, sources.named(pool))}
+def list_troubles(
+    request: ApiRequest, kind: str = "", limit: Limit = 50, cursor: Key = 0, pool: PoolName = ""
+) -> dict[str, Any]:
+    """Held jobs by cause, failures and lost machines: your own, or for an operator everyone's.
+
+    It gives up to `limit` of each kind, and then an entry that counts the rest. With a `kind` it is paged.
+    """
+    source = sources.named(pool)
+    if not kind:
+        return {"troubles": attention.entries(request.user, source, limit), "next": None}
+    window = Window(limit, cursor)
+    found = attention.of_kind(kind, request.user, source, window)
+    return {"troubles": found, "next": str(window.end) if window.more else None}

@@ -1,24 +1,25 @@
-"""The Needs attention list. To add a kind of entry, write a function like these and call it in `entries`."""
+"""The Needs attention list. To add a kind of entry, write a function like these and list it in KINDS."""
 
 from __future__ import annotations
 
 import time
-import zlib
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import replace
+from typing import NamedTuple
 
 from django.db.models import Count, Exists, F, Max, Min, OuterRef, Q
 from django.urls import reverse
 
+from caraway.errors import BadInput
 from caraway.language.prose import counted
-from caraway.protocol.hold_codes import HoldCode
 from console.common.text import relative
-from console.jobs import descriptions
 from console.jobs.filters import only_controlled
 from console.machines.faults import describe_retry
+from console.overview.entries import Entry, Window
+from console.overview.holds import held_jobs
 from console.remote.addresses import query_for
 from scheduler import standby
-from scheduler.accounts import access
+from scheduler.accounts import access, unix_accounts
 from scheduler.dags import rescue
 from scheduler.execution import faults, log_errors
 from scheduler.models import Dag, Job, Launch, Machine, Run, Submission, User
@@ -28,59 +29,12 @@ from scheduler.operations.failures import failed_dags
 from scheduler.remote import sources
 from scheduler.remote.sources import Source
 
-SHOWN = 5  # of each kind
-HOLD_CAUSES_SHOWN = 10
+SHOWN = 5  # of each kind, on Overview
 FAILURES_SECONDS = 86400  # how long a failure stays listed
 UNCONFIRMED_SECONDS = 30  # how long a fault that is not confirmed goes unlisted
 
 
-@dataclass(frozen=True)
-class Entry:
-    state: str
-    """The job state whose colour and icon it takes."""
-    title: str
-    url: str
-    detail: str = ""
-    action: str = ""
-    action_url: str = ""
-    """The address of the dialog that the action opens."""
-    dismiss_url: str = ""
-
-    @property
-    def key(self) -> int:
-        """An id that stays the same between pushes, so a button under the pointer never changes entry."""
-        return zlib.crc32(self.url.encode())
-
-
-def held_jobs(user: User, source: Source = sources.OWN) -> Iterator[Entry]:
-    held = only_controlled(user, source.jobs(by_index=False).filter(hold_code__isnull=False))
-    groups = held.values_list("hold_code", "hold_subcode").annotate(count=Count("*"), latest=Max("id"))
-    causes = [group for group in groups if group[0] != HoldCode.SpoolingInput]
-    causes.sort(key=lambda group: -group[2])  # the most jobs first
-    examples = Job.objects.published().filter(id__in=[latest for *_, latest in causes[:HOLD_CAUSES_SHOWN]])
-    reasons = dict(examples.values_list("id", "hold_reason"))
-    for code, subcode, count, latest in causes:
-        if latest in reasons:
-            query = {"state": "held", "cause": f"{code}.{subcode}"} | query_for(source)
-            memory = descriptions.out_of_memory(code, subcode)
-            yield Entry(
-                "held",
-                f"{counted(count, 'job')} {descriptions.hold_cause(code or 0, subcode or 0)}",
-                reverse("jobs", query=query),
-                reasons[latest],
-                "Release with more memory" if memory else "Release",
-                reverse("act-on-jobs", args=["more-memory" if memory else "release"], query=query),
-            )
-    if len(causes) > HOLD_CAUSES_SHOWN:
-        rest = sum(count for _, _, count, _ in causes[HOLD_CAUSES_SHOWN:])
-        yield Entry(
-            "held",
-            f"{counted(rest, 'job')} held for other causes",
-            reverse("jobs", query={"state": "held"} | query_for(source)),
-        )
-
-
-def failures(user: User, source: Source = sources.OWN) -> Iterator[Entry]:
+def failures(user: User, source: Source, window: Window) -> Iterator[Entry]:
     """Submissions with recent failed jobs or a failed DAG, unless dismissed, retried or submitted again."""
     since = time.time() - FAILURES_SECONDS
     failing = Submission.objects.filter(Q(finished_at=None) | Q(finished_at__gt=since), failed__gt=0)
@@ -90,8 +44,7 @@ def failures(user: User, source: Source = sources.OWN) -> Iterator[Entry]:
     dags = failed_dags().filter(~Exists(rescue.runs_after(OuterRef)), ended_at__gt=since, dismissed=False)
     failed_ids = failing.values("id").union(dags.values("submission"))
     own = source.submissions().filter(access.controlled_by(user), id__in=failed_ids)
-    found = list(own.select_related("owner").order_by("-id")[: SHOWN + 1])
-    for submission in found[:SHOWN]:
+    for submission in window.cut(own.select_related("owner").order_by("-id")):
         title = f"{submission.failed:,} of {counted(submission.size, 'job')} failed in {submission.name}"
         url = reverse("submission", args=[submission.id], query={"state": "failed"})
         if submission.failed <= submission.failures_dismissed:
@@ -100,25 +53,24 @@ def failures(user: User, source: Source = sources.OWN) -> Iterator[Entry]:
         detail = f"Submitted by {submission.owner} {relative(time.time() - submission.created_at)}"
         dismiss_url = reverse("dismiss-failures", args=[submission.id], query={"failed": submission.failed})
         yield Entry("failed", title, url, detail, dismiss_url=dismiss_url)
-    if len(found) > SHOWN:
-        yield Entry(
-            "failed",
-            "More submissions have failures",
-            reverse("submissions", query={"show": "failed"} | query_for(source)),
-        )
 
 
-def restored_copy(user: User) -> Iterator[Entry]:
+def restored_copy(user: User, source: Source, window: Window) -> Iterator[Entry]:
     if reason := standby.reason():
         url = reverse("admin:take-over" if user.is_superuser else "status")
         yield Entry("held", "This copy of the pool waits for an admin", url, f"{reason} {standby.MEANING}")
 
 
-def lost_machines(user: User) -> Iterator[Entry]:
+def refused_account(user: User, source: Source, window: Window) -> Iterator[Entry]:
+    """Tells a newcomer before their first job. Any other refusal shows with the jobs that it stops."""
+    if not user.unix_account and (cause := unix_accounts.refusal(user)):
+        yield Entry("held", "No machine will run your jobs", reverse("account"), cause)
+
+
+def lost_machines(user: User, source: Source, window: Window) -> Iterator[Entry]:
     silent = Q(connection="", leaving=False, lease_ends_at__isnull=False)
     gone = Machine.objects.exclude_removed().filter(Q(lost=True) | silent)
-    found = list(gone.order_by("-last_contact")[: SHOWN + 1])
-    for machine in found[:SHOWN]:
+    for machine in window.cut(gone.order_by("-last_contact", "id")):
         heard = f"Last heard from {relative(time.time() - (machine.last_contact or 0))}"
         if machine.lost:
             title = f"The machine {machine.name} is lost"
@@ -126,19 +78,20 @@ def lost_machines(user: User) -> Iterator[Entry]:
         else:
             title = f"The machine {machine.name} is not answering"
             effect = "Its jobs may still be running"
-        yield Entry("failed", title, reverse("machine", args=[machine.name]), f"{heard}. {effect}.")
-    if len(found) > SHOWN:
-        yield Entry("failed", "More machines are lost or not answering", reverse("machines"))
+        entry = Entry("failed", title, reverse("machine", args=[machine.name]), f"{heard}. {effect}.")
+        if access.operates(user):
+            entry = replace(entry, action="Remove", action_url=reverse("machine-remove", args=[machine.name]))
+        yield entry
 
 
-def faulty_machines(user: User) -> Iterator[Entry]:
-    faulty = Machine.objects.filter(Q(faults__isnull=False) | Q(log_errors__isnull=False))
-    machines = list(faulty.only("name", "faults", "log_errors").order_by("name"))
-    set_aside = [entry for machine in machines for entry in _set_aside(user, machine)]
-    yield from set_aside[:SHOWN]
-    if len(set_aside) > SHOWN:
-        yield Entry("failed", "More machines are set aside", reverse("machines", fragment="set-aside"))
-    yield from [entry for machine in machines for entry in _unwritten_logs(user, machine)][:SHOWN]
+def set_aside_machines(user: User, source: Source, window: Window) -> list[Entry]:
+    machines = Machine.objects.filter(faults__isnull=False).only("name", "faults").order_by("name")
+    return window.cut([entry for machine in machines for entry in _set_aside(user, machine)])
+
+
+def unwritten_logs(user: User, source: Source, window: Window) -> list[Entry]:
+    machines = Machine.objects.filter(log_errors__isnull=False).only("name", "log_errors").order_by("name")
+    return window.cut([entry for machine in machines for entry in _unwritten_logs(user, machine)])
 
 
 def _set_aside(user: User, machine: Machine) -> Iterator[Entry]:
@@ -158,29 +111,29 @@ def _unwritten_logs(user: User, machine: Machine) -> Iterator[Entry]:
         yield Entry("held", title, url, log_errors.sentence(own[0]))
 
 
-def stuck_transfers(user: User) -> Iterator[Entry]:
+def stuck_transfers(user: User, source: Source, window: Window) -> Iterator[Entry]:
     stuck = (
         Run.objects.open()
         .exclude(transfer_error="")
         .filter(access.controlled_by(user, "auto_cluster__owner"))
     )
     causes = stuck.values_list("transfer_error").annotate(count=Count("*"), first=Min("job"))
-    for error, count, first in causes.order_by("-count", "first")[:SHOWN]:
+    for error, count, first in window.cut(causes.order_by("-count", "first")):
         title = f"{counted(count, 'job')} waiting for a transfer that keeps failing"
         yield Entry("held", title, reverse("job", args=[job_label(first)]), error)
 
 
-def unreachable_grid_jobs(user: User) -> Iterator[Entry]:
+def unreachable_grid_jobs(user: User, source: Source, window: Window) -> Iterator[Entry]:
     unreachable = Launch.objects.open().filter(
         access.controlled_by(user), unreachable_since__isnull=False, job__away=True
     )
     groups = unreachable.values_list("resource", "trouble").annotate(count=Count("id"), latest=Max("job"))
-    for resource, error, count, latest in groups.order_by("-count")[:SHOWN]:
+    for resource, error, count, latest in window.cut(groups.order_by("-count", "latest")):
         title = f"{counted(count, 'job')} cannot be seen at {resource}"
         yield Entry("held", title, reverse("job", args=[job_label(latest)]), error)
 
 
-def looping_jobs(user: User) -> Iterator[Entry]:
+def looping_jobs(user: User, source: Source, window: Window) -> Iterator[Entry]:
     if count := only_controlled(user, Job.objects.filter(looping=True, in_queue=True)).count():
         title = f"{counted(count, 'job')} being held and released in a loop"
         detail = (
@@ -189,25 +142,55 @@ def looping_jobs(user: User) -> Iterator[Entry]:
         yield Entry("held", title, reverse("jobs", query={"state": "queue", "cause": "loop"}), detail)
 
 
-def hopeless_jobs(user: User) -> Iterator[Entry]:
-    for stuck in why.stuck_submissions(user):
+def hopeless_jobs(user: User, source: Source, window: Window) -> Iterator[Entry]:
+    for stuck in why.stuck_submissions(user, window.cut):
         title = f"{counted(stuck.count, 'job')} in {stuck.submission.name} can never run as things stand"
         yield Entry("failed", title, reverse("job", args=[stuck.job_label]), stuck.sentence)
 
 
-_OF_THIS_POOL: list[Callable[[User], Iterable[Entry]]] = [
-    restored_copy,
-    lost_machines,
-    faulty_machines,
-    stuck_transfers,
-    unreachable_grid_jobs,
-    hopeless_jobs,
-    looping_jobs,
-]
+class Kind(NamedTuple):
+    find: Callable[[User, Source, Window], Iterable[Entry]]
+    heading: str
+    needs_agents: bool = True
+    """Whether it concerns only this pool, and no attached one."""
 
 
-def entries(user: User, source: Source = sources.OWN) -> list[Entry]:
-    """What needs the user: their own jobs, or for an operator everyone's."""
-    finders = _OF_THIS_POOL if source.has_agents else []
-    found = [entry for find in finders for entry in find(user)]
-    return [*found, *held_jobs(user, source), *failures(user, source)]
+KINDS = {
+    "standby": Kind(restored_copy, "Standby"),
+    "account": Kind(refused_account, "Your account"),
+    "lost": Kind(lost_machines, "Machines that are lost or not answering"),
+    "set_aside": Kind(set_aside_machines, "Machines that are set aside"),
+    "logs": Kind(unwritten_logs, "Machines with user logs that cannot be written"),
+    "transfers": Kind(stuck_transfers, "Errors that keep transfers from working"),
+    "grid": Kind(unreachable_grid_jobs, "Errors at grid resources"),
+    "hopeless": Kind(hopeless_jobs, "Submissions with jobs that can never run"),
+    "looping": Kind(looping_jobs, "Jobs in a loop"),
+    "held": Kind(held_jobs, "Groups of held jobs", needs_agents=False),
+    "failed": Kind(failures, "Submissions with failures", needs_agents=False),
+}
+
+
+def of_kind(name: str, user: User, source: Source, window: Window) -> list[Entry]:
+    """The entries of one kind that are in the window, which is told how many more there are."""
+    if name not in KINDS:
+        raise BadInput(f"The kind must be one of {', '.join(KINDS)}.")
+    kind = KINDS[name]
+    if kind.needs_agents and not source.has_agents:
+        return []
+    return [replace(entry, kind=name) for entry in kind.find(user, source, window)]
+
+
+def entries(user: User, source: Source = sources.OWN, size: int = SHOWN) -> list[Entry]:
+    """What needs the user: their own jobs, or for an operator everyone's.
+
+    After `size` entries of a kind comes one that counts the rest, and leads to them.
+    """
+    found = []
+    for name, kind in KINDS.items():
+        window = Window(size)
+        found += of_kind(name, user, source, window)
+        if window.more:
+            url = reverse("attention", query={"kind": name} | query_for(source))
+            title = f"{kind.heading}: {window.more:,} more"
+            found.append(Entry("unknown", title, url, kind=name, more=window.more))
+    return found

@@ -16,7 +16,7 @@ from scheduler import waits
 from scheduler.accounts import access
 from scheduler.db import by_id, chunks
 from scheduler.execution.prefetch import change_after_recall
-from scheduler.jobs import lifecycle, queries
+from scheduler.jobs import lifecycle, queries, reasons
 from scheduler.jobs.edits import checked_edits
 from scheduler.jobs.ledger import Ledger
 from scheduler.jobs.selection import Selection, candidates, find_job
@@ -160,7 +160,7 @@ def _ask_htcondor(by: User, request: Request, keys: list[int]) -> waits.Steps[tu
 
 def _reason(by: User, request: Request) -> str:
     reason = request.reason.strip() or f"{request.action.capitalize()} requested"
-    return f"{reason} (by user {by.username})"
+    return f"{reason} {reasons.signature(by.username)}"
 
 
 def _edits(by: User, request: Request) -> Ad:

@@ -8,8 +8,9 @@ import pytest
 from tests.support.fake_pool import SLEEPER
 
 LISTS = {
-    "/": 20,
-    "/?span=month": 20,
+    "/": 21,
+    "/?span=month": 21,
+    "/attention/?kind=held": 5,
     "/submissions/": 5,
     "/jobs/": 8,
     "/jobs/?state=queue": 13,

@@ -1,1 +1,1 @@
-"""The Overview page with its charts, and the search page."""
+"""The Overview page with its charts, the page of what needs attention, and the search page."""

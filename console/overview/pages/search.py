@@ -18,6 +18,7 @@ from console.jobs.filters import JobFilter
 from console.jobs.pages.table import rows_of
 from console.jobs.search import batches
 from console.live.pages import Context, PageRequest
+from console.overview.entries import Window
 from console.submissions.pages import summaries
 from scheduler.accounts import access
 from scheduler.jobs.selection import find_job
@@ -28,6 +29,7 @@ SHOWN = 10
 
 class SearchForm(PageForm):
     q = forms.CharField(label="Search", max_length=200, required=False)
+    all_users = forms.BooleanField(required=False)
 
 
 def _latest_jobs(user: User, text: str) -> Context:
@@ -40,7 +42,8 @@ def _latest_jobs(user: User, text: str) -> Context:
 @login_required
 @require_GET
 def search(request: PageRequest) -> HttpResponse:
-    text = SearchForm(request.GET).checked()["q"]
+    params = SearchForm(request.GET).checked()
+    text = params["q"]
     with suppress(NotFound):
         job = find_job(text)
         if access.controls(request.user, job.owner_id):
@@ -55,12 +58,19 @@ def search(request: PageRequest) -> HttpResponse:
         keys = [number[1], *Cluster.objects.filter(id=number[1]).values_list("submission", flat=True)]
         found = list(dict.fromkeys([*visible.filter(id__in=keys), *found]))
     machine = text.rpartition("@")[2] or text  # a slot's name finds its machine
+    machines = Machine.objects.exclude_removed().filter(name__icontains=machine).order_by("name")
+    people = User.objects.filter(username__icontains=text).order_by("username")
+    first_machines = Window(SHOWN)
+    first_people = Window(SHOWN)
     context = {
         "text": text,
         "summaries": summaries(request.user, found[:SHOWN]),
         "more_submissions": len(found) > SHOWN,
-        "people": User.objects.filter(username__icontains=text).order_by("username")[:SHOWN],
-        "machines": Machine.objects.filter(name__icontains=machine).order_by("name")[:SHOWN],
+        "people": people if params["all_users"] else first_people.cut(people),
+        "more_people": first_people.more,
+        "machine": machine,
+        "machines": first_machines.cut(machines),
+        "more_machines": first_machines.more,
     }
     if not (number and found):
         context |= _latest_jobs(request.user, text)

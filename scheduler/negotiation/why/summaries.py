@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,8 +23,6 @@ from scheduler.models.submissions import Universe
 from scheduler.negotiation.planner.plan import HOPELESS, Cause
 from scheduler.negotiation.why.explanations import Explainer
 from scheduler.negotiation.why.words import TITLES, HasCause
-
-MOST_STUCK = 5
 
 
 @dataclass(frozen=True)
@@ -124,12 +122,14 @@ def _not_negotiated(submission: Submission, clusters: QuerySet[Any, Any]) -> Ite
         yield Cause(cause), count, first_job
 
 
-def stuck_submissions(by: User) -> list[Stuck]:
-    """The newest of the user's submissions with jobs that can never run. An operator gets anyone's."""
+def stuck_submissions(by: User, choose: Callable[[list[int]], list[int]] = list) -> list[Stuck]:
+    """The user's submissions with jobs that can never run, newest first. An operator gets anyone's.
+
+    Each is analysed against the machines, so `choose` may pick some of their ids.
+    """
     hopeless = AutoCluster.objects.filter(access.controlled_by(by), refusal__cause__in=sorted(HOPELESS))
     jobs = Job.objects.filter(auto_cluster__isnull=False).filter(auto_cluster__in=hopeless)
-    by_cluster = jobs.values_list("cluster").annotate(jobs=Count("*"), first=Min("id"))
-    rows = list(by_cluster.order_by("-cluster")[:1000])
+    rows = list(jobs.values_list("cluster").annotate(jobs=Count("*"), first=Min("id")))
     if not rows:
         return []
     published = Cluster.objects.filter(id__in=db.listed(row[0] for row in rows), published=True)
@@ -138,7 +138,8 @@ def stuck_submissions(by: User) -> list[Stuck]:
     for cluster_id, count, first_job in rows:
         if cluster_id in submission_ids:
             tallies[submission_ids[cluster_id]].add(count, first_job)
-    newest = reversed(by_id(Submission, sorted(tallies)[-MOST_STUCK:]).values())
+    chosen = by_id(Submission, choose(sorted(tallies, reverse=True))).values()
+    newest = sorted(chosen, key=lambda submission: -submission.id)
     examples = {tallies[submission.id].first_job: submission for submission in newest}
     sentences = _sentences(by, dict.fromkeys(examples, Cause.REQUIREMENTS))
     return [

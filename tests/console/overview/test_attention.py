@@ -19,7 +19,8 @@ def titles(user):
 
 
 def test_each_sees_their_own_entries_and_an_operator_everyones(busy, owner, outsider, operator):
-    assert titles(owner) == titles(operator) == ["1 job held on request", "1 of 10 jobs failed in mixed"]
+    assert titles(owner) == ["1 job held on request", "1 of 10 jobs failed in mixed"]
+    assert titles(operator) == ["1 job of ada held on request", "1 of 10 jobs failed in mixed"]
     assert titles(outsider) == []
 
 

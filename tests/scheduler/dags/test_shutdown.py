@@ -105,6 +105,6 @@ def test_the_upgrade_counts_a_controller_that_was_removed_under_the_first_releas
 def test_a_dag_that_is_submitted_again_no_longer_needs_attention(flow, owner):
     flow.submit("JOB a step.sub\n")
     flow.finish("a", 1)
-    assert [entry.title for entry in attention.failures(owner)] == ["1 of 1 job failed in flow.dag"]
+    assert [entry.title for entry in attention.entries(owner)] == ["1 of 1 job failed in flow.dag"]
     flow.submit()
-    assert list(attention.failures(owner)) == []
+    assert attention.entries(owner) == []

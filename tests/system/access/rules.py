@@ -58,6 +58,7 @@ RULES = {
     "metrics": Rule(USERS, takes_tokens=True),
     # Pages
     "overview": USERS,
+    "attention": Rule(USERS, query="kind=held"),
     "search": Rule(USERS, query="q=1.0"),
     "submissions": USERS,
     "submission": USERS,
