@@ -67,6 +67,12 @@ class GroupNames:
         return str(name) if self.read(str(name), usernames) == name else f"{name.group}/{name.user}"
 
 
+def readable(submitter: str) -> str:
+    """A submitter's name for a page, where `nice-user.ann` would look like another person."""
+    user = submitter.removeprefix(f"{NICE}.")
+    return submitter if user == submitter else f"{user} (nice jobs)"
+
+
 def person_in(charged: str, people: Container[str]) -> str:
     """The person that a charged user's name stands for: `ann` for `tides.ann`, where tides is not listed."""
     return next((name for name in endings_of(charged) if name in people), charged)

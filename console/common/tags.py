@@ -13,15 +13,16 @@ from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
 from lucide.templatetags.lucide import lucide
 
-from caraway.language import prose
+from caraway.language import prose, submitters
 from console.common import text
 from console.common.matches import Matches
+from scheduler.jobs.counts import DONE_WORDS, in_words
 from scheduler.models.attached import is_own_pool
 
 register = template.Library()
 
 _PAGES_WITHOUT_POOL = ("account", "status")
-_DONE = ("completed", "done", "failed")  # the states of jobs and of DAG nodes that fill a progress bar
+_DONE = (*DONE_WORDS, "done")  # the states of jobs and of DAG nodes that fill a progress bar
 STATE_ICONS = {
     "idle": "clock",
     "running": "play",
@@ -72,11 +73,12 @@ def _bar(label: str, shares: list[tuple[str, float]]) -> SafeString:
 def progress(counts: Mapping[str, int]) -> SafeString:
     """A bar that is filled by what has run to its end. Its label has the count of every state."""
     present = {state: count for state, count in counts.items() if count}
-    label = ", ".join(f"{count:,} {state}" for state, count in present.items()) or "No jobs"
     narrowest = sum(present.values()) / 100  # so that a single job still shows
     widths = {state: max(count, narrowest) for state, count in present.items()}
     whole = sum(widths.values())
-    return _bar(label, [(state, width / whole) for state, width in widths.items() if state in _DONE])
+    return _bar(
+        in_words(counts), [(state, width / whole) for state, width in widths.items() if state in _DONE]
+    )
 
 
 @register.simple_tag
@@ -142,6 +144,11 @@ def matching(found: int | Matches, noun: str) -> str:
 @register.filter
 def as_on_terminal(output: str) -> str:
     return text.as_on_terminal(output)
+
+
+@register.filter
+def submitter(name: str) -> str:
+    return submitters.readable(name)
 
 
 @register.filter

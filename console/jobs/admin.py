@@ -16,6 +16,7 @@ from caraway.language.prose import counted
 from console.common.admin.base import RecordAdmin, readable
 from console.common.admin.site import admin_of, site
 from console.jobs import confirmation
+from scheduler.jobs import counts
 from scheduler.jobs.selection import parse_id
 from scheduler.models import Event, Job, Run, User
 from scheduler.models.jobs import PROCS_PER_CLUSTER, job_key, job_label
@@ -80,7 +81,15 @@ class JobActionsAdmin(RecordAdmin):
 
 @admin.register(Job, site=site)
 class JobAdmin(JobActionsAdmin):
-    list_display = ["job", "state", "owner", "host", readable(Job, "queued_at"), "exit_code", "hold_reason"]
+    list_display = [
+        "job",
+        "shown_state",
+        "owner",
+        "host",
+        readable(Job, "queued_at"),
+        "exit_code",
+        "hold_reason",
+    ]
     list_filter = ["state", "in_queue"]
     search_fields = ["id"]
     search_help_text = "A job such as 5.0, a cluster such as 5, or an owner's whole name."
@@ -88,6 +97,10 @@ class JobAdmin(JobActionsAdmin):
     @admin.display(description="job")
     def job(self, job: Job) -> str:
         return job.label
+
+    @admin.display(description="state", ordering="state")
+    def shown_state(self, job: Job) -> str:
+        return counts.state_of(job).capitalize()
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Job]:
         return Job.objects.published().order_by("-pk")

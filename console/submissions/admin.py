@@ -11,16 +11,20 @@ from django.http import HttpRequest
 from console.common.admin.base import RecordAdmin, preformatted, readable
 from console.common.admin.site import site
 from console.jobs.admin import JobActionsAdmin
+from scheduler.jobs import counts
 from scheduler.models import Cluster, Job, Submission
-from scheduler.models.submissions import TOTALS
 
 
 @admin.register(Submission, site=site)
 class SubmissionAdmin(JobActionsAdmin):
-    list_display = ["id", "name", "owner", readable(Submission, "created_at"), *TOTALS]
+    list_display = ["id", "name", "owner", readable(Submission, "created_at"), "job_counts"]
     list_display_links = ["id", "name"]
     search_fields = ["name", "owner__username__exact"]
     search_help_text = "Part of a name, or an owner's whole name."
+
+    @admin.display(description="jobs")
+    def job_counts(self, submission: Submission) -> str:
+        return counts.in_words(counts.of_submission(submission))
 
     def jobs_of(self, rows: QuerySet[Submission]) -> QuerySet[Job]:
         return Job.objects.filter(submission__in=rows, left_at=None)

@@ -120,8 +120,11 @@ class Summary:
 
     @property
     def done(self) -> int:
-        """The jobs that ran to their end, with success or not."""
-        return self.submission.completed
+        return sum(self.by_state.get(state, 0) for state in counts.DONE_WORDS)
+
+    @property
+    def not_done(self) -> list[tuple[str, int]]:
+        return [(state, count) for state, count in self.by_state.items() if state not in counts.DONE_WORDS]
 
     @property
     def seconds_taken(self) -> float:

@@ -16,7 +16,8 @@ from scheduler.models import Cluster, Job, State, Submission
 from scheduler.models.jobs import PROCS_PER_CLUSTER, JobQuerySet
 from scheduler.models.submissions import Universe
 
-FINISHED_WORDS = ("completed", "failed", "removed", "unknown")
+DONE_WORDS = ("completed", "failed")  # it ran to its end
+FINISHED_WORDS = (*DONE_WORDS, "removed", "unknown")
 UNFINISHED_WORDS = ("running", "idle", "held", "suspended")
 WORDS = (*FINISHED_WORDS, *UNFINISHED_WORDS)
 STATUS_WORDS = {state.value: state.word for state in State}
@@ -106,6 +107,10 @@ def summed(submissions: QuerySet[Submission]) -> Counter[str]:
 def summed_by_owner(submissions: QuerySet[Submission]) -> dict[str, Counter[str]]:
     rows = submissions.values_list("owner__username").annotate(*map(Sum, WORDS))
     return {owner: _by_word(dict(zip(WORDS, sums, strict=True))) for owner, *sums in rows}
+
+
+def in_words(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{count:,} {word}" for word, count in counts.items() if count) or "no jobs"
 
 
 def state_of_submission(submission: Submission, dag_state: str | None = None) -> str:

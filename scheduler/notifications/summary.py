@@ -54,8 +54,7 @@ def unwanted_holds(submission: Submission) -> QuerySet[Job]:
 def summarize(submission: Submission) -> Summary:
     dag = rescue.latest_run(submission)
     outcome = _outcome(submission, dag) if submission.finished_at else None
-    by_state = counts.of_submission(submission)
-    tally = ", ".join(f"{count:,} {state}" for state, count in by_state.items()) or "no jobs"
+    tally = counts.in_words(counts.of_submission(submission))
     headline = "was removed in part" if outcome == "removed" and submission.completed else _HEADLINES[outcome]
     plain = {name: getattr(submission, name) for name in ("id", "name", "totals", "failed")}
     problems = [*_holds(submission), *(_failed_nodes(dag) if dag else _failed_jobs(submission))]

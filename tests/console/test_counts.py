@@ -174,7 +174,10 @@ def linked_figures(page, prefix):
 
 def table_at(client, address):
     """The state that each row of a table of jobs shows."""
-    rows = re.findall(r'<tr id="job-([\d.]+)".*?class="badge (\w+)"', client.get(address).text, re.S)
+    page = client.get(address).text
+    rows = re.findall(r'<tr id="job-([\d.]+)".*?class="badge (\w+)"', page, re.S)
+    for stated in re.findall(r'role="status">(\d+) jobs? match', page):
+        assert int(stated) == len(rows)
     return dict(rows)
 
 

@@ -20,7 +20,7 @@ def states_present(job_filter: JobFilter) -> Collection[str]:
         submission = Submission.objects.visible().filter(id=job_filter.submission).first()
         return counts.of_submission(submission) - counts.pruned_from(submission) if submission else ()
     queued = counts.summed(Submission.objects.unfinished().in_pool(job_filter.pool))
-    jobs = Job.objects.in_pool(job_filter.pool)
+    jobs = counts.without_controllers(Job.objects.in_pool(job_filter.pool))
     tests = {
         word: Exists(counts.with_word(jobs.filter(state__in=counts.STATES_OF[word]), word))
         for word in counts.FINISHED_WORDS

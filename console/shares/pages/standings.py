@@ -94,7 +94,9 @@ def _which_jobs(standing: Priority) -> str:
     return "nice jobs" if group == NICE else group and f"in {group}"
 
 
-@live_page("shares/users.html", parts=["shares/_users.html"], topics=[*_TOPICS, CYCLES], shared=True)
+@live_page(
+    "shares/users.html", parts=["shares/_users.html"], topics=[signals.CONFIGURATION, CYCLES], shared=True
+)
 def users(request: PageRequest) -> Context:
     span_name = request.GET.get("span", "day")
     search_text = request.GET.get("q", "").strip()

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from django.db.models import Q, Sum
 
 from caraway.language.prose import counted, figure
-from caraway.language.submitters import SubmitterName
+from caraway.language.submitters import SubmitterName, readable
 from scheduler.models import Run
 from scheduler.negotiation.planner.plan import Cause, Refusal
 from scheduler.negotiation.why.words import amount, listed
@@ -53,25 +53,28 @@ def _all_busy(machines: int | None) -> str:
 def sentence_for(refusal: Refusal, holders: list[Holder], machines: int | None) -> str:
     """`machines` is how many could run the job, or None if they were not counted."""
     subject = refusal.subject
+    submitter = readable(subject)
     size = figure(refusal.size)
     asked = figure(refusal.asked)
     cores = counted(refusal.size, "core")
     needs = counted(refusal.asked, "core")
-    holdings = listed(f"{it.submitter} holds {figure(it.amount)}" for it in holders)
+    holdings = listed(f"{readable(it.submitter)} holds {figure(it.amount)}" for it in holders)
     held_by = f": {holdings}" if holdings else ""
     busy = _all_busy(machines)
     short = f": there are cores free, but not {amount(subject, refusal.asked)} with them" if subject else ""
     return {
         Cause.OVER_LIMIT: f"It needs {asked} of the limit {subject}, which is only {size} in all.",
         Cause.OVER_QUOTA: f"It needs {needs}, and the whole quota of its group {subject} is {cores}.",
-        Cause.OVER_CEILING: f"It needs {needs}, and {subject} may hold at most {cores} at once.",
+        Cause.OVER_CEILING: f"It needs {needs}, and {submitter} may hold at most {cores} at once.",
         Cause.LIMIT: f"The limit {subject} is used up, and it needs {asked} of the {size}{held_by}.",
         Cause.QUOTA: f"Its group {subject} is at its quota of {cores}{held_by}.",
-        Cause.CEILING: f"{subject} is at their ceiling of {cores}, so it waits for one of their jobs to end.",
+        Cause.CEILING: (
+            f"{submitter} is at their ceiling of {cores}, so it waits for one of their jobs to end."
+        ),
         Cause.RESERVED: f"{subject} is reserved for it, and it starts when enough running jobs have ended.",
         Cause.YIELDING: "There is room for it, but that is reserved for a job with a better claim.",
         Cause.PREEMPTING: f"Jobs on {subject} are being evicted for it, as their retirement time ends.",
-        Cause.FAIR_SHARE: f"{busy}, and {subject} is ahead in fair share for the next free slot.",
+        Cause.FAIR_SHARE: f"{busy}, and {submitter} is ahead in fair share for the next free slot.",
         Cause.BUSY: f"{busy}{short}.",
         Cause.PENDING: "It is about to be matched to a machine.",
     }[refusal.cause]

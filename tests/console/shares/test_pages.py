@@ -64,6 +64,18 @@ def test_usage_is_listed_by_person_and_a_name_that_is_no_account_is_marked(grid,
         assert text.count("no account") == 1
 
 
+def test_nice_jobs_hold_a_limit_under_their_owners_name(grid, client, owner):
+    grid.configure("SOLVER_LIMIT = 1")
+    grid.join()
+    grid.submit(f"{SLEEPER}nice_user = true\nconcurrency_limits = solver\nqueue 2")
+    grid.negotiate()
+    client.force_login(owner)
+    for address in ("/sharing/limits/", "/jobs/1.1/"):
+        text = client.get(address).text
+        assert "ada (nice jobs)" in text
+        assert "nice-user.ada" not in text
+
+
 def test_limits_name_their_holders(busy):
     assert [(it.name, it.size, it.holders) for it in fair_share.limits()] == [
         ("db.*", 9, []),
