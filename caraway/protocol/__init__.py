@@ -21,6 +21,7 @@ from caraway.protocol.agent_requests import (
     AgentRequest,
     AgentRequests,
     Answer,
+    FindFiles,
     LandOutputs,
     ListChanged,
     ListFiles,
@@ -35,6 +36,7 @@ from caraway.protocol.agent_requests import (
 )
 from caraway.protocol.basics import Amount, Message, Seconds, Small, Text
 from caraway.protocol.files import (
+    DEFAULT_PATH,
     END_OF_INPUT,
     LANDED_LENGTH,
     MOST_LEFT_BEHIND,
@@ -84,6 +86,7 @@ from caraway.protocol.messages import (
 )
 
 __all__ = [
+    "DEFAULT_PATH",
     "END_OF_INPUT",
     "LANDED_LENGTH",
     "MOST_LEFT_BEHIND",
@@ -103,6 +106,7 @@ __all__ = [
     "Ended",
     "Ending",
     "Failure",
+    "FindFiles",
     "FromAgent",
     "FromServer",
     "Goodbye",

@@ -40,6 +40,13 @@ class ListChanged(Message, kw_only=True):
     until: float
 
 
+class FindFiles(Message, kw_only=True):
+    """Answered with `files`: the paths that exist, and the programs that can be run. No folder is entered."""
+
+    paths: list[str]
+    programs: list[str]
+
+
 class WriteFile(Message, kw_only=True):
     """Replace a file atomically, or append to it. If the agent dies meanwhile, it may append twice."""
 
@@ -96,6 +103,7 @@ Request = (
     ReadFile
     | ReadRun
     | ListFiles
+    | FindFiles
     | ListChanged
     | WriteFile
     | RunScript

@@ -9,6 +9,7 @@ from msgspec import Struct
 from caraway.protocol.basics import Text
 
 SCRATCH = "$$(CondorScratchDir)"  # stands for the run's scratch folder, whose path only the agent knows
+DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"  # for a job that sets no PATH
 STREAMS = ("stdout", "stderr")
 END_OF_INPUT = "end"  # the name of an empty file that follows the last piece of a standard input
 MOST_LEFT_BEHIND = 20  # names that a job's page lists. A report has one more, to show that there are more

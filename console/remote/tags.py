@@ -15,7 +15,6 @@ from scheduler.models.attached import ALL_POOLS
 from scheduler.models.jobs import job_key, schedd_of_key
 from scheduler.models.submissions import Universe
 from scheduler.remote.attached import health
-from scheduler.remote.grid.destinations import available
 
 register = template.Library()
 register.simple_tag(health.stale_schedd_ids)
@@ -35,12 +34,6 @@ _SHOWN_ATTRIBUTES = {
     "Type": "EC2InstanceType",
     "Spot request": "EC2SpotRequestID",
 }
-
-
-@register.simple_tag
-def destinations() -> list[str]:
-    """The attached pools that the Submit page can send jobs to."""
-    return available()
 
 
 @register.filter

@@ -5,6 +5,7 @@ from typing import Any
 from ninja import Body, Router, Status
 
 from caraway.errors import NotFound
+from caraway.transfer.bundles import printable
 from console.common.rest.auth import QUERY, ApiRequest
 from console.common.rest.schemas import Receipt, receipt_fields
 from console.common.rest.wire import IdempotencyKey, Input, Key, Output, digest_of
@@ -14,7 +15,7 @@ from scheduler import waits
 from scheduler.jobs.queries import controlled_job
 from scheduler.models import SubmitTemplate
 from scheduler.operations import reruns, submit
-from scheduler.submit import previews, resubmission
+from scheduler.submit import resubmission, uploads
 
 router = Router(tags=["Submissions"])
 
@@ -24,6 +25,8 @@ class Draft(Input):
     upload: Key | None = None
     pool: str = ""
     """As for a submission."""
+    check_machines: bool = False
+    """Have a suitable machine look for the program, and for other files that are to be there."""
 
 
 class ClauseCount(Output):
@@ -46,6 +49,9 @@ class Preview(Output):
     commands: list[str]
     """Of the first few jobs."""
     warnings: list[str]
+    """They name any file that is known to be missing."""
+    unchecked: list[str]
+    """What the jobs need that may be missing too."""
     survey: DraftSurvey
     """For the first job."""
 
@@ -68,12 +74,21 @@ class NewTemplate(Input):
     name: str
     fields: dict[str, str]
     """The Submit page's. For a submit file: {"mode": "file", "text": "..."}."""
+    upload: Key | None = None
+    """The template keeps a copy of its files. Without it, a template that is replaced keeps those it has."""
 
 
 class Template(Output):
     id: int
     name: str
     fields: dict[str, str]
+    files: dict[str, int]
+    """The size of each file that it keeps, by name."""
+
+
+class TemplateUpload(Output):
+    id: int
+    """Give it as `upload` when submitting."""
 
 
 class TemplateName(Output):
@@ -86,10 +101,13 @@ class TemplateList(Output):
 
 
 @router.post("/previews", response=Preview, auth=QUERY)
-def preview_submission(request: ApiRequest, draft: Draft) -> previews.Preview:
+@waits.resumable
+def preview_submission(request: ApiRequest, draft: Draft) -> waits.Steps[dict[str, Any]]:
     """What a description would queue, and how many machines could run it. Nothing is queued."""
     asked = submit.Request(text=draft.description, upload_id=draft.upload, pool=draft.pool)
-    return submit.preview(request.user, asked)
+    found = yield from submit.preview(request.user, asked, draft.check_machines)
+    warnings = found.warnings + found.files.missing
+    return vars(found) | {"warnings": warnings, "unchecked": found.files.unchecked}
 
 
 @router.get("/jobs/{job_id}/description", response=JobDescription, tags=["Jobs"])
@@ -134,17 +152,34 @@ def list_templates(request: ApiRequest) -> dict[str, Any]:
 
 
 @router.post("/templates", response=Template)
-def save_template(request: ApiRequest, new: NewTemplate) -> SubmitTemplate:
+def save_template(request: ApiRequest, new: NewTemplate) -> Template:
     """It replaces any of yours that has the same name."""
-    return saved_templates.save(request.user, new.name, new.fields)
+    upload = None if new.upload is None else uploads.find(request.user, new.upload)
+    return _details(
+        saved_templates.save(request.user, new.name, new.fields, upload, replace=True, keep_files=not upload)
+    )
 
 
 @router.get("/templates/{template_id}", response=Template)
-def get_template(request: ApiRequest, template_id: Key) -> SubmitTemplate:
-    return saved_templates.find(request.user, template_id)
+def get_template(request: ApiRequest, template_id: Key) -> Template:
+    return _details(saved_templates.find(request.user, template_id))
+
+
+def _details(template: SubmitTemplate) -> Template:
+    upload = saved_templates.upload_of(template)
+    sizes = uploads.names(upload) if upload else {}
+    files = {printable(name): size for name, size in sizes.items()}
+    return Template(id=template.id, name=template.name, fields=template.fields, files=files)
+
+
+@router.post("/templates/{template_id}/uploads", response={201: TemplateUpload})
+def copy_template_files(request: ApiRequest, template_id: Key) -> Status[TemplateUpload]:
+    """A new upload, which starts with the template's files."""
+    upload = saved_templates.copy_files(saved_templates.find(request.user, template_id))
+    return Status(201, TemplateUpload(id=upload.id))
 
 
 @router.delete("/templates/{template_id}", response={204: None})
 def delete_template(request: ApiRequest, template_id: Key) -> Status[None]:
-    saved_templates.find(request.user, template_id).delete()
+    saved_templates.delete(saved_templates.find(request.user, template_id))
     return Status(204, None)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -10,7 +11,8 @@ from typing import Any
 from django import forms
 
 from caraway.errors import BadInput
-from caraway.language.submit import limits, literal_text
+from caraway.language.submit import Description, limits, literal_text
+from caraway.language.submit.description import Setting
 from console.common.forms import FieldError, blaming
 from console.remote import forms as ec2_form
 from scheduler.models.submissions import MAX_NAME
@@ -29,12 +31,14 @@ _COMMANDS = {
     "group": "accounting_group",
     "limits": "concurrency_limits",
 }
-_MODE_OF = {
-    **dict.fromkeys([*_COMMANDS, "command", "directory", "count", "values", "start"], "form"),
-    **dict.fromkeys(ec2_form.FIELDS, "ec2"),
-    **dict.fromkeys(["text", "reruns"], "file"),
+_IN_EVERY_MODE = ("mode", "name", "nonce")
+_FIELDS_OF_MODE = {
+    "form": ("pool", "start", "upload", "command", "directory", "count", "values", *_COMMANDS),
+    "file": ("pool", "start", "upload", "text", "beside", "reruns"),
+    "ec2": ec2_form.FIELDS,
 }
-"""For each field that only one mode shows, that mode."""
+"""The fields that each of the page's tabs shows. Only those have an effect."""
+_SETS_START = re.compile(r"(?i)deferral_time|cron_(minute|hour|month|day_of_\w+)|my\.deferraltime")
 
 
 @dataclass(frozen=True)
@@ -135,12 +139,32 @@ class SubmitForm(ec2_form.Ec2Fields):
         first = {"file": "text", "ec2": "ec2_ami_id"}.get(self["mode"].value(), "command")
         return not (self[first].value() or "").strip()
 
+    def clean(self) -> None:
+        """Empty the fields that the chosen tab hides, whatever they hold."""
+        shown = {*_IN_EVERY_MODE, *_FIELDS_OF_MODE[self.cleaned_data.get("mode") or "form"]}
+        for name in self.fields.keys() - shown:
+            self.errors.pop(name, None)
+            self.cleaned_data[name] = self.fields[name].clean("")
+
     def checked(self) -> dict[str, Any]:
-        """The cleaned fields. Errors in fields that the chosen mode hides are ignored."""
         for field, errors in self.errors.items():
-            if _MODE_OF.get(field) in (None, self["mode"].value() or "form"):
-                raise FieldError(field, " ".join(map(str, errors)))
+            raise FieldError(field, " ".join(map(str, errors)))
         return self.cleaned_data
+
+    def with_start(self, description: Description) -> Description:
+        """Add the start time to a submit file. One that sets another time is refused, not overridden."""
+        wanted = _start_settings(self.cleaned_data)
+        if not (wanted and self.in_editor):
+            return description
+        for statement in description.statements:
+            for name, value, line, _ in statement.settings:
+                if _SETS_START.fullmatch(name) and value.strip() != wanted["deferral_time"]:
+                    raise FieldError(
+                        "start", f"Line {line} of the file sets a start time too. Take one of them out."
+                    )
+        first, *rest = description.statements
+        settings = [*(Setting(name, value) for name, value in wanted.items()), *first.settings]
+        return description._replace(statements=[first._replace(settings=settings), *rest])
 
     def draft(self, uploaded: Collection[str]) -> Draft:
         fields = self.checked()
@@ -177,6 +201,8 @@ def _setting_lines(fields: dict[str, Any], inputs: list[str], with_item: bool) -
         raise FieldError(
             "directory", "Uploaded files go to a scratch folder. Remove them, or leave this empty."
         )
+    if fields["directory"] and fields["pool"]:
+        raise FieldError("directory", "A job in another pool runs in a scratch folder. Leave this empty.")
     if fields["directory"]:
         with blaming("directory"):
             folder = literal_text(fields["directory"])
@@ -195,8 +221,15 @@ def _setting_lines(fields: dict[str, Any], inputs: list[str], with_item: bool) -
     for field, name in _COMMANDS.items():
         if value := " ".join(str(fields[field] or "").splitlines()):
             yield field, f"{name} = {value}"
-    if start := fields["start"]:
-        if start.timestamp() < time.time() - 60:
-            raise FieldError("start", "That time has passed. Leave it empty to start as soon as possible.")
-        yield "start", f"deferral_time = {int(start.timestamp())}"
-        yield "start", f"deferral_window = {START_WINDOW_SECONDS}"
+    for name, value in _start_settings(fields).items():
+        yield "start", f"{name} = {value}"
+
+
+def _start_settings(fields: dict[str, Any]) -> dict[str, str]:
+    if not (start := fields["start"]):
+        return {}
+    if fields["pool"]:
+        raise FieldError("start", "A job for another pool cannot wait for a start time. Leave this empty.")
+    if start.timestamp() < time.time() - 60:
+        raise FieldError("start", "That time has passed. Leave it empty to start as soon as possible.")
+    return {"deferral_time": str(int(start.timestamp())), "deferral_window": str(START_WINDOW_SECONDS)}

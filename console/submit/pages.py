@@ -17,16 +17,15 @@ from caraway.language.submit import Description, parse
 from console.common.forms import FieldError
 from console.common.submissions import go_to_submission
 from console.live.pages import PageRequest
-from console.submit import copies, for_owner, saved_templates
+from console.submit import choices, copies, for_owner, saved_templates
 from console.submit.forms import Draft, SubmitForm
+from scheduler import waits
 from scheduler.jobs.queries import controlled_job
 from scheduler.jobs.selection import find_job
-from scheduler.models import AccountingGroup, ConcurrencyLimit, Machine, Submission, Upload
+from scheduler.models import Machine, Submission, Upload
 from scheduler.operations.uploads import copy_inputs
 from scheduler.remote.grid import destinations
 from scheduler.submit import clusters, previews, reruns, resubmission, uploads
-
-LIMITS_NAMED = 12
 
 
 @login_required
@@ -37,12 +36,9 @@ def page(request: PageRequest) -> HttpResponse:
 
     With `&failed` it starts from every job that failed in that job's submission.
     """
-    initial: dict[str, Any] = {"nonce": secrets.token_hex(8), "pool": request.GET.get("pool", "")}
-    context: dict[str, Any] = {
-        "templates": saved_templates.templates_of(request.user).only("name"),
-        "groups": AccountingGroup.objects.order_by("name").values_list("name", flat=True),
-        "limits": ConcurrencyLimit.objects.order_by("name")[:LIMITS_NAMED],
-    }
+    pool = destinations.first_in(request.GET.get("pool", ""))
+    initial: dict[str, Any] = {"nonce": secrets.token_hex(8), "pool": pool}
+    context: dict[str, Any] = {"templates": saved_templates.templates_of(request.user).only("name")}
     template_id = request.GET.get("template", "")
     if label := request.GET.get("from"):
         job = controlled_job(request.user, label)
@@ -54,7 +50,8 @@ def page(request: PageRequest) -> HttpResponse:
     elif template_id.isdecimal():
         template = saved_templates.find(request.user, int(template_id[:15]))
         initial |= template.fields
-        context["template"] = template
+        context |= {"template": template, "template_has_files": bool(saved_templates.upload_of(template))}
+    context |= choices.offered_to(request.user, initial)
     return render(request, "submit/page.html", context | {"form": SubmitForm(initial=initial)})
 
 
@@ -75,7 +72,7 @@ class _PostedForm:
             self.upload = uploads.find(self.request.user, key)
             self.files = uploads.names(self.upload)
         self.draft = self.form.draft(self.files)
-        if self.form.in_editor and (label := self.form.cleaned_data["beside"]):
+        if label := self.form.cleaned_data["beside"]:
             self.origin = resubmission.origin_of(controlled_job(self.request.user, label))
         if self.origin and self.files:
             raise FieldError("beside", "Uploaded files would go unused. Remove them, or untick the folder.")
@@ -85,10 +82,8 @@ class _PostedForm:
         return self.origin.access_point if self.origin else None
 
     def description(self) -> Description:
-        fields = self.form.cleaned_data
-        pool = "" if fields.get("mode") == "ec2" else fields["pool"]
         description = uploads.with_platform(self.upload, parse(self.draft.text, uploaded=self.files))
-        description = destinations.sent_to(description, pool)
+        description = destinations.sent_to(self.form.with_start(description), self.form.cleaned_data["pool"])
         return self.origin.apply(description) if self.origin else description
 
     def submit(self) -> clusters.Receipt:
@@ -114,12 +109,13 @@ class _PostedForm:
         fields = self.form.cleaned_data
         if not fields["nonce"]:
             return ""
-        content = (*(fields[name] for name in ("nonce", "name", "upload", "pool", "beside")), self.draft.text)
+        not_in_text = ("nonce", "name", "upload", "pool", "beside", "start")
+        content = (*(fields[name] for name in not_in_text), self.draft.text)
         return hashlib.sha256(repr(content).encode()).hexdigest()
 
     def _rerun_of(self) -> Submission | None:
         """The user's own submission, if the editor started from its failed jobs."""
-        key = self.form.cleaned_data.get("reruns") if self.form.in_editor else None
+        key = self.form.cleaned_data["reruns"]
         own = Submission.objects.filter(owner=self.request.user, pool=None, dags=None)
         return own.filter(id=key).first() if key else None
 
@@ -137,12 +133,16 @@ class _PostedForm:
 @login_required
 @require_POST
 def preview(request: PageRequest) -> HttpResponse:
+    """The page asks again with `?check`, so that a slow machine does not hold up the first answer."""
     posted = _PostedForm(request)
     if posted.form.is_blank:
         return posted.show()
     try:
         posted.read()
-        found = previews.preview(request.user, posted.description(), posted.files, posted.access_point)
+        steps = previews.preview(
+            request.user, posted.description(), posted.files, posted.access_point, "check" in request.GET
+        )
+        found = waits.finish(steps, key=preview)
     except CarawayError as error:
         return posted.refuse(error, 200)
     return posted.show(preview=found, survey=found.survey, more=found.count - len(found.commands))
@@ -181,28 +181,8 @@ def copy_files(request: PageRequest, label: str) -> HttpResponse:
 @require_safe
 def files(request: PageRequest) -> HttpResponse:
     key = request.GET.get("upload", "")[:15]
-    unused = Upload.objects.filter(owner=request.user, submission=None)
+    unused = Upload.objects.unused().filter(owner=request.user)
     upload = unused.filter(id=int(key)).first() if key.isdecimal() else None
     listed = sorted(uploads.names(upload).items()) if upload else []
     context = {"files": listed, "total": sum(size for _, size in listed), "gone": key and not upload}
     return render(request, "submit/_files.html", context)
-
-
-@login_required
-@require_POST
-def save_template(request: PageRequest) -> HttpResponse:
-    fields = {name: value for name in saved_templates.FIELDS if (value := request.POST.get(name))}
-    saved_templates.save(request.user, request.POST.get("template_name", ""), fields)
-    return _templates(request)
-
-
-@login_required
-@require_POST
-def delete_template(request: PageRequest, template_id: int) -> HttpResponse:
-    saved_templates.find(request.user, template_id).delete()
-    return _templates(request)
-
-
-def _templates(request: PageRequest) -> HttpResponse:
-    templates = saved_templates.templates_of(request.user).only("name")
-    return render(request, "submit/_templates.html", {"templates": templates})

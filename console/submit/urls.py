@@ -2,7 +2,7 @@
 
 from django.urls import path
 
-from console.submit import for_owner, pages
+from console.submit import for_owner, pages, template_pages
 
 urlpatterns = [
     path("submit/", pages.page, name="submit"),
@@ -12,6 +12,6 @@ urlpatterns = [
     path("submit/file/", pages.as_file, name="submit-as-file"),
     path("submit/files/", pages.files, name="submit-files"),
     path("submit/files-of/<label>/", pages.copy_files, name="submit-copy-files"),
-    path("submit/templates/", pages.save_template, name="template-save"),
-    path("submit/templates/<int:template_id>/delete/", pages.delete_template, name="template-delete"),
+    path("submit/templates/", template_pages.save, name="template-save"),
+    path("submit/templates/<int:template_id>/delete/", template_pages.delete, name="template-delete"),
 ]

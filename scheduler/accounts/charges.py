@@ -100,10 +100,24 @@ def check_charging(by: User, ad: Mapping[str, str]) -> None:
         _check_membership(by, group, label or "")  # AcctGroup too, since a machine's START may test it
 
 
+def groups_open_to(user: User) -> list[str]:
+    """The names of the listed groups that the user may submit to."""
+    names = list(AccountingGroup.objects.order_by("name").values_list("name", flat=True))
+    closed = _closed_groups(user) if names and not access.operates(user) else []
+    return [name for name in names if not any(_is_within(name, group) for group in closed)]
+
+
 def _check_membership(user: User, *written: str) -> None:
     """Raise if any of the names is in or under a members-only group that the user is not in."""
-    named = [f"{text}.".lower() for text in written]
-    for group in AccountingGroup.objects.filter(restricted=True):
-        is_entered = any(text.startswith(f"{group.name.lower()}.") for text in named)
-        if is_entered and not group.members.filter(id=user.id).exists():
-            raise NotAllowed(f"Only its members may use the accounting group {group.name}.")
+    for group in _closed_groups(user):
+        if any(_is_within(text, group) for text in written):
+            raise NotAllowed(f"Only its members may use the accounting group {group}.")
+
+
+def _closed_groups(user: User) -> list[str]:
+    closed = AccountingGroup.objects.filter(restricted=True).exclude(members=user)
+    return list(closed.values_list("name", flat=True))
+
+
+def _is_within(name: str, group: str) -> bool:
+    return f"{name}.".lower().startswith(f"{group}.".lower())

@@ -104,10 +104,11 @@ def ask(machine: Machine, owner: User, request: Request, as_of: Hashable = None)
     Raises MachineAway. It is sent again if the view, called anew after the wait, gives another `as_of`.
     """
     key = (machine.id, msgspec.json.encode(request), as_of)
-    return waits.finish(_send_and_wait(machine, owner, request), key)
+    return waits.finish(send_and_wait(machine, owner, request), key)
 
 
-def _send_and_wait(machine: Machine, owner: User, request: Request) -> waits.Steps[tuple[Answer, bytes]]:
+def send_and_wait(machine: Machine, owner: User, request: Request) -> waits.Steps[tuple[Answer, bytes]]:
+    """The steps of `ask`."""
     if not machine.connected:
         raise MachineAway(f"The machine {machine.name} is not connected.")
     agent_request_id = send(machine.id, owner, request, expires_at=time.time() + 2 * ANSWER_SECONDS)

@@ -5,8 +5,10 @@ from __future__ import annotations
 import contextlib
 import shutil
 import time
+from functools import partial
 from pathlib import Path
 
+from django.db import transaction
 from django.db.models import Q, QuerySet
 
 from caraway.errors import Conflict
@@ -23,7 +25,7 @@ def expire() -> None:
     """Delete unused uploads, the files of submissions that are past their retention, and stray files."""
     now = time.time()
     agent_requests.forget_abandoned()
-    unused = Upload.objects.filter(submission=None, created_at__lt=now - UNUSED_SECONDS)
+    unused = Upload.objects.unused().filter(created_at__lt=now - UNUSED_SECONDS)
     if unused.exists():
         with writing():
             unused.delete()
@@ -68,13 +70,16 @@ def discard_submission(by: User, submission: Submission) -> None:
 
 def discard_finished(owner: User, ended_by: float | None = None) -> None:
     """Delete the files of a user's finished submissions, and uploads that none has taken within an hour."""
-    with writing():
-        stale = Upload.objects.filter(owner=owner, submission=None, created_at__lt=time.time() - 3600)
-        unused = list(stale.values_list("id", flat=True))
-        stale.delete()
-    for key in unused:
-        shutil.rmtree(spool.upload_folder(key), ignore_errors=True)
+    discard_uploads(Upload.objects.unused().filter(owner=owner, created_at__lt=time.time() - 3600))
     _discard(Q(owner=owner) if ended_by is None else Q(owner=owner, finished_at__lte=ended_by))
+
+
+def discard_uploads(uploads: QuerySet[Upload]) -> None:
+    """Delete the rows, and their folders once that is committed."""
+    with writing():
+        for key in uploads.values_list("id", flat=True):
+            transaction.on_commit(partial(shutil.rmtree, spool.upload_folder(key), ignore_errors=True))
+        uploads.delete()
 
 
 def _discard(which: Q) -> None:

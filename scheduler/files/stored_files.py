@@ -11,17 +11,18 @@ from django.db.models.functions import Coalesce
 
 from scheduler.files import spool
 from scheduler.files.expiry import UNUSED_SECONDS
-from scheduler.models import KeptOutputs, Submission, Upload, User
+from scheduler.models import KeptOutputs, Submission, SubmitTemplate, Upload, User
 
 
 @dataclass(frozen=True)
 class StoredFiles:
-    """The files of one submission, or an upload that none has taken."""
+    """The files of one submission or template, or an upload that none has taken."""
 
     submission: Submission | None
     size: int
     expires_at: float | None
     """None if they stay until they are deleted, or the submission has yet to end."""
+    template: SubmitTemplate | None = None
 
 
 def size_of_files() -> Expression:
@@ -48,11 +49,12 @@ def of_submission(submission: Submission) -> StoredFiles:
 
 
 def largest(owner: User, count: int) -> list[StoredFiles]:
-    """The submissions and unused uploads that take most of a user's space, largest first."""
+    """The submissions, templates and unused uploads that take most of a user's space, largest first."""
     submissions = _with_files(owner).annotate(spool_size=size_of_files()).order_by("-spool_size", "-id")
     found = of_submissions(list(submissions[:count]))
-    unused = Upload.objects.filter(owner=owner, submission=None, size__gt=0).order_by("-size")
-    found += [StoredFiles(None, upload.size, unused_until(upload)) for upload in unused[:count]]
+    others = Upload.objects.filter(owner=owner, submission=None, size__gt=0).select_related("template")
+    for upload in others.defer("template__fields").order_by("-size")[:count]:
+        found.append(StoredFiles(None, upload.size, unused_until(upload), upload.template))
     return sorted(found, key=lambda files: -files.size)[:count]
 
 
@@ -62,8 +64,8 @@ def count_finished(owner: User) -> int:
 
 
 def unused_until(upload: Upload) -> float | None:
-    """When an upload is deleted unless a submission takes it first. None once one has."""
-    return upload.created_at + UNUSED_SECONDS if upload.submission_id is None else None
+    """When an upload is deleted unless a submission or a template takes it first. None once one has."""
+    return None if upload.submission_id or upload.template_id else upload.created_at + UNUSED_SECONDS
 
 
 def _with_files(owner: User) -> QuerySet[Submission]:

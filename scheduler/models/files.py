@@ -8,13 +8,21 @@ from django.db.models import Q
 from scheduler.models.accounts import User
 
 
+class UploadQuerySet(models.QuerySet["Upload"]):
+    def unused(self) -> UploadQuerySet:
+        return self.filter(submission=None, template=None)
+
+
 class Upload(models.Model):
-    """A folder of input files in the spool: open to more files until a submission takes it."""
+    """A folder of input files in the spool: open to more files until a submission or a template takes it."""
 
     owner = models.ForeignKey(User, models.CASCADE, related_name="+")
     submission = models.OneToOneField("Submission", models.CASCADE, null=True, blank=True, related_name="+")
+    template = models.ForeignKey("SubmitTemplate", models.CASCADE, null=True, blank=True, related_name="+")
     size = models.PositiveBigIntegerField(default=0, help_text="In bytes.")
     created_at = models.FloatField()
+
+    objects = UploadQuerySet.as_manager()
 
     def __str__(self) -> str:
         return f"upload {self.id}"

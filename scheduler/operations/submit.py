@@ -51,12 +51,13 @@ def find_access_point(name: str | None) -> Machine | None:
     return Machine.objects.filter(name__iexact=name, is_access_point=True).first() if name else None
 
 
-def preview(user: User, request: Request) -> previews.Preview:
+def preview(user: User, request: Request, check_machines: bool) -> waits.Steps[previews.Preview]:
     """What the request would queue, and how many machines could run it. Nothing is changed."""
     upload = None if request.upload_id is None else uploads.find(user, request.upload_id)
     uploaded = uploads.names(upload) if upload else {}
     description = uploads.with_platform(upload, request.description(uploaded))
-    return previews.preview(user, destinations.sent_to(description, request.pool), uploaded)
+    description = destinations.sent_to(description, request.pool)
+    return previews.preview(user, description, uploaded, check_machines=check_machines)
 
 
 def submit_jobs(user: User, request: Request) -> waits.Steps[Receipt]:

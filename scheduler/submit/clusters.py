@@ -139,13 +139,13 @@ def preview(
     access_point: Machine | None = None,
     spool: bool = False,
     uploaded: Iterable[str] = (),
-) -> Expansion:
-    """The jobs that `submit` would make. Raises if it would refuse the first."""
+) -> tuple[Expansion, Cluster]:
+    """The jobs that `submit` would make, and their unsaved cluster. Raises if it would refuse the first."""
     request = _Request(by, description, knobs(), "", access_point, spool, frozenset(uploaded))
     admission.check_room(by, description.count, request.knobs)
-    expansion, _, intake = _prepare(request, PoolState.load().last_cluster + 1)
+    expansion, cluster, intake = _prepare(request, PoolState.load().last_cluster + 1)
     intake.draft([{}])
-    return expansion
+    return expansion, cluster
 
 
 def in_turn(*steps: OnPublish | None) -> OnPublish:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import posixpath
 import shlex
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -11,13 +10,17 @@ from itertools import islice
 from caraway.language import classads
 from caraway.language.arguments import job_arguments
 from caraway.language.submit import Description
-from caraway.language.values import Ad, display, lowered
+from caraway.language.values import display, lowered
+from scheduler import waits
 from scheduler.jobs.ads import overlaid
 from scheduler.models import Machine, User
+from scheduler.models.submissions import Universe
 from scheduler.negotiation import why
 from scheduler.submit import clusters
+from scheduler.submit.missing_files import JOBS_CHECKED, FileCheck
 
 JOBS_SHOWN = 5
+_MACHINES_TRIED = 100  # in looking for one that is connected
 
 
 @dataclass(frozen=True)
@@ -30,36 +33,39 @@ class Preview:
     """How the pool's machines match the first job."""
     grid_resource: str
     """Where it would run, if not on this pool's machines."""
+    starts_at: float | None
+    files: FileCheck
 
 
 def preview(
-    by: User, description: Description, uploaded: Collection[str] = (), access_point: Machine | None = None
-) -> Preview:
-    expansion = clusters.preview(by, description, uploaded=uploaded, access_point=access_point)
-    ads = [overlaid(expansion.cluster_ad, own) for own in islice(expansion.jobs, JOBS_SHOWN)]
-    commands = [as_typed(words_of(lowered(ad))) for ad in ads]
-    missing = _first_missing_input(ads, uploaded) if description.directory is None else ""
-    if missing:
-        expansion.warnings.append(
-            f"The input {missing[:200]!r} is not among the uploaded files, so its job would be held."
-        )
-    resource = classads.attribute("GridResource", lowered(ads[0]))
+    by: User,
+    description: Description,
+    uploaded: Collection[str] = (),
+    access_point: Machine | None = None,
+    check_machines: bool = False,
+) -> waits.Steps[Preview]:
+    """With `check_machines`, it waits while agents look for the files that the server cannot see."""
+    expansion, cluster = clusters.preview(by, description, uploaded=uploaded, access_point=access_point)
+    jobs = list(islice(expansion.jobs, JOBS_CHECKED))
+    ads = [lowered(overlaid(expansion.cluster_ad, own)) for own in jobs[:JOBS_SHOWN]]
+    survey, suitable = why.preview(ads[0], by)
+    if cluster.universe == Universe.VANILLA:
+        machine = Machine.objects.filter(name__in=suitable[:_MACHINES_TRIED]).exclude(connection="").first()
+    else:
+        machine = access_point if cluster.universe == Universe.LOCAL else None
+    files = FileCheck(cluster, jobs, len(description.statements), uploaded, machine)
+    if check_machines:
+        yield from files.ask_machines()
+    start = classads.attribute("DeferralTime", ads[0])
     return Preview(
-        expansion.count, commands, expansion.warnings, why.preview(ads[0], by), str(resource or "")
+        count=expansion.count,
+        commands=[as_typed(words_of(ad)) for ad in ads],
+        warnings=expansion.warnings,
+        survey=survey,
+        grid_resource=str(classads.attribute("GridResource", ads[0]) or ""),
+        starts_at=start if isinstance(start, int | float) and 0 < start < 2**35 else None,
+        files=files,
     )
-
-
-def _first_missing_input(ads: list[Ad], uploaded: Collection[str]) -> str:
-    """The first input that is neither an uploaded file nor a folder of them."""
-    for ad in ads:
-        names = classads.attribute("TransferInput", lowered(ad))
-        if not isinstance(names, str) or "$$(" in names:  # $$() is expanded only once the job is matched
-            continue
-        for name in names.split(","):
-            path = posixpath.normpath(name.strip()).lstrip("/")
-            if not (path == "." or path in uploaded or any(it.startswith(f"{path}/") for it in uploaded)):
-                return name
-    return ""
 
 
 def words_of(ad: Mapping[str, str]) -> list[str]:

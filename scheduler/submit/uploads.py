@@ -22,6 +22,7 @@ from caraway.protocol import Destination
 from caraway.protocol.hold_codes import HoldCode
 from caraway.transfer import bundles
 from caraway.transfer.bundles import Entry, Item, Kind, Readable
+from caraway.transfer.writer import DRAFT, flush
 from scheduler.config import knobs
 from scheduler.db import resumed, writing
 from scheduler.files import spool
@@ -42,7 +43,7 @@ def begin(by: User) -> Upload:
 
 
 def find(by: User, upload_id: int) -> Upload:
-    if not (upload := Upload.objects.filter(id=upload_id, owner=by).first()):
+    if not (upload := Upload.objects.filter(id=upload_id, owner=by, template=None).first()):
         raise NotFound(
             f"You have no upload {upload_id}. One that no submission takes is deleted after a day."
         )
@@ -113,22 +114,29 @@ def remove(upload: Upload, name: str) -> None:
 
 def copy(owner: User, submission: Submission) -> Upload | None:
     """A new upload with a submission's input files, if it still has any, for submitting again."""
-    if not (original := of(submission)):
-        return None
+    original = of(submission)
+    return duplicate(owner, original, top_of_copy(submission)) if original else None
+
+
+def duplicate(owner: User, original: Upload, top: str = "") -> Upload:
+    """A new upload with the same files, which count towards the owner's limit. `top` is a `top_of_copy`."""
     with writing():
         upload = begin(owner)
         allowance = Allowance(owner.id, partial(resize, upload))
         allowance.take(original.size)
         allowance.charge()
-    top = top_of_copy(submission)
     old = spool.upload_folder(original.id)
     new = spool.upload_folder(upload.id)
     with contextlib.suppress(FileNotFoundError):  # files are never changed in place, so hard links are safe
-        shutil.copytree(spool.inside(old, top), new, copy_function=os.link)
+        shutil.copytree(
+            spool.inside(old, top), new, copy_function=os.link, ignore=shutil.ignore_patterns(f"{DRAFT}*")
+        )
     for name in names(original) if top else ():
         if name_in_copy(name, top) == name:
             (new / name).parent.mkdir(parents=True, exist_ok=True)
             os.link(old / name, new / name)
+    for folder, _, _ in os.walk(new):
+        flush(folder)
     return upload
 
 
@@ -144,9 +152,9 @@ def copied(submission: Submission) -> Iterator[Upload | None]:
 
 
 def discard(upload: Upload) -> None:
-    """Delete an upload, unless a submission has taken it."""
+    """Delete an upload, unless something has taken it."""
     with writing():
-        deleted, _ = Upload.objects.filter(id=upload.id, submission=None).delete()
+        deleted, _ = Upload.objects.unused().filter(id=upload.id).delete()
     if deleted:
         shutil.rmtree(spool.upload_folder(upload.id), ignore_errors=True)
 

@@ -46,7 +46,15 @@
     showFault(detail.xhr.status !== 200);
   });
   form.addEventListener("input", drawNumbers);
-  form.addEventListener("reset", () => setTimeout(changed));
+  // A reset by the browser would bring back what a job or a template had filled in, without its files
+  form.addEventListener("reset", (event) => {
+    event.preventDefault();
+    for (const field of form.querySelectorAll("input, select, textarea")) {
+      if (field.type === "checkbox") field.checked = false;
+      else if (!["mode", "nonce"].includes(field.name)) field.value = "";
+    }
+    setTimeout(changed);
+  });
   text.addEventListener("scroll", drawNumbers);
   new ResizeObserver(drawNumbers).observe(text);
 

@@ -110,6 +110,11 @@ def test_jobs_that_came_from_the_shell_are_rerun_in_their_folder(page, pool, wor
     expect(preview).to_contain_text("1 job will be queued")
     folder.check()
     expect(preview).not_to_contain_text("is not among")
+    editor = page.get_by_label("Submit file text")
+    text = editor.input_value()
+    editor.fill(text.replace("add.sh", "dad.sh"))
+    expect(preview).to_contain_text(f"No program '{work}/dad.sh' was found")
+    editor.fill(text)
     (work / "b").write_text("2")
     click(page, "Submit")
     page.wait_for_url(SUBMISSION)
@@ -173,3 +178,29 @@ def test_a_half_typed_start_time_is_not_taken_for_none(page, pool):
     page.wait_for_url(SUBMISSION)
     assert len(pool.rows("condor_q", "-constraint", "DeferralTime > 0", "-af", "ClusterId")) == 1
     assert len(pool.api("GET", "/submissions?name=half-typed")[1]["submissions"]) == 1
+
+
+def test_a_start_time_holds_back_the_jobs_of_a_submit_file(page):
+    page.goto("/submit/")
+    page.get_by_label("Start time").fill("2099-01-31T08:00")
+    page.get_by_label("Submit file", exact=True).check()
+    page.get_by_label("Submit file text").fill("executable = /bin/true\nqueue")
+    expect(page.get_by_label("Start time")).to_be_visible()
+    expect(page.locator("#preview")).to_contain_text("will not start before")
+    click(page, "Submit")
+    page.wait_for_url(SUBMISSION)
+    expect(page.locator("#jobs")).to_contain_text("Due in")
+
+
+def test_the_preview_is_green_only_once_the_program_has_been_found(page):
+    command, verdict = page.get_by_label("Command"), page.locator("#verdict")
+    page.goto("/submit/")
+    command.fill("/bin/sleep 1")
+    expect(verdict.locator(".success")).to_be_visible()
+    for typed, words in {
+        "/bin/slep 1": "No program '/bin/slep'",
+        "./run.sh": "not among the uploaded",
+    }.items():
+        command.fill(typed)
+        expect(verdict.locator(".warning")).to_contain_text(words)
+        expect(verdict.locator(".success")).to_have_count(0)

@@ -18,7 +18,7 @@ LISTS = {
     "/jobs/?constraint=Size>2&sort=Size": 10,
     "/machines/": 6,
     "/slots/": 6,
-    "/submit/": 7,
+    "/submit/": 8,
     "/account/": 11,
     "/search/?q=mix": 20,
 }

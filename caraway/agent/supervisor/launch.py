@@ -9,11 +9,9 @@ import shutil
 from caraway.agent.accounts import Account
 from caraway.agent.failures import RunFailure, failing_as
 from caraway.agent.supervisor.client import Launch
-from caraway.protocol import Blame, RunSpec
+from caraway.protocol import DEFAULT_PATH, Blame, RunSpec
 from caraway.protocol.hold_codes import HoldCode
 from caraway.transfer.reader import open_path, refuse_own_terminal
-
-DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"
 
 
 def open_launch(

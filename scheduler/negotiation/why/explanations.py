@@ -195,8 +195,12 @@ def explain(by: User, job: Job) -> Explanation:
     return Explainer(by).explain(job)
 
 
-def preview(ad: Ad, owner: User) -> Survey:
-    """Analyse a job that is not queued yet. Its ad must have passed the checks on expressions."""
+def preview(ad: Ad, owner: User) -> tuple[Survey, list[str]]:
+    """Analyse a job that is not queued yet, and name the machines that suit it.
+
+    Its ad must have passed the checks on expressions.
+    """
     explainer = Explainer(owner)
     significant = explainer.machines.significant_attributes(load_policy())
-    return explainer.analyser(matching_part(lowered(ad), significant), owner).survey()
+    analyser = explainer.analyser(matching_part(lowered(ad), significant), owner)
+    return analyser.survey(), analyser.machine_names(analyser.matcher.suitable)

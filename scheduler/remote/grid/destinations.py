@@ -6,12 +6,13 @@ A destination is POOL, or POOL/SCHEDD if the pool has several schedds.
 from __future__ import annotations
 
 from collections import Counter
+from contextlib import suppress
 
-from caraway.errors import BadInput, Conflict
+from caraway.errors import BadInput, CarawayError, Conflict
 from caraway.language.submit import Description
 from caraway.language.submit.description import Setting
 from caraway.language.values import constant
-from scheduler.models import AttachedPool, Job, Schedd
+from scheduler.models import AttachedPool, Job, Schedd, User
 from scheduler.models.jobs import schedd_of_key
 from scheduler.remote.attached import credentials, health
 
@@ -21,6 +22,22 @@ def available() -> list[str]:
     schedds = [daemon for daemon in health.cached_daemons() if daemon.schedd]
     counts = Counter(daemon.pool for daemon in schedds)
     return [_destination(daemon.pool, daemon.schedd, counts[daemon.pool]) for daemon in schedds]
+
+
+def open_to(user: User) -> list[str]:
+    """The destinations in the pools where the user may run jobs."""
+    everywhere = available()
+    names = set()
+    for pool in AttachedPool.objects.only("name", "collector") if everywhere else ():
+        with suppress(CarawayError):
+            credentials.identity_at(pool.collector, user.id)
+            names.add(pool.name)
+    return [destination for destination in everywhere if destination.partition("/")[0] in names]
+
+
+def first_in(pool: str) -> str:
+    """The first destination in a pool. Empty if no attached pool has that name."""
+    return next((place for place in available() if pool in (place, place.partition("/")[0])), "")
 
 
 def sent_to(description: Description, destination: str) -> Description:

@@ -219,7 +219,8 @@ def test_each_clause_is_counted(grid):
     grid.join("a", memory_mb=1000)
     grid.join("b", memory_mb=3000)
     text = f'{SLEEPER}requirements = (Memory > 2000 && (Machine == "a" || false))\nqueue'
-    survey = why.preview(clusters.preview(grid.owner, parse(text)).cluster_ad, grid.owner)
+    expansion, _ = clusters.preview(grid.owner, parse(text))
+    survey, _ = why.preview(expansion.cluster_ad, grid.owner)
     counts = [(it.text, it.machines, it.together) for it in survey.clauses[:3]]
     assert counts[:2] == [("Memory > 2000", 1, 1), ('Machine == "a" || false', 1, 0)]
     assert (counts[2][1], survey.machines, survey.suitable) == (2, 2, 0)

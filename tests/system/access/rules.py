@@ -128,6 +128,7 @@ RULES = {
     "api:list_templates": USERS,
     "api:save_template": USERS,
     "api:get_template": SELF,
+    "api:copy_template_files": SELF,
     "api:delete_template": SELF,
     # REST: jobs
     "api:query_jobs": Rule(USERS, {"scope": "all"}, only_reads=True),

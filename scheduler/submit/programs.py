@@ -1,0 +1,46 @@
+"""The programs and scripts that a command starts, as far as its words tell."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+import shlex
+from typing import NamedTuple
+
+_INTERPRETER = re.compile(r"python[\d.]*|sh|bash|perl|ruby|julia|node|Rscript")
+_PLAIN_WORD = re.compile(r"[\w./][\w./+ -]*")
+_SHELL_WORDS = re.compile(  # those that the shell has no program for
+    r"\.|alias|case|cd|command|eval|exec|exit|export|for|getopts|hash|if|jobs|read|readonly|set|shift|source"
+    r"|time|times|trap|type|ulimit|umask|unset|until|wait|while"
+)
+_FURTHER_COMMAND = re.compile(r"[;|`\n]|(?<![<>])&|\$\(")
+
+
+class Program(NamedTuple):
+    name: str
+    script: str
+    """The file that it is to run, if it is an interpreter."""
+    by_shell: bool = False
+    """A shell looks for a bare name only on its PATH, and not in the working directory."""
+
+
+def started_by(words: list[str]) -> tuple[list[Program], bool]:
+    """The command's program, and the first that its shell script runs. Also whether those are all."""
+    first = Program(words[0], _script(words))
+    if words[:2] != ["/bin/sh", "-c"] or len(words) < 3:
+        return [first], True
+    lexer = shlex.shlex(words[2], posix=True, punctuation_chars=True)
+    lexer.whitespace_split = True
+    try:
+        inner = list(lexer)
+    except ValueError:
+        return [first], False
+    if not inner or not _PLAIN_WORD.fullmatch(inner[0]) or _SHELL_WORDS.fullmatch(inner[0]):
+        return [first], False
+    return [first, Program(inner[0], _script(inner), by_shell=True)], not _FURTHER_COMMAND.search(words[2])
+
+
+def _script(words: list[str]) -> str:
+    program, argument, *_ = *words, ""
+    is_file = _PLAIN_WORD.fullmatch(argument) and not argument.isdecimal()  # as in 2>&1
+    return argument if is_file and _INTERPRETER.fullmatch(posixpath.basename(program)) else ""
