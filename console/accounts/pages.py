@@ -38,7 +38,7 @@ def account(request: PageRequest) -> HttpResponse:
         return render(request, "accounts/_password.html", {"password_form": form}, status=400)
     context = {"password_form": form, "zones": time_zones.zone_names(), "pool_zone": settings.TIME_ZONE}
     context |= notifications_context(request.user)
-    context |= spool_context(request.user)
+    context |= spool_context(request)
     return render(request, "accounts/account.html", context | tokens_context(request))
 
 

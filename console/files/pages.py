@@ -17,9 +17,9 @@ from console.common.forms import PageForm
 from console.common.submissions import find_submission
 from console.live.pages import PageRequest
 from scheduler.files import expiry, space, spool, stored_files
-from scheduler.models import User
 
 LARGEST_SHOWN = 10
+MORE_SHOWN = 100  # at each click
 
 
 class ClearForm(PageForm):
@@ -27,13 +27,23 @@ class ClearForm(PageForm):
     """Submissions that have ended since the page was made were not in its count, and are left alone."""
 
 
-def spool_context(user: User) -> dict[str, Any]:
+class CardForm(PageForm):
+    largest = forms.IntegerField(min_value=1, max_value=2**31, required=False)
+    """How many to list."""
+
+
+def spool_context(request: PageRequest) -> dict[str, Any]:
+    user = request.user
     used = space.used_by(user.id)
+    shown = CardForm(request.GET).checked()["largest"] or LARGEST_SHOWN
+    largest = stored_files.largest(user, shown) if used else []
     return {
         "spool_used": used,
         "spool_limit": space.limit(),
         "spool_seconds": spool.retention_seconds() if used else None,
-        "stored_files": stored_files.largest(user, LARGEST_SHOWN) if used else [],
+        "stored_files": largest,
+        "smaller": stored_files.count_all(user) - shown if len(largest) == shown else 0,
+        "next_shown": shown + MORE_SHOWN,
         "counted_at": time.time(),
         "finished_with_files": stored_files.count_finished(user) if used else 0,
     }

@@ -17,7 +17,6 @@ from scheduler.models import Launch, Notification
 from scheduler.notifications import mail
 from scheduler.remote.attached import health
 
-_RESOURCES_SHOWN = 5
 _RECENT_SECONDS = 86400
 
 
@@ -57,7 +56,7 @@ def attached_pools() -> Iterator[Finding]:
 def grid_resources() -> Iterator[Finding]:
     unseen = Launch.objects.open().filter(unreachable_since__isnull=False, job__away=True)
     groups = unseen.values_list("resource").annotate(count=Count("id"), latest=Max("id")).order_by("-count")
-    for resource, count, latest in groups[:_RESOURCES_SHOWN]:
+    for resource, count, latest in groups:
         for cause in Launch.objects.filter(id=latest).values_list("trouble", flat=True):
             problem = f"A grid resource gives no news of {counted(count, 'job')}."
             yield Finding(problem, _without_backticks(f"{resource}: {cause}"), serious=False)

@@ -30,7 +30,7 @@ def outlook(user: User, whose: str = "") -> str:
     if user.unix_account:
         return f"{whose} jobs run as the Unix account {user.unix_account}, which must exist on each machine."
     return (
-        f"{whose} jobs need a Unix account to use a home folder, write a user log or run a DAG on an access "
-        "point, and have none. Until then they run under a spare account, with the files that are uploaded "
-        f"for them, on the machines that allow it. {_REMEDY}"
+        f"{whose} jobs need a Unix account to use a home folder, or a user log or a DAG on an access point. "
+        "With none set, they run under a spare account with their uploaded files, on the machines that "
+        f"allow it. {_REMEDY}"
     )

@@ -52,10 +52,15 @@ def largest(owner: User, count: int) -> list[StoredFiles]:
     """The submissions, templates and unused uploads that take most of a user's space, largest first."""
     submissions = _with_files(owner).annotate(spool_size=size_of_files()).order_by("-spool_size", "-id")
     found = of_submissions(list(submissions[:count]))
-    others = Upload.objects.filter(owner=owner, submission=None, size__gt=0).select_related("template")
+    others = _unsubmitted(owner).select_related("template")
     for upload in others.defer("template__fields").order_by("-size")[:count]:
         found.append(StoredFiles(None, upload.size, unused_until(upload), upload.template))
     return sorted(found, key=lambda files: -files.size)[:count]
+
+
+def count_all(owner: User) -> int:
+    """How many submissions, templates and unused uploads take some of a user's space."""
+    return _with_files(owner).count() + _unsubmitted(owner).count()
 
 
 def count_finished(owner: User) -> int:
@@ -66,6 +71,10 @@ def count_finished(owner: User) -> int:
 def unused_until(upload: Upload) -> float | None:
     """When an upload is deleted unless a submission or a template takes it first. None once one has."""
     return None if upload.submission_id or upload.template_id else upload.created_at + UNUSED_SECONDS
+
+
+def _unsubmitted(owner: User) -> QuerySet[Upload]:
+    return Upload.objects.filter(owner=owner, submission=None, size__gt=0)
 
 
 def _with_files(owner: User) -> QuerySet[Submission]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -10,9 +11,11 @@ from django.conf import settings
 from django.db.models import Count, Min, QuerySet
 from msgspec import Struct
 
+from caraway.language.prose import counted
 from caraway.protocol.hold_codes import HoldCode
 from scheduler.dags import overview, rescue
 from scheduler.dags.attempts import describe_exit, outcome_of
+from scheduler.dags.counts import count_nodes
 from scheduler.jobs import counts
 from scheduler.models import Dag, Job, Node, State, Submission
 from scheduler.models.jobs import job_label
@@ -81,40 +84,46 @@ def _outcome(submission: Submission, dag: Dag | None) -> str:
     return state if state in ("failed", "removed") else "succeeded"
 
 
-def _commonest_causes(jobs: QuerySet[Job], *cause: str) -> list[tuple[str, Job]]:
-    """Group the jobs by the `cause` columns. Returns a label and the first job of each large group."""
-    groups = jobs.values(*cause).annotate(count=Count("id"), first=Min("id")).order_by("-count", "first")
-    sizes = {group["first"]: group["count"] for group in groups[:MAX_PROBLEMS_SHOWN]}
+def _commonest_causes(
+    jobs: QuerySet[Job], cause: tuple[str, str], describe: Callable[[Job], str]
+) -> list[str]:
+    """Group the jobs by the `cause` columns. Returns a line for each large group, and one for the rest."""
+    grouped = (
+        jobs.values_list(*cause).annotate(count=Count("id"), first=Min("id")).order_by("-count", "first")
+    )
+    groups = [(first, count) for *_, count, first in grouped]
+    sizes = dict(groups[:MAX_PROBLEMS_SHOWN])
     firsts = Job.objects.in_bulk(sizes)
-    causes = []
+    lines = []
     for key, count in sizes.items():
         others = f" and {count - 1:,} more" if count > 1 else ""
-        causes.append((f"Job {job_label(key)}{others}", firsts[key]))
-    return causes
+        lines.append(f"Job {job_label(key)}{others}{describe(firsts[key])}")
+    if rest := sum(count for _, count in groups[MAX_PROBLEMS_SHOWN:]):
+        lines.append(f"And {counted(rest, 'job')} with other causes.")
+    return lines
 
 
 def _holds(submission: Submission) -> list[str]:
+    def describe(job: Job) -> str:
+        return f" held: {job.hold_reason or job.last_hold_reason}"
+
     if not submission.held:
         return []
-    causes = _commonest_causes(unwanted_holds(submission), "hold_code", "hold_subcode")
-    return [f"{named} held: {job.hold_reason or job.last_hold_reason}" for named, job in causes]
+    return _commonest_causes(unwanted_holds(submission), ("hold_code", "hold_subcode"), describe)
 
 
 def _failed_jobs(submission: Submission) -> list[str]:
+    def describe(job: Job) -> str:
+        return f": {describe_exit(-job.exit_signal if job.exit_signal else job.exit_code or 0)}."
+
     if not submission.failed:
         return []
-    causes = _commonest_causes(submission.jobs.filter(failed=True), "exit_code", "exit_signal")
-    return [
-        f"{named}: {describe_exit(-job.exit_signal if job.exit_signal else job.exit_code or 0)}."
-        for named, job in causes
-    ]
+    return _commonest_causes(submission.jobs.filter(failed=True), ("exit_code", "exit_signal"), describe)
 
 
 def _failed_nodes(dag: Dag) -> list[str]:
-    failed = (
-        dag.nodes.filter(state=Node.State.FAILED).only("name", "outcome").order_by("id")[:MAX_PROBLEMS_SHOWN]
-    )
-    return [
-        *filter(None, [dag.reason]),
-        *(f"Node {node.name} failed. {outcome_of(node).reason}" for node in failed),
-    ]
+    failed = dag.nodes.filter(state=Node.State.FAILED).only("name", "outcome").order_by("id")
+    lines = [f"Node {node.name} failed. {outcome_of(node).reason}" for node in failed[:MAX_PROBLEMS_SHOWN]]
+    if (rest := count_nodes(dag, Node.State.FAILED) - len(lines)) > 0:
+        lines.append(f"And {counted(rest, 'more node')} failed.")
+    return [dag.reason, *lines] if dag.reason else lines

@@ -35,8 +35,8 @@ def test_release_leaves_the_holds_of_other_users_alone(page, open_as, pool, queu
     visit(page, "/")
     click(line(page, "1 job held on request"), "Release")
     confirm(page, "Release")
-    expect(page.locator("#notices")).to_contain_text("Released")
-    expect(line(page, "held on request")).to_contain_text("1 job of ada")
+    expect(line(page, "1 job held on request")).to_have_count(0)
+    expect(line(page, "1 job of ada held on request")).to_be_visible()
     assert [read(pool, job, "JobStatus") for job in (own, label)] == [[IDLE], [HELD]]
 
 

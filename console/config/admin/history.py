@@ -22,6 +22,7 @@ from caraway.language.text_files import stream_text
 from console.common.admin.base import EditingAdmin, RecordAdmin, preformatted, readable
 from console.common.admin.config_forms import SourceField, has_seen, warn
 from console.common.admin.site import admin_of, site
+from console.common.text import first_few
 from scheduler.config.export import all_knobs, as_text
 from scheduler.db import writing
 from scheduler.models import ConfigurationChange, ConfigurationSnapshot
@@ -40,7 +41,7 @@ def _download(configuration: Mapping[str, str], name: str) -> HttpResponse:
 def _report_and_redirect(request: HttpRequest, result: Imported, done: str) -> HttpResponse:
     messages.success(request, done if result.diff else "Nothing was changed.")
     if result.ignored:
-        messages.warning(request, f"Ignored: {', '.join(result.ignored[:50])}.")
+        messages.warning(request, f"Ignored: {first_few(result.ignored, 50)}.")
     warn(request, result.warnings)
     return redirect("admin:scheduler_configurationchange_changelist")
 

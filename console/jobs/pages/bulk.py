@@ -154,7 +154,7 @@ def _step(request: PageRequest, action: str, job_filter: JobFilter) -> HttpRespo
     context: dict[str, Any] = {
         "verb": verb,
         "outcome": outcome,
-        "skipped": outcome.skipped.most_common(10),
+        "skipped": outcome.skipped.most_common(),
         "total": total,
         "gone": max(total - outcome.matched, 0) if cursor is None else 0,
     }

@@ -102,7 +102,8 @@ def _held_alike(job: Job, source: Source) -> Context:
 def job(request: PageRequest, label: str) -> Context:
     found = controlled_job(request.user, label)
     entries, earlier = history.events(found, EventPageForm(request.GET).checked()["before"])
-    runs = list(found.runs.exclude_prefetched().select_related("machine").order_by("-id")[: history.SHOWN])
+    all_runs = found.runs.exclude_prefetched()
+    runs = list(all_runs.select_related("machine").order_by("-id")[: history.SHOWN])
     latest = next((run for run in runs if not history.only_delivered(run)), None)
     ad = JobAd(found)
     now = time.time()
@@ -114,6 +115,7 @@ def job(request: PageRequest, label: str) -> Context:
         "runs": [
             (run, history.outcome(run), (run.ended_at or now) - (run.started_at or now)) for run in runs
         ],
+        "earlier_runs": all_runs.count() - len(runs) if len(runs) == history.SHOWN else 0,
         "latest_run": latest,
         "came_back": not runs and output.has_grid_outputs(found),
         "usage": _usage(found, latest),

@@ -1,10 +1,14 @@
 """A list that is cut short says how many more there are, and leads to them."""
 
+import io
+
 import pytest
 
 from console.overview import attention
 from scheduler.execution import faults
 from scheduler.models import Machine, Run, User
+from scheduler.notifications import summary
+from scheduler.submit import uploads
 from tests.support.queue import submit
 
 COUNT = attention.SHOWN + 2
@@ -79,3 +83,30 @@ def test_a_search_counts_the_users_and_machines_that_it_leaves_out(ada):
     assert '<a href="?q=ice&amp;all_users=1">And 2 more</a>' in page
     assert '<a href="/machines/?q=ice">And 3 more</a>' in page
     assert ada.get("/search/?q=ice&all_users=1").text.count("?owner=ice") == 12
+
+
+def test_the_account_page_counts_the_files_that_it_leaves_out(ada, owner):
+    for _ in range(12):
+        uploads.add(uploads.begin(owner), "data", io.BytesIO(b"x"), 1)
+    assert '<a href="?largest=110#spool">And 2 more</a>' in ada.get("/account/").text
+    assert ada.get("/account/?largest=110").text.count("Uploaded, and not submitted") == 12
+
+
+def test_a_notification_counts_the_failures_that_it_leaves_out(grid):
+    grid.join(cpus=COUNT)
+    submission = submit(grid, COUNT).submission
+    grid.negotiate()
+    for proc in range(COUNT):
+        grid.finish(f"1.{proc}", exit_code=proc + 1)
+    submission.refresh_from_db()
+    assert summary.summarize(submission).problems[-1] == "And 2 jobs with other causes."
+
+
+def test_a_jobs_page_counts_the_runs_that_it_leaves_out(grid, ada, monkeypatch):
+    monkeypatch.setattr("console.jobs.pages.history.SHOWN", 1)
+    grid.join()
+    submit(grid, 1, "max_retries = 2")
+    for _ in range(3):
+        grid.negotiate()
+        grid.finish("1.0", exit_code=1)
+    assert '<a href="/api/v1/jobs/1.0/runs">And 2 earlier runs' in ada.get("/jobs/1.0/").text
