@@ -88,7 +88,7 @@ def _require_answering(schedd: Schedd) -> None:
     try:
         if schedd.trouble:
             raise Conflict(schedd.trouble)
-        probes.totals_of(schedd, credentials.client_of(schedd.pool))
+        probes.quick_call(schedd, credentials.client_of(schedd.pool), "summary")
     except CarawayError as error:
         raise Conflict(f"This was not tried. {error}") from None
 

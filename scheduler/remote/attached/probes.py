@@ -1,6 +1,6 @@
 """Finds out whether a daemon answers, so that one that hangs does not hold up the mirror's one worker.
 
-The worker gives a schedd little time for its first answer. A daemon that has failed is then tried on a thread
+The worker gives a schedd little time for routine calls. A daemon that has failed is then tried on a thread
 of its own, with the full time-out.
 """
 
@@ -9,6 +9,7 @@ from __future__ import annotations
 import threading
 import time
 from functools import partial
+from typing import Any
 
 from django.core.cache import cache
 
@@ -18,7 +19,6 @@ from scheduler.models import AttachedPool, Schedd
 from scheduler.remote.attached import credentials
 from scheduler.remote.htcondor import bindings_client
 from scheduler.remote.htcondor.bindings_client import TIMEOUT_SECONDS, BindingsClient
-from scheduler.remote.htcondor.foreign_ads import ForeignAd
 
 MOST_AT_ONCE = 4  # each probe has a process and a connection to the database
 SHORT_TIMEOUT_SECONDS = 5
@@ -26,18 +26,26 @@ _KEPT_SECONDS = 120
 _limit = threading.Semaphore(MOST_AT_ONCE)
 
 
-def totals_of(schedd: Schedd, client: BindingsClient, patient: bool = False) -> ForeignAd:
-    """Ask the schedd for its totals. Call this before any request that may take long.
+def _slow_key(schedd: Schedd) -> str:
+    """A cache key that is set while the schedd is given its full time."""
+    return f"mirror:slow:{schedd.id}"
 
-    A schedd that has lately been slow gets the full time-out, or a large one could never be read.
+
+def quick_call(
+    schedd: Schedd, client: BindingsClient, name: str, seconds: float = TIMEOUT_SECONDS, /, **arguments: Any
+) -> Any:
+    """Make a call that a schedd usually answers at once, with a short time-out.
+
+    One that has lately been slow, or has timed out and then answered a probe, gets the full `seconds`.
+    Otherwise a large schedd could never be read.
     """
-    slow_key = f"mirror:slow:{schedd.id}"
-    seconds = TIMEOUT_SECONDS if patient or cache.get(slow_key) else SHORT_TIMEOUT_SECONDS
+    if not cache.get(_slow_key(schedd)):
+        seconds = SHORT_TIMEOUT_SECONDS
     began = time.monotonic()
-    totals = ForeignAd(client.call("summary", seconds, schedd=schedd.name))
+    answer = client.call(name, seconds, schedd=schedd.name, **arguments)
     if time.monotonic() - began > SHORT_TIMEOUT_SECONDS / 2:
-        cache.set(slow_key, True, timeout=_KEPT_SECONDS)
-    return totals
+        cache.set(_slow_key(schedd), True, timeout=_KEPT_SECONDS)
+    return answer
 
 
 def result(pool: AttachedPool, daemon: AttachedPool | Schedd) -> str | None:
@@ -62,7 +70,8 @@ def _probe(result_key: str, pool: AttachedPool, schedd: Schedd | None) -> None:
         try:
             client = credentials.client_of(pool)
             if schedd:
-                totals_of(schedd, client, patient=True)
+                client.call("summary", schedd=schedd.name)
+                cache.set(_slow_key(schedd), True, timeout=_KEPT_SECONDS)
             else:
                 client.call("schedds")
         except CarawayError as error:

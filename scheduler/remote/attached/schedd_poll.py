@@ -84,7 +84,7 @@ class ScheddPoll:
     def run(self) -> None:
         progress = self._progress
         now = time.time()
-        totals = probes.totals_of(self._schedd, self._client)
+        totals = ForeignAd(probes.quick_call(self._schedd, self._client, "summary"))
         has_all_changes = bool(progress.since) and self._read_changes()
         agrees = has_all_changes and self._agrees_with(totals)
         if not agrees or now > progress.history_at + HISTORY_SECONDS:
@@ -116,12 +116,19 @@ class ScheddPoll:
         if not self.reread(keys).issuperset(keys):
             self._read_history()
 
-    def _query(self, constraint: str, limit: int = -1) -> list[str]:
-        arguments = {"constraint": constraint, "projection": self._projection, "limit": limit}
-        texts: list[str] = self._client.call(
-            "query", LONG_CALL_SECONDS, schedd=self._schedd.name, **arguments
-        )
+    def _read_ads(self, name: str, is_routine: bool, **arguments: object) -> list[str]:
+        """A routine read is small, so a schedd that is long over it has probably hung."""
+        texts: list[str]
+        if is_routine:
+            texts = probes.quick_call(self._schedd, self._client, name, LONG_CALL_SECONDS, **arguments)
+        else:
+            texts = self._client.call(name, LONG_CALL_SECONDS, schedd=self._schedd.name, **arguments)
         return texts
+
+    def _query(self, constraint: str, limit: int = -1, is_routine: bool = False) -> list[str]:
+        return self._read_ads(
+            "query", is_routine, constraint=constraint, projection=self._projection, limit=limit
+        )
 
     def _read_changes(self) -> bool:
         """Mirror the changed and watched jobs and the next slice. False if one answer could not hold them."""
@@ -132,7 +139,7 @@ class ScheddPoll:
         watched = set(watched_jobs.of_schedd(self._schedd.id)) - set(in_slice)
         if ranges := _ranges(remote_keys(watched).values()):
             clauses.append(_in_any(ranges[:_MOST_RANGES]))
-        texts = self._query(" || ".join(clauses), PAGE_SIZE)
+        texts = self._query(" || ".join(clauses), PAGE_SIZE, is_routine=True)
         job_rows.record(self._schedd, texts)
         return len(texts) < PAGE_SIZE
 
@@ -156,10 +163,9 @@ class ScheddPoll:
         schedd = self._schedd
         began = time.time()
         was_read_before = self._progress.since or schedd.heard_at
-        newest_first = self._client.call(
+        newest_first = self._read_ads(
             "history",
-            LONG_CALL_SECONDS,
-            schedd=schedd.name,
+            is_routine=bool(self._progress.since),
             projection=[*self._projection, "GlobalJobId"],
             since=f"GlobalJobId =?= {quote(schedd.last_in_history)}",
             limit=MOST_IN_HISTORY if was_read_before else MOST_IN_FIRST_HISTORY,

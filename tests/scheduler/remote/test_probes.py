@@ -40,11 +40,11 @@ def test_a_pool_that_has_timed_out_is_tried_again_without_holding_up_the_others(
     assert calls == [True, False]
 
 
-def test_a_schedd_is_given_the_full_time_only_while_it_is_known_to_be_slow(monkeypatch):
+def test_a_schedd_that_proves_slow_and_not_hung_is_given_the_full_time(monkeypatch):
     limits, clock = [], SimpleNamespace(now=0)
 
     class Slow:
-        def call(self, name, seconds, schedd):
+        def call(self, name, seconds=20, *, schedd):
             limits.append(seconds)
             clock.now += min(seconds, 8)
             if seconds < 8:
@@ -52,9 +52,11 @@ def test_a_schedd_is_given_the_full_time_only_while_it_is_known_to_be_slow(monke
             return "Jobs = 3"
 
     monkeypatch.setattr(probes, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(credentials, "client_of", lambda _: Slow())
+    monkeypatch.setattr(background, "on_thread", background.inline)
     schedd = Schedd(id=1, name="large")
     with pytest.raises(TransientError):
-        probes.totals_of(schedd, Slow())
-    probes.totals_of(schedd, Slow(), patient=True)
-    assert probes.totals_of(schedd, Slow()).count("Jobs") == 3
-    assert limits == [5, 20, 20]
+        probes.quick_call(schedd, Slow(), "query", 120)
+    assert probes.result(AttachedPool(id=1), schedd) == ""
+    assert probes.quick_call(schedd, Slow(), "query", 120) == "Jobs = 3"
+    assert limits == [5, 20, 120]
