@@ -1,10 +1,16 @@
 """Jobs that came from condor_submit are made again as they were, from their folder or the spool's copies."""
 
+import re
+
 import pytest
 
 from benchmarks.pools import until
 from tests.support.commands import archived, populate, script
 from tests.support.rest_calls import latest_submission
+
+
+def cluster_in(done):
+    return re.search(r"cluster (\d+)", done.stdout)[1]
 
 
 def test_a_spooled_job_is_rerun_though_its_folder_is_gone(pool, work):
@@ -63,3 +69,19 @@ def test_the_file_that_is_kept_has_what_the_command_line_added(pool, work, state
     again = pool.api("GET", f"/submissions/{latest_submission(pool)}/description")[1]
     for cluster in (first, pool.api("POST", "/submissions", again)[1]["cluster"]):
         assert pool.rows("condor_q", cluster, "-af", "Args") == ["7 a", "7 queue"]
+
+
+@pytest.mark.once("tests/console and tests/scheduler repeat the queries")
+def test_caraway_rerun_takes_a_job_that_is_held_for_a_missing_output_and_a_failed_dag(pool, work):
+    job = script(work / "job.sh", f"[ -e {work}/fixed ] && touch result")
+    text = f"executable = {job}\nshould_transfer_files = yes\ntransfer_output_files = result\nqueue"
+    cluster = pool.submit(text, work)
+    until(lambda: pool.rows("condor_q", cluster, "-af", "HoldReasonCode") == ["12"])
+    populate(work, {"flow.dag": "JOB a a.sub"})
+    controller = cluster_in(pool.run("condor_submit_dag", "flow.dag", cwd=work))
+    assert archived(pool, controller, "ExitCode") == ["1"]
+
+    populate(work, {"fixed": "", "a.sub": "executable = /bin/true\nqueue"})
+    for failed in (cluster, controller):
+        assert archived(pool, cluster_in(pool.run("caraway", "rerun", failed)), "ExitCode") == ["0"]
+    assert archived(pool, cluster, "JobStatus") == ["3"]
