@@ -6,7 +6,7 @@ from contextlib import nullcontext
 from typing import Any
 
 from django import forms
-from django.contrib import admin
+from django.contrib import admin, messages
 from django.contrib.auth import admin as auth_admin
 from django.contrib.auth.forms import AdminPasswordChangeForm, UserCreationForm
 from django.http import HttpRequest, HttpResponse
@@ -19,6 +19,7 @@ from console.accounts.forms import SavesOnlyPassword
 from console.accounts.password_links import password_link
 from console.common.admin.base import EditingAdmin, OwnsRecords, readable
 from console.common.admin.site import admin_of, site
+from scheduler.accounts import unix_accounts
 from scheduler.db import writing
 from scheduler.models import User
 from scheduler.operations import users
@@ -123,6 +124,7 @@ class UserAdmin(OwnsRecords, EditingAdmin, auth_admin.UserAdmin[User]):
         self, request: HttpRequest, obj: User, post_url_continue: str | None = None
     ) -> HttpResponse:
         if obj.has_usable_password():
+            messages.info(request, unix_accounts.outlook(obj))
             return super().response_add(request, obj, post_url_continue)
         return _password_link_page(request, obj, f"Invite {obj}", password_link(obj))
 

@@ -18,10 +18,12 @@ def offered_to(user: User, initial: Mapping[str, Any]) -> Context:
     places = _with(destinations.open_to(user), initial.get("pool"))
     has_ec2_keys = keys.saved_at(user) is not None
     slots_with_gpus = Slot.objects.filter(retired=False, resources__gpus__gt=0)
+    limits = list(ConcurrencyLimit.objects.order_by("name"))
     return {
         "places": places,
         "groups": _with(charges.groups_open_to(user), initial.get("group")),
-        "limits": ConcurrencyLimit.objects.order_by("name")[:LIMITS_NAMED],
+        "limits": limits[:LIMITS_NAMED],
+        "more_limits": len(limits[LIMITS_NAMED:]),
         "shows_gpus": bool(places or initial.get("gpus")) or slots_with_gpus.exists(),
         "has_ec2_keys": has_ec2_keys,
         "shows_ec2": has_ec2_keys or initial.get("mode") == "ec2",

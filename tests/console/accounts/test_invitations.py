@@ -111,3 +111,8 @@ def test_each_way_of_inviting_says_that_jobs_need_a_unix_account(site):
     assert printed.getvalue().startswith("eve's jobs need a Unix account")
     assert "jobs need a Unix account" in site.post("user/add/", username="fay", role="user").text
     assert "Your jobs need a Unix account" in choose(printed.getvalue().split()[-1])[0].get("/account/").text
+
+
+def test_an_admin_who_sets_the_password_is_told_of_the_unix_account_too(site):
+    told = site.save("user/add/", username="fay", role="user", password1=PASSWORD, password2=PASSWORD)
+    assert told[0].startswith("fay's jobs need a Unix account")
