@@ -8,7 +8,7 @@ from django.db.models import Exists
 
 from console.jobs.filters import JobFilter
 from scheduler.jobs import counts
-from scheduler.models import Job, Submission, User
+from scheduler.models import Job, State, Submission, User
 
 SCOPES = {"": "All", "queue": "Queue", "history": "History"}
 STATES = ("idle", "running", "suspended", "held", "completed", "failed", "removed", "unknown")
@@ -22,8 +22,10 @@ def states_present(job_filter: JobFilter) -> Collection[str]:
     queued = counts.summed(Submission.objects.unfinished().in_pool(job_filter.pool))
     jobs = counts.without_controllers(Job.objects.in_pool(job_filter.pool))
     tests = {
-        word: Exists(counts.with_word(jobs.filter(state__in=counts.STATES_OF[word]), word))
-        for word in counts.FINISHED_WORDS
+        "completed": Exists(counts.with_word(jobs.filter(state=State.COMPLETED), "completed")),
+        "failed": Exists(counts.with_word(jobs, "failed")),  # with a state, SQLite would not use their index
+        "removed": Exists(jobs.filter(state=State.REMOVED)),
+        "unknown": Exists(jobs.filter(state=State.UNKNOWN)),
     }
     finished = User.objects.filter(id=job_filter.user.id).values(**tests).get()  # any one row would do
     return [word for word in STATES if queued[word] or finished.get(word)]
