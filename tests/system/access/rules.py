@@ -260,7 +260,7 @@ _ADMINS_MODELS = """
     drain agentrequest event histogram inlinedescription job keptoutputs keyring launch machine machinetag
     negotiationcycle node notification poolowner poolstate remotecall remotecluster remoteslot remoteusage
     reservation run sample schedd serverprocess setting autocluster siterule slot submission submittemplate
-    submitter token upload usageperiod user userpriority watch webhook clockstep hostclock
+    submitter token upload usageperiod user userpriority watch webhook clockstep hostclock bulkaction
 """
 for model in _ADMINS_MODELS.split():  # the routes that Django gives each
     for view in ("changelist", "add", "change", "delete", "history"):
