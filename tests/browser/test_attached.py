@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from benchmarks.pools import until
 from benchmarks.pools.attached_site import CONSOLE, OWNER, running_site
-from tests.browser.steps import click, confirm, visit, without_reloading
+from tests.browser.steps import SUBMISSION, click, confirm, visit, without_reloading
 from tests.support.commands import (
     HELD,
     REMOVED,
@@ -18,6 +18,7 @@ from tests.support.commands import (
     populate,
     reaches,
     read,
+    script,
 )
 
 pytestmark = pytest.mark.once("it is about the pages; tests/system/attached repeats the queries")
@@ -117,10 +118,47 @@ def follow_a_dag(page, pool, site):
     expect(page.locator("#total-completed")).to_have_text(re.compile(f"{NODES} completed"))
 
 
+def give_a_token_of_her_own(admin, ada, site):
+    ada.goto("/submit/")
+    expect(ada.get_by_label("Command")).to_be_visible()
+    expect(ada.get_by_label("Run on")).to_have_count(0)
+    admin.goto("/admin/scheduler/poolowner/")
+    admin.locator("#result_list a", has_text=OWNER).first.click()
+    admin.locator("[name=token]").fill(site.token(OWNER))
+    click(admin, "Save")
+    expect(admin.get_by_text("was changed successfully")).to_be_visible()
+
+
+def run_an_uploaded_script_there(page, site, work):
+    page.goto("/submit/")
+    page.get_by_label("Add files").set_input_files(script(work / "far.sh", 'echo "$1" > made.txt'))
+    page.get_by_label("Name", exact=True).fill("far")
+    page.get_by_label("Command").fill("./far.sh 'from afar'")
+    page.get_by_label("Run on").select_option(label="HTCondor: campus")
+    expect(page.locator("#preview")).to_contain_text(f"will run at condor {site.schedd}")
+    click(page, "Submit")
+    page.wait_for_url(SUBMISSION)
+    expect(page.locator("#total-completed")).to_have_text("1 completed", timeout=120_000)
+    page.locator("#jobs tbody th a").click()
+    with page.expect_download() as download:
+        page.get_by_role("link", name="made.txt").click()
+    assert download.value.path().read_text() == "from afar\n"
+    assert until(
+        lambda: site.rows("condor_history", "-constraint", 'JobBatchName == "far"', "-af", "Owner")
+    ) == [OWNER]
+    page.get_by_role("link", name="Submit again").click()
+    expect(page.get_by_label("Run on")).to_have_value("campus")
+
+
 @pytest.mark.config("NUM_CPUS = 1")
-def test_a_mapped_user_controls_a_job_and_a_dags_totals_only_accumulate(pool, site, open_as, accessible):
+def test_a_mapped_user_controls_a_job_and_a_dags_totals_only_accumulate(
+    pool, site, work, open_as, accessible
+):
     """One test, since two pools and a browser take long to start."""
     ada = open_as("ada")
-    attach_and_map(open_as(""), site, "ada")
+    admin = open_as("")
+    attach_and_map(admin, site, "ada")
     hold_release_and_remove(ada, site, accessible)
     follow_a_dag(ada, pool, site)
+    give_a_token_of_her_own(admin, ada, site)
+    run_an_uploaded_script_there(ada, site, work)
