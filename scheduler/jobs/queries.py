@@ -244,8 +244,8 @@ def _count_from_totals(jobs: JobQuerySet, owner: User | None) -> Counter[int]:
         counts = Counter({state.value: count or 0 for state, count in zip(states, sums, strict=True)})
         if controllers:
             counts += _count_by_state(only_controllers(jobs, unfinished).exclude(state__in=FINISHED))
-        if counts[State.IDLE]:
-            in_slots = jobs.filter(id__in=Job.objects.filter(WAITS_IN_SLOT).values("id")).count()
-            counts[State.IDLE] -= in_slots
-            counts[State.RUNNING] += in_slots
-        return counts + _count_by_state(jobs.lingering())
+        in_slots = Job.objects.filter(WAITS_IN_SLOT).values("id")
+        lingering = Job.objects.lingering().values("id")
+        apart = _count_by_state(jobs.filter(id__in=in_slots.union(lingering)))
+        counts[State.IDLE] -= apart[State.RUNNING]
+        return counts + apart
