@@ -66,6 +66,10 @@ def test_a_dag_that_lacks_files_is_repaired_and_a_refused_edit_is_not_kept(page,
     expect(page.locator("#places")).to_contain_text("Adds tides/model")
     confirm(page, "Retry")
     expect(page.locator("#node-counts")).to_contain_text("1 done")
+    stored = page.request.get(
+        re.sub(r"/submissions/(\d+)/.*", r"/api/v1/submissions/\1/dag/files/tides/model", page.url)
+    )
+    assert stored.body() == bytes(200_000)
 
     first = page.url
     page.get_by_role("link", name=re.compile("^Controller")).click()

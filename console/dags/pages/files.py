@@ -32,8 +32,6 @@ _SOURCES = (".dag", ".sub", ".sh", ".py")
 class Row(NamedTuple):
     name: str
     size: int
-    is_opened: bool
-    """The form has its editor, which a new list must keep."""
 
     @property
     def key(self) -> str:
@@ -73,7 +71,7 @@ def _list_context(repair: Repair, search: str = "", opened: Collection[str] = ()
         name for name in names if name in sizes and name.isprintable() and search.lower() in name.lower()
     ]
     shown = {*matches[:FILES_LISTED], *opened}.intersection(sizes)
-    rows = [Row(name, sizes[name], name in opened) for name in names if name in shown]
+    rows = [Row(name, sizes[name]) for name in names if name in shown]
     return {"rows": rows, "matches": len(matches), "more": len(set(matches) - shown)}
 
 
