@@ -1,5 +1,7 @@
 """Every page, in a browser. This is not marked `once`, so that the full stack serves and pushes each too."""
 
+from urllib.parse import urlsplit
+
 import pytest
 from django.urls import get_resolver, resolve
 from playwright.sync_api import expect
@@ -16,6 +18,7 @@ queue"""
 # What comes to be on each live page when job 1.0 starts
 PUSHED = {
     "/": "#now-running .figure:text-is('1')",
+    "/attention/?kind=held": "main .empty",
     "/submissions/": "#submission-1 .badge.running",
     "/submissions/1/": "#jobs .badge.running",
     "/jobs/": "#jobs .badge.running",
@@ -31,6 +34,8 @@ PUSHED = {
     "/status/": "#table-of-tasks tr:has-text('negotiate') td:nth-of-type(2):not(:text-is('{cycles}'))",
 }
 NOT_LIVE = ["/account/", "/search/?q=ice", "/sharing/usage/", "/submit/dag/", "/api/v1/docs", "/admin/"]
+OVERFLOWING_TABLES = """() => [...document.querySelectorAll(".scroll:has(> table)")]
+    .filter((box) => box.scrollWidth > box.clientWidth).map((box) => box.innerText)"""
 
 
 def live_views(patterns):
@@ -42,17 +47,18 @@ def live_views(patterns):
 
 
 def test_every_live_page_is_listed():
-    listed = {resolve(address.format(machine="node1")).func for address in PUSHED}
+    listed = {resolve(urlsplit(address).path.format(machine="node1")).func for address in PUSHED}
     assert listed == set(live_views(get_resolver().url_patterns))
 
 
 @pytest.mark.config(SITE)
-def test_every_page_opens_and_each_live_one_follows_a_job(pool, page, queue):
+def test_every_page_opens_and_each_live_one_follows_a_job_and_fits_a_phone(pool, page, queue):
     queue(f"request_cpus = 2\n{HELD}")
     (machine,) = pool.rows("condor_status", "-af", "Machine")
     awaited = []
     for address, selector in PUSHED.items():
         tab = page.context.new_page()
+        tab.set_viewport_size({"width": 390, "height": 800})
         visit(tab, address.format(machine=machine))
         if address == "/status/":
             cycles = tab.locator("#table-of-tasks tr", has_text="negotiate").locator("td").nth(1)
@@ -64,6 +70,7 @@ def test_every_page_opens_and_each_live_one_follows_a_job(pool, page, queue):
     pool.run("condor_release", "1.0")
     for element in awaited:
         expect(element).to_be_attached(timeout=90_000)
+        assert element.page.evaluate(OVERFLOWING_TABLES) == [], element.page.url
         element.page.close()
 
     for address in NOT_LIVE:
