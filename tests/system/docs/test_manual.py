@@ -10,9 +10,9 @@ from benchmarks.pools import running, until
 from benchmarks.pools.pool import clean_environment
 from benchmarks.pools.process import Process
 from scheduler.models import ConcurrencyLimit
-from tests.scheduler.notifications.conftest import Receiver
 from tests.support.commands import populate
 from tests.support.manual import all_blocks, blocks, follow
+from tests.support.receivers import running_receiver
 
 pytestmark = [
     pytest.mark.long,
@@ -128,7 +128,7 @@ def test_the_agent_of_machines_joins(new_pool):
 
 def test_the_check_in_notifications_passes_a_real_call_and_no_altered_or_old_one(new_pool, clock):
     pool, is_genuine = new_pool, defined_by("docs/reference/notifications.md")["is_genuine"]
-    with Receiver() as receiver:
+    with running_receiver() as receiver:
         pool.manage("configure", f"WEBHOOK_ALLOWED_HOSTS = {receiver.host}")
         secret = pool.api("PUT", "/account/webhook", {"url": receiver.url})[1]["secret"]
         pool.api("POST", "/account/webhook/test")
