@@ -132,8 +132,7 @@ def test_the_check_in_notifications_passes_a_real_call_and_no_altered_or_old_one
         pool.manage("configure", f"WEBHOOK_ALLOWED_HOSTS = {receiver.host}")
         secret = pool.api("PUT", "/account/webhook", {"url": receiver.url})[1]["secret"]
         pool.api("POST", "/account/webhook/test")
-        receiver.timeout = 60
-        receiver.handle_request()
+        until(lambda: receiver.calls)
         pool.api("DELETE", "/account/webhook")
     ((_, headers, body),) = receiver.calls
     assert is_genuine(secret, headers, body)
