@@ -50,7 +50,8 @@ def held_after_failing(submission: Submission) -> JobQuerySet:
     """The submission's jobs that are held because a run failed. They are found by the index of holds."""
     if not submission.held:
         return Job.objects.none()
-    return Job.objects.filter(_HELD_AFTER_FAILING, Exact(unindexed("submission"), submission.id))
+    of_owner = Exact(unindexed("owner"), submission.owner_id)  # it is in that index, so saves reading rows
+    return Job.objects.filter(_HELD_AFTER_FAILING, of_owner, Exact(unindexed("submission"), submission.id))
 
 
 def is_held_after_failing(job: Job) -> bool:
