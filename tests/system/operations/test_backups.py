@@ -35,11 +35,18 @@ def leave_a_file_in_the_spool(pool):
     return cluster
 
 
+def save_a_template_with_a_file(pool):
+    upload = pool.api("POST", "/uploads")[1]["id"]
+    pool.api("PUT", f"/uploads/{upload}/files/seed", 42)
+    return pool.api("POST", "/templates", {"name": "daily", "fields": {}, "upload": upload})[1]["id"]
+
+
 def test_a_running_pool_moves_to_the_full_stack_and_back(kind, blank_home):
     with ExitStack() as closing:
         pool = closing.enter_context(running(kind, like=blank_home))
         top, work = pool.home.parent, pool.scratch()
         made = leave_a_file_in_the_spool(pool)
+        template = save_a_template_with_a_file(pool)
         (next(pool.home.glob("data/spool/outputs/*/*/files")) / ODD_NAME).write_bytes(b"\0\xff")
         held = pool.submit(f'{HELD_JOB}+Note = "naïve \\"q\\"\t\\\\ x"\nqueue 3', work)
         going = submit(pool, work, "echo >> starts; sleep 600")
@@ -64,6 +71,7 @@ def test_a_running_pool_moves_to_the_full_stack_and_back(kind, blank_home):
             assert pool.rows("condor_q", held, "-af", *STORY) == story[1:]
             assert spool_of(pool.home).items() >= spooled.items()
             assert pool.api("GET", f"/jobs/{made}.0/files")[0] == 200
+            assert pool.api("GET", f"/templates/{template}")[1]["files"] == {"seed": 2}
             new = submit(pool, work, "true")
             assert archived(pool, f"{new}.0", "ExitCode") == ["0"]
             assert new > going + moves * 10_000
