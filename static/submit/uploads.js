@@ -92,6 +92,7 @@
       notify("input");
     }
 
+    // A task with no bytes counts as one, so that it too moves the bar
     const bytesOf = (tasks) => tasks.reduce((sum, { file }) => sum + (file?.size ?? 0) + 1, 0);
 
     function nextBatch() {
@@ -237,19 +238,23 @@
       form.addEventListener(type, (event) => {
         if (!event.dataTransfer.types.includes("Files")) return;
         event.preventDefault();
-        if (!isInUse()) return void (event.dataTransfer.dropEffect = "none");
+        if (!isInUse()) {
+          event.dataTransfer.dropEffect = "none";
+          return;
+        }
         zone.classList.toggle("over", type === "dragover");
         if (type === "drop") add(event.dataTransfer.files);
       });
     }
 
     zone.addEventListener("click", ({ target }) => {
-      const { dataset, id } = target.closest("button") ?? {};
-      if (dataset?.remove) remove(dataset.remove);
-      if (dataset?.drop) drop([dataset.drop]);
-      if (id === "drop-failed") drop([...failed.keys()]);
-      if (id === "retry-failed") retry();
-      if (id !== "cancel-sending") return;
+      const { remove: toRemove, drop: toDrop } = target.closest("button")?.dataset ?? {};
+      if (toRemove) remove(toRemove);
+      if (toDrop) drop([toDrop]);
+    });
+    find("#retry-failed").addEventListener("click", retry);
+    find("#drop-failed").addEventListener("click", () => drop([...failed.keys()]));
+    find("#cancel-sending").addEventListener("click", () => {
       if (waiting.includes(copy)) copyFrom.value = "";
       finish();
     });
@@ -266,7 +271,9 @@
     });
 
     form.addEventListener("input", showBlock);
-    form.addEventListener("htmx:confirm", (event) => event.detail.elt === form && isBlocked() && event.preventDefault());
+    form.addEventListener("htmx:confirm", (event) => {
+      if (event.detail.elt === form && isBlocked()) event.preventDefault();
+    });
     form.addEventListener("reset", () => {
       upload.value = copyFrom.value = "";
       failed.clear();
