@@ -90,19 +90,15 @@ def with_platform(upload: Upload | None, description: Description, folder: str =
 def add(upload: Upload, name: str, stream: Readable, size: int, executable: bool = False) -> None:
     """Store a file, replacing any of that name. It is on disk on return, and an error changes nothing."""
     require_open(upload)
-    _put(upload, name, stream, size, executable)
+    bundles.check_name(name)
+    entry = Entry(Kind.FILE, os.fsencode(name), size, 0o755 if executable else 0o644)
+    _store(upload, [(entry, bundles.exactly(stream, size))])
 
 
 def add_bundle(upload: Upload, bundle: Readable) -> None:
     """As `add`, for all the files of a bundle or none, with one commit."""
     require_open(upload)
     _store(upload, bundles.decode(bundle))
-
-
-def _put(upload: Upload, name: str, stream: Readable, size: int, executable: bool) -> None:
-    bundles.check_name(name)
-    entry = Entry(Kind.FILE, os.fsencode(name), size, 0o755 if executable else 0o644)
-    _store(upload, [(entry, bundles.exactly(stream, size))])
 
 
 def remove(upload: Upload, name: str) -> None:
