@@ -118,12 +118,11 @@ class ScheddPoll:
 
     def _read_ads(self, name: str, is_routine: bool, **arguments: object) -> list[str]:
         """A routine read is small, so a schedd that is long over it has probably hung."""
-        texts: list[str]
         if is_routine:
             texts = probes.quick_call(self._schedd, self._client, name, LONG_CALL_SECONDS, **arguments)
         else:
             texts = self._client.call(name, LONG_CALL_SECONDS, schedd=self._schedd.name, **arguments)
-        return texts
+        return list(texts)
 
     def _query(self, constraint: str, limit: int = -1, is_routine: bool = False) -> list[str]:
         return self._read_ads(
