@@ -1,4 +1,4 @@
-"""Whose the idle jobs are. It has every one, and not only those that a negotiation cycle would see."""
+"""The idle jobs of each submitter, including those that no negotiation cycle sees yet."""
 
 from __future__ import annotations
 
@@ -28,7 +28,10 @@ class Backlog(NamedTuple):
 
 
 def of_own_pool(groups: GroupNames) -> list[Backlog]:
-    """Jobs go by their auto-cluster. Those that have none, as deferred and throttled jobs, by a cluster."""
+    """A job's auto-cluster says whose it is and what it asks for.
+
+    Deferred, throttled and prefetched jobs have none, so their submission's latest cluster stands for them.
+    """
     with db.one_moment():
         rest = _idle_by_submission(None)
         if not rest:
@@ -45,9 +48,8 @@ def of_own_pool(groups: GroupNames) -> list[Backlog]:
     found = []
     for row in AutoCluster.objects.filter(id__in=db.listed(by_auto_cluster)).select_related("owner"):
         cores = 0 if row.local_to_id else _cores(row.ad)
-        found.append(
-            Backlog(charged_for(row.asked, row.owner, groups), by_auto_cluster[row.id], cores, row.id)
-        )
+        submitter = charged_for(row.asked, row.owner, groups)
+        found.append(Backlog(submitter, by_auto_cluster[row.id], cores, row.id))
     for cluster in _latest_clusters(+rest):
         submitter = charged_for(asked_by(cluster.lowered_ad), cluster.owner, groups)
         cores = _cores(cluster.lowered_ad) if cluster.universe == Universe.VANILLA else 0

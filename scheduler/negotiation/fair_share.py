@@ -90,9 +90,8 @@ def _backlog_by_group(state: CycleState) -> tuple[dict[str, float], Counter[str]
     weights = {key: idle.weight for key, idle in state.idle_jobs.items() if idle.candidates}
     waiting = dict.fromkeys(tree.groups, 0.0)
     idle_jobs = Counter[str]()
-    for submitter, jobs, cores, auto_cluster_id in backlog.of_own_pool(
-        GroupNames(tree.groups.keys() - {ROOT})
-    ):
+    listed = GroupNames(tree.groups.keys() - {ROOT})
+    for submitter, jobs, cores, auto_cluster_id in backlog.of_own_pool(listed):
         for name in tree.path.get(submitter.group, [ROOT]):
             waiting[name] += jobs * weights.get(auto_cluster_id or 0, cores)
             idle_jobs[name] += jobs

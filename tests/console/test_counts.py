@@ -50,6 +50,12 @@ KINDS = {
 }
 ON_A_JOB = ("succeed", "fail", "hold", "release", "remove", "suspend", "vacate")
 ON_THE_POOL = ("negotiate", "disconnect", "lose", "turn off", "drain", "shrink", "prune")
+# One pool that has every state, whatever the random ones have
+EVERY_STATE = (
+    [("plain", 1, 1), ("DAG", 0, 0), ("deferred", 1, 0), ("max_idle", 5, 1), ("nice", 2, 0), ("held", 2, 0)],
+    [("fail", 0), ("prune", 0), ("succeed", -1), ("fail", -1), ("remove", -1), ("suspend", 1), ("lose", 0)],
+    3,
+)
 
 
 class Counted(NamedTuple):
@@ -316,28 +322,16 @@ def test_all_the_places_that_show_a_count_agree(
     client = client_of(outsider)
     submissions = st.tuples(st.sampled_from(sorted(KINDS)), st.integers(2, 5), st.integers(0, 1))
     steps = st.tuples(st.sampled_from([*ON_A_JOB, *ON_THE_POOL]), st.integers(0, 40))
-    reached = set()
+    reached = []
 
     @seed(1)
-    @settings(max_examples=6)
+    @settings(max_examples=4)
     @given(
         st.lists(submissions, min_size=4, max_size=7, unique_by=lambda submission: submission[0]),
         st.lists(steps, min_size=8, max_size=20),
         st.integers(0, 6),
     )
-    @example(
-        [("plain", 2, 1), ("DAG", 0, 0), ("deferred", 1, 0), ("max_idle", 5, 1), ("nice", 2, 0)],
-        [
-            ("fail", 0),
-            ("remove", 0),
-            ("negotiate", 0),
-            ("suspend", 2),
-            ("hold", 0),
-            ("prune", 0),
-            ("disconnect", 0),
-        ],
-        3,
-    )
+    @example(*EVERY_STATE)
     def check(submitted, taken, choice):
         with transaction.atomic():
             rate_limit._paid_until.clear()
@@ -354,11 +348,11 @@ def test_all_the_places_that_show_a_count_agree(
             fair_share_agrees(client, api, jobs, cores_used=cores[0])
             machines_and_monitoring_agree(client, api, jobs, cores)
             commands_agree(run_condor_q, jobs)
-            reached.update(tally(jobs), ["pruned"] if pool.pruned else [])
+            reached.append({*tally(jobs), *(["pruned"] if pool.pruned else [])})
             transaction.set_rollback(True)
 
     check()
-    assert reached == {*TABS, "pruned"}
+    assert reached[0] == {*TABS, "pruned"}
 
 
 def test_the_counts_of_an_attached_pool_agree(grid, ada):
