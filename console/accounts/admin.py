@@ -14,7 +14,7 @@ from django.shortcuts import get_object_or_404
 from django.urls import reverse
 from django.utils.html import format_html
 
-from caraway.errors import BadInput, Conflict
+from caraway.errors import Conflict
 from console.accounts.forms import SavesOnlyPassword
 from console.accounts.password_links import password_link
 from console.common.admin.base import EditingAdmin, OwnsRecords, readable
@@ -50,14 +50,6 @@ class NewUserForm(RoleForm, UserCreationForm[User]):
             widget: Any = self.fields[name].widget
             widget.render_value = True
         first.help_text = "Leave it empty to get a link to send, with which they choose their own."
-
-    def clean(self) -> dict[str, Any] | None:
-        if name := self.cleaned_data.get("username"):
-            try:
-                users.check_name(name, self.cleaned_data.get("proxy_name", ""))
-            except BadInput as error:
-                self.add_error("username", str(error))
-        return super().clean()
 
     def save(self, commit: bool = True) -> User:
         # Django stores None as a password that nothing matches

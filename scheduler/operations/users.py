@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any, Literal
 
 from django.core.exceptions import ValidationError
@@ -22,19 +21,8 @@ def find(name: str) -> User:
     raise NotFound(f"There is no user named {name[:150]}.")
 
 
-def check_name(name: str, proxy_name: str) -> None:
-    """Refuse a new user's name that the commands could not be given, unless the site's proxy dictates it."""
-    is_id_or_flag = re.fullmatch(r"[0-9.+-]+|-.*", name)
-    if is_id_or_flag and name != proxy_name:
-        raise BadInput(
-            f"Commands such as condor_rm would take {name[:150]} for a job id or a flag. "
-            "Start the name with a letter."
-        )
-
-
 def enrol(name: str, role: Role = "user", **fields: Any) -> User:
     """Make an account with no password yet. The caller has checked who asks."""
-    check_name(name, fields.get("proxy_name", ""))
     user = User(username=name)
     user.set_unusable_password()
     with db.writing():

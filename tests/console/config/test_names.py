@@ -5,7 +5,6 @@ import pytest
 from caraway.errors import BadInput
 from scheduler.config.export import all_knobs, as_text
 from scheduler.models import Job, Setting, State, User
-from scheduler.operations import users
 from scheduler.operations.config.imports import import_text
 from tests.support.fake_pool import SLEEPER
 
@@ -44,14 +43,11 @@ def test_such_a_resource_that_is_already_stored_blocks_nothing_and_can_be_rename
     assert grid.join().machine.slots.get().ad["my_fpga"] == "2"
 
 
-@pytest.mark.parametrize("name", ["1234", "5.0", "-all", ".."])
-def test_a_new_user_cannot_be_named_like_a_job_or_a_flag(site, api_as, admin, name):
-    assert "for a job id or a flag" in site.post("user/add/", username=name, role="user").text
-    assert "for a job id or a flag" in api_as(admin).refused(400, "POST", "/users", {"username": name})
-    assert not User.objects.filter(username=name)
-
-
-def test_a_number_from_the_proxy_is_a_name_all_the_same_and_its_account_can_be_edited(site):
-    user = users.enrol("1234", proxy_name="1234")
-    site.save(f"user/{user.id}/change/", role="operator", is_active="on")
-    assert User.objects.get(username="1234").role == "operator"
+def test_a_user_may_be_named_by_a_student_number(site, grid, api_as):
+    site.post("user/add/", username="1234", role="user")
+    api = api_as(grid.admin)
+    api.ok("POST", "/users", {"username": "5678"})
+    for name in ("1234", "5678"):
+        grid.submit(by=User.objects.get(username=name))
+    api.ok("POST", "/jobs/actions/hold", {"owners": ["1234"]})
+    assert [job.owner.username for job in Job.objects.filter(state=State.HELD)] == ["1234"]
