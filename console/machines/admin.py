@@ -18,7 +18,7 @@ from console.common.admin.config_forms import ConfigurationAdmin, ConfigurationF
 from console.common.admin.site import admin_of, site
 from console.machines.invitations import join_command
 from scheduler import signals
-from scheduler.execution import slot_layout
+from scheduler.execution import registration, slot_layout
 from scheduler.models import Machine, MachineTag, Slot, Token
 from scheduler.operations.config.changes import configuration_change
 
@@ -43,12 +43,19 @@ class MachineForm(ConfigurationForm):
 
     def clean_name(self) -> str:
         name: str = self.cleaned_data["name"]
-        if Machine.objects.filter(name__iexact=name).exists():
+        if Machine.objects.exclude_removed().filter(name__iexact=name).exists():
             raise forms.ValidationError(f"There is already a machine named {name}.")
         return name
 
+    def validate_unique(self) -> None:
+        """Leave it to `clean_name`, since a removed machine's name may be taken."""
+
     def write(self, row: Machine) -> None:
-        row.save(update_fields=_ADMIN_SET_FIELDS if row.pk else None)  # its agent sets the others
+        if row.pk:
+            row.save(update_fields=_ADMIN_SET_FIELDS)  # its agent sets the others
+        else:
+            registration.replace_namesake(row)
+            row.save()
         row.tags.set(self.cleaned_data["tags"])
         slot_layout.apply_layout(row)
         signals.announce(signals.MACHINES)

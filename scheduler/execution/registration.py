@@ -48,8 +48,7 @@ def enrol(name: str, **fields: Any) -> tuple[Machine, str]:
     """Add a machine, and return it with the secret with which its agent joins."""
     machine = Machine(name=name, **fields)
     with db.writing():
-        if namesake := Machine.objects.filter(name__iexact=name).first():
-            _replace(namesake, machine)
+        replace_namesake(machine)
         try:
             machine.clean_fields(exclude=[it.name for it in Machine._meta.fields if not it.editable])
         except ValidationError:
@@ -62,8 +61,11 @@ def enrol(name: str, **fields: Any) -> tuple[Machine, str]:
     return machine, secret
 
 
-def _replace(old: Machine, new: Machine) -> None:
+def replace_namesake(new: Machine) -> None:
     """Have a new machine take the row of a removed one with its name, which the history refers to."""
+    old = Machine.objects.filter(name__iexact=new.name).first()
+    if old is None:
+        return
     if old.removed_at is None:
         raise Conflict(f"There is already a machine named {new.name}.")
     if old.runs.unended().exists():

@@ -87,6 +87,17 @@ def test_a_new_machine_may_take_its_name_and_then_its_token_is_revoked(grid, sil
     assert isinstance(machines_of([silent.secret])[0], Revoked)
 
 
+def test_the_admin_site_gives_its_name_to_a_new_machine_once_its_leases_end(grid, silent, remove, site):
+    remove("big")
+    assert "may still be running" in site.post("machine/add/", name="big").text
+    assert machines_of([silent.secret]) == [Machine.objects.get(name="big").id]
+    end_leases()
+    secret = site.post("machine/add/", name="big", file_system_domain="lab").context["secret"]
+    new = Machine.objects.exclude_removed().get(name="big", file_system_domain="lab")
+    assert (machines_of([secret]), new.runs.count()) == ([new.id], 2)
+    assert isinstance(machines_of([silent.secret])[0], Revoked)
+
+
 def test_a_connected_machine_is_not_removed(grid, remove):
     grid.join()
     assert remove("node1").status_code == 409
