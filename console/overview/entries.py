@@ -22,6 +22,9 @@ class Entry:
     action: str = ""
     action_url: str = ""
     """The address of the dialog that the action opens."""
+    link: str = ""
+    link_url: str = ""
+    """The page of another way out, which is offered beside the action."""
     dismiss_url: str = ""
     kind: str = ""
     more: int = 0

@@ -17,9 +17,10 @@ from console.jobs.hold_causes import HoldCause
 from console.overview.entries import Entry, Window
 from console.remote.addresses import query_for
 from scheduler.jobs import reasons
-from scheduler.models import Job, User
+from scheduler.models import Dag, Job, User
 from scheduler.models.jobs import JobQuerySet
 from scheduler.remote.sources import Source
+from scheduler.submit import reruns
 
 MOST_SPLIT = 10_000  # of one owner's jobs. No index has who held a job, so each of them must be read
 
@@ -43,10 +44,16 @@ def held_jobs(user: User, source: Source, window: Window) -> Iterator[Entry]:
     groups = _split_by_holder(held, [group for group in groups if group.code != HoldCode.SpoolingInput])
     shown = window.cut(sorted(groups, key=lambda group: (-group.count, -group.latest)))
     newest = Job.objects.published().filter(id__in=[group.latest for group in shown])
-    examples = {key: rest for key, *rest in newest.values_list("id", "owner__username", "hold_reason")}
+    examples = {job.id: job for job in newest.select_related("owner")}
+    rerunnable = reruns.rerunnable_holds(examples.values())
+    dags = Dag.objects.filter(submission__in=[examples[key].submission_id for key in rerunnable])
+    with_dags = set(dags.values_list("submission", flat=True))
     for group in shown:
-        if group.latest in examples:
-            yield _entry(user, source, group, *examples[group.latest])
+        if job := examples.get(group.latest):
+            entry = _entry(user, source, group, job.owner.username, job.hold_reason)
+            if job.id in rerunnable:
+                entry = _with_rerun(entry, group, job, in_dag=job.submission_id in with_dags)
+            yield entry
 
 
 def _split_by_holder(held: JobQuerySet, groups: list[_Group]) -> list[_Group]:
@@ -90,3 +97,12 @@ def _entry(user: User, source: Source, group: _Group, owner: str, reason: str) -
     else:
         action, name = "Release", "release"
     return replace(entry, action=action, action_url=reverse("act-on-jobs", args=[name], query=query))
+
+
+def _with_rerun(entry: Entry, group: _Group, job: Job, in_dag: bool) -> Entry:
+    """A rerun is of one submission, the newest job's, which is named if the line may have others."""
+    which = f" in #{job.submission_id}" if group.count > 1 else ""
+    if in_dag:
+        return replace(entry, link=f"Retry{which}", link_url=reverse("submission", args=[job.submission_id]))
+    url = reverse("submit", query={"from": job.label, "failed": ""})
+    return replace(entry, link=f"Rerun failed{which}", link_url=url)

@@ -6,6 +6,7 @@ A job that is held after failing is removed as its rerun is queued, so that it c
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Iterable
 
 from django.db.models import Q
 from django.db.models.functions import Greatest
@@ -54,9 +55,11 @@ def held_after_failing(submission: Submission) -> JobQuerySet:
     return Job.objects.filter(_HELD_AFTER_FAILING, of_owner, Exact(unindexed("submission"), submission.id))
 
 
-def is_held_after_failing(job: Job) -> bool:
-    is_candidate = job.hold_code in _FAILURES + _POLICIES and not job.is_mirrored
-    return is_candidate and Job.objects.filter(_HELD_AFTER_FAILING, id=job.id).exists()
+def rerunnable_holds(jobs: Iterable[Job]) -> set[int]:
+    """The keys of those that are held after failing, and that a rerun or a DAG's retry would take."""
+    keys = [job.id for job in jobs if job.hold_code in _FAILURES + _POLICIES and not job.is_mirrored]
+    held = Job.objects.filter(_HELD_AFTER_FAILING, id__in=keys).exclude(cluster__universe=Universe.GRID)
+    return set(held.values_list("id", flat=True))
 
 
 def failed_jobs(submission: Submission) -> list[Job]:

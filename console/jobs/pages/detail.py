@@ -127,7 +127,7 @@ def job(request: PageRequest, label: str) -> Context:
         "limits": (ad.text("ConcurrencyLimits") or "").replace(",", ", "),
         "cause": descriptions.hold_cause(found.hold_code or 0, found.hold_subcode or 0),
         "out_of_memory": descriptions.out_of_memory(found.hold_code, found.hold_subcode),
-        "held_after_failing": reruns.is_held_after_failing(found) and found.cluster.universe != Universe.GRID,
+        "held_after_failing": found.id in reruns.rerunnable_holds([found]),
         "node": ad.text("DAGNodeName"),
         "streams": _STREAMS.items(),
         **_held_alike(found, heading["pool"]),

@@ -2,6 +2,8 @@
 
 import pytest
 
+from caraway import protocol
+from caraway.protocol.hold_codes import HoldCode
 from console.overview import attention
 from scheduler.models import Job, Machine, State
 from tests.support.queue import submit
@@ -48,6 +50,19 @@ def test_a_group_too_large_to_divide_still_spares_the_holds_of_others(holds, ada
     before = held()
     ada.post(attention.entries(owner)[0].action_url)
     assert before - held() == {"1.3", "1.4"}
+
+
+def test_only_jobs_that_are_held_after_failing_are_offered_a_rerun(grid, ada, owner):
+    grid.join()
+    submit(grid, 1, "hold = true")
+    submit(grid, 2)
+    grid.negotiate()
+    failure = protocol.Failure(reason="no output", code=HoldCode.TransferOutputError, subcode=2)
+    for label in ("2.0", "2.1"):
+        grid.finish(label, ending=protocol.Ending.FAILED, failure=failure, duration=60)
+    failed, on_hold = attention.entries(owner)
+    assert (failed.link, failed.action, on_hold.link) == ("Rerun failed in #2", "Release", "")
+    assert "This would run the 2 jobs that failed" in ada.get(failed.link_url).text
 
 
 def test_a_newcomer_whose_jobs_no_machine_takes_is_told_before_they_submit(grid, outsider):
