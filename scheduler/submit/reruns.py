@@ -51,7 +51,7 @@ def held_after_failing(submission: Submission) -> JobQuerySet:
     """The submission's jobs that are held because a run failed. They are found by the index of holds."""
     if not submission.held:
         return Job.objects.none()
-    of_owner = Exact(unindexed("owner"), submission.owner_id)  # it is in that index, so saves reading rows
+    of_owner: Exact[int] = Exact(unindexed("owner"), submission.owner_id)  # in that index, so saves reads
     return Job.objects.filter(_HELD_AFTER_FAILING, of_owner, Exact(unindexed("submission"), submission.id))
 
 
