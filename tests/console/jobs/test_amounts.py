@@ -19,6 +19,24 @@ ACCEPTED = [
     ("JobPrio", "-5", -5, "-5"),
     ("Offset", "-5", -5, "-5"),
 ]
+AS_IN_HTCONDOR = [
+    ("RequestMemory", "0"),
+    ("RequestMemory", "1e3"),
+    ("AllowedJobDuration", "UNDEFINED"),
+    ("RequestMemory", "ifThenElse(MemoryUsage =!= undefined, MemoryUsage * 2, 100)"),
+    ("RequestMemory", "TARGET.Memory - 100"),
+    ("RequestMemory", "quantize(100, {128})"),
+    ("RequestDisk", "DiskUsage"),
+    ("RequestCpus", "0"),
+    ("RequestGPUs", "0"),
+    ("RequestGPUs", "Undefined"),
+    ("GPUsMinCapability", "7.5"),
+    ("DeferralTime", "time() + 60"),
+    ("DeferralTime", "CurrentTime + 60"),
+    ("MaxJobRetirementTime", "0"),
+    ("JobLeaseDuration", "0"),
+    ("JobPrio", "-2147483648"),
+]
 REFUSED = [
     ("RequestMemory", "-5", "cannot be negative"),
     ("RequestMemory", "-5GB", "cannot be negative"),
@@ -55,6 +73,12 @@ def test_a_value_is_shown_with_its_unit_and_stored_without(grid, ada, api, check
         assert "Changed 2 jobs." in ada.post(EDIT, {"name": name, "value": text, "total": 2}).text
         api.ok("POST", "/jobs/1.2/edit", {"attributes": {name: text}})
         assert [grid.value(label, name) for label in ("1.0", "1.1", "1.2")] == [stored] * 3
+
+
+def test_what_htcondor_could_run_is_taken(api, check):
+    for name, text in AS_IN_HTCONDOR:
+        assert "error-text" not in check(name, text), text
+        api.ok("POST", "/jobs/1.2/edit", {"attributes": {name: text}})
 
 
 def test_a_value_out_of_range_is_refused_as_it_is_typed_and_as_it_is_sent(grid, ada, api, check):
