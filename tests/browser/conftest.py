@@ -7,7 +7,7 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect, sync_playwright
 
-from tests.browser.steps import HIDDEN_UNTIL_READY
+from tests.browser.steps import HIDDEN_UNTIL_READY, UNHURRIED_HAND
 
 expect.set_options(timeout=30_000)
 
@@ -31,7 +31,7 @@ def sessions():
 def _window(browser, pool, **options):
     faults = []
     with browser.new_context(base_url=pool.url, **options) as context:
-        context.add_init_script(HIDDEN_UNTIL_READY)
+        context.add_init_script(HIDDEN_UNTIL_READY + UNHURRIED_HAND)
         context.on("weberror", lambda fault: faults.append(fault.error))
         context.on(
             "console", lambda line: "Content Security Policy" in line.text and faults.append(line.text)

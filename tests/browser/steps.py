@@ -19,6 +19,13 @@ document.adoptedStyleSheets = [veil];
 addEventListener("DOMContentLoaded", () => (document.adoptedStyleSheets = []));
 """
 
+# Its next click might also be taken for half of a double click. So the page sees events a second apart,
+# unless it has a `frozenTime`
+UNHURRIED_HAND = """
+let eventTime = 0;
+Object.defineProperty(Event.prototype, "timeStamp", {get: () => window.frozenTime ?? (eventTime += 1000)});
+"""
+
 
 def first_job(submission):
     return f"{submission['cluster']}.0"

@@ -67,10 +67,11 @@ def test_the_files_card_asks_again_while_its_machine_is_away(page, queue):
     label = first_job(queue("executable = /bin/true\nqueue"))
     address = f"/jobs/{label}/files/"
     away = render_to_string("jobs/_files.html", {"away": "It is away.", "request": {"path": address}})
-    spoil(page, address, "GET", lambda route: route.fulfill(body=away))
+    page.route(f"**{address}", lambda route: route.fulfill(body=away))
     page.clock.install()
     visit(page, f"/jobs/{label}/")
     expect(page.get_by_text("It is away.")).to_be_visible()
+    page.unroute_all(behavior="wait")
     page.clock.fast_forward(5000)
     expect(page.get_by_text("It left no files.")).to_be_visible()
 

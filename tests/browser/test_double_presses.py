@@ -7,11 +7,8 @@ from tests.browser.steps import STUCK, click, confirm, first_job, let_through, v
 
 pytestmark = pytest.mark.once("it is about the pages' scripts")
 
-# However long a test takes between two presses, the page sees them a moment apart, until it sets `later`
-QUICK_HAND = """
-window.later = 0;
-Object.defineProperty(Event.prototype, "timeStamp", {get: () => window.later});
-"""
+# However long a test takes between two presses, the page sees no time pass
+QUICK_HAND = "window.frozenTime = 0"
 
 
 @pytest.fixture
@@ -36,7 +33,7 @@ def click_again(page, count=2):
 
 
 @pytest.mark.parametrize("count", [2, 1], ids=["clicks", "taps that are not counted"])
-def test_a_double_click_on_hold_does_not_let_through(page, state, posts, count):
+def test_a_double_click_on_hold_does_not_release(page, state, posts, count):
     click(page, "Hold")
     expect(state).to_have_text("Held")
     click_again(page, count)
@@ -64,7 +61,7 @@ def test_a_double_enter_neither_releases_nor_confirms_and_a_later_one_works(page
     expect(reason).to_be_focused()
     assert posts == ["hold"]
 
-    page.evaluate("later += 1000")
+    page.evaluate("frozenTime += 1000")
     page.keyboard.press("Enter")
     expect(state).to_have_text("Removed")
     assert posts == ["hold", "remove"]
@@ -100,6 +97,6 @@ def test_a_form_that_the_browser_sends_goes_once_until_it_is_changed(page, posts
         click(page, "Save")
     click(page, "Save")
     page.locator("#id_name").fill("changed")
-    with page.expect_response(lambda answer: "changed" in answer.request.post_data):
+    with page.expect_response(lambda answer: "changed" in (answer.request.post_data or "")):
         click(page, "Save")
     assert posts == ["add", "add"]

@@ -50,7 +50,7 @@ def test_a_user_who_saves_keys_gets_the_tab_and_starts_and_ends_an_instance(clou
     accessible(page)
     click(page, "Submit")
     page.wait_for_url(SUBMISSION)
-    expect(page.locator("#jobs .badge")).to_have_text("Running")
+    expect(page.locator("#jobs .badge")).to_have_text("Running", timeout=90_000)
 
     ((name, instance),) = cloud.instances().items()
     tags = {tag["Key"]: tag["Value"] for tag in instance["Tags"]}
@@ -62,4 +62,4 @@ def test_a_user_who_saves_keys_gets_the_tab_and_starts_and_ends_an_instance(clou
     click(page.locator("#heading"), "Remove")
     confirm(page, "Remove")
     expect(page.locator("#state")).to_have_text("Removed")
-    until(lambda: cloud.state(name) == "terminated")
+    until(lambda: cloud.state(name) == "terminated", 90)

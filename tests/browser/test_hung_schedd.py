@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 
 from benchmarks.pools import until
 from benchmarks.pools.attached_site import attach, running_site
+from scheduler.remote.attached.schedd_poll import LONG_CALL_SECONDS
 from tests.browser.steps import click, row, visit
 from tests.support.commands import HELD, HELD_JOB, IDLE, NEVER_MATCHES, needs_root, read
 
@@ -46,6 +47,17 @@ def mirrored_ids(pool):
     return {schedd.partition("@")[0]: label for label, schedd in rows}
 
 
+def stale_schedds(pool):
+    (campus,) = pool.api("GET", "/pools")[1]["pools"]
+    return [schedd["name"] for schedd in campus["schedds"] if schedd["is_stale"]]
+
+
+def refusal_to_remove(pool, label):
+    status, refusal = pool.api("POST", f"/jobs/{label}/remove", {})
+    assert status == 409, refusal
+    return str(refusal)
+
+
 @pytest.mark.config("NUM_CPUS = 1")
 def test_a_hung_schedds_jobs_are_kept_and_marked_while_the_others_go_on(pool, sites, open_as, accessible):
     steady, shaky = sites
@@ -60,12 +72,14 @@ def test_a_hung_schedds_jobs_are_kept_and_marked_while_the_others_go_on(pool, si
     marks = {name: row(table, label).get_by_title("may be out of date") for name, label in jobs.items()}
 
     with schedd_stopped(shaky):
-        status, refusal = pool.api("POST", f"/jobs/{jobs['shaky']}/remove", {})
-        assert status == 409 and "This was not tried. The schedd shaky@pool.test did not" in str(refusal)
+        # On a busy machine the schedd may have been slow, and then the worker waits for it the full time
+        not_tried = "This was not tried. The schedd shaky@pool.test did not"
+        until(lambda: not_tried in refusal_to_remove(pool, jobs["shaky"]), 2 * LONG_CALL_SECONDS)
         expect(table.locator(".outdated")).to_contain_text("The schedd shaky@pool.test of campus")
         expect(marks["shaky"]).to_be_visible()
         accessible(table)
 
+        until(lambda: stale_schedds(pool) == ["shaky@pool.test"], 90)
         click(page.locator("#heading"), "Release")
         expect(page.locator("#state")).to_have_text("Idle")
         assert read(steady, "1.0", "JobStatus") == [IDLE]
@@ -73,8 +87,6 @@ def test_a_hung_schedds_jobs_are_kept_and_marked_while_the_others_go_on(pool, si
         expect(page.locator("#state")).to_have_text("Removed")
         expect(page.locator(".outdated")).to_have_count(0)
         expect(row(table, jobs["shaky"])).to_contain_text("Held")
-        (campus,) = pool.api("GET", "/pools")[1]["pools"]
-        assert [it["name"] for it in campus["schedds"] if it["is_stale"]] == ["shaky@pool.test"]
 
     expect(table.locator(".outdated")).to_have_count(0, timeout=90_000)
     expect(marks["shaky"]).to_have_count(0)

@@ -40,6 +40,7 @@ def test_an_invitation_says_that_jobs_need_a_unix_account(in_other_shell, open_a
     expect(page.get_by_role("heading", level=1)).to_have_text("Overview")
 
 
+@pytest.mark.config("NUM_CPUS = 1")  # the shared pool's spool has all that earlier tests left
 def test_a_backup_is_of_the_pool_that_home_names(in_other_shell, pool, tmp_path):
     in_other_shell("backup", tmp_path / "pool.zip")
     with zipfile.ZipFile(tmp_path / "pool.zip") as backup:

@@ -19,9 +19,9 @@ def test_a_running_job_sorts_by_the_run_time_that_it_shows(page, pool, queue):
     running, ended = (f"{made['cluster']}.{proc}" for proc in range(2))
     visit(page, f"/submissions/{made['id']}/")
     expect(row(page, ended)).to_contain_text("Completed")
-    page.get_by_role("link", name="Run time").click()
-    page.get_by_role("link", name="Run time").click()
-    expect(page.locator("[aria-sort=descending]")).to_have_text("Run time")
+    for order in ("ascending", "descending"):
+        page.get_by_role("link", name="Run time").click()
+        expect(page.locator(f"[aria-sort={order}]")).to_have_text("Run time")
     expect(page.locator("#jobs tbody th")).to_have_text([running, ended])
     pool.run("condor_rm", running)
 

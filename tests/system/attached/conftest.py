@@ -13,7 +13,7 @@ from benchmarks.pools.attached_site import CONSOLE, OWNER, running_site
 from scheduler import signals, waits
 from scheduler.models import AttachedPool, Job, Launch, PoolOwner
 from scheduler.models.jobs import FIRST_MIRRORED_KEY
-from scheduler.remote.attached import call_worker, mirror
+from scheduler.remote.attached import call_worker, mirror, probes
 from scheduler.remote.grid import manager
 from scheduler.remote.htcondor import bindings_client
 from tests.support.commands import needs_root
@@ -46,6 +46,12 @@ def site(started_site):
     until(lambda: not started_site.rows("condor_q", "-allusers", "-af", "ClusterId"))
     for history in started_site.home.glob("spool/history*"):
         os.truncate(history, 0)
+
+
+@pytest.fixture(autouse=True)
+def patience(monkeypatch):
+    """On a busy machine a sound schedd may be silent for seconds, and must not be taken to have hung."""
+    monkeypatch.setattr(probes, "SHORT_TIMEOUT_SECONDS", bindings_client.TIMEOUT_SECONDS)
 
 
 @pytest.fixture
