@@ -15,6 +15,6 @@ class Matches(NamedTuple):
     """False if the count stopped early, so that there may be more."""
 
 
-def count(rows: QuerySet[Any]) -> Matches:
-    found = rows.order_by().values("pk")[: MOST_COUNTED + 1].count()
+def count(*parts: QuerySet[Any]) -> Matches:
+    found = sum(rows.order_by().values("pk")[: MOST_COUNTED + 1].count() for rows in parts)
     return Matches(min(found, MOST_COUNTED), exact=found <= MOST_COUNTED)

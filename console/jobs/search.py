@@ -27,7 +27,7 @@ from scheduler.jobs import counts, queries
 from scheduler.jobs.queries import Batch
 from scheduler.jobs.reader import Reader
 from scheduler.models import Job, State
-from scheduler.models.jobs import PROCS_PER_CLUSTER
+from scheduler.models.jobs import PROCS_PER_CLUSTER, JobQuerySet
 
 PAGE = 50
 STEP_SECONDS = 1.0
@@ -148,20 +148,25 @@ def find(job_filter: JobFilter, after: int | None, so_far: Found, count_all: boo
 
 
 def _indexed(job_filter: JobFilter, after: int | None) -> list[int]:
-    """A page of keys, found by SQL alone. No index orders several states by id, so each takes a query."""
+    """A page of keys, found by SQL alone."""
     descending = job_filter.sort == "-id"
+    order = [job_filter.sort]
     if job_filter.uses_state_index:
-        jobs = job_filter.within_tab(replace(job_filter, state="").candidates("all"))
-    else:
-        jobs = job_filter.candidates("all")
-    if after is not None:
-        jobs = db.resumed(jobs, Q(id__lt=after) if descending else Q(id__gt=after))
-    keys = jobs.order_by(job_filter.sort).values_list("id", flat=True)
-    parts = [keys]
-    if job_filter.uses_state_index:
-        keys = keys.order_by("-state" if descending else "state", job_filter.sort)
-        parts = [keys.filter(db.Leading("state", state.value)) for state in job_filter.states]
-    return sorted((key for part in parts for key in part[: PAGE + 1]), reverse=descending)[: PAGE + 1]
+        order.insert(0, "-state" if descending else "state")
+    keys: list[int] = []
+    for jobs in _index_ranges(job_filter):
+        if after is not None:
+            jobs = db.resumed(jobs, Q(id__lt=after) if descending else Q(id__gt=after))
+        keys += jobs.order_by(*order).values_list("id", flat=True)[: PAGE + 1]
+    return sorted(keys, reverse=descending)[: PAGE + 1]
+
+
+def _index_ranges(job_filter: JobFilter) -> list[JobQuerySet]:
+    """The matches, in parts that an index finds. No index orders several states by id, so each is a part."""
+    if not job_filter.uses_state_index:
+        return [job_filter.candidates("all")]
+    jobs = job_filter.within_tab(replace(job_filter, state="").candidates("all"))
+    return [jobs.filter(db.Leading("state", state.value)) for state in job_filter.states]
 
 
 def _in_id_order(job_filter: JobFilter, after: int | None, found: Found) -> Iterator[Found]:
@@ -221,7 +226,7 @@ def count(job_filter: JobFilter, found: Found) -> Matches:
     # No total is summed over history, which would take longer as history grows
     if not job_filter.narrows_submissions and (job_filter.submission or job_filter.unfinished):
         return Matches(size_of(job_filter))
-    return matches.count(job_filter.candidates("all"))
+    return matches.count(*_index_ranges(job_filter))
 
 
 def _count_by_scan(job_filter: JobFilter, at_least: int) -> Matches:

@@ -6,9 +6,12 @@ import re
 import time
 
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 
 from console.common import matches
 from console.jobs import search
+from scheduler.db import on_postgresql
 from scheduler.jobs import queries
 from scheduler.models import Job
 from tests.console.jobs.test_table import address_in, labels, streamed
@@ -145,6 +148,17 @@ def test_a_count_that_would_take_long_stops_short_until_it_is_asked_for(
     counted = finished_scan(ada, address_in(first, r'id="count-all"[^>]* hx-get="([^"]*)"'))
     assert (stated(counted), labels(counted)) == ("10 jobs match", labels(first))
     assert stated(ada.get(address_in(counted, r'ws-connect="/live([^"]*)"'))) == "10 jobs match"
+
+
+def test_history_is_counted_without_reading_the_queue(ada, busy, small_pages):
+    if on_postgresql():
+        pytest.skip("PostgreSQL reads so small a table whole")
+    with CaptureQueriesContext(connection) as made:
+        assert stated(ada.get("/jobs/?state=history")) == "3 jobs match"
+    counts = [query["sql"] for query in made if query["sql"].startswith("SELECT COUNT(*)")]
+    plans = [connection.cursor().execute(f"EXPLAIN QUERY PLAN {sql}").fetchall() for sql in counts]
+    assert plans
+    assert all("job_by_state (state=?" in str(plan) for plan in plans)
 
 
 @pytest.mark.parametrize(("address", "words"), [
