@@ -18,7 +18,8 @@ from scheduler.models import Job, Machine, Run
 
 CLOCK_SLACK_SECONDS = 0.25  # between the server's times of a run, and those of the files that it wrote
 SIBLINGS_READ = 100  # on each side of a job, to tell their files from its own
-_NAMING_FILES = ("Out", "Err", "TransferOutput", "Args", "Arguments")
+_NAMING_STREAMS = ("Out", "Err")
+_NAMING_FILES = (*_NAMING_STREAMS, "TransferOutput", "Args", "Arguments")
 _NOT_OUTPUTS = ("Cmd", "In", "UserLog", "DAGManNodesLog")
 
 
@@ -104,7 +105,7 @@ def _changed(plan: FilePlan, run: Run, machine: Machine, folder: str) -> dict[st
     answer, _ = agent_requests.ask(machine, plan.job.owner, request)
     if not answer.files:
         return {}
-    others = _paths_of_siblings(plan.job) - _paths_in(plan.ad, _NAMING_FILES)
+    others = _paths_of_siblings(plan.job, run.ended_at) - _paths_in(plan.ad, _NAMING_FILES)
     others |= _paths_in(plan.ad, _NOT_OUTPUTS)
     return {
         _name_in(folder, path): OutputFile(path, size, machine, certain=False)
@@ -113,12 +114,16 @@ def _changed(plan: FilePlan, run: Run, machine: Machine, folder: str) -> dict[st
     }
 
 
-def _paths_of_siblings(job: Job) -> set[str]:
+def _paths_of_siblings(job: Job, ended_at: float) -> set[str]:
+    """The files that they name. One queued after the job ended, as a DAG's child is, may name its outputs."""
     siblings = Job.objects.filter(submission=job.submission_id)
     earlier = siblings.filter(id__lt=job.id).order_by("-id")[:SIBLINGS_READ]
     later = siblings.filter(id__gt=job.id).order_by("id")[:SIBLINGS_READ]
-    ads = map(JobAd, with_clusters([*earlier, *later]))
-    return {path for ad in ads for path in _paths_in(ad, _NAMING_FILES)}
+    paths: set[str] = set()
+    for sibling in with_clusters([*earlier, *later]):
+        attributes = _NAMING_FILES if sibling.queued_at < ended_at else _NAMING_STREAMS
+        paths |= _paths_in(JobAd(sibling), attributes)
+    return paths
 
 
 def _paths_in(ad: JobAd, attributes: tuple[str, ...]) -> set[str]:

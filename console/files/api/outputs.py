@@ -43,6 +43,8 @@ class JobFiles(Files):
 
     left_behind: list[str] = []
     """If there are any: the first 21 of the new files in its scratch folder that did not come back."""
+    uncertain: list[str] = []
+    """If there are any: the `files` that were written in its folder while it ran, perhaps by another job."""
 
 
 @router.get("/jobs/{job}/output/{stream}", openapi_extra=_GIVES_A_RANGE)
@@ -111,10 +113,13 @@ def read_running_file(
 def list_files(request: ApiRequest, job: str) -> HttpResponse:
     """What the job's last run left in the spool, or in its owner's folder."""
     found = find_job(job)
-    sizes = {name: file.size for name, file in output.listing(request.user, found).items()}
+    files = output.listing(request.user, found)
+    sizes = {name: file.size for name, file in files.items()}
     answer: dict[str, object] = {"files": file_listing(sizes)}
     if names := output.left_behind(request.user, found):
         answer["left_behind"] = names
+    if uncertain := [name for name, file in files.items() if not file.certain]:
+        answer["uncertain"] = uncertain
     return json_response(answer)
 
 
