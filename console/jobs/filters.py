@@ -123,6 +123,8 @@ class JobFilter:
     ids: tuple[str, ...] = ()
     controlled: bool = False
     """Take only the jobs that the user may change."""
+    failed_as_completed: bool = False
+    """Have `completed` take failed jobs too, as it does throughout REST."""
 
     @classmethod
     def read(cls, user: User, query: QueryDict, **fixed: Any) -> JobFilter:
@@ -211,7 +213,8 @@ class JobFilter:
 
     def within_tab(self, jobs: JobQuerySet) -> JobQuerySet:
         """Apply all that the tab asks for, other than its `states`."""
-        jobs = counts.with_word(jobs, self.state)
+        if not (self.state == "completed" and self.failed_as_completed):
+            jobs = counts.with_word(jobs, self.state)
         return jobs if self.lists_controllers else counts.without_controllers(jobs)
 
     def _skip_to_first_match(self, jobs: JobQuerySet) -> JobQuerySet:

@@ -24,6 +24,7 @@ class Search(Input):
     sort: str = "-id"
     """`id`, any attribute, or a column of the page such as `job.run_time`, with `-` for descending."""
     state: StateWord | Literal["", "queue", "history", "failed"] = ""
+    """`failed` is a part of `completed`, as in a submission's totals."""
     owner: str = ""
     submission: Key | None = None
     constraint: str = ""
@@ -38,7 +39,7 @@ class Search(Input):
 def search_jobs(request: ApiRequest, body: Body[Search] = Search()) -> HttpResponse:  # noqa: B008
     """Fifty rows a page. While a long scan is under way, pages are empty and have a `next`."""
     fields = body.model_dump(exclude_none=True) | {"q": body.text, "columns": " ".join(body.columns)}
-    job_filter = JobFilter.read(request.user, QueryDict(urlencode(fields)))
+    job_filter = JobFilter.read(request.user, QueryDict(urlencode(fields)), failed_as_completed=True)
     position = search.PositionForm(QueryDict(body.cursor)).checked()
     found = search.find(job_filter, position["after"], search.Found.at(position))
     if found.cursor:

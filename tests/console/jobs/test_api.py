@@ -32,6 +32,17 @@ def test_a_search_gives_each_match_once_in_the_order_asked_for(grid, api, monkey
     api.refused(400, "POST", "/jobs/search", {"text": "tide", "cursor": "scan=done"})
 
 
+@pytest.mark.parametrize(("search", "found"), [
+    ({"state": "completed"}, ["1.1", "1.0"]),
+    ({"state": "completed", "text": "sleep"}, ["1.1", "1.0"]),
+    ({"state": "failed"}, ["1.1"]),
+    ({"constraint": 'ShownState == "completed"'}, ["1.0"]),
+])  # fmt: skip
+def test_a_search_takes_failed_jobs_as_completed_as_the_totals_do(busy, api, search, found):
+    assert api.ok("GET", "/submissions/1")["totals"]["completed"] == 2
+    assert [label for (label,) in api.ok("POST", "/jobs/search", search)["rows"]] == found
+
+
 def test_a_running_job_can_be_suspended_continued_and_vacated(grid, api):
     grid.join()
     grid.submit()
