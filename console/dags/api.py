@@ -228,8 +228,7 @@ def _node_summary(node: Node) -> dict[str, Any]:
 def retry_dag(request: ApiRequest, submission_id: Key, body: Body[Retry] = Retry()) -> Status[dict[str, Any]]:  # noqa: B008
     """Run what a failed or removed DAG left undone, in the same submission. Its files are read again.
 
-    While the DAG runs, this retries the nodes whose jobs are held after failing. Only its owner may change
-    its files, and a refusal changes none.
+    While the DAG runs, this retries the nodes whose jobs are held after failing. A refusal changes no file.
     """
     changes = body.changes(request.user)
     return _receipt_response(dags.retry(request.user, find_submission(submission_id), changes))

@@ -64,10 +64,7 @@ class Rerun(Input):
     name: str = ""
     """By default, that of the submission."""
     upload: Key | None = None
-    """In place of the submission's own files. `POST /uploads?copy_of=ID` makes a copy of them to fix.
-
-    Only the submission's owner may give one.
-    """
+    """In place of the submission's own files. `POST /uploads?copy_of=ID` makes a copy of them to fix."""
 
 
 class NewTemplate(Input):

@@ -49,16 +49,11 @@ def require_control(user: User, subject: Job | Submission) -> None:
         raise NotAllowed(f"{what} belongs to another user.")
 
 
-def require_rerun(user: User, submission: Submission, with_changes: bool = False) -> None:
-    """Work that is run again stays its owner's. So an operator may ask for it, but only as it was."""
+def require_rerun(user: User, submission: Submission) -> None:
+    """Work that is run again stays its owner's, whoever asks for it."""
     require_control(user, submission)
-    if submission.owner_id == user.id:
-        return
-    owner = submission.owner
-    if with_changes:
-        raise NotAllowed(f"This would run as {owner}, so only {owner} may change its files.")
-    if not owner.is_active:
-        raise NotAllowed(f"This would run as {owner}, whose account is disabled.")
+    if submission.owner_id != user.id and not submission.owner.is_active:
+        raise NotAllowed(f"This would run as {submission.owner}, whose account is disabled.")
 
 
 def require_operator(user: User) -> None:

@@ -27,9 +27,11 @@ def jobs_of(dag: Dag) -> JobQuerySet:
     return reruns.held_after_failing(dag.submission)
 
 
-def retry(by: User, submission: Submission) -> None:
+def retry(by: User, submission: Submission, changed: str = "") -> None:
+    """`changed` says which files were changed for it."""
     held = reruns.held_after_failing(submission)
-    reason = f"Its node was retried (by user {by.username})"
+    what = f"Its node was retried. {changed}" if changed else "Its node was retried"
+    reason = f"{what} (by user {by.username})"
     for keys in db.chunks(sorted(held.values_list("id", flat=True)), _BATCH):
         with open_ledger(by.username) as ledger:
             by_cluster = defaultdict(list)

@@ -65,7 +65,7 @@ def resume(by: User, dag: Dag, changes: Changes) -> Receipt:
     else:
         with amendments.prepared(uploaded_dags.upload_of(dag), changes) as amendment:
             on_publish = clusters.in_turn(refuse_second_retry, amendment.on_publish)
-            receipt = queue(_read_uploaded(dag, amendment), on_publish=on_publish)
+            receipt = queue(_read_uploaded(dag, amendment), on_publish=on_publish, reason=amendment.reason)
     if later:
         receipt.warnings.append(
             f"{dag} was run again as submission {later.submission_id}. What it did is repeated."
@@ -79,12 +79,13 @@ def resume_held(by: User, dag: Dag, changes: Changes) -> Receipt:
     warnings = []
     if dag.access_point:
         _refuse_changes(dag, changes)
+        held_nodes.retry(by, dag.submission)
     else:
         with amendments.prepared(uploaded_dags.upload_of(dag), changes) as amendment:
             if not amendment.sizes.keys().isdisjoint(_read_uploaded(dag, amendment).texts):
                 warnings.append("The DAG's own file is read again only by a retry after the DAG has ended.")
             amendment.apply()
-    held_nodes.retry(by, dag.submission)
+        held_nodes.retry(by, dag.submission, amendment.reason)
     dag.submission.refresh_from_db()
     return Receipt(dag.submission, dag.controller, 0, warnings)
 
@@ -109,7 +110,7 @@ def start_afresh(by: User, dag: Dag, changes: Changes, key: str, digest: str) ->
             raise NotFound(uploaded_dags.FILES_GONE)
         with amendments.prepared(copy, changes) as amendment:
             on_publish = clusters.in_turn(uploads.attaching(copy), amendment.on_publish)
-            return queue(_read_uploaded(dag, amendment), on_publish=on_publish)
+            return queue(_read_uploaded(dag, amendment), on_publish=on_publish, reason=amendment.reason)
 
 
 def _queue(by: User, dag: Dag, options: Options, sources: Sources, **details: Any) -> Receipt:

@@ -60,6 +60,7 @@ def accept(
     attributes: Ad | None = None,
     on_publish: clusters.OnPublish | None = None,
     asked_by: User | None = None,
+    reason: str = "",
     rerun_of: int | None = None,
 ) -> clusters.Receipt:
     """Queue the DAG, or raise and queue nothing.
@@ -126,6 +127,7 @@ def accept(
             attributes=forced | (attributes or {}),
             on_publish=publish,
             asked_by=asked_by,
+            reason=reason,
         )
     finally:
         storage.discard_if_hidden(dag)

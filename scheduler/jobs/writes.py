@@ -126,10 +126,10 @@ def record(
         ledger.wake(signals.APPLY_POLICY)
 
 
-def record_submitted(ledger: Ledger, cluster: Cluster, first: int, count: int) -> None:
+def record_submitted(ledger: Ledger, cluster: Cluster, first: int, count: int, reason: str = "") -> None:
     """Append one event for a range of a cluster's jobs."""
     data = {"first": first, "count": count}
-    _append(ledger, cluster, None, State.IDLE.value, Event.Kind.SUBMITTED, "", data, logged=True)
+    _append(ledger, cluster, None, State.IDLE.value, Event.Kind.SUBMITTED, reason, data, logged=True)
 
 
 def _append(

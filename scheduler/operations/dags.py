@@ -28,7 +28,7 @@ def find_dag(user: User, submission: Submission, controller: int | None = None) 
 def retry(user: User, submission: Submission, changes: Changes) -> Receipt:
     """Run what a failed DAG left undone or, while it runs, the nodes whose jobs are held after failing."""
     dag = find_dag(user, submission)
-    access.require_rerun(user, submission, with_changes=bool(changes))
+    access.require_rerun(user, submission)
     if held_nodes.jobs_of(dag).exists():
         return rescue.resume_held(user, dag, changes)
     return rescue.resume(user, dag, changes)
@@ -37,7 +37,7 @@ def retry(user: User, submission: Submission, changes: Changes) -> Receipt:
 def submit_again(user: User, submission: Submission, changes: Changes, key: str, digest: str = "") -> Receipt:
     """Queue the whole DAG as a new submission. `key` is an idempotency key."""
     dag = find_dag(user, submission)
-    access.require_rerun(user, submission, with_changes=bool(changes))
+    access.require_rerun(user, submission)
     return rescue.start_afresh(user, dag, changes, reruns.idempotency_key(user, submission, key), digest)
 
 

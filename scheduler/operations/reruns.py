@@ -10,7 +10,7 @@ from scheduler.accounts import access
 from scheduler.models import Job, Submission, User
 from scheduler.operations.submit import Request, submit_jobs
 from scheduler.remote.grid import destinations
-from scheduler.submit import clusters, reruns, resubmission, uploads
+from scheduler.submit import amendments, clusters, reruns, resubmission, uploads
 from scheduler.submit.clusters import Receipt
 from scheduler.submit.resubmission import Copy
 
@@ -20,13 +20,19 @@ def rerun_failed(user: User, submission: Submission, request: Request) -> waits.
 
     The request gives a name and an upload, if they are to differ from the submission's, and no description.
     """
-    access.require_rerun(user, submission, with_changes=request.upload_id is not None)
+    access.require_rerun(user, submission)
     request = _asked_by(user, submission, request)
     if earlier := clusters.earlier_receipt(submission.owner, request.idempotency_key, request.digest):
         return earlier
     failed = reruns.failed_jobs(submission)
     copy = resubmission.copy_of_jobs(failed)
-    return (yield from _submit_copy(submission, copy, replace(request, rerun_of=submission)))
+    request = replace(request, rerun_of=submission)
+    if request.upload_id is None:
+        return (yield from _submit_copy(submission, copy, request))
+    with uploads.handed_to(submission.owner, uploads.find(user, request.upload_id)) as upload:
+        reason = amendments.describe(uploads.changed_from(submission, upload))
+        request = replace(request, text=copy.text, upload_id=upload.id, reason=reason)
+        return (yield from submit_jobs(submission.owner, request))
 
 
 def submit_again(user: User, job: Job, whole: bool, idempotency_key: str = "") -> waits.Steps[Receipt]:
@@ -46,10 +52,8 @@ def _asked_by(user: User, submission: Submission, request: Request) -> Request:
 
 
 def _submit_copy(submission: Submission, copy: Copy, request: Request) -> waits.Steps[Receipt]:
-    """Its files are those of the request's upload, or else the submission's own."""
+    """Queue the copy with the submission's own files."""
     owner = submission.owner
-    if request.upload_id is not None:
-        return (yield from submit_jobs(owner, replace(request, text=copy.text)))
     if copy.origin:
         resolved = copy.origin.apply(parse(copy.text)).to_json()
         machine = copy.origin.access_point.name

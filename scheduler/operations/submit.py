@@ -36,6 +36,8 @@ class Request:
     """Of what the caller sent, which a repeat with the same key must match."""
     asked_by: User | None = None
     """Whom the events name, if that is not the jobs' owner."""
+    reason: str = ""
+    """For the submit event."""
     rerun_of: Submission | None = None
     """The submission whose failed jobs the description lists."""
 
@@ -84,6 +86,7 @@ def submit_jobs(user: User, request: Request) -> waits.Steps[Receipt]:
         request_digest=request.digest,
         source=source,
         asked_by=request.asked_by,
+        reason=request.reason,
     )
     receipt.warnings.extend(rerun.warnings)
     if machine is None:

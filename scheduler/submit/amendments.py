@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import io
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,7 +20,10 @@ from scheduler.db import writing
 from scheduler.files import spool
 from scheduler.jobs.ledger import Ledger
 from scheduler.models import Cluster, Upload
+from scheduler.negotiation.why.words import listed
 from scheduler.submit import uploads
+
+_FILES_NAMED = 20  # in an event
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,10 @@ class Amendment:
         self.draft = draft
         self.sizes = uploads.names(draft)
         self._folder = spool.upload_folder(upload.id)
+
+    @property
+    def reason(self) -> str:
+        return describe(self.sizes)
 
     def check(self) -> None:
         for name in self.sizes:
@@ -78,6 +85,11 @@ class Amendment:
         return sum(self.sizes.values()) - sum(path.stat().st_size for path in replaced if path.is_file())
 
 
+def describe(changed: Collection[str]) -> str:
+    """The reason to give in the event of work that is run again with these files changed. Empty for none."""
+    return f"Changed files: {listed(map(bundles.printable, changed), _FILES_NAMED)}" if changed else ""
+
+
 @contextmanager
 def prepared(upload: Upload, changes: Changes) -> Iterator[Amendment]:
     """The changes, ready to be applied within the block. Raises if they could not be."""
@@ -105,6 +117,8 @@ def _write_texts(draft: Upload, texts: Mapping[str, str], originals: Path) -> No
 
 def _link_files(draft: Upload, source: Upload, places: Mapping[str, str]) -> None:
     uploads.require_open(source)
+    if source.owner_id != draft.owner_id:  # the owner's own files are charged already
+        uploads.charge(draft, source.size)
     folder = spool.upload_folder(draft.id)
     for name in uploads.names(source):
         place = places.get(name, name)

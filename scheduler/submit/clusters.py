@@ -78,6 +78,7 @@ class _Request:
     on_publish: OnPublish | None = None
     nodes: int = 1
     asked_by: User | None = None
+    reason: str = ""
 
     @property
     def actor(self) -> str:
@@ -100,6 +101,7 @@ def submit(
     on_publish: OnPublish | None = None,
     nodes: int = 1,
     asked_by: User | None = None,
+    reason: str = "",
 ) -> Receipt:
     """Queue the jobs, or raise and queue nothing.
 
@@ -107,14 +109,14 @@ def submit(
     `into` is a submission to add the cluster to. `attributes` override the description's, for every job.
     `on_publish` runs in the transaction that publishes the cluster, and may raise to prevent that.
     `nodes` is the size of the DAG that the cluster is a node of.
-    `asked_by` is whom the events name, if that is not the jobs' owner.
+    `asked_by` is whom the events name, if that is not the jobs' owner. `reason` is the submit event's.
     """
     for what, text in (("A submission's name", name), ("An idempotency key", idempotency_key)):
         if len(text) > MAX_NAME or "\0" in text:
             raise BadInput(f"{what} must be text of at most {MAX_NAME} characters.")
     request = _Request(
         by, description, knobs(), name.strip(), access_point, spool, frozenset(uploaded), idempotency_key,
-        request_digest, source, into, attributes, on_publish, nodes, asked_by,
+        request_digest, source, into, attributes, on_publish, nodes, asked_by, reason,
     )  # fmt: skip
     if earlier := _earlier_receipt(request):
         return earlier
@@ -302,7 +304,7 @@ def _publish(
         )
     if cluster.universe == Universe.GRID:
         keys.keep_for(cluster, request.description.private)
-    lifecycle.admit_cluster(ledger, cluster, intake.states)
+    lifecycle.admit_cluster(ledger, cluster, intake.states, request.reason)
     if cluster.throttled:
         throttles.admit(ledger, cluster)
     subscribe(cluster, request.knobs, warnings)

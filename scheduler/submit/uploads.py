@@ -118,9 +118,7 @@ def duplicate(owner: User, original: Upload, top: str = "") -> Upload:
     """A new upload with the same files, which count towards the owner's limit. `top` is a `top_of_copy`."""
     with writing():
         upload = begin(owner)
-        allowance = Allowance(owner.id, partial(resize, upload))
-        allowance.take(original.size)
-        allowance.charge()
+        charge(upload, original.size)
     old = spool.upload_folder(original.id)
     new = spool.upload_folder(upload.id)
     with contextlib.suppress(FileNotFoundError):  # files are never changed in place, so hard links are safe
@@ -134,6 +132,43 @@ def duplicate(owner: User, original: Upload, top: str = "") -> Upload:
     for folder, _, _ in os.walk(new):
         flush(folder)
     return upload
+
+
+def charge(upload: Upload, size: int) -> None:
+    """Count files that are linked into the upload towards its owner's limit, or raise TooLarge."""
+    allowance = Allowance(upload.owner_id, partial(resize, upload))
+    allowance.take(size)
+    allowance.charge()
+
+
+def changed_from(submission: Submission, upload: Upload) -> list[str]:
+    """The files that were added, replaced or removed, if the upload began as a `copy` of the submission's."""
+    original = of(submission)
+    top = top_of_copy(submission)
+    inodes = _inodes(original) if original else {}
+    before = {name_in_copy(name, top): inode for name, inode in inodes.items()}
+    after = _inodes(upload)
+    return sorted(name for name in before | after if before.get(name) != after.get(name))
+
+
+def _inodes(upload: Upload) -> dict[str, int]:
+    folder = spool.upload_folder(upload.id)
+    return {name: (folder / name).stat().st_ino for name in names(upload)}
+
+
+@contextlib.contextmanager
+def handed_to(owner: User, upload: Upload) -> Iterator[Upload]:
+    """The upload, for a submission of the owner's to take. Another user's is replaced by a duplicate."""
+    if upload.owner_id == owner.id:
+        yield upload
+        return
+    require_open(upload)
+    owners = duplicate(owner, upload)
+    try:
+        yield owners
+    finally:
+        discard(owners)
+    discard(upload)
 
 
 @contextlib.contextmanager

@@ -100,6 +100,21 @@ def test_a_job_that_is_held_for_a_missing_output_is_rerun_and_only_a_true_rerun_
     expect(page.locator("#failed-again")).to_have_count(0)
 
 
+def test_an_operator_repairs_another_users_dag(open_as, page, work):
+    owners = open_as("remy")
+    upload_dag(owners, work / "waves", {"flow.dag": "JOB fit fit.sub\n"})
+    visit(page, owners.url)
+    click(page, "Retry failed nodes")
+    populate(work, {"fit.sub": "executable = /bin/true\nqueue"})
+    page.get_by_label("Add files").set_input_files(work / "fit.sub")
+    expect(page.locator("#places")).to_contain_text("Adds waves/fit.sub")
+    confirm(page, "Retry")
+    expect(page.locator("#node-counts")).to_contain_text("1 done")
+    page.get_by_role("link", name=re.compile("^Controller")).click()
+    expect(page.locator("#story")).to_contain_text(re.compile(r"Submitted by \S+ for remy"))
+    expect(page.locator("#story")).to_contain_text("Changed files: waves/fit.sub")
+
+
 def test_what_an_operator_reruns_stays_its_owners(open_as, page, pool, accessible):
     owners = open_as("rhea")
     owners.goto("/submit/")

@@ -18,7 +18,7 @@ from console.dags.forms import FilesForm
 from console.live.pages import Context, PageRequest
 from scheduler.dags import uploaded_dags
 from scheduler.dags.repairs import Repair
-from scheduler.models import Dag, User
+from scheduler.models import Dag
 from scheduler.operations import dags
 from scheduler.submit import uploads
 from scheduler.submit.amendments import Changes
@@ -53,9 +53,9 @@ def _opened(fields: QueryDict) -> dict[str, str]:
     return {name: digest for digest, _, name in pairs}
 
 
-def editor_context(user: User, dag: Dag) -> Context:
+def editor_context(dag: Dag) -> Context:
     """The context of dags/_files.html."""
-    if dag.access_point_id or dag.owner_id != user.id:
+    if dag.access_point_id:
         return {"dag": dag}
     repair = Repair(dag)
     first = next((name for name in repair.submit_files if name in repair.sizes), None)

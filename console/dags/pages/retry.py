@@ -24,7 +24,7 @@ def retry(request: PageRequest, id: int) -> HttpResponse:
     submission = find_submission(id)
     dag = dags.find_dag(request.user, submission)
     if request.method == "GET":
-        context = files.editor_context(request.user, dag) | {"counts": overview.node_counts(dag)}
+        context = files.editor_context(dag) | {"counts": overview.node_counts(dag)}
         return render(request, "dags/_retry.html", context)
     try:
         receipt = dags.retry(request.user, submission, files.posted_changes(request, dag))
@@ -40,7 +40,7 @@ def submit_again(request: PageRequest, id: int) -> HttpResponse:
     submission = find_submission(id)
     dag = dags.find_dag(request.user, submission)
     if request.method == "GET":
-        context = files.editor_context(request.user, dag) | {"nonce": secrets.token_hex(8)}
+        context = files.editor_context(dag) | {"nonce": secrets.token_hex(8)}
         return render(request, "dags/again.html", context)
     nonce = request.POST.get("nonce", "")
     try:

@@ -81,20 +81,22 @@ def events(job: Job, before: int | None) -> tuple[list[Entry], int | None]:
     found = list((own.filter(id__lt=before) if before else own)[: SHOWN + 1])
     if len(found) > SHOWN:
         return [_entry(event, job) for event in found[:SHOWN]], found[SHOWN - 1].id
-    submitted = Event(id=0, kind=Kind.SUBMITTED, at=job.queued_at, actor=_submitter(job), state=State.IDLE)
     if job.cluster.spooled:  # it was submitted on hold, so no event records the hold
         held = Event(id=-1, kind=Kind.HELD, at=job.queued_at, state=State.HELD, reason=SPOOLING)
         held.data = {"code": HoldCode.SpoolingInput.value}
         found.append(held)
-    return [_entry(event, job) for event in (*found, submitted)], None
+    return [_entry(event, job) for event in (*found, _submit_event(job))], None
 
 
-def _submitter(job: Job) -> str:
-    """The job's owner, or the operator who had it submitted for them."""
+def _submit_event(job: Job) -> Event:
+    """Its actor is the job's owner, or the operator who had it submitted for them."""
     owner = job.owner.username
-    first = Event.objects.filter(job=None, cluster=job.cluster_id).order_by("id")
-    actor = None if job.is_mirrored else first.values_list("actor", flat=True).first()
-    return owner if actor in (None, owner) else f"{actor} for {owner}"
+    shared = Event.objects.filter(job=None, cluster=job.cluster_id).order_by("id")
+    stored = None if job.is_mirrored else shared.values_list("actor", "reason").first()
+    actor, reason = stored or (owner, "")
+    if actor != owner:
+        actor = f"{actor} for {owner}"
+    return Event(id=0, kind=Kind.SUBMITTED, at=job.queued_at, actor=actor, reason=reason, state=State.IDLE)
 
 
 def only_delivered(run: Run) -> bool:

@@ -10,14 +10,14 @@ from scheduler.jobs.ledger import Ledger
 from scheduler.models import Cluster, Job, State
 
 
-def admit_cluster(ledger: Ledger, cluster: Cluster, jobs_by_state: Counter[int]) -> None:
+def admit_cluster(ledger: Ledger, cluster: Cluster, jobs_by_state: Counter[int], reason: str) -> None:
     """Count the jobs of a cluster that is being published, whose rows are already inserted.
 
     They enter the queue together, unless the cluster is throttled: then each waits for `admit_throttled`.
     """
     writes.count_cluster(ledger, cluster, jobs_by_state)
     if not cluster.throttled:
-        writes.record_submitted(ledger, cluster, 0, cluster.size)
+        writes.record_submitted(ledger, cluster, 0, cluster.size, reason)
 
 
 def admit_throttled(ledger: Ledger, job: Job) -> None:

@@ -141,10 +141,30 @@ def test_what_an_operator_runs_again_stays_its_owners(sweep, client_of, operator
     assert Event.objects.get(cluster=2, kind=Event.Kind.SUBMITTED).actor == "olga"
 
 
-def test_an_operator_cannot_change_what_runs_as_another_user(sweep, api_as, client_of, operator):
-    olga, api = client_of(operator), api_as(operator)
-    upload = api.ok("POST", "/uploads?copy_of=1")["id"]
-    assert "only ada may" in api.refused(403, "POST", "/submissions/1/rerun", {"upload": upload})
+@pytest.mark.parametrize(("name", "content"), [("data", b"new"), ("other", b"old")])
+def test_an_operators_fixed_files_become_the_owners(sweep, api_as, operator, owner, name, content):
+    olga = api_as(operator)
+    body = {"upload": olga.ok("POST", "/uploads?copy_of=1")["id"]}
+    olga.ok("PUT", f"/uploads/{body['upload']}/files/{name}", b"new")
+    key = {"Idempotency-Key": "k"}
+    first, again = (olga.ok("POST", "/submissions/1/rerun", body, **key) for _ in range(2))
+    assert (first["owner"], again["id"]) == ("ada", 2)
+    assert list(Upload.objects.values_list("owner", flat=True)) == [owner.id, owner.id]
+    assert uploads.read(Upload.objects.get(submission=2), "data") == content
+    event = Event.objects.get(cluster=2, kind=Event.Kind.SUBMITTED)
+    assert (event.actor, event.reason) == ("olga", f"Changed files: {name}")
+
+
+def test_a_refused_rerun_leaves_an_operators_upload_as_it_was(sweep, api_as, operator):
+    olga = api_as(operator)
+    upload = olga.ok("POST", "/uploads?copy_of=1")
+    sweep.configure("MAX_JOBS_PER_OWNER = 3")
+    olga.refused(403, "POST", "/submissions/1/rerun", {"upload": upload["id"]})
+    assert (olga.ok("GET", f"/uploads/{upload['id']}"), Upload.objects.count()) == (upload, 2)
+
+
+def test_an_operators_own_copy_is_no_rerun(sweep, client_of, operator):
+    olga = client_of(operator)
     assert 'name="text"' not in olga.get(RERUN_PAGE).text
     olga.post("/submit/queue/", form_of(olga, f"{RERUN_PAGE}&own") | {"reruns": 1})
     copy = Submission.objects.get(id=2)

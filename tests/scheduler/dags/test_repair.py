@@ -162,14 +162,36 @@ def test_a_file_that_is_opened_and_not_edited_is_left_as_it_is(flow, api, ada):
 
 
 @pytest.mark.parametrize("action", ["retry", "resubmit"])
-def test_an_operator_runs_a_dag_again_for_its_owner_and_changes_no_file(flow, api, api_as, operator, action):
+def test_a_dag_that_an_operator_repairs_stays_its_owners(flow, api, api_as, operator, ada, action):
     start(flow, api)
-    olga, address = api_as(operator), f"/submissions/1/dag/{action}"
-    for changes in ({"files": {"run/b.sub": "queue"}}, {"upload": upload(olga, {"run/b.sub": "queue"})}):
-        assert "only ada may" in olga.refused(403, "POST", address, changes)
-    receipt = olga.ok("POST", address)
+    olga = api_as(operator)
+    changes = {"files": {"run/b.sub": f"{STEP}queue"}, "upload": upload(olga, {"run/data": "1"})}
+    receipt = olga.ok("POST", f"/submissions/1/dag/{action}", changes)
     event = Event.objects.get(cluster=receipt["controller"], kind=Event.Kind.SUBMITTED)
     assert (receipt["owner"], event.cluster.owner.username, event.actor) == ("ada", "ada", "olga")
+    assert "Changed files: run/b.sub and run/data" in ada.get(f"/jobs/{receipt['controller']}.0/").text
+    charges, contents = stored()
+    assert sum(charges.values()) == sum(map(len, contents.values()))
+    assert not Upload.objects.filter(owner=operator).exists()
+
+
+def test_a_held_jobs_event_says_who_changed_which_files(flow, api, api_as, operator):
+    start(flow, api, {"b.sub": NEEDS_DATA})
+    label = flow.label("b")
+    hold_for_input(flow)
+    api_as(operator).ok("POST", RETRY, {"files": {"run/in/data": "1"}})
+    reason = "Its node was retried. Changed files: run/in/data (by user olga)"
+    assert flow.grid.job(label).remove_reason == reason
+
+
+def test_an_operators_files_must_fit_the_owners_room(flow, api, api_as, operator):
+    start(flow, api, {"data": bytes(600_000)})
+    flow.grid.configure("MAX_SPOOL_MB_PER_OWNER = 1")
+    olga = api_as(operator)
+    body = {"upload": upload(olga, {"run/more": bytes(600_000)})}
+    before = stored()
+    assert "MAX_SPOOL_MB_PER_OWNER" in olga.refused(413, "POST", RETRY, body)
+    assert stored() == before
 
 
 def test_an_uploaded_dag_is_submitted_again_once_with_a_copy_of_its_files(flow, api, ada):
