@@ -25,7 +25,7 @@ def error_tail(request: PageRequest, label: str) -> HttpResponse:
     try:
         piece = output.read(request.user, job, "stderr", -TAIL_BYTES, TAIL_BYTES)
     except agent_requests.MachineAway as error:
-        piece = output.Piece(note=str(error))
+        return render(request, "dags/_error_tail.html", {"away": str(error)})
     lines = as_on_terminal(piece.data.decode(errors="replace")).rstrip().splitlines()
     text = "\n".join(lines[-TAIL_LINES:])
     return render(request, "dags/_error_tail.html", {"text": text, "note": piece.note})

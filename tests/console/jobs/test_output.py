@@ -7,6 +7,7 @@ import pytest
 from django.urls import reverse
 
 from console.jobs.pages import output as page
+from scheduler.files.agent_requests import MachineAway
 from scheduler.operations import output
 
 PROGRESS = b"".join(b"\r%d%%" % step for step in range(3000))
@@ -67,3 +68,16 @@ def test_it_does_so_in_earlier_output_too(ada, written, monkeypatch, data, shown
 def test_the_tail_of_a_failed_nodes_errors_shows_a_progress_line_once(ada, written):
     written += b"loading\n10%\r50%\r90%\nout of memory\n"
     assert "loading\n90%\nout of memory" in ada.get(reverse("error-tail", args=["1.1"])).text
+
+
+def test_the_tail_of_a_failed_nodes_errors_is_asked_for_again_while_its_machine_is_away(
+    ada, busy, monkeypatch
+):
+    def read(*_):
+        raise MachineAway("It is away.")
+
+    monkeypatch.setattr(output, "read", read)
+    address = reverse("error-tail", args=["1.1"])
+    answer = ada.get(address).text
+    assert "It is away." in answer
+    assert f'hx-get="{address}" hx-trigger="load delay:5s"' in answer
