@@ -157,6 +157,8 @@ class Analyser:
         return {name: self._likely_spelling(name) for name in sorted(names)[:5]}
 
     def _likely_spelling(self, name: str) -> str | None:
+        if name.endswith("gpus"):  # not a slip for Cpus: the pool has none
+            return None
         close = difflib.get_close_matches(name, self._spellings, n=1, cutoff=0.75)
         return self._spellings[close[0]] if close else None
 

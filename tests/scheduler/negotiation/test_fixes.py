@@ -59,6 +59,12 @@ def test_no_fix_is_offered_that_would_leave_an_obstacle(grid, knobs, lines):
     assert offered(grid) is None
 
 
+def test_gpus_are_not_taken_for_a_misspelling_of_cpus(grid):
+    grid.join()
+    submit(grid, 1, "requirements = TARGET.GPUs > 0")
+    assert offered(grid) == "Drop TARGET.GPUs > 0"
+
+
 def close(machine, how, operator):
     row = Machine.objects.filter(id=machine.id)
     if how == "lost":
