@@ -149,7 +149,7 @@ class FileCheck:
             self._check_program(plan, sources, program)
             self._check_opened(plan, sources, "script", program.script)
         if not is_all:
-            self._unknowable["what else the shell runs"] = None
+            self._unknowable["what else the command runs"] = None
 
     def _check_source(self, source: Source) -> None:
         """A file that is sent with the job."""

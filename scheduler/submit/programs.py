@@ -8,6 +8,7 @@ import shlex
 from typing import NamedTuple
 
 _INTERPRETER = re.compile(r"python[\d.]*|sh|bash|perl|ruby|julia|node|Rscript")
+_LAUNCHER = re.compile(r"env|nice|nohup|stdbuf|taskset|time|timeout|xargs|mpirun|mpiexec")
 _PLAIN_WORD = re.compile(r"[\w./][\w./+ -]*")
 _SHELL_WORDS = re.compile(  # those that the shell has no program for
     r"\.|alias|case|cd|command|eval|exec|exit|export|for|getopts|hash|if|jobs|read|readonly|set|shift|source"
@@ -28,7 +29,7 @@ def started_by(words: list[str]) -> tuple[list[Program], bool]:
     """The command's program, and the first that its shell script runs. Also whether those are all."""
     first = Program(words[0], _script(words))
     if words[:2] != ["/bin/sh", "-c"] or len(words) < 3:
-        return [first], True
+        return [first], not _is_launcher(first)
     lexer = shlex.shlex(words[2], posix=True, punctuation_chars=True)
     lexer.whitespace_split = True
     try:
@@ -37,7 +38,13 @@ def started_by(words: list[str]) -> tuple[list[Program], bool]:
         return [first], False
     if not inner or not _PLAIN_WORD.fullmatch(inner[0]) or _SHELL_WORDS.fullmatch(inner[0]):
         return [first], False
-    return [first, Program(inner[0], _script(inner), by_shell=True)], not _FURTHER_COMMAND.search(words[2])
+    second = Program(inner[0], _script(inner), by_shell=True)
+    return [first, second], not _is_launcher(second) and not _FURTHER_COMMAND.search(words[2])
+
+
+def _is_launcher(program: Program) -> bool:
+    """Whether it starts another program, which is somewhere among its arguments."""
+    return bool(_LAUNCHER.fullmatch(posixpath.basename(program.name)))
 
 
 def _script(words: list[str]) -> str:

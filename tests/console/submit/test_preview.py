@@ -11,7 +11,8 @@ from caraway.protocol import Answer
 from scheduler.files import agent_requests
 from scheduler.submit import uploads
 
-ON_MACHINES = {"/bin/cat", "/usr/bin/python3", "/srv", "/srv/sim", "/home/ada", "/home/ada/run.sh"}
+PROGRAMS = {"/bin/cat", "/usr/bin/python3", "/usr/bin/timeout"}
+ON_MACHINES = PROGRAMS | {"/srv", "/srv/sim", "/home/ada", "/home/ada/run.sh"}
 
 
 @pytest.fixture
@@ -53,8 +54,10 @@ def file(text):
         ({"command": "pyhton3 a.py"}, "warning", "No program 'pyhton3' was found"),
         ({"command": "python3 b.py"}, "warning", "script 'b.py' is not among the uploaded files"),
         ({"command": "/bin/cat", "directory": "/none", "upload": ""}, "warning", "No folder '/none'"),
-        ({"command": "cat a.py | nonesuch"}, "info", "Not checked: what else the shell runs"),
-        ({"command": "cd /srv && ./sim"}, "info", "Not checked: what else the shell runs"),
+        ({"command": "cat a.py | nonesuch"}, "info", "Not checked: what else the command runs"),
+        ({"command": "cd /srv && ./sim"}, "info", "Not checked: what else the command runs"),
+        ({"command": "timeout 60 ./rnu.sh"}, "info", "Not checked: what else the command runs"),
+        (file("executable = /usr/bin/timeout\narguments = 60 x"), "info", "what else the command runs"),
         (file("executable = rnu.sh"), "warning", "No program 'rnu.sh'"),
         (file("executable = run.sh"), "success", "No job is given a.py"),
         (file("executable = run.sh\ninput = b.txt"), "warning", "'b.txt' is not among"),
