@@ -27,6 +27,16 @@ def _assignment(name: str, value: str) -> str:
     return f"{name} = {value}"
 
 
+def assignments(variables: dict[str, str]) -> list[str]:
+    return [_assignment(name, value) for name, value in variables.items()]
+
+
+def with_queue(inline: str) -> str:
+    """An inline description may leave out its queue statement."""
+    has_queue = any(line.lower().split()[:1] == ["queue"] for line in inline.split("\n"))
+    return inline if has_queue else f"{inline}\nqueue"
+
+
 def subdag_options(dag: Dag, node: Node) -> Options:
     """The options that a sub-DAG inherits from its parent."""
     options = dag.parsed_options
@@ -58,16 +68,14 @@ def submit_input(dag: Dag, node: Node) -> SubmitInput:
     before = [
         *(f"{name} = {literal_text(str(value))}" for name, value in built_in.items()),
         *dag.inherited,
-        *(_assignment(name, value) for name, value in work.prepended.items()),
+        *assignments(work.prepended),
     ]
-    append = [_assignment(name, value) for name, value in work.appended.items()]
+    append = assignments(work.appended)
     if priority := priority_of(dag, node):
         append.append(f"priority = {priority}")
     text = None
     if work.inline is not None:
-        text = InlineDescription.objects.get(id=dag.node_key(work.inline)).text
-        if not any(line.lower().split()[:1] == ["queue"] for line in text.split("\n")):
-            text += "\nqueue"
+        text = with_queue(InlineDescription.objects.get(id=dag.node_key(work.inline)).text)
     return SubmitInput(work.file, text, before, append)
 
 

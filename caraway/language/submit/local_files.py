@@ -13,11 +13,6 @@ from caraway.language.submit.job import UNKNOWN_CLUSTER, Job, trial_context, wal
 from caraway.language.text_files import OPENER
 
 
-def _is_known(path: str) -> bool:
-    """Whether the path is known before the cluster has an id and the job has a machine."""
-    return "$$(" not in path and str(UNKNOWN_CLUSTER) not in path
-
-
 def _size_in_kib(path: str) -> int:
     """The size of a file or a whole folder, rounded up. A missing one counts as 0: it may exist later."""
     size = 0
@@ -59,11 +54,11 @@ def _check_executable(job: Job, path: str) -> None:
 
 def _check_folders(job: Job) -> None:
     folder = paths.working_directory(job)
-    if folder and _is_known(folder) and not os.path.isdir(folder):
+    if folder and paths.is_known(folder) and not os.path.isdir(folder):
         raise job.error("initialdir", f"no such directory: {folder}")
     if log := job.command("log"):
         path = paths.joined(folder, log)
-        if _is_known(os.path.dirname(path)) and not os.path.isdir(os.path.dirname(path)):
+        if paths.is_known(os.path.dirname(path)) and not os.path.isdir(os.path.dirname(path)):
             raise job.error("log", f"no such directory: {os.path.dirname(path)}")
         if os.path.isdir(path):
             raise job.error("log", f"{path} is a folder")
@@ -75,7 +70,7 @@ def check_local_files(description: Description) -> None:
 
     def measure(job: Job) -> None:
         program = paths.local_executable(job)
-        if job.command("executable") and _is_known(program) and program not in sizes:
+        if job.command("executable") and paths.is_known(program) and program not in sizes:
             if paths.transfers_executable(job):
                 _check_executable(job, program)
             if size := _size_in_kib(program):

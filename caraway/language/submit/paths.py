@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from caraway.language.strings import without_quotes
-from caraway.language.submit.job import Job
+from caraway.language.submit.job import UNKNOWN_CLUSTER, Job
 
 NULL_FILE = "/dev/null"
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]{0,30}://")
@@ -15,6 +15,11 @@ def joined(folder: str | None, path: str) -> str:
     """The path from a folder. `..` is kept, since it may follow a symbolic link."""
     whole = f"{folder}/{path}" if folder and not path.startswith("/") else path
     return re.sub("//+", "/", whole) if "//" in whole else whole
+
+
+def is_known(path: str) -> bool:
+    """Whether the path is known before the cluster has an id and the job has a machine."""
+    return "$$(" not in path and str(UNKNOWN_CLUSTER) not in path
 
 
 def working_directory(job: Job) -> str | None:

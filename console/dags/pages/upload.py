@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import posixpath
 
 from django.contrib.auth.decorators import login_required
 from django.http import HttpResponse
@@ -13,11 +12,11 @@ from django.views.decorators.http import require_POST, require_safe
 
 from caraway.errors import BadInput, CarawayError
 from caraway.language.dag.reader import read
-from caraway.language.dag.workflow import Kind, Options, Workflow
+from caraway.language.dag.workflow import Kind, Options
 from console.common.submissions import go_to_submission
 from console.dags.forms import UploadForm
 from console.live.pages import Context, PageRequest
-from scheduler.dags import submission, uploaded_dags
+from scheduler.dags import missing_files, submission, uploaded_dags
 from scheduler.models import Upload
 from scheduler.submit import uploads
 
@@ -49,15 +48,6 @@ def _choose_dag_file(request: PageRequest, fields: Context, context: Context) ->
     return upload, chosen
 
 
-def _missing(workflow: Workflow, names: set[str]) -> list[str]:
-    """The submit files and sub-DAGs that the DAG needs and that were not uploaded."""
-    needed = (node.work for node in workflow.nodes if node.kind != Kind.JOIN and not node.done)
-    paths = {
-        posixpath.join(work.directory, work.file) for work in needed if work.inline is None and not work.noop
-    }
-    return sorted(set(map(posixpath.normpath, paths)) - names)
-
-
 @login_required
 @require_POST
 def preview(request: PageRequest) -> HttpResponse:
@@ -67,7 +57,7 @@ def preview(request: PageRequest) -> HttpResponse:
         if fields["upload"]:
             upload, file = _choose_dag_file(request, fields, context)
             workflow = read([file], lambda path: uploaded_dags.text_of(upload, path), _options(fields))
-            missing = _missing(workflow, context["names"])
+            missing = missing_files.find(workflow, upload, context["names"])
             context |= {
                 "nodes": sum(node.kind != Kind.JOIN for node in workflow.nodes),
                 "layers": workflow.nodes[-1].layer + 1,
