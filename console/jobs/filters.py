@@ -208,7 +208,8 @@ class JobFilter:
         if self.cause == "loop":
             jobs = only_controlled(self.user, jobs.filter(looping=True, in_queue=True))
         elif self.cause:
-            jobs = only_controlled(self.user, jobs.filter(HoldCause.parse(self.cause).as_filter()))
+            held = HoldCause.parse(self.cause).as_filter(mirrored=not is_own_pool(self.pool))
+            jobs = only_controlled(self.user, jobs.filter(held))
         return jobs
 
     def within_tab(self, jobs: JobQuerySet) -> JobQuerySet:

@@ -27,6 +27,6 @@ class HoldCause(NamedTuple):
     def __str__(self) -> str:
         return f"{self.code}.{self.subcode}" + (f".{self.holder}" if self.holder else "")
 
-    def as_filter(self) -> Q:
-        by_holder = Q(hold_reason__endswith=reasons.signature(self.holder)) if self.holder else Q()
+    def as_filter(self, *, mirrored: bool) -> Q:
+        by_holder = reasons.held_by(self.holder, mirrored=mirrored) if self.holder else Q()
         return Q(hold_code=self.code, hold_subcode=self.subcode) & by_holder

@@ -18,7 +18,7 @@ from console.overview.entries import Entry, Window
 from console.remote.addresses import query_for
 from scheduler.jobs import reasons
 from scheduler.models import Dag, Job, User
-from scheduler.models.jobs import JobQuerySet
+from scheduler.models.jobs import FIRST_MIRRORED_KEY, JobQuerySet
 from scheduler.remote.sources import Source
 from scheduler.submit import reruns
 
@@ -71,7 +71,7 @@ def _split_by_holder(held: JobQuerySet, groups: list[_Group]) -> list[_Group]:
     parts = defaultdict[tuple[int, int], dict[str, _Group]](dict)  # by subcode and owner, then by holder
     for subcode, owner_id, reason, count, latest in rows:
         by_holder = parts[subcode or 0, owner_id]
-        holder = reasons.user_of(reason)
+        holder = _holder(latest, reason)
         part = by_holder.get(holder) or _Group(HoldCode.UserRequest, subcode or 0, owner_id, 0, 0)
         by_holder[holder] = replace(part, count=part.count + count, latest=max(part.latest, latest))
     whole = [group for group in groups if group.code != HoldCode.UserRequest or group.owner_id not in owners]
@@ -82,8 +82,12 @@ def _split_by_holder(held: JobQuerySet, groups: list[_Group]) -> list[_Group]:
     ]
 
 
+def _holder(key: int, reason: str) -> str:
+    return reasons.user_of(reason, mirrored=key >= FIRST_MIRRORED_KEY)
+
+
 def _entry(user: User, source: Source, group: _Group, owner: str, reason: str) -> Entry:
-    holder = reasons.user_of(reason) if group.code == HoldCode.UserRequest else ""
+    holder = _holder(group.latest, reason) if group.code == HoldCode.UserRequest else ""
     whose = "" if owner == user.username else f" of {owner}"
     by = f" by {holder}" if holder and (holder != owner or group.has_others) else ""
     title = f"{counted(group.count, 'job')}{whose} {descriptions.hold_cause(group.code, group.subcode)}{by}"

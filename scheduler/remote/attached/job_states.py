@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from collections import deque
 from functools import cache
 from typing import Any
 
-from scheduler.jobs import lifecycle
+from scheduler.jobs import lifecycle, reasons
 from scheduler.jobs.ledger import Ledger
 from scheduler.jobs.transitions import TRANSITIONS, Move
 from scheduler.models import Job, State
 from scheduler.models.jobs import FINISHED
 from scheduler.remote.htcondor.foreign_ads import ForeignAd
 
-# A reason ends with who acted there, after who asked for that here. What comes before is the user's own text
-_BY_USER = re.compile(r"\(by user ([^\s()]{1,150})\)(?: \(by user [^\s()]+\))?$")
 _MOVES = (*lifecycle.MIRRORED_MOVES, Move.COMPLETE, Move.HOLD, Move.RELEASE, Move.REMOVE, Move.VANISH)
 
 
@@ -107,8 +104,7 @@ def _apply(ledger: Ledger, job: Job, move: Move, ad: ForeignAd, prefix: str = "H
     reason_names = {Move.HOLD: f"{prefix}Reason", Move.RELEASE: "ReleaseReason", Move.REMOVE: "RemoveReason"}
     reason = ad.text(reason_names[move]) if move in reason_names else ""
     pool_name = ledger.actor
-    if by_user := _BY_USER.search(reason):
-        ledger.actor = by_user[1]
+    ledger.actor = reasons.user_of(reason, mirrored=True) or pool_name
     if move == Move.HOLD:
         code = ad.integer(f"{prefix}ReasonCode")
         subcode = ad.integer(f"{prefix}ReasonSubCode")

@@ -129,6 +129,25 @@ def test_the_mapped_user_and_operators_act_on_its_jobs(grid, site, attached, ope
     assert [event.actor for event in story] == ["ada", "olga", "ada"]
 
 
+def test_a_release_under_needs_attention_spares_the_holds_of_others(grid, site, attached, operator, client):
+    attached.map(grid.owner, token=False)
+    cluster = submit(site, f"{SLEEPER}requirements = false\nqueue 3")
+    own, operators, from_htcondor = (attached.label(cluster, proc) for proc in range(3))
+    grid.act("hold", own)
+    grid.act("hold", operators, by=operator)
+    site.run("condor_hold", f"{cluster}.2")
+    attached.until(lambda: grid.job(from_htcondor).state == State.HELD)
+
+    client.force_login(operator)
+    page = client.get(f"/attention/?kind=held&pool={AttachedPool.objects.get().name}")
+    held = Job.objects.filter(state=State.HELD)
+    newest_first = (from_htcondor, operators, own)
+    for entry, label in zip(page.context["attention"], newest_first, strict=True):
+        before = set(held.all())
+        client.post(entry.action_url)
+        assert before - set(held.all()) == {grid.job(label)}
+
+
 def test_a_users_text_reaches_the_schedd_and_comes_back_as_it_was_written(grid, site, attached):
     attached.map(grid.owner, token=False)
     cluster, label = running(grid, attached)
