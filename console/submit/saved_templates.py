@@ -7,7 +7,6 @@ from django.db.models import QuerySet
 from caraway.errors import BadInput, Conflict, NotFound
 from console.remote import forms
 from scheduler.db import writing
-from scheduler.files import expiry
 from scheduler.models import SubmitTemplate, Upload, User
 from scheduler.submit import uploads
 
@@ -69,21 +68,31 @@ def save(
             template, _ = SubmitTemplate.objects.update_or_create(
                 owner=user, name=name, defaults={"fields": fields}
             )
-            if not keep_files:
-                expiry.discard_uploads(Upload.objects.filter(template=template))
+            replaced = None if keep_files else _detach_upload(template)
             if copy:
                 Upload.objects.filter(id=copy.id).update(template=template)
     except Conflict:
         if copy:
             uploads.discard(copy)
         raise
+    if replaced:
+        uploads.discard(replaced)
     return template
 
 
 def delete(template: SubmitTemplate) -> None:
     with writing():
-        expiry.discard_uploads(Upload.objects.filter(template=template))
+        upload = _detach_upload(template)
         template.delete()
+    if upload:
+        uploads.discard(upload)
+
+
+def _detach_upload(template: SubmitTemplate) -> Upload | None:
+    """Leave the template's upload unused, to be discarded once the writer's lock is free."""
+    upload = upload_of(template)
+    Upload.objects.filter(template=template).update(template=None)
+    return upload
 
 
 def _check_contents(name: str, fields: dict[str, str]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import posixpath
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
@@ -31,7 +32,7 @@ class Repair:
         """Those of the nodes that failed, or whose jobs are held after failing."""
         needed = _tidied([*self.submit_files, *(name for job in jobs for name in _inputs(job))])
         folder = spool.upload_folder(self.upload.id)
-        self.missing = [name for name in needed if not (folder / name).exists()]
+        self.missing = [name for name in needed if not os.path.exists(folder / name)]
         """The files that those nodes name, and that are not there."""
 
     def places(self, names: Iterable[str], folder: str = "") -> dict[str, str]:

@@ -5,10 +5,8 @@ from __future__ import annotations
 import contextlib
 import shutil
 import time
-from functools import partial
 from pathlib import Path
 
-from django.db import transaction
 from django.db.models import Q, QuerySet
 
 from caraway.errors import Conflict
@@ -70,16 +68,18 @@ def discard_submission(by: User, submission: Submission) -> None:
 
 def discard_finished(owner: User, ended_by: float | None = None) -> None:
     """Delete the files of a user's finished submissions, and uploads that none has taken within an hour."""
-    discard_uploads(Upload.objects.unused().filter(owner=owner, created_at__lt=time.time() - 3600))
+    discard_unused(Q(owner=owner, created_at__lt=time.time() - 3600))
     _discard(Q(owner=owner) if ended_by is None else Q(owner=owner, finished_at__lte=ended_by))
 
 
-def discard_uploads(uploads: QuerySet[Upload]) -> None:
-    """Delete the rows, and their folders once that is committed."""
+def discard_unused(which: Q) -> None:
+    """Delete the unused ones among these uploads. That can be slow, so do not hold the writer's lock."""
+    unused = Upload.objects.unused().filter(which)
     with writing():
-        for key in uploads.values_list("id", flat=True):
-            transaction.on_commit(partial(shutil.rmtree, spool.upload_folder(key), ignore_errors=True))
-        uploads.delete()
+        keys = list(unused.values_list("id", flat=True))
+        unused.delete()
+    for key in keys:
+        shutil.rmtree(spool.upload_folder(key), ignore_errors=True)
 
 
 def _discard(which: Q) -> None:

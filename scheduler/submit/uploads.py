@@ -25,7 +25,7 @@ from caraway.transfer.bundles import Entry, Item, Kind, Readable
 from caraway.transfer.writer import DRAFT, flush
 from scheduler.config import knobs
 from scheduler.db import resumed, writing
-from scheduler.files import spool
+from scheduler.files import expiry, spool
 from scheduler.files.space import Allowance
 from scheduler.jobs import lifecycle
 from scheduler.jobs.ledger import Ledger, open_ledger
@@ -184,10 +184,7 @@ def copied(submission: Submission) -> Iterator[Upload | None]:
 
 def discard(upload: Upload) -> None:
     """Delete an upload, unless something has taken it."""
-    with writing():
-        deleted, _ = Upload.objects.unused().filter(id=upload.id).delete()
-    if deleted:
-        shutil.rmtree(spool.upload_folder(upload.id), ignore_errors=True)
+    expiry.discard_unused(Q(id=upload.id))
 
 
 def top_of_copy(submission: Submission) -> str:

@@ -120,7 +120,7 @@ class AgentRequests:
             case protocol.ListChanged():
                 return Answer(files=listings.changed(account, request)), _no_bytes
             case protocol.FindFiles():
-                return Answer(files=_find(account, request)), _no_bytes
+                return Answer(files=listings.existing(account, request)), _no_bytes
             case protocol.WriteFile():
                 _write(account, request, f"request{agent_request.id}")
             case protocol.ResolveSubmit():
@@ -178,13 +178,6 @@ def _read(account: Account, path: str, offset: int, length: int) -> Result:
     with account.acting(), trying_to("read", path):
         data, size = reader.read_range(path, offset, length)
     return Answer(size=size), lambda: [data] if data else []
-
-
-def _find(account: Account, request: protocol.FindFiles) -> dict[str, int]:
-    with account.acting():
-        found = [path for path in request.paths if os.path.exists(path)]
-        found += [path for path in request.programs if os.path.isfile(path) and os.stat(path).st_mode & 0o111]
-    return dict.fromkeys(found, 0)
 
 
 def _write(account: Account, request: protocol.WriteFile, tag: str) -> None:

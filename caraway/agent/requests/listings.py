@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from caraway.agent.accounts import Account
-from caraway.protocol import ListChanged, Source
+from caraway.protocol import FindFiles, ListChanged, Source
 from caraway.transfer import reader
 from caraway.transfer.bundles import FileError, Kind
 
@@ -26,6 +26,17 @@ def named(account: Account, paths: list[str]) -> dict[str, int]:
                     if found.entry.kind is Kind.FILE and found.shown.isprintable():
                         files[found.shown] = found.entry.size
     return files
+
+
+def existing(account: Account, request: FindFiles) -> dict[str, int]:
+    """No size is looked up: each is given as 0."""
+    with account.acting():
+        found = [*filter(os.path.exists, request.paths), *filter(_is_program, request.programs)]
+    return dict.fromkeys(found, 0)
+
+
+def _is_program(path: str) -> bool:
+    return os.path.isfile(path) and bool(os.stat(path).st_mode & 0o111)
 
 
 def changed(account: Account, request: ListChanged) -> dict[str, int]:

@@ -1,8 +1,10 @@
 """A template and the files that it keeps."""
 
 import io
+import shutil
 
 import pytest
+from django.db import connection
 
 from scheduler.files import expiry, space, spool
 from scheduler.models import SubmitTemplate, Upload
@@ -68,8 +70,20 @@ def test_files_past_the_owners_limit_are_refused_and_leave_it_as_it_was(grid, ad
     assert kept(api) == ("./run.sh", ["run.sh"])
 
 
-def test_deleting_it_frees_its_files(ada, owner, template, django_capture_on_commit_callbacks):
+@pytest.mark.parametrize("action", ["delete", "replace"])
+def test_its_files_are_freed_without_holding_up_other_writers(ada, template, monkeypatch, action):
     folder = spool.upload_folder(Upload.objects.get(template=template).id)
-    with django_capture_on_commit_callbacks(execute=True):
+    outside = len(connection.atomic_blocks)
+    depths = []
+    rmtree = shutil.rmtree
+
+    def remove(path, **options):
+        depths.append(len(connection.atomic_blocks))
+        rmtree(path, **options)
+
+    monkeypatch.setattr(shutil, "rmtree", remove)
+    if action == "delete":
         ada.post(f"/submit/templates/{template.id}/delete/")
-    assert (folder.exists(), Upload.objects.count()) == (False, 1)
+    else:
+        save(ada, replace="yes")
+    assert (folder.exists(), Upload.objects.count(), depths) == (False, 1, [outside])

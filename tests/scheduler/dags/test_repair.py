@@ -108,6 +108,13 @@ def test_a_node_whose_job_is_held_is_submitted_afresh_with_the_new_files(flow, a
     assert [job.state_word for _, job in flow.jobs()] == ["completed", "removed", "completed"]
 
 
+def test_an_input_whose_name_no_file_could_have_is_shown_as_missing(flow, api, ada):
+    name = "x" * 300
+    start(flow, api, {"b.sub": f"{STEP}transfer_input_files = {name}\nqueue"})
+    hold_for_input(flow)
+    assert f"Missing: <code>run/{name}</code>" in ada.get("/submissions/1/retry/").text
+
+
 def test_a_node_keeps_the_work_of_its_other_jobs_and_its_held_ones_are_released(flow, api):
     start(flow, api, {"b.sub": f"{NEEDS_DATA} 2"})
     flow.finish("b")
