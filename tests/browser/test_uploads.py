@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from benchmarks.pools import until
 from tests.browser.steps import SUBMISSION, click
 from tests.support.commands import populate
 
@@ -32,6 +33,19 @@ def test_many_small_files_go_in_one_request_which_is_repeated_if_cut(page, work)
     click(page, "Remove é 7.txt")
     expect(page.locator("#files summary")).to_contain_text("29 files")
     expect(page.get_by_text("é 8.txt")).to_be_visible()
+
+
+def test_a_request_that_goes_silent_is_given_up_and_repeated(page, work):
+    unanswered = []
+    page.clock.install()
+    page.goto("/submit/")
+    page.route("**/files/a.txt*", lambda route: route.continue_() if unanswered else unanswered.append(route))
+    choose(page, work, ["a.txt"])
+    until(lambda: page.evaluate("true") and unanswered)  # handlers run only during a call to the browser
+    expect(page.locator("#queue")).to_be_disabled()
+    page.clock.fast_forward("02:00")
+    expect(page.locator("#files")).to_contain_text("a.txt")
+    expect(page.locator("#queue")).to_be_enabled()
 
 
 def test_a_failed_upload_blocks_submit_until_it_is_retried_or_dropped(page, pool, work, accessible):
