@@ -88,7 +88,8 @@ SEARCHED = (
     _OWNER,
     _by_row(_command_text, *sweeps.COMMAND_ATTRIBUTES),
     _by_row(_ending, Field("failed"), "ExitCode", "ExitSignal"),
-    *map(attribute, ("JobBatchName", "Owner", "DAGNodeName", "HoldReason", "RemoveReason")),
+    _by_row(lambda name: f"Node {name}" if name else None, "DAGNodeName"),
+    *map(attribute, ("JobBatchName", "Owner", "HoldReason", "RemoveReason")),
     *map(attribute, ("RemoteHost", "LastRemoteHost")),
 )
 

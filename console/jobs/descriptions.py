@@ -80,6 +80,8 @@ def run_seconds_at(
     """The wall time of all a job's runs, including the present one, from those fields of the job."""
     if state in ACTIVE and started_at and deadline is None:
         return wall_seconds + now - started_at
+    if state == State.COMPLETED:
+        return max(wall_seconds, 0.001)  # it did run, even if too briefly to be timed
     return wall_seconds
 
 

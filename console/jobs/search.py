@@ -217,15 +217,25 @@ def _rank(value: Value, descending: bool) -> tuple[int, Any]:
     return (0, value) if isinstance(value, (int, float)) else (1, display(value).casefold())
 
 
-def count(job_filter: JobFilter, found: Found) -> Matches:
-    """How many jobs match, after a search that has finished. On a huge table it may only be a lower bound."""
+def count(job_filter: JobFilter, found: Found, controllers_in_view: int) -> tuple[Matches, int]:
+    """How many jobs match, and how many DAG controllers besides, after a search that has finished.
+
+    Where neither the page nor the totals of submissions tell them apart, controllers pass as jobs.
+    """
+    if found.matched == len(found.keys) <= PAGE:
+        return Matches(len(found.keys) - controllers_in_view), controllers_in_view
+    # No total is summed over history, which would take longer as history grows
+    if not job_filter.narrows_submissions and (job_filter.submission or job_filter.unfinished):
+        return Matches(_jobs_in_totals(job_filter)), _controllers(job_filter)
+    return _count_rows(job_filter, found), 0
+
+
+def _count_rows(job_filter: JobFilter, found: Found) -> Matches:
+    """On a huge table it may only be a lower bound."""
     if found.matched is not None:
         return Matches(found.matched)
     if job_filter.q or job_filter.constraint:
         return _count_by_scan(job_filter, at_least=len(found.keys))
-    # No total is summed over history, which would take longer as history grows
-    if not job_filter.narrows_submissions and (job_filter.submission or job_filter.unfinished):
-        return Matches(size_of(job_filter))
     return matches.count(*_index_ranges(job_filter))
 
 
@@ -245,15 +255,22 @@ def size_of(job_filter: JobFilter) -> int:
 
     Over the history of many submissions it is an estimate, which has pruned jobs and lacks DAGs' controllers.
     """
+    return _jobs_in_totals(job_filter) + _controllers(job_filter)
+
+
+def _jobs_in_totals(job_filter: JobFilter) -> int:
     submissions = job_filter.submissions()
     if job_filter.submission:
         submission = submissions.first()
         found = counts.of_submission(submission) - counts.pruned_from(submission) if submission else Counter()
     else:
         found = counts.summed(submissions)
-    size = sum(found[word] for word in job_filter.words)
-    if job_filter.lists_controllers and (job_filter.submission or job_filter.unfinished):
-        controllers = counts.only_controllers(Job.objects.published(), submissions)
-        states = controllers.values_list("state", flat=True)
-        size += sum(state in (job_filter.states or State) for state in states)
-    return size
+    return sum(found[word] for word in job_filter.words)
+
+
+def _controllers(job_filter: JobFilter) -> int:
+    if not (job_filter.lists_controllers and (job_filter.submission or job_filter.unfinished)):
+        return 0
+    controllers = counts.only_controllers(Job.objects.published(), job_filter.submissions())
+    states = controllers.values_list("state", flat=True)
+    return sum(state in (job_filter.states or State) for state in states)

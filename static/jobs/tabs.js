@@ -1,13 +1,30 @@
-// A state's tab appears once a job has that state. It joins the end and then stays, so none moves under the pointer.
+// A state is offered once a job has it. A new tab joins the end and then stays, so none moves under the pointer.
 (() => {
-  function revealTabs() {
-    for (const tab of document.querySelectorAll("#states > [hidden]")) {
-      if (!document.querySelector(`#jobs[data-states~="${tab.control.value}"]`)) continue;
-      tab.parentElement.append(tab);
-      tab.hidden = false;
+  const menu = () => document.getElementById("other-states");
+  const radioOf = (word) => document.querySelector(`#states input[value="${word}"]`);
+
+  function reveal({ parentElement: tab }) {
+    if (!tab.hidden) return;
+    menu().before(tab);
+    tab.hidden = false;
+  }
+
+  function offerStates() {
+    for (const word of document.getElementById("jobs")?.dataset.states.match(/\w+/g) ?? []) {
+      const menuItem = menu().querySelector(`[value="${word}"]`);
+      if (menuItem) menuItem.hidden = false;
+      else reveal(radioOf(word));
     }
   }
 
-  document.addEventListener("pushed", revealTabs);
-  document.addEventListener("htmx:afterSettle", revealTabs);
+  document.addEventListener("click", ({ target }) => {
+    if (!target.matches("#other-states button")) return;
+    const radio = radioOf(target.value);
+    reveal(radio);
+    radio.focus();
+    radio.click();
+  });
+
+  document.addEventListener("pushed", offerStates);
+  document.addEventListener("htmx:afterSettle", offerStates);
 })();

@@ -58,13 +58,30 @@ def test_only_states_that_jobs_have_get_a_tab_and_no_tab_moves_as_they_change(pa
     made = queue(f"{HELD_SLEEPER}{STUCK}queue")
     visit(page, f"/submissions/{made['id']}/")
     tabs = page.get_by_role("group", name="State").locator("label:visible")
-    expect(tabs).to_have_text(["All", "Queue", "History", "Held"])
+    expect(tabs).to_have_text(["All", "Held"])
     left = tabs.last.bounding_box()["x"]
     pool.run("condor_release", made["cluster"])
-    expect(tabs).to_have_text(["All", "Queue", "History", "Held", "Idle"])
-    assert tabs.nth(3).bounding_box()["x"] == left
+    expect(tabs).to_have_text(["All", "Held", "Idle"])
+    assert tabs.nth(1).bounding_box()["x"] == left
     page.get_by_role("radio", name="Idle").check()
     expect(page).to_have_url(re.compile("state=idle"))
 
     visit(page, f"/submissions/{made['id']}/?state=suspended")
     expect(page.get_by_role("radio", name="Suspended")).to_be_checked()
+
+
+def test_the_rarer_tabs_are_in_a_menu_until_one_is_chosen(page, pool, queue, accessible):
+    made = queue(f"{HELD_SLEEPER}queue 2")
+    visit(page, f"/submissions/{made['id']}/")
+    states = page.get_by_role("group", name="State")
+    states.get_by_text("Other").click()
+    expect(states.get_by_role("button")).to_have_text(["Queue", "History"])
+    pool.run("condor_rm", f"{made['cluster']}.0")
+    expect(states.get_by_role("button")).to_have_text(["Queue", "History", "Removed"])
+    expect(states.locator("label:visible")).to_have_text(["All", "Held"])
+    accessible(page)
+
+    states.get_by_role("button", name="Removed").click()
+    expect(states.get_by_role("radio", name="Removed")).to_be_checked()
+    expect(page.locator("#jobs tbody .badge")).to_have_text(["Removed"])
+    expect(states.get_by_role("button")).to_have_count(0)

@@ -90,7 +90,8 @@ def test_three_jobs_of_one_name_are_each_held_released_and_removed_by_another_wa
     third = first_job(queue(DESCRIPTION, "aaa"))
     live_through(page, pool, third, row(page, third).locator(".badge"), over_rest)
 
-    page.get_by_role("radio", name="History").check()
+    page.locator("#other-states summary").click()
+    page.get_by_role("button", name="History").click()
     expect(page).to_have_url(re.compile("state=history"))
     for label in (first, second, third):
         expect(row(page, label)).to_contain_text("Removed")

@@ -23,6 +23,7 @@ from caraway.client.rest import Client
 from caraway.errors import Conflict
 from console.common import rate_limit
 from scheduler.execution import leases
+from scheduler.jobs.counts import UNFINISHED_WORDS
 from scheduler.maintenance import retention, samples
 from scheduler.models import AttachedPool, Job, Machine, PoolState, Run, Schedd, State
 from scheduler.models.submissions import Universe
@@ -182,8 +183,8 @@ def table_at(client, address):
     """The state that each row of a table of jobs shows."""
     page = client.get(address).text
     rows = re.findall(r'<tr id="job-([\d.]+)".*?class="badge (\w+)"', page, re.S)
-    for stated in re.findall(r'role="status">(\d+) jobs? match', page):
-        assert int(stated) == len(rows)
+    for stated in re.findall(r'role="status">(\d+ jobs? match[^<]*)', page):
+        assert sum(map(int, re.findall(r"\d+", stated))) == len(rows)
     return dict(rows)
 
 
@@ -204,6 +205,8 @@ def tables_and_exports_agree(client, jobs):
     assert table_at(client, "/jobs/") == words
     records = csv.DictReader(client.get("/jobs/export.csv").getvalue().decode().splitlines())
     assert {record["id"]: record["state"] for record in records} == words
+    queued = sum(job.word in UNFINISHED_WORDS and not job.is_controller for job in jobs.values())
+    assert f'role="status">{queued} job' in client.get("/jobs/?state=queue").text
     for tab in TABS:
         expected = {label: tab for label, job in jobs.items() if job.word == tab and not job.is_controller}
         assert table_at(client, f"/jobs/?state={tab}") == expected

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from django.utils.html import format_html, format_html_join
 from django.utils.safestring import SafeString
@@ -17,7 +17,9 @@ WORDS_KEPT_IN_SWEEP = 2
 WORDS_KEPT_ALONE = 10
 _WORD = re.compile(r"\S+\s*|\s+")
 _LONG_FOLDER = re.compile(r"([^\s='\"]{16,})(?=/)")
+_OPTION = re.compile(r"((?<!\S)--?\w[\w-]{0,30})")
 _PLAIN = "{}"
+_UNBROKEN = '<span class="nowrap">{}</span>'
 _DIFFERING = "<b>{}</b>"
 _FOLDED = '<span class="folded">{}</span>'  # it is still there to be copied, and for a screen reader
 
@@ -41,7 +43,19 @@ def _marked(parts: Sequence[Part]) -> SafeString:
             pieces.append((_DIFFERING, shortened(text, LONGEST_SHOWN)))
         else:
             pieces += [(_PLAIN, text)] if fits else _without_middle(text, kept)
-    return format_html_join("", "{}", ([format_html(markup, text)] for markup, text in pieces))
+    return _joined(
+        format_html(markup, text if markup == _FOLDED else _options_whole(text)) for markup, text in pieces
+    )
+
+
+def _options_whole(text: str) -> SafeString:
+    """A browser would break the line at a hyphen, even between the two of `--seed`."""
+    pieces = enumerate(_OPTION.split(text))
+    return _joined(format_html(_UNBROKEN if index % 2 else _PLAIN, piece) for index, piece in pieces)
+
+
+def _joined(pieces: Iterable[SafeString]) -> SafeString:
+    return format_html_join("", "{}", zip(pieces))
 
 
 def _without_middle(text: str, kept: int) -> list[tuple[str, str]]:

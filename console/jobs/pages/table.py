@@ -25,6 +25,7 @@ from scheduler.accounts import access
 from scheduler.jobs import counts
 from scheduler.jobs.ledger import with_clusters
 from scheduler.models import Job, Submission
+from scheduler.models.submissions import Universe
 from scheduler.remote import watched_jobs
 
 CELL_LENGTH = 200
@@ -54,6 +55,7 @@ class Row:
     run_time: str
     queued_at: float
     cells: list[str]
+    is_controller: bool
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,7 @@ def rows_of(job_filter: JobFilter, keys: list[int]) -> list[Row]:
                 cells=[
                     "" if value is None else display(value)[:CELL_LENGTH] for value in values.get(job.id, ())
                 ],
+                is_controller=job.cluster.universe == Universe.SCHEDULER,
             )
         )
     return rows
@@ -143,7 +146,8 @@ def _table(request: PageRequest, query: QueryDict) -> Context:
         scan = {"next_url": next_url, "scanned": found.scanned, "of": size, "stopped": position["stopped"]}
         return context | {"scan": scan, "live": ""}
     if any(name not in _NOT_NARROWING for name in filtered):
-        context["matches"] = search.count(job_filter, found)
+        in_view = sum(row.is_controller for row in context["rows"])
+        context["matches"], context["controllers"] = search.count(job_filter, found, in_view)
     if position["scan"]:  # a long scan is not repeated: the rows that it found stay live
         context["live"] = request.path + link(so_far, scan="done")
     return context
@@ -154,8 +158,6 @@ def table_context(request: PageRequest, **defaults: Any) -> Context:
     query = changed(request.GET, **{name: request.GET.get(name) or value for name, value in defaults.items()})
     context: Context = {
         "params": query,
-        "scopes": tabs.SCOPES.items(),
-        "states": tabs.STATES,
         "other_actions": _OTHER_ACTIONS.items(),
         "filtered": any(value for name, value in request.GET.items() if name not in _NOT_NARROWING),
         "more_filters": any(request.GET.get(name) for name in _MORE_FILTERS if name not in defaults),
@@ -163,11 +165,12 @@ def table_context(request: PageRequest, **defaults: Any) -> Context:
     try:
         if "submission" not in defaults:  # that page's address has parameters that are not filters
             refuse_unknown(request.GET, _NO_POSITION)
-        return context | _table(request, query)
+        context |= _table(request, query)
     except BadInput as error:
         if "HX-Request" in request.headers:
             raise
-        return context | {"filter_error": str(error), "live": ""}
+        context |= {"filter_error": str(error), "live": ""}
+    return context | {"tabs": tabs.tabs_for(context.get("states_present", ()))}
 
 
 def errors_beside_the_filter(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:

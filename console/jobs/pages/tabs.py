@@ -1,8 +1,9 @@
-"""The tabs above a table of jobs: three that are always there, and one for each state that some job has."""
+"""The tabs above a table of jobs: All, the common states that some job has, and a menu of the others."""
 
 from __future__ import annotations
 
 from collections.abc import Collection
+from typing import NamedTuple
 
 from django.db.models import Exists
 
@@ -10,8 +11,25 @@ from console.jobs.filters import JobFilter
 from scheduler.jobs import counts
 from scheduler.models import Job, State, Submission, User
 
-SCOPES = {"": "All", "queue": "Queue", "history": "History"}
-STATES = ("idle", "running", "suspended", "held", "completed", "failed", "removed", "unknown")
+_COMMON = ("idle", "running", "held", "completed", "failed")
+_RARE = ("suspended", "removed", "unknown")
+_SCOPES = ("queue", "history")
+
+
+class Tab(NamedTuple):
+    word: str
+    is_state: bool
+    is_common: bool
+    """The others are in the menu until one is chosen."""
+    is_offered: bool
+
+
+def tabs_for(present: Collection[str]) -> list[Tab]:
+    """Every tab but All. One that is not offered is hidden until a job has its state."""
+    return [
+        Tab(word, word not in _SCOPES, word in _COMMON, word in _SCOPES or word in present)
+        for word in (*_COMMON, *_SCOPES, *_RARE)
+    ]
 
 
 def states_present(job_filter: JobFilter) -> Collection[str]:
@@ -28,4 +46,4 @@ def states_present(job_filter: JobFilter) -> Collection[str]:
         "unknown": Exists(jobs.filter(state=State.UNKNOWN)),
     }
     finished = User.objects.filter(id=job_filter.user.id).values(**tests).get()  # any one row would do
-    return [word for word in STATES if queued[word] or finished.get(word)]
+    return [word for word in counts.WORDS if queued[word] or finished.get(word)]

@@ -11,6 +11,7 @@ from django.utils.http import content_disposition_header
 from django.views.decorators.http import require_safe
 
 from caraway.errors import BadInput
+from caraway.language.submitters import NICE
 from console.common.spreadsheets import csv_text
 from console.live.pages import PageRequest
 from console.remote.addresses import source_of
@@ -32,6 +33,7 @@ def usage_page(request: PageRequest) -> HttpResponse:
     context = {
         "form": form,
         "pool": pool,
+        "nice": NICE,
         "without_account": without_account(by_user) if pool.has_negotiator else (),
         "total": sum(line.core_hours for line in lines),
         "tables": [("User", by_user.most_common()), ("Group", by_group.most_common())],

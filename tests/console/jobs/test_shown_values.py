@@ -112,6 +112,21 @@ def test_a_setting_finds_a_row_only_where_it_is_shown(ada, grid, client_of, outs
     assert labels(client_of(outsider).get("/jobs/?q=oslo")) == []
 
 
+def test_a_node_is_found_as_its_row_names_it(ada, grid):
+    grid.submit(f'{SLEEPER}+DAGNodeName = "fit$(n)"\nqueue n in (1, 2)')
+    assert labels(ada.get("/jobs/", {"q": "Node fit2"})) == ["1.1"]
+
+
+def test_a_job_too_short_to_be_timed_has_a_run_time_and_one_that_never_ran_has_none(ada, varied):
+    Job.objects.update(wall_seconds=0)
+    cells = re.findall(r'class="number push">([^<]*)', ada.get("/jobs/?sort=job.run_time").text)
+    assert cells == ["under 1 s", "", ""]
+
+
+def test_an_option_stays_on_one_line(ada, varied):
+    assert '<span class="nowrap">--seed</span>' in ada.get("/jobs/").text
+
+
 def test_what_another_users_row_hides_does_not_find_it(client_of, outsider, varied):
     bob = client_of(outsider)
     for text in ("über", "ada grep", "oslo", "Exit code", "wrong da", "node1"):
@@ -194,8 +209,8 @@ def test_a_row_picks_out_what_tells_its_job_apart_even_when_it_is_alone(ada, gri
     assert html.unescape(markup) == cell
 
 
-def test_the_jobs_page_has_a_tab_for_each_state_that_a_job_has(ada, busy):
+def test_the_jobs_page_has_a_tab_for_each_common_state_that_a_job_has(ada, busy):
     tabs = re.findall(
         r'<label><input class="at-once" type="radio" name="state" value="(\w*)"', ada.get("/jobs/").text
     )
-    assert tabs == ["", "queue", "history", "idle", "running", "held", "completed", "failed", "removed"]
+    assert tabs == ["", "idle", "running", "held", "completed", "failed"]

@@ -60,6 +60,7 @@ def test_usage_is_listed_by_person_and_a_name_that_is_no_account_is_marked(grid,
     for page in ("usage/?first=2000-01-01&last=2100-01-01", "users/"):
         text = " ".join(strip_tags(client.get(f"/sharing/{page}").text).split())
         assert ".admin" not in text
+        assert "nice-user" not in text
         assert "visitor a name with no account" in text
         assert text.count("no account") == 1
 
