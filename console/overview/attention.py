@@ -85,7 +85,8 @@ def lost_machines(user: User, source: Source, window: Window) -> Iterator[Entry]
 
 
 def set_aside_machines(user: User, source: Source, window: Window) -> list[Entry]:
-    machines = Machine.objects.filter(faults__isnull=False).only("name", "faults").order_by("name")
+    faulty = Machine.objects.exclude_removed().filter(faults__isnull=False)
+    machines = faulty.only("name", "faults").order_by("name")
     return window.cut([entry for machine in machines for entry in _set_aside(user, machine)])
 
 

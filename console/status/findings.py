@@ -138,8 +138,8 @@ def machines() -> Iterator[Finding]:
     if silent := list(disconnected.exclude(lease_ends_at=None, lost=False)):
         remedy = "Start `caraway agent` there, or remove a machine that is gone for good, on its page."
         yield Finding(f"Out of touch: {first_few(silent, _MACHINES_NAMED)}.", remedy, serious=False)
-    faulty = Machine.objects.filter(faults__isnull=False).only("name", "faults").order_by("name")
-    set_aside = [machine for machine in faulty if faults.confirmed(machine)]
+    faulty = Machine.objects.exclude_removed().filter(faults__isnull=False).only("name", "faults")
+    set_aside = [machine for machine in faulty.order_by("name") if faults.confirmed(machine)]
     for machine in set_aside[:_MACHINES_NAMED]:
         for fault in faults.confirmed(machine):
             remedy = "Fix that. The machine is tried again by itself."

@@ -9,6 +9,7 @@ from django.test.utils import CaptureQueriesContext
 from caraway.protocol import Blame, Ended, Ending, Failure, Started
 from caraway.protocol.hold_codes import HoldCode
 from console.overview import attention
+from console.status import findings
 from scheduler import standby
 from scheduler.compiled_queries.negotiation import anything_to_review
 from scheduler.execution import faults
@@ -19,6 +20,7 @@ from scheduler.negotiation import why
 from scheduler.negotiation.blame import review
 from scheduler.negotiation.blame.new_failures import MOST_MACHINES
 from scheduler.negotiation.cycle import run_cycle
+from scheduler.operations import machines
 from tests.support.fake_pool import SLEEPER
 
 NO_SCRATCH = Failure(reason="Cannot make a scratch folder", code=6, subcode=20, blame=Blame.MACHINE)
@@ -92,6 +94,19 @@ def test_a_broken_machine_is_set_aside_and_costs_its_jobs_nothing(grid, pair, pl
     assert set_aside() == {"bad": whose}
     assert runs_on("bad") <= 25
     assert not Job.objects.filter(attributes__has_key=faults.FAILED_ON).exists()
+
+
+@pytest.mark.parametrize("result", [NO_FOLDER, 127])
+def test_a_machine_that_is_removed_while_in_doubt_needs_no_attention_once_blamed(grid, pair, play, result):
+    grid.submit(f"{SLEEPER}queue 8")
+    play(lambda machine, _: result if machine == "bad" else GOES_ON, seconds=1)
+    grid.agents.pop("bad").session.close(said_goodbye=True)
+    machines.remove(grid.admin, "bad")
+    play(on_bad(result))
+    assert results() == {("completed", 0, 0, 1): 8}
+    assert "bad" in set_aside()
+    assert attention.entries(grid.admin) == []
+    assert list(findings.machines()) == []
 
 
 @pytest.mark.parametrize("fault", [NO_SCRATCH, NO_ACCOUNT])
