@@ -11,7 +11,7 @@ from collections import defaultdict
 from scheduler import db, signals
 from scheduler.dags import node_events
 from scheduler.dags.updates import DagUpdate, load_dag
-from scheduler.jobs import lifecycle
+from scheduler.jobs import lifecycle, reasons
 from scheduler.jobs.ledger import Ledger, open_ledger
 from scheduler.models import Dag, Job, Node, Submission, User
 from scheduler.models.jobs import JobQuerySet
@@ -31,7 +31,7 @@ def retry(by: User, submission: Submission, changed: str = "") -> None:
     """`changed` says which files were changed for it."""
     held = reruns.held_after_failing(submission)
     what = f"Its node was retried. {changed}" if changed else "Its node was retried"
-    reason = f"{what} (by user {by.username})"
+    reason = f"{what} {reasons.signature(by.username)}"
     for keys in db.chunks(sorted(held.values_list("id", flat=True)), _BATCH):
         with open_ledger(by.username) as ledger:
             by_cluster = defaultdict(list)

@@ -16,7 +16,7 @@ from caraway.errors import BadInput, Conflict, NotFound
 from caraway.language.prose import counted
 from caraway.protocol.hold_codes import UNDELIVERED_RUN, HoldCode
 from scheduler.db import unindexed
-from scheduler.jobs import lifecycle
+from scheduler.jobs import lifecycle, reasons
 from scheduler.jobs.ledger import Ledger, with_clusters
 from scheduler.models import Cluster, Job, State, Submission, User
 from scheduler.models.jobs import JobQuerySet
@@ -126,7 +126,7 @@ class Rerun:
         _refuse_if_any_recovered(set(jobs).difference(held))
         self.warnings = _warnings(original, len(held))
         for job in held:
-            reason = f"Rerun in submission {cluster.submission_id} (by user {ledger.actor})"
+            reason = f"Rerun in submission {cluster.submission_id} {reasons.signature(ledger.actor)}"
             lifecycle.remove(ledger, job, reason)
         failed = min(sum(job.failed for job in jobs), cluster.size)
         Submission.objects.filter(id=cluster.submission_id).update(rerun_of=original, failures_rerun=failed)

@@ -11,6 +11,7 @@ from caraway.language.submit.commands.basics import SPOOLING
 from caraway.protocol import Ending
 from caraway.protocol.hold_codes import HoldCode, name_of
 from console.jobs import descriptions
+from scheduler.jobs import reasons
 from scheduler.models import Event, Job, Run, State
 
 SHOWN = 100  # of the latest events, and of the latest runs
@@ -60,7 +61,7 @@ def _entry(event: Event, job: Job) -> Entry:
         ending=ending and f" with {ending}",
     )
     changes = data.get("changes", {})
-    reason = event.reason.removesuffix(f" (by user {event.actor})")
+    reason = event.reason.removesuffix(f" {reasons.signature(event.actor)}")
     if reason.endswith(" requested") and reason.count(" ") == 1:  # a default, which only repeats the headline
         reason = ""
     return Entry(
