@@ -59,12 +59,16 @@ class Comparison:
 
     @property
     def setting(self) -> str:
-        """The attribute, as a submit file names it."""
-        return _SETTINGS.get(self.attribute, self.attribute)
+        return setting_of(self.attribute)
 
     @property
     def differences(self) -> list[str]:
         return [part.text for part in (*self.command, *self.value) if part.differs]
+
+
+def setting_of(attribute: str) -> str:
+    """The attribute, as a submit file names it."""
+    return _SETTINGS.get(attribute, attribute)
 
 
 def command_from(program: Value, old_arguments: Value, new_arguments: Value) -> str:

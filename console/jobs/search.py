@@ -118,7 +118,12 @@ def _telling_settings(job_filter: JobFilter, keys: list[int]) -> list[Value]:
     names = sorted(set(attributes.values()))
     chosen = {key: name for key in keys if (name := attributes.get(key // PROCS_PER_CLUSTER))}
     values = values_of(job_filter, list(chosen), names)
-    return [values[key][names.index(chosen[key])] if key in values else None for key in keys]
+    shown = {
+        key: f"{sweeps.setting_of(chosen[key])} = {display(value)}"
+        for key, row in values.items()
+        if (value := row[names.index(chosen[key])]) is not None
+    }
+    return list(map(shown.get, keys))
 
 
 def values_of(

@@ -109,7 +109,9 @@ def test_a_setting_finds_a_row_only_where_it_is_shown(ada, grid, client_of, outs
     grid.submit(f"{SLEEPER}environment = SITE=$(site)\nqueue site in (oslo, rome, oslo2)")
     grid.submit(f"{SLEEPER}environment = SITE=oslo\nqueue 2")
     assert labels(ada.get("/jobs/?q=site=oslo")) == ["1.2", "1.0"]
-    assert labels(client_of(outsider).get("/jobs/?q=oslo")) == []
+    assert labels(ada.get("/jobs/", {"q": "environment = SITE=rome"})) == ["1.1"]
+    for text in ("oslo", "environment"):
+        assert labels(client_of(outsider).get("/jobs/", {"q": text})) == []
 
 
 def test_a_node_is_found_as_its_row_names_it(ada, grid):
