@@ -17,7 +17,7 @@ def _in_any_case(character: str) -> str:
     return f"(?:{'|'.join(map(re.escape, sorted(cases)))})"
 
 
-class _AnyCase(lookups.BuiltinLookup[Any]):
+class _AnyCase(lookups.BuiltinLookup):  # type: ignore[type-arg]  # not generic until the settings are loaded
     pattern = "{}"
 
     def as_sql(self, compiler: Any, connection: Any) -> Any:
@@ -31,7 +31,7 @@ class _Contains(_AnyCase, lookups.IContains):
     pass
 
 
-class _Exact(_AnyCase, lookups.IExact[Any]):
+class _Exact(_AnyCase, lookups.IExact):  # type: ignore[type-arg]
     pattern = "^{}$"
 
 

@@ -9,6 +9,8 @@ from django.db import connection
 from django.db.migrations.loader import MigrationLoader
 from django.utils import timezone
 
+from scheduler.db import sequences
+
 RELEASED = ("scheduler", "0012_cheaper_job_writes")
 
 
@@ -62,8 +64,6 @@ def write_usage(old):
 
 def prune_newest_run(old):
     """Returns its id."""
-    from scheduler.db import sequences
-
     run = old.apps.get_model("scheduler", "Run").objects.latest("id")
     run.id += 1000
     run.save()
@@ -148,8 +148,6 @@ def read_environments():
 
 if __name__ == "__main__":
     django.setup()
-    from scheduler.db import sequences
-
     old = OldPool()
     write_usage(old)
     pruned_run = prune_newest_run(old)
