@@ -6,10 +6,17 @@ from typing import Any
 
 from django import template
 
+from scheduler.jobs import counts
 from scheduler.models import Submission
 from scheduler.remote import sources
 
 register = template.Library()
+
+
+@register.filter
+def outcomes(submission: Submission) -> dict[str, int]:
+    """Its jobs by state: {% progress submission|outcomes %}."""
+    return dict(counts.of_submission(submission))
 
 
 @register.inclusion_tag("submissions/_why_waiting.html", takes_context=True)

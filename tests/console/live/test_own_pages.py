@@ -9,7 +9,7 @@ from scheduler.models import Job
 
 PAGE = """{% extends "base.html" %}{% load caraway %}
 {% block main %}<h1>Ours</h1>{% pool_switch %}
-  <div id="ours">{% staleness %}{% job_badge job %}{% progress states %}
+  <div id="ours">{% staleness %}{% job_badge job %}{% progress job.submission|outcomes %}
     {% most_upload_bytes as most %}{{ most|size }}
     {% include "parts/notice.html" with text="Mind the gap" level="warning" %}
     {% include "parts/pager.html" with next_page="?after=1" %}
@@ -19,7 +19,7 @@ PAGE = """{% extends "base.html" %}{% load caraway %}
 
 @live_page("ours.html", parts=[])
 def ours(request, **context):
-    return {"job": Job.objects.get(failed=True), "states": {"completed": 1, "failed": 1}, **context}
+    return {"job": Job.objects.get(failed=True), **context}
 
 
 urlpatterns = [path("ours/", ours), path("ours/<pool>/", ours), *urls.urlpatterns]
