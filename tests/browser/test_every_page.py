@@ -69,7 +69,7 @@ def test_every_page_opens_and_each_live_one_follows_a_job_and_fits_a_phone(pool,
 
     pool.run("condor_release", "1.0")
     for element in awaited:
-        expect(element).to_be_attached(timeout=90_000)
+        expect(element).to_be_attached(timeout=300_000)  # the pages share one budget for rendering
         assert element.page.evaluate(OVERFLOWING_TABLES) == [], element.page.url
         element.page.close()
 

@@ -4,12 +4,13 @@ import pytest
 from playwright.sync_api import expect
 
 from benchmarks.pools import until
-from tests.browser.steps import click, visit
+from tests.browser.steps import click
 from tests.support.receivers import Authority, running_mailbox, running_receiver
 
 pytestmark = pytest.mark.once("it is about the connections; tests/scheduler/notifications has the queries")
 
 MAILED = "executable = /bin/true\nnotification = complete\nnotify_user = ada@lab.test\nqueue"
+REFUSAL = "It refused the pool's user name or password"
 
 
 @pytest.mark.config("NUM_CPUS = 1")
@@ -34,13 +35,13 @@ def test_mail_and_webhooks_go_over_tls_and_a_refused_password_is_named(pool, pag
         expect(page.locator("#recent-notices")).to_contain_text("Delivered")
 
         queue(MAILED, "tides")
-        until(lambda: mailbox.messages and len(receiver.calls) == 2)
+        until(lambda: mailbox.messages and len(receiver.calls) == 2, 90)
         assert mailbox.subjects() == ["[Caraway] tides (submission 1) succeeded: 1 completed"]
         assert mailbox.messages[0]["From"] == "Caraway <caraway@lab.test>"
         assert [content["type"] for content in receiver.contents()] == ["test", "submission.ended"]
 
-        visit(page, "/status/")
         mailbox.password = "changed"
         queue(MAILED)
-        expect(page.locator("#status")).to_contain_text("It refused the pool's user name or password")
+        # Nothing announces the refusal, and on a busy machine an open page is slow to look again
+        until(lambda: page.goto("/status/") and REFUSAL in page.locator("#status").inner_text(), 90, 2)
         assert "sesame" not in page.content() + pool.server.output()
