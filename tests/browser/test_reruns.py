@@ -91,6 +91,12 @@ def test_a_job_that_is_held_for_a_missing_output_is_rerun_and_only_a_true_rerun_
         page.locator("#queue").click()
         expect(page.locator("#total-completed")).to_have_text("1 completed")
 
+    page.goto(address)
+    expect(page.locator("#failed-again")).to_be_visible()
+    visit(page, "/attention/?kind=held")
+    page.locator("li", has_text="its output 'result'").get_by_role("link", name="Rerun failed").click()
+    expect(page.locator("#copy-of")).to_contain_text("the 1 job that failed")
+
     rerun(lambda text: "executable = /bin/true\nqueue")
     expect(page.locator("#original")).to_have_count(0)
     rerun(lambda text: text.replace("/bin/true", "/usr/bin/touch\narguments = result"))
