@@ -10,7 +10,8 @@
   }
 
   function offerStates() {
-    for (const word of document.getElementById("jobs")?.dataset.states.match(/\w+/g) ?? []) {
+    const table = document.querySelector("#jobs[data-states]");
+    for (const word of table?.dataset.states.match(/\w+/g) ?? []) {
       const menuItem = menu().querySelector(`[value="${word}"]`);
       if (menuItem) menuItem.hidden = false;
       else reveal(radioOf(word));
