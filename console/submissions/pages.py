@@ -25,7 +25,7 @@ from console.dags.pages.section import dag_context
 from console.jobs.pages.table import errors_beside_the_filter, table_context
 from console.live.pages import Context, PageRequest, live_page
 from scheduler.accounts import access
-from scheduler.dags.overview import held_dags, states_of
+from scheduler.dags.overview import Progress, held_dags, progress_of
 from scheduler.files import stored_files
 from scheduler.jobs import counts
 from scheduler.maintenance import retention
@@ -78,7 +78,11 @@ class Summary:
     submission: Submission
     controlled: bool
     seconds_left: float | None
-    dag_state: str | None = None
+    dag: Progress | None = None
+
+    @property
+    def dag_state(self) -> str | None:
+        return self.dag.state if self.dag else None
 
     @cached_property
     def by_state(self) -> dict[str, int]:
@@ -152,7 +156,7 @@ def summaries(user: User, submissions: Sequence[Submission]) -> list[Summary]:
     for key, state, seconds in sampled:
         if state == State.COMPLETED:
             run_times[key].append(seconds)
-    dags = states_of(submission.id for submission in submissions)
+    dags = progress_of(submission.id for submission in submissions)
     seconds_left = {
         each.id: _seconds_left(each, run_times[each.id]) for each in under_way if each.id not in dags
     }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from django.db.models import Exists, OuterRef, QuerySet
 
@@ -29,12 +30,24 @@ def state_of(dag: Dag) -> str:
     return _state(dag, dag.ended_at is None and bool(_held_controllers([dag])))
 
 
-def states_of(submissions: Iterable[int]) -> dict[int | None, str]:
-    """For those of the submissions that are DAGs, the state of the latest run."""
+class Progress(NamedTuple):
+    state: str
+    size: int
+    nodes: dict[str, int]
+    """By group."""
+
+
+def progress_of(submissions: Iterable[int]) -> dict[int | None, Progress]:
+    """For those of the submissions that are DAGs, how far the latest run has come."""
     runs = Dag.objects.filter(submission__in=list(submissions), parent=None).order_by("id")
-    dags = list(runs.only("submission", "controller", "phase", "status", "exit_code", "ended_at"))
+    dags = list(
+        runs.only("submission", "controller", "phase", "status", "exit_code", "ended_at", "size", "counts")
+    )
     held = _held_controllers(dag for dag in dags if dag.ended_at is None)
-    return {dag.submission_id: _state(dag, dag.controller_id in held) for dag in dags}
+    return {
+        dag.submission_id: Progress(_state(dag, dag.controller_id in held), dag.size, node_counts(dag))
+        for dag in dags
+    }
 
 
 def held_dags() -> QuerySet[Dag]:

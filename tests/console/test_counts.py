@@ -25,7 +25,7 @@ from console.common import rate_limit
 from scheduler.execution import leases
 from scheduler.jobs.counts import UNFINISHED_WORDS
 from scheduler.maintenance import retention, samples
-from scheduler.models import AttachedPool, Job, Machine, PoolState, Run, Schedd, State
+from scheduler.models import AttachedPool, Dag, Job, Machine, PoolState, Run, Schedd, State
 from scheduler.models.submissions import Universe
 from scheduler.operations import drains
 from scheduler.remote.attached import job_rows
@@ -240,10 +240,17 @@ def submissions_agree(client, api, jobs, pruned, choice):
         assert totals == expected
         row = element(page, "tr", f"submission-{summary['id']}")
         text = words_in(re.search(r'<td class="progress">.*?<div class="help">(.*?)</div>', row, re.S)[1])
-        done = expected["completed"] + expected["failed"]
-        assert text.startswith(f"{done} of {expected.total()} ")
-        assert counts_in(text) + Counter(completed=expected["completed"]) == expected
-        assert filled_share(row) == pytest.approx(done / (expected.total() or 1), abs=0.001)
+        if Dag.objects.filter(submission=summary["id"]).exists():
+            dag = api.ok("GET", f"/submissions/{summary['id']}/dag")
+            done, whole = dag["nodes"]["done"], dag["total"]
+            ended = done + dag["nodes"]["failed"]
+            assert counts_in(text.partition("jobs:")[2]) == expected
+        else:
+            ended = done = expected["completed"] + expected["failed"]
+            whole = expected.total()
+            assert counts_in(text) + Counter(completed=expected["completed"]) == expected
+        assert text.startswith(f"{done} of {whole} ")
+        assert filled_share(row) == pytest.approx(ended / whole, abs=0.001)
         if 'class="badge completed"' in row and summary["dag_exit_code"] is None:
             assert expected.keys() == {"completed"}
 

@@ -93,7 +93,7 @@ def failed_dag(grid, flow):
 
 def test_a_dag_that_fails_with_no_failed_job_is_shown_to_have_failed(failed_dag, ada, owner, outsider):
     assert (titles(owner), titles(outsider)) == (["The DAG flow.dag failed"], [])
-    assert "1 of 1 job so far done, but the DAG failed" in ada.get("/submissions/1/").text
+    assert "1 of 2 nodes done, 1 failed" in ada.get("/submissions/1/").text
     assert "flow.dag" in ada.get("/submissions/?show=failed").text
     waited, listed = (ada.get(f"/api/v1/submissions{rest}").json() for rest in ("/1/wait", ""))
     assert (waited["failed"], waited["dag_exit_code"], listed["submissions"][0]["dag_exit_code"]) == (0, 1, 1)
