@@ -22,7 +22,7 @@ from websockets.exceptions import WebSocketException
 from benchmarks.hello import first_hello
 from caraway import protocol
 from caraway.agent.agent import FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS, WELCOME_SECONDS
-from caraway.agent.supervisor.main import LONGEST_SILENCE
+from caraway.agent.supervisor.process_tree import LONGEST_SILENCE
 
 CORES = 32
 

@@ -12,7 +12,7 @@ from caraway.protocol.agent_requests import AgentRequests
 from caraway.protocol.basics import Amount, Message, Seconds, Small, Text
 from caraway.protocol.files import Transfer
 
-VERSION = 3
+VERSION = 4
 """An agent and its server must have the same. Raise it with any change to what either sends or expects.
 
 No field or branch serves a peer of another version. Only `protocol` in the first message, and Refused, are

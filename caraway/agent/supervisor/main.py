@@ -12,59 +12,18 @@ import select
 import signal
 import socket
 import subprocess
-from collections.abc import Iterator, Sequence
 
 from caraway.agent.supervisor import channel, processes, safeguards
 from caraway.agent.supervisor.leases import Leases
-from caraway.agent.supervisor.memory import MemoryGauge
+from caraway.agent.supervisor.process_tree import SAMPLE_SECONDS, ProcessTree, next_report
 from caraway.agent.supervisor.processes import send_signal, with_descendants
+from caraway.agent.supervisor.spawning import Credentials, Limits, set_limits, spawn
 from caraway.clock import steady_time
 
-SAMPLE_SECONDS = 1.0
-LONGEST_SILENCE = 60.0  # between reports of a long run's usage
 STRAGGLER_SECONDS = 2.0  # grace for what outlives the first process of a stopped run
 KILL_AGAIN_SECONDS = 0.02
 OWN_GROWTH_KB = 2048
 OPEN_FILES = 8192  # each run's tripwire takes two
-NEVER = float("inf")
-
-Credentials = tuple[int, int, Sequence[int]]
-Limits = Sequence[tuple[int, tuple[int, int]]]  # each as the arguments of setrlimit
-
-
-def next_report(began: float, now: float) -> float:
-    """When to report a run's usage next.
-
-    That is rarer as the run ages, and on ticks that all runs share, so that a machine's reports go together.
-    """
-    pause = LONGEST_SILENCE
-    while pause > max((now - began) / 4, 2.5):
-        pause /= 2
-    return (now // pause + 1) * pause
-
-
-class ProcessTree:
-    """The processes of one run. Its leader is the first of them, which the supervisor started."""
-
-    def __init__(self, run: int, leader: int, account: Credentials | None) -> None:
-        self.run = run
-        self.leader = leader
-        self.began = steady_time()
-        self.tripwire = safeguards.Tripwire(leader)
-        self.status: int | None = None  # the leader's exit code, or its signal negated
-        self.duration = 0.0
-        self.soft_signal: int | None = None
-        self.kill_at = NEVER
-        self.interrupted = False
-        self.report_at = self.began + SAMPLE_SECONDS
-        self.reaped_user = self.reaped_system = self.user = self.system = 0.0
-        self.memory = MemoryGauge(lambda: acting_as(account))
-
-    def usage(self, user: float = 0, system: float = 0) -> tuple[float, float, int]:
-        """User seconds, system seconds and peak KiB so far, given the seconds of its living processes."""
-        self.user = max(self.user, self.reaped_user + user)
-        self.system = max(self.system, self.reaped_system + system)
-        return self.user, self.system, self.memory.peak_kb
 
 
 class Supervisor:
@@ -273,62 +232,6 @@ class Supervisor:
             if now >= tree.report_at:
                 tree.report_at = next_report(tree.began, now)
                 self.send("usage", tree.run, usage)
-
-
-def spawn(
-    command: list[str],
-    environment: dict[str, str],
-    account: Credentials | None,
-    descriptors: list[int],
-    limits: Limits = (),
-) -> int:
-    """Start a program in a new session, and return its pid. The caller reaps it."""
-    folder, stdin, stdout, stderr = descriptors
-    uid, gid, groups = account or (None, None, None)
-    try:
-        with acting_as(account):  # Popen would change folder while still root, whom a file server may refuse
-            os.fchdir(folder)
-        process = subprocess.Popen(
-            command,
-            env=environment,
-            stdin=stdin,
-            stdout=stdout,
-            stderr=stderr,
-            start_new_session=True,
-            user=uid,
-            group=gid,
-            extra_groups=groups,
-            preexec_fn=(lambda: set_limits(limits)) if limits else None,  # with none, Popen can use vfork
-        )
-    finally:
-        os.chdir("/")
-    process.returncode = 0  # or subprocess would reap it, and take its usage
-    return process.pid
-
-
-def set_limits(limits: Limits) -> None:
-    for kind, values in limits:
-        resource.setrlimit(kind, values)
-
-
-@contextlib.contextmanager
-def acting_as(account: Credentials | None) -> Iterator[None]:
-    """Give the whole process only the account's rights, which suits one that has a single thread."""
-    if account is None:
-        yield
-        return
-    uid, gid, groups = account
-    own_gid = os.getegid()
-    own_groups = os.getgroups()
-    try:
-        os.setgroups(groups)
-        os.setegid(gid)
-        os.seteuid(uid)
-        yield
-    finally:
-        os.seteuid(0)
-        os.setegid(own_gid)
-        os.setgroups(own_groups)
 
 
 def main(descriptor: int, agent_number: int) -> None:

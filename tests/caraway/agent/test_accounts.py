@@ -10,7 +10,7 @@ from caraway.agent import accounts
 
 SPAWNING = """
 import os
-from caraway.agent.supervisor.main import spawn
+from caraway.agent.supervisor.spawning import spawn
 
 descriptors = [os.open("/", os.O_RDONLY), 0, 1, 2]
 for account in (None, (60600, 60600, [60601]), None):

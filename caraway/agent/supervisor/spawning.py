@@ -1,0 +1,66 @@
+"""Starting a program as its account."""
+
+import contextlib
+import os
+import resource
+import subprocess
+from collections.abc import Iterator, Sequence
+
+Credentials = tuple[int, int, Sequence[int]]
+Limits = Sequence[tuple[int, tuple[int, int]]]  # each as the arguments of setrlimit
+
+
+def spawn(
+    command: list[str],
+    environment: dict[str, str],
+    account: Credentials | None,
+    descriptors: list[int],
+    limits: Limits = (),
+) -> int:
+    """Start a program in a new session, and return its pid. The caller reaps it."""
+    folder, stdin, stdout, stderr = descriptors
+    uid, gid, groups = account or (None, None, None)
+    try:
+        with acting_as(account):  # Popen would change folder while still root, whom a file server may refuse
+            os.fchdir(folder)
+        process = subprocess.Popen(
+            command,
+            env=environment,
+            stdin=stdin,
+            stdout=stdout,
+            stderr=stderr,
+            start_new_session=True,
+            user=uid,
+            group=gid,
+            extra_groups=groups,
+            preexec_fn=(lambda: set_limits(limits)) if limits else None,  # with none, Popen can use vfork
+        )
+    finally:
+        os.chdir("/")
+    process.returncode = 0  # or subprocess would reap it, and take its usage
+    return process.pid
+
+
+def set_limits(limits: Limits) -> None:
+    for kind, values in limits:
+        resource.setrlimit(kind, values)
+
+
+@contextlib.contextmanager
+def acting_as(account: Credentials | None) -> Iterator[None]:
+    """Give the whole process only the account's rights, which suits one that has a single thread."""
+    if account is None:
+        yield
+        return
+    uid, gid, groups = account
+    own_gid = os.getegid()
+    own_groups = os.getgroups()
+    try:
+        os.setgroups(groups)
+        os.setegid(gid)
+        os.seteuid(uid)
+        yield
+    finally:
+        os.seteuid(0)
+        os.setegid(own_gid)
+        os.setgroups(own_groups)
