@@ -77,15 +77,16 @@ from caraway.protocol.messages import (
     Resolved,
     RunSpec,
     Started,
-    Usage,
     Welcome,
     decode_from_agent,
     decode_from_server,
     decode_hello,
     encode,
 )
+from caraway.protocol.usage import CEDAR, Moved, TransferStats, Usage
 
 __all__ = [
+    "CEDAR",
     "DEFAULT_PATH",
     "END_OF_INPUT",
     "LANDED_LENGTH",
@@ -121,6 +122,7 @@ __all__ = [
     "LogError",
     "LogWritten",
     "Message",
+    "Moved",
     "Orders",
     "Progress",
     "ReadDag",
@@ -144,6 +146,7 @@ __all__ = [
     "SupplyInputs",
     "Text",
     "Transfer",
+    "TransferStats",
     "Usage",
     "Welcome",
     "WriteFile",

@@ -11,6 +11,7 @@ from caraway.errors import NotAllowed
 from caraway.protocol.agent_requests import AgentRequests
 from caraway.protocol.basics import Amount, Message, Seconds, Small, Text
 from caraway.protocol.files import Transfer
+from caraway.protocol.usage import TransferStats, Usage
 
 VERSION = 4
 """An agent and its server must have the same. Raise it with any change to what either sends or expects.
@@ -79,19 +80,12 @@ class Hello(Message, kw_only=True):
     sending: list[Started]  # those of them that have yet to send their files
 
 
-class Usage(Struct, kw_only=True):
-    """Totals of a run's whole process tree so far."""
-
-    user_cpu: Seconds = 0
-    system_cpu: Seconds = 0
-    peak_memory_kb: Amount = 0
-
-
 class Started(Message, kw_only=True):
     """A run's program has started. `age` is how long ago: the server keeps the time, so no report has one."""
 
     run: Amount
     age: Seconds = 0
+    inputs: TransferStats | None = None
 
 
 class Progress(Message, kw_only=True):

@@ -3,12 +3,14 @@
 import threading
 from dataclasses import dataclass, field
 
+import msgspec
+
 from caraway.agent import scratch
 from caraway.agent.accounts import Account
 from caraway.agent.files.run_files import RunFiles
 from caraway.agent.runs.slot_uids import Loan
 from caraway.agent.supervisor.client import Exit
-from caraway.protocol import Ending, RunSpec
+from caraway.protocol import Ending, RunSpec, TransferStats, Usage
 
 LEAST_SENDING_SECONDS = 60.0
 
@@ -22,6 +24,8 @@ class Run:
     directory: str = ""  # where its program runs
     streams: dict[str, str] = field(default_factory=dict)
     files: RunFiles | None = None
+    inputs: TransferStats = field(default_factory=TransferStats)  # whatever moves its files counts them here
+    outputs: TransferStats = field(default_factory=TransferStats)
     started_at: float | None = None
     outcome: Exit | None = None
     stop_reason: Ending | None = None  # set once it is told to stop: STOPPED by the server, or LOST
@@ -39,6 +43,13 @@ class Run:
     def sending_seconds(self) -> float:
         """How long a time limit, or an agent that is stopping, waits for a finished job's outputs."""
         return max(self.spec.grace_seconds, LEAST_SENDING_SECONDS)
+
+    def with_transfers(self, usage: Usage) -> Usage:
+        """What the supervisor measured, and the transfers that the run has had."""
+        inputs, outputs = (
+            stats if stats != TransferStats() else None for stats in (self.inputs, self.outputs)
+        )
+        return msgspec.structs.replace(usage, inputs=inputs, outputs=outputs)
 
     def end_grace(self) -> None:
         self.out_of_grace = True

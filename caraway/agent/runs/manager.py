@@ -228,7 +228,7 @@ class Runs:
                 run.spec.id,
                 launch,
                 lambda: self._started(run),
-                lambda usage: self.outbox.progressed(run.spec.id, usage),
+                lambda usage: self.outbox.progressed(run.spec.id, run.with_transfers(usage)),
             )
         launch.environment.clear()  # like the ads, it is of no more use, and a job may run for weeks
         run.spec.environment = {}
@@ -256,7 +256,8 @@ def _result(run: Run, completed: bool, error: RunFailure | None) -> Ended:
     `completed`: it exited by itself and its files were sent, even if an order to stop it came just after.
     """
     outcome = run.outcome or Exit()
-    result = Ended(run=run.spec.id, ending=Ending.EXITED, duration=outcome.duration, usage=outcome.usage)
+    usage = run.with_transfers(outcome.usage)
+    result = Ended(run=run.spec.id, ending=Ending.EXITED, duration=outcome.duration, usage=usage)
     if outcome.duration is None and run.started_at is not None:
         result.duration = steady_time() - run.started_at
     if run.files:

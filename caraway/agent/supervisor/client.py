@@ -11,6 +11,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import msgspec
+
 from caraway.agent.accounts import Account
 from caraway.agent.supervisor import channel, processes
 from caraway.agent.supervisor.leases import Leases
@@ -62,10 +64,6 @@ class _Watch:
     exit: asyncio.Future[Exit]
     on_start: Callable[[], None]
     on_usage: Callable[[Usage], None]
-
-
-def _usage(user: float, system: float, peak_kb: int) -> Usage:
-    return Usage(user_cpu=user, system_cpu=system, peak_memory_kb=peak_kb)
 
 
 class SupervisorClient:
@@ -146,11 +144,11 @@ class SupervisorClient:
                 case ("started", run):
                     self.watches[run].on_start()
                 case ("usage", run, usage):
-                    self.watches[run].on_usage(_usage(*usage))
+                    self.watches[run].on_usage(msgspec.convert(usage, Usage))
                 case ("failed", run, number):
                     self.watches.pop(run).exit.set_exception(OSError(number, os.strerror(number)))
                 case ("ended", run, status, duration, interrupted, usage, at):
-                    outcome = Exit(status, duration, interrupted, _usage(*usage), at=at)
+                    outcome = Exit(status, duration, interrupted, msgspec.convert(usage, Usage), at=at)
                     self.watches.pop(run).exit.set_result(outcome)
 
     def _replace_supervisor(self) -> None:

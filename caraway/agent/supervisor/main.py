@@ -100,7 +100,7 @@ class Supervisor:
             self.leases.own[run] = own_lease
         try:
             if steady_time() >= self.leases.end(run):
-                self.send("ended", run, None, None, True, (0, 0, 0), steady_time())
+                self.send("ended", run, None, None, True, {}, steady_time())
                 return
             processes.set_own_mark(self.first_mark + run % 2**processes.SERIAL_BITS)
             leader = spawn(command, environment, account, descriptors, limits)

@@ -38,8 +38,13 @@ class ProcessTree:
         self.reaped_user = self.reaped_system = self.user = self.system = 0.0
         self.memory = MemoryGauge(lambda: acting_as(account))
 
-    def usage(self, user: float = 0, system: float = 0) -> tuple[float, float, int]:
-        """User seconds, system seconds and peak KiB so far, given the seconds of its living processes."""
+    def usage(self, user: float = 0, system: float = 0) -> dict[str, float]:
+        """The fields of the protocol's Usage, given the CPU seconds of its living processes."""
         self.user = max(self.user, self.reaped_user + user)
         self.system = max(self.system, self.reaped_system + system)
-        return self.user, self.system, self.memory.peak_kb
+        return {
+            "wall_seconds": self.duration or steady_time() - self.began,
+            "user_cpu": self.user,
+            "system_cpu": self.system,
+            "peak_memory_kb": self.memory.peak_kb,
+        }
