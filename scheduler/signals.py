@@ -36,6 +36,11 @@ def orders_for(machine_id: int) -> str:
     return f"machine.{machine_id}"
 
 
+def settings_for(machine_id: int) -> str:
+    """The topic for changes to the knobs that a machine's agent acts on."""
+    return f"settings.{machine_id}"
+
+
 def logs_for(machine_id: int) -> str:
     """The topic for events that an access point has to write to user logs."""
     return f"logs.{machine_id}"

@@ -216,6 +216,7 @@ class Agent:
         logger.info("Joined the pool as %s.", answer.name)
         self.socket = socket
         self.runs.machine = answer.name
+        self.runs.configure(answer.settings)
         self.agent_requests.socket = socket
         self.runs.give_up(answer.given_up)
         self._renew(sent, answer)

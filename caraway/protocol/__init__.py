@@ -11,6 +11,8 @@ Each of these additions raises VERSION:
 - A message from the agent is a member of `FromAgent`, and console/live/agents.py handles it.
 - An order about a run is a field of `Orders`. scheduler/execution/orders.py derives it, and
   caraway/agent/runs/manager.py obeys it.
+- A machine knob that the agent acts on is a field of `MachineSettings`, which the agent reads from
+  `Runs.settings`.
 - Work that is done as a user, and has an answer, is a class in agent_requests.py and a member of `Request`.
   caraway/agent/requests/handlers.py does it.
 
@@ -48,6 +50,7 @@ from caraway.protocol.files import (
     Source,
     Transfer,
 )
+from caraway.protocol.machine_settings import MachineSettings
 from caraway.protocol.messages import (
     PATH,
     POOL_HEADER,
@@ -121,6 +124,7 @@ __all__ = [
     "LogEntry",
     "LogError",
     "LogWritten",
+    "MachineSettings",
     "Message",
     "Moved",
     "Orders",

@@ -11,6 +11,7 @@ from caraway.errors import NotAllowed
 from caraway.protocol.agent_requests import AgentRequests
 from caraway.protocol.basics import Amount, Message, Seconds, Small, Text
 from caraway.protocol.files import Transfer
+from caraway.protocol.machine_settings import MachineSettings
 from caraway.protocol.usage import TransferStats, Usage
 
 VERSION = 4
@@ -202,6 +203,7 @@ class Welcome(Message, kw_only=True):
     heartbeat_seconds: float
     given_up: list[int]  # those of Hello's runs that the new lease does not cover
     pool: str  # the pool's identity
+    settings: MachineSettings = MachineSettings()
 
 
 class Refused(Message, kw_only=True):
@@ -260,6 +262,7 @@ class RunSpec(Struct, kw_only=True):
 class Orders(Message, kw_only=True):
     """What to do with runs, by id. An order about an unknown run, or one already obeyed, does nothing."""
 
+    settings: MachineSettings | None = None  # if they have changed. They hold for the runs in `start`
     start: list[RunSpec] = []
     stop: list[int] = []  # the soft signal, the grace time, then SIGKILL
     signals: dict[int, int] = {}  # for some of those, another soft signal than their RunSpec's

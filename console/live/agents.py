@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 MOST_POLLS_A_SECOND = 20  # by all connections together, so in a large pool each polls less often
 LOG_BATCHING_SECONDS = 0.05
-TOKEN_POLL_SECONDS = 60
+RARE_POLL_SECONDS = 60  # for what seldom changes
 MOST_RESOLVED = 1000  # messages that wait for one commit
 
 _connections: set[_Connection] = set()
@@ -102,6 +102,7 @@ class _Connection:
                 tasks.create_task(self._record_resolved())
                 tasks.create_task(self._watch_token())
                 tasks.create_task(self._send_orders())
+                tasks.create_task(self._send_settings())
                 tasks.create_task(self._send_log_entries())
                 tasks.create_task(self._send_agent_requests())
         except ExceptionGroup as group:
@@ -149,7 +150,7 @@ class _Connection:
         """Raise once the token is revoked. Heartbeats check it too, but a thief need not send any."""
         with waits.Waiter(signals.TOKENS) as waiter:
             while True:
-                await waiter.pause(TOKEN_POLL_SECONDS + _poll_seconds())
+                await waiter.pause(RARE_POLL_SECONDS + _poll_seconds())
                 await _check_token(self.secret)
 
     async def _send_orders(self) -> None:
@@ -160,6 +161,13 @@ class _Connection:
                     await self.socket.send(orders)
                 seconds_to_deferred_run = self.session.next_due - time.time()
                 await waiter.pause(min(seconds_to_deferred_run, _poll_seconds()))
+
+    async def _send_settings(self) -> None:
+        with waits.Waiter(signals.settings_for(self.machine_id)) as waiter:
+            while True:
+                await waiter.pause(RARE_POLL_SECONDS + _poll_seconds())
+                async with self.orders_lock:
+                    await self.socket.send(await in_writer_thread(self.session.new_settings))
 
     async def _send_log_entries(self) -> None:
         if not self.session.machine.is_access_point:

@@ -14,6 +14,7 @@ from caraway.language.config.reader import parse_text
 from caraway.language.lookalikes import CURLY_QUOTE, INVISIBLE, refuse_lookalikes
 from caraway.language.strings import words
 from scheduler.config.catalogue import Section, describe
+from scheduler.config.machine_settings import machine_settings
 from scheduler.config.slots import ShortOfHardware, lay_out, machine_knobs
 from scheduler.config.stored import knobs, stored_settings
 from scheduler.config.values import ANY_HARDWARE, KnobError, Knobs, as_knob_error
@@ -47,8 +48,10 @@ def _check_values(values: Knobs) -> None:
             values.check(spelling)
         except BadInput as error:
             raise KnobError(name, error.cause) from None
+    slots = []
     with suppress(ShortOfHardware):  # only a real machine can tell
-        lay_out("machine", ANY_HARDWARE, values)
+        slots = lay_out("machine", ANY_HARDWARE, values)
+    machine_settings(values, slots)
 
 
 def _used_names(values: Knobs, only: Section | None = None) -> set[str]:

@@ -16,7 +16,7 @@ from scheduler.db import by_id
 from scheduler.execution.run_spec import run_specs, stop_signals
 from scheduler.jobs.ledger import with_clusters
 from scheduler.jobs.run_details import with_details
-from scheduler.models import Job, Run
+from scheduler.models import Job, Machine, Run
 
 Order = Run.Order
 _ENDING_ORDERS = (Order.STOP, Order.KILL, Order.RECALL)
@@ -26,7 +26,8 @@ _UNKNOWN = ""  # equals no order, so a run that the agent had before this connec
 class SentOrders:
     """What one connection has told its agent. It begins with the runs that the agent listed in its Hello."""
 
-    def __init__(self, run_ids: Iterable[int]) -> None:
+    def __init__(self, run_ids: Iterable[int], settings: protocol.MachineSettings) -> None:
+        self._settings = settings
         self._last_order = dict.fromkeys(run_ids, _UNKNOWN)  # for each run that the agent has
         self._checks: set[tuple[int, float]] = set()  # sent, and not yet answered
         self._discards: set[int] = set()
@@ -41,6 +42,14 @@ class SentOrders:
     def forget(self, run_id: int) -> None:
         """For a run that the agent has reported as ended."""
         self._last_order.pop(run_id, None)
+
+    def new_settings(self, machine: Machine) -> protocol.MachineSettings | None:
+        """The machine's settings if the agent has others, which then count as sent."""
+        settings = machine.agent_settings
+        if settings == self._settings:
+            return None
+        self._settings = settings
+        return settings
 
     def given_up(self, wanted: Sequence[RunOrder]) -> list[int]:
         """The runs that the agent has, and that have ended in the database."""
@@ -122,6 +131,8 @@ class SentOrders:
         # The sweep holds a job that has missed its deferral window
         runs = [run for run in runs if (run.job.deadline or math.inf) >= now]
         orders.start = run_specs(runs)
+        if runs:  # so that no run starts under older settings than it was matched under
+            orders.settings = self.new_settings(runs[0].machine)
         self._last_order |= {run.id: Order.RUN.value for run in runs}
 
     def _add_checks_and_discards(self, orders: protocol.Orders, wanted: Sequence[RunOrder]) -> None:

@@ -33,11 +33,12 @@ class Session:
             name=self.machine.name,
             given_up=given_up,
             pool=joined.pool,
+            settings=self.machine.agent_settings,
             **terms._asdict(),
         )
         self.log_cursor = hello.log_cursor if hello.pool in ("", joined.pool) else (0, 0)
 
-        self._sent = SentOrders(hello.runs)
+        self._sent = SentOrders(hello.runs, self.welcome.settings)
 
     @property
     def next_due(self) -> float:
@@ -54,6 +55,12 @@ class Session:
         if unsendable:
             self._abandon_unsent(unsendable)
         return orders
+
+    def new_settings(self) -> protocol.Orders | None:
+        """Return the machine's settings if they have changed, which the caller must send."""
+        machine = self._machine_if_current.only("settings").first()
+        settings = self._sent.new_settings(machine) if machine else None
+        return protocol.Orders(settings=settings) if settings else None
 
     def _abandon_unsent(self, run_ids: list[int]) -> None:
         with open_ledger(self.machine.name) as ledger:

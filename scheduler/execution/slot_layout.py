@@ -1,4 +1,4 @@
-"""Keeps each machine's Slot rows in step with its hardware and the configuration."""
+"""Keeps each machine's Slot rows, and its agent's settings, in step with its hardware and the knobs."""
 
 from __future__ import annotations
 
@@ -7,12 +7,16 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
+import msgspec
 from django.db.models import QuerySet
 
 from caraway.errors import BadInput
 from caraway.language.values import quote
+from caraway.protocol import MachineSettings
+from scheduler import signals
+from scheduler.config.machine_settings import machine_settings
 from scheduler.config.slots import SlotLayout, lay_out, machine_knobs
 from scheduler.config.stored import stored_settings
 from scheduler.models import Machine, MachineTag, Run, Slot
@@ -20,6 +24,18 @@ from scheduler.models import Machine, MachineTag, Run, Slot
 log = logging.getLogger(__name__)
 
 _SET_ON_THE_MACHINE = ("filesystemdomain", "machinetags")  # by an admin, and never by a knob
+
+
+class Layout(NamedTuple):
+    """What the configuration makes of one machine."""
+
+    slots: list[SlotLayout]
+    settings: MachineSettings
+
+
+def _without_slots(machine: Machine) -> Layout:
+    """The layout of a machine that offers nothing. The runs that it still has keep their settings."""
+    return Layout([], machine.agent_settings)
 
 
 @dataclass(frozen=True)
@@ -38,10 +54,10 @@ class SlotConfig:
         tags = {tag.name: (tag.text, frozenset(machines[tag.id])) for tag in MachineTag.objects.all()}
         return cls(stored_settings(), tags)
 
-    def slots_of(self, machine: Machine) -> list[SlotLayout]:
-        """The slots that the machine should have. Raises BadInput if the configuration does not fit it."""
+    def layout_of(self, machine: Machine) -> Layout:
+        """What the machine should have. Raises BadInput if the configuration does not fit it."""
         if machine.removed_at:
-            return []
+            return _without_slots(machine)
         tags = {name: text for name, (text, machines) in self.tags.items() if machine.id in machines}
         hardware = machine.reported_hardware
         knobs = machine_knobs(self.settings, tags.values(), machine.name, hardware)
@@ -51,13 +67,13 @@ class SlotConfig:
                 name: text for name, text in slot.ad.items() if name.lower() not in _SET_ON_THE_MACHINE
             }
             slot.ad |= {"FileSystemDomain": quote(machine.domain), "MachineTags": quote(",".join(tags))}
-        return slots
+        return Layout(slots, machine_settings(knobs, slots))
 
     def error_for(self, machine: Machine) -> str:
         """Why the machine has no slots, if the configuration does not fit it."""
         try:
             if machine.hardware:
-                self.slots_of(machine)
+                self.layout_of(machine)
         except BadInput as error:
             return str(error)
         return ""
@@ -73,11 +89,11 @@ def apply_layout(*machines: Machine) -> None:
     for machine in machines:
         if machine.hardware:
             try:
-                wanted = config.slots_of(machine)
+                wanted = config.layout_of(machine)
             except BadInput as error:
                 log.warning("%s offers no slots: %s", machine.name, error)
-                wanted = []
-            _reconcile(machine, wanted, rows[machine.id])
+                wanted = _without_slots(machine)
+            _apply(machine, wanted, rows[machine.id])
 
 
 def _offered(slots: QuerySet[Slot]) -> defaultdict[int, list[Slot]]:
@@ -95,12 +111,20 @@ def apply_to_all(before: SlotConfig, after: SlotConfig) -> None:
     rows = _offered(Slot.objects.all())
     for machine in Machine.objects.filter(hardware__isnull=False):
         try:
-            wanted = after.slots_of(machine)
+            wanted = after.layout_of(machine)
         except BadInput as error:
             if machine.lease_ends_at is not None and not before.error_for(machine):
                 raise BadInput(f"This does not fit the machine {machine.name}. {error}") from None
-            wanted = []
-        _reconcile(machine, wanted, rows[machine.id])
+            wanted = _without_slots(machine)
+        _apply(machine, wanted, rows[machine.id])
+
+
+def _apply(machine: Machine, wanted: Layout, rows: Sequence[Slot]) -> None:
+    _reconcile(machine, wanted.slots, rows)
+    if wanted.settings != machine.agent_settings:
+        machine.settings = msgspec.to_builtins(wanted.settings)
+        machine.save(update_fields=["settings"])
+        signals.announce(signals.settings_for(machine.id))
 
 
 def _columns(slot: SlotLayout) -> dict[str, Any]:

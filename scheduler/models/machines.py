@@ -38,6 +38,7 @@ class Machine(models.Model):
         "access point", default=False, help_text="Its agent reads and writes files for jobs submitted there."
     )
     mode = models.CharField(max_length=10, choices=Mode, default=Mode.ON)
+    settings = models.JSONField(null=True, editable=False)  # protocol.MachineSettings, set with its slots
 
     # From its agent's Hello
     instance = models.TextField(blank=True, editable=False)
@@ -80,6 +81,10 @@ class Machine(models.Model):
     @cached_property
     def reported_accounts(self) -> protocol.Accounts:
         return msgspec.convert(self.accounts, protocol.Accounts)
+
+    @property
+    def agent_settings(self) -> protocol.MachineSettings:
+        return msgspec.convert(self.settings or {}, protocol.MachineSettings)
 
 
 class Slot(models.Model):

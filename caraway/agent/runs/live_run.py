@@ -10,7 +10,7 @@ from caraway.agent.accounts import Account
 from caraway.agent.files.run_files import RunFiles
 from caraway.agent.runs.slot_uids import Loan
 from caraway.agent.supervisor.client import Exit
-from caraway.protocol import Ending, RunSpec, TransferStats, Usage
+from caraway.protocol import Ending, MachineSettings, RunSpec, TransferStats, Usage
 
 LEAST_SENDING_SECONDS = 60.0
 
@@ -18,6 +18,7 @@ LEAST_SENDING_SECONDS = 60.0
 @dataclass(slots=True)
 class Run:
     spec: RunSpec
+    settings: MachineSettings = field(default_factory=MachineSettings)  # as they were when it took its slot
     account: Account | None = None
     loan: Loan | None = None  # of a reserved uid
     folder: str | None = None  # its scratch folder

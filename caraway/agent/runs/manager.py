@@ -21,7 +21,7 @@ from caraway.agent.runs.slot_uids import SlotUids
 from caraway.agent.supervisor.client import Exit, SupervisorClient
 from caraway.agent.supervisor.launch import explain_exec_error
 from caraway.clock import steady_time
-from caraway.protocol import Ended, Ending, Orders, RunSpec, Started
+from caraway.protocol import Ended, Ending, MachineSettings, Orders, RunSpec, Started
 from caraway.protocol.hold_codes import HoldCode
 
 logger = logging.getLogger(__name__)
@@ -56,6 +56,7 @@ class Runs:
         )
         self.self_check = SelfCheck(space)
         self.machine = ""  # its name in the pool, once known
+        self.settings = MachineSettings()
         self.live: dict[int, Run] = {}
         self.queues = PrefetchQueues(
             self._begin, lambda run: outbox.ended(Ended(run=run, ending=Ending.STOPPED))
@@ -65,7 +66,13 @@ class Runs:
         self.leaving = False
         self.lease_shortened = asyncio.Event()
 
+    def configure(self, settings: MachineSettings) -> None:
+        """Take the machine's settings, on joining and whenever they change."""
+        self.settings = settings
+
     def obey(self, orders: Orders) -> None:
+        if orders.settings:
+            self.configure(orders.settings)
         for spec in orders.start:
             if not any(spec.id in known for known in (self.seen, self.live, self.queues.waiting)):
                 self.seen[spec.id] = None
@@ -162,7 +169,7 @@ class Runs:
             run.stopped.set()
 
     def _begin(self, spec: RunSpec) -> None:
-        run = self.live[spec.id] = Run(spec)
+        run = self.live[spec.id] = Run(spec, self.settings)
         if spec.lease_seconds:
             self.supervisor.leases.own[spec.id] = spec.lease_seconds
             if spec.lease_seconds < self.supervisor.leases.seconds:

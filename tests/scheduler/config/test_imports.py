@@ -77,7 +77,7 @@ def test_a_file_as_people_save_it_means_the_same(start, grid, saved):
 
     def meaning():
         tables = {name: text for name, text in all_knobs().items() if not name.startswith("TAG_")}
-        return tables, SlotConfig.load().slots_of(node)
+        return tables, SlotConfig.load().layout_of(node)
 
     clean = meaning()
     import_text(f"{saved}\nTAG_MACHINES_solver = {node.name}", grid.admin, replace=True)
