@@ -14,6 +14,7 @@ from websockets.exceptions import InvalidStatus, WebSocketException
 
 from caraway import __version__, protocol
 from caraway.agent.accounts import AccountFinder
+from caraway.agent.capabilities import Capabilities
 from caraway.agent.files.transfer_client import TransferClient
 from caraway.agent.hardware.detection import detect_hardware
 from caraway.agent.heartbeats import Heartbeats
@@ -61,6 +62,7 @@ class Agent:
         self.version = __version__
         self.supervisor = SupervisorClient(_agent_number(home))
         self.hardware = detect_hardware(space.root)
+        self.capabilities = Capabilities(self.hardware)
         self.journal = Journal(home.path / "results")
         self.outbox = Outbox(self.journal)
         self.runs = Runs(self.supervisor, accounts, space, self.outbox, TransferClient(home))
@@ -179,6 +181,7 @@ class Agent:
                     tasks.create_task(self.heartbeats.beat(socket))
                     tasks.create_task(self.heartbeats.check_scratch())
                     tasks.create_task(self.heartbeats.report_errors(socket))
+                    tasks.create_task(self.capabilities.report_changes(socket))
                     tasks.create_task(log_tasks.write_batches(self.user_logs, socket, entries))
                     tasks.create_task(log_tasks.retry_unwritten(self.user_logs))
             except ExceptionGroup as group:

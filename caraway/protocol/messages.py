@@ -27,6 +27,14 @@ POOL_HEADER = "Caraway-Pool"
 # From the agent
 
 
+class Capability(Struct, kw_only=True):
+    """Something that the agent has tried, such as a container runtime."""
+
+    detail: Text = ""  # for the machine's page, such as a version
+    error: Text = ""  # why it cannot be used
+    attributes: dict[Text, bool | Small | Text] = {}  # for the slots' ads, such as HasSingularity
+
+
 class Hardware(Struct, kw_only=True):
     """What the machine offers to jobs."""
 
@@ -38,6 +46,7 @@ class Hardware(Struct, kw_only=True):
     gpus: list[Text] = []  # device ids, as CUDA_VISIBLE_DEVICES takes them
     gpu_properties: dict[Text, float | Text] = {}  # such as Capability: what holds for all of them
     allowed_gpus: list[Text] | None = None  # numbers and UUIDs, if the agent has its own CUDA_VISIBLE_DEVICES
+    capabilities: dict[Text, Capability] = {}  # by the name that the machine's page shows
 
 
 class Accounts(Struct, kw_only=True):
@@ -175,6 +184,12 @@ class Heartbeat(Message, kw_only=True):
     log_errors: list[LogError] = []
 
 
+class CapabilitiesChanged(Message, kw_only=True):
+    """Replaces the capabilities that Hello gave."""
+
+    capabilities: dict[Text, Capability]
+
+
 class LogWritten(Message, kw_only=True):
     """Acknowledges LogEntries: all up to the cursor is on disk."""
 
@@ -287,7 +302,7 @@ class LogEntries(Message, kw_only=True):
     entries: list[LogEntry]
 
 
-FromAgent = Hello | Reports | Heartbeat | LogWritten | Resolved | Goodbye
+FromAgent = Hello | Reports | Heartbeat | CapabilitiesChanged | LogWritten | Resolved | Goodbye
 FromServer = Welcome | Refused | Renewed | Recorded | Orders | LogEntries | AgentRequests
 
 decode_from_agent = msgspec.json.Decoder(FromAgent).decode

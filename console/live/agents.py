@@ -120,6 +120,8 @@ class _Connection:
                     case protocol.Heartbeat():
                         renewed = await _renew_lease((self.session, message))
                         await self.socket.send(renewed)
+                    case protocol.CapabilitiesChanged():
+                        await in_writer_thread(self.session.set_capabilities, message.capabilities)
                     case protocol.LogWritten():
                         self.log_written.set()
                     case protocol.Resolved():

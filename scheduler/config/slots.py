@@ -24,7 +24,8 @@ _KILOBYTES = {"k": 1, "m": 2**10, "g": 2**20, "t": 2**30}
 _AMOUNT = re.compile(r"(\d{1,15}(?:\.\d{1,9})?)\s*([kmgt]?)b?", re.IGNORECASE)
 _FRACTION = re.compile(r"(\d{0,3}\.?\d{1,9})\s*%|(\d{1,9})\s*/\s*([1-9]\d{0,8})")
 _ITEM_SEPARATOR = re.compile(r",|\s+(?=[A-Za-z_]\w*\s*=)")  # a comma, or the space before name=
-_SYSTEM_FACT = re.compile(r"OpSys\w+|Microarch|has_\w+", re.ASCII)  # an agent may claim nothing else
+# An agent may claim nothing else
+_AGENTS_FACT = re.compile(r"OpSys\w+|Microarch|has_\w+|Has\w+|[A-Z]\w*Version", re.ASCII)
 _POLICY = {
     "Start": "START",
     "Rank": "RANK",
@@ -187,7 +188,10 @@ def _divide(resource: str, total: int, asked: list[int | None]) -> list[int]:
 
 
 def _machine_ad(name: str, hardware: Hardware, knobs: Knobs, totals: Mapping[str, int], slots: int) -> Ad:
-    ad = {fact: literal(value) for fact, value in hardware.system.items() if _SYSTEM_FACT.fullmatch(fact)}
+    facts = dict(hardware.system)
+    for capability in hardware.capabilities.values():
+        facts |= capability.attributes
+    ad = {fact: literal(value) for fact, value in facts.items() if _AGENTS_FACT.fullmatch(fact)}
     ad |= {
         "MyType": '"Machine"',
         "TargetType": '"Job"',

@@ -5,6 +5,8 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 
+import msgspec
+
 from caraway import protocol
 from caraway.errors import CarawayError, Conflict
 from scheduler import db, signals
@@ -12,6 +14,7 @@ from scheduler.compiled_queries.execution import RunOrder, run_orders
 from scheduler.db import by_id
 from scheduler.execution import faults, leases, log_errors, registration, reports
 from scheduler.execution.orders import SentOrders
+from scheduler.execution.slot_layout import apply_layout
 from scheduler.jobs.ledger import open_ledger
 from scheduler.models import Machine, Run, Token
 
@@ -75,6 +78,18 @@ class Session:
             if isinstance(report, protocol.Ended):
                 self._sent.forget(report.run)
         return self.orders(new_runs)
+
+    def set_capabilities(self, capabilities: dict[str, protocol.Capability]) -> None:
+        """Record what the machine can run, and put it in its slots' ads."""
+        with open_ledger(self.machine.name) as ledger:
+            machine = self._machine_if_current.first()
+            if machine is None:
+                raise Conflict(_GIVEN_UP)
+            machine.hardware["capabilities"] = msgspec.to_builtins(capabilities)
+            machine.save(update_fields=["hardware"])
+            apply_layout(machine)
+            signals.announce(signals.MACHINES)
+            ledger.wake(signals.NEGOTIATE)
 
     def close(self, said_goodbye: bool) -> None:
         """Mark the machine as disconnected, and end the runs that its agent cannot have.

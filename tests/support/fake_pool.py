@@ -63,6 +63,10 @@ class FakeAgent:
         """Send a heartbeat."""
         return _only_result(renew_all([(self.session, protocol.Heartbeat(sent=0))]))
 
+    def advertise(self, **capabilities):
+        self.hardware.capabilities = capabilities
+        self.session.set_capabilities(capabilities)
+
     def _receive(self, orders):
         orders = orders or protocol.Orders()
         self.runs |= {spec.id: spec for spec in orders.start}

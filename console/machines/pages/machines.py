@@ -116,6 +116,7 @@ def machine(request: PageRequest, name: str) -> Context:
     return {
         "machine": found,
         "entry": entry,
+        "capabilities": sorted(found.reported_hardware.capabilities.items()) if found.hardware else [],
         "unwritten_logs": [log_errors.sentence(error) for error in log_errors.errors_of(found)],
         "faults": [(fault, describe_retry(fault)) for fault in entry.faults],
         "operates": access.operates(request.user),
