@@ -13,6 +13,7 @@ from caraway.protocol.basics import Amount, Message, Seconds, Small, Text
 from caraway.protocol.files import Transfer
 from caraway.protocol.machine_settings import MachineSettings
 from caraway.protocol.usage import TransferStats, Usage
+from caraway.resources import Resources
 
 VERSION = 4
 """An agent and its server must have the same. Raise it with any change to what either sends or expects.
@@ -267,7 +268,7 @@ class RunSpec(Struct, kw_only=True):
     job_ad: str = ""
     machine_ad: str = ""
     transfer: Transfer | None = None
-    disk_kb: int = 0  # of scratch space, as promised to it
+    resources: Resources = Resources()
     # If set, run nothing, and deliver the kept outputs of an earlier run that had this status
     earlier_status: int | None = None
     # Set if the job's ad cannot be run. The agent reports it back, and runs nothing

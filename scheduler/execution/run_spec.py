@@ -19,6 +19,7 @@ from caraway.language.submit.commands.unsupported import check_attributes
 from caraway.language.values import Ad, lowered, quote
 from caraway.protocol import Failure, Route, RunSpec
 from caraway.protocol.hold_codes import HoldCode
+from caraway.resources import Resources
 from scheduler.config.gpus import cuda_name
 from scheduler.execution import prefetch
 from scheduler.files import space, undelivered
@@ -132,7 +133,7 @@ def _spec(run: Run, plan: FilePlan) -> RunSpec:
         job_ad=_ad_text(ad),
         machine_ad=_ad_text(_machine_ad(run)),
         transfer=plan.transfer(),
-        disk_kb=run.disk_kb,
+        resources=Resources(cpus=run.cpus, memory_mb=run.memory_mb, disk_kb=run.disk_kb),
         earlier_status=undelivered.status_of(run.job),
     )
 

@@ -85,9 +85,10 @@ class SelfCheck:
             return RunFailure(reason, code, number, Blame.OWNER_HERE)
         if number in _NO_ROOM:
             free_kb = self._free_kb(cached_bytes)
-            if free_kb < spec.disk_kb:
+            promised_kb = spec.resources.disk_kb
+            if free_kb < promised_kb:
                 reason = (
-                    f"The scratch disk has {free_kb:,} KB free, and a job was promised {spec.disk_kb:,} KB"
+                    f"The scratch disk has {free_kb:,} KB free, and a job was promised {promised_kb:,} KB"
                 )
                 return RunFailure(reason, code, number, Blame.OWNER_HERE)
         if number in _EXHAUSTED:

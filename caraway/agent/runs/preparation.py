@@ -87,6 +87,7 @@ class RunPreparer:
             spec.appends,
         )
         launch.limits = limits
+        launch.resources = spec.resources
         if spec.transfer and spec.transfer.follows_input:
             standard_input.follow(launch, spec.id, self.transfer_client, run.stopped)
         return launch

@@ -15,9 +15,11 @@ import msgspec
 
 from caraway.agent.accounts import Account
 from caraway.agent.supervisor import channel, processes
+from caraway.agent.supervisor.cgroups.claiming import remove_stale_trees
 from caraway.agent.supervisor.leases import Leases
 from caraway.clock import steady_time
 from caraway.protocol import Usage
+from caraway.resources import Resources
 
 logger = logging.getLogger(__name__)
 
@@ -38,6 +40,7 @@ class Launch:
     account: Account
     descriptors: list[int]  # its folder and three streams, opened as the account
     limits: list[tuple[int, tuple[int, int]]] = field(default_factory=list)  # as setrlimit takes them
+    resources: Resources = field(default_factory=Resources)
 
     def close(self) -> None:
         """Close the agent's copies of the descriptors."""
@@ -77,6 +80,7 @@ class SupervisorClient:
 
     def _start_supervisor(self) -> None:
         processes.kill_leftovers(self.agent_number)
+        remove_stale_trees()
         self.link, theirs = socket.socketpair()
         with theirs:
             arguments = [PACKAGE_ROOT, str(theirs.fileno()), str(self.agent_number)]
@@ -121,7 +125,10 @@ class SupervisorClient:
         """
         watch = self.watches[run] = _Watch(self.loop.create_future(), on_start, on_usage)
         program = launch.command, launch.environment, launch.account.credentials, launch.limits
-        self._send("start", run, self.leases.own.get(run), *program, descriptors=launch.descriptors)
+        resources = launch.resources._asdict()
+        self._send(
+            "start", run, self.leases.own.get(run), *program, resources, descriptors=launch.descriptors
+        )
         return watch.exit
 
     def stop(self, run: int, soft_signal: int, grace_seconds: float) -> None:

@@ -12,18 +12,22 @@ import select
 import signal
 import socket
 import subprocess
+from typing import Any
 
 from caraway.agent.supervisor import channel, processes, safeguards
+from caraway.agent.supervisor.cgroups.claiming import NoCgroups, claim_tree
+from caraway.agent.supervisor.cgroups.tree import CgroupTree
 from caraway.agent.supervisor.leases import Leases
 from caraway.agent.supervisor.process_tree import SAMPLE_SECONDS, ProcessTree, next_report
 from caraway.agent.supervisor.processes import send_signal, with_descendants
 from caraway.agent.supervisor.spawning import Credentials, Limits, set_limits, spawn
 from caraway.clock import steady_time
+from caraway.resources import Resources
 
 STRAGGLER_SECONDS = 2.0  # grace for what outlives the first process of a stopped run
 KILL_AGAIN_SECONDS = 0.02
 OWN_GROWTH_KB = 2048
-OPEN_FILES = 8192  # each run's tripwire takes two
+OPEN_FILES = 16384  # each run's tripwire takes two, and its cgroup up to twenty
 
 
 class Supervisor:
@@ -42,6 +46,9 @@ class Supervisor:
         self.alarm_clock = safeguards.AlarmClock()
         self.agent_alive = True
         self.own_peak_kb = processes.own_peak_kb()
+        self.cgroups: CgroupTree | None = None
+        with contextlib.suppress(NoCgroups):
+            self.cgroups = claim_tree(agent_number)
 
     def serve(self) -> None:
         wakeups, wakeup_writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -66,6 +73,8 @@ class Supervisor:
                 self.agent_alive = False
                 self.leases = Leases()  # never renewed, so every run is killed
                 self.outbox.clear()
+        if self.cgroups:
+            self.cgroups.close()
 
     def seconds_to_wait(self) -> float | None:
         """How long the loop may sleep. None: until it is woken."""
@@ -94,7 +103,10 @@ class Supervisor:
         environment: dict[str, str],
         account: Credentials | None,
         limits: Limits,
+        given: dict[str, Any],
     ) -> None:
+        resources = Resources(**given)
+        cgroup = None
         descriptors = [self.reader.descriptors.popleft() for _ in range(4)]
         if own_lease:
             self.leases.own[run] = own_lease
@@ -103,16 +115,20 @@ class Supervisor:
                 self.send("ended", run, None, None, True, {}, steady_time())
                 return
             processes.set_own_mark(self.first_mark + run % 2**processes.SERIAL_BITS)
-            leader = spawn(command, environment, account, descriptors, limits)
+            cgroup = self.cgroups.take(resources) if self.cgroups else None
+            with self.cgroups.inside(cgroup) if self.cgroups and cgroup else contextlib.nullcontext():
+                leader = spawn(command, environment, account, descriptors, limits)
         except (OSError, ValueError, subprocess.SubprocessError) as error:
             self.send("failed", run, getattr(error, "errno", None) or errno.EINVAL)
         else:
-            self.trees[run] = self.leaders[leader] = ProcessTree(run, leader, account)
+            self.trees[run] = self.leaders[leader] = ProcessTree(run, leader, account, resources, cgroup)
             self.alarm_clock.set(self.next_lease_end())
             self.send("started", run)
         finally:
             if run not in self.trees:
                 self.leases.own.pop(run, None)
+                if cgroup:
+                    cgroup.remove()
             for descriptor in descriptors:
                 os.close(descriptor)
 
@@ -132,6 +148,9 @@ class Supervisor:
         tree = self.trees.get(run)
         if tree is None or tree.interrupted:
             return
+        if tree.cgroup and tree.cgroup.freeze():
+            tree.cgroup.is_reusable = False
+            return
         suspended: set[int] = set()
         # A process may fork before it is stopped, so repeat until there is no new one
         while running := set(self.members(tree)) - suspended:
@@ -140,16 +159,21 @@ class Supervisor:
 
     def on_resume(self, run: int) -> None:
         if tree := self.trees.get(run):
+            if tree.cgroup:
+                tree.cgroup.thaw()
             send_signal(self.members(tree), signal.SIGCONT)
 
     def tree_of(self, child: int) -> ProcessTree | None:
-        """The run that a child belongs to: as its leader, by its mark, or else by its session."""
+        """The run that a child belongs to: as its leader, by its mark, its cgroup or its session."""
         if tree := self.leaders.get(child):
             return tree
         serial = processes.mark_of(child) - self.first_mark
         trees = self.trees.values()
         for tree in trees:
             if tree.run % 2**processes.SERIAL_BITS == serial:
+                return tree
+        for tree in trees:
+            if tree.cgroup and child in tree.cgroup.members():
                 return tree
         session = processes.session_of(child)
         return next((each for each in trees if each.leader == session), None)
@@ -203,26 +227,29 @@ class Supervisor:
             return
         children = self.children()
         for tree in ending:
-            if tree not in children:
-                self.trees.pop(tree.run).tripwire.close()
-                self.leases.own.pop(tree.run, None)
-                self.send(
-                    "ended",
-                    tree.run,
-                    tree.status,
-                    tree.duration,
-                    tree.interrupted,
-                    tree.usage(),
-                    now,
-                )
+            if tree not in children and (tree.cgroup is None or tree.cgroup.is_empty()):
+                self.finish(tree, now)
             elif tree.kill_at <= now:
-                send_signal(with_descendants(children[tree]), signal.SIGKILL)
+                if tree.cgroup:
+                    tree.cgroup.kill()
+                # A job that runs as the agent's account can leave its cgroup
+                send_signal(with_descendants(children.get(tree, ())), signal.SIGKILL)
         # An orphan that has changed both its mark and its session belongs to no run, and is killed
         send_signal(with_descendants(children.get(None, ())), signal.SIGKILL)
         if now >= self.sample_at:
             self.sample_at = now + SAMPLE_SECONDS
             self.own_peak_kb = processes.own_peak_kb()
             self.sample(children, now)
+
+    def finish(self, tree: ProcessTree, now: float) -> None:
+        """Report a run that has no process left, and free what it had."""
+        self.trees.pop(tree.run).tripwire.close()
+        self.leases.own.pop(tree.run, None)
+        self.send("ended", tree.run, tree.status, tree.duration, tree.interrupted, tree.usage(), now)
+        if self.cgroups and tree.cgroup:
+            if tree.duration >= SAMPLE_SECONDS:  # it may have left much behind, and a new one costs it little
+                tree.cgroup.is_reusable = False
+            self.cgroups.give_back(tree.cgroup)
 
     def sample(self, children: dict[ProcessTree | None, list[int]], now: float) -> None:
         for tree in self.trees.values():

@@ -1,9 +1,11 @@
 """What the supervisor knows of one run."""
 
 from caraway.agent.supervisor import safeguards
+from caraway.agent.supervisor.cgroups.cgroup import Cgroup
 from caraway.agent.supervisor.memory import MemoryGauge
 from caraway.agent.supervisor.spawning import Credentials, acting_as
 from caraway.clock import steady_time
+from caraway.resources import Resources
 
 SAMPLE_SECONDS = 1.0
 LONGEST_SILENCE = 60.0  # between reports of a long run's usage
@@ -24,9 +26,13 @@ def next_report(began: float, now: float) -> float:
 class ProcessTree:
     """The processes of one run. Its leader is the first of them, which the supervisor started."""
 
-    def __init__(self, run: int, leader: int, account: Credentials | None) -> None:
+    def __init__(
+        self, run: int, leader: int, account: Credentials | None, resources: Resources, cgroup: Cgroup | None
+    ) -> None:
         self.run = run
         self.leader = leader
+        self.resources = resources
+        self.cgroup = cgroup  # None on a machine that allows none
         self.began = steady_time()
         self.tripwire = safeguards.Tripwire(leader)
         self.status: int | None = None  # the leader's exit code, or its signal negated

@@ -11,6 +11,7 @@ import pytest
 from caraway.agent.failures import RunFailure
 from caraway.agent.requests import scripts
 from caraway.protocol import Blame, Failure, RunScript, RunSpec
+from caraway.resources import Resources
 from tests.support.real_agent import RealAgent
 
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can switch accounts")
@@ -65,7 +66,7 @@ def test_a_broken_scratch_space_is_the_machines_fault_until_its_check_passes(tmp
 ])  # fmt: skip
 def test_what_sets_a_machine_aside_names_none_of_the_jobs_files(tmp_path, number, promised_kb, blame):
     async def act(agent):
-        spec = RunSpec(id=1, job="1.0", disk_kb=promised_kb)
+        spec = RunSpec(id=1, job="1.0", resources=Resources(disk_kb=promised_kb))
         return agent.runs.self_check.blame(RunFailure("secret.csv", 13, number), spec, None, False, 0).failure
 
     failure = with_agent(tmp_path, act)

@@ -1,0 +1,153 @@
+"""One cgroup, with the same interface on both versions."""
+
+import abc
+import contextlib
+import os
+from collections.abc import Mapping
+from typing import ClassVar, Self
+
+LONGEST_FILE = 16384
+ONLY_ENTERABLE = 0o711  # so that no other account can open a folder, and hold its lock
+
+
+class Cgroup(abc.ABC):
+    """Files have the kernel's names, such as "pids.max". They stay open, since each run needs several."""
+
+    version: ClassVar[int]
+    join_file: ClassVar[str]  # writing "0" to it moves the writer in
+
+    def __init__(self, paths: Mapping[str, str]) -> None:
+        self.paths = dict(paths)  # its folder, for each controller that it has
+        self.folders = list(dict.fromkeys(paths.values()))
+        self.is_reusable = True  # cleared by whoever leaves something in it that the next run must not get
+        self._descriptors: dict[tuple[str, int], int] = {}
+        self._values: dict[str, str] = {}
+        self._cpu_before = (0.0, 0.0)
+
+    @property
+    def name(self) -> str:
+        return os.path.basename(self.folders[0])
+
+    def has(self, controller: str) -> bool:
+        return controller in self.paths
+
+    def child(self, name: str) -> Self:
+        """The cgroup of that name beneath this one. It need not exist."""
+        return type(self)({controller: f"{path}/{name}" for controller, path in self.paths.items()})
+
+    def create(self) -> None:
+        try:
+            for folder in self.folders:
+                os.mkdir(folder)
+        except OSError:
+            self.remove()
+            raise
+
+    def remove(self) -> bool:
+        """Remove it, with any that a job made beneath it. False if it still has a process."""
+        while self._descriptors:
+            os.close(self._descriptors.popitem()[1])
+        removed = [remove_folder(folder) for folder in self.folders]
+        return all(removed)
+
+    def file(self, name: str) -> str:
+        """The path of one of its files."""
+        controller = name.partition(".")[0]
+        return f"{self.paths.get(controller, self.folders[0])}/{name}"
+
+    def read(self, name: str) -> str:
+        return os.pread(self._open(self.file(name), os.O_RDONLY), LONGEST_FILE, 0).decode()
+
+    def read_counts(self, name: str) -> dict[str, int]:
+        """A file with a name and a number on each line, such as "memory.stat"."""
+        return {key: int(value) for key, value in map(str.split, self.read(name).splitlines())}
+
+    def write(self, name: str, value: object) -> None:
+        os.write(self._open(self.file(name), os.O_WRONLY), str(value).encode())
+
+    def set(self, name: str, value: object) -> None:
+        """Write a setting, unless it has that value from an earlier call, as it may when it is reused."""
+        text = str(value)
+        if self._values.get(name) != text:
+            self.write(name, text)
+            self._values[name] = text
+
+    def _open(self, path: str, flags: int) -> int:
+        descriptor = self._descriptors.get((path, flags))
+        if descriptor is None:
+            descriptor = self._descriptors[path, flags] = os.open(path, flags)
+        return descriptor
+
+    def join(self) -> None:
+        """Move this process in. It must have one thread."""
+        for folder in self.folders:
+            os.write(self._open(f"{folder}/{self.join_file}", os.O_WRONLY), b"0")
+
+    def members(self) -> list[int]:
+        """Its living processes, and those of any cgroup beneath it."""
+        return members_of(self.folders[0])
+
+    def cpu_seconds(self) -> tuple[float, float]:
+        """The user and system time of all that has been in it since `reset_cpu_seconds`, living or not."""
+        user, system = self._total_cpu_seconds()
+        return max(user - self._cpu_before[0], 0), max(system - self._cpu_before[1], 0)
+
+    def reset_cpu_seconds(self) -> None:
+        self._cpu_before = self._total_cpu_seconds()
+
+    @abc.abstractmethod
+    def _total_cpu_seconds(self) -> tuple[float, float]: ...
+
+    @abc.abstractmethod
+    def is_empty(self) -> bool: ...
+
+    @abc.abstractmethod
+    def kill(self) -> None:
+        """Send SIGKILL to every member, frozen or not. Repeat it until the cgroup is empty."""
+
+    @abc.abstractmethod
+    def freeze(self) -> bool:
+        """Stop every member, in a way that none can notice or undo. False if the kernel cannot."""
+
+    @abc.abstractmethod
+    def thaw(self) -> None: ...
+
+    @abc.abstractmethod
+    def set_cpu_weight(self, cores: float) -> None:
+        """When its siblings want the processors too, give it time in proportion to `cores`."""
+
+
+def subtree(folder: str) -> list[str]:
+    """A cgroup's folder and all beneath it, parents first."""
+    found = [folder]
+    for path in found:
+        with contextlib.suppress(OSError):  # it has just gone
+            if os.stat(path).st_nlink > 2:  # which spares most of them a listing
+                with os.scandir(path) as entries:
+                    found += [entry.path for entry in entries if entry.is_dir()]
+    return found
+
+
+def own_members_of(folder: str) -> list[int]:
+    """The processes that are directly in a cgroup. The file is opened each time, since v1 caches the list."""
+    try:
+        with open(f"{folder}/cgroup.procs", "rb", buffering=0) as file:
+            pids = map(int, file.readall().split())
+    except OSError:
+        return []
+    return [pid for pid in pids if pid]  # one in another pid namespace is listed as 0
+
+
+def members_of(folder: str) -> list[int]:
+    return [pid for path in subtree(folder) for pid in own_members_of(path)]
+
+
+def remove_folder(folder: str) -> bool:
+    for path in reversed(subtree(folder)):
+        try:
+            os.rmdir(path)
+        except FileNotFoundError:
+            pass
+        except OSError:
+            return False
+    return True
