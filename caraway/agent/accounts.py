@@ -9,7 +9,7 @@ import platform
 import pwd
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from caraway.agent.failures import RunFailure
 from caraway.protocol import Accounts, Blame
@@ -30,6 +30,13 @@ class Account:
     name: str
     home: str | None
     credentials: tuple[int, int, tuple[int, ...]] | None  # uid, gid and groups. None: the agent's own
+
+    def with_group(self, group: int | None) -> "Account":
+        """The account with one more supplementary group. The agent's own needs none."""
+        if self.credentials is None or group is None or group in self.credentials[2]:
+            return self
+        uid, gid, groups = self.credentials
+        return replace(self, credentials=(uid, gid, (*groups, group)))
 
     @contextlib.contextmanager
     def acting(self) -> Iterator[None]:

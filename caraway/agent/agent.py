@@ -66,6 +66,7 @@ class Agent:
         self.journal = Journal(home.path / "results")
         self.outbox = Outbox(self.journal)
         self.runs = Runs(self.supervisor, accounts, space, self.outbox, TransferClient(home))
+        self.runs.software.open()
         self.agent_requests = AgentRequests(self.runs)
         self.user_logs = UserLogs(home.path / "user-logs", accounts)
         self.heartbeats = Heartbeats(self.runs, self.user_logs, self.hardware)
@@ -219,6 +220,7 @@ class Agent:
         logger.info("Joined the pool as %s.", answer.name)
         self.socket = socket
         self.runs.machine = answer.name
+        self.runs.software.pool = answer.pool
         self.runs.configure(answer.settings)
         self.agent_requests.socket = socket
         self.runs.give_up(answer.given_up)

@@ -46,6 +46,9 @@ class Outbox:
         progress.transfer_error = error
         progress.stuck = stuck
 
+    def setting_up(self, run: int, step: str) -> None:
+        self._progress_of(run).setup_step = step
+
     def still_running(self, run: int) -> None:
         """Answer an order to check the run."""
         self._progress_of(run).unasked = False

@@ -61,7 +61,7 @@ class ScratchSpace:
     def make_folder(self, name: str, account: Account, files: Mapping[str, str] = {}) -> str:
         """Make a folder with these files in it, and give it to the account."""
         with self.lock:
-            if self.root == self._old_root or not _is_ours(self.root):  # a cleaner may have taken it
+            if self.root == self._old_root or not is_ours(self.root):  # a cleaner may have taken it
                 self.root = self._make_root()
         path = f"{self.root}/{name}"
         os.mkdir(path, 0o700)
@@ -84,7 +84,7 @@ class ScratchSpace:
 
         Nothing is deleted if the root is not the agent's: a cleaner took it, and someone else its name.
         """
-        if _is_ours(os.path.dirname(path)):
+        if is_ours(os.path.dirname(path)):
             with contextlib.suppress(OSError):  # such as no process for rm: the run must still be reported
                 remove_tree(path)
             if os.path.lexists(path):
@@ -102,13 +102,13 @@ class ScratchSpace:
 def _remove_root(root: str) -> bool:
     """Delete a root, if it is this agent's. Returns False if the disk refused."""
     # Once it is gone, anyone may take its name. In a copy of a home, it is the original agent's
-    if not _is_ours(root) or is_in_use(root):
+    if not is_ours(root) or is_in_use(root):
         return True
     remove_tree(root)
     return not os.path.lexists(root)
 
 
-def _is_ours(path: str) -> bool:
+def is_ours(path: str) -> bool:
     try:
         return os.lstat(path).st_uid == os.geteuid()
     except OSError:
@@ -126,7 +126,7 @@ def scratch_environment(path: str) -> dict[str, str]:
 def revoke_access(path: str) -> bool:
     """Take a folder away from the account that had it, in constant time. False if the disk refuses."""
     try:
-        if _is_ours(os.path.dirname(path)):  # or else the name may lead anywhere
+        if is_ours(os.path.dirname(path)):  # or else the name may lead anywhere
             os.chown(path, os.geteuid(), os.getegid())  # first, or the account could open it up again
             os.chmod(path, 0o700)
     except OSError:

@@ -107,6 +107,7 @@ class Progress(Message, kw_only=True):
     unasked: bool = False  # not the answer to an order to check the run, which it may have crossed
     transfer_error: Text | None = None  # why its files are not moving. Empty: they move again. None: no news
     stuck: bool = False  # the transfer has failed for so long that this machine is to be set aside
+    setup_step: Text | None = None  # such as a build that it waits for. Empty: that is over. None: no news
 
 
 class Ending(StrEnum):

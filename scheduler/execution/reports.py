@@ -72,6 +72,8 @@ def _load_runs(ledger: Ledger, machine_id: int, reports: Reports) -> dict[int, t
 def _record_progress(ledger: Ledger, job: Job, run: Run, report: Progress) -> None:
     if report.usage != Usage():  # the answer to a check may carry none
         lifecycle.record_usage(ledger, job, run, report.usage)
+    if report.setup_step is not None:
+        lifecycle.show_setup_step(ledger, job, report.setup_step)
     answers_check = run.checked_at is not None and not report.unasked
     if answers_check:
         lifecycle.clear_check(ledger, run)

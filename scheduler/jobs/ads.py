@@ -13,6 +13,7 @@ from caraway.protocol.hold_codes import name_of
 from scheduler.models import Job, State
 from scheduler.models.jobs import ACTIVE, PROCS_PER_CLUSTER, job_label
 
+SETUP_STEP = "SetupStep"  # the attribute that says what a matched job waits for, such as a build
 TRANSFER_ERROR = "TransferError"  # the attribute that says why a running job's files are not moving
 
 

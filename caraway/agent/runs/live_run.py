@@ -9,6 +9,7 @@ from caraway.agent import scratch
 from caraway.agent.accounts import Account
 from caraway.agent.files.run_files import RunFiles
 from caraway.agent.runs.slot_uids import Loan
+from caraway.agent.software.cache import Entry
 from caraway.agent.supervisor.client import Exit
 from caraway.protocol import Ending, MachineSettings, RunSpec, TransferStats, Usage
 
@@ -25,6 +26,7 @@ class Run:
     directory: str = ""  # where its program runs
     streams: dict[str, str] = field(default_factory=dict)
     files: RunFiles | None = None
+    software: list[Entry] = field(default_factory=list)  # what it has pinned in the cache
     inputs: TransferStats = field(default_factory=TransferStats)  # whatever moves its files counts them here
     outputs: TransferStats = field(default_factory=TransferStats)
     started_at: float | None = None

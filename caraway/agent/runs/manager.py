@@ -18,6 +18,7 @@ from caraway.agent.runs.live_run import Run
 from caraway.agent.runs.prefetch import PrefetchQueues
 from caraway.agent.runs.preparation import RunPreparer
 from caraway.agent.runs.slot_uids import SlotUids
+from caraway.agent.software.cache import SoftwareCache
 from caraway.agent.supervisor.client import Exit, SupervisorClient
 from caraway.agent.supervisor.launch import explain_exec_error
 from caraway.clock import steady_time
@@ -50,9 +51,10 @@ class Runs:
         self.outbox = outbox
         self.transfer_client = transfer_client
         self.cache = InputCache(space)
+        self.software = SoftwareCache(space.link.parent, space.parent)
         slot_uids = SlotUids(accounts.first_slot_uid)
         self.preparer = RunPreparer(
-            accounts, slot_uids, space, self.cache, transfer_client, supervisor.leases, outbox
+            accounts, slot_uids, space, self.cache, transfer_client, supervisor, outbox, self.software
         )
         self.self_check = SelfCheck(space)
         self.machine = ""  # its name in the pool, once known
@@ -222,6 +224,8 @@ class Runs:
         can_wait = len(self.queues.queued_behind(run.spec)) > SHORT_QUEUE
         self.outbox.ended(_result(run, completed, failure), can_wait)
         self.queues.vacate(run.spec)
+        if run.software:
+            await asyncio.to_thread(self.software.release, run.software)
         if run.folder:
             await asyncio.to_thread(self.space.remove_folder, run.folder)
 

@@ -15,10 +15,11 @@ from caraway.agent.hardware.gpus import confining_environment
 from caraway.agent.outbox import Outbox
 from caraway.agent.runs import standard_input
 from caraway.agent.runs.live_run import Run
+from caraway.agent.runs.setup import Setup
 from caraway.agent.runs.slot_uids import SlotUids
-from caraway.agent.supervisor.client import Launch
+from caraway.agent.software.cache import SoftwareCache
+from caraway.agent.supervisor.client import Launch, SupervisorClient
 from caraway.agent.supervisor.launch import limits_of, open_launch
-from caraway.agent.supervisor.leases import Leases
 from caraway.clock import steady_time
 from caraway.protocol import SCRATCH, Blame, RunSpec
 from caraway.protocol.hold_codes import HoldCode
@@ -33,8 +34,9 @@ class RunPreparer:
     space: scratch.ScratchSpace
     cache: InputCache
     transfer_client: TransferClient
-    leases: Leases
+    supervisor: SupervisorClient
     outbox: Outbox
+    software: SoftwareCache
 
     def prepare(self, run: Run, machine: str) -> Launch:
         """Make the run's folder, fetch its inputs and open its streams.
@@ -77,9 +79,10 @@ class RunPreparer:
             run.files.bring_in()
         # Opening the streams empties them, which needs the lease. A short lease that is nearly over waits for
         # the next heartbeat, or the job would be killed as it starts
-        self._await_lease(run, spare_seconds=min(self.leases.length(spec.id) / 2, MOST_SPARE_SECONDS))
+        lease_seconds = self.supervisor.leases.length(spec.id)
+        self._await_lease(run, spare_seconds=min(lease_seconds / 2, MOST_SPARE_SECONDS))
         launch = open_launch(
-            account,
+            run.account,
             [expand(word) for word in (spec.executable, *spec.arguments)],
             _environment(spec, folder),
             run.directory,
@@ -91,6 +94,9 @@ class RunPreparer:
         if spec.transfer and spec.transfer.follows_input:
             standard_input.follow(launch, spec.id, self.transfer_client, run.stopped)
         return launch
+
+    def setup(self, run: Run) -> Setup:
+        return Setup(run, self.supervisor, self.software, self.outbox)
 
     def _account_for(self, run: Run) -> Account:
         spec = run.spec
@@ -104,7 +110,7 @@ class RunPreparer:
 
     def _await_lease(self, run: Run, spare_seconds: float = 0) -> None:
         """Wait until the lease has `spare_seconds` left. Without a lease, another run may have the job."""
-        while steady_time() + spare_seconds >= self.leases.end(run.spec.id):
+        while steady_time() + spare_seconds >= self.supervisor.leases.end(run.spec.id):
             if run.stopped.wait(0.1):
                 break
         if run.stopped.is_set():

@@ -20,7 +20,7 @@ from console.jobs.warnings import warnings_for
 from console.live.pages import Context, PageRequest, live_page
 from console.remote.addresses import query_for
 from scheduler import signals
-from scheduler.jobs.ads import JobAd
+from scheduler.jobs.ads import SETUP_STEP, JobAd
 from scheduler.jobs.queries import controlled_job
 from scheduler.jobs.transitions import TRANSITIONS
 from scheduler.models import Job, Run
@@ -112,6 +112,7 @@ def job(request: PageRequest, label: str) -> Context:
         "entries": entries,
         "earlier": earlier,
         "warnings": warnings_for(found),
+        "setup_step": ad.text(SETUP_STEP) if found.run_id else "",
         "runs": [
             (run, history.outcome(run), (run.ended_at or now) - (run.started_at or now)) for run in runs
         ],

@@ -64,6 +64,7 @@ from scheduler.jobs.lifecycle.runs import (
     record_start,
     record_usage,
     reopen_run,
+    show_setup_step,
     show_transfer_error,
     start,
 )
@@ -121,6 +122,7 @@ __all__ = [
     "retry",
     "set_grid_attributes",
     "show_dag_status",
+    "show_setup_step",
     "show_transfer_error",
     "start",
     "start_controller",

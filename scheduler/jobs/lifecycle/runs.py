@@ -5,7 +5,7 @@ from __future__ import annotations
 from caraway.errors import Conflict
 from caraway.protocol import MOST_LEFT_BEHIND, Ended, Usage
 from scheduler.jobs import deferral, writes
-from scheduler.jobs.ads import TRANSFER_ERROR, JobAd
+from scheduler.jobs.ads import SETUP_STEP, TRANSFER_ERROR, JobAd
 from scheduler.jobs.columns import JobColumns
 from scheduler.jobs.ledger import Ledger
 from scheduler.jobs.lifecycle.attributes import annotate
@@ -61,6 +61,7 @@ def record_start(ledger: Ledger, job: Job, run: Run, at: float, finished: bool =
     at = max(at, run.created_at)
     writes.update_run(ledger, run, started_at=at)
     show_transfer_error(ledger, job, run, "")
+    show_setup_step(ledger, job, "")
     writes.update(ledger, job, starts=job.starts + 1, started_at=at)
     if not run.stopping:
         writes.update(ledger, job, deadline=None, exit_code=None, exit_signal=None)
@@ -97,6 +98,12 @@ def show_transfer_error(ledger: Ledger, job: Job, run: Run, error: str) -> None:
         annotate(ledger, job, TRANSFER_ERROR, error)
 
 
+def show_setup_step(ledger: Ledger, job: Job, step: str) -> None:
+    """Show on a job what its machine is doing for it, such as a build. An empty `step` clears that."""
+    if step or SETUP_STEP in job.attributes:
+        annotate(ledger, job, SETUP_STEP, step)
+
+
 def close_run(ledger: Ledger, job: Job, run: Run, report: Ended, at: float) -> None:
     """End a run, which frees its slot. The caller must go on to decide what becomes of the job."""
     writes.close_run(
@@ -113,6 +120,7 @@ def close_run(ledger: Ledger, job: Job, run: Run, report: Ended, at: float) -> N
     if report.landed:
         writes.update_run(ledger, run, landed=report.landed)
     show_transfer_error(ledger, job, run, "")
+    show_setup_step(ledger, job, "")
 
 
 def reopen_run(ledger: Ledger, job: Job, run: Run) -> None:
