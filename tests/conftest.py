@@ -1,14 +1,15 @@
 """Real pools for the tests that need one: `pytest --pool caraway`, `caraway-full` or `htcondor`."""
 
-import fcntl
 import gc
-import subprocess
-import sys
+import sqlite3
+from contextlib import closing
 
 import pytest
+from django.db import connection
 
 from benchmarks.pools import KINDS, running, until
-from benchmarks.pools.pool import clean_environment
+from console.common.home import Home
+from tests.support.blank_home import blank_home
 from tests.support.paths import ROOT
 
 PARITY = ROOT / "tests/parity"
@@ -39,24 +40,24 @@ def kind(request):
     return request.config.getoption("--pool")
 
 
+@pytest.fixture(scope="session", name="blank_home")
+def blank_home_fixture(kind):
+    """For `running(like=...)`."""
+    return None if kind.startswith("htcondor") else blank_home(kind)
+
+
 @pytest.fixture(scope="session")
-def blank_home(kind, tmp_path_factory, worker_id):
-    """A home with an empty, migrated database, for `running(like=...)`. All workers share one."""
-    if kind.startswith("htcondor"):
-        return None
-    own_folder = tmp_path_factory.getbasetemp()
-    run_folder = own_folder if worker_id == "master" else own_folder.parent
-    home = run_folder / "blank-home"
-    with (run_folder / "blank-home.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not home.exists():
-            draft = tmp_path_factory.mktemp("blank")
-            draft.chmod(0o755)
-            environment = clean_environment() | {"CARAWAY_HOME": str(draft)}
-            command = [sys.executable, "-m", "tests.support.blank_home", kind]
-            subprocess.run(command, env=environment, cwd=ROOT, check=True)
-            draft.rename(home)
-    return home
+def django_db_modify_db_settings():
+    """Fill SQLite's test database before Django migrates it. It is in memory for as long as it is open."""
+    if connection.vendor != "sqlite":
+        yield
+        return
+    name = connection.creation._get_test_db_name()
+    with closing(sqlite3.connect(name, uri=True)) as database:
+        blank = Home(blank_home("caraway")).sqlite
+        with closing(sqlite3.connect(f"{blank.as_uri()}?immutable=1", uri=True)) as source:
+            source.backup(database)
+        yield
 
 
 @pytest.fixture(scope="session")
