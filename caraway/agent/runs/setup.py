@@ -147,6 +147,7 @@ class Setup:
             output = stack.enter_context(contextlib.closing(_Pipe(OUTPUT_BYTES)))
             launch = open_launch(account, command, dict(environment), directory, ("", "", ""))
             stack.callback(launch.close)
+            launch.resources = self.run.spec.resources
             if stdin:
                 _give_input(launch, stdin)
             (output if capture_output else log).attach(launch, 2)
