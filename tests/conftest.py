@@ -21,6 +21,7 @@ pytest_plugins = [
     "tests.support.fake_pool",
     "tests.support.api_client",
     "tests.support.fake_dags",
+    "tests.support.guest_kernel",
 ]
 
 
