@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import time
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 _BREAKS = re.compile(r"[\x00-\x1f\x7f\x85\u2028\u2029]")
 
@@ -20,6 +20,8 @@ class Head(NamedTuple):
 class Usage(NamedTuple):
     user_cpu: float = 0
     system_cpu: float = 0
+    bytes_sent: int = 0
+    bytes_received: int = 0
 
 
 class Resource(NamedTuple):
@@ -56,8 +58,15 @@ def _usage_lines(usage: Usage, span: str) -> list[str]:
     ]
 
 
-def _byte_lines(span: str) -> list[str]:
-    return [f"\t0  -  {span} Bytes {way} By Job" for way in ("Sent", "Received")]
+def _byte_lines(usage: Usage, span: str) -> list[str]:
+    return [
+        f"\t{usage.bytes_sent}  -  {span} Bytes Sent By Job",
+        f"\t{usage.bytes_received}  -  {span} Bytes Received By Job",
+    ]
+
+
+def _run_lines(usage: Usage) -> list[str]:
+    return [*_usage_lines(usage, "Run"), *_byte_lines(usage, "Run")]
 
 
 def _exit_lines(exit_code: int | None, signal: int | None) -> list[str]:
@@ -99,11 +108,11 @@ def executing_on_grid(head: Head, resource: str) -> str:
 
 def evicted(head: Head, usage: Usage, code: int, subcode: int = 0) -> str:
     first = f"Job was evicted. Code {code} Subcode {subcode}"
-    return _record(4, head, first, "\t(0) CPU times", *_usage_lines(usage, "Run"), *_byte_lines("Run"))
+    return _record(4, head, first, "\t(0) CPU times", *_run_lines(usage))
 
 
 def requeued(head: Head, usage: Usage, exit_code: int | None, signal: int | None, reason: str) -> str:
-    lines = [*_usage_lines(usage, "Run"), *_byte_lines("Run"), *_exit_lines(exit_code, signal), f"\t{reason}"]
+    lines = [*_run_lines(usage), *_exit_lines(exit_code, signal), f"\t{reason}"]
     return _record(4, head, "Job was evicted.", "\t(0) Job terminated and was requeued", *lines)
 
 
@@ -117,14 +126,28 @@ def image_size(head: Head, peak_kb: int) -> str:
     )
 
 
+def transfer_started(head: Head, files: Literal["input", "output"], to_host: str = "") -> str:
+    destination = [f"\tTransferring to host: <{to_host}>"] if to_host else []
+    return _record(40, head, f"Started transferring {files} files", *destination)
+
+
+def transfer_finished(head: Head, files: Literal["input", "output"]) -> str:
+    return _record(40, head, f"Finished transferring {files} files")
+
+
 def terminated(
-    head: Head, usage: Usage, exit_code: int | None, signal: int | None, resources: list[Resource]
+    head: Head,
+    usage: Usage,
+    total: Usage,
+    exit_code: int | None,
+    signal: int | None,
+    resources: list[Resource],
 ) -> str:
     lines = [
         *_usage_lines(usage, "Run"),
-        *_usage_lines(usage, "Total"),
-        *_byte_lines("Run"),
-        *_byte_lines("Total"),
+        *_usage_lines(total, "Total"),
+        *_byte_lines(usage, "Run"),
+        *_byte_lines(total, "Total"),
     ]
     return _record(
         5, head, "Job terminated.", *_exit_lines(exit_code, signal), *lines, *_resource_lines(resources)

@@ -28,13 +28,15 @@ def end_run(ledger: Ledger, job: Job, run: Run, report: Ended, blamer: Blamer | 
         lifecycle.record_start(ledger, job, run, exited_at - report.duration, finished)
     if run.started_at is not None:
         lifecycle.record_usage(ledger, job, run, report.usage)
-        lifecycle.add_wall_time(ledger, job, exited_at - run.started_at)
+        lifecycle.add_run_time(ledger, job, run, exited_at - run.started_at)
+    lifecycle.record_inputs(ledger, job, run, report.usage.inputs, run.started_at or ended_at)
     # Policy asked whether the job was still running, and it was: a time limit may apply after all
     outlived_check = run.checked_at is not None and exited_at > run.checked_at + PROMPT_SECONDS
     if outlived_check and report.duration is not None and not run.stopping:
         verdicts.judge_ended(ledger, job, ledger.now - exited_at)
         finished = finished and not run.stopping
     lifecycle.close_run(ledger, job, run, report, ended_at)
+    lifecycle.record_outputs(ledger, job, run, report.usage.outputs, exited_at)
     if run.stopping and finished:  # it exited before the hold or the eviction reached it
         apply_result(ledger, job, run, None, exited_at)
     elif run.stopping:
@@ -68,8 +70,10 @@ def apply_result(
         lifecycle.record_exit(ledger, job, exit_code, exit_signal)
         seconds_ago = ledger.now - (exited_at or ledger.now)
         apply_exit_policy(ledger, job, seconds_ago, run=run.id, exit_code=exit_code, exit_signal=exit_signal)
-        if job.state == State.COMPLETED and exited_at and seconds_ago > PROMPT_SECONDS:
-            lifecycle.backdate_completion(ledger, job, exited_at)
+        if job.state == State.COMPLETED:
+            lifecycle.commit_time(ledger, job, run, job.last_wall_seconds or 0)
+            if exited_at and seconds_ago > PROMPT_SECONDS:
+                lifecycle.backdate_completion(ledger, job, exited_at)
     else:
         failure = failure or Failure(reason="The machine gave no reason.", code=HoldCode.Unspecified)
         lifecycle.hold_failed(ledger, job, run, failure)

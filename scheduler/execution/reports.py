@@ -47,7 +47,7 @@ def record(machine_id: int, reports: Reports, connection: str | None = None) -> 
             elif not handover.ensure_slot(job, run):
                 continue
             elif isinstance(report, Started):
-                lifecycle.record_start(ledger, job, run, ledger.now - report.age)
+                _record_start(ledger, job, run, report)
             else:
                 _record_progress(ledger, job, run, report)
                 blamer.note_transfer(job, run, report)
@@ -69,9 +69,15 @@ def _load_runs(ledger: Ledger, machine_id: int, reports: Reports) -> dict[int, t
     return {run.id: (job, run) for job, run in ledger.load_runs(changed)}
 
 
+def _record_start(ledger: Ledger, job: Job, run: Run, report: Started) -> None:
+    at = ledger.now - report.age
+    lifecycle.record_start(ledger, job, run, at)
+    lifecycle.record_inputs(ledger, job, run, report.inputs, run.started_at or at)
+
+
 def _record_progress(ledger: Ledger, job: Job, run: Run, report: Progress) -> None:
     if report.usage != Usage():  # the answer to a check may carry none
-        lifecycle.record_usage(ledger, job, run, report.usage)
+        lifecycle.record_progress(ledger, job, run, report.usage)
     if report.setup_step is not None:
         lifecycle.show_setup_step(ledger, job, report.setup_step)
     answers_check = run.checked_at is not None and not report.unasked

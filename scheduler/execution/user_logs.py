@@ -15,6 +15,7 @@ from caraway.protocol import LogEntry
 from scheduler import db, waits
 from scheduler.compiled_queries.execution import events_to_log
 from scheduler.db import by_id
+from scheduler.execution import logged_usage
 from scheduler.jobs.ads import JobAd
 from scheduler.jobs.ledger import with_clusters
 from scheduler.models import Cluster, Event, Job, Machine, Run, User
@@ -145,6 +146,11 @@ def _run_of(event: Event) -> int:
     return int(event.data.get("interrupted") or event.data.get("run") or 0)
 
 
+def _ends_a_run(event: Event) -> bool:
+    """Whether the event is the result of a run that had ended, and not an order to stop one."""
+    return event.kind != Kind.STARTED and "run" in event.data and "interrupted" not in event.data
+
+
 def log_paths(ad: JobAd) -> list[str]:
     """The absolute path of each of a job's user logs, once each."""
     given = filter(None, map(ad.text, LOG_ATTRIBUTES))
@@ -155,9 +161,10 @@ def _text(event: Event, job: Job, ad: JobAd, run: Run | None, access_point: str)
     """The event as HTCondor writes it in a user log."""
     head = user_log.Head(job.cluster_id, job.proc, event.at)
     data = event.data
-    usage = user_log.Usage(run.user_cpu, run.system_cpu) if run else user_log.Usage()
+    usage = logged_usage.of_run(run)
     outcome = (data.get("exit_code", job.exit_code), data.get("exit_signal"))
     interrupted_a_run = "interrupted" in data
+    closing = logged_usage.events_after_exit(head, run) if _ends_a_run(event) else ""
     match event.kind:
         case Kind.SUBMITTED:
             node = ad.text("DAGNodeName")
@@ -168,19 +175,25 @@ def _text(event: Event, job: Job, ad: JobAd, run: Run | None, access_point: str)
         case Kind.STARTED if "resource" in data:
             return user_log.executing_on_grid(head, data["resource"])
         case Kind.STARTED:
+            if run and run.started_at:  # the report may have come late
+                head = head._replace(at=run.started_at)
             amounts = (data.get(name, 0) for name in ("cpus", "disk_kb", "memory_mb"))
-            return user_log.executing(head, data.get("host", access_point), *amounts)
+            executing = user_log.executing(head, data.get("host", access_point), *amounts)
+            return logged_usage.events_before_start(head, run) + executing
+        case Kind.RESIZED:
+            return user_log.image_size(head, data["peak_memory_kb"])
         case Kind.COMPLETED:
-            size = user_log.image_size(head, run.peak_memory_kb) if run and run.peak_memory_kb else ""
-            return size + user_log.terminated(head, usage, *outcome, _resources(ad, run))
+            total = logged_usage.of_job(job)
+            resources = logged_usage.resources(ad, run)
+            return closing + user_log.terminated(head, usage, total, *outcome, resources)
         case Kind.RETRIED:
-            return user_log.requeued(head, usage, *outcome, event.reason)
+            return closing + user_log.requeued(head, usage, *outcome, event.reason)
         case Kind.EVICTED:
-            return user_log.evicted(head, usage, _VACATED)
+            return closing + user_log.evicted(head, usage, _VACATED)
         case Kind.HELD:
             codes = data["code"], data["subcode"]
             eviction = user_log.evicted(head, usage, *codes) if interrupted_a_run else ""
-            return eviction + user_log.held(head, event.reason, *codes)
+            return closing + eviction + user_log.held(head, event.reason, *codes)
         case Kind.REMOVED:
             eviction = user_log.evicted(head, usage, 0) if interrupted_a_run else ""
             return eviction + user_log.aborted(head, event.reason)
@@ -190,20 +203,6 @@ def _text(event: Event, job: Job, ad: JobAd, run: Run | None, access_point: str)
             return user_log.suspended(head)
         case _:  # CONTINUED, the only other kind that is logged
             return user_log.unsuspended(head)
-
-
-def _resources(ad: JobAd, run: Run | None) -> list[user_log.Resource]:
-    if run is None or run.slot_id is None:
-        return []
-    seconds = max((run.ended_at or 0) - (run.started_at or 0), 1)
-    rows = (
-        ("Cpus", (run.user_cpu + run.system_cpu) / seconds, "RequestCpus", run.cpus),
-        ("Disk (KB)", None, "RequestDisk", run.disk_kb),
-        ("Memory (MB)", (run.peak_memory_kb + 1023) // 1024, "RequestMemory", run.memory_mb),
-    )
-    return [
-        user_log.Resource(label, used, ad.number(name) or given, given) for label, used, name, given in rows
-    ]
 
 
 def _backlogs() -> QuerySet[Machine, Any]:

@@ -5,27 +5,18 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from caraway.language import classads
 from caraway.language.values import Ad, Expr, Value, literal, lowered
 from caraway.protocol.hold_codes import name_of
+from scheduler.jobs.derived import Derived
+from scheduler.jobs.measured import MEASURED
 from scheduler.models import Job, State
 from scheduler.models.jobs import ACTIVE, PROCS_PER_CLUSTER, job_label
 
 SETUP_STEP = "SetupStep"  # the attribute that says what a matched job waits for, such as a build
 TRANSFER_ERROR = "TransferError"  # the attribute that says why a running job's files are not moving
-
-
-class Derived(NamedTuple):
-    """An attribute computed from a job's columns. It is absent where `compute` gives None."""
-
-    name: str
-    columns: tuple[str, ...]
-    compute: Callable[..., Value]
-
-    def of(self, job: Job) -> Value:
-        return self.compute(*[getattr(job, column) for column in self.columns])
 
 
 def _as_stored(value: Any) -> Any:
@@ -124,6 +115,7 @@ DERIVED: Mapping[str, Derived] = {
         _derive("MemoryUsage", "peak_memory_kb", lambda kb: None if kb is None else (kb + 1023) // 1024),
     )
 }
+FROM_COLUMNS: Mapping[str, Derived] = {**DERIVED, **MEASURED}
 
 
 class JobAd(Mapping[str, str]):
@@ -138,9 +130,12 @@ class JobAd(Mapping[str, str]):
         self._shared = job.cluster.lowered_ad
 
     def get(self, name: str, default: Any = None) -> Any:
-        if derived := DERIVED.get(name):
+        if derived := FROM_COLUMNS.get(name):
             value = derived.of(self._job)
-            return default if value is None else literal(value)
+            if value is not None:
+                return literal(value)
+            if name not in MEASURED:
+                return default
         return self._own.get(name) or self._shared.get(name, default)
 
     def __getitem__(self, name: str) -> str:
@@ -150,7 +145,7 @@ class JobAd(Mapping[str, str]):
         return text
 
     def __iter__(self) -> Iterator[str]:
-        yield from self._shared | self._own
+        yield from self._shared | self._own | lowered(_measured_part(self._job))
         yield from (name for name, derived in DERIVED.items() if derived.of(self._job) is not None)
 
     def __len__(self) -> int:
@@ -180,6 +175,13 @@ def overlaid(ad: Ad, changes: Ad) -> Ad:
     return {name: text for name, text in ad.items() if name.lower() not in replaced} | changes
 
 
+def _measured_part(job: Job) -> Ad:
+    if not job.measured:
+        return {}
+    values = ((derived.name, derived.of(job)) for derived in MEASURED.values())
+    return {name: literal(value) for name, value in values if value is not None}
+
+
 def whole_ad(job: Job) -> Ad:
     """Every attribute of the job, with names in the letter case that they were written in."""
     ad = overlaid(job.cluster.ad, job.attributes) if job.attributes else dict(job.cluster.ad)
@@ -189,7 +191,7 @@ def whole_ad(job: Job) -> Ad:
     for derived in DERIVED.values():
         if (value := derived.of(job)) is not None:
             ad[derived.name] = literal(value)
-    return ad
+    return overlaid(ad, _measured_part(job)) if job.measured else ad
 
 
 def stored_part(ad: Ad, dropped: Iterable[str] = ()) -> Ad:

@@ -8,6 +8,7 @@ from __future__ import annotations
 from typing import TypedDict
 
 from caraway.language.values import Ad
+from scheduler.models.transfers import Stored
 
 
 class JobColumns(TypedDict, total=False):
@@ -63,6 +64,21 @@ class JobColumns(TypedDict, total=False):
     system_cpu: float
     peak_memory_kb: int | None
 
+    measured: bool
+    image_size_kb: int
+    peak_disk_kb: int
+    scratch_files: int | None
+    cpus_usage: float | None
+    total_user_cpu: float
+    total_system_cpu: float
+    last_wall_seconds: float | None
+    slot_seconds: float
+    committed_seconds: float
+    committed_slot_seconds: float
+    committed_suspended_seconds: float
+    inputs: Stored | None
+    outputs: Stored | None
+
 
 class RunColumns(TypedDict, total=False):
     """A run's job, slot and claim are absent, since they are fixed when it is created."""
@@ -81,6 +97,12 @@ class RunColumns(TypedDict, total=False):
     user_cpu: float
     system_cpu: float
     peak_memory_kb: int
+    peak_disk_kb: int
+    wall_seconds: float
+    committed_seconds: float
+    uncommitted_suspended_seconds: float
+    inputs: Stored | None
+    outputs: Stored | None
     left_behind: str
     landed: str
     transfer_error: str

@@ -16,7 +16,7 @@ from caraway.language.clauses import clauses
 from caraway.language.expression_guards.limits import tokens
 from scheduler import db
 from scheduler.accounts import access
-from scheduler.jobs.ads import DERIVED
+from scheduler.jobs.ads import DERIVED, FROM_COLUMNS
 from scheduler.models import User
 from scheduler.models.jobs import PROCS_PER_CLUSTER, in_cluster
 
@@ -92,7 +92,7 @@ def implied_by(constraint: str, user: User, mirrored: bool) -> Q:
         name, written_operator, value = match.groups()
         key = name.lower()
         operator = _OPERATORS[written_operator.lower()]
-        if value.isdigit() and key not in DERIVED and key not in _NOT_ATTRIBUTES:
+        if value.isdigit() and key not in FROM_COLUMNS and key not in _NOT_ATTRIBUTES:
             own_comparisons[name].append((operator, int(value)))
         elif value.isdigit():
             implied &= _column_filter(key, operator, int(value))

@@ -9,7 +9,7 @@ from caraway.language import classads
 from caraway.language.values import Ad, constant, lowered
 from scheduler.accounts import charges
 from scheduler.jobs import amounts
-from scheduler.jobs.ads import DERIVED
+from scheduler.jobs.ads import DERIVED, FROM_COLUMNS
 from scheduler.jobs.policy_attributes import THROTTLES
 from scheduler.models import User
 
@@ -30,7 +30,7 @@ INTEGER_COLUMNS: dict[str, IntegerColumn] = {
 
 def is_free_attribute(name: str) -> bool:
     """Whether Caraway puts no restriction on an attribute, so that a job's owner may set it to anything."""
-    restricted = (_FIXED, DERIVED, INTEGER_COLUMNS, charges.CHARGING, THROTTLES)
+    restricted = (_FIXED, FROM_COLUMNS, INTEGER_COLUMNS, charges.CHARGING, THROTTLES)
     return not any(name.lower() in names for names in restricted)
 
 

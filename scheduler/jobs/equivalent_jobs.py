@@ -23,7 +23,9 @@ _SAME_IN_A_CLUSTER = (
     "submission_id", "owner_id", "has_policy", "matches", "run_id", "host", "away", "mirror_digest",
     "first_started_at", "started_at", "starts", "completions", "suspensions", "cpus", "memory_mb", "disk_kb",
     "exit_code", "exit_signal", "wall_seconds", "suspended_seconds", "user_cpu", "system_cpu",
-    "peak_memory_kb",
+    "peak_memory_kb", "measured", "image_size_kb", "peak_disk_kb", "scratch_files", "cpus_usage",
+    "total_user_cpu", "total_system_cpu", "last_wall_seconds", "slot_seconds", "committed_seconds",
+    "committed_slot_seconds", "committed_suspended_seconds", "inputs", "outputs",
 )  # fmt: skip
 _COMPARED = [
     field.attname for field in Job._meta.fields if field.attname not in _IGNORED + _SAME_IN_A_CLUSTER

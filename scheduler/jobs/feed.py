@@ -63,7 +63,8 @@ def of_job(job: Job, cursor: int, limit: int) -> list[dict[str, Any]]:
 def _as_dicts(events: QuerySet[Event], limit: int) -> list[dict[str, Any]]:
     """The earliest of these events, as plain data."""
     columns = ("id", "at", "kind", "job", "cluster", "state", "actor", "reason", "data")
-    rows = events.order_by("id").values(*columns, submission=F("cluster__submission"))[:limit]
+    shown = events.exclude(kind=Event.Kind.RESIZED)
+    rows = shown.order_by("id").values(*columns, submission=F("cluster__submission"))[:limit]
     return [
         {**row, "job": row["job"] and job_label(row["job"]), "state": State(row["state"]).word}
         for row in rows

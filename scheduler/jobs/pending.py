@@ -27,7 +27,7 @@ _events_log = logging.getLogger("scheduler.events")
 EVENT_COLUMNS = ("at", "kind", "job_id", "cluster_id", "state", "actor", "reason", "data", "logged_by_id")
 EventRow = tuple[float, str, int | None, int, int, str, str, str, int | None]
 
-_JSON_COLUMNS = ("attributes", "holds_by_code")
+_JSON_COLUMNS = ("attributes", "holds_by_code", "inputs", "outputs")
 _NEXT_VERSION = "version = version + 1"
 _MANY_EQUIVALENTS = 20  # from this many, equivalent jobs are written by a statement of their own
 
@@ -64,6 +64,8 @@ class PendingWrites:
             signals.wake(task)
 
     def _store_runs(self) -> None:
+        for columns in self.run_changes.values():
+            _encode_json(columns)
         # Ended runs go first, since a unique index allows one open run for each slot index
         ended = {key: columns for key, columns in self.run_changes.items() if "ended_at" in columns}
         others = {key: columns for key, columns in self.run_changes.items() if key not in ended}
@@ -77,9 +79,7 @@ class PendingWrites:
     def _store_jobs(self) -> None:
         one_by_one: dict[int, dict[str, Any]] = {}
         for key, columns in self.job_changes.items():
-            for name in _JSON_COLUMNS:
-                if name in columns:
-                    columns[name] = db.as_json(columns[name])
+            _encode_json(columns)
             keys = [key, *self.equivalents.get(key, ())]
             if len(keys) >= _MANY_EQUIVALENTS:
                 db.update_alike(Job, keys, columns, _NEXT_VERSION)
@@ -125,6 +125,12 @@ class PendingWrites:
             finished_at = None if submission.unfinished else (submission.finished_at or now)
             changes[submission.id] = columns | {"finished_at": finished_at}
         db.update(Submission, changes)
+
+
+def _encode_json(columns: dict[str, Any]) -> None:
+    for name in _JSON_COLUMNS:
+        if name in columns:
+            columns[name] = db.as_json(columns[name])
 
 
 def _log(events: list[tuple[Any, ...]]) -> None:

@@ -24,7 +24,9 @@ from caraway.language.values import ERROR, Ad, Expr, Value, constant, is_true, l
 from scheduler import db
 from scheduler.accounts import access
 from scheduler.jobs import counts
-from scheduler.jobs.ads import DERIVED, Derived
+from scheduler.jobs.ads import DERIVED
+from scheduler.jobs.derived import Derived
+from scheduler.jobs.measured import MEASURED
 from scheduler.models import Cluster, Job, User
 from scheduler.models.jobs import PROCS_PER_CLUSTER, job_key
 
@@ -97,6 +99,12 @@ def _clusters_of(rows: list[Row]) -> set[int]:
     return cluster_ids
 
 
+def _columns_for(name: str) -> tuple[str, ...]:
+    if name in MEASURED:
+        return (*MEASURED[name].columns, "stored")
+    return _FROM_COLUMNS[name].columns if name in _FROM_COLUMNS else ("stored",)
+
+
 class Reader:
     """Reads the batches of one scan, and remembers between them which columns are needed.
 
@@ -147,8 +155,7 @@ class Reader:
         """Add the columns that these attributes need to the next fetch, and return whether any is new."""
         before = len(self._columns)
         for name in names:
-            columns = _FROM_COLUMNS[name].columns if name in _FROM_COLUMNS else ("stored",)
-            for column in columns:
+            for column in _columns_for(name):
                 if column not in self._columns:
                     self._columns.append(column)
         return len(self._columns) > before
@@ -172,7 +179,7 @@ class Reader:
         ]
 
     def _derived(self, name: str, rows: list[Row]) -> list[Value]:
-        derived = _FROM_COLUMNS[name]
+        derived = _FROM_COLUMNS.get(name) or MEASURED[name]
         indexes = [self._columns.index(column) for column in derived.columns]
         columns = [map(itemgetter(index), rows) for index in indexes]
         return self._masked(name, rows, list(map(derived.compute, *columns)))
@@ -184,7 +191,11 @@ class Reader:
             return [None if value is None else literal(value) for value in self._derived(name, rows)]
         if self._stored is None or self._stored.rows is not rows:
             self._stored = _StoredAttributes(rows, self._columns.index("stored"), self._clusters)
-        return self._masked(name, rows, self._stored.texts(name))
+        texts = self._masked(name, rows, self._stored.texts(name))
+        if name in MEASURED:
+            pairs = zip(self._derived(name, rows), texts, strict=True)
+            return [text if value is None else literal(value) for value, text in pairs]
+        return texts
 
     def _sources(self, expression: str, rows: list[Row]) -> list[str]:
         if not expression.isidentifier():

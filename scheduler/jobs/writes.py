@@ -20,7 +20,7 @@ from scheduler.models.events import NOT_IN_USER_LOGS
 from scheduler.models.jobs import CLUSTERS_PER_SCHEDD, FINISHED
 from scheduler.models.submissions import Universe
 
-_IGNORED_BY_DAGS = frozenset({Event.Kind.SUBMITTED, Event.Kind.MATCHED})
+_IGNORED_BY_DAGS = frozenset({Event.Kind.SUBMITTED, Event.Kind.MATCHED, Event.Kind.RESIZED})
 
 
 def update(ledger: Ledger, job: Job, **columns: Unpack[JobColumns]) -> None:
@@ -51,7 +51,10 @@ def move(ledger: Ledger, job: Job, move: Move, **columns: Unpack[JobColumns]) ->
         jobs = ledger.jobs_represented(job)
         ledger._pending.totals[job.submission_id].update(cleared=jobs, cleared_failed=jobs * job.failed)
     if job.state == State.SUSPENDED:
-        columns["suspended_seconds"] = job.suspended_seconds + ledger.now - job.entered_state_at
+        seconds = ledger.now - job.entered_state_at
+        columns["suspended_seconds"] = job.suspended_seconds + seconds
+        if run := job.run:
+            update_run(ledger, run, uncommitted_suspended_seconds=run.uncommitted_suspended_seconds + seconds)
     entered = {
         "state": state.value,
         "last_state": job.state,

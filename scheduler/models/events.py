@@ -12,6 +12,7 @@ class Event(models.Model):
         MATCHED = "matched"
         LAUNCHED = "launched"  # a grid job was handed to its resource
         STARTED = "started"
+        RESIZED = "resized"  # its memory has grown. Only user logs show this
         COMPLETED = "completed"
         RETRIED = "retried"  # it exited, and its policy sent it back to the queue
         EVICTED = "evicted"  # vacated, preempted, or lost with its machine

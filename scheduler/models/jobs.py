@@ -235,6 +235,22 @@ class Job(models.Model):
     system_cpu = models.FloatField(db_default=0, default=0)
     peak_memory_kb = models.BigIntegerField(null=True, blank=True)
 
+    # What its runs on this pool's machines have used: see scheduler/jobs/measured.py
+    measured = models.BooleanField(db_default=False, default=False, help_text="One has reported its usage.")
+    image_size_kb = models.BigIntegerField(db_default=0, default=0, help_text="The most memory of any run.")
+    peak_disk_kb = models.BigIntegerField(db_default=0, default=0, help_text="The most disk of any run.")
+    scratch_files = models.BigIntegerField(null=True, blank=True)
+    cpus_usage = models.FloatField(null=True, blank=True, help_text="Cores that its latest run kept busy.")
+    total_user_cpu = models.FloatField(db_default=0, default=0, help_text="CPU seconds of all its runs.")
+    total_system_cpu = models.FloatField(db_default=0, default=0)
+    last_wall_seconds = models.FloatField(null=True, blank=True, help_text="Of the run that ended last.")
+    slot_seconds = models.FloatField(db_default=0, default=0, help_text="Wall time, by its slots' weights.")
+    committed_seconds = models.FloatField(db_default=0, default=0, help_text="Wall time whose work was kept.")
+    committed_slot_seconds = models.FloatField(db_default=0, default=0)
+    committed_suspended_seconds = models.FloatField(db_default=0, default=0)
+    inputs = models.JSONField(null=True, blank=True, help_text="The files that its runs received.")
+    outputs = models.JSONField(null=True, blank=True, help_text="The files that its runs sent.")
+
     objects = JobQuerySet.as_manager()
 
     class Meta:

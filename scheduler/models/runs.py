@@ -7,9 +7,11 @@ from django.db.models import F, Q
 
 from caraway.language.submitters import SubmitterName
 from caraway.protocol import Ending
+from scheduler.models.transfers import RunTransfer
 
 HAS_PREFETCHED_RUN = Q(run__position__gt=0)
 """A filter for the jobs whose run waits in a prefetch queue."""
+SHORTEST_AVERAGE = 0.1  # seconds. Over less, a run's CPU time is mostly that of starting it
 
 
 class RunQuerySet(models.QuerySet["Run"]):
@@ -98,6 +100,12 @@ class Run(models.Model):
     user_cpu = models.FloatField(default=0)
     system_cpu = models.FloatField(default=0)
     peak_memory_kb = models.BigIntegerField(default=0)
+    peak_disk_kb = models.BigIntegerField(db_default=0, default=0)
+    wall_seconds = models.FloatField(db_default=0, default=0, help_text="Its age when it was last measured.")
+    committed_seconds = models.FloatField(db_default=0, default=0, help_text="Wall time whose work was kept.")
+    uncommitted_suspended_seconds = models.FloatField(db_default=0, default=0)
+    inputs = models.JSONField(null=True, blank=True, help_text="The files that it received.")
+    outputs = models.JSONField(null=True, blank=True, help_text="The files that it sent.")
     left_behind = models.TextField(
         blank=True, db_default="", default="", help_text="New files that did not come back, one on each line."
     )
@@ -145,6 +153,21 @@ class Run(models.Model):
     @property
     def submitter(self) -> SubmitterName:
         return SubmitterName(self.group, self.user)
+
+    @property
+    def cpus_usage(self) -> float | None:
+        """How many cores it has kept busy on average. None until it has been measured."""
+        if not self.wall_seconds:
+            return None
+        return (self.user_cpu + self.system_cpu) / max(self.wall_seconds, SHORTEST_AVERAGE)
+
+    @property
+    def bytes_received(self) -> int:
+        return RunTransfer.load(self.inputs).bytes
+
+    @property
+    def bytes_sent(self) -> int:
+        return RunTransfer.load(self.outputs).bytes
 
     @property
     def is_prefetched(self) -> bool:

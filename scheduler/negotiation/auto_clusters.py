@@ -18,7 +18,7 @@ from scheduler import db
 from scheduler.accounts.charges import asked_by
 from scheduler.db import create
 from scheduler.jobs import lifecycle
-from scheduler.jobs.ads import DERIVED, JobAd
+from scheduler.jobs.ads import FROM_COLUMNS, JobAd
 from scheduler.jobs.ledger import with_clusters
 from scheduler.models import AutoCluster, Cluster, Job, PoolState, Run
 from scheduler.models.submissions import UNMATCHED, Universe
@@ -63,7 +63,7 @@ class AutoClusterIndex:
             roots = _roots(self.significant, cluster.lowered_ad)
             texts = classads.closure(roots, cluster.lowered_ad).values()
             names = frozenset(roots.union(*map(classads.own_references, texts)))
-            self._reachable_by_cluster[cluster.id] = names, [name for name in names if name in DERIVED]
+            self._reachable_by_cluster[cluster.id] = names, [name for name in names if name in FROM_COLUMNS]
         return self._reachable_by_cluster[cluster.id]
 
     def reads_any(self, names: set[str], cluster: Cluster) -> bool:
@@ -81,7 +81,7 @@ class AutoClusterIndex:
         ]
         if any(classads.own_references(text) for _, text in own):  # they may refer beyond `names`
             return self._compute(job)
-        key = (job.cluster_id, *own, *[DERIVED[name].of(job) for name in derived])
+        key = (job.cluster_id, *own, *[FROM_COLUMNS[name].of(job) for name in derived])
         if key not in self._by_values:
             self._by_values[key] = self._compute(job)
         return self._by_values[key]

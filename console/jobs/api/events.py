@@ -80,6 +80,12 @@ class JobRun(Output):
     user_cpu: float
     system_cpu: float
     peak_memory_kb: int
+    cpus_usage: float | None
+    """The cores that it kept busy, on average."""
+    disk_kb: int
+    peak_disk_kb: int
+    bytes_received: int
+    bytes_sent: int
 
 
 class RunPage(Output):

@@ -78,7 +78,7 @@ def _entry(event: Event, job: Job) -> Entry:
 
 def events(job: Job, before: int | None) -> tuple[list[Entry], int | None]:
     """The latest events before the given one, newest first; and the id to ask with for earlier ones."""
-    own = job.events.order_by("-id")
+    own = job.events.exclude(kind=Kind.RESIZED).order_by("-id")
     found = list((own.filter(id__lt=before) if before else own)[: SHOWN + 1])
     if len(found) > SHOWN:
         return [_entry(event, job) for event in found[:SHOWN]], found[SHOWN - 1].id

@@ -59,20 +59,28 @@ from scheduler.jobs.lifecycle.prefetched import (
     withdraw_prefetched,
 )
 from scheduler.jobs.lifecycle.runs import (
-    add_wall_time,
     close_run,
     record_start,
-    record_usage,
     reopen_run,
     show_setup_step,
     show_transfer_error,
     start,
+)
+from scheduler.jobs.lifecycle.usage import (
+    add_run_time,
+    add_wall_time,
+    commit_time,
+    record_inputs,
+    record_outputs,
+    record_progress,
+    record_usage,
 )
 
 __all__ = [
     "MIRRORED_MOVES",
     "Evidence",
     "MirroredColumns",
+    "add_run_time",
     "add_wall_time",
     "admit_cluster",
     "admit_throttled",
@@ -84,6 +92,7 @@ __all__ = [
     "clear_grid_attributes",
     "close_launch",
     "close_run",
+    "commit_time",
     "complete",
     "complete_controller",
     "complete_mirrored",
@@ -108,9 +117,12 @@ __all__ = [
     "record_exit",
     "record_gone",
     "record_grid_usage",
+    "record_inputs",
     "record_launched",
     "record_mirrored_edit",
     "record_mirrored_submit",
+    "record_outputs",
+    "record_progress",
     "record_start",
     "record_usage",
     "refresh_mirrored",

@@ -22,6 +22,7 @@ from scheduler.jobs.lifecycle.attributes import annotate
 from scheduler.jobs.lifecycle.history import leave_queue_if_done
 from scheduler.jobs.lifecycle.interruptions import evict
 from scheduler.jobs.lifecycle.prefetched import recall_if_prefetched
+from scheduler.jobs.measured import MEASURED
 from scheduler.models import Event, Job, State
 from scheduler.models.jobs import ACTIVE
 
@@ -35,6 +36,9 @@ def edit(ledger: Ledger, job: Job, edits: Ad, reason: str = "") -> None:
     """Set attributes that have passed `edits.checked_edits`. They apply from the job's next run."""
     if job.left_at is not None:
         raise Conflict("Cannot edit a job that has left the queue.")
+    for name in edits:
+        if job.measured and name.lower() in MEASURED:
+            raise Conflict(f"{name} is measured once a job has run, and cannot be edited.")
     before = JobAd(job)
     max_size = _max_own_size(job)
     changes = {name: [_abridged(before.get(name.lower()), max_size), text] for name, text in edits.items()}

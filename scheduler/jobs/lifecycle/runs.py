@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from caraway.errors import Conflict
-from caraway.protocol import MOST_LEFT_BEHIND, Ended, Usage
+from caraway.protocol import MOST_LEFT_BEHIND, Ended
 from scheduler.jobs import deferral, writes
 from scheduler.jobs.ads import SETUP_STEP, TRANSFER_ERROR, JobAd
 from scheduler.jobs.columns import JobColumns
 from scheduler.jobs.ledger import Ledger
 from scheduler.jobs.lifecycle.attributes import annotate
+from scheduler.jobs.lifecycle.usage import take_back_run_time
 from scheduler.jobs.transitions import Move
 from scheduler.models import Event, Job, Run
 
@@ -78,19 +79,6 @@ def record_start(ledger: Ledger, job: Job, run: Run, at: float, finished: bool =
     )
 
 
-def record_usage(ledger: Ledger, job: Job, run: Run, usage: Usage) -> None:
-    """Record a run's CPU time and peak memory, on it and on its job. No figure ever goes down."""
-    user_cpu = max(usage.user_cpu, run.user_cpu)
-    system_cpu = max(usage.system_cpu, run.system_cpu)
-    peak_memory_kb = max(usage.peak_memory_kb, run.peak_memory_kb)
-    writes.update_run(ledger, run, user_cpu=user_cpu, system_cpu=system_cpu, peak_memory_kb=peak_memory_kb)
-    writes.update(ledger, job, user_cpu=user_cpu, system_cpu=system_cpu, peak_memory_kb=peak_memory_kb)
-
-
-def add_wall_time(ledger: Ledger, job: Job, seconds: float) -> None:
-    writes.update(ledger, job, wall_seconds=job.wall_seconds + seconds)
-
-
 def show_transfer_error(ledger: Ledger, job: Job, run: Run, error: str) -> None:
     """Show on a run and its job why their files are not moving. An empty `error` clears that."""
     if error != run.transfer_error:
@@ -130,6 +118,7 @@ def reopen_run(ledger: Ledger, job: Job, run: Run) -> None:
     """
     assert run.ended_at is not None
     counted_seconds = 0 if run.started_at is None else run.ended_at - run.started_at
-    writes.update(ledger, job, auto_cluster_id=None, wall_seconds=max(job.wall_seconds - counted_seconds, 0))
+    take_back_run_time(ledger, job, run, counted_seconds)
+    writes.update(ledger, job, auto_cluster_id=None)
     writes.reopen_run(ledger, job, run)
     writes.update_run(ledger, run, order=Run.Order.STOP.value)
