@@ -6,7 +6,6 @@ import logging
 import math
 import random
 import signal
-import zlib
 
 import msgspec
 from websockets.asyncio.client import ClientConnection, connect
@@ -55,23 +54,27 @@ class _DirectConnect(connect):
 class Agent:
     """Owns the parts of the agent, which outlive any one connection, and runs their tasks on each."""
 
-    def __init__(self, home: Home, accounts: AccountFinder, space: ScratchSpace) -> None:
+    def __init__(
+        self, home: Home, accounts: AccountFinder, space: ScratchSpace, supervisor: SupervisorClient
+    ) -> None:
         self.home = home
         self.accounts = accounts
         self.instance = home.instance()
         self.version = __version__
-        self.supervisor = SupervisorClient(_agent_number(home))
+        self.supervisor = supervisor
         self.hardware = detect_hardware(space.root)
         self.capabilities = Capabilities(self.hardware)
         self.journal = Journal(home.path / "results")
         self.outbox = Outbox(self.journal)
         self.runs = Runs(self.supervisor, accounts, space, self.outbox, TransferClient(home))
         self.runs.software.open()
+        self.runs.take_over()
         self.agent_requests = AgentRequests(self.runs)
         self.user_logs = UserLogs(home.path / "user-logs", accounts)
         self.heartbeats = Heartbeats(self.runs, self.user_logs, self.hardware)
         self.socket: ClientConnection | None = None  # once welcomed
         self.takes_agent_requests = True
+        self.knows_all_starts = supervisor.knows_all_starts
         self.has_stopped = False
 
     async def serve(self) -> None:
@@ -89,8 +92,9 @@ class Agent:
             await told_to_stop.wait()
             await self._shut_down(REFUSED_GRACE_SECONDS if connection_task.done() else math.inf)
         finally:
-            self.supervisor.close()
             self.journal.close()
+        self.supervisor.close()
+        self.runs.space.close()
         self.has_stopped = True  # a TaskGroup drops a cancellation that comes together with an error
         connection_task.cancel()
         with contextlib.suppress(asyncio.CancelledError):
@@ -198,7 +202,7 @@ class Agent:
             accounts=self.accounts.rules,
             runs=[*self.runs.live, *self.runs.queues.waiting, *self.journal.entries],
             log_cursor=self.user_logs.state.cursor,
-            just_started=not self.runs.machine,
+            just_started=not (self.runs.machine or self.knows_all_starts),
             results=[it for it in self.journal.unacknowledged() if it.ending is protocol.Ending.EXITED],
             sending=self.runs.still_sending(),
             pool=self.home.membership.pool,
@@ -236,7 +240,7 @@ class Agent:
         An agent that has never joined ends at once, so that whoever mistyped its token hears of it.
         """
         has_joined = self.runs.machine or self.home.membership.has_joined_with(self.home.connection().token)
-        is_first_try = not (has_joined or self.journal.entries)
+        is_first_try = not (has_joined or self.journal.entries or self.runs.live)
         is_final = message.revoked or (is_first_try and not message.retry)
         reason = f"The server refused this machine: {message.reason}"
         return NotAllowed(reason) if is_final else CarawayError(reason)
@@ -275,8 +279,3 @@ class Agent:
             await socket.send(protocol.encode(protocol.Reports(items=batch, leaving=self.runs.leaving)))
             await recorded.wait()
             self.outbox.acknowledge(batch)
-
-
-def _agent_number(home: Home) -> int:
-    """The number in the marks of this agent's processes. A copy of its folder gets another."""
-    return 1 << 29 | zlib.crc32(f"{home.instance()}{home.path}".encode()) % (1 << 29)

@@ -3,6 +3,7 @@
 import fcntl
 import os
 import secrets
+import zlib
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -70,6 +71,10 @@ class Home:
         if not file.exists():
             write_atomically(file, secrets.token_hex(16).encode())
         return file.read_text().strip()
+
+    def agent_number(self) -> int:
+        """The number in the marks of this agent's processes. A copy of its folder gets another."""
+        return 1 << 29 | zlib.crc32(f"{self.instance()}{self.path}".encode()) % (1 << 29)
 
     def save_connection(self, connection: Connection) -> None:
         connection.check(self.allow_http)

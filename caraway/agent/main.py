@@ -14,6 +14,7 @@ from caraway.agent.accounts import FIRST_SLOT_UID, AccountFinder, describe_accou
 from caraway.agent.agent import Agent
 from caraway.agent.home import Connection, Home
 from caraway.agent.scratch import ScratchSpace
+from caraway.agent.supervisor.client import SupervisorClient
 from caraway.errors import BadInput, CarawayError
 
 TOKEN_VARIABLE = "CARAWAY_AGENT_TOKEN"
@@ -87,8 +88,7 @@ async def _serve(home: Home, options: argparse.Namespace) -> None:
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(MOST_THREADS))
     rules = describe_accounts(options.allow_root, options.run_others_as_self)
     default_scratch = Path("/var/tmp") if rules.can_switch else home.path
-    space = ScratchSpace(home.path, options.scratch or default_scratch)
-    try:
-        await Agent(home, AccountFinder(rules, options.first_uid), space).serve()
-    finally:
-        space.close()
+    supervisor = SupervisorClient(home.agent_number(), home.path)
+    in_use = [folder for each in supervisor.inherited.values() if (folder := each.record.get("folder"))]
+    space = ScratchSpace(home.path, options.scratch or default_scratch, in_use)
+    await Agent(home, AccountFinder(rules, options.first_uid), space, supervisor).serve()

@@ -3,10 +3,11 @@
 import contextlib
 import itertools
 import os
+import secrets
 import subprocess
 import tempfile
 import threading
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from caraway.agent.accounts import Account
@@ -23,20 +24,36 @@ class ScratchSpace:
     """The folder that holds the scratch folders, which is `root`.
 
     Other accounts can seldom reach the agent's home, so it is made under `parent`. A link in the home lets
-    the next agent find it and delete it.
+    the next agent find it. That deletes all but the folders `in_use`, which are of the runs it takes over.
     """
 
-    def __init__(self, home: Path, parent: Path) -> None:
+    def __init__(self, home: Path, parent: Path, in_use: Collection[str] = ()) -> None:
         self.link = home / "scratch"
         self.parent = parent
         self.lock = threading.Lock()
         self.exemption: int | None = None
         self._undeleted: set[str] = set()
+        self._old_root = ""
+        if in_use and self.link.is_symlink() and is_ours(os.readlink(self.link)):
+            self.root = os.readlink(self.link)
+            self.exemption = exempt_from_ageing(self.root)
+            self._discard_all_but(in_use)
+            return
         self.close()  # delete what an earlier agent left
         # If the old root is still there, the disk is broken. The agent starts all the same, to report that
         # and its results
         self._old_root = os.readlink(self.link) if self.link.is_symlink() else ""
         self.root = self._old_root or self._make_root()
+
+    def _discard_all_but(self, in_use: Collection[str]) -> None:
+        """Free the names of other folders at once, and leave the slow part to `remove_undeleted`."""
+        kept = {os.path.basename(folder) for folder in in_use}
+        with contextlib.suppress(OSError):  # a broken disk must not keep the agent from its jobs
+            for name in os.listdir(self.root):
+                if name.partition(".")[0] not in kept:
+                    discarded = f"{self.root}/discarded_{secrets.token_hex(8)}"
+                    os.rename(f"{self.root}/{name}", discarded)
+                    self._undeleted.add(discarded)
 
     def _make_root(self) -> str:
         self.parent.mkdir(parents=True, exist_ok=True)

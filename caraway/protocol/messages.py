@@ -71,7 +71,7 @@ class Accounts(Struct, kw_only=True):
 
 
 class Hello(Message, kw_only=True):
-    """The agent's first message. It is sent only once every process of an earlier agent here is gone.
+    """The agent's first message. Any run of an earlier agent here is among its `runs`, or has no process.
 
     No field has a default, so whatever stands in for an agent has to say all that a real one does.
     """
@@ -83,7 +83,7 @@ class Hello(Message, kw_only=True):
     accounts: Accounts
     runs: list[Amount]  # all that it still runs, or holds an unacknowledged result of
     log_cursor: tuple[Amount, Amount]  # of the last user log entry on disk
-    just_started: bool  # no Welcome since the agent started, so it cannot tell which other runs had begun
+    just_started: bool  # it has no record from before it started, so cannot tell which other runs had begun
     pool: Text  # the one that its runs and its cursor belong to. Empty: its folder has no record of one
     newest_run: Amount  # the highest run id that it knows. A database that never issued it is an older copy
     # The runs whose programs ended by themselves, which the server may have given up meanwhile

@@ -5,6 +5,10 @@ import contextlib
 import logging
 import math
 import signal
+import threading
+from functools import partial
+
+import msgspec
 
 from caraway.agent import scratch
 from caraway.agent.accounts import AccountFinder
@@ -12,17 +16,18 @@ from caraway.agent.failures import RunFailure
 from caraway.agent.files.input_cache import InputCache
 from caraway.agent.files.transfer_client import GivenUp, TransferClient
 from caraway.agent.outbox import Outbox
-from caraway.agent.runs import outputs
+from caraway.agent.runs import outputs, standard_input, takeover
 from caraway.agent.runs.blame import SelfCheck
 from caraway.agent.runs.live_run import Run
 from caraway.agent.runs.prefetch import PrefetchQueues
 from caraway.agent.runs.preparation import RunPreparer
+from caraway.agent.runs.record import record_of
 from caraway.agent.runs.slot_uids import SlotUids
 from caraway.agent.software.cache import SoftwareCache
-from caraway.agent.supervisor.client import Exit, SupervisorClient
+from caraway.agent.supervisor.client import Exit, Inherited, SupervisorClient
 from caraway.agent.supervisor.launch import explain_exec_error
 from caraway.clock import steady_time
-from caraway.protocol import Ended, Ending, MachineSettings, Orders, RunSpec, Started
+from caraway.protocol import Ended, Ending, MachineSettings, Orders, RunSpec, Started, Usage
 from caraway.protocol.hold_codes import HoldCode
 
 logger = logging.getLogger(__name__)
@@ -71,6 +76,28 @@ class Runs:
     def configure(self, settings: MachineSettings) -> None:
         """Take the machine's settings, on joining and whenever they change."""
         self.settings = settings
+
+    def take_over(self) -> None:
+        """Carry on with the runs that an earlier agent left. Call it once, before joining the pool."""
+        for run_id in [run_id for run_id in self.supervisor.inherited if run_id > 0]:
+            inherited = self.supervisor.inherited.pop(run_id)
+            if run_id in self.seen:  # its result is in the journal
+                self.supervisor.discard(run_id, inherited)
+                continue
+            try:
+                run = takeover.restore(inherited, self.preparer)
+            except (msgspec.ValidationError, OSError) as error:
+                logger.error("Run %d cannot be taken over, and its job will run again: %s", run_id, error)
+                self.supervisor.discard(run_id, inherited)
+                self.outbox.ended(Ended(run=run_id, ending=Ending.LOST, note="Its agent restarted"))
+                continue
+            self.seen[run_id] = None
+            self.queues.occupy(run.spec)
+            self._add(run, inherited)
+            if run.stop_reason:
+                self._stop(run, run.stop_reason, run.spec.soft_signal, run.spec.grace_seconds)
+        if self.live:
+            logger.info("Took over %d of the last agent's jobs.", len(self.live))
 
     def obey(self, orders: Orders) -> None:
         if orders.settings:
@@ -160,6 +187,7 @@ class Runs:
     def _stop(self, run: Run, ending: Ending, soft_signal: int, grace_seconds: float) -> None:
         """Stop a run, and give back those prefetched behind it. The grace time covers saving its work."""
         run.stop_reason = run.stop_reason or ending
+        self.supervisor.amend(run.spec.id, stop_reason=run.stop_reason)
         self.queues.recall(self.queues.queued_behind(run.spec))
         valid = soft_signal in signal.valid_signals()
         self.supervisor.stop(run.spec.id, soft_signal if valid else signal.SIGTERM, grace_seconds)
@@ -171,24 +199,30 @@ class Runs:
             run.stopped.set()
 
     def _begin(self, spec: RunSpec) -> None:
-        run = self.live[spec.id] = Run(spec, self.settings)
+        self._add(Run(spec, self.settings))
+
+    def _add(self, run: Run, inherited: Inherited | None = None) -> None:
+        spec = run.spec
+        self.live[spec.id] = run
         if spec.lease_seconds:
             self.supervisor.leases.own[spec.id] = spec.lease_seconds
             if spec.lease_seconds < self.supervisor.leases.seconds:
                 self.lease_shortened.set()
         if self.leaving:
             self._stop(run, Ending.LOST, signal.SIGKILL, 0)
-        task = asyncio.create_task(self._run_to_end(run))
+        task = asyncio.create_task(self._run_to_end(run, inherited))
         self.tasks.add(task)
         task.add_done_callback(self.tasks.discard)
 
-    async def _run_to_end(self, run: Run) -> None:
+    async def _run_to_end(self, run: Run, inherited: Inherited | None) -> None:
         """Take a run that has its slot through to its result, whatever fails on the way."""
         failure = None
         completed = False
         try:
             status = run.spec.earlier_status
-            if status is None:
+            if inherited:
+                run.outcome = await self._resume(run, inherited)
+            elif status is None:
                 run.outcome = await self._execute(run)
             else:
                 retries = self.preparer.retries(run, "a job's outputs")
@@ -208,6 +242,7 @@ class Runs:
         run.stopped.set()
         is_revoked = run.revoke_folder()
         if run.folder and (failure or not is_revoked):  # the result frees the slot, and with it the uid
+            self.supervisor.amend(run.spec.id, folder=None)
             await asyncio.to_thread(self.space.remove_folder, run.folder)
             run.folder = None
         if failure:
@@ -223,6 +258,7 @@ class Runs:
             self.queues.recall(self.queues.queued_behind(run.spec))
         can_wait = len(self.queues.queued_behind(run.spec)) > SHORT_QUEUE
         self.outbox.ended(_result(run, completed, failure), can_wait)
+        self.supervisor.forget(run.spec.id)
         self.queues.vacate(run.spec)
         if run.software:
             await asyncio.to_thread(self.software.release, run.software)
@@ -235,26 +271,47 @@ class Runs:
         with contextlib.closing(launch):
             if run.stop_reason:
                 raise GivenUp
+            launch.record = record_of(run)
             exited = self.supervisor.start(
-                run.spec.id,
-                launch,
-                lambda: self._started(run),
-                lambda usage: self.outbox.progressed(run.spec.id, run.with_transfers(usage)),
+                run.spec.id, launch, partial(self._started, run), partial(self._progressed, run)
             )
+            input_pipe, launch.kept_descriptors = launch.kept_descriptors, []
         launch.environment.clear()  # like the ads, it is of no more use, and a job may run for weeks
+        launch.record = None
+        if run.suspended:
+            self.supervisor.suspend(run.spec.id)
+        try:
+            return await self._await_exit(run, exited, input_pipe)
+        except OSError as error:
+            raise await asyncio.to_thread(explain_exec_error, launch, error) from error
+
+    async def _resume(self, run: Run, inherited: Inherited) -> Exit:
+        """Wait for a program that an earlier agent started."""
+        self.supervisor.follow(run.spec.id, partial(self._progressed, run))
+        if inherited.usage:
+            self._progressed(run, inherited.usage)
+        return await self._await_exit(run, inherited.exit, inherited.descriptors)
+
+    async def _await_exit(self, run: Run, exited: asyncio.Future[Exit], input_pipe: list[int]) -> Exit:
+        """Do what goes on beside a run's program, until all its processes are gone."""
         run.spec.environment = {}
         run.spec.job_ad = ""
         run.spec.machine_ad = ""
-        if run.suspended:
-            self.supervisor.suspend(run.spec.id)
+        if input_pipe:
+            close = partial(
+                self.supervisor.loop.call_soon_threadsafe, self.supervisor.close_descriptors, run.spec.id
+            )
+            arguments = run.spec.id, input_pipe, self.transfer_client, run.stopped, close
+            threading.Thread(target=standard_input.feed, args=arguments, daemon=True).start()
         streaming = run.files and run.files.plan.streamed and asyncio.create_task(outputs.stream(run.files))
         try:
             return await exited
-        except OSError as error:
-            raise await asyncio.to_thread(explain_exec_error, launch, error) from error
         finally:
             if streaming:
                 streaming.cancel()
+
+    def _progressed(self, run: Run, usage: Usage) -> None:
+        self.outbox.progressed(run.spec.id, run.with_transfers(usage))
 
     def _started(self, run: Run) -> None:
         run.started_at = steady_time()

@@ -24,8 +24,11 @@ class PrefetchQueues:
             self.waiting[spec.id] = spec, timer
             self._queues[spec.slot_index].append(spec)
         else:
-            self._holders[spec.slot_index] = spec.id
+            self.occupy(spec)
             self._begin(spec)
+
+    def occupy(self, spec: RunSpec) -> None:
+        self._holders[spec.slot_index] = spec.id
 
     def recall(self, runs: list[int]) -> None:
         """Give back those of the runs that have not begun."""

@@ -60,22 +60,8 @@ class RunPreparer:
             stream: os.path.join(run.directory, expand(path) or os.devnull)
             for stream, path in (("stdout", spec.output), ("stderr", spec.error))
         }
-        if spec.transfer:
-            run.files = RunFiles(
-                run=spec.id,
-                job=spec.job,
-                plan=spec.transfer,
-                account=account,
-                scratch=folder,
-                directory=run.directory,
-                streams=run.streams,
-                machine=machine,
-                transfer_client=self.transfer_client,
-                cache=self.cache,
-                stopped=run.stopped,
-                await_lease=partial(self._await_lease, run),
-                retries=partial(self.retries, run),
-            )
+        run.files = self.files_of(run, machine)
+        if run.files:
             run.files.bring_in()
         # Opening the streams empties them, which needs the lease. A short lease that is nearly over waits for
         # the next heartbeat, or the job would be killed as it starts
@@ -92,8 +78,29 @@ class RunPreparer:
         launch.limits = limits
         launch.resources = spec.resources
         if spec.transfer and spec.transfer.follows_input:
-            standard_input.follow(launch, spec.id, self.transfer_client, run.stopped)
+            standard_input.make_pipe(launch)
         return launch
+
+    def files_of(self, run: Run, machine: str) -> RunFiles | None:
+        """What moves the files of a run that has its account and folder, if it has any to move."""
+        spec = run.spec
+        if not (spec.transfer and run.account and run.folder):
+            return None
+        return RunFiles(
+            run=spec.id,
+            job=spec.job,
+            plan=spec.transfer,
+            account=run.account,
+            scratch=run.folder,
+            directory=run.directory,
+            streams=run.streams,
+            machine=machine,
+            transfer_client=self.transfer_client,
+            cache=self.cache,
+            stopped=run.stopped,
+            await_lease=partial(self._await_lease, run),
+            retries=partial(self.retries, run),
+        )
 
     def setup(self, run: Run) -> Setup:
         return Setup(run, self.supervisor, self.software, self.outbox)

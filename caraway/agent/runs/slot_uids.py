@@ -9,6 +9,7 @@ import itertools
 import os
 import pwd
 import secrets
+import time
 from dataclasses import dataclass
 
 from caraway.agent.accounts import Account
@@ -17,6 +18,7 @@ from caraway.agent.supervisor import processes
 
 RECORDS = "/run/caraway-uids"
 LONGEST_RECORD = 4096
+LOCK_TRIES = 100
 
 
 @dataclass
@@ -25,10 +27,22 @@ class Loan:
 
     uid: int
     descriptor: int
+    holder: str  # as the file names the agent and the owner
 
     @property
     def account(self) -> Account:
         return Account(f"uid {self.uid}", None, (self.uid, self.uid, ()))
+
+    def try_to_lock(self) -> bool:
+        try:
+            fcntl.flock(self.descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        return True
+
+    def is_recorded(self) -> bool:
+        """Whether the uid's file names this holder."""
+        return os.pread(self.descriptor, LONGEST_RECORD, 0) == self.holder.encode()
 
     def close(self) -> None:
         fcntl.flock(self.descriptor, fcntl.LOCK_UN)  # a child that is being started may share the descriptor
@@ -43,7 +57,7 @@ class SlotUids:
 
     def lend(self, slot_index: int, owner: str) -> Loan:
         """Lend the slot's uid or, while another agent's job has that, the next free one. It blocks."""
-        holder = f"{self.agent_id} {owner}\n".encode()
+        holder = f"{self.agent_id} {owner}\n"
         usual = self.latest.get(slot_index, self.first_uid + slot_index)
         loan = self._borrow(usual, holder)
         others = itertools.count(self.first_uid + slot_index)
@@ -54,10 +68,23 @@ class SlotUids:
         self.latest[slot_index] = loan.uid
         return loan
 
-    def _borrow(self, uid: int, holder: bytes) -> Loan | None:
-        loan = Loan(uid, _open_record(uid))
+    def reclaim(self, slot_index: int, uid: int, holder: str) -> Loan | None:
+        """Take up an earlier agent's loan. None if the uid has been lent since, which needs the job gone."""
+        loan = Loan(uid, _open_record(uid), holder)
+        for _ in range(LOCK_TRIES):
+            if loan.try_to_lock() or not loan.is_recorded():
+                break
+            time.sleep(0.01)  # another agent has the lock for as long as it takes to find the uid in use
+        if loan.is_recorded():
+            self.latest[slot_index] = uid
+            return loan
+        loan.close()
+        return None
+
+    def _borrow(self, uid: int, holder: str) -> Loan | None:
+        loan = Loan(uid, _open_record(uid), holder)
         try:
-            if self._take_over(loan, holder):
+            if self._take_over(loan):
                 return loan
         except BaseException:
             loan.close()
@@ -65,19 +92,17 @@ class SlotUids:
         loan.close()
         return None
 
-    def _take_over(self, loan: Loan, holder: bytes) -> bool:
+    def _take_over(self, loan: Loan) -> bool:
         """Lock the uid, and clear up after its last holder if that was another. False if it is in use."""
-        try:
-            fcntl.flock(loan.descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+        if not loan.try_to_lock():
             return False
-        if os.pread(loan.descriptor, LONGEST_RECORD, 0) == holder:
+        if loan.is_recorded():
             return True
         if processes.any_runs_as(loan.uid):  # such as a job whose agent has just died
             return False
         os.ftruncate(loan.descriptor, 0)
         leftovers.clear(loan.uid, heir=self.first_uid)
-        os.pwrite(loan.descriptor, holder, 0)
+        os.pwrite(loan.descriptor, loan.holder.encode(), 0)
         return True
 
 

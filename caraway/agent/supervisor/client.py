@@ -1,21 +1,22 @@
-"""The agent's side of the supervisor: starting it, sending it orders, and replacing it if it dies."""
+"""The agent's side of the supervisor: finding or starting it, giving it orders, and replacing it."""
 
 import asyncio
 import contextlib
 import logging
 import os
-import socket
-import subprocess
-import sys
+import signal
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from caraway.agent.accounts import Account
-from caraway.agent.supervisor import channel, processes
+from caraway.agent.supervisor import address, channel, processes
 from caraway.agent.supervisor.cgroups.claiming import remove_stale_trees
+from caraway.agent.supervisor.connection import Connection, find_supervisor, start_supervisor
 from caraway.agent.supervisor.leases import Leases
 from caraway.clock import steady_time
 from caraway.protocol import Usage
@@ -23,12 +24,7 @@ from caraway.resources import Resources
 
 logger = logging.getLogger(__name__)
 
-PACKAGE_ROOT = str(Path(__file__).parents[3])
-# The supervisor starts without site-packages, to stay small.
-BOOT = (
-    "import sys; sys.path.append(sys.argv[1]); "
-    "from caraway.agent.supervisor.main import main; main(*map(int, sys.argv[2:]))"
-)
+FLUSH_SECONDS = 0.1
 
 
 @dataclass
@@ -41,11 +37,15 @@ class Launch:
     descriptors: list[int]  # its folder and three streams, opened as the account
     limits: list[tuple[int, tuple[int, int]]] = field(default_factory=list)  # as setrlimit takes them
     resources: Resources = field(default_factory=Resources)
+    # For the next agent, if this one dies. A program with no record is killed then
+    record: dict[str, Any] | None = None
+    kept_descriptors: list[int] = field(default_factory=list)  # they stay open meanwhile
 
     def close(self) -> None:
         """Close the agent's copies of the descriptors."""
-        while self.descriptors:
-            os.close(self.descriptors.pop())
+        for descriptors in (self.descriptors, self.kept_descriptors):
+            while descriptors:
+                os.close(descriptors.pop())
 
 
 @dataclass
@@ -65,48 +65,85 @@ class _Watch:
     """Who is to hear of a program that the supervisor was told to start."""
 
     exit: asyncio.Future[Exit]
-    on_start: Callable[[], None]
-    on_usage: Callable[[Usage], None]
+    on_start: Callable[[], None] = lambda: None
+    on_usage: Callable[[Usage], None] = lambda usage: None
+
+
+@dataclass
+class Inherited:
+    """A program that an earlier agent started. It may have ended since."""
+
+    record: dict[str, Any]
+    descriptors: list[int]
+    exit: asyncio.Future[Exit]
+    usage: Usage | None = None  # as last reported
 
 
 class SupervisorClient:
-    def __init__(self, agent_number: int) -> None:
+    """`home` is the agent's folder. With none, the jobs end with this process."""
+
+    def __init__(self, agent_number: int, home: Path | None = None) -> None:
         self.agent_number = agent_number
+        self.home = home
         self.watches: dict[int, _Watch] = {}
+        self.inherited: dict[int, Inherited] = {}  # until whoever takes each over removes it
+        self.knows_all_starts = False  # each run that earlier agents began is inherited, or was reported
+        self.version = channel.VERSION  # the supervisor's
         self.leases = Leases()
         self.loop = asyncio.get_running_loop()
+        self._unsent = bytearray()
+        self._unsent_descriptors: list[int] = []
+        self._flush_timer: asyncio.TimerHandle | None = None
         processes.adopt_orphans()
-        self._start_supervisor()
+        found = find_supervisor(home, agent_number) if home else None
+        self.is_inherited = found is not None
+        self._use(found or self._start_supervisor())
+        for message in self.connection.greeting():
+            self._handle(message)
 
-    def _start_supervisor(self) -> None:
+    def _start_supervisor(self) -> Connection:
         processes.kill_leftovers(self.agent_number)
         remove_stale_trees()
-        self.link, theirs = socket.socketpair()
-        with theirs:
-            arguments = [PACKAGE_ROOT, str(theirs.fileno()), str(self.agent_number)]
-            self.process = subprocess.Popen(
-                [sys.executable, "-I", "-S", "-X", "utf8", "-c", BOOT, *arguments],
-                pass_fds=[theirs.fileno()],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                cwd="/",
-                start_new_session=True,
-            )
-        self.loop.add_reader(self.link.fileno(), self._read, channel.Reader(self.link))
+        return start_supervisor(self.home, self.agent_number)
+
+    def _use(self, connection: Connection) -> None:
+        self.connection = connection
+        self.loop.add_reader(connection.link.fileno(), self._read)
         # `add_reader` made it non-blocking, but a burst of orders must wait for room
-        self.link.setblocking(True)
-        self.renew(self.leases.renewed_at, self.leases.seconds)
+        connection.link.setblocking(True)
+
+    def detach(self) -> None:
+        """Hang up, and leave the runs to the next agent."""
+        self._flush()
+        self.loop.remove_reader(self.connection.link.fileno())
+        self.connection.link.close()
 
     def close(self) -> None:
-        """Hang up, on which the supervisor kills whatever is left, and exits."""
-        self.loop.remove_reader(self.link.fileno())
-        self.link.close()
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self.process.wait(timeout=2)
+        """Have the supervisor kill whatever is left, and exit."""
+        self._queue("quit")
+        self.detach()
+        self.connection.await_exit()
+        if self.home:
+            address.remove(self.home)
+
+    def _queue(self, *message: object, descriptors: list[int] | None = None) -> None:
+        self._unsent += channel.frame(*message)
+        self._unsent_descriptors += descriptors or ()
 
     def _send(self, *message: object, descriptors: list[int] | None = None) -> None:
-        with contextlib.suppress(ConnectionError):  # _read deals with a dead supervisor
-            channel.send(self.link, channel.frame(*message), descriptors or ())
+        self._queue(*message, descriptors=descriptors)
+        self._flush()
+
+    def _flush(self) -> None:
+        data, self._unsent = self._unsent, bytearray()
+        descriptors, self._unsent_descriptors = self._unsent_descriptors, []
+        if data and self.connection.is_open:
+            with contextlib.suppress(ConnectionError):  # _read deals with a dead supervisor
+                channel.send(self.connection.link, data, descriptors)
+
+    def _flush_late(self) -> None:
+        self._flush_timer = None
+        self._flush()
 
     def renew(self, renewed_at: float, seconds: float) -> None:
         self.leases.renew(renewed_at, seconds)
@@ -124,12 +161,39 @@ class SupervisorClient:
         The future is done once all its processes are gone, or with OSError if it cannot be started.
         """
         watch = self.watches[run] = _Watch(self.loop.create_future(), on_start, on_usage)
+        if launch.record is not None:
+            kept = launch.kept_descriptors
+            self._queue("keep", run, launch.record, len(kept), descriptors=kept)
         program = launch.command, launch.environment, launch.account.credentials, launch.limits
         resources = launch.resources._asdict()
         self._send(
             "start", run, self.leases.own.get(run), *program, resources, descriptors=launch.descriptors
         )
         return watch.exit
+
+    def follow(self, run: int, on_usage: Callable[[Usage], None]) -> None:
+        """Hear of the usage of an inherited program from here on."""
+        if watch := self.watches.get(run):
+            watch.on_usage = on_usage
+
+    def amend(self, run: int, **changes: object) -> None:
+        """Change fields of the run's record, if it has one."""
+        self._send("amend", run, msgspec.to_builtins(changes))
+
+    def close_descriptors(self, run: int) -> None:
+        self._send("close_descriptors", run)
+
+    def forget(self, run: int) -> None:
+        """Drop the run's record. That goes with the next order, so as not to wake the supervisor for it."""
+        self._queue("forget", [run])
+        self._flush_timer = self._flush_timer or self.loop.call_later(FLUSH_SECONDS, self._flush_late)
+
+    def discard(self, run: int, inherited: Inherited) -> None:
+        """Kill an inherited program that is not wanted, and drop its record."""
+        self.forget(run)
+        self.stop(run, signal.SIGKILL, 0)
+        while inherited.descriptors:
+            os.close(inherited.descriptors.pop())
 
     def stop(self, run: int, soft_signal: int, grace_seconds: float) -> None:
         self._send("stop", run, int(soft_signal), grace_seconds)
@@ -140,28 +204,48 @@ class SupervisorClient:
     def resume(self, run: int) -> None:
         self._send("resume", run)
 
-    def _read(self, reader: channel.Reader) -> None:
+    def _read(self) -> None:
         try:
-            messages = reader.read()
+            messages = self.connection.reader.read()
         except ConnectionError:
             self._replace_supervisor()
             return
         for message in messages:
-            match message:
-                case ("started", run):
-                    self.watches[run].on_start()
-                case ("usage", run, usage):
-                    self.watches[run].on_usage(msgspec.convert(usage, Usage))
-                case ("failed", run, number):
-                    self.watches.pop(run).exit.set_exception(OSError(number, os.strerror(number)))
-                case ("ended", run, status, duration, interrupted, usage, at):
-                    outcome = Exit(status, duration, interrupted, msgspec.convert(usage, Usage), at=at)
-                    self.watches.pop(run).exit.set_result(outcome)
+            self._handle(message)
+
+    def _handle(self, message: tuple[Any, ...]) -> None:
+        match message:
+            case ("kept", run, record, descriptor_count):
+                self._inherit(run, record, self.connection.reader.take_descriptors(descriptor_count))
+            case ("ready", facts):
+                self.version = facts["version"]
+                self.knows_all_starts = facts["knows_all_starts"]
+            case (_, int(run), *_) if run not in self.watches:
+                pass  # a program that was killed as the last agent went
+            case ("started", run):
+                self.watches[run].on_start()
+            case ("usage", run, usage):
+                self.watches[run].on_usage(msgspec.convert(usage, Usage))
+            case ("failed", run, number):
+                self.watches.pop(run).exit.set_exception(OSError(number, os.strerror(number)))
+            case ("ended", run, status, duration, interrupted, usage, at):
+                outcome = Exit(status, duration, interrupted, msgspec.convert(usage, Usage), at=at)
+                self.watches.pop(run).exit.set_result(outcome)
+
+    def _inherit(self, run: int, record: dict[str, Any], descriptors: list[int]) -> None:
+        inherited = self.inherited[run] = Inherited(record, descriptors, self.loop.create_future())
+        self.watches[run] = _Watch(inherited.exit, on_usage=partial(setattr, inherited, "usage"))
+
+    def restart(self) -> None:
+        """Put a new supervisor in place of this one, whose programs are killed."""
+        self.close()
+        self.is_inherited = False
+        self._use(self._start_supervisor())
+        self.renew(self.leases.renewed_at, self.leases.seconds)
 
     def _replace_supervisor(self) -> None:
         logger.error("The supervisor died. Killing its jobs, which will run again, and starting another.")
-        self.close()
-        self._start_supervisor()
+        self.restart()
         while self.watches:
             _, watch = self.watches.popitem()
             watch.exit.set_result(Exit(interrupted=True, supervisor_died=True))

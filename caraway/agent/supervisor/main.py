@@ -1,7 +1,8 @@
-"""The supervisor: the parent of every job on a machine. It kills them if the agent dies or the lease ends.
+"""The supervisor: the parent of every job on a machine. It kills them when their leases end.
 
 It is a process of its own, small and with one thread, so that starting a job is cheap and nothing that stalls
-the agent can keep a job alive past its lease. It imports only the standard library.
+the agent can keep a job alive past its lease. It outlives an agent that dies or restarts, and hands its runs
+to the next. It imports only the standard library, and nothing late, since an upgrade may replace its files.
 """
 
 import contextlib
@@ -15,9 +16,10 @@ import subprocess
 from typing import Any
 
 from caraway.agent.supervisor import channel, processes, safeguards
+from caraway.agent.supervisor.agent_link import AgentLink
 from caraway.agent.supervisor.cgroups.claiming import NoCgroups, claim_tree
 from caraway.agent.supervisor.cgroups.tree import CgroupTree
-from caraway.agent.supervisor.leases import Leases
+from caraway.agent.supervisor.leases import NEVER_RENEWED, Leases
 from caraway.agent.supervisor.process_tree import SAMPLE_SECONDS, ProcessTree, next_report
 from caraway.agent.supervisor.processes import send_signal, with_descendants
 from caraway.agent.supervisor.spawning import Credentials, Limits, set_limits, spawn
@@ -33,10 +35,10 @@ OPEN_FILES = 16384  # each run's tripwire takes two, and its cgroup up to twenty
 class Supervisor:
     """A loop over the agent's socket and SIGCHLD. The agent's message ("NAME", ...) calls `on_NAME`."""
 
-    def __init__(self, link: socket.socket, agent_number: int) -> None:
+    def __init__(self, link: AgentLink, agent_number: int) -> None:
         self.link = link
-        self.reader = channel.Reader(link)
-        self.outbox = bytearray()
+        self.send = link.send
+        self.records = link.records
         self.pid = os.getpid()
         self.first_mark = agent_number << processes.SERIAL_BITS
         self.trees: dict[int, ProcessTree] = {}  # by run
@@ -44,7 +46,6 @@ class Supervisor:
         self.leases = Leases()
         self.sample_at = 0.0
         self.alarm_clock = safeguards.AlarmClock()
-        self.agent_alive = True
         self.own_peak_kb = processes.own_peak_kb()
         self.cgroups: CgroupTree | None = None
         with contextlib.suppress(NoCgroups):
@@ -53,28 +54,38 @@ class Supervisor:
     def serve(self) -> None:
         wakeups, wakeup_writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(wakeup_writer, warn_on_full_buffer=False)
-        while self.agent_alive or self.trees:
-            sources = [wakeups, self.link.fileno()] if self.agent_alive else [wakeups]
-            ready, _, _ = select.select(
-                sources, [self.link] if self.outbox else [], [], self.seconds_to_wait()
-            )
+        self.greet()
+        while self.link.socket or self.trees:
+            sources = [wakeups, *self.link.to_read]
+            ready, _, _ = select.select(sources, self.link.to_write, [], self.seconds_to_wait())
             if wakeups in ready:
                 os.read(wakeups, 4096)
             self.reap()
-            try:
-                if self.link.fileno() in ready:
-                    for name, *values in self.reader.read():
-                        getattr(self, f"on_{name}")(*values)
-                self.enforce()
-                with contextlib.suppress(BlockingIOError):
-                    if self.outbox:
-                        del self.outbox[: self.link.send(self.outbox, socket.MSG_DONTWAIT)]
-            except ConnectionError:
-                self.agent_alive = False
-                self.leases = Leases()  # never renewed, so every run is killed
-                self.outbox.clear()
+            self.listen_to_agent(ready)
+            self.enforce()
+            self.link.flush()
         if self.cgroups:
             self.cgroups.close()
+        self.link.close()
+
+    def greet(self) -> None:
+        """Tell an agent that has just come all that it needs to carry on."""
+        self.link.replay()
+        self.send("ready", {"version": channel.VERSION, "knows_all_starts": self.records.are_complete})
+
+    def listen_to_agent(self, ready: list[int]) -> None:
+        try:
+            orders = self.link.receive(ready)
+        except ConnectionError:
+            orders = []
+            for run in self.trees.keys() - self.records.by_run.keys():  # no agent could take these over
+                self.on_stop(run, signal.SIGKILL, 0)
+        for name, *values in orders:
+            getattr(self, f"on_{name}")(*values)
+        if self.link.accept(ready):
+            self.greet()
+        elif self.link.is_abandoned:
+            self.leases = Leases()  # never renewed, so every run is killed
 
     def seconds_to_wait(self) -> float | None:
         """How long the loop may sleep. None: until it is woken."""
@@ -84,16 +95,32 @@ class Supervisor:
         due = min(self.next_lease_end(), self.sample_at, kill_at)
         return max(due - steady_time(), KILL_AGAIN_SECONDS)
 
-    def send(self, *message: object) -> None:
-        if self.agent_alive:
-            self.outbox += channel.frame(*message)
-
     def next_lease_end(self) -> float:
         return min(map(self.leases.end, self.trees), default=self.leases.end(None))
 
     def on_lease(self, renewed_at: float, seconds: float) -> None:
         self.leases.renew(renewed_at, seconds)
         self.alarm_clock.set(self.next_lease_end())
+        if renewed_at != NEVER_RENEWED:  # the agent has joined, so the server knows of all earlier runs
+            self.records.are_complete = True
+
+    def on_keep(self, run: int, record: dict[str, Any], descriptor_count: int) -> None:
+        self.records.keep(run, record, self.link.reader.take_descriptors(descriptor_count))
+
+    def on_amend(self, run: int, changes: dict[str, Any]) -> None:
+        if kept := self.records.by_run.get(run):
+            kept.record.update(changes)
+
+    def on_close_descriptors(self, run: int) -> None:
+        if kept := self.records.by_run.get(run):
+            kept.close_descriptors()
+
+    def on_forget(self, runs: list[int]) -> None:
+        for run in runs:
+            self.records.forget(run)
+
+    def on_quit(self) -> None:
+        self.link.stop_listening()
 
     def on_start(
         self,
@@ -107,7 +134,7 @@ class Supervisor:
     ) -> None:
         resources = Resources(**given)
         cgroup = None
-        descriptors = [self.reader.descriptors.popleft() for _ in range(4)]
+        descriptors = self.link.reader.take_descriptors(4)
         if own_lease:
             self.leases.own[run] = own_lease
         try:
@@ -261,7 +288,8 @@ class Supervisor:
                 self.send("usage", tree.run, usage)
 
 
-def main(descriptor: int, agent_number: int) -> None:
+def main(home: str, agent_number: int, link: int, listener: int | None = None) -> None:
+    """`link` and `listener` are descriptors of sockets: to this agent, and for later ones."""
     processes.adopt_orphans()
     os.umask(0o022)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -270,9 +298,10 @@ def main(descriptor: int, agent_number: int) -> None:
     _, most_stack = resource.getrlimit(resource.RLIMIT_STACK)
     _, most_core = resource.getrlimit(resource.RLIMIT_CORE)
     set_limits([(resource.RLIMIT_STACK, (most_stack, most_stack)), (resource.RLIMIT_CORE, (0, most_core))])
-    # Unlike ignoring a signal, a handler is not passed on to jobs. Only the agent's end ends the supervisor.
+    # Unlike ignoring a signal, a handler is not passed on to jobs. No signal but SIGKILL ends this process.
     ignored = [number for number in signal.Signals if signal.getsignal(number) == signal.SIG_IGN]
-    for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, *ignored):
+    for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR2, *ignored):
         signal.signal(number, lambda *_: None)
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
-    Supervisor(socket.socket(fileno=descriptor), agent_number).serve()
+    listening = None if listener is None else socket.socket(fileno=listener)
+    Supervisor(AgentLink(socket.socket(fileno=link), listening, home, agent_number), agent_number).serve()

@@ -128,7 +128,7 @@ def own_peak_kb() -> int:
     return int(_read("/proc/self/status").partition(b"VmHWM:")[2].split(None, 1)[0])
 
 
-def _alive(pid: int) -> bool:
+def is_alive(pid: int) -> bool:
     with contextlib.suppress(ChildProcessError):
         os.waitpid(pid, os.WNOHANG)
     fields = _stat(pid)
@@ -141,7 +141,7 @@ def kill_leftovers(agent_number: int) -> None:
     """End whatever a dead supervisor of this agent left behind, and return once it is gone."""
     while True:
         marked = (pid for pid in _all_pids() if mark_of(pid) >> SERIAL_BITS == agent_number)
-        living = list(filter(_alive, with_descendants(marked)))
+        living = list(filter(is_alive, with_descendants(marked)))
         if not living:
             return
         send_signal(living, signal.SIGKILL)

@@ -50,6 +50,7 @@ class Site:
         self.agent = Process(
             [*command, "--scratch", folder, "--allow-root"], clean_environment(), folder / "log"
         )
+        closing.callback(self.agent.close)  # its supervisor would wait for the next agent
         closing.callback(self.agent.kill)
 
     def hello(self):

@@ -1,0 +1,56 @@
+"""Making a run whole again from the record that an earlier agent left with the supervisor."""
+
+import os
+
+import msgspec
+
+from caraway.agent.runs.live_run import Run
+from caraway.agent.runs.preparation import RunPreparer
+from caraway.agent.runs.record import RunRecord
+from caraway.agent.supervisor.client import Inherited
+from caraway.protocol import Ending
+
+
+def restore(inherited: Inherited, preparer: RunPreparer) -> Run:
+    """Give the run all that `prepare` gave it. Raises msgspec.ValidationError if its record is unreadable.
+
+    This is done before the agent joins the pool, and before any cache is trimmed.
+    """
+    record = msgspec.convert(inherited.record, RunRecord)
+    run = Run(
+        record.spec,
+        record.settings,
+        account=record.account,
+        folder=record.folder,
+        directory=record.directory,
+        streams=record.streams,
+        software=preparer.software.pin_again(record.software),
+        inputs=record.inputs,
+        outputs=record.outputs,
+        started_at=record.started_at,
+        stop_reason=record.stop_reason,
+    )
+    if inherited.exit.done():
+        run.outcome = inherited.exit.result()
+    if record.uid_holder and run.account and run.account.credentials:
+        run.loan = preparer.slot_uids.reclaim(
+            run.spec.slot_index, run.account.credentials[0], record.uid_holder
+        )
+    has_its_uid = bool(run.loan) == bool(record.uid_holder)
+    if run.outcome and run.spec.transfer and not (has_its_uid and _has_its_folder(run)):
+        # Sending what is left of its files could put less than it made in place of its outputs
+        run.outcome.interrupted = True
+        run.stop_reason = run.stop_reason or Ending.LOST
+        return run
+    run.files = preparer.files_of(run, record.machine)
+    if run.files:
+        run.files.before = record.before
+    return run
+
+
+def _has_its_folder(run: Run) -> bool:
+    credentials = run.account and run.account.credentials
+    try:
+        return os.lstat(run.folder or "").st_uid == (credentials[0] if credentials else os.geteuid())
+    except OSError:
+        return False
