@@ -44,6 +44,7 @@ from caraway.protocol.files import (
     MOST_LEFT_BEHIND,
     SCRATCH,
     STREAMS,
+    Checkpointing,
     Delivery,
     Destination,
     Route,
@@ -88,7 +89,7 @@ from caraway.protocol.messages import (
     decode_hello,
     encode,
 )
-from caraway.protocol.usage import CEDAR, Moved, TransferStats, Usage
+from caraway.protocol.usage import CEDAR, Checkpoints, Moved, TransferStats, Usage
 
 __all__ = [
     "CEDAR",
@@ -109,6 +110,8 @@ __all__ = [
     "Blame",
     "CapabilitiesChanged",
     "Capability",
+    "Checkpointing",
+    "Checkpoints",
     "Delivery",
     "Destination",
     "Ended",

@@ -48,6 +48,13 @@ class Route(StrEnum):
     KEPT = "kept"  # from and to the spool, where they stay
 
 
+class Checkpointing(Struct, kw_only=True):
+    """How a job's program asks for its files to be saved, and to be started again."""
+
+    status: int  # the exit code, or the signal negated
+    first_number: int = 0  # of the first checkpoint of this run
+
+
 class Transfer(Struct, kw_only=True):
     """The plan for one run's files. scheduler/files/plans.py makes it."""
 
@@ -61,6 +68,8 @@ class Transfer(Struct, kw_only=True):
     only_with_exit_code: int | None = None  # with any other exit code, only the streams come back
     keeps_work: bool = False  # what an evicted run made is given to the next
     saved_streams: list[str] = []  # those of STREAMS that the next run is given, to append to
+    takes_checkpoints: bool = False  # so that only a whole one may replace what the next run is given
+    checkpoint_files: list[str] | None = None  # None: those of its outputs that it has made, or else all
     ran_before: bool = False
     passes_streams_on: bool = False  # to a DAG's later nodes, which need the files even when empty
     shared_by: int | None = None  # the cluster, if its other jobs may need the same inputs
@@ -69,4 +78,4 @@ class Transfer(Struct, kw_only=True):
 
     @property
     def saves_for_next_run(self) -> bool:
-        return self.keeps_work or bool(self.saved_streams)
+        return self.keeps_work or self.takes_checkpoints or bool(self.saved_streams)

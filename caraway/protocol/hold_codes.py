@@ -36,6 +36,7 @@ class HoldCode(IntEnum):
     MaxTransferInputSizeExceeded = 32
     MaxTransferOutputSizeExceeded = 33
     JobOutOfResources = 34
+    FailedToCheckpoint = 36
     JobDurationExceeded = 46
     JobExecuteExceeded = 47
     PoolRestored = 900  # Caraway's own

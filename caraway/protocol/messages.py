@@ -10,7 +10,7 @@ from msgspec import Struct
 from caraway.errors import NotAllowed
 from caraway.protocol.agent_requests import AgentRequests
 from caraway.protocol.basics import Amount, Message, Seconds, Small, Text
-from caraway.protocol.files import Transfer
+from caraway.protocol.files import Checkpointing, Transfer
 from caraway.protocol.machine_settings import MachineSettings
 from caraway.protocol.usage import TransferStats, Usage
 from caraway.resources import Resources
@@ -269,6 +269,7 @@ class RunSpec(Struct, kw_only=True):
     job_ad: str = ""
     machine_ad: str = ""
     transfer: Transfer | None = None
+    checkpointing: Checkpointing | None = None
     resources: Resources = Resources()
     # If set, run nothing, and deliver the kept outputs of an earlier run that had this status
     earlier_status: int | None = None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 from caraway.protocol.basics import Amount, Seconds
 
@@ -34,6 +34,15 @@ class TransferStats(Struct, kw_only=True, omit_defaults=True):
         return sum(moved.bytes for moved in self.methods.values())
 
 
+class Checkpoints(Struct, kw_only=True, omit_defaults=True):
+    """A run's latest checkpoint, and the latest that will outlast it. Seconds count from the run's start."""
+
+    taken_seconds: Seconds = 0
+    kept_seconds: Seconds = 0
+    kept_number: Amount | None = None  # among all the job's, from 0
+    are_spooled: bool = False  # or else they are where the job runs, in its submit folder
+
+
 class Usage(Struct, kw_only=True, omit_defaults=True):
     """Totals of a whole run so far. The supervisor measures all but the transfers, which the agent adds."""
 
@@ -45,3 +54,15 @@ class Usage(Struct, kw_only=True, omit_defaults=True):
     scratch_files: Amount = 0  # and folders, at the latest count
     inputs: TransferStats | None = None  # None: the run has no such transfer, or it has yet to begin
     outputs: TransferStats | None = None
+    checkpoints: Checkpoints | None = None
+
+    def followed_by(self, later: Usage) -> Usage:
+        """The totals of two programs that ran one after the other."""
+        return structs.replace(
+            later,
+            wall_seconds=self.wall_seconds + later.wall_seconds,
+            user_cpu=self.user_cpu + later.user_cpu,
+            system_cpu=self.system_cpu + later.system_cpu,
+            peak_memory_kb=max(self.peak_memory_kb, later.peak_memory_kb),
+            peak_disk_kb=max(self.peak_disk_kb, later.peak_disk_kb),
+        )

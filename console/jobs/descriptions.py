@@ -39,6 +39,7 @@ _HOLD_CAUSES: dict[int, str] = {
     HoldCode.InvalidCronSettings: "held for a faulty schedule",
     HoldCode.SystemPolicy: "held by the pool's policy",
     HoldCode.JobOutOfResources: "used more than was asked for",
+    HoldCode.FailedToCheckpoint: "a checkpoint file was missing",
     HoldCode.JobDurationExceeded: "ran for too long",
     HoldCode.JobExecuteExceeded: "ran for too long",
     HoldCode.PoolRestored: "may have run before the pool was restored",

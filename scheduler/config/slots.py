@@ -205,6 +205,7 @@ def _machine_ad(name: str, hardware: Hardware, knobs: Knobs, totals: Mapping[str
         "TotalSlots": str(slots),
         "HasFileTransfer": "true",
         "HasJobDeferral": "true",
+        "HasSelfCheckpointTransfers": "true",
         "Requirements": "Start",
     }
     gpu_properties = hardware.gpu_properties if totals.get("GPUs") else {}

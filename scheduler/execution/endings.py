@@ -5,7 +5,7 @@ from __future__ import annotations
 from caraway.protocol import Ended, Ending, Failure
 from caraway.protocol.hold_codes import HoldCode
 from scheduler.execution.blame import Blamer
-from scheduler.files import undelivered
+from scheduler.files import checkpoints, undelivered
 from scheduler.jobs import lifecycle
 from scheduler.jobs.ledger import Ledger
 from scheduler.models import Job, Run, State
@@ -72,6 +72,7 @@ def apply_result(
         apply_exit_policy(ledger, job, seconds_ago, run=run.id, exit_code=exit_code, exit_signal=exit_signal)
         if job.state == State.COMPLETED:
             lifecycle.commit_time(ledger, job, run, job.last_wall_seconds or 0)
+            checkpoints.discard(job)
             if exited_at and seconds_ago > PROMPT_SECONDS:
                 lifecycle.backdate_completion(ledger, job, exited_at)
     else:

@@ -23,10 +23,10 @@ from caraway.errors import BadInput, CarawayError, NotFound
 from caraway.protocol import STREAMS, Answer, Destination, LandOutputs, Route, SupplyInputs, Transfer
 from caraway.transfer import bundles, reader
 from caraway.transfer.bundles import Entry, FileError, Item, Kind, Readable
-from caraway.transfer.writer import remapped
+from caraway.transfer.writer import flush, remapped
 from scheduler.db import writing
 from scheduler.execution.run_spec import file_plan
-from scheduler.files import agent_requests, space, spool, undelivered
+from scheduler.files import agent_requests, checkpoints, space, spool, undelivered
 from scheduler.files.plans import FilePlan
 from scheduler.jobs import lifecycle
 from scheduler.jobs.ledger import open_ledger
@@ -219,8 +219,8 @@ def take_answer(agent_request: AgentRequest, body: Readable) -> None:
 
 
 def save_work(run: Run, body: Readable) -> Bundle:
-    """Keep the files that an evicted run had made, for the job's next run."""
-    return _keep_bundle(run, body, spool.outputs_folder(run.job) / "work")
+    """Keep a checkpoint, or the files that an evicted run had made, for the job's next run."""
+    return _keep_bundle(run, body, checkpoints.bundle_of(run.job))
 
 
 def _keep_bundle(run: Run, body: Readable, path: Path) -> Bundle:
@@ -230,7 +230,11 @@ def _keep_bundle(run: Run, body: Readable, path: Path) -> Bundle:
             _received(allowance.pieces(_pieces(body)), durable=True) as draft,
         ):
             path.parent.mkdir(parents=True, exist_ok=True)
-            draft.replace(path)
+            with writing():  # a slow transfer may outlast its run, and must not replace a later run's
+                if not Run.objects.unended().filter(id=run.id).exists():
+                    raise Gone(f"Run {run.id} has ended.")
+                draft.replace(path)
+            flush(str(path.parent))
     except (spool.SpoolFull, spool.TooLarge) as error:
         return _refuse(body, error)
     return bundles.encode([])
@@ -238,7 +242,7 @@ def _keep_bundle(run: Run, body: Readable, path: Path) -> Bundle:
 
 def saved_work(run: Run) -> Bundle:
     """What `save_work` kept of the job's last run, or an empty bundle."""
-    path = spool.outputs_folder(run.job) / "work"
+    path = checkpoints.bundle_of(run.job)
     return stored(path) if path.exists() else bundles.encode([])
 
 

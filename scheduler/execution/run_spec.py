@@ -22,7 +22,7 @@ from caraway.protocol.hold_codes import HoldCode
 from caraway.resources import Resources
 from scheduler.config.gpus import cuda_name
 from scheduler.execution import prefetch
-from scheduler.files import space, undelivered
+from scheduler.files import checkpoints, space, undelivered
 from scheduler.files.plans import FilePlan
 from scheduler.jobs import lifecycle
 from scheduler.jobs.ads import JobAd, whole_ad
@@ -133,6 +133,7 @@ def _spec(run: Run, plan: FilePlan) -> RunSpec:
         job_ad=_ad_text(ad),
         machine_ad=_ad_text(_machine_ad(run)),
         transfer=plan.transfer(),
+        checkpointing=checkpoints.checkpointing_of(plan.ad),
         resources=Resources(cpus=run.cpus, memory_mb=run.memory_mb, disk_kb=run.disk_kb),
         earlier_status=undelivered.status_of(run.job),
     )

@@ -10,10 +10,12 @@ from pathlib import PurePosixPath
 
 from caraway.errors import BadInput
 from caraway.language.classads import Unsafe
+from caraway.language.submit.commands.checkpoints import leaves_folder
 from caraway.language.submit.match_time import substitute
 from caraway.language.values import is_true
 from caraway.protocol import SCRATCH, Destination, Route, Source, Transfer
-from scheduler.jobs.ads import JobAd
+from scheduler.files import checkpoints
+from scheduler.jobs.ads import CHECKPOINT_IS_SPOOLED, JobAd
 from scheduler.models import Job
 from scheduler.models.submissions import Universe
 
@@ -53,7 +55,7 @@ class FilePlan:
             return Route.RELAYED
         if should_transfer == "NO" or cluster.universe == Universe.LOCAL:
             return None
-        if shares_files and should_transfer != "YES":
+        if shares_files and should_transfer != "YES" and self.ad.value(CHECKPOINT_IS_SPOOLED) is not True:
             return None
         return Route.DIRECT if shares_files else Route.RELAYED
 
@@ -137,7 +139,16 @@ class FilePlan:
     @property
     def appends(self) -> bool:
         """Whether a run adds to the streams of the run before, where those are still there."""
-        return self.ad.value("EraseOutputAndErrorOnRestart") is False
+        return self._keeps_streams and (self.job.matches > 1 or self._erases_streams is False)
+
+    @property
+    def _erases_streams(self) -> object:
+        return self.ad.value("EraseOutputAndErrorOnRestart")
+
+    @property
+    def _keeps_streams(self) -> bool:
+        erases = self._erases_streams
+        return erases is False or (erases is not True and checkpoints.are_wanted(self.ad))
 
     def stream_path(self, stream: str) -> str:
         """The path that the process writes to. The spool keeps even a stream that the user did not name."""
@@ -207,7 +218,8 @@ class FilePlan:
         destination = self.destination()
         streamed = [*filter(self._is_streamed, destination.streams)] if self.route is Route.RELAYED else []
         keeps_work = when == "ON_EXIT_OR_EVICT"
-        outlast_a_run = list(destination.streams) if keeps_work else streamed
+        takes_checkpoints = checkpoints.are_wanted(self.ad)
+        outlast_a_run = list(destination.streams) if keeps_work or takes_checkpoints else streamed
         is_dag_node = bool(self.text("DAGNodeName"))
         return Transfer(
             route=self.route,
@@ -219,13 +231,23 @@ class FilePlan:
             streamed=streamed,
             only_with_exit_code=int(self.ad.success_code) if when == "ON_SUCCESS" else None,
             keeps_work=keeps_work,
-            saved_streams=outlast_a_run if self.appends else [],
+            saved_streams=outlast_a_run if self._keeps_streams else [],
+            takes_checkpoints=takes_checkpoints,
+            checkpoint_files=self._checkpoint_files() if takes_checkpoints else None,
             ran_before=self.job.matches > 1,
             passes_streams_on=is_dag_node and any(map(self.stream_name, destination.streams)),
             shared_by=self.job.cluster_id if self.job.cluster.size > 1 else None,
             most_input_bytes=self._limit("MaxTransferInputMB"),
             most_output_bytes=self._limit("MaxTransferOutputMB"),
         )
+
+    def _checkpoint_files(self) -> list[str] | None:
+        if self.ad.text("TransferCheckpoint") is None:
+            return None
+        names = self._names("TransferCheckpoint")
+        if outside := next(filter(leaves_folder, names), None):
+            raise BadInput(f"TransferCheckpoint names '{outside}', which is not inside the job's own folder.")
+        return names
 
     def _limit(self, attribute: str) -> int | None:
         megabytes = self.ad.number(attribute)

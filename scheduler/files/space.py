@@ -9,7 +9,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
+from pathlib import Path
 
+from django.db import transaction
 from django.db.models import F, Sum
 from django.db.models.functions import Greatest
 
@@ -141,3 +143,10 @@ def charge(job: Job, change: int) -> None:
         kept = KeptOutputs.objects.filter(submission=job.submission_id)
         if not kept.update(size=Greatest(F("size") + change, 0)):
             KeptOutputs.objects.create(submission_id=job.submission_id, size=max(change, 0))
+
+
+def delete_on_commit(job: Job, path: Path) -> None:
+    """Delete a file of the job's folder, if it is there, and give its owner the room back."""
+    if path.exists():
+        charge(job, -path.stat().st_size)
+        transaction.on_commit(partial(path.unlink, missing_ok=True))

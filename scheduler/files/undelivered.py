@@ -6,10 +6,7 @@ access point write them, and reports the exit of the run that made them.
 
 from __future__ import annotations
 
-from functools import partial
 from pathlib import Path
-
-from django.db import transaction
 
 from caraway.language.values import constant
 from caraway.protocol.hold_codes import UNDELIVERED_RUN
@@ -50,7 +47,4 @@ def discard(ledger: Ledger, job: Job) -> None:
     if UNDELIVERED_RUN not in job.attributes:
         return
     lifecycle.annotate(ledger, job, UNDELIVERED_RUN, "")
-    path = bundle_of(job)
-    if path.exists():
-        space.charge(job, -path.stat().st_size)
-        transaction.on_commit(partial(path.unlink, missing_ok=True))
+    space.delete_on_commit(job, bundle_of(job))

@@ -15,6 +15,10 @@ from scheduler.jobs.measured import MEASURED
 from scheduler.models import Job, State
 from scheduler.models.jobs import ACTIVE, PROCS_PER_CLUSTER, job_label
 
+CHECKPOINT_NUMBER = "CheckpointNumber"
+CHECKPOINT_TIME = "JobLastCheckpointTime"
+CHECKPOINT_IS_SPOOLED = "CheckpointIsSpooled"  # false if the job wrote it straight into its submit folder
+RESTART_TIME = "JobLastRestartTime"  # when its program last exited to checkpoint, even if that was not saved
 SETUP_STEP = "SetupStep"  # the attribute that says what a matched job waits for, such as a build
 TRANSFER_ERROR = "TransferError"  # the attribute that says why a running job's files are not moving
 

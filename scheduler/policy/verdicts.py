@@ -13,7 +13,7 @@ from caraway.language.values import ERROR, is_true
 from caraway.protocol.hold_codes import MEMORY_SUBCODE, HoldCode
 from scheduler.config import knobs
 from scheduler.jobs import lifecycle
-from scheduler.jobs.ads import JobAd
+from scheduler.jobs.ads import RESTART_TIME, JobAd
 from scheduler.jobs.ledger import Ledger
 from scheduler.models import Event, Job, SiteRule, State
 from scheduler.models.jobs import ACTIVE, FINISHED
@@ -201,9 +201,12 @@ def _release_delay(job: Job) -> float:
 def _over_duration(job: Job, ad: JobAd) -> Iterator[Verdict]:
     if job.deadline is not None:  # deferred, and yet to start
         return
-    seconds_run = time.time() - (job.started_at or job.entered_state_at)
     for name, code in DURATIONS.items():
         allowed = ad.number(name)
+        since = job.started_at or job.entered_state_at
+        if code == HoldCode.JobExecuteExceeded:  # which limits the time from one checkpoint to the next
+            since = max(since, ad.number(RESTART_TIME) or 0)
+        seconds_run = time.time() - since
         if allowed is not None and 0 < allowed < seconds_run:
             minutes, seconds = divmod(int(allowed), 60)
             hours, minutes = divmod(minutes, 60)

@@ -70,9 +70,9 @@ class RunFiles(msgspec.Struct, kw_only=True):
         retries.is_input = True
         self.transfer_client.call(f"runs/{self.run}/{what}", body, take, self.stopped, retries)
 
-    def _deliver(self, what: str, items: Items) -> None:
+    def _deliver(self, what: str, items: Items, retries: RetryTracker | None = None) -> None:
         path = f"runs/{self.run}/{what}"
-        retries = self.retries("a job's outputs")
+        retries = retries or self.retries("a job's outputs")
         self.transfer_client.call(path, lambda: self._encoded(items), success, self.stopped, retries)
 
     def _where(self, error: FileError) -> str:
@@ -182,7 +182,7 @@ class RunFiles(msgspec.Struct, kw_only=True):
 
     def _output_failure(self, error: FileError, status: int, kept: bool = False) -> RunFailure:
         reason = f"Transfer output files failure at {self._where(error)}: {error}"
-        if isinstance(error, _NotMade):
+        if isinstance(error, NotMade):
             ending = f"exited with code {status}" if status >= 0 else f"was killed by signal {-status}"
             reason = f"The job {ending} {'before it had made' if status else 'but did not make'} its output"
             reason += f" '{error}' on execution point {self.machine}."
@@ -204,7 +204,7 @@ class RunFiles(msgspec.Struct, kw_only=True):
             if os.path.lexists(path):
                 yield from reader.opened(allowance.spend(reader.walk(source, path)))
             else:
-                errors.append(_NotMade(source.path, errno.ENOENT))
+                errors.append(NotMade(source.path, errno.ENOENT))
 
     def _noting_landed(self, outputs: Iterable[Item]) -> Iterator[Item]:
         """Note which files go to the owner's folder. The server cannot tell them from the others there."""
@@ -240,18 +240,41 @@ class RunFiles(msgspec.Struct, kw_only=True):
             self._send(_no_outputs, only_streamed=True)
 
     def save_work(self) -> None:
-        """Send the spool what the next run is to start from. Unlike outputs, each file keeps its path."""
+        """Send the spool what the next run is to start from, unless that is to be the last checkpoint."""
+        if self.plan.takes_checkpoints:
+            return
 
         def items() -> Iterator[Item]:
-            paths = [source.path for source in self._output_sources()] if self.plan.keeps_work else []
-            paths += [os.path.basename(self.streams[stream]) for stream in self.plan.saved_streams]
-            for name in map(os.path.normpath, paths):
-                path = f"{self.scratch}/{name}"
-                if not name.startswith(("/", "../")) and os.path.exists(path):
-                    yield from reader.opened(reader.walk(Source(name, "" if name == "." else name), path))
+            return self._work([it.path for it in self._output_sources()] if self.plan.keeps_work else [])
 
         with contextlib.suppress(FileError):  # the next run starts from what was saved before
             self._deliver("work", items)
+
+    def save_checkpoint(self, retries: RetryTracker) -> None:
+        """Replace the checkpoint in the spool, whole or not at all. Raises NotMade or FileError."""
+        with self.account.acting():
+            paths = self._checkpoint_paths()
+        self._deliver("work", lambda: self._work(paths), retries)
+
+    def _checkpoint_paths(self) -> list[str]:
+        listed = self.plan.checkpoint_files
+        if listed is not None:
+            for name in listed:
+                if not os.path.exists(os.path.join(self.scratch, name)):
+                    raise NotMade(name, errno.ENOENT)
+            return listed
+        if self.plan.outputs:
+            return [source.path for source in self.plan.outputs]
+        with trying_to("read", self.scratch):
+            return new_files.to_send(self.before, self.scratch, with_folders=True)
+
+    def _work(self, paths: list[str]) -> Iterator[Item]:
+        """Yield these files, and the streams that are saved. Unlike outputs, each file keeps its path."""
+        streams = [os.path.basename(self.streams[stream]) for stream in self.plan.saved_streams]
+        for name in dict.fromkeys(map(os.path.normpath, [*paths, *streams])):
+            path = f"{self.scratch}/{name}"
+            if not name.startswith(("/", "../")) and os.path.exists(path):
+                yield from reader.opened(reader.walk(Source(name, "" if name == "." else name), path))
 
     def _send(self, outputs: Items, only_streamed: bool = False) -> None:
         plan = self.plan
@@ -314,5 +337,5 @@ def _no_outputs() -> Iterable[Item]:
     return ()
 
 
-class _NotMade(FileError):
-    """The job did not make an output that it lists. The message is only the output's name."""
+class NotMade(FileError):
+    """The job did not make a file that it lists. The message is only the file's name."""

@@ -1,6 +1,7 @@
 """Telling the server of a transfer that keeps failing, and deciding when that is this machine's fault."""
 
 import errno
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -8,7 +9,7 @@ from caraway.agent.failures import RunFailure
 from caraway.clock import steady_time
 from caraway.protocol import Blame
 from caraway.protocol.hold_codes import HoldCode
-from caraway.transfer.bundles import printable
+from caraway.transfer.bundles import FileError, printable
 
 SHOWN_AFTER_SECONDS = 3.0  # so one broken connection is not reported. The report is repeated as often
 PATIENCE_SECONDS = 300.0
@@ -27,6 +28,8 @@ class RetryTracker:
     """Whether the agent is connected. Failures while it is not are no fault of this machine's."""
     is_input: bool = False
     """Inputs may be given up, since no work is lost with them."""
+    deadline: float = math.inf
+    """From then on, a failure or a wait raises FileError."""
     _reported_at: float | None = None
     _is_shown: bool = False
     _failing_since: float = 0
@@ -55,6 +58,8 @@ class RetryTracker:
 
     def _show(self, reason: str, stuck: bool) -> None:
         now = steady_time()
+        if now >= self.deadline:
+            raise FileError(reason, errno.ETIMEDOUT)
         if self._reported_at is None:
             self._reported_at = now
         elif now - self._reported_at >= SHOWN_AFTER_SECONDS:

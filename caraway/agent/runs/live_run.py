@@ -11,7 +11,7 @@ from caraway.agent.files.run_files import RunFiles
 from caraway.agent.runs.slot_uids import Loan
 from caraway.agent.software.cache import Entry
 from caraway.agent.supervisor.client import Exit
-from caraway.protocol import Ending, MachineSettings, RunSpec, TransferStats, Usage
+from caraway.protocol import Checkpoints, Ending, MachineSettings, RunSpec, TransferStats, Usage
 
 LEAST_SENDING_SECONDS = 60.0
 
@@ -30,6 +30,8 @@ class Run:
     inputs: TransferStats = field(default_factory=TransferStats)  # whatever moves its files counts them here
     outputs: TransferStats = field(default_factory=TransferStats)
     started_at: float | None = None
+    checkpoints: Checkpoints | None = None
+    earlier_usage: Usage = field(default_factory=Usage)  # of its program, up to its last checkpoint
     outcome: Exit | None = None
     stop_reason: Ending | None = None  # set once it is told to stop: STOPPED by the server, or LOST
     out_of_grace: bool = False
@@ -52,7 +54,9 @@ class Run:
         inputs, outputs = (
             stats if stats != TransferStats() else None for stats in (self.inputs, self.outputs)
         )
-        return msgspec.structs.replace(usage, inputs=inputs, outputs=outputs)
+        if self.checkpoints:
+            usage = self.earlier_usage.followed_by(usage)
+        return msgspec.structs.replace(usage, inputs=inputs, outputs=outputs, checkpoints=self.checkpoints)
 
     def end_grace(self) -> None:
         self.out_of_grace = True

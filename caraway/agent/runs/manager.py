@@ -16,7 +16,7 @@ from caraway.agent.failures import RunFailure
 from caraway.agent.files.input_cache import InputCache
 from caraway.agent.files.transfer_client import GivenUp, TransferClient
 from caraway.agent.outbox import Outbox
-from caraway.agent.runs import outputs, standard_input, takeover
+from caraway.agent.runs import checkpoints, outputs, standard_input, takeover
 from caraway.agent.runs.blame import SelfCheck
 from caraway.agent.runs.live_run import Run
 from caraway.agent.runs.prefetch import PrefetchQueues
@@ -24,7 +24,7 @@ from caraway.agent.runs.preparation import RunPreparer
 from caraway.agent.runs.record import record_of
 from caraway.agent.runs.slot_uids import SlotUids
 from caraway.agent.software.cache import SoftwareCache
-from caraway.agent.supervisor.client import Exit, Inherited, SupervisorClient
+from caraway.agent.supervisor.client import Exit, Inherited, Launch, SupervisorClient
 from caraway.agent.supervisor.launch import explain_exec_error
 from caraway.clock import steady_time
 from caraway.protocol import Ended, Ending, MachineSettings, Orders, RunSpec, Started, Usage
@@ -220,10 +220,8 @@ class Runs:
         completed = False
         try:
             status = run.spec.earlier_status
-            if inherited:
-                run.outcome = await self._resume(run, inherited)
-            elif status is None:
-                run.outcome = await self._execute(run)
+            if inherited or status is None:
+                run.outcome = await self._run_program(run, inherited)
             else:
                 retries = self.preparer.retries(run, "a job's outputs")
                 await asyncio.to_thread(outputs.redeliver, run, self.transfer_client, retries)
@@ -265,12 +263,28 @@ class Runs:
         if run.folder:
             await asyncio.to_thread(self.space.remove_folder, run.folder)
 
-    async def _execute(self, run: Run) -> Exit:
-        """Prepare the run, start its program, and wait until all its processes are gone."""
-        launch = await asyncio.to_thread(self.preparer.prepare, run, self.machine)
+    async def _run_program(self, run: Run, inherited: Inherited | None) -> Exit:
+        """Start the program or take it over, and start it again after each checkpoint."""
+        if inherited:
+            outcome = await self._resume(run, inherited)
+        else:
+            launch = await asyncio.to_thread(self.preparer.prepare, run, self.machine)
+            outcome = await self._execute(run, launch)
+        while checkpoints.was_taken(run, outcome):
+            taken = checkpoints.pause(run, outcome)
+            await asyncio.to_thread(checkpoints.keep, run, taken, outcome.duration or 0, self.outbox)
+            if run.stop_reason:
+                return Exit(interrupted=True)
+            self._progressed(run, Usage())
+            outcome = await self._execute(run, await asyncio.to_thread(self.preparer.launch, run))
+        return outcome
+
+    async def _execute(self, run: Run, launch: Launch) -> Exit:
+        """Start the run's program, and wait until all its processes are gone."""
         with contextlib.closing(launch):
             if run.stop_reason:
                 raise GivenUp
+            run.outcome = None
             launch.record = record_of(run)
             exited = self.supervisor.start(
                 run.spec.id, launch, partial(self._started, run), partial(self._progressed, run)
@@ -294,7 +308,8 @@ class Runs:
 
     async def _await_exit(self, run: Run, exited: asyncio.Future[Exit], input_pipe: list[int]) -> Exit:
         """Do what goes on beside a run's program, until all its processes are gone."""
-        run.spec.environment = {}
+        if not run.spec.checkpointing:
+            run.spec.environment = {}
         run.spec.job_ad = ""
         run.spec.machine_ad = ""
         if input_pipe:
@@ -314,8 +329,9 @@ class Runs:
         self.outbox.progressed(run.spec.id, run.with_transfers(usage))
 
     def _started(self, run: Run) -> None:
-        run.started_at = steady_time()
-        self.outbox.started(run.spec.id, run.started_at)
+        if run.started_at is None:
+            run.started_at = steady_time()
+            self.outbox.started(run.spec.id, run.started_at)
 
 
 def _result(run: Run, completed: bool, error: RunFailure | None) -> Ended:
@@ -326,8 +342,8 @@ def _result(run: Run, completed: bool, error: RunFailure | None) -> Ended:
     outcome = run.outcome or Exit()
     usage = run.with_transfers(outcome.usage)
     result = Ended(run=run.spec.id, ending=Ending.EXITED, duration=outcome.duration, usage=usage)
-    if outcome.duration is None and run.started_at is not None:
-        result.duration = steady_time() - run.started_at
+    if (outcome.duration is None or run.checkpoints) and run.started_at is not None:
+        result.duration = max(outcome.at - run.started_at, 0)
     if run.files:
         result.left_behind = run.files.left_behind
         result.landed = run.files.landed

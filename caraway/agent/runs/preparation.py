@@ -39,30 +39,37 @@ class RunPreparer:
     software: SoftwareCache
 
     def prepare(self, run: Run, machine: str) -> Launch:
-        """Make the run's folder, fetch its inputs and open its streams.
+        """Make the run's folder, fetch its inputs, and make its first launch.
 
         Raises RunFailure or GivenUp. Whatever was made by then is noted in the run, for the caller to remove.
         """
         spec = run.spec
         if spec.failure:
             raise RunFailure(spec.failure.reason, spec.failure.code, spec.failure.subcode)
-        limits = limits_of(spec)
+        limits_of(spec)  # to refuse them before any transfer
         account = run.account = self._account_for(run)
         what = f"Cannot make a scratch folder in '{self.space.parent}'"
         with failing_as(HoldCode.FailedToCreateProcess, what, Blame.OWNER_HERE):
             folder = run.folder = self.space.create(spec, account)
-
-        def expand(text: str) -> str:
-            return text.replace(SCRATCH, folder)
-
         run.directory = spec.directory or folder
         run.streams = {
-            stream: os.path.join(run.directory, expand(path) or os.devnull)
+            stream: os.path.join(run.directory, path.replace(SCRATCH, folder) or os.devnull)
             for stream, path in (("stdout", spec.output), ("stderr", spec.error))
         }
         run.files = self.files_of(run, machine)
         if run.files:
             run.files.bring_in()
+        return self.launch(run)
+
+    def launch(self, run: Run) -> Launch:
+        """Open a prepared run's streams. Each checkpoint repeats this, perhaps in a later agent."""
+        spec = run.spec
+        folder = run.folder
+        assert run.account and folder
+
+        def expand(text: str) -> str:
+            return text.replace(SCRATCH, folder)
+
         # Opening the streams empties them, which needs the lease. A short lease that is nearly over waits for
         # the next heartbeat, or the job would be killed as it starts
         lease_seconds = self.supervisor.leases.length(spec.id)
@@ -73,9 +80,9 @@ class RunPreparer:
             _environment(spec, folder),
             run.directory,
             (expand(spec.input), *run.streams.values()),
-            spec.appends,
+            spec.appends or run.checkpoints is not None,
         )
-        launch.limits = limits
+        launch.limits = limits_of(spec)
         launch.resources = spec.resources
         if spec.transfer and spec.transfer.follows_input:
             standard_input.make_pipe(launch)

@@ -8,7 +8,7 @@ from caraway.agent.accounts import Account
 from caraway.agent.files.new_files import Snapshot
 from caraway.agent.runs.live_run import Run
 from caraway.clock import steady_time
-from caraway.protocol import Ending, MachineSettings, RunSpec, TransferStats
+from caraway.protocol import Checkpoints, Ending, MachineSettings, RunSpec, TransferStats, Usage
 
 
 class RunRecord(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -27,6 +27,8 @@ class RunRecord(msgspec.Struct, kw_only=True, omit_defaults=True):
     inputs: TransferStats
     outputs: TransferStats
     started_at: float
+    checkpoints: Checkpoints | None = None
+    earlier_usage: Usage = msgspec.field(default_factory=Usage)
     stop_reason: Ending | None = None
 
 
@@ -44,6 +46,9 @@ def record_of(run: Run) -> dict[str, Any]:
         outputs=run.outputs,
         started_at=run.started_at or steady_time(),
     )
+    if run.checkpoints:
+        record.checkpoints = run.checkpoints
+        record.earlier_usage = run.earlier_usage
     if run.loan:
         record.uid_holder = run.loan.holder
     if run.files:

@@ -28,6 +28,8 @@ def restore(inherited: Inherited, preparer: RunPreparer) -> Run:
         inputs=record.inputs,
         outputs=record.outputs,
         started_at=record.started_at,
+        checkpoints=record.checkpoints,
+        earlier_usage=record.earlier_usage,
         stop_reason=record.stop_reason,
     )
     if inherited.exit.done():
@@ -37,9 +39,11 @@ def restore(inherited: Inherited, preparer: RunPreparer) -> Run:
             run.spec.slot_index, run.account.credentials[0], record.uid_holder
         )
     has_its_uid = bool(run.loan) == bool(record.uid_holder)
-    if run.outcome and run.spec.transfer and not (has_its_uid and _has_its_folder(run)):
+    needs_its_folder = run.spec.transfer or run.spec.checkpointing
+    if run.outcome and needs_its_folder and not (has_its_uid and _has_its_folder(run)):
         # Sending what is left of its files could put less than it made in place of its outputs
         run.outcome.interrupted = True
+        run.spec.checkpointing = None
         run.stop_reason = run.stop_reason or Ending.LOST
         return run
     run.files = preparer.files_of(run, record.machine)

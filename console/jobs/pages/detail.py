@@ -20,7 +20,7 @@ from console.jobs.warnings import warnings_for
 from console.live.pages import Context, PageRequest, live_page
 from console.remote.addresses import query_for
 from scheduler import signals
-from scheduler.jobs.ads import SETUP_STEP, JobAd
+from scheduler.jobs.ads import CHECKPOINT_TIME, SETUP_STEP, JobAd
 from scheduler.jobs.queries import controlled_job
 from scheduler.jobs.transitions import TRANSITIONS
 from scheduler.models import Job, Run
@@ -123,6 +123,7 @@ def job(request: PageRequest, label: str) -> Context:
         "run_seconds": descriptions.run_seconds(found),
         "ending": descriptions.ending(found.exit_code, found.exit_signal),
         "due": descriptions.due(found),
+        "checkpoint_at": ad.number(CHECKPOINT_TIME),
         "directory": ad.text("Iwd"),
         "group": ad.text("AcctGroup") or ad.text("AccountingGroup"),
         "limits": (ad.text("ConcurrencyLimits") or "").replace(",", ", "),

@@ -13,6 +13,7 @@ from scheduler.jobs import writes
 from scheduler.jobs.ads import JobAd
 from scheduler.jobs.columns import JobColumns, RunColumns
 from scheduler.jobs.ledger import Ledger
+from scheduler.jobs.lifecycle.checkpoints import record_checkpoints
 from scheduler.models import Event, Job, Run
 from scheduler.models.transfers import JobTransfers, RunTransfer
 
@@ -48,6 +49,10 @@ def record_usage(ledger: Ledger, job: Job, run: Run, usage: Usage) -> None:
         peak_disk_kb=peak_disk_kb,
     )
     writes.update(ledger, job, cpus_usage=run.cpus_usage)
+    if usage.checkpoints:
+        record_checkpoints(ledger, job, run, usage.checkpoints)
+        if usage.checkpoints.kept_seconds > run.committed_seconds:
+            commit_time(ledger, job, run, usage.checkpoints.kept_seconds)
 
 
 def record_progress(ledger: Ledger, job: Job, run: Run, usage: Usage) -> None:

@@ -29,7 +29,8 @@ _PASSED_ON = frozenset(
     """args arguments env envdelim environment killsig removekillsig holdkillsig killsigtimeout coresize
     stacksize jobmaxvacatetime maxjobretirementtime jobbatchname jobdescription projectname
     jobsuccessexitcode rank concurrencylimits preserverelativepaths requiregpus maxtransferoutputmb
-    imagesize eraseoutputanderroronrestart""".split()  # noqa: SIM905
+    imagesize eraseoutputanderroronrestart successcheckpointexitcode transfercheckpoint
+    wantftoncheckpoint""".split()  # noqa: SIM905
 )
 # Custom attributes that mean something only in this pool
 _NOT_PASSED_ON = re.compile(

@@ -25,7 +25,8 @@ _SET_BY_RULES = """AccountingGroup AcctGroup AcctGroupUser Args Arguments Cmd Co
     MaxRequestMemory NextRequestMemory Out OutputDirectory Owner RemoveKillSig RequestCpus RequestDisk
     RequestGPUs RequestMemory RequireGPUs RetryRequestMemory ShouldTransferFiles StreamErr StreamIn
     StreamOut TransferErr TransferExecutable TransferIn TransferInput TransferInputSizeMB TransferOut
-    TransferOutput TransferOutputRemaps UserLog WhenToTransferOutput"""
+    TransferOutput TransferOutputRemaps UserLog WhenToTransferOutput
+    SuccessCheckpointExitCode TransferCheckpoint WantFTOnCheckpoint"""
 # Names ignore letter case, so `+requestmemory` must replace RequestMemory rather than stand beside it.
 USUAL_SPELLINGS = {
     name.lower(): name for name in (*_SET_BY_RULES.split(), *DEFAULTS, *table.ATTRIBUTES.values())

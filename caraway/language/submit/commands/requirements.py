@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from caraway.language import classads
 from caraway.language.submit.commands.basics import VANILLA, universe_number
+from caraway.language.submit.commands.checkpoints import WHERE_THE_CHECKPOINT_IS, takes_checkpoints
 from caraway.language.submit.commands.expressions import expression
 from caraway.language.submit.commands.files import transfer_mode
 from caraway.language.submit.commands.resources import requested
@@ -78,3 +79,5 @@ def _transfer_clauses(job: Job, mentioned: frozenset[str]) -> Iterator[str]:
             yield _SAME_DOMAIN
     elif "hasfiletransfer" not in mentioned:
         yield f"({_SAME_DOMAIN} || {_TRANSFERS})" if can_share_files and should == "IF_NEEDED" else _TRANSFERS
+    if can_share_files and should == "IF_NEEDED" and takes_checkpoints(job):
+        yield WHERE_THE_CHECKPOINT_IS

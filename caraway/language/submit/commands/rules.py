@@ -11,6 +11,7 @@ from functools import partial
 
 from caraway.language.submit.commands import (
     basics,
+    checkpoints,
     custom,
     files,
     grid,
@@ -39,6 +40,7 @@ _RULES: tuple[Rule, ...] = (
     partial(files.stream, "error", "Err"),
     files.logs,
     files.transfer,
+    checkpoints.attributes,
     process.arguments,
     process.environment,
     process.signals,

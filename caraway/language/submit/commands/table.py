@@ -99,6 +99,7 @@ _OTHER_NAMES = {
     "accounting_group_user": "AcctGroupUser",
     "allow_crlf_script": "",
     "arguments": "args",
+    "checkpoint_exit_code": "SuccessCheckpointExitCode",
     "concurrency_limits": "",
     "concurrency_limits_expr": "",
     "copy_to_spool": "",
@@ -166,6 +167,7 @@ _OTHER_NAMES = {
     "stream_input": "StreamIn",
     "stream_output": "StreamOut",
     "success_exit_code": "JobSuccessExitCode",
+    "transfer_checkpoint_files": "TransferCheckpoint",
     "transfer_error": "TransferErr",
     "transfer_executable": "TransferExecutable",
     "transfer_input": "TransferIn",
@@ -187,7 +189,7 @@ _REFUSED = {
     "raw EC2 parameters": "ec2_parameter_names",
     "Java jobs": "jar_files java_vm_args java_vm_arguments",
     "virtual machines": "vm_type vm_disk vm_memory",
-    "checkpoints": "checkpoint_destination checkpoint_exit_code transfer_checkpoint_files",
+    "checkpoints by URL": "checkpoint_destination",
     "transfers by URL": "output_destination public_input_files transfer_plugins",
     "credentials for jobs": "aws_access_key_id_file aws_secret_access_key_file gs_access_key_id_file "
     "gs_secret_access_key_file s3_access_key_id_file s3_secret_access_key_file scitokens_file "
@@ -214,8 +216,8 @@ _REFUSED_ATTRIBUTES = {
     "RequestedChroot SingularityImage WantContainer WantDocker WantDockerImage WantSandboxImage WantSIF",
     "new EC2 key pairs": "EC2KeyPairFile",
     "EC2 volumes and elastic addresses": "EC2EBSVolumes EC2ElasticIP",
-    "checkpoints": "CheckpointDestination SuccessCheckpointExitCode SuccessCheckpointExitSignal "
-    "TransferCheckpoint WantCheckpointSignal WantFTOnCheckpoint",
+    "checkpoints by URL": "CheckpointDestination",
+    "checkpoints on the machine's signal": "WantCheckpointSignal",
     "transfers by URL": "OutputDestination PublicInputFiles TransferPlugins",
     "credentials for jobs": "OAuthServicesNeeded ScitokensFile x509userproxy",
     "encrypted folders": "EncryptExecuteDirectory",

@@ -18,7 +18,7 @@ TO_HTCONDOR = "universe = grid\ngrid_resource = condor ap.example.org cm.example
     ('+DockerImage = "debian"', "containers are not supported"),
     ("+WantContainer = true", "containers are not supported"),
     ('+PreCmd = "setup.sh"', "commands before and after a job"),
-    ("+SuccessCheckpointExitCode = 85", "checkpoints are not supported"),
+    ("+WantCheckpointSignal = true", "checkpoints on the machine's signal are not supported"),
     ("+JobStatus = 5", "write hold = true"),
     ("request_gpus = 0.5", "request_gpus = 0.5: it must be a whole number"),
     ("request_gpus = 1 / 2.0", "whole number"),
