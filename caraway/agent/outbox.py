@@ -4,9 +4,10 @@ import asyncio
 import math
 from itertools import chain, islice
 
+from caraway.agent.files.counting import if_begun
 from caraway.agent.journal import Journal
 from caraway.clock import steady_time
-from caraway.protocol import Ended, Progress, Report, Started, Usage
+from caraway.protocol import Ended, Progress, Report, Started, TransferStats, Usage
 
 LARGEST_BATCH = 500
 SYNC_AFTER_SECONDS = 0.2
@@ -20,7 +21,7 @@ class Outbox:
 
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
-        self.starts: dict[int, float] = {}  # when each run started
+        self.starts: dict[int, tuple[float, TransferStats | None]] = {}  # when each started, and its inputs
         self.progress: dict[int, Progress] = {}
         self.changed = asyncio.Event()
         self.loop = asyncio.get_running_loop()
@@ -34,8 +35,8 @@ class Outbox:
         self.must_send = True
         self.changed.set()
 
-    def started(self, run: int, at: float) -> None:
-        self.starts[run] = at
+    def started(self, run: int, at: float, inputs: TransferStats) -> None:
+        self.starts[run] = at, if_begun(inputs)
         self.loop.call_later(STARTED_AFTER_SECONDS + 0.002, self.changed.set)
 
     def progressed(self, run: int, usage: Usage) -> None:
@@ -100,13 +101,17 @@ class Outbox:
         if now < self.send_at < math.inf:
             return []
         self.send_at = math.inf
-        due = [run for run, at in self.starts.items() if now - at >= STARTED_AFTER_SECONDS]
+        due = [run for run, (at, _) in self.starts.items() if now - at >= STARTED_AFTER_SECONDS]
         reports = chain[Report](
             self.journal.unacknowledged(),
-            (Started(run=run, age=now - self.starts.pop(run)) for run in due),
+            (self._take_start(run, now) for run in due),
             (self.progress.pop(run) for run in list(self.progress)),
         )
         return list(islice(reports, LARGEST_BATCH))
+
+    def _take_start(self, run: int, now: float) -> Started:
+        at, inputs = self.starts.pop(run)
+        return Started(run=run, age=now - at, inputs=inputs)
 
     def acknowledge(self, batch: list[Report]) -> None:
         self.journal.acknowledge(report.run for report in batch if isinstance(report, Ended))

@@ -43,6 +43,7 @@ class HoldCode(IntEnum):
 
 
 MEMORY_SUBCODE = 102  # of JobOutOfResources
+DISK_SUBCODE = 104
 NOT_BY_THE_SYSTEM = frozenset({HoldCode.UserRequest, HoldCode.JobPolicy})
 """Holds that NumSystemHolds does not count."""
 _NAMES = {code.value: code.name for code in HoldCode}

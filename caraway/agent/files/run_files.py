@@ -6,17 +6,18 @@ import itertools
 import os
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
+from functools import partial
 
 import msgspec
 
 from caraway.agent.accounts import Account
 from caraway.agent.failures import RunFailure
-from caraway.agent.files import new_files
+from caraway.agent.files import counting, new_files
 from caraway.agent.files.core_files import name_core_file
 from caraway.agent.files.input_cache import InputCache, Part
 from caraway.agent.files.transfer_client import Body, TransferClient, success, until_stopped
 from caraway.agent.files.transfer_retries import RetryTracker
-from caraway.protocol import LANDED_LENGTH, Route, Source, Transfer
+from caraway.protocol import LANDED_LENGTH, Route, Source, Transfer, TransferStats
 from caraway.protocol.hold_codes import HoldCode
 from caraway.transfer import bundles, reader
 from caraway.transfer.bundles import Entry, FileError, Item, Kind, Readable, SenderFailed, trying_to
@@ -44,11 +45,17 @@ class RunFiles(msgspec.Struct, kw_only=True):
     stopped: threading.Event
     await_lease: Callable[[], None]
     retries: Callable[[str], RetryTracker]  # given what is transferred
+    received: TransferStats
+    delivered: TransferStats
     before: new_files.Snapshot = {}  # the scratch folder as it was with only the inputs in it
     left_behind: list[str] = []
     landed: str = ""
     sent: dict[str, int] = {}  # by stream, how many bytes have been streamed
     sending: threading.Lock = msgspec.field(default_factory=threading.Lock)
+
+    def timing(self, stats: TransferStats) -> contextlib.AbstractContextManager[None]:
+        """Time a transfer. A job that runs outside its scratch folder has none but of its streams."""
+        return counting.timing(stats) if self.directory == self.scratch else contextlib.nullcontext()
 
     def bring_in(self) -> None:
         """Put the inputs, and an earlier run's saved work, in the scratch folder. Raises RunFailure."""
@@ -73,7 +80,9 @@ class RunFiles(msgspec.Struct, kw_only=True):
     def _deliver(self, what: str, items: Items, retries: RetryTracker | None = None) -> None:
         path = f"runs/{self.run}/{what}"
         retries = retries or self.retries("a job's outputs")
-        self.transfer_client.call(path, lambda: self._encoded(items), success, self.stopped, retries)
+        with counting.counting(self.delivered) as counter:
+            body = partial(self._encoded, lambda: counter.counted(items()))
+            self.transfer_client.call(path, body, success, self.stopped, retries)
 
     def _where(self, error: FileError) -> str:
         """Words for the place at which a transfer failed."""
@@ -124,8 +133,8 @@ class RunFiles(msgspec.Struct, kw_only=True):
         self._unpack(bundles.decode(bundle))
 
     def _unpack(self, items: Iterable[Item]) -> None:
-        with self.account.acting():
-            unpack(until_stopped(self.stopped, items), self.scratch)
+        with self.account.acting(), counting.counting(self.received) as counter:
+            unpack(until_stopped(self.stopped, counter.counted(items)), self.scratch)
 
     def send_out(self, status: int) -> None:
         """Send a finished job's outputs and streams. `status` is its exit code, or its signal negated.
@@ -287,8 +296,9 @@ class RunFiles(msgspec.Struct, kw_only=True):
 
         with self.sending:
             if plan.route is Route.DIRECT:
-                with self.account.acting():
-                    land(self._while_leased(until_stopped(self.stopped, items())), plan.destination, self.job)
+                with self.account.acting(), counting.counting(self.delivered) as counter:
+                    counted = until_stopped(self.stopped, counter.counted(items()))
+                    land(self._while_leased(counted), plan.destination, self.job)
             elif self._needs_a_call(items, only_streamed):
                 self._deliver("outputs", items)
                 self.sent = self.sent | {stream: sizes[stream] for stream in plan.streamed if stream in sizes}

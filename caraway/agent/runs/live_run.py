@@ -7,6 +7,8 @@ import msgspec
 
 from caraway.agent import scratch
 from caraway.agent.accounts import Account
+from caraway.agent.disk.use import DiskUse
+from caraway.agent.files.counting import if_begun
 from caraway.agent.files.run_files import RunFiles
 from caraway.agent.runs.slot_uids import Loan
 from caraway.agent.software.cache import Entry
@@ -29,11 +31,13 @@ class Run:
     software: list[Entry] = field(default_factory=list)  # what it has pinned in the cache
     inputs: TransferStats = field(default_factory=TransferStats)  # whatever moves its files counts them here
     outputs: TransferStats = field(default_factory=TransferStats)
+    disk: DiskUse = field(default_factory=DiskUse)
     started_at: float | None = None
     checkpoints: Checkpoints | None = None
     earlier_usage: Usage = field(default_factory=Usage)  # of its program, up to its last checkpoint
     outcome: Exit | None = None
     stop_reason: Ending | None = None  # set once it is told to stop: STOPPED by the server, or LOST
+    why_lost: str = ""  # if the agent itself has decided that its job is to run again
     out_of_grace: bool = False
     discarded: bool = False  # the server wants no result
     suspended: bool = False
@@ -50,13 +54,17 @@ class Run:
         return max(self.spec.grace_seconds, LEAST_SENDING_SECONDS)
 
     def with_transfers(self, usage: Usage) -> Usage:
-        """What the supervisor measured, and the transfers that the run has had."""
-        inputs, outputs = (
-            stats if stats != TransferStats() else None for stats in (self.inputs, self.outputs)
-        )
+        """What the supervisor measured, with the run's disk space and its transfers."""
         if self.checkpoints:
             usage = self.earlier_usage.followed_by(usage)
-        return msgspec.structs.replace(usage, inputs=inputs, outputs=outputs, checkpoints=self.checkpoints)
+        return msgspec.structs.replace(
+            usage,
+            peak_disk_kb=self.disk.peak_kb,
+            scratch_files=self.disk.tally.files,
+            inputs=if_begun(self.inputs),
+            outputs=if_begun(self.outputs),
+            checkpoints=self.checkpoints,
+        )
 
     def end_grace(self) -> None:
         self.out_of_grace = True

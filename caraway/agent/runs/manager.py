@@ -16,7 +16,7 @@ from caraway.agent.failures import RunFailure
 from caraway.agent.files.input_cache import InputCache
 from caraway.agent.files.transfer_client import GivenUp, TransferClient
 from caraway.agent.outbox import Outbox
-from caraway.agent.runs import checkpoints, outputs, standard_input, takeover
+from caraway.agent.runs import checkpoints, disk_watch, outputs, standard_input, takeover
 from caraway.agent.runs.blame import SelfCheck
 from caraway.agent.runs.live_run import Run
 from caraway.agent.runs.prefetch import PrefetchQueues
@@ -62,6 +62,7 @@ class Runs:
             accounts, slot_uids, space, self.cache, transfer_client, supervisor, outbox, self.software
         )
         self.self_check = SelfCheck(space)
+        self.disk_watch = disk_watch.DiskWatch(space, supervisor)
         self.machine = ""  # its name in the pool, once known
         self.settings = MachineSettings()
         self.live: dict[int, Run] = {}
@@ -174,7 +175,7 @@ class Runs:
     def repeat_starts(self) -> None:
         for run in self.live.values():
             if run.started_at is not None:
-                self.outbox.started(run.spec.id, run.started_at)
+                self.outbox.started(run.spec.id, run.started_at, run.inputs)
 
     async def expire_cached_inputs(self) -> None:
         if self.cache.parts:
@@ -204,6 +205,7 @@ class Runs:
     def _add(self, run: Run, inherited: Inherited | None = None) -> None:
         spec = run.spec
         self.live[spec.id] = run
+        self.disk_watch.begin(run)
         if spec.lease_seconds:
             self.supervisor.leases.own[spec.id] = spec.lease_seconds
             if spec.lease_seconds < self.supervisor.leases.seconds:
@@ -222,6 +224,7 @@ class Runs:
             status = run.spec.earlier_status
             if inherited or status is None:
                 run.outcome = await self._run_program(run, inherited)
+                await self.disk_watch.settle(run, run.outcome)
             else:
                 retries = self.preparer.retries(run, "a job's outputs")
                 await asyncio.to_thread(outputs.redeliver, run, self.transfer_client, retries)
@@ -231,7 +234,7 @@ class Runs:
                 await asyncio.to_thread(outputs.send_files, run, run.files, run.outcome)
             completed = not run.outcome.interrupted
         except GivenUp:
-            pass
+            failure = disk_watch.failure_of(run)
         except RunFailure as error:
             failure = error
         except Exception as error:  # a bug in the agent must not leave the slot claimed for ever
@@ -262,6 +265,7 @@ class Runs:
             await asyncio.to_thread(self.software.release, run.software)
         if run.folder:
             await asyncio.to_thread(self.space.remove_folder, run.folder)
+        self.disk_watch.end(run)
 
     async def _run_program(self, run: Run, inherited: Inherited | None) -> Exit:
         """Start the program or take it over, and start it again after each checkpoint."""
@@ -282,7 +286,7 @@ class Runs:
     async def _execute(self, run: Run, launch: Launch) -> Exit:
         """Start the run's program, and wait until all its processes are gone."""
         with contextlib.closing(launch):
-            if run.stop_reason:
+            if run.stop_reason or run.disk.overfilled:
                 raise GivenUp
             run.outcome = None
             launch.record = record_of(run)
@@ -331,7 +335,7 @@ class Runs:
     def _started(self, run: Run) -> None:
         if run.started_at is None:
             run.started_at = steady_time()
-            self.outbox.started(run.spec.id, run.started_at)
+            self.outbox.started(run.spec.id, run.started_at, run.inputs)
 
 
 def _result(run: Run, completed: bool, error: RunFailure | None) -> Ended:
@@ -362,6 +366,8 @@ def _result(run: Run, completed: bool, error: RunFailure | None) -> Ended:
     if result.ending is Ending.LOST:
         if run.stop_reason:
             result.note = "The machine's agent was shut down"
+        elif run.why_lost:
+            result.note = run.why_lost
         elif outcome.supervisor_died:
             result.note = "The supervisor process on the machine died"
         else:

@@ -28,7 +28,8 @@ async def stream(files: RunFiles) -> None:
 def send_files(run: Run, files: RunFiles, outcome: Exit) -> None:
     """Send a finished job's outputs, or what a stopped job has saved and printed. It blocks."""
     if not outcome.interrupted and outcome.status is not None:
-        _send_outputs(run, files, outcome.status)
+        with files.timing(run.outputs):
+            _send_outputs(run, files, outcome.status)
     elif run.stop_reason:
         if files.plan.saves_for_next_run:
             files.save_work()

@@ -58,7 +58,8 @@ class RunPreparer:
         }
         run.files = self.files_of(run, machine)
         if run.files:
-            run.files.bring_in()
+            with run.files.timing(run.inputs):
+                run.files.bring_in()
         return self.launch(run)
 
     def launch(self, run: Run) -> Launch:
@@ -105,6 +106,8 @@ class RunPreparer:
             transfer_client=self.transfer_client,
             cache=self.cache,
             stopped=run.stopped,
+            received=run.inputs,
+            delivered=run.outputs,
             await_lease=partial(self._await_lease, run),
             retries=partial(self.retries, run),
         )

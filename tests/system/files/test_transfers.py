@@ -199,7 +199,10 @@ def test_a_spooled_jobs_log_comes_with_its_outputs_and_only_once(pool, work):
     for _ in range(2):
         pool.run("condor_transfer_data", f"{cluster}.0")
     numbers = [line[:3] for line in lines_of(work / "log") if line[:1].isdigit() and line[:3] != "006"]
-    assert (numbers, lines_of(work / "result")) == (["000", "013", "001", "005"], ["made"])
+    assert (numbers, lines_of(work / "result")) == (
+        ["000", "013", "040", "040", "001", "040", "040", "005"],
+        ["made"],
+    )
 
 
 @as_root

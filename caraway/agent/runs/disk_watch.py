@@ -1,0 +1,135 @@
+"""Putting runs under the disk guard, and what its findings mean for their results."""
+
+import asyncio
+import functools
+import itertools
+import math
+import signal
+from collections.abc import Iterator
+from functools import partial
+
+from caraway.agent.disk import tally
+from caraway.agent.disk.guard import DiskGuard
+from caraway.agent.disk.tally import Tally
+from caraway.agent.disk.use import DiskUse
+from caraway.agent.failures import RunFailure
+from caraway.agent.runs.live_run import Run
+from caraway.agent.scratch import ScratchSpace
+from caraway.agent.supervisor import processes
+from caraway.agent.supervisor.client import Exit, SupervisorClient
+from caraway.clock import steady_time
+from caraway.protocol.hold_codes import DISK_SUBCODE, HoldCode
+
+LAST_COUNT_SECONDS = 5.0
+INPUTS_GRACE_SECONDS = 1.0  # inputs that fill the disk sooner fail by themselves, and name the file
+LISTING_SECONDS = 0.1  # for which a list of the supervisor's children serves
+CROWDED_OUT = "It failed while another job had filled the machine's scratch disk"
+
+
+class DiskWatch:
+    """Call its public methods on the event loop."""
+
+    def __init__(self, space: ScratchSpace, supervisor: SupervisorClient) -> None:
+        self._supervisor = supervisor
+        self._guard = DiskGuard(lambda: space.root)
+
+    def begin(self, run: Run) -> None:
+        use = run.disk
+        use.given_kb = run.spec.resources.disk_kb
+        use.count = partial(self._count, run)
+        use.stop = partial(self._stop_from_thread, run)
+        use.can_stop = lambda: (
+            run.started_at is not None or steady_time() > use.began_at + INPUTS_GRACE_SECONDS
+        )
+        self._guard.watch(use)
+
+    def end(self, run: Run) -> None:
+        """Call it once the run's folder is gone."""
+        self._guard.forget(run.disk)
+        run.disk = DiskUse()  # the two held each other
+
+    async def settle(self, run: Run, outcome: Exit) -> None:
+        """Take the last count of a run that has no process left.
+
+        Raises RunFailure if it filled the disk. If another did, and this one failed, it is to run again.
+        """
+        use = run.disk
+        use.has_ended = True
+        totals = tally.count(run.folder or "")
+        first = next(totals)  # most folders are counted in one step, which is not worth a thread
+        if first.files < tally.FILES_A_STEP:
+            use.note(first, is_whole=True)
+        else:
+            use.note(*await asyncio.to_thread(_last, itertools.chain([first], totals)))
+        has_failed = bool(outcome.status) and not outcome.interrupted
+        if has_failed and not use.overfilled and self._guard.is_full():
+            await asyncio.to_thread(self._guard.find_who_filled, use)
+        if outcome.status == 0 and not outcome.interrupted:  # it finished before it could be stopped
+            use.overfilled = None
+        elif failure := failure_of(run):
+            raise failure
+        elif has_failed and self._guard.was_filled_during(use):
+            outcome.interrupted = True
+            run.why_lost = CROWDED_OUT
+
+    def _count(self, run: Run) -> Iterator[Tally]:
+        folder = run.folder
+        if not (folder and run.account):
+            return iter(())
+        children = _children_by_serial(self._supervisor.connection.pid, steady_time() // LISTING_SECONDS)
+        pids = processes.with_descendants(children.get(run.spec.id % 2**processes.SERIAL_BITS, ()))
+        return tally.count(folder, tally.deleted_but_open(pids, run.account, folder))
+
+    def _stop_from_thread(self, run: Run) -> None:
+        self._supervisor.loop.call_soon_threadsafe(self._stop, run)
+
+    def _stop(self, run: Run) -> None:
+        """Kill it with no grace time, in which it would go on writing."""
+        if run.outcome is None:
+            self._supervisor.stop(run.spec.id, signal.SIGKILL, 0)
+            if run.spec.id not in self._supervisor.watches:  # its program has yet to start
+                run.stopped.set()
+
+
+def failure_of(run: Run) -> RunFailure | None:
+    """Why its job is to be held, if the run was stopped for filling the disk."""
+    use = run.disk
+    room = use.overfilled
+    if room is None:
+        return None
+    asked = f"{_mb(use.given_kb)} was set aside for it"
+    if room.kb_per_file:
+        reason = (
+            f"The job had made {use.stopped_with.files:,} files, and the scratch disk was running out of "
+            f"inodes. They count as {_mb(room.taken_by(use.stopped_with))} of it, and {asked}. "
+            "Make fewer files or raise request_disk, and release it."
+        )
+    else:
+        reason = (
+            f"The job had taken {_mb(use.stopped_with.kb)} of the scratch disk, which was running out of "
+            f"room, and {asked}. Raise request_disk, and release it."
+        )
+    return RunFailure(reason, HoldCode.JobOutOfResources, DISK_SUBCODE)
+
+
+def _mb(size_kb: float) -> str:
+    return f"{math.ceil(size_kb / 1024):,} MB"
+
+
+def _last(totals: Iterator[Tally]) -> tuple[Tally, bool]:
+    """The last of a count's totals, and whether it is the whole. A count of very many files is cut short."""
+    deadline = steady_time() + LAST_COUNT_SECONDS
+    total = Tally()
+    for total in totals:
+        if steady_time() > deadline:
+            return total, False
+    return total, True
+
+
+@functools.lru_cache(maxsize=1)
+def _children_by_serial(supervisor: int, _period: float) -> dict[int, list[int]]:
+    """The supervisor's children, by the run in their marks. All of a run's processes descend from these."""
+    grouped: dict[int, list[int]] = {}
+    for child in processes.children_of_thread(supervisor, supervisor):
+        grouped.setdefault(processes.mark_of(child) % 2**processes.SERIAL_BITS, []).append(child)
+    return grouped

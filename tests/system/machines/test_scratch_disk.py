@@ -1,0 +1,131 @@
+"""A job that fills the scratch disk is stopped, and no other. The disk is a small tmpfs, to bound them."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from pytest import param
+
+from caraway.protocol import Ending
+from caraway.resources import Resources
+from tests.support.real_machine import RealMachine
+
+DISK_MB = 64
+INODES = 4000
+NO_ROOM = "running out of room"
+AWAIT = 'until [ -e "$WORK/{}" ]; do sleep 0.05; done'
+
+
+def given(disk_mb):
+    return Resources(cpus=1, disk_kb=disk_mb << 10)
+
+
+def python(source):
+    return [sys.executable, "-S", "-c", f"import os, tempfile, time\n{source}"]
+
+
+@pytest.fixture
+def disk(reachable_folder):
+    folder = reachable_folder / "agent"
+    folder.mkdir()
+    options = f"size={DISK_MB}m,nr_inodes={INODES}"
+    subprocess.run(["mount", "-t", "tmpfs", "-o", options, "scratch", folder], check=True)
+    yield folder
+    subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+@pytest.fixture
+def machine(disk):
+    with RealMachine(disk.parent) as started:
+        yield started
+
+
+def hold_reason(job):
+    ended = job.wait()
+    assert ended.ending is Ending.FAILED, (ended, job.output)
+    assert (ended.failure.code, ended.failure.subcode) == (34, 104)
+    return ended.failure.reason
+
+
+def open_gate(machine, name="gate"):
+    (machine.work / name).touch()
+
+
+DESCEND = "for _ in range(60): os.mkdir('d' * 200); os.chdir('d' * 200)"
+FILL = "os.posix_fallocate(file.fileno(), 0, 45 << 20); time.sleep(100)"
+
+
+@pytest.mark.parametrize(("filler", "words"), [
+    param(python(f"file = open('big', 'w'); {FILL}"), NO_ROOM, id="bytes"),
+    param(python(f"file = tempfile.TemporaryFile(); {FILL}"), NO_ROOM, id="a deleted file"),
+    param("exec 3>big; rm big; (setsid sh -c 'fallocate -l 45M /dev/fd/3; sleep 100' &); exec sleep 100 3>&-",
+          NO_ROOM, id="an orphan's deleted file"),
+    param(python(f"{DESCEND}\nfile = open('big', 'w'); {FILL}"),
+          NO_ROOM, id="beyond the longest path"),
+    param("seq 3000 | xargs touch; sleep 100", "running out of inodes", id="inodes"),
+])  # fmt: skip
+def test_a_filler_is_held_before_it_takes_what_its_neighbour_was_given(machine, filler, words):
+    script = f"echo up; {AWAIT.format('gate')}; head -c 29M /dev/zero > own"
+    neighbour = machine.start(script, given(30), account=None)
+    neighbour.lines()
+    reason = hold_reason(machine.start(filler, given(2)))
+    assert words in reason
+    assert "2 MB was set aside" in reason
+    open_gate(machine)
+    ended = neighbour.wait()
+    assert (ended.ending, ended.exit_code) == (Ending.EXITED, 0)
+    assert ended.usage.peak_disk_kb >> 10 == 29
+
+
+def test_a_slot_uids_deleted_file_counts(machine):
+    filler = machine.start("exec 3>big; rm big; head -c 62M /dev/zero >&3; sleep 100", given(2), account=None)
+    assert "Raise request_disk" in hold_reason(filler)
+
+
+def test_a_job_may_use_spare_room_until_another_is_given_it(machine):
+    job = machine.start("head -c 40M /dev/zero > big; sleep 100", given(1))
+    machine.until(lambda: machine.agent.runs.live[job.id].disk.peak_kb >= 40 << 10)
+    machine.run("true", given(10))
+    assert not job.result.done()
+    machine.start("sleep 100", given(40))
+    assert "had taken 40 MB" in hold_reason(job)
+
+
+def test_of_two_that_are_over_only_the_further_is_held(machine):
+    modest = machine.start(f"head -c 6M /dev/zero > some; echo up; {AWAIT.format('gate')}", given(1))
+    modest.lines()
+    assert hold_reason(machine.start("fallocate -l 56M big; sleep 100", given(1)))
+    open_gate(machine)
+    assert modest.wait().exit_code == 0
+
+
+def test_a_filler_that_fails_for_lack_of_room_is_held_even_if_it_was_too_quick_to_stop(machine):
+    assert "Raise request_disk" in hold_reason(machine.start("head -c 100M /dev/zero > big", given(1)))
+
+
+def test_a_job_that_fails_while_another_has_the_disk_full_runs_again(machine):
+    victim = machine.start(f"echo up; {AWAIT.format('full')}; head -c 1M /dev/zero > own", given(2))
+    victim.lines()
+    # The event loop, which would stop the filler, stands still until the victim has failed
+    filler = machine.start(f'echo up; {AWAIT.format("gate")}; cat /dev/zero > big; > "$WORK/full"; sleep 100')
+    filler.lines()
+    open_gate(machine)
+    subprocess.run(
+        ["sh", "-c", f"until grep -q space {victim.output_file}; do sleep 0.05; done"], timeout=60, check=True
+    )
+    ended = victim.wait()
+    assert (ended.ending, ended.failure) == (Ending.LOST, None)
+    assert "another job had filled" in ended.note
+    assert hold_reason(filler)
+
+
+def test_no_job_is_blamed_for_what_something_else_put_on_the_disk(machine, disk):
+    jobs = [machine.start(f"echo > note; echo up; {AWAIT.format('gate')}", given(mb)) for mb in (0, 5)]
+    for job in jobs:
+        job.lines()
+    with (disk / "outsider").open("w") as file:
+        os.posix_fallocate(file.fileno(), 0, (DISK_MB - 1) << 20)
+    machine.until(lambda: all(run.disk.peak_kb for run in machine.agent.runs.live.values()))
+    open_gate(machine)
+    assert [job.wait().exit_code for job in jobs] == [0, 0]
