@@ -12,3 +12,6 @@ class Resources(NamedTuple):
     cpus: int = 0
     memory_mb: int = 0
     disk_kb: int = 0  # of scratch space
+    share_of_cpus: float = 0  # the fraction that `cpus` is of those which its machine offers
+    max_processes: int = 0  # with threads. Zero leaves the limit to the supervisor
+    is_pinned: bool = False  # kept to cores of its own

@@ -15,6 +15,7 @@ from caraway import __version__, protocol
 from caraway.agent.accounts import AccountFinder
 from caraway.agent.capabilities import Capabilities
 from caraway.agent.files.transfer_client import TransferClient
+from caraway.agent.hardware.cgroups import advertise_cgroups
 from caraway.agent.hardware.detection import detect_hardware
 from caraway.agent.heartbeats import Heartbeats
 from caraway.agent.home import Home
@@ -64,6 +65,8 @@ class Agent:
         self.supervisor = supervisor
         self.hardware = detect_hardware(space.root)
         self.capabilities = Capabilities(self.hardware)
+        supervisor.on_ready = lambda: advertise_cgroups(self.capabilities, supervisor.cgroups)
+        supervisor.on_ready()
         self.journal = Journal(home.path / "results")
         self.outbox = Outbox(self.journal)
         self.runs = Runs(self.supervisor, accounts, space, self.outbox, TransferClient(home))

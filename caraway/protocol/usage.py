@@ -52,6 +52,7 @@ class Usage(Struct, kw_only=True, omit_defaults=True):
     peak_memory_kb: Amount = 0
     peak_disk_kb: Amount = 0
     scratch_files: Amount = 0  # and folders, at the latest count
+    process_limit_reached: Amount = 0  # its limit, if it has been refused a process or a thread
     inputs: TransferStats | None = None  # None: the run has no such transfer, or it has yet to begin
     outputs: TransferStats | None = None
     checkpoints: Checkpoints | None = None

@@ -16,6 +16,8 @@ from tests.support import guest_kernel
 CGROUPS = Path("/sys/fs/cgroup")
 OPTIONS = (
     *("-q", "--confcutdir=tests/system", "--disable-plugin-autoload"),
+    # As plugins, since pytest offers a conftest's fixtures only to the first collection of a session
+    *("--noconftest", "-p", "tests.system.conftest", "-p", "tests.system.machines.conftest"),
     *("-p", "no:cacheprovider", "-p", "tests.support.markers"),
     *("-o", "addopts=--import-mode=importlib"),
 )

@@ -14,10 +14,12 @@ from typing import Any
 import msgspec
 
 from caraway.agent.accounts import Account
+from caraway.agent.hardware.cgroups import CgroupSupport
 from caraway.agent.supervisor import address, channel, processes
 from caraway.agent.supervisor.cgroups.claiming import remove_stale_trees
 from caraway.agent.supervisor.connection import Connection, find_supervisor, start_supervisor
 from caraway.agent.supervisor.leases import Leases
+from caraway.agent.supervisor.spawning import MachineFault
 from caraway.clock import steady_time
 from caraway.protocol import Usage
 from caraway.resources import Resources
@@ -89,6 +91,8 @@ class SupervisorClient:
         self.inherited: dict[int, Inherited] = {}  # until whoever takes each over removes it
         self.knows_all_starts = False  # each run that earlier agents began is inherited, or was reported
         self.version = channel.VERSION  # the supervisor's
+        self.cgroups = CgroupSupport()
+        self.on_ready: Callable[[], None] = lambda: None  # for each supervisor after the first
         self.leases = Leases()
         self.loop = asyncio.get_running_loop()
         self._unsent = bytearray()
@@ -102,8 +106,8 @@ class SupervisorClient:
             self._handle(message)
 
     def _start_supervisor(self) -> Connection:
+        remove_stale_trees()  # first, since a process that is frozen on cgroups v1 does not die
         processes.kill_leftovers(self.agent_number)
-        remove_stale_trees()
         return start_supervisor(self.home, self.agent_number)
 
     def _use(self, connection: Connection) -> None:
@@ -220,6 +224,8 @@ class SupervisorClient:
             case ("ready", facts):
                 self.version = facts["version"]
                 self.knows_all_starts = facts["knows_all_starts"]
+                self.cgroups = msgspec.convert(facts["cgroups"], CgroupSupport)
+                self.on_ready()
             case (_, int(run), *_) if run not in self.watches:
                 pass  # a program that was killed as the last agent went
             case ("started", run):
@@ -228,6 +234,8 @@ class SupervisorClient:
                 self.watches[run].on_usage(msgspec.convert(usage, Usage))
             case ("failed", run, number):
                 self.watches.pop(run).exit.set_exception(OSError(number, os.strerror(number)))
+            case ("machine_fault", run, reason, number):
+                self.watches.pop(run).exit.set_exception(MachineFault(reason, number))
             case ("ended", run, status, duration, interrupted, usage, at):
                 outcome = Exit(status, duration, interrupted, msgspec.convert(usage, Usage), at=at)
                 self.watches.pop(run).exit.set_result(outcome)

@@ -9,6 +9,7 @@ import shutil
 from caraway.agent.accounts import Account
 from caraway.agent.failures import RunFailure, failing_as
 from caraway.agent.supervisor.client import Launch
+from caraway.agent.supervisor.spawning import MachineFault
 from caraway.protocol import DEFAULT_PATH, Blame, RunSpec
 from caraway.protocol.hold_codes import HoldCode
 from caraway.transfer.reader import open_path, refuse_own_terminal
@@ -90,6 +91,8 @@ def _find_program(name: str, directory: str, search_path: str) -> str:
 
 def explain_exec_error(launch: Launch, error: OSError) -> RunFailure:
     """The failure, with a hint. The kernel says "no such file" of a script when it means its interpreter."""
+    if isinstance(error, MachineFault):
+        return RunFailure(error.reason, HoldCode.FailedToCreateProcess, error.errno or 0, Blame.MACHINE)
     program = launch.command[0]
     first_line = b""
     with contextlib.suppress(OSError, ValueError), launch.account.acting():

@@ -15,14 +15,14 @@ import socket
 import subprocess
 from typing import Any
 
-from caraway.agent.supervisor import channel, processes, safeguards
+from caraway.agent.supervisor import affinity, channel, processes, safeguards
 from caraway.agent.supervisor.agent_link import AgentLink
 from caraway.agent.supervisor.cgroups.claiming import NoCgroups, claim_tree
 from caraway.agent.supervisor.cgroups.tree import CgroupTree
 from caraway.agent.supervisor.leases import NEVER_RENEWED, Leases
 from caraway.agent.supervisor.process_tree import SAMPLE_SECONDS, ProcessTree, next_report
 from caraway.agent.supervisor.processes import send_signal, with_descendants
-from caraway.agent.supervisor.spawning import Credentials, Limits, set_limits, spawn
+from caraway.agent.supervisor.spawning import Credentials, Limits, MachineFault, set_limits, spawn
 from caraway.clock import steady_time
 from caraway.resources import Resources
 
@@ -48,8 +48,11 @@ class Supervisor:
         self.alarm_clock = safeguards.AlarmClock()
         self.own_peak_kb = processes.own_peak_kb()
         self.cgroups: CgroupTree | None = None
-        with contextlib.suppress(NoCgroups):
+        try:
             self.cgroups = claim_tree(agent_number)
+            self.cgroup_support = self.cgroups.describe()
+        except NoCgroups as error:
+            self.cgroup_support = {"error": str(error)}
 
     def serve(self) -> None:
         wakeups, wakeup_writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -71,7 +74,8 @@ class Supervisor:
     def greet(self) -> None:
         """Tell an agent that has just come all that it needs to carry on."""
         self.link.replay()
-        self.send("ready", {"version": channel.VERSION, "knows_all_starts": self.records.are_complete})
+        facts = {"version": channel.VERSION, "knows_all_starts": self.records.are_complete}
+        self.send("ready", facts | {"cgroups": self.cgroup_support})
 
     def listen_to_agent(self, ready: list[int]) -> None:
         try:
@@ -143,12 +147,17 @@ class Supervisor:
                 return
             processes.set_own_mark(self.first_mark + run % 2**processes.SERIAL_BITS)
             cgroup = self.cgroups.take(resources) if self.cgroups else None
-            with self.cgroups.inside(cgroup) if self.cgroups and cgroup else contextlib.nullcontext():
+            inside = self.cgroups.inside(cgroup) if self.cgroups and cgroup else contextlib.nullcontext()
+            cores = affinity.choose_cores(resources, (tree.cores for tree in self.trees.values()))
+            with affinity.pinned_to(cores), inside:
                 leader = spawn(command, environment, account, descriptors, limits)
+        except MachineFault as error:
+            self.send("machine_fault", run, error.reason, error.errno)
         except (OSError, ValueError, subprocess.SubprocessError) as error:
             self.send("failed", run, getattr(error, "errno", None) or errno.EINVAL)
         else:
             self.trees[run] = self.leaders[leader] = ProcessTree(run, leader, account, resources, cgroup)
+            self.trees[run].cores = cores
             self.alarm_clock.set(self.next_lease_end())
             self.send("started", run)
         finally:
@@ -175,19 +184,19 @@ class Supervisor:
         tree = self.trees.get(run)
         if tree is None or tree.interrupted:
             return
-        if tree.cgroup and tree.cgroup.freeze():
-            tree.cgroup.is_reusable = False
-            return
+        is_frozen = tree.freeze()
         suspended: set[int] = set()
-        # A process may fork before it is stopped, so repeat until there is no new one
+        # Signal what the cgroup does not hold. A process may fork before it is stopped, so repeat
         while running := set(self.members(tree)) - suspended:
+            if is_frozen and tree.cgroup:
+                suspended.update(tree.cgroup.members())
+                running -= suspended
             send_signal(running, signal.SIGSTOP)
             suspended |= running
 
     def on_resume(self, run: int) -> None:
         if tree := self.trees.get(run):
-            if tree.cgroup:
-                tree.cgroup.thaw()
+            tree.thaw()
             send_signal(self.members(tree), signal.SIGCONT)
 
     def tree_of(self, child: int) -> ProcessTree | None:
@@ -254,11 +263,10 @@ class Supervisor:
             return
         children = self.children()
         for tree in ending:
-            if tree not in children and (tree.cgroup is None or tree.cgroup.is_empty()):
+            if tree not in children and tree.is_cgroup_empty():
                 self.finish(tree, now)
             elif tree.kill_at <= now:
-                if tree.cgroup:
-                    tree.cgroup.kill()
+                tree.kill_cgroup()
                 # A job that runs as the agent's account can leave its cgroup
                 send_signal(with_descendants(children.get(tree, ())), signal.SIGKILL)
         # An orphan that has changed both its mark and its session belongs to no run, and is killed

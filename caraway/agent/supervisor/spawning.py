@@ -10,6 +10,14 @@ Credentials = tuple[int, int, Sequence[int]]
 Limits = Sequence[tuple[int, tuple[int, int]]]  # each as the arguments of setrlimit
 
 
+class MachineFault(OSError):
+    """Keeps a program from starting here through no fault of its own. Every user may read the reason."""
+
+    def __init__(self, reason: str, number: int) -> None:
+        super().__init__(number, reason)
+        self.reason = reason
+
+
 def spawn(
     command: list[str],
     environment: dict[str, str],

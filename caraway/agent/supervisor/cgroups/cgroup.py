@@ -4,10 +4,18 @@ import abc
 import contextlib
 import os
 from collections.abc import Mapping
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 LONGEST_FILE = 16384
 ONLY_ENTERABLE = 0o711  # so that no other account can open a folder, and hold its lock
+
+
+class CpuCounters(NamedTuple):
+    """The kernel counts the total exactly. It only samples the two parts, which give the proportion."""
+
+    seconds: float
+    user: int
+    system: int
 
 
 class Cgroup(abc.ABC):
@@ -20,9 +28,11 @@ class Cgroup(abc.ABC):
         self.paths = dict(paths)  # its folder, for each controller that it has
         self.folders = list(dict.fromkeys(paths.values()))
         self.is_reusable = True  # cleared by whoever leaves something in it that the next run must not get
+        self.process_limit = 0  # of the run that has it. Zero if there is none
         self._descriptors: dict[tuple[str, int], int] = {}
         self._values: dict[str, str] = {}
-        self._cpu_before = (0.0, 0.0)
+        self._cpu_before = CpuCounters(0, 0, 0)
+        self._cpu_seconds = (0.0, 0.0)
 
     @property
     def name(self) -> str:
@@ -88,15 +98,29 @@ class Cgroup(abc.ABC):
         return members_of(self.folders[0])
 
     def cpu_seconds(self) -> tuple[float, float]:
-        """The user and system time of all that has been in it since `reset_cpu_seconds`, living or not."""
-        user, system = self._total_cpu_seconds()
-        return max(user - self._cpu_before[0], 0), max(system - self._cpu_before[1], 0)
+        """The user and system time of all that has been in it since `reset_cpu_seconds`, living or not.
+
+        Their sum is exact, and neither goes down from one call to the next.
+        """
+        now, before = self._cpu_counters(), self._cpu_before
+        total = now.seconds - before.seconds
+        user_part = now.user - before.user
+        system_part = now.system - before.system
+        least_user, least_system = self._cpu_seconds
+        system = total * system_part / max(user_part + system_part, 1)
+        system = max(min(system, total - least_user), least_system)
+        self._cpu_seconds = max(total - system, least_user), system
+        return self._cpu_seconds
 
     def reset_cpu_seconds(self) -> None:
-        self._cpu_before = self._total_cpu_seconds()
+        self._cpu_before = self._cpu_counters()
+        self._cpu_seconds = (0.0, 0.0)
+
+    def was_refused_a_process(self) -> bool:
+        return self.has("pids") and self.read_counts("pids.events")["max"] > 0
 
     @abc.abstractmethod
-    def _total_cpu_seconds(self) -> tuple[float, float]: ...
+    def _cpu_counters(self) -> CpuCounters: ...
 
     @abc.abstractmethod
     def is_empty(self) -> bool: ...

@@ -24,6 +24,7 @@ from caraway.agent.supervisor.cgroups.cgroup import (
 from caraway.agent.supervisor.cgroups.discovery import UNIFIED, own_folders
 from caraway.agent.supervisor.cgroups.tree import CgroupTree
 from caraway.agent.supervisor.processes import send_signal
+from caraway.agent.supervisor.spawning import MachineFault
 from caraway.resources import Resources
 
 SWITCH = "CARAWAY_CGROUPS"
@@ -40,7 +41,7 @@ class NoCgroups(Exception):
 def claim_tree(agent_number: int) -> CgroupTree:
     """Make the agent's tree, on the version that has the host's controllers. Raises NoCgroups."""
     if os.environ.get(SWITCH) == "0":
-        raise NoCgroups(f"the agent was started with {SWITCH}=0")
+        raise NoCgroups(f"The agent was started with {SWITCH}=0")
     folders = own_folders()
     claims: list[Callable[[dict[str, str], str], CgroupTree]] = []
     if any(controller in folders for controller in v1.CONTROLLERS):
@@ -54,16 +55,18 @@ def claim_tree(agent_number: int) -> CgroupTree:
             return claim(folders, f"{TREE_PREFIX}{agent_number}")
         except OSError as error:
             errors.append(error)
-    raise NoCgroups(_explain(errors[0]) if errors else "no cgroup file system is mounted")
+    raise NoCgroups(_explain(errors[0]) if errors else "No cgroup file system is mounted")
 
 
 def _explain(error: OSError) -> str:
+    if isinstance(error, MachineFault):
+        return error.reason
     place = os.path.dirname(error.filename) if error.filename else "its cgroup"
     if error.errno == errno.EROFS:
-        return f"{place} is read-only, as it is in a container that is not privileged"
+        return f"The agent finds {place} read-only, as it is in a container that is not privileged"
     if error.errno in (errno.EACCES, errno.EPERM) and os.geteuid() != 0:
-        return f"the agent is not root, and {place} is not delegated to its account"
-    return f"the agent cannot make a cgroup in {place}: {error.strerror}"
+        return f"The agent is not root, and {place} is not delegated to its account"
+    return f"The agent cannot make a cgroup in {place}: {error.strerror}"
 
 
 def _claim_v1(folders: dict[str, str], name: str) -> CgroupTree:
@@ -170,8 +173,7 @@ def _lock(folder: str) -> int:
 def _tested(tree: CgroupTree) -> CgroupTree:
     """Do all that the start of a run does. The cgroup is kept for the first."""
     try:
-        # All jobs together weigh as one process on each core, so the agent always gets its turn
-        tree.jobs.set_cpu_weight(len(os.sched_getaffinity(0)))
+        tree.limit_all_runs()
         cgroup = tree.take(Resources())
         tree.give_back(cgroup)
         with tree.inside(cgroup):

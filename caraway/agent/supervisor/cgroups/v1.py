@@ -2,7 +2,7 @@
 
 import signal
 
-from caraway.agent.supervisor.cgroups.cgroup import Cgroup
+from caraway.agent.supervisor.cgroups.cgroup import Cgroup, CpuCounters
 from caraway.agent.supervisor.processes import send_signal
 
 # A process joins them in this order, so the supervisor leaves a run's memory limit first
@@ -15,13 +15,11 @@ class CgroupV1(Cgroup):
     version = 1
     join_file = "tasks"  # unlike cgroup.procs, it does not wait for an RCU grace period
 
-    def _total_cpu_seconds(self) -> tuple[float, float]:
+    def _cpu_counters(self) -> CpuCounters:
         if not self.has("cpuacct"):
-            return 0, 0
-        total = int(self.read("cpuacct.usage")) / 1e9
-        ticks = self.read_counts("cpuacct.stat")  # too coarse for more than the proportion
-        system = total * ticks["system"] / max(ticks["user"] + ticks["system"], 1)
-        return total - system, system
+            return CpuCounters(0, 0, 0)
+        ticks = self.read_counts("cpuacct.stat")
+        return CpuCounters(int(self.read("cpuacct.usage")) / 1e9, ticks["user"], ticks["system"])
 
     def is_empty(self) -> bool:
         # The count is quicker to read than the list, but it includes zombies

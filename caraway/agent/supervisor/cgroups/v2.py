@@ -2,7 +2,7 @@
 
 import signal
 
-from caraway.agent.supervisor.cgroups.cgroup import Cgroup
+from caraway.agent.supervisor.cgroups.cgroup import Cgroup, CpuCounters
 from caraway.agent.supervisor.processes import send_signal
 
 CONTROLLERS = ("memory", "cpu", "pids")  # those that a parent has to enable
@@ -15,15 +15,14 @@ class CgroupV2(Cgroup):
     version = 2
     join_file = "cgroup.procs"
 
-    def _total_cpu_seconds(self) -> tuple[float, float]:
+    def _cpu_counters(self) -> CpuCounters:
         times = self.read_counts("cpu.stat")
-        return times["user_usec"] / 1e6, times["system_usec"] / 1e6
+        return CpuCounters(times["usage_usec"] / 1e6, times["user_usec"], times["system_usec"])
 
     def is_empty(self) -> bool:
         return not self.read_counts("cgroup.events")["populated"]
 
     def kill(self) -> None:
-        self.is_reusable = False  # some kernels go on to kill whatever is cloned into it
         try:
             self.write("cgroup.kill", 1)
         except FileNotFoundError:  # before Linux 5.14. A frozen process cannot fork, but it can die
