@@ -1,4 +1,4 @@
-"""Heartbeats, which renew the leases and tell the server of a broken scratch space or user log."""
+"""Heartbeats, which renew the leases and tell the server of a failing check or user log."""
 
 import asyncio
 import contextlib
@@ -9,6 +9,7 @@ from websockets.asyncio.client import ClientConnection
 
 from caraway import protocol
 from caraway.agent.hardware.detection import free_disk_kb
+from caraway.agent.health import HealthChecker
 from caraway.agent.runs.manager import Runs
 from caraway.agent.user_logs.writer import UserLogs
 from caraway.clock import steady_time
@@ -25,6 +26,7 @@ class Heartbeats:
         self._runs = runs
         self._user_logs = user_logs
         self._hardware = hardware
+        self.checker = HealthChecker(runs.supervisor, runs.accounts, runs.space)
         self.seconds = 0.0  # between heartbeats, as the server asks
 
     async def beat(self, socket: ClientConnection) -> None:
@@ -46,10 +48,11 @@ class Heartbeats:
             await asyncio.sleep(RECHECK_SECONDS)
 
     async def report_errors(self, socket: ClientConnection) -> None:
-        """Send an extra heartbeat whenever an error of the scratch space or of a user log begins or ends."""
-        reported: tuple[str, list[protocol.LogError]] = "", []
+        """Send an extra heartbeat whenever the answer of a check, or the error of a user log, changes."""
+        reported: tuple[str, protocol.Health | None, list[protocol.LogError]] = "", None, []
         while True:
-            errors = self._runs.self_check.scratch_error, self._user_logs.errors
+            self.checker.configure(self._runs.settings.health_check)
+            errors = self._runs.self_check.scratch_error, self.checker.health, self._user_logs.errors
             if errors != reported:
                 await self._send(socket)
                 reported = errors
@@ -60,6 +63,7 @@ class Heartbeats:
             sent=steady_time(),
             load=os.getloadavg()[0],
             scratch_error=self._runs.self_check.scratch_error,
+            health=self.checker.health,
             log_errors=self._user_logs.errors,
         )
         await socket.send(protocol.encode(heartbeat))

@@ -16,8 +16,11 @@ from caraway.protocol import RunSpec
 
 JOB_AD = ".job.ad"
 MACHINE_AD = ".machine.ad"
+WRAPPER_ERROR = ".job_wrapper_failure"
+PRIVATE = ".private"  # a folder, which holds the /tmp of a job under a slot's uid
+TEMPORARY_VARIABLES = ("TMPDIR", "TMP", "TEMP")
 FEW_FILES = 100
-OWN_FILES = frozenset({JOB_AD, MACHINE_AD, "_condor_stdout", "_condor_stderr"})
+OWN_FILES = frozenset({JOB_AD, MACHINE_AD, WRAPPER_ERROR, PRIVATE, "_condor_stdout", "_condor_stderr"})
 
 
 class ScratchSpace:
@@ -134,7 +137,7 @@ def is_ours(path: str) -> bool:
 
 def scratch_environment(path: str) -> dict[str, str]:
     return {
-        **dict.fromkeys(("_CONDOR_SCRATCH_DIR", "TMPDIR", "TMP", "TEMP"), path),
+        **dict.fromkeys(("_CONDOR_SCRATCH_DIR", *TEMPORARY_VARIABLES), path),
         "_CONDOR_JOB_AD": f"{path}/{JOB_AD}",
         "_CONDOR_MACHINE_AD": f"{path}/{MACHINE_AD}",
     }

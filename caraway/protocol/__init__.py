@@ -51,7 +51,7 @@ from caraway.protocol.files import (
     Source,
     Transfer,
 )
-from caraway.protocol.machine_settings import MachineSettings
+from caraway.protocol.machine_settings import HealthCheck, MachineSettings
 from caraway.protocol.messages import (
     PATH,
     POOL_HEADER,
@@ -67,6 +67,7 @@ from caraway.protocol.messages import (
     FromServer,
     Goodbye,
     Hardware,
+    Health,
     Heartbeat,
     Hello,
     LogEntries,
@@ -122,6 +123,8 @@ __all__ = [
     "FromServer",
     "Goodbye",
     "Hardware",
+    "Health",
+    "HealthCheck",
     "Heartbeat",
     "Hello",
     "LandOutputs",

@@ -5,11 +5,22 @@ from __future__ import annotations
 from msgspec import Struct
 
 
+class HealthCheck(Struct, kw_only=True, frozen=True):
+    """A shell command that fails while the machine should take no jobs. Times are in seconds."""
+
+    command: str
+    interval: float
+    timeout: float
+
+
 class MachineSettings(Struct, kw_only=True, frozen=True, omit_defaults=True):
     """One machine's values, with its tags applied. scheduler/config/machine_settings.py works them out.
 
     The server stores them, so each field needs a default, which also serves an agent that has yet to join.
     """
 
-    mount_under_scratch: tuple[str, ...] = ()
+    mount_under_scratch: str = ""  # an expression, which the server works out for each RunSpec
+    private_dev_shm: bool = False
+    hides_gpus: bool = True
+    health_check: HealthCheck | None = None
     job_wrapper: str = ""

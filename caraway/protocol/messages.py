@@ -135,6 +135,7 @@ class Failure(Struct, kw_only=True):
     code: Small  # HTCondor's HoldReasonCode
     subcode: Small = 0  # errno, as a rule
     blame: Blame = Blame.JOB
+    detail: Text = ""  # with a machine's fault, whose reason any user may read: the rest, for the job's owner
     outputs_kept: bool = False  # the program had finished, and the spool has all that it made
 
 
@@ -177,12 +178,20 @@ class LogError(Struct, kw_only=True):
     events_dropped: bool = False  # more were waiting than are kept
 
 
+class Health(Struct, kw_only=True):
+    """The last answer of the admin's health check."""
+
+    command: Text
+    error: Text = ""  # words that follow "Its health check". Empty if it passed
+
+
 class Heartbeat(Message, kw_only=True):
     """Asks the server to renew the leases, and reports what is wrong with the machine."""
 
     sent: float  # on the agent's own steady clock
     load: Seconds = 0
     scratch_error: Text = ""  # why no job could be given a scratch folder
+    health: Health | None = None
     log_errors: list[LogError] = []
 
 
@@ -271,6 +280,8 @@ class RunSpec(Struct, kw_only=True):
     transfer: Transfer | None = None
     checkpointing: Checkpointing | None = None
     resources: Resources = Resources()
+    gpus: list[str] = []  # its own, as CUDA_VISIBLE_DEVICES names them
+    mount_under_scratch: list[str] = []  # full paths, or paths that begin with ~ for the account's home
     # If set, run nothing, and deliver the kept outputs of an earlier run that had this status
     earlier_status: int | None = None
     # Set if the job's ad cannot be run. The agent reports it back, and runs nothing

@@ -4,11 +4,42 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from caraway.protocol import MachineSettings
+from caraway.language.prose import excerpt
+from caraway.protocol import HealthCheck, MachineSettings
+from scheduler.config import scratch_mounts
 from scheduler.config.slots import SlotLayout
-from scheduler.config.values import Knobs
+from scheduler.config.values import KnobError, Knobs, as_knob_error
+
+LONGEST_COMMAND = 2000
+LEAST_CHECK_INTERVAL = 1.0
 
 
 def machine_settings(knobs: Knobs, slots: Sequence[SlotLayout]) -> MachineSettings:
     """The settings of a machine with these knobs and slots. Raises BadInput for a value that is no use."""
-    return MachineSettings()
+    with as_knob_error(scratch_mounts.KNOB):
+        mount_under_scratch = scratch_mounts.expression_of(knobs)
+    return MachineSettings(
+        mount_under_scratch=mount_under_scratch,
+        private_dev_shm=knobs.flag("MOUNT_PRIVATE_DEV_SHM"),
+        job_wrapper=_job_wrapper(knobs),
+        hides_gpus=knobs.flag("STARTER_HIDE_GPU_DEVICES"),
+        health_check=_health_check(knobs),
+    )
+
+
+def _job_wrapper(knobs: Knobs) -> str:
+    path = knobs.text("USER_JOB_WRAPPER")
+    if path and not path.startswith("/"):
+        cause = f"USER_JOB_WRAPPER must be a program's full path, with no quotes, and it is {excerpt(path)}."
+        raise KnobError("USER_JOB_WRAPPER", cause)
+    return path
+
+
+def _health_check(knobs: Knobs) -> HealthCheck | None:
+    command = knobs.text("HEALTH_CHECK")
+    if not command:
+        return None
+    if len(command) > LONGEST_COMMAND:
+        raise KnobError("HEALTH_CHECK", f"HEALTH_CHECK is over {LONGEST_COMMAND:,} characters: use a script.")
+    interval = max(knobs.number("HEALTH_CHECK_INTERVAL"), LEAST_CHECK_INTERVAL)
+    return HealthCheck(command=command, interval=interval, timeout=knobs.number("HEALTH_CHECK_TIMEOUT"))

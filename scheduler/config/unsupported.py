@@ -10,7 +10,8 @@ from caraway.language.submit.commands.resources import RESOURCE_NAME
 from scheduler.config.values import KnobError
 
 _FEATURES = {
-    r"USER_JOB_WRAPPER|\w+_HOOK_PREPARE_JOB(_BEFORE_TRANSFER)?": "run a program before each job",
+    r"\w+\.USER_JOB_WRAPPER": "set it for one daemon. Leave out the prefix",
+    r"\w+_HOOK_PREPARE_JOB(_BEFORE_TRANSFER)?": "run a program before each job",
     r"SINGULARITY_JOB": "run jobs in containers",
     r"STARTER_JOB_ENVIRONMENT|JOB_INHERITS_STARTER_ENVIRONMENT": "add to each job's environment",
     r"JOB_TRANSFORM_NAMES|SUBMIT_ATTRS|SUBMIT_EXPRS": "change jobs as they are submitted",

@@ -33,8 +33,9 @@ class Blamer:
         """
         blame = failure.blame if failure else Blame.JOB
         if failure and blame in (Blame.MACHINE, Blame.OWNER_HERE):
-            self._set_aside(job, failure.reason, for_everyone=blame is Blame.MACHINE)
-            lifecycle.excuse(self._ledger, job, run, f"{self._machine.name} is at fault. {failure.reason}")
+            self._set_aside(job, failure.reason, blame is Blame.MACHINE, failure.detail)
+            reason = ": ".join(filter(None, (failure.reason, failure.detail)))
+            lifecycle.excuse(self._ledger, job, run, f"{self._machine.name} is at fault. {reason}")
             return True
         if run.ending == Ending.EXITED and run.exit_code == 0:
             return False
@@ -54,8 +55,8 @@ class Blamer:
             if progress.stuck:
                 self._set_aside(job, progress.transfer_error, for_everyone=False)
 
-    def _set_aside(self, job: Job, reason: str, for_everyone: bool) -> None:
-        fault = Fault(reason=reason, owner_id=None if for_everyone else job.owner_id)
+    def _set_aside(self, job: Job, reason: str, for_everyone: bool, detail: str = "") -> None:
+        fault = Fault(reason=reason, detail=detail, owner_id=None if for_everyone else job.owner_id)
         faults.set_aside(self._machine, fault, self._ledger.now)
 
     @cached_property

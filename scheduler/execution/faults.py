@@ -49,7 +49,8 @@ class Fault(msgspec.Struct, kw_only=True):
     def is_surer_than(self, other: Fault) -> bool:
         newly_confirmed = self.confirmed and not other.confirmed
         newly_self_checked = self.self_checked and not other.self_checked
-        return newly_confirmed or newly_self_checked
+        has_new_answer = self.self_checked and self.reason[:LONGEST_REASON] != other.reason
+        return newly_confirmed or newly_self_checked or has_new_answer
 
     @property
     def scope(self) -> str:
@@ -130,7 +131,7 @@ def lift(machine: Machine, fixed: Iterable[Fault]) -> None:
 
 
 def note_self_check(machine: Machine, error: str, now: float) -> None:
-    """Record or lift the fault that a heartbeat reports of the scratch space. Assumes what `lift` does."""
+    """Record or lift the fault that a heartbeat reports of the agent's checks. Assumes what `lift` does."""
     if error:
         set_aside(machine, Fault(reason=error, self_checked=True), now)
     else:

@@ -19,7 +19,7 @@ from scheduler import db, signals, standby
 from scheduler.accounts.tokens import revoke
 from scheduler.config import identity
 from scheduler.db import by_id, sequences
-from scheduler.execution import late_results, leases
+from scheduler.execution import health, late_results, leases
 from scheduler.execution.reports import abandon
 from scheduler.execution.slot_layout import apply_layout
 from scheduler.jobs.ledger import Ledger, open_ledger
@@ -148,6 +148,9 @@ def join_all(
             db.update(Machine, {key: _changed_columns(machine) for key, machine in joined.items()})
             ledger.flush()  # so that the layout sees only the runs that are left
             apply_layout(*joined.values())
+            for answer, (_, hello) in zip(answers, arrivals, strict=True):
+                if isinstance(answer, Joined) and hello.just_started:
+                    health.await_answer(joined[answer.machine.id], ledger.now)
             signals.announce(signals.MACHINES, *map(signals.orders_for, joined))
             ledger.wake(signals.NEGOTIATE)
     return answers

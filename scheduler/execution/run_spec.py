@@ -20,6 +20,7 @@ from caraway.language.values import Ad, lowered, quote
 from caraway.protocol import Failure, Route, RunSpec
 from caraway.protocol.hold_codes import HoldCode
 from caraway.resources import Resources
+from scheduler.config import scratch_mounts
 from scheduler.config.gpus import cuda_name
 from scheduler.execution import prefetch
 from scheduler.files import checkpoints, space, undelivered
@@ -135,8 +136,22 @@ def _spec(run: Run, plan: FilePlan) -> RunSpec:
         transfer=plan.transfer(),
         checkpointing=checkpoints.checkpointing_of(plan.ad),
         resources=Resources(cpus=run.cpus, memory_mb=run.memory_mb, disk_kb=run.disk_kb),
+        gpus=_gpus(run),
+        mount_under_scratch=_mount_under_scratch(run, ad),
         earlier_status=undelivered.status_of(run.job),
     )
+
+
+def _gpus(run: Run) -> list[str]:
+    return [cuda_name(device) for device in run.devices.get("gpus", ())]
+
+
+def _mount_under_scratch(run: Run, ad: Ad) -> list[str]:
+    """As in HTCondor, a job of the local universe sees the access point's own folders."""
+    expression = run.slot and run.machine.settings and run.machine.agent_settings.mount_under_scratch
+    if not expression:
+        return []
+    return scratch_mounts.folders_for(expression, lowered(ad), lowered(_machine_ad(run)))
 
 
 def _bytes(ad: JobAd, attribute: str) -> int | None:
@@ -163,7 +178,7 @@ def _environment(run: Run, own: dict[str, str]) -> dict[str, str]:
         assigned = ",".join(run.devices.get(resource, ()))
         environment[f"_CONDOR_Assigned{_spelling(run, resource)}"] = assigned
         if resource == "gpus":
-            environment["CUDA_VISIBLE_DEVICES"] = ",".join(map(cuda_name, run.devices.get(resource, ())))
+            environment["CUDA_VISIBLE_DEVICES"] = ",".join(_gpus(run))
     return environment
 
 

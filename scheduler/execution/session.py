@@ -12,7 +12,7 @@ from caraway.errors import CarawayError, Conflict
 from scheduler import db, signals
 from scheduler.compiled_queries.execution import RunOrder, run_orders
 from scheduler.db import by_id
-from scheduler.execution import faults, leases, log_errors, registration, reports
+from scheduler.execution import faults, health, leases, log_errors, registration, reports
 from scheduler.execution.orders import SentOrders
 from scheduler.execution.slot_layout import apply_layout
 from scheduler.jobs.ledger import open_ledger
@@ -150,7 +150,8 @@ def renew_all(
                     "lease_ends_at": lease_ends_at,
                     "load": heartbeat.load,
                 }
-                faults.note_self_check(machine, heartbeat.scratch_error, now)
+                error = heartbeat.scratch_error or health.error_of(machine, heartbeat.health)
+                faults.note_self_check(machine, error, now)
                 log_errors.note(machine, heartbeat.log_errors)
                 answers.append(protocol.Renewed(sent=heartbeat.sent, **terms._asdict()))
         db.update(Machine, changes)

@@ -19,6 +19,7 @@ from scheduler import signals
 from scheduler.config.machine_settings import machine_settings
 from scheduler.config.slots import SlotLayout, lay_out, machine_knobs
 from scheduler.config.stored import stored_settings
+from scheduler.execution import health
 from scheduler.models import Machine, MachineTag, Run, Slot
 
 log = logging.getLogger(__name__)
@@ -122,8 +123,10 @@ def apply_to_all(before: SlotConfig, after: SlotConfig) -> None:
 def _apply(machine: Machine, wanted: Layout, rows: Sequence[Slot]) -> None:
     _reconcile(machine, wanted.slots, rows)
     if wanted.settings != machine.agent_settings:
+        earlier_check = machine.agent_settings.health_check
         machine.settings = msgspec.to_builtins(wanted.settings)
         machine.save(update_fields=["settings"])
+        health.follow_change(machine, earlier_check, time.time())
         signals.announce(signals.settings_for(machine.id))
 
 

@@ -40,11 +40,14 @@ def cancel_drain(by: User, name: str) -> Machine:
 
 
 def turn_on(by: User, name: str) -> Machine:
-    """Have a machine take jobs again, whether it was off, draining or set aside for a fault."""
+    """Have a machine take jobs again, whether it was off, draining or set aside for a fault.
+
+    A fault that the agent's own checks still find stays.
+    """
     access.require_operator(by)
     with db.writing():
         machine = _find(name)
-        faults.lift(machine, faults.faults_of(machine))
+        faults.lift(machine, [fault for fault in faults.faults_of(machine) if not fault.self_checked])
         machine_modes.resume(machine)
         return machine
 

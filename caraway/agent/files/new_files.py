@@ -16,6 +16,7 @@ from caraway.transfer import bundles, reader
 Snapshot = dict[str, tuple[int, int] | None]
 """By path in the scratch folder: a file's time and size, or None for a folder."""
 
+_LEFT_OUT = (-1, -1)  # in a snapshot, marks a folder
 _LONGEST_SHOWN = 300
 
 
@@ -33,7 +34,7 @@ class NewFile(NamedTuple):
         return self.status is not None and stat.S_ISREG(self.status.st_mode)
 
 
-def _walk(scratch: str, into_folders: bool) -> Iterator[NewFile]:
+def _walk(scratch: str, into_folders: bool, left_out: Collection[str] = ()) -> Iterator[NewFile]:
     """Yield files, links, and folders that are empty or cannot be entered. The top folder's come first."""
     waiting = [""]
     while waiting:
@@ -51,9 +52,11 @@ def _walk(scratch: str, into_folders: bool) -> Iterator[NewFile]:
         inner = []
         for entry in entries:
             name = os.path.join(folder, entry.name)
+            if name in OWN_FILES or name in left_out:
+                continue
             if entry.is_dir(follow_symlinks=False):
                 inner.append(name)
-            elif name not in OWN_FILES:
+            else:
                 yield NewFile(name, _status(entry.path))
         if into_folders:
             waiting += reversed(inner)
@@ -80,8 +83,14 @@ def note_inputs(scratch: str) -> Snapshot:
     return snapshot
 
 
+def leave_out(before: Snapshot, folders: Collection[str]) -> None:
+    """Have nothing in these folders count as new, since they stand for such as /tmp."""
+    before |= dict.fromkeys(folders, _LEFT_OUT)
+
+
 def changed_since(before: Snapshot, scratch: str, into_folders: bool) -> Iterator[NewFile]:
-    for found in _walk(scratch, into_folders):
+    left_out = {name for name, stamp in before.items() if stamp == _LEFT_OUT}
+    for found in _walk(scratch, into_folders, left_out):
         if found.name not in before or before[found.name] != _stamp(found):
             yield found
 

@@ -6,15 +6,15 @@ import shutil
 
 import psutil
 
-from caraway.agent.hardware.gpus import detect_gpus
+from caraway.agent.hardware.gpus import Gpus, detect_gpus
 from caraway.agent.hardware.system import detect_system
 from caraway.protocol import Hardware
 
 ARCHITECTURES = {"x86_64": "X86_64"}  # HTCondor spells the others as the kernel does
 
 
-def detect_hardware(scratch_root: str) -> Hardware:
-    gpus = detect_gpus()
+def detect_hardware(scratch_root: str, gpus: Gpus | None = None) -> Hardware:
+    gpus = gpus or detect_gpus()
     return Hardware(
         cpus=len(os.sched_getaffinity(0)),
         memory_mb=psutil.virtual_memory().total >> 20,

@@ -26,6 +26,7 @@ class Device:
     capability: tuple[int, int] | None
     memory_mb: int | None
     instance: str = ""  # a MIG device's "/GPU instance/compute instance"
+    minor: int = 0  # the N of the whole GPU's /dev/nvidiaN
 
     def is_named(self, word: str) -> bool:
         """Whether a word of CUDA_VISIBLE_DEVICES names this device. A UUID may be cut short."""
@@ -43,6 +44,7 @@ class Gpus:
     ids: list[str] = field(default_factory=list)
     properties: dict[str, float | str] = field(default_factory=dict)
     allowed: list[str] | None = None  # see Hardware.allowed_gpus
+    found: list[Device] = field(default_factory=list)  # offered or not
 
 
 def detect_gpus() -> Gpus:
@@ -59,13 +61,14 @@ def detect_gpus() -> Gpus:
         driver_version = _query(pynvml.nvmlSystemGetCudaDriverVersion)
     finally:
         _query(pynvml.nvmlShutdown)
+    found = list(devices)
     allowed = None
     if listed is not None:
         devices = _visible(devices, listed, count)
         numbers = [str(device.index) for device in devices if not device.instance]
         allowed = [device.uuid for device in devices] + numbers
     devices.sort(key=lambda device: bool(device.instance))  # so that slot types can keep the two kinds apart
-    return Gpus([device.uuid for device in devices], _properties(devices, driver_version), allowed)
+    return Gpus([device.uuid for device in devices], _properties(devices, driver_version), allowed, found)
 
 
 def _own_visible_devices() -> list[str] | None:
@@ -109,6 +112,8 @@ def _devices_of(index: int) -> list[Device]:
         uuid = pynvml.nvmlDeviceGetUUID(gpu)
         capability = _query(pynvml.nvmlDeviceGetCudaComputeCapability, gpu)
         whole = Device(uuid, uuid, index, _query(pynvml.nvmlDeviceGetName, gpu), capability, None)
+        minor = _query(pynvml.nvmlDeviceGetMinorNumber, gpu)
+        whole.minor = index if minor is None else minor
         modes = _query(pynvml.nvmlDeviceGetMigMode, gpu)  # the present one, and the one after a reset
         if modes and modes[0] == pynvml.NVML_DEVICE_MIG_ENABLE:
             return list(_instances(gpu, whole))
@@ -133,6 +138,7 @@ def _instances(gpu: object, whole: Device) -> Iterator[Device]:
                 capability=whole.capability,
                 memory_mb=_memory_mb(handle),
                 instance=f"/{gpu_instance}/{compute_instance}",
+                minor=whole.minor,
             )
 
 

@@ -36,6 +36,7 @@ def inherited(job: Job) -> dict[str, str]:
     """The variables that `getenv` selects.
 
     A Caraway token is copied only if it is named, never by a wildcard, since operators can read a job's ad.
+    The submitter's temporary folder is never copied: the job has its own, as in HTCondor.
     """
     value = job.command("getenv")
     if not value or not BOOLEANS.get(value.lower(), True):
@@ -47,7 +48,7 @@ def inherited(job: Job) -> dict[str, str]:
     if len(value) > 10_000:
         raise job.error("getenv", "the list is longer than 10,000 characters")
     included, excluded = _patterns("*" if value.lower() in BOOLEANS else value)
-    withheld = [name for name in _TOKEN_VARIABLES if name not in value.upper()]
+    withheld = [name for name in _TOKEN_VARIABLES if name not in value.upper()] + ["TMPDIR", "TMP", "TEMP"]
     return {
         name: text
         for name, text in job.macros.environment.items()

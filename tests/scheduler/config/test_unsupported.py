@@ -10,12 +10,12 @@ from scheduler.operations.config.imports import import_text
 
 
 @pytest.mark.parametrize("text", [
-    "USER_JOB_WRAPPER = /site/wrap.sh",
+    "STARTER.USER_JOB_WRAPPER = /site/wrap.sh",
     "Singularity_Job = !isUndefined(TARGET.SingularityImage)",
     'STARTER.STARTER_JOB_ENVIRONMENT = "SITE=lab"',
     "JOB_TRANSFORM_NAMES = Project",
     "DAGMAN_DEFAULT_APPEND_VARS = true",
-    "TAG_SETTINGS_old = USER_JOB_WRAPPER = /site/wrap.sh",
+    "TAG_SETTINGS_old = SITE_HOOK_PREPARE_JOB = /site/wrap.sh",
 ])  # fmt: skip
 def test_a_knob_that_would_change_results_is_refused(admin, text):
     with pytest.raises(BadInput, match="would change jobs' results"):
@@ -24,7 +24,7 @@ def test_a_knob_that_would_change_results_is_refused(admin, text):
 
 
 def test_one_that_is_off_or_was_stored_earlier_blocks_nothing(admin):
-    Setting.objects.create(name="USER_JOB_WRAPPER", value="/site/wrap.sh")
+    Setting.objects.create(name="SITE_HOOK_PREPARE_JOB", value="/site/wrap.sh")
     text = "SINGULARITY_JOB = false\nDAGMAN_AUTO_RESCUE = True\nTAG_SETTINGS_big = NUM_CPUS = 64"
     assert import_text(text, admin).ignored == ["SINGULARITY_JOB", "DAGMAN_AUTO_RESCUE"]
 

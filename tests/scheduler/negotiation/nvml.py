@@ -58,6 +58,9 @@ class Library:
     def GetUUID(self, device, text, length):
         text.value = device.uuid.encode()
 
+    def GetMinorNumber(self, device, number):
+        _put(number, len(self.gpus) - 1 - self.gpus.index(device))  # they need not follow the indexes
+
     def GetName(self, device, text, length):
         text.value = b"A100" if device.position is None else f"A100 MIG {device.gigabytes}gb".encode()
 
