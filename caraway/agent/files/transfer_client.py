@@ -17,6 +17,7 @@ from typing import TypeVar
 from caraway import protocol
 from caraway.agent.files.transfer_retries import PATIENCE_SECONDS, RetryTracker
 from caraway.agent.home import Home
+from caraway.clock import steady_time
 from caraway.errors import CarawayError
 from caraway.transfer import bundles
 from caraway.transfer.bundles import FileError, Item, SenderFailed
@@ -25,6 +26,7 @@ T = TypeVar("T")
 Body = Callable[[], Generator[bytes, None, None] | bytes]
 
 SILENCE_SECONDS = 300
+LEAST_SILENCE_SECONDS = 5  # for a transfer that has a deadline
 LONGEST_PAUSE = 4.0
 LONGEST_BUSY_PAUSE = 300.0
 
@@ -94,13 +96,14 @@ class TransferClient:
         address = path
         pause = 0.0
         began = 0.0
+        silence = min(max(retries.deadline - steady_time(), LEAST_SILENCE_SECONDS), SILENCE_SECONDS)
         with contextlib.closing(retries):
             while not stopped.wait(pause):
                 if address == path:
                     began = time.monotonic()
                 least_pause = 0.0
                 try:
-                    with self._open(address, body if address == path else None) as response:
+                    with self._open(address, body if address == path else None, silence) as response:
                         if response.status == 200:
                             address = path  # an agent request's outcome is given once
                             return take(io.BufferedReader(_Response(response), 1 << 16))
@@ -128,7 +131,7 @@ class TransferClient:
         """Fetch a bundle, with no retries."""
         return io.BufferedReader(_Response(self._open(path, None)), 1 << 16)
 
-    def _open(self, path: str, body: Body | None) -> HTTPResponse:
+    def _open(self, path: str, body: Body | None, silence: float = SILENCE_SECONDS) -> HTTPResponse:
         connection = self.home.connection()
         opener = urllib.request.OpenerDirector()
         secure = connection.url.startswith("https")
@@ -147,7 +150,7 @@ class TransferClient:
         }
         request = urllib.request.Request(f"{connection.url.rstrip('/')}{protocol.PATH}/{path}", data, headers)
         try:
-            response: HTTPResponse = opener.open(request, timeout=SILENCE_SECONDS)
+            response: HTTPResponse = opener.open(request, timeout=silence)
         except urllib.error.HTTPError as http_error:
             self._require_own_pool(http_error)
             raise

@@ -221,6 +221,8 @@ class SupervisorClient:
         match message:
             case ("kept", run, record, descriptor_count):
                 self._inherit(run, record, self.connection.reader.take_descriptors(descriptor_count))
+            case ("lease", renewed_at, seconds) if renewed_at > self.leases.renewed_at:
+                self.leases.renew(renewed_at, seconds)  # so a job can restart while the server is away
             case ("ready", facts):
                 self.version = facts["version"]
                 self.knows_all_starts = facts["knows_all_starts"]

@@ -74,6 +74,7 @@ class Supervisor:
     def greet(self) -> None:
         """Tell an agent that has just come all that it needs to carry on."""
         self.link.replay()
+        self.send("lease", self.leases.renewed_at, self.leases.seconds)
         facts = {"version": channel.VERSION, "knows_all_starts": self.records.are_complete}
         self.send("ready", facts | {"cgroups": self.cgroup_support})
 

@@ -66,7 +66,7 @@ def test_each_job_of_the_gpu_guide_gets_one_gpu(pool, work, two_gpus):
 def test_the_job_of_the_long_guide_goes_on_from_its_checkpoint(pool, work, in_shared_folder):
     guide = all_blocks("docs/guides/long-job.md")
     if in_shared_folder:  # as the guide's last paragraph says
-        transfers = re.compile(r"transfer_input_files.*\nwhen_to_transfer_output.*")
+        transfers = re.compile(r"should_transfer_files.*\ntransfer_input_files.*")
         guide = [it._replace(text=transfers.sub("should_transfer_files = NO", it.text)) for it in guide]
     *_, output, _removal = follow(guide, pool, work)
     first_start, stop, second_start = map(int, re.findall(r"after step (\d+)", output))
