@@ -27,8 +27,8 @@ class Usage(NamedTuple):
 class Resource(NamedTuple):
     label: str
     used: float | None
-    requested: float
-    allocated: float
+    requested: float | None = None
+    allocated: float | None = None
 
 
 def _single_line(line: str) -> str:
@@ -75,9 +75,13 @@ def _exit_lines(exit_code: int | None, signal: int | None) -> list[str]:
     return [f"\t(0) Abnormal termination (signal {signal})", "\t(0) No core file"]
 
 
+def _figure(amount: float | None) -> str:
+    return "" if amount is None else f"{amount:.{0 if amount == int(amount) else 2}f}"
+
+
 def _resource_lines(resources: list[Resource]) -> list[str]:
     rows = [
-        f"\t   {label:20} : {'' if used is None else round(used, 2):>8} {requested:8.0f} {allocated:9.0f} "
+        f"\t   {label:20} : {_figure(used):>8} {_figure(requested):>8} {_figure(allocated):>9} "
         for label, used, requested, allocated in resources
     ]
     return ["\tPartitionable Resources :    Usage  Request Allocated ", *rows] if rows else []
@@ -106,13 +110,23 @@ def executing_on_grid(head: Head, resource: str) -> str:
     return _record(1, head, f"Job executing on host: {resource}")
 
 
-def evicted(head: Head, usage: Usage, code: int, subcode: int = 0) -> str:
+def evicted(
+    head: Head, usage: Usage, reason: str, resources: list[Resource], code: int, subcode: int = 0
+) -> str:
     first = f"Job was evicted. Code {code} Subcode {subcode}"
-    return _record(4, head, first, "\t(0) CPU times", *_run_lines(usage))
+    lines = [*_run_lines(usage), f"\tReason: {reason}", *_resource_lines(resources)]
+    return _record(4, head, first, "\t(0) CPU times", *lines)
 
 
-def requeued(head: Head, usage: Usage, exit_code: int | None, signal: int | None, reason: str) -> str:
-    lines = [*_run_lines(usage), *_exit_lines(exit_code, signal), f"\t{reason}"]
+def requeued(
+    head: Head,
+    usage: Usage,
+    exit_code: int | None,
+    signal: int | None,
+    reason: str,
+    resources: list[Resource],
+) -> str:
+    lines = [*_run_lines(usage), *_exit_lines(exit_code, signal), f"\t{reason}", *_resource_lines(resources)]
     return _record(4, head, "Job was evicted.", "\t(0) Job terminated and was requeued", *lines)
 
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from django.utils.text import capfirst
 
-from caraway.protocol.hold_codes import MEMORY_SUBCODE, HoldCode
+from caraway.protocol.hold_codes import DISK_SUBCODE, MEMORY_SUBCODE, HoldCode
 from console.common import text
 from console.jobs.hold_causes import HoldCause
 from scheduler.jobs import deferral
@@ -52,6 +52,8 @@ def out_of_memory(code: int | None, subcode: int | None) -> bool:
 
 def hold_cause(code: int, subcode: int) -> str:
     """The cause of a hold, worded to follow "3 jobs"."""
+    if (code, subcode) == (HoldCode.JobOutOfResources, DISK_SUBCODE):
+        return "ran out of scratch space"
     return (
         "ran out of memory"
         if out_of_memory(code, subcode)

@@ -49,8 +49,8 @@ def _transfer_events(
     return started + user_log.transfer_finished(head._replace(at=transfer.finished_at), files)
 
 
-def resources(ad: JobAd, run: Run | None) -> list[user_log.Resource]:
-    """The table of what a run used, asked for and was given."""
+def resources(ad: JobAd, run: Run | None, at: float) -> list[user_log.Resource]:
+    """The table of what a run used, asked for and was given, as of an event's time."""
     if run is None or run.slot_id is None:
         return []
     rows = (
@@ -58,6 +58,18 @@ def resources(ad: JobAd, run: Run | None) -> list[user_log.Resource]:
         ("Disk (KB)", run.peak_disk_kb or ad.number("DiskUsage"), "RequestDisk", run.disk_kb),
         ("Memory (MB)", (run.peak_memory_kb + 1023) // 1024, "RequestMemory", run.memory_mb),
     )
-    return [
+    table = [
         user_log.Resource(label, used, ad.number(name) or given, given) for label, used, name, given in rows
     ]
+    busy_seconds = (run.ended_at or at) - run.created_at
+    return [
+        *table,
+        user_log.Resource("TimeExecute (s)", round(run.wall_seconds)),
+        user_log.Resource("TimeSlotBusy (s)", round(max(busy_seconds, run.wall_seconds))),
+    ]
+
+
+def eviction(
+    head: user_log.Head, ad: JobAd, run: Run | None, reason: str, code: int, subcode: int = 0
+) -> str:
+    return user_log.evicted(head, of_run(run), reason, resources(ad, run, head.at), code, subcode)

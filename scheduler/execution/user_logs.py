@@ -184,18 +184,19 @@ def _text(event: Event, job: Job, ad: JobAd, run: Run | None, access_point: str)
             return user_log.image_size(head, data["peak_memory_kb"])
         case Kind.COMPLETED:
             total = logged_usage.of_job(job)
-            resources = logged_usage.resources(ad, run)
+            resources = logged_usage.resources(ad, run, head.at)
             return closing + user_log.terminated(head, usage, total, *outcome, resources)
         case Kind.RETRIED:
-            return closing + user_log.requeued(head, usage, *outcome, event.reason)
+            resources = logged_usage.resources(ad, run, head.at)
+            return closing + user_log.requeued(head, usage, *outcome, event.reason, resources)
         case Kind.EVICTED:
-            return closing + user_log.evicted(head, usage, _VACATED)
+            return closing + logged_usage.eviction(head, ad, run, event.reason, _VACATED)
         case Kind.HELD:
             codes = data["code"], data["subcode"]
-            eviction = user_log.evicted(head, usage, *codes) if interrupted_a_run else ""
+            eviction = logged_usage.eviction(head, ad, run, event.reason, *codes) if interrupted_a_run else ""
             return closing + eviction + user_log.held(head, event.reason, *codes)
         case Kind.REMOVED:
-            eviction = user_log.evicted(head, usage, 0) if interrupted_a_run else ""
+            eviction = logged_usage.eviction(head, ad, run, event.reason, 0) if interrupted_a_run else ""
             return eviction + user_log.aborted(head, event.reason)
         case Kind.RELEASED:
             return user_log.released(head, event.reason)

@@ -34,6 +34,16 @@ def _hold_if_runtime_exceeds(seconds: str = "", *_: str) -> str:
     """
 
 
+def _hold_if_disk_exceeded(*_: str) -> str:
+    return """
+        SYSTEM_PERIODIC_HOLD_NAMES = $(SYSTEM_PERIODIC_HOLD_NAMES) Disk
+        SYSTEM_PERIODIC_HOLD_Disk = JobStatus == 2 && JobUniverse == 5 && DiskUsage > DiskProvisioned
+        SYSTEM_PERIODIC_HOLD_Disk_REASON = strcat("The job used ", DiskUsage, " KB of disk, ", \\
+            "and was given ", DiskProvisioned, " KB. Raise request_disk, and release it.")
+        SYSTEM_PERIODIC_HOLD_Disk_SUBCODE = 104
+    """
+
+
 TEMPLATES: dict[tuple[str, str], Callable[..., str]] = {
     ("FEATURE", "STATICSLOTS"): _static_slots,
     ("FEATURE", "PARTITIONABLESLOT"): _partitionable_slot,
@@ -41,6 +51,7 @@ TEMPLATES: dict[tuple[str, str], Callable[..., str]] = {
     ("POLICY", "ALWAYS_RUN_JOBS"): lambda *_: (
         "START = true\nNEGOTIATOR_CONSIDER_PREEMPTION = false\nMAXJOBRETIREMENTTIME = 2147483647"
     ),
+    ("POLICY", "HOLD_IF_DISK_EXCEEDED"): _hold_if_disk_exceeded,
     ("POLICY", "HOLD_IF_MEMORY_EXCEEDED"): lambda *_: "HOLD_IF_MEMORY_EXCEEDED = true",
     ("POLICY", "HOLD_IF_RUNTIME_EXCEEDS"): _hold_if_runtime_exceeds,
 }

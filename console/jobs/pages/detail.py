@@ -67,7 +67,8 @@ def _used(job: Job, run: Run | None) -> dict[str, float]:
             return {}
     cpu = measured.user_cpu + measured.system_cpu
     memory_mb = (measured.peak_memory_kb or 0) / 1024
-    return {"memory": memory_mb, "cpu_seconds": cpu, "cores": cpu / max(seconds, 0.1)}
+    cores = measured.cpus_usage or cpu / max(seconds, 0.1)
+    return {"memory": memory_mb, "cpu_seconds": cpu, "cores": cores}
 
 
 def _usage(job: Job, run: Run | None) -> Context:
@@ -79,6 +80,7 @@ def _usage(job: Job, run: Run | None) -> Context:
         "asked_memory": memory,
         "memory_state": "failed" if memory and used.get("memory", 0) > memory else "running",
         "asked_cores": ad.number("RequestCpus") or 1,
+        "disk_state": "failed" if run and 0 < run.disk_kb < run.peak_disk_kb else "running",
         "used": used,
     }
 

@@ -152,3 +152,24 @@ def test_a_request_that_reads_disk_usage_grows_with_it_for_that_job_alone(grid):
     grid.join("node2", cpus=2)
     grid.negotiate()
     assert grid.job("1.0").disk_kb >= 10_000 * MB > grid.job("1.1").disk_kb
+
+
+@pytest.mark.parametrize(("disk_kb", "state"), [(2048, State.RUNNING), (2049, State.HELD)])
+def test_hold_if_disk_exceeded_holds_a_job_that_is_over_what_it_was_given(grid, disk_kb, state):
+    grid.configure("use POLICY : Hold_If_Disk_Exceeded")
+    submit(grid, "request_disk = 2 MB")
+    start(grid)(Progress, usage=Usage(wall_seconds=1, peak_disk_kb=disk_kb))
+    grid.sweep()
+    job = grid.job("1.0")
+    assert job.state == state
+    assert ("used 2049 KB of disk, and was given 2048 KB" in job.hold_reason) == (state == State.HELD)
+
+
+def test_the_jobs_page_shows_its_scratch_space_and_transfers(grid, client):
+    submit(grid, "request_disk = 100 MB")
+    usage = Usage(wall_seconds=10, user_cpu=15, peak_disk_kb=30 * MB)
+    start(grid, moved(cedar=(2, 5 << 20)))(Progress, usage=usage)
+    client.force_login(grid.owner)
+    page = client.get("/jobs/1.0/").text
+    for words in ("30 MB of 100 MB", "1.5 of 2", "received 5 MB of files"):
+        assert words in page
