@@ -24,3 +24,6 @@ class MachineSettings(Struct, kw_only=True, frozen=True, omit_defaults=True):
     hides_gpus: bool = True
     health_check: HealthCheck | None = None
     job_wrapper: str = ""
+    # The server applies these two to each run's Resources
+    max_processes: int = 0
+    cpu_affinity: str = ""  # an expression

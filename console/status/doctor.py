@@ -16,7 +16,7 @@ from websockets.sync.client import connect
 from caraway import protocol
 from caraway.errors import CarawayError
 from console.accounts.proxy import SHORTEST_SECRET
-from console.status import connections, external_services, findings
+from console.status import connections, external_services, findings, isolation
 from console.status.findings import Finding
 from console.status.schema import lacks_migrations
 from scheduler.maintenance import spool_check
@@ -139,6 +139,7 @@ _WITH_DATABASE: dict[str, Check] = {
     "Disk": findings.disks,
     "Accounts": _accounts,
     "Machines": findings.machines,
+    "Cgroups": isolation.cgroups,
     "Mail": _mail,
     "Notifications": external_services.notifications,
     "Attached pools": external_services.attached_pools,

@@ -25,7 +25,7 @@ ROLES = (vitals.WEB, vitals.BEAT, *QUEUES)
 SWEEP_OVERDUE_SECONDS = 60
 CYCLE_OVERDUE_SECONDS = 60  # past NEGOTIATOR_INTERVAL
 _LOW_DISK_BYTES = 1 << 30
-_MACHINES_NAMED = 5
+MACHINES_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -132,25 +132,25 @@ def machines() -> Iterator[Finding]:
         yield Finding("No machine is connected, so no job can run.", remedy, serious=False)
     refused = names.filter(connection="").exclude(join_error="")
     for error in sorted(set(refused.values_list("join_error", flat=True))):
-        listed = first_few(list(refused.filter(join_error=error)), _MACHINES_NAMED)
+        listed = first_few(list(refused.filter(join_error=error)), MACHINES_NAMED)
         yield Finding(f"Agents that are refused: {listed}.", f"For each, {error}", serious=False)
     disconnected = names.filter(connection="", mode=Machine.Mode.ON, join_error="")
     if silent := list(disconnected.exclude(lease_ends_at=None, lost=False)):
         remedy = "Start `caraway agent` there, or remove a machine that is gone for good, on its page."
-        yield Finding(f"Out of touch: {first_few(silent, _MACHINES_NAMED)}.", remedy, serious=False)
+        yield Finding(f"Out of touch: {first_few(silent, MACHINES_NAMED)}.", remedy, serious=False)
     faulty = Machine.objects.exclude_removed().filter(faults__isnull=False).only("name", "faults")
     set_aside = [machine for machine in faulty.order_by("name") if faults.confirmed(machine)]
-    for machine in set_aside[:_MACHINES_NAMED]:
+    for machine in set_aside[:MACHINES_NAMED]:
         for fault in faults.confirmed(machine):
             remedy = "Fix that. The machine is tried again by itself."
             yield Finding(f"{machine.name} is {fault.summary}.", remedy, serious=False)
-    if others := [machine.name for machine in set_aside[_MACHINES_NAMED:]]:
+    if others := [machine.name for machine in set_aside[MACHINES_NAMED:]]:
         remedy = "The Machines page lists them first."
-        yield Finding(f"Also set aside: {first_few(others, _MACHINES_NAMED)}.", remedy, serious=False)
+        yield Finding(f"Also set aside: {first_few(others, MACHINES_NAMED)}.", remedy, serious=False)
     if behind := list(names.exclude(connection="").exclude(version=__version__)):
         remedy = f"Drain each, install {__version__} and restart its agent."
         yield Finding(
-            f"Agents of another version: {first_few(behind, _MACHINES_NAMED)}.", remedy, serious=False
+            f"Agents of another version: {first_few(behind, MACHINES_NAMED)}.", remedy, serious=False
         )
 
 

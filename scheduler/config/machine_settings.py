@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from caraway.language.prose import excerpt
 from caraway.protocol import HealthCheck, MachineSettings
-from scheduler.config import scratch_mounts
+from scheduler.config import cores, scratch_mounts
 from scheduler.config.slots import SlotLayout
 from scheduler.config.values import KnobError, Knobs, as_knob_error
 
@@ -19,6 +19,8 @@ def machine_settings(knobs: Knobs, slots: Sequence[SlotLayout]) -> MachineSettin
     with as_knob_error(scratch_mounts.KNOB):
         mount_under_scratch = scratch_mounts.expression_of(knobs)
     return MachineSettings(
+        max_processes=cores.max_processes(knobs),
+        cpu_affinity=cores.cpu_affinity(knobs),
         mount_under_scratch=mount_under_scratch,
         private_dev_shm=knobs.flag("MOUNT_PRIVATE_DEV_SHM"),
         job_wrapper=_job_wrapper(knobs),

@@ -19,10 +19,10 @@ from caraway.language.submit.commands.unsupported import check_attributes
 from caraway.language.values import Ad, lowered, quote
 from caraway.protocol import Failure, Route, RunSpec
 from caraway.protocol.hold_codes import HoldCode
-from caraway.resources import Resources
 from scheduler.config import scratch_mounts
 from scheduler.config.gpus import cuda_name
 from scheduler.execution import prefetch
+from scheduler.execution.run_resources import resources_of
 from scheduler.files import checkpoints, space, undelivered
 from scheduler.files.plans import FilePlan
 from scheduler.jobs import lifecycle
@@ -135,7 +135,7 @@ def _spec(run: Run, plan: FilePlan) -> RunSpec:
         machine_ad=_ad_text(_machine_ad(run)),
         transfer=plan.transfer(),
         checkpointing=checkpoints.checkpointing_of(plan.ad),
-        resources=Resources(cpus=run.cpus, memory_mb=run.memory_mb, disk_kb=run.disk_kb),
+        resources=resources_of(run, plan.ad),
         gpus=_gpus(run),
         mount_under_scratch=_mount_under_scratch(run, ad),
         earlier_status=undelivered.status_of(run.job),

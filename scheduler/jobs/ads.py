@@ -19,6 +19,7 @@ CHECKPOINT_NUMBER = "CheckpointNumber"
 CHECKPOINT_TIME = "JobLastCheckpointTime"
 CHECKPOINT_IS_SPOOLED = "CheckpointIsSpooled"  # false if the job wrote it straight into its submit folder
 RESTART_TIME = "JobLastRestartTime"  # when its program last exited to checkpoint, even if that was not saved
+PROCESS_LIMIT_ERROR = "ProcessLimitError"  # the attribute that says that its last run was refused a process
 SETUP_STEP = "SetupStep"  # the attribute that says what a matched job waits for, such as a build
 TRANSFER_ERROR = "TransferError"  # the attribute that says why a running job's files are not moving
 

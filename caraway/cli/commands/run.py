@@ -161,6 +161,8 @@ def _wait_for_exit_code(client: Client, job: str, fetch: bool) -> int:
         fetch_outputs(client, job)
         if names := client.get(f"/jobs/{job}/files").get("left_behind"):
             print_stderr(f"WARNING: These could not be brought back: {', '.join(names)}")
+    if error := ad.get("ProcessLimitError"):
+        print_stderr(f"WARNING: {error}.")
     if ad["ExitBySignal"]:
         print_stderr(
             f"Job {job} was ended by signal {ad['ExitSignal']} ({signal.strsignal(ad['ExitSignal'])})."

@@ -5,7 +5,7 @@ from __future__ import annotations
 from caraway.errors import Conflict
 from caraway.protocol import MOST_LEFT_BEHIND, Ended
 from scheduler.jobs import deferral, writes
-from scheduler.jobs.ads import SETUP_STEP, TRANSFER_ERROR, JobAd
+from scheduler.jobs.ads import PROCESS_LIMIT_ERROR, SETUP_STEP, TRANSFER_ERROR, JobAd
 from scheduler.jobs.columns import JobColumns
 from scheduler.jobs.ledger import Ledger
 from scheduler.jobs.lifecycle.attributes import annotate
@@ -63,6 +63,8 @@ def record_start(ledger: Ledger, job: Job, run: Run, at: float, finished: bool =
     writes.update_run(ledger, run, started_at=at)
     show_transfer_error(ledger, job, run, "")
     show_setup_step(ledger, job, "")
+    if PROCESS_LIMIT_ERROR in job.attributes:
+        annotate(ledger, job, PROCESS_LIMIT_ERROR, "")
     writes.update(ledger, job, starts=job.starts + 1, started_at=at)
     if not run.stopping:
         writes.update(ledger, job, deadline=None, exit_code=None, exit_signal=None)

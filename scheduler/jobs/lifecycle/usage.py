@@ -10,9 +10,10 @@ import msgspec
 from caraway.language.values import constant
 from caraway.protocol import TransferStats, Usage
 from scheduler.jobs import writes
-from scheduler.jobs.ads import JobAd
+from scheduler.jobs.ads import PROCESS_LIMIT_ERROR, JobAd
 from scheduler.jobs.columns import JobColumns, RunColumns
 from scheduler.jobs.ledger import Ledger
+from scheduler.jobs.lifecycle.attributes import annotate
 from scheduler.jobs.lifecycle.checkpoints import record_checkpoints
 from scheduler.models import Event, Job, Run
 from scheduler.models.transfers import JobTransfers, RunTransfer
@@ -49,6 +50,9 @@ def record_usage(ledger: Ledger, job: Job, run: Run, usage: Usage) -> None:
         peak_disk_kb=peak_disk_kb,
     )
     writes.update(ledger, job, cpus_usage=run.cpus_usage)
+    if usage.process_limit_reached:
+        limit = f"its limit of {usage.process_limit_reached:,} on {run.host.rpartition('@')[2]}"
+        annotate(ledger, job, PROCESS_LIMIT_ERROR, f"The job was refused a new process or thread, at {limit}")
     if usage.checkpoints:
         record_checkpoints(ledger, job, run, usage.checkpoints)
         if usage.checkpoints.kept_seconds > run.committed_seconds:
