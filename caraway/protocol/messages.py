@@ -116,6 +116,7 @@ class Ending(StrEnum):
     EXITED = "exited"  # by itself, with a code or on a signal
     STOPPED = "stopped"  # on the server's order
     FAILED = "failed"  # could not be started, or its files could not be moved: see Blame
+    OUT_OF_MEMORY = "memory"  # killed for its memory, or the machine's: the job asks for more
     LOST = "lost"  # killed by the agent's shutdown or death, or by the lease: the job runs again
 
 

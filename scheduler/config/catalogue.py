@@ -86,6 +86,9 @@ _SECTIONS: dict[Section, list[tuple[str, str, Kind, str]]] = {
         ("NUM_CPUS", "$(DETECTED_CPUS)", POSITIVE, "CPUs that a machine offers, whatever it really has."),
         ("MEMORY", "$(DETECTED_MEMORY)", POSITIVE, "Megabytes of memory that a machine offers."),
         ("RESERVED_MEMORY", "0", NUMBER, "Megabytes of that memory kept back for the operating system."),
+        ("HOLD_IF_MEMORY_EXCEEDED", "false", FLAG,
+         "Whether the memory that a job was given is a hard limit, at which it is held. Otherwise it may use "
+         "spare memory, and asks for more when there is none."),
         ("DISK", "$(DETECTED_DISK)", POSITIVE, "Kilobytes of scratch space that a machine offers."),
         ("RESERVED_DISK", "0", NUMBER, "Megabytes of that space kept back."),
         ("DETECT_GPUS", "true", FLAG, "Whether the GPUs that an agent finds are offered."),
@@ -128,8 +131,6 @@ _SECTIONS: dict[Section, list[tuple[str, str, Kind, str]]] = {
                     "machine that is out of touch with the server."),
         ("MAX_JOBS_PER_OWNER", "2000000", POSITIVE, "Unfinished jobs that one user may have."),
         ("PERIODIC_EXPR_INTERVAL", "2", POSITIVE, "Seconds between sweeps of periodic policy."),
-        ("HOLD_IF_MEMORY_EXCEEDED", "false", FLAG,
-         "Whether a job that uses more memory than it asked for is held."),
     ],
     Section.POOL: [
         ("MAX_UPLOAD_MB", "10240", POSITIVE, "Megabytes of input files that one submission may upload."),

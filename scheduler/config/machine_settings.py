@@ -19,6 +19,8 @@ def machine_settings(knobs: Knobs, slots: Sequence[SlotLayout]) -> MachineSettin
     with as_knob_error(scratch_mounts.KNOB):
         mount_under_scratch = scratch_mounts.expression_of(knobs)
     return MachineSettings(
+        offered_memory_mb=sum(slot.amounts["Memory"] for slot in slots),
+        memory_limit_is_hard=knobs.flag("HOLD_IF_MEMORY_EXCEEDED"),
         max_processes=cores.max_processes(knobs),
         cpu_affinity=cores.cpu_affinity(knobs),
         mount_under_scratch=mount_under_scratch,

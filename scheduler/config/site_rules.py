@@ -5,7 +5,6 @@ from __future__ import annotations
 import time
 from functools import lru_cache
 
-from scheduler.config.stored import knobs
 from scheduler.models import SiteRule
 
 _CACHE_SECONDS = 2
@@ -18,5 +17,4 @@ def site_has_rules() -> bool:
 
 @lru_cache(maxsize=1)
 def _site_has_rules(_period: int) -> bool:
-    periodic_rules = SiteRule.objects.exclude(kind=SiteRule.Kind.SUBMIT)
-    return periodic_rules.exists() or knobs().flag("HOLD_IF_MEMORY_EXCEEDED")
+    return SiteRule.objects.exclude(kind=SiteRule.Kind.SUBMIT).exists()

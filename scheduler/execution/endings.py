@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from caraway.protocol import Ended, Ending, Failure
 from caraway.protocol.hold_codes import HoldCode
+from scheduler.execution import memory_retries
 from scheduler.execution.blame import Blamer
 from scheduler.files import checkpoints, undelivered
 from scheduler.jobs import lifecycle
@@ -41,6 +42,8 @@ def end_run(ledger: Ledger, job: Job, run: Run, report: Ended, blamer: Blamer | 
         apply_result(ledger, job, run, None, exited_at)
     elif run.stopping:
         lifecycle.leave_queue_if_done(ledger, job)
+    elif report.ending == Ending.OUT_OF_MEMORY:
+        memory_retries.retry_or_hold(ledger, job, run, max(report.usage.peak_memory_kb, run.peak_memory_kb))
     elif report.ending not in (Ending.EXITED, Ending.FAILED):
         reason = report.note or "Its machine stopped it."
         lifecycle.evict(ledger, job, reason, started=run.started_at is not None, run=run.id)

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 from django.db.models import OuterRef, QuerySet, Subquery
 
 from caraway.language import user_log
-from caraway.protocol import LogEntry
+from caraway.protocol import Ending, LogEntry
+from caraway.protocol.hold_codes import MEMORY_SUBCODE, HoldCode
 from scheduler import db, waits
 from scheduler.compiled_queries.execution import events_to_log
 from scheduler.db import by_id
@@ -163,7 +164,10 @@ def _text(event: Event, job: Job, ad: JobAd, run: Run | None, access_point: str)
     data = event.data
     usage = logged_usage.of_run(run)
     outcome = (data.get("exit_code", job.exit_code), data.get("exit_signal"))
-    interrupted_a_run = "interrupted" in data
+    ran_out_of_memory = bool(
+        _ends_a_run(event) and run and run.started_at and run.ending == Ending.OUT_OF_MEMORY
+    )
+    interrupted_a_run = "interrupted" in data or ran_out_of_memory
     closing = logged_usage.events_after_exit(head, run) if _ends_a_run(event) else ""
     match event.kind:
         case Kind.SUBMITTED:
@@ -189,6 +193,9 @@ def _text(event: Event, job: Job, ad: JobAd, run: Run | None, access_point: str)
         case Kind.RETRIED:
             resources = logged_usage.resources(ad, run, head.at)
             return closing + user_log.requeued(head, usage, *outcome, event.reason, resources)
+        case Kind.EVICTED if ran_out_of_memory:
+            codes = HoldCode.JobOutOfResources.value, MEMORY_SUBCODE
+            return closing + logged_usage.eviction(head, ad, run, event.reason, *codes)
         case Kind.EVICTED:
             return closing + logged_usage.eviction(head, ad, run, event.reason, _VACATED)
         case Kind.HELD:

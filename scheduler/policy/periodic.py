@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from django.core.cache import cache
-from django.db.models import F, Max
+from django.db.models import Max
 
 from caraway.errors import BadInput, Conflict
 from caraway.language.values import ERROR, Value, is_true
@@ -61,9 +61,6 @@ def run_pass() -> None:
 def sweep(site: Site, among: JobQuerySet | None = None) -> None:
     """Apply policy to these jobs, or to the whole queue. An attached pool applies its own."""
     jobs = (Job.objects.queue() if among is None else among).own()
-    if site.enforces_memory:
-        over_memory = Job.objects.filter(state__in=ACTIVE, run__peak_memory_kb__gt=F("memory_mb") * 1024)
-        _judge(list(over_memory.filter(memory_mb__gt=0).values_list("id", flat=True)), site)
     for keys in _candidates(jobs if site.rules else jobs.filter(has_policy=True), site):
         _judge(keys, site)
 

@@ -1,4 +1,4 @@
-"""What periodic policy does to one job, by its own rules, the site's, and its limits of time and memory."""
+"""What periodic policy does to one job, by its own rules, the site's, and its time limits."""
 
 from __future__ import annotations
 
@@ -10,8 +10,7 @@ from typing import Any
 
 from caraway.language import classads
 from caraway.language.values import ERROR, is_true
-from caraway.protocol.hold_codes import MEMORY_SUBCODE, HoldCode
-from scheduler.config import knobs
+from caraway.protocol.hold_codes import HoldCode
 from scheduler.jobs import lifecycle
 from scheduler.jobs.ads import RESTART_TIME, JobAd
 from scheduler.jobs.ledger import Ledger
@@ -49,7 +48,6 @@ class Site:
 
     rules: list[tuple[str, Rule]]
     """Each rule with its kind, such as `hold`, in the order in which they are tried."""
-    enforces_memory: bool
 
     @classmethod
     def load(cls) -> Site:
@@ -59,7 +57,7 @@ class Site:
             reason = row.reason or "undefined"
             subcode = row.subcode or "undefined"
             rules.append((row.kind, Rule(row.knob, row.expression, reason, subcode, of_site=True)))
-        return cls(rules, knobs().flag("HOLD_IF_MEMORY_EXCEEDED"))
+        return cls(rules)
 
 
 @dataclass(frozen=True)
@@ -134,8 +132,6 @@ def _verdicts(job: Job, ad: JobAd, site: Site) -> Iterator[Verdict]:
         yield lifecycle.leave_queue_if_done
     if job.state in ACTIVE and job.run_id:
         yield from _over_duration(job, ad)
-        if site.enforces_memory:
-            yield from _out_of_memory(job, ad)
     own = [(kind, Rule.of_job(name, ad)) for kind, name in OWN_RULES.items()]
     for wanted in OWN_RULES:
         for kind, rule in (*own, *site.rules):
@@ -214,40 +210,3 @@ def _over_duration(job: Job, ad: JobAd) -> Iterator[Verdict]:
             reason = f"The job exceeded allowed {what} duration of {hours:02}:{minutes:02}:{seconds:02}"
             saw = {name: str(int(allowed)), "seconds run": str(int(seconds_run))}
             yield ClockVerdict("hold", partial(lifecycle.hold, reason=reason, code=code, rule=name, saw=saw))
-
-
-def _out_of_memory(job: Job, ad: JobAd) -> Iterator[Verdict]:
-    peak_kb = job.run.peak_memory_kb if job.run else 0
-    used = (peak_kb + 1023) // 1024  # MB, rounded up
-    given = job.memory_mb or 0
-    if not 0 < given < used:
-        return
-    asked = int(ad.number("RequestMemory") or given)  # a slot rounds requests up, so `given` may be more
-    facts = f"The job used {used:,} MB of memory, and asked for {asked:,} MB."
-    saw = {"MemoryUsage": str(used), "RequestMemory": str(asked), "MemoryProvisioned": str(given)}
-    evidence: lifecycle.Evidence = {"rule": "HOLD_IF_MEMORY_EXCEEDED", "saw": saw}
-    if more := _next_memory(ad, given):
-
-        def retry(ledger: Ledger, job: Job) -> None:
-            lifecycle.edit(ledger, job, {"RequestMemory": str(more)}, "retry_request_memory")
-            lifecycle.evict(
-                ledger, job, f"{facts} It will run again with {more:,} MB.", fast=True, **evidence
-            )
-
-        yield retry
-    else:
-        reason = f"{facts} Raise request_memory, and release it."
-        yield partial(
-            lifecycle.hold, reason=reason, code=HoldCode.JobOutOfResources, subcode=MEMORY_SUBCODE, **evidence
-        )
-
-
-def _next_memory(ad: JobAd, given: int) -> int | None:
-    """The next size that retry_request_memory, or its increase and maximum, allow."""
-    count = classads.evaluate("isList(RetryRequestMemory) ? size(RetryRequestMemory) : 0", ad)
-    if type(count) is not int:
-        count = 0
-    sizes = [classads.evaluate(f"RetryRequestMemory[{index}]", ad) for index in range(count)]
-    if increased := ad.number("NextRequestMemory"):
-        sizes.append(min(increased, ad.number("MaxRequestMemory") or 0))
-    return next((int(size) for size in sizes if isinstance(size, int | float) and given < size < 2**40), None)

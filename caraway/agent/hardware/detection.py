@@ -4,10 +4,9 @@ import os
 import platform
 import shutil
 
-import psutil
-
 from caraway.agent.hardware.gpus import Gpus, detect_gpus
 from caraway.agent.hardware.system import detect_system
+from caraway.agent.supervisor import host_memory
 from caraway.protocol import Hardware
 
 ARCHITECTURES = {"x86_64": "X86_64"}  # HTCondor spells the others as the kernel does
@@ -17,7 +16,7 @@ def detect_hardware(scratch_root: str, gpus: Gpus | None = None) -> Hardware:
     gpus = gpus or detect_gpus()
     return Hardware(
         cpus=len(os.sched_getaffinity(0)),
-        memory_mb=psutil.virtual_memory().total >> 20,
+        memory_mb=host_memory.total_kb() >> 10,
         disk_kb=free_disk_kb(scratch_root),
         arch=ARCHITECTURES.get(platform.machine(), platform.machine()),
         system=detect_system(),

@@ -77,6 +77,7 @@ class Runs:
     def configure(self, settings: MachineSettings) -> None:
         """Take the machine's settings, on joining and whenever they change."""
         self.settings = settings
+        self.supervisor.configure_memory(settings.offered_memory_mb, settings.memory_limit_is_hard)
 
     def take_over(self) -> None:
         """Carry on with the runs that an earlier agent left. Call it once, before joining the pool."""
@@ -362,7 +363,7 @@ def _result(run: Run, completed: bool, error: RunFailure | None) -> Ended:
         result.ending = Ending.FAILED
         result.failure = error.failure
     elif not completed:
-        result.ending = run.stop_reason or Ending.LOST
+        result.ending = run.stop_reason or (Ending.OUT_OF_MEMORY if outcome.out_of_memory else Ending.LOST)
     if result.ending is Ending.LOST:
         if run.stop_reason:
             result.note = "The machine's agent was shut down"

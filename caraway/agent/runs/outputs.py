@@ -30,8 +30,9 @@ def send_files(run: Run, files: RunFiles, outcome: Exit) -> None:
     if not outcome.interrupted and outcome.status is not None:
         with files.timing(run.outputs):
             _send_outputs(run, files, outcome.status)
-    elif run.stop_reason:
-        if files.plan.saves_for_next_run:
+    elif run.stop_reason or outcome.out_of_memory:
+        # One that was killed for memory had no warning, and may have been writing its files
+        if not outcome.out_of_memory and files.plan.saves_for_next_run:
             files.save_work()
         if files.plan.route is Route.KEPT:
             files.send_streams()

@@ -22,7 +22,7 @@ from caraway.agent.software.cache import Entry, Key, SoftwareCache
 from caraway.agent.supervisor.client import Exit, Launch, SupervisorClient
 from caraway.agent.supervisor.launch import explain_exec_error, open_launch
 from caraway.clock import steady_time
-from caraway.protocol import Blame
+from caraway.protocol import Blame, Usage
 from caraway.protocol.hold_codes import HoldCode
 from caraway.transfer.bundles import printable
 
@@ -172,6 +172,10 @@ class Setup:
             outcome = exited.result()
         except OSError as error:
             raise explain_exec_error(launch, error) from error
+        if outcome.out_of_memory:  # the job asks for more, and so its set-up gets more
+            usage = Usage(peak_memory_kb=outcome.usage.peak_memory_kb)
+            self.run.outcome = Exit(interrupted=True, usage=usage, out_of_memory=True)
+            raise GivenUp
         if self.run.stopped.is_set() or (outcome.interrupted and not is_cut_short):
             raise GivenUp
         return None if outcome.interrupted else outcome.status

@@ -59,6 +59,7 @@ class Exit:
     interrupted: bool = False  # by an order, the lease or the supervisor's death
     usage: Usage = field(default_factory=Usage)
     supervisor_died: bool = False
+    out_of_memory: bool = False  # which interrupted it
     at: float = field(default_factory=steady_time)
 
 
@@ -69,6 +70,7 @@ class _Watch:
     exit: asyncio.Future[Exit]
     on_start: Callable[[], None] = lambda: None
     on_usage: Callable[[Usage], None] = lambda usage: None
+    out_of_memory: bool = False
 
 
 @dataclass
@@ -94,6 +96,7 @@ class SupervisorClient:
         self.cgroups = CgroupSupport()
         self.on_ready: Callable[[], None] = lambda: None  # for each supervisor after the first
         self.leases = Leases()
+        self._memory_settings = 0, False
         self.loop = asyncio.get_running_loop()
         self._unsent = bytearray()
         self._unsent_descriptors: list[int] = []
@@ -152,6 +155,10 @@ class SupervisorClient:
     def renew(self, renewed_at: float, seconds: float) -> None:
         self.leases.renew(renewed_at, seconds)
         self._send("lease", renewed_at, seconds)
+
+    def configure_memory(self, offered_mb: int, is_hard: bool) -> None:
+        self._memory_settings = offered_mb, is_hard
+        self._send("memory", offered_mb, is_hard)
 
     def start(
         self,
@@ -238,8 +245,11 @@ class SupervisorClient:
                 self.watches.pop(run).exit.set_exception(OSError(number, os.strerror(number)))
             case ("machine_fault", run, reason, number):
                 self.watches.pop(run).exit.set_exception(MachineFault(reason, number))
+            case ("out_of_memory", run):
+                self.watches[run].out_of_memory = True
             case ("ended", run, status, duration, interrupted, usage, at):
                 outcome = Exit(status, duration, interrupted, msgspec.convert(usage, Usage), at=at)
+                outcome.out_of_memory = self.watches[run].out_of_memory
                 self.watches.pop(run).exit.set_result(outcome)
 
     def _inherit(self, run: int, record: dict[str, Any], descriptors: list[int]) -> None:
@@ -252,6 +262,7 @@ class SupervisorClient:
         self.is_inherited = False
         self._use(self._start_supervisor())
         self.renew(self.leases.renewed_at, self.leases.seconds)
+        self.configure_memory(*self._memory_settings)
 
     def _replace_supervisor(self) -> None:
         logger.error("The supervisor died. Killing its jobs, which will run again, and starting another.")

@@ -20,6 +20,8 @@ from caraway.agent.supervisor.agent_link import AgentLink
 from caraway.agent.supervisor.cgroups.claiming import NoCgroups, claim_tree
 from caraway.agent.supervisor.cgroups.tree import CgroupTree
 from caraway.agent.supervisor.leases import NEVER_RENEWED, Leases
+from caraway.agent.supervisor.memory import MemoryGauge
+from caraway.agent.supervisor.memory_guard import MemoryGuard
 from caraway.agent.supervisor.process_tree import SAMPLE_SECONDS, ProcessTree, next_report
 from caraway.agent.supervisor.processes import send_signal, with_descendants
 from caraway.agent.supervisor.spawning import Credentials, Limits, MachineFault, set_limits, spawn
@@ -53,6 +55,7 @@ class Supervisor:
             self.cgroup_support = self.cgroups.describe()
         except NoCgroups as error:
             self.cgroup_support = {"error": str(error)}
+        self.memory = MemoryGuard(self.cgroups.jobs if self.cgroups else None, self.members)
 
     def serve(self) -> None:
         wakeups, wakeup_writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -97,7 +100,7 @@ class Supervisor:
         if not self.trees:
             return None
         kill_at = min(tree.kill_at for tree in self.trees.values())
-        due = min(self.next_lease_end(), self.sample_at, kill_at)
+        due = min(self.next_lease_end(), self.sample_at, self.memory.review_at, kill_at)
         return max(due - steady_time(), KILL_AGAIN_SECONDS)
 
     def next_lease_end(self) -> float:
@@ -123,6 +126,9 @@ class Supervisor:
     def on_forget(self, runs: list[int]) -> None:
         for run in runs:
             self.records.forget(run)
+
+    def on_memory(self, offered_mb: int, is_hard: bool) -> None:
+        self.memory.configure(offered_mb, is_hard)
 
     def on_quit(self) -> None:
         self.link.stop_listening()
@@ -150,7 +156,7 @@ class Supervisor:
             cgroup = self.cgroups.take(resources) if self.cgroups else None
             inside = self.cgroups.inside(cgroup) if self.cgroups and cgroup else contextlib.nullcontext()
             cores = affinity.choose_cores(resources, (tree.cores for tree in self.trees.values()))
-            with affinity.pinned_to(cores), inside:
+            with affinity.pinned_to(cores), self.memory.scores.passing_on(resources.memory_mb << 10), inside:
                 leader = spawn(command, environment, account, descriptors, limits)
         except MachineFault as error:
             self.send("machine_fault", run, error.reason, error.errno)
@@ -159,6 +165,7 @@ class Supervisor:
         else:
             self.trees[run] = self.leaders[leader] = ProcessTree(run, leader, account, resources, cgroup)
             self.trees[run].cores = cores
+            self.memory.add(self.trees[run])
             self.alarm_clock.set(self.next_lease_end())
             self.send("started", run)
         finally:
@@ -259,6 +266,7 @@ class Supervisor:
             if now >= self.leases.end(tree.run):
                 tree.interrupted = True
                 tree.kill_at = now
+        self.memory.review(now)
         ending = [each for each in self.trees.values() if each.status is not None or each.kill_at <= now]
         if not ending and now < self.sample_at:
             return
@@ -281,6 +289,9 @@ class Supervisor:
         """Report a run that has no process left, and free what it had."""
         self.trees.pop(tree.run).tripwire.close()
         self.leases.own.pop(tree.run, None)
+        self.memory.remove(tree)
+        if tree.out_of_memory:
+            self.send("out_of_memory", tree.run)
         self.send("ended", tree.run, tree.status, tree.duration, tree.interrupted, tree.usage(), now)
         if self.cgroups and tree.cgroup:
             if tree.duration >= SAMPLE_SECONDS:  # it may have left much behind, and a new one costs it little
@@ -290,7 +301,8 @@ class Supervisor:
     def sample(self, children: dict[ProcessTree | None, list[int]], now: float) -> None:
         for tree in self.trees.values():
             user, system, resident_kb = processes.measure(with_descendants(children.get(tree, ())))
-            tree.memory.sample(resident_kb, now)
+            if isinstance(tree.memory, MemoryGauge):
+                tree.memory.sample(resident_kb, now)
             usage = tree.usage(user, system)
             if now >= tree.report_at:
                 tree.report_at = next_report(tree.began, now)

@@ -3,7 +3,9 @@
 import contextlib
 
 from caraway.agent.supervisor import safeguards
+from caraway.agent.supervisor.cgroup_gauge import CgroupGauge
 from caraway.agent.supervisor.cgroups.cgroup import Cgroup
+from caraway.agent.supervisor.cgroups.memory import memory_controller
 from caraway.agent.supervisor.memory import MemoryGauge
 from caraway.agent.supervisor.spawning import Credentials, acting_as
 from caraway.clock import steady_time
@@ -50,7 +52,9 @@ class ProcessTree:
         self.process_limit_reached = 0
         self.report_at = self.began + SAMPLE_SECONDS
         self.reaped_user = self.reaped_system = self.user = self.system = 0.0
-        self.memory = MemoryGauge(lambda: acting_as(account))
+        controller = memory_controller(cgroup)
+        self.memory = CgroupGauge(controller) if controller else MemoryGauge(lambda: acting_as(account))
+        self.out_of_memory = False
 
     def freeze(self) -> bool:
         """False if its cgroup cannot be frozen."""

@@ -16,10 +16,11 @@ from caraway.errors import BadInput
 from caraway.language import classads
 from caraway.language.clauses import clauses, joined
 from caraway.language.concurrency import parse_limits
+from caraway.language.gpu_conditions import gpu_condition_for_slots
 from caraway.language.values import Expr, Value, constant, is_true
 from scheduler.negotiation.planner.catalogue import Catalogue
 from scheduler.negotiation.planner.expressions import AdItems, CachedExpression, SlotView, number_or_zero
-from scheduler.negotiation.planner.requests import gpu_condition_for_slots, resource_compared_by
+from scheduler.negotiation.planner.requests import resource_compared_by
 from scheduler.negotiation.planner.snapshot import STANDARD_RESOURCES, AutoCluster, Resources, Slot
 
 MAX_EVALUATION_SECONDS = 2  # for all of one auto-cluster's expressions, in one cycle

@@ -52,13 +52,12 @@ def test_a_lost_machine_is_listed(grid, owner):
 
 def test_all_that_ran_out_of_memory_are_released_with_more(grid, ada, owner):
     grid.configure("use POLICY : Hold_If_Memory_Exceeded")
-    agent = grid.join()
+    grid.join()
     grid.submit(f"{SLEEPER}request_memory = 128\nqueue 3")
     grid.negotiate()
     for label in ("1.0", "1.1"):
         usage = protocol.Usage(peak_memory_kb=300 * 1024)
-        agent.report(protocol.Progress(run=grid.job(label).run_id, usage=usage))
-    grid.sweep()
+        grid.finish(label, ending=protocol.Ending.OUT_OF_MEMORY, usage=usage)
     grid.act("hold", "1.2")
     grid.negotiate()
 

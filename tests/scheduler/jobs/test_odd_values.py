@@ -53,12 +53,11 @@ def test_an_expression_cannot_multiply_a_short_value_that_is_edited_in_later(gri
 @pytest.mark.parametrize("request_memory", ['real("INF")', 'real("NaN")'])
 def test_a_request_that_is_no_number_does_not_escape_the_memory_limit(grid, request_memory):
     grid.configure("use POLICY : Hold_If_Memory_Exceeded")
-    agent = grid.join()
+    grid.join()
     grid.submit()
     grid.negotiate()
     Job.objects.update(attributes={"RequestMemory": request_memory})  # as release 0.1.0 let an edit set it
-    agent.report(protocol.Progress(run=max(agent.runs), usage=protocol.Usage(peak_memory_kb=2 << 20)))
-    grid.sweep()
+    grid.finish("1.0", ending=protocol.Ending.OUT_OF_MEMORY, usage=protocol.Usage(peak_memory_kb=2 << 20))
     assert grid.job("1.0").hold_code == 34
 
 

@@ -3,7 +3,6 @@ import time
 
 import pytest
 
-from caraway import protocol
 from scheduler.models import Event, Job, State
 from scheduler.policy import periodic, verdicts
 from tests.support.fake_pool import SLEEPER
@@ -93,24 +92,3 @@ def test_a_finished_job_leaves_when_leave_in_queue_lets_it(grid):
     Job.objects.update(completed_at=time.time() - 200)
     grid.sweep()
     assert not grid.job("1.0").in_queue
-
-
-@pytest.mark.parametrize(
-    ("lines", "given"),
-    [
-        ("", [128]),
-        ("retry_request_memory = 256, 1 GB", [128, 256, 1024]),
-        ("retry_request_memory_increase = 384\nretry_request_memory_max = 640", [128, 512, 640]),
-    ],
-)
-def test_a_job_over_its_memory_gets_more_while_it_may_and_is_then_held(grid, lines, given):
-    grid.configure("use POLICY : Hold_If_Memory_Exceeded")
-    agent = grid.join()
-    grid.submit(f"{SLEEPER}request_memory = 128\n{lines}\nqueue")
-    for _ in given:
-        grid.negotiate()
-        agent.report(protocol.Progress(run=max(agent.runs), usage=protocol.Usage(peak_memory_kb=2 << 20)))
-        grid.sweep()
-    job = grid.job("1.0")
-    assert [run.memory_mb for run in job.runs.order_by("id")] == given
-    assert job.hold_reason.startswith(f"The job used 2,048 MB of memory, and asked for {given[-1]:,} MB.")

@@ -149,4 +149,6 @@ def memory_retries(job: Job) -> Ad:
     next_request = f"RequestMemory + {step}" if step.isdigit() else step
     if next_request and ceiling:
         return {"NextRequestMemory": next_request, "MaxRequestMemory": ceiling}
-    return {"RetryRequestMemory": f"{{ {next_request or ceiling} }}"} if next_request or ceiling else {}
+    if ceiling:
+        return {"RetryRequestMemory": f"{{ {ceiling} }}", "MaxRequestMemory": ceiling}
+    return {"RetryRequestMemory": f"{{ {next_request} }}"} if next_request else {}

@@ -1,0 +1,102 @@
+"""A cgroup's memory controller, with the same interface on both versions. Sizes are in KiB."""
+
+import abc
+import contextlib
+from typing import ClassVar
+
+from caraway.agent.supervisor.cgroups.cgroup import Cgroup
+
+
+class MemoryController(abc.ABC):
+    _limit: ClassVar[str]
+    _no_limit: ClassVar[str]
+    _charge: ClassVar[str]
+    _peak_charge: ClassVar[str]
+    _events: ClassVar[str]
+    _swap_allowed: ClassVar[str]
+
+    def __init__(self, cgroup: Cgroup) -> None:
+        self.cgroup = cgroup
+
+    def set_limit(self, size_kb: int | None) -> None:
+        """Beneath the charge, this waits for the kernel to reclaim. If it cannot, v1 raises and v2 kills."""
+        self.cgroup.set(self._limit, self._no_limit if size_kb is None else size_kb << 10)
+
+    def forbid_swap(self) -> None:
+        """Or a job at its limit would crawl on in swap. A kernel with no swap lacks the file."""
+        with contextlib.suppress(FileNotFoundError):
+            self.cgroup.set(self._swap_allowed, 0)
+
+    def charge_kb(self) -> int:
+        """All that counts against the limit, which includes the page cache."""
+        return int(self.cgroup.read(self._charge)) >> 10
+
+    def peak_charge_kb(self) -> int | None:
+        try:
+            return int(self.cgroup.read(self._peak_charge)) >> 10
+        except FileNotFoundError:  # v2, before Linux 5.19
+            return None
+
+    def oom_kills(self) -> int:
+        return self.cgroup.read_counts(self._events).get("oom_kill", 0)
+
+    @abc.abstractmethod
+    def reset_peak_charge(self) -> bool:
+        """False if the kernel cannot."""
+
+    @abc.abstractmethod
+    def used_and_cached_kb(self) -> tuple[int, int]:
+        """What the kernel cannot drop, which includes files in a tmpfs, and the page cache, which it can."""
+
+    @abc.abstractmethod
+    def has_reached_limit(self) -> bool:
+        """Tells a kill at this cgroup's own limit from one because the machine was full."""
+
+
+class _V1(MemoryController):
+    _limit = "memory.limit_in_bytes"
+    _no_limit = "-1"
+    _charge = "memory.usage_in_bytes"
+    _peak_charge = "memory.max_usage_in_bytes"
+    _events = "memory.oom_control"
+    _swap_allowed = "memory.swappiness"
+
+    def reset_peak_charge(self) -> bool:
+        self.cgroup.write(self._peak_charge, 0)
+        return True
+
+    def used_and_cached_kb(self) -> tuple[int, int]:
+        sizes = self.cgroup.read_counts("memory.stat")
+        shared = sizes.get("total_shmem", 0)
+        used = sizes["total_rss"] + shared + sizes.get("total_swap", 0)  # a full machine swaps all the same
+        return used >> 10, (sizes["total_cache"] - shared) >> 10
+
+    def has_reached_limit(self) -> bool:
+        # Where swap is accounted, some kernels count failures only for memory and swap together
+        peak = int(self.cgroup.read(self._peak_charge))
+        return int(self.cgroup.read("memory.failcnt")) > 0 or peak >= int(self.cgroup.read(self._limit))
+
+
+class _V2(MemoryController):
+    _limit = "memory.max"
+    _no_limit = "max"
+    _charge = "memory.current"
+    _peak_charge = "memory.peak"
+    _events = "memory.events"
+    _swap_allowed = "memory.swap.max"
+
+    def reset_peak_charge(self) -> bool:
+        return False  # Linux 6.12 can, but only as seen through the descriptor that was written to
+
+    def used_and_cached_kb(self) -> tuple[int, int]:
+        sizes = self.cgroup.read_counts("memory.stat")
+        return (sizes["anon"] + sizes["shmem"]) >> 10, (sizes["file"] - sizes["shmem"]) >> 10
+
+    def has_reached_limit(self) -> bool:
+        return self.cgroup.read_counts(self._events)["oom"] > 0
+
+
+def memory_controller(cgroup: Cgroup | None) -> MemoryController | None:
+    if cgroup is None or not cgroup.has("memory"):
+        return None
+    return _V1(cgroup) if cgroup.version == 1 else _V2(cgroup)
