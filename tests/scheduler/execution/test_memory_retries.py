@@ -71,8 +71,7 @@ def test_a_request_that_grows_by_itself_is_kept(grid):
 
 def test_the_eviction_gives_the_figures_and_is_no_failure(grid, client, owner):
     grid.join()
-    grid.submit(f"{SLEEPER}max_retries = 0\non_exit_hold = ExitBySignal\nlog = /tmp/log\nqueue", spool=True)
-    grid.act("release", "1.0")
+    grid.submit(f"{SLEEPER}max_retries = 0\non_exit_hold = ExitBySignal\nlog = /tmp/log\nqueue")
     job = run_out(grid, 300)
     reason = (
         "The job used 300 MB of memory, and was given 128 MB. The machine had no more to spare. "
