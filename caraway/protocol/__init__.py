@@ -37,6 +37,7 @@ from caraway.protocol.agent_requests import (
     WriteFile,
 )
 from caraway.protocol.basics import Amount, Message, Seconds, Small, Text
+from caraway.protocol.environment_file import EnvironmentFile
 from caraway.protocol.files import (
     DEFAULT_PATH,
     END_OF_INPUT,
@@ -117,6 +118,7 @@ __all__ = [
     "Destination",
     "Ended",
     "Ending",
+    "EnvironmentFile",
     "Failure",
     "FindFiles",
     "FromAgent",

@@ -40,6 +40,7 @@ class HoldCode(IntEnum):
     JobDurationExceeded = 46
     JobExecuteExceeded = 47
     PoolRestored = 900  # Caraway's own
+    EnvironmentBuildFailed = 910
 
 
 MEMORY_SUBCODE = 102  # of JobOutOfResources

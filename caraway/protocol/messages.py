@@ -10,6 +10,7 @@ from msgspec import Struct
 from caraway.errors import NotAllowed
 from caraway.protocol.agent_requests import AgentRequests
 from caraway.protocol.basics import Amount, Message, Seconds, Small, Text
+from caraway.protocol.environment_file import EnvironmentFile
 from caraway.protocol.files import Checkpointing, Transfer
 from caraway.protocol.machine_settings import MachineSettings
 from caraway.protocol.usage import TransferStats, Usage
@@ -279,6 +280,7 @@ class RunSpec(Struct, kw_only=True):
     job_ad: str = ""
     machine_ad: str = ""
     transfer: Transfer | None = None
+    environment_file: EnvironmentFile | None = None
     checkpointing: Checkpointing | None = None
     resources: Resources = Resources()
     gpus: list[str] = []  # its own, as CUDA_VISIBLE_DEVICES names them

@@ -17,7 +17,7 @@ from caraway.language.arguments import job_arguments, job_environment
 from caraway.language.submit.commands.table import REFUSED_ATTRIBUTES
 from caraway.language.submit.commands.unsupported import check_attributes
 from caraway.language.values import Ad, lowered, quote
-from caraway.protocol import Failure, Route, RunSpec
+from caraway.protocol import EnvironmentFile, Failure, Route, RunSpec
 from caraway.protocol.hold_codes import HoldCode
 from scheduler.config import scratch_mounts
 from scheduler.config.gpus import cuda_name
@@ -134,6 +134,7 @@ def _spec(run: Run, plan: FilePlan) -> RunSpec:
         job_ad=_ad_text(ad),
         machine_ad=_ad_text(_machine_ad(run)),
         transfer=plan.transfer(),
+        environment_file=_environment_file(plan),
         checkpointing=checkpoints.checkpointing_of(plan.ad),
         resources=resources_of(run, plan.ad),
         gpus=_gpus(run),
@@ -152,6 +153,18 @@ def _mount_under_scratch(run: Run, ad: Ad) -> list[str]:
     if not expression:
         return []
     return scratch_mounts.folders_for(expression, lowered(ad), lowered(_machine_ad(run)))
+
+
+def _environment_file(plan: FilePlan) -> EnvironmentFile | None:
+    environment = plan.environment()
+    if environment is None:
+        return None
+    return EnvironmentFile(
+        name=plan.text("EnvironmentFile"),
+        path=environment.path,
+        folder=environment.folder,
+        was_held=bool(plan.ad.number("NumHolds")),
+    )
 
 
 def _bytes(ad: JobAd, attribute: str) -> int | None:

@@ -14,7 +14,8 @@ from caraway.language.submit.commands.checkpoints import leaves_folder
 from caraway.language.submit.match_time import substitute
 from caraway.language.values import is_true
 from caraway.protocol import SCRATCH, Destination, Route, Source, Transfer
-from scheduler.files import checkpoints
+from scheduler.files import checkpoints, environment_plan
+from scheduler.files.environment_plan import EnvironmentPlan
 from scheduler.jobs.ads import CHECKPOINT_IS_SPOOLED, JobAd
 from scheduler.models import Job
 from scheduler.models.submissions import Universe
@@ -175,8 +176,25 @@ class FilePlan:
 
     def inputs(self) -> list[Source]:
         """The files to fetch: by the names given in an upload, or else by their paths where submitted."""
+        environment = self.environment()
+        return [*self._own_inputs(), *(environment.sources if environment else ())]
+
+    def environment(self) -> EnvironmentPlan | None:
+        name = self.text("EnvironmentFile")
+        if not name:
+            return None
+        if self.route is None or self._is_on_machine(name):
+            return EnvironmentPlan(posixpath.join(self.folder, name), self.folder)
+        named = self._names("EnvironmentInputs")
+        return environment_plan.sent(name, named, self._input_folder, self._own_inputs())
+
+    @property
+    def _input_folder(self) -> str:
         cluster = self.job.cluster
-        folder = self.folder if cluster.spooled or cluster.access_point_id else ""
+        return self.folder if cluster.spooled or cluster.access_point_id else ""
+
+    def _own_inputs(self) -> list[Source]:
+        folder = self._input_folder
         sources = [
             Source(posixpath.join(folder, name), self._name_on_arrival(name))
             for name in self._names("TransferInput")

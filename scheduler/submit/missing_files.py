@@ -24,7 +24,7 @@ from scheduler.submit import programs
 
 JOBS_CHECKED = 1000
 _SOURCES_CHECKED = 20_000  # in all, since a thousand jobs may each name the same thousand inputs
-_FILE_ATTRIBUTES = ("cmd", "in", "iwd", "transferinput")
+_FILE_ATTRIBUTES = ("cmd", "in", "iwd", "transferinput", "environmentfile")
 _FILES_ASKED = 2000  # of one machine
 _MISSING_NAMED = 3
 
@@ -139,6 +139,8 @@ class FileCheck:
         self._sources_seen += len(sources)
         for source in sources:
             self._check_source(source)
+        if (environment := plan.environment()) and environment.path.startswith("/"):
+            self._want(self._machine, _File("environment file", environment.path, (environment.path,)))
         if plan.directory:
             self._want(self._machine, _File("folder", plan.directory, (f"{plan.directory}/",)))
         if plan.input.startswith("/") or plan.directory:
@@ -168,6 +170,9 @@ class FileCheck:
         if "/" in name:
             self._check_opened(plan, sources, "program", name)
         elif program.by_shell or not any(source.name == name for source in sources):
+            if plan.environment():  # whose programs are known only once it is built
+                self._unknowable[excerpt(name)] = None
+                return
             environment = job_environment(plan.ad.text("Env"), plan.ad.text("Environment"))
             folders = environment.get("PATH", DEFAULT_PATH).split(":")
             if plan.directory and not program.by_shell:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import posixpath
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from caraway.errors import BadInput
@@ -34,6 +34,7 @@ _STRING_COMMANDS = {
     "transferinput": "transfer_input_files",
     "transferoutput": "transfer_output_files",
     "shouldtransferfiles": "should_transfer_files",
+    "environmentfile": "environment_file",
 }
 _EXPRESSION_COMMANDS = {
     "requestcpus": "request_cpus",
@@ -248,6 +249,7 @@ def _as_uploaded(ad: JobAd, top: str) -> Ad:
         inputs.append(root + uploaded(name))
     if inputs:
         renamed["TransferInput"] = quote(",".join(inputs))
+    renamed |= _environment_files(ad, uploaded)
     for name, switch in (("Cmd", "TransferExecutable"), ("In", "TransferIn")):
         path = ad.text(name)
         if path and path != os.devnull and ad.value(switch) is not False:
@@ -262,12 +264,21 @@ def _from_top_of_dag(ad: JobAd, folder: str) -> Ad:
         path = posixpath.normpath(posixpath.join(folder, name.strip()))
         return path + "/" if name.rstrip().endswith("/") else path
 
-    renamed = {}
+    renamed = _environment_files(ad, whole)
     for name, switch in (("Cmd", "TransferExecutable"), ("In", "TransferIn")):
         if (path := ad.text(name)) and ad.value(switch) is not False:
             renamed[name] = quote(whole(path))
     if inputs := ad.text("TransferInput"):
         renamed["TransferInput"] = quote(",".join(whole(name) for name in inputs.split(",") if name.strip()))
+    return renamed
+
+
+def _environment_files(ad: JobAd, rename: Callable[[str], str]) -> Ad:
+    renamed = {}
+    if name := ad.text("EnvironmentFile"):
+        renamed["EnvironmentFile"] = quote(rename(name))
+    if names := ad.text("EnvironmentInputs"):
+        renamed["EnvironmentInputs"] = quote(",".join(map(rename, names.split(","))))
     return renamed
 
 

@@ -51,6 +51,8 @@ class Description(NamedTuple):
     """EC2 keys and user data by path, as `check_local_files` read them. They are stored only encrypted."""
     platform: Platform | None = None
     """The submitter's platform. For text sent to the server, that of its uploaded program, if any."""
+    environment_inputs: dict[str, list[str]] | None = None
+    """By the path of an environment file, the relative paths that it names, from the job's folder."""
 
     @property
     def count(self) -> int:  # type: ignore[override]

@@ -7,7 +7,7 @@ import stat
 from contextlib import suppress
 
 from caraway.language.submit import paths
-from caraway.language.submit.commands import grid
+from caraway.language.submit.commands import environment_file, grid
 from caraway.language.submit.description import Description
 from caraway.language.submit.job import UNKNOWN_CLUSTER, Job, trial_context, walk
 from caraway.language.text_files import OPENER
@@ -67,10 +67,12 @@ def _check_folders(job: Job) -> None:
 def check_local_files(description: Description) -> None:
     """Refuse what HTCondor's condor_submit refuses, and note in the description how large the inputs are."""
     sizes = description.sizes
+    checked = set[str]()
 
     def measure(job: Job) -> None:
         program = paths.local_executable(job)
-        if job.command("executable") and paths.is_known(program) and program not in sizes:
+        if job.command("executable") and paths.is_known(program) and program not in checked:
+            checked.add(program)
             if paths.transfers_executable(job):
                 _check_executable(job, program)
             if size := _size_in_kib(program):
@@ -81,7 +83,7 @@ def check_local_files(description: Description) -> None:
             if size := _size_in_kib(path):
                 sizes[path] = size
 
-    for check in (_check_folders, measure, grid.read_private_files):
+    for check in (_check_folders, environment_file.read_locally, measure, grid.read_private_files):
         for _ in walk(description, trial_context(), check):
             pass
 

@@ -49,7 +49,32 @@ def transfers_executable(job: Job) -> bool:
     uploaded = job.context.uploaded
     if job.description.directory is None and name not in uploaded and name.removeprefix("./") not in uploaded:
         return False
-    return job.flag("transfer_executable", True)
+    return job.flag("transfer_executable", not _is_of_environment(job, name))
+
+
+def _is_of_environment(job: Job, name: str) -> bool:
+    """Whether the executable is a program of the job's environment, such as `python`."""
+    description = job.description
+    if "/" in name or description.directory is None or not environment_file(job):
+        return False
+    if description.environment_inputs:  # so the submitter has looked for both files
+        return joined(description.directory, name) not in description.sizes
+    return bool(re.fullmatch(r"[^.]+|python[\d.]+", name))
+
+
+def environment_file(job: Job) -> str:
+    return without_quotes(job.command("environment_file"))
+
+
+def is_conda_file(name: str) -> bool:
+    return name.lower().endswith((".yml", ".yaml"))
+
+
+def environment_inputs(job: Job) -> list[str]:
+    """The files that the job's environment file names, as far as the submitter has found them."""
+    name = environment_file(job)
+    known = job.description.environment_inputs
+    return known.get(joined(working_directory(job), name), []) if name and known else []
 
 
 def local_executable(job: Job) -> str:
@@ -77,5 +102,7 @@ def inputs(job: Job) -> list[str]:
     names = file_list(job, "transfer_input_files")
     if job.command("input") not in ("", NULL_FILE) and job.flag("transfer_input", True):
         names.append(job.command("input"))
+    if name := environment_file(job):
+        names += [name, *environment_inputs(job)]
     folder = working_directory(job) if names else None
     return [joined(folder, name) for name in names]

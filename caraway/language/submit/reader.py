@@ -263,5 +263,6 @@ class _Reader:
             seed=self._seed,
             private={},
             platform=self._platform,
+            environment_inputs={},
         )
         return capture_environment(description, self._local)

@@ -125,6 +125,7 @@ _OTHER_NAMES = {
     "email_attributes": "EmailAttributes",
     "env": "",
     "environment": "",
+    "environment_file": "EnvironmentFile",
     "error": "stderr",
     "executable": "cmd",
     "getenv": "get_env",

@@ -1,0 +1,84 @@
+"""`environment_file`: the packages that a job's machine is to install for it."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from caraway.errors import BadInput
+from caraway.language.submit import paths
+from caraway.language.submit.job import Job
+from caraway.language.values import Ad, quote
+
+_CONTAINER_COMMANDS = (
+    "container_image", "docker_image", "my.singularityimage", "my.apptainerimage", "my.containerimage",
+    "my.dockerimage",
+)  # fmt: skip
+_FIXED_PYTHON = re.compile(r"/.*/python[\d.]*")
+
+
+def attributes(job: Job) -> Ad:
+    name = paths.environment_file(job)
+    if not name:
+        return {}
+    if refusal := _refusal(job, name):
+        raise job.error("environment_file", refusal)
+    if _FIXED_PYTHON.fullmatch(program := job.command("executable")):
+        job.warn("executable", f"{program} lacks the packages of {name}. Write: executable = python")
+    ad = {"EnvironmentFile": quote(name)}
+    if inputs := paths.environment_inputs(job):
+        ad["EnvironmentInputs"] = quote(",".join(inputs))
+    return ad
+
+
+def _refusal(job: Job, name: str) -> str:
+    if paths.in_grid_universe(job):
+        return "only this pool's machines build environments"
+    if any(job.command(command) not in ("", "undefined") for command in _CONTAINER_COMMANDS):
+        return "a job has either an image or an environment. Install the packages in the image"
+    if "://" in name:
+        return "it must be a file, and not a URL"
+    if name.endswith((".toml", ".lock", "Pipfile", ".py", ".cfg", "/")):
+        return (
+            "it must be a requirements.txt or an environment.yml. "
+            "For a project, `uv export --no-emit-project -o requirements.txt` writes one"
+        )
+    return ""
+
+
+def machine_clauses(job: Job) -> list[str]:
+    """What the job's Requirements ask of a machine."""
+    name = paths.environment_file(job)
+    if not name:
+        return []
+    return ["(TARGET.HasMicromamba)" if paths.is_conda_file(name) else "(TARGET.HasUv)"]
+
+
+def read_locally(job: Job) -> None:
+    """Refuse a file that no machine could read, and note in the description which others go with it."""
+    name = paths.environment_file(job)
+    description = job.description
+    known = description.environment_inputs
+    if not name or known is None or _refusal(job, name):
+        return
+    folder = paths.working_directory(job) or "/"
+    path = paths.joined(folder, name)
+    if paths.is_known(path) and path not in known:
+        known[path] = _named_by(job, path, folder)
+    # Whether there is such a file decides whether the executable is the environment's
+    program = paths.joined(description.directory, job.command("executable"))
+    if os.path.isfile(program):
+        description.sizes.setdefault(program, -(-os.path.getsize(program) // 1024))
+
+
+def _named_by(job: Job, path: str, folder: str) -> list[str]:
+    from caraway.language import environment_files  # which would slow the start of every command
+
+    try:
+        named = environment_files.read(path, folder, None).pip.named
+    except BadInput as error:
+        raise job.error("environment_file", str(error)) from None
+    relative = [os.path.relpath(each, folder) for each in named]
+    if awkward := next((each for each in relative if "," in each), None):
+        raise job.error("environment_file", f"rename {awkward}, since an input's name cannot hold a comma")
+    return relative
