@@ -15,13 +15,16 @@ from caraway import __version__, protocol
 from caraway.agent.accounts import AccountFinder
 from caraway.agent.capabilities import Capabilities
 from caraway.agent.files.transfer_client import TransferClient
+from caraway.agent.hardware import gpu_access
 from caraway.agent.hardware.cgroups import advertise_cgroups
 from caraway.agent.hardware.detection import detect_hardware
+from caraway.agent.hardware.gpus import detect_gpus
 from caraway.agent.heartbeats import Heartbeats
 from caraway.agent.home import Home
 from caraway.agent.journal import Journal
 from caraway.agent.outbox import Outbox
 from caraway.agent.requests.handlers import AgentRequests
+from caraway.agent.runs import private_folders
 from caraway.agent.runs.manager import Runs
 from caraway.agent.scratch import ScratchSpace
 from caraway.agent.supervisor.client import SupervisorClient
@@ -63,13 +66,17 @@ class Agent:
         self.instance = home.instance()
         self.version = __version__
         self.supervisor = supervisor
-        self.hardware = detect_hardware(space.root)
+        gpus = detect_gpus()
+        self.hardware = detect_hardware(space.root, gpus)
         self.capabilities = Capabilities(self.hardware)
         supervisor.on_ready = lambda: advertise_cgroups(self.capabilities, supervisor.cgroups)
         supervisor.on_ready()
         self.journal = Journal(home.path / "results")
         self.outbox = Outbox(self.journal)
         self.runs = Runs(self.supervisor, accounts, space, self.outbox, TransferClient(home))
+        self.runs.preparer.gpu_access = gpu_access.GpuAccess(gpus.found)
+        self.runs.on_configured.append(self._advertise_isolation)
+        self._advertise_isolation()
         self.runs.software.open()
         self.runs.take_over()
         self.agent_requests = AgentRequests(self.runs)
@@ -79,6 +86,12 @@ class Agent:
         self.takes_agent_requests = True
         self.knows_all_starts = supervisor.knows_all_starts
         self.has_stopped = False
+
+    def _advertise_isolation(self) -> None:
+        settings = self.runs.settings
+        self.capabilities.set(private_folders.CAPABILITY, private_folders.capability(settings))
+        gpus = self.runs.preparer.gpu_access.capability(self.supervisor.devices_error)
+        self.capabilities.set(gpu_access.CAPABILITY, gpus if settings.hides_gpus else None)
 
     async def serve(self) -> None:
         """Run until a signal says to stop. Raises NotAllowed if the token is revoked, or was never good."""

@@ -27,11 +27,13 @@ class Heartbeats:
         self._user_logs = user_logs
         self._hardware = hardware
         self.checker = HealthChecker(runs.supervisor, runs.accounts, runs.space)
+        runs.on_configured.append(lambda: self.checker.configure(runs.settings.health_check))
         self.seconds = 0.0  # between heartbeats, as the server asks
 
     async def beat(self, socket: ClientConnection) -> None:
         while True:
             await self._runs.expire_cached_inputs()
+            await self._runs.preparer.private_folders.expire()
             if not self._runs.live and self._disk_has_changed():
                 await socket.close(reason="its free disk space has changed")  # only Hello reports it
             await self._until_due()
@@ -51,7 +53,6 @@ class Heartbeats:
         """Send an extra heartbeat whenever the answer of a check, or the error of a user log, changes."""
         reported: tuple[str, protocol.Health | None, list[protocol.LogError]] = "", None, []
         while True:
-            self.checker.configure(self._runs.settings.health_check)
             errors = self._runs.self_check.scratch_error, self.checker.health, self._user_logs.errors
             if errors != reported:
                 await self._send(socket)

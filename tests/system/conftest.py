@@ -6,7 +6,7 @@ import pytest
 
 @pytest.fixture
 def reachable_folder():
-    """Unlike tmp_path, it is open to jobs and servers that have accounts of their own."""
-    with tempfile.TemporaryDirectory(prefix="site-", dir="/tmp") as folder:
+    """Unlike tmp_path, it is open to jobs and servers that have accounts, or a /tmp, of their own."""
+    with tempfile.TemporaryDirectory(prefix="site-", dir="/var/tmp") as folder:
         Path(folder).chmod(0o755)
         yield Path(folder)

@@ -6,6 +6,7 @@ import logging
 import math
 import signal
 import threading
+from collections.abc import Callable
 from functools import partial
 
 import msgspec
@@ -16,7 +17,7 @@ from caraway.agent.failures import RunFailure
 from caraway.agent.files.input_cache import InputCache
 from caraway.agent.files.transfer_client import GivenUp, TransferClient
 from caraway.agent.outbox import Outbox
-from caraway.agent.runs import checkpoints, disk_watch, outputs, standard_input, takeover
+from caraway.agent.runs import checkpoints, disk_watch, job_wrapper, outputs, standard_input, takeover
 from caraway.agent.runs.blame import SelfCheck
 from caraway.agent.runs.live_run import Run
 from caraway.agent.runs.prefetch import PrefetchQueues
@@ -65,6 +66,7 @@ class Runs:
         self.disk_watch = disk_watch.DiskWatch(space, supervisor)
         self.machine = ""  # its name in the pool, once known
         self.settings = MachineSettings()
+        self.on_configured: list[Callable[[], None]] = []
         self.live: dict[int, Run] = {}
         self.queues = PrefetchQueues(
             self._begin, lambda run: outbox.ended(Ended(run=run, ending=Ending.STOPPED))
@@ -77,6 +79,8 @@ class Runs:
     def configure(self, settings: MachineSettings) -> None:
         """Take the machine's settings, on joining and whenever they change."""
         self.settings = settings
+        for callback in self.on_configured:
+            callback()
         self.supervisor.configure_memory(settings.offered_memory_mb, settings.memory_limit_is_hard)
 
     def take_over(self) -> None:
@@ -241,6 +245,7 @@ class Runs:
         except Exception as error:  # a bug in the agent must not leave the slot claimed for ever
             logger.exception("Run %d of job %s failed", run.spec.id, run.spec.job)
             failure = RunFailure(f"The agent failed: {error!r}", HoldCode.FailedToCreateProcess)
+        await self.preparer.private_folders.release(run)  # if its program was never started
         run.stopped.set()
         is_revoked = run.revoke_folder()
         if run.folder and (failure or not is_revoked):  # the result frees the slot, and with it the uid
@@ -302,7 +307,8 @@ class Runs:
         try:
             return await self._await_exit(run, exited, input_pipe)
         except OSError as error:
-            raise await asyncio.to_thread(explain_exec_error, launch, error) from error
+            failure = await asyncio.to_thread(explain_exec_error, launch, error)
+            raise job_wrapper.blame_exec_failure(run, failure) from error
 
     async def _resume(self, run: Run, inherited: Inherited) -> Exit:
         """Wait for a program that an earlier agent started."""
@@ -325,10 +331,14 @@ class Runs:
             threading.Thread(target=standard_input.feed, args=arguments, daemon=True).start()
         streaming = run.files and run.files.plan.streamed and asyncio.create_task(outputs.stream(run.files))
         try:
-            return await exited
+            outcome = await exited
         finally:
             if streaming:
                 streaming.cancel()
+        await self.preparer.private_folders.release(run)
+        if run.settings.job_wrapper and not outcome.interrupted:
+            await asyncio.to_thread(job_wrapper.check, run)
+        return outcome
 
     def _progressed(self, run: Run, usage: Usage) -> None:
         self.outbox.progressed(run.spec.id, run.with_transfers(usage))

@@ -1,7 +1,7 @@
 """Making a run ready to start: its account, folder, inputs and streams. It blocks, so it runs on a thread."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from caraway.agent import scratch
@@ -11,10 +11,12 @@ from caraway.agent.files.input_cache import InputCache
 from caraway.agent.files.run_files import RunFiles
 from caraway.agent.files.transfer_client import GivenUp, TransferClient
 from caraway.agent.files.transfer_retries import RetryTracker
+from caraway.agent.hardware.gpu_access import GpuAccess
 from caraway.agent.hardware.gpus import confining_environment
 from caraway.agent.outbox import Outbox
-from caraway.agent.runs import standard_input
+from caraway.agent.runs import job_wrapper, standard_input
 from caraway.agent.runs.live_run import Run
+from caraway.agent.runs.private_folders import PrivateFolders
 from caraway.agent.runs.setup import Setup
 from caraway.agent.runs.slot_uids import SlotUids
 from caraway.agent.software.cache import SoftwareCache
@@ -37,6 +39,10 @@ class RunPreparer:
     supervisor: SupervisorClient
     outbox: Outbox
     software: SoftwareCache
+    gpu_access: GpuAccess = field(default_factory=GpuAccess)
+
+    def __post_init__(self) -> None:
+        self.private_folders = PrivateFolders(self.space)
 
     def prepare(self, run: Run, machine: str) -> Launch:
         """Make the run's folder, fetch its inputs, and make its first launch.
@@ -87,7 +93,24 @@ class RunPreparer:
         launch.resources = spec.resources
         if spec.transfer and spec.transfer.follows_input:
             standard_input.make_pipe(launch)
+        try:
+            self._confine(launch, run)
+        except BaseException:
+            launch.close()
+            raise
         return launch
+
+    def _confine(self, launch: Launch, run: Run) -> None:
+        """The last step of a launch, so that the admin's wrapper comes before all else in its command."""
+        launch.closed_devices = self._closed_devices(run)
+        if launch.closed_devices:
+            launch.environment |= self.gpu_access.environment(run.spec.gpus)
+        job_wrapper.wrap(launch, run)
+        self.private_folders.enclose(launch, run)
+
+    def _closed_devices(self, run: Run) -> tuple[int, ...]:
+        can_close = run.settings.hides_gpus and not self.supervisor.devices_error
+        return self.gpu_access.hidden_from(run.spec.gpus) if can_close else ()
 
     def files_of(self, run: Run, machine: str) -> RunFiles | None:
         """What moves the files of a run that has its account and folder, if it has any to move."""
@@ -113,7 +136,7 @@ class RunPreparer:
         )
 
     def setup(self, run: Run) -> Setup:
-        return Setup(run, self.supervisor, self.software, self.outbox)
+        return Setup(run, self.supervisor, self.software, self.outbox, self._closed_devices(run))
 
     def _account_for(self, run: Run) -> Account:
         spec = run.spec

@@ -81,6 +81,7 @@ class Setup:
     supervisor: SupervisorClient
     cache: SoftwareCache
     outbox: Outbox
+    closed_devices: tuple[int, ...] = ()
 
     @contextlib.contextmanager
     def showing(self, step: str) -> Iterator[None]:
@@ -148,6 +149,7 @@ class Setup:
             launch = open_launch(account, command, dict(environment), directory, ("", "", ""))
             stack.callback(launch.close)
             launch.resources = self.run.spec.resources
+            launch.closed_devices = self.closed_devices
             if stdin:
                 _give_input(launch, stdin)
             (output if capture_output else log).attach(launch, 2)

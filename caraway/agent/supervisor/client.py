@@ -39,6 +39,9 @@ class Launch:
     descriptors: list[int]  # its folder and three streams, opened as the account
     limits: list[tuple[int, tuple[int, int]]] = field(default_factory=list)  # as setrlimit takes them
     resources: Resources = field(default_factory=Resources)
+    closed_devices: tuple[int, ...] = ()  # the numbers of those that it must not open
+    namespace: int | None = None  # a descriptor of its mount namespace, which whoever made that closes
+    needed: list[str] = field(default_factory=list)  # paths that it must see, even beneath a private folder
     # For the next agent, if this one dies. A program with no record is killed then
     record: dict[str, Any] | None = None
     kept_descriptors: list[int] = field(default_factory=list)  # they stay open meanwhile
@@ -95,6 +98,7 @@ class SupervisorClient:
         self.version = channel.VERSION  # the supervisor's
         self.cgroups = CgroupSupport()
         self.on_ready: Callable[[], None] = lambda: None  # for each supervisor after the first
+        self.devices_error = ""  # why the supervisor cannot close devices to a run
         self.leases = Leases()
         self._memory_settings = 0, False
         self.loop = asyncio.get_running_loop()
@@ -177,9 +181,10 @@ class SupervisorClient:
             self._queue("keep", run, launch.record, len(kept), descriptors=kept)
         program = launch.command, launch.environment, launch.account.credentials, launch.limits
         resources = launch.resources._asdict()
-        self._send(
-            "start", run, self.leases.own.get(run), *program, resources, descriptors=launch.descriptors
-        )
+        has_namespace = launch.namespace is not None
+        surroundings = resources, list(launch.closed_devices), has_namespace
+        descriptors = launch.descriptors + ([] if launch.namespace is None else [launch.namespace])
+        self._send("start", run, self.leases.own.get(run), *program, *surroundings, descriptors=descriptors)
         return watch.exit
 
     def follow(self, run: int, on_usage: Callable[[Usage], None]) -> None:
@@ -234,6 +239,7 @@ class SupervisorClient:
                 self.version = facts["version"]
                 self.knows_all_starts = facts["knows_all_starts"]
                 self.cgroups = msgspec.convert(facts["cgroups"], CgroupSupport)
+                self.devices_error = facts.get("devices_error", "its supervisor is of an older version")
                 self.on_ready()
             case (_, int(run), *_) if run not in self.watches:
                 pass  # a program that was killed as the last agent went

@@ -17,6 +17,7 @@ from typing import Any
 
 from caraway.agent.supervisor import affinity, channel, processes, safeguards
 from caraway.agent.supervisor.agent_link import AgentLink
+from caraway.agent.supervisor.cgroups import devices
 from caraway.agent.supervisor.cgroups.claiming import NoCgroups, claim_tree
 from caraway.agent.supervisor.cgroups.tree import CgroupTree
 from caraway.agent.supervisor.leases import NEVER_RENEWED, Leases
@@ -55,6 +56,7 @@ class Supervisor:
             self.cgroup_support = self.cgroups.describe()
         except NoCgroups as error:
             self.cgroup_support = {"error": str(error)}
+        self.devices_error = devices.reason_unavailable(self.cgroups)
         self.memory = MemoryGuard(self.cgroups.jobs if self.cgroups else None, self.members)
 
     def serve(self) -> None:
@@ -79,7 +81,7 @@ class Supervisor:
         self.link.replay()
         self.send("lease", self.leases.renewed_at, self.leases.seconds)
         facts = {"version": channel.VERSION, "knows_all_starts": self.records.are_complete}
-        self.send("ready", facts | {"cgroups": self.cgroup_support})
+        self.send("ready", facts | {"devices_error": self.devices_error, "cgroups": self.cgroup_support})
 
     def listen_to_agent(self, ready: list[int]) -> None:
         try:
@@ -142,10 +144,12 @@ class Supervisor:
         account: Credentials | None,
         limits: Limits,
         given: dict[str, Any],
+        closed_devices: list[int],
+        has_namespace: bool,
     ) -> None:
         resources = Resources(**given)
         cgroup = None
-        descriptors = self.link.reader.take_descriptors(4)
+        descriptors = self.link.reader.take_descriptors(5 if has_namespace else 4)
         if own_lease:
             self.leases.own[run] = own_lease
         try:
@@ -154,6 +158,8 @@ class Supervisor:
                 return
             processes.set_own_mark(self.first_mark + run % 2**processes.SERIAL_BITS)
             cgroup = self.cgroups.take(resources) if self.cgroups else None
+            if cgroup:
+                devices.close(cgroup, frozenset(closed_devices))
             inside = self.cgroups.inside(cgroup) if self.cgroups and cgroup else contextlib.nullcontext()
             cores = affinity.choose_cores(resources, (tree.cores for tree in self.trees.values()))
             with affinity.pinned_to(cores), self.memory.scores.passing_on(resources.memory_mb << 10), inside:

@@ -6,6 +6,8 @@ import resource
 import subprocess
 from collections.abc import Iterator, Sequence
 
+from caraway.agent.supervisor import namespaces
+
 Credentials = tuple[int, int, Sequence[int]]
 Limits = Sequence[tuple[int, tuple[int, int]]]  # each as the arguments of setrlimit
 
@@ -25,12 +27,20 @@ def spawn(
     descriptors: list[int],
     limits: Limits = (),
 ) -> int:
-    """Start a program in a new session, and return its pid. The caller reaps it."""
-    folder, stdin, stdout, stderr = descriptors
+    """Start a program in a new session, and return its pid. The caller reaps it.
+
+    After its folder and streams, `descriptors` may have the mount namespace that it is to be in.
+    """
+    folder, stdin, stdout, stderr, *namespace = descriptors
     uid, gid, groups = account or (None, None, None)
-    try:
+    with contextlib.ExitStack() as stack:
+        stack.callback(os.chdir, "/")
+        directory: int | str = folder
+        if namespace:
+            directory = os.readlink(f"/proc/self/fd/{folder}")  # the descriptor leads to the machine's mounts
+            stack.enter_context(namespaces.inside(*namespace))
         with acting_as(account):  # Popen would change folder while still root, whom a file server may refuse
-            os.fchdir(folder)
+            os.chdir(directory)
         process = subprocess.Popen(
             command,
             env=environment,
@@ -43,8 +53,6 @@ def spawn(
             extra_groups=groups,
             preexec_fn=(lambda: set_limits(limits)) if limits else None,  # with none, Popen can use vfork
         )
-    finally:
-        os.chdir("/")
     process.returncode = 0  # or subprocess would reap it, and take its usage
     return process.pid
 

@@ -29,6 +29,7 @@ class Cgroup(abc.ABC):
         self.folders = list(dict.fromkeys(paths.values()))
         self.is_reusable = True  # cleared by whoever leaves something in it that the next run must not get
         self.process_limit = 0  # of the run that has it. Zero if there is none
+        self.closed_devices: frozenset[int] = frozenset()
         self._descriptors: dict[tuple[str, int], int] = {}
         self._values: dict[str, str] = {}
         self._cpu_before = CpuCounters(0, 0, 0)
