@@ -18,7 +18,7 @@ from caraway.agent.files import new_files
 from caraway.agent.runs import mounting
 from caraway.agent.runs.live_run import Run
 from caraway.agent.runs.mounting import IN_MEMORY, is_beneath
-from caraway.agent.scratch import PRIVATE, TEMPORARY_VARIABLES, ScratchSpace
+from caraway.agent.scratch import PRIVATE, TEMPORARY_VARIABLES, ScratchSpace, is_ours
 from caraway.agent.supervisor.client import Launch
 from caraway.clock import steady_time
 from caraway.protocol import Capability, MachineSettings
@@ -26,6 +26,7 @@ from caraway.protocol.hold_codes import HoldCode
 
 CAPABILITY = "Private folders"
 FOR_SLOT_UIDS = {"/tmp": f"{PRIVATE}/tmp", "/dev/shm": IN_MEMORY}
+SPARES = "spares"  # in the scratch space, and closed to jobs, which could otherwise plant files in a /tmp
 REUSE_SECONDS = 2.0  # no longer, since on some hosts a namespace does not get later mounts
 
 
@@ -124,11 +125,12 @@ class PrivateFolders:
 
     def _keep(self, namespace: _Namespace, run: Run) -> bool:
         with contextlib.suppress(OSError):
-            if run.account and namespace.holder and namespace.can_serve_again():
-                namespace.spare_path = f"{namespace.scratch_root}/spare_{next(self._serials)}"
+            holder = namespace.holder
+            if run.account and holder and namespace.can_serve_again() and is_ours(namespace.scratch_root):
+                namespace.spare_path = f"{namespace.scratch_root}/{SPARES}/{next(self._serials)}"
                 os.rename(f"{run.folder}/{PRIVATE}", namespace.spare_path)
                 # The job could have put a folder of its own in that one's place
-                if os.path.samestat(os.lstat(namespace.spare_path), namespace.holder):
+                if os.path.samestat(os.lstat(namespace.spare_path), holder):
                     return self._spare.setdefault(run.account, namespace) is namespace
         return False
 
@@ -141,7 +143,7 @@ class PrivateFolders:
     def _discard(self, namespace: _Namespace) -> None:
         for descriptor in (*namespace.folders, namespace.descriptor):
             os.close(descriptor)
-        if namespace.spare_path:
+        if namespace.spare_path and is_ours(namespace.scratch_root):
             self._space.remove_folder(namespace.spare_path)
 
 
@@ -199,6 +201,7 @@ def _make(
     namespace = _Namespace(*mounting.make_namespace(account, scratch, private, {*kept, root}))
     if is_reusable:
         with contextlib.suppress(OSError):
+            os.makedirs(f"{root}/{SPARES}", 0o700, exist_ok=True)
             namespace.mount_points = [len(os.listdir(folder)) for folder in namespace.folders]
             namespace.scratch_root = root
             namespace.holder = os.lstat(f"{scratch}/{PRIVATE}")

@@ -14,6 +14,7 @@ from caraway.agent.accounts import AccountFinder, describe_accounts
 from caraway.agent.runs import leftovers, slot_uids
 from caraway.agent.runs.blame import SelfCheck
 from caraway.agent.runs.manager import Runs
+from caraway.agent.runs.private_folders import SPARES
 from caraway.agent.supervisor.client import Exit
 from caraway.agent.supervisor.leases import Leases
 from caraway.protocol import Orders, RunSpec
@@ -31,6 +32,10 @@ def space(tmp_path, monkeypatch):
     with tempfile.TemporaryDirectory() as parent:  # other accounts cannot reach tmp_path
         os.chmod(parent, 0o755)
         yield scratch.ScratchSpace(tmp_path, Path(parent))
+
+
+def run_folders(space):
+    return [name for name in os.listdir(space.root) if name != SPARES]
 
 
 def next_job_can_read(path):
@@ -68,7 +73,7 @@ def run_a_job(space, meanwhile=lambda runs, note: None):
 
 def test_a_folder_is_taken_from_its_account_before_the_result_is_reported_and_then_deleted(space):
     assert not run_a_job(space)
-    assert os.listdir(space.root) == []
+    assert run_folders(space) == []
 
 
 def test_a_folder_that_cannot_be_taken_from_its_account_is_deleted_first(space, monkeypatch):
@@ -81,9 +86,9 @@ def test_a_folder_that_the_disk_would_not_delete_goes_once_the_disk_works(space,
     with monkeypatch.context() as read_only:
         read_only.setattr(scratch, "remove_tree", lambda path: None)
         run_a_job(space)
-    assert os.listdir(space.root) == ["run_1"]
+    assert run_folders(space) == ["run_1"]
     SelfCheck(space).check()
-    assert os.listdir(space.root) == []
+    assert run_folders(space) == []
 
 
 def test_a_result_is_reported_though_no_process_can_be_started_to_delete_its_folder(space, monkeypatch):
@@ -94,7 +99,7 @@ def test_a_result_is_reported_though_no_process_can_be_started_to_delete_its_fol
     assert not run_a_job(space, exhaust)
     check = SelfCheck(space)
     check.check()
-    assert (check.scratch_error, os.listdir(space.root)) == ("", ["run_1"])
+    assert (check.scratch_error, run_folders(space)) == ("", ["run_1"])
 
 
 def test_an_agent_starts_again_on_a_read_only_disk_and_clears_up_once_it_works(space, tmp_path, monkeypatch):

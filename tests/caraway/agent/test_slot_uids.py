@@ -18,7 +18,7 @@ from tests.support.real_agent import RealAgent
 
 FIRST_UID = 61000
 OPEN_FOLDERS = ("/tmp", "/var/tmp", "/dev/shm")
-WAITING = "touch /tmp/live; until test -e /tmp/gate; do sleep 0.02; done; rm /tmp/live"
+WAITING = "touch /var/tmp/live; until test -e /var/tmp/gate; do sleep 0.02; done; rm /var/tmp/live"
 
 
 async def job(agent, owner, script):
@@ -36,17 +36,17 @@ async def files_and_ipc_objects_go_before_the_next_user_comes(agent, _):
     before = [os.listdir(folder) for folder in OPEN_FOLDERS]
     for folder in OPEN_FOLDERS:
         await job(agent, "ada", f"cd {folder}; umask 77; mkdir -p a/b; touch a/b/c ./-d; chmod 0 a/b a")
-    await job(agent, "ada", "ipcmk -M 4096 -p 600; ipcmk -S 1 -p 600; ipcmk -Q -p 600; test -e /tmp/a")
+    await job(agent, "ada", "ipcmk -M 4096 -p 600; ipcmk -S 1 -p 600; ipcmk -Q -p 600; test -e /var/tmp/a")
     await job(agent, "bob", "! ipcs | grep 0x")
     assert [os.listdir(folder) for folder in OPEN_FOLDERS] == before
 
 
 async def a_file_in_somebody_elses_folder_is_kept_but_shut_to_the_next_user(agent, _):
-    subprocess.run(["install", "-d", "-m", "777", "/tmp/project/results"], check=True)
-    await job(agent, "ada", "cd /tmp/project/results; umask 77; echo 42 > out; ln -s /run/errors link")
-    await job(agent, "ada", "ln -s /tmp/project/results /tmp/link")
-    await job(agent, "bob", "! cat /tmp/project/results/out")
-    assert Path("/tmp/project/results/out").read_text() == "42\n"
+    subprocess.run(["install", "-d", "-m", "777", "/var/tmp/project/results"], check=True)
+    await job(agent, "ada", "cd /var/tmp/project/results; umask 77; echo 42 > out; ln -s /run/errors link")
+    await job(agent, "ada", "ln -s /var/tmp/project/results /var/tmp/link")
+    await job(agent, "bob", "! cat /var/tmp/project/results/out")
+    assert Path("/var/tmp/project/results/out").read_text() == "42\n"
     assert os.stat("/run/errors").st_uid == 0
 
 
@@ -59,24 +59,24 @@ async def one_users_jobs_cost_no_search(agent, _):
 
 async def two_agents_never_share_a_uid_at_once(agent, other):
     first = asyncio.create_task(job(agent, "ada", f"umask 77; {WAITING}"))
-    await appears("/tmp/live")
-    await job(other, "bob", "test -e /tmp/live; ! cat /tmp/live")
-    Path("/tmp/gate").touch()
+    await appears("/var/tmp/live")
+    await job(other, "bob", "test -e /var/tmp/live; ! cat /var/tmp/live")
+    Path("/var/tmp/gate").touch()
     await first
 
 
 async def a_namesake_in_another_pool_is_another_user(agent, other):
-    await job(agent, "ada", "touch /tmp/note")
-    await job(other, "ada", "test ! -e /tmp/note")
+    await job(agent, "ada", "touch /var/tmp/note")
+    await job(other, "ada", "test ! -e /var/tmp/note")
 
 
 async def a_uid_that_still_has_a_process_is_left_alone(agent, _):
     with subprocess.Popen(["/bin/sh", "-ec", WAITING], user=FIRST_UID + 1) as stray:
         try:
-            await appears("/tmp/live")
-            await job(agent, "bob", f"test -e /tmp/live; test $(id -u) = {FIRST_UID + 2}")
+            await appears("/var/tmp/live")
+            await job(agent, "bob", f"test -e /var/tmp/live; test $(id -u) = {FIRST_UID + 2}")
         finally:
-            Path("/tmp/gate").touch()
+            Path("/var/tmp/gate").touch()
     assert stray.returncode == 0
 
 

@@ -67,18 +67,20 @@ def test_an_untouched_namespace_serves_the_next_run_and_counts_in_its_scratch_fo
 def test_the_next_run_finds_nothing_that_a_job_left(host, unhurried, script):
     host.run(script, account=None)
     assert host.run("touch /tmp/new; find /tmp /dev/shm . -name left", account=None) == ""
-    host.until(lambda: not os.listdir(host.agent.space.root))
+    host.until(lambda: not list(Path(host.agent.space.root).glob("*/*")))
 
 
 def test_a_spare_namespace_is_ended_when_no_run_comes(host, unhurried, monkeypatch):
     host.run("true", account=None)
-    host.until(lambda: os.listdir(host.agent.space.root) == ["spare_0"])
+    spares = Path(host.agent.space.root, private_folders.SPARES)
+    assert os.listdir(spares) == ["0"]
+    host.run(f"! touch {spares}/0/tmp/planted", account="nobody")
     monkeypatch.setattr(private_folders, "steady_time", lambda: 2.0**40)
     expiring = host.call(
         host.agent.supervisor.loop.create_task, host.agent.runs.preparer.private_folders.expire()
     )
     host.until(expiring.done)
-    assert os.listdir(host.agent.space.root) == []
+    assert os.listdir(spares) == []
 
 
 def test_scratch_folders_and_the_program_are_kept_where_they_lie_beneath_tmp(in_tmp, reachable_folder):
