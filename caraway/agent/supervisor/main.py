@@ -310,6 +310,8 @@ class Supervisor:
             if isinstance(tree.memory, MemoryGauge):
                 tree.memory.sample(resident_kb, now)
             usage = tree.usage(user, system)
+            if tree.allowance:
+                tree.allowance.check(tree.user + tree.system, now)
             if now >= tree.report_at:
                 tree.report_at = next_report(tree.began, now)
                 self.send("usage", tree.run, usage)

@@ -6,6 +6,7 @@ from caraway.agent.supervisor import safeguards
 from caraway.agent.supervisor.cgroup_gauge import CgroupGauge
 from caraway.agent.supervisor.cgroups.cgroup import Cgroup
 from caraway.agent.supervisor.cgroups.memory import memory_controller
+from caraway.agent.supervisor.cpu_allowance import CpuAllowance
 from caraway.agent.supervisor.memory import MemoryGauge
 from caraway.agent.supervisor.spawning import Credentials, acting_as
 from caraway.clock import steady_time
@@ -42,6 +43,7 @@ class ProcessTree:
         self.cgroup = cgroup  # None on a machine that allows none
         self.cores: list[int] = []  # those that it is pinned to, if any
         self.began = steady_time()
+        self.allowance = CpuAllowance(cgroup, resources.cpus, self.began) if cgroup else None
         self.tripwire = safeguards.Tripwire(leader)
         self.status: int | None = None  # the leader's exit code, or its signal negated
         self.duration = 0.0

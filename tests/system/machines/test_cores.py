@@ -9,12 +9,12 @@ from caraway.resources import Resources
 from tests.support.real_machine import cgroup_of
 
 WAITING = "echo $$; exec sleep 100"
-# All on one core, so that other work on the host changes no proportion
 SPINNERS = """
 import os, sys, time
-os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+count, cores = map(int, sys.argv[1:])
+os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
 gate, opener = os.pipe()
-for _ in range(int(sys.argv[1])):
+for _ in range(count):
     if not os.fork():
         os.close(opener)
         os.read(gate, 1)
@@ -51,12 +51,25 @@ def cpu_of(pid):
 
 
 def test_a_core_is_shared_by_what_jobs_asked_for_and_not_by_their_threads(machine):
-    modest = machine.start([sys.executable, "-ISc", SPINNERS, 1], Resources(cpus=3)).lines()[0]
-    greedy = machine.start([sys.executable, "-ISc", SPINNERS, 64], Resources(cpus=1)).lines()[0]
+    # Both are on one core, so that other work on the host changes no proportion
+    modest = machine.start([sys.executable, "-ISc", SPINNERS, 1, 1], Resources(cpus=3)).lines()[0]
+    greedy = machine.start([sys.executable, "-ISc", SPINNERS, 64, 1], Resources(cpus=1)).lines()[0]
     modest_before, greedy_before = cpu_of(modest), cpu_of(greedy)
     machine.until(lambda: cpu_of(greedy) - greedy_before > 0.4)
     proportion = (cpu_of(modest) - modest_before) / (cpu_of(greedy) - greedy_before)
     assert 1.5 < proportion < 6  # by threads, it would be 1 to 64
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="It needs a second core, which the guest lacks")
+@pytest.mark.parametrize("kernel", ["host"])
+def test_a_job_may_use_idle_cores_and_gives_way_until_it_is_no_longer_ahead(machine):
+    job = machine.start([sys.executable, "-ISc", SPINNERS, 8, 2])
+    cgroup = cgroup_of(job.lines()[0], "cpu")
+    name, usual = ("cpu.shares", 1024) if (cgroup / "cpu.shares").exists() else ("cpu.weight", 100)
+    (cgroup.parent / name).write_text(str(20 * usual))  # other tests must leave it idle cores
+    machine.until(lambda: int((cgroup / name).read_text()) < usual / 10)
+    machine.order(suspend=[job.id])
+    machine.until(lambda: int((cgroup / name).read_text()) > usual / 10)
 
 
 def test_processor_time_counts_every_process_and_none_of_an_earlier_run(machine):

@@ -28,6 +28,7 @@ class Cgroup(abc.ABC):
         self.paths = dict(paths)  # its folder, for each controller that it has
         self.folders = list(dict.fromkeys(paths.values()))
         self.is_reusable = True  # cleared by whoever leaves something in it that the next run must not get
+        self.usual_weight = 1.0  # for set_cpu_weight, of the run that has it
         self.process_limit = 0  # of the run that has it. Zero if there is none
         self.closed_devices: frozenset[int] = frozenset()
         self._descriptors: dict[tuple[str, int], int] = {}

@@ -192,7 +192,7 @@ def remove_stale_trees() -> None:
     for parent in dict.fromkeys(_top(folders[name]) for name in wanted if name in folders):
         with contextlib.suppress(OSError):
             for name in os.listdir(parent):
-                if name.startswith(TREE_PREFIX):
+                if name.startswith(TREE_PREFIX) and name.removeprefix(TREE_PREFIX).isdigit():
                     _remove_if_stale(f"{parent}/{name}")
 
 

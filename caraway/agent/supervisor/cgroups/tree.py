@@ -47,7 +47,8 @@ class CgroupTree:
 
     def _set_up(self, cgroup: Cgroup, resources: Resources) -> Cgroup:
         try:
-            cgroup.set_cpu_weight(max(resources.cpus, 1) * min(MOST_WEIGHED_CORES / self.cores, 1))
+            cgroup.usual_weight = max(resources.cpus, 1) * min(MOST_WEIGHED_CORES / self.cores, 1)
+            cgroup.set_cpu_weight(cgroup.usual_weight)
             if cgroup.has("pids"):
                 cgroup.process_limit = process_limits.limit_for_run(resources, self.process_limit)
                 cgroup.set("pids.max", cgroup.process_limit)
@@ -71,9 +72,12 @@ class CgroupTree:
             self.spare.pop().remove()
 
     def _create(self) -> Cgroup:
-        cgroup = self.jobs.child(f"run-{next(self.serials)}")
-        cgroup.create()
-        return cgroup
+        while True:
+            cgroup = self.jobs.child(f"run-{next(self.serials)}")
+            # An earlier supervisor's is still there if one of its processes cannot die
+            if not any(map(os.path.exists, cgroup.folders)):
+                cgroup.create()
+                return cgroup
 
     def give_back(self, cgroup: Cgroup) -> None:
         """Keep an empty cgroup for another run, or remove it."""

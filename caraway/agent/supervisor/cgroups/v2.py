@@ -1,5 +1,6 @@
 """Cgroups v2, where a cgroup is one folder."""
 
+import math
 import signal
 
 from caraway.agent.supervisor.cgroups.cgroup import Cgroup, CpuCounters
@@ -44,4 +45,4 @@ class CgroupV2(Cgroup):
 
     def set_cpu_weight(self, cores: float) -> None:
         if self.has("cpu"):
-            self.set("cpu.weight", min(round(cores * WEIGHT_FOR_A_CORE), MOST_WEIGHT))
+            self.set("cpu.weight", min(math.ceil(cores * WEIGHT_FOR_A_CORE), MOST_WEIGHT))
