@@ -14,6 +14,7 @@ from websockets.exceptions import InvalidStatus, WebSocketException
 from caraway import __version__, protocol
 from caraway.agent.accounts import AccountFinder
 from caraway.agent.capabilities import Capabilities
+from caraway.agent.files import credentials
 from caraway.agent.files.transfer_client import TransferClient
 from caraway.agent.hardware import gpu_access
 from caraway.agent.hardware.cgroups import advertise_cgroups
@@ -102,12 +103,18 @@ class Agent:
         if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
             # A terminal that closes sends it twice, so it never counts as a second signal
             loop.add_signal_handler(signal.SIGHUP, told_to_stop.set)
+        watchers = [
+            asyncio.create_task(self.runs.preparer.plugins.advertise(self.capabilities.set)),
+            asyncio.create_task(credentials.keep_fresh(self.runs.live, self.runs.transfer_client)),
+        ]
         connection_task = asyncio.create_task(self._stay_connected())
         connection_task.add_done_callback(lambda _: told_to_stop.set())
         try:
             await told_to_stop.wait()
             await self._shut_down(REFUSED_GRACE_SECONDS if connection_task.done() else math.inf)
         finally:
+            for watcher in watchers:
+                watcher.cancel()
             self.journal.close()
         self.supervisor.close()
         self.runs.space.close()

@@ -20,7 +20,10 @@ WRAPPER_ERROR = ".job_wrapper_failure"
 PRIVATE = ".private"  # a folder, which holds the /tmp of a job under a slot's uid
 TEMPORARY_VARIABLES = ("TMPDIR", "TMP", "TEMP")
 FEW_FILES = 100
-OWN_FILES = frozenset({JOB_AD, MACHINE_AD, WRAPPER_ERROR, PRIVATE, "_condor_stdout", "_condor_stderr"})
+PLUGIN_FILES = (".transfer_plugin.in", ".transfer_plugin.out")
+OWN_FILES = frozenset(
+    {*PLUGIN_FILES, JOB_AD, MACHINE_AD, WRAPPER_ERROR, PRIVATE, "_condor_stdout", "_condor_stderr"}
+)
 
 
 class ScratchSpace:

@@ -37,6 +37,7 @@ from caraway.protocol.agent_requests import (
     WriteFile,
 )
 from caraway.protocol.basics import Amount, Message, Seconds, Small, Text
+from caraway.protocol.credentials import CREDENTIALS_FOLDER, Credentials
 from caraway.protocol.environment_file import EnvironmentFile
 from caraway.protocol.files import (
     DEFAULT_PATH,
@@ -91,10 +92,12 @@ from caraway.protocol.messages import (
     decode_hello,
     encode,
 )
+from caraway.protocol.url_files import UrlInput, UrlTransfer
 from caraway.protocol.usage import CEDAR, Checkpoints, Moved, TransferStats, Usage
 
 __all__ = [
     "CEDAR",
+    "CREDENTIALS_FOLDER",
     "DEFAULT_PATH",
     "END_OF_INPUT",
     "LANDED_LENGTH",
@@ -114,6 +117,7 @@ __all__ = [
     "Capability",
     "Checkpointing",
     "Checkpoints",
+    "Credentials",
     "Delivery",
     "Destination",
     "Ended",
@@ -163,6 +167,8 @@ __all__ = [
     "Text",
     "Transfer",
     "TransferStats",
+    "UrlInput",
+    "UrlTransfer",
     "Usage",
     "Welcome",
     "WriteFile",

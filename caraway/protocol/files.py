@@ -7,6 +7,7 @@ from enum import StrEnum
 from msgspec import Struct
 
 from caraway.protocol.basics import Text
+from caraway.protocol.url_files import UrlTransfer
 
 SCRATCH = "$$(CondorScratchDir)"  # stands for the run's scratch folder, whose path only the agent knows
 DEFAULT_PATH = "/usr/local/bin:/usr/bin:/bin"  # for a job that sets no PATH
@@ -70,11 +71,16 @@ class Transfer(Struct, kw_only=True):
     saved_streams: list[str] = []  # those of STREAMS that the next run is given, to append to
     takes_checkpoints: bool = False  # so that only a whole one may replace what the next run is given
     checkpoint_files: list[str] | None = None  # None: those of its outputs that it has made, or else all
+    urls: UrlTransfer | None = None
     ran_before: bool = False
     passes_streams_on: bool = False  # to a DAG's later nodes, which need the files even when empty
     shared_by: int | None = None  # the cluster, if its other jobs may need the same inputs
     most_input_bytes: int | None = None
     most_output_bytes: int | None = None
+
+    @property
+    def sends_to_urls(self) -> bool:
+        return self.urls is not None and self.urls.has_outputs
 
     @property
     def saves_for_next_run(self) -> bool:

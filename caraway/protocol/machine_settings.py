@@ -24,6 +24,8 @@ class MachineSettings(Struct, kw_only=True, frozen=True, omit_defaults=True):
     hides_gpus: bool = True
     health_check: HealthCheck | None = None
     job_wrapper: str = ""
+    transfer_plugins: tuple[str, ...] = ()
+    plugin_seconds: float = 72000  # for one call of a plugin
     offered_memory_mb: int = 0  # of all its slots. Zero: all that it has
     memory_limit_is_hard: bool = False  # a job may not borrow what no job was given
     # The server applies these two to each run's Resources

@@ -31,13 +31,23 @@ from scheduler.models import Machine
 MAX_FINGERPRINTS_BYTES = 64 << 20
 
 
-def _inputs(machine: Machine, body: Readable, run: int) -> Bundle | int:
-    found = open_run(machine, run)
+def _fingerprints(body: Readable) -> list[str]:
     try:
-        known = msgspec.json.decode(body.read(MAX_FINGERPRINTS_BYTES), type=list[str])
+        return msgspec.json.decode(body.read(MAX_FINGERPRINTS_BYTES), type=list[str])
     except msgspec.DecodeError as error:
         raise BadInput(f"This is not a list of fingerprints: {error}.") from None
-    return run_files.inputs(found, known)
+
+
+def _inputs(machine: Machine, body: Readable, run: int) -> Bundle | int:
+    return run_files.inputs(open_run(machine, run), _fingerprints(body))
+
+
+def _credentials(machine: Machine, body: Readable, run: int) -> Bundle | int:
+    return run_files.latest_credentials(open_run(machine, run), _fingerprints(body))
+
+
+def _undelivered(machine: Machine, body: Readable, run: int) -> Bundle:
+    return run_files.undelivered_outputs(open_run(machine, run))
 
 
 def _outputs(machine: Machine, body: Readable, run: int) -> Bundle | int:
@@ -116,6 +126,8 @@ def _route(method: str, address: str, handler: Callable[..., Bundle | int]) -> U
 
 urlpatterns = [
     _route("POST", "runs/<int:run>/inputs", _inputs),
+    _route("POST", "runs/<int:run>/credentials", _credentials),
+    _route("GET", "runs/<int:run>/kept-outputs", _undelivered),
     _route("POST", "runs/<int:run>/outputs", _outputs),
     _route("GET", "runs/<int:run>/requests/<int:agent_request>", _outcome),
     _route("POST", "runs/<int:run>/undelivered", _keep_undelivered),

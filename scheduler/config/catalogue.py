@@ -105,6 +105,9 @@ _SECTIONS: dict[Section, list[tuple[str, str, Kind, str]]] = {
         ("MAX_PROCESSES_PER_JOB", "", NUMBER,
          "Processes and threads that one job may have at once. Empty: up to 2,048 for each of its cores."),
         ("SLOT_WEIGHT", "Cpus", EXPRESSION, "What a slot costs in usage, shares and quotas."),
+        ("FILETRANSFER_PLUGINS", "", TEXT, "Full paths of programs that transfer files by URL."),
+        ("MAX_FILE_TRANSFER_PLUGIN_LIFETIME", "72000", POSITIVE,
+         "Seconds after which a transfer plugin is killed."),
         ("STARTD_ATTRS", "", TEXT, "Names of other settings that become attributes of a machine's slots."),
         ("MOUNT_UNDER_SCRATCH", "", TEXT,
          "Folders of which each job has its own, in its scratch folder, such as /tmp,/var/tmp."),
@@ -130,6 +133,8 @@ _SECTIONS: dict[Section, list[tuple[str, str, Kind, str]]] = {
                     "job_lease_duration of a job that gives none: seconds for which it keeps running on a "
                     "machine that is out of touch with the server."),
         ("MAX_JOBS_PER_OWNER", "2000000", POSITIVE, "Unfinished jobs that one user may have."),
+        ("SHADOW_CHECKPROXY_INTERVAL", "10", POSITIVE,
+         "Seconds between checks of whether a running job's proxy or token has changed."),
         ("PERIODIC_EXPR_INTERVAL", "2", POSITIVE, "Seconds between sweeps of periodic policy."),
     ],
     Section.POOL: [

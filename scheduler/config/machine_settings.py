@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from caraway.language.prose import excerpt
+from caraway.language.strings import words
 from caraway.protocol import HealthCheck, MachineSettings
 from scheduler.config import cores, scratch_mounts
 from scheduler.config.slots import SlotLayout
@@ -19,6 +20,8 @@ def machine_settings(knobs: Knobs, slots: Sequence[SlotLayout]) -> MachineSettin
     with as_knob_error(scratch_mounts.KNOB):
         mount_under_scratch = scratch_mounts.expression_of(knobs)
     return MachineSettings(
+        transfer_plugins=_transfer_plugins(knobs),
+        plugin_seconds=knobs.number("MAX_FILE_TRANSFER_PLUGIN_LIFETIME"),
         offered_memory_mb=sum(slot.amounts["Memory"] for slot in slots),
         memory_limit_is_hard=knobs.flag("HOLD_IF_MEMORY_EXCEEDED"),
         max_processes=cores.max_processes(knobs),
@@ -29,6 +32,17 @@ def machine_settings(knobs: Knobs, slots: Sequence[SlotLayout]) -> MachineSettin
         hides_gpus=knobs.flag("STARTER_HIDE_GPU_DEVICES"),
         health_check=_health_check(knobs),
     )
+
+
+def _transfer_plugins(knobs: Knobs) -> tuple[str, ...]:
+    paths = tuple(words(knobs.text("FILETRANSFER_PLUGINS")))
+    for path in paths:
+        if not path.startswith("/"):
+            cause = (
+                f"FILETRANSFER_PLUGINS lists programs by their full paths, and {excerpt(path)} is not one."
+            )
+            raise KnobError("FILETRANSFER_PLUGINS", cause)
+    return paths
 
 
 def _job_wrapper(knobs: Knobs) -> str:

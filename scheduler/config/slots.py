@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 
 from caraway.errors import BadInput
-from caraway.language import classads
+from caraway.language import classads, urls
 from caraway.language.config.reader import number_of, parse_text
 from caraway.language.strings import words
 from caraway.language.values import Ad, literal, quote
@@ -188,7 +188,7 @@ def _divide(resource: str, total: int, asked: list[int | None]) -> list[int]:
 
 
 def _machine_ad(name: str, hardware: Hardware, knobs: Knobs, totals: Mapping[str, int], slots: int) -> Ad:
-    facts = dict(hardware.system)
+    facts = {urls.METHODS: ",".join(urls.BUILT_IN_SCHEMES), **hardware.system}
     for capability in hardware.capabilities.values():
         facts |= capability.attributes
     ad = {fact: literal(value) for fact, value in facts.items() if _AGENTS_FACT.fullmatch(fact)}

@@ -13,6 +13,7 @@ from caraway.errors import BadInput
 from caraway.language.dag.workflow import Kind, Node, Workflow
 from caraway.language.submit import Description, literal_text, parse, paths
 from caraway.language.submit.job import Job, trial_context, walk
+from caraway.language.urls import is_url
 from scheduler.dags import macros, uploaded_dags
 from scheduler.models import Upload
 
@@ -68,4 +69,4 @@ def _named_by_job(node: Node, job: Job) -> list[str]:
     names = list(filter(_is_own_program, [job.command("executable")]))
     if not node.parents and not node.work.pre and node.kind != Kind.FINAL:
         names += paths.inputs(job)
-    return [name for name in names if paths.is_known(name) and not name.startswith("/")]
+    return [name for name in names if paths.is_known(name) and not (name.startswith("/") or is_url(name))]

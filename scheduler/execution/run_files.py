@@ -20,13 +20,14 @@ from typing import BinaryIO
 import msgspec
 
 from caraway.errors import BadInput, CarawayError, NotFound
-from caraway.protocol import STREAMS, Answer, Destination, LandOutputs, Route, SupplyInputs, Transfer
+from caraway.language import credential_names
+from caraway.protocol import STREAMS, Answer, Destination, LandOutputs, Route, Source, SupplyInputs, Transfer
 from caraway.transfer import bundles, reader
 from caraway.transfer.bundles import Entry, FileError, Item, Kind, Readable
 from caraway.transfer.writer import flush, remapped
 from scheduler.db import writing
 from scheduler.execution.run_spec import file_plan
-from scheduler.files import agent_requests, checkpoints, space, spool, undelivered
+from scheduler.files import agent_requests, checkpoints, credentials, space, spool, undelivered
 from scheduler.files.plans import FilePlan
 from scheduler.jobs import lifecycle
 from scheduler.jobs.ledger import open_ledger
@@ -37,6 +38,7 @@ Bundle = Iterator[bytes]
 LONGEST_ANSWER = 100 << 20
 
 _TRY_AGAIN = errno.EAGAIN  # for a full spool, which is no job's fault: its machine keeps the files
+_NOTHING_KEPT = "The spool has no outputs of an earlier run of this job."
 _LARGEST_ID = 2**63 - 1
 
 
@@ -86,7 +88,23 @@ def inputs(run: Run, known: list[str]) -> Bundle | int:
     return bundles.encode(uploaded_inputs(plan, transfer, known))
 
 
+def latest_credentials(run: Run, known: list[str]) -> Bundle | int:
+    """The run's credentials as they are now, less the contents of those that are `known`."""
+    plan = file_plan(run)
+    sources = credentials.sources(plan)
+    most_bytes = credential_names.MAX_BYTES * len(sources)
+    if _transfer(plan).route is Route.RELAYED:
+        return _send_to_access_point(run, SupplyInputs(sources=sources, known=known, most_bytes=most_bytes))
+    return bundles.encode(_from_upload(plan, sources, known, most_bytes))
+
+
 def uploaded_inputs(plan: FilePlan, transfer: Transfer, known: list[str]) -> Iterator[Item]:
+    return _from_upload(plan, transfer.inputs, known, transfer.most_input_bytes)
+
+
+def _from_upload(
+    plan: FilePlan, sources: list[Source], known: list[str], most_bytes: int | None
+) -> Iterator[Item]:
     upload = Upload.objects.filter(submission=plan.job.submission_id).first()
     folder = spool.upload_folder(upload.id if upload else 0)
 
@@ -96,7 +114,7 @@ def uploaded_inputs(plan: FilePlan, transfer: Transfer, known: list[str]) -> Ite
             raise FileError(f"'{path}' is not among the files that were uploaded", errno.ENOENT)
         return str(in_spool)
 
-    return reader.supply(transfer.inputs, known, transfer.most_input_bytes, locate)
+    return reader.supply(sources, known, most_bytes, locate)
 
 
 def outputs(run: Run, body: Readable) -> Bundle | int:
@@ -124,11 +142,18 @@ def keep_undelivered(run: Run, body: Readable) -> Bundle:
     return _keep_bundle(run, body, undelivered.bundle_of(run.job))
 
 
+def undelivered_outputs(run: Run) -> Bundle:
+    """What `keep_undelivered` kept, for a machine that is to send it to URLs."""
+    if undelivered.run_of(run.job) is None:
+        raise BadInput(_NOTHING_KEPT)
+    return stored(undelivered.bundle_of(run.job))
+
+
 def redeliver(run: Run, body: Readable) -> Bundle | int:
     """Relay an earlier run's undelivered outputs to the access point, as that run would have."""
     earlier = undelivered.run_of(run.job)
     if earlier is None:
-        raise BadInput("The spool has no outputs of an earlier run of this job.")
+        raise BadInput(_NOTHING_KEPT)
     destination = file_plan(with_details([earlier])[0]).destination()
     try:
         return _relay(run, stored(undelivered.bundle_of(run.job)), destination)

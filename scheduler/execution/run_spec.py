@@ -17,13 +17,13 @@ from caraway.language.arguments import job_arguments, job_environment
 from caraway.language.submit.commands.table import REFUSED_ATTRIBUTES
 from caraway.language.submit.commands.unsupported import check_attributes
 from caraway.language.values import Ad, lowered, quote
-from caraway.protocol import EnvironmentFile, Failure, Route, RunSpec
+from caraway.protocol import SCRATCH, EnvironmentFile, Failure, Route, RunSpec
 from caraway.protocol.hold_codes import HoldCode
 from scheduler.config import scratch_mounts
 from scheduler.config.gpus import cuda_name
 from scheduler.execution import prefetch
 from scheduler.execution.run_resources import resources_of
-from scheduler.files import checkpoints, space, undelivered
+from scheduler.files import checkpoints, credentials, space, undelivered
 from scheduler.files.plans import FilePlan
 from scheduler.jobs import lifecycle
 from scheduler.jobs.ads import JobAd, whole_ad
@@ -114,13 +114,16 @@ def _spec(run: Run, plan: FilePlan) -> RunSpec:
     to_check = {name: text for name, text in ad.items() if name.lower() in _CHECKED_AT_START}
     if to_check:
         check_attributes(to_check, plan.ad)
+    environment = _environment(run, job_environment(plan.text("Env"), plan.text("Environment")))
+    if own_credentials := credentials.of(plan):
+        environment |= own_credentials.environment(SCRATCH)
     return RunSpec(
         **_identity(run),
         account=run.job.owner.unix_account or None,
         owner=run.job.owner.username,
         executable=plan.executable,
         arguments=job_arguments(plan.text("Args"), plan.text("Arguments")),
-        environment=_environment(run, job_environment(plan.text("Env"), plan.text("Environment"))),
+        environment=environment,
         directory=plan.directory,
         input=plan.input,
         output=plan.stream_path("stdout"),
@@ -134,6 +137,7 @@ def _spec(run: Run, plan: FilePlan) -> RunSpec:
         job_ad=_ad_text(ad),
         machine_ad=_ad_text(_machine_ad(run)),
         transfer=plan.transfer(),
+        credentials=own_credentials,
         environment_file=_environment_file(plan),
         checkpointing=checkpoints.checkpointing_of(plan.ad),
         resources=resources_of(run, plan.ad),

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from caraway.protocol import LANDED_LENGTH, STREAMS, ListChanged, ListFiles, Route
+from caraway.transfer.url_targets import url_for
 from caraway.transfer.writer import remapped
 from scheduler.files import agent_requests, spool
 from scheduler.files.plans import FilePlan
@@ -80,10 +81,13 @@ def in_spool(plan: FilePlan) -> dict[str, OutputFile]:
 def _named(plan: FilePlan, machine: Machine, landed: list[str]) -> dict[str, OutputFile]:
     """The streams and outputs that the job's ad names, and those that its run is known to have sent."""
     destination = plan.destination()
-    paths = [stream_path(plan, stream) for stream in STREAMS if plan.stream_name(stream)]
+    streams = [stream for stream in STREAMS if plan.stream_name(stream) and not plan.stream_url(stream)]
+    paths = [stream_path(plan, stream) for stream in streams]
     listed = [source.name for source in plan.outputs() or () if source.name]
+    by_url = plan.url_transfer()
     for name in dict.fromkeys([*listed, *landed]) or destination.remaps:
-        paths.append(posixpath.join(destination.folder, remapped(name, destination.remaps)))
+        if not (by_url and url_for(by_url, name)):
+            paths.append(posixpath.join(destination.folder, remapped(name, destination.remaps)))
     if not paths:
         return {}
     answer, _ = agent_requests.ask(machine, plan.job.owner, ListFiles(paths=paths))

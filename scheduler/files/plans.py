@@ -4,24 +4,25 @@ from __future__ import annotations
 
 import os
 import posixpath
-import re
 from collections.abc import Mapping
 from pathlib import PurePosixPath
 
 from caraway.errors import BadInput
+from caraway.language import urls
 from caraway.language.classads import Unsafe
 from caraway.language.submit.commands.checkpoints import leaves_folder
+from caraway.language.submit.file_lists import parse_plugins, parse_remaps
 from caraway.language.submit.match_time import substitute
 from caraway.language.values import is_true
-from caraway.protocol import SCRATCH, Destination, Route, Source, Transfer
-from scheduler.files import checkpoints, environment_plan
+from caraway.protocol import SCRATCH, Destination, Route, Source, Transfer, UrlTransfer
+from caraway.protocol.hold_codes import UNDELIVERED_RUN
+from scheduler.files import checkpoints, environment_plan, url_plans
 from scheduler.files.environment_plan import EnvironmentPlan
 from scheduler.jobs.ads import CHECKPOINT_IS_SPOOLED, JobAd
 from scheduler.models import Job
 from scheduler.models.submissions import Universe
 
 _STREAM_ATTRIBUTES = {"stdout": "Out", "stderr": "Err"}
-_REMAP = re.compile(r"((?:\\.|[^\\=;])*+)=((?:\\.|[^\\;])*+)")
 
 
 class FilePlan:
@@ -37,6 +38,7 @@ class FilePlan:
         self.ad = JobAd(job)
         self._machine_ad = machine_ad or {}
         self.folder = self.text("Iwd")
+        self.has_urls = job.cluster.universe != Universe.GRID and url_plans.mentions_urls(self.ad)
         self.route = self._route(shares_files=domains[0] == domains[1])
 
     def text(self, name: str) -> str:
@@ -56,9 +58,16 @@ class FilePlan:
             return Route.RELAYED
         if should_transfer == "NO" or cluster.universe == Universe.LOCAL:
             return None
-        if shares_files and should_transfer != "YES" and self.ad.value(CHECKPOINT_IS_SPOOLED) is not True:
+        if shares_files and should_transfer != "YES" and not self._needs_scratch_folder:
             return None
         return Route.DIRECT if shares_files else Route.RELAYED
+
+    @property
+    def _needs_scratch_folder(self) -> bool:
+        """Whether some of its files are not in its own folder, so that it cannot run there."""
+        if self.has_urls or UNDELIVERED_RUN in self.job.attributes:
+            return True
+        return self.ad.value(CHECKPOINT_IS_SPOOLED) is True
 
     @property
     def _should_transfer(self) -> str:
@@ -67,7 +76,8 @@ class FilePlan:
     @property
     def _uses_machines_paths(self) -> bool:
         """Whether paths are the execute machine's: the job has no access point, and asks for no transfer."""
-        return self.route is Route.KEPT and not self.job.cluster.spooled and self._should_transfer != "YES"
+        wants_transfer = self.job.cluster.spooled or self._should_transfer == "YES" or self.has_urls
+        return self.route is Route.KEPT and not wants_transfer
 
     @property
     def directory(self) -> str | None:
@@ -97,7 +107,7 @@ class FilePlan:
     @property
     def executable(self) -> str:
         path = self.text("Cmd")
-        return f"{SCRATCH}/{posixpath.basename(path)}" if self._transfers("Executable") else path
+        return f"{SCRATCH}/{urls.file_name(path)}" if self._transfers("Executable") else path
 
     @property
     def _transfers_input(self) -> bool:
@@ -108,7 +118,7 @@ class FilePlan:
     def input(self) -> str:
         """The path that the process reads as its standard input."""
         path = self.text("In")
-        return f"{SCRATCH}/{posixpath.basename(path)}" if self._transfers_input else self._in_place(path)
+        return f"{SCRATCH}/{urls.file_name(path)}" if self._transfers_input else self._in_place(path)
 
     @property
     def follows_input(self) -> bool:
@@ -118,16 +128,33 @@ class FilePlan:
         return is_true(self.ad.value("InputFromClient")) and self.text("In") in ("", os.devnull)
 
     def stream_name(self, stream: str) -> str:
-        """The path that the user gave for `stdout` or `stderr`, or the empty string."""
+        """The path that the user gave for `stdout` or `stderr`. Empty if there is none, or only a URL."""
+        given = self._stream_as_given(stream)
+        return "" if self._is_url(given) else given
+
+    def _stream_as_given(self, stream: str) -> str:
         path = self.text(_STREAM_ATTRIBUTES[stream])
         return "" if path == os.devnull else path
 
+    def _is_url(self, name: str) -> bool:
+        return self.has_urls and urls.is_url(name)
+
+    def stream_url(self, stream: str) -> str:
+        """The URL that a stream is sent to, or the empty string. One that is streamed goes to its path."""
+        given = self._stream_as_given(stream) if self.has_urls else ""
+        if not given or not self._transfers(_STREAM_ATTRIBUTES[stream]):
+            return ""
+        if self._is_streamed(stream) and not urls.is_url(given):
+            return ""
+        return url_plans.stream_url(given, self.merged(stream), self.text("OutputDestination"))
+
     def merged(self, stream: str) -> str:
         """The stream that holds this one's bytes: the two are one if they go to one file."""
-        name = "" if stream == "stdout" else self.stream_name(stream)
-        if not name:
+        name = "" if stream == "stdout" else self._stream_as_given(stream)
+        if not name or (self._is_url(name) and url_plans.names_folder(name, self.text("OutputDestination"))):
             return stream
-        is_same = PurePosixPath(self.folder, name) == PurePosixPath(self.folder, self.stream_name("stdout"))
+        output = self._stream_as_given("stdout")
+        is_same = PurePosixPath(self.folder, name) == PurePosixPath(self.folder, output)
         return "stdout" if is_same else stream
 
     def _is_streamed(self, stream: str) -> bool:
@@ -153,12 +180,12 @@ class FilePlan:
 
     def stream_path(self, stream: str) -> str:
         """The path that the process writes to. The spool keeps even a stream that the user did not name."""
-        name = self.stream_name(self.merged(stream))
+        name = self._stream_as_given(self.merged(stream))
         if not name and self.route is not Route.KEPT:
             return os.devnull
         if name and (not self._transfers(_STREAM_ATTRIBUTES[stream]) or self._is_on_machine(name)):
             return self._in_place(name)
-        if self.route is Route.DIRECT and self._is_streamed(stream):
+        if self.route is Route.DIRECT and self._is_streamed(stream) and not self._is_url(name):
             return posixpath.join(self.folder, name)
         return f"{SCRATCH}/_condor_{self.merged(stream)}"
 
@@ -186,26 +213,34 @@ class FilePlan:
         if self.route is None or self._is_on_machine(name):
             return EnvironmentPlan(posixpath.join(self.folder, name), self.folder)
         named = self._names("EnvironmentInputs")
-        return environment_plan.sent(name, named, self._input_folder, self._own_inputs())
+        return environment_plan.sent(name, named, self.input_folder, self._own_inputs())
 
     @property
-    def _input_folder(self) -> str:
+    def input_folder(self) -> str:
+        """Where the relative paths of inputs start."""
         cluster = self.job.cluster
         return self.folder if cluster.spooled or cluster.access_point_id else ""
 
     def _own_inputs(self) -> list[Source]:
-        folder = self._input_folder
-        sources = [
-            Source(posixpath.join(folder, name), self._name_on_arrival(name))
-            for name in self._names("TransferInput")
-        ]
+        return [source for source in self._all_inputs() if not self._is_url(source.path)]
+
+    def _input(self, path: str, name: str, program: bool = False) -> Source:
+        if self._is_url(path):
+            return Source(path, urls.file_name(path), program)
+        return Source(posixpath.join(self.input_folder, path), name, program)
+
+    def _all_inputs(self) -> list[Source]:
+        sources = [self._input(name, self._name_on_arrival(name)) for name in self._names("TransferInput")]
+        if self.ad.get("transferplugins"):
+            plugins = parse_plugins(self.text("TransferPlugins")).values()
+            sources += [self._input(path, posixpath.basename(path), program=True) for path in plugins]
         for attribute, is_transferred in (
             ("In", self._transfers_input),
             ("Cmd", self._transfers("Executable")),
         ):
             if is_transferred:
-                path = posixpath.join(folder, self.text(attribute))
-                sources.append(Source(path, posixpath.basename(path), program=attribute == "Cmd"))
+                path = self.text(attribute)
+                sources.append(self._input(path, posixpath.basename(path), program=attribute == "Cmd"))
         return list(dict.fromkeys(sources))
 
     def outputs(self) -> list[Source] | None:
@@ -218,18 +253,33 @@ class FilePlan:
 
     def destination(self) -> Destination:
         """Where the outputs are to be written."""
-        remaps = _parse_remaps(self.text("TransferOutputRemaps"))
+        remaps = parse_remaps(self.text("TransferOutputRemaps"))
+        remaps = {name: target for name, target in remaps.items() if not self._is_url(target)}
         streams = {
             stream: self.stream_name(stream) or stream
             for stream in _STREAM_ATTRIBUTES
-            if self.merged(stream) == stream
-            and (self.route is Route.KEPT or self.stream_path(stream).startswith(SCRATCH))
+            if self.merged(stream) == stream and (self.route is Route.KEPT or self._comes_back(stream))
         }
         folder = posixpath.join(self.folder, self.text("OutputDirectory"))
         return Destination(folder=folder, remaps=remaps, streams=streams)
 
+    def _comes_back(self, stream: str) -> bool:
+        return self.stream_path(stream).startswith(SCRATCH) and not self.stream_url(stream)
+
+    def url_transfer(self) -> UrlTransfer | None:
+        if not self.has_urls:
+            return None
+        inputs = [source for source in self._all_inputs() if self._is_url(source.path)]
+        streams = {stream: self.stream_url(stream) for stream in set(map(self.merged, _STREAM_ATTRIBUTES))}
+        return url_plans.url_transfer(
+            self.text, inputs, {stream: url for stream, url in streams.items() if url}
+        )
+
     def transfer(self) -> Transfer | None:
         """All that the agent needs to move the job's files. None if they do not move."""
+        by_url = self.url_transfer()
+        if by_url:
+            url_plans.check(by_url, has_scratch_folder=self.route is not None)
         if self.route is None:
             return None
         when = (self.ad.text("WhenToTransferOutput") or "").upper()
@@ -237,7 +287,8 @@ class FilePlan:
         streamed = [*filter(self._is_streamed, destination.streams)] if self.route is Route.RELAYED else []
         keeps_work = when == "ON_EXIT_OR_EVICT"
         takes_checkpoints = checkpoints.are_wanted(self.ad)
-        outlast_a_run = list(destination.streams) if keeps_work or takes_checkpoints else streamed
+        in_scratch = destination.streams | by_url.streams if by_url else destination.streams
+        outlast_a_run = list(in_scratch) if keeps_work or takes_checkpoints else streamed
         is_dag_node = bool(self.text("DAGNodeName"))
         return Transfer(
             route=self.route,
@@ -252,6 +303,7 @@ class FilePlan:
             saved_streams=outlast_a_run if self._keeps_streams else [],
             takes_checkpoints=takes_checkpoints,
             checkpoint_files=self._checkpoint_files() if takes_checkpoints else None,
+            urls=by_url,
             ran_before=self.job.matches > 1,
             passes_streams_on=is_dag_node and any(map(self.stream_name, destination.streams)),
             shared_by=self.job.cluster_id if self.job.cluster.size > 1 else None,
@@ -270,17 +322,3 @@ class FilePlan:
     def _limit(self, attribute: str) -> int | None:
         megabytes = self.ad.number(attribute)
         return int(megabytes * 2**20) if megabytes is not None and 0 <= megabytes < 2**32 else None
-
-
-def _parse_remaps(text: str) -> dict[str, str]:
-    """transfer_output_remaps is `name = target; ...`, where a backslash escapes `;`, `=` or itself."""
-    remaps = {}
-    for entry in re.split(r"(?<!\\);", text):
-        if remap := _REMAP.fullmatch(entry):
-            name, target = map(_unescaped, remap.groups())
-            remaps[name.rstrip("/")] = target
-    return remaps
-
-
-def _unescaped(text: str) -> str:
-    return re.sub(r"\\([;=\\])", r"\1", text.strip())

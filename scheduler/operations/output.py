@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from caraway.errors import BadInput, Conflict, NotFound
+from caraway.language import urls
 from caraway.protocol import STREAMS, Answer, Delivery, Destination, ReadFile, ReadRun, Route, Source
 from caraway.transfer import reader
 from caraway.transfer.bundles import Entry, Item, Kind
@@ -48,7 +49,8 @@ def read(by: User, job: Job, stream: str, offset: int = 0, length: int = 65536) 
     plan = _plan(job, run)
     if not plan:
         return Piece(note=sources.of_job(job).no_output_note)
-    if plan.route is not Route.KEPT and not plan.stream_name(stream):
+    url = plan.stream_url(stream) if plan.route is not Route.KEPT else ""
+    if plan.route is not Route.KEPT and not (url or plan.stream_name(stream)):
         command = "output" if stream == "stdout" else "error"
         return Piece(note=f"It is not kept: the submit description has no {command} = FILE line.")
     if run and run.ended_at is None:
@@ -56,6 +58,8 @@ def read(by: User, job: Job, stream: str, offset: int = 0, length: int = 65536) 
         answer, data = agent_requests.ask(run.machine, job.owner, request)
         if answer.errno != errno.ESRCH:  # ESRCH: the run has just ended, and its files are delivered
             return _piece(answer, data, offset, live=True)
+    if url:
+        return Piece(note=f"It goes to {urls.redacted(url)}.")
     machine = None if plan.route is Route.KEPT else output_files.access_point(job)
     return _read_delivered(job, machine, output_files.stream_path(plan, stream), offset, length)
 
@@ -149,7 +153,9 @@ def spooled_outputs(by: User, job: Job) -> tuple[Delivery, int, Iterator[Item]]:
     folder = spool.outputs_folder(job)
     destination = plan.destination()
     destination.streams = {
-        stream: name for stream, name in destination.streams.items() if plan.stream_name(stream)
+        stream: name
+        for stream, name in destination.streams.items()
+        if plan.stream_name(stream) and not plan.stream_url(stream)
     }
     if by.id == job.owner_id:
         logs, events = user_logs.whole_log(job)

@@ -10,12 +10,11 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import islice
-from posixpath import basename
 
 from django.db.models import F
 
 from caraway.errors import BadInput, Conflict
-from caraway.language import classads
+from caraway.language import classads, urls
 from caraway.language.submit import Context, Description, Expansion, expand
 from caraway.language.values import Ad, lowered, quote
 from scheduler import db, signals
@@ -284,7 +283,7 @@ def _submit(request: _Request, cluster_id: int, reserved: bool) -> Receipt:
 
 def _name(request: _Request, cluster: Cluster) -> str:
     label, command = (classads.attribute(name, cluster.lowered_ad) for name in ("JobBatchName", "Cmd"))
-    fallback = label if isinstance(label, str) and label else basename(str(command or ""))
+    fallback = label if isinstance(label, str) and label else urls.file_name(str(command or ""))
     return request.name or fallback[:MAX_NAME] or f"cluster {cluster.id}"
 
 

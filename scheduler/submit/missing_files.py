@@ -16,7 +16,7 @@ from caraway.language.prose import counted, excerpt
 from caraway.language.values import Ad
 from caraway.protocol import DEFAULT_PATH, SCRATCH, FindFiles, Source
 from scheduler import waits
-from scheduler.files import agent_requests
+from scheduler.files import agent_requests, credentials
 from scheduler.files.plans import FilePlan
 from scheduler.models import Cluster, Job, Machine
 from scheduler.models.jobs import job_key
@@ -137,8 +137,10 @@ class FileCheck:
     def _check_job(self, plan: FilePlan) -> None:
         sources = plan.inputs()
         self._sources_seen += len(sources)
-        for source in sources:
+        for source in (*sources, *credentials.sources(plan)):
             self._check_source(source)
+        if by_url := plan.url_transfer():
+            sources += [Source(file.url, file.name) for file in by_url.inputs]
         if (environment := plan.environment()) and environment.path.startswith("/"):
             self._want(self._machine, _File("environment file", environment.path, (environment.path,)))
         if plan.directory:

@@ -12,10 +12,13 @@ from caraway.errors import BadInput
 from caraway.language import classads
 from caraway.language.arguments import job_environment, quoted_environment
 from caraway.language.clauses import clauses
+from caraway.language.credential_names import CREDENTIALS
 from caraway.language.old_strings import to_old
 from caraway.language.submit import Context, Description, expand, parse
+from caraway.language.submit.file_lists import parse_plugins
 from caraway.language.submit.macros import expanded_text
 from caraway.language.submit.platforms import Platform
+from caraway.language.urls import is_url
 from caraway.language.values import Ad, lowered, quote
 from scheduler.jobs.ads import JobAd, overlaid
 from scheduler.models import Cluster, Job, Machine
@@ -34,6 +37,9 @@ _STRING_COMMANDS = {
     "transferinput": "transfer_input_files",
     "transferoutput": "transfer_output_files",
     "shouldtransferfiles": "should_transfer_files",
+    "outputdestination": "output_destination",
+    "transferplugins": "transfer_plugins",
+    "scitokensfile": "scitokens_file",
     "environmentfile": "environment_file",
 }
 _EXPRESSION_COMMANDS = {
@@ -238,6 +244,8 @@ def _as_uploaded(ad: JobAd, top: str) -> Ad:
     """A spooled job's files, by the names that they have in a copy of its upload."""
 
     def uploaded(name: str) -> str:
+        if is_url(name):
+            return name
         path = posixpath.join(ad.text("Iwd") or "", name.strip())
         return uploads.name_in_copy(path, top) + ("/" if path.endswith("/") else "")
 
@@ -254,6 +262,7 @@ def _as_uploaded(ad: JobAd, top: str) -> Ad:
         path = ad.text(name)
         if path and path != os.devnull and ad.value(switch) is not False:
             renamed[name] = quote(uploaded(path))
+    renamed |= _credentials_and_plugins(ad, uploaded)
     return renamed
 
 
@@ -261,10 +270,12 @@ def _from_top_of_dag(ad: JobAd, folder: str) -> Ad:
     """The files of an uploaded DAG's node, which names them from its own folder, by their whole names."""
 
     def whole(name: str) -> str:
+        if is_url(name.strip()):
+            return name
         path = posixpath.normpath(posixpath.join(folder, name.strip()))
         return path + "/" if name.rstrip().endswith("/") else path
 
-    renamed = _environment_files(ad, whole)
+    renamed = _environment_files(ad, whole) | _credentials_and_plugins(ad, whole)
     for name, switch in (("Cmd", "TransferExecutable"), ("In", "TransferIn")):
         if (path := ad.text(name)) and ad.value(switch) is not False:
             renamed[name] = quote(whole(path))
@@ -279,6 +290,14 @@ def _environment_files(ad: JobAd, rename: Callable[[str], str]) -> Ad:
         renamed["EnvironmentFile"] = quote(rename(name))
     if names := ad.text("EnvironmentInputs"):
         renamed["EnvironmentInputs"] = quote(",".join(map(rename, names.split(","))))
+    return renamed
+
+
+def _credentials_and_plugins(ad: JobAd, rename: Callable[[str], str]) -> Ad:
+    renamed = {name: quote(rename(path)) for name in CREDENTIALS.values() if (path := ad.text(name))}
+    if plugins := parse_plugins(ad.text("TransferPlugins") or ""):
+        listed = (f"{scheme} = {rename(path)}" for scheme, path in plugins.items())
+        renamed["TransferPlugins"] = quote("; ".join(listed))
     return renamed
 
 

@@ -4,13 +4,13 @@ import contextlib
 import os
 import stat
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
 from caraway.agent.scratch import OWN_FILES
 from caraway.errors import BadInput
-from caraway.protocol import MOST_LEFT_BEHIND
+from caraway.protocol import CREDENTIALS_FOLDER, MOST_LEFT_BEHIND
 from caraway.transfer import bundles, reader
 
 Snapshot = dict[str, tuple[int, int] | None]
@@ -52,6 +52,8 @@ def _walk(scratch: str, into_folders: bool, left_out: Collection[str] = ()) -> I
         inner = []
         for entry in entries:
             name = os.path.join(folder, entry.name)
+            if not folder and _is_credential(entry):
+                continue
             if name in OWN_FILES or name in left_out:
                 continue
             if entry.is_dir(follow_symlinks=False):
@@ -60,6 +62,18 @@ def _walk(scratch: str, into_folders: bool, left_out: Collection[str] = ()) -> I
                 yield NewFile(name, _status(entry.path))
         if into_folders:
             waiting += reversed(inner)
+
+
+def _is_credential(entry: os.DirEntry[str]) -> bool:
+    """Whether it is the folder of the job's credentials, or the link to its proxy."""
+    target = os.readlink(entry.path) if entry.is_symlink() else entry.name
+    return target.partition("/")[0] == CREDENTIALS_FOLDER
+
+
+def without_credentials(files: Iterable[reader.Found], scratch: str) -> Iterator[reader.Found]:
+    """Even a job that lists its whole folder does not send its credentials on."""
+    folder = f"{scratch}/{CREDENTIALS_FOLDER}/"
+    return (found for found in files if not f"{found.path}/".startswith(folder))
 
 
 def _status(path: str) -> os.stat_result | None:

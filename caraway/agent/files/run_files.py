@@ -7,6 +7,7 @@ import os
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
 from functools import partial
+from typing import Protocol
 
 import msgspec
 
@@ -17,16 +18,25 @@ from caraway.agent.files.core_files import name_core_file
 from caraway.agent.files.input_cache import InputCache, Part
 from caraway.agent.files.transfer_client import Body, TransferClient, success, until_stopped
 from caraway.agent.files.transfer_retries import RetryTracker
-from caraway.protocol import LANDED_LENGTH, Route, Source, Transfer, TransferStats
+from caraway.agent.urls.errors import UrlError
+from caraway.protocol import LANDED_LENGTH, Blame, Route, Source, Transfer, TransferStats
 from caraway.protocol.hold_codes import HoldCode
 from caraway.transfer import bundles, reader
 from caraway.transfer.bundles import Entry, FileError, Item, Kind, Readable, SenderFailed, trying_to
-from caraway.transfer.reader import Allowance
+from caraway.transfer.reader import Allowance, Found
+from caraway.transfer.url_targets import url_for
 from caraway.transfer.writer import land, unpack
 
 Items = Callable[[], Iterable[Item]]
 _SENDERS = {Route.RELAYED: "the access point", Route.KEPT: "the server's spool"}
 OUTPUTS_KEPT = "The job has finished, and its outputs are kept: release it to deliver them without a new run."
+
+
+class UrlMover(Protocol):
+    """Moves the files that go by URL: see urls/run_urls.py."""
+
+    def fetch(self) -> None: ...
+    def send(self, outputs: Iterable[Found]) -> None: ...
 
 
 class RunFiles(msgspec.Struct, kw_only=True):
@@ -47,6 +57,7 @@ class RunFiles(msgspec.Struct, kw_only=True):
     retries: Callable[[str], RetryTracker]  # given what is transferred
     received: TransferStats
     delivered: TransferStats
+    urls: UrlMover | None = None
     before: new_files.Snapshot = {}  # the scratch folder as it was with only the inputs in it
     left_behind: list[str] = []
     landed: str = ""
@@ -62,6 +73,9 @@ class RunFiles(msgspec.Struct, kw_only=True):
         try:
             if self.plan.inputs:
                 self._bring_inputs()
+            if self.urls:
+                self.urls.fetch()
+            if self.plan.inputs or self.urls:
                 with self.account.acting(), trying_to("read", self.scratch):
                     self.before = new_files.note_inputs(self.scratch)
             if self.plan.saves_for_next_run and self.plan.ran_before:
@@ -70,7 +84,8 @@ class RunFiles(msgspec.Struct, kw_only=True):
             reason = f"Transfer input files failure at {self._where(error)}: {error}"
             if error.errno == errno.EFBIG and self.plan.most_input_bytes is not None:
                 raise RunFailure(reason, HoldCode.MaxTransferInputSizeExceeded) from error
-            raise RunFailure(reason, HoldCode.TransferInputError, error.errno) from error
+            blame = Blame.UNSURE if isinstance(error, UrlError) and error.is_local else Blame.JOB
+            raise RunFailure(reason, HoldCode.TransferInputError, error.errno, blame) from error
 
     def _fetch(self, what: str, body: Body | None, take: Callable[[Readable], None]) -> None:
         retries = self.retries("a job's inputs")
@@ -86,7 +101,7 @@ class RunFiles(msgspec.Struct, kw_only=True):
 
     def _where(self, error: FileError) -> str:
         """Words for the place at which a transfer failed."""
-        if isinstance(error, SenderFailed) and self.plan.route in _SENDERS:
+        if type(error) is SenderFailed and self.plan.route in _SENDERS:
             return _SENDERS[self.plan.route]
         return f"execution point {self.machine}"
 
@@ -142,36 +157,47 @@ class RunFiles(msgspec.Struct, kw_only=True):
         Raises RunFailure if an output cannot be sent. The streams come back even then.
         """
         errors: list[FileError] = []
+        have_come_back = False
         wanted = self.plan.only_with_exit_code in (None, status)
         if status < 0:
             self._add_core_file()
 
+        def found() -> Iterable[Found]:
+            return self._outputs(errors) if wanted else ()
+
         def outputs() -> Iterable[Item]:
-            return self._noting_landed(self._outputs(errors)) if wanted else ()
+            return self._noting_landed(reader.opened(filter(self._comes_back, found())))
 
         try:
             self._send(outputs)
+            have_come_back = True
+            if self.urls:
+                self.urls.send(found())
         except FileError as error:
-            kept = self._keep_undelivered(outputs, errors)
-            with contextlib.suppress(FileError):
-                self._send(_no_outputs)
+            kept = self._keep_undelivered(lambda: self._noting_landed(reader.opened(found())), errors)
+            if not have_come_back:
+                with contextlib.suppress(FileError):
+                    self._send(_no_outputs)
             self._note_left_behind(outputs_landed=wanted and kept)
             raise self._output_failure(error, status, kept) from error
         self._note_left_behind(outputs_landed=wanted)
         if errors:
             raise self._output_failure(errors[0], status)
 
+    def _comes_back(self, found: Found) -> bool:
+        return not (self.plan.urls and url_for(self.plan.urls, found.entry.name))
+
     def _keep_undelivered(self, outputs: Items, errors: list[FileError]) -> bool:
-        """Have the spool keep what the user's folder refused. Returns whether it has the whole result."""
+        """Have the spool keep what a folder or a URL refused. Returns whether it has the whole result."""
 
         def items() -> Iterator[Item]:
             yield from outputs()
             if errors:
                 raise errors[0]
-            for stream in self.plan.destination.streams:
+            for stream in self.plan.destination.streams | (self.plan.urls.streams if self.plan.urls else {}):
                 yield from self._stream(stream, {})
 
-        if self.plan.route is Route.KEPT:
+        if self.plan.route is Route.KEPT and not self.plan.sends_to_urls:
             return False
         with self.sending:
             self.sent = {}  # so that streamed ones are kept from their start
@@ -204,14 +230,16 @@ class RunFiles(msgspec.Struct, kw_only=True):
             return RunFailure(reason, HoldCode.MaxTransferOutputSizeExceeded)
         return RunFailure(reason, HoldCode.TransferOutputError, error.errno)
 
-    def _outputs(self, errors: list[FileError]) -> Iterator[Item]:
-        """Yield the outputs' items. A missing one is noted in `errors`, and the others still come back."""
+    def _outputs(self, errors: list[FileError]) -> Iterator[Found]:
+        """Yield the outputs. A missing one is noted in `errors`, and the others still come back."""
         errors.clear()
         allowance = Allowance(self.plan.most_output_bytes, "max_transfer_output_mb")
         for source in self._output_sources():
             path = os.path.join(self.directory, source.path)
             if os.path.lexists(path):
-                yield from reader.opened(allowance.spend(reader.walk(source, path)))
+                yield from allowance.spend(
+                    new_files.without_credentials(reader.walk(source, path), self.scratch)
+                )
             else:
                 errors.append(NotMade(source.path, errno.ENOENT))
 
@@ -283,7 +311,8 @@ class RunFiles(msgspec.Struct, kw_only=True):
         for name in dict.fromkeys(map(os.path.normpath, [*paths, *streams])):
             path = f"{self.scratch}/{name}"
             if not name.startswith(("/", "../")) and os.path.exists(path):
-                yield from reader.opened(reader.walk(Source(name, "" if name == "." else name), path))
+                found = reader.walk(Source(name, "" if name == "." else name), path)
+                yield from reader.opened(new_files.without_credentials(found, self.scratch))
 
     def _send(self, outputs: Items, only_streamed: bool = False) -> None:
         plan = self.plan

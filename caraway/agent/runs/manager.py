@@ -79,6 +79,7 @@ class Runs:
     def configure(self, settings: MachineSettings) -> None:
         """Take the machine's settings, on joining and whenever they change."""
         self.settings = settings
+        self.preparer.plugins.configure(settings.transfer_plugins)
         for callback in self.on_configured:
             callback()
         self.supervisor.configure_memory(settings.offered_memory_mb, settings.memory_limit_is_hard)
@@ -232,7 +233,11 @@ class Runs:
                 await self.disk_watch.settle(run, run.outcome)
             else:
                 retries = self.preparer.retries(run, "a job's outputs")
-                await asyncio.to_thread(outputs.redeliver, run, self.transfer_client, retries)
+                if outputs.is_sent_from_here(run.spec):
+                    await asyncio.to_thread(self.preparer.prepare_to_send, run, self.machine)
+                    await asyncio.to_thread(outputs.take_back, run, self.transfer_client, retries)
+                else:
+                    await asyncio.to_thread(outputs.redeliver, run, self.transfer_client, retries)
                 run.outcome = Exit(status)
             run.stop_transfers_if_due()
             if run.files:

@@ -2,19 +2,23 @@
 
 import asyncio
 import contextlib
+import os
 
 from caraway.agent.failures import RunFailure
 from caraway.agent.files.run_files import OUTPUTS_KEPT, RunFiles
-from caraway.agent.files.transfer_client import GivenUp, TransferClient, success
+from caraway.agent.files.transfer_client import GivenUp, TransferClient, success, until_stopped
 from caraway.agent.files.transfer_retries import RetryTracker
 from caraway.agent.runs.live_run import Run
 from caraway.agent.supervisor.client import Exit
-from caraway.protocol import Route
+from caraway.protocol import Route, RunSpec, Source
 from caraway.protocol.hold_codes import HoldCode
-from caraway.transfer.bundles import FileError
+from caraway.transfer import bundles
+from caraway.transfer.bundles import Entry, FileError, Kind, Readable
+from caraway.transfer.writer import unpack, write_file
 
 STREAMING_SECONDS = 1.0
 SEND_AGAIN_SECONDS = 0.5
+KEPT_FOLDER = ".kept_outputs"
 
 
 async def stream(files: RunFiles) -> None:
@@ -45,6 +49,34 @@ def redeliver(run: Run, transfer_client: TransferClient, retries: RetryTracker) 
     except FileError as error:
         reason = f"Transfer output files failure at the access point: {error}. {OUTPUTS_KEPT}"
         raise RunFailure(reason, HoldCode.TransferOutputError, error.errno) from error
+
+
+def is_sent_from_here(spec: RunSpec) -> bool:
+    """Whether kept outputs have to pass through this machine again, as those that go to URLs do."""
+    return spec.transfer is not None and (spec.transfer.sends_to_urls or spec.transfer.route is Route.KEPT)
+
+
+def take_back(run: Run, transfer_client: TransferClient, retries: RetryTracker) -> None:
+    """Put an earlier run's kept outputs in a run's folder, to be sent as if it had made them. It blocks."""
+    files = run.files
+    assert files
+    folder = f"{files.scratch}/{KEPT_FOLDER}"
+
+    def take(reply: Readable) -> None:
+        with files.account.acting():
+            unpack([(Entry(Kind.FOLDER, KEPT_FOLDER.encode()), ())], files.scratch)
+            for entry, pieces in until_stopped(run.stopped, bundles.decode(reply)):
+                if entry.kind is not Kind.STREAM:
+                    unpack([(entry, pieces)], folder)
+                elif run.streams[entry.name].startswith(f"{files.scratch}/"):
+                    write_file(run.streams[entry.name], entry.name, pieces, os.O_TRUNC, 0o600)
+
+    try:
+        transfer_client.call(f"runs/{run.spec.id}/kept-outputs", None, take, run.stopped, retries)
+    except FileError as error:
+        reason = f"Transfer output files failure at execution point {files.machine}: {error}. {OUTPUTS_KEPT}"
+        raise RunFailure(reason, HoldCode.TransferOutputError, error.errno) from error
+    files.plan.outputs = [Source(folder, "")]
 
 
 def _send_outputs(run: Run, files: RunFiles, status: int) -> None:

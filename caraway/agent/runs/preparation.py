@@ -7,8 +7,9 @@ from functools import partial
 from caraway.agent import scratch
 from caraway.agent.accounts import Account, AccountFinder
 from caraway.agent.failures import RunFailure, failing_as
+from caraway.agent.files import credentials
 from caraway.agent.files.input_cache import InputCache
-from caraway.agent.files.run_files import RunFiles
+from caraway.agent.files.run_files import RunFiles, UrlMover
 from caraway.agent.files.transfer_client import GivenUp, TransferClient
 from caraway.agent.files.transfer_retries import RetryTracker
 from caraway.agent.hardware.gpu_access import GpuAccess
@@ -22,8 +23,9 @@ from caraway.agent.runs.slot_uids import SlotUids
 from caraway.agent.software.cache import SoftwareCache
 from caraway.agent.supervisor.client import Launch, SupervisorClient
 from caraway.agent.supervisor.launch import limits_of, open_launch
+from caraway.agent.urls.plugins import MachinePlugins
 from caraway.clock import steady_time
-from caraway.protocol import SCRATCH, Blame, RunSpec
+from caraway.protocol import SCRATCH, Blame, RunSpec, UrlTransfer
 from caraway.protocol.hold_codes import HoldCode
 
 MOST_SPARE_SECONDS = 10  # of its lease, that a run must have left to start
@@ -43,12 +45,28 @@ class RunPreparer:
 
     def __post_init__(self) -> None:
         self.private_folders = PrivateFolders(self.space)
+        self.plugins = MachinePlugins(self.accounts)
 
     def prepare(self, run: Run, machine: str) -> Launch:
         """Make the run's folder, fetch its inputs, and make its first launch.
 
         Raises RunFailure or GivenUp. Whatever was made by then is noted in the run, for the caller to remove.
         """
+        self._make_folder(run, machine)
+        if run.files:
+            with run.files.timing(run.inputs):
+                run.files.bring_in()
+        if run.spec.credentials:
+            credentials.link_proxy(run)
+        return self.launch(run)
+
+    def prepare_to_send(self, run: Run, machine: str) -> None:
+        """Prepare a run that only sends an earlier run's outputs. Its own plugins come with its inputs."""
+        self._make_folder(run, machine)
+        if run.files and run.files.plan.urls and run.files.plan.urls.plugins:
+            run.files.bring_in()
+
+    def _make_folder(self, run: Run, machine: str) -> None:
         spec = run.spec
         if spec.failure:
             raise RunFailure(spec.failure.reason, spec.failure.code, spec.failure.subcode)
@@ -63,10 +81,9 @@ class RunPreparer:
             for stream, path in (("stdout", spec.output), ("stderr", spec.error))
         }
         run.files = self.files_of(run, machine)
-        if run.files:
-            with run.files.timing(run.inputs):
-                run.files.bring_in()
-        return self.launch(run)
+        if spec.credentials:
+            reader = credentials.CredentialReader(run, self.transfer_client)
+            reader.provide(self.retries(run, "a job's credentials"))
 
     def launch(self, run: Run) -> Launch:
         """Open a prepared run's streams. Each checkpoint repeats this, perhaps in a later agent."""
@@ -133,7 +150,15 @@ class RunPreparer:
             delivered=run.outputs,
             await_lease=partial(self._await_lease, run),
             retries=partial(self.retries, run),
+            urls=self._url_mover(run, spec.transfer.urls) if spec.transfer.urls else None,
         )
+
+    def _url_mover(self, run: Run, plan: UrlTransfer) -> UrlMover:
+        from caraway.agent.urls.run_urls import RunUrls
+
+        reader = credentials.CredentialReader(run, self.transfer_client)
+        await_lease = partial(self._await_lease, run)
+        return RunUrls(plan, self.setup(run), self.plugins, reader, await_lease, partial(self.retries, run))
 
     def setup(self, run: Run) -> Setup:
         return Setup(run, self.supervisor, self.software, self.outbox, self._closed_devices(run))

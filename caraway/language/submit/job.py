@@ -14,6 +14,7 @@ from caraway.language.submit.description import Description, Setting, Statement
 from caraway.language.submit.macro_functions import evaluated, number
 from caraway.language.submit.macros import Macros, built_in
 from caraway.language.submit.queue import fields
+from caraway.language.urls import without_secrets
 
 T = TypeVar("T")
 
@@ -168,7 +169,8 @@ class Job:
         key = self.given.get(name, name)
         shown = self.custom.get(key, key).replace("MY.", "+")
         cause = cause.removeprefix(f"{excerpt(self.command(name))} is ").rstrip(".")
-        return self.error_at(key, f"{excerpt(shown)} = {excerpt(self.command(name))}: {cause}.")
+        value = without_secrets(self.command(name))
+        return self.error_at(key, f"{excerpt(shown)} = {excerpt(value)}: {cause}.")
 
     def warn(self, name: str, cause: str) -> None:
         """Add a warning at the command's line, unless it is there already or there are too many."""

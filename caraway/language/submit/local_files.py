@@ -6,8 +6,9 @@ import os
 import stat
 from contextlib import suppress
 
+from caraway.language import urls
 from caraway.language.submit import paths
-from caraway.language.submit.commands import environment_file, grid
+from caraway.language.submit.commands import credentials, environment_file, grid
 from caraway.language.submit.description import Description
 from caraway.language.submit.job import UNKNOWN_CLUSTER, Job, trial_context, walk
 from caraway.language.text_files import OPENER
@@ -71,7 +72,8 @@ def check_local_files(description: Description) -> None:
 
     def measure(job: Job) -> None:
         program = paths.local_executable(job)
-        if job.command("executable") and paths.is_known(program) and program not in checked:
+        is_local = job.command("executable") and not urls.is_url(program)
+        if is_local and paths.is_known(program) and program not in checked:
             checked.add(program)
             if paths.transfers_executable(job):
                 _check_executable(job, program)
@@ -83,7 +85,13 @@ def check_local_files(description: Description) -> None:
             if size := _size_in_kib(path):
                 sizes[path] = size
 
-    for check in (_check_folders, environment_file.read_locally, measure, grid.read_private_files):
+    for check in (
+        _check_folders,
+        environment_file.read_locally,
+        measure,
+        credentials.check_files,
+        grid.read_private_files,
+    ):
         for _ in walk(description, trial_context(), check):
             pass
 
@@ -93,7 +101,8 @@ def local_inputs(description: Description, cluster: int = UNKNOWN_CLUSTER) -> li
 
     def needed(job: Job) -> list[str]:
         program = [paths.executable(job)] if paths.transfers_executable(job) else []
-        return program + paths.inputs(job)
+        named = [*program, *paths.inputs(job), *credentials.files(job).values()]
+        return [path for path in named if not urls.is_url(path)]
 
     context = trial_context()._replace(cluster_id=cluster)
     return list(dict.fromkeys(path for found in walk(description, context, needed) for path in found))

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 
+from caraway.language import urls
 from caraway.language.strings import without_quotes
+from caraway.language.submit.file_lists import parse_plugins
 from caraway.language.submit.job import UNKNOWN_CLUSTER, Job
 
 NULL_FILE = "/dev/null"
-_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]{0,30}://")
 
 
 def joined(folder: str | None, path: str) -> str:
@@ -46,6 +47,8 @@ def transfers_executable(job: Job) -> bool:
     if job.command("shell") or grid_type(job) == "ec2":
         return False
     name = job.command("executable")
+    if urls.is_url(name):
+        return job.flag("transfer_executable", True)
     uploaded = job.context.uploaded
     if job.description.directory is None and name not in uploaded and name.removeprefix("./") not in uploaded:
         return False
@@ -79,6 +82,8 @@ def environment_inputs(job: Job) -> list[str]:
 
 def local_executable(job: Job) -> str:
     """The executable's path. If it is transferred, it starts from the submit folder, not initialdir."""
+    if urls.is_url(job.command("executable")):
+        return job.command("executable")
     folder = job.description.directory if transfers_executable(job) else working_directory(job)
     return joined(folder, job.command("executable"))
 
@@ -92,17 +97,22 @@ def executable(job: Job) -> str:
 
 def file_list(job: Job, command: str) -> list[str]:
     names = [name.strip() for name in without_quotes(job.command(command)).replace("\n", ",").split(",")]
-    if url := next(filter(_URL.match, names), None):
-        raise job.error(command, f"transfers by URL ({url.partition(':')[0]}://) are not supported")
     return [name for name in names if name]
 
 
+def plugins(job: Job) -> dict[str, str]:
+    """By scheme, the transfer plugins that the job brings along."""
+    if not job.command("transfer_plugins"):
+        return {}
+    return job.converted("transfer_plugins", lambda text: parse_plugins(without_quotes(text)))
+
+
 def inputs(job: Job) -> list[str]:
-    """The paths of standard input and the input files on the submitter's machine."""
-    names = file_list(job, "transfer_input_files")
+    """The paths of standard input and the input files on the submitter's machine. URLs are left out."""
+    names = [*file_list(job, "transfer_input_files"), *dict.fromkeys(plugins(job).values())]
     if job.command("input") not in ("", NULL_FILE) and job.flag("transfer_input", True):
         names.append(job.command("input"))
     if name := environment_file(job):
         names += [name, *environment_inputs(job)]
     folder = working_directory(job) if names else None
-    return [joined(folder, name) for name in names]
+    return [joined(folder, name) for name in names if not urls.is_url(name)]

@@ -12,6 +12,7 @@ from caraway.language.conditionals import Branches, conditional
 from caraway.language.lookalikes import LOOKALIKE, refuse_lookalikes
 from caraway.language.prose import excerpt
 from caraway.language.submit import limits, queue
+from caraway.language.submit.commands.credentials import note_usual_paths
 from caraway.language.submit.conditions import holds
 from caraway.language.submit.description import Description, Setting, Statement, check_count
 from caraway.language.submit.environment import capture_environment
@@ -265,4 +266,6 @@ class _Reader:
             platform=self._platform,
             environment_inputs={},
         )
+        if self._local:
+            note_usual_paths(description, self._local)
         return capture_environment(description, self._local)

@@ -24,7 +24,7 @@ from scheduler.negotiation.why.words import amount
 
 _RESOURCE_SPELLINGS = {"gpus": "GPUs"}
 # Without its clauses on these, a job would not find its files
-_NEVER_DROPPED = frozenset({"filesystemdomain", "hasfiletransfer"})
+_NEVER_DROPPED = frozenset({"filesystemdomain", "hasfiletransfer", "hasfiletransferpluginmethods"})
 _EQUALITY = re.compile(
     r'(?:TARGET\.)?(?P<name>\w+)(?:\s*(?:==|=\?=|\bis\b)\s*(?P<value>"[^"\\]*"|true|\d+))?', re.IGNORECASE
 )

@@ -230,6 +230,8 @@ RULES = {
     "agent/runs/<int:run>/earlier-work": AGENT,
     "agent/runs/<int:run>/undelivered": AGENT,
     "agent/runs/<int:run>/redelivery": AGENT,
+    "agent/runs/<int:run>/kept-outputs": AGENT,
+    "agent/runs/<int:run>/credentials": AGENT,
     "agent/runs/<int:run>/stdin/<int:offset>": AGENT,
     "agent/requests/<int:agent_request>/bundle": AGENT,
     "agent/requests/<int:agent_request>/answer": AGENT,

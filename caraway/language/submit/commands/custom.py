@@ -26,6 +26,7 @@ _SET_BY_RULES = """AccountingGroup AcctGroup AcctGroupUser Args Arguments Cmd Co
     RequestGPUs RequestMemory RequireGPUs RetryRequestMemory ShouldTransferFiles StreamErr StreamIn
     StreamOut TransferErr TransferExecutable TransferIn TransferInput TransferInputSizeMB TransferOut
     TransferOutput TransferOutputRemaps UserLog WhenToTransferOutput
+    AWSRegion EC2SessionToken OutputDestination ScitokensFile TransferPlugins x509userproxy
     EnvironmentFile EnvironmentInputs
     SuccessCheckpointExitCode TransferCheckpoint WantFTOnCheckpoint"""
 # Names ignore letter case, so `+requestmemory` must replace RequestMemory rather than stand beside it.

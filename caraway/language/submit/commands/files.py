@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-
 from caraway.errors import BadInput
 from caraway.language.strings import without_quotes
 from caraway.language.submit import paths
@@ -99,7 +97,5 @@ def transfer(job: Job) -> Ad:
         if names or (attribute == "TransferOutput" and job.command(command)):
             ad[attribute] = quote(",".join(names))
     if remaps := without_quotes(job.command("transfer_output_remaps")):
-        if re.search(r"=\s*+[A-Za-z][A-Za-z0-9+.-]{0,30}://", remaps):
-            raise job.error("transfer_output_remaps", "transfers by URL are not supported")
         ad["TransferOutputRemaps"] = quote(remaps)
     return ad

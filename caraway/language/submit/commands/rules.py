@@ -12,6 +12,7 @@ from functools import partial
 from caraway.language.submit.commands import (
     basics,
     checkpoints,
+    credentials,
     custom,
     environment_file,
     files,
@@ -20,6 +21,7 @@ from caraway.language.submit.commands import (
     process,
     requirements,
     resources,
+    url_transfers,
 )
 from caraway.language.submit.job import Job
 from caraway.language.values import Ad
@@ -41,6 +43,8 @@ _RULES: tuple[Rule, ...] = (
     partial(files.stream, "error", "Err"),
     files.logs,
     files.transfer,
+    url_transfers.attributes,
+    credentials.attributes,
     checkpoints.attributes,
     process.arguments,
     process.environment,

@@ -99,6 +99,10 @@ _OTHER_NAMES = {
     "accounting_group_user": "AcctGroupUser",
     "allow_crlf_script": "",
     "arguments": "args",
+    "aws_access_key_id_file": "s3_access_key_id_file gs_access_key_id_file",
+    "aws_region": "AWSRegion",
+    "aws_secret_access_key_file": "s3_secret_access_key_file gs_secret_access_key_file",
+    "aws_session_token_file": "",
     "checkpoint_exit_code": "SuccessCheckpointExitCode",
     "concurrency_limits": "",
     "concurrency_limits_expr": "",
@@ -147,6 +151,7 @@ _OTHER_NAMES = {
     "nice_user": "NiceUser",
     "notification": "JobNotification",
     "output": "stdout",
+    "output_destination": "OutputDestination",
     "output_directory": "OutputDirectory",
     "priority": "prio",
     "rank": "preferences",
@@ -161,6 +166,7 @@ _OTHER_NAMES = {
     "retry_request_memory_increase": "",
     "retry_request_memory_max": "",
     "retry_until": "",
+    "scitokens_file": "ScitokensFile",
     "shell": "",
     "should_transfer_files": "ShouldTransferFiles",
     "skip_filechecks": "",
@@ -176,10 +182,14 @@ _OTHER_NAMES = {
     "transfer_output": "TransferOut",
     "transfer_output_files": "TransferOutputFiles",
     "transfer_output_remaps": "TransferOutputRemaps",
+    "transfer_plugins": "TransferPlugins",
     "universe": "JobUniverse",
+    "use_scitokens": "use_scitoken",
+    "use_x509userproxy": "",
     "want_job_networking": "WantJobNetworking",
     "wantnametag": "",
     "when_to_transfer_output": "WhenToTransferOutput",
+    "x509userproxy": "",
 }
 
 _REFUSED = {
@@ -191,10 +201,8 @@ _REFUSED = {
     "Java jobs": "jar_files java_vm_args java_vm_arguments",
     "virtual machines": "vm_type vm_disk vm_memory",
     "checkpoints by URL": "checkpoint_destination",
-    "transfers by URL": "output_destination public_input_files transfer_plugins",
-    "credentials for jobs": "aws_access_key_id_file aws_secret_access_key_file gs_access_key_id_file "
-    "gs_secret_access_key_file s3_access_key_id_file s3_secret_access_key_file scitokens_file "
-    "use_oauth_services use_scitoken use_scitokens use_x509userproxy x509userproxy",
+    "inputs that are published by HTTP": "public_input_files",
+    "OAuth services": "use_oauth_services",
     "encrypted folders": "encrypt_execute_directory",
     "changes of Unix group": "primary_unix_group",
     "common input files": "transfer_common_input",
@@ -219,8 +227,8 @@ _REFUSED_ATTRIBUTES = {
     "EC2 volumes and elastic addresses": "EC2EBSVolumes EC2ElasticIP",
     "checkpoints by URL": "CheckpointDestination",
     "checkpoints on the machine's signal": "WantCheckpointSignal",
-    "transfers by URL": "OutputDestination PublicInputFiles TransferPlugins",
-    "credentials for jobs": "OAuthServicesNeeded ScitokensFile x509userproxy",
+    "inputs that are published by HTTP": "PublicInputFiles",
+    "OAuth services": "OAuthServicesNeeded",
     "encrypted folders": "EncryptExecuteDirectory",
     "transfers with encryption of their own": "EncryptInputFiles EncryptOutputFiles",
     "common input files": "CommonInputFiles",
@@ -237,7 +245,7 @@ REFUSED_ATTRIBUTES = {
 }
 """The attributes by which a job asks HTCondor for such a feature."""
 
-_IGNORED = """aws_region batch_extra_submit_args batch_project batch_queue batch_runtime container_is_common
+_IGNORED = """batch_extra_submit_args batch_project batch_queue batch_runtime container_is_common
     delegate_job_gsi_credentials_lifetime docker_pull_policy dont_encrypt_input_files
     dont_encrypt_output_files match_list_length rendezvousdir retry_request_disk retry_request_disk_increase
     retry_request_disk_max starter_debug starter_log submit_event_notes_attrs transfer_container

@@ -29,7 +29,7 @@ DOUBLING = "a0 = xx\n" + "".join(f"a{n + 1} = $(a{n})$(a{n})\n" for n in range(3
     ("universe = docker", 2, "docker universe is not supported"),
     ("noop_job = true", 2, "jobs that complete without running are not supported"),
     ("container_image = a.sif", 2, "container_image = a.sif: containers are not supported"),
-    ("transfer_input_files = https://example.org/a", 2, "URL"),
+    ("transfer_output_files = https://example.org/a", 2, "URL"),
     ("should_transfer_files = NO\ntransfer_output_files = \"\"", 3, "should_transfer_files = NO"),
     ('+Owner = "eve"', 2, "belongs to the user who submits"),
     ("executable = absent.sh", 2, "absent.sh does not exist"),
