@@ -79,6 +79,8 @@ class Agent:
         self.runs.on_configured.append(self._advertise_isolation)
         self._advertise_isolation()
         self.runs.software.open()
+        for name, capability in self.runs.preparer.environments.builders.find().items():
+            self.capabilities.set(name, capability)
         self.runs.take_over()
         self.agent_requests = AgentRequests(self.runs)
         self.user_logs = UserLogs(home.path / "user-logs", accounts)

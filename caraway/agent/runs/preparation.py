@@ -6,6 +6,8 @@ from functools import partial
 
 from caraway.agent import scratch
 from caraway.agent.accounts import Account, AccountFinder
+from caraway.agent.environments.activation import activate
+from caraway.agent.environments.provider import Environments
 from caraway.agent.failures import RunFailure, failing_as
 from caraway.agent.files import credentials
 from caraway.agent.files.input_cache import InputCache
@@ -41,6 +43,7 @@ class RunPreparer:
     supervisor: SupervisorClient
     outbox: Outbox
     software: SoftwareCache
+    environments: Environments = field(default_factory=Environments)
     gpu_access: GpuAccess = field(default_factory=GpuAccess)
 
     def __post_init__(self) -> None:
@@ -58,6 +61,8 @@ class RunPreparer:
                 run.files.bring_in()
         if run.spec.credentials:
             credentials.link_proxy(run)
+        if run.spec.environment_file:
+            self.environments.provide(self.setup(run), run.spec.environment_file)
         return self.launch(run)
 
     def prepare_to_send(self, run: Run, machine: str) -> None:
@@ -101,7 +106,7 @@ class RunPreparer:
         launch = open_launch(
             run.account,
             [expand(word) for word in (spec.executable, *spec.arguments)],
-            _environment(spec, folder),
+            activate(_environment(spec, folder), run.software),
             run.directory,
             (expand(spec.input), *run.streams.values()),
             spec.appends or run.checkpoints is not None,
