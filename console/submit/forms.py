@@ -30,6 +30,7 @@ _COMMANDS = {
     "requirements": "requirements",
     "group": "accounting_group",
     "limits": "concurrency_limits",
+    "environment": "environment_file",
 }
 _IN_EVERY_MODE = ("mode", "name", "nonce")
 _FIELDS_OF_MODE = {
@@ -91,6 +92,12 @@ class SubmitForm(ec2_form.Ec2Fields):
     directory = _text_field("Working directory", "A scratch folder", code=True)
     requirements = _text_field(
         "Requirements", "Any machine", 'Such as <code>Machine == "node1"</code>.', code=True
+    )
+    environment = _text_field(
+        "Environment file",
+        "None",
+        "The packages that it needs: a <code>requirements.txt</code> or an <code>environment.yml</code>.",
+        code=True,
     )
     cpus = _number_field("Cores", "1", min_value=1)
     memory = _text_field("Memory", "Such as 2 GB")

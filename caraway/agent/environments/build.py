@@ -89,7 +89,7 @@ class Build:
         with self.account.acting(), open(file, "x") as stream:
             json.dump({"name": "job", "channels": channels, "dependencies": conda.dependencies}, stream)
         micromamba = self.programs["micromamba"]
-        self._execute([micromamba, "create", "--yes", "--quiet", "--prefix", self.prefix, "--file", file])
+        self._execute([micromamba, "create", "--yes", "--prefix", self.prefix, "--file", file])
         listing = self._execute([micromamba, "run", "--prefix", self.prefix, "env", "-0"], True).output
         before = self._variables()
         after = (entry.partition("=") for entry in listing.decode(errors="replace").split("\0"))

@@ -41,6 +41,7 @@ FLAGS = (
     Flag("gr|oup GROUP", "The accounting group to charge"),
     Flag("r|equirements EXPR", "Which machines will do"),
     Flag("n|ame NAME", "The name that condor_q and the pages show"),
+    Flag("e|nv FILE", "Run it with the packages of this requirements.txt or environment.yml"),
     Flag("s|end PATH", "Send this file or folder with it"),
     Flag("a|ppend LINE", "Any other line of a submit file"),
 )
@@ -56,7 +57,7 @@ def main(argv: list[str]) -> int:
         raise BadInput("Give a command, as in `caraway run -- hostname`.")
     client = connect()
     domain = None if "send" in arguments else client.pool["file_system_domain"]
-    if domain and not shutil.which(arguments.words[0]):
+    if domain and not _is_jobs_own(arguments) and not shutil.which(arguments.words[0]):
         print_stderr(f"ERROR: {arguments.words[0]} is not a program that can be run here.")
         return NOT_FOUND
     has_input = standard_input.is_given()
@@ -87,6 +88,11 @@ def main(argv: list[str]) -> int:
     return code
 
 
+def _is_jobs_own(arguments: Arguments) -> bool:
+    """Whether the program is looked for among the software that the job brings, and not here."""
+    return "env" in arguments and "/" not in arguments.words[0]
+
+
 def _verbatim(text: str) -> str:
     """Like `literal_text`, but for a value that is never written as a line, so may hold line breaks."""
     return re.sub(r"[^\r\n]+", lambda line: submit.literal_text(line[0]), text)
@@ -104,6 +110,11 @@ def _build_description(arguments: Arguments, domain: str | None, has_input: bool
     lines = [f"{key} = {value}" for flag, key in SUBMIT_COMMANDS.items() if (value := arguments.value(flag))]
     if has_input:
         lines.append("+InputFromClient = true")
+    if "env" in arguments:
+        verbatim["environment_file"] = arguments.value("env") or ""
+    if domain and _is_jobs_own(arguments):
+        words = ["--", program, *words]
+        program = "/usr/bin/env"
     if domain:
         verbatim |= {
             "executable": os.path.abspath(shutil.which(program) or program),
@@ -128,10 +139,9 @@ def _build_description(arguments: Arguments, domain: str | None, has_input: bool
         queue="1",
     )
     description.statements[0].settings.extend(Setting(key, _verbatim(text)) for key, text in verbatim.items())
-    if domain:
-        return description._replace(directory=None)
-    submit.check_local_files(description)
-    return description
+    if not domain or "env" in arguments:
+        submit.check_local_files(description)
+    return description._replace(directory=None) if domain else description
 
 
 def _paths_to_send(arguments: Arguments) -> list[str]:

@@ -127,6 +127,7 @@ def job(request: PageRequest, label: str) -> Context:
         "due": descriptions.due(found),
         "checkpoint_at": ad.number(CHECKPOINT_TIME),
         "directory": ad.text("Iwd"),
+        "environment_file": ad.text("EnvironmentFile"),
         "group": ad.text("AcctGroup") or ad.text("AccountingGroup"),
         "limits": (ad.text("ConcurrencyLimits") or "").replace(",", ", "),
         "cause": descriptions.hold_cause(found.hold_code or 0, found.hold_subcode or 0),
