@@ -46,7 +46,7 @@ class CgroupGauge:
         with contextlib.suppress(OSError):
             if self.controller.oom_kills():
                 self.controller.cgroup.is_reusable = False
-                if self.limit_kb is not None and self.controller.has_reached_limit():
+                if self.limit_kb is not None and self.controller.was_killed_at_limit(self.peak_kb):
                     self.peak_kb = max(self.peak_kb, self.limit_kb)
                 return True
         return False

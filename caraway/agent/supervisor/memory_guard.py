@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable
 from caraway.agent.supervisor import host_memory
 from caraway.agent.supervisor.cgroup_gauge import CgroupGauge
 from caraway.agent.supervisor.cgroups.cgroup import Cgroup
-from caraway.agent.supervisor.cgroups.memory import memory_controller
+from caraway.agent.supervisor.cgroups.memory import MOST_GROWTH_KB, memory_controller
 from caraway.agent.supervisor.process_tree import ProcessTree
 from caraway.clock import steady_time
 
@@ -21,7 +21,6 @@ REVIEW_SECONDS = 0.1
 REST = 50  # seconds between reviews, for each second that one takes
 LEAST_RESERVE_KB = 256 << 10
 MOST_RESERVE_KB = 2 << 20
-DISTANT_LIMIT_KB = 2 << 20  # no run gets so far before its first review
 
 
 def _given_kb(tree: ProcessTree) -> int:
@@ -76,7 +75,9 @@ class MemoryGuard:
             self.review_at = tree.began + REVIEW_SECONDS
         self.trees.add(tree)
         self.given_kb += _given_kb(tree)
-        if not self._may_borrow(tree) or self._limit_kb(tree) < DISTANT_LIMIT_KB:
+        if (
+            not self._may_borrow(tree) or self._limit_kb(tree) < MOST_GROWTH_KB
+        ):  # else its first review will do
             self._set_limit(tree)
         if sum(map(_borrowed_kb, self.borrowers)) > self.spare_kb:
             self.review_at = 0

@@ -155,3 +155,20 @@ def test_a_machine_that_offers_more_than_it_has_loses_only_its_hogs(small_host, 
         hogs.append(start(machine, f"for _ in $(seq 20); do {holding(20)} & done; wait", 20))
         assert [hog.wait().ending for hog in hogs] == [Ending.OUT_OF_MEMORY] * 3
         finish(machine, neighbour)
+
+
+def test_a_set_up_program_may_borrow_under_a_hard_limit_and_its_job_asks_for_more(reachable_folder):
+    def prepare(run, machine_name):
+        run.account, run.folder = agent.accounts.find(agent.accounts.rules.own), str(machine.work)
+        setup = agent.runs.preparer.setup(run)
+        for size in (50, 150):
+            statuses.append(setup.execute(["perl", "-e", f"vec($x, {size} << 20, 8) = 1"], seconds=90).status)
+
+    statuses = []
+    with RealMachine(reachable_folder) as machine:
+        agent = machine.agent
+        agent.runs.preparer.prepare = prepare
+        offer(machine, 100, is_hard=True)
+        ended = start(machine, "true", 20).wait()
+    assert (statuses, ended.ending, ended.duration) == ([0], Ending.OUT_OF_MEMORY, None)
+    assert ended.usage.peak_memory_kb >= 100 * MB

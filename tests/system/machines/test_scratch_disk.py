@@ -1,6 +1,7 @@
 """A job that fills the scratch disk is stopped, and no other. The disk is a small tmpfs, to bound them."""
 
 import os
+import shutil
 import subprocess
 import sys
 
@@ -11,8 +12,6 @@ from caraway.protocol import Ending
 from caraway.resources import Resources
 from tests.support.real_machine import RealMachine
 
-DISK_MB = 64
-INODES = 4000
 NO_ROOM = "running out of room"
 AWAIT = 'until [ -e "$WORK/{}" ]; do sleep 0.05; done'
 
@@ -26,18 +25,8 @@ def python(source):
 
 
 @pytest.fixture
-def disk(reachable_folder):
-    folder = reachable_folder / "agent"
-    folder.mkdir()
-    options = f"size={DISK_MB}m,nr_inodes={INODES}"
-    subprocess.run(["mount", "-t", "tmpfs", "-o", options, "scratch", folder], check=True)
-    yield folder
-    subprocess.run(["umount", "--lazy", folder], check=True)
-
-
-@pytest.fixture
-def machine(disk):
-    with RealMachine(disk.parent) as started:
+def machine(small_disk):
+    with RealMachine(small_disk.parent) as started:
         yield started
 
 
@@ -120,12 +109,12 @@ def test_a_job_that_fails_while_another_has_the_disk_full_runs_again(machine):
     assert hold_reason(filler)
 
 
-def test_no_job_is_blamed_for_what_something_else_put_on_the_disk(machine, disk):
+def test_no_job_is_blamed_for_what_something_else_put_on_the_disk(machine, small_disk):
     jobs = [machine.start(f"echo > note; echo up; {AWAIT.format('gate')}", given(mb)) for mb in (0, 5)]
     for job in jobs:
         job.lines()
-    with (disk / "outsider").open("w") as file:
-        os.posix_fallocate(file.fileno(), 0, (DISK_MB - 1) << 20)
+    with (small_disk / "outsider").open("w") as file:
+        os.posix_fallocate(file.fileno(), 0, shutil.disk_usage(small_disk).total - (1 << 20))
     machine.until(lambda: all(run.disk.peak_kb for run in machine.agent.runs.live.values()))
     open_gate(machine)
     assert [job.wait().exit_code for job in jobs] == [0, 0]

@@ -6,6 +6,8 @@ from typing import ClassVar
 
 from caraway.agent.supervisor.cgroups.cgroup import Cgroup
 
+MOST_GROWTH_KB = 2 << 20  # that a run is taken to manage between two samples
+
 
 class MemoryController(abc.ABC):
     _limit: ClassVar[str]
@@ -49,7 +51,7 @@ class MemoryController(abc.ABC):
         """What the kernel cannot drop, which includes files in a tmpfs, and the page cache, which it can."""
 
     @abc.abstractmethod
-    def has_reached_limit(self) -> bool:
+    def was_killed_at_limit(self, peak_used_kb: int) -> bool:
         """Tells a kill at this cgroup's own limit from one because the machine was full."""
 
 
@@ -71,10 +73,11 @@ class _V1(MemoryController):
         used = sizes["total_rss"] + shared + sizes.get("total_swap", 0)  # a full machine swaps all the same
         return used >> 10, (sizes["total_cache"] - shared) >> 10
 
-    def has_reached_limit(self) -> bool:
-        # Where swap is accounted, some kernels count failures only for memory and swap together
-        peak = int(self.cgroup.read(self._peak_charge))
-        return int(self.cgroup.read("memory.failcnt")) > 0 or peak >= int(self.cgroup.read(self._limit))
+    def was_killed_at_limit(self, peak_used_kb: int) -> bool:
+        """v1 says only that the limit was reached, as the page cache alone may have done long before."""
+        limit_kb = int(self.cgroup.read(self._limit)) >> 10
+        was_reached = int(self.cgroup.read("memory.failcnt")) > 0 or (self.peak_charge_kb() or 0) >= limit_kb
+        return was_reached and limit_kb - peak_used_kb < MOST_GROWTH_KB
 
 
 class _V2(MemoryController):
@@ -92,7 +95,7 @@ class _V2(MemoryController):
         sizes = self.cgroup.read_counts("memory.stat")
         return (sizes["anon"] + sizes["shmem"]) >> 10, (sizes["file"] - sizes["shmem"]) >> 10
 
-    def has_reached_limit(self) -> bool:
+    def was_killed_at_limit(self, peak_used_kb: int) -> bool:
         return self.cgroup.read_counts(self._events)["oom"] > 0
 
 
