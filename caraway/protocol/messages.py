@@ -118,6 +118,7 @@ class Ending(StrEnum):
     EXITED = "exited"  # by itself, with a code or on a signal
     STOPPED = "stopped"  # on the server's order
     FAILED = "failed"  # could not be started, or its files could not be moved: see Blame
+    OUT_OF_DISK = "disk"  # killed for filling the scratch disk
     OUT_OF_MEMORY = "memory"  # killed for its memory, or the machine's: the job asks for more
     LOST = "lost"  # killed by the agent's shutdown or death, or by the lease: the job runs again
 
@@ -157,7 +158,7 @@ class Ended(Message, kw_only=True):
     signal: Small | None = None
     usage: Usage = msgspec.field(default_factory=Usage)
     failure: Failure | None = None
-    note: Text = ""  # why it was LOST
+    note: Text = ""  # why the agent ended it, if no order did
     left_behind: list[Text] = []  # new files in its scratch folder that did not come back
     landed: Text = ""  # outputs sent to its owner's folder, one on each line, named as before any remap
 

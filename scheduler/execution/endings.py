@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from caraway.protocol import Ended, Ending, Failure
 from caraway.protocol.hold_codes import HoldCode
-from scheduler.execution import memory_retries
+from scheduler.execution import disk_retries, memory_retries
 from scheduler.execution.blame import Blamer
 from scheduler.files import checkpoints, undelivered
 from scheduler.jobs import lifecycle
@@ -44,6 +44,8 @@ def end_run(ledger: Ledger, job: Job, run: Run, report: Ended, blamer: Blamer | 
         lifecycle.leave_queue_if_done(ledger, job)
     elif report.ending == Ending.OUT_OF_MEMORY:
         memory_retries.retry_or_hold(ledger, job, run, max(report.usage.peak_memory_kb, run.peak_memory_kb))
+    elif report.ending == Ending.OUT_OF_DISK:
+        disk_retries.retry_or_hold(ledger, job, run, report.note)
     elif report.ending not in (Ending.EXITED, Ending.FAILED):
         reason = report.note or "Its machine stopped it."
         lifecycle.evict(ledger, job, reason, started=run.started_at is not None, run=run.id)

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import itertools
 import time
-from collections import ChainMap
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from caraway.errors import Conflict
@@ -14,13 +12,12 @@ from caraway.language.gpu_conditions import gpu_condition_for_slots
 from caraway.language.values import is_true, lowered
 from caraway.protocol import Ending
 from caraway.protocol.hold_codes import MEMORY_SUBCODE, HoldCode
+from scheduler.execution.larger_requests import LARGEST, own_sizes, size_or_zero
 from scheduler.jobs import lifecycle
 from scheduler.jobs.ads import JobAd
 from scheduler.jobs.ledger import Ledger
 from scheduler.models import Job, Run, Slot
 
-MOST_STEPS = 100  # of a job's own list or rule
-MOST_MB = 2**40
 MATCHING_SECONDS = 0.5  # under the writer's lock
 
 
@@ -88,7 +85,7 @@ def _ran_out_with_as_much(run: Run) -> bool:
 def _raise_request(ledger: Ledger, job: Job, run: Run, shortage: _Shortage) -> int:
     """Returns what the job now asks for. Raises _NoMore."""
     ad = JobAd(job)
-    asked = _megabytes(ad.value("RequestMemory"))
+    asked = size_or_zero(ad.value("RequestMemory"))
     # It may have been edited meanwhile, or be an expression of MemoryUsage
     has_grown = asked > shortage.too_little and not shortage.is_hard
     size = _fitted(job, run, asked if has_grown else _wanted(ad, shortage), shortage.too_little)
@@ -103,35 +100,17 @@ def _raise_request(ledger: Ledger, job: Job, run: Run, shortage: _Shortage) -> i
 
 def _wanted(ad: JobAd, shortage: _Shortage) -> int:
     """The first size that is not known to be too little: of the job's own, or else by doubling."""
-    ceiling = ad.number("MaxRequestMemory") or MOST_MB
+    ceiling = ad.number("MaxRequestMemory") or LARGEST
     if ceiling <= shortage.too_little:
         raise _NoMore(f"retry_request_memory_max allows it no more than {ceiling:,.0f} MB.")
-    asked = _megabytes(ad.value("RequestMemory")) or shortage.given
-    sizes = _own_sizes(ad, asked)
+    asked = size_or_zero(ad.value("RequestMemory")) or shortage.given
+    sizes = own_sizes(ad, "Memory", asked)
     if not shortage.is_hard:
         sizes = itertools.chain(sizes, (max(asked, 1) << step for step in itertools.count(1)))
     for size in sizes:
         if size > shortage.too_little:
             return int(min(size, ceiling))
     raise _NoMore("Raise request_memory, and release it.")
-
-
-def _own_sizes(ad: JobAd, asked: int) -> Iterator[int]:
-    """Those of retry_request_memory, or of retry_request_memory_increase applied again and again."""
-    count = classads.evaluate("isList(RetryRequestMemory) ? size(RetryRequestMemory) : 0", ad)
-    for index in range(min(count, MOST_STEPS) if type(count) is int else 0):
-        yield _megabytes(classads.evaluate(f"RetryRequestMemory[{index}]", ad))
-    size = asked
-    for _ in range(MOST_STEPS):
-        with_size = ChainMap({"requestmemory": str(size)}, ad)  # type: ignore[arg-type]  # it is only read
-        size, before = _megabytes(classads.attribute("NextRequestMemory", with_size)), size
-        if size <= before:
-            return
-        yield size
-
-
-def _megabytes(value: object) -> int:
-    return int(value) if isinstance(value, int | float) and 0 < value < MOST_MB else 0
 
 
 def _fitted(job: Job, run: Run, wanted: int, too_little: int) -> int:

@@ -12,7 +12,7 @@ from django.db.models import OuterRef, QuerySet, Subquery
 
 from caraway.language import user_log
 from caraway.protocol import Ending, LogEntry
-from caraway.protocol.hold_codes import MEMORY_SUBCODE, HoldCode
+from caraway.protocol.hold_codes import DISK_SUBCODE, MEMORY_SUBCODE, HoldCode
 from scheduler import db, waits
 from scheduler.compiled_queries.execution import events_to_log
 from scheduler.db import by_id
@@ -33,6 +33,7 @@ BATCH = 1000  # jobs whose entries are sent in one message
 _LOGS_PER_JOB = len(LOG_ATTRIBUTES)
 _WHOLE = 2**40  # an index after every entry of an event
 _VACATED = 1022  # HTCondor's code for an eviction on request
+_SHORTAGES: dict[str, int] = {Ending.OUT_OF_MEMORY: MEMORY_SUBCODE, Ending.OUT_OF_DISK: DISK_SUBCODE}
 _SPOOL = "spool"  # the host in a spooled job's submit event, by which condor_wait knows it
 _SUBMIT_WAIT_SECONDS = 30
 CATCH_UP_SECONDS = 2
@@ -164,10 +165,8 @@ def _text(event: Event, job: Job, ad: JobAd, run: Run | None, access_point: str)
     data = event.data
     usage = logged_usage.of_run(run)
     outcome = (data.get("exit_code", job.exit_code), data.get("exit_signal"))
-    ran_out_of_memory = bool(
-        _ends_a_run(event) and run and run.started_at and run.ending == Ending.OUT_OF_MEMORY
-    )
-    interrupted_a_run = "interrupted" in data or ran_out_of_memory
+    ran_out = bool(_ends_a_run(event) and run and run.started_at and run.ending in _SHORTAGES)
+    interrupted_a_run = "interrupted" in data or ran_out
     closing = logged_usage.events_after_exit(head, run) if _ends_a_run(event) else ""
     match event.kind:
         case Kind.SUBMITTED:
@@ -193,8 +192,8 @@ def _text(event: Event, job: Job, ad: JobAd, run: Run | None, access_point: str)
         case Kind.RETRIED:
             resources = logged_usage.resources(ad, run, head.at)
             return closing + user_log.requeued(head, usage, *outcome, event.reason, resources)
-        case Kind.EVICTED if ran_out_of_memory:
-            codes = HoldCode.JobOutOfResources.value, MEMORY_SUBCODE
+        case Kind.EVICTED if run and ran_out:
+            codes = HoldCode.JobOutOfResources.value, _SHORTAGES[run.ending]
             return closing + logged_usage.eviction(head, ad, run, event.reason, *codes)
         case Kind.EVICTED:
             return closing + logged_usage.eviction(head, ad, run, event.reason, _VACATED)

@@ -14,7 +14,7 @@ from caraway.language.submit.commands.expressions import KIB, MIB, has_unit, qua
 _TRANSFER_LIMITS = frozenset({"maxtransferinputmb", "maxtransferoutputmb"})  # negative: there is no limit
 SIZES = {
     **dict.fromkeys(["requestmemory", "nextrequestmemory", "maxrequestmemory", "gpusminmemory"], MIB),
-    **dict.fromkeys(["requestdisk", "diskusage", "imagesize"], KIB),
+    **dict.fromkeys(["requestdisk", "nextrequestdisk", "maxrequestdisk", "diskusage", "imagesize"], KIB),
     **dict.fromkeys(_TRANSFER_LIMITS, MIB),
 }
 """For each size, the bytes in the unit that it is stored in."""

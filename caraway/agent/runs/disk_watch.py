@@ -12,18 +12,17 @@ from caraway.agent.disk import tally
 from caraway.agent.disk.guard import DiskGuard
 from caraway.agent.disk.tally import Tally
 from caraway.agent.disk.use import DiskUse
-from caraway.agent.failures import RunFailure
 from caraway.agent.runs.live_run import Run
 from caraway.agent.scratch import ScratchSpace
 from caraway.agent.supervisor import processes
 from caraway.agent.supervisor.client import Exit, SupervisorClient
 from caraway.clock import steady_time
-from caraway.protocol.hold_codes import DISK_SUBCODE, HoldCode
+from caraway.protocol import Ending
 
 LAST_COUNT_SECONDS = 5.0
 INPUTS_GRACE_SECONDS = 1.0  # inputs that fill the disk sooner fail by themselves, and name the file
 LISTING_SECONDS = 0.1  # for which a list of the supervisor's children serves
-CROWDED_OUT = "It failed while another job had filled the machine's scratch disk"
+CROWDED_OUT = "It failed while another job had filled the machine's scratch disk."
 
 
 class DiskWatch:
@@ -51,7 +50,7 @@ class DiskWatch:
     async def settle(self, run: Run, outcome: Exit) -> None:
         """Take the last count of a run that has no process left.
 
-        Raises RunFailure if it filled the disk. If another did, and this one failed, it is to run again.
+        Its outcome is no result if it filled the disk, or failed when another had: see `verdict`.
         """
         use = run.disk
         use.has_ended = True
@@ -66,11 +65,11 @@ class DiskWatch:
             await asyncio.to_thread(self._guard.find_who_filled, use)
         if outcome.status == 0 and not outcome.interrupted:  # it finished before it could be stopped
             use.overfilled = None
-        elif failure := failure_of(run):
-            raise failure
+        elif use.overfilled:
+            outcome.interrupted = True
         elif has_failed and self._guard.was_filled_during(use):
             outcome.interrupted = True
-            run.why_lost = CROWDED_OUT
+            use.was_crowded_out = True
 
     def _count(self, run: Run) -> Iterator[Tally]:
         folder = run.folder
@@ -91,25 +90,21 @@ class DiskWatch:
                 run.stopped.set()
 
 
-def failure_of(run: Run) -> RunFailure | None:
-    """Why its job is to be held, if the run was stopped for filling the disk."""
+def verdict(run: Run) -> tuple[Ending, str] | None:
+    """How the run ended and why, if the scratch disk decided that."""
     use = run.disk
     room = use.overfilled
     if room is None:
-        return None
-    asked = f"{_mb(use.given_kb)} was set aside for it"
+        return (Ending.STOPPED, CROWDED_OUT) if use.was_crowded_out else None
+    taken = _mb(room.taken_by(use.stopped_with))
     if room.kb_per_file:
-        reason = (
+        facts = (
             f"The job had made {use.stopped_with.files:,} files, and the scratch disk was running out of "
-            f"inodes. They count as {_mb(room.taken_by(use.stopped_with))} of it, and {asked}. "
-            "Make fewer files or raise request_disk, and release it."
+            f"inodes. They count as {taken} of it"
         )
     else:
-        reason = (
-            f"The job had taken {_mb(use.stopped_with.kb)} of the scratch disk, which was running out of "
-            f"room, and {asked}. Raise request_disk, and release it."
-        )
-    return RunFailure(reason, HoldCode.JobOutOfResources, DISK_SUBCODE)
+        facts = f"The job had taken {taken} of the scratch disk, which was running out of room"
+    return Ending.OUT_OF_DISK, f"{facts}, and {_mb(use.given_kb)} was set aside for it."
 
 
 def _mb(size_kb: float) -> str:

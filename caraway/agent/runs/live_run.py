@@ -37,7 +37,6 @@ class Run:
     earlier_usage: Usage = field(default_factory=Usage)  # of its program, up to its last checkpoint
     outcome: Exit | None = None
     stop_reason: Ending | None = None  # set once it is told to stop: STOPPED by the server, or LOST
-    why_lost: str = ""  # if the agent itself has decided that its job is to run again
     out_of_grace: bool = False
     discarded: bool = False  # the server wants no result
     suspended: bool = False

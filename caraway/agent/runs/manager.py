@@ -244,7 +244,7 @@ class Runs:
                 await asyncio.to_thread(outputs.send_files, run, run.files, run.outcome)
             completed = not run.outcome.interrupted
         except GivenUp:
-            failure = disk_watch.failure_of(run)
+            pass
         except RunFailure as error:
             failure = error
         except Exception as error:  # a bug in the agent must not leave the slot claimed for ever
@@ -253,7 +253,8 @@ class Runs:
         await self.preparer.private_folders.release(run)  # if its program was never started
         run.stopped.set()
         is_revoked = run.revoke_folder()
-        if run.folder and (failure or not is_revoked):  # the result frees the slot, and with it the uid
+        # The result frees the slot, and with it the uid and the room on the disk
+        if run.folder and (failure or run.disk.overfilled or not is_revoked):
             self.supervisor.amend(run.spec.id, folder=None)
             await asyncio.to_thread(self.space.remove_folder, run.folder)
             run.folder = None
@@ -377,13 +378,13 @@ def _result(run: Run, completed: bool, error: RunFailure | None) -> Ended:
     if error and not run.stop_reason:
         result.ending = Ending.FAILED
         result.failure = error.failure
+    elif not (completed or run.stop_reason) and (verdict := disk_watch.verdict(run)):
+        result.ending, result.note = verdict
     elif not completed:
         result.ending = run.stop_reason or (Ending.OUT_OF_MEMORY if outcome.out_of_memory else Ending.LOST)
     if result.ending is Ending.LOST:
         if run.stop_reason:
             result.note = "The machine's agent was shut down"
-        elif run.why_lost:
-            result.note = run.why_lost
         elif outcome.supervisor_died:
             result.note = "The supervisor process on the machine died"
         else:

@@ -119,6 +119,7 @@ def outcome(run: Run) -> str:
         Ending.EXITED: capfirst(descriptions.ending(run.exit_code, run.exit_signal)),
         Ending.STOPPED: "Stopped",
         Ending.FAILED: "Its files could not be moved" if run.started_at else "Could not start",
+        Ending.OUT_OF_DISK: "Ran out of scratch space",
         Ending.OUT_OF_MEMORY: "Ran out of memory",
         Ending.LOST: "Lost with its agent",
     }[Ending(run.ending)]

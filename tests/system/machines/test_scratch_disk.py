@@ -30,11 +30,10 @@ def machine(small_disk):
         yield started
 
 
-def hold_reason(job):
+def why_stopped(job):
     ended = job.wait()
-    assert ended.ending is Ending.FAILED, (ended, job.output)
-    assert (ended.failure.code, ended.failure.subcode) == (34, 104)
-    return ended.failure.reason
+    assert ended.ending is Ending.OUT_OF_DISK, (ended, job.output)
+    return ended.note
 
 
 def open_gate(machine, name="gate"):
@@ -54,11 +53,11 @@ FILL = "os.posix_fallocate(file.fileno(), 0, 45 << 20); time.sleep(100)"
           NO_ROOM, id="beyond the longest path"),
     param("seq 3000 | xargs touch; sleep 100", "running out of inodes", id="inodes"),
 ])  # fmt: skip
-def test_a_filler_is_held_before_it_takes_what_its_neighbour_was_given(machine, filler, words):
+def test_a_filler_is_stopped_before_it_takes_what_its_neighbour_was_given(machine, filler, words):
     script = f"echo up; {AWAIT.format('gate')}; head -c 29M /dev/zero > own"
     neighbour = machine.start(script, given(30), account=None)
     neighbour.lines()
-    reason = hold_reason(machine.start(filler, given(2)))
+    reason = why_stopped(machine.start(filler, given(2)))
     assert words in reason
     assert "2 MB was set aside" in reason
     open_gate(machine)
@@ -69,7 +68,7 @@ def test_a_filler_is_held_before_it_takes_what_its_neighbour_was_given(machine, 
 
 def test_a_slot_uids_deleted_file_counts(machine):
     filler = machine.start("exec 3>big; rm big; head -c 62M /dev/zero >&3; sleep 100", given(2), account=None)
-    assert "Raise request_disk" in hold_reason(filler)
+    assert NO_ROOM in why_stopped(filler)
 
 
 def test_a_job_may_use_spare_room_until_another_is_given_it(machine):
@@ -78,19 +77,19 @@ def test_a_job_may_use_spare_room_until_another_is_given_it(machine):
     machine.run("true", given(10))
     assert not job.result.done()
     machine.start("sleep 100", given(40))
-    assert "had taken 40 MB" in hold_reason(job)
+    assert "had taken 40 MB" in why_stopped(job)
 
 
-def test_of_two_that_are_over_only_the_further_is_held(machine):
+def test_of_two_that_are_over_only_the_further_is_stopped(machine):
     modest = machine.start(f"head -c 6M /dev/zero > some; echo up; {AWAIT.format('gate')}", given(1))
     modest.lines()
-    assert hold_reason(machine.start("fallocate -l 56M big; sleep 100", given(1)))
+    assert why_stopped(machine.start("fallocate -l 56M big; sleep 100", given(1)))
     open_gate(machine)
     assert modest.wait().exit_code == 0
 
 
-def test_a_filler_that_fails_for_lack_of_room_is_held_even_if_it_was_too_quick_to_stop(machine):
-    assert "Raise request_disk" in hold_reason(machine.start("head -c 100M /dev/zero > big", given(1)))
+def test_a_filler_that_fails_for_lack_of_room_is_stopped_even_if_it_was_too_quick_to_stop(machine):
+    assert NO_ROOM in why_stopped(machine.start("head -c 100M /dev/zero > big", given(1)))
 
 
 def test_a_job_that_fails_while_another_has_the_disk_full_runs_again(machine):
@@ -104,9 +103,9 @@ def test_a_job_that_fails_while_another_has_the_disk_full_runs_again(machine):
         ["sh", "-c", f"until grep -q space {victim.output_file}; do sleep 0.05; done"], timeout=60, check=True
     )
     ended = victim.wait()
-    assert (ended.ending, ended.failure) == (Ending.LOST, None)
+    assert (ended.ending, ended.failure) == (Ending.STOPPED, None)
     assert "another job had filled" in ended.note
-    assert hold_reason(filler)
+    assert why_stopped(filler)
 
 
 def test_no_job_is_blamed_for_what_something_else_put_on_the_disk(machine, small_disk):

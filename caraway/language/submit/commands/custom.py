@@ -22,6 +22,7 @@ _SET_BY_RULES = """AccountingGroup AcctGroup AcctGroupUser Args Arguments Cmd Co
     EmailAttributes Env EnvDelim Environment Err ExecutableSize FileSystemDomain GPUsMaxCapability
     GPUsMinCapability GPUsMinMemory GPUsMinRuntime HoldKillSig HoldReason HoldReasonCode ImageSize In Iwd
     JobLeaseDuration JobMaxRetries JobSubmitFile JobSubmitMethod JobSuccessExitCode JobUniverse KillSig
+    MaxRequestDisk NextRequestDisk RetryRequestDisk
     MaxRequestMemory NextRequestMemory Out OutputDirectory Owner RemoveKillSig RequestCpus RequestDisk
     RequestGPUs RequestMemory RequireGPUs RetryRequestMemory ShouldTransferFiles StreamErr StreamIn
     StreamOut TransferErr TransferExecutable TransferIn TransferInput TransferInputSizeMB TransferOut

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from caraway.errors import BadInput
 from caraway.language import classads
@@ -121,8 +121,8 @@ def gpus(job: Job) -> Ad:
     return ad | {"RequireGPUs": " && ".join(clauses)} if clauses else ad
 
 
-def _parse_sizes(text: str) -> list[str]:
-    """Parse a list of increasing memory sizes, split at the commas outside brackets."""
+def _parse_sizes(text: str, unit: int) -> list[str]:
+    """Parse a list of increasing sizes, split at the commas outside brackets."""
     parts = []
     depth = 0
     start = 0
@@ -131,24 +131,30 @@ def _parse_sizes(text: str) -> list[str]:
         if mark[0] == "," and not depth:
             parts.append(text[start : mark.start()])
             start = mark.end()
-    sizes = [quantity(part.strip(), MIB) for part in [*parts, text[start:]]]
+    sizes = [quantity(part.strip(), unit) for part in [*parts, text[start:]]]
     numbers = [int(each) for each in sizes if each.isdigit()]
     if numbers != sorted(set(numbers)):
         raise BadInput("each size must be larger than the one before it")
     return sizes
 
 
-def memory_retries(job: Job) -> Ad:
+def retries(job: Job) -> Ad:
+    return _larger_requests(job, "Memory") | _larger_requests(job, "Disk")
+
+
+def _larger_requests(job: Job, resource: str) -> Ad:
     """Either a list of larger requests, or a rule for the next request and its ceiling."""
-    command = "retry_request_memory"
+    request = f"Request{resource}"
+    command = f"retry_request_{resource.lower()}"
+    unit = _UNITS[resource]
     if job.command(command):
-        sizes = [numeric(job, command, each) for each in job.converted(command, _parse_sizes)]
-        return {"RetryRequestMemory": f"{{ {','.join(sizes)} }}"}
-    step = size(job, "retry_request_memory_increase", MIB)
-    ceiling = size(job, "retry_request_memory_max", MIB)
-    next_request = f"RequestMemory + {step}" if step.isdigit() else step
+        sizes = job.converted(command, partial(_parse_sizes, unit=unit))
+        return {f"Retry{request}": f"{{ {','.join(numeric(job, command, each) for each in sizes)} }}"}
+    step = size(job, f"{command}_increase", unit)
+    ceiling = size(job, f"{command}_max", unit)
+    next_request = f"{request} + {step}" if step.isdigit() else step
     if next_request and ceiling:
-        return {"NextRequestMemory": next_request, "MaxRequestMemory": ceiling}
+        return {f"Next{request}": next_request, f"Max{request}": ceiling}
     if ceiling:
-        return {"RetryRequestMemory": f"{{ {ceiling} }}", "MaxRequestMemory": ceiling}
-    return {"RetryRequestMemory": f"{{ {next_request} }}"} if next_request else {}
+        return {f"Retry{request}": f"{{ {ceiling} }}", f"Max{request}": ceiling}
+    return {f"Retry{request}": f"{{ {next_request} }}"} if next_request else {}

@@ -52,7 +52,7 @@ _RULES: tuple[Rule, ...] = (
     process.signals,
     resources.requests,
     resources.gpus,
-    resources.memory_retries,
+    resources.retries,
     policy.retries,
     policy.deferral,
     requirements.requirements,

@@ -162,6 +162,9 @@ _OTHER_NAMES = {
     "request_memory": "RequestMemory",
     "require_gpus": "RequireGPUs",
     "requirements": "",
+    "retry_request_disk": "",
+    "retry_request_disk_increase": "",
+    "retry_request_disk_max": "",
     "retry_request_memory": "",
     "retry_request_memory_increase": "",
     "retry_request_memory_max": "",
@@ -247,8 +250,8 @@ REFUSED_ATTRIBUTES = {
 
 _IGNORED = """batch_extra_submit_args batch_project batch_queue batch_runtime container_is_common
     delegate_job_gsi_credentials_lifetime docker_pull_policy dont_encrypt_input_files
-    dont_encrypt_output_files match_list_length rendezvousdir retry_request_disk retry_request_disk_increase
-    retry_request_disk_max starter_debug starter_log submit_event_notes_attrs transfer_container
+    dont_encrypt_output_files match_list_length rendezvousdir starter_debug starter_log
+    submit_event_notes_attrs transfer_container
     job_ad_information_attrs job_machine_attrs load_profile machine_count node_count jobset
     email_attributes job_machine_attrs_history_length keep_claim_idle
     manifest manifest_dir next_job_start_delay noop_job_exit_code noop_job_exit_signal ulog_execute_attrs"""

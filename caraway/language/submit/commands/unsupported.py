@@ -18,7 +18,7 @@ _STANDARD_REQUESTS = ("requestcpus", "requestgpus", *_SIZES)
 NUMBERS = frozenset(
     {"allowedexecuteduration", "allowedjobduration", "jobmaxvacatetime", "maxjobretirementtime"}
     | {"gpusmincapability", "gpusmaxcapability", "gpusminmemory", "gpusminruntime"}
-    | {"nextrequestmemory", "maxrequestmemory"}
+    | {"nextrequestmemory", "maxrequestmemory", "nextrequestdisk", "maxrequestdisk"}
 )
 """The attributes, other than requests, that mean nothing unless they are numbers."""
 # The commands that record earlier matches, and the attributes that would hold them.
