@@ -11,7 +11,7 @@ import yaml
 
 from caraway.errors import BadInput
 from caraway.language.prose import excerpt
-from caraway.language.requirements_files import Requirements, is_url, read_text
+from caraway.language.requirements_files import Requirements, is_remote, read_text
 from caraway.language.submit.paths import is_conda_file
 from caraway.language.text_files import split_lines
 
@@ -62,7 +62,9 @@ def _conda_packages(path: str, pip: Requirements) -> CondaPackages:
         is_local = channel.startswith(("/", "./", "../", "file:"))
         conda.channels.append(pip.locate(channel, path) if is_local else channel)
     for name in conda.dependencies:
-        if name.startswith(("/", ".", "file:")) or (name.endswith((".conda", ".bz2")) and not is_url(name)):
+        if name.startswith(("/", ".", "file:")) or (
+            name.endswith((".conda", ".bz2")) and not is_remote(name)
+        ):
             raise BadInput(f"Put {excerpt(name, 300)!r} in a local channel, and name that.", None, path)
     variables = document.get("variables") or {}
     if not isinstance(variables, dict) or not all(name.isidentifier() for name in variables):

@@ -14,15 +14,15 @@ from urllib.parse import unquote
 from caraway.errors import BadInput
 from caraway.language.prose import excerpt
 from caraway.language.text_files import OPENER, split_lines
+from caraway.language.urls import is_url
 
 MOST_BYTES = 4_000_000  # of a requirements file, with those that it includes
 MOST_FILES = 100
-_URL = re.compile(r"(?!file:)[A-Za-z][\w+.-]{0,30}://")
 _VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
 _EDITABLE = re.compile(r"-e\s*|--editable[=\s]\s*")
 _NAMED = re.compile(r"[\w.-]++\s*+(\[[^\]]*+\])?\s*+@\s*+")
 _END_OF_PATH = re.compile(r"\[[\w\s,.-]*+\](?=\s|;|$)|;|\s--|#|$")
-ARCHIVES = (".whl", ".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+_ARCHIVES = (".whl", ".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
 _SHORT_OPTIONS = {"-r": "--requirement", "-c": "--constraint", "-f": "--find-links", "-i": "--index-url"}
 _WITH_VALUE = {*_SHORT_OPTIONS.values(), "--extra-index-url", "--no-binary", "--only-binary"}
 _WITH_VALUE |= {"--trusted-host", "--use-feature"}
@@ -55,9 +55,13 @@ def read_text(path: str, most_bytes: int) -> str:
     return data.decode("utf-16" if is_wide else "utf-8-sig", "replace")
 
 
-def is_url(text: str) -> bool:
-    """Whether it is the address of something on another machine."""
-    return bool(_URL.match(text))
+def archives_in(folder: str) -> list[str]:
+    """The names of the packages in a folder of `--find-links`."""
+    return sorted(name for name in os.listdir(folder) if name.endswith(_ARCHIVES))
+
+
+def is_remote(text: str) -> bool:
+    return is_url(text) and not text.startswith("file:")
 
 
 @dataclass
@@ -136,14 +140,14 @@ class Requirements:
 
     def _add_option(self, option: str, value: str, file: str, constrains: bool) -> None:
         if option in ("--requirement", "--constraint"):
-            if is_url(value):
+            if is_remote(value):
                 raise BadInput("A file cannot be included by URL, since a change to it would go unseen.")
             path = self.locate(value, file)
             if path in self.named:
                 self.add_file(path, option == "--constraint")
-        elif option == "--find-links" and not is_url(value):
+        elif option == "--find-links" and not is_remote(value):
             self.wanted.append(Line(f"{option} ", self.locate(value, file)))
-        elif option.endswith("index-url") and not (is_url(value) or value.startswith(("/", "file:/"))):
+        elif option.endswith("index-url") and not (is_remote(value) or value.startswith(("/", "file:/"))):
             raise BadInput(f"{option} needs a URL or an absolute path.")
         elif option == "--trusted-host":
             self.flags.append(f"--allow-insecure-host={value}")
@@ -156,8 +160,8 @@ class Requirements:
         start = named.end() if (named := _NAMED.match(line)) else 0
         end = next(_END_OF_PATH.finditer(line, start)).start()
         name = line[start:end].strip()
-        is_path = "/" in name or name.startswith((".", "file:")) or name.endswith(ARCHIVES)
-        if is_url(name) or not (is_path or is_editable):
+        is_path = "/" in name or name.startswith((".", "file:")) or name.endswith(_ARCHIVES)
+        if is_remote(name) or not (is_path or is_editable):
             return Line(line)
         path = self.locate(name, file)
         if os.path.commonpath([path, self.folder]) == path:

@@ -9,6 +9,7 @@ from caraway.agent.software.cache import Entry
 from caraway.protocol import DEFAULT_PATH
 
 FILE = "activation.json"
+_OF_THE_POOL = ("_CONDOR_", "CUDA_VISIBLE_DEVICES")  # which no environment may change
 
 
 def save(folder: str, variables: dict[str, str]) -> None:
@@ -30,6 +31,8 @@ def activate(environment: dict[str, str], software: Iterable[Entry]) -> dict[str
         with open(path, "rb") as file:
             variables = msgspec.json.decode(file.read(), type=dict[str, str])
         for name, value in variables.items():
+            if name.startswith(_OF_THE_POOL):
+                continue
             own = environment.get(name) if name.endswith("PATH") else None
             environment[name] = f"{value}:{own}" if own else value
     return environment

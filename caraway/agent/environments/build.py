@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import signal
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -15,6 +14,7 @@ from caraway.agent.runs.setup import Result, Setup
 from caraway.clock import steady_time
 from caraway.language.environment_files import CondaPackages, Recipe
 from caraway.language.requirements_files import Line
+from caraway.language.urls import without_secrets
 from caraway.protocol import DEFAULT_PATH, Blame
 from caraway.protocol.hold_codes import HoldCode
 
@@ -28,8 +28,14 @@ _INDEX_VARIABLES = re.compile(
     r"|CONDA_(CHANNEL_ALIAS|OVERRIDE_\w+)"
 )
 _PASSWORD_VARIABLES = re.compile(r"UV_INDEX_\w+_(USERNAME|PASSWORD)")
-_URL_SECRETS = re.compile(r"(?<=://)[^/\s]+(?=@)|(?<=/t/)[\w-]{16,}|(?<=[^\s?]\?)[\w%.-]+=[^\s`'\")]+")
-_OF_THE_SHELL = re.compile(r"_|PWD|OLDPWD|SHLVL|PS1|MAMBA_\w+|CONDA_(SHLVL|PROMPT_MODIFIER)")
+_CHANNEL_TOKEN = re.compile(r"(?<=/t/)[\w-]{16,}")
+_OF_THE_SHELL = re.compile(r"_|PWD|OLDPWD|SHLVL|PS1|LC_ALL|MAMBA_\w+|CONDA_(SHLVL|PROMPT_MODIFIER)")
+
+
+def build_failure(name: str, cause: str, blame: Blame = Blame.UNSURE) -> RunFailure:
+    """By default another machine is tried. It may have the file, compiler or network that this one lacks."""
+    reason = f"Cannot build the environment of '{name}': {cause}"
+    return RunFailure(reason, HoldCode.EnvironmentBuildFailed, 0, blame)
 
 
 def index_variables(job: Mapping[str, str]) -> dict[str, str]:
@@ -89,8 +95,11 @@ class Build:
         with self.account.acting(), open(file, "x") as stream:
             json.dump({"name": "job", "channels": channels, "dependencies": conda.dependencies}, stream)
         micromamba = self.programs["micromamba"]
-        self._execute([micromamba, "create", "--yes", "--prefix", self.prefix, "--file", file])
-        listing = self._execute([micromamba, "run", "--prefix", self.prefix, "env", "-0"], True).output
+        # A link could be to a file of the user's own package cache, which sealing would take from them
+        self._execute(
+            [micromamba, "create", "--yes", "--always-copy", "--prefix", self.prefix, "--file", file]
+        )
+        listing = self._execute([micromamba, "run", "--prefix", self.prefix, "env", "-0"]).output
         before = self._variables()
         after = (entry.partition("=") for entry in listing.decode(errors="replace").split("\0"))
         changed = {
@@ -98,7 +107,7 @@ class Build:
             for name, _, value in after
             if name.isidentifier() and value != before.get(name) and not _OF_THE_SHELL.fullmatch(name)
         }
-        folders = changed.get("PATH", "").split(":")
+        folders = dict.fromkeys(changed.get("PATH", "").split(":"))
         added = [folder for folder in folders if folder.startswith(self.prefix)] or [f"{self.prefix}/bin"]
         return changed | {"PATH": ":".join(added), "PYTHONNOUSERSITE": "1"} | conda.variables
 
@@ -151,14 +160,14 @@ class Build:
             "MAMBA_REGISTER_ENVS": "false",
         }
 
-    def _execute(self, command: list[str], capture_output: bool = False) -> Result:
+    def _execute(self, command: list[str]) -> Result:
         result = self.setup.execute(
             command,
             seconds=self.deadline - steady_time(),
             environment=self._variables(),
             directory=self.work,
             account=self.account,
-            capture_output=capture_output,
+            capture_output=True,  # which keeps reports of progress out of the log
         )
         if result.status != 0:
             raise self._failure(os.path.basename(command[0]), result)
@@ -167,8 +176,6 @@ class Build:
     def _failure(self, program: str, result: Result) -> RunFailure:
         if result.status is None:
             ending = f"was stopped after {MOST_SECONDS:,} seconds"
-        elif result.status == -signal.SIGKILL:
-            ending = "was killed, perhaps for using more than request_memory"
         elif result.status < 0:
             ending = f"was killed by signal {-result.status}"
         else:
@@ -177,8 +184,7 @@ class Build:
         passwords = _matching(_PASSWORD_VARIABLES, self.setup.run.spec.environment).values()
         for secret in sorted({*self.recipe.pip.secrets, *passwords} - {""}, key=len, reverse=True):
             log = log.replace(secret, "***")
-        log = re.sub("[\u2500-\u25ff\xd7]", " ", _URL_SECRETS.sub("***", log))  # and the lines of its trees
+        log = without_secrets(_CHANNEL_TOKEN.sub("***", log))
+        log = re.sub("[\u2500-\u25ff\xd7]", " ", log)  # the lines that messages are drawn with
         end = replace(result, log=log).log_end
-        reason = f"Cannot build the environment of '{self.name}': {program} {ending}{end and ': '}{end}"
-        # Another machine may have the compiler, or the network, that this one lacks
-        return RunFailure(reason, HoldCode.EnvironmentBuildFailed, 0, Blame.UNSURE)
+        return build_failure(self.name, f"{program} {ending}{end and ': '}{end}")

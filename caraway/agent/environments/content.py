@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from caraway.language.environment_files import Recipe
-from caraway.language.requirements_files import ARCHIVES, Line
+from caraway.language.requirements_files import Line, archives_in
 from caraway.transfer import reader
 
 MOST_FILES = 20_000  # of one local package, or one folder of packages
@@ -45,8 +45,7 @@ def _content(line: Line) -> object:
     elif line.is_package:
         folder, names = line.path, [*_source_files(line.path)]
     else:
-        folder = line.path
-        names = [name for name in os.listdir(folder) if name.endswith(ARCHIVES)]
+        folder, names = line.path, archives_in(line.path)
     return line.text, line.rest, _digests(folder, names)
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from caraway.agent.accounts import Account, own_name
 from caraway.agent.environments import content
-from caraway.agent.environments.build import Build, index_variables
+from caraway.agent.environments.build import Build, build_failure, index_variables
 from caraway.agent.environments.builders import Builders, Program, any_job_can_run
 from caraway.agent.failures import RunFailure
 from caraway.agent.runs.setup import Setup
@@ -18,6 +18,7 @@ from caraway.errors import BadInput
 from caraway.language import environment_files
 from caraway.language.environment_files import Recipe
 from caraway.language.text_files import OPENER
+from caraway.language.urls import without_secrets
 from caraway.protocol import SCRATCH, Blame, EnvironmentFile
 from caraway.protocol.environment_file import SENT_FOLDER
 from caraway.protocol.hold_codes import HoldCode
@@ -49,7 +50,7 @@ class Environments:
             with contextlib.suppress(_Changed):
                 self._provide(setup, file)
                 return
-        raise _refusal(file, "The files that it names keep changing.")
+        raise build_failure(file.name, "The files that it names keep changing.")
 
     def _provide(self, setup: Setup, file: EnvironmentFile) -> None:
         run = setup.run
@@ -87,7 +88,7 @@ class Environments:
             needed["uv"] = self.builders.uv
         for name, program in needed.items():
             if program is None:
-                raise _refusal(file, f"This machine has no {name}.", Blame.UNSURE)
+                raise build_failure(file.name, f"This machine has no {name}.")
         return {name: program for name, program in needed.items() if program}
 
 
@@ -118,17 +119,12 @@ def _reading(setup: Setup, file: EnvironmentFile) -> Iterator[None]:
     except BadInput as error:
         # Another machine may have a file that this one lacks
         blame = Blame.JOB if file.path.startswith(SCRATCH) else Blame.UNSURE
-        cause = str(error).replace(f"{setup.run.folder}/", "").replace(SENT_FOLDER, "")
-        raise _refusal(file, cause, blame) from None
+        cause = without_secrets(str(error)).replace(f"{setup.run.folder}/", "").replace(SENT_FOLDER, "")
+        raise build_failure(file.name, cause, blame) from None
     except OSError as error:
-        raise _refusal(file, f"Cannot read '{error.filename}': {error.strerror}.", Blame.UNSURE) from None
+        raise build_failure(file.name, f"Cannot read '{error.filename}': {error.strerror}.") from None
     finally:
         OPENER.reset(opener)
-
-
-def _refusal(file: EnvironmentFile, cause: str, blame: Blame = Blame.JOB) -> RunFailure:
-    reason = f"Cannot build the environment of '{file.name}': {cause}"
-    return RunFailure(reason, HoldCode.EnvironmentBuildFailed, 0, blame)
 
 
 def _runnable(setup: Setup, program: Program) -> str:

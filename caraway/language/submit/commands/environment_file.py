@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 import re
+from contextlib import suppress
 
 from caraway.errors import BadInput
 from caraway.language.submit import paths
 from caraway.language.submit.job import Job
+from caraway.language.text_files import OPENER
 from caraway.language.values import Ad, quote
 
 _CONTAINER_COMMANDS = (
@@ -65,20 +67,38 @@ def read_locally(job: Job) -> None:
     path = paths.joined(folder, name)
     if paths.is_known(path) and path not in known:
         known[path] = _named_by(job, path, folder)
-    # Whether there is such a file decides whether the executable is the environment's
     program = paths.joined(description.directory, job.command("executable"))
-    if os.path.isfile(program):
-        description.sizes.setdefault(program, -(-os.path.getsize(program) // 1024))
+    if program not in description.sizes and os.path.isfile(program):
+        # Having a size marks it as the submitter's own file, and not a program of the environment
+        description.sizes[program] = -(-os.path.getsize(program) // 1024)
+        if python := _fixed_python_of(program):
+            cause = f"{python} lacks the packages of {name}. Begin {program} with: #!/usr/bin/env python"
+            description.warnings.append(cause)
+
+
+def _fixed_python_of(script: str) -> str:
+    """The path of the Python that a script's first line names, if it names one."""
+    with suppress(OSError), open(script, "rb", opener=OPENER.get()) as file:
+        first = re.match(r"#!\s*(\S+)", file.readline(256).decode(errors="replace"))
+        if first and _FIXED_PYTHON.fullmatch(first[1]):
+            return first[1]
+    return ""
 
 
 def _named_by(job: Job, path: str, folder: str) -> list[str]:
-    from caraway.language import environment_files  # which would slow the start of every command
+    # Imported here, since they would slow the start of every command
+    from caraway.language import environment_files
+    from caraway.language.requirements_files import archives_in
 
     try:
         named = environment_files.read(path, folder, None).pip.named
     except BadInput as error:
         raise job.error("environment_file", str(error)) from None
-    relative = [os.path.relpath(each, folder) for each in named]
+    sent = []
+    for each in named:
+        holds_job = os.path.commonpath([each, folder]) == each  # as with `--find-links .`
+        sent += [f"{each}/{name}" for name in archives_in(each)] if holds_job else [each]
+    relative = [os.path.relpath(each, folder) for each in sent]
     if awkward := next((each for each in relative if "," in each), None):
         raise job.error("environment_file", f"rename {awkward}, since an input's name cannot hold a comma")
     return relative
