@@ -1,14 +1,19 @@
 """A job that fills the scratch disk is stopped, and no other. The disk is a small tmpfs, to bound them."""
 
+import contextlib
 import os
 import shutil
 import subprocess
 import sys
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from pytest import param
 
-from caraway.protocol import Ending
+from caraway.protocol import Destination, Ending, Route, Transfer
+from caraway.protocol.url_files import UrlInput, UrlTransfer
 from caraway.resources import Resources
 from tests.support.real_machine import RealMachine
 
@@ -69,6 +74,32 @@ def test_a_filler_is_stopped_before_it_takes_what_its_neighbour_was_given(machin
 def test_a_slot_uids_deleted_file_counts(machine):
     filler = machine.start("exec 3>big; rm big; head -c 62M /dev/zero >&3; sleep 100", given(2), account=None)
     assert NO_ROOM in why_stopped(filler)
+
+
+class LongDownload(BaseHTTPRequestHandler):
+    """Sends 45 MB at once, and then a trickle for a minute."""
+
+    def do_GET(self):
+        self.send_response(200)
+        self.end_headers()
+        with contextlib.suppress(ConnectionError):
+            self.wfile.write(bytes(45 << 20))
+            for _ in range(600):
+                self.wfile.write(bytes(10 << 10))
+                time.sleep(0.1)
+
+
+def test_a_download_that_takes_a_neighbours_room_is_stopped(machine):
+    machine.start("echo up; sleep 100", given(30)).lines()
+    with ThreadingHTTPServer(("127.0.0.1", 0), LongDownload) as server:
+        server.timeout = 60
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        urls = UrlTransfer(inputs=[UrlInput(f"http://127.0.0.1:{server.server_port}/data", "data")])
+        destination = Destination(folder=str(machine.work))
+        plan = Transfer(route=Route.DIRECT, inputs=[], outputs=[], destination=destination, urls=urls)
+        job = machine.start("true", given(2), transfer=plan)
+        assert NO_ROOM in why_stopped(job)
+        assert job.wait().duration is None
 
 
 def test_a_job_may_use_spare_room_until_another_is_given_it(machine):
