@@ -29,7 +29,10 @@ _INDEX_VARIABLES = re.compile(
 )
 _PASSWORD_VARIABLES = re.compile(r"UV_INDEX_\w+_(USERNAME|PASSWORD)")
 _CHANNEL_TOKEN = re.compile(r"(?<=/t/)[\w-]{16,}")
-_OF_THE_SHELL = re.compile(r"_|PWD|OLDPWD|SHLVL|PS1|LC_ALL|MAMBA_\w+|CONDA_(SHLVL|PROMPT_MODIFIER)")
+_CLUTTER = re.compile("(?m)^info +libmamba.*|[\u2500-\u25ff\xd7]")  # and the lines that trees are drawn with
+_OF_THE_SHELL = re.compile(
+    r"_|PWD|OLDPWD|SHLVL|PS1|LC_ALL|HOME|CONDARC|NETRC|MAMBA_\w+|CONDA_(SHLVL|PROMPT_MODIFIER)"
+)
 
 
 def build_failure(name: str, cause: str, blame: Blame = Blame.UNSURE) -> RunFailure:
@@ -94,12 +97,9 @@ class Build:
         channels = [Path(name).as_uri() if name.startswith("/") else name for name in conda.channels]
         with self.account.acting(), open(file, "x") as stream:
             json.dump({"name": "job", "channels": channels, "dependencies": conda.dependencies}, stream)
-        micromamba = self.programs["micromamba"]
         # A link could be to a file of the user's own package cache, which sealing would take from them
-        self._execute(
-            [micromamba, "create", "--yes", "--always-copy", "--prefix", self.prefix, "--file", file]
-        )
-        listing = self._execute([micromamba, "run", "--prefix", self.prefix, "env", "-0"]).output
+        self._micromamba("create", "--yes", "--always-copy", "--file", file)
+        listing = self._micromamba("run", "env", "-0")
         before = self._variables()
         after = (entry.partition("=") for entry in listing.decode(errors="replace").split("\0"))
         changed = {
@@ -132,6 +132,16 @@ class Build:
                 file.write(f"{text}{Path(path).as_uri() if path else ''}{rest}\n")
         return name
 
+    def _micromamba(self, action: str, *arguments: str) -> bytes:
+        """It reads the user's settings, but has another home, in which it lists each environment."""
+        files = {"CONDARC": f"{self.account.home}/.condarc", "NETRC": f"{self.account.home}/.netrc"}
+        with self.account.acting():
+            settings = {
+                name: path for name, path in files.items() if self.account.home and os.path.isfile(path)
+            }
+        command = [self.programs["micromamba"], action, "--prefix", self.prefix, *arguments]
+        return self._execute(command, HOME=self.work, **settings).output
+
     def _uv(self, *arguments: str) -> None:
         self._execute([self.programs["uv"], "--quiet", "--system-certs", "--no-python-downloads", *arguments])
 
@@ -157,14 +167,13 @@ class Build:
             "MAMBA_EXTRACT_THREADS": cpus,
             "MAMBA_ROOT_PREFIX": f"{self.work}/mamba",
             "CONDA_PKGS_DIRS": f"{self.work}/mamba/pkgs",
-            "MAMBA_REGISTER_ENVS": "false",
         }
 
-    def _execute(self, command: list[str]) -> Result:
+    def _execute(self, command: list[str], **variables: str) -> Result:
         result = self.setup.execute(
             command,
             seconds=self.deadline - steady_time(),
-            environment=self._variables(),
+            environment=self._variables() | variables,
             directory=self.work,
             account=self.account,
             capture_output=True,  # which keeps reports of progress out of the log
@@ -185,6 +194,6 @@ class Build:
         for secret in sorted({*self.recipe.pip.secrets, *passwords} - {""}, key=len, reverse=True):
             log = log.replace(secret, "***")
         log = without_secrets(_CHANNEL_TOKEN.sub("***", log))
-        log = re.sub("[\u2500-\u25ff\xd7]", " ", log)  # the lines that messages are drawn with
+        log = _CLUTTER.sub(" ", log)
         end = replace(result, log=log).log_end
         return build_failure(self.name, f"{program} {ending}{end and ': '}{end}")

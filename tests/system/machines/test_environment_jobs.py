@@ -7,6 +7,8 @@ import pytest
 from benchmarks.pools import running, until
 from tests.support import packages
 from tests.support.commands import HELD, archived, lines_of, reaches, read, script, statuses
+from tests.support.manual import all_blocks, follow
+from tests.support.rest_calls import latest_submission
 
 pytestmark = pytest.mark.once("builds are the agent's work")
 PRINT = "import greeting; print(greeting.WORDS)"
@@ -113,3 +115,26 @@ def test_a_conda_environment_is_activated_as_conda_would(pool, work):
     cluster = submit(pool, work, *lines, file="environment.yml")
     reaches(pool, cluster, HELD)
     assert "tool =9" in read(pool, cluster, "HoldReason")[0]
+
+
+def test_a_spooled_job_is_rerun_with_its_environment_though_its_folder_is_gone(pool, work):
+    (work / "requirements.txt").write_text(f"wheels/{packages.wheel(work / 'wheels').name}\n")
+    arguments = "arguments = \"-c 'import greeting; exit(7)'\""
+    cluster = submit(pool, work, "executable = python", arguments, flags=["-spool"])
+    until(lambda: read(pool, cluster, "JobStatus", "ExitCode") == ["4", "7"])
+    work.rename(work.with_suffix(".gone"))
+    rerun = pool.api("POST", f"/submissions/{latest_submission(pool)}/rerun", {})[1]
+    assert archived(pool, rerun["cluster"], "ExitCode") == ["7"]
+
+
+def test_the_manuals_example_runs_from_the_index_that_the_job_names(pool, work, monkeypatch):
+    wheel = packages.wheel(work / "index/humanize", "humanize", "4.12.3")
+    wheel.with_name("index.html").write_text(f'<a href="{wheel.name}">{wheel.name}</a>')
+    monkeypatch.setitem(pool.env, "PIP_INDEX_URL", (work / "index").as_uri())
+    example = all_blocks("docs/reference/software.md")
+    first = next(at for at, block in enumerate(example) if block.file == "requirements.txt")
+    packages_file, submit_file, commands = example[first : first + 3]
+    submit_file = submit_file._replace(text=f"getenv = PIP_INDEX_URL\n{submit_file.text}")
+    follow([packages_file, submit_file, commands], pool, work)
+    pool.run("condor_wait", "-wait", 60, "count.log", cwd=work)
+    assert "return value 0" in (work / "count.log").read_text()
