@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from caraway.protocol import Blame, Ending
+from caraway.resources import Resources
 from tests.support.real_machine import RealMachine, cgroup_of
 
 WAITING = "echo $$; exec sleep 100"
@@ -25,6 +26,23 @@ print(os.getpid(), flush=True)
 for _ in range(5000):
     print("tick", flush=True)
     time.sleep(0.02)
+"""
+# Each process forks and exits, so the supervisor always has an orphan to reap, and no pid lasts
+FORK_CHAINS = """
+import os, time
+end = time.monotonic() + 20
+if os.fork():
+    time.sleep(100)
+for _ in range(5):
+    os.fork()
+print("started", flush=True)
+while time.monotonic() < end:
+    try:
+        if os.fork():
+            os._exit(0)
+    except BlockingIOError:
+        pass
+print("outlived", flush=True)
 """
 TICKING = "echo $$; for tick in $(seq 3000); do echo tick; sleep 0.02; done"
 
@@ -76,6 +94,15 @@ def test_a_daemon_is_suspended_resumed_and_killed_with_its_job(machine):
     assert job.wait().ending is Ending.STOPPED
     assert not psutil.pid_exists(daemon)
     machine.until(lambda: not cgroup.exists())
+
+
+def test_a_job_that_forks_without_pause_can_be_killed(machine):
+    job = machine.start([sys.executable, "-ISc", FORK_CHAINS], Resources(cpus=1, max_processes=300))
+    job.lines(32)
+    machine.run("true")
+    machine.order(kill=[job.id])
+    assert job.wait().ending is Ending.STOPPED
+    assert "outlived" not in job.output
 
 
 def test_a_job_that_is_moved_out_of_its_cgroup_is_still_suspended_and_ended(machine):
