@@ -2,10 +2,15 @@
 
 import contextlib
 
-from caraway.agent.supervisor.cgroups.memory import MemoryController
+from caraway.agent.supervisor.cgroups.memory import MemoryController, Sample
 
 MOST_LEFT_KB = 4 << 10  # what earlier runs may have left charged to a cgroup, or in its peak
 RECLAIM_STEP_KB = 128 << 10  # of page cache, which the supervisor waits for when it lowers a limit
+# A run is thrashing if it has so many major faults in so long, at its limit and with next to no page cache
+THRASHING_FAULTS = 100
+THRASHING_SECONDS = 2.0
+SCANT_CACHE_KB = 4 << 10
+SCANT_CACHE_SHARE = 0.02  # of its limit, if that is more
 
 
 class CgroupGauge:
@@ -20,16 +25,36 @@ class CgroupGauge:
         self.used_kb = 0
         self.peak_kb = 0
         self.limit_kb: int | None = None
+        self.is_thrashing = False
         self._largest_process_kb = 0
+        self._squeezed_since: tuple[float, int] | None = None  # the time, and its major faults by then
 
     def note(self, size_kb: int) -> None:
         """Take the peak resident size of a process that has ended. That includes the files that it mapped."""
         self._largest_process_kb = max(self._largest_process_kb, size_kb)
 
-    def read(self) -> None:
+    def read(self, now: float) -> None:
         with contextlib.suppress(OSError):
-            self.used_kb, _ = self.controller.used_and_cached_kb()
-        self.peak_kb = max(self.peak_kb, self.used_kb)
+            sample = self.controller.sample()
+            self.used_kb = sample.used_kb
+            self.peak_kb = max(self.peak_kb, self.used_kb)
+            self._watch_for_thrashing(sample, now)
+
+    def _watch_for_thrashing(self, sample: Sample, now: float) -> None:
+        """The kernel kills nothing while it can drop a page, even one of the code that the run is in."""
+        if self.limit_kb is None or not self._is_squeezed(sample, self.limit_kb):
+            self._squeezed_since = None
+            return
+        since, faults = self._squeezed_since = self._squeezed_since or (now, sample.major_faults)
+        if now - since >= THRASHING_SECONDS:
+            self._squeezed_since = now, sample.major_faults
+            if sample.major_faults - faults >= THRASHING_FAULTS:
+                self.is_thrashing = True
+                self.peak_kb = max(self.peak_kb, self.limit_kb)
+
+    def _is_squeezed(self, sample: Sample, limit_kb: int) -> bool:
+        scant_kb = max(SCANT_CACHE_KB, SCANT_CACHE_SHARE * limit_kb)
+        return sample.cached_kb < scant_kb and self.controller.charge_kb() > limit_kb - SCANT_CACHE_KB
 
     def limit_to(self, size_kb: int) -> None:
         """Set the limit, or go a step towards it if much would have to be reclaimed."""
@@ -68,7 +93,7 @@ class CgroupGauge:
             self.peak_kb = self.peak_kb or max(peak_charge_kb - left_kb, 1)
             controller.reset_peak_charge()
         else:
-            used_kb, cached_kb = controller.used_and_cached_kb()
+            used_kb, cached_kb, _ = controller.sample()
             spike_kb = self._largest_process_kb
             if peak_charge_kb is not None:
                 # A process smaller than the supervisor is not noted

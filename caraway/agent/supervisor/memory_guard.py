@@ -99,17 +99,18 @@ class MemoryGuard:
             return
         began = time.thread_time()
         for tree in self.trees:
-            self._measure(tree)
+            self._measure(tree, now)
         self._take_back_loans()
         self.review_at = now + max(REVIEW_SECONDS, REST * (time.thread_time() - began))
         for tree in self.trees:
             if not tree.out_of_memory:
                 self._set_limit(tree)
 
-    def _measure(self, tree: ProcessTree) -> None:
+    def _measure(self, tree: ProcessTree, now: float) -> None:
         if isinstance(tree.memory, CgroupGauge):
-            tree.memory.read()
-            if tree.memory.was_oom_killed():  # the rest of it would go on with a part missing
+            tree.memory.read(now)
+            # After a kill, the rest of it would go on with a part missing
+            if tree.memory.is_thrashing or tree.memory.was_oom_killed():
                 self._stop(tree)
         is_borrowing = _borrowed_kb(tree) > 0
         if is_borrowing and not self._may_borrow(tree) and tree.status is None:

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,21 @@ from tests.support.real_machine import RealMachine, cgroup_of
 
 MB = 1024  # in KiB
 GATE = 'for _ in $(seq 900); do [ -e "$WORK/gate" ] && break; sleep 0.1; done'
+# It leaves itself 3 MB of its 40, and then reads a larger file over and over
+THRASHING = """
+import mmap, os, time
+with open("file", "w+b", buffering=0) as file:
+    for _ in range(20):
+        file.write(bytes(1 << 20))
+    os.fsync(file.fileno())
+    mapped = mmap.mmap(file.fileno(), 0)
+mapped.madvise(mmap.MADV_RANDOM)
+own_kb = int(open("/proc/self/status").read().split("RssAnon:")[1].split()[0])
+taken = b"x" * ((37 << 10) - own_kb << 10)
+end = time.monotonic() + 60
+while time.monotonic() < end:
+    mapped[::4096]
+"""
 
 
 def holding(megabytes):
@@ -94,6 +110,12 @@ def test_the_page_cache_is_not_usage_and_shared_memory_is(machine, shared_file):
     assert ended.usage.peak_memory_kb < 10 * MB
     ended = start(machine, f"head -c 80M /dev/zero > {shared_file}; sleep 100", 30).wait()
     assert ended.ending == Ending.OUT_OF_MEMORY
+
+
+def test_a_job_that_thrashes_just_beneath_its_limit_has_reached_it(machine):
+    offer(machine, 40)
+    ended = start(machine, [sys.executable, "-ISc", THRASHING], 40).wait()
+    assert (ended.ending, ended.usage.peak_memory_kb) == (Ending.OUT_OF_MEMORY, 40 * MB)
 
 
 def test_a_peak_is_the_runs_own_however_short_and_whatever_ran_before(machine, shared_file):

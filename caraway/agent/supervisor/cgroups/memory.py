@@ -2,11 +2,17 @@
 
 import abc
 import contextlib
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from caraway.agent.supervisor.cgroups.cgroup import Cgroup
 
 MOST_GROWTH_KB = 2 << 20  # that a run is taken to manage between two samples
+
+
+class Sample(NamedTuple):
+    used_kb: int  # what the kernel cannot drop, which includes files in a tmpfs
+    cached_kb: int  # the page cache, which it can
+    major_faults: int
 
 
 class MemoryController(abc.ABC):
@@ -47,8 +53,7 @@ class MemoryController(abc.ABC):
         """False if the kernel cannot."""
 
     @abc.abstractmethod
-    def used_and_cached_kb(self) -> tuple[int, int]:
-        """What the kernel cannot drop, which includes files in a tmpfs, and the page cache, which it can."""
+    def sample(self) -> Sample: ...
 
     @abc.abstractmethod
     def was_killed_at_limit(self, peak_used_kb: int) -> bool:
@@ -67,11 +72,11 @@ class _V1(MemoryController):
         self.cgroup.write(self._peak_charge, 0)
         return True
 
-    def used_and_cached_kb(self) -> tuple[int, int]:
+    def sample(self) -> Sample:
         sizes = self.cgroup.read_counts("memory.stat")
         shared = sizes.get("total_shmem", 0)
         used = sizes["total_rss"] + shared + sizes.get("total_swap", 0)  # a full machine swaps all the same
-        return used >> 10, (sizes["total_cache"] - shared) >> 10
+        return Sample(used >> 10, (sizes["total_cache"] - shared) >> 10, sizes["total_pgmajfault"])
 
     def was_killed_at_limit(self, peak_used_kb: int) -> bool:
         """v1 says only that the limit was reached, as the page cache alone may have done long before."""
@@ -91,9 +96,10 @@ class _V2(MemoryController):
     def reset_peak_charge(self) -> bool:
         return False  # Linux 6.12 can, but only as seen through the descriptor that was written to
 
-    def used_and_cached_kb(self) -> tuple[int, int]:
+    def sample(self) -> Sample:
         sizes = self.cgroup.read_counts("memory.stat")
-        return (sizes["anon"] + sizes["shmem"]) >> 10, (sizes["file"] - sizes["shmem"]) >> 10
+        shared = sizes["shmem"]
+        return Sample((sizes["anon"] + shared) >> 10, (sizes["file"] - shared) >> 10, sizes["pgmajfault"])
 
     def was_killed_at_limit(self, peak_used_kb: int) -> bool:
         return self.cgroup.read_counts(self._events)["oom"] > 0
