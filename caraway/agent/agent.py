@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import math
+import os
 import random
 import signal
 
@@ -25,14 +26,16 @@ from caraway.agent.home import Home
 from caraway.agent.journal import Journal
 from caraway.agent.outbox import Outbox
 from caraway.agent.requests.handlers import AgentRequests
-from caraway.agent.runs import private_folders
+from caraway.agent.runs import private_folders, takeover
 from caraway.agent.runs.manager import Runs
 from caraway.agent.scratch import ScratchSpace
+from caraway.agent.signals import Signals
 from caraway.agent.supervisor.client import SupervisorClient
 from caraway.agent.user_logs import log_tasks
 from caraway.agent.user_logs.writer import UserLogs
 from caraway.clock import steady_time
 from caraway.errors import CarawayError, NotAllowed
+from caraway.restarting import RESTART_SIGNAL, block_signals
 
 logger = logging.getLogger(__name__)
 
@@ -43,6 +46,7 @@ REFUSED_GRACE_SECONDS = 3.0  # for jobs, once the token is revoked and nothing o
 QUICK_STOP_SECONDS = 0.5  # most jobs obey the soft signal at once, and a wait for those needs no explaining
 MOST_NAMED = 10
 GOODBYE_SECONDS = 5.0  # for the server, to take the last results
+REQUESTS_SECONDS = 5.0  # before a restart, for agent requests such as a DAG's scripts, which would run again
 LARGEST_MESSAGE = 256 << 20
 _EXPECTED = (OSError, WebSocketException, CarawayError, msgspec.DecodeError, EOFError)
 
@@ -70,8 +74,8 @@ class Agent:
         gpus = detect_gpus()
         self.hardware = detect_hardware(space.root, gpus)
         self.capabilities = Capabilities(self.hardware)
-        supervisor.on_ready = lambda: advertise_cgroups(self.capabilities, supervisor.cgroups)
-        supervisor.on_ready()
+        supervisor.on_ready = self._advertise_supervisor
+        self._advertise_supervisor()
         self.journal = Journal(home.path / "results")
         self.outbox = Outbox(self.journal)
         self.runs = Runs(self.supervisor, accounts, space, self.outbox, TransferClient(home))
@@ -81,6 +85,7 @@ class Agent:
         self.runs.software.open()
         for name, capability in self.runs.preparer.environments.builders.find().items():
             self.capabilities.set(name, capability)
+        self.hardware.disk_kb += takeover.disk_kb_used(supervisor)
         self.runs.take_over()
         self.agent_requests = AgentRequests(self.runs)
         self.user_logs = UserLogs(home.path / "user-logs", accounts)
@@ -88,7 +93,13 @@ class Agent:
         self.socket: ClientConnection | None = None  # once welcomed
         self.takes_agent_requests = True
         self.knows_all_starts = supervisor.knows_all_starts
+        self.told_to_stop = asyncio.Event()
+        self.restart_task: asyncio.Task[None] | None = None
         self.has_stopped = False
+
+    def _advertise_supervisor(self) -> None:
+        advertise_cgroups(self.capabilities, self.supervisor.cgroups)
+        self.capabilities.set("Supervisor", takeover.OLD_SUPERVISOR if self.supervisor.is_outdated else None)
 
     def _advertise_isolation(self) -> None:
         settings = self.runs.settings
@@ -96,23 +107,18 @@ class Agent:
         gpus = self.runs.preparer.gpu_access.capability(self.supervisor.devices_error)
         self.capabilities.set(gpu_access.CAPABILITY, gpus if settings.hides_gpus else None)
 
-    async def serve(self) -> None:
+    async def serve(self, signals: Signals) -> None:
         """Run until a signal says to stop. Raises NotAllowed if the token is revoked, or was never good."""
-        told_to_stop = asyncio.Event()
-        loop = asyncio.get_running_loop()
-        for number in (signal.SIGTERM, signal.SIGINT):
-            loop.add_signal_handler(number, self._on_signal, told_to_stop)
-        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
-            # A terminal that closes sends it twice, so it never counts as a second signal
-            loop.add_signal_handler(signal.SIGHUP, told_to_stop.set)
+        signals.pass_to(self._on_signal)
+        self.home.pid_file.mark_ready()
         watchers = [
             asyncio.create_task(self.runs.preparer.plugins.advertise(self.capabilities.set)),
             asyncio.create_task(credentials.keep_fresh(self.runs.live, self.runs.transfer_client)),
         ]
         connection_task = asyncio.create_task(self._stay_connected())
-        connection_task.add_done_callback(lambda _: told_to_stop.set())
+        connection_task.add_done_callback(lambda _: self.told_to_stop.set())
         try:
-            await told_to_stop.wait()
+            await self.told_to_stop.wait()
             await self._shut_down(REFUSED_GRACE_SECONDS if connection_task.done() else math.inf)
         finally:
             for watcher in watchers:
@@ -125,11 +131,34 @@ class Agent:
         with contextlib.suppress(asyncio.CancelledError):
             await connection_task
 
-    def _on_signal(self, told_to_stop: asyncio.Event) -> None:
-        if told_to_stop.is_set():
+    def _on_signal(self, number: int) -> None:
+        if number == RESTART_SIGNAL:
+            self.restart_task = self.restart_task or asyncio.create_task(self._restart())
+            return
+        # A terminal that closes sends SIGHUP twice, so that never counts as a second signal
+        if self.told_to_stop.is_set() and number != signal.SIGHUP:
             logger.warning("Told again to stop: killing the jobs that are left.")
             self.runs.leave(0)
-        told_to_stop.set()
+        self.told_to_stop.set()
+
+    async def _restart(self) -> None:
+        """Become a new agent, which takes the runs over as it would after a crash."""
+        self.takes_agent_requests = False
+        deadline = steady_time() + REQUESTS_SECONDS
+        while self.socket and self.agent_requests.tasks and steady_time() < deadline:
+            await asyncio.sleep(0.02)
+        if self.told_to_stop.is_set():
+            logger.warning("Not restarting, since the agent is stopping.")
+            return
+        block_signals()
+        logger.info("Restarting. Jobs go on.")
+        self.runs.queues.recall(list(self.runs.queues.waiting))
+        self.supervisor.hand_over()
+        try:
+            self.home.pid_file.restart_self(os.environ)
+        except OSError as error:
+            logger.error("Cannot restart: %s. Jobs go on, and wait for another agent.", error)
+            os._exit(1)
 
     async def _shut_down(self, most_seconds: float) -> None:
         """Stop the runs, send their results and say Goodbye.

@@ -1,7 +1,5 @@
 """The agent's own folder: its server and token, its identity, and the lock that keeps it to one agent."""
 
-import fcntl
-import os
 import secrets
 import zlib
 from pathlib import Path
@@ -14,6 +12,7 @@ from caraway.agent.tmpfiles import exempt_from_ageing
 from caraway.errors import BadInput, Conflict
 from caraway.loopback import is_loopback
 from caraway.private_files import remove_drafts, write_atomically
+from caraway.restarting import PidFile
 
 
 class Connection(msgspec.Struct):
@@ -43,25 +42,23 @@ class Connection(msgspec.Struct):
             )
 
 
+def pid_file_in(home: Path) -> PidFile:
+    return PidFile(home / "agent.pid")
+
+
 class Home:
     def __init__(self, path: Path, allow_http: bool = False) -> None:
         self.path = path.resolve()
         self.allow_http = allow_http
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.membership = Membership(self.path / "pool.json")
+        self.pid_file = pid_file_in(self.path)
 
     def lock(self) -> None:
         """Take the folder for this process until it ends. Raises Conflict if another agent has it."""
-        descriptor = os.open(self.path / "agent.pid", os.O_RDWR | os.O_CREAT, 0o600)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            pid = os.read(descriptor, 32).decode().strip()
-            raise Conflict(
-                f"An agent (pid {pid}) already runs in {self.path}. Give each its own --home."
-            ) from None
-        os.ftruncate(descriptor, 0)
-        os.write(descriptor, f"{os.getpid()}\n".encode())
+        if not self.pid_file.acquire():
+            pid = self.pid_file.holder()
+            raise Conflict(f"An agent (pid {pid}) already runs in {self.path}. Give each its own --home.")
         remove_drafts(self.path)
         exempt_from_ageing(self.path)
 

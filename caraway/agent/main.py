@@ -12,8 +12,9 @@ import uvloop
 
 from caraway.agent.accounts import FIRST_SLOT_UID, AccountFinder, describe_accounts
 from caraway.agent.agent import Agent
-from caraway.agent.home import Connection, Home
+from caraway.agent.home import Connection, Home, pid_file_in
 from caraway.agent.scratch import ScratchSpace
+from caraway.agent.signals import Signals
 from caraway.agent.supervisor.client import SupervisorClient
 from caraway.errors import BadInput, CarawayError
 
@@ -46,13 +47,24 @@ def parse(argv: list[str]) -> argparse.Namespace:
     )
     for switch, meaning in SWITCHES.items():
         parser.add_argument(switch, action="store_true", help=meaning)
-    return parser.parse_args(argv)
+    parser.add_argument(
+        "--restart",
+        action="store_true",
+        help="have the agent that runs in --home start again with the installed code, and keep its jobs",
+    )
+    options = parser.parse_args(argv)
+    if options.restart and options != parser.parse_args(["--restart"], argparse.Namespace(home=options.home)):
+        parser.error("--restart takes only --home: the agent keeps the flags that it was started with")
+    return options
 
 
 def main(argv: list[str]) -> int:
     options = parse(argv)
     logging.basicConfig(level=logging.INFO, format="%(asctime)s agent: %(message)s")
     try:
+        if options.restart:
+            pid_file_in(options.home.expanduser()).restart_holder("agent")
+            return 0
         if not os.path.exists(f"/proc/self/task/{os.getpid()}/children"):
             raise CarawayError("The agent needs Linux, with /proc mounted and CONFIG_PROC_CHILDREN.")
         if options.first_uid < 1000:
@@ -67,7 +79,7 @@ def main(argv: list[str]) -> int:
             _restart_without_token(options)
         home.connection()
         os.umask(0o022)
-        uvloop.run(_serve(home, options))
+        uvloop.run(_serve(home, options, Signals()))
     except (CarawayError, OSError) as error:
         print(f"caraway agent: {error}", file=sys.stderr)
         return 1
@@ -84,11 +96,11 @@ def _restart_without_token(options: argparse.Namespace) -> None:
     os.execve(sys.executable, command, environment)
 
 
-async def _serve(home: Home, options: argparse.Namespace) -> None:
+async def _serve(home: Home, options: argparse.Namespace, signals: Signals) -> None:
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(MOST_THREADS))
     rules = describe_accounts(options.allow_root, options.run_others_as_self)
     default_scratch = Path("/var/tmp") if rules.can_switch else home.path
     supervisor = SupervisorClient(home.agent_number(), home.path)
     in_use = [folder for each in supervisor.inherited.values() if (folder := each.record.get("folder"))]
     space = ScratchSpace(home.path, options.scratch or default_scratch, in_use)
-    await Agent(home, AccountFinder(rules, options.first_uid), space, supervisor).serve()
+    await Agent(home, AccountFinder(rules, options.first_uid), space, supervisor).serve(signals)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import fcntl
 import json
 import logging
 import math
@@ -17,8 +16,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from caraway.agent.home import pid_file_in
 from caraway.cli.child_commands import caraway
 from caraway.errors import CarawayError
+from caraway.restarting import RESTART_SIGNAL
 from console.common.home import write_private
 
 log = logging.getLogger(__name__)
@@ -108,29 +109,31 @@ class LocalAgent(Child):
         write_private(folder / "connection.json", json.dumps({"url": url, "token": token}))
         command = caraway("agent", f"--home={folder}", *allow_root_if_root(), "--allow-http")
         super().__init__("The agent", command, outlives_parent=True)
-        self._pid_file = folder / "agent.pid"
-
-    def _adopted_pid(self) -> int | None:
-        """The pid of an agent that an earlier server started, if it still holds the lock on its pid file."""
-        if self._process is None:
-            with suppress(FileNotFoundError), self._pid_file.open() as file:
-                try:
-                    fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-                except BlockingIOError:
-                    return int(file.read())
-        return None
+        self._pid_file = pid_file_in(folder)
 
     @property
     def alive(self) -> bool:
-        return super().alive or self._adopted_pid() is not None
+        return super().alive or self._pid_file.holder() is not None
 
     def _signal(self, number: int) -> None:
-        if pid := self._adopted_pid():
+        if super().alive:
+            super()._signal(number)
+        elif pid := self._pid_file.holder():
             os.kill(pid, number)
-        super()._signal(number)
+
+    def restart(self) -> None:
+        """Have the agent take up the installed code. One that is only starting has that already."""
+        if self._pid_file.is_ready:
+            self._signal(RESTART_SIGNAL)
 
     def stop_after_jobs(self, has_jobs: Callable[[], bool], hurry: threading.Event) -> None:
         """Stop the agent, which gives each job its time to vacate. Setting `hurry` has it kill them."""
+        if (
+            not self._pid_file.is_ready and has_jobs()
+        ):  # they have outlived an agent, and only one can stop them
+            self.keep_alive()
+            with suppress(CarawayError):
+                wait_for(self.name, lambda: self._pid_file.is_ready or hurry.is_set(), _STOP_SECONDS)
         self._signal(signal.SIGTERM)
         # An agent that this process started says in this terminal what it waits for. An adopted one cannot.
         explain_at = time.monotonic() + 1 if self._process is None else math.inf

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import argparse
-import fcntl
 import os
 import shlex
 import signal
 import socket
 import sys
 import threading
+import time
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
@@ -17,11 +17,13 @@ from typing import TYPE_CHECKING, NoReturn
 import django
 import django.db
 
+from caraway.agent.home import pid_file_in
 from caraway.agent.tmpfiles import exempt_from_ageing
 from caraway.cli.child_commands import caraway
 from caraway.cli.launchers import write_commands
 from caraway.client.transport import ALLOW_HTTP, Address
 from caraway.errors import CarawayError
+from caraway.restarting import RESTART_SIGNAL, PidFile, unblock_signals
 from console.common.home import Home, write_private
 from console.launch.children import Child, LocalAgent, wait_for
 from console.launch.file_systems import require_local_database
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
     from console.launch.preparation import PreparedPool
 
 _second_signal = threading.Event()
+_told_to_restart = threading.Event()
 
 
 def _parse(argv: list[str]) -> argparse.Namespace:
@@ -40,17 +43,27 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     parser.add_argument("--port", type=int, default=8000, help="the port to listen on (%(default)s)")
     parser.add_argument("--config", type=Path, help="a file in HTCondor's configuration syntax, to import")
     parser.add_argument("--full", action="store_true", help="use PostgreSQL, Redis and separate processes")
-    return parser.parse_args(argv)
+    parser.add_argument(
+        "--restart",
+        action="store_true",
+        help="have the pool that runs in --home start again with the installed code, and keep its jobs",
+    )
+    options = parser.parse_args(argv)
+    if options.restart and options != parser.parse_args(["--restart"], argparse.Namespace(home=options.home)):
+        parser.error("--restart takes only --home: the pool keeps the flags that it was started with")
+    return options
 
 
 def main(argv: list[str]) -> NoReturn:
     options = _parse(argv)
     code = 0
+    environment = dict(os.environ)  # starting adds to it
     home = Home.choose(options.home)
-    stop_on_signals()
     try:
-        with ExitStack() as cleanup:
-            _run(options, home, cleanup)
+        if options.restart:
+            _pid_file(home).restart_holder("pool")
+        else:
+            _run_until_stopped(options, home, environment)
     except KeyboardInterrupt:
         pass
     except (CarawayError, OSError, django.db.OperationalError) as error:
@@ -59,6 +72,23 @@ def main(argv: list[str]) -> NoReturn:
     sys.stdout.flush()
     # Do not wait for threads that are still in a request: no client was told of what they have not committed
     os._exit(code)
+
+
+def _run_until_stopped(options: argparse.Namespace, home: Home, environment: dict[str, str]) -> None:
+    stop_on_signals()
+    signal.signal(RESTART_SIGNAL, lambda *_: _told_to_restart.set())
+    with ExitStack() as locks:
+        pid_file = lock_home(home, options.full, locks)
+        try:
+            unblock_signals()
+            with ExitStack() as cleanup:
+                _run(options, home, pid_file, cleanup)
+            print("Restarting. Jobs go on.", flush=True)
+            pid_file.restart_self(environment)
+        except KeyboardInterrupt:
+            # During a restart, or after a crash, there is an agent that `_run` has yet to adopt
+            if agent_pid := pid_file_in(home.private / "agent").holder():
+                os.kill(agent_pid, signal.SIGTERM)
 
 
 def stop_on_signals() -> None:
@@ -76,8 +106,8 @@ def _interrupt(*_: object) -> None:
     raise KeyboardInterrupt
 
 
-def _run(options: argparse.Namespace, home: Home, cleanup: ExitStack) -> None:
-    lock_home(home, options.full, cleanup)
+def _run(options: argparse.Namespace, home: Home, pid_file: PidFile, cleanup: ExitStack) -> None:
+    """Run the pool. It returns only for a restart, which leaves the agent running."""
     children: list[Child] = []
     if options.full:
         from console.launch.servers import start_servers
@@ -100,7 +130,8 @@ def _run(options: argparse.Namespace, home: Home, cleanup: ExitStack) -> None:
     threads, processes = _start_services(listener, cleanup)
     agent = LocalAgent(home.private / "agent", url, pool.agent_token)
     # The agent is stopped first, while the server can still take its jobs' saved work and requeue them
-    cleanup.callback(agent.stop_after_jobs, lambda: _has_jobs(pool), _second_signal)
+    stopping_jobs = cleanup.enter_context(ExitStack())
+    stopping_jobs.callback(agent.stop_after_jobs, lambda: _has_jobs(pool), _second_signal)
     children += [*processes, agent]
 
     def supervise() -> None:
@@ -121,8 +152,12 @@ def _run(options: argparse.Namespace, home: Home, cleanup: ExitStack) -> None:
     services.settle_memory()
     _write_environment(home, url, pool)
     print(_welcome(home, url, pool), flush=True)
-    while not threading.Event().wait(0.5):
+    pid_file.mark_ready()
+    while not _told_to_restart.is_set():
         supervise()
+        time.sleep(0.5)
+    stopping_jobs.pop_all()
+    agent.restart()
 
 
 def _inode(path: Path) -> int | None:
@@ -145,15 +180,18 @@ def _has_jobs(pool: PreparedPool) -> bool:
         return True
 
 
-def lock_home(home: Home, full: bool, cleanup: ExitStack) -> None:
+def _pid_file(home: Home) -> PidFile:
+    return PidFile(home.private / "up.lock")
+
+
+def lock_home(home: Home, full: bool, cleanup: ExitStack) -> PidFile:
     """Take the home for this process, or raise if it is in use or was made for the other stack."""
     if not (full or "DATABASE_URL" in os.environ):
         require_local_database(home)
-    lock = cleanup.enter_context((home.private / "up.lock").open("w"))
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        raise CarawayError(f"A pool is already running in {home.path}. Give each its own --home.") from None
+    pid_file = _pid_file(home)
+    if not pid_file.acquire():
+        raise CarawayError(f"A pool is already running in {home.path}. Give each its own --home.")
+    cleanup.callback(pid_file.release)
     cleanup.callback(os.close, exempt_from_ageing(home.path))
     if full and "DATABASE_URL" in os.environ:
         raise CarawayError("--full starts a database of its own. Leave it out, or unset DATABASE_URL.")
@@ -164,6 +202,7 @@ def lock_home(home: Home, full: bool, cleanup: ExitStack) -> None:
             f"The pool in {home.path} was made {made} --full. Start it so, or use another --home."
         )
     home.env_file.unlink(missing_ok=True)
+    return pid_file
 
 
 def _start_services(

@@ -335,7 +335,9 @@ class Runs:
             )
             arguments = run.spec.id, input_pipe, self.transfer_client, run.stopped, close
             threading.Thread(target=standard_input.feed, args=arguments, daemon=True).start()
-        streaming = run.files and run.files.plan.streamed and asyncio.create_task(outputs.stream(run.files))
+        streaming = None
+        if run.files and run.files.plan.streamed:
+            streaming = asyncio.create_task(outputs.stream(run.files, self.supervisor))
         try:
             outcome = await exited
         finally:

@@ -9,7 +9,7 @@ from caraway.agent.files.run_files import OUTPUTS_KEPT, RunFiles
 from caraway.agent.files.transfer_client import GivenUp, TransferClient, success, until_stopped
 from caraway.agent.files.transfer_retries import RetryTracker
 from caraway.agent.runs.live_run import Run
-from caraway.agent.supervisor.client import Exit
+from caraway.agent.supervisor.client import Exit, SupervisorClient
 from caraway.protocol import Route, RunSpec, Source
 from caraway.protocol.hold_codes import HoldCode
 from caraway.transfer import bundles
@@ -21,12 +21,15 @@ SEND_AGAIN_SECONDS = 0.5
 KEPT_FOLDER = ".kept_outputs"
 
 
-async def stream(files: RunFiles) -> None:
+async def stream(files: RunFiles, supervisor: SupervisorClient) -> None:
     """Send what a running job adds to its streamed output and error, until cancelled."""
     with contextlib.suppress(GivenUp):
         while True:
             await asyncio.sleep(STREAMING_SECONDS)
+            before = files.sent
             await asyncio.to_thread(files.send_growth)
+            if files.sent != before:  # so that the next agent does not send it all again
+                supervisor.amend(files.run, sent=files.sent)
 
 
 def send_files(run: Run, files: RunFiles, outcome: Exit) -> None:

@@ -23,6 +23,7 @@ class RunRecord(msgspec.Struct, kw_only=True, omit_defaults=True):
     streams: dict[str, str]
     machine: str = ""
     before: Snapshot = {}
+    sent: dict[str, int] = {}  # of each stream, at least
     software: list[str] = []  # the folders of the cache that it has pinned
     inputs: TransferStats
     outputs: TransferStats
@@ -54,5 +55,6 @@ def record_of(run: Run) -> dict[str, Any]:
     if run.files:
         record.machine = run.files.machine
         record.before = run.files.before
+        record.sent = run.files.sent
     plain: dict[str, Any] = msgspec.to_builtins(record)
     return plain

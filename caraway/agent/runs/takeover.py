@@ -1,5 +1,6 @@
 """Making a run whole again from the record that an earlier agent left with the supervisor."""
 
+import contextlib
 import os
 
 import msgspec
@@ -7,8 +8,12 @@ import msgspec
 from caraway.agent.runs.live_run import Run
 from caraway.agent.runs.preparation import RunPreparer
 from caraway.agent.runs.record import RunRecord
-from caraway.agent.supervisor.client import Inherited
-from caraway.protocol import Ending
+from caraway.agent.supervisor.client import Inherited, SupervisorClient
+from caraway.protocol import Capability, Ending
+
+OLD_SUPERVISOR = Capability(
+    detail="From before the upgrade. It is replaced as soon as no job is running here."
+)
 
 
 def restore(inherited: Inherited, preparer: RunPreparer) -> Run:
@@ -49,7 +54,19 @@ def restore(inherited: Inherited, preparer: RunPreparer) -> Run:
     run.files = preparer.files_of(run, record.machine)
     if run.files:
         run.files.before = record.before
+        run.files.sent = record.sent
     return run
+
+
+def disk_kb_used(supervisor: SupervisorClient) -> int:
+    """What inherited runs have taken of their requests. It is not free, but is part of what the slot has."""
+    used_kb = 0
+    for inherited in supervisor.inherited.values():
+        with contextlib.suppress(msgspec.ValidationError):
+            record = msgspec.convert(inherited.record, RunRecord)
+            if inherited.usage:
+                used_kb += min(inherited.usage.peak_disk_kb, record.spec.resources.disk_kb)
+    return used_kb
 
 
 def _has_its_folder(run: Run) -> bool:

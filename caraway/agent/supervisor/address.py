@@ -14,7 +14,6 @@ from pathlib import Path
 import msgspec
 
 from caraway.agent.supervisor import channel
-from caraway.clock import boot_id
 from caraway.private_files import write_atomically
 
 FILE_NAME = "supervisor.json"
@@ -24,8 +23,7 @@ CALL_SECONDS = 30
 class Address(msgspec.Struct, kw_only=True):
     name: str
     agent_number: int
-    boot_id: str
-    host: str
+    code: int = 0  # a checksum of the files that it was started from
 
     def connect(self) -> socket.socket | None:
         """A link to the supervisor, or None if that has gone. Any account may have taken its name since."""
@@ -47,10 +45,10 @@ def read(home: Path) -> Address | None:
         return None
 
 
-def listen(home: Path, agent_number: int) -> socket.socket:
+def listen(home: Path, agent_number: int, code: int) -> socket.socket:
     """Make a socket for a new supervisor, and note its address."""
     name = f"caraway-supervisor-{secrets.token_hex(16)}"
-    address = Address(name=name, agent_number=agent_number, boot_id=boot_id(), host=socket.gethostname())
+    address = Address(name=name, agent_number=agent_number, code=code)
     write_atomically(home / FILE_NAME, msgspec.json.encode(address))
     listener = socket.socket(socket.AF_UNIX)
     listener.bind(f"\0{name}")

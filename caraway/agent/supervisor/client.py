@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import psutil
 
 from caraway.agent.accounts import Account
 from caraway.agent.hardware.cgroups import CgroupSupport
@@ -99,6 +100,10 @@ class SupervisorClient:
         self.cgroups = CgroupSupport()
         self.on_ready: Callable[[], None] = lambda: None  # for each supervisor after the first
         self.devices_error = ""  # why the supervisor cannot close devices to a run
+        self._recorded: set[int] = set()  # the runs of which the supervisor has records
+        self._dying: set[int] = (
+            set()
+        )  # programs with no record, which are being killed since their agent went
         self.leases = Leases()
         self._memory_settings = 0, False
         self.loop = asyncio.get_running_loop()
@@ -107,7 +112,6 @@ class SupervisorClient:
         self._flush_timer: asyncio.TimerHandle | None = None
         processes.adopt_orphans()
         found = find_supervisor(home, agent_number) if home else None
-        self.is_inherited = found is not None
         self._use(found or self._start_supervisor())
         for message in self.connection.greeting():
             self._handle(message)
@@ -123,8 +127,29 @@ class SupervisorClient:
         # `add_reader` made it non-blocking, but a burst of orders must wait for room
         connection.link.setblocking(True)
 
-    def detach(self) -> None:
-        """Hang up, and leave the runs to the next agent."""
+    @property
+    def is_outdated(self) -> bool:
+        return self.connection.is_outdated
+
+    @property
+    def can_start(self) -> bool:
+        """Whether the supervisor understands this agent's orders to start a program."""
+        return self.version == channel.VERSION
+
+    def _replace_if_outdated(self) -> None:
+        """Jobs cannot change parents, so a supervisor's new code has to wait until it has none."""
+        if self.is_outdated and not (self.watches or self._recorded or self._dying):
+            logger.info("Replacing the supervisor from before the upgrade.")
+            self.restart()
+
+    def hand_over(self) -> None:
+        """Leave the runs to the next agent, and kill this one's other children, which it would not know."""
+        self._hang_up()
+        others = [each for each in psutil.Process().children() if each.pid != self.connection.pid]
+        processes.send_signal(processes.with_descendants(each.pid for each in others), signal.SIGKILL)
+        psutil.wait_procs(others, timeout=1)
+
+    def _hang_up(self) -> None:
         self._flush()
         self.loop.remove_reader(self.connection.link.fileno())
         self.connection.link.close()
@@ -132,7 +157,7 @@ class SupervisorClient:
     def close(self) -> None:
         """Have the supervisor kill whatever is left, and exit."""
         self._queue("quit")
-        self.detach()
+        self._hang_up()
         self.connection.await_exit()
         if self.home:
             address.remove(self.home)
@@ -159,6 +184,7 @@ class SupervisorClient:
     def renew(self, renewed_at: float, seconds: float) -> None:
         self.leases.renew(renewed_at, seconds)
         self._send("lease", renewed_at, seconds)
+        self._replace_if_outdated()
 
     def configure_memory(self, offered_mb: int, is_hard: bool) -> None:
         self._memory_settings = offered_mb, is_hard
@@ -175,8 +201,13 @@ class SupervisorClient:
 
         The future is done once all its processes are gone, or with OSError if it cannot be started.
         """
-        watch = self.watches[run] = _Watch(self.loop.create_future(), on_start, on_usage)
+        watch = _Watch(self.loop.create_future(), on_start, on_usage)
+        if run in self._dying or not self.can_start:
+            watch.exit.set_result(Exit(interrupted=True))
+            return watch.exit
+        self.watches[run] = watch
         if launch.record is not None:
+            self._recorded.add(run)
             kept = launch.kept_descriptors
             self._queue("keep", run, launch.record, len(kept), descriptors=kept)
         program = launch.command, launch.environment, launch.account.credentials, launch.limits
@@ -203,6 +234,8 @@ class SupervisorClient:
         """Drop the run's record. That goes with the next order, so as not to wake the supervisor for it."""
         self._queue("forget", [run])
         self._flush_timer = self._flush_timer or self.loop.call_later(FLUSH_SECONDS, self._flush_late)
+        self._recorded.discard(run)
+        self._replace_if_outdated()
 
     def discard(self, run: int, inherited: Inherited) -> None:
         """Kill an inherited program that is not wanted, and drop its record."""
@@ -238,11 +271,13 @@ class SupervisorClient:
             case ("ready", facts):
                 self.version = facts["version"]
                 self.knows_all_starts = facts["knows_all_starts"]
+                self._dying = set(facts.get("dying", ()))
                 self.cgroups = msgspec.convert(facts["cgroups"], CgroupSupport)
                 self.devices_error = facts.get("devices_error", "its supervisor is of an older version")
                 self.on_ready()
-            case (_, int(run), *_) if run not in self.watches:
-                pass  # a program that was killed as the last agent went
+            case (name, int(run), *_) if run not in self.watches:
+                if name == "ended":
+                    self._dying.discard(run)
             case ("started", run):
                 self.watches[run].on_start()
             case ("usage", run, usage):
@@ -259,14 +294,17 @@ class SupervisorClient:
                 self.watches.pop(run).exit.set_result(outcome)
 
     def _inherit(self, run: int, record: dict[str, Any], descriptors: list[int]) -> None:
+        self._recorded.add(run)
         inherited = self.inherited[run] = Inherited(record, descriptors, self.loop.create_future())
         self.watches[run] = _Watch(inherited.exit, on_usage=partial(setattr, inherited, "usage"))
 
     def restart(self) -> None:
         """Put a new supervisor in place of this one, whose programs are killed."""
         self.close()
-        self.is_inherited = False
         self._use(self._start_supervisor())
+        self.version = channel.VERSION
+        self._recorded.clear()
+        self._dying.clear()
         self.renew(self.leases.renewed_at, self.leases.seconds)
         self.configure_memory(*self._memory_settings)
 

@@ -80,18 +80,24 @@ class Supervisor:
         """Tell an agent that has just come all that it needs to carry on."""
         self.link.replay()
         self.send("lease", self.leases.renewed_at, self.leases.seconds)
-        facts = {"version": channel.VERSION, "knows_all_starts": self.records.are_complete}
+        facts: dict[str, Any] = {"version": channel.VERSION, "knows_all_starts": self.records.are_complete}
+        facts["dying"] = self.unrecorded()
         self.send("ready", facts | {"devices_error": self.devices_error, "cgroups": self.cgroup_support})
+
+    def unrecorded(self) -> list[int]:
+        """The programs that no other agent could take over."""
+        return [run for run in self.trees if run not in self.records.by_run]
 
     def listen_to_agent(self, ready: list[int]) -> None:
         try:
             orders = self.link.receive(ready)
         except ConnectionError:
             orders = []
-            for run in self.trees.keys() - self.records.by_run.keys():  # no agent could take these over
+            for run in self.unrecorded():
                 self.on_stop(run, signal.SIGKILL, 0)
         for name, *values in orders:
-            getattr(self, f"on_{name}")(*values)
+            if handler := getattr(self, f"on_{name}", None):  # an agent of a later release may know more
+                handler(*values)
         if self.link.accept(ready):
             self.greet()
         elif self.link.is_abandoned:
