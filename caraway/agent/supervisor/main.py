@@ -31,6 +31,7 @@ from caraway.resources import Resources
 
 STRAGGLER_SECONDS = 2.0  # grace for what outlives the first process of a stopped run
 KILL_AGAIN_SECONDS = 0.02
+MOST_REAPED = 256  # in one pass, or a job that forks without pause could keep its own kill from being read
 OWN_GROWTH_KB = 2048
 OPEN_FILES = 16384  # each run's tripwire takes two, and its cgroup up to twenty
 
@@ -247,8 +248,11 @@ class Supervisor:
     def reap(self) -> None:
         """Collect the children that have exited, and add their usage to their runs'."""
         with contextlib.suppress(ChildProcessError):
-            # WNOWAIT leaves the zombie, whose mark still tells its run
-            while dead := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+            for _ in range(MOST_REAPED):
+                # WNOWAIT leaves the zombie, whose mark still tells its run
+                dead = os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+                if not dead:
+                    return
                 tree = self.tree_of(dead.si_pid)
                 _, status, used = os.wait4(dead.si_pid, 0)
                 if tree:
@@ -259,6 +263,7 @@ class Supervisor:
                         tree.memory.note(used.ru_maxrss)  # of its largest process, and not a sum
                     if self.leaders.pop(dead.si_pid, None):
                         self.leader_ended(tree, os.waitstatus_to_exitcode(status))
+            signal.raise_signal(signal.SIGCHLD)  # so that the next pass comes at once
 
     def leader_ended(self, tree: ProcessTree, status: int) -> None:
         """Kill the rest of the run: at once, or after a short grace if it was being stopped."""
@@ -312,7 +317,8 @@ class Supervisor:
 
     def sample(self, children: dict[ProcessTree | None, list[int]], now: float) -> None:
         for tree in self.trees.values():
-            user, system, resident_kb = processes.measure(with_descendants(children.get(tree, ())))
+            pids = with_descendants(children.get(tree, ())) if tree.needs_sampling else []
+            user, system, resident_kb = processes.measure(pids)
             if isinstance(tree.memory, MemoryGauge):
                 tree.memory.sample(resident_kb, now)
             usage = tree.usage(user, system)

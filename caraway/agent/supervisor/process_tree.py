@@ -58,6 +58,11 @@ class ProcessTree:
         self.memory = CgroupGauge(controller) if controller else MemoryGauge(lambda: acting_as(account))
         self.out_of_memory = False
 
+    @property
+    def needs_sampling(self) -> bool:
+        """Whether its processes must be measured one by one, for want of a cgroup that does it."""
+        return isinstance(self.memory, MemoryGauge) or not (self.cgroup and self.cgroup.has("cpuacct"))
+
     def freeze(self) -> bool:
         """False if its cgroup cannot be frozen."""
         if self.cgroup:
