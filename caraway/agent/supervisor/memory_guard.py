@@ -19,6 +19,7 @@ from caraway.clock import steady_time
 
 REVIEW_SECONDS = 0.1
 REST = 50  # seconds between reviews, for each second that one takes
+LONGEST_REST_SECONDS = 2.0
 LEAST_RESERVE_KB = 256 << 10
 MOST_RESERVE_KB = 2 << 20
 
@@ -101,7 +102,8 @@ class MemoryGuard:
         for tree in self.trees:
             self._measure(tree, now)
         self._take_back_loans()
-        self.review_at = now + max(REVIEW_SECONDS, REST * (time.thread_time() - began))
+        rest = min(REST * (time.thread_time() - began), LONGEST_REST_SECONDS)
+        self.review_at = now + max(REVIEW_SECONDS, rest)
         for tree in self.trees:
             if not tree.out_of_memory:
                 self._set_limit(tree)
