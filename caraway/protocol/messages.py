@@ -287,6 +287,7 @@ class RunSpec(Struct, kw_only=True):
     checkpointing: Checkpointing | None = None
     resources: Resources = Resources()
     gpus: list[str] = []  # its own, as CUDA_VISIBLE_DEVICES names them
+    keeps_relative_executable: bool = False  # USER_JOB_WRAPPER is to find it
     mount_under_scratch: list[str] = []  # full paths, or paths that begin with ~ for the account's home
     # If set, run nothing, and deliver the kept outputs of an earlier run that had this status
     earlier_status: int | None = None

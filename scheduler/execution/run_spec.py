@@ -16,7 +16,7 @@ from caraway.language import classads
 from caraway.language.arguments import job_arguments, job_environment
 from caraway.language.submit.commands.table import REFUSED_ATTRIBUTES
 from caraway.language.submit.commands.unsupported import check_attributes
-from caraway.language.values import Ad, lowered, quote
+from caraway.language.values import Ad, is_true, lowered, quote
 from caraway.protocol import SCRATCH, EnvironmentFile, Failure, Route, RunSpec
 from caraway.protocol.hold_codes import HoldCode
 from scheduler.config import scratch_mounts
@@ -142,6 +142,7 @@ def _spec(run: Run, plan: FilePlan) -> RunSpec:
         checkpointing=checkpoints.checkpointing_of(plan.ad),
         resources=resources_of(run, plan.ad),
         gpus=_gpus(run),
+        keeps_relative_executable=is_true(plan.ad.value("PreserveRelativeExecutable")),
         mount_under_scratch=_mount_under_scratch(run, ad),
         earlier_status=undelivered.status_of(run.job),
     )

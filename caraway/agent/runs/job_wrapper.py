@@ -23,6 +23,9 @@ _BLAME_FOR_EXEC_ERROR = {
 def wrap(launch: Launch, run: Run) -> None:
     if wrapper := run.settings.job_wrapper:
         launch.needed.append(launch.command[0])
+        asked = run.spec.executable
+        if run.spec.keeps_relative_executable and launch.command[0].endswith(f"/{asked}"):
+            launch.command[0] = asked
         launch.command.insert(0, wrapper)
         launch.environment["_CONDOR_WRAPPER_ERROR_FILE"] = f"{run.folder}/{WRAPPER_ERROR}"
 

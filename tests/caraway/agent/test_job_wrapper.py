@@ -10,7 +10,7 @@ from tests.support.real_agent import RealAgent
 
 @pytest.fixture
 def run_wrapped(tmp_path):
-    def run(text, *command):
+    def run(text, *command, **fields):
         wrapper = tmp_path / "wrapper"
         if text:
             wrapper.write_text(text)
@@ -19,7 +19,7 @@ def run_wrapped(tmp_path):
         async def scenario():
             with RealAgent(tmp_path / "agent") as agent:
                 agent.runs.configure(MachineSettings(job_wrapper=str(wrapper)))
-                return await agent.run(*command, output=str(tmp_path / "out"))
+                return await agent.run(*command, output=str(tmp_path / "out"), **fields)
 
         return asyncio.run(scenario())
 
@@ -32,6 +32,11 @@ def test_it_is_given_the_programs_full_path_and_arguments(run_wrapped, tmp_path)
     program, *rest = (tmp_path / "out").read_text().split("|")
     assert program.endswith("/bin/sh")
     assert rest == ["-c", "echo $SITE; exit 3", "two words", "lab\n"]
+
+
+def test_a_job_can_leave_it_to_find_the_program(run_wrapped, tmp_path):
+    run_wrapped('#!/bin/sh\necho "$1"', "sh", keeps_relative_executable=True)
+    assert (tmp_path / "out").read_text() == "sh\n"
 
 
 def test_its_own_failure_is_not_the_jobs_result(run_wrapped):
