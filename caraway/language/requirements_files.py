@@ -18,6 +18,8 @@ from caraway.language.urls import is_url
 
 MOST_BYTES = 4_000_000  # of a requirements file, with those that it includes
 MOST_FILES = 100
+MOST_LINES = 100_000
+LONGEST_OPTIONS = 10_000  # characters of one line
 _VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
 _EDITABLE = re.compile(r"-e\s*|--editable[=\s]\s*")
 _NAMED = re.compile(r"[\w.-]++\s*+(\[[^\]]*+\])?\s*+@\s*+")
@@ -86,7 +88,10 @@ class Requirements:
         self._size += len(text)
         if len(self._included) > MOST_FILES or self._size > MOST_BYTES:
             raise BadInput(f"Its includes come to more than {MOST_FILES} files or {MOST_BYTES:,} bytes.")
-        self.add_lines(split_lines(text, path), path, constrains)
+        lines = split_lines(text, path)
+        if len(lines) > MOST_LINES:
+            raise BadInput(f"{path} has more than {MOST_LINES:,} lines.")
+        self.add_lines(lines, path, constrains)
 
     def add_lines(self, lines: Iterable[str], file: str, constrains: bool = False) -> None:
         pieces: list[str] = []
@@ -174,6 +179,8 @@ class Requirements:
 
 def _options(line: str) -> Iterable[tuple[str, str]]:
     """Each option of a line, by its long name, and its value."""
+    if len(line) > LONGEST_OPTIONS:
+        raise BadInput(f"A line of options has more than {LONGEST_OPTIONS:,} characters.")
     try:
         words = iter(shlex.split(line))
     except ValueError:

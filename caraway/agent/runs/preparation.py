@@ -106,7 +106,7 @@ class RunPreparer:
         launch = open_launch(
             run.account,
             [expand(word) for word in (spec.executable, *spec.arguments)],
-            activate(_environment(spec, folder), run.software),
+            activate(_environment(spec, folder), run),
             run.directory,
             (expand(spec.input), *run.streams.values()),
             spec.appends or run.checkpoints is not None,

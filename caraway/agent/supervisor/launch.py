@@ -84,7 +84,7 @@ def _hard_limit(kind: int, command: str, wanted: int) -> int:
 def _find_program(name: str, directory: str, search_path: str) -> str:
     path = os.path.join(directory, name)
     # The check also makes a slow file server answer here, and not while the supervisor waits
-    if os.path.exists(path) or "/" in name:
+    if os.path.isfile(path) or "/" in name:
         return path
     return shutil.which(name, path=search_path) or path
 

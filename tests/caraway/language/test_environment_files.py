@@ -57,6 +57,8 @@ def test_each_local_path_of_a_line_is_found(tmp_path, text, line):
     ("r.txt", "-i https://${TOKEN}@example.org", "no variable TOKEN"),
     ("r.txt", "@EXPLICIT", "conda env export"),
     pytest.param("r.txt", "#" * 4_000_001, "larger than", id="large"),
+    pytest.param("r.txt", "\n" * 100_000, "more than 100,000 lines", id="many lines"),
+    pytest.param("r.txt", "-f " + "a" * 10_000, "more than 10,000 characters", id="long line"),
     ("e.yml", "dependencies:\n\t- six", "line 2 of .*not YAML"),
     pytest.param("e.yml", "[" * 900, "not YAML", id="deep"),
     ("e.yml", "dependancies: [six]", "no list named 'dependencies'"),

@@ -93,3 +93,12 @@ def test_a_members_only_group_and_its_subgroups_are_offered_to_members(ada, grid
     assert ada.get("/submit/").context["groups"] == ["iceland"]
     closed.members.add(owner)
     assert set(ada.get("/submit/").context["groups"]) == {"ice", "ice.core", "iceland"}
+
+
+def test_an_environment_file_is_looked_for_and_its_programs_are_not(ada, grid):
+    fields = {"command": "pytest", "environment": "requirements.txt"}
+    preview = ada.post("/submit/preview/", fields).text
+    assert "requirements.txt&#x27; is not among the uploaded files" in preview
+    assert "Not checked: pytest" in preview
+    ada.post("/submit/queue/", fields)
+    assert grid.value("1.0", "EnvironmentFile") == "requirements.txt"

@@ -41,7 +41,8 @@ def test_each_owner_has_a_build_of_their_own_which_no_job_can_change(machine):
     uid, prefix = machine.run("id -u; echo $VIRTUAL_ENV", **using(machine)).split()
     assert uid != "0"
     assert builds(machine) == [uid]
-    assert machine.run(["greeting"], slot_index=2, **using(machine)) == "hello\n"
+    (machine.work / "greeting").mkdir()
+    assert machine.run(["greeting"], slot_index=2, directory=str(machine.work), **using(machine)) == "hello\n"
     assert "denied" in machine.run("! touch $VIRTUAL_ENV/bin/new", **using(machine))
     assert len(builds(machine)) == 1
     assert (
