@@ -22,14 +22,14 @@ def url_for(plan: UrlTransfer, name: str) -> str | None:
     if urls.is_url(target):
         kept_from = posixpath.dirname(head) if urls.is_folder(target) else head
         rest = name.removeprefix(kept_from).lstrip("/")
-        return inside(target, rest) if rest else target
+        return _below(target, rest) if rest else target
     path = posixpath.normpath(remapped(name, plan.remaps))
     if not plan.destination or path.startswith(("/", "../")):
         return None
-    return inside(plan.destination, path)
+    return _below(plan.destination, path)
 
 
-def inside(url: str, path: str) -> str:
+def _below(url: str, path: str) -> str:
     """The URL of a path in a folder. An S3 key, and the path in a plugin's URL, are taken as they stand."""
     is_escaped = urls.scheme_of(url) in (*urls.WEB_SCHEMES, "file")
     return urls.below(url, quote(path, errors="surrogateescape") if is_escaped else path)

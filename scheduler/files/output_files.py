@@ -81,8 +81,7 @@ def in_spool(plan: FilePlan) -> dict[str, OutputFile]:
 def _named(plan: FilePlan, machine: Machine, landed: list[str]) -> dict[str, OutputFile]:
     """The streams and outputs that the job's ad names, and those that its run is known to have sent."""
     destination = plan.destination()
-    streams = [stream for stream in STREAMS if plan.stream_name(stream) and not plan.stream_url(stream)]
-    paths = [stream_path(plan, stream) for stream in streams]
+    paths = [stream_path(plan, stream) for stream in STREAMS if plan.stream_name(stream)]
     listed = [source.name for source in plan.outputs() or () if source.name]
     by_url = plan.url_transfer()
     for name in dict.fromkeys([*listed, *landed]) or destination.remaps:

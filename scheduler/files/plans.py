@@ -140,11 +140,9 @@ class FilePlan:
         return self.has_urls and urls.is_url(name)
 
     def stream_url(self, stream: str) -> str:
-        """The URL that a stream is sent to, or the empty string. One that is streamed goes to its path."""
+        """The URL that a stream is sent to, or the empty string."""
         given = self._stream_as_given(stream) if self.has_urls else ""
-        if not given or not self._transfers(_STREAM_ATTRIBUTES[stream]):
-            return ""
-        if self._is_streamed(stream) and not urls.is_url(given):
+        if not (urls.is_url(given) and self._transfers(_STREAM_ATTRIBUTES[stream])):
             return ""
         return url_plans.stream_url(given, self.merged(stream), self.text("OutputDestination"))
 
@@ -192,11 +190,11 @@ class FilePlan:
     def _names(self, attribute: str) -> list[str]:
         return [name for name in map(str.strip, self.text(attribute).split(",")) if name]
 
-    def _name_on_arrival(self, name: str) -> str:
+    def _name_on_arrival(self, name: str, keeps_path: bool = False) -> str:
         """A transferred file's path at its destination. Empty for a folder of which only the contents go."""
         plain = posixpath.normpath(name)
         is_below_folder = not name.startswith("/") and plain != "." and plain.partition("/")[0] != ".."
-        if is_below_folder and is_true(self.ad.value("PreserveRelativePaths")):
+        if is_below_folder and (keeps_path or is_true(self.ad.value("PreserveRelativePaths"))):
             return plain
         last = posixpath.basename(name)
         return "" if last in (".", "..") else last
@@ -248,8 +246,17 @@ class FilePlan:
         if self.ad.text("TransferOutput") is None:
             return None if self.directory is None else []
         return [
-            Source(name, self._name_on_arrival(name)) for name in dict.fromkeys(self._names("TransferOutput"))
+            Source(name, self._output_name(name)) for name in dict.fromkeys(self._names("TransferOutput"))
         ]
+
+    def _output_name(self, name: str) -> str:
+        """As in HTCondor, an output keeps its path below output_destination. A remap knows it by its name."""
+        usual = self._name_on_arrival(name)
+        if not (self.has_urls and self.text("OutputDestination")):
+            return usual
+        return self._name_on_arrival(
+            name, keeps_path=usual not in parse_remaps(self.text("TransferOutputRemaps"))
+        )
 
     def destination(self) -> Destination:
         """Where the outputs are to be written."""

@@ -10,7 +10,6 @@ from caraway.language import urls
 from caraway.language.arguments import job_environment
 from caraway.language.submit.file_lists import parse_plugins, parse_remaps
 from caraway.protocol import Source, UrlInput, UrlTransfer
-from caraway.transfer.url_targets import inside
 from scheduler.jobs.ads import JobAd
 
 _MAY_HOLD_URLS = ("transferinput", "transferoutputremaps", "cmd", "in", "out", "err")
@@ -28,11 +27,9 @@ def _may_be_url(ad: JobAd, name: str) -> bool:
     return "://" in (source if source.startswith('"') else ad.text(name) or "")
 
 
-def stream_url(name: str, stream: str, destination: str) -> str:
-    """The URL for a stream whose file is `name`, or "". As in HTCondor, a URL may name only the folder."""
-    if not urls.is_url(name):
-        return inside(destination, posixpath.basename(name)) if urls.is_url(destination) else ""
-    return urls.below(name, f"_condor_{stream}") if names_folder(name, destination) else name
+def stream_url(url: str, stream: str, destination: str) -> str:
+    """The URL of a stream's file. As in HTCondor, `output` may name only the folder."""
+    return urls.below(url, f"_condor_{stream}") if names_folder(url, destination) else url
 
 
 def names_folder(url: str, destination: str) -> bool:

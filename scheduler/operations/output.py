@@ -153,9 +153,7 @@ def spooled_outputs(by: User, job: Job) -> tuple[Delivery, int, Iterator[Item]]:
     folder = spool.outputs_folder(job)
     destination = plan.destination()
     destination.streams = {
-        stream: name
-        for stream, name in destination.streams.items()
-        if plan.stream_name(stream) and not plan.stream_url(stream)
+        stream: name for stream, name in destination.streams.items() if plan.stream_name(stream)
     }
     if by.id == job.owner_id:
         logs, events = user_logs.whole_log(job)
@@ -200,6 +198,16 @@ def left_behind(by: User, job: Job) -> list[str]:
     access.require_control(by, job)
     run = _latest_run(job)
     return run.left_behind.splitlines() if run else []
+
+
+def destinations(by: User, job: Job) -> list[str]:
+    """The URLs that the job's outputs go to, without their secrets."""
+    access.require_control(by, job)
+    plan = _plan(job, _latest_run(job))
+    if not (by_url := plan and plan.url_transfer()):
+        return []
+    targets = (by_url.destination, *by_url.remaps.values(), *sorted(by_url.streams.values()))
+    return list(dict.fromkeys(map(urls.redacted, filter(urls.is_url, targets))))
 
 
 def has_grid_outputs(job: Job) -> bool:

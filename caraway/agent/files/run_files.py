@@ -237,9 +237,8 @@ class RunFiles(msgspec.Struct, kw_only=True):
         for source in self._output_sources():
             path = os.path.join(self.directory, source.path)
             if os.path.lexists(path):
-                yield from allowance.spend(
-                    new_files.without_credentials(reader.walk(source, path), self.scratch)
-                )
+                for found in new_files.without_credentials(reader.walk(source, path), self.scratch):
+                    yield from allowance.spend([found]) if self._comes_back(found) else [found]
             else:
                 errors.append(NotMade(source.path, errno.ENOENT))
 

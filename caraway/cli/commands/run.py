@@ -19,6 +19,7 @@ from caraway.errors import BadInput
 from caraway.language import submit
 from caraway.language.arguments import join_arguments
 from caraway.language.submit.description import Setting
+from caraway.language.urls import is_url
 from caraway.language.values import quote
 
 USAGE = """caraway run [FLAG...] -- COMMAND [ARGUMENT...]
@@ -42,7 +43,7 @@ FLAGS = (
     Flag("r|equirements EXPR", "Which machines will do"),
     Flag("n|ame NAME", "The name that condor_q and the pages show"),
     Flag("e|nv FILE", "Run it with the packages of this requirements.txt or environment.yml"),
-    Flag("s|end PATH", "Send this file or folder with it"),
+    Flag("s|end PATH", "Send this file or folder with it, or have its machine fetch this URL"),
     Flag("a|ppend LINE", "Any other line of a submit file"),
 )
 # Exit codes, as `timeout` and the shell use them
@@ -149,7 +150,7 @@ def _paths_to_send(arguments: Arguments) -> list[str]:
     for path in arguments.values("send"):
         if "," in path:
             raise BadInput(f"Cannot send {path}: its name holds a comma.")
-        if not os.path.exists(path):
+        if not (is_url(path) or os.path.exists(path)):
             raise BadInput(f"Cannot send {path}: no such file.")
     return arguments.values("send")
 

@@ -117,6 +117,7 @@ def files(request: PageRequest, label: str) -> HttpResponse:
     left_behind = output.left_behind(request.user, job)
     context: Context = {
         "job": job,
+        "destinations": output.destinations(request.user, job)[:FILES_SHOWN],
         "left_behind": left_behind[:MOST_LEFT_BEHIND],
         "more_left_behind": len(left_behind) > MOST_LEFT_BEHIND,
     }

@@ -137,7 +137,14 @@ def test_the_program_and_its_streams_may_be_urls(pool, work, web):
     cluster = finish(pool, work, "", *lines, FAR)
     assert web.files["/loud"] == b"QUIET\n"
     assert (work / "err").exists()
-    assert archived(pool, cluster, "ExitCode") == ["0"]
+    assert pool.api("GET", f"/submissions/{cluster}")[1]["name"] == "shout"  # which everyone sees
+
+
+def test_caraway_run_sends_a_url(pool, work, web):
+    web.files["/words"] = b"quiet\n"
+    assert (
+        pool.run("caraway", "run", "-send", f"{web.url}/words", "cat", "words", cwd=work).stdout == "quiet\n"
+    )
 
 
 def test_a_failed_fetch_holds_the_job_and_names_the_url_without_its_secrets(pool, work, web):
@@ -168,24 +175,27 @@ def test_outputs_go_to_the_destination_unless_a_remap_says_otherwise(pool, work,
     body = "mkdir plots; echo 1 > 'plots/a b'; echo 2 > model; echo 3 > home; echo 4 > old; echo said"
     remaps = f"model = {web.url}/models/best; home = {work}/home; old = new"
     lines = ["transfer_output_files = plots, model, home, old", f'transfer_output_remaps = "{remaps}"']
-    finish(pool, work, body, *lines, f"output_destination = {web.url}/run?key=1")
-    assert web.below("/run/") == {"plots/a%20b": b"1\n", "new": b"4\n", "out": b"said\n", "err": b""}
+    lines += [f"output_destination = {web.url}/run?key=1", "output = $(output_destination)"]
+    finish(pool, work, body, *lines)
+    assert web.below("/run/") == {"plots/a%20b": b"1\n", "new": b"4\n", "_condor_stdout": b"said\n"}
     assert web.requests_for("/run/new")[0].path == "/run/new?key=1"
     assert web.files["/models/best"] == b"2\n"
-    assert {path.name for path in work.iterdir()} == {"job.sh", "log", "home"}
+    assert {path.name for path in work.iterdir()} == {"job.sh", "log", "home", "err"}
 
 
 @pytest.mark.parametrize("flags", [(), ["-spool"]], ids=["from an access point", "spooled"])
 def test_outputs_that_a_url_refuses_are_sent_on_release_without_a_new_run(pool, work, web, flags):
     web.faults["/run/result"] = [403]
     body = f"echo ran >> {work}/runs; echo 42 > result; echo said; exit 3"
-    cluster = start(pool, work, body, f"output_destination = {web.url}/run", flags=flags)
+    cluster = start(
+        pool, work, body, f"output_destination = {web.url}/run", f"output = {web.url}/run/out", flags=flags
+    )
     reason, code, subcode = hold(pool, cluster)
     assert f"cannot send 'result' to {web.url}/run/result: the server answered HTTP 403" in reason
     assert (code, subcode) == (12, 13)
     pool.run("condor_release", cluster)
     ends(pool, work, cluster)
-    assert web.below("/run/") == {"result": b"42\n", "out": b"said\n", "err": b""}
+    assert web.below("/run/") == {"result": b"42\n", "out": b"said\n"}
     assert lines_of(work / "runs") == ["ran"]
     assert (read(pool, cluster, "ExitCode") or archived(pool, cluster, "ExitCode")) == ["3"]
 
@@ -212,7 +222,7 @@ def test_objects_go_to_and_from_s3_with_the_jobs_own_keys(pool, work):
             *lines,
         )
         assert s3.get_object(Bucket="lab", Key="out/loud")["Body"].read() == b"QUIET\n"
-        assert s3.get_object(Bucket="lab", Key="out/out")["Body"].read() == b"0\n"
+        assert lines_of(work / "out") == ["0"]
     finally:
         server.stop()
 
@@ -305,3 +315,22 @@ def test_a_credential_that_is_gone_holds_the_job(pool, work):
     reason, code, subcode = hold(pool, cluster)
     assert reason.startswith(f"Cannot give the job its credentials: cannot read '{work}/proxy'")
     assert (code, subcode) == (13, 2)
+
+
+def test_the_next_agent_refreshes_a_jobs_token_and_sends_its_outputs(site, pool, work, web):
+    agent = site.add_agent("shaky")
+    (work / "token").write_text("old")
+    body = f"""
+        touch {work}/begun
+        for _ in $(seq 600); do grep -q new "$BEARER_TOKEN_FILE" && break; sleep 0.1; done
+        echo 42 > result
+    """
+    lines = ["scitokens_file = token", f"output_destination = scitokens+{web.url}/run"]
+    cluster = start(pool, work, body, *lines, 'requirements = TARGET.Machine == "shaky"')
+    until((work / "begun").exists)
+    agent.kill()
+    (work / "token").write_text("new")
+    agent.start()
+    ends(pool, work, cluster)
+    assert [(it.path, it.headers["Authorization"]) for it in web.requests] == [("/run/result", "Bearer new")]
+    assert archived(pool, cluster, "NumJobStarts") == ["1"]
