@@ -1,5 +1,7 @@
 """A job that needs more memory than it asked for gets it, with no help from anyone."""
 
+import os
+
 import pytest
 
 from benchmarks.pools import running, until
@@ -49,3 +51,17 @@ def test_a_job_that_no_machine_could_hold_is_held(pool, work):
     reason, code, subcode = read(pool, job, *HOLD)
     assert (code, subcode) == ("34", "102") and "No machine that could run it has more" in reason
     until(lambda: events(work, "004", "012")[-2:] == ["004", "012"])
+
+
+def test_a_job_is_stopped_while_there_is_no_agent_and_the_next_reports_why(pool, work):
+    agent = pool.add_agent("second")
+    body = f"echo $$ > {work}/pid; until [ -e {work}/gate ]; do sleep 0.1; done; {taking(700)}"
+    lines = 'requirements = TARGET.Machine == "second"', "should_transfer_files = YES"
+    job = submit(pool, work, body, *lines)
+    (pid,) = until(lambda: lines_of(work / "pid"))
+    agent.kill()
+    (work / "gate").touch()
+    until(lambda: not os.path.exists(f"/proc/{pid}"))
+    agent.start()
+    reaches(pool, job, HELD)
+    assert read(pool, job, "HoldReasonCode", "NumJobStarts", "MemoryUsage") == ["34", "1", "640"]
