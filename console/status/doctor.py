@@ -139,7 +139,7 @@ _WITH_DATABASE: dict[str, Check] = {
     "Disk": findings.disks,
     "Accounts": _accounts,
     "Machines": findings.machines,
-    "Cgroups": isolation.cgroups,
+    "Isolation": isolation.cgroups,
     "Mail": _mail,
     "Notifications": external_services.notifications,
     "Attached pools": external_services.attached_pools,

@@ -160,7 +160,7 @@ def _choose(run: Run, has_slot_uid: bool) -> dict[str, str]:
     private |= _existing(names_in_scratch(run))
     if run.spec.directory and (directory := os.path.realpath(run.directory)) in private:
         if has_slot_uid:
-            reason = f"A job under a slot's uid has its own {directory}, so it cannot run in the machine's"
+            reason = f"A job under a slot's uid has its own {directory}. Submit it from another folder"
             raise RunFailure(reason, HoldCode.IwdError, errno.EPERM)
         del private[directory]  # or all that the job writes in its working folder would be lost
     return private

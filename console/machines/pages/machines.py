@@ -119,6 +119,7 @@ def machine(request: PageRequest, name: str) -> Context:
         "capabilities": sorted(found.reported_hardware.capabilities.items()) if found.hardware else [],
         "unwritten_logs": [log_errors.sentence(error) for error in log_errors.errors_of(found)],
         "faults": [(fault, describe_retry(fault)) for fault in entry.faults],
+        "can_be_tried": any(not fault.self_checked for fault in entry.faults),
         "operates": access.operates(request.user),
         "problem": "" if offered else SlotConfig.load().error_for(found),
         "resources": _custom_resources(offered, runs),

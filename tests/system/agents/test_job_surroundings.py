@@ -47,6 +47,7 @@ def test_a_machine_takes_no_jobs_while_its_health_check_fails_and_says_why(pool,
         until(lambda: reason in pool.run("condor_q", "-analyze", cluster).stdout)
         (name,) = pool.rows("condor_status", "-af", "Machine")
         assert "No &lt;b&gt;/data&lt;/b&gt;" in pool.page(f"/machines/{name}/")
+        assert "Try it now" not in pool.page(f"/machines/{name}/")
         (work / "mounted").touch()
         assert archived(pool, cluster, "ExitCode", "NumJobStarts") == ["0", "1"]
 
