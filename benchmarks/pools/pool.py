@@ -85,7 +85,8 @@ def until(check: Callable[[], T], seconds: float = 40, every: float = 0.5) -> T:
 
 def clean_environment() -> dict[str, str]:
     """This process's environment, without the variables that lead to some other pool."""
-    return {name: value for name, value in os.environ.items() if not name.startswith(_OF_ANOTHER_POOL)}
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(_OF_ANOTHER_POOL)}
+    return kept | {"CARAWAY_CONTAINER_RUNTIMES": ""}  # or each of the tests' many agents would try them
 
 
 def sourced(script: Path) -> dict[str, str]:

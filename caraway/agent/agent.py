@@ -112,6 +112,7 @@ class Agent:
         signals.pass_to(self._on_signal)
         self.home.pid_file.mark_ready()
         watchers = [
+            asyncio.create_task(self.runs.preparer.containers.advertise(self.capabilities)),
             asyncio.create_task(self.runs.preparer.plugins.advertise(self.capabilities.set)),
             asyncio.create_task(credentials.keep_fresh(self.runs.live, self.runs.transfer_client)),
         ]

@@ -18,11 +18,21 @@ JOB_AD = ".job.ad"
 MACHINE_AD = ".machine.ad"
 WRAPPER_ERROR = ".job_wrapper_failure"
 PRIVATE = ".private"  # a folder, which holds the /tmp of a job under a slot's uid
+CONTAINER_STATE = ".container"  # a folder, which holds a container's /tmp and its runtime's files
 TEMPORARY_VARIABLES = ("TMPDIR", "TMP", "TEMP")
 FEW_FILES = 100
 PLUGIN_FILES = (".transfer_plugin.in", ".transfer_plugin.out")
 OWN_FILES = frozenset(
-    {*PLUGIN_FILES, JOB_AD, MACHINE_AD, WRAPPER_ERROR, PRIVATE, "_condor_stdout", "_condor_stderr"}
+    {
+        CONTAINER_STATE,
+        *PLUGIN_FILES,
+        JOB_AD,
+        MACHINE_AD,
+        WRAPPER_ERROR,
+        PRIVATE,
+        "_condor_stdout",
+        "_condor_stderr",
+    }
 )
 
 

@@ -37,6 +37,7 @@ from caraway.protocol.agent_requests import (
     WriteFile,
 )
 from caraway.protocol.basics import Amount, Message, Seconds, Small, Text
+from caraway.protocol.containers import SENT_IMAGE, Container
 from caraway.protocol.credentials import CREDENTIALS_FOLDER, Credentials
 from caraway.protocol.environment_file import EnvironmentFile
 from caraway.protocol.files import (
@@ -105,6 +106,7 @@ __all__ = [
     "PATH",
     "POOL_HEADER",
     "SCRATCH",
+    "SENT_IMAGE",
     "STREAMS",
     "VERSION",
     "Accounts",
@@ -117,6 +119,7 @@ __all__ = [
     "Capability",
     "Checkpointing",
     "Checkpoints",
+    "Container",
     "Credentials",
     "Delivery",
     "Destination",

@@ -23,6 +23,7 @@ class Source(Struct, array_like=True, frozen=True):
     path: Text
     name: Text  # relative, and what it is called on arrival. Empty: a folder's contents, without the folder
     program: bool = False  # arrives executable, whatever it was
+    keeps_links: bool = False  # its symbolic links are sent as they are, as an image's must be
 
 
 class Destination(Struct, kw_only=True):

@@ -36,7 +36,9 @@ class HoldCode(IntEnum):
     MaxTransferInputSizeExceeded = 32
     MaxTransferOutputSizeExceeded = 33
     JobOutOfResources = 34
+    InvalidDockerImage = 35
     FailedToCheckpoint = 36
+    SingularityTestFailed = 45
     JobDurationExceeded = 46
     JobExecuteExceeded = 47
     PoolRestored = 900  # Caraway's own

@@ -24,6 +24,8 @@ class MachineSettings(Struct, kw_only=True, frozen=True, omit_defaults=True):
     hides_gpus: bool = True
     health_check: HealthCheck | None = None
     job_wrapper: str = ""
+    container_binds: tuple[str, ...] = ()  # as in Container.binds
+    software_cache_mb: int | None = None  # None: a share of its disk
     transfer_plugins: tuple[str, ...] = ()
     plugin_seconds: float = 72000  # for one call of a plugin
     offered_memory_mb: int = 0  # of all its slots. Zero: all that it has

@@ -10,6 +10,7 @@ from msgspec import Struct
 from caraway.errors import NotAllowed
 from caraway.protocol.agent_requests import AgentRequests
 from caraway.protocol.basics import Amount, Message, Seconds, Small, Text
+from caraway.protocol.containers import Container
 from caraway.protocol.credentials import Credentials
 from caraway.protocol.environment_file import EnvironmentFile
 from caraway.protocol.files import Checkpointing, Transfer
@@ -282,6 +283,7 @@ class RunSpec(Struct, kw_only=True):
     job_ad: str = ""
     machine_ad: str = ""
     transfer: Transfer | None = None
+    container: Container | None = None
     credentials: Credentials | None = None
     environment_file: EnvironmentFile | None = None
     checkpointing: Checkpointing | None = None

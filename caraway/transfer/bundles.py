@@ -26,6 +26,7 @@ DEEPEST_NAME = 100
 class Kind(StrEnum):
     FILE = "file"
     FOLDER = "folder"
+    LINK = "link"  # a symbolic link to `text`. Only the receiver of an image makes it
     STREAM = "stream"  # named as in STREAMS. Its bytes belong at `offset`
     PART = "part"  # what follows is the next Source's, and `text` is its fingerprint
     KNOWN = "known"  # a PART of which nothing follows, since the receiver has it
@@ -145,7 +146,7 @@ def decode(stream: Readable) -> Iterator[Item]:
     while (entry := _read_entry(stream)).kind is not Kind.END:
         if entry.kind is Kind.FAILED:
             raise SenderFailed(entry.text, entry.mode)
-        if entry.kind in (Kind.FILE, Kind.FOLDER):
+        if entry.kind in (Kind.FILE, Kind.FOLDER, Kind.LINK):
             check_name(entry.name)
         elif entry.kind is Kind.STREAM and entry.name not in STREAMS:
             raise BadInput(f"There is no stream named {entry.name[:80]!r}.")

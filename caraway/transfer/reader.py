@@ -11,7 +11,16 @@ from io import FileIO
 from typing import NamedTuple
 
 from caraway.protocol import Source
-from caraway.transfer.bundles import DEEPEST_NAME, PIECE_BYTES, Entry, FileError, Item, Kind, trying_to
+from caraway.transfer.bundles import (
+    DEEPEST_NAME,
+    PIECE_BYTES,
+    Entry,
+    FileError,
+    Item,
+    Kind,
+    printable,
+    trying_to,
+)
 
 
 class Found(NamedTuple):
@@ -78,17 +87,21 @@ def walk(source: Source, path: str | None = None) -> Iterator[Found]:
             raise OSError(errno.ENOTDIR, os.strerror(errno.ENOTDIR))
         if not (stat.S_ISDIR(status.st_mode) or stat.S_ISREG(status.st_mode)):
             raise OSError(errno.EINVAL, "It is not a regular file")
-    for found in _descend(path, source.path, source.name, status):
+    for found in _descend(path, source.path, source.name, status, source.keeps_links):
         if source.program:
             found.entry.mode |= 0o111
         yield found
 
 
-def _descend(path: str, shown: str, name: str, status: os.stat_result) -> Iterator[Found]:
+def _descend(path: str, shown: str, name: str, status: os.stat_result, keeps_links: bool) -> Iterator[Found]:
     """Sockets, pipes and devices inside a folder are left out."""
     if stat.S_ISREG(status.st_mode):
         entry = Entry(Kind.FILE, os.fsencode(name), status.st_size, status.st_mode & 0o777)
         yield Found(entry, path, shown, status)
+    elif stat.S_ISLNK(status.st_mode):
+        with trying_to("read", shown):
+            target = printable(os.readlink(path))
+        yield Found(Entry(Kind.LINK, os.fsencode(name), text=target), path, shown, status)
     elif stat.S_ISDIR(status.st_mode):
         with trying_to("read", shown):
             if name.count("/") >= DEEPEST_NAME - 1:
@@ -99,13 +112,13 @@ def _descend(path: str, shown: str, name: str, status: os.stat_result) -> Iterat
         for child in children:
             inner_shown = os.path.join(shown, child)
             with trying_to("read", inner_shown):
-                inner, inner_status = _follow(f"{path}/{child}")
-            yield from _descend(inner, inner_shown, os.path.join(name, child), inner_status)
+                inner, inner_status = _follow(f"{path}/{child}", keeps_links)
+            yield from _descend(inner, inner_shown, os.path.join(name, child), inner_status, keeps_links)
 
 
-def _follow(path: str) -> tuple[str, os.stat_result]:
+def _follow(path: str, keeps_links: bool) -> tuple[str, os.stat_result]:
     status = os.lstat(path)
-    if stat.S_ISLNK(status.st_mode):
+    if stat.S_ISLNK(status.st_mode) and not keeps_links:
         path = os.path.realpath(path)
         status = os.stat(path)
         if stat.S_ISDIR(status.st_mode):
@@ -116,7 +129,7 @@ def _follow(path: str) -> tuple[str, os.stat_result]:
 def opened(files: Iterable[Found]) -> Iterator[Item]:
     """Turn found files into items. Each file is open only until the next item is taken."""
     for entry, path, shown, _ in files:
-        if entry.kind is Kind.FOLDER:
+        if entry.kind in (Kind.FOLDER, Kind.LINK):
             yield entry, ()
             continue
         with trying_to("read", shown):

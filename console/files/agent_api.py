@@ -42,6 +42,10 @@ def _inputs(machine: Machine, body: Readable, run: int) -> Bundle | int:
     return run_files.inputs(open_run(machine, run), _fingerprints(body))
 
 
+def _image(machine: Machine, body: Readable, run: int) -> Bundle | int:
+    return run_files.image(open_run(machine, run), _fingerprints(body))
+
+
 def _credentials(machine: Machine, body: Readable, run: int) -> Bundle | int:
     return run_files.latest_credentials(open_run(machine, run), _fingerprints(body))
 
@@ -126,6 +130,7 @@ def _route(method: str, address: str, handler: Callable[..., Bundle | int]) -> U
 
 urlpatterns = [
     _route("POST", "runs/<int:run>/inputs", _inputs),
+    _route("POST", "runs/<int:run>/image", _image),
     _route("POST", "runs/<int:run>/credentials", _credentials),
     _route("GET", "runs/<int:run>/kept-outputs", _undelivered),
     _route("POST", "runs/<int:run>/outputs", _outputs),

@@ -40,6 +40,8 @@ _HOLD_CAUSES: dict[int, str] = {
     HoldCode.SystemPolicy: "held by the pool's policy",
     HoldCode.JobOutOfResources: "used more than was asked for",
     HoldCode.FailedToCheckpoint: "a checkpoint file was missing",
+    HoldCode.InvalidDockerImage: "its image could not be fetched",
+    HoldCode.SingularityTestFailed: "its container could not be started",
     HoldCode.JobDurationExceeded: "ran for too long",
     HoldCode.JobExecuteExceeded: "ran for too long",
     HoldCode.PoolRestored: "may have run before the pool was restored",

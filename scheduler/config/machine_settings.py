@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from caraway.language.prose import excerpt
-from caraway.language.strings import words
+from caraway.language.strings import without_quotes, words
 from caraway.protocol import HealthCheck, MachineSettings
 from scheduler.config import cores, scratch_mounts
 from scheduler.config.slots import SlotLayout
@@ -28,6 +28,10 @@ def machine_settings(knobs: Knobs, slots: Sequence[SlotLayout]) -> MachineSettin
         cpu_affinity=cores.cpu_affinity(knobs),
         mount_under_scratch=mount_under_scratch,
         private_dev_shm=knobs.flag("MOUNT_PRIVATE_DEV_SHM"),
+        container_binds=_container_binds(knobs),
+        software_cache_mb=int(knobs.number("SOFTWARE_CACHE_SIZE"))
+        if knobs.text("SOFTWARE_CACHE_SIZE")
+        else None,
         job_wrapper=_job_wrapper(knobs),
         hides_gpus=knobs.flag("STARTER_HIDE_GPU_DEVICES"),
         health_check=_health_check(knobs),
@@ -43,6 +47,14 @@ def _transfer_plugins(knobs: Knobs) -> tuple[str, ...]:
             )
             raise KnobError("FILETRANSFER_PLUGINS", cause)
     return paths
+
+
+def _container_binds(knobs: Knobs) -> tuple[str, ...]:
+    binds = words(without_quotes(knobs.text("SINGULARITY_BIND_EXPR")))
+    if not all(bind.startswith("/") for bind in binds):
+        cause = "SINGULARITY_BIND_EXPR must list full paths, each SOURCE[:TARGET[:ro]], and no expression."
+        raise KnobError("SINGULARITY_BIND_EXPR", cause)
+    return tuple(binds)
 
 
 def _job_wrapper(knobs: Knobs) -> str:

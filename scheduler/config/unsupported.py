@@ -12,7 +12,7 @@ from scheduler.config.values import KnobError
 _FEATURES = {
     r"\w+\.USER_JOB_WRAPPER": "set it for one daemon. Leave out the prefix",
     r"\w+_HOOK_PREPARE_JOB(_BEFORE_TRANSFER)?": "run a program before each job",
-    r"SINGULARITY_JOB": "run jobs in containers",
+    r"SINGULARITY_JOB": "put a job in a container that it did not ask for",
     r"STARTER_JOB_ENVIRONMENT|JOB_INHERITS_STARTER_ENVIRONMENT": "add to each job's environment",
     r"JOB_TRANSFORM_NAMES|SUBMIT_ATTRS|SUBMIT_EXPRS": "change jobs as they are submitted",
     r"APPEND_REQ_VANILLA": "add requirements for one universe. Use APPEND_REQUIREMENTS",

@@ -28,6 +28,7 @@ from caraway.transfer.writer import flush, remapped
 from scheduler.db import writing
 from scheduler.execution.run_spec import file_plan
 from scheduler.files import agent_requests, checkpoints, credentials, space, spool, undelivered
+from scheduler.files.image_plan import image_source
 from scheduler.files.plans import FilePlan
 from scheduler.jobs import lifecycle
 from scheduler.jobs.ledger import open_ledger
@@ -82,17 +83,28 @@ def inputs(run: Run, known: list[str]) -> Bundle | int:
     """The run's input files, less the contents of those that the agent has cached, which are `known`."""
     plan = file_plan(run)
     transfer = _transfer(plan)
-    if transfer.route is Route.RELAYED:
-        request = SupplyInputs(sources=transfer.inputs, known=known, most_bytes=transfer.most_input_bytes)
-        return _send_to_access_point(run, request)
-    return bundles.encode(uploaded_inputs(plan, transfer, known))
+    return _supply(run, plan, transfer.inputs, known, transfer.most_input_bytes)
+
+
+def image(run: Run, known: list[str]) -> Bundle | int:
+    """The run's container image, unless the agent has cached it."""
+    plan = file_plan(run)
+    source = image_source(plan)
+    if source is None:
+        raise BadInput("This run has no image that passes through the server.")
+    return _supply(run, plan, [source], known, None)
 
 
 def latest_credentials(run: Run, known: list[str]) -> Bundle | int:
     """The run's credentials as they are now, less the contents of those that are `known`."""
     plan = file_plan(run)
     sources = credentials.sources(plan)
-    most_bytes = credential_names.MAX_BYTES * len(sources)
+    return _supply(run, plan, sources, known, credential_names.MAX_BYTES * len(sources))
+
+
+def _supply(
+    run: Run, plan: FilePlan, sources: list[Source], known: list[str], most_bytes: int | None
+) -> Bundle | int:
     if _transfer(plan).route is Route.RELAYED:
         return _send_to_access_point(run, SupplyInputs(sources=sources, known=known, most_bytes=most_bytes))
     return bundles.encode(_from_upload(plan, sources, known, most_bytes))

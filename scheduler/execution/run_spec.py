@@ -22,6 +22,7 @@ from caraway.protocol.hold_codes import HoldCode
 from scheduler.config import scratch_mounts
 from scheduler.config.gpus import cuda_name
 from scheduler.execution import prefetch
+from scheduler.execution.containers import container_of
 from scheduler.execution.run_resources import resources_of
 from scheduler.files import checkpoints, credentials, space, undelivered
 from scheduler.files.plans import FilePlan
@@ -137,6 +138,7 @@ def _spec(run: Run, plan: FilePlan) -> RunSpec:
         job_ad=_ad_text(ad),
         machine_ad=_ad_text(_machine_ad(run)),
         transfer=plan.transfer(),
+        container=container_of(plan),
         credentials=own_credentials,
         environment_file=_environment_file(plan),
         checkpointing=checkpoints.checkpointing_of(plan.ad),

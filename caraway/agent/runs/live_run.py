@@ -7,6 +7,7 @@ import msgspec
 
 from caraway.agent import scratch
 from caraway.agent.accounts import Account
+from caraway.agent.containers.runtime import Image
 from caraway.agent.disk.use import DiskUse
 from caraway.agent.files.counting import if_begun
 from caraway.agent.files.run_files import RunFiles
@@ -29,6 +30,7 @@ class Run:
     streams: dict[str, str] = field(default_factory=dict)
     files: RunFiles | None = None
     software: list[Entry] = field(default_factory=list)  # what it has pinned in the cache
+    image: Image | None = None  # once it is fetched
     inputs: TransferStats = field(default_factory=TransferStats)  # whatever moves its files counts them here
     outputs: TransferStats = field(default_factory=TransferStats)
     disk: DiskUse = field(default_factory=DiskUse)

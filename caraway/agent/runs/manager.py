@@ -13,6 +13,7 @@ import msgspec
 
 from caraway.agent import scratch
 from caraway.agent.accounts import AccountFinder
+from caraway.agent.containers.enclosing import check_start
 from caraway.agent.failures import RunFailure
 from caraway.agent.files.input_cache import InputCache
 from caraway.agent.files.transfer_client import GivenUp, TransferClient
@@ -79,6 +80,8 @@ class Runs:
     def configure(self, settings: MachineSettings) -> None:
         """Take the machine's settings, on joining and whenever they change."""
         self.settings = settings
+        megabytes = settings.software_cache_mb
+        self.software.most_bytes = None if megabytes is None else megabytes << 20
         self.preparer.plugins.configure(settings.transfer_plugins)
         for callback in self.on_configured:
             callback()
@@ -346,6 +349,8 @@ class Runs:
         await self.preparer.private_folders.release(run)
         if run.settings.job_wrapper and not outcome.interrupted:
             await asyncio.to_thread(job_wrapper.check, run)
+        if run.image and not outcome.interrupted:
+            await asyncio.to_thread(check_start, run, outcome.status)
         return outcome
 
     def _progressed(self, run: Run, usage: Usage) -> None:

@@ -6,6 +6,8 @@ from functools import partial
 
 from caraway.agent import scratch
 from caraway.agent.accounts import Account, AccountFinder
+from caraway.agent.containers.manager import Containers
+from caraway.agent.containers.runtime import Command
 from caraway.agent.environments.activation import activate
 from caraway.agent.environments.provider import Environments
 from caraway.agent.failures import RunFailure, failing_as
@@ -47,6 +49,7 @@ class RunPreparer:
     gpu_access: GpuAccess = field(default_factory=GpuAccess)
 
     def __post_init__(self) -> None:
+        self.containers = Containers(self.accounts, self.space, self.supervisor, self.setup)
         self.private_folders = PrivateFolders(self.space)
         self.plugins = MachinePlugins(self.accounts)
 
@@ -63,6 +66,8 @@ class RunPreparer:
             credentials.link_proxy(run)
         if run.spec.environment_file:
             self.environments.provide(self.setup(run), run.spec.environment_file)
+        if run.spec.container:
+            run.image = self.containers.fetch(run)
         return self.launch(run)
 
     def prepare_to_send(self, run: Run, machine: str) -> None:
@@ -105,7 +110,7 @@ class RunPreparer:
         self._await_lease(run, spare_seconds=min(lease_seconds / 2, MOST_SPARE_SECONDS))
         launch = open_launch(
             run.account,
-            [expand(word) for word in (spec.executable, *spec.arguments)],
+            _command(spec, folder),
             activate(_environment(spec, folder), run),
             run.directory,
             (expand(spec.input), *run.streams.values()),
@@ -125,10 +130,14 @@ class RunPreparer:
     def _confine(self, launch: Launch, run: Run) -> None:
         """The last step of a launch, so that the admin's wrapper comes before all else in its command."""
         launch.closed_devices = self._closed_devices(run)
-        if launch.closed_devices:
-            launch.environment |= self.gpu_access.environment(run.spec.gpus)
+        gpu_variables = self.gpu_access.environment(run.spec.gpus) if launch.closed_devices else {}
+        launch.environment |= gpu_variables
+        if run.image and run.folder:  # the image has its own PATH, on which the program is looked for
+            job = Command(_command(run.spec, run.folder), _environment(run.spec, run.folder) | gpu_variables)
+            launch.command, launch.environment = self.containers.enclose(run, job)
         job_wrapper.wrap(launch, run)
-        self.private_folders.enclose(launch, run)
+        if not run.image:  # a container has folders of its own
+            self.private_folders.enclose(launch, run)
 
     def _closed_devices(self, run: Run) -> tuple[int, ...]:
         can_close = run.settings.hides_gpus and not self.supervisor.devices_error
@@ -193,6 +202,10 @@ class RunPreparer:
             self.outbox.loop.call_soon_threadsafe(self.outbox.transferring, run.spec.id, error, stuck)
 
         return RetryTracker(what, report, lambda: self.outbox.connected)
+
+
+def _command(spec: RunSpec, folder: str) -> list[str]:
+    return [word.replace(SCRATCH, folder) for word in (spec.executable, *spec.arguments)]
 
 
 def _environment(spec: RunSpec, folder: str) -> dict[str, str]:

@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from caraway.agent.accounts import Account
+from caraway.agent.containers.runtime import Image
 from caraway.agent.files.new_files import Snapshot
 from caraway.agent.runs.live_run import Run
 from caraway.clock import steady_time
@@ -25,6 +26,7 @@ class RunRecord(msgspec.Struct, kw_only=True, omit_defaults=True):
     before: Snapshot = {}
     sent: dict[str, int] = {}  # of each stream, at least
     software: list[str] = []  # the folders of the cache that it has pinned
+    image: Image | None = None
     inputs: TransferStats
     outputs: TransferStats
     started_at: float
@@ -43,6 +45,7 @@ def record_of(run: Run) -> dict[str, Any]:
         directory=run.directory,
         streams=run.streams,
         software=[entry.path for entry in run.software],
+        image=run.image,
         inputs=run.inputs,
         outputs=run.outputs,
         started_at=run.started_at or steady_time(),

@@ -30,6 +30,7 @@ def restore(inherited: Inherited, preparer: RunPreparer) -> Run:
         directory=record.directory,
         streams=record.streams,
         software=preparer.software.pin_again(record.software),
+        image=record.image,
         inputs=record.inputs,
         outputs=record.outputs,
         started_at=record.started_at,

@@ -95,6 +95,11 @@ class SoftwareCache:
         with self._lock:
             return self._pin(key)
 
+    def names(self, part: str, prefix: str) -> list[str]:
+        """The names of a part's entries that begin with the prefix."""
+        with self._lock:
+            return [name for each, name in self._entries if each == part and name.startswith(prefix)]
+
     def _pin(self, key: Key) -> Entry | None:
         entry = self._entries.get(key)
         if entry is None:

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from caraway.language import urls
 from caraway.language.submit import paths
-from caraway.language.submit.commands import credentials, environment_file, grid
+from caraway.language.submit.commands import containers, credentials, environment_file, grid
 from caraway.language.submit.description import Description
 from caraway.language.submit.job import UNKNOWN_CLUSTER, Job, trial_context, walk
 from caraway.language.text_files import OPENER
@@ -34,7 +34,8 @@ def _check_executable(job: Job, path: str) -> None:
         with open(path, "rb", opener=OPENER.get()) as program:
             first_line = program.readline(4096)
     except FileNotFoundError:
-        raise job.error("executable", f"the file {path} does not exist") from None
+        hint = ". If it is in the image, add: transfer_executable = false" if paths.image(job) else ""
+        raise job.error("executable", f"the file {path} does not exist{hint}") from None
     except OSError as error:
         raise job.error("executable", f"cannot read {path}: {error.strerror}") from None
     if not first_line:
@@ -88,6 +89,7 @@ def check_local_files(description: Description) -> None:
     for check in (
         _check_folders,
         environment_file.read_locally,
+        containers.check_locally,
         measure,
         credentials.check_files,
         grid.read_private_files,
@@ -101,7 +103,7 @@ def local_inputs(description: Description, cluster: int = UNKNOWN_CLUSTER) -> li
 
     def needed(job: Job) -> list[str]:
         program = [paths.executable(job)] if paths.transfers_executable(job) else []
-        named = [*program, *paths.inputs(job), *credentials.files(job).values()]
+        named = [*program, *paths.inputs(job), *credentials.files(job).values(), *containers.files(job)]
         return [path for path in named if not urls.is_url(path)]
 
     context = trial_context()._replace(cluster_id=cluster)

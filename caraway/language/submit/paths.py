@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 
-from caraway.language import urls
+from caraway.language import images, urls
 from caraway.language.strings import without_quotes
 from caraway.language.submit.file_lists import parse_plugins
 from caraway.language.submit.job import UNKNOWN_CLUSTER, Job
+from caraway.language.values import constant
 
 NULL_FILE = "/dev/null"
+_SYSTEM_PROGRAM = re.compile(r"/(usr/(local/)?)?s?bin/[^/]+")
 
 
 def joined(folder: str | None, path: str) -> str:
@@ -47,12 +49,42 @@ def transfers_executable(job: Job) -> bool:
     if job.command("shell") or grid_type(job) == "ec2":
         return False
     name = job.command("executable")
+    if not name:
+        return False
     if urls.is_url(name):
         return job.flag("transfer_executable", True)
     uploaded = job.context.uploaded
     if job.description.directory is None and name not in uploaded and name.removeprefix("./") not in uploaded:
         return False
-    return job.flag("transfer_executable", not _is_of_environment(job, name))
+    return job.flag("transfer_executable", not (_is_of_environment(job, name) or _is_of_image(job, name)))
+
+
+def _is_of_image(job: Job, name: str) -> bool:
+    """Whether the executable is such as /bin/cat, of which the submitter's would seldom run in an image."""
+    return bool(_SYSTEM_PROGRAM.fullmatch(name) and image(job))
+
+
+def image(job: Job) -> tuple[str, str] | None:
+    """The command that gives the job a container, and its image. That is empty if it is an expression."""
+    for command, attribute in (("container_image", "ContainerImage"), ("docker_image", "DockerImage")):
+        if name := without_quotes(job.command(command)).strip():
+            return command, images.as_named_by(attribute, name)
+    for attribute in images.ATTRIBUTES if job.custom else ():
+        command = f"my.{attribute.lower()}"
+        value = constant(job.command(command) or "undefined")
+        if value not in (None, False, ""):
+            return command, images.as_named_by(attribute, value if isinstance(value, str) else "")
+    return None
+
+
+def image_to_send(job: Job) -> str:
+    """The job's container_image, if that is the submitter's file or folder."""
+    command, name = image(job) or ("", "")
+    if command != "container_image" or name.startswith((images.DOCKER, images.ON_EVERY_MACHINE)):
+        return ""
+    if job.description.directory is None and name.removeprefix("./") not in job.context.uploaded:
+        return ""
+    return name if job.flag("transfer_container", True) else ""
 
 
 def _is_of_environment(job: Job, name: str) -> bool:

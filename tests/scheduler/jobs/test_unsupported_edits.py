@@ -11,7 +11,7 @@ pytestmark = pytest.mark.django_db
 @pytest.mark.parametrize(
     ("name", "text", "cause"),
     [
-        ("singularityimage", '"a.sif"', "containers are not supported"),
+        ("requestedchroot", '"sl7"', "named chroots are not supported"),
         ("RequestGPUs", "0.5", "whole number"),
         ("RequestLicences", "1.5", "whole number"),
     ],

@@ -224,6 +224,7 @@ RULES = {
     "api:reset_password": ADMINS,
     # Agents' transfers
     "agent/runs/<int:run>/inputs": AGENT,
+    "agent/runs/<int:run>/image": AGENT,
     "agent/runs/<int:run>/outputs": AGENT,
     "agent/runs/<int:run>/requests/<int:agent_request>": AGENT,
     "agent/runs/<int:run>/work": AGENT,

@@ -27,7 +27,7 @@ SPOOLING = "Spooling input data files"
 UNIVERSES = {"vanilla": VANILLA, "scheduler": 7, "grid": 9, "local": 12}
 PLAIN_COMMANDS = frozenset({*EXPRESSIONS, *STRINGS, *INTEGERS, *FLAGS, *REFUSED, *WITHOUT_EFFECT})
 
-_UNSUPPORTED_UNIVERSES = ("container", "docker", "java", "mpi", "parallel", "standard", "vm")
+_UNSUPPORTED_UNIVERSES = ("java", "mpi", "parallel", "standard", "vm")
 _NOTIFICATIONS = ("NEVER", "ALWAYS", "COMPLETE", "ERROR", "START")
 _MIN_LEASE_SECONDS = 20
 # A finished job waits up to ten days for condor_transfer_data.
@@ -106,6 +106,8 @@ def refusals(job: Job) -> Ad:
 
 def universe_number(job: Job) -> int:
     name = job.command("universe").lower() or "vanilla"
+    if name in ("container", "docker"):
+        return VANILLA
     for known, number in UNIVERSES.items():
         if name in (known, str(number)):
             return number
@@ -114,7 +116,7 @@ def universe_number(job: Job) -> int:
         if name in _UNSUPPORTED_UNIVERSES
         else "there is no such universe"
     )
-    raise job.error("universe", f"{cause}; use vanilla or local")
+    raise job.error("universe", f"{cause}; use vanilla, container or local")
 
 
 def universe(job: Job) -> Ad:

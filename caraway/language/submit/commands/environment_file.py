@@ -12,10 +12,6 @@ from caraway.language.submit.job import Job
 from caraway.language.text_files import OPENER
 from caraway.language.values import Ad, quote
 
-_CONTAINER_COMMANDS = (
-    "container_image", "docker_image", "my.singularityimage", "my.apptainerimage", "my.containerimage",
-    "my.dockerimage",
-)  # fmt: skip
 _FIXED_PYTHON = re.compile(r"/.*/python[\d.]*")
 
 
@@ -36,7 +32,7 @@ def attributes(job: Job) -> Ad:
 def _refusal(job: Job, name: str) -> str:
     if paths.in_grid_universe(job):
         return "only this pool's machines build environments"
-    if any(job.command(command) not in ("", "undefined") for command in _CONTAINER_COMMANDS):
+    if paths.image(job):
         return "a job has either an image or an environment. Install the packages in the image"
     if "://" in name:
         return "it must be a file, and not a URL"

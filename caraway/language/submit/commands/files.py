@@ -14,7 +14,7 @@ _WHEN_TO_TRANSFER = ("ON_EXIT", "ON_EXIT_OR_EVICT", "ON_SUCCESS")
 
 
 def program(job: Job) -> Ad:
-    if not (job.command("executable") or job.command("shell")):
+    if not (job.command("executable") or job.command("shell") or paths.image(job)):
         raise BadInput("The description names no executable. Add a line such as: executable = my_program")
     ad = {"Cmd": quote(paths.executable(job))}
     if not paths.transfers_executable(job):

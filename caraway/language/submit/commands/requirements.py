@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from caraway.language import classads
-from caraway.language.submit.commands import environment_file, url_transfers
+from caraway.language.submit.commands import containers, environment_file, url_transfers
 from caraway.language.submit.commands.basics import VANILLA, universe_number
 from caraway.language.submit.commands.checkpoints import WHERE_THE_CHECKPOINT_IS, takes_checkpoints
 from caraway.language.submit.commands.expressions import expression
@@ -44,6 +44,7 @@ def requirements(job: Job) -> Ad:
     if universe_number(job) == VANILLA:
         clauses += _transfer_clauses(job, mentioned)
         clauses += url_transfers.clauses(job)
+        clauses += containers.clauses(job)
     return {"Requirements": " && ".join(clauses)}
 
 

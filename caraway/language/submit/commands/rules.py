@@ -12,6 +12,7 @@ from functools import partial
 from caraway.language.submit.commands import (
     basics,
     checkpoints,
+    containers,
     credentials,
     custom,
     environment_file,
@@ -31,6 +32,7 @@ Rule = Callable[[Job], Ad]
 _RULES: tuple[Rule, ...] = (
     basics.universe,
     basics.refusals,
+    containers.attributes,
     grid.attributes,
     basics.status,
     basics.accounting,

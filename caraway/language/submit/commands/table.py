@@ -106,6 +106,8 @@ _OTHER_NAMES = {
     "checkpoint_exit_code": "SuccessCheckpointExitCode",
     "concurrency_limits": "",
     "concurrency_limits_expr": "",
+    "container_image": "ContainerImage",
+    "container_target_dir": "ContainerTargetDir",
     "copy_to_spool": "",
     "coresize": "core_size",
     "cron_day_of_month": "CronDayOfMonth",
@@ -120,6 +122,10 @@ _OTHER_NAMES = {
     "deferral_time": "DeferralTime",
     "deferral_window": "DeferralWindow",
     "disk_usage": "DiskUsage",
+    "docker_image": "DockerImage",
+    "docker_network_type": "DockerNetworkType",
+    "docker_override_entrypoint": "DockerOverrideEntrypoint",
+    "docker_pull_policy": "DockerPullPolicy",
     **EC2_STRINGS,
     "ec2_access_key_id": "EC2AccessKeyId",
     "ec2_keypair": "ec2_key_pair EC2KeyPair",
@@ -148,6 +154,7 @@ _OTHER_NAMES = {
     "log": "UserLog",
     "max_idle": "materialize_max_idle",
     "max_retries": "JobMaxRetries",
+    "mount_under_scratch": "",
     "nice_user": "NiceUser",
     "notification": "JobNotification",
     "output": "stdout",
@@ -178,6 +185,7 @@ _OTHER_NAMES = {
     "stream_output": "StreamOut",
     "success_exit_code": "JobSuccessExitCode",
     "transfer_checkpoint_files": "TransferCheckpoint",
+    "transfer_container": "TransferContainer",
     "transfer_error": "TransferErr",
     "transfer_executable": "TransferExecutable",
     "transfer_input": "TransferIn",
@@ -196,8 +204,8 @@ _OTHER_NAMES = {
 }
 
 _REFUSED = {
-    "containers": "container_image container_service_names container_target_dir docker_image "
-    "docker_network_type docker_override_entrypoint mount_under_scratch",
+    "ports of containers": "container_service_names",
+    "logins that are sent without being named in transfer_input_files": "docker_send_credentials",
     "new EC2 key pairs": "ec2_keypair_file ec2_key_pair_file",
     "EC2 volumes and elastic addresses": "ec2_ebs_volumes ec2_elastic_ip",
     "raw EC2 parameters": "ec2_parameter_names",
@@ -224,8 +232,8 @@ REFUSED = {name: feature for feature, names in _REFUSED.items() for name in name
 """Commands without which the job would give another result, each with the feature that it belongs to."""
 
 _REFUSED_ATTRIBUTES = {
-    "containers": "ApptainerImage ContainerImage ContainerImageFullPath DockerImage MountUnderScratch "
-    "RequestedChroot SingularityImage WantContainer WantDocker WantDockerImage WantSandboxImage WantSIF",
+    "ports of containers": "ContainerServiceNames",
+    "named chroots": "RequestedChroot",
     "new EC2 key pairs": "EC2KeyPairFile",
     "EC2 volumes and elastic addresses": "EC2EBSVolumes EC2ElasticIP",
     "checkpoints by URL": "CheckpointDestination",
@@ -249,9 +257,9 @@ REFUSED_ATTRIBUTES = {
 """The attributes by which a job asks HTCondor for such a feature."""
 
 _IGNORED = """batch_extra_submit_args batch_project batch_queue batch_runtime container_is_common
-    delegate_job_gsi_credentials_lifetime docker_pull_policy dont_encrypt_input_files
+    delegate_job_gsi_credentials_lifetime dont_encrypt_input_files
     dont_encrypt_output_files match_list_length rendezvousdir starter_debug starter_log
-    submit_event_notes_attrs transfer_container
+    submit_event_notes_attrs
     job_ad_information_attrs job_machine_attrs load_profile machine_count node_count jobset
     email_attributes job_machine_attrs_history_length keep_claim_idle
     manifest manifest_dir next_job_start_delay noop_job_exit_code noop_job_exit_signal ulog_execute_attrs"""

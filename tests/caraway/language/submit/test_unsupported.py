@@ -13,10 +13,8 @@ TO_HTCONDOR = "universe = grid\ngrid_resource = condor ap.example.org cm.example
 
 
 @pytest.mark.parametrize(("line", "cause"), [
-    ('+SingularityImage = "/images/a.sif"', "containers are not supported"),
-    ('MY.singularityimage = ifThenElse(Big, "a", "b")', "containers are not supported"),
-    ('+DockerImage = "debian"', "containers are not supported"),
-    ("+WantContainer = true", "containers are not supported"),
+    ('+RequestedChroot = "sl7"', "named chroots are not supported"),
+    ('MY.requestedchroot = ifThenElse(Big, "a", "b")', "named chroots are not supported"),
     ('+PreCmd = "setup.sh"', "commands before and after a job"),
     ("+WantCheckpointSignal = true", "checkpoints on the machine's signal are not supported"),
     ("+JobStatus = 5", "write hold = true"),
@@ -43,7 +41,7 @@ def test_what_cannot_be_done_is_refused_at_its_line(submitter, line, cause):
 
 def test_a_later_job_of_a_cluster_is_refused_too(submitter):
     assert "whole number" in submitter.refusal("queue request_gpus in (1, 0.5)").cause
-    assert "containers" in submitter.refusal('+SingularityImage = "$(image)"\nqueue image in (a, b)').cause
+    assert "chroots" in submitter.refusal('+RequestedChroot = "$(image)"\nqueue image in (a, b)').cause
 
 
 @pytest.mark.parametrize("lines", [

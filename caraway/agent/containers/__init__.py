@@ -1,0 +1,1 @@
+"""Running a job in its container image, with Apptainer or rootless Podman."""
