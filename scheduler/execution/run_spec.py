@@ -166,6 +166,8 @@ def _environment_file(plan: FilePlan) -> EnvironmentFile | None:
     environment = plan.environment()
     if environment is None:
         return None
+    if container_of(plan):  # which only an edit can bring about
+        raise BadInput("A job has either an image or an environment_file.")
     return EnvironmentFile(
         name=plan.text("EnvironmentFile"),
         path=environment.path,

@@ -43,6 +43,8 @@ def test_a_python_that_is_not_the_environments_draws_a_warning(submitter, progra
     ("environment_file = none.txt", "No such file"),
     ("environment_file = pyproject.toml", "uv export"),
     ("environment_file = https://example.org/r.txt", "not a URL"),
+    (f"{LINE}\ncontainer_image = docker://python", "either an image or an environment"),
+    (f'{LINE}\n+SingularityImage = "/images/a.sif"', "either an image or an environment"),
     (f"{LINE}\nuniverse = grid\ngrid_resource = condor a b", "only this pool's machines"),
     (f"{LINE}\nexecutable = ./none.sh", "does not exist"),
 ])  # fmt: skip
