@@ -18,6 +18,8 @@ import psutil
 
 from benchmarks.chaos.site import DOMAINS, LEASE_SECONDS, Site, child_of
 from benchmarks.pools import until
+from benchmarks.pools.caraway import CARAWAY
+from caraway.agent.home import pid_file_in
 
 SECONDS_APART = 1.3
 # The least and the most seconds that a fault lasts
@@ -30,7 +32,6 @@ JOBS_BETWEEN_OUTAGES = 5
 LONGEST_WAIT_FOR_JOBS = 8
 _ESSENTIAL_PARTS = ("server", "web", "worker", "database")
 _PROGRAMS = {"PostgreSQL": "postgres", "Redis": "redis-server"}
-_SUPERVISOR = "caraway.agent.supervisor.main"
 _REFUSALS = [HTTPStatus(code) for code in (301, 307, 400, 401, 403, 404, 410, 502)]
 _EC2_ERRORS = [
     (HTTPStatus.UNAUTHORIZED, "AuthFailure"),
@@ -76,8 +77,8 @@ def _process(site: Site, fault: Fault) -> psutil.Process:
         return psutil.Process(site.pool.pid)
     if not fault.machine:
         return child_of(site.pool.server, _PROGRAMS.get(part, part))
-    agent = site.machines[fault.machine].agent
-    return child_of(agent, _SUPERVISOR) if part == "supervisor" else psutil.Process(agent.pid)
+    machine = site.machines[fault.machine]
+    return machine.supervisor() if part == "supervisor" else psutil.Process(machine.agent.pid)
 
 
 def _signal(site: Site, fault: Fault, number: int) -> psutil.Process:
@@ -143,6 +144,14 @@ def _agent_killed(site: Site, fault: Fault) -> Iterator[None]:
 
 
 @contextmanager
+def _agent_reloaded(site: Site, fault: Fault) -> Iterator[None]:
+    home = site.machines[fault.machine].home
+    until(pid_file_in(home).holder, 120)  # another fault may have only just started it
+    site.pool.run(CARAWAY, "agent", "--home", home, "--restart")
+    yield
+
+
+@contextmanager
 def _partitioned(site: Site, fault: Fault) -> Iterator[None]:
     link = site.machines[fault.machine].link
     link.cut()
@@ -193,6 +202,8 @@ def _clock_wrong(site: Site, fault: Fault) -> Iterator[None]:
 
 _ON_BOTH_STACKS = [
     Kind("SIGKILL agent", "agent", EITHER, _agent_killed, on_machine=True),
+    Kind("crash agent", "agent", BRIEF, _agent_killed, on_machine=True),  # its jobs are taken over
+    Kind("reload agent", "agent", BRIEF, _agent_reloaded, on_machine=True),
     Kind("SIGSTOP agent", "agent", EITHER, _stopped, on_machine=True),
     # Its part is the agent, so that the two are never down together: one must end a job's strays.
     Kind("SIGKILL supervisor", "agent", BRIEF, _killed, on_machine=True),

@@ -75,6 +75,17 @@ class Machine:
     link: Link
     scratch: Disk
     clock_error: Path
+    home: Path
+
+    def supervisor(self) -> psutil.Process:
+        """Its supervisor, once it has one. That may have outlived the agent that started it."""
+
+        def found() -> list[psutil.Process]:
+            everyone = psutil.process_iter(["cmdline", "create_time"])
+            return [each for each in everyone if {"-S", str(self.home)} <= set(each.info["cmdline"] or ())]
+
+        # A job that is being started looks the same
+        return min(until(found, 120), key=lambda each: each.info["create_time"])
 
 
 @dataclass
@@ -137,4 +148,4 @@ def _machine(pool: CarawayPool, name: str, stack: ExitStack) -> Machine:
         through=("env", f"PYTHONPATH={':'.join(path)}", f"CLOCK_ERROR_FILE={clock_error}"),
     )
     stack.callback(agent.close)
-    return Machine(agent, link, scratch, clock_error)
+    return Machine(agent, link, scratch, clock_error, pool.home.with_name(name))
