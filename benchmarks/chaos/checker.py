@@ -180,7 +180,8 @@ class Checker:
                 letter = "O"
             sequences[job_id] += letter
             latest[job_id] = entry
-            texts[job_id] += entry
+            if letter != "E":  # an eviction repeats the reason of the hold that caused it
+                texts[job_id] += entry
         for job in (job for task in batch.tasks for job in self.jobs[task]):
             sequence = sequences[job.id]
             kinds = Counter(event["kind"] for event in self.events[job.id])

@@ -17,6 +17,7 @@ from caraway.clock import steady_time
 BEATS_A_LEASE = 4
 RECHECK_SECONDS = 1.0
 SLIGHT_DISK_KB = 1024
+AWAITS_UPGRADE = "Its upgrade is finished only when the jobs that it was running have ended"
 
 
 class Heartbeats:
@@ -53,17 +54,21 @@ class Heartbeats:
         """Send an extra heartbeat whenever the answer of a check, or the error of a user log, changes."""
         reported: tuple[str, protocol.Health | None, list[protocol.LogError]] = "", None, []
         while True:
-            errors = self._runs.self_check.scratch_error, self.checker.health, self._user_logs.errors
+            errors = self._own_error(), self.checker.health, self._user_logs.errors
             if errors != reported:
                 await self._send(socket)
                 reported = errors
             await asyncio.sleep(RECHECK_SECONDS)
 
+    def _own_error(self) -> str:
+        """Why the agent can start no job, if it cannot."""
+        return self._runs.self_check.scratch_error if self._runs.supervisor.can_start else AWAITS_UPGRADE
+
     async def _send(self, socket: ClientConnection) -> None:
         heartbeat = protocol.Heartbeat(
             sent=steady_time(),
             load=os.getloadavg()[0],
-            scratch_error=self._runs.self_check.scratch_error,
+            scratch_error=self._own_error(),
             health=self.checker.health,
             log_errors=self._user_logs.errors,
         )

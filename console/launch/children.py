@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from caraway.agent.home import pid_file_in
+from caraway.agent.supervisor import address
 from caraway.cli.child_commands import caraway
 from caraway.errors import CarawayError
 from caraway.restarting import RESTART_SIGNAL
@@ -109,6 +110,7 @@ class LocalAgent(Child):
         write_private(folder / "connection.json", json.dumps({"url": url, "token": token}))
         command = caraway("agent", f"--home={folder}", *allow_root_if_root(), "--allow-http")
         super().__init__("The agent", command, outlives_parent=True)
+        self._folder = folder
         self._pid_file = pid_file_in(folder)
 
     @property
@@ -128,12 +130,18 @@ class LocalAgent(Child):
 
     def stop_after_jobs(self, has_jobs: Callable[[], bool], hurry: threading.Event) -> None:
         """Stop the agent, which gives each job its time to vacate. Setting `hurry` has it kill them."""
-        if (
-            not self._pid_file.is_ready and has_jobs()
-        ):  # they have outlived an agent, and only one can stop them
-            self.keep_alive()
+        self._ask_to_stop(has_jobs, hurry)
+        if address.read(self._folder) and has_jobs():  # it was killed, and only another can stop its jobs
             with suppress(CarawayError):
-                wait_for(self.name, lambda: self._pid_file.is_ready or hurry.is_set(), _STOP_SECONDS)
+                wait_for(self.name, self._start_if_gone, _STOP_SECONDS)
+            self._ask_to_stop(has_jobs, hurry)
+
+    def _start_if_gone(self) -> bool:
+        """Returns whether the agent is ready for signals."""
+        self.keep_alive()
+        return self._pid_file.is_ready
+
+    def _ask_to_stop(self, has_jobs: Callable[[], bool], hurry: threading.Event) -> None:
         self._signal(signal.SIGTERM)
         # An agent that this process started says in this terminal what it waits for. An adopted one cannot.
         explain_at = time.monotonic() + 1 if self._process is None else math.inf

@@ -4,13 +4,14 @@ import os
 import shutil
 import signal
 import subprocess
+from dataclasses import replace
 
 import psutil
 import pytest
 
 from benchmarks.pools import running, until
 from benchmarks.pools.caraway import CARAWAY
-from tests.support.commands import HELD, archived, events, lines_of, reaches, submit
+from tests.support.commands import COMPLETED, HELD, archived, events, lines_of, reaches, read, script, submit
 from tests.support.paths import ROOT
 
 pytestmark = pytest.mark.once("it is about the agent and its supervisor")
@@ -170,6 +171,37 @@ def test_an_upgrade_reaches_the_agent_at_once_and_the_supervisor_when_its_jobs_h
     assert (lines_of(work / "out"), old.is_running()) == ([str(min(os.nice(0) + 1, 19))], False)
 
 
+def test_a_supervisor_that_cannot_start_the_new_agents_jobs_finishes_its_own_first(site, pool, work):
+    cluster = submit(pool, work, gated(work), ON_SECOND, TRANSFER)
+    pid_of(work)
+    site.upgrade("agent/supervisor/channel.py", "VERSION += 1")
+    until(lambda: "Its upgrade is finished only when" in site.page())
+    waiting = submit(pool, work, "true", ON_SECOND, TRANSFER)
+    (work / "gate").touch()
+    for each in (cluster, waiting):
+        assert archived(pool, each, "ExitCode", "NumJobMatches") == ["0", "1"]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can lend a uid")
+def test_a_job_under_a_slots_uid_keeps_its_own_tmp_and_sends_its_outputs(site, pool, work):
+    code = (
+        "from scheduler.models import Token, User;"
+        "print(Token.objects.issue(user=User.objects.create_user('guest'), name='test')[1])"
+    )
+    guest = replace(pool, env=pool.env | {"CARAWAY_TOKEN": pool.manage("shell", "-c", code).split()[-1]})
+    script(work / "job.sh", "trap 'cp /tmp/uid made; exit 5' USR1; id -u > /tmp/uid; sleep 600 & wait")
+    cluster = guest.submit(f"executable = job.sh\n{ON_SECOND}\n{TRANSFER}\nqueue", work, "-spool")
+    family = psutil.Process(site.agent.pid).children
+    (nap,) = until(lambda: [each for each in family(recursive=True) if each.name() == "sleep"])
+    uid = nap.uids().real
+    site.restart()
+    nap.parent().send_signal(signal.SIGUSR1)
+    reaches(pool, cluster, COMPLETED)
+    assert read(pool, cluster, "ExitCode", "NumJobStarts") == ["5", "1"]
+    guest.run("condor_transfer_data", cluster, cwd=work)
+    assert lines_of(work / "made") == [str(uid)] != ["0"]
+
+
 def test_a_stop_during_a_restart_still_stops_the_jobs(site, pool, work):
     cluster = submit(pool, work, gated(work), ON_SECOND, TRANSFER)
     job = pid_of(work)
@@ -187,7 +219,7 @@ def test_a_stop_during_a_restart_still_stops_the_jobs(site, pool, work):
     assert archived(pool, cluster, "ExitCode") == ["0"]
 
 
-def test_caraway_up_restarts_under_its_jobs_and_then_stops_them_on_ctrl_c(site, pool, work):
+def test_caraway_up_restarts_under_its_jobs_and_ctrl_c_stops_them_even_with_no_agent(site, pool, work):
     lines = ('requirements = TARGET.Machine != "second"', "arguments = $(Process)", "output = out$(Process)")
     cluster = submit(pool, work, gated(work, "exit 7"), *lines, count=2)
     lasting = pid_of(work, 1)
@@ -199,6 +231,7 @@ def test_caraway_up_restarts_under_its_jobs_and_then_stops_them_on_ctrl_c(site, 
     assert archived(pool, f"{cluster}.0", "ExitCode", "NumJobStarts") == ["7", "1"]
     assert lines_of(work / "out0") == ["before", "after"]
 
+    os.kill(int((pool.home / "data/agent/agent.pid").read_text()), signal.SIGKILL)
     os.kill(pool.pid, signal.SIGINT)
     until(lambda: not pool.server.alive)
     assert not is_alive(lasting)
