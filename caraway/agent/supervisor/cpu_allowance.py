@@ -1,7 +1,7 @@
 """Making a run that uses more cores than it was given give way to those that do not.
 
 Weights alone fall short. The kernel spreads a cgroup's weight over the cores that its threads are on, so on
-two cores a run with many threads takes a third of its neighbour's one.
+two cores a run whose threads stay on both takes a third of its neighbour's one.
 """
 
 import contextlib
