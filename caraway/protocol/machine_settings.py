@@ -26,6 +26,7 @@ class MachineSettings(Struct, kw_only=True, frozen=True, omit_defaults=True):
     job_wrapper: str = ""
     container_binds: tuple[str, ...] = ()  # as in Container.binds
     software_cache_mb: int | None = None  # None: a share of its disk
+    transfers_urls: bool = True
     transfer_plugins: tuple[str, ...] = ()
     plugin_seconds: float = 72000  # for one call of a plugin
     offered_memory_mb: int = 0  # of all its slots. Zero: all that it has

@@ -105,6 +105,7 @@ _SECTIONS: dict[Section, list[tuple[str, str, Kind, str]]] = {
         ("MAX_PROCESSES_PER_JOB", "", NUMBER,
          "Processes and threads that one job may have at once. Empty: up to 2,048 for each of its cores."),
         ("SLOT_WEIGHT", "Cpus", EXPRESSION, "What a slot costs in usage, shares and quotas."),
+        ("ENABLE_URL_TRANSFERS", "true", FLAG, "Whether a machine transfers files by URL."),
         ("FILETRANSFER_PLUGINS", "", TEXT, "Full paths of programs that transfer files by URL."),
         ("MAX_FILE_TRANSFER_PLUGIN_LIFETIME", "72000", POSITIVE,
          "Seconds after which a transfer plugin is killed."),

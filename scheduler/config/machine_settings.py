@@ -20,6 +20,7 @@ def machine_settings(knobs: Knobs, slots: Sequence[SlotLayout]) -> MachineSettin
     with as_knob_error(scratch_mounts.KNOB):
         mount_under_scratch = scratch_mounts.expression_of(knobs)
     return MachineSettings(
+        transfers_urls=knobs.flag("ENABLE_URL_TRANSFERS"),
         transfer_plugins=_transfer_plugins(knobs),
         plugin_seconds=knobs.number("MAX_FILE_TRANSFER_PLUGIN_LIFETIME"),
         offered_memory_mb=sum(slot.amounts["Memory"] for slot in slots),

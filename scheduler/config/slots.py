@@ -191,6 +191,8 @@ def _machine_ad(name: str, hardware: Hardware, knobs: Knobs, totals: Mapping[str
     facts = {urls.METHODS: ",".join(urls.BUILT_IN_SCHEMES), **hardware.system}
     for capability in hardware.capabilities.values():
         facts |= capability.attributes
+    if not knobs.flag("ENABLE_URL_TRANSFERS"):
+        del facts[urls.METHODS]
     ad = {fact: literal(value) for fact, value in facts.items() if _AGENTS_FACT.fullmatch(fact)}
     ad |= {
         "MyType": '"Machine"',

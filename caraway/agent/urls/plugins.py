@@ -17,7 +17,8 @@ from caraway.language.strings import words
 from caraway.protocol import DEFAULT_PATH, Capability
 from caraway.transfer.bundles import printable
 
-CAPABILITY = "Transfer plugins"
+WORKING = "Transfer plugins"  # as the machine's page names them
+BROKEN = "A transfer plugin"
 QUERY_SECONDS = 20
 CHECK_SECONDS = 60  # so that a plugin which is installed, fixed or removed is noticed
 _ANSWER_BYTES = 1 << 16
@@ -50,7 +51,9 @@ class MachinePlugins:
         while True:
             self._changed.clear()
             plugins = await asyncio.to_thread(self._described, self._paths) if self._paths else []
-            publish(CAPABILITY, _capability(plugins) if plugins else None)
+            errors = printable(" ".join(plugin.error for plugin in plugins if plugin.error))
+            publish(WORKING, _capability(plugins))
+            publish(BROKEN, Capability(error=errors) if errors else None)
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(CHECK_SECONDS):
                     await self._changed.wait()
@@ -113,11 +116,12 @@ def _plugin_from(path: str, status: int, answer: str) -> Plugin:
     return Plugin(path, schemes, takes_many=ad.get("multiplefilesupport") is True)
 
 
-def _capability(plugins: list[Plugin]) -> Capability:
+def _capability(plugins: list[Plugin]) -> Capability | None:
     schemes = [scheme for plugin in plugins for scheme in plugin.schemes]
+    if not schemes:
+        return None
     methods = ",".join(dict.fromkeys([*urls.BUILT_IN_SCHEMES, *schemes]))
     return Capability(
         detail=printable(", ".join(dict.fromkeys(schemes))),
-        error=printable(" ".join(plugin.error for plugin in plugins if plugin.error)),
         attributes={urls.METHODS: printable(methods)},
     )

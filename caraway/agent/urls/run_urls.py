@@ -85,6 +85,9 @@ class RunUrls:
     ) -> Iterator[tuple[Plugin | None, list[UrlFile]]]:
         """Yield the files of each call, with their plugin. The job's own comes before the machine's."""
         run = self.setup.run
+        if files and not run.settings.transfers_urls:
+            cause = "this machine has ENABLE_URL_TRANSFERS = false"
+            raise UrlError(files[0], is_upload, TryFailed(cause, errno.EPERM, is_local=True))
         plugins = self.plugins.by_scheme(run.settings.transfer_plugins)
         plugins |= {scheme: Plugin(f"{run.folder}/{name}") for scheme, name in self.plan.plugins.items()}
         groups: dict[Plugin | None, list[UrlFile]] = {}

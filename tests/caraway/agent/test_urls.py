@@ -16,7 +16,7 @@ from caraway.agent.urls import built_in, plugins, run_urls, s3
 from caraway.agent.urls.errors import UrlError
 from caraway.agent.urls.plugin_ads import parse_ads
 from caraway.language.credential_names import KEY_ID, SECRET_KEY, TOKEN
-from caraway.protocol import Credentials, Moved, RunSpec, Source, UrlInput, UrlTransfer
+from caraway.protocol import Credentials, MachineSettings, Moved, RunSpec, Source, UrlInput, UrlTransfer
 from caraway.transfer import reader
 from caraway.transfer.bundles import FileError
 from tests.support.commands import script
@@ -160,22 +160,32 @@ def test_a_plugins_ads_are_read_in_either_form():
     assert parse_ads('A = 1\nB = "x"\n\nA = 2\n') == [{"a": 1, "b": "x"}, {"a": 2}]
 
 
-def test_a_plugin_that_does_not_answer_is_named_and_takes_no_scheme_away(tmp_path, monkeypatch):
-    monkeypatch.setattr(plugins, "QUERY_SECONDS", 0.2)
+def test_a_plugin_that_does_not_answer_is_named_and_the_others_are_advertised(tmp_path, monkeypatch):
+    monkeypatch.setattr(plugins, "QUERY_SECONDS", 1)
     accounts = AccountFinder(describe_accounts(allow_root=False, run_others_as_self=False))
     accounts.rules.can_switch = False
     machine = plugins.MachinePlugins(accounts)
     bodies = {"hangs": "sleep 30", "fails": "exit 3", "mute": "echo hello"}
-    published = []
+    bodies["works"] = """echo 'SupportedMethods = "FTP, http"'"""
+    published = {}
 
     async def advertise():
         machine.configure(tuple(str(script(tmp_path / name, body)) for name, body in bodies.items()))
-        task = asyncio.create_task(
-            machine.advertise(lambda _, found: published.append(found) or task.cancel())
-        )
-        await asyncio.wait([task])
+        task = asyncio.create_task(machine.advertise(published.__setitem__))
+        async with asyncio.timeout(40):
+            while not published:
+                await asyncio.sleep(0.02)
+        task.cancel()
 
     asyncio.run(advertise())
-    (capability,) = published
-    assert all(f"{tmp_path}/{name} -classad" in capability.error for name in bodies)
-    assert capability.attributes == {"HasFileTransferPluginMethods": "http,https,dav,davs,s3,gs,file"}
+    named = [name for name in bodies if f"{tmp_path}/{name} -classad" in published[plugins.BROKEN].error]
+    assert named == ["hangs", "fails", "mute"]
+    assert list(published[plugins.WORKING].attributes.values()) == ["http,https,dav,davs,s3,gs,file,ftp"]
+
+
+def test_a_machine_with_urls_turned_off_refuses_them_whatever_the_jobs_requirements(mover, web):
+    urls = mover(fetching(f"{web.url}/file"))
+    urls.setup.run.settings = MachineSettings(transfers_urls=False)
+    with pytest.raises(UrlError, match="ENABLE_URL_TRANSFERS"):
+        urls.fetch()
+    assert not web.requests

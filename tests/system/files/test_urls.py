@@ -193,9 +193,10 @@ def test_outputs_that_a_url_refuses_are_sent_on_release_without_a_new_run(pool, 
     reason, code, subcode = hold(pool, cluster)
     assert f"cannot send 'result' to {web.url}/run/result: the server answered HTTP 403" in reason
     assert (code, subcode) == (12, 13)
+    pool.run("condor_qedit", cluster, "OutputDestination", f'"{web.url}/run/new"')
     pool.run("condor_release", cluster)
     ends(pool, work, cluster)
-    assert web.below("/run/") == {"result": b"42\n", "out": b"said\n"}
+    assert web.below("/run/") == {"new/result": b"42\n", "out": b"said\n"}
     assert lines_of(work / "runs") == ["ran"]
     assert (read(pool, cluster, "ExitCode") or archived(pool, cluster, "ExitCode")) == ["3"]
 
