@@ -355,6 +355,8 @@ class Runs:
 
     def _progressed(self, run: Run, usage: Usage) -> None:
         self.outbox.progressed(run.spec.id, run.with_transfers(usage))
+        if run.disk.tally.kb:
+            self.supervisor.amend(run.spec.id, disk_kb=run.disk.tally.kb)
 
     def _started(self, run: Run) -> None:
         if run.started_at is None:

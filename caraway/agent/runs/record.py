@@ -29,6 +29,7 @@ class RunRecord(msgspec.Struct, kw_only=True, omit_defaults=True):
     image: Image | None = None
     inputs: TransferStats
     outputs: TransferStats
+    disk_kb: int = 0  # that its folder took, as last reported
     started_at: float
     checkpoints: Checkpoints | None = None
     earlier_usage: Usage = msgspec.field(default_factory=Usage)

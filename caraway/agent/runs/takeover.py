@@ -65,8 +65,7 @@ def disk_kb_used(supervisor: SupervisorClient) -> int:
     for inherited in supervisor.inherited.values():
         with contextlib.suppress(msgspec.ValidationError):
             record = msgspec.convert(inherited.record, RunRecord)
-            if inherited.usage:
-                used_kb += min(inherited.usage.peak_disk_kb, record.spec.resources.disk_kb)
+            used_kb += min(record.disk_kb, record.spec.resources.disk_kb)
     return used_kb
 
 
