@@ -1,5 +1,6 @@
 """Replacing a running agent or `caraway up` with the code that is installed now, under the same pid."""
 
+import argparse
 import contextlib
 import fcntl
 import os
@@ -95,6 +96,16 @@ class PidFile:
         if self._descriptor is not None:
             os.set_inheritable(self._descriptor, True)
         os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], environment)
+
+
+def parse_with_restart(parser: argparse.ArgumentParser, argv: list[str], name: str) -> argparse.Namespace:
+    """Add --restart to a parser that has --home, and parse."""
+    meaning = f"have the {name} that runs in --home start again with the installed code, and keep its jobs"
+    parser.add_argument("--restart", action="store_true", help=meaning)
+    options = parser.parse_args(argv)
+    if options.restart and options != parser.parse_args(["--restart"], argparse.Namespace(home=options.home)):
+        parser.error(f"--restart takes only --home: the {name} keeps the flags that it was started with")
+    return options
 
 
 def block_signals() -> None:

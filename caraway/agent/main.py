@@ -17,6 +17,7 @@ from caraway.agent.scratch import ScratchSpace
 from caraway.agent.signals import Signals
 from caraway.agent.supervisor.client import SupervisorClient
 from caraway.errors import BadInput, CarawayError
+from caraway.restarting import parse_with_restart
 
 TOKEN_VARIABLE = "CARAWAY_AGENT_TOKEN"
 MOST_THREADS = 512  # made as needed: a slow file server keeps one waiting for each run
@@ -47,15 +48,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
     )
     for switch, meaning in SWITCHES.items():
         parser.add_argument(switch, action="store_true", help=meaning)
-    parser.add_argument(
-        "--restart",
-        action="store_true",
-        help="have the agent that runs in --home start again with the installed code, and keep its jobs",
-    )
-    options = parser.parse_args(argv)
-    if options.restart and options != parser.parse_args(["--restart"], argparse.Namespace(home=options.home)):
-        parser.error("--restart takes only --home: the agent keeps the flags that it was started with")
-    return options
+    return parse_with_restart(parser, argv, "agent")
 
 
 def main(argv: list[str]) -> int:

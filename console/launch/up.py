@@ -23,7 +23,7 @@ from caraway.cli.child_commands import caraway
 from caraway.cli.launchers import write_commands
 from caraway.client.transport import ALLOW_HTTP, Address
 from caraway.errors import CarawayError
-from caraway.restarting import RESTART_SIGNAL, PidFile, unblock_signals
+from caraway.restarting import RESTART_SIGNAL, PidFile, parse_with_restart, unblock_signals
 from console.common.home import Home, write_private
 from console.launch.children import Child, LocalAgent, wait_for
 from console.launch.file_systems import require_local_database
@@ -43,15 +43,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     parser.add_argument("--port", type=int, default=8000, help="the port to listen on (%(default)s)")
     parser.add_argument("--config", type=Path, help="a file in HTCondor's configuration syntax, to import")
     parser.add_argument("--full", action="store_true", help="use PostgreSQL, Redis and separate processes")
-    parser.add_argument(
-        "--restart",
-        action="store_true",
-        help="have the pool that runs in --home start again with the installed code, and keep its jobs",
-    )
-    options = parser.parse_args(argv)
-    if options.restart and options != parser.parse_args(["--restart"], argparse.Namespace(home=options.home)):
-        parser.error("--restart takes only --home: the pool keeps the flags that it was started with")
-    return options
+    return parse_with_restart(parser, argv, "pool")
 
 
 def main(argv: list[str]) -> NoReturn:

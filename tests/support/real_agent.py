@@ -13,13 +13,18 @@ from caraway.agent.supervisor.client import SupervisorClient
 from caraway.protocol import Orders, RunSpec
 
 
-class RealAgent:
-    """Make it inside a running loop, and use it in a `with`."""
+def new_number():
+    return 1 << 29 | random.getrandbits(28)
 
-    def __init__(self, folder: Path, first_uid=60600):
+
+class RealAgent:
+    """Make it inside a running loop, and use it in a `with`. One with a `number` can be taken over."""
+
+    def __init__(self, folder: Path, first_uid=60600, number=None):
         folder.mkdir(exist_ok=True)
-        self.space = ScratchSpace(folder, folder)
-        self.supervisor = SupervisorClient(1 << 29 | random.getrandbits(28))
+        self.supervisor = SupervisorClient(number or new_number(), folder if number else None)
+        in_use = [each.record["folder"] for each in self.supervisor.inherited.values()]
+        self.space = ScratchSpace(folder, folder, in_use)
         self.supervisor.renew(2.0**31, 60)
         self.results, self.ids = {}, itertools.count(1)
         outbox = Mock(journal=Mock(entries={}), ended=self._ended)
