@@ -18,7 +18,7 @@ from benchmarks.pools.process import Process
 
 APPTAINER = shutil.which("apptainer") or "/opt/apptainer/bin/apptainer"
 BUSYBOX = "/usr/bin/busybox"
-PROGRAMS = "cat echo env grep head id ls mkdir printenv pwd rm sh sleep stat touch wc"
+PROGRAMS = "cat echo env grep head id ls mkdir pwd rm sh sleep stat touch wc"
 USER, PASSWORD = "ada", "open-sesame"
 _PASSWORD_HASH = "$2b$04$7YtTsncxM3UJ8/pUHRSXt.vAhSu4FR.c1YS/IDlqu8oWGPYmnMNEq"  # bcrypt
 

@@ -31,6 +31,9 @@ from caraway.transfer.reader import open_regular
 LONGEST_PASSWD = 1 << 20
 _MACHINES_FILES = ("/etc/hosts", "/etc/resolv.conf", "/etc/hostname")
 _MADE_BY_PODMAN = ("/dev", "/proc", "/sys", "/run/.containerenv")
+# Podman refuses a long path for its running state. It has no use for this folder, so a tmpfs covers it
+_RUN = "/dev/pts"
+_WITH_RUN_FOLDER = f"mount -n -t tmpfs -o mode=700 tmpfs {_RUN}"
 # Where it could write, the OCI runtime would move the job out of its run's cgroup into one of its own making
 _WITH_CGROUPS_READ_ONLY = """
 while read -r _ folder type _; do
@@ -43,7 +46,7 @@ _PULL = """
 program=$1 root=$2 driver=overlay
 shift 2
 store() {
-    "$program" --log-level=fatal --root="$HOME/$driver" --runroot="$driver.run" \\
+    "$program" --log-level=fatal --root="$HOME/$driver" --runroot="$XDG_RUNTIME_DIR/$driver" \\
         --tmpdir="$HOME/$driver.tmp" --storage-driver=$driver --storage-opt=ignore_chown_errors=true "$@"
 }
 store images > /dev/null 2>&1 || driver=vfs
@@ -74,7 +77,7 @@ class Podman(Runtime):
 
     def pull(self, reference: Reference, root: str, state: str, logins: str, account: Account) -> Command:
         flags = [f"--authfile={logins}", *(["--tls-verify=false"] if allows_http(reference) else [])]
-        words = self._as_own_root(_PULL, self.program, root, *flags, str(reference))
+        words = self._as_own_root(_WITH_RUN_FOLDER + _PULL, self.program, root, *flags, str(reference))
         return Command(words, self._configure(account, state))
 
     def describe(self, root: str, output: bytes) -> Image:
@@ -88,7 +91,7 @@ class Podman(Runtime):
         memory_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
         flags = [
             "--interactive",
-            "--log-driver=none",  # with passthrough, Podman would pass no signal on
+            "--log-driver=passthrough",
             "--pid=host",  # the first process of a namespace would ignore the signals that it does not handle
             "--uts=host",
             "--cgroups=no-conmon",
@@ -104,16 +107,15 @@ class Podman(Runtime):
         as_account = [*shim.tool("unshare"), *back_to(enclosure.account)]
         podman = [self.program, "--log-level=fatal", "run", *flags, "--rootfs", root, *as_account, *words]
         environment = self._configure(enclosure.account, enclosure.state)
-        return Command(self._as_own_root(_WITH_CGROUPS_READ_ONLY, *podman), environment)
+        return Command(self._as_own_root(_WITH_RUN_FOLDER + _WITH_CGROUPS_READ_ONLY, *podman), environment)
 
     def _configure(self, account: Account, state: str) -> dict[str, str]:
         """Write Podman's settings, and return the variables that make it read only those."""
-        os.makedirs(f"{state}/run", 0o700, exist_ok=True)
         engine = {"lock_type": "file", "cgroup_manager": "cgroupfs", "events_logger": "none"}
         engine |= {"runtime": self.oci_runtime} if self.oci_runtime else {}
         containers = {"default_sysctls": [], "pids_limit": 0, "env": [], "env_host": True, "keyring": False}
         network = {"network_config_dir": f"{state}/networks"}
-        storage = {"driver": "vfs", "runroot": f"{state}/run/store", "graphroot": f"{state}/store"}
+        storage = {"driver": "vfs", "runroot": f"{_RUN}/run", "graphroot": f"{_RUN}/store"}
         _write_toml(f"{state}/containers.conf", engine=engine, containers=containers, network=network)
         _write_toml(f"{state}/storage.conf", storage=storage)
         uid, gid = ids_of(account)
@@ -121,7 +123,7 @@ class Podman(Runtime):
             "PATH": self.search_path,
             "HOME": state,
             "TMPDIR": state,
-            "XDG_RUNTIME_DIR": f"{state}/run",
+            "XDG_RUNTIME_DIR": _RUN,
             "CONTAINERS_CONF": f"{state}/containers.conf",
             "CONTAINERS_STORAGE_CONF": f"{state}/storage.conf",
             # As `podman unshare` sets them

@@ -4,7 +4,8 @@ import errno
 import os
 import pwd
 import signal
-from contextlib import closing
+from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -76,13 +77,26 @@ def inside(image, account=None, **fields):
     return {"container": Container(image=image, **fields), "account": account}
 
 
+def passes_signals_on(pids, job):
+    """Podman begins to do so a moment after the container has started."""
+    for pid in pids:
+        with suppress(FileNotFoundError):
+            if Path(f"/proc/{pid}/comm").read_text() == "podman\n":
+                os.kill(int(pid), signal.SIGUSR2)
+    return "heard" in job.output
+
+
 def test_a_job_runs_as_its_account_in_its_cgroup_and_is_stopped_by_its_signal(
     machine, runtime, folder, monkeypatch
 ):
     attributes = try_runtimes(machine, monkeypatch, RUNTIMES[runtime])[runtime].attributes
     assert attributes["HasContainer"] and attributes["HasDockerURL"] and attributes["HasSIF"]
     assert attributes.get("HasSingularity", False) == (runtime == "Apptainer")
-    script = "trap 'echo caught; exit 7' USR1; cat /name; id -u; echo $$; sleep 60 & wait"
+    script = """
+        trap 'echo caught; exit 7' USR1; trap 'echo heard' USR2
+        cat /name; id -u; echo $$
+        sleep 60 & while ! wait; do :; done
+    """
     for account, uid in (("nobody", NOBODY.pw_uid), (None, None), ("root", 0)):
         job = machine.start(script, soft_signal=signal.SIGUSR1, grace_seconds=60, **inside(folder, account))
         name, inner_uid, pid = job.lines(3)
@@ -93,9 +107,11 @@ def test_a_job_runs_as_its_account_in_its_cgroup_and_is_stopped_by_its_signal(
             assert cgroup_of(pid, controller).parent.name.startswith("caraway")
             members = (cgroup_of(pid, controller) / "cgroup.procs").read_text().split()
             assert len(members) > 2 and str(os.getpid()) not in members  # the runtime is there too
+        if runtime == "Podman":
+            machine.until(partial(passes_signals_on, members, job))
         machine.order(stop=[job.id])
         ended = job.wait()
-        assert (ended.ending, ended.exit_code, job.output.split()[3:]) == (Ending.STOPPED, 7, ["caught"])
+        assert (ended.ending, ended.exit_code, job.output.split()[-1]) == (Ending.STOPPED, 7, "caught")
         assert not Path(f"/proc/{pid}").exists()
 
 
@@ -104,7 +120,7 @@ def test_a_job_has_its_scratch_folder_its_variables_and_no_more_of_the_machine(h
     script = f"""
         echo made > file; cat "$_CONDOR_SCRATCH_DIR/file" "$HOME/file"; cat
         touch /tmp/own /var/tmp/own /dev/shm/own /data/own; ls /tmp /data
-        printenv ODD APPTAINER_BIND_TEST; echo "$1"; id -un
+        echo "$ODD"; echo $APPTAINER_BIND_TEST; echo "$1"; id -un
         test -e {host.work} || echo hidden; touch /name 2>/dev/null || echo read-only
     """
     odd = "a 'b' \"$(c)\"\nd"
