@@ -44,6 +44,7 @@ class Hardware(Struct, kw_only=True):
 
     cpus: Small
     memory_mb: Amount
+    reserved_memory_mb: Amount = 0  # the part of it that the agent keeps all jobs out of
     disk_kb: Amount
     arch: Text  # as HTCondor spells it: X86_64, aarch64
     system: dict[Text, bool | Small | Text] = {}  # such as OpSysAndVer, Microarch and has_avx2

@@ -85,7 +85,7 @@ _SECTIONS: dict[Section, list[tuple[str, str, Kind, str]]] = {
     Section.MACHINES: [
         ("NUM_CPUS", "$(DETECTED_CPUS)", POSITIVE, "CPUs that a machine offers, whatever it really has."),
         ("MEMORY", "$(DETECTED_MEMORY)", POSITIVE, "Megabytes of memory that a machine offers."),
-        ("RESERVED_MEMORY", "0", NUMBER, "Megabytes of that memory kept back for the operating system."),
+        ("RESERVED_MEMORY", "0", NUMBER, "Megabytes kept back for other programs, if over the agent's 5%."),
         ("HOLD_IF_MEMORY_EXCEEDED", "false", FLAG,
          "Whether the memory that a job was given is a hard limit, at which it is held. Otherwise it may use "
          "spare memory, and asks for more when there is none."),

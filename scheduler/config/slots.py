@@ -84,7 +84,7 @@ def _resources(hardware: Hardware, knobs: Knobs) -> tuple[dict[str, int], dict[s
     """The amount of each resource that the machine offers, and the device names of those that have them."""
     totals = {
         "Cpus": int(knobs.number("NUM_CPUS")),
-        "Memory": int(knobs.number("MEMORY") - knobs.number("RESERVED_MEMORY")),
+        "Memory": _offered_memory(hardware, knobs),
         "Disk": int(knobs.number("DISK") - 1024 * knobs.number("RESERVED_DISK")),
     }
     if totals["Cpus"] >= 2**31:
@@ -110,6 +110,14 @@ def _resources(hardware: Hardware, knobs: Knobs) -> tuple[dict[str, int], dict[s
         else:
             totals[resource] = int(count)
     return totals | {resource: len(names) for resource, names in devices.items()}, devices
+
+
+def _offered_memory(hardware: Hardware, knobs: Knobs) -> int:
+    """No more than the agent lets its jobs use, unless the admin means to offer more than the host has."""
+    wanted = int(knobs.number("MEMORY") - knobs.number("RESERVED_MEMORY"))
+    if wanted > hardware.memory_mb:
+        return wanted
+    return min(wanted, hardware.memory_mb - hardware.reserved_memory_mb)
 
 
 def _slots_without_resources(knobs: Knobs) -> list[SlotLayout]:

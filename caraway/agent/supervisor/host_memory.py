@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator
 from caraway.agent.supervisor.cgroups.discovery import UNIFIED, own_folders
 
 FIRST_TO_GO = 1000  # the highest oom_score_adj
+LEAST_RESERVE_KB = 512 << 10
+MOST_RESERVE_KB = 2 << 20
 
 
 def total_kb() -> int:
@@ -21,6 +23,11 @@ def total_kb() -> int:
             sizes.append(int(file.read()) >> 10)
         folder = os.path.dirname(folder)
     return min(sizes)
+
+
+def reserve_kb(host_kb: int) -> int:
+    """What jobs are kept out of, for the agent and the system."""
+    return min(max(host_kb // 20, LEAST_RESERVE_KB), MOST_RESERVE_KB, host_kb // 4)
 
 
 def available_kb() -> int:

@@ -20,8 +20,6 @@ from caraway.clock import steady_time
 REVIEW_SECONDS = 0.1
 REST = 50  # seconds between reviews, for each second that one takes
 LONGEST_REST_SECONDS = 2.0
-LEAST_RESERVE_KB = 256 << 10
-MOST_RESERVE_KB = 2 << 20
 
 
 def _given_kb(tree: ProcessTree) -> int:
@@ -38,8 +36,8 @@ class MemoryGuard:
         """`jobs` is the parent of the runs' cgroups."""
         self.members = members
         self.total_kb = host_memory.total_kb()
-        reserve_kb = min(max(self.total_kb // 20, LEAST_RESERVE_KB), MOST_RESERVE_KB, self.total_kb // 4)
-        self.ceiling_kb = self.total_kb - reserve_kb  # the rest is for the agent and the system
+        reserve_kb = host_memory.reserve_kb(self.total_kb)
+        self.ceiling_kb = self.total_kb - reserve_kb
         self.margin_kb = reserve_kb // 2  # borrowers are stopped this long before the kernel would act
         self.offered_kb = self.ceiling_kb
         self.is_hard = False

@@ -112,3 +112,13 @@ def test_a_slot_tells_of_its_distribution_and_processor():
     (slot,) = lay_out("node", hardware, machine_knobs({}, [], "node", hardware))
     names = ("OpSysAndVer", "OpSysMajorVer", "OpSysVer", "Microarch", "has_avx", "has_avx2", "Trusted")
     assert [*map(slot.ad.get, names)] == ['"Ubuntu22"', "22", "2204", '"x86_64-v2"', "true", None, None]
+
+
+@pytest.mark.parametrize(
+    ("text", "offered"),
+    [("", 15200), ("RESERVED_MEMORY = 9", 15200), ("RESERVED_MEMORY = 2000", 14000), ("MEMORY = 1e5", 1e5)],
+)
+def test_the_agents_reserve_is_offered_only_by_a_machine_that_overcommits(text, offered):
+    hardware = Hardware(cpus=8, memory_mb=16000, reserved_memory_mb=800, disk_kb=80000, arch="X86_64")
+    (slot,) = lay_out("node", hardware, machine_knobs({}, [text], "node", hardware))
+    assert slot.amounts["Memory"] == offered

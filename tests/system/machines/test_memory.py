@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from caraway.agent.hardware.detection import detect_hardware
 from caraway.agent.supervisor import host_memory
 from caraway.protocol import Ending, MachineSettings
 from caraway.resources import Resources
@@ -177,6 +178,16 @@ def test_a_machine_that_offers_more_than_it_has_loses_only_its_hogs(small_host, 
         hogs.append(start(machine, f"for _ in $(seq 20); do {holding(20)} & done; wait", 20))
         assert [hog.wait().ending for hog in hogs] == [Ending.OUT_OF_MEMORY] * 3
         finish(machine, neighbour)
+
+
+def test_jobs_can_use_all_that_a_machine_offers_at_once(small_host, reachable_folder):
+    hardware = detect_hardware(str(reachable_folder))
+    offered = hardware.memory_mb - hardware.reserved_memory_mb
+    with RealMachine(reachable_folder) as machine:
+        offer(machine, offered)
+        jobs = [start(machine, holding(offered // 2 - 8), offered // 2) for _ in range(2)]
+        assert [job.lines() for job in jobs] == [["has it"]] * 2
+        finish(machine, *jobs)
 
 
 def test_a_set_up_program_may_borrow_under_a_hard_limit_and_its_job_asks_for_more(reachable_folder):
