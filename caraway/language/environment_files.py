@@ -33,9 +33,9 @@ class Recipe:
     conda: CondaPackages | None = None
 
 
-def read(path: str, folder: str, variables: Mapping[str, str] | None) -> Recipe:
+def read(path: str, folder: str, variables: Mapping[str, str] | None, root: str = "/") -> Recipe:
     """Raises BadInput. `folder` and `variables` are the job's. The submitter gives None for its variables."""
-    pip = Requirements(folder, variables)
+    pip = Requirements(folder, variables, root)
     if is_conda_file(path):
         return Recipe(pip, _conda_packages(path, pip))
     pip.add_file(path)

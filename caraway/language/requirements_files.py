@@ -72,6 +72,7 @@ class Requirements:
 
     folder: str  # the job's working directory
     variables: Mapping[str, str] | None  # for ${NAME}. None: not known yet, so such lines are passed over
+    root: str = "/"  # nothing outside it is looked at
     wanted: list[Line] = field(default_factory=list)
     constraints: list[Line] = field(default_factory=list)
     flags: list[str] = field(default_factory=list)  # for uv
@@ -114,7 +115,7 @@ class Requirements:
             return name  # the job's machine may have what the submitter's lacks
         for folder in (os.path.dirname(file), self.folder):
             path = os.path.normpath(os.path.join(folder, name))
-            if os.path.exists(path):
+            if os.path.join(path, "").startswith(os.path.join(self.root, "")) and os.path.exists(path):
                 self.named[path] = None
                 return path
         hint = "" if self.variables is None or name[:1] == "/" else " Name it in transfer_input_files."

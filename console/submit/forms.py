@@ -194,6 +194,8 @@ def _from_simple_form(fields: dict[str, Any], uploaded: Collection[str]) -> Draf
     lines += _setting_lines(
         fields, sorted(set(uploaded) - item_files - {run.program}), with_item=bool(item_files)
     )
+    if any("/" in name for name in {*uploaded} - {run.program}):
+        lines.append(("", "preserve_relative_paths = true"))
     queue = f"queue {fields['count']}" if fields["count"] else "queue"
     lines.append(("count", f"{queue} Item from (" if values else queue))
     rest = [*run.rows, ")"] if values else []

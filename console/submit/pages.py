@@ -82,7 +82,7 @@ class _PostedForm:
         return self.origin.access_point if self.origin else None
 
     def description(self) -> Description:
-        description = uploads.with_platform(self.upload, parse(self.draft.text, uploaded=self.files))
+        description = uploads.informed_by(self.upload, parse(self.draft.text, uploaded=self.files))
         description = destinations.sent_to(self.form.with_start(description), self.form.cleaned_data["pool"])
         return self.origin.apply(description) if self.origin else description
 

@@ -87,7 +87,7 @@ def description_of(dag: Dag, node: Node) -> tuple[Description, frozenset[str]]:
 
     executables = walk(description, trial_context(), lambda job: job.command("executable"))
     uploaded_executables = frozenset(filter(is_uploaded, executables))
-    return uploads.with_platform(upload, description, folder), uploaded_executables
+    return uploads.informed_by(upload, description, folder), uploaded_executables
 
 
 def _script_job(dag: Dag, node: Node) -> Description:

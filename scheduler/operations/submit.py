@@ -57,7 +57,7 @@ def preview(user: User, request: Request, check_machines: bool) -> waits.Steps[p
     """What the request would queue, and how many machines could run it. Nothing is changed."""
     upload = None if request.upload_id is None else uploads.find(user, request.upload_id)
     uploaded = uploads.names(upload) if upload else {}
-    description = uploads.with_platform(upload, request.description(uploaded))
+    description = uploads.informed_by(upload, request.description(uploaded))
     description = destinations.sent_to(description, request.pool)
     return previews.preview(user, description, uploaded, check_machines=check_machines)
 
@@ -70,7 +70,7 @@ def submit_jobs(user: User, request: Request) -> waits.Steps[Receipt]:
     upload = None if request.upload_id is None else uploads.find(user, request.upload_id)
     uploaded = uploads.names(upload) if upload else {}
     machine = None if request.spool else find_access_point(request.access_point)
-    description = uploads.with_platform(upload, request.description(uploaded))
+    description = uploads.informed_by(upload, request.description(uploaded))
     description = destinations.sent_to(description, request.pool)
     source = request.text or request.source
     rerun = reruns.Rerun(request.rerun_of, source)

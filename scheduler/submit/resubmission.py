@@ -135,17 +135,28 @@ def text_for_job(job: Job) -> str:
 
 
 def text_for_cluster(cluster: Cluster) -> str:
-    """The cluster's file or, if only condor_submit can read its queue statement, its jobs one by one."""
+    """The cluster's file or, if only condor_submit can tell how its jobs differ, those jobs one by one."""
     may_list_jobs = cluster.directory and cluster.universe != Universe.GRID and cluster.size <= MAX_JOBS
+    source = _environment_inputs_line(cluster) + cluster.source
     if not may_list_jobs or _NEEDS_OWN_FILE.search(cluster.source):
-        return cluster.source
+        return source
+    jobs = Job.objects.filter(in_cluster(cluster.id)).select_related("cluster").order_by("id")
+    if cluster.access_point_id and jobs.filter(attributes__has_key="EnvironmentInputs").exists():
+        return text_for_jobs(list(jobs))
     try:
         parse(cluster.source)
     except BadInput as error:
         if error.cause.startswith("queue "):
-            jobs = Job.objects.filter(in_cluster(cluster.id)).select_related("cluster").order_by("id")
             return text_for_jobs(list(jobs))
-    return cluster.source
+    return source
+
+
+def _environment_inputs_line(cluster: Cluster) -> str:
+    """What condor_submit found that the environment file names, since the server cannot read that file."""
+    names = cluster.lowered_ad.get("environmentinputs")
+    if not (names and cluster.access_point_id) or "+EnvironmentInputs" in cluster.source:
+        return ""
+    return f"+EnvironmentInputs = {_written(names)}\n"
 
 
 def text_for_jobs(jobs: Sequence[Job]) -> str:
@@ -178,6 +189,8 @@ def _lines(job: Job, top: str) -> list[str]:
         stored = overlaid(stored, _as_uploaded(JobAd(job), top))
     elif folder := JobAd(job).text("DAGNodeDirectory"):
         stored = overlaid(stored, _from_top_of_dag(JobAd(job), folder))
+    if not job.cluster.access_point_id:  # the server finds them again in the upload
+        stored = overlaid(stored, {"EnvironmentInputs": "undefined"})
     ad = lowered(stored)
     lines = _program_lines(ad)
     if job.cluster.universe == Universe.LOCAL:
@@ -285,12 +298,8 @@ def _from_top_of_dag(ad: JobAd, folder: str) -> Ad:
 
 
 def _environment_files(ad: JobAd, rename: Callable[[str], str]) -> Ad:
-    renamed = {}
-    if name := ad.text("EnvironmentFile"):
-        renamed["EnvironmentFile"] = quote(rename(name))
-    if names := ad.text("EnvironmentInputs"):
-        renamed["EnvironmentInputs"] = quote(",".join(map(rename, names.split(","))))
-    return renamed
+    name = ad.text("EnvironmentFile")
+    return {"EnvironmentFile": quote(rename(name))} if name else {}
 
 
 def _credentials_and_plugins(ad: JobAd, rename: Callable[[str], str]) -> Ad:

@@ -31,6 +31,7 @@ from scheduler.jobs import lifecycle
 from scheduler.jobs.ledger import Ledger, open_ledger
 from scheduler.models import Cluster, Job, Submission, Upload, User
 from scheduler.models.jobs import in_cluster
+from scheduler.submit import uploaded_environments
 
 _RELEASE_BATCH_SIZE = 2000  # jobs in one transaction
 MAX_FILES = 1_000_000
@@ -73,9 +74,18 @@ def read(upload: Upload, name: str) -> bytes:
     return path.read_bytes()
 
 
-def with_platform(upload: Upload | None, description: Description, folder: str = "") -> Description:
+def informed_by(upload: Upload | None, description: Description, folder: str = "") -> Description:
+    """Add to a description what condor_submit would have learnt from its files."""
+    if upload is None:
+        return description
+    root = spool.upload_folder(upload.id).absolute()
+    description = uploaded_environments.with_inputs(description, str(root), str(spool.inside(root, folder)))
+    return _with_platform(upload, description, folder)
+
+
+def _with_platform(upload: Upload, description: Description, folder: str) -> Description:
     """Give a description that has no platform that of its uploaded executable, if it is compiled."""
-    if upload is None or description.platform:
+    if description.platform:
         return description
     program = next(walk(description, trial_context(), lambda job: job.command("executable")), "")
     if not program or program.startswith("/"):

@@ -18,6 +18,7 @@ from caraway.transfer.writer import unpack, write_file
 
 STREAMING_SECONDS = 1.0
 SEND_AGAIN_SECONDS = 0.5
+MOST_FROM_A_FILLER = 10 << 20  # bytes of streams: more may be what filled the disk, and would fill the next
 KEPT_FOLDER = ".kept_outputs"
 
 
@@ -37,12 +38,23 @@ def send_files(run: Run, files: RunFiles, outcome: Exit) -> None:
     if not outcome.interrupted and outcome.status is not None:
         with files.timing(run.outputs):
             _send_outputs(run, files, outcome.status)
-    elif run.stop_reason or outcome.out_of_memory:
-        # One that was killed for memory had no warning, and may have been writing its files
-        if not outcome.out_of_memory and files.plan.saves_for_next_run:
+    elif outcome.out_of_memory or run.disk.overfilled:
+        # It had no warning, and may have been writing its files. What it printed shows how far it got.
+        if not run.disk.overfilled or _printed_bytes(files) <= MOST_FROM_A_FILLER:
+            files.send_streams()
+    elif run.stop_reason:
+        if files.plan.saves_for_next_run:
             files.save_work()
         if files.plan.route is Route.KEPT:
             files.send_streams()
+
+
+def _printed_bytes(files: RunFiles) -> int:
+    total = 0
+    for stream in files.plan.destination.streams:
+        with contextlib.suppress(OSError), files.account.acting():
+            total += os.path.getsize(files.streams[stream])
+    return total
 
 
 def redeliver(run: Run, transfer_client: TransferClient, retries: RetryTracker) -> None:

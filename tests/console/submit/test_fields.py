@@ -102,3 +102,34 @@ def test_an_environment_file_is_looked_for_and_its_programs_are_not(ada, grid):
     assert "Not checked: pytest" in preview
     ada.post("/submit/queue/", fields)
     assert grid.value("1.0", "EnvironmentFile") == "requirements.txt"
+
+
+def upload_of(owner, files):
+    upload = uploads.begin(owner)
+    for name, text in files.items():
+        uploads.add(upload, name, io.BytesIO(text.encode()), len(text))
+    return upload.id
+
+
+def test_uploaded_files_keep_their_folders(ada, grid, owner):
+    agent = grid.join()
+    ada.post("/submit/queue/", {"command": "cat a/x b/x", "upload": upload_of(owner, {"a/x": "", "b/x": ""})})
+    grid.negotiate()
+    [spec] = agent.runs.values()
+    assert [source.name for source in spec.transfer.inputs] == ["a/x", "b/x"]
+
+
+def test_what_an_uploaded_environment_file_names_goes_with_it(ada, grid, owner):
+    files = {"requirements.txt": "-r more/base.txt", "more/base.txt": "-f ../wheels", "wheels/a.whl": ""}
+    fields = {"mode": "file", "text": FILE.format("environment_file = requirements.txt")}
+    ada.post("/submit/queue/", fields | {"upload": upload_of(owner, files)})
+    assert grid.value("1.0", "EnvironmentInputs") == "more/base.txt,wheels"
+
+
+@pytest.mark.parametrize("name", ["base.txt", "..", "../" * 20 + "etc/passwd"])
+def test_an_uploaded_environment_file_can_name_only_uploaded_files(ada, grid, owner, name):
+    upload = upload_of(owner, {"r.txt": f"-r {name}"})
+    answer = ada.post("/submit/queue/", {"command": "pytest", "environment": "r.txt", "upload": upload})
+    assert answer.status_code == 400
+    assert "line 1 of r.txt: There is no file or folder" in answer.text
+    assert "spool" not in answer.text

@@ -46,8 +46,9 @@ def test_a_job_with_none_to_spare_runs_again_with_enough(pool, work):
 
 
 def test_a_job_that_no_machine_could_hold_is_held(pool, work):
-    job = submit(pool, work, taking(700))
+    job = submit(pool, work, f"echo so far; {taking(700)}", "should_transfer_files = YES", "output = said")
     reaches(pool, job, HELD)
+    assert lines_of(work / "said") == ["so far"]
     reason, code, subcode = read(pool, job, *HOLD)
     assert (code, subcode) == ("34", "102") and "No machine that could run it has more" in reason
     until(lambda: events(work, "004", "012")[-2:] == ["004", "012"])

@@ -19,8 +19,8 @@ def attributes(job: Job) -> Ad:
     name = paths.environment_file(job)
     if not name:
         return {}
-    if refusal := _refusal(job, name):
-        raise job.error("environment_file", refusal)
+    if cause := refusal(job, name):
+        raise job.error("environment_file", cause)
     if _FIXED_PYTHON.fullmatch(program := job.command("executable")):
         job.warn("executable", f"{program} lacks the packages of {name}. Write: executable = python")
     ad = {"EnvironmentFile": quote(name)}
@@ -29,7 +29,7 @@ def attributes(job: Job) -> Ad:
     return ad
 
 
-def _refusal(job: Job, name: str) -> str:
+def refusal(job: Job, name: str) -> str:
     if paths.in_grid_universe(job):
         return "only this pool's machines build environments"
     if paths.image(job):
@@ -57,12 +57,12 @@ def read_locally(job: Job) -> None:
     name = paths.environment_file(job)
     description = job.description
     known = description.environment_inputs
-    if not name or known is None or _refusal(job, name):
+    if not name or known is None or refusal(job, name):
         return
     folder = paths.working_directory(job) or "/"
     path = paths.joined(folder, name)
     if paths.is_known(path) and path not in known:
-        known[path] = _named_by(job, path, folder)
+        known[path] = named_by(job, path, folder)
     program = paths.joined(description.directory, job.command("executable"))
     if program not in description.sizes and os.path.isfile(program):
         # Having a size marks it as the submitter's own file, and not a program of the environment
@@ -81,13 +81,14 @@ def _fixed_python_of(script: str) -> str:
     return ""
 
 
-def _named_by(job: Job, path: str, folder: str) -> list[str]:
+def named_by(job: Job, path: str, folder: str, root: str = "/") -> list[str]:
+    """The files that go with the one at `path`, from the job's folder. None is sought outside `root`."""
     # Imported here, since they would slow the start of every command
     from caraway.language import environment_files
     from caraway.language.requirements_files import archives_in
 
     try:
-        named = environment_files.read(path, folder, None).pip.named
+        named = environment_files.read(path, folder, None, root).pip.named
     except BadInput as error:
         raise job.error("environment_file", str(error)) from None
     sent = []
