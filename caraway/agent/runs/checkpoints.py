@@ -24,7 +24,7 @@ _KILLED_CHILD = 128  # from here up, a shell's exit code tells of a signal
 def was_taken(run: Run, outcome: Exit) -> bool:
     """Whether the program has left a whole checkpoint. One that was killed may have been writing it."""
     wanted = run.spec.checkpointing
-    if wanted is None or outcome.status is None:
+    if wanted is None or outcome.status is None or outcome.out_of_memory:
         return False
     if not outcome.interrupted:
         return outcome.status == wanted.status
