@@ -65,7 +65,7 @@ class RegistryImage:
             return self._fetch_into(public(name), NO_LOGINS, self.puller)
         except RunFailure:
             logins = _logins(self.setup, self.reference)
-            if not logins:
+            if not logins or self.setup.run.stopped.is_set():
                 raise
         return self._fetch_into(self.setup.private(name), logins, None)
 

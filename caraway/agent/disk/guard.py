@@ -25,8 +25,10 @@ AFTERMATH_SECONDS = 60.0  # after a run filled the disk, in which another's fail
 class DiskGuard:
     """Counts the live runs' files on a thread of its own. They take turns, so that none stalls another."""
 
-    def __init__(self, scratch_root: Callable[[], str]) -> None:
+    def __init__(self, scratch_root: Callable[[], str], make_room: Callable[[], bool]) -> None:
+        """`make_room` is tried before a run is stopped. It returns at once: True if room is being made."""
         self._scratch_root = scratch_root
+        self._make_room = make_room
         self._uses: set[DiskUse] = set()
         self._thread_lock = threading.Lock()
         self._has_thread = False
@@ -87,13 +89,19 @@ class DiskGuard:
         if counted:
             rooms = rooms_of(self._scratch_root())
         for room in rooms:
-            if _spare_kb(room, uses) < 0:
-                _stop_furthest_over(room, uses, counted)
+            if _spare_kb(room, uses) < 0 and (chosen := _choose_to_stop(room, uses, counted)):
+                self._stop_unless_room_is_made(chosen, room)
             if room.is_full and any(use.overfilled for use in uses):
                 self._overfilled_at = steady_time()
         if any(use.is_due(now) for use in uses):
             return SHORTEST_PAUSE
         return min((_pause(room, uses) for room in rooms), default=LONGEST_PAUSE)
+
+    def _stop_unless_room_is_made(self, use: DiskUse, room: Room) -> None:
+        can_wait = room.free_kb > room.reserve_kb / 2
+        if not (can_wait and self._make_room()):
+            use.blame(room)
+            use.stop()
 
     def _recount_if_shrinking(self, rooms: list[Room], uses: list[DiskUse]) -> None:
         """In a shortage have every run counted, unless it is an old one that nothing is adding to."""
@@ -105,11 +113,12 @@ class DiskGuard:
         self._recounted_with_kb = max(self._recounted_with_kb, free_kb)
 
 
-def _stop_furthest_over(room: Room, uses: list[DiskUse], counted: dict[DiskUse, Tally]) -> None:
+def _choose_to_stop(room: Room, uses: list[DiskUse], counted: dict[DiskUse, Tally]) -> DiskUse | None:
+    """The run that is furthest over, once that is certain."""
     uses = [use for use in uses if not use.overfilled]
     over = [use for use in uses if not use.has_ended and use.can_stop() and use.is_over(room)]
     if not over:
-        return
+        return None
     chosen = max(over, key=lambda use: use.excess_kb(room))
     now = steady_time()
     # The cause may be a run that is still being counted, or one that has ended and will soon give room back
@@ -117,17 +126,17 @@ def _stop_furthest_over(room: Room, uses: list[DiskUse], counted: dict[DiskUse, 
         use.is_due(now) or use.excess_kb(room) > chosen.excess_kb(room) for use in uses if use is not chosen
     )
     if is_in_doubt and room.free_kb > room.reserve_kb:
-        return
+        return None
     if room.taken_by(counted.get(chosen, Tally())) <= chosen.given_kb:
         chosen.count_soon()  # it may have deleted files since its last count
-        return
-    chosen.blame(room)
-    chosen.stop()
+        return None
+    return chosen
 
 
 def _spare_kb(room: Room, uses: list[DiskUse]) -> float:
     """The room that is free, and kept for no run. That of stopped runs is about to be free."""
-    promised = sum(max(-use.excess_kb(room), 0) for use in uses if not (use.has_ended or use.overfilled))
+    owed = [use for use in uses if use.is_promised and not (use.has_ended or use.overfilled)]
+    promised = sum(max(-use.excess_kb(room), 0) for use in owed)
     returning = sum(room.taken_by(use.tally) for use in uses if use.overfilled)
     return room.free_kb - room.reserve_kb - min(promised, MOST_KEPT_KB) + returning
 

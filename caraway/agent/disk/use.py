@@ -17,6 +17,7 @@ class DiskUse:
     """The guard calls `count` and `stop`, on its own thread, until it `has_ended`."""
 
     given_kb: int = 0
+    is_promised: bool = True  # room is kept free for what it was given
     count: Callable[[], Iterator[Tally]] = lambda: iter(())
     stop: Callable[[], None] = lambda: None
     can_stop: Callable[[], bool] = lambda: False

@@ -68,17 +68,17 @@ class Environments:
 
         def build(folder: str, account: Account) -> None:
             self._failures.pop(attempt, None)
-            try:
-                Build(setup, recipe, file.name, paths, folder, account).run()
-            except RunFailure as error:
-                now = steady_time()
-                recent = {each: old for each, old in self._failures.copy().items() if now < old.until}
-                self._failures = recent | {attempt: _Failure(str(error), now + FAILURE_SECONDS)}
-                raise
+            Build(setup, recipe, file.name, paths, folder, account).run()
             if _digest(setup, file, recipe, programs.get("python")) != digest:
                 raise _Changed
 
-        setup.cached(key, STEP, build)
+        try:
+            setup.cached(key, STEP, build)
+        except RunFailure as error:
+            now = steady_time()
+            recent = {each: old for each, old in self._failures.copy().items() if now < old.until}
+            self._failures = recent | {attempt: _Failure(str(error), now + FAILURE_SECONDS)}
+            raise
 
     def _programs_for(self, recipe: Recipe, file: EnvironmentFile) -> dict[str, Program]:
         needed = (

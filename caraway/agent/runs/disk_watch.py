@@ -1,36 +1,81 @@
-"""Putting runs under the disk guard, and what its findings mean for their results."""
+"""Putting runs and their builds under the disk guard, and what its findings mean for their results."""
 
 import asyncio
+import contextlib
+import errno
 import functools
 import itertools
 import math
+import os
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
+from caraway.agent.accounts import Account
 from caraway.agent.disk import tally
 from caraway.agent.disk.guard import DiskGuard
 from caraway.agent.disk.tally import Tally
 from caraway.agent.disk.use import DiskUse
+from caraway.agent.failures import RunFailure
 from caraway.agent.runs.live_run import Run
 from caraway.agent.scratch import ScratchSpace
+from caraway.agent.software.cache import SoftwareCache
 from caraway.agent.supervisor import processes
 from caraway.agent.supervisor.client import Exit, SupervisorClient
 from caraway.clock import steady_time
-from caraway.protocol import Ending
+from caraway.protocol import Blame, Ending
+from caraway.protocol.hold_codes import HoldCode
 
 LAST_COUNT_SECONDS = 5.0
 INPUTS_GRACE_SECONDS = 1.0  # inputs that fill the disk sooner fail by themselves, and name the file
 LISTING_SECONDS = 0.1  # for which a list of the supervisor's children serves
 CROWDED_OUT = "It failed while another job had filled the machine's scratch disk."
 
+Build = Callable[[str, Account], None]
+
 
 class DiskWatch:
-    """Call its public methods on the event loop."""
+    """Call its public methods on the event loop, except `guarding`."""
 
-    def __init__(self, space: ScratchSpace, supervisor: SupervisorClient) -> None:
+    def __init__(self, space: ScratchSpace, supervisor: SupervisorClient, cache: SoftwareCache) -> None:
+        self._space = space
         self._supervisor = supervisor
-        self._guard = DiskGuard(lambda: space.root)
+        self._cache = cache
+        self._guard = DiskGuard(lambda: space.root, lambda: self._cache_shares_disk() and cache.make_room())
+        self._cache_guard = DiskGuard(lambda: str(cache.root.path), cache.make_room)  # if it has its own disk
+
+    def _cache_shares_disk(self) -> bool:
+        with contextlib.suppress(OSError):
+            return os.stat(self._cache.root.path or "").st_dev == os.stat(self._space.root).st_dev
+        return False
+
+    @contextlib.contextmanager
+    def guarding(self, run: Run, build: Build) -> Iterator[Build]:
+        """Yield a `build` that raises RunFailure if it runs the cache's disk out of room.
+
+        Leave the block once a failed build's folder is gone, or a job could be blamed for its files.
+        """
+        use = DiskUse(is_promised=False, stop=run.stopped.set, can_stop=lambda: True)
+
+        def guarded(folder: str, account: Account) -> None:
+            use.count = partial(tally.count, folder)
+            if self._cache_shares_disk():
+                use.given_kb = run.spec.resources.disk_kb  # the room that is kept for its job
+                self._guard.watch(use)
+            else:
+                self._cache_guard.watch(use)
+            try:
+                build(folder, account)
+            finally:
+                use.has_ended = True
+                if use.overfilled:  # which is the cause of whatever else it raised
+                    raise _too_large(use.stopped_with)
+
+        try:
+            yield guarded
+        finally:
+            self._guard.forget(use)
+            self._cache_guard.forget(use)
 
     def begin(self, run: Run) -> None:
         use = run.disk
@@ -105,6 +150,15 @@ def verdict(run: Run) -> tuple[Ending, str] | None:
     else:
         facts = f"The job had taken {taken} of the scratch disk, which was running out of room"
     return Ending.OUT_OF_DISK, f"{facts}, and {_mb(use.given_kb)} was set aside for it."
+
+
+def _too_large(taken: Tally) -> RunFailure:
+    """Another machine may have the room."""
+    reason = (
+        f"The job's image or environment had taken {_mb(taken.kb)} in {taken.files:,} files, and the disk of "
+        "this machine's software cache was running out of room."
+    )
+    return RunFailure(reason, HoldCode.FailedToCreateProcess, errno.ENOSPC, Blame.UNSURE)
 
 
 def _mb(size_kb: float) -> str:

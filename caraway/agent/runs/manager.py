@@ -5,6 +5,7 @@ import contextlib
 import logging
 import math
 import signal
+import sys
 import threading
 from collections.abc import Callable
 from functools import partial
@@ -59,12 +60,13 @@ class Runs:
         self.transfer_client = transfer_client
         self.cache = InputCache(space)
         self.software = SoftwareCache(space.link.parent, space.parent)
+        self.software.most_bytes = sys.maxsize  # an inherited run may end before the bound is known
         slot_uids = SlotUids(accounts.first_slot_uid)
         self.preparer = RunPreparer(
             accounts, slot_uids, space, self.cache, transfer_client, supervisor, outbox, self.software
         )
         self.self_check = SelfCheck(space)
-        self.disk_watch = disk_watch.DiskWatch(space, supervisor)
+        self.disk_watch = self.preparer.disk_watch
         self.machine = ""  # its name in the pool, once known
         self.settings = MachineSettings()
         self.on_configured: list[Callable[[], None]] = []

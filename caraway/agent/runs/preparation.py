@@ -20,6 +20,7 @@ from caraway.agent.hardware.gpu_access import GpuAccess
 from caraway.agent.hardware.gpus import confining_environment
 from caraway.agent.outbox import Outbox
 from caraway.agent.runs import job_wrapper, standard_input
+from caraway.agent.runs.disk_watch import DiskWatch
 from caraway.agent.runs.live_run import Run
 from caraway.agent.runs.private_folders import PrivateFolders
 from caraway.agent.runs.setup import Setup
@@ -51,6 +52,7 @@ class RunPreparer:
     def __post_init__(self) -> None:
         self.containers = Containers(self.accounts, self.space, self.supervisor, self.setup)
         self.private_folders = PrivateFolders(self.space)
+        self.disk_watch = DiskWatch(self.space, self.supervisor, self.software)
         self.plugins = MachinePlugins(self.accounts)
 
     def prepare(self, run: Run, machine: str) -> Launch:
@@ -175,7 +177,9 @@ class RunPreparer:
         return RunUrls(plan, self.setup(run), self.plugins, reader, await_lease, partial(self.retries, run))
 
     def setup(self, run: Run) -> Setup:
-        return Setup(run, self.supervisor, self.software, self.outbox, self._closed_devices(run))
+        return Setup(
+            run, self.supervisor, self.software, self.outbox, self.disk_watch, self._closed_devices(run)
+        )
 
     def _account_for(self, run: Run) -> Account:
         spec = run.spec

@@ -10,13 +10,14 @@ import os
 import random
 import select
 import signal
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from caraway.agent.accounts import Account
 from caraway.agent.failures import failing_as
 from caraway.agent.files.transfer_client import GivenUp
 from caraway.agent.outbox import Outbox
+from caraway.agent.runs.disk_watch import Build, DiskWatch
 from caraway.agent.runs.live_run import Run
 from caraway.agent.software.cache import Entry, Key, SoftwareCache
 from caraway.agent.supervisor.client import Exit, Launch, SupervisorClient
@@ -81,6 +82,7 @@ class Setup:
     supervisor: SupervisorClient
     cache: SoftwareCache
     outbox: Outbox
+    disk_watch: DiskWatch
     closed_devices: tuple[int, ...] = ()
 
     @contextlib.contextmanager
@@ -104,9 +106,7 @@ class Setup:
         entry = self.cache.find(key)
         return self._keep(entry) if entry else None
 
-    def cached(
-        self, key: Key, step: str, build: Callable[[str, Account], None], builder: Account | None = None
-    ) -> str:
+    def cached(self, key: Key, step: str, build: Build, builder: Account | None = None) -> str:
         """The folder of a cache entry, which stays until the run ends. `step` is shown while it is built.
 
         `build` is given the folder to fill, and the account to do it as: `builder`, or else the run's.
@@ -116,8 +116,12 @@ class Setup:
         assert self.run.account
         builder = builder or self.run.account
         what = "Cannot keep a job's software in this machine's cache"
-        with self.showing(step), failing_as(HoldCode.FailedToCreateProcess, what, Blame.UNSURE):
-            return self._keep(self.cache.get(key, builder, build, self.run.stopped))
+        with (
+            self.showing(step),
+            failing_as(HoldCode.FailedToCreateProcess, what, Blame.UNSURE),
+            self.disk_watch.guarding(self.run, build) as guarded,
+        ):
+            return self._keep(self.cache.get(key, builder, guarded, self.run.stopped))
 
     def _keep(self, entry: Entry) -> str:
         assert self.run.account

@@ -64,6 +64,7 @@ class SoftwareCache:
         self._entries: dict[Key, Entry] = {}
         self._builds: dict[Key, _Build] = {}
         self._lock = threading.Lock()
+        self._eviction = threading.Thread()
 
     def open(self) -> None:
         """Take up what earlier agents cached. Builds that they left unfinished are deleted meanwhile."""
@@ -186,6 +187,17 @@ class SoftwareCache:
                     excess -= entry.size
                     evicted.append(self._entries.pop(key).path)
         _remove_all(evicted)
+
+    def make_room(self) -> bool:
+        """Begin to delete the least recently used entry that has no pin. False if none is being deleted."""
+        with self._lock:
+            unused = [key for key, entry in self._entries.items() if not entry.pins]
+            if unused and not self._eviction.is_alive():
+                oldest = self._entries.pop(min(unused, key=lambda key: self._entries[key].used_at))
+                self._eviction = threading.Thread(target=_remove_all, args=[[oldest.path]], daemon=True)
+                self._eviction.start()
+                return True
+            return self._eviction.is_alive()
 
     def _bound(self, size: int) -> float:
         if self.most_bytes is not None:

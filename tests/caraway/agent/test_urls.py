@@ -35,7 +35,7 @@ def mover(tmp_path, monkeypatch):
         sources = tuple(Source(str(tmp_path / command), command) for command in secrets)
         spec = RunSpec(id=1, job="1.0", credentials=Credentials(sources=sources, origin="", check_seconds=1))
         run = Run(spec, account=Account("own", None, None), folder=str(tmp_path))
-        setup = Setup(run, Mock(), Mock(), Mock())
+        setup = Setup(run, Mock(), Mock(), Mock(), Mock())
         machine = plugins.MachinePlugins(Mock())
         return run_urls.RunUrls(plan, setup, machine, CredentialReader(run, Mock()), Mock(), Mock())
 

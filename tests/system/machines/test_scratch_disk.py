@@ -1,5 +1,6 @@
 """A job that fills the scratch disk is stopped, and no other. The disk is a small tmpfs, to bound them."""
 
+import asyncio
 import contextlib
 import os
 import shutil
@@ -8,13 +9,16 @@ import sys
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 from pytest import param
 
-from caraway.protocol import Destination, Ending, Route, Transfer
+from caraway.agent.software.cache import public
+from caraway.protocol import Blame, Destination, Ending, Route, Transfer
 from caraway.protocol.url_files import UrlInput, UrlTransfer
 from caraway.resources import Resources
+from tests.support.real_agent import RealAgent, new_number
 from tests.support.real_machine import RealMachine
 
 NO_ROOM = "running out of room"
@@ -148,3 +152,78 @@ def test_no_job_is_blamed_for_what_something_else_put_on_the_disk(machine, small
     machine.until(lambda: all(run.disk.peak_kb for run in machine.agent.runs.live.values()))
     open_gate(machine)
     assert [job.wait().exit_code for job in jobs] == [0, 0]
+
+
+def building(machine, **scripts):
+    """Have a job whose id is one of these names first build the cache entry of that name, by its script."""
+    preparer = machine.agent.runs.preparer
+    launch = preparer.launch
+
+    def build_and_launch(run):
+        setup = preparer.setup(run)
+
+        def build(folder, _):
+            setup.execute(["/bin/sh", "-c", scripts[run.spec.job]], seconds=90, directory=folder)
+
+        if run.spec.job in scripts:
+            setup.cached(public(run.spec.job), "Building", build)
+        return launch(run)
+
+    preparer.launch = build_and_launch
+
+
+def test_a_build_that_fills_the_disk_is_stopped_and_not_a_job_that_is_a_little_over(machine):
+    building(machine, huge="fallocate -l 56M big; sleep 100")
+    modest = machine.start(f"head -c 6M /dev/zero > some; echo up; {AWAIT.format('gate')}", given(1))
+    modest.lines()
+    failure = machine.start("true", given(1), job="huge").wait().failure
+    assert "had taken 56 MB" in failure.reason
+    assert failure.blame is Blame.UNSURE
+    open_gate(machine)
+    assert modest.wait().exit_code == 0
+
+
+def test_a_build_is_stopped_on_a_disk_that_only_the_cache_uses(small_disk):
+    with RealMachine(small_disk.parent / "elsewhere") as machine:
+        machine.agent.runs.software.root.scratch_parent = small_disk
+        building(machine, huge="fallocate -l 62M big; sleep 100")
+        assert "had taken 62 MB" in machine.start("true", given(100), job="huge").wait().failure.reason
+        machine.agent.runs.software.root.close()
+
+
+def test_unused_software_is_deleted_before_a_job_is_stopped(machine):
+    building(machine, old="fallocate -l 12M big")
+    cache = machine.agent.runs.software
+    machine.run("true", job="old")
+    job = machine.start(f"fallocate -l 50M big; {AWAIT.format('gate')}", given(1))
+    machine.until(lambda: not cache.names(*public("old")) or job.result.done())
+    open_gate(machine)
+    assert job.wait().exit_code == 0
+
+
+def test_a_filler_is_stopped_by_the_agent_that_takes_it_over(small_disk):
+    async def take_over():
+        number = new_number()
+        first = RealAgent(small_disk, number=number)
+        script = "exec 3>big; rm big; : >up; until [ -e go ]; do sleep 0.05; done; fallocate -l 62M /dev/fd/3"
+        forgotten = asyncio.create_task(
+            first.run("/bin/sh", "-c", f"{script}; sleep 100", resources=given(2))
+        )
+        folder = Path(first.space.root, "run_1")
+        async with asyncio.timeout(60):
+            while not (folder / "up").exists():
+                await asyncio.sleep(0.01)
+        first.supervisor._hang_up()
+        first.space._end_exemption()
+        first.runs.disk_watch.end(first.runs.live[1])
+        forgotten.cancel()
+        (folder / "go").touch()
+        with RealAgent(small_disk, number=number) as agent:
+            result = agent.results[1] = asyncio.get_running_loop().create_future()
+            agent.runs.take_over()
+            async with asyncio.timeout(60):
+                return await result, folder.exists()
+
+    ended, has_folder = asyncio.run(take_over())
+    assert (ended.ending, has_folder) == (Ending.OUT_OF_DISK, False)
+    assert "2 MB was set aside" in ended.note
