@@ -89,7 +89,9 @@ def passes_signals_on(pids, job):
 def test_a_job_runs_as_its_account_in_its_cgroup_and_is_stopped_by_its_signal(
     machine, runtime, folder, monkeypatch
 ):
-    attributes = try_runtimes(machine, monkeypatch, RUNTIMES[runtime])[runtime].attributes
+    capability = try_runtimes(machine, monkeypatch, RUNTIMES[runtime])[runtime]
+    assert capability.error == ""
+    attributes = capability.attributes
     assert attributes["HasContainer"] and attributes["HasDockerURL"] and attributes["HasSIF"]
     assert attributes.get("HasSingularity", False) == (runtime == "Apptainer")
     script = """
