@@ -30,6 +30,7 @@ _COMMANDS = {
     "requirements": "requirements",
     "group": "accounting_group",
     "limits": "concurrency_limits",
+    "image": "container_image",
     "environment": "environment_file",
 }
 _IN_EVERY_MODE = ("mode", "name", "nonce")
@@ -92,6 +93,12 @@ class SubmitForm(ec2_form.Ec2Fields):
     directory = _text_field("Working directory", "A scratch folder", code=True)
     requirements = _text_field(
         "Requirements", "Any machine", 'Such as <code>Machine == "node1"</code>.', code=True
+    )
+    image = _text_field(
+        "Container image",
+        "None",
+        "Such as <code>docker://python:3.12</code>, or a <code>.sif</code> file.",
+        code=True,
     )
     environment = _text_field(
         "Environment file",
@@ -192,7 +199,9 @@ def _from_simple_form(fields: dict[str, Any], uploaded: Collection[str]) -> Draf
     lines = [("command", line) for line in run.lines]
     item_files = set(values) if shell_command.lists_files(values, uploaded) else set()
     lines += _setting_lines(
-        fields, sorted(set(uploaded) - item_files - {run.program}), with_item=bool(item_files)
+        fields,
+        sorted(set(uploaded) - item_files - {run.program, fields["image"]}),
+        with_item=bool(item_files),
     )
     if any("/" in name for name in {*uploaded} - {run.program}):
         lines.append(("", "preserve_relative_paths = true"))

@@ -17,6 +17,7 @@ from caraway.language.values import Ad
 from caraway.protocol import DEFAULT_PATH, SCRATCH, FindFiles, Source
 from scheduler import waits
 from scheduler.files import agent_requests, credentials
+from scheduler.files.image_plan import image_of, image_source
 from scheduler.files.plans import FilePlan
 from scheduler.models import Cluster, Job, Machine
 from scheduler.models.jobs import job_key
@@ -24,7 +25,7 @@ from scheduler.submit import programs
 
 JOBS_CHECKED = 1000
 _SOURCES_CHECKED = 20_000  # in all, since a thousand jobs may each name the same thousand inputs
-_FILE_ATTRIBUTES = ("cmd", "in", "iwd", "transferinput", "environmentfile")
+_FILE_ATTRIBUTES = ("cmd", "in", "iwd", "transferinput", "environmentfile", "containerimage")
 _FILES_ASKED = 2000  # of one machine
 _MISSING_NAMED = 3
 
@@ -149,11 +150,21 @@ class FileCheck:
             self._check_opened(plan, sources, "input", plan.input)
         arguments = job_arguments(plan.ad.text("Args"), plan.ad.text("Arguments"))
         started, is_all = programs.started_by([plan.executable, *arguments])
+        if image := image_of(plan)[1]:
+            self._check_image(plan, image)
+            return
         for program in started:
             self._check_program(plan, sources, program)
             self._check_opened(plan, sources, "script", program.script)
         if not is_all:
             self._unknowable["what else the command runs"] = None
+
+    def _check_image(self, plan: FilePlan, image: str) -> None:
+        if source := image_source(plan):
+            self._check_source(source)
+        elif image.startswith("/"):
+            self._want(self._machine, _File("image", image, (image, f"{image}/")))
+        self._unknowable["what is in the image"] = None
 
     def _check_source(self, source: Source) -> None:
         """A file that is sent with the job."""

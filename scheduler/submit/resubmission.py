@@ -192,7 +192,7 @@ def _lines(job: Job, top: str) -> list[str]:
     if not job.cluster.access_point_id:  # the server finds them again in the upload
         stored = overlaid(stored, {"EnvironmentInputs": "undefined"})
     ad = lowered(stored)
-    lines = _program_lines(ad)
+    lines = [*_program_lines(ad), *_image_lines(ad)]
     if job.cluster.universe == Universe.LOCAL:
         lines.append("universe = local")
     if job.cluster.access_point_id and ad.get("transferexecutable") == "false":
@@ -270,7 +270,7 @@ def _as_uploaded(ad: JobAd, top: str) -> Ad:
         inputs.append(root + uploaded(name))
     if inputs:
         renamed["TransferInput"] = quote(",".join(inputs))
-    renamed |= _environment_files(ad, uploaded)
+    renamed |= _environment_files(ad, uploaded) | _image_file(ad, uploaded)
     for name, switch in (("Cmd", "TransferExecutable"), ("In", "TransferIn")):
         path = ad.text(name)
         if path and path != os.devnull and ad.value(switch) is not False:
@@ -288,13 +288,20 @@ def _from_top_of_dag(ad: JobAd, folder: str) -> Ad:
         path = posixpath.normpath(posixpath.join(folder, name.strip()))
         return path + "/" if name.rstrip().endswith("/") else path
 
-    renamed = _environment_files(ad, whole) | _credentials_and_plugins(ad, whole)
+    renamed = _environment_files(ad, whole) | _image_file(ad, whole) | _credentials_and_plugins(ad, whole)
     for name, switch in (("Cmd", "TransferExecutable"), ("In", "TransferIn")):
         if (path := ad.text(name)) and ad.value(switch) is not False:
             renamed[name] = quote(whole(path))
     if inputs := ad.text("TransferInput"):
         renamed["TransferInput"] = quote(",".join(whole(name) for name in inputs.split(",") if name.strip()))
     return renamed
+
+
+def _image_file(ad: JobAd, rename: Callable[[str], str]) -> Ad:
+    name = ad.text("ContainerImage")
+    if not name or ad.value("TransferContainer") is False:
+        return {}
+    return {"ContainerImage": quote(rename(name))}
 
 
 def _environment_files(ad: JobAd, rename: Callable[[str], str]) -> Ad:
@@ -308,6 +315,17 @@ def _credentials_and_plugins(ad: JobAd, rename: Callable[[str], str]) -> Ad:
         listed = (f"{scheme} = {rename(path)}" for scheme, path in plugins.items())
         renamed["TransferPlugins"] = quote("; ".join(listed))
     return renamed
+
+
+def _image_lines(ad: Ad) -> list[str]:
+    """They come before any other is left out as implied, since an image changes what is."""
+    lines = ["universe = docker"] if ad.get("wantdocker") == "true" else []
+    for attribute, command in (("containerimage", "container_image"), ("dockerimage", "docker_image")):
+        if name := _string(attribute, ad):
+            lines.append(f"{command} = {expanded_text(name)}")
+    if ad.get("transfercontainer") == "false":
+        lines.append("transfer_container = false")
+    return lines
 
 
 def _program_lines(ad: Ad) -> list[str]:

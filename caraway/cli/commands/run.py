@@ -42,10 +42,13 @@ FLAGS = (
     Flag("gr|oup GROUP", "The accounting group to charge"),
     Flag("r|equirements EXPR", "Which machines will do"),
     Flag("n|ame NAME", "The name that condor_q and the pages show"),
+    Flag("i|mage IMAGE", "Run it in this image: a .sif file, a folder, or docker://NAME"),
     Flag("e|nv FILE", "Run it with the packages of this requirements.txt or environment.yml"),
     Flag("s|end PATH", "Send this file or folder with it, or have its machine fetch this URL"),
     Flag("a|ppend LINE", "Any other line of a submit file"),
 )
+# An image has its own PATH and the like, which this shell's would override
+VARIABLES_FOR_IMAGES = "APPTAINERENV_*, APPTAINER_DOCKER_*, SINGULARITY_DOCKER_*, REGISTRY_AUTH_FILE"
 # Exit codes, as `timeout` and the shell use them
 DID_NOT_FINISH = 125
 NOT_FOUND = 127
@@ -91,7 +94,7 @@ def main(argv: list[str]) -> int:
 
 def _is_jobs_own(arguments: Arguments) -> bool:
     """Whether the program is looked for among the software that the job brings, and not here."""
-    return "env" in arguments and "/" not in arguments.words[0]
+    return "image" in arguments or ("env" in arguments and "/" not in arguments.words[0])
 
 
 def _verbatim(text: str) -> str:
@@ -113,24 +116,30 @@ def _build_description(arguments: Arguments, domain: str | None, has_input: bool
         lines.append("+InputFromClient = true")
     if "env" in arguments:
         verbatim["environment_file"] = arguments.value("env") or ""
-    if domain and _is_jobs_own(arguments):
+    image = arguments.value("image")
+    if domain and _is_jobs_own(arguments) and not image:
         words = ["--", program, *words]
         program = "/usr/bin/env"
     if domain:
         verbatim |= {
-            "executable": os.path.abspath(shutil.which(program) or program),
+            "executable": program if image else os.path.abspath(shutil.which(program) or program),
             "initialdir": os.getcwd(),
         }
         lines += ["getenv = true", "should_transfer_files = NO"]
         requirements.append(f"TARGET.FileSystemDomain == {quote(domain)}")
     else:
         sends_program = "/" in program and not os.path.isabs(program)
-        if "/" not in program:  # the job's machine looks it up
+        if "/" not in program and not image:  # the job's machine looks it up
             words = ["--", program, *words]
             program = "/usr/bin/env"
         verbatim |= {"executable": program, "transfer_input_files": ",".join(_paths_to_send(arguments))}
         lines += [f"transfer_executable = {sends_program}", "leave_in_queue = false"]
         lines += ["should_transfer_files = YES", "transfer_output_folders = true"]
+    if image:
+        verbatim["container_image"] = _image_path(image)
+        lines.append(f"getenv = {VARIABLES_FOR_IMAGES}")
+        if not os.path.isfile(image):
+            lines.append("transfer_container = false")
     verbatim["arguments"] = join_arguments(words)
     description = submit.parse(
         "",
@@ -143,6 +152,15 @@ def _build_description(arguments: Arguments, domain: str | None, has_input: bool
     if not domain or "env" in arguments:
         submit.check_local_files(description)
     return description._replace(directory=None) if domain else description
+
+
+def _image_path(image: str) -> str:
+    """The image as a machine can find it. An absolute path that is not here may be there."""
+    if is_url(image) or os.path.isabs(image):
+        return image
+    if not os.path.exists(image):
+        raise BadInput(f"There is no image {image} here. For one in a registry, write docker://{image}")
+    return os.path.abspath(image)
 
 
 def _paths_to_send(arguments: Arguments) -> list[str]:

@@ -10,6 +10,7 @@ from django.http import HttpResponse
 from django.urls import reverse
 from django.views.decorators.http import require_POST
 
+from caraway.language import images
 from console.common import sweeps
 from console.common.forms import PageForm, key_field
 from console.common.toasts import toast
@@ -127,6 +128,7 @@ def job(request: PageRequest, label: str) -> Context:
         "due": descriptions.due(found),
         "checkpoint_at": ad.number(CHECKPOINT_TIME),
         "directory": ad.text("Iwd"),
+        "image": next(filter(None, map(ad.text, images.ATTRIBUTES)), ""),
         "environment_file": ad.text("EnvironmentFile"),
         "group": ad.text("AcctGroup") or ad.text("AccountingGroup"),
         "limits": (ad.text("ConcurrencyLimits") or "").replace(",", ", "),

@@ -104,6 +104,14 @@ def test_an_environment_file_is_looked_for_and_its_programs_are_not(ada, grid):
     assert grid.value("1.0", "EnvironmentFile") == "requirements.txt"
 
 
+def test_an_image_is_in_a_registry_or_uploaded_and_is_not_an_input(ada, grid, owner):
+    assert "begin with docker://" in ada.post("/submit/preview/", {"command": "id", "image": "debian"}).text
+    fields = {"command": "/app/run", "image": "a.sif", "upload": upload_of(owner, {"a.sif": "image"})}
+    assert "Not checked: what is in the image" in ada.post("/submit/preview/", fields).text
+    ada.post("/submit/queue/", fields)
+    assert [grid.value("1.0", name) for name in ("ContainerImage", "TransferInput")] == ["a.sif", None]
+
+
 def upload_of(owner, files):
     upload = uploads.begin(owner)
     for name, text in files.items():

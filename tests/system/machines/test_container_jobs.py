@@ -20,7 +20,9 @@ def pool(kind, blank_home):
     with running(kind, "NUM_CPUS = 2", blank_home) as pool:
         [domain] = set(pool.rows("condor_status", "-af", "FileSystemDomain"))
         choice = "CARAWAY_CONTAINER_RUNTIMES"
-        pool.add_agent("apptainer", through=("env", f"{choice}={images.APPTAINER}"), domain=domain)
+        pool.add_agent(
+            "apptainer", through=("env", f"{choice}={images.APPTAINER}"), file_system_domain=domain
+        )
         pool.add_agent("podman", through=("env", f"{choice}=podman"))
         able = ("condor_status", "-constraint", "HasContainer", "-af", "Machine")
         until(lambda: set(pool.rows(*able)) == {"apptainer", "podman"}, every=0.1)
@@ -49,15 +51,17 @@ def test_the_manuals_job_runs_in_its_image_and_its_page_says_so(pool, work, regi
     cluster = pool.submit(text.replace("docker://python:3.12", image), work)
     assert archived(pool, cluster, "ExitCode") == ["3"]
     assert lines_of(work / "model") == ["manual"]
-    assert f"<dt>Image</dt><dd><code>{image}</code>" in pool.page(f"/jobs/{cluster}.0")
+    assert f"<dt>Image</dt><dd><code>{image}</code>" in pool.page(f"/jobs/{cluster}.0/")
 
 
 def test_a_docker_job_needs_no_executable_and_can_be_run_again(pool, work, registry):
     image = registry.push("entry", Entrypoint=["echo", "entry"]).removeprefix("docker://")
-    cluster = submit(pool, work, "universe = docker", f"docker_image = {image}", "arguments = point", ON_PODMAN)
+    cluster = submit(
+        pool, work, "universe = docker", f"docker_image = {image}", "arguments = point", ON_PODMAN
+    )
     assert archived(pool, cluster, "ExitCode") == ["0"]
     assert lines_of(work / "out") == ["entry point"]
-    form = html.unescape(pool.page(f"/submit?job={cluster}.0"))
+    form = html.unescape(pool.page(f"/submit/?job={cluster}.0"))
     assert f"docker_image = {image}" in form and "HasDocker" not in form
 
 
@@ -77,7 +81,9 @@ def test_a_folder_is_sent_with_its_links_once_and_again_when_it_changes(pool, wo
 
 def test_a_sif_file_is_used_in_place_or_spooled(pool, work):
     images.make_sif(work / "a.sif")
-    cluster = submit(pool, work, f'+SingularityImage = "{work}/a.sif"', "shell = cat /name; pwd", ON_APPTAINER)
+    cluster = submit(
+        pool, work, f'+SingularityImage = "{work}/a.sif"', "shell = cat /name; pwd", ON_APPTAINER
+    )
     assert archived(pool, cluster, "ExitCode") == ["0"]
     assert lines_of(work / "out") == ["sif", str(work)]
     (work / "data").write_text("sent\n")
@@ -87,7 +93,11 @@ def test_a_sif_file_is_used_in_place_or_spooled(pool, work):
 
 
 def test_a_failed_fetch_holds_the_job_until_it_is_released(pool, work, registry):
-    lines = [f"container_image = docker://{registry.address}/late", "executable = /bin/cat", "arguments = /name"]
+    lines = [
+        f"container_image = docker://{registry.address}/late",
+        "executable = /bin/cat",
+        "arguments = /name",
+    ]
     cluster = submit(pool, work, *lines)
     reaches(pool, cluster, HELD)
     code, reason = read(pool, cluster, "HoldReasonCode", "HoldReason")
@@ -99,10 +109,18 @@ def test_a_failed_fetch_holds_the_job_until_it_is_released(pool, work, registry)
 
 
 def test_a_new_agent_takes_a_container_over_and_starts_it_again_after_a_checkpoint(pool, work, registry):
-    body = "test -e saved && exec cat /name; touch saved; until test -e $WORK/gate; do sleep 0.1; done; exit 85"
+    body = (
+        "test -e saved && exec cat /name; touch saved; until test -e $WORK/gate; do sleep 0.1; done; exit 85"
+    )
     script(work / "job.sh", f"touch $WORK/begun; {body}")
-    lines = [f"container_image = {registry.push('steps')}", "executable = job.sh", "checkpoint_exit_code = 85"]
-    cluster = submit(pool, work, *lines, f"environment = WORK={work}", f'+SingularityBind = "{work}"', ON_PODMAN)
+    lines = [
+        f"container_image = {registry.push('steps')}",
+        "executable = job.sh",
+        "checkpoint_exit_code = 85",
+    ]
+    cluster = submit(
+        pool, work, *lines, f"environment = WORK={work}", f'+SingularityBind = "{work}"', ON_PODMAN
+    )
     until((work / "begun").exists, every=0.1)
     pool.run("caraway", "agent", "--home", pool.home.parent / "podman", "--restart")
     (work / "gate").touch()

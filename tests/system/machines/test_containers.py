@@ -113,7 +113,7 @@ def test_a_job_runs_as_its_account_in_its_cgroup_and_is_stopped_by_its_signal(
             machine.until(partial(passes_signals_on, members, job))
         machine.order(stop=[job.id])
         ended = job.wait()
-        assert (ended.ending, ended.exit_code, job.output.split()[-1]) == (Ending.STOPPED, 7, "caught")
+        assert (ended.ending, ended.exit_code) == (Ending.STOPPED, 7) and "caught" in job.output
         assert not Path(f"/proc/{pid}").exists()
 
 

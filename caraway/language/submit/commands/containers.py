@@ -13,6 +13,7 @@ from caraway.language.submit.job import Job
 from caraway.language.values import Ad, literal, quote
 
 _COMMANDS = {"container_image": "ContainerImage", "docker_image": "DockerImage"}
+_REGISTRY_HINT = "For an image in a registry, begin with docker://"
 _OPTIONS = (
     "mount_under_scratch",
     "container_target_dir",
@@ -52,11 +53,19 @@ def attributes(job: Job) -> Ad:
             ad |= {"WantContainer": "true", images.kind_of(image).job_attribute: "true"}
     if command == "container_image" and images.kind_of(image) is not images.Kind.REGISTRY:
         if not paths.image_to_send(job):
+            _check_can_be_there(job, image)
             ad["TransferContainer"] = "false"
         elif job.context.spool and images.kind_of(image) is images.Kind.FOLDER:
             cause = "a folder cannot be spooled. Make it a .sif file, or if the machines have it, add: "
             raise job.error(command, f"{cause}transfer_container = false")
     return ad
+
+
+def _check_can_be_there(job: Job, image: str) -> None:
+    """Refuse a relative path if the job has nothing but an empty scratch folder."""
+    has_files = paths.working_directory(job) or job.command("transfer_input_files")
+    if not (has_files or image.startswith(("/", "$$("))):
+        raise job.error("container_image", f"no such file was uploaded. {_REGISTRY_HINT}")
 
 
 def _options(job: Job) -> Ad:
@@ -101,5 +110,4 @@ def check_locally(job: Job) -> None:
     """Refuse an image that is not there. A .sif file may yet be made, as by an earlier node of a DAG."""
     for path in filter(paths.is_known, files(job)):
         if images.kind_of(path) is images.Kind.FOLDER and not os.path.exists(path):
-            cause = f"there is no {path}. For an image in a registry, begin with docker://"
-            raise job.error("container_image", cause)
+            raise job.error("container_image", f"there is no {path}. {_REGISTRY_HINT}")

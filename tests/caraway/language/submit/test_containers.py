@@ -12,7 +12,12 @@ IN_REGISTRY = "TARGET.HasContainer && TARGET.HasDockerURL"
     [
         (
             "universe = container\ncontainer_image = a.sif",
-            {"ContainerImage": '"a.sif"', "WantContainer": "true", "WantSIF": "true", "TransferContainer": None},
+            {
+                "ContainerImage": '"a.sif"',
+                "WantContainer": "true",
+                "WantSIF": "true",
+                "TransferContainer": None,
+            },
             "TARGET.HasContainer && TARGET.HasSIF",
         ),
         (
