@@ -165,14 +165,14 @@ class FilePlan:
     @property
     def appends(self) -> bool:
         """Whether a run adds to the streams of the run before, where those are still there."""
-        return self._keeps_streams and (self.job.matches > 1 or self._erases_streams is False)
+        return self.keeps_streams and (self.job.matches > 1 or self._erases_streams is False)
 
     @property
     def _erases_streams(self) -> object:
         return self.ad.value("EraseOutputAndErrorOnRestart")
 
     @property
-    def _keeps_streams(self) -> bool:
+    def keeps_streams(self) -> bool:
         erases = self._erases_streams
         return erases is False or (erases is not True and checkpoints.are_wanted(self.ad))
 
@@ -307,7 +307,7 @@ class FilePlan:
             streamed=streamed,
             only_with_exit_code=int(self.ad.success_code) if when == "ON_SUCCESS" else None,
             keeps_work=keeps_work,
-            saved_streams=outlast_a_run if self._keeps_streams else [],
+            saved_streams=outlast_a_run if self.keeps_streams else [],
             takes_checkpoints=takes_checkpoints,
             checkpoint_files=self._checkpoint_files() if takes_checkpoints else None,
             urls=by_url,

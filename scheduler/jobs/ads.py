@@ -22,6 +22,10 @@ RESTART_TIME = "JobLastRestartTime"  # when its program last exited to checkpoin
 PROCESS_LIMIT_ERROR = "ProcessLimitError"  # the attribute that says that its last run was refused a process
 SETUP_STEP = "SetupStep"  # the attribute that says what a matched job waits for, such as a build
 TRANSFER_ERROR = "TransferError"  # the attribute that says why a running job's files are not moving
+LEFT_BY_RUNS = (
+    CHECKPOINT_NUMBER, CHECKPOINT_TIME, CHECKPOINT_IS_SPOOLED, RESTART_TIME,
+    PROCESS_LIMIT_ERROR, SETUP_STEP, TRANSFER_ERROR,
+)  # fmt: skip
 
 
 def _as_stored(value: Any) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import errno
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from caraway.errors import BadInput, Conflict, NotFound
@@ -37,6 +37,8 @@ class Piece:
     """Whether it was read from a run that has not ended."""
     note: str = ""
     """Why there is nothing to read."""
+    run: int = 0
+    """The run that wrote the stream. 0 if none did, or if each run adds to it."""
 
 
 def read(by: User, job: Job, stream: str, offset: int = 0, length: int = 65536) -> Piece:
@@ -57,11 +59,18 @@ def read(by: User, job: Job, stream: str, offset: int = 0, length: int = 65536) 
         request = ReadRun(run=run.id, stream=stream, offset=offset, length=length)
         answer, data = agent_requests.ask(run.machine, job.owner, request)
         if answer.errno != errno.ESRCH:  # ESRCH: the run has just ended, and its files are delivered
-            return _piece(answer, data, offset, live=True)
+            return _of_run(_piece(answer, data, offset, live=True), plan, run)
     if url:
         return Piece(note=f"It goes to {urls.redacted(url)}.")
     machine = None if plan.route is Route.KEPT else output_files.access_point(job)
-    return _read_delivered(job, machine, output_files.stream_path(plan, stream), offset, length)
+    piece = _read_delivered(job, machine, output_files.stream_path(plan, stream), offset, length)
+    if run and run.started_at is None:
+        run = Run.objects.filter(job=job.id, started_at__isnull=False).order_by("id").last()
+    return _of_run(piece, plan, run)
+
+
+def _of_run(piece: Piece, plan: FilePlan, run: Run | None) -> Piece:
+    return replace(piece, run=run.id) if run and not plan.keeps_streams else piece
 
 
 def stream(

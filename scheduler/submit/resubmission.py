@@ -20,7 +20,7 @@ from caraway.language.submit.macros import expanded_text
 from caraway.language.submit.platforms import Platform
 from caraway.language.urls import is_url
 from caraway.language.values import Ad, lowered, quote
-from scheduler.jobs.ads import JobAd, overlaid
+from scheduler.jobs.ads import LEFT_BY_RUNS, JobAd, overlaid
 from scheduler.models import Cluster, Job, Machine
 from scheduler.models.jobs import in_cluster, job_key
 from scheduler.models.submissions import Universe
@@ -56,7 +56,9 @@ _NOT_COPIED = (
     "owner", "user", "jobbatchname", "jobuniverse", "filesystemdomain", "userlog", "deferraltime",
     "leavejobinqueue", "executablesize", "imagesize", "diskusage", "transferinputsizemb", "totalsubmitprocs",
     "jobsubmitmethod", "jobsubmitfile", "inputfromclient", "erasedvariables", "undeliveredrun",
-    "jobbatchid", "submiteventnotes",
+    "jobbatchid", "submiteventnotes", "stageoutfinish",
+    # Left by its runs
+    *map(str.lower, LEFT_BY_RUNS),
 )  # fmt: skip
 _PREFIXES_NOT_COPIED = ("dag", "jobmaterialize")
 # A file with these cannot be replaced by a list of its jobs: they would overwrite the first cluster's

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import BinaryIO
 
 from caraway.cli.flags import Flag, parse
@@ -73,6 +75,9 @@ class Tail:
         self.notes: dict[str, str] = {}
         """For each path that could not be read at the last poll, the reason."""
         self.state = ""
+        self._runs: dict[str, str] = {}  # by path, the run whose bytes are being copied
+        self._written = dict.fromkeys(sinks, 0)
+        self._announced = ""
 
     def follow(self) -> str:
         """Poll until the job is completed, removed or held, and return that state."""
@@ -125,13 +130,41 @@ class Tail:
         if "x-note" in headers:
             self.notes[path] = headers["x-note"]
             return False
-        if int(headers["x-size"]) < offset:  # the job has started again
+        run = headers.get("x-run")
+        if run and self._runs.setdefault(path, run) != run:
+            self._runs[path] = run
+            self._empty(path)
+            self._announce(run)
             self.offsets[path] = 0
             return True
+        if int(headers["x-size"]) < offset:  # it has gone back to a checkpoint, or was lost with its run
+            self.offsets[path] = 0
+            return True
+        if data and offset == 0:
+            self._empty(path)
         self.sinks[path].write(data)
         self.sinks[path].flush()
+        self._written[path] += len(data)
         self.offsets[path] = int(headers["x-offset"]) + len(data)
         return len(data) == MAX_READ_BYTES
+
+    def _empty(self, path: str) -> None:
+        """Take back what was copied, if the sink is a file that holds nothing else."""
+        sink = self.sinks[path]
+        with suppress(OSError):
+            if self._written[path] and os.fstat(sink.fileno()).st_size == self._written[path]:
+                sink.seek(0)
+                sink.truncate()
+                self._written[path] = 0
+
+    def _announce(self, run: str) -> None:
+        if run == self._announced:
+            return
+        self._announced = run
+        events = self.client.get(f"/jobs/{self.job}/events")["events"]
+        reasons = [event["reason"] for event in events if event["kind"] == "evicted"]
+        news = f"WARNING: Job {self.job} has started again, and so has its output."
+        print_stderr(" ".join([news, *reasons[-1:]]))
 
 
 def follow(client: Client, job: str) -> str:

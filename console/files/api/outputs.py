@@ -59,6 +59,7 @@ def read_output(
 
     `X-Offset` is where the bytes start, and `X-Size` the size so far. `X-Job-State` is the job's state from
     before the read: once it is `completed`, nothing more will come. `X-Note` says why there is no output.
+    When `X-Run` changes, the job has started again, and so has its output.
     """
     found = find_job(job)
     byte_range = _range(request)
@@ -92,6 +93,8 @@ def _with_headers(response: HttpResponseBase, piece: output.Piece, size: int, st
     headers = {"Content-Length": size, "X-Offset": piece.offset, "X-Size": piece.size, "X-Job-State": state}
     for name, value in headers.items():
         response[name] = str(value)
+    if piece.run:
+        response["X-Run"] = str(piece.run)
     if piece.note:
         response["X-Note"] = piece.note.encode("unicode_escape").decode()
     return response

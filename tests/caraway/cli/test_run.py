@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from benchmarks.pools import until
-from tests.support.commands import REMOVED, archived, populate, read, script
+from tests.support.commands import REMOVED, archived, lines_of, populate, read, script
 
 ELSEWHERE = ("env", "CARAWAY_ACCESS_POINT=laptop")
 
@@ -72,6 +72,19 @@ def test_a_job_answers_its_input_as_it_comes_and_reads_it_afresh_after_an_evicti
             process.terminate()
     again, *lines = pool.run("condor_tail", job).stdout.split()
     assert (again != first.decode().strip(), lines, process.returncode) == (True, ["one", "two"], 0)
+
+
+def test_a_file_gets_only_the_output_of_the_last_run(pool, work):
+    script(work / "job.sh", "[ -e ran ] && exec echo the second run; touch ran; echo first; exec sleep 600")
+    command = ["sh", "-c", "exec caraway run ./job.sh < /dev/null > result"]
+    with subprocess.Popen(command, cwd=work, env=pool.env, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            until(lambda: lines_of(work / "result") == ["first"])
+            pool.run("condor_vacate_job", "-constraint", f'Iwd == "{work}"')
+            _, said = process.communicate(timeout=60)
+        finally:
+            process.terminate()
+    assert (lines_of(work / "result"), said.count("has started again")) == (["the second run"], 1)
 
 
 @pytest.mark.parametrize("source", ["a pipe that is never closed", "a terminal"])

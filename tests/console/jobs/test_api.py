@@ -2,6 +2,7 @@ import pytest
 
 from console.jobs import search as job_search
 from scheduler.jobs import queries
+from scheduler.models import Job
 from tests.support.fake_pool import SLEEPER
 
 
@@ -154,6 +155,14 @@ def test_reads_take_a_fixed_number_of_queries(
     grid.negotiate()
     with django_assert_num_queries(queries):
         api.ok(method, path, body)
+
+
+def test_a_jobs_description_leaves_out_its_checkpoints(grid, api):
+    grid.submit("executable = /bin/true\ncheckpoint_exit_code = 85\nqueue 2")
+    Job.objects.update(attributes={"CheckpointNumber": "2", "CheckpointIsSpooled": "true"})
+    text = api.ok("GET", "/jobs/1.1/description")["description"]
+    assert "ExitCode = 85" in text
+    assert "+Checkpoint" not in text
 
 
 def test_a_jobs_description_makes_it_again(grid, api):

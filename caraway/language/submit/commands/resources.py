@@ -147,11 +147,14 @@ def _larger_requests(job: Job, resource: str) -> Ad:
     request = f"Request{resource}"
     command = f"retry_request_{resource.lower()}"
     unit = _UNITS[resource]
-    if job.command(command):
-        sizes = job.converted(command, partial(_parse_sizes, unit=unit))
-        return {f"Retry{request}": f"{{ {','.join(numeric(job, command, each) for each in sizes)} }}"}
     step = size(job, f"{command}_increase", unit)
     ceiling = size(job, f"{command}_max", unit)
+    if job.command(command):
+        if step:
+            job.warn(f"{command}_increase", f"{command}_increase has no effect beside {command}.")
+        sizes = job.converted(command, partial(_parse_sizes, unit=unit))
+        listed = {f"Retry{request}": f"{{ {','.join(numeric(job, command, each) for each in sizes)} }}"}
+        return listed | {f"Max{request}": ceiling} if ceiling else listed
     next_request = f"{request} + {step}" if step.isdigit() else step
     if next_request and ceiling:
         return {f"Next{request}": next_request, f"Max{request}": ceiling}

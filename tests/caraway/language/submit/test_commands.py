@@ -35,6 +35,7 @@ LIMIT_OR_SUCCESS = "NumJobCompletions > JobMaxRetries || ExitCode =?= 0"
     ("request_Licences = 2", {"RequestLicences": "2"}),
     ("request_gpus = 1\ngpus_minimum_runtime = 11.2", {"GPUsMinRuntime": "11020"}),
     ("retry_request_memory = 4G, 8G", {"RetryRequestMemory": "{ 4096,8192 }"}),
+    ("retry_request_memory = 4G\nretry_request_memory_max = 6G", {"MaxRequestMemory": "6144"}),
     ("retry_request_memory_increase = 1G", {"RetryRequestMemory": "{ RequestMemory + 1024 }"}),
     ("retry_request_memory_increase = RequestMemory*2\nretry_request_memory_max = 8G",
      {"NextRequestMemory": "RequestMemory * 2", "MaxRequestMemory": "8192"}),
