@@ -47,6 +47,7 @@ for folder in {hidden}; do
     mount -t hostfs -o "ro,$folder" hostfs "$folder"
 done
 busybox insmod /usr/lib/uml/modules/*/kernel/drivers/block/loop.ko
+busybox insmod /usr/lib/uml/modules/*/kernel/fs/overlayfs/overlay.ko
 ip link set lo up
 cd {root}
 {python} -m tests.support.guest_runner || true

@@ -3,7 +3,6 @@
 import contextlib
 import errno
 import os
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -84,11 +83,11 @@ def _set_up(run: Run, runtime: Runtime, image: Image, job: Command, tools: list[
 
 
 def _make_state(state: Path) -> None:
-    """The folder is made anew for each start, so that no start finds the outcome of the one before."""
-    shutil.rmtree(state, ignore_errors=True)
-    state.mkdir(0o700)
+    """After a checkpoint, the job's temporary files stay, and what its last start left goes."""
+    state.mkdir(0o700, exist_ok=True)
+    (state / "outcome").unlink(missing_ok=True)
     for name in ("tmp", "var_tmp"):
-        (state / "runtime" / name).mkdir(parents=True)
+        (state / "runtime" / name).mkdir(parents=True, exist_ok=True)
 
 
 def _home(run: Run) -> str:
@@ -107,7 +106,7 @@ def _own_folders(run: Run, container: Container) -> list[str]:
 def _binds(run: Run, container: Container, view: _View) -> Iterator[Bind]:
     for index, folder in enumerate(_own_folders(run, container)):
         source = f"{run.folder}/{CONTAINER_STATE}/folder_{index}"
-        os.mkdir(source)
+        os.makedirs(source, exist_ok=True)
         yield Bind(source, folder)
     for text in (*run.settings.container_binds, *container.binds):
         source, target, options, *_ = *text.split(":"), "", ""

@@ -11,13 +11,15 @@ import shutil
 from caraway.agent.containers.runtime import SYSTEM_PATH, Bind
 
 LIBRARIES = "/.singularity.d/libs"  # where Apptainer puts them
+DEVICES = "/dev/nvidia*"
+LOADERS_CACHE = "/etc/ld.so.cache"
 _LIBRARY = re.compile(rb"/[\w./+-]+/lib(?:cuda|cudadebugger|nvcuvid|nvoptix|nvidia-[\w-]+)\.so[\d.]*(?=\0)")
 _ELF_64 = b"\x7fELF\x02"
 
 
 def binds() -> list[Bind]:
-    found = [Bind(path, path) for path in sorted(glob.glob("/dev/nvidia*"))]
-    with open("/etc/ld.so.cache", "rb") as file:
+    found = [Bind(path, path) for path in sorted(glob.glob(DEVICES))]
+    with open(LOADERS_CACHE, "rb") as file:
         libraries = sorted(map(os.fsdecode, _LIBRARY.findall(file.read())))
     found += [Bind(path, f"{LIBRARIES}/{os.path.basename(path)}", True) for path in filter(_fits, libraries)]
     if program := shutil.which("nvidia-smi", path=SYSTEM_PATH):

@@ -91,6 +91,7 @@ class Podman(Runtime):
         memory_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
         flags = [
             "--interactive",
+            "--env-host",
             "--log-driver=passthrough",
             "--pid=host",  # the first process of a namespace would ignore the signals that it does not handle
             "--uts=host",
@@ -113,7 +114,7 @@ class Podman(Runtime):
         """Write Podman's settings, and return the variables that make it read only those."""
         engine = {"lock_type": "file", "cgroup_manager": "cgroupfs", "events_logger": "none"}
         engine |= {"runtime": self.oci_runtime} if self.oci_runtime else {}
-        containers = {"default_sysctls": [], "pids_limit": 0, "env": [], "env_host": True, "keyring": False}
+        containers = {"default_sysctls": [], "pids_limit": 0, "env": [], "keyring": False}
         network = {"network_config_dir": f"{state}/networks"}
         storage = {"driver": "vfs", "runroot": f"{_RUN}/run", "graphroot": f"{_RUN}/store"}
         _write_toml(f"{state}/containers.conf", engine=engine, containers=containers, network=network)

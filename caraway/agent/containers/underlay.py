@@ -5,6 +5,7 @@ made in the same way. Unlike an overlay, this works on any kernel, and on files 
 """
 
 import os
+import shutil
 from collections.abc import Collection, Iterator
 from pathlib import PurePosixPath
 
@@ -23,6 +24,7 @@ def lay_out(root: str, image: str, binds: list[Bind], others: Collection[str]) -
         is_there = os.path.exists(image + target) and not os.path.islink(image + target)
         if not is_there and targets.isdisjoint(parents):
             remade.update(parents)
+    shutil.rmtree(root, ignore_errors=True)  # that of an earlier start
     return [*_remake(root, image, "/", remade, targets), *binds]
 
 

@@ -61,7 +61,7 @@ def test_a_docker_job_needs_no_executable_and_can_be_run_again(pool, work, regis
     )
     assert archived(pool, cluster, "ExitCode") == ["0"]
     assert lines_of(work / "out") == ["entry point"]
-    form = html.unescape(pool.page(f"/submit/?job={cluster}.0"))
+    form = html.unescape(pool.page(f"/submit/?from={cluster}.0"))
     assert f"docker_image = {image}" in form and "HasDocker" not in form
 
 

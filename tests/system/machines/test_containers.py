@@ -11,7 +11,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from caraway.agent.containers import trial
+from caraway.agent.containers import nvidia, trial
 from caraway.protocol import Container, Ending, MachineSettings
 from caraway.protocol.hold_codes import HoldCode
 from tests.support import images
@@ -144,6 +144,28 @@ def test_folders_are_where_the_job_and_the_admin_ask(host, folder):
     script = "pwd; echo $TMPDIR; cat data /bin/lab/a*/data; touch /bin/lab/new 2>/dev/null || echo read-only"
     output = host.run(script, directory=str(work), **inside(folder, target_directory="/srv"))
     assert output.split() == ["/srv", "/condor_scratch", "shared", "shared", "read-only"]
+
+
+@pytest.mark.parametrize("runtime", ["Podman"])
+def test_only_a_job_with_gpus_is_given_the_driver(host, folder, monkeypatch):
+    """Apptainer finds the driver by itself, so it cannot be shown a stand-in."""
+    (host.work / "nvidia0").write_text("device\n")
+    (host.work / "libcuda.so.1").write_bytes(b"\x7fELF\x02")
+    (host.work / "libnvidia-ml.so.1").write_bytes(b"\x7fELF\x01")
+    (host.work / "cache").write_text("".join(f"{path}\0" for path in host.work.glob("lib*")))
+    monkeypatch.setattr(nvidia, "DEVICES", f"{host.work}/nvidia*")
+    monkeypatch.setattr(nvidia, "LOADERS_CACHE", host.work / "cache")
+    script = 'cat $WORK/nvidia0 2>/dev/null && ls "$LD_LIBRARY_PATH"; true'
+    assert host.run(script, gpus=["GPU-a"], **inside(folder)) == "device\nlibcuda.so.1\n"
+    assert host.run(script, **inside(folder)) == ""
+
+
+def test_an_admins_wrapper_runs_outside_the_container_and_can_add_variables(host, folder):
+    wrapper = host.work / "wrapper"
+    wrapper.write_text('#!/bin/sh\ntest -e /name || ADDED=outside exec "$@"\n')
+    wrapper.chmod(0o755)
+    host.order(settings=MachineSettings(job_wrapper=str(wrapper)))
+    assert host.run("echo $ADDED; cat /name", **inside(folder)) == "outside\nbusybox\n"
 
 
 def test_a_job_can_have_no_network(host, folder):
