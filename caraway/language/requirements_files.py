@@ -118,7 +118,8 @@ class Requirements:
             if os.path.join(path, "").startswith(os.path.join(self.root, "")) and os.path.exists(path):
                 self.named[path] = None
                 return path
-        hint = "" if self.variables is None or name[:1] == "/" else " Name it in transfer_input_files."
+        may_be_unsent = self.variables is not None and not name.startswith("/")
+        hint = " If this line is newer than the job, submit the job again." if may_be_unsent else ""
         raise BadInput(f"There is no file or folder {excerpt(name, 300)!r}.{hint}")
 
     def _add_line(self, line: str, file: str, constrains: bool) -> None:

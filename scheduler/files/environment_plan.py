@@ -17,10 +17,11 @@ class EnvironmentPlan(NamedTuple):
     sources: tuple[Source, ...] = ()
 
 
-def sent(name: str, named: list[str], folder: str, inputs: list[Source]) -> EnvironmentPlan:
+def sent(name: str, named: list[str], folder: str, inputs: list[Source], node_folder: str) -> EnvironmentPlan:
     """The plan for a file that is transferred from `folder`, beside the job's other `inputs`.
 
-    `named` are the files that it names, if the submitter could read it.
+    `named` are the files that it names, if the submitter could read it. The paths of an uploaded DAG's node
+    start from its `node_folder`.
     """
     path = posixpath.join(folder, name)
     if not named:
@@ -30,10 +31,13 @@ def sent(name: str, named: list[str], folder: str, inputs: list[Source]) -> Envi
                 return EnvironmentPlan(posixpath.normpath(posixpath.join(SCRATCH, source.name, inner)))
     # Each keeps its whole path, so they find each other, and none takes the place of an input
     paths = [path, *(posixpath.join(folder, each) for each in named)]
-    sources = tuple(Source(each, SENT_FOLDER + _whole(each)) for each in paths)
-    return EnvironmentPlan(
-        f"{SCRATCH}/{sources[0].name}", f"{SCRATCH}/{SENT_FOLDER}{_whole(folder)}" if named else "", sources
-    )
+
+    def on_arrival(path: str) -> str:
+        return SENT_FOLDER + _whole(posixpath.join(node_folder, path))
+
+    sources = tuple(Source(each, on_arrival(each)) for each in paths)
+    own_folder = f"{SCRATCH}/{on_arrival(folder)}" if named else ""
+    return EnvironmentPlan(f"{SCRATCH}/{sources[0].name}", own_folder, sources)
 
 
 def _whole(path: str) -> str:

@@ -211,7 +211,8 @@ class FilePlan:
         if self.route is None or self._is_on_machine(name):
             return EnvironmentPlan(posixpath.join(self.folder, name), self.folder)
         named = self._names("EnvironmentInputs")
-        return environment_plan.sent(name, named, self.input_folder, self._own_inputs())
+        node_folder = self.ad.text("DAGNodeDirectory") or ""
+        return environment_plan.sent(name, named, self.input_folder, self._own_inputs(), node_folder)
 
     @property
     def input_folder(self) -> str:

@@ -37,6 +37,10 @@ _FAILURES = (
     HoldCode.JobOutOfResources,
     HoldCode.JobDurationExceeded,
     HoldCode.JobExecuteExceeded,
+    HoldCode.FailedToCheckpoint,
+    HoldCode.EnvironmentBuildFailed,
+    HoldCode.InvalidDockerImage,
+    HoldCode.SingularityTestFailed,
 )
 _POLICIES = (HoldCode.JobPolicy, HoldCode.SystemPolicy)  # a failure only after a run that exited badly
 _HELD_AFTER_FAILING = (

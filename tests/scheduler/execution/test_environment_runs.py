@@ -3,6 +3,8 @@
 import pytest
 
 from caraway.protocol import Capability
+from caraway.protocol.environment_file import SENT_FOLDER
+from scheduler.files import environment_plan
 from tests.support.fake_pool import SLEEPER
 
 UV = Capability(attributes={"HasUv": True})
@@ -29,3 +31,8 @@ def test_a_job_that_an_edit_has_given_an_image_too_does_not_start(grid, agent, a
     grid.negotiate()
     [spec] = agent.runs.values()
     assert "either an image or an environment_file" in spec.failure.reason
+
+
+def test_the_files_of_a_dags_node_may_lie_above_its_folder():
+    plan = environment_plan.sent("r.txt", ["../base.txt"], "", [], "node")
+    assert [each.name.removeprefix(SENT_FOLDER) for each in plan.sources] == ["/node/r.txt", "/base.txt"]
