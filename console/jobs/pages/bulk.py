@@ -12,6 +12,7 @@ from itertools import accumulate
 from typing import Any
 
 from django.contrib.auth.decorators import login_required
+from django.db.models import Max
 from django.http import HttpResponse, QueryDict
 from django.shortcuts import render
 from django.utils import timezone
@@ -24,13 +25,14 @@ from console.common.text import first_few
 from console.common.toasts import toast
 from console.jobs import confirmation, descriptions, search
 from console.jobs.filters import JobFilter, refuse_unknown
-from console.jobs.forms import ACTIONS, ActionForm
+from console.jobs.forms import ACTIONS, MORE_MEMORY, ActionForm
 from console.live.pages import PageRequest
 from scheduler import waits
 from scheduler.accounts import access
 from scheduler.jobs import counts
 from scheduler.jobs.ads import JobAd
 from scheduler.jobs.queries import controlled_job
+from scheduler.models import Slot
 from scheduler.operations import actions
 from scheduler.operations.progress import Outcome, Progress, SavedProgress
 
@@ -107,12 +109,19 @@ def _confirmation(request: PageRequest, action: str, job_filter: JobFilter) -> H
         "jobs": confirmation.sign(keys),
         "nonce": secrets.token_hex(8),
         "highest": max(numbers, default=0),
-        "doubled": max(numbers, default=512) * 2,
     }
+    if action == MORE_MEMORY:
+        context |= _memory_advice(max(numbers, default=512))
     if edited:
         name = request.GET.get("name", "")
         context |= {"label": edited.label, "name": name, "value": to_old(JobAd(edited).get(name.lower(), ""))}
     return render(request, "jobs/_confirm.html", context)
+
+
+def _memory_advice(highest: float) -> dict[str, float]:
+    """Suggest twice the memory, or the largest slot's if that lies between."""
+    largest = Slot.objects.filter(retired=False).aggregate(most=Max("memory_mb"))["most"] or 0
+    return {"largest": largest, "suggested": min(highest * 2, largest) if largest > highest else highest * 2}
 
 
 def _terms(job_filter: JobFilter) -> list[tuple[str, str]]:

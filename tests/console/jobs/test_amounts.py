@@ -95,6 +95,12 @@ def test_the_dialog_foresees_what_only_the_whole_job_shows(check):
     assert "whole number" in check("RequestGPUs", "0.5", query="")
 
 
+@pytest.mark.parametrize(("largest", "words"), [(300, 'value="300"'), (200, "No machine has more than 200")])
+def test_the_memory_that_is_suggested_keeps_to_the_largest_machine(grid, ada, check, largest, words):
+    grid.join(memory_mb=largest)
+    assert words in ada.get("/jobs/actions/more-memory/?id=1.0").text
+
+
 def test_more_memory_takes_a_unit_and_must_be_above_zero(grid, ada, check):
     address = "/jobs/actions/more-memory/?id=1.0"
     for memory in ("-5", "0", "0GB", "lots"):
