@@ -32,7 +32,8 @@ def test_the_settings_page_lists_each_variable_that_the_code_reads_and_no_other(
         path for package in ("caraway", "console", "scheduler") for path in (ROOT / package).rglob("*.py")
     ]
     source = "".join(path.read_text() for path in modules)
-    read = set(re.findall(r'"(CARAWAY_[A-Z_]+|XDG_[A-Z_]+|DATABASE_URL|REDIS_URL)"', source))
+    # As a dictionary's key, an XDG variable is being set for another program
+    read = set(re.findall(r'"(CARAWAY_[A-Z_]+|XDG_[A-Z_]+(?!":)|DATABASE_URL|REDIS_URL)"', source))
     assert set(documented_defaults()) == read | READ_BY_LIBRARIES
 
 

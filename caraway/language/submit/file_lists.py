@@ -7,12 +7,14 @@ import re
 from caraway.errors import BadInput
 from caraway.language.strings import words
 
+_REMAP = re.compile(r"((?:\\.|[^\\=;])*+)=((?:\\.|[^\\;])*+)")
+
 
 def parse_remaps(text: str) -> dict[str, str]:
     """transfer_output_remaps is `name = target; ...`, where a backslash escapes `;`, `=` or itself."""
     remaps = {}
     for entry in re.split(r"(?<!\\);", text) if text else ():
-        if remap := re.fullmatch(r"((?:\\.|[^\\=;])*+)=((?:\\.|[^\\;])*+)", entry):
+        if remap := _REMAP.fullmatch(entry):
             name, target = map(_unescaped, remap.groups())
             remaps[name.rstrip("/")] = target
     return remaps
