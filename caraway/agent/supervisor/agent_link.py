@@ -3,6 +3,7 @@
 import array
 import contextlib
 import os
+import select
 import socket
 from typing import Any
 
@@ -34,13 +35,16 @@ class AgentLink:
             self._home_folder = os.open(home, os.O_PATH)
             self.records.load(home)
 
-    @property
-    def to_read(self) -> list[int]:
-        return [each.fileno() for each in (self.socket, self._listener) if each]
-
-    @property
-    def to_write(self) -> list[int]:
-        return [self.socket.fileno()] if self.socket and self._outbox else []
+    def wait(self, wakeups: int, seconds: float | None) -> list[int]:
+        """Wait until there is something to read, or room to send. Returns the descriptors to read."""
+        poller = select.poll()  # `select` takes no descriptor above 1023, which a later agent's may be
+        poller.register(wakeups, select.POLLIN)
+        if self._listener:
+            poller.register(self._listener, select.POLLIN)
+        if self.socket:
+            poller.register(self.socket, select.POLLIN | (select.POLLOUT if self._outbox else 0))
+        events = poller.poll(None if seconds is None else seconds * 1000)
+        return [descriptor for descriptor, event in events if event != select.POLLOUT]
 
     @property
     def is_abandoned(self) -> bool:

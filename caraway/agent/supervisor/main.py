@@ -9,7 +9,6 @@ import contextlib
 import errno
 import os
 import resource
-import select
 import signal
 import socket
 import subprocess
@@ -65,8 +64,7 @@ class Supervisor:
         signal.set_wakeup_fd(wakeup_writer, warn_on_full_buffer=False)
         self.greet()
         while self.link.socket or self.trees:
-            sources = [wakeups, *self.link.to_read]
-            ready, _, _ = select.select(sources, self.link.to_write, [], self.seconds_to_wait())
+            ready = self.link.wait(wakeups, self.seconds_to_wait())
             if wakeups in ready:
                 os.read(wakeups, 4096)
             self.reap()

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import shutil
+import signal
 
 import pytest
 
@@ -109,6 +110,25 @@ async def test_a_supervisor_ignores_an_order_of_a_later_release(site):
         pid = agent.supervisor.connection.pid
         agent.supervisor._send("invented", 1)
         assert ((await agent.run("/bin/true")).exit_code, agent.supervisor.connection.pid) == (0, pid)
+
+
+@in_loop
+async def test_the_next_agent_is_served_by_a_supervisor_that_has_over_a_thousand_open_files(site):
+    await site.start_job()
+    supervisor = site.first.supervisor
+    account = site.first.accounts.find(site.first.accounts.rules.own)
+    launch = open_launch(account, ["true"], {}, "/", ("", "", ""))
+    launch.record, launch.kept_descriptors = {"folder": ""}, launch.descriptors[1:2] * 12
+    for run in range(2, 100):  # as many as the cgroups of a large machine's runs take
+        await supervisor.start(run, launch)
+    launch.kept_descriptors = []
+    launch.close()
+    site.crash()
+    with site.next_agent() as agent:
+        agent.supervisor.renew(2.0**31, 60)
+        assert (agent.supervisor.connection.pid, site.is_running()) == (supervisor.connection.pid, True)
+        agent.supervisor.stop(1, signal.SIGTERM, 60)
+        assert (await agent.supervisor.inherited[1].exit).status == -signal.SIGTERM
 
 
 @in_loop
