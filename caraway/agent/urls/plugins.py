@@ -50,7 +50,7 @@ class MachinePlugins:
         """Keep the machine's list of schemes true, until cancelled."""
         while True:
             self._changed.clear()
-            plugins = await asyncio.to_thread(self._described, self._paths) if self._paths else []
+            plugins = await asyncio.to_thread(self._check, self._paths) if self._paths else []
             errors = printable(" ".join(plugin.error for plugin in plugins if plugin.error))
             publish(WORKING, _capability(plugins))
             publish(BROKEN, Capability(error=errors) if errors else None)
@@ -60,24 +60,24 @@ class MachinePlugins:
 
     def by_scheme(self, paths: Iterable[str]) -> dict[str, Plugin]:
         """As in HTCondor, the last plugin that supports a scheme has it. It blocks."""
-        return {scheme: plugin for plugin in self._described(paths) for scheme in plugin.schemes}
+        return {scheme: plugin for plugin in map(self._describe, paths) for scheme in plugin.schemes}
 
-    def _described(self, paths: Iterable[str]) -> list[Plugin]:
-        return list(map(self._describe, paths))
+    def _check(self, paths: Iterable[str]) -> list[Plugin]:
+        """Only this asks a broken plugin again, so that one which hangs does not hold up every transfer."""
+        return [self._describe(path, retries_broken=True) for path in paths]
 
-    def _describe(self, path: str) -> Plugin:
+    def _describe(self, path: str, retries_broken: bool = False) -> Plugin:
         try:
             changed_at = os.stat(path).st_ctime_ns
             known = self._answers.get(path)
-            if known and known[0] == changed_at:
+            if known and known[0] == changed_at and not (known[1].error and retries_broken):
                 return known[1]
             plugin = _plugin_from(path, *self._query(path))
         except OSError as error:
             return Plugin(path, error=f"{path} cannot be run: {error.strerror}.")
         except subprocess.TimeoutExpired:
-            return Plugin(path, error=f"{path} -classad did not end in {QUERY_SECONDS} seconds.")
-        if not plugin.error:
-            self._answers[path] = changed_at, plugin
+            plugin = Plugin(path, error=f"{path} -classad did not end in {QUERY_SECONDS} seconds.")
+        self._answers[path] = changed_at, plugin
         return plugin
 
     def _query(self, path: str) -> tuple[int, str]:

@@ -181,6 +181,8 @@ def test_a_plugin_that_does_not_answer_is_named_and_the_others_are_advertised(tm
     named = [name for name in bodies if f"{tmp_path}/{name} -classad" in published[plugins.BROKEN].error]
     assert named == ["hangs", "fails", "mute"]
     assert list(published[plugins.WORKING].attributes.values()) == ["http,https,dav,davs,s3,gs,file,ftp"]
+    monkeypatch.setattr(machine, "_query", None)  # a job's transfer waits for none of them again
+    assert list(machine.by_scheme(str(tmp_path / name) for name in bodies)) == ["ftp", "http"]
 
 
 def test_a_machine_with_urls_turned_off_refuses_them_whatever_the_jobs_requirements(mover, web):
