@@ -169,16 +169,21 @@ def revoke_access(path: str) -> bool:
 
 def _remove_if_small(path: str) -> bool:
     """Delete a folder of a few files, as most jobs leave, without starting a process. False if it is not."""
-    with contextlib.suppress(OSError), os.scandir(path) as entries:
-        for entry in itertools.islice(entries, FEW_FILES):
-            os.unlink(entry.path)
+    with contextlib.suppress(OSError):
+        folder = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)  # a job may have left a link
+        try:
+            with os.scandir(folder) as entries:
+                for entry in itertools.islice(entries, FEW_FILES):
+                    os.unlink(entry.name, dir_fd=folder)
+        finally:
+            os.close(folder)
         os.rmdir(path)
         return True
     return False
 
 
 def remove_tree(path: str) -> None:
-    """Delete a folder. A large one is left to rm, which follows no link and copes with any depth."""
+    """Delete a folder, and follow no link. A large one is left to rm, which copes with any depth."""
     if _remove_if_small(path):
         return
     remove = ["rm", "-rf", "--one-file-system", "--", path]

@@ -26,6 +26,7 @@ from caraway.transfer.reader import open_regular
 
 FETCH_SECONDS = 4 * 3600
 LONGEST_LOGINS = 1 << 20
+LONGEST_DESCRIPTION = 4 << 20
 NO_LOGINS = b'{"auths": {}}'
 LOGIN_FILES = (".config/containers/auth.json", ".apptainer/docker-config.json", ".docker/config.json")
 _NETWORK_SETTING = re.compile(r"(?i)(https?|no)_proxy|SSL_CERT_(FILE|DIR)")
@@ -46,7 +47,10 @@ class RegistryImage:
     def get(self) -> Image:
         """Raises RunFailure, with the registry's words."""
         folder = self._find_cached() or self._fetch()
-        image = msgspec.json.decode(Path(folder, "image.json").read_bytes(), type=Image)
+        account = self.setup.run.account
+        assert account
+        with account.acting(), open_regular(f"{folder}/image.json") as file:  # a user may have built it
+            image = msgspec.json.decode(file.read(LONGEST_DESCRIPTION), type=Image)
         return msgspec.structs.replace(image, path=f"{folder}/root")
 
     def _find_cached(self) -> str | None:

@@ -1,6 +1,7 @@
 """Making a mount namespace in which some of the machine's folders are replaced. It needs root, and blocks."""
 
 import contextlib
+import errno
 import functools
 import os
 import stat
@@ -14,6 +15,7 @@ from caraway.agent.supervisor import namespaces
 
 T = TypeVar("T")
 
+MOST_LINKS = 40
 IN_MEMORY = ""  # in place of a name in the scratch folder: a new tmpfs
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
@@ -44,20 +46,48 @@ def _try_namespace() -> None:
 def make_namespace(
     account: Account, scratch: str, private: Mapping[str, str], kept: Iterable[str]
 ) -> tuple[int, list[int]]:
-    """Return descriptors of a new namespace, and of its private folders.
+    """Return descriptors of a new namespace, and of a nameless file in each tmpfs, by which to measure that.
 
-    `private` gives each one's name in the scratch folder. The `kept` paths, which lie beneath them, still
-    lead where they do on the machine.
+    None is of a folder, since another job could name a path through it: /proc/self/fd/7/secret.
+
+    `private` gives each folder's name in the scratch folder, by its real path. The `kept` paths, which lie
+    beneath them, still lead where they do on the machine.
     """
 
     def make() -> tuple[int, list[int]]:
         namespaces.unshare()
         with contextlib.ExitStack() as stack:
             _Mounter(stack, account).mount_all(private, scratch, kept)
-            folders = [_closing(stack, os.open(path, _FOLDER)) for path in private]
-            return namespaces.open_own(), [os.dup(folder) for folder in folders]
+            in_memory = (path for path, name in private.items() if name == IN_MEMORY)
+            probes = [_closing(stack, os.open(path, os.O_TMPFILE | os.O_WRONLY, 0)) for path in in_memory]
+            return namespaces.open_own(), [os.dup(probe) for probe in probes]
 
     return _on_a_new_thread(make)
+
+
+def real_folder(path: str, account: Account) -> str:
+    """Where a folder that is to be replaced really is. Raises OSError if a user has led it astray.
+
+    With a link from ~/.cache to /etc, a job would get an /etc of its own making, and `su` would believe it.
+    """
+    real, names, is_trusted, links = "/", path.split("/"), True, 0
+    while names:
+        step = os.path.normpath(os.path.join(real, names.pop(0)))
+        status = os.lstat(step)
+        if not stat.S_ISLNK(status.st_mode):
+            real = step
+            continue
+        links += 1
+        if links > MOST_LINKS:
+            raise OSError(errno.ELOOP, os.strerror(errno.ELOOP))
+        target = os.readlink(step)
+        # A link that is swapped for another while it is read has a new ctime
+        is_trusted &= status.st_uid == 0 and os.lstat(step).st_ctime_ns == status.st_ctime_ns
+        real = "/" if target.startswith("/") else real
+        names[:0] = target.split("/")
+    if account.credentials and not is_trusted and os.lstat(real).st_uid != account.credentials[0]:
+        raise OSError(errno.EPERM, "a link that is not root's leads to a folder that is not the job's")
+    return real
 
 
 def _on_a_new_thread(work: Callable[[], T]) -> T:
@@ -95,7 +125,7 @@ class _Mounter:
                 is_folder = source is None or stat.S_ISDIR(os.fstat(source).st_mode)
                 target = self._make_mount_point(cover, path, _is_the_jobs(private[cover]), is_folder)
             elif path in private:
-                target = self._open(path, os.O_PATH)
+                target = self._open_real(path)
             else:  # it is in a folder that was kept
                 continue
             if source is None:
@@ -110,8 +140,15 @@ class _Mounter:
         with self._account.acting():
             for path in paths:
                 with contextlib.suppress(OSError):
-                    opened[path] = self._open(path, os.O_PATH)
+                    opened[path] = self._open_real(os.path.realpath(path))
         return opened
+
+    def _open_real(self, path: str) -> int:
+        """Open a path that had no link in it, and refuse it if it has been given one since."""
+        descriptor = self._open(path, os.O_PATH)
+        if os.readlink(f"/proc/self/fd/{descriptor}") != path:
+            raise OSError(errno.ELOOP, f"{path} has been replaced by a link")
+        return descriptor
 
     def _make_mount_point(self, cover: str, path: str, is_the_jobs: bool, is_folder: bool) -> int:
         top = self._open(cover, _FOLDER)

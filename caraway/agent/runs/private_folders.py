@@ -49,21 +49,31 @@ def names_in_scratch(run: Run) -> dict[str, str]:
 @dataclass
 class _Namespace:
     descriptor: int
-    folders: list[int]  # descriptors of its private folders
+    probes: list[int]  # descriptors of a file in each tmpfs
     # The rest is for reuse. `holder` is the PRIVATE folder, if the agent made it and it has nothing else
     holder: os.stat_result | None = None
-    mount_points: list[int] = field(default_factory=list)  # how many are at the top of each folder
+    mount_points: dict[str, int] = field(default_factory=dict)  # at the top of each folder in the holder
+    free_inodes: list[int] = field(default_factory=list)  # of each tmpfs, when new
     scratch_root: str = ""
     expires_at: float = field(default_factory=lambda: steady_time() + REUSE_SECONDS)
     spare_path: str = ""  # of the holder, between runs
 
-    def can_serve_again(self) -> bool:
-        if self.holder is None or steady_time() >= self.expires_at:
+    def can_serve_again(self, scratch: str) -> bool:
+        if steady_time() >= self.expires_at or not self.has_holder_at(f"{scratch}/{PRIVATE}"):
             return False
-        return not any(map(_has_more_than, self.folders, self.mount_points))
+        if any(_has_more_than(f"{scratch}/{name}", count) for name, count in self.mount_points.items()):
+            return False
+        return self.count_free_inodes() == self.free_inodes
+
+    def has_holder_at(self, path: str) -> bool:
+        """The job could have put a link, or a folder of its own, in the holder's place."""
+        return self.holder is not None and os.path.samestat(os.lstat(path), self.holder)
+
+    def count_free_inodes(self) -> list[int]:
+        return [os.fstatvfs(probe).f_ffree for probe in self.probes]
 
 
-def _has_more_than(folder: int, count: int) -> bool:
+def _has_more_than(folder: str, count: int) -> bool:
     with os.scandir(folder) as entries:
         return any(itertools.islice(entries, count, None))
 
@@ -125,12 +135,11 @@ class PrivateFolders:
 
     def _keep(self, namespace: _Namespace, run: Run) -> bool:
         with contextlib.suppress(OSError):
-            holder = namespace.holder
-            if run.account and holder and namespace.can_serve_again() and is_ours(namespace.scratch_root):
+            is_untouched = run.folder and namespace.can_serve_again(run.folder)
+            if run.account and is_untouched and is_ours(namespace.scratch_root):
                 namespace.spare_path = f"{namespace.scratch_root}/{SPARES}/{next(self._serials)}"
                 os.rename(f"{run.folder}/{PRIVATE}", namespace.spare_path)
-                # The job could have put a folder of its own in that one's place
-                if os.path.samestat(os.lstat(namespace.spare_path), holder):
+                if namespace.has_holder_at(namespace.spare_path):
                     return self._spare.setdefault(run.account, namespace) is namespace
         return False
 
@@ -141,7 +150,7 @@ class PrivateFolders:
                 await asyncio.to_thread(self._discard, taken)
 
     def _discard(self, namespace: _Namespace) -> None:
-        for descriptor in (*namespace.folders, namespace.descriptor):
+        for descriptor in (*namespace.probes, namespace.descriptor):
             os.close(descriptor)
         if namespace.spare_path and is_ours(namespace.scratch_root):
             self._space.remove_folder(namespace.spare_path)
@@ -157,7 +166,11 @@ def _choose(run: Run, has_slot_uid: bool) -> dict[str, str]:
     private = dict(_for_slot_uids()) if has_slot_uid else {}
     if run.settings.private_dev_shm:
         private |= _existing({"/dev/shm": IN_MEMORY})
-    private |= _existing(names_in_scratch(run))
+    assert run.account
+    for path, name in names_in_scratch(run).items():
+        if os.path.isdir(path):
+            with failing_as(HoldCode.FailedToCreateProcess, f"Cannot give the job its own {path}"):
+                private[mounting.real_folder(path, run.account)] = name
     if run.spec.directory and (directory := os.path.realpath(run.directory)) in private:
         if has_slot_uid:
             reason = f"A job under a slot's uid has its own {directory}. Submit it from another folder"
@@ -202,7 +215,9 @@ def _make(
     if is_reusable:
         with contextlib.suppress(OSError):
             os.makedirs(f"{root}/{SPARES}", 0o700, exist_ok=True)
-            namespace.mount_points = [len(os.listdir(folder)) for folder in namespace.folders]
+            on_disk = (name for name in private.values() if name != IN_MEMORY)
+            namespace.mount_points = {name: len(os.listdir(f"{scratch}/{name}")) for name in on_disk}
+            namespace.free_inodes = namespace.count_free_inodes()
             namespace.scratch_root = root
             namespace.holder = os.lstat(f"{scratch}/{PRIVATE}")
     return namespace

@@ -1,6 +1,7 @@
 """Jobs with a /tmp and /dev/shm of their own, and with the folders of MOUNT_UNDER_SCRATCH."""
 
 import os
+import pwd
 import tempfile
 from pathlib import Path
 
@@ -130,3 +131,33 @@ def test_a_link_among_the_inputs_is_not_followed(host, in_tmp, monkeypatch):
     failure = host.start("true", account="nobody", mount_under_scratch=["/var/tmp"]).wait().failure
     assert failure.reason.startswith("Cannot give the job its own /var/tmp")
     assert os.listdir(in_tmp) == []
+
+
+def test_a_link_in_place_of_the_private_folders_is_deleted_and_not_followed(host, in_tmp, unhurried):
+    (in_tmp / "precious").touch()
+    host.run(f"mv .private elsewhere; ln -s {in_tmp} .private", account=None)
+    host.until(lambda: not list(Path(host.agent.space.root).glob("*/*")))
+    assert os.listdir(in_tmp) == ["precious"]
+
+
+def test_no_descriptor_of_the_agents_leads_into_a_jobs_folders(host):
+    """The agent opens the paths that jobs name, and one could name /proc/self/fd/7/secret."""
+    job = host.start(f"echo x | tee /tmp/secret /dev/shm/secret; {GATE}", account=None)
+    job.lines(1)
+    reached = [it for it in os.listdir("/proc/self/fd") if os.path.exists(f"/proc/self/fd/{it}/secret")]
+    (host.work / "go").touch()
+    assert (job.wait().exit_code, reached) == (0, [])
+
+
+def test_a_users_link_cannot_have_a_folder_of_roots_replaced(host, in_tmp):
+    link, target = in_tmp / "cache", in_tmp / "target"
+    target.mkdir()
+    link.symlink_to("target")
+    fields = {"account": "nobody", "mount_under_scratch": [str(link)]}
+    host.run(f"touch {target}/x", **fields)
+    nobody = pwd.getpwnam("nobody").pw_uid
+    os.lchown(link, nobody, -1)
+    assert "a link that is not root's" in host.start("true", **fields).wait().failure.reason
+    os.chown(target, nobody, -1)
+    host.run(f"touch {target}/x", **fields)
+    assert os.listdir(target) == []
