@@ -1,8 +1,10 @@
-"""One run's files: into its scratch folder, and out again. All of it blocks, so it runs on worker threads."""
+"""One run's files, and sending its outputs and streams. All of it blocks, so it runs on worker threads.
+
+inputs.py brings its files in, and saved_work.py sends what its next run is to start from.
+"""
 
 import contextlib
 import errno
-import itertools
 import os
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -15,17 +17,16 @@ from caraway.agent.accounts import Account
 from caraway.agent.failures import RunFailure
 from caraway.agent.files import counting, new_files
 from caraway.agent.files.core_files import name_core_file
-from caraway.agent.files.input_cache import InputCache, Part
-from caraway.agent.files.transfer_client import Body, TransferClient, success, until_stopped
+from caraway.agent.files.input_cache import InputCache
+from caraway.agent.files.transfer_client import TransferClient, success, until_stopped
 from caraway.agent.files.transfer_retries import RetryTracker
-from caraway.agent.urls.errors import UrlError
-from caraway.protocol import LANDED_LENGTH, Blame, Route, Source, Transfer, TransferStats
+from caraway.protocol import LANDED_LENGTH, Route, Source, Transfer, TransferStats
 from caraway.protocol.hold_codes import HoldCode
 from caraway.transfer import bundles, reader
-from caraway.transfer.bundles import Entry, FileError, Item, Kind, Readable, SenderFailed, trying_to
+from caraway.transfer.bundles import Entry, FileError, Item, Kind, SenderFailed, trying_to
 from caraway.transfer.reader import Allowance, Found
 from caraway.transfer.url_targets import url_for
-from caraway.transfer.writer import land, unpack
+from caraway.transfer.writer import land
 
 Items = Callable[[], Iterable[Item]]
 _SENDERS = {Route.RELAYED: "the access point", Route.KEPT: "the server's spool"}
@@ -68,88 +69,18 @@ class RunFiles(msgspec.Struct, kw_only=True):
         """Time a transfer. A job that runs outside its scratch folder has none but of its streams."""
         return counting.timing(stats) if self.directory == self.scratch else contextlib.nullcontext()
 
-    def bring_in(self) -> None:
-        """Put the inputs, and an earlier run's saved work, in the scratch folder. Raises RunFailure."""
-        try:
-            if self.plan.inputs:
-                self._bring_inputs()
-            if self.urls:
-                self.urls.fetch()
-            if self.plan.inputs or self.urls:
-                with self.account.acting(), trying_to("read", self.scratch):
-                    self.before = new_files.note_inputs(self.scratch)
-            if self.plan.saves_for_next_run and self.plan.ran_before:
-                self._fetch("earlier-work", None, self._unpack_bundle)
-        except FileError as error:
-            reason = f"Transfer input files failure at {self._where(error)}: {error}"
-            if error.errno == errno.EFBIG and self.plan.most_input_bytes is not None:
-                raise RunFailure(reason, HoldCode.MaxTransferInputSizeExceeded) from error
-            blame = Blame.UNSURE if isinstance(error, UrlError) and error.is_local else Blame.JOB
-            raise RunFailure(reason, HoldCode.TransferInputError, error.errno, blame) from error
-
-    def _fetch(self, what: str, body: Body | None, take: Callable[[Readable], None]) -> None:
-        retries = self.retries("a job's inputs")
-        retries.is_input = True
-        self.transfer_client.call(f"runs/{self.run}/{what}", body, take, self.stopped, retries)
-
-    def _deliver(self, what: str, items: Items, retries: RetryTracker | None = None) -> None:
+    def deliver(self, what: str, items: Items, retries: RetryTracker | None = None) -> None:
         path = f"runs/{self.run}/{what}"
         retries = retries or self.retries("a job's outputs")
         with counting.counting(self.delivered) as counter:
             body = partial(self._encoded, lambda: counter.counted(items()))
             self.transfer_client.call(path, body, success, self.stopped, retries)
 
-    def _where(self, error: FileError) -> str:
+    def where(self, error: FileError) -> str:
         """Words for the place at which a transfer failed."""
         if type(error) is SenderFailed and self.plan.route in _SENDERS:
             return _SENDERS[self.plan.route]
         return f"execution point {self.machine}"
-
-    def _bring_inputs(self) -> None:
-        plan = self.plan
-        if plan.route is Route.DIRECT:
-            files = itertools.chain.from_iterable(map(reader.walk, plan.inputs))
-            self._unpack(
-                reader.opened(Allowance(plan.most_input_bytes, "max_transfer_input_mb").spend(files))
-            )
-        elif plan.shared_by is None:
-            self._fetch("inputs", lambda: b"[]", self._unpack_bundle)
-        else:
-            with self.cache.fetch_lock(plan.shared_by, plan.inputs, self.stopped) as parts:
-                known = [part.fingerprint for part in parts.values() if os.path.exists(part.path)]
-                body = msgspec.json.encode(known)
-                self._fetch("inputs", lambda: body, lambda reply: self._store(reply, parts))
-            for source in plan.inputs:
-                with trying_to("read the kept copy of", source.path):
-                    file = open(parts[source].path, "rb")  # noqa: SIM115
-                with file:
-                    self._unpack_bundle(file)
-
-    def _store(self, reply: Readable, parts: dict[Source, Part]) -> None:
-        """Cache each part of the reply that is sent in full, and add it to `parts`."""
-        begun = 0
-
-        def source_index(item: Item) -> int:
-            nonlocal begun
-            entry, _ = item
-            if entry.kind in (Kind.PART, Kind.KNOWN):
-                begun += 1
-            return begun - 1
-
-        for index, items in itertools.groupby(
-            until_stopped(self.stopped, bundles.decode(reply)), source_index
-        ):
-            source = self.plan.inputs[index]
-            head, _ = next(items)
-            if head.kind is Kind.PART:
-                parts[source] = self.cache.store(source, head.text, items)  # noqa: B031
-
-    def _unpack_bundle(self, bundle: Readable) -> None:
-        self._unpack(bundles.decode(bundle))
-
-    def _unpack(self, items: Iterable[Item]) -> None:
-        with self.account.acting(), counting.counting(self.received) as counter:
-            unpack(until_stopped(self.stopped, counter.counted(items)), self.scratch)
 
     def send_out(self, status: int) -> None:
         """Send a finished job's outputs and streams. `status` is its exit code, or its signal negated.
@@ -202,7 +133,7 @@ class RunFiles(msgspec.Struct, kw_only=True):
         with self.sending:
             self.sent = {}  # so that streamed ones are kept from their start
             try:
-                self._deliver("undelivered", items)
+                self.deliver("undelivered", items)
             except FileError:
                 return False
         return True
@@ -216,7 +147,7 @@ class RunFiles(msgspec.Struct, kw_only=True):
                 self.plan.outputs = None if listed is None else [*listed, Source(name, name)]
 
     def _output_failure(self, error: FileError, status: int, kept: bool = False) -> RunFailure:
-        reason = f"Transfer output files failure at {self._where(error)}: {error}"
+        reason = f"Transfer output files failure at {self.where(error)}: {error}"
         if isinstance(error, NotMade):
             ending = f"exited with code {status}" if status >= 0 else f"was killed by signal {-status}"
             reason = f"The job {ending} {'before it had made' if status else 'but did not make'} its output"
@@ -234,7 +165,7 @@ class RunFiles(msgspec.Struct, kw_only=True):
         """Yield the outputs. A missing one is noted in `errors`, and the others still come back."""
         errors.clear()
         allowance = Allowance(self.plan.most_output_bytes, "max_transfer_output_mb")
-        for source in self._output_sources():
+        for source in self.output_sources():
             path = os.path.join(self.directory, source.path)
             if os.path.lexists(path):
                 for found in new_files.without_credentials(reader.walk(source, path), self.scratch):
@@ -251,7 +182,7 @@ class RunFiles(msgspec.Struct, kw_only=True):
                 self.landed += f"{entry.name[:LANDED_LENGTH]}\n"
             yield entry, pieces
 
-    def _output_sources(self) -> list[Source]:
+    def output_sources(self) -> list[Source]:
         if self.plan.outputs is not None:
             return self.plan.outputs
         with trying_to("read", self.scratch):
@@ -262,7 +193,7 @@ class RunFiles(msgspec.Struct, kw_only=True):
         if self.directory != self.scratch:  # which then holds only temporary files
             return
         with contextlib.suppress(OSError, FileError), self.account.acting():
-            sent = [source.path for source in self._output_sources()] if outputs_landed else []
+            sent = [source.path for source in self.output_sources()] if outputs_landed else []
             self.left_behind = new_files.left_behind(self.before, self.scratch, sent)
 
     def send_streams(self) -> None:
@@ -274,44 +205,6 @@ class RunFiles(msgspec.Struct, kw_only=True):
         """Send what has been added to the streamed streams."""
         with contextlib.suppress(FileError):  # the run's last transfer will report it
             self._send(_no_outputs, only_streamed=True)
-
-    def save_work(self) -> None:
-        """Send the spool what the next run is to start from, unless that is to be the last checkpoint."""
-        if self.plan.takes_checkpoints:
-            return
-
-        def items() -> Iterator[Item]:
-            return self._work([it.path for it in self._output_sources()] if self.plan.keeps_work else [])
-
-        with contextlib.suppress(FileError):  # the next run starts from what was saved before
-            self._deliver("work", items)
-
-    def save_checkpoint(self, retries: RetryTracker) -> None:
-        """Replace the checkpoint in the spool, whole or not at all. Raises NotMade or FileError."""
-        with self.account.acting():
-            paths = self._checkpoint_paths()
-        self._deliver("work", lambda: self._work(paths), retries)
-
-    def _checkpoint_paths(self) -> list[str]:
-        listed = self.plan.checkpoint_files
-        if listed is not None:
-            for name in listed:
-                if not os.path.exists(os.path.join(self.scratch, name)):
-                    raise NotMade(name, errno.ENOENT)
-            return listed
-        if self.plan.outputs:
-            return [source.path for source in self.plan.outputs]
-        with trying_to("read", self.scratch):
-            return new_files.to_send(self.before, self.scratch, with_folders=True)
-
-    def _work(self, paths: list[str]) -> Iterator[Item]:
-        """Yield these files, and the streams that are saved. Unlike outputs, each file keeps its path."""
-        streams = [os.path.basename(self.streams[stream]) for stream in self.plan.saved_streams]
-        for name in dict.fromkeys(map(os.path.normpath, [*paths, *streams])):
-            path = f"{self.scratch}/{name}"
-            if not name.startswith(("/", "../")) and os.path.exists(path):
-                found = reader.walk(Source(name, "" if name == "." else name), path)
-                yield from reader.opened(new_files.without_credentials(found, self.scratch))
 
     def _send(self, outputs: Items, only_streamed: bool = False) -> None:
         plan = self.plan
@@ -328,7 +221,7 @@ class RunFiles(msgspec.Struct, kw_only=True):
                     counted = until_stopped(self.stopped, counter.counted(items()))
                     land(self._while_leased(counted), plan.destination, self.job)
             elif self._needs_a_call(items, only_streamed):
-                self._deliver("outputs", items)
+                self.deliver("outputs", items)
                 self.sent = self.sent | {stream: sizes[stream] for stream in plan.streamed if stream in sizes}
 
     def _while_leased(self, items: Iterable[Item]) -> Iterator[Item]:

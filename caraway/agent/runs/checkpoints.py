@@ -5,6 +5,7 @@ import time
 
 from caraway.agent.failures import RunFailure
 from caraway.agent.files.run_files import NotMade, RunFiles
+from caraway.agent.files.saved_work import save_checkpoint
 from caraway.agent.files.transfer_retries import RetryTracker
 from caraway.agent.outbox import Outbox
 from caraway.agent.runs.live_run import Run
@@ -68,7 +69,7 @@ def _save(run: Run, files: RunFiles, worked_seconds: float, outbox: Outbox) -> b
         retries.deadline = steady_time() + min(worked_seconds * WAITING_SHARE, LONGEST_WAIT_SECONDS)
     try:
         _await_connection(run, retries, outbox)
-        files.save_checkpoint(retries)
+        save_checkpoint(files, retries)
     except NotMade as missing:
         if run.stop_reason:
             return False

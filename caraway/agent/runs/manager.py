@@ -1,36 +1,32 @@
-"""The life of a run on this machine: prepare, start, wait, send its files, report, clean up."""
+"""The machine's runs: obeying orders about them, and seeing each through to its result."""
 
 import asyncio
-import contextlib
 import logging
 import math
 import signal
 import sys
-import threading
 from collections.abc import Callable
-from functools import partial
 
 import msgspec
 
 from caraway.agent import scratch
 from caraway.agent.accounts import AccountFinder
-from caraway.agent.containers.enclosing import check_start
 from caraway.agent.failures import RunFailure
 from caraway.agent.files.input_cache import InputCache
 from caraway.agent.files.transfer_client import GivenUp, TransferClient
 from caraway.agent.outbox import Outbox
-from caraway.agent.runs import checkpoints, disk_watch, job_wrapper, outputs, standard_input, takeover
+from caraway.agent.runs import outputs, takeover
 from caraway.agent.runs.blame import SelfCheck
 from caraway.agent.runs.live_run import Run
 from caraway.agent.runs.prefetch import PrefetchQueues
 from caraway.agent.runs.preparation import RunPreparer
-from caraway.agent.runs.record import record_of
+from caraway.agent.runs.programs import Programs
+from caraway.agent.runs.results import result_of
 from caraway.agent.runs.slot_uids import SlotUids
 from caraway.agent.software.cache import SoftwareCache
-from caraway.agent.supervisor.client import Exit, Inherited, Launch, SupervisorClient
-from caraway.agent.supervisor.launch import explain_exec_error
+from caraway.agent.supervisor.client import Exit, Inherited, SupervisorClient
 from caraway.clock import steady_time
-from caraway.protocol import Ended, Ending, MachineSettings, Orders, RunSpec, Started, Usage
+from caraway.protocol import Ended, Ending, MachineSettings, Orders, RunSpec, Started
 from caraway.protocol.hold_codes import HoldCode
 
 logger = logging.getLogger(__name__)
@@ -65,6 +61,7 @@ class Runs:
         self.preparer = RunPreparer(
             accounts, slot_uids, space, self.cache, transfer_client, supervisor, outbox, self.software
         )
+        self.programs = Programs(self.preparer)
         self.self_check = SelfCheck(space)
         self.disk_watch = self.preparer.disk_watch
         self.machine = ""  # its name in the pool, once known
@@ -234,7 +231,7 @@ class Runs:
         try:
             status = run.spec.earlier_status
             if inherited or status is None:
-                run.outcome = await self._run_program(run, inherited)
+                run.outcome = await self.programs.run(run, inherited, self.machine)
                 await self.disk_watch.settle(run, run.outcome)
             else:
                 retries = self.preparer.retries(run, "a job's outputs")
@@ -275,7 +272,7 @@ class Runs:
         if run.stop_reason:
             self.queues.recall(self.queues.queued_behind(run.spec))
         can_wait = len(self.queues.queued_behind(run.spec)) > SHORT_QUEUE
-        self.outbox.ended(_result(run, completed, failure), can_wait)
+        self.outbox.ended(result_of(run, completed, failure), can_wait)
         self.supervisor.forget(run.spec.id)
         self.queues.vacate(run.spec)
         if run.software:
@@ -283,121 +280,3 @@ class Runs:
         if run.folder:
             await asyncio.to_thread(self.space.remove_folder, run.folder)
         self.disk_watch.end(run)
-
-    async def _run_program(self, run: Run, inherited: Inherited | None) -> Exit:
-        """Start the program or take it over, and start it again after each checkpoint."""
-        if inherited:
-            outcome = await self._resume(run, inherited)
-        else:
-            launch = await asyncio.to_thread(self.preparer.prepare, run, self.machine)
-            outcome = await self._execute(run, launch)
-        while checkpoints.was_taken(run, outcome):
-            taken = checkpoints.pause(run, outcome)
-            await asyncio.to_thread(checkpoints.keep, run, taken, outcome.duration or 0, self.outbox)
-            if run.stop_reason:
-                return Exit(interrupted=True)
-            self._progressed(run, Usage())
-            outcome = await self._execute(run, await asyncio.to_thread(self.preparer.launch, run))
-        return outcome
-
-    async def _execute(self, run: Run, launch: Launch) -> Exit:
-        """Start the run's program, and wait until all its processes are gone."""
-        with contextlib.closing(launch):
-            if run.stop_reason or run.disk.overfilled:
-                raise GivenUp
-            run.outcome = None
-            launch.record = record_of(run)
-            exited = self.supervisor.start(
-                run.spec.id, launch, partial(self._started, run), partial(self._progressed, run)
-            )
-            input_pipe, launch.kept_descriptors = launch.kept_descriptors, []
-        launch.environment.clear()  # like the ads, it is of no more use, and a job may run for weeks
-        launch.record = None
-        if run.suspended:
-            self.supervisor.suspend(run.spec.id)
-        try:
-            return await self._await_exit(run, exited, input_pipe)
-        except OSError as error:
-            failure = await asyncio.to_thread(explain_exec_error, launch, error)
-            raise job_wrapper.blame_exec_failure(run, failure) from error
-
-    async def _resume(self, run: Run, inherited: Inherited) -> Exit:
-        """Wait for a program that an earlier agent started."""
-        self.supervisor.follow(run.spec.id, partial(self._progressed, run))
-        if inherited.usage:
-            self._progressed(run, inherited.usage)
-        return await self._await_exit(run, inherited.exit, inherited.descriptors)
-
-    async def _await_exit(self, run: Run, exited: asyncio.Future[Exit], input_pipe: list[int]) -> Exit:
-        """Do what goes on beside a run's program, until all its processes are gone."""
-        if not run.spec.checkpointing:
-            run.spec.environment = {}
-        run.spec.job_ad = ""
-        run.spec.machine_ad = ""
-        if input_pipe:
-            close = partial(
-                self.supervisor.loop.call_soon_threadsafe, self.supervisor.close_descriptors, run.spec.id
-            )
-            arguments = run.spec.id, input_pipe, self.transfer_client, run.stopped, close
-            threading.Thread(target=standard_input.feed, args=arguments, daemon=True).start()
-        streaming = None
-        if run.files and run.files.plan.streamed:
-            streaming = asyncio.create_task(outputs.stream(run.files, self.supervisor))
-        try:
-            outcome = await exited
-        finally:
-            if streaming:
-                streaming.cancel()
-        await self.preparer.private_folders.release(run)
-        if run.settings.job_wrapper and not outcome.interrupted:
-            await asyncio.to_thread(job_wrapper.check, run)
-        if run.image and not outcome.interrupted:
-            await asyncio.to_thread(check_start, run, outcome.status)
-        return outcome
-
-    def _progressed(self, run: Run, usage: Usage) -> None:
-        self.outbox.progressed(run.spec.id, run.with_transfers(usage))
-        if run.disk.tally.kb:
-            self.supervisor.amend(run.spec.id, disk_kb=run.disk.tally.kb)
-
-    def _started(self, run: Run) -> None:
-        if run.started_at is None:
-            run.started_at = steady_time()
-            self.outbox.started(run.spec.id, run.started_at, run.inputs)
-
-
-def _result(run: Run, completed: bool, error: RunFailure | None) -> Ended:
-    """The report of a run's end.
-
-    `completed`: it exited by itself and its files were sent, even if an order to stop it came just after.
-    """
-    outcome = run.outcome or Exit()
-    usage = run.with_transfers(outcome.usage)
-    result = Ended(run=run.spec.id, ending=Ending.EXITED, duration=outcome.duration, usage=usage)
-    if (outcome.duration is None or run.checkpoints) and run.started_at is not None:
-        result.duration = max(outcome.at - run.started_at, 0)
-    if run.files:
-        result.left_behind = run.files.left_behind
-        result.landed = run.files.landed
-    if run.finished:
-        result.transfer_seconds = steady_time() - outcome.at
-    if outcome.status is not None:
-        if outcome.status >= 0:
-            result.exit_code = outcome.status
-        else:
-            result.signal = -outcome.status
-    if error and not run.stop_reason:
-        result.ending = Ending.FAILED
-        result.failure = error.failure
-    elif not (completed or run.stop_reason) and (verdict := disk_watch.verdict(run)):
-        result.ending, result.note = verdict
-    elif not completed:
-        result.ending = run.stop_reason or (Ending.OUT_OF_MEMORY if outcome.out_of_memory else Ending.LOST)
-    if result.ending is Ending.LOST:
-        if run.stop_reason:
-            result.note = "The machine's agent was shut down"
-        elif outcome.supervisor_died:
-            result.note = "The supervisor process on the machine died"
-        else:
-            result.note = "The machine could not reach the server before its lease ran out"
-    return result

@@ -6,6 +6,7 @@ import os
 
 from caraway.agent.failures import RunFailure
 from caraway.agent.files.run_files import OUTPUTS_KEPT, RunFiles
+from caraway.agent.files.saved_work import save_work
 from caraway.agent.files.transfer_client import GivenUp, TransferClient, success, until_stopped
 from caraway.agent.files.transfer_retries import RetryTracker
 from caraway.agent.runs.live_run import Run
@@ -44,7 +45,7 @@ def send_files(run: Run, files: RunFiles, outcome: Exit) -> None:
             files.send_streams()
     elif run.stop_reason:
         if files.plan.saves_for_next_run:
-            files.save_work()
+            save_work(files)
         if files.plan.route is Route.KEPT:
             files.send_streams()
 
@@ -102,7 +103,7 @@ def _send_outputs(run: Run, files: RunFiles, status: int) -> None:
     while True:
         try:
             if files.plan.saved_streams and not files.plan.keeps_work:  # its exit policy may run it again
-                files.save_work()
+                save_work(files)
             files.send_out(status)
         except GivenUp:
             if run.stopped.wait(SEND_AGAIN_SECONDS):

@@ -13,6 +13,7 @@ from caraway.agent.environments.provider import Environments
 from caraway.agent.failures import RunFailure, failing_as
 from caraway.agent.files import credentials
 from caraway.agent.files.input_cache import InputCache
+from caraway.agent.files.inputs import bring_in
 from caraway.agent.files.run_files import RunFiles, UrlMover
 from caraway.agent.files.transfer_client import GivenUp, TransferClient
 from caraway.agent.files.transfer_retries import RetryTracker
@@ -63,7 +64,7 @@ class RunPreparer:
         self._make_folder(run, machine)
         if run.files:
             with run.files.timing(run.inputs):
-                run.files.bring_in()
+                bring_in(run.files)
         if run.spec.credentials:
             credentials.link_proxy(run)
         if run.spec.environment_file:
@@ -76,7 +77,7 @@ class RunPreparer:
         """Prepare a run that only sends an earlier run's outputs. Its own plugins come with its inputs."""
         self._make_folder(run, machine)
         if run.files and run.files.plan.urls and run.files.plan.urls.plugins:
-            run.files.bring_in()
+            bring_in(run.files)
 
     def _make_folder(self, run: Run, machine: str) -> None:
         spec = run.spec

@@ -19,6 +19,7 @@ from caraway.agent.supervisor.agent_link import AgentLink
 from caraway.agent.supervisor.cgroups import devices
 from caraway.agent.supervisor.cgroups.claiming import NoCgroups, claim_tree
 from caraway.agent.supervisor.cgroups.tree import CgroupTree
+from caraway.agent.supervisor.children import Children
 from caraway.agent.supervisor.leases import NEVER_RENEWED, Leases
 from caraway.agent.supervisor.memory import MemoryGauge
 from caraway.agent.supervisor.memory_guard import MemoryGuard
@@ -28,10 +29,7 @@ from caraway.agent.supervisor.spawning import Credentials, Limits, MachineFault,
 from caraway.clock import steady_time
 from caraway.resources import Resources
 
-STRAGGLER_SECONDS = 2.0  # grace for what outlives the first process of a stopped run
 KILL_AGAIN_SECONDS = 0.02
-MOST_REAPED = 256  # in one pass, or a job that forks without pause could keep its own kill from being read
-OWN_GROWTH_KB = 2048
 OPEN_FILES = 16384  # each run's tripwire takes two, and its cgroup up to twenty
 
 
@@ -42,14 +40,11 @@ class Supervisor:
         self.link = link
         self.send = link.send
         self.records = link.records
-        self.pid = os.getpid()
-        self.first_mark = agent_number << processes.SERIAL_BITS
-        self.trees: dict[int, ProcessTree] = {}  # by run
-        self.leaders: dict[int, ProcessTree] = {}  # by pid, until reaped
+        self.children = Children(agent_number)
+        self.trees = self.children.trees
         self.leases = Leases()
         self.sample_at = 0.0
         self.alarm_clock = safeguards.AlarmClock()
-        self.own_peak_kb = processes.own_peak_kb()
         self.cgroups: CgroupTree | None = None
         try:
             self.cgroups = claim_tree(agent_number)
@@ -57,7 +52,7 @@ class Supervisor:
         except NoCgroups as error:
             self.cgroup_support = {"error": str(error)}
         self.devices_error = devices.reason_unavailable(self.cgroups)
-        self.memory = MemoryGuard(self.cgroups.jobs if self.cgroups else None, self.members)
+        self.memory = MemoryGuard(self.cgroups.jobs if self.cgroups else None, self.children.members)
 
     def serve(self) -> None:
         wakeups, wakeup_writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -67,7 +62,7 @@ class Supervisor:
             ready = self.link.wait(wakeups, self.seconds_to_wait())
             if wakeups in ready:
                 os.read(wakeups, 4096)
-            self.reap()
+            self.children.reap()
             self.listen_to_agent(ready)
             self.enforce()
             self.link.flush()
@@ -161,7 +156,7 @@ class Supervisor:
             if steady_time() >= self.leases.end(run):
                 self.send("ended", run, None, None, True, {}, steady_time())
                 return
-            processes.set_own_mark(self.first_mark + run % 2**processes.SERIAL_BITS)
+            self.children.mark_next(run)
             cgroup = self.cgroups.take(resources) if self.cgroups else None
             if cgroup:
                 devices.close(cgroup, frozenset(closed_devices))
@@ -174,7 +169,7 @@ class Supervisor:
         except (OSError, ValueError, subprocess.SubprocessError) as error:
             self.send("failed", run, getattr(error, "errno", None) or errno.EINVAL)
         else:
-            self.trees[run] = self.leaders[leader] = ProcessTree(run, leader, account, resources, cgroup)
+            self.children.add(ProcessTree(run, leader, account, resources, cgroup))
             self.trees[run].cores = cores
             self.memory.add(self.trees[run])
             self.alarm_clock.set(self.next_lease_end())
@@ -206,7 +201,7 @@ class Supervisor:
         is_frozen = tree.freeze()
         suspended: set[int] = set()
         # Signal what the cgroup does not hold. A process may fork before it is stopped, so repeat
-        while running := set(self.members(tree)) - suspended:
+        while running := set(self.children.members(tree)) - suspended:
             if is_frozen and tree.cgroup:
                 suspended.update(tree.cgroup.members())
                 running -= suspended
@@ -216,68 +211,12 @@ class Supervisor:
     def on_resume(self, run: int) -> None:
         if tree := self.trees.get(run):
             tree.thaw()
-            send_signal(self.members(tree), signal.SIGCONT)
-
-    def tree_of(self, child: int) -> ProcessTree | None:
-        """The run that a child belongs to: as its leader, by its mark, its cgroup or its session."""
-        if tree := self.leaders.get(child):
-            return tree
-        serial = processes.mark_of(child) - self.first_mark
-        trees = self.trees.values()
-        for tree in trees:
-            if tree.run % 2**processes.SERIAL_BITS == serial:
-                return tree
-        for tree in trees:
-            if tree.cgroup and child in tree.cgroup.members():
-                return tree
-        session = processes.session_of(child)
-        return next((each for each in trees if each.leader == session), None)
-
-    def children(self) -> dict[ProcessTree | None, list[int]]:
-        """The supervisor's children, by run. It adopts orphans, so all of a run descends from these."""
-        grouped: dict[ProcessTree | None, list[int]] = {}
-        for child in processes.children_of_thread(self.pid, self.pid):
-            grouped.setdefault(self.tree_of(child), []).append(child)
-        return grouped
-
-    def members(self, tree: ProcessTree) -> list[int]:
-        return with_descendants(self.children().get(tree, ()))
-
-    def reap(self) -> None:
-        """Collect the children that have exited, and add their usage to their runs'."""
-        with contextlib.suppress(ChildProcessError):
-            for _ in range(MOST_REAPED):
-                # WNOWAIT leaves the zombie, whose mark still tells its run
-                dead = os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-                if not dead:
-                    return
-                tree = self.tree_of(dead.si_pid)
-                _, status, used = os.wait4(dead.si_pid, 0)
-                if tree:
-                    tree.reaped_user += used.ru_utime
-                    tree.reaped_system += used.ru_stime
-                    # Until its exec, a child counts the supervisor's memory as its own
-                    if used.ru_maxrss > self.own_peak_kb + OWN_GROWTH_KB:
-                        tree.memory.note(used.ru_maxrss)  # of its largest process, and not a sum
-                    if self.leaders.pop(dead.si_pid, None):
-                        self.leader_ended(tree, os.waitstatus_to_exitcode(status))
-            signal.raise_signal(signal.SIGCHLD)  # so that the next pass comes at once
-
-    def leader_ended(self, tree: ProcessTree, status: int) -> None:
-        """Kill the rest of the run: at once, or after a short grace if it was being stopped."""
-        now = steady_time()
-        tree.status = status
-        tree.duration = now - tree.began
-        if tree.soft_signal is None:
-            tree.kill_at = now
-        else:
-            tree.kill_at = min(tree.kill_at, now + STRAGGLER_SECONDS)
-            send_signal(self.members(tree), tree.soft_signal)
+            send_signal(self.children.members(tree), signal.SIGCONT)
 
     def enforce(self) -> None:
         """Kill what is due, report the runs that have no process left, and measure the rest."""
         now = steady_time()
-        for tree in self.leaders.values():
+        for tree in self.children.leaders.values():
             if now >= self.leases.end(tree.run):
                 tree.interrupted = True
                 tree.kill_at = now
@@ -285,7 +224,7 @@ class Supervisor:
         ending = [each for each in self.trees.values() if each.status is not None or each.kill_at <= now]
         if not ending and now < self.sample_at:
             return
-        children = self.children()
+        children = self.children.by_run()
         for tree in ending:
             if tree not in children and tree.is_cgroup_empty():
                 self.finish(tree, now)
@@ -297,7 +236,7 @@ class Supervisor:
         send_signal(with_descendants(children.get(None, ())), signal.SIGKILL)
         if now >= self.sample_at:
             self.sample_at = now + SAMPLE_SECONDS
-            self.own_peak_kb = processes.own_peak_kb()
+            self.children.own_peak_kb = processes.own_peak_kb()
             self.sample(children, now)
 
     def finish(self, tree: ProcessTree, now: float) -> None:

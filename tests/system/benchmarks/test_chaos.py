@@ -36,8 +36,8 @@ SABOTAGE = {
         "    rename(drafts, durable)",
     ),
     "wrong result": (
-        "caraway/agent/runs/manager.py",
-        "def _result(*arguments, true_result=_result):\n"
+        "caraway/agent/runs/results.py",
+        "def result_of(*arguments, true_result=result_of):\n"
         "    result = true_result(*arguments)\n"
         "    if result.exit_code == 11 and result.run % 2: result.exit_code = 12\n"
         "    return result",
