@@ -8,6 +8,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from caraway.errors import BadInput
+from caraway.language import urls
 
 DOCKER = "docker://"
 DOCKER_HUB = "docker.io"
@@ -15,6 +16,7 @@ LONGEST_NAME = 1000
 ATTRIBUTES = ("ContainerImage", "DockerImage", "ApptainerImage", "SingularityImage")
 """Those by which a job names its image, in order of precedence."""
 ON_EVERY_MACHINE = "/cvmfs/"
+_REGISTRY_SCHEMES = ("docker", "oras", "library", "shub")
 
 _REFERENCE = re.compile(
     r"(?:(?P<registry>localhost(?::\d+)?|\[[\da-f:]+\](?::\d+)?|[A-Za-z\d][A-Za-z\d-]*+[.:][A-Za-z\d.:-]++)/)?"
@@ -55,6 +57,12 @@ def kind_of(image: str) -> Kind:
     if image.startswith(DOCKER):
         return Kind.REGISTRY
     return Kind.SIF if image.endswith(".sif") else Kind.FOLDER
+
+
+def is_sif_url(image: str) -> bool:
+    if not urls.is_url(image) or urls.scheme_of(image) in _REGISTRY_SCHEMES:
+        return False
+    return kind_of(urls.file_name(image)) is Kind.SIF
 
 
 def as_named_by(attribute: str, name: str) -> str:

@@ -66,6 +66,8 @@ def _is_of_image(job: Job, name: str) -> bool:
 
 def image(job: Job) -> tuple[str, str] | None:
     """The command that gives the job a container, and its image. That is empty if it is an expression."""
+    if url := image_url(job):
+        return "container_image", urls.file_name(url)
     for command, attribute in (("container_image", "ContainerImage"), ("docker_image", "DockerImage")):
         if name := without_quotes(job.command(command)).strip():
             return command, images.as_named_by(attribute, name)
@@ -77,10 +79,18 @@ def image(job: Job) -> tuple[str, str] | None:
     return None
 
 
+def image_url(job: Job) -> str:
+    """The job's container_image, if that is a URL. As in HTCondor, it is then one of the inputs."""
+    name = without_quotes(job.command("container_image")).strip()
+    return name if images.is_sif_url(name) else ""
+
+
 def image_to_send(job: Job) -> str:
     """The job's container_image, if that is the submitter's file or folder."""
     command, name = image(job) or ("", "")
     if command != "container_image" or name.startswith((images.DOCKER, images.ON_EVERY_MACHINE)):
+        return ""
+    if image_url(job):
         return ""
     if job.description.directory is None and name.removeprefix("./") not in job.context.uploaded:
         return ""

@@ -46,7 +46,8 @@ def attributes(job: Job) -> Ad:
             raise job.error(command, error.cause) from None
     ad = _options(job)
     if command in _COMMANDS:
-        ad[_COMMANDS[command]] = quote(without_quotes(job.command(command)).strip())
+        as_given = without_quotes(job.command(command)).strip()
+        ad[_COMMANDS[command]] = quote(image if paths.image_url(job) else as_given)
         if universe == "docker":
             ad["WantDocker"] = "true"
         else:
@@ -63,7 +64,7 @@ def attributes(job: Job) -> Ad:
 
 def _check_can_be_there(job: Job, image: str) -> None:
     """Refuse a relative path if the job has nothing but an empty scratch folder."""
-    has_files = paths.working_directory(job) or job.command("transfer_input_files")
+    has_files = paths.working_directory(job) or job.command("transfer_input_files") or paths.image_url(job)
     if not (has_files or image.startswith(("/", "$$("))):
         raise job.error("container_image", f"no such file was uploaded. {_REGISTRY_HINT}")
 

@@ -92,6 +92,8 @@ def transfer(job: Job) -> Ad:
         ("transfer_output_files", "TransferOutput"),
     ):
         names = paths.file_list(job, command)
+        if attribute == "TransferInput" and (url := paths.image_url(job)) and url not in names:
+            names.append(url)
         if job.command(command) and should == "NO":
             raise job.error(command, "these files cannot be transferred with should_transfer_files = NO")
         if names or (attribute == "TransferOutput" and job.command(command)):

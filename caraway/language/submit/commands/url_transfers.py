@@ -21,6 +21,7 @@ def _inputs(job: Job) -> Iterator[tuple[str, str]]:
     """Yield (command, URL) for each URL that the job fetches."""
     named = [("transfer_input_files", name) for name in paths.file_list(job, "transfer_input_files")]
     named += [(command, job.command(command)) for command in ("executable", "input")]
+    named.append(("container_image", paths.image_url(job)))
     return ((command, name) for command, name in named if urls.is_url(name))
 
 

@@ -53,6 +53,13 @@ def test_an_image_makes_a_vanilla_job_for_machines_that_can_run_it(submitter, te
     assert ad["Requirements"].endswith(f" && {clause}")
 
 
+def test_an_image_by_url_is_an_input_that_the_job_runs_in(submitter):
+    ad = submitter.ad("container_image = osdf:///lab/a.sif?key=1\ntransfer_input_files = data")
+    assert ad["TransferInput"] == '"data,osdf:///lab/a.sif?key=1"'
+    assert (ad["ContainerImage"], ad["TransferContainer"]) == ('"a.sif"', "false")
+    assert "TARGET.HasSIF" in ad["Requirements"] and '"osdf"' in ad["Requirements"]
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
@@ -61,6 +68,8 @@ def test_an_image_makes_a_vanilla_job_for_machines_that_can_run_it(submitter, te
         ("container_image = a.sif\ndocker_image = debian", "together with container_image"),
         ("container_image = debian:12", "begin with docker://"),
         ("container_image = oras://example.org/a", "a .sif file, a folder, or docker://"),
+        ("container_image = oras://example.org/a.sif", "a .sif file, a folder, or docker://"),
+        ("container_image = https://example.org/a.sif\nshould_transfer_files = NO", "URLs cannot be"),
         ("docker_image = Debian", "in lower case"),
         ("docker_image = --privileged", "[REGISTRY/]NAME[:TAG]"),
         (f"docker_image = {'a' * 2000}", "at most 1,000"),
