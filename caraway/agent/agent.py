@@ -263,6 +263,7 @@ class Agent:
             pool=self.home.membership.pool,
             newest_run=max(self.runs.seen, default=0),
         )
+        self.capabilities.note_hello()
         sent = steady_time()
         with contextlib.suppress(WebSocketException):  # a refusal may be waiting to be read
             await socket.send(protocol.encode(hello))

@@ -29,6 +29,10 @@ class Capabilities:
                 logger.warning("%s cannot be used: %s", name, capability.error)
         self._changed.set()
 
+    def note_hello(self) -> None:
+        """Call it as a Hello is sent, which has all the changes so far."""
+        self._changed.clear()
+
     async def report_changes(self, socket: ClientConnection) -> None:
         """Runs for as long as one connection lasts."""
         while True:

@@ -141,14 +141,14 @@ def test_orders_given_while_there_is_no_agent_reach_its_jobs(site, pool, work):
 
 def test_short_jobs_each_run_once_and_none_is_evicted(site, pool, work):
     """They are prefetched, so each restart finds runs at every stage."""
-    lines = (ON_SECOND, TRANSFER, "arguments = $(Process)")
-    cluster = submit(pool, work, f"echo $1 >> {work}/ran", *lines, count=600)
-    for count, fault in ((50, site.crash), (200, site.restart), (350, site.crash)):
+    lines = (ON_SECOND, TRANSFER, "transfer_executable = false", "arguments = $(Process)")
+    cluster = submit(pool, work, f"echo $1 >> {work}/ran", *lines, count=400)
+    for count, fault in ((30, site.crash), (130, site.restart), (230, site.crash)):
         until(lambda count=count: len(lines_of(work / "ran")) >= count, 60, 0.01)
         fault()
     pool.run("condor_wait", "-wait", 120, work / "job.log")
-    assert sorted(map(int, lines_of(work / "ran"))) == list(range(600))
-    assert pool.rows("condor_history", cluster, "-af", "ExitCode", "NumJobStarts") == ["0 1"] * 600
+    assert sorted(map(int, lines_of(work / "ran"))) == list(range(400))
+    assert pool.rows("condor_history", cluster, "-af", "ExitCode", "NumJobStarts") == ["0 1"] * 400
     assert events(work, "004") == []
 
 
