@@ -17,6 +17,7 @@ from caraway.agent.containers.runtime import (
     back_to,
     ids_of,
     passwd_line,
+    write_state,
 )
 from caraway.language.images import DOCKER, Reference
 from caraway.transfer.reader import open_regular
@@ -47,7 +48,7 @@ class Apptainer(Runtime):
 
     def run(self, enclosure: Enclosure, words: list[str]) -> Command:
         last_script = Path(enclosure.state, "last.sh")
-        last_script.write_text(shim.PUT_PRELOAD_ASIDE)
+        write_state(last_script, shim.PUT_PRELOAD_ASIDE)
         binds = [*enclosure.binds, Bind(str(last_script), "/.singularity.d/env/99-zz-caraway.sh", True)]
         flags = ["--contain", "--no-home", "--no-eval", f"--workdir={enclosure.state}"]
         flags += [f"--pwd={enclosure.directory}", *(bind.flag() for bind in binds)]
@@ -63,7 +64,7 @@ class Apptainer(Runtime):
         words = [self.program, "--silent", "--nocolor", *words]
         if not _is_known(account):  # Apptainer refuses to run under a uid that has no name
             passwd = Path(state, "passwd")
-            passwd.write_text(f"root:x:0:0::{state}:/bin/sh\n{passwd_line(account, state)}")
+            write_state(passwd, f"root:x:0:0::{state}:/bin/sh\n{passwd_line(account, state)}")
             words = self._as_own_root(_WITH_PASSWD, str(passwd), *back_to(account), *words)
         prefix = os.path.basename(self.program).upper()
         folders = {f"{prefix}_{name}DIR": state for name in ("TMP", "CACHE", "CONFIG")}

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from caraway.agent.containers import shim
-from caraway.agent.containers.runtime import Bind, Command, Enclosure, Image, Runtime
+from caraway.agent.containers.runtime import Bind, Command, Enclosure, Image, Runtime, write_state
 from caraway.agent.failures import RunFailure, failing_as
 from caraway.agent.runs.live_run import Run
 from caraway.agent.runs.setup import Result
@@ -67,7 +67,7 @@ def _set_up(run: Run, runtime: Runtime, image: Image, job: Command, tools: list[
     has_gpus = bool(run.spec.gpus)
     variables = image.environment | {"HOME": view.path(_home(run))} | _inner_variables(job, view)
     script = shim.script(view.path(f"{state}/outcome"), variables, has_gpus)
-    (state / "start.sh").write_bytes(os.fsencode(script))
+    write_state(state / "start.sh", script)
     by_target = {bind.target: bind for bind in (*tools, *_binds(run, container, view))}
     enclosure = Enclosure(
         image=image.path,

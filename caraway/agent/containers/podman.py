@@ -24,6 +24,7 @@ from caraway.agent.containers.runtime import (
     back_to,
     ids_of,
     passwd_line,
+    write_state,
 )
 from caraway.language.images import Reference
 from caraway.transfer.reader import open_regular
@@ -150,14 +151,13 @@ def _passwd(enclosure: Enclosure) -> Bind:
     with contextlib.suppress(OSError), open_regular(f"{enclosure.image}/etc/passwd") as file:
         others = file.read(LONGEST_PASSWD).decode(errors="replace")
     path = Path(enclosure.state, "passwd")
-    path.write_text(passwd_line(enclosure.account, enclosure.directory) + others)
+    write_state(path, passwd_line(enclosure.account, enclosure.directory) + others)
     return Bind(str(path), "/etc/passwd", True)
 
 
 def _write_toml(path: str, **tables: Mapping[str, object]) -> None:
-    with open(path, "w") as file:
-        for name, table in tables.items():
-            file.write(f"[{name}]\n")
-            file.writelines(
-                f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in table.items()
-            )
+    lines = []
+    for name, table in tables.items():
+        lines.append(f"[{name}]\n")
+        lines += [f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in table.items()]
+    write_state(path, "".join(lines))

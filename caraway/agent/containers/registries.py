@@ -14,7 +14,7 @@ from pathlib import Path
 import msgspec
 
 from caraway.agent.accounts import Account
-from caraway.agent.containers.runtime import Image, Runtime
+from caraway.agent.containers.runtime import Image, Runtime, write_state
 from caraway.agent.failures import RunFailure
 from caraway.agent.runs.setup import Setup
 from caraway.agent.scratch import remove_tree
@@ -78,7 +78,7 @@ class RegistryImage:
             state = f"{folder}/state"
             with account.acting():
                 os.mkdir(state, 0o700)
-                Path(state, "logins.json").write_bytes(logins)
+                write_state(f"{state}/logins.json", logins)
                 command = self.runtime.pull(
                     self.reference, f"{folder}/root", state, f"{state}/logins.json", account
                 )
@@ -95,7 +95,7 @@ class RegistryImage:
             remove_tree(state)
             with account.acting():
                 image = self.runtime.describe(f"{folder}/root", result.output)
-                Path(folder, "image.json").write_bytes(msgspec.json.encode(image))
+                write_state(f"{folder}/image.json", msgspec.json.encode(image))
                 _add_mount_points(f"{folder}/root")
 
         return self.setup.cached(key, f"Fetching its image {self.reference}", build, builder)

@@ -6,6 +6,7 @@ import os
 import shutil
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from pathlib import Path
 from typing import ClassVar, NamedTuple
 
 import msgspec
@@ -96,6 +97,13 @@ class Runtime(ABC):
         """Run a script in a user namespace, where the account is root with no more rights, and may mount."""
         unshare = shutil.which("unshare", path=SYSTEM_PATH) or "unshare"
         return [unshare, "--map-root-user", "--mount", "/bin/sh", "-ec", script, self.name, *words]
+
+
+def write_state(path: str | Path, data: str | bytes) -> None:
+    """Write a file anew. A job may have left a link in its place, or a pipe that would never open."""
+    Path(path).unlink(missing_ok=True)
+    with open(path, "xb") as file:
+        file.write(os.fsencode(data))
 
 
 def ids_of(account: Account) -> tuple[int, int]:

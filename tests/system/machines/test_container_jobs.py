@@ -112,7 +112,8 @@ def test_a_new_agent_takes_a_container_over_and_starts_it_again_after_a_checkpoi
     body = (
         "test -e saved && exec cat /name; touch saved; until test -e $WORK/gate; do sleep 0.1; done; exit 85"
     )
-    script(work / "job.sh", f"touch $WORK/begun; {body}")
+    meddling = "rm .container/start.sh; /bin/busybox ln -s $WORK/begun .container/start.sh"
+    script(work / "job.sh", f"touch $WORK/begun; {meddling}; {body}")
     lines = [
         f"container_image = {registry.push('steps')}",
         "executable = job.sh",
@@ -126,3 +127,4 @@ def test_a_new_agent_takes_a_container_over_and_starts_it_again_after_a_checkpoi
     (work / "gate").touch()
     assert archived(pool, cluster, "ExitCode", "NumJobStarts") == ["0", "1"]
     assert lines_of(work / "out") == ["steps"]
+    assert (work / "begun").read_text() == ""  # the agent wrote nothing through the job's link
