@@ -48,11 +48,42 @@ def open_path(path: str, flags: int, mode: int = 0o666) -> int:
     """
     flags |= os.O_NONBLOCK | os.O_NOCTTY | os.O_NOFOLLOW
     try:
-        return os.open(path, flags, mode)
+        return _open_in_folder(path, flags, mode)
     except OSError:
         if not os.path.islink(path):
             raise
-    return os.open(os.path.realpath(path), flags, mode)
+    return _open_in_folder(os.path.realpath(path), flags, mode)
+
+
+def _open_in_folder(path: str, flags: int, mode: int) -> int:
+    if not _acts_for_another() or path == os.devnull:
+        return os.open(path, flags, mode)
+    parent, name = os.path.split(path)
+    folder = open_folder(parent or ".")
+    try:
+        return os.open(name or ".", flags, mode, dir_fd=folder)
+    finally:
+        os.close(folder)
+
+
+def open_folder(path: str) -> int:
+    """An O_PATH descriptor of a user's folder, which the user must be able to reach by its real path.
+
+    A path through /proc/self/fd could lead into another job's folder, which this process has open.
+    """
+    folder = os.open(os.path.join(path, "."), os.O_PATH | os.O_DIRECTORY)
+    try:
+        real = os.readlink(f"/proc/self/fd/{folder}") if _acts_for_another() else path
+        if real != path and not os.path.samestat(os.stat(real), os.fstat(folder)):
+            raise OSError(errno.EACCES, os.strerror(errno.EACCES), path)
+    except OSError:
+        os.close(folder)
+        raise
+    return folder
+
+
+def _acts_for_another() -> bool:
+    return os.geteuid() != os.getuid()
 
 
 def open_regular(path: str) -> FileIO:

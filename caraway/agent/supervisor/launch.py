@@ -12,7 +12,7 @@ from caraway.agent.supervisor.client import Launch
 from caraway.agent.supervisor.spawning import MachineFault
 from caraway.protocol import DEFAULT_PATH, Blame, RunSpec
 from caraway.protocol.hold_codes import HoldCode
-from caraway.transfer.reader import open_path, refuse_own_terminal
+from caraway.transfer.reader import open_folder, open_path, refuse_own_terminal
 
 
 def open_launch(
@@ -34,7 +34,7 @@ def open_launch(
     try:
         with account.acting():
             with failing_as(HoldCode.IwdError, f"Cannot enter the working directory '{directory}'"):
-                keep(os.open(os.path.join(directory, "."), os.O_PATH | os.O_DIRECTORY))
+                keep(open_folder(directory))
             with failing_as(HoldCode.UnableToOpenInput, f"Failed to open '{stdin}' as standard input"):
                 keep(_open_stream(stdin, os.O_RDONLY))
             keep(_open_output(stdout, "output", appends))

@@ -161,3 +161,19 @@ def test_a_users_link_cannot_have_a_folder_of_roots_replaced(host, in_tmp):
     os.chown(target, nobody, -1)
     host.run(f"touch {target}/x", **fields)
     assert os.listdir(target) == []
+
+
+@pytest.mark.parametrize("field", ["input", "directory"])
+def test_a_job_cannot_name_a_path_through_a_folder_that_the_agent_has_open(host, in_tmp, field):
+    """As the agent has each job's, while it counts their disk space."""
+    inner = in_tmp / "closed" / "inner"
+    inner.parent.mkdir(0o700)
+    inner.mkdir()
+    (inner / "secret").write_text("hush")
+    descriptor = os.open(inner, os.O_RDONLY)
+    try:
+        path = f"/proc/self/fd/{descriptor}" + ("/secret" if field == "input" else "")
+        job = host.start("cat - secret", account="nobody", **{field: path})
+        assert "Permission denied" in job.wait().failure.reason
+    finally:
+        os.close(descriptor)
