@@ -34,6 +34,9 @@ class Apptainer(Runtime):
     def attributes(self, version: str) -> dict[str, bool | int | str]:
         return super().attributes(version) | {"HasSingularity": True, "SingularityVersion": version}
 
+    def version(self, state: str, account: Account) -> Command:
+        return self._command(account, state, ["--version"])
+
     def pull(self, reference: Reference, root: str, state: str, logins: str, account: Account) -> Command:
         flags = ["--sandbox", "--fix-perms", "--disable-cache", f"--authfile={logins}"]
         if allows_http(reference):

@@ -76,6 +76,10 @@ class Podman(Runtime):
     def attributes(self, version: str) -> dict[str, bool | int | str]:
         return super().attributes(version) | {"DockerVersion": version}
 
+    def version(self, state: str, account: Account) -> Command:
+        words = self._as_own_root(f'{_WITH_RUN_FOLDER}; exec "$@"', self.program, "--version")
+        return Command(words, self._configure(account, state))
+
     def pull(self, reference: Reference, root: str, state: str, logins: str, account: Account) -> Command:
         flags = [f"--authfile={logins}", *(["--tls-verify=false"] if allows_http(reference) else [])]
         words = self._as_own_root(_WITH_RUN_FOLDER + _PULL, self.program, root, *flags, str(reference))

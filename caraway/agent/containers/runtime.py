@@ -82,6 +82,10 @@ class Runtime(ABC):
         return shutil.which("unsquashfs", path=self.search_path)
 
     @abstractmethod
+    def version(self, state: str, account: Account) -> Command:
+        """The command that prints the runtime's version. Even that needs a home and a user's name."""
+
+    @abstractmethod
     def pull(self, reference: Reference, root: str, state: str, logins: str, account: Account) -> Command:
         """The command that unpacks an image as the new folder `root`. `logins` is a Docker config.json."""
 

@@ -48,8 +48,11 @@ def try_out(setup: Setup, runtime: Runtime) -> Capability:
         result = setup.execute(command.words, environment=command.environment, seconds=TRIAL_SECONDS)
         if result.status != 0 or _GREETING not in result.log:
             return Capability(error=result.log_end or "A trial container printed nothing.")
-        asked = [runtime.program, "--version"]
-        version = setup.execute(asked, seconds=TRIAL_SECONDS, capture_output=True).output
+        with run.account.acting():
+            asked = runtime.version(str(run.folder), run.account)
+        version = setup.execute(
+            asked.words, environment=asked.environment, seconds=TRIAL_SECONDS, capture_output=True
+        ).output
     except (RunFailure, OSError) as error:
         return Capability(error=str(error))
     words = " ".join(version.decode(errors="replace").split())

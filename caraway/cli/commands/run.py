@@ -18,6 +18,7 @@ from caraway.client.transport import PoolUnreachable
 from caraway.errors import BadInput
 from caraway.language import submit
 from caraway.language.arguments import join_arguments
+from caraway.language.images import is_sif_url
 from caraway.language.submit.description import Setting
 from caraway.language.urls import is_url
 from caraway.language.values import quote
@@ -42,7 +43,7 @@ FLAGS = (
     Flag("gr|oup GROUP", "The accounting group to charge"),
     Flag("r|equirements EXPR", "Which machines will do"),
     Flag("n|ame NAME", "The name that condor_q and the pages show"),
-    Flag("i|mage IMAGE", "Run it in this image: a .sif file, a folder, or docker://NAME"),
+    Flag("i|mage IMAGE", "Run it in this image: a .sif file or its URL, a folder, or docker://NAME"),
     Flag("e|nv FILE", "Run it with the packages of this requirements.txt or environment.yml"),
     Flag("s|end PATH", "Send this file or folder with it, or have its machine fetch this URL"),
     Flag("a|ppend LINE", "Any other line of a submit file"),
@@ -60,7 +61,8 @@ def main(argv: list[str]) -> int:
     if not arguments.words:
         raise BadInput("Give a command, as in `caraway run -- hostname`.")
     client = connect()
-    domain = None if "send" in arguments else client.pool["file_system_domain"]
+    needs_scratch = "send" in arguments or is_sif_url(arguments.value("image") or "")
+    domain = None if needs_scratch else client.pool["file_system_domain"]
     if domain and not _is_jobs_own(arguments) and not shutil.which(arguments.words[0]):
         print_stderr(f"ERROR: {arguments.words[0]} is not a program that can be run here.")
         return NOT_FOUND

@@ -90,6 +90,14 @@ def test_a_sif_file_is_used_in_place_or_spooled(pool, work):
     for flags in ([], ["-send", "data", "-requirements", 'Machine == "podman"']):
         command = ["caraway", "run", "-image", "a.sif", *flags, "--", "cat", "/name", "data", "-"]
         assert pool.run(*command, cwd=work, stdin="piped\n").stdout == "sif\nsent\npiped\n"
+    by_url = ["caraway", "run", "-image", f"file://{work}/a.sif", "--", "cat", "/name"]
+    assert pool.run(*by_url, cwd=work).stdout == "sif\n"
+
+
+def test_machines_advertise_their_runtimes_versions(pool):
+    for machine, attribute in (("apptainer", "SingularityVersion"), ("podman", "DockerVersion")):
+        [version] = set(pool.rows("condor_status", machine, "-af", attribute))
+        assert version.startswith(f"{machine} version ")
 
 
 def test_a_failed_fetch_holds_the_job_until_it_is_released(pool, work, registry):
