@@ -42,6 +42,10 @@ class Kind(Enum):
         return f"Has{self.value[1]}"
 
 
+MACHINE_ATTRIBUTES = ("HasContainer", "HasDocker", *(kind.machine_attribute for kind in Kind))
+"""Those that submitting makes a job with an image require."""
+
+
 class Reference(NamedTuple):
     """An image in a registry, with Docker's defaults filled in."""
 

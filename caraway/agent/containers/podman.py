@@ -100,6 +100,7 @@ class Podman(Runtime):
             "--log-driver=passthrough",
             "--pid=host",  # the first process of a namespace would ignore the signals that it does not handle
             "--uts=host",
+            "--cgroupns=host",
             "--cgroups=no-conmon",
             f"--network={'host' if enclosure.has_network else 'none'}",
             "--no-hosts",

@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
-from caraway.language import classads
+from caraway.language import classads, images
 from caraway.language.clauses import clauses
 from caraway.language.prose import counted, excerpt
 from caraway.language.values import Expr, constant, is_true
@@ -165,6 +165,8 @@ class Analyser:
     def _hint(self, clause: str) -> str:
         """For a clause that no machine meets: a name that may be misspelt, or the machines' values."""
         for name, likely in self.unknown_names(clause).items():
+            if name in map(str.lower, images.MACHINE_ATTRIBUTES):
+                return "No machine has an Apptainer or a Podman that can run its image."
             start = clause.lower().find(name)
             as_written = clause[start : start + len(name)]
             guess = f" Did you mean {likely}?" if likely else ""

@@ -8,7 +8,7 @@ import re
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from caraway.language import classads
+from caraway.language import classads, images
 from caraway.language.clauses import clauses, joined
 from caraway.language.concurrency import parse_limits
 from caraway.language.expression_guards.limits import tokens
@@ -24,7 +24,14 @@ from scheduler.negotiation.why.words import amount
 
 _RESOURCE_SPELLINGS = {"gpus": "GPUs"}
 # Without its clauses on these, a job would not find its files
-_NEVER_DROPPED = frozenset({"filesystemdomain", "hasfiletransfer", "hasfiletransferpluginmethods"})
+_NEVER_DROPPED = frozenset(
+    {
+        "filesystemdomain",
+        "hasfiletransfer",
+        "hasfiletransferpluginmethods",
+        *map(str.lower, images.MACHINE_ATTRIBUTES),
+    }
+)
 _EQUALITY = re.compile(
     r'(?:TARGET\.)?(?P<name>\w+)(?:\s*(?:==|=\?=|\bis\b)\s*(?P<value>"[^"\\]*"|true|\d+))?', re.IGNORECASE
 )

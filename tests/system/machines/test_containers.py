@@ -90,7 +90,7 @@ def test_a_job_runs_as_its_account_in_its_cgroup_and_is_stopped_by_its_signal(
     machine, runtime, folder, monkeypatch
 ):
     capability = try_runtimes(machine, monkeypatch, RUNTIMES[runtime])[runtime]
-    assert capability.error == ""
+    assert capability.error == "" and capability.detail[0].isdigit()
     attributes = capability.attributes
     assert attributes["HasContainer"] and attributes["HasDockerURL"] and attributes["HasSIF"]
     assert attributes.get("HasSingularity", False) == (runtime == "Apptainer")
