@@ -21,9 +21,8 @@ BY_USER = 1  # the hold code
 LETTERS = {"000": "S", "001": "X", "004": "E", "005": "T", "009": "A", "012": "H", "013": "R"}
 # As in HTCondor, a user may hold a job that the system has held, which is logged as a second hold: O.
 # A run may turn out to have ended before its eviction or hold. Its T, or the E of a retry, then comes late.
-# If such a run is then lost before its files are sent, its X stands alone.
 HOLD = "(XE?)?HO?(X?E)?"
-LEGAL_SEQUENCE = re.compile(f"S(X?E|X|{HOLD}R)*(X?T|{HOLD}X?RT|(XE?|{HOLD})?A)")
+LEGAL_SEQUENCE = re.compile(f"S(X?E|{HOLD}R)*(X?T|{HOLD}X?RT|(XE?|{HOLD})?A)")
 FEED_LETTERS = {"started": "X", "held": "H", "released": "R", "completed": "T", "removed": "A"}
 LOG_EVENT = re.compile(r"(\d{3}) \((\d+)\.(\d+)\.000\) .*(\n\s.*)*")
 CRASH = re.compile(r"The [\w ]+ ended with status (?!-9)-?\d+|(?:Run|Request) \d+ .*failed")
@@ -230,12 +229,13 @@ def _is_second_hold(earlier: str, later: str) -> bool:
 def _letters(events: list[dict[str, Any]]) -> str:
     """The pattern of letters that the user log must match, given these events of the feed.
 
-    The log has no start of a run that was being stopped, unless its program had ended by itself.
+    The log has no start of a run that was being stopped, unless it came with the result.
     """
+    finished = {event["data"].get("run") for event in events if event["kind"] in ("completed", "retried")}
 
     def letter(event: dict[str, Any]) -> str:
         if event["kind"] == "started" and event["state"] != "running":
-            return "X?"
+            return "X?" if event["data"]["run"] in finished else ""
         return FEED_LETTERS.get(event["kind"], "")
 
     return "".join(map(letter, events))

@@ -37,7 +37,8 @@ def await_files(ledger: Ledger, machine_id: int, starts: list[Started]) -> list[
         if run.machine_id != machine_id or slot_is_taken:
             continue
         if job := _reopen(ledger, run):
-            lifecycle.record_start(ledger, job, run, ledger.now - ages[run.id], finished=True)
+            # Not logged: if its files never came, the user log would show an idle job as running
+            lifecycle.record_start(ledger, job, run, ledger.now - ages[run.id])
             reopened.append(run)
     return reopened
 

@@ -19,7 +19,7 @@ from scheduler.db import by_id
 from scheduler.execution import logged_usage
 from scheduler.jobs.ads import JobAd
 from scheduler.jobs.ledger import with_clusters
-from scheduler.models import Cluster, Event, Job, Machine, Run, User
+from scheduler.models import Cluster, Event, Job, Machine, Run, State, User
 from scheduler.models.events import NOT_IN_USER_LOGS
 from scheduler.models.jobs import job_key
 
@@ -115,12 +115,18 @@ def whole_log(job: Job) -> tuple[list[str], str]:
     submitted = [event for event in job.cluster.events.filter(job=None) if job.id in _jobs_of(event)]
     own = Event.objects.filter(job=job).exclude(kind__in=NOT_IN_USER_LOGS)
     runs = job.runs.in_bulk()
-    unstarted = {key for key, run in runs.items() if run.started_at is None}
     return paths, "".join(
         _text(event, job, ad, runs.get(_run_of(event)), _SPOOL)
         for event in [*submitted, *own.order_by("id")]
-        if not (event.kind == Kind.EVICTED and _run_of(event) in unstarted)
+        if _is_logged(event, runs.get(_run_of(event)))
     )
+
+
+def _is_logged(event: Event, run: Run | None) -> bool:
+    """False for the eviction of a run that never started, and for a late start that led to no result."""
+    if run and event.kind == Kind.STARTED:
+        return event.state == State.RUNNING or run.ending == Ending.EXITED
+    return not (run and event.kind == Kind.EVICTED and run.started_at is None)
 
 
 def submit_events(cluster: Cluster) -> dict[str, str]:

@@ -173,6 +173,17 @@ def test_a_finished_run_gets_to_send_its_files_after_the_lease(grid):
     assert result(grid) == (State.COMPLETED, 3, 1, 1)
 
 
+def test_the_log_shows_no_job_as_running_whose_late_files_never_came(grid):
+    agent, run = start(grid, "log = job.log")
+    lose()
+    agent.connect(sending=[Started(run=run)])
+    agent.report(Ended(run=run, ending=Ending.LOST, duration=1))
+    job = grid.job("1.0")
+    assert (job.state, job.starts) == (State.IDLE, 1)
+    assert "Job submitted" in whole_log(job)[1]
+    assert "Job executing" not in whole_log(job)[1]
+
+
 @pytest.mark.parametrize("later_run", ["running", "ended"])
 def test_a_result_is_void_once_another_run_has_begun(grid, later_run):
     agent, run = start(grid)
