@@ -6,6 +6,7 @@ from caraway.protocol import Ended, Ending, Progress, Started, Usage
 from scheduler.execution import leases
 from scheduler.execution.user_logs import whole_log
 from scheduler.models import Event, Run, State
+from scheduler.negotiation.cycle import run_cycle
 from scheduler.operations import drains
 from scheduler.policy import periodic
 from scheduler.policy.verdicts import Site
@@ -174,7 +175,10 @@ def test_a_finished_run_gets_to_send_its_files_after_the_lease(grid):
 
 
 def test_the_log_shows_no_job_as_running_whose_late_files_never_came(grid):
-    agent, run = start(grid, "log = job.log")
+    agent = grid.join()
+    grid.submit(f"{SLEEPER}\nlog = job.log\nqueue")
+    run_cycle()  # and the agent is cut off before it reports the start
+    run = grid.job("1.0").run_id
     lose()
     agent.connect(sending=[Started(run=run)])
     agent.report(Ended(run=run, ending=Ending.LOST, duration=1))
