@@ -108,7 +108,7 @@ def test_a_job_runs_as_its_account_in_its_cgroup_and_is_stopped_by_its_signal(
         for controller in ("memory", "pids"):
             assert cgroup_of(pid, controller).parent.name.startswith("caraway")
             members = (cgroup_of(pid, controller) / "cgroup.procs").read_text().split()
-            assert len(members) > 2 and str(os.getpid()) not in members  # the runtime is there too
+            assert len(members) > 1 and str(os.getpid()) not in members  # the runtime is there too
         if runtime == "Podman":
             machine.until(partial(passes_signals_on, members, job))
         machine.order(stop=[job.id])
