@@ -10,9 +10,9 @@ from typing import Any
 import yaml
 
 from caraway.errors import BadInput
+from caraway.language.environment_kinds import is_conda_file
 from caraway.language.prose import excerpt
 from caraway.language.requirements_files import Requirements, is_remote, read_text
-from caraway.language.submit.paths import is_conda_file
 from caraway.language.text_files import split_lines
 
 MOST_YAML_BYTES = 200_000

@@ -111,10 +111,6 @@ def environment_file(job: Job) -> str:
     return without_quotes(job.command("environment_file"))
 
 
-def is_conda_file(name: str) -> bool:
-    return name.lower().endswith((".yml", ".yaml"))
-
-
 def environment_inputs(job: Job) -> list[str]:
     """The files that the job's environment file names, as far as the submitter has found them."""
     name = environment_file(job)

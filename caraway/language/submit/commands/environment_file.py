@@ -7,6 +7,7 @@ import re
 from contextlib import suppress
 
 from caraway.errors import BadInput
+from caraway.language.environment_kinds import is_conda_file
 from caraway.language.submit import paths
 from caraway.language.submit.job import Job
 from caraway.language.text_files import OPENER
@@ -49,7 +50,7 @@ def machine_clauses(job: Job) -> list[str]:
     name = paths.environment_file(job)
     if not name:
         return []
-    return ["(TARGET.HasMicromamba)" if paths.is_conda_file(name) else "(TARGET.HasUv)"]
+    return ["(TARGET.HasMicromamba)" if is_conda_file(name) else "(TARGET.HasUv)"]
 
 
 def read_locally(job: Job) -> None:
