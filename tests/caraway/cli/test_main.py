@@ -88,6 +88,13 @@ def test_everyday_commands_load_no_slow_module(port, line):
     assert not {"re", "json", "socket", "typing", "enum", "classad2", "django"}.intersection(loaded)
 
 
+def test_condor_submit_leaves_expressions_and_environments_to_the_server(port):
+    line = ["condor_submit", "executable=/bin/true", "requirements=Memory > 5", "-queue", "1"]
+    loaded = in_a_new_python(f"main({line}); print(*sys.modules)").stdout.split()
+    assert {"caraway.language.submit.local_files", "caraway.client.transport"} <= set(loaded)
+    assert not {"classad2", "yaml", "urllib3", "django"}.intersection(loaded)
+
+
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text()
 
 

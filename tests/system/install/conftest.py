@@ -1,16 +1,21 @@
 """A folder for the machines of a network, and their clean-up."""
 
 import os
+import tempfile
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
 
 @pytest.fixture
-def top(reachable_folder):
+def top():
+    """It is in /tmp, which the machines share. Each has a /var of its own."""
     if os.geteuid() != 0:
         pytest.skip("only root can make the namespaces")
-    return reachable_folder
+    with tempfile.TemporaryDirectory(prefix="site-", dir="/tmp") as folder:
+        Path(folder).chmod(0o755)
+        yield Path(folder)
 
 
 @pytest.fixture

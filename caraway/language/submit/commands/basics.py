@@ -17,17 +17,15 @@ from caraway.language.submit.commands.table import (
     STRINGS,
     WITHOUT_EFFECT,
 )
+from caraway.language.submit.commands.universes import VANILLA, universe_number
 from caraway.language.submit.commands.unsupported import NUMBERS, refused_settings
 from caraway.language.submit.job import Job
 from caraway.language.submit.paths import grid_type
 from caraway.language.values import Ad, literal, quote
 
-VANILLA = 5
 SPOOLING = "Spooling input data files"
-UNIVERSES = {"vanilla": VANILLA, "scheduler": 7, "grid": 9, "local": 12}
 PLAIN_COMMANDS = frozenset({*EXPRESSIONS, *STRINGS, *INTEGERS, *FLAGS, *REFUSED, *WITHOUT_EFFECT})
 
-_UNSUPPORTED_UNIVERSES = ("java", "mpi", "parallel", "standard", "vm")
 _NOTIFICATIONS = ("NEVER", "ALWAYS", "COMPLETE", "ERROR", "START")
 _MIN_LEASE_SECONDS = 20
 # A finished job waits up to ten days for condor_transfer_data.
@@ -102,21 +100,6 @@ def refusals(job: Job) -> Ad:
     for command, cause in refused_settings(job):
         raise job.error(command, cause)
     return {}
-
-
-def universe_number(job: Job) -> int:
-    name = job.command("universe").lower() or "vanilla"
-    if name in ("container", "docker"):
-        return VANILLA
-    for known, number in UNIVERSES.items():
-        if name in (known, str(number)):
-            return number
-    cause = (
-        f"the {name} universe is not supported"
-        if name in _UNSUPPORTED_UNIVERSES
-        else "there is no such universe"
-    )
-    raise job.error("universe", f"{cause}; use vanilla, container or local")
 
 
 def universe(job: Job) -> Ad:

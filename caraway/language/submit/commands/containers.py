@@ -8,7 +8,7 @@ from caraway.errors import BadInput
 from caraway.language import images
 from caraway.language.strings import without_quotes, words
 from caraway.language.submit import paths
-from caraway.language.submit.commands.basics import VANILLA, universe_number
+from caraway.language.submit.commands.universes import VANILLA, universe_number
 from caraway.language.submit.job import Job
 from caraway.language.values import Ad, literal, quote
 

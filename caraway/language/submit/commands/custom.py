@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator
 from caraway.errors import BadInput
 from caraway.language import classads
 from caraway.language.submit.commands import table
-from caraway.language.submit.commands.basics import DEFAULTS, UNIVERSES
+from caraway.language.submit.commands.basics import DEFAULTS
 from caraway.language.submit.commands.expressions import checked
+from caraway.language.submit.commands.universes import UNIVERSES
 from caraway.language.submit.commands.unsupported import check_attribute
 from caraway.language.submit.job import Job
 from caraway.language.submit.paths import grid_type

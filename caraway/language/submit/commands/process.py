@@ -6,7 +6,7 @@ from signal import Signals
 
 from caraway.errors import BadInput
 from caraway.language.arguments import environment_text, join_new, written_arguments, written_environment
-from caraway.language.submit.commands.basics import VANILLA, universe_number
+from caraway.language.submit.commands.universes import VANILLA, universe_number
 from caraway.language.submit.environment import inherited
 from caraway.language.submit.job import Job
 from caraway.language.values import Ad, quote

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 from caraway.language import classads
 from caraway.language.submit.commands import containers, environment_file, url_transfers
-from caraway.language.submit.commands.basics import VANILLA, universe_number
 from caraway.language.submit.commands.checkpoints import WHERE_THE_CHECKPOINT_IS, takes_checkpoints
 from caraway.language.submit.commands.expressions import expression
 from caraway.language.submit.commands.files import transfer_mode
 from caraway.language.submit.commands.resources import requested
+from caraway.language.submit.commands.universes import VANILLA, universe_number
 from caraway.language.submit.job import Job
 from caraway.language.submit.paths import grid_type, in_grid_universe
 from caraway.language.submit.platforms import LINUX

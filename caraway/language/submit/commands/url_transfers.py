@@ -10,8 +10,8 @@ from caraway.language.credential_names import TOKEN
 from caraway.language.strings import without_quotes
 from caraway.language.submit import paths
 from caraway.language.submit.commands import credentials
-from caraway.language.submit.commands.basics import VANILLA, universe_number
 from caraway.language.submit.commands.files import transfer_mode
+from caraway.language.submit.commands.universes import VANILLA, universe_number
 from caraway.language.submit.file_lists import parse_remaps
 from caraway.language.submit.job import Job
 from caraway.language.values import Ad, quote
