@@ -20,6 +20,7 @@ class Children:
         self.first_mark = agent_number << processes.SERIAL_BITS
         self.trees: dict[int, ProcessTree] = {}  # by run
         self.leaders: dict[int, ProcessTree] = {}  # by pid, until reaped
+        self._listing = os.open(f"/proc/self/task/{self.pid}/children", os.O_RDONLY)
         self.own_peak_kb = processes.own_peak_kb()
 
     def mark_next(self, run: int) -> None:
@@ -47,7 +48,10 @@ class Children:
     def by_run(self) -> dict[ProcessTree | None, list[int]]:
         """The supervisor's children, by run. It adopts orphans, so all of a run descends from these."""
         grouped: dict[ProcessTree | None, list[int]] = {}
-        for child in processes.children_of_thread(self.pid, self.pid):
+        listed = b""
+        while page := os.pread(self._listing, 1 << 16, len(listed)):
+            listed += page
+        for child in map(int, listed.split()):
             grouped.setdefault(self.tree_of(child), []).append(child)
         return grouped
 

@@ -105,11 +105,18 @@ def test_a_job_that_forks_without_pause_can_be_killed(machine):
     assert "outlived" not in job.output
 
 
+def cgroups_of_run(machine, pid):
+    """By controller. On v1, a job from which no device is closed stays in the agent's cgroup for devices."""
+    controllers = [each for each in machine.agent.supervisor.cgroups.controllers if each != "devices"]
+    found = {each: cgroup_of(pid, each) for each in controllers}
+    assert all(path.name.startswith("run-") for path in found.values())
+    return found
+
+
 def test_a_job_that_is_moved_out_of_its_cgroup_is_still_suspended_and_ended(machine):
     job = machine.start(WAITING, grace_seconds=60)
     process = psutil.Process(int(job.lines()[0]))
-    controllers = machine.agent.supervisor.cgroups.controllers
-    moves = {cgroup_of(process.pid, each): cgroup_of("self", each) for each in controllers}
+    moves = {own: cgroup_of("self", each) for each, own in cgroups_of_run(machine, process.pid).items()}
     for own, agents in moves.items():
         (agents / "cgroup.procs").write_text(str(process.pid))
         own.rmdir()
@@ -132,14 +139,14 @@ def test_no_cgroup_or_process_outlasts_its_supervisor(kernel, reachable_folder):
         machine.until(lambda: not old_cgroup.exists() or not (old_cgroup / "cgroup.procs").read_text())
 
         pid = machine.start(WAITING).lines()[0]
-        trees = [cgroup_of(pid, each).parent for each in machine.agent.supervisor.cgroups.controllers]
+        trees = [own.parent for own in cgroups_of_run(machine, pid).values()]
     assert not list(filter(Path.exists, trees))
 
 
 def test_a_machine_whose_cgroups_are_taken_away_is_blamed_and_not_the_job(machine):
     job = machine.start(WAITING)
     pid = job.lines()[0]
-    trees = {cgroup_of(pid, each).parent for each in machine.agent.supervisor.cgroups.controllers}
+    trees = {own.parent for own in cgroups_of_run(machine, pid).values()}
     machine.order(kill=[job.id])
     job.wait()
 

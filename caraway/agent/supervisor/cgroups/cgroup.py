@@ -27,11 +27,13 @@ class Cgroup(abc.ABC):
     def __init__(self, paths: Mapping[str, str]) -> None:
         self.paths = dict(paths)  # its folder, for each controller that it has
         self.folders = list(dict.fromkeys(paths.values()))
+        others = (path for controller, path in paths.items() if controller != "devices")
+        self._folders_but_for_devices = list(dict.fromkeys(others)) or self.folders
         self.is_reusable = True  # cleared by whoever leaves something in it that the next run must not get
         self.usual_weight = 1.0  # for set_cpu_weight, of the run that has it
         self.process_limit = 0  # of the run that has it. Zero if there is none
         self.closed_devices: frozenset[int] = frozenset()
-        self._descriptors: dict[tuple[str, int], int] = {}
+        self._descriptors: dict[tuple[str, int, str], int] = {}
         self._values: dict[str, str] = {}
         self._cpu_before = CpuCounters(0, 0, 0)
         self._cpu_seconds = (0.0, 0.0)
@@ -68,14 +70,14 @@ class Cgroup(abc.ABC):
         return f"{self.paths.get(controller, self.folders[0])}/{name}"
 
     def read(self, name: str) -> str:
-        return os.pread(self._open(self.file(name), os.O_RDONLY), LONGEST_FILE, 0).decode()
+        return os.pread(self._open(name, os.O_RDONLY), LONGEST_FILE, 0).decode()
 
     def read_counts(self, name: str) -> dict[str, int]:
         """A file with a name and a number on each line, such as "memory.stat"."""
         return {key: int(value) for key, value in map(str.split, self.read(name).splitlines())}
 
     def write(self, name: str, value: object) -> None:
-        os.write(self._open(self.file(name), os.O_WRONLY), str(value).encode())
+        os.write(self._open(name, os.O_WRONLY), str(value).encode())
 
     def set(self, name: str, value: object) -> None:
         """Write a setting, unless it has that value from an earlier call, as it may when it is reused."""
@@ -84,16 +86,17 @@ class Cgroup(abc.ABC):
             self.write(name, text)
             self._values[name] = text
 
-    def _open(self, path: str, flags: int) -> int:
-        descriptor = self._descriptors.get((path, flags))
+    def _open(self, name: str, flags: int, folder: str = "") -> int:
+        descriptor = self._descriptors.get((name, flags, folder))
         if descriptor is None:
-            descriptor = self._descriptors[path, flags] = os.open(path, flags)
+            path = f"{folder}/{name}" if folder else self.file(name)
+            descriptor = self._descriptors[name, flags, folder] = os.open(path, flags)
         return descriptor
 
-    def join(self) -> None:
-        """Move this process in. It must have one thread."""
-        for folder in self.folders:
-            os.write(self._open(f"{folder}/{self.join_file}", os.O_WRONLY), b"0")
+    def join(self, with_devices: bool = True) -> None:
+        """Move this process in. It must have one thread. On v1, each hierarchy takes a move of its own."""
+        for folder in self.folders if with_devices else self._folders_but_for_devices:
+            os.write(self._open(self.join_file, os.O_WRONLY, folder), b"0")
 
     def members(self) -> list[int]:
         """Its living processes, and those of any cgroup beneath it."""

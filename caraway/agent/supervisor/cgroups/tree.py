@@ -89,12 +89,13 @@ class CgroupTree:
     @contextlib.contextmanager
     def inside(self, cgroup: Cgroup) -> Iterator[None]:
         """Have this process in the cgroup for a moment, so that a child is born there."""
+        with_devices = bool(cgroup.closed_devices)
         try:
             with self._as_machine_fault():
-                cgroup.join()
+                cgroup.join(with_devices)
             yield
         finally:
-            self.home.join()
+            self.home.join(with_devices)
 
     def close(self) -> None:
         self._remove_spares()
