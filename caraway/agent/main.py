@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import gc
 import logging
 import os
 import sys
@@ -72,6 +73,7 @@ def main(argv: list[str]) -> int:
             _restart_without_token(options)
         home.connection()
         os.umask(0o022)
+        gc.freeze()  # the modules stay, so no collection need go through them
         uvloop.run(_serve(home, options, Signals()))
     except (CarawayError, OSError) as error:
         print(f"caraway agent: {error}", file=sys.stderr)

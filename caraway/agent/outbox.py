@@ -22,6 +22,7 @@ class Outbox:
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
         self.starts: dict[int, tuple[float, TransferStats | None]] = {}  # when each started, and its inputs
+        self._start_timers: dict[int, asyncio.TimerHandle] = {}
         self.progress: dict[int, Progress] = {}
         self.changed = asyncio.Event()
         self.loop = asyncio.get_running_loop()
@@ -37,7 +38,11 @@ class Outbox:
 
     def started(self, run: int, at: float, inputs: TransferStats) -> None:
         self.starts[run] = at, if_begun(inputs)
-        self.loop.call_later(STARTED_AFTER_SECONDS + 0.002, self.changed.set)
+        self._start_timers[run] = self.loop.call_later(STARTED_AFTER_SECONDS + 0.002, self._start_is_due, run)
+
+    def _start_is_due(self, run: int) -> None:
+        self._start_timers.pop(run, None)
+        self.changed.set()
 
     def progressed(self, run: int, usage: Usage) -> None:
         self._progress_of(run).usage = usage
@@ -65,6 +70,8 @@ class Outbox:
         `can_wait` says that the slot has enough prefetched runs, so that more results may be gathered first.
         """
         self.starts.pop(result.run, None)
+        if timer := self._start_timers.pop(result.run, None):
+            timer.cancel()
         self.progress.pop(result.run, None)
         self.journal.add(result)
         if not can_wait:

@@ -100,8 +100,7 @@ class ScratchSpace:
         os.mkdir(path, 0o700)
         try:
             for file_name, text in files.items():
-                with open(f"{path}/{file_name}", "xb", buffering=0) as file:
-                    file.write(text.encode())
+                _write_new(f"{path}/{file_name}", text.encode())
             if account.credentials:
                 os.chown(path, *account.credentials[:2])
         except OSError:
@@ -119,7 +118,8 @@ class ScratchSpace:
         """
         if is_ours(os.path.dirname(path)):
             with contextlib.suppress(OSError):  # such as no process for rm: the run must still be reported
-                remove_tree(path)
+                if remove_tree(path):
+                    return
             if os.path.lexists(path):
                 self._undeleted.add(path)
 
@@ -132,13 +132,21 @@ class ScratchSpace:
             self.remove_folder(path)
 
 
+def _write_new(path: str, data: bytes) -> None:
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
+    try:
+        while data:
+            data = data[os.write(descriptor, data) :]
+    finally:
+        os.close(descriptor)
+
+
 def _remove_root(root: str) -> bool:
     """Delete a root, if it is this agent's. Returns False if the disk refused."""
     # Once it is gone, anyone may take its name. In a copy of a home, it is the original agent's
     if not is_ours(root) or is_in_use(root):
         return True
-    remove_tree(root)
-    return not os.path.lexists(root)
+    return remove_tree(root)
 
 
 def is_ours(path: str) -> bool:
@@ -172,6 +180,11 @@ def _remove_if_small(path: str) -> bool:
     with contextlib.suppress(OSError):
         folder = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)  # a job may have left a link
         try:
+            with contextlib.suppress(OSError):  # most have only these, which saves listing them
+                os.unlink(JOB_AD, dir_fd=folder)
+                os.unlink(MACHINE_AD, dir_fd=folder)
+                os.rmdir(path)
+                return True
             with os.scandir(folder) as entries:
                 for entry in itertools.islice(entries, FEW_FILES):
                     os.unlink(entry.name, dir_fd=folder)
@@ -182,11 +195,15 @@ def _remove_if_small(path: str) -> bool:
     return False
 
 
-def remove_tree(path: str) -> None:
-    """Delete a folder, and follow no link. A large one is left to rm, which copes with any depth."""
+def remove_tree(path: str) -> bool:
+    """Delete a folder, and follow no link. False if it is still there.
+
+    A large one is left to rm, which copes with any depth.
+    """
     if _remove_if_small(path):
-        return
+        return True
     remove = ["rm", "-rf", "--one-file-system", "--", path]
     if subprocess.run(remove, stderr=subprocess.DEVNULL, check=False).returncode and os.geteuid() != 0:
         subprocess.run(["chmod", "-R", "u+rwX", "--", path], check=False)  # read-only folders
         subprocess.run(remove, check=False)
+    return not os.path.lexists(path)

@@ -53,9 +53,11 @@ def _beneath(
     waiting = [(top, expected)]
     while waiting:
         path, folder = waiting.pop()
-        with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+        try:
             descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=anchor)
-            stack.callback(os.close, descriptor)
+        except OSError:
+            continue
+        try:
             if not os.path.samestat(os.fstat(descriptor), folder):  # a link has taken a parent's place
                 continue
             if len(path) > LONGEST_PATH and anchors:
@@ -66,6 +68,10 @@ def _beneath(
                     yield found
                     if stat.S_ISDIR(found.st_mode):
                         waiting.append((f"{path}/{name}", found))
+        except OSError:
+            continue
+        finally:
+            os.close(descriptor)
 
 
 def _entries(folder: int) -> Iterator[tuple[str, os.stat_result]]:

@@ -23,6 +23,7 @@ from caraway.agent.runs.preparation import RunPreparer
 from caraway.agent.runs.programs import Programs
 from caraway.agent.runs.results import result_of
 from caraway.agent.runs.slot_uids import SlotUids
+from caraway.agent.runs.sweeping import Sweeper
 from caraway.agent.software.cache import SoftwareCache
 from caraway.agent.supervisor.client import Exit, Inherited, SupervisorClient
 from caraway.clock import steady_time
@@ -62,6 +63,7 @@ class Runs:
             accounts, slot_uids, space, self.cache, transfer_client, supervisor, outbox, self.software
         )
         self.programs = Programs(self.preparer)
+        self.sweeper = Sweeper(space)
         self.self_check = SelfCheck(space)
         self.disk_watch = self.preparer.disk_watch
         self.machine = ""  # its name in the pool, once known
@@ -278,5 +280,5 @@ class Runs:
         if run.software:
             await asyncio.to_thread(self.software.release, run.software)
         if run.folder:
-            await asyncio.to_thread(self.space.remove_folder, run.folder)
+            await self.sweeper.remove(run.folder, run.disk.tally)
         self.disk_watch.end(run)

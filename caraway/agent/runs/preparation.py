@@ -209,6 +209,11 @@ class RunPreparer:
         return RetryTracker(what, report, lambda: self.outbox.connected)
 
 
+def has_to_fetch(spec: RunSpec) -> bool:
+    """Whether preparing the run is likely to wait for something from elsewhere."""
+    return bool(spec.transfer or spec.credentials or spec.environment_file or spec.container)
+
+
 def _command(spec: RunSpec, folder: str) -> list[str]:
     return [word.replace(SCRATCH, folder) for word in (spec.executable, *spec.arguments)]
 

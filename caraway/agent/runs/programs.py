@@ -9,7 +9,8 @@ from caraway.agent.containers.enclosing import check_start
 from caraway.agent.files.transfer_client import GivenUp
 from caraway.agent.runs import checkpoints, job_wrapper, outputs, standard_input
 from caraway.agent.runs.live_run import Run
-from caraway.agent.runs.preparation import RunPreparer
+from caraway.agent.runs.preparation import RunPreparer, has_to_fetch
+from caraway.agent.runs.quick_calls import QuickCalls
 from caraway.agent.runs.record import record_of
 from caraway.agent.supervisor.client import Exit, Inherited, Launch
 from caraway.agent.supervisor.launch import explain_exec_error
@@ -25,13 +26,18 @@ class Programs:
         self.supervisor = preparer.supervisor
         self.outbox = preparer.outbox
         self.transfer_client = preparer.transfer_client
+        self.quick_calls = QuickCalls()
 
     async def run(self, run: Run, inherited: Inherited | None, machine: str) -> Exit:
         """Start the program or take it over, and start it again after each checkpoint."""
         if inherited:
             outcome = await self._resume(run, inherited)
         else:
-            launch = await asyncio.to_thread(self.preparer.prepare, run, machine)
+            prepare = partial(self.preparer.prepare, run, machine)
+            if has_to_fetch(run.spec):
+                launch = await asyncio.to_thread(prepare)
+            else:
+                launch = await self.quick_calls.run(prepare)
             outcome = await self._execute(run, launch)
         while checkpoints.was_taken(run, outcome):
             taken = checkpoints.pause(run, outcome)

@@ -50,6 +50,8 @@ def open_launch(
 
 
 def _open_stream(path: str, flags: int) -> int:
+    if path == os.devnull:  # most streams are, and it needs none of the care
+        return os.open(path, flags, 0o666)
     descriptor = refuse_own_terminal(open_path(path, flags))
     os.set_blocking(descriptor, True)
     return descriptor
