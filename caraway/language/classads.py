@@ -320,4 +320,5 @@ def evaluate(
 
 def attribute(name: str, ad: Mapping[str, str], target: Mapping[str, str] | None = None) -> Value:
     """Evaluate one attribute of the ad, named in any letter case."""
-    return evaluate(ad.get(name.lower(), "undefined"), ad, target)
+    text = ad.get(name.lower())
+    return None if text is None else evaluate(text, ad, target)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import time
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 _BREAKS = re.compile(r"[\x00-\x1f\x7f\x85\u2028\u2029]")
@@ -34,27 +35,36 @@ class Resource(NamedTuple):
 def _single_line(line: str) -> str:
     """The line with its leading tabs, and a space for every other control character."""
     text = line.lstrip("\t")
+    if text.isprintable():
+        return line
     indent = line[: len(line) - len(text)]
     return indent + _BREAKS.sub(" ", text)
 
 
+@lru_cache(maxsize=64)  # `strftime` has the C library look at the time zone's file each time
+def _stamp(moment: time.struct_time) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", moment)
+
+
 def _record(number: int, head: Head, *lines: str) -> str:
     """One event. Line breaks in the lines become spaces, so that a user's text cannot forge an event."""
-    stamp = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(head.at))
+    stamp = _stamp(time.localtime(head.at))
     body = "\n".join(map(_single_line, lines))
     return f"{number:03} ({head.cluster:03}.{head.proc:03}.000) {stamp} {body}\n...\n"
 
 
-def _duration(seconds: float) -> str:
-    minutes, second = divmod(int(seconds), 60)
+@lru_cache(maxsize=256)
+def _duration(seconds: int) -> str:
+    minutes, second = divmod(seconds, 60)
     hours, minute = divmod(minutes, 60)
     return f"{hours // 24} {hours % 24:02}:{minute:02}:{second:02}"
 
 
 def _usage_lines(usage: Usage, span: str) -> list[str]:
+    user, system, none = _duration(int(usage.user_cpu)), _duration(int(usage.system_cpu)), _duration(0)
     return [
-        f"\t\tUsr {_duration(cpu.user_cpu)}, Sys {_duration(cpu.system_cpu)}  -  {span} {side} Usage"
-        for cpu, side in ((usage, "Remote"), (Usage(), "Local"))
+        f"\t\tUsr {user}, Sys {system}  -  {span} Remote Usage",
+        f"\t\tUsr {none}, Sys {none}  -  {span} Local Usage",
     ]
 
 
@@ -76,7 +86,9 @@ def _exit_lines(exit_code: int | None, signal: int | None) -> list[str]:
 
 
 def _figure(amount: float | None) -> str:
-    return "" if amount is None else f"{amount:.{0 if amount == int(amount) else 2}f}"
+    if amount is None:
+        return ""
+    return str(int(amount)) if amount == int(amount) else f"{amount:.2f}"
 
 
 def _resource_lines(resources: list[Resource]) -> list[str]:

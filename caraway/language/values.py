@@ -43,6 +43,8 @@ def quote(text: str) -> str:
 
 def literal(value: Value) -> str:
     """The source text that evaluates to the value."""
+    if type(value) is int:  # the common case
+        return str(value)
     if isinstance(value, str):
         return quote(value)
     if isinstance(value, bool):
@@ -59,6 +61,8 @@ def constant(text: str) -> Value:
     """The value of a plain constant, read without the ClassAd library. Anything else is an Expr."""
     if text.startswith('"'):
         return _string(text)
+    if text in _KEYWORDS:
+        return _KEYWORDS[text]
     if text.isdigit() and text.isascii() and len(text) < 19 and text[0] != "0":  # the common case
         return int(text)
     whole, point, fraction = text.removeprefix("-").partition(".")

@@ -11,7 +11,7 @@ from scheduler.db.bulk import (
     update,
     update_alike,
 )
-from scheduler.db.compiler import by_id, delete
+from scheduler.db.compiler import by_id, copy_of, delete, unsaved
 from scheduler.db.hints import Leading, Loose, indexed_meanwhile, resumed, unindexed
 from scheduler.db.letter_case import register_lookups
 from scheduler.db.locks import end_frozen_writer, one_at_a_time, one_moment, writing
@@ -27,6 +27,7 @@ __all__ = [
     "as_json",
     "by_id",
     "chunks",
+    "copy_of",
     "create",
     "delete",
     "drop_old_pages",
@@ -40,6 +41,7 @@ __all__ = [
     "one_moment",
     "resumed",
     "unindexed",
+    "unsaved",
     "update",
     "update_alike",
     "writing",

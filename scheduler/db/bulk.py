@@ -8,11 +8,12 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, islice, product
+from operator import itemgetter
 from typing import Any, TypeVar
 
 import msgspec
-from django.db import connection, models
+from django.db import connection, models, transaction
 from django.db.models.expressions import RawSQL
 
 from scheduler.db.hints import planned_once
@@ -133,27 +134,37 @@ def create(rows: Sequence[models.Model]) -> None:
         return
     model = type(rows[0])
     fields = [field for field in model._meta.fields if not field.primary_key]
-    columns = [(field.attname, isinstance(field, models.JSONField)) for field in fields]
+    read = itemgetter(*(field.attname for field in fields))
+    json_positions = [index for index, field in enumerate(fields) if isinstance(field, models.JSONField)]
     table, names = quoted(model, [field.attname for field in fields])
     head = f"INSERT INTO {table} ({', '.join(names)}) VALUES"
     for chunk in chunks(rows, _CREATE_ROWS):
-        cells = ((row.__dict__[name], is_json) for row in chunk for name, is_json in columns)
-        values = [as_json(value) if is_json and value is not None else value for value, is_json in cells]
-        ids = _insert_returning_ids(f"{head} {_placeholders(len(names), len(chunk))}", values)
+        values = [list(read(row.__dict__)) for row in chunk]
+        for cells, index in product(values, json_positions):
+            if cells[index] is not None:
+                cells[index] = as_json(cells[index])
+        ids = _insert_returning_ids(head, values)
         for row, row_id in zip(chunk, ids, strict=True):
             row.pk = row_id
             row._state.adding = False
             row._state.db = "default"
 
 
-def _insert_returning_ids(statement: str, values: list[Any]) -> Iterable[int]:
-    """The new rows' ids, in order. SQLite has one writer, so those of one statement are consecutive."""
+def _insert_returning_ids(head: str, rows: list[list[Any]]) -> Iterable[int]:
+    """The new rows' ids, in order. SQLite has one writer, so those of one transaction are consecutive."""
+    width = len(rows[0])
     with connection.cursor() as cursor:
         if on_postgresql():
-            cursor.execute(f"{statement} RETURNING id", values)
+            statement = f"{head} {_placeholders(width, len(rows))} RETURNING id"
+            cursor.execute(statement, [*chain.from_iterable(rows)])
             return sorted(row_id for (row_id,) in cursor.fetchall())
-        cursor.execute(statement, values)
-        return range(cursor.lastrowid - cursor.rowcount + 1, cursor.lastrowid + 1)
+        # A statement for just this many rows would take longer to prepare than to run
+        statement = f"{head} {_placeholders(width, 1)}"
+        with transaction.atomic(savepoint=False):
+            if len(rows) > 1:
+                cursor.executemany(statement, rows[:-1])
+            cursor.execute(statement, rows[-1])  # `executemany` does not set `lastrowid`
+        return range(cursor.lastrowid - len(rows) + 1, cursor.lastrowid + 1)
 
 
 def insert_alike(model: type[models.Model], column: str, ids: list[int], shared: dict[str, Any]) -> None:

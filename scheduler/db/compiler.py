@@ -9,12 +9,13 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 from functools import cache
 from operator import itemgetter
-from typing import Any, Generic, NamedTuple, TypeVar, TypeVarTuple
+from typing import Any, Generic, NamedTuple, TypeVar, TypeVarTuple, cast
 
+import msgspec
 from django.db import connection
-from django.db.models import Model, QuerySet
+from django.db.models import Field, JSONField, Model, QuerySet
 from django.db.models.base import ModelState
-from django.db.models.expressions import RawSQL
+from django.db.models.expressions import Col, RawSQL
 from django.db.models.query import FlatValuesListIterable, ModelIterable
 
 from scheduler.db.bulk import pack_ids, unpack_ids_sql
@@ -82,6 +83,9 @@ class CompiledQuery(Generic[Row, *Arguments]):
         sql, parameters = compiler.as_sql()
         columns = [column for column, _, _ in compiler.select or ()]
         converters = compiler.get_converters(columns)
+        for position, column in enumerate(columns):
+            if isinstance(column, Col) and isinstance(column.target, JSONField):
+                converters[position] = ([_decode_json], column)
         make_row = _row_factory(queryset, columns)
 
         def convert(rows: list[Any]) -> list[Any]:
@@ -111,6 +115,16 @@ class CompiledExists(Generic[*Arguments]):
         return bool(self._ids.first(1, *arguments))
 
 
+def _decode_json(text: str | None, column: Col, connection: Any) -> Any:
+    """As `JSONField.from_db_value`, several times as fast."""
+    if text is None:
+        return None
+    try:
+        return msgspec.json.decode(text)
+    except msgspec.DecodeError:  # Python's own JSON allows more, such as half of a surrogate pair
+        return cast(Any, column.target).from_db_value(text, column, connection)
+
+
 def _row_factory(queryset: QuerySet[Any, Any], columns: list[Any]) -> Callable[[Any], Any]:
     if queryset._iterable_class is FlatValuesListIterable:
         return itemgetter(0)
@@ -118,17 +132,52 @@ def _row_factory(queryset: QuerySet[Any, Any], columns: list[Any]) -> Callable[[
         return tuple
     model: type[Model] = queryset.model
     names = [column.target.attname for column in columns]
+    blank = dict.fromkeys([*names, "_state"])  # a copy has its full size from the start
 
     def make_instance(row: Sequence[Any]) -> Any:
         """As `Model.from_db`, without `__init__`, which is most of the cost of a row."""
         state = ModelState()
         state.adding = False
         state.db = "default"
+        state.fields_cache = {}
         instance = model.__new__(model)
-        instance.__dict__.update(zip(names, row, strict=True), _state=state)
+        instance.__dict__ = values = blank.copy()
+        values.update(zip(names, row, strict=True))
+        values["_state"] = state
         return instance
 
     return make_instance
+
+
+def copy_of(row: M) -> M:
+    """As `copy`, without the pickling. It may be given other values and related rows than the original."""
+    state = ModelState()
+    state.__dict__.update(row._state.__dict__, fields_cache=row._state.fields_cache.copy())
+    duplicate = object.__new__(type(row))
+    duplicate.__dict__ = row.__dict__ | {"_state": state}
+    return duplicate
+
+
+@cache
+def _defaults(model: type[Model]) -> tuple[dict[str, Any], list[Field[Any, Any]]]:
+    """The defaults that new rows can share, and the fields whose defaults are made for each."""
+    fields = model._meta.concrete_fields
+    fresh = [field for field in fields if callable(field.default)]
+    return {field.attname: field.get_default() for field in fields if field not in fresh}, fresh
+
+
+def unsaved(model: type[M], columns: dict[str, Any], **related: Model) -> M:
+    """As `model(**columns, **related)`, several times as fast. The columns' names are not checked."""
+    shared, fresh = _defaults(model)
+    row = object.__new__(model)
+    row.__dict__ = values = {**shared, **columns, "_state": ModelState()}
+    for field in fresh:
+        if field.attname not in columns:
+            values[field.attname] = field.get_default()
+    for name, other in related.items():
+        values[f"{name}_id"] = other.pk
+    row._state.fields_cache = related
+    return row
 
 
 @cache

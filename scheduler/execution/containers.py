@@ -23,7 +23,7 @@ _ATTRIBUTES = frozenset(map(str.lower, (*images.ATTRIBUTES, *_NEED_AN_IMAGE)))
 
 def container_of(plan: FilePlan) -> Container | None:
     """Raises BadInput. An edit or a `+Name` can give a job values that submitting has not checked."""
-    if not any(map(plan.ad.get, _ATTRIBUTES)):
+    if not plan.ad.stores_any(_ATTRIBUTES):
         return None
     attribute, image = image_of(plan)
     if not image:

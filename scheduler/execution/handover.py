@@ -7,7 +7,7 @@ from collections import defaultdict
 import msgspec
 
 from caraway.protocol import Ended
-from scheduler import signals
+from scheduler import db, signals
 from scheduler.compiled_queries.execution import valid_permits
 from scheduler.execution import endings, faults, prefetch
 from scheduler.execution.blame import Blamer
@@ -128,4 +128,5 @@ class Handover:
 
     def _run_after(self, previous: Run, machine: Machine, job: Job, position: int) -> Run:
         claim = {column: getattr(previous, column) for column in _CLAIM_COLUMNS}
-        return Run(job=job, machine=machine, created_at=self._ledger.now, position=position, **claim)
+        columns = claim | {"created_at": self._ledger.now, "position": position}
+        return db.unsaved(Run, columns, job=job, machine=machine)

@@ -18,14 +18,14 @@ def of_run(run: Run | None) -> user_log.Usage:
 
 def of_job(job: Job) -> user_log.Usage:
     """The totals of all its runs."""
-    sent = JobTransfers.load(job.outputs).total.bytes
-    received = JobTransfers.load(job.inputs).total.bytes
+    sent = JobTransfers.load(job.outputs).total.bytes if job.outputs else 0
+    received = JobTransfers.load(job.inputs).total.bytes if job.inputs else 0
     return user_log.Usage(job.total_user_cpu, job.total_system_cpu, sent, received)
 
 
 def events_before_start(head: user_log.Head, run: Run | None) -> str:
     """The events for the transfer of a run's inputs, if it had one."""
-    if run is None:
+    if run is None or run.inputs is None:
         return ""
     return _transfer_events(head, "input", run.inputs, to_host=run.host.rpartition("@")[2])
 

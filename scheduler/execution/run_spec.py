@@ -48,13 +48,14 @@ def run_specs(runs: list[Run]) -> list[RunSpec]:
     specs = []
     for run in runs:
         try:
-            plan = file_plan(run, domains)
+            machine_ad = _machine_ad(run)
+            plan = _file_plan(run, machine_ad, domains)
             reason = reason_not_to_start(run.job.owner_id) if plan.route is Route.KEPT else ""
             if reason:
                 failure = Failure(reason=reason, code=HoldCode.TransferOutputError, subcode=errno.EDQUOT)
                 specs.append(RunSpec(**_identity(run), failure=failure))
             else:
-                specs.append(_spec(run, plan))
+                specs.append(_spec(run, plan, machine_ad))
         except BadInput as error:
             specs.append(_failed_spec(run, str(error)))
         except db.Error:  # which is no fault of the job's: the agent connects again, and gets its orders
@@ -74,12 +75,15 @@ def _access_point_domains(runs: list[Run]) -> dict[int | None, str]:
     return domains
 
 
-def file_plan(run: Run, domains: Mapping[int | None, str] | None = None) -> FilePlan:
-    """How the run's files move. `domains` saves a query when there are many runs."""
-    domains = domains or _access_point_domains([run])
+def file_plan(run: Run) -> FilePlan:
+    """How the run's files move."""
+    return _file_plan(run, _machine_ad(run), _access_point_domains([run]))
+
+
+def _file_plan(run: Run, machine_ad: Ad, domains: Mapping[int | None, str]) -> FilePlan:
     access_point_domain = domains[run.job.cluster.access_point_id]
     job = lifecycle.as_if_started(run.job, run) if run.is_prefetched else run.job
-    return FilePlan(job, lowered(_machine_ad(run)), (run.machine.domain, access_point_domain))
+    return FilePlan(job, lowered(machine_ad), (run.machine.domain, access_point_domain))
 
 
 def _machine_ad(run: Run) -> Ad:
@@ -109,11 +113,11 @@ def _identity(run: Run) -> dict[str, Any]:
     return {"id": run.id, "job": run.job.label, "slot_index": run.slot_index, "patience_seconds": patience}
 
 
-def _spec(run: Run, plan: FilePlan) -> RunSpec:
+def _spec(run: Run, plan: FilePlan, machine_ad: Ad) -> RunSpec:
     ad = whole_ad(plan.job)
     # Checked again here: they may be expressions, or have been stored by a release that accepted them
-    to_check = {name: text for name, text in ad.items() if name.lower() in _CHECKED_AT_START}
-    if to_check:
+    if plan.ad.stores_any(_CHECKED_AT_START):
+        to_check = {name: text for name, text in ad.items() if name.lower() in _CHECKED_AT_START}
         check_attributes(to_check, plan.ad)
     environment = _environment(run, job_environment(plan.text("Env"), plan.text("Environment")))
     if own_credentials := credentials.of(plan):
@@ -136,7 +140,7 @@ def _spec(run: Run, plan: FilePlan) -> RunSpec:
         grace_seconds=_grace_seconds(run, plan.ad),
         lease_seconds=run.lease_seconds,
         job_ad=_ad_text(ad),
-        machine_ad=_ad_text(_machine_ad(run)),
+        machine_ad=_ad_text(machine_ad),
         transfer=plan.transfer(),
         container=container_of(plan),
         credentials=own_credentials,
@@ -145,7 +149,7 @@ def _spec(run: Run, plan: FilePlan) -> RunSpec:
         resources=resources_of(run, plan.ad),
         gpus=_gpus(run),
         keeps_relative_executable=is_true(plan.ad.value("PreserveRelativeExecutable")),
-        mount_under_scratch=_mount_under_scratch(run, ad),
+        mount_under_scratch=_mount_under_scratch(run, ad, machine_ad),
         earlier_status=undelivered.status_of(run.job),
     )
 
@@ -154,12 +158,12 @@ def _gpus(run: Run) -> list[str]:
     return [cuda_name(device) for device in run.devices.get("gpus", ())]
 
 
-def _mount_under_scratch(run: Run, ad: Ad) -> list[str]:
+def _mount_under_scratch(run: Run, ad: Ad, machine_ad: Ad) -> list[str]:
     """As in HTCondor, a job of the local universe sees the access point's own folders."""
     expression = run.slot and run.machine.settings and run.machine.agent_settings.mount_under_scratch
     if not expression:
         return []
-    return scratch_mounts.folders_for(expression, lowered(ad), lowered(_machine_ad(run)))
+    return scratch_mounts.folders_for(expression, lowered(ad), lowered(machine_ad))
 
 
 def _environment_file(plan: FilePlan) -> EnvironmentFile | None:

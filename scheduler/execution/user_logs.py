@@ -85,14 +85,16 @@ class LogFeed:
         jobs = by_id(Job, {job_id for span in spans for job_id in span.job_ids})
         runs = by_id(Run, {_run_of(span.event) for span in spans} - {0})
         owners = by_id(User, {job.owner_id for job in with_clusters(jobs.values())})
+        ads = {job.id: JobAd(job) for job in jobs.values()}
+        paths = {job_id: log_paths(ad) for job_id, ad in ads.items()}
         for event, jobs_before, job_ids in spans:
+            run = runs.get(_run_of(event))
             for number, job in enumerate(map(jobs.get, job_ids), jobs_before):
                 account = owners[job.owner_id].unix_account if job else ""
                 if not job or not account:
                     continue
-                ad = JobAd(job)
-                text = _text(event, job, ad, runs.get(_run_of(event)), self._machine.name)
-                for index, path in enumerate(log_paths(ad), number * _LOGS_PER_JOB):
+                text = _text(event, job, ads[job.id], run, self._machine.name)
+                for index, path in enumerate(paths[job.id], number * _LOGS_PER_JOB):
                     yield LogEntry((event.id, index), account, path, text)
 
     def confirm(self) -> None:
@@ -169,11 +171,11 @@ def _text(event: Event, job: Job, ad: JobAd, run: Run | None, access_point: str)
     """The event as HTCondor writes it in a user log."""
     head = user_log.Head(job.cluster_id, job.proc, event.at)
     data = event.data
-    usage = logged_usage.of_run(run)
+    ends_a_run = _ends_a_run(event)
     outcome = (data.get("exit_code", job.exit_code), data.get("exit_signal"))
-    ran_out = bool(_ends_a_run(event) and run and run.started_at and run.ending in _SHORTAGES)
+    ran_out = bool(ends_a_run and run and run.started_at and run.ending in _SHORTAGES)
     interrupted_a_run = "interrupted" in data or ran_out
-    closing = logged_usage.events_after_exit(head, run) if _ends_a_run(event) else ""
+    closing = logged_usage.events_after_exit(head, run) if ends_a_run else ""
     match event.kind:
         case Kind.SUBMITTED:
             node = ad.text("DAGNodeName")
@@ -192,10 +194,11 @@ def _text(event: Event, job: Job, ad: JobAd, run: Run | None, access_point: str)
         case Kind.RESIZED:
             return user_log.image_size(head, data["peak_memory_kb"])
         case Kind.COMPLETED:
-            total = logged_usage.of_job(job)
+            usage, total = logged_usage.of_run(run), logged_usage.of_job(job)
             resources = logged_usage.resources(ad, run, head.at)
             return closing + user_log.terminated(head, usage, total, *outcome, resources)
         case Kind.RETRIED:
+            usage = logged_usage.of_run(run)
             resources = logged_usage.resources(ad, run, head.at)
             return closing + user_log.requeued(head, usage, *outcome, event.reason, resources)
         case Kind.EVICTED if run and ran_out:

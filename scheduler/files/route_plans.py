@@ -36,6 +36,8 @@ class RoutePlan:
     def text(self, name: str) -> str:
         """A string attribute with its `$$()` filled in from the machine's ad, or else the empty string."""
         value = self.ad.value(name)
+        if value is None:
+            return ""
         if isinstance(value, Unsafe):
             raise BadInput(value.explained(name))
         return substitute(value if isinstance(value, str) else "", self.ad, self._machine_ad)

@@ -135,7 +135,7 @@ class JobAd(Mapping[str, str]):
 
     def __init__(self, job: Job) -> None:
         self._job = job
-        self._own = lowered(job.attributes)
+        self._own = lowered(job.attributes) if job.attributes else {}
         self._shared = job.cluster.lowered_ad
 
     def get(self, name: str, default: Any = None) -> Any:
@@ -159,6 +159,10 @@ class JobAd(Mapping[str, str]):
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
+
+    def stores_any(self, names: frozenset[str]) -> bool:
+        """Whether the job or its cluster has any of these lower-case names. Derived ones do not count."""
+        return not (self._shared.keys().isdisjoint(names) and self._own.keys().isdisjoint(names))
 
     def value(self, name: str) -> Value:
         """The attribute, named in any letter case, evaluated."""

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import NamedTuple
+from operator import attrgetter
 
 from caraway.language.values import Value
 from scheduler.models import Job
 
 
-class Derived(NamedTuple):
+class Derived:
     """An attribute computed from a job's columns. It is absent where `compute` gives None."""
 
-    name: str
-    columns: tuple[str, ...]
-    compute: Callable[..., Value]
+    def __init__(self, name: str, columns: tuple[str, ...], compute: Callable[..., Value]) -> None:
+        self.name = name
+        self.columns = columns
+        self.compute = compute
+        self._read = attrgetter(*columns)
+        self._reads_many = len(columns) > 1
 
     def of(self, job: Job) -> Value:
-        return self.compute(*[getattr(job, column) for column in self.columns])
+        found = self._read(job)
+        return self.compute(*found) if self._reads_many else self.compute(found)

@@ -5,11 +5,9 @@ A prefetched run claims nothing, and its job stays idle until the run takes the 
 
 from __future__ import annotations
 
-from copy import copy
-
 from caraway.errors import Conflict
 from caraway.protocol import Ending
-from scheduler import signals
+from scheduler import db, signals
 from scheduler.jobs import writes
 from scheduler.jobs.ledger import Ledger
 from scheduler.jobs.lifecycle.history import leave_queue_if_done
@@ -71,7 +69,7 @@ def recall_prefetched(runs: RunQuerySet) -> None:
 
 def as_if_started(job: Job, run: Run) -> Job:
     """A copy of a prefetched job, as it will be when its run takes the slot. Nothing is stored."""
-    started = copy(job)
+    started = db.copy_of(job)
     started.__dict__.update(
         matched_columns(job, run),
         state=State.RUNNING.value,
