@@ -53,6 +53,8 @@ def main(argv: list[str]) -> NoReturn:
     home = Home.choose(options.home)
     try:
         if options.restart:
+            if not home.path.exists():
+                raise CarawayError(f"There is no pool in {home.path}.")
             _pid_file(home).restart_holder("pool")
         else:
             _run_until_stopped(options, home, environment)

@@ -25,7 +25,7 @@ class DiskUse:
     peak_kb: int = 0
     overfilled: Room | None = None  # if it was stopped: the room that it left too little of
     stopped_with: Tally = field(default_factory=Tally)
-    was_crowded_out: bool = False  # it failed while another run had the disk full
+    crowded_out: str = ""  # why it runs again, if a disk that it did not fill spoilt its result
     has_ended: bool = False
     began_at: float = field(default_factory=steady_time)
     _counting: Iterator[Tally] | None = None

@@ -30,6 +30,7 @@ LAST_COUNT_SECONDS = 5.0
 INPUTS_GRACE_SECONDS = 1.0  # inputs that fill the disk sooner fail by themselves, and name the file
 LISTING_SECONDS = 0.1  # for which a list of the supervisor's children serves
 CROWDED_OUT = "It failed while another job had filled the machine's scratch disk."
+SPOILT_CHECKPOINT = "It took a checkpoint while the machine's scratch disk was full."
 
 Build = Callable[[str, Account], None]
 
@@ -114,7 +115,19 @@ class DiskWatch:
             outcome.interrupted = True
         elif has_failed and self._guard.was_filled_during(use):
             outcome.interrupted = True
-            use.was_crowded_out = True
+            use.crowded_out = CROWDED_OUT
+
+    async def spoils_checkpoint(self, run: Run) -> bool:
+        """Whether a full disk may have cut short the checkpoint that a run has just written."""
+        use = run.disk
+        if run.directory != run.folder:
+            return False
+        is_full = self._guard.is_full()
+        if is_full and not use.overfilled:
+            await asyncio.to_thread(self._guard.find_who_filled, use)
+        if is_full or self._guard.was_filled_during(use):
+            use.crowded_out = SPOILT_CHECKPOINT
+        return bool(use.crowded_out)
 
     def _count(self, run: Run) -> Iterator[Tally]:
         folder = run.folder
@@ -140,7 +153,7 @@ def verdict(run: Run) -> tuple[Ending, str] | None:
     use = run.disk
     room = use.overfilled
     if room is None:
-        return (Ending.STOPPED, CROWDED_OUT) if use.was_crowded_out else None
+        return (Ending.STOPPED, use.crowded_out) if use.crowded_out else None
     taken = _mb(room.taken_by(use.stopped_with))
     if room.kb_per_file:
         facts = (

@@ -40,6 +40,9 @@ class Programs:
                 launch = await self.quick_calls.run(prepare)
             outcome = await self._execute(run, launch)
         while checkpoints.was_taken(run, outcome):
+            if await self.preparer.disk_watch.spoils_checkpoint(run):
+                outcome.interrupted = True
+                break
             taken = checkpoints.pause(run, outcome)
             await asyncio.to_thread(checkpoints.keep, run, taken, outcome.duration or 0, self.outbox)
             if run.stop_reason:

@@ -252,6 +252,8 @@ def _version_of(response: BaseHTTPResponse) -> str:
 def _redirected(url: str, location: str) -> Url:
     with contextlib.suppress(ValueError):
         place = parse_url(urljoin(url, location))
+        if place.scheme == "http" and url.startswith("https:"):
+            raise TryFailed("it redirects from https to plain http", errno.EINVAL)
         if place.scheme in ("http", "https"):
             return place
     raise TryFailed("it redirects to something that is not a web address", errno.EINVAL)

@@ -13,8 +13,9 @@ from caraway.agent.files.credentials import CredentialReader
 from caraway.agent.runs.live_run import Run
 from caraway.agent.runs.setup import Setup
 from caraway.agent.urls import built_in, plugins, run_urls, s3
-from caraway.agent.urls.errors import UrlError
+from caraway.agent.urls.errors import TryFailed, UrlError
 from caraway.agent.urls.plugin_ads import parse_ads
+from caraway.agent.urls.web import _redirected
 from caraway.language.credential_names import KEY_ID, SECRET_KEY, TOKEN
 from caraway.protocol import Credentials, MachineSettings, Moved, RunSpec, Source, UrlInput, UrlTransfer
 from caraway.transfer import reader
@@ -191,3 +192,9 @@ def test_a_machine_with_urls_turned_off_refuses_them_whatever_the_jobs_requireme
     with pytest.raises(UrlError, match="ENABLE_URL_TRANSFERS"):
         urls.fetch()
     assert not web.requests
+
+
+def test_no_redirect_takes_a_file_out_of_tls():
+    assert _redirected("http://a.example/f", "https://b.example/f").scheme == "https"
+    with pytest.raises(TryFailed, match="from https to plain http"):
+        _redirected("https://a.example/f", "http://a.example/f")

@@ -15,7 +15,7 @@ import pytest
 from pytest import param
 
 from caraway.agent.software.cache import public
-from caraway.protocol import Blame, Destination, Ending, Route, Transfer
+from caraway.protocol import Blame, Checkpointing, Destination, Ending, Route, Transfer
 from caraway.protocol.url_files import UrlInput, UrlTransfer
 from caraway.resources import Resources
 from tests.support.real_agent import RealAgent, new_number
@@ -227,3 +227,15 @@ def test_a_filler_is_stopped_by_the_agent_that_takes_it_over(small_disk):
     ended, has_folder = asyncio.run(take_over())
     assert (ended.ending, has_folder) == (Ending.OUT_OF_DISK, False)
     assert "2 MB was set aside" in ended.note
+
+
+def test_a_checkpoint_that_was_written_on_a_full_disk_is_not_gone_on_from(machine, small_disk):
+    script = f"test -e state && exit 0; echo up; {AWAIT.format('gate')}; echo 12345 > state; exit 85"
+    job = machine.start(script, given(2), checkpointing=Checkpointing(status=85))
+    job.lines()
+    with contextlib.suppress(OSError):
+        (small_disk / "no job's").write_bytes(bytes(shutil.disk_usage(small_disk).total))
+    open_gate(machine)
+    ended = job.wait()
+    assert (ended.ending, ended.usage.checkpoints) == (Ending.STOPPED, None)
+    assert "scratch disk was full" in ended.note
