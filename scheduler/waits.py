@@ -22,6 +22,7 @@ from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import wraps
+from time import sleep
 from typing import Any, Generic, NamedTuple, ParamSpec, Self, TypeAlias, TypeVar
 
 from channels.layers import get_channel_layer
@@ -183,7 +184,7 @@ def _sleep_through(wait: Wait[T]) -> T:
     """Wait on this thread, as a task or a command may. It hears no topic, so it polls quickly instead."""
     while wait.advance():
         seconds, topic = wait.pause
-        time.sleep(seconds if topic is None else min(seconds, _LONGEST_QUICK_POLL_SECONDS))
+        sleep(seconds if topic is None else min(seconds, _LONGEST_QUICK_POLL_SECONDS))
     return wait.outcome.result()
 
 

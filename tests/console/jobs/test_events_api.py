@@ -85,7 +85,7 @@ def test_a_token_that_is_revoked_during_a_read_gets_no_later_event(grid, api, mo
         grid.submit()
         return read(*arguments)
 
-    monkeypatch.setattr(waits.time, "sleep", lambda _: monkeypatch.setattr(feed, "read", read_late))
+    monkeypatch.setattr(waits, "sleep", lambda _: monkeypatch.setattr(feed, "read", read_late))
     api.refused(401, "GET", "/events?wait=60")
 
 

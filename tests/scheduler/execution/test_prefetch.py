@@ -185,7 +185,7 @@ def test_an_action_waits_to_hear_which_prefetched_jobs_have_run(grid, agent, mon
         assert agent.report(*exits(runs[:4]), *given_back(runs[5:])).start == []
 
     monkeypatch.setattr(prefetch, "RECALL_SECONDS", 600)
-    monkeypatch.setattr(waits.time, "sleep", answer)
+    monkeypatch.setattr(waits, "sleep", answer)
     request = actions.Request(actions.Action(action), attributes={"Args": '"7"'} if action == "edit" else {})
     outcome = actions.act(grid.owner, request, Selection())
     assert (outcome.changed, outcome.skipped) == (95, {})
@@ -199,7 +199,7 @@ def test_a_slow_database_uses_up_none_of_that_wait(grid, agent, clock, monkeypat
 
     answers = iter([lambda: None, lambda: agent.report(*given_back(agent.listen().recall))])
     monkeypatch.setattr(prefetch, "RECALL_SECONDS", 2)
-    monkeypatch.setattr(waits.time, "sleep", lambda _: next(answers)())
+    monkeypatch.setattr(waits, "sleep", lambda _: next(answers)())
     (job,) = waits.finish(prefetch.change_after_recall("ada", slowly, lambda _, jobs: jobs), key=None)
     assert job.run is None
 
@@ -213,14 +213,14 @@ def test_queues_do_not_fill_again_between_the_passes_of_a_slow_action(grid, agen
 
     waiting = []
     monkeypatch.setattr(prefetch, "RECALL_SECONDS", 2)
-    monkeypatch.setattr(waits.time, "sleep", answer)
+    monkeypatch.setattr(waits, "sleep", answer)
     actions.act(grid.owner, actions.Request(actions.Action.HOLD), Selection())
     assert waiting == [prefetch.LONGEST_QUEUE, 0]
 
 
 def test_only_the_first_action_waits_for_an_agent_that_says_nothing(grid, agent, clock, monkeypatch):
     monkeypatch.setattr(prefetch, "RECALL_SECONDS", 8)
-    monkeypatch.setattr(waits.time, "sleep", clock.move)
+    monkeypatch.setattr(waits, "sleep", clock.move)
     began = clock.now
     for label in ("1.5", "1.6", "1.7"):
         grid.act("hold", label)

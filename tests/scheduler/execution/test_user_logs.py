@@ -29,7 +29,7 @@ def read(entries, folder):
 def test_an_answer_about_jobs_waits_for_their_events_to_be_written(grid, home, api, monkeypatch):
     monkeypatch.setattr(user_logs, "CATCH_UP_SECONDS", 60)
     written = []
-    monkeypatch.setattr(waits.time, "sleep", lambda _: written.extend(drain(home)))
+    monkeypatch.setattr(waits, "sleep", lambda _: written.extend(drain(home)))
     grid.submit(f"{SLEEPER}log = /w/log\nqueue", access_point=home)
     api.ok("POST", "/jobs/query", {})
     api.ok("POST", "/jobs/1.0/hold")

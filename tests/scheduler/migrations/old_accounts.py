@@ -16,6 +16,8 @@ RELEASED = ("scheduler", "0012_cheaper_job_writes")
 
 class OldPool:
     def __init__(self):
+        if connection.vendor == "postgresql":  # this process's private server starts with today's tables
+            connection.cursor().execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
         call_command("migrate", *RELEASED, verbosity=0)
         self.apps = MigrationLoader(connection).project_state(RELEASED).apps
         self.machine = self.add("Machine", name="node1")
