@@ -62,14 +62,21 @@ class ScratchSpace:
         self.root = self._old_root or self._make_root()
 
     def _discard_all_but(self, in_use: Collection[str]) -> None:
-        """Free the names of other folders at once, and leave the slow part to `remove_undeleted`."""
         kept = {os.path.basename(folder) for folder in in_use}
         with contextlib.suppress(OSError):  # a broken disk must not keep the agent from its jobs
             for name in os.listdir(self.root):
                 if name.partition(".")[0] not in kept:
-                    discarded = f"{self.root}/discarded_{secrets.token_hex(8)}"
-                    os.rename(f"{self.root}/{name}", discarded)
-                    self._undeleted.add(discarded)
+                    self.discard(f"{self.root}/{name}")
+
+    def discard(self, path: str) -> None:
+        """Free a folder's name at once, if the disk allows, and leave the slow part to `remove_undeleted`."""
+        if os.path.dirname(path) != self.root:
+            return
+        with contextlib.suppress(OSError):
+            discarded = f"{self.root}/discarded_{secrets.token_hex(8)}"
+            os.rename(path, discarded)
+            path = discarded
+        self._undeleted.add(path)
 
     def _make_root(self) -> str:
         self.parent.mkdir(parents=True, exist_ok=True)

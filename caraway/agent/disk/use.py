@@ -9,6 +9,7 @@ from caraway.clock import steady_time
 
 FIRST_COUNT_AFTER = 0.5  # seconds
 LONGEST_REST = 15.0  # between two counts of a folder that is quick to count
+LEAST_BLAMED_KB = 8 << 10  # a run that is less far over is never why a disk is short
 REST = 30  # seconds without counting, for each second that it took
 
 
@@ -79,4 +80,4 @@ class DiskUse:
 
     def is_over(self, room: Room) -> bool:
         """Whether it is so far over that stopping it would be of use."""
-        return self.excess_kb(room) > room.reserve_kb / 10
+        return self.excess_kb(room) > max(room.reserve_kb / 10, LEAST_BLAMED_KB)

@@ -93,13 +93,13 @@ class Runs:
         for run_id in [run_id for run_id in self.supervisor.inherited if run_id > 0]:
             inherited = self.supervisor.inherited.pop(run_id)
             if run_id in self.seen:  # its result is in the journal
-                self.supervisor.discard(run_id, inherited)
+                self._discard(run_id, inherited)
                 continue
             try:
                 run = takeover.restore(inherited, self.preparer)
             except (msgspec.ValidationError, OSError) as error:
                 logger.error("Run %d cannot be taken over, and its job will run again: %s", run_id, error)
-                self.supervisor.discard(run_id, inherited)
+                self._discard(run_id, inherited)
                 self.outbox.ended(Ended(run=run_id, ending=Ending.LOST, note="Its agent restarted"))
                 continue
             self.seen[run_id] = None
@@ -109,6 +109,10 @@ class Runs:
                 self._stop(run, run.stop_reason, run.spec.soft_signal, run.spec.grace_seconds)
         if self.live:
             logger.info("Took over %d of the last agent's jobs.", len(self.live))
+
+    def _discard(self, run_id: int, inherited: Inherited) -> None:
+        self.supervisor.discard(run_id, inherited)
+        self.space.discard(inherited.record.get("folder") or "")
 
     def obey(self, orders: Orders) -> None:
         if orders.settings:

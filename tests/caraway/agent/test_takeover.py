@@ -94,6 +94,18 @@ async def test_a_run_whose_record_cannot_be_read_is_killed_and_reported_lost(sit
 
 
 @in_loop
+async def test_the_folder_of_a_run_whose_result_is_in_the_journal_is_deleted(site):
+    await site.start_job()
+    site.crash()
+    with site.next_agent() as agent:
+        agent.runs.seen[1] = None
+        agent.runs.take_over()
+        assert os.listdir(agent.space.root)
+        agent.runs.self_check.check()
+        assert os.listdir(agent.space.root) == []
+
+
+@in_loop
 async def test_a_script_is_killed_with_its_agent_since_the_next_runs_it_again(site):
     account = site.first.accounts.find(site.first.accounts.rules.own)
     launch = open_launch(account, ["/bin/sh", "-c", site.script], {}, "/", ("", "", ""))
