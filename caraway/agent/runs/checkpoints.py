@@ -1,7 +1,6 @@
 """Self-checkpointing: a program exits with an agreed status, its files are saved, and it is started again."""
 
 import signal
-import time
 
 from caraway.agent.failures import RunFailure
 from caraway.agent.files.run_files import NotMade, RunFiles
@@ -11,7 +10,7 @@ from caraway.agent.outbox import Outbox
 from caraway.agent.runs.live_run import Run
 from caraway.agent.supervisor.client import Exit
 from caraway.clock import steady_time
-from caraway.protocol import Checkpoints, Usage
+from caraway.protocol import Checkpoints
 from caraway.protocol.hold_codes import HoldCode
 from caraway.transfer.bundles import FileError
 
@@ -41,7 +40,7 @@ def pause(run: Run, outcome: Exit) -> Checkpoints:
     checkpoints.taken_seconds = max(outcome.at - (run.started_at or outcome.at), 0)
     run.earlier_usage = run.earlier_usage.followed_by(outcome.usage)
     run.checkpoints = checkpoints
-    run.outcome = Exit(interrupted=True, usage=Usage())
+    run.outcome = Exit(interrupted=True)
     run.stop_transfers_if_due()
     return checkpoints
 
@@ -53,14 +52,14 @@ def keep(run: Run, checkpoints: Checkpoints, worked_seconds: float, outbox: Outb
     job has not made a file that it lists.
     """
     assert run.spec.checkpointing
-    began = time.monotonic()
+    began = steady_time()
     files = run.files if run.files and run.files.directory == run.files.scratch else None
     if not run.discarded and (files is None or _save(run, files, worked_seconds, outbox)):
         last = checkpoints.kept_number
         checkpoints.kept_number = run.spec.checkpointing.first_number if last is None else last + 1
         checkpoints.kept_seconds = checkpoints.taken_seconds
         checkpoints.are_spooled = files is not None
-    run.stopped.wait(LEAST_SECONDS_BETWEEN_STARTS - worked_seconds - (time.monotonic() - began))
+    run.stopped.wait(LEAST_SECONDS_BETWEEN_STARTS - worked_seconds - (steady_time() - began))
 
 
 def _save(run: Run, files: RunFiles, worked_seconds: float, outbox: Outbox) -> bool:

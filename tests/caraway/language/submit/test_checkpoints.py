@@ -5,7 +5,7 @@ import pytest
 
 @pytest.mark.parametrize(("line", "cause"), [
     ("checkpoint_exit_code = 256", "from 0 to 255"),
-    ("transfer_checkpoint_files = state, ../shared", "'../shared' is not inside"),
+    ("transfer_checkpoint_files = state, ../saved", "'../saved' is not inside"),
     ("transfer_checkpoint_files = /data/state", "'/data/state' is not inside"),
     ("checkpoint_destination = s3://bucket/", "not supported"),
 ])  # fmt: skip
