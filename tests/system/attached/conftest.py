@@ -1,7 +1,6 @@
 """A real HTCondor pool, attached to the Caraway in this process through the admin site's own forms."""
 
 import os
-from types import SimpleNamespace
 
 import pytest
 from django.core.cache import cache
@@ -59,8 +58,7 @@ def as_admin(grid, monkeypatch):
     """With no worker in this process, whoever waits for a call answers it."""
     monkeypatch.setattr(signals, "wake_in", lambda *_: None)
     monkeypatch.setattr(signals, "_wake_now", lambda *_: None)
-    waiting = SimpleNamespace(**vars(waits.time) | {"sleep": lambda _: call_worker.answer_calls()})
-    monkeypatch.setattr(waits, "time", waiting)
+    monkeypatch.setattr(waits, "sleep", lambda _: call_worker.answer_calls())
     client = Client()
     client.force_login(grid.admin)
     return client
