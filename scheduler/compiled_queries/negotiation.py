@@ -24,7 +24,7 @@ from scheduler.models import (
     UserPriority,
 )
 
-SLOT_TERMS = ("cpus", "memory_mb", "disk_kb", "resources", "devices", "ad")
+SLOT_TERMS = ("cpus", "memory_mb", "disk_kb", "resources", "devices", "ad", "interactive_room")
 """The columns of a slot that a match depends on."""
 
 

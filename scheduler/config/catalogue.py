@@ -81,6 +81,8 @@ _SECTIONS: dict[Section, list[tuple[str, str, Kind, str]]] = {
          "Of the jobs that may be evicted, the highest goes first."),
         ("RESERVATION_DELAY", "600", NUMBER,
          "Seconds for which later jobs may pass a wide job before a machine is reserved for it."),
+        ("INTERACTIVE_ROOM_JOBS_PER_OWNER", "1", POSITIVE,
+         "Jobs that one user may have in the room kept for interactive jobs. More wait as ordinary jobs do."),
     ],
     Section.MACHINES: [
         ("NUM_CPUS", "$(DETECTED_CPUS)", POSITIVE, "CPUs that a machine offers, whatever it really has."),
@@ -94,6 +96,8 @@ _SECTIONS: dict[Section, list[tuple[str, str, Kind, str]]] = {
         ("DETECT_GPUS", "true", FLAG, "Whether the GPUs that an agent finds are offered."),
         ("NUM_SLOTS", "", NUMBER,
          "Splits a machine into this many equal static slots, if it has no slot types."),
+        ("INTERACTIVE_ROOM", "", TEXT,
+         "What a machine keeps for interactive jobs, such as 10% or cpus=2, memory=8G, gpus=1."),
         ("START", "true", EXPRESSION,
          "The jobs that a machine accepts, such as TARGET.Project =?= \"tides\"."),
         ("RANK", "0", EXPRESSION, "The jobs that a machine prefers. A higher one evicts a lower one."),

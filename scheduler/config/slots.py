@@ -14,6 +14,7 @@ from caraway.language.strings import words
 from caraway.language.values import Ad, literal, quote
 from caraway.protocol import Hardware
 from scheduler.config.gpus import counted_gpus, named_gpus, slot_requirements
+from scheduler.config.interactive_room import divide_room
 from scheduler.config.values import BUILT_IN, Knobs, detected
 
 MAX_SLOTS = 2_000  # on one machine
@@ -47,6 +48,7 @@ class SlotLayout:
     amounts: dict[str, int] = field(default_factory=dict)  # Cpus, Memory, Disk and each custom resource
     devices: dict[str, list[str]] = field(default_factory=dict)  # of the resources whose units have names
     ad: Ad = field(default_factory=dict)
+    room: Mapping[str, int] = field(default_factory=dict)  # what it keeps for interactive jobs
 
 
 def machine_knobs(settings: Mapping[str, str], tags: Iterable[str], name: str, hardware: Hardware) -> Knobs:
@@ -61,6 +63,7 @@ def machine_knobs(settings: Mapping[str, str], tags: Iterable[str], name: str, h
 def lay_out(name: str, hardware: Hardware, knobs: Knobs) -> list[SlotLayout]:
     """The machine's slots, numbered from 1. Raises BadInput if the knobs ask for more than it offers."""
     totals, devices = _resources(hardware, knobs)
+    room = _room_asked(knobs, totals)
     slots = _slots_without_resources(knobs)
     slot_types = {slot.slot_type for slot in slots}
     asked = {
@@ -75,9 +78,21 @@ def lay_out(name: str, hardware: Hardware, knobs: Knobs) -> list[SlotLayout]:
             if resource in devices:
                 slot.devices[resource] = [next(unassigned) for _ in range(amount)]
     shared = _machine_ad(name, hardware, knobs, totals, len(slots))
-    for slot in slots:
+    parts = divide_room(room, [(slot.amounts, slot.partitionable) for slot in slots])
+    for slot, part in zip(slots, parts, strict=True):
         slot.ad = _slot_ad(name, slot, shared, knobs)
+        slot.room = part
     return slots
+
+
+def _room_asked(knobs: Knobs, totals: Mapping[str, int]) -> dict[str, int | None]:
+    """A machine with no GPU ignores `gpus`, so that one line serves the pool. Other names must be known."""
+    knob = "INTERACTIVE_ROOM"
+    try:
+        asked = _shares(knob, knobs.text(knob), {"GPUs": 0, **totals})
+    except ShortOfHardware as error:
+        raise BadInput(f"{error} Name cpus, memory, disk, gpus or a MACHINE_RESOURCE.") from None
+    return {name: asked[name] for name in totals}
 
 
 def _resources(hardware: Hardware, knobs: Knobs) -> tuple[dict[str, int], dict[str, list[str]]]:

@@ -140,6 +140,7 @@ def _columns(slot: SlotLayout) -> dict[str, Any]:
         "resources": resources,
         "devices": {name.lower(): ids for name, ids in slot.devices.items()},
         "ad": slot.ad,
+        "interactive_room": {name.lower(): amount for name, amount in slot.room.items()} or None,
     }
 
 

@@ -99,6 +99,9 @@ class Slot(models.Model):
     resources = models.JSONField(default=dict, blank=True, help_text="Amount of each custom resource.")
     devices = models.JSONField(default=dict, blank=True, help_text="Ids of each named resource.")
     ad = models.JSONField(help_text="Its ad when wholly free.")
+    interactive_room = models.JSONField(
+        null=True, blank=True, help_text="What it keeps for interactive jobs."
+    )
     retired = models.BooleanField(default=False)
     resized_at = models.FloatField(default=time.time)
 

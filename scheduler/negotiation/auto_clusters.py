@@ -27,6 +27,7 @@ CHUNK = 2000
 _ALWAYS_SIGNIFICANT = frozenset(
     {"requirements", "rank", "concurrencylimits", "jobuniverse", "owner", "accountinggroup"}
     | {"acctgroupuser", "maxjobretirementtime", "jobmaxvacatetime", "requiregpus", "failedonmachines"}
+    | {"interactivejob"}
 )
 
 

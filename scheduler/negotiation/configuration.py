@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from scheduler.compiled_queries.negotiation import all_limits
 from scheduler.config import Knobs, knobs
 from scheduler.config.catalogue import DEFAULTS
+from scheduler.execution.kept_room import jobs_per_owner
 from scheduler.models import AccountingGroup
 from scheduler.negotiation.planner.snapshot import ROOT, Group, Policy
 
@@ -50,6 +51,7 @@ def load_policy(settings: Knobs | None = None) -> Policy:
         preemption_rank=unless_default("PREEMPTION_RANK"),
         allow_quota_oversubscription=settings.flag("NEGOTIATOR_ALLOW_QUOTA_OVERSUBSCRIPTION"),
         reserve_after=settings.number("RESERVATION_DELAY"),
+        room_jobs_per_owner=jobs_per_owner(settings),
         limits={name.lower(): size for name, size, is_set_default in limits if not is_set_default},
         limit_set_defaults={name.lower(): size for name, size, is_set_default in limits if is_set_default},
         limit_default=settings.number("CONCURRENCY_LIMIT_DEFAULT"),

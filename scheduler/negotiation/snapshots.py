@@ -188,6 +188,7 @@ def load_machines(with_runs: bool = True) -> Machines:
             accounts=machine.reported_accounts if machine.accounts else None,
             vacate_reason=_vacate_reason(drains.get(machine.id)),
             fault=fault,
+            room=row.interactive_room or {},
         )
         slots.append(slot)
     return Machines(machines, rows, slots)

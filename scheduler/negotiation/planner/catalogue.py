@@ -29,6 +29,8 @@ class Catalogue:
         self.current = frozenset(slot.id for slot in slots if slot.availability != Availability.RETIRED)
         self.open = frozenset(slot.id for slot in slots if slot.availability == Availability.OPEN)
         self.resources = sorted({"gpus", *STANDARD_RESOURCES}.union(*(slot.total for slot in slots)))
+        self.with_room = [slot for slot in slots if slot.room]
+        """Those that keep room for interactive jobs."""
         self._attribute_names = frozenset({"currenttime"}.union(*(slot.ad for slot in slots)))
         self._distinct_totals = {
             name: sorted({slot.total.get(name, 0) for slot in slots}) for name in self.resources
@@ -40,6 +42,7 @@ class Catalogue:
         self._views: dict[frozenset[str], SlotViews] = {}
         self._expressions: dict[tuple[str, bool, AdItems], CachedExpression] = {}
         self._by_total: dict[tuple[str, int], frozenset[int]] = {}
+        self._beside_room: dict[str, list[tuple[float, int]]] = {}
         self._by_account: dict[str | None, frozenset[int]] = {}
 
     def ad(self, slot: Slot) -> dict[str, str]:
@@ -94,6 +97,14 @@ class Catalogue:
             large_enough = (slot.id for slot in self.slots.values() if slot.total.get(resource, 0) >= amount)
             self._by_total[key] = frozenset(large_enough)
         return self._by_total[key]
+
+    def short_beside_room(self, resource: str, amount: float) -> frozenset[int]:
+        """The slots whose room for interactive jobs leaves less than so much of the resource."""
+        if resource not in self._beside_room:
+            left = ((slot.beside_room().get(resource, 0), slot.id) for slot in self.with_room)
+            self._beside_room[resource] = sorted(left)
+        rising = self._beside_room[resource]
+        return frozenset(slot_id for _, slot_id in rising[: bisect_left(rising, (amount,))])
 
     def slots_for_account(self, account: str | None) -> frozenset[int]:
         """The slots whose agents take jobs of this Unix account."""

@@ -18,7 +18,8 @@ from scheduler.negotiation.planner.expressions import (
 )
 from scheduler.negotiation.planner.job_matcher import Evaluation, JobMatcher
 from scheduler.negotiation.planner.plan import Match
-from scheduler.negotiation.planner.snapshot import Policy, Resources, Slot
+from scheduler.negotiation.planner.room import Room
+from scheduler.negotiation.planner.snapshot import AutoCluster, Policy, Resources, Slot
 
 _QUANTA = {"memory": 128, "disk": 1024}  # HTCondor rounds a request up to a multiple of these
 
@@ -33,9 +34,10 @@ class _Offer(NamedTuple):
 
 
 class Inventory:
-    def __init__(self, catalogue: Catalogue, policy: Policy) -> None:
+    def __init__(self, catalogue: Catalogue, policy: Policy, room: Room) -> None:
         self._catalogue = catalogue
         self._policy = policy
+        self._room = room
         self.free: dict[int, dict[str, float]] = {}
         self.reserved: defaultdict[int, dict[int, Resources]] = defaultdict(dict)
         """By slot and auto-cluster: what reservations keep from other auto-clusters."""
@@ -44,6 +46,9 @@ class Inventory:
             for run in slot.runs:
                 self._subtract(slot, run.resources)
         self.with_free_cpus = {slot_id for slot_id in catalogue.open if self.free[slot_id]["cpus"] > 0}
+        self._with_ordinary_cpus = self.with_free_cpus.copy()  # outside the room for interactive jobs
+        for slot in catalogue.with_room:
+            self._drop_if_full(slot)
         self._taken_from: list[int] = []  # the slot of each match so far
         self._slot_versions: Counter[int] = Counter()
         # By auto-cluster: a heap of offers, and how much of `_taken_from` it reflects
@@ -54,10 +59,26 @@ class Inventory:
         for name, amount in slot.taken_by(resources).items():
             free[name] = free.get(name, 0) - amount
 
+    def _drop_if_full(self, slot: Slot) -> None:
+        free = self.free[slot.id]
+        if free["cpus"] <= 0:
+            self.with_free_cpus.discard(slot.id)
+        if self._room.outside(slot, free)["cpus"] <= 0:
+            self._with_ordinary_cpus.discard(slot.id)
+
+    def with_cpus_for(self, auto_cluster: AutoCluster) -> set[int]:
+        """The slots that have a free core which its next job may take."""
+        return self.with_free_cpus if self._room.places_left(auto_cluster) else self._with_ordinary_cpus
+
+    def free_for(self, auto_cluster: AutoCluster, slot: Slot) -> Resources:
+        """What is free in the slot, less any room for interactive jobs that its next job may not use."""
+        return self._room.open_to(auto_cluster, slot, self.free[slot.id])
+
     def take(self, match: Match) -> None:
-        self._subtract(self._catalogue.slots[match.slot], match.resources)
-        if self.free[match.slot]["cpus"] <= 0:
-            self.with_free_cpus.discard(match.slot)
+        slot = self._catalogue.slots[match.slot]
+        self._subtract(slot, match.resources)
+        self._room.take(slot, match)
+        self._drop_if_full(slot)
         self._taken_from.append(match.slot)
         self._slot_versions[match.slot] += 1
 
@@ -89,36 +110,40 @@ class Inventory:
                 continue
             tried.append(offer)
             slot = self._catalogue.slots[offer.slot_id]
-            match = self.match(matcher, slot, self._unreserved(slot.id, matcher.auto_cluster.id))
+            match = self.match(matcher, slot, self._unreserved(slot, matcher.auto_cluster))
             if match and is_allowed(match):
                 best = match
         for offer in tried:
             heapq.heappush(offers, offer)
         return best
 
-    def _unreserved(self, slot_id: int, auto_cluster_id: int) -> Resources:
-        """What is free in the slot, less what is reserved for other auto-clusters."""
-        if slot_id not in self.reserved:
-            return self.free[slot_id]
-        free = dict(self.free[slot_id])
-        for holder_id, reserved in self.reserved[slot_id].items():
-            if holder_id != auto_cluster_id:
+    def _unreserved(self, slot: Slot, auto_cluster: AutoCluster) -> Resources:
+        """What is free for the auto-cluster in the slot, less what is reserved for others."""
+        if slot.id not in self.reserved:
+            return self.free_for(auto_cluster, slot)
+        free = dict(self.free_for(auto_cluster, slot))
+        for holder_id, reserved in self.reserved[slot.id].items():
+            if holder_id != auto_cluster.id:
                 for name, amount in reserved.items():
                     free[name] -= amount
+        if slot.room and self._room.places_left(auto_cluster):  # no reservation takes the room from it
+            for name, unused in self._room.unused(slot).items():
+                free[name] = max(free[name], min(unused, self.free[slot.id][name]))
         return free
 
     def _current_offers(self, matcher: JobMatcher) -> list[_Offer]:
         """The auto-cluster's heap. Only the slots that have changed since the last call are ranked again."""
         auto_cluster = matcher.auto_cluster
+        with_cpus = self.with_cpus_for(auto_cluster)
         if auto_cluster.id in self._offers:
             offers, seen = self._offers[auto_cluster.id]
-            to_rank = self.with_free_cpus.intersection(self._taken_from[seen:])
+            to_rank = with_cpus.intersection(self._taken_from[seen:])
         else:
             offers = []
-            to_rank = self.with_free_cpus
+            to_rank = with_cpus
         for slot_id in to_rank & matcher.suitable:
             slot = self._catalogue.slots[slot_id]
-            free = self.free[slot_id]
+            free = self.free_for(auto_cluster, slot)
             evaluation = matcher.evaluate(slot, free)
             if evaluation.matches(free) and slot.machine not in auto_cluster.avoids:
                 sort_key = self._sort_key(matcher, slot, evaluation)

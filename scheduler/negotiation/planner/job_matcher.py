@@ -18,8 +18,15 @@ from caraway.language.clauses import clauses, joined
 from caraway.language.concurrency import parse_limits
 from caraway.language.gpu_conditions import gpu_condition_for_slots
 from caraway.language.values import Expr, Value, constant, is_true
+from scheduler.execution.room_rules import is_interactive
 from scheduler.negotiation.planner.catalogue import Catalogue
-from scheduler.negotiation.planner.expressions import AdItems, CachedExpression, SlotView, number_or_zero
+from scheduler.negotiation.planner.expressions import (
+    AdItems,
+    CachedExpression,
+    SlotView,
+    SlotViews,
+    number_or_zero,
+)
 from scheduler.negotiation.planner.requests import resource_compared_by
 from scheduler.negotiation.planner.snapshot import STANDARD_RESOURCES, AutoCluster, Resources, Slot
 
@@ -50,7 +57,7 @@ class JobMatcher:
     """Matches one auto-cluster with the slots. Raises BadInput for expressions that are unsafe or too slow.
 
     Each of these sets of slots is part of the one before: `large_enough`, `accepted_by_job`,
-    `accepted_by_both`, `suitable`, `candidates`. They take each slot to be wholly free.
+    `accepted_by_both`, `accepted_by_agent`, `suitable`, `candidates`. They take each slot to be wholly free.
     """
 
     def __init__(
@@ -60,6 +67,7 @@ class JobMatcher:
         self._catalogue = catalogue
         self._timer = timer
         ad = auto_cluster.ad
+        self.is_interactive = is_interactive(ad)
 
         self.clauses = clauses(ad.get("requirements", "true"))
         if "requiregpus" in ad:
@@ -123,9 +131,29 @@ class JobMatcher:
         return accepted & self._expression("MY.Requirements", of_job=False).slots_where_true(self._timed)
 
     @cached_property
-    def suitable(self) -> frozenset[int]:
-        """The slots that could run the jobs, were they open. Their agents take the owner's Unix account."""
+    def accepted_by_agent(self) -> frozenset[int]:
+        """The agents of these slots take the owner's Unix account."""
         return self.accepted_by_both & self._catalogue.slots_for_account(self.auto_cluster.account)
+
+    @cached_property
+    def only_with_room(self) -> frozenset[int]:
+        """Of those, the slots that the jobs fit only with the room that is kept for interactive jobs."""
+        catalogue = self._catalogue
+        if not (catalogue.with_room and self.accepted_by_agent):
+            return frozenset()
+        if not any(view.items for view in self._request_views.distinct):  # it asks the same of each
+            requests, _ = self._requests(catalogue.with_room[0])
+            short = frozenset[int]().union(*starmap(catalogue.short_beside_room, requests.items()))
+            return short & self.accepted_by_agent
+        left = ((it, it.beside_room()) for it in catalogue.with_room if it.id in self.accepted_by_agent)
+        return frozenset(it.id for it, free in left if not fits(self.evaluate(it, free).requests, free))
+
+    @cached_property
+    def suitable(self) -> frozenset[int]:
+        """The slots that could run the jobs, were they open."""
+        if self.is_interactive or not self.only_with_room:
+            return self.accepted_by_agent
+        return self.accepted_by_agent - self.only_with_room
 
     @cached_property
     def candidates(self) -> frozenset[int]:
@@ -138,14 +166,19 @@ class JobMatcher:
         return frozenset(slot_id for slot_id in slot_ids if slots[slot_id].machine not in avoided)
 
     @cached_property
+    def _request_views(self) -> SlotViews:
+        """The slots, divided by what the job's requests read of them."""
+        texts = classads.closure(self._request_attributes.values(), self._ad).values()
+        return self._catalogue.views(frozenset().union(*map(classads.target_references, texts)))
+
+    @cached_property
     def _slots_that_fit(self) -> list[tuple[frozenset[int], bool]]:
         """The slots that have room for the job's requests, with whether those are valid.
 
         A request may refer to the slot, so the slots come in sets of which the job requests the same.
         """
         catalogue = self._catalogue
-        texts = classads.closure(self._request_attributes.values(), self._ad).values()
-        views = catalogue.views(frozenset().union(*map(classads.target_references, texts)))
+        views = self._request_views
         if views.job_references:
             views = self._views
         sets = []

@@ -54,6 +54,8 @@ def grant(state: CycleState) -> None:
     reserved = {reservation.slot for reservation in state.plan.reservations}
     competitions: dict[_Charge, _Competition | None] = {}
     for idle in state.matchable():
+        if idle.matcher.is_interactive:  # only a cycle admits a job to the room, and none is prefetched
+            continue
         own_claims = claims.get(idle.auto_cluster.id, ())
         barred = set()
         own: dict[_Charge, list[_Competitors]] = {}
@@ -130,9 +132,13 @@ def _still_matches(state: CycleState, idle: IdleJobs, slot_id: int, claim: Claim
     """Whether the auto-cluster would match the slot as it is configured now, and fit in the claim."""
     if slot_id not in idle.candidates:
         return False
+    slot = state.slots[slot_id]
     held = claim.resources
-    free = {name: amount + held.get(name, 0) for name, amount in state.inventory.free[slot_id].items()}
-    evaluation = idle.matcher.evaluate(state.slots[slot_id], free)
+    spare = state.inventory.free_for(idle.auto_cluster, slot)
+    if any(spare[name] < 0 < held.get(name, 0) for name in slot.room):
+        return False  # the claim is older than the room for interactive jobs, and holds some of it
+    free = {name: amount + held.get(name, 0) for name, amount in spare.items()}
+    evaluation = idle.matcher.evaluate(slot, free)
     return (
         evaluation.job_accepts
         and evaluation.slot_accepts

@@ -20,12 +20,15 @@ class Cause(StrEnum):
     OVER_LIMIT = "over_limit"  # for each OVER_ cause, one job alone takes more than is allowed
     OVER_QUOTA = "over_quota"
     OVER_CEILING = "over_ceiling"
+    OVER_ROOM = "over_room"  # it fits no slot without the room that is kept for interactive jobs
     UNAVAILABLE = "unavailable"
     LIMIT = "limit"
     QUOTA = "quota"
     CEILING = "ceiling"
     RESERVED = "reserved"  # a slot is being cleared for it
     YIELDING = "yielding"  # it would start, were the room not reserved for another auto-cluster
+    INTERACTIVE_ROOM = "interactive_room"  # it would start, were the room not kept for interactive jobs
+    ROOM_LIMIT = "room_limit"  # it is interactive, but its owner has as many jobs in that room as they may
     PREEMPTING = "preempting"
     FAIR_SHARE = "fair_share"
     BUSY = "busy"
@@ -38,7 +41,9 @@ class Cause(StrEnum):
     PENDING = "pending"
 
 
-_NO_SLOT_SUITS = frozenset({Cause.TOO_LARGE, Cause.REQUIREMENTS, Cause.REFUSED, Cause.ACCOUNT})
+_NO_SLOT_SUITS = frozenset(
+    {Cause.TOO_LARGE, Cause.REQUIREMENTS, Cause.REFUSED, Cause.ACCOUNT, Cause.OVER_ROOM}
+)
 MISMATCHES = _NO_SLOT_SUITS | {Cause.NO_MACHINES, Cause.UNAVAILABLE}
 """The causes that do not depend on what is running."""
 HOPELESS = _NO_SLOT_SUITS | {Cause.OVER_LIMIT, Cause.OVER_QUOTA, Cause.OVER_CEILING}
@@ -59,6 +64,8 @@ class Refusal:
     """What one job takes of the limit, quota or ceiling, and how large that is."""
     passed_since: float | None = None
     """Since when smaller jobs that should come after this one have been starting where it would fit."""
+    room_on: str = ""
+    """A machine on which it would start, were the room there not kept for interactive jobs."""
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from scheduler.negotiation.planner.expressions import (
     with_amounts,
 )
 from scheduler.negotiation.planner.plan import Cause, Eviction, Match, Refusal
-from scheduler.negotiation.planner.snapshot import Reservation, Run, Slot
+from scheduler.negotiation.planner.snapshot import Reservation, Resources, Run, Slot
 from scheduler.negotiation.planner.state import CycleState, IdleJobs
 
 PREEMPTION_ATTRIBUTES = frozenset(
@@ -123,6 +123,8 @@ class _Preemption:
                 options.append((slot_id not in under_way, best_sort_key, slot_id, [run for _, run in ranked]))
         heapq.heapify(options)
         jobs = idle.count
+        if self._state.catalogue.with_room:  # the rest are ordinary jobs once these have started
+            jobs = min(jobs, self._state.room.places_left(idle.auto_cluster) or jobs)
         while options and jobs:
             is_new, _, slot_id, runs = heapq.heappop(options)
             slot = self._state.slots[slot_id]
@@ -168,13 +170,17 @@ class _Preemption:
         inventory = self._state.inventory
         evaluation = idle.matcher.evaluate(slot)
         free = dict(self._free[slot.id])
-        victims = []
-        match = inventory.match(idle.matcher, slot, free)
+        victims: list[Run] = []
+        usable = self._usable(idle, slot, free, victims)
+        match = inventory.match(idle.matcher, slot, usable)
         for run in preemptible:
             if match:
                 break
-            lacking = [name for name, amount in evaluation.requests.items() if amount > free[name]]
-            would_help = not lacking or any(run.resources.get(name) for name in lacking)
+            lacking = [name for name, amount in evaluation.requests.items() if amount > usable[name]]
+            freed = slot.taken_by(run.resources)
+            free_after = {name: free.get(name, 0) + freed.get(name, 0) for name in [*free, *freed]}
+            usable_after = self._usable(idle, slot, free_after, [*victims, run])
+            would_help = not lacking or any(usable_after[name] > usable[name] for name in lacking)
             if run in self._victims or not would_help:
                 continue
             if (
@@ -183,9 +189,8 @@ class _Preemption:
                 or self._wins_by_priority(idle, slot, run)
             ):
                 victims.append(run)
-                for name, amount in slot.taken_by(run.resources).items():
-                    free[name] = free.get(name, 0) + amount
-                match = inventory.match(idle.matcher, slot, free)
+                free, usable = free_after, usable_after
+                match = inventory.match(idle.matcher, slot, usable)
         if match is None or not self._move_charge(idle, match, victims):
             return False
         self._free[slot.id] = {name: amount - match.resources.get(name, 0) for name, amount in free.items()}
@@ -195,6 +200,12 @@ class _Preemption:
             reason = self._reason(idle, slot, run, by_rank=evaluation.machine_rank > run.machine_rank)
             _evict_if_retired(self._state, slot, run, reason)
         return True
+
+    def _usable(self, idle: IdleJobs, slot: Slot, free: Resources, victims: list[Run]) -> Resources:
+        """What the job may take of so much. What a victim frees of the room for interactive jobs is kept."""
+        if not slot.room:
+            return free
+        return self._state.room.open_to(idle.auto_cluster, slot, free, self._victims.union(victims))
 
     def _reason(self, idle: IdleJobs, slot: Slot, run: Run, by_rank: bool) -> str:
         if by_rank:

@@ -44,7 +44,7 @@ def start_reserved_jobs(state: CycleState) -> list[Reservation]:
 
 
 def _start_on(state: CycleState, idle: IdleJobs, slot: Slot) -> bool:
-    match = state.inventory.match(idle.matcher, slot, state.inventory.free[slot.id])
+    match = state.inventory.match(idle.matcher, slot, state.inventory.free_for(idle.auto_cluster, slot))
     if match is None or not state.may_start(idle, match):
         return False
     state.start(idle, match)
@@ -198,7 +198,7 @@ def _choose_slot(state: CycleState, idle: IdleJobs, reserved_slots: set[int]) ->
 
     def expected_wait(slot: Slot) -> tuple[float, int]:
         needs = idle.matcher.evaluate(slot).requests
-        free = dict(state.inventory.free[slot.id])
+        free = dict(state.inventory.free_for(idle.auto_cluster, slot))
         seconds = 0.0
         for run in sorted(slot.runs, key=lambda run: -run.started):
             if fits(needs, free):

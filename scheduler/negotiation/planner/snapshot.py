@@ -147,6 +147,12 @@ class Slot:
     """Why its runs are to be evicted as their retirement time ends, if they are."""
     fault: str = ""
     """Why its machine is set aside, if it is."""
+    room: Resources = field(default_factory=dict)
+    """What it keeps for interactive jobs. A static slot keeps all of itself, or nothing."""
+
+    def beside_room(self) -> Resources:
+        """The most that ordinary jobs may hold of it."""
+        return {name: amount - self.room.get(name, 0) for name, amount in self.total.items()}
 
     def taken_by(self, requests: Resources) -> Resources:
         """What a job with these requests takes. A static slot goes whole to one job."""
@@ -165,6 +171,7 @@ class Policy:
     preemption_rank: str = ""
     allow_quota_oversubscription: bool = True
     reserve_after: float = 600
+    room_jobs_per_owner: int = 1
     limits: Mapping[str, float] = field(default_factory=dict)
     limit_set_defaults: Mapping[str, float] = field(default_factory=dict)
     limit_default: float = math.inf

@@ -12,6 +12,7 @@ from scheduler.negotiation.planner.catalogue import Catalogue
 from scheduler.negotiation.planner.inventory import Inventory
 from scheduler.negotiation.planner.job_matcher import JobMatcher
 from scheduler.negotiation.planner.plan import Match, Plan, Refusal
+from scheduler.negotiation.planner.room import Room
 from scheduler.negotiation.planner.shares import Precedence, Shares
 from scheduler.negotiation.planner.snapshot import (
     AutoCluster,
@@ -22,15 +23,19 @@ from scheduler.negotiation.planner.snapshot import (
     StartOrder,
 )
 
+_INTERACTIVE_PRIORITY = 2**32  # added to a job's own, which is of 32 bits
+
 
 class IdleJobs:
     """The jobs of one auto-cluster that the plan has yet to start."""
 
-    def __init__(self, matcher: JobMatcher, catalogue: Catalogue) -> None:
+    def __init__(self, matcher: JobMatcher, catalogue: Catalogue, room: Room) -> None:
         self.matcher = matcher
         self.auto_cluster = matcher.auto_cluster
         self.submitter = matcher.auto_cluster.submitter
         self.candidates = matcher.candidates
+        if matcher.is_interactive and not room.places_left(self.auto_cluster):
+            self.candidates -= matcher.only_with_room
         self.count = self.auto_cluster.idle_count
         self._batches = deque(self.auto_cluster.idle)
         self._started_of_batch = 0
@@ -45,8 +50,9 @@ class IdleJobs:
 
     @property
     def start_order(self) -> StartOrder:
-        """That of the next job."""
-        return self._batches[0].start_order(self._started_of_batch)
+        """That of the next job. An interactive job goes ahead of its submitter's others."""
+        order = self._batches[0].start_order(self._started_of_batch)
+        return (order[0] - _INTERACTIVE_PRIORITY, order[1]) if self.matcher.is_interactive else order
 
     def remove_next(self) -> None:
         self.count -= 1
@@ -67,7 +73,8 @@ class CycleState:
         self.auto_clusters = {auto_cluster.id: auto_cluster for auto_cluster in snapshot.auto_clusters}
         self.catalogue = Catalogue(snapshot.slots, snapshot.now)
         self.slots = self.catalogue.slots
-        self.inventory = Inventory(self.catalogue, self.policy)
+        self.room = Room(self.catalogue, self.auto_clusters, self.policy.room_jobs_per_owner)
+        self.inventory = Inventory(self.catalogue, self.policy, self.room)
         self.shares = Shares(snapshot, pool_size=sum(map(self._usable_weight, snapshot.slots)))
         self.started: list[tuple[Match, StartOrder]] = []
         self.idle_jobs: dict[int, IdleJobs] = {}
@@ -76,7 +83,7 @@ class CycleState:
             if auto_cluster.idle:
                 with self.isolating_errors(auto_cluster):
                     matcher = JobMatcher(auto_cluster, self.catalogue, timer)
-                    self.idle_jobs[auto_cluster.id] = IdleJobs(matcher, self.catalogue)
+                    self.idle_jobs[auto_cluster.id] = IdleJobs(matcher, self.catalogue, self.room)
 
     def _usable_weight(self, slot: Slot) -> float:
         """What the slot adds to the pool that the groups' quotas divide."""

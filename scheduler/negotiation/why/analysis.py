@@ -21,7 +21,7 @@ from scheduler.negotiation.planner.job_matcher import JobMatcher
 from scheduler.negotiation.planner.plan import Cause
 from scheduler.negotiation.planner.refusals import mismatch
 from scheduler.negotiation.planner.snapshot import Availability, Slot
-from scheduler.negotiation.why.words import amount, listed
+from scheduler.negotiation.why.words import amount, amounts, listed
 
 MOST_CLAUSES = 200
 _QUOTED = 120  # characters of a clause, in a sentence
@@ -68,7 +68,7 @@ class Survey:
     willing: int
     """Those whose own requirements the job meets."""
     suitable: int
-    """Those that take the owner's Unix account."""
+    """Those that take the owner's Unix account, and fit the job beside any room for interactive jobs."""
     open: int
     sizes: list[Size]
     clauses: list[Clause]
@@ -184,9 +184,11 @@ class Analyser:
         slots_by_reason = defaultdict(set)
         for slot in self._slots(matcher.accepted_by_job - matcher.accepted_by_both):
             slots_by_reason[f"START needs {excerpt(self.refusing_clause(slot), _QUOTED)}"].add(slot.id)
-        for slot in self._slots(matcher.accepted_by_both - matcher.suitable):
+        for slot in self._slots(matcher.accepted_by_both - matcher.accepted_by_agent):
             reason = slot.accounts.refusal(matcher.auto_cluster.account) if slot.accounts else None
             slots_by_reason[reason or ""].add(slot.id)
+        for slot in self._slots(matcher.accepted_by_agent - matcher.suitable):
+            slots_by_reason[f"keeps {amounts(slot.room)} for interactive jobs"].add(slot.id)
         refusing = [Objection(text, self.machine_names(slots)) for text, slots in slots_by_reason.items()]
         return refusing + self._closed_machines()
 
@@ -223,6 +225,8 @@ class Analyser:
                 for it in self._closed_machines()
             ]
             return f"No machine that fits it is taking jobs: {'; '.join(states)}."
+        if cause == Cause.OVER_ROOM:
+            return self._over_room()
         if cause == Cause.ACCOUNT:
             objection = next(it for it in objections if not it.text.startswith("START"))
             return f"It fits {objection.machines[0]}, but {objection.text}."
@@ -231,6 +235,17 @@ class Analyser:
         if count == 1:
             return f"{objections[0].machines[0]} refuses it: {reasons}."
         return f"All {count:,} machines that fit it refuse it: {reasons}."
+
+    def _over_room(self) -> str:
+        slot = self._slots(self.matcher.only_with_room)[0]
+        requests = self.matcher.evaluate(slot).requests
+        left = slot.beside_room()
+        lacking = next(name for name in requests if requests[name] > left[name])
+        leaves = amount(lacking, left[lacking]) if left[lacking] else "none"
+        return (
+            f"It fits only with room that is kept for interactive jobs: it asks for "
+            f"{amount(lacking, requests[lacking])}, and {slot.machine} leaves {leaves} to other jobs."
+        )
 
     def _unmet_requirements(self, tested: list[Clause]) -> str:
         for clause in tested:

@@ -14,6 +14,10 @@ from scheduler.models import Run
 from scheduler.negotiation.planner.plan import Cause, Refusal
 from scheduler.negotiation.why.words import amount, listed
 
+_WAITS_FOR_SLOTS = frozenset(
+    {Cause.BUSY, Cause.FAIR_SHARE, Cause.RESERVED, Cause.PREEMPTING, Cause.INTERACTIVE_ROOM}
+)
+
 
 @dataclass(frozen=True)
 class Holder:
@@ -32,7 +36,7 @@ def holders_of(refusal: Refusal, slots: frozenset[int]) -> list[Holder]:
     elif refusal.cause == Cause.QUOTA:
         in_group = Q(group=refusal.subject) | Q(group__startswith=f"{refusal.subject}.")
         amounts = runs.filter(in_group).values_list("group", "user").annotate(Sum("weight"))
-    elif refusal.cause in (Cause.BUSY, Cause.FAIR_SHARE, Cause.RESERVED, Cause.PREEMPTING):
+    elif refusal.cause in _WAITS_FOR_SLOTS:
         by_slot = runs.values_list("group", "user", "slot").annotate(Sum("weight"))
         amounts = ((group, user, weight) for group, user, slot, weight in by_slot if slot in slots)
     held: defaultdict[SubmitterName, float] = defaultdict(float)
@@ -62,6 +66,7 @@ def sentence_for(refusal: Refusal, holders: list[Holder], machines: int | None) 
     held_by = f": {holdings}" if holdings else ""
     busy = _all_busy(machines)
     short = f": there are cores free, but not {amount(subject, refusal.asked)} with them" if subject else ""
+    kept = f" What is free on {refusal.room_on} is kept for interactive jobs." if refusal.room_on else ""
     return {
         Cause.OVER_LIMIT: f"It needs {asked} of the limit {subject}, which is only {size} in all.",
         Cause.OVER_QUOTA: f"It needs {needs}, and the whole quota of its group {subject} is {cores}.",
@@ -73,8 +78,13 @@ def sentence_for(refusal: Refusal, holders: list[Holder], machines: int | None) 
         ),
         Cause.RESERVED: f"{subject} is reserved for it, and it starts when enough running jobs have ended.",
         Cause.YIELDING: "There is room for it, but that is reserved for a job with a better claim.",
+        Cause.INTERACTIVE_ROOM: f"{busy}.{kept}",
+        Cause.ROOM_LIMIT: (
+            f"Its owner already has {counted(refusal.size, 'job')} in the room that is kept for interactive "
+            "jobs, which is the most for one user, and there is no other room for it."
+        ),
         Cause.PREEMPTING: f"Jobs on {subject} are being evicted for it, as their retirement time ends.",
-        Cause.FAIR_SHARE: f"{busy}, and {submitter} is ahead in fair share for the next free slot.",
+        Cause.FAIR_SHARE: f"{busy}, and {submitter} is ahead in fair share for the next free slot.{kept}",
         Cause.BUSY: f"{busy}{short}.",
         Cause.PENDING: "It is about to be matched to a machine.",
     }[refusal.cause]

@@ -29,6 +29,7 @@ from scheduler.negotiation.why.fixes import CapCheck, Fix, change_job, reopen_ma
 from scheduler.negotiation.why.words import HasCause
 
 LARGE_POOL = 200  # machines
+_WAITS_FOR_A_SLOT = (Cause.BUSY, Cause.FAIR_SHARE, Cause.INTERACTIVE_ROOM)
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class Explainer:
         """The sentence alone. In a large pool, a job that only waits for a free slot is not analysed."""
         if job.auto_cluster and job.auto_cluster.refusal and not job.auto_cluster.local_to_id:
             refusal = msgspec.convert(job.auto_cluster.refusal, Refusal)
-            if refusal.cause in (Cause.BUSY, Cause.FAIR_SHARE) and Machine.objects.count() > LARGE_POOL:
+            if refusal.cause in _WAITS_FOR_A_SLOT and Machine.objects.count() > LARGE_POOL:
                 return sentence_for(refusal, [], None)
         return self.explain(job, with_fix=False).sentence
 
@@ -122,7 +123,7 @@ class Explainer:
         state.allot()
 
         def too_small_cap(matcher: JobMatcher) -> Refusal | None:
-            job = IdleJobs(matcher, self._catalogue)
+            job = IdleJobs(matcher, self._catalogue, state.room)
             refusal = state.shares.cap_refusal(submitter, job.weight, job.limits)
             return refusal if refusal and refusal.cause in HOPELESS else None
 

@@ -98,7 +98,8 @@ def _slots_by_clause(matcher: JobMatcher) -> dict[str, frozenset[int]]:
 def _lacking(matcher: JobMatcher, slot: Slot) -> dict[str, float]:
     """The resources of which the slot has less than the job asks for, each with what it has."""
     requests = matcher.evaluate(slot).requests
-    has = {name: slot.total.get(name, 0) for name in requests}
+    offered = slot.total if matcher.is_interactive else slot.beside_room()
+    has = {name: offered.get(name, 0) for name in requests}
     return {name: has[name] for name, asked in requests.items() if asked > has[name]}
 
 

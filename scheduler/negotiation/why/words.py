@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from django.utils.text import get_text_list
@@ -19,12 +19,15 @@ TITLES = {
     Cause.OVER_LIMIT: "Larger than a limit",
     Cause.OVER_QUOTA: "Larger than the group's quota",
     Cause.OVER_CEILING: "Larger than the user's ceiling",
+    Cause.OVER_ROOM: "Needs room that is kept for interactive jobs",
     Cause.UNAVAILABLE: "Machines are off, draining or set aside",
     Cause.LIMIT: "A limit is used up",
     Cause.QUOTA: "The group is at its quota",
     Cause.CEILING: "The user is at their ceiling",
     Cause.RESERVED: "A machine is reserved",
     Cause.YIELDING: "Room is kept for another job",
+    Cause.INTERACTIVE_ROOM: "What is free is kept for interactive jobs",
+    Cause.ROOM_LIMIT: "The user has their share of the interactive room",
     Cause.PREEMPTING: "Other jobs are making way",
     Cause.FAIR_SHARE: "Others are ahead in fair share",
     Cause.BUSY: "Machines are busy",
@@ -63,6 +66,12 @@ def amount(resource: str, number: float) -> str:
         number /= 1024
         units.pop(0)
     return f"{figure(number)} {units[0]} of {resource}"
+
+
+def amounts(resources: Mapping[str, float]) -> str:
+    """As in "2 cores, 8 GB of memory and 1 GPU". Disk is left out."""
+    names = sorted(resources.keys() - {"disk"}, key=lambda name: (name != "cpus", name != "memory", name))
+    return listed((amount(name, resources[name]) for name in names if resources[name]), len(names))
 
 
 def listed(items: Iterable[str], most: int = 3) -> str:
