@@ -2,7 +2,12 @@
 
 from typing import Any
 
+from console.live.agent_streams import agent_streams_socket
 from console.live.agents import agent_socket
 from console.live.sockets import PageSocket
 
-SOCKETS: dict[str, Any] = {r"^agent$": agent_socket, r"^live/": PageSocket.as_asgi()}
+SOCKETS: dict[str, Any] = {
+    r"^agent$": agent_socket,
+    r"^agent/streams$": agent_streams_socket,
+    r"^live/": PageSocket.as_asgi(),
+}

@@ -51,6 +51,11 @@ def requests_for(machine_id: int) -> str:
     return f"requests.{machine_id}"
 
 
+def streams_for(machine_id: int) -> str:
+    """The topic for a stream that cannot reach a machine's agent, which is then to open its link."""
+    return f"streams.{machine_id}"
+
+
 class _Announcer:
     """Sends announcements from an event loop. Those of one topic that pile up are sent as one."""
 
@@ -59,16 +64,21 @@ class _Announcer:
         self._lock = threading.Lock()
         self._pending: dict[str, bool] = {}  # for each topic being sent, whether another message is due
 
-    def send(self, topic: str) -> None:
+    def running_loop(self) -> asyncio.AbstractEventLoop:
         with self._lock:
             if self.loop is None or self.loop.is_closed():  # a worker or a command has no loop of its own
                 self.loop = asyncio.new_event_loop()
                 self._pending = {}
                 threading.Thread(target=self.loop.run_forever, name="announce", daemon=True).start()
+            return self.loop
+
+    def send(self, topic: str) -> None:
+        loop = self.running_loop()
+        with self._lock:
             is_being_sent = topic in self._pending
             self._pending[topic] = True
         if not is_being_sent:
-            asyncio.run_coroutine_threadsafe(self._send_pending(topic), self.loop)
+            asyncio.run_coroutine_threadsafe(self._send_pending(topic), loop)
 
     def _take_pending(self, topic: str) -> bool:
         with self._lock:
@@ -93,6 +103,16 @@ _announcer = _Announcer()
 def send_from_this_loop() -> None:
     """Send all announcements from the running loop, since the in-memory channel layer is not thread-safe."""
     _announcer.loop = asyncio.get_running_loop()
+
+
+def event_loop() -> asyncio.AbstractEventLoop:
+    """The loop of this process: a web server's own, or else one that is started on a thread."""
+    return _announcer.running_loop()
+
+
+def announce_now(topic: str) -> None:
+    """As `announce`, for code on the event loop, which has no transaction."""
+    _announcer.send(topic)
 
 
 def announce(*topics: str) -> None:

@@ -16,7 +16,7 @@ import asyncio
 import logging
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Generator, Hashable
+from collections.abc import Callable, Coroutine, Generator, Hashable
 from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import ContextVar
@@ -26,6 +26,8 @@ from time import sleep
 from typing import Any, Generic, NamedTuple, ParamSpec, Self, TypeAlias, TypeVar
 
 from channels.layers import get_channel_layer
+
+from scheduler import signals
 
 log = logging.getLogger(__name__)
 
@@ -42,9 +44,13 @@ _LONGEST_QUICK_POLL_SECONDS = 0.25
 
 
 class Waiter:
-    """Pauses one task until a topic is announced. It listens to its topics until its `with` block ends."""
+    """Pauses one task until a topic is announced. It listens to its topics until its `with` block ends.
 
-    def __init__(self, *topics: str) -> None:
+    It is also woken when a subscription begins, for what it may have missed, unless `only_announcements`.
+    """
+
+    def __init__(self, *topics: str, only_announcements: bool = False) -> None:
+        self.only_announcements = only_announcements
         self._topics: set[str] = set()
         self._woken = asyncio.Event()
         for topic in topics:
@@ -78,7 +84,7 @@ class Waiter:
         """Drop the wake-ups so far, because the check that is about to begin covers them."""
         self._woken.clear()
 
-    async def pause(self, seconds: float) -> None:
+    async def pause(self, seconds: float | None) -> None:
         """Return on a wake-up or after so many seconds. One that came since the last pause counts."""
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
@@ -98,10 +104,13 @@ async def _subscribe(topic: str) -> None:
         try:
             channel = await layer.new_channel()
             await layer.group_add(topic, channel)
-            while True:  # the first wake-up covers whatever was announced before the subscription began
+            for waiter in _waiters.get(topic, ()):  # for whatever was announced before the subscription began
+                if not waiter.only_announcements:
+                    waiter.wake()
+            while True:
+                await layer.receive(channel)
                 for waiter in _waiters.get(topic, ()):
                     waiter.wake()
-                await layer.receive(channel)
         except Exception as error:
             log.warning("Could not listen to %s: %s", topic, error)
             await asyncio.sleep(1)
@@ -122,6 +131,7 @@ class Pause(NamedTuple):
 
     seconds: float
     topic: str | None = None
+    work: Future[Any] | None = None  # if given, the pause lasts until this is done: see `on_loop`
 
 
 Steps: TypeAlias = Generator[Pause, None, T]
@@ -143,6 +153,16 @@ def until(check: Callable[[], T], seconds: float, topic: str | None = None) -> S
         result = check()
         if result or time.monotonic() - began >= seconds:
             return result
+
+
+def on_loop(work: Callable[[], Coroutine[Any, Any, T]]) -> Steps[T]:
+    """Run a coroutine on the event loop, such as one that reads a stream. It is cancelled with the wait."""
+    running = asyncio.run_coroutine_threadsafe(work(), signals.event_loop())
+    try:
+        yield Pause(0, work=running)
+        return running.result()
+    finally:
+        running.cancel()
 
 
 def finish(steps: Steps[T], key: Hashable) -> T:
@@ -183,7 +203,7 @@ def before_answering(steps: Steps[object]) -> None:
 def _sleep_through(wait: Wait[T]) -> T:
     """Wait on this thread, as a task or a command may. It hears no topic, so it polls quickly instead."""
     while wait.advance():
-        seconds, topic = wait.pause
+        seconds, topic, _ = wait.pause
         sleep(seconds if topic is None else min(seconds, _LONGEST_QUICK_POLL_SECONDS))
     return wait.outcome.result()
 

@@ -30,6 +30,8 @@ from caraway.agent.runs import private_folders, takeover
 from caraway.agent.runs.manager import Runs
 from caraway.agent.scratch import ScratchSpace
 from caraway.agent.signals import Signals
+from caraway.agent.streams.handlers import Handlers
+from caraway.agent.streams.link import StreamLink
 from caraway.agent.supervisor.client import SupervisorClient
 from caraway.agent.user_logs import log_tasks
 from caraway.agent.user_logs.writer import UserLogs
@@ -88,6 +90,8 @@ class Agent:
         self.hardware.disk_kb += takeover.disk_kb_used(supervisor)
         self.runs.take_over()
         self.agent_requests = AgentRequests(self.runs)
+        self.stream_handlers = Handlers(self.runs)
+        self.stream_link = StreamLink(self._dial, self.stream_handlers.serve)
         self.user_logs = UserLogs(home.path / "user-logs", accounts)
         self.heartbeats = Heartbeats(self.runs, self.user_logs, self.hardware)
         self.socket: ClientConnection | None = None  # once welcomed
@@ -219,10 +223,10 @@ class Agent:
             await asyncio.sleep(pause * random.uniform(0.5, 1))
             pause = min(pause * 1.25, LONGEST_RETRY_SECONDS)
 
-    async def _run_connection(self) -> None:
+    def _dial(self, path: str) -> connect:
         connection = self.home.connection()
-        websocket_url = "ws" + connection.url.rstrip("/")[len("http") :] + protocol.PATH
-        async with _DirectConnect(
+        websocket_url = "ws" + connection.url.rstrip("/")[len("http") :] + path
+        return _DirectConnect(
             websocket_url,
             additional_headers={"Authorization": f"Bearer {connection.token}"},
             proxy=None if connection.is_loopback else True,
@@ -230,14 +234,19 @@ class Agent:
             max_size=LARGEST_MESSAGE,
             ping_timeout=60,
             close_timeout=1,
-        ) as socket:
-            await self._join(socket, connection.token)
+        )
+
+    async def _run_connection(self) -> None:
+        token = self.home.connection().token
+        async with self._dial(protocol.PATH) as socket:
+            await self._join(socket, token)
             recorded = asyncio.Event()
             entries: asyncio.Queue[list[protocol.LogEntry]] = asyncio.Queue()
             try:
                 async with asyncio.TaskGroup() as tasks:
                     tasks.create_task(self._receive(socket, recorded, entries))
                     tasks.create_task(self._send_reports(socket, recorded))
+                    tasks.create_task(self.stream_link.run())
                     tasks.create_task(self.heartbeats.beat(socket))
                     tasks.create_task(self.heartbeats.check_scratch())
                     tasks.create_task(self.heartbeats.report_errors(socket))
@@ -325,6 +334,8 @@ class Agent:
                     entries.put_nowait(message.entries)
                 case protocol.AgentRequests() if self.takes_agent_requests:
                     self.agent_requests.obey(message)
+                case protocol.OpenStreamLink():
+                    self.stream_link.want()
                 case protocol.Refused():
                     raise self._refusal(message)
 

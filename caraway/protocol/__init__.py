@@ -15,6 +15,7 @@ Each of these additions raises VERSION:
   `Runs.settings`.
 - Work that is done as a user, and has an answer, is a class in agent_requests.py and a member of `Request`.
   caraway/agent/requests/handlers.py does it.
+- Bytes that a client waits for travel on a stream: see streams.py.
 
 A new hold code goes in hold_codes.py, and needs no new VERSION.
 """
@@ -93,6 +94,7 @@ from caraway.protocol.messages import (
     decode_hello,
     encode,
 )
+from caraway.protocol.streams import OpenStreamLink
 from caraway.protocol.url_files import UrlInput, UrlTransfer
 from caraway.protocol.usage import CEDAR, Checkpoints, Moved, TransferStats, Usage
 
@@ -146,6 +148,7 @@ __all__ = [
     "MachineSettings",
     "Message",
     "Moved",
+    "OpenStreamLink",
     "Orders",
     "Progress",
     "ReadDag",

@@ -15,6 +15,7 @@ from caraway.protocol.credentials import Credentials
 from caraway.protocol.environment_file import EnvironmentFile
 from caraway.protocol.files import Checkpointing, Transfer
 from caraway.protocol.machine_settings import MachineSettings
+from caraway.protocol.streams import OpenStreamLink
 from caraway.protocol.usage import TransferStats, Usage
 from caraway.resources import Resources
 
@@ -327,7 +328,7 @@ class LogEntries(Message, kw_only=True):
 
 
 FromAgent = Hello | Reports | Heartbeat | CapabilitiesChanged | LogWritten | Resolved | Goodbye
-FromServer = Welcome | Refused | Renewed | Recorded | Orders | LogEntries | AgentRequests
+FromServer = Welcome | Refused | Renewed | Recorded | Orders | LogEntries | AgentRequests | OpenStreamLink
 
 decode_from_agent = msgspec.json.Decoder(FromAgent).decode
 decode_from_server = msgspec.json.Decoder(FromServer).decode

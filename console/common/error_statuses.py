@@ -1,6 +1,7 @@
 """Which HTTP status answers which error."""
 
 from caraway.errors import BadInput, CarawayError, Conflict, NotAllowed, NotFound
+from caraway.protocol.multiplexing import StreamBroken, TooManyStreams
 from console.common.rate_limit import TooManyRequests
 from scheduler.files.agent_requests import MachineAway
 from scheduler.files.spool import SpoolFull, TooLarge
@@ -22,7 +23,9 @@ STATUSES: dict[type[CarawayError], int] = {
     Conflict: 409,
     TooLarge: 413,
     TooManyRequests: 429,
+    TooManyStreams: 429,
     MachineAway: 503,
+    StreamBroken: 503,
     SpoolFull: 507,
 }
 

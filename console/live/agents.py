@@ -34,7 +34,7 @@ RARE_POLL_SECONDS = 60  # for what seldom changes
 MOST_RESOLVED = 1000  # messages that wait for one commit
 
 _connections: set[_Connection] = set()
-_check_token = Batcher(registration.machines_of)
+check_token = Batcher(registration.machines_of)
 _open_session = Batcher(open_all)
 _renew_lease = Batcher(renew_all, pause=lambda: min(len(_connections) / 2000, 0.5))
 
@@ -43,6 +43,19 @@ def _poll_seconds() -> float:
     """The time between two polls, with jitter so that agents that connected together drift apart."""
     spread = len(_connections) / MOST_POLLS_A_SECOND * random.uniform(0.5, 1.5)
     return max(waits.POLL_SECONDS, spread)
+
+
+def secret_of(scope: Scope) -> str:
+    authorization: bytes = dict(scope["headers"]).get(b"authorization", b"")
+    return authorization.decode("latin-1").removeprefix("Bearer ")
+
+
+async def watch_token(secret: str) -> None:
+    """Raise once the token is revoked. Heartbeats check it too, but a thief need not send any."""
+    with waits.Waiter(signals.TOKENS) as waiter:
+        while True:
+            await waiter.pause(RARE_POLL_SECONDS + _poll_seconds())
+            await check_token(secret)
 
 
 class _Closed(Exception):
@@ -100,7 +113,8 @@ class _Connection:
                 tasks.create_task(self._receive_messages())
                 tasks.create_task(self._record_reports())
                 tasks.create_task(self._record_resolved())
-                tasks.create_task(self._watch_token())
+                tasks.create_task(watch_token(self.secret))
+                tasks.create_task(self._ask_for_stream_link())
                 tasks.create_task(self._send_orders())
                 tasks.create_task(self._send_settings())
                 tasks.create_task(self._send_log_entries())
@@ -148,12 +162,12 @@ class _Connection:
             answers = {each.agent_request: protocol.Answer(text=each.text) for each in batch}
             await in_writer_thread(agent_requests.record_answers, self.machine_id, answers)
 
-    async def _watch_token(self) -> None:
-        """Raise once the token is revoked. Heartbeats check it too, but a thief need not send any."""
-        with waits.Waiter(signals.TOKENS) as waiter:
+    async def _ask_for_stream_link(self) -> None:
+        """Whoever wants a stream announces it until the agent answers, so nothing here needs to poll."""
+        with waits.Waiter(signals.streams_for(self.machine_id), only_announcements=True) as waiter:
             while True:
-                await waiter.pause(RARE_POLL_SECONDS + _poll_seconds())
-                await _check_token(self.secret)
+                await waiter.pause(None)
+                await self.socket.send(protocol.OpenStreamLink())
 
     async def _send_orders(self) -> None:
         with waits.Waiter(signals.orders_for(self.machine_id)) as waiter:
@@ -202,8 +216,7 @@ class _Connection:
 
 async def agent_socket(scope: Scope, receive: Receive, send: Send) -> None:
     """The ASGI application. An agent that is refused is told why, and whether to try again."""
-    authorization = dict(scope["headers"]).get(b"authorization", b"")
-    secret = authorization.decode("latin-1").removeprefix("Bearer ")
+    secret = secret_of(scope)
     await receive()
     await send({"type": "websocket.accept"})
     socket = _Socket(receive, send)
@@ -224,7 +237,7 @@ async def agent_socket(scope: Scope, receive: Receive, send: Send) -> None:
 
 
 async def _serve(socket: _Socket, secret: str) -> None:
-    machine_id = await _check_token(secret)  # before any message from a stranger is decoded
+    machine_id = await check_token(secret)  # before any message from a stranger is decoded
     try:
         hello = protocol.decode_hello(await socket.receive_frame())
         session = await _open_session((secret, hello))

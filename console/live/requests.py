@@ -10,12 +10,13 @@ import contextvars
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from typing import Any, TypeVar
 
 from a2wsgi.wsgi import Body, build_environ
 from django import db
 
+from caraway.errors import CarawayError
 from console.common.rate_limit import ASKED_AGAIN
 from console.live import request_bodies
 from console.live.asgi_types import Receive, Send
@@ -84,6 +85,11 @@ class _Exchange:
                     await self._flush()
                 if wait:
                     await self._wait_for(wait)
+                elif self._is_async:
+                    sending = asyncio.create_task(self._send_async_body())
+                    await self._unless_client_leaves(sending)
+                    sending.result()
+                    return
         finally:
             # The request and its environ refer to each other, and would keep a large body in memory
             self._environ.pop(request_bodies.REQUEST, None)
@@ -92,14 +98,30 @@ class _Exchange:
             if self._response is not None and not self._is_complete:
                 self._executor.submit(self._response.close)
 
+    @property
+    def _is_async(self) -> bool:
+        """Whether the response's content is an asynchronous iterator, which needs no thread."""
+        return getattr(self._response, "is_async", False)
+
+    async def _send_async_body(self) -> None:
+        """If the content fails, the body is left unfinished, so that a part cannot pass for the whole."""
+        with suppress(CarawayError):
+            if self._environ["REQUEST_METHOD"] != "HEAD":
+                async with aclosing(aiter(self._response)) as pieces:
+                    async for piece in pieces:
+                        await self._send({"type": "http.response.body", "body": piece, "more_body": True})
+            await self._send({"type": "http.response.body"})
+
     def _produce(self) -> waits.Wait[Any] | None:
         """Call the view, or go on with its response. Returns the wait that interrupted it, if one did."""
         self._waits.uses.clear()
         try:
             if self._response is None:
                 self._response = _django(self._environ, self._start_response)
-                self._pieces = iter(self._response)
                 self._waits.forget_results()
+                if self._is_async:
+                    return None
+                self._pieces = iter(self._response)
             self._read_pieces()
         except waits.Postponed as postponed:
             return postponed.wait
@@ -143,8 +165,10 @@ class _Exchange:
         has_more_steps = True
         try:
             while has_more_steps:
-                seconds, topic = wait.pause
-                if topic is None:
+                seconds, topic, work = wait.pause
+                if work:
+                    await self._unless_client_leaves(asyncio.wrap_future(work))
+                elif topic is None:
                     await asyncio.sleep(seconds)
                 else:
                     await self._pause_for_topic(topic, seconds)
@@ -158,15 +182,29 @@ class _Exchange:
     async def _pause_for_topic(self, topic: str, seconds: float) -> None:
         """Such a wait may last for hours, so it ends with _ClientLeft if the client disconnects."""
         self._is_long_poll = True
-        if self._disconnection is None:
-            self._disconnection = asyncio.create_task(self._wake_on_disconnection())
+        disconnection = self._watch_client()
         if self._waiter.listen(topic):
             self._waiter.wake()  # the topic may have been announced since the view's own check
         rest = min(REST_FACTOR * self._last_step_seconds, LONGEST_REST_SECONDS, seconds)
         await asyncio.sleep(rest)
         await self._waiter.pause(seconds - rest)
-        if self._disconnection.done():
+        if disconnection.done():
             raise _ClientLeft
+
+    async def _unless_client_leaves(self, work: asyncio.Future[Any]) -> None:
+        """Wait until the work has returned or raised, which is for the caller to find out."""
+        try:
+            await asyncio.wait([work, self._watch_client()], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            was_running = work.cancel()
+        if was_running or work.cancelled():
+            raise _ClientLeft
+        work.exception()  # or asyncio would log it as never retrieved
+
+    def _watch_client(self) -> asyncio.Task[None]:
+        if self._disconnection is None:
+            self._disconnection = asyncio.create_task(self._wake_on_disconnection())
+        return self._disconnection
 
     async def _wake_on_disconnection(self) -> None:
         while (await self._receive())["type"] != "http.disconnect":

@@ -1,0 +1,21 @@
+"""Serving streams. A new kind is a case of `serve`, which imports its module only when it is asked for."""
+
+from caraway.agent.runs.manager import Runs
+from caraway.agent.streams.entered_runs import started_run
+from caraway.protocol.multiplexing import Stream
+from caraway.protocol.streams import Port, StreamRequest
+
+
+class Handlers:
+    """Outlives the streams and their connection, and so may keep what must."""
+
+    def __init__(self, runs: Runs) -> None:
+        self.runs = runs
+
+    async def serve(self, request: StreamRequest, stream: Stream) -> None:
+        """Returning ends the stream, and a CarawayError goes to its other end. Cancelled if that end goes."""
+        match request:
+            case Port():
+                from caraway.agent.streams import ports
+
+                await ports.serve(self.runs, started_run(self.runs, request.run), request, stream)
